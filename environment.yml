@@ -1,0 +1,31 @@
+# Create it from this folder: conda env create -f environment.yml
+name: graphmill
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11,<3.13
+  - h5py>=3.12
+  - jinja2>=3.1
+  - matplotlib-base>=3.9
+  - networkx>=3.3
+  - numba>=0.62
+  - numpy>=2.0
+  - pooch>=1.8
+  - psutil>=6
+  - pyarrow>=22
+  - pydantic>=2.10
+  - pymetis>=2025.2
+  - pytest
+  - pytest-xdist
+  - pytorch>=2.11
+  - pyyaml>=6
+  - rich>=13
+  - scikit-learn>=1.5
+  - scipy>=1.14
+  - tqdm>=4.66
+  - typer>=0.16
+  - pip
+  - pip:
+      # Graphmill itself, and with it Snakemake, which conda-forge lacks.
+      - -e .[test]

@@ -1,0 +1,36 @@
+"""The data sets that Graphmill knows by name. The entries are in catalogue.yaml."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from graphmill.study.settings import Metric, Strict
+
+
+class Entry(Strict):
+    """Each of `files`, a path with its sha256, lies under `url`, and under `mirror` in a mirror.
+
+    `official` counts the splits that come with the graph, by name. `split` is the default one:
+    such a name, `random`, or the settings of a random split.
+    """
+
+    description: str
+    credit: str
+    licence: str
+    reader: str
+    options: dict[str, Any] = {}
+    url: str = ""
+    mirror: str = ""
+    files: dict[str, str] = {}
+    official: dict[str, int] = {}
+    split: str | dict[str, Any] = "random"
+    metric: Metric = "accuracy"
+    generated: bool = False
+
+
+@cache
+def catalogue() -> dict[str, Entry]:
+    entries = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
+    return {name: Entry.model_validate(entry) for name, entry in entries.items()}

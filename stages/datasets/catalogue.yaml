@@ -1,0 +1,234 @@
+# The fields are those of `Entry` in catalogue.py. A licence is what the hosting repository states
+# for all of its content; none of them speaks of the data in particular.
+
+karate:
+  description: Friendships in a karate club, labelled by the side each member took when it split.
+  credit: Zachary 1977
+  licence: BSD-3-Clause (ships with networkx)
+  reader: karate
+  split: {train: 2, validation: 4}
+
+digits:
+  description: Handwritten digits, each joined to its nearest neighbours, with five labels per class.
+  credit: Alpaydin and Kaynak 1998
+  licence: BSD-3-Clause (ships with scikit-learn)
+  reader: digits
+  split: {train: 5, validation: 10}
+
+generated:
+  description: A generated graph of communities with heavy-tailed degrees and noisy features.
+  credit: Graphmill's generator, after Karrer and Newman 2011
+  licence: MIT
+  reader: communities
+  split: {train: 0.2, validation: 0.2}
+  generated: true
+
+cora:
+  description: Machine-learning papers and their citations, labelled by topic.
+  credit: Sen et al. 2008; Yang et al. 2016
+  licence: MIT
+  reader: planetoid
+  official: {public: 1, full: 1}
+  split: public
+  url: https://raw.githubusercontent.com/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3
+  mirror: kimiyoung/planetoid
+  files:
+    data/ind.cora.x: 23cfa55d91c6f624233f5eb7b6e3f141f1bd2b2ae39608a63cf5d084bb27baab
+    data/ind.cora.y: 94465c14eb53e04ca262198dcbb2521ee8af60fb3f3d546cd6ca24a511b0e7d1
+    data/ind.cora.tx: b9afbaa4a400df991f6f02ef677e1e44da55ffc04801fd02f9e673987829226a
+    data/ind.cora.ty: 41f5ac76596a1699cc33f53084a2419e92961c42bb75f36fc38e616d348532ad
+    data/ind.cora.allx: 9419ba2f26f5c35243db64aba110e0f35a04851609e0dc5433450676ca6b8543
+    data/ind.cora.ally: 2b998f5cc7fedc86e7f97ca2498f47a1ffc1462c29e2d578b23bf3f62b6e7d71
+    data/ind.cora.graph: 58f13302f39dde8852dad6fe6d15b89b077b6d7f837626bce671ef80344b383d
+    data/ind.cora.test.index: 297ce89af2b51a6a194181c7dbe1796c6a1cf9cd9349a88383b1b1e227867875
+
+citeseer:
+  description: Computer-science papers and their citations, labelled by field.
+  credit: Sen et al. 2008; Yang et al. 2016
+  licence: MIT
+  reader: planetoid
+  official: {public: 1, full: 1}
+  split: public
+  url: https://raw.githubusercontent.com/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3
+  mirror: kimiyoung/planetoid
+  files:
+    data/ind.citeseer.x: d20de19150741e555de0ed037195630fc194114ebc7fd72ced62810148aa22f6
+    data/ind.citeseer.y: 8ba87e515d8e3ee3cf52f6d2c5b86aa73f11ecad825a808455209ec26cd54924
+    data/ind.citeseer.tx: 539a8906a2da97628d212f2fdd668c109a8b3f0d36574b59e5d3fd5b5303da21
+    data/ind.citeseer.ty: 55e5bd1ba1e733a04598753ad1a8d57957f4b8f89e74519f41f4f4938767e4ce
+    data/ind.citeseer.allx: 2ac30345d95c9ec933a817ee0bdd6a5f077f8c184a20e696910192d534414668
+    data/ind.citeseer.ally: f704b2d986dde6c2669934de1f3ae5696a6cf9455c0f6b2646a2d135ea0a1c95
+    data/ind.citeseer.graph: d79a4ef9d3e7169aee8946145f6b7306e35bc79bffad26346cfb94e10e9912a7
+    data/ind.citeseer.test.index: 2af990671580b6b2df5d158d1038f8292e30c9cd821b5453f399659b25b723d4
+
+pubmed:
+  description: Papers on diabetes and their citations, labelled by type of diabetes.
+  credit: Sen et al. 2008; Yang et al. 2016
+  licence: MIT
+  reader: planetoid
+  official: {public: 1, full: 1}
+  split: public
+  url: https://raw.githubusercontent.com/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3
+  mirror: kimiyoung/planetoid
+  files:
+    data/ind.pubmed.x: fbe9cb5c47200d1b7769a26e579be3b7130b556831f9d850e77c4c74f2599b33
+    data/ind.pubmed.y: e6c807633307a07ed659249006536a147c7999c797f11a2560752990181b41b3
+    data/ind.pubmed.tx: 4eb5f5d0f30f26497eb0ac6ac9719d09c67e284f1ed0385c93f3ef27a671da3d
+    data/ind.pubmed.ty: ee2e0d4819d9fbcc403689c3bf2e49face401b605932f093bc58ab6461130fdd
+    data/ind.pubmed.ally: 0c37bbe3b5014ec365e9d393cf4791925e5ed94fb194305d74f064a8d7b50f0e
+    data/ind.pubmed.graph: 5b89f0036ca22909471f1e6558eb42fa06e0c730a577bde5b058b40638f81dc9
+    data/ind.pubmed.test.index: b101d421688bbaecbd82e8a18f1e282378d6830f3a37666f28ebc47f844341b5
+    # From the Git LFS record in D61-IA/FisherGCN. It has not been checked against the file.
+    data/ind.pubmed.allx: 508e538e2abdccdd54c4d3e9f49d638b4af7107d85845f66ddea5a5152658b7e
+
+citation-dblp:
+  description: Papers from DBLP and their citations, labelled by research area.
+  credit: Pan et al. 2016; Bojchevski and Günnemann 2018
+  licence: MIT (a third party's copy)
+  reader: graphdata
+  url: https://raw.githubusercontent.com/EdisonLeeeee/GraphData/f8022c26b917346f2a461ffec0ec5ae24b36de68
+  mirror: EdisonLeeeee/GraphData
+  files:
+    datasets/dblp.npz: e1c460c864735b88158e230e715715b08a8f7bb7c94f7f6c3b5efc412558877d
+
+amazon-photo:
+  description: Photography products that are bought together, labelled by category.
+  credit: McAuley et al. 2015; Shchur et al. 2018
+  licence: MIT (a third party's copy)
+  reader: graphdata
+  url: https://raw.githubusercontent.com/EdisonLeeeee/GraphData/f8022c26b917346f2a461ffec0ec5ae24b36de68
+  mirror: EdisonLeeeee/GraphData
+  files:
+    datasets/amazon_photo.npz: bdb98b54cd3125bfa69b23ba0aae84fabcb770c6727175b8f6eb1d64f3be4b2b
+
+amazon-computers:
+  description: Computer products that are bought together, labelled by category.
+  credit: McAuley et al. 2015; Shchur et al. 2018
+  licence: MIT (a third party's copy)
+  reader: graphdata
+  url: https://raw.githubusercontent.com/EdisonLeeeee/GraphData/f8022c26b917346f2a461ffec0ec5ae24b36de68
+  mirror: EdisonLeeeee/GraphData
+  files:
+    datasets/amazon_cs.npz: a6942db609f196b53503d91b99a02ad8d052d5d9be8ef41db976fb65f66ed1f3
+
+blogcatalog:
+  description: Bloggers and their contacts, labelled by interest.
+  credit: Huang, Li and Hu 2017
+  licence: none stated
+  reader: lane
+  url: https://raw.githubusercontent.com/xhuang31/LANE/93afd69f23dc5160694dbf0fa212b2b02b3d6e41
+  mirror: xhuang31/LANE
+  files:
+    BlogCatalog.mat: 886e1d8dec043588247ef7188fe6459f2ba657b6b9211d73f255d28b42f06b0c
+
+flickr-attributed:
+  description: Flickr users and their contacts, labelled by group.
+  credit: Huang, Li and Hu 2017
+  licence: none stated
+  reader: lane
+  url: https://raw.githubusercontent.com/xhuang31/LANE/93afd69f23dc5160694dbf0fa212b2b02b3d6e41
+  mirror: xhuang31/LANE
+  files:
+    Flickr.mat: 1493f3f261395b232dd37845beae9215c0abccc9d63902a3cc0af7fd4f0972cd
+
+tolokers:
+  description: Crowd workers who shared a task, labelled by whether they were banned.
+  credit: Platonov et al. 2023
+  licence: MIT
+  reader: heterophilous
+  official: {public: 10}
+  split: public
+  metric: roc_auc
+  url: https://raw.githubusercontent.com/yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318
+  mirror: yandex-research/heterophilous-graphs
+  files:
+    data/tolokers.npz: dacf3ac94cec53d03cd2adb5255c08b33dee1656c33ca8164a464bd9450a1667
+
+squirrel-filtered:
+  description: Wikipedia pages on squirrels without duplicates, in five classes of traffic.
+  credit: Rozemberczki et al. 2021; Platonov et al. 2023
+  licence: MIT
+  reader: heterophilous
+  official: {public: 10}
+  split: public
+  url: https://raw.githubusercontent.com/yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318
+  mirror: yandex-research/heterophilous-graphs
+  files:
+    data/squirrel_filtered.npz: f06370ffb3116c5de8b7a600005400b2293c025e0ce2f6916d8201a825505ac7
+
+chameleon-filtered:
+  description: Wikipedia pages on chameleons without duplicates, in five classes of traffic.
+  credit: Rozemberczki et al. 2021; Platonov et al. 2023
+  licence: MIT
+  reader: heterophilous
+  official: {public: 10}
+  split: public
+  url: https://raw.githubusercontent.com/yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318
+  mirror: yandex-research/heterophilous-graphs
+  files:
+    data/chameleon_filtered.npz: bf46f07e1fb5249280447e5fe3100f3e82fc4b93ad1e13ffcfdec924b6ac0bb5
+
+actor:
+  description: Actors who appear on the same Wikipedia page, in five classes.
+  credit: Tang et al. 2009; Pei et al. 2020
+  licence: MIT (a third party's copy)
+  reader: heterophilous
+  official: {public: 10}
+  split: public
+  url: https://raw.githubusercontent.com/yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318
+  mirror: yandex-research/heterophilous-graphs
+  files:
+    data/actor.npz: c350eef06b2c2a9bf8218be2b57cac6d4003d0922eb597a039e9123f75817816
+
+texas:
+  description: Web pages of a university department and their links, labelled by kind of page.
+  credit: CMU WebKB; Pei et al. 2020
+  licence: MIT (a third party's copy)
+  reader: heterophilous
+  official: {public: 10}
+  split: public
+  url: https://raw.githubusercontent.com/yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318
+  mirror: yandex-research/heterophilous-graphs
+  files:
+    data/texas.npz: b164b99e6c3d43e4ab07488ec59bd8c815f90cbc1bd4cf425ce587d2b534d844
+
+facebook-pages:
+  description: Verified Facebook pages that like each other, labelled by type.
+  credit: Rozemberczki, Allen and Sarkar 2021
+  licence: GPL-3.0
+  reader: musae
+  options: {label: page_type}
+  url: https://raw.githubusercontent.com/benedekrozemberczki/MUSAE/5f901232957b6c9985d750aac48cda39a4b24285
+  mirror: benedekrozemberczki/MUSAE
+  files:
+    input/edges/facebook_edges.csv: 7c50d8f02a75cc0829577814a1fc14535164daa38d79c3612340c9e9cdbd4022
+    input/features/facebook.json: ea870537646a93642a0008d38aa9bfeff02018070ba97b1f3f469d9622626436
+    input/target/facebook_target.csv: 7bd96eafea3c2ca40f44bfa9e73642194696c21e38c7b29ed409c32ad14075cd
+
+twitch-ptbr:
+  description: Portuguese-language Twitch streamers and their friends, labelled by mature content.
+  credit: Rozemberczki, Allen and Sarkar 2021
+  licence: GPL-3.0
+  reader: musae
+  options: {id: new_id, label: mature}
+  metric: roc_auc
+  url: https://raw.githubusercontent.com/benedekrozemberczki/MUSAE/5f901232957b6c9985d750aac48cda39a4b24285
+  mirror: benedekrozemberczki/MUSAE
+  files:
+    input/edges/PTBR_edges.csv: b72d93a3c8a82883771a2f3822fce229885fa0d40367fb105c0535fb36c773b9
+    input/features/PTBR.json: 5012dee29ca3ae57cbdb4f46279506e3b87ff79d8c43affcafd7576acb21f960
+    input/target/PTBR_target.csv: ecba7d1287e72ae7c3f42c922be475283288c0c67346245c72109690460444bd
+
+wiki-chameleon:
+  description: Wikipedia pages on chameleons. The target is the natural logarithm of their traffic.
+  credit: Rozemberczki, Allen and Sarkar 2021
+  licence: GPL-3.0
+  reader: musae
+  options: {label: target, logarithm: true}
+  metric: r2
+  url: https://raw.githubusercontent.com/benedekrozemberczki/MUSAE/5f901232957b6c9985d750aac48cda39a4b24285
+  mirror: benedekrozemberczki/MUSAE
+  files:
+    input/edges/chameleon_edges.csv: b90d671846530ea7c0f6f6d0e3be98eb512ecd8e9741811940fe4029d991b266
+    input/features/chameleon.json: a958c2158cb81bb05cc01f5605ffb3449a7b20b389c8f1e94a0da61dbed6bdbe
+    input/target/chameleon_target.csv: 5816b4731cbd156738095550d1f6e37caf6f4dabe1d660c035156408ae6bae43

@@ -1,0 +1,39 @@
+"""Upstream pickles, loaded without running whatever they name."""
+
+import collections
+import pickle
+from typing import IO, Any
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.errors import GraphmillError
+
+ALLOWED = {
+    ("numpy.core.multiarray", "_reconstruct"): np.empty(0).__reduce__()[0],
+    ("numpy", "ndarray"): np.ndarray,
+    ("numpy", "dtype"): np.dtype,
+    ("scipy.sparse.csr", "csr_matrix"): sparse.csr_matrix,
+    ("collections", "defaultdict"): collections.defaultdict,
+    ("__builtin__", "list"): list,
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) not in ALLOWED:
+            raise GraphmillError(f"A pickle names {module}.{name}, which is not on the allow-list.")
+        return ALLOWED[module, name]
+
+
+def load_pickle(file: IO[bytes]) -> Any:
+    # latin1 keeps the bytes of Python 2 strings, in which old arrays hold their data.
+    return _Unpickler(file, encoding="latin1").load()
+
+
+def load_object(archive: np.lib.npyio.NpzFile, name: str) -> Any:
+    """The object in a 0-d object array of an .npz file, which `np.load` would unpickle freely."""
+    with archive.zip.open(f"{name}.npy") as file:
+        np.lib.format.read_magic(file)
+        np.lib.format.read_array_header_1_0(file)
+        return load_pickle(file).item()

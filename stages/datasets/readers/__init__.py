@@ -1,0 +1,1 @@
+"""One reader per file format or generator: `Settings`, and `read(settings, files)`."""

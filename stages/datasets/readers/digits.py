@@ -1,0 +1,28 @@
+"""scikit-learn's 8 × 8 digits, as a graph of nearest neighbours in pixel space."""
+
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+from scipy.spatial.distance import cdist
+from sklearn.datasets import load_digits
+
+from graphmill.graph.build import build_graph
+from graphmill.graph.record import Graph
+from graphmill.study.settings import Strict
+
+
+class Settings(Strict):
+    neighbours: int = Field(
+        default=10, ge=1, le=1796, description="The nearest images that each one is joined to."
+    )
+
+
+def read(settings: Settings, files: list[Path]) -> Graph:
+    pixels, labels = load_digits(return_X_y=True)
+    # Whole-number distances tie often. A stable sort settles the ties alike on every machine.
+    distances = cdist(pixels, pixels, "sqeuclidean")
+    np.fill_diagonal(distances, np.inf)
+    nearest = np.argsort(distances, axis=1, kind="stable")[:, : settings.neighbours]
+    images = np.repeat(np.arange(len(pixels)), settings.neighbours)
+    return build_graph(nearest.ravel(), images, pixels / 16, labels, range(10))

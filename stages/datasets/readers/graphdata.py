@@ -1,0 +1,23 @@
+"""The .npz files of the GraphData repository, which hold pickled sparse matrices."""
+
+from pathlib import Path
+
+import numpy as np
+
+from graphmill.datasets.pickles import load_object
+from graphmill.graph.build import build_graph
+from graphmill.graph.record import Graph
+from graphmill.study.settings import Strict
+
+
+class Settings(Strict):
+    pass
+
+
+def read(settings: Settings, files: list[Path]) -> Graph:
+    with np.load(files[0]) as archive:
+        sources, destinations = load_object(archive, "adj_matrix").nonzero()
+        features, labels = load_object(archive, "node_attr"), archive["node_label"]
+        metadata = load_object(archive, "metadata") if "metadata" in archive else {}
+    classes = metadata.get("class_names", range(labels.max() + 1))
+    return build_graph(sources, destinations, features, labels, classes)

@@ -1,0 +1,21 @@
+"""The MATLAB files of Huang, Li and Hu 2017."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.io import loadmat
+
+from graphmill.graph.build import build_graph
+from graphmill.graph.record import Graph
+from graphmill.study.settings import Strict
+
+
+class Settings(Strict):
+    pass
+
+
+def read(settings: Settings, files: list[Path]) -> Graph:
+    content = loadmat(files[0])
+    sources, destinations = content["Network"].nonzero()
+    classes, labels = np.unique(content["Label"].ravel(), return_inverse=True)
+    return build_graph(sources, destinations, content["Attributes"], labels, classes.tolist())

@@ -1,0 +1,48 @@
+"""The pickles of Yang et al. 2016."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.datasets.pickles import load_pickle
+from graphmill.graph.build import build_graph
+from graphmill.graph.record import Graph, Role
+from graphmill.study.settings import Strict
+
+VALIDATION_NODES = 500
+
+
+class Settings(Strict):
+    pass
+
+
+def read(settings: Settings, files: list[Path]) -> Graph:
+    paths = {path.suffix[1:]: path for path in files}
+    test = np.loadtxt(paths.pop("index"), np.int64)
+    parts = {}
+    for name, path in paths.items():
+        with path.open("rb") as file:
+            parts[name] = load_pickle(file)
+
+    # Rows of `tx` belong to the nodes in test.index. CiteSeer's skips some ids: those nodes have
+    # edges, but neither features nor a label.
+    count, known = len(parts["graph"]), len(parts["ally"])
+    owners = np.concatenate([np.arange(known), test])
+    rows = sparse.vstack([parts["allx"], parts["tx"]]).tocoo()
+    features = sparse.csr_array((rows.data, (owners[rows.row], rows.col)), (count, rows.shape[1]))
+    labels = np.full(count, -1)
+    labels[owners] = np.concatenate([parts["ally"], parts["ty"]]).argmax(1)
+
+    def split(training: int) -> np.ndarray:
+        roles = np.zeros((1, count), np.int8)
+        roles[0, :training] = Role.TRAIN
+        roles[0, training : training + VALIDATION_NODES] = Role.VALIDATION
+        roles[0, test] = Role.TEST
+        return roles
+
+    # `full` is the split of FastGCN (Chen et al. 2018).
+    splits = {"public": split(len(parts["y"])), "full": split(known - VALIDATION_NODES)}
+    edges = np.array([(u, v) for u, neighbours in parts["graph"].items() for v in neighbours])
+    classes = range(parts["y"].shape[1])
+    return build_graph(edges[:, 0], edges[:, 1], features, labels, classes, splits=splits)

@@ -1,0 +1,39 @@
+"""Stage: fetch a data set's files, check them, and write a receipt that lists them."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pooch
+
+from graphmill.errors import GraphmillError
+from graphmill.graph.artifact import origin_of, write_artifact
+from graphmill.job import Job
+
+RETRIES = 2
+
+
+def run(job: Job) -> None:
+    mirror = os.environ.get("GRAPHMILL_MIRROR", "").rstrip("/")
+    base = f"{mirror}/{job.settings['mirror']}" if mirror else job.settings["url"]
+    remote = base.startswith(("http://", "https://"))
+    files = job.settings["files"]
+    fetcher = pooch.create(
+        Path(job.output).parent, base, registry=files, retry_if_failed=RETRIES if remote else 0
+    )
+    for name in files:
+        try:
+            fetcher.fetch(name, downloader=None if remote else _copy, progressbar=True)
+        except (OSError, ValueError) as error:  # requests' errors, and pooch's for a checksum
+            source = f"{job.settings['url']}/{name}"
+            tried = f" from the mirror, at {base}/{name}" if mirror else ""
+            raise GraphmillError(
+                f"Could not download {source}{tried}: {error}\n"
+                "Set GRAPHMILL_MIRROR to a folder or a base URL that holds that file as "
+                f"{job.settings['mirror']}/{name}."
+            ) from error
+    write_artifact(job.output, "download", {}, {"files": files}, origin_of(job))
+
+
+def _copy(source: str, target: str, fetcher: pooch.Pooch) -> None:
+    shutil.copyfile(source, target)

@@ -1,0 +1,81 @@
+"""Layer-wise inference: whole neighbourhoods, and each node's state computed once per layer."""
+
+from collections import deque
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphmill.engine.features import Features
+from graphmill.graph.record import Relation
+from graphmill.kernels.block import Block
+from graphmill.kernels.expansion import Expander
+from graphmill.models.linear import Rows
+from graphmill.models.network import Network
+
+# The most edges in one block. A node counts as NODE_COST of them, which bounds the rows too.
+CHUNK = 2**23
+NODE_COST = 16
+
+
+class Inferred(NamedTuple):
+    """For each node the network's output, and its last hidden layer (the output if it has none)."""
+
+    output: Tensor
+    hidden: Tensor
+
+
+class Inference:
+    """Evaluates networks of `hops` hops on distinct `nodes`, and on only what these depend on."""
+
+    def __init__(
+        self, edges: Relation, features: Features, hops: int, nodes: np.ndarray, chunk: int = CHUNK
+    ) -> None:
+        self.nodes, self._features, self._hops, self._chunk = nodes, features, hops, chunk
+        self._edges, self._expander = edges, Expander(edges)
+
+    @torch.no_grad()
+    def __call__(self, network: Network) -> Inferred:
+        network.eval()
+        fits = len(self._edges.indices) + NODE_COST * self._edges.rows <= self._chunk
+        states = network.states(*self._whole_field) if fits else self._states_in_chunks(network)
+        last = deque(states, maxlen=2)
+        return Inferred(last[-1], last[0][: len(self.nodes)])
+
+    @cached_property
+    def _whole_field(self) -> tuple[list[Block], Rows]:
+        blocks = self._expander.field(self.nodes, self._hops)
+        return blocks, self._features.rows(blocks[0].nodes if blocks else self.nodes)
+
+    @cached_property
+    def _levels(self) -> list[np.ndarray]:
+        """The nodes whose state is needed after 0, 1, … hops. Each list begins with the next."""
+        levels = [self.nodes]
+        for _ in range(self._hops):
+            added = np.zeros(self._edges.rows, bool)
+            for chunk in self._chunks(levels[0]):
+                added[self._expander.whole(chunk).nodes] = True
+            added[levels[0]] = False
+            levels.insert(0, np.r_[levels[0], np.flatnonzero(added)])
+        return levels
+
+    def _chunks(self, nodes: np.ndarray) -> list[np.ndarray]:
+        work = np.cumsum(self._edges.indptr[nodes + 1] - self._edges.indptr[nodes] + NODE_COST)
+        return np.split(nodes, np.flatnonzero(np.diff(work // self._chunk)) + 1)
+
+    def _states_in_chunks(self, network: Network) -> Iterator[Tensor]:
+        row = np.empty(self._edges.rows, np.int64)
+        row[self._levels[0]] = np.arange(len(self._levels[0]))
+        h, hop = None, 0
+        for layer in network:
+            hop += layer.reads_block
+            pieces = []
+            for chunk in self._chunks(self._levels[hop]):
+                block = self._expander.whole(chunk) if layer.reads_block else None
+                sources = chunk if block is None else block.nodes
+                x = self._features.rows(sources) if h is None else h[torch.from_numpy(row[sources])]
+                pieces.append(layer(block, x))
+            yield (h := torch.cat(pieces))

@@ -1,0 +1,49 @@
+"""The memory that a piece of work adds to the process."""
+
+import gc
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import psutil
+import pyarrow as pa
+import torch
+
+POLL_SECONDS = 0.005
+
+
+@dataclass
+class Peak:
+    host_mb: float = 0.0
+    gpu_mb: float = 0.0
+
+
+@contextmanager
+def peak_memory(device: torch.device) -> Iterator[Peak]:
+    """The most resident memory beyond what is held on entry. It is complete on exit."""
+    gc.collect()
+    # Trims the C heap. Otherwise the work would reuse, unseen, what earlier work has freed.
+    pa.system_memory_pool().release_unused()
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+    process, peak, done = psutil.Process(), Peak(), threading.Event()
+    baseline = process.memory_info().rss
+
+    def look() -> None:
+        peak.host_mb = max(peak.host_mb, (process.memory_info().rss - baseline) / 1e6)
+
+    def poll() -> None:
+        while not done.wait(POLL_SECONDS):
+            look()
+
+    watcher = threading.Thread(target=poll)
+    watcher.start()
+    try:
+        yield peak
+    finally:
+        done.set()
+        watcher.join()
+    look()
+    if device.type == "cuda":
+        peak.gpu_mb = torch.cuda.max_memory_allocated(device) / 1e6

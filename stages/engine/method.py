@@ -1,0 +1,65 @@
+"""A model with its sampler: all that it takes, besides weights, to compute on a view."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import torch
+
+from graphmill.engine.features import Features
+from graphmill.engine.inference import Inference
+from graphmill.errors import GraphmillError
+from graphmill.graph.artifact import Arrays
+from graphmill.graph.view import View
+from graphmill.models.network import Network
+from graphmill.samplers.base import BaseSampler, Prepared, Scene
+from graphmill.study.settings import ModelSettings, Need, SamplerSettings
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise GraphmillError(
+            f"The study asks for `device: cuda`, but torch {torch.__version__} finds no GPU. "
+            "Use `device: auto` or `device: cpu`."
+        )
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+class Method:
+    """`settings` holds `model` and `sampler`, each with its `name` and its own `settings`."""
+
+    def __init__(self, settings: Mapping[str, Any], device: torch.device) -> None:
+        self.settings = {part: settings[part] for part in ("model", "sampler")}
+        self.device = device
+        self._model = import_module(f"graphmill.models.{settings['model']['name']}")
+        self._sampler = import_module(f"graphmill.samplers.{settings['sampler']['name']}")
+        self.model: ModelSettings = self._model.Settings(**settings["model"]["settings"])
+        self.sampling: SamplerSettings = self._sampler.Settings(**settings["sampler"]["settings"])
+
+    def needs(self) -> dict[str, Need]:
+        return self.model.needs() | self.sampling.needs(self.model)
+
+    def network(self, inputs: int, outputs: int, weights: Arrays | None = None) -> Network:
+        """A network with the weights given, or fresh ones from torch's generator."""
+        network = self._model.build(self.model, inputs, outputs)
+        if weights is not None:
+            network.load_state_dict({name: torch.from_numpy(w) for name, w in weights.items()})
+        return network.to(self.device)
+
+    def features(self, view: View, prepared: Prepared) -> Features:
+        if "features" in prepared:
+            return Features(prepared["features"]["features"], False, self.device)
+        return Features(view.features, self.model.unit_features, self.device)
+
+    def sampler(self, view: View, prepared: Prepared, targets: np.ndarray) -> BaseSampler:
+        scene = Scene(view.edges, targets, self.model.hops(), prepared)
+        return self._sampler.Sampler(self.sampling, scene)
+
+    def inference(self, view: View, prepared: Prepared, nodes: np.ndarray) -> Inference:
+        edges = self._sampler.Sampler.neighbourhoods(view.edges, prepared)
+        return Inference(edges, self.features(view, prepared), self.model.hops(), nodes)
+
+
+def weights_of(network: Network) -> Arrays:
+    return {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}

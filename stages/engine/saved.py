@@ -1,0 +1,44 @@
+"""model.h5: a trained model with all that it takes to apply it again. It holds no pickle."""
+
+from dataclasses import asdict, dataclass
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from graphmill.engine.inference import Inferred
+from graphmill.engine.method import Method
+from graphmill.graph.artifact import Arrays, Artifact, Facts, nested, within, write_artifact
+from graphmill.graph.view import View
+from graphmill.tasks.targets import KINDS, Target
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    method: Method
+    inputs: int
+    target: Target
+    weights: Arrays
+
+    def write(self, path: str | Path, origin: Facts) -> None:
+        target = {"kind": self.target.kind, **asdict(self.target)}
+        facts = self.method.settings | {"inputs": self.inputs, "target": target}
+        write_artifact(path, "model", nested("weights", self.weights), facts, origin)
+
+    @classmethod
+    def read(cls, path: str | Path, device: torch.device) -> "SavedModel":
+        artifact = Artifact(path, "model")
+        facts, weights = artifact.facts, within("weights", artifact.arrays)
+        target = KINDS[facts["target"].pop("kind")](**facts["target"])
+        return cls(Method(facts, device), facts["inputs"], target, weights)
+
+    def apply(self, view: View) -> Inferred:
+        """The outputs for every node of a view, whose preprocessing is done on the way."""
+        prepared = {
+            name: import_module(f"graphmill.preprocess.{need.method}").compute(view, **need.options)
+            for name, need in self.method.needs().items()
+            if need.evaluation
+        }
+        network = self.method.network(self.inputs, self.target.outputs, self.weights)
+        return self.method.inference(view, prepared, np.arange(view.edges.rows))(network)

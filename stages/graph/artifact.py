@@ -1,0 +1,118 @@
+"""HDF5 artifacts: named arrays and JSON facts, written once and read through a memory map."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from graphmill.errors import GraphmillError
+from graphmill.graph.atomic import replacing
+from graphmill.job import Job
+
+FORMAT_VERSION = 1
+LIBRARIES = ("graphmill", "h5py", "numba", "numpy", "pymetis", "scipy", "torch")
+
+Arrays = dict[str, np.ndarray]
+Facts = dict[str, Any]
+
+
+class Artifact:
+    """An artifact on disk. Arrays cost no memory until they are touched.
+
+    `facts` describe the content and `digest` identifies it. `origin` holds the settings, the input
+    digests and the code digest that it was made from; `cost` the time that this took.
+    """
+
+    def __init__(self, path: str | Path, kind: str | None = None) -> None:
+        self.path = Path(path)
+        try:
+            with h5py.File(path, "r", locking=False) as file:
+                self.kind: str = file.attrs["kind"]
+                self._check(kind, file.attrs["format_version"])
+                self.digest: str = file.attrs["digest"]
+                self.facts: Facts = json.loads(file.attrs["facts"])
+                self.origin: Facts = json.loads(file.attrs["origin"])
+                self.cost: Facts = json.loads(file.attrs["cost"])
+                self.versions: Facts = json.loads(file.attrs["versions"])
+                self.arrays = self._map(file)
+        except (OSError, KeyError) as error:
+            raise GraphmillError(
+                f"{path} is missing, damaged or not a Graphmill artifact ({error}). "
+                "Delete it and run the study again."
+            ) from error
+
+    def _check(self, kind: str | None, format_version: int) -> None:
+        if format_version > FORMAT_VERSION:
+            raise GraphmillError(
+                f"{self.path} has format version {format_version}, and this Graphmill reads up to "
+                f"{FORMAT_VERSION}. Upgrade Graphmill, or delete the file and run the study again."
+            )
+        if kind not in (None, self.kind):
+            raise GraphmillError(f"{self.path} holds a {self.kind} artifact, not a {kind} one.")
+
+    def _map(self, file: h5py.File) -> Arrays:
+        # Copy-on-write rather than read-only: numba would compile each kernel again for read-only
+        # arrays, and torch does not accept them.
+        whole = np.memmap(self.path, np.uint8, mode="c")
+        arrays: Arrays = {}
+
+        def visit(name: str, item: h5py.HLObject) -> None:
+            if isinstance(item, h5py.Dataset):
+                offset = item.id.get_offset() or 0  # an empty array has no storage
+                arrays[name] = np.ndarray(item.shape, item.dtype, whole, offset)
+
+        file.visititems(visit)
+        return arrays
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.arrays[name]
+
+
+def nested(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+    """The arrays, moved into the group `prefix`."""
+    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+def within(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+    """The arrays of the group `prefix`, under their names in it."""
+    start = f"{prefix}/"
+    return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
+
+
+def origin_of(job: Job) -> Facts:
+    inputs = {name: Artifact(path).digest for name, path in job.inputs.items()}
+    return {"settings": job.settings, "inputs": inputs, "code": job.code}
+
+
+def write_artifact(
+    path: str | Path,
+    kind: str,
+    arrays: Mapping[str, np.ndarray],
+    facts: Facts,
+    origin: Facts,
+    cost: Facts | None = None,
+) -> None:
+    content = hashlib.sha256(json.dumps([kind, facts], sort_keys=True).encode())
+    with (
+        replacing(path) as temporary,
+        h5py.File(temporary, "w", alignment_threshold=1, alignment_interval=64) as file,
+    ):
+        for name in sorted(arrays):
+            array = np.asarray(arrays[name], order="C")
+            file.create_dataset(name, data=array)
+            content.update(f"{name} {array.dtype} {array.shape}".encode())
+            content.update(array.data)
+        file.attrs.update(kind=kind, format_version=FORMAT_VERSION, digest=content.hexdigest())
+        described = {"facts": facts, "origin": origin, "cost": cost or {}, "versions": _versions()}
+        file.attrs.update({name: json.dumps(value) for name, value in described.items()})
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {name: version(name) for name in LIBRARIES}

@@ -1,0 +1,120 @@
+"""From what a reader found to a canonical graph."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from graphmill.errors import GraphmillError
+from graphmill.graph.record import FeatureMatrix, Graph, Nodes, Relation
+
+MAX_NODES = 2**31 - 1
+# Up to this share of non-zeros the sparse product beats the dense one and takes less memory.
+SPARSE_DENSITY = 0.4
+
+
+def build_graph(
+    sources: np.ndarray,
+    destinations: np.ndarray,
+    features: FeatureMatrix,
+    labels: np.ndarray,
+    classes: Sequence[object] | None,
+    *,
+    ids: Sequence[object] | np.ndarray | None = None,
+    weights: np.ndarray | None = None,
+    directed: bool = False,
+    splits: dict[str, np.ndarray] | None = None,
+) -> Graph:
+    """An ordinary graph. Edges name rows of `features`; ids default to the row numbers."""
+    count = features.shape[0]
+    if count > MAX_NODES:
+        raise GraphmillError(f"The graph has {count:,} nodes; the limit is {MAX_NODES:,}.")
+    if len(labels) != count:
+        raise GraphmillError(f"There are {len(labels):,} labels for {count:,} rows of features.")
+    nodes = Nodes(
+        ids=pa.array(np.arange(count) if ids is None else ids).cast(pa.large_string()),
+        features=canonical_features(features),
+        labels=labels.astype(np.float32 if classes is None else np.int32),
+        classes=None if classes is None else [str(name) for name in classes],
+        splits=splits or {},
+    )
+    edges, cleaned = build_relation(count, sources, destinations, weights, directed)
+    return Graph({"node": nodes}, {"edge": edges}, cleaned)
+
+
+def build_relation(
+    count: int,
+    sources: np.ndarray,
+    destinations: np.ndarray,
+    weights: np.ndarray | None = None,
+    directed: bool = False,
+) -> tuple[Relation, dict[str, int]]:
+    """The edges among `count` nodes, and the counts of what was dropped.
+
+    Self loops go, because each model adds its own. An edge listed more than once, in either
+    direction if the graph is undirected, becomes one edge with the largest of its weights.
+    """
+    _check_edges(count, sources, destinations, weights)
+    proper = sources != destinations
+    rows, columns = destinations[proper].astype(np.int32), sources[proper].astype(np.int32)
+    if not directed:
+        rows, columns = np.maximum(rows, columns), np.minimum(rows, columns)
+    if weights is None:
+        values = np.ones(len(rows), bool)
+    else:
+        # Ranks stand in for the weights, so that scipy neither adds repeats nor drops zeros.
+        weights = weights[proper].astype(np.float32)
+        heaviest = np.argsort(-weights, kind="stable")
+        _, first = np.unique((rows.astype(np.int64) * count + columns)[heaviest], return_index=True)
+        chosen = heaviest[first]
+        rows, columns, values = rows[chosen], columns[chosen], chosen + 1
+    matrix = sparse.csr_array((values, (rows, columns)), shape=(count, count))
+    cleaned = {"self_loops": int((~proper).sum()), "repeated_edges": int(proper.sum()) - matrix.nnz}
+    if not directed:
+        matrix = matrix + matrix.T
+    matrix.sort_indices()
+    relation = Relation(
+        indptr=matrix.indptr.astype(np.int64),
+        indices=matrix.indices.astype(np.int32, copy=False),
+        weights=None if weights is None else weights[matrix.data - 1],
+        directed=directed,
+    )
+    return relation, cleaned
+
+
+def _check_edges(
+    count: int, sources: np.ndarray, destinations: np.ndarray, weights: np.ndarray | None
+) -> None:
+    for ends in (sources, destinations):
+        outside = ends[(ends < 0) | (ends >= count)]
+        if len(outside):
+            raise GraphmillError(
+                f"{len(outside):,} edges name a node outside 0 to {count - 1}, "
+                f"such as {outside[:3].tolist()}."
+            )
+    if weights is not None and len(bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
+        raise GraphmillError(
+            f"Edge {bad[0]} has the weight {weights[bad[0]]}. Weights must be finite and 0 or more."
+        )
+
+
+def canonical_features(features: FeatureMatrix) -> FeatureMatrix:
+    """Finite float32, sparse or dense by the share of zeros and not by how the source stored it."""
+    if sparse.issparse(features):
+        matrix = sparse.csr_array(features, dtype=np.float32, copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        values = matrix.data
+    else:
+        matrix = values = np.ascontiguousarray(features, np.float32)
+    if not np.isfinite(values).all():
+        entries = sparse.coo_array(matrix)
+        bad = np.flatnonzero(~np.isfinite(entries.data))[0]
+        raise GraphmillError(
+            f"The feature in row {entries.row[bad]}, column {entries.col[bad]} is "
+            f"{entries.data[bad]}. Features must be finite."
+        )
+    if np.count_nonzero(values) <= SPARSE_DENSITY * matrix.shape[0] * matrix.shape[1]:
+        return sparse.csr_array(matrix)
+    return matrix.toarray() if sparse.issparse(matrix) else matrix

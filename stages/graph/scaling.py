@@ -1,0 +1,16 @@
+"""Scaling of feature rows."""
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.graph.record import FeatureMatrix
+
+
+def unit_rows(features: FeatureMatrix) -> FeatureMatrix:
+    """Each row divided by its L1 norm. A row of zeros stays one."""
+    norms = abs(features).sum(axis=1)
+    norms[norms == 0] = 1
+    if isinstance(features, np.ndarray):
+        return features / norms[:, None]
+    values = features.data / np.repeat(norms, np.diff(features.indptr))
+    return sparse.csr_array((values, features.indices, features.indptr), shape=features.shape)

@@ -1,0 +1,82 @@
+"""The layout of graph.h5. Groups are numbered, so a type's name can be any text."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from graphmill.graph.artifact import Arrays, Artifact, Facts, nested, within, write_artifact
+from graphmill.graph.record import FeatureMatrix, Graph, Nodes, Relation
+
+
+def write_graph(path: str | Path, graph: Graph, origin: Facts) -> None:
+    arrays: Arrays = {}
+    facts: Facts = {"node_types": [], "relations": [], "cleaned": graph.cleaned}
+    for number, (name, nodes) in enumerate(graph.node_types.items()):
+        arrays |= nested(f"nodes/{number}", _node_arrays(nodes))
+        shape = {"count": len(nodes), "features": nodes.features.shape[1]}
+        facts["node_types"].append({"name": name, "classes": nodes.classes, **shape})
+    for number, (name, relation) in enumerate(graph.relations.items()):
+        arrays |= nested(f"relations/{number}", relation_arrays(relation))
+        ends = {"source": relation.source, "destination": relation.destination}
+        facts["relations"].append({"name": name, "directed": relation.directed, **ends})
+    write_artifact(path, "graph", arrays, facts, origin)
+
+
+def read_graph(path: str | Path) -> Graph:
+    artifact = Artifact(path, "graph")
+    node_types = {
+        facts["name"]: _read_nodes(within(f"nodes/{number}", artifact.arrays), facts)
+        for number, facts in enumerate(artifact.facts["node_types"])
+    }
+    relations = {
+        facts["name"]: Relation(
+            **within(f"relations/{number}", artifact.arrays),
+            directed=facts["directed"],
+            source=facts["source"],
+            destination=facts["destination"],
+        )
+        for number, facts in enumerate(artifact.facts["relations"])
+    }
+    return Graph(node_types, relations, artifact.facts["cleaned"])
+
+
+def relation_arrays(relation: Relation) -> Arrays:
+    weights = {} if relation.weights is None else {"weights": relation.weights}
+    return {"indptr": relation.indptr, "indices": relation.indices, **weights}
+
+
+def _node_arrays(nodes: Nodes) -> Arrays:
+    _, offsets, text = nodes.ids.buffers()
+    return {
+        "ids/offsets": np.frombuffer(offsets, np.int64, len(nodes) + 1, 8 * nodes.ids.offset),
+        "ids/utf8": np.frombuffer(text, np.uint8),
+        "labels": nodes.labels,
+        **nested("features", _feature_arrays(nodes.features)),
+        **nested("splits", nodes.splits),
+    }
+
+
+def _feature_arrays(features: FeatureMatrix) -> Arrays:
+    if isinstance(features, np.ndarray):
+        return {"dense": features}
+    return {
+        "indptr": features.indptr.astype(np.int64),
+        "indices": features.indices.astype(np.int32),
+        "values": features.data,
+    }
+
+
+def _read_nodes(arrays: Arrays, facts: Facts) -> Nodes:
+    count, stored = facts["count"], within("features", arrays)
+    if "dense" in stored:
+        features = stored["dense"]
+    else:
+        # scipy wants one index type. Narrow offsets keep it from copying the indices to widen them.
+        indptr = stored["indptr"].astype(np.int32 if len(stored["indices"]) < 2**31 else np.int64)
+        parts = (stored["values"], stored["indices"], indptr)
+        features = sparse.csr_array(parts, shape=(count, facts["features"]))
+    offsets, text = pa.py_buffer(arrays["ids/offsets"]), pa.py_buffer(arrays["ids/utf8"])
+    ids = pa.LargeStringArray.from_buffers(count, offsets, text)
+    return Nodes(ids, features, arrays["labels"], facts["classes"], within("splits", arrays))

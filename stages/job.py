@@ -1,0 +1,37 @@
+"""The unit of work that the planner hands to a stage."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+# The view of a graph that hides nothing.
+WHOLE_VIEW = "whole"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One call of `graphmill.<stage>.run`.
+
+    `inputs` maps names to paths. `code` is a digest of the source that the job runs, so a job
+    differs from an earlier one exactly when it has to be run again.
+    """
+
+    stage: str
+    inputs: dict[str, str]
+    outputs: list[str]
+    settings: dict[str, Any]
+    code: str = ""
+
+    @property
+    def output(self) -> str:
+        """The first output, which identifies the job."""
+        return self.outputs[0]
+
+    def to_json(self) -> str:
+        # Snakemake misses some changes in structured params, but none in one sorted string.
+        return json.dumps(asdict(self), sort_keys=True)
+
+
+def prepared_name(need: str, view: str) -> str:
+    """The name, among a training job's inputs, of one piece of preprocessing on one view."""
+    return f"{view}/{need}"

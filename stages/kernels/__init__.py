@@ -1,0 +1,1 @@
+"""Sparse operators with their gradients: numba on the CPU, torch on other devices."""

@@ -1,0 +1,61 @@
+"""How kernels are compiled, cached and shared among threads."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# numba notices edits only in a kernel's own file. Kernels may call compiled code from these files
+# too, so their digest goes into the name under which a kernel is cached.
+SHARED_FILES = ("jit.py", "random.py", "vector.py")
+_SHARED = hashlib.sha256(b"".join(Path(__file__).with_name(f).read_bytes() for f in SHARED_FILES))
+
+# Writing a row of the result costs about as much as this many entries.
+ROW_COST = 4
+
+
+def _cached(function: Function, parallel: bool) -> Function:
+    function.__qualname__ += "_" + _SHARED.hexdigest()[:8]
+    return numba.njit(cache=True, nogil=True, error_model="numpy", parallel=parallel)(function)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that runs on one thread."""
+    return _cached(function, parallel=False)
+
+
+def parallel_kernel(function: Function) -> Function:
+    """Compile a function whose `prange` loops run on all of the job's threads."""
+    return _cached(function, parallel=True)
+
+
+def inlined(function: Function) -> Function:
+    """Compile a part of a kernel that allocates nothing.
+
+    It counts no references: threads would fight over the counts of the arrays that they share.
+    """
+    return numba.njit(error_model="numpy", forceinline=True, _nrt=False)(function)
+
+
+@inlined
+def _first_row(indptr: np.ndarray, part: int, parts: int) -> int:
+    low, high = 0, len(indptr) - 1
+    work = (indptr[high] - indptr[0] + ROW_COST * high) * part // parts
+    while low < high:
+        middle = (low + high) // 2
+        if indptr[middle] - indptr[0] + ROW_COST * middle < work:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inlined
+def share(indptr: np.ndarray, part: int, parts: int) -> tuple[int, int]:
+    """The rows of one of `parts` threads, with equal work for each however skewed the degrees."""
+    return _first_row(indptr, np.int64(part), parts), _first_row(indptr, np.int64(part) + 1, parts)

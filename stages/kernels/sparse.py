@@ -1,0 +1,133 @@
+"""The product of a sparse and a dense matrix, which is both aggregation and a first layer."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from numba import get_num_threads, prange
+from torch import Tensor
+
+from graphmill.kernels import backend
+from graphmill.kernels.backend import array
+from graphmill.kernels.jit import parallel_kernel, share
+from graphmill.kernels.pattern import Pattern
+from graphmill.kernels.vector import gather_row, scatter_row
+
+
+class LinearMap(Protocol):
+    """A constant matrix A that can be applied from either side."""
+
+    def apply(self, x: Tensor) -> Tensor:
+        """A x."""
+
+    def apply_transposed(self, x: Tensor) -> Tensor:
+        """Aᵀ x."""
+
+
+class Product(torch.autograd.Function):
+    """y = A x, whose gradient is ∂x = Aᵀ ∂y."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: LinearMap, x: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        return matrix.apply(x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:  # type: ignore[override]
+        return None, ctx.matrix.apply_transposed(gradient)
+
+
+@dataclass(frozen=True, eq=False)
+class SparseMatrix:
+    """A pattern with (m,) float32 `values`. No entry appears twice.
+
+    A matrix that is `reused` over many steps stores its transpose for the backward pass. On the
+    CPU any other one scatters instead, which is slower than a product but faster than transposing.
+    """
+
+    pattern: Pattern
+    values: Tensor
+    reused: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pattern.rows, self.pattern.columns
+
+    def top(self, rows: int) -> "SparseMatrix":
+        """The first `rows` rows."""
+        pattern = self.pattern.top(rows)
+        return SparseMatrix(pattern, self.values[: len(pattern.indices)])
+
+    @cached_property
+    def transposed(self) -> "SparseMatrix":
+        pattern, order = self.pattern.transposed
+        return SparseMatrix(pattern, self.values[torch.from_numpy(order).to(self.values.device)])
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        """(rows, columns) @ (columns, width) → (rows, width)."""
+        return Product.apply(self, x)
+
+    def apply(self, x: Tensor) -> Tensor:
+        require_rows(x, self.pattern.columns)
+        if not backend.on_numba(x):
+            return self._torch_csr @ x.contiguous()
+        out = x.new_empty(self.pattern.rows, x.shape[1])
+        indptr, indices = self.pattern.indptr, self.pattern.indices
+        _gather(indptr, indices, array(self.values), array(x), array(out), get_num_threads())
+        return out
+
+    def apply_transposed(self, x: Tensor) -> Tensor:
+        if self.reused or not backend.on_numba(x):
+            return self.transposed.apply(x)
+        require_rows(x, self.pattern.rows)
+        indptr, indices = self.pattern.indptr, self.pattern.indices
+        # Each thread adds into a copy of the result, which pays only if rows are hit many times.
+        threads = min(get_num_threads(), max(1, len(indices) // max(1, 4 * self.pattern.columns)))
+        copies = x.new_zeros(threads, self.pattern.columns, x.shape[1])
+        _scatter(indptr, indices, array(self.values), array(x), array(copies))
+        return copies[0] if threads == 1 else copies.sum(0)
+
+    @cached_property
+    def _torch_csr(self) -> Tensor:
+        stored = self.pattern.on(self.values.device)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR is in beta"
+            return torch.sparse_csr_tensor(
+                stored.indptr, stored.sorted_columns, self.values[stored.order], self.shape
+            )
+
+
+def require_rows(x: Tensor, rows: int) -> None:
+    """The kernels check no bounds, so a tensor of the wrong height must not reach them."""
+    if len(x) != rows:
+        raise ValueError(f"Expected a tensor of {rows} rows, got shape {tuple(x.shape)}.")
+
+
+@parallel_kernel
+def _gather(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    x: np.ndarray,
+    out: np.ndarray,
+    threads: int,
+) -> None:
+    for thread in prange(threads):
+        first, last = share(indptr, thread, threads)
+        for row in range(first, last):
+            start, stop = indptr[row], indptr[row + 1]
+            gather_row(indices[start:], values[start:stop], x, out, row, 0, x.shape[1])
+
+
+@parallel_kernel
+def _scatter(
+    indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, x: np.ndarray, copies: np.ndarray
+) -> None:
+    for thread in prange(len(copies)):
+        first, last = share(indptr, thread, len(copies))
+        out = copies[thread]
+        for row in range(first, last):
+            start, stop = indptr[row], indptr[row + 1]
+            scatter_row(indices[start:stop], values[start:stop], x, out, row)

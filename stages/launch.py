@@ -1,0 +1,47 @@
+"""Running one job in this process, with its threads and its log."""
+
+import logging
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from graphmill.errors import GraphmillError
+from graphmill.job import Job
+
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+log = logging.getLogger("graphmill")
+
+
+def launch(job: Job, threads: int, log_file: Path | None) -> bool:
+    """Whether the job succeeded. Progress and errors go to the terminal as well as to the log."""
+    # torch and numba read these as they load, so the stage is imported only afterwards.
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
+    terminal = logging.StreamHandler(sys.stderr)
+    terminal.setLevel(logging.INFO)
+    terminal.setFormatter(logging.Formatter("[%(job)s] %(message)s", defaults={"job": _title(job)}))
+    log.addHandler(terminal)
+    if log_file:
+        file = logging.FileHandler(log_file, "w", encoding="utf-8")
+        file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        log.addHandler(file)
+    log.setLevel(logging.DEBUG)
+    log.debug("%s", job.to_json())
+    try:
+        import_module(f"graphmill.{job.stage}").run(job)
+    except (GraphmillError, OSError) as error:
+        log.error("Error: %s", error)
+    except Exception:
+        log.exception("Unexpected error")
+    else:
+        return True
+    return False
+
+
+def _title(job: Job) -> str:
+    """The stage, and the parts of the output's path that tell this job from the others."""
+    output = Path(job.output)
+    generic = {"data", "artifacts", "raw", "reports", "studies", job.stage}
+    parts = (*output.parent.parts, output.stem)
+    return " ".join([job.stage, *(part for part in parts if part not in generic)])

@@ -1,0 +1,19 @@
+"""Stage: store which runs a study consists of, so that its report needs nothing else."""
+
+import json
+import logging
+
+from graphmill.graph.atomic import replacing
+from graphmill.job import Job
+
+MANIFEST_VERSION = 1
+
+log = logging.getLogger(__name__)
+
+
+def run(job: Job) -> None:
+    reasons = (f"{o['model']} with {o['sampler']}: {o['reason']}" for o in job.settings["left_out"])
+    for reason in dict.fromkeys(reasons):
+        log.warning("left out %s", reason)
+    with replacing(job.output) as temporary:
+        temporary.write_text(json.dumps(job.settings | {"version": MANIFEST_VERSION}, indent=1))

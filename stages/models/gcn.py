@@ -1,0 +1,30 @@
+"""The graph convolutional network (Kipf and Welling 2017)."""
+
+from functools import partial
+
+from pydantic import Field
+from torch import Tensor
+
+from graphmill.kernels.block import Block, Operator
+from graphmill.models.linear import Linear, Rows
+from graphmill.models.network import Convolution, Network, stack
+from graphmill.study.settings import ModelSettings
+
+
+class Settings(ModelSettings):
+    bias: bool = Field(default=True, description="Give each layer a bias.")
+
+
+class GCNConv(Convolution):
+    """H' = D̃^-½ (A + I) D̃^-½ H W + b: (s, inputs) → (d, outputs)."""
+
+    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
+        super().__init__()
+        self.linear = Linear(inputs, outputs, bias)
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        return self.linear.aggregated(block, Operator("symmetric", loops=True), x)
+
+
+def build(settings: Settings, inputs: int, outputs: int) -> Network:
+    return stack(settings, inputs, outputs, partial(GCNConv, bias=settings.bias))

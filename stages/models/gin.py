@@ -1,0 +1,43 @@
+"""The graph isomorphism network (Xu et al. 2019)."""
+
+from functools import partial
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from graphmill.kernels.block import Block, Operator
+from graphmill.models.linear import Linear, Rows
+from graphmill.models.network import Convolution, Network, nonlinearity, stack
+from graphmill.study.settings import ModelSettings
+
+
+class Settings(ModelSettings):
+    normalisation: Literal["none", "batch", "layer"] = Field(
+        default="layer",
+        description="Normalisation before each activation. Without it, sums grow with the degree.",
+    )
+    learn_epsilon: bool = Field(default=True, description="Learn ε. Otherwise it is 0 (GIN-0).")
+
+
+class GINConv(Convolution):
+    """h'_v = σ(((1 + ε) h_v + Σ_u h_u) W₁ + b₁) W₂ + b₂: (s, inputs) → (d, outputs)."""
+
+    def __init__(self, inputs: int, outputs: int, settings: Settings) -> None:
+        super().__init__()
+        self.first, self.second = Linear(inputs, settings.width), Linear(settings.width, outputs)
+        self.between = nonlinearity(settings, settings.width)
+        self.epsilon = nn.Parameter(torch.zeros(()), requires_grad=settings.learn_epsilon)
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        def summed(h: Tensor) -> Tensor:
+            return (1 + self.epsilon) * h[: block.destinations] + block.aggregate(
+                Operator("sum"), h
+            )
+
+        return self.second(self.between(self.first.around(summed, x)))
+
+
+def build(settings: Settings, inputs: int, outputs: int) -> Network:
+    return stack(settings, inputs, outputs, partial(GINConv, settings=settings))

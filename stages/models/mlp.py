@@ -1,0 +1,14 @@
+"""A multi-layer perceptron: the baseline that ignores the edges."""
+
+from graphmill.models.linear import Linear
+from graphmill.models.network import Network, stack
+from graphmill.study.settings import Aggregation, ModelSettings
+
+
+class Settings(ModelSettings):
+    def aggregation(self) -> Aggregation:
+        return "none"
+
+
+def build(settings: Settings, inputs: int, outputs: int) -> Network:
+    return stack(settings, inputs, outputs, Linear)

@@ -1,0 +1,107 @@
+"""GraphSAGE, with the mean, gcn, pool or LSTM aggregator (Hamilton et al. 2017)."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from graphmill.kernels.block import Block, Operator
+from graphmill.kernels.sequences import pack_neighbours
+from graphmill.models.linear import Linear, Rows, top
+from graphmill.models.network import Convolution, Network, stack
+from graphmill.study.settings import Aggregation, ModelSettings
+
+
+class Settings(ModelSettings):
+    aggregator: Literal["mean", "gcn", "pool", "lstm"] = Field(
+        default="mean", description="How neighbours are combined."
+    )
+    unit_length: bool = Field(
+        default=False, description="Scale each hidden layer's output to length 1."
+    )
+
+    def aggregation(self) -> Aggregation:
+        if self.aggregator == "pool":
+            return "max"
+        return "ordered" if self.aggregator == "lstm" else "linear"
+
+
+class MeanConv(Convolution):
+    """h'_v = h_v W₁ + mean_u(h_u) W₂ + b: (s, inputs) → (d, outputs)."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.own, self.neighbours = Linear(inputs, outputs, bias=False), Linear(inputs, outputs)
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        mean = self.neighbours.aggregated(block, Operator("mean"), x)
+        return self.own(top(x, block.destinations)) + mean
+
+
+class InclusiveMeanConv(Convolution):
+    """h'_v = (h_v + Σ_u h_u) / (d_v + 1) W + b: (s, inputs) → (d, outputs)."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.linear = Linear(inputs, outputs)
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        return self.linear.aggregated(block, Operator("mean", loops=True), x)
+
+
+class PoolConv(Convolution):
+    """h'_v = h_v W₁ + max_u(relu(h_u P + c)) W₂ + b: (s, inputs) → (d, outputs)."""
+
+    def __init__(self, inputs: int, outputs: int, width: int) -> None:
+        super().__init__()
+        self.pool = Linear(inputs, width)
+        self.own, self.neighbours = Linear(inputs, outputs, bias=False), Linear(width, outputs)
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        pooled = block.maximum(self.pool(x).relu())
+        return self.own(top(x, block.destinations)) + self.neighbours(pooled)
+
+
+class LSTMConv(Convolution):
+    """h'_v = h_v W₁ + LSTM(h_u1, h_u2, …) W₂ + b: (s, inputs) → (d, outputs).
+
+    The gates' input terms are computed once per source, not once per edge, and from sparse rows.
+    """
+
+    def __init__(self, inputs: int, outputs: int, width: int) -> None:
+        super().__init__()
+        self.gates, self.recurrent = Linear(inputs, 4 * width), Linear(width, 4 * width, bias=False)
+        self.own, self.neighbours = Linear(inputs, outputs, bias=False), Linear(width, outputs)
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        gates, sequences = self.gates(x), pack_neighbours(block)
+        h = c = gates.new_zeros(block.destinations, gates.shape[1] // 4)
+        finished = []
+        for step in sequences.steps(gates):
+            finished.append(h[len(step) :])
+            i, f, g, o = (step + self.recurrent(h[: len(step)])).chunk(4, dim=1)
+            c = f.sigmoid() * c[: len(step)] + i.sigmoid() * g.tanh()
+            h = o.sigmoid() * c.tanh()
+        last = torch.cat([h, *reversed(finished)])[torch.from_numpy(sequences.ranks)]
+        return self.own(top(x, block.destinations)) + self.neighbours(last)
+
+
+class UnitLength(nn.Module):
+    def forward(self, h: Tensor) -> Tensor:
+        # Not `normalize`, whose gradient at a row of zeros is 1 / eps.
+        length = h.norm(dim=1, keepdim=True)
+        return h / length.where(length > 0, 1)
+
+
+def build(settings: Settings, inputs: int, outputs: int) -> Network:
+    convolutions: dict[str, Callable[[int, int], Convolution]] = {
+        "mean": MeanConv,
+        "gcn": InclusiveMeanConv,
+        "pool": partial(PoolConv, width=settings.width),
+        "lstm": partial(LSTMConv, width=settings.width),
+    }
+    finish = UnitLength() if settings.unit_length else None
+    return stack(settings, inputs, outputs, convolutions[settings.aggregator], finish=finish)

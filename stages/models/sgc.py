@@ -1,0 +1,35 @@
+"""Simple graph convolution: logistic regression on propagated features (Wu et al. 2019).
+
+    Y = Â^depth X W + b,    Â = D̃^-½ (A + I) D̃^-½
+
+The precompute stage makes Â^depth X, so training reads no edge. With `residual` each hop is
+½ (Â + I). `normalisation` and `dropout` apply just before W. There is no activation.
+"""
+
+from pydantic import Field, PositiveInt
+from torch import nn
+
+from graphmill.models.linear import Linear
+from graphmill.models.network import NORMALISATIONS, Layer, Network
+from graphmill.study.settings import Aggregation, ModelSettings, Need, Rate
+
+
+class Settings(ModelSettings):
+    width: PositiveInt | None = Field(  # type: ignore[assignment]
+        default=None, description="Factor W through this many linear units. `null` keeps one W."
+    )
+    dropout: Rate = Field(default=0.0, description="Dropout rate before the last product.")
+
+    def aggregation(self) -> Aggregation:
+        return "none"
+
+    def needs(self) -> dict[str, Need]:
+        options = {"hops": self.depth, **self.model_dump(include={"unit_features", "residual"})}
+        return {"features": Need("precompute", "propagation", options, evaluation=True)}
+
+
+def build(settings: Settings, inputs: int, outputs: int) -> Network:
+    width = settings.width or inputs
+    projection = Linear(inputs, width, bias=False) if settings.width else nn.Identity()
+    first = Layer(projection, settings.input_dropout, NORMALISATIONS[settings.normalisation](width))
+    return Network([first, Layer(Linear(width, outputs), settings.dropout)])

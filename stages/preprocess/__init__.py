@@ -1,0 +1,1 @@
+"""Work on a graph that is done once, before training."""

@@ -1,0 +1,36 @@
+"""What all ways of partitioning a view share."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.graph.view import View
+
+NODES_PER_PART = 250
+FEWEST_PARTS = 32
+
+
+def partition(
+    view: View, parts: int | None, divide: Callable[[sparse.csr_array, int], np.ndarray]
+) -> np.ndarray:
+    """(n,) int32: each visible node's part, numbered without gaps; -1 for a hidden node.
+
+    `divide` gets a symmetric, unweighted, loop-free matrix and a count from 2 to n − 1. Anything
+    else can corrupt Metis's heap.
+    """
+    visible = np.flatnonzero(view.visible)
+    wanted = parts or max(FEWEST_PARTS, len(visible) // NODES_PER_PART)
+    if 1 < wanted < len(visible):
+        matrix = view.edges.to_scipy()
+        matrix.data = np.ones(matrix.nnz, bool)
+        if view.edges.directed:
+            matrix = matrix + matrix.T
+        if len(visible) < len(view.visible):
+            matrix = matrix[visible][:, visible]
+        found = divide(matrix, wanted)
+    else:
+        found = np.arange(len(visible)) % wanted
+    assignment = np.full(len(view.visible), -1, np.int32)
+    assignment[visible] = np.unique(found, return_inverse=True)[1]
+    return assignment

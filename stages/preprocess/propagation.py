@@ -1,0 +1,32 @@
+"""Features smoothed over the graph, as SGC reads them."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from graphmill.graph.artifact import Arrays
+from graphmill.graph.scaling import unit_rows
+from graphmill.graph.view import View
+from graphmill.kernels.block import Operator
+from graphmill.kernels.expansion import whole_block
+
+# Columns are independent. Taking a few at a time bounds the memory and keeps them in the cache.
+COLUMNS_AT_ONCE = 128
+
+
+def compute(view: View, hops: int, unit_features: bool, residual: bool) -> Arrays:
+    """Â^hops X as `hops` sparse products, or (½ (Â + I))^hops X with `residual`: (n, f)."""
+    features: Any = unit_rows(view.features) if unit_features else view.features
+    if sparse.issparse(features):
+        features = features.tocsc()
+    matrix = whole_block(view.edges).matrix(Operator("symmetric", loops=True), torch.device("cpu"))
+    result = np.empty(features.shape, np.float32)
+    for start in range(0, features.shape[1], COLUMNS_AT_ONCE):
+        panel = features[:, start : start + COLUMNS_AT_ONCE]
+        x = torch.from_numpy(panel.toarray() if sparse.issparse(panel) else panel)
+        for _ in range(hops):
+            x = (matrix @ x + x) / 2 if residual else matrix @ x
+        result[:, start : start + COLUMNS_AT_ONCE] = x.numpy()
+    return {"features": result}

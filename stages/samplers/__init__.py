@@ -1,0 +1,1 @@
+"""One file per sampler: `Settings`, and a `Sampler` that turns nodes into blocks."""

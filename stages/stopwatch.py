@@ -1,0 +1,36 @@
+"""Wall and CPU time, less the time that numba spends compiling or loading kernels."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numba
+from numba.core import event
+
+
+class Stopwatch:
+    """Runs from its creation. `compiling` is the listener that times numba's compiler."""
+
+    def __init__(self, compiling: event.TimingListener) -> None:
+        self._compiling = compiling
+        self._wall = time.perf_counter()
+        self._cpu = time.process_time()
+
+    @property
+    def _compile_seconds(self) -> float:
+        return self._compiling.duration if self._compiling.done else 0.0
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._wall - self._compile_seconds
+
+    def cost(self) -> dict[str, float]:
+        """What the work so far has taken, as artifacts record it."""
+        cpu = max(time.process_time() - self._cpu - self._compile_seconds, 0.0)
+        return {"seconds": self.seconds, "cpu_seconds": cpu, "threads": numba.get_num_threads()}
+
+
+@contextmanager
+def stopwatch() -> Iterator[Stopwatch]:
+    with event.install_listener("numba:compiler_lock", event.TimingListener()) as compiling:
+        yield Stopwatch(compiling)

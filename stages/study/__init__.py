@@ -1,0 +1,1 @@
+"""Study files and their expansion into jobs. Nothing here imports torch or numba."""

@@ -1,0 +1,26 @@
+"""What `graphmill list` shows."""
+
+from rich.console import Console
+from rich.table import Table
+
+from graphmill.datasets.catalogue import catalogue
+from graphmill.study.resolve import load_study
+from graphmill.study.shipped import shipped_studies
+from graphmill.study.source import methods
+
+
+def show_listing() -> None:
+    sections = {
+        "Data sets": {name: entry.description for name, entry in catalogue().items()},
+        "Models": methods("models"),
+        "Samplers": methods("samplers"),
+        "Studies": {name: load_study(path).description for name, path in shipped_studies().items()},
+    }
+    console = Console(markup=False)
+    for title, items in sections.items():
+        table = Table(box=None)
+        table.add_column(title, no_wrap=True, min_width=18)
+        table.add_column()
+        for row in items.items():
+            table.add_row(*row)
+        console.print(table, "")

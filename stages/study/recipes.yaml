@@ -1,0 +1,27 @@
+# The settings of the papers, by model and recipe name. `datasets` holds what a paper chose per
+# catalogue entry. docs/methods.md lists where a recipe departs from the authors' code.
+gcn:
+  paper: # Kipf and Welling 2017
+    model: {width: 16, dropout: 0.5, input_dropout: 0.5, bias: false, unit_features: true}
+    training:
+      {epochs: 200, patience: 10, keep: loss, learning_rate: 0.01, weight_decay: 5.0e-4, decayed: first}
+sgc:
+  paper: # Wu et al. 2019
+    model: {depth: 2, unit_features: true}
+    training: {epochs: 100, patience: null, keep: last, learning_rate: 0.2, weight_decay: 5.0e-6}
+    datasets:
+      cora: {weight_decay: 1.30e-5}
+      citeseer: {weight_decay: 2.35e-5}
+      pubmed: {weight_decay: 7.40e-5}
+gat:
+  paper: # Veličković et al. 2018
+    model:
+      width: 64
+      heads: 8
+      activation: elu
+      dropout: 0.6
+      input_dropout: 0.6
+      attention_dropout: 0.6
+      message_dropout: 0.6
+      unit_features: true
+    training: {epochs: 100000, patience: 100, keep: loss, learning_rate: 0.005, weight_decay: 5.0e-4}

@@ -1,0 +1,52 @@
+"""Scores, all with higher as better.
+
+They are computed every epoch. scikit-learn's, which the tests compare them with, take longer to
+check their arguments than a small network takes to train for an epoch.
+"""
+
+import numpy as np
+
+from graphmill.errors import GraphmillError
+
+
+def accuracy(outputs: np.ndarray, targets: np.ndarray) -> float:
+    """outputs: (n, classes) log-probabilities, targets: (n,) classes."""
+    return float(np.mean(outputs.argmax(1) == targets))
+
+
+def macro_f1(outputs: np.ndarray, targets: np.ndarray) -> float:
+    """The mean F1 of the classes that are either present or predicted."""
+    predicted, classes = outputs.argmax(1), outputs.shape[1]
+    hits = np.bincount(targets[predicted == targets], minlength=classes)
+    mentions = np.bincount(np.r_[predicted, targets], minlength=classes)
+    return float(np.mean(2 * hits[mentions > 0] / mentions[mentions > 0]))
+
+
+def roc_auc(outputs: np.ndarray, targets: np.ndarray) -> float:
+    """The area under the ROC curve; for many classes, the mean of each against the rest."""
+    present = np.unique(targets)
+    if len(present) < 2:
+        raise GraphmillError("roc_auc needs two classes among the validation and the test nodes.")
+    if outputs.shape[1] == 2:
+        return _area(outputs[:, 1] - outputs[:, 0], targets == 1)
+    return float(np.mean([_area(outputs[:, label], targets == label) for label in present]))
+
+
+def _area(scores: np.ndarray, positive: np.ndarray) -> float:
+    """The chance that a positive scores above a negative, with a tie as a half."""
+    negatives, positives = np.sort(scores[~positive]), scores[positive]
+    beaten = (
+        negatives.searchsorted(positives).sum() + negatives.searchsorted(positives, "right").sum()
+    )
+    return float(beaten / (2 * len(negatives) * len(positives)))
+
+
+def r2(outputs: np.ndarray, targets: np.ndarray) -> float:
+    """The share of variance explained. outputs and targets: (n,) values."""
+    if targets.min() == targets.max():
+        raise GraphmillError("r2 needs two different values among the validation and test nodes.")
+    return float(1 - np.mean((outputs - targets) ** 2) / targets.var())
+
+
+OF_CLASSES = {"accuracy": accuracy, "macro_f1": macro_f1, "roc_auc": roc_auc}
+OF_VALUES = {"r2": r2}

@@ -1,0 +1,38 @@
+"""The task `node`: predict each node's class or value."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphmill.errors import GraphmillError
+from graphmill.graph.artifact import Artifact
+from graphmill.graph.record import Role
+from graphmill.tasks.targets import Classes, Target, Values
+
+
+class Task:
+    """One split of a problem. An `output` has a row for each of the nodes that it is for."""
+
+    def __init__(self, split: Artifact, number: int, metric: str) -> None:
+        self.roles, self._targets = split["roles"][number], split["targets"]
+        self.target: Target
+        if split.facts["classes"] is None:
+            known = self._targets[self.nodes(Role.TRAIN)]
+            self.target = Values(float(known.mean()), float(known.std()) or 1.0)
+        else:
+            self.target = Classes(split.facts["classes"])
+        if metric not in self.target.metrics:
+            raise GraphmillError(
+                f"The metric {metric} does not suit labels that are {self.target.kind}. "
+                f"Choose from: {', '.join(self.target.metrics)}."
+            )
+        self._metric = self.target.metrics[metric]
+
+    def nodes(self, role: Role) -> np.ndarray:
+        return np.flatnonzero(self.roles == role).astype(np.int32)
+
+    def loss(self, output: Tensor, nodes: np.ndarray) -> Tensor:
+        return self.target.loss(output, torch.from_numpy(self._targets[nodes]).to(output.device))
+
+    def score(self, output: Tensor, nodes: np.ndarray) -> float:
+        return self._metric(self.target.decode(output), self._targets[nodes])

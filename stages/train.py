@@ -1,0 +1,78 @@
+"""Stage: train one configuration over its seeds.
+
+A finished seed is never trained twice. It is taken from a run of the same configuration with
+another number of seeds, or from the part that an interrupted job left.
+"""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+from graphmill.engine.method import choose_device
+from graphmill.engine.trial import Trial
+from graphmill.errors import GraphmillError
+from graphmill.graph.artifact import Artifact, Facts, origin_of
+from graphmill.graph.runs import Run, SeedRun, read_run, write_run
+from graphmill.graph.store import read_graph
+from graphmill.job import Job
+
+log = logging.getLogger(__name__)
+
+
+def run(job: Job) -> None:
+    output, seeds = Path(job.output), job.settings["seeds"]
+    device, origin, graph = choose_device(job.settings["device"]), origin_of(job), _describe(job)
+    done = _finished_seeds(output.parent, origin)
+    missing = [seed for seed in range(seeds) if seed not in done]
+    if len(missing) < seeds:
+        log.info("reusing %d finished seeds", seeds - len(missing))
+    for seed in missing:
+        trial = Trial(job.inputs, job.settings, seed, device)
+        if seed == missing[0]:
+            trial.rehearse()
+        done[seed] = trial.run()
+        write_run(output.with_suffix(f".part-{seed}.h5"), Run([done[seed]], graph, origin))
+        _announce(done[seed].facts, seeds)
+    write_run(output, Run([done[seed] for seed in range(seeds)], graph, origin))
+    for part in output.parent.glob(f"{output.stem}.part-*.h5"):
+        part.unlink()
+
+
+def _finished_seeds(folder: Path, origin: Facts) -> dict[int, SeedRun]:
+    done = {}
+    for path in sorted(folder.glob("*.h5")):
+        # A file may be another job's and vanish. Its seeds are then simply trained here.
+        with suppress(GraphmillError):
+            other = read_run(path)
+            if _same_work(other.origin, origin):
+                done |= {seed.facts["seed"]: seed for seed in other.seeds}
+    return done
+
+
+def _same_work(a: Facts, b: Facts) -> bool:
+    # The folder vouches for the settings. More seeds may use more views, and so have more inputs.
+    shared = a["inputs"].keys() & b["inputs"].keys()
+    return a["code"] == b["code"] and all(a["inputs"][n] == b["inputs"][n] for n in shared)
+
+
+def _describe(job: Job) -> Facts:
+    graph, split = read_graph(job.inputs["graph"]), Artifact(job.inputs["split"], "split")
+    entries, classes = len(graph.edges.indices), graph.nodes.classes
+    return {
+        "nodes": len(graph.nodes),
+        "edges": entries if graph.edges.directed else entries // 2,
+        "features": graph.nodes.features.shape[1],
+        "classes": classes and len(classes),
+        "split": split.facts["name"],
+        "splits": len(split["roles"]),
+        "sizes": split.facts["sizes"],
+    }
+
+
+def _announce(facts: Facts, seeds: int) -> None:
+    which = f"seed {facts['seed']} ({facts['seed'] + 1} of {seeds})"
+    if facts["status"] == "ok":
+        summary = "{validation:.4f} after {epochs} epochs, {train_seconds:.1f} s".format(**facts)
+        log.info("%s: validation %s", which, summary)
+    else:
+        log.warning("%s diverged in epoch %d; try a lower learning_rate", which, facts["epochs"])

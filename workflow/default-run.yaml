@@ -1,0 +1,5 @@
+# The studies of a plain `snakemake --cores all`, each with its number of seeds there.
+# A study that is run by name takes the number in its own file.
+demo: 3
+planetoid: 3
+catalogue: 2

@@ -1,0 +1,66 @@
+import os
+import sys
+import sysconfig
+
+from graphmill.errors import GraphmillError
+from graphmill.study import resources as allowance
+from graphmill.study.plan import Plan
+from graphmill.study.selection import select_studies
+
+try:
+    PLAN = Plan(select_studies(str(config["study"]) if "study" in config else None))
+except GraphmillError as error:
+    sys.exit(f"Error: {error}")
+
+# Jobs must find this environment's `graphmill`, even if the environment was never activated.
+os.environ["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+
+# A job travels on standard input, which has no limit on length.
+RUN_JOB = "graphmill stage --threads {threads} --log {log:q} <<< {params.job:q}"
+# Recorded with each job. Jobs run in the environment that started the workflow.
+ENVIRONMENT = "../environment.yml"
+
+
+wildcard_constraints:
+    dataset="[^/]+",
+    graph="[^/]+",
+    name="[^/]+",
+    seeds=r"\d+",
+    study="[^/]+",
+
+
+def planned(output):
+    """The function from wildcards to the job whose first output has the pattern `output`."""
+    return lambda wildcards: PLAN.jobs[output.format(**wildcards)]
+
+
+def inputs_of(output):
+    return lambda wildcards: sorted(set(planned(output)(wildcards).inputs.values()))
+
+
+def job_of(output):
+    return lambda wildcards: planned(output)(wildcards).to_json()
+
+
+def gpus_of(output):
+    return lambda wildcards: allowance.gpus(planned(output)(wildcards))
+
+
+def threads_by_size(wildcards, input):
+    return allowance.threads(input)
+
+
+def memory_by_size(wildcards, input):
+    return allowance.memory_mb(input)
+
+
+def redirect_targets(renamed):
+    """Snakemake learns the targets only after it has read the rules, and has no hook in between."""
+    prepare_dag = workflow._prepare_dag
+
+    def prepare_redirected(*arguments, **options):
+        settings = workflow.dag_settings
+        settings.targets = [renamed.get(name, name) for name in settings.targets]
+        return prepare_dag(*arguments, **options)
+
+    workflow._prepare_dag = prepare_redirected

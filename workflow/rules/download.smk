@@ -1,0 +1,20 @@
+RECEIPT = "data/raw/{dataset}/download.h5"
+
+
+rule download:
+    """Fetch a data set's files and check their checksums."""
+    input:
+        inputs_of(RECEIPT),
+    output:
+        receipt=RECEIPT,
+    log:
+        "data/logs/download/{dataset}.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=memory_by_size,
+    params:
+        job=job_of(RECEIPT),
+    shell:
+        RUN_JOB

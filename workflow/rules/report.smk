@@ -1,0 +1,41 @@
+MANIFEST = "data/studies/{study}.json"
+PAGE = "reports/{study}/index.html"
+
+
+rule manifest:
+    """Store which runs a study consists of."""
+    input:
+        inputs_of(MANIFEST),
+    output:
+        manifest=MANIFEST,
+    log:
+        "data/logs/manifest/{study}.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=memory_by_size,
+    params:
+        job=job_of(MANIFEST),
+    shell:
+        RUN_JOB
+
+
+rule report:
+    """Write a study's page and its table of results."""
+    input:
+        inputs_of(PAGE),
+    output:
+        page=PAGE,
+        results="reports/{study}/results.csv",
+    log:
+        "data/logs/report/{study}.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=memory_by_size,
+    params:
+        job=job_of(PAGE),
+    shell:
+        RUN_JOB

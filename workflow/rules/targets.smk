@@ -1,0 +1,15 @@
+# `snakemake STAGE` stops after that stage. A rule with wildcards cannot be a target, so the name is
+# redirected to a rule that asks for the stage's outputs. The stage's own rule keeps the name for
+# -R, --until and --set-threads.
+STAGES = "download ingest split cluster hag precompute train export".split()
+
+for stage in STAGES:
+
+    rule:
+        name:
+            f"all_{stage}"
+        input:
+            PLAN.outputs(stage),
+
+
+redirect_targets({stage: f"all_{stage}" for stage in STAGES} | {"report": "all"})

@@ -1,0 +1,21 @@
+RUN = "data/artifacts/{graph}/train/{name}/seeds-{seeds}.h5"
+
+
+rule train:
+    """Train one configuration over its seeds."""
+    input:
+        inputs_of(RUN),
+    output:
+        run=RUN,
+    log:
+        "data/logs/train/{graph}/{name}-seeds-{seeds}.log",
+    conda:
+        ENVIRONMENT
+    threads: threads_by_size
+    resources:
+        mem_mb=memory_by_size,
+        gpu=gpus_of(RUN),
+    params:
+        job=job_of(RUN),
+    shell:
+        RUN_JOB

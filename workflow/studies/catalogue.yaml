@@ -1,0 +1,23 @@
+description: The models and samplers with their default settings, on the catalogue's real graphs.
+seeds: 5
+experiments:
+  - datasets:
+      - citation-dblp
+      - amazon-photo
+      - amazon-computers
+      - blogcatalog
+      - flickr-attributed
+      - tolokers
+      - squirrel-filtered
+      - chameleon-filtered
+      - actor
+      - texas
+      - facebook-pages
+      - twitch-ptbr
+      - wiki-chameleon
+    models: [mlp, gcn, sage]
+  - datasets: [amazon-photo]
+    models: [sgc, gat, gin, {name: sage, aggregator: gcn}, {name: sage, aggregator: pool}]
+  - datasets: [amazon-photo]
+    models: [sage]
+    samplers: [hag, neighbor, cluster, importance]

@@ -1,0 +1,15 @@
+description: Every stage, model and sampler, on three small graphs that need no download.
+seeds: 3
+experiments:
+  - datasets: [karate]
+    models: [mlp, gcn, sage]
+  - datasets: [digits]
+    models: [mlp, gcn, sgc, sage, gat, gin]
+  - datasets: [digits]
+    models: [gcn]
+    samplers: [hag]
+  - datasets: [generated]
+    models: [mlp]
+  - datasets: [generated]
+    models: [sage]
+    samplers: [full, hag, neighbor, cluster, importance]

@@ -1,0 +1,9 @@
+description: GCN, SGC and GAT with their papers' recipes, on the public splits of Cora and CiteSeer.
+seeds: 10
+experiments:
+  - datasets: [cora, citeseer]
+    models:
+      - mlp
+      - {name: gcn, recipe: paper}
+      - {name: sgc, recipe: paper}
+      - {name: gat, recipe: paper}
