@@ -11,6 +11,8 @@ class GraphmillError(Exception):
 def unknown(what: str, name: object, choices: Iterable[object]) -> str:
     """Say that `name` is not among `choices`, with the nearest spelling when one is near."""
     known = sorted(map(str, choices))
-    nearest = difflib.get_close_matches(str(name).lower(), known, n=1)
-    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    near = difflib.get_close_matches(typed := str(name).lower(), known)
+    # Among short names, two swapped letters are nearer than difflib thinks.
+    near.sort(key=lambda candidate: sorted(candidate) != sorted(typed))
+    hint = f" Did you mean '{near[0]}'?" if near else ""
     return f"unknown {what} '{name}'.{hint} Choices: {', '.join(known) or 'none'}."

@@ -39,7 +39,7 @@ def run(job: Job) -> None:
 
 
 def _finished_seeds(folder: Path, origin: Facts) -> dict[int, SeedRun]:
-    done = {}
+    done: dict[int, SeedRun] = {}
     for path in sorted(folder.glob("*.h5")):
         # A file may be another job's and vanish. Its seeds are then simply trained here.
         with suppress(GraphmillError):

@@ -2,7 +2,9 @@
 
 import collections
 import pickle
+from pathlib import Path
 from typing import IO, Any
+from zipfile import ZipFile
 
 import numpy as np
 from scipy import sparse
@@ -31,9 +33,9 @@ def load_pickle(file: IO[bytes]) -> Any:
     return _Unpickler(file, encoding="latin1").load()
 
 
-def load_object(archive: np.lib.npyio.NpzFile, name: str) -> Any:
+def load_object(path: Path, name: str) -> Any:
     """The object in a 0-d object array of an .npz file, which `np.load` would unpickle freely."""
-    with archive.zip.open(f"{name}.npy") as file:
+    with ZipFile(path) as archive, archive.open(f"{name}.npy") as file:
         np.lib.format.read_magic(file)
         np.lib.format.read_array_header_1_0(file)
         return load_pickle(file).item()

@@ -65,15 +65,14 @@ class Trainer:
     seed: int
 
     def __post_init__(self) -> None:
-        layers = [own for layer in self.network if (own := list(layer.parameters()))]
-        groups = [{"params": layers[0]}, {"params": [p for own in layers[1:] for p in own]}]
-        later_decay = self.training.weight_decay if self.training.decayed == "all" else 0.0
-        self.optimiser = torch.optim.Adam(
-            [groups[0], groups[1] | {"weight_decay": later_decay}],
-            lr=self.training.learning_rate,
-            weight_decay=self.training.weight_decay,
-            fused=True,
-        )
+        first, *later = [own for layer in self.network if (own := list(layer.parameters()))]
+        decay = self.training.weight_decay
+        later_decay = decay if self.training.decayed == "all" else 0.0
+        groups = [
+            {"params": first, "weight_decay": decay},
+            {"params": [p for own in later for p in own], "weight_decay": later_decay},
+        ]
+        self.optimiser = torch.optim.Adam(groups, self.training.learning_rate, fused=True)
         self._fetched: Batch | None = None
 
     def step(self, batch: Batch) -> Tensor:

@@ -1,5 +1,6 @@
 """The memory that a piece of work adds to the process."""
 
+import ctypes
 import gc
 import threading
 from collections.abc import Iterator
@@ -7,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import psutil
-import pyarrow as pa
 import torch
 
 POLL_SECONDS = 0.005
@@ -23,8 +23,9 @@ class Peak:
 def peak_memory(device: torch.device) -> Iterator[Peak]:
     """The most resident memory beyond what is held on entry. It is complete on exit."""
     gc.collect()
-    # Trims the C heap. Otherwise the work would reuse, unseen, what earlier work has freed.
-    pa.system_memory_pool().release_unused()
+    # glibc keeps what earlier work has freed, and this work would reuse it unseen.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
     process, peak, done = psutil.Process(), Peak(), threading.Event()

@@ -82,7 +82,7 @@ class _Attention(torch.autograd.Function):
         return y
 
     @staticmethod
-    def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
         z, a, b, y, sloped_y, sloped_total, log_total = ctx.saved_tensors
         d = (g * y).sum(-1)
         dz, sloped_g, sloped_d = z.new_empty(z.shape), z.new_empty(z.shape), b.new_empty(b.shape)
@@ -98,7 +98,7 @@ def _flat(x: Tensor) -> np.ndarray:
     return array(x.flatten(1))
 
 
-def _rows(matrix: SparseMatrix) -> tuple[np.ndarray, ...]:
+def _rows(matrix: SparseMatrix) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The CSR arrays, and for each thread scratch space for two coefficients per entry of a row."""
     pattern = matrix.pattern
     scratch = np.empty((get_num_threads(), 2, pattern.longest_row), np.float32)

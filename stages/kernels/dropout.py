@@ -29,7 +29,7 @@ class _Dropout(torch.autograd.Function):
         return _dropped(x, rate, key)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return _dropped(gradient, ctx.rate, ctx.key), None, None
 
 

@@ -34,7 +34,7 @@ def parallel_kernel(function: Function) -> Function:
     return _cached(function, parallel=True)
 
 
-def inlined(function: Function) -> Function:
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a part of a kernel that allocates nothing.
 
     It counts no references: threads would fight over the counts of the arrays that they share.

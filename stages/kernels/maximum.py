@@ -40,7 +40,7 @@ class _Maximum(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
         out = gradient.new_zeros(ctx.shape)
         _backward(ctx.winners, array(gradient), array(out), get_num_threads())
         return None, out

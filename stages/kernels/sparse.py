@@ -36,7 +36,7 @@ class Product(torch.autograd.Function):
         return matrix.apply(x)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
         return None, ctx.matrix.apply_transposed(gradient)
 
 

@@ -93,7 +93,8 @@ def stack(
 
     `last` makes the output layer where that differs, and `finish` ends each hidden layer.
     """
-    layers, width, rate = [], settings.width, settings.input_dropout
+    layers: list[Layer] = []
+    width, rate = settings.width, settings.input_dropout
     for _ in range(settings.depth if settings.classifier else settings.depth - 1):
         core, skip = hidden(inputs, width), None
         if settings.residual:

@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -48,7 +48,7 @@ class Configuration:
     sampler_name: str
     sampler: SamplerSettings
     training: Training
-    variant: str
+    variant: str = field(compare=False)
 
 
 class LeftOut(NamedTuple):

@@ -13,7 +13,8 @@ except GraphmillError as error:
     sys.exit(f"Error: {error}")
 
 # Jobs must find this environment's `graphmill`, even if the environment was never activated.
-os.environ["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+SEARCH_PATH = [sysconfig.get_path("scripts"), *os.get_exec_path()]
+os.environ.update(PATH=os.pathsep.join(SEARCH_PATH))
 
 # A job travels on standard input, which has no limit on length.
 RUN_JOB = "graphmill stage --threads {threads} --log {log:q} <<< {params.job:q}"

@@ -15,9 +15,11 @@ class Settings(Strict):
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
-    with np.load(files[0]) as archive:
-        sources, destinations = load_object(archive, "adj_matrix").nonzero()
-        features, labels = load_object(archive, "node_attr"), archive["node_label"]
-        metadata = load_object(archive, "metadata") if "metadata" in archive else {}
+    (path,) = files
+    sources, destinations = load_object(path, "adj_matrix").nonzero()
+    features = load_object(path, "node_attr")
+    with np.load(path) as archive:
+        labels = archive["node_label"]
+        metadata = load_object(path, "metadata") if "metadata" in archive else {}
     classes = metadata.get("class_names", range(labels.max() + 1))
     return build_graph(sources, destinations, features, labels, classes)

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test lint format docs lock
+
+demo: $(INSTALLED)
+	$(BIN)/snakemake --cores all --config study=demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@# mypy knows a package by its folder's name, and stages/ is installed as graphmill.
+	mkdir -p build/typed && ln -sfn ../../stages build/typed/graphmill
+	$(BIN)/mypy build/typed/graphmill
+	$(BIN)/snakefmt --check Snakefile workflow
+	$(BIN)/snakemake --lint
+
+format: $(INSTALLED)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/snakefmt Snakefile workflow
+
+docs: $(INSTALLED)
+	$(BIN)/python -m graphmill.study.reference > docs/reference.md
+
+# Resolves every other version anew. torch stays, and so do the CUDA libraries out of the file,
+# because they differ between platforms.
+lock:
+	$(PYTHON) -m venv --clear build/lock
+	build/lock/bin/pip install $$(grep '^torch==' requirements.lock) -e '.[test,lint]'
+	grep '^#' requirements.lock > build/requirements.lock
+	build/lock/bin/pip freeze --all --exclude-editable --exclude pip \
+		| grep -vE '^(nvidia|cuda|triton)' | sed 's/+.*//' >> build/requirements.lock
+	mv build/requirements.lock requirements.lock
+
+$(INSTALLED): requirements.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --requirement requirements.lock
+	$(BIN)/pip install --no-deps --no-build-isolation --editable .
+	touch $@

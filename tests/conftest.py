@@ -1,0 +1,45 @@
+import os
+
+# Tests compare one thread with two on any machine. Idle threads must not spin, because test
+# processes share the cores.
+os.environ.update(NUMBA_NUM_THREADS="2", OMP_WAIT_POLICY="passive")
+
+import numba
+import pytest
+import torch
+
+from graphmill.kernels import backend
+
+
+@pytest.fixture(autouse=True)
+def _seeded_on_one_thread():
+    numba.set_num_threads(1)
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+
+
+@pytest.fixture(params=["numba", "numba-2-threads", "torch", "cuda"])
+def device(request, monkeypatch):
+    """Each way of computing. `torch` runs the code for GPUs on the CPU."""
+    if request.param == "cuda":
+        if not torch.cuda.is_available():
+            pytest.skip("needs a GPU")
+        return torch.device("cuda")
+    if request.param == "torch":
+        monkeypatch.setattr(backend, "on_numba", lambda x: False)
+    numba.set_num_threads(2 if request.param == "numba-2-threads" else 1)
+    return torch.device("cpu")
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def mirror():
+    if not os.environ.get("GRAPHMILL_MIRROR"):
+        pytest.skip("needs the real data sets: set GRAPHMILL_MIRROR")
+    return os.environ["GRAPHMILL_MIRROR"]

@@ -1,0 +1,50 @@
+import shutil
+import tomllib
+
+import yaml
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from support.studies import ROOT, command, results, write_study
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+
+
+def test_the_wheel_holds_everything_and_runs_in_an_empty_folder(folder):
+    source, site = folder / "source", folder / "site"
+    for name in ("stages", "workflow"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    offline = ("--no-deps", "--no-build-isolation", "--no-index")
+    command("python", "-m", "pip", "install", *offline, "--target", site, source)
+    for name, installed in (
+        ("stages", site / "graphmill"),
+        ("workflow", site / "graphmill/workflow"),
+    ):
+        files = [path.relative_to(source / name) for path in (source / name).rglob("*")]
+        assert [file for file in files if not (installed / file).exists()] == []
+
+    (work := folder / "work").mkdir()
+    write_study(work / "study.yaml", models=["mlp"], dataset={"from": "karate"})
+    output = command("graphmill", "run", "study.yaml", cwd=work, PYTHONPATH=str(site))
+    assert str(site / "graphmill/workflow") in output
+    assert len(results(folder=work)) == 2
+
+
+def test_the_lock_file_satisfies_the_project():
+    lines = (ROOT / "requirements.lock").read_text().splitlines()
+    pins = dict(line.split("==") for line in lines if not line.startswith("#"))
+    pins = {canonicalize_name(name): version for name, version in pins.items()}
+    extras = [text for group in PROJECT["optional-dependencies"].values() for text in group]
+    for wanted in map(Requirement, PROJECT["dependencies"] + extras):
+        assert pins[canonicalize_name(wanted.name)] in wanted.specifier
+    assert pins["torch"] == "2.13.0"
+
+
+def test_the_conda_environment_asks_for_the_same():
+    listed = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
+    renamed = {text.replace("pytorch", "torch").replace("-base", "") for text in listed[:-1]}
+    left_to_pip = [
+        Requirement(text).name for text in PROJECT["dependencies"] if text not in renamed
+    ]
+    assert left_to_pip == ["snakemake"]

@@ -1,0 +1,160 @@
+import numba
+import numpy as np
+import pytest
+import torch
+from support.graphs import (
+    assert_close,
+    assert_same_function,
+    dense,
+    normalised,
+    random_relation,
+    relation,
+)
+
+from graphmill.kernels.block import Operator
+from graphmill.kernels.dropout import dropout
+from graphmill.kernels.expansion import Expander, whole_block
+from graphmill.kernels.random import key_of
+
+# Each path through the panels of 64, 32 and 16 columns and the masked rest.
+WIDTHS = [1, 7, 16, 31, 32, 48, 64, 65, 127, 200]
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+@pytest.mark.parametrize("reused", [False, True])
+def test_sum_at_every_width(device, width, reused):
+    edges = random_relation(edges=900, weighted=True, directed=True)
+    block, a = Expander(edges).whole(np.arange(40), reused), dense(edges)
+    assert_same_function(
+        lambda x: block.aggregate(Operator("sum"), x), a.matmul, [torch.randn(40, width)], device
+    )
+
+
+@pytest.mark.parametrize("normalisation", ["sum", "mean", "symmetric"])
+@pytest.mark.parametrize("loops", [False, True])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_operator_on_some_destinations(device, normalisation, loops, weighted):
+    edges, destinations = random_relation(weighted=weighted), np.array([39, 5, 0, 17])
+    block = Expander(edges).whole(destinations)
+    a = normalised(dense(edges), normalisation, loops)[destinations]
+    assert_same_function(
+        lambda x: block.aggregate(Operator(normalisation, loops), x[block.nodes]),
+        a.matmul,
+        [torch.randn(40, 5)],
+        device,
+    )
+
+
+def test_strided_input_and_gradient(device):
+    edges = random_relation()
+    block, a = whole_block(edges), dense(edges)
+    assert_same_function(
+        lambda x: block.aggregate(Operator("sum"), x.T[:, ::2]).T,
+        lambda x: (a @ x.T[:, ::2]).T,
+        [torch.randn(10, 40)],
+        device,
+    )
+
+
+@pytest.mark.parametrize("width", [1, 9, 70])
+def test_maximum(device, width):
+    edges = random_relation(directed=True)
+    linked = dense(edges)[:, :, None] > 0
+
+    def reference(x):
+        return x.where(linked, -torch.inf).amax(1).where(linked.any(1), 0)
+
+    # All negative, so that a maximum that starts from 0 would show.
+    x = -torch.rand(40, width) - 1
+    assert_same_function(whole_block(edges).maximum, reference, [x], device)
+
+
+def test_maximum_passes_on_a_nan(device):
+    x = torch.tensor([[1.0], [torch.nan], [2.0], [0.0]], device=device)
+    assert whole_block(relation(4, [(0, 3), (1, 3), (2, 3)])).maximum(x)[3].isnan()
+
+
+def dense_attention(a, z, own, offered, kept=1):
+    e = torch.nn.functional.leaky_relu(own[:, None] + offered, 0.2)
+    alpha = (e + (a + torch.eye(len(a))).log()[..., None]).softmax(1)
+    return torch.einsum("vuh,uhf->vhf", alpha * kept, z)
+
+
+@pytest.mark.parametrize(("heads", "width"), [(1, 3), (8, 8), (3, 37), (2, 70)])
+def test_attention(device, heads, width):
+    edges = random_relation(weighted=True, directed=True)
+    inputs = [torch.randn(40, heads, width), torch.randn(40, heads), torch.randn(40, heads)]
+    assert_same_function(
+        whole_block(edges).attend, lambda *x: dense_attention(dense(edges), *x), inputs, device
+    )
+
+
+def test_attention_survives_huge_logits_and_zero_weights(device):
+    edges = relation(4, [(0, 3), (1, 3), (2, 3)], weights=[0, 1, 2], directed=True)
+    offered = torch.tensor([[900.0], [200.0], [201.0], [-300.0]])
+    inputs = [torch.randn(4, 1, 2), torch.zeros(4, 1) + 0.5, offered]
+    assert_same_function(
+        whole_block(edges).attend, lambda *x: dense_attention(dense(edges), *x), inputs, device
+    )
+
+
+def test_attention_dropout_has_the_same_mask_in_both_passes():
+    edges = random_relation(edges=600)
+    block, own, offered = whole_block(edges), torch.randn(40, 2), torch.randn(40, 2)
+
+    def dropping(*inputs):
+        torch.manual_seed(1)
+        return block.attend(*inputs, dropout=0.4)
+
+    # With one-hot messages the output is the matrix of coefficients.
+    coefficients = dropping(torch.eye(40)[:, None].expand(40, 2, 40), own, offered)
+    kept = (coefficients > 0).permute(0, 2, 1)
+    assert kept.sum() / (2 * (len(edges.indices) + 40)) == pytest.approx(0.6, abs=0.04)
+    assert not torch.equal(kept[..., 0], kept[..., 1])
+    assert_same_function(
+        dropping,
+        lambda *x: dense_attention(dense(edges), *x, kept / 0.6),
+        [torch.randn(40, 2, 5), own, offered],
+    )
+
+
+@pytest.mark.parametrize("aggregation", ["sum", "maximum", "attend"])
+def test_no_message_is_stored_per_edge(aggregation):
+    edges = random_relation(edges=4000)
+    block, x, sizes = whole_block(edges), torch.randn(40, 2, 8, requires_grad=True), [0]
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()), lambda t: t):
+        if aggregation == "attend":
+            block.attend(x, x.sum(-1), x.sum(-1))
+        elif aggregation == "maximum":
+            block.maximum(x.flatten(1))
+        else:
+            block.aggregate(Operator("mean"), x.flatten(1))
+    assert max(sizes) <= x.numel() < len(edges.indices)
+
+
+def test_dropout(device):
+    x = torch.ones(300, 200, device=device, requires_grad=True)
+    y = dropout(x, 0.25)
+    assert_close(y.unique(), [0, 4 / 3])
+    assert (y == 0).float().mean().item() == pytest.approx(0.25, abs=0.01)
+    assert_close(torch.autograd.grad(y.sum(), x)[0], y)
+    assert not torch.equal(y, dropout(x, 0.25))
+
+
+def test_dropout_is_the_same_on_two_threads():
+    x, first = torch.ones(999), dropout(torch.ones(999), 0.5)
+    numba.set_num_threads(2)
+    torch.manual_seed(0)
+    assert torch.equal(dropout(x, 0.5), first)
+
+
+def test_keys_differ_with_a_trailing_zero():
+    assert len({key_of(1), key_of(1, 0), key_of(1, 0, 0), key_of(0, 1)}) == 4
+
+
+def test_kernels_refuse_what_they_would_misread():
+    block = whole_block(random_relation())
+    with pytest.raises(ValueError, match="40 rows"):
+        block.aggregate(Operator("sum"), torch.ones(39, 2))
+    with pytest.raises(TypeError, match="float32"):
+        block.maximum(torch.ones(40, 2, dtype=torch.float64))

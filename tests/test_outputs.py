@@ -1,0 +1,162 @@
+import csv
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+from pathlib import Path
+from statistics import fmean, stdev
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+from pyarrow import parquet
+from support.graphs import assert_close
+from support.studies import jobs_of, plan_of, results, run_job, run_plan, write_study
+
+from graphmill.engine.saved import SavedModel
+from graphmill.errors import GraphmillError
+from graphmill.graph.runs import read_run, write_run
+from graphmill.graph.store import read_graph, write_graph
+from graphmill.graph.view import read_view
+
+OUT = Path("reports/study/small")
+
+
+class Page(HTMLParser):
+    def __init__(self):
+        super().__init__()
+        self.tags, self.links, self.text = [], [], ""
+        self.feed(Path("reports/study/index.html").read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
+
+    def handle_data(self, data):
+        self.text += re.sub(r"\s+", " ", data)
+
+
+def test_results_have_a_row_per_run(folder):
+    run_plan(
+        plan_of(write_study(models=["mlp", {"name": "gcn", "depth": 3}], samplers=["cluster"]))
+    )
+    rows = results()
+    promised = "dataset task model sampler variant seed status metric validation test epochs"
+    assert list(rows[0])[:13] == [*promised.split(), "train_seconds", "peak_mb"]
+    assert sorted(tuple(row.values())[:8] for row in rows) == [
+        ("small", "node", model, "cluster", variant, seed, "ok", "accuracy")
+        for model, variant in [("gcn", "depth=3 epochs=20"), ("mlp", "epochs=20")]
+        for seed in "01"
+    ]
+    for row in rows:
+        assert 0.5 < float(row["test"]) <= 1
+        assert min(float(row[f"{part}_seconds"]) for part in ("train", "preprocess", "cpu")) > 0
+
+
+def test_page_shows_the_results_and_works_offline(folder):
+    run_plan(plan_of(write_study(models=["mlp", "gat"], samplers=["full", "hag"], seeds=3)))
+    page = Page()
+    for model in ("mlp", "gat"):
+        scores = [100 * float(row["test"]) for row in results() if row["model"] == model]
+        assert f"{fmean(scores):.1f} ± {stdev(scores):.1f}" in page.text
+    assert "small generated" in page.text
+    assert "gat with hag (epochs=20), because a HAG shares sums" in page.text
+    assert page.tags.count("svg") == 2
+    assert "training loss" in page.text
+    assert "seconds per run" in page.text
+    files = [link for link in page.links if not link.startswith(("#", "data:"))]
+    assert len(files) == 5
+    assert all((OUT.parent / link).is_file() for link in files)
+
+
+@pytest.mark.parametrize(
+    ("model", "sampler", "width"),
+    [("gcn", "full", 64), ("sgc", "full", 8), ("gin", "importance", 64)],
+)
+def test_exports_agree_with_the_run_and_the_saved_model(folder, model, sampler, width):
+    plan = run_plan(plan_of(write_study(models=[model], samplers=[sampler], seeds=3)))
+    inputs = jobs_of(plan, "train")[0].inputs
+    nodes, table = (
+        read_graph(inputs["graph"]).nodes,
+        parquet.read_table(OUT / "predictions.parquet"),
+    )
+    assert table.column_names == ["id", "prediction", "confidence", "split"]
+    assert table["id"].to_pylist() == [str(node) for node in range(300)]
+    right = table["prediction"].to_numpy() == np.array(nodes.classes)[nodes.labels]
+    best = max(results(), key=lambda row: float(row["validation"]))
+    for part in ("validation", "test"):
+        assert right[table["split"].to_numpy() == part].mean() == pytest.approx(float(best[part]))
+
+    saved = SavedModel.read(OUT / "model.h5", torch.device("cpu"))
+    output, hidden = saved.apply(read_view(inputs, "whole"))
+    assert [saved.target.names[i] for i in output.argmax(1)] == table["prediction"].to_pylist()
+    assert_close(output.softmax(1).amax(1), table["confidence"].to_numpy().copy())
+    embeddings = parquet.read_table(OUT / "embeddings.parquet")
+    assert embeddings.column_names == ["id", *(f"h{unit}" for unit in range(width))]
+    assert_close(hidden, np.column_stack(embeddings.columns[1:]))
+
+
+def test_the_winner_is_chosen_by_validation_alone(folder):
+    plan = run_plan(plan_of(write_study(models=["gcn", "mlp"])), "ingest", "split", "train")
+    for job, scores in zip(jobs_of(plan, "train"), [(0.5, 1.0), (0.6, 0.1)], strict=True):
+        run = read_run(job.output)
+        for seed in run.seeds:
+            seed.facts["validation"], seed.facts["test"] = scores
+        write_run(job.output, run)
+    run_plan(plan)
+    assert (
+        SavedModel.read(OUT / "model.h5", torch.device("cpu")).method.settings["model"]["name"]
+        == "mlp"
+    )
+    assert "From mlp, full" in Page().text
+
+
+def test_users_text_stays_text(folder):
+    description = "<script>alert(1)</script> $x^$ {{ 7 * 7 }}"
+    plan = run_plan(plan_of(write_study(models=["gcn"], description=description)), "ingest")
+    path = jobs_of(plan, "ingest")[0].output
+    ids = ["=1+1", "@a", "-2+3", "-7", "007", 'a,"b"\nc', *map(str, range(1000, 1294))]
+    graph = read_graph(path)
+    graph.nodes.labels[0] = -1
+    nodes = replace(graph.nodes, ids=pa.array(ids, pa.large_string()), classes=["=A1", "+x", "é"])
+    write_graph(path, replace(graph, node_types={"node": nodes}), {})
+    run_plan(plan)
+
+    exact = parquet.read_table(OUT / "predictions.parquet").to_pydict()
+    assert exact["id"] == ids
+    assert set(exact["prediction"]) == {"=A1", "+x", "é"}
+    assert exact["split"][0] is None
+    with (OUT / "predictions.csv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["id"] for row in rows[:6]] == ["'=1+1", "'@a", "'-2+3", "-7", "007", 'a,"b"\nc']
+    assert {row["prediction"] for row in rows} == {"'=A1", "'+x", "é"}
+    assert description in Page().text
+    assert "script" not in Page().tags
+    assert "Add mlp" in Page().text
+
+
+def test_a_diverged_run_is_shown_as_failed_beside_the_others(folder):
+    wild = {"datasets": ["small"], "models": ["gcn"], "training": {"learning_rate": 1e30}}
+    tame = {"datasets": ["small"], "models": ["mlp"], "training": {"epochs": 5}}
+    run_plan(plan_of(write_study(models=[], experiments=[wild, tame])))
+    outcomes = [(row["model"], row["status"], bool(row["test"])) for row in results()]
+    assert outcomes == [("mlp", "ok", True)] * 2 + [("gcn", "failed", False)] * 2
+    assert "2 of 2 seeds failed" in Page().text
+
+    plan = plan_of(write_study(models=[], experiments=[wild]))
+    with pytest.raises(GraphmillError, match="Every run diverged"):
+        run_job(*jobs_of(plan, "export"))
+    run_job(*jobs_of(plan, "manifest"))
+    run_job(*jobs_of(plan, "report"))
+    assert "no finished run" in Page().text
+
+
+def test_a_run_that_is_missing_is_shown_as_such(folder):
+    plan = run_plan(plan_of(write_study(models=["gcn", "mlp"], seeds=1)))
+    Path(jobs_of(plan, "train")[0].output).unlink()
+    run_job(*jobs_of(plan, "report"))
+    assert [(row["model"], row["status"]) for row in results()] == [
+        ("mlp", "ok"),
+        ("gcn", "missing"),
+    ]
+    assert "not run" in Page().text

@@ -1,0 +1,188 @@
+import itertools
+from collections import Counter
+from dataclasses import replace
+
+import networkx as nx
+import numba
+import numpy as np
+import pytest
+import torch
+from scipy.stats import chisquare
+from support.graphs import assert_close, dense, normalised, random_relation, relation, view_of
+from support.methods import (
+    MODEL_IDS,
+    MODELS,
+    epoch_outputs,
+    gradients,
+    method_of,
+    prepare,
+    sampler_of,
+)
+
+from graphmill.kernels.block import Operator
+from graphmill.kernels.random import key_of
+from graphmill.study.source import methods
+
+every_model = pytest.mark.parametrize(("name", "keys"), MODELS, ids=MODEL_IDS)
+every_sampler = pytest.mark.parametrize("sampler", methods("samplers"))
+TARGETS = np.arange(0, 40, 3, dtype=np.int32)
+
+
+def star(leaves):
+    return view_of(relation(leaves + 1, [(0, leaf + 1) for leaf in range(leaves)]))
+
+
+def neighbours(block):
+    return block.nodes[block.pattern.indices].tolist()
+
+
+@every_model
+@pytest.mark.parametrize(
+    ("sampler", "sampler_keys"),
+    [
+        ("neighbor", {"fanout": ["all"], "batch_size": 5}),
+        ("neighbor", {"fanout": [1000], "batch_size": 5}),
+        ("cluster", {"parts": 4, "batch_parts": 4}),
+    ],
+    ids=str,
+)
+def test_sampling_everything_equals_full(device, name, keys, sampler, sampler_keys):
+    view, keys = view_of(random_relation(weighted=True, directed=True)), keys | {"depth": 3}
+    full = method_of(name, keys, device=device)
+    network = full.network(6, 3)
+    expected = epoch_outputs(full, view, network, TARGETS)
+    sampled = method_of(name, keys, sampler, sampler_keys, device)
+    actual = epoch_outputs(sampled, view, network, TARGETS)
+    assert_close(actual, expected)
+    for pair in zip(gradients(network, actual), gradients(network, expected), strict=True):
+        assert_close(*pair, 1e-3)
+
+
+@every_model
+@every_sampler
+@pytest.mark.parametrize("edges", [random_relation(), relation(40, [])], ids=["edges", "none"])
+def test_every_allowed_pair_trains(name, keys, sampler, edges):
+    method = method_of(name, keys | {"dropout": 0.5, "normalisation": "batch"}, sampler)
+    if reason := method.sampling.objection(method.model):
+        pytest.skip(reason)
+    network = method.network(6, 3)
+    outputs = epoch_outputs(method, view_of(edges), network, TARGETS)
+    assert outputs.shape == (len(TARGETS), 3)
+    assert all(gradient.isfinite().all() for gradient in gradients(network, outputs))
+
+
+@every_sampler
+def test_blocks_chain_and_hold_real_edges(sampler):
+    view, targets = view_of(random_relation(3000, 40_000, directed=True)), np.arange(0, 3000, 2)
+    made = sampler_of(view, sampler, targets, hops=3)
+    batches, edges = list(made.epoch(0, 0)), made.expander.relation
+    assert sorted(np.concatenate([batch.targets for batch in batches])) == targets.tolist()
+    for batch in batches:
+        above = [block.nodes for block in batch.blocks[1:]] + [batch.targets]
+        for block, destinations in zip(batch.blocks, above, strict=True):
+            assert np.array_equal(block.nodes[: block.destinations], destinations)
+            assert len(set(block.nodes)) == len(block.nodes)
+            assert edges.indices[block.edges].tolist() == neighbours(block)
+            rows = np.repeat(destinations, np.diff(block.pattern.indptr))
+            assert np.array_equal(edges.destinations()[block.edges], rows)
+
+
+@every_sampler
+def test_batches_depend_neither_on_threads_nor_on_earlier_epochs(sampler):
+    def drawn(threads, epochs):
+        numba.set_num_threads(threads)
+        made = sampler_of(view_of(random_relation(300, 6000)), sampler, np.arange(100))
+        last = [list(made.epoch(7, epoch)) for epoch in epochs][-1]
+        return [neighbours(block) for batch in last for block in batch.blocks]
+
+    assert drawn(1, [3]) == drawn(2, [0, 3])
+
+
+@pytest.mark.parametrize(("degree", "fanout"), [(7, 2), (7, 5), (12, 10)])
+def test_neighbor_draws_every_subset_alike(degree, fanout):
+    sampler = sampler_of(star(degree), "neighbor", np.array([0]), hops=1, fanout=[fanout])
+    draws = (sampler.batch(np.array([0]), key_of(n)).blocks[0] for n in range(3000))
+    counts = Counter(tuple(sorted(neighbours(block))) for block in draws)
+    assert set(counts) == set(itertools.combinations(range(1, degree + 1), fanout))
+    assert chisquare(list(counts.values())).pvalue > 0.001
+
+
+def test_neighbor_counts_fanouts_from_the_targets():
+    clique = view_of(relation(30, list(itertools.combinations(range(30), 2))))
+    (batch,) = sampler_of(clique, "neighbor", np.array([0]), hops=3, fanout=[5, 2]).epoch(0, 0)
+    assert [set(np.diff(block.pattern.indptr)) for block in batch.blocks] == [{2}, {2}, {5}]
+
+
+@pytest.mark.parametrize("operator", [Operator("mean"), Operator("symmetric", True)], ids=str)
+def test_neighbor_is_unbiased(operator):
+    view = view_of(random_relation(weighted=True))
+    sampler, x = sampler_of(view, "neighbor", TARGETS, hops=1, fanout=[2]), view.features
+    blocks = [sampler.batch(TARGETS, key_of(n)).blocks[0] for n in range(2000)]
+    draws = torch.stack([b.aggregate(operator, torch.from_numpy(x[b.nodes])) for b in blocks])
+    exact = normalised(dense(view.edges), *operator)[TARGETS] @ torch.from_numpy(x).double()
+    assert ((draws.mean(0) - exact).abs() <= 4.5 * draws.std(0) / 2000**0.5 + 1e-5).all()
+
+
+@pytest.mark.parametrize("batch_parts", [1, 3])
+def test_cluster_batch_is_the_induced_subgraph_of_its_parts(batch_parts):
+    view = view_of(random_relation(weighted=True))
+    sampler = sampler_of(view, "cluster", np.arange(40), parts=6, batch_parts=batch_parts)
+    parts = sampler.scene.prepared["parts"]["parts"]
+    for batch in sampler.epoch(0, 0):
+        block = batch.blocks[0]
+        chosen = np.unique(parts[block.nodes])
+        assert len(chosen) == batch_parts
+        assert sorted(block.nodes) == np.flatnonzero(np.isin(parts, chosen)).tolist()
+        inside = dense(view.edges)[block.nodes][:, block.nodes]
+        actual = block.aggregate(Operator("symmetric", True), torch.eye(len(inside)))
+        assert_close(actual, normalised(inside, "symmetric", True))
+
+
+def test_cluster_mixes_its_parts_anew_each_epoch():
+    sampler = sampler_of(
+        view_of(random_relation()), "cluster", np.arange(40), parts=8, batch_parts=2
+    )
+    assert len({frozenset(next(sampler.epoch(0, epoch)).targets) for epoch in range(10)}) > 3
+
+
+@pytest.mark.parametrize("parts", [16, 34, 100])
+def test_cluster_has_no_empty_batch_however_many_parts(parts):
+    view = view_of(relation(34, list(nx.karate_club_graph().edges)))
+    batches = list(
+        sampler_of(view, "cluster", np.arange(34), parts=parts, batch_parts=1).epoch(0, 0)
+    )
+    assert all(len(batch.targets) for batch in batches)
+    assert sorted(np.concatenate([batch.targets for batch in batches])) == list(range(34))
+
+
+def test_cluster_skips_a_batch_without_targets():
+    cliques = [*itertools.combinations(range(6), 2), *itertools.combinations(range(6, 12), 2)]
+    sampler = sampler_of(
+        view_of(relation(12, cliques)), "cluster", np.arange(3), parts=2, batch_parts=1
+    )
+    assert [sorted(batch.inputs) for batch in sampler.epoch(0, 0)] == [list(range(6))]
+
+
+def test_cluster_leaves_out_hidden_nodes():
+    view = replace(view_of(relation(9, [(0, 1), (1, 2), (3, 4)])), visible=np.arange(9) < 5)
+    (batch,) = sampler_of(view, "cluster", np.arange(2), parts=2).epoch(0, 0)
+    assert sorted(batch.inputs) == list(range(5))
+
+
+def test_importance_pools_by_visit_counts_in_training_and_evaluation():
+    view, method = (
+        view_of(random_relation()),
+        method_of("sage", None, "importance", {"neighbours": 4}),
+    )
+    prepared = prepare(method, view)
+    walks = prepared["walks"]
+    (batch,) = method.sampler(view, prepared, TARGETS).epoch(0, 0)
+    block = batch.blocks[-1]
+    pooled = block.aggregate(Operator("mean"), torch.eye(40)[block.nodes])
+    for row, node in zip(pooled, batch.targets, strict=True):
+        own, expected = slice(*walks["indptr"][node : node + 2]), np.zeros(40)
+        expected[walks["indices"][own]] = walks["weights"][own]
+        assert_close(row, expected)
+    network = method.network(6, 3)
+    evaluated = method.inference(view, prepared, TARGETS)(network).output
+    assert_close(evaluated, epoch_outputs(method, view, network, TARGETS))

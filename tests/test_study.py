@@ -1,0 +1,151 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.studies import ROOT, SMALL, jobs_of, plan_of, write_study
+
+from graphmill.datasets.catalogue import catalogue
+from graphmill.errors import GraphmillError
+from graphmill.study.plan import Plan
+from graphmill.study.reference import reference_page
+from graphmill.study.resolve import load_study
+from graphmill.study.selection import select_studies
+from graphmill.study.source import methods
+
+
+def load(text):
+    Path("s.yaml").write_text(text, encoding="utf-8")
+    return load_study(Path("s.yaml"))
+
+
+def experiment(models="[gcn]", more=""):
+    return f"experiments:\n  - datasets: [cora]\n    models: {models}\n    {more}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "fragments"),
+    [
+        ("seed: 3\n" + experiment(), ["line 1, seed:", "Did you mean 'seeds'"]),
+        ("seeds: 0\n" + experiment(), ["line 1, seeds:", "greater than 0, not 0"]),
+        ("device: gpu\n" + experiment(), ["line 1, device:", "auto, cpu, cuda"]),
+        (experiment("[mlp, gnc]"), ["line 3, experiments[0].models[1]:", "Did you mean 'gcn'"]),
+        (experiment("[{name: gat, head: 4}]"), ["models[0].head:", "Did you mean 'heads'"]),
+        (experiment("[{name: gat, heads: 5}]"), ["line 3", "cannot be shared among 5 heads"]),
+        (experiment("[{name: sage, aggregator: lsmt}]"), ["Did you mean 'lstm'"]),
+        (experiment("[{name: gcn, dropout: 1}]"), ["models[0].dropout:", "less than 1"]),
+        (experiment("[{name: gcn, recipe: papers}]"), ["Did you mean 'paper'"]),
+        (experiment("[{depth: 3}]"), ["line 3", "'name' is missing"]),
+        (experiment("[[gcn]]"), ["line 3", "unknown model"]),
+        (experiment("gcn"), ["line 3, experiments[0].models:", "list"]),
+        (experiment(more="samplers: [neighbour]"), ["line 4", "Did you mean 'neighbor'"]),
+        (experiment(more="samplers: [{name: neighbor, fanout: [0]}]"), ["fanout[0]:"]),
+        (experiment(more="training: {epoch: 5}"), ["training.epoch:", "Did you mean 'epochs'"]),
+        (experiment(more="training: {learning_rate: .nan}"), ["learning_rate:", "finite"]),
+        (experiment(more="models: [mlp]"), ["line 4", "'models' is given twice"]),
+        (experiment().replace("cora", "Cora"), ["line 2", "Did you mean 'cora'"]),
+        ("datasets: {a: {from: cora, split: ful}}\n" + experiment(), ["Did you mean 'full'"]),
+        ("datasets: {a: {split: full}}\n" + experiment(), ["datasets.a:", "'from' is missing"]),
+        ("datasets: {a: {from: cora, split: {train: 0.9}}}\n" + experiment(), ["no test nodes"]),
+        ("datasets: {a: {from: generated, options: {node: 5}}}\n" + experiment(), ["'nodes'"]),
+        ("datasets: {../a: {from: cora}}\n" + experiment(), ["line 1", "letters, digits"]),
+        (experiment("[gat]", "samplers: [hag]"), ["nothing is left", "attention"]),
+        ("seeds: 3", ["'experiments' is missing"]),
+        ("", ["expected keys with values"]),
+        ("seeds: [", ["cannot be read as YAML"]),
+    ],
+)
+def test_a_fault_is_named_with_its_place(folder, text, fragments):
+    with pytest.raises(GraphmillError) as error:
+        load(text)
+    for fragment in ["s.yaml", *fragments]:
+        assert fragment in str(error.value)
+
+
+def test_a_pair_that_makes_no_sense_is_left_out_with_its_reason(folder):
+    study = load(experiment("[gcn, gat]", "samplers: [full, hag]"))
+    pairs = [(c.model_name, c.sampler_name) for c in study.configurations]
+    assert pairs == [("gcn", "full"), ("gcn", "hag"), ("gat", "full")]
+    ((*names, reason),) = study.left_out
+    assert names == ["cora", "gat", "hag", ""]
+    assert "attention" in reason
+
+
+def test_study_overrides_recipe_and_recipe_overrides_defaults(folder):
+    text = experiment("[{name: sgc, recipe: paper, depth: 3}]", "training: {epochs: 7}")
+    (c,) = load(
+        "datasets: {mine: {from: citeseer}}\n" + text.replace("cora", "mine")
+    ).configurations
+    assert (c.model.depth, c.model.unit_features) == (3, True)
+    assert (c.training.epochs, c.training.learning_rate, c.training.weight_decay) == (
+        7,
+        0.2,
+        2.35e-5,
+    )
+    assert c.variant == "recipe=paper depth=3 epochs=7"
+
+
+def test_variant_spells_only_what_differs_and_repeats_count_once(folder):
+    samplers = "samplers: [{name: neighbor, fanout: [5, all], batch_size: 1024}]"
+    study = load(experiment("[gcn, {name: gcn, depth: 2}, {name: gcn, residual: yes}]", samplers))
+    variants = [c.variant for c in study.configurations]
+    assert variants == ["fanout=[5,all]", "residual=true fanout=[5,all]"]
+
+
+def test_one_configuration_under_two_spellings_counts_once(folder):
+    spelled_out = "{name: sgc, unit_features: true}"
+    training = "training: {epochs: 9, patience: 9, keep: last, learning_rate: 1, weight_decay: 0}"
+    study = load(experiment(f"[{{name: sgc, recipe: paper}}, {spelled_out}]", training))
+    assert len(study.configurations) == 1
+
+
+def test_problems_share_a_graph_and_its_preprocessing(folder):
+    text = experiment(more="samplers: [cluster]").replace("[cora]", "[cora, cora-full]")
+    plan = Plan([load("datasets: {cora-full: {from: cora, split: full}}\n" + text)])
+    counts = [
+        len(jobs_of(plan, stage)) for stage in ("download", "ingest", "cluster", "split", "train")
+    ]
+    assert counts == [1, 1, 1, 2, 2]
+
+
+def test_two_data_sets_with_one_name_do_not_collide(folder):
+    other = SMALL | {"options": SMALL["options"] | {"seed": 1}}
+    first = plan_of(write_study("a.yaml", models=["sgc"]))
+    second = plan_of(write_study("b.yaml", models=["sgc"], dataset=other))
+    assert not first.jobs.keys() & second.jobs.keys()
+
+
+def test_default_run_has_every_method_and_real_graph_but_pubmed():
+    configurations = [c for study in select_studies(None) for c in study.configurations]
+    assert {c.model_name for c in configurations} == set(methods("models"))
+    assert {c.sampler_name for c in configurations} == set(methods("samplers"))
+    assert set(catalogue()) - {c.problem.source for c in configurations} == {"pubmed"}
+
+
+def test_every_shipped_table_has_a_baseline():
+    for job in jobs_of(Plan(select_studies("all")), "manifest"):
+        for problem in job.settings["datasets"]:
+            assert [row["model"] for row in problem["configurations"] if row["baseline"]] == ["mlp"]
+
+
+def test_demo_has_every_stage_but_download():
+    stages = {job.stage for job in Plan(select_studies("demo")).jobs.values()}
+    assert stages == {"ingest", "split", "cluster", "hag", "precompute", "train"} | {
+        "export",
+        "manifest",
+        "report",
+    }
+
+
+def test_planning_and_reporting_import_neither_torch_nor_numba():
+    code = (
+        "import sys, graphmill.cli, graphmill.report\n"
+        "from graphmill.study import plan, selection\n"
+        "plan.Plan(selection.select_studies('all'))\n"
+        "print({'torch', 'numba'} & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_reference_page_is_current():
+    assert (ROOT / "docs/reference.md").read_text(encoding="utf-8") == reference_page(), "make docs"

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from scipy.special import log_softmax
+from sklearn import metrics as reference
+from support.studies import SMALL, jobs_of, plan_of, run_plan, write_study
+
+from graphmill.errors import GraphmillError
+from graphmill.graph.artifact import Artifact
+from graphmill.graph.build import build_graph
+from graphmill.graph.record import Role
+from graphmill.graph.view import read_view
+from graphmill.study.settings import RandomSplit
+from graphmill.tasks import metrics
+from graphmill.tasks.splits import random_splits
+
+
+def split_of(labels, **keys):
+    none, labels = np.empty(0, int), np.array(labels)
+    graph = build_graph(none, none, np.ones((len(labels), 1)), labels, "abcde")
+    return random_splits(graph.nodes, RandomSplit(**keys))
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_metrics_match_scikit_learn(classes):
+    random = np.random.default_rng(0)
+    targets = random.integers(classes, size=500)
+    # Drawn from a few distinct rows, so that scores tie.
+    outputs = log_softmax(random.normal(size=(20, classes)), axis=1)[random.integers(20, size=500)]
+    predicted, probabilities = outputs.argmax(1), np.exp(outputs[:, 1] if classes == 2 else outputs)
+    assert metrics.accuracy(outputs, targets) == reference.accuracy_score(targets, predicted)
+    f1 = reference.f1_score(targets, predicted, average="macro")
+    assert metrics.macro_f1(outputs, targets) == pytest.approx(f1)
+    area = reference.roc_auc_score(targets, probabilities, multi_class="ovr")
+    assert metrics.roc_auc(outputs, targets) == pytest.approx(area)
+    values = outputs[:, 0]
+    assert metrics.r2(values, targets) == pytest.approx(reference.r2_score(targets, values))
+
+
+def test_undefined_scores_are_errors():
+    with pytest.raises(GraphmillError, match="two classes"):
+        metrics.roc_auc(np.zeros((3, 2)), np.ones(3, int))
+    with pytest.raises(GraphmillError, match="two different values"):
+        metrics.r2(np.zeros(3), np.ones(3))
+
+
+def test_shares_hold_within_each_class_and_skip_unlabelled_nodes():
+    labels = np.repeat([0, -1, 3], [100, 7, 10])
+    (roles,) = split_of(labels)
+    counts = {label: np.bincount(roles[labels == label]).tolist() for label in (0, -1, 3)}
+    assert counts == {0: [0, 60, 20, 20], -1: [7], 3: [0, 6, 2, 2]}
+
+
+def test_whole_numbers_count_nodes_per_class():
+    labels = np.repeat([0, 1], [100, 30])
+    (roles,) = split_of(labels, train=5, validation=10)
+    assert np.bincount(labels[roles == Role.TRAIN]).tolist() == [5, 5]
+    assert np.bincount(labels[roles == Role.VALIDATION]).tolist() == [10, 10]
+
+
+def test_splits_are_seeded():
+    labels = [0, 1] * 30
+    three = split_of(labels, count=3)
+    assert np.array_equal(three[:1], split_of(labels))
+    assert len({roles.tobytes() for roles in [*three, *split_of(labels, seed=1)]}) == 4
+
+
+def test_a_class_of_one_node_trains_with_a_warning(caplog):
+    (roles,) = split_of([0, 0, 0, 1])
+    assert (sorted(roles[:3]), roles[3]) == ([1, 2, 3], Role.TRAIN)
+    assert [record.message[:9] for record in caplog.records] == ["class 'b'"]
+
+
+def test_a_split_without_test_nodes_is_refused(folder):
+    study = write_study(models=["mlp"], dataset={"from": "karate", "split": {"train": 16}})
+    with pytest.raises(GraphmillError, match="no test nodes"):
+        run_plan(plan_of(study))
+
+
+def test_inductive_views_hide_held_out_nodes_from_preprocessing(folder):
+    dataset = SMALL | {"inductive": True, "split": {"count": 2}}
+    study = write_study(models=["sage"], samplers=["importance", "hag", "cluster"], dataset=dataset)
+    plan = run_plan(plan_of(study), "ingest", "split", "precompute", "hag", "cluster")
+    walks, hag, cluster = (job.inputs for job in jobs_of(plan, "train"))
+    whole = read_view(walks, "whole").edges.to_scipy().toarray()
+    for number, roles in enumerate(Artifact(walks["split"])["roles"]):
+        name, seen = f"train-{number}", roles == Role.TRAIN
+        view = read_view(walks, name).edges.to_scipy().toarray()
+        assert np.array_equal(view, whole * np.outer(seen, seen))
+        assert seen[Artifact(walks[f"{name}/walks"])["indices"]].all()
+        assert not np.isin(np.flatnonzero(~seen), Artifact(hag[f"{name}/hag"])["indices"]).any()
+        assert np.array_equal(Artifact(cluster[f"{name}/parts"])["parts"] >= 0, seen)

@@ -1,0 +1,176 @@
+"""The workflow as users run it, through Snakemake."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from support.studies import ROOT, SMALL, command, results, write_study
+
+pytestmark = pytest.mark.xdist_group("workflow")
+# Spaces and shell syntax in the study's name must stay text in every path and command.
+NAME = "my study; $(touch oops) 'é'"
+STUDY = f"{NAME}.yaml"
+
+
+def study(folder, width=8):
+    experiments = [
+        {"datasets": ["small"], "models": ["sgc", {"name": "mlp", "width": width}]},
+        {"datasets": ["small"], "models": ["gcn"], "samplers": ["hag", "cluster"]},
+    ]
+    for experiment in experiments:
+        experiment["training"] = {"epochs": 3}
+    write_study(folder / STUDY, models=[], experiments=experiments, seeds=1)
+
+
+def planned(folder, *arguments, **variables):
+    """The number of jobs per stage that a run would start."""
+    output = command("graphmill", "run", STUDY, "-n", *arguments, cwd=folder, **variables)
+    counts = dict(re.findall(r"^(\w+) +(\d+)$", output, re.MULTILINE))
+    assert counts or "Nothing to be done" in output
+    return {rule: int(n) for rule, n in counts.items() if not rule.startswith(("all", "total"))}
+
+
+def written(folder):
+    """When each output was written."""
+    files = [path for top in ("data", "reports") for path in (folder / top).rglob("*.*")]
+    return {path: path.stat().st_mtime_ns for path in files if path.suffix != ".log"}
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first")
+    study(folder)
+    command("graphmill", "run", STUDY, cwd=folder)
+    return folder
+
+
+@pytest.fixture
+def done(first_run, tmp_path):
+    """A folder in which the study has been run."""
+    return Path(shutil.copytree(first_run, tmp_path / "a folder"))
+
+
+def test_a_run_writes_every_output_and_a_log_per_job(first_run):
+    report = first_run / "reports" / NAME
+    assert {str(path.relative_to(report)) for path in report.rglob("*.*")} == {
+        *("index.html", "results.csv", "small/model.h5", "small/embeddings.parquet"),
+        *("small/predictions.csv", "small/predictions.parquet"),
+    }
+    assert [row["status"] for row in results(NAME, first_run)] == ["ok"] * 4
+    assert sum(log.stat().st_size > 0 for log in first_run.glob("data/logs/**/*.log")) == 12
+    assert {path.name for path in first_run.iterdir()} == {STUDY, ".snakemake", "data", "reports"}
+
+
+def test_a_second_run_does_nothing(done):
+    before = written(done)
+    assert "Nothing to be done" in command("graphmill", "run", STUDY, cwd=done)
+    assert written(done) == before
+
+
+def test_a_changed_model_setting_reruns_that_job_and_the_reporting(done):
+    before = written(done)
+    study(done, width=16)
+    assert planned(done) == {"train": 1, "export": 1, "manifest": 1, "report": 1}
+    command("graphmill", "run", STUDY, cwd=done)
+    (changed,) = [
+        p for p, t in written(done).items() if before.get(p) != t and "artifacts" in p.parts
+    ]
+    assert changed.parent.name.startswith("mlp-full")
+    assert "width=16 epochs=3" in [row["variant"] for row in results(NAME, done)]
+
+
+AFTER = {"export": 1, "report": 1}
+
+
+@pytest.mark.parametrize(
+    ("file", "addition", "rerun"),
+    [
+        ("preprocess/shared_sources.py", "EDITED = 1", {"hag": 1, "train": 1} | AFTER),
+        ("kernels/circuit.py", "EDITED = 1", {"train": 1} | AFTER),
+        ("preprocess/shared_sources.py", "# only a comment", {}),
+        ("models/gat.py", "EDITED = 1", {}),
+        ("models/gcn.py", "EDITED = 1", {"train": 2} | AFTER),
+        ("engine/loop.py", "EDITED = 1", {"train": 4} | AFTER),
+        ("reporting/page.html", "<p>", {"report": 1}),
+    ],
+)
+def test_a_code_edit_reruns_only_what_depends_on_it(done, tmp_path, file, addition, rerun):
+    package = tmp_path / "edited/graphmill"
+    shutil.copytree(ROOT / "stages", package, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(ROOT / "workflow", package / "workflow")
+    with (package / file).open("a") as source:
+        source.write(f"\n{addition}\n")
+    assert planned(done, PYTHONPATH=str(package.parent)) == rerun
+
+
+def test_a_stage_name_is_a_target_and_can_be_forced(done, tmp_path):
+    assert planned(done, "hag") == {}
+    assert planned(done, "hag", "-R", "hag") == {"hag": 1}
+    assert planned(done, "-R", "cluster") == {"cluster": 1, "train": 1} | AFTER
+    study(tmp_path)
+    assert planned(tmp_path, "cluster") == {"ingest": 1, "cluster": 1}
+
+
+def test_the_root_snakefile_runs_everything_by_default(tmp_path):
+    arguments = ("--snakefile", ROOT / "Snakefile", "--cores", "all", "-n")
+    output = command("snakemake", *arguments, cwd=tmp_path)
+    assert re.search(r"^download +15$", output, re.MULTILINE)
+    assert re.search(r"^report +[3-9]$", output, re.MULTILINE)
+
+
+def test_a_failed_download_stops_only_the_jobs_that_need_it(tmp_path):
+    experiment = {"datasets": ["texas", "small"], "models": ["mlp"], "training": {"epochs": 2}}
+    write_study(tmp_path / "study.yaml", models=[], dataset=SMALL, experiments=[experiment])
+    empty = {"GRAPHMILL_MIRROR": str(tmp_path / "empty")}
+    output = command("graphmill", "run", "study.yaml", cwd=tmp_path, succeeds=False, **empty)
+    assert len(re.findall(r"Could not download https://\S+texas.npz", output)) == 1
+    assert output.count("Set GRAPHMILL_MIRROR") == 1
+    assert "Traceback" not in output
+    assert (tmp_path / "reports/study/small/predictions.csv").is_file()
+    command("graphmill", "report", "study.yaml", cwd=tmp_path)
+    assert [row["status"] for row in results(folder=tmp_path)] == ["missing"] * 2 + ["ok"] * 2
+
+
+def test_report_needs_only_the_manifest_and_the_runs(done):
+    before = results(NAME, done)
+    (done / STUDY).unlink()
+    for path in written(done):
+        if path.suffix != ".json" and "train" not in path.parts:
+            path.unlink()
+    command("graphmill", "report", STUDY, cwd=done)
+    assert results(NAME, done) == before
+    assert (done / "reports" / NAME / "index.html").is_file()
+
+
+def test_nothing_is_downloaded_again_after_data_raw_is_deleted(folder, mirror):
+    write_study(STUDY, models=["mlp"], dataset={"from": "texas"})
+    command("graphmill", "run", STUDY, GRAPHMILL_MIRROR=mirror)
+    before = results(NAME)
+    shutil.rmtree("data/raw")
+    assert planned(folder) == {}
+    shutil.rmtree("reports")
+    command("graphmill", "report", STUDY)
+    assert results(NAME) == before
+    assert not Path("data/raw").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "demoo"], "Did you mean 'demo'"),
+        (["run", "study.yaml"], "Did you mean 'gcn'"),
+        (["report", "demo"], "has not been run"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_no_traceback(folder, arguments, message):
+    write_study(models=["gnc"])
+    output = command("graphmill", *arguments, succeeds=False)
+    assert message in output
+    assert "Traceback" not in output
+    assert not Path("data").exists()
+
+
+def test_list_shows_what_there_is():
+    words = command("graphmill", "list").split()
+    assert {"amazon-computers", "karate", "gin", "importance", "planetoid"} <= set(words)
