@@ -33,9 +33,12 @@ def run(study: Study, context: typer.Context) -> None:
         "--snakefile",
         str(WORKFLOW / "Snakefile"),
     ]
-    # Absolute, so that it still holds under Snakemake's --directory.
+    # Absolute, to hold under Snakemake's --directory; and quoted, because it is read as YAML.
     choice = str(Path(study).absolute()) if Path(study).is_file() else study
-    os.execv(sys.executable, [*snakemake, *context.args, "--config", f"study={choice}"])
+    os.execv(
+        sys.executable,
+        [*snakemake, *context.args, "--config", f"study={json.dumps(choice, ensure_ascii=False)}"],
+    )
 
 
 @app.command()

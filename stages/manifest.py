@@ -6,8 +6,6 @@ import logging
 from graphmill.graph.atomic import replacing
 from graphmill.job import Job
 
-MANIFEST_VERSION = 1
-
 log = logging.getLogger(__name__)
 
 
@@ -16,4 +14,4 @@ def run(job: Job) -> None:
     for reason in dict.fromkeys(reasons):
         log.warning("left out %s", reason)
     with replacing(job.output) as temporary:
-        temporary.write_text(json.dumps(job.settings | {"version": MANIFEST_VERSION}, indent=1))
+        temporary.write_text(json.dumps(job.settings, indent=1))

@@ -20,6 +20,9 @@ def run(job: Job) -> None:
     if missing := sum(not entry.run.seeds for board in boards for entry in board.entries):
         log.warning("%d configurations have not been run, and are shown as such", missing)
     write_csv(results, results_table(boards, manifest["seeds"]))
+    # Within the workflow the export stage runs beside this one, so its files are sure to follow.
+    folder, planned = Path(page).parent, job.settings.get("exporting", False)
+    exported = [bool(b.scored) and (planned or b.exported_to(folder)) for b in boards]
     with replacing(page) as temporary:
-        temporary.write_text(render(manifest, boards), encoding="utf-8")
+        temporary.write_text(render(manifest, boards, exported), encoding="utf-8")
     log.info("wrote %s", page)

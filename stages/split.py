@@ -7,7 +7,7 @@ from graphmill.graph.artifact import nested, origin_of, write_artifact
 from graphmill.graph.record import Role
 from graphmill.graph.store import read_graph
 from graphmill.job import WHOLE_VIEW, Job
-from graphmill.study.settings import RandomSplit
+from graphmill.study.random_split import RandomSplit
 from graphmill.tasks.splits import random_splits
 
 

@@ -1,12 +1,14 @@
 """Stage: train one configuration over its seeds.
 
-A finished seed is never trained twice. It is taken from a run of the same configuration with
-another number of seeds, or from the part that an interrupted job left.
+A seed that has finished on the same device and threads is not trained again. It is taken from a
+run of the same configuration with another number of seeds, or from what an interrupted job left.
 """
 
 import logging
 from contextlib import suppress
 from pathlib import Path
+
+from numba import get_num_threads
 
 from graphmill.engine.method import choose_device
 from graphmill.engine.trial import Trial
@@ -22,7 +24,7 @@ log = logging.getLogger(__name__)
 def run(job: Job) -> None:
     output, seeds = Path(job.output), job.settings["seeds"]
     device, origin, graph = choose_device(job.settings["device"]), origin_of(job), _describe(job)
-    done = _finished_seeds(output.parent, origin)
+    done = _finished_seeds(output.parent, origin, (device.type, get_num_threads()))
     missing = [seed for seed in range(seeds) if seed not in done]
     if len(missing) < seeds:
         log.info("reusing %d finished seeds", seeds - len(missing))
@@ -38,7 +40,7 @@ def run(job: Job) -> None:
         part.unlink()
 
 
-def _finished_seeds(folder: Path, origin: Facts) -> dict[int, SeedRun]:
+def _finished_seeds(folder: Path, origin: Facts, hardware: tuple[str, int]) -> dict[int, SeedRun]:
     done: dict[int, SeedRun] = {}
     for path in sorted(folder.glob("*.h5")):
         # A file may be another job's and vanish. Its seeds are then simply trained here.
@@ -46,7 +48,7 @@ def _finished_seeds(folder: Path, origin: Facts) -> dict[int, SeedRun]:
             other = read_run(path)
             if _same_work(other.origin, origin):
                 done |= {seed.facts["seed"]: seed for seed in other.seeds}
-    return done
+    return {n: s for n, s in done.items() if (s.facts["device"], s.facts["threads"]) == hardware}
 
 
 def _same_work(a: Facts, b: Facts) -> bool:

@@ -10,7 +10,7 @@ from torch import nn
 from torch_geometric import nn as geometric
 
 from graphmill.engine.inference import Inference
-from graphmill.kernels.expansion import whole_block
+from graphmill.kernels.expansion import Expander, whole_block
 from graphmill.kernels.sequences import pack_neighbours
 from graphmill.models import gat, gcn, gin, sage
 
@@ -253,7 +253,7 @@ def test_layer_wise_inference_equals_the_forward_pass(device, name, keys, chunk)
     method = method_of(name, keys | {"depth": 3, "residual": True, "dropout": 0.5}, device=device)
     network, nodes = method.network(6, 3), np.array([30, 2, 39, 11])
     features = method.features(view, prepare(method, view))
-    inferred = Inference(view.edges, features, method.model.hops(), nodes, chunk)(network)
+    inferred = Inference(Expander(view.edges), features, method.model.hops(), nodes, chunk)(network)
     *_, hidden, output = network.states([whole_block(view.edges)] * 3, features.rows(NODES))
     assert_close(inferred.output, output[nodes])
     assert_close(inferred.hidden, hidden[nodes])

@@ -50,6 +50,7 @@ def test_results_have_a_row_per_run(folder):
     ]
     for row in rows:
         assert 0.5 < float(row["test"]) <= 1
+        assert row["generated"] == "true"
         assert min(float(row[f"{part}_seconds"]) for part in ("train", "preprocess", "cpu")) > 0
 
 
@@ -160,3 +161,14 @@ def test_a_run_that_is_missing_is_shown_as_such(folder):
         ("gcn", "missing"),
     ]
     assert "not run" in Page().text
+
+
+def test_an_earlier_winners_files_are_not_credited_to_a_new_one(folder):
+    (report,) = jobs_of(run_plan(plan_of(write_study(models=["mlp"]))), "report")
+    alone = replace(report, settings={})
+    run_job(alone)
+    assert "From mlp" in Page().text
+    run_job(*jobs_of(run_plan(plan_of(write_study(models=["gcn"])), "train"), "manifest"))
+    run_job(alone)
+    assert "The winner has not been exported" in Page().text
+    assert "predictions.csv" not in Page().text

@@ -9,9 +9,10 @@ from scipy import sparse
 from support.graphs import assert_close, dense, normalised, random_relation, relation, view_of
 from support.studies import jobs_of, plan_of, run_plan, write_study
 
+from graphmill.datasets.readers import communities
 from graphmill.graph.artifact import Artifact
 from graphmill.graph.store import read_graph
-from graphmill.preprocess import metis, propagation, walks
+from graphmill.preprocess import graclus, metis, propagation, random, walks
 
 
 def walk_matrix(view, **options):
@@ -66,16 +67,32 @@ def test_walks_are_the_same_on_two_threads():
 
 
 @pytest.mark.parametrize("directed", [False, True])
-def test_metis_finds_cliques_even_along_one_way_edges(directed):
+@pytest.mark.parametrize("method", [metis, graclus])
+def test_cliques_are_found_even_along_one_way_edges(directed, method):
     cliques = [pair for n in range(4) for pair in itertools.combinations(range(n, 40, 4), 2)]
-    parts = metis.compute(view_of(relation(40, [*cliques, (0, 1), (1, 2)], directed=directed)), 4)
+    parts = method.compute(view_of(relation(40, [*cliques, (0, 1), (1, 2)], directed=directed)), 4)
     assert sorted(parts[:4]) == [0, 1, 2, 3]
     assert np.array_equal(parts, np.tile(parts[:4], 10))
 
 
 @pytest.mark.parametrize(("wanted", "made"), [(1, 1), (40, 40), (500, 40)])
-def test_parts_are_numbered_without_gaps(wanted, made):
-    assert set(metis.compute(view_of(random_relation()), wanted)) == set(range(made))
+@pytest.mark.parametrize("method", [metis, graclus, random])
+def test_parts_are_numbered_without_gaps(wanted, made, method):
+    assert set(method.compute(view_of(random_relation()), wanted)) == set(range(made))
+
+
+def test_graclus_ends_where_no_move_lowers_the_normalised_cut():
+    view = view_of(communities.read(communities.Settings(nodes=400, classes=4), []).edges)
+    a = dense(view.edges).numpy()
+
+    def cut(parts):
+        members = np.eye(4)[parts]
+        return 4 - (np.diag(members.T @ a @ members) / (a.sum(0) @ members)).sum()
+
+    parts = graclus.compute(view, 4)
+    assert cut(parts) < 1.05 * cut(metis.compute(view, 4)) < cut(random.compute(view, 4)) / 2
+    for node, other in zip(*a[:60].nonzero(), strict=True):
+        assert cut(np.where(np.arange(400) == node, parts[other], parts)) >= cut(parts) - 1e-9
 
 
 def test_cluster_stage_records_cut_and_balance(folder):

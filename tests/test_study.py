@@ -35,6 +35,7 @@ def experiment(models="[gcn]", more=""):
         (experiment("[{name: sage, aggregator: lsmt}]"), ["Did you mean 'lstm'"]),
         (experiment("[{name: gcn, dropout: 1}]"), ["models[0].dropout:", "less than 1"]),
         (experiment("[{name: gcn, recipe: papers}]"), ["Did you mean 'paper'"]),
+        (experiment("[{name: sgc, classifier: true}]"), ["line 3", "no classifier"]),
         (experiment("[{depth: 3}]"), ["line 3", "'name' is missing"]),
         (experiment("[[gcn]]"), ["line 3", "unknown model"]),
         (experiment("gcn"), ["line 3, experiments[0].models:", "list"]),
@@ -69,6 +70,12 @@ def test_a_pair_that_makes_no_sense_is_left_out_with_its_reason(folder):
     ((*names, reason),) = study.left_out
     assert names == ["cora", "gat", "hag", ""]
     assert "attention" in reason
+
+
+def test_a_hag_is_left_out_on_weighted_edges(folder):
+    weighted = "datasets: {cora: {from: karate, options: {weighted: true}}}\n"
+    (left_out,) = load(weighted + experiment(more="samplers: [full, hag]")).left_out
+    assert "edge weights" in left_out.reason
 
 
 def test_study_overrides_recipe_and_recipe_overrides_defaults(folder):

@@ -9,7 +9,7 @@ from graphmill.graph.artifact import Artifact
 from graphmill.graph.build import build_graph
 from graphmill.graph.record import Role
 from graphmill.graph.view import read_view
-from graphmill.study.settings import RandomSplit
+from graphmill.study.random_split import RandomSplit
 from graphmill.tasks import metrics
 from graphmill.tasks.splits import random_splits
 

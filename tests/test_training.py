@@ -2,6 +2,7 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 import torch
@@ -133,12 +134,15 @@ def test_seed_i_uses_split_i_modulo_their_number(folder):
         assert np.array_equal(trial(job, seed).task.roles, roles[number])
 
 
-def test_finished_seeds_are_reused_unless_the_code_changed(folder, trained_seeds):
+def test_finished_seeds_are_reused_unless_code_or_threads_changed(folder, trained_seeds):
     for seeds in (2, 3, 1):
         run_job(training_job(models=["mlp"], seeds=seeds))
     assert trained_seeds == [0, 1, 2]
     run_job(replace(training_job(models=["mlp"], seeds=2), code="edited"))
     assert trained_seeds == [0, 1, 2, 0, 1]
+    numba.set_num_threads(2)
+    run_job(training_job(models=["mlp"], seeds=1))
+    assert trained_seeds == [0, 1, 2, 0, 1, 0]
 
 
 def test_an_interrupted_job_keeps_its_finished_seeds(folder, trained_seeds, monkeypatch):

@@ -9,7 +9,7 @@ from support.studies import ROOT, SMALL, command, results, write_study
 
 pytestmark = pytest.mark.xdist_group("workflow")
 # Spaces and shell syntax in the study's name must stay text in every path and command.
-NAME = "my study; $(touch oops) 'é'"
+NAME = "my study #2: $(touch oops); 'é' \"x\""
 STUDY = f"{NAME}.yaml"
 
 
@@ -80,6 +80,18 @@ def test_a_changed_model_setting_reruns_that_job_and_the_reporting(done):
     assert "width=16 epochs=3" in [row["variant"] for row in results(NAME, done)]
 
 
+def test_a_deleted_run_is_made_again(done):
+    next(done.glob("data/artifacts/*/train/mlp*/*.h5")).unlink()
+    assert planned(done) == {"train": 1, "export": 1, "report": 1}
+
+
+def test_a_changed_study_is_noticed_without_snakemakes_records(done):
+    shutil.rmtree(done / ".snakemake")
+    assert planned(done) == {}
+    study(done, width=16)
+    assert planned(done) == {"train": 1, "export": 1, "manifest": 1, "report": 1}
+
+
 AFTER = {"export": 1, "report": 1}
 
 
@@ -92,6 +104,7 @@ AFTER = {"export": 1, "report": 1}
         ("models/gat.py", "EDITED = 1", {}),
         ("models/gcn.py", "EDITED = 1", {"train": 2} | AFTER),
         ("engine/loop.py", "EDITED = 1", {"train": 4} | AFTER),
+        ("study/settings.py", "EDITED = 1", {"train": 4} | AFTER),
         ("reporting/page.html", "<p>", {"report": 1}),
     ],
 )
@@ -110,6 +123,7 @@ def test_a_stage_name_is_a_target_and_can_be_forced(done, tmp_path):
     assert planned(done, "-R", "cluster") == {"cluster": 1, "train": 1} | AFTER
     study(tmp_path)
     assert planned(tmp_path, "cluster") == {"ingest": 1, "cluster": 1}
+    assert planned(tmp_path, "train").keys() & {"manifest", "export"} == {"manifest"}
 
 
 def test_the_root_snakefile_runs_everything_by_default(tmp_path):

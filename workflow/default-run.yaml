@@ -3,3 +3,4 @@
 demo: 3
 planetoid: 3
 catalogue: 2
+sampling: 1

@@ -6,7 +6,8 @@ from typing import Any
 
 import yaml
 
-from graphmill.study.settings import Metric, Strict
+from graphmill.study.settings import Metric
+from graphmill.study.strict import Strict
 
 
 class Entry(Strict):

@@ -220,7 +220,9 @@ twitch-ptbr:
     input/target/PTBR_target.csv: ecba7d1287e72ae7c3f42c922be475283288c0c67346245c72109690460444bd
 
 wiki-chameleon:
-  description: Wikipedia pages on chameleons. The target is the natural logarithm of their traffic.
+  description: >-
+    Wikipedia pages on chameleons, with the logarithm of their traffic as the target. Many pages
+    have a twin with the same links and target, so scores here are optimistic.
   credit: Rozemberczki, Allen and Sarkar 2021
   licence: GPL-3.0
   reader: musae

@@ -1,4 +1,4 @@
-"""Layer-wise inference: whole neighbourhoods, and each node's state computed once per layer."""
+"""Inference: layer by layer on whole neighbourhoods, or on a sampler's own batches."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.engine.features import Features
-from graphmill.graph.record import Relation
 from graphmill.kernels.block import Block
 from graphmill.kernels.expansion import Expander
-from graphmill.models.linear import Rows
+from graphmill.kernels.features import Features
+from graphmill.kernels.sparse import Rows
 from graphmill.models.network import Network
+from graphmill.samplers.base import BaseSampler
 
 # The most edges in one block. A node counts as NODE_COST of them, which bounds the rows too.
 CHUNK = 2**23
@@ -28,22 +28,31 @@ class Inferred(NamedTuple):
     hidden: Tensor
 
 
+def _inferred(states: Iterator[Tensor], rows: int) -> Inferred:
+    last = deque(states, maxlen=2)
+    return Inferred(last[-1], last[0][:rows].clone())
+
+
 class Inference:
-    """Evaluates networks of `hops` hops on distinct `nodes`, and on only what these depend on."""
+    """Evaluates networks of `hops` hops on distinct `nodes`, with each state computed once."""
 
     def __init__(
-        self, edges: Relation, features: Features, hops: int, nodes: np.ndarray, chunk: int = CHUNK
+        self,
+        expander: Expander,
+        features: Features,
+        hops: int,
+        nodes: np.ndarray,
+        chunk: int = CHUNK,
     ) -> None:
         self.nodes, self._features, self._hops, self._chunk = nodes, features, hops, chunk
-        self._edges, self._expander = edges, Expander(edges)
+        self._edges, self._expander = expander.relation, expander
 
     @torch.no_grad()
     def __call__(self, network: Network) -> Inferred:
         network.eval()
         fits = len(self._edges.indices) + NODE_COST * self._edges.rows <= self._chunk
         states = network.states(*self._whole_field) if fits else self._states_in_chunks(network)
-        last = deque(states, maxlen=2)
-        return Inferred(last[-1], last[0][: len(self.nodes)])
+        return _inferred(states, len(self.nodes))
 
     @cached_property
     def _whole_field(self) -> tuple[list[Block], Rows]:
@@ -79,3 +88,23 @@ class Inference:
                 x = self._features.rows(sources) if h is None else h[torch.from_numpy(row[sources])]
                 pieces.append(layer(block, x))
             yield (h := torch.cat(pieces))
+
+
+class SampledInference:
+    """Evaluates networks on the targets of a sampler whose batches are part of the method."""
+
+    def __init__(self, sampler: BaseSampler, features: Features) -> None:
+        self.nodes, self._sampler, self._features = sampler.scene.targets, sampler, features
+
+    @torch.no_grad()
+    def __call__(self, network: Network) -> Inferred:
+        network.eval()
+        pieces, size = [], self._sampler.settings.batch_size
+        for start in range(0, len(self.nodes), size):
+            batch = self._sampler.batch(self.nodes[start : start + size], np.uint64(0))
+            states = network.states(batch.blocks, self._features.rows(batch.inputs))
+            pieces.append(_inferred(states, len(batch.targets)))
+        return Inferred(*map(torch.cat, zip(*pieces, strict=True)))
+
+
+Evaluation = Inference | SampledInference

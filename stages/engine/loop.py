@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from graphmill.engine.features import Features
-from graphmill.engine.inference import Inference
+from graphmill.engine.inference import Evaluation
+from graphmill.kernels.features import Features
 from graphmill.models.network import Network
 from graphmill.samplers.base import BaseSampler, Batch
 from graphmill.study.settings import Training
@@ -60,17 +60,19 @@ class Trainer:
     task: Task
     sampler: BaseSampler
     features: Features
-    validation: Inference
+    validation: Evaluation
     training: Training
     seed: int
 
     def __post_init__(self) -> None:
-        first, *later = [own for layer in self.network if (own := list(layer.parameters()))]
+        layers = [list(layer.parameters()) for layer in self.network]
+        # The first layer that has a weight matrix, with any that come before it.
+        end = 1 + next(n for n, own in enumerate(layers) if any(p.dim() > 1 for p in own))
         decay = self.training.weight_decay
         later_decay = decay if self.training.decayed == "all" else 0.0
         groups = [
-            {"params": first, "weight_decay": decay},
-            {"params": [p for own in later for p in own], "weight_decay": later_decay},
+            {"params": [p for own in layers[:end] for p in own], "weight_decay": decay},
+            {"params": [p for own in layers[end:] for p in own], "weight_decay": later_decay},
         ]
         self.optimiser = torch.optim.Adam(groups, self.training.learning_rate, fused=True)
         self._fetched: Batch | None = None
@@ -83,6 +85,7 @@ class Trainer:
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step()
+        self.sampler.learn(batch)
         return loss.detach() * len(batch.targets)
 
     def epoch(self, number: int) -> Epoch:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphmill.engine.features import Features
-from graphmill.engine.inference import Inference
+from graphmill.engine.inference import Evaluation, Inference, SampledInference
 from graphmill.errors import GraphmillError
 from graphmill.graph.artifact import Arrays
 from graphmill.graph.view import View
+from graphmill.kernels.features import Features
 from graphmill.models.network import Network
 from graphmill.samplers.base import BaseSampler, Prepared, Scene
 from graphmill.study.settings import ModelSettings, Need, SamplerSettings
@@ -53,12 +53,18 @@ class Method:
         return Features(view.features, self.model.unit_features, self.device)
 
     def sampler(self, view: View, prepared: Prepared, targets: np.ndarray) -> BaseSampler:
-        scene = Scene(view.edges, targets, self.model.hops(), prepared)
-        return self._sampler.Sampler(self.sampling, scene)
+        return self._sampler.Sampler(self.sampling, self._scene(view, prepared, targets))
 
-    def inference(self, view: View, prepared: Prepared, nodes: np.ndarray) -> Inference:
-        edges = self._sampler.Sampler.neighbourhoods(view.edges, prepared)
-        return Inference(edges, self.features(view, prepared), self.model.hops(), nodes)
+    def inference(self, view: View, prepared: Prepared, nodes: np.ndarray) -> Evaluation:
+        prepared = {name: prepared[name] for name, need in self.needs().items() if need.evaluation}
+        features, kind = self.features(view, prepared), self._sampler.Sampler
+        if kind.evaluates:
+            return SampledInference(self.sampler(view, prepared, nodes), features)
+        expander = kind.neighbourhoods(self.sampling, self._scene(view, prepared, nodes))
+        return Inference(expander, features, self.model.hops(), nodes)
+
+    def _scene(self, view: View, prepared: Prepared, targets: np.ndarray) -> Scene:
+        return Scene(view.edges, targets, self.model.hops(), prepared, view.features)
 
 
 def weights_of(network: Network) -> Arrays:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphmill.engine.inference import Inference
+from graphmill.engine.diagnostics import batch_statistics, growth
+from graphmill.engine.inference import Evaluation
 from graphmill.engine.loop import Epoch, Trainer
 from graphmill.engine.memory import peak_memory
 from graphmill.engine.method import Method, weights_of
@@ -23,6 +24,7 @@ from graphmill.study.settings import Training
 from graphmill.tasks.node import Task
 
 PROGRESS_SECONDS = 15
+CONVERGED_WITHIN = 0.005
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +62,7 @@ class Trial:
     def network(self, weights: Arrays | None = None) -> Network:
         return self.method.network(self.inputs, self.task.target.outputs, weights)
 
-    def inference(self, nodes: np.ndarray) -> Inference:
+    def inference(self, nodes: np.ndarray) -> Evaluation:
         return self.method.inference(*self._evaluation, nodes)
 
     def trainer(self) -> Trainer:
@@ -106,6 +108,7 @@ class Trial:
             "epochs": len(epochs),
             "kept_epoch": kept,
             "train_seconds": cost["seconds"],
+            "converge_seconds": _converged(epochs, seconds[1:], kept) if kept else None,
             "cpu_seconds": cost["cpu_seconds"],
             "threads": cost["threads"],
             "peak_mb": peak.host_mb,
@@ -113,6 +116,8 @@ class Trial:
             "device": self.method.device.type,
             "parameters": sum(p.numel() for p in trainer.network.parameters() if p.requires_grad),
             "preprocessing": [_account(artifact) for artifact in self._artifacts.values()],
+            **batch_statistics(trainer.sampler, self.task, self.seed),
+            "growth": growth(trainer.sampler) if self.seed == 0 else [],
         }
         curves = dict(zip(Epoch._fields, np.array(epochs).T, strict=True))
         return SeedRun(
@@ -124,6 +129,14 @@ class Trial:
         nodes = self.task.nodes(Role.TEST)
         output = self.inference(nodes)(network).output
         return self.task.score(output, nodes) if output.isfinite().all() else None
+
+
+def _converged(epochs: list[Epoch], seconds: list[float], kept: int) -> float:
+    """When the validation score first came close to that of the kept epoch."""
+    goal = epochs[kept - 1].validation_score - CONVERGED_WITHIN
+    return next(
+        t for epoch, t in zip(epochs, seconds, strict=True) if epoch.validation_score >= goal
+    )
 
 
 def _account(artifact: Artifact) -> dict[str, Any]:

@@ -13,6 +13,9 @@ from graphmill.kernels.maximum import row_maximum
 from graphmill.kernels.pattern import Pattern
 from graphmill.kernels.sparse import SparseMatrix
 
+# Of D̃⁻¹, on the left and on the right.
+EXPONENTS = {"sum": (0, 0), "mean": (1, 0), "symmetric": (0.5, 0.5)}
+
 
 class Operator(NamedTuple):
     """A normalised adjacency matrix. With Ã = A + I if `loops` else A, and D̃ its row sums:
@@ -36,6 +39,7 @@ class Block:
     degrees:     (s,) float32, the weighted in-degrees by which operators normalise
     weights:     (m,) float32, the edges' own; None where all are 1
     corrections: (m,) float32, the sampler's, which make up for the edges it left out; or None
+    loops:       (d,) float32, the same for the self loops that an operator adds; or None
     reused:      whether the block serves many steps, so that it pays to store transposes
     """
 
@@ -45,6 +49,7 @@ class Block:
     degrees: np.ndarray
     weights: np.ndarray | None = None
     corrections: np.ndarray | None = None
+    loops: np.ndarray | None = None
     reused: bool = False
     _matrices: dict[tuple[Operator, torch.device], SparseMatrix] = field(
         default_factory=dict, init=False, repr=False
@@ -62,7 +67,9 @@ class Block:
             None if factors is None else factors[:kept]
             for factors in (self.weights, self.corrections)
         )
-        return Block(pattern, self.nodes, self.edges[:kept], self.degrees, weights, corrections)
+        loops = None if self.loops is None else self.loops[:destinations]
+        edges = self.edges[:kept]
+        return Block(pattern, self.nodes, edges, self.degrees, weights, corrections, loops)
 
     def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
         """The operator's matrix times x: (s, width) → (d, width)."""
@@ -87,28 +94,36 @@ class Block:
             for factor in (self.weights, self.corrections):
                 if factor is not None:
                     strengths *= factor
-            loops_from = 0 if operator.loops else self.destinations
-            pattern, values = scaled(self.pattern, strengths, *self.scales(operator), loops_from)
+            pattern, values = scaled(self.pattern, strengths, *self.factors(operator))
             matrix = SparseMatrix(pattern, torch.from_numpy(values).to(device), self.reused)
             self._matrices[operator, device] = matrix
         return self._matrices[operator, device]
 
-    def scales(self, operator: Operator) -> tuple[np.ndarray, np.ndarray]:
-        """The (d,) factors on the left of Ã and the (s,) factors on its right."""
+    def coefficients(self, operator: Operator) -> np.ndarray:
+        """(m,): each entry's value in the operator's matrix, before the sampler's correction."""
+        left, right, _ = self.factors(operator)
+        weights = np.ones(len(self.edges), np.float32) if self.weights is None else self.weights
+        return scaled(self.pattern, weights, left, right, left[:0])[1]
+
+    def factors(self, operator: Operator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The (d,) factors on the left of Ã, the (s,) on its right, and its diagonal if any."""
         degrees = self.degrees + np.float32(operator.loops)
         inverse = np.divide(1, degrees, out=np.zeros_like(degrees), where=degrees > 0)
-        left, right = {"sum": (0, 0), "mean": (1, 0), "symmetric": (0.5, 0.5)}[
-            operator.normalisation
-        ]
-        return inverse[: self.destinations] ** left, inverse**right
+        left, right = EXPONENTS[operator.normalisation]
+        loops = np.ones(self.destinations, np.float32) if self.loops is None else self.loops
+        return (
+            inverse[: self.destinations] ** left,
+            inverse**right,
+            loops[: len(loops) * operator.loops],
+        )
 
 
 def scaled(
-    pattern: Pattern, values: np.ndarray, left: np.ndarray, right: np.ndarray, loops_from: int
+    pattern: Pattern, values: np.ndarray, left: np.ndarray, right: np.ndarray, loops: np.ndarray
 ) -> tuple[Pattern, np.ndarray]:
-    """diag(left) (M + L) diag(right), where L joins row `loops_from` + i to column i."""
+    """diag(left) (M + L) diag(right), where L holds `loops` on the diagonal of M's last rows."""
     csr = (pattern.indptr, pattern.indices, values)
-    indptr, indices, values = _scale(*csr, left, right, loops_from)
+    indptr, indices, values = _scale(*csr, left, right, loops)
     return Pattern(indptr, indices, pattern.columns), values
 
 
@@ -119,17 +134,18 @@ def _scale(
     values: np.ndarray,
     left: np.ndarray,
     right: np.ndarray,
-    loops_from: int,
+    loops: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rows = len(indptr) - 1
+    loops_from = rows - len(loops)
     new_indptr = np.zeros(rows + 1, np.int64)
-    new_indices = np.empty(len(indices) + rows - loops_from, np.int32)
+    new_indices = np.empty(len(indices) + len(loops), np.int32)
     new_values = np.empty(len(new_indices), np.float32)
     place = 0
     for row in range(rows):
         if row >= loops_from:
             new_indices[place] = row - loops_from
-            new_values[place] = left[row] * right[row - loops_from]
+            new_values[place] = left[row] * loops[row - loops_from] * right[row - loops_from]
             place += 1
         for entry in range(indptr[row], indptr[row + 1]):
             new_indices[place] = indices[entry]

@@ -12,12 +12,19 @@ from graphmill.kernels.rows import select_rows
 class Expander:
     """Makes the blocks of one relation, in time proportional to their size and not the graph's.
 
-    It keeps a table from node to row between calls, so one expander serves one thread.
+    It keeps a table from node to row between calls, so one expander serves one thread. The self
+    loops of its blocks count `loop` times.
     """
 
-    def __init__(self, relation: Relation) -> None:
-        self.relation = relation
+    def __init__(self, relation: Relation, loop: float = 1.0) -> None:
+        self.relation, self._loop = relation, loop
         self._table = np.full(relation.rows, -1, np.int32)
+
+    def _weights(self, edges: np.ndarray) -> np.ndarray | None:
+        return None if self.relation.weights is None else self.relation.weights[edges]
+
+    def _loops(self, count: int) -> np.ndarray | None:
+        return None if self._loop == 1 else np.full(count, self._loop, np.float32)
 
     def block(
         self,
@@ -28,12 +35,23 @@ class Expander:
         reused: bool = False,
     ) -> Block:
         """The block of the `edges` chosen for distinct `destinations`, grouped by `indptr`."""
-        relation = self.relation
         destinations = destinations.astype(np.int32, copy=False)
-        nodes, indices = _number(destinations, relation.indices, edges, self._table)
-        weights = None if relation.weights is None else relation.weights[edges]
-        pattern = Pattern(indptr, indices, len(nodes))
-        return Block(pattern, nodes, edges, relation.degrees[nodes], weights, corrections, reused)
+        nodes, indices = _number(destinations, self.relation.indices, edges, self._table)
+        pattern, degrees = Pattern(indptr, indices, len(nodes)), self.relation.degrees[nodes]
+        factors = (self._weights(edges), corrections, self._loops(len(destinations)))
+        return Block(pattern, nodes, edges, degrees, *factors, reused)
+
+    def thinned(
+        self,
+        destinations: np.ndarray,
+        indptr: np.ndarray,
+        edges: np.ndarray,
+        corrections: np.ndarray,
+    ) -> Block:
+        """The same without the edges whose correction is 0."""
+        kept = np.flatnonzero(corrections > 0)
+        drawn = corrections[kept].astype(np.float32, copy=False)
+        return self.block(destinations, np.searchsorted(kept, indptr), edges[kept], drawn)
 
     def whole(self, destinations: np.ndarray, reused: bool = False) -> Block:
         """The block of all edges into `destinations`."""
@@ -50,13 +68,25 @@ class Expander:
                 blocks.insert(0, blocks[0])
         return blocks
 
-    def induced(self, nodes: np.ndarray) -> Block:
-        """The block of all edges among `nodes`, which normalises by the degrees within it."""
-        relation, nodes = self.relation, nodes.astype(np.int32, copy=False)
-        indptr, indices, edges = _induce(relation.indptr, relation.indices, nodes, self._table)
-        weights = None if relation.weights is None else relation.weights[edges]
-        degrees = Relation(indptr, indices, weights).degrees
-        return Block(Pattern(indptr, indices, len(nodes)), nodes, edges, degrees, weights)
+    def induced(self, nodes: np.ndarray, groups: np.ndarray | None = None) -> Block:
+        """The block of all edges among `nodes`, which normalises by the degrees within it.
+
+        `groups` numbers disjoint subgraphs from 0. Edges then stay within a group, and a node may
+        have a row in several.
+        """
+        nodes = nodes.astype(np.int32, copy=False)
+        groups = np.zeros(len(nodes), np.int64) if groups is None else groups
+        order, bounds = np.argsort(groups, kind="stable"), np.r_[0, np.cumsum(np.bincount(groups))]
+        relation = self.relation
+        found = _induce(relation.indptr, relation.indices, nodes, order, bounds, self._table)
+        indptr, entries = select_rows(found[0], np.argsort(order))
+        indices, edges = found[1][entries], found[2][entries]
+        weights = self._weights(edges)
+        pattern, degrees = (
+            Pattern(indptr, indices, len(nodes)),
+            Relation(indptr, indices, weights).degrees,
+        )
+        return Block(pattern, nodes, edges, degrees, weights, None, self._loops(len(nodes)))
 
 
 def whole_block(relation: Relation) -> Block:
@@ -91,20 +121,31 @@ def _number(
 
 @kernel
 def _induce(
-    indptr: np.ndarray, sources: np.ndarray, nodes: np.ndarray, table: np.ndarray
+    indptr: np.ndarray,
+    sources: np.ndarray,
+    nodes: np.ndarray,
+    order: np.ndarray,
+    bounds: np.ndarray,
+    table: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    most = 0
-    for row, node in enumerate(nodes):
-        table[node] = row
-        most += indptr[node + 1] - indptr[node]
+    """A CSR with the rows in `order`, of which each stretch between `bounds` is one subgraph."""
+    most = 1
+    for group in range(len(bounds) - 1):
+        for row in order[bounds[group] : bounds[group + 1]]:
+            degree = indptr[nodes[row] + 1] - indptr[nodes[row]]
+            most += min(degree, bounds[group + 1] - bounds[group])
     offsets = np.zeros(len(nodes) + 1, np.int64)
     indices, edges = np.empty(most, np.int32), np.empty(most, np.int64)
     count = 0
-    for row, node in enumerate(nodes):
-        for edge in range(indptr[node], indptr[node + 1]):
-            indices[count], edges[count] = table[sources[edge]], edge
-            count += indices[count] >= 0
-        offsets[row + 1] = count
-    for node in nodes:
-        table[node] = -1
+    for group in range(len(bounds) - 1):
+        rows = order[bounds[group] : bounds[group + 1]]
+        for row in rows:
+            table[nodes[row]] = row
+        for place, row in enumerate(rows):
+            for edge in range(indptr[nodes[row]], indptr[nodes[row] + 1]):
+                indices[count], edges[count] = table[sources[edge]], edge
+                count += indices[count] >= 0
+            offsets[bounds[group] + place + 1] = count
+        for row in rows:
+            table[nodes[row]] = -1
     return offsets, indices[:count], edges[:count]

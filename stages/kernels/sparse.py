@@ -99,6 +99,10 @@ class SparseMatrix:
             )
 
 
+# Node states, one to a row. Only a network's first layer meets sparse ones.
+Rows = Tensor | SparseMatrix
+
+
 def require_rows(x: Tensor, rows: int) -> None:
     """The kernels check no bounds, so a tensor of the wrong height must not reach them."""
     if len(x) != rows:

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from graphmill.kernels.block import Block
 from graphmill.kernels.dropout import dropout
-from graphmill.models.linear import Linear, Rows
+from graphmill.kernels.sparse import Rows
+from graphmill.models.linear import Linear
 from graphmill.models.network import Convolution, Network, stack
 from graphmill.study.settings import Aggregation, ModelSettings, Rate
 

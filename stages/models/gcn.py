@@ -6,13 +6,17 @@ from pydantic import Field
 from torch import Tensor
 
 from graphmill.kernels.block import Block, Operator
-from graphmill.models.linear import Linear, Rows
+from graphmill.kernels.sparse import Rows
+from graphmill.models.linear import Linear
 from graphmill.models.network import Convolution, Network, stack
 from graphmill.study.settings import ModelSettings
 
 
 class Settings(ModelSettings):
     bias: bool = Field(default=True, description="Give each layer a bias.")
+
+    def operator(self) -> tuple[str, bool]:
+        return "symmetric", True
 
 
 class GCNConv(Convolution):

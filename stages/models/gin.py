@@ -8,7 +8,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from graphmill.kernels.block import Block, Operator
-from graphmill.models.linear import Linear, Rows
+from graphmill.kernels.sparse import Rows
+from graphmill.models.linear import Linear
 from graphmill.models.network import Convolution, Network, nonlinearity, stack
 from graphmill.study.settings import ModelSettings
 

@@ -8,10 +8,7 @@ from torch import Tensor, nn
 
 from graphmill.kernels.block import Block, Operator
 from graphmill.kernels.dropout import dropout
-from graphmill.kernels.sparse import SparseMatrix
-
-# Only a network's first layer meets sparse rows.
-Rows = Tensor | SparseMatrix
+from graphmill.kernels.sparse import Rows, SparseMatrix
 
 
 def top(x: Rows, rows: int) -> Rows:

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from graphmill.kernels.block import Block
-from graphmill.models.linear import Linear, Rows, dropped, top
+from graphmill.kernels.sparse import Rows
+from graphmill.models.linear import Linear, dropped, top
 from graphmill.study.settings import ModelSettings
 
 

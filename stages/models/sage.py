@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from graphmill.kernels.block import Block, Operator
 from graphmill.kernels.sequences import pack_neighbours
-from graphmill.models.linear import Linear, Rows, top
+from graphmill.kernels.sparse import Rows
+from graphmill.models.linear import Linear, top
 from graphmill.models.network import Convolution, Network, stack
 from graphmill.study.settings import Aggregation, ModelSettings
 
@@ -27,6 +28,9 @@ class Settings(ModelSettings):
         if self.aggregator == "pool":
             return "max"
         return "ordered" if self.aggregator == "lstm" else "linear"
+
+    def operator(self) -> tuple[str, bool] | None:
+        return ("mean", True) if self.aggregator == "gcn" else None
 
 
 class MeanConv(Convolution):

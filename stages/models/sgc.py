@@ -6,7 +6,9 @@ The precompute stage makes Â^depth X, so training reads no edge. With `residual
 ½ (Â + I). `normalisation` and `dropout` apply just before W. There is no activation.
 """
 
-from pydantic import Field, PositiveInt
+from typing import Self
+
+from pydantic import Field, PositiveInt, model_validator
 from torch import nn
 
 from graphmill.models.linear import Linear
@@ -19,6 +21,12 @@ class Settings(ModelSettings):
         default=None, description="Factor W through this many linear units. `null` keeps one W."
     )
     dropout: Rate = Field(default=0.0, description="Dropout rate before the last product.")
+
+    @model_validator(mode="after")
+    def _is_linear(self) -> Self:
+        if self.classifier or self.activation != "relu":
+            raise ValueError("sgc is one linear classifier: it takes no classifier or activation")
+        return self
 
     def aggregation(self) -> Aggregation:
         return "none"

@@ -12,10 +12,10 @@ SMALL_PART = 32
 
 
 def compute(view: View, parts: int | None) -> np.ndarray:
-    return partition(view, parts, _divide)
+    return partition(view, parts, divide)
 
 
-def _divide(matrix: sparse.csr_array, parts: int) -> np.ndarray:
+def divide(matrix: sparse.csr_array, parts: int) -> np.ndarray:
     index = pymetis.zero_copy_dtype()
     adjacency = pymetis.CSRAdjacency(matrix.indptr.astype(index), matrix.indices.astype(index))
     recursive = matrix.shape[0] < SMALL_PART * parts

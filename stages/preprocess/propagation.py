@@ -1,4 +1,4 @@
-"""Features smoothed over the graph, as SGC reads them."""
+"""Features smoothed over the graph, as SGC and FastGCN's first layer read them."""
 
 from typing import Any
 
@@ -16,12 +16,14 @@ from graphmill.kernels.expansion import whole_block
 COLUMNS_AT_ONCE = 128
 
 
-def compute(view: View, hops: int, unit_features: bool, residual: bool) -> Arrays:
+def compute(
+    view: View, hops: int, unit_features: bool, residual: bool, operator: Any = ("symmetric", True)
+) -> Arrays:
     """Â^hops X as `hops` sparse products, or (½ (Â + I))^hops X with `residual`: (n, f)."""
     features: Any = unit_rows(view.features) if unit_features else view.features
     if sparse.issparse(features):
         features = features.tocsc()
-    matrix = whole_block(view.edges).matrix(Operator("symmetric", loops=True), torch.device("cpu"))
+    matrix = whole_block(view.edges).matrix(Operator(*operator), torch.device("cpu"))
     result = np.empty(features.shape, np.float32)
     for start in range(0, features.shape[1], COLUMNS_AT_ONCE):
         panel = features[:, start : start + COLUMNS_AT_ONCE]

@@ -7,6 +7,7 @@ from graphmill.graph.artifact import Arrays
 from graphmill.graph.view import View
 from graphmill.kernels.jit import inlined, kernel, parallel_kernel
 from graphmill.kernels.random import below, key_of, mix, uniform
+from graphmill.kernels.ranking import keep_best
 
 
 def compute(view: View, walks: int, length: int, neighbours: int, seed: int = 0) -> Arrays:
@@ -20,7 +21,7 @@ def compute(view: View, walks: int, length: int, neighbours: int, seed: int = 0)
     # Empty for an unweighted graph, whose steps need no search.
     running = np.cumsum([] if edges.weights is None else np.r_[0, edges.weights], dtype=np.float64)
     shape = (edges.rows, min(neighbours, walks * length, edges.rows))
-    nodes, counts = np.empty(shape, np.int32), np.zeros(shape, np.float32)
+    nodes, counts = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
     csr = (edges.indptr, edges.indices, running)
     _most_visited(*csr, walks, length, key_of(seed), nodes, counts, get_num_threads())
     kept = counts > 0
@@ -69,7 +70,6 @@ def _visit_range(
 ) -> None:
     visits = np.zeros(len(nodes), np.int32)
     visited, positions = np.empty(walks * length, np.int32), np.empty(walks, np.int32)
-    top = nodes.shape[1]
     for start in range(first, last):
         own_key, distinct = mix(key, start), 0
         positions[:] = start
@@ -87,16 +87,11 @@ def _visit_range(
                         visited[distinct] = node
                         distinct += 1
                     visits[node] += 1
-        # Insertion into the top list. A tie goes to the earlier visit, so never by node number.
+        # In the order of first visits, so that no tie is settled by node number.
+        keep_best(visited[:distinct], visits, nodes[start])
+        for place in range(min(distinct, nodes.shape[1])):
+            counts[start, place] = visits[nodes[start, place]]
         for node in visited[:distinct]:
-            place = top
-            while place > 0 and counts[start, place - 1] < visits[node]:
-                place -= 1
-                if place + 1 < top:
-                    nodes[start, place + 1] = nodes[start, place]
-                    counts[start, place + 1] = counts[start, place]
-            if place < top:
-                nodes[start, place], counts[start, place] = node, visits[node]
             visits[node] = 0
 
 

@@ -86,6 +86,26 @@ def learning_curves(board: Board, colour: dict[str, str]) -> str:
     return _svg(figure)
 
 
+@matplotlib.rc_context(STYLE)
+def batch_growth(board: Board) -> str:
+    """The input rows of a small batch against the depth, for each sampler's best entry."""
+    figure = Figure((8.6, 3.9), layout="constrained")
+    linear, logarithmic = figure.subplots(1, 2)
+    best = {entry.sampler: entry for _, entry in reversed(board.sampled)}
+    for number, (sampler, entry) in enumerate(sorted(best.items())):
+        sizes = entry.records[0]["growth"]
+        line: Any = {"color": COLOURS[number % len(COLOURS)], "marker": "o", "ms": 3}
+        line["linestyle"] = DASHES[number // len(COLOURS) % len(DASHES)]
+        linear.plot(range(1, len(sizes) + 1), sizes, label=sampler, **line)
+        logarithmic.plot(range(1, len(sizes) + 1), sizes, **line)
+    linear.set(xlabel="depth", ylabel="input rows")
+    logarithmic.set(xlabel="depth", ylabel="input rows, logarithmic", yscale="log")
+    logarithmic.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+    logarithmic.yaxis.set_minor_formatter(NullFormatter())
+    figure.legend(loc="outside lower center", ncols=6, frameon=False, fontsize=8)
+    return _svg(figure)
+
+
 def _logarithmic(axes: Axes) -> None:
     axes.set_xscale("log")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))

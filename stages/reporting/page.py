@@ -9,7 +9,7 @@ from graphmill.reporting import figures
 from graphmill.reporting.results import Board, Spread
 
 
-def render(manifest: Facts, boards: list[Board]) -> str:
+def render(manifest: Facts, boards: list[Board], exported: list[bool]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -19,7 +19,11 @@ def render(manifest: Facts, boards: list[Board]) -> str:
     )
     environment.filters.update(percent=_percent, figure=_figure, count="{:,}".format)
     return environment.get_template("page.html").render(
-        study=manifest, boards=boards, figures=figures, colour=figures.colours(boards)
+        study=manifest,
+        exported=exported,
+        boards=boards,
+        figures=figures,
+        colour=figures.colours(boards),
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from graphmill.graph.artifact import Facts
+from graphmill.graph.artifact import Artifact, Facts
 from graphmill.graph.runs import Run, read_run
 
 TEXT, WHOLE, REAL = pa.string(), pa.int64(), pa.float64()
@@ -34,6 +34,15 @@ COLUMNS = pa.schema(
         "kept_epoch": WHOLE,
         "parameters": WHOLE,
         "split": WHOLE,
+        "generated": pa.bool_(),
+        "converge_seconds": REAL,
+        "batch_nodes": REAL,
+        "batch_edges": REAL,
+        "estimator_variance": REAL,
+        "estimator_error": REAL,
+        "empty_rows": REAL,
+        "label_entropy": REAL,
+        "utilisation": REAL,
     }
 )
 
@@ -83,6 +92,18 @@ class Board:
     @property
     def scored(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.run.finished]
+
+    @property
+    def sampled(self) -> list[tuple[int, Entry]]:
+        """The ranks and entries that read blocks, if they differ in their samplers."""
+        ranked = [(n, e) for n, e in enumerate(self.scored, 1) if "batch_edges" in e.records[0]]
+        return ranked if len({entry.sampler for _, entry in ranked}) > 1 else []
+
+    def exported_to(self, folder: Path) -> bool:
+        """Whether the model there is this board's winner, and not that of an earlier run."""
+        model, winner = folder / self.problem["name"] / "model.h5", self.scored[0].run
+        origin = winner.origin | {"seed": winner.best_seed.facts["seed"]}
+        return model.is_file() and Artifact(model, "model").origin == origin
 
     @property
     def graph(self) -> Facts:

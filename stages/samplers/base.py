@@ -1,13 +1,13 @@
 """What a sampler is given and what it returns."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from graphmill.graph.artifact import Arrays
-from graphmill.graph.record import Relation
+from graphmill.graph.record import FeatureMatrix, Relation
 from graphmill.kernels.block import Block
 from graphmill.kernels.expansion import Expander
 from graphmill.kernels.random import key_of
@@ -18,12 +18,13 @@ Prepared = Mapping[str, Arrays]
 
 @dataclass(frozen=True)
 class Scene:
-    """The training view's edges, the (t,) nodes to learn from, and the sampler's preprocessing."""
+    """A view's edges and features, the (t,) nodes to learn from, and the preprocessing."""
 
     edges: Relation
     targets: np.ndarray
     hops: int
     prepared: Prepared
+    features: FeatureMatrix
 
 
 @dataclass(frozen=True)
@@ -40,16 +41,19 @@ class Batch:
 
 
 class BaseSampler:
-    """A batch is a function of (seed, epoch, step), so any one can be made again by itself."""
+    """A batch is a function of (seed, epoch, step), and of what the sampler has learned."""
+
+    # Whether evaluation runs on this sampler's batches, and not layer by layer.
+    evaluates = False
 
     def __init__(self, settings: Any, scene: Scene) -> None:
         self.settings, self.scene = settings, scene
-        self.expander = Expander(self.neighbourhoods(scene.edges, scene.prepared))
+        self.expander = self.neighbourhoods(settings, scene)
 
     @staticmethod
-    def neighbourhoods(edges: Relation, prepared: Prepared) -> Relation:
+    def neighbourhoods(settings: Any, scene: Scene) -> Expander:
         """The edges along which messages pass, in training and in evaluation."""
-        return edges
+        return Expander(scene.edges)
 
     def groups(self, key: np.uint64) -> list[np.ndarray]:
         """The nodes of each step of an epoch: by default the targets, in shuffled batches."""
@@ -58,15 +62,25 @@ class BaseSampler:
         return np.array_split(shuffled, -(-len(shuffled) // self.settings.batch_size))
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
-        raise NotImplementedError
+        """The batch of one group: by default, hop by hop outwards from the targets."""
+        blocks: list[Block] = []
+        for distance in range(self.scene.hops):
+            destinations = blocks[0].nodes if blocks else nodes
+            blocks.insert(0, self.hop(destinations, distance, key_of(key, distance)))
+        return Batch(blocks, nodes)
+
+    def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
+        """The block into `nodes`, which are `distance` hops below the targets."""
+        return self.expander.whole(nodes)
+
+    def learn(self, batch: Batch) -> None:
+        """Called after the backward pass on each batch."""
 
     def epoch(self, seed: int, epoch: int) -> Iterator[Batch]:
         for step, nodes in enumerate(self.groups(key_of(seed, epoch))):
             yield self.batch(nodes, key_of(seed, epoch, step))
 
-    def hop_by_hop(self, targets: np.ndarray, hop: Callable[[np.ndarray, int], Block]) -> Batch:
-        """The batch in which `hop(nodes, k)` gives the block k hops below the targets."""
-        blocks: list[Block] = []
-        for distance in range(self.scene.hops):
-            blocks.insert(0, hop(blocks[0].nodes if blocks else targets, distance))
-        return Batch(blocks, targets)
+    def within(self, block: Block, targets: np.ndarray) -> Batch:
+        """The batch that stays within a square block, whose first rows are the targets."""
+        blocks = [block] * (self.scene.hops - 1) + [block.top(len(targets))]
+        return Batch(blocks[: self.scene.hops], targets)

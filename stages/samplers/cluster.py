@@ -3,9 +3,12 @@
 The edges between the parts of a batch are restored, and degrees are those within the batch.
 """
 
-import numpy as np
-from pydantic import Field, PositiveInt
+from typing import Literal
 
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from graphmill.kernels.expansion import Expander
 from graphmill.samplers.base import BaseSampler, Batch, Scene
 from graphmill.study.settings import ModelSettings, Need, SamplerSettings
 
@@ -19,9 +22,22 @@ class Settings(SamplerSettings):
     batch_parts: PositiveInt = Field(
         default=8, description="q, the parts in a batch. 1 is the vanilla scheme."
     )
+    partition: Literal["metis", "graclus", "random"] = Field(
+        default="metis", description="How the parts are found."
+    )
+    diagonal: NonNegativeFloat = Field(
+        default=0.0,
+        description="λ of diagonal enhancement, for deep networks: self loops count 1 + λ times, "
+        "in training and in evaluation.",
+    )
 
     def needs(self, model: ModelSettings) -> dict[str, Need]:
-        return {"parts": Need("cluster", "metis", {"parts": self.parts})}
+        return {"parts": Need("cluster", self.partition, {"parts": self.parts})}
+
+    def objection(self, model: ModelSettings) -> str | None:
+        if self.diagonal and not model.operator() and model.aggregation() != "attention":
+            return "the model has no self loops to enhance"
+        return None
 
 
 class Sampler(BaseSampler):
@@ -33,6 +49,10 @@ class Sampler(BaseSampler):
         self.members = np.split(by_part, np.cumsum(np.bincount(parts + 1))[:-1])[1:]
         self.is_target = np.zeros(len(parts), bool)
         self.is_target[scene.targets] = True
+
+    @staticmethod
+    def neighbourhoods(settings: Settings, scene: Scene) -> Expander:
+        return Expander(scene.edges, loop=1 + settings.diagonal)
 
     def groups(self, key: np.uint64) -> list[np.ndarray]:
         order, size = (
@@ -47,7 +67,4 @@ class Sampler(BaseSampler):
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
         targets, others = nodes[self.is_target[nodes]], nodes[~self.is_target[nodes]]
-        if not self.scene.hops:
-            return Batch([], targets)
-        block = self.expander.induced(np.concatenate([targets, others]))
-        return Batch([block] * (self.scene.hops - 1) + [block.top(len(targets))], targets)
+        return self.within(self.expander.induced(np.concatenate([targets, others])), targets)

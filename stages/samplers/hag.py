@@ -28,6 +28,8 @@ class Settings(SamplerSettings):
         default=0.25, description="The most intermediate sums, as a multiple of the node count."
     )
 
+    takes_weights = False
+
     def needs(self, model: ModelSettings) -> dict[str, Need]:
         return {"hag": Need("hag", "shared_sources", {"capacity": self.capacity})}
 
@@ -58,12 +60,11 @@ class HagBlock(Block):
 
     def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
         if (operator, x.device) not in self._circuits:
-            left, right = self.scales(operator)
+            left, right, loops = self.factors(operator)
             count = int(self.levels[-2])
             ones = np.ones(max(count, len(self.wires.indices)), np.float32)
             left, right = np.r_[ones[:count], left], np.r_[right, ones[:count]]
-            loops_from = count if operator.loops else self.wires.rows
-            pattern, values = scaled(self.wires, ones, left, right, loops_from)
+            pattern, values = scaled(self.wires, ones, left, right, loops)
             matrix = SparseMatrix(pattern, torch.from_numpy(values).to(x.device))
             self._circuits[operator, x.device] = Circuit(matrix, self.levels)
         return self._circuits[operator, x.device] @ x

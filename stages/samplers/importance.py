@@ -7,33 +7,27 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from graphmill.graph.record import Relation
-from graphmill.samplers.base import BaseSampler, Batch, Prepared
-from graphmill.study.settings import ModelSettings, Need, SamplerSettings
+from graphmill.kernels.expansion import Expander
+from graphmill.samplers.base import BaseSampler, Scene
+from graphmill.study.settings import AggregatingSettings, ModelSettings, Need
 
 
-class Settings(SamplerSettings):
+class Settings(AggregatingSettings):
     neighbours: PositiveInt = Field(default=20, description="T, the most visited nodes to keep.")
     walks: PositiveInt = Field(default=200, description="Walks from each node.")
     length: PositiveInt = Field(default=2, description="Steps in a walk.")
-    batch_size: PositiveInt = Field(default=1024, description="Targets per step, at most.")
 
     def needs(self, model: ModelSettings) -> dict[str, Need]:
         options = self.model_dump(exclude={"batch_size"})
         return {"walks": Need("precompute", "walks", options, evaluation=True)}
 
-    def objection(self, model: ModelSettings) -> str | None:
-        return None if model.hops() else "the model aggregates nothing while it trains"
-
 
 class Sampler(BaseSampler):
     @staticmethod
-    def neighbourhoods(edges: Relation, prepared: Prepared) -> Relation:
+    def neighbourhoods(settings: Settings, scene: Scene) -> Expander:
         # A mean over these weights is importance pooling at any scale. At this one they average 1,
         # like ordinary edges, so a self loop does not outweigh the whole neighbourhood.
-        walks = prepared["walks"]
+        walks = scene.prepared["walks"]
         sizes = np.diff(walks["indptr"])
         weights = walks["weights"] * np.repeat(sizes, sizes).astype(np.float32)
-        return Relation(walks["indptr"], walks["indices"], weights, directed=True)
-
-    def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
-        return Batch(self.expander.field(nodes, self.scene.hops), nodes)
+        return Expander(Relation(walks["indptr"], walks["indices"], weights, directed=True))

@@ -13,6 +13,7 @@ studies share whatever they have in common.
 
 import hashlib
 import json
+from pathlib import Path
 from typing import Any
 
 from graphmill.job import WHOLE_VIEW, Job, prepared_name
@@ -21,6 +22,7 @@ from graphmill.study.settings import Need
 from graphmill.study.shipped import manifest_path, report_paths
 from graphmill.study.source import code_digest
 
+MANIFEST_VERSION = 1
 EXPORTS = ("predictions.parquet", "predictions.csv", "embeddings.parquet", "model.h5")
 
 
@@ -35,6 +37,11 @@ class Plan:
     def outputs(self, *stages: str) -> list[str]:
         jobs = [job for job in self.jobs.values() if job.stage in stages]
         return [path for job in jobs for path in job.outputs]
+
+    def stale_manifests(self) -> list[str]:
+        """Those on disk that describe another version of their study."""
+        jobs = [j for j in self.jobs.values() if j.stage == "manifest" and Path(j.output).exists()]
+        return [j.output for j in jobs if json.loads(Path(j.output).read_bytes()) != j.settings]
 
     def _add(
         self,
@@ -63,16 +70,17 @@ class Plan:
                 "configurations": [_manifest_row(c, job) for c, job in own],
             }
         manifest = {
+            "version": MANIFEST_VERSION,
             "study": study.name,
             "description": study.description,
             "seeds": study.seeds,
             "datasets": [{"name": name, **facts} for name, facts in datasets.items()],
-            "exports": EXPORTS,
+            "exports": list(EXPORTS),
             "left_out": [pair._asdict() for pair in study.left_out],
         }
         stored = self._add("manifest", {}, [manifest_path(study.name)], manifest)
         inputs = {"manifest": stored.output} | {job.output: job.output for _, job in runs}
-        self._add("report", inputs, report_paths(study.name), {})
+        self._add("report", inputs, report_paths(study.name), {"exporting": True})
 
     def _add_graph(self, problem: Problem) -> str:
         entry, inputs = problem.entry, {}

@@ -7,9 +7,11 @@ from typing import Literal, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from graphmill.datasets.catalogue import catalogue
+from graphmill.study.random_split import RandomSplit
 from graphmill.study.schema import DatasetEntry, Experiment, StudyFile
-from graphmill.study.settings import ModelSettings, RandomSplit, SamplerSettings, Strict, Training
+from graphmill.study.settings import ModelSettings, SamplerSettings, Training
 from graphmill.study.source import methods, settings_class
+from graphmill.study.strict import Strict
 
 INTRODUCTION = """\
 # Reference

@@ -12,9 +12,11 @@ import yaml
 
 from graphmill.datasets.catalogue import Entry, catalogue
 from graphmill.study.document import Document, Place
+from graphmill.study.random_split import RandomSplit
 from graphmill.study.schema import DatasetEntry, Experiment, StudyFile
-from graphmill.study.settings import ModelSettings, RandomSplit, SamplerSettings, Strict, Training
+from graphmill.study.settings import ModelSettings, SamplerSettings, Training
 from graphmill.study.source import methods, settings_class
+from graphmill.study.strict import Strict
 
 # A data set's name is also its folder's, beside index.html and results.csv.
 DATASET_NAME = re.compile(r"\w[\w-]{0,99}")
@@ -50,6 +52,12 @@ class Configuration:
     training: Training
     variant: str = field(compare=False)
 
+    def objection(self) -> str | None:
+        """Why it cannot be run, if it cannot."""
+        if getattr(self.problem.options, "weighted", False) and not self.sampler.takes_weights:
+            return "the sampler needs a graph without edge weights"
+        return self.sampler.objection(self.model)
+
 
 class LeftOut(NamedTuple):
     dataset: str
@@ -78,7 +86,7 @@ def load_study(path: Path) -> Study:
     left_out: list[LeftOut] = []
     for number, entry in enumerate(file.experiments):
         for c in _expand(document, ("experiments", number), entry, problems):
-            if reason := c.sampler.objection(c.model):
+            if reason := c.objection():
                 names = (c.problem.name, c.model_name, c.sampler_name)
                 left_out.append(LeftOut(*names, c.variant, reason))
             elif c not in configurations:

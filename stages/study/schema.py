@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveInt
 
-from graphmill.study.settings import Device, Metric, Strict
+from graphmill.study.settings import Device, Metric
+from graphmill.study.strict import Strict
 
 
 class StudyFile(Strict):

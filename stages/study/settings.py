@@ -1,28 +1,20 @@
 """The settings that all models, all samplers and the training loop share."""
 
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    model_validator,
 )
+
+from graphmill.study.strict import Strict
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Aggregation = Literal["none", "linear", "max", "attention", "ordered"]
 Metric = Literal["accuracy", "macro_f1", "roc_auc", "r2"]
 Device = Literal["auto", "cpu", "cuda"]
-
-
-class Strict(BaseModel):
-    """Settings in which an unknown key is an error."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class Need(NamedTuple):
@@ -45,7 +37,7 @@ class ModelSettings(Strict):
     input_dropout: Rate = Field(default=0.0, description="Dropout rate on the features.")
     residual: bool = Field(
         default=False,
-        description="Add each hidden layer's input to its output, projected if the widths differ.",
+        description="Add each hidden layer's input to its output, projected in the first layer.",
     )
     normalisation: Literal["none", "batch", "layer"] = Field(
         default="none", description="Normalisation before each activation."
@@ -63,6 +55,10 @@ class ModelSettings(Strict):
         """How the layers combine neighbours. `linear` is any sum with fixed coefficients."""
         return "linear"
 
+    def operator(self) -> tuple[str, bool] | None:
+        """The `Operator`, if a layer sees its input only through that one matrix."""
+        return None
+
     def hops(self) -> int:
         """The blocks that the network reads."""
         return 0 if self.aggregation() == "none" else self.depth
@@ -73,6 +69,8 @@ class ModelSettings(Strict):
 
 
 class SamplerSettings(Strict):
+    takes_weights: ClassVar[bool] = True
+
     def needs(self, model: ModelSettings) -> dict[str, Need]:
         """Preprocessing by name, which the sampler finds in `Scene.prepared`."""
         return {}
@@ -80,6 +78,37 @@ class SamplerSettings(Strict):
     def objection(self, model: ModelSettings) -> str | None:
         """Why this sampler cannot train that model, if it cannot."""
         return None
+
+
+class BatchedSettings(SamplerSettings):
+    batch_size: PositiveInt = Field(default=1024, description="Targets per step, at most.")
+
+
+class AggregatingSettings(BatchedSettings):
+    """Of a sampler that has nothing to offer a model that reads no blocks."""
+
+    def objection(self, model: ModelSettings) -> str | None:
+        return None if model.hops() else "the model aggregates nothing while it trains"
+
+
+class LearnedSettings(AggregatingSettings):
+    def objection(self, model: ModelSettings) -> str | None:
+        if model.aggregation() == "ordered":
+            return "it learns from each neighbour's own message, and an LSTM has none"
+        return super().objection(model)
+
+
+class FanoutSettings(BatchedSettings):
+    fanout: list[PositiveInt | Literal["all"]] = Field(
+        default=[15, 10],
+        min_length=1,
+        description="Neighbours per node at each hop, starting from the targets. The last entry "
+        "serves all further hops, and `all` keeps every neighbour.",
+    )
+
+    def fanout_at(self, distance: int) -> int:
+        fanout = self.fanout[min(distance, len(self.fanout) - 1)]
+        return 2**31 if fanout == "all" else min(fanout, 2**31)
 
 
 class Training(Strict):
@@ -99,23 +128,3 @@ class Training(Strict):
     decayed: Literal["all", "first"] = Field(
         default="all", description="The layers that the L2 penalty applies to."
     )
-
-
-class RandomSplit(Strict):
-    train: PositiveFloat = Field(
-        default=0.6, description="Below 1, the share of each class; from 1, the nodes per class."
-    )
-    validation: PositiveFloat = Field(
-        default=0.2, description="The same for validation. The remaining nodes are the test set."
-    )
-    count: PositiveInt = Field(default=1, description="Splits to draw. Seed i uses i mod `count`.")
-    seed: NonNegativeInt = Field(default=0, description="Seeds the draw.")
-
-    @model_validator(mode="after")
-    def _leaves_a_test_set(self) -> Self:
-        sizes = (self.train, self.validation)
-        if any(size >= 1 and size % 1 for size in sizes):
-            raise ValueError("a size of 1 or more counts nodes per class, so it must be whole")
-        if sum(size for size in sizes if size < 1) >= 1:
-            raise ValueError("the shares of train and validation leave no test nodes")
-        return self

@@ -11,10 +11,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from graphmill.study.settings import Strict
+from graphmill.study.strict import Strict
 
 PACKAGE = Path(__file__).parent.parent
-LIGHT_IMPORTS = ("typing", "pydantic", "graphmill.study.settings")
+LIGHT_IMPORTS = ("typing", "pydantic", "graphmill.study.settings", "graphmill.study.strict")
 
 
 def _path(module: str) -> Path:

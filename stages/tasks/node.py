@@ -34,5 +34,12 @@ class Task:
     def loss(self, output: Tensor, nodes: np.ndarray) -> Tensor:
         return self.target.loss(output, torch.from_numpy(self._targets[nodes]).to(output.device))
 
+    def entropy(self, nodes: np.ndarray) -> float | None:
+        """Of the classes of these nodes, in bits."""
+        if not isinstance(self.target, Classes):
+            return None
+        shares = np.unique(self._targets[nodes], return_counts=True)[1] / len(nodes)
+        return float(shares @ np.log2(1 / shares))
+
     def score(self, output: Tensor, nodes: np.ndarray) -> float:
         return self._metric(self.target.decode(output), self._targets[nodes])

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from graphmill.graph.record import Nodes, Role
-from graphmill.study.settings import RandomSplit
+from graphmill.study.random_split import RandomSplit
 
 log = logging.getLogger(__name__)
 

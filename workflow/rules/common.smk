@@ -62,6 +62,8 @@ def redirect_targets(renamed):
     def prepare_redirected(*arguments, **options):
         settings = workflow.dag_settings
         settings.targets = [renamed.get(name, name) for name in settings.targets]
+        # Snakemake itself would miss a changed study once .snakemake/ has been deleted.
+        settings.forcerun = {*settings.forcerun, *PLAN.stale_manifests()}
         return prepare_dag(*arguments, **options)
 
     workflow._prepare_dag = prepare_redirected

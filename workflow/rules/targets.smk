@@ -2,6 +2,8 @@
 # redirected to a rule that asks for the stage's outputs. The stage's own rule keeps the name for
 # -R, --until and --set-threads.
 STAGES = "download ingest split cluster hag precompute train export".split()
+# `graphmill report` finds the runs through the manifest.
+ALONGSIDE = {"train": ["manifest"], "export": ["manifest", "train"]}
 
 for stage in STAGES:
 
@@ -9,7 +11,7 @@ for stage in STAGES:
         name:
             f"all_{stage}"
         input:
-            PLAN.outputs(stage),
+            PLAN.outputs(stage, *ALONGSIDE.get(stage, [])),
 
 
 redirect_targets({stage: f"all_{stage}" for stage in STAGES} | {"report": "all"})

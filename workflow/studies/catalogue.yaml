@@ -1,4 +1,4 @@
-description: The models and samplers with their default settings, on the catalogue's real graphs.
+description: The models with their default settings, on the catalogue's real graphs.
 seeds: 5
 experiments:
   - datasets:
@@ -18,6 +18,3 @@ experiments:
     models: [mlp, gcn, sage]
   - datasets: [amazon-photo]
     models: [sgc, gat, gin, {name: sage, aggregator: gcn}, {name: sage, aggregator: pool}]
-  - datasets: [amazon-photo]
-    models: [sage]
-    samplers: [hag, neighbor, cluster, importance]

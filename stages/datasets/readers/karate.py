@@ -1,21 +1,25 @@
-"""Zachary's karate club from networkx, unweighted and with one-hot ids as features."""
+"""Zachary's karate club from networkx, with one-hot ids as features."""
 
 from pathlib import Path
 
 import networkx as nx
 import numpy as np
+from pydantic import Field
 
 from graphmill.graph.build import build_graph
 from graphmill.graph.record import Graph
-from graphmill.study.settings import Strict
+from graphmill.study.strict import Strict
 
 
 class Settings(Strict):
-    pass
+    weighted: bool = Field(
+        default=False, description="Weight each friendship by the settings in which the two met."
+    )
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     club = nx.karate_club_graph()
     classes, labels = np.unique([side for _, side in club.nodes("club")], return_inverse=True)
-    sources, destinations = np.array(club.edges).T
-    return build_graph(sources, destinations, np.eye(len(club)), labels, classes.tolist())
+    sources, destinations, meetings = np.array(list(club.edges(data="weight"))).T
+    features, weights = np.eye(len(club)), meetings if settings.weighted else None
+    return build_graph(sources, destinations, features, labels, classes.tolist(), weights=weights)

@@ -8,8 +8,7 @@ import torch
 from graphmill.graph.record import FeatureMatrix
 from graphmill.graph.scaling import unit_rows
 from graphmill.kernels.pattern import Pattern
-from graphmill.kernels.sparse import SparseMatrix
-from graphmill.models.linear import Rows
+from graphmill.kernels.sparse import Rows, SparseMatrix
 
 
 @dataclass(frozen=True)

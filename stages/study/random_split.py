@@ -1,0 +1,27 @@
+"""The settings of a seeded, stratified split."""
+
+from typing import Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from graphmill.study.strict import Strict
+
+
+class RandomSplit(Strict):
+    train: PositiveFloat = Field(
+        default=0.6, description="Below 1, the share of each class; from 1, the nodes per class."
+    )
+    validation: PositiveFloat = Field(
+        default=0.2, description="The same for validation. The remaining nodes are the test set."
+    )
+    count: PositiveInt = Field(default=1, description="Splits to draw. Seed i uses i mod `count`.")
+    seed: NonNegativeInt = Field(default=0, description="Seeds the draw.")
+
+    @model_validator(mode="after")
+    def _leaves_a_test_set(self) -> Self:
+        sizes = (self.train, self.validation)
+        if any(size >= 1 and size % 1 for size in sizes):
+            raise ValueError("a size of 1 or more counts nodes per class, so it must be whole")
+        if sum(size for size in sizes if size < 1) >= 1:
+            raise ValueError("the shares of train and validation leave no test nodes")
+        return self
