@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint format docs lock
+.PHONY: demo test bench-hag lint format docs lock
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake --cores all --config study=demo
@@ -10,12 +10,16 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
+bench-hag: $(INSTALLED)
+	$(BIN)/graphmill run benchmarks/hag.yaml ingest
+	$(BIN)/python benchmarks/hag.py
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@# mypy knows a package by its folder's name, and stages/ is installed as graphmill.
 	mkdir -p build/typed && ln -sfn ../../stages build/typed/graphmill
-	$(BIN)/mypy build/typed/graphmill
+	$(BIN)/mypy build/typed/graphmill benchmarks
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/snakemake --lint
 

@@ -16,6 +16,7 @@ def run(job: Job) -> None:
         "intermediates": hag.intermediates,
         "plain_additions": additions(view.edges.indptr),
         "additions": additions(hag.indptr),
+        "levels": len(hag.levels) - 2,
     }
     log.info("%s", facts)
     write_artifact(job.output, "hag", hag._asdict(), facts, origin_of(job), cost)

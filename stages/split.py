@@ -14,6 +14,8 @@ from graphmill.tasks.splits import random_splits
 def run(job: Job) -> None:
     graph = read_graph(job.inputs["graph"])
     nodes, edges, split = graph.nodes, graph.edges, job.settings["split"]
+    if not nodes.labelled.any():
+        raise GraphmillError("The graph has no labels, so there is nothing to learn on its nodes.")
     official = isinstance(split, str)
     roles = nodes.splits[split] if official else random_splits(nodes, RandomSplit(**split))
     for role in (Role.TRAIN, Role.VALIDATION, Role.TEST):

@@ -35,12 +35,14 @@ SIZES = {
     "facebook-pages": (22470, 170823, 4714, 4),
     "twitch-ptbr": (1912, 31299, 3169, 2),
     "wiki-chameleon": (2277, 31371, 3132, 0),
+    "ogbl-ddi": (4267, 1067911, 1, 0),
+    "com-dblp": (317080, 1049866, 1, 0),
 }
 
 
 def ingest(name):
     plan = plan_of(write_study(models=["mlp"], dataset={"from": name}))
-    return read_graph(jobs_of(run_plan(plan, "download", "ingest", "split"), "ingest")[0].output)
+    return read_graph(jobs_of(run_plan(plan, "download", "ingest"), "ingest")[0].output)
 
 
 def generate(**keys):
@@ -66,6 +68,7 @@ def test_graph_has_its_published_size(folder, request, name):
         name
     ]
     assert (matrix != matrix.T).nnz == 0
+    assert nodes.labelled.any() == catalogue()[name].labelled
     assert {split: len(roles) for split, roles in nodes.splits.items()} == catalogue()[
         name
     ].official

@@ -17,10 +17,13 @@ from support.methods import MODEL_IDS, MODELS, epoch_outputs, gradients, method_
 
 from graphmill.errors import GraphmillError
 from graphmill.kernels.block import Operator
-from graphmill.kernels.expansion import Expander
-from graphmill.preprocess import shared_sources
-from graphmill.preprocess.hag import additions
+from graphmill.kernels.expansion import Expander, whole_block
+from graphmill.preprocess import shared_consumers, shared_sources
+from graphmill.preprocess.hag import Hag, additions
+from graphmill.preprocess.pair_search import merge_pairs
 from graphmill.samplers.hag import with_hag
+
+constructions = pytest.mark.parametrize("method", [shared_sources, shared_consumers])
 
 
 def rows_of(indptr, indices):
@@ -35,44 +38,152 @@ def expanded(hag, nodes):
     return lists[-nodes:]
 
 
-def most_shared(hag):
-    rows = rows_of(hag.indptr, hag.indices)[hag.intermediates :]
+def most_shared(rows, columns):
     pairs = Counter(pair for row in rows for pair in itertools.combinations(sorted(row), 2))
-    return max(pairs.values(), default=0)
+    return max((count for pair, count in pairs.items() if pair[1] < columns), default=0)
 
 
-@pytest.mark.parametrize("capacity", [0, 0.25, 100])
+def pattern_of(edges):
+    return whole_block(edges).pattern
+
+
+@constructions
+@pytest.mark.parametrize("capacity", [0, 0.25, 100, "auto"])
 @pytest.mark.parametrize("directed", [False, True])
-def test_hag_expands_to_the_graph(capacity, directed):
-    edges = random_relation(edges=500, directed=directed)
-    hag = shared_sources.compute(view_of(edges), capacity)
+def test_hag_expands_to_the_graph(method, capacity, directed):
+    edges = random_relation(edges=2000, directed=directed)
+    hag = method.compute(view_of(edges), capacity, 64)
     assert expanded(hag, 40) == rows_of(edges.indptr, edges.indices)
-    assert hag.intermediates == 40 * capacity or most_shared(hag) < 2
+    assert capacity == "auto" or bool(capacity) <= hag.intermediates <= 40 * capacity
+    assert (np.bincount(hag.indices)[40:] >= 2).all()
     for first, last in itertools.pairwise(hag.levels):
         assert (hag.indices[hag.indptr[first] : hag.indptr[last]] < 40 + first).all()
 
 
-def test_each_merge_takes_a_most_shared_pair():
-    view = view_of(random_relation(32, 300))
-    hags = [shared_sources.compute(view, merges / 32) for merges in range(60)]
-    for before, after in itertools.pairwise(hags):
-        saved = additions(before.indptr) - additions(after.indptr)
-        assert saved == max(most_shared(before) - 1, 0)
+@pytest.mark.parametrize("nest", [True, False])
+@pytest.mark.parametrize("slack", [1.0, 0.5])
+def test_each_merge_takes_a_most_shared_pair_to_within_the_slack(nest, slack):
+    edges = random_relation(32, 400, directed=True)
+    pairs, left = merge_pairs(pattern_of(edges), 10_000, nest, slack)
+    rows = [set(row) for row in rows_of(edges.indptr, edges.indices)]
+    columns = 10_000 if nest else 32
+    for merged, pair in enumerate(map(set, pairs.tolist()), 32):
+        assert max(pair) < columns
+        assert sum(pair <= row for row in rows) >= max(2, slack * most_shared(rows, columns))
+        rows = [row - pair | {merged} if pair <= row else row for row in rows]
+    assert most_shared(rows, columns) < 2
+    assert rows == [set(row) for row in rows_of(left.indptr, left.indices)]
+
+
+def test_a_search_on_samples_stays_correct_and_nearly_as_good():
+    edges = random_relation(100, 6000)
+
+    def search(budget):
+        pairs, left = merge_pairs(pattern_of(edges), 200, True, budget=budget)
+        indptr = np.r_[0 : pairs.size : 2, pairs.size + left.indptr]
+        return Hag(indptr, np.r_[pairs.ravel(), left.indices], None)
+
+    exact, sampled = search(10**9), search(1000)
+    assert expanded(sampled, 100) == rows_of(edges.indptr, edges.indices)
+    assert not np.array_equal(exact.indices, sampled.indices)
+    assert additions(sampled.indptr) < 1.05 * additions(exact.indptr)
+
+
+def test_a_row_too_long_to_scan_still_shares_what_other_rows_find():
+    edges = relation(
+        60, [(u, 0) for u in range(3, 60)] + [(u, v) for u in (3, 4) for v in (1, 2)], directed=True
+    )
+    pairs, left = merge_pairs(pattern_of(edges), 9, True, budget=20)
+    assert (np.sort(pairs).tolist(), np.diff(left.indptr)[:3].tolist()) == ([[3, 4]], [56, 1, 1])
+
+
+def test_the_two_constructions_are_transposes():
+    """Nodes 0 and 1 read 2 to 7; nodes 2 to 7 read 0 and 1."""
+    view = view_of(relation(8, list(itertools.product(range(2), range(2, 8)))))
+    by_sources, by_consumers = (m.compute(view, 1 / 8) for m in (shared_sources, shared_consumers))
+    assert rows_of(*by_sources[:2]) == [[0, 1]] + [[2, 3, 4, 5, 6, 7]] * 2 + [[8]] * 6
+    assert rows_of(*by_consumers[:2]) == [[2, 3, 4, 5, 6, 7]] + [[8]] * 2 + [[0, 1]] * 6
+
+
+def test_intermediates_come_in_the_order_in_which_nodes_need_them():
+    """The larger clique pair is found first, but the nodes of the smaller come first."""
+    pairs = [
+        *itertools.product(range(3), range(3, 6)),
+        *itertools.product(range(6, 12), range(12, 18)),
+    ]
+    hag = shared_sources.compute(view_of(relation(18, pairs)), 100)
+    assert hag.indices[hag.indptr[4] :].tolist() == [18] * 3 + [19] * 3 + [20] * 6 + [21] * 6
+
+
+@constructions
+def test_auto_keeps_a_hag_only_where_it_pays(method):
+    sparse = view_of(random_relation(2000, 8000))
+    assert method.compute(sparse, 1).intermediates > 0
+    assert method.compute(sparse, "auto", 64).intermediates == 0
+    block = whole_block(sparse.edges)
+    assert with_hag(block, method.compute(sparse, "auto", 64)) is block
+    cliques = view_of(relation(200, [(u, v) for u in range(200) for v in range(u % 2, u, 2)]))
+    first, again = (method.compute(cliques, "auto", 64) for _ in range(2))
+    assert additions(first.indptr) < 0.6 * additions(cliques.edges.indptr)
+    assert all(map(np.array_equal, first, again))
+
+
+@constructions
+@pytest.mark.parametrize("destinations", [np.arange(40), np.array([7, 39, 3])], ids=["all", "few"])
+def test_hag_maximum_equals_the_dense_one(device, method, destinations):
+    edges = random_relation(edges=600, directed=True)
+    block = with_hag(Expander(edges).whole(destinations), method.compute(view_of(edges), 100))
+    linked = dense(edges)[destinations, :, None] > 0
+    assert_same_function(
+        lambda x: block.maximum(x[block.nodes]),
+        lambda x: x.where(linked, -torch.inf).amax(1).where(linked.any(1), 0),
+        [-torch.rand(40, 21) - 1],
+        device,
+    )
+
+
+def test_large_levels_are_shared_among_threads(device):
+    edges = random_relation(300, 30_000)
+    block = with_hag(whole_block(edges), shared_sources.compute(view_of(edges), 4))
+    assert_same_function(
+        lambda x: block.aggregate(Operator("mean"), x),
+        normalised(dense(edges), "mean", False).matmul,
+        [torch.randn(300, 70)],
+        device,
+    )
+
+
+def test_lstm_takes_one_step_per_distinct_prefix():
+    view = view_of(random_relation(edges=200))
+    method = method_of("sage", {"aggregator": "lstm", "depth": 1}, "hag")
+    (batch,) = method.sampler(view, {}, np.arange(40)).epoch(0, 0)
+    orders = [
+        sorted(row, key=lambda node: (-view.edges.degrees[node], node * 0x9E3779B1 % 2**32))
+        for row in rows_of(view.edges.indptr, view.edges.indices)
+    ]
+    prefixes = {tuple(order[: n + 1]) for order in orders for n in range(len(order))}
+    steps = sum(len(step.sources) for step in batch.blocks[0].sequences.steps)
+    assert steps == len(prefixes) < 0.9 * len(view.edges.indices)
 
 
 def test_complete_bipartite_graph_needs_one_sum_per_side():
     edges = relation(16, list(itertools.product(range(8), range(8, 16))))
     hag = shared_sources.compute(view_of(edges), 1)
     assert (additions(edges.indptr), additions(hag.indptr)) == (16 * 7, 2 * 7)
+    assert hag.intermediates == 2  # fourteen merges, folded
 
 
 @pytest.mark.parametrize("normalisation", ["sum", "mean", "symmetric"])
 @pytest.mark.parametrize("loops", [False, True])
-@pytest.mark.parametrize("capacity", [0, 0.25, 100])
+@pytest.mark.parametrize(
+    ("method", "capacity"), [(shared_sources, 0.25), (shared_sources, 100), (shared_consumers, 100)]
+)
 @pytest.mark.parametrize("destinations", [np.arange(40), np.array([7, 39, 3])], ids=["all", "few"])
-def test_hag_aggregation_equals_the_dense_one(device, normalisation, loops, capacity, destinations):
+def test_hag_aggregation_equals_the_dense_one(
+    device, normalisation, loops, method, capacity, destinations
+):
     edges = random_relation(edges=600, directed=True)
-    hag = shared_sources.compute(view_of(edges), capacity)
+    hag = method.compute(view_of(edges), capacity)
     block = with_hag(Expander(edges).whole(destinations), hag)
     assert_same_function(
         lambda x: block.aggregate(Operator(normalisation, loops), x[block.nodes]),
@@ -91,7 +202,8 @@ def test_training_on_a_hag_equals_full(name, keys, monkeypatch):
     network = full.network(6, 3)
     expected = epoch_outputs(full, view, network, targets)
     # Without the plain route, the result can only have come by the HAG.
-    monkeypatch.delattr("graphmill.kernels.block.Block.aggregate")
+    for plain in ("aggregate", "maximum", "sequences"):
+        monkeypatch.delattr(f"graphmill.kernels.block.Block.{plain}")
     actual = epoch_outputs(shared, view, network, targets)
     assert_close(actual, expected)
     for pair in zip(gradients(network, actual), gradients(network, expected), strict=True):

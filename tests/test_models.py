@@ -11,7 +11,6 @@ from torch_geometric import nn as geometric
 
 from graphmill.engine.inference import Inference
 from graphmill.kernels.expansion import Expander, whole_block
-from graphmill.kernels.sequences import pack_neighbours
 from graphmill.models import gat, gcn, gin, sage
 
 every_model = pytest.mark.parametrize(("name", "keys"), MODELS, ids=MODEL_IDS)
@@ -104,10 +103,10 @@ def test_sage_lstm_matches_torchs_lstm_node_by_node(device):
     oracle = nn.ModuleDict(
         {"lstm": nn.LSTM(5, 4), "lin_r": nn.Linear(5, 3), "lin_l": nn.Linear(4, 3)}
     )
-    packed = pack_neighbours(whole_block(edges))
-    steps = np.split(packed.sources, np.cumsum(packed.sizes)[:-1])
-    orders = [[step[rank] for step in steps if rank < len(step)] for rank in packed.ranks]
-    assert [sorted(order) for order in orders] == edges.to_scipy().tolil().rows.tolist()
+    orders = [
+        sorted(row, key=lambda node: (-edges.degrees[node], node * 0x9E3779B1 % 2**32))
+        for row in edges.to_scipy().tolil().rows
+    ]
 
     def call(x):
         last = [oracle["lstm"](x[order])[0][-1] if order else x.new_zeros(4) for order in orders]

@@ -126,7 +126,8 @@ def test_default_run_has_every_method_and_real_graph_but_pubmed():
     configurations = [c for study in select_studies(None) for c in study.configurations]
     assert {c.model_name for c in configurations} == set(methods("models"))
     assert {c.sampler_name for c in configurations} == set(methods("samplers"))
-    assert set(catalogue()) - {c.problem.source for c in configurations} == {"pubmed"}
+    labelled = {name for name, entry in catalogue().items() if entry.labelled}
+    assert labelled - {c.problem.source for c in configurations} == {"pubmed"}
 
 
 def test_every_shipped_table_has_a_baseline():

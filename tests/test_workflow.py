@@ -98,7 +98,7 @@ AFTER = {"export": 1, "report": 1}
 @pytest.mark.parametrize(
     ("file", "addition", "rerun"),
     [
-        ("preprocess/shared_sources.py", "EDITED = 1", {"hag": 1, "train": 1} | AFTER),
+        ("preprocess/pair_search.py", "EDITED = 1", {"hag": 1, "train": 1} | AFTER),
         ("kernels/circuit.py", "EDITED = 1", {"train": 1} | AFTER),
         ("preprocess/shared_sources.py", "# only a comment", {}),
         ("models/gat.py", "EDITED = 1", {}),

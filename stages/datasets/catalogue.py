@@ -29,6 +29,7 @@ class Entry(Strict):
     split: str | dict[str, Any] = "random"
     metric: Metric = "accuracy"
     generated: bool = False
+    labelled: bool = True
 
 
 @cache

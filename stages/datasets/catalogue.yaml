@@ -234,3 +234,27 @@ wiki-chameleon:
     input/edges/chameleon_edges.csv: b90d671846530ea7c0f6f6d0e3be98eb512ecd8e9741811940fe4029d991b266
     input/features/chameleon.json: a958c2158cb81bb05cc01f5605ffb3449a7b20b389c8f1e94a0da61dbed6bdbe
     input/target/chameleon_target.csv: 5816b4731cbd156738095550d1f6e37caf6f4dabe1d660c035156408ae6bae43
+
+ogbl-ddi:
+  description: Drugs that interact, the training edges only. It has no labels, and serves benchmarks.
+  credit: Wishart et al. 2018; Hu et al. 2020
+  licence: MIT (a third party's copy)
+  reader: edge_list
+  labelled: false
+  # The commit belongs to a pull request, so this URL may not last.
+  url: https://raw.githubusercontent.com/snap-stanford/relbench/a372f1eafe320f6fc0f61a807c775a09f1a8df0b
+  mirror: snap-stanford/relbench
+  files:
+    dataset/ogbl_ddi/raw/edge.csv.gz: b2c585f425f49b640ee5a3b451069124651ee0f2863a5b6ee6737a6b14c27a6e
+
+com-dblp:
+  description: Authors who wrote a paper together. It has no labels here, and serves benchmarks.
+  credit: Yang and Leskovec 2012
+  licence: public domain (a third party's copy)
+  reader: edge_list
+  options: {delimiter: "\t"}
+  labelled: false
+  url: https://raw.githubusercontent.com/GiulioRossetti/cdlib_datasets/ab0c4710a2303ba39dae278cb452fe10c4e75f64
+  mirror: GiulioRossetti/cdlib_datasets
+  files:
+    networks/dblp.csv.gz: 6b64a23e60083fa52d64320a2cd4366ff1b33d8a89ac4fa1b30f159e88c1730c

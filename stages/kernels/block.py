@@ -1,6 +1,7 @@
 """The block: what a sampler makes and a layer reads."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from graphmill.kernels.attention import attention
 from graphmill.kernels.jit import kernel
 from graphmill.kernels.maximum import row_maximum
 from graphmill.kernels.pattern import Pattern
+from graphmill.kernels.sequences import Sequences, side_by_side
 from graphmill.kernels.sparse import SparseMatrix
 
 # Of D̃⁻¹, on the left and on the right.
@@ -86,6 +88,11 @@ class Block:
         z: (s, heads, width), a: (d, heads), b: (s, heads) → (d, heads, width)
         """
         return attention(self.matrix(Operator("sum", loops=True), z.device), z, a, b, dropout)
+
+    @cached_property
+    def sequences(self) -> Sequences:
+        """The neighbourhoods in order, for an aggregator that reads them one by one."""
+        return side_by_side(self.pattern, self.nodes, self.degrees)
 
     def matrix(self, operator: Operator, device: torch.device) -> SparseMatrix:
         """The operator as a (d, s) matrix, with weights, corrections and loops folded in."""

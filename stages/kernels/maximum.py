@@ -36,13 +36,13 @@ class _Maximum(torch.autograd.Function):
         out = x.new_empty(pattern.rows, x.shape[1])
         ctx.winners, ctx.shape = np.empty(out.shape, np.int32), x.shape
         threads = get_num_threads()
-        _forward(pattern.indptr, pattern.indices, array(x), array(out), ctx.winners, threads)
+        maximise(pattern.indptr, pattern.indices, array(x), array(out), ctx.winners, threads)
         return out
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
         out = gradient.new_zeros(ctx.shape)
-        _backward(ctx.winners, array(gradient), array(out), get_num_threads())
+        route_back(ctx.winners, array(gradient), array(out), get_num_threads())
         return None, out
 
 
@@ -62,7 +62,7 @@ def _reduce(sources: np.ndarray, x: np.ndarray, best: np.ndarray, winners: np.nd
 
 
 @parallel_kernel
-def _forward(
+def maximise(
     indptr: np.ndarray,
     indices: np.ndarray,
     x: np.ndarray,
@@ -77,7 +77,7 @@ def _forward(
 
 
 @parallel_kernel
-def _backward(winners: np.ndarray, gradient: np.ndarray, out: np.ndarray, threads: int) -> None:
+def route_back(winners: np.ndarray, gradient: np.ndarray, out: np.ndarray, threads: int) -> None:
     # Threads take columns, not rows: two rows may share a winner.
     rows, width = winners.shape
     for thread in prange(threads):

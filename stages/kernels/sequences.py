@@ -1,52 +1,72 @@
-"""A block's neighbourhoods as sequences, for aggregators that read them in order."""
+"""Neighbourhoods as sequences, for aggregators that read them in order.
 
-from collections.abc import Iterable
+Neighbours come by falling degree, and then in a fixed, scrambled order of the graph's nodes. With
+the hubs first, many sequences begin alike.
+"""
+
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from graphmill.kernels.block import Block
+from graphmill.kernels.pattern import Pattern
+
+Choice = np.ndarray | slice
 
 
-class Sequences(NamedTuple):
-    """Step t reads the next `sizes[t]` of `sources`, one for each sequence that is still running.
+class Step(NamedTuple):
+    """New state i continues old state `parents[i]` with the row `sources[i]`.
 
-    Sequences are ranked longest first, so the running ones are always the first.
-    `ranks` (d,) gives each destination's.
+    `ending` picks the new states that are some destination's last.
     """
 
     sources: np.ndarray
+    parents: Choice
+    ending: Choice
+
+
+class Sequences(NamedTuple):
+    """Steps from one initial state. `ranks` (d,) finds each destination's last state in the list
+    of the initial one and then those ending at each step."""
+
+    steps: list[Step]
     ranks: np.ndarray
-    sizes: list[int]
 
-    def steps(self, x: Tensor) -> Iterable[Tensor]:
+    def rows(self, x: Tensor) -> Iterator[Tensor]:
         """The rows of x (s, width) that each step reads."""
-        sources = torch.from_numpy(self.sources).to(x.device)
-        if x.requires_grad:  # one gather, or the gradient of each step would be as large as x
-            return x.index_select(0, sources).split(self.sizes)
-        return (x.index_select(0, step) for step in sources.split(self.sizes))
+        if x.requires_grad and self.steps:  # one gather, or each step's gradient is as large as x
+            sources = [step.sources for step in self.steps]
+            return iter(x[np.concatenate(sources)].split(list(map(len, sources))))
+        return (x[step.sources] for step in self.steps)
 
 
-_packed: WeakKeyDictionary[Block, Sequences] = WeakKeyDictionary()
+def side_by_side(pattern: Pattern, nodes: np.ndarray, degrees: np.ndarray) -> Sequences:
+    """Every destination has states of its own. The longest come first, so no state has to move."""
+    lengths = np.diff(pattern.indptr)
+    scrambled = nodes.astype(np.uint32) * np.uint32(0x9E3779B1)  # Knuth's hash, one to one
+    precedence = np.argsort(np.lexsort((scrambled, -degrees)))
+    owners = np.repeat(np.arange(pattern.rows), lengths)
+    in_order = pattern.indices[np.argsort(owners * pattern.columns + precedence[pattern.indices])]
+    rows = np.argsort(-lengths, kind="stable")
+    sizes = pattern.rows - np.cumsum(np.bincount(lengths))
+
+    steps: list[Step] = []
+    ranks, ended = np.zeros(pattern.rows, np.int64), 1
+    for number, (size, going_on) in enumerate(itertools.pairwise(sizes.tolist())):
+        sources = in_order[pattern.indptr[rows[:size]] + number].astype(np.int64)
+        parents = slice(size) if steps else np.zeros(size, np.int64)
+        steps.append(Step(sources, parents, slice(going_on, size)))
+        ranks[rows[going_on:size]] = ended + np.arange(size - going_on)
+        ended += size - going_on
+    return Sequences(steps, ranks)
 
 
-def pack_neighbours(block: Block) -> Sequences:
-    """Neighbours come in one fixed, scrambled order of the graph's nodes, whatever the sampler."""
-    if block not in _packed:
-        indptr, indices = block.pattern.indptr, block.pattern.indices
-        lengths = np.diff(indptr)
-        rows = np.repeat(np.arange(block.destinations), lengths)
-        scrambled = block.nodes.astype(np.uint32) * np.uint32(
-            0x9E3779B1
-        )  # Knuth's hash, one to one
-        in_order = indices[np.argsort((rows << 32) | scrambled[indices])]
-        steps = np.arange(len(indices)) - indptr[rows]
-        sizes = np.bincount(steps)
-        ranks = np.argsort(np.argsort(-lengths, kind="stable"))
-        sources = np.empty(len(indices), np.int64)
-        sources[(np.cumsum(sizes) - sizes)[steps] + ranks[rows]] = in_order
-        _packed[block] = Sequences(sources, ranks, sizes.tolist() or [0])
-    return _packed[block]
+def as_trie(sequences: Sequences) -> Sequences:
+    """Sequences that lay side by side, sharing their states for as long as they agree."""
+    steps, states = [], np.zeros(1, np.int64)
+    for sources, parents, ending in sequences.steps:
+        distinct, states = np.unique((states[parents] << 32) | sources, return_inverse=True)
+        steps.append(Step(distinct & 0xFFFFFFFF, distinct >> 32, states[ending]))
+    return Sequences(steps, sequences.ranks)

@@ -50,6 +50,12 @@ def _mask(builder: Any, used: Any, lanes: int) -> Any:
 
 
 def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
+    if isinstance(kind, types.UniTuple):  # two matrices, the second below the first
+        kind, (upper, lower) = kind.dtype, cgutils.unpack_tuple(builder, matrix)
+        height = builder.extract_value(context.make_array(kind)(context, builder, upper).shape, 0)
+        above = builder.icmp_signed("<", row, height)
+        matrix = builder.select(above, upper, lower)
+        row = builder.select(above, row, builder.sub(row, height))
     array = context.make_array(kind)(context, builder, matrix)
     checked = context.enable_boundscheck
     return cgutils.get_item_pointer(
@@ -136,7 +142,7 @@ def _gather_panel(
 def gather_row(
     sources: np.ndarray,
     weights: np.ndarray,
-    x: np.ndarray,
+    x: np.ndarray | tuple[np.ndarray, np.ndarray],
     out: np.ndarray,
     row: int,
     start: int,
@@ -145,6 +151,7 @@ def gather_row(
     """out[row, start:stop] = Σ_e weights[e] · x[sources[e], start:stop].
 
     `sources` may run on past `weights`. The rest is used only to prefetch for the next rows.
+    `x` may be a pair of matrices, which count as one stacked on the other.
     """
     column = start
     while stop - column >= 64:

@@ -9,7 +9,6 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from graphmill.kernels.block import Block, Operator
-from graphmill.kernels.sequences import pack_neighbours
 from graphmill.kernels.sparse import Rows
 from graphmill.models.linear import Linear, top
 from graphmill.models.network import Convolution, Network, stack
@@ -81,15 +80,16 @@ class LSTMConv(Convolution):
         self.own, self.neighbours = Linear(inputs, outputs, bias=False), Linear(width, outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
-        gates, sequences = self.gates(x), pack_neighbours(block)
-        h = c = gates.new_zeros(block.destinations, gates.shape[1] // 4)
-        finished = []
-        for step in sequences.steps(gates):
-            finished.append(h[len(step) :])
-            i, f, g, o = (step + self.recurrent(h[: len(step)])).chunk(4, dim=1)
-            c = f.sigmoid() * c[: len(step)] + i.sigmoid() * g.tanh()
+        gates, sequences = self.gates(x), block.sequences
+        h = c = gates.new_zeros(1, gates.shape[1] // 4)
+        finished = [h]
+        for step, rows in zip(sequences.steps, sequences.rows(gates), strict=True):
+            i, f, g, o = (rows + self.recurrent(h[step.parents])).chunk(4, dim=1)
+            c = f.sigmoid() * c[step.parents] + i.sigmoid() * g.tanh()
             h = o.sigmoid() * c.tanh()
-        last = torch.cat([h, *reversed(finished)])[torch.from_numpy(sequences.ranks)]
+            # A copy, so that evaluation does not hold on to every step's states.
+            finished.append(h[step.ending].clone())
+        last = torch.cat(finished)[sequences.ranks]
         return self.own(top(x, block.destinations)) + self.neighbours(last)
 
 

@@ -6,6 +6,7 @@ the wires that leave a node and `left` on those that enter one.
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from graphmill.kernels.block import Block, Operator, scaled
 from graphmill.kernels.circuit import Circuit
 from graphmill.kernels.pattern import Pattern
 from graphmill.kernels.rows import select_rows
+from graphmill.kernels.sequences import Sequences, as_trie, side_by_side
 from graphmill.kernels.sparse import SparseMatrix
 from graphmill.preprocess.hag import Hag
 from graphmill.samplers import full
@@ -24,53 +26,83 @@ from graphmill.study.settings import ModelSettings, Need, SamplerSettings
 
 
 class Settings(SamplerSettings):
-    capacity: NonNegativeFloat = Field(
-        default=0.25, description="The most intermediate sums, as a multiple of the node count."
+    capacity: NonNegativeFloat | Literal["auto"] = Field(
+        default=0.25,
+        description="The most merges, as a multiple of the node count. `auto` keeps those that "
+        "pay in memory traffic at the model's width, which may be none.",
+    )
+    construction: Literal["sources", "consumers"] = Field(
+        default="sources",
+        description="Merge two sources for all their consumers (Jia et al.), or all the common "
+        "sources of two consumers.",
     )
 
     takes_weights = False
 
     def needs(self, model: ModelSettings) -> dict[str, Need]:
-        return {"hag": Need("hag", "shared_sources", {"capacity": self.capacity})}
+        if model.aggregation() == "ordered":  # sharing every common prefix needs no search
+            return {}
+        width = {"width": model.width} if self.capacity == "auto" else {}
+        return {
+            "hag": Need("hag", f"shared_{self.construction}", {"capacity": self.capacity, **width})
+        }
 
     def objection(self, model: ModelSettings) -> str | None:
-        if not model.hops():
-            return "the model aggregates nothing while it trains"
-        if model.aggregation() != "linear":
-            return f"a HAG shares sums, and {model.aggregation()} aggregation is not one"
-        return None
+        if model.aggregation() == "attention":
+            return "a HAG shares sums, and attention gives each node its own coefficients"
+        return None if model.hops() else "the model aggregates nothing while it trains"
 
 
 class Sampler(full.Sampler):
     @cached_property
     def only_batch(self) -> Batch:
-        hag, targets = Hag(**self.scene.prepared["hag"]), self.scene.targets
+        targets = self.scene.targets
         blocks = self.expander.field(targets, self.scene.hops, reused=True)
-        shared = {block: with_hag(block, hag) for block in dict.fromkeys(blocks)}
+        shared = {block: self._shared(block) for block in dict.fromkeys(blocks)}
         return Batch([shared[block] for block in blocks], targets)
+
+    def _shared(self, block: Block) -> Block:
+        if "hag" in self.scene.prepared:
+            return with_hag(block, Hag(**self.scene.prepared["hag"]))
+        return PrefixBlock(block.pattern, block.nodes, block.edges, block.degrees)
+
+
+class PrefixBlock(Block):
+    """A block whose sequences go through the prefixes that they have in common only once."""
+
+    @cached_property
+    def sequences(self) -> Sequences:
+        return as_trie(side_by_side(self.pattern, self.nodes, self.degrees))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class HagBlock(Block):
-    """A block that sums by another route: `wires` and `levels` are those of a `Circuit`."""
+    """A block that aggregates by another route: `wires` and `levels` are those of a `Circuit`."""
 
     wires: Pattern
     levels: np.ndarray
     _circuits: dict[tuple[Operator, torch.device], Circuit] = field(default_factory=dict)
 
     def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
-        if (operator, x.device) not in self._circuits:
+        return self._circuit(operator, x.device) @ x
+
+    def maximum(self, x: Tensor) -> Tensor:
+        return self._circuit(Operator("sum"), x.device).maximum(x)
+
+    def _circuit(self, operator: Operator, device: torch.device) -> Circuit:
+        if (operator, device) not in self._circuits:
             left, right, loops = self.factors(operator)
-            count = int(self.levels[-2])
-            ones = np.ones(max(count, len(self.wires.indices)), np.float32)
-            left, right = np.r_[ones[:count], left], np.r_[right, ones[:count]]
-            pattern, values = scaled(self.wires, ones, left, right, loops)
-            matrix = SparseMatrix(pattern, torch.from_numpy(values).to(x.device))
-            self._circuits[operator, x.device] = Circuit(matrix, self.levels)
-        return self._circuits[operator, x.device] @ x
+            inner = np.ones(self.levels[-2], np.float32)
+            ones = np.ones(len(self.wires.indices), np.float32)
+            pattern, values = scaled(
+                self.wires, ones, np.r_[inner, left], np.r_[right, inner], loops
+            )
+            matrix = SparseMatrix(pattern, torch.from_numpy(values).to(device))
+            self._circuits[operator, device] = Circuit(matrix, self.levels)
+        return self._circuits[operator, device]
 
 
-def with_hag(block: Block, hag: Hag) -> HagBlock:
+def with_hag(block: Block, hag: Hag) -> Block:
     """A block of whole neighbourhoods, with the part of the graph's HAG that it needs."""
     count, sources = hag.intermediates, len(block.nodes)
     nodes = len(hag.indptr) - 1 - count
@@ -80,6 +112,8 @@ def with_hag(block: Block, hag: Hag) -> HagBlock:
         needed[hag.indices[select_rows(hag.indptr, rows)[1]]] = True
         rows = first + np.flatnonzero(needed[nodes + first : nodes + last])
     kept = np.flatnonzero(needed[nodes:])
+    if not len(kept):
+        return block
 
     renamed = np.empty(nodes + count, np.int32)
     renamed[np.r_[block.nodes, nodes + kept]] = np.arange(sources + len(kept))

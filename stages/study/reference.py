@@ -74,6 +74,7 @@ def _datasets() -> str:
     for name, entry in catalogue().items():
         splits = [entry.split, *(split for split in entry.official if split != entry.split)]
         protocol = (", ".join(map(_code, splits)), _code(entry.metric))
+        protocol = protocol if entry.labelled else ("none", "none")
         host = f"[{entry.mirror}](https://github.com/{entry.mirror})" if entry.files else "built in"
         rows.append((f"`{name}`", entry.description, *protocol, entry.credit, host, entry.licence))
     columns = ("Name", "Graph", "Splits (default first)", "Metric", "Credit", "Host", "Its licence")

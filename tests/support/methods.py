@@ -53,4 +53,4 @@ def epoch_outputs(method, view, network, targets):
 
 def gradients(network, outputs):
     learned = [p for p in network.parameters() if p.requires_grad]
-    return torch.autograd.grad(outputs.sin().sum(), learned)
+    return torch.autograd.grad(outputs.sin().sum(), learned, materialize_grads=True)

@@ -1,0 +1,100 @@
+"""What a HAG saves in additions and in time, across capacities: `make bench-hag`.
+
+A pass is one sum aggregation of the whole graph, forward and backward, with its output allocated.
+The plain kernel and the HAG take turns, and each time is a median. Compilation is left out.
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from types import ModuleType
+from typing import Any
+
+import numba
+import pyarrow as pa
+import torch
+
+from graphmill.graph.view import View, read_view
+from graphmill.job import WHOLE_VIEW
+from graphmill.kernels.block import Block, Operator
+from graphmill.kernels.expansion import whole_block
+from graphmill.preprocess import shared_consumers, shared_sources
+from graphmill.preprocess.hag import additions
+from graphmill.reporting.tables import write_csv
+from graphmill.samplers.hag import with_hag
+from graphmill.stopwatch import stopwatch
+from graphmill.study.plan import Plan
+from graphmill.study.resolve import load_study
+
+WIDTHS = (16, 64, 128, 256)
+SEARCHES = [(shared_sources, capacity) for capacity in (0.25, 1, 4, "auto")]
+SEARCHES += [(shared_consumers, capacity) for capacity in (0.25, "auto")]
+SECONDS, FEWEST_PASSES = 0.3, 5
+PASSES_PER_EPOCH = 2  # a network of two layers
+
+
+def pass_ms(blocks: tuple[Block, Block], width: int) -> list[float]:
+    x = torch.randn(len(blocks[0].nodes), width, requires_grad=True)
+    upstream = torch.randn_like(x)
+
+    def one_pass(block: Block) -> tuple[torch.Tensor, ...]:
+        y = block.aggregate(Operator("sum"), x)
+        return y, *torch.autograd.grad(y, x, upstream)
+
+    torch.testing.assert_close(*map(one_pass, blocks), rtol=1e-4, atol=1e-2)
+    times: tuple[list[float], ...] = ([], [])
+    while len(times[0]) < FEWEST_PASSES or sum(times[0]) < SECONDS:
+        for block, own in zip(blocks, times, strict=True):
+            start = time.perf_counter()
+            one_pass(block)
+            own.append(time.perf_counter() - start)
+    return [1000 * median(own) for own in times]
+
+
+def measure(view: View, method: ModuleType, capacity: Any) -> Iterator[dict[str, Any]]:
+    plain = whole_block(view.edges)
+    for width in WIDTHS:
+        if capacity == "auto" or width == WIDTHS[0]:
+            with stopwatch() as watch:
+                hag = method.compute(view, capacity, width)
+                search = watch.seconds
+        plain_ms, hag_ms = pass_ms((plain, with_hag(plain, hag)), width)
+        saved = PASSES_PER_EPOCH * (plain_ms - hag_ms) / 1000 * bool(hag.intermediates)
+        yield {
+            "construction": method.__name__.rpartition("_")[2],
+            "capacity": str(capacity),
+            "width": width,
+            "threads": numba.get_num_threads(),
+            "intermediates": hag.intermediates,
+            "fewer_additions": additions(view.edges.indptr) / additions(hag.indptr),
+            "plain_ms": plain_ms,
+            "hag_ms": hag_ms,
+            "faster": plain_ms / hag_ms,
+            "search_seconds": search,
+            "epochs_to_repay": round(search / saved) if saved > 0 else None,
+        }
+
+
+def main(threads: int = 1) -> None:
+    numba.set_num_threads(threads)
+    torch.set_num_threads(threads)
+    rows = []
+    for graph in Plan([load_study(Path(__file__).with_suffix(".yaml"))]).outputs("ingest"):
+        name, view = (
+            Path(graph).parent.name.rpartition("-")[0],
+            read_view({"graph": graph}, WHOLE_VIEW),
+        )
+        for method, capacity in SEARCHES:
+            for row in measure(view, method, capacity):
+                rows.append({"dataset": name} | row)
+                print(
+                    *(f"{v:.3g}" if isinstance(v, float) else v for v in rows[-1].values()),
+                    flush=True,
+                )
+    write_csv("reports/benchmarks/hag.csv", pa.Table.from_pylist(rows))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,22 @@
+"""Pairs of whole-number ids, one edge to a line, without a header, features or labels."""
+
+from pathlib import Path
+
+import numpy as np
+from pyarrow import csv
+from pydantic import Field
+
+from graphmill.graph.build import build_graph
+from graphmill.graph.record import Graph
+from graphmill.study.strict import Strict
+
+
+class Settings(Strict):
+    delimiter: str = Field(default=",", description="The character between the two ids.")
+
+
+def read(settings: Settings, files: list[Path]) -> Graph:
+    names = csv.ReadOptions(column_names=["source", "destination"])
+    table = csv.read_csv(files[0], names, csv.ParseOptions(delimiter=settings.delimiter))
+    ids, ends = np.unique([column.to_numpy() for column in table.columns], return_inverse=True)
+    return build_graph(ends[0], ends[1], np.ones((len(ids), 1)), np.full(len(ids), -1), [], ids=ids)
