@@ -22,6 +22,8 @@ from graphmill.kernels.block import Block, Operator
 from graphmill.kernels.expansion import whole_block
 from graphmill.preprocess import shared_consumers, shared_sources
 from graphmill.preprocess.hag import additions
+from graphmill.preprocess.hag_capacity import Capacity
+from graphmill.preprocess.pair_search import merge_pairs
 from graphmill.reporting.tables import write_csv
 from graphmill.samplers.hag import with_hag
 from graphmill.stopwatch import stopwatch
@@ -31,7 +33,8 @@ from graphmill.study.resolve import load_study
 WIDTHS = (16, 64, 128, 256)
 SEARCHES = [(shared_sources, capacity) for capacity in (0.25, 1, 4, "auto")]
 SEARCHES += [(shared_consumers, capacity) for capacity in (0.25, "auto")]
-SECONDS, FEWEST_PASSES = 0.3, 5
+SECONDS, FEWEST_PASSES = 0.2, 3
+LARGE = 10**7  # entries from which only the search is timed
 PASSES_PER_EPOCH = 2  # a network of two layers
 
 
@@ -77,23 +80,40 @@ def measure(view: View, method: ModuleType, capacity: Any) -> Iterator[dict[str,
         }
 
 
+def measure_search(view: View) -> dict[str, Any]:
+    """The search's time, and what its shortcuts cost in additions at capacity n / 4."""
+    pattern = whole_block(view.edges).pattern
+    row: dict[str, Any] = {"entries": len(pattern.indices)}
+    capacities: tuple[Capacity, ...] = (0.25, "auto")
+    for capacity in capacities:
+        with stopwatch() as watch:
+            hag = shared_sources.compute(view, capacity, 64)
+            row[f"seconds_{capacity}"] = watch.seconds
+        row.setdefault("additions", additions(hag.indptr))
+    if len(pattern.indices) > LARGE:
+        return row | {"exact_additions": None}
+    pairs, left = merge_pairs(pattern, pattern.rows // 4, nest=True, slack=1.0, budget=2**62)
+    return row | {"exact_additions": len(pairs) + additions(left.indptr)}
+
+
 def main(threads: int = 1) -> None:
     numba.set_num_threads(threads)
     torch.set_num_threads(threads)
-    rows = []
+    tables: dict[str, list[dict[str, Any]]] = {"hag-search": [], "hag": []}
+
+    def record(table: str, row: dict[str, Any]) -> None:
+        tables[table].append(row)
+        print(*(f"{v:.3g}" if isinstance(v, float) else v for v in row.values()), flush=True)
+
     for graph in Plan([load_study(Path(__file__).with_suffix(".yaml"))]).outputs("ingest"):
-        name, view = (
-            Path(graph).parent.name.rpartition("-")[0],
-            read_view({"graph": graph}, WHOLE_VIEW),
-        )
-        for method, capacity in SEARCHES:
+        name = {"dataset": Path(graph).parent.name.rpartition("-")[0]}
+        view = read_view({"graph": graph}, WHOLE_VIEW)
+        record("hag-search", name | measure_search(view))
+        for method, capacity in SEARCHES if len(view.edges.indices) <= LARGE else []:
             for row in measure(view, method, capacity):
-                rows.append({"dataset": name} | row)
-                print(
-                    *(f"{v:.3g}" if isinstance(v, float) else v for v in rows[-1].values()),
-                    flush=True,
-                )
-    write_csv("reports/benchmarks/hag.csv", pa.Table.from_pylist(rows))
+                record("hag", name | row)
+    for table, rows in tables.items():
+        write_csv(f"reports/benchmarks/{table}.csv", pa.Table.from_pylist(rows))
 
 
 if __name__ == "__main__":

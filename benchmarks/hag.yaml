@@ -1,4 +1,6 @@
 # The graphs of benchmarks/hag.py. This study is run only as far as `ingest`.
+datasets:
+  large: {from: generated, options: {nodes: 600000, degree: 43}} # over 20M entries
 experiments:
   - datasets:
       - squirrel-filtered
@@ -8,4 +10,5 @@ experiments:
       - amazon-computers
       - com-dblp
       - cora
+      - large
     models: [gcn]

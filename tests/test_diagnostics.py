@@ -43,7 +43,8 @@ def test_growth_is_exponential_node_wise_and_linear_layer_wise():
     view, targets = view_of(random_relation(100_000, 1_000_000)), np.arange(1, 50)
     sizes = growth(sampler_of(view, "neighbor", targets, fanout=[2]))
     assert all(2.5 < after / before <= 3 for before, after in itertools.pairwise([8, *sizes]))
-    assert growth(sampler_of(view, "ladies", targets, layer_size=30)) == [38, 68, 98, 128, 158, 188]
+    ladies = sampler_of(view, "ladies", targets, layer_size=30, estimator="unbiased")
+    assert growth(ladies) == [38, 68, 98, 128, 158, 188]
     assert len(set(growth(sampler_of(view, "shadow", targets, scope="khop")))) == 1
 
 

@@ -74,7 +74,7 @@ UNBIASED = [
     ("neighbor", {"fanout": [2], "by_weight": True}),
     ("labor", {"fanout": [2]}),
     ("fastgcn", {"layer_size": 5}),
-    ("ladies", {"layer_size": 3}),
+    ("ladies", {"layer_size": 3, "estimator": "unbiased"}),
     ("asgcn", {"layer_size": 5, "policy_rate": 0.1}),
     ("gcnbs", {"fanout": [2]}),
 ]
@@ -176,7 +176,8 @@ def test_fastgcn_first_layer_is_exact(model, keys, precomputed):
 
 
 def test_ladies_keeps_neighbours_by_their_squared_share():
-    kept = matrices(sampler_of(VIEW, "ladies", TARGETS, hops=1, layer_size=3), MEAN).sum(1) > 0
+    sampler = sampler_of(VIEW, "ladies", TARGETS, hops=1, layer_size=3, estimator="unbiased")
+    kept = matrices(sampler, MEAN).sum(1) > 0
     p = normalised(A, *MEAN)[TARGETS].square().sum(0)
     p[TARGETS] = 0
     assert_frequencies(kept, capped(p, 3) + torch.isin(torch.arange(14), torch.tensor(TARGETS)))

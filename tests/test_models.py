@@ -196,11 +196,12 @@ def test_equivariant_under_renumbering(name, keys):
 
 
 @every_model
-def test_sparse_features_equal_dense_ones(device, name, keys):
+@pytest.mark.parametrize("targets", [NODES[5:6], NODES[::7], NODES], ids=len)
+def test_sparse_features_equal_dense_ones(device, name, keys, targets):
     view = view_of(random_relation(), features=20)
     view.features[view.features < 0.7] = 0
     method = method_of(name, keys | {"residual": True, "unit_features": True}, device=device)
-    network, targets = method.network(20, 3), NODES[::7]
+    network = method.network(20, 3)
     expected = epoch_outputs(method, view, network, targets)
     thin = replace(view, features=sparse.csr_array(view.features))
     actual = epoch_outputs(method, thin, network, targets)

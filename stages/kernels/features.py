@@ -1,14 +1,21 @@
 """Fetching the input rows of a batch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
+from scipy import sparse
+from torch import Tensor
 
 from graphmill.graph.record import FeatureMatrix
 from graphmill.graph.scaling import unit_rows
 from graphmill.kernels.pattern import Pattern
+from graphmill.kernels.rows import select_rows
 from graphmill.kernels.sparse import Rows, SparseMatrix
+
+# From this many rows per node, multiplying all sparse rows is cheaper than copying some of them.
+MOST = 0.7
 
 
 @dataclass(frozen=True)
@@ -21,12 +28,43 @@ class Features:
 
     def rows(self, nodes: np.ndarray) -> Rows:
         """(len(nodes), f) on the device, sparse if the matrix is."""
-        chosen = unit_rows(self.matrix[nodes]) if self.unit else self.matrix[nodes]
-        if isinstance(chosen, np.ndarray):
-            return torch.from_numpy(chosen).to(self.device)
-        indptr, indices = (
-            chosen.indptr.astype(np.int64),
-            chosen.indices.astype(np.int32, copy=False),
-        )
-        values = torch.from_numpy(chosen.data).to(self.device)
-        return SparseMatrix(Pattern(indptr, indices, chosen.shape[1]), values)
+        if isinstance(self.matrix, np.ndarray):
+            return torch.from_numpy(self._scaled(self.matrix[nodes])).to(self.device)
+        if len(nodes) < MOST * self.matrix.shape[0]:
+            return self._sparse(self.matrix[nodes])
+        return PickedRows(self._whole.pattern, self._whole.values, picks=nodes)
+
+    @cached_property
+    def _whole(self) -> SparseMatrix:
+        return self._sparse(self.matrix)
+
+    def _scaled(self, rows: FeatureMatrix) -> FeatureMatrix:
+        return unit_rows(rows) if self.unit else rows
+
+    def _sparse(self, rows: sparse.csr_array) -> SparseMatrix:
+        rows = self._scaled(rows)
+        indptr, indices = rows.indptr.astype(np.int64), rows.indices.astype(np.int32, copy=False)
+        values = torch.from_numpy(rows.data).to(self.device)
+        return SparseMatrix(Pattern(indptr, indices, rows.shape[1]), values)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PickedRows(SparseMatrix):
+    """The rows `picks` of a matrix, which are picked after the product and not before it."""
+
+    picks: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.picks), self.pattern.columns
+
+    def top(self, rows: int) -> SparseMatrix:
+        if rows >= MOST * self.pattern.rows:
+            return replace(self, picks=self.picks[:rows])
+        indptr, entries = select_rows(self.pattern.indptr, self.picks[:rows])
+        pattern = Pattern(indptr, self.pattern.indices[entries], self.pattern.columns)
+        return SparseMatrix(pattern, self.values[entries])
+
+    def __matmul__(self, x: Tensor) -> Tensor:
+        picks = torch.from_numpy(self.picks).to(x.device, torch.int64)
+        return (SparseMatrix(self.pattern, self.values) @ x).index_select(0, picks)

@@ -50,12 +50,17 @@ def _mask(builder: Any, used: Any, lanes: int) -> Any:
 
 
 def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
-    if isinstance(kind, types.UniTuple):  # two matrices, the second below the first
-        kind, (upper, lower) = kind.dtype, cgutils.unpack_tuple(builder, matrix)
-        height = builder.extract_value(context.make_array(kind)(context, builder, upper).shape, 0)
-        above = builder.icmp_signed("<", row, height)
-        matrix = builder.select(above, upper, lower)
-        row = builder.select(above, row, builder.sub(row, height))
+    if isinstance(kind, types.UniTuple):
+        # Two matrices of one width, the second below the first. Choosing between two origins is
+        # the one instruction that this adds to an address.
+        upper, lower = (
+            context.make_array(kind.dtype)(context, builder, part)
+            for part in cgutils.unpack_tuple(builder, matrix)
+        )
+        height, width = cgutils.unpack_tuple(builder, upper.shape)
+        lower_origin = builder.gep(lower.data, [builder.neg(builder.mul(height, width))])
+        origin = builder.select(builder.icmp_signed("<", row, height), upper.data, lower_origin)
+        return builder.gep(origin, [builder.add(builder.mul(row, width), column)])
     array = context.make_array(kind)(context, builder, matrix)
     checked = context.enable_boundscheck
     return cgutils.get_item_pointer(

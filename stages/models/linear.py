@@ -1,6 +1,7 @@
 """The linear map of every layer, on dense or sparse rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -21,7 +22,7 @@ def top(x: Rows, rows: int) -> Rows:
 def dropped(x: Rows, rate: float) -> Rows:
     """Dropout, under which sparse rows stay sparse."""
     if isinstance(x, SparseMatrix):
-        return SparseMatrix(x.pattern, dropout(x.values, rate))
+        return replace(x, values=dropout(x.values, rate))
     return dropout(x, rate)
 
 

@@ -18,8 +18,9 @@ from graphmill.preprocess.hag import Hag, folded, levelled, without
 Capacity = float | Literal["auto"]
 
 TRIED = (1 / 16, 1 / 4, 1 / 2, 1, 2, 4)  # the capacities that `auto` compares
-# A HAG must promise this speed-up, so that an error of the model does not make it a loss.
-MARGIN = 1.25
+# A HAG must promise this speed-up. Its kernel pays a little more for each address, and an error of
+# the model must not make it a loss.
+MARGIN = 1.5
 # Costs, in reads of a cache line from the core's own cache.
 ENTRY_COST = 1.0  # an entry's index and value, and the loop around them
 ROW_COST = 12.0  # starting and ending a row

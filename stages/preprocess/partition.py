@@ -7,8 +7,8 @@ from scipy import sparse
 
 from graphmill.graph.view import View
 
-NODES_PER_PART = 250
-FEWEST_PARTS = 32
+NODES_PER_PART = 64
+FEWEST_PARTS, MOST_PARTS = 32, 4096
 
 
 def partition(
@@ -20,7 +20,7 @@ def partition(
     else can corrupt Metis's heap.
     """
     visible = np.flatnonzero(view.visible)
-    wanted = parts or max(FEWEST_PARTS, len(visible) // NODES_PER_PART)
+    wanted = parts or min(max(FEWEST_PARTS, len(visible) // NODES_PER_PART), MOST_PARTS)
     if 1 < wanted < len(visible):
         matrix = view.edges.to_scipy()
         matrix.data = np.ones(matrix.nnz, bool)

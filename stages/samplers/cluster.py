@@ -12,15 +12,19 @@ from graphmill.kernels.expansion import Expander
 from graphmill.samplers.base import BaseSampler, Batch, Scene
 from graphmill.study.settings import ModelSettings, Need, SamplerSettings
 
+MOST_BATCH_PARTS = 64
+
 
 class Settings(SamplerSettings):
     parts: PositiveInt | None = Field(
         default=None,
-        description="p, the parts to cut the graph into. `null` is one per 250 nodes, and at "
-        "least 32.",
+        description="p, the parts to cut the graph into. `null` is one per 64 nodes, from 32 to "
+        "4,096.",
     )
-    batch_parts: PositiveInt = Field(
-        default=8, description="q, the parts in a batch. 1 is the vanilla scheme."
+    batch_parts: PositiveInt | None = Field(
+        default=None,
+        description="q, the most parts in a batch; 1 is the vanilla scheme. `null` is a quarter "
+        "of them, up to 64.",
     )
     partition: Literal["metis", "graclus", "random"] = Field(
         default="metis", description="How the parts are found."
@@ -55,14 +59,10 @@ class Sampler(BaseSampler):
         return Expander(scene.edges, loop=1 + settings.diagonal)
 
     def groups(self, key: np.uint64) -> list[np.ndarray]:
-        order, size = (
-            np.random.default_rng(key).permutation(len(self.members)),
-            self.settings.batch_parts,
-        )
-        groups = (
-            np.concatenate([self.members[part] for part in order[start : start + size]])
-            for start in range(0, len(order), size)
-        )
+        count = len(self.members)
+        size = self.settings.batch_parts or min(-(-count // 4), MOST_BATCH_PARTS)
+        batches = np.array_split(np.random.default_rng(key).permutation(count), -(-count // size))
+        groups = (np.concatenate([self.members[part] for part in parts]) for parts in batches)
         return [nodes for nodes in groups if self.is_target[nodes].any()]
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:

@@ -26,7 +26,7 @@ P = Operator("mean", loops=True)
 class Settings(AggregatingSettings):
     layer_size: PositiveInt = Field(default=2048, description="t, the nodes drawn for a layer.")
     estimator: Literal["unbiased", "authors"] = Field(
-        default="unbiased", description="Exact inclusion probabilities, or the authors' code."
+        default="authors", description="Exact inclusion probabilities, or the authors' code."
     )
 
 

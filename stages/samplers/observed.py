@@ -18,7 +18,7 @@ class ObservedBlock(Block):
 
     @classmethod
     def of(cls, block: Block, note: Any = None) -> Self:
-        return cls(*(getattr(block, f.name) for f in fields(Block) if f.init), note)
+        return cls(**{f.name: getattr(block, f.name) for f in fields(Block) if f.init}, note=note)
 
     def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
         return self._keep(operator, x, super().aggregate(operator, x))

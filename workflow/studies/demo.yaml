@@ -1,4 +1,4 @@
-description: Every stage, model and sampler, on three small graphs that need no download.
+description: Every stage and model, and a sampler of each kind, on three small graphs that need no download.
 seeds: 3
 experiments:
   - datasets: [karate]
@@ -12,4 +12,4 @@ experiments:
     models: [mlp]
   - datasets: [generated]
     models: [sage]
-    samplers: [full, hag, neighbor, cluster, importance]
+    samplers: [full, hag, neighbor, importance, ladies, gcnbs, cluster]

@@ -18,7 +18,7 @@ experiments:
       - fastgcn
       - {name: fastgcn, estimator: authors}
       - ladies
-      - {name: ladies, estimator: authors}
+      - {name: ladies, estimator: unbiased}
       - asgcn
       - gcnbs
       - pass
