@@ -33,12 +33,11 @@ def run(study: Study, context: typer.Context) -> None:
         "--snakefile",
         str(WORKFLOW / "Snakefile"),
     ]
-    # Absolute, to hold under Snakemake's --directory; and quoted, because it is read as YAML.
+    # Absolute, to hold under Snakemake's --directory.
     choice = str(Path(study).absolute()) if Path(study).is_file() else study
-    os.execv(
-        sys.executable,
-        [*snakemake, *context.args, "--config", f"study={json.dumps(choice, ensure_ascii=False)}"],
-    )
+    # Quoted, because it is read as YAML; and padded, because Snakemake strips outer quotes first.
+    setting = f"study= {json.dumps(choice, ensure_ascii=False)} "
+    os.execv(sys.executable, [*snakemake, *context.args, "--config", setting])
 
 
 @app.command()

@@ -166,7 +166,7 @@ def test_cluster_skips_a_batch_without_targets():
 
 def test_cluster_leaves_out_hidden_nodes():
     view = replace(view_of(relation(9, [(0, 1), (1, 2), (3, 4)])), visible=np.arange(9) < 5)
-    (batch,) = sampler_of(view, "cluster", np.arange(2), parts=2).epoch(0, 0)
+    (batch,) = sampler_of(view, "cluster", np.arange(2), parts=2, batch_parts=2).epoch(0, 0)
     assert sorted(batch.inputs) == list(range(5))
 
 
