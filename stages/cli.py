@@ -1,10 +1,11 @@
 """The command line. Each command imports what it needs, because every job starts here."""
 
 import json
+import logging
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,6 +21,91 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 Study = Annotated[str, typer.Argument(help="A study file, or the name of a shipped study.")]
+
+
+def _flag(description: str, metavar: str = "COLUMN") -> Any:
+    return typer.Option(help=description, metavar=metavar, show_default=False)
+
+
+# Each of these is the key of the same name under a study's `nodes` or `edges`.
+Id = Annotated[str | None, _flag("The node table's column of ids.")]
+Source = Annotated[str | None, _flag("The edge table's column of senders.")]
+Target = Annotated[str | None, _flag("Its column of receivers.")]
+Weight = Annotated[str | None, _flag("Its column of weights.")]
+UnknownNodes = Annotated[
+    str | None, _flag("What to do with ids that only the edges name.", "refuse|add|drop")
+]
+Encoding = Annotated[str | None, _flag("Of text files that are not UTF-8.", "NAME")]
+Decimal = Annotated[str | None, _flag("The decimal mark, where it is in doubt.", ".|,")]
+DateFormat = Annotated[str | None, _flag("Such as %d/%m/%Y, where it is in doubt.", "FORMAT")]
+
+
+def _given(**keys: Any) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value is not None}
+
+
+def _show_log() -> None:
+    logging.addLevelName(logging.WARNING, "Warning: ")
+    logging.addLevelName(logging.INFO, "")
+    logging.basicConfig(format="%(levelname)s%(message)s")
+    logging.getLogger("graphmill").setLevel(logging.INFO)
+
+
+@app.command()
+def init(
+    nodes: Annotated[str, typer.Argument(help="A table with a row per node.")],
+    edges: Annotated[str, typer.Argument(help="A table with a row per edge.")],
+    label: Annotated[list[str], _flag("The column to predict. Repeat it for several 0/1 labels.")],
+    label_kind: Annotated[
+        str | None, _flag("If the guess is wrong.", "classification|multilabel|regression")
+    ] = None,
+    separator: Annotated[str | None, _flag("Between several labels in one cell.", "TEXT")] = None,
+    id: Id = None,
+    split: Annotated[str | None, _flag("The column of train, validation and test.")] = None,
+    feature: Annotated[list[str] | None, _flag("Use only this feature. May be repeated.")] = None,
+    kind: Annotated[
+        list[str] | None, _flag("Read a column as another kind. May be repeated.", "COLUMN=KIND")
+    ] = None,
+    feature_file: Annotated[str | None, _flag("A .npy, .npz or .json file.", "FILE")] = None,
+    source: Source = None,
+    target: Target = None,
+    weight: Weight = None,
+    directed: Annotated[bool, typer.Option("--directed", help="Edges go one way.")] = False,
+    unknown_nodes: UnknownNodes = None,
+    no_header: Annotated[
+        bool, typer.Option("--no-header", help="The node table's columns are 1, 2, …")
+    ] = False,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    name: Annotated[str | None, _flag("The data set's. By default the label's.", "NAME")] = None,
+    out: Annotated[Path, typer.Option(help="The study file.")] = Path("study.yaml"),
+    force: Annotated[bool, typer.Option("--force", help="Replace it if it exists.")] = False,
+) -> None:
+    """Write a study for your own node table and edge table."""
+    from graphmill.init import init
+
+    given = _given(
+        label=label if label[1:] else label[0],
+        label_kind=label_kind,
+        separator=separator,
+        id=id,
+        split=split,
+        features=feature,
+        kinds=dict(pair.rpartition("=")[::2] for pair in kind or []),
+        feature_file=feature_file,
+        source=source,
+        target=target,
+        weight=weight,
+        directed=directed,
+        unknown_nodes=unknown_nodes,
+        header=not no_header,
+        encoding=encoding,
+        decimal=decimal,
+        date_format=date_format,
+    )
+    _show_log()
+    init(nodes, edges, given, out, name, force)
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -38,6 +124,40 @@ def run(study: Study, context: typer.Context) -> None:
     # Quoted, because it is read as YAML; and padded, because Snakemake strips outer quotes first.
     setting = f"study= {json.dumps(choice, ensure_ascii=False)} "
     os.execv(sys.executable, [*snakemake, *context.args, "--config", setting])
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(help="A model.h5 from a study's report folder.")],
+    nodes: Annotated[list[str], _flag("A node table. Repeat it to join several.", "FILE")],
+    edges: Annotated[list[str], _flag("An edge table. Repeat it to join several.", "FILE")],
+    out: Annotated[Path, _flag("The predictions, as .csv or .parquet.", "FILE")],
+    feature_file: Annotated[list[str] | None, _flag("One for each node table.", "FILE")] = None,
+    id: Id = None,
+    source: Source = None,
+    target: Target = None,
+    weight: Weight = None,
+    unknown_nodes: UnknownNodes = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+) -> None:
+    """Apply a saved model to new tables. They are read as its own were, unless a flag differs."""
+    from graphmill.datasets.tables.reuse import NewFiles
+    from graphmill.predict import predict
+
+    overrides = _given(
+        id=id,
+        source=source,
+        target=target,
+        weight=weight,
+        unknown_nodes=unknown_nodes,
+        encoding=encoding,
+        decimal=decimal,
+        date_format=date_format,
+    )
+    _show_log()
+    predict(model, NewFiles(nodes, edges, feature_file or []), overrides, out)
 
 
 @app.command()
@@ -67,5 +187,5 @@ def stage(threads: int = 1, log: Path | None = None) -> None:
 def main() -> None:
     try:
         app()
-    except GraphmillError as error:
+    except (GraphmillError, OSError) as error:
         sys.exit(f"Error: {error}")

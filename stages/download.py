@@ -32,7 +32,11 @@ def run(job: Job) -> None:
                 "Set GRAPHMILL_MIRROR to a folder or a base URL that holds that file as "
                 f"{job.settings['mirror']}/{name}."
             ) from error
-    write_artifact(job.output, "download", {}, {"files": files}, origin_of(job))
+    # A file whose checksum the catalogue lacks is at least held to what it was when it arrived.
+    found = {
+        name: known or pooch.file_hash(fetcher.abspath / name) for name, known in files.items()
+    }
+    write_artifact(job.output, "download", {}, {"files": found}, origin_of(job))
 
 
 def _copy(source: str, target: str, fetcher: pooch.Pooch) -> None:

@@ -26,12 +26,13 @@ def run(job: Job) -> None:
         raise GraphmillError("Every run diverged, so there is no model. Lower the learning_rate.")
     best, settings = winner.best_seed, winner.origin["settings"]
     trial = Trial(inputs, settings, best.facts["seed"], choose_device(job.settings["device"]))
-    ids = read_graph(inputs["graph"]).nodes.ids
+    ids = (nodes := read_graph(inputs["graph"]).nodes).ids
     output, hidden = trial.inference(np.arange(len(ids)))(trial.network(best.weights))
 
     roles = pa.array([None if role == Role.NONE else role.name.lower() for role in Role])
-    columns = trial.task.target.columns(output)
-    predictions = pa.table({"id": ids, **columns, "split": roles.take(trial.task.roles)})
+    target = trial.task.calibrated(output)
+    predictions = pa.table({"id": ids, **target.columns(output)})
+    predictions = predictions.add_column(3, "split", roles.take(trial.task.roles))
     units = np.ascontiguousarray(hidden.cpu().numpy().T)
     embeddings = pa.table({"id": ids} | {f"h{number}": unit for number, unit in enumerate(units)})
 
@@ -39,7 +40,10 @@ def run(job: Job) -> None:
     write_parquet(paths["predictions.parquet"], predictions)
     write_csv(paths["predictions.csv"], predictions)
     write_parquet(paths["embeddings.parquet"], embeddings)
-    model = SavedModel(trial.method, trial.inputs, trial.task.target, best.weights)
+    # Features that came as one matrix have to come so again.
+    encoding = nodes.encoding or {"matrix": trial.inputs}
+    learned = ids if encoding.get("stand_in") == "ids" else None
+    model = SavedModel(trial.method, trial.inputs, target, best.weights, encoding, learned)
     model.write(paths["model.h5"], winner.origin | {"seed": trial.seed})
     names = (settings["model"]["name"], settings["sampler"]["name"])
     log.info("exported %s with %s, seed %d", *names, trial.seed)

@@ -18,11 +18,13 @@ def run(job: Job) -> None:
         raise GraphmillError("The graph has no labels, so there is nothing to learn on its nodes.")
     official = isinstance(split, str)
     roles = nodes.splits[split] if official else random_splits(nodes, RandomSplit(**split))
-    for role in (Role.TRAIN, Role.VALIDATION, Role.TEST):
+    roles = roles * nodes.labelled
+    # A split that comes with the graph may do without a test.
+    for role in (Role.TRAIN, Role.VALIDATION, Role.TEST)[: 2 if official else 3]:
         if not (roles == role).any(axis=1).all():
             raise GraphmillError(
                 f"The split {split} leaves no {role.name.lower()} nodes among the "
-                f"{nodes.labelled.sum():,} labelled ones. Ask for smaller parts."
+                f"{nodes.labelled.sum():,} labelled ones. Label more, or ask for smaller parts."
             )
 
     arrays = {"roles": roles, "targets": nodes.labels}
@@ -34,6 +36,8 @@ def run(job: Job) -> None:
     facts = {
         "name": split if official else "random",
         "classes": nodes.classes,
+        "logarithm": nodes.logarithm,
+        "separator": nodes.encoding.get("nodes", {}).get("separator") or "|",
         "views": job.settings["views"],
         "sizes": np.bincount(roles[0], minlength=len(Role))[1:].tolist(),
     }

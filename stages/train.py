@@ -68,6 +68,10 @@ def _describe(job: Job) -> Facts:
         "split": split.facts["name"],
         "splits": len(split["roles"]),
         "sizes": split.facts["sizes"],
+        "label_kind": graph.nodes.label_kind,
+        "logarithm": graph.nodes.logarithm,
+        "stand_in": graph.nodes.encoding.get("stand_in"),
+        "warnings": graph.warnings,
     }
 
 

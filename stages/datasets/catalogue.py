@@ -14,7 +14,8 @@ class Entry(Strict):
     """Each of `files`, a path with its sha256, lies under `url`, and under `mirror` in a mirror.
 
     `official` counts the splits that come with the graph, by name. `split` is the default one:
-    such a name, `random`, or the settings of a random split.
+    such a name, `random`, or the settings of a random split. An entry that is not `verified` has
+    never been read from its real files, and may lack their checksums.
     """
 
     description: str
@@ -24,12 +25,14 @@ class Entry(Strict):
     options: dict[str, Any] = {}
     url: str = ""
     mirror: str = ""
-    files: dict[str, str] = {}
+    files: dict[str, str | None] = {}
     official: dict[str, int] = {}
     split: str | dict[str, Any] = "random"
     metric: Metric = "accuracy"
     generated: bool = False
     labelled: bool = True
+    weighted: bool = False
+    verified: bool = True
 
 
 @cache

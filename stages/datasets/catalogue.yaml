@@ -62,6 +62,7 @@ citeseer:
     data/ind.citeseer.test.index: 2af990671580b6b2df5d158d1038f8292e30c9cd821b5453f399659b25b723d4
 
 pubmed:
+  verified: false
   description: Papers on diabetes and their citations, labelled by type of diabetes.
   credit: Sen et al. 2008; Yang et al. 2016
   licence: MIT
@@ -258,3 +259,56 @@ com-dblp:
   mirror: GiulioRossetti/cdlib_datasets
   files:
     networks/dblp.csv.gz: 6b64a23e60083fa52d64320a2cd4366ff1b33d8a89ac4fa1b30f159e88c1730c
+
+# These four have been read only from small files of the same layout, and have no known checksum.
+ogbn-arxiv:
+  description: Computer science papers on arXiv that cite each other, labelled by subject. Unverified.
+  credit: Wang et al. 2020; Hu et al. 2020
+  licence: see the host
+  reader: ogb
+  options: {folder: arxiv}
+  official: {time: 1}
+  split: time
+  verified: false
+  url: https://snap.stanford.edu/ogb/data/nodeproppred
+  mirror: snap.stanford.edu/ogb/data/nodeproppred
+  files: {arxiv.zip: null}
+
+ogbn-products:
+  description: Amazon products that are bought together, labelled by category. Unverified.
+  credit: Chiang et al. 2019; Hu et al. 2020
+  licence: see the host
+  reader: ogb
+  options: {folder: products}
+  official: {sales_ranking: 1}
+  split: sales_ranking
+  verified: false
+  url: https://snap.stanford.edu/ogb/data/nodeproppred
+  mirror: snap.stanford.edu/ogb/data/nodeproppred
+  files: {products.zip: null}
+
+ppi:
+  description: >-
+    Proteins that interact, with 121 labels of function. Whole graphs are held out. Unverified.
+  credit: Zitnik and Leskovec 2017; Hamilton et al. 2017
+  licence: see the host
+  reader: ppi
+  official: {public: 1}
+  split: public
+  metric: micro_f1
+  verified: false
+  url: https://data.dgl.ai/dataset
+  mirror: data.dgl.ai/dataset
+  files: {ppi.zip: null}
+
+reddit:
+  description: Posts on which the same user commented, labelled by community. Unverified.
+  credit: Hamilton et al. 2017
+  licence: see the host
+  reader: reddit
+  official: {public: 1}
+  split: public
+  verified: false
+  url: https://data.dgl.ai/dataset
+  mirror: data.dgl.ai/dataset
+  files: {reddit.zip: null}

@@ -44,7 +44,8 @@ class Trial:
         split = Artifact(inputs["split"], "split")
         self._split = seed % len(split["roles"])
         task = import_module(f"graphmill.tasks.{settings['task']['name']}")
-        self.task: Task = task.Task(split, self._split, settings["task"]["metric"])
+        balanced = self._training.class_weights == "balanced"
+        self.task: Task = task.Task(split, self._split, settings["task"]["metric"], balanced)
 
         names = split.facts["views"][self._split]
         views = {name: read_view(inputs, name) for name in names}
@@ -98,13 +99,14 @@ class Trial:
             trainer = self.trainer()
             kept = trainer.fit(record)
             cost = watch.cost()
-        test = None if kept is None else self._test_score(trainer.network)
+        test = self._test_score(trainer.network) if kept else None
+        kept = None if test is not None and np.isnan(test) else kept
         facts = {
             "seed": self.seed,
             "split": self._split,
-            "status": "failed" if test is None else "ok",
-            "validation": epochs[kept - 1].validation_score if kept and test is not None else None,
-            "test": test,
+            "status": "ok" if kept else "failed",
+            "validation": epochs[kept - 1].validation_score if kept else None,
+            "test": test if kept else None,
             "epochs": len(epochs),
             "kept_epoch": kept,
             "train_seconds": cost["seconds"],
@@ -125,10 +127,11 @@ class Trial:
         )
 
     def _test_score(self, network: Network) -> float | None:
-        """The only place where test labels are read."""
-        nodes = self.task.nodes(Role.TEST)
+        """The only place where test labels are read. None without any; NaN on an overflow."""
+        if not len(nodes := self.task.nodes(Role.TEST)):
+            return None
         output = self.inference(nodes)(network).output
-        return self.task.score(output, nodes) if output.isfinite().all() else None
+        return self.task.score(output, nodes) if output.isfinite().all() else np.nan
 
 
 def _converged(epochs: list[Epoch], seconds: list[float], kept: int) -> float:

@@ -7,9 +7,9 @@ import pyarrow as pa
 from scipy import sparse
 
 from graphmill.errors import GraphmillError
+from graphmill.graph.limits import MAX_NODES
 from graphmill.graph.record import FeatureMatrix, Graph, Nodes, Relation
 
-MAX_NODES = 2**31 - 1
 # Up to this share of non-zeros the sparse product beats the dense one and takes less memory.
 SPARSE_DENSITY = 0.4
 
@@ -25,6 +25,7 @@ def build_graph(
     weights: np.ndarray | None = None,
     directed: bool = False,
     splits: dict[str, np.ndarray] | None = None,
+    logarithm: bool = False,
 ) -> Graph:
     """An ordinary graph. Edges name rows of `features`; ids default to the row numbers."""
     count = features.shape[0]
@@ -35,9 +36,12 @@ def build_graph(
     nodes = Nodes(
         ids=pa.array(np.arange(count) if ids is None else ids).cast(pa.large_string()),
         features=canonical_features(features),
-        labels=labels.astype(np.float32 if classes is None else np.int32),
+        labels=labels.astype(
+            np.float64 if classes is None else (np.int32, np.int8)[labels.ndim - 1]
+        ),
         classes=None if classes is None else [str(name) for name in classes],
         splits=splits or {},
+        logarithm=logarithm,
     )
     edges, cleaned = build_relation(count, sources, destinations, weights, directed)
     return Graph({"node": nodes}, {"edge": edges}, cleaned)
@@ -107,13 +111,14 @@ def canonical_features(features: FeatureMatrix) -> FeatureMatrix:
         matrix.eliminate_zeros()
         values = matrix.data
     else:
-        matrix = values = np.ascontiguousarray(features, np.float32)
+        with np.errstate(over="ignore"):  # what overflows is refused below
+            matrix = values = np.ascontiguousarray(features, np.float32)
     if not np.isfinite(values).all():
         entries = sparse.coo_array(matrix)
         bad = np.flatnonzero(~np.isfinite(entries.data))[0]
         raise GraphmillError(
             f"The feature in row {entries.row[bad]}, column {entries.col[bad]} is "
-            f"{entries.data[bad]}. Features must be finite."
+            f"{entries.data[bad]}. Features must be finite. Rows and columns count from 0 here."
         )
     if np.count_nonzero(values) <= SPARSE_DENSITY * matrix.shape[0] * matrix.shape[1]:
         return sparse.csr_array(matrix)

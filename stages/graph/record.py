@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -29,9 +29,12 @@ class Nodes:
 
     ids:      (n,) text, as the source gives it
     features: (n, f) float32, dense or CSR
-    labels:   (n,) int32 positions in `classes`, -1 if unknown; or float32 values, NaN if unknown
+    labels:   (n,) int32 positions in `classes`, -1 if unknown; or (n,) float64 values, NaN if
+              unknown; or (n, classes) int8 with 1 for each class that applies, all -1 if unknown
     classes:  the class names, or None where the labels are values
     splits:   the source's own splits by name, each (count, n) int8 of `Role`
+    logarithm: whether the labels are the logarithms of the source's values
+    encoding: how the features came from the source's columns, for a model to repeat on new ones
     """
 
     ids: pa.LargeStringArray
@@ -39,6 +42,8 @@ class Nodes:
     labels: np.ndarray
     classes: list[str] | None
     splits: dict[str, np.ndarray] = field(default_factory=dict)
+    logarithm: bool = False
+    encoding: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -46,7 +51,15 @@ class Nodes:
     @property
     def labelled(self) -> np.ndarray:
         """(n,) bool."""
-        return ~np.isnan(self.labels) if self.classes is None else self.labels >= 0
+        if self.classes is None:
+            return ~np.isnan(self.labels)
+        return (self.labels if self.labels.ndim == 1 else self.labels[:, 0]) >= 0
+
+    @property
+    def label_kind(self) -> str:
+        if self.classes is None:
+            return "regression"
+        return "classification" if self.labels.ndim == 1 else "multilabel"
 
 
 @dataclass(frozen=True)
@@ -102,6 +115,7 @@ class Graph:
     node_types: dict[str, Nodes]
     relations: dict[str, Relation]
     cleaned: dict[str, int] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def nodes(self) -> Nodes:

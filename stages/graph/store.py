@@ -13,10 +13,16 @@ from graphmill.graph.record import FeatureMatrix, Graph, Nodes, Relation
 def write_graph(path: str | Path, graph: Graph, origin: Facts) -> None:
     arrays: Arrays = {}
     facts: Facts = {"node_types": [], "relations": [], "cleaned": graph.cleaned}
+    facts["warnings"] = graph.warnings
     for number, (name, nodes) in enumerate(graph.node_types.items()):
         arrays |= nested(f"nodes/{number}", _node_arrays(nodes))
         shape = {"count": len(nodes), "features": nodes.features.shape[1]}
-        facts["node_types"].append({"name": name, "classes": nodes.classes, **shape})
+        meaning = {
+            "classes": nodes.classes,
+            "logarithm": nodes.logarithm,
+            "encoding": nodes.encoding,
+        }
+        facts["node_types"].append({"name": name, **meaning, **shape})
     for number, (name, relation) in enumerate(graph.relations.items()):
         arrays |= nested(f"relations/{number}", relation_arrays(relation))
         ends = {"source": relation.source, "destination": relation.destination}
@@ -39,7 +45,7 @@ def read_graph(path: str | Path) -> Graph:
         )
         for number, facts in enumerate(artifact.facts["relations"])
     }
-    return Graph(node_types, relations, artifact.facts["cleaned"])
+    return Graph(node_types, relations, artifact.facts["cleaned"], artifact.facts["warnings"])
 
 
 def relation_arrays(relation: Relation) -> Arrays:
@@ -47,11 +53,22 @@ def relation_arrays(relation: Relation) -> Arrays:
     return {"indptr": relation.indptr, "indices": relation.indices, **weights}
 
 
-def _node_arrays(nodes: Nodes) -> Arrays:
-    _, offsets, text = nodes.ids.buffers()
+def text_arrays(texts: pa.LargeStringArray) -> Arrays:
+    _, offsets, utf8 = texts.buffers()
     return {
-        "ids/offsets": np.frombuffer(offsets, np.int64, len(nodes) + 1, 8 * nodes.ids.offset),
-        "ids/utf8": np.frombuffer(text, np.uint8),
+        "offsets": np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset),
+        "utf8": np.frombuffer(utf8, np.uint8),
+    }
+
+
+def read_texts(arrays: Arrays) -> pa.LargeStringArray:
+    offsets, utf8 = pa.py_buffer(arrays["offsets"]), pa.py_buffer(arrays["utf8"])
+    return pa.LargeStringArray.from_buffers(len(arrays["offsets"]) - 1, offsets, utf8)
+
+
+def _node_arrays(nodes: Nodes) -> Arrays:
+    return {
+        **nested("ids", text_arrays(nodes.ids)),
         "labels": nodes.labels,
         **nested("features", _feature_arrays(nodes.features)),
         **nested("splits", nodes.splits),
@@ -77,6 +94,6 @@ def _read_nodes(arrays: Arrays, facts: Facts) -> Nodes:
         indptr = stored["indptr"].astype(np.int32 if len(stored["indices"]) < 2**31 else np.int64)
         parts = (stored["values"], stored["indices"], indptr)
         features = sparse.csr_array(parts, shape=(count, facts["features"]))
-    offsets, text = pa.py_buffer(arrays["ids/offsets"]), pa.py_buffer(arrays["ids/utf8"])
-    ids = pa.LargeStringArray.from_buffers(count, offsets, text)
-    return Nodes(ids, features, arrays["labels"], facts["classes"], within("splits", arrays))
+    ids, splits = read_texts(within("ids", arrays)), within("splits", arrays)
+    meaning = {key: facts[key] for key in ("classes", "logarithm", "encoding")}
+    return Nodes(ids, features, arrays["labels"], splits=splits, **meaning)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphmill.graph.artifact import Artifact
+from graphmill.graph.featureless import structure
 from graphmill.graph.record import FeatureMatrix, Relation
 from graphmill.graph.store import read_graph
 from graphmill.job import WHOLE_VIEW
@@ -35,4 +36,10 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
         return View(graph.edges, graph.nodes.features, np.ones(len(graph.nodes), bool))
     split = Artifact(inputs["split"], "split")
     edges = graph.edges.keep(split[f"views/{name}/edges"])
-    return View(edges, graph.nodes.features, split[f"views/{name}/nodes"])
+    # The stored degrees count the edges to hidden nodes.
+    structural = graph.nodes.encoding.get("stand_in") == "structure"
+    return View(
+        edges,
+        structure(edges) if structural else graph.nodes.features,
+        split[f"views/{name}/nodes"],
+    )

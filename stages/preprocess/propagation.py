@@ -7,6 +7,7 @@ import torch
 from scipy import sparse
 
 from graphmill.graph.artifact import Arrays
+from graphmill.graph.limits import require_memory
 from graphmill.graph.scaling import unit_rows
 from graphmill.graph.view import View
 from graphmill.kernels.block import Operator
@@ -20,6 +21,11 @@ def compute(
     view: View, hops: int, unit_features: bool, residual: bool, operator: Any = ("symmetric", True)
 ) -> Arrays:
     """Â^hops X as `hops` sparse products, or (½ (Â + I))^hops X with `residual`: (n, f)."""
+    rows, columns = view.features.shape
+    work = f"Propagating {columns:,} features of {rows:,} nodes"
+    require_memory(
+        4 * rows * columns, work, "Leave out sgc, and set fastgcn's `exact_first: false`."
+    )
     features: Any = unit_rows(view.features) if unit_features else view.features
     if sparse.issparse(features):
         features = features.tocsc()

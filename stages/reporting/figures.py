@@ -15,7 +15,13 @@ from graphmill.reporting.results import Board, Entry
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 BASELINE_COLOUR = "#777777"
 DASHES = ("-", "--", ":", "-.")
-METRIC_NAMES = {"accuracy": "accuracy", "macro_f1": "macro-F1", "roc_auc": "ROC AUC", "r2": "R²"}
+METRIC_NAMES = {
+    "accuracy": "accuracy",
+    "micro_f1": "micro-F1",
+    "macro_f1": "macro-F1",
+    "roc_auc": "ROC AUC",
+    "r2": "R²",
+}
 MOST_CURVES = 7
 STYLE: Any = {
     "svg.fonttype": "none",
@@ -45,7 +51,7 @@ def score_against_time(board: Board, colour: dict[str, str]) -> str:
     # The best is drawn last, so that it lies on top.
     for rank, entry in reversed(list(enumerate(board.scored, 1))):
         seconds = entry.spread("train_seconds").mean + entry.spread("preprocess_seconds").mean
-        score, deviation = entry.spread("test")
+        score, deviation = entry.spread(board.judged)
         point, layer = (seconds, 100 * score), 2 * (len(board.scored) - rank) + 3
         marker: Any = {"color": colour[entry.model], "marker": "o", "ms": 14, "mec": "white"}
         axes.errorbar(*point, 100 * (deviation or 0), elinewidth=1, zorder=layer, **marker)
@@ -53,7 +59,9 @@ def score_against_time(board: Board, colour: dict[str, str]) -> str:
         axes.text(*point, str(rank), size=7.5, zorder=layer + 1, **text)
     _logarithmic(axes)
     metric = METRIC_NAMES[board.problem["metric"]]
-    axes.set(xlabel="seconds per run, preprocessing included", ylabel=f"test {metric} (%)")
+    axes.set(
+        xlabel="seconds per run, preprocessing included", ylabel=f"{board.judged} {metric} (%)"
+    )
     axes.margins(0.08)
     return _svg(figure)
 

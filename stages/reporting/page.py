@@ -5,7 +5,7 @@ from pathlib import Path
 import jinja2
 
 from graphmill.graph.artifact import Facts
-from graphmill.reporting import figures
+from graphmill.reporting import advice, figures
 from graphmill.reporting.results import Board, Spread
 
 
@@ -22,6 +22,7 @@ def render(manifest: Facts, boards: list[Board], exported: list[bool]) -> str:
         study=manifest,
         exported=exported,
         boards=boards,
+        advice=advice,
         figures=figures,
         colour=figures.colours(boards),
     )

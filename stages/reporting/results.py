@@ -110,6 +110,11 @@ class Board:
         return next((entry.run.graph for entry in self.entries if entry.run.seeds), {})
 
     @property
+    def judged(self) -> str:
+        """The column that says how good an entry is: `test`, unless there are no test nodes."""
+        return "test" if not self.graph or self.graph["sizes"][2] else "validation"
+
+    @property
     def preprocessing(self) -> list[Facts]:
         """Each piece once, however many runs shared it."""
         pieces = [p for entry in self.entries for r in entry.records for p in r["preprocessing"]]

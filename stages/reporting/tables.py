@@ -20,8 +20,10 @@ def write_parquet(path: str | Path, table: pa.Table) -> None:
 def write_csv(path: str | Path, table: pa.Table) -> None:
     """A CSV that is safe to open in a spreadsheet: text like a formula gets a leading quote."""
     columns = {name: _defused(table[name]) for name in table.column_names}
+    plain = not any(set(name) & set(',"\r\n') for name in columns)
+    options = csv.WriteOptions(quoting_header="none" if plain else "needed")
     with replacing(path) as temporary:
-        csv.write_csv(pa.table(columns), temporary, csv.WriteOptions(quoting_header="none"))
+        csv.write_csv(pa.table(columns), temporary, options)
 
 
 def _defused(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -8,6 +8,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from graphmill.errors import GraphmillError, unknown
+from graphmill.study.strict import explain
 
 Place = tuple[str | int, ...]
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -72,16 +73,5 @@ class Document:
         try:
             return schema.model_validate(values)
         except ValidationError as error:
-            lines = [self._describe((*place, *e["loc"]), _explain(e)) for e in error.errors()]
+            lines = [self._describe((*place, *e["loc"]), explain(e)) for e in error.errors()]
             raise GraphmillError("\n".join(dict.fromkeys(lines))) from error
-
-
-def _explain(error: Mapping[str, Any]) -> str:
-    if error["type"] == "missing":
-        return f"the key '{error['loc'][-1]}' is missing."
-    if error["type"] == "value_error":
-        return f"{error['ctx']['error']}."
-    if error["type"] == "literal_error":
-        choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        return unknown("value", error["input"], choices)
-    return f"{error['msg'].removeprefix('Input ')}, not {error['input']!r}."

@@ -89,6 +89,8 @@ class Plan:
             receipt = f"data/raw/{problem.source}/download.h5"
             inputs["download"] = self._add("download", {}, [receipt], source).output
         settings = {"reader": entry.reader, "options": problem.options.model_dump()}
+        # By content, so that an edited file makes another graph whatever its time stamp says.
+        settings |= {"files": problem.own_files} if problem.own_files else {}
         path = f"data/artifacts/{problem.source}-{_digest(settings, entry.files)}/graph.h5"
         return self._add(
             "ingest", inputs, [path], settings, f"datasets.readers.{entry.reader}"

@@ -6,12 +6,13 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from graphmill.datasets.catalogue import catalogue
+from graphmill.datasets.catalogue import Entry, catalogue
 from graphmill.study.random_split import RandomSplit
 from graphmill.study.schema import DatasetEntry, Experiment, StudyFile
 from graphmill.study.settings import ModelSettings, SamplerSettings, Training
 from graphmill.study.source import methods, settings_class
 from graphmill.study.strict import Strict
+from graphmill.study.tables import EdgeTable, NodeTable
 
 INTRODUCTION = """\
 # Reference
@@ -26,6 +27,8 @@ def reference_page() -> str:
         "An entry of `experiments`": Experiment,
         "`training`": Training,
         "An entry of `datasets`": DatasetEntry,
+        "`nodes`": NodeTable,
+        "`edges`": EdgeTable,
         "A random `split`": RandomSplit,
         "Models": ModelSettings,
     }
@@ -75,10 +78,14 @@ def _datasets() -> str:
         splits = [entry.split, *(split for split in entry.official if split != entry.split)]
         protocol = (", ".join(map(_code, splits)), _code(entry.metric))
         protocol = protocol if entry.labelled else ("none", "none")
-        host = f"[{entry.mirror}](https://github.com/{entry.mirror})" if entry.files else "built in"
+        host = f"[{entry.mirror}]({_home(entry)})" if entry.files else "built in"
         rows.append((f"`{name}`", entry.description, *protocol, entry.credit, host, entry.licence))
     columns = ("Name", "Graph", "Splits (default first)", "Metric", "Credit", "Host", "Its licence")
     return _table(columns, rows)
+
+
+def _home(entry: Entry) -> str:
+    return f"https://github.com/{entry.mirror}" if "github" in entry.url else entry.url
 
 
 def _code(value: object) -> str:

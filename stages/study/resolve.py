@@ -12,6 +12,7 @@ import yaml
 
 from graphmill.datasets.catalogue import Entry, catalogue
 from graphmill.study.document import Document, Place
+from graphmill.study.own import OwnFiles
 from graphmill.study.random_split import RandomSplit
 from graphmill.study.schema import DatasetEntry, Experiment, StudyFile
 from graphmill.study.settings import ModelSettings, SamplerSettings, Training
@@ -24,7 +25,10 @@ DATASET_NAME = re.compile(r"\w[\w-]{0,99}")
 
 @dataclass(frozen=True)
 class Problem:
-    """A graph with a task, a split and a metric. A winner is chosen within one problem."""
+    """A graph with a task, a split and a metric. A winner is chosen within one problem.
+
+    `own_files` has the sha256 of each file of the user's that the graph is read from.
+    """
 
     name: str
     source: str
@@ -34,6 +38,7 @@ class Problem:
     split: str | RandomSplit
     metric: str
     inductive: bool
+    own_files: dict[str, str]
 
     @property
     def splits(self) -> int:
@@ -54,7 +59,8 @@ class Configuration:
 
     def objection(self) -> str | None:
         """Why it cannot be run, if it cannot."""
-        if getattr(self.problem.options, "weighted", False) and not self.sampler.takes_weights:
+        weighted = getattr(self.problem.options, "weighted", self.problem.entry.weighted)
+        if weighted and not self.sampler.takes_weights:
             return "the sampler needs a graph without edge weights"
         return self.sampler.objection(self.model)
 
@@ -103,9 +109,13 @@ def _problem(document: Document, name: str, values: object) -> Problem:
     if not DATASET_NAME.fullmatch(name):
         document.refuse(place, "a data set's name may hold letters, digits, '-' and '_' only.")
     given = document.validate(DatasetEntry, values, place)
-    entry = catalogue()[document.choose((*place, "from"), "data set", given.source, catalogue())]
-    reader = settings_class(f"datasets.readers.{entry.reader}")
-    options = document.validate(reader, entry.options | given.options, (*place, "options"))
+    own = OwnFiles(document, place, given)
+    if given.source:
+        entry = catalogue()[
+            document.choose((*place, "from"), "data set", given.source, catalogue())
+        ]
+    else:
+        entry = own.entry()
     split = entry.split if given.split is None else given.split
     if isinstance(split, str):
         document.choose((*place, "split"), "split", split, [*entry.official, "random"])
@@ -113,8 +123,15 @@ def _problem(document: Document, name: str, values: object) -> Problem:
         split = document.validate(
             RandomSplit, {} if split == "random" else split, (*place, "split")
         )
-    metric = given.metric or entry.metric
-    return Problem(name, given.source, entry, options, given.task, split, metric, given.inductive)
+    reader = settings_class(f"datasets.readers.{entry.reader}")
+    held_out = {"held_out": split} if given.inductive and "held_out" in reader.model_fields else {}
+    options = document.validate(
+        reader, entry.options | given.options | held_out, (*place, "options")
+    )
+    source, metric = given.source or entry.reader, given.metric or entry.metric
+    return Problem(
+        name, source, entry, options, given.task, split, metric, given.inductive, own.digests
+    )
 
 
 def _expand(

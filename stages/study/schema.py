@@ -1,8 +1,8 @@
 """The keys of a study file. Models, samplers and readers bring their own in their own files."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from graphmill.study.settings import Device, Metric
 from graphmill.study.strict import Strict
@@ -21,7 +21,11 @@ class StudyFile(Strict):
 
 
 class DatasetEntry(Strict):
-    source: str = Field(alias="from", description="The catalogue entry that supplies the graph.")
+    nodes: Any = Field(default=None, description="Your node table. It goes with `edges`.")
+    edges: Any = Field(default=None, description="Your edge table.")
+    graph: str | None = Field(default=None, description="Or a file from `graphmill.save_graph`.")
+    ogb: str | None = Field(default=None, description="Or a folder in OGB's layout for node tasks.")
+    source: str | None = Field(default=None, alias="from", description="Or a catalogue entry.")
     options: dict[str, Any] = Field(
         default={}, description="Settings of that entry's reader, such as a generated graph's size."
     )
@@ -29,15 +33,24 @@ class DatasetEntry(Strict):
     split: Any = Field(
         default=None,
         description="The name of one of the graph's official splits, `random`, or the settings of "
-        "a random split. The default is the catalogue's.",
+        "a random split. The default is the graph's own if it has one.",
     )
     metric: Metric | None = Field(
-        default=None, description="The score. The default is the catalogue's."
+        default=None,
+        description="The score. The default is the catalogue's, or by the kind of label "
+        "`accuracy`, `micro_f1` or `r2`.",
     )
     inductive: bool = Field(
         default=False,
         description="Hide validation and test nodes from training and from its preprocessing.",
     )
+
+    @model_validator(mode="after")
+    def _has_one_graph(self) -> Self:
+        origins = [self.nodes, self.graph, self.ogb, self.source]
+        if sum(map(bool, origins)) != 1 or bool(self.nodes) != bool(self.edges):
+            raise ValueError("give exactly one of: `nodes` with `edges`, `graph`, `ogb`, `from`")
+        return self
 
 
 class Experiment(Strict):

@@ -13,7 +13,7 @@ from graphmill.study.strict import Strict
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Aggregation = Literal["none", "linear", "max", "attention", "ordered"]
-Metric = Literal["accuracy", "macro_f1", "roc_auc", "r2"]
+Metric = Literal["accuracy", "micro_f1", "macro_f1", "roc_auc", "r2"]
 Device = Literal["auto", "cpu", "cuda"]
 
 
@@ -127,4 +127,9 @@ class Training(Strict):
     weight_decay: NonNegativeFloat = Field(default=5e-4, description="The L2 penalty.")
     decayed: Literal["all", "first"] = Field(
         default="all", description="The layers that the L2 penalty applies to."
+    )
+    class_weights: Literal["none", "balanced"] = Field(
+        default="none",
+        description="`balanced` weights the loss so that a rare class counts as much as a common "
+        "one. A numeric target ignores it.",
     )

@@ -14,7 +14,11 @@ from typing import Any
 from graphmill.study.strict import Strict
 
 PACKAGE = Path(__file__).parent.parent
-LIGHT_IMPORTS = ("typing", "pydantic", "graphmill.study.settings", "graphmill.study.strict")
+LIGHT_IMPORTS = (
+    "typing",
+    "pydantic",
+    *(f"graphmill.study.{m}" for m in ("settings", "strict", "tables")),
+)
 
 
 def _path(module: str) -> Path:

@@ -48,5 +48,40 @@ def r2(outputs: np.ndarray, targets: np.ndarray) -> float:
     return float(1 - np.mean((outputs - targets) ** 2) / targets.var())
 
 
-OF_CLASSES = {"accuracy": accuracy, "macro_f1": macro_f1, "roc_auc": roc_auc}
+def exact_sets(outputs: np.ndarray, targets: np.ndarray) -> float:
+    """The share of nodes with all labels right. outputs: (n, labels) log-odds, targets: 0 or 1."""
+    return float(np.mean(((outputs > 0) == targets).all(axis=1)))
+
+
+def micro_f1_of_sets(outputs: np.ndarray, targets: np.ndarray) -> float:
+    return macro_f1_of_sets(outputs.reshape(-1, 1), targets.reshape(-1, 1))
+
+
+def macro_f1_of_sets(outputs: np.ndarray, targets: np.ndarray) -> float:
+    """The mean F1 of the labels that are either present or predicted."""
+    predicted = outputs > 0
+    hits, mentions = (predicted * targets).sum(axis=0), (predicted + targets).sum(axis=0)
+    return (
+        float(np.mean(2 * hits[mentions > 0] / mentions[mentions > 0])) if mentions.any() else 0.0
+    )
+
+
+def roc_auc_of_sets(outputs: np.ndarray, targets: np.ndarray) -> float:
+    """The mean over the labels that some of the nodes have and some lack."""
+    mixed = np.flatnonzero(targets.min(axis=0) < targets.max(axis=0))
+    if not len(mixed):
+        raise GraphmillError(
+            "roc_auc needs a label that varies among the validation and test nodes."
+        )
+    return float(np.mean([_area(outputs[:, label], targets[:, label] == 1) for label in mixed]))
+
+
+# With one class per node, micro-F1 is accuracy.
+OF_CLASSES = {"accuracy": accuracy, "micro_f1": accuracy, "macro_f1": macro_f1, "roc_auc": roc_auc}
+OF_LABEL_SETS = {
+    "accuracy": exact_sets,
+    "micro_f1": micro_f1_of_sets,
+    "macro_f1": macro_f1_of_sets,
+    "roc_auc": roc_auc_of_sets,
+}
 OF_VALUES = {"r2": r2}

@@ -1,4 +1,4 @@
-"""The task `node`: predict each node's class or value."""
+"""The task `node`: predict each node's class, labels or value."""
 
 import numpy as np
 import torch
@@ -7,20 +7,24 @@ from torch import Tensor
 from graphmill.errors import GraphmillError
 from graphmill.graph.artifact import Artifact
 from graphmill.graph.record import Role
-from graphmill.tasks.targets import Classes, Target, Values
+from graphmill.tasks.targets import Classes, LabelSets, Target, Values
 
 
 class Task:
     """One split of a problem. An `output` has a row for each of the nodes that it is for."""
 
-    def __init__(self, split: Artifact, number: int, metric: str) -> None:
-        self.roles, self._targets = split["roles"][number], split["targets"]
+    def __init__(self, split: Artifact, number: int, metric: str, balanced: bool) -> None:
+        self.roles, self._targets, facts = split["roles"][number], split["targets"], split.facts
+        known = self._targets[self.nodes(Role.TRAIN)]
         self.target: Target
-        if split.facts["classes"] is None:
-            known = self._targets[self.nodes(Role.TRAIN)]
-            self.target = Values(float(known.mean()), float(known.std()) or 1.0)
+        if facts["classes"] is None:
+            self.target = Values(float(known.mean()), float(known.std()) or 1.0, facts["logarithm"])
+        elif known.ndim == 2:
+            self.target = LabelSets(facts["classes"], separator=facts["separator"])
         else:
-            self.target = Classes(split.facts["classes"])
+            self.target = Classes(facts["classes"])
+        if balanced:
+            self.target = self.target.balanced(known)
         if metric not in self.target.metrics:
             raise GraphmillError(
                 f"The metric {metric} does not suit labels that are {self.target.kind}. "
@@ -43,3 +47,8 @@ class Task:
 
     def score(self, output: Tensor, nodes: np.ndarray) -> float:
         return self._metric(self.target.decode(output), self._targets[nodes])
+
+    def calibrated(self, output: Tensor) -> Target:
+        """The target with probabilities that hold on the validation nodes, from all outputs."""
+        nodes = self.nodes(Role.VALIDATION)
+        return self.target.calibrated(output[torch.from_numpy(nodes)], self._targets[nodes])

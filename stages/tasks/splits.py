@@ -7,26 +7,32 @@ import numpy as np
 from graphmill.graph.record import Nodes, Role
 from graphmill.study.random_split import RandomSplit
 
+MOST_WARNINGS = 5
+
 log = logging.getLogger(__name__)
 
 
 def random_splits(nodes: Nodes, settings: RandomSplit) -> np.ndarray:
-    """(count, n) int8 of `Role`. Labels that are values form a single stratum."""
-    labelled = np.flatnonzero(nodes.labelled)
-    strata = np.zeros(len(labelled), int) if nodes.classes is None else nodes.labels[labelled]
-    roles = np.zeros((settings.count, len(nodes)), np.int8)
+    """(count, n) int8 of `Role`. Labels that are values or sets form a single stratum."""
+    labelled, stratified = np.flatnonzero(nodes.labelled), nodes.label_kind == "classification"
+    strata = nodes.labels[labelled] if stratified else np.zeros(len(labelled), int)
+    roles, scarce = np.zeros((settings.count, len(nodes)), np.int8), []
     for stratum in np.unique(strata):
         members = labelled[strata == stratum]
         sizes = _sizes(len(members), settings)
         if not all(sizes):
-            name = "the graph" if nodes.classes is None else f"class {nodes.classes[stratum]!r}"
-            log.warning(
-                "%s has too few labelled nodes: %d train, %d validate and %d test", name, *sizes
+            name = (
+                f"class {nodes.classes[stratum]!r}" if nodes.classes and stratified else "the graph"
             )
+            scarce.append((name, *sizes))
         parts = np.repeat([Role.TRAIN, Role.VALIDATION, Role.TEST], sizes)
         for number in range(settings.count):
             random = np.random.default_rng([settings.seed, number, stratum])
             roles[number, members] = random.permutation(parts)
+    for shortage in scarce[:MOST_WARNINGS]:
+        log.warning("%s has too few labelled nodes: %d train, %d validate and %d test", *shortage)
+    if scarce[MOST_WARNINGS:]:
+        log.warning("so have %d more classes", len(scarce) - MOST_WARNINGS)
     return roles
 
 

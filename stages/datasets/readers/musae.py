@@ -44,4 +44,6 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     rows, columns = np.array([(int(node), i) for node in active for i in set(active[node])]).T
     features = sparse.csr_array((np.ones(len(rows)), (rows, columns)))
     sources, destinations = (column.to_numpy() for column in csv.read_csv(paths["edges"]).columns)
-    return build_graph(sources, destinations, features, labels, classes)
+    return build_graph(
+        sources, destinations, features, labels, classes, logarithm=settings.logarithm
+    )

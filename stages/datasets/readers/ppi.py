@@ -1,0 +1,35 @@
+"""DGL's zip file of the PPI graphs of Hamilton et al. 2017, side by side as one graph."""
+
+import json
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+
+from graphmill.graph.build import build_graph
+from graphmill.graph.record import Graph, Role
+from graphmill.study.strict import Strict
+
+PARTS = {"train": Role.TRAIN, "valid": Role.VALIDATION, "test": Role.TEST}
+
+
+class Settings(Strict):
+    pass
+
+
+def read(settings: Settings, files: list[Path]) -> Graph:
+    features, labels, edges, roles, before = [], [], [], [], 0
+    with ZipFile(files[0]) as archive:
+        for name, role in PARTS.items():
+            links = json.loads(archive.read(f"{name}_graph.json"))["links"]
+            edges.append(before + np.array([(e["source"], e["target"]) for e in links]))
+            features.append(np.load(archive.open(f"{name}_feats.npy")))
+            labels.append(np.load(archive.open(f"{name}_labels.npy")))
+            roles.append(np.full(len(labels[-1]), role, np.int8))
+            before += len(labels[-1])
+    (sources, destinations), x, y = (
+        np.concatenate(edges).T,
+        *map(np.concatenate, (features, labels)),
+    )
+    splits = {"public": np.concatenate(roles)[None]}
+    return build_graph(sources, destinations, x, y, range(y.shape[1]), splits=splits)

@@ -1,0 +1,15 @@
+"""A graph that `graphmill.save_graph` wrote."""
+
+from pathlib import Path
+
+from graphmill.graph.record import Graph
+from graphmill.graph.store import read_graph
+from graphmill.study.strict import Strict
+
+
+class Settings(Strict):
+    pass
+
+
+def read(settings: Settings, files: list[Path]) -> Graph:
+    return read_graph(files[0])

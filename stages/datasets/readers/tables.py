@@ -1,0 +1,15 @@
+"""A user's own node table and edge table."""
+
+from pathlib import Path
+
+from graphmill.datasets.tables.assembly import read_graph_tables
+from graphmill.graph.record import Graph
+from graphmill.study.tables import Tables
+
+
+class Settings(Tables):
+    pass
+
+
+def read(settings: Settings, files: list[Path]) -> Graph:
+    return read_graph_tables(settings)

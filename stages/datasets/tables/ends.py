@@ -1,0 +1,65 @@
+"""Telling which columns of an edge table hold its ends, and whether it has a header."""
+
+import re
+
+import pyarrow as pa
+from pyarrow import compute
+
+from graphmill.datasets.tables.files import first_row, is_parquet, read_table
+from graphmill.datasets.tables.layout import plain
+from graphmill.datasets.tables.table import TEXT, Column, Table
+from graphmill.errors import GraphmillError
+from graphmill.study.tables import EdgeTable
+
+SOURCE = r"(source|src|from|sender|start|u)( ?(node)? ?(id)?)|(id|node) ?1"
+TARGET = r"(target|dst|dest|destination|to|receiver|end|v)( ?(node)? ?(id)?)|(id|node) ?2"
+WEIGHT = r"weights?|w|edge weight"
+SAMPLE_ROWS = 10_000
+
+
+def with_header(file: EdgeTable, ids: pa.Array) -> EdgeTable:
+    """The settings with `header` settled. A first row of two ids, or two numbers, is an edge."""
+    if file.header is not None:
+        return file
+    header = bool(file.source or file.weight) or is_parquet(file.path)
+    if not header:
+        ends = first_row(file)[:2]
+        known = compute.is_in(pa.array(ends, TEXT), ids).to_pylist()
+        header = len(ends) < 2 or not (any(known) or all(map(str.isdecimal, ends)))
+    return file.model_copy(update={"header": header})
+
+
+def read_edges(file: EdgeTable, ids: pa.Array) -> Table:
+    named = [name for name in (file.source, file.target, file.weight) if name]
+    return read_table(with_header(file, ids), named)
+
+
+def called(pattern: str, names: list[str]) -> list[str]:
+    return [name for name in names if re.fullmatch(pattern, plain(name))]
+
+
+def share_among(column: Column, ids: pa.Array) -> float:
+    """The share of a sample of the cells that is among the ids."""
+    sample = column.cells[:: 1 + len(column.cells) // SAMPLE_ROWS]
+    return compute.mean(compute.is_in(sample, ids)).as_py() or 0.0
+
+
+def evident_ends(table: Table) -> list[str]:
+    """The source and the target if the header alone tells them, and else nothing."""
+    names = [name for name in table.names if name]
+    sources, targets = called(SOURCE, names), called(TARGET, names)
+    if len(sources) == len(targets) == 1:
+        return sources + targets
+    others = [name for name in names if name not in called(WEIGHT, names)]
+    return others[:2] if len(others) == 2 or names[:2] == ["1", "2"] else []
+
+
+def edge_ends(table: Table, ids: pa.Array) -> list[str]:
+    names = [name for name in table.names if name]
+    found = evident_ends(table) or [name for name in names if share_among(table[name], ids) > 0.5]
+    if len(found) != 2:
+        raise GraphmillError(
+            f"{table.file}: cannot tell which two columns hold the ends of an edge. Name them with "
+            f"`source` and `target` (--source, --target). Its columns: {', '.join(names)}."
+        )
+    return found

@@ -1,0 +1,69 @@
+"""A node table's feature columns: choosing them, fitting their encoders, and applying these."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.datasets.tables.encoders import ENCODERS, from_facts, kind_of, to_facts
+from graphmill.datasets.tables.labels import label_columns
+from graphmill.datasets.tables.layout import plain
+from graphmill.datasets.tables.table import Table
+from graphmill.errors import GraphmillError
+from graphmill.graph.artifact import Facts
+from graphmill.graph.build import canonical_features
+from graphmill.graph.record import FeatureMatrix
+from graphmill.study.tables import Kind, NodeTable
+
+log = logging.getLogger(__name__)
+
+
+def feature_kinds(table: Table, settings: NodeTable) -> dict[str, Kind]:
+    """The feature columns with their kinds, by name, so that the columns' order does not matter."""
+    labels = [table.find(name) for name in label_columns(settings)]
+    taken = [table.find(name) for name in (settings.id, settings.split) if name] + labels
+    if len(set(taken)) < len(taken):
+        raise GraphmillError(f"{table.file}: the id, the label and the split need a column each.")
+    names = [name for name in table.names if name and name not in taken]
+    if settings.features is not None:
+        names = [table.find(name) for name in settings.features]
+    if leaks := [name for name in names if name in labels]:
+        raise GraphmillError(f"{table[leaks[0]].title} is the label. Take it out of `features`.")
+    stated = {table.find(name): kind for name, kind in settings.kinds.items()}
+    return {name: stated.get(name) or kind_of(table[name]) for name in sorted(names, key=plain)}
+
+
+def fit_encoders(table: Table, kinds: dict[str, Kind], shown: np.ndarray) -> dict[str, Facts]:
+    """Encoders that have seen only the rows of an (n,) mask. A constant column gets none."""
+    encoders = {}
+    for name, kind in kinds.items():
+        column = table[name]
+        encoder = ENCODERS[kind].fit(column, shown)
+        if len(column.cells.filter(shown).unique()) > 1:
+            encoders[name] = to_facts(encoder)
+        else:
+            log.warning("%s is the same in every row, and is left out.", column.title)
+    return encoders
+
+
+def encode(table: Table, encoders: dict[str, Facts]) -> dict[str, FeatureMatrix]:
+    return {
+        name: from_facts(facts)(table[name]).astype(np.float32) for name, facts in encoders.items()
+    }
+
+
+def picked(matrix: FeatureMatrix, rows: np.ndarray) -> FeatureMatrix:
+    """Those rows. Position −1 makes a row of zeros."""
+    if (rows < 0).any():
+        matrix = stacked([matrix, np.zeros((1, matrix.shape[1]), np.float32)], axis=0)
+    return matrix[rows]
+
+
+def stacked(parts: Sequence[FeatureMatrix], axis: int) -> FeatureMatrix:
+    if len(parts) == 1:
+        return canonical_features(parts[0])
+    if not any(map(sparse.issparse, parts)):
+        return canonical_features(np.concatenate(parts, axis))
+    join = sparse.hstack if axis else sparse.vstack
+    return canonical_features(join([sparse.csr_array(part) for part in parts], format="csr"))

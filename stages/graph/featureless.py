@@ -1,0 +1,48 @@
+"""What stands in for the features of a graph that has none."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.graph.record import Graph, Relation
+
+# Past this, updating a vector per node at every step costs more than the rest of the step.
+MOST_IDS = 200_000
+DEGREE_CLASSES = 16
+
+
+def with_stand_in(graph: Graph, choice: str) -> Graph:
+    """The graph, with one-hot `ids` or its `structure` as features if it has no others."""
+    nodes = graph.nodes
+    if nodes.features.shape[1]:
+        return graph
+    if choice == "auto":
+        choice = "ids" if len(nodes) <= MOST_IDS else "structure"
+    features = (
+        one_hot(np.arange(len(nodes)), len(nodes)) if choice == "ids" else structure(graph.edges)
+    )
+    nodes = replace(nodes, features=features, encoding=nodes.encoding | {"stand_in": choice})
+    return replace(graph, node_types={"node": nodes})
+
+
+def one_hot(places: np.ndarray, width: int) -> sparse.csr_array:
+    """Times a first layer's weights, these rows pick a learned vector for each node."""
+    parts = (np.ones(len(places), np.float32), places, np.arange(len(places) + 1))
+    return sparse.csr_array(parts, shape=(len(places), width))
+
+
+def structure(edges: Relation) -> np.ndarray:
+    """(n, 21): features that mean the same in any graph, like Cai and Wang's degree profile.
+
+    With l = log(1 + in-degree), they are l, the same of the out-degree and of the total weight, the
+    mean and the deviation of l among the neighbours, and ⌊log₂(1 + in-degree)⌋ one-hot.
+    """
+    degrees, adjacency = np.diff(edges.indptr), replace(edges, weights=None).to_scipy()
+    own, sent = np.log1p(degrees), np.log1p(np.bincount(edges.indices, minlength=edges.rows))
+    mean, square = (adjacency @ values / np.maximum(degrees, 1) for values in (own, own**2))
+    profile = [own, sent, np.log1p(edges.degrees), mean, np.sqrt(np.maximum(square - mean**2, 0))]
+    classes = np.minimum(np.log2(1 + degrees).astype(int), DEGREE_CLASSES - 1)
+    return np.column_stack([*profile, np.eye(DEGREE_CLASSES, dtype=bool)[classes]]).astype(
+        np.float32
+    )

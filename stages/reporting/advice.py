@@ -1,0 +1,60 @@
+"""What a leaderboard means, in plain words."""
+
+from math import sqrt
+
+from graphmill.reporting.figures import METRIC_NAMES
+from graphmill.reporting.results import Board, Entry
+
+STANDARD_ERRORS = 2
+
+
+def recommendation(board: Board) -> str:
+    if not board.scored:
+        return "No run has finished, so there is nothing to recommend."
+    best, metric = board.scored[0], METRIC_NAMES[board.problem["metric"]]
+    variant = f" ({best.variant})" if best.variant else ""
+    field = f"the best of {len(board.scored)} on" if board.scored[1:] else "the only one run, with"
+    text = (
+        f"Use {best.model} with the {best.sampler} sampler{variant}. It was {field} validation "
+        f"{metric}, at {_percent(best, 'validation')}."
+    )
+    if board.judged == "test":
+        held_out = f"{board.graph['sizes'][2]:,} test nodes that had no say in that"
+        return f"{text} On {held_out}, it gets {_percent(best, 'test')}."
+    return f"{text} There are no test nodes, so expect a little less on new ones."
+
+
+def verdict_on_edges(board: Board) -> str:
+    """Compares the best model that reads the edges with the best that does not."""
+    blind = next((entry for entry in board.scored if entry.baseline), None)
+    seeing = next((entry for entry in board.scored if not entry.baseline), None)
+    if blind is None:
+        return "No model here ignores the edges. Add mlp to see whether they help."
+    if seeing is None:
+        return "No model here reads the edges. Add gcn or sage to see whether they help."
+    gain = seeing.spread(board.judged).mean - blind.spread(board.judged).mean
+    noise = STANDARD_ERRORS * sqrt(_variance(board, seeing) + _variance(board, blind))
+    if abs(gain) <= noise:
+        verdict = "The edges made no clear difference"
+    else:
+        verdict = "The edges helped" if gain > 0 else "The edges did not help"
+    sees = {"structure": "sees only statistics of the degrees", "ids": "has no features to go by"}
+    return (
+        f"{verdict}: {seeing.model} gets {_percent(seeing, board.judged)} and the {blind.model} "
+        f"baseline, which {sees.get(board.graph['stand_in'], 'ignores them')}, "
+        f"{_percent(blind, board.judged)}. Chance could explain about {100 * noise:.1f} points."
+    )
+
+
+def _variance(board: Board, entry: Entry) -> float:
+    """Of a mean score: from the seeds, and from the nodes that happen to be held out.
+
+    The second part is that of a share, which is exact for accuracy and rough for other metrics.
+    """
+    mean, deviation = entry.spread(board.judged)
+    share, nodes = min(max(mean, 0.0), 1.0), board.graph["sizes"][1 + (board.judged == "test")]
+    return (deviation or 0.0) ** 2 / len(entry.run.finished) + share * (1 - share) / nodes
+
+
+def _percent(entry: Entry, column: str) -> str:
+    return f"{100 * entry.spread(column).mean:.1f} %"

@@ -1,0 +1,154 @@
+"""The settings of a user's own node table and edge table."""
+
+import codecs
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_validator
+
+from graphmill.errors import GraphmillError
+from graphmill.study.random_split import RandomSplit
+from graphmill.study.strict import Strict, explain
+
+Kind = Literal["number", "boolean", "category", "date", "text"]
+LabelKind = Literal["classification", "multilabel", "regression"]
+UnknownNodes = Literal["refuse", "add", "drop"]
+Featureless = Literal["auto", "ids", "structure"]
+
+# The name of the split that a table's own column gives.
+COLUMN_SPLIT = "column"
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"'{name}' is not a text encoding, such as utf-8 or cp1252") from None
+    return codecs.lookup(name).name
+
+
+class TableFile(Strict):
+    # A column may be called 2024, which YAML reads as a number.
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    path: str = Field(description="The file, relative to the study.")
+    header: bool = Field(
+        default=True, description="Whether a row names the columns. If not, they are 1, 2, …"
+    )
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = Field(
+        default="utf-8", description="The text's encoding, such as `cp1252` or `utf-16`."
+    )
+    decimal: Literal[".", ","] | None = Field(
+        default=None, description="The decimal mark, needed only where `1,234` could be either."
+    )
+
+
+class NodeTable(TableFile):
+    id: str = Field(default="id", description="The column of ids.")
+    label: str | Annotated[list[str], Field(min_length=1)] = Field(
+        description="The column to predict, or for several labels per node a list of 0/1 columns."
+    )
+    label_kind: LabelKind | None = Field(
+        default=None,
+        description="The default is `multilabel` for a list or with `separator`, `regression` with "
+        "`logarithm` or the metric `r2`, and else `classification`.",
+    )
+    separator: str | None = Field(
+        default=None, min_length=1, description="What stands between several labels in one cell."
+    )
+    logarithm: bool = Field(
+        default=False,
+        description="Learn and score a positive number's logarithm. Predictions keep its units.",
+    )
+    split: str | None = Field(
+        default=None, description="A column of `train`, `validation`, `test` or nothing."
+    )
+    features: list[str] | None = Field(
+        default=None, description="The feature columns. The default is all other named ones."
+    )
+    kinds: dict[str, Kind] = Field(
+        default={},
+        description="By column, `number`, `boolean`, `category`, `date` or `text`, to override "
+        "what its cells suggest.",
+    )
+    date_format: str | None = Field(
+        default=None,
+        description="Such as `%d/%m/%Y`, needed only where 01/02/2024 could be either.",
+    )
+    feature_file: str | None = Field(
+        default=None,
+        description="More features: a .npy or scipy .npz matrix in the table's row order, or JSON "
+        "of id to active indices.",
+    )
+    featureless: Featureless = Field(
+        default="auto",
+        description="What stands in where there are no features: a learned vector per node, or "
+        "statistics of the degrees. `auto` takes `ids` unless the graph is inductive or has over "
+        "200,000 nodes.",
+    )
+
+    def labels_are(self) -> LabelKind:
+        if self.label_kind:
+            return self.label_kind
+        if self.separator or isinstance(self.label, list):
+            return "multilabel"
+        return "regression" if self.logarithm else "classification"
+
+    @model_validator(mode="after")
+    def _label_keys_agree(self) -> Self:
+        several = [isinstance(self.label, list), bool(self.separator)]
+        if sum(several) != (self.labels_are() == "multilabel"):
+            raise ValueError(
+                "multilabel, and nothing else, takes either a list as `label` or a `separator`"
+            )
+        if self.logarithm and self.labels_are() != "regression":
+            raise ValueError("`logarithm` is for regression only")
+        return self
+
+
+class EdgeTable(TableFile):
+    header: bool | None = Field(  # type: ignore[assignment]
+        default=None,
+        description="By default there is one, unless no column is named here and the first row is "
+        "an edge, as in a SNAP edge list.",
+    )
+    source: str | None = Field(
+        default=None, description="The column of senders. The default is the one that fits."
+    )
+    target: str | None = Field(default=None, description="Likewise the column of receivers.")
+    weight: str | None = Field(default=None, description="A column of weights, each 0 or more.")
+    directed: bool = Field(default=False, description="Pass messages from source to target only.")
+    unknown_nodes: UnknownNodes = Field(
+        default="refuse",
+        description="For an id that the node table lacks: stop, add a node without a label or "
+        "features, or drop the edge.",
+    )
+
+    @model_validator(mode="after")
+    def _ends_come_together(self) -> Self:
+        if (self.source is None) != (self.target is None):
+            raise ValueError("give both `source` and `target`, or neither")
+        return self
+
+
+class Tables(Strict):
+    """`held_out` is an inductive problem's split, whose hidden rows no encoder may learn from."""
+
+    nodes: NodeTable
+    edges: EdgeTable
+    held_out: RandomSplit | Literal["column"] | None = None
+
+
+File = TypeVar("File", bound=TableFile)
+
+
+def settings_from(schema: type[File], keys: Mapping[str, Any], **more: Any) -> File:
+    """Settings from flags or arguments, among which may be some for the other table."""
+    own = {key: value for key, value in keys.items() if key in schema.model_fields}
+    try:
+        return schema.model_validate(own | more)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise GraphmillError(
+            "".join(f"{key}: " for key in first["loc"][:1]) + explain(first)
+        ) from None
