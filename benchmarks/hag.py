@@ -23,7 +23,7 @@ from graphmill.kernels.expansion import whole_block
 from graphmill.preprocess import shared_consumers, shared_sources
 from graphmill.preprocess.hag import additions
 from graphmill.preprocess.hag_capacity import Capacity
-from graphmill.preprocess.pair_search import merge_pairs
+from graphmill.preprocess.pair_search import Limit, merge_pairs
 from graphmill.reporting.tables import write_csv
 from graphmill.samplers.hag import with_hag
 from graphmill.stopwatch import stopwatch
@@ -74,7 +74,8 @@ def measure(view: View, method: ModuleType, capacity: Any) -> Iterator[dict[str,
             "fewer_additions": additions(view.edges.indptr) / additions(hag.indptr),
             "plain_ms": plain_ms,
             "hag_ms": hag_ms,
-            "faster": plain_ms / hag_ms,
+            # Without intermediates both sides run the same kernel, and a ratio would be noise.
+            "faster": plain_ms / hag_ms if hag.intermediates else None,
             "search_seconds": search,
             "epochs_to_repay": round(search / saved) if saved > 0 else None,
         }
@@ -92,7 +93,7 @@ def measure_search(view: View) -> dict[str, Any]:
         row.setdefault("additions", additions(hag.indptr))
     if len(pattern.indices) > LARGE:
         return row | {"exact_additions": None}
-    pairs, left = merge_pairs(pattern, pattern.rows // 4, nest=True, slack=1.0, budget=2**62)
+    pairs, left = merge_pairs(pattern, Limit(pattern.rows // 4), nest=True, slack=1.0, budget=2**62)
     return row | {"exact_additions": len(pairs) + additions(left.indptr)}
 
 

@@ -44,6 +44,6 @@ def run(job: Job) -> None:
     encoding = nodes.encoding or {"matrix": trial.inputs}
     learned = ids if encoding.get("stand_in") == "ids" else None
     model = SavedModel(trial.method, trial.inputs, target, best.weights, encoding, learned)
-    model.write(paths["model.h5"], winner.origin | {"seed": trial.seed})
+    model.write(paths["model.h5"], inputs["graph"], winner.origin | {"seed": trial.seed})
     names = (settings["model"]["name"], settings["sampler"]["name"])
     log.info("exported %s with %s, seed %d", *names, trial.seed)

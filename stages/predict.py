@@ -5,12 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import torch
 
 from graphmill.datasets.tables.files import is_parquet
 from graphmill.datasets.tables.reuse import NewFiles, read_new_graph
 from graphmill.engine.method import choose_device
 from graphmill.engine.saved import SavedModel
 from graphmill.errors import GraphmillError
+from graphmill.graph.artifact import Artifact
+from graphmill.graph.record import Graph
+from graphmill.graph.store import read_graph
 from graphmill.reporting.tables import write_csv, write_parquet
 
 log = logging.getLogger(__name__)
@@ -26,8 +30,10 @@ def predict(model_path: Path, files: NewFiles, overrides: dict[str, Any], out: P
         if out.exists() and out.samefile(path):
             raise GraphmillError(f"--out {out} is also an input. Choose another name.")
     model = SavedModel.read(model_path, choose_device("auto"))
-    ids, view = read_new_graph(files, model.encoding, overrides, model.ids)
-    output = model.apply(view).output
+    # With the flag, the user has said what any id that the tables lack is to mean.
+    known = None if "unknown_nodes" in overrides else _training_graph(model_path)
+    ids, view, wanted = read_new_graph(files, model.encoding, overrides, model.ids, known)
+    ids, output = ids.filter(wanted), model.apply(view).output[torch.from_numpy(wanted)]
     if not output.isfinite().all():
         raise GraphmillError(
             "The model's outputs overflow. Check for weights or features far larger than it saw."
@@ -35,3 +41,11 @@ def predict(model_path: Path, files: NewFiles, overrides: dict[str, Any], out: P
     write = write_parquet if is_parquet(str(out)) else write_csv
     write(out, pa.table({"id": ids, **model.target.columns(output)}))
     log.info("Wrote predictions for %s nodes to %s.", f"{len(ids):,}", out)
+
+
+def _training_graph(model_path: Path) -> Graph | None:
+    """None if the model has been moved away from its working folder's data/."""
+    model = Artifact(model_path, "model")
+    path = model_path.parent / model.facts["graph"]
+    same = path.is_file() and Artifact(path).digest == model.origin["inputs"]["graph"]
+    return read_graph(path) if same else None

@@ -20,7 +20,7 @@ from graphmill.kernels.block import Operator
 from graphmill.kernels.expansion import Expander, whole_block
 from graphmill.preprocess import shared_consumers, shared_sources
 from graphmill.preprocess.hag import Hag, additions
-from graphmill.preprocess.pair_search import merge_pairs
+from graphmill.preprocess.pair_search import Limit, merge_pairs
 from graphmill.samplers.hag import with_hag
 
 constructions = pytest.mark.parametrize("method", [shared_sources, shared_consumers])
@@ -64,7 +64,7 @@ def test_hag_expands_to_the_graph(method, capacity, directed):
 @pytest.mark.parametrize("slack", [1.0, 0.5])
 def test_each_merge_takes_a_most_shared_pair_to_within_the_slack(nest, slack):
     edges = random_relation(32, 400, directed=True)
-    pairs, left = merge_pairs(pattern_of(edges), 10_000, nest, slack)
+    pairs, left = merge_pairs(pattern_of(edges), Limit(10_000), nest, slack)
     rows = [set(row) for row in rows_of(edges.indptr, edges.indices)]
     columns = 10_000 if nest else 32
     for merged, pair in enumerate(map(set, pairs.tolist()), 32):
@@ -79,7 +79,7 @@ def test_a_search_on_samples_stays_correct_and_nearly_as_good():
     edges = random_relation(100, 6000)
 
     def search(budget):
-        pairs, left = merge_pairs(pattern_of(edges), 200, True, budget=budget)
+        pairs, left = merge_pairs(pattern_of(edges), Limit(200), True, budget=budget)
         indptr = np.r_[0 : pairs.size : 2, pairs.size + left.indptr]
         return Hag(indptr, np.r_[pairs.ravel(), left.indices], None)
 
@@ -93,8 +93,16 @@ def test_a_row_too_long_to_scan_still_shares_what_other_rows_find():
     edges = relation(
         60, [(u, 0) for u in range(3, 60)] + [(u, v) for u in (3, 4) for v in (1, 2)], directed=True
     )
-    pairs, left = merge_pairs(pattern_of(edges), 9, True, budget=20)
+    pairs, left = merge_pairs(pattern_of(edges), Limit(9), True, budget=20)
     assert (np.sort(pairs).tolist(), np.diff(left.indptr)[:3].tolist()) == ([[3, 4]], [56, 1, 1])
+
+
+def test_a_search_ends_after_a_trial_that_saves_too_little():
+    pattern = pattern_of(random_relation(edges=600))
+    _, left = merge_pairs(pattern, Limit(10), True)
+    share = (len(pattern.indices) - len(left.indices) - 10) / len(pattern.indices)
+    made = [len(merge_pairs(pattern, Limit(50, 10, share * f), True)[0]) for f in (0.99, 1.01)]
+    assert made == [50, 10]
 
 
 def test_the_two_constructions_are_transposes():

@@ -1,5 +1,6 @@
 """model.h5: a trained model with all that it takes to apply it again. It holds no pickle."""
 
+import os
 from dataclasses import asdict, dataclass
 from importlib import import_module
 from pathlib import Path
@@ -27,12 +28,14 @@ class SavedModel:
     encoding: Facts
     ids: pa.LargeStringArray | None
 
-    def write(self, path: str | Path, origin: Facts) -> None:
+    def write(self, path: str | Path, graph: str, origin: Facts) -> None:
+        """`graph` is the path of the training graph, which is referred to and not copied."""
         target = {"kind": self.target.kind, **asdict(self.target)}
         facts = self.method.settings | {"inputs": self.inputs, "target": target}
+        facts |= {"encoding": self.encoding, "graph": os.path.relpath(graph, Path(path).parent)}
         ids = {} if self.ids is None else nested("ids", text_arrays(self.ids))
         arrays = nested("weights", self.weights) | ids
-        write_artifact(path, "model", arrays, facts | {"encoding": self.encoding}, origin)
+        write_artifact(path, "model", arrays, facts, origin)
 
     @classmethod
     def read(cls, path: str | Path, device: torch.device) -> "SavedModel":

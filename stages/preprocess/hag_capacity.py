@@ -14,6 +14,7 @@ from graphmill.errors import GraphmillError
 from graphmill.graph.view import View
 from graphmill.kernels.pattern import Pattern
 from graphmill.preprocess.hag import Hag, folded, levelled, without
+from graphmill.preprocess.pair_search import Limit
 
 Capacity = float | Literal["auto"]
 
@@ -21,6 +22,9 @@ TRIED = (1 / 16, 1 / 4, 1 / 2, 1, 2, 4)  # the capacities that `auto` compares
 # A HAG must promise this speed-up. Its kernel pays a little more for each address, and an error of
 # the model must not make it a loss.
 MARGIN = 1.5
+# The best merges come first. Where this capacity saves less than this share of the additions, the
+# rest of a long search is taken not to reach the margin.
+TRIAL, TRIAL_SHARE = 1 / 4, 0.15
 # Costs, in reads of a cache line from the core's own cache.
 ENTRY_COST = 1.0  # an entry's index and value, and the loop around them
 ROW_COST = 12.0  # starting and ending a row
@@ -43,7 +47,7 @@ def traffic(wiring: Pattern, width: int) -> float:
 
 
 def sized_hag(
-    view: View, search: Callable[[Pattern, int], Pattern], capacity: Capacity, width: int
+    view: View, search: Callable[[Pattern, Limit], Pattern], capacity: Capacity, width: int
 ) -> Hag:
     """`search(edges, limit)` gives a wiring whose intermediates are in the order of their worth."""
     edges, visible = view.edges, int(view.visible.sum())
@@ -51,9 +55,9 @@ def sized_hag(
         raise GraphmillError("A HAG shares unweighted sums, and this graph's edges have weights.")
     nodes, plain = edges.rows, Pattern(edges.indptr, edges.indices, edges.rows)
     if capacity != "auto":
-        return levelled(folded(search(plain, int(capacity * visible)), nodes), nodes)
+        return levelled(folded(search(plain, Limit(int(capacity * visible))), nodes), nodes)
 
-    largest = search(plain, int(TRIED[-1] * visible))
+    largest = search(plain, Limit(int(TRIED[-1] * visible), int(TRIAL * visible), TRIAL_SHARE))
     best, least = plain, traffic(plain, width) / MARGIN
     for tried in TRIED:
         wiring = without(largest, np.arange(largest.rows - nodes) >= tried * visible)

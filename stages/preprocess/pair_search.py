@@ -19,10 +19,10 @@ from graphmill.kernels.ranking import keep_best
 from graphmill.kernels.rows import select_rows
 
 # A pair is taken if it is within this factor of the top bound.
-SLACK = 0.9
+SLACK = 0.8
 # Partners are sought in an even sample of a column's rows, of about this many entries. The best
 # CANDIDATES of the sample are then counted exactly.
-SCAN_BUDGET = 2**15
+SCAN_BUDGET = 2**13
 CANDIDATES = 4
 DEAD = -1
 
@@ -46,34 +46,44 @@ class _State(NamedTuple):
     slots: np.ndarray
 
 
+class Limit(NamedTuple):
+    """Stop after `merges`, or after the first `trial` ones if they save under a `share` of all."""
+
+    merges: int
+    trial: int = 0
+    share: float = 0.0
+
+
 def merge_pairs(
-    matrix: Pattern, limit: int, nest: bool, slack: float = SLACK, budget: int = SCAN_BUDGET
+    matrix: Pattern, limit: Limit, nest: bool, slack: float = SLACK, budget: int = SCAN_BUDGET
 ) -> tuple[np.ndarray, Pattern]:
     """The (k, 2) pairs merged, and the matrix left, in which pair j is column `columns` + j.
 
     With `nest` a merged pair may be merged again.
     """
     entries, (flipped, order) = len(matrix.indices), matrix.transposed
-    limit = min(limit, entries // 2)  # every merge removes two entries or more
+    most = min(limit.merges, entries // 2)  # every merge removes two entries or more
     owners = np.empty(entries, np.int64)
     owners[order] = np.arange(entries)
     # A merged column replaces twice as many entries, so all of them fit in a second half.
     state = _State(
         *(matrix.indptr[:-1], np.diff(matrix.indptr), matrix.indices.copy(), owners),
-        begin=np.pad(flipped.indptr[:-1], (0, limit)),
-        end=np.pad(flipped.indptr[1:], (0, limit)),
-        live=np.pad(np.diff(flipped.indptr), (0, limit)),
+        begin=np.pad(flipped.indptr[:-1], (0, most)),
+        end=np.pad(flipped.indptr[1:], (0, most)),
+        live=np.pad(np.diff(flipped.indptr), (0, most)),
         readers=np.pad(flipped.indices, (0, entries)),
         slots=np.pad(order, (0, entries)),
     )
-    pairs = _search(state, matrix.columns, nest, slack, budget)
+    pairs = _search(state, matrix.columns, nest, slack, budget, limit.trial, limit.share * entries)
     bounds = np.c_[state.starts, state.starts + state.lengths].ravel()
     indptr, left = select_rows(bounds, 2 * np.arange(matrix.rows))
     return pairs, Pattern(indptr, state.items[left], matrix.columns + len(pairs))
 
 
 @kernel
-def _search(s: _State, columns: int, nest: bool, slack: float, budget: int) -> np.ndarray:
+def _search(
+    s: _State, columns: int, nest: bool, slack: float, budget: int, trial: int, promise: float
+) -> np.ndarray:
     total = len(s.live)
     counts, touched = np.zeros(total, np.int32), np.empty(total + 1, np.int32)
     partners, candidates = np.full(total, -1, np.int64), np.empty(CANDIDATES, np.int64)
@@ -82,6 +92,8 @@ def _search(s: _State, columns: int, nest: bool, slack: float, budget: int) -> n
     heap = [(-s.live[column], column) for column in range(columns)]
     heapq.heapify(heap)
     while made < len(pairs) and heap:
+        if made == trial > 0 and free - len(s.items) - made < promise:
+            break
         a = heapq.heappop(heap)[1]
         needed = max(2.0, slack * -heap[0][0] if heap else 0.0)
         # The partner from the last look often still does, which saves a scan.

@@ -10,14 +10,14 @@ from graphmill.graph.view import View
 from graphmill.kernels.pattern import Pattern
 from graphmill.preprocess.hag import Hag
 from graphmill.preprocess.hag_capacity import Capacity, sized_hag
-from graphmill.preprocess.pair_search import merge_pairs
+from graphmill.preprocess.pair_search import Limit, merge_pairs
 
 
 def compute(view: View, capacity: Capacity, width: int = 0) -> Hag:
     return sized_hag(view, search, capacity, width)
 
 
-def search(edges: Pattern, limit: int) -> Pattern:
+def search(edges: Pattern, limit: Limit) -> Pattern:
     pairs, left = merge_pairs(edges.transposed[0], limit, nest=False)
     nodes, count = edges.rows, len(pairs)
     # By columns: each source's remaining readers, then each intermediate's two.

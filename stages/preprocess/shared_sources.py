@@ -6,14 +6,14 @@ from graphmill.graph.view import View
 from graphmill.kernels.pattern import Pattern
 from graphmill.preprocess.hag import Hag
 from graphmill.preprocess.hag_capacity import Capacity, sized_hag
-from graphmill.preprocess.pair_search import merge_pairs
+from graphmill.preprocess.pair_search import Limit, merge_pairs
 
 
 def compute(view: View, capacity: Capacity, width: int = 0) -> Hag:
     return sized_hag(view, search, capacity, width)
 
 
-def search(edges: Pattern, limit: int) -> Pattern:
+def search(edges: Pattern, limit: Limit) -> Pattern:
     pairs, left = merge_pairs(edges, limit, nest=True)
     indptr = np.r_[0 : pairs.size : 2, pairs.size + left.indptr]
     return Pattern(indptr, np.r_[pairs.ravel(), left.indices], left.columns)

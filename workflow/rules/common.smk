@@ -1,4 +1,5 @@
 import os
+import re
 import sys
 import sysconfig
 
@@ -18,6 +19,9 @@ os.environ.update(PATH=os.pathsep.join(SEARCH_PATH))
 
 # A job travels on standard input, which has no limit on length.
 RUN_JOB = "graphmill stage --threads {threads} --log {log:q} <<< {params.job:q}"
+FAILED_JOB = r"(?s)graphmill stage .* returned non-zero exit status 1\."
+# A job that fails says why. Snakemake would bury that under the job's whole JSON.
+logger.addFilter(lambda record: not re.search(FAILED_JOB, record.getMessage()))
 # Recorded with each job. Jobs run in the environment that started the workflow.
 ENVIRONMENT = "../environment.yml"
 

@@ -1,5 +1,6 @@
 """Reading new tables as a model's own were read."""
 
+import logging
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,19 +8,21 @@ import pyarrow as pa
 from pyarrow import compute
 
 from graphmill.datasets.tables.assembly import read_nodes
-from graphmill.datasets.tables.encoders import from_facts
 from graphmill.datasets.tables.ends import read_edges
-from graphmill.datasets.tables.features import picked, stacked
+from graphmill.datasets.tables.features import encode, stacked
+from graphmill.datasets.tables.known import place
 from graphmill.datasets.tables.layout import plain
-from graphmill.datasets.tables.links import EXAMPLES, Linked, link
+from graphmill.datasets.tables.links import EXAMPLES
 from graphmill.datasets.tables.matrices import read_matrix
 from graphmill.datasets.tables.table import Table, flags, quoted
 from graphmill.errors import GraphmillError
 from graphmill.graph.artifact import Facts
 from graphmill.graph.featureless import one_hot, structure
-from graphmill.graph.record import FeatureMatrix
+from graphmill.graph.record import FeatureMatrix, Graph
 from graphmill.graph.view import View
 from graphmill.study.tables import EdgeTable, NodeTable, settings_from
+
+log = logging.getLogger(__name__)
 
 
 class NewFiles(NamedTuple):
@@ -30,10 +33,22 @@ class NewFiles(NamedTuple):
     matrices: list[str]
 
 
+class NewGraph(NamedTuple):
+    """`wanted` (n,) marks the nodes to predict for."""
+
+    ids: pa.Array
+    view: View
+    wanted: np.ndarray
+
+
 def read_new_graph(
-    files: NewFiles, encoding: Facts, overrides: dict[str, Any], learned: pa.Array | None
-) -> tuple[pa.Array, View]:
-    """The ids and the view. `learned` holds the ids for which a model has learned vectors."""
+    files: NewFiles,
+    encoding: Facts,
+    overrides: dict[str, Any],
+    learned: pa.Array | None,
+    known: Graph | None,
+) -> NewGraph:
+    """`learned` holds the ids for which a model has vectors, and `known` is its training graph."""
     width = encoding.get("matrix", 0)
     if len(files.matrices) != len(files.nodes) * bool(width):
         raise GraphmillError(
@@ -52,31 +67,34 @@ def read_new_graph(
     tables = [read_nodes(file, [file.id, *encoding.get("columns", {})]) for file in node_files]
     ids = [table[node_files[0].id] for table in tables]
     listed = pa.concat_arrays([column.cells for column in ids])
-    linked = link(ids, [read_edges(file, listed) for file in edge_files], edge_files[0])
+    edges = [read_edges(file, listed) for file in edge_files]
+    linked, wanted, borrowed = place(ids, edges, edge_files[0], known)
+    if dropped := linked.cleaned.get("dropped_edges"):
+        log.warning("%s edges name an unknown node, and are dropped.", f"{dropped:,}")
 
     if learned is not None:
         features = _learned_vectors(linked.ids, learned)
     elif encoding.get("stand_in") == "structure":
         features = structure(linked.edges)
     else:
-        parts = [_column(tables, linked, *item) for item in encoding.get("columns", {}).items()]
-        if width:
-            pairs = zip(files.matrices, ids, strict=True)
-            parts.append(picked(stacked([read_matrix(*p, width) for p in pairs], 0), linked.rows))
-        features = stacked(parts, axis=1)
-    return linked.ids, View(linked.edges, features, np.ones(len(linked.ids), bool))
+        matrices = [read_matrix(*pair, width) for pair in zip(files.matrices, ids, strict=False)]
+        columns = encoding.get("columns", {})
+        parts = [_encoded(table, columns, matrices[n : n + 1]) for n, table in enumerate(tables)]
+        # Last comes a row of empty cells, which the nodes that only the edges name pick as row −1.
+        blank = _encoded(tables[0].take(np.array([-1])), columns, [np.zeros((1, width))])
+        features = stacked([*parts, *([] if borrowed is None else [borrowed]), blank], axis=0)
+        features = features[linked.rows]
+    return NewGraph(linked.ids, View(linked.edges, features, np.ones(len(wanted), bool)), wanted)
 
 
-def _column(tables: list[Table], linked: Linked, name: str, encoder: Facts) -> FeatureMatrix:
-    for table in tables:
+def _encoded(table: Table, columns: Facts, matrices: list[FeatureMatrix]) -> FeatureMatrix:
+    for name in columns:
         if plain(name) not in map(plain, table.names):
             raise GraphmillError(
                 f"{table.file} lacks the column {name!r}, which the model was trained with. "
                 "Add it, with empty cells where its value is unknown."
             )
-    # Last comes a row of empty cells, which the nodes that only the edges name pick as row −1.
-    pieces = [*tables, tables[0].take(np.array([-1]))]
-    return stacked([from_facts(encoder)(piece[name]) for piece in pieces], axis=0)[linked.rows]
+    return stacked([*encode(table, columns).values(), *matrices], axis=1)
 
 
 def _learned_vectors(ids: pa.Array, learned: pa.Array) -> FeatureMatrix:
