@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test bench-hag lint format docs lock
+.PHONY: demo test bench-hag bench-ingest lint format docs lock
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake --cores all --config study=demo
@@ -13,6 +13,9 @@ test: $(INSTALLED)
 bench-hag: $(INSTALLED)
 	$(BIN)/graphmill run benchmarks/hag.yaml ingest
 	$(BIN)/python benchmarks/hag.py
+
+bench-ingest: $(INSTALLED)
+	$(BIN)/python benchmarks/ingest.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

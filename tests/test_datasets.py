@@ -49,8 +49,11 @@ def generate(**keys):
     return communities.read(communities.Settings(**keys), [])
 
 
-def test_every_download_is_pinned():
+def test_every_download_is_pinned_or_called_unverified():
     for entry in catalogue().values():
+        if not entry.verified:
+            assert "nverified" in entry.description
+            continue
         assert bool(entry.url) == bool(entry.files)
         assert not entry.url or re.fullmatch(
             rf"https://[^/]+/{entry.mirror}/[0-9a-f]{{40}}", entry.url

@@ -81,7 +81,8 @@ def test_exports_agree_with_the_run_and_the_saved_model(folder, model, sampler, 
         read_graph(inputs["graph"]).nodes,
         parquet.read_table(OUT / "predictions.parquet"),
     )
-    assert table.column_names == ["id", "prediction", "confidence", "split"]
+    chances = [f"probability_{name}" for name in nodes.classes]
+    assert table.column_names == ["id", "prediction", "confidence", "split", *chances]
     assert table["id"].to_pylist() == [str(node) for node in range(300)]
     right = table["prediction"].to_numpy() == np.array(nodes.classes)[nodes.labels]
     best = max(results(), key=lambda row: float(row["validation"]))
@@ -91,7 +92,9 @@ def test_exports_agree_with_the_run_and_the_saved_model(folder, model, sampler, 
     saved = SavedModel.read(OUT / "model.h5", torch.device("cpu"))
     output, hidden = saved.apply(read_view(inputs, "whole"))
     assert [saved.target.names[i] for i in output.argmax(1)] == table["prediction"].to_pylist()
-    assert_close(output.softmax(1).amax(1), table["confidence"].to_numpy().copy())
+    calibrated = (output / saved.target.temperature).softmax(1)
+    assert_close(calibrated, np.column_stack(table.select(chances).columns))
+    assert_close(calibrated.amax(1), table["confidence"].to_numpy().copy())
     embeddings = parquet.read_table(OUT / "embeddings.parquet")
     assert embeddings.column_names == ["id", *(f"h{unit}" for unit in range(width))]
     assert_close(hidden, np.column_stack(embeddings.columns[1:]))
@@ -149,7 +152,7 @@ def test_a_diverged_run_is_shown_as_failed_beside_the_others(folder):
         run_job(*jobs_of(plan, "export"))
     run_job(*jobs_of(plan, "manifest"))
     run_job(*jobs_of(plan, "report"))
-    assert "no finished run" in Page().text
+    assert "No run has finished" in Page().text
 
 
 def test_a_run_that_is_missing_is_shown_as_such(folder):

@@ -46,7 +46,7 @@ def experiment(models="[gcn]", more=""):
         (experiment(more="models: [mlp]"), ["line 4", "'models' is given twice"]),
         (experiment().replace("cora", "Cora"), ["line 2", "Did you mean 'cora'"]),
         ("datasets: {a: {from: cora, split: ful}}\n" + experiment(), ["Did you mean 'full'"]),
-        ("datasets: {a: {split: full}}\n" + experiment(), ["datasets.a:", "'from' is missing"]),
+        ("datasets: {a: {split: full}}\n" + experiment(), ["datasets.a:", "exactly one of"]),
         ("datasets: {a: {from: cora, split: {train: 0.9}}}\n" + experiment(), ["no test nodes"]),
         ("datasets: {a: {from: generated, options: {node: 5}}}\n" + experiment(), ["'nodes'"]),
         ("datasets: {../a: {from: cora}}\n" + experiment(), ["line 1", "letters, digits"]),
@@ -122,12 +122,12 @@ def test_two_data_sets_with_one_name_do_not_collide(folder):
     assert not first.jobs.keys() & second.jobs.keys()
 
 
-def test_default_run_has_every_method_and_real_graph_but_pubmed():
+def test_default_run_has_every_method_and_real_graph_that_is_verified():
     configurations = [c for study in select_studies(None) for c in study.configurations]
     assert {c.model_name for c in configurations} == set(methods("models"))
     assert {c.sampler_name for c in configurations} == set(methods("samplers"))
-    labelled = {name for name, entry in catalogue().items() if entry.labelled}
-    assert labelled - {c.problem.source for c in configurations} == {"pubmed"}
+    labelled = {name for name, entry in catalogue().items() if entry.labelled and entry.verified}
+    assert labelled == {c.problem.source for c in configurations}
 
 
 def test_every_shipped_table_has_a_baseline():

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from scipy.special import log_softmax
+import torch
+from scipy.special import expit, log_softmax
 from sklearn import metrics as reference
 from support.studies import SMALL, jobs_of, plan_of, run_plan, write_study
 
@@ -11,6 +12,8 @@ from graphmill.graph.record import Role
 from graphmill.graph.view import read_view
 from graphmill.study.random_split import RandomSplit
 from graphmill.tasks import metrics
+from graphmill.tasks.calibration import fit_temperature
+from graphmill.tasks.node import Task
 from graphmill.tasks.splits import random_splits
 
 
@@ -34,6 +37,41 @@ def test_metrics_match_scikit_learn(classes):
     assert metrics.roc_auc(outputs, targets) == pytest.approx(area)
     values = outputs[:, 0]
     assert metrics.r2(values, targets) == pytest.approx(reference.r2_score(targets, values))
+
+
+def test_metrics_of_label_sets_match_scikit_learn():
+    random = np.random.default_rng(0)
+    targets = (random.random((300, 3)) < [0.1, 0.5, 0.7]).astype(np.int8)
+    outputs = random.normal(targets - 0.5).round(1)
+    expected = {
+        "accuracy": reference.accuracy_score(targets, outputs > 0),
+        "micro_f1": reference.f1_score(targets, outputs > 0, average="micro"),
+        "macro_f1": reference.f1_score(targets, outputs > 0, average="macro"),
+        "roc_auc": reference.roc_auc_score(targets, outputs),
+    }
+    scores = {name: metric(outputs, targets) for name, metric in metrics.OF_LABEL_SETS.items()}
+    assert scores == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("temperature", [0.3, 4])
+def test_calibration_recovers_the_temperature_that_made_the_labels(temperature):
+    random = np.random.default_rng(0)
+    logits = random.normal(size=(20_000, 4))
+    targets = (logits + random.gumbel(size=logits.shape)).argmax(1)
+    assert fit_temperature(temperature * logits, targets) == pytest.approx(temperature, rel=0.05)
+
+
+def test_a_few_right_answers_do_not_make_a_model_certain():
+    logits, targets = np.array([[3.0, 0]] * 9), np.zeros(9, int)
+    assert expit(3 / fit_temperature(logits, targets)) == pytest.approx(0.95, abs=1e-3)
+
+
+def test_only_validation_labels_calibrate(folder):
+    (job,) = jobs_of(run_plan(plan_of(write_study(models=["mlp"])), "ingest", "split"), "split")
+    split, output = Artifact(job.output), torch.randn(300, 3)
+    held = split["roles"][0] == Role.VALIDATION
+    expected = fit_temperature(output[held].double().numpy(), split["targets"][held])
+    assert Task(split, 0, "accuracy", False).calibrated(output).temperature == expected
 
 
 def test_undefined_scores_are_errors():

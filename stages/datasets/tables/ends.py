@@ -31,7 +31,14 @@ def with_header(file: EdgeTable, ids: pa.Array) -> EdgeTable:
 
 def read_edges(file: EdgeTable, ids: pa.Array) -> Table:
     named = [name for name in (file.source, file.target, file.weight) if name]
-    return read_table(with_header(file, ids), named)
+    table = read_table(file := with_header(file, ids), named)
+    if named or not file.header or is_parquet(file.path) or not len(table):
+        return table
+    # A title with a comma in it passes for a header of two columns, above the real one.
+    below = [column[0].as_py().strip() for column in table.content.columns]
+    ends = called(SOURCE, below) + called(TARGET, below)
+    titled = len(ends) == 2 and not any(compute.is_in(pa.array(ends, TEXT), ids).to_pylist())
+    return read_table(file, ends) if titled and not called(SOURCE, table.names) else table
 
 
 def called(pattern: str, names: list[str]) -> list[str]:

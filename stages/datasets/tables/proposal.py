@@ -10,6 +10,7 @@ from graphmill.datasets.tables.ends import (
     called,
     edge_ends,
     evident_ends,
+    read_edges,
     share_among,
     with_header,
 )
@@ -49,9 +50,7 @@ class Proposal:
             id_column = _id_column(nodes, labels, edge_file)
         ids = nodes[id_column].cells
         edge_file = with_header(edge_file, ids)
-        self.edges = edges = read_table(
-            edge_file, [given[k] for k in ("source", "target") if k in given]
-        )
+        self.edges = edges = read_edges(edge_file, ids)
         ends = [given["source"], given["target"]] if "source" in given else edge_ends(edges, ids)
         ends = [edges.find(name) for name in ends]
         others = [name for name in edges.names if name and name not in ends]
@@ -140,4 +139,5 @@ def _split_column(nodes: Table, taken: list[str]) -> str | None:
 
 def _names_rows(column: Column, kind: Kind) -> bool:
     """Unique numbers and names may still say something, unless they are called an id."""
-    return is_unique(column, kind) and (kind == "category" or bool(called(ID_LIKE, [column.name])))
+    codes = kind == "category" or (kind == "text" and not column.matches(".* .*").any())
+    return is_unique(column, kind) and (codes or bool(called(ID_LIKE, [column.name])))

@@ -1,0 +1,205 @@
+"""Studies of a user's tables, and their models on new tables."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+from support.studies import jobs_of, plan_of, results, run_plan, write_study
+from support.tables import own_dataset, shop, write
+
+from graphmill.datasets.tables.reuse import NewFiles
+from graphmill.errors import GraphmillError
+from graphmill.graph.runs import read_run
+from graphmill.predict import predict
+from graphmill.study.source import methods
+
+pytestmark = pytest.mark.usefixtures("folder")
+OUT = Path("reports/study/small")
+
+
+def trained(nodes, edges, *keys, model="sage", sampler="full", training=None, **dataset):
+    """The exported predictions, by id."""
+    dataset = own_dataset(nodes, edges, *keys, **dataset)
+    settings = {"dataset": dataset, "seeds": 1, "training": training or {}}
+    run_plan(plan_of(write_study(models=[model], samplers=[sampler], **settings)))
+    return pd.read_parquet(OUT / "predictions.parquet").set_index("id")
+
+
+def predicted(nodes, edges, matrices=(), model=OUT / "model.h5", **flags):
+    files = NewFiles([write("new.csv", nodes)], [write("links.csv", edges)], list(matrices))
+    predict(model, files, flags, Path("scored.parquet"))
+    return pd.read_parquet("scored.parquet").set_index("id")
+
+
+def assert_same(scored, exported):
+    pd.testing.assert_frame_equal(
+        scored, exported.drop(columns="split", errors="ignore"), atol=1e-5
+    )
+
+
+def page():
+    return Path("reports/study/index.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("model", "sampler"),
+    [(model, "full") for model in methods("models")]
+    + [("gcn", sampler) for sampler in methods("samplers") if sampler != "full"],
+)
+def test_predict_on_the_training_tables_reproduces_the_export(model, sampler):
+    nodes, edges = shop(90)
+    exported = trained(nodes, edges, model=model, sampler=sampler, training={"epochs": 2})
+    shuffled = (table.sample(frac=1, random_state=0) for table in (nodes, edges))
+    assert_same(predicted(*shuffled), exported)
+
+
+@pytest.mark.parametrize(
+    ("node_keys", "edge_keys", "keys"),
+    [
+        ({}, {"weight": "w", "directed": True}, {}),
+        ({}, {}, {"inductive": True}),
+        ({"features": []}, {}, {}),
+        ({"features": []}, {}, {"inductive": True}),
+        ({"feature_file": "x.json"}, {}, {}),
+        ({"feature_file": "x.json", "features": []}, {"unknown_nodes": "add"}, {}),
+        ({}, {"unknown_nodes": "add"}, {}),
+        ({}, {"unknown_nodes": "drop"}, {}),
+    ],
+)
+def test_it_does_so_under_any_setting(node_keys, edge_keys, keys):
+    nodes, edges = shop()
+    edges["w"] = np.arange(len(edges)) % 5
+    write("x.json", json.dumps({node: [n % 7] for n, node in enumerate(nodes.id)}))
+    nodes = nodes[10:] if "unknown_nodes" in edge_keys else nodes
+    exported = trained(nodes, edges, node_keys, edge_keys, **keys)
+    matrices = ["x.json"] * ("feature_file" in node_keys)
+    assert_same(predicted(nodes, edges, matrices), exported)
+
+
+@pytest.mark.parametrize("node_keys", [{}, {"features": [], "featureless": "structure"}])
+def test_new_nodes_join_the_training_graph(node_keys):
+    nodes, edges = shop()
+    edges["w"] = 1 + np.arange(len(edges)) % 5
+    old = edges.source.isin(nodes.id[:190]) & edges.target.isin(nodes.id[:190])
+    trained(nodes[:190], edges[old], node_keys, {"weight": "w", "directed": True})
+    new = nodes[190:].drop(columns="label").assign(region="never seen")
+    together = predicted(pd.concat([nodes[:190], new]), edges)
+    assert_same(predicted(new, edges[~old]), together.loc[new.id])
+
+    assert not predicted(new, edges[~old], unknown_nodes="drop").equals(together.loc[new.id])
+    shutil.rmtree("data")
+    with pytest.raises(GraphmillError, match=r"links.csv, row 2.*repeat --nodes and --edges"):
+        predicted(new, edges[~old])
+
+
+def test_a_model_of_learned_vectors_says_that_it_cannot_predict_unseen_nodes():
+    nodes, edges = shop()
+    trained(nodes, edges, {"features": []})
+    with pytest.raises(GraphmillError, match=r"cannot predict for unseen nodes.*'stranger'"):
+        predicted("id\nstranger\n", "source,target\nstranger,n1\n")
+
+
+def test_faults_of_the_new_tables():
+    nodes, edges = shop()
+    trained(nodes, edges)
+    with pytest.raises(GraphmillError, match=r"new.csv lacks the column 'age'"):
+        predicted(nodes.drop(columns="age"), edges)
+    with pytest.raises(GraphmillError, match=r"new.csv, row 2, column 'age'.*'old'"):
+        predicted(nodes.assign(age="old"), edges)
+    with pytest.raises(GraphmillError, match=r"row 2, column 'target': 'nobody'"):
+        predicted(nodes[:1], "source,target\nn0,nobody\nn0,n5\n")
+    with pytest.raises(GraphmillError, match="also an input"):
+        predict(OUT / "model.h5", NewFiles(["nodes.csv"], ["edges.csv"], []), {}, Path("nodes.csv"))
+    with pytest.raises(GraphmillError, match="not a Graphmill artifact"):
+        predicted(nodes, edges, model=Path("nodes.csv"))
+    assert not Path("scored.parquet").exists()
+
+
+def test_several_labels_per_node():
+    nodes, edges = shop()
+    nodes["label"] = nodes.label.map({"a": "x;y", "b": "y", "c": "z"})
+    exported = trained(nodes, edges, {"separator": ";"}, training={"epochs": 60})
+    tested = nodes.set_index("id").join(exported).query("split == 'test'")
+    truth, guess = (tested[name].str.get_dummies(";") for name in ("label", "prediction"))
+    score = metrics.f1_score(truth, guess, average="micro")
+    assert float(results()[0]["test"]) == pytest.approx(score)
+    assert score > 0.9
+    assert_same(predicted(nodes, edges), exported)
+
+
+@pytest.mark.parametrize("logarithm", [False, True])
+def test_numbers_are_predicted_in_their_own_units(logarithm):
+    nodes, edges = shop()
+    nodes["label"] = nodes.label.map({"a": 1e6, "b": 2e6, "c": 4e6})
+    keys = {"label_kind": "regression", "logarithm": logarithm}
+    exported = trained(nodes, edges, keys, training={"epochs": 80})
+    tested = nodes.set_index("id").join(exported).query("split == 'test'")
+    scale = np.log if logarithm else np.asarray
+    score = metrics.r2_score(scale(tested.label), scale(tested.prediction))
+    assert float(results()[0]["test"]) == pytest.approx(score)
+    assert score > 0.7
+    assert_same(predicted(nodes, edges), exported)
+
+
+def test_balanced_weights_find_a_rare_class_and_leave_its_probability_true():
+    random = np.random.default_rng(0)
+    rare = random.random(4000) < 0.05
+    nodes = pd.DataFrame({"id": range(4000), "x": random.normal(rare, 1), "label": rare})
+    keys = {"model": "mlp", "metric": "roc_auc"}
+    outcomes = {}
+    for weights in ("none", "balanced"):
+        shutil.rmtree("reports", ignore_errors=True)
+        training = {"class_weights": weights, "epochs": 100, "keep": "last"}
+        outcomes[weights] = trained(nodes, "source,target\n", training=training, **keys)
+        assert outcomes[weights].probability_True.mean() == pytest.approx(0.05, abs=0.02)
+    plain, balanced = ((table.prediction[rare] == "True").mean() for table in outcomes.values())
+    assert plain < 0.1 < 0.55 < balanced
+
+
+def test_a_split_without_test_rows_has_no_test_score():
+    nodes, edges = shop()
+    nodes["part"] = ["train", "train", "validation", ""] * 50
+    exported = trained(nodes, edges, {"split": "part"})
+    assert exported.split.fillna("").tolist() == nodes.part.tolist()
+    ((status, test),) = [(row["status"], row["test"]) for row in results()]
+    assert (status, test) == ("ok", "")
+    assert "There are no test nodes" in page()
+
+
+@pytest.mark.parametrize("node_keys", [{}, {"features": []}])
+@pytest.mark.parametrize("sampler", ["full", "importance", "cluster", "hag"])
+def test_inductive_training_is_blind_to_held_out_nodes(node_keys, sampler):
+    nodes, edges = shop()
+    nodes["part"] = ["train"] * 150 + ["validation", "test"] * 25
+    hidden = edges.source.isin(nodes.id[150:]) | edges.target.isin(nodes.id[150:])
+
+    def losses(nodes, edges):
+        dataset = own_dataset(nodes, edges, node_keys | {"split": "part"}, inductive=True)
+        study = write_study(models=["gcn"], samplers=[sampler], dataset=dataset, seeds=1)
+        plan = run_plan(plan_of(study), "ingest", "split", "cluster", "hag", "precompute", "train")
+        return read_run(jobs_of(plan, "train")[0].output).seeds[0].curves["train_loss"]
+
+    changed = nodes.assign(age=nodes.age.where(nodes.index < 150, 99))
+    assert np.array_equal(losses(nodes, edges), losses(changed, edges[~hidden]))
+
+
+@pytest.mark.parametrize(
+    ("columns", "verdict"), [("noise", "The edges helped"), ("copy", "The edges did not help")]
+)
+def test_the_report_opens_with_advice(columns, verdict):
+    nodes, edges = shop(600)
+    if columns == "copy":
+        nodes, edges = (
+            nodes.assign(**{"<i>": nodes.label}),
+            edges.assign(target=edges.source[::-1].array),
+        )
+    dataset = own_dataset(nodes, edges)
+    run_plan(plan_of(write_study(models=["mlp", "gcn"], dataset=dataset, training={"epochs": 40})))
+    opening = page()[: page().index("<table")]
+    assert f"Use {'gcn' if columns == 'noise' else 'mlp'} with the full sampler" in opening
+    assert verdict in opening
+    assert ("&lt;i&gt;&#39; gives the label away" in opening) == (columns == "copy")
