@@ -5,6 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11,<3.13
+  - faiss-cpu>=1.9
   - h5py>=3.12
   - jinja2>=3.1
   - matplotlib-base>=3.9

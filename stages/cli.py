@@ -129,9 +129,16 @@ def run(study: Study, context: typer.Context) -> None:
 @app.command()
 def predict(
     model: Annotated[Path, typer.Argument(help="A model.h5 from a study's report folder.")],
-    nodes: Annotated[list[str], _flag("A node table. Repeat it to join several.", "FILE")],
-    edges: Annotated[list[str], _flag("An edge table. Repeat it to join several.", "FILE")],
     out: Annotated[Path, _flag("The predictions, as .csv or .parquet.", "FILE")],
+    nodes: Annotated[
+        list[str] | None, _flag("A node table. Repeat it to join several.", "FILE")
+    ] = None,
+    edges: Annotated[
+        list[str] | None, _flag("An edge table. Repeat it to join several.", "FILE")
+    ] = None,
+    pairs: Annotated[
+        str | None, _flag("For link and edge: a table of pairs to score.", "FILE")
+    ] = None,
     feature_file: Annotated[list[str] | None, _flag("One for each node table.", "FILE")] = None,
     id: Id = None,
     source: Source = None,
@@ -157,7 +164,23 @@ def predict(
         date_format=date_format,
     )
     _show_log()
-    predict(model, NewFiles(nodes, edges, feature_file or []), overrides, out)
+    predict(model, NewFiles(nodes or [], edges or [], feature_file or []), pairs, overrides, out)
+
+
+@app.command()
+def recommend(
+    model: Annotated[Path, typer.Argument(help="A model.h5 of the task `recommend`.")],
+    item: Annotated[
+        list[str] | None, _flag("Find the items to follow it. May be repeated.", "ID")
+    ] = None,
+    user: Annotated[list[str] | None, _flag("Find new items for this user or board.", "ID")] = None,
+    k: Annotated[int, typer.Option("-k", min=1, help="Items in each list.")] = 10,
+) -> None:
+    """Print recommendations as CSV."""
+    from graphmill.recommend import recommend
+    from graphmill.reporting.tables import stream_csv
+
+    stream_csv(sys.stdout.buffer, recommend(model, item or [], user or [], k))
 
 
 @app.command()
@@ -172,7 +195,7 @@ def report(study: Study) -> None:
 
 @app.command("list")
 def list_() -> None:
-    """Show the data sets, models, samplers and studies."""
+    """Show the data sets, tasks, models, samplers and studies."""
     from graphmill.study.listing import show_listing
 
     show_listing()

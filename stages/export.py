@@ -1,49 +1,56 @@
-"""Stage: apply a problem's winner to every node, and save it with what it predicts."""
+"""Stage: apply a problem's winner to the graph, and save it with what it predicts."""
 
 import logging
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import torch
 
-from graphmill.engine.method import choose_device
-from graphmill.engine.saved import SavedModel
-from graphmill.engine.trial import Trial
-from graphmill.errors import GraphmillError
-from graphmill.graph.record import Role
-from graphmill.graph.runs import read_run
+from graphmill.engine.choice import choose_winner
+from graphmill.engine.saved import write_model
+from graphmill.graph.artifact import Artifact
+from graphmill.graph.flat import identities
+from graphmill.graph.served import Served
 from graphmill.graph.store import read_graph
-from graphmill.job import Job
+from graphmill.job import WHOLE_VIEW, Job
 from graphmill.reporting.tables import write_csv, write_parquet
+from graphmill.tasks.base import Outputs
+from graphmill.tasks.targets import Labelled, Vectors
 
 log = logging.getLogger(__name__)
 
 
 def run(job: Job) -> None:
-    candidates = [(read_run(c["run"]), c["inputs"]) for c in job.settings["candidates"]]
-    winner, inputs = max(candidates, key=lambda candidate: candidate[0].merit)
-    if not winner.finished:
-        raise GraphmillError("Every run diverged, so there is no model. Lower the learning_rate.")
-    best, settings = winner.best_seed, winner.origin["settings"]
-    trial = Trial(inputs, settings, best.facts["seed"], choose_device(job.settings["device"]))
-    ids = (nodes := read_graph(inputs["graph"]).nodes).ids
-    output, hidden = trial.inference(np.arange(len(ids)))(trial.network(best.weights))
+    trial, weights, _ = winner = choose_winner(job.settings)
+    graph, task = read_graph(trial.inputs["graph"]), trial.task
+    names, everyone = identities(graph), np.arange(len(graph.types))
+    outputs, hidden = trial.outputs(weights, trial.views[1], everyone)
+    target, predictions = task.predictions(outputs, names)
 
-    roles = pa.array([None if role == Role.NONE else role.name.lower() for role in Role])
-    target = trial.task.calibrated(output)
-    predictions = pa.table({"id": ids, **target.columns(output)})
-    predictions = predictions.add_column(3, "split", roles.take(trial.task.roles))
-    units = np.ascontiguousarray(hidden.cpu().numpy().T)
-    embeddings = pa.table({"id": ids} | {f"h{number}": unit for number, unit in enumerate(units)})
+    # The held-out edges have served their purpose, and whatever is asked from now on may use them.
+    if (
+        "embeddings" in job.inputs
+        and (reduced := Artifact(job.inputs["embeddings"])["states"]).size
+    ):
+        outputs = Outputs(torch.from_numpy(reduced))
+    elif trial.views[1] != WHOLE_VIEW:
+        outputs, _ = trial.outputs(weights, WHOLE_VIEW, everyone)
+    of_nodes = isinstance(target, Labelled) and not task.pairing
+    units = Vectors().columns(hidden if of_nodes else outputs.vectors)
+
+    served = None
+    if "ends" in task.facts:
+        ends = [range(*bounds) for bounds in task.facts["ends"]]
+        types = [list(graph.node_types)[graph.types[end.start]] for end in ends]
+        known = (outputs.vectors.cpu().numpy(), outputs.affinity, task.history())
+        served = Served(names["id"].combine_chunks(), ends, types, *known)
 
     paths = {Path(path).name: path for path in job.outputs}
     write_parquet(paths["predictions.parquet"], predictions)
     write_csv(paths["predictions.csv"], predictions)
+    embeddings = pa.table([*names.columns, *units.values()], [*names.column_names, *units])
     write_parquet(paths["embeddings.parquet"], embeddings)
-    # Features that came as one matrix have to come so again.
-    encoding = nodes.encoding or {"matrix": trial.inputs}
-    learned = ids if encoding.get("stand_in") == "ids" else None
-    model = SavedModel(trial.method, trial.inputs, target, best.weights, encoding, learned)
-    model.write(paths["model.h5"], inputs["graph"], winner.origin | {"seed": trial.seed})
-    names = (settings["model"]["name"], settings["sampler"]["name"])
-    log.info("exported %s with %s, seed %d", *names, trial.seed)
+    write_model(paths["model.h5"], winner, graph, target, served)
+    chosen = (trial.settings[part]["name"] for part in ("model", "sampler"))
+    log.info("exported %s with %s, seed %d", *chosen, trial.seed)

@@ -11,14 +11,14 @@ import jinja2
 import numpy as np
 import yaml
 
-from graphmill.datasets.tables.assembly import assemble
+from graphmill.datasets.tables.assembly import NodeSource, assemble
 from graphmill.datasets.tables.matrices import read_matrix
 from graphmill.datasets.tables.proposal import Proposal
 from graphmill.errors import GraphmillError
 from graphmill.graph.atomic import replacing
 from graphmill.graph.record import Graph, Nodes
 from graphmill.study.own import METRICS
-from graphmill.study.resolve import DATASET_NAME
+from graphmill.study.problem import DATASET_NAME
 
 # Entries of the adjacency matrix, with each node counted as ten, up to which a graph has that size.
 SIZES = {"small": 10**6, "medium": 10**7, "large": np.inf}
@@ -44,12 +44,12 @@ def init(
         raise GraphmillError("--name may hold letters, digits, '-' and '_' only.")
 
     proposal = Proposal(node_path, edge_path, given)
-    nodes, edges = proposal.settings.nodes, proposal.settings.edges
+    nodes, edges = proposal.node_file, proposal.edge_file
     matrix = (
         read_matrix(nodes.feature_file, proposal.nodes[nodes.id]) if nodes.feature_file else None
     )
     # The whole graph is built, so that any fault in the tables shows now and not during the run.
-    graph = assemble(proposal.nodes, proposal.edges, matrix, proposal.settings)
+    graph = assemble([NodeSource(nodes, proposal.nodes, matrix)], [(edges, proposal.edges)])
     label = nodes.label if isinstance(nodes.label, str) else "labels"
     name = name or re.sub(r"\W+", "-", label).strip("-")[:100] or "graph"
     choices = _choices(graph) | {"name": name, "proposal": proposal, "nodes": nodes, "edges": edges}

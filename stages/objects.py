@@ -7,15 +7,17 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from graphmill.datasets.tables.assembly import assemble
+from graphmill.datasets.tables.assembly import NodeSource, assemble
 from graphmill.datasets.tables.matrices import checked_matrix
 from graphmill.datasets.tables.table import Table
 from graphmill.errors import GraphmillError, unknown
 from graphmill.graph.store import write_graph
 from graphmill.graph.warned import with_warnings
-from graphmill.study.tables import EdgeTable, NodeTable, Tables, settings_from
+from graphmill.study.tables import EdgeTable, NodeTable, settings_from
 
-FILE_KEYS = {"path", "header", "encoding", "feature_file"}
+# What only a study's own tables take.
+FILE_KEYS = {"path", "header", "encoding", "feature_file", "encoders_from"}
+FILE_KEYS |= {"type", "source_type", "target_type"}
 MASKS = {"train_mask": "train", "val_mask": "validation", "test_mask": "test"}
 
 
@@ -47,15 +49,14 @@ def save_graph(
     if (columns := given or parts.nodes) is None:
         raise GraphmillError("save_graph needs `nodes`: a DataFrame with the ids and the labels.")
     keys = parts.keys | keys
-    settings = Tables(
-        nodes=settings_from(NodeTable, keys, path="nodes"),
-        edges=settings_from(EdgeTable, keys, path="edges"),
-    )
-    table = _table("nodes", columns, settings.nodes.date_format)
+    node_file = settings_from(NodeTable, keys, path="nodes")
+    edge_file = settings_from(EdgeTable, keys, path="edges")
+    table = _table("nodes", columns, node_file.date_format)
     if (matrix := parts.matrix if matrix is None else matrix) is not None:
         matrix = matrix if sparse.issparse(matrix) else np.asarray(matrix)
-        matrix = checked_matrix("matrix", matrix, table[settings.nodes.id])
-    built = with_warnings(lambda: assemble(table, _table("edges", parts.edges), matrix, settings))
+        matrix = checked_matrix("matrix", matrix, table[node_file.id])
+    edges = (edge_file, _table("edges", parts.edges, edge_file.date_format))
+    built = with_warnings(lambda: assemble([NodeSource(node_file, table, matrix)], [edges]))
     write_graph(str(path), built, {})
 
 

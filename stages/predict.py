@@ -1,14 +1,16 @@
-"""`graphmill predict`: apply a saved model to new tables."""
+"""`graphmill predict`: apply a saved model to new tables, or to pairs of nodes."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import torch
 
 from graphmill.datasets.tables.files import is_parquet
-from graphmill.datasets.tables.reuse import NewFiles, read_new_graph
+from graphmill.datasets.tables.reuse import NewFiles, read_new_graph, read_pairs
 from graphmill.engine.method import choose_device
 from graphmill.engine.saved import SavedModel
 from graphmill.errors import GraphmillError
@@ -16,36 +18,84 @@ from graphmill.graph.artifact import Artifact
 from graphmill.graph.record import Graph
 from graphmill.graph.store import read_graph
 from graphmill.reporting.tables import write_csv, write_parquet
+from graphmill.tasks.base import Outputs
+from graphmill.tasks.pairs import pair_outputs
 
 log = logging.getLogger(__name__)
 
 
-def predict(model_path: Path, files: NewFiles, overrides: dict[str, Any], out: Path) -> None:
+def predict(
+    model_path: Path, files: NewFiles, pairs: str | None, overrides: dict[str, Any], out: Path
+) -> None:
     """`overrides` are keys of `nodes` and `edges` that differ from those of the model's study."""
     if not (is_parquet(str(out)) or out.suffix.lower() == ".csv"):
         raise GraphmillError(f"--out {out} must end in .csv or .parquet.")
-    for path in (model_path, *map(Path, files.nodes + files.edges + files.matrices)):
+    tables = files.nodes + files.edges + files.matrices + ([pairs] if pairs else [])
+    for path in (model_path, *map(Path, tables)):
         if not path.is_file():
             raise GraphmillError(f"There is no file {path}.")
         if out.exists() and out.samefile(path):
             raise GraphmillError(f"--out {out} is also an input. Choose another name.")
-    model = SavedModel.read(model_path, choose_device("auto"))
-    # With the flag, the user has said what any id that the tables lack is to mean.
-    known = None if "unknown_nodes" in overrides else _training_graph(model_path)
-    ids, view, wanted = read_new_graph(files, model.encoding, overrides, model.ids, known)
-    ids, output = ids.filter(wanted), model.apply(view).output[torch.from_numpy(wanted)]
+    model = SavedModel(model_path, choose_device("auto"))
+    _check_request(model, files, pairs)
+    if pairs:
+        names, output = _for_pairs(model, files, pairs, overrides)
+    else:
+        ids, outputs, wanted = _applied(model, files, overrides)
+        names, output = {"id": ids.filter(wanted)}, outputs.vectors[torch.from_numpy(wanted)]
     if not output.isfinite().all():
         raise GraphmillError(
             "The model's outputs overflow. Check for weights or features far larger than it saw."
         )
     write = write_parquet if is_parquet(str(out)) else write_csv
-    write(out, pa.table({"id": ids, **model.target.columns(output)}))
-    log.info("Wrote predictions for %s nodes to %s.", f"{len(ids):,}", out)
+    write(out, pa.table(names | model.target.columns(output)))
+    log.info("Wrote %s rows of predictions to %s.", f"{len(output):,}", out)
 
 
-def _training_graph(model_path: Path) -> Graph | None:
+def _check_request(model: SavedModel, files: NewFiles, pairs: str | None) -> None:
+    trained, of_pairs = (
+        f"The model was trained for the task {model.task}.",
+        model.task in ("link", "edge"),
+    )
+    if model.task == "recommend":
+        raise GraphmillError(f"{trained} Use `graphmill recommend`.")
+    if of_pairs != bool(pairs):
+        raise GraphmillError(f"{trained} {'Give it' if of_pairs else 'Leave out'} --pairs.")
+    if bool(files.nodes) != bool(files.edges) or not (files.nodes or pairs):
+        raise GraphmillError(f"Give both --nodes and --edges{', or neither' if pairs else ''}.")
+
+
+def _applied(
+    model: SavedModel, files: NewFiles, overrides: dict[str, Any]
+) -> tuple[pa.Array, Outputs, np.ndarray]:
+    """The ids and outputs of all nodes, and which of them the user asked for."""
+    model.method()  # so that a refusal comes before any fault in the tables
+    # With the flag, the user has said what any id that the tables lack is to mean.
+    known = None if "unknown_nodes" in overrides else _training_graph(model.artifact)
+    ids, view, wanted = read_new_graph(files, model.encoding, overrides, model.ids, known)
+    return ids, model.apply(view), wanted
+
+
+@torch.no_grad()
+def _for_pairs(
+    model: SavedModel, files: NewFiles, path: str, overrides: dict[str, Any]
+) -> tuple[dict[str, pa.Array], torch.Tensor]:
+    served, outputs = model.served()
+    if files.nodes:
+        ids, outputs, _ = _applied(model, files, overrides)
+        served = replace(served, ids=ids, ends=[range(len(ids))] * 2)
+    columns = read_pairs(path, model.artifact.facts["pairs"], overrides, served.ids)
+    numbers = [served.numbers(column.cells, end) for end, column in enumerate(columns)]
+    for column, own, kind in zip(columns, numbers, served.types, strict=True):
+        column.forbid(
+            own < 0, f"is the id of no {kind} in the graph. Correct it, or remove the row."
+        )
+    names = {"source": columns[0].cells, "target": columns[1].cells}
+    return names, pair_outputs(outputs, np.column_stack(numbers))
+
+
+def _training_graph(model: Artifact) -> Graph | None:
     """None if the model has been moved away from its working folder's data/."""
-    model = Artifact(model_path, "model")
-    path = model_path.parent / model.facts["graph"]
+    path = model.path.parent / model.facts["graph"]
     same = path.is_file() and Artifact(path).digest == model.origin["inputs"]["graph"]
     return read_graph(path) if same else None

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from numba import get_num_threads
 
+from graphmill.engine.choice import open_trial
 from graphmill.engine.method import choose_device
-from graphmill.engine.trial import Trial
 from graphmill.errors import GraphmillError
 from graphmill.graph.artifact import Artifact, Facts, origin_of
+from graphmill.graph.flat import flatten
 from graphmill.graph.runs import Run, SeedRun, read_run, write_run
 from graphmill.graph.store import read_graph
 from graphmill.job import Job
@@ -29,7 +30,7 @@ def run(job: Job) -> None:
     if len(missing) < seeds:
         log.info("reusing %d finished seeds", seeds - len(missing))
     for seed in missing:
-        trial = Trial(job.inputs, job.settings, seed, device)
+        trial = open_trial(job.inputs, job.settings, seed, job.settings["device"])
         if seed == missing[0]:
             trial.rehearse()
         done[seed] = trial.run()
@@ -58,18 +59,21 @@ def _same_work(a: Facts, b: Facts) -> bool:
 
 
 def _describe(job: Job) -> Facts:
-    graph, split = read_graph(job.inputs["graph"]), Artifact(job.inputs["split"], "split")
-    entries, classes = len(graph.edges.indices), graph.nodes.classes
+    typed, split = read_graph(job.inputs["graph"]), Artifact(job.inputs["split"], "split").facts
+    graph = flatten(typed)
+    entries, of_nodes = len(graph.edges.indices), split["of"] == "nodes"
     return {
         "nodes": len(graph.nodes),
         "edges": entries if graph.edges.directed else entries // 2,
+        "types": {name: len(nodes) for name, nodes in typed.node_types.items()},
         "features": graph.nodes.features.shape[1],
-        "classes": classes and len(classes),
-        "split": split.facts["name"],
-        "splits": len(split["roles"]),
-        "sizes": split.facts["sizes"],
-        "label_kind": graph.nodes.label_kind,
-        "logarithm": graph.nodes.logarithm,
+        "classes": split["classes"] and len(split["classes"]),
+        "of": split["of"],
+        "split": split["name"],
+        "splits": len(split["views"]),
+        "sizes": split["sizes"],
+        "label_kind": graph.nodes.label_kind if of_nodes else None,
+        "logarithm": of_nodes and graph.nodes.logarithm,
         "stand_in": graph.nodes.encoding.get("stand_in"),
         "warnings": graph.warnings,
     }

@@ -71,7 +71,7 @@ def test_graph_has_its_published_size(folder, request, name):
         name
     ]
     assert (matrix != matrix.T).nnz == 0
-    assert nodes.labelled.any() == catalogue()[name].labelled
+    assert nodes.labelled.any() == (catalogue()[name].task == "node")
     assert {split: len(roles) for split, roles in nodes.splits.items()} == catalogue()[
         name
     ].official

@@ -24,6 +24,7 @@ from graphmill.kernels.draws import proportional_subsets
 from graphmill.kernels.entries import entry_dots
 from graphmill.kernels.expansion import whole_block
 from graphmill.kernels.random import key_of
+from graphmill.models.network import Shape
 
 DRAWS = 2000
 VIEW = view_of(random_relation(14, 40, weighted=True))
@@ -166,7 +167,7 @@ def test_fastgcn_as_its_authors_coded_it():
 )
 def test_fastgcn_first_layer_is_exact(model, keys, precomputed):
     method, full = method_of(model, keys, "fastgcn", {"layer_size": 4}), method_of(model, keys)
-    prepared, network = prepare(method, VIEW), method.network(6, 3)
+    prepared, network = prepare(method, VIEW), method.network(Shape(6, 3))
     batch = next(method.sampler(VIEW, prepared, TARGETS).epoch(0, 0))
     assert (len(batch.blocks[0].edges) == 0) == precomputed
     hidden = next(network.states(batch.blocks, method.features(VIEW, prepared).rows(batch.inputs)))
@@ -304,7 +305,7 @@ def test_shadow_khop_scope():
 def test_shadow_runs_each_target_on_its_own_subgraph(device, depth):
     view = view_of(random_relation(weighted=True, directed=True))
     method = method_of("gcn", {"depth": depth}, "shadow", {"size": 5, "batch_size": 2}, device)
-    prepared, network = prepare(method, view), method.network(6, 3)
+    prepared, network = prepare(method, view), method.network(Shape(6, 3))
     trained = epoch_outputs(method, view, network, TARGETS)
     assert_close(method.inference(view, prepared, TARGETS)(network).output, trained)
     for target, output in zip(TARGETS, trained, strict=True):
@@ -322,7 +323,7 @@ def test_diagonal_enhancement_holds_in_training_and_evaluation():
     method = method_of(
         "sage", {"aggregator": "gcn", "depth": 1}, "cluster", {"parts": 1, "diagonal": 2}
     )
-    network, a = method.network(6, 3), normalised(A, *MEAN)
+    network, a = method.network(Shape(6, 3)), normalised(A, *MEAN)
     x, weight = torch.from_numpy(VIEW.features).double(), next(network.parameters()).double()
     expected = ((a + 2 * a.diag().diag()) @ x @ weight)[TARGETS]
     assert_close(epoch_outputs(method, VIEW, network, TARGETS), expected)

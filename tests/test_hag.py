@@ -18,6 +18,7 @@ from support.methods import MODEL_IDS, MODELS, epoch_outputs, gradients, method_
 from graphmill.errors import GraphmillError
 from graphmill.kernels.block import Operator
 from graphmill.kernels.expansion import Expander, whole_block
+from graphmill.models.network import Shape
 from graphmill.preprocess import shared_consumers, shared_sources
 from graphmill.preprocess.hag import Hag, additions
 from graphmill.preprocess.pair_search import Limit, merge_pairs
@@ -207,7 +208,7 @@ def test_training_on_a_hag_equals_full(name, keys, monkeypatch):
     shared, full = method_of(name, keys, "hag"), method_of(name, keys)
     if reason := shared.sampling.objection(shared.model):
         pytest.skip(reason)
-    network = full.network(6, 3)
+    network = full.network(Shape(6, 3))
     expected = epoch_outputs(full, view, network, targets)
     # Without the plain route, the result can only have come by the HAG.
     for plain in ("aggregate", "maximum", "sequences"):

@@ -12,6 +12,7 @@ from torch_geometric import nn as geometric
 from graphmill.engine.inference import Inference
 from graphmill.kernels.expansion import Expander, whole_block
 from graphmill.models import gat, gcn, gin, sage
+from graphmill.models.network import Shape
 
 every_model = pytest.mark.parametrize(("name", "keys"), MODELS, ids=MODEL_IDS)
 # Aggregation comes before the weights in one, and after them in the other.
@@ -140,7 +141,7 @@ def test_sgc_matches_pyg():
         view_of(random_relation(), features=150),
         method_of("sgc", {"depth": 3, "width": None}),
     )
-    network, oracle = method.network(150, 4), geometric.SGConv(150, 4, K=3).double()
+    network, oracle = method.network(Shape(150, 4)), geometric.SGConv(150, 4, K=3).double()
     weight, bias = network.parameters()
     oracle.lin.load_state_dict({"weight": weight.T, "bias": bias})
     actual = epoch_outputs(method, view, network, NODES)
@@ -151,7 +152,7 @@ def test_sgc_matches_pyg():
 
 def test_mlp_matches_its_equation():
     view, method = view_of(random_relation()), method_of("mlp")
-    network = method.network(6, 3)
+    network = method.network(Shape(6, 3))
     w1, b1, w2, b2 = (p.double() for p in network.parameters())
     expected = (torch.from_numpy(view.features).double() @ w1 + b1).relu() @ w2 + b2
     actual = epoch_outputs(method, view, network, NODES)
@@ -163,7 +164,7 @@ def test_mlp_matches_its_equation():
 def test_backbone_matches_its_equation():
     keys = {"residual": True, "normalisation": "layer", "classifier": True, "bias": False}
     view, method = view_of(random_relation()), method_of("gcn", keys | {"unit_features": True})
-    network = method.network(6, 3)
+    network = method.network(Shape(6, 3))
     w = {name.removeprefix("layers."): p.double() for name, p in network.named_parameters()}
     a, x = (
         normalised(dense(view.edges), "symmetric", True),
@@ -177,20 +178,20 @@ def test_backbone_matches_its_equation():
 
 def test_unit_length_outputs():
     view, method = view_of(random_relation()), method_of("sage", {"unit_length": True, "width": 32})
-    hidden = method.inference(view, {}, NODES)(method.network(6, 3)).hidden
+    hidden = method.inference(view, {}, NODES)(method.network(Shape(6, 3))).hidden
     assert_close(hidden.norm(dim=1), torch.ones(40))
 
 
 @every_model
 def test_equivariant_under_renumbering(name, keys):
-    if keys.get("aggregator") == "lstm":
+    if keys.get("aggregator") == "lstm" or name == "hetgnn":
         pytest.skip("an LSTM depends on the order of its inputs")
     view, method = view_of(random_relation(weighted=True, directed=True)), method_of(name, keys)
     new = np.random.default_rng(1).permutation(40)
     pairs = new[edge_index(view.edges).T]
     edges = relation(40, pairs, view.edges.weights, directed=True)
     renumbered = replace(view, edges=edges, features=view.features[np.argsort(new)])
-    network = method.network(6, 3)
+    network = method.network(Shape(6, 3))
     outputs = epoch_outputs(method, renumbered, network, NODES)
     assert_close(outputs[new], epoch_outputs(method, view, network, NODES))
 
@@ -201,7 +202,7 @@ def test_sparse_features_equal_dense_ones(device, name, keys, targets):
     view = view_of(random_relation(), features=20)
     view.features[view.features < 0.7] = 0
     method = method_of(name, keys | {"residual": True, "unit_features": True}, device=device)
-    network = method.network(20, 3)
+    network = method.network(Shape(20, 3))
     expected = epoch_outputs(method, view, network, targets)
     thin = replace(view, features=sparse.csr_array(view.features))
     actual = epoch_outputs(method, thin, network, targets)
@@ -218,7 +219,7 @@ def test_no_edges_and_zero_features_stay_finite(name, keys, normalisation, targe
     view.features[2] = 0
     keys = keys | {"normalisation": normalisation, "unit_features": True, "depth": 3}
     method = method_of(name, keys | {"dropout": 0.2, "input_dropout": 0.2})
-    network = method.network(6, 2)
+    network = method.network(Shape(6, 2))
     outputs = epoch_outputs(method, view, network, np.array(targets))
     assert outputs.isfinite().all()
     assert all(gradient.isfinite().all() for gradient in gradients(network, outputs))
@@ -240,8 +241,9 @@ def test_no_edges_and_zero_features_stay_finite(name, keys, normalisation, targe
 def test_each_common_option_changes_the_model(name, keys, option):
     def outputs(method):
         torch.manual_seed(0)
-        return epoch_outputs(method, view_of(random_relation()), method.network(6, 3), NODES)
+        return epoch_outputs(method, view_of(random_relation()), method.network(Shape(6, 3)), NODES)
 
+    keys = {"depth": 2, "residual": False} | keys
     plain, changed = outputs(method_of(name, keys)), outputs(method_of(name, keys | option))
     assert not torch.allclose(plain, changed)
 
@@ -251,9 +253,11 @@ def test_each_common_option_changes_the_model(name, keys, option):
 def test_layer_wise_inference_equals_the_forward_pass(device, name, keys, chunk):
     view = view_of(random_relation(weighted=True, directed=True))
     method = method_of(name, keys | {"depth": 3, "residual": True, "dropout": 0.5}, device=device)
-    network, nodes = method.network(6, 3), np.array([30, 2, 39, 11])
+    network, nodes = method.network(Shape(6, 3)), np.array([30, 2, 39, 11])
     features = method.features(view, prepare(method, view))
     inferred = Inference(Expander(view.edges), features, method.model.hops(), nodes, chunk)(network)
-    *_, hidden, output = network.states([whole_block(view.edges)] * 3, features.rows(NODES))
+    *_, hidden, output = network.states(
+        [whole_block(view.edges)] * method.model.hops(), features.rows(NODES)
+    )
     assert_close(inferred.output, output[nodes])
     assert_close(inferred.hidden, hidden[nodes])

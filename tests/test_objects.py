@@ -82,7 +82,7 @@ def test_faulty_arguments(tables):
     nodes, edges = tables
     for arguments, keys, message in [
         ((edges, nodes), {"lable": "label"}, "Did you mean 'label'"),
-        ((edges, nodes), {}, "'label' is missing"),
+        ((edges, nodes), {"split": "region"}, "needs a `label`"),
         ((edges,), {"label": "label"}, "needs `nodes`"),
         (([(0, 1)], nodes), {"label": "label"}, "not list"),
         ((sparse.eye_array(3), nodes), {"label": "label"}, "for 200 nodes"),

@@ -11,13 +11,16 @@ import pytest
 import torch
 from pyarrow import parquet
 from support.graphs import assert_close
+from support.methods import prepare
 from support.studies import jobs_of, plan_of, results, run_job, run_plan, write_study
 
 from graphmill.engine.saved import SavedModel
 from graphmill.errors import GraphmillError
+from graphmill.graph.artifact import within
 from graphmill.graph.runs import read_run, write_run
 from graphmill.graph.store import read_graph, write_graph
 from graphmill.graph.view import read_view
+from graphmill.models.network import Shape
 
 OUT = Path("reports/study/small")
 
@@ -89,8 +92,11 @@ def test_exports_agree_with_the_run_and_the_saved_model(folder, model, sampler, 
     for part in ("validation", "test"):
         assert right[table["split"].to_numpy() == part].mean() == pytest.approx(float(best[part]))
 
-    saved = SavedModel.read(OUT / "model.h5", torch.device("cpu"))
-    output, hidden = saved.apply(read_view(inputs, "whole"))
+    saved = SavedModel(OUT / "model.h5", torch.device("cpu"))
+    view, method = read_view(inputs, "whole"), saved.method()
+    output = saved.apply(view).vectors
+    network = method.network(Shape(8, 3), within("weights", saved.artifact.arrays))
+    hidden = method.inference(view, prepare(method, view), np.arange(300))(network).hidden
     assert [saved.target.names[i] for i in output.argmax(1)] == table["prediction"].to_pylist()
     calibrated = (output / saved.target.temperature).softmax(1)
     assert_close(calibrated, np.column_stack(table.select(chances).columns))
@@ -109,7 +115,7 @@ def test_the_winner_is_chosen_by_validation_alone(folder):
         write_run(job.output, run)
     run_plan(plan)
     assert (
-        SavedModel.read(OUT / "model.h5", torch.device("cpu")).method.settings["model"]["name"]
+        SavedModel(OUT / "model.h5", torch.device("cpu")).method().settings["model"]["name"]
         == "mlp"
     )
     assert "From mlp, full" in Page().text

@@ -1,5 +1,6 @@
 """The tutorial, and real graphs brought as a user's own files."""
 
+import io
 import re
 import shlex
 import shutil
@@ -32,6 +33,18 @@ def test_the_tutorial():
     assert scored.id.tolist() == pd.read_csv("new_nodes.csv").customer.tolist()
     assert ",".join(scored.columns) in tutorial
     assert np.allclose(scored.filter(like="probability_").sum(axis=1), 1)
+
+
+def test_the_example_of_recommending():
+    shutil.copytree(ROOT / "docs/example", ".", dirs_exist_ok=True)
+    page = (ROOT / "docs/recommending.md").read_text(encoding="utf-8")
+    assert Path("library.yaml").read_text() in page
+    lines = re.findall(r"^graphmill .*", page, re.MULTILINE)
+    _, *printed = (command(*shlex.split(line)) for line in lines)
+    listed = pd.read_parquet("reports/library/loans/recommendations.parquet")
+    for output, own in zip(printed, ("B007", "R001"), strict=True):
+        expected = listed["item"][listed["id"] == own].tolist()
+        assert pd.read_csv(io.StringIO(output))["item"].tolist() == expected != []
 
 
 def test_a_fault_in_a_table_reaches_the_terminal_alone():

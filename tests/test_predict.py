@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
+from support.methods import method_of
 from support.studies import jobs_of, plan_of, results, run_plan, write_study
 from support.tables import own_dataset, shop, write
 
@@ -31,7 +32,7 @@ def trained(nodes, edges, *keys, model="sage", sampler="full", training=None, **
 
 def predicted(nodes, edges, matrices=(), model=OUT / "model.h5", **flags):
     files = NewFiles([write("new.csv", nodes)], [write("links.csv", edges)], list(matrices))
-    predict(model, files, flags, Path("scored.parquet"))
+    predict(model, files, None, flags, Path("scored.parquet"))
     return pd.read_parquet("scored.parquet").set_index("id")
 
 
@@ -47,11 +48,12 @@ def page():
 
 @pytest.mark.parametrize(
     ("model", "sampler"),
-    [(model, "full") for model in methods("models")]
+    [(model, "full") for model in methods("models") if not method_of(model).model.objection("node")]
     + [("gcn", sampler) for sampler in methods("samplers") if sampler != "full"],
 )
 def test_predict_on_the_training_tables_reproduces_the_export(model, sampler):
     nodes, edges = shop(90)
+    model = {"name": model, "learn_ids": False, "contents": None}
     exported = trained(nodes, edges, model=model, sampler=sampler, training={"epochs": 2})
     shuffled = (table.sample(frac=1, random_state=0) for table in (nodes, edges))
     assert_same(predicted(*shuffled), exported)
@@ -113,7 +115,13 @@ def test_faults_of_the_new_tables():
     with pytest.raises(GraphmillError, match=r"row 2, column 'target': 'nobody'"):
         predicted(nodes[:1], "source,target\nn0,nobody\nn0,n5\n")
     with pytest.raises(GraphmillError, match="also an input"):
-        predict(OUT / "model.h5", NewFiles(["nodes.csv"], ["edges.csv"], []), {}, Path("nodes.csv"))
+        predict(
+            OUT / "model.h5",
+            NewFiles(["nodes.csv"], ["edges.csv"], []),
+            None,
+            {},
+            Path("nodes.csv"),
+        )
     with pytest.raises(GraphmillError, match="not a Graphmill artifact"):
         predicted(nodes, edges, model=Path("nodes.csv"))
     assert not Path("scored.parquet").exists()

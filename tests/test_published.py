@@ -1,4 +1,4 @@
-"""The `planetoid` study's recipes reach the papers' scores, here on fewer seeds."""
+"""The shipped studies reach the papers' scores, here on fewer seeds."""
 
 from dataclasses import replace
 from statistics import fmean
@@ -26,3 +26,36 @@ def test_planetoid(folder, mirror, dataset):
         )
         # A seed's score varies by about 0.008, so the mean of four by 0.004.
         assert measured == pytest.approx(published, abs=0.015)
+
+
+def scores(name, dataset, models, seeds):
+    """The mean test score of the first configuration of each model."""
+    (study,) = select_studies(name)
+    own = [c for c in study.configurations if c.problem.name == dataset]
+    chosen = [next(c for c in own if c.model_name == model) for model in models]
+    plan = Plan([replace(study, configurations=chosen, seeds=seeds)])
+    run_plan(plan, "download", "ingest", "split", "precompute", "train", "manifest", "report")
+    rows = results(name)
+    return [fmean(float(row["test"]) for row in rows if row["model"] == model) for model in models]
+
+
+def test_autoencoders(folder, mirror):
+    # A split's AUC varies by about 0.01.
+    assert scores("links", "cora", ["gae", "vgae"], 4) == pytest.approx([0.910, 0.914], abs=0.02)
+
+
+def test_unsupervised(folder, mirror):
+    dgi, deepwalk = scores("unsupervised", "cora", ["dgi", "deepwalk"], 1)
+    assert dgi == pytest.approx(0.823, abs=0.02)
+    assert deepwalk > 0.67
+
+
+def test_hetgnn(folder, mirror):
+    assert scores("heterogeneous", "academic-embed", ["hetgnn"], 1)[0] > 0.95
+
+
+def test_pinsage(folder, mirror):
+    pinsage, *baselines = scores(
+        "recommend", "movielens-small", ["pinsage", "mlp", "popularity"], 1
+    )
+    assert pinsage > max(baselines)

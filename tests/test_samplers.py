@@ -21,6 +21,7 @@ from support.methods import (
 
 from graphmill.kernels.block import Operator
 from graphmill.kernels.random import key_of
+from graphmill.models.network import Shape
 from graphmill.study.source import methods
 
 every_model = pytest.mark.parametrize(("name", "keys"), MODELS, ids=MODEL_IDS)
@@ -49,7 +50,7 @@ def neighbours(block):
 def test_sampling_everything_equals_full(device, name, keys, sampler, sampler_keys):
     view, keys = view_of(random_relation(weighted=True, directed=True)), keys | {"depth": 3}
     full = method_of(name, keys, device=device)
-    network = full.network(6, 3)
+    network = full.network(Shape(6, 3))
     expected = epoch_outputs(full, view, network, TARGETS)
     sampled = method_of(name, keys, sampler, sampler_keys, device)
     actual = epoch_outputs(sampled, view, network, TARGETS)
@@ -65,7 +66,7 @@ def test_every_allowed_pair_trains(name, keys, sampler, edges):
     method = method_of(name, keys | {"dropout": 0.5, "normalisation": "batch"}, sampler)
     if reason := method.sampling.objection(method.model):
         pytest.skip(reason)
-    network = method.network(6, 3)
+    network = method.network(Shape(6, 3))
     outputs = epoch_outputs(method, view_of(edges), network, TARGETS)
     assert outputs.shape == (len(TARGETS), 3)
     assert all(gradient.isfinite().all() for gradient in gradients(network, outputs))
@@ -184,6 +185,6 @@ def test_importance_pools_by_visit_counts_in_training_and_evaluation():
         own, expected = slice(*walks["indptr"][node : node + 2]), np.zeros(40)
         expected[walks["indices"][own]] = walks["weights"][own]
         assert_close(row, expected)
-    network = method.network(6, 3)
+    network = method.network(Shape(6, 3))
     evaluated = method.inference(view, prepared, TARGETS)(network).output
     assert_close(evaluated, epoch_outputs(method, view, network, TARGETS))

@@ -47,7 +47,7 @@ def experiment(models="[gcn]", more=""):
         (experiment().replace("cora", "Cora"), ["line 2", "Did you mean 'cora'"]),
         ("datasets: {a: {from: cora, split: ful}}\n" + experiment(), ["Did you mean 'full'"]),
         ("datasets: {a: {split: full}}\n" + experiment(), ["datasets.a:", "exactly one of"]),
-        ("datasets: {a: {from: cora, split: {train: 0.9}}}\n" + experiment(), ["no test nodes"]),
+        ("datasets: {a: {from: cora, split: {train: 0.9}}}\n" + experiment(), ["no test set"]),
         ("datasets: {a: {from: generated, options: {node: 5}}}\n" + experiment(), ["'nodes'"]),
         ("datasets: {../a: {from: cora}}\n" + experiment(), ["line 1", "letters, digits"]),
         (experiment("[gat]", "samplers: [hag]"), ["nothing is left", "attention"]),
@@ -124,10 +124,11 @@ def test_two_data_sets_with_one_name_do_not_collide(folder):
 
 def test_default_run_has_every_method_and_real_graph_that_is_verified():
     configurations = [c for study in select_studies(None) for c in study.configurations]
-    assert {c.model_name for c in configurations} == set(methods("models"))
+    assert {c.model_name for c in configurations} == {*methods("models"), *methods("classical")}
     assert {c.sampler_name for c in configurations} == set(methods("samplers"))
-    labelled = {name for name, entry in catalogue().items() if entry.labelled and entry.verified}
-    assert labelled == {c.problem.source for c in configurations}
+    assert {c.problem.task_name for c in configurations} == set(methods("tasks"))
+    usable = {name for name, entry in catalogue().items() if entry.verified}
+    assert usable - {"ogbl-ddi", "com-dblp"} == {c.problem.source for c in configurations}
 
 
 def test_every_shipped_table_has_a_baseline():
@@ -139,9 +140,7 @@ def test_every_shipped_table_has_a_baseline():
 def test_demo_has_every_stage_but_download():
     stages = {job.stage for job in Plan(select_studies("demo")).jobs.values()}
     assert stages == {"ingest", "split", "cluster", "hag", "precompute", "train"} | {
-        "export",
-        "manifest",
-        "report",
+        *("mapreduce", "export", "lookup", "manifest", "report")
     }
 
 

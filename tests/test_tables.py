@@ -26,7 +26,7 @@ from support.tables import (
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
 from graphmill.study.random_split import RandomSplit
-from graphmill.tasks.splits import random_splits
+from graphmill.tasks.splits.stratified import random_splits
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -1,10 +1,12 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from scipy.special import expit, log_softmax
 from sklearn import metrics as reference
 from support.studies import SMALL, jobs_of, plan_of, run_plan, write_study
 
+from graphmill.engine.choice import open_trial
 from graphmill.errors import GraphmillError
 from graphmill.graph.artifact import Artifact
 from graphmill.graph.build import build_graph
@@ -12,9 +14,9 @@ from graphmill.graph.record import Role
 from graphmill.graph.view import read_view
 from graphmill.study.random_split import RandomSplit
 from graphmill.tasks import metrics
+from graphmill.tasks.base import Outputs
 from graphmill.tasks.calibration import fit_temperature
-from graphmill.tasks.node import Task
-from graphmill.tasks.splits import random_splits
+from graphmill.tasks.splits.stratified import random_splits
 
 
 def split_of(labels, **keys):
@@ -67,11 +69,12 @@ def test_a_few_right_answers_do_not_make_a_model_certain():
 
 
 def test_only_validation_labels_calibrate(folder):
-    (job,) = jobs_of(run_plan(plan_of(write_study(models=["mlp"])), "ingest", "split"), "split")
-    split, output = Artifact(job.output), torch.randn(300, 3)
+    (job,) = jobs_of(run_plan(plan_of(write_study(models=["mlp"])), "ingest", "split"), "train")
+    split, output = Artifact(job.inputs["split"]), torch.randn(300, 3)
     held = split["roles"][0] == Role.VALIDATION
     expected = fit_temperature(output[held].double().numpy(), split["targets"][held])
-    assert Task(split, 0, "accuracy", False).calibrated(output).temperature == expected
+    task, names = open_trial(job.inputs, job.settings, 0, "cpu").task, pa.table({"id": range(300)})
+    assert task.predictions(Outputs(output), names)[0].temperature == expected
 
 
 def test_undefined_scores_are_errors():

@@ -11,7 +11,7 @@ from support.studies import SMALL, jobs_of, plan_of, results, run_job, run_plan,
 from graphmill.engine.loop import Epoch, Selection
 from graphmill.engine.memory import peak_memory
 from graphmill.engine.method import choose_device
-from graphmill.engine.trial import Trial
+from graphmill.engine.network_trial import NetworkTrial as Trial
 from graphmill.errors import GraphmillError
 from graphmill.graph.artifact import Artifact, write_artifact
 from graphmill.graph.record import Role
@@ -69,14 +69,9 @@ def test_early_stopping_restores_the_best_weights(folder):
     run = ours.run()
     assert run.facts["kept_epoch"] < run.facts["epochs"] == len(run.curves["train_loss"]) < 500
     nodes = ours.task.nodes(Role.VALIDATION)
-    output = ours.inference(nodes)(ours.network(run.weights)).output
-    assert (
-        ours.task.score(output, nodes)
-        == run.facts["validation"]
-        == max(run.curves["validation_score"])
-    )
-    loss = run.curves["validation_loss"][run.facts["kept_epoch"] - 1]
-    assert float(ours.task.loss(output, nodes)) == loss
+    loss, score = ours.task.validate(ours.outputs(run.weights, "whole", nodes)[0])
+    assert score == run.facts["validation"] == max(run.curves["validation_score"])
+    assert loss == run.curves["validation_loss"][run.facts["kept_epoch"] - 1]
 
 
 @pytest.mark.parametrize(("decayed", "decays"), [("all", [0.1, 0.1]), ("first", [0.1, 0])])
@@ -157,7 +152,7 @@ def test_an_interrupted_job_keeps_its_finished_seeds(folder, trained_seeds, monk
 
 
 def test_progress_is_shown(folder, caplog, monkeypatch):
-    monkeypatch.setattr("graphmill.engine.trial.PROGRESS_SECONDS", 1e-9)
+    monkeypatch.setattr("graphmill.engine.network_trial.PROGRESS_SECONDS", 1e-9)
     with caplog.at_level(logging.INFO):
         run_job(training_job(models=["mlp"]))
     assert "seed 1, epoch 20: loss" in caplog.text

@@ -4,3 +4,7 @@ demo: 3
 planetoid: 3
 catalogue: 2
 sampling: 1
+recommend: 1
+heterogeneous: 1
+links: 2
+unsupervised: 1

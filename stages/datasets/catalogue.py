@@ -8,6 +8,7 @@ import yaml
 
 from graphmill.study.settings import Metric
 from graphmill.study.strict import Strict
+from graphmill.study.tables import LabelKind
 
 
 class Entry(Strict):
@@ -15,7 +16,8 @@ class Entry(Strict):
 
     `official` counts the splits that come with the graph, by name. `split` is the default one:
     such a name, `random`, or the settings of a random split. An entry that is not `verified` has
-    never been read from its real files, and may lack their checksums.
+    never been read from its real files, and may lack their checksums. `split` and `metric` are
+    those for the nodes' labels, and `edge_labels` is the kind of the edges' own.
     """
 
     description: str
@@ -28,9 +30,10 @@ class Entry(Strict):
     files: dict[str, str | None] = {}
     official: dict[str, int] = {}
     split: str | dict[str, Any] = "random"
+    task: str = "node"
     metric: Metric = "accuracy"
+    edge_labels: LabelKind = "classification"
     generated: bool = False
-    labelled: bool = True
     weighted: bool = False
     verified: bool = True
 

@@ -23,6 +23,24 @@ generated:
   split: {train: 0.2, validation: 0.2}
   generated: true
 
+generated-shop:
+  description: A generated shop, whose customers buy products over time and rate them.
+  credit: Graphmill's generator
+  licence: MIT
+  reader: shop
+  task: recommend
+  edge_labels: regression
+  generated: true
+
+generated-typed:
+  description: A generated graph of customers, products and brands. Customers are labelled by taste.
+  credit: Graphmill's generator
+  licence: MIT
+  reader: shop
+  options: {aisles: 4, brands: 5, purchases: 5, mixing: 0.4}
+  split: {train: 0.2, validation: 0.2}
+  generated: true
+
 cora:
   description: Machine-learning papers and their citations, labelled by topic.
   credit: Sen et al. 2008; Yang et al. 2016
@@ -63,7 +81,7 @@ citeseer:
 
 pubmed:
   verified: false
-  description: Papers on diabetes and their citations, labelled by type of diabetes.
+  description: Papers on diabetes and their citations, labelled by type of diabetes. Unverified.
   credit: Sen et al. 2008; Yang et al. 2016
   licence: MIT
   reader: planetoid
@@ -237,11 +255,11 @@ wiki-chameleon:
     input/target/chameleon_target.csv: 5816b4731cbd156738095550d1f6e37caf6f4dabe1d660c035156408ae6bae43
 
 ogbl-ddi:
-  description: Drugs that interact, the training edges only. It has no labels, and serves benchmarks.
+  description: Drugs that interact, OGB's training edges only.
   credit: Wishart et al. 2018; Hu et al. 2020
   licence: MIT (a third party's copy)
   reader: edge_list
-  labelled: false
+  task: link
   # The commit belongs to a pull request, so this URL may not last.
   url: https://raw.githubusercontent.com/snap-stanford/relbench/a372f1eafe320f6fc0f61a807c775a09f1a8df0b
   mirror: snap-stanford/relbench
@@ -249,16 +267,103 @@ ogbl-ddi:
     dataset/ogbl_ddi/raw/edge.csv.gz: b2c585f425f49b640ee5a3b451069124651ee0f2863a5b6ee6737a6b14c27a6e
 
 com-dblp:
-  description: Authors who wrote a paper together. It has no labels here, and serves benchmarks.
+  description: Authors who wrote a paper together.
   credit: Yang and Leskovec 2012
   licence: public domain (a third party's copy)
   reader: edge_list
   options: {delimiter: "\t"}
-  labelled: false
+  task: link
   url: https://raw.githubusercontent.com/GiulioRossetti/cdlib_datasets/ab0c4710a2303ba39dae278cb452fe10c4e75f64
   mirror: GiulioRossetti/cdlib_datasets
   files:
     networks/dblp.csv.gz: 6b64a23e60083fa52d64320a2cd4366ff1b33d8a89ac4fa1b30f159e88c1730c
+
+movielens-small:
+  description: Users and the films that they rated over 22 years. Films have genres, a title and a year.
+  credit: Harper and Konstan 2015
+  licence: GroupLens's terms, for research; commercial use needs its permission (a third party's copy)
+  reader: movielens
+  task: recommend
+  edge_labels: regression
+  url: https://raw.githubusercontent.com/smanihwr/ml-latest-small/ba3cd91761e54faa64483456b619d1a1f4d70971
+  mirror: smanihwr/ml-latest-small
+  files:
+    README.txt: 63d22ac138e80fae37021797ed8e1b9424b5239dc576a137422adf783ae3f404
+    movies.csv: c47b783f23eb304413307e1bb05335e427737da20ec8d3c0e96335567dd5f3dc
+    ratings.csv: 80da8b3393dae325bbba5a31f291a6ba55d8d4f4396de3c456f2c1635b1b70e8
+
+academic:
+  description: Authors, papers and venues without features. Authors are labelled by research area.
+  credit: Zhang et al. 2019; AMiner
+  licence: none stated
+  reader: academic
+  official: {public: 1}
+  split: public
+  metric: macro_f1
+  url: https://raw.githubusercontent.com/chuxuzhang/KDD2019_HetGNN/2f020acce23d0d59407560b0e106c2f6c1b16720
+  mirror: chuxuzhang/KDD2019_HetGNN
+  files:
+    data/academic/a_p_list_train.txt: a9e134814c0fcf7a17b9715956a98a07cd8598bcf850e9a680efd336bbd3a43d
+    data/academic/a_p_list_test.txt: 493cc26e5f1cebf5fa44b145b24229073b5043c7dc2180483f1d7c592c33c868
+    data/academic/p_p_cite_list_train.txt: 450adb384f3e6a5fed74664915cfc38c90d4b971187641246f5fc0953f975993
+    data/academic/p_v.txt: a3ab51ddd00eb8b7415a4f2a2ddca54cabb22d23cabc104ae4010dbeeea5f1f8
+    data/academic/a_class_train.txt: 02b7bdb0321cb67a594dc1818aba3743e4855244cd6bfe49a69124b78a53ccdf
+    data/academic/a_class_test.txt: da990b9ecb34c553016b476cc4635fd43d0c3912135494dd584f0d2e04779e71
+    data/academic/a_a_list_test.txt: eee80a6fb3dd7ac4b45219f26ce646afe482eba85ea48a4910719465fe321b15
+
+hetero-acm:
+  description: Papers, their authors and subjects. Papers have keywords, and are labelled by field.
+  credit: Zhao et al. 2020; Wang et al. 2021
+  licence: none stated
+  reader: heco
+  options: {labelled: paper}
+  official: {per-class-20: 1, per-class-40: 1, per-class-60: 1}
+  split: per-class-20
+  metric: macro_f1
+  url: https://raw.githubusercontent.com/liun-online/HeCo/20e8ca2042838877b2c815279920218b6bbea1db
+  mirror: liun-online/HeCo
+  files:
+    data/acm/p_feat.npz: 9e1019dfceaaabb19ee5b5f09de3147ffbaa818b43c3fc3f92bdfaf4ed5f02f4
+    data/acm/pa.txt: e67385fc13c3b3b624d81de7eb6e4245d9aeafa063c5466c6fab0f151bcb84d6
+    data/acm/ps.txt: 3da7615ef5567c5f7f1ab9ec770c4b4b8b6a54790baa1cda3d4499329dfc22d5
+    data/acm/labels.npy: 019284b3e6a58fc8ebd432fb99aaaf183ad41dbf56b8ca7af0b56dca9dd844b5
+    data/acm/train_20.npy: 6bf4c1cef638f3ffe1826091b9be7fbff23a4935dfbde03c24b492d264d67684
+    data/acm/train_40.npy: 98239282e69e9775a9b13bc54598cc780eca31dcaeb81963efbbd4c6c3e51435
+    data/acm/train_60.npy: 5b86f56415b84d1faa8c8f864cd37272589ec4ffff1b0ca347d4c39ee38dcc02
+    data/acm/val_20.npy: 4280dccb661a50196502a39973a462919399fcfcd97b1d43581dfa9ca02d1b5d
+    data/acm/val_40.npy: 19fb1e72b76bc24da95423d1a83583a42fe5b62d69b2b197312f630ff5096202
+    data/acm/val_60.npy: e234b6c1e19445ed6cc3694a273b943bbded8e847a9d0246f18d59f76fb8cd5d
+    data/acm/test_20.npy: eb90e38c882009c6439d749d160d39ed64f8813e9f672c02be54993914934afa
+    data/acm/test_40.npy: f73d7e23459dd654a7567ee8bf123849f400096f8fac558dc37033d3fdc11aa6
+    data/acm/test_60.npy: 5181ccdeacc54b88ed53681ba9f2c789cc6d67a499f40a68ac6827a96932b976
+
+hetero-dblp:
+  description: Authors, papers, conferences and terms. Authors are labelled by research area.
+  credit: Fu et al. 2020; Wang et al. 2021
+  licence: none stated
+  reader: heco
+  options: {labelled: author}
+  official: {per-class-20: 1, per-class-40: 1, per-class-60: 1}
+  split: per-class-20
+  metric: macro_f1
+  url: https://raw.githubusercontent.com/liun-online/HeCo/20e8ca2042838877b2c815279920218b6bbea1db
+  mirror: liun-online/HeCo
+  files:
+    data/dblp/a_feat.npz: 997876bf8d90d29fdb90bf4801a9909893a9ee5646a85aeca079ce167595ec41
+    data/dblp/p_feat.npz: 99c3d1836c44cda016f790d1cdbcc76fed729e48b9e2a9332eac145960716d9f
+    data/dblp/pa.txt: 94cf38a92733d21664f55907305773bb6fb90dd9d1579392517596488f061382
+    data/dblp/pc.txt: 316182e11f19fddfc3a01ebd6541134a7c3931ee62262e638be607bb3f9768e4
+    data/dblp/pt.txt: 78f3d6f9a528ed112a2d29bd2a672cdf13a03779a87ce89856e6a622eda280b8
+    data/dblp/labels.npy: 817efdc3ebb9e96067b8770dad5894b06ecabde2ac95d4b17443985f0439fda7
+    data/dblp/train_20.npy: 85f0e91265931c8b1433ed7bd04e7e8f4c8c4246784d4443c147d6f24cccc709
+    data/dblp/train_40.npy: 82cead2b36410b52729e2034c0e75de55779e718e4a35f7cc0a31b25526d8c2b
+    data/dblp/train_60.npy: 47086d378beda443b1a2aa1bb2d681e5a6d2b3e819a3e9850e365ea1f8f9b819
+    data/dblp/val_20.npy: 6c06b017a4c45c7cd9d01c67fb409336ddcd5c076edb9c90792cc2d027565d38
+    data/dblp/val_40.npy: b4c0b94ed81eeb28fe9bf6dd4a057de9093aa512caf4197165a2634568e7b2d5
+    data/dblp/val_60.npy: 7ba309a9daec8bd5d92e217cecc6a22d8547b7b0193a8a30855fffd41636cec6
+    data/dblp/test_20.npy: a7fc6b67e477df8301915065b116fb7742d99f28323a2bf8bcb57663a2d5c490
+    data/dblp/test_40.npy: 9af7116d1d11e656e4fc64dc11601353a3f37cad8fb9ffe8d71cf16d7e2a7ca6
+    data/dblp/test_60.npy: 52122be025ae02256f82376bc62d1ba74083a4473a211e89a1389d67ca6e68bb
 
 # These four have been read only from small files of the same layout, and have no known checksum.
 ogbn-arxiv:

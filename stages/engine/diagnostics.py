@@ -12,14 +12,14 @@ from graphmill.kernels.block import Block, Operator
 from graphmill.kernels.expansion import Expander
 from graphmill.kernels.random import key_of
 from graphmill.samplers.base import BaseSampler, Batch
-from graphmill.tasks.node import Task
+from graphmill.tasks.base import BaseTask
 
 BATCHES = 8
 PROBE_WIDTH = 16
 GROWTH_TARGETS, GROWTH_DEPTH, GROWTH_NODES = 8, 6, 200_000
 
 
-def batch_statistics(sampler: BaseSampler, task: Task, seed: int) -> Facts:
+def batch_statistics(sampler: BaseSampler, task: BaseTask, seed: int) -> Facts:
     """Means over batches. docs/outputs.md defines each figure."""
     probe, rows = _Probe(sampler), []
     for number in range(BATCHES):

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from graphmill.kernels.block import Block
 from graphmill.kernels.expansion import Expander
 from graphmill.kernels.features import Features
 from graphmill.kernels.sparse import Rows
-from graphmill.models.network import Network
+from graphmill.models.network import Layer, Network
 from graphmill.samplers.base import BaseSampler
 
 # The most edges in one block. A node counts as NODE_COST of them, which bounds the rows too.
@@ -81,13 +82,32 @@ class Inference:
         h, hop = None, 0
         for layer in network:
             hop += layer.reads_block
-            pieces = []
-            for chunk in self._chunks(self._levels[hop]):
-                block = self._expander.whole(chunk) if layer.reads_block else None
-                sources = chunk if block is None else block.nodes
-                x = self._features.rows(sources) if h is None else h[torch.from_numpy(row[sources])]
-                pieces.append(layer(block, x))
-            yield (h := torch.cat(pieces))
+            yield (h := self._through(layer, self._levels[hop], h, row))
+
+    def _through(
+        self, layer: Layer, nodes: np.ndarray, h: Tensor | None, row: np.ndarray
+    ) -> Tensor:
+        """The layer's output for `nodes`. Node v's input is h[row[v]], or else its features."""
+        pieces = []
+        for chunk in self._chunks(nodes):
+            block = self._expander.whole(chunk) if layer.reads_block else None
+            sources = chunk if block is None else block.nodes
+            x = self._features.rows(sources) if h is None else h[torch.from_numpy(row[sources])]
+            pieces.append(layer(block, x))
+        return torch.cat(pieces)
+
+    @torch.no_grad()
+    def round(self, network: Network, number: int, h: Tensor | None) -> Tensor | None:
+        """The states after `number` hops, from all nodes' states h after one fewer.
+
+        None stands for the features, where no layer comes before the first hop.
+        """
+        network.eval()
+        row, hops = np.arange(self._edges.rows), np.cumsum([layer.reads_block for layer in network])
+        for layer in compress(network, hops == number):
+            h = self._through(layer, self.nodes, h, row)
+            row[self.nodes] = np.arange(len(self.nodes))
+        return None if h is None else h[torch.from_numpy(row[self.nodes])]
 
 
 class SampledInference:
@@ -105,6 +125,10 @@ class SampledInference:
             states = network.states(batch.blocks, self._features.rows(batch.inputs))
             pieces.append(_inferred(states, len(batch.targets)))
         return Inferred(*map(torch.cat, zip(*pieces, strict=True)))
+
+    def round(self, network: Network, number: int, h: Tensor | None) -> Tensor | None:
+        """Each node has a subgraph of its own and shares no state, so the first round does all."""
+        return self(network).output if h is None else h[torch.from_numpy(self.nodes)]
 
 
 Evaluation = Inference | SampledInference

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from graphmill.engine.feed import Feed, Step
 from graphmill.engine.inference import Evaluation
-from graphmill.kernels.features import Features
 from graphmill.models.network import Network
-from graphmill.samplers.base import BaseSampler, Batch
 from graphmill.study.settings import Training
-from graphmill.tasks.node import Task
+from graphmill.tasks.base import Outputs
 
 
 class Epoch(NamedTuple):
@@ -54,15 +53,12 @@ class Selection:
 
 @dataclass
 class Trainer:
-    """Trains `network` in place. It reads the labels of batch targets and validation nodes only."""
+    """Trains `network` in place. It reads training and validation labels only."""
 
     network: Network
-    task: Task
-    sampler: BaseSampler
-    features: Features
+    feed: Feed
     validation: Evaluation
     training: Training
-    seed: int
 
     def __post_init__(self) -> None:
         layers = [list(layer.parameters()) for layer in self.network]
@@ -70,32 +66,34 @@ class Trainer:
         end = 1 + next(n for n, own in enumerate(layers) if any(p.dim() > 1 for p in own))
         decay = self.training.weight_decay
         later_decay = decay if self.training.decayed == "all" else 0.0
+        first = [p for own in layers[:end] for p in own]
+        later = [p for p in self.network.parameters() if all(p is not own for own in first)]
         groups = [
-            {"params": [p for own in layers[:end] for p in own], "weight_decay": decay},
-            {"params": [p for own in layers[end:] for p in own], "weight_decay": later_decay},
+            {"params": first, "weight_decay": decay},
+            {"params": later, "weight_decay": later_decay},
         ]
         self.optimiser = torch.optim.Adam(groups, self.training.learning_rate, fused=True)
-        self._fetched: Batch | None = None
 
-    def step(self, batch: Batch) -> Tensor:
-        """One update. Returns the batch's summed loss."""
-        if batch is not self._fetched:  # full-batch training repeats its batch
-            self._fetched, self._x = batch, self.features.rows(batch.inputs)
-        loss = self.task.loss(self.network(batch.blocks, self._x), batch.targets)
+    def step(self, step: Step) -> Tensor:
+        """One update. Returns the lesson's summed loss."""
+
+        def task_loss(output: Tensor) -> Tensor:
+            return self.feed.task.loss(Outputs(output, self.network.decoder), step.lesson)
+
+        loss = self.network.loss(step.batch.blocks, step.x, task_loss)
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step()
-        self.sampler.learn(batch)
-        return loss.detach() * len(batch.targets)
+        self.feed.sampler.learn(step.batch)
+        return loss.detach() * step.lesson.size
 
     def epoch(self, number: int) -> Epoch:
         self.network.train()
-        total = sum(self.step(batch) for batch in self.sampler.epoch(self.seed, number))
-        output, nodes = self.validation(self.network).output, self.validation.nodes
-        train_loss = float(total) / len(self.sampler.scene.targets)
-        return Epoch(
-            train_loss, float(self.task.loss(output, nodes)), self.task.score(output, nodes)
-        )
+        with self.feed.epoch(number) as steps:
+            taken = [(self.step(step), step.lesson.size) for step in steps]
+        train_loss = float(sum(loss for loss, _ in taken)) / max(1, sum(size for _, size in taken))
+        outputs = Outputs(self.validation(self.network).output, self.network.decoder)
+        return Epoch(train_loss, *self.feed.task.validate(outputs))
 
     def fit(self, after_epoch: Callable[[Epoch], None]) -> int | None:
         """Train until told to stop, and leave the kept weights in the network.

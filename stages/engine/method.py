@@ -1,20 +1,27 @@
 """A model with its sampler: all that it takes, besides weights, to compute on a view."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from graphmill.engine.inference import Evaluation, Inference, SampledInference
 from graphmill.errors import GraphmillError
 from graphmill.graph.artifact import Arrays
+from graphmill.graph.featureless import one_hot
 from graphmill.graph.view import View
 from graphmill.kernels.features import Features
-from graphmill.models.network import Network
+from graphmill.models.decoders import build_decoder
+from graphmill.models.network import Network, Shape
+from graphmill.preprocess.contents import contents_of
 from graphmill.samplers.base import BaseSampler, Prepared, Scene
 from graphmill.study.settings import ModelSettings, Need, SamplerSettings
+
+Module = TypeVar("Module", bound=torch.nn.Module)
 
 
 def choose_device(name: str) -> torch.device:
@@ -40,12 +47,21 @@ class Method:
     def needs(self) -> dict[str, Need]:
         return self.model.needs() | self.sampling.needs(self.model)
 
-    def network(self, inputs: int, outputs: int, weights: Arrays | None = None) -> Network:
+    def network(self, shape: Shape, weights: Arrays | None = None) -> Network:
         """A network with the weights given, or fresh ones from torch's generator."""
-        network = self._model.build(self.model, inputs, outputs)
-        if weights is not None:
-            network.load_state_dict({name: torch.from_numpy(w) for name, w in weights.items()})
-        return network.to(self.device)
+        network = self._model.build(self.model, shape)
+        network.decoder = build_decoder(self.model.decoder, shape.outputs, shape.pairing)
+        return loaded(network, weights).to(self.device)
+
+    def enriched(self, view: View, prepared: Prepared) -> View:
+        """The view with the features that the model reads."""
+        features = view.features
+        if self.model.contents:
+            features = contents_of(view, **prepared["contents"])
+        if self.model.learn_ids:
+            ids = one_hot(np.arange(view.edges.rows), view.edges.rows)
+            features = sparse.hstack([sparse.csr_array(features), ids], format="csr")
+        return replace(view, features=features)
 
     def features(self, view: View, prepared: Prepared) -> Features:
         if "features" in prepared:
@@ -65,6 +81,12 @@ class Method:
 
     def _scene(self, view: View, prepared: Prepared, targets: np.ndarray) -> Scene:
         return Scene(view.edges, targets, self.model.hops(), prepared, view.features)
+
+
+def loaded(module: Module, weights: Arrays | None) -> Module:
+    if weights is not None:
+        module.load_state_dict({name: torch.from_numpy(w) for name, w in weights.items()})
+    return module
 
 
 def weights_of(network: Network) -> Arrays:

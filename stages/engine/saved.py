@@ -1,56 +1,100 @@
 """model.h5: a trained model with all that it takes to apply it again. It holds no pickle."""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import torch
 
-from graphmill.engine.inference import Inferred
-from graphmill.engine.method import Method
-from graphmill.graph.artifact import Arrays, Artifact, Facts, nested, within, write_artifact
+from graphmill.engine.choice import Winner
+from graphmill.engine.method import Method, loaded
+from graphmill.engine.network_trial import NetworkTrial
+from graphmill.errors import GraphmillError
+from graphmill.graph.artifact import Artifact, nested, within, write_artifact
+from graphmill.graph.flat import flatten
+from graphmill.graph.record import Graph
+from graphmill.graph.served import Served
 from graphmill.graph.store import read_texts, text_arrays
 from graphmill.graph.view import View
+from graphmill.models.decoders import build_decoder
+from graphmill.models.network import Pairing, Shape
+from graphmill.tasks.base import Outputs
 from graphmill.tasks.targets import KINDS, Target
 
 
-@dataclass(frozen=True)
+def write_model(
+    path: str, winner: Winner, graph: Graph, target: Target, served: Served | None
+) -> None:
+    """The training graph is referred to by its path, and not copied."""
+    trial, nodes = winner.trial, flatten(graph).nodes
+    shape = trial.shape if isinstance(trial, NetworkTrial) else Shape(0, 0)
+    arrays, facts = served.stored() if served else ({}, {})
+    facts |= {part: trial.settings[part] for part in ("task", "model", "sampler")} | {
+        "shape": {"inputs": shape.inputs, "outputs": shape.outputs, "pairing": shape.pairing},
+        "target": {"kind": target.kind, **asdict(target)},
+        # Features that came as one matrix have to come so again.
+        "encoding": nodes.encoding or {"matrix": shape.inputs},
+        "node_types": {name: own.encoding for name, own in graph.node_types.items()},
+        "pairs": graph.edge_tables.get(trial.task.facts.get("relation", ""), {}),
+        "ordinary": graph.ordinary,
+        "graph": os.path.relpath(trial.inputs["graph"], Path(path).parent),
+    }
+    if nodes.encoding.get("stand_in") == "ids":
+        arrays |= nested("ids", text_arrays(nodes.ids))
+    write_artifact(path, "model", arrays | nested("weights", winner.weights), facts, winner.origin)
+
+
 class SavedModel:
     """`encoding` is that of the graph's nodes. `ids` are theirs if each has a learned vector."""
 
-    method: Method
-    inputs: int
-    target: Target
-    weights: Arrays
-    encoding: Facts
-    ids: pa.LargeStringArray | None
+    def __init__(self, path: str | Path, device: torch.device) -> None:
+        self.artifact, self._device = Artifact(path, "model"), device
+        facts, stored = self.artifact.facts, within("ids", self.artifact.arrays)
+        self.task: str = facts["task"]["name"]
+        self.encoding, self.ids = facts["encoding"], read_texts(stored) if stored else None
+        target, shape = dict(facts["target"]), facts["shape"]
+        self.target = KINDS[target.pop("kind")](**target)
+        pairing = shape["pairing"] and Pairing(*shape["pairing"])
+        self._shape = Shape(shape["inputs"], shape["outputs"], pairing)
+        self._weights = within("weights", self.artifact.arrays)
 
-    def write(self, path: str | Path, graph: str, origin: Facts) -> None:
-        """`graph` is the path of the training graph, which is referred to and not copied."""
-        target = {"kind": self.target.kind, **asdict(self.target)}
-        facts = self.method.settings | {"inputs": self.inputs, "target": target}
-        facts |= {"encoding": self.encoding, "graph": os.path.relpath(graph, Path(path).parent)}
-        ids = {} if self.ids is None else nested("ids", text_arrays(self.ids))
-        arrays = nested("weights", self.weights) | ids
-        write_artifact(path, "model", arrays, facts, origin)
+    def method(self) -> Method:
+        """Refused if it cannot be applied to any graph but its own."""
+        facts, name = self.artifact.facts, self.artifact.facts["model"]["name"]
+        if facts["model"]["family"] != "models":
+            reason = f"{name} has no weights to take to other nodes"
+        elif not facts["ordinary"]:
+            reason = "it was trained on a graph with several types"
+        elif not (method := Method(facts, self._device)).model.plain_inputs():
+            reason = "with `learn_ids` or `contents`, it has a vector for each of its own nodes"
+        else:
+            return method
+        raise GraphmillError(
+            f"{self.artifact.path} cannot read new tables: {reason}. Add the new rows to the "
+            "study's tables, and run it again."
+        )
 
-    @classmethod
-    def read(cls, path: str | Path, device: torch.device) -> "SavedModel":
-        artifact = Artifact(path, "model")
-        facts, weights = artifact.facts, within("weights", artifact.arrays)
-        target = KINDS[facts["target"].pop("kind")](**facts["target"])
-        ids = read_texts(stored) if (stored := within("ids", artifact.arrays)) else None
-        return cls(Method(facts, device), facts["inputs"], target, weights, facts["encoding"], ids)
-
-    def apply(self, view: View) -> Inferred:
+    def apply(self, view: View) -> Outputs:
         """The outputs for every node of a view, whose preprocessing is done on the way."""
+        method = self.method()
         prepared = {
             name: import_module(f"graphmill.preprocess.{need.method}").compute(view, **need.options)
-            for name, need in self.method.needs().items()
+            for name, need in method.needs().items()
             if need.evaluation
         }
-        network = self.method.network(self.inputs, self.target.outputs, self.weights)
-        return self.method.inference(view, prepared, np.arange(view.edges.rows))(network)
+        network = method.network(self._shape, self._weights)
+        inferred = method.inference(view, prepared, np.arange(view.edges.rows))(network)
+        return Outputs(inferred.output, network.decoder)
+
+    def served(self) -> tuple[Served, Outputs]:
+        """The outputs that it has stored for its own graph."""
+        served, name = (
+            Served.read(self.artifact),
+            self.artifact.facts["model"]["settings"].get("decoder"),
+        )
+        if decoder := build_decoder(name, self._shape.outputs, self._shape.pairing):
+            own = {k: w for k, w in self._weights.items() if k.startswith("decoder.")}
+            loaded(decoder, {k.removeprefix("decoder."): w for k, w in own.items()})
+        return served, Outputs(torch.from_numpy(served.vectors), decoder, served.affinity)

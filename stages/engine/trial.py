@@ -1,36 +1,29 @@
-"""One seed of a configuration: its split and views from the artifacts, and its training."""
+"""One seed of a configuration: its split and views from the artifacts, and what it records."""
 
-import logging
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import cache
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 import torch
 
-from graphmill.engine.diagnostics import batch_statistics, growth
-from graphmill.engine.inference import Evaluation
-from graphmill.engine.loop import Epoch, Trainer
-from graphmill.engine.memory import peak_memory
-from graphmill.engine.method import Method, weights_of
-from graphmill.graph.artifact import Arrays, Artifact
+from graphmill.engine.loop import Epoch
+from graphmill.engine.memory import Peak
+from graphmill.graph.artifact import Arrays, Artifact, Facts
 from graphmill.graph.record import Role
 from graphmill.graph.runs import SeedRun
 from graphmill.graph.view import read_view
 from graphmill.job import prepared_name
-from graphmill.models.network import Network
-from graphmill.stopwatch import stopwatch
-from graphmill.study.settings import Training
-from graphmill.tasks.node import Task
+from graphmill.study.settings import Need, Training
+from graphmill.tasks.base import BaseTask, Outputs, Setup
 
-PROGRESS_SECONDS = 15
 CONVERGED_WITHIN = 0.005
 
-log = logging.getLogger(__name__)
 
-
-class Trial:
-    """`inputs` and `settings` are those of a training job."""
+class Trial(ABC):
+    """`inputs` and `settings` are those of a training job. `views` names its split's two."""
 
     def __init__(
         self,
@@ -39,99 +32,84 @@ class Trial:
         seed: int,
         device: torch.device,
     ) -> None:
-        self.seed, self.method = seed, Method(settings, device)
-        self._training = Training(**settings["training"])
-        split = Artifact(inputs["split"], "split")
-        self._split = seed % len(split["roles"])
-        task = import_module(f"graphmill.tasks.{settings['task']['name']}")
-        balanced = self._training.class_weights == "balanced"
-        self.task: Task = task.Task(split, self._split, settings["task"]["metric"], balanced)
+        self.inputs, self.settings, self.seed, self.device = inputs, settings, seed, device
+        self.training, split = Training(**settings["training"]), Artifact(inputs["split"], "split")
+        self._split = seed % len(split.facts["views"])
+        self.views: list[str] = split.facts["views"][self._split]
+        self.view = cache(lambda name: read_view(inputs, name))
+        self._artifact = cache(lambda need, view: Artifact(inputs[prepared_name(need, view)]))
 
-        names = split.facts["views"][self._split]
-        views = {name: read_view(inputs, name) for name in names}
-        self._artifacts = {
-            (view, need): Artifact(inputs[prepared_name(need, view)])
-            for need, wanted in self.method.needs().items()
-            for view in wanted.views(*names)
+        module = import_module(f"graphmill.tasks.{settings['task']['name']}")
+        self.task_settings = module.Settings(**settings["task"]["settings"])
+        judged = (split, self._split, settings["task"]["metric"], self.task_settings)
+        seen = (self.view(self.views[0]), self.prepared(self.views[0]))
+        self.task: BaseTask = module.Task(Setup(*judged, self.training, *seen))
+
+    def needs(self) -> dict[str, Need]:
+        return {}
+
+    def prepared(self, view: str) -> dict[str, Arrays]:
+        """The preprocessing that serves a view."""
+        training = self.views[0]
+        return {
+            name: self._artifact(name, training if need.carried else view).arrays
+            for name, need in self.needs().items()
+            if view == training or need.evaluation or need.carried
         }
-        self._learning, self._evaluation = (
-            (views[name], {n: a.arrays for (v, n), a in self._artifacts.items() if v == name})
-            for name in names
-        )
-        self.inputs: int = self.method.features(*self._evaluation).matrix.shape[1]
 
-    def network(self, weights: Arrays | None = None) -> Network:
-        return self.method.network(self.inputs, self.task.target.outputs, weights)
+    def rehearse(self) -> None:  # noqa: B027
+        """Do a little of the work and throw it away, so that compiling counts in no cost."""
 
-    def inference(self, nodes: np.ndarray) -> Evaluation:
-        return self.method.inference(*self._evaluation, nodes)
+    @abstractmethod
+    def run(self) -> SeedRun: ...
 
-    def trainer(self) -> Trainer:
-        torch.manual_seed(self.seed)
-        return Trainer(
-            self.network(),
-            self.task,
-            self.method.sampler(*self._learning, self.task.nodes(Role.TRAIN)),
-            self.method.features(*self._learning),
-            self.inference(self.task.nodes(Role.VALIDATION)),
-            self._training,
-            self.seed,
-        )
+    @abstractmethod
+    def outputs(
+        self, weights: Arrays, view: str, nodes: np.ndarray
+    ) -> tuple[Outputs, torch.Tensor]:
+        """What a finished run gives for those nodes of a view, and its last hidden layer."""
 
-    def rehearse(self) -> None:
-        """Take a step and throw it away, so that compiling and importing count in no cost."""
-        trainer = self.trainer()
-        trainer.step(next(trainer.sampler.epoch(self.seed, 0)))
-        self.inference(trainer.validation.nodes[:1])(trainer.network)
-
-    def run(self) -> SeedRun:
-        epochs: list[Epoch] = []
-        seconds = [0.0]
-
-        def record(epoch: Epoch) -> None:
-            epochs.append(epoch)
-            seconds.append(watch.seconds)
-            if seconds[-1] // PROGRESS_SECONDS > seconds[-2] // PROGRESS_SECONDS:
-                progress = (self.seed, len(epochs), epoch.train_loss, epoch.validation_score)
-                log.info("seed %d, epoch %d: loss %.4f, validation %.4f", *progress)
-
-        with peak_memory(self.method.device) as peak, stopwatch() as watch:
-            trainer = self.trainer()
-            kept = trainer.fit(record)
-            cost = watch.cost()
-        test = self._test_score(trainer.network) if kept else None
-        kept = None if test is not None and np.isnan(test) else kept
+    def record(
+        self, epochs: list[Epoch], seconds: list[float], kept: int | None, weights: Arrays
+    ) -> SeedRun:
+        """The run, with its scores but no costs yet. A `kept` of None means that it diverged."""
+        scores = self._test_scores(weights) if kept else None
+        kept = None if scores is None else kept
         facts = {
             "seed": self.seed,
             "split": self._split,
             "status": "ok" if kept else "failed",
             "validation": epochs[kept - 1].validation_score if kept else None,
-            "test": test if kept else None,
+            "test": (scores or {}).pop(self.task.setup.metric, None),
+            "further": scores or {},
             "epochs": len(epochs),
             "kept_epoch": kept,
-            "train_seconds": cost["seconds"],
-            "converge_seconds": _converged(epochs, seconds[1:], kept) if kept else None,
-            "cpu_seconds": cost["cpu_seconds"],
-            "threads": cost["threads"],
-            "peak_mb": peak.host_mb,
-            "peak_gpu_mb": peak.gpu_mb,
-            "device": self.method.device.type,
-            "parameters": sum(p.numel() for p in trainer.network.parameters() if p.requires_grad),
-            "preprocessing": [_account(artifact) for artifact in self._artifacts.values()],
-            **batch_statistics(trainer.sampler, self.task, self.seed),
-            "growth": growth(trainer.sampler) if self.seed == 0 else [],
+            "converge_seconds": _converged(epochs, seconds, kept) if kept else None,
+            "device": self.device.type,
+            "preprocessing": [
+                _account(self._artifact(name, view))
+                for name, need in self.needs().items()
+                for view in dict.fromkeys(need.views(*self.views))
+            ],
         }
         curves = dict(zip(Epoch._fields, np.array(epochs).T, strict=True))
-        return SeedRun(
-            facts, curves | {"seconds": np.array(seconds[1:])}, weights_of(trainer.network)
-        )
+        return SeedRun(facts, curves | {"seconds": np.array(seconds)}, weights)
 
-    def _test_score(self, network: Network) -> float | None:
-        """The only place where test labels are read. None without any; NaN on an overflow."""
-        if not len(nodes := self.task.nodes(Role.TEST)):
-            return None
-        output = self.inference(nodes)(network).output
-        return self.task.score(output, nodes) if output.isfinite().all() else np.nan
+    def _test_scores(self, weights: Arrays) -> dict[str, float] | None:
+        """Empty without a test set, and None on an overflow."""
+        if not self.task.facts["sizes"][2]:
+            return {}
+        outputs, _ = self.outputs(weights, self.views[1], self.task.nodes(Role.TEST))
+        return self.task.test(outputs) if outputs.vectors.isfinite().all() else None
+
+
+def costs(watched: Facts, peak: Peak) -> Facts:
+    times = {"train_seconds": watched["seconds"], "cpu_seconds": watched["cpu_seconds"]}
+    return times | {
+        "threads": watched["threads"],
+        "peak_mb": peak.host_mb,
+        "peak_gpu_mb": peak.gpu_mb,
+    }
 
 
 def _converged(epochs: list[Epoch], seconds: list[float], kept: int) -> float:

@@ -1,6 +1,7 @@
 """From what a reader found to a canonical graph."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,12 +29,28 @@ def build_graph(
     logarithm: bool = False,
 ) -> Graph:
     """An ordinary graph. Edges name rows of `features`; ids default to the row numbers."""
+    nodes = build_nodes(features, labels, classes, ids=ids, splits=splits, logarithm=logarithm)
+    edges, cleaned = build_relation(len(nodes), sources, destinations, weights, directed)
+    return Graph({"node": nodes}, {"edge": edges}, cleaned)
+
+
+def build_nodes(
+    features: FeatureMatrix,
+    labels: np.ndarray | None = None,
+    classes: Sequence[object] | None = (),
+    *,
+    ids: Sequence[object] | np.ndarray | pa.Array | None = None,
+    splits: dict[str, np.ndarray] | None = None,
+    logarithm: bool = False,
+) -> Nodes:
+    """The nodes of one type. Ids default to the row numbers."""
     count = features.shape[0]
+    labels = np.full(count, -1) if labels is None else labels
     if count > MAX_NODES:
         raise GraphmillError(f"The graph has {count:,} nodes; the limit is {MAX_NODES:,}.")
     if len(labels) != count:
         raise GraphmillError(f"There are {len(labels):,} labels for {count:,} rows of features.")
-    nodes = Nodes(
+    return Nodes(
         ids=pa.array(np.arange(count) if ids is None else ids).cast(pa.large_string()),
         features=canonical_features(features),
         labels=labels.astype(
@@ -43,8 +60,6 @@ def build_graph(
         splits=splits or {},
         logarithm=logarithm,
     )
-    edges, cleaned = build_relation(count, sources, destinations, weights, directed)
-    return Graph({"node": nodes}, {"edge": edges}, cleaned)
 
 
 def build_relation(
@@ -53,38 +68,38 @@ def build_relation(
     destinations: np.ndarray,
     weights: np.ndarray | None = None,
     directed: bool = False,
+    times: np.ndarray | None = None,
+    labels: np.ndarray | None = None,
 ) -> tuple[Relation, dict[str, int]]:
     """The edges among `count` nodes, and the counts of what was dropped.
 
-    Self loops go, because each model adds its own. An edge listed more than once, in either
-    direction if the graph is undirected, becomes one edge with the largest of its weights.
+    Self loops go, because each model adds its own. Of an edge listed more than once, in either
+    direction if the graph is undirected, the earliest listing is kept, and then the heaviest. So
+    nothing that happens later shows in an earlier edge.
     """
     _check_edges(count, sources, destinations, weights)
     proper = sources != destinations
     rows, columns = destinations[proper].astype(np.int32), sources[proper].astype(np.int32)
     if not directed:
         rows, columns = np.maximum(rows, columns), np.minimum(rows, columns)
-    if weights is None:
-        values = np.ones(len(rows), bool)
-    else:
-        # Ranks stand in for the weights, so that scipy neither adds repeats nor drops zeros.
-        weights = weights[proper].astype(np.float32)
-        heaviest = np.argsort(-weights, kind="stable")
-        _, first = np.unique((rows.astype(np.int64) * count + columns)[heaviest], return_index=True)
-        chosen = heaviest[first]
+    given = {"times": times, "weights": weights if weights is None else weights.astype(np.float32)}
+    own = {name: c[proper] for name, c in (given | {"labels": labels}).items() if c is not None}
+    if own:
+        # Positions stand in for the values, so that scipy neither adds repeats nor drops zeros.
+        order = np.lexsort([c if name == "times" else -c for name, c in reversed(own.items())])
+        _, first = np.unique((rows.astype(np.int64) * count + columns)[order], return_index=True)
+        chosen = order[first]
         rows, columns, values = rows[chosen], columns[chosen], chosen + 1
+    else:
+        values = np.ones(len(rows), bool)
     matrix = sparse.csr_array((values, (rows, columns)), shape=(count, count))
     cleaned = {"self_loops": int((~proper).sum()), "repeated_edges": int(proper.sum()) - matrix.nnz}
     if not directed:
         matrix = matrix + matrix.T
     matrix.sort_indices()
-    relation = Relation(
-        indptr=matrix.indptr.astype(np.int64),
-        indices=matrix.indices.astype(np.int32, copy=False),
-        weights=None if weights is None else weights[matrix.data - 1],
-        directed=directed,
-    )
-    return relation, cleaned
+    kept: dict[str, Any] = {name: column[matrix.data - 1] for name, column in own.items()}
+    indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
+    return Relation(indptr, indices, directed=directed, **kept), cleaned
 
 
 def _check_edges(

@@ -12,18 +12,21 @@ MOST_IDS = 200_000
 DEGREE_CLASSES = 16
 
 
-def with_stand_in(graph: Graph, choice: str) -> Graph:
-    """The graph, with one-hot `ids` or its `structure` as features if it has no others."""
-    nodes = graph.nodes
+def with_stand_in(graph: Graph, choice: str, node_type: str = "node") -> Graph:
+    """The graph, with one-hot `ids` or its `structure` as features of a type that has no others."""
+    nodes = graph.node_types[node_type]
     if nodes.features.shape[1]:
         return graph
     if choice == "auto":
         choice = "ids" if len(nodes) <= MOST_IDS else "structure"
-    features = (
-        one_hot(np.arange(len(nodes)), len(nodes)) if choice == "ids" else structure(graph.edges)
-    )
+    if choice == "ids":
+        features = one_hot(np.arange(len(nodes)), len(nodes))
+    elif graph.ordinary:
+        features = structure(graph.edges)
+    else:  # the type is all that is known, and a model learns the structure from the neighbours'
+        features, choice = np.ones((len(nodes), 1), np.float32), "type"
     nodes = replace(nodes, features=features, encoding=nodes.encoding | {"stand_in": choice})
-    return replace(graph, node_types={"node": nodes})
+    return replace(graph, node_types=graph.node_types | {node_type: nodes})
 
 
 def one_hot(places: np.ndarray, width: int) -> sparse.csr_array:

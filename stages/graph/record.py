@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from graphmill.errors import GraphmillError
+from graphmill.errors import GraphmillError, unknown
 
 FeatureMatrix: TypeAlias = np.ndarray | sparse.csr_array
 
@@ -21,6 +21,13 @@ class Role(IntEnum):
     TRAIN = 1
     VALIDATION = 2
     TEST = 3
+
+
+def is_known(labels: np.ndarray) -> np.ndarray:
+    """(n,) bool, for labels of any of the kinds that `Nodes` describes."""
+    if labels.dtype.kind == "f":
+        return ~np.isnan(labels)
+    return (labels if labels.ndim == 1 else labels[:, 0]) >= 0
 
 
 @dataclass(frozen=True)
@@ -51,9 +58,7 @@ class Nodes:
     @property
     def labelled(self) -> np.ndarray:
         """(n,) bool."""
-        if self.classes is None:
-            return ~np.isnan(self.labels)
-        return (self.labels if self.labels.ndim == 1 else self.labels[:, 0]) >= 0
+        return is_known(self.labels)
 
     @property
     def label_kind(self) -> str:
@@ -69,8 +74,12 @@ class Relation:
     indptr:  (n + 1,) int64
     indices: (m,) int32; a position in it is the edge's id
     weights: (m,) float32, or None where all are 1
+    times:   (m,) float64, or None
+    labels:  (m,), or None; with `classes`, as those of `Nodes`
+    future:  whether these edges are only there to be foretold, and pass no messages
 
-    An undirected edge is stored in both directions. There are no repeats and no self loops.
+    An undirected edge is stored in both directions. There are no repeats and no self loops. Rows
+    and indices count the nodes of all types, one type after the other.
     """
 
     indptr: np.ndarray
@@ -79,6 +88,10 @@ class Relation:
     directed: bool = False
     source: str = "node"
     destination: str = "node"
+    times: np.ndarray | None = None
+    labels: np.ndarray | None = None
+    classes: list[str] | None = None
+    future: bool = False
 
     @property
     def rows(self) -> int:
@@ -98,24 +111,32 @@ class Relation:
     def keep(self, edges: np.ndarray) -> "Relation":
         """The relation with only the edges marked in an (m,) mask."""
         kept = np.flatnonzero(edges)
-        weights = None if self.weights is None else self.weights[kept]
-        indptr = np.searchsorted(kept, self.indptr)
-        return replace(self, indptr=indptr, indices=self.indices[kept], weights=weights)
+        columns: dict[str, Any] = {name: column[kept] for name, column in self.columns().items()}
+        return replace(self, indptr=np.searchsorted(kept, self.indptr), **columns)
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """The fields that have a value per edge."""
+        fields = {name: getattr(self, name) for name in ("indices", "weights", "times", "labels")}
+        return {name: column for name, column in fields.items() if column is not None}
 
     def to_scipy(self) -> sparse.csr_array:
-        """The (n, n) matrix A with A[v, u] the weight of u → v, within one node type."""
+        """The (n, n) matrix A with A[v, u] the weight of u → v."""
         values = np.ones(len(self.indices), np.float32) if self.weights is None else self.weights
         return sparse.csr_array((values, self.indices, self.indptr), shape=(self.rows, self.rows))
 
 
 @dataclass(frozen=True)
 class Graph:
-    """Node types and relations by name. `cleaned` counts what ingest dropped or merged."""
+    """Node types and relations by name. `cleaned` counts what ingest dropped or merged.
+
+    `edge_tables` has, for a relation from a user's table, the settings that this was read with.
+    """
 
     node_types: dict[str, Nodes]
     relations: dict[str, Relation]
     cleaned: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    edge_tables: dict[str, Any] = field(default_factory=dict)
 
     @property
     def nodes(self) -> Nodes:
@@ -129,6 +150,23 @@ class Graph:
         self._require_ordinary()
         return next(iter(self.relations.values()))
 
+    @property
+    def ordinary(self) -> bool:
+        return len(self.node_types) == len(self.relations) == 1
+
+    @cached_property
+    def types(self) -> np.ndarray:
+        """(n,) int16: each node's type, as a position in `node_types`."""
+        sizes = [len(nodes) for nodes in self.node_types.values()]
+        return np.repeat(np.arange(len(sizes), dtype=np.int16), sizes)
+
+    def span(self, node_type: str) -> range:
+        """The numbers of one type's nodes."""
+        if node_type not in self.node_types:
+            raise GraphmillError(unknown("node type", node_type, self.node_types))
+        number = list(self.node_types).index(node_type)
+        return range(*self.types.searchsorted([number, number + 1]).tolist())
+
     def _require_ordinary(self) -> None:
-        if len(self.node_types) != 1 or len(self.relations) != 1:
+        if not self.ordinary:
             raise GraphmillError("This method needs a graph with one node type and one relation.")

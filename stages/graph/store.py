@@ -9,11 +9,13 @@ from scipy import sparse
 from graphmill.graph.artifact import Arrays, Artifact, Facts, nested, within, write_artifact
 from graphmill.graph.record import FeatureMatrix, Graph, Nodes, Relation
 
+RELATION_FACTS = ("directed", "source", "destination", "classes", "future")
+
 
 def write_graph(path: str | Path, graph: Graph, origin: Facts) -> None:
     arrays: Arrays = {}
     facts: Facts = {"node_types": [], "relations": [], "cleaned": graph.cleaned}
-    facts["warnings"] = graph.warnings
+    facts |= {"warnings": graph.warnings, "edge_tables": graph.edge_tables}
     for number, (name, nodes) in enumerate(graph.node_types.items()):
         arrays |= nested(f"nodes/{number}", _node_arrays(nodes))
         shape = {"count": len(nodes), "features": nodes.features.shape[1]}
@@ -24,9 +26,10 @@ def write_graph(path: str | Path, graph: Graph, origin: Facts) -> None:
         }
         facts["node_types"].append({"name": name, **meaning, **shape})
     for number, (name, relation) in enumerate(graph.relations.items()):
-        arrays |= nested(f"relations/{number}", relation_arrays(relation))
-        ends = {"source": relation.source, "destination": relation.destination}
-        facts["relations"].append({"name": name, "directed": relation.directed, **ends})
+        arrays |= nested(f"relations/{number}", {"indptr": relation.indptr, **relation.columns()})
+        facts["relations"].append(
+            {"name": name} | {k: getattr(relation, k) for k in RELATION_FACTS}
+        )
     write_artifact(path, "graph", arrays, facts, origin)
 
 
@@ -37,20 +40,11 @@ def read_graph(path: str | Path) -> Graph:
         for number, facts in enumerate(artifact.facts["node_types"])
     }
     relations = {
-        facts["name"]: Relation(
-            **within(f"relations/{number}", artifact.arrays),
-            directed=facts["directed"],
-            source=facts["source"],
-            destination=facts["destination"],
-        )
+        facts["name"]: _read_relation(within(f"relations/{number}", artifact.arrays), facts)
         for number, facts in enumerate(artifact.facts["relations"])
     }
-    return Graph(node_types, relations, artifact.facts["cleaned"], artifact.facts["warnings"])
-
-
-def relation_arrays(relation: Relation) -> Arrays:
-    weights = {} if relation.weights is None else {"weights": relation.weights}
-    return {"indptr": relation.indptr, "indices": relation.indices, **weights}
+    notes = (artifact.facts[key] for key in ("cleaned", "warnings", "edge_tables"))
+    return Graph(node_types, relations, *notes)
 
 
 def text_arrays(texts: pa.LargeStringArray) -> Arrays:
@@ -70,12 +64,12 @@ def _node_arrays(nodes: Nodes) -> Arrays:
     return {
         **nested("ids", text_arrays(nodes.ids)),
         "labels": nodes.labels,
-        **nested("features", _feature_arrays(nodes.features)),
+        **nested("features", matrix_arrays(nodes.features)),
         **nested("splits", nodes.splits),
     }
 
 
-def _feature_arrays(features: FeatureMatrix) -> Arrays:
+def matrix_arrays(features: FeatureMatrix) -> Arrays:
     if isinstance(features, np.ndarray):
         return {"dense": features}
     return {
@@ -85,15 +79,22 @@ def _feature_arrays(features: FeatureMatrix) -> Arrays:
     }
 
 
-def _read_nodes(arrays: Arrays, facts: Facts) -> Nodes:
-    count, stored = facts["count"], within("features", arrays)
+def read_matrix(stored: Arrays, columns: int) -> FeatureMatrix:
     if "dense" in stored:
-        features = stored["dense"]
-    else:
-        # scipy wants one index type. Narrow offsets keep it from copying the indices to widen them.
-        indptr = stored["indptr"].astype(np.int32 if len(stored["indices"]) < 2**31 else np.int64)
-        parts = (stored["values"], stored["indices"], indptr)
-        features = sparse.csr_array(parts, shape=(count, facts["features"]))
+        return stored["dense"]
+    # scipy wants one index type. Narrow offsets keep it from copying the indices to widen them.
+    indptr = stored["indptr"].astype(np.int32 if len(stored["indices"]) < 2**31 else np.int64)
+    parts = (stored["values"], stored["indices"], indptr)
+    return sparse.csr_array(parts, shape=(len(indptr) - 1, columns))
+
+
+def _read_relation(arrays: Arrays, facts: Facts) -> Relation:
+    fields: Facts = {key: facts[key] for key in RELATION_FACTS} | arrays
+    return Relation(**fields)
+
+
+def _read_nodes(arrays: Arrays, facts: Facts) -> Nodes:
+    features = read_matrix(within("features", arrays), facts["features"])
     ids, splits = read_texts(within("ids", arrays)), within("splits", arrays)
     meaning = {key: facts[key] for key in ("classes", "logarithm", "encoding")}
     return Nodes(ids, features, arrays["labels"], splits=splits, **meaning)

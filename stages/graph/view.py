@@ -7,6 +7,7 @@ import numpy as np
 
 from graphmill.graph.artifact import Artifact
 from graphmill.graph.featureless import structure
+from graphmill.graph.flat import flatten
 from graphmill.graph.record import FeatureMatrix, Relation
 from graphmill.graph.store import read_graph
 from graphmill.job import WHOLE_VIEW
@@ -18,11 +19,16 @@ class View:
 
     features: (n, f)
     visible:  (n,) bool
+    types:    (n,) int16, the number of each node's type; None where there is only one
     """
 
     edges: Relation
     features: FeatureMatrix
     visible: np.ndarray
+    types: np.ndarray | None = None
+
+    def node_types(self) -> np.ndarray:
+        return np.zeros(len(self.visible), np.int16) if self.types is None else self.types
 
 
 def read_view(inputs: Mapping[str, str], name: str) -> View:
@@ -32,14 +38,12 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
     is a pair of masks in `inputs["split"]`.
     """
     graph = read_graph(inputs["graph"])
+    flat, types = flatten(graph), graph.types if len(graph.node_types) > 1 else None
     if name == WHOLE_VIEW:
-        return View(graph.edges, graph.nodes.features, np.ones(len(graph.nodes), bool))
+        return View(flat.edges, flat.nodes.features, np.ones(len(flat.nodes), bool), types)
     split = Artifact(inputs["split"], "split")
-    edges = graph.edges.keep(split[f"views/{name}/edges"])
-    # The stored degrees count the edges to hidden nodes.
-    structural = graph.nodes.encoding.get("stand_in") == "structure"
-    return View(
-        edges,
-        structure(edges) if structural else graph.nodes.features,
-        split[f"views/{name}/nodes"],
-    )
+    edges = flat.edges.keep(split[f"views/{name}/edges"])
+    # The stored degrees count the hidden edges.
+    structural = flat.nodes.encoding.get("stand_in") == "structure"
+    features = structure(edges) if structural else flat.nodes.features
+    return View(edges, features, split[f"views/{name}/nodes"], types)

@@ -12,21 +12,26 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numba notices edits only in a kernel's own file. Kernels may call compiled code from these files
 # too, so their digest goes into the name under which a kernel is cached.
-SHARED_FILES = ("jit.py", "random.py", "ranking.py", "vector.py")
+SHARED_FILES = ("jit.py", "paths.py", "random.py", "ranking.py", "vector.py")
 _SHARED = hashlib.sha256(b"".join(Path(__file__).with_name(f).read_bytes() for f in SHARED_FILES))
 
 # Writing a row of the result costs about as much as this many entries.
 ROW_COST = 4
 
 
-def _cached(function: Function, parallel: bool) -> Function:
+def _cached(function: Function, **options: Any) -> Function:
     function.__qualname__ += "_" + _SHARED.hexdigest()[:8]
-    return numba.njit(cache=True, nogil=True, error_model="numpy", parallel=parallel)(function)
+    return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that runs on one thread."""
-    return _cached(function, parallel=False)
+    return _cached(function)
+
+
+def reordering_kernel(function: Function) -> Function:
+    """The same, with leave to add in any order, without which no dot product is vectorised."""
+    return _cached(function, fastmath={"reassoc", "contract"})
 
 
 def parallel_kernel(function: Function) -> Function:

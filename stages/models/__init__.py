@@ -1,1 +1,1 @@
-"""One file per architecture: `Settings`, and `build(settings, inputs, outputs)`."""
+"""One file per architecture: `Settings`, and `build(settings, shape)`."""

@@ -11,7 +11,7 @@ from graphmill.kernels.block import Block
 from graphmill.kernels.dropout import dropout
 from graphmill.kernels.sparse import Rows
 from graphmill.models.linear import Linear
-from graphmill.models.network import Convolution, Network, stack
+from graphmill.models.network import Convolution, Network, Shape, stack
 from graphmill.study.settings import Aggregation, ModelSettings, Rate
 
 
@@ -63,7 +63,7 @@ class GATConv(Convolution):
         return (h.flatten(1) if self.join else h.mean(1)) + self.bias
 
 
-def build(settings: Settings, inputs: int, outputs: int) -> Network:
+def build(settings: Settings, shape: Shape) -> Network:
     hidden = partial(GATConv, heads=settings.heads, join=True, settings=settings)
     last = partial(GATConv, heads=settings.output_heads, join=False, settings=settings)
-    return stack(settings, inputs, outputs, hidden, last)
+    return stack(settings, shape, hidden, last)

@@ -8,7 +8,7 @@ from torch import Tensor
 from graphmill.kernels.block import Block, Operator
 from graphmill.kernels.sparse import Rows
 from graphmill.models.linear import Linear
-from graphmill.models.network import Convolution, Network, stack
+from graphmill.models.network import Convolution, Network, Shape, stack
 from graphmill.study.settings import ModelSettings
 
 
@@ -30,5 +30,5 @@ class GCNConv(Convolution):
         return self.linear.aggregated(block, Operator("symmetric", loops=True), x)
 
 
-def build(settings: Settings, inputs: int, outputs: int) -> Network:
-    return stack(settings, inputs, outputs, partial(GCNConv, bias=settings.bias))
+def build(settings: Settings, shape: Shape) -> Network:
+    return stack(settings, shape, partial(GCNConv, bias=settings.bias))

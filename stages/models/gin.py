@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from graphmill.kernels.block import Block, Operator
 from graphmill.kernels.sparse import Rows
 from graphmill.models.linear import Linear
-from graphmill.models.network import Convolution, Network, nonlinearity, stack
+from graphmill.models.network import Convolution, Network, Shape, nonlinearity, stack
 from graphmill.study.settings import ModelSettings
 
 
@@ -40,5 +40,5 @@ class GINConv(Convolution):
         return self.second(self.between(self.first.around(summed, x)))
 
 
-def build(settings: Settings, inputs: int, outputs: int) -> Network:
-    return stack(settings, inputs, outputs, partial(GINConv, settings=settings))
+def build(settings: Settings, shape: Shape) -> Network:
+    return stack(settings, shape, partial(GINConv, settings=settings))

@@ -1,7 +1,7 @@
 """A multi-layer perceptron: the baseline that ignores the edges."""
 
 from graphmill.models.linear import Linear
-from graphmill.models.network import Network, stack
+from graphmill.models.network import Network, Shape, stack
 from graphmill.study.settings import Aggregation, ModelSettings
 
 
@@ -10,5 +10,5 @@ class Settings(ModelSettings):
         return "none"
 
 
-def build(settings: Settings, inputs: int, outputs: int) -> Network:
-    return stack(settings, inputs, outputs, Linear)
+def build(settings: Settings, shape: Shape) -> Network:
+    return stack(settings, shape, Linear)

@@ -1,8 +1,9 @@
 """The backbone that all models share, so that they differ only in their own equations."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
+import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -10,6 +11,37 @@ from graphmill.kernels.block import Block
 from graphmill.kernels.sparse import Rows
 from graphmill.models.linear import Linear, dropped, top
 from graphmill.study.settings import ModelSettings
+
+# From a network's outputs to the mean loss of the task.
+TaskLoss = Callable[[Tensor], Tensor]
+
+
+class Pairing(NamedTuple):
+    """What is predicted of a pair: `outputs` numbers, or with None just whether it is linked."""
+
+    outputs: int | None
+    symmetric: bool
+
+
+class Shape(NamedTuple):
+    """What a network is built for, besides its settings.
+
+    types:    (n,) each node's type, or None where there is only one
+    transfer: the types that are predicted without labels of their own
+    """
+
+    inputs: int
+    outputs: int
+    pairing: Pairing | None = None
+    types: np.ndarray | None = None
+    transfer: Sequence[int] = ()
+
+    @property
+    def type_count(self) -> int:
+        return 1 if self.types is None else int(self.types[-1]) + 1
+
+    def types_of(self, nodes: np.ndarray) -> np.ndarray:
+        return (np.zeros(len(nodes)) if self.types is None else self.types[nodes]).astype(np.int64)
 
 
 class Convolution(nn.Module):
@@ -23,6 +55,13 @@ class BatchNorm(nn.BatchNorm1d):
             return super().forward(input)
         statistics = (self.running_mean, self.running_var)
         return functional.batch_norm(input, *statistics, self.weight, self.bias, eps=self.eps)
+
+
+class UnitLength(nn.Module):
+    def forward(self, h: Tensor) -> Tensor:
+        # Not `normalize`, whose gradient at a row of zeros is 1 / eps.
+        length = h.norm(dim=1, keepdim=True)
+        return h / length.where(length > 0, 1)
 
 
 NORMALISATIONS = {"none": nn.Identity, "batch": BatchNorm, "layer": nn.LayerNorm}
@@ -61,11 +100,12 @@ class Layer(nn.Module):
 
 
 class Network(nn.Module):
-    """Layers in a row. Each one that reads a block takes the next."""
+    """Layers in a row. Each one that reads a block takes the next. A `decoder` scores pairs."""
 
     def __init__(self, layers: Sequence[Layer]) -> None:
         super().__init__()
         self.layers = nn.ModuleList(layers)
+        self.decoder: nn.Module | None = None
 
     def __iter__(self) -> Iterator[Layer]:
         return cast(Iterator[Layer], iter(self.layers))
@@ -81,11 +121,14 @@ class Network(nn.Module):
         *_, output = self.states(blocks, x)
         return output
 
+    def loss(self, blocks: Sequence[Block], x: Rows, task_loss: TaskLoss) -> Tensor:
+        """What a step descends. A model may add to the task's loss, or replace it."""
+        return task_loss(self(blocks, x))
+
 
 def stack(
     settings: ModelSettings,
-    inputs: int,
-    outputs: int,
+    shape: Shape,
     hidden: Callable[[int, int], nn.Module],
     last: Callable[[int, int], nn.Module] | None = None,
     finish: nn.Module | None = None,
@@ -95,7 +138,7 @@ def stack(
     `last` makes the output layer where that differs, and `finish` ends each hidden layer.
     """
     layers: list[Layer] = []
-    width, rate = settings.width, settings.input_dropout
+    inputs, width, rate = shape.inputs, settings.width, settings.input_dropout
     for _ in range(settings.depth if settings.classifier else settings.depth - 1):
         core, skip = hidden(inputs, width), None
         if settings.residual:
@@ -104,4 +147,4 @@ def stack(
         layers.append(Layer(core, rate, nonlinearity(settings, width), skip, finish))
         inputs, rate = width, settings.dropout
     output = Linear if settings.classifier else last or hidden
-    return Network([*layers, Layer(output(inputs, outputs), rate)])
+    return Network([*layers, Layer(output(inputs, shape.outputs), rate)])

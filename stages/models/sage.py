@@ -6,12 +6,12 @@ from typing import Literal
 
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 
 from graphmill.kernels.block import Block, Operator
 from graphmill.kernels.sparse import Rows
 from graphmill.models.linear import Linear, top
-from graphmill.models.network import Convolution, Network, stack
+from graphmill.models.network import Convolution, Network, Shape, UnitLength, stack
 from graphmill.study.settings import Aggregation, ModelSettings
 
 
@@ -93,14 +93,7 @@ class LSTMConv(Convolution):
         return self.own(top(x, block.destinations)) + self.neighbours(last)
 
 
-class UnitLength(nn.Module):
-    def forward(self, h: Tensor) -> Tensor:
-        # Not `normalize`, whose gradient at a row of zeros is 1 / eps.
-        length = h.norm(dim=1, keepdim=True)
-        return h / length.where(length > 0, 1)
-
-
-def build(settings: Settings, inputs: int, outputs: int) -> Network:
+def build(settings: Settings, shape: Shape) -> Network:
     convolutions: dict[str, Callable[[int, int], Convolution]] = {
         "mean": MeanConv,
         "gcn": InclusiveMeanConv,
@@ -108,4 +101,4 @@ def build(settings: Settings, inputs: int, outputs: int) -> Network:
         "lstm": partial(LSTMConv, width=settings.width),
     }
     finish = UnitLength() if settings.unit_length else None
-    return stack(settings, inputs, outputs, convolutions[settings.aggregator], finish=finish)
+    return stack(settings, shape, convolutions[settings.aggregator], finish=finish)

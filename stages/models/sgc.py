@@ -12,7 +12,7 @@ from pydantic import Field, PositiveInt, model_validator
 from torch import nn
 
 from graphmill.models.linear import Linear
-from graphmill.models.network import NORMALISATIONS, Layer, Network
+from graphmill.models.network import NORMALISATIONS, Layer, Network, Shape
 from graphmill.study.settings import Aggregation, ModelSettings, Need, Rate
 
 
@@ -26,6 +26,8 @@ class Settings(ModelSettings):
     def _is_linear(self) -> Self:
         if self.classifier or self.activation != "relu":
             raise ValueError("sgc is one linear classifier: it takes no classifier or activation")
+        if not self.plain_inputs():
+            raise ValueError("sgc propagates the features alone: it takes no learn_ids or contents")
         return self
 
     def aggregation(self) -> Aggregation:
@@ -36,7 +38,8 @@ class Settings(ModelSettings):
         return {"features": Need("precompute", "propagation", options, evaluation=True)}
 
 
-def build(settings: Settings, inputs: int, outputs: int) -> Network:
+def build(settings: Settings, shape: Shape) -> Network:
+    inputs, outputs = shape.inputs, shape.outputs
     width = settings.width or inputs
     projection = Linear(inputs, width, bias=False) if settings.width else nn.Identity()
     first = Layer(projection, settings.input_dropout, NORMALISATIONS[settings.normalisation](width))

@@ -14,12 +14,13 @@ def recommendation(board: Board) -> str:
     best, metric = board.scored[0], METRIC_NAMES[board.problem["metric"]]
     variant = f" ({best.variant})" if best.variant else ""
     field = f"the best of {len(board.scored)} on" if board.scored[1:] else "the only one run, with"
+    sampler = "" if best.classical else f" with the {best.sampler} sampler"
     text = (
-        f"Use {best.model} with the {best.sampler} sampler{variant}. It was {field} validation "
+        f"Use {best.model}{sampler}{variant}. It was {field} validation "
         f"{metric}, at {_percent(best, 'validation')}."
     )
     if board.judged == "test":
-        held_out = f"{board.graph['sizes'][2]:,} test nodes that had no say in that"
+        held_out = f"{board.graph['sizes'][2]:,} test {board.unit} that had no say in that"
         return f"{text} On {held_out}, it gets {_percent(best, 'test')}."
     return f"{text} There are no test nodes, so expect a little less on new ones."
 
@@ -32,8 +33,7 @@ def verdict_on_edges(board: Board) -> str:
         return "No model here ignores the edges. Add mlp to see whether they help."
     if seeing is None:
         return "No model here reads the edges. Add gcn or sage to see whether they help."
-    gain = seeing.spread(board.judged).mean - blind.spread(board.judged).mean
-    noise = STANDARD_ERRORS * sqrt(_variance(board, seeing) + _variance(board, blind))
+    gain, noise = _gain(board, seeing, blind)
     if abs(gain) <= noise:
         verdict = "The edges made no clear difference"
     else:
@@ -44,6 +44,31 @@ def verdict_on_edges(board: Board) -> str:
         f"baseline, which {sees.get(board.graph['stand_in'], 'ignores them')}, "
         f"{_percent(blind, board.judged)}. Chance could explain about {100 * noise:.1f} points."
     )
+
+
+def verdict_on_networks(board: Board) -> str:
+    """Compares the best network with the best classical method. Empty unless there are both."""
+    network = next((entry for entry in board.scored if not entry.classical), None)
+    classical = next((entry for entry in board.scored if entry.classical), None)
+    if network is None or classical is None:
+        return ""
+    gain, noise = _gain(board, network, classical)
+    if abs(gain) <= noise:
+        verdict = f"No network is clearly better than {classical.model}, which is simpler"
+    else:
+        verdict = (
+            "A network pays here" if gain > 0 else f"{classical.model} beats every network here"
+        )
+    return (
+        f"{verdict}: {classical.model} gets {_percent(classical, board.judged)} and "
+        f"{network.model} {_percent(network, board.judged)}."
+    )
+
+
+def _gain(board: Board, entry: Entry, other: Entry) -> tuple[float, float]:
+    """How far one is ahead of the other, and how much of that chance could explain."""
+    gain = entry.spread(board.judged).mean - other.spread(board.judged).mean
+    return gain, STANDARD_ERRORS * sqrt(_variance(board, entry) + _variance(board, other))
 
 
 def _variance(board: Board, entry: Entry) -> float:

@@ -21,6 +21,14 @@ METRIC_NAMES = {
     "macro_f1": "macro-F1",
     "roc_auc": "ROC AUC",
     "r2": "R²",
+    "average_precision": "average precision",
+    "hits": "Hits@k",
+    "hit_rate": "hit rate",
+    "mrr": "MRR",
+    "ndcg": "NDCG",
+    "nmi": "clustering NMI",
+    "coauthor_auc": "co-author AUC",
+    "venue_recall": "venue recall@3",
 }
 MOST_CURVES = 7
 STYLE: Any = {
@@ -71,7 +79,7 @@ def learning_curves(board: Board, colour: dict[str, str]) -> str:
     """The first finished seed of the leading configurations, and of the best baseline."""
     figure = Figure((8.6, 3.9), layout="constrained")
     losses, scores = figure.subplots(1, 2)
-    ranked = list(enumerate(board.scored, 1))
+    ranked = [pair for pair in enumerate(board.scored, 1) if not pair[1].classical]
     baseline = [pair for pair in ranked if pair[1].baseline][:1]
     shown: list[Entry] = []
     for rank, entry in dict(ranked[:MOST_CURVES] + baseline).items():

@@ -43,6 +43,8 @@ COLUMNS = pa.schema(
         "empty_rows": REAL,
         "label_entropy": REAL,
         "utilisation": REAL,
+        "sampling_cpu_seconds": REAL,
+        "sampling_mb": REAL,
     }
 )
 
@@ -62,16 +64,22 @@ class Entry:
     sampler: str
     variant: str
     baseline: bool
+    classical: bool
     run: Run
 
     @property
     def label(self) -> str:
-        return f"{self.model}, {self.sampler}" + (f" ({self.variant})" if self.variant else "")
+        return (
+            self.model
+            + f", {self.sampler}" * (not self.classical)
+            + (f" ({self.variant})" if self.variant else "")
+        )
 
     @property
     def records(self) -> list[Facts]:
         return [
             seed.facts
+            | {f"test_{name}": score for name, score in seed.facts["further"].items()}
             | {"preprocess_seconds": sum(p["seconds"] for p in seed.facts["preprocessing"])}
             for seed in self.run.seeds
         ]
@@ -94,10 +102,20 @@ class Board:
         return [entry for entry in self.entries if entry.run.finished]
 
     @property
+    def further(self) -> list[str]:
+        """The test scores that the task gives beside the chosen metric."""
+        return list(self.scored[0].run.finished[0].facts["further"]) if self.scored else []
+
+    @property
+    def unit(self) -> str:
+        """What the split holds out."""
+        return "nodes" if self.graph["of"] == "nodes" else "edges"
+
+    @property
     def sampled(self) -> list[tuple[int, Entry]]:
-        """The ranks and entries that read blocks, if they differ in their samplers."""
+        """The ranks and entries that read blocks, unless all of them take the whole graph."""
         ranked = [(n, e) for n, e in enumerate(self.scored, 1) if "batch_edges" in e.records[0]]
-        return ranked if len({entry.sampler for _, entry in ranked}) > 1 else []
+        return ranked if any(entry.sampler != "full" for _, entry in ranked) else []
 
     def exported_to(self, folder: Path) -> bool:
         """Whether the model there is this board's winner, and not that of an earlier run."""
@@ -141,4 +159,5 @@ def results_table(boards: list[Board], seeds: int) -> pa.Table:
         for entry in board.entries:
             missing = [{"seed": seed, "status": "missing"} for seed in range(seeds)]
             rows += [problem | vars(entry) | record for record in entry.records or missing]
-    return pa.Table.from_pylist(rows, COLUMNS)
+    further = dict.fromkeys(f"test_{name}" for board in boards for name in board.further)
+    return pa.Table.from_pylist(rows, pa.schema([*COLUMNS, *((name, REAL) for name in further)]))

@@ -1,6 +1,7 @@
 """Writing tables."""
 
 from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow as pa
 from pyarrow import compute, csv, parquet
@@ -18,12 +19,16 @@ def write_parquet(path: str | Path, table: pa.Table) -> None:
 
 
 def write_csv(path: str | Path, table: pa.Table) -> None:
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        stream_csv(file, table)
+
+
+def stream_csv(file: BinaryIO, table: pa.Table) -> None:
     """A CSV that is safe to open in a spreadsheet: text like a formula gets a leading quote."""
     columns = {name: _defused(table[name]) for name in table.column_names}
     plain = not any(set(name) & set(',"\r\n') for name in columns)
     options = csv.WriteOptions(quoting_header="none" if plain else "needed")
-    with replacing(path) as temporary:
-        csv.write_csv(pa.table(columns), temporary, options)
+    csv.write_csv(pa.table(columns), file, options)
 
 
 def _defused(column: pa.ChunkedArray) -> pa.ChunkedArray:

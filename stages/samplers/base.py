@@ -45,6 +45,8 @@ class BaseSampler:
 
     # Whether evaluation runs on this sampler's batches, and not layer by layer.
     evaluates = False
+    # Whether a group fixes the batch's targets, so that a task cannot add to them.
+    closed = False
 
     def __init__(self, settings: Any, scene: Scene) -> None:
         self.settings, self.scene = settings, scene

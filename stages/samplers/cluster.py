@@ -45,6 +45,8 @@ class Settings(SamplerSettings):
 
 
 class Sampler(BaseSampler):
+    closed = True
+
     def __init__(self, settings: Settings, scene: Scene) -> None:
         super().__init__(settings, scene)
         parts = scene.prepared["parts"]["parts"]

@@ -32,7 +32,8 @@ class Settings(AggregatingSettings):
 
     def needs(self, model: ModelSettings) -> dict[str, Need]:
         needs = {"norms": Need("precompute", "column_norms", {})}
-        if self.exact_first and model.depth > 1 and model.operator() and not model.residual:
+        one_product = model.operator() and model.plain_inputs() and not model.residual
+        if self.exact_first and model.depth > 1 and one_product:
             options = {"hops": 1, "operator": model.operator()}
             options |= model.model_dump(include={"unit_features", "residual"})
             needs["features"] = Need("precompute", "propagation", options)

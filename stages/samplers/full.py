@@ -13,6 +13,8 @@ class Settings(SamplerSettings):
 
 
 class Sampler(BaseSampler):
+    closed = True
+
     def groups(self, key: np.uint64) -> list[np.ndarray]:
         return [self.scene.targets]
 

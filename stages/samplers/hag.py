@@ -50,6 +50,8 @@ class Settings(SamplerSettings):
     def objection(self, model: ModelSettings) -> str | None:
         if model.aggregation() == "attention":
             return "a HAG shares sums, and attention gives each node its own coefficients"
+        if model.aggregation() == "typed":
+            return "a HAG shares one sum per node, and the model reads each type apart"
         return None if model.hops() else "the model aggregates nothing while it trains"
 
 

@@ -63,6 +63,15 @@ class Document:
             self.refuse(place, unknown(what, name, choices))
         return name
 
+    def named(
+        self, place: Place, what: str, entry: object, choices: Iterable[str]
+    ) -> tuple[str, dict[str, Any]]:
+        """The name and the other keys of `gcn` or `{name: gcn, depth: 3}`."""
+        keys = dict(entry) if isinstance(entry, dict) else {"name": entry}
+        if "name" not in keys:
+            self.refuse(place, "the key 'name' is missing.")
+        return self.choose((*place, "name"), what, keys.pop("name"), choices), keys
+
     def validate(self, schema: type[Schema], values: object, place: Place = ()) -> Schema:
         """`values`, which stand at `place`, as an instance of `schema`."""
         if not isinstance(values, Mapping):

@@ -12,7 +12,9 @@ from graphmill.study.source import methods
 def show_listing() -> None:
     sections = {
         "Data sets": {name: entry.description for name, entry in catalogue().items()},
+        "Tasks": methods("tasks"),
         "Models": methods("models"),
+        "Classical models": methods("classical"),
         "Samplers": methods("samplers"),
         "Studies": {name: load_study(path).description for name, path in shipped_studies().items()},
     }

@@ -17,13 +17,15 @@ from pathlib import Path
 from typing import Any
 
 from graphmill.job import WHOLE_VIEW, Job, prepared_name
-from graphmill.study.resolve import Configuration, Problem, Study
+from graphmill.study.problem import Problem
+from graphmill.study.resolve import Configuration, Study
 from graphmill.study.settings import Need
 from graphmill.study.shipped import manifest_path, report_paths
 from graphmill.study.source import code_digest
 
 MANIFEST_VERSION = 1
 EXPORTS = ("predictions.parquet", "predictions.csv", "embeddings.parquet", "model.h5")
+RECOMMENDATIONS = "recommendations.parquet"
 
 
 class Plan:
@@ -61,10 +63,12 @@ class Plan:
         datasets = {}
         for name, problem in problems.items():
             own = [(c, job) for c, job in runs if c.problem.name == name]
-            self._add_export(f"reports/{study.name}/{name}", [job for _, job in own], study.device)
+            exports = self._add_export(f"reports/{study.name}/{name}", own, study.device)
             datasets[name] = {
                 **problem.entry.model_dump(include={"description", "credit", "generated"}),
-                "task": problem.task,
+                "task": problem.task_name,
+                "task_settings": problem.task.model_dump(),
+                "exports": exports,
                 "metric": problem.metric,
                 "inductive": problem.inductive,
                 "configurations": [_manifest_row(c, job) for c, job in own],
@@ -75,7 +79,6 @@ class Plan:
             "description": study.description,
             "seeds": study.seeds,
             "datasets": [{"name": name, **facts} for name, facts in datasets.items()],
-            "exports": list(EXPORTS),
             "left_out": [pair._asdict() for pair in study.left_out],
         }
         stored = self._add("manifest", {}, [manifest_path(study.name)], manifest)
@@ -101,9 +104,15 @@ class Plan:
         settings = {
             "split": split if isinstance(split, str) else split.model_dump(),
             "views": _views(problem),
+            "of": problem.protocol.of,
+            "options": problem.protocol.options,
         }
-        path = _beside(graph, "split", split if isinstance(split, str) else "random", settings)
-        return self._add("split", {"graph": graph}, [f"{path}.h5"], settings).output
+        name = split if isinstance(split, str) else problem.protocol.of
+        path, module = (
+            _beside(graph, "split", name, settings),
+            f"tasks.splits.{problem.protocol.of}",
+        )
+        return self._add("split", {"graph": graph}, [f"{path}.h5"], settings, module).output
 
     def _add_need(self, need: Need, view: str, graph: str, split: str) -> str:
         inputs = {"graph": graph} if view == WHOLE_VIEW else {"graph": graph, "split": split}
@@ -116,41 +125,78 @@ class Plan:
         graph = self._add_graph(c.problem)
         split = self._add_split(c.problem, graph)
         inputs = {"graph": graph, "split": split}
+        task = c.problem.task.model_dump(exclude={"shards"})  # which matters only afterwards
         settings = {
-            "task": {"name": c.problem.task, "metric": c.problem.metric},
-            "model": {"name": c.model_name, "settings": c.model.model_dump()},
+            "task": {"name": c.problem.task_name, "metric": c.problem.metric, "settings": task},
+            "model": {"name": c.model_name, "family": c.family, "settings": c.model.model_dump()},
             "sampler": {"name": c.sampler_name, "settings": c.sampler.model_dump()},
-            "training": c.training.model_dump(),
+            "training": c.training.model_dump(mode="json"),
+            "initial": c.initial,
             "device": study.device,
         }
         folder = _beside(graph, "train", f"{c.model_name}-{c.sampler_name}", settings, inputs)
-        for name, need in (c.model.needs() | c.sampler.needs(c.model)).items():
+        for name, need in c.needs().items():
             for views in _views(c.problem)[: study.seeds]:
                 for view in need.views(*views):
                     inputs[prepared_name(name, view)] = self._add_need(need, view, graph, split)
         modules = (
-            f"tasks.{c.problem.task}",
-            f"models.{c.model_name}",
+            f"tasks.{c.problem.task_name}",
+            f"{c.family}.{c.model_name}",
             f"samplers.{c.sampler_name}",
         )
         path = f"{folder}/seeds-{study.seeds}.h5"
         return self._add("train", inputs, [path], settings | {"seeds": study.seeds}, *modules)
 
-    def _add_export(self, folder: str, runs: list[Job], device: str) -> None:
-        # Any run may win, so the job needs what each of them needs.
-        paths = [path for job in runs for path in (job.output, *job.inputs.values())]
-        candidates = [{"run": job.output, "inputs": job.inputs} for job in runs]
-        outputs = [f"{folder}/{name}" for name in EXPORTS]
+    def _add_export(
+        self, folder: str, runs: list[tuple[Configuration, Job]], device: str
+    ) -> list[str]:
+        """Returns the names of the files. Any run may win, so the jobs need what each one needs."""
+        candidates, inputs = [], dict[str, str]()
+        for c, job in runs:
+            own, sources = dict(job.inputs), (job.inputs["graph"], job.inputs["split"])
+            for name, need in c.needs().items():
+                if need.evaluation:
+                    own[prepared_name(name, WHOLE_VIEW)] = self._add_need(
+                        need, WHOLE_VIEW, *sources
+                    )
+            candidates.append({"run": job.output, "inputs": own})
+            inputs |= {path: path for path in (job.output, *own.values())}
         settings = {"candidates": candidates, "device": device}
-        self._add("export", {path: path for path in paths}, outputs, settings)
+        if lookup := runs[0][0].problem.task.lookup():
+            rounds = 1 + max(c.model.hops() for c, _ in runs)
+            inputs["embeddings"] = self._add_mapreduce(
+                sources[0], inputs, settings, rounds, lookup[0]
+            )
+        self._add("export", inputs, [f"{folder}/{name}" for name in EXPORTS], settings)
+        if not lookup:
+            return list(EXPORTS)
+        model, listed = {"model": f"{folder}/model.h5"}, f"{folder}/{RECOMMENDATIONS}"
+        self._add("lookup", model, [listed], {"k": lookup[1]})
+        return [RECOMMENDATIONS, *EXPORTS]
+
+    def _add_mapreduce(
+        self, graph: str, inputs: dict[str, str], settings: dict[str, Any], rounds: int, shards: int
+    ) -> str:
+        """A job per round and shard, which reads the whole round before it; then the reduce."""
+
+        def add(name: str, earlier: list[str], **own: int) -> str:
+            path = _beside(graph, "mapreduce", name, settings, shards)
+            read = inputs | {f"shard-{n}": shard for n, shard in enumerate(earlier)}
+            step = settings | {"shards": shards} | own
+            return self._add("mapreduce", read, [f"{path}.h5"], step).output
+
+        done: list[str] = []
+        for r in range(rounds):
+            done = [add(f"round-{r}-shard-{s}", done, round=r, shard=s) for s in range(shards)]
+        return add("reduce", done)
 
 
 def _views(problem: Problem) -> list[list[str]]:
     """The names of each split's training view and evaluation view."""
-    return [
-        [f"train-{number}" if problem.inductive else WHOLE_VIEW, WHOLE_VIEW]
-        for number in range(problem.splits)
-    ]
+    names = [f"train-{number}" for number in range(problem.splits)]
+    if problem.protocol.of != "nodes":
+        return [[name, name] for name in names]
+    return [[name if problem.inductive else WHOLE_VIEW, WHOLE_VIEW] for name in names]
 
 
 def _manifest_row(c: Configuration, job: Job) -> dict[str, Any]:
@@ -158,7 +204,8 @@ def _manifest_row(c: Configuration, job: Job) -> dict[str, Any]:
         "model": c.model_name,
         "sampler": c.sampler_name,
         "variant": c.variant,
-        "baseline": not c.model.hops() and not c.model.needs(),
+        "baseline": c.ignores_edges,
+        "classical": c.family == "classical",
         "run": job.output,
     }
 

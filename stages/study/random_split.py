@@ -1,6 +1,6 @@
-"""The settings of a seeded, stratified split."""
+"""The settings of a split that Graphmill makes itself."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -9,13 +9,19 @@ from graphmill.study.strict import Strict
 
 class RandomSplit(Strict):
     train: PositiveFloat = Field(
-        default=0.6, description="Below 1, the share of each class; from 1, the nodes per class."
+        default=0.6,
+        description="Below 1, a share of each class or of the edges; from 1, nodes per class.",
     )
     validation: PositiveFloat = Field(
-        default=0.2, description="The same for validation. The remaining nodes are the test set."
+        default=0.2, description="The same for validation. The rest is the test set."
     )
     count: PositiveInt = Field(default=1, description="Splits to draw. Seed i uses i mod `count`.")
     seed: NonNegativeInt = Field(default=0, description="Seeds the draw.")
+    by: Literal["auto", "chance", "time"] = Field(
+        default="auto",
+        description="For edges, `time` trains on the earliest and tests on the latest. `auto` "
+        "does so if they have times.",
+    )
 
     @model_validator(mode="after")
     def _leaves_a_test_set(self) -> Self:
@@ -23,5 +29,5 @@ class RandomSplit(Strict):
         if any(size >= 1 and size % 1 for size in sizes):
             raise ValueError("a size of 1 or more counts nodes per class, so it must be whole")
         if sum(size for size in sizes if size < 1) >= 1:
-            raise ValueError("the shares of train and validation leave no test nodes")
+            raise ValueError("the shares of train and validation leave no test set")
         return self

@@ -8,6 +8,7 @@ from pydantic.fields import FieldInfo
 
 from graphmill.datasets.catalogue import Entry, catalogue
 from graphmill.study.random_split import RandomSplit
+from graphmill.study.resolve import study_data
 from graphmill.study.schema import DatasetEntry, Experiment, StudyFile
 from graphmill.study.settings import ModelSettings, SamplerSettings, Training
 from graphmill.study.source import methods, settings_class
@@ -30,22 +31,23 @@ def reference_page() -> str:
         "`nodes`": NodeTable,
         "`edges`": EdgeTable,
         "A random `split`": RandomSplit,
-        "Models": ModelSettings,
     }
     parts = [INTRODUCTION]
     for title, schema in shared.items():
         parts += [f"## {title}", _keys(schema)]
     parts += [
-        *_methods("models", ModelSettings),
+        *("## Tasks", *_methods("tasks", Strict)),
+        *("## Defaults by task and model", _defaults()),
+        *("## Models", _keys(ModelSettings), *_methods("models", ModelSettings)),
+        *("## Classical models", *_methods("classical", Strict)),
         "## Samplers",
         *_methods("samplers", SamplerSettings),
     ]
     parts += ["## Data sets", _datasets()]
     for name, entry in catalogue().items():
-        if not entry.files and (
-            options := _keys(settings_class(f"datasets.readers.{entry.reader}"))
-        ):
-            parts += [f"### `options` of `{name}`", options]
+        schema = settings_class(f"datasets.readers.{entry.reader}")
+        if not entry.options and schema.model_fields:
+            parts += [f"### `options` of `{name}`", _keys(schema)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -72,15 +74,43 @@ def _row(name: str, field: FieldInfo) -> tuple[str, ...]:
     )
 
 
+def _defaults() -> str:
+    given = study_data("defaults")
+    rows = [
+        (f"task `{n}`", _code(own["model"] | own["training"])) for n, own in given["tasks"].items()
+    ]
+    rows += [(f"model `{name}`", _code(own)) for name, own in given["models"].items()]
+    return _table(("With the", "These replace the defaults on this page"), rows)
+
+
 def _datasets() -> str:
     rows = []
     for name, entry in catalogue().items():
         splits = [entry.split, *(split for split in entry.official if split != entry.split)]
         protocol = (", ".join(map(_code, splits)), _code(entry.metric))
-        protocol = protocol if entry.labelled else ("none", "none")
+        protocol = protocol if entry.task == "node" else ("the task's",) * 2
         host = f"[{entry.mirror}]({_home(entry)})" if entry.files else "built in"
-        rows.append((f"`{name}`", entry.description, *protocol, entry.credit, host, entry.licence))
-    columns = ("Name", "Graph", "Splits (default first)", "Metric", "Credit", "Host", "Its licence")
+        rows.append(
+            (
+                f"`{name}`",
+                entry.description,
+                _code(entry.task),
+                *protocol,
+                entry.credit,
+                host,
+                entry.licence,
+            )
+        )
+    columns = (
+        "Name",
+        "Graph",
+        "Task",
+        "Splits (default first)",
+        "Metric",
+        "Credit",
+        "Host",
+        "Its licence",
+    )
     return _table(columns, rows)
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -10,59 +9,57 @@ from typing import Any, NamedTuple, cast
 
 import yaml
 
-from graphmill.datasets.catalogue import Entry, catalogue
+from graphmill.datasets.catalogue import catalogue
 from graphmill.study.document import Document, Place
-from graphmill.study.own import OwnFiles
-from graphmill.study.random_split import RandomSplit
-from graphmill.study.schema import DatasetEntry, Experiment, StudyFile
-from graphmill.study.settings import ModelSettings, SamplerSettings, Training
+from graphmill.study.own import located_file
+from graphmill.study.problem import Problem, load_problem
+from graphmill.study.schema import Experiment, StudyFile
+from graphmill.study.settings import MethodSettings, ModelSettings, Need, SamplerSettings, Training
 from graphmill.study.source import methods, settings_class
 from graphmill.study.strict import Strict
 
-# A data set's name is also its folder's, beside index.html and results.csv.
-DATASET_NAME = re.compile(r"\w[\w-]{0,99}")
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A graph with a task, a split and a metric. A winner is chosen within one problem.
-
-    `own_files` has the sha256 of each file of the user's that the graph is read from.
-    """
-
-    name: str
-    source: str
-    entry: Entry
-    options: Strict
-    task: str
-    split: str | RandomSplit
-    metric: str
-    inductive: bool
-    own_files: dict[str, str]
-
-    @property
-    def splits(self) -> int:
-        return self.entry.official[self.split] if isinstance(self.split, str) else self.split.count
+# The packages whose files a study may list under `models`.
+FAMILIES = ("models", "classical")
 
 
 @dataclass(frozen=True)
 class Configuration:
-    """One row of a leaderboard. `variant` spells what differs from the defaults."""
+    """One row of a leaderboard. `variant` spells what differs from the defaults.
+
+    `initial` is the sha256 of the model that training starts from, if there is one.
+    """
 
     problem: Problem
+    family: str
     model_name: str
-    model: ModelSettings
+    model: MethodSettings
     sampler_name: str
     sampler: SamplerSettings
     training: Training
+    initial: str | None
     variant: str = field(compare=False)
 
     def objection(self) -> str | None:
         """Why it cannot be run, if it cannot."""
+        if reason := self.model.objection(self.problem.task_name):
+            return reason
         weighted = getattr(self.problem.options, "weighted", self.problem.entry.weighted)
         if weighted and not self.sampler.takes_weights:
             return "the sampler needs a graph without edge weights"
-        return self.sampler.objection(self.model)
+        return self.sampler.objection(self.model) if isinstance(self.model, ModelSettings) else None
+
+    def needs(self) -> dict[str, Need]:
+        if not isinstance(self.model, ModelSettings):
+            return {}
+        own = self.model.needs() | self.sampler.needs(self.model)
+        return own | self.problem.task.needs(self.training)
+
+    @property
+    def ignores_edges(self) -> bool:
+        model = self.model
+        return isinstance(model, ModelSettings) and not (
+            model.hops() or model.needs() or model.learn_ids
+        )
 
 
 class LeftOut(NamedTuple):
@@ -87,7 +84,7 @@ def load_study(path: Path) -> Study:
     """Read and check a study. Any fault is a `GraphmillError` that gives its place in the file."""
     document = Document(path)
     file = document.validate(StudyFile, document.content)
-    problems = {name: _problem(document, name, entry) for name, entry in file.datasets.items()}
+    problems = {name: load_problem(document, name, entry) for name, entry in file.datasets.items()}
     configurations: list[Configuration] = []
     left_out: list[LeftOut] = []
     for number, entry in enumerate(file.experiments):
@@ -104,36 +101,6 @@ def load_study(path: Path) -> Study:
     return Study(path.stem, file.description, file.seeds, file.device, configurations, left_out)
 
 
-def _problem(document: Document, name: str, values: object) -> Problem:
-    place = ("datasets", name)
-    if not DATASET_NAME.fullmatch(name):
-        document.refuse(place, "a data set's name may hold letters, digits, '-' and '_' only.")
-    given = document.validate(DatasetEntry, values, place)
-    own = OwnFiles(document, place, given)
-    if given.source:
-        entry = catalogue()[
-            document.choose((*place, "from"), "data set", given.source, catalogue())
-        ]
-    else:
-        entry = own.entry()
-    split = entry.split if given.split is None else given.split
-    if isinstance(split, str):
-        document.choose((*place, "split"), "split", split, [*entry.official, "random"])
-    if not isinstance(split, str) or split == "random":
-        split = document.validate(
-            RandomSplit, {} if split == "random" else split, (*place, "split")
-        )
-    reader = settings_class(f"datasets.readers.{entry.reader}")
-    held_out = {"held_out": split} if given.inductive and "held_out" in reader.model_fields else {}
-    options = document.validate(
-        reader, entry.options | given.options | held_out, (*place, "options")
-    )
-    source, metric = given.source or entry.reader, given.metric or entry.metric
-    return Problem(
-        name, source, entry, options, given.task, split, metric, given.inductive, own.digests
-    )
-
-
 def _expand(
     document: Document, place: Place, values: object, problems: dict[str, Problem]
 ) -> list[Configuration]:
@@ -141,12 +108,11 @@ def _expand(
     for number, name in enumerate(experiment.datasets):
         document.choose((*place, "datasets", number), "data set", name, [*problems, *catalogue()])
         if name not in problems:
-            problems[name] = _problem(document, name, {"from": name})
+            problems[name] = load_problem(document, name, {"from": name})
+    choices = range(len(experiment.models)), range(len(experiment.samplers or [None]))
     return [
         _configuration(document, place, experiment, problems[name], model, sampler)
-        for name, model, sampler in itertools.product(
-            experiment.datasets, range(len(experiment.models)), range(len(experiment.samplers))
-        )
+        for name, model, sampler in itertools.product(experiment.datasets, *choices)
     ]
 
 
@@ -159,17 +125,15 @@ def _configuration(
     sampler_number: int,
 ) -> Configuration:
     at_model, at_sampler = (*place, "models", model_number), (*place, "samplers", sampler_number)
-    model_name, model_keys = _named(document, at_model, "model", experiment.models[model_number])
-    sampler_name, sampler_keys = _named(
-        document, at_sampler, "sampler", experiment.samplers[sampler_number]
-    )
+    families = {name: family for family in FAMILIES for name in methods(family)}
+    name, keys = document.named(at_model, "model", experiment.models[model_number], families)
     spelled: list[str] = []
     recipe: dict[str, Any] = {}
-    if "recipe" in model_keys:
-        known = recipes().get(model_name, {})
-        name = document.choose((*at_model, "recipe"), "recipe", model_keys.pop("recipe"), known)
-        recipe = known[name]
-        spelled.append(f"recipe={name}")
+    if "recipe" in keys:
+        known = study_data("recipes").get(name, {})
+        chosen = document.choose((*at_model, "recipe"), "recipe", keys.pop("recipe"), known)
+        recipe = known[chosen]
+        spelled.append(f"recipe={chosen}")
 
     def settle(schema: type[Strict], base: dict[str, Any], keys: dict[str, Any], at: Place) -> Any:
         settings = document.validate(schema, base | keys, at)
@@ -178,27 +142,32 @@ def _configuration(
         spelled.extend(f"{key}={_spell(value)}" for key, value in changed.items())
         return settings
 
-    tuned = recipe.get("training", {}) | recipe.get("datasets", {}).get(problem.source, {})
-    model_class = settings_class(f"models.{model_name}")
-    model = settle(model_class, recipe.get("model", {}), model_keys, at_model)
+    schema = settings_class(f"{families[name]}.{name}")
+    network = issubclass(schema, ModelSettings)
+    usual = study_data("defaults")["tasks"].get(problem.task_name, {}) if network else {}
+    model = settle(schema, usual.get("model", {}) | recipe.get("model", {}), keys, at_model)
+    of_model = len(spelled)
+
+    wanted = experiment.samplers[sampler_number] if experiment.samplers else model.sampler
+    sampler_name, sampler_keys = document.named(at_sampler, "sampler", wanted, methods("samplers"))
     sampler = settle(settings_class(f"samplers.{sampler_name}"), {}, sampler_keys, at_sampler)
-    training = settle(Training, tuned, experiment.training, (*place, "training"))
-    variant = " ".join(spelled)
-    return Configuration(problem, model_name, model, sampler_name, sampler, training, variant)
-
-
-def _named(document: Document, place: Place, what: str, entry: Any) -> tuple[str, dict[str, Any]]:
-    """The name and the other keys of `gcn` or `{name: gcn, depth: 3}`."""
-    keys = dict(entry) if isinstance(entry, dict) else {"name": entry}
-    if "name" not in keys:
-        document.refuse(place, "the key 'name' is missing.")
-    return document.choose((*place, "name"), what, keys.pop("name"), methods(f"{what}s")), keys
+    tuned = usual.get("training", {}) | study_data("defaults")["models"].get(name, {})
+    tuned |= recipe.get("training", {}) | recipe.get("datasets", {}).get(problem.source, {})
+    training, initial = settle(Training, tuned, experiment.training, (*place, "training")), None
+    if not network:  # it neither samples nor trains, so all its variants are one
+        sampler_name, sampler, training = "full", settings_class("samplers.full")(), Training()
+        del spelled[of_model:]
+    if training.initial:
+        path, initial = located_file(document, (*place, "training", "initial"), training.initial)
+        training = training.model_copy(update={"initial": path})
+    method = (families[name], name, model, sampler_name, sampler)
+    return Configuration(problem, *method, training, initial, " ".join(spelled))
 
 
 def _spell(value: object) -> str:
-    return json.dumps(value, separators=(",", ":")).replace('"', "")
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False).replace('"', "")
 
 
 @cache
-def recipes() -> dict[str, dict[str, Any]]:
-    return cast(dict, yaml.safe_load(Path(__file__).with_name("recipes.yaml").read_bytes()))
+def study_data(name: str) -> dict[str, dict[str, Any]]:
+    return cast(dict, yaml.safe_load(Path(__file__).with_name(f"{name}.yaml").read_bytes()))

@@ -1,6 +1,6 @@
 """The keys of a study file. Models, samplers and readers bring their own in their own files."""
 
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -21,15 +21,19 @@ class StudyFile(Strict):
 
 
 class DatasetEntry(Strict):
-    nodes: Any = Field(default=None, description="Your node table. It goes with `edges`.")
-    edges: Any = Field(default=None, description="Your edge table.")
+    nodes: Any = Field(default=None, description="Your node table, or a list with one per type.")
+    edges: Any = Field(default=None, description="Your edge table, or a list with one per type.")
     graph: str | None = Field(default=None, description="Or a file from `graphmill.save_graph`.")
     ogb: str | None = Field(default=None, description="Or a folder in OGB's layout for node tasks.")
     source: str | None = Field(default=None, alias="from", description="Or a catalogue entry.")
     options: dict[str, Any] = Field(
         default={}, description="Settings of that entry's reader, such as a generated graph's size."
     )
-    task: Literal["node"] = Field(default="node", description="What is predicted.")
+    task: Any = Field(
+        default=None,
+        description="A name, or `name` with settings. The default is the catalogue's; for your own "
+        "files `node` if nodes have a label, `edge` if edges have, and else `link`.",
+    )
     split: Any = Field(
         default=None,
         description="The name of one of the graph's official splits, `random`, or the settings of "
@@ -37,8 +41,8 @@ class DatasetEntry(Strict):
     )
     metric: Metric | None = Field(
         default=None,
-        description="The score. The default is the catalogue's, or by the kind of label "
-        "`accuracy`, `micro_f1` or `r2`.",
+        description="The score. The default is the task's or the catalogue's, or by the kind of "
+        "label `accuracy`, `micro_f1` or `r2`.",
     )
     inductive: bool = Field(
         default=False,
@@ -47,9 +51,11 @@ class DatasetEntry(Strict):
 
     @model_validator(mode="after")
     def _has_one_graph(self) -> Self:
-        origins = [self.nodes, self.graph, self.ogb, self.source]
-        if sum(map(bool, origins)) != 1 or bool(self.nodes) != bool(self.edges):
-            raise ValueError("give exactly one of: `nodes` with `edges`, `graph`, `ogb`, `from`")
+        origins = [self.edges, self.graph, self.ogb, self.source]
+        if sum(map(bool, origins)) != 1 or (self.nodes and not self.edges):
+            raise ValueError(
+                "give exactly one of: `edges` with any `nodes`, `graph`, `ogb`, `from`"
+            )
         return self
 
 
@@ -58,8 +64,11 @@ class Experiment(Strict):
     models: list[Any] = Field(
         min_length=1, description="Each a name, or `name` with settings and perhaps a `recipe`."
     )
-    samplers: list[Any] = Field(
-        default=["full"], min_length=1, description="Each a name, or `name` with settings."
+    samplers: list[Any] | None = Field(
+        default=None,
+        min_length=1,
+        description="Each a name, or `name` with settings. The default "
+        "is each model's own: `importance` for `pinsage`, `restart` for `hetgnn`, and else `full`.",
     )
     training: dict[str, Any] = Field(
         default={}, description="Training settings. They override those of a recipe."

@@ -5,32 +5,58 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 from pydantic import (
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
 )
 
 from graphmill.study.strict import Strict
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
-Aggregation = Literal["none", "linear", "max", "attention", "ordered"]
-Metric = Literal["accuracy", "micro_f1", "macro_f1", "roc_auc", "r2"]
+Aggregation = Literal["none", "linear", "max", "attention", "ordered", "typed"]
+Metric = Literal[
+    "accuracy", "micro_f1", "macro_f1", "roc_auc", "r2",
+    "average_precision", "hits", "hit_rate", "mrr", "ndcg",
+]  # fmt: skip
 Device = Literal["auto", "cpu", "cuda"]
 
 
 class Need(NamedTuple):
-    """Preprocessing that a method wants: `stage` calls `graphmill.preprocess.<method>`."""
+    """Preprocessing that a method wants: `stage` calls `graphmill.preprocess.<method>`.
+
+    It is made on the training view. One for `evaluation` is made again on any view that the method
+    is applied to. One that is `carried` is taken there as it is, because weights depend on it.
+    """
 
     stage: Literal["cluster", "hag", "precompute"]
     method: str
     options: dict[str, Any]
     evaluation: bool = False
+    carried: bool = False
 
     def views(self, training: str, evaluation: str) -> list[str]:
         """Which of a split's two views it is made for."""
         return [training, evaluation] if self.evaluation else [training]
 
 
-class ModelSettings(Strict):
+class MethodSettings(Strict):
+    """Of anything that a study may list under `models`. No `tasks` means all."""
+
+    tasks: ClassVar[tuple[str, ...]] = ()
+    sampler: ClassVar[str] = "full"
+
+    def objection(self, task: str) -> str | None:
+        """Why it cannot serve that task, if it cannot."""
+        if self.tasks and task not in self.tasks:
+            return f"the model is for the task {' or '.join(self.tasks)}"
+        return None
+
+    def hops(self) -> int:
+        return 0
+
+
+class ModelSettings(MethodSettings):
     depth: PositiveInt = Field(default=2, description="Layers, each of which reads one hop.")
     width: PositiveInt = Field(default=64, description="Units in a hidden layer.")
     dropout: Rate = Field(default=0.5, description="Dropout rate after each hidden layer.")
@@ -50,6 +76,29 @@ class ModelSettings(Strict):
     unit_features: bool = Field(
         default=False, description="Divide each node's features by their L1 norm."
     )
+    learn_ids: bool = Field(
+        default=False, description="Learn a vector for each node, beside its features."
+    )
+    contents: PositiveInt | None = Field(
+        default=None,
+        description="Read vectors of this width in place of the features: their projection, the "
+        "node's DeepWalk vector, and the means of both over its neighbours.",
+    )
+    embedding: PositiveInt = Field(
+        default=64, description="The outputs per node, in any task but `node`."
+    )
+    decoder: Literal["dot", "mlp"] = Field(
+        default="dot", description="How `link` and `edge` score two embeddings."
+    )
+
+    def objection(self, task: str) -> str | None:
+        if self.decoder != "dot" and task not in ("link", "edge"):
+            return "only the tasks link and edge have a decoder"
+        return super().objection(task)
+
+    def plain_inputs(self) -> bool:
+        """Whether it reads the features alone, and so can be applied to other nodes."""
+        return not (self.learn_ids or self.contents)
 
     def aggregation(self) -> Aggregation:
         """How the layers combine neighbours. `linear` is any sum with fixed coefficients."""
@@ -65,7 +114,19 @@ class ModelSettings(Strict):
 
     def needs(self) -> dict[str, Need]:
         """Preprocessing by name. One called `features` replaces the nodes' features."""
-        return {}
+        options = {"width": self.contents}
+        need = Need("precompute", "contents", options, carried=True)
+        return {"contents": need} if self.contents else {}
+
+
+class AutoencoderSettings(ModelSettings):
+    width: PositiveInt = Field(default=32, description="Units in a hidden layer.")
+    embedding: PositiveInt = Field(default=16, description="The outputs per node.")
+
+    tasks = ("link", "edge")
+
+    def operator(self) -> tuple[str, bool]:
+        return "symmetric", True
 
 
 class SamplerSettings(Strict):
@@ -95,6 +156,8 @@ class LearnedSettings(AggregatingSettings):
     def objection(self, model: ModelSettings) -> str | None:
         if model.aggregation() == "ordered":
             return "it learns from each neighbour's own message, and an LSTM has none"
+        if model.aggregation() == "typed":
+            return "it learns from one kind of message, and the model has one for each type"
         return super().objection(model)
 
 
@@ -112,7 +175,12 @@ class FanoutSettings(BatchedSettings):
 
 
 class Training(Strict):
-    epochs: PositiveInt = Field(default=500, description="The most passes over the training nodes.")
+    epochs: PositiveInt = Field(
+        default=500, description="The most epochs. Each ends in a validation."
+    )
+    steps: PositiveInt | None = Field(
+        default=None, description="Steps in an epoch. `null` is one pass over the training data."
+    )
     patience: PositiveInt | None = Field(
         default=50,
         description="Stop when neither the validation score nor the validation loss has improved "
@@ -132,4 +200,70 @@ class Training(Strict):
         default="none",
         description="`balanced` weights the loss so that a rare class counts as much as a common "
         "one. A numeric target ignores it.",
+    )
+    prefetch: bool = Field(
+        default=True,
+        description="Sample the next steps in a second thread. It changes no result.",
+    )
+    initial: str | None = Field(
+        default=None, description="A model.h5 to fine-tune, relative to the study."
+    )
+    negatives: PositiveInt = Field(
+        default=1,
+        description="Random negatives per example; for `recommend`, per step.",
+    )
+    window: PositiveInt = Field(
+        default=5,
+        description="How far apart two nodes still count as related: for `embed` on a walk, for "
+        "`recommend` on a board.",
+    )
+    margin: PositiveFloat = Field(default=0.1, description="For `recommend`: Δ, between cosines.")
+    hard_negatives: NonNegativeInt = Field(
+        default=0, description="For `recommend`: the most hard negatives per item."
+    )
+    hard_ranks: tuple[PositiveInt, PositiveInt] = Field(
+        default=(200, 1000),
+        description="The personalised-PageRank ranks from which they are drawn. Where a walk "
+        "finds fewer items, the band shrinks in proportion.",
+    )
+    curriculum: bool = Field(
+        default=True, description="Use n − 1 of them in epoch n, and not all from the start."
+    )
+
+    @field_validator("hard_ranks")
+    @classmethod
+    def _is_a_band(cls, ranks: tuple[int, int]) -> tuple[int, int]:
+        if ranks[0] >= ranks[1]:
+            raise ValueError("the first rank must be below the second")
+        return ranks
+
+
+class Protocol(NamedTuple):
+    """How a task is judged. `of` is a file in `tasks/splits/`, and `options` are its arguments.
+
+    `shares` and `metric` are the defaults, where the data set's own do not apply.
+    """
+
+    of: str
+    options: dict[str, Any]
+    shares: tuple[float, float] | None = None
+    metric: Metric | None = None
+
+
+class TaskSettings(Strict):
+    def protocol(self, labelled: bool) -> Protocol:
+        """For a graph whose nodes have labels, or none."""
+        raise NotImplementedError
+
+    def needs(self, training: Training) -> dict[str, Need]:
+        return {}
+
+    def lookup(self) -> tuple[int, int] | None:
+        """The shards that embed all nodes and the neighbours to look up, if the task does that."""
+        return None
+
+
+class RelationSettings(TaskSettings):
+    relation: str | None = Field(
+        default=None, description="The `type` of the edges to predict, if there are several."
     )

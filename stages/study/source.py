@@ -1,7 +1,7 @@
 """Reading the package's own source, for a planner that must not import torch or numba.
 
-A model, a sampler or a reader is one file. Its `Settings` class is compiled apart from the rest
-of that file, so it may use only what the file imports from `LIGHT_IMPORTS`.
+A task, a model, a sampler or a reader is one file. Its `Settings` class is compiled apart from the
+rest of that file, so it may use only what the file imports from `LIGHT_IMPORTS`.
 """
 
 import ast
@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
-
-from graphmill.study.strict import Strict
 
 PACKAGE = Path(__file__).parent.parent
 LIGHT_IMPORTS = (
@@ -46,7 +44,7 @@ def methods(package: str) -> dict[str, str]:
 
 
 @cache
-def settings_class(module: str) -> type[Strict]:
+def settings_class(module: str) -> type[Any]:
     """The `Settings` of a module such as `models.gcn`."""
     body = [
         node

@@ -1,4 +1,4 @@
-"""The settings of a user's own node table and edge table."""
+"""The settings of a user's own node tables and edge tables."""
 
 import codecs
 from collections.abc import Mapping
@@ -14,6 +14,7 @@ Kind = Literal["number", "boolean", "category", "date", "text"]
 LabelKind = Literal["classification", "multilabel", "regression"]
 UnknownNodes = Literal["refuse", "add", "drop"]
 Featureless = Literal["auto", "ids", "structure"]
+TypeName = Annotated[str, Field(min_length=1)]
 
 # The name of the split that a table's own column gives.
 COLUMN_SPLIT = "column"
@@ -41,12 +42,18 @@ class TableFile(Strict):
     decimal: Literal[".", ","] | None = Field(
         default=None, description="The decimal mark, needed only where `1,234` could be either."
     )
+    date_format: str | None = Field(
+        default=None,
+        description="Such as `%d/%m/%Y`, needed only where 01/02/2024 could be either.",
+    )
 
 
 class NodeTable(TableFile):
+    type: TypeName = Field(default="node", description="The name of these nodes' type.")
     id: str = Field(default="id", description="The column of ids.")
-    label: str | Annotated[list[str], Field(min_length=1)] = Field(
-        description="The column to predict, or for several labels per node a list of 0/1 columns."
+    label: str | Annotated[list[str], Field(min_length=1)] | None = Field(
+        default=None,
+        description="The column to predict, or for several labels per node a list of 0/1 columns.",
     )
     label_kind: LabelKind | None = Field(
         default=None,
@@ -71,10 +78,6 @@ class NodeTable(TableFile):
         description="By column, `number`, `boolean`, `category`, `date` or `text`, to override "
         "what its cells suggest.",
     )
-    date_format: str | None = Field(
-        default=None,
-        description="Such as `%d/%m/%Y`, needed only where 01/02/2024 could be either.",
-    )
     feature_file: str | None = Field(
         default=None,
         description="More features: a .npy or scipy .npz matrix in the table's row order, or JSON "
@@ -85,6 +88,10 @@ class NodeTable(TableFile):
         description="What stands in where there are no features: a learned vector per node, or "
         "statistics of the degrees. `auto` takes `ids` unless the graph is inductive or has over "
         "200,000 nodes.",
+    )
+    encoders_from: str | None = Field(
+        default=None,
+        description="A model.h5 whose columns and encoders to use, so that it can be fine-tuned.",
     )
 
     def labels_are(self) -> LabelKind:
@@ -103,10 +110,20 @@ class NodeTable(TableFile):
             )
         if self.logarithm and self.labels_are() != "regression":
             raise ValueError("`logarithm` is for regression only")
+        if self.split and self.label is None:
+            raise ValueError("`split` divides the labelled rows, so it needs a `label`")
         return self
 
 
 class EdgeTable(TableFile):
+    type: TypeName | None = Field(
+        default=None, description="The name of this relation. The default is made of its ends'."
+    )
+    source_type: TypeName = Field(
+        default="node",
+        description="The senders' type. Without a node table, the edges supply its ids.",
+    )
+    target_type: TypeName = Field(default="node", description="Likewise the receivers'.")
     header: bool | None = Field(  # type: ignore[assignment]
         default=None,
         description="By default there is one, unless no column is named here and the first row is "
@@ -117,6 +134,11 @@ class EdgeTable(TableFile):
     )
     target: str | None = Field(default=None, description="Likewise the column of receivers.")
     weight: str | None = Field(default=None, description="A column of weights, each 0 or more.")
+    time: str | None = Field(default=None, description="A column of dates or numbers to split by.")
+    label: str | None = Field(default=None, description="The column that the task `edge` predicts.")
+    label_kind: Literal["classification", "regression"] | None = Field(
+        default=None, description="The default is `regression` with the metric `r2`, else classes."
+    )
     directed: bool = Field(default=False, description="Pass messages from source to target only.")
     unknown_nodes: UnknownNodes = Field(
         default="refuse",
@@ -130,12 +152,17 @@ class EdgeTable(TableFile):
             raise ValueError("give both `source` and `target`, or neither")
         return self
 
+    @property
+    def relation(self) -> str:
+        ends = f"{self.source_type}-{self.target_type}"
+        return self.type or ("edge" if ends == "node-node" else ends)
+
 
 class Tables(Strict):
     """`held_out` is an inductive problem's split, whose hidden rows no encoder may learn from."""
 
-    nodes: NodeTable
-    edges: EdgeTable
+    nodes: list[NodeTable]
+    edges: list[EdgeTable]
     held_out: RandomSplit | Literal["column"] | None = None
 
 
@@ -144,7 +171,11 @@ File = TypeVar("File", bound=TableFile)
 
 def settings_from(schema: type[File], keys: Mapping[str, Any], **more: Any) -> File:
     """Settings from flags or arguments, among which may be some for the other table."""
-    own = {key: value for key, value in keys.items() if key in schema.model_fields}
+    # There, `label` always means the nodes'.
+    fields = schema.model_fields.keys() - (
+        {"label", "label_kind"} if schema is EdgeTable else set()
+    )
+    own = {key: value for key, value in keys.items() if key in fields}
     try:
         return schema.model_validate(own | more)
     except ValidationError as error:

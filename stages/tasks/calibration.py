@@ -1,4 +1,4 @@
-"""Temperature scaling (Guo et al. 2017)."""
+"""Probabilities that hold: temperature scaling (Guo et al. 2017) and Platt's sigmoid."""
 
 import numpy as np
 from scipy import optimize, special
@@ -20,3 +20,16 @@ def fit_temperature(logits: np.ndarray, targets: np.ndarray) -> float:
         return special.logsumexp(sharpness * logits, axis=1).mean() - sharpness * aimed
 
     return float(np.exp(optimize.minimize_scalar(loss, bounds=LOG_BOUNDS).x))
+
+
+def fit_sigmoid(scores: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
+    """The a ≥ 0 and b under which σ(a · scores + b) best foretells the 0/1 targets, as above."""
+    doubt, spread = 1 / (len(targets) + 1), float(scores.std()) or 1.0
+    aimed = (1 - doubt) * targets + doubt / 2
+
+    def loss(parameters: np.ndarray) -> float:
+        odds = parameters[0] * scores / spread + parameters[1]
+        return np.mean(np.logaddexp(0, odds) - aimed * odds)
+
+    slope, shift = optimize.minimize(loss, np.zeros(2), bounds=[(0, None), (None, None)]).x
+    return float(slope / spread), float(shift)

@@ -28,17 +28,30 @@ def roc_auc(outputs: np.ndarray, targets: np.ndarray) -> float:
     if len(present) < 2:
         raise GraphmillError("roc_auc needs two classes among the validation and the test nodes.")
     if outputs.shape[1] == 2:
-        return _area(outputs[:, 1] - outputs[:, 0], targets == 1)
-    return float(np.mean([_area(outputs[:, label], targets == label) for label in present]))
+        return area(outputs[:, 1] - outputs[:, 0], targets == 1)
+    return float(np.mean([area(outputs[:, label], targets == label) for label in present]))
 
 
-def _area(scores: np.ndarray, positive: np.ndarray) -> float:
+def area(scores: np.ndarray, positive: np.ndarray) -> float:
     """The chance that a positive scores above a negative, with a tie as a half."""
     negatives, positives = np.sort(scores[~positive]), scores[positive]
     beaten = (
         negatives.searchsorted(positives).sum() + negatives.searchsorted(positives, "right").sum()
     )
     return float(beaten / (2 * len(negatives) * len(positives)))
+
+
+def average_precision(scores: np.ndarray, positive: np.ndarray) -> float:
+    """The mean over the positives of the precision among all that score as high."""
+    positives = np.sort(scores[positive])
+    hits, flagged = (len(s) - s.searchsorted(positives) for s in (positives, np.sort(scores)))
+    return float(np.mean(hits / flagged))
+
+
+def hits(scores: np.ndarray, positive: np.ndarray, k: int) -> float:
+    """The share of positives above the k-th highest negative (Hu et al. 2020)."""
+    negatives = np.sort(scores[~positive])
+    return float(np.mean(scores[positive] > negatives[-k])) if len(negatives) >= k else 1.0
 
 
 def r2(outputs: np.ndarray, targets: np.ndarray) -> float:
@@ -73,7 +86,7 @@ def roc_auc_of_sets(outputs: np.ndarray, targets: np.ndarray) -> float:
         raise GraphmillError(
             "roc_auc needs a label that varies among the validation and test nodes."
         )
-    return float(np.mean([_area(outputs[:, label], targets[:, label] == 1) for label in mixed]))
+    return float(np.mean([area(outputs[:, label], targets[:, label] == 1) for label in mixed]))
 
 
 # With one class per node, micro-F1 is accuracy.

@@ -1,54 +1,81 @@
-"""The task `node`: predict each node's class, labels or value."""
+"""Predict each node's class, labels or value."""
 
 import numpy as np
+import pyarrow as pa
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Artifact
 from graphmill.graph.record import Role
-from graphmill.tasks.targets import Classes, LabelSets, Target, Values
+from graphmill.models.network import Shape
+from graphmill.study.settings import Protocol, TaskSettings
+from graphmill.tasks.base import ROLE_NAMES, BaseTask, Lesson, Outputs, Setup
+from graphmill.tasks.targets import Classes, Labelled, Target, target_for
 
 
-class Task:
-    """One split of a problem. An `output` has a row for each of the nodes that it is for."""
+class Settings(TaskSettings):
+    transfer_to: str | None = Field(
+        default=None,
+        description="A node type to predict for from the labels of the others. Its own labels, if "
+        "it has any, are the test set.",
+    )
 
-    def __init__(self, split: Artifact, number: int, metric: str, balanced: bool) -> None:
-        self.roles, self._targets, facts = split["roles"][number], split["targets"], split.facts
-        known = self._targets[self.nodes(Role.TRAIN)]
-        self.target: Target
-        if facts["classes"] is None:
-            self.target = Values(float(known.mean()), float(known.std()) or 1.0, facts["logarithm"])
-        elif known.ndim == 2:
-            self.target = LabelSets(facts["classes"], separator=facts["separator"])
-        else:
-            self.target = Classes(facts["classes"])
-        if balanced:
-            self.target = self.target.balanced(known)
-        if metric not in self.target.metrics:
-            raise GraphmillError(
-                f"The metric {metric} does not suit labels that are {self.target.kind}. "
-                f"Choose from: {', '.join(self.target.metrics)}."
-            )
-        self._metric = self.target.metrics[metric]
+    def protocol(self, labelled: bool) -> Protocol:
+        return Protocol("nodes", {"transfer_to": self.transfer_to})
+
+
+class Task(BaseTask):
+    target: Labelled
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.roles, self.labels = setup.split["roles"][setup.number], setup.split["targets"]
+        self.anchors = self.nodes(Role.TRAIN)
+        balanced = setup.training.class_weights == "balanced"
+        self.target = target_for(self.facts, self.labels[self.anchors], balanced)
+        self.require_metric(self.target.metrics, f"labels that are {self.target.kind}")
+
+    def shape(self, inputs: int, embedding: int) -> Shape:
+        transfer = self.facts["transfer_types"]
+        return Shape(inputs, self.target.outputs, None, self.setup.view.types, transfer)
 
     def nodes(self, role: Role) -> np.ndarray:
         return np.flatnonzero(self.roles == role).astype(np.int32)
 
-    def loss(self, output: Tensor, nodes: np.ndarray) -> Tensor:
-        return self.target.loss(output, torch.from_numpy(self._targets[nodes]).to(output.device))
+    def lesson(self, anchors: np.ndarray, closed: bool, key: np.uint64, epoch: int) -> Lesson:
+        return Lesson(anchors, len(anchors), targets=self.labels[anchors])
+
+    def loss(self, outputs: Outputs, lesson: Lesson) -> Tensor:
+        targets = torch.from_numpy(lesson.targets).to(outputs.vectors.device)
+        return self.target.loss(outputs.vectors, targets)
+
+    def validate(self, outputs: Outputs) -> tuple[float, float]:
+        labels = self.labels[self.nodes(Role.VALIDATION)]
+        return self.target.assess(outputs.vectors, labels, self.setup.metric)
+
+    def test(self, outputs: Outputs) -> dict[str, float]:
+        labels = self.labels[self.nodes(Role.TEST)]
+        return self.target.scores(outputs.vectors, labels, self.setup.metric)
+
+    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
+        held = self.nodes(Role.VALIDATION)
+        target = self.target.calibrated(outputs.vectors[torch.from_numpy(held)], self.labels[held])
+        columns = target.columns(outputs.vectors)
+        first = {name: columns[name] for name in ("prediction", "confidence")}
+        first |= {"split": ROLE_NAMES.take(self.roles)}
+        table = pa.table({"id": names["id"]} | first | _by_name(names) | columns)
+        wanted = self.facts["labelled_types"] + self.facts["transfer_types"]
+        return target, table.filter(np.isin(self.setup.view.node_types(), wanted))
+
+    def known_labels(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.anchors, self.target.encode(self.labels[self.anchors])
 
     def entropy(self, nodes: np.ndarray) -> float | None:
-        """Of the classes of these nodes, in bits."""
         if not isinstance(self.target, Classes):
             return None
-        shares = np.unique(self._targets[nodes], return_counts=True)[1] / len(nodes)
+        shares = np.unique(self.labels[nodes], return_counts=True)[1] / len(nodes)
         return float(shares @ np.log2(1 / shares))
 
-    def score(self, output: Tensor, nodes: np.ndarray) -> float:
-        return self._metric(self.target.decode(output), self._targets[nodes])
 
-    def calibrated(self, output: Tensor) -> Target:
-        """The target with probabilities that hold on the validation nodes, from all outputs."""
-        nodes = self.nodes(Role.VALIDATION)
-        return self.target.calibrated(output[torch.from_numpy(nodes)], self._targets[nodes])
+def _by_name(table: pa.Table) -> dict[str, pa.ChunkedArray]:
+    return dict(zip(table.column_names, table.columns, strict=True))

@@ -1,7 +1,7 @@
 """The kinds of target: how each is learned, and how a network's output turns back into one."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +11,31 @@ from scipy import special
 from torch import Tensor
 from torch.nn import functional
 
+from graphmill.graph.artifact import Facts
 from graphmill.tasks import metrics
-from graphmill.tasks.calibration import fit_temperature
+from graphmill.tasks.calibration import fit_sigmoid, fit_temperature
+
+
+class _Scored:
+    """A target that has `metrics`, of which the `further` ones are reported beside the chosen."""
+
+    further: ClassVar[tuple[str, ...]] = ()
+    metrics: Any
+    loss: Any
+    decode: Any
+
+    def assess(self, output: Tensor, targets: np.ndarray, metric: str) -> tuple[float, float]:
+        """The loss and the score."""
+        loss = self.loss(output, torch.from_numpy(targets).to(output.device))
+        return float(loss), self.metrics[metric](self.decode(output), targets)
+
+    def scores(self, output: Tensor, targets: np.ndarray, metric: str) -> dict[str, float]:
+        decoded = self.decode(output)
+        return {name: self.metrics[name](decoded, targets) for name in (metric, *self.further)}
 
 
 @dataclass(frozen=True)
-class _Named:
+class _Named(_Scored):
     """A target with an output for each of its `names`.
 
     `weights` are those of the loss, if it is balanced. The probabilities undo them, and divide by
@@ -48,11 +67,15 @@ class Classes(_Named):
     """One of several named classes, by softmax and cross-entropy."""
 
     kind: ClassVar = "classes"
-    metrics: ClassVar[dict[str, Any]] = metrics.OF_CLASSES
+    metrics = metrics.OF_CLASSES
 
     def balanced(self, targets: np.ndarray) -> Self:
         counts = np.maximum(np.bincount(targets, minlength=self.outputs), 1)
         return replace(self, weights=(counts.mean() / counts).tolist())
+
+    def encode(self, targets: np.ndarray) -> np.ndarray:
+        """(n, outputs): outputs that would predict these targets."""
+        return np.eye(self.outputs)[targets]
 
     def loss(self, output: Tensor, targets: Tensor) -> Tensor:
         return functional.cross_entropy(output, targets.long(), self._weights_like(output))
@@ -76,12 +99,15 @@ class LabelSets(_Named):
 
     separator: str = "|"
     kind: ClassVar = "label sets"
-    metrics: ClassVar[dict[str, Any]] = metrics.OF_LABEL_SETS
+    metrics = metrics.OF_LABEL_SETS
 
     def balanced(self, targets: np.ndarray) -> Self:
         positives = targets.sum(axis=0)
         odds = np.maximum(len(targets) - positives, 1) / np.maximum(positives, 1)
         return replace(self, weights=odds.tolist())
+
+    def encode(self, targets: np.ndarray) -> np.ndarray:
+        return 2.0 * targets - 1
 
     def loss(self, output: Tensor, targets: Tensor) -> Tensor:
         # Summed over the labels, so that weight decay does not outweigh each of many.
@@ -110,7 +136,7 @@ class LabelSets(_Named):
 
 
 @dataclass(frozen=True)
-class Values:
+class Values(_Scored):
     """A number, by squared error. The network predicts it in units of the training targets.
 
     With `logarithm` the targets are the logarithms of what the user wants predicted.
@@ -120,7 +146,7 @@ class Values:
     scale: float
     logarithm: bool = False
     kind: ClassVar = "values"
-    metrics: ClassVar[dict[str, Any]] = metrics.OF_VALUES
+    metrics = metrics.OF_VALUES
 
     @property
     def outputs(self) -> int:
@@ -128,6 +154,9 @@ class Values:
 
     def balanced(self, targets: np.ndarray) -> Self:
         return self
+
+    def encode(self, targets: np.ndarray) -> np.ndarray:
+        return (targets[:, None] - self.mean) / self.scale
 
     def loss(self, output: Tensor, targets: Tensor) -> Tensor:
         return functional.mse_loss(output[:, 0], ((targets - self.mean) / self.scale).float())
@@ -147,5 +176,68 @@ class Values:
         }
 
 
-Target = Classes | LabelSets | Values
-KINDS: dict[str, type[Target]] = {kind.kind: kind for kind in (Classes, LabelSets, Values)}
+@dataclass(frozen=True)
+class Links(_Scored):
+    """Whether a pair is linked, with the probability σ(slope · score + shift)."""
+
+    k: int
+    slope: float = 1.0
+    shift: float = 0.0
+    kind: ClassVar = "links"
+    further = ("roc_auc", "average_precision", "hits")
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return {
+            "roc_auc": lambda scores, linked: metrics.area(scores, linked == 1),
+            "average_precision": lambda scores, linked: metrics.average_precision(
+                scores, linked == 1
+            ),
+            "hits": lambda scores, linked: metrics.hits(scores, linked == 1, self.k),
+        }
+
+    def loss(self, output: Tensor, targets: Tensor) -> Tensor:
+        """Links and non-links count half each, however many there are."""
+        losses = functional.softplus(output[:, 0] * (1 - 2 * targets))
+        sizes = torch.where(targets == 1, targets.sum(), len(targets) - targets.sum())
+        return (losses / sizes).sum() / 2
+
+    def decode(self, output: Tensor) -> np.ndarray:
+        return output[:, 0].cpu().numpy()
+
+    def calibrated(self, output: Tensor, targets: np.ndarray) -> Self:
+        slope, shift = fit_sigmoid(self.decode(output), targets)
+        return replace(self, slope=slope, shift=shift)
+
+    def columns(self, output: Tensor) -> dict[str, Any]:
+        scores = self.decode(output)
+        return {"score": scores, "probability": special.expit(self.slope * scores + self.shift)}
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """The embeddings themselves."""
+
+    kind: ClassVar = "vectors"
+
+    def columns(self, output: Tensor) -> dict[str, Any]:
+        return {f"h{n}": unit for n, unit in enumerate(output.T.contiguous().cpu().numpy())}
+
+
+Labelled = Classes | LabelSets | Values
+Target = Labelled | Links | Vectors
+KINDS: dict[str, type[Target]] = {kind.kind: kind for kind in get_args(Target)}
+
+
+def target_for(split: Facts, known: np.ndarray, balanced: bool) -> Labelled:
+    """The target for the `known` labels of a split's training part."""
+    target: Labelled
+    if split["classes"] is None:
+        target = Values(
+            float(known.mean()), float(known.std()) or 1.0, split.get("logarithm", False)
+        )
+    elif known.ndim == 2:
+        target = LabelSets(split["classes"], separator=split["separator"])
+    else:
+        target = Classes(split["classes"])
+    return target.balanced(known) if balanced else target

@@ -16,11 +16,13 @@ MODELS = [(name, {}) for name in methods("models")] + [
 ]
 MODEL_IDS = ["-".join([name, *map(str, keys.values())]) for name, keys in MODELS]
 
+PLAIN = {"width": 8, "dropout": 0, "contents": None, "learn_ids": False}
+
 
 def method_of(model, model_keys=None, sampler="full", sampler_keys=None, device="cpu"):
-    """Narrow, and without dropout unless asked."""
+    """Narrow, on the features alone and without dropout, unless asked."""
     settings = {
-        "model": {"name": model, "settings": {"width": 8, "dropout": 0} | (model_keys or {})},
+        "model": {"name": model, "settings": PLAIN | (model_keys or {})},
         "sampler": {"name": sampler, "settings": sampler_keys or {}},
     }
     return Method(settings, torch.device(device))

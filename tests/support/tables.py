@@ -27,7 +27,7 @@ def read(nodes=NODES, edges=EDGES, *, node_keys=None, edge_keys=None, **keys):
     """The graph of two tables. A `path` among the keys stands for a file that is already there."""
     node_keys = {"path": write("nodes.csv", nodes), "label": "label"} | (node_keys or {})
     edge_keys = {"path": write("edges.csv", edges)} | (edge_keys or {})
-    return read_graph_tables(Tables(nodes=node_keys, edges=edge_keys, **keys))
+    return read_graph_tables(Tables(nodes=[node_keys], edges=[edge_keys], **keys))
 
 
 def features_of(graph):

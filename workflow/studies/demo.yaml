@@ -1,4 +1,4 @@
-description: Every stage and model, and a sampler of each kind, on three small graphs that need no download.
+description: Every stage, the main models and a sampler of each kind, on small graphs that need no download.
 seeds: 3
 experiments:
   - datasets: [karate]
@@ -13,3 +13,9 @@ experiments:
   - datasets: [generated]
     models: [sage]
     samplers: [full, hag, neighbor, importance, ladies, gcnbs, cluster]
+  - datasets: [generated-typed]
+    models: [mlp, hetgnn]
+    training: {epochs: 30}
+  - datasets: [generated-shop]
+    models: [mlp, pinsage, item_knn]
+    training: {epochs: 3}

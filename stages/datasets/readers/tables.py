@@ -1,4 +1,4 @@
-"""A user's own node table and edge table."""
+"""A user's own node tables and edge tables."""
 
 from pathlib import Path
 

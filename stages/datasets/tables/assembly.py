@@ -1,23 +1,29 @@
-"""From a node table and an edge table to a graph, with what it takes to encode new ones."""
+"""From node tables and edge tables to a graph, with what it takes to encode new ones."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from graphmill.datasets.tables.ends import read_edges
 from graphmill.datasets.tables.features import encode, feature_kinds, fit_encoders, picked, stacked
 from graphmill.datasets.tables.files import read_table
-from graphmill.datasets.tables.labels import label_columns, looks_measured, read_labels, read_roles
-from graphmill.datasets.tables.links import link
+from graphmill.datasets.tables.labels import label_columns, read_labels, read_roles
+from graphmill.datasets.tables.links import NO_IDS, Numbered, link_types
 from graphmill.datasets.tables.matrices import read_matrix
 from graphmill.datasets.tables.suspects import LabelProbe, is_unique
 from graphmill.datasets.tables.table import Table
-from graphmill.errors import GraphmillError
-from graphmill.graph.featureless import with_stand_in
+from graphmill.errors import GraphmillError, unknown
+from graphmill.graph.artifact import Artifact, Facts
+from graphmill.graph.build import build_nodes
+from graphmill.graph.flat import joined
 from graphmill.graph.record import FeatureMatrix, Graph, Nodes, Role
-from graphmill.study.tables import COLUMN_SPLIT, NodeTable, Tables
-from graphmill.tasks.splits import random_splits
+from graphmill.graph.typed import build_typed
+from graphmill.study.random_split import RandomSplit
+from graphmill.study.tables import COLUMN_SPLIT, EdgeTable, Kind, NodeTable, Tables
+from graphmill.tasks.splits.stratified import random_splits
 
 # What a model remembers of the settings, to read new tables as it did the old.
 FILE_KEYS = {"header", "encoding", "decimal"}
@@ -27,24 +33,64 @@ EDGE_KEYS = FILE_KEYS | {"source", "target", "weight", "directed", "unknown_node
 log = logging.getLogger(__name__)
 
 
-def read_nodes(file: NodeTable, wanted: list[str]) -> Table:
-    return replace(read_table(file, wanted), date_format=file.date_format)
+class NodeSource(NamedTuple):
+    """`matrix` holds further features, with a row for each row of the table."""
+
+    settings: NodeTable
+    table: Table
+    matrix: FeatureMatrix | None
 
 
 def read_graph_tables(settings: Tables) -> Graph:
-    nodes = read_nodes(settings.nodes, [settings.nodes.id, *label_columns(settings.nodes)])
-    ids, path = nodes[settings.nodes.id], settings.nodes.feature_file
-    edges = read_edges(settings.edges, ids.cells)
-    return assemble(nodes, edges, read_matrix(path, ids) if path else None, settings)
+    nodes, ids = [], {}
+    for file in settings.nodes:
+        table = read_table(file, [file.id, *label_columns(file)])
+        column, path = table[file.id], file.feature_file
+        nodes.append(NodeSource(file, table, read_matrix(path, column) if path else None))
+        ids[file.type] = column.cells
+    edges = [(file, read_edges(file, ids.get(file.source_type, NO_IDS))) for file in settings.edges]
+    return assemble(nodes, edges, settings.held_out)
 
 
-def assemble(listed: Table, edges: Table, matrix: FeatureMatrix | None, settings: Tables) -> Graph:
-    """`matrix` holds further features, with a row for each row of the node table."""
-    linked = link([listed[settings.nodes.id]], [edges], settings.edges)
-    table = listed.take(linked.rows)
-    kinds = feature_kinds(table, settings.nodes)
-    nodes = replace(_labelled(table, settings.nodes), ids=linked.ids)
-    encoders = fit_encoders(table, kinds, _shown(nodes, settings))
+def assemble(
+    sources: Sequence[NodeSource],
+    edges: Sequence[tuple[EdgeTable, Table]],
+    held_out: RandomSplit | str | None = None,
+) -> Graph:
+    given = {source.settings.type: source for source in sources}
+    columns = {name: [own.table[own.settings.id]] for name, own in given.items()}
+    numbered, relations, cleaned = link_types(columns, [(file, [table]) for file, table in edges])
+    tables = {name: own.table.take(numbered[name].rows) for name, own in given.items()}
+    kinds = {name: feature_kinds(tables[name], own.settings) for name, own in given.items()}
+    types = {
+        name: replace(_labelled(tables[name], given[name].settings), ids=own.ids)
+        if name in given
+        else build_nodes(np.empty((len(own.ids), 0)), ids=own.ids)
+        for name, own in numbered.items()
+    }
+    for (name, nodes), shown in zip(types.items(), _shown(types, held_out), strict=True):
+        if name in given:
+            source = given[name]._replace(table=tables[name])
+            types[name] = _with_features(nodes, source, kinds[name], numbered[name], shown)
+    read_as = {file.relation: file.model_dump(include=EDGE_KEYS) for file, _ in edges}
+    if len(types) == len(read_as) == 1:  # only an ordinary graph's model reads new tables
+        ((name, nodes),), (keys,) = types.items(), read_as.values()
+        types[name] = replace(nodes, encoding=nodes.encoding | {"edges": keys})
+    stand_ins = dict.fromkeys(types, "structure" if held_out else "auto")
+    stand_ins |= {name: own.settings.featureless for name, own in given.items()}
+    graph = build_typed(types, dict(zip(read_as, relations, strict=True)), stand_ins)
+    return replace(graph, cleaned=graph.cleaned | cleaned, edge_tables=read_as)
+
+
+def _with_features(
+    nodes: Nodes, source: NodeSource, kinds: dict[str, Kind], numbered: Numbered, shown: np.ndarray
+) -> Nodes:
+    settings, table, matrix = source
+    if settings.encoders_from:
+        borrowed = _borrowed(settings.encoders_from, settings.type)
+        encoders, kinds = borrowed, {name: facts["kind"] for name, facts in borrowed.items()}
+    else:
+        encoders = fit_encoders(table, kinds, shown)
     blocks, probe = encode(table, encoders), LabelProbe(nodes)
     for name, block in blocks.items():
         if probe.given_away_by(block):
@@ -57,37 +103,30 @@ def assemble(listed: Table, edges: Table, matrix: FeatureMatrix | None, settings
                 "%s is unique per row. Take it out of `features` if it only names the row.",
                 table[name].title,
             )
-    parts = [*blocks.values(), *([] if matrix is None else [picked(matrix, linked.rows)])]
+    parts = [*blocks.values(), *([] if matrix is None else [picked(matrix, numbered.rows)])]
     encoding = {
-        "nodes": settings.nodes.model_dump(include=NODE_KEYS),
-        "edges": settings.edges.model_dump(include=EDGE_KEYS),
+        "nodes": settings.model_dump(include=NODE_KEYS),
         "columns": encoders,
         "matrix": 0 if matrix is None else matrix.shape[1],
     }
-    nodes = replace(nodes, features=stacked([nodes.features, *parts], axis=1), encoding=encoding)
-    graph = Graph({"node": nodes}, {"edge": linked.edges}, linked.cleaned)
-    return with_stand_in(graph, settings.nodes.featureless)
+    return replace(nodes, features=stacked([nodes.features, *parts], axis=1), encoding=encoding)
+
+
+def _borrowed(path: str, node_type: str) -> dict[str, Facts]:
+    types = Artifact(path, "model").facts["node_types"]
+    if node_type not in types:
+        raise GraphmillError(f"`encoders_from`: {path}: {unknown('node type', node_type, types)}")
+    return types[node_type].get("columns", {})
 
 
 def _labelled(table: Table, settings: NodeTable) -> Nodes:
     """The nodes with their labels and their split, but no features yet."""
-    ids, label = table[settings.id], table[label_columns(settings)[0]]
-    if settings.header and not ids.name.isdecimal():
-        ids.forbid(
-            ids.holds(ids.name) & label.holds(label.name),
-            "begins a second header. Remove that row.",
-        )
-    if (
-        not settings.label_kind
-        and settings.labels_are() == "classification"
-        and looks_measured(label)
-    ):
-        raise GraphmillError(
-            f"{label.title} holds many different numbers. Set `label_kind` to regression to "
-            "predict them as numbers, or to classification if they stand for classes."
-        )
-    labels, none = read_labels(table, settings), np.empty((len(table), 0), np.float32)
-    nodes = Nodes(ids.cells, none, *labels, logarithm=settings.logarithm)
+    ids, labels = table[settings.id], [table[name] for name in label_columns(settings)[:1]]
+    if settings.header and labels and not ids.name.isdecimal():
+        repeats = ids.holds(ids.name) & labels[0].holds(labels[0].name)
+        ids.forbid(repeats, "begins a second header. Remove that row.")
+    none = np.empty((len(table), 0), np.float32)
+    nodes = Nodes(ids.cells, none, *read_labels(table, settings), logarithm=settings.logarithm)
     if settings.split:
         return replace(
             nodes, splits={COLUMN_SPLIT: read_roles(table[settings.split], nodes.labelled)}
@@ -95,10 +134,10 @@ def _labelled(table: Table, settings: NodeTable) -> Nodes:
     return nodes
 
 
-def _shown(nodes: Nodes, settings: Tables) -> np.ndarray:
-    """The rows that encoders may learn from: under an inductive split, not those that it hides."""
-    split = settings.held_out
+def _shown(types: dict[str, Nodes], split: RandomSplit | str | None) -> list[np.ndarray]:
+    """Each type's rows that encoders may learn from: not those that an inductive split hides."""
     if split is None:
-        return np.ones(len(nodes), bool)
+        return [np.ones(len(nodes), bool) for nodes in types.values()]
+    nodes = joined(list(types.values()))
     roles = nodes.splits[split] if isinstance(split, str) else random_splits(nodes, split)
-    return roles[0] < Role.VALIDATION
+    return np.split(roles[0] < Role.VALIDATION, np.cumsum(list(map(len, types.values())))[:-1])

@@ -1,6 +1,8 @@
 """Telling which columns of an edge table hold its ends, and whether it has a header."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 from pyarrow import compute
@@ -21,7 +23,7 @@ def with_header(file: EdgeTable, ids: pa.Array) -> EdgeTable:
     """The settings with `header` settled. A first row of two ids, or two numbers, is an edge."""
     if file.header is not None:
         return file
-    header = bool(file.source or file.weight) or is_parquet(file.path)
+    header = bool(file.source or file.weight or file.time or file.label) or is_parquet(file.path)
     if not header:
         ends = first_row(file)[:2]
         known = compute.is_in(pa.array(ends, TEXT), ids).to_pylist()
@@ -30,7 +32,9 @@ def with_header(file: EdgeTable, ids: pa.Array) -> EdgeTable:
 
 
 def read_edges(file: EdgeTable, ids: pa.Array) -> Table:
-    named = [name for name in (file.source, file.target, file.weight) if name]
+    named = [
+        name for name in (file.source, file.target, file.weight, file.time, file.label) if name
+    ]
     table = read_table(file := with_header(file, ids), named)
     if named or not file.header or is_parquet(file.path) or not len(table):
         return table
@@ -61,9 +65,15 @@ def evident_ends(table: Table) -> list[str]:
     return others[:2] if len(others) == 2 or names[:2] == ["1", "2"] else []
 
 
-def edge_ends(table: Table, ids: pa.Array) -> list[str]:
+def edge_ends(table: Table, ids: pa.Array, taken: Sequence[str] = ()) -> list[str]:
+    """`taken` names the columns that are known to hold something else."""
     names = [name for name in table.names if name]
-    found = evident_ends(table) or [name for name in names if share_among(table[name], ids) > 0.5]
+    if taken:
+        others = [n for n, name in enumerate(table.names) if name not in map(table.find, taken)]
+        table = replace(table, content=table.content.select(others))
+    found = evident_ends(table) or [
+        name for name in filter(None, table.names) if share_among(table[name], ids) > 0.5
+    ]
     if len(found) != 2:
         raise GraphmillError(
             f"{table.file}: cannot tell which two columns hold the ends of an edge. Name them with "

@@ -34,7 +34,8 @@ def read_table(file: TableFile, wanted: Collection[str] = ()) -> Table:
         raise GraphmillError(f"{file.path} is a workbook. Save the sheet as CSV in UTF-8.")
     try:
         _require_room(file.path, Path(file.path).stat().st_size)
-        return _read_parquet(file.path) if is_parquet(file.path) else _read_text(file, wanted)
+        table = _read_parquet(file.path) if is_parquet(file.path) else _read_text(file, wanted)
+        return replace(table, date_format=file.date_format)
     except (UnicodeError, OSError, pa.ArrowException) as error:
         if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
             raise GraphmillError(

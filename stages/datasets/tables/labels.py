@@ -35,11 +35,21 @@ class Labels(NamedTuple):
 
 
 def label_columns(settings: NodeTable) -> list[str]:
-    return [settings.label] if isinstance(settings.label, str) else settings.label
+    return [settings.label] if isinstance(settings.label, str) else settings.label or []
 
 
 def read_labels(table: Table, settings: NodeTable) -> Labels:
-    columns = [table[name] for name in label_columns(settings)]
+    if not (columns := [table[name] for name in label_columns(settings)]):
+        return Labels(np.full(len(table), -1, np.int32), [])
+    if (
+        not settings.label_kind
+        and settings.labels_are() == "classification"
+        and looks_measured(columns[0])
+    ):
+        raise GraphmillError(
+            f"{columns[0].title} holds many different numbers. Set `label_kind` to regression to "
+            "predict them as numbers, or to classification if they stand for classes."
+        )
     if all(column.empty.all() for column in columns):
         raise GraphmillError(f"{columns[0].title} is empty, so there is nothing to learn from.")
     if settings.labels_are() == "regression":

@@ -1,31 +1,37 @@
 """Joining edge tables to node tables by their ids."""
 
-import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from graphmill.datasets.tables.ends import edge_ends
-from graphmill.datasets.tables.numbers import numbers
-from graphmill.datasets.tables.table import Column, Table, quoted
+from graphmill.datasets.tables.edge_columns import EdgeRows, edge_rows, filled
+from graphmill.datasets.tables.table import TEXT, Column, Table, quoted
 from graphmill.errors import GraphmillError
 from graphmill.graph.build import build_relation
 from graphmill.graph.record import Relation
+from graphmill.graph.typed import Edges
 from graphmill.study.tables import EdgeTable
 
 EXAMPLES = 5
+NO_IDS = pa.array([], TEXT)
 
-log = logging.getLogger(__name__)
 
-
-class Linked(NamedTuple):
-    """A graph whose n nodes are in the order of their ids, so that no table's order matters.
+class Numbered(NamedTuple):
+    """A type's n nodes in the order of their ids, so that no table's order matters.
 
     `rows` (n,) has each node's position among the rows of the node tables, or −1 for one added.
     """
+
+    ids: pa.LargeStringArray
+    rows: np.ndarray
+
+
+class Linked(NamedTuple):
+    """An ordinary graph. The first two fields are those of `Numbered`."""
 
     ids: pa.LargeStringArray
     rows: np.ndarray
@@ -34,61 +40,83 @@ class Linked(NamedTuple):
 
 
 def link(id_columns: Sequence[Column], tables: Sequence[Table], settings: EdgeTable) -> Linked:
-    listed = _distinct_ids(id_columns)
-    ends, weights = [], []
-    for table in tables:
-        named = (settings.source, settings.target) if settings.source else edge_ends(table, listed)
-        ends.append([_filled(table[str(name)]) for name in named])
-        if ends[-1][0].name == ends[-1][1].name:
-            raise GraphmillError(f"{ends[-1][0].title} cannot be both the source and the target.")
-        weights += [_weights(table[settings.weight])] if settings.weight else []
-    ids, cleaned = listed, {}
-    places = [[_places(column, ids) for column in pair] for pair in ends]
-    strangers = [
-        c.cells.filter(p < 0)
-        for pair in zip(ends, places, strict=True)
-        for c, p in zip(*pair, strict=True)
-    ]
-    if len(unknown := pa.concat_arrays(strangers).unique()):
-        if settings.unknown_nodes == "refuse":
-            _refuse_unknown(ends, places, unknown, id_columns[0])
-        if settings.unknown_nodes == "add":
-            ids, cleaned = pa.concat_arrays([listed, unknown]), {"added_nodes": len(unknown)}
-            places = [[_places(column, ids) for column in pair] for pair in ends]
-    del ends
-    sources, targets = (np.concatenate(side) for side in zip(*places, strict=True))
-    strengths = np.concatenate(weights) if weights else None
-    if not (known := (sources >= 0) & (targets >= 0)).all():
-        sources, targets, cleaned = (
-            sources[known],
-            targets[known],
-            {"dropped_edges": int((~known).sum())},
-        )
-        strengths = None if strengths is None else strengths[known]
+    """Several tables count as one."""
+    nodes, (e,), cleaned = link_types({settings.source_type: id_columns}, [(settings, tables)])
+    ids, rows = nodes[settings.source_type]
+    edges, merged = build_relation(len(ids), e.sources, e.destinations, e.weights, e.directed)
+    return Linked(ids, rows, edges, merged | cleaned)
 
-    # Short before long, which puts whole numbers in their own order.
+
+def link_types(
+    id_columns: Mapping[str, Sequence[Column]],
+    relations: Sequence[tuple[EdgeTable, Sequence[Table]]],
+) -> tuple[dict[str, Numbered], list[Edges], dict[str, int]]:
+    """The nodes by type, each relation's edges, and the counts of what was added or dropped."""
+    listed = {name: _distinct_ids(columns) for name, columns in id_columns.items()}
+    unlisted: dict[str, list[pa.Array]] = {name: [] for name in listed}
+    read, places = [], []
+    for settings, tables in relations:
+        types = (settings.source_type, settings.target_type)
+        # Between two types, the ids could not tell which end is which.
+        hints = listed.get(types[0], NO_IDS) if types[0] == types[1] else NO_IDS
+        read.append(rows := edge_rows(tables, settings, hints))
+        places.append(
+            [_places(side, listed.get(t, NO_IDS)) for side, t in zip(rows.ends, types, strict=True)]
+        )
+        if settings.unknown_nodes == "refuse":
+            _refuse_unknown(rows, places[-1], [id_columns.get(t) for t in types])
+        for side, found, name in zip(rows.ends, places[-1], types, strict=True):
+            if name not in listed or settings.unknown_nodes == "add":
+                unlisted.setdefault(name, []).append(_cells(side).filter(found < 0).unique())
+
+    nodes, numbers, every, cleaned = {}, {}, {}, Counter[str]()
+    for name, parts in unlisted.items():
+        own, added = listed.get(name, NO_IDS), pa.concat_arrays([NO_IDS, *parts]).unique()
+        if not len(own) + len(added):
+            raise GraphmillError(
+                f"There is no {name}: its edge table has no rows below the header."
+            )
+        every[name] = pa.concat_arrays([own, added])
+        nodes[name], numbers[name] = _in_order(every[name], len(own))
+        cleaned["added_nodes"] += len(added) * (name in listed)
+
+    edges = []
+    for (settings, _), rows, both in zip(relations, read, places, strict=True):
+        types = (settings.source_type, settings.target_type)
+        for end, name in enumerate(types):
+            if len(every[name]) > len(listed.get(name, NO_IDS)):
+                both[end] = _places(rows.ends[end], every[name])
+        known = (both[0] >= 0) & (both[1] >= 0)
+        cleaned["dropped_edges"] += int((~known).sum())
+        ends = [numbers[name][own[known]] for name, own in zip(types, both, strict=True)]
+        weights, times, labels = (
+            c if c is None else c[known] for c in (rows.weights, rows.times, rows.labels)
+        )
+        edges.append(
+            Edges(*types, ends[0], ends[1], weights, settings.directed, times, labels, rows.classes)
+        )
+    return nodes, edges, dict(+cleaned)
+
+
+def _in_order(ids: pa.Array, listed: int) -> tuple[Numbered, np.ndarray]:
+    """Also each id's number. Short comes before long, which puts whole numbers in their order."""
     keys = pa.table({"length": compute.binary_length(ids), "id": ids})
     order = compute.sort_indices(keys, [("length", "ascending"), ("id", "ascending")]).to_numpy()
     number = np.empty(len(ids), np.int32)
     number[order] = np.arange(len(ids))
-    edges, merged = build_relation(
-        len(ids), number[sources], number[targets], strengths, settings.directed
-    )
-    rows = np.where(order < len(listed), order.astype(np.int64), -1)
-    return Linked(ids.take(order), rows, edges, merged | cleaned)
+    return Numbered(ids.take(order), np.where(order < listed, order.astype(np.int64), -1)), number
 
 
-def _places(column: Column, ids: pa.Array) -> np.ndarray:
-    return compute.index_in(column.cells, ids).fill_null(-1).to_numpy()
+def _cells(columns: Sequence[Column]) -> pa.ChunkedArray:
+    return pa.chunked_array([column.cells for column in columns])
 
 
-def _filled(column: Column) -> Column:
-    column.forbid(column.empty, "is empty, and must hold an id. Fill it in, or remove the row.")
-    return column
+def _places(columns: Sequence[Column], ids: pa.Array) -> np.ndarray:
+    return compute.index_in(_cells(columns), ids).fill_null(-1).to_numpy()
 
 
 def _distinct_ids(columns: Sequence[Column]) -> pa.Array:
-    ids, start = pa.concat_arrays([_filled(column).cells for column in columns]), 0
+    ids, start = pa.concat_arrays([filled(column).cells for column in columns]), 0
     if not len(ids):
         raise GraphmillError(f"{columns[0].table.file} has no rows below its header.")
     firsts = compute.index_in(ids, ids).to_numpy()
@@ -101,26 +129,27 @@ def _distinct_ids(columns: Sequence[Column]) -> pa.Array:
     return ids
 
 
-def _weights(column: Column) -> np.ndarray:
-    weights = numbers(column, "Correct it.")
-    column.forbid(np.isnan(weights), "holds no weight. Fill it in, or remove the row.")
-    column.forbid(weights < 0, "is negative, and weights must be 0 or more. Correct it.")
-    return weights
-
-
 def _refuse_unknown(
-    ends: list[list[Column]], places: list[list[np.ndarray]], unknown: pa.Array, ids: Column
+    rows: EdgeRows, places: list[np.ndarray], ids: list[Sequence[Column] | None]
 ) -> None:
-    edges = sum(int(((source < 0) | (target < 0)).sum()) for source, target in places)
+    """`ids` has the id columns of each end's type, or None where only the edges name its nodes."""
+    lacking = [(found < 0) & bool(columns) for found, columns in zip(places, ids, strict=True)]
+    if not (edges := int((faulty := lacking[0] | lacking[1]).sum())):
+        return
+    strangers = [
+        _cells(side).filter(own).unique() for side, own in zip(rows.ends, lacking, strict=True)
+    ]
+    unknown = pa.concat_arrays(strangers).unique()
     examples = ", ".join(map(quoted, unknown[:EXAMPLES].to_pylist()))
-    for pair, found in zip(ends, places, strict=True):
-        faulty = (found[0] < 0) | (found[1] < 0)
-        if faulty.any():
-            first = np.arange(len(faulty)) == faulty.argmax()
-            pair[int(found[0][first][0] >= 0)].refuse(
-                first,
-                f"is not an id in {ids.title}. In all, {len(unknown):,} unknown "
-                f"id{'s' * (len(unknown) > 1)} in {edges:,} edge{'s' * (edges > 1)}: {examples}"
-                f"{', …' * (len(unknown) > EXAMPLES)}. Supply those nodes, or set `unknown_nodes` "
-                "(--unknown-nodes) to add or drop.",
-            )
+    row = faulty.argmax()
+    end = int(not lacking[0][row])
+    title = next(iter(ids[end] or [])).title
+    for column in rows.ends[end]:
+        column.forbid(
+            np.arange(len(column.cells)) == row,
+            f"is not an id in {title}. In all, {len(unknown):,} unknown "
+            f"id{'s' * (len(unknown) > 1)} in {edges:,} edge{'s' * (edges > 1)}: {examples}"
+            f"{', …' * (len(unknown) > EXAMPLES)}. Supply those nodes, or set `unknown_nodes` "
+            "(--unknown-nodes) to add or drop.",
+        )
+        row -= len(column.cells)

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from graphmill.datasets.tables.assembly import read_nodes
 from graphmill.datasets.tables.ends import (
     WEIGHT,
     called,
@@ -22,7 +21,7 @@ from graphmill.datasets.tables.suspects import is_unique
 from graphmill.datasets.tables.table import Column, Table
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
-from graphmill.study.tables import EdgeTable, Kind, NodeTable, Tables, settings_from
+from graphmill.study.tables import EdgeTable, Kind, NodeTable, settings_from
 
 ID = r"id|node( ?id)?|name|key|index"
 ID_LIKE = r"(.* )?(id|key|index|uuid|no|number)"
@@ -31,7 +30,7 @@ HEAVY_TAIL = 10
 
 
 class Proposal:
-    """`settings` are complete. `left_out` and `unused` are the node and edge columns skipped."""
+    """The settings of both files, with the columns of each that are `left_out` and `unused`."""
 
     def __init__(self, node_path: str, edge_path: str, given: dict[str, Any]) -> None:
         labels = given["label"] if isinstance(given["label"], list) else [given["label"]]
@@ -41,7 +40,7 @@ class Proposal:
         edge_file = settings_from(
             EdgeTable, given, path=edge_path, header=False if numbered else None
         )
-        self.nodes = nodes = read_nodes(node_file, labels)
+        self.nodes = nodes = read_table(node_file, labels)
         labels = [nodes.find(name) for name in labels]
 
         if "id" in given:
@@ -70,11 +69,9 @@ class Proposal:
         features = [
             name for name in nodes.names if name in self.kinds and name not in self.left_out
         ]
-        self.settings = Tables(
-            nodes=node_file.model_copy(update={"features": features}),
-            edges=edge_file.model_copy(
-                update={"source": ends[0], "target": ends[1], "weight": weight}
-            ),
+        self.node_file = node_file.model_copy(update={"features": features})
+        self.edge_file = edge_file.model_copy(
+            update={"source": ends[0], "target": ends[1], "weight": weight}
         )
 
 

@@ -7,14 +7,15 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from graphmill.datasets.tables.assembly import read_nodes
+from graphmill.datasets.tables.edge_columns import edge_rows
 from graphmill.datasets.tables.ends import read_edges
 from graphmill.datasets.tables.features import encode, stacked
+from graphmill.datasets.tables.files import read_table
 from graphmill.datasets.tables.known import place
 from graphmill.datasets.tables.layout import plain
-from graphmill.datasets.tables.links import EXAMPLES
+from graphmill.datasets.tables.links import EXAMPLES, NO_IDS
 from graphmill.datasets.tables.matrices import read_matrix
-from graphmill.datasets.tables.table import Table, flags, quoted
+from graphmill.datasets.tables.table import Column, Table, flags, quoted
 from graphmill.errors import GraphmillError
 from graphmill.graph.artifact import Facts
 from graphmill.graph.featureless import one_hot, structure
@@ -61,10 +62,10 @@ def read_new_graph(
     if "source" in overrides:
         edge_keys["header"] = not overrides["source"].isdecimal()
     node_files = [
-        settings_from(NodeTable, node_keys, path=p, label="", separator=None) for p in files.nodes
+        settings_from(NodeTable, node_keys, path=p, label=None, separator=None) for p in files.nodes
     ]
     edge_files = [settings_from(EdgeTable, edge_keys, path=p) for p in files.edges]
-    tables = [read_nodes(file, [file.id, *encoding.get("columns", {})]) for file in node_files]
+    tables = [read_table(file, [file.id, *encoding.get("columns", {})]) for file in node_files]
     ids = [table[node_files[0].id] for table in tables]
     listed = pa.concat_arrays([column.cells for column in ids])
     edges = [read_edges(file, listed) for file in edge_files]
@@ -85,6 +86,20 @@ def read_new_graph(
         features = stacked([*parts, *([] if borrowed is None else [borrowed]), blank], axis=0)
         features = features[linked.rows]
     return NewGraph(linked.ids, View(linked.edges, features, np.ones(len(wanted), bool)), wanted)
+
+
+def read_pairs(path: str, read_as: Facts, overrides: dict[str, Any], ids: pa.Array) -> list[Column]:
+    """A table's sources and targets, under the names that the model's edges had if it has those."""
+    keys = {key: read_as[key] for key in ("encoding", "decimal") if key in read_as} | overrides
+    file = settings_from(EdgeTable, keys | {"weight": None}, path=path)
+    table, named = read_edges(file, ids), {end: read_as.get(end) for end in ("source", "target")}
+    if not file.source and all(
+        name and plain(name) in map(plain, table.names) for name in named.values()
+    ):
+        file = file.model_copy(update=named)
+    if not len(table):
+        raise GraphmillError(f"{path} has no rows below its header.")
+    return [side[0] for side in edge_rows([table], file, NO_IDS).ends]
 
 
 def _encoded(table: Table, columns: Facts, matrices: list[FeatureMatrix]) -> FeatureMatrix:

@@ -38,7 +38,7 @@ class LabelProbe:
             usable = usable & (nodes.splits[COLUMN_SPLIT][0] != Role.TEST)
         self._rows = np.random.default_rng(0).permutation(np.flatnonzero(usable))[:MOST_ROWS]
         labels = nodes.labels[self._rows]
-        if nodes.classes is None:
+        if nodes.classes is None or not len(labels):
             self._y = rankdata(labels)[:, None]
         elif labels.ndim == 2:
             self._y = labels[:, :MOST_LABELS]

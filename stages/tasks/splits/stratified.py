@@ -12,9 +12,12 @@ MOST_WARNINGS = 5
 log = logging.getLogger(__name__)
 
 
-def random_splits(nodes: Nodes, settings: RandomSplit) -> np.ndarray:
+def random_splits(
+    nodes: Nodes, settings: RandomSplit, among: np.ndarray | None = None
+) -> np.ndarray:
     """(count, n) int8 of `Role`. Labels that are values or sets form a single stratum."""
-    labelled, stratified = np.flatnonzero(nodes.labelled), nodes.label_kind == "classification"
+    labelled = np.flatnonzero(nodes.labelled if among is None else among)
+    stratified = nodes.label_kind == "classification"
     strata = nodes.labels[labelled] if stratified else np.zeros(len(labelled), int)
     roles, scarce = np.zeros((settings.count, len(nodes)), np.int8), []
     for stratum in np.unique(strata):

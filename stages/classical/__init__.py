@@ -1,0 +1,1 @@
+"""Methods without a network, one file each: `Settings`, and `solve(settings, given)`."""

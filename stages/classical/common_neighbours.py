@@ -1,0 +1,14 @@
+"""The number of neighbours that two nodes share. Between two types, the paths of three edges."""
+
+from graphmill.classical.given import Given, Solution
+from graphmill.graph.affinity import Affinity
+from graphmill.study.settings import MethodSettings
+
+
+class Settings(MethodSettings):
+    tasks = ("link",)
+
+
+def solve(settings: Settings, given: Given) -> Solution:
+    sources, targets = given.task.facts["ends"]
+    return Affinity([given.adjacency()] * (2 if sources == targets else 3))

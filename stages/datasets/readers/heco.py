@@ -1,0 +1,41 @@
+"""The typed bibliographic graphs of Wang et al. 2021, in which every relation starts at a paper."""
+
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+
+from graphmill.graph.build import build_nodes
+from graphmill.graph.record import Graph, Role
+from graphmill.graph.typed import Edges, build_typed
+from graphmill.study.strict import Strict
+
+# Files are named by the initials of the types.
+TYPES = {"p": "paper", "a": "author", "s": "subject", "c": "conference", "t": "term"}
+PARTS = {"train": Role.TRAIN, "val": Role.VALIDATION, "test": Role.TEST}
+
+
+class Settings(Strict):
+    labelled: str = Field(description="The type that the labels belong to.")
+
+
+def read(settings: Settings, files: list[Path]) -> Graph:
+    paths = {path.stem: path for path in files}
+    pairs = {t: np.loadtxt(paths[f"p{i}"], int).T for i, t in TYPES.items() if f"p{i}" in paths}
+    relations = {f"paper-{t}": Edges("paper", t, *ends) for t, ends in pairs.items()}
+    features = {t: np.empty((ends[1].max() + 1, 0)) for t, ends in pairs.items()}
+    features |= {
+        t: sparse.load_npz(paths[f"{i}_feat"]) for i, t in TYPES.items() if f"{i}_feat" in paths
+    }
+    node_types = {t: build_nodes(features[t]) for t in TYPES.values() if t in features}
+
+    labels, splits = np.load(paths["labels"]).astype(int), {}
+    for size in (20, 40, 60):
+        splits[f"per-class-{size}"] = roles = np.zeros((1, len(labels)), np.int8)
+        for part, role in PARTS.items():
+            roles[0, np.load(paths[f"{part}_{size}"])] = role
+    node_types[settings.labelled] = build_nodes(
+        features[settings.labelled], labels, range(labels.max() + 1), splits=splits
+    )
+    return build_typed(node_types, relations)

@@ -1,0 +1,41 @@
+"""MovieLens (Harper and Konstan 2015). Tags are left out, because users gave them over time."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute, csv
+
+from graphmill.datasets.tables.features import encode, fit_encoders, stacked
+from graphmill.datasets.tables.table import Table
+from graphmill.graph.build import build_nodes
+from graphmill.graph.record import Graph
+from graphmill.graph.typed import Edges, build_typed
+from graphmill.study.strict import Strict
+from graphmill.study.tables import Kind
+
+KINDS: dict[str, Kind] = {"genres": "text", "title": "text", "year": "number"}
+
+
+class Settings(Strict):
+    pass
+
+
+def read(settings: Settings, files: list[Path]) -> Graph:
+    tables = {path.stem: csv.read_csv(path) for path in files if path.suffix == ".csv"}
+    films, ratings = tables["movies"].sort_by("movieId"), tables["ratings"]
+    parts = compute.extract_regex(films["title"], r"^(?P<title>.*?)(?:\((?P<year>\d{4})\))?\s*$")
+    content = pa.Table.from_struct_array(parts).append_column("genres", films["genres"])
+    table = Table("movies.csv", content, np.arange(len(content)))
+    encoders = fit_encoders(table, KINDS, np.ones(len(table), bool))
+    features, ids = stacked(list(encode(table, encoders).values()), 1), films["movieId"].to_numpy()
+
+    users, raters = np.unique(ratings["userId"].to_numpy(), return_inverse=True)
+    rated = Edges("user", "film", raters, ids.searchsorted(ratings["movieId"].to_numpy()))
+    node_types = {
+        "user": build_nodes(np.empty((len(users), 0)), ids=users),
+        "film": replace(build_nodes(features, ids=ids), encoding={"columns": encoders}),
+    }
+    times, stars = (ratings[name].to_numpy().astype(float) for name in ("timestamp", "rating"))
+    return build_typed(node_types, {"rated": rated._replace(times=times, labels=stars)})

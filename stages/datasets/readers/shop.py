@@ -1,0 +1,59 @@
+"""A generator of customers who buy products, mostly from the few aisles that they favour."""
+
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from graphmill.graph.build import build_nodes
+from graphmill.graph.record import Graph
+from graphmill.graph.typed import Edges, build_typed
+from graphmill.study.strict import Strict
+
+FEATURES = 16
+
+
+class Settings(Strict):
+    customers: PositiveInt = Field(default=400, description="Each has a favourite aisle as class.")
+    products: PositiveInt = Field(
+        default=600, description="They are spread evenly over the aisles."
+    )
+    aisles: int = Field(default=12, ge=2, description="Each has as many brands as `brands` says.")
+    brands: NonNegativeInt = Field(default=0, description="Nodes of a third type, per aisle.")
+    purchases: PositiveInt = Field(default=15, description="Per customer, before repeats merge.")
+    mixing: float = Field(
+        default=0.3, ge=0, le=1, description="The share of edges that ignore the aisles."
+    )
+    signal: NonNegativeFloat = Field(
+        default=1.5, description="How far a product's features tell its aisle, in units of noise."
+    )
+    seed: NonNegativeInt = Field(default=0, description="Seeds the whole graph.")
+
+
+def read(settings: Settings, files: list[Path]) -> Graph:
+    random, aisles = np.random.default_rng(settings.seed), settings.aisles
+    shelf = -(-settings.products // aisles)
+    aisle = np.arange(settings.products) % aisles
+    means = random.standard_normal((aisles, FEATURES)) * settings.signal / FEATURES**0.5
+
+    def mostly(own: np.ndarray) -> np.ndarray:
+        strays = random.random(len(own)) < settings.mixing
+        return np.where(strays, random.integers(aisles, size=len(own)), own)
+
+    favourite = random.integers(aisles, size=settings.customers)
+    buyers = np.repeat(np.arange(settings.customers), settings.purchases)
+    # Squared, so that the front of a shelf sells best.
+    places = (shelf * random.random(len(buyers)) ** 2).astype(int)
+    bought = (places * aisles + mostly(favourite[buyers])) % settings.products
+    stars = 2 + 2 * (aisle[bought] == favourite[buyers]) + random.integers(-1, 2, len(buyers))
+    node_types = {
+        "customer": build_nodes(np.empty((settings.customers, 0)), favourite, range(aisles)),
+        "product": build_nodes(means[aisle] + random.standard_normal((len(aisle), FEATURES))),
+    }
+    sales = Edges("customer", "product", buyers, bought, times=random.random(len(buyers)))
+    relations = {"bought": sales._replace(labels=stars.astype(float))}
+    if settings.brands:
+        node_types["brand"] = build_nodes(np.empty((aisles * settings.brands, 0)))
+        makers = mostly(aisle) + aisles * random.integers(settings.brands, size=len(aisle))
+        relations["made"] = Edges("brand", "product", makers, np.arange(len(aisle)))
+    return build_typed(node_types, relations)

@@ -1,0 +1,37 @@
+"""Opening the trial of a configuration, or of the best among several."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from graphmill.engine.classical_trial import ClassicalTrial
+from graphmill.engine.method import choose_device
+from graphmill.engine.network_trial import NetworkTrial
+from graphmill.engine.trial import Trial
+from graphmill.errors import GraphmillError
+from graphmill.graph.artifact import Arrays, Facts
+from graphmill.graph.runs import read_run
+
+TRIALS = {"models": NetworkTrial, "classical": ClassicalTrial}
+
+
+def open_trial(inputs: Mapping[str, str], settings: Facts, seed: int, device: str) -> Trial:
+    return TRIALS[settings["model"]["family"]](inputs, settings, seed, choose_device(device))
+
+
+class Winner(NamedTuple):
+    """The best seed of the configuration with the best mean validation score."""
+
+    trial: Trial
+    weights: Arrays
+    origin: Facts
+
+
+def choose_winner(settings: Mapping[str, Any]) -> Winner:
+    """Among `settings["candidates"]`, each a run with its inputs."""
+    candidates = [(read_run(c["run"]), c["inputs"]) for c in settings["candidates"]]
+    run, inputs = max(candidates, key=lambda candidate: candidate[0].merit)
+    if not run.finished:
+        raise GraphmillError("Every run diverged, so there is no model. Lower the learning_rate.")
+    seed = run.best_seed.facts["seed"]
+    trial = open_trial(inputs, run.origin["settings"], seed, settings["device"])
+    return Winner(trial, run.best_seed.weights, run.origin | {"seed": seed})

@@ -1,0 +1,114 @@
+"""A trial that trains a network."""
+
+import logging
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from graphmill.engine.diagnostics import batch_statistics, growth
+from graphmill.engine.feed import Feed, Step
+from graphmill.engine.inference import Evaluation
+from graphmill.engine.loop import Epoch, Trainer
+from graphmill.engine.memory import peak_memory
+from graphmill.engine.method import Method, weights_of
+from graphmill.engine.reuse import start_from
+from graphmill.engine.trial import Trial, costs
+from graphmill.graph.artifact import Arrays
+from graphmill.graph.record import Role
+from graphmill.graph.runs import SeedRun
+from graphmill.models.network import Network
+from graphmill.stopwatch import stopwatch
+from graphmill.study.settings import Need
+from graphmill.tasks.base import Outputs
+
+PROGRESS_SECONDS = 15
+
+log = logging.getLogger(__name__)
+
+
+class NetworkTrial(Trial):
+    def __init__(
+        self,
+        inputs: Mapping[str, str],
+        settings: Mapping[str, Any],
+        seed: int,
+        device: torch.device,
+    ) -> None:
+        self.method = method = Method(settings, device)
+        super().__init__(inputs, settings, seed, device)
+        self._scene = cache(lambda v: (method.enriched(self.view(v), p := self.prepared(v)), p))
+        width = method.features(*self._scene(self.views[1])).matrix.shape[1]
+        self.shape = self.task.shape(width, method.model.embedding)
+
+    def needs(self) -> dict[str, Need]:
+        return self.method.needs() | self.task_settings.needs(self.training)
+
+    def network(self, weights: Arrays | None = None) -> Network:
+        return self.method.network(self.shape, weights)
+
+    def inference(self, view: str, nodes: np.ndarray) -> Evaluation:
+        return self.method.inference(*self._scene(view), nodes)
+
+    def outputs(
+        self, weights: Arrays, view: str, nodes: np.ndarray
+    ) -> tuple[Outputs, torch.Tensor]:
+        output, hidden = self.inference(view, nodes)(network := self.network(weights))
+        return Outputs(output, network.decoder), hidden
+
+    def trainer(self) -> Trainer:
+        torch.manual_seed(self.seed)
+        network, learning = self.network(), self._scene(self.views[0])
+        if self.training.initial:
+            start_from(self.training.initial, network, self.method, self.task.target)
+        sampler = self.method.sampler(*learning, self.task.anchors)
+        feed = Feed(sampler, self.task, self.method.features(*learning), self.training, self.seed)
+        validation = self.inference(self.views[1], self.task.nodes(Role.VALIDATION))
+        return Trainer(network, feed, validation, self.training)
+
+    def rehearse(self) -> None:
+        trainer = self.trainer()
+        if step := _first_step(trainer.feed):
+            trainer.step(step)
+        self.inference(self.views[1], trainer.validation.nodes[:1])(trainer.network)
+
+    def run(self) -> SeedRun:
+        epochs: list[Epoch] = []
+        seconds = [0.0]
+
+        def note(epoch: Epoch) -> None:
+            epochs.append(epoch)
+            seconds.append(watch.seconds)
+            if seconds[-1] // PROGRESS_SECONDS > seconds[-2] // PROGRESS_SECONDS:
+                progress = (self.seed, len(epochs), epoch.train_loss, epoch.validation_score)
+                log.info("seed %d, epoch %d: loss %.4f, validation %.4f", *progress)
+
+        with peak_memory(self.device) as peak, stopwatch() as watch:
+            trainer = self.trainer()
+            kept = trainer.fit(note)
+            watched = watch.cost()
+        run = self.record(epochs, seconds[1:], kept, weights_of(trainer.network))
+        run.facts.update(
+            costs(watched, peak) | self._sampling(trainer.feed),
+            parameters=sum(p.numel() for p in trainer.network.parameters() if p.requires_grad),
+        )
+        return run
+
+    def _sampling(self, feed: Feed) -> dict[str, Any]:
+        """What the sampler cost, and what its batches are like."""
+        seconds, step = feed.cpu_seconds, _first_step(feed)
+        made = self.prepared(self.views[0])
+        stored = [made[name] for name in made.keys() - self.method.model.needs().keys()]
+        tables = sum(array.nbytes for arrays in stored for array in arrays.values()) / 1e6
+        return {
+            "sampling_cpu_seconds": seconds,
+            "sampling_mb": tables + (step.megabytes * (1 + feed.ahead) if step else 0),
+            **batch_statistics(feed.sampler, self.task, self.seed),
+            "growth": growth(feed.sampler) if self.seed == 0 else [],
+        }
+
+
+def _first_step(feed: Feed) -> Step | None:
+    return next(filter(None, (feed.make(*group, 0) for group in feed.groups(0))), None)

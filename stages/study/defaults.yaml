@@ -1,0 +1,18 @@
+# What a task changes of every network's settings, and then what a model changes of training. A
+# recipe and the study's own keys override both. All were chosen on validation scores.
+tasks:
+  link:
+    model: {dropout: 0.0}
+    training: {epochs: 300, patience: 30, weight_decay: 0.0}
+  edge:
+    model: {dropout: 0.2}
+    training: {epochs: 300, patience: 30}
+  embed:
+    model: {dropout: 0.0}
+    training: {epochs: 10, steps: 30, patience: null, keep: last, learning_rate: 0.003, weight_decay: 0.0, negatives: 5}
+  recommend:
+    model: {dropout: 0.0}
+    training: {epochs: 12, steps: 25, patience: 4, weight_decay: 1.0e-5, negatives: 500, window: 1}
+models:
+  dgi: {learning_rate: 0.001}
+  hetgnn: {weight_decay: 0.0}

@@ -1,0 +1,94 @@
+"""From an entry of a study's `datasets` to a problem, with every default filled in."""
+
+import re
+from dataclasses import dataclass
+
+from graphmill.datasets.catalogue import Entry, catalogue
+from graphmill.study.document import Document, Place
+from graphmill.study.own import METRICS, OwnFiles
+from graphmill.study.random_split import RandomSplit
+from graphmill.study.schema import DatasetEntry
+from graphmill.study.settings import Protocol, TaskSettings
+from graphmill.study.source import methods, settings_class
+from graphmill.study.strict import Strict
+
+# A data set's name is also its folder's, beside index.html and results.csv.
+DATASET_NAME = re.compile(r"\w[\w-]{0,99}")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A graph with a task, a split and a metric. A winner is chosen within one problem.
+
+    `own_files` has the sha256 of each file of the user's that the graph is read from.
+    """
+
+    name: str
+    source: str
+    entry: Entry
+    options: Strict
+    task_name: str
+    task: TaskSettings
+    protocol: Protocol
+    split: str | RandomSplit
+    metric: str
+    inductive: bool
+    own_files: dict[str, str]
+
+    @property
+    def splits(self) -> int:
+        return self.entry.official[self.split] if isinstance(self.split, str) else self.split.count
+
+
+def load_problem(document: Document, name: str, values: object) -> Problem:
+    place = ("datasets", name)
+    if not DATASET_NAME.fullmatch(name):
+        document.refuse(place, "a data set's name may hold letters, digits, '-' and '_' only.")
+    given = document.validate(DatasetEntry, values, place)
+    own = OwnFiles(document, place, given)
+    if given.source:
+        known = catalogue()
+        entry = known[document.choose((*place, "from"), "data set", given.source, known)]
+    else:
+        entry = own.entry()
+
+    at_task = (*place, "task")
+    task_name, keys = document.named(at_task, "task", given.task or entry.task, methods("tasks"))
+    task = document.validate(settings_class(f"tasks.{task_name}"), keys, at_task)
+    protocol = task.protocol(entry.task == "node")
+    if given.inductive and protocol.of != "nodes":
+        document.refuse(
+            (*place, "inductive"), "this task holds out edges, and training never sees those."
+        )
+    split = _split(document, (*place, "split"), given.split, entry, protocol)
+    reader = settings_class(f"datasets.readers.{entry.reader}")
+    held_out = {"held_out": split} if given.inductive and "held_out" in reader.model_fields else {}
+    options = document.validate(
+        reader, entry.options | given.options | held_out, (*place, "options")
+    )
+    usual = METRICS[entry.edge_labels] if protocol.of == "edges" else entry.metric
+    source, metric = given.source or entry.reader, given.metric or protocol.metric or usual
+    judged = (task_name, task, protocol, split, metric, given.inductive)
+    return Problem(name, source, entry, options, *judged, own.digests)
+
+
+def _split(
+    document: Document, place: Place, given: object, entry: Entry, protocol: Protocol
+) -> str | RandomSplit:
+    if protocol.shares is None:
+        chosen, names = entry.split if given is None else given, [*entry.official, "random"]
+    else:
+        chosen, names = {} if given is None else given, ["random", "time"]
+    if isinstance(chosen, str):
+        if document.choose(place, "split", chosen, names) in entry.official:
+            return chosen
+        chosen = {"by": "time" if chosen == "time" else "chance"}
+    if protocol.shares and isinstance(chosen, dict):
+        chosen = dict(zip(("train", "validation"), protocol.shares, strict=True)) | chosen
+    split = document.validate(RandomSplit, chosen, place)
+    if protocol.shares is None and split.by == "time":
+        document.refuse((*place, "by"), "only edges have times, and this task splits the nodes.")
+    if protocol.shares and max(split.train, split.validation) >= 1:
+        document.refuse(place, "a split of edges takes shares below 1.")
+    # Nodes are split by chance either way, and one spelling lets problems share their artifacts.
+    return split if protocol.shares else split.model_copy(update={"by": "chance"})

@@ -1,0 +1,130 @@
+"""What a task is given, and what it supplies to the one loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor, nn
+
+from graphmill.errors import GraphmillError
+from graphmill.graph.affinity import Affinity
+from graphmill.graph.artifact import Arrays, Artifact
+from graphmill.graph.record import Role
+from graphmill.graph.view import View
+from graphmill.models.network import Pairing, Shape
+from graphmill.study.settings import Training
+from graphmill.tasks.targets import Target
+
+ROLE_NAMES = pa.array([None if role == Role.NONE else role.name.lower() for role in Role])
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Split `number` of an artifact, with its training view and the preprocessing on that."""
+
+    split: Artifact
+    number: int
+    metric: str
+    settings: Any
+    training: Training
+    view: View
+    prepared: Mapping[str, Arrays]
+
+
+class Lesson(NamedTuple):
+    """What one step learns from.
+
+    nodes:   (t,) the distinct nodes whose outputs the loss reads
+    rows:    arrays of positions among them, which mean what the task wants them to
+    targets: (size, …) labels, if the task has any
+    """
+
+    nodes: np.ndarray
+    size: int
+    rows: tuple[np.ndarray, ...] = ()
+    targets: np.ndarray | None = None
+
+
+class Outputs(NamedTuple):
+    """A method's result: a row of `vectors` for each node asked for, or else an `affinity`."""
+
+    vectors: Tensor
+    decoder: nn.Module | None = None
+    affinity: Affinity | None = None
+
+
+class BaseTask(ABC):
+    """`anchors` are the nodes that the sampler divides among the steps of an epoch."""
+
+    anchors: np.ndarray
+    target: Target
+    pairing: Pairing | None = None
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.facts = setup, setup.split.facts
+
+    def shape(self, inputs: int, embedding: int) -> Shape:
+        return Shape(inputs, embedding, self.pairing, self.setup.view.types)
+
+    @abstractmethod
+    def lesson(self, anchors: np.ndarray, closed: bool, key: np.uint64, epoch: int) -> Lesson:
+        """A `closed` lesson has the anchors as its nodes. Any other may add to them."""
+
+    @abstractmethod
+    def loss(self, outputs: Outputs, lesson: Lesson) -> Tensor:
+        """The mean over the lesson, from the outputs of its nodes."""
+
+    def nodes(self, role: Role) -> np.ndarray:
+        """The nodes whose outputs it takes to score a role."""
+        return np.arange(len(self.setup.view.visible), dtype=np.int32)
+
+    @abstractmethod
+    def validate(self, outputs: Outputs) -> tuple[float, float]:
+        """The validation loss and score."""
+
+    @abstractmethod
+    def test(self, outputs: Outputs) -> dict[str, float]:
+        """The test scores by metric. This is the only place where test labels are read."""
+
+    @abstractmethod
+    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
+        """The calibrated target and the user's table, from the outputs and `names` of all nodes."""
+
+    def history(self) -> np.ndarray:
+        """(m, 2): each board's items in order of time, if the task has boards."""
+        return np.empty((0, 2), np.int32)
+
+    def known_labels(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The training nodes, and their labels as the outputs that would predict them."""
+        return None
+
+    def entropy(self, nodes: np.ndarray) -> float | None:
+        """Of the classes of these nodes, in bits."""
+        return None
+
+    def require_metric(self, choices: Mapping[str, Any], of: str) -> None:
+        if self.setup.metric not in choices:
+            raise GraphmillError(
+                f"The metric {self.setup.metric} does not suit {of}. "
+                f"Choose from: {', '.join(choices)}."
+            )
+
+
+def lesson_on(
+    anchors: np.ndarray, closed: bool, *arrays: np.ndarray, targets: np.ndarray | None = None
+) -> Lesson:
+    """The lesson whose `rows` stand for these arrays of nodes. The first sets its size."""
+    nodes = anchors if closed else np.unique(np.concatenate([a.ravel() for a in arrays]))
+    order = np.argsort(nodes)
+    rows = tuple(order[nodes[order].searchsorted(array)] for array in arrays)
+    return Lesson(nodes.astype(np.int32), len(arrays[0]), rows, targets)
+
+
+def picked(vectors: Tensor, rows: np.ndarray) -> Tensor:
+    """vectors[rows], by the operator whose gradient is fast and repeats bit for bit."""
+    places = torch.from_numpy(rows.ravel()).to(vectors.device, torch.int64)
+    return vectors.index_select(0, places).unflatten(0, rows.shape)

@@ -1,0 +1,110 @@
+"""Learn embeddings without labels. A linear probe judges them, or without labels held-out links.
+
+The loss is that of Hamilton et al. 2017 and Zhang et al. 2019. With c a node on a short walk from
+v, and n the c of other nodes that is of the same type, and all z of one length,
+
+    −log σ(z_v · z_c) − mean_n log σ(−z_v · z_n)
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn.functional import logsigmoid, normalize
+
+from graphmill.errors import GraphmillError
+from graphmill.graph.artifact import within
+from graphmill.graph.record import Role
+from graphmill.kernels.paths import Walker
+from graphmill.study.settings import Protocol, RelationSettings
+from graphmill.tasks import link, node
+from graphmill.tasks.base import BaseTask, Lesson, Outputs, Setup, lesson_on, picked
+from graphmill.tasks.geometry import cluster_agreement, foretold
+from graphmill.tasks.probe import probed
+from graphmill.tasks.targets import Classes, Target, Vectors
+
+# The factor on cosines. Bare dot products start so large that training only shrinks them.
+SHARPNESS = 3.0
+
+
+class Settings(RelationSettings):
+    relation: str | None = Field(
+        default=None,
+        description="Without labels: the edges to hold out, if there are several kinds.",
+    )
+
+    def protocol(self, labelled: bool) -> Protocol:
+        if labelled:
+            return Protocol("nodes", {"transfer_to": None})
+        return Protocol("links", {"relation": self.relation}, (0.85, 0.05), "roc_auc")
+
+
+class Task(BaseTask):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.target, self._types = Vectors(), setup.view.node_types()
+        self.anchors = np.flatnonzero(np.diff(setup.view.edges.indptr)).astype(np.int32)
+        if not len(self.anchors):
+            raise GraphmillError("The task `embed` learns from edges, and training may see none.")
+        self._judge: node.Task | link.Task = (
+            node.Task(setup)
+            if self.facts["of"] == "nodes"
+            else link.Task(replace(setup, settings=link.Settings()))
+        )
+
+    @cached_property
+    def _walker(self) -> Walker:
+        return Walker(self.setup.view.edges)
+
+    def lesson(self, anchors: np.ndarray, closed: bool, key: np.uint64, epoch: int) -> Lesson:
+        random, training = np.random.default_rng(key), self.setup.training
+        paths = self._walker.paths(anchors, training.window, key)
+        near = paths[np.arange(len(paths)), 1 + random.integers(training.window, size=len(paths))]
+        kept = (near != anchors) & (np.isin(near, anchors) if closed else near >= 0)
+        order = np.flatnonzero(kept)[np.argsort(self._types[near[kept]], kind="stable")]
+        own, near, types = anchors[order], near[order], self._types[near[order]]
+        first, last = (types.searchsorted(types, side)[:, None] for side in ("left", "right"))
+        others = near[random.integers(first, last, (len(near), training.negatives))]
+        return lesson_on(anchors, closed, own, near, others)
+
+    def loss(self, outputs: Outputs, lesson: Lesson) -> Tensor:
+        unit = normalize(outputs.vectors) * SHARPNESS**0.5
+        z, near, others = (picked(unit, rows) for rows in lesson.rows)
+        attraction, repulsion = (z * near).sum(1), (z[:, None] * others).sum(2)
+        return -logsigmoid(attraction).mean() - logsigmoid(-repulsion).mean()
+
+    def known_labels(self) -> tuple[np.ndarray, np.ndarray] | None:
+        return self._judge.known_labels()
+
+    def _read_off(self, outputs: Outputs, role: Role | None = None) -> Outputs:
+        """What the judge scores, for the nodes of a role or for all."""
+        judge, vectors = self._judge, outputs.vectors
+        if isinstance(judge, link.Task):
+            return Outputs(normalize(vectors))
+        known, labels = (
+            torch.from_numpy(a).to(vectors.device)
+            for a in (judge.anchors, judge.labels[judge.anchors])
+        )
+        guessed = probed(vectors, known, labels, judge.target)
+        return Outputs(guessed if role is None else picked(guessed, judge.nodes(role)))
+
+    def validate(self, outputs: Outputs) -> tuple[float, float]:
+        return self._judge.validate(self._read_off(outputs, Role.VALIDATION))
+
+    def test(self, outputs: Outputs) -> dict[str, float]:
+        judge, unit = self._judge, normalize(outputs.vectors).cpu().numpy()
+        scores = judge.test(self._read_off(outputs, Role.TEST))
+        if isinstance(judge, node.Task) and isinstance(judge.target, Classes):
+            tested = judge.nodes(Role.TEST)
+            scores["nmi"] = cluster_agreement(unit[tested], judge.labels[tested])
+        for name, ends in self.facts.get("future", {}).items():
+            future = within(f"future/{name}", self.setup.split.arrays)
+            scores |= foretold(name, unit, range(*ends[1]), **future)
+        return scores
+
+    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
+        return self.target, self._judge.predictions(self._read_off(outputs), names)[1]

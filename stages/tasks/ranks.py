@@ -1,0 +1,44 @@
+"""Where the right item ranks in the whole catalogue, and the scores that follow from that."""
+
+import numpy as np
+
+from graphmill.kernels.jit import kernel
+
+# What the rank r is worth in a list of length k.
+METRICS = {
+    "hit_rate": lambda r, k: r <= k,
+    "mrr": lambda r, k: 1 / r,
+    "ndcg": lambda r, k: (r <= k) / np.log2(1 + r),
+}
+
+
+def rank_scores(above: np.ndarray, level: np.ndarray, k: int) -> dict[str, float]:
+    """Means over the answers. One that is `level` with others takes each of their ranks alike."""
+    ranks, scores = np.arange(1, (above + level).max() + 2), {}
+    for name, worth in METRICS.items():
+        running = np.r_[0, np.cumsum(worth(ranks, k))]
+        scores[name] = float(np.mean((running[above + level + 1] - running[above]) / (level + 1)))
+    return scores
+
+
+@kernel
+def count_rivals(
+    scores: np.ndarray, rows: np.ndarray, items: np.ndarray, firsts: np.ndarray, asked: np.ndarray
+) -> np.ndarray:
+    """For question j, the answer is items[asked[j]] and the board holds items[firsts[j]:asked[j]].
+
+    Returns (questions, 3): among the other items off the board, those that scores[rows[j]] puts
+    above the answer, those level with it, and all.
+    """
+    counts = np.empty((len(asked), 3), np.int64)
+    for j in range(len(asked)):
+        row = scores[rows[j]]
+        answer, above, level = row[items[asked[j]]], 0, 0
+        for item in range(len(row)):
+            above += row[item] > answer
+            level += row[item] == answer
+        for place in range(firsts[j], asked[j]):
+            above -= row[items[place]] > answer
+            level -= row[items[place]] == answer
+        counts[j] = above, max(level - 1, 0), len(row) - 1 - (asked[j] - firsts[j])
+    return counts

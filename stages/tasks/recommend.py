@@ -1,0 +1,136 @@
+"""Recommend the item that follows another on a user's board (Ying et al. 2018).
+
+With z of length 1, i an item that joined a board soon after q, and n an item of no account,
+
+    loss = mean_n max(0, z_q · z_n − z_q · z_i + Δ)
+
+over negatives that the whole step shares, plus the same over q's own hard negatives.
+"""
+
+import numpy as np
+import pyarrow as pa
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from graphmill.graph.affinity import chunks
+from graphmill.graph.artifact import within
+from graphmill.graph.record import Role
+from graphmill.study.settings import Need, Protocol, RelationSettings, Training
+from graphmill.tasks.base import ROLE_NAMES, BaseTask, Lesson, Outputs, Setup, lesson_on, picked
+from graphmill.tasks.pairs import PairIndex, pair_names
+from graphmill.tasks.ranks import METRICS, count_rivals, rank_scores
+from graphmill.tasks.targets import Target, Vectors
+
+# A step's loss has a term for each pair and each negative, so more pairs than this are sampled.
+MOST_PAIRS = 4096
+
+
+class Settings(RelationSettings):
+    k: PositiveInt = Field(
+        default=10, description="The length of a list, for `hit_rate`, `ndcg` and the output."
+    )
+    shards: PositiveInt = Field(
+        default=2, description="Jobs per layer when all items are embedded."
+    )
+
+    def protocol(self, labelled: bool) -> Protocol:
+        return Protocol("histories", {"relation": self.relation}, (0.8, 0.1), "hit_rate")
+
+    def needs(self, training: Training) -> dict[str, Need]:
+        options = {"ranks": list(training.hard_ranks)}
+        return {"rivals": Need("precompute", "rivals", options)} if training.hard_negatives else {}
+
+    def lookup(self) -> tuple[int, int]:
+        return self.shards, self.k
+
+
+class Task(BaseTask):
+    """`pairs` are (board, item), by board and then in order of time."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.require_metric(METRICS, "recommendations")
+        own = within(f"examples/{setup.number}", setup.split.arrays)
+        self.pairs, self.roles, self.target = own["pairs"], own["roles"], Vectors()
+        self.items = range(*self.facts["ends"][1])
+        self.anchors = np.array(self.items, np.int32)
+        boards, items = self.pairs[self.roles == Role.TRAIN].T
+        related = [
+            np.column_stack([items[:-gap], items[gap:]])[boards[:-gap] == boards[gap:]]
+            for gap in range(1, setup.training.window + 1)
+        ]
+        self._related = PairIndex(np.concatenate(related), len(setup.view.visible))
+
+    def lesson(self, anchors: np.ndarray, closed: bool, key: np.uint64, epoch: int) -> Lesson:
+        random, training = np.random.default_rng(key), self.setup.training
+        related = self._related.pairs[self._related.starting_at(anchors, closed)]
+        related = random.choice(related, min(len(related), MOST_PAIRS), replace=False)
+        pool = anchors if closed else self.anchors
+        shared = random.choice(pool, min(training.negatives, len(pool)), replace=False)
+        queries, which = np.unique(related[:, 0], return_inverse=True)
+        most = training.hard_negatives
+        count = min(max(epoch - 1, 0), most) if training.curriculum else most
+        hard = random.choice(shared, (len(queries), count))
+        if count:
+            rivals = self.setup.prepared["rivals"]["nodes"]
+            drawn = rivals[queries[:, None], random.integers(rivals.shape[1], size=hard.shape)]
+            hard = np.where(np.isin(drawn, pool), drawn, hard)
+        lesson = lesson_on(anchors, closed, related[:, 1], queries, shared, hard)
+        return lesson._replace(rows=(*lesson.rows, which))
+
+    def loss(self, outputs: Outputs, lesson: Lesson) -> Tensor:
+        (*rows, which), training = lesson.rows, self.setup.training
+        z = normalize(outputs.vectors)
+        item, query, shared, hard = (picked(z, own) for own in rows)
+        floor = ((picked(query, which) * item).sum(1) - training.margin)[:, None]
+        loss = (picked(query @ shared.T, which) - floor).relu().mean()
+        excess = (picked((query[:, None] * hard).sum(2), which) - floor).relu()
+        return loss + excess.sum(1).mean() / max(training.hard_negatives, 1)
+
+    def history(self) -> np.ndarray:
+        return self.pairs
+
+    def _asked(self, role: Role) -> np.ndarray:
+        """The positions of a role's pairs that follow another on their board."""
+        return 1 + np.flatnonzero((self.roles[1:] == role) & (np.diff(self.pairs[:, 0]) == 0))
+
+    def _rivals(self, outputs: Outputs, asked: np.ndarray) -> np.ndarray:
+        """(len(asked), 3): the items above each answer, those level with it, and all that count."""
+        items, (boards, chosen) = self.items, self.pairs.T
+        z, places = normalize(outputs.vectors), chosen - items.start
+        queries, which = np.unique(chosen[asked - 1], return_inverse=True)
+        counts, firsts = np.empty((len(asked), 3), np.int64), boards.searchsorted(boards[asked])
+        for part in chunks(len(queries), len(items)):
+            if outputs.affinity:
+                scores = outputs.affinity.rows(queries[part], items)
+            else:
+                scores = (picked(z, queries[part]) @ z[items.start : items.stop].T).cpu().numpy()
+            own = np.flatnonzero((which >= part.start) & (which < part.stop))
+            rows = which[own] - part.start
+            counts[own] = count_rivals(scores, rows, places, firsts[own], asked[own])
+        return counts
+
+    def validate(self, outputs: Outputs) -> tuple[float, float]:
+        """The loss is the share of the catalogue that ranks above the answer."""
+        counts = self._rivals(outputs, self._asked(Role.VALIDATION))
+        above, level, all_ = counts.T
+        loss = np.mean((above + level / 2) / np.maximum(all_, 1))
+        finite = bool(torch.isfinite(outputs.vectors).all())
+        score = rank_scores(above, level, self.setup.settings.k)[self.setup.metric]
+        return float(loss) if finite else np.nan, score
+
+    def test(self, outputs: Outputs) -> dict[str, float]:
+        above, level, _ = self._rivals(outputs, self._asked(Role.TEST)).T
+        return rank_scores(above, level, self.setup.settings.k)
+
+    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
+        asked = np.sort(np.r_[self._asked(Role.VALIDATION), self._asked(Role.TEST)])
+        above, level, _ = self._rivals(outputs, asked).T
+        columns = pair_names(names, self.pairs[asked]) | {
+            "split": ROLE_NAMES.take(self.roles[asked]),
+            "previous": names["id"].take(self.pairs[asked - 1, 1]),
+            "rank": 1 + above + level / 2,
+        }
+        return self.target, pa.table(columns)

@@ -1,0 +1,61 @@
+"""Labelled nodes, each with a role."""
+
+import numpy as np
+
+from graphmill.errors import GraphmillError
+from graphmill.graph.artifact import Arrays, Facts, nested
+from graphmill.graph.flat import flatten
+from graphmill.graph.record import Graph, Role
+from graphmill.job import WHOLE_VIEW
+from graphmill.study.random_split import RandomSplit
+from graphmill.tasks.splits.pairs import ends_of, pairs_of
+from graphmill.tasks.splits.stratified import random_splits
+
+
+def divide(
+    graph: Graph, split: str | RandomSplit, views: list[str], transfer_to: str | None = None
+) -> tuple[Arrays, Facts]:
+    flat = flatten(graph)
+    nodes, edges, official = flat.nodes, flat.edges, isinstance(split, str)
+    pupils = np.zeros(len(nodes), bool)
+    pupils[graph.span(transfer_to) if transfer_to else []] = True
+    if not (taught := nodes.labelled & ~pupils).any():
+        lacking = f"No type other than {transfer_to} has" if transfer_to else "The graph has no"
+        raise GraphmillError(f"{lacking} labels, so there is nothing to learn on its nodes.")
+    roles = nodes.splits[split] if isinstance(split, str) else random_splits(nodes, split, taught)
+    roles = roles * taught
+    if transfer_to:
+        roles[roles == Role.TEST] = Role.NONE
+        roles[:, pupils & nodes.labelled] = Role.TEST
+    # A split that comes with the graph may do without a test.
+    for role in (Role.TRAIN, Role.VALIDATION, Role.TEST)[: 2 if official or transfer_to else 3]:
+        if not (roles == role).any(axis=1).all():
+            raise GraphmillError(
+                f"The split {split if official else vars(split)} leaves no {role.name.lower()} "
+                f"nodes among the {taught.sum():,} labelled ones. Label more, or ask for smaller "
+                "parts."
+            )
+
+    arrays = {"roles": roles, "targets": nodes.labels}
+    for own, view in zip(roles, views, strict=True):
+        if view != WHOLE_VIEW:
+            visible = own < Role.VALIDATION
+            kept = visible[edges.indices] & visible[edges.destinations()]
+            arrays |= nested(f"views/{view}", {"nodes": visible, "edges": kept})
+    future = {name: relation for name, relation in graph.relations.items() if relation.future}
+    for name, relation in future.items():
+        pairs, entries = pairs_of(graph, relation)
+        labels = {} if relation.labels is None else {"labels": relation.labels[entries]}
+        arrays |= nested(f"future/{name}", {"pairs": pairs, **labels})
+    teachers = np.unique(graph.types[taught]).tolist()
+    transfer = [list(graph.node_types).index(transfer_to)] if transfer_to else []
+    return arrays, {
+        "name": split if official else "random",
+        "classes": nodes.classes,
+        "logarithm": nodes.logarithm,
+        "separator": nodes.encoding.get("nodes", {}).get("separator") or "|",
+        "sizes": np.bincount(roles[0], minlength=len(Role))[1:].tolist(),
+        "labelled_types": teachers,
+        "transfer_types": transfer,
+        "future": {name: ends_of(graph, relation) for name, relation in future.items()},
+    }
