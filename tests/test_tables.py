@@ -261,3 +261,10 @@ def test_paths_are_relative_to_the_study():
     study = write_study("elsewhere/s.yaml", models=["mlp"], dataset=own_dataset(NODES, EDGES))
     with pytest.raises(GraphmillError, match=r"nodes.path: cannot read elsewhere/nodes.csv"):
         plan_of(study)
+
+
+@pytest.mark.parametrize("twin", ["cafe\u0301", "\uff43af\u00e9", "caf\u00e9."])
+def test_labels_that_look_alike_stay_apart_with_a_warning(twin, caplog):
+    graph = read(f"id,label\na,caf\u00e9\nb,{twin}\nc,tea\n")
+    assert len(graph.nodes.classes) == 3
+    assert "count as different labels" in caplog.text

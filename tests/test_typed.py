@@ -85,7 +85,7 @@ def test_the_order_of_rows_changes_nothing():
         ),
         ({"wrote": "author,paper,day\n1,2,\n2,1,2020-01-01\n"}, "row 2, column 'day'.* no time"),
         ({"wrote": "author,paper,day\n1,2,soon\n"}, "row 2, column 'day': 'soon' is not a date"),
-        ({"at": "paper,venue\n"}, "There is no venue"),
+        ({"at": "paper,venue\n"}, "at.csv has no rows, and so there is no venue"),
         ({"at": "paper,venue,year\n1,kdd,1\n"}, "cannot tell which two columns"),
     ],
 )
@@ -174,3 +174,4 @@ def test_transfer_tests_on_a_type_whose_labels_training_never_reads():
     assert all(np.array_equal(right.weights[name], wrong.weights[name]) for name in right.weights)
     assert right.facts["test"] > 0.8 > 0.6 > unmatched.facts["test"]
     assert wrong.facts["test"] < 0.2
+    assert wrong.facts["validation"] == right.facts["validation"] > unmatched.facts["validation"]

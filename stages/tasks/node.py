@@ -1,15 +1,18 @@
 """Predict each node's class, labels or value."""
 
+from functools import cached_property
+
 import numpy as np
 import pyarrow as pa
 import torch
 from pydantic import Field
+from scipy import sparse
 from torch import Tensor
 
-from graphmill.graph.record import Role
+from graphmill.graph.record import Relation, Role
 from graphmill.models.network import Shape
 from graphmill.study.settings import Protocol, TaskSettings
-from graphmill.tasks.base import ROLE_NAMES, BaseTask, Lesson, Outputs, Setup
+from graphmill.tasks.base import ROLE_NAMES, BaseTask, Lesson, Outputs, Setup, picked
 from graphmill.tasks.targets import Classes, Labelled, Target, target_for
 
 
@@ -40,7 +43,29 @@ class Task(BaseTask):
         return Shape(inputs, self.target.outputs, None, self.setup.view.types, transfer)
 
     def nodes(self, role: Role) -> np.ndarray:
+        if role == Role.VALIDATION and self.facts["transfer_types"]:
+            return self._witnesses[1]
         return np.flatnonzero(self.roles == role).astype(np.int32)
+
+    @cached_property
+    def _witnesses(self) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
+        """Validation nodes, their neighbours of the type `transfer_to`, and the mean over these."""
+        heard = Relation(self.setup.split["transfer/indptr"], self.setup.split["transfer/indices"])
+        held = np.flatnonzero((self.roles == Role.VALIDATION) & (heard.degrees > 0))
+        mean = sparse.csr_array(heard.to_scipy()[held] / heard.degrees[held, None])
+        neighbours = np.unique(mean.indices).astype(np.int32)
+        return held, neighbours, mean[:, neighbours]
+
+    def _validation(self, output: Tensor) -> tuple[Tensor, np.ndarray]:
+        """Outputs and labels, from the outputs of `nodes`.
+
+        A type without labels cannot be validated. But if its nodes are predicted well, their mean
+        foretells the label of a node that they are linked to.
+        """
+        if not self.facts["transfer_types"]:
+            return output, self.labels[self.roles == Role.VALIDATION]
+        held, _, mean = self._witnesses
+        return torch.from_numpy(mean @ output.cpu().numpy()), self.labels[held]
 
     def lesson(self, anchors: np.ndarray, closed: bool, key: np.uint64, epoch: int) -> Lesson:
         return Lesson(anchors, len(anchors), targets=self.labels[anchors])
@@ -50,16 +75,15 @@ class Task(BaseTask):
         return self.target.loss(outputs.vectors, targets)
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
-        labels = self.labels[self.nodes(Role.VALIDATION)]
-        return self.target.assess(outputs.vectors, labels, self.setup.metric)
+        return self.target.assess(*self._validation(outputs.vectors), self.setup.metric)
 
     def test(self, outputs: Outputs) -> dict[str, float]:
         labels = self.labels[self.nodes(Role.TEST)]
         return self.target.scores(outputs.vectors, labels, self.setup.metric)
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        held = self.nodes(Role.VALIDATION)
-        target = self.target.calibrated(outputs.vectors[torch.from_numpy(held)], self.labels[held])
+        held = picked(outputs.vectors, self.nodes(Role.VALIDATION))
+        target = self.target.calibrated(*self._validation(held))
         columns = target.columns(outputs.vectors)
         first = {name: columns[name] for name in ("prediction", "confidence")}
         first |= {"split": ROLE_NAMES.take(self.roles)}

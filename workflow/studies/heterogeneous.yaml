@@ -47,7 +47,7 @@ experiments:
 
   - datasets: [academic-transfer]
     models: [mlp, {name: ktn, contents: 64}, {name: ktn, contents: 64, matching: 0}, {name: sage, contents: 64}]
-    training: {epochs: 100, patience: null, keep: last}
+    training: {epochs: 100, patience: 30}
 
   - datasets: [hetero-acm, hetero-dblp]
     models: [mlp, sage, gat, hetgnn]

@@ -1,6 +1,7 @@
 """The label columns and the split column of a node table."""
 
 import logging
+import unicodedata
 from collections import Counter
 from typing import NamedTuple
 
@@ -77,13 +78,18 @@ def _names(column: Column, cells: pa.Array) -> list[str]:
         )
     column.forbid(column.matches(r"(?s).*[\r\n].*"), "runs over several lines. Close its quote.")
     names = sorted(distinct.to_pylist(), key=lambda n: (len(n) if n.isdecimal() else np.inf, n))
-    spellings = Counter(name.casefold() for name in names)
-    if alike := [quoted(name) for name in names if spellings[name.casefold()] > 1]:
+    spellings = Counter(map(_look, names))
+    if alike := [quoted(name) for name in names if spellings[_look(name)] > 1]:
         log.warning(
-            "%s: %s differ only in letter case, and count as different labels.",
+            "%s: %s differ only in letter case, Unicode form or a full stop, and count as "
+            "different labels.",
             *(column.title, ", ".join(alike[:6])),
         )
     return names
+
+
+def _look(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
 
 
 def _classes(column: Column) -> Labels:

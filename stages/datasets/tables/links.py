@@ -66,16 +66,14 @@ def link_types(
         if settings.unknown_nodes == "refuse":
             _refuse_unknown(rows, places[-1], [id_columns.get(t) for t in types])
         for side, found, name in zip(rows.ends, places[-1], types, strict=True):
+            if name not in listed and not len(found):
+                raise GraphmillError(f"{tables[0].file} has no rows, and so there is no {name}.")
             if name not in listed or settings.unknown_nodes == "add":
                 unlisted.setdefault(name, []).append(_cells(side).filter(found < 0).unique())
 
     nodes, numbers, every, cleaned = {}, {}, {}, Counter[str]()
     for name, parts in unlisted.items():
         own, added = listed.get(name, NO_IDS), pa.concat_arrays([NO_IDS, *parts]).unique()
-        if not len(own) + len(added):
-            raise GraphmillError(
-                f"There is no {name}: its edge table has no rows below the header."
-            )
         every[name] = pa.concat_arrays([own, added])
         nodes[name], numbers[name] = _in_order(every[name], len(own))
         cleaned["added_nodes"] += len(added) * (name in listed)

@@ -42,6 +42,13 @@ def divide(
             visible = own < Role.VALIDATION
             kept = visible[edges.indices] & visible[edges.destinations()]
             arrays |= nested(f"views/{view}", {"nodes": visible, "edges": kept})
+    if transfer_to:
+        heard = edges.keep(pupils[edges.indices])
+        if not ((roles == Role.VALIDATION) & (np.diff(heard.indptr) > 0)).any(axis=1).all():
+            raise GraphmillError(
+                f"No validation node has an edge from a node of type {transfer_to}."
+            )
+        arrays |= nested("transfer", {"indptr": heard.indptr, "indices": heard.indices})
     future = {name: relation for name, relation in graph.relations.items() if relation.future}
     for name, relation in future.items():
         pairs, entries = pairs_of(graph, relation)
