@@ -53,12 +53,14 @@ def verdict_on_networks(board: Board) -> str:
     if network is None or classical is None:
         return ""
     gain, noise = _gain(board, network, classical)
-    if abs(gain) <= noise:
+    if gain > noise:
+        verdict = "A network pays here"
+    elif gain >= 0:
         verdict = f"No network is clearly better than {classical.model}, which is simpler"
+    elif gain >= -noise:
+        verdict = f"{classical.model} is ahead of every network, by no more than chance explains"
     else:
-        verdict = (
-            "A network pays here" if gain > 0 else f"{classical.model} beats every network here"
-        )
+        verdict = f"{classical.model} beats every network here"
     return (
         f"{verdict}: {classical.model} gets {_percent(classical, board.judged)} and "
         f"{network.model} {_percent(network, board.judged)}."

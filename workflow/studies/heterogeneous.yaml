@@ -1,7 +1,7 @@
 description: >-
-  HetGNN beside sage and gat on typed graphs. On Academic, where all three read the same contents,
-  its authors report a macro-F1 of 97.8 from embeddings learned without labels. The first two tables
-  cross the sampler with the network at an equal number of parameters.
+  HetGNN beside sage and gat on typed graphs. On Academic all three read the same contents, and the
+  first two tables cross the sampler with the network at an equal number of parameters. HetGNN's
+  authors report a macro-F1 of 97.8 there, from embeddings learned without labels.
 seeds: 3
 datasets:
   academic-no-venues: {from: academic, options: {venues: false}}
