@@ -1,10 +1,12 @@
 """Running one job in this process, with its threads and its log."""
 
+import gc
 import logging
 import os
 import sys
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from graphmill.errors import GraphmillError
 from graphmill.job import Job
@@ -29,14 +31,26 @@ def launch(job: Job, threads: int, log_file: Path | None) -> bool:
     log.setLevel(logging.DEBUG)
     log.debug("%s", job.to_json())
     try:
-        import_module(f"graphmill.{job.stage}").run(job)
+        _load(job.stage).run(job)
     except (GraphmillError, OSError) as error:
         log.error("Error: %s", error)
     except Exception:
         log.exception("Unexpected error")
     else:
         return True
+    finally:
+        # The process is about to end, and would first search all that is left for cycles.
+        gc.freeze()
     return False
+
+
+def _load(stage: str) -> ModuleType:
+    """torch and numba bring objects that never die, and that slow every search for garbage."""
+    gc.disable()
+    module = import_module(f"graphmill.{stage}")
+    gc.freeze()
+    gc.enable()
+    return module
 
 
 def _title(job: Job) -> str:
