@@ -68,6 +68,12 @@ def test_a_second_run_does_nothing(done):
     assert written(done) == before
 
 
+def test_the_rate_of_jobs_is_limited_only_on_request(done):
+    verbose = ("graphmill", "run", STUDY, "--verbose")
+    assert "Submitting maximum" not in command(*verbose, cwd=done)
+    assert "Submitting maximum 5" in command(*verbose, "--max-jobs-per-timespan=5/1s", cwd=done)
+
+
 def test_a_changed_model_setting_reruns_that_job_and_the_reporting(done):
     before = written(done)
     study(done, width=16)

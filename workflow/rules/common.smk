@@ -59,6 +59,16 @@ def memory_by_size(wildcards, input):
     return allowance.memory_mb(input)
 
 
+def drop_default_rate_limit(settings):
+    """With a limit, each job that ends leaves Snakemake one more timer ticking for good.
+
+    A hundred of them take a quarter of a core. A limit that the user has set stays.
+    """
+    rate = settings and settings.max_jobs_per_timespan
+    if rate and (rate.max_jobs, rate.timespan) == (100, 1):
+        settings.max_jobs_per_timespan = None
+
+
 def redirect_targets(renamed):
     """Snakemake learns the targets only after it has read the rules, and has no hook in between."""
     prepare_dag = workflow._prepare_dag
@@ -68,6 +78,7 @@ def redirect_targets(renamed):
         settings.targets = [renamed.get(name, name) for name in settings.targets]
         # Snakemake itself would miss a changed study once .snakemake/ has been deleted.
         settings.forcerun = {*settings.forcerun, *PLAN.stale_manifests()}
+        drop_default_rate_limit(workflow.scheduling_settings)
         return prepare_dag(*arguments, **options)
 
     workflow._prepare_dag = prepare_redirected
