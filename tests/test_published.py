@@ -19,13 +19,13 @@ PUBLISHED = {
 def test_planetoid(folder, mirror, dataset):
     (study,) = select_studies("planetoid")
     chosen = [c for c in study.configurations if c.problem.name == dataset]
-    run_plan(Plan([replace(study, configurations=chosen, seeds=2)]))
+    run_plan(Plan([replace(study, configurations=chosen, seeds=4)]))
     for model, published in PUBLISHED[dataset].items():
         measured = fmean(
             float(row["test"]) for row in results("planetoid") if row["model"] == model
         )
-        # A seed's score varies by about 0.008, so the mean of two by 0.006.
-        assert measured == pytest.approx(published, abs=0.02)
+        # A seed's score varies by about 0.008, so the mean of four by 0.004.
+        assert measured == pytest.approx(published, abs=0.015)
 
 
 def scores(name, dataset, models, seeds):
