@@ -69,16 +69,16 @@ def drop_default_rate_limit(settings):
         settings.max_jobs_per_timespan = None
 
 
-def redirect_targets(renamed):
-    """Snakemake learns the targets only after it has read the rules, and has no hook in between."""
+def adjust_before_planning(targets):
+    """Snakemake learns its settings only after it has read the rules, and has no hook in between."""
     prepare_dag = workflow._prepare_dag
 
-    def prepare_redirected(*arguments, **options):
+    def prepare_adjusted(*arguments, **options):
         settings = workflow.dag_settings
-        settings.targets = [renamed.get(name, name) for name in settings.targets]
+        settings.targets = [targets.get(name, name) for name in settings.targets]
         # Snakemake itself would miss a changed study once .snakemake/ has been deleted.
         settings.forcerun = {*settings.forcerun, *PLAN.stale_manifests()}
         drop_default_rate_limit(workflow.scheduling_settings)
         return prepare_dag(*arguments, **options)
 
-    workflow._prepare_dag = prepare_redirected
+    workflow._prepare_dag = prepare_adjusted

@@ -16,4 +16,6 @@ for stage in STAGES:
             PLAN.outputs(stage, *ALONGSIDE.get(stage, [])),
 
 
-redirect_targets({stage: f"all_{stage}" for stage in STAGES} | {"report": "all"})
+adjust_before_planning(
+    targets={stage: f"all_{stage}" for stage in STAGES} | {"report": "all"}
+)
