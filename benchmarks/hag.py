@@ -16,19 +16,19 @@ import numba
 import pyarrow as pa
 import torch
 
-from graphmill.graph.view import View, read_view
-from graphmill.job import WHOLE_VIEW
-from graphmill.kernels.block import Block, Operator
-from graphmill.kernels.expansion import whole_block
-from graphmill.preprocess import shared_consumers, shared_sources
-from graphmill.preprocess.hag import additions
-from graphmill.preprocess.hag_capacity import Capacity
-from graphmill.preprocess.pair_search import Limit, merge_pairs
-from graphmill.reporting.tables import write_csv
-from graphmill.samplers.hag import with_hag
-from graphmill.stopwatch import stopwatch
+from graphmill.graph.view import WHOLE_VIEW, View
+from graphmill.ops.stopwatch import stopwatch
+from graphmill.sampling.block import Block, Operator
+from graphmill.sampling.expansion import whole_block
+from graphmill.sampling.hag import with_hag
+from graphmill.storage.views import read_view
 from graphmill.study.plan import Plan
 from graphmill.study.resolve import load_study
+from graphmill.tables.writing import write_csv
+from graphmill.transforms import shared_consumers, shared_sources
+from graphmill.transforms.hag import additions
+from graphmill.transforms.hag_capacity import Capacity
+from graphmill.transforms.pair_search import Limit, merge_pairs
 
 WIDTHS = (16, 64, 128, 256)
 SEARCHES = [(shared_sources, capacity) for capacity in (0.25, 1, 4, "auto")]
@@ -83,17 +83,17 @@ def measure(view: View, method: ModuleType, capacity: Any) -> Iterator[dict[str,
 
 def measure_search(view: View) -> dict[str, Any]:
     """The search's time, and what its shortcuts cost in additions at capacity n / 4."""
-    pattern = whole_block(view.edges).pattern
-    row: dict[str, Any] = {"entries": len(pattern.indices)}
+    csr = whole_block(view.edges).csr
+    row: dict[str, Any] = {"entries": len(csr.indices)}
     capacities: tuple[Capacity, ...] = (0.25, "auto")
     for capacity in capacities:
         with stopwatch() as watch:
             hag = shared_sources.compute(view, capacity, 64)
             row[f"seconds_{capacity}"] = watch.seconds
         row.setdefault("additions", additions(hag.indptr))
-    if len(pattern.indices) > LARGE:
+    if len(csr.indices) > LARGE:
         return row | {"exact_additions": None}
-    pairs, left = merge_pairs(pattern, Limit(pattern.rows // 4), nest=True, slack=1.0, budget=2**62)
+    pairs, left = merge_pairs(csr, Limit(csr.rows // 4), nest=True, slack=1.0, budget=2**62)
     return row | {"exact_additions": len(pairs) + additions(left.indptr)}
 
 

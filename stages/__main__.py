@@ -1,5 +1,5 @@
 """`python -m graphmill`, which is how torchrun starts a worker."""
 
-from graphmill.cli import main
+from graphmill.api.cli import main
 
 main()

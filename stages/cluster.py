@@ -4,9 +4,10 @@ import logging
 
 import numpy as np
 
-from graphmill.graph.artifact import origin_of, write_artifact
-from graphmill.job import Job
-from graphmill.preprocess.method import apply_method
+from graphmill.runner.provenance import provenance_of
+from graphmill.runner.transforming import apply_method
+from graphmill.storage.artifact import write_artifact
+from graphmill.study.job import Job
 
 log = logging.getLogger(__name__)
 
@@ -18,11 +19,11 @@ def run(job: Job) -> None:
     crossing = int(
         np.count_nonzero(parts[edges.indices] != np.repeat(parts, np.diff(edges.indptr)))
     )
-    facts = {
+    metadata = {
         "parts": len(sizes),
         "cut_edges": crossing if edges.directed else crossing // 2,
         "cut_share": crossing / max(1, len(edges.indices)),
         "balance": float(sizes.max() / sizes.mean()),
     }
-    log.info("%s", facts)
-    write_artifact(job.output, "cluster", {"parts": parts}, facts, origin_of(job), cost)
+    log.info("%s", metadata)
+    write_artifact(job.output, "cluster", {"parts": parts}, metadata, provenance_of(job), cost)

@@ -8,8 +8,9 @@ from pathlib import Path
 import pooch
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import origin_of, write_artifact
-from graphmill.job import QUIET, Job
+from graphmill.runner.provenance import provenance_of
+from graphmill.storage.artifact import write_artifact
+from graphmill.study.job import QUIET, Job
 
 RETRIES = 2
 
@@ -41,7 +42,7 @@ def run(job: Job) -> None:
     found = {
         name: known or pooch.file_hash(fetcher.abspath / name) for name, known in files.items()
     }
-    write_artifact(job.output, "download", {}, {"files": found}, origin_of(job))
+    write_artifact(job.output, "download", {}, {"files": found}, provenance_of(job))
 
 
 def _copy(source: str, target: str, fetcher: pooch.Pooch) -> None:

@@ -7,14 +7,15 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from graphmill.engine.choice import choose_winner
-from graphmill.engine.saved import write_model
-from graphmill.graph.artifact import Artifact
-from graphmill.graph.flat import identities
-from graphmill.graph.served import Served
-from graphmill.graph.store import read_graph
-from graphmill.job import WHOLE_VIEW, Job
-from graphmill.reporting.tables import write_csv, write_parquet
+from graphmill.estimators.choice import choose_winner
+from graphmill.estimators.saved import write_model
+from graphmill.graph.flatten import identities
+from graphmill.graph.view import WHOLE_VIEW
+from graphmill.storage.artifact import Artifact
+from graphmill.storage.embedding_index import EmbeddingIndex
+from graphmill.storage.graphs import read_graph
+from graphmill.study.job import Job
+from graphmill.tables.writing import write_csv, write_parquet
 from graphmill.tasks.base import Outputs
 from graphmill.tasks.targets import Vectors
 
@@ -25,7 +26,7 @@ def run(job: Job) -> None:
     trial, weights, _ = winner = choose_winner(job.settings)
     graph, task = read_graph(trial.inputs["graph"]), trial.task
     names, everyone = identities(graph), np.arange(len(graph.types))
-    if graph.collection and task.owners is not None:
+    if graph.collection and task.graph_index is not None:
         names = pa.table({"id": graph.collection.graphs.ids})
     outputs, hidden = trial.outputs(weights, trial.views[1], everyone)
     target, predictions = task.predictions(outputs, names)
@@ -41,11 +42,11 @@ def run(job: Job) -> None:
     units = Vectors().columns(task.embeddings(outputs, hidden))
 
     served = None
-    if "ends" in task.facts:
-        ends = [range(*bounds) for bounds in task.facts["ends"]]
+    if "ends" in task.metadata:
+        ends = [range(*bounds) for bounds in task.metadata["ends"]]
         types = [list(graph.node_types)[graph.types[end.start]] for end in ends]
         known = (outputs.vectors.cpu().numpy(), outputs.affinity, task.history())
-        served = Served(names["id"].combine_chunks(), ends, types, *known)
+        served = EmbeddingIndex(names["id"].combine_chunks(), ends, types, *known)
 
     paths = {Path(path).name: path for path in job.outputs}
     write_parquet(paths["predictions.parquet"], predictions)

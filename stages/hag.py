@@ -2,21 +2,22 @@
 
 import logging
 
-from graphmill.graph.artifact import origin_of, write_artifact
-from graphmill.job import Job
-from graphmill.preprocess.hag import additions
-from graphmill.preprocess.method import apply_method
+from graphmill.runner.provenance import provenance_of
+from graphmill.runner.transforming import apply_method
+from graphmill.storage.artifact import write_artifact
+from graphmill.study.job import Job
+from graphmill.transforms.hag import additions
 
 log = logging.getLogger(__name__)
 
 
 def run(job: Job) -> None:
     view, hag, cost = apply_method(job)
-    facts = {
+    metadata = {
         "intermediates": hag.intermediates,
         "plain_additions": additions(view.edges.indptr),
         "additions": additions(hag.indptr),
         "levels": len(hag.levels) - 2,
     }
-    log.info("%s", facts)
-    write_artifact(job.output, "hag", hag._asdict(), facts, origin_of(job), cost)
+    log.info("%s", metadata)
+    write_artifact(job.output, "hag", hag._asdict(), metadata, provenance_of(job), cost)

@@ -5,12 +5,13 @@ import logging
 from importlib import import_module
 from pathlib import Path
 
-from graphmill.datasets.archives import check_archive
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Artifact, origin_of
-from graphmill.graph.store import write_graph
-from graphmill.graph.warned import with_warnings
-from graphmill.job import Job
+from graphmill.graph.warnings import with_warnings
+from graphmill.runner.provenance import provenance_of
+from graphmill.storage.archives import check_archive
+from graphmill.storage.artifact import Artifact
+from graphmill.storage.graphs import write_graph
+from graphmill.study.job import Job
 
 log = logging.getLogger(__name__)
 
@@ -28,12 +29,12 @@ def run(job: Job) -> None:
         sum(len(relation.indices) for relation in graph.relations.values()),
         ", ".join(f"{what.replace('_', ' ')}: {count}" for what, count in graph.cleaned.items()),
     )
-    write_graph(job.output, graph, origin_of(job))
+    write_graph(job.output, graph, provenance_of(job))
 
 
 def _downloaded(receipt: Path) -> list[Path]:
     """The files on a receipt. Snakemake follows only the receipt, so they may have changed."""
-    listed = Artifact(receipt, "download").facts["files"]
+    listed = Artifact(receipt, "download").metadata["files"]
     digests = {str(receipt.parent / name): sha256 for name, sha256 in listed.items()}
     return _checked(digests, f"it was downloaded. Delete {receipt} and run the study again.")
 

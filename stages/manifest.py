@@ -3,8 +3,8 @@
 import json
 import logging
 
-from graphmill.graph.atomic import replacing
-from graphmill.job import Job
+from graphmill.storage.atomic import replacing
+from graphmill.study.job import Job
 
 log = logging.getLogger(__name__)
 

@@ -10,15 +10,17 @@ import torch
 from scipy import sparse
 from torch.nn.functional import normalize
 
-from graphmill.engine.choice import choose_winner
-from graphmill.engine.network_trial import NetworkTrial
-from graphmill.graph.artifact import Artifact, origin_of, write_artifact
-from graphmill.job import WHOLE_VIEW, Job
+from graphmill.estimators.choice import choose_winner
+from graphmill.estimators.network_trial import NetworkTrial
+from graphmill.graph.view import WHOLE_VIEW
+from graphmill.runner.provenance import provenance_of
+from graphmill.storage.artifact import Artifact, write_artifact
+from graphmill.study.job import Job
 
 
 def run(job: Job) -> None:
     trial, weights, _ = choose_winner(job.settings)
-    count, shards = len(trial.task.setup.view.visible), job.settings["shards"]
+    count, shards = len(trial.task.input.view.visible), job.settings["shards"]
     earlier = [job.inputs[name] for n in range(shards) if (name := f"shard-{n}") in job.inputs]
     pieces = [states for path in earlier if (states := Artifact(path, "states")["states"]).size]
     h = torch.from_numpy(np.concatenate(pieces)).to(trial.device) if pieces else None
@@ -29,7 +31,7 @@ def run(job: Job) -> None:
         inference, network = trial.inference(WHOLE_VIEW, nodes), trial.network(weights)
         h = inference.round(network, job.settings["round"], h) if len(nodes) else None
     states = np.empty((0, 0), np.float32) if h is None else h.cpu().numpy()
-    write_artifact(job.output, "states", {"states": states}, {}, origin_of(job))
+    write_artifact(job.output, "states", {"states": states}, {}, provenance_of(job))
 
 
 def _with_boards(z: torch.Tensor, history: np.ndarray) -> torch.Tensor:

@@ -3,13 +3,13 @@
 import logging
 from pathlib import Path
 
-from graphmill.job import Job
 from graphmill.reporting.boards import load_boards, read_manifest
 from graphmill.reporting.leaderboard import write_leaderboards
 from graphmill.reporting.ledger import write_ledger
 from graphmill.reporting.page import write_page
 from graphmill.reporting.rows import results_table
-from graphmill.reporting.tables import write_csv
+from graphmill.study.job import Job
+from graphmill.tables.writing import write_csv
 
 log = logging.getLogger(__name__)
 

@@ -8,14 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
-from graphmill.engine.choice import open_trial
-from graphmill.engine.network_trial import NetworkTrial
-from graphmill.engine.proposals import Tried, next_trial, standings, winner
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Artifact, Facts, origin_of, write_artifact
-from graphmill.job import Job
-from graphmill.stopwatch import stopwatch
-from graphmill.study.schema import Goal
+from graphmill.estimators.choice import open_trial
+from graphmill.estimators.network_trial import NetworkTrial
+from graphmill.ops.stopwatch import stopwatch
+from graphmill.runner.provenance import provenance_of
+from graphmill.settings.goal import Goal
+from graphmill.storage.artifact import Artifact, Metadata, write_artifact
+from graphmill.study.job import Job
+from graphmill.training.search import Tried, next_trial, standings, winner
 
 # Far from the leaderboard's seeds, so that the luck that a winner had here does not follow it.
 FIRST_SEED = 1_000_000
@@ -25,12 +26,12 @@ log = logging.getLogger(__name__)
 
 def run(job: Job) -> None:
     goal, candidates = Goal(**job.settings["goal"]), job.settings["candidates"]
-    part, origin = Path(job.output).with_suffix(".part.h5"), origin_of(job)
-    if trials := _stored_trials(part, origin):
+    part, provenance = Path(job.output).with_suffix(".part.h5"), provenance_of(job)
+    if trials := _stored_trials(part, provenance):
         log.info("going on after %d trials", len(trials))
     while wanted := next_trial(goal, job.settings["points"], trials):
         trials.append(_try(job, *wanted))
-        write_artifact(part, "trials", {}, {"trials": trials}, origin)
+        write_artifact(part, "trials", {}, {"trials": trials}, provenance)
         shown = "{model}, {sampler} {variant}".format(**candidates[wanted[0]]["shown"]).strip()
         outcome = "diverged" if trials[-1].score is None else f"validation {trials[-1].score:.4f}"
         log.info("trial %d: %s: %s", len(trials), shown, outcome)
@@ -41,7 +42,7 @@ def run(job: Job) -> None:
         | {"score": own.score, "inference_seconds": own.inference_seconds, "won": own == best}
         for own in standings(goal, trials)
     ]
-    facts = {
+    metadata = {
         "settings": candidates[best.candidate]["settings"],
         "chosen": candidates[best.candidate]["shown"],
         "goal": goal.model_dump(),
@@ -49,19 +50,19 @@ def run(job: Job) -> None:
         "designs": designs,
         "seconds": sum(trial.seconds for trial in trials),
     }
-    write_artifact(job.output, "search", {}, facts, origin)
+    write_artifact(job.output, "search", {}, metadata, provenance)
     part.unlink()
 
 
-def _stored_trials(part: Path, origin: Facts) -> list[Tried]:
+def _stored_trials(part: Path, provenance: Metadata) -> list[Tried]:
     with suppress(GraphmillError):
-        if (stored := Artifact(part, "trials")).origin == origin:
-            return [Tried(*trial) for trial in stored.facts["trials"]]
+        if (stored := Artifact(part, "trials")).provenance == provenance:
+            return [Tried(*trial) for trial in stored.metadata["trials"]]
     return []
 
 
 def _try(job: Job, candidate: int, repeat: int) -> Tried:
-    splits = len(Artifact(job.inputs["split"], "split").facts["views"])
+    splits = len(Artifact(job.inputs["split"], "split").metadata["views"])
     seed = job.settings["split"] + splits * (FIRST_SEED + repeat)
     settings = job.settings | job.settings["candidates"][candidate]["settings"]
     with stopwatch() as watch:

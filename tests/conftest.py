@@ -9,7 +9,7 @@ import numba
 import pytest
 import torch
 
-from graphmill.kernels import backend
+from graphmill.ops import backend
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"

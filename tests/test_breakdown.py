@@ -12,15 +12,15 @@ from sklearn.metrics import confusion_matrix
 from support.reports import board, entry
 from support.studies import SMALL, jobs_of, plan_of, results, run_plan, write_study
 
-from graphmill.graph.description import MOST_CLASSES, balance, degree_bands
-from graphmill.graph.runs import read_run
-from graphmill.graph.store import read_graph
 from graphmill.reporting.curves import degree_scores
 from graphmill.reporting.leaderboard import write_leaderboards
 from graphmill.reporting.page import command
 from graphmill.reporting.words import band
-from graphmill.tasks.breakdown import by_degree, confusion
-from graphmill.tasks.targets import Classes
+from graphmill.storage.graphs import read_graph
+from graphmill.storage.runs import read_run
+from graphmill.tasks.breakdown import by_degree, confusion, degree_bands
+from graphmill.tasks.targets import Multiclass
+from graphmill.training.description import MOST_CLASSES, balance
 
 
 @pytest.mark.parametrize("keys", [{}, {"inductive": True}, {"task": "embed"}])
@@ -30,7 +30,7 @@ def test_the_breakdown_is_that_of_the_exported_predictions(folder, keys):
     graph, run = read_graph(job.inputs["graph"]), read_run(job.output)
     table = parquet.read_table("reports/study/small/predictions.parquet").to_pandas()
     tested, truth = table.split == "test", np.array(graph.nodes.classes)[graph.nodes.labels]
-    found = run.seeds[0].facts["breakdown"]
+    found = run.seeds[0].metadata["breakdown"]
     counts = confusion_matrix(truth[tested], table.prediction[tested], labels=graph.nodes.classes)
     assert found["confusion"] == {"classes": graph.nodes.classes, "counts": counts.tolist()}
 
@@ -53,7 +53,7 @@ def test_a_band_is_named_for_the_degrees_in_it():
 def test_rare_classes_share_a_place():
     names = [f"c{number}" for number in range(1000)]
     labels = np.r_[np.arange(1000), np.repeat(np.arange(500, 500 + MOST_CLASSES), 5)]
-    found = confusion(Classes(names), torch.eye(1000)[labels], labels)
+    found = confusion(Multiclass(names), torch.eye(1000)[labels], labels)
     assert found["classes"] == names[500 : 500 + MOST_CLASSES]
     assert np.array_equal(found["counts"], np.diag([6] * MOST_CLASSES + [1000 - MOST_CLASSES]))
     assert [c["name"] for c in balance(labels, names)] == found["classes"]
@@ -70,7 +70,7 @@ def test_balance_counts_known_labels_of_any_kind():
 
 def test_a_band_in_which_the_metric_has_no_value_is_left_out():
     labels, degrees = np.r_[[0] * 10, [0, 1] * 5], np.repeat([1, 5], 10)
-    scores = by_degree(Classes(["a", "b"]), torch.eye(2)[labels], labels, "roc_auc", degrees)
+    scores = by_degree(Multiclass(["a", "b"]), torch.eye(2)[labels], labels, "roc_auc", degrees)
     assert scores == [(3, 10, 1.0)]
 
 
@@ -79,7 +79,7 @@ def test_seeds_count_by_their_examples_in_a_band():
     for seed, rows in zip(
         made_up.run.seeds, [[(1, 30, 1.0)], [(1, 10, 0.0), (2, 10, 0.5)]], strict=True
     ):
-        seed.facts["breakdown"] = {"by_degree": rows}
+        seed.metadata["breakdown"] = {"by_degree": rows}
     assert degree_scores(made_up) == {1: 0.75, 2: 0.5}
 
 

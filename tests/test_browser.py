@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from support.studies import jobs_of, plan_of, results, run_job, run_plan, write_study
 
-from graphmill.graph.store import read_graph, write_graph
+from graphmill.storage.graphs import read_graph, write_graph
 
 pytestmark = [
     pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH"),

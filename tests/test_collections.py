@@ -11,15 +11,15 @@ from support.tables import own_dataset, write
 from torch.testing import assert_close
 
 from graphmill import save_graph
-from graphmill.datasets.tables.reuse import NewFiles
-from graphmill.engine.choice import open_trial
+from graphmill.api.predict import predict
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Artifact
+from graphmill.estimators.choice import open_trial
 from graphmill.graph.record import Role
-from graphmill.graph.store import read_graph
-from graphmill.models.readout import Readout
-from graphmill.predict import predict
+from graphmill.nn.readout import Readout
+from graphmill.storage.artifact import Artifact
+from graphmill.storage.graphs import read_graph
 from graphmill.study.resolve import load_study
+from graphmill.tables.reuse import NewFiles
 
 pytestmark = pytest.mark.usefixtures("folder")
 OUT = Path("reports/study/small")
@@ -69,11 +69,11 @@ def predicted(atoms, bonds):
 
 @pytest.mark.parametrize("kind", ["sum", "mean", "max"])
 def test_readouts_and_their_gradients(device, kind):
-    owners = np.random.default_rng(0).choice([2, 5, 6, 11], 30)
+    graph_index = np.random.default_rng(0).choice([2, 5, 6, 11], 30)
     z = torch.randn(30, 5, device=device, requires_grad=True)
     pool = {"sum": torch.sum, "mean": torch.mean, "max": torch.amax}[kind]
-    expected = torch.stack([pool(z[owners == graph], 0) for graph in (2, 5, 6, 11)])
-    ours, weights = Readout(kind, 5, 0)(z, owners), torch.randn(4, 5, device=device)
+    expected = torch.stack([pool(z[graph_index == graph], 0) for graph in (2, 5, 6, 11)])
+    ours, weights = Readout(kind, 5, 0)(z, graph_index), torch.randn(4, 5, device=device)
     assert_close(ours, expected)
     assert_close(*(torch.autograd.grad(y, z, weights) for y in (ours, expected)))
 
@@ -94,12 +94,14 @@ def test_a_step_holds_whole_graphs_and_an_epoch_each_training_graph_once():
     plan = planned(FOREST, samplers=[{"name": "minibatch", "batch_size": 16}])
     (job,) = jobs_of(run_plan(plan, "ingest", "split"), "train")
     trial = open_trial(job.inputs, job.settings, 0, "cpu")
-    owners, seen = trial.task.owners, []
-    with trial.trainer().feed.epoch(1) as steps:
+    graph_index, seen = trial.task.graph_index, []
+    with trial.trainer().loader.epoch(1) as steps:
         for step in steps:
-            graphs = np.unique(owners[step.lesson.nodes])
+            graphs = np.unique(graph_index[step.label_batch.nodes])
             assert len(graphs) <= 16
-            assert len(step.lesson.nodes) == step.x.shape[0] == np.isin(owners, graphs).sum()
+            assert (
+                len(step.label_batch.nodes) == step.x.shape[0] == np.isin(graph_index, graphs).sum()
+            )
             seen += graphs.tolist()
     assert sorted(seen) == np.flatnonzero(trial.task.roles == Role.TRAIN).tolist()
 
@@ -223,7 +225,7 @@ def tu_folder(**changes):
 def test_a_tu_folder():
     graph = ingested(tu_folder())
     graphs, edges = graph.collection.graphs, graph.edges
-    assert graph.collection.owners.tolist() == [0, 0, 1, 1, 1]
+    assert graph.collection.graph_index.tolist() == [0, 0, 1, 1, 1]
     assert [graphs.classes[label] for label in graphs.labels] == ["1", "-1"]
     assert graph.nodes.features.argmax(1).tolist() == [0, 1, 1, 0, 0]
     kinds = zip(edges.indices, edges.destinations(), edges.features.argmax(1), strict=True)

@@ -23,9 +23,9 @@ from support.studies import (
 )
 from support.trials import same_run, training_job, trial
 
-from graphmill.engine.checkpoint import Checkpoint
-from graphmill.graph.runs import read_run
-from graphmill.study.source import methods
+from graphmill.settings.registry import methods
+from graphmill.storage.runs import read_run
+from graphmill.training.checkpoint import Checkpoint
 
 SHOP = {"from": "generated-shop", "options": {"customers": 60, "products": 40, "aisles": 4}}
 
@@ -47,7 +47,7 @@ def interrupted(job, checkpoint, epochs, monkeypatch):
         trial(job).run(checkpoint)
 
 
-@pytest.mark.parametrize("sampler", methods("samplers"))
+@pytest.mark.parametrize("sampler", methods("sampling"))
 def test_training_goes_on_from_its_checkpoint_bit_for_bit(folder, monkeypatch, caplog, sampler):
     training = {"epochs": 8, "checkpoint_seconds": 0, "learning_rate": 0.3}
     keys = {"fanout": [2]} if sampler in ("gcnbs", "pass") else {}
@@ -66,8 +66,8 @@ def test_the_kept_epoch_and_the_patience_outlive_an_interruption(folder, monkeyp
     training = {"epochs": 200, "patience": 6, "checkpoint_seconds": 0, "learning_rate": 0.3}
     job = training_job(models=["mlp"], training=training)
     whole, checkpoint = trial(job).run(), Checkpoint(Path("part.h5"), {}, torch.device("cpu"))
-    interrupted(job, checkpoint, whole.facts["epochs"] - 1, monkeypatch)
-    assert whole.facts["kept_epoch"] < whole.facts["epochs"] - 1 < 199
+    interrupted(job, checkpoint, whole.metadata["epochs"] - 1, monkeypatch)
+    assert whole.metadata["kept_epoch"] < whole.metadata["epochs"] - 1 < 199
     assert same_run(trial(job).run(checkpoint), whole)
 
 
@@ -78,11 +78,13 @@ def test_a_useless_checkpoint_is_ignored(folder, monkeypatch, fault):
     interrupted(other, Checkpoint(path, {"code": "a"}, torch.device("cpu")), 2, monkeypatch)
     if fault == "truncated":
         os.truncate(path, 2000)
-    origin, job = (
+    provenance, job = (
         {"code": "ab"[fault == "other work"]},
         training_job(models=["mlp"], training=training),
     )
-    assert same_run(trial(job).run(Checkpoint(path, origin, torch.device("cpu"))), trial(job).run())
+    assert same_run(
+        trial(job).run(Checkpoint(path, provenance, torch.device("cpu"))), trial(job).run()
+    )
 
 
 def in_a_process(script):
@@ -100,7 +102,7 @@ def in_a_process(script):
 # It is killed when its last output is complete but for the name.
 KILLED = """
 import importlib, json, signal, numba, torch
-from graphmill.job import Job
+from graphmill.study.job import Job
 job, replace = Job(**json.loads({job!r})), os.replace
 numba.set_num_threads(1), torch.set_num_threads(1)
 def dying(old, new):
@@ -183,7 +185,7 @@ def test_snakemake_and_its_jobs_can_be_killed(folder):
 FULL_DISK = """
 import importlib, json, resource, signal
 from graphmill.errors import GraphmillError
-from graphmill.job import Job
+from graphmill.study.job import Job
 job = Job(**json.loads({job!r}))
 stage = importlib.import_module("graphmill." + job.stage)
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

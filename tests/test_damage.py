@@ -11,14 +11,14 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import h5py
 import numpy as np
 import pytest
-from support.studies import SMALL, jobs_of, need_of, plan_of, run_job, run_plan, write_study
+from support.studies import SMALL, jobs_of, plan_of, run_job, run_plan, transform_of, write_study
 from support.trials import training_job
 
-from graphmill.datasets.archives import check_archive
-from graphmill.datasets.tables.files import read_table
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Artifact, write_artifact
 from graphmill.settings.tables import TableFile
+from graphmill.storage.archives import check_archive
+from graphmill.storage.artifact import Artifact, write_artifact
+from graphmill.tables.files import read_table
 
 
 @pytest.mark.parametrize("fault", ["empty", "halved", "a byte short", "newer"])
@@ -75,10 +75,10 @@ def last_is(value):
 )
 def test_no_kernel_meets_an_index_out_of_bounds(folder, sampler, artifact, array, change):
     job = training_job(models=["gcn"], samplers=[sampler], seeds=1)
-    path = job.inputs.get(artifact) or need_of(job, "whole", artifact)
+    path = job.inputs.get(artifact) or transform_of(job, "whole", artifact)
     stored = Artifact(path)
     changed = stored.arrays | {array: change(stored[array])}
-    write_artifact(path, stored.kind, changed, stored.facts, stored.origin)
+    write_artifact(path, stored.kind, changed, stored.metadata, stored.provenance)
     with pytest.raises(GraphmillError, match=f"{re.escape(path)} is missing, damaged"):
         run_job(job)
 
@@ -87,7 +87,7 @@ def test_pairs_must_be_of_the_graph(folder):
     job = training_job(models=["gcn"], dataset=SMALL | {"task": "link"}, seeds=1)
     split = Artifact(job.inputs["split"])
     split["examples/0/pairs"][0, 0] = 300
-    write_artifact(split.path, "split", split.arrays, split.facts, {})
+    write_artifact(split.path, "split", split.arrays, split.metadata, {})
     with pytest.raises(GraphmillError, match="pairs has a value outside 0 to 299"):
         run_job(job)
 

@@ -14,7 +14,7 @@ from graphmill.datasets.catalogue import catalogue
 from graphmill.datasets.pickles import load_object, load_pickle
 from graphmill.datasets.readers import communities
 from graphmill.errors import GraphmillError
-from graphmill.graph.store import read_graph
+from graphmill.storage.graphs import read_graph
 
 real_data = pytest.mark.usefixtures("mirror")
 # Nodes, edges, features and classes, as the sources publish them.

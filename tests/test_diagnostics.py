@@ -3,11 +3,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.graphs import random_relation, relation, view_of
+from support.graphs import random_adjacency, relation, view_of
 from support.methods import sampler_of
 from support.studies import plan_of, results, run_plan, write_study
 
-from graphmill.engine.diagnostics import batch_statistics, growth
+from graphmill.training.diagnostics import batch_statistics, growth
 
 NO_LABELS = SimpleNamespace(entropy=lambda nodes: None)
 RING = view_of(relation(200, [(node, (node + 1) % 200) for node in range(200)]), features=200)
@@ -28,19 +28,21 @@ def test_empty_rows_on_a_ring():
 
 def test_variance_of_one_neighbour_in_two():
     # (x + 2 y) / 3 or (x + 2 z) / 3 stands for (x + y + z) / 3: a variance of 2/9 against 3/9.
-    facts = batch_statistics(sampler_of(RING, "neighbor", np.arange(200), fanout=[1]), NO_LABELS, 0)
-    assert facts["estimator_variance"] == pytest.approx(2 / 3, abs=0.08)
-    assert facts["estimator_error"] == pytest.approx(2 / 3, abs=0.08)
+    metadata = batch_statistics(
+        sampler_of(RING, "neighbor", np.arange(200), fanout=[1]), NO_LABELS, 0
+    )
+    assert metadata["estimator_variance"] == pytest.approx(2 / 3, abs=0.08)
+    assert metadata["estimator_error"] == pytest.approx(2 / 3, abs=0.08)
 
 
 def test_a_fixed_subgraph_has_bias_and_no_variance():
-    facts = batch_statistics(sampler_of(RING, "shadow", np.arange(200), size=1), NO_LABELS, 0)
-    assert facts["estimator_variance"] < 1e-9
-    assert facts["estimator_error"] > 0.2
+    metadata = batch_statistics(sampler_of(RING, "shadow", np.arange(200), size=1), NO_LABELS, 0)
+    assert metadata["estimator_variance"] < 1e-9
+    assert metadata["estimator_error"] > 0.2
 
 
 def test_growth_is_exponential_node_wise_and_linear_layer_wise():
-    view, targets = view_of(random_relation(100_000, 1_000_000)), np.arange(1, 50)
+    view, targets = view_of(random_adjacency(100_000, 1_000_000)), np.arange(1, 50)
     sizes = growth(sampler_of(view, "neighbor", targets, fanout=[2]))
     assert all(2.5 < after / before <= 3 for before, after in itertools.pairwise([8, *sizes]))
     ladies = sampler_of(view, "ladies", targets, layer_size=30, estimator="unbiased")

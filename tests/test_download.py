@@ -7,8 +7,8 @@ import pytest
 from support.studies import run_job
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Artifact
-from graphmill.job import Job
+from graphmill.storage.artifact import Artifact
+from graphmill.study.job import Job
 
 CONTENT = b"a graph"
 CUT_OFF = CONTENT[:3]  # after the whole has been announced
@@ -49,7 +49,7 @@ def test_a_file_is_fetched_once_with_progress(server, capsys):
     download(server)
     assert server.asked == ["/owner/repo/abc/data/g.txt"]
     assert FILE.read_bytes() == CONTENT
-    assert list(Artifact("raw/download.h5", "download").facts["files"]) == ["data/g.txt"]
+    assert list(Artifact("raw/download.h5", "download").metadata["files"]) == ["data/g.txt"]
     assert "100%" in capsys.readouterr().err
 
 

@@ -10,12 +10,12 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from support.graphs import assert_close, relation
 from support.tables import features_of, read, shop
 
-from graphmill.datasets.tables import encoders
-from graphmill.datasets.tables.dates import days
-from graphmill.datasets.tables.numbers import numbers
-from graphmill.datasets.tables.table import Table
 from graphmill.errors import GraphmillError
 from graphmill.graph.featureless import structure
+from graphmill.tables import encoders
+from graphmill.tables.dates import days
+from graphmill.tables.numbers import numbers
+from graphmill.tables.table import Table
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -28,7 +28,7 @@ def column(cells, **keys):
 def fitted(kind, cells):
     """The encoder, as it comes back from a saved model."""
     encoder = encoders.ENCODERS[kind].fit(column(cells), np.ones(len(cells), bool))
-    return encoders.from_facts(json.loads(json.dumps(encoders.to_facts(encoder))))
+    return encoders.from_metadata(json.loads(json.dumps(encoders.to_metadata(encoder))))
 
 
 @pytest.mark.parametrize(

@@ -12,22 +12,22 @@ from support.graphs import (
     assert_same_function,
     dense,
     normalised,
-    random_relation,
+    random_adjacency,
     relation,
     view_of,
 )
 from support.methods import epoch_outputs, method_of, prepare, sampler_of
 from torch.nn.functional import elu
 
-from graphmill.kernels.block import Operator
-from graphmill.kernels.draws import proportional_subsets
-from graphmill.kernels.entries import entry_dots
-from graphmill.kernels.expansion import whole_block
-from graphmill.kernels.random import key_of
-from graphmill.models.network import Shape
+from graphmill.nn.network import Shape
+from graphmill.ops.cpu.draws import proportional_subsets
+from graphmill.ops.cpu.entries import entry_dots
+from graphmill.ops.cpu.random import key_of
+from graphmill.sampling.block import Operator
+from graphmill.sampling.expansion import whole_block
 
 DRAWS = 2000
-VIEW = view_of(random_relation(14, 40, weighted=True))
+VIEW = view_of(random_adjacency(14, 40, weighted=True))
 TARGETS = np.array([0, 3, 13], np.int32)  # a hub, an ordinary node and an isolated one
 A = dense(VIEW.edges)
 SYMMETRIC, MEAN = Operator("symmetric", True), Operator("mean", True)
@@ -35,7 +35,7 @@ SYMMETRIC, MEAN = Operator("symmetric", True), Operator("mean", True)
 
 def matrices(sampler, operator=Operator("sum"), draws=DRAWS):  # noqa: B008
     """(draws, targets, nodes): the last hop's matrix in each of many batches."""
-    targets, eye = sampler.scene.targets, torch.eye(sampler.scene.edges.rows)
+    targets, eye = sampler.input.targets, torch.eye(sampler.input.edges.rows)
     blocks = (sampler.batch(targets, key_of(n)).blocks[-1] for n in range(draws))
     return torch.stack([b.aggregate(operator, eye[b.nodes]).detach() for b in blocks]).double()
 
@@ -64,7 +64,7 @@ def inclusion_in_two_draws(weights):
 
 def train_policy(sampler, x, loss, steps):
     for step in range(steps):
-        batch = sampler.batch(sampler.scene.targets, key_of(1, step))
+        batch = sampler.batch(sampler.input.targets, key_of(1, step))
         (block,) = batch.blocks
         loss(block.aggregate(SYMMETRIC, x[block.nodes])).backward()
         sampler.learn(batch)
@@ -122,7 +122,7 @@ def test_neighbor_by_weight_keeps_edges_in_proportion():
 
 
 def test_neighbor_fanout_grows_with_the_degree():
-    view = view_of(random_relation(200, 2000))
+    view = view_of(random_adjacency(200, 2000))
     sampler = sampler_of(view, "neighbor", np.arange(200), hops=1, fanout=[4], degree_exponent=0.5)
     degrees = view.edges.degrees.astype(float)
     expected = np.minimum(degrees, np.ceil(4 * np.sqrt(degrees / degrees.mean())))
@@ -167,12 +167,14 @@ def test_fastgcn_as_its_authors_coded_it():
 )
 def test_fastgcn_first_layer_is_exact(model, keys, precomputed):
     method, full = method_of(model, keys, "fastgcn", {"layer_size": 4}), method_of(model, keys)
-    prepared, network = prepare(method, VIEW), method.network(Shape(6, 3))
-    batch = next(method.sampler(VIEW, prepared, TARGETS).epoch(0, 0))
+    transformed, network = prepare(method, VIEW), method.network(Shape(6, 3))
+    batch = next(method.sampler(VIEW, transformed, TARGETS).epoch(0, 0))
     assert (len(batch.blocks[0].edges) == 0) == precomputed
-    hidden = next(network.states(batch.blocks, method.features(VIEW, prepared).rows(batch.inputs)))
+    hidden = next(
+        network.states(batch.blocks, method.features(VIEW, transformed).rows(batch.inputs))
+    )
     assert_close(hidden, full.inference(VIEW, {}, batch.blocks[1].nodes)(network).hidden)
-    evaluated = method.inference(VIEW, prepared, TARGETS)(network).output
+    evaluated = method.inference(VIEW, transformed, TARGETS)(network).output
     assert_close(evaluated, epoch_outputs(full, VIEW, network, TARGETS))
 
 
@@ -246,7 +248,7 @@ def test_gcnbs_draws_by_its_weights_and_spares_small_rows():
 
 
 def test_pass_draws_by_its_policy_and_averages_the_distinct():
-    view = view_of(random_relation(14, 40))
+    view = view_of(random_adjacency(14, 40))
     sampler = sampler_of(view, "pass", TARGETS[:1], hops=1, fanout=[3], policy_width=2)
     x = torch.from_numpy(view.features / np.abs(view.features).sum(1, keepdims=True))
     (z1, z2), c = (x @ sampler.w.data.normal_(std=2)).split(2, dim=1), sampler.a.data.softmax(0)
@@ -268,17 +270,17 @@ def test_pass_learns_to_draw_the_neighbours_that_lower_the_loss(sign):
 
 
 def test_entry_dots():
-    pattern, (rows, columns) = whole_block(VIEW.edges).pattern, A.nonzero().T
+    csr, (rows, columns) = whole_block(VIEW.edges).csr, A.nonzero().T
     inputs = [torch.randn(14, 5), torch.randn(14, 5)]
     assert_same_function(
-        lambda *x: entry_dots(pattern, *x), lambda a, b: (a @ b.T)[rows, columns], inputs
+        lambda *x: entry_dots(csr, *x), lambda a, b: (a @ b.T)[rows, columns], inputs
     )
 
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_shadow_scope_is_the_top_of_personalised_pagerank(weighted):
-    view = view_of(random_relation(weighted=weighted))
-    scopes = sampler_of(view, "shadow", TARGETS, size=6, tolerance=1e-9).scene.prepared["scopes"]
+    view = view_of(random_adjacency(weighted=weighted))
+    scopes = sampler_of(view, "shadow", TARGETS, size=6, tolerance=1e-9).input.transformed["scopes"]
     lazy = (torch.eye(40) + normalised(dense(view.edges), "mean", False)) / 2
     ranks = torch.linalg.inv(torch.eye(40) - 0.85 * lazy).fill_diagonal_(0)
     for node, (first, last) in enumerate(itertools.pairwise(scopes["indptr"][:40])):
@@ -287,11 +289,11 @@ def test_shadow_scope_is_the_top_of_personalised_pagerank(weighted):
 
 
 def test_shadow_khop_scope():
-    view = view_of(random_relation(edges=60))
+    view = view_of(random_adjacency(edges=60))
     graph = nx.from_scipy_sparse_array(view.edges.to_scipy())
     for fanout in ([99, 99], [2, 1]):
         made = sampler_of(view, "shadow", TARGETS, scope="khop", fanout=fanout)
-        scopes = made.scene.prepared["scopes"]
+        scopes = made.input.transformed["scopes"]
         for node, (first, last) in enumerate(itertools.pairwise(scopes["indptr"])):
             scope, ball = (
                 set(scopes["indices"][first:last]),
@@ -303,14 +305,15 @@ def test_shadow_khop_scope():
 
 @pytest.mark.parametrize("depth", [1, 5])
 def test_shadow_runs_each_target_on_its_own_subgraph(device, depth):
-    view = view_of(random_relation(weighted=True, directed=True))
+    view = view_of(random_adjacency(weighted=True, directed=True))
     method = method_of("gcn", {"depth": depth}, "shadow", {"size": 5, "batch_size": 2}, device)
-    prepared, network = prepare(method, view), method.network(Shape(6, 3))
+    transformed, network = prepare(method, view), method.network(Shape(6, 3))
     trained = epoch_outputs(method, view, network, TARGETS)
-    assert_close(method.inference(view, prepared, TARGETS)(network).output, trained)
+    assert_close(method.inference(view, transformed, TARGETS)(network).output, trained)
     for target, output in zip(TARGETS, trained, strict=True):
         nodes = np.r_[
-            target, prepared["scopes"]["indices"][slice(*prepared["scopes"]["indptr"][target:][:2])]
+            target,
+            transformed["scopes"]["indices"][slice(*transformed["scopes"]["indptr"][target:][:2])],
         ]
         a = normalised(dense(view.edges)[nodes][:, nodes], *SYMMETRIC)
         h = torch.from_numpy(view.features[nodes]).double()

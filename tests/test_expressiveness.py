@@ -17,7 +17,7 @@ from graphmill.datasets.readers import trees
 from graphmill.graph.build import build_graph
 from graphmill.graph.collection import side_by_side
 from graphmill.graph.homophily import adjusted_homophily
-from graphmill.kernels.refinement import graph_colours
+from graphmill.ops.cpu.refinement import graph_colours
 
 pytestmark = pytest.mark.usefixtures("folder")
 SCORING = ("download", "ingest", "split", "precompute", "train", "manifest", "report")
@@ -40,7 +40,10 @@ def test_refinement_agrees_with_networkx(colours):
     given = [random.integers(colours, size=len(graph)) for graph in graphs]
     pairs = [np.array(graph.edges, int).reshape(-1, 2) for graph in graphs]
     union = side_by_side(pairs, [np.eye(colours)[own] for own in given])
-    ours, hashes = graph_colours(union.edges, union.nodes.features, union.collection.owners), []
+    ours, hashes = (
+        graph_colours(union.edges, union.nodes.features, union.collection.graph_index),
+        [],
+    )
     for graph, own in zip(graphs, given, strict=True):
         nx.set_node_attributes(graph, dict(enumerate(map(str, own))), "colour")
         hashes.append(nx.weisfeiler_lehman_graph_hash(graph, node_attr="colour", iterations=12))

@@ -6,7 +6,7 @@ import pytest
 from support.studies import SMALL
 from support.typed import SHOP, same_weights, trial_of
 
-from graphmill.engine.feed import AHEAD, Feed
+from graphmill.training.loader import AHEAD, Loader
 
 pytestmark = pytest.mark.usefixtures("folder")
 BATCHED = {"name": "neighbor", "batch_size": 10}
@@ -15,9 +15,9 @@ BATCHED = {"name": "neighbor", "batch_size": 10}
 @pytest.fixture
 def makers(monkeypatch):
     """The thread of each step that has been made."""
-    threads, make = [], Feed.make
+    threads, make = [], Loader.make
     monkeypatch.setattr(
-        Feed, "make", lambda *a: (threads.append(threading.current_thread()), make(*a))[1]
+        Loader, "make", lambda *a: (threads.append(threading.current_thread()), make(*a))[1]
     )
     return threads
 
@@ -46,16 +46,16 @@ def test_prefetching_changes_no_weight(dataset, sampler, overlaps, makers):
 
 
 def test_the_queue_is_bounded_and_the_thread_ends_with_its_epoch(makers):
-    feed, before = trial_of(SMALL, "gcn", BATCHED).trainer().feed, threading.active_count()
-    with feed.epoch(1) as steps:
+    loader, before = trial_of(SMALL, "gcn", BATCHED).trainer().loader, threading.active_count()
+    with loader.epoch(1) as steps:
         next(steps)
-    assert len(makers) == 1 + AHEAD < len(feed.groups(1))
+    assert len(makers) == 1 + AHEAD < len(loader.groups(1))
     assert threading.active_count() == before
 
 
 def test_an_error_in_the_producer_reaches_the_consumer(monkeypatch):
     trainer, before = trial_of(SMALL, "gcn", BATCHED).trainer(), threading.active_count()
-    monkeypatch.setattr(trainer.feed.sampler, "batch", lambda nodes, key: 1 / 0)
+    monkeypatch.setattr(trainer.loader.sampler, "batch", lambda nodes, key: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         trainer.epoch(1)
     assert threading.active_count() == before
@@ -63,7 +63,7 @@ def test_an_error_in_the_producer_reaches_the_consumer(monkeypatch):
 
 @pytest.mark.parametrize("steps", [5, 40])
 def test_steps_cut_a_pass_short_or_add_further_ones(steps):
-    one_pass = trial_of(SMALL, "gcn", BATCHED).trainer().feed.groups(1)
-    groups = trial_of(SMALL, "gcn", BATCHED, steps=steps).trainer().feed.groups(1)
+    one_pass = trial_of(SMALL, "gcn", BATCHED).trainer().loader.groups(1)
+    groups = trial_of(SMALL, "gcn", BATCHED, steps=steps).trainer().loader.groups(1)
     assert len({key for _, key in groups}) == len({nodes.tobytes() for nodes, _ in groups}) == steps
     assert [key for _, key in groups[:5]] == [key for _, key in one_pass[:5]]

@@ -12,13 +12,13 @@ import pytest
 from scipy import sparse
 from support.studies import results, run_job
 
-from graphmill.datasets.tables.reuse import NewFiles
-from graphmill.graph.runs import read_run
-from graphmill.graph.store import read_graph
-from graphmill.job import Job
-from graphmill.predict import predict
-from graphmill.recommend import recommend
+from graphmill.api.predict import predict
+from graphmill.api.recommend import recommend
+from graphmill.storage.graphs import read_graph
+from graphmill.storage.runs import read_run
+from graphmill.study.job import Job
 from graphmill.study.shipped import manifest_path, report_paths
+from graphmill.tables.reuse import NewFiles
 
 STORED = Path(__file__).with_name("format-1")
 
@@ -44,7 +44,7 @@ def test_a_graph():
 def test_a_run():
     run, (expected,) = read_run(STORED / "run.h5"), rows(STORED / "results.csv")
     (seed,) = run.seeds
-    assert (seed.facts["test"], run.graph["nodes"]) == (float(expected["test"]), 60)
+    assert (seed.metadata["test"], run.graph["nodes"]) == (float(expected["test"]), 60)
     assert seed.curves["validation_score"].max() == float(expected["validation"])
     assert sum(weight.size for weight in seed.weights.values()) == int(expected["parameters"])
 

@@ -14,20 +14,20 @@ from support.graphs import (
     dense,
     dense_attention,
     normalised,
-    random_relation,
+    random_adjacency,
     relation,
 )
 from support.studies import SMALL, plan_of, results, run_plan, write_study
 from support.trials import training_job, trial
 
-from graphmill.engine.devices import take_seat
-from graphmill.engine.replay import Replay
-from graphmill.kernels import backend, sparse
-from graphmill.kernels.block import Operator
-from graphmill.kernels.expansion import Expander, whole_block
-from graphmill.kernels.features import Features
-from graphmill.kernels.random import key_of
-from graphmill.kernels.resident import ResidentBlock, ResidentGraph
+from graphmill.ops import backend, sparse
+from graphmill.ops.cpu.random import key_of
+from graphmill.ops.features import Features
+from graphmill.sampling.block import Operator
+from graphmill.sampling.expansion import Expander, whole_block
+from graphmill.sampling.resident import ResidentBlock, ResidentGraph
+from graphmill.training.devices import take_seat
+from graphmill.training.replay import Replay
 
 NODES = 12
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -37,7 +37,7 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 def triton(monkeypatch):
     """The device. Rows of more than 5 entries are split, and read 4 at a time in 8 columns."""
     pytest.importorskip("triton")
-    from graphmill.kernels.gpu import segments
+    from graphmill.ops.cuda import segments
 
     for name, size in {"LONGEST": 5, "ENTRIES": 4, "MOST_COLUMNS": 8}.items():
         monkeypatch.setattr(segments, name, size)
@@ -47,7 +47,7 @@ def triton(monkeypatch):
 
 
 def small(**keys):
-    edges = random_relation(NODES, 120, directed=True, **keys)
+    edges = random_adjacency(NODES, 120, directed=True, **keys)
     assert (np.diff(edges.indptr).max(), np.diff(edges.indptr).min()) == (10, 0)
     return Expander(edges).whole(np.arange(NODES)), dense(edges)
 
@@ -60,7 +60,7 @@ def test_sum(triton, width):
 
 
 def test_a_reused_matrix_keeps_the_faster_product(triton, monkeypatch):
-    matrix = whole_block(random_relation(NODES)).matrix(Operator("sum"), triton)
+    matrix = whole_block(random_adjacency(NODES)).matrix(Operator("sum"), triton)
     seconds = iter([1.0, 2.0, 2.0, 1.0])
     monkeypatch.setattr(sparse, "_seconds", lambda *_: next(seconds))
     chosen = [matrix._fastest(torch.ones(NODES, width)) for width in (2, 3, 2)]
@@ -111,7 +111,9 @@ def test_attention_dropout_has_the_same_mask_in_both_passes(triton):
 COMPILE = """
 import triton
 from triton.backends.compiler import GPUTarget
-from graphmill.kernels.gpu import maxima, softmax, sums
+from graphmill.ops.cuda import maxima
+from graphmill.ops.cuda import softmax
+from graphmill.ops.cuda import sums
 
 kinds = dict.fromkeys(["rows", "starts", "stops", "winners"], "*i64") | {"indices": "*i32"}
 kinds |= dict.fromkeys(["width", "heads", "seed"], "i32") | {"rate": "fp32", "slope": "fp32"}
@@ -169,10 +171,10 @@ def test_jobs_take_different_gpus_and_then_share_them_evenly(monkeypatch, tmp_pa
 
 @pytest.mark.parametrize("fanout", [1, 4, 50])
 def test_a_resident_block_is_its_sample_of_the_dense_matrix(fanout):
-    edges, targets = random_relation(directed=True), np.int32([39, 0, 7, 12])
+    edges, targets = random_adjacency(directed=True), np.int32([39, 0, 7, 12])
     (block,) = ResidentGraph(edges, DEVICE).blocks(targets, [fanout], key_of(0))
     assert block.nodes[:4].tolist() == targets.tolist()
-    assert np.array_equal(block.nodes[block.pattern.indices], edges.indices[block.edges])
+    assert np.array_equal(block.nodes[block.csr.indices], edges.indices[block.edges])
     degrees, kept = np.diff(edges.indptr)[targets], torch.zeros(40, 40).double()
     kept[edges.destinations()[block.edges], edges.indices[block.edges]] = 1
     assert kept[targets].sum(1).tolist() == np.minimum(degrees, fanout).tolist()
@@ -208,8 +210,8 @@ def trial_of(model, sampler="full", dataset=SMALL, **training):
 def test_a_model_learns_from_resident_blocks(folder, monkeypatch, model):
     monkeypatch.setattr(backend, "room", lambda device: 10**6)
     ours = trial_of(model, "neighbor", accelerate=["sampling"])
-    assert isinstance(next(ours.trainer().feed.sampler.epoch(0, 0)).blocks[0], ResidentBlock)
-    assert ours.run().facts["test"] > 0.85
+    assert isinstance(next(ours.trainer().loader.sampler.epoch(0, 0)).blocks[0], ResidentBlock)
+    assert ours.run().metadata["test"] > 0.85
 
 
 @pytest.fixture

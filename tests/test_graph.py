@@ -6,10 +6,10 @@ from scipy import sparse
 from support.graphs import dense, relation
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Artifact, write_artifact
-from graphmill.graph.build import build_graph, build_relation
-from graphmill.graph.record import Graph, Nodes, Relation
-from graphmill.graph.store import read_graph, write_graph
+from graphmill.graph.build import build_adjacency, build_graph
+from graphmill.graph.record import Adjacency, Graph, Nodes
+from graphmill.storage.artifact import Artifact, write_artifact
+from graphmill.storage.graphs import read_graph, write_graph
 
 
 def small_graph(features=None, **keys):
@@ -20,7 +20,7 @@ def small_graph(features=None, **keys):
 
 
 def test_loops_are_dropped_and_repeats_merged():
-    edges, cleaned = build_relation(3, np.array([0, 1, 1, 0, 1]), np.array([1, 0, 1, 1, 2]))
+    edges, cleaned = build_adjacency(3, np.array([0, 1, 1, 0, 1]), np.array([1, 0, 1, 1, 2]))
     assert dense(edges).tolist() == [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
     assert cleaned == {"self_loops": 1, "repeated_edges": 2}
 
@@ -74,7 +74,7 @@ def test_graph_file_holds_several_types(tmp_path):
     films = Nodes(
         pa.array(["x"], pa.large_string()), np.ones((1, 5), np.float32), np.zeros(1), None
     )
-    saw = Relation(np.array([0, 0, 0, 0, 2]), np.int32([0, 2]), None, True, "a/person", "film")
+    saw = Adjacency(np.array([0, 0, 0, 0, 2]), np.int32([0, 2]), None, True, "a/person", "film")
     write_graph(tmp_path / "g.h5", Graph({"a/person": people, "film": films}, {"saw": saw}), {})
     graph = read_graph(tmp_path / "g.h5")
     assert {name: len(nodes) for name, nodes in graph.node_types.items()} == {

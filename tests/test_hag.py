@@ -9,20 +9,21 @@ from support.graphs import (
     assert_same_function,
     dense,
     normalised,
-    random_relation,
+    random_adjacency,
     relation,
     view_of,
 )
 from support.methods import MODEL_IDS, MODELS, epoch_outputs, gradients, method_of
 
 from graphmill.errors import GraphmillError
-from graphmill.kernels.block import Operator
-from graphmill.kernels.expansion import Expander, whole_block
-from graphmill.models.network import Shape
-from graphmill.preprocess import shared_consumers, shared_sources
-from graphmill.preprocess.hag import Hag, additions
-from graphmill.preprocess.pair_search import Limit, merge_pairs
-from graphmill.samplers.hag import with_hag
+from graphmill.graph.hag import Hag
+from graphmill.nn.network import Shape
+from graphmill.sampling.block import Operator
+from graphmill.sampling.expansion import Expander, whole_block
+from graphmill.sampling.hag import with_hag
+from graphmill.transforms import shared_consumers, shared_sources
+from graphmill.transforms.hag import additions
+from graphmill.transforms.pair_search import Limit, merge_pairs
 
 constructions = pytest.mark.parametrize("method", [shared_sources, shared_consumers])
 
@@ -45,14 +46,14 @@ def most_shared(rows, columns):
 
 
 def pattern_of(edges):
-    return whole_block(edges).pattern
+    return whole_block(edges).csr
 
 
 @constructions
 @pytest.mark.parametrize("capacity", [0, 0.25, 100, "auto"])
 @pytest.mark.parametrize("directed", [False, True])
 def test_hag_expands_to_the_graph(method, capacity, directed):
-    edges = random_relation(edges=2000, directed=directed)
+    edges = random_adjacency(edges=2000, directed=directed)
     hag = method.compute(view_of(edges), capacity, 64)
     assert expanded(hag, 40) == rows_of(edges.indptr, edges.indices)
     assert capacity == "auto" or bool(capacity) <= hag.intermediates <= 40 * capacity
@@ -64,7 +65,7 @@ def test_hag_expands_to_the_graph(method, capacity, directed):
 @pytest.mark.parametrize("nest", [True, False])
 @pytest.mark.parametrize("slack", [1.0, 0.5])
 def test_each_merge_takes_a_most_shared_pair_to_within_the_slack(nest, slack):
-    edges = random_relation(32, 400, directed=True)
+    edges = random_adjacency(32, 400, directed=True)
     pairs, left = merge_pairs(pattern_of(edges), Limit(10_000), nest, slack)
     rows = [set(row) for row in rows_of(edges.indptr, edges.indices)]
     columns = 10_000 if nest else 32
@@ -77,7 +78,7 @@ def test_each_merge_takes_a_most_shared_pair_to_within_the_slack(nest, slack):
 
 
 def test_a_search_on_samples_stays_correct_and_nearly_as_good():
-    edges = random_relation(100, 6000)
+    edges = random_adjacency(100, 6000)
 
     def search(budget):
         pairs, left = merge_pairs(pattern_of(edges), Limit(200), True, budget=budget)
@@ -99,10 +100,10 @@ def test_a_row_too_long_to_scan_still_shares_what_other_rows_find():
 
 
 def test_a_search_ends_after_a_trial_that_saves_too_little():
-    pattern = pattern_of(random_relation(edges=600))
-    _, left = merge_pairs(pattern, Limit(10), True)
-    share = (len(pattern.indices) - len(left.indices) - 10) / len(pattern.indices)
-    made = [len(merge_pairs(pattern, Limit(50, 10, share * f), True)[0]) for f in (0.99, 1.01)]
+    csr = pattern_of(random_adjacency(edges=600))
+    _, left = merge_pairs(csr, Limit(10), True)
+    share = (len(csr.indices) - len(left.indices) - 10) / len(csr.indices)
+    made = [len(merge_pairs(csr, Limit(50, 10, share * f), True)[0]) for f in (0.99, 1.01)]
     assert made == [50, 10]
 
 
@@ -126,7 +127,7 @@ def test_intermediates_come_in_the_order_in_which_nodes_need_them():
 
 @constructions
 def test_auto_keeps_a_hag_only_where_it_pays(method):
-    sparse = view_of(random_relation(2000, 8000))
+    sparse = view_of(random_adjacency(2000, 8000))
     assert method.compute(sparse, 1).intermediates > 0
     assert method.compute(sparse, "auto", 64).intermediates == 0
     block = whole_block(sparse.edges)
@@ -140,7 +141,7 @@ def test_auto_keeps_a_hag_only_where_it_pays(method):
 @constructions
 @pytest.mark.parametrize("destinations", [np.arange(40), np.array([7, 39, 3])], ids=["all", "few"])
 def test_hag_maximum_equals_the_dense_one(device, method, destinations):
-    edges = random_relation(edges=600, directed=True)
+    edges = random_adjacency(edges=600, directed=True)
     block = with_hag(Expander(edges).whole(destinations), method.compute(view_of(edges), 100))
     linked = dense(edges)[destinations, :, None] > 0
     assert_same_function(
@@ -152,7 +153,7 @@ def test_hag_maximum_equals_the_dense_one(device, method, destinations):
 
 
 def test_large_levels_are_shared_among_threads(device):
-    edges = random_relation(300, 30_000)
+    edges = random_adjacency(300, 30_000)
     block = with_hag(whole_block(edges), shared_sources.compute(view_of(edges), 4))
     assert_same_function(
         lambda x: block.aggregate(Operator("mean"), x),
@@ -163,7 +164,7 @@ def test_large_levels_are_shared_among_threads(device):
 
 
 def test_lstm_takes_one_step_per_distinct_prefix():
-    view = view_of(random_relation(edges=200))
+    view = view_of(random_adjacency(edges=200))
     method = method_of("sage", {"aggregator": "lstm", "depth": 1}, "hag")
     (batch,) = method.sampler(view, {}, np.arange(40)).epoch(0, 0)
     orders = [
@@ -191,7 +192,7 @@ def test_complete_bipartite_graph_needs_one_sum_per_side():
 def test_hag_aggregation_equals_the_dense_one(
     device, normalisation, loops, method, capacity, destinations
 ):
-    edges = random_relation(edges=600, directed=True)
+    edges = random_adjacency(edges=600, directed=True)
     hag = method.compute(view_of(edges), capacity)
     block = with_hag(Expander(edges).whole(destinations), hag)
     assert_same_function(
@@ -204,15 +205,15 @@ def test_hag_aggregation_equals_the_dense_one(
 
 @pytest.mark.parametrize(("name", "keys"), MODELS, ids=MODEL_IDS)
 def test_training_on_a_hag_equals_full(name, keys, monkeypatch):
-    view, targets = view_of(random_relation(edges=300)), np.arange(0, 40, 4)
+    view, targets = view_of(random_adjacency(edges=300)), np.arange(0, 40, 4)
     shared, full = method_of(name, keys, "hag"), method_of(name, keys)
-    if reason := shared.sampling.objection(shared.model):
+    if reason := shared.sampling.incompatibility(shared.model):
         pytest.skip(reason)
     network = full.network(Shape(6, 3))
     expected = epoch_outputs(full, view, network, targets)
     # Without the plain route, the result can only have come by the HAG.
     for plain in ("aggregate", "maximum", "sequences"):
-        monkeypatch.delattr(f"graphmill.kernels.block.Block.{plain}")
+        monkeypatch.delattr(f"graphmill.sampling.block.Block.{plain}")
     actual = epoch_outputs(shared, view, network, targets)
     assert_close(actual, expected)
     for pair in zip(gradients(network, actual), gradients(network, expected), strict=True):
@@ -221,4 +222,4 @@ def test_training_on_a_hag_equals_full(name, keys, monkeypatch):
 
 def test_weighted_edges_are_refused():
     with pytest.raises(GraphmillError, match="weights"):
-        shared_sources.compute(view_of(random_relation(weighted=True)), 0.25)
+        shared_sources.compute(view_of(random_adjacency(weighted=True)), 0.25)

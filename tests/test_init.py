@@ -8,8 +8,8 @@ import yaml
 from support.tables import shop, write
 from typer.testing import CliRunner
 
-from graphmill import init
-from graphmill.cli import app
+from graphmill.api import init
+from graphmill.api.cli import app
 from graphmill.errors import GraphmillError
 from graphmill.study.resolve import load_study
 

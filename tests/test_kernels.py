@@ -10,7 +10,7 @@ from support.graphs import (
     dense,
     dense_attention,
     normalised,
-    random_relation,
+    random_adjacency,
     relation,
 )
 from support.studies import command
@@ -18,13 +18,14 @@ from torch.func import functional_call
 
 from graphmill.datasets.readers.communities import Settings as Communities
 from graphmill.datasets.readers.communities import read
-from graphmill.kernels import backend, order, thin
-from graphmill.kernels.block import Operator
-from graphmill.kernels.draws import uniform_subsets
-from graphmill.kernels.dropout import dropout
-from graphmill.kernels.expansion import Expander, whole_block
-from graphmill.kernels.random import key_of
-from graphmill.models.linear import Linear
+from graphmill.nn.linear import Linear
+from graphmill.ops import backend
+from graphmill.ops.cpu import order, thin
+from graphmill.ops.cpu.draws import uniform_subsets
+from graphmill.ops.cpu.random import key_of
+from graphmill.ops.dropout import dropout
+from graphmill.sampling.block import Operator
+from graphmill.sampling.expansion import Expander, whole_block
 
 # Each path through the panels of 128, 64, 32 and 16 columns and the masked rest.
 WIDTHS = [1, 7, 16, 31, 32, 48, 64, 65, 127, 200, 377]
@@ -33,7 +34,7 @@ WIDTHS = [1, 7, 16, 31, 32, 48, 64, 65, 127, 200, 377]
 @pytest.mark.parametrize("width", WIDTHS)
 @pytest.mark.parametrize("reused", [False, True])
 def test_sum_at_every_width(device, width, reused):
-    edges = random_relation(edges=900, weighted=True, directed=True)
+    edges = random_adjacency(edges=900, weighted=True, directed=True)
     block, a = Expander(edges).whole(np.arange(40), reused), dense(edges)
     assert_same_function(
         lambda x: block.aggregate(Operator("sum"), x), a.matmul, [torch.randn(40, width)], device
@@ -44,7 +45,7 @@ def test_sum_at_every_width(device, width, reused):
 @pytest.mark.parametrize("loops", [False, True])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_operator_on_some_destinations(device, normalisation, loops, weighted):
-    edges, destinations = random_relation(weighted=weighted), np.array([39, 5, 0, 17])
+    edges, destinations = random_adjacency(weighted=weighted), np.array([39, 5, 0, 17])
     block = Expander(edges).whole(destinations)
     a = normalised(dense(edges), normalisation, loops)[destinations]
     assert_same_function(
@@ -56,7 +57,7 @@ def test_operator_on_some_destinations(device, normalisation, loops, weighted):
 
 
 def test_strided_input_and_gradient(device):
-    edges = random_relation()
+    edges = random_adjacency()
     block, a = whole_block(edges), dense(edges)
     assert_same_function(
         lambda x: block.aggregate(Operator("sum"), x.T[:, ::2]).T,
@@ -68,7 +69,7 @@ def test_strided_input_and_gradient(device):
 
 @pytest.mark.parametrize("width", [1, 9, 70])
 def test_maximum(device, width):
-    edges = random_relation(directed=True)
+    edges = random_adjacency(directed=True)
     linked = dense(edges)[:, :, None] > 0
 
     def reference(x):
@@ -86,7 +87,7 @@ def test_maximum_passes_on_a_nan(device):
 
 @pytest.mark.parametrize(("heads", "width"), [(1, 3), (8, 8), (3, 37), (2, 70), (19, 2)])
 def test_attention(device, heads, width):
-    edges = random_relation(weighted=True, directed=True)
+    edges = random_adjacency(weighted=True, directed=True)
     inputs = [torch.randn(40, heads, width), torch.randn(40, heads), torch.randn(40, heads)]
     assert_same_function(
         whole_block(edges).attend, lambda *x: dense_attention(dense(edges), *x), inputs, device
@@ -103,7 +104,7 @@ def test_attention_survives_huge_logits_and_zero_weights(device):
 
 
 def test_attention_dropout_has_the_same_mask_in_both_passes():
-    edges = random_relation(edges=600)
+    edges = random_adjacency(edges=600)
     block, own, offered = whole_block(edges), torch.randn(40, 2), torch.randn(40, 2)
 
     def dropping(*inputs):
@@ -124,7 +125,7 @@ def test_attention_dropout_has_the_same_mask_in_both_passes():
 
 @pytest.mark.parametrize("aggregation", ["sum", "maximum", "attend"])
 def test_no_message_is_stored_per_edge(aggregation):
-    edges = random_relation(edges=4000)
+    edges = random_adjacency(edges=4000)
     block, x, sizes = whole_block(edges), torch.randn(40, 2, 8, requires_grad=True), [0]
     with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()), lambda t: t):
         if aggregation == "attend":
@@ -157,7 +158,7 @@ def test_keys_differ_with_a_trailing_zero():
 
 
 def test_kernels_refuse_what_they_would_misread():
-    block = whole_block(random_relation())
+    block = whole_block(random_adjacency())
     with pytest.raises(ValueError, match="40 rows"):
         block.aggregate(Operator("sum"), torch.ones(39, 2))
     with pytest.raises(TypeError, match="float32"):

@@ -6,8 +6,8 @@ STAGE = """
 import numpy as np
 import torch
 
-from graphmill.kernels.pattern import Pattern
-from graphmill.kernels.sparse import SparseMatrix
+from graphmill.ops.csr import Pattern
+from graphmill.ops.sparse import SparseMatrix
 
 N = 200_000  # enough for torch to share among its threads
 
@@ -20,8 +20,8 @@ def run(job):
 """
 LAUNCH = """
 import graphmill
-from graphmill.job import Job
-from graphmill.launch import launch
+from graphmill.study.job import Job
+from graphmill.runner.launch import launch
 
 graphmill.__path__.append(".")
 launch(Job("underflow", {}, ["none"], {}), 2, None)

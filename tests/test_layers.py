@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
-from support.graphs import assert_close, dense, normalised, random_relation, relation, view_of
+from support.graphs import assert_close, dense, normalised, random_adjacency, relation, view_of
 from support.methods import epoch_outputs, gradients, method_of, prepare
 from support.oracles import assert_matches, edge_index
 from torch import nn
@@ -15,13 +15,13 @@ from torch_geometric import nn as geometric
 from torch_geometric.data import Data
 from torch_geometric.transforms import AddRandomWalkPE
 
-from graphmill.kernels.adam import Adam
-from graphmill.kernels.expansion import whole_block
-from graphmill.kernels.random import key_of
-from graphmill.models import chebnet, gnnak, mixhop
-from graphmill.models.network import Shape
-from graphmill.models.normalisations import PairNorm
-from graphmill.preprocess import laplacian_positions, walk_positions
+from graphmill.nn import chebnet, gnnak, mixhop
+from graphmill.nn.network import Shape
+from graphmill.nn.normalisations import PairNorm
+from graphmill.ops.adam import Adam
+from graphmill.ops.cpu.random import key_of
+from graphmill.sampling.expansion import whole_block
+from graphmill.transforms import laplacian_positions, walk_positions
 
 NODES = np.arange(40, dtype=np.int32)
 
@@ -42,7 +42,7 @@ def assert_follows(equation, name, keys, view, device, shape=Shape(6, 3)):  # no
 
 @pytest.mark.parametrize("order", [1, 2, 4])
 def test_chebnet_matches_pyg(device, order):
-    edges, oracle = random_relation(weighted=True), geometric.ChebConv(5, 3, order + 1)
+    edges, oracle = random_adjacency(weighted=True), geometric.ChebConv(5, 3, order + 1)
     pairs = {f"linears.{k}.weight": f"lins.{k}.weight" for k in range(order + 1)}
 
     def call(x):
@@ -54,7 +54,7 @@ def test_chebnet_matches_pyg(device, order):
 
 @pytest.mark.parametrize("join", [True, False])
 def test_mixhop_matches_pyg(device, join):
-    edges, layer = random_relation(directed=True), mixhop.MixHopConv(5, 6, 2, join).to(device)
+    edges, layer = random_adjacency(directed=True), mixhop.MixHopConv(5, 6, 2, join).to(device)
     oracle = geometric.MixHopConv(5, 2 if join else 6, bias=False).double()
     for linear, weight in zip(oracle.lins, layer.linear.weight.chunk(3, 1), strict=True):
         linear.load_state_dict({"weight": weight.T})
@@ -69,7 +69,7 @@ def test_mixhop_matches_pyg(device, join):
 
 
 def test_gprgnn_starts_as_appnp_and_learns_its_weights(device):
-    view = view_of(random_relation(weighted=True))
+    view = view_of(random_adjacency(weighted=True))
     a = normalised(dense(view.edges), "symmetric", True)
     propagation = method_of("gprgnn").network(Shape(6, 3)).layers[-1].core
     h, weights = torch.from_numpy(view.features), torch.from_numpy(view.edges.weights)
@@ -85,7 +85,7 @@ def test_gprgnn_starts_as_appnp_and_learns_its_weights(device):
 
 @pytest.mark.parametrize("directed", [False, True])
 def test_h2gcn_matches_its_equation(device, directed):
-    view = view_of(random_relation(edges=60, weighted=True, directed=directed))
+    view = view_of(random_adjacency(edges=60, weighted=True, directed=directed))
     graph = nx.from_numpy_array(dense(view.edges).numpy(), create_using=nx.DiGraph)
     far = torch.from_numpy(nx.floyd_warshall_numpy(graph, weight=None) == 2).double()
     near, far = (normalised(a, "symmetric", False) for a in (dense(view.edges), far))
@@ -99,7 +99,7 @@ def test_h2gcn_matches_its_equation(device, directed):
 
 
 def test_pna_matches_its_equation_node_by_node(device):
-    view = view_of(random_relation(directed=True))
+    view = view_of(random_adjacency(directed=True))
 
     def equation(w, x):
         rows = []
@@ -117,7 +117,7 @@ def test_pna_matches_its_equation_node_by_node(device):
 
 
 def test_mpnn_matches_its_equation_edge_by_edge(device):
-    edges = random_relation(weighted=True, directed=True)
+    edges = random_adjacency(weighted=True, directed=True)
     features = np.random.default_rng(0).standard_normal((len(edges.indices), 2), np.float32)
     view = view_of(replace(edges, features=features))
 
@@ -135,7 +135,7 @@ def test_mpnn_matches_its_equation_edge_by_edge(device):
 
 @pytest.mark.parametrize("radius", [1, 2])
 def test_gnnak_matches_a_gin_on_each_of_networkxs_ego_graphs(device, radius):
-    view = view_of(random_relation(edges=70))
+    view = view_of(random_adjacency(edges=70))
     a = dense(view.edges)
     graph = nx.from_numpy_array(a.numpy())
 
@@ -181,7 +181,7 @@ def test_walk_positions_match_pyg():
 
 
 def test_walk_positions_are_unbiased_where_nodes_share_a_probe(monkeypatch):
-    view = view_of(random_relation(2000, 5000))
+    view = view_of(random_adjacency(2000, 5000))
     exact = walk_positions.compute(view, 4)["positions"]
     monkeypatch.setattr(walk_positions, "MOST_PROBES", 128)
     errors = walk_positions.compute(view, 4)["positions"] - exact
@@ -202,7 +202,7 @@ def test_laplacian_positions_are_each_components_eigenvectors(monkeypatch, most_
 
 @pytest.mark.parametrize("thin", [False, True])
 def test_further_features_change_by_the_step_and_not_by_the_batch(thin):
-    view = view_of(random_relation(4000, 12_000))
+    view = view_of(random_adjacency(4000, 12_000))
     view = replace(view, features=sparse.csr_array(view.features)) if thin else view
     keys = {"random_features": 2, "positional": "laplacian", "positional_width": 8}
     method = method_of("gcn", keys)

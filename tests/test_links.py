@@ -12,22 +12,22 @@ from support.studies import (
     SMALL,
     command,
     jobs_of,
-    need_of,
     plan_of,
     results,
     run_plan,
+    transform_of,
     write_study,
 )
 from support.tables import write
 from support.typed import BEFORE_TRAINING, purchase_dataset, purchases, same_weights, trial_of
 
-from graphmill.datasets.tables.reuse import NewFiles
+from graphmill.api.predict import predict
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Artifact
 from graphmill.graph.record import Role
-from graphmill.kernels.random import key_of
-from graphmill.predict import predict
-from graphmill.study.source import methods
+from graphmill.ops.cpu.random import key_of
+from graphmill.settings.registry import methods
+from graphmill.storage.artifact import Artifact
+from graphmill.tables.reuse import NewFiles
 from graphmill.tasks import metrics
 from graphmill.tasks.calibration import fit_sigmoid
 from graphmill.tasks.pairs import pair_outputs
@@ -71,8 +71,8 @@ def test_no_held_out_pair_reaches_the_view_a_walk_or_a_hag(directed):
     parts = [sets(task.pairs[(task.roles == role) & (task.labels == 1)]) for role in (1, 2, 3)]
     assert list(map(len, parts)) == [85, 5, 10]
     assert edge_sets(trial.view("train-0").edges) == parts[0]
-    for job, need in zip(jobs, ("walks", "restart", "shared_sources"), strict=True):
-        made = Artifact(need_of(job, "train-0", need))
+    for job, transform in zip(jobs, ("walks", "restart", "shared_sources"), strict=True):
+        made = Artifact(transform_of(job, "train-0", transform))
         rows = np.repeat(np.arange(100), np.diff(made["indptr"]))
         assert sets(np.column_stack([rows, made["indices"]])) == parts[0]
 
@@ -84,10 +84,10 @@ def test_training_negatives_avoid_training_edges_and_evaluation_ones_all(closed)
     everything = edge_sets(trial.view("whole").edges)
     assert not sets(task.pairs[task.labels == 0]) & everything
     assert np.bincount(task.roles[task.labels == 0]).tolist() == [0, 0, 4, 8]
-    lesson = task.lesson(task.anchors, closed, key_of(0), 1)
-    pairs = lesson.nodes[lesson.rows[0]]
-    assert sets(pairs[lesson.targets == 1]) == known
-    negatives = sets(pairs[lesson.targets == 0])
+    label_batch = task.label_batch(task.seed_nodes, closed, key_of(0), 1)
+    pairs = label_batch.nodes[label_batch.rows[0]]
+    assert sets(pairs[label_batch.targets == 1]) == known
+    negatives = sets(pairs[label_batch.targets == 0])
     assert not negatives & known
     assert all(len(pair) == 2 for pair in negatives)
     # Avoiding the held-out edges too would tell training where they are.
@@ -116,7 +116,7 @@ def test_changing_test_edges_changes_no_trained_weight(task, model, sampler, tra
         changed.loc[row, ["item", "verdict"]] = min(set(table["item"]) - set(bought)), "good"
     before, after = run(table), run(changed)
     assert same_weights(before, after)
-    assert before.facts["test"] != after.facts["test"]
+    assert before.metadata["test"] != after.metadata["test"]
     assert not same_weights(before, run(table[table["when"] > 0]))
 
 
@@ -134,18 +134,18 @@ def test_a_split_by_time_hides_later_edges_of_other_relations():
     assert among_users == [sets([(40, 41)]), sets([(40, 41), (40, 42)])]
 
 
-@pytest.mark.parametrize("sampler", methods("samplers"))
+@pytest.mark.parametrize("sampler", methods("sampling"))
 def test_every_sampler_learns_links(sampler):
-    assert trial_of(LINKS, "gcn", sampler, epochs=30).run().facts["test"] > 0.65
+    assert trial_of(LINKS, "gcn", sampler, epochs=30).run().metadata["test"] > 0.65
 
 
 @pytest.mark.parametrize(
     "model", ["gae", "vgae", "gat", "deepwalk", {"name": "sage", "decoder": "mlp"}], ids=str
 )
 def test_encoders_and_decoders_learn_links(model):
-    facts = trial_of(LINKS, model, epochs=60).run().facts
-    assert facts["test"] > 0.65
-    assert facts["further"].keys() == {"average_precision", "hits"}
+    metadata = trial_of(LINKS, model, epochs=60).run().metadata
+    assert metadata["test"] > 0.65
+    assert metadata["further"].keys() == {"average_precision", "hits"}
 
 
 def test_common_neighbours_matches_networkx():

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
-from support.graphs import assert_close, dense, normalised, random_relation, relation, view_of
+from support.graphs import assert_close, dense, normalised, random_adjacency, relation, view_of
 from support.methods import MODEL_IDS, MODELS, epoch_outputs, gradients, method_of, prepare
 from support.oracles import assert_matches, edge_index
 from torch import nn
 from torch_geometric import nn as geometric
 
-from graphmill.engine.inference import Inference
-from graphmill.kernels.expansion import Expander, whole_block
-from graphmill.models import gat, gcn, gin, sage
-from graphmill.models.network import Shape
+from graphmill.nn import gat, gcn, gin, sage
+from graphmill.nn.network import Shape
+from graphmill.sampling.expansion import Expander, whole_block
+from graphmill.training.inference import Inference
 
 every_model = pytest.mark.parametrize(("name", "keys"), MODELS, ids=MODEL_IDS)
 # Aggregation comes before the weights in one, and after them in the other.
@@ -25,7 +25,7 @@ NODES = np.arange(40, dtype=np.int32)
 @pytest.mark.parametrize("directed", [False, True])
 def test_gcn_matches_pyg(device, inputs, outputs, directed):
     edges, oracle = (
-        random_relation(weighted=True, directed=directed),
+        random_adjacency(weighted=True, directed=directed),
         geometric.GCNConv(inputs, outputs),
     )
     pairs = {"linear.weight": "lin.weight", "linear.bias": "bias"}
@@ -43,12 +43,12 @@ SAGE |= {"neighbours.bias": "lin_l.bias"}
 @either_side
 def test_sage_mean_matches_pyg(device, inputs, outputs):
     layer, oracle = sage.MeanConv(inputs, outputs), geometric.SAGEConv(inputs, outputs)
-    assert_matches(layer, oracle, SAGE, random_relation(directed=True), inputs, device)
+    assert_matches(layer, oracle, SAGE, random_adjacency(directed=True), inputs, device)
 
 
 @either_side
 def test_sage_gcn_matches_pyg(device, inputs, outputs):
-    edges, oracle = random_relation(), geometric.SAGEConv(inputs, outputs, root_weight=False)
+    edges, oracle = random_adjacency(), geometric.SAGEConv(inputs, outputs, root_weight=False)
     looped = torch.cat([edge_index(edges), torch.arange(40).expand(2, -1)], 1)
     pairs = {"linear.weight": "lin_l.weight", "linear.bias": "lin_l.bias"}
     layer = sage.InclusiveMeanConv(inputs, outputs)
@@ -56,13 +56,13 @@ def test_sage_gcn_matches_pyg(device, inputs, outputs):
 
 
 def test_sage_pool_matches_pyg(device):
-    edges, oracle = random_relation(directed=True), geometric.SAGEConv(5, 3, "max", project=True)
+    edges, oracle = random_adjacency(directed=True), geometric.SAGEConv(5, 3, "max", project=True)
     pairs = SAGE | {"pool.weight": "lin.weight", "pool.bias": "lin.bias"}
     assert_matches(sage.PoolConv(5, 3, width=5), oracle, pairs, edges, 5, device)
 
 
 def test_sage_lstm_matches_torchs_lstm_node_by_node(device):
-    edges = random_relation(directed=True)
+    edges = random_adjacency(directed=True)
     oracle = nn.ModuleDict(
         {"lstm": nn.LSTM(5, 4), "lin_r": nn.Linear(5, 3), "lin_l": nn.Linear(4, 3)}
     )
@@ -85,7 +85,7 @@ def test_gat_matches_pyg(device, join):
     layer = gat.GATConv(5, 6, heads=3, join=join, settings=gat.Settings())
     oracle = geometric.GATConv(5, 2 if join else 6, heads=3, concat=join)
     pairs = {"linear.weight": "lin.weight", "bias": "bias", "a": "att_dst att_src"}
-    assert_matches(layer, oracle, pairs, random_relation(directed=True), 5, device)
+    assert_matches(layer, oracle, pairs, random_adjacency(directed=True), 5, device)
 
 
 @either_side
@@ -95,12 +95,12 @@ def test_gin_matches_pyg(device, inputs, outputs):
     pairs = {"first.weight": "nn.0.weight", "first.bias": "nn.0.bias", "epsilon": "eps"}
     pairs |= {"second.weight": "nn.2.weight", "second.bias": "nn.2.bias"}
     oracle = geometric.GINConv(perceptron, train_eps=True)
-    assert_matches(layer, oracle, pairs, random_relation(directed=True), inputs, device)
+    assert_matches(layer, oracle, pairs, random_adjacency(directed=True), inputs, device)
 
 
 def test_sgc_matches_pyg():
     view, method = (
-        view_of(random_relation(), features=150),
+        view_of(random_adjacency(), features=150),
         method_of("sgc", {"depth": 3, "width": None}),
     )
     network, oracle = method.network(Shape(150, 4)), geometric.SGConv(150, 4, K=3).double()
@@ -113,7 +113,7 @@ def test_sgc_matches_pyg():
 
 
 def test_mlp_matches_its_equation():
-    view, method = view_of(random_relation()), method_of("mlp")
+    view, method = view_of(random_adjacency()), method_of("mlp")
     network = method.network(Shape(6, 3))
     w1, b1, w2, b2 = (p.double() for p in network.parameters())
     expected = (torch.from_numpy(view.features).double() @ w1 + b1).relu() @ w2 + b2
@@ -125,7 +125,7 @@ def test_mlp_matches_its_equation():
 
 def test_backbone_matches_its_equation():
     keys = {"residual": True, "normalisation": "layer", "classifier": True, "bias": False}
-    view, method = view_of(random_relation()), method_of("gcn", keys | {"unit_features": True})
+    view, method = view_of(random_adjacency()), method_of("gcn", keys | {"unit_features": True})
     network = method.network(Shape(6, 3))
     w = {name.removeprefix("layers."): p.double() for name, p in network.named_parameters()}
     a, x = (
@@ -139,7 +139,10 @@ def test_backbone_matches_its_equation():
 
 
 def test_unit_length_outputs():
-    view, method = view_of(random_relation()), method_of("sage", {"unit_length": True, "width": 32})
+    view, method = (
+        view_of(random_adjacency()),
+        method_of("sage", {"unit_length": True, "width": 32}),
+    )
     hidden = method.inference(view, {}, NODES)(method.network(Shape(6, 3))).hidden
     assert_close(hidden.norm(dim=1), torch.ones(40))
 
@@ -148,7 +151,7 @@ def test_unit_length_outputs():
 def test_equivariant_under_renumbering(name, keys):
     if keys.get("aggregator") == "lstm" or name == "hetgnn":
         pytest.skip("an LSTM depends on the order of its inputs")
-    view, method = view_of(random_relation(weighted=True, directed=True)), method_of(name, keys)
+    view, method = view_of(random_adjacency(weighted=True, directed=True)), method_of(name, keys)
     new = np.random.default_rng(1).permutation(40)
     pairs = new[edge_index(view.edges).T]
     edges = relation(40, pairs, view.edges.weights, directed=True)
@@ -161,7 +164,7 @@ def test_equivariant_under_renumbering(name, keys):
 @every_model
 @pytest.mark.parametrize("targets", [NODES[5:6], NODES[::7], NODES], ids=len)
 def test_sparse_features_equal_dense_ones(device, name, keys, targets):
-    view = view_of(random_relation(), features=20)
+    view = view_of(random_adjacency(), features=20)
     view.features[view.features < 0.7] = 0
     method = method_of(name, keys | {"residual": True, "unit_features": True}, device=device)
     network = method.network(Shape(20, 3))
@@ -203,7 +206,9 @@ def test_no_edges_and_zero_features_stay_finite(name, keys, normalisation, targe
 def test_each_common_option_changes_the_model(name, keys, option):
     def outputs(method):
         torch.manual_seed(0)
-        return epoch_outputs(method, view_of(random_relation()), method.network(Shape(6, 3)), NODES)
+        return epoch_outputs(
+            method, view_of(random_adjacency()), method.network(Shape(6, 3)), NODES
+        )
 
     keys = {"depth": 2, "residual": False} | keys
     plain, changed = outputs(method_of(name, keys)), outputs(method_of(name, keys | option))
@@ -213,13 +218,13 @@ def test_each_common_option_changes_the_model(name, keys, option):
 @every_model
 @pytest.mark.parametrize("chunk", [1, 100, 10**6])
 def test_layer_wise_inference_equals_the_forward_pass(device, name, keys, chunk):
-    view = view_of(random_relation(weighted=True, directed=True))
+    view = view_of(random_adjacency(weighted=True, directed=True))
     method = method_of(name, keys | {"depth": 3, "residual": True, "dropout": 0.5}, device=device)
     network, nodes = method.network(Shape(6, 3)), np.array([30, 2, 39, 11])
-    prepared = prepare(method, view)
+    transformed = prepare(method, view)
     features, edges = (
-        method.features(view, prepared),
-        method.sampler(view, prepared, nodes).scene.edges,
+        method.features(view, transformed),
+        method.sampler(view, transformed, nodes).input.edges,
     )
     inferred = Inference(Expander(edges), features, method.model.hops(), nodes, chunk)(network)
     *_, hidden, output = network.states(

@@ -18,7 +18,7 @@ from torch_geometric.data import Data
 
 from graphmill import GraphmillError, save_graph
 from graphmill.datasets.catalogue import catalogue
-from graphmill.graph.store import read_graph
+from graphmill.storage.graphs import read_graph
 
 pytestmark = pytest.mark.usefixtures("folder")
 

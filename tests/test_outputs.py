@@ -14,13 +14,13 @@ from support.graphs import assert_close
 from support.methods import prepare
 from support.studies import jobs_of, plan_of, results, run_job, run_plan, write_study
 
-from graphmill.engine.saved import SavedModel
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import within
-from graphmill.graph.runs import read_run, write_run
-from graphmill.graph.store import read_graph, write_graph
-from graphmill.graph.view import read_view
-from graphmill.models.network import Shape
+from graphmill.estimators.saved import SavedModel
+from graphmill.nn.network import Shape
+from graphmill.storage.artifact import within
+from graphmill.storage.graphs import read_graph, write_graph
+from graphmill.storage.runs import read_run, write_run
+from graphmill.storage.views import read_view
 
 OUT = Path("reports/study/small")
 
@@ -29,7 +29,7 @@ class Page(HTMLParser):
     def __init__(self):
         super().__init__()
         self.tags, self.links, self.text = [], [], ""
-        self.feed(Path("reports/study/index.html").read_text(encoding="utf-8"))
+        self.loader(Path("reports/study/index.html").read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
@@ -111,7 +111,7 @@ def test_the_winner_is_chosen_by_validation_alone(folder):
     for job, scores in zip(jobs_of(plan, "train"), [(0.5, 1.0), (0.6, 0.1)], strict=True):
         run = read_run(job.output)
         for seed in run.seeds:
-            seed.facts["validation"], seed.facts["test"] = scores
+            seed.metadata["validation"], seed.metadata["test"] = scores
         write_run(job.output, run)
     run_plan(plan)
     assert (

@@ -16,8 +16,8 @@ from scipy import sparse
 from support.studies import ROOT, command, jobs_of, plan_of, results, run_plan, write_study
 from support.tables import EDGES, NODES, own_dataset
 
-from graphmill.graph.store import read_graph
-from graphmill.init import init
+from graphmill.api.init import init
+from graphmill.storage.graphs import read_graph
 from graphmill.study.plan import Plan
 from graphmill.study.resolve import load_study
 

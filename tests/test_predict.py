@@ -12,11 +12,11 @@ from support.methods import method_of
 from support.studies import jobs_of, plan_of, results, run_plan, write_study
 from support.tables import own_dataset, shop, write
 
-from graphmill.datasets.tables.reuse import NewFiles
+from graphmill.api.predict import predict
 from graphmill.errors import GraphmillError
-from graphmill.graph.runs import read_run
-from graphmill.predict import predict
-from graphmill.study.source import methods
+from graphmill.settings.registry import methods
+from graphmill.storage.runs import read_run
+from graphmill.tables.reuse import NewFiles
 
 pytestmark = pytest.mark.usefixtures("folder")
 OUT = Path("reports/study/small")
@@ -48,8 +48,12 @@ def page():
 
 @pytest.mark.parametrize(
     ("model", "sampler"),
-    [(model, "full") for model in methods("models") if not method_of(model).model.objection("node")]
-    + [("gcn", sampler) for sampler in methods("samplers") if sampler != "full"],
+    [
+        (model, "full")
+        for model in methods("nn")
+        if not method_of(model).model.incompatibility("node")
+    ]
+    + [("gcn", sampler) for sampler in methods("sampling") if sampler != "full"],
 )
 def test_predict_on_the_training_tables_reproduces_the_export(model, sampler):
     nodes, edges = shop(90)

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
-from support.graphs import assert_close, dense, normalised, random_relation, relation, view_of
+from support.graphs import assert_close, dense, normalised, random_adjacency, relation, view_of
 from support.studies import jobs_of, plan_of, run_plan, write_study
 
 from graphmill.datasets.readers import communities
-from graphmill.graph.artifact import Artifact
-from graphmill.graph.store import read_graph
-from graphmill.preprocess import graclus, metis, propagation, random, walks
+from graphmill.storage.artifact import Artifact
+from graphmill.storage.graphs import read_graph
+from graphmill.transforms import graclus, metis, propagation, random, walks
 
 
 def walk_matrix(view, **options):
@@ -24,7 +24,7 @@ def walk_matrix(view, **options):
 @pytest.mark.parametrize("residual", [False, True])
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 def test_propagation_is_a_matrix_power(residual, store):
-    view = view_of(random_relation(weighted=True), features=300)
+    view = view_of(random_adjacency(weighted=True), features=300)
     a, x = (
         normalised(dense(view.edges), "symmetric", True),
         torch.from_numpy(view.features).double(),
@@ -36,7 +36,7 @@ def test_propagation_is_a_matrix_power(residual, store):
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_visit_counts_converge_on_the_walks_distribution(weighted):
-    view = view_of(random_relation(12, 30, weighted=weighted, directed=True))
+    view = view_of(random_adjacency(12, 30, weighted=weighted, directed=True))
     step = normalised(dense(view.edges), "mean", False)
     visits = sum(step.matrix_power(length) for length in (1, 2, 3)).fill_diagonal_(0)
     found = walk_matrix(view, walks=40_000, length=3, neighbours=12)
@@ -44,7 +44,7 @@ def test_visit_counts_converge_on_the_walks_distribution(weighted):
 
 
 def test_the_most_visited_are_kept_and_renormalised():
-    view = view_of(random_relation())
+    view = view_of(random_adjacency())
     everything = walk_matrix(view, walks=300, length=2, neighbours=40)
     top = walk_matrix(view, walks=300, length=2, neighbours=3)
     for kept, counts in zip(top[:-1], everything[:-1], strict=True):
@@ -60,7 +60,7 @@ def test_a_walk_stops_at_the_end_of_a_chain():
 
 
 def test_walks_are_the_same_on_two_threads():
-    view, options = view_of(random_relation()), {"walks": 9, "length": 3, "neighbours": 4}
+    view, options = view_of(random_adjacency()), {"walks": 9, "length": 3, "neighbours": 4}
     alone = walk_matrix(view, **options)
     numba.set_num_threads(2)
     assert np.array_equal(walk_matrix(view, **options), alone)
@@ -78,7 +78,7 @@ def test_cliques_are_found_even_along_one_way_edges(directed, method):
 @pytest.mark.parametrize(("wanted", "made"), [(1, 1), (40, 40), (500, 40)])
 @pytest.mark.parametrize("method", [metis, graclus, random])
 def test_parts_are_numbered_without_gaps(wanted, made, method):
-    assert set(method.compute(view_of(random_relation()), wanted)) == set(range(made))
+    assert set(method.compute(view_of(random_adjacency()), wanted)) == set(range(made))
 
 
 def test_graclus_ends_where_no_move_lowers_the_normalised_cut():
@@ -101,9 +101,9 @@ def test_cluster_stage_records_cut_and_balance(folder):
     artifact, a = Artifact(job.output), dense(read_graph(job.inputs["graph"]).edges).numpy()
     members = np.eye(3)[artifact["parts"]]
     cut = (a.sum() - np.trace(members.T @ a @ members)) / 2
-    assert artifact.facts == pytest.approx(
+    assert artifact.metadata == pytest.approx(
         {"parts": 3, "cut_edges": cut, "cut_share": 2 * cut / a.sum()}
         | {"balance": members.sum(0).max() / 100}
     )
-    assert artifact.facts["cut_share"] < 0.4
+    assert artifact.metadata["cut_share"] < 0.4
     assert artifact.cost["seconds"] > 0

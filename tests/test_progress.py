@@ -2,7 +2,7 @@ import logging
 
 from snakemake_interface_logger_plugins.common import LogEvent
 
-from graphmill.study import progress
+from graphmill.runner import progress
 
 
 def record(message="", **keys):

@@ -14,13 +14,13 @@ from support.studies import command, jobs_of, plan_of, results, run_plan, write_
 from support.typed import SHOP, purchase_dataset, purchases, trial_of
 from torch.nn.functional import normalize
 
-from graphmill.engine.choice import choose_winner
+from graphmill.api.recommend import recommend
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Artifact
+from graphmill.estimators.choice import choose_winner
 from graphmill.graph.record import Role
-from graphmill.kernels.random import key_of
-from graphmill.models.pinsage import PinSageConv
-from graphmill.recommend import recommend
+from graphmill.nn.pinsage import PinSageConv
+from graphmill.ops.cpu.random import key_of
+from graphmill.storage.artifact import Artifact
 from graphmill.tasks.base import Outputs
 from graphmill.tasks.ranks import rank_scores
 
@@ -40,27 +40,34 @@ def test_the_split_is_by_time_and_training_pairs_are_neighbours_on_a_board():
     for _, board in table[:576].groupby("user"):
         items = board["item"].astype(int).tolist()
         expected |= {(q, i) for n, q in enumerate(items) for i in items[n + 1 : n + 3]}
-    lesson = task.lesson(task.anchors, False, key_of(0), 1)
-    items, queries, _, _, which = lesson.rows
-    assert set(zip(lesson.nodes[queries[which]], lesson.nodes[items], strict=True)) == expected
+    label_batch = task.label_batch(task.seed_nodes, False, key_of(0), 1)
+    items, queries, _, _, which = label_batch.rows
+    assert (
+        set(zip(label_batch.nodes[queries[which]], label_batch.nodes[items], strict=True))
+        == expected
+    )
     assert np.bincount(task.roles).tolist() == [0, 576, 72, 72]
 
 
 @pytest.mark.parametrize(("curriculum", "counts"), [(True, [0, 1, 2, 3, 3]), (False, [3] * 5)])
 def test_the_curriculum_adds_a_hard_negative_each_epoch(curriculum, counts):
     trial = trial_of(SHOP, "mlp", hard_negatives=3, curriculum=curriculum, negatives=7)
-    lessons = [trial.task.lesson(trial.task.anchors, False, key_of(0), n) for n in range(1, 6)]
-    assert [lesson.rows[3].shape[1] for lesson in lessons] == counts
+    lessons = [
+        trial.task.label_batch(trial.task.seed_nodes, False, key_of(0), n) for n in range(1, 6)
+    ]
+    assert [label_batch.rows[3].shape[1] for label_batch in lessons] == counts
     _, queries, shared, hard = (lessons[-1].nodes[rows] for rows in lessons[-1].rows[:4])
-    rivals = trial.prepared("train-0")["rivals"]["nodes"]
-    assert all(set(own) <= set(rivals[query]) for query, own in zip(queries, hard, strict=True))
+    hard_negatives = trial.transformed("train-0")["hard_negatives"]["nodes"]
+    assert all(
+        set(own) <= set(hard_negatives[query]) for query, own in zip(queries, hard, strict=True)
+    )
     assert len(set(shared)) == 7
 
 
 def test_the_loss_is_the_mean_hinge():
     task = trial_of(SHOP, "mlp", hard_negatives=2, negatives=5, margin=0.3).task
-    lesson = task.lesson(task.anchors[:6], False, key_of(0), 9)
-    items, queries, shared, hard, which = lesson.rows
+    label_batch = task.label_batch(task.seed_nodes[:6], False, key_of(0), 9)
+    items, queries, shared, hard, which = label_batch.rows
 
     def reference(z):
         z, total = normalize(z), 0
@@ -71,8 +78,8 @@ def test_the_loss_is_the_mean_hinge():
                 )
         return total / len(items)
 
-    z = torch.randn(len(lesson.nodes), 4)
-    assert_same_function(lambda z: task.loss(Outputs(z), lesson), reference, [z])
+    z = torch.randn(len(label_batch.nodes), 4)
+    assert_same_function(lambda z: task.loss(Outputs(z), label_batch), reference, [z])
 
 
 def test_scores_rank_the_whole_catalogue_less_the_boards_past(monkeypatch):
@@ -156,7 +163,7 @@ def test_each_node_is_embedded_once_per_layer_whichever_model_wins(monkeypatch):
     ("model", "exact"), [("pinsage", True), ("pinsage", False), ("item_knn", True)]
 )
 def test_recommendations_are_the_nearest_items_by_the_users_ids(model, exact, monkeypatch):
-    monkeypatch.setattr("graphmill.graph.nearest.MOST_EXACT", 10**10 * exact)
+    monkeypatch.setattr("graphmill.estimators.nearest.MOST_EXACT", 10**10 * exact)
     table = purchases().sort_values("when")
     run_plan(study([model], purchase_dataset(table, {"name": "recommend", "k": 5})))
     listed = pd.read_parquet(OUT / "recommendations.parquet")
@@ -226,4 +233,4 @@ def test_pinsage_learns_and_the_report_says_when_item_knn_wins():
         )
     )
     assert "item_knn beats every network here" in Path("reports/weak/index.html").read_text()
-    assert Artifact("reports/weak/small/model.h5").facts["model"]["name"] == "item_knn"
+    assert Artifact("reports/weak/small/model.h5").metadata["model"]["name"] == "item_knn"

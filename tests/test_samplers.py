@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import chisquare
-from support.graphs import assert_close, dense, normalised, random_relation, relation, view_of
+from support.graphs import assert_close, dense, normalised, random_adjacency, relation, view_of
 from support.methods import (
     MODEL_IDS,
     MODELS,
@@ -19,13 +19,13 @@ from support.methods import (
     sampler_of,
 )
 
-from graphmill.kernels.block import Operator
-from graphmill.kernels.random import key_of
-from graphmill.models.network import Shape
-from graphmill.study.source import methods
+from graphmill.nn.network import Shape
+from graphmill.ops.cpu.random import key_of
+from graphmill.sampling.block import Operator
+from graphmill.settings.registry import methods
 
 every_model = pytest.mark.parametrize(("name", "keys"), MODELS, ids=MODEL_IDS)
-every_sampler = pytest.mark.parametrize("sampler", methods("samplers"))
+every_sampler = pytest.mark.parametrize("sampler", methods("sampling"))
 TARGETS = np.arange(0, 40, 3, dtype=np.int32)
 
 
@@ -34,7 +34,7 @@ def star(leaves):
 
 
 def neighbours(block):
-    return block.nodes[block.pattern.indices].tolist()
+    return block.nodes[block.csr.indices].tolist()
 
 
 @every_model
@@ -48,7 +48,7 @@ def neighbours(block):
     ids=str,
 )
 def test_sampling_everything_equals_full(device, name, keys, sampler, sampler_keys):
-    view, keys = view_of(random_relation(weighted=True, directed=True)), keys | {"depth": 3}
+    view, keys = view_of(random_adjacency(weighted=True, directed=True)), keys | {"depth": 3}
     full = method_of(name, keys, device=device)
     network = full.network(Shape(6, 3))
     expected = epoch_outputs(full, view, network, TARGETS)
@@ -61,10 +61,10 @@ def test_sampling_everything_equals_full(device, name, keys, sampler, sampler_ke
 
 @every_model
 @every_sampler
-@pytest.mark.parametrize("edges", [random_relation(), relation(40, [])], ids=["edges", "none"])
+@pytest.mark.parametrize("edges", [random_adjacency(), relation(40, [])], ids=["edges", "none"])
 def test_every_allowed_pair_trains(name, keys, sampler, edges):
     method = method_of(name, keys | {"dropout": 0.5, "normalisation": "batch"}, sampler)
-    if reason := method.sampling.objection(method.model):
+    if reason := method.sampling.incompatibility(method.model):
         pytest.skip(reason)
     network = method.network(Shape(6, 3))
     outputs = epoch_outputs(method, view_of(edges), network, TARGETS)
@@ -74,7 +74,7 @@ def test_every_allowed_pair_trains(name, keys, sampler, edges):
 
 @every_sampler
 def test_blocks_chain_and_hold_real_edges(sampler):
-    view, targets = view_of(random_relation(3000, 40_000, directed=True)), np.arange(0, 3000, 2)
+    view, targets = view_of(random_adjacency(3000, 40_000, directed=True)), np.arange(0, 3000, 2)
     made = sampler_of(view, sampler, targets, hops=3)
     batches, edges = list(made.epoch(0, 0)), made.expander.relation
     assert sorted(np.concatenate([batch.targets for batch in batches])) == targets.tolist()
@@ -84,7 +84,7 @@ def test_blocks_chain_and_hold_real_edges(sampler):
             assert np.array_equal(block.nodes[: block.destinations], destinations)
             assert made.evaluates or len(set(block.nodes)) == len(block.nodes)
             assert edges.indices[block.edges].tolist() == neighbours(block)
-            rows = np.repeat(destinations, np.diff(block.pattern.indptr))
+            rows = np.repeat(destinations, np.diff(block.csr.indptr))
             assert np.array_equal(edges.destinations()[block.edges], rows)
 
 
@@ -93,7 +93,7 @@ def test_batches_depend_neither_on_threads_nor_on_earlier_epochs(sampler):
     def drawn(threads, epochs):
         numba.set_num_threads(threads)
         torch.manual_seed(0)
-        made = sampler_of(view_of(random_relation(300, 6000)), sampler, np.arange(100))
+        made = sampler_of(view_of(random_adjacency(300, 6000)), sampler, np.arange(100))
         last = [list(made.epoch(7, epoch)) for epoch in epochs][-1]
         return [neighbours(block) for batch in last for block in batch.blocks]
 
@@ -112,12 +112,12 @@ def test_neighbor_draws_every_subset_alike(degree, fanout):
 def test_neighbor_counts_fanouts_from_the_targets():
     clique = view_of(relation(30, list(itertools.combinations(range(30), 2))))
     (batch,) = sampler_of(clique, "neighbor", np.array([0]), hops=3, fanout=[5, 2]).epoch(0, 0)
-    assert [set(np.diff(block.pattern.indptr)) for block in batch.blocks] == [{2}, {2}, {5}]
+    assert [set(np.diff(block.csr.indptr)) for block in batch.blocks] == [{2}, {2}, {5}]
 
 
 @pytest.mark.parametrize("operator", [Operator("mean"), Operator("symmetric", True)], ids=str)
 def test_neighbor_is_unbiased(operator):
-    view = view_of(random_relation(weighted=True))
+    view = view_of(random_adjacency(weighted=True))
     sampler, x = sampler_of(view, "neighbor", TARGETS, hops=1, fanout=[2]), view.features
     blocks = [sampler.batch(TARGETS, key_of(n)).blocks[0] for n in range(2000)]
     draws = torch.stack([b.aggregate(operator, torch.from_numpy(x[b.nodes])) for b in blocks])
@@ -127,9 +127,9 @@ def test_neighbor_is_unbiased(operator):
 
 @pytest.mark.parametrize("batch_parts", [1, 3])
 def test_cluster_batch_is_the_induced_subgraph_of_its_parts(batch_parts):
-    view = view_of(random_relation(weighted=True))
+    view = view_of(random_adjacency(weighted=True))
     sampler = sampler_of(view, "cluster", np.arange(40), parts=6, batch_parts=batch_parts)
-    parts = sampler.scene.prepared["parts"]["parts"]
+    parts = sampler.input.transformed["parts"]["parts"]
     for batch in sampler.epoch(0, 0):
         block = batch.blocks[0]
         chosen = np.unique(parts[block.nodes])
@@ -142,7 +142,7 @@ def test_cluster_batch_is_the_induced_subgraph_of_its_parts(batch_parts):
 
 def test_cluster_mixes_its_parts_anew_each_epoch():
     sampler = sampler_of(
-        view_of(random_relation()), "cluster", np.arange(40), parts=8, batch_parts=2
+        view_of(random_adjacency()), "cluster", np.arange(40), parts=8, batch_parts=2
     )
     assert len({frozenset(next(sampler.epoch(0, epoch)).targets) for epoch in range(10)}) > 3
 
@@ -173,12 +173,12 @@ def test_cluster_leaves_out_hidden_nodes():
 
 def test_importance_pools_by_visit_counts_in_training_and_evaluation():
     view, method = (
-        view_of(random_relation()),
+        view_of(random_adjacency()),
         method_of("sage", None, "importance", {"neighbours": 4}),
     )
-    prepared = prepare(method, view)
-    walks = prepared["walks"]
-    (batch,) = method.sampler(view, prepared, TARGETS).epoch(0, 0)
+    transformed = prepare(method, view)
+    walks = transformed["walks"]
+    (batch,) = method.sampler(view, transformed, TARGETS).epoch(0, 0)
     block = batch.blocks[-1]
     pooled = block.aggregate(Operator("mean"), torch.eye(40)[block.nodes])
     for row, node in zip(pooled, batch.targets, strict=True):
@@ -186,5 +186,5 @@ def test_importance_pools_by_visit_counts_in_training_and_evaluation():
         expected[walks["indices"][own]] = walks["weights"][own]
         assert_close(row, expected)
     network = method.network(Shape(6, 3))
-    evaluated = method.inference(view, prepared, TARGETS)(network).output
+    evaluated = method.inference(view, transformed, TARGETS)(network).output
     assert_close(evaluated, epoch_outputs(method, view, network, TARGETS))

@@ -12,10 +12,10 @@ from support.trials import training_job, trial
 
 from graphmill.datasets.readers import communities
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Artifact, write_artifact
-from graphmill.kernels.features import Features
-from graphmill.preprocess import coarsening, metis
-from graphmill.study import resources
+from graphmill.ops.features import Features
+from graphmill.runner import resources
+from graphmill.storage.artifact import Artifact, write_artifact
+from graphmill.transforms import coarsening, metis
 
 
 def test_coarsening_first_cuts_about_as_well_as_metis_alone(monkeypatch, caplog):
@@ -56,8 +56,8 @@ def test_sampled_training_never_fetches_all_features(folder, monkeypatch):
     sampler = {"name": "neighbor", "fanout": [3], "batch_size": 32}
     job = training_job(models=["sage"], samplers=[sampler], dataset=dataset, training={"epochs": 1})
     whole, fetched, rows = trial(job).run(), [], Features.rows
-    monkeypatch.setattr("graphmill.engine.inference.FETCHED", 400 * 400)
-    monkeypatch.setattr("graphmill.kernels.order.FEWEST_NODES", 0)
+    monkeypatch.setattr("graphmill.training.inference.FETCHED", 400 * 400)
+    monkeypatch.setattr("graphmill.ops.cpu.order.FEWEST_NODES", 0)
     monkeypatch.setattr(
         Features, "rows", lambda s, n, *a: (fetched.append(len(n)), rows(s, n, *a))[1]
     )
@@ -80,7 +80,7 @@ def test_the_extent_of_a_full_batch_is_known_without_making_it(folder):
     job = training_job(
         models=[{"name": "gcn", "depth": 3}], dataset=SMALL | {"split": {"train": 1}}
     )
-    sampler = trial(job).trainer().feed.sampler
+    sampler = trial(job).trainer().loader.sampler
     assert sampler.extent() == [(len(b.nodes), b.size) for b in sampler.only_batch.blocks]
 
 

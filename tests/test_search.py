@@ -9,13 +9,13 @@ from support.studies import SMALL, jobs_of, plan_of, results, run_job, run_plan,
 from support.tables import own_dataset, shop
 
 from graphmill import search
-from graphmill.engine.proposals import Tried, next_trial, winner
-from graphmill.engine.saved import SavedModel
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Artifact
+from graphmill.estimators.saved import SavedModel
 from graphmill.reporting.fronts import undominated
+from graphmill.settings.goal import Goal
+from graphmill.storage.artifact import Artifact
 from graphmill.study.resolve import load_study
-from graphmill.study.schema import Goal
+from graphmill.training.search import Tried, next_trial, winner
 
 pytestmark = pytest.mark.usefixtures("folder")
 BEFORE = ("ingest", "split", "cluster", "precompute")
@@ -106,7 +106,7 @@ def searching(dataset=SMALL, seeds=2, **keys):
 
 
 def designs(job):
-    found = Artifact(job.output).facts["designs"]
+    found = Artifact(job.output).metadata["designs"]
     return [(d["model"], d["sampler"], d["variant"], d["score"], d["won"]) for d in found]
 
 
@@ -115,10 +115,10 @@ def test_the_winner_joins_the_leaderboard_with_its_own_settings():
     study = searching(**keys)
     plan = run_plan(plan_of(study))
     (job,) = jobs_of(plan, "search")
-    found, rows = Artifact(job.output).facts, [row for row in results() if row["search_seconds"]]
+    found, rows = Artifact(job.output).metadata, [row for row in results() if row["search_seconds"]]
     chosen = tuple(found["chosen"][key] for key in ("model", "sampler", "variant"))
     assert [(row["model"], row["sampler"], row["chosen"]) for row in rows] == [chosen] * 2
-    saved = SavedModel("reports/study/small/model.h5", "cpu").artifact.facts
+    saved = SavedModel("reports/study/small/model.h5", "cpu").artifact.metadata
     assert saved["model"] == found["settings"]["model"]
     assert "milliseconds to predict" in Path("reports/study/index.html").read_text(encoding="utf-8")
 
@@ -171,7 +171,7 @@ def test_each_split_is_searched_and_trained_on_its_own(monkeypatch):
 
     def watched(inputs, settings, seed, device):
         trial = real(inputs, settings, seed, device)
-        splits.append((settings["split"], trial.task.setup.number, seed < 3))
+        splits.append((settings["split"], trial.task.input.number, seed < 3))
         return trial
 
     monkeypatch.setattr(search, "open_trial", watched)
@@ -179,7 +179,7 @@ def test_each_split_is_searched_and_trained_on_its_own(monkeypatch):
         run_plan(plan_of(study), *BEFORE, "search", "train", "manifest", "report"), "search"
     )
     assert set(splits) == {(0, 0, False), (1, 1, False)}
-    seconds = [Artifact(jobs[number].output).facts["seconds"] for number in (0, 1, 0)]
+    seconds = [Artifact(jobs[number].output).metadata["seconds"] for number in (0, 1, 0)]
     assert [float(r["search_seconds"]) for r in results() if r["search_seconds"]] == seconds
 
 

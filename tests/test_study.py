@@ -9,11 +9,11 @@ from support.studies import ROOT, SMALL, jobs_of, plan_of, write_study
 
 from graphmill.datasets.catalogue import catalogue
 from graphmill.errors import GraphmillError
+from graphmill.settings.registry import methods
 from graphmill.study.plan import Plan
 from graphmill.study.reference import PAGES
 from graphmill.study.resolve import load_study
 from graphmill.study.selection import select_studies
-from graphmill.study.source import methods
 
 
 def load(text):
@@ -126,8 +126,11 @@ def test_two_data_sets_with_one_name_do_not_collide(folder):
 
 def test_default_run_has_every_method():
     configurations = [c for study in select_studies(None) for c in study.configurations]
-    assert {c.model_name for c in configurations} == {*methods("models"), *methods("classical")}
-    assert {c.sampler_name for c in configurations} == set(methods("samplers"))
+    assert {c.model_name for c in configurations} == {
+        *methods("nn"),
+        *methods("estimators.baselines"),
+    }
+    assert {c.sampler_name for c in configurations} == set(methods("sampling"))
     assert {c.problem.task_name for c in configurations} == set(methods("tasks"))
 
 
@@ -166,7 +169,7 @@ def test_demo_has_every_stage_but_download():
 
 def test_planning_and_reporting_import_neither_torch_nor_numba():
     code = (
-        "import sys, graphmill.cli, graphmill.report\n"
+        "import sys, graphmill.api.cli, graphmill.report\n"
         "from graphmill.study import plan, selection\n"
         "plan.Plan(selection.select_studies('all'))\n"
         "print({'torch', 'numba'} & sys.modules.keys())"

@@ -4,15 +4,15 @@ import pytest
 import torch
 from scipy.special import expit, log_softmax
 from sklearn import metrics as reference
-from support.studies import SMALL, jobs_of, need_of, plan_of, run_plan, write_study
+from support.studies import SMALL, jobs_of, plan_of, run_plan, transform_of, write_study
 
-from graphmill.engine.choice import open_trial
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Artifact
+from graphmill.estimators.choice import open_trial
 from graphmill.graph.build import build_graph
 from graphmill.graph.record import Role
-from graphmill.graph.view import read_view
 from graphmill.settings.random_split import RandomSplit
+from graphmill.storage.artifact import Artifact
+from graphmill.storage.views import read_view
 from graphmill.tasks import metrics
 from graphmill.tasks.base import Outputs
 from graphmill.tasks.calibration import fit_temperature
@@ -127,7 +127,7 @@ def test_inductive_views_hide_held_out_nodes_from_preprocessing(folder):
         name, seen = f"train-{number}", roles == Role.TRAIN
         view = read_view(walks.inputs, name).edges.to_scipy().toarray()
         assert np.array_equal(view, whole * np.outer(seen, seen))
-        assert seen[Artifact(need_of(walks, name, "walks"))["indices"]].all()
-        summed = Artifact(need_of(hag, name, "shared_sources"))["indices"]
+        assert seen[Artifact(transform_of(walks, name, "walks"))["indices"]].all()
+        summed = Artifact(transform_of(hag, name, "shared_sources"))["indices"]
         assert not np.isin(np.flatnonzero(~seen), summed).any()
-        assert np.array_equal(Artifact(need_of(cluster, name, "metis"))["parts"] >= 0, seen)
+        assert np.array_equal(Artifact(transform_of(cluster, name, "metis"))["parts"] >= 0, seen)

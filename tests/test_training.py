@@ -9,17 +9,17 @@ import torch
 from support.studies import SMALL, jobs_of, plan_of, results, run_job, run_plan, write_study
 from support.trials import same_weights, training_job, trial
 
-from graphmill.engine.devices import choose_device
-from graphmill.engine.loop import Epoch, Selection
-from graphmill.engine.memory import peak_memory
-from graphmill.engine.network_trial import NetworkTrial as Trial
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Artifact, write_artifact
+from graphmill.estimators.network_trial import NetworkTrial as Trial
 from graphmill.graph.record import Role
-from graphmill.graph.runs import read_run
-from graphmill.graph.store import read_graph, write_graph
+from graphmill.settings.registry import methods
 from graphmill.settings.training import Training
-from graphmill.study.source import methods
+from graphmill.storage.artifact import Artifact, write_artifact
+from graphmill.storage.graphs import read_graph, write_graph
+from graphmill.storage.runs import read_run
+from graphmill.training.devices import choose_device
+from graphmill.training.memory import peak_memory
+from graphmill.training.trainer import EarlyStopping, Epoch
 
 CPU = torch.device("cpu")
 
@@ -33,7 +33,7 @@ def trained_seeds(monkeypatch):
 
 @pytest.mark.parametrize(("keep", "kept"), [("score", 3), ("loss", 4), ("last", 6)])
 def test_selection_keeps_the_right_epoch_and_stops_in_time(keep, kept):
-    selection = Selection(Training(keep=keep, patience=2))
+    selection = EarlyStopping(Training(keep=keep, patience=2))
     for loss, score in [(5, 0.1), (4, 0.6), (3, 0.6), (2, 0.5), (2, 0.4), (9, 0.6)]:
         assert not selection.exhausted
         selection.keeps(Epoch(1, loss, score))
@@ -41,23 +41,25 @@ def test_selection_keeps_the_right_epoch_and_stops_in_time(keep, kept):
     assert selection.kept == kept
 
 
-@pytest.mark.parametrize("sampler", methods("samplers"))
+@pytest.mark.parametrize("sampler", methods("sampling"))
 def test_every_sampler_learns_from_the_edges(folder, sampler):
     keys = {"training": {"epochs": 60}}
     blind = trial(training_job(models=["mlp"], **keys)).run()
     seeing = trial(training_job(models=["gcn"], samplers=[sampler], **keys)).run()
-    assert seeing.facts["test"] > blind.facts["test"] + 0.03 > 0.7
+    assert seeing.metadata["test"] > blind.metadata["test"] + 0.03 > 0.7
 
 
 def test_early_stopping_restores_the_best_weights(folder):
     keys = {"models": ["gcn"], "training": {"epochs": 500, "patience": 5, "learning_rate": 0.2}}
     ours = trial(training_job(**keys))
     run = ours.run()
-    assert run.facts["kept_epoch"] < run.facts["epochs"] == len(run.curves["train_loss"]) < 500
+    assert (
+        run.metadata["kept_epoch"] < run.metadata["epochs"] == len(run.curves["train_loss"]) < 500
+    )
     nodes = ours.task.nodes(Role.VALIDATION)
     loss, score = ours.task.validate(ours.outputs(run.weights, "whole", nodes)[0])
-    assert score == run.facts["validation"] == max(run.curves["validation_score"])
-    assert loss == run.curves["validation_loss"][run.facts["kept_epoch"] - 1]
+    assert score == run.metadata["validation"] == max(run.curves["validation_score"])
+    assert loss == run.curves["validation_loss"][run.metadata["kept_epoch"] - 1]
 
 
 @pytest.mark.parametrize(("decayed", "decays"), [("all", [0.1, 0.1]), ("first", [0.1, 0])])
@@ -83,15 +85,15 @@ def test_test_labels_change_the_test_score_and_nothing_else(folder):
     job = training_job(models=["sage"], samplers=["cluster"], training={"patience": 3})
     before, split = trial(job).run(), Artifact(job.inputs["split"])
     targets = np.where(split["roles"][0] == Role.TEST, (split["targets"] + 1) % 3, split["targets"])
-    write_artifact(split.path, "split", split.arrays | {"targets": targets}, split.facts, {})
+    write_artifact(split.path, "split", split.arrays | {"targets": targets}, split.metadata, {})
     after = trial(job).run()
     assert same_weights(before, after)
-    assert before.facts["validation"] == after.facts["validation"]
-    assert before.facts["test"] > 0.7 > 0.3 > after.facts["test"]
+    assert before.metadata["validation"] == after.metadata["validation"]
+    assert before.metadata["test"] > 0.7 > 0.3 > after.metadata["test"]
 
 
 @pytest.mark.parametrize(
-    ("model", "sampler"), [("sgc", "full")] + [("gcn", name) for name in methods("samplers")]
+    ("model", "sampler"), [("sgc", "full")] + [("gcn", name) for name in methods("sampling")]
 )
 def test_inductive_training_ignores_held_out_features(folder, model, sampler):
     keys = {"models": [{"name": model, "normalisation": "batch"}], "samplers": [sampler]}
@@ -138,7 +140,7 @@ def test_an_interrupted_job_keeps_its_finished_seeds(folder, trained_seeds, monk
 
 
 def test_progress_is_shown(folder, caplog, monkeypatch):
-    monkeypatch.setattr("graphmill.engine.course.PROGRESS_SECONDS", 1e-9)
+    monkeypatch.setattr("graphmill.training.history.PROGRESS_SECONDS", 1e-9)
     with caplog.at_level(logging.INFO):
         run_job(training_job(models=["mlp"]))
     assert "seed 1, epoch 20: loss" in caplog.text
@@ -174,7 +176,7 @@ def test_a_metric_must_suit_the_labels(folder):
 
 def test_device_choice(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr("graphmill.engine.devices._own_gpu", lambda: (1, None))
+    monkeypatch.setattr("graphmill.training.devices._own_gpu", lambda: (1, None))
     assert choose_device("auto").index == 1
     assert [choose_device(name).type for name in ("auto", "cpu", "cuda")] == ["cuda", "cpu", "cuda"]
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)

@@ -10,10 +10,10 @@ from support.tables import write
 from support.typed import TYPED, purchase_dataset, purchases, trial_of
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Artifact
-from graphmill.graph.flat import flatten
+from graphmill.graph.flatten import flatten
 from graphmill.graph.record import Role
-from graphmill.graph.store import read_graph
+from graphmill.storage.artifact import Artifact
+from graphmill.storage.graphs import read_graph
 from graphmill.tasks.splits.pairs import pairs_of
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -172,6 +172,10 @@ def test_transfer_tests_on_a_type_whose_labels_training_never_reads():
 
     right, wrong, unmatched = run(0, "ktn"), run(1, "ktn"), run(0, {"name": "ktn", "matching": 0})
     assert all(np.array_equal(right.weights[name], wrong.weights[name]) for name in right.weights)
-    assert right.facts["test"] > 0.8 > 0.6 > unmatched.facts["test"]
-    assert wrong.facts["test"] < 0.2
-    assert wrong.facts["validation"] == right.facts["validation"] > unmatched.facts["validation"]
+    assert right.metadata["test"] > 0.8 > 0.6 > unmatched.metadata["test"]
+    assert wrong.metadata["test"] < 0.2
+    assert (
+        wrong.metadata["validation"]
+        == right.metadata["validation"]
+        > unmatched.metadata["validation"]
+    )

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
-from support.graphs import assert_close, dense, normalised, random_relation, view_of
+from support.graphs import assert_close, dense, normalised, random_adjacency, view_of
 from support.methods import gradients, method_of
 from torch_geometric import nn as geometric
 
-from graphmill.kernels.expansion import whole_block
-from graphmill.models import hetgnn, ktn, pinsage
-from graphmill.models.decoders import build_decoder
-from graphmill.models.network import Pairing, Shape
+from graphmill.nn import hetgnn, ktn, pinsage
+from graphmill.nn.decoders import build_decoder
+from graphmill.nn.network import Pairing, Shape
+from graphmill.sampling.expansion import whole_block
 
 NODES, TYPES = np.arange(40, dtype=np.int32), np.repeat([0, 1, 2], [18, 20, 2]).astype(np.int16)
 
@@ -36,7 +36,7 @@ def affine(linear, x):
 
 
 def test_pinsage_pools_by_importance(device):
-    edges, x = random_relation(weighted=True, directed=True), torch.randn(40, 5, device=device)
+    edges, x = random_adjacency(weighted=True, directed=True), torch.randn(40, 5, device=device)
     layer = scrambled(pinsage.PinSageConv(5, 3)).to(device)
     pooled = normalised(dense(edges), "mean", False).to(device) @ affine(layer.q, x).relu()
     expected = affine(layer.own, x) + affine(layer.neighbours, pooled)
@@ -44,7 +44,7 @@ def test_pinsage_pools_by_importance(device):
 
 
 def test_hetgnn_matches_its_equations_node_by_node():
-    edges, x, sizes = random_relation(), torch.randn(40, 3 * 4), [3, 2, 2]
+    edges, x, sizes = random_adjacency(), torch.randn(40, 3 * 4), [3, 2, 2]
     settings = hetgnn.Settings(contents=4, neighbours=[3, 2])
     layer = scrambled(hetgnn.HetConv(12, 6, settings, Shape(12, 2, types=TYPES), first=True))
     f = [layer.encoders[TYPES[v]].lstm(x[v].view(3, 4))[0].mean(0) for v in NODES]
@@ -61,7 +61,7 @@ def test_hetgnn_matches_its_equations_node_by_node():
 
 
 def test_ktn_matches_its_equations(device):
-    edges, h = random_relation(weighted=True), torch.randn(40, 4, device=device)
+    edges, h = random_adjacency(weighted=True), torch.randn(40, 4, device=device)
     shape, block, a = Shape(4, 2, None, TYPES, [1]), whole_block(edges), dense(edges).to(device)
     masks = [torch.from_numpy(t == TYPES).to(device) for t in range(3)]
     means = [normalised((a * mask).cpu(), "mean", False).to(device) @ h.double() for mask in masks]
@@ -80,7 +80,7 @@ def test_ktn_matches_its_equations(device):
 
 
 def test_vgae_samples_in_training_and_adds_pygs_divergence():
-    view, method = view_of(random_relation()), method_of("vgae")
+    view, method = view_of(random_adjacency()), method_of("vgae")
     network, blocks = method.network(Shape(6, 3)), [whole_block(view.edges)] * 2
     x = torch.from_numpy(view.features)
     mu, log_sigma = list(network.states(blocks, x))[-2].chunk(2, dim=1)
@@ -97,7 +97,7 @@ def test_vgae_samples_in_training_and_adds_pygs_divergence():
 
 @pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
 def test_dgi_descends_pygs_loss(stored):
-    view, method = view_of(random_relation()), method_of("dgi")
+    view, method = view_of(random_adjacency()), method_of("dgi")
     network, blocks = method.network(Shape(6, 3)), [whole_block(view.edges)]
     rows = method.features(replace(view, features=stored(view.features)), {}).rows(NODES)
     torch.manual_seed(1)

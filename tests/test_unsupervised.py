@@ -15,15 +15,15 @@ from support.tables import own_dataset, shop, write
 from support.typed import TYPED, same_weights, trial_of
 from torch.nn.functional import normalize
 
-from graphmill.datasets.tables.reuse import NewFiles
+from graphmill.api.predict import predict
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Artifact
-from graphmill.graph.store import read_graph, write_graph
-from graphmill.kernels.random import key_of
-from graphmill.predict import predict
+from graphmill.ops.cpu.random import key_of
+from graphmill.storage.artifact import Artifact
+from graphmill.storage.graphs import read_graph, write_graph
+from graphmill.tables.reuse import NewFiles
 from graphmill.tasks import probe
 from graphmill.tasks.geometry import foretold
-from graphmill.tasks.targets import Classes
+from graphmill.tasks.targets import Multiclass
 
 pytestmark = pytest.mark.usefixtures("folder")
 EMBED, MODEL = SMALL | {"task": "embed"}, Path("reports/study/small/model.h5")
@@ -40,9 +40,9 @@ EMBED, MODEL = SMALL | {"task": "embed"}, Path("reports/study/small/model.h5")
     ids=str,
 )
 def test_embeddings_hold_the_communities(model, sampler):
-    facts = trial_of(EMBED, model, sampler, epochs=2).run().facts
-    assert facts["test"] > 0.85
-    assert facts["further"]["nmi"] > 0.3
+    metadata = trial_of(EMBED, model, sampler, epochs=2).run().metadata
+    assert metadata["test"] > 0.85
+    assert metadata["further"]["nmi"] > 0.3
 
 
 def test_labels_change_no_weight():
@@ -53,13 +53,13 @@ def test_labels_change_no_weight():
     Path(trial.inputs["split"]).unlink()
     after = trial_of(EMBED, "sage", epochs=3, steps=3).run()
     assert same_weights(before, after)
-    assert after.facts["test"] < 0.5 < before.facts["test"]
+    assert after.metadata["test"] < 0.5 < before.metadata["test"]
 
 
 def test_a_context_is_near_on_a_walk_and_its_negatives_share_its_type():
     task = trial_of(TYPED | {"task": "embed"}, "gcn", window=2).task
-    lesson, view = task.lesson(task.anchors, False, key_of(0), 1), task.setup.view
-    own, near, others = (lesson.nodes[rows] for rows in lesson.rows)
+    label_batch, view = task.label_batch(task.seed_nodes, False, key_of(0), 1), task.input.view
+    own, near, others = (label_batch.nodes[rows] for rows in label_batch.rows)
     a = view.edges.to_scipy().toarray()
     assert (a + a @ a)[own, near].all()
     assert 0.3 < a[own, near].mean() < 0.8
@@ -72,7 +72,7 @@ def test_the_probe_is_logistic_regression():
     z[:60, 0] += labels
     x = normalize(z - z[:60].mean(0))
     oracle = LogisticRegression(C=1 / probe.PENALTY, tol=1e-8).fit(x[:60], labels)
-    actual = probe.probed(z, torch.arange(60), labels, Classes(list("abc")))
+    actual = probe.probed(z, torch.arange(60), labels, Multiclass(list("abc")))
     assert_close(actual.softmax(1), oracle.predict_proba(x), 2e-3)
 
 
@@ -99,7 +99,7 @@ def test_without_labels_links_judge_and_new_nodes_get_embeddings():
     nodes, edges = shop()
     dataset = own_dataset(nodes.drop(columns="label"), edges, {"label": None}, task="embed")
     run_plan(plan_of(write_study(models=["sage"], dataset=dataset, training={"epochs": 2})))
-    assert Artifact(MODEL).facts["task"]["metric"] == "roc_auc"
+    assert Artifact(MODEL).metadata["task"]["metric"] == "roc_auc"
     predict(MODEL, NewFiles(["nodes.csv"], ["edges.csv"], []), None, {}, Path("new.parquet"))
     stored = pd.read_parquet(MODEL.with_name("embeddings.parquet"))
     pd.testing.assert_frame_equal(pd.read_parquet("new.parquet"), stored, atol=1e-5)

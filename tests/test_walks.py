@@ -6,12 +6,12 @@ import numba
 import numpy as np
 import pytest
 from scipy.stats import chisquare
-from support.graphs import dense, normalised, random_relation, relation, view_of
+from support.graphs import dense, normalised, random_adjacency, relation, view_of
 
-from graphmill.kernels.paths import Walker
-from graphmill.kernels.random import key_of
-from graphmill.preprocess import contents, restart, rivals, walks
-from graphmill.preprocess.skipgram import walk_vectors
+from graphmill.ops.cpu.paths import Walker
+from graphmill.ops.cpu.random import key_of
+from graphmill.transforms import contents, hard_negatives, restart, walks
+from graphmill.transforms.skipgram import walk_vectors
 
 
 def typed_view(edges, sizes):
@@ -52,7 +52,7 @@ def test_item_board_item_walks_count_items_in_their_exact_proportions():
 
 
 def test_restart_keeps_each_types_nodes_of_highest_pagerank():
-    view = typed_view(random_relation(weighted=True), [20, 17, 3])
+    view = typed_view(random_adjacency(weighted=True), [20, 17, 3])
     found = restart.compute(view, [4, 2], 200_000, 0.5)
     for node in (3, 25):
         ranks = pagerank(view.edges, node, 0.5)
@@ -72,8 +72,8 @@ def test_quotas_keep_a_common_type_from_crowding_out_a_rare_one():
 def test_hard_negatives_are_items_from_the_band_of_ranks():
     view = bipartite()
     drawn, ranks = (
-        rivals.compute(view, [2000, 4000])["nodes"],
-        pagerank(view.edges, 20, rivals.RESTART),
+        hard_negatives.compute(view, [2000, 4000])["nodes"],
+        pagerank(view.edges, 20, hard_negatives.RESTART),
     )
     ranks[[*range(15), 20]] = 0
     order = np.argsort(-ranks)[: np.count_nonzero(ranks > 1e-9)].tolist()
@@ -86,7 +86,7 @@ def test_walks_are_the_same_on_one_thread_and_on_two():
     def everything(threads):
         numba.set_num_threads(threads)
         view = bipartite()
-        made = restart.compute(view, [3], 50, 0.5) | rivals.compute(view, [2, 9])
+        made = restart.compute(view, [3], 50, 0.5) | hard_negatives.compute(view, [2, 9])
         return made | contents.compute(view, 8)
 
     one, two = everything(1), everything(2)

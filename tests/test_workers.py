@@ -12,8 +12,8 @@ from support.studies import SMALL, plan_of, run_job, write_study
 from support.trials import same_run, training_job, trial
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.runs import read_run
-from graphmill.study import resources
+from graphmill.runner import resources
+from graphmill.storage.runs import read_run
 
 # Three batches of unequal sizes, so that one worker has nothing to do in the second step.
 BATCHES = {"name": "minibatch", "batch_size": 14}
@@ -22,8 +22,8 @@ PLAIN = {"name": "sage", "dropout": 0}
 
 WORKER = """
 import json, sys, torch
-from graphmill.engine.choice import open_trial
-from graphmill.engine.team import joined
+from graphmill.estimators.choice import open_trial
+from graphmill.training.distributed import joined
 
 job = json.loads(sys.argv[1])
 with joined(2, torch.device("cpu")) as team:
@@ -44,10 +44,10 @@ def test_two_workers_have_the_gradients_of_one_on_their_joint_batch(folder):
     assert all(torch.equal(weights[name], second[2][name]) for name in weights)
 
     alone, losses = trial(job).trainer(), []
-    a, b, c = (nodes for nodes, _ in alone.feed.groups(1))
+    a, b, c = (nodes for nodes, _ in alone.loader.groups(1))
     assert len(a) != len(b)
     for nodes, pooled in zip((np.r_[a, b], c), gradients, strict=False):
-        losses.append(alone.step(alone.feed.make(nodes, np.uint64(0), 1))[0])
+        losses.append(alone.step(alone.loader.make(nodes, np.uint64(0), 1))[0])
         for parameter, gradient in zip(alone.network.parameters(), pooled, strict=True):
             assert_close(gradient, parameter.grad, 1e-5)
     assert loss == pytest.approx(sum(losses) / len(np.r_[a, b, c]))
@@ -57,7 +57,7 @@ def test_two_workers_have_the_gradients_of_one_on_their_joint_batch(folder):
 DYING = """
 import os, signal, sys
 if os.environ.get("RANK") == "1":
-    from graphmill.engine.loop import Trainer
+    from graphmill.training.trainer import Trainer
     train = Trainer.train
     Trainer.train = lambda s, n: os.kill(os.getpid(), signal.SIGKILL) if n == 4 else train(s, n)
 """
@@ -70,7 +70,7 @@ def test_a_dead_worker_fails_the_job_and_the_next_one_goes_on(folder, monkeypatc
     )
     run_job(job)
     (calm,) = read_run(job.output).seeds
-    assert calm.facts["test"] > 0.85
+    assert calm.metadata["test"] > 0.85
     Path(job.output).unlink()
     Path("sitecustomize.py").write_text(DYING)
     with monkeypatch.context() as patch, pytest.raises(GraphmillError, match="A worker died"):  # noqa: PT012

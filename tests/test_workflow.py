@@ -119,17 +119,17 @@ def edited(folder, additions):
 
 
 EDIT = "EDITED = 1"
-IDLE = {"preprocess/shared_sources.py": "# only a comment", "models/gat.py": EDIT}
+IDLE = {"transforms/shared_sources.py": "# only a comment", "nn/gat.py": EDIT}
 
 
 @pytest.mark.parametrize(
     ("additions", "rerun"),
     [
         (IDLE | {"reporting/templates/graph.html": "<p>"}, {"report": 1}),
-        ({"preprocess/pair_search.py": EDIT}, {"hag": 1, "train": 1} | AFTER),
-        ({"kernels/circuit.py": EDIT}, {"train": 1} | AFTER),
-        ({"models/gcn.py": EDIT}, {"train": 2} | AFTER),
-        ({"engine/loop.py": EDIT}, {"train": 4} | AFTER),
+        ({"transforms/pair_search.py": EDIT}, {"hag": 1, "train": 1} | AFTER),
+        ({"ops/circuit.py": EDIT}, {"train": 1} | AFTER),
+        ({"nn/gcn.py": EDIT}, {"train": 2} | AFTER),
+        ({"training/trainer.py": EDIT}, {"train": 4} | AFTER),
     ],
 )
 def test_a_code_edit_reruns_only_what_depends_on_it(done, tmp_path, additions, rerun):

@@ -22,10 +22,10 @@ from torch_geometric.nn import GATConv, SimpleConv
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import add_self_loops, to_torch_csr_tensor
 
-from graphmill.engine.devices import choose_device
-from graphmill.kernels.block import Block, Operator
-from graphmill.kernels.expansion import whole_block
-from graphmill.reporting.tables import write_csv
+from graphmill.sampling.block import Block, Operator
+from graphmill.sampling.expansion import whole_block
+from graphmill.tables.writing import write_csv
+from graphmill.training.devices import choose_device
 
 DEVICE = choose_device("auto")
 WIDTHS = (16, 64, 256)
@@ -99,8 +99,8 @@ def their_gat_step(part: Part) -> Ways:
 
 def with_and_without_hag(part: Part) -> Ways:
     trial = inputs.trial_of(part)
-    block = next(trial.trainer().feed.sampler.epoch(0, 0)).blocks[0]
-    plain = Block(block.pattern, block.nodes, block.edges, block.degrees, reused=True)
+    block = next(trial.trainer().loader.sampler.epoch(0, 0)).blocks[0]
+    plain = Block(block.csr, block.nodes, block.edges, block.degrees, reused=True)
     yield from (("HAG", _summing(part, block)), ("plain", _summing(part, plain)))
 
 
@@ -119,7 +119,7 @@ CONTESTS = [
     ),
     (Case("gat_step", [Part("arxiv-sized", "gat")], 1e-3), with_graphmill.gat_step, their_gat_step),
 ]
-ALONE = [
+SINGLE_PROCESS = [
     (Case("sage_epoch", [Part("products-sized", "sage")], 0), with_graphmill.sage_epoch),
     (
         Case("aggregate_hag", [Part("squirrel-filtered", "gcn", w) for w in WIDTHS], 0),
@@ -135,7 +135,7 @@ def main() -> None:
         require_agreement(ours, peers, case.tolerance)
         table.append(compared(ours, peers))
         details += medians(ours + peers)
-    details += [row for case, side in ALONE for row in medians(measured(case, side))]
+    details += [row for case, side in SINGLE_PROCESS for row in medians(measured(case, side))]
     card = {"card": torch.cuda.get_device_name(DEVICE) if DEVICE.type == "cuda" else "none"}
     for name, rows in (("gpu", table), ("gpu-details", details)):
         write_csv(f"reports/benchmarks/{name}.csv", pa.Table.from_pylist([r | card for r in rows]))

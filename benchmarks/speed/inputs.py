@@ -7,12 +7,12 @@ from typing import Any, cast
 import numpy as np
 from cases import CASES, FOLDER, Part
 
-from graphmill.engine.choice import open_trial
-from graphmill.engine.method import weights_of
-from graphmill.engine.network_trial import NetworkTrial
+from graphmill.estimators.choice import open_trial
+from graphmill.estimators.method import weights_of
+from graphmill.estimators.network_trial import NetworkTrial
 from graphmill.graph.record import Role
 from graphmill.graph.scaling import unit_rows
-from graphmill.kernels.order import local_groups
+from graphmill.ops.cpu.order import local_groups
 from graphmill.study.plan import Plan
 from graphmill.study.resolve import load_study
 
@@ -34,10 +34,10 @@ def arrays_of(trial: NetworkTrial) -> dict[str, Any]:
         "indptr": view.edges.indptr,
         "indices": view.edges.indices,
         "x": x if isinstance(x, np.ndarray) else x.toarray(),
-        "labels": task.setup.split["targets"].astype(np.int64),
+        "labels": task.input.split["targets"].astype(np.int64),
         "train": task.nodes(Role.TRAIN).astype(np.int64),
         "validation": task.nodes(Role.VALIDATION).astype(np.int64),
-        "parts": np.max(trial.prepared("whole").get("parts", {}).get("parts", 0)) + 1,
+        "parts": np.max(trial.transformed("whole").get("parts", {}).get("parts", 0)) + 1,
     }
 
 

@@ -5,17 +5,17 @@ import torch
 from cases import WALK_STEPS, Part, Ways, serve
 from inputs import trial_of
 
-from graphmill.engine.loop import Epoch
-from graphmill.graph.record import Relation
-from graphmill.kernels.block import Block, Operator
-from graphmill.kernels.expansion import Expander, whole_block
-from graphmill.kernels.paths import Walker
-from graphmill.kernels.random import key_of
+from graphmill.graph.record import Adjacency
+from graphmill.ops.cpu.paths import Walker
+from graphmill.ops.cpu.random import key_of
+from graphmill.sampling.block import Block, Operator
+from graphmill.sampling.expansion import Expander, whole_block
+from graphmill.training.trainer import Epoch
 
 
-def _edges(part: Part) -> Relation:
+def _edges(part: Part) -> Adjacency:
     given = np.load(part.path)
-    return Relation(given["indptr"], given["indices"])
+    return Adjacency(given["indptr"], given["indices"])
 
 
 def aggregate(part: Part) -> Ways:
@@ -58,7 +58,7 @@ gat_step = gcn_step
 
 
 def neighbor_sampling(part: Part) -> Ways:
-    sampler = trial_of(part).trainer().feed.sampler
+    sampler = trial_of(part).trainer().loader.sampler
     yield "graphmill", lambda: sum(len(batch.blocks[-1].edges) for batch in sampler.epoch(0, 1))
 
 

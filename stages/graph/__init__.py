@@ -1,1 +1,1 @@
-"""The graph record and the HDF5 artifacts that join the stages."""
+"""The graph record and its views."""

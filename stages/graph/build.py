@@ -9,7 +9,7 @@ from scipy import sparse
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.limits import MAX_NODES
-from graphmill.graph.record import FeatureMatrix, Graph, Nodes, Relation
+from graphmill.graph.record import Adjacency, FeatureMatrix, Graph, Nodes
 
 # Up to this share of non-zeros the sparse product beats the dense one and takes less memory.
 SPARSE_DENSITY = 0.4
@@ -30,7 +30,7 @@ def build_graph(
 ) -> Graph:
     """An ordinary graph. Edges name rows of `features`; ids default to the row numbers."""
     nodes = build_nodes(features, labels, classes, ids=ids, splits=splits, logarithm=logarithm)
-    edges, cleaned = build_relation(len(nodes), sources, destinations, weights, directed)
+    edges, cleaned = build_adjacency(len(nodes), sources, destinations, weights, directed)
     return Graph({"node": nodes}, {"edge": edges}, cleaned)
 
 
@@ -62,7 +62,7 @@ def build_nodes(
     )
 
 
-def build_relation(
+def build_adjacency(
     count: int,
     sources: np.ndarray,
     destinations: np.ndarray,
@@ -71,7 +71,7 @@ def build_relation(
     times: np.ndarray | None = None,
     labels: np.ndarray | None = None,
     features: np.ndarray | None = None,
-) -> tuple[Relation, dict[str, int]]:
+) -> tuple[Adjacency, dict[str, int]]:
     """The edges among `count` nodes, and the counts of what was dropped.
 
     Self loops go, because each model adds its own. Of an edge listed more than once, in either
@@ -101,7 +101,7 @@ def build_relation(
     matrix.sort_indices()
     kept: dict[str, Any] = {name: column[matrix.data - 1] for name, column in own.items()}
     indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
-    return Relation(indptr, indices, directed=directed, **kept), cleaned
+    return Adjacency(indptr, indices, directed=directed, **kept), cleaned
 
 
 def _precedence(name: str, column: np.ndarray) -> np.ndarray:

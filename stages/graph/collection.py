@@ -8,23 +8,23 @@ import pyarrow as pa
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.build import build_graph, build_nodes
-from graphmill.graph.record import Collection, Graph, Nodes, Relation
+from graphmill.graph.record import Adjacency, Collection, Graph, Nodes
 
 
-def collected(graph: Graph, graphs: Nodes, owners: np.ndarray) -> Graph:
-    """`owners` (n,) has each node's position among the `graphs`."""
-    if len(empty := np.flatnonzero(np.bincount(owners, minlength=len(graphs)) == 0)):
+def collected(graph: Graph, graphs: Nodes, graph_index: np.ndarray) -> Graph:
+    """`graph_index` (n,) has each node's position among the `graphs`."""
+    if len(empty := np.flatnonzero(np.bincount(graph_index, minlength=len(graphs)) == 0)):
         raise GraphmillError(
             f"{len(empty):,} of the graphs have no node, such as {graphs.ids[empty[0]].as_py()!r}. "
             "Give them nodes, or remove them."
         )
-    require_apart(graph.edges, owners, graph.nodes.ids)
-    return replace(graph, collection=Collection(graphs, owners.astype(np.int32)))
+    require_apart(graph.edges, graph_index, graph.nodes.ids)
+    return replace(graph, collection=Collection(graphs, graph_index.astype(np.int32)))
 
 
-def require_apart(edges: Relation, owners: np.ndarray, ids: pa.Array) -> None:
+def require_apart(edges: Adjacency, graph_index: np.ndarray, ids: pa.Array) -> None:
     ends = np.column_stack([edges.indices, edges.destinations()])
-    if len(crossing := ends[owners[ends[:, 0]] != owners[ends[:, 1]]]):
+    if len(crossing := ends[graph_index[ends[:, 0]] != graph_index[ends[:, 1]]]):
         first, second = ids.take(crossing[0]).to_pylist()
         raise GraphmillError(
             f"An edge joins the nodes {first!r} and {second!r}, which are in different graphs. "

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.record import Graph, Relation
+from graphmill.graph.record import Adjacency, Graph
 
 # Past this, updating a vector per node at every step costs more than the rest of the step.
 MOST_IDS = 200_000
@@ -21,7 +21,7 @@ def with_stand_in(graph: Graph, choice: str, node_type: str = "node") -> Graph:
         choice = "ids" if len(nodes) <= MOST_IDS else "structure"
     if choice == "ids":
         features = one_hot(np.arange(len(nodes)), len(nodes))
-    elif graph.ordinary:
+    elif graph.homogeneous:
         features = structure(graph.edges)
     else:  # the type is all that is known, and a model learns the structure from the neighbours'
         features, choice = np.ones((len(nodes), 1), np.float32), "type"
@@ -35,7 +35,7 @@ def one_hot(places: np.ndarray, width: int) -> sparse.csr_array:
     return sparse.csr_array(parts, shape=(len(places), width))
 
 
-def structure(edges: Relation) -> np.ndarray:
+def structure(edges: Adjacency) -> np.ndarray:
     """(n, 21): features that mean the same in any graph, like Cai and Wang's degree profile.
 
     With l = log(1 + in-degree), they are l, the same of the out-degree and of the total weight, the

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from graphmill.graph.record import Nodes, Relation
+from graphmill.graph.record import Adjacency, Nodes
 
 ROWS_AT_ONCE = 2**16  # bounds the temporary arrays
 
 
-def adjusted_homophily(nodes: Nodes, edges: Relation) -> float | None:
+def adjusted_homophily(nodes: Nodes, edges: Adjacency) -> float | None:
     """(h − Σ_k p_k²) / (1 − Σ_k p_k²), or None where that has no value (Platonov et al. 2023).
 
     Among the edges between labelled nodes, h is the share within a class and p_k the share of

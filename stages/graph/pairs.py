@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphmill.graph.record import Relation
+from graphmill.graph.record import Adjacency
 
 
 def unordered(pairs: np.ndarray) -> np.ndarray:
@@ -11,7 +11,7 @@ def unordered(pairs: np.ndarray) -> np.ndarray:
     return np.maximum(u, v) << 32 | np.minimum(u, v)
 
 
-def keys_of(relation: Relation) -> np.ndarray:
+def keys_of(relation: Adjacency) -> np.ndarray:
     return np.unique(unordered(np.column_stack([relation.indices, relation.destinations()])))
 
 

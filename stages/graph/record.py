@@ -68,7 +68,7 @@ class Nodes:
 
 
 @dataclass(frozen=True, eq=False)
-class Relation:
+class Adjacency:
     """m edges as CSR by destination: row v lists the sources that send to v.
 
     indptr:  (n + 1,) int64
@@ -114,7 +114,7 @@ class Relation:
         """(m,) int32: the row of each edge."""
         return np.repeat(np.arange(self.rows, dtype=np.int32), np.diff(self.indptr))
 
-    def keep(self, edges: np.ndarray) -> "Relation":
+    def keep(self, edges: np.ndarray) -> "Adjacency":
         """The relation with only the edges marked in an (m,) mask."""
         kept = np.flatnonzero(edges)
         columns: dict[str, Any] = {name: column[kept] for name, column in self.columns().items()}
@@ -139,7 +139,7 @@ class Collection:
     """
 
     graphs: Nodes
-    owners: np.ndarray
+    graph_index: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class Graph:
     """
 
     node_types: dict[str, Nodes]
-    relations: dict[str, Relation]
+    relations: dict[str, Adjacency]
     cleaned: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     edge_tables: dict[str, Any] = field(default_factory=dict)
@@ -159,17 +159,17 @@ class Graph:
     @property
     def nodes(self) -> Nodes:
         """The nodes of an ordinary graph, which has one type."""
-        self._require_ordinary()
+        self._require_homogeneous()
         return next(iter(self.node_types.values()))
 
     @property
-    def edges(self) -> Relation:
+    def edges(self) -> Adjacency:
         """The edges of an ordinary graph, which has one relation."""
-        self._require_ordinary()
+        self._require_homogeneous()
         return next(iter(self.relations.values()))
 
     @property
-    def ordinary(self) -> bool:
+    def homogeneous(self) -> bool:
         return len(self.node_types) == len(self.relations) == 1
 
     @cached_property
@@ -185,6 +185,6 @@ class Graph:
         number = list(self.node_types).index(node_type)
         return range(*self.types.searchsorted([number, number + 1]).tolist())
 
-    def _require_ordinary(self) -> None:
-        if not self.ordinary:
+    def _require_homogeneous(self) -> None:
+        if not self.homogeneous:
             raise GraphmillError("This method needs a graph with one node type and one relation.")

@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from statistics import median
 
-from graphmill.graph.artifact import Artifact, Facts
 from graphmill.reporting.entries import Entry, load_entry
 from graphmill.reporting.statistics import Lead
+from graphmill.storage.artifact import Artifact, Metadata
 
 LEADERS = 5
 NARROWEST_RANGE = 5.0
@@ -18,7 +18,7 @@ NARROWEST_RANGE = 5.0
 class Board:
     """One problem: its part of the manifest, and its entries from best to worst."""
 
-    problem: Facts
+    problem: Metadata
     entries: list[Entry]
 
     @property
@@ -55,7 +55,7 @@ class Board:
     @property
     def further(self) -> list[str]:
         """The test scores that the task gives beside the chosen metric."""
-        return list(self.scored[0].run.finished[0].facts["further"]) if self.scored else []
+        return list(self.scored[0].run.finished[0].metadata["further"]) if self.scored else []
 
     @property
     def unit(self) -> str:
@@ -77,7 +77,7 @@ class Board:
         """The series of three or more entries that differ in their depth alone."""
         series: dict[str, dict[int, Entry]] = {}
         for entry in self.scored:
-            if depth := entry.run.origin["settings"]["model"]["settings"].get("depth"):
+            if depth := entry.run.provenance["settings"]["model"]["settings"].get("depth"):
                 others = " ".join(k for k in entry.variant.split() if not k.startswith("depth="))
                 name = replace(entry, variant=others, chosen="").label
                 series.setdefault(name, {})[depth] = entry
@@ -104,11 +104,11 @@ class Board:
     def exported_to(self, folder: Path) -> bool:
         """Whether the model there is this board's winner, and not that of an earlier run."""
         model, winner = folder / self.problem["name"] / "model.h5", self.scored[0].run
-        origin = winner.origin | {"seed": winner.best_seed.facts["seed"]}
-        return model.is_file() and Artifact(model, "model").origin == origin
+        provenance = winner.provenance | {"seed": winner.best_seed.metadata["seed"]}
+        return model.is_file() and Artifact(model, "model").provenance == provenance
 
     @property
-    def graph(self) -> Facts:
+    def graph(self) -> Metadata:
         return next((entry.run.graph for entry in self.entries if entry.run.seeds), {})
 
     @property
@@ -117,19 +117,19 @@ class Board:
         return "test" if not self.graph or self.graph["sizes"][2] else "validation"
 
     @property
-    def preprocessing(self) -> list[Facts]:
+    def preprocessing(self) -> list[Metadata]:
         """Each piece once, however many runs shared it."""
         pieces = [p for entry in self.entries for r in entry.records for p in r["preprocessing"]]
         return list({(p["method"], p["view"], str(p["options"])): p for p in pieces}.values())
 
 
-def read_manifest(path: str | Path) -> Facts:
+def read_manifest(path: str | Path) -> Metadata:
     """Only a shipped study has no `file`, so one that does not say counts as a user's."""
     manifest = json.loads(Path(path).read_bytes())
     return {"file": f"{manifest['study']}.yaml", "shortened": False} | manifest
 
 
-def load_boards(manifest: Facts) -> list[Board]:
+def load_boards(manifest: Metadata) -> list[Board]:
     boards = []
     for problem in manifest["datasets"]:
         entries = list(map(load_entry, problem["configurations"]))

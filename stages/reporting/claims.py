@@ -12,7 +12,7 @@ import yaml
 from graphmill.reporting.statistics import are_paired, lead, spread_of
 from graphmill.reporting.words import COUNTS, figure, percent
 from graphmill.settings.strict import Strict
-from graphmill.study.pattern import Pattern
+from graphmill.study.selector import Selector
 
 READS = "claims.yaml"
 # The points by which a score may fall short of the published one: about two deviations over seeds.
@@ -36,8 +36,8 @@ class Case(Strict):
     dataset: str = ""
     column: str = "test"
     per_epoch: bool = False
-    of: Pattern = Pattern()
-    against: list[Pattern] = []
+    of: Selector = Selector()
+    against: list[Selector] = []
     reaches: float | None = None
     within: float = TOLERANCE
     at_least: float | None = None

@@ -5,9 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from graphmill.graph.artifact import Facts
-from graphmill.graph.runs import Run, read_run
 from graphmill.reporting.statistics import Lead, Spread, are_paired, lead, spread_of
+from graphmill.storage.artifact import Metadata
+from graphmill.storage.runs import Run, read_run
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,7 @@ class Entry:
     classical: bool
     run: Run
     chosen: str = ""
+    trivial: bool = False
 
     @property
     def detail(self) -> str:
@@ -39,26 +40,30 @@ class Entry:
         )
 
     @property
-    def searches(self) -> dict[int, Facts]:
+    def searches(self) -> dict[int, Metadata]:
         """By split."""
-        return {s.facts["split"]: s.facts["search"] for s in self.run.seeds if s.facts["search"]}
+        return {
+            s.metadata["split"]: s.metadata["search"]
+            for s in self.run.seeds
+            if s.metadata["search"]
+        }
 
     @property
-    def settings(self) -> Facts:
+    def settings(self) -> Metadata:
         """With every default filled in. After a search, those that it chose for the best seed."""
-        given = self.run.origin["settings"]
-        if self.run.finished and (search := self.run.best_seed.facts["search"]):
+        given = self.run.provenance["settings"]
+        if self.run.finished and (search := self.run.best_seed.metadata["search"]):
             given = given | search["settings"]
         parts = ("task", "model") if self.classical else ("task", "model", "sampler", "training")
         return {part: given[part] for part in parts}
 
     @cached_property
-    def records(self) -> list[Facts]:
+    def records(self) -> list[Metadata]:
         return [
-            seed.facts
-            | {f"test_{name}": score for name, score in seed.facts["further"].items()}
-            | _preprocessing_columns(seed.facts["preprocessing"])
-            | _search_columns(seed.facts["search"])
+            seed.metadata
+            | {f"test_{name}": score for name, score in seed.metadata["further"].items()}
+            | _preprocessing_columns(seed.metadata["preprocessing"])
+            | _search_columns(seed.metadata["search"])
             for seed in self.run.seeds
         ]
 
@@ -86,18 +91,18 @@ class Entry:
         return total / len(self.run.finished)
 
 
-def load_entry(row: Facts) -> Entry:
+def load_entry(row: Metadata) -> Entry:
     """From its row in the manifest."""
     run = read_run(row["run"]) if Path(row["run"]).exists() else Run([], {}, {})
     entry = replace(Entry(**row), run=run)
     if not (run.finished and entry.searches):
         return entry
-    best = run.best_seed.facts["search"]["chosen"]
+    best = run.best_seed.metadata["search"]["chosen"]
     blind = all(search["chosen"]["baseline"] for search in entry.searches.values())
     return Entry(best["model"], best["sampler"], entry.variant, blind, False, run, best["variant"])
 
 
-def _preprocessing_columns(pieces: list[Facts]) -> Facts:
+def _preprocessing_columns(pieces: list[Metadata]) -> Metadata:
     hags = [piece["facts"] for piece in pieces if "plain_additions" in piece["facts"]]
     return {
         "preprocess_seconds": sum(piece["seconds"] for piece in pieces),
@@ -105,7 +110,7 @@ def _preprocessing_columns(pieces: list[Facts]) -> Facts:
     }
 
 
-def _search_columns(search: Facts | None) -> Facts:
+def _search_columns(search: Metadata | None) -> Metadata:
     if not search:
         return {}
     method = {part: search["chosen"][part] for part in ("model", "sampler")}

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from graphmill.graph.artifact import Facts
 from graphmill.reporting.boards import read_manifest
 from graphmill.reporting.claims import TOLERANCE, Verdict, claims, judge
 from graphmill.reporting.templating import write_from
+from graphmill.storage.artifact import Metadata
 from graphmill.study.shipped import LEDGER, MANIFESTS, report_paths
 
 
@@ -32,7 +32,7 @@ def write_ledger() -> None:
         )
 
 
-def _reported() -> Iterator[Facts]:
+def _reported() -> Iterator[Metadata]:
     """The manifests, each with the rows of its results.csv."""
     for path in sorted(Path(MANIFESTS).glob("*.json")):
         # Snakemake removes a study's files while it makes them anew. That job will come here too.

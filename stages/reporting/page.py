@@ -2,13 +2,13 @@
 
 import shlex
 
-from graphmill.graph.artifact import Facts
 from graphmill.reporting import advice, curves, fronts, maps
 from graphmill.reporting.boards import Board
 from graphmill.reporting.templating import write_from
+from graphmill.storage.artifact import Metadata
 
 
-def write_page(path: str, manifest: Facts, boards: list[Board], exported: list[bool]) -> None:
+def write_page(path: str, manifest: Metadata, boards: list[Board], exported: list[bool]) -> None:
     entries = [entry for board in boards for entry in board.entries]
     versions = {f"{name} {v}" for entry in entries for name, v in entry.run.versions.items()}
     machines = {machine for entry in entries for machine in entry.values("hardware")}
@@ -28,7 +28,7 @@ def write_page(path: str, manifest: Facts, boards: list[Board], exported: list[b
     )
 
 
-def command(manifest: Facts) -> str:
+def command(manifest: Metadata) -> str:
     """The one that repeats the study, in the folder that holds reports/."""
     if manifest["shortened"]:
         return "snakemake --cores all"

@@ -8,8 +8,8 @@ from typing import Any
 import jinja2
 import yaml
 
-from graphmill.graph.atomic import replacing
 from graphmill.reporting import words
+from graphmill.storage.atomic import replacing
 
 READS = "templates/*"
 # TeX's default font has other glyphs in the places of the last four.

@@ -1,1 +1,1 @@
-"""The settings that a study may give. The planner reads them, so they import nothing heavy."""
+"""The settings that a study may give, and the lookup of methods by name."""

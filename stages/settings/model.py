@@ -4,8 +4,8 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from graphmill.settings.need import Need
 from graphmill.settings.strict import Strict
+from graphmill.settings.transform import Transform
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Aggregation = Literal[
@@ -23,8 +23,10 @@ class MethodSettings(Strict):
 
     tasks: ClassVar[tuple[str, ...]] = ()
     sampler: ClassVar[str | None] = None
+    # A trivial method reads no input. It is a yardstick, and is exported only if nothing else ran.
+    trivial: ClassVar[bool] = False
 
-    def objection(self, task: str) -> str | None:
+    def incompatibility(self, task: str) -> str | None:
         """Why it cannot serve that task, if it cannot."""
         if self.tasks and task not in self.tasks:
             return f"the model is for the task {' or '.join(self.tasks)}"
@@ -83,12 +85,12 @@ class ModelSettings(MethodSettings):
 
     reads_edge_features: ClassVar[bool] = False
 
-    def objection(self, task: str) -> str | None:
+    def incompatibility(self, task: str) -> str | None:
         if self.readout != "sum" and task not in ("graph", "separate"):
             return "only the tasks graph and separate have a readout"
         if self.decoder != "dot" and task not in ("link", "edge"):
             return "only the tasks link and edge have a decoder"
-        return super().objection(task)
+        return super().incompatibility(task)
 
     def plain_inputs(self) -> bool:
         """Whether it reads the features alone."""
@@ -114,16 +116,16 @@ class ModelSettings(MethodSettings):
         """The blocks that the network reads."""
         return 0 if self.aggregation() == "none" else self.depth
 
-    def needs(self) -> dict[str, Need]:
+    def transforms(self) -> dict[str, Transform]:
         """Preprocessing by name. One called `features` or `edges` replaces the graph's own."""
-        needs = {}
+        transforms = {}
         if self.contents:
             options = {"width": self.contents}
-            needs["contents"] = Need("precompute", "contents", options, carried=True)
+            transforms["contents"] = Transform("precompute", "contents", options, carried=True)
         if self.positional != "none":
             method, options = f"{self.positional}_positions", {"width": self.positional_width}
-            needs["positions"] = Need("precompute", method, options, evaluation=True)
-        return needs
+            transforms["positions"] = Transform("precompute", method, options, evaluation=True)
+        return transforms
 
 
 class SummingSettings(ModelSettings):

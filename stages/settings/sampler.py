@@ -5,8 +5,8 @@ from typing import ClassVar, Literal
 from pydantic import Field, PositiveInt
 
 from graphmill.settings.model import ModelSettings
-from graphmill.settings.need import Need
 from graphmill.settings.strict import Strict
+from graphmill.settings.transform import Transform
 
 
 class SamplerSettings(Strict):
@@ -14,11 +14,11 @@ class SamplerSettings(Strict):
     keeps_graphs_whole: ClassVar[bool] = True
     divisible: ClassVar[bool] = True  # among workers
 
-    def needs(self, model: ModelSettings) -> dict[str, Need]:
-        """Preprocessing by name, which the sampler finds in `Scene.prepared`."""
+    def transforms(self, model: ModelSettings) -> dict[str, Transform]:
+        """Preprocessing by name, which the sampler finds in `SamplerInput.transformed`."""
         return {}
 
-    def objection(self, model: ModelSettings) -> str | None:
+    def incompatibility(self, model: ModelSettings) -> str | None:
         """Why this sampler cannot train that model, if it cannot."""
         return None
 
@@ -32,30 +32,30 @@ class BatchedSettings(SamplerSettings):
 class AggregatingSettings(BatchedSettings):
     """Of a sampler that has nothing to offer a model that reads no blocks."""
 
-    def objection(self, model: ModelSettings) -> str | None:
+    def incompatibility(self, model: ModelSettings) -> str | None:
         return None if model.hops() else "the model aggregates nothing while it trains"
 
 
 class RewiringSettings(AggregatingSettings):
     """Of a sampler that gives each node other neighbours than the graph does."""
 
-    def objection(self, model: ModelSettings) -> str | None:
+    def incompatibility(self, model: ModelSettings) -> str | None:
         if model.aggregation() in ("edgewise", "subgraph"):
             return "it replaces the graph's edges, and the model reads those themselves"
-        return super().objection(model)
+        return super().incompatibility(model)
 
 
 class LearnedSettings(AggregatingSettings):
     divisible = False
 
-    def objection(self, model: ModelSettings) -> str | None:
+    def incompatibility(self, model: ModelSettings) -> str | None:
         if model.aggregation() == "ordered":
             return "it learns from each neighbour's own message, and an LSTM has none"
         if model.aggregation() == "typed":
             return "it learns from one kind of message, and the model has one for each type"
         if model.aggregation() in ("edgewise", "subgraph"):
             return "it learns from one message per node, and the model's differ by the receiver"
-        return super().objection(model)
+        return super().incompatibility(model)
 
 
 class FanoutSettings(BatchedSettings):

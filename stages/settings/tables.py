@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_validator
 
 from graphmill.errors import GraphmillError
-from graphmill.settings.random_split import RandomSplit
 from graphmill.settings.strict import Strict, explain
 
 Kind = Literal["number", "boolean", "category", "date", "text"]
 LabelKind = Literal["classification", "multilabel", "regression"]
 UnknownNodes = Literal["refuse", "add", "drop"]
+Repeats = Literal["sum", "mean", "max", "last"]
 Featureless = Literal["auto", "ids", "structure"]
 TypeName = Annotated[str, Field(min_length=1)]
 
@@ -152,6 +152,10 @@ class EdgeTable(TableFile):
         description="In a collection whose node ids repeat from graph to graph, the column of "
         "graph ids.",
     )
+    repeats: Repeats | None = Field(
+        default=None,
+        description="How the rows of one pair [merge into an edge](tasks.md#repeated-edges).",
+    )
     directed: bool = Field(default=False, description="Pass messages from source to target only.")
     unknown_nodes: UnknownNodes = Field(
         default="refuse",
@@ -174,15 +178,6 @@ class EdgeTable(TableFile):
     def relation(self) -> str:
         ends = f"{self.source_type}-{self.target_type}"
         return self.type or ("edge" if ends == "node-node" else ends)
-
-
-class Tables(Strict):
-    """`held_out` is an inductive problem's split, whose hidden rows no encoder may learn from."""
-
-    nodes: list[NodeTable]
-    edges: list[EdgeTable]
-    graphs: LabelledTable | None = None
-    held_out: RandomSplit | Literal["column"] | None = None
 
 
 File = TypeVar("File", bound=TableFile)

@@ -4,9 +4,9 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
-from graphmill.settings.need import Need
 from graphmill.settings.strict import Strict
 from graphmill.settings.training import Training
+from graphmill.settings.transform import Transform
 
 Metric = Literal[
     "accuracy", "micro_f1", "macro_f1", "roc_auc", "r2",
@@ -33,7 +33,7 @@ class TaskSettings(Strict):
         """For a graph whose nodes have labels, or none."""
         raise NotImplementedError
 
-    def needs(self, training: Training) -> dict[str, Need]:
+    def transforms(self, training: Training) -> dict[str, Transform]:
         return {}
 
     def lookup(self) -> tuple[int, int] | None:

@@ -1,1 +1,1 @@
-"""Study files and their expansion into jobs. Nothing here imports torch or numba."""
+"""Study files and their expansion into jobs."""

@@ -4,12 +4,13 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from graphmill.settings.goal import Goal
 from graphmill.settings.model import MethodSettings, ModelSettings
-from graphmill.settings.need import Need
+from graphmill.settings.registry import FAMILIES, module_name
 from graphmill.settings.sampler import SamplerSettings
 from graphmill.settings.training import Training
+from graphmill.settings.transform import Transform
 from graphmill.study.problem import Problem
-from graphmill.study.schema import Goal
 
 
 class Space(NamedTuple):
@@ -43,9 +44,9 @@ class Configuration:
     def candidates(self) -> list["Configuration"]:
         return self.space.candidates if self.space else [self]
 
-    def objection(self) -> str | None:
+    def incompatibility(self) -> str | None:
         """Why it cannot be run, if it cannot."""
-        if reason := self.model.objection(self.problem.task_name):
+        if reason := self.model.incompatibility(self.problem.task_name):
             return reason
         weighted = getattr(self.problem.options, "weighted", self.problem.entry.weighted)
         if weighted and not self.sampler.takes_weights:
@@ -54,26 +55,31 @@ class Configuration:
             return "the sampler cuts graphs apart, and a readout needs them whole"
         if self.training.workers > 1 and not self.sampler.divisible:
             return "workers need a sampler whose batches are many and independent"
-        return self.sampler.objection(self.model) if isinstance(self.model, ModelSettings) else None
+        return (
+            self.sampler.incompatibility(self.model)
+            if isinstance(self.model, ModelSettings)
+            else None
+        )
 
-    def needs(self) -> list[Need]:
+    def transforms(self) -> list[Transform]:
         """Of any of its candidates, each once."""
-        needs = [
-            need
+        transforms = [
+            transform
             for c in self.candidates
             if isinstance(c.model, ModelSettings)
             for own in (
-                c.model.needs() | c.sampler.needs(c.model),
-                c.problem.task.needs(c.training),
+                c.model.transforms() | c.sampler.transforms(c.model),
+                c.problem.task.transforms(c.training),
             )
-            for need in own.values()
+            for transform in own.values()
         ]
-        return list({need.input_name(""): need for need in needs}.values())
+        return list({transform.input_name(""): transform for transform in transforms}.values())
 
     def modules(self) -> list[str]:
         """Those that a job loads by name to run it."""
         own = {
-            (f"{c.family}.{c.model_name}", f"samplers.{c.sampler_name}") for c in self.candidates
+            (module_name(FAMILIES[c.family], c.model_name), module_name("sampling", c.sampler_name))
+            for c in self.candidates
         }
         return sorted({f"tasks.{self.problem.task_name}"}.union(*own))
 
@@ -98,13 +104,14 @@ class Configuration:
             "variant": self.variant,
             "baseline": self.ignores_edges,
             "classical": self.family == "classical",
+            "trivial": self.model.trivial,
         }
 
     @property
     def ignores_edges(self) -> bool:
         model = self.model
         return isinstance(model, ModelSettings) and not (
-            model.hops() or model.needs() or model.learn_ids
+            model.hops() or model.transforms() or model.learn_ids
         )
 
 

@@ -4,18 +4,18 @@ from rich.console import Console
 from rich.table import Table
 
 from graphmill.datasets.catalogue import catalogue
+from graphmill.settings.registry import methods
 from graphmill.study.resolve import load_study
 from graphmill.study.shipped import shipped_studies
-from graphmill.study.source import methods
 
 
 def show_listing() -> None:
     sections = {
         "Data sets": {name: entry.description for name, entry in catalogue().items()},
         "Tasks": methods("tasks"),
-        "Models": methods("models"),
-        "Classical models": methods("classical"),
-        "Samplers": methods("samplers"),
+        "Models": methods("nn"),
+        "Classical models": methods("estimators.baselines"),
+        "Samplers": methods("sampling"),
         "Studies": {name: load_study(path).description for name, path in shipped_studies().items()},
     }
     console = Console(markup=False)

@@ -181,7 +181,7 @@ class OwnFiles:
 
     def _saved(self, name: str) -> dict[str, Any]:
         # Here, because planning is otherwise quicker without h5py.
-        from graphmill.graph.store import read_graph
+        from graphmill.storage.graphs import read_graph
 
         graph = read_graph(path := self._file(name, (*self._place, "graph")))
         return {

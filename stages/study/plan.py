@@ -17,9 +17,11 @@ from os.path import relpath
 from pathlib import Path
 from typing import Any
 
-from graphmill.job import WHOLE_VIEW, Job, search_name
-from graphmill.settings.need import Need
+from graphmill.graph.view import WHOLE_VIEW
+from graphmill.settings.transform import Transform
+from graphmill.storage.runs import search_name
 from graphmill.study.configuration import Configuration, Space
+from graphmill.study.job import Job
 from graphmill.study.problem import Problem
 from graphmill.study.resolve import Study
 from graphmill.study.shipped import manifest_path, report_paths, shipped_studies
@@ -65,7 +67,8 @@ class Plan:
         datasets = {}
         for name, problem in problems.items():
             own = [(c, job) for c, job in runs if c.problem.name == name]
-            exports = self._add_export(f"reports/{study.name}/{name}", own, study.device)
+            candidates = [(c, job) for c, job in own if not c.model.trivial] or own
+            exports = self._add_export(f"reports/{study.name}/{name}", candidates, study.device)
             datasets[name] = {
                 **problem.entry.model_dump(include={"description", "credit", "generated"}),
                 "task": problem.task_name,
@@ -83,7 +86,7 @@ class Plan:
             "seeds": study.seeds,
             "file": None if study.path in shipped_studies().values() else relpath(study.path),
             "shortened": study.shortened,
-            "datasets": [{"name": name, **facts} for name, facts in datasets.items()],
+            "datasets": [{"name": name, **metadata} for name, metadata in datasets.items()],
             "left_out": [pair._asdict() for pair in study.left_out],
         }
         stored = self._add("manifest", {}, [manifest_path(study.name)], manifest)
@@ -108,7 +111,7 @@ class Plan:
         split = problem.split
         settings = {
             "split": split if isinstance(split, str) else split.model_dump(),
-            "views": _views(problem),
+            "views": problem.views,
             "of": problem.protocol.of,
             "options": problem.protocol.options,
         }
@@ -119,12 +122,12 @@ class Plan:
         )
         return self._add("split", {"graph": graph}, [f"{path}.h5"], settings, module).output
 
-    def _add_need(self, need: Need, view: str, graph: str, split: str) -> str:
+    def _add_transform(self, transform: Transform, view: str, graph: str, split: str) -> str:
         inputs = {"graph": graph} if view == WHOLE_VIEW else {"graph": graph, "split": split}
-        settings = {"view": view, "method": need.method, "options": need.options}
-        path = _beside(graph, need.stage, f"{need.method}-{view}", settings, inputs)
-        module = f"preprocess.{need.method}"
-        return self._add(need.stage, inputs, [f"{path}.h5"], settings, module).output
+        settings = {"view": view, "method": transform.method, "options": transform.options}
+        path = _beside(graph, transform.stage, f"{transform.method}-{view}", settings, inputs)
+        module = f"transforms.{transform.method}"
+        return self._add(transform.stage, inputs, [f"{path}.h5"], settings, module).output
 
     def _add_training(self, c: Configuration, study: Study) -> Job:
         graph = self._add_graph(c.problem)
@@ -138,12 +141,12 @@ class Plan:
             "device": study.device,
         }
         space = _described(c.space) if c.space else {}
-        identity, needs = _digest(settings | space, inputs), c.needs()
-        for number, views in enumerate(_views(c.problem)[: study.seeds]):
+        identity, transforms = _digest(settings | space, inputs), c.transforms()
+        for number, views in enumerate(c.problem.views[: study.seeds]):
             own = {"graph": graph, "split": split} | {
-                need.input_name(view): self._add_need(need, view, graph, split)
-                for need in needs
-                for view in need.views(*views)
+                transform.input_name(view): self._add_transform(transform, view, graph, split)
+                for transform in transforms
+                for view in transform.views(*views)
             }
             inputs |= own
             # A search for each split, because one's validation nodes are another's test nodes.
@@ -163,9 +166,11 @@ class Plan:
         candidates, inputs = [], dict[str, str]()
         for c, job in runs:
             own, sources = dict(job.inputs), (job.inputs["graph"], job.inputs["split"])
-            for need in c.needs():
-                if need.evaluation:
-                    own[need.input_name(WHOLE_VIEW)] = self._add_need(need, WHOLE_VIEW, *sources)
+            for transform in c.transforms():
+                if transform.evaluation and c.problem.holds_out_edges:
+                    own[transform.input_name(WHOLE_VIEW)] = self._add_transform(
+                        transform, WHOLE_VIEW, *sources
+                    )
             candidates.append({"run": job.output, "inputs": own})
             inputs |= {path: path for path in (job.output, *own.values())}
         settings = {"candidates": candidates, "device": device}
@@ -196,14 +201,6 @@ class Plan:
         for r in range(rounds):
             done = [add(f"round-{r}-shard-{s}", done, round=r, shard=s) for s in range(shards)]
         return add("reduce", done)
-
-
-def _views(problem: Problem) -> list[list[str]]:
-    """The names of each split's training view and evaluation view."""
-    names = [f"train-{number}" for number in range(problem.splits)]
-    if problem.protocol.shares:
-        return [[name, name] for name in names]
-    return [[name if problem.inductive else WHOLE_VIEW, WHOLE_VIEW] for name in names]
 
 
 def _source(problem: Problem) -> dict[str, Any]:

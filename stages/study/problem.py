@@ -4,13 +4,14 @@ import re
 from dataclasses import dataclass
 
 from graphmill.datasets.catalogue import Entry, catalogue
+from graphmill.graph.view import WHOLE_VIEW
 from graphmill.settings.random_split import RandomSplit
+from graphmill.settings.registry import load, methods
 from graphmill.settings.strict import Strict
 from graphmill.settings.task import Protocol, TaskSettings
 from graphmill.study.document import Document, Place
 from graphmill.study.own import METRICS, OwnFiles
 from graphmill.study.schema import DatasetEntry
-from graphmill.study.source import methods, settings_class
 
 # A data set's name is also its folder's, beside index.html and results.csv.
 DATASET_NAME = re.compile(r"\w[\w-]{0,99}")
@@ -39,6 +40,18 @@ class Problem:
     def splits(self) -> int:
         return self.entry.official[self.split] if isinstance(self.split, str) else self.split.splits
 
+    @property
+    def holds_out_edges(self) -> bool:
+        return self.protocol.shares is not None
+
+    @property
+    def views(self) -> list[list[str]]:
+        """The names of each split's training view and evaluation view."""
+        names = [f"train-{number}" for number in range(self.splits)]
+        if self.holds_out_edges:
+            return [[name, name] for name in names]
+        return [[name if self.inductive else WHOLE_VIEW, WHOLE_VIEW] for name in names]
+
 
 def load_problem(document: Document, name: str, values: object) -> Problem:
     place = ("datasets", name)
@@ -54,7 +67,7 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
 
     at_task = (*place, "task")
     task_name, keys = document.named(at_task, "task", given.task or entry.task, methods("tasks"))
-    task = document.validate(settings_class(f"tasks.{task_name}"), keys, at_task)
+    task = document.validate(load("tasks", task_name).Settings, keys, at_task)
     protocol = task.protocol(entry.task == "node")
     if given.inductive and protocol.of != "nodes":
         held = "edges" if protocol.shares else "whole graphs"
@@ -62,7 +75,7 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
             (*place, "inductive"), f"this task holds out {held}, and training never sees those."
         )
     split = _split(document, (*place, "split"), given.split, entry, protocol)
-    reader = settings_class(f"datasets.readers.{entry.reader}")
+    reader = load("datasets.readers", entry.reader).Settings
     held_out = {"held_out": split} if given.inductive and "held_out" in reader.model_fields else {}
     options = document.validate(
         reader, entry.options | given.options | held_out, (*place, "options")

@@ -11,13 +11,13 @@ from pydantic.fields import FieldInfo
 from graphmill.datasets.catalogue import Entry, catalogue
 from graphmill.settings.model import ModelSettings
 from graphmill.settings.random_split import RandomSplit
+from graphmill.settings.registry import load, methods
 from graphmill.settings.sampler import SamplerSettings
 from graphmill.settings.strict import Strict
 from graphmill.settings.tables import EdgeTable, LabelledTable, NodeTable
 from graphmill.settings.training import Training
 from graphmill.study.resolve import study_data
 from graphmill.study.schema import DatasetEntry, Experiment, Search, StudyFile
-from graphmill.study.source import methods, settings_class
 
 INTRODUCTION = """\
 # Reference
@@ -57,10 +57,10 @@ def reference_page() -> str:
     parts += [
         *("## Tasks", *_methods("tasks", Strict)),
         *("## Defaults by task and model", _defaults()),
-        *("## Models", _keys(ModelSettings), *_methods("models", ModelSettings)),
-        *("## Classical models", *_methods("classical", Strict)),
+        *("## Models", _keys(ModelSettings), *_methods("nn", ModelSettings)),
+        *("## Classical models", *_methods("estimators.baselines", Strict)),
         "## Samplers",
-        *_methods("samplers", SamplerSettings),
+        *_methods("sampling", SamplerSettings),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -68,7 +68,7 @@ def reference_page() -> str:
 def datasets_page() -> str:
     parts = [DATASETS, _problems(), LICENCES, _licences(), "## Options"]
     for name, entry in catalogue().items():
-        schema = settings_class(f"datasets.readers.{entry.reader}")
+        schema = load("datasets.readers", entry.reader).Settings
         if not entry.options and schema.model_fields:
             parts += [f"### `{name}`", _keys(schema)]
     return "\n\n".join(filter(None, parts)) + "\n"
@@ -76,7 +76,7 @@ def datasets_page() -> str:
 
 def _methods(package: str, base: type[Strict]) -> Iterable[str]:
     for name, summary in methods(package).items():
-        yield from (f"### `{name}`", summary, _keys(settings_class(f"{package}.{name}"), base))
+        yield from (f"### `{name}`", summary, _keys(load(package, name).Settings, base))
 
 
 def _keys(schema: type[Strict], base: type[Strict] = Strict) -> str:

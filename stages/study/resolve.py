@@ -11,6 +11,7 @@ import yaml
 
 from graphmill.datasets.catalogue import catalogue
 from graphmill.settings.model import ModelSettings
+from graphmill.settings.registry import FAMILIES, load, methods
 from graphmill.settings.strict import Strict
 from graphmill.settings.training import Training
 from graphmill.study.configuration import Configuration, spelled
@@ -18,11 +19,8 @@ from graphmill.study.document import Document, Place
 from graphmill.study.own import located_file
 from graphmill.study.problem import Problem, load_problem
 from graphmill.study.schema import Crossing, Experiment, Search, StudyFile
-from graphmill.study.source import methods, settings_class
 from graphmill.study.space import SEARCHED, searched, tuned
 
-# The packages whose files a study may list under `models`.
-FAMILIES = ("models", "classical")
 USUAL_SEEDS = 5
 
 
@@ -68,7 +66,7 @@ def load_study(path: Path, most_trials: int | None = None) -> Study:
     configurations: list[Configuration] = []
     left_out: list[LeftOut] = []
     for c in wanted:
-        if reason := c.objection():
+        if reason := c.incompatibility():
             names = (c.problem.name, c.model_name, c.sampler_name)
             left_out.append(LeftOut(*names, c.variant, reason))
         elif c not in configurations:
@@ -109,11 +107,11 @@ def _search(
     for name in search.datasets:
         bases = [c for c, _ in crossed if c.problem.name == name]
         found = searched(search, bases)
-        if not found and not all(c.objection() for c in bases):
+        if not found and not all(c.incompatibility() for c in bases):
             document.refuse(
                 place, "none of the models allows these widths, depths and activations."
             )
-        yield from filter(None, [found, *(c for c in bases if c.objection())])
+        yield from filter(None, [found, *(c for c in bases if c.incompatibility())])
 
 
 def _crossed(
@@ -140,7 +138,7 @@ def _configuration(
     sampler_number: int,
 ) -> Configuration:
     at_model, at_sampler = (*place, "models", model_number), (*place, "samplers", sampler_number)
-    families = {name: family for family in FAMILIES for name in methods(family)}
+    families = {name: family for family, package in FAMILIES.items() for name in methods(package)}
     name, keys = document.named(at_model, "model", experiment.models[model_number], families)
     words: list[str] = []
     recipe: dict[str, Any] = {}
@@ -157,7 +155,7 @@ def _configuration(
         words.extend(itertools.starmap(spelled, changed.items()))
         return settings
 
-    schema = settings_class(f"{families[name]}.{name}")
+    schema = load(FAMILIES[families[name]], name).Settings
     network = issubclass(schema, ModelSettings)
     usual = study_data("defaults")["tasks"].get(problem.task_name, {}) if network else {}
     model = settle(schema, usual.get("model", {}) | recipe.get("model", {}), keys, at_model)
@@ -165,13 +163,13 @@ def _configuration(
 
     own = model.sampler or problem.task.sampler
     wanted = experiment.samplers[sampler_number] if experiment.samplers else own
-    sampler_name, sampler_keys = document.named(at_sampler, "sampler", wanted, methods("samplers"))
-    sampler = settle(settings_class(f"samplers.{sampler_name}"), {}, sampler_keys, at_sampler)
+    sampler_name, sampler_keys = document.named(at_sampler, "sampler", wanted, methods("sampling"))
+    sampler = settle(load("sampling", sampler_name).Settings, {}, sampler_keys, at_sampler)
     base = usual.get("training", {}) | study_data("defaults")["models"].get(name, {})
     base |= recipe.get("training", {}) | recipe.get("datasets", {}).get(problem.source, {})
     training, initial = settle(Training, base, experiment.training, (*place, "training")), None
     if not network:  # it neither samples nor trains, so all its variants are one
-        sampler_name, sampler, training = "full", settings_class("samplers.full")(), Training()
+        sampler_name, sampler, training = "full", load("sampling", "full").Settings(), Training()
         del words[of_model:]
     if training.initial:
         path, initial = located_file(document, (*place, "training", "initial"), training.initial)

@@ -6,8 +6,8 @@ import yaml
 
 from graphmill.settings.strict import Strict
 from graphmill.study.configuration import Configuration
-from graphmill.study.pattern import Pattern
 from graphmill.study.resolve import Study, load_study
+from graphmill.study.selector import Selector
 from graphmill.study.shipped import WORKFLOW, find_study, shipped_studies
 
 
@@ -15,12 +15,12 @@ class Cut(Strict):
     """How the default run shortens a study. `trials` caps each search and each tuning."""
 
     seeds: int
-    without: list[Pattern] = []
+    without: list[Selector] = []
     trials: int | None = None
 
     def keeps(self, c: Configuration) -> bool:
         row = c.description() | {"dataset": c.problem.name}
-        return not any(pattern.matches(row) for pattern in self.without)
+        return not any(selector.matches(row) for selector in self.without)
 
 
 def select_studies(choice: str | None) -> list[Study]:

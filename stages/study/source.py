@@ -1,18 +1,12 @@
-"""Reading the package's own source, for a planner that must not import torch or numba.
-
-A task, a model, a sampler or a reader is one file. Its `Settings` class is compiled apart from the
-rest of that file, so it may use only what the file imports from `LIGHT_IMPORTS`.
-"""
+"""Digests of the code that a job runs, so that an edit reruns only the jobs that it affects."""
 
 import ast
 import hashlib
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-PACKAGE = Path(__file__).parent.parent
-LIGHT_IMPORTS = ("typing", "pydantic", "graphmill.settings")
+from graphmill.settings.registry import PACKAGE
 
 
 def _path(module: str) -> Path:
@@ -20,44 +14,14 @@ def _path(module: str) -> Path:
 
 
 @cache
-def _tree(module: str) -> tuple[ast.Module, str]:
-    """The module without any docstring, and its own."""
+def _tree(module: str) -> ast.Module:
+    """The module without its docstrings."""
     tree = ast.parse(_path(module).read_bytes(), _path(module))
-    description = ast.get_docstring(tree) or ""
     for node in _statements(tree):
         documented = isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
         if documented and ast.get_docstring(node, clean=False) is not None:  # type: ignore[arg-type]
             node.body = node.body[1:] or ast.parse("pass").body  # type: ignore[attr-defined]
-    return tree, description
-
-
-def _declares_settings(node: ast.stmt) -> bool:
-    return isinstance(node, ast.ClassDef) and node.name == "Settings"
-
-
-@cache
-def methods(package: str) -> dict[str, str]:
-    """The files of a subpackage that declare `Settings`, with their docstrings' first lines."""
-    found = {}
-    for path in sorted(PACKAGE.joinpath(*package.split(".")).glob("*.py")):
-        tree, description = _tree(f"{package}.{path.stem}")
-        if any(map(_declares_settings, tree.body)):
-            found[path.stem] = description.partition("\n")[0]
-    return found
-
-
-@cache
-def settings_class(module: str) -> type[Any]:
-    """The `Settings` of a module such as `models.gcn`."""
-    body = [
-        node
-        for node in _tree(module)[0].body
-        if _declares_settings(node)
-        or (isinstance(node, ast.ImportFrom) and f"{node.module}".startswith(LIGHT_IMPORTS))
-    ]
-    namespace: dict[str, Any] = {"__name__": __name__}
-    exec(compile(ast.Module(body, []), _path(module), "exec"), namespace)
-    return namespace["Settings"]
+    return tree
 
 
 def _statements(node: ast.AST) -> Iterator[ast.AST]:
@@ -88,7 +52,7 @@ def _modules() -> set[str]:
 
 def _files_read(module: str) -> list[Path]:
     """Those that match the module's `READS`, if it has that constant."""
-    for node in _tree(module)[0].body:
+    for node in _tree(module).body:
         match node:
             case ast.Assign(targets=[ast.Name(id="READS")], value=ast.Constant(value=str(pattern))):
                 return sorted(_path(module).parent.glob(pattern))
@@ -98,7 +62,7 @@ def _files_read(module: str) -> list[Path]:
 @cache
 def _summary(module: str) -> tuple[bytes, frozenset[str]]:
     """A digest of a module without comments, docstrings and layout, and the modules it imports."""
-    statements = list(_statements(tree := _tree(module)[0]))
+    statements = list(_statements(tree := _tree(module)))
     code = ast.dump(tree, annotate_fields=False).encode()
     code += b"".join(path.read_bytes() for path in _files_read(module))
     return hashlib.sha256(code).digest(), frozenset(_imports(statements))

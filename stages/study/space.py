@@ -8,9 +8,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from graphmill.settings.goal import Goal
 from graphmill.settings.training import Training
 from graphmill.study.configuration import Configuration, Space, spelled
-from graphmill.study.schema import Goal, Search
+from graphmill.study.schema import Search
 
 SEARCHED = ("width", "depth", "activation")
 TUNED = {
@@ -72,7 +73,7 @@ def _varied(base: Configuration, axes: Axes) -> Iterator[tuple[Configuration, di
                     [base.variant, *itertools.starmap(spelled, changed.items())]
                 ).strip(),
             )
-            if not candidate.objection():
+            if not candidate.incompatibility():
                 yield candidate, point
 
 

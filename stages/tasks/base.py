@@ -12,16 +12,16 @@ from torch import Tensor, nn
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.affinity import Affinity
-from graphmill.graph.artifact import Arrays, Artifact, Facts
 from graphmill.graph.record import Role
 from graphmill.graph.view import View
-from graphmill.models.network import Pairing, Shape
+from graphmill.nn.network import Pairing, Shape
 from graphmill.settings.training import Training
+from graphmill.storage.artifact import Arrays, Artifact, Metadata
 from graphmill.tasks.targets import Target
 
 
 @dataclass(frozen=True)
-class Setup:
+class TaskInput:
     """Split `number` of an artifact, with its training view and the preprocessing on that."""
 
     split: Artifact
@@ -30,10 +30,10 @@ class Setup:
     settings: Any
     training: Training
     view: View
-    prepared: Mapping[str, Arrays]
+    transformed: Mapping[str, Arrays]
 
 
-class Lesson(NamedTuple):
+class LabelBatch(NamedTuple):
     """What one step learns from.
 
     nodes:   (t,) the distinct nodes whose outputs the loss reads
@@ -56,33 +56,35 @@ class Outputs(NamedTuple):
 
 
 class BaseTask(ABC):
-    """`anchors` are the nodes that the sampler divides among the steps of an epoch.
+    """`seed_nodes` are the nodes that the sampler divides among the steps of an epoch.
 
-    `owners` (n,) has each node's graph, if the task asks about the graphs of a collection.
+    `graph_index` (n,) has each node's graph, if the task asks about the graphs of a collection.
     """
 
-    anchors: np.ndarray
+    seed_nodes: np.ndarray
     target: Target
     pairing: Pairing | None = None
-    owners: np.ndarray | None = None
+    graph_index: np.ndarray | None = None
 
-    def __init__(self, setup: Setup) -> None:
-        self.setup, self.facts = setup, setup.split.facts
+    def __init__(self, task_input: TaskInput) -> None:
+        self.input, self.metadata = task_input, task_input.split.metadata
 
     def shape(self, inputs: int, embedding: int) -> Shape:
-        return Shape(inputs, embedding, self.pairing, self.setup.view.types)
+        return Shape(inputs, embedding, self.pairing, self.input.view.types)
 
     @abstractmethod
-    def lesson(self, anchors: np.ndarray, closed: bool, key: np.uint64, epoch: int) -> Lesson:
+    def label_batch(
+        self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
+    ) -> LabelBatch:
         """A `closed` lesson has the anchors as its nodes. Any other may add to them."""
 
     @abstractmethod
-    def loss(self, outputs: Outputs, lesson: Lesson) -> Tensor:
+    def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
         """The mean over the lesson, from the outputs of its nodes."""
 
     def nodes(self, role: Role) -> np.ndarray:
         """The nodes whose outputs it takes to score a role."""
-        return np.arange(len(self.setup.view.visible), dtype=np.int32)
+        return np.arange(len(self.input.view.visible), dtype=np.int32)
 
     @abstractmethod
     def validate(self, outputs: Outputs) -> tuple[float, float]:
@@ -92,7 +94,7 @@ class BaseTask(ABC):
     def test(self, outputs: Outputs) -> dict[str, float]:
         """The test scores by metric. Only this and `breakdown` read test labels."""
 
-    def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Facts:
+    def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
         """Whichever of `confusion` and `by_degree` the task has, from the outputs for `test`."""
         return {}
 
@@ -100,7 +102,7 @@ class BaseTask(ABC):
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
         """The calibrated target and the user's table, from the outputs of all nodes.
 
-        `names` are those of all nodes, or with `owners` of all graphs.
+        `names` are those of all nodes, or with `graph_index` of all graphs.
         """
 
     def embeddings(self, outputs: Outputs, hidden: Tensor) -> Tensor:
@@ -128,21 +130,21 @@ class BaseTask(ABC):
         return None
 
     def require_metric(self, choices: Mapping[str, Any], of: str) -> None:
-        if self.setup.metric not in choices:
+        if self.input.metric not in choices:
             raise GraphmillError(
-                f"The metric {self.setup.metric} does not suit {of}. "
+                f"The metric {self.input.metric} does not suit {of}. "
                 f"Choose from: {', '.join(choices)}."
             )
 
 
-def lesson_on(
-    anchors: np.ndarray, closed: bool, *arrays: np.ndarray, targets: np.ndarray | None = None
-) -> Lesson:
+def label_batch_on(
+    seed_nodes: np.ndarray, closed: bool, *arrays: np.ndarray, targets: np.ndarray | None = None
+) -> LabelBatch:
     """The lesson whose `rows` stand for these arrays of nodes. The first sets its size."""
-    nodes = anchors if closed else np.unique(np.concatenate([a.ravel() for a in arrays]))
+    nodes = seed_nodes if closed else np.unique(np.concatenate([a.ravel() for a in arrays]))
     order = np.argsort(nodes)
     rows = tuple(order[nodes[order].searchsorted(array)] for array in arrays)
-    return Lesson(nodes.astype(np.int32), len(arrays[0]), rows, targets)
+    return LabelBatch(nodes.astype(np.int32), len(arrays[0]), rows, targets)
 
 
 def picked(vectors: Tensor, rows: np.ndarray) -> Tensor:

@@ -6,16 +6,26 @@ import numpy as np
 from torch import Tensor
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Facts
-from graphmill.graph.description import degree_bands, most_common
-from graphmill.tasks.targets import Classes, Labelled, Links
+from graphmill.storage.artifact import Metadata
+from graphmill.tasks.targets import Labelled, Links, Multiclass
 
 FEWEST_IN_A_BAND = 10
+MOST_CLASSES = 12
 
 
-def confusion(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> Facts | None:
+def degree_bands(degrees: np.ndarray) -> np.ndarray:
+    """(n,): the band of each degree. Band 0 holds 0, and band k those from 2^(k−1) to 2^k − 1."""
+    return np.frexp(degrees)[1]
+
+
+def most_common(counts: np.ndarray) -> np.ndarray:
+    """The classes that a report has room for, in their own order."""
+    return np.sort(np.argsort(-counts, kind="stable")[:MOST_CLASSES])
+
+
+def confusion(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> Metadata | None:
     """Counts by true class and then by predicted class. The rare classes share a last place."""
-    if not isinstance(target, Classes):
+    if not isinstance(target, Multiclass):
         return None
     shown = most_common(np.bincount(labels, minlength=target.outputs))
     places = np.full(target.outputs, len(shown))

@@ -3,9 +3,9 @@
 import numpy as np
 
 from graphmill.graph.record import Role
-from graphmill.models.network import Pairing
+from graphmill.nn.network import Pairing
 from graphmill.settings.task import Protocol, RelationSettings
-from graphmill.tasks.base import Lesson, Setup, lesson_on
+from graphmill.tasks.base import LabelBatch, TaskInput, label_batch_on
 from graphmill.tasks.pairs import PairTask
 from graphmill.tasks.targets import target_for
 
@@ -16,13 +16,19 @@ class Settings(RelationSettings):
 
 
 class Task(PairTask):
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
+    def __init__(self, task_input: TaskInput) -> None:
+        super().__init__(task_input)
         self._known = self.labels[self.roles == Role.TRAIN]
-        self.target = target_for(self.facts, self._known, setup.training.class_weights != "none")
-        self.pairing = Pairing(self.target.outputs, self.facts["symmetric"])
+        self.target = target_for(
+            self.metadata, self._known, task_input.training.class_weights != "none"
+        )
+        self.pairing = Pairing(self.target.outputs, self.metadata["symmetric"])
         self.require_metric(self.target.metrics, f"labels that are {self.target.kind}")
 
-    def lesson(self, anchors: np.ndarray, closed: bool, key: np.uint64, epoch: int) -> Lesson:
-        found = self.training.starting_at(anchors, closed)
-        return lesson_on(anchors, closed, self.training.pairs[found], targets=self._known[found])
+    def label_batch(
+        self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
+    ) -> LabelBatch:
+        found = self.training.starting_at(seed_nodes, closed)
+        return label_batch_on(
+            seed_nodes, closed, self.training.pairs[found], targets=self._known[found]
+        )

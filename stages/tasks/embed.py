@@ -17,15 +17,15 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid, normalize
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Facts, within
 from graphmill.graph.record import Role
-from graphmill.kernels.paths import Walker
+from graphmill.ops.cpu.paths import Walker
 from graphmill.settings.task import Protocol, RelationSettings
+from graphmill.storage.artifact import Metadata, within
 from graphmill.tasks import link, node
-from graphmill.tasks.base import BaseTask, Lesson, Outputs, Setup, lesson_on, picked
+from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, label_batch_on, picked
 from graphmill.tasks.geometry import cluster_agreement, foretold
 from graphmill.tasks.probe import probed
-from graphmill.tasks.targets import Classes, Target, Vectors
+from graphmill.tasks.targets import Multiclass, Target, Vectors
 
 # The factor on cosines. Bare dot products start so large that training only shrinks them.
 SHARPNESS = 3.0
@@ -44,36 +44,38 @@ class Settings(RelationSettings):
 
 
 class Task(BaseTask):
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        self.target, self._types = Vectors(), setup.view.node_types()
-        self.anchors = np.flatnonzero(np.diff(setup.view.edges.indptr)).astype(np.int32)
-        if not len(self.anchors):
+    def __init__(self, task_input: TaskInput) -> None:
+        super().__init__(task_input)
+        self.target, self._types = Vectors(), task_input.view.node_types()
+        self.seed_nodes = np.flatnonzero(np.diff(task_input.view.edges.indptr)).astype(np.int32)
+        if not len(self.seed_nodes):
             raise GraphmillError("The task `embed` learns from edges, and training may see none.")
         self._judge: node.Task | link.Task = (
-            node.Task(setup)
-            if self.facts["of"] == "nodes"
-            else link.Task(replace(setup, settings=link.Settings()))
+            node.Task(task_input)
+            if self.metadata["of"] == "nodes"
+            else link.Task(replace(task_input, settings=link.Settings()))
         )
 
     @cached_property
     def _walker(self) -> Walker:
-        return Walker(self.setup.view.edges)
+        return Walker(self.input.view.edges)
 
-    def lesson(self, anchors: np.ndarray, closed: bool, key: np.uint64, epoch: int) -> Lesson:
-        random, training = np.random.default_rng(key), self.setup.training
-        paths = self._walker.paths(anchors, training.window, key)
+    def label_batch(
+        self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
+    ) -> LabelBatch:
+        random, training = np.random.default_rng(key), self.input.training
+        paths = self._walker.paths(seed_nodes, training.window, key)
         near = paths[np.arange(len(paths)), 1 + random.integers(training.window, size=len(paths))]
-        kept = (near != anchors) & (np.isin(near, anchors) if closed else near >= 0)
+        kept = (near != seed_nodes) & (np.isin(near, seed_nodes) if closed else near >= 0)
         order = np.flatnonzero(kept)[np.argsort(self._types[near[kept]], kind="stable")]
-        own, near, types = anchors[order], near[order], self._types[near[order]]
+        own, near, types = seed_nodes[order], near[order], self._types[near[order]]
         first, last = (types.searchsorted(types, side)[:, None] for side in ("left", "right"))
         others = near[random.integers(first, last, (len(near), training.negatives))]
-        return lesson_on(anchors, closed, own, near, others)
+        return label_batch_on(seed_nodes, closed, own, near, others)
 
-    def loss(self, outputs: Outputs, lesson: Lesson) -> Tensor:
+    def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
         unit = normalize(outputs.vectors) * SHARPNESS**0.5
-        z, near, others = (picked(unit, rows) for rows in lesson.rows)
+        z, near, others = (picked(unit, rows) for rows in label_batch.rows)
         attraction, repulsion = (z * near).sum(1), (z[:, None] * others).sum(2)
         return -logsigmoid(attraction).mean() - logsigmoid(-repulsion).mean()
 
@@ -87,7 +89,7 @@ class Task(BaseTask):
             return Outputs(normalize(vectors))
         known, labels = (
             torch.from_numpy(a).to(vectors.device)
-            for a in (judge.anchors, judge.labels[judge.anchors])
+            for a in (judge.seed_nodes, judge.labels[judge.seed_nodes])
         )
         guessed = probed(vectors, known, labels, judge.target)
         return Outputs(guessed if role is None else picked(guessed, judge.nodes(role)))
@@ -98,15 +100,15 @@ class Task(BaseTask):
     def test(self, outputs: Outputs) -> dict[str, float]:
         judge, unit = self._judge, normalize(outputs.vectors).cpu().numpy()
         scores = judge.test(self._read_off(outputs, Role.TEST))
-        if isinstance(judge, node.Task) and isinstance(judge.target, Classes):
+        if isinstance(judge, node.Task) and isinstance(judge.target, Multiclass):
             tested = judge.nodes(Role.TEST)
             scores["nmi"] = cluster_agreement(unit[tested], judge.labels[tested])
-        for name, ends in self.facts.get("future", {}).items():
-            future = within(f"future/{name}", self.setup.split.arrays)
+        for name, ends in self.metadata.get("future", {}).items():
+            future = within(f"future/{name}", self.input.split.arrays)
             scores |= foretold(name, unit, range(*ends[1]), **future)
         return scores
 
-    def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Facts:
+    def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
         return self._judge.breakdown(self._read_off(outputs, Role.TEST), degrees)
 
     def specimens(self, outputs: Outputs, hidden: Tensor) -> tuple[Tensor, np.ndarray | None]:

@@ -9,13 +9,21 @@ from pydantic import Field
 from scipy import sparse
 from torch import Tensor
 
-from graphmill.graph.artifact import Arrays, Facts
-from graphmill.graph.record import Relation, Role
-from graphmill.models.network import Shape
+from graphmill.graph.record import Adjacency, Role
+from graphmill.nn.network import Shape
 from graphmill.settings.task import Protocol, TaskSettings
-from graphmill.tasks.base import BaseTask, Lesson, Outputs, Setup, bits, labelled_table, picked
+from graphmill.storage.artifact import Arrays, Metadata
+from graphmill.tasks.base import (
+    BaseTask,
+    LabelBatch,
+    Outputs,
+    TaskInput,
+    bits,
+    labelled_table,
+    picked,
+)
 from graphmill.tasks.breakdown import by_degree, confusion
-from graphmill.tasks.targets import Classes, Labelled, Target, target_for
+from graphmill.tasks.targets import Labelled, Multiclass, Target, target_for
 
 
 class Settings(TaskSettings):
@@ -32,27 +40,30 @@ class Settings(TaskSettings):
 class Task(BaseTask):
     target: Labelled
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        self.roles, self.labels = setup.split["roles"][setup.number], setup.split["targets"]
-        self.anchors = self.nodes(Role.TRAIN)
-        balanced = setup.training.class_weights == "balanced"
-        self.target = target_for(self.facts, self.labels[self.anchors], balanced)
+    def __init__(self, task_input: TaskInput) -> None:
+        super().__init__(task_input)
+        self.roles, self.labels = (
+            task_input.split["roles"][task_input.number],
+            task_input.split["targets"],
+        )
+        self.seed_nodes = self.nodes(Role.TRAIN)
+        balanced = task_input.training.class_weights == "balanced"
+        self.target = target_for(self.metadata, self.labels[self.seed_nodes], balanced)
         self.require_metric(self.target.metrics, f"labels that are {self.target.kind}")
 
     def shape(self, inputs: int, embedding: int) -> Shape:
-        transfer = self.facts["transfer_types"]
-        return Shape(inputs, self.target.outputs, None, self.setup.view.types, transfer)
+        transfer = self.metadata["transfer_types"]
+        return Shape(inputs, self.target.outputs, None, self.input.view.types, transfer)
 
     def nodes(self, role: Role) -> np.ndarray:
-        if role == Role.VALIDATION and self.facts["transfer_types"]:
+        if role == Role.VALIDATION and self.metadata["transfer_types"]:
             return self._witnesses[1]
         return np.flatnonzero(self.roles == role).astype(np.int32)
 
     @cached_property
     def _witnesses(self) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
         """Validation nodes, their neighbours of the type `transfer_to`, and the mean over these."""
-        heard = Relation(self.setup.split["transfer/indptr"], self.setup.split["transfer/indices"])
+        heard = Adjacency(self.input.split["transfer/indptr"], self.input.split["transfer/indices"])
         held = np.flatnonzero((self.roles == Role.VALIDATION) & (heard.degrees > 0))
         mean = sparse.csr_array(heard.to_scipy()[held] / heard.degrees[held, None])
         neighbours = np.unique(mean.indices).astype(np.int32)
@@ -64,52 +75,54 @@ class Task(BaseTask):
         A type without labels cannot be validated. But if its nodes are predicted well, their mean
         foretells the label of a node that they are linked to.
         """
-        if not self.facts["transfer_types"]:
+        if not self.metadata["transfer_types"]:
             return output, self.labels[self.roles == Role.VALIDATION]
         held, _, mean = self._witnesses
         return torch.from_numpy(mean @ output.cpu().numpy()), self.labels[held]
 
-    def lesson(self, anchors: np.ndarray, closed: bool, key: np.uint64, epoch: int) -> Lesson:
-        return Lesson(anchors, len(anchors), targets=self.labels[anchors])
+    def label_batch(
+        self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
+    ) -> LabelBatch:
+        return LabelBatch(seed_nodes, len(seed_nodes), targets=self.labels[seed_nodes])
 
-    def loss(self, outputs: Outputs, lesson: Lesson) -> Tensor:
-        targets = torch.from_numpy(lesson.targets).to(outputs.vectors.device)
+    def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
+        targets = torch.from_numpy(label_batch.targets).to(outputs.vectors.device)
         return self.target.loss(outputs.vectors, targets)
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
-        return self.target.assess(*self._validation(outputs.vectors), self.setup.metric)
+        return self.target.assess(*self._validation(outputs.vectors), self.input.metric)
 
     def test(self, outputs: Outputs) -> dict[str, float]:
         labels = self.labels[self.nodes(Role.TEST)]
-        return self.target.scores(outputs.vectors, labels, self.setup.metric)
+        return self.target.scores(outputs.vectors, labels, self.input.metric)
 
-    def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Facts:
+    def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
         judged = (self.target, outputs.vectors, self.labels[tested := self.nodes(Role.TEST)])
         return {
             "confusion": confusion(*judged),
-            "by_degree": by_degree(*judged, self.setup.metric, degrees[tested]),
+            "by_degree": by_degree(*judged, self.input.metric, degrees[tested]),
         }
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
         held = picked(outputs.vectors, self.nodes(Role.VALIDATION))
         target = self.target.calibrated(*self._validation(held))
         table = labelled_table(names, target.columns(outputs.vectors), self.roles)
-        wanted = self.facts["labelled_types"] + self.facts["transfer_types"]
-        return target, table.filter(np.isin(self.setup.view.node_types(), wanted))
+        wanted = self.metadata["labelled_types"] + self.metadata["transfer_types"]
+        return target, table.filter(np.isin(self.input.view.node_types(), wanted))
 
     def embeddings(self, outputs: Outputs, hidden: Tensor) -> Tensor:
         return hidden
 
     def specimens(self, outputs: Outputs, hidden: Tensor) -> tuple[Tensor, np.ndarray | None]:
         labels = self.labels[self.roles == Role.VALIDATION]
-        return hidden, None if self.facts["transfer_types"] else labels
+        return hidden, None if self.metadata["transfer_types"] else labels
 
     def known_labels(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.anchors, self.target.encode(self.labels[self.anchors])
+        return self.seed_nodes, self.target.encode(self.labels[self.seed_nodes])
 
     def classes(self) -> Arrays:
-        named = isinstance(self.target, Classes)
+        named = isinstance(self.target, Multiclass)
         return {"classes": self.labels, "roles": self.roles} if named else {}
 
     def entropy(self, nodes: np.ndarray) -> float | None:
-        return bits(self.labels[nodes]) if isinstance(self.target, Classes) else None
+        return bits(self.labels[nodes]) if isinstance(self.target, Multiclass) else None

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from graphmill.graph.affinity import chunks
-from graphmill.graph.artifact import Facts, within
 from graphmill.graph.record import Role
-from graphmill.kernels.rows import select_rows
-from graphmill.tasks.base import BaseTask, Lesson, Outputs, Setup, picked, role_names
+from graphmill.ops.cpu.rows import select_rows
+from graphmill.storage.artifact import Metadata, within
+from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, picked, role_names
 from graphmill.tasks.breakdown import by_degree, confusion
 from graphmill.tasks.targets import Labelled, Links, Target
 
@@ -36,10 +36,10 @@ class PairIndex:
         self.pairs, self._order = pairs, np.argsort(pairs[:, 0], kind="stable")
         self._indptr = np.r_[0, np.cumsum(np.bincount(pairs[:, 0], minlength=count))]
 
-    def starting_at(self, anchors: np.ndarray, closed: bool) -> np.ndarray:
+    def starting_at(self, seed_nodes: np.ndarray, closed: bool) -> np.ndarray:
         """Their positions. If `closed`, only of those that also end at an anchor."""
-        found = self._order[select_rows(self._indptr, anchors)[1]]
-        return found[np.isin(self.pairs[found, 1], anchors)] if closed else found
+        found = self._order[select_rows(self._indptr, seed_nodes)[1]]
+        return found[np.isin(self.pairs[found, 1], seed_nodes)] if closed else found
 
 
 class PairTask(BaseTask):
@@ -47,17 +47,19 @@ class PairTask(BaseTask):
 
     target: Labelled | Links
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        own = within(f"examples/{setup.number}", setup.split.arrays)
+    def __init__(self, task_input: TaskInput) -> None:
+        super().__init__(task_input)
+        own = within(f"examples/{task_input.number}", task_input.split.arrays)
         self.pairs, self.roles, self.labels = own["pairs"], own["roles"], own["targets"]
-        self.ends = [range(*bounds) for bounds in self.facts["ends"]]
-        self.anchors = np.union1d(*self.ends).astype(np.int32)
-        self.training = PairIndex(self.pairs[self.roles == Role.TRAIN], len(setup.view.visible))
+        self.ends = [range(*bounds) for bounds in self.metadata["ends"]]
+        self.seed_nodes = np.union1d(*self.ends).astype(np.int32)
+        self.training = PairIndex(
+            self.pairs[self.roles == Role.TRAIN], len(task_input.view.visible)
+        )
 
-    def loss(self, outputs: Outputs, lesson: Lesson) -> Tensor:
-        targets = torch.from_numpy(lesson.targets).to(outputs.vectors.device)
-        return self.target.loss(pair_outputs(outputs, lesson.rows[0]), targets)
+    def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
+        targets = torch.from_numpy(label_batch.targets).to(outputs.vectors.device)
+        return self.target.loss(pair_outputs(outputs, label_batch.rows[0]), targets)
 
     @torch.no_grad()
     def _held(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
@@ -65,18 +67,18 @@ class PairTask(BaseTask):
         return pair_outputs(outputs, self.pairs[chosen]), self.labels[chosen]
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
-        return self.target.assess(*self._held(outputs, Role.VALIDATION), self.setup.metric)
+        return self.target.assess(*self._held(outputs, Role.VALIDATION), self.input.metric)
 
     def test(self, outputs: Outputs) -> dict[str, float]:
-        return self.target.scores(*self._held(outputs, Role.TEST), self.setup.metric)
+        return self.target.scores(*self._held(outputs, Role.TEST), self.input.metric)
 
-    def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Facts:
+    def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
         """A pair has the smaller degree of its two ends."""
         judged = (self.target, *self._held(outputs, Role.TEST))
         smaller = degrees[self.pairs[self.roles == Role.TEST]].min(axis=1)
         return {
             "confusion": confusion(*judged),
-            "by_degree": by_degree(*judged, self.setup.metric, smaller),
+            "by_degree": by_degree(*judged, self.input.metric, smaller),
         }
 
     @torch.no_grad()

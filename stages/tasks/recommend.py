@@ -15,12 +15,20 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from graphmill.graph.affinity import chunks
-from graphmill.graph.artifact import within
 from graphmill.graph.record import Role
-from graphmill.settings.need import Need
 from graphmill.settings.task import Protocol, RelationSettings
 from graphmill.settings.training import Training
-from graphmill.tasks.base import BaseTask, Lesson, Outputs, Setup, lesson_on, picked, role_names
+from graphmill.settings.transform import Transform
+from graphmill.storage.artifact import within
+from graphmill.tasks.base import (
+    BaseTask,
+    LabelBatch,
+    Outputs,
+    TaskInput,
+    label_batch_on,
+    picked,
+    role_names,
+)
 from graphmill.tasks.pairs import PairIndex, pair_names
 from graphmill.tasks.ranks import METRICS, count_rivals, rank_scores
 from graphmill.tasks.targets import Target, Vectors
@@ -40,9 +48,13 @@ class Settings(RelationSettings):
     def protocol(self, labelled: bool) -> Protocol:
         return Protocol("histories", {"relation": self.relation}, (0.8, 0.1), "hit_rate")
 
-    def needs(self, training: Training) -> dict[str, Need]:
+    def transforms(self, training: Training) -> dict[str, Transform]:
         options = {"ranks": list(training.hard_ranks)}
-        return {"rivals": Need("precompute", "rivals", options)} if training.hard_negatives else {}
+        return (
+            {"hard_negatives": Transform("precompute", "hard_negatives", options)}
+            if training.hard_negatives
+            else {}
+        )
 
     def lookup(self) -> tuple[int, int]:
         return self.shards, self.k
@@ -51,39 +63,43 @@ class Settings(RelationSettings):
 class Task(BaseTask):
     """`pairs` are (board, item), by board and then in order of time."""
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
+    def __init__(self, task_input: TaskInput) -> None:
+        super().__init__(task_input)
         self.require_metric(METRICS, "recommendations")
-        own = within(f"examples/{setup.number}", setup.split.arrays)
+        own = within(f"examples/{task_input.number}", task_input.split.arrays)
         self.pairs, self.roles, self.target = own["pairs"], own["roles"], Vectors()
-        self.items = range(*self.facts["ends"][1])
-        self.anchors = np.array(self.items, np.int32)
+        self.items = range(*self.metadata["ends"][1])
+        self.seed_nodes = np.array(self.items, np.int32)
         boards, items = self.pairs[self.roles == Role.TRAIN].T
         related = [
             np.column_stack([items[:-gap], items[gap:]])[boards[:-gap] == boards[gap:]]
-            for gap in range(1, setup.training.window + 1)
+            for gap in range(1, task_input.training.window + 1)
         ]
-        self._related = PairIndex(np.concatenate(related), len(setup.view.visible))
+        self._related = PairIndex(np.concatenate(related), len(task_input.view.visible))
 
-    def lesson(self, anchors: np.ndarray, closed: bool, key: np.uint64, epoch: int) -> Lesson:
-        random, training = np.random.default_rng(key), self.setup.training
-        related = self._related.pairs[self._related.starting_at(anchors, closed)]
+    def label_batch(
+        self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
+    ) -> LabelBatch:
+        random, training = np.random.default_rng(key), self.input.training
+        related = self._related.pairs[self._related.starting_at(seed_nodes, closed)]
         related = random.choice(related, min(len(related), MOST_PAIRS), replace=False)
-        pool = anchors if closed else self.anchors
+        pool = seed_nodes if closed else self.seed_nodes
         shared = random.choice(pool, min(training.negatives, len(pool)), replace=False)
         queries, which = np.unique(related[:, 0], return_inverse=True)
         most = training.hard_negatives
         count = min(max(epoch - 1, 0), most) if training.curriculum else most
         hard = random.choice(shared, (len(queries), count))
         if count:
-            rivals = self.setup.prepared["rivals"]["nodes"]
-            drawn = rivals[queries[:, None], random.integers(rivals.shape[1], size=hard.shape)]
+            hard_negatives = self.input.transformed["hard_negatives"]["nodes"]
+            drawn = hard_negatives[
+                queries[:, None], random.integers(hard_negatives.shape[1], size=hard.shape)
+            ]
             hard = np.where(np.isin(drawn, pool), drawn, hard)
-        lesson = lesson_on(anchors, closed, related[:, 1], queries, shared, hard)
-        return lesson._replace(rows=(*lesson.rows, which))
+        label_batch = label_batch_on(seed_nodes, closed, related[:, 1], queries, shared, hard)
+        return label_batch._replace(rows=(*label_batch.rows, which))
 
-    def loss(self, outputs: Outputs, lesson: Lesson) -> Tensor:
-        (*rows, which), training = lesson.rows, self.setup.training
+    def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
+        (*rows, which), training = label_batch.rows, self.input.training
         z = normalize(outputs.vectors)
         item, query, shared, hard = (picked(z, own) for own in rows)
         floor = ((picked(query, which) * item).sum(1) - training.margin)[:, None]
@@ -120,12 +136,12 @@ class Task(BaseTask):
         above, level, all_ = counts.T
         loss = np.mean((above + level / 2) / np.maximum(all_, 1))
         finite = bool(torch.isfinite(outputs.vectors).all())
-        score = rank_scores(above, level, self.setup.settings.k)[self.setup.metric]
+        score = rank_scores(above, level, self.input.settings.k)[self.input.metric]
         return float(loss) if finite else np.nan, score
 
     def test(self, outputs: Outputs) -> dict[str, float]:
         above, level, _ = self._rivals(outputs, self._asked(Role.TEST)).T
-        return rank_scores(above, level, self.setup.settings.k)
+        return rank_scores(above, level, self.input.settings.k)
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
         asked = np.sort(np.r_[self._asked(Role.VALIDATION), self._asked(Role.TEST)])

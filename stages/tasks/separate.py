@@ -8,10 +8,10 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from graphmill.errors import GraphmillError
-from graphmill.kernels.refinement import graph_colours
-from graphmill.models.network import Shape
+from graphmill.nn.network import Shape
+from graphmill.ops.cpu.refinement import graph_colours
 from graphmill.settings.task import Protocol, TaskSettings
-from graphmill.tasks.base import BaseTask, Lesson, Outputs, Setup
+from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput
 from graphmill.tasks.graph import graph_outputs
 from graphmill.tasks.targets import Target, Vectors
 
@@ -26,30 +26,32 @@ class Settings(TaskSettings):
 
 
 class Task(BaseTask):
-    owners: np.ndarray
+    graph_index: np.ndarray
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        self.target, self.owners = Vectors(), setup.split["owners"]
-        self.anchors = np.flatnonzero(self.owners == 0).astype(np.int32)
+    def __init__(self, task_input: TaskInput) -> None:
+        super().__init__(task_input)
+        self.target, self.graph_index = Vectors(), task_input.split["owners"]
+        self.seed_nodes = np.flatnonzero(self.graph_index == 0).astype(np.int32)
         self.require_metric({"unique": None}, "the task separate")
 
     def shape(self, inputs: int, embedding: int) -> Shape:
         return Shape(inputs, embedding, per_graph=0)
 
-    def lesson(self, anchors: np.ndarray, closed: bool, key: np.uint64, epoch: int) -> Lesson:
-        return Lesson(anchors, 0)
+    def label_batch(
+        self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
+    ) -> LabelBatch:
+        return LabelBatch(seed_nodes, 0)
 
-    def loss(self, outputs: Outputs, lesson: Lesson) -> Tensor:
+    def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
         raise GraphmillError("The task separate trains nothing.")
 
     @cached_property
     def _colours(self) -> np.ndarray:
-        return graph_colours(self.setup.view.edges, self.setup.view.features, self.owners)
+        return graph_colours(self.input.view.edges, self.input.view.features, self.graph_index)
 
     def _points(self, outputs: Outputs) -> np.ndarray:
         """(graphs, width + 1): each output's direction, and the logarithm of its size."""
-        z = graph_outputs(outputs, self.owners).cpu().double().numpy()
+        z = graph_outputs(outputs, self.graph_index).cpu().double().numpy()
         size = np.abs(z).max(axis=1, keepdims=True) + np.finfo(np.float32).tiny
         return np.hstack([z / size, np.log(size)])
 
@@ -73,7 +75,7 @@ class Task(BaseTask):
         return self.target, pa.table({"id": names["id"]} | columns)
 
     def embeddings(self, outputs: Outputs, hidden: Tensor) -> Tensor:
-        return graph_outputs(outputs, self.owners)
+        return graph_outputs(outputs, self.graph_index)
 
     def specimens(self, outputs: Outputs, hidden: Tensor) -> tuple[Tensor, None]:
         return self.embeddings(outputs, hidden), None

@@ -11,7 +11,7 @@ from scipy import special
 from torch import Tensor
 from torch.nn import functional
 
-from graphmill.graph.artifact import Facts
+from graphmill.storage.artifact import Metadata
 from graphmill.tasks import metrics
 from graphmill.tasks.calibration import fit_sigmoid, fit_temperature
 
@@ -63,7 +63,7 @@ class _Named(_Scored):
         return {"prediction": prediction, "confidence": confidence.astype(np.float32)} | chances
 
 
-class Classes(_Named):
+class Multiclass(_Named):
     """One of several named classes, by softmax and cross-entropy."""
 
     kind: ClassVar = "classes"
@@ -96,7 +96,7 @@ class Classes(_Named):
 
 
 @dataclass(frozen=True)
-class LabelSets(_Named):
+class Multilabel(_Named):
     """Any number of named labels, each by a sigmoid and cross-entropy."""
 
     separator: str = "|"
@@ -138,7 +138,7 @@ class LabelSets(_Named):
 
 
 @dataclass(frozen=True)
-class Values(_Scored):
+class Regression(_Scored):
     """A number, by squared error. The network predicts it in units of the training targets.
 
     With `logarithm` the targets are the logarithms of what the user wants predicted.
@@ -226,20 +226,20 @@ class Vectors:
         return {f"h{n}": unit for n, unit in enumerate(output.T.contiguous().cpu().numpy())}
 
 
-Labelled = Classes | LabelSets | Values
+Labelled = Multiclass | Multilabel | Regression
 Target = Labelled | Links | Vectors
 KINDS: dict[str, type[Target]] = {kind.kind: kind for kind in get_args(Target)}
 
 
-def target_for(split: Facts, known: np.ndarray, balanced: bool) -> Labelled:
+def target_for(split: Metadata, known: np.ndarray, balanced: bool) -> Labelled:
     """The target for the `known` labels of a split's training part."""
     target: Labelled
     if split["classes"] is None:
-        target = Values(
+        target = Regression(
             float(known.mean()), float(known.std()) or 1.0, split.get("logarithm", False)
         )
     elif known.ndim == 2:
-        target = LabelSets(split["classes"], separator=split["separator"])
+        target = Multilabel(split["classes"], separator=split["separator"])
     else:
-        target = Classes(split["classes"])
+        target = Multiclass(split["classes"])
     return target.balanced(known) if balanced else target

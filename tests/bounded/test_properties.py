@@ -13,16 +13,16 @@ from support.graphs import assert_close, assert_same_function, dense, dense_atte
 from support.methods import method_of, prepare
 
 from graphmill.graph.view import View
-from graphmill.kernels import order, thin
-from graphmill.kernels.block import Operator
-from graphmill.kernels.dropout import dropout
-from graphmill.kernels.expansion import Expander, whole_block
-from graphmill.kernels.pattern import Pattern
-from graphmill.kernels.random import key_of
-from graphmill.kernels.sparse import SparseMatrix
-from graphmill.models.network import Shape
-from graphmill.preprocess import coarsening, contents, rivals, walk_positions
-from graphmill.study.source import methods
+from graphmill.nn.network import Shape
+from graphmill.ops.cpu import order, thin
+from graphmill.ops.cpu.random import key_of
+from graphmill.ops.csr import CSR
+from graphmill.ops.dropout import dropout
+from graphmill.ops.sparse import SparseMatrix
+from graphmill.sampling.block import Operator
+from graphmill.sampling.expansion import Expander, whole_block
+from graphmill.settings.registry import methods
+from graphmill.transforms import coarsening, contents, hard_negatives, walk_positions
 
 seeded = settings(max_examples=25, derandomize=True, database=None, deadline=None)
 
@@ -49,7 +49,7 @@ def some_of(data, edges):
 
 
 def test_the_checks_are_on():
-    outside = Pattern(np.array([0, 1]), np.int32([2]), 2)
+    outside = CSR(np.array([0, 1]), np.int32([2]), 2)
     with pytest.raises(IndexError):
         SparseMatrix(outside, torch.ones(1)) @ torch.ones(2, 5)
 
@@ -90,8 +90,11 @@ def test_dense_kernels(rows, inputs, outputs):
 
 def trains(method, view, targets):
     """An epoch, after which each target has had one finite output."""
-    prepared, seen = prepare(method, view), []
-    features, sampler = method.features(view, prepared), method.sampler(view, prepared, targets)
+    transformed, seen = prepare(method, view), []
+    features, sampler = (
+        method.features(view, transformed),
+        method.sampler(view, transformed, targets),
+    )
     network = method.network(Shape(features.width, 2))
     for batch in sampler.epoch(0, 0):
         output = network(batch.blocks, features.rows(batch.inputs, key_of(0)))
@@ -101,12 +104,12 @@ def trains(method, view, targets):
         assert len(output) == len(batch.targets)
         seen += batch.targets.tolist()
     assert sorted(seen) == sorted(targets)
-    inference = method.inference(view, prepared, targets)
+    inference = method.inference(view, transformed, targets)
     assert inference(network).output.isfinite().all()
 
 
 SMALL_KEYS = {"fanout": [2], "batch_size": 5, "layer_size": 3, "parts": 3}
-VARIANTS = [(name, {}) for name in methods("samplers")] + [
+VARIANTS = [(name, {}) for name in methods("sampling")] + [
     ("neighbor", {"by_weight": True, "degree_exponent": 0.5}),
     ("ladies", {"estimator": "unbiased"}),
     ("cluster", {"partition": "graclus"}),
@@ -160,6 +163,8 @@ def test_the_remaining_preprocessing(edges):
     order.propagate_labels(edges.indptr, edges.indices, groups := np.int32(range(count)), 3, 4)
     assert np.bincount(groups).max() <= 4
     assert coarsening.coarsened(edges.indptr, edges.indices, 2).sizes.sum() == count
-    assert -1 <= (nodes := rivals.compute(view, [1, 3])["nodes"]).min() <= nodes.max() < count
+    assert (
+        -1 <= (nodes := hard_negatives.compute(view, [1, 3])["nodes"]).min() <= nodes.max() < count
+    )
     assert np.isfinite(contents.compute(view, 4)["vectors"]).all()
     assert walk_positions.compute(view, 3)["positions"].min() >= 0

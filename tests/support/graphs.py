@@ -3,17 +3,17 @@
 import numpy as np
 import torch
 
-from graphmill.graph.build import build_relation
+from graphmill.graph.build import build_adjacency
 from graphmill.graph.view import View
 
 
 def relation(count, pairs, weights=None, directed=False):
     sources, destinations = np.array(pairs, int).reshape(-1, 2).T
     weights = None if weights is None else np.array(weights, float)
-    return build_relation(count, sources, destinations, weights, directed)[0]
+    return build_adjacency(count, sources, destinations, weights, directed)[0]
 
 
-def random_relation(count=40, edges=120, weighted=False, directed=False, seed=0):
+def random_adjacency(count=40, edges=120, weighted=False, directed=False, seed=0):
     """Node 0 is a hub and the last node is isolated."""
     random = np.random.default_rng(seed)
     pairs = random.integers(count - 1, size=(edges, 2))

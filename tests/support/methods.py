@@ -4,11 +4,11 @@ from importlib import import_module
 
 import torch
 
-from graphmill.engine.method import Method
-from graphmill.study.source import methods
+from graphmill.estimators.method import Method
+from graphmill.settings.registry import methods
 
 # Every model file with its defaults, so that a new one is tested without being listed.
-MODELS = [(name, {}) for name in methods("models")] + [
+MODELS = [(name, {}) for name in methods("nn")] + [
     ("sage", {"aggregator": "gcn", "unit_length": True}),
     ("sage", {"aggregator": "pool"}),
     ("sage", {"aggregator": "lstm"}),
@@ -30,13 +30,15 @@ def method_of(model, model_keys=None, sampler="full", sampler_keys=None, device=
 
 def prepare(method, view):
     """What the preprocessing stages would store for the method."""
-    prepared = {}
-    for name, need in method.needs().items():
-        result = import_module(f"graphmill.preprocess.{need.method}").compute(view, **need.options)
-        if need.stage == "cluster":
+    transformed = {}
+    for name, transform in method.transforms().items():
+        result = import_module(f"graphmill.transforms.{transform.method}").compute(
+            view, **transform.options
+        )
+        if transform.stage == "cluster":
             result = {"parts": result}
-        prepared[name] = result._asdict() if need.stage == "hag" else result
-    return prepared
+        transformed[name] = result._asdict() if transform.stage == "hag" else result
+    return transformed
 
 
 def sampler_of(view, name, targets, hops=2, **keys):
@@ -46,9 +48,9 @@ def sampler_of(view, name, targets, hops=2, **keys):
 
 def epoch_outputs(method, view, network, targets):
     """The network's training outputs over one epoch, in the order of the ascending targets."""
-    prepared = prepare(method, view)
-    features = method.features(view, prepared)
-    batches = list(method.sampler(view, prepared, targets).epoch(0, 0))
+    transformed = prepare(method, view)
+    features = method.features(view, transformed)
+    batches = list(method.sampler(view, transformed, targets).epoch(0, 0))
     outputs = torch.cat([network(b.blocks, features.rows(b.inputs)) for b in batches])
     return outputs[torch.cat([torch.from_numpy(b.targets) for b in batches]).argsort()]
 

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from support.graphs import assert_close
 
-from graphmill.kernels.expansion import whole_block
-from graphmill.models.network import Layer
+from graphmill.nn.network import Layer
+from graphmill.sampling.expansion import whole_block
 
 
 def edge_index(edges):

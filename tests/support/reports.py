@@ -1,8 +1,8 @@
 """Leaderboards of made-up runs."""
 
-from graphmill.graph.runs import Run, SeedRun
 from graphmill.reporting.boards import Board
 from graphmill.reporting.entries import Entry
+from graphmill.storage.runs import Run, SeedRun
 
 
 def entry(model, scores, *, seconds=1.0, classical=False, splits=1):
@@ -14,7 +14,7 @@ def entry(model, scores, *, seconds=1.0, classical=False, splits=1):
         for seed, score in enumerate(scores)
     ]
     graph = {"sizes": [100, 100, 5000], "folds": None, "of": "nodes"}
-    run = Run([SeedRun(facts, {}, {}) for facts in seeds], graph, {})
+    run = Run([SeedRun(metadata, {}, {}) for metadata in seeds], graph, {})
     return Entry(model, "full", "", baseline=model == "mlp", classical=classical, run=run)
 
 

@@ -65,7 +65,7 @@ def command(program, *arguments, cwd=".", succeeds=True, **variables):
     return done.stdout
 
 
-def need_of(job, view, method):
+def transform_of(job, view, method):
     """The path of the one piece of preprocessing by that method among a job's inputs."""
     (path,) = (p for name, p in job.inputs.items() if name.startswith(f"{view}/{method} "))
     return path

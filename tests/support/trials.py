@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from support.studies import jobs_of, plan_of, run_plan, write_study
 
-from graphmill.engine.network_trial import NetworkTrial
+from graphmill.estimators.network_trial import NetworkTrial
 
 BEFORE_TRAINING = ("ingest", "split", "cluster", "hag", "precompute")
 
@@ -25,5 +25,5 @@ def same_weights(a, b):
 
 def same_run(a, b):
     curves = all(np.array_equal(a.curves[n], b.curves[n]) for n in a.curves if n != "seconds")
-    scores = all(a.facts[key] == b.facts[key] for key in ("validation", "test", "kept_epoch"))
+    scores = all(a.metadata[key] == b.metadata[key] for key in ("validation", "test", "kept_epoch"))
     return curves and scores and same_weights(a, b)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from support.studies import jobs_of, plan_of, run_plan, write_study
 
-from graphmill.engine.choice import open_trial
+from graphmill.estimators.choice import open_trial
 
 SHOP = {"from": "generated-shop", "options": {"customers": 120, "products": 90, "aisles": 6}}
 TYPED = {"from": "generated-typed", "options": {"customers": 150, "products": 80}}

@@ -8,11 +8,11 @@ from snakemake.logging import ColorizingTextHandler
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.limits import memory_allowed
-from graphmill.job import ALLOCATOR, QUIET
+from graphmill.study.job import ALLOCATOR, QUIET
 from graphmill.study import resources as allowance
-from graphmill.study.locks import clear_stale_locks
+from graphmill.runner.locks import clear_stale_locks
 from graphmill.study.plan import Plan
-from graphmill.study.progress import Progress
+from graphmill.runner.progress import Progress
 from graphmill.study.selection import select_studies
 from graphmill.study.shipped import LEDGER
 

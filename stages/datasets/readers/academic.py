@@ -12,8 +12,8 @@ from pydantic import Field
 from scipy import sparse
 
 from graphmill.graph.build import build_nodes
+from graphmill.graph.heterogeneous import Edges, build_heterogeneous
 from graphmill.graph.record import Graph, Role
-from graphmill.graph.typed import Edges, build_typed
 from graphmill.settings.strict import Strict
 
 CLASSES = range(4)
@@ -80,7 +80,7 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         relations["published"] = Edges("paper", "venue", paper(papers), venue[papers])
         newcomers, venues = ((after > 0) > (before > 0)).nonzero()
         relations["venue"] = Edges("author", "venue", newcomers, venues, future=True)
-    return build_typed(node_types, relations)
+    return build_heterogeneous(node_types, relations)
 
 
 def _places(ascending: np.ndarray, ids: np.ndarray) -> np.ndarray:

@@ -7,8 +7,8 @@ from pydantic import Field
 from scipy import sparse
 
 from graphmill.graph.build import build_nodes
+from graphmill.graph.heterogeneous import Edges, build_heterogeneous
 from graphmill.graph.record import Graph, Role
-from graphmill.graph.typed import Edges, build_typed
 from graphmill.settings.strict import Strict
 
 # Files are named by the initials of the types.
@@ -38,4 +38,4 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     node_types[settings.labelled] = build_nodes(
         features[settings.labelled], labels, range(labels.max() + 1), splits=splits
     )
-    return build_typed(node_types, relations)
+    return build_heterogeneous(node_types, relations)

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv
 
-from graphmill.datasets.tables.features import encode, fit_encoders, stacked
-from graphmill.datasets.tables.table import Table
 from graphmill.graph.build import build_nodes
+from graphmill.graph.heterogeneous import Edges, build_heterogeneous
 from graphmill.graph.record import Graph
-from graphmill.graph.typed import Edges, build_typed
 from graphmill.settings.strict import Strict
 from graphmill.settings.tables import Kind
+from graphmill.tables.features import encode, fit_encoders, stacked
+from graphmill.tables.table import Table
 
 KINDS: dict[str, Kind] = {"genres": "text", "title": "text", "year": "number"}
 
@@ -38,4 +38,4 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         "film": replace(build_nodes(features, ids=ids), encoding={"columns": encoders}),
     }
     times, stars = (ratings[name].to_numpy().astype(float) for name in ("timestamp", "rating"))
-    return build_typed(node_types, {"rated": rated._replace(times=times, labels=stars)})
+    return build_heterogeneous(node_types, {"rated": rated._replace(times=times, labels=stars)})

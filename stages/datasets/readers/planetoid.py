@@ -28,11 +28,13 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     # Rows of `tx` belong to the nodes in test.index. CiteSeer's skips some ids: those nodes have
     # edges, but neither features nor a label.
     count, known = len(parts["graph"]), len(parts["ally"])
-    owners = np.concatenate([np.arange(known), test])
+    graph_index = np.concatenate([np.arange(known), test])
     rows = sparse.vstack([parts["allx"], parts["tx"]]).tocoo()
-    features = sparse.csr_array((rows.data, (owners[rows.row], rows.col)), (count, rows.shape[1]))
+    features = sparse.csr_array(
+        (rows.data, (graph_index[rows.row], rows.col)), (count, rows.shape[1])
+    )
     labels = np.full(count, -1)
-    labels[owners] = np.concatenate([parts["ally"], parts["ty"]]).argmax(1)
+    labels[graph_index] = np.concatenate([parts["ally"], parts["ty"]]).argmax(1)
 
     def split(training: int) -> np.ndarray:
         roles = np.zeros((1, count), np.int8)

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from graphmill.graph.record import Graph
-from graphmill.graph.store import read_graph
 from graphmill.settings.strict import Strict
+from graphmill.storage.graphs import read_graph
 
 
 class Settings(Strict):

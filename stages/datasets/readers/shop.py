@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from graphmill.graph.build import build_nodes
+from graphmill.graph.heterogeneous import Edges, build_heterogeneous
 from graphmill.graph.record import Graph
-from graphmill.graph.typed import Edges, build_typed
 from graphmill.settings.strict import Strict
 
 FEATURES = 16
@@ -56,4 +56,4 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         node_types["brand"] = build_nodes(np.empty((aisles * settings.brands, 0)))
         makers = mostly(aisle) + aisles * random.integers(settings.brands, size=len(aisle))
         relations["made"] = Edges("brand", "product", makers, np.arange(len(aisle)))
-    return build_typed(node_types, relations)
+    return build_heterogeneous(node_types, relations)

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from graphmill.datasets.tables.assembly import read_graph_tables
 from graphmill.graph.record import Graph
-from graphmill.settings.tables import Tables
+from graphmill.tables.assembly import Tables, read_graph_tables
 
 
 class Settings(Tables):

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.build import build_nodes, build_relation
+from graphmill.graph.build import build_adjacency, build_nodes
 from graphmill.graph.collection import collected
 from graphmill.graph.featureless import with_stand_in
 from graphmill.graph.record import Graph
@@ -56,12 +56,12 @@ class _Files:
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     found = _Files(files)
-    ids, owners = np.unique(found.table("graph_indicator", int)[:, 0], return_inverse=True)
+    ids, graph_index = np.unique(found.table("graph_indicator", int)[:, 0], return_inverse=True)
     if (pairs := found.table("A", int) - 1).shape[1] != 2:
         raise GraphmillError("The file of edges, NAME_A.txt, needs two node numbers in each row.")
-    x = found.features("node", len(owners), settings.attributes)
+    x = found.features("node", len(graph_index), settings.attributes)
     own = found.features("edge", len(pairs), settings.attributes)
-    edges, cleaned = build_relation(
+    edges, cleaned = build_adjacency(
         len(x), pairs[:, 0], pairs[:, 1], features=own if own.size else None
     )
     graph = Graph({"node": build_nodes(x, ids=1 + np.arange(len(x)))}, {"edge": edges}, cleaned)
@@ -74,4 +74,4 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         graphs = build_nodes(
             none, found.table("graph_attributes", float, len(ids))[:, 0], None, ids=ids
         )
-    return collected(with_stand_in(graph, "structure"), graphs, owners)
+    return collected(with_stand_in(graph, "structure"), graphs, graph_index)

@@ -1,28 +1,28 @@
 """The graphs of a collection, each with a role. No edge joins two, so nothing needs hiding."""
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Arrays, Facts
 from graphmill.graph.record import Graph
 from graphmill.settings.random_split import RandomSplit
+from graphmill.storage.artifact import Arrays, Metadata
 from graphmill.tasks.splits.nodes import described
 from graphmill.tasks.splits.stratified import random_splits
 
 
 def divide(
     graph: Graph, split: str | RandomSplit, views: list[str], labelled: bool
-) -> tuple[Arrays, Facts]:
+) -> tuple[Arrays, Metadata]:
     """For a task that reads no labels, all graphs both validate and test."""
     if graph.collection is None:
         raise GraphmillError(
             "This task is for a collection of graphs, and the data set is a single one. Name the "
             "node table's column of graph ids with `graph`."
         )
-    graphs, owners = graph.collection.graphs, graph.collection.owners
+    graphs, graph_index = graph.collection.graphs, graph.collection.graph_index
     if not labelled:
         sizes = [0, len(graphs), len(graphs)]
-        return {"owners": owners}, {"name": "none", "classes": None, "sizes": sizes}
+        return {"owners": graph_index}, {"name": "none", "classes": None, "sizes": sizes}
     if not graphs.labelled.any():
         raise GraphmillError("The graphs have no labels. Give a table of them under `graphs`.")
     roles = graphs.splits[split] if isinstance(split, str) else random_splits(graphs, split)
-    arrays = {"owners": owners, "roles": roles, "targets": graphs.labels}
+    arrays = {"owners": graph_index, "roles": roles, "targets": graphs.labels}
     return arrays, described(graphs, split, roles, "graphs")

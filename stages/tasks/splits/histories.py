@@ -3,16 +3,16 @@
 import numpy as np
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Arrays, Facts, nested
 from graphmill.graph.pairs import unordered
 from graphmill.graph.record import Graph, Role
 from graphmill.settings.random_split import RandomSplit
+from graphmill.storage.artifact import Arrays, Metadata, nested
 from graphmill.tasks.splits.pairs import PairSplit
 
 
 def divide(
     graph: Graph, split: RandomSplit, views: list[str], relation: str | None = None
-) -> tuple[Arrays, Facts]:
+) -> tuple[Arrays, Metadata]:
     edges, arrays = PairSplit(graph, relation, split), Arrays()
     if edges.relation.source == edges.relation.destination or edges.relation.directed:
         raise GraphmillError(
@@ -34,4 +34,4 @@ def divide(
                 f"{edges.relation.source}, so there is no next item to predict. Give more edges."
             )
         arrays |= nested(f"examples/{number}", examples) | edges.view(view, roles)
-    return arrays, edges.facts(edges.roles(0))
+    return arrays, edges.metadata(edges.roles(0))

@@ -3,10 +3,10 @@
 import numpy as np
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Arrays, Facts, nested
 from graphmill.graph.pairs import among, unordered
 from graphmill.graph.record import Graph, Role
 from graphmill.settings.random_split import RandomSplit
+from graphmill.storage.artifact import Arrays, Metadata, nested
 from graphmill.tasks.splits.pairs import PairSplit, ends_of
 
 ROUNDS = 50
@@ -14,7 +14,7 @@ ROUNDS = 50
 
 def divide(
     graph: Graph, split: RandomSplit, views: list[str], relation: str | None = None
-) -> tuple[Arrays, Facts]:
+) -> tuple[Arrays, Metadata]:
     edges, arrays = PairSplit(graph, relation, split), Arrays()
     ends = np.array(ends_of(graph, edges.relation))
     for number, view in enumerate(views):
@@ -26,7 +26,7 @@ def divide(
         examples = {"pairs": np.concatenate(pairs), "roles": np.concatenate(roles)}
         examples["targets"] = (np.arange(len(examples["pairs"])) < len(own)).astype(np.int8)
         arrays |= nested(f"examples/{number}", examples) | edges.view(view, own)
-    return arrays, edges.facts(edges.roles(0))
+    return arrays, edges.metadata(edges.roles(0))
 
 
 def _unlinked(

@@ -3,18 +3,18 @@
 import numpy as np
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.artifact import Arrays, Facts, nested
-from graphmill.graph.flat import flatten
+from graphmill.graph.flatten import flatten
 from graphmill.graph.record import Graph, Nodes, Role
-from graphmill.job import WHOLE_VIEW
+from graphmill.graph.view import WHOLE_VIEW
 from graphmill.settings.random_split import RandomSplit
+from graphmill.storage.artifact import Arrays, Metadata, nested
 from graphmill.tasks.splits.pairs import ends_of, pairs_of
 from graphmill.tasks.splits.stratified import random_splits
 
 
 def divide(
     graph: Graph, split: str | RandomSplit, views: list[str], transfer_to: str | None = None
-) -> tuple[Arrays, Facts]:
+) -> tuple[Arrays, Metadata]:
     flat = flatten(graph)
     nodes, edges = flat.nodes, flat.edges
     pupils = np.zeros(len(nodes), bool)
@@ -27,7 +27,7 @@ def divide(
     if transfer_to:
         roles[roles == Role.TEST] = Role.NONE
         roles[:, pupils & nodes.labelled] = Role.TEST
-    facts = described(nodes, split, roles, "nodes", tested=not transfer_to)
+    metadata = described(nodes, split, roles, "nodes", tested=not transfer_to)
 
     arrays = {"roles": roles, "targets": nodes.labels}
     for own, view in zip(roles, views, strict=True):
@@ -49,7 +49,7 @@ def divide(
         arrays |= nested(f"future/{name}", {"pairs": pairs, **labels})
     teachers = np.unique(graph.types[taught]).tolist()
     transfer = [list(graph.node_types).index(transfer_to)] if transfer_to else []
-    return arrays, facts | {
+    return arrays, metadata | {
         "labelled_types": teachers,
         "transfer_types": transfer,
         "future": {name: ends_of(graph, relation) for name, relation in future.items()},
@@ -58,7 +58,7 @@ def divide(
 
 def described(
     rows: Nodes, split: str | RandomSplit, roles: np.ndarray, unit: str, tested: bool = True
-) -> Facts:
+) -> Metadata:
     """The facts of a split of labelled nodes or graphs. One that lacks a part is refused."""
     official = isinstance(split, str)
     # A split that comes with the graph may do without a test.

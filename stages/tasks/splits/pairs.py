@@ -5,19 +5,19 @@ from functools import cached_property
 import numpy as np
 
 from graphmill.errors import GraphmillError, unknown
-from graphmill.graph.artifact import Arrays, Facts, nested
-from graphmill.graph.flat import flatten
+from graphmill.graph.flatten import flatten
 from graphmill.graph.pairs import among, keys_of, unordered
-from graphmill.graph.record import Graph, Relation, Role
+from graphmill.graph.record import Adjacency, Graph, Role
 from graphmill.settings.random_split import RandomSplit
+from graphmill.storage.artifact import Arrays, Metadata, nested
 
 
-def ends_of(graph: Graph, relation: Relation) -> list[list[int]]:
+def ends_of(graph: Graph, relation: Adjacency) -> list[list[int]]:
     """The first node of the sources' type and the one after its last; the same of the targets'."""
     return [[s.start, s.stop] for s in map(graph.span, (relation.source, relation.destination))]
 
 
-def pairs_of(graph: Graph, relation: Relation) -> tuple[np.ndarray, np.ndarray]:
+def pairs_of(graph: Graph, relation: Adjacency) -> tuple[np.ndarray, np.ndarray]:
     """Each edge once, as (k, 2) source and target, and its (k,) position in the relation."""
     sources, targets = relation.indices, relation.destinations()
     if relation.directed:
@@ -48,7 +48,7 @@ class PairSplit:
         self.by_time = split.by != "chance" and self._times is not None
 
     @cached_property
-    def _flat(self) -> Relation:
+    def _flat(self) -> Adjacency:
         return flatten(self._graph).edges
 
     @cached_property
@@ -95,7 +95,7 @@ class PairSplit:
         kept = ~among(self._flat_keys, np.sort(np.concatenate(hidden)))
         return nested(f"views/{name}", {"nodes": np.ones(self._flat.rows, bool), "edges": kept})
 
-    def facts(self, roles: np.ndarray) -> Facts:
+    def metadata(self, roles: np.ndarray) -> Metadata:
         relation = self.relation
         return {
             "name": "by time" if self.by_time else "random",

@@ -1,1 +1,0 @@
-"""The training loop, layer-wise inference and saved models."""

@@ -1,0 +1,1 @@
+"""Estimators, and the pipeline that takes one from tables to predictions."""

@@ -1,0 +1,117 @@
+"""A model with its sampler: all that it takes, besides weights, to compute on a view."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from graphmill.graph.featureless import one_hot
+from graphmill.graph.record import Adjacency
+from graphmill.graph.view import View
+from graphmill.nn.decoders import build_decoder
+from graphmill.nn.network import Network, Shape
+from graphmill.nn.readout import Readout
+from graphmill.ops.features import Features
+from graphmill.ops.positions import PositionalEncodings
+from graphmill.sampling.base import BaseSampler, SamplerInput, Transformed
+from graphmill.settings.model import ModelSettings
+from graphmill.settings.registry import load
+from graphmill.settings.sampler import SamplerSettings
+from graphmill.settings.transform import Transform
+from graphmill.storage.artifact import Arrays
+from graphmill.training.inference import Evaluation, Inference, SampledInference
+from graphmill.transforms.contents import contents_of
+
+Module = TypeVar("Module", bound=torch.nn.Module)
+
+
+class Method:
+    """`settings` holds `model` and `sampler`, each with its `name` and its own `settings`."""
+
+    def __init__(self, settings: Mapping[str, Any], device: torch.device) -> None:
+        self.settings = {part: settings[part] for part in ("model", "sampler")}
+        self.device = device
+        self._model = load("nn", settings["model"]["name"])
+        self._sampler = load("sampling", settings["sampler"]["name"])
+        self.model: ModelSettings = self._model.Settings(**settings["model"]["settings"])
+        self.sampling: SamplerSettings = self._sampler.Settings(**settings["sampler"]["settings"])
+
+    def transforms(self) -> dict[str, Transform]:
+        return self.model.transforms() | self.sampling.transforms(self.model)
+
+    def network(self, shape: Shape, weights: Arrays | None = None) -> Network:
+        """A network with the weights given, or fresh ones from torch's generator."""
+        network = self._model.build(self.model, shape)
+        if shape.per_graph is None:
+            network.decoder = build_decoder(self.model.decoder, shape.outputs, shape.pairing)
+        else:
+            network.decoder = Readout(self.model.readout, shape.outputs, shape.per_graph)
+        return loaded(network, weights).to(self.device)
+
+    def enriched(self, view: View, transformed: Transformed) -> View:
+        """The view with the features that the model reads."""
+        features = view.features
+        if self.model.contents:
+            features = contents_of(view, **transformed["contents"])
+        if self.model.learn_ids:
+            ids = one_hot(np.arange(view.edges.rows), view.edges.rows)
+            features = sparse.hstack([sparse.csr_array(features), ids], format="csr")
+        return replace(view, features=features)
+
+    def features(self, view: View, transformed: Transformed) -> Features:
+        if "features" in transformed:
+            return Features(transformed["features"]["features"], False, self.device)
+        none = {"positions": np.empty((view.edges.rows, 0), np.float32)}
+        positions, model = transformed.get("positions", none)["positions"], self.model
+        further = PositionalEncodings(
+            positions, model.positional == "laplacian", model.random_features
+        )
+        own = (view.features, model.unit_features, self.device)
+        return Features(*own, further if further.width else None)
+
+    def sampler(
+        self,
+        view: View,
+        transformed: Transformed,
+        targets: np.ndarray,
+        graph_index: np.ndarray | None = None,
+    ) -> BaseSampler:
+        sampler_input = replace(
+            self._sampler_input(view, transformed, targets), graph_index=graph_index
+        )
+        return self._sampler.Sampler(self.sampling, sampler_input)
+
+    def inference(self, view: View, transformed: Transformed, nodes: np.ndarray) -> Evaluation:
+        transformed = {
+            name: transformed[name]
+            for name, transform in self.transforms().items()
+            if transform.evaluation
+        }
+        features, kind = self.features(view, transformed), self._sampler.Sampler
+        if kind.evaluates:
+            return SampledInference(self.sampler(view, transformed, nodes), features)
+        expander = kind.neighbourhoods(self.sampling, self._sampler_input(view, transformed, nodes))
+        return Inference(expander, features, self.model.hops(), nodes)
+
+    def _sampler_input(
+        self, view: View, transformed: Transformed, targets: np.ndarray
+    ) -> SamplerInput:
+        edges = view.edges
+        if made := transformed.get("edges"):
+            edges = Adjacency(made["indptr"], made["indices"], features=made["features"])
+        return SamplerInput(
+            edges, targets, self.model.hops(), transformed, view.features, None, self.device
+        )
+
+
+def loaded(module: Module, weights: Arrays | None) -> Module:
+    if weights is not None:
+        module.load_state_dict({name: torch.from_numpy(w) for name, w in weights.items()})
+    return module
+
+
+def weights_of(network: Network) -> Arrays:
+    return {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}

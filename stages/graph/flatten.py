@@ -1,0 +1,97 @@
+"""A typed graph as an ordinary one, which is how every sampler and model reads it."""
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from graphmill.errors import GraphmillError
+from graphmill.graph.build import canonical_features
+from graphmill.graph.record import Adjacency, Graph, Nodes
+
+
+def flatten(graph: Graph) -> Graph:
+    """All nodes, type after type, with the union of the relations that pass messages.
+
+    Each type has feature columns of its own, so a first layer has separate weights for each.
+    """
+    if graph.homogeneous:
+        return graph
+    edges = _united([relation for relation in graph.relations.values() if not relation.future])
+    nodes = joined(list(graph.node_types.values()))
+    return Graph({"node": nodes}, {"edge": edges}, graph.cleaned, graph.warnings)
+
+
+def identities(graph: Graph) -> pa.Table:
+    """What names each node in an output: its `id`, and its `type` where there are several."""
+    columns = {"id": pa.concat_arrays([nodes.ids for nodes in graph.node_types.values()])}
+    if len(graph.node_types) > 1:
+        columns["type"] = pa.array(list(graph.node_types)).take(graph.types)
+    return pa.table(columns)
+
+
+def _united(relations: list[Adjacency]) -> Adjacency:
+    """A pair that several relations join gets the largest of their weights, and all features."""
+    if len(relations) == 1:
+        return relations[0]
+    count = relations[0].rows
+    keys = np.concatenate(
+        [r.destinations().astype(np.int64) * count + r.indices for r in relations]
+    )
+    distinct, places = np.unique(keys, return_inverse=True)
+    weights = None
+    if any(relation.weights is not None for relation in relations):
+        weights = np.zeros(len(distinct), np.float32)
+        np.maximum.at(weights, places, np.concatenate([r.to_scipy().data for r in relations]))
+    indptr, indices = distinct.searchsorted(np.arange(count + 1) * count), distinct % count
+    features = None
+    if any(relation.feature_count for relation in relations):
+        parts = np.split(places, np.cumsum([len(r.indices) for r in relations])[:-1])
+        columns = [np.zeros((len(distinct), r.feature_count), np.float32) for r in relations]
+        for relation, rows, own in zip(relations, parts, columns, strict=True):
+            own[rows] = 0 if relation.features is None else relation.features
+        features = np.hstack(columns)
+    directed = any(relation.directed for relation in relations)
+    return Adjacency(indptr, indices.astype(np.int32), weights, directed, features=features)
+
+
+def joined(types: list[Nodes]) -> Nodes:
+    if len(types) == 1:
+        return types[0]
+    labelled = [nodes for nodes in types if nodes.labelled.any()] or types[:1]
+    if len({(nodes.label_kind, nodes.logarithm) for nodes in labelled}) > 1:
+        raise GraphmillError("The node types have labels of different kinds. Label only one type.")
+    first = labelled[0]
+    names = list(dict.fromkeys(name for nodes in labelled for name in nodes.classes or ()))
+    counts = {name: len(roles) for nodes in types for name, roles in nodes.splits.items()}
+    splits = {
+        name: np.hstack([n.splits.get(name, np.zeros((count, len(n)), np.int8)) for n in types])
+        for name, count in counts.items()
+    }
+    return Nodes(
+        ids=pa.concat_arrays([nodes.ids for nodes in types]),
+        features=canonical_features(
+            sparse.block_diag([sparse.csr_array(n.features) for n in types])
+        ),
+        labels=np.concatenate([_relabelled(nodes, first, names) for nodes in types]),
+        classes=None if first.classes is None else names,
+        splits=splits,
+        logarithm=first.logarithm,
+        encoding={"nodes": first.encoding.get("nodes", {})},
+    )
+
+
+def _relabelled(nodes: Nodes, like: Nodes, names: list[str]) -> np.ndarray:
+    """Labels of the kind that `like` has. A class is the same in all types that use its name."""
+    shape = (len(nodes), len(names)) if like.labels.ndim == 2 else len(nodes)
+    labels = np.full(shape, np.nan if like.classes is None else -1, like.labels.dtype)
+    if not (known := np.flatnonzero(nodes.labelled)).size:
+        return labels
+    if nodes.classes is None:
+        return nodes.labels
+    places = np.array([names.index(name) for name in nodes.classes])
+    if labels.ndim == 1:
+        labels[known] = places[nodes.labels[known]]
+    else:
+        labels[known] = 0
+        labels[np.ix_(known, places)] = nodes.labels[known]
+    return labels

@@ -1,0 +1,48 @@
+"""ChebNet: filters that are polynomials of the Laplacian (Defferrard et al. 2016)."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from graphmill.nn.linear import Linear, top
+from graphmill.nn.network import Diffusion, Network, Shape, stack
+from graphmill.ops.sparse import Rows
+from graphmill.sampling.block import Block, Operator
+from graphmill.settings.model import ModelSettings
+
+
+class Settings(ModelSettings):
+    depth: PositiveInt = Field(default=2, description="Layers, each of which reads `order` hops.")
+    order: PositiveInt = Field(default=2, description="K, the degree of the polynomial.")
+
+    def hops(self) -> int:
+        return self.depth * self.order
+
+
+class ChebConv(Diffusion):
+    """H' = Σ_k T_k(L̂) H W_k + b for k = 0 … K, with L̂ = −D^-½ A D^-½ and Chebyshev's T_k.
+
+    Clenshaw's recurrence sums from k = K down, so it takes K products at the output's width:
+
+        B_k = Z_k + 2 L̂ B_{k+1} − B_{k+2},    H' = Z_0 + L̂ B_1 − B_2,    Z_k = H W_k
+    """
+
+    def __init__(self, inputs: int, outputs: int, order: int) -> None:
+        super().__init__(hops=order)
+        self.linears = nn.ModuleList(Linear(inputs, outputs, k == 0) for k in range(order + 1))
+
+    def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
+        b = self.linears[-1](x)
+        previous = torch.zeros_like(b)
+        for k, block in zip(reversed(range(self.hops)), blocks, strict=True):
+            rows, moved = block.destinations, -block.aggregate(Operator("symmetric"), b)
+            z = self.linears[k](top(x, rows))
+            b, previous = z + (2 if k else 1) * moved - previous[:rows], b
+        return b
+
+
+def build(settings: Settings, shape: Shape) -> Network:
+    return stack(settings, shape, partial(ChebConv, order=settings.order))

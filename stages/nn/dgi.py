@@ -1,0 +1,52 @@
+"""Deep Graph Infomax: a GCN that tells the graph from a shuffled copy (Veličković et al. 2019).
+
+With h̃ the outputs when the rows of the features are shuffled, and s = σ(mean_v h_v),
+
+    loss = −½ mean_v (log σ(h_v W s) + log σ(−h̃_v W s))
+
+It replaces the walk loss of the task `embed`.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
+
+from graphmill.nn.gcn import GCNConv
+from graphmill.nn.linear import Linear
+from graphmill.nn.network import Layer, Network, Shape, TaskLoss, stack
+from graphmill.ops.features import PickedRows
+from graphmill.ops.sparse import Rows
+from graphmill.sampling.block import Block
+from graphmill.settings.model import ModelSettings
+
+
+class Settings(ModelSettings):
+    depth: PositiveInt = Field(default=1, description="Layers, each of which reads one hop.")
+    embedding: PositiveInt = Field(default=512, description="The outputs per node.")
+
+    tasks = ("embed",)
+
+
+class Infomax(Network):
+    def __init__(self, layers: Sequence[Layer], width: int) -> None:
+        super().__init__(layers)
+        self.discriminator = Linear(width, width, bias=False)
+
+    def loss(self, blocks: Sequence[Block], x: Rows, task_loss: TaskLoss) -> Tensor:
+        real, shuffled = self(blocks, x), self(blocks, _shuffled(x))
+        summary = self.discriminator.weight @ real.mean(0).sigmoid()
+        return -(logsigmoid(real @ summary) + logsigmoid(-shuffled @ summary)).mean() / 2
+
+
+def _shuffled(x: Rows) -> Rows:
+    if isinstance(x, Tensor):
+        return x[torch.randperm(len(x))]
+    order = torch.randperm(x.shape[0]).to(x.values.device)
+    return PickedRows(x.csr, x.values, picks=x.picks[order] if isinstance(x, PickedRows) else order)
+
+
+def build(settings: Settings, shape: Shape) -> Network:
+    return Infomax([*stack(settings, shape, GCNConv), Layer(nn.PReLU(), 0)], shape.outputs)

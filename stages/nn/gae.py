@@ -1,0 +1,15 @@
+"""The graph auto-encoder: a GCN whose dot products rebuild the edges (Kipf and Welling 2016)."""
+
+from functools import partial
+
+from graphmill.nn.gcn import GCNConv
+from graphmill.nn.network import Network, Shape, stack
+from graphmill.settings.model import AutoencoderSettings
+
+
+class Settings(AutoencoderSettings):
+    pass
+
+
+def build(settings: Settings, shape: Shape) -> Network:
+    return stack(settings, shape, partial(GCNConv, bias=False))

@@ -1,0 +1,34 @@
+"""The graph convolutional network (Kipf and Welling 2017)."""
+
+from functools import partial
+
+from pydantic import Field
+from torch import Tensor
+
+from graphmill.nn.linear import Linear
+from graphmill.nn.network import Convolution, Network, Shape, stack
+from graphmill.ops.sparse import Rows
+from graphmill.sampling.block import Block, Operator
+from graphmill.settings.model import ModelSettings
+
+
+class Settings(ModelSettings):
+    bias: bool = Field(default=True, description="Give each layer a bias.")
+
+    def operator(self) -> tuple[str, bool]:
+        return "symmetric", True
+
+
+class GCNConv(Convolution):
+    """H' = D̃^-½ (A + I) D̃^-½ H W + b: (s, inputs) → (d, outputs)."""
+
+    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
+        super().__init__()
+        self.linear = Linear(inputs, outputs, bias)
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        return self.linear.aggregated(block, Operator("symmetric", loops=True), x)
+
+
+def build(settings: Settings, shape: Shape) -> Network:
+    return stack(settings, shape, partial(GCNConv, bias=settings.bias))

@@ -1,0 +1,42 @@
+"""The graph isomorphism network (Xu et al. 2019)."""
+
+from functools import partial
+from typing import cast
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from graphmill.nn.linear import Linear
+from graphmill.nn.network import Convolution, Network, Shape, nonlinearity, stack
+from graphmill.ops.sparse import Rows
+from graphmill.sampling.block import Block, Operator
+from graphmill.settings.model import SummingSettings
+
+
+class Settings(SummingSettings):
+    learn_epsilon: bool = Field(default=True, description="Learn ε. Otherwise it is 0 (GIN-0).")
+
+
+class GINConv(Convolution):
+    """h'_v = σ(((1 + ε) h_v + Σ_u h_u) W₁ + b₁) W₂ + b₂: (s, inputs) → (d, outputs)."""
+
+    def __init__(self, inputs: int, outputs: int, settings: Settings) -> None:
+        super().__init__()
+        self.first, self.second = Linear(inputs, settings.width), Linear(settings.width, outputs)
+        # With a bias of 0, a normalisation would erase the size of a sum of equal states.
+        nn.init.uniform_(cast(Tensor, self.first.bias), -(inputs**-0.5), inputs**-0.5)
+        self.between = nonlinearity(settings, settings.width)
+        self.epsilon = nn.Parameter(torch.zeros(()), requires_grad=settings.learn_epsilon)
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        def summed(h: Tensor) -> Tensor:
+            return (1 + self.epsilon) * h[: block.destinations] + block.aggregate(
+                Operator("sum"), h
+            )
+
+        return self.second(self.between(self.first.around(summed, x)))
+
+
+def build(settings: Settings, shape: Shape) -> Network:
+    return stack(settings, shape, partial(GINConv, settings=settings))

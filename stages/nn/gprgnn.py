@@ -1,0 +1,52 @@
+"""GPR-GNN: an MLP, and then PageRank with a learned weight for each step (Chien et al. 2021)."""
+
+from collections.abc import Sequence
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from graphmill.nn.linear import Linear
+from graphmill.nn.network import Diffusion, Layer, Network, Shape, stack
+from graphmill.sampling.block import Block, Operator
+from graphmill.settings.model import ModelSettings
+
+
+class Settings(ModelSettings):
+    depth: PositiveInt = Field(default=2, description="Layers of the MLP.")
+    steps: PositiveInt = Field(default=10, description="K, the hops of propagation.")
+    teleport: float = Field(
+        default=0.1, gt=0, le=1, description="α of the PageRank from which the weights start."
+    )
+
+    def self_loops(self) -> bool:
+        return True
+
+    def hops(self) -> int:
+        return self.steps
+
+
+class Propagation(Diffusion):
+    """H' = Σ_k γ_k Â^k H for k = 0 … K, with Â = D̃^-½ (A + I) D̃^-½: (s, width) → (d, width).
+
+    γ_k starts at α (1 − α)^k, and γ_K at (1 − α)^K. Negative ones suit unlike neighbours.
+    """
+
+    def __init__(self, steps: int, teleport: float) -> None:
+        super().__init__(hops=steps)
+        gamma = (1 - teleport) ** torch.arange(steps + 1.0)
+        gamma[:-1] *= teleport
+        self.gamma = nn.Parameter(gamma)
+
+    def forward(self, blocks: Sequence[Block], h: Tensor) -> Tensor:
+        rows = blocks[-1].destinations
+        total = self.gamma[0] * h[:rows]
+        for gamma, block in zip(self.gamma[1:], blocks, strict=True):
+            h = block.aggregate(Operator("symmetric", loops=True), h)
+            total = total + gamma * h[:rows]
+        return total
+
+
+def build(settings: Settings, shape: Shape) -> Network:
+    propagation = Layer(Propagation(settings.steps, settings.teleport), 0)
+    return Network([*stack(settings, shape, Linear), propagation])

@@ -1,0 +1,130 @@
+"""HetGNN: BiLSTMs over contents and each type's neighbours, then attention (Zhang et al. 2019)."""
+
+from typing import Self
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveInt, model_validator
+from torch import Tensor, nn
+from torch.nn.functional import leaky_relu
+
+from graphmill.nn.heterogeneous import by_type
+from graphmill.nn.linear import Linear
+from graphmill.nn.network import Convolution, Network, Shape, stack
+from graphmill.ops.sparse import Rows
+from graphmill.sampling.block import Block
+from graphmill.settings.model import Aggregation, ModelSettings
+from graphmill.transforms.restart import per_type
+
+
+class Settings(ModelSettings):
+    depth: PositiveInt = Field(default=1, description="Layers, each of which reads one hop.")
+    classifier: bool = Field(default=True, description="End with a linear layer.")
+    contents: PositiveInt | None = Field(
+        default=64, description="The contents' width. `null` reads the features as one content."
+    )
+    neighbours: list[PositiveInt] = Field(
+        default=[5],
+        min_length=1,
+        description="The most neighbours read of each node type, in the graph's order. The last "
+        "entry serves all further types.",
+    )
+
+    sampler = "restart"
+
+    @model_validator(mode="after")
+    def _halves_the_width(self) -> Self:
+        if self.width % 2:
+            raise ValueError("the two directions of a BiLSTM share `width`, so it must be even")
+        if self.contents and (self.learn_ids or self.random_features or self.positional != "none"):
+            raise ValueError("further features, such as `learn_ids`, need `contents: null`")
+        return self
+
+    def aggregation(self) -> Aggregation:
+        return "typed"
+
+
+class BiLSTM(nn.Module):
+    """The mean over the steps of both directions' outputs: (n, steps, inputs) → (n, width)."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(inputs, width // 2, batch_first=True, bidirectional=True)
+
+    def forward(self, sequences: Tensor) -> Tensor:
+        return self.lstm(sequences)[0].mean(1)
+
+
+class HetConv(Convolution):
+    """z_v = Σ_e α_e e over e in {f(v), g_1(v), g_2(v), …}: (s, inputs) → (d, width), where
+
+    f(v)   = BiLSTM_type(v) over v's contents, or x_v W + b if x_v is not divided into any
+    g_t(v) = BiLSTM_t over f of v's first k_t neighbours of type t, repeated to fill k_t places
+    α      = softmax_e LeakyReLU(u_type(v) · [f(v) ‖ e]), without the types that v lacks
+    """
+
+    def __init__(self, inputs: int, width: int, settings: Settings, shape: Shape, first: bool):
+        super().__init__()
+        types, self.shape = range(shape.type_count), shape
+        self.sizes, self.content = (
+            per_type(settings.neighbours, len(types)),
+            first and settings.contents,
+        )
+        self.encoders = nn.ModuleList(BiLSTM(self.content, width) for _ in types if self.content)
+        self.linear = None if self.content else Linear(inputs, width)
+        self.neighbours = nn.ModuleList(BiLSTM(width, width) for _ in types)
+        self.u = nn.Parameter(torch.zeros(len(types), 2, width))
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        types, rows = self.shape.types_of(block.nodes), block.destinations
+        if self.linear:
+            f = self.linear(x)
+        else:
+            f = by_type(self.encoders, torch.as_tensor(x).unflatten(1, (-1, self.content)), types)
+        candidates, present = [f[:rows]], [np.ones(rows, bool)]
+        for number, encoder in enumerate(self.neighbours):
+            has, sequences = _sequences(block, types == number, self.sizes[number])
+            g = f.new_zeros(rows, f.shape[1])
+            if has.any():
+                read = f.index_select(0, torch.from_numpy(sequences.ravel()).to(f.device))
+                g[has] = encoder(read.unflatten(0, sequences.shape))
+            candidates.append(g)
+            present.append(has)
+        e = torch.stack(candidates, 1)
+        u = self.u.index_select(0, torch.from_numpy(types[:rows]).to(f.device))
+        logits = leaky_relu((u[:, :1] * e[:, :1]).sum(2) + (u[:, 1:] * e).sum(2))
+        absent = torch.from_numpy(~np.column_stack(present)).to(f.device)
+        return (logits.masked_fill(absent, -torch.inf).softmax(1)[:, :, None] * e).sum(1)
+
+
+def _sequences(block: Block, chosen: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which destinations have `chosen` (s,) sources, and (those, size) their first, cycled."""
+    entries = np.flatnonzero(chosen[block.csr.indices])
+    offsets = entries.searchsorted(block.csr.indptr)
+    has = np.diff(offsets) > 0
+    places = offsets[:-1][has, None] + np.arange(size) % np.diff(offsets)[has, None]
+    return has, block.csr.indices[entries[places]].astype(np.int64)
+
+
+class Projected(Convolution):
+    """An output layer of any width: `HetConv`, then a linear map."""
+
+    def __init__(self, convolution: nn.Module, width: int, outputs: int) -> None:
+        super().__init__()
+        self.convolution, self.linear = convolution, Linear(width, outputs)
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        return self.linear(self.convolution(block, x))
+
+
+def build(settings: Settings, shape: Shape) -> Network:
+    made: list[HetConv] = []
+
+    def hidden(inputs: int, width: int) -> HetConv:
+        made.append(HetConv(inputs, width, settings, shape, first=not made))
+        return made[-1]
+
+    def last(inputs: int, outputs: int) -> Projected:
+        return Projected(hidden(inputs, settings.width), settings.width, outputs)
+
+    return stack(settings, shape, hidden, last)

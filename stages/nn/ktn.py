@@ -1,0 +1,106 @@
+"""A typed GNN with a knowledge transfer network, for a type without labels (Yoon et al. 2022).
+
+Each type has weights of its own, so the states H_t of the type `transfer_to` mean nothing to a
+classifier that was trained on the states H_s of the labelled type. A matrix T learns to translate:
+
+    loss = classification on H_s + λ mean (H_s − A H_t T)²
+
+where A averages over a labelled node's neighbours of type t. Those are predicted from H_t T.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeFloat
+from torch import Tensor, nn
+
+from graphmill.nn.heterogeneous import by_type
+from graphmill.nn.linear import Linear
+from graphmill.nn.network import Convolution, Layer, Network, Shape, TaskLoss, stack
+from graphmill.ops.sparse import Rows
+from graphmill.sampling.block import Block, Operator
+from graphmill.settings.model import Aggregation, ModelSettings
+
+
+class Settings(ModelSettings):
+    matching: NonNegativeFloat = Field(default=1.0, description="λ. With 0, T stays the identity.")
+
+    tasks = ("node",)
+
+    def aggregation(self) -> Aggregation:
+        return "typed"
+
+    def hops(self) -> int:
+        return self.depth + 1  # A reads one more
+
+
+def _mean_among(block: Block, chosen: np.ndarray, h: Tensor) -> tuple[Tensor, Tensor]:
+    """(d, width): the mean of h over the neighbours in an (s,) mask; and (d,) if there are any."""
+    mask = torch.from_numpy(chosen).to(h)[:, None]
+    total = block.aggregate(Operator("sum"), mask)
+    return block.aggregate(Operator("sum"), h * mask) / total.where(total > 0, 1), total[:, 0] > 0
+
+
+class TypedConv(Convolution):
+    """h'_v = [h_v ‖ m_1(v) ‖ m_2(v) ‖ …] W_type(v) + b_type(v): (s, inputs) → (d, outputs).
+
+    m_t(v) is the mean of v's neighbours of type t.
+    """
+
+    def __init__(self, inputs: int, outputs: int, shape: Shape) -> None:
+        super().__init__()
+        self.shape, count = shape, shape.type_count
+        self.linears = nn.ModuleList(Linear((1 + count) * inputs, outputs) for _ in range(count))
+
+    def forward(self, block: Block, h: Tensor) -> Tensor:
+        types, rows = self.shape.types_of(block.nodes), block.destinations
+        means = (_mean_among(block, types == t, h)[0] for t in range(len(self.linears)))
+        return by_type(self.linears, torch.cat([h[:rows], *means], 1), types[:rows])
+
+
+class Translation(Convolution):
+    """h_v T for the type `transfer_to`, and h_v for the others: (s, width) → (d, width).
+
+    T = I + Δ, so that weight decay draws it towards leaving the states as they are.
+    """
+
+    def __init__(self, width: int, shape: Shape) -> None:
+        super().__init__()
+        self.shape, self.delta = shape, nn.Parameter(torch.zeros(width, width))
+
+    def _pupils(self, nodes: np.ndarray) -> np.ndarray:
+        return np.isin(self.shape.types_of(nodes), self.shape.transfer)
+
+    def forward(self, block: Block, h: Tensor) -> Tensor:
+        pupils = torch.from_numpy(self._pupils(block.nodes[: block.destinations])).to(h)
+        return h[: len(pupils)] + pupils[:, None] * (h[: len(pupils)] @ self.delta)
+
+    def mismatch(self, block: Block, h: Tensor) -> Tensor:
+        mean, any_ = _mean_among(block, self._pupils(block.nodes), h)
+        errors = (h[: len(mean)] - mean - mean @ self.delta).square().mean(1)
+        return (errors * any_).sum() / any_.sum().clamp(min=1)
+
+
+class Transferring(Network):
+    def __init__(self, layers: Sequence[Layer], matching: float) -> None:
+        super().__init__(layers)
+        self.matching = matching
+
+    def loss(self, blocks: Sequence[Block], x: Rows, task_loss: TaskLoss) -> Tensor:
+        *_, h, _, output = self.states(blocks, x)
+        translation: Translation = self.layers[-2].core  # type: ignore[assignment]
+        return task_loss(output) + self.matching * translation.mismatch(blocks[-1], h)
+
+
+def build(settings: Settings, shape: Shape) -> Network:
+    width, hidden = settings.width, {"classifier": True, "input_dropout": 0}
+    projection = Layer(Linear(shape.inputs, width), settings.input_dropout)
+    *layers, classifier = stack(
+        settings.model_copy(update=hidden),
+        shape._replace(inputs=width),
+        partial(TypedConv, shape=shape),
+    )
+    translation = Layer(Translation(width, shape), 0)
+    return Transferring([projection, *layers, translation, classifier], settings.matching)

@@ -1,0 +1,160 @@
+"""The backbone that all models share, so that they differ only in their own equations."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple, cast
+
+import numpy as np
+from torch import Tensor, nn
+
+from graphmill.nn.linear import Linear, dropped, top
+from graphmill.nn.normalisations import NORMALISATIONS
+from graphmill.ops.sparse import Rows
+from graphmill.sampling.block import Block
+from graphmill.settings.model import ModelSettings
+
+# From a network's outputs to the mean loss of the task.
+TaskLoss = Callable[[Tensor], Tensor]
+
+
+class Pairing(NamedTuple):
+    """What is predicted of a pair: `outputs` numbers, or with None just whether it is linked."""
+
+    outputs: int | None
+    symmetric: bool
+
+
+class Shape(NamedTuple):
+    """What a network is built for, besides its settings.
+
+    types:       (n,) each node's type, or None where there is only one
+    transfer:    the types that are predicted without labels of their own
+    edge_inputs: the features of an edge
+    log_degree:  the mean of log(1 + degree) in the graph that it trains on
+    per_graph:   the outputs for each graph of a collection, if the task asks about graphs
+    """
+
+    inputs: int
+    outputs: int
+    pairing: Pairing | None = None
+    types: np.ndarray | None = None
+    transfer: Sequence[int] = ()
+    edge_inputs: int = 0
+    log_degree: float = 1.0
+    per_graph: int | None = None
+
+    @property
+    def type_count(self) -> int:
+        return 1 if self.types is None else int(self.types[-1]) + 1
+
+    def types_of(self, nodes: np.ndarray) -> np.ndarray:
+        return (np.zeros(len(nodes)) if self.types is None else self.types[nodes]).astype(np.int64)
+
+
+class Convolution(nn.Module):
+    """A module that reads a block: `forward(block, x)` maps (s, inputs) to (d, outputs)."""
+
+    hops = 1
+
+
+class Diffusion(nn.Module):
+    """A module that reads `hops` blocks in a row.
+
+    `forward(blocks, x)` maps the first one's (s, inputs) to the last one's (d, outputs).
+    """
+
+    def __init__(self, hops: int) -> None:
+        super().__init__()
+        self.hops = hops
+
+
+ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "tanh": nn.Tanh, "none": nn.Identity}
+
+
+def nonlinearity(settings: ModelSettings, width: int) -> nn.Module:
+    """The normalisation and then the activation."""
+    normalisation = NORMALISATIONS[settings.normalisation](width)
+    return nn.Sequential(normalisation, ACTIVATIONS[settings.activation]())
+
+
+class Layer(nn.Module):
+    """h' = finish(after(core(dropout(h))) + skip(h)), where all but `core` may be left out."""
+
+    def __init__(
+        self,
+        core: nn.Module,
+        rate: float,
+        after: nn.Module | None = None,
+        skip: nn.Module | None = None,
+        finish: nn.Module | None = None,
+    ) -> None:
+        super().__init__()
+        self.core, self.rate, self.after, self.skip, self.finish = core, rate, after, skip, finish
+        self.hops = core.hops if isinstance(core, Convolution | Diffusion) else 0
+
+    def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
+        kept = dropped(x, self.rate) if self.training and self.rate else x
+        h = (
+            self.core(blocks, kept)
+            if isinstance(self.core, Diffusion)
+            else self.core(*blocks, kept)
+        )
+        if self.after is not None:
+            h = self.after(h)
+        if self.skip is not None:
+            h = h + self.skip(top(x, len(h)))
+        return h if self.finish is None else self.finish(h)
+
+
+class Network(nn.Module):
+    """Layers in a row. Each takes as many blocks as it has hops.
+
+    A `decoder` makes of the nodes' outputs those of pairs, or of whole graphs.
+    """
+
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(layers)
+        self.decoder: nn.Module | None = None
+
+    def __iter__(self) -> Iterator[Layer]:
+        return cast(Iterator[Layer], iter(self.layers))
+
+    def states(self, blocks: Sequence[Block], x: Rows) -> Iterator[Tensor]:
+        """The output of each layer in turn."""
+        waiting = iter(blocks)
+        for layer in self:
+            yield (x := layer(list(islice(waiting, layer.hops)), x))
+
+    def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
+        """x: (the first block's sources, inputs) → (the last block's destinations, outputs)."""
+        *_, output = self.states(blocks, x)
+        return output
+
+    def loss(self, blocks: Sequence[Block], x: Rows, task_loss: TaskLoss) -> Tensor:
+        """What a step descends. A model may add to the task's loss, or replace it."""
+        return task_loss(self(blocks, x))
+
+
+def stack(
+    settings: ModelSettings,
+    shape: Shape,
+    hidden: Callable[[int, int], nn.Module],
+    last: Callable[[int, int], nn.Module] | None = None,
+    finish: nn.Module | None = None,
+) -> Network:
+    """`depth` layers around `hidden(inputs, outputs)`, under the settings that all models share.
+
+    `last` makes the output layer where that differs, and `finish` ends each hidden layer.
+    """
+    layers: list[Layer] = []
+    inputs, width, rate = shape.inputs, settings.width, settings.input_dropout
+    for _ in range(settings.depth if settings.classifier else settings.depth - 1):
+        core, skip = hidden(inputs, width), None
+        if settings.residual:
+            # The features may be sparse, so they always pass through a product.
+            skip = nn.Identity() if layers else Linear(inputs, width, bias=False)
+        layers.append(Layer(core, rate, nonlinearity(settings, width), skip, finish))
+        inputs, rate = width, settings.dropout
+    output = Linear if settings.classifier else last or hidden
+    return Network([*layers, Layer(output(inputs, shape.outputs), rate)])

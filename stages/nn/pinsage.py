@@ -1,0 +1,47 @@
+"""PinSage: a projection, and then convolutions with importance pooling (Ying et al. 2018)."""
+
+from functools import partial
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from graphmill.nn.linear import Linear, top
+from graphmill.nn.network import Convolution, Layer, Network, Shape, stack
+from graphmill.nn.normalisations import UnitLength
+from graphmill.ops.sparse import Rows
+from graphmill.sampling.block import Block, Operator
+from graphmill.settings.model import ModelSettings
+
+
+class Settings(ModelSettings):
+    classifier: bool = Field(default=False, description="End with the paper's two dense layers.")
+    residual: bool = Field(default=True, description="Add each hidden layer's input to its output.")
+    learn_ids: bool = Field(default=True, description="Learn a vector for each node, too.")
+
+    sampler = "importance"
+
+
+class PinSageConv(Convolution):
+    """h'_v = h_v W₁ + Σ_u α_vu relu(h_u Q + q) W₂ + w: (s, inputs) → (d, outputs).
+
+    α_v are the edges' weights, normalised to sum to 1.
+    """
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.q = Linear(inputs, inputs)
+        self.own, self.neighbours = Linear(inputs, outputs, bias=False), Linear(inputs, outputs)
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        pooled = block.aggregate(Operator("mean"), self.q(x).relu())
+        return self.own(top(x, block.destinations)) + self.neighbours(pooled)
+
+
+def build(settings: Settings, shape: Shape) -> Network:
+    width = settings.width
+    # A layer of its own, so that inference projects each node once and not once per shard.
+    projection = Layer(Linear(shape.inputs, width), settings.input_dropout)
+    rest = partial(stack, settings.model_copy(update={"input_dropout": 0}))
+    *layers, output = rest(shape._replace(inputs=width), PinSageConv, finish=UnitLength())
+    dense = [Layer(Linear(width, width), 0, nn.ReLU())] if settings.classifier else []
+    return Network([projection, *layers, *dense, output])

@@ -1,0 +1,53 @@
+"""Principal neighbourhood aggregation: four aggregators at three scales (Corso et al. 2020)."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from graphmill.nn.linear import Linear, top
+from graphmill.nn.network import Convolution, Network, Shape, stack
+from graphmill.ops.sparse import Rows
+from graphmill.sampling.block import Block, Operator
+from graphmill.settings.model import Aggregation, SummingSettings
+
+
+class Settings(SummingSettings):
+    def aggregation(self) -> Aggregation:
+        return "max"
+
+
+class PNAConv(Convolution):
+    """h'_v = h_v W₀ + a_v W₁ + s_v a_v W₂ + a_v W₃ / s_v + b: (s, inputs) → (d, outputs), where
+
+    a_v = [mean ‖ max ‖ min ‖ deviation] over the neighbours u of h_u P + h_v Q + c
+    s_v = log(1 + d_v) / δ, with δ the mean of log(1 + d) in the training graph
+
+    The receiver's term shifts all of its messages alike, so it is added after the aggregation.
+    """
+
+    delta: Tensor
+
+    def __init__(self, inputs: int, outputs: int, width: int, delta: float) -> None:
+        super().__init__()
+        self.sender, self.receiver = Linear(inputs, width, bias=False), Linear(inputs, width)
+        self.own, self.scales = Linear(inputs, outputs), Linear(4 * width, 3 * outputs, bias=False)
+        self.register_buffer("delta", torch.tensor(delta or 1.0))
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        z, own = self.sender(x), top(x, block.destinations)
+        largest, negated = block.maximum(torch.cat([z, -z], 1)).chunk(2, 1)
+        mean, square = block.aggregate(Operator("mean"), torch.cat([z, z * z], 1)).chunk(2, 1)
+        variance = square - mean * mean
+        # Less than this is rounding, which the root's steep start would blow up in the gradient.
+        deviation = (variance * (variance > 1e-6 * square) + 1e-5).sqrt()
+        degrees = torch.from_numpy(block.degrees[: block.destinations, None]).to(z)
+        shift = self.receiver(own)
+        a = torch.cat([mean + shift, largest + shift, shift - negated, deviation], 1)
+        s = degrees.clamp(min=1).log1p() / self.delta
+        plain, amplified, attenuated = self.scales(a * (degrees > 0)).chunk(3, 1)
+        return self.own(own) + plain + s * amplified + attenuated / s
+
+
+def build(settings: Settings, shape: Shape) -> Network:
+    return stack(settings, shape, partial(PNAConv, width=settings.width, delta=shape.log_degree))

@@ -1,0 +1,38 @@
+"""From the outputs of a collection's nodes to those of its graphs."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from graphmill.nn.linear import Linear
+from graphmill.nn.normalisations import BatchNorm
+from graphmill.ops.csr import CSR
+from graphmill.ops.maximum import row_maximum
+from graphmill.ops.sparse import SparseMatrix
+
+
+class Readout(nn.Module):
+    """y_G = MLP(pool_{v in G} z_v): (n, width) → (graphs, outputs), by ascending graph number.
+
+    `graph_index` (n,) has each row's graph. With no `outputs` there is no MLP.
+    """
+
+    def __init__(self, kind: str, width: int, outputs: int) -> None:
+        super().__init__()
+        self.kind, self.head = kind, nn.Sequential()
+        if outputs:
+            self.head.extend(
+                [Linear(width, width), BatchNorm(width), nn.ReLU(), Linear(width, outputs)]
+            )
+
+    def pooled(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
+        sizes = np.unique(graph_index, return_counts=True)[1]
+        rows = np.argsort(graph_index, kind="stable").astype(np.int32)
+        members = CSR(np.r_[0, np.cumsum(sizes)], rows, len(rows))
+        if self.kind == "max":
+            return row_maximum(members, z)
+        total = SparseMatrix(members, z.new_ones(len(rows))) @ z
+        return total if self.kind == "sum" else total / torch.from_numpy(sizes).to(z)[:, None]
+
+    def forward(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
+        return self.head(self.pooled(z, graph_index))

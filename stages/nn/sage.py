@@ -1,0 +1,105 @@
+"""GraphSAGE, with the mean, gcn, pool or LSTM aggregator (Hamilton et al. 2017)."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from graphmill.nn.linear import Linear, top
+from graphmill.nn.network import Convolution, Network, Shape, stack
+from graphmill.nn.normalisations import UnitLength
+from graphmill.ops.sparse import Rows
+from graphmill.sampling.block import Block, Operator
+from graphmill.settings.model import Aggregation, ModelSettings
+
+
+class Settings(ModelSettings):
+    aggregator: Literal["mean", "gcn", "pool", "lstm"] = Field(
+        default="mean", description="How neighbours are combined."
+    )
+    unit_length: bool = Field(
+        default=False, description="Scale each hidden layer's output to length 1."
+    )
+
+    def aggregation(self) -> Aggregation:
+        if self.aggregator == "pool":
+            return "max"
+        return "ordered" if self.aggregator == "lstm" else "linear"
+
+    def operator(self) -> tuple[str, bool] | None:
+        return ("mean", True) if self.aggregator == "gcn" else None
+
+
+class MeanConv(Convolution):
+    """h'_v = h_v W₁ + mean_u(h_u) W₂ + b: (s, inputs) → (d, outputs)."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.own, self.neighbours = Linear(inputs, outputs, bias=False), Linear(inputs, outputs)
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        mean = self.neighbours.aggregated(block, Operator("mean"), x)
+        return self.own(top(x, block.destinations)) + mean
+
+
+class InclusiveMeanConv(Convolution):
+    """h'_v = (h_v + Σ_u h_u) / (d_v + 1) W + b: (s, inputs) → (d, outputs)."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.linear = Linear(inputs, outputs)
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        return self.linear.aggregated(block, Operator("mean", loops=True), x)
+
+
+class PoolConv(Convolution):
+    """h'_v = h_v W₁ + max_u(relu(h_u P + c)) W₂ + b: (s, inputs) → (d, outputs)."""
+
+    def __init__(self, inputs: int, outputs: int, width: int) -> None:
+        super().__init__()
+        self.pool = Linear(inputs, width)
+        self.own, self.neighbours = Linear(inputs, outputs, bias=False), Linear(width, outputs)
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        pooled = block.maximum(self.pool(x).relu())
+        return self.own(top(x, block.destinations)) + self.neighbours(pooled)
+
+
+class LSTMConv(Convolution):
+    """h'_v = h_v W₁ + LSTM(h_u1, h_u2, …) W₂ + b: (s, inputs) → (d, outputs).
+
+    The gates' input terms are computed once per source, not once per edge, and from sparse rows.
+    """
+
+    def __init__(self, inputs: int, outputs: int, width: int) -> None:
+        super().__init__()
+        self.gates, self.recurrent = Linear(inputs, 4 * width), Linear(width, 4 * width, bias=False)
+        self.own, self.neighbours = Linear(inputs, outputs, bias=False), Linear(width, outputs)
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        gates, sequences = self.gates(x), block.sequences
+        h = c = gates.new_zeros(1, gates.shape[1] // 4)
+        finished = [h]
+        for step, rows in zip(sequences.steps, sequences.rows(gates), strict=True):
+            i, f, g, o = (rows + self.recurrent(h[step.parents])).chunk(4, dim=1)
+            c = f.sigmoid() * c[step.parents] + i.sigmoid() * g.tanh()
+            h = o.sigmoid() * c.tanh()
+            # A copy, so that evaluation does not hold on to every step's states.
+            finished.append(h[step.ending].clone())
+        last = torch.cat(finished)[sequences.ranks]
+        return self.own(top(x, block.destinations)) + self.neighbours(last)
+
+
+def build(settings: Settings, shape: Shape) -> Network:
+    convolutions: dict[str, Callable[[int, int], Convolution]] = {
+        "mean": MeanConv,
+        "gcn": InclusiveMeanConv,
+        "pool": partial(PoolConv, width=settings.width),
+        "lstm": partial(LSTMConv, width=settings.width),
+    }
+    finish = UnitLength() if settings.unit_length else None
+    return stack(settings, shape, convolutions[settings.aggregator], finish=finish)

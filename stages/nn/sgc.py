@@ -1,0 +1,51 @@
+"""Simple graph convolution: logistic regression on propagated features (Wu et al. 2019).
+
+    Y = Â^depth X W + b,    Â = D̃^-½ (A + I) D̃^-½
+
+The precompute stage makes Â^depth X, so training reads no edge. With `residual` each hop is
+½ (Â + I). `normalisation` and `dropout` apply just before W. There is no activation.
+"""
+
+from typing import Self
+
+from pydantic import Field, PositiveInt, model_validator
+from torch import nn
+
+from graphmill.nn.linear import Linear
+from graphmill.nn.network import Layer, Network, Shape
+from graphmill.nn.normalisations import NORMALISATIONS
+from graphmill.settings.model import Aggregation, ModelSettings, Rate
+from graphmill.settings.transform import Transform
+
+
+class Settings(ModelSettings):
+    width: PositiveInt | None = Field(  # type: ignore[assignment]
+        default=None, description="Factor W through this many linear units. `null` keeps one W."
+    )
+    dropout: Rate = Field(default=0.0, description="Dropout rate before the last product.")
+
+    @model_validator(mode="after")
+    def _is_linear(self) -> Self:
+        if self.classifier or self.activation != "relu":
+            raise ValueError("sgc is one linear classifier: it takes no classifier or activation")
+        if not self.plain_inputs():
+            raise ValueError(
+                "sgc propagates the features alone: it takes no learn_ids, contents, positional or "
+                "random_features"
+            )
+        return self
+
+    def aggregation(self) -> Aggregation:
+        return "none"
+
+    def transforms(self) -> dict[str, Transform]:
+        options = {"hops": self.depth, **self.model_dump(include={"unit_features", "residual"})}
+        return {"features": Transform("precompute", "propagation", options, evaluation=True)}
+
+
+def build(settings: Settings, shape: Shape) -> Network:
+    inputs, outputs = shape.inputs, shape.outputs
+    width = settings.width or inputs
+    projection = Linear(inputs, width, bias=False) if settings.width else nn.Identity()
+    first = Layer(projection, settings.input_dropout, NORMALISATIONS[settings.normalisation](width))
+    return Network([first, Layer(Linear(width, outputs), settings.dropout)])

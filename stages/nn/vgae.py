@@ -1,0 +1,44 @@
+"""The variational graph auto-encoder (Kipf and Welling 2016).
+
+A GCN gives μ and log σ. Training reads z ~ N(μ, σ²) and adds, for the n nodes of its batch,
+
+    mean_v KL(N(μ_v, σ_v²) ‖ N(0, I)) / n
+
+Evaluation reads μ.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from graphmill.nn.gcn import GCNConv
+from graphmill.nn.network import Layer, Network, Shape, TaskLoss, stack
+from graphmill.ops.sparse import Rows
+from graphmill.sampling.block import Block
+from graphmill.settings.model import AutoencoderSettings
+
+LARGEST_LOG_SIGMA = 10
+
+
+class Settings(AutoencoderSettings):
+    pass
+
+
+class Mean(nn.Module):
+    def forward(self, h: Tensor) -> Tensor:
+        return h.chunk(2, dim=1)[0]
+
+
+class Variational(Network):
+    def loss(self, blocks: Sequence[Block], x: Rows, task_loss: TaskLoss) -> Tensor:
+        *_, both, mu = self.states(blocks, x)
+        log_sigma = both.chunk(2, dim=1)[1].clamp(max=LARGEST_LOG_SIGMA)
+        divergence = (mu.square() + (2 * log_sigma).exp() - 1 - 2 * log_sigma).sum(1).mean() / 2
+        return task_loss(mu + log_sigma.exp() * torch.randn_like(mu)) + divergence / len(mu)
+
+
+def build(settings: Settings, shape: Shape) -> Network:
+    both = shape._replace(outputs=2 * shape.outputs)
+    return Variational([*stack(settings, both, partial(GCNConv, bias=False)), Layer(Mean(), 0)])

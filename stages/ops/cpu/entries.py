@@ -1,0 +1,58 @@
+"""Reductions at the entries of a pattern, on the CPU, for samplers that weigh edges."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from graphmill.ops.backend import array
+from graphmill.ops.cpu.jit import kernel, parallel_kernel
+from graphmill.ops.csr import CSR
+from graphmill.ops.sparse import SparseMatrix, require_rows
+
+
+def column_squares(matrix: SparseMatrix) -> np.ndarray:
+    """(columns,) float64: each column's sum of squares."""
+    return _column_squares(matrix.csr.indices, array(matrix.values), matrix.csr.columns)
+
+
+def entry_dots(csr: CSR, a: Tensor, b: Tensor) -> Tensor:
+    """(m,): ⟨a[v], b[u]⟩ at each entry (v, u). a: (rows, width), b: (columns, width)."""
+    require_rows(a, csr.rows)
+    require_rows(b, csr.columns)
+    return _EntryDots.apply(csr, a, b)
+
+
+class _EntryDots(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, csr: CSR, a: Tensor, b: Tensor) -> Tensor:
+        ctx.csr = csr
+        ctx.save_for_backward(a, b)
+        return torch.from_numpy(_dots(csr.indptr, csr.indices, array(a), array(b)))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
+        (a, b), matrix = ctx.saved_tensors, SparseMatrix(ctx.csr, gradient)
+        return None, matrix.apply(b), matrix.apply_transposed(a)
+
+
+@kernel
+def _column_squares(indices: np.ndarray, values: np.ndarray, columns: int) -> np.ndarray:
+    sums = np.zeros(columns)
+    for entry, column in enumerate(indices):
+        sums[column] += np.float64(values[entry]) ** 2
+    return sums
+
+
+@parallel_kernel
+def _dots(indptr: np.ndarray, indices: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    dots = np.empty(len(indices), np.float32)
+    for row in prange(len(indptr) - 1):
+        for entry in range(indptr[row], indptr[row + 1]):
+            total, source = np.float32(0), indices[entry]
+            for column in range(a.shape[1]):
+                total += a[row, column] * b[source, column]
+            dots[entry] = total
+    return dots

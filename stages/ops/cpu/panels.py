@@ -1,0 +1,85 @@
+"""The two inner loops of aggregation.
+
+A plain loop adds every neighbour into memory. These keep a panel of up to 128 columns of a row in
+registers for all of its neighbours.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from graphmill.ops.cpu.jit import inlined
+from graphmill.ops.cpu.vector import add_scaled, load, prefetch, store, zeros
+
+# Between asking for a row and using it lie this many floats, or that many entries.
+LOOKAHEAD, MOST_AHEAD = 1536, 48
+
+
+@inlined
+def ask_ahead(like: Any, used: int, x: Any, sources: np.ndarray, entry: int, column: int) -> None:
+    later = min(entry + min(LOOKAHEAD // used, MOST_AHEAD), len(sources) - 1)
+    prefetch(like, x, sources[np.uint64(later)], column)
+
+
+@inlined
+def _gather_panel(
+    total: Any, used: int, column: int, sources: Any, weights: Any, x: Any, out: Any, row: int
+) -> int:
+    for entry in range(len(weights)):
+        ask_ahead(total, used, x, sources, entry, column)
+        total = add_scaled(total, weights[entry], load(total, x, sources[entry], column, used))
+    store(total, out, row, column, used)
+    return column + used
+
+
+@inlined
+def gather_row(
+    sources: np.ndarray,
+    weights: np.ndarray,
+    x: np.ndarray | tuple[np.ndarray, np.ndarray],
+    out: np.ndarray,
+    row: int,
+    start: int,
+    stop: int,
+) -> None:
+    """out[row, start:stop] = Σ_e weights[e] · x[sources[e], start:stop].
+
+    `sources` may run on past `weights`. The rest is used only to prefetch for the next rows.
+    `x` may be a pair of matrices, which count as one stacked on the other.
+    """
+    column = start
+    while stop - column >= 128:
+        column = _gather_panel(zeros(128), 128, column, sources, weights, x, out, row)
+    if stop - column >= 64:
+        column = _gather_panel(zeros(64), 64, column, sources, weights, x, out, row)
+    if stop - column >= 32:
+        column = _gather_panel(zeros(32), 32, column, sources, weights, x, out, row)
+    if stop - column >= 16:
+        column = _gather_panel(zeros(16), 16, column, sources, weights, x, out, row)
+    if stop > column:
+        _gather_panel(zeros(16), stop - column, column, sources, weights, x, out, row)
+
+
+@inlined
+def _scatter_panel(
+    like: Any, used: int, column: int, targets: Any, weights: Any, x: Any, out: Any, row: int
+) -> int:
+    vector = load(like, x, row, column, used)
+    for entry in range(len(weights)):
+        total = add_scaled(load(like, out, targets[entry], column, used), weights[entry], vector)
+        store(total, out, targets[entry], column, used)
+    return column + used
+
+
+@inlined
+def scatter_row(
+    targets: np.ndarray, weights: np.ndarray, x: np.ndarray, out: np.ndarray, row: int
+) -> None:
+    """out[targets[e]] += weights[e] · x[row] for every e."""
+    column, stop = np.int64(0), x.shape[1]
+    while stop - column >= 64:
+        column = _scatter_panel(zeros(64), 64, column, targets, weights, x, out, row)
+    while stop - column >= 16:
+        column = _scatter_panel(zeros(16), 16, column, targets, weights, x, out, row)
+    if stop > column:
+        _scatter_panel(zeros(16), stop - column, column, targets, weights, x, out, row)

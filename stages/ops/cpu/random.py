@@ -1,0 +1,36 @@
+"""Random numbers as a function of a key and an item, by SplitMix64 (Steele et al. 2014).
+
+There is no state to share, so a draw is the same on any thread and in any order.
+"""
+
+import numpy as np
+
+from graphmill.ops.cpu.jit import inlined
+
+
+def key_of(*numbers: int | np.uint64) -> np.uint64:
+    """A key for a stream of its own, such as that of (seed, epoch, step)."""
+    # SeedSequence pads with zeros, so without the length (1, 0) would repeat (1,).
+    entropy = [len(numbers), *map(int, numbers)]
+    return np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0]
+
+
+@inlined
+def mix(key: np.uint64, item: int) -> np.uint64:
+    """64 random bits, which also serve as the key of the item's own stream."""
+    z = key + (np.uint64(item) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@inlined
+def uniform(key: np.uint64, item: int) -> float:
+    """A number in [0, 1)."""
+    return np.float64(np.int64(mix(key, item) >> np.uint64(11))) * 2.0**-53
+
+
+@inlined
+def below(key: np.uint64, item: int, bound: int) -> int:
+    """A whole number in [0, bound)."""
+    return int(uniform(key, item) * bound)

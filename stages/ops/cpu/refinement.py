@@ -1,0 +1,46 @@
+"""Colour refinement, the 1-WL test (Weisfeiler and Leman 1968). It is exact: nothing is hashed."""
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.graph.record import Adjacency, FeatureMatrix
+from graphmill.ops.cpu.jit import kernel
+
+
+def node_colours(edges: Adjacency, features: FeatureMatrix) -> np.ndarray:
+    """(n,) int64 from 0: the stable colours, starting from the features. Weights colour the edges.
+
+    Two nodes keep one colour for as long as their neighbours' colours form the same multiset.
+    """
+    x = sparse.csr_array(features)
+    x.sort_indices()
+    colours = _classes(x.indptr, x.indices.astype(np.int64) << 32 | x.data.view(np.uint32))
+    weights = edges.to_scipy().data.view(np.uint32)
+    while True:
+        heard = _classes(edges.indptr, colours[edges.indices] << 32 | weights)
+        refined = np.unique(colours << 32 | heard, return_inverse=True)[1]
+        if refined.max() == colours.max():
+            return colours
+        colours = refined
+
+
+def graph_colours(edges: Adjacency, features: FeatureMatrix, graph_index: np.ndarray) -> np.ndarray:
+    """(graphs,) int64 from 0, equal for the graphs that the test cannot tell apart."""
+    colours = node_colours(edges, features)[np.argsort(graph_index)]
+    return _classes(np.r_[0, np.cumsum(np.bincount(graph_index))], colours)
+
+
+def _classes(indptr: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """A number from 0 for each row, equal where the rows' multisets of items are."""
+    return np.unique(_trie_ends(indptr.astype(np.int64), items), return_inverse=True)[1]
+
+
+@kernel
+def _trie_ends(indptr: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """Where each row's sorted items end in a trie of all rows."""
+    children = {(0, 0): 1}
+    ends = np.zeros(len(indptr) - 1, np.int64)
+    for row in range(len(ends)):
+        for item in np.sort(items[indptr[row] : indptr[row + 1]]):
+            ends[row] = children.setdefault((ends[row], item), len(children) + 1)
+    return ends

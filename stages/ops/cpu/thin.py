@@ -1,0 +1,105 @@
+"""Dense products of many rows with a thin matrix, such as that of a layer's few classes.
+
+BLAS is tuned for fat operands, and takes several times as long as reading the rows does.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import get_num_threads, prange
+from torch import Tensor
+
+from graphmill.ops import backend
+from graphmill.ops.backend import array
+from graphmill.ops.cpu.jit import inlined, parallel_kernel
+from graphmill.ops.cpu.vector import LINE, add_scaled, load, store, zeros
+
+FEWEST_ROWS = 1024  # below which the call costs more than it saves
+TILE = 8  # rows of the result that are summed at once, so that no addition waits for another
+STRETCH = 128  # rows of x that stay in cache while their share of ∂W is summed
+
+
+def suits(x: Tensor, weight: Tensor) -> bool:
+    thin = 0 < min(weight.shape) <= LINE and x.dim() == 2 and len(x) >= FEWEST_ROWS
+    return thin and backend.on_numba(x) and x.dtype == torch.float32
+
+
+class ThinProduct(torch.autograd.Function):
+    """y = x W + b, whose gradients are ∂x = ∂y Wᵀ, ∂W = xᵀ ∂y and ∂b = Σ ∂y. b may be None."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), transforms = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            _product(g, weight.T, None) if transforms[0] else None,
+            _inner(x, g) if x.shape[1] <= g.shape[1] else _inner(g, x).T,
+            g.sum(0) if transforms[2] else None,
+        )
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if weight.shape[1] > LINE:  # where BLAS is as fast
+        return x @ weight if bias is None else torch.addmm(bias, x, weight)
+    out = x.new_empty(len(x), weight.shape[1])
+    start = np.zeros(weight.shape[1], np.float32) if bias is None else array(bias)
+    _rows(array(x), array(weight), start[None], array(out), get_num_threads())
+    return out
+
+
+def _inner(x: Tensor, y: Tensor) -> Tensor:
+    """xᵀ y."""
+    sums = np.zeros((get_num_threads(), x.shape[1], y.shape[1]), np.float32)
+    _columns(array(x), array(y), sums)
+    return torch.from_numpy(sums.sum(0))
+
+
+@inlined
+def _tile(a: Any, b: np.ndarray, start: np.ndarray, out: np.ndarray, row: int, column: int) -> None:
+    """out = start + a b, in TILE rows and a line of columns. The last row repeats to fill it."""
+    used, last, top, like = min(LINE, b.shape[1] - column), len(a) - 1, len(start) - 1, zeros(LINE)
+    rows = (
+        row, min(row + 1, last), min(row + 2, last), min(row + 3, last),
+        min(row + 4, last), min(row + 5, last), min(row + 6, last), min(row + 7, last),
+    )  # fmt: skip
+    t0 = t1 = t2 = t3 = t4 = t5 = t6 = t7 = like
+    for k in range(len(b)):
+        line = load(like, b, k, column, used)
+        t0, t1 = add_scaled(t0, a[rows[0], k], line), add_scaled(t1, a[rows[1], k], line)
+        t2, t3 = add_scaled(t2, a[rows[2], k], line), add_scaled(t3, a[rows[3], k], line)
+        t4, t5 = add_scaled(t4, a[rows[4], k], line), add_scaled(t5, a[rows[5], k], line)
+        t6, t7 = add_scaled(t6, a[rows[6], k], line), add_scaled(t7, a[rows[7], k], line)
+    for place, total in enumerate((t0, t1, t2, t3, t4, t5, t6, t7)):
+        if row + place <= last:
+            before = load(like, start, min(row + place, top), column, used)
+            store(before + total, out, row + place, column, used)
+
+
+@inlined
+def _tiles(a: Any, b: np.ndarray, start: np.ndarray, out: np.ndarray) -> None:
+    for row in range(0, len(a), TILE):
+        for column in range(0, b.shape[1], LINE):
+            _tile(a, b, start, out, row, column)
+
+
+@parallel_kernel
+def _rows(
+    x: np.ndarray, weight: np.ndarray, bias: np.ndarray, out: np.ndarray, threads: int
+) -> None:
+    for thread in prange(threads):
+        first, last = len(x) * thread // threads, len(x) * (thread + 1) // threads
+        _tiles(x[first:last], weight, bias, out[first:last])
+
+
+@parallel_kernel
+def _columns(x: np.ndarray, y: np.ndarray, sums: np.ndarray) -> None:
+    for thread in prange(len(sums)):
+        first, last = len(x) * thread // len(sums), len(x) * (thread + 1) // len(sums)
+        for start in range(first, last, STRETCH):
+            stop = min(start + STRETCH, last)
+            _tiles(x[start:stop].T, y[start:stop], sums[thread], sums[thread])

@@ -1,0 +1,262 @@
+"""Explicit SIMD vectors of floats for numba. LLVM cuts them to the registers that the CPU has.
+
+`+`, `-` and `*` work lane by lane, between two vectors or with a number on the right.
+"""
+
+import math
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LINE = 16  # floats in a cache line
+_INT = ir.IntType(32)
+
+
+class Vector(types.Type):
+    """numba's type for `lanes` floats in registers."""
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(f"Vector{lanes}")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(ir.FloatType(), vector.lanes))
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _splat(builder: Any, value: Any, lanes: int) -> Any:
+    empty = ir.VectorType(value.type, lanes)(ir.Undefined)
+    first = builder.insert_element(empty, value, _INT(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(_INT, lanes)(None))
+
+
+def _mask(builder: Any, used: Any, lanes: int) -> Any:
+    numbers = ir.VectorType(_INT, lanes)([_INT(lane) for lane in range(lanes)])
+    return builder.icmp_signed("<", numbers, _splat(builder, builder.trunc(used, _INT), lanes))
+
+
+def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
+    if isinstance(kind, types.UniTuple):
+        # Two matrices of one width, the second below the first. Choosing between two origins is
+        # the one instruction that this adds to an address.
+        upper, lower = (
+            context.make_array(kind.dtype)(context, builder, part)
+            for part in cgutils.unpack_tuple(builder, matrix)
+        )
+        height, width = cgutils.unpack_tuple(builder, upper.shape)
+        if context.enable_boundscheck:
+            rows = builder.add(height, cgutils.unpack_tuple(builder, lower.shape)[0])
+            cgutils.do_boundscheck(context, builder, row, rows)
+            cgutils.do_boundscheck(context, builder, column, width)
+        lower_origin = builder.gep(lower.data, [builder.neg(builder.mul(height, width))])
+        provenance = builder.select(builder.icmp_signed("<", row, height), upper.data, lower_origin)
+        return builder.gep(provenance, [builder.add(builder.mul(row, width), column)])
+    array = context.make_array(kind)(context, builder, matrix)
+    checked = context.enable_boundscheck
+    return cgutils.get_item_pointer(
+        context, builder, kind, array, [row, column], boundscheck=checked
+    )
+
+
+def _span(context: Any, builder: Any, kind: Any, arguments: Any) -> Any:
+    """The pointer for a `load` or a `store`, whose last lane a bounds check has to see too."""
+    vector, matrix, row, column, used = arguments
+    if context.enable_boundscheck:
+        lanes = used.type(vector.type.count)
+        count = builder.select(builder.icmp_signed("<", used, lanes), used, lanes)
+        _address(
+            context,
+            builder,
+            kind,
+            matrix,
+            row,
+            builder.sub(builder.add(column, count), used.type(1)),
+        )
+    address = _address(context, builder, kind, matrix, row, column)
+    return builder.bitcast(address, vector.type.as_pointer())
+
+
+@intrinsic(prefer_literal=True)
+def zeros(typing: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_value_type(signature.return_type)(None)
+
+    return Vector(lanes.literal_value)(lanes), generate
+
+
+@intrinsic
+def load(typing: Any, like: Any, matrix: Any, row: Any, column: Any, used: Any) -> Any:
+    """matrix[row, column : column + used], padded with zeros to the lanes of `like`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = arguments[0].type
+        pointer = _span(context, builder, matrix, arguments)
+        mask = _mask(builder, arguments[4], like.lanes)
+        name = f"llvm.masked.load.v{like.lanes}f32.p0"
+        return _call(builder, name, vector, pointer, _INT(4), mask, vector(None))
+
+    return like(like, matrix, types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
+def store(typing: Any, vector: Any, matrix: Any, row: Any, column: Any, used: Any) -> Any:
+    """matrix[row, column : column + used] = vector[:used]."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = _span(context, builder, matrix, arguments)
+        mask = _mask(builder, arguments[4], vector.lanes)
+        name = f"llvm.masked.store.v{vector.lanes}f32.p0"
+        _call(builder, name, ir.VoidType(), arguments[0], pointer, _INT(4), mask)
+
+    return types.void(vector, matrix, types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
+def add_scaled(typing: Any, total: Any, scale: Any, vector: Any) -> Any:
+    """total + scale · vector."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        scales = _splat(builder, arguments[1], total.lanes)
+        name = f"llvm.fmuladd.v{total.lanes}f32"
+        return _call(builder, name, scales.type, scales, arguments[2], arguments[0])
+
+    return total(total, types.float32, vector), generate
+
+
+@intrinsic
+def prefetch(typing: Any, like: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Ask the cache for what `load` with these arguments will read."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, matrix, *arguments[1:])
+        for lane in range(0, like.lanes, LINE):
+            _prefetch(builder, builder.gep(address, [_INT(lane)]))
+
+    return types.void(like, matrix, types.int64, types.int64), generate
+
+
+@intrinsic
+def prefetch_item(typing: Any, items: Any, place: Any) -> Any:
+    """Ask the cache for items[place]. A place out of bounds does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array = context.make_array(items)(context, builder, arguments[0])
+        _prefetch(builder, builder.gep(array.data, [arguments[1]]))
+
+    return types.void(items, types.int64), generate
+
+
+def _prefetch(builder: Any, address: Any) -> None:
+    line, read, keep, data = builder.bitcast(address, cgutils.voidptr_t), _INT(0), _INT(3), _INT(1)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, read, keep, data)
+
+
+def _arithmetic(python: Any, instruction: str) -> None:
+    @type_callable(python)
+    def _(context: Any) -> Any:
+        return lambda left, right: left if isinstance(left, Vector) else None
+
+    @lower_builtin(python, Vector, Vector)
+    @lower_builtin(python, Vector, types.Number)
+    def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (left, right), (vector, other) = signature.args, arguments
+        if right != left:
+            other = _splat(builder, context.cast(builder, other, right, types.float32), left.lanes)
+        return getattr(builder, instruction)(vector, other, flags=("contract",))
+
+
+_arithmetic(operator.add, "fadd")
+_arithmetic(operator.sub, "fsub")
+_arithmetic(operator.mul, "fmul")
+
+
+@intrinsic
+def where_positive(typing: Any, test: Any, chosen: Any, otherwise: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        positive = builder.fcmp_ordered(">", arguments[0], arguments[0].type(None))
+        return builder.select(positive, *arguments[1:])
+
+    return test(test, chosen, otherwise), generate
+
+
+@intrinsic
+def tiled(typing: Any, vector: Any, like: Any) -> Any:
+    """The vector over and over, to the lanes of `like`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = [_INT(lane % vector.lanes) for lane in range(like.lanes)]
+        order = ir.VectorType(_INT, like.lanes)(lanes)
+        return builder.shuffle_vector(arguments[0], arguments[0], order)
+
+    return like(vector, like), generate
+
+
+@intrinsic
+def reciprocal(typing: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fdiv(_splat(builder, ir.FloatType()(1), vector.lanes), arguments[0])
+
+    return vector(vector), generate
+
+
+@intrinsic
+def exp(typing: Any, vector: Any) -> Any:
+    """e^x = 2^n e^r, with |r| ≤ ½ ln 2 and Taylor's series for e^r. x is clipped to [−60, 80]."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        x, whole = arguments[0], ir.VectorType(_INT, vector.lanes)
+
+        def each(number: float) -> Any:
+            return _splat(builder, ir.FloatType()(number), vector.lanes)
+
+        def multiply_add(*terms: Any) -> Any:
+            return _call(builder, f"llvm.fmuladd.v{vector.lanes}f32", x.type, *terms)
+
+        for beyond, bound in (("<", each(-60)), (">", each(80))):  # which a NaN passes
+            x = builder.select(builder.fcmp_ordered(beyond, x, bound), bound, x)
+        # Adding 1.5 · 2²³ rounds to a whole number, and leaves that in the lowest bits.
+        shifted = multiply_add(x, each(1 / math.log(2)), each(1.5 * 2**23))
+        n = builder.fsub(shifted, each(1.5 * 2**23))
+        # ln 2 in two parts, of which the first has so few bits that n times it is exact.
+        r = multiply_add(n, each(355 / 512 - math.log(2)), multiply_add(n, each(-355 / 512), x))
+        series = each(1 / math.factorial(6))
+        for power in reversed(range(6)):
+            series = multiply_add(series, r, each(1 / math.factorial(power)))
+        biased = builder.add(
+            builder.bitcast(shifted, whole), _splat(builder, _INT(127), vector.lanes)
+        )
+        scale = builder.shl(biased, _splat(builder, _INT(23), vector.lanes))
+        return builder.fmul(series, builder.bitcast(scale, x.type))
+
+    return vector(vector), generate
+
+
+@intrinsic
+def uniforms(typing: Any, like: Any, bits: Any, period: Any) -> Any:
+    """Numbers in (0, 1] from random `bits`, which repeat after `period` lanes, a power of two."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def each(number: Any) -> Any:
+            return _splat(builder, number, like.lanes)
+
+        seed, size = (builder.trunc(argument, _INT) for argument in arguments[1:])
+        lanes = ir.VectorType(_INT, like.lanes)([_INT(lane) for lane in range(like.lanes)])
+        items = builder.and_(lanes, each(builder.sub(size, _INT(1))))
+        z = builder.add(each(seed), builder.mul(items, each(_INT(0x9E3779B9))))
+        for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):  # MurmurHash3's last step
+            z = builder.mul(builder.xor(z, builder.lshr(z, each(_INT(shift)))), each(_INT(factor)))
+        counts = builder.add(builder.lshr(z, each(_INT(8))), each(_INT(1)))
+        return builder.fmul(builder.sitofp(counts, arguments[0].type), each(ir.FloatType()(2**-24)))
+
+    return like(like, types.uint64, types.int64), generate

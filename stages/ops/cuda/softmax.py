@@ -1,0 +1,119 @@
+"""The sums of attention.py, with nothing stored per edge. Those of a row's segments add up."""
+
+import numpy as np
+import triton
+import triton.language as tl
+from torch import Tensor
+from torch.nn.functional import leaky_relu
+
+from graphmill.ops.cpu.softmax import SLOPE, Draws
+from graphmill.ops.cuda.maxima import row_maximum
+from graphmill.ops.cuda.segments import segments_of
+from graphmill.ops.sparse import SparseMatrix
+
+
+def forward_sums(
+    matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, draws: Draws, _: bool
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    peak = leaky_relu(a + row_maximum(matrix.csr, b, matrix.values), SLOPE)
+    y, sloped_y, total, sloped_total = _sums(matrix, z, a, b, peak, None, *draws)
+    scale = total.reciprocal().where(total != 0, 0)
+    return y * scale[:, None], sloped_y * scale[:, None], sloped_total * scale, peak + total.log()
+
+
+def backward_sums(
+    transposed: SparseMatrix,
+    g: Tensor,
+    a: Tensor,
+    b: Tensor,
+    draws: Draws,
+    log_total: Tensor,
+    d: Tensor,
+) -> tuple[Tensor, Tensor, Tensor]:
+    dz, sloped_g, _, sloped_d = _sums(transposed, g, a, b, log_total, d, *draws)
+    return dz, sloped_g, sloped_d
+
+
+def _sums(
+    matrix: SparseMatrix,
+    x: Tensor,
+    a: Tensor,
+    b: Tensor,
+    shift: Tensor,
+    d: Tensor | None,
+    rate: float,
+    key: np.uint64,
+) -> list[Tensor]:
+    """Σ k p x, Σ s k p x, Σ p and Σ s p, with p = w exp(e − shift). Going back, the last has D."""
+    segments, heads, width = segments_of(matrix.csr, x.device), x.shape[2], x[0].numel()
+    shapes = (x.shape[1:], x.shape[1:], (heads,), (heads,))
+    outputs = [x.new_empty(len(segments.rows), *shape) for shape in shapes]
+    grid, tile = segments.launch(width)
+    inputs = (matrix.values, x, a, b, shift, d)
+    numbers = (width, heads, float(rate), int(key) % 2**31, SLOPE)
+    _attend[grid](*segments[:4], *inputs, *outputs, *numbers, DROPS=rate > 0, **tile)
+    return list(map(segments.added, outputs))
+
+
+@triton.jit(do_not_specialize=["seed"])
+def _attend(
+    rows: tl.tensor,
+    starts: tl.tensor,
+    stops: tl.tensor,
+    indices: tl.tensor,
+    values: tl.tensor,
+    x: tl.tensor,
+    a: tl.tensor,
+    b: tl.tensor,
+    shift: tl.tensor,
+    d: tl.tensor,
+    sums: tl.tensor,
+    sloped_sums: tl.tensor,
+    totals: tl.tensor,
+    sloped_totals: tl.tensor,
+    width: int,
+    heads: int,
+    rate: float,
+    seed: int,
+    slope: float,
+    DROPS: tl.constexpr,
+    E: tl.constexpr,
+    C: tl.constexpr,
+) -> None:
+    segment, columns = tl.program_id(0).to(tl.int64), tl.program_id(1) * C + tl.arange(0, C)
+    start, stop = tl.load(starts + segment), tl.load(stops + segment)
+    head = (columns % heads)[None, :]
+    own = tl.load(rows + segment) * heads + head + tl.zeros((E, C), tl.int64)
+    summed, sloped_summed = tl.zeros((E, C), tl.float32), tl.zeros((E, C), tl.float32)
+    total, sloped_total = tl.zeros((E, C), tl.float32), tl.zeros((E, C), tl.float32)
+    while start < stop:
+        entries = start + tl.arange(0, E)
+        others = tl.load(indices + entries, entries < stop, 0).to(tl.int64)[:, None]
+        weights = tl.load(values + entries, entries < stop, 0)[:, None]
+        inside = (weights > 0) & (columns < width)[None, :]
+        if d is None:
+            v, u = own, others * heads + head
+        else:
+            v, u = others * heads + head, own
+        logits = tl.load(a + v, inside, 0) + tl.load(b + u, inside, 0)
+        slopes = tl.where(logits > 0, 1.0, slope)
+        p = weights * tl.exp(slopes * logits - tl.load(shift + v, inside, 0))
+        total += p
+        sloped_total += slopes * p if d is None else slopes * p * tl.load(d + v, inside, 0)
+        if DROPS:
+            bits, _, _, _ = tl.philox(
+                seed,
+                v.to(tl.uint32),
+                u.to(tl.uint32),
+                tl.zeros((E, C), tl.uint32),
+                tl.zeros((E, C), tl.uint32),
+            )
+            p = tl.where(tl.uint_to_uniform_float(bits) >= rate, p / (1 - rate), 0.0)
+        messages = p * tl.load(x + others * width + columns[None, :], inside, 0)
+        summed += messages
+        sloped_summed += slopes * messages
+        start += E
+    tl.store(sums + segment * width + columns, tl.sum(summed, 0), columns < width)
+    tl.store(sloped_sums + segment * width + columns, tl.sum(sloped_summed, 0), columns < width)
+    tl.store(totals + segment * heads + columns, tl.sum(total, 0), columns < heads)
+    tl.store(sloped_totals + segment * heads + columns, tl.sum(sloped_total, 0), columns < heads)

@@ -1,0 +1,1 @@
+"""Running jobs: their processes, locks, resources and progress."""

@@ -1,0 +1,106 @@
+"""Running one job in this process, with its threads and its log."""
+
+import gc
+import logging
+import os
+import resource
+import sys
+import threading
+import time
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from graphmill.errors import GraphmillError
+from graphmill.study.job import QUIET, Job
+
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+log = logging.getLogger("graphmill")
+
+
+def launch(job: Job, threads: int, log_file: Path | None) -> bool:
+    """Whether the job succeeded. Progress and errors go to the terminal as well as to the log."""
+    # torch and numba read these as they load, so the stage is imported only afterwards.
+    os.environ.update(variables(threads))
+    terminal = logging.StreamHandler(sys.stderr)
+    terminal.setLevel(logging.WARNING if QUIET in os.environ else logging.INFO)
+    terminal.setFormatter(logging.Formatter("[%(job)s] %(message)s", defaults={"job": _title(job)}))
+    log.addHandler(terminal)
+    if log_file:
+        file = logging.FileHandler(log_file, "w", encoding="utf-8")
+        file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        log.addHandler(file)
+    log.setLevel(logging.DEBUG)
+    log.debug("%s", job.to_json())
+    started = time.perf_counter()
+    try:
+        stage = _load(job.stage)
+        _flush_subnormals()
+        stage.run(job)
+    except (GraphmillError, OSError) as error:
+        log.error("Error: %s", error)
+    except MemoryError as error:
+        log.error("Error: the job ran out of memory. %s", error)
+    except Exception:
+        log.exception("Unexpected error")
+    else:
+        _log_cost(time.perf_counter() - started)
+        return True
+    finally:
+        # The process is about to end, and would first search all that is left for cycles.
+        gc.freeze()
+    return False
+
+
+def end_with(pid: int) -> None:
+    """End this process when that one does. It would otherwise race the job that replaces it."""
+    import psutil
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            other = psutil.Process(pid)
+            while other.is_running() and other.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _log_cost(seconds: float) -> None:
+    """The peak counts the interpreter, and the pages of mapped files that are in memory."""
+    whose = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    peak = max(resource.getrusage(who).ru_maxrss for who in whose) * 1024 / 1e6
+    log.debug("finished in %.1f s, with a peak of %.0f MB", seconds, peak)
+
+
+def variables(threads: int) -> dict[str, str]:
+    """The environment of a job. Huge pages make a large tensor several times cheaper to fill."""
+    return dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"THP_MEM_ALLOC_ENABLE": "1"}
+
+
+def _load(stage: str) -> ModuleType:
+    """torch and numba bring objects that never die, and that slow every search for garbage."""
+    gc.disable()
+    module = import_module(f"graphmill.{stage}")
+    gc.freeze()
+    gc.enable()
+    return module
+
+
+def _flush_subnormals() -> None:
+    """Weight decay takes a dead unit's weights below 1e-38, where a CPU can be many times slower.
+
+    A thread inherits this mode as it starts, so it is set before the stage starts any.
+    """
+    if torch := sys.modules.get("torch"):
+        torch.set_flush_denormal(True)
+
+
+def _title(job: Job) -> str:
+    """The stage, and the parts of the output's path that tell this job from the others."""
+    output = Path(job.output)
+    generic = {"data", "artifacts", "raw", "reports", "studies", job.stage}
+    parts = (*output.parent.parts, output.stem)
+    return " ".join([job.stage, *(part for part in parts if part not in generic)])

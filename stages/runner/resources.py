@@ -1,0 +1,49 @@
+"""What a job asks of the machine, from the size of what it reads."""
+
+from pathlib import Path
+
+from graphmill.study.job import Job
+
+INTERPRETER_MB = 1000
+# Megabytes of memory for each one read, where a stage differs from the usual.
+USUAL_COPIES, COPIES = 4, {"ingest": 8, "split": 1, "cluster": 8, "hag": 16, "report": 1}
+# Below this, a step is too short to share among threads, and cores are better spent on more jobs.
+THREADED_MB = 500
+MOST_THREADS = 16
+
+
+def threads(job: Job) -> int:
+    return max(_workers(job), 1 if _megabytes(job) < THREADED_MB else MOST_THREADS)
+
+
+def memory_mb(job: Job, attempt: int) -> int:
+    """The interpreter with torch, and working copies of the inputs. A retry doubles it."""
+    each = INTERPRETER_MB + COPIES.get(job.stage, USUAL_COPIES) * _megabytes(job)
+    return round(each * _workers(job)) * 2 ** (attempt - 1)
+
+
+def minutes(job: Job, attempt: int) -> int:
+    """The time limit on a cluster. A retry doubles it."""
+    factor = 4 if job.stage in ("train", "search") else 1
+    return factor * round(30 + _megabytes(job) / 50) * 2 ** (attempt - 1)
+
+
+def gpus(job: Job) -> int:
+    return _workers(job) if job.settings["device"] == "cuda" else 0
+
+
+def _workers(job: Job) -> int:
+    return job.settings["training"]["workers"] if job.stage == "train" else 1
+
+
+def _megabytes(job: Job) -> float:
+    """Inputs are missing only while planning. Snakemake asks again before it starts the job."""
+    paths = {Path(path) for path in job.inputs.values()}
+    generated = 0
+    if job.stage == "ingest":
+        paths = {file for receipt in paths for file in receipt.parent.rglob("*")}
+        paths |= set(map(Path, job.settings.get("files", ())))
+        if job.settings["reader"] == "communities":  # the one generator of graphs of any size
+            size = job.settings["options"]
+            generated = 2 * size["nodes"] * (size["degree"] + size["features"])
+    return (generated + sum(path.stat().st_size for path in paths if path.is_file())) / 1e6

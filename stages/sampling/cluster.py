@@ -1,0 +1,76 @@
+"""Cluster-GCN: each step trains on the subgraph of a few parts of the graph (Chiang et al. 2019).
+
+The edges between the parts of a batch are restored, and degrees are those within the batch.
+"""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from graphmill.sampling.base import BaseSampler, Batch, SamplerInput
+from graphmill.sampling.expansion import Expander
+from graphmill.settings.model import ModelSettings
+from graphmill.settings.sampler import SamplerSettings
+from graphmill.settings.transform import Transform
+
+MOST_BATCH_PARTS = 64
+
+
+class Settings(SamplerSettings):
+    parts: PositiveInt | None = Field(
+        default=None,
+        description="p, the parts to cut the graph into. `null` is one per 64 nodes, from 32 to "
+        "4,096.",
+    )
+    batch_parts: PositiveInt | None = Field(
+        default=None,
+        description="q, the most parts in a batch; 1 is the vanilla scheme. `null` is a quarter "
+        "of them, up to 64.",
+    )
+    partition: Literal["metis", "graclus", "random"] = Field(
+        default="metis", description="How the parts are found."
+    )
+    diagonal: NonNegativeFloat = Field(
+        default=0.0,
+        description="λ of diagonal enhancement, for deep networks: self loops count 1 + λ times, "
+        "in training and in evaluation.",
+    )
+
+    keeps_graphs_whole = False
+
+    def transforms(self, model: ModelSettings) -> dict[str, Transform]:
+        return {"parts": Transform("cluster", self.partition, {"parts": self.parts})}
+
+    def incompatibility(self, model: ModelSettings) -> str | None:
+        if self.diagonal and not model.self_loops():
+            return "the model has no self loops to enhance"
+        return None
+
+
+class Sampler(BaseSampler):
+    closed = True
+
+    def __init__(self, settings: Settings, sampler_input: SamplerInput) -> None:
+        super().__init__(settings, sampler_input)
+        parts = sampler_input.transformed["parts"]["parts"]
+        by_part = np.argsort(parts, kind="stable").astype(np.int32)
+        # The first piece is the hidden nodes, whose part is -1.
+        self.members = np.split(by_part, np.cumsum(np.bincount(parts + 1))[:-1])[1:]
+        self.is_target = np.zeros(len(parts), bool)
+        self.is_target[sampler_input.targets] = True
+
+    @staticmethod
+    def neighbourhoods(settings: Settings, sampler_input: SamplerInput) -> Expander:
+        return Expander(sampler_input.edges, loop=1 + settings.diagonal)
+
+    def groups(self, key: np.uint64) -> list[np.ndarray]:
+        count = len(self.members)
+        size = self.settings.batch_parts or min(-(-count // 4), MOST_BATCH_PARTS)
+        batches = np.array_split(np.random.default_rng(key).permutation(count), -(-count // size))
+        groups = (np.concatenate([self.members[part] for part in parts]) for parts in batches)
+        return [nodes for nodes in groups if self.is_target[nodes].any()]
+
+    def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
+        targets, others = nodes[self.is_target[nodes]], nodes[~self.is_target[nodes]]
+        return self.within(self.expander.induced(np.concatenate([targets, others])), targets)

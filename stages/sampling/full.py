@@ -1,0 +1,38 @@
+"""Full-batch training: one step per epoch, on the whole receptive field of the training nodes."""
+
+from functools import cached_property
+
+import numpy as np
+
+from graphmill.ops.cpu.rows import reached
+from graphmill.sampling.base import BaseSampler, Batch
+from graphmill.settings.sampler import SamplerSettings
+
+
+class Settings(SamplerSettings):
+    divisible = False
+
+
+class Sampler(BaseSampler):
+    closed = True
+
+    def groups(self, key: np.uint64) -> list[np.ndarray]:
+        return [self.input.targets]
+
+    def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
+        return self.only_batch
+
+    def extent(self) -> list[tuple[int, int]]:
+        edges, sizes = self.input.edges, list[tuple[int, int]]()
+        needed = np.zeros(edges.rows, bool)
+        needed[self.input.targets] = True
+        for _ in range(self.input.hops):
+            entries = int(np.diff(edges.indptr)[needed].sum())
+            needed = reached(edges.indptr, edges.indices, needed)
+            sizes.insert(0, (int(needed.sum()), entries))
+        return sizes or [(int(needed.sum()), 0)]
+
+    @cached_property
+    def only_batch(self) -> Batch:
+        targets = self.input.targets
+        return Batch(self.expander.receptive_field(targets, self.input.hops, reused=True), targets)

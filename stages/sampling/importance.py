@@ -1,0 +1,42 @@
+"""PinSage's neighbourhoods: the nodes that random walks visit most (Ying et al. 2018).
+
+They replace a node's neighbours in training and in evaluation, weighted by their visit counts.
+In a typed graph they are of the node's own type.
+"""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from graphmill.graph.record import Adjacency
+from graphmill.sampling.base import BaseSampler, SamplerInput
+from graphmill.sampling.expansion import Expander
+from graphmill.settings.model import ModelSettings
+from graphmill.settings.sampler import RewiringSettings
+from graphmill.settings.transform import Transform
+
+
+class Settings(RewiringSettings):
+    neighbours: PositiveInt = Field(default=20, description="T, the most visited nodes to keep.")
+    walks: PositiveInt = Field(default=200, description="Walks from each node.")
+    length: PositiveInt = Field(default=2, description="Steps in a walk.")
+    pooling: Literal["importance", "mean"] = Field(
+        default="importance", description="Weight the neighbours by their visits, or all alike."
+    )
+
+    def transforms(self, model: ModelSettings) -> dict[str, Transform]:
+        options = self.model_dump(exclude={"batch_size", "pooling"})
+        return {"walks": Transform("precompute", "walks", options, evaluation=True)}
+
+
+class Sampler(BaseSampler):
+    @staticmethod
+    def neighbourhoods(settings: Settings, sampler_input: SamplerInput) -> Expander:
+        # A mean over these weights is importance pooling at any scale. At this one they average 1,
+        # like ordinary edges, so a self loop does not outweigh the whole neighbourhood.
+        walks = sampler_input.transformed["walks"]
+        sizes = np.diff(walks["indptr"])
+        weights = walks["weights"] * np.repeat(sizes, sizes).astype(np.float32)
+        kept = weights if settings.pooling == "importance" else None
+        return Expander(Adjacency(walks["indptr"], walks["indices"], kept, directed=True))

@@ -1,0 +1,18 @@
+"""Mini-batches with whole neighbourhoods. Of a collection, a few graphs as one block."""
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from graphmill.sampling.base import BaseSampler, Batch
+from graphmill.settings.sampler import BatchedSettings
+
+
+class Settings(BatchedSettings):
+    batch_size: PositiveInt = Field(
+        default=64, description="Targets per step, at most. In a collection they are graphs."
+    )
+
+
+class Sampler(BaseSampler):
+    def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
+        return Batch(self.expander.receptive_field(nodes, self.input.hops), nodes)

@@ -1,0 +1,112 @@
+"""PASS: a policy learns to draw the neighbours that lower the loss (Yoon et al. 2021).
+
+Among a fixed set C_i of candidate neighbours, with c = softmax(a),
+
+    q(j | i) ∝ relu(c₁ x_i W₁ · x_j W₁ + c₂ x_i W₂ · x_j W₂ + c₃ / |C_i|)
+
+Node i makes k independent draws, and the distinct ones count alike. That is biased on purpose. With
+g_i the loss's gradient in i's first aggregate, the policy descends mean_j (g_i · x_j) log q(j | i).
+"""
+
+from typing import cast
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from graphmill.ops.adam import Adam
+from graphmill.ops.cpu.draws import uniform_subsets
+from graphmill.ops.cpu.entries import entry_dots
+from graphmill.ops.cpu.jit import kernel
+from graphmill.ops.cpu.random import key_of, mix, uniform
+from graphmill.ops.features import Features
+from graphmill.sampling.base import BaseSampler, Batch, SamplerInput
+from graphmill.sampling.block import Block
+from graphmill.sampling.observed import ObservedBlock
+from graphmill.settings.sampler import FanoutSettings, LearnedSettings
+
+FLOOR = 1e-9  # keeps every candidate possible
+
+
+class Settings(FanoutSettings, LearnedSettings):
+    candidates: PositiveInt = Field(default=32, description="The most neighbours in C_i.")
+    policy_width: PositiveInt = Field(default=8, description="The columns of W₁ and of W₂.")
+    policy_rate: PositiveFloat = Field(default=0.01, description="Adam's step size for the policy.")
+
+
+class Sampler(BaseSampler):
+    def __init__(self, settings: Settings, sampler_input: SamplerInput) -> None:
+        super().__init__(settings, sampler_input)
+        self._features = Features(sampler_input.features, True, torch.device("cpu"))
+        w = torch.empty(sampler_input.features.shape[1], 2 * settings.policy_width)
+        self.w, self.a = (
+            nn.Parameter(nn.init.xavier_uniform_(w)),
+            nn.Parameter(torch.tensor([0.01, 0.01, 1])),
+        )
+        self._optimiser = Adam([([self.w, self.a], 0.0)], settings.policy_rate)
+        self._candidates_key = key_of(torch.initial_seed())
+
+    def chances(self, nodes: np.ndarray) -> tuple[Block, Tensor]:
+        """The block of all candidates, and q (m,) at its entries."""
+        offsets, limit = self.input.edges.indptr, self.settings.candidates
+        block = self.expander.block(
+            nodes, *uniform_subsets(offsets, nodes, limit, self._candidates_key)
+        )
+        sizes = torch.from_numpy(np.diff(block.csr.indptr))
+        rows, c = torch.repeat_interleave(sizes), self.a.softmax(0)
+        z = self._features.rows(block.nodes) @ self.w
+        weighted = z[: len(nodes)] * c[:2].repeat_interleave(self.settings.policy_width)
+        scores = (entry_dots(block.csr, weighted, z) + c[2] / sizes[rows]).relu() + FLOOR
+        return block, scores / scores.new_zeros(len(nodes)).index_add(0, rows, scores).index_select(
+            0, rows
+        )
+
+    def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
+        block, q = self.chances(nodes)
+        indptr, offsets = block.csr.indptr, self.input.edges.indptr
+        degrees, draws = offsets[nodes + 1] - offsets[nodes], self.settings.fanout_at(distance)
+        own = block.nodes[: len(nodes)]
+        corrections = _draw(indptr, q.detach().numpy(), own, degrees, draws, key)
+        drawn = self.expander.thinned(nodes, indptr, block.edges, corrections)
+        return ObservedBlock.of(drawn, q[torch.from_numpy(corrections > 0)])
+
+    def state(self) -> dict[str, Tensor]:
+        return {"w": self.w.detach(), "a": self.a.detach()} | self._optimiser.state()
+
+    def learn(self, batch: Batch) -> None:
+        block = cast(ObservedBlock, batch.blocks[0])
+        sizes = torch.from_numpy(np.diff(block.csr.indptr))
+        harm = entry_dots(block.csr, block.gradients, block.messages)
+        if harm.isfinite().all():
+            self._optimiser.zero_grad()
+            (harm * block.note.log() / sizes.repeat_interleave(sizes)).sum().backward()
+            self._optimiser.step()
+
+
+@kernel
+def _draw(
+    indptr: np.ndarray,
+    q: np.ndarray,
+    nodes: np.ndarray,
+    degrees: np.ndarray,
+    draws: int,
+    key: np.uint64,
+) -> np.ndarray:
+    """(m,): the degree over the number of distinct draws for an entry drawn, and else 0."""
+    corrections = np.zeros(len(q), np.float32)
+    for row, node in enumerate(nodes):
+        first, last = indptr[row], indptr[row + 1]
+        if draws >= 2**31:  # `all`
+            corrections[first:last] = 1
+        else:
+            for draw in range(draws if last > first else 0):
+                left, entry = uniform(mix(key, node), draw) - q[first], first
+                while left >= 0 and entry + 1 < last:
+                    entry += 1
+                    left -= q[entry]
+                corrections[entry] = 1
+        scale = degrees[row] / corrections[first:last].sum()
+        for entry in range(first, last):
+            corrections[entry] *= scale
+    return corrections

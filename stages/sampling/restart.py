@@ -1,0 +1,36 @@
+"""HetGNN's neighbourhoods: the most visited nodes of each type, by walks with restart.
+
+They replace a node's neighbours in training and in evaluation (Zhang et al. 2019).
+"""
+
+from pydantic import Field, PositiveInt
+
+from graphmill.graph.record import Adjacency
+from graphmill.sampling.base import BaseSampler, SamplerInput
+from graphmill.sampling.expansion import Expander
+from graphmill.settings.model import ModelSettings, Rate
+from graphmill.settings.sampler import RewiringSettings
+from graphmill.settings.transform import Transform
+
+
+class Settings(RewiringSettings):
+    neighbours: list[PositiveInt] = Field(
+        default=[5],
+        min_length=1,
+        description="k for each node type, in the graph's order. The last serves all further ones.",
+    )
+    visits: PositiveInt = Field(
+        default=100, description="Visits to count from each node, shared among the types as k is."
+    )
+    restart: Rate = Field(default=0.5, description="The chance of returning after each step.")
+
+    def transforms(self, model: ModelSettings) -> dict[str, Transform]:
+        options = self.model_dump(exclude={"batch_size"})
+        return {"restart": Transform("precompute", "restart", options, evaluation=True)}
+
+
+class Sampler(BaseSampler):
+    @staticmethod
+    def neighbourhoods(settings: Settings, sampler_input: SamplerInput) -> Expander:
+        visited = sampler_input.transformed["restart"]
+        return Expander(Adjacency(visited["indptr"], visited["indices"], directed=True))

@@ -1,0 +1,46 @@
+"""shaDow: each target gets a small subgraph of its own, whatever the depth (Zeng et al. 2021).
+
+A batch is the disjoint union of these subgraphs. Evaluation uses them too.
+"""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from graphmill.ops.cpu.rows import select_rows
+from graphmill.sampling.base import BaseSampler, Batch
+from graphmill.settings.model import ModelSettings
+from graphmill.settings.sampler import AggregatingSettings
+from graphmill.settings.transform import Transform
+
+
+class Settings(AggregatingSettings):
+    scope: Literal["ppr", "khop"] = Field(
+        default="ppr", description="The nodes of highest personalised PageRank, or a k-hop sample."
+    )
+    size: PositiveInt = Field(default=20, description="For `ppr`: nodes beside the target.")
+    teleport: float = Field(
+        default=0.15, gt=0, lt=1, description="For `ppr`: the lazy walk's chance of returning."
+    )
+    tolerance: PositiveFloat = Field(
+        default=1e-4, description="For `ppr`: ε, the most rank left unpushed per edge of a node."
+    )
+    fanout: list[PositiveInt] = Field(
+        default=[5, 3], min_length=1, description="For `khop`: neighbours per node at each hop."
+    )
+
+    def transforms(self, model: ModelSettings) -> dict[str, Transform]:
+        keys = {"fanout"} if self.scope == "khop" else {"size", "teleport", "tolerance"}
+        return {"scopes": Transform("precompute", self.scope, self.model_dump(include=keys), True)}
+
+
+class Sampler(BaseSampler):
+    evaluates = True
+
+    def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
+        scopes, own = self.input.transformed["scopes"], np.arange(len(nodes))
+        indptr, entries = select_rows(scopes["indptr"], nodes)
+        members = np.r_[nodes, scopes["indices"][entries]]
+        groups = np.r_[own, np.repeat(own, np.diff(indptr))]
+        return self.within(self.expander.induced(members, groups), nodes)

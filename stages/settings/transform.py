@@ -1,0 +1,26 @@
+"""How a model, a sampler or a task asks for preprocessing."""
+
+import json
+from typing import Any, Literal, NamedTuple
+
+
+class Transform(NamedTuple):
+    """Preprocessing that a method wants: `stage` calls `graphmill.transforms.<method>`.
+
+    It is made on the training view. One for `evaluation` is made again on any view that the method
+    is applied to. One that is `carried` is taken there as it is, because weights depend on it.
+    """
+
+    stage: Literal["cluster", "hag", "precompute"]
+    method: str
+    options: dict[str, Any]
+    evaluation: bool = False
+    carried: bool = False
+
+    def views(self, training: str, evaluation: str) -> list[str]:
+        """Which of a split's two views it is made for."""
+        return [training, evaluation] if self.evaluation else [training]
+
+    def input_name(self, view: str) -> str:
+        """Its name among a job's inputs, which may hold several of one method."""
+        return f"{view}/{self.method} {json.dumps(self.options, sort_keys=True)}"

@@ -1,0 +1,1 @@
+"""HDF5 artifacts with typed metadata, and the migration of older formats."""

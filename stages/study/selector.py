@@ -1,0 +1,24 @@
+"""Picking configurations out of a study, by the names that its report gives them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from graphmill.settings.strict import Strict
+
+Choices = str | list[str] | None
+
+
+class Selector(Strict):
+    """Each key is a column of results.csv, with the value or the values that it may have."""
+
+    dataset: Choices = None
+    model: Choices = None
+    sampler: Choices = None
+    variant: Choices = None
+
+    def matches(self, row: Mapping[str, Any]) -> bool:
+        return all(
+            row[key] in ([wanted] if isinstance(wanted, str) else wanted)
+            for key, wanted in vars(self).items()
+            if wanted is not None
+        )

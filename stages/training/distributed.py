@@ -1,0 +1,70 @@
+"""The workers of a data-parallel training. Each has its own batches, and all take one step."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+from graphmill.errors import GraphmillError
+
+Value = TypeVar("Value")
+
+# The others wait this long while the first one evaluates. A worker that dies is noticed at once.
+PATIENCE = timedelta(hours=6)
+
+
+@dataclass(frozen=True)
+class ProcessGroup:
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def is_main(self) -> bool:
+        """Whether this is the worker that evaluates and writes."""
+        return self.rank == 0
+
+    def broadcast(self, value: Value) -> Value:
+        """The first worker's value."""
+        values = [value]
+        if self.size > 1:
+            distributed.broadcast_object_list(values)
+        return values[0]
+
+    def all_reduce(
+        self, parameters: Sequence[Tensor], loss: Tensor, size: int
+    ) -> tuple[Tensor, int]:
+        """Turn the gradients of each worker's mean over `size` into those of the mean over all.
+
+        Returns the sums of `loss` and of `size`. A worker without a batch joins in with size 0.
+        """
+        if self.size == 1:
+            return loss, size
+        own = [p.new_zeros(p.numel()) if p.grad is None else size * p.grad for p in parameters]
+        counts = loss.new_tensor([size, *(p.grad is not None for p in parameters)])
+        sums = torch.cat([*(gradient.flatten() for gradient in own), loss[None], counts])
+        distributed.all_reduce(sums)
+        *gradients, loss, counts = sums.split([*(p.numel() for p in parameters), 1, len(counts)])
+        size, *used = map(int, counts.tolist())
+        for parameter, gradient, users in zip(parameters, gradients, used, strict=True):
+            parameter.grad = gradient.view_as(parameter) / size if users else None
+        return loss[0], size
+
+
+SINGLE_PROCESS = ProcessGroup()
+
+
+@contextmanager
+def joined(workers: int, device: torch.device) -> Iterator[ProcessGroup]:
+    """The team that torchrun has started."""
+    if workers == 1:
+        yield SINGLE_PROCESS
+        return
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
+    if (started := distributed.get_world_size()) != workers:
+        raise GraphmillError(f"The study has `workers: {workers}`, and torchrun started {started}.")
+    yield ProcessGroup(distributed.get_rank(), workers)
+    distributed.destroy_process_group()

@@ -1,0 +1,146 @@
+"""Inference: layer by layer on whole neighbourhoods, or on a sampler's own batches."""
+
+from collections import deque
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import compress
+from typing import NamedTuple, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphmill.nn.network import Layer, Network
+from graphmill.ops.cpu.order import local_groups
+from graphmill.ops.cpu.rows import reached
+from graphmill.ops.features import Features
+from graphmill.ops.sparse import Rows
+from graphmill.sampling.base import BaseSampler
+from graphmill.sampling.block import Block
+from graphmill.sampling.expansion import Expander
+from graphmill.tasks.base import picked
+
+# The most edges in one block. A node counts as NODE_COST of them, which bounds the rows too.
+CHUNK = 2**23
+NODE_COST = 16
+# The most bytes of dense features that are fetched at once, so that the rest can stay on disk.
+FETCHED = 2**28
+
+
+class Inferred(NamedTuple):
+    """For each node the network's output, and its last hidden layer (the output if it has none)."""
+
+    output: Tensor
+    hidden: Tensor
+
+
+def _inferred(states: Iterator[Tensor], rows: int) -> Inferred:
+    last = deque(states, maxlen=2)
+    return Inferred(last[-1], last[0] if len(last[0]) == rows else last[0][:rows].clone())
+
+
+class Inference:
+    """Evaluates networks of `hops` hops on distinct `nodes`, with each state computed once."""
+
+    def __init__(
+        self,
+        expander: Expander,
+        features: Features,
+        hops: int,
+        nodes: np.ndarray,
+        chunk: int = CHUNK,
+    ) -> None:
+        if isinstance(features.matrix, np.ndarray) and features.matrix.nbytes > FETCHED:
+            chunk = min(chunk, FETCHED // features.matrix[0].nbytes)
+        self.nodes, self._features, self._hops, self._chunk = nodes, features, hops, chunk
+        self._edges, self._expander = expander.adjacency, expander
+
+    @torch.no_grad()
+    def __call__(self, network: Network) -> Inferred:
+        network.eval()
+        fits = len(self._edges.indices) + NODE_COST * self._edges.rows <= self._chunk
+        states = network.states(*self._whole_field) if fits else self._states_in_chunks(network)
+        return _inferred(states, len(self.nodes))
+
+    @cached_property
+    def _whole_field(self) -> tuple[list[Block], Rows]:
+        blocks = self._expander.receptive_field(self.nodes, self._hops, reused=True)
+        return blocks, self._features.rows(blocks[0].nodes if blocks else self.nodes)
+
+    @cached_property
+    def _levels(self) -> list[np.ndarray]:
+        """The nodes whose state is needed after 0, 1, … hops. Each list begins with the next."""
+        levels = [self.nodes]
+        for _ in range(self._hops):
+            known = np.zeros(self._edges.rows, bool)
+            known[levels[0]] = True
+            added = reached(self._edges.indptr, self._edges.indices, known) & ~known
+            levels.insert(0, np.r_[levels[0], np.flatnonzero(added)])
+        return levels
+
+    def _chunks(self, nodes: np.ndarray) -> list[np.ndarray]:
+        """As places among the nodes. Related nodes share a chunk, and so most of their sources."""
+        work = self._edges.indptr[nodes + 1] - self._edges.indptr[nodes] + NODE_COST
+        groups = local_groups(self._edges) if self._hops and work.sum() > self._chunk else None
+        order = np.arange(len(nodes)) if groups is None else groups[nodes].argsort(kind="stable")
+        return np.split(order, np.flatnonzero(np.diff(work[order].cumsum() // self._chunk)) + 1)
+
+    def _states_in_chunks(self, network: Network) -> Iterator[Tensor]:
+        row = np.empty(self._edges.rows, np.int64)
+        row[self._levels[0]] = np.arange(len(self._levels[0]))
+        h, hop = None, 0
+        for layer in network:
+            hop += layer.hops
+            yield (h := self._through(layer, self._levels[hop], h, row))
+
+    def _through(
+        self, layer: Layer, nodes: np.ndarray, h: Tensor | None, row: np.ndarray
+    ) -> Tensor:
+        """The layer's output for `nodes`. Node v's input is h[row[v]], or else its features."""
+        out = None
+        # Over several hops each chunk would reach most of the graph, and repeat the others' work.
+        for places in self._chunks(nodes) if layer.hops < 2 else [np.arange(len(nodes))]:
+            blocks = self._expander.receptive_field(nodes[places], layer.hops)
+            sources = blocks[0].nodes if blocks else nodes[places]
+            x = self._features.rows(sources) if h is None else picked(h, row[sources])
+            piece = layer(blocks, x)
+            out = piece.new_empty(len(nodes), *piece.shape[1:]) if out is None else out
+            out[torch.from_numpy(places)] = piece
+        return cast(Tensor, out)
+
+    @torch.no_grad()
+    def round(self, network: Network, number: int, h: Tensor | None) -> Tensor | None:
+        """The states after `number` hops, from all nodes' states h after one fewer.
+
+        None stands for the features, where no layer comes before the first hop.
+        """
+        network.eval()
+        row, hops = np.arange(self._edges.rows), np.cumsum([layer.hops for layer in network])
+        for layer in compress(network, hops == number):
+            h = self._through(layer, self.nodes, h, row)
+            row[self.nodes] = np.arange(len(self.nodes))
+        return None if h is None else h[torch.from_numpy(row[self.nodes])]
+
+
+class SampledInference:
+    """Evaluates networks on the targets of a sampler whose batches are part of the method."""
+
+    def __init__(self, sampler: BaseSampler, features: Features) -> None:
+        self.nodes, self._sampler, self._features = sampler.input.targets, sampler, features
+
+    @torch.no_grad()
+    def __call__(self, network: Network) -> Inferred:
+        network.eval()
+        pieces, size = [], self._sampler.settings.batch_size
+        for start in range(0, len(self.nodes), size):
+            batch = self._sampler.batch(self.nodes[start : start + size], np.uint64(0))
+            states = network.states(batch.blocks, self._features.rows(batch.inputs))
+            pieces.append(_inferred(states, len(batch.targets)))
+        return Inferred(*map(torch.cat, zip(*pieces, strict=True)))
+
+    def round(self, network: Network, number: int, h: Tensor | None) -> Tensor | None:
+        """Each node has a subgraph of its own and shares no state, so the first round does all."""
+        return self(network).output if h is None else h[torch.from_numpy(self.nodes)]
+
+
+Evaluation = Inference | SampledInference

@@ -1,0 +1,64 @@
+"""Full-batch passes replayed as CUDA graphs, which saves launching each of their kernels anew."""
+
+import logging
+from collections.abc import Callable
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from graphmill.nn.network import Network, TaskLoss
+from graphmill.training.loader import Step
+
+log = logging.getLogger(__name__)
+
+
+class Replay:
+    """Stands in for `network.loss`. It records the passes once a step repeats the one before.
+
+    The task's loss and the optimiser stay outside, so a task may draw new examples at each step.
+    """
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._last: Step | None = None
+        self._passes: Callable[[], Tensor] | None = None
+
+    def loss(self, step: Step, task_loss: TaskLoss) -> Tensor:
+        last, self._last = self._last, step
+        if not (last and last.batch is step.batch and last.x is step.x):
+            self._passes = None
+        elif self._passes is None and type(self._network).loss is Network.loss:
+            self._passes = _recorded(_Passes(self._network, step))
+        if self._passes is None:
+            return self._network.loss(step.batch.blocks, step.x, task_loss)
+        return task_loss(self._passes())
+
+
+class _Passes(nn.Module):
+    def __init__(self, network: Network, step: Step) -> None:
+        super().__init__()
+        self.network, self._step = network, step
+
+    def forward(self) -> Tensor:
+        return self.network(self._step.batch.blocks, self._step.x)
+
+
+def _recorded(passes: _Passes) -> Callable[[], Tensor]:
+    if not _needs_no_host(passes):
+        log.warning("this model's steps need the host, so `replay` is left out")
+        return passes
+    return cast(_Passes, torch.cuda.make_graphed_callables(passes, (), allow_unused_input=True))
+
+
+def _needs_no_host(passes: _Passes) -> bool:
+    """A recording cannot wait for a copy, and would repeat whatever the host's generator drew."""
+    before = torch.get_rng_state()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        passes().sum().backward()
+    except RuntimeError:
+        return False
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    return torch.equal(before, torch.get_rng_state())

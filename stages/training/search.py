@@ -1,0 +1,108 @@
+"""Which design a search tries next, and which one wins. Both follow from its trials alone.
+
+So a search that is resumed from its stored trials goes on exactly as it would have.
+"""
+
+from collections.abc import Sequence
+from math import inf
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+
+from graphmill.settings.goal import Goal
+
+FINALISTS = 3
+RANDOM_TRIALS = 6
+
+Point = dict[str, Any]
+
+
+class Tried(NamedTuple):
+    """One training of a candidate. It has no score if it diverged."""
+
+    candidate: int
+    repeat: int
+    score: float | None
+    inference_seconds: float
+    seconds: float
+
+
+class Standing(NamedTuple):
+    """A candidate over its trials. `shortfall` is by how much it misses the goal's limit."""
+
+    candidate: int
+    score: float | None
+    inference_seconds: float
+    shortfall: float
+
+
+def standings(goal: Goal, trials: Sequence[Tried]) -> list[Standing]:
+    """From the best candidate to the worst. A tie goes to the one that was tried earlier."""
+    found = []
+    for candidate in dict.fromkeys(trial.candidate for trial in trials):
+        own = [trial for trial in trials if trial.candidate == candidate]
+        scores = [trial.score for trial in own if trial.score is not None]
+        seconds = min(trial.inference_seconds for trial in own)
+        if len(scores) < len(own):
+            found.append(Standing(candidate, None, seconds, inf))
+            continue
+        too_low = 0.0 if goal.min_score is None else goal.min_score - fmean(scores)
+        too_slow = seconds - (goal.max_inference_seconds or inf)
+        found.append(Standing(candidate, fmean(scores), seconds, max(0.0, too_low, too_slow)))
+    if goal.min_score is None:
+        return sorted(found, key=lambda own: (own.shortfall, -(own.score or 0)))
+    return sorted(found, key=lambda own: (own.shortfall, own.inference_seconds))
+
+
+def winner(goal: Goal, trials: Sequence[Tried]) -> Standing:
+    finalists = _finalists(goal, trials)
+    return next(own for own in standings(goal, trials) if own.candidate in finalists)
+
+
+def next_trial(goal: Goal, points: list[Point], trials: Sequence[Tried]) -> tuple[int, int] | None:
+    """A candidate and its repeat, or None when the search is over."""
+    if not trials:
+        return 0, 0
+    finalists, firsts = _finalists(goal, trials), [t for t in trials if not t.repeat]
+    spent = sum(t.seconds * (1 + goal.repeats * (t.candidate in finalists)) for t in firsts)
+    if len(firsts) < min(goal.trials, len(points)) and spent < (goal.budget_seconds or inf):
+        return _proposal(goal, points, firsts), 0
+    finals = [(candidate, 1 + repeat) for repeat in range(goal.repeats) for candidate in finalists]
+    return next(iter(finals[len(trials) - len(firsts) :]), None)
+
+
+def _finalists(goal: Goal, trials: Sequence[Tried]) -> list[int]:
+    """The leaders after one seed, partly by luck, and the design that they have to beat."""
+    ranked = standings(goal, [trial for trial in trials if not trial.repeat])
+    return list(dict.fromkeys([*(own.candidate for own in ranked[:FINALISTS]), 0]))
+
+
+def _proposal(goal: Goal, points: list[Point], trials: Sequence[Tried]) -> int:
+    """The untried candidate nearest to what a tree-structured Parzen estimator suggests."""
+    values = {axis: sorted({point[axis] for point in points}) for axis in points[0]}
+    places = np.array([[values[axis].index(point[axis]) for axis in values] for point in points])
+    named = [isinstance(own[0], str) for own in values.values()]
+    axes: dict[str, BaseDistribution] = {
+        axis: CategoricalDistribution(range(len(own))) if name else IntDistribution(0, len(own) - 1)
+        for (axis, own), name in zip(values.items(), named, strict=True)
+    }
+    random = np.random.default_rng([goal.seed, len(trials)])
+    seed = int(random.integers(2**31))
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(
+        sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
+    )
+    # The estimator reads only the order of its trials, so ranks can stand for any goal.
+    ranks = {own.candidate: rank for rank, own in enumerate(standings(goal, trials))}
+    for trial in trials:
+        params = dict(zip(axes, places[trial.candidate].tolist(), strict=True))
+        value = ranks[trial.candidate]
+        study.add_trial(optuna.trial.create_trial(params=params, distributions=axes, value=value))
+    suggested = study.ask(axes).params
+    apart = np.abs(places - [suggested[axis] for axis in axes])
+    distances = np.where(named, 2 * (apart > 0), apart).sum(1) + random.random(len(points))
+    distances[list(ranks)] = inf
+    return int(distances.argmin())

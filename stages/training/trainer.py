@@ -1,0 +1,146 @@
+"""The one training loop."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from graphmill.nn.network import Network
+from graphmill.ops.adam import Adam
+from graphmill.ops.cpu.random import key_of
+from graphmill.settings.training import Training
+from graphmill.tasks.base import Outputs
+from graphmill.training.distributed import SINGLE_PROCESS, ProcessGroup
+from graphmill.training.inference import Evaluation
+from graphmill.training.loader import Loader, Step
+from graphmill.training.replay import Replay
+
+
+class Epoch(NamedTuple):
+    train_loss: float
+    validation_loss: float
+    validation_score: float
+
+    @property
+    def diverged(self) -> bool:
+        return not math.isfinite(self.train_loss + self.validation_loss)
+
+
+class EarlyStopping:
+    """Follows the epochs: which one's weights to keep, and when to stop."""
+
+    def __init__(self, training: Training) -> None:
+        self._training = training
+        self._epochs = self._improved = self.kept = 0
+        self._score, self._loss, self._rank = -math.inf, math.inf, (-math.inf, -math.inf)
+
+    def keeps(self, epoch: Epoch) -> bool:
+        """Take in the next epoch, and say whether it is the one to keep so far."""
+        self._epochs += 1
+        score, loss = epoch.validation_score, epoch.validation_loss
+        if score > self._score or loss < self._loss:
+            self._improved = self._epochs
+        self._score, self._loss = max(score, self._score), min(loss, self._loss)
+        ranks = {"score": (score, -loss), "loss": (-loss, 0), "last": (self._epochs, 0)}
+        if ranks[self._training.keep] > self._rank:
+            self._rank, self.kept = ranks[self._training.keep], self._epochs
+        return self.kept == self._epochs
+
+    @property
+    def exhausted(self) -> bool:
+        patience = self._training.patience or math.inf
+        return self._epochs >= self._training.epochs or self._epochs - self._improved >= patience
+
+
+@dataclass
+class Trainer:
+    """Trains `network` in place. It reads training and validation labels only."""
+
+    network: Network
+    loader: Loader
+    validation: Evaluation
+    training: Training
+    process_group: ProcessGroup = SINGLE_PROCESS
+
+    def __post_init__(self) -> None:
+        layers = [list(layer.parameters()) for layer in self.network]
+        # The first layer that has a weight matrix, with any that come before it.
+        end = 1 + next(n for n, own in enumerate(layers) if any(p.dim() > 1 for p in own))
+        decay = self.training.weight_decay
+        later_decay = decay if self.training.decayed == "all" else 0.0
+        first = [p for own in layers[:end] for p in own]
+        later = [p for p in self.network.parameters() if all(p is not own for own in first)]
+        self.optimiser = Adam([(first, decay), (later, later_decay)], self.training.learning_rate)
+        self._parameters, self._weights = [*first, *later], self.network.state_dict()
+        self._kept = {name: weight.clone() for name, weight in self._weights.items()}
+        replays = "replay" in self.training.accelerate and first[0].is_cuda
+        self.replay = Replay(self.network) if replays else None
+
+    def state(self) -> dict[str, Tensor]:
+        """The very tensors that training changes."""
+        parts = {"weights": self._weights, "kept": self._kept, "optimiser": self.optimiser.state()}
+        parts["sampler"] = self.loader.sampler.state()
+        return {f"{part}/{name}": t for part, own in parts.items() for name, t in own.items()}
+
+    def _loss(self, step: Step) -> Tensor:
+        def task_loss(output: Tensor) -> Tensor:
+            return self.loader.task.loss(Outputs(output, self.network.decoder), step.label_batch)
+
+        if self.replay:
+            return self.replay.loss(step, task_loss)
+        return self.network.loss(step.batch.blocks, step.x, task_loss)
+
+    def step(self, step: Step | None) -> tuple[Tensor, int]:
+        """One update, unless no worker has a step. Returns the lessons' summed loss and size."""
+        loss = self._loss(step) if step else self._parameters[0].new_zeros(())
+        size = step.label_batch.size if step else 0
+        self.optimiser.zero_grad()
+        if step:
+            loss.backward()
+        loss, size = self.process_group.all_reduce(self._parameters, loss.detach() * size, size)
+        self.optimiser.step()
+        if step:
+            self.loader.sampler.learn(step.batch)
+        return loss, size
+
+    def train(self, number: int) -> float:
+        """The steps of one epoch. Returns their mean loss."""
+        self.network.train()
+        # The others' dropout must differ from the first's, whose generator alone is checkpointed.
+        if not self.process_group.is_main:
+            torch.manual_seed(int(key_of(self.loader.seed, number, self.process_group.rank)))
+        taken = []
+        with self.loader.epoch(number, self.process_group) as steps:
+            while (pooled := self.step(next(steps, None)))[1]:
+                taken.append(pooled)
+        return float(sum(loss for loss, _ in taken)) / max(1, sum(size for _, size in taken))
+
+    def epoch(self, number: int) -> Epoch:
+        epoch = Epoch(self.train(number), math.nan, math.nan)
+        if self.process_group.is_main:
+            outputs = Outputs(self.validation(self.network).output, self.network.decoder)
+            epoch = Epoch(epoch.train_loss, *self.loader.task.validate(outputs))
+        return self.process_group.broadcast(epoch)
+
+    def fit(
+        self, after_epoch: Callable[[Epoch], None], earlier: Sequence[Epoch] = ()
+    ) -> int | None:
+        """Train on from the `earlier` epochs, and leave the kept weights in the network.
+
+        Returns the kept epoch, counted from 1, or None if a loss stopped being finite.
+        """
+        selection, number = EarlyStopping(self.training), len(earlier)
+        for epoch in earlier:
+            selection.keeps(epoch)
+        while not selection.exhausted:
+            if selection.keeps(epoch := self.epoch(number := number + 1)):
+                for name, weight in self._weights.items():
+                    self._kept[name].copy_(weight)
+            after_epoch(epoch)
+            if epoch.diverged:
+                return None
+        self.network.load_state_dict(self._kept)
+        return selection.kept

@@ -1,0 +1,15 @@
+"""The squared column norms of Â, from which FastGCN's probabilities come."""
+
+import torch
+
+from graphmill.graph.view import View
+from graphmill.ops.cpu.entries import column_squares
+from graphmill.sampling.block import Operator
+from graphmill.sampling.expansion import whole_block
+from graphmill.storage.artifact import Arrays
+
+
+def compute(view: View) -> Arrays:
+    """(n,): Σ_v Â[v, u]², or 0 for a hidden node."""
+    matrix = whole_block(view.edges).matrix(Operator("symmetric", loops=True), torch.device("cpu"))
+    return {"squares": column_squares(matrix) * view.visible}

@@ -1,0 +1,102 @@
+"""Parts of small normalised cut, by the multilevel scheme of Graclus (Dhillon et al. 2007).
+
+Nodes are merged in pairs until the graph is small, Metis divides that, and on the way back single
+nodes move wherever that raises Σ_c links(c, c) / volume(c). Those moves are incremental weighted
+kernel k-means. Unlike Metis's, the parts are not held to equal sizes.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.graph.view import View
+from graphmill.ops.cpu.jit import kernel
+from graphmill.transforms import metis
+from graphmill.transforms.partition import partition
+
+COARSEST_PER_PART = 20
+LEAST_SHRINKAGE = 0.95  # stars and isolated nodes cannot be paired off
+SWEEPS = 10
+
+
+def compute(view: View, parts: int | None) -> np.ndarray:
+    return partition(view, parts, lambda matrix, count: _divide(matrix.astype(np.float64), count))
+
+
+def _divide(matrix: sparse.csr_array, parts: int) -> np.ndarray:
+    """The diagonal of `matrix` holds the links within merged nodes."""
+    count, volumes = matrix.shape[0], matrix.sum(axis=1)
+    csr = (matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data, volumes)
+    merged = _match(*csr, np.random.default_rng(0).permutation(count))
+    if count > COARSEST_PER_PART * parts and merged.max() < LEAST_SHRINKAGE * count:
+        merge = sparse.csr_array((np.ones(count), (np.arange(count), merged)))
+        found = _divide(sparse.csr_array(merge.T @ matrix @ merge), parts)[merged]
+    else:
+        between = sparse.triu(matrix, 1)
+        found = metis.divide(sparse.csr_array(between + between.T), parts).astype(np.int64)
+    _refine(*csr, found, parts)
+    return found
+
+
+@kernel
+def _match(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    links: np.ndarray,
+    volumes: np.ndarray,
+    order: np.ndarray,
+) -> np.ndarray:
+    """Each node's number after pairing it with the free neighbour of highest w / d_u + w / d_v."""
+    merged, count = np.full(len(order), -1), 0
+    for node in order:
+        if merged[node] < 0:
+            partner, best = node, 0.0
+            for edge in range(indptr[node], indptr[node + 1]):
+                other = indices[edge]
+                affinity = links[edge] / volumes[node] + links[edge] / volumes[other]
+                if merged[other] < 0 and other != node and affinity > best:
+                    partner, best = other, affinity
+            merged[node] = merged[partner] = count
+            count += 1
+    return merged
+
+
+@kernel
+def _refine(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    links: np.ndarray,
+    volumes: np.ndarray,
+    part: np.ndarray,
+    parts: int,
+) -> None:
+    inside, volume, towards = np.zeros(parts), np.zeros(parts), np.zeros(parts)
+    for node, own in enumerate(part):
+        volume[own] += volumes[node]
+        for edge in range(indptr[node], indptr[node + 1]):
+            inside[own] += links[edge] * (part[indices[edge]] == own)
+    for _ in range(SWEEPS):
+        for node in range(len(part)):
+            own, size, loop = part[node], volumes[node], 0.0
+            if size == 0 or volume[own] == size:
+                continue
+            neighbours = indices[indptr[node] : indptr[node + 1]]
+            for place, other in enumerate(neighbours):
+                if other == node:
+                    loop = links[indptr[node] + place]
+                else:
+                    towards[part[other]] += links[indptr[node] + place]
+            without = inside[own] - 2 * towards[own] - loop
+            chosen, best = own, inside[own] / volume[own] - without / (volume[own] - size) + 1e-12
+            for other in neighbours:
+                c = part[other]
+                gain = (inside[c] + 2 * towards[c] + loop) / (volume[c] + size) - inside[
+                    c
+                ] / volume[c]
+                if c != own and gain > best:
+                    chosen, best = c, gain
+            inside[own], volume[own] = without, volume[own] - size
+            inside[chosen] += 2 * towards[chosen] + loop
+            volume[chosen] += size
+            for other in neighbours:
+                towards[part[other]] = 0
+            part[node] = chosen

@@ -1,0 +1,26 @@
+"""The transposed HAG: an intermediate adds all the sources that two nodes have in common.
+
+It is the construction in the survey of Goel, Shetty and Goel (Eq. 22–25). An intermediate has just
+those two readers, so no later pair can share it, and intermediates never nest.
+"""
+
+import numpy as np
+
+from graphmill.graph.hag import Hag
+from graphmill.graph.view import View
+from graphmill.ops.csr import CSR
+from graphmill.transforms.hag_capacity import Capacity, sized_hag
+from graphmill.transforms.pair_search import Limit, merge_pairs
+
+
+def compute(view: View, capacity: Capacity, width: int = 0) -> Hag:
+    return sized_hag(view, search, capacity, width)
+
+
+def search(edges: CSR, limit: Limit) -> CSR:
+    pairs, left = merge_pairs(edges.transposed[0], limit, nest=False)
+    nodes, count = edges.rows, len(pairs)
+    # By columns: each source's remaining readers, then each intermediate's two.
+    row_of = np.r_[count : count + nodes, :count].astype(np.int32)
+    indptr = np.r_[left.indptr, left.indptr[-1] + 2 * np.arange(1, count + 1)]
+    return CSR(indptr, row_of[np.r_[left.indices, pairs.ravel()]], count + nodes).transposed[0]

@@ -1,0 +1,39 @@
+"""The pairs of nodes at distance 1 or 2, as H2GCN reads them."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.graph.limits import require_memory
+from graphmill.graph.view import View
+from graphmill.storage.artifact import Arrays
+
+# While it is being made.
+BYTES_PER_PAIR = 48
+
+
+def compute(view: View) -> Arrays:
+    """A relation whose (m, 2) features are D₁^-½ A₁ D₁^-½ and D₂^-½ A₂ D₂^-½.
+
+    A₁ has the graph's weights, and A₂ has 1 wherever the shortest path has two edges.
+    """
+    edges, count = view.edges, view.edges.rows
+    linked = replace(edges, weights=None).to_scipy().astype(bool)
+    pairs = int(np.minimum(linked @ np.diff(edges.indptr), count).sum())
+    require_memory(BYTES_PER_PAIR * pairs, f"Listing up to {pairs:,} pairs", "Leave out h2gcn.")
+    far = (linked @ linked) > (linked + sparse.eye_array(count, dtype=bool))
+    # As the two parts of complex numbers they stay apart in the union.
+    both = sparse.csr_array(_symmetric(edges.to_scipy()) + 1j * _symmetric(far.astype(np.float32)))
+    both.sort_indices()
+    return {
+        "indptr": both.indptr.astype(np.int64),
+        "indices": both.indices.astype(np.int32),
+        "features": np.column_stack([both.data.real, both.data.imag]).astype(np.float32),
+    }
+
+
+def _symmetric(a: sparse.csr_array) -> sparse.csr_array:
+    degrees = a.sum(1)
+    root = sparse.diags_array(np.power(degrees, -0.5, np.zeros_like(degrees), where=degrees > 0))
+    return root @ a @ root

@@ -1,0 +1,38 @@
+"""The chances that a random walk is back at its start, as features (Dwivedi et al. 2022)."""
+
+import numpy as np
+import torch
+from scipy.sparse.csgraph import connected_components
+
+from graphmill.graph.view import View
+from graphmill.sampling.block import Operator
+from graphmill.sampling.expansion import whole_block
+from graphmill.storage.artifact import Arrays
+
+MOST_PROBES, PROBES_AT_ONCE = 4096, 64
+
+
+def compute(view: View, width: int) -> Arrays:
+    """(n, width): the diagonals of (D⁻¹ A)^k for k = 1 … width.
+
+    Each node's walk is followed in one column of a dense matrix. Nodes of different components
+    share a column without meeting. In a component of more than MOST_PROBES nodes, they share with
+    random signs, which gives an unbiased estimate (Bekas et al. 2007).
+    """
+    count, random = view.edges.rows, np.random.default_rng(0)
+    _, components = connected_components(view.edges.to_scipy(), directed=False)
+    order = np.lexsort([random.random(count), components])
+    columns = np.empty(count, np.int64)
+    columns[order] = np.arange(count) - components[order].searchsorted(components[order])
+    columns %= MOST_PROBES
+    signs = random.choice(np.array([-1, 1], np.float32), count)
+    step = whole_block(view.edges).matrix(Operator("mean"), torch.device("cpu"))
+    positions = np.empty((count, width), np.float32)
+    for first in range(0, columns.max() + 1, PROBES_AT_ONCE):
+        nodes = np.flatnonzero((first <= columns) & (columns < first + PROBES_AT_ONCE))
+        own, walks = (nodes, columns[nodes] - first), torch.zeros(count, PROBES_AT_ONCE)
+        walks.numpy()[own] = signs[nodes]
+        for k in range(width):
+            walks = step @ walks
+            positions[nodes, k] = walks.numpy()[own] * signs[nodes]
+    return {"positions": positions}
