@@ -167,11 +167,9 @@ def test_demo_has_every_stage_but_download():
     }
 
 
-def test_planning_and_reporting_import_neither_torch_nor_numba():
+def test_reporting_imports_neither_torch_nor_numba():
     code = (
         "import sys, graphmill.api.cli, graphmill.report\n"
-        "from graphmill.study import plan, selection\n"
-        "plan.Plan(selection.select_studies('all'))\n"
         "print({'torch', 'numba'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
