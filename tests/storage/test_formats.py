@@ -20,7 +20,7 @@ from graphmill.study.job import Job
 from graphmill.study.shipped import manifest_path, report_paths
 from graphmill.tables.reuse import NewFiles
 
-STORED = Path(__file__).with_name("format-1")
+STORED = Path(__file__).parents[1] / "format-1"
 
 
 def rows(path):

@@ -1,6 +1,6 @@
 """Random small graphs through every sampler, the HAG and every kernel.
 
-tests/test_bounds.py runs this file with numba's bounds checks on.
+tests/ops/test_bounds.py runs this file with numba's bounds checks on.
 """
 
 import numpy as np
