@@ -1,7 +1,17 @@
 """The error that users are meant to read."""
 
 import difflib
+import errno
+import os
 from collections.abc import Iterable
+
+# Errors that say nothing about a file's content, each with its remedy if there is a usual one.
+SYSTEM_ERRORS = {
+    errno.EMFILE: "Raise the limit with `ulimit -n`.",
+    errno.ENOMEM: "The machine's memory or the limit of `ulimit -v` is used up.",
+    **dict.fromkeys((errno.ENFILE, errno.EAGAIN, errno.EIO, errno.ESTALE, errno.ETIMEDOUT), ""),
+    **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT), ""),
+}
 
 
 class GraphmillError(Exception):
@@ -16,3 +26,23 @@ def unknown(what: str, name: object, choices: Iterable[object]) -> str:
     near.sort(key=lambda candidate: sorted(candidate) != sorted(typed))
     hint = f" Did you mean '{near[0]}'?" if near else ""
     return f"unknown {what} '{name}'.{hint} Choices: {', '.join(known) or 'none'}."
+
+
+def raise_system_error(error: BaseException, path: object) -> None:
+    """Raise an `OSError` if the system is to blame for a failure to read `path`, and not the file.
+
+    It is no `GraphmillError`, so code that skips damaged files does not skip this one.
+    """
+    if isinstance(error, OSError) and error.errno in SYSTEM_ERRORS:
+        raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+
+
+def explain(error: GraphmillError | OSError | MemoryError) -> str:
+    """The message for a user."""
+    if isinstance(error, MemoryError):
+        return f"the job ran out of memory. {error}"
+    if isinstance(error, GraphmillError) or not error.errno:
+        return str(error)
+    refused = f"access to {error.filename}" if error.filename else "a request"
+    remedy = SYSTEM_ERRORS.get(error.errno, "")
+    return f"the system refused {refused}: {os.strerror(error.errno)}. {remedy}".strip()

@@ -2,10 +2,8 @@
 
 import hashlib
 import json
-import mmap
 import re
 import shlex
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -16,17 +14,16 @@ from typing import Any
 import h5py
 import numpy as np
 
-from graphmill.errors import GraphmillError
+from graphmill.errors import GraphmillError, raise_system_error
 from graphmill.graph.limits import memory_allowed
 from graphmill.storage.atomic import replacing
 from graphmill.storage.deferred import DeferringFile
+from graphmill.storage.mapping import expect_random_reads, map_file
 from graphmill.storage.validation import validate
 
 FORMAT_VERSION = 1
 LIBRARIES = ("graphmill", "h5py", "numba", "numpy", "pymetis", "scipy", "torch")
 MADE_BY_A_STUDY = re.compile(r"(^|/)(data/(raw|artifacts)|reports)/")
-# Without it, Linux refuses a private map that is larger than the memory.
-MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
 
 Arrays = dict[str, np.ndarray]
 Metadata = dict[str, Any]
@@ -53,6 +50,7 @@ class Artifact:
                 self.arrays = self._map(file)
             validate(self.kind, self.arrays, self.metadata)
         except (OSError, LookupError, ValueError, TypeError, RuntimeError) as error:
+            raise_system_error(error, path)
             raise self.damaged(error) from error
 
     def damaged(self, cause: object) -> GraphmillError:
@@ -87,8 +85,7 @@ class Artifact:
     def _map(self, file: h5py.File) -> Arrays:
         # Copy-on-write rather than read-only: numba would compile each kernel again for read-only
         # arrays, and torch does not accept them.
-        with self.path.open("rb") as raw:
-            whole = mmap.mmap(raw.fileno(), 0, mmap.MAP_PRIVATE | MAP_NORESERVE)
+        whole = map_file(self.path)
         arrays: Arrays = {}
 
         def visit(name: str, item: h5py.HLObject) -> None:
@@ -99,7 +96,7 @@ class Artifact:
                 arrays[name] = np.ndarray(item.shape, item.dtype, whole, offset)
                 # Rows that cannot all stay in memory would be pushed out by reading ahead.
                 if item.ndim == 2 and item.nbytes > memory_allowed() // 2:
-                    whole.madvise(mmap.MADV_RANDOM, offset - offset % mmap.PAGESIZE, item.nbytes)
+                    expect_random_reads(arrays[name])
 
         file.visititems(visit)
         return arrays

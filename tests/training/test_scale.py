@@ -1,6 +1,5 @@
 """What only a large graph sets off, set off on small ones."""
 
-import mmap
 
 import h5py
 import numpy as np
@@ -47,7 +46,7 @@ def test_an_array_may_be_larger_than_the_memory(folder):
     with h5py.File("huge.h5", "r+") as file:  # which takes no room on the disk
         file.create_dataset("x", (rows, 100), np.float32, fill_time="never")[-1] = 7
     x = Artifact("huge.h5")["x"]
-    assert isinstance(x.base, mmap.mmap)
+    assert not x.flags.owndata
     assert Features(x, False, "cpu")._taken(np.int32([rows - 1, 5]))[:, 0].tolist() == [7, 0]
 
 

@@ -9,7 +9,7 @@ from snakemake.logging import ColorizingTextHandler
 from graphmill.errors import GraphmillError
 from graphmill.graph.limits import memory_allowed
 from graphmill.study.job import ALLOCATOR, QUIET
-from graphmill.study import resources as allowance
+from graphmill.runner import resources as allowance
 from graphmill.runner.locks import clear_stale_locks
 from graphmill.study.plan import Plan
 from graphmill.runner.progress import Progress
