@@ -18,8 +18,9 @@ from graphmill.estimators.choice import open_trial
 from graphmill.runner.provenance import provenance_of
 from graphmill.runner.workers import run_in_workers
 from graphmill.storage.artifact import Artifact, Metadata
+from graphmill.storage.description import Description
 from graphmill.storage.graphs import read_graph
-from graphmill.storage.runs import Run, SeedRun, read_run, write_run
+from graphmill.storage.runs import Run, SeedMetadata, SeedRun, read_run, write_run
 from graphmill.study.job import Job
 from graphmill.training.checkpoint import Checkpoint
 from graphmill.training.description import describe
@@ -43,10 +44,8 @@ def _train(job: Job, device: torch.device, process_group: ProcessGroup) -> None:
     hardware = (device.type, get_num_threads())
     done = _finished_seeds(output.parent, provenance, hardware)
     missing = process_group.broadcast([seed for seed in range(seeds) if seed not in done])
-    graph, resumable = (
-        _describe(job) if process_group.is_main else {},
-        process_group.broadcast(list(hardware)),
-    )
+    description = _describe(job) if process_group.is_main else None
+    resumable = process_group.broadcast(list(hardware))
     if len(missing) < seeds and process_group.is_main:
         log.info("reusing %d finished seeds", seeds - len(missing))
     for seed in missing:
@@ -60,10 +59,10 @@ def _train(job: Job, device: torch.device, process_group: ProcessGroup) -> None:
             trial.assist(checkpoint, process_group)
             continue
         done[seed] = trial.run(checkpoint, process_group)
-        write_run(part, Run([done[seed]], graph, provenance))
+        write_run(part, Run([done[seed]], description, provenance))
         _announce(done[seed].metadata, seeds)
     if process_group.is_main:
-        write_run(output, Run([done[seed] for seed in range(seeds)], graph, provenance))
+        write_run(output, Run([done[seed] for seed in range(seeds)], description, provenance))
         for part in output.parent.glob(f"{output.stem}.part-*.h5"):
             part.unlink()
 
@@ -77,9 +76,9 @@ def _finished_seeds(
         with suppress(GraphmillError):
             other = read_run(path)
             if _same_work(other.provenance, provenance):
-                done |= {seed.metadata["seed"]: seed for seed in other.seeds}
+                done |= {seed.metadata.seed: seed for seed in other.seeds}
     return {
-        n: s for n, s in done.items() if (s.metadata["device"], s.metadata["threads"]) == hardware
+        n: s for n, s in done.items() if (s.metadata.device, s.metadata.threads) == hardware
     }
 
 
@@ -89,14 +88,14 @@ def _same_work(a: Metadata, b: Metadata) -> bool:
     return a["code"] == b["code"] and all(a["inputs"][n] == b["inputs"][n] for n in shared)
 
 
-def _describe(job: Job) -> Metadata:
+def _describe(job: Job) -> Description:
     return describe(read_graph(job.inputs["graph"]), Artifact(job.inputs["split"], "split"))
 
 
-def _announce(metadata: Metadata, seeds: int) -> None:
-    which = f"seed {metadata['seed']} ({metadata['seed'] + 1} of {seeds})"
-    if metadata["status"] == "ok":
-        summary = "{validation:.4f} after {epochs} epochs, {train_seconds:.1f} s".format(**metadata)
+def _announce(metadata: SeedMetadata, seeds: int) -> None:
+    which = f"seed {metadata.seed} ({metadata.seed + 1} of {seeds})"
+    if metadata.status == "ok":
+        summary = "{validation:.4f} after {epochs} epochs, {train_seconds:.1f} s".format(**dict(metadata))
         log.info("%s: validation %s", which, summary)
     else:
-        log.warning("%s diverged in epoch %d; try a lower learning_rate", which, metadata["epochs"])
+        log.warning("%s diverged in epoch %d; try a lower learning_rate", which, metadata.epochs)

@@ -39,6 +39,6 @@ def choose_winner(settings: Mapping[str, Any]) -> Winner:
     run, inputs = max(candidates, key=lambda candidate: candidate[0].merit)
     if not run.finished:
         raise GraphmillError("Every run diverged, so there is no model. Lower the learning_rate.")
-    seed = run.best_seed.metadata["seed"]
+    seed = run.best_seed.metadata.seed
     trial = open_trial(inputs, run.provenance["settings"], seed, settings["device"])
     return Winner(trial, run.best_seed.weights, run.provenance | {"seed": seed})

@@ -51,5 +51,4 @@ class ClassicalTrial(Trial):
             epoch = Epoch(0.0, *self.task.validate(outputs))
             watched = watch.cost()
         run = self.record([epoch], [watched["seconds"]], 1, {})
-        run.metadata.update(costs(watched, peak), parameters=0)
-        return run
+        return run.with_metadata(**costs(watched, peak))

@@ -101,12 +101,12 @@ class NetworkTrial(Trial):
         if self.seed == 0:
             specimens = self.task.specimens(Outputs(output, trainer.network.decoder), hidden)
             run.map.update(embedding_map(*specimens))
-        run.metadata.update(
-            costs(watched, peak) | self._sampling(trainer.loader),
+        return run.with_metadata(
+            **costs(watched, peak),
+            **self._sampling(trainer.loader),
             embedding_spread=spread(hidden),
             parameters=sum(p.numel() for p in trainer.network.parameters() if p.requires_grad),
         )
-        return run
 
     def audition(self) -> tuple[float | None, float]:
         """Train, and give the validation score and the seconds to predict for the whole graph.

@@ -14,7 +14,7 @@ from graphmill.ops import backend
 from graphmill.settings.training import Training
 from graphmill.settings.transform import Transform
 from graphmill.storage.artifact import Arrays, Artifact, Metadata
-from graphmill.storage.runs import SeedRun
+from graphmill.storage.runs import SeedMetadata, SeedRun
 from graphmill.storage.validation import require_fit
 from graphmill.storage.views import read_view
 from graphmill.tasks.base import BaseTask, Outputs, TaskInput
@@ -115,7 +115,8 @@ class Trial(ABC):
             ],
         }
         curves = dict(zip(Epoch._fields, np.array(epochs).T, strict=True))
-        return SeedRun(metadata, curves | {"seconds": np.array(seconds)}, weights)
+        curves["seconds"] = np.array(seconds)
+        return SeedRun(SeedMetadata.model_validate(metadata), curves, weights)
 
     def _tested(self, weights: Arrays) -> tuple[dict[str, float] | None, Metadata]:
         """The scores and their breakdown. Empty without a test set, and None on an overflow."""
@@ -147,4 +148,4 @@ def _converged(epochs: list[Epoch], seconds: list[float], kept: int) -> float:
 
 def _account(artifact: Artifact) -> dict[str, Any]:
     """What a piece of preprocessing was, what it found and what it cost."""
-    return artifact.provenance["settings"] | {"facts": artifact.metadata, **artifact.cost}
+    return artifact.provenance["settings"] | {"metadata": artifact.metadata, **artifact.cost}

@@ -55,7 +55,7 @@ class Board:
     @property
     def further(self) -> list[str]:
         """The test scores that the task gives beside the chosen metric."""
-        return list(self.scored[0].run.finished[0].metadata["further"]) if self.scored else []
+        return list(self.scored[0].run.finished[0].metadata.further) if self.scored else []
 
     @property
     def unit(self) -> str:
@@ -97,19 +97,19 @@ class Board:
     @property
     def sampled(self) -> list[tuple[int, Entry]]:
         """The ranks and entries that read blocks, unless none of them samples anything."""
-        ranked = [(n, e) for n, e in enumerate(self.scored, 1) if "batch_edges" in e.records[0]]
+        ranked = [(n, e) for n, e in enumerate(self.scored, 1) if e.records[0]["batch_edges"] is not None]
         samples = any(entry.sampler not in ("full", "minibatch") for _, entry in ranked)
         return ranked if samples else []
 
     def exported_to(self, folder: Path) -> bool:
         """Whether the model there is this board's winner, and not that of an earlier run."""
         model, winner = folder / self.problem["name"] / "model.h5", self.scored[0].run
-        provenance = winner.provenance | {"seed": winner.best_seed.metadata["seed"]}
+        provenance = winner.provenance | {"seed": winner.best_seed.metadata.seed}
         return model.is_file() and Artifact(model, "model").provenance == provenance
 
     @property
     def graph(self) -> Metadata:
-        return next((entry.run.graph for entry in self.entries if entry.run.seeds), {})
+        return next((entry.run.description.model_dump() for entry in self.entries if entry.run.description), {})
 
     @property
     def judged(self) -> str:

@@ -43,27 +43,27 @@ class Entry:
     def searches(self) -> dict[int, Metadata]:
         """By split."""
         return {
-            s.metadata["split"]: s.metadata["search"]
+            s.metadata.split: s.metadata.search.model_dump()
             for s in self.run.seeds
-            if s.metadata["search"]
+            if s.metadata.search
         }
 
     @property
     def settings(self) -> Metadata:
         """With every default filled in. After a search, those that it chose for the best seed."""
         given = self.run.provenance["settings"]
-        if self.run.finished and (search := self.run.best_seed.metadata["search"]):
-            given = given | search["settings"]
+        if self.run.finished and (search := self.run.best_seed.metadata.search):
+            given = given | search.settings
         parts = ("task", "model") if self.classical else ("task", "model", "sampler", "training")
         return {part: given[part] for part in parts}
 
     @cached_property
     def records(self) -> list[Metadata]:
         return [
-            seed.metadata
-            | {f"test_{name}": score for name, score in seed.metadata["further"].items()}
-            | _preprocessing_columns(seed.metadata["preprocessing"])
-            | _search_columns(seed.metadata["search"])
+            (stored := seed.metadata.model_dump(by_alias=True))
+            | {f"test_{name}": score for name, score in seed.metadata.further.items()}
+            | _preprocessing_columns(stored["preprocessing"])
+            | _search_columns(stored["search"])
             for seed in self.run.seeds
         ]
 
@@ -93,11 +93,11 @@ class Entry:
 
 def load_entry(row: Metadata) -> Entry:
     """From its row in the manifest."""
-    run = read_run(row["run"]) if Path(row["run"]).exists() else Run([], {}, {})
+    run = read_run(row["run"]) if Path(row["run"]).exists() else Run([], None, {})
     entry = replace(Entry(**row), run=run)
     if not (run.finished and entry.searches):
         return entry
-    best = run.best_seed.metadata["search"]["chosen"]
+    best = entry.searches[run.best_seed.metadata.split]["chosen"]
     blind = all(search["chosen"]["baseline"] for search in entry.searches.values())
     return Entry(best["model"], best["sampler"], entry.variant, blind, False, run, best["variant"])
 

@@ -1,68 +1,206 @@
-"""The layout of a run artifact: the seeds of one configuration."""
+"""The run artifact: the scores, costs and weights of each seed of one configuration."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
+from typing import Any, Literal, Self
 
+from pydantic import AliasChoices, ConfigDict, Field
+
+from graphmill.settings.goal import Goal
 from graphmill.storage.artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
+from graphmill.storage.description import Description
+from graphmill.storage.metadata import Record
 
 GROUPS = ("curves", "weights", "picture", "map")
 
 
-@dataclass(frozen=True)
-class SeedRun:
-    """`metadata` are the scores and costs. Each of `curves` has a value per epoch.
+class Confusion(Record):
+    """`counts[true][predicted]`. A last row and column beyond `classes` hold the rare classes."""
 
-    `picture` shows a small graph's nodes as the network sees them, before and after training.
-    `map` places a sample of the validation embeddings in a plane.
+    classes: list[str]
+    counts: list[list[int]]
+
+
+class Breakdown(Record):
+    """The test score in parts. `by_degree` has a band of degrees, its examples and their score."""
+
+    confusion: Confusion | None = None
+    by_degree: list[tuple[int, int, float]] = []
+
+
+class Preprocessing(Record):
+    """A transform that a run needed: its settings, the metadata of its output, and its cost."""
+
+    method: str
+    view: str
+    options: Metadata
+    metadata: Metadata = Field(
+        validation_alias=AliasChoices("metadata", "facts"), serialization_alias="facts"
+    )
+    seconds: float
+    cpu_seconds: float = 0.0
+    threads: int = 1
+
+
+class Design(Record):
+    """A configuration as a report names it.
+
+    variant: the settings that differ from the defaults
+    baseline: whether it ignores the edges
+    classical: whether it trains no network
+    trivial: whether it is only a yardstick, which never wins while another model has finished
     """
 
-    metadata: Metadata
+    model: str
+    sampler: str
+    variant: str
+    baseline: bool
+    classical: bool
+    trivial: bool = False
+
+
+class TriedDesign(Design):
+    """A design that a search tried. Its validation `score` is None if it diverged."""
+
+    score: float | None
+    inference_seconds: float
+    won: bool
+
+
+class Search(Record):
+    """The search on one split. `settings` are those of `chosen`, and `met` refers to the goal."""
+
+    settings: Metadata
+    chosen: Design
+    goal: Goal
+    met: bool
+    designs: list[TriedDesign]
+    seconds: float
+
+
+class SeedMetadata(Record):
+    """The scores and costs of one seed. docs/outputs.md defines those that results.csv shows.
+
+    further: the task's other test scores, by metric
+    growth: the input rows that a few seed nodes need at depth 1, 2, …
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    seed: int
+    split: int
+    status: Literal["ok", "failed"]
+    validation: float | None
+    test: float | None
+    further: dict[str, float] = {}
+    breakdown: Breakdown = Breakdown()
+    search: Search | None = None
+
+    epochs: int = 0
+    kept_epoch: int | None = None
+    parameters: int = 0
+    embedding_spread: float | None = None
+
+    device: str = "cpu"
+    hardware: str | None = None
+    threads: int = 1
+    train_seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    converge_seconds: float | None = None
+    peak_mb: float = 0.0
+    peak_gpu_mb: float = 0.0
+    preprocessing: list[Preprocessing] = []
+
+    sampling_cpu_seconds: float | None = None
+    sampling_mb: float | None = None
+    batch_nodes: float | None = None
+    batch_edges: float | None = None
+    estimator_variance: float | None = None
+    estimator_error: float | None = None
+    empty_rows: float | None = None
+    label_entropy: float | None = None
+    utilisation: float | None = None
+    growth: list[int] = []
+
+
+@dataclass(frozen=True)
+class SeedRun:
+    """One seed of a configuration.
+
+    curves: a value per epoch for each loss and score
+    picture: the nodes of a small graph in a plane, before and after training
+    map: a sample of the validation embeddings in a plane
+    """
+
+    metadata: SeedMetadata
     curves: Arrays
     weights: Arrays
     picture: Arrays = field(default_factory=dict)
     map: Arrays = field(default_factory=dict)
 
+    @property
+    def validation(self) -> float:
+        """The validation score, or minus infinity if the seed diverged."""
+        score = self.metadata.validation
+        return float("-inf") if score is None else score
+
+    def with_metadata(self, **fields: Any) -> Self:
+        """A copy in which those fields of the metadata are replaced."""
+        return replace(self, metadata=SeedMetadata.model_validate(dict(self.metadata) | fields))
+
 
 @dataclass(frozen=True)
 class Run:
-    """`graph` describes the graph and the split, so that a report needs neither."""
+    """All seeds of a configuration. One that has not been run has no seeds and no description."""
 
     seeds: list[SeedRun]
-    graph: Metadata
+    description: Description | None
     provenance: Metadata
     versions: Metadata = field(default_factory=dict)
 
     @property
     def finished(self) -> list[SeedRun]:
-        return [seed for seed in self.seeds if seed.metadata["status"] == "ok"]
+        return [seed for seed in self.seeds if seed.metadata.status == "ok"]
+
+    @property
+    def complete(self) -> bool:
+        """Whether it has seeds and none of them diverged."""
+        return 0 < len(self.finished) == len(self.seeds)
 
     @property
     def merit(self) -> tuple[bool, float]:
-        """What ranks configurations: whether no seed failed, then the mean validation score."""
-        scores = [seed.metadata["validation"] for seed in self.finished]
-        return 0 < len(scores) == len(self.seeds), fmean(scores or [float("-inf")])
+        """The key that ranks runs: completeness first, then the mean validation score."""
+        scores = [seed.validation for seed in self.finished]
+        return self.complete, fmean(scores or [float("-inf")])
 
     @property
     def best_seed(self) -> SeedRun:
-        return max(self.finished, key=lambda seed: seed.metadata["validation"])
+        return max(self.finished, key=lambda seed: seed.validation)
 
 
 def write_run(path: str | Path, run: Run) -> None:
     arrays: Arrays = {}
     for seed in run.seeds:
         for group in GROUPS:
-            arrays |= nested(f"seeds/{seed.metadata['seed']}/{group}", getattr(seed, group))
-    metadata = {"seeds": [seed.metadata for seed in run.seeds], "graph": run.graph}
+            arrays |= nested(f"seeds/{seed.metadata.seed}/{group}", getattr(seed, group))
+    metadata = {
+        "seeds": [seed.metadata.model_dump(by_alias=True) for seed in run.seeds],
+        "graph": run.description and run.description.model_dump(),
+    }
     write_artifact(path, "run", arrays, metadata, run.provenance)
 
 
 def read_run(path: str | Path) -> Run:
-    artifact, seeds = Artifact(path, "run"), []
-    for metadata in artifact.metadata["seeds"]:
-        own = within(f"seeds/{metadata['seed']}", artifact.arrays)
-        seeds.append(SeedRun(metadata, *(within(group, own) for group in GROUPS)))
-    return Run(seeds, artifact.metadata["graph"], artifact.provenance, artifact.versions)
+    artifact = Artifact(path, "run")
+    with artifact.checking():
+        records = [SeedMetadata.model_validate(seed) for seed in artifact.metadata["seeds"]]
+        description = Description.model_validate(artifact.metadata["graph"])
+    seeds = []
+    for record in records:
+        arrays = within(f"seeds/{record.seed}", artifact.arrays)
+        seeds.append(SeedRun(record, *(within(group, arrays) for group in GROUPS)))
+    return Run(seeds, description, artifact.provenance, artifact.versions)
 
 
 def search_name(split: int) -> str:

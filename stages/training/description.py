@@ -1,4 +1,4 @@
-"""What a run records of its graph and its split, so that a report needs neither."""
+"""Describing a graph and its split for the report."""
 
 from itertools import pairwise
 
@@ -7,46 +7,51 @@ import numpy as np
 from graphmill.graph.flatten import flatten
 from graphmill.graph.homophily import adjusted_homophily
 from graphmill.graph.record import Graph, is_known
-from graphmill.storage.artifact import Artifact, Metadata
+from graphmill.storage.artifact import Artifact
+from graphmill.storage.description import ClassShare, Degrees, Description
 from graphmill.tasks.breakdown import MOST_CLASSES, degree_bands, most_common
 
 
-def describe(typed: Graph, split: Artifact) -> Metadata:
-    graph, metadata = flatten(typed), split.metadata
-    entries, graphs = len(graph.edges.indices), typed.collection and typed.collection.graphs
-    labelled = {"nodes": graph.nodes, "graphs": graphs}.get(metadata["of"])
-    labels = split.arrays.get("examples/0/targets") if metadata["of"] == "edges" else None
-    degrees = np.diff(graph.edges.indptr)
-    return {
-        "nodes": len(graph.nodes),
-        "edges": entries if graph.edges.directed else entries // 2,
-        "directed": graph.edges.directed,
-        "graphs": graphs and len(graphs),
-        "degrees": {
-            "bands": np.bincount(degree_bands(degrees)).tolist(),
-            "median": float(np.median(degrees)),
-            "largest": int(degrees.max()),
-        },
-        "homophily": adjusted_homophily(graph.nodes, graph.edges),
-        "balance": balance(split.arrays.get("targets", labels), metadata["classes"]),
-        "cleaned": graph.cleaned,
-        "types": {name: len(nodes) for name, nodes in typed.node_types.items()},
-        "features": graph.nodes.features.shape[1],
-        "classes": metadata["classes"] and len(metadata["classes"]),
-        "of": metadata["of"],
-        "split": metadata["name"],
-        "splits": len(metadata["views"]),
-        "folds": metadata.get("folds"),
-        "sizes": metadata["sizes"],
-        "label_kind": labelled and labelled.label_kind,
-        "logarithm": labelled and labelled.logarithm,
-        "stand_in": graph.nodes.encoding.get("stand_in"),
-        "warnings": graph.warnings,
-    }
+def describe(graph: Graph, split: Artifact) -> Description:
+    flat = flatten(graph)
+    metadata = split.metadata
+    entries = len(flat.edges.indices)
+    degrees = np.diff(flat.edges.indptr)
+    graphs = graph.collection.graphs if graph.collection else None
+    labelled = {"nodes": flat.nodes, "graphs": graphs}.get(metadata["of"])
+    edge_labels = split.arrays.get("examples/0/targets") if metadata["of"] == "edges" else None
+    return Description(
+        nodes=len(flat.nodes),
+        edges=entries if flat.edges.directed else entries // 2,
+        directed=flat.edges.directed,
+        graphs=len(graphs) if graphs else None,
+        types={name: len(nodes) for name, nodes in graph.node_types.items()},
+        features=flat.nodes.features.shape[1],
+        stand_in=flat.nodes.encoding.get("stand_in"),
+        degrees=Degrees(
+            bands=np.bincount(degree_bands(degrees)).tolist(),
+            median=float(np.median(degrees)),
+            largest=int(degrees.max()),
+        ),
+        homophily=adjusted_homophily(flat.nodes, flat.edges),
+        cleaned=flat.cleaned,
+        warnings=flat.warnings,
+        of=metadata["of"],
+        split=metadata["name"],
+        splits=len(metadata["views"]),
+        folds=metadata.get("folds"),
+        sizes=metadata["sizes"],
+        periods=metadata.get("periods", {}),
+        later_edges=metadata.get("later_edges", False),
+        label_kind=labelled.label_kind if labelled else None,
+        classes=len(metadata["classes"]) if metadata["classes"] else None,
+        balance=balance(split.arrays.get("targets", edge_labels), metadata["classes"]),
+        logarithm=labelled.logarithm if labelled else None,
+    )
 
 
-def balance(labels: np.ndarray | None, classes: list[str] | None) -> list[Metadata]:
-    """The `number`, `name` and `share` of the most common classes, or of ranges of values."""
+def balance(labels: np.ndarray | None, classes: list[str] | None) -> list[ClassShare]:
+    """The shares of the most common classes, or of ranges of a numeric target."""
     if labels is None or not len(known := labels[is_known(labels)]):
         return []
     if classes is None:
@@ -54,7 +59,7 @@ def balance(labels: np.ndarray | None, classes: list[str] | None) -> list[Metada
     else:
         counts = known.sum(0) if known.ndim == 2 else np.bincount(known, minlength=len(classes))
     return [
-        {"number": number, "name": classes[number], "share": float(counts[number] / len(known))}
+        ClassShare(number=number, name=classes[number], share=float(counts[number] / len(known)))
         for number in most_common(counts).tolist()
     ]
 

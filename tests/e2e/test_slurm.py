@@ -45,7 +45,7 @@ def test_a_study_runs_on_slurm_and_a_killed_job_gets_more_memory(folder):
         timeout=600,
     )
     assert done.returncode == 0, done.stderr
-    assert read_run(job.output).seeds[0].metadata["test"] > 0.85
+    assert read_run(job.output).seeds[0].metadata.test > 0.85
     lines = Path("daemons/jobs.txt").read_text().splitlines()
     jobs = [dict(re.findall(r"(\w+)=(\S+)", line)) for line in lines]
     keys = ("JobState", "MinMemoryNode", "TimeLimit", "TresPerJob")

@@ -211,7 +211,7 @@ def test_a_model_learns_from_resident_blocks(folder, monkeypatch, model):
     monkeypatch.setattr(backend, "room", lambda device: 10**6)
     ours = trial_of(model, "neighbor", accelerate=["sampling"])
     assert isinstance(next(ours.trainer().loader.sampler.epoch(0, 0)).blocks[0], ResidentBlock)
-    assert ours.run().metadata["test"] > 0.85
+    assert ours.run().metadata.test > 0.85
 
 
 @pytest.fixture

@@ -30,17 +30,17 @@ def test_the_breakdown_is_that_of_the_exported_predictions(folder, keys):
     graph, run = read_graph(job.inputs["graph"]), read_run(job.output)
     table = parquet.read_table("reports/study/small/predictions.parquet").to_pandas()
     tested, truth = table.split == "test", np.array(graph.nodes.classes)[graph.nodes.labels]
-    found = run.seeds[0].metadata["breakdown"]
+    found = run.seeds[0].metadata.breakdown
     counts = confusion_matrix(truth[tested], table.prediction[tested], labels=graph.nodes.classes)
-    assert found["confusion"] == {"classes": graph.nodes.classes, "counts": counts.tolist()}
+    assert found.confusion.model_dump() == {"classes": graph.nodes.classes, "counts": counts.tolist()}
 
     degrees = [degree for _, degree in nx.Graph(graph.edges.to_scipy()).degree]
     table["band"], table["right"] = [d.bit_length() for d in degrees], table.prediction == truth
     bands = table[tested].groupby("band").right.agg(["count", "mean"]).query("count >= 10")
-    assert np.allclose(found["by_degree"], bands.reset_index())
-    assert run.graph["degrees"]["bands"] == np.bincount(table.band).tolist()
-    assert run.graph["degrees"]["largest"] == max(degrees)
-    assert [c["share"] for c in run.graph["balance"]] == [np.mean(truth == c) for c in "012"]
+    assert np.allclose(found.by_degree, bands.reset_index())
+    assert run.description.degrees.bands == np.bincount(table.band).tolist()
+    assert run.description.degrees.largest == max(degrees)
+    assert [c.share for c in run.description.balance] == [np.mean(truth == c) for c in "012"]
     held = graph.nodes.labels[table.split == "validation"]
     assert sorted(run.seeds[0].map["labels"]) == sorted(held)
 
@@ -56,16 +56,16 @@ def test_rare_classes_share_a_place():
     found = confusion(Multiclass(names), torch.eye(1000)[labels], labels)
     assert found["classes"] == names[500 : 500 + MOST_CLASSES]
     assert np.array_equal(found["counts"], np.diag([6] * MOST_CLASSES + [1000 - MOST_CLASSES]))
-    assert [c["name"] for c in balance(labels, names)] == found["classes"]
+    assert [c.name for c in balance(labels, names)] == found["classes"]
 
 
 def test_balance_counts_known_labels_of_any_kind():
     sets = np.array([[1, 1], [1, 0], [-1, -1]], np.int8)
-    assert [c["share"] for c in balance(sets, ["a", "b"])] == [1, 0.5]
+    assert [c.share for c in balance(sets, ["a", "b"])] == [1, 0.5]
     values = balance(np.array([0, 12, 12, 12, np.nan]), None)
-    assert [(c["name"], c["share"]) for c in values] == [("0", 0.25), ("12", 0.75)]
+    assert [(c.name, c.share) for c in values] == [("0", 0.25), ("12", 0.75)]
     last = balance(np.arange(25.0), None)[-1]
-    assert (last["name"], last["share"]) == ("22 to 24", 3 / 25)
+    assert (last.name, last.share) == ("22 to 24", 3 / 25)
 
 
 def test_a_band_in_which_the_metric_has_no_value_is_left_out():
@@ -76,10 +76,9 @@ def test_a_band_in_which_the_metric_has_no_value_is_left_out():
 
 def test_seeds_count_by_their_examples_in_a_band():
     made_up = entry("gcn", [0.5, 0.5])
-    for seed, rows in zip(
-        made_up.run.seeds, [[(1, 30, 1.0)], [(1, 10, 0.0), (2, 10, 0.5)]], strict=True
-    ):
-        seed.metadata["breakdown"] = {"by_degree": rows}
+    seeds = made_up.run.seeds
+    seeds[0] = seeds[0].with_metadata(breakdown={"by_degree": [(1, 30, 1.0)]})
+    seeds[1] = seeds[1].with_metadata(breakdown={"by_degree": [(1, 10, 0.0), (2, 10, 0.5)]})
     assert degree_scores(made_up) == {1: 0.75, 2: 0.5}
 
 

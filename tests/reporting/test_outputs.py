@@ -29,7 +29,7 @@ class Page(HTMLParser):
     def __init__(self):
         super().__init__()
         self.tags, self.links, self.text = [], [], ""
-        self.loader(Path("reports/study/index.html").read_text(encoding="utf-8"))
+        self.feed(Path("reports/study/index.html").read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
@@ -110,9 +110,8 @@ def test_the_winner_is_chosen_by_validation_alone(folder):
     plan = run_plan(plan_of(write_study(models=["gcn", "mlp"])), "ingest", "split", "train")
     for job, scores in zip(jobs_of(plan, "train"), [(0.5, 1.0), (0.6, 0.1)], strict=True):
         run = read_run(job.output)
-        for seed in run.seeds:
-            seed.metadata["validation"], seed.metadata["test"] = scores
-        write_run(job.output, run)
+        seeds = [seed.with_metadata(validation=scores[0], test=scores[1]) for seed in run.seeds]
+        write_run(job.output, replace(run, seeds=seeds))
     run_plan(plan)
     assert (
         SavedModel(OUT / "model.h5", torch.device("cpu")).method().settings["model"]["name"]

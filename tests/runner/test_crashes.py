@@ -66,8 +66,8 @@ def test_the_kept_epoch_and_the_patience_outlive_an_interruption(folder, monkeyp
     training = {"epochs": 200, "patience": 6, "checkpoint_seconds": 0, "learning_rate": 0.3}
     job = training_job(models=["mlp"], training=training)
     whole, checkpoint = trial(job).run(), Checkpoint(Path("part.h5"), {}, torch.device("cpu"))
-    interrupted(job, checkpoint, whole.metadata["epochs"] - 1, monkeypatch)
-    assert whole.metadata["kept_epoch"] < whole.metadata["epochs"] - 1 < 199
+    interrupted(job, checkpoint, whole.metadata.epochs - 1, monkeypatch)
+    assert whole.metadata.kept_epoch < whole.metadata.epochs - 1 < 199
     assert same_run(trial(job).run(checkpoint), whole)
 
 

@@ -2,7 +2,8 @@
 
 from graphmill.reporting.boards import Board
 from graphmill.reporting.entries import Entry
-from graphmill.storage.runs import Run, SeedRun
+from graphmill.storage.description import Description
+from graphmill.storage.runs import Run, SeedMetadata, SeedRun
 
 
 def entry(model, scores, *, seconds=1.0, classical=False, splits=1):
@@ -10,11 +11,10 @@ def entry(model, scores, *, seconds=1.0, classical=False, splits=1):
     seeds = [
         {"seed": seed, "split": seed % splits, "status": "failed" if score is None else "ok"}
         | {"validation": score, "test": score, "train_seconds": seconds, "peak_mb": 1.0}
-        | {"further": {}, "preprocessing": [], "search": None}
         for seed, score in enumerate(scores)
     ]
-    graph = {"sizes": [100, 100, 5000], "folds": None, "of": "nodes"}
-    run = Run([SeedRun(metadata, {}, {}) for metadata in seeds], graph, {})
+    graph = Description(nodes=5200, edges=9000, types={"node": 5200}, features=1, of="nodes", split="random", splits=splits, sizes=(100, 100, 5000))
+    run = Run([SeedRun(SeedMetadata(**metadata), {}, {}) for metadata in seeds], graph, {})
     return Entry(model, "full", "", baseline=model == "mlp", classical=classical, run=run)
 
 

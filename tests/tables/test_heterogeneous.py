@@ -172,10 +172,10 @@ def test_transfer_tests_on_a_type_whose_labels_training_never_reads():
 
     right, wrong, unmatched = run(0, "ktn"), run(1, "ktn"), run(0, {"name": "ktn", "matching": 0})
     assert all(np.array_equal(right.weights[name], wrong.weights[name]) for name in right.weights)
-    assert right.metadata["test"] > 0.8 > 0.6 > unmatched.metadata["test"]
-    assert wrong.metadata["test"] < 0.2
+    assert right.metadata.test > 0.8 > 0.6 > unmatched.metadata.test
+    assert wrong.metadata.test < 0.2
     assert (
-        wrong.metadata["validation"]
-        == right.metadata["validation"]
-        > unmatched.metadata["validation"]
+        wrong.metadata.validation
+        == right.metadata.validation
+        > unmatched.metadata.validation
     )

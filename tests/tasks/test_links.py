@@ -116,7 +116,7 @@ def test_changing_test_edges_changes_no_trained_weight(task, model, sampler, tra
         changed.loc[row, ["item", "verdict"]] = min(set(table["item"]) - set(bought)), "good"
     before, after = run(table), run(changed)
     assert same_weights(before, after)
-    assert before.metadata["test"] != after.metadata["test"]
+    assert before.metadata.test != after.metadata.test
     assert not same_weights(before, run(table[table["when"] > 0]))
 
 
@@ -136,7 +136,7 @@ def test_a_split_by_time_hides_later_edges_of_other_relations():
 
 @pytest.mark.parametrize("sampler", methods("sampling"))
 def test_every_sampler_learns_links(sampler):
-    assert trial_of(LINKS, "gcn", sampler, epochs=30).run().metadata["test"] > 0.65
+    assert trial_of(LINKS, "gcn", sampler, epochs=30).run().metadata.test > 0.65
 
 
 @pytest.mark.parametrize(
@@ -144,8 +144,8 @@ def test_every_sampler_learns_links(sampler):
 )
 def test_encoders_and_decoders_learn_links(model):
     metadata = trial_of(LINKS, model, epochs=60).run().metadata
-    assert metadata["test"] > 0.65
-    assert metadata["further"].keys() == {"average_precision", "hits"}
+    assert metadata.test > 0.65
+    assert metadata.further.keys() == {"average_precision", "hits"}
 
 
 def test_common_neighbours_matches_networkx():

@@ -41,8 +41,8 @@ EMBED, MODEL = SMALL | {"task": "embed"}, Path("reports/study/small/model.h5")
 )
 def test_embeddings_hold_the_communities(model, sampler):
     metadata = trial_of(EMBED, model, sampler, epochs=2).run().metadata
-    assert metadata["test"] > 0.85
-    assert metadata["further"]["nmi"] > 0.3
+    assert metadata.test > 0.85
+    assert metadata.further["nmi"] > 0.3
 
 
 def test_labels_change_no_weight():
@@ -53,7 +53,7 @@ def test_labels_change_no_weight():
     Path(trial.inputs["split"]).unlink()
     after = trial_of(EMBED, "sage", epochs=3, steps=3).run()
     assert same_weights(before, after)
-    assert after.metadata["test"] < 0.5 < before.metadata["test"]
+    assert after.metadata.test < 0.5 < before.metadata.test
 
 
 def test_a_context_is_near_on_a_walk_and_its_negatives_share_its_type():

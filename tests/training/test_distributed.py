@@ -70,7 +70,7 @@ def test_a_dead_worker_fails_the_job_and_the_next_one_goes_on(folder, monkeypatc
     )
     run_job(job)
     (calm,) = read_run(job.output).seeds
-    assert calm.metadata["test"] > 0.85
+    assert calm.metadata.test > 0.85
     Path(job.output).unlink()
     Path("sitecustomize.py").write_text(DYING)
     with monkeypatch.context() as patch, pytest.raises(GraphmillError, match="A worker died"):  # noqa: PT012

@@ -46,7 +46,7 @@ def test_every_sampler_learns_from_the_edges(folder, sampler):
     keys = {"training": {"epochs": 60}}
     blind = trial(training_job(models=["mlp"], **keys)).run()
     seeing = trial(training_job(models=["gcn"], samplers=[sampler], **keys)).run()
-    assert seeing.metadata["test"] > blind.metadata["test"] + 0.03 > 0.7
+    assert seeing.metadata.test > blind.metadata.test + 0.03 > 0.7
 
 
 def test_early_stopping_restores_the_best_weights(folder):
@@ -54,12 +54,12 @@ def test_early_stopping_restores_the_best_weights(folder):
     ours = trial(training_job(**keys))
     run = ours.run()
     assert (
-        run.metadata["kept_epoch"] < run.metadata["epochs"] == len(run.curves["train_loss"]) < 500
+        run.metadata.kept_epoch < run.metadata.epochs == len(run.curves["train_loss"]) < 500
     )
     nodes = ours.task.nodes(Role.VALIDATION)
     loss, score = ours.task.validate(ours.outputs(run.weights, "whole", nodes)[0])
-    assert score == run.metadata["validation"] == max(run.curves["validation_score"])
-    assert loss == run.curves["validation_loss"][run.metadata["kept_epoch"] - 1]
+    assert score == run.metadata.validation == max(run.curves["validation_score"])
+    assert loss == run.curves["validation_loss"][run.metadata.kept_epoch - 1]
 
 
 @pytest.mark.parametrize(("decayed", "decays"), [("all", [0.1, 0.1]), ("first", [0.1, 0])])
@@ -88,8 +88,8 @@ def test_test_labels_change_the_test_score_and_nothing_else(folder):
     write_artifact(split.path, "split", split.arrays | {"targets": targets}, split.metadata, {})
     after = trial(job).run()
     assert same_weights(before, after)
-    assert before.metadata["validation"] == after.metadata["validation"]
-    assert before.metadata["test"] > 0.7 > 0.3 > after.metadata["test"]
+    assert before.metadata.validation == after.metadata.validation
+    assert before.metadata.test > 0.7 > 0.3 > after.metadata.test
 
 
 @pytest.mark.parametrize(
