@@ -77,9 +77,7 @@ def _finished_seeds(
             other = read_run(path)
             if _same_work(other.provenance, provenance):
                 done |= {seed.metadata.seed: seed for seed in other.seeds}
-    return {
-        n: s for n, s in done.items() if (s.metadata.device, s.metadata.threads) == hardware
-    }
+    return {n: s for n, s in done.items() if (s.metadata.device, s.metadata.threads) == hardware}
 
 
 def _same_work(a: Metadata, b: Metadata) -> bool:
@@ -95,7 +93,9 @@ def _describe(job: Job) -> Description:
 def _announce(metadata: SeedMetadata, seeds: int) -> None:
     which = f"seed {metadata.seed} ({metadata.seed + 1} of {seeds})"
     if metadata.status == "ok":
-        summary = "{validation:.4f} after {epochs} epochs, {train_seconds:.1f} s".format(**dict(metadata))
+        summary = "{validation:.4f} after {epochs} epochs, {train_seconds:.1f} s".format(
+            **dict(metadata)
+        )
         log.info("%s: validation %s", which, summary)
     else:
         log.warning("%s diverged in epoch %d; try a lower learning_rate", which, metadata.epochs)

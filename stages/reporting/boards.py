@@ -97,7 +97,9 @@ class Board:
     @property
     def sampled(self) -> list[tuple[int, Entry]]:
         """The ranks and entries that read blocks, unless none of them samples anything."""
-        ranked = [(n, e) for n, e in enumerate(self.scored, 1) if e.records[0]["batch_edges"] is not None]
+        ranked = [
+            (n, e) for n, e in enumerate(self.scored, 1) if e.records[0]["batch_edges"] is not None
+        ]
         samples = any(entry.sampler not in ("full", "minibatch") for _, entry in ranked)
         return ranked if samples else []
 
@@ -109,7 +111,10 @@ class Board:
 
     @property
     def graph(self) -> Metadata:
-        return next((entry.run.description.model_dump() for entry in self.entries if entry.run.description), {})
+        return next(
+            (entry.run.description.model_dump() for entry in self.entries if entry.run.description),
+            {},
+        )
 
     @property
     def judged(self) -> str:

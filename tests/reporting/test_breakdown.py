@@ -32,7 +32,10 @@ def test_the_breakdown_is_that_of_the_exported_predictions(folder, keys):
     tested, truth = table.split == "test", np.array(graph.nodes.classes)[graph.nodes.labels]
     found = run.seeds[0].metadata.breakdown
     counts = confusion_matrix(truth[tested], table.prediction[tested], labels=graph.nodes.classes)
-    assert found.confusion.model_dump() == {"classes": graph.nodes.classes, "counts": counts.tolist()}
+    assert found.confusion.model_dump() == {
+        "classes": graph.nodes.classes,
+        "counts": counts.tolist(),
+    }
 
     degrees = [degree for _, degree in nx.Graph(graph.edges.to_scipy()).degree]
     table["band"], table["right"] = [d.bit_length() for d in degrees], table.prediction == truth

@@ -13,7 +13,16 @@ def entry(model, scores, *, seconds=1.0, classical=False, splits=1):
         | {"validation": score, "test": score, "train_seconds": seconds, "peak_mb": 1.0}
         for seed, score in enumerate(scores)
     ]
-    graph = Description(nodes=5200, edges=9000, types={"node": 5200}, features=1, of="nodes", split="random", splits=splits, sizes=(100, 100, 5000))
+    graph = Description(
+        nodes=5200,
+        edges=9000,
+        types={"node": 5200},
+        features=1,
+        of="nodes",
+        split="random",
+        splits=splits,
+        sizes=(100, 100, 5000),
+    )
     run = Run([SeedRun(SeedMetadata(**metadata), {}, {}) for metadata in seeds], graph, {})
     return Entry(model, "full", "", baseline=model == "mlp", classical=classical, run=run)
 

@@ -25,5 +25,8 @@ def same_weights(a, b):
 
 def same_run(a, b):
     curves = all(np.array_equal(a.curves[n], b.curves[n]) for n in a.curves if n != "seconds")
-    scores = all(getattr(a.metadata, key) == getattr(b.metadata, key) for key in ("validation", "test", "kept_epoch"))
+    scores = all(
+        getattr(a.metadata, key) == getattr(b.metadata, key)
+        for key in ("validation", "test", "kept_epoch")
+    )
     return curves and scores and same_weights(a, b)

@@ -174,8 +174,4 @@ def test_transfer_tests_on_a_type_whose_labels_training_never_reads():
     assert all(np.array_equal(right.weights[name], wrong.weights[name]) for name in right.weights)
     assert right.metadata.test > 0.8 > 0.6 > unmatched.metadata.test
     assert wrong.metadata.test < 0.2
-    assert (
-        wrong.metadata.validation
-        == right.metadata.validation
-        > unmatched.metadata.validation
-    )
+    assert wrong.metadata.validation == right.metadata.validation > unmatched.metadata.validation

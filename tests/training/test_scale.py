@@ -1,6 +1,5 @@
 """What only a large graph sets off, set off on small ones."""
 
-
 import h5py
 import numpy as np
 import psutil

@@ -53,9 +53,7 @@ def test_early_stopping_restores_the_best_weights(folder):
     keys = {"models": ["gcn"], "training": {"epochs": 500, "patience": 5, "learning_rate": 0.2}}
     ours = trial(training_job(**keys))
     run = ours.run()
-    assert (
-        run.metadata.kept_epoch < run.metadata.epochs == len(run.curves["train_loss"]) < 500
-    )
+    assert run.metadata.kept_epoch < run.metadata.epochs == len(run.curves["train_loss"]) < 500
     nodes = ours.task.nodes(Role.VALIDATION)
     loss, score = ours.task.validate(ours.outputs(run.weights, "whole", nodes)[0])
     assert score == run.metadata.validation == max(run.curves["validation_score"])
