@@ -5,6 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11,<3.13
+  - beautifulsoup4>=4.13
   - faiss-cpu>=1.9
   - h5py>=3.12
   - jinja2>=3.1
@@ -20,6 +21,7 @@ dependencies:
   - pymetis>=2025.2
   - pytest
   - pytest-xdist
+  - python-calamine>=0.4
   - pytorch>=2.11
   - pyyaml>=6
   - rich>=13

@@ -1,6 +1,5 @@
 """Stage: read a data set in its own format and write the canonical graph.h5."""
 
-import hashlib
 import logging
 from importlib import import_module
 from pathlib import Path
@@ -10,6 +9,7 @@ from graphmill.graph.warnings import with_warnings
 from graphmill.runner.provenance import provenance_of
 from graphmill.storage.archives import check_archive
 from graphmill.storage.artifact import Artifact
+from graphmill.storage.digests import sha256_of
 from graphmill.storage.graphs import write_graph
 from graphmill.study.job import Job
 
@@ -41,11 +41,6 @@ def _downloaded(receipt: Path) -> list[Path]:
 
 def _checked(digests: dict[str, str], since: str) -> list[Path]:
     for path, sha256 in digests.items():
-        if not Path(path).is_file() or _sha256(Path(path)) != sha256:
+        if not Path(path).exists() or sha256_of(path) != sha256:
             raise GraphmillError(f"{path} is missing or has changed since {since}")
     return list(map(Path, digests))
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -122,7 +122,7 @@ def init(
         date_format=date_format,
     )
     _show_log()
-    init(nodes, edges, given, out, name, force)
+    init(nodes, edges, out, force, name=name, **given)
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -29,31 +29,68 @@ IMBALANCE = 4
 MOST_PROPAGATED = 2**26
 
 
-def init(
-    node_path: str, edge_path: str, given: dict[str, Any], out: Path, name: str | None, force: bool
-) -> None:
-    """`given` holds the keys of `nodes` and `edges` that the user has set by flags."""
-    inputs = [node_path, edge_path, *filter(None, [given.get("feature_file")])]
-    for path in inputs:
-        if not Path(path).is_file():
-            raise GraphmillError(f"There is no file {path}.")
+class ProposedStudy(NamedTuple):
+    """A study as commented YAML, the name of its one data set, and what was found in the tables."""
+
+    text: str
+    name: str
+    summary: str
+
+
+def init(nodes: str, edges: str, out: Path, force: bool, **keys: Any) -> None:
+    """Write the study that `propose_study` makes, and print its summary."""
     if out.suffix not in (".yaml", ".yml"):
         raise GraphmillError(f"--out {out} must end in .yaml.")
     if out.exists() and not force:
         raise GraphmillError(f"{out} exists. Choose another name with --out, or pass --force.")
+    study = propose_study(nodes, edges, folder=out.parent, **keys)
+    with replacing(out) as temporary:
+        temporary.write_text(study.text, encoding="utf-8")
+    report = shlex.quote(f"reports/{out.stem}/index.html")
+    model = shlex.quote(f"reports/{out.stem}/{study.name}/model.h5")
+    print(f"{study.summary}\nWrote {out}. Next:\n\n    graphmill run {shlex.quote(str(out))}\n")
+    print(f"The report will be {report}, and the model {model}")
+
+
+def propose_study(
+    nodes: str | Path,
+    edges: str | Path,
+    *,
+    label: str | list[str],
+    folder: str | Path = ".",
+    name: str | None = None,
+    **keys: Any,
+) -> ProposedStudy:
+    """Read both tables and make a study for them, without writing or printing anything.
+
+    folder: where the study will lie; its paths are relative to that
+    name:   the data set's, by default the label's
+    keys:   those of a study's `nodes` and `edges` that are not to be guessed, such as `id="user"`
+    """
+    given = {key: value for key, value in keys.items() if value is not None} | {"label": label}
+    for path in filter(None, [nodes, edges, given.get("feature_file")]):
+        if not Path(path).exists():
+            raise GraphmillError(f"There is no file {path}.")
     if name and not DATASET_NAME.fullmatch(name):
         raise GraphmillError("--name may hold letters, digits, '-' and '_' only.")
 
-    proposal = Proposal(node_path, edge_path, given)
-    nodes, edges = proposal.node_file, proposal.edge_file
+    proposal = Proposal(str(nodes), str(edges), given)
+    node_file, edge_file = proposal.node_file, proposal.edge_file
     matrix = (
-        read_matrix(nodes.feature_file, proposal.nodes[nodes.id]) if nodes.feature_file else None
+        read_matrix(node_file.feature_file, proposal.nodes[node_file.id])
+        if node_file.feature_file
+        else None
     )
     # The whole graph is built, so that any fault in the tables shows now and not during the run.
-    graph = assemble([NodeSource(nodes, proposal.nodes, matrix)], [(edges, proposal.edges)])
-    label = nodes.label if isinstance(nodes.label, str) else "labels"
+    graph = assemble([NodeSource(node_file, proposal.nodes, matrix)], [(edge_file, proposal.edges)])
+    label = node_file.label if isinstance(node_file.label, str) else "labels"
     name = name or re.sub(r"\W+", "-", label).strip("-")[:100] or "graph"
-    choices = _choices(graph) | {"name": name, "proposal": proposal, "nodes": nodes, "edges": edges}
+    choices = _choices(graph) | {
+        "name": name,
+        "proposal": proposal,
+        "nodes": node_file,
+        "edges": edge_file,
+    }
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -64,16 +101,13 @@ def init(
     environment.filters.update(
         yaml=_as_yaml,
         count="{:,}".format,
-        shell=lambda path: shlex.quote(str(path)),
-        beside=lambda path: os.path.relpath(Path(path).resolve(), out.parent.resolve()),
+        beside=lambda path: os.path.relpath(Path(path).resolve(), Path(folder).resolve()),
     )
     study, summary = (
-        environment.get_template(template).render(choices, out=out)
+        environment.get_template(template).render(choices)
         for template in ("study.yaml.jinja", "summary.txt.jinja")
     )
-    with replacing(out) as temporary:
-        temporary.write_text(study + "\n", encoding="utf-8")
-    print(summary)
+    return ProposedStudy(study + "\n", name, summary)
 
 
 def _choices(graph: Graph) -> dict[str, Any]:

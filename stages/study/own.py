@@ -1,6 +1,5 @@
 """Data sets in a user's own files: tables, a benchmark's layout, or a saved graph."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from graphmill.datasets.catalogue import Entry
 from graphmill.settings.tables import COLUMN_SPLIT, EdgeTable, LabelledTable, NodeTable
+from graphmill.storage.digests import sha256_of, size_of
 from graphmill.study.document import Document, Place
 from graphmill.study.schema import DatasetEntry
 
@@ -209,11 +209,10 @@ def located_file(document: Document, place: Place, name: str) -> tuple[str, str]
     """The path and the sha256 of a file that a study names at `place`."""
     path = _located(document, name)
     try:
-        if (size := Path(path).stat().st_size) > LARGEST_FILE:
+        if (size := size_of(path)) > LARGEST_FILE:
             limit = f"the limit is {LARGEST_FILE / 2**30:,.0f} GiB"
             document.refuse(place, f"{path} has {size / 2**30:,.0f} GiB; {limit}.")
-        with Path(path).open("rb") as file:
-            return path, hashlib.file_digest(file, "sha256").hexdigest()
+        return path, sha256_of(path)
     except OSError as error:
         document.refuse(
             place, f"cannot read {path}: {error.strerror}. Paths are relative to the study."
