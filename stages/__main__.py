@@ -1,5 +1,6 @@
-"""`python -m graphmill`, which is how torchrun starts a worker."""
+"""`python -m graphmill`, for torchrun and for an environment whose scripts are not on the path."""
 
 from graphmill.api.cli import main
 
-main()
+if __name__ == "__main__":
+    main()

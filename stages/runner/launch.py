@@ -1,4 +1,4 @@
-"""Running one job in this process, with its threads and its log."""
+"""Running one job in a process of its own, with its threads and its log."""
 
 import gc
 import logging
@@ -12,37 +12,46 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from graphmill.errors import GraphmillError
+from graphmill.errors import GraphmillError, explain
 from graphmill.study.job import QUIET, Job
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+# Snakemake sets these for a rule's command.
+BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+# The stages that train or apply a network.
+NETWORK_STAGES = ("search", "train", "mapreduce", "export")
+# In bytes.
+MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 log = logging.getLogger("graphmill")
 
 
-def launch(job: Job, threads: int, log_file: Path | None) -> bool:
-    """Whether the job succeeded. Progress and errors go to the terminal as well as to the log."""
-    # torch and numba read these as they load, so the stage is imported only afterwards.
-    os.environ.update(variables(threads))
+def launch(job: Job, threads: int, log_file: str | Path | None) -> bool:
+    """Run a job with progress and errors on the terminal and in its log. True if it succeeded."""
     terminal = logging.StreamHandler(sys.stderr)
     terminal.setLevel(logging.WARNING if QUIET in os.environ else logging.INFO)
-    terminal.setFormatter(logging.Formatter("[%(job)s] %(message)s", defaults={"job": _title(job)}))
+    terminal.setFormatter(logging.Formatter("[%(job)s] %(message)s", defaults={"job": title(job)}))
     log.addHandler(terminal)
     if log_file:
         file = logging.FileHandler(log_file, "w", encoding="utf-8")
         file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         log.addHandler(file)
+    return run_logged(job, threads)
+
+
+def run_logged(job: Job, threads: int) -> bool:
+    """Run a job, and log its cost or its error. True if it succeeded."""
+    # torch and numba read these as they load, so the stage is imported only afterwards.
+    os.environ.update(variables(threads))
     log.setLevel(logging.DEBUG)
     log.debug("%s", job.to_json())
     started = time.perf_counter()
     try:
         stage = _load(job.stage)
-        _flush_subnormals()
+        flush_subnormals(job)
         stage.run(job)
-    except (GraphmillError, OSError) as error:
-        log.error("Error: %s", error)
-    except MemoryError as error:
-        log.error("Error: the job ran out of memory. %s", error)
+    except (GraphmillError, OSError, MemoryError) as error:
+        log.error("Error: %s", explain(error))
     except Exception:
         log.exception("Unexpected error")
     else:
@@ -71,7 +80,7 @@ def end_with(pid: int) -> None:
 def _log_cost(seconds: float) -> None:
     """The peak counts the interpreter, and the pages of mapped files that are in memory."""
     whose = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    peak = max(resource.getrusage(who).ru_maxrss for who in whose) * 1024 / 1e6
+    peak = max(resource.getrusage(who).ru_maxrss for who in whose) * MAXRSS_UNIT / 1e6
     log.debug("finished in %.1f s, with a peak of %.0f MB", seconds, peak)
 
 
@@ -81,7 +90,7 @@ def variables(threads: int) -> dict[str, str]:
 
 
 def _load(stage: str) -> ModuleType:
-    """torch and numba bring objects that never die, and that slow every search for garbage."""
+    """Import a stage. The collector skips the libraries' objects, which are many and never die."""
     gc.disable()
     module = import_module(f"graphmill.{stage}")
     gc.freeze()
@@ -89,18 +98,20 @@ def _load(stage: str) -> ModuleType:
     return module
 
 
-def _flush_subnormals() -> None:
-    """Weight decay takes a dead unit's weights below 1e-38, where a CPU can be many times slower.
+def flush_subnormals(job: Job) -> None:
+    """Treat numbers below 1e-38 as 0 in this thread and in those that it starts later.
 
-    A thread inherits this mode as it starts, so it is set before the stage starts any.
+    Weight decay takes a dead unit's weights there, where a CPU can be many times slower.
     """
-    if torch := sys.modules.get("torch"):
+    if job.stage in NETWORK_STAGES:
+        import torch
+
         torch.set_flush_denormal(True)
 
 
-def _title(job: Job) -> str:
+def title(job: Job) -> str:
     """The stage, and the parts of the output's path that tell this job from the others."""
     output = Path(job.output)
-    generic = {"data", "artifacts", "raw", "reports", "studies", job.stage}
+    generic = {"data", "artifacts", "raw", "reports", "studies", "exports", job.stage}
     parts = (*output.parent.parts, output.stem)
     return " ".join([job.stage, *(part for part in parts if part not in generic)])

@@ -1,7 +1,7 @@
 """The unit of work that the planner hands to a stage."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 # A variable set by a run of several studies, whose jobs would fill pages.
@@ -16,7 +16,8 @@ class Job:
     """One call of `graphmill.<stage>.run`.
 
     `inputs` maps names to paths. `code` is a digest of the source that the job runs, so a job
-    differs from an earlier one exactly when it has to be run again.
+    differs from an earlier one exactly when it has to be run again. `modules` are those that it
+    loads by name, besides what its stage imports.
     """
 
     stage: str
@@ -24,6 +25,7 @@ class Job:
     outputs: list[str]
     settings: dict[str, Any]
     code: str = ""
+    modules: list[str] = field(default_factory=list)
 
     @property
     def output(self) -> str:

@@ -58,7 +58,7 @@ class Plan:
         *modules: str,
     ) -> Job:
         """Add a job, which loads `modules` by name besides what its stage imports."""
-        job = Job(stage, inputs, outputs, settings, code_digest(stage, *modules))
+        job = Job(stage, inputs, outputs, settings, code_digest(stage, *modules), list(modules))
         return self.jobs.setdefault(job.output, job)
 
     def _add_study(self, study: Study) -> None:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sysconfig
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -162,10 +163,10 @@ def test_snakemake_and_its_jobs_can_be_killed(folder):
         arguments = [Path(sysconfig.get_path("scripts"), "graphmill"), "run", "study.yaml", "train"]
         with subprocess.Popen(arguments, stderr=subprocess.DEVNULL) as snakemake:
             wait_for(lambda before=before: part.exists() and part.stat().st_mtime_ns != before)
-            descendants = psutil.Process(snakemake.pid).children(recursive=True)
-            worker = max(
-                (p for p in descendants if "--threads" in p.cmdline()),
-                key=lambda p: p.memory_info().rss,
+            (worker,) = (
+                process
+                for process in psutil.Process(snakemake.pid).children(recursive=True)
+                if any("logs/train/" in file.path for file in process.open_files())
             )
             if victim == "job":
                 worker.kill()
@@ -174,7 +175,8 @@ def test_snakemake_and_its_jobs_can_be_killed(folder):
             worker.suspend()
             refusal = command("graphmill", "run", "study.yaml", "train", succeeds=False)
             snakemake.kill()
-        worker.resume()
+        with suppress(psutil.NoSuchProcess):
+            worker.resume()
         assert "cannot be locked" in refusal
     wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
     assert list(Path(".snakemake/locks").iterdir())

@@ -23,11 +23,11 @@ import graphmill
 from graphmill.study.job import Job
 from graphmill.runner.launch import launch
 
-graphmill.__path__.append(".")
-launch(Job("underflow", {}, ["none"], {}), 2, None)
+graphmill.__path__.insert(0, ".")
+launch(Job("train", {}, ["none"], {}), 2, None)
 """
 
 
 def test_no_thread_of_a_job_computes_with_subnormal_numbers(folder):
-    (folder / "underflow.py").write_text(STAGE)
+    (folder / "train.py").write_text(STAGE)
     assert command("python", "-c", LAUNCH).split() == ["0", "0"]

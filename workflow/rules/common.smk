@@ -1,7 +1,6 @@
 import os
 import re
 import sys
-import sysconfig
 from pathlib import Path
 
 from snakemake.logging import ColorizingTextHandler
@@ -10,6 +9,7 @@ from graphmill.errors import GraphmillError
 from graphmill.graph.limits import memory_allowed
 from graphmill.study.job import ALLOCATOR, QUIET
 from graphmill.runner import resources as allowance
+from graphmill.runner import server
 from graphmill.runner.locks import clear_stale_locks
 from graphmill.study.plan import Plan
 from graphmill.runner.progress import Progress
@@ -22,13 +22,12 @@ try:
 except GraphmillError as error:
     sys.exit(f"Error: {error}")
 
-# Jobs must find this environment's `graphmill`, even if the environment was never activated.
-SEARCH_PATH = [sysconfig.get_path("scripts"), *os.get_exec_path()]
-os.environ.update(ALLOCATOR, PATH=os.pathsep.join(SEARCH_PATH))
+os.environ.update(ALLOCATOR)
+PYTHON = sys.executable
 
 # A job travels on standard input, which has no limit on length.
-RUN_JOB = "graphmill stage --parent $PPID --threads {threads} --log {log:q} <<< {params.job:q}"
-FAILED_JOB = r"(?s)graphmill stage .* returned non-zero exit status 1\."
+RUN_JOB = "exec {PYTHON:q} -P -m graphmill.runner.client {threads} {log:q} <<< {params.job:q}"
+FAILED_JOB = r"(?s)graphmill.runner.client .* returned non-zero exit status 1\."
 # A job that fails says why. Snakemake would bury that under the job's whole JSON.
 logger.addFilter(lambda record: not re.search(FAILED_JOB, record.getMessage()))
 if not workflow.output_settings.verbose:
@@ -39,6 +38,11 @@ if not workflow.output_settings.verbose:
         os.environ.update({QUIET: "1"})
 # Recorded with each job. Jobs run in the environment that started the workflow.
 ENVIRONMENT = "../environment.yml"
+
+
+onstart:
+    if workflow.local_exec:
+        server.start()
 
 
 wildcard_constraints:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,7 +24,11 @@ def _cached(function: Function, **options: Any) -> Function:
     function.__qualname__ += (
         f"_{_SHARED.hexdigest()[:8]}{'_checked' * bool(numba.config.BOUNDSCHECK)}"
     )
-    return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    # If neither the installation nor the home can be written to, each process compiles for itself.
+    with suppress(RuntimeError, AttributeError):  # the latter under NUMBA_DISABLE_JIT
+        compiled.enable_caching()
+    return compiled
 
 
 def kernel(function: Function) -> Function:
@@ -32,7 +37,7 @@ def kernel(function: Function) -> Function:
 
 
 def reordering_kernel(function: Function) -> Function:
-    """The same, with leave to add in any order, without which no dot product is vectorised."""
+    """Compile a function that may add in any order, so that dot products are vectorised."""
     return _cached(function, fastmath={"reassoc", "contract"})
 
 
@@ -50,6 +55,11 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     It counts no references: threads would fight over the counts of the arrays that they share.
     """
     return numba.njit(error_model="numpy", forceinline=True, _nrt=False)(function)
+
+
+@kernel
+def load_compiler() -> None:
+    """Do nothing. The first call of any kernel makes numba load the rest of itself."""
 
 
 @inlined

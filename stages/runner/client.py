@@ -1,0 +1,49 @@
+"""The command that a rule runs: `python -m graphmill.runner.client THREADS LOG < job.json`.
+
+It hands the job to the run's fork server. Where there is none, as on a cluster's node, it runs the
+job itself. Every job starts here, so this module imports little.
+"""
+
+import json
+import os
+import socket
+import sys
+from contextlib import suppress
+
+# The variable that holds the path of the server's socket.
+SERVER = "GRAPHMILL_FORK_SERVER"
+STARTED = b"started\n"
+
+
+def main() -> int:
+    threads, log_file = sys.argv[1:]
+    fields = json.load(sys.stdin.buffer)
+    address = os.environ.pop(SERVER, None)
+    # The libraries sized their thread pools as the server loaded them, for one thread.
+    if address and threads == "1":
+        request = {"job": fields, "log": log_file, "environment": dict(os.environ)}
+        if (status := _delegate(address, request)) is not None:
+            return status
+
+    from graphmill.runner.launch import end_with, launch
+    from graphmill.study.job import Job
+
+    end_with(os.getppid())
+    return 0 if launch(Job(**fields), int(threads), log_file) else 1
+
+
+def _delegate(address: str, request: dict[str, object]) -> int | None:
+    """The job's exit status, or None if the server did not start it."""
+    with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as replies:
+        with suppress(OSError):
+            connection.connect(address)
+            connection.sendall(json.dumps(request).encode() + b"\n")
+            if replies.readline() == STARTED:
+                return int(replies.readline() or 1)
+    return None
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt):
+        sys.exit(main())
+    sys.exit(1)

@@ -1,0 +1,152 @@
+"""The fork server, which imports the libraries once for all of a run's local jobs.
+
+    snakemake -> client --socket--> server -> supervisor -> job
+
+The server only imports and forks, so no job sees another's state. A supervisor kills its job when
+the client or Snakemake has ended, and tells the client how the job ended. The socket lies in a
+folder that only the user can enter.
+"""
+
+import atexit
+import gc
+import json
+import os
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from graphmill.runner.client import SERVER, STARTED
+from graphmill.runner.launch import BLAS_VARIABLES, end_with, launch, title, variables
+from graphmill.study.job import Job
+
+# Snakemake holds the other end of the server's standard input, which so ends when Snakemake does.
+LIFELINE = 0
+
+
+def start() -> None:
+    """Start a server for the jobs that this process will start. Without one they start cold."""
+    # The system libraries of macOS do not survive a fork.
+    if sys.platform != "linux":
+        return
+    # By default torch starts CUDA to see if there is a GPU, and no fork could then use one.
+    environment = variables(1) | {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+    environment |= dict.fromkeys(BLAS_VARIABLES, "1")
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as listener:
+        folder = tempfile.mkdtemp(prefix="graphmill-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        listener.bind(address := str(Path(folder, "server")))
+        listener.listen(socket.SOMAXCONN)
+        server = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
+            stdin=subprocess.PIPE,
+            pass_fds=[listener.fileno()],
+            env=os.environ | environment,
+        )
+        atexit.register(server.communicate)
+        os.environ[SERVER] = address
+
+
+def serve(listener: socket.socket) -> None:
+    # Ctrl-C reaches the jobs too, and the server ends with Snakemake.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    while LIFELINE not in select.select([LIFELINE, listener], [], [])[0]:
+        connection, _ = listener.accept()
+        with connection, connection.makefile("rb") as lines, suppress(OSError, ValueError):
+            request = json.loads(lines.readline())
+            _preload(Job(**request["job"]))
+            if _can_fork():
+                _fork(partial(_supervise, connection, request), closing=listener)
+        with suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+    shutil.rmtree(Path(listener.getsockname()).parent, ignore_errors=True)
+
+
+def _preload(job: Job) -> None:
+    gc.disable()
+    # The job will meet the same error, and report it in its log.
+    with suppress(Exception):
+        for module in (job.stage, *job.modules):
+            import_module(f"graphmill.{module}")
+        if jit := sys.modules.get("graphmill.ops.cpu.jit"):
+            jit.load_compiler()
+    # A collection in a fork would write to each object, and so copy every page.
+    gc.freeze()
+    gc.enable()
+
+
+def _can_fork() -> bool:
+    """False once an import has started CUDA or numba's threads, which a fork does not inherit."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        return False
+    if numba := sys.modules.get("numba"):
+        with suppress(ValueError):  # raised until a parallel kernel has run
+            return not numba.threading_layer()
+    return True
+
+
+def _fork(work: Callable[[], int], closing: socket.socket) -> int:
+    """Call `work` in a new process, which exits with its result. Returns the process's id."""
+    if pid := os.fork():
+        return pid
+    status = 1
+    try:
+        os.close(closing.detach())
+        status = work()
+        sys.stdout.flush()
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def _supervise(connection: socket.socket, request: dict[str, Any]) -> int:
+    connection.sendall(STARTED)
+    ended, running = os.pipe()
+    pid = _fork(partial(_run, request, os.getpid()), closing=connection)
+    os.close(running)
+    if ended not in select.select([ended, connection, LIFELINE], [], [])[0]:
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+        return 1
+    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    if status < 0:
+        _report_death(request, signal.Signals(-status))
+    with suppress(OSError):  # the client has just ended
+        connection.sendall(b"1\n" if status else b"0\n")
+    return 0
+
+
+def _run(request: dict[str, Any], supervisor: int) -> int:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), LIFELINE)
+    os.environ.clear()
+    os.environ.update(request["environment"])
+    tempfile.tempdir = None
+    end_with(supervisor)
+    return 0 if launch(Job(**request["job"]), 1, request["log"]) else 1
+
+
+def _report_death(request: dict[str, Any], cause: signal.Signals) -> None:
+    hint = " The system does that when memory runs out." if cause == signal.SIGKILL else ""
+    message = f"Error: the job was ended by {cause.name}.{hint}"
+    print(f"[{title(Job(**request['job']))}] {message}", file=sys.stderr, flush=True)
+    with Path(request["log"]).open("a", encoding="utf-8") as log:
+        print(message, file=log)
+
+
+if __name__ == "__main__":
+    serve(socket.socket(fileno=int(sys.argv[1])))
+    # Unloading the libraries in order would keep Snakemake waiting.
+    os._exit(0)
