@@ -17,7 +17,7 @@ from graphmill.storage.graphs import read_graph
 from graphmill.study.job import Job
 from graphmill.tables.writing import write_csv, write_parquet
 from graphmill.tasks.base import Outputs
-from graphmill.tasks.targets import Vectors
+from graphmill.tasks.targets.vectors import Vectors
 
 log = logging.getLogger(__name__)
 

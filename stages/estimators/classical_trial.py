@@ -15,7 +15,7 @@ from graphmill.graph.record import Role
 from graphmill.ops.stopwatch import stopwatch
 from graphmill.storage.artifact import Arrays
 from graphmill.storage.runs import SeedRun
-from graphmill.tasks.base import Outputs
+from graphmill.tasks.base import Outputs, picked
 from graphmill.training.checkpoint import Checkpoint
 from graphmill.training.distributed import SINGLE_PROCESS, ProcessGroup
 from graphmill.training.memory import peak_memory
@@ -41,6 +41,9 @@ class ClassicalTrial(Trial):
         solution: Solution = self._solution(view)
         if isinstance(solution, Affinity):
             return Outputs(none := torch.empty(len(nodes), 0), affinity=solution), none
+        if isinstance(solution, Outputs):
+            vectors = picked(solution.vectors, nodes)
+            return Outputs(vectors, solution.decoder), vectors
         return Outputs(vectors := torch.from_numpy(solution[nodes])), vectors
 
     def run(

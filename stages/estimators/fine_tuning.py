@@ -8,7 +8,7 @@ from graphmill.errors import GraphmillError
 from graphmill.estimators.method import Method
 from graphmill.nn.network import Network
 from graphmill.storage.artifact import Artifact, within
-from graphmill.tasks.targets import Target
+from graphmill.tasks.targets.kinds import Target, read_target
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +20,9 @@ def start_from(path: str, network: Network, method: Method, target: Target) -> N
         raise GraphmillError(
             f"`initial`: {path} holds a {other}, from which a {name} cannot start."
         )
-    old = saved.metadata["target"]
-    same_target = (old["kind"], old.get("names")) == (target.kind, getattr(target, "names", None))
+    old = read_target(saved.metadata["target"])
+    same_names = getattr(old, "names", None) == getattr(target, "names", None)
+    same_target = old.kind == target.kind and same_names
     parts = {f"layers.{n}.": layer for n, layer in enumerate(network) if layer.state_dict()}
     last, weights, copied = list(parts)[-1], within("weights", saved.arrays), []
     for prefix, part in (

@@ -1,7 +1,6 @@
 """model.h5: a trained model with all that it takes to apply it again. It holds no pickle."""
 
 import os
-from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 
 from graphmill.errors import GraphmillError
+from graphmill.estimators.baselines.constant import FirstEnd
 from graphmill.estimators.choice import Winner
 from graphmill.estimators.method import Method, loaded
 from graphmill.estimators.network_trial import NetworkTrial
@@ -21,7 +21,7 @@ from graphmill.storage.artifact import Artifact, Metadata, nested, within, write
 from graphmill.storage.embedding_index import EmbeddingIndex
 from graphmill.storage.graphs import read_texts, text_arrays
 from graphmill.tasks.base import Outputs
-from graphmill.tasks.targets import KINDS, Target
+from graphmill.tasks.targets.kinds import Target, read_target, stored_target
 
 STORED_SHAPE = ("inputs", "outputs", "pairing", "edge_inputs", "per_graph")
 
@@ -35,7 +35,7 @@ def write_model(
     arrays, metadata = served.stored() if served else ({}, {})
     metadata |= {part: trial.settings[part] for part in ("task", "model", "sampler")} | {
         "shape": {key: getattr(shape, key) for key in STORED_SHAPE},
-        "target": {"kind": target.kind, **asdict(target)},
+        "target": stored_target(target),
         "encoding": _encoding(nodes, shape),
         "node_types": {name: own.encoding for name, own in graph.node_types.items()},
         "pairs": graph.edge_tables.get(trial.task.metadata.get("relation", ""), {}),
@@ -68,8 +68,8 @@ class SavedModel:
         metadata, stored = self.artifact.metadata, within("ids", self.artifact.arrays)
         self.task: str = metadata["task"]["name"]
         self.encoding, self.ids = metadata["encoding"], read_texts(stored) if stored else None
-        target, shape = dict(metadata["target"]), metadata["shape"]
-        self.target = KINDS[target.pop("kind")](**target)
+        self.target = read_target(metadata["target"])
+        shape = metadata["shape"]
         self.shape = Shape(**shape | {"pairing": shape["pairing"] and Pairing(*shape["pairing"])})
         self._weights = within("weights", self.artifact.arrays)
 
@@ -114,4 +114,6 @@ class SavedModel:
         if decoder := build_decoder(name, self.shape.outputs, self.shape.pairing):
             own = {k: w for k, w in self._weights.items() if k.startswith("decoder.")}
             loaded(decoder, {k.removeprefix("decoder."): w for k, w in own.items()})
+        if self.artifact.metadata["model"]["name"] == "constant":
+            decoder = FirstEnd()
         return served, Outputs(torch.from_numpy(served.vectors), decoder, served.affinity)

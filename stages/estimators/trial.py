@@ -122,11 +122,16 @@ class Trial(ABC):
         """The scores and their breakdown. Empty without a test set, and None on an overflow."""
         if not self.task.metadata["sizes"][2]:
             return {}, {}
-        outputs, _ = self.outputs(weights, self.views[1], self.task.nodes(Role.TEST))
+        tested = self.task.nodes(Role.TEST)
+        outputs, _ = self.outputs(weights, self.views[1], tested)
         if not outputs.vectors.isfinite().all():
             return None, {}
+        validation = outputs
+        if not np.array_equal(validated := self.task.nodes(Role.VALIDATION), tested):
+            validation, _ = self.outputs(weights, self.views[1], validated)
+        task = self.task.calibrated(validation)
         degrees = np.diff(self.view(self.views[1]).edges.indptr)
-        return self.task.test(outputs), self.task.breakdown(outputs, degrees)
+        return task.test(outputs), task.breakdown(outputs, degrees)
 
 
 def costs(watched: Metadata, peak: Peak) -> Metadata:

@@ -8,6 +8,7 @@ METRIC_NAMES = {
     "macro_f1": "macro-F1",
     "roc_auc": "ROC AUC",
     "r2": "R²",
+    "plain_r2": "R² in the label's own units",
     "average_precision": "average precision",
     "hits": "Hits@k",
     "hit_rate": "hit rate",

@@ -76,9 +76,21 @@ def load_study(path: Path, most_trials: int | None = None) -> Study:
         reasons = dict.fromkeys(f"{o.model} with {o.sampler}: {o.reason}." for o in left_out)
         place = ("experiments",) if file.experiments else ("search",)
         document.refuse(place, f"nothing is left to run. {' '.join(reasons)}")
+    configurations += [c for c in _constant_baselines(configurations) if c not in configurations]
     folds = [getattr(c.problem.split, "folds", None) or 0 for c in configurations]
     seeds = file.seeds or max(USUAL_SEEDS, *folds)
     return Study(path, file.description, seeds, file.device, configurations, left_out)
+
+
+def _constant_baselines(configurations: list[Configuration]) -> Iterator[Configuration]:
+    """The model `constant` for each problem on the user's own files whose task it can serve."""
+    model = load(FAMILIES["classical"], "constant").Settings()
+    sampler = load("sampling", "full").Settings()
+    for problem in {c.problem.name: c.problem for c in configurations}.values():
+        if problem.own_files and not model.incompatibility(problem.task_name):
+            yield Configuration(
+                problem, "classical", "constant", model, "full", sampler, Training(), None, ""
+            )
 
 
 def _experiment(

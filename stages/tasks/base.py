@@ -1,9 +1,10 @@
 """What a task is given, and what it supplies to the one loop."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from copy import copy
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,7 @@ from graphmill.graph.view import View
 from graphmill.nn.network import Pairing, Shape
 from graphmill.settings.training import Training
 from graphmill.storage.artifact import Arrays, Artifact, Metadata
-from graphmill.tasks.targets import Target
+from graphmill.tasks.targets.kinds import Target
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class BaseTask(ABC):
 
     seed_nodes: np.ndarray
     target: Target
+    training_labels: np.ndarray = np.empty(0)
     pairing: Pairing | None = None
     graph_index: np.ndarray | None = None
 
@@ -89,6 +91,15 @@ class BaseTask(ABC):
     @abstractmethod
     def validate(self, outputs: Outputs) -> tuple[float, float]:
         """The validation loss and score."""
+
+    def calibrated(self, outputs: Outputs) -> Self:
+        """The task to test with: its target is calibrated on the outputs for `validate`."""
+        return self
+
+    def with_target(self, target: Target) -> Self:
+        task = copy(self)
+        task.target = target
+        return task
 
     @abstractmethod
     def test(self, outputs: Outputs) -> dict[str, float]:
@@ -129,7 +140,7 @@ class BaseTask(ABC):
         """Of the classes of these nodes, in bits."""
         return None
 
-    def require_metric(self, choices: Mapping[str, Any], of: str) -> None:
+    def require_metric(self, choices: Collection[str], of: str) -> None:
         if self.input.metric not in choices:
             raise GraphmillError(
                 f"The metric {self.input.metric} does not suit {of}. "

@@ -7,7 +7,9 @@ from torch import Tensor
 
 from graphmill.errors import GraphmillError
 from graphmill.storage.artifact import Metadata
-from graphmill.tasks.targets import Labelled, Links, Multiclass
+from graphmill.tasks.targets.kinds import Labelled
+from graphmill.tasks.targets.links import Links
+from graphmill.tasks.targets.multiclass import Multiclass
 
 FEWEST_IN_A_BAND = 10
 MOST_CLASSES = 12
@@ -31,7 +33,7 @@ def confusion(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> M
     places = np.full(target.outputs, len(shown))
     places[shown] = np.arange(len(shown))
     counts = np.zeros((places.max() + 1,) * 2, int)
-    np.add.at(counts, (places[labels], places[target.decode(output).argmax(1)]), 1)
+    np.add.at(counts, (places[labels], places[target.predict(output)]), 1)
     return {"classes": [target.names[number] for number in shown], "counts": counts.tolist()}
 
 
@@ -39,12 +41,13 @@ def by_degree(
     target: Labelled | Links, output: Tensor, labels: np.ndarray, metric: str, degrees: np.ndarray
 ) -> list[tuple[int, int, float]]:
     """The band, its number of examples and their score, for each band that has one."""
-    decoded, bands, rows = target.decode(output), degree_bands(degrees), []
+    bands = degree_bands(degrees)
+    rows = []
     for band in np.flatnonzero(np.bincount(bands) >= FEWEST_IN_A_BAND):
-        own = bands == band
-        if isinstance(target, Links) and labels[own].min() == labels[own].max():
+        members = bands == band
+        if isinstance(target, Links) and labels[members].min() == labels[members].max():
             continue
         with suppress(GraphmillError):  # a band may lack the variety that the metric needs
-            score = target.metrics[metric](decoded[own], labels[own])
-            rows.append((int(band), int(own.sum()), score))
+            score = target.score(output[members], labels[members], metric)
+            rows.append((int(band), int(members.sum()), score))
     return rows

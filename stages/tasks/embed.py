@@ -6,8 +6,10 @@ v, and n the c of other nodes that is of the same type, and all z of one length,
     −log σ(z_v · z_c) − mean_n log σ(−z_v · z_n)
 """
 
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +27,9 @@ from graphmill.tasks import link, node
 from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, label_batch_on, picked
 from graphmill.tasks.geometry import cluster_agreement, foretold
 from graphmill.tasks.probe import probed
-from graphmill.tasks.targets import Multiclass, Target, Vectors
+from graphmill.tasks.targets.kinds import Target
+from graphmill.tasks.targets.multiclass import Multiclass
+from graphmill.tasks.targets.vectors import Vectors
 
 # The factor on cosines. Bare dot products start so large that training only shrinks them.
 SHARPNESS = 3.0
@@ -96,6 +100,11 @@ class Task(BaseTask):
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
         return self._judge.validate(self._read_off(outputs, Role.VALIDATION))
+
+    def calibrated(self, outputs: Outputs) -> Self:
+        task = copy(self)
+        task._judge = self._judge.calibrated(self._read_off(outputs, Role.VALIDATION))
+        return task
 
     def test(self, outputs: Outputs) -> dict[str, float]:
         judge, unit = self._judge, normalize(outputs.vectors).cpu().numpy()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphmill.tasks.metrics import area
+from graphmill.tasks.metrics import roc_auc
 
 RECOMMENDED = 3
 
@@ -27,7 +27,7 @@ def foretold(
     """
     own = np.einsum("ij,ij->i", unit[pairs[:, 0]], unit[pairs[:, 1]])
     if labels is not None:
-        return {f"{name}_auc": area(own, labels == 1)}
+        return {f"{name}_auc": roc_auc(own, labels == 1)}
     sources, places = np.unique(pairs[:, 0], return_inverse=True)
     cosines = unit[sources] @ unit[targets.start : targets.stop].T
     nearest = targets.start + np.argsort(-cosines, axis=1, kind="stable")[:, :RECOMMENDED]

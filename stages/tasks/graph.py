@@ -1,6 +1,6 @@
 """Predict the class, labels or value of each graph in a collection."""
 
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,8 @@ from graphmill.settings.task import Protocol, TaskSettings
 from graphmill.storage.artifact import Metadata
 from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, bits, labelled_table
 from graphmill.tasks.breakdown import confusion
-from graphmill.tasks.targets import Labelled, Multiclass, Target, target_for
+from graphmill.tasks.targets.kinds import Labelled, Target, target_for
+from graphmill.tasks.targets.multiclass import Multiclass
 
 
 class Settings(TaskSettings):
@@ -37,8 +38,9 @@ class Task(BaseTask):
         self.graph_index = task_input.split["owners"]
         self.seed_nodes = self.nodes(Role.TRAIN)
         balanced = task_input.training.class_weights == "balanced"
-        self.target = target_for(self.metadata, self.labels[self.roles == Role.TRAIN], balanced)
-        self.require_metric(self.target.metrics, f"labels that are {self.target.kind}")
+        self.training_labels = self.labels[self.roles == Role.TRAIN]
+        self.target = target_for(self.metadata, self.training_labels, balanced)
+        self.require_metric(self.target.metrics, f"a {self.target.kind} label")
 
     def shape(self, inputs: int, embedding: int) -> Shape:
         return Shape(inputs, embedding, per_graph=self.target.outputs)
@@ -64,7 +66,11 @@ class Task(BaseTask):
         ]
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
-        return self.target.assess(*self._judged(outputs, Role.VALIDATION), self.input.metric)
+        return self.target.validate(*self._judged(outputs, Role.VALIDATION), self.input.metric)
+
+    def calibrated(self, outputs: Outputs) -> Self:
+        validation = self._judged(outputs, Role.VALIDATION)
+        return self.with_target(self.target.calibrated(*validation, self.input.metric))
 
     def test(self, outputs: Outputs) -> dict[str, float]:
         return self.target.scores(*self._judged(outputs, Role.TEST), self.input.metric)
@@ -74,7 +80,7 @@ class Task(BaseTask):
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
         output, held = graph_outputs(outputs, self.graph_index), self.roles == Role.VALIDATION
-        target = self.target.calibrated(output[held], self.labels[held])
+        target = self.target.calibrated(output[held], self.labels[held], self.input.metric)
         return target, labelled_table(names, target.columns(output), self.roles)
 
     def embeddings(self, outputs: Outputs, hidden: Tensor) -> Tensor:

@@ -14,7 +14,8 @@ from graphmill.nn.network import Pairing
 from graphmill.settings.task import Protocol, RelationSettings
 from graphmill.tasks.base import LabelBatch, Outputs, TaskInput, label_batch_on
 from graphmill.tasks.pairs import PairTask
-from graphmill.tasks.targets import Links, Target
+from graphmill.tasks.targets.kinds import Target
+from graphmill.tasks.targets.links import Links
 
 
 class Settings(RelationSettings):

@@ -1,6 +1,7 @@
 """Predict each node's class, labels or value."""
 
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +24,8 @@ from graphmill.tasks.base import (
     picked,
 )
 from graphmill.tasks.breakdown import by_degree, confusion
-from graphmill.tasks.targets import Labelled, Multiclass, Target, target_for
+from graphmill.tasks.targets.kinds import Labelled, Target, target_for
+from graphmill.tasks.targets.multiclass import Multiclass
 
 
 class Settings(TaskSettings):
@@ -48,8 +50,9 @@ class Task(BaseTask):
         )
         self.seed_nodes = self.nodes(Role.TRAIN)
         balanced = task_input.training.class_weights == "balanced"
-        self.target = target_for(self.metadata, self.labels[self.seed_nodes], balanced)
-        self.require_metric(self.target.metrics, f"labels that are {self.target.kind}")
+        self.training_labels = self.labels[self.seed_nodes]
+        self.target = target_for(self.metadata, self.training_labels, balanced)
+        self.require_metric(self.target.metrics, f"a {self.target.kind} label")
 
     def shape(self, inputs: int, embedding: int) -> Shape:
         transfer = self.metadata["transfer_types"]
@@ -90,7 +93,11 @@ class Task(BaseTask):
         return self.target.loss(outputs.vectors, targets)
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
-        return self.target.assess(*self._validation(outputs.vectors), self.input.metric)
+        return self.target.validate(*self._validation(outputs.vectors), self.input.metric)
+
+    def calibrated(self, outputs: Outputs) -> Self:
+        validation = self._validation(outputs.vectors)
+        return self.with_target(self.target.calibrated(*validation, self.input.metric))
 
     def test(self, outputs: Outputs) -> dict[str, float]:
         labels = self.labels[self.nodes(Role.TEST)]
@@ -105,7 +112,7 @@ class Task(BaseTask):
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
         held = picked(outputs.vectors, self.nodes(Role.VALIDATION))
-        target = self.target.calibrated(*self._validation(held))
+        target = self.calibrated(Outputs(held)).target
         table = labelled_table(names, target.columns(outputs.vectors), self.roles)
         wanted = self.metadata["labelled_types"] + self.metadata["transfer_types"]
         return target, table.filter(np.isin(self.input.view.node_types(), wanted))
@@ -118,7 +125,7 @@ class Task(BaseTask):
         return hidden, None if self.metadata["transfer_types"] else labels
 
     def known_labels(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.seed_nodes, self.target.encode(self.labels[self.seed_nodes])
+        return self.seed_nodes, self.target.encode(self.training_labels)
 
     def classes(self) -> Arrays:
         named = isinstance(self.target, Multiclass)

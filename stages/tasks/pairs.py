@@ -1,5 +1,7 @@
 """What the tasks on pairs of nodes share."""
 
+from typing import Self
+
 import numpy as np
 import pyarrow as pa
 import torch
@@ -11,7 +13,8 @@ from graphmill.ops.cpu.rows import select_rows
 from graphmill.storage.artifact import Metadata, within
 from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, picked, role_names
 from graphmill.tasks.breakdown import by_degree, confusion
-from graphmill.tasks.targets import Labelled, Links, Target
+from graphmill.tasks.targets.kinds import Labelled, Target
+from graphmill.tasks.targets.links import Links
 
 
 def pair_outputs(outputs: Outputs, pairs: np.ndarray) -> Tensor:
@@ -67,7 +70,11 @@ class PairTask(BaseTask):
         return pair_outputs(outputs, self.pairs[chosen]), self.labels[chosen]
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
-        return self.target.assess(*self._held(outputs, Role.VALIDATION), self.input.metric)
+        return self.target.validate(*self._held(outputs, Role.VALIDATION), self.input.metric)
+
+    def calibrated(self, outputs: Outputs) -> Self:
+        validation = self._held(outputs, Role.VALIDATION)
+        return self.with_target(self.target.calibrated(*validation, self.input.metric))
 
     def test(self, outputs: Outputs) -> dict[str, float]:
         return self.target.scores(*self._held(outputs, Role.TEST), self.input.metric)
@@ -83,6 +90,6 @@ class PairTask(BaseTask):
 
     @torch.no_grad()
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        target = self.target.calibrated(*self._held(outputs, Role.VALIDATION))
+        target = self.calibrated(outputs).target
         columns = pair_names(names, self.pairs) | {"split": role_names(self.roles)}
         return target, pa.table(columns | target.columns(pair_outputs(outputs, self.pairs)))

@@ -31,7 +31,8 @@ from graphmill.tasks.base import (
 )
 from graphmill.tasks.pairs import PairIndex, pair_names
 from graphmill.tasks.ranks import METRICS, count_rivals, rank_scores
-from graphmill.tasks.targets import Target, Vectors
+from graphmill.tasks.targets.kinds import Target
+from graphmill.tasks.targets.vectors import Vectors
 
 # A step's loss has a term for each pair and each negative, so more pairs than this are sampled.
 MOST_PAIRS = 4096

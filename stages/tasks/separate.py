@@ -13,7 +13,8 @@ from graphmill.ops.cpu.refinement import graph_colours
 from graphmill.settings.task import Protocol, TaskSettings
 from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput
 from graphmill.tasks.graph import graph_outputs
-from graphmill.tasks.targets import Target, Vectors
+from graphmill.tasks.targets.kinds import Target
+from graphmill.tasks.targets.vectors import Vectors
 
 # Two graphs count as one if no output differs by more than this share of their largest. Rounding
 # alone, in sums taken in another order, stays ten times below it.

@@ -150,9 +150,8 @@ def test_numbers_are_predicted_in_their_own_units(logarithm):
     keys = {"label_kind": "regression", "logarithm": logarithm}
     exported = trained(nodes, edges, keys, training={"epochs": 80})
     tested = nodes.set_index("id").join(exported).query("split == 'test'")
-    scale = np.log if logarithm else np.asarray
-    score = metrics.r2_score(scale(tested.label), scale(tested.prediction))
-    assert float(results()[0]["test"]) == pytest.approx(score)
+    score = metrics.r2_score(tested.label, tested.prediction)
+    assert float(results()[0]["test_plain_r2" if logarithm else "test"]) == pytest.approx(score)
     assert score > 0.7
     assert_same(predicted(nodes, edges), exported)
 

@@ -19,7 +19,7 @@ from graphmill.reporting.words import band
 from graphmill.storage.graphs import read_graph
 from graphmill.storage.runs import read_run
 from graphmill.tasks.breakdown import by_degree, confusion, degree_bands
-from graphmill.tasks.targets import Multiclass
+from graphmill.tasks.targets.multiclass import Multiclass
 from graphmill.training.description import MOST_CLASSES, balance
 
 

@@ -98,7 +98,7 @@ def test_exports_agree_with_the_run_and_the_saved_model(folder, model, sampler, 
     network = method.network(Shape(8, 3), within("weights", saved.artifact.arrays))
     hidden = method.inference(view, prepare(method, view), np.arange(300))(network).hidden
     assert [saved.target.names[i] for i in output.argmax(1)] == table["prediction"].to_pylist()
-    calibrated = (output / saved.target.temperature).softmax(1)
+    calibrated = (output * saved.target.calibration.slope).softmax(1)
     assert_close(calibrated, np.column_stack(table.select(chances).columns))
     assert_close(calibrated.amax(1), table["confidence"].to_numpy().copy())
     embeddings = parquet.read_table(OUT / "embeddings.parquet")

@@ -29,8 +29,8 @@ from graphmill.settings.registry import methods
 from graphmill.storage.artifact import Artifact
 from graphmill.tables.reuse import NewFiles
 from graphmill.tasks import metrics
-from graphmill.tasks.calibration import fit_sigmoid
 from graphmill.tasks.pairs import pair_outputs
+from graphmill.tasks.targets.calibration import fit_sigmoid
 
 pytestmark = pytest.mark.usefixtures("folder")
 LINKS, MODEL = SMALL | {"task": "link"}, Path("reports/study/small/model.h5")

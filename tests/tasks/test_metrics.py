@@ -15,8 +15,9 @@ from graphmill.storage.artifact import Artifact
 from graphmill.storage.views import read_view
 from graphmill.tasks import metrics
 from graphmill.tasks.base import Outputs
-from graphmill.tasks.calibration import fit_temperature
 from graphmill.tasks.splits.stratified import random_splits
+from graphmill.tasks.targets.multilabel import Multilabel
+from graphmill.tasks.targets.calibration import fit_temperature
 
 
 def split_of(labels, **keys):
@@ -32,11 +33,11 @@ def test_metrics_match_scikit_learn(classes):
     # Drawn from a few distinct rows, so that scores tie.
     outputs = log_softmax(random.normal(size=(20, classes)), axis=1)[random.integers(20, size=500)]
     predicted, probabilities = outputs.argmax(1), np.exp(outputs[:, 1] if classes == 2 else outputs)
-    assert metrics.accuracy(outputs, targets) == reference.accuracy_score(targets, predicted)
+    assert metrics.accuracy(predicted, targets) == reference.accuracy_score(targets, predicted)
     f1 = reference.f1_score(targets, predicted, average="macro")
-    assert metrics.macro_f1(outputs, targets) == pytest.approx(f1)
+    assert metrics.multiclass_macro_f1(predicted, targets) == pytest.approx(f1)
     area = reference.roc_auc_score(targets, probabilities, multi_class="ovr")
-    assert metrics.roc_auc(outputs, targets) == pytest.approx(area)
+    assert metrics.multiclass_roc_auc(outputs, targets) == pytest.approx(area)
     values = outputs[:, 0]
     assert metrics.r2(values, targets) == pytest.approx(reference.r2_score(targets, values))
 
@@ -51,7 +52,8 @@ def test_metrics_of_label_sets_match_scikit_learn():
         "macro_f1": reference.f1_score(targets, outputs > 0, average="macro"),
         "roc_auc": reference.roc_auc_score(targets, outputs),
     }
-    scores = {name: metric(outputs, targets) for name, metric in metrics.OF_LABEL_SETS.items()}
+    target = Multilabel(list("abc"))
+    scores = {name: target.score(torch.tensor(outputs), targets, name) for name in target.metrics}
     assert scores == pytest.approx(expected)
 
 
@@ -74,12 +76,12 @@ def test_only_validation_labels_calibrate(folder):
     held = split["roles"][0] == Role.VALIDATION
     expected = fit_temperature(output[held].double().numpy(), split["targets"][held])
     task, names = open_trial(job.inputs, job.settings, 0, "cpu").task, pa.table({"id": range(300)})
-    assert task.predictions(Outputs(output), names)[0].temperature == expected
+    assert task.predictions(Outputs(output), names)[0].calibration.slope == 1 / expected
 
 
 def test_undefined_scores_are_errors():
     with pytest.raises(GraphmillError, match="two classes"):
-        metrics.roc_auc(np.zeros((3, 2)), np.ones(3, int))
+        metrics.multiclass_roc_auc(np.zeros((3, 2)), np.ones(3, int))
     with pytest.raises(GraphmillError, match="two different values"):
         metrics.r2(np.zeros(3), np.ones(3))
 

@@ -23,7 +23,7 @@ from graphmill.storage.graphs import read_graph, write_graph
 from graphmill.tables.reuse import NewFiles
 from graphmill.tasks import probe
 from graphmill.tasks.geometry import foretold
-from graphmill.tasks.targets import Multiclass
+from graphmill.tasks.targets.multiclass import Multiclass
 
 pytestmark = pytest.mark.usefixtures("folder")
 EMBED, MODEL = SMALL | {"task": "embed"}, Path("reports/study/small/model.h5")

@@ -7,10 +7,10 @@ from scipy import sparse
 
 from graphmill.graph.affinity import Affinity
 from graphmill.graph.view import View
-from graphmill.tasks.base import BaseTask
+from graphmill.tasks.base import BaseTask, Outputs
 
-# An (n, width) row for each node, or a score for each pair.
-Solution = np.ndarray | Affinity
+# An (n, width) row for each node, such rows with their decoder, or a score for each pair.
+Solution = np.ndarray | Outputs | Affinity
 
 
 class Given(NamedTuple):

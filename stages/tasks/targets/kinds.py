@@ -1,0 +1,57 @@
+"""All kinds of target: which one a split's labels call for, and how one is stored."""
+
+from dataclasses import asdict
+from typing import get_args
+
+import numpy as np
+
+from graphmill.storage.artifact import Metadata
+from graphmill.tasks.targets.calibration import Calibration
+from graphmill.tasks.targets.links import Links
+from graphmill.tasks.targets.multiclass import Multiclass
+from graphmill.tasks.targets.multilabel import Multilabel
+from graphmill.tasks.targets.regression import Regression
+from graphmill.tasks.targets.vectors import Vectors
+
+Labelled = Multiclass | Multilabel | Regression
+Target = Labelled | Links | Vectors
+KINDS: dict[str, type[Target]] = {kind.kind: kind for kind in get_args(Target)}
+FORMAT_1_KINDS = {"classes": "multiclass", "label sets": "multilabel", "values": "regression"}
+
+
+def target_for(split: Metadata, labels: np.ndarray, balanced: bool) -> Labelled:
+    """The target for a split's training labels. With `balanced`, its loss has class weights."""
+    if split["classes"] is None:
+        scale = float(labels.std()) or 1.0
+        return Regression(float(labels.mean()), scale, split.get("logarithm", False))
+    target: Multiclass | Multilabel
+    if labels.ndim == 2:
+        target = Multilabel(split["classes"], separator=split["separator"])
+    else:
+        target = Multiclass(split["classes"])
+    return target.balanced(labels) if balanced else target
+
+
+def stored_target(target: Target) -> Metadata:
+    """The target with its calibration, as JSON values."""
+    return {"kind": target.kind, **asdict(target)}
+
+
+def read_target(stored: Metadata) -> Target:
+    """The inverse of `stored_target`."""
+    fields = dict(stored) if "calibration" in stored else _from_format_1(stored)
+    if "calibration" in fields:
+        fields["calibration"] = Calibration(**fields["calibration"])
+    return KINDS[fields.pop("kind")](**fields)
+
+
+def _from_format_1(stored: Metadata) -> Metadata:
+    """The fields of a target that predicts as the stored one did."""
+    fields = stored | {"kind": FORMAT_1_KINDS.get(stored["kind"], stored["kind"])}
+    if "temperature" in fields:
+        # Its predictions favour the classes that its loss did, which these thresholds restore.
+        thresholds = fields["weights"] and (-np.log(fields["weights"])).tolist()
+        fields["calibration"] = {"slope": 1 / fields.pop("temperature"), "thresholds": thresholds}
+    if "shift" in fields:
+        fields["calibration"] = {"slope": fields.pop("slope"), "intercepts": [fields.pop("shift")]}
+    return fields

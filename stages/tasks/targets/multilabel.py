@@ -1,0 +1,90 @@
+"""Any number of labels, each learned by a sigmoid and cross-entropy."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+from scipy import special
+from torch import Tensor
+from torch.nn import functional
+
+from graphmill.tasks import metrics
+from graphmill.tasks.targets.base import Classification
+from graphmill.tasks.targets.calibration import Calibration, fit_affine, fit_temperature
+from graphmill.tasks.targets.thresholds import label_thresholds
+
+
+@dataclass(frozen=True)
+class Multilabel(Classification):
+    """Its labels are (n, names) of 0 or 1. `separator` joins the names in a prediction."""
+
+    separator: str = "|"
+    kind: ClassVar = "multilabel"
+
+    def balanced(self, labels: np.ndarray) -> Self:
+        """A copy whose loss gives each label's positives the total weight of its negatives."""
+        positives = labels.sum(axis=0)
+        odds = np.maximum(len(labels) - positives, 1) / np.maximum(positives, 1)
+        return replace(self, weights=odds.tolist())
+
+    def encode(self, labels: np.ndarray) -> np.ndarray:
+        """(n, outputs): outputs that would predict these labels."""
+        return 2.0 * labels - 1
+
+    def prior(self, labels: np.ndarray) -> np.ndarray:
+        """(outputs,): the logit of each label's share, at least half an example from 0 and 1."""
+        return special.logit(labels.sum(axis=0).clip(0.5, len(labels) - 0.5) / len(labels))
+
+    def loss(self, output: Tensor, labels: Tensor) -> Tensor:
+        # Summed over the labels, so that weight decay does not outweigh each of many.
+        return self.outputs * functional.binary_cross_entropy_with_logits(
+            output, labels.float(), pos_weight=self._weights_like(output)
+        )
+
+    def predict(self, output: Tensor) -> np.ndarray:
+        """(n, names) booleans."""
+        return self._decision_values(self._logits(output)) > 0
+
+    def score(self, output: Tensor, labels: np.ndarray, metric: str) -> float:
+        if metric == "roc_auc":
+            return metrics.multilabel_roc_auc(output.cpu().numpy(), labels)
+        of_predictions = {
+            "accuracy": metrics.subset_accuracy,
+            "micro_f1": metrics.multilabel_micro_f1,
+            "macro_f1": metrics.multilabel_macro_f1,
+        }
+        return of_predictions[metric](self.predict(output), labels)
+
+    def with_thresholds(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
+        if metric == "macro_f1":
+            thresholds = label_thresholds(self._logits(output), labels)
+        elif metric == "micro_f1":  # which pools the labels, so that one threshold serves all
+            pooled = label_thresholds(self._logits(output).reshape(-1, 1), labels.reshape(-1, 1))
+            thresholds = pooled.repeat(self.outputs)
+        else:
+            return self
+        return replace(self, calibration=Calibration(thresholds=thresholds.tolist()))
+
+    def calibrated(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
+        logits = self._logits(output)
+        two_classes = np.stack([np.zeros_like(logits), logits], axis=-1)
+        if metric == "accuracy":
+            # The score is that of the logits above 0. Intercepts would make others more probable.
+            temperature = fit_temperature(two_classes.reshape(-1, 2), labels.ravel())
+            return replace(self, calibration=Calibration(1 / temperature))
+        slope, of_both = fit_affine(two_classes, labels)
+        intercepts = of_both[:, 1] - of_both[:, 0]
+        thresholds = self.with_thresholds(output, labels, metric).calibration.thresholds
+        return replace(self, calibration=Calibration(slope, intercepts.tolist(), thresholds))
+
+    def columns(self, output: Tensor) -> dict[str, Any]:
+        """The confidence is the chance that the whole set is right, if labels err independently."""
+        predicted = self.predict(output)
+        probabilities = special.expit(self.calibration.apply(self._logits(output)))
+        confidence = np.where(predicted, probabilities, 1 - probabilities).prod(axis=1)
+        offsets = np.r_[0, np.cumsum(predicted.sum(axis=1))]
+        names = pa.array(self.names).take(predicted.nonzero()[1])
+        joined = compute.binary_join(pa.LargeListArray.from_arrays(offsets, names), self.separator)
+        return self._columns(joined, confidence, probabilities)

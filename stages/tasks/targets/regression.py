@@ -1,0 +1,79 @@
+"""A number, learned by squared error."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+import torch
+from scipy import special
+from torch import Tensor
+from torch.nn import functional
+
+from graphmill.tasks import metrics
+from graphmill.tasks.targets.base import Supervised
+from graphmill.tasks.targets.calibration import Calibration
+
+
+@dataclass(frozen=True)
+class Regression(Supervised):
+    """Its labels are (n,) numbers. A model outputs (label − mean) / scale.
+
+    With `logarithm`, the labels are the logarithms of the user's values. The loss and `score` are
+    then of the logarithm, and the predictions are in the user's units.
+    """
+
+    mean: float
+    scale: float
+    logarithm: bool = False
+    kind: ClassVar = "regression"
+    metrics: ClassVar = ("r2",)
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    def encode(self, labels: np.ndarray) -> np.ndarray:
+        """(n, 1): outputs that would predict these labels."""
+        return (labels[:, None] - self.mean) / self.scale
+
+    def decode(self, output: Tensor) -> np.ndarray:
+        """(n,) float64: the labels that these outputs stand for."""
+        return output[:, 0].to("cpu", torch.float64).numpy() * self.scale + self.mean
+
+    def prior(self, labels: np.ndarray) -> np.ndarray:
+        """(1,): the output that predicts the mean of these labels."""
+        return self.encode(labels).mean(axis=0)
+
+    def loss(self, output: Tensor, labels: Tensor) -> Tensor:
+        return functional.mse_loss(output[:, 0], ((labels - self.mean) / self.scale).float())
+
+    def predict(self, output: Tensor) -> np.ndarray:
+        """(n,) float64, in the user's units."""
+        values = self.calibration.apply(self.decode(output))
+        return np.exp(values) if self.logarithm else values
+
+    def score(self, output: Tensor, labels: np.ndarray, metric: str) -> float:
+        return metrics.r2(self.decode(output), labels)
+
+    def scores(self, output: Tensor, labels: np.ndarray, metric: str) -> dict[str, float]:
+        scores = super().scores(output, labels, metric)
+        if self.logarithm:
+            scores["plain_r2"] = metrics.r2(self.predict(output), np.exp(labels, dtype=np.float64))
+        return scores
+
+    def calibrated(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
+        """With `logarithm`, scale the predictions so that they sum to the validation total.
+
+        The exponential of a mean logarithm lies below the mean. Unlike Duan's smearing, the ratio
+        of the totals corrects that also where the error grows or shrinks with the value.
+        """
+        if not self.logarithm:
+            return self
+        log_total = special.logsumexp(labels.astype(np.float64))
+        log_ratio = float(log_total - special.logsumexp(self.decode(output)))
+        return replace(self, calibration=Calibration(intercepts=[log_ratio]))
+
+    def columns(self, output: Tensor) -> dict[str, Any]:
+        confidence = pa.nulls(len(output), pa.float32())
+        return {"prediction": self.predict(output), "confidence": confidence}

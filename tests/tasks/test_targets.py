@@ -1,0 +1,92 @@
+import json
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import expit, softmax
+from sklearn.metrics import f1_score
+
+from graphmill.tasks.targets.calibration import Calibration, fit_affine
+from graphmill.tasks.targets.kinds import read_target, stored_target
+from graphmill.tasks.targets.links import Links
+from graphmill.tasks.targets.multiclass import Multiclass
+from graphmill.tasks.targets.multilabel import Multilabel
+from graphmill.tasks.targets.regression import Regression
+from graphmill.tasks.targets.thresholds import class_thresholds, label_thresholds
+from graphmill.tasks.targets.vectors import Vectors
+
+
+def drawn_classes(shares, count, seed=0):
+    """Logits that are rounded so that some tie, and labels that follow them."""
+    random = np.random.default_rng(seed)
+    logits = (random.normal(size=(count, len(shares))) + np.log(shares)).round(1)
+    return logits, (logits + random.gumbel(size=logits.shape)).argmax(1)
+
+
+@pytest.mark.parametrize("shares", [[0.9, 0.1], [0.2, 0.8], [0.5, 0.42, 0.08]])
+def test_no_threshold_on_the_last_class_has_a_better_macro_f1(shares):
+    logits, labels = drawn_classes(shares, 120)
+
+    def score(thresholds):
+        return f1_score(labels, (logits - thresholds).argmax(1), average="macro")
+
+    last = np.eye(len(shares))[-1]
+    best = max(score(cut * last) for cut in np.arange(-7.05, 7, 0.1))
+    assert score(class_thresholds(logits, labels)) >= best - 1e-12 > score(0)
+
+
+def test_common_classes_keep_the_largest_logit():
+    assert not class_thresholds(*drawn_classes([0.5, 0.25, 0.25], 300)).any()
+
+
+def test_no_threshold_on_a_label_has_a_better_f1():
+    random = np.random.default_rng(0)
+    logits = random.normal([-3, 0, -9], size=(100, 3)).round(1)
+    labels = (random.random(logits.shape) < expit(logits)).astype(np.int8)
+    thresholds = label_thresholds(logits, labels)
+    for label in (0, 1):
+        cuts = [thresholds[label], *np.unique(logits[:, label]) - 0.05]
+        scores = [f1_score(labels[:, label], logits[:, label] > cut) for cut in cuts]
+        assert scores[0] == max(scores)
+    assert thresholds[2] == 0
+
+
+def test_the_affine_fit_undoes_a_distortion_of_true_logits():
+    logits, labels = drawn_classes([0.8, 0.15, 0.05], 20_000)
+    distorted = 3 * logits + [0, 5, -2]
+    slope, intercepts = fit_affine(distorted, labels)
+    recovered = softmax(slope * distorted + intercepts, axis=1)
+    assert np.abs(recovered - softmax(logits, axis=1)).max() < 0.03
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        Multiclass(["a", "b"], [1.0, 3.0], calibration=Calibration(2.0, [0.0, 1.0], [0.0, -1.0])),
+        Multilabel(["a"], separator=";"),
+        Regression(1.0, 2.0, True, calibration=Calibration(intercepts=[0.5])),
+        Links(20, calibration=Calibration(3.0, [-1.0])),
+        Vectors(),
+    ],
+)
+def test_a_stored_target_is_read_back(target):
+    assert read_target(json.loads(json.dumps(stored_target(target)))) == target
+
+
+def test_targets_of_format_1_predict_by_its_formulas():
+    z = np.array(list(product([-1.0, -0.25, 0.5], [-0.5, 0.25, 1.0])), np.float32)
+    output = torch.from_numpy(z)
+    named = {"names": ["a", "b"], "weights": [0.5, 9.0], "temperature": 2.0}
+    logits = (z - np.log(named["weights"])) / 2
+
+    columns = read_target({"kind": "classes", **named}).columns(output)
+    assert columns["prediction"].to_pylist() == ["ab"[number] for number in z.argmax(1)]
+    assert np.allclose(columns["probability_b"], softmax(logits, axis=1)[:, 1])
+
+    columns = read_target({"kind": "label sets", "separator": "", **named}).columns(output)
+    assert columns["prediction"].to_pylist() == ["a" * int(a > 0) + "b" * int(b > 0) for a, b in z]
+    assert np.allclose(columns["probability_b"], expit(logits[:, 1]))
+
+    target = read_target({"kind": "values", "mean": 1.0, "scale": 2.0, "logarithm": True})
+    assert np.allclose(target.columns(output)["prediction"], np.exp(1 + 2 * z[:, 0]))
