@@ -113,7 +113,8 @@ def test_churners_are_predicted_only_where_churn_is_the_more_probable(through_in
     assert result(through_init, "churn").metric == "roc_auc"
     assert ((table.prediction == "yes") == (table.probability_yes > 0.5)).all()
     assert table.confidence.min() >= 0.5
-    assert table.probability_yes.sum() == pytest.approx(69, rel=0.25)
+    held = table.query("split == 'validation'")
+    assert held.probability_yes.sum() == pytest.approx((held.churn == "yes").sum(), abs=1)
 
 
 def test_a_heavy_tail_is_predicted_by_its_means(through_init):
@@ -242,8 +243,8 @@ def test_the_constant_row_scores_as_one_answer_for_all(every_kind):
 
 def test_constant_joins_own_data_only_and_is_exported_only_alone(folder):
     write_tables()
-    nodes = EXAMPLES[["id", "x"]].assign(noise=EXAMPLES.spend.to_numpy()[::-1] % 1)
-    save_graph("graph.h5", nodes=nodes, edges=pd.read_csv("edges.csv"), label="noise")
+    ring = np.stack([np.arange(COUNT), np.roll(np.arange(COUNT), 1)])
+    save_graph("graph.h5", ring, features=EXAMPLES[["x"]].to_numpy(), labels=EXAMPLES.y.to_numpy())
     datasets = {
         "saved": {"graph": "graph.h5"},
         "links": {"edges": {"path": "edges.csv"}},

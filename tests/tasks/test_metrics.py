@@ -16,8 +16,8 @@ from graphmill.storage.views import read_view
 from graphmill.tasks import metrics
 from graphmill.tasks.base import Outputs
 from graphmill.tasks.splits.stratified import random_splits
-from graphmill.tasks.targets.multilabel import Multilabel
 from graphmill.tasks.targets.calibration import fit_temperature
+from graphmill.tasks.targets.multilabel import Multilabel
 
 
 def split_of(labels, **keys):

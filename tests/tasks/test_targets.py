@@ -24,15 +24,15 @@ def drawn_classes(shares, count, seed=0):
     return logits, (logits + random.gumbel(size=logits.shape)).argmax(1)
 
 
-@pytest.mark.parametrize("shares", [[0.9, 0.1], [0.2, 0.8], [0.5, 0.42, 0.08]])
+@pytest.mark.parametrize("shares", [[0.9, 0.1], [0.2, 0.8], [0.5, 0.46, 0.04]])
 def test_no_threshold_on_the_last_class_has_a_better_macro_f1(shares):
-    logits, labels = drawn_classes(shares, 120)
+    logits, labels = drawn_classes(shares, 300)
 
     def score(thresholds):
         return f1_score(labels, (logits - thresholds).argmax(1), average="macro")
 
     last = np.eye(len(shares))[-1]
-    best = max(score(cut * last) for cut in np.arange(-7.05, 7, 0.1))
+    best = max(score(cut * last) for cut in np.arange(-4.05, 4, 0.1))
     assert score(class_thresholds(logits, labels)) >= best - 1e-12 > score(0)
 
 

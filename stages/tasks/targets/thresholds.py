@@ -2,6 +2,9 @@
 
 import numpy as np
 
+# Scores that are closer may differ by rounding alone, so no threshold goes between them.
+SMALLEST_GAP = 1e-5
+
 
 def label_thresholds(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """(labels,): for each label, the t at which `logits > t` has the best F1.
@@ -75,6 +78,6 @@ def _best_cut(descending: np.ndarray, f1: np.ndarray) -> float:
     above = np.r_[max(descending[0], 0) + 1, descending]
     below = np.r_[descending, min(descending[-1], 0) - 1]
     cuts = np.where((below < 0) & (above > 0), 0.0, (above + below) / 2)
-    f1 = np.where(above > below, f1, -1)  # no threshold parts equal scores
+    f1 = np.where(above - below > SMALLEST_GAP, f1, -1)
     best = cuts[f1 == f1.max()]
     return float(best[np.abs(best).argmin()])
