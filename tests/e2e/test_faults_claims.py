@@ -243,8 +243,8 @@ def test_the_constant_row_scores_as_one_answer_for_all(every_kind):
 
 def test_constant_joins_own_data_only_and_is_exported_only_alone(folder):
     write_tables()
-    ring = np.stack([np.arange(COUNT), np.roll(np.arange(COUNT), 1)])
-    save_graph("graph.h5", ring, features=EXAMPLES[["x"]].to_numpy(), labels=EXAMPLES.y.to_numpy())
+    nodes = EXAMPLES[["id", "x", "y"]]
+    save_graph("graph.h5", pd.read_csv("edges.csv"), nodes, label="y", label_kind="regression")
     datasets = {
         "saved": {"graph": "graph.h5"},
         "links": {"edges": {"path": "edges.csv"}},
