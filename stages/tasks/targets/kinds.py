@@ -47,7 +47,7 @@ def read_target(stored: Metadata) -> Target:
 
 def _from_format_1(stored: Metadata) -> Metadata:
     """The fields of a target that predicts as the stored one did."""
-    fields = stored | {"kind": FORMAT_1_KINDS.get(stored["kind"], stored["kind"])}
+    fields: Metadata = stored | {"kind": FORMAT_1_KINDS.get(stored["kind"], stored["kind"])}
     if "temperature" in fields:
         # Its predictions favour the classes that its loss did, which these thresholds restore.
         thresholds = fields["weights"] and (-np.log(fields["weights"])).tolist()
