@@ -3,11 +3,15 @@
 import logging
 from pathlib import Path
 
-from graphmill.reporting.boards import load_boards, read_manifest
-from graphmill.reporting.leaderboard import write_leaderboards
+from graphmill.reporting.advice import warning_on_constant
+from graphmill.reporting.exports import find_exports
+from graphmill.reporting.leaderboard import leaderboards
 from graphmill.reporting.ledger import write_ledger
-from graphmill.reporting.page import write_page
-from graphmill.reporting.rows import results_table
+from graphmill.reporting.manifest import read_manifest
+from graphmill.reporting.page import page
+from graphmill.reporting.results import results_table
+from graphmill.reporting.templating import write_text
+from graphmill.reporting.text_tables import latex_tables, markdown_tables
 from graphmill.study.job import Job
 from graphmill.tables.writing import write_csv
 
@@ -15,17 +19,25 @@ log = logging.getLogger(__name__)
 
 
 def run(job: Job) -> None:
-    page, results, markdown, latex = job.outputs
+    html, results, markdown, latex = job.outputs
     manifest = read_manifest(job.inputs["manifest"])
-    boards = load_boards(manifest)
+    boards = leaderboards(manifest)
+    folder = Path(html).parent
+    exports = find_exports(folder, boards, job.settings.get("exporting", False))
+
     if missing := sum(not entry.run.seeds for board in boards for entry in board.entries):
         log.warning("%d configurations have not been run, and are shown as such", missing)
-    write_csv(results, results_table(boards, manifest["seeds"]))
-    write_leaderboards(markdown, latex, boards)
-    # Within the workflow the export stage runs beside this one, so its files are sure to follow.
-    folder, planned = Path(page).parent, job.settings.get("exporting", False)
-    exported = [bool(b.scored) and (planned or b.exported_to(folder)) for b in boards]
-    write_page(page, manifest, boards, exported)
-    # No output of the rule: studies that run side by side in a folder would lock each other out.
-    write_ledger()
-    log.info("wrote %s", page)
+    for board in boards:
+        if warning := warning_on_constant(board):
+            log.warning("%s: %s", board.problem.name, warning)
+    for export in exports.leftovers:
+        files = ", ".join(export.files)
+        log.warning("left from an earlier study in %s: %s", folder / export.dataset, files)
+
+    write_csv(results, results_table(boards, manifest.seeds))
+    write_text(markdown, markdown_tables(boards))
+    write_text(latex, latex_tables(boards))
+    write_text(html, page(manifest, boards, exports))
+    # The ledger is no output of the rule, or studies in one folder would lock each other out.
+    write_ledger(folder.parent.parent)
+    log.info("wrote %s", html)

@@ -14,8 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from graphmill.reporting.boards import Board
-from graphmill.reporting.words import METRIC_NAMES
+from graphmill.reporting.leaderboard import Leaderboard
 
 # Okabe and Ito's palette without its yellow, which is too pale for a line.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -64,27 +63,31 @@ class Plot(NamedTuple):
 
 
 def key(number: int, text: str) -> Key:
+    """The style of the series with that number."""
     turn, place = divmod(number, len(COLOURS))
     return Key(text, COLOURS[place], list(SHAPES)[turn % len(SHAPES)], DASHES[turn % len(DASHES)])
 
 
 def plot(draw: Callable[Concatenate[Axes, P], list[Key]]) -> Callable[P, Plot]:
-    """Gives `draw` fresh axes. Fixed margins take a third of the time that fitted ones do."""
+    """Turn a function that draws on axes and returns its legend into one that returns a `Plot`."""
 
     @wraps(draw)
     def drawn(*arguments: P.args, **keys: P.kwargs) -> Plot:
         with matplotlib.rc_context(STYLE):
-            figure, text = Figure((4.8, 3.3)), io.StringIO()
+            figure = Figure((4.8, 3.3))
+            # Fixed margins take a third of the time that fitted ones do.
             legend = draw(figure.add_axes((0.15, 0.15, 0.8, 0.82)), *arguments, **keys)
-            unsaid = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-            figure.savefig(text, format="svg", metadata=unsaid)
-        return Plot(text.getvalue()[text.getvalue().index("<svg") :], legend)
+            file = io.StringIO()
+            no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            figure.savefig(file, format="svg", metadata=no_metadata)
+        svg = file.getvalue()
+        return Plot(svg[svg.index("<svg") :], legend)
 
     return drawn
 
 
 def logarithmic(axes: Axes, which: str) -> None:
-    """Call it after drawing: the range decides how many ticks fit."""
+    """Give the `x` or `y` axis a log scale if its range is wide. Call it after drawing."""
     axes.set(**{f"{which}scale": "log"})
     axis = axes.xaxis if which == "x" else axes.yaxis
     low, high = axis.get_view_interval()
@@ -98,5 +101,5 @@ def logarithmic(axes: Axes, which: str) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def score_title(board: Board, column: str) -> str:
-    return f"{column} {METRIC_NAMES[board.problem['metric']]} (%)"
+def score_title(board: Leaderboard, column: str) -> str:
+    return f"{column} {board.metric_name} (%)"

@@ -75,7 +75,7 @@ class Finding(NamedTuple):
 
 @cache
 def claims() -> list[Claim]:
-    """A case takes the keys that it lacks from its claim's `shared`."""
+    """The claims in claims.yaml. A case takes the keys that it lacks from its claim's `shared`."""
     listed = yaml.safe_load(Path(__file__).with_name(READS).read_bytes())
     for claim in listed:
         shared = claim.pop("shared", {})
@@ -84,6 +84,7 @@ def claims() -> list[Claim]:
 
 
 def judge(case: Case, studies: Mapping[str, Sequence[Row]]) -> Finding:
+    """The verdict on a case, given the rows of each study's results.csv by its name."""
     if case.needs:
         return Finding(Verdict.NOT_TESTABLE, f"It needs {case.needs}.")
     if case.study not in studies:
@@ -91,7 +92,8 @@ def judge(case: Case, studies: Mapping[str, Sequence[Row]]) -> Finding:
     # The results of an earlier version may lack a column.
     rows = [row for row in studies[case.study] if all(map(row.get, case.columns))]
     rows = [row for row in rows if row["dataset"] == case.dataset and row["status"] == "ok"]
-    ours, *rivals = sides = [list(filter(p.matches, rows)) for p in (case.of, *case.against)]
+    sides = [list(filter(selector.matches, rows)) for selector in (case.of, *case.against)]
+    ours, *rivals = sides
     if not all(sides) or any(len(rival) != len(rivals[0]) for rival in rivals):
         return Finding(Verdict.NOT_TESTABLE, "A run that it needs is missing, or has diverged.")
     values, *others = ([_value(case, row) for row in side] for side in sides)
@@ -106,6 +108,7 @@ def judge(case: Case, studies: Mapping[str, Sequence[Row]]) -> Finding:
 def _test(
     case: Case, values: list[float], rival: list[float], paired: bool
 ) -> tuple[bool | None, str]:
+    """Whether the case holds, or None if the seeds cannot tell, and the reason in words."""
     scale = 100 if case.is_share else 1
     mean = scale * fmean(values)
     if case.reaches is not None:
@@ -127,7 +130,9 @@ def _test(
     said += f" ± {scale * gap.margin:,.2f}"
     if gap.mean > 0 and not (gap.clear or gap.level):
         return None, f"{said}. That is likely, and more seeds would tell."
-    return gap.clear, said + ", which chance could explain" * (abs(gap.mean) <= gap.margin) + "."
+    if abs(gap.mean) <= gap.margin:
+        said += ", which chance could explain"
+    return gap.clear, f"{said}."
 
 
 def _value(case: Case, row: Row) -> float:
@@ -140,5 +145,7 @@ def _shown(case: Case, values: list[float]) -> str:
     if case.is_share:
         return percent(spread)
     deviation = "" if spread.deviation is None else f" ± {figure(spread.deviation)}"
-    unit = " ms an epoch" if case.per_epoch else " s" * case.column.endswith("seconds")
+    unit = " s" if case.column.endswith("seconds") else ""
+    if case.per_epoch:
+        unit = " ms an epoch"
     return figure(spread.mean) + deviation + unit

@@ -1,20 +1,20 @@
-"""One row of a leaderboard: a configuration with the records of its seeds."""
+"""One row of a leaderboard: a configuration with its run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphmill.reporting.statistics import Lead, Spread, are_paired, lead, spread_of
 from graphmill.storage.artifact import Metadata
-from graphmill.storage.runs import Run, read_run
+from graphmill.storage.runs import Design, Preprocessing, Run, Search, SeedMetadata, SeedRun
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """A configuration and its run. One that has not been run has no seeds.
+    """A configuration and its run. The fields that `Design` has mean the same here.
 
-    After a search, it is named for the design of its best seed, whose variant is `chosen`.
+    After a search, the entry is named for the design of its best seed, whose variant is `chosen`.
     """
 
     model: str
@@ -28,49 +28,44 @@ class Entry:
 
     @property
     def detail(self) -> str:
-        news = [word for word in self.chosen.split() if word not in self.variant.split()]
-        return f"{self.variant}: {' '.join(news)}" if news else self.variant
+        """The variant, followed by the settings that a search added to it."""
+        added = [word for word in self.chosen.split() if word not in self.variant.split()]
+        return f"{self.variant}: {' '.join(added)}" if added else self.variant
 
     @property
     def label(self) -> str:
-        return (
-            self.model
-            + f", {self.sampler}" * (not self.classical)
-            + (f" ({self.detail})" if self.detail else "")
-        )
+        name = self.model if self.classical else f"{self.model}, {self.sampler}"
+        return f"{name} ({self.detail})" if self.detail else name
 
     @property
-    def searches(self) -> dict[int, Metadata]:
-        """By split."""
-        return {
-            s.metadata.split: s.metadata.search.model_dump()
-            for s in self.run.seeds
-            if s.metadata.search
-        }
+    def first_seed(self) -> SeedRun:
+        """The first seed that finished, which the plots show."""
+        return self.run.finished[0]
+
+    @property
+    def searches(self) -> dict[int, Search]:
+        """The search on each split, by the split's number."""
+        seeds = [seed.metadata for seed in self.run.seeds]
+        return {seed.split: seed.search for seed in seeds if seed.search}
 
     @property
     def settings(self) -> Metadata:
-        """With every default filled in. After a search, those that it chose for the best seed."""
-        given = self.run.provenance["settings"]
+        """Every setting, defaults included. After a search, those chosen for the best seed."""
+        settings = self.run.provenance["settings"]
         if self.run.finished and (search := self.run.best_seed.metadata.search):
-            given = given | search.settings
+            settings = settings | search.settings
         parts = ("task", "model") if self.classical else ("task", "model", "sampler", "training")
-        return {part: given[part] for part in parts}
+        return {part: settings[part] for part in parts}
 
     @cached_property
-    def records(self) -> list[Metadata]:
-        return [
-            (stored := seed.metadata.model_dump(by_alias=True))
-            | {f"test_{name}": score for name, score in seed.metadata.further.items()}
-            | _preprocessing_columns(stored["preprocessing"])
-            | _search_columns(stored["search"])
-            for seed in self.run.seeds
-        ]
+    def rows(self) -> list[dict[str, Any]]:
+        """For each seed, its columns of results.csv."""
+        return [_row(seed.metadata) for seed in self.run.seeds]
 
     def values(self, column: str) -> list[Any]:
-        """Of a column of results.csv, for the seeds that finished."""
-        given = [record.get(column) for record in self.records if record["status"] == "ok"]
-        return [value for value in given if value is not None]
+        """A column of results.csv, for the seeds that finished and have it."""
+        cells = [row.get(column) for row in self.rows if row["status"] == "ok"]
+        return [cell for cell in cells if cell is not None]
 
     def spread(self, column: str) -> Spread:
         return spread_of(self.values(column))
@@ -81,37 +76,82 @@ class Entry:
 
     @property
     def seconds(self) -> float:
-        """Of a run, with its preprocessing."""
+        """The mean time of a seed, with its preprocessing."""
         return self.spread("train_seconds").mean + self.spread("preprocess_seconds").mean
 
     @property
     def megabytes(self) -> float:
-        """On the host and on any GPU."""
-        total = sum(self.values("peak_mb")) + sum(self.values("peak_gpu_mb"))
-        return total / len(self.run.finished)
+        """The mean peak memory of a seed, on the host and the GPU together."""
+        return self.spread("peak_mb").mean + self.spread("peak_gpu_mb").mean
+
+    def on_split(self, split: int) -> Run:
+        """The part of the run that used that split."""
+        seeds = [seed for seed in self.run.seeds if seed.metadata.split == split]
+        return replace(self.run, seeds=seeds)
 
 
-def load_entry(row: Metadata) -> Entry:
-    """From its row in the manifest."""
-    run = read_run(row["run"]) if Path(row["run"]).exists() else Run([], None, {})
-    entry = replace(Entry(**row), run=run)
+class Choice(NamedTuple):
+    """The outcome of choosing among entries: the models taken, and the rows of their seeds."""
+
+    models: list[str]
+    rows: list[dict[str, Any]]
+
+    @property
+    def name(self) -> str:
+        return " or ".join(self.models)
+
+    def spread(self, column: str) -> Spread:
+        return spread_of([row[column] for row in self.rows if row.get(column) is not None])
+
+
+def choose_overall(entries: Sequence[Entry]) -> Choice:
+    """Take the entry with the best mean validation score. A tie goes to the earlier one."""
+    best = max(entries, key=lambda entry: entry.run.merit)
+    return Choice([best.model], [row for row in best.rows if row["status"] == "ok"])
+
+
+def choose_within_splits(entries: Sequence[Entry]) -> Choice:
+    """On each split, take the entry that validates best there. A tie goes to the earlier one.
+
+    One split's test examples are validation examples in another. So a choice that pools the splits
+    has seen them, and its test score is too high. This one has not.
+    """
+    models = []
+    rows = []
+    for split in sorted({split for entry in entries for split in entry.values("split")}):
+        merits = [entry.on_split(split).merit for entry in entries]
+        best = entries[merits.index(max(merits))]
+        taken = [row for row in best.rows if row["split"] == split and row["status"] == "ok"]
+        models += [row.get("model", best.model) for row in taken]
+        rows += taken
+    return Choice(list(dict.fromkeys(models)), rows)
+
+
+def entry_of(design: Design, run: Run) -> Entry:
+    entry = Entry(**design.model_dump(include=set(Design.model_fields)), run=run)
     if not (run.finished and entry.searches):
         return entry
-    best = entry.searches[run.best_seed.metadata.split]["chosen"]
-    blind = all(search["chosen"]["baseline"] for search in entry.searches.values())
-    return Entry(best["model"], best["sampler"], entry.variant, blind, False, run, best["variant"])
+    best = entry.searches[run.best_seed.metadata.split].chosen
+    baseline = all(search.chosen.baseline for search in entry.searches.values())
+    return replace(
+        entry, model=best.model, sampler=best.sampler, baseline=baseline, chosen=best.variant
+    )
 
 
-def _preprocessing_columns(pieces: list[Metadata]) -> Metadata:
-    hags = [piece["facts"] for piece in pieces if "plain_additions" in piece["facts"]]
-    return {
-        "preprocess_seconds": sum(piece["seconds"] for piece in pieces),
-        "hag_saving": hags[0]["plain_additions"] / max(1, hags[0]["additions"]) if hags else None,
-    }
+def _row(seed: SeedMetadata) -> dict[str, Any]:
+    row = dict(seed) | {f"test_{metric}": score for metric, score in seed.further.items()}
+    row["preprocess_seconds"] = sum(step.seconds for step in seed.preprocessing)
+    row["hag_saving"] = _hag_saving(seed.preprocessing)
+    if search := seed.search:
+        row["model"] = search.chosen.model
+        row["sampler"] = search.chosen.sampler
+        row["chosen"] = search.chosen.variant
+        row["search_seconds"] = search.seconds
+    return row
 
 
-def _search_columns(search: Metadata | None) -> Metadata:
-    if not search:
-        return {}
-    method = {part: search["chosen"][part] for part in ("model", "sampler")}
-    return method | {"chosen": search["chosen"]["variant"], "search_seconds": search["seconds"]}
+def _hag_saving(steps: list[Preprocessing]) -> float | None:
+    for step in steps:
+        if "plain_additions" in step.metadata:
+            return step.metadata["plain_additions"] / max(1, step.metadata["additions"])
+    return None

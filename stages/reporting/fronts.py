@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from graphmill.reporting.boards import Board
 from graphmill.reporting.canvas import COLOURS, GREY, Key, key, logarithmic, plot, score_title
 from graphmill.reporting.entries import Entry
+from graphmill.reporting.leaderboard import Leaderboard
 
 # A cost that is too small to measure still needs a place on a logarithmic axis.
 COSTS = {
@@ -22,13 +22,14 @@ def undominated(points: np.ndarray) -> np.ndarray:
 
 
 @plot
-def of_entries(axes: Axes, board: Board, cost: str) -> list[Key]:
-    """By validation score, because a reader chooses from it."""
+def of_entries(axes: Axes, board: Leaderboard, cost: str) -> list[Key]:
+    """The entries' validation scores against a cost. Test scores would invite a choice by them."""
     title, least = COSTS[cost]
-    points = np.array(
-        [(max(getattr(e, cost), least), 100 * e.spread("validation").mean) for e in board.scored]
-    )
-    front, (low, high) = undominated(points), board.score_range("validation")
+    costs = [max(getattr(entry, cost), least) for entry in board.ranked]
+    scores = [100 * entry.spread("validation").mean for entry in board.ranked]
+    points = np.column_stack([costs, scores])
+    front = undominated(points)
+    low, high = board.score_range("validation")
     far = points[:, 1] < low
     floor = low - max(1.0, (high - low) / 4)
     for x, score in points[far]:
@@ -38,7 +39,9 @@ def of_entries(axes: Axes, board: Board, cost: str) -> list[Key]:
     # The front is drawn last, and within each kind the best, so that they lie on top.
     order = sorted(range(len(points)), key=lambda number: (number in front, -number))
     for layer, number in enumerate(order):
-        shape = "v" if far[number] else "s" if board.scored[number].baseline else "o"
+        shape = "s" if board.ranked[number].baseline else "o"
+        if far[number]:
+            shape = "v"
         _badge(axes, points[number], str(number + 1), shape, number in front, 3 + 2 * layer)
     axes.margins(0.08)
     logarithmic(axes, "x")
@@ -47,8 +50,12 @@ def of_entries(axes: Axes, board: Board, cost: str) -> list[Key]:
 
 
 def _badge(axes: Axes, place: np.ndarray, text: str, shape: str, filled: bool, layer: int) -> None:
-    fill, ink, rim = (COLOURS[0], "white", "white") if filled else ("white", "black", GREY)
-    size, height = (20, "baseline") if shape == "v" else (15, "center_baseline")
+    """Draw a marker with a rank written in it."""
+    fill = COLOURS[0] if filled else "white"
+    ink = "white" if filled else "black"
+    rim = "white" if filled else GREY
+    size = 20 if shape == "v" else 15
+    height = "baseline" if shape == "v" else "center_baseline"
     axes.plot(*place, shape, ms=size, mfc=fill, mec=rim, zorder=layer)
     axes.text(
         place[0], place[1], text, color=ink, size=8.5, ha="center", va=height, zorder=layer + 1
@@ -56,22 +63,21 @@ def _badge(axes: Axes, place: np.ndarray, text: str, shape: str, filled: bool, l
 
 
 @plot
-def of_designs(axes: Axes, board: Board, entry: Entry) -> list[Key]:
-    """Those that a search tried on the first split."""
+def of_designs(axes: Axes, board: Leaderboard, entry: Entry) -> list[Key]:
+    """The score against the inference time, for the designs that the first search tried."""
     search = entry.searches[0]
-    designs = [design for design in search["designs"] if design["score"] is not None]
-    points = np.reshape(
-        [(1000 * d["inference_seconds"], 100 * d["score"]) for d in designs], (-1, 2)
-    )
-    methods = np.array([f"{design['model']}, {design['sampler']}" for design in designs])
+    designs = [design for design in search.designs if design.score is not None]
+    measured = [(design.inference_seconds, design.score) for design in designs]
+    points = np.array(measured).reshape(-1, 2) * (1000, 100)
+    methods = np.array([f"{design.model}, {design.sampler}" for design in designs])
     axes.step(*points[undominated(points)].T, where="post", color=GREY, lw=1)
     legend = [key(number, method) for number, method in enumerate(np.unique(methods).tolist())]
     for series in legend:
         axes.plot(*points[methods == series.text].T, **series.points(6))
-    axes.plot(*points[[design["won"] for design in designs]].T, "o", ms=13, mfc="none", mec="black")
-    if limit := search["goal"]["min_score"]:
+    axes.plot(*points[[design.won for design in designs]].T, "o", ms=13, mfc="none", mec="black")
+    if limit := search.goal.min_score:
         axes.axhline(100 * limit, color="black", linestyle=":")
-    if limit := search["goal"]["max_inference_seconds"]:
+    if limit := search.goal.max_inference_seconds:
         axes.axvline(1000 * limit, color="black", linestyle=":")
     axes.margins(0.08)
     logarithmic(axes, "x")

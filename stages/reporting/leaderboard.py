@@ -1,37 +1,212 @@
-"""The leaderboards as text, for a Markdown page or a paper."""
+"""The runs of one problem, ranked by their validation scores."""
 
-from graphmill.reporting.boards import Board
-from graphmill.reporting.entries import Entry
-from graphmill.reporting.templating import write_from
-from graphmill.reporting.words import METRIC_NAMES, figure, interval, percent
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from statistics import median
 
-COLUMNS = ("Configuration", "Validation", "Test", "95 % interval", "Seeds", "Seconds", "MB")
+from graphmill.reporting.entries import (
+    Choice,
+    Entry,
+    choose_overall,
+    choose_within_splits,
+    entry_of,
+)
+from graphmill.reporting.manifest import Manifest, Problem
+from graphmill.reporting.statistics import Lead
+from graphmill.reporting.words import METRIC_NAMES
+from graphmill.storage.description import Description
+from graphmill.storage.runs import Preprocessing, Run, read_run
+
+LEADERS = 5
+NARROWEST_RANGE = 5.0
+NOT_RUN = Run([], None, {})
 
 
-def write_leaderboards(markdown: str, latex: str, boards: list[Board]) -> None:
-    tables = [(_caption(board), [_row(board, e) for e in board.entries]) for board in boards]
-    write_from("leaderboard.md.jinja", markdown, columns=COLUMNS, tables=tables)
-    write_from("leaderboard.tex.jinja", latex, columns=COLUMNS, tables=tables)
+@dataclass(frozen=True)
+class Leaderboard:
+    """`listed` has the entries in the order of the study, which settles ties."""
+
+    problem: Problem
+    listed: list[Entry]
+
+    @cached_property
+    def candidates(self) -> list[Entry]:
+        """The finished entries that may win, in the order of the study."""
+        eligible = [entry for entry in self.listed if not entry.trivial] or self.listed
+        return [entry for entry in eligible if entry.run.finished]
+
+    @cached_property
+    def ranked(self) -> list[Entry]:
+        """The candidates from best to worst. The first is the winner, as in the export stage."""
+        return sorted(self.candidates, key=lambda entry: entry.run.merit, reverse=True)
+
+    @property
+    def winner(self) -> Entry:
+        return self.ranked[0]
+
+    @cached_property
+    def constant(self) -> Entry | None:
+        """The trivial baseline, if it has finished and is not itself a candidate."""
+        finished = (entry for entry in self.listed if entry.run.finished)
+        return next((entry for entry in finished if entry not in self.candidates), None)
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """All entries as tables show them: the ranked, the constant, and then the unfinished."""
+        return list(dict.fromkeys(filter(None, [*self.ranked, self.constant, *self.listed])))
+
+    @property
+    def described(self) -> bool:
+        """Whether any run exists to describe the graph and the split."""
+        return any(entry.run.description for entry in self.listed)
+
+    @cached_property
+    def description(self) -> Description:
+        return next(entry.run.description for entry in self.listed if entry.run.description)
+
+    @property
+    def metric(self) -> str:
+        """The key of the metric, which says so if it is that of a logarithm."""
+        logarithm = self.described and self.description.logarithm
+        return "log_r2" if logarithm and self.problem.metric == "r2" else self.problem.metric
+
+    @property
+    def metric_name(self) -> str:
+        return METRIC_NAMES[self.metric]
+
+    @property
+    def further(self) -> list[str]:
+        """The metrics that the task tests beside the chosen one."""
+        scored = [entry for entry in self.entries if entry.run.finished]
+        names = (name for entry in scored for name in entry.first_seed.metadata.further)
+        return list(dict.fromkeys(names))
+
+    @property
+    def has_plain_score(self) -> bool:
+        """Whether a target that was learned as a logarithm was also tested in its own units."""
+        return "plain_r2" in self.further
+
+    @property
+    def unit(self) -> str:
+        """What the split holds out: nodes, graphs or edges."""
+        return self.description.of if self.description.of in ("nodes", "graphs") else "edges"
+
+    @property
+    def trains(self) -> bool:
+        return bool(self.description.sizes[0])
+
+    @property
+    def judged(self) -> str:
+        """The column that says how good an entry is: `test`, unless nothing is held out for it."""
+        return "test" if not self.described or self.description.sizes[2] else "validation"
+
+    @property
+    def judged_examples(self) -> int:
+        """How many examples the `judged` score rests on, over all the folds that were run."""
+        _, validation, test = self.description.sizes
+        folds = min(self.description.folds or 1, len(self.winner.run.seeds))
+        return test * folds or validation
+
+    @property
+    def splits_run(self) -> int:
+        return len({split for entry in self.candidates for split in entry.values("split")})
+
+    @property
+    def chooses_within_splits(self) -> bool:
+        """Whether the winner's own test score would flatter it. See `choose_within_splits`."""
+        return self.judged == "test" and self.splits_run > 1 and len(self.candidates) > 1
+
+    def best(self, among: Callable[[Entry], bool] = lambda entry: True) -> Choice | None:
+        """The best of some candidates. Quote test scores from this, and never from the winner."""
+        entries = list(filter(among, self.candidates))
+        if not entries:
+            return None
+        choose = choose_within_splits if self.chooses_within_splits else choose_overall
+        return choose(entries)
+
+    @property
+    def best_baseline(self) -> Choice | None:
+        """The best of the candidates that ignore the edges."""
+        return self.best(lambda entry: entry.baseline)
+
+    @cached_property
+    def level_with_winner(self) -> list[Entry]:
+        """The complete entries whose validation scores cannot be told from the winner's."""
+        others = [entry for entry in self.ranked[1:] if entry.run.complete]
+        return [entry for entry in others if self.winner.lead_over(entry, "validation").level]
+
+    @property
+    def lead(self) -> Lead | None:
+        """The winner's lead in validation over the runner-up, if all seeds of that one finished."""
+        if len(self.ranked) < 2 or not self.ranked[1].run.complete:
+            return None
+        return self.winner.lead_over(self.ranked[1], "validation")
+
+    @property
+    def leaders(self) -> list[tuple[int, Entry]]:
+        """The ranks and entries to draw: the first few, and the best that ignores the edges."""
+        ranks = list(enumerate(self.ranked, 1))
+        baselines = [(rank, entry) for rank, entry in ranks if entry.baseline]
+        return list(dict(ranks[:LEADERS] + baselines[:1]).items())
+
+    def score_range(self, column: str) -> tuple[float, float]:
+        """The lowest and highest mean in per cent, leaving out those far behind the rest."""
+        means = [100 * entry.spread(column).mean for entry in self.ranked] or [0.0]
+        floor = max(means) - max(NARROWEST_RANGE, 4 * (max(means) - median(means)))
+        return min(mean for mean in means if mean >= floor), max(means)
+
+    @property
+    def by_depth(self) -> dict[str, dict[int, Entry]]:
+        """The series of three or more entries that differ in their depth alone."""
+        series: dict[str, dict[int, Entry]] = {}
+        for entry in self.ranked:
+            if depth := entry.run.provenance["settings"]["model"]["settings"].get("depth"):
+                others = [word for word in entry.variant.split() if not word.startswith("depth=")]
+                name = replace(entry, variant=" ".join(others), chosen="").label
+                series.setdefault(name, {})[depth] = entry
+        return {
+            name: dict(sorted(entries.items()))
+            for name, entries in sorted(series.items())
+            if len(entries) > 2
+        }
+
+    @property
+    def pictured(self) -> Entry | None:
+        """The best entry that reads the edges and has a picture of the whole graph."""
+        entries = (entry for entry in self.ranked if not entry.baseline)
+        return next((entry for entry in entries if entry.first_seed.picture), None)
+
+    @property
+    def mapped(self) -> Entry | None:
+        """The best entry that has a map of its embeddings."""
+        return next((entry for entry in self.ranked if entry.first_seed.map), None)
+
+    @property
+    def sampled(self) -> list[tuple[int, Entry]]:
+        """The ranks and entries that read blocks, unless none of them samples anything."""
+        ranks = enumerate(self.ranked, 1)
+        with_blocks = [(rank, entry) for rank, entry in ranks if entry.values("batch_edges")]
+        samples = any(entry.sampler not in ("full", "minibatch") for _, entry in with_blocks)
+        return with_blocks if samples else []
+
+    @property
+    def preprocessing(self) -> list[Preprocessing]:
+        """Each step once, however many runs shared it."""
+        seeds = [seed.metadata for entry in self.entries for seed in entry.run.seeds]
+        steps = [step for seed in seeds for step in seed.preprocessing]
+        return list({(step.method, step.view, str(step.options)): step for step in steps}.values())
 
 
-def _caption(board: Board) -> str:
-    name, metric = board.problem["name"], METRIC_NAMES[board.problem["metric"]]
-    return (
-        f"{name}{' (generated)' * board.problem['generated']}: {metric} in per cent, as mean ± "
-        f"standard deviation, ranked by validation. The interval is of the {board.judged} mean."
-    )
-
-
-def _row(board: Board, entry: Entry) -> list[str]:
-    if not entry.run.finished:
-        return [entry.label, "diverged" if entry.run.seeds else "not run", *"–" * 5]
-    ends, seeds = interval(entry.spread(board.judged)), len(entry.run.finished)
+def leaderboards(manifest: Manifest, runs: Mapping[str, Run] | None = None) -> list[Leaderboard]:
+    """One for each data set. `runs` are keyed by their paths, and by default read from those."""
+    if runs is None:
+        paths = {row.run for problem in manifest.datasets for row in problem.configurations}
+        runs = {path: read_run(path) for path in paths if Path(path).exists()}
     return [
-        entry.label,
-        percent(entry.spread("validation")),
-        percent(entry.spread("test")) if board.judged == "test" else "–",
-        "{:.1f} to {:.1f}".format(*ends) if ends else "–",
-        f"{seeds}" + f" of {len(entry.run.seeds)}" * (not entry.run.merit[0]),
-        figure(entry.seconds),
-        figure(entry.megabytes),
+        Leaderboard(
+            problem, [entry_of(row, runs.get(row.run, NOT_RUN)) for row in problem.configurations]
+        )
+        for problem in manifest.datasets
     ]

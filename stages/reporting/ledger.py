@@ -7,44 +7,51 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from graphmill.reporting.boards import read_manifest
-from graphmill.reporting.claims import TOLERANCE, Verdict, claims, judge
-from graphmill.reporting.templating import write_from
-from graphmill.storage.artifact import Metadata
+from graphmill.reporting.claims import TOLERANCE, Row, Verdict, claims, judge
+from graphmill.reporting.manifest import Manifest, read_manifest
+from graphmill.reporting.templating import render, write_text
 from graphmill.study.shipped import LEDGER, MANIFESTS, report_paths
 
 
-def write_ledger() -> None:
-    with _in_turn(Path(LEDGER).parent):
-        studies = list(_reported())
+class ReportedStudy(NamedTuple):
+    """A study's manifest, and the rows of its results.csv."""
+
+    manifest: Manifest
+    rows: list[Row]
+
+
+def write_ledger(root: Path) -> None:
+    """`root` is the folder that holds reports/ and data/."""
+    with _locked((root / LEDGER).parent):
+        studies = list(_reported_studies(root))
         # A user's study may have the name of a shipped one.
-        shipped = {study["study"]: study["rows"] for study in studies if not study["file"]}
+        shipped = {manifest.study: rows for manifest, rows in studies if not manifest.file}
         judged = [(claim, [judge(case, shipped) for case in claim.cases]) for claim in claims()]
-        tally = Counter(finding.verdict for _, findings in judged for finding in findings)
-        write_from(
+        findings = [finding for _, of_claim in judged for finding in of_claim]
+        tally = Counter(finding.verdict for finding in findings)
+        html = render(
             "ledger.html",
-            LEDGER,
             studies=studies,
-            judged=judged if any(f.measured for _, findings in judged for f in findings) else [],
+            judged=judged if any(finding.measured for finding in findings) else [],
             tally={verdict: tally[verdict] for verdict in Verdict},
             tolerance=TOLERANCE,
         )
+        write_text(root / LEDGER, html)
 
 
-def _reported() -> Iterator[Metadata]:
-    """The manifests, each with the rows of its results.csv."""
-    for path in sorted(Path(MANIFESTS).glob("*.json")):
-        # Snakemake removes a study's files while it makes them anew. That job will come here too.
-        with suppress(FileNotFoundError):
-            manifest, results = read_manifest(path), Path(report_paths(path.stem)[1])
-            with results.open(encoding="utf-8", newline="") as file:
-                yield manifest | {"rows": list(csv.DictReader(file))}
+def _reported_studies(root: Path) -> Iterator[ReportedStudy]:
+    for path in sorted((root / MANIFESTS).glob("*.json")):
+        results = root / report_paths(path.stem)[1]
+        # Snakemake removes a study's files while it remakes them. That job writes the ledger again.
+        with suppress(FileNotFoundError), results.open(encoding="utf-8", newline="") as file:
+            yield ReportedStudy(read_manifest(path), list(csv.DictReader(file)))
 
 
 @contextmanager
-def _in_turn(folder: Path) -> Iterator[None]:
-    """Each report writes the ledger, so the last to do so must have seen all the others."""
+def _locked(folder: Path) -> Iterator[None]:
+    """Hold a lock on the folder, so that the last report to write the ledger sees all others."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         with suppress(OSError):  # a file system without locks

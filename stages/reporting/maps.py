@@ -9,9 +9,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_hex
 
 from graphmill.graph.record import Role
-from graphmill.reporting.boards import Board
 from graphmill.reporting.canvas import COLOURS, Key, key, plot
 from graphmill.reporting.entries import Entry
+from graphmill.reporting.leaderboard import Leaderboard
 
 VALUE_GROUPS = 5
 PALE = "#bbbbbb"
@@ -20,9 +20,10 @@ Groups = list[tuple[Key, np.ndarray]]
 
 
 @plot
-def of_sample(axes: Axes, board: Board, entry: Entry) -> list[Key]:
-    sample = entry.run.finished[0].map
-    places, labels = sample["places"], sample.get("labels")
+def of_sample(axes: Axes, board: Leaderboard, entry: Entry) -> list[Key]:
+    """A sample of the validation embeddings, coloured by their labels."""
+    places = entry.first_seed.map["places"]
+    labels = entry.first_seed.map.get("labels")
     _fill(axes)
     if labels is None:
         axes.plot(*places.T, ".", color=COLOURS[0], ms=4, alpha=0.6)
@@ -34,10 +35,11 @@ def of_sample(axes: Axes, board: Board, entry: Entry) -> list[Key]:
 
 
 @plot
-def of_small_graph(axes: Axes, board: Board, entry: Entry, moment: str) -> list[Key]:
-    """All nodes and edges, `untrained` or `trained`."""
-    picture = entry.run.finished[0].picture
-    places, groups = picture[moment], _by_class(board, picture["classes"])
+def of_small_graph(axes: Axes, board: Leaderboard, entry: Entry, moment: str) -> list[Key]:
+    """All nodes and edges of a small graph. `moment` is `untrained` or `trained`."""
+    picture = entry.first_seed.picture
+    places = picture[moment]
+    groups = _by_class(board, picture["classes"])
     axes.add_collection(LineCollection(list(places[picture["edges"]]), colors="#dddddd", lw=0.5))
     for series, members in groups:
         axes.plot(*places[members].T, mec="white", **series.points(8))
@@ -51,16 +53,17 @@ def _fill(axes: Axes) -> None:
     axes.set_position((0, 0, 1, 1))
 
 
-def _by_class(board: Board, labels: np.ndarray) -> Groups:
-    shown = board.graph.get("balance", [])
-    groups = [(key(n, c["name"]), labels == c["number"]) for n, c in enumerate(shown)]
-    rest = ~np.isin(labels, [c["number"] for c in shown])
-    return [(Key("other", PALE), rest)] * bool(rest.any()) + groups
+def _by_class(board: Leaderboard, labels: np.ndarray) -> Groups:
+    shown = board.description.balance
+    groups = [(key(place, row.name), labels == row.number) for place, row in enumerate(shown)]
+    rest = ~np.isin(labels, [row.number for row in shown])
+    return [(Key("other", PALE), rest), *groups] if rest.any() else groups
 
 
 def _by_value(labels: np.ndarray) -> Groups:
     ends = np.unique(np.quantile(labels, np.linspace(0, 1, VALUE_GROUPS + 1)))
-    groups, shades = np.digitize(labels, ends[1:-1]), colormaps["viridis"]
+    groups = np.digitize(labels, ends[1:-1])
+    shades = colormaps["viridis"]
     return [
         (Key(f"{low:.3g} to {high:.3g}", to_hex(shades(n / (VALUE_GROUPS - 0.5)))), groups == n)
         for n, (low, high) in enumerate(pairwise(ends))

@@ -1,23 +1,24 @@
-"""A study's index.html: one file that works offline."""
+"""A study's page: one HTML file that works offline."""
 
 import shlex
 
 from graphmill.reporting import advice, curves, fronts, maps
-from graphmill.reporting.boards import Board
-from graphmill.reporting.templating import write_from
-from graphmill.storage.artifact import Metadata
+from graphmill.reporting.exports import Exports
+from graphmill.reporting.leaderboard import Leaderboard
+from graphmill.reporting.manifest import Manifest
+from graphmill.reporting.templating import render
 
 
-def write_page(path: str, manifest: Metadata, boards: list[Board], exported: list[bool]) -> None:
+def page(manifest: Manifest, boards: list[Leaderboard], exports: Exports | None = None) -> str:
+    """The HTML. With `exports` it links the files beside it, and without them it stands alone."""
     entries = [entry for board in boards for entry in board.entries]
-    versions = {f"{name} {v}" for entry in entries for name, v in entry.run.versions.items()}
+    versions = {" ".join(pair) for entry in entries for pair in entry.run.versions.items()}
     machines = {machine for entry in entries for machine in entry.values("hardware")}
-    write_from(
+    return render(
         "study.html",
-        path,
         study=manifest,
         boards=boards,
-        exported=exported,
+        exports=exports,
         command=command(manifest),
         versions=sorted(versions),
         machines=sorted(machines),
@@ -28,9 +29,9 @@ def write_page(path: str, manifest: Metadata, boards: list[Board], exported: lis
     )
 
 
-def command(manifest: Metadata) -> str:
-    """The one that repeats the study, in the folder that holds reports/."""
-    if manifest["shortened"]:
+def command(manifest: Manifest) -> str:
+    """The command that repeats the study, in the folder that holds reports/."""
+    if manifest.shortened:
         return "snakemake --cores all"
-    study = manifest["file"] or manifest["study"]
+    study = manifest.file or manifest.study
     return shlex.join(["graphmill", "run", f"./{study}" if study.startswith("-") else study])

@@ -27,7 +27,7 @@ class Spread(NamedTuple):
 
 
 class Lead(NamedTuple):
-    """A difference of means. Several seeds give it a standard error with degrees of `freedom`."""
+    """A difference of means, with its standard error and degrees of freedom if seeds allow."""
 
     mean: float
     error: float | None = None
@@ -40,27 +40,29 @@ class Lead(NamedTuple):
 
     @property
     def clear(self) -> bool:
+        """Whether the confidence interval lies above 0."""
         return self.margin is not None and self.mean > self.margin
 
     @property
     def level(self) -> bool:
-        """Stricter than not being `clear`, which with few seeds holds even of a wide gap."""
+        """Whether it is within two standard errors of 0. It may be neither this nor `clear`."""
         return self.error is not None and abs(self.mean) <= STANDARD_ERRORS * self.error + 1e-9
 
 
 def spread_of(values: Sequence[float]) -> Spread:
-    return Spread(fmean(values or [nan]), stdev(values) if values[1:] else None, len(values))
+    return Spread(fmean(values or [nan]), stdev(values) if len(values) > 1 else None, len(values))
 
 
 def lead(ahead: Sequence[float], behind: Sequence[float], paired: bool) -> Lead:
-    """Seeds are `paired` where each has a split of its own. Otherwise the interval is Welch's."""
+    """The lead of one sample over another, by a paired t-test or else by Welch's."""
     difference = fmean(ahead) - fmean(behind)
     if min(len(ahead), len(behind)) < 2:
         return Lead(difference)
     if paired:
         differences = [a - b for a, b in zip(ahead, behind, strict=True)]
         return Lead(difference, stdev(differences) / sqrt(len(ahead)), len(ahead) - 1)
-    a, b = variance(ahead) / len(ahead), variance(behind) / len(behind)
+    a = variance(ahead) / len(ahead)
+    b = variance(behind) / len(behind)
     if not a + b:
         return Lead(difference, 0.0)
     freedom = (a + b) ** 2 / (a**2 / (len(ahead) - 1) + b**2 / (len(behind) - 1))
@@ -68,7 +70,7 @@ def lead(ahead: Sequence[float], behind: Sequence[float], paired: bool) -> Lead:
 
 
 def are_paired(splits: Sequence[int], others: Sequence[int]) -> bool:
-    """Given the split of each finished seed, for two configurations."""
+    """Whether the finished seeds of two configurations used the same several splits."""
     return list(splits) == list(others) and len(set(splits)) > 1
 
 

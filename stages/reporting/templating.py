@@ -27,18 +27,22 @@ LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
 }
 
 
-def write_from(template: str, path: str | Path, **values: Any) -> None:
-    text = _environment().get_template(template).render(values)
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def write_text(path: str | Path, text: str) -> None:
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
 
 def markdown(text: str) -> str:
-    """For a table's cell. An underscore within a word means nothing, and stays as it is."""
+    """Escape the text for a Markdown table. An underscore within a word needs no escape."""
     return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 
 def latex(text: str) -> str:
+    """Escape the text for LaTeX."""
     return " ".join(text.split()).translate(str.maketrans(LATEX))
 
 

@@ -8,7 +8,8 @@ METRIC_NAMES = {
     "macro_f1": "macro-F1",
     "roc_auc": "ROC AUC",
     "r2": "R²",
-    "plain_r2": "R² in the label's own units",
+    "log_r2": "R² of the logarithm",
+    "plain_r2": "plain R²",
     "average_precision": "average precision",
     "hits": "Hits@k",
     "hit_rate": "hit rate",
@@ -37,22 +38,30 @@ def percent(spread: Spread) -> str:
 
 
 def interval(spread: Spread) -> tuple[float, float] | None:
-    """The confidence interval in per cent. It stops where scores do: at 100, and at 0 if above."""
+    """The confidence interval in per cent. It ends at 100, and for a positive mean at 0."""
     if spread.margin is None:
         return None
-    low, high = 100 * (spread.mean - spread.margin), 100 * (spread.mean + spread.margin)
-    return max(low, 0.0) if spread.mean >= 0 else low, min(high, 100.0)
+    low = 100 * (spread.mean - spread.margin)
+    high = 100 * (spread.mean + spread.margin)
+    if spread.mean >= 0:
+        low = max(low, 0.0)
+    return low, min(high, 100.0)
 
 
 def figure(value: float) -> str:
     """About three significant digits, and never an exponent."""
     size = abs(value)
-    digits = 0 if size >= 100 or not size % 1 else 1 if size >= 10 else 2 if size >= 0.1 else 3
+    if size >= 100 or not size % 1:
+        digits = 0
+    elif size >= 10:
+        digits = 1
+    else:
+        digits = 2 if size >= 0.1 else 3
     return f"{value:,.{digits}f}"
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def band(number: int) -> str:

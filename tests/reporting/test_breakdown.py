@@ -13,8 +13,9 @@ from support.reports import board, entry
 from support.studies import SMALL, jobs_of, plan_of, results, run_plan, write_study
 
 from graphmill.reporting.curves import degree_scores
-from graphmill.reporting.leaderboard import write_leaderboards
+from graphmill.reporting.manifest import Manifest
 from graphmill.reporting.page import command
+from graphmill.reporting.text_tables import latex_tables, markdown_tables
 from graphmill.reporting.words import band
 from graphmill.storage.graphs import read_graph
 from graphmill.storage.runs import read_run
@@ -104,10 +105,11 @@ def test_the_saving_of_a_hag_is_a_column(folder):
     assert float(saving["hag"]) == np.maximum(degrees - 1, 0).sum() / shared
 
 
-def test_the_exported_leaderboards_keep_text_as_text(folder):
+def test_the_exported_leaderboards_keep_text_as_text():
     entries = [entry("a|b <i> 5% & _c_ d_e \\", [0.8, 0.82, 0.84]), entry("gcn", [None])]
-    write_leaderboards("a.md", "a.tex", [board(*entries, name="my_graph")])
-    markdown, latex = (Path(name).read_text(encoding="utf-8") for name in ("a.md", "a.tex"))
+    boards = [board(*entries, name="my_graph")]
+    markdown = markdown_tables(boards)
+    latex = latex_tables(boards)
     figures = "82.0 ± 2.0 | 82.0 ± 2.0 | 77.0 to 87.0 | 3 | 1 | 1"
     assert rf"| a\|b \<i\> 5% \& \_c\_ d_e \\, full | {figures} |" in markdown.splitlines()
     assert "| gcn, full | diverged | – | – | – | – | – |" in markdown
@@ -129,4 +131,4 @@ def test_the_exported_leaderboards_keep_text_as_text(folder):
     ],
 )
 def test_the_command_that_repeats_a_study(file, shortened, expected):
-    assert command({"study": "demo", "file": file, "shortened": shortened}) == expected
+    assert command(Manifest(study="demo", file=file, shortened=shortened, seeds=1)) == expected

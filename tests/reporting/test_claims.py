@@ -6,7 +6,7 @@ from support.studies import jobs_of, plan_of, run_job, run_plan, write_study
 
 from graphmill.reporting.claims import Case, Verdict, claims, judge
 from graphmill.reporting.ledger import write_ledger
-from graphmill.reporting.rows import COLUMNS
+from graphmill.reporting.results import COLUMNS
 from graphmill.reporting.words import METRIC_NAMES
 from graphmill.study.plan import Plan
 from graphmill.study.selection import default_run, select_studies
@@ -115,7 +115,7 @@ def test_the_ledger_judges_what_is_in_the_folder(folder, score, verdict):
         writer = csv.DictWriter(file, list(made_up[0]))
         writer.writeheader()
         writer.writerows(made_up)
-    write_ledger()
+    write_ledger(folder)
     row = ledger().partition("GCN on Cora")[2].partition("</tr>")[0]
     assert f"{100 * score:.1f} ± 0.0<small>4 seeds" in row
     assert f">{verdict}<" in row

@@ -179,4 +179,5 @@ def test_an_earlier_winners_files_are_not_credited_to_a_new_one(folder):
     run_job(*jobs_of(run_plan(plan_of(write_study(models=["gcn"])), "train"), "manifest"))
     run_job(alone)
     assert "The winner has not been exported" in Page().text
-    assert "predictions.csv" not in Page().text
+    assert "These files are from an earlier run, of mlp, full, seed" in Page().text
+    assert "From gcn" not in Page().text

@@ -1,7 +1,8 @@
 """Leaderboards of made-up runs."""
 
-from graphmill.reporting.boards import Board
 from graphmill.reporting.entries import Entry
+from graphmill.reporting.leaderboard import Leaderboard
+from graphmill.reporting.manifest import Problem
 from graphmill.storage.description import Description
 from graphmill.storage.runs import Run, SeedMetadata, SeedRun
 
@@ -28,4 +29,4 @@ def entry(model, scores, *, seconds=1.0, classical=False, splits=1):
 
 
 def board(*entries, name="made-up"):
-    return Board({"name": name, "metric": "accuracy", "generated": False}, list(entries))
+    return Leaderboard(Problem(name=name, task="node", metric="accuracy"), list(entries))

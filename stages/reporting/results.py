@@ -1,12 +1,14 @@
-"""results.csv: a row for each run."""
+"""The table of results.csv: a row for each seed of each configuration."""
 
 from typing import Any
 
 import pyarrow as pa
 
-from graphmill.reporting.boards import Board
+from graphmill.reporting.leaderboard import Leaderboard
 
-TEXT, WHOLE, REAL = pa.string(), pa.int64(), pa.float64()
+TEXT = pa.string()
+WHOLE = pa.int64()
+REAL = pa.float64()
 COLUMNS = pa.schema(
     {
         "dataset": TEXT,
@@ -50,15 +52,19 @@ COLUMNS = pa.schema(
 )
 
 
-def results_table(boards: list[Board], seeds: int) -> pa.Table:
+def results_table(boards: list[Leaderboard], seeds: int) -> pa.Table:
+    """`seeds` is how many rows a configuration gets that has not been run."""
+    missing = [{"seed": seed, "status": "missing"} for seed in range(seeds)]
     rows: list[dict[str, Any]] = []
     for board in boards:
-        problem = board.problem | {
-            "dataset": board.problem["name"],
-            "homophily": board.graph.get("homophily"),
+        problem = {
+            "dataset": board.problem.name,
+            "task": board.problem.task,
+            "metric": board.metric,
+            "generated": board.problem.generated,
+            "homophily": board.description.homophily if board.described else None,
         }
         for entry in board.entries:
-            missing = [{"seed": seed, "status": "missing"} for seed in range(seeds)]
-            rows += [problem | vars(entry) | record for record in entry.records or missing]
-    further = dict.fromkeys(f"test_{name}" for board in boards for name in board.further)
-    return pa.Table.from_pylist(rows, pa.schema([*COLUMNS, *((name, REAL) for name in further)]))
+            rows += [problem | vars(entry) | row for row in entry.rows or missing]
+    further = {f"test_{metric}": REAL for board in boards for metric in board.further}
+    return pa.Table.from_pylist(rows, pa.schema([*COLUMNS, *further.items()]))

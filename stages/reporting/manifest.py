@@ -1,0 +1,73 @@
+"""A study's manifest: its data sets, and the path of each configuration's run."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import model_validator
+
+from graphmill.storage.artifact import Metadata
+from graphmill.storage.metadata import Record
+from graphmill.storage.runs import Design
+
+
+class Configuration(Design):
+    """A design with the path of its run, which need not exist yet."""
+
+    run: str
+
+
+class Source(Record):
+    """Where a graph comes from and how it is split. `files` are names with their sha256."""
+
+    reader: str
+    options: Metadata
+    split: str | Metadata
+    files: list[tuple[str, str | None]]
+
+
+class Problem(Record):
+    """A data set with its task and metric. `exports` names the files that its winner gives."""
+
+    name: str
+    description: str = ""
+    credit: str = ""
+    generated: bool = False
+    source: Source | None = None
+    task: str
+    task_settings: Metadata = {}
+    metric: str
+    inductive: bool = False
+    configurations: list[Configuration] = []
+    exports: list[str] = []
+
+
+class LeftOut(Record):
+    """A model and a sampler that the study combines but that cannot run together."""
+
+    dataset: str
+    model: str
+    sampler: str
+    variant: str
+    reason: str
+
+
+class Manifest(Record):
+    """`file` is the study's path, or None for a shipped study, of which one may be `shortened`."""
+
+    study: str
+    description: str = ""
+    file: str | None
+    shortened: bool = False
+    seeds: int
+    datasets: list[Problem] = []
+    left_out: list[LeftOut] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_a_users_unless_it_says(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        return {"file": f"{stored.get('study')}.yaml"} | stored
+
+
+def read_manifest(path: str | Path) -> Manifest:
+    return Manifest.model_validate(json.loads(Path(path).read_bytes()))

@@ -1,0 +1,69 @@
+"""The leaderboards as Markdown and as LaTeX."""
+
+from typing import NamedTuple
+
+from graphmill.reporting.entries import Entry
+from graphmill.reporting.leaderboard import Leaderboard
+from graphmill.reporting.templating import render
+from graphmill.reporting.words import figure, interval, percent
+
+
+class Table(NamedTuple):
+    caption: str
+    columns: list[str]
+    rows: list[list[str]]
+
+
+def markdown_tables(boards: list[Leaderboard]) -> str:
+    return render("leaderboard.md.jinja", tables=list(map(_table, boards)))
+
+
+def latex_tables(boards: list[Leaderboard]) -> str:
+    return render("leaderboard.tex.jinja", tables=list(map(_table, boards)))
+
+
+def _table(board: Leaderboard) -> Table:
+    columns = ["Configuration", "Validation", "Test", "95 % interval", "Seeds", "Seconds", "MB"]
+    if board.has_plain_score:
+        columns.insert(3, "Test, plain R²")
+    rows = []
+    for entry in board.entries:
+        cells = _cells(board, entry)
+        rows.append([cells.get(column, "–") for column in columns])
+    return Table(_caption(board), columns, rows)
+
+
+def _caption(board: Leaderboard) -> str:
+    problem = board.problem
+    name = f"{problem.name} (generated)" if problem.generated else problem.name
+    caption = (
+        f"{name}: {board.metric_name} in per cent, as mean ± standard deviation, ranked by "
+        f"validation. The interval is of the {board.judged} mean."
+    )
+    if board.has_plain_score:
+        caption += " The plain R² is in the label's own units."
+    if board.chooses_within_splits and (best := board.best()):
+        caption += f" Choosing within each split gets {percent(best.spread('test'))} in the test."
+    return caption
+
+
+def _cells(board: Leaderboard, entry: Entry) -> dict[str, str]:
+    """The cells that an entry has, by column."""
+    run = entry.run
+    if not run.finished:
+        return {"Configuration": entry.label, "Validation": "diverged" if run.seeds else "not run"}
+    cells = {
+        "Configuration": entry.label,
+        "Seeds": str(len(run.seeds))
+        if run.complete
+        else f"{len(run.finished)} of {len(run.seeds)}",
+        "Seconds": figure(entry.seconds),
+        "MB": figure(entry.megabytes),
+    }
+    scores = {"Validation": "validation", "Test": "test", "Test, plain R²": "test_plain_r2"}
+    for title, column in scores.items():
+        if entry.values(column):
+            cells[title] = percent(entry.spread(column))
+    if ends := interval(entry.spread(board.judged)):
+        cells["95 % interval"] = "{:.1f} to {:.1f}".format(*ends)
+    return cells
