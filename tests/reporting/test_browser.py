@@ -73,7 +73,8 @@ def test_markup_in_a_label_stays_text(visit):
 
 
 def test_the_leaderboard_sorts_by_number_and_keeps_missing_runs_last(visit, reports):
-    page, ranks = visit(), [str(rank) for rank in range(1, 9)]
+    page = visit()
+    ranks = [*map(str, range(1, 8)), "–"]
     assert column(page, 1) == ranks
     sizes = sorted(
         {int(r["parameters"]) for r in results(folder=reports.parent) if r["parameters"]}
