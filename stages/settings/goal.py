@@ -8,6 +8,8 @@ from graphmill.settings.strict import Strict
 
 
 class Goal(Strict):
+    """The budget of a search, and its limit on time or score if it has one."""
+
     trials: PositiveInt = Field(default=30, description="The most designs to try on each split.")
     budget_seconds: PositiveFloat | None = Field(
         default=None, description="Try no further design on a split once this is used up."

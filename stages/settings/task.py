@@ -1,4 +1,4 @@
-"""The settings that tasks share, and how a task says that it is judged."""
+"""The settings that tasks share, and their evaluation protocol."""
 
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -15,9 +15,12 @@ Metric = Literal[
 
 
 class Protocol(NamedTuple):
-    """How a task is judged. `of` is a file in `tasks/splits/`, and `options` are its arguments.
+    """A task's evaluation protocol: what is held out, and the default split and metric.
 
-    `shares` and `metric` are the defaults, where the data set's own do not apply.
+    of: what is split, as the name of a module in `tasks/splits/`
+    options: the further arguments of that module
+    shares: the default shares of training and validation, if the task holds out edges
+    metric: the default metric, if the data set's does not apply
     """
 
     of: str
@@ -27,21 +30,26 @@ class Protocol(NamedTuple):
 
 
 class TaskSettings(Strict):
+    """The base of each task's `Settings`. `sampler` is the task's default sampler."""
+
     sampler: ClassVar[str] = "full"
 
     def protocol(self, labelled: bool) -> Protocol:
-        """For a graph whose nodes have labels, or none."""
+        """How the task is evaluated. `labelled` says whether the graph has node labels."""
         raise NotImplementedError
 
     def transforms(self, training: Training) -> dict[str, Transform]:
+        """The preprocessing that the task's loss reads, by name."""
         return {}
 
     def lookup(self) -> tuple[int, int] | None:
-        """The shards that embed all nodes and the neighbours to look up, if the task does that."""
+        """For a task that exports recommendations: the number of shards, and a list's length."""
         return None
 
 
 class RelationSettings(TaskSettings):
+    """The settings of a task that holds out the edges of one relation."""
+
     relation: str | None = Field(
         default=None, description="The `type` of the edges to predict, if there are several."
     )

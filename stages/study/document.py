@@ -10,11 +10,14 @@ from pydantic import BaseModel, ValidationError
 from graphmill.errors import GraphmillError, unknown
 from graphmill.settings.strict import explain
 
+# The keys and list positions that lead from the top of the file to a value.
 Place = tuple[str | int, ...]
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
 class Document:
+    """Its `content` is the parsed file. Its checks raise errors that give the line and the key."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
@@ -27,13 +30,14 @@ class Document:
         self._refuse_repeated_keys(self._root, set())
 
     def _refuse_repeated_keys(self, node: yaml.Node | None, seen: set[int]) -> None:
-        # YAML would let the later one win, and drop the earlier one without a word.
+        """YAML would let the later one win in silence. `seen` ends the cycles of aliases."""
         if not isinstance(node, yaml.CollectionNode) or id(node) in seen:
             return
         seen.add(id(node))
         children = node.value
         if isinstance(node, yaml.MappingNode):
-            keys, children = [key for key, _ in node.value], [value for _, value in node.value]
+            keys = [key for key, _ in node.value]
+            children = [value for _, value in node.value]
             for position, key in enumerate(keys):
                 if key.value in (earlier.value for earlier in keys[:position]):
                     line = key.start_mark.line + 1
@@ -42,23 +46,32 @@ class Document:
             self._refuse_repeated_keys(child, seen)
 
     def _describe(self, place: Place, problem: str) -> str:
-        """The problem, after the line and path of as much of `place` as the file holds."""
-        node, line, path = self._root, 0, ""
+        """The message "FILE, line N, PATH: problem". Steps that the file lacks are skipped."""
+        node = self._root
+        line = 0
+        path = ""
         for step in place:
             if isinstance(node, yaml.SequenceNode) and isinstance(step, int):
                 node = node.value[step]
-                line, path = node.start_mark.line, f"{path}[{step}]"
+                line = node.start_mark.line
+                path += f"[{step}]"
             elif isinstance(node, yaml.MappingNode):
                 for key, value in node.value:
                     if key.value == str(step):
-                        node, line, path = value, key.start_mark.line, f"{path}.{step}"
-        return f"{self.path}, line {line + 1}{', ' * bool(path)}{path.lstrip('.')}: {problem}"
+                        node = value
+                        line = key.start_mark.line
+                        path += f".{step}"
+        where = f"{self.path}, line {line + 1}"
+        if path:
+            where += f", {path.lstrip('.')}"
+        return f"{where}: {problem}"
 
     def refuse(self, place: Place, problem: str) -> NoReturn:
+        """Raise a `GraphmillError` about the value at `place`."""
         raise GraphmillError(self._describe(place, problem))
 
     def choose(self, place: Place, what: str, name: object, choices: Iterable[str]) -> str:
-        """`name`, if it is among `choices`."""
+        """Return `name` if it is among `choices`, and else refuse it as an unknown `what`."""
         if not isinstance(name, str) or name not in choices:
             self.refuse(place, unknown(what, name, choices))
         return name
@@ -70,7 +83,8 @@ class Document:
         keys = dict(entry) if isinstance(entry, dict) else {"name": entry}
         if "name" not in keys:
             self.refuse(place, "the key 'name' is missing.")
-        return self.choose((*place, "name"), what, keys.pop("name"), choices), keys
+        name = self.choose((*place, "name"), what, keys.pop("name"), choices)
+        return name, keys
 
     def validate(self, schema: type[Schema], values: object, place: Place = ()) -> Schema:
         """`values`, which stand at `place`, as an instance of `schema`."""

@@ -16,7 +16,7 @@ from graphmill.settings.sampler import SamplerSettings
 from graphmill.settings.strict import Strict
 from graphmill.settings.tables import EdgeTable, LabelledTable, NodeTable
 from graphmill.settings.training import Training
-from graphmill.study.resolve import study_data
+from graphmill.study.presets import defaults
 from graphmill.study.schema import DatasetEntry, Experiment, Search, StudyFile
 
 INTRODUCTION = """\
@@ -54,15 +54,12 @@ def reference_page() -> str:
     parts = [INTRODUCTION]
     for title, schema in shared.items():
         parts += [f"## {title}", _keys(schema)]
-    parts += [
-        *("## Tasks", *_methods("tasks", Strict)),
-        *("## Defaults by task and model", _defaults()),
-        *("## Models", _keys(ModelSettings), *_methods("nn", ModelSettings)),
-        *("## Classical models", *_methods("estimators.baselines", Strict)),
-        "## Samplers",
-        *_methods("sampling", SamplerSettings),
-    ]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    parts += ["## Tasks", *_methods("tasks", Strict)]
+    parts += ["## Defaults by task and model", _defaults()]
+    parts += ["## Models", _keys(ModelSettings), *_methods("nn", ModelSettings)]
+    parts += ["## Classical models", *_methods("estimators.baselines", Strict)]
+    parts += ["## Samplers", *_methods("sampling", SamplerSettings)]
+    return _page(parts)
 
 
 def datasets_page() -> str:
@@ -71,48 +68,62 @@ def datasets_page() -> str:
         schema = load("datasets.readers", entry.reader).Settings
         if not entry.options and schema.model_fields:
             parts += [f"### `{name}`", _keys(schema)]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return _page(parts)
+
+
+def _page(parts: Iterable[str]) -> str:
+    return "\n\n".join(part for part in parts if part) + "\n"
 
 
 def _methods(package: str, base: type[Strict]) -> Iterable[str]:
+    """A section for each task, model or sampler of a package."""
     for name, summary in methods(package).items():
-        yield from (f"### `{name}`", summary, _keys(load(package, name).Settings, base))
+        yield f"### `{name}`"
+        yield summary
+        yield _keys(load(package, name).Settings, base)
 
 
 def _keys(schema: type[Strict], base: type[Strict] = Strict) -> str:
-    """The keys that `schema` adds to `base` or changes."""
-    inherited = [_row(*field) for field in base.model_fields.items()]
-    rows = [row for field in schema.model_fields.items() if (row := _row(*field)) not in inherited]
+    """A table of the keys that `schema` adds to `base` or changes."""
+    inherited = _key_rows(base)
+    rows = [row for row in _key_rows(schema) if row not in inherited]
     return _table(("Key", "Default", "Meaning"), rows) if rows else ""
 
 
-def _row(name: str, field: FieldInfo) -> tuple[str, ...]:
-    kinds = (field.annotation, *get_args(field.annotation))
-    choices = [f"`{c}`" for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
-    meaning = f"{field.description}" + (f" One of {', '.join(choices)}." if choices else "")
-    return (
-        f"`{field.alias or name}`",
-        "required" if field.is_required() else _code(field.default),
-        meaning,
-    )
+def _key_rows(schema: type[Strict]) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = []
+    for name, field in schema.model_fields.items():
+        default = "required" if field.is_required() else _code(field.default)
+        rows.append((f"`{field.alias or name}`", default, _meaning(field)))
+    return rows
+
+
+def _meaning(field: FieldInfo) -> str:
+    """A key's description, followed by its choices if it has any."""
+    types = (field.annotation, *get_args(field.annotation))
+    literals = [kind for kind in types if get_origin(kind) is Literal]
+    choices = ", ".join(f"`{choice}`" for literal in literals for choice in get_args(literal))
+    return f"{field.description} One of {choices}." if choices else f"{field.description}"
 
 
 def _defaults() -> str:
-    given = study_data("defaults")
-    rows = [
-        (f"task `{n}`", _code(own["model"] | own["training"])) for n, own in given["tasks"].items()
-    ]
-    rows += [(f"model `{name}`", _code(own)) for name, own in given["models"].items()]
+    rows = []
+    for name, preset in defaults().tasks.items():
+        rows.append((f"task `{name}`", _code(preset.model | preset.training)))
+    for name, training in defaults().models.items():
+        rows.append((f"model `{name}`", _code(training)))
     return _table(("With the", "These replace the defaults on this page"), rows)
 
 
 def _problems() -> str:
     rows = []
     for name, entry in catalogue().items():
-        splits = [entry.split, *(split for split in entry.official if split != entry.split)]
-        protocol = (", ".join(map(_code, splits)), _code(entry.metric))
-        protocol = protocol if entry.task in ("node", "graph") else ("the task's",) * 2
-        rows.append((f"`{name}`", entry.description, _code(entry.task), *protocol))
+        splits = metric = "the task's"
+        if entry.task in ("node", "graph"):
+            others = [split for split in entry.official if split != entry.split]
+            splits = ", ".join(map(_code, [entry.split, *others]))
+            metric = _code(entry.metric)
+        rows.append((f"`{name}`", entry.description, _code(entry.task), splits, metric))
     return _table(("Name", "Graph", "Task", "Splits (default first)", "Metric"), rows)
 
 
@@ -133,7 +144,8 @@ def _code(value: object) -> str:
 
 
 def _table(columns: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (columns, ("---",) * len(columns), *rows))
+    rule = ("---",) * len(columns)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (columns, rule, *rows))
 
 
 PAGES = {"reference.md": reference_page, "datasets.md": datasets_page}

@@ -1,30 +1,25 @@
 """From a study file to its problems and configurations, with every default filled in."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
-import yaml
-
-from graphmill.datasets.catalogue import catalogue
-from graphmill.settings.model import ModelSettings
-from graphmill.settings.registry import FAMILIES, load, methods
-from graphmill.settings.strict import Strict
-from graphmill.settings.training import Training
-from graphmill.study.configuration import Configuration, spelled
+from graphmill.settings.random_split import RandomSplit
+from graphmill.settings.registry import FAMILIES, load
+from graphmill.study.configuration import Configuration
 from graphmill.study.document import Document, Place
-from graphmill.study.own import located_file
+from graphmill.study.grid import cells, classical_configuration
 from graphmill.study.problem import Problem, load_problem
-from graphmill.study.schema import Crossing, Experiment, Search, StudyFile
+from graphmill.study.schema import Experiment, Search, StudyFile
 from graphmill.study.space import SEARCHED, searched, tuned
 
-USUAL_SEEDS = 5
+DEFAULT_SEEDS = 5
 
 
 class LeftOut(NamedTuple):
+    """A configuration that a study lists but that cannot run, and why."""
+
     dataset: str
     model: str
     sampler: str
@@ -34,7 +29,7 @@ class LeftOut(NamedTuple):
 
 @dataclass(frozen=True)
 class Study:
-    """It is `shortened` where the default run has left part of it out."""
+    """A checked study. It is `shortened` if the default run has cut part of it."""
 
     path: Path
     description: str
@@ -50,146 +45,111 @@ class Study:
 
 
 def load_study(path: Path, most_trials: int | None = None) -> Study:
-    """Read and check a study. Any fault is a `GraphmillError` that gives its place in the file."""
+    """Read and check a study. Any fault is a `GraphmillError` that gives its place in the file.
+
+    `most_trials` caps each search and each tuning.
+    """
     document = Document(path)
     file = document.validate(StudyFile, document.content)
-    problems = {name: load_problem(document, name, entry) for name, entry in file.datasets.items()}
-    wanted: list[Configuration] = []
-    for number, entry in enumerate(file.experiments):
-        wanted += _experiment(document, ("experiments", number), entry, problems, most_trials)
-    listed = isinstance(file.search, list)
-    for number, entry in enumerate(file.search if listed else [file.search]):
-        place: Place = ("search", number) if listed else ("search",)
-        wanted += _search(document, place, entry, problems, most_trials)
-    if not wanted:
+    listed = list(_listed_configurations(document, file, most_trials))
+    if not listed:
         document.refuse(("experiments",), "there are no `experiments` and no `search`.")
-    configurations: list[Configuration] = []
-    left_out: list[LeftOut] = []
-    for c in wanted:
-        if reason := c.incompatibility():
-            names = (c.problem.name, c.model_name, c.sampler_name)
-            left_out.append(LeftOut(*names, c.variant, reason))
-        elif c not in configurations:
-            configurations.append(c)
-    left_out = list(dict.fromkeys(left_out))
+    configurations, left_out = _runnable(listed)
     if not configurations:
         reasons = dict.fromkeys(f"{o.model} with {o.sampler}: {o.reason}." for o in left_out)
         place = ("experiments",) if file.experiments else ("search",)
         document.refuse(place, f"nothing is left to run. {' '.join(reasons)}")
-    configurations += [c for c in _constant_baselines(configurations) if c not in configurations]
-    folds = [getattr(c.problem.split, "folds", None) or 0 for c in configurations]
-    seeds = file.seeds or max(USUAL_SEEDS, *folds)
+    problems = list({c.problem.name: c.problem for c in configurations}.values())
+    configurations += [c for c in _constant_baselines(problems) if c not in configurations]
+    seeds = file.seeds or max(DEFAULT_SEEDS, *map(_folds, problems))
     return Study(path, file.description, seeds, file.device, configurations, left_out)
 
 
-def _constant_baselines(configurations: list[Configuration]) -> Iterator[Configuration]:
-    """The model `constant` for each problem on the user's own files whose task it can serve."""
-    model = load(FAMILIES["classical"], "constant").Settings()
-    sampler = load("sampling", "full").Settings()
-    for problem in {c.problem.name: c.problem for c in configurations}.values():
-        if problem.own_files and not model.incompatibility(problem.task_name):
-            yield Configuration(
-                problem, "classical", "constant", model, "full", sampler, Training(), None, ""
-            )
+def _listed_configurations(
+    document: Document, file: StudyFile, most_trials: int | None
+) -> Iterator[Configuration]:
+    """Those of the experiments and then of the searches, whether or not they can run."""
+    problems = {name: load_problem(document, name, entry) for name, entry in file.datasets.items()}
+    for number, entry in enumerate(file.experiments):
+        yield from _experiment(document, ("experiments", number), entry, problems, most_trials)
+    if isinstance(file.search, list):
+        for number, entry in enumerate(file.search):
+            yield from _search(document, ("search", number), entry, problems, most_trials)
+    else:
+        yield from _search(document, ("search",), file.search, problems, most_trials)
 
 
 def _experiment(
-    document: Document, place: Place, values: object, problems: dict[str, Problem], most: int | None
+    document: Document,
+    place: Place,
+    entry: object,
+    problems: dict[str, Problem],
+    most_trials: int | None,
 ) -> Iterator[Configuration]:
-    experiment = document.validate(Experiment, values, place)
-    for c, given in _crossed(document, place, experiment, problems):
-        trials = experiment.tune if c.family == "models" else None
-        yield tuned(c, min(trials, most or trials), given) if trials else c
+    experiment = document.validate(Experiment, entry, place)
+    for configuration, given_keys in cells(document, place, experiment, problems):
+        if experiment.tune and configuration.family != "classical":
+            yield tuned(configuration, _capped(experiment.tune, most_trials), given_keys)
+        else:
+            yield configuration
 
 
 def _search(
-    document: Document, place: Place, values: object, problems: dict[str, Problem], most: int | None
+    document: Document,
+    place: Place,
+    entry: object,
+    problems: dict[str, Problem],
+    most_trials: int | None,
 ) -> Iterator[Configuration]:
     """A configuration for each data set, and those pairs of model and sampler that cannot run."""
-    search = document.validate(Search, values, place)
-    search = search.model_copy(update={"trials": min(search.trials, most or search.trials)})
-    crossed = list(_crossed(document, place, search, problems))
-    for c, given in crossed:
-        if c.family != "models":
+    search = document.validate(Search, entry, place)
+    search = search.model_copy(update={"trials": _capped(search.trials, most_trials)})
+    grid = list(cells(document, place, search, problems))
+    for c, given_keys in grid:
+        if c.family == "classical":
             document.refuse((*place, "models"), f"{c.model_name} has no design to search over.")
         if c.initial:
             document.refuse((*place, "training"), "`initial` fixes the design. Use `tune` with it.")
-        for key in given & set(SEARCHED):
+        for key in given_keys & set(SEARCHED):
             document.refuse((*place, "models"), f"list the choices of `{key}` beside `models`.")
     for name in search.datasets:
-        bases = [c for c, _ in crossed if c.problem.name == name]
-        found = searched(search, bases)
-        if not found and not all(c.incompatibility() for c in bases):
+        bases = [c for c, _ in grid if c.problem.name == name]
+        incompatible = [c for c in bases if c.incompatibility()]
+        if configuration := searched(search, bases):
+            yield configuration
+        elif len(incompatible) < len(bases):
             document.refuse(
                 place, "none of the models allows these widths, depths and activations."
             )
-        yield from filter(None, [found, *(c for c in bases if c.incompatibility())])
+        yield from incompatible
 
 
-def _crossed(
-    document: Document, place: Place, entry: Crossing, problems: dict[str, Problem]
-) -> Iterator[tuple[Configuration, set[str]]]:
-    """Each model with each sampler on each data set, and the keys that the study gives it."""
-    for number, name in enumerate(entry.datasets):
-        document.choose((*place, "datasets", number), "data set", name, [*problems, *catalogue()])
-        if name not in problems:
-            problems[name] = load_problem(document, name, {"from": name})
-    choices = range(len(entry.models)), range(len(entry.samplers or [None]))
-    for name, model, sampler in itertools.product(entry.datasets, *choices):
-        c = _configuration(document, place, entry, problems[name], model, sampler)
-        own = entry.models[model]
-        yield c, {*entry.training, *(own if isinstance(own, dict) else ())}
+def _capped(trials: int, most_trials: int | None) -> int:
+    return trials if most_trials is None else min(trials, most_trials)
 
 
-def _configuration(
-    document: Document,
-    place: Place,
-    experiment: Crossing,
-    problem: Problem,
-    model_number: int,
-    sampler_number: int,
-) -> Configuration:
-    at_model, at_sampler = (*place, "models", model_number), (*place, "samplers", sampler_number)
-    families = {name: family for family, package in FAMILIES.items() for name in methods(package)}
-    name, keys = document.named(at_model, "model", experiment.models[model_number], families)
-    words: list[str] = []
-    recipe: dict[str, Any] = {}
-    if "recipe" in keys:
-        known = study_data("recipes").get(name, {})
-        chosen = document.choose((*at_model, "recipe"), "recipe", keys.pop("recipe"), known)
-        recipe = known[chosen]
-        words.append(spelled("recipe", chosen))
-
-    def settle(schema: type[Strict], base: dict[str, Any], keys: dict[str, Any], at: Place) -> Any:
-        settings = document.validate(schema, base | keys, at)
-        defaults = schema.model_validate(base).model_dump()
-        changed = {key: v for key, v in settings.model_dump().items() if v != defaults[key]}
-        words.extend(itertools.starmap(spelled, changed.items()))
-        return settings
-
-    schema = load(FAMILIES[families[name]], name).Settings
-    network = issubclass(schema, ModelSettings)
-    usual = study_data("defaults")["tasks"].get(problem.task_name, {}) if network else {}
-    model = settle(schema, usual.get("model", {}) | recipe.get("model", {}), keys, at_model)
-    of_model = len(words)
-
-    own = model.sampler or problem.task.sampler
-    wanted = experiment.samplers[sampler_number] if experiment.samplers else own
-    sampler_name, sampler_keys = document.named(at_sampler, "sampler", wanted, methods("sampling"))
-    sampler = settle(load("sampling", sampler_name).Settings, {}, sampler_keys, at_sampler)
-    base = usual.get("training", {}) | study_data("defaults")["models"].get(name, {})
-    base |= recipe.get("training", {}) | recipe.get("datasets", {}).get(problem.source, {})
-    training, initial = settle(Training, base, experiment.training, (*place, "training")), None
-    if not network:  # it neither samples nor trains, so all its variants are one
-        sampler_name, sampler, training = "full", load("sampling", "full").Settings(), Training()
-        del words[of_model:]
-    if training.initial:
-        path, initial = located_file(document, (*place, "training", "initial"), training.initial)
-        training = training.model_copy(update={"initial": path})
-    method = (families[name], name, model, sampler_name, sampler)
-    return Configuration(problem, *method, training, initial, " ".join(words))
+def _runnable(listed: list[Configuration]) -> tuple[list[Configuration], list[LeftOut]]:
+    """The configurations that can run and those that cannot, each once."""
+    configurations = []
+    left_out = []
+    for c in listed:
+        if reason := c.incompatibility():
+            left_out.append(
+                LeftOut(c.problem.name, c.model_name, c.sampler_name, c.variant, reason)
+            )
+        elif c not in configurations:
+            configurations.append(c)
+    return configurations, list(dict.fromkeys(left_out))
 
 
-@cache
-def study_data(name: str) -> dict[str, dict[str, Any]]:
-    return cast(dict, yaml.safe_load(Path(__file__).with_name(f"{name}.yaml").read_bytes()))
+def _constant_baselines(problems: list[Problem]) -> Iterator[Configuration]:
+    """The model `constant` for each problem on the user's own files whose task it can serve."""
+    model = load(FAMILIES["classical"], "constant").Settings()
+    for problem in problems:
+        if problem.own_files and not model.incompatibility(problem.task_name):
+            yield classical_configuration(problem, "constant", model)
+
+
+def _folds(problem: Problem) -> int:
+    """The number of folds of its split, or 0."""
+    return (problem.split.folds or 0) if isinstance(problem.split, RandomSplit) else 0

@@ -12,6 +12,8 @@ from graphmill.settings.training import Device
 
 
 class StudyFile(Strict):
+    """The top level of a study. Its entries are checked later, each with its own schema."""
+
     description: str = Field(default="", description="Shown at the top of the report.")
     seeds: PositiveInt | None = Field(
         default=None, description="Runs per configuration. The default is 5, or one for each fold."
@@ -27,6 +29,8 @@ class StudyFile(Strict):
 
 
 class DatasetEntry(Strict):
+    """An entry of `datasets`: where a graph comes from, and what is predicted on it."""
+
     nodes: Any = Field(default=None, description="Your node table, or a list with one per type.")
     edges: Any = Field(default=None, description="Your edge table, or a list with one per type.")
     graphs: Any = Field(default=None, description="For a collection, your table of graph labels.")
@@ -60,8 +64,9 @@ class DatasetEntry(Strict):
 
     @model_validator(mode="after")
     def _has_one_graph(self) -> Self:
-        origins = [self.edges, self.graph, self.ogb, self.tu, self.graph6, self.source]
-        if sum(map(bool, origins)) != 1 or ((self.nodes or self.graphs) and not self.edges):
+        sources = [self.edges, self.graph, self.ogb, self.tu, self.graph6, self.source]
+        lacks_edges = (self.nodes or self.graphs) and not self.edges
+        if sum(map(bool, sources)) != 1 or lacks_edges:
             raise ValueError(
                 "give exactly one of: `edges` with any `nodes`, `graph`, `ogb`, `tu`, `graph6`, "
                 "`from`"
@@ -69,7 +74,9 @@ class DatasetEntry(Strict):
         return self
 
 
-class Crossing(Strict):
+class Grid(Strict):
+    """What experiments and searches share: each model with each sampler on each data set."""
+
     datasets: list[str] = Field(min_length=1, description="Names of data sets.")
     models: list[Any] = Field(
         min_length=1, description="Each a name, or `name` with settings and perhaps a `recipe`."
@@ -85,7 +92,9 @@ class Crossing(Strict):
     )
 
 
-class Experiment(Crossing):
+class Experiment(Grid):
+    """An entry of `experiments`. Each cell of its grid is a row of a leaderboard."""
+
     tune: PositiveInt | None = Field(
         default=None,
         description="Give each network this many trials to choose those of `learning_rate`, "
@@ -93,11 +102,13 @@ class Experiment(Crossing):
     )
 
 
-class Search(Goal, Crossing):
+class Search(Goal, Grid):
+    """An entry of `search`. The best design in its grid is one row for each data set."""
+
     models: list[Any] = Field(
         default=["gcn", "sage", "gat", "gprgnn", "mlp"],
         min_length=1,
-        description="The aggregations to choose from, as in an experiment. The first starts.",
+        description="The models to choose from, as in an experiment. The first is tried first.",
     )
     width: list[PositiveInt] = Field(
         default=[16, 64, 256], min_length=1, description="The widths to choose from."

@@ -12,14 +12,19 @@ from graphmill.study.shipped import WORKFLOW, find_study, shipped_studies
 
 
 class Cut(Strict):
-    """How the default run shortens a study. `trials` caps each search and each tuning."""
+    """How the default run shortens a study.
+
+    seeds: replaces the study's number of seeds
+    without: the configurations to leave out
+    trials: caps each search and each tuning
+    """
 
     seeds: int
     without: list[Selector] = []
     trials: int | None = None
 
-    def keeps(self, c: Configuration) -> bool:
-        row = c.description() | {"dataset": c.problem.name}
+    def keeps(self, configuration: Configuration) -> bool:
+        row = configuration.description() | {"dataset": configuration.problem.name}
         return not any(selector.matches(row) for selector in self.without)
 
 
@@ -32,6 +37,7 @@ def select_studies(choice: str | None) -> list[Study]:
 
 
 def default_run() -> dict[str, Cut]:
+    """The studies of a plain `snakemake --cores all`, each with how it is shortened."""
     cuts = yaml.safe_load((WORKFLOW / "default-run.yaml").read_bytes())
     return {name: Cut(**cut) for name, cut in cuts.items()}
 

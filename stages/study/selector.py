@@ -17,8 +17,8 @@ class Selector(Strict):
     variant: Choices = None
 
     def matches(self, row: Mapping[str, Any]) -> bool:
-        return all(
-            row[key] in ([wanted] if isinstance(wanted, str) else wanted)
-            for key, wanted in vars(self).items()
-            if wanted is not None
-        )
+        for column, wanted in self.model_dump(exclude_none=True).items():
+            allowed = [wanted] if isinstance(wanted, str) else wanted
+            if row[column] not in allowed:
+                return False
+        return True

@@ -21,18 +21,22 @@ def degree_bands(degrees: np.ndarray) -> np.ndarray:
 
 
 def most_common(counts: np.ndarray) -> np.ndarray:
-    """The classes that a report has room for, in their own order."""
+    """The numbers of the `MOST_CLASSES` classes with the highest counts, in ascending order."""
     return np.sort(np.argsort(-counts, kind="stable")[:MOST_CLASSES])
 
 
 def confusion(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> Metadata | None:
-    """Counts by true class and then by predicted class. The rare classes share a last place."""
+    """The confusion matrix of a multiclass target, with a row for each true class.
+
+    The classes beyond the most common share a last row and column.
+    """
     if not isinstance(target, Multiclass):
         return None
     shown = most_common(np.bincount(labels, minlength=target.outputs))
     places = np.full(target.outputs, len(shown))
     places[shown] = np.arange(len(shown))
-    counts = np.zeros((places.max() + 1,) * 2, int)
+    size = places.max() + 1
+    counts = np.zeros((size, size), int)
     np.add.at(counts, (places[labels], places[target.predict(output)]), 1)
     return {"classes": [target.names[number] for number in shown], "counts": counts.tolist()}
 
@@ -40,7 +44,7 @@ def confusion(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> M
 def by_degree(
     target: Labelled | Links, output: Tensor, labels: np.ndarray, metric: str, degrees: np.ndarray
 ) -> list[tuple[int, int, float]]:
-    """The band, its number of examples and their score, for each band that has one."""
+    """(band, number of examples, score) for each band of degrees that can be scored."""
     bands = degree_bands(degrees)
     rows = []
     for band in np.flatnonzero(np.bincount(bands) >= FEWEST_IN_A_BAND):

@@ -1,7 +1,7 @@
 """Scores, all with higher as better.
 
-They are computed every epoch. scikit-learn's, which the tests compare them with, take longer to
-check their arguments than a small network takes to train for an epoch.
+The tests compare them with scikit-learn's. Those are not used here because every epoch is scored:
+one call can take as long as a small network's epoch, and the import longer than its whole run.
 """
 
 import numpy as np
@@ -59,7 +59,7 @@ def multiclass_roc_auc(log_probabilities: np.ndarray, labels: np.ndarray) -> flo
     """The mean ROC AUC of each class against the rest. (n, classes) and (n,) classes."""
     present = np.unique(labels)
     if len(present) < 2:
-        raise GraphmillError("roc_auc needs two classes among the validation and the test nodes.")
+        raise GraphmillError("roc_auc needs two classes in the validation set and in the test set.")
     if log_probabilities.shape[1] == 2:
         return roc_auc(log_probabilities[:, 1] - log_probabilities[:, 0], labels == 1)
     areas = [roc_auc(log_probabilities[:, label], labels == label) for label in present]
@@ -71,7 +71,7 @@ def multilabel_roc_auc(logits: np.ndarray, labels: np.ndarray) -> float:
     varying = np.flatnonzero(labels.min(axis=0) < labels.max(axis=0))
     if not len(varying):
         raise GraphmillError(
-            "roc_auc needs a label that varies among the validation and test nodes."
+            "roc_auc needs a label that varies in the validation and the test set."
         )
     return float(np.mean([roc_auc(logits[:, label], labels[:, label] == 1) for label in varying]))
 
@@ -93,5 +93,5 @@ def hits(scores: np.ndarray, positive: np.ndarray, k: int) -> float:
 def r2(predicted: np.ndarray, labels: np.ndarray) -> float:
     """The share of variance explained. Both arguments are (n,) numbers."""
     if labels.min() == labels.max():
-        raise GraphmillError("r2 needs two different values among the validation and test nodes.")
+        raise GraphmillError("r2 needs two different values in the validation and the test set.")
     return float(1 - np.mean((predicted - labels) ** 2) / labels.var())

@@ -1,4 +1,4 @@
-"""The linear probe, which judges embeddings by the labels that it can read off them."""
+"""The linear probe, which scores embeddings by how well a linear model predicts labels from them."""
 
 import torch
 from torch import Tensor
@@ -11,20 +11,25 @@ ITERATIONS = 60
 
 
 def probed(vectors: Tensor, known: Tensor, labels: Tensor, target: Labelled) -> Tensor:
-    """(n, outputs): a ridge-penalised linear model, fitted on the `known` rows of unit length."""
+    """(n, outputs): the predictions of a linear model with an L2 penalty, for all `vectors`.
+
+    vectors: (n, width). They are centred and scaled to length 1.
+    known: (m,) the rows to fit on, whose labels are `labels`
+    """
     x = normalize(vectors.detach() - vectors[known].mean(0))
-    seen = x[known]
-    w, b = (
-        x.new_zeros(shape, requires_grad=True)
-        for shape in ((x.shape[1], target.outputs), (target.outputs,))
+    x_known = x[known]
+    weight = x.new_zeros((x.shape[1], target.outputs), requires_grad=True)
+    bias = x.new_zeros(target.outputs, requires_grad=True)
+    optimiser = torch.optim.LBFGS(
+        [weight, bias], max_iter=ITERATIONS, line_search_fn="strong_wolfe"
     )
-    optimiser = torch.optim.LBFGS([w, b], max_iter=ITERATIONS, line_search_fn="strong_wolfe")
 
     def objective() -> Tensor:
         optimiser.zero_grad()
-        loss = target.loss(seen @ w + b, labels) + PENALTY * w.square().sum() / (2 * len(seen))
+        loss = target.loss(x_known @ weight + bias, labels)
+        loss = loss + PENALTY * weight.square().sum() / (2 * len(x_known))
         loss.backward()
         return loss
 
     optimiser.step(objective)
-    return (x @ w + b).detach()
+    return (x @ weight + bias).detach()

@@ -126,7 +126,8 @@ def test_two_data_sets_with_one_name_do_not_collide(folder):
 
 def test_default_run_has_every_method():
     configurations = [c for study in select_studies(None) for c in study.configurations]
-    assert {c.model_name for c in configurations} == {
+    # `constant` joins the leaderboards of a user's own data by itself.
+    assert {c.model_name for c in configurations} | {"constant"} == {
         *methods("nn"),
         *methods("estimators.baselines"),
     }

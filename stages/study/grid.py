@@ -1,0 +1,153 @@
+"""From an experiment's lists of data sets, models and samplers to one configuration for each cell.
+
+A setting comes from the study, or else from the recipe, the model's defaults, the task's defaults
+and the schema, in that order.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from graphmill.datasets.catalogue import catalogue
+from graphmill.settings.model import MethodSettings, ModelSettings
+from graphmill.settings.registry import FAMILIES, load, methods
+from graphmill.settings.sampler import SamplerSettings
+from graphmill.settings.strict import Strict
+from graphmill.settings.training import Training
+from graphmill.study.configuration import Configuration, spelled
+from graphmill.study.document import Document, Place
+from graphmill.study.own import located_file
+from graphmill.study.presets import Preset, defaults, recipes
+from graphmill.study.problem import Problem, load_problem
+from graphmill.study.schema import Grid
+
+
+class Cell(NamedTuple):
+    """A configuration, and the keys of its model and training that the study sets itself."""
+
+    configuration: Configuration
+    given_keys: set[str]
+
+
+def cells(
+    document: Document, place: Place, grid: Grid, problems: dict[str, Problem]
+) -> Iterator[Cell]:
+    """Each model with each sampler on each data set. `problems` are the study's `datasets`."""
+    known = [*problems, *catalogue()]
+    chosen = []
+    for number, name in enumerate(grid.datasets):
+        document.choose((*place, "datasets", number), "data set", name, known)
+        chosen.append(problems.get(name) or load_problem(document, name, {"from": name}))
+    model_numbers = range(len(grid.models))
+    sampler_numbers = range(len(grid.samplers) if grid.samplers else 1)
+    for problem, model, sampler in itertools.product(chosen, model_numbers, sampler_numbers):
+        entry = grid.models[model]
+        given_keys = {*grid.training, *(entry if isinstance(entry, dict) else ())}
+        reader = _CellReader(document, place, grid, problem)
+        yield Cell(reader.configuration(model, sampler), given_keys)
+
+
+def classical_configuration(
+    problem: Problem, name: str, model: MethodSettings, variant: str = ""
+) -> Configuration:
+    """A classical model neither samples nor trains, so those settings stay at their defaults."""
+    return Configuration(
+        problem=problem,
+        family="classical",
+        model_name=name,
+        model=model,
+        sampler_name="full",
+        sampler=load("sampling", "full").Settings(),
+        training=Training(),
+        initial=None,
+        variant=variant,
+    )
+
+
+class _Resolved(NamedTuple):
+    """Checked settings, and a word of the variant for each that the study has changed."""
+
+    settings: Any
+    words: list[str]
+
+
+@dataclass(frozen=True)
+class _CellReader:
+    """Reads the cells of the grid at `place` for one problem."""
+
+    document: Document
+    place: Place
+    grid: Grid
+    problem: Problem
+
+    def configuration(self, model_number: int, sampler_number: int) -> Configuration:
+        at_model = (*self.place, "models", model_number)
+        families = {name: family for family in FAMILIES for name in methods(FAMILIES[family])}
+        name, keys = self.document.named(
+            at_model, "model", self.grid.models[model_number], families
+        )
+        recipe = Preset()
+        words = []
+        if "recipe" in keys:
+            known = recipes(name)
+            chosen = self.document.choose(
+                (*at_model, "recipe"), "recipe", keys.pop("recipe"), known
+            )
+            recipe = known[chosen]
+            words.append(spelled("recipe", chosen))
+
+        schema = load(FAMILIES[families[name]], name).Settings
+        is_network = issubclass(schema, ModelSettings)
+        of_task = defaults().tasks.get(self.problem.task_name, Preset()) if is_network else Preset()
+        model = self._resolve(schema, of_task.model | recipe.model, keys, at_model)
+        words += model.words
+        # A classical model ignores these two, but a mistake in them is still reported.
+        sampler_name, sampler = self._sampler(model.settings, sampler_number)
+        training = self._training(name, of_task, recipe)
+        if not is_network:
+            return classical_configuration(self.problem, name, model.settings, " ".join(words))
+
+        training_settings, initial_digest = self._with_initial_located(training.settings)
+        return Configuration(
+            problem=self.problem,
+            family=families[name],
+            model_name=name,
+            model=model.settings,
+            sampler_name=sampler_name,
+            sampler=sampler.settings,
+            training=training_settings,
+            initial=initial_digest,
+            variant=" ".join(words + sampler.words + training.words),
+        )
+
+    def _sampler(self, model: MethodSettings, number: int) -> tuple[str, _Resolved]:
+        place = (*self.place, "samplers", number)
+        default = model.sampler or self.problem.task.sampler
+        entry = self.grid.samplers[number] if self.grid.samplers else default
+        name, keys = self.document.named(place, "sampler", entry, methods("sampling"))
+        schema: type[SamplerSettings] = load("sampling", name).Settings
+        return name, self._resolve(schema, {}, keys, place)
+
+    def _training(self, model_name: str, of_task: Preset, recipe: Preset) -> _Resolved:
+        preset = of_task.training | defaults().models.get(model_name, {})
+        preset |= recipe.training | recipe.datasets.get(self.problem.source, {})
+        return self._resolve(Training, preset, self.grid.training, (*self.place, "training"))
+
+    def _with_initial_located(self, training: Training) -> tuple[Training, str | None]:
+        """The settings with a path to `initial` that jobs can open, and that file's sha256."""
+        if not training.initial:
+            return training, None
+        place = (*self.place, "training", "initial")
+        path, digest = located_file(self.document, place, training.initial)
+        return training.model_copy(update={"initial": path}), digest
+
+    def _resolve(
+        self, schema: type[Strict], preset: dict[str, Any], keys: dict[str, Any], place: Place
+    ) -> _Resolved:
+        """The study's `keys`, which stand at `place`, laid over `preset`."""
+        settings = self.document.validate(schema, preset | keys, place)
+        before = schema.model_validate(preset).model_dump()
+        after = settings.model_dump()
+        words = [spelled(key, value) for key, value in after.items() if value != before[key]]
+        return _Resolved(settings, words)

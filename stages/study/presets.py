@@ -1,0 +1,39 @@
+"""The settings that ship as data: defaults by task and model, and the papers' recipes."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from graphmill.settings.strict import Strict
+
+
+class Preset(Strict):
+    """Keys of a model and of its training. `datasets` has training keys by catalogue entry."""
+
+    model: dict[str, Any] = {}
+    training: dict[str, Any] = {}
+    datasets: dict[str, dict[str, Any]] = {}
+
+
+class Defaults(Strict):
+    """What each task changes for every network, and the training keys that each model changes."""
+
+    tasks: dict[str, Preset]
+    models: dict[str, dict[str, Any]]
+
+
+@cache
+def defaults() -> Defaults:
+    return Defaults(**_read("defaults.yaml"))
+
+
+@cache
+def recipes(model: str) -> dict[str, Preset]:
+    """A model's recipes, by name."""
+    return {name: Preset(**keys) for name, keys in _read("recipes.yaml").get(model, {}).items()}
+
+
+def _read(name: str) -> Any:
+    return yaml.safe_load(Path(__file__).with_name(name).read_bytes())
