@@ -1,46 +1,48 @@
 """What a leaderboard means, in plain words: the first box of the page."""
 
-from math import sqrt
-
-from graphmill.reporting.entries import Choice, Entry, choose_overall
+from graphmill.reporting import chance
+from graphmill.reporting.entries import Choice, Entry
 from graphmill.reporting.leaderboard import Leaderboard
-from graphmill.reporting.statistics import STANDARD_ERRORS
-from graphmill.reporting.words import figure
+from graphmill.reporting.words import counted, figure, points
 
 MOST_NAMED = 4
-# These give each class the same weight, so the rarest class limits how exact they are.
-BALANCED_METRICS = ("roc_auc", "macro_f1", "average_precision")
 WITHOUT_FEATURES = {
     "structure": "sees only statistics of the degrees",
     "ids": "has no features to go by",
 }
 
 
-def verdicts(board: Leaderboard) -> list[str]:
+def paragraphs(board: Leaderboard) -> list[str]:
+    """The text of the box. The page sets the first paragraph in bold."""
     if not board.ranked:
         finished = "Only the constant baseline has" if board.constant else "No run has"
         return [f"{finished} finished, so there is nothing to recommend."]
     if not board.trains:
         return [separation(board)]
-    paragraphs = [
-        warning_on_constant(board),
-        recommendation(board),
-        warning_on_later_edges(board),
-        certainty(board),
-        verdict_on_edges(board),
-        verdict_on_networks(board),
-    ]
-    return list(filter(None, paragraphs))
+    if warning := warning_on_constant(board):
+        # How the models compare with each other says nothing when none has learned anything.
+        texts = [warning, recommendation(board), warning_on_later_edges(board)]
+    else:
+        texts = [
+            recommendation(board),
+            warning_on_later_edges(board),
+            certainty(board),
+            verdict_on_edges(board),
+            verdict_on_networks(board),
+        ]
+    return [text for text in texts if text]
 
 
 def separation(board: Leaderboard) -> str:
     """How many graphs the best untrained network tells apart, and which ones outdo 1-WL."""
-    best = board.winner
+    winner = board.winner
     stronger = [entry.label for entry in board.ranked if entry.spread("test_pairs_beyond_wl").mean]
-    told = f"{best.label} tells {_percent(best, 'test')}"
+    if winner.spread("test").mean:
+        tells = f"{winner.label} tells {_score(winner, 'test')}"
+    else:
+        tells = "No model tells any"
     return (
-        f"{told if best.spread('test').mean else 'No model tells any'} "
-        f"of the {board.judged_examples:,} graphs from all others. "
+        f"{tells} of the {board.examples('test'):,} graphs from all others. "
         f"Stronger than the 1-WL test here: {'; '.join(stronger) or 'none'}."
     )
 
@@ -48,45 +50,46 @@ def separation(board: Leaderboard) -> str:
 def warning_on_constant(board: Leaderboard) -> str:
     """Empty unless there is a constant baseline and the best model fails to beat it clearly."""
     best = board.best()
-    if best is None or board.constant is None:
+    if best is None or board.constant is None or chance.has_useful_winner(board):
         return ""
-    gain, noise = _gain(board, best, choose_overall([board.constant]))
-    if gain > noise:
-        return ""
-    margin = " by more than chance explains" if gain > 0 else ""
+    part = board.final_part
+    ahead = best.spread(part).mean > board.constant.spread(part).mean
+    by = " by more than chance explains" if ahead else ""
     return (
-        f"Nothing beats the constant baseline{margin}. One answer for all {board.unit} gets "
-        f"{_percent(board.constant, board.judged)} in {board.judged} {board.metric_name}, and the "
-        f"best model {_percent(best, board.judged)}. Do not rely on the predictions."
+        f"Nothing beats the constant baseline{by}. One answer for all {board.unit} gets "
+        f"{_score(board.constant, part)} in {part} {board.metric_name}, and the best model "
+        f"{_score(best, part)}. Do not rely on the predictions."
     )
 
 
 def recommendation(board: Leaderboard) -> str:
     """Names the winner, and gives the score to expect of it."""
     winner = board.winner
-    useful = not warning_on_constant(board)
+    useful = chance.has_useful_winner(board)
     sampler = "" if winner.classical else f" with the {winner.sampler} sampler"
     variant = f" ({winner.detail})" if winner.detail else ""
     count = len(board.ranked)
     standing = f"the best of {count} on" if count > 1 else "the only one run, with"
     sentences = [
         f"{'Use' if useful else 'The best model is'} {winner.model}{sampler}{variant}.",
-        f"It was {standing} validation {board.metric_name}, at {_percent(winner, 'validation')}.",
+        f"It was {standing} validation {board.metric_name}, at {_score(winner, 'validation')}.",
         _expectation(board),
     ]
     if board.constant and useful:
-        sentences.append(f"The constant baseline gets {_percent(board.constant, board.judged)}.")
+        sentences.append(f"The constant baseline gets {_score(board.constant, board.final_part)}.")
     return " ".join(sentences)
 
 
 def _expectation(board: Leaderboard) -> str:
     best = board.best()
-    if best is None or board.judged != "test":
-        return f"There are no test {board.unit}, so expect a little less on new ones."
-    held_out = f"On {board.judged_examples:,} test {board.unit} that had no say in"
-    score = _percent(best, "test")
+    if best is None or board.final_part != "test":
+        return (
+            f"There are no test {board.unit}, and that score chose it, so expect less on new ones."
+        )
+    held_out = f"On {board.examples('test'):,} test {board.unit} that had no say in"
+    score = f"{_score(best, 'test')}, give or take {points(chance.margin(board, best))} points"
     if board.has_plain_score:
-        score += f", and a plain R² of {_percent(best, 'test_plain_r2')} in the label's own units"
+        score += f", and a plain R² of {_score(best, 'test_plain_r2')} in the label's own units"
     if board.chooses_within_splits:
         return f"{held_out} it, choosing within each of the {board.splits_run} splits gets {score}."
     return f"{held_out} that, it gets {score}."
@@ -113,13 +116,33 @@ def certainty(board: Leaderboard) -> str:
             names[MOST_NAMED - 1 :] = [f"and {len(names) - MOST_NAMED + 1} others"]
         level = "; ".join(names)
         return f"Over {seeds} seeds it cannot be told apart from {level}. {_cheapest(board)}"
-    if not (lead := board.lead):
+    lead = board.lead
+    if lead is None:
         return ""
-    sure = "Its lead is clear" if lead.clear else "Its lead is likely, and more seeds would tell"
+    if not lead.clear:
+        verdict = "Its lead is likely, and more seeds would tell"
+    elif not chance.lead_holds_on_other_examples(board):
+        verdict = f"Its lead is likely, and more validation {board.unit} would tell"
+    else:
+        verdict = "Its lead is clear"
     return (
-        f"{sure}: over {seeds} seeds it is {100 * lead.mean:.1f} ± "
-        f"{100 * (lead.margin or 0):.1f} points ahead of the next, {board.ranked[1].label}."
+        f"{verdict}: over {seeds} seeds it is {points(lead.mean)} ± {points(lead.margin or 0)} "
+        f"points ahead of the next, {board.ranked[1].label}."
     )
+
+
+def certainty_in_brief(board: Leaderboard) -> str:
+    """`certainty` as a cell of the overview. Empty if there is nothing to compare."""
+    if warning_on_constant(board):
+        return "nothing beats the constant"
+    if board.lead is None:
+        return ""
+    if board.level_with_winner:
+        return f"level with {counted(len(board.level_with_winner), 'other')}"
+    if len(board.winner.run.finished) < 2:
+        return "one seed"
+    clear = board.lead.clear and chance.lead_holds_on_other_examples(board)
+    return "a clear lead" if clear else "a likely lead"
 
 
 def _cheapest(board: Leaderboard) -> str:
@@ -142,16 +165,18 @@ def verdict_on_edges(board: Leaderboard) -> str:
         return "No model here ignores the edges. Add mlp to see whether they help."
     if with_edges is None:
         return "No model here reads the edges. Add gcn or sage to see whether they help."
-    gain, noise = _gain(board, with_edges, baseline)
-    if abs(gain) <= noise:
+    gain = chance.gain(board, with_edges, baseline)
+    if gain.clear:
+        verdict = "The edges helped"
+    elif gain.size >= -gain.margin:
         verdict = "The edges made no clear difference"
     else:
-        verdict = "The edges helped" if gain > 0 else "The edges did not help"
+        verdict = "The edges did not help"
     limitation = WITHOUT_FEATURES.get(board.description.stand_in or "", "ignores them")
     return (
-        f"{verdict}: {with_edges.name} gets {_percent(with_edges, board.judged)} and the "
-        f"{baseline.name} baseline, which {limitation}, {_percent(baseline, board.judged)}. "
-        f"Chance could explain about {100 * noise:.1f} points."
+        f"{verdict}: {with_edges.name} gets {_score(with_edges, board.final_part)} and the "
+        f"{baseline.name} baseline, which {limitation}, {_score(baseline, board.final_part)}. "
+        f"Chance could explain about {points(gain.margin)} points."
     )
 
 
@@ -161,48 +186,20 @@ def verdict_on_networks(board: Leaderboard) -> str:
     classical = board.best(lambda entry: entry.classical)
     if network is None or classical is None:
         return ""
-    gain, noise = _gain(board, network, classical)
-    if gain > noise:
+    gain = chance.gain(board, network, classical)
+    if gain.clear:
         verdict = "A network pays here"
-    elif gain >= 0:
+    elif gain.size >= 0:
         verdict = f"No network is clearly better than {classical.name}, which is simpler"
-    elif gain >= -noise:
+    elif gain.size >= -gain.margin:
         verdict = f"{classical.name} is ahead of every network, by no more than chance explains"
     else:
         verdict = f"{classical.name} beats every network here"
     return (
-        f"{verdict}: {classical.name} gets {_percent(classical, board.judged)} and "
-        f"{network.name} {_percent(network, board.judged)}."
+        f"{verdict}: {classical.name} gets {_score(classical, board.final_part)} and "
+        f"{network.name} {_score(network, board.final_part)}."
     )
 
 
-def _gain(board: Leaderboard, choice: Choice, other: Choice) -> tuple[float, float]:
-    """How far one is ahead of the other, and how much of that chance could explain."""
-    gain = choice.spread(board.judged).mean - other.spread(board.judged).mean
-    return gain, STANDARD_ERRORS * sqrt(_variance(board, choice) + _variance(board, other))
-
-
-def _variance(board: Leaderboard, choice: Choice) -> float:
-    """The variance of a mean score, from the seeds and from which examples were held out."""
-    mean, deviation, seeds = choice.spread(board.judged)
-    return (deviation or 0.0) ** 2 / seeds + _sampling_variance(board, mean)
-
-
-def _sampling_variance(board: Leaderboard, score: float) -> float:
-    """For R² on n examples, 4 R² (1 − R²)² / n. For any other score p, p (1 − p) / n.
-
-    The second is exact for accuracy and rough for the rest. Where k classes of n_c examples weigh
-    the same, n is k² / Σ (1 / n_c), as it is for a mean of k shares.
-    """
-    examples = float(board.judged_examples)
-    share = min(max(score, 0.0), 1.0)
-    if board.problem.metric == "r2":
-        return 4 * abs(score) * (1 - share) ** 2 / examples
-    classes = [row.share * examples for row in board.description.balance if row.share]
-    if board.problem.metric in BALANCED_METRICS and classes:
-        examples = min(examples, len(classes) ** 2 / sum(1 / count for count in classes))
-    return share * (1 - share) / examples
-
-
-def _percent(scores: Entry | Choice, column: str) -> str:
-    return f"{100 * scores.spread(column).mean:.1f} %"
+def _score(scored: Entry | Choice, column: str) -> str:
+    return f"{points(scored.spread(column).mean)} %"

@@ -46,6 +46,10 @@ class Leaderboard:
     def winner(self) -> Entry:
         return self.ranked[0]
 
+    def rank(self, entry: Entry) -> int | None:
+        """Counted from 1. The constant baseline and unfinished entries have none."""
+        return self.ranked.index(entry) + 1 if entry in self.ranked else None
+
     @cached_property
     def constant(self) -> Entry | None:
         """The trivial baseline, if it has finished and is not itself a candidate."""
@@ -55,7 +59,8 @@ class Leaderboard:
     @cached_property
     def entries(self) -> list[Entry]:
         """All entries as tables show them: the ranked, the constant, and then the unfinished."""
-        return list(dict.fromkeys(filter(None, [*self.ranked, self.constant, *self.listed])))
+        unranked = [entry for entry in self.listed if entry not in self.ranked]
+        return self.ranked + sorted(unranked, key=lambda entry: entry is not self.constant)
 
     @property
     def described(self) -> bool:
@@ -69,7 +74,7 @@ class Leaderboard:
     @property
     def metric(self) -> str:
         """The key of the metric, which says so if it is that of a logarithm."""
-        logarithm = self.described and self.description.logarithm
+        logarithm = self.has_plain_score or (self.described and self.description.logarithm)
         return "log_r2" if logarithm and self.problem.metric == "r2" else self.problem.metric
 
     @property
@@ -95,28 +100,30 @@ class Leaderboard:
 
     @property
     def trains(self) -> bool:
+        """False for a task that only measures untrained networks."""
         return bool(self.description.sizes[0])
 
     @property
-    def judged(self) -> str:
-        """The column that says how good an entry is: `test`, unless nothing is held out for it."""
+    def final_part(self) -> str:
+        """The part whose score says how good an entry is: `test`, or `validation` without one."""
         return "test" if not self.described or self.description.sizes[2] else "validation"
 
-    @property
-    def judged_examples(self) -> int:
-        """How many examples the `judged` score rests on, over all the folds that were run."""
+    def examples(self, part: str) -> int:
+        """How many examples a `validation` or `test` score rests on, over all folds that ran."""
         _, validation, test = self.description.sizes
         folds = min(self.description.folds or 1, len(self.winner.run.seeds))
-        return test * folds or validation
+        # The folds' validation parts may overlap.
+        return min(folds * (test if part == "test" else validation), sum(self.description.sizes))
 
     @property
     def splits_run(self) -> int:
+        """How many different splits the finished seeds used."""
         return len({split for entry in self.candidates for split in entry.values("split")})
 
     @property
     def chooses_within_splits(self) -> bool:
         """Whether the winner's own test score would flatter it. See `choose_within_splits`."""
-        return self.judged == "test" and self.splits_run > 1 and len(self.candidates) > 1
+        return self.final_part == "test" and self.splits_run > 1 and len(self.candidates) > 1
 
     def best(self, among: Callable[[Entry], bool] = lambda entry: True) -> Choice | None:
         """The best of some candidates. Quote test scores from this, and never from the winner."""

@@ -2,7 +2,7 @@
 
 import shlex
 
-from graphmill.reporting import advice, curves, fronts, maps
+from graphmill.reporting import advice, chance, curves, fronts, maps
 from graphmill.reporting.exports import Exports
 from graphmill.reporting.leaderboard import Leaderboard
 from graphmill.reporting.manifest import Manifest
@@ -23,6 +23,7 @@ def page(manifest: Manifest, boards: list[Leaderboard], exports: Exports | None 
         versions=sorted(versions),
         machines=sorted(machines),
         advice=advice,
+        chance=chance,
         curves=curves,
         fronts=fronts,
         maps=maps,

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from graphmill.reporting.advice import warning_on_constant
 from graphmill.reporting.entries import Entry
 from graphmill.reporting.leaderboard import Leaderboard
 from graphmill.reporting.templating import render
@@ -38,12 +39,14 @@ def _caption(board: Leaderboard) -> str:
     name = f"{problem.name} (generated)" if problem.generated else problem.name
     caption = (
         f"{name}: {board.metric_name} in per cent, as mean ± standard deviation, ranked by "
-        f"validation. The interval is of the {board.judged} mean."
+        f"validation. The interval is of the {board.final_part} mean."
     )
     if board.has_plain_score:
         caption += " The plain R² is in the label's own units."
     if board.chooses_within_splits and (best := board.best()):
         caption += f" Choosing within each split gets {percent(best.spread('test'))} in the test."
+    if warning_on_constant(board):
+        caption += " Nothing beats the constant baseline by more than chance explains."
     return caption
 
 
@@ -64,6 +67,6 @@ def _cells(board: Leaderboard, entry: Entry) -> dict[str, str]:
     for title, column in scores.items():
         if entry.values(column):
             cells[title] = percent(entry.spread(column))
-    if ends := interval(entry.spread(board.judged)):
+    if ends := interval(entry.spread(board.final_part)):
         cells["95 % interval"] = "{:.1f} to {:.1f}".format(*ends)
     return cells

@@ -24,6 +24,7 @@ METRIC_NAMES = {
 }
 # The further scores that are counts, and not shares.
 COUNTS = ("confused_pairs", "pairs_beyond_wl")
+PART_NAMES = {"train": "Training", "validation": "Validation", "test": "Test"}
 CLEANED = {
     "self_loops": "self loops dropped",
     "repeated_edges": "repeated or mirrored edges merged",
@@ -32,9 +33,15 @@ CLEANED = {
 }
 
 
+def points(fraction: float) -> str:
+    """A fraction in per cent, without the sign."""
+    return f"{100 * fraction:.1f}"
+
+
 def percent(spread: Spread) -> str:
-    deviation = "" if spread.deviation is None else f" ± {100 * spread.deviation:.1f}"
-    return f"{100 * spread.mean:.1f}{deviation}"
+    """The mean ± the standard deviation in per cent, without the sign."""
+    deviation = "" if spread.deviation is None else f" ± {points(spread.deviation)}"
+    return points(spread.mean) + deviation
 
 
 def interval(spread: Spread) -> tuple[float, float] | None:

@@ -1,9 +1,16 @@
+import re
+
 import numpy as np
 import pytest
 from scipy import stats
 from support.reports import board, entry
 
-from graphmill.reporting.advice import certainty, verdict_on_networks
+from graphmill.reporting.advice import (
+    certainty,
+    certainty_in_brief,
+    recommendation,
+    verdict_on_networks,
+)
 from graphmill.reporting.statistics import lead, spread_of
 from graphmill.reporting.words import interval
 
@@ -74,8 +81,28 @@ def test_how_sure_a_recommendation_is(first, second, said):
     assert certainty(board(entry("gcn", first), entry("sage", second))).startswith(said)
 
 
+def test_a_lead_that_few_examples_could_reverse_is_not_clear():
+    def said(validation_nodes):
+        sizes = (100, validation_nodes, 5000)
+        made_up = board(entry("gcn", [0.9] * 3, sizes=sizes), entry("sage", [0.85] * 3))
+        return certainty(made_up), certainty_in_brief(made_up)
+
+    assert said(20)[0].startswith("Its lead is likely, and more validation nodes would tell")
+    assert said(20)[1] == "a likely lead"
+    assert said(2000)[0].startswith("Its lead is clear")
+    assert said(2000)[1] == "a clear lead"
+
+
+@pytest.mark.parametrize(("right", "examples"), [(20, 20), (36, 40), (700, 1000)])
+def test_the_expected_score_counts_how_few_examples_were_tested(right, examples):
+    said = recommendation(board(entry("gcn", [right / examples] * 3, sizes=(9, 9, examples))))
+    margin = float(re.search(r"give or take (\S+) points", said)[1]) / 100
+    low, high = stats.binomtest(right, examples).proportion_ci(method="wilson")
+    assert 0.95 * (high - low) / 2 < margin < 1.05 * (right / examples - low)
+
+
 def test_a_steady_lead_shows_through_splits_that_differ_widely():
-    first, second = [0.61, 0.82, 0.71], [0.6, 0.808, 0.699]
+    first, second = [0.61, 0.82, 0.71], [0.58, 0.788, 0.679]
     assert "cannot be told" in certainty(board(entry("gcn", first), entry("sage", second)))
     assert "clear" in certainty(
         board(entry("gcn", first, splits=3), entry("sage", second, splits=3))

@@ -1,7 +1,5 @@
 import csv
-import re
 from dataclasses import replace
-from html.parser import HTMLParser
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -12,6 +10,7 @@ import torch
 from pyarrow import parquet
 from support.graphs import assert_close
 from support.methods import prepare
+from support.pages import Page
 from support.studies import jobs_of, plan_of, results, run_job, run_plan, write_study
 
 from graphmill.errors import GraphmillError
@@ -23,20 +22,6 @@ from graphmill.storage.runs import read_run, write_run
 from graphmill.storage.views import read_view
 
 OUT = Path("reports/study/small")
-
-
-class Page(HTMLParser):
-    def __init__(self):
-        super().__init__()
-        self.tags, self.links, self.text = [], [], ""
-        self.feed(Path("reports/study/index.html").read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
-
-    def handle_data(self, data):
-        self.text += re.sub(r"\s+", " ", data)
 
 
 def test_results_have_a_row_per_run(folder):

@@ -1,32 +1,57 @@
 """Leaderboards of made-up runs."""
 
+import numpy as np
+
 from graphmill.reporting.entries import Entry
 from graphmill.reporting.leaderboard import Leaderboard
 from graphmill.reporting.manifest import Problem
 from graphmill.storage.description import Description
 from graphmill.storage.runs import Run, SeedMetadata, SeedRun
 
+GRAPH = {
+    "nodes": 10_100,
+    "edges": 9000,
+    "types": {"node": 10_100},
+    "features": 1,
+    "of": "nodes",
+    "split": "random",
+    "sizes": (100, 5000, 5000),
+}
 
-def entry(model, scores, *, seconds=1.0, classical=False, splits=1):
-    """Each score is one seed's, in validation and in test alike. None is a seed that diverged."""
-    seeds = [
-        {"seed": seed, "split": seed % splits, "status": "failed" if score is None else "ok"}
-        | {"validation": score, "test": score, "train_seconds": seconds, "peak_mb": 1.0}
-        for seed, score in enumerate(scores)
-    ]
-    graph = Description(
-        nodes=5200,
-        edges=9000,
-        types={"node": 5200},
-        features=1,
-        of="nodes",
-        split="random",
-        splits=splits,
-        sizes=(100, 100, 5000),
+
+def entry(model, scores, *, tests=None, further=None, seconds=1.0, classical=False, **graph):
+    """`scores` has each seed's validation score, or None if it diverged.
+
+    `tests` are the same by default. `graph` replaces fields of the description.
+    """
+    description = Description(**GRAPH | graph)
+    seeds = []
+    for seed, (validation, test) in enumerate(zip(scores, tests or scores, strict=True)):
+        metadata = SeedMetadata(
+            seed=seed,
+            split=seed % description.splits,
+            status="failed" if validation is None else "ok",
+            validation=validation,
+            test=test,
+            further=further or {},
+            train_seconds=seconds,
+            peak_mb=1.0,
+        )
+        curves = {"validation_score": np.zeros(2), "train_loss": np.ones(2)}
+        seeds.append(SeedRun(metadata, curves, {}))
+    settings = {"task": {}, "model": {"settings": {}}, "sampler": {}, "training": {}}
+    run = Run(seeds, description, {"settings": settings, "inputs": {}, "code": ""})
+    constant = model == "constant"
+    return Entry(
+        model,
+        "full",
+        "",
+        baseline=constant or model == "mlp",
+        classical=constant or classical,
+        trivial=constant,
+        run=run,
     )
-    run = Run([SeedRun(SeedMetadata(**metadata), {}, {}) for metadata in seeds], graph, {})
-    return Entry(model, "full", "", baseline=model == "mlp", classical=classical, run=run)
 
 
-def board(*entries, name="made-up"):
-    return Leaderboard(Problem(name=name, task="node", metric="accuracy"), list(entries))
+def board(*entries, name="made-up", metric="accuracy"):
+    return Leaderboard(Problem(name=name, task="node", metric=metric), list(entries))

@@ -1,0 +1,119 @@
+"""What the page and the tables say of made-up runs, all in memory."""
+
+import pytest
+from support.pages import Page
+from support.reports import board, entry
+
+from graphmill.reporting.leaderboard import leaderboards
+from graphmill.reporting.manifest import Manifest
+from graphmill.reporting.page import page
+from graphmill.reporting.results import leaderboard_table, results_table
+from graphmill.reporting.text_tables import latex_tables, markdown_tables
+
+STUDY = Manifest(study="study", file=None, seeds=2)
+
+
+def page_of(*boards):
+    return Page(page(STUDY, list(boards)))
+
+
+def test_a_split_by_time_shows_its_periods_in_order():
+    periods = {
+        "test": ("2015-03-01", "2016-01-25"),
+        "train": ("2010-11-08", "2013-08-01"),
+        "validation": ("2013-08-02", "2015-02-28"),
+    }
+    assert (
+        "Training period 2010-11-08 to 2013-08-01 "
+        "Validation period 2013-08-02 to 2015-02-28 "
+        "Test period 2015-03-01 to 2016-01-25"
+    ) in page_of(board(entry("gcn", [0.8], periods=periods))).text
+    assert "period" not in page_of(board(entry("gcn", [0.8]))).text
+
+
+@pytest.mark.parametrize("score", [0.5, 0.9])
+@pytest.mark.parametrize("later", [False, True])
+def test_the_first_box_says_when_later_edges_were_in_view(later, score):
+    entries = [entry("gcn", [score], later_edges=later), entry("constant", [0.5])]
+    (box,) = page_of(board(*entries)).boxes
+    assert ("Later edges were in view" in box) == later
+
+
+@pytest.mark.parametrize(
+    ("score", "opening"),
+    [
+        (0.70, "Nothing beats the constant baseline. One answer for all nodes gets 73.0 %"),
+        (0.73, "Nothing beats the constant baseline. One"),
+        (0.74, "Nothing beats the constant baseline by more than chance explains."),
+        (0.76, "Use gcn"),
+    ],
+)
+def test_a_model_is_recommended_only_if_it_clearly_beats_the_constant(score, opening):
+    scores = {"mlp": 0.5, "gcn": score, "constant": 0.73}
+    made_up = board(*(entry(model, [score] * 2) for model, score in scores.items()))
+    shown = page_of(made_up)
+    assert shown.boxes[0].startswith(opening)
+    useful = opening == "Use gcn"
+    for praise in ("Use gcn", "Its lead is clear", "The edges helped", 'class="winner"'):
+        assert (praise in shown.html) == useful, praise
+    assert ("none of them" in page_of(made_up, made_up).text) != useful
+    for tables in (markdown_tables, latex_tables):
+        assert ("Nothing beats the constant" in tables([made_up])) != useful
+
+
+def test_the_constant_does_not_win_when_all_models_diverge():
+    (box,) = page_of(board(entry("gcn", [None]), entry("constant", [0.73]))).boxes
+    assert box == "Only the constant baseline has finished, so there is nothing to recommend."
+
+
+def test_the_r2_of_a_logarithm_is_named_so_and_has_the_plain_one_beside_it():
+    scored = entry("gcn", [0.278], further={"plain_r2": 0.081}, logarithm=True)
+    made_up = board(scored, metric="r2")
+    shown = page_of(made_up, made_up)
+    assert "validation R² of the logarithm, at 27.8 %" in shown.boxes[0]
+    assert "plain R² of 8.1 % in the label's own units" in shown.boxes[0]
+    assert "R² of the logarithm 27.8 plain R² 8.1" in shown.text
+    assert "| gcn, full | 27.8 | 27.8 | 8.1 |" in markdown_tables([made_up])
+    for table in (results_table([made_up], 1), leaderboard_table([made_up])):
+        (row,) = table.to_pylist()
+        assert (row["metric"], row["test_plain_r2"]) == ("log_r2", 0.081)
+
+
+def test_with_several_splits_every_quote_comes_from_choosing_within_each():
+    # gcn wins on the mean. On its own, split 0 takes gcn and tests 0.6, and split 1 takes sage.
+    made_up = board(
+        entry("gcn", [0.9, 0.7], tests=[0.6, 0.9], splits=2),
+        entry("sage", [0.7, 0.8], tests=[0.9, 0.7], splits=2),
+        entry("mlp", [0.3, 0.3], splits=2),
+    )
+    shown = page_of(made_up, made_up)
+    assert "choosing within each of the 2 splits gets 65.0 %" in shown.boxes[0]
+    assert "gcn or sage gets 65.0 %" in shown.boxes[0]
+    overview = shown.text[: shown.text.index(shown.boxes[0])]
+    assert "65.0 ± 7.1" in overview
+    assert "75.0" not in overview + shown.boxes[0]
+    assert "Choosing within each split gets 65.0 ± 7.1" in markdown_tables([made_up])
+    expected = leaderboard_table([made_up])["expected"].to_pylist()
+    assert expected == [pytest.approx(0.65), None, None]
+
+
+def test_a_manifest_and_runs_in_memory_give_tables_and_a_page_that_stands_alone():
+    entries = [entry("constant", [0.5, 0.5]), entry("mlp", [0.6, 0.7]), entry("gcn", [0.9, 0.8])]
+    configurations = [vars(each) | {"run": each.model} for each in [entry("gat", []), *entries]]
+    problem = {"name": "shop", "task": "node", "metric": "roc_auc"}
+    manifest = Manifest(
+        study="fit", file=None, seeds=2, datasets=[problem | {"configurations": configurations}]
+    )
+    boards = leaderboards(manifest, {each.model: each.run for each in entries})
+
+    table = leaderboard_table(boards).to_pydict()
+    assert table["model"] == ["gcn", "mlp", "constant", "gat"]
+    assert table["rank"] == [1, 2, None, None]
+    assert table["seeds"] == [2, 2, 2, 0]
+    assert table["test"] == pytest.approx([0.85, 0.65, 0.5, None])
+    assert table["test_std"] == pytest.approx([0.1 / 2**0.5, 0.1 / 2**0.5, 0, None])
+    assert table["expected"] == pytest.approx([0.85, None, None, None])
+    assert results_table(boards, 2)["status"].to_pylist() == ["ok"] * 6 + ["missing"] * 2
+    shown = Page(page(manifest, boards))
+    assert shown.boxes[0].startswith("Use gcn")
+    assert all(link.startswith(("#", "data:")) for link in shown.links)
