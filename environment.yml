@@ -27,6 +27,7 @@ dependencies:
   - rich>=13
   - scikit-learn>=1.5
   - scipy>=1.14
+  - threadpoolctl>=3.5
   - tqdm>=4.66
   - typer>=0.16
   - pip

@@ -1,7 +1,6 @@
 """Stage: apply a problem's winner to the graph, and save it with what it predicts."""
 
 import logging
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ from graphmill.estimators.choice import choose_winner
 from graphmill.estimators.saved import write_model
 from graphmill.graph.flatten import identities
 from graphmill.graph.view import WHOLE_VIEW
+from graphmill.runner.publishing import publishing
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.embedding_index import EmbeddingIndex
 from graphmill.storage.graphs import read_graph
@@ -48,11 +48,11 @@ def run(job: Job) -> None:
         known = (outputs.vectors.cpu().numpy(), outputs.affinity, task.history())
         served = EmbeddingIndex(names["id"].combine_chunks(), ends, types, *known)
 
-    paths = {Path(path).name: path for path in job.outputs}
-    write_parquet(paths["predictions.parquet"], predictions)
-    write_csv(paths["predictions.csv"], predictions)
     embeddings = pa.table([*names.columns, *units.values()], [*names.column_names, *units])
-    write_parquet(paths["embeddings.parquet"], embeddings)
-    write_model(paths["model.h5"], winner, graph, target, served)
+    with publishing(job) as paths:
+        write_parquet(paths["predictions.parquet"], predictions)
+        write_csv(paths["predictions.csv"], predictions)
+        write_parquet(paths["embeddings.parquet"], embeddings)
+        write_model(paths["model.h5"], winner, graph, target, served)
     chosen = (trial.settings[part]["name"] for part in ("model", "sampler"))
     log.info("exported %s with %s, seed %d", *chosen, trial.seed)

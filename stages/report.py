@@ -23,7 +23,7 @@ def run(job: Job) -> None:
     manifest = read_manifest(job.inputs["manifest"])
     boards = leaderboards(manifest)
     folder = Path(html).parent
-    exports = find_exports(folder, boards, job.settings.get("exporting", False))
+    exports = find_exports(folder, boards)
 
     if missing := sum(not entry.run.seeds for board in boards for entry in board.entries):
         log.warning("%d configurations have not been run, and are shown as such", missing)

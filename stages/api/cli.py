@@ -12,7 +12,9 @@ import typer
 from graphmill.errors import GraphmillError
 from graphmill.runner.launch import end_with, launch
 from graphmill.study.job import Job
-from graphmill.study.shipped import WORKFLOW, manifest_path, report_paths
+from graphmill.study.naming import study_name
+from graphmill.study.paths import manifest_path, report_paths
+from graphmill.study.shipped import WORKFLOW
 
 app = typer.Typer(
     help="Compare graph neural networks and their samplers on a graph.",
@@ -203,7 +205,10 @@ def recommend(
 @app.command()
 def report(study: Study) -> None:
     """Rebuild a study's report from the runs in this folder. Never downloads or trains."""
-    name = Path(study).stem if Path(study).suffix in (".yaml", ".yml") else study
+    if Path(study).is_file():
+        name = study_name(Path(study), Path())
+    else:
+        name = Path(study).stem if Path(study).suffix in (".yaml", ".yml") else study
     if not Path(manifest_path(name)).is_file():
         raise GraphmillError(f"The study '{name}' has not been run in this folder. Run it first.")
     job = Job("report", {"manifest": manifest_path(name)}, report_paths(name), {})

@@ -46,9 +46,9 @@ class Exports:
     leftovers: list[Export]
 
 
-def find_exports(folder: Path, boards: list[Leaderboard], pending: bool = False) -> Exports:
-    """What the report's `folder` holds. With `pending`, the winners' files are about to appear."""
-    current = {board.problem.name: _current(folder, board, pending) for board in boards}
+def find_exports(folder: Path, boards: list[Leaderboard]) -> Exports:
+    """What the report's `folder` holds."""
+    current = {board.problem.name: _current(folder, board) for board in boards}
     leftovers = []
     for subfolder in sorted(path for path in folder.glob("[!.]*") if path.is_dir()):
         export = current.get(subfolder.name)
@@ -59,10 +59,8 @@ def find_exports(folder: Path, boards: list[Leaderboard], pending: bool = False)
     return Exports(current, leftovers)
 
 
-def _current(folder: Path, board: Leaderboard, pending: bool) -> Export:
+def _current(folder: Path, board: Leaderboard) -> Export:
     dataset = board.problem.name
-    if pending and board.ranked:
-        return Export(dataset, board.problem.exports, from_winner=True)
     files = _files(folder / dataset)
     run = _saved_run(folder / dataset / MODEL)
     if run and board.ranked:

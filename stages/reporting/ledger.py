@@ -12,7 +12,7 @@ from typing import NamedTuple
 from graphmill.reporting.claims import TOLERANCE, Row, Verdict, claims, judge
 from graphmill.reporting.manifest import Manifest, read_manifest
 from graphmill.reporting.templating import render, write_text
-from graphmill.study.shipped import LEDGER, MANIFESTS, report_paths
+from graphmill.study.paths import LEDGER, MANIFESTS, RESULTS
 
 
 class ReportedStudy(NamedTuple):
@@ -43,7 +43,7 @@ def write_ledger(root: Path) -> None:
 
 def _reported_studies(root: Path) -> Iterator[ReportedStudy]:
     for path in sorted((root / MANIFESTS).glob("*.json")):
-        results = root / report_paths(path.stem)[1]
+        results = root / RESULTS.format(study=path.stem)
         # Snakemake removes a study's files while it remakes them. That job writes the ledger again.
         with suppress(FileNotFoundError), results.open(encoding="utf-8", newline="") as file:
             yield ReportedStudy(read_manifest(path), list(csv.DictReader(file)))

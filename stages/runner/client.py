@@ -34,12 +34,16 @@ def main() -> int:
 
 def _delegate(address: str, request: dict[str, object]) -> int | None:
     """The job's exit status, or None if the server did not start it."""
-    with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as replies:
-        with suppress(OSError):
-            connection.connect(address)
-            connection.sendall(json.dumps(request).encode() + b"\n")
-            if replies.readline() == STARTED:
-                return int(replies.readline() or 1)
+    with (
+        suppress(OSError),
+        socket.socket(socket.AF_UNIX) as connection,
+        connection.makefile("rb") as replies,
+    ):
+        connection.connect(address)
+        connection.sendall(json.dumps(request).encode() + b"\n")
+        if replies.readline() == STARTED:
+            # No answer means that the supervisor was killed, and the job with it.
+            return int(replies.readline() or 1)
     return None
 
 

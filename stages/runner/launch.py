@@ -109,9 +109,9 @@ def flush_subnormals(job: Job) -> None:
         torch.set_flush_denormal(True)
 
 
-def title(job: Job) -> str:
+def title(job: Job, folder: Path = Path()) -> str:
     """The stage, and the parts of the output's path that tell this job from the others."""
-    output = Path(job.output)
+    output = Path(os.path.relpath(job.output, folder))
     generic = {"data", "artifacts", "raw", "reports", "studies", "exports", job.stage}
     parts = (*output.parent.parts, output.stem)
     return " ".join([job.stage, *(part for part in parts if part not in generic)])

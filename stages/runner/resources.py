@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+from graphmill.storage.digests import part_files
 from graphmill.study.job import Job
 
 INTERPRETER_MB = 1000
 # Megabytes of memory for each one read, where a stage differs from the usual.
-USUAL_COPIES, COPIES = 4, {"ingest": 8, "split": 1, "cluster": 8, "hag": 16, "report": 1}
+USUAL_COPIES = 4
+COPIES = {"ingest": 8, "split": 1, "cluster": 8, "hag": 16, "report": 1}
 # Below this, a step is too short to share among threads, and cores are better spent on more jobs.
 THREADED_MB = 500
 MOST_THREADS = 16
@@ -28,8 +30,12 @@ def minutes(job: Job, attempt: int) -> int:
     return factor * round(30 + _megabytes(job) / 50) * 2 ** (attempt - 1)
 
 
-def gpus(job: Job) -> int:
-    return _workers(job) if job.settings["device"] == "cuda" else 0
+def gpus(job: Job, offered: bool = False) -> int:
+    """`offered` says that a scheduler has GPUs, which a job sees only if it asks for them."""
+    device = job.settings["device"]
+    is_classical = job.stage == "train" and job.settings["model"]["family"] == "classical"
+    wanted = device == "cuda" or (device == "auto" and offered and not is_classical)
+    return _workers(job) if wanted else 0
 
 
 def _workers(job: Job) -> int:
@@ -42,7 +48,7 @@ def _megabytes(job: Job) -> float:
     generated = 0
     if job.stage == "ingest":
         paths = {file for receipt in paths for file in receipt.parent.rglob("*")}
-        paths |= set(map(Path, job.settings.get("files", ())))
+        paths |= {file for path in job.settings.get("files", ()) for file in part_files(path)}
         if job.settings["reader"] == "communities":  # the one generator of graphs of any size
             size = job.settings["options"]
             generated = 2 * size["nodes"] * (size["degree"] + size["features"])

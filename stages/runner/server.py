@@ -60,7 +60,7 @@ def start() -> None:
 def serve(listener: socket.socket) -> None:
     # Ctrl-C reaches the jobs too, and the server ends with Snakemake.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    while LIFELINE not in select.select([LIFELINE, listener], [], [])[0]:
+    while LIFELINE not in select.select([LIFELINE, listener.fileno()], [], [])[0]:
         connection, _ = listener.accept()
         with connection, connection.makefile("rb") as lines, suppress(OSError, ValueError):
             request = json.loads(lines.readline())
@@ -116,7 +116,7 @@ def _supervise(connection: socket.socket, request: dict[str, Any]) -> int:
     ended, running = os.pipe()
     pid = _fork(partial(_run, request, os.getpid()), closing=connection)
     os.close(running)
-    if ended not in select.select([ended, connection, LIFELINE], [], [])[0]:
+    if ended not in select.select([ended, connection.fileno(), LIFELINE], [], [])[0]:
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
         return 1

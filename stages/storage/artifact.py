@@ -105,6 +105,16 @@ class Artifact:
         return self.arrays[name]
 
 
+def read_provenance(path: str | Path) -> Metadata | None:
+    """An artifact's provenance, without the cost of checking its arrays. None if it is damaged."""
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            return json.loads(file.attrs["origin"])
+    except (OSError, LookupError, ValueError, TypeError) as error:
+        raise_system_error(error, path)
+        return None
+
+
 def nested(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
     """The arrays, moved into the group `prefix`."""
     return {f"{prefix}/{name}": array for name, array in arrays.items()}

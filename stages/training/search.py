@@ -91,10 +91,13 @@ def _proposal(goal: Goal, points: list[Point], trials: Sequence[Tried]) -> int:
     }
     random = np.random.default_rng([goal.seed, len(trials)])
     seed = int(random.integers(2**31))
+    # Optuna would announce each new study.
+    verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(
         sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
     )
+    optuna.logging.set_verbosity(verbosity)
     # The estimator reads only the order of its trials, so ranks can stand for any goal.
     ranks = {own.candidate: rank for rank, own in enumerate(standings(goal, trials))}
     for trial in trials:

@@ -100,14 +100,14 @@ def in_a_process(script):
     return process.exitcode
 
 
-# It is killed when its last output is complete but for the name.
+# It is killed when the output that marks it as done is complete but for the name.
 KILLED = """
 import importlib, json, signal, numba, torch
 from graphmill.study.job import Job
 job, replace = Job(**json.loads({job!r})), os.replace
 numba.set_num_threads(1), torch.set_num_threads(1)
 def dying(old, new):
-    if os.path.abspath(new) == os.path.abspath(job.outputs[-1 if job.stage == "export" else 0]):
+    if os.path.abspath(new) == os.path.abspath(job.output):
         os.kill(os.getpid(), signal.SIGKILL)
     replace(old, new)
 os.replace = dying
@@ -203,6 +203,7 @@ except GraphmillError as error:
 def test_a_full_disk_leaves_the_old_files_as_they_were(folder, stage):
     (job,) = jobs_of(run_plan(plan_of(write_study(models=["mlp"], seeds=1))), stage)
     before = {path: path.read_bytes() for path in Path().rglob("*.*") if path.is_file()}
-    for size in (100, len(before[Path(job.output)]) - 50):
+    largest = max(len(before[Path(output)]) for output in job.outputs)
+    for size in (100, largest - 50):
         assert in_a_process(FULL_DISK.format(job=job.to_json(), size=size)) == 3
         assert {path: path.read_bytes() for path in Path().rglob("*.*") if path.is_file()} == before

@@ -17,7 +17,7 @@ from graphmill.api.recommend import recommend
 from graphmill.storage.graphs import read_graph
 from graphmill.storage.runs import read_run
 from graphmill.study.job import Job
-from graphmill.study.shipped import manifest_path, report_paths
+from graphmill.study.paths import manifest_path, report_paths
 from graphmill.tables.reuse import NewFiles
 
 STORED = Path(__file__).parents[1] / "format-1"

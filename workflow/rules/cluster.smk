@@ -1,21 +1,19 @@
-PARTITION = "data/artifacts/{graph}/cluster/{name}.h5"
-
-
 rule cluster:
     """Partition a view."""
     input:
-        inputs_of(PARTITION),
+        graph=paths.GRAPH,
+        split=inputs_of(paths.PARTITION, "split"),
     output:
-        partition=PARTITION,
+        partition=paths.PARTITION,
     log:
         "data/logs/cluster/{graph}/{name}.log",
     conda:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=memory_of(PARTITION),
-        runtime=minutes_of(PARTITION),
+        mem_mb=memory_of(paths.PARTITION),
+        runtime=minutes_of(paths.PARTITION),
     params:
-        job=job_of(PARTITION),
+        job=job_of(paths.PARTITION),
     shell:
         RUN_JOB

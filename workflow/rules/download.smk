@@ -1,12 +1,7 @@
-RECEIPT = "data/raw/{dataset}/download.h5"
-
-
 rule download:
     """Fetch a data set's files and check their checksums."""
-    input:
-        inputs_of(RECEIPT),
     output:
-        receipt=RECEIPT,
+        receipt=paths.DOWNLOAD,
     log:
         "data/logs/download/{dataset}.log",
     localrule: True
@@ -14,9 +9,9 @@ rule download:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=memory_of(RECEIPT),
-        runtime=minutes_of(RECEIPT),
+        mem_mb=memory_of(paths.DOWNLOAD),
+        runtime=minutes_of(paths.DOWNLOAD),
     params:
-        job=job_of(RECEIPT),
+        job=job_of(paths.DOWNLOAD),
     shell:
         RUN_JOB

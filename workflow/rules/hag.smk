@@ -1,21 +1,19 @@
-HAG = "data/artifacts/{graph}/hag/{name}.h5"
-
-
 rule hag:
     """Search a view for sums that nodes can share."""
     input:
-        inputs_of(HAG),
+        graph=paths.GRAPH,
+        split=inputs_of(paths.HAG, "split"),
     output:
-        hag=HAG,
+        hag=paths.HAG,
     log:
         "data/logs/hag/{graph}/{name}.log",
     conda:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=memory_of(HAG),
-        runtime=minutes_of(HAG),
+        mem_mb=memory_of(paths.HAG),
+        runtime=minutes_of(paths.HAG),
     params:
-        job=job_of(HAG),
+        job=job_of(paths.HAG),
     shell:
         RUN_JOB

@@ -1,21 +1,18 @@
-GRAPH = "data/artifacts/{graph}/graph.h5"
-
-
 rule ingest:
     """Turn a data set into the canonical graph."""
     input:
-        inputs_of(GRAPH),
+        receipt=inputs_of(paths.GRAPH, "download"),
     output:
-        graph=GRAPH,
+        graph=paths.GRAPH,
     log:
         "data/logs/ingest/{graph}.log",
     conda:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=memory_of(GRAPH),
-        runtime=minutes_of(GRAPH),
+        mem_mb=memory_of(paths.GRAPH),
+        runtime=minutes_of(paths.GRAPH),
     params:
-        job=job_of(GRAPH),
+        job=job_of(paths.GRAPH),
     shell:
         RUN_JOB

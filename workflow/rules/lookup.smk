@@ -1,21 +1,18 @@
-RECOMMENDATIONS = "reports/{study}/{dataset}/recommendations.parquet"
-
-
 rule lookup:
-    """List the nearest items for each item and each board."""
+    """List the nearest items for each item and each user."""
     input:
-        inputs_of(RECOMMENDATIONS),
+        export=paths.EXPORT_RECEIPT,
     output:
-        recommendations=RECOMMENDATIONS,
+        recommendations=paths.RECOMMENDATIONS,
     log:
         "data/logs/lookup/{study}/{dataset}.log",
     conda:
         ENVIRONMENT
-    threads: threads_of(RECOMMENDATIONS)
+    threads: threads_of(paths.RECOMMENDATIONS)
     resources:
-        mem_mb=memory_of(RECOMMENDATIONS),
-        runtime=minutes_of(RECOMMENDATIONS),
+        mem_mb=memory_of(paths.RECOMMENDATIONS),
+        runtime=minutes_of(paths.RECOMMENDATIONS),
     params:
-        job=job_of(RECOMMENDATIONS),
+        job=job_of(paths.RECOMMENDATIONS),
     shell:
         RUN_JOB

@@ -1,22 +1,24 @@
-STATES = "data/artifacts/{graph}/mapreduce/{name}.h5"
-
-
 rule mapreduce:
-    """Compute one layer for one shard of the nodes, or reduce items to their boards."""
+    """Compute one layer for one shard of the nodes, or reduce items to their users."""
     input:
-        inputs_of(STATES),
+        graph=paths.GRAPH,
+        split=inputs_of(paths.STATES, "split"),
+        transforms=inputs_of(paths.STATES, *TRANSFORMS),
+        searches=inputs_of(paths.STATES, "search"),
+        runs=inputs_of(paths.STATES, "train"),
+        previous_round=inputs_of(paths.STATES, "mapreduce"),
     output:
-        states=STATES,
+        states=paths.STATES,
     log:
         "data/logs/mapreduce/{graph}/{name}.log",
     conda:
         ENVIRONMENT
-    threads: threads_of(STATES)
+    threads: threads_of(paths.STATES)
     resources:
-        mem_mb=memory_of(STATES),
-        runtime=minutes_of(STATES),
-        gpu=gpus_of(STATES),
+        mem_mb=memory_of(paths.STATES),
+        runtime=minutes_of(paths.STATES),
+        gpu=gpus_of(paths.STATES),
     params:
-        job=job_of(STATES),
+        job=job_of(paths.STATES),
     shell:
         RUN_JOB

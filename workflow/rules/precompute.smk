@@ -1,21 +1,19 @@
-PRECOMPUTED = "data/artifacts/{graph}/precompute/{name}.h5"
-
-
 rule precompute:
     """Propagate features or run random walks on a view."""
     input:
-        inputs_of(PRECOMPUTED),
+        graph=paths.GRAPH,
+        split=inputs_of(paths.PRECOMPUTED, "split"),
     output:
-        precomputed=PRECOMPUTED,
+        precomputed=paths.PRECOMPUTED,
     log:
         "data/logs/precompute/{graph}/{name}.log",
     conda:
         ENVIRONMENT
-    threads: threads_of(PRECOMPUTED)
+    threads: threads_of(paths.PRECOMPUTED)
     resources:
-        mem_mb=memory_of(PRECOMPUTED),
-        runtime=minutes_of(PRECOMPUTED),
+        mem_mb=memory_of(paths.PRECOMPUTED),
+        runtime=minutes_of(paths.PRECOMPUTED),
     params:
-        job=job_of(PRECOMPUTED),
+        job=job_of(paths.PRECOMPUTED),
     shell:
         RUN_JOB

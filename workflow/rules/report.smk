@@ -1,13 +1,7 @@
-MANIFEST = "data/studies/{study}.json"
-PAGE = "reports/{study}/index.html"
-
-
 rule manifest:
     """Store which runs a study consists of."""
-    input:
-        inputs_of(MANIFEST),
     output:
-        manifest=MANIFEST,
+        manifest=paths.MANIFEST,
     log:
         "data/logs/manifest/{study}.log",
     localrule: True
@@ -15,10 +9,10 @@ rule manifest:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=memory_of(MANIFEST),
-        runtime=minutes_of(MANIFEST),
+        mem_mb=memory_of(paths.MANIFEST),
+        runtime=minutes_of(paths.MANIFEST),
     params:
-        job=job_of(MANIFEST),
+        job=job_of(paths.MANIFEST),
     shell:
         RUN_JOB
 
@@ -26,33 +20,23 @@ rule manifest:
 rule report:
     """Write a study's page and its tables, and bring reports/index.html up to date."""
     input:
-        inputs_of(PAGE),
+        manifest=paths.MANIFEST,
+        runs=inputs_of(paths.PAGE, "train"),
+        exports=inputs_of(paths.PAGE, "export", "lookup"),
     output:
-        page=PAGE,
-        results="reports/{study}/results.csv",
-        markdown="reports/{study}/leaderboard.md",
-        latex="reports/{study}/leaderboard.tex",
+        page=paths.PAGE,
+        results=paths.RESULTS,
+        markdown=paths.MARKDOWN,
+        latex=paths.LATEX,
     log:
         "data/logs/report/{study}.log",
     conda:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=memory_of(PAGE),
-        runtime=minutes_of(PAGE),
+        mem_mb=memory_of(paths.PAGE),
+        runtime=minutes_of(paths.PAGE),
     params:
-        job=job_of(PAGE),
+        job=job_of(paths.PAGE),
     shell:
         RUN_JOB
-
-
-onsuccess:
-    page = LEDGER if STUDIES[1:] else PAGE.format(study=STUDIES[0].name)
-    if Path(page).is_file():
-        logger.info(f"The report is {page}")
-
-
-onerror:
-    logger.info(
-        "`graphmill report STUDY` makes a report of the runs that have finished."
-    )

@@ -1,22 +1,21 @@
-CHOICE = "data/artifacts/{graph}/search/{name}.h5"
-
-
 rule search:
     """Choose a design on one split."""
     input:
-        inputs_of(CHOICE),
+        graph=paths.GRAPH,
+        split=inputs_of(paths.SEARCH, "split"),
+        transforms=inputs_of(paths.SEARCH, *TRANSFORMS),
     output:
-        choice=CHOICE,
+        choice=paths.SEARCH,
     log:
         "data/logs/search/{graph}/{name}.log",
     conda:
         ENVIRONMENT
-    threads: threads_of(CHOICE)
+    threads: threads_of(paths.SEARCH)
     resources:
-        mem_mb=memory_of(CHOICE),
-        runtime=minutes_of(CHOICE),
-        gpu=gpus_of(CHOICE),
+        mem_mb=memory_of(paths.SEARCH),
+        runtime=minutes_of(paths.SEARCH),
+        gpu=gpus_of(paths.SEARCH),
     params:
-        job=job_of(CHOICE),
+        job=job_of(paths.SEARCH),
     shell:
         RUN_JOB

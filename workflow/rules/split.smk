@@ -1,21 +1,18 @@
-SPLIT = "data/artifacts/{graph}/split/{name}.h5"
-
-
 rule split:
-    """Assign training, validation and test nodes, and make the views."""
+    """Assign the training, validation and test examples, and make the views."""
     input:
-        inputs_of(SPLIT),
+        graph=paths.GRAPH,
     output:
-        split=SPLIT,
+        split=paths.SPLIT,
     log:
         "data/logs/split/{graph}/{name}.log",
     conda:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=memory_of(SPLIT),
-        runtime=minutes_of(SPLIT),
+        mem_mb=memory_of(paths.SPLIT),
+        runtime=minutes_of(paths.SPLIT),
     params:
-        job=job_of(SPLIT),
+        job=job_of(paths.SPLIT),
     shell:
         RUN_JOB

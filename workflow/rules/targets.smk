@@ -1,9 +1,18 @@
 # `snakemake STAGE` stops after that stage. A rule with wildcards cannot be a target, so the name is
-# redirected to a rule that asks for the stage's outputs. The stage's own rule keeps the name for
-# -R, --until and --set-threads.
+# an alias of a rule that asks for the stage's outputs. The stage's own rule keeps the name for -R,
+# --until and --set-threads.
 STAGES = "download ingest split cluster hag precompute search train mapreduce export lookup".split()
-# `graphmill report` finds the runs through the manifest.
-ALONGSIDE = {"train": ["manifest"], "export": ["manifest", "train"]}
+# `graphmill report` finds the runs through the manifest, and a report that exists must go on
+# describing the model beside it.
+WRITTEN_REPORTS = [page for page in PLAN.outputs("report") if Path(page).exists()]
+ALONGSIDE = {
+    "train": PLAN.outputs("manifest"),
+    "export": PLAN.outputs("manifest", "train") + WRITTEN_REPORTS,
+    "lookup": WRITTEN_REPORTS,
+}
+ALIASES = {stage: f"all_{stage}" for stage in STAGES} | {"report": "all"}
+for receipt in PLAN.outputs("export"):
+    ALIASES |= dict.fromkeys(PLAN.jobs[receipt].outputs, receipt)
 
 for stage in STAGES:
 
@@ -11,9 +20,7 @@ for stage in STAGES:
         name:
             f"all_{stage}"
         input:
-            PLAN.outputs(stage, *ALONGSIDE.get(stage, [])),
+            PLAN.outputs(stage) + ALONGSIDE.get(stage, []),
 
 
-adjust_before_planning(
-    targets={stage: f"all_{stage}" for stage in STAGES} | {"report": "all"}
-)
+snakemake_internals.adjust_before_scheduling(workflow, PLAN, ALIASES)

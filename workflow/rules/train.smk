@@ -1,22 +1,22 @@
-RUN = "data/artifacts/{graph}/train/{name}/seeds-{seeds}.h5"
-
-
 rule train:
     """Train one configuration over its seeds."""
     input:
-        inputs_of(RUN),
+        graph=paths.GRAPH,
+        split=inputs_of(paths.RUN, "split"),
+        transforms=inputs_of(paths.RUN, *TRANSFORMS),
+        searches=inputs_of(paths.RUN, "search"),
     output:
-        run=RUN,
+        run=paths.RUN,
     log:
         "data/logs/train/{graph}/{name}-seeds-{seeds}.log",
     conda:
         ENVIRONMENT
-    threads: threads_of(RUN)
+    threads: threads_of(paths.RUN)
     resources:
-        mem_mb=memory_of(RUN),
-        runtime=minutes_of(RUN),
-        gpu=gpus_of(RUN),
+        mem_mb=memory_of(paths.RUN),
+        runtime=minutes_of(paths.RUN),
+        gpu=gpus_of(paths.RUN),
     params:
-        job=job_of(RUN),
+        job=job_of(paths.RUN),
     shell:
         RUN_JOB

@@ -1,0 +1,149 @@
+"""Running a study's plan in the calling process, without Snakemake."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+
+import numba
+import torch
+from threadpoolctl import threadpool_limits
+
+from graphmill.runner import resources
+from graphmill.runner.launch import NETWORK_STAGES, title
+from graphmill.runner.staleness import is_stale
+from graphmill.study import paths
+from graphmill.study.job import Job
+from graphmill.study.plan import Plan
+from graphmill.study.resolve import load_study
+from graphmill.study.shipped import find_study
+
+
+@dataclass(frozen=True)
+class Progress:
+    """`done` of `total` jobs have ended, and the one called `job` is running.
+
+    `message` is a line of that job's log, or empty as it starts. The last report has no job.
+    """
+
+    done: int
+    total: int
+    job: str = ""
+    message: str = ""
+
+
+def run_in_process(
+    study_file: str | Path,
+    folder: str | Path,
+    on_progress: Callable[[Progress], None] = lambda progress: None,
+) -> Path:
+    """Do what `graphmill run` does in `folder`, one job at a time. Returns the report's folder.
+
+    Finished jobs are not run again. The first job that fails raises its error. Warnings go to the
+    logger `graphmill` as usual, and all other lines only to `on_progress`.
+    """
+    folder = Path(folder).absolute()
+    with _torch_defaults():
+        plan = Plan([load_study(find_study(str(study_file)))], folder)
+        jobs = _jobs_to_run(plan)
+        for done, job in enumerate(jobs):
+            progress = Progress(done, len(jobs), title(job, folder))
+            on_progress(progress)
+            with _log_to(on_progress, progress):
+                _run(job)
+    on_progress(Progress(len(jobs), len(jobs)))
+    return folder / paths.REPORT_FOLDER.format(study=plan.names[0])
+
+
+def _jobs_to_run(plan: Plan) -> list[Job]:
+    """Those that are missing or stale or older than an input, and all that depend on them."""
+    jobs: dict[str, Job] = {}
+    for output, job in plan.jobs.items():
+        inputs = job.inputs.values()
+        missing = not Path(output).exists() or jobs.keys() & inputs
+        if missing or is_stale(job) or any(_is_newer(path, output) for path in inputs):
+            jobs[output] = job
+    return list(jobs.values())
+
+
+def _is_newer(path: str, other: str) -> bool:
+    return Path(path).stat().st_mtime_ns > Path(other).stat().st_mtime_ns
+
+
+def _run(job: Job) -> None:
+    """Run it with the threads and the arithmetic that it would have in a process of its own."""
+    # A limit on threads reaches only the libraries that are loaded.
+    stage, *_ = [import_module(f"graphmill.{name}") for name in (job.stage, *job.modules)]
+    threads = min(resources.threads(job), numba.config.NUMBA_NUM_THREADS)
+    with _threads(threads), _subnormals(flushed=job.stage in NETWORK_STAGES):
+        stage.run(job)
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    with ExitStack() as restore:
+        # torch is asked first, because numba changes OpenMP's count as it starts its threads.
+        restore.callback(torch.set_num_threads, torch.get_num_threads())
+        restore.callback(numba.set_num_threads, numba.get_num_threads())
+        restore.enter_context(threadpool_limits(count))
+        torch.set_num_threads(count)
+        numba.set_num_threads(count)
+        yield
+
+
+@contextmanager
+def _subnormals(flushed: bool) -> Iterator[None]:
+    # torch can set this flag of the processor, but not read it.
+    were_flushed = bool(torch.tensor(1e-30) * 1e-10 == 0)
+    torch.set_flush_denormal(flushed)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(were_flushed)
+
+
+@contextmanager
+def _torch_defaults() -> Iterator[None]:
+    """Put torch as a new process has it, and give the caller back their settings and generators."""
+    gpus = range(torch.cuda.device_count())
+    with ExitStack() as restore:
+        restore.enter_context(torch.random.fork_rng(gpus, device_type="cuda"))
+        restore.enter_context(torch.inference_mode(False))
+        restore.enter_context(torch.enable_grad())
+        restore.enter_context(torch.autocast("cpu", enabled=False))
+        restore.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        if torch.get_default_device().type != "cpu":
+            restore.enter_context(torch.device("cpu"))
+        if gpus:
+            restore.callback(torch.cuda.set_device, torch.cuda.current_device())
+        yield
+
+
+@contextmanager
+def _log_to(on_progress: Callable[[Progress], None], progress: Progress) -> Iterator[None]:
+    logger = logging.getLogger("graphmill")
+    # It stands in for the logger as the caller has set it up.
+    callers = logging.Logger(logger.name, logger.level)
+    callers.parent = logger.parent
+    callers.handlers = logger.handlers
+    callers.propagate = logger.propagate
+
+    class Relay(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.levelno < logging.WARNING:
+                on_progress(replace(progress, message=record.getMessage()))
+            elif record.levelno >= callers.getEffectiveLevel():
+                callers.handle(record)
+
+    logger.handlers = [Relay()]
+    logger.propagate = False
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.handlers = callers.handlers
+        logger.propagate = callers.propagate
+        logger.setLevel(callers.level)

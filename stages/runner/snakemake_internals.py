@@ -1,0 +1,102 @@
+"""All that uses Snakemake's private interfaces, because no public one does the same.
+
+tests/runner/test_snakemake_internals.py checks each use, and pyproject.toml allows only the
+versions that have passed it.
+"""
+
+import logging
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from snakemake.logging import ColorizingTextHandler, logger
+from snakemake.settings.enums import RerunTrigger
+
+from graphmill.graph.limits import memory_allowed
+from graphmill.runner.locks import clear_stale_locks
+from graphmill.runner.progress import ProgressFilter
+from graphmill.runner.staleness import is_stale
+from graphmill.study.plan import Plan
+
+# The object that a Snakefile knows as `workflow`.
+Workflow = Any
+
+DEFAULT_RATE = (100, 1)
+FAILED_COMMAND = re.compile(r"(?s)graphmill.runner.client .* returned non-zero exit status 1\.")
+
+
+def adjust_before_scheduling(workflow: Workflow, plan: Plan, aliases: Mapping[str, str]) -> None:
+    """Replace targets by their aliases, rerun stale jobs, and fit the run to the machine.
+
+    Snakemake learns its settings only after it has read the rules, and has no hook in between.
+    """
+    prepare_dag = workflow._prepare_dag
+
+    def prepare_adjusted(*arguments: Any, **options: Any) -> None:
+        settings = workflow.dag_settings
+        settings.targets = [aliases.get(target, target) for target in settings.targets]
+        if workflow.is_main_process:
+            clear_stale_locks(Path(".snakemake"))
+        _drop_default_rate_limit(workflow.scheduling_settings)
+        if runs_jobs_locally(workflow) and "mem_mb" not in workflow.global_resources:
+            workflow.register_resource("mem_mb", memory_allowed() // 10**6)
+        prepare_dag(*arguments, **options)
+        # `--forcerun` would also make targets of these, and so run past the stage asked for.
+        if workflow.is_main_process:
+            workflow.dag.forcefiles.update(_stale_outputs(plan, settings.rerun_triggers))
+
+    workflow._prepare_dag = prepare_adjusted
+
+
+def _stale_outputs(plan: Plan, triggers: frozenset[RerunTrigger]) -> list[str]:
+    jobs = list(plan.jobs.values())
+    # `--rerun-triggers mtime` is how a user keeps artifacts across a change to the code.
+    if RerunTrigger.PARAMS not in triggers:
+        jobs = [job for job in jobs if job.stage in ("manifest", "export", "report")]
+    return [job.output for job in jobs if is_stale(job)]
+
+
+def _drop_default_rate_limit(settings: Any) -> None:
+    """With a limit, each job that ends leaves Snakemake one more timer ticking for good.
+
+    A hundred of them take a quarter of a core. A limit that the user has set stays.
+    """
+    rate = settings and settings.max_jobs_per_timespan
+    if rate and (rate.max_jobs, rate.timespan) == DEFAULT_RATE:
+        settings.max_jobs_per_timespan = None
+
+
+def runs_jobs_locally(workflow: Workflow) -> bool:
+    return bool(workflow.local_exec)
+
+
+def submits_to_slurm(workflow: Workflow) -> bool:
+    return workflow.executor_plugin is not None and workflow.executor_plugin.name == "slurm"
+
+
+def slurm_partition(workflow: Workflow, rule: str) -> str | None:
+    """The partition that the user has chosen for a rule's jobs, if any."""
+    settings = workflow.resource_settings
+    for chosen in (settings.overwrite_resources.get(rule), settings.default_resources):
+        if chosen and "slurm_partition" in chosen:
+            return str(chosen["slurm_partition"].raw)
+    return None
+
+
+def is_verbose(workflow: Workflow) -> bool:
+    return bool(workflow.output_settings.verbose)
+
+
+def shorten_output(workflow: Workflow) -> None:
+    """Keep the jobs' own messages from being buried under Snakemake's."""
+    logger.addFilter(_is_not_a_failed_command)
+    if not is_verbose(workflow):
+        for handler in logger.handlers:
+            if isinstance(handler, ColorizingTextHandler):
+                handler.addFilter(ProgressFilter())
+
+
+def _is_not_a_failed_command(record: logging.LogRecord) -> bool:
+    """The job has said why it failed, and this record would repeat its whole JSON."""
+    return not FAILED_COMMAND.search(record.getMessage())

@@ -1,0 +1,50 @@
+"""Where jobs write, relative to the folder of a run. The plan and the rules share these patterns.
+
+`graph` is the data set's source and a digest. Other names end in a digest too. It covers the
+resolved settings and the input paths, and no name that a study chose, so studies share whatever
+they have in common.
+"""
+
+# Lists the downloaded files, which lie beside it.
+DOWNLOAD = "data/raw/{dataset}/download.h5"
+
+GRAPH = "data/artifacts/{graph}/graph.h5"
+SPLIT = "data/artifacts/{graph}/split/{name}.h5"
+PARTITION = "data/artifacts/{graph}/cluster/{name}.h5"
+HAG = "data/artifacts/{graph}/hag/{name}.h5"
+PRECOMPUTED = "data/artifacts/{graph}/precompute/{name}.h5"
+SEARCH = "data/artifacts/{graph}/search/{name}.h5"
+RUN = "data/artifacts/{graph}/train/{name}/seeds-{seeds}.h5"
+STATES = "data/artifacts/{graph}/mapreduce/{name}.h5"
+TRANSFORMED = {"cluster": PARTITION, "hag": HAG, "precompute": PRECOMPUTED}
+
+MANIFESTS = "data/studies"
+MANIFEST = MANIFESTS + "/{study}.json"
+# Holds the job that wrote the files of `EXPORTS`.
+EXPORT_RECEIPT = "data/exports/{study}/{dataset}.json"
+
+LEDGER = "reports/index.html"
+REPORT_FOLDER = "reports/{study}"
+PAGE = REPORT_FOLDER + "/index.html"
+RESULTS = REPORT_FOLDER + "/results.csv"
+MARKDOWN = REPORT_FOLDER + "/leaderboard.md"
+LATEX = REPORT_FOLDER + "/leaderboard.tex"
+REPORTS = (PAGE, RESULTS, MARKDOWN, LATEX)
+
+EXPORT_FOLDER = REPORT_FOLDER + "/{dataset}"
+MODEL = EXPORT_FOLDER + "/model.h5"
+EXPORTS = (
+    EXPORT_FOLDER + "/predictions.parquet",
+    EXPORT_FOLDER + "/predictions.csv",
+    EXPORT_FOLDER + "/embeddings.parquet",
+    MODEL,
+)
+RECOMMENDATIONS = EXPORT_FOLDER + "/recommendations.parquet"
+
+
+def manifest_path(study: str) -> str:
+    return MANIFEST.format(study=study)
+
+
+def report_paths(study: str) -> list[str]:
+    return [pattern.format(study=study) for pattern in REPORTS]

@@ -1,0 +1,116 @@
+"""A study run in the caller's process."""
+
+import logging
+import os
+import random
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+import torch
+from support.commands import graphmill
+from support.studies import results, write_study
+from threadpoolctl import threadpool_info
+
+from graphmill.errors import GraphmillError
+from graphmill.runner.in_process import run_in_process
+
+pytestmark = pytest.mark.slow
+QUICK = {"training": {"epochs": 3}, "seeds": 1}
+
+
+def scores(folder):
+    return [(row["model"], row["validation"], row["test"]) for row in results(folder=folder)]
+
+
+def jobs_run(study, folder):
+    reports = []
+    run_in_process(study, folder, reports.append)
+    return [report.job.split()[0] for report in reports if report.job and not report.message]
+
+
+def test_it_writes_what_the_command_does_and_only_under_its_folder(folder):
+    study = write_study(models=["gcn", "sgc"], samplers=["cluster"], **QUICK)
+    report = run_in_process(study, "inside")
+    assert report == folder / "inside/reports/study"
+    assert sorted(os.listdir()) == ["inside", "study.yaml"]
+    assert (folder / "inside/reports/index.html").is_file()
+
+    graphmill("run", study)
+    assert scores("inside") == scores(".")
+    for name in ("predictions.csv", "embeddings.parquet"):
+        ours = report / "small" / name
+        assert ours.read_bytes() == Path("reports/study/small", name).read_bytes()
+
+
+def test_only_what_has_changed_is_run_again(folder):
+    both = write_study("study.yaml", models=["mlp", "gcn"], **QUICK)
+    assert jobs_run(both, "out") == [
+        "ingest",
+        "split",
+        "train",
+        "train",
+        "export",
+        "manifest",
+        "report",
+    ]
+    assert jobs_run(both, "out") == []
+    one = write_study("study.yaml", models=["mlp"], **QUICK)
+    assert jobs_run(one, "out") == ["export", "manifest", "report"]
+
+
+def test_progress_counts_the_jobs_and_carries_their_lines(folder, caplog):
+    reports = []
+    with caplog.at_level("INFO"):
+        run_in_process(write_study(models=["mlp"], **QUICK), "out", reports.append)
+    assert [(r.done, r.total) for r in reports if not r.message] == [(n, 6) for n in range(7)]
+    (line,) = (report for report in reports if "validation" in report.message)
+    assert line.job.startswith("train generated-")
+    assert "validation" not in caplog.text
+
+
+def process_state():
+    loggers = map(logging.getLogger, ("", "graphmill", "optuna"))
+    return {
+        "folder": Path.cwd(),
+        "environment": dict(os.environ),
+        "threads": (torch.get_num_threads(), numba.get_num_threads()),
+        "pools": {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()},
+        "seeds": (torch.get_rng_state().tolist(), random.getstate(), str(np.random.get_state())),
+        "torch": (torch.is_grad_enabled(), torch.get_default_dtype()),
+        "subnormal": float(torch.tensor(1e-30, dtype=torch.float32) * 1e-10),
+        "logging": [(log.level, log.propagate, list(log.handlers)) for log in loggers],
+    }
+
+
+def test_the_callers_settings_neither_change_nor_matter(folder):
+    search = {"datasets": ["small"], "models": ["mlp"], "trials": 12, "repeats": 0}
+    study = write_study(models=["gcn"], search=search | {"training": {"epochs": 1}}, **QUICK)
+    run_in_process(study, "plain")
+
+    torch.manual_seed(7)
+    torch.set_num_threads(2)
+    numba.set_num_threads(2)
+    logging.getLogger("optuna").setLevel(logging.INFO)
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.no_grad():
+            before = process_state()
+            run_in_process(study, "unusual")
+            assert process_state() == before
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert scores("unusual") == scores("plain")
+
+
+def test_a_failure_is_raised_and_warnings_reach_the_callers_log(folder, caplog):
+    study = write_study(models=["mlp"], training={"learning_rate": 1e30})
+    before = process_state()
+    with pytest.raises(GraphmillError, match="diverged"):
+        run_in_process(study, "out")
+    assert "seed 0 (1 of 2) diverged" in caplog.text
+    after = process_state()
+    assert [after[key] for key in ("threads", "logging")] == [
+        before[key] for key in ("threads", "logging")
+    ]
