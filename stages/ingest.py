@@ -26,7 +26,7 @@ def run(job: Job) -> None:
     log.info(
         "%d nodes and %d entries; %s",
         sum(map(len, graph.node_types.values())),
-        sum(len(relation.indices) for relation in graph.relations.values()),
+        sum(len(relation.edges.indices) for relation in graph.relations.values()),
         ", ".join(f"{what.replace('_', ' ')}: {count}" for what, count in graph.cleaned.items()),
     )
     write_graph(job.output, graph, provenance_of(job))

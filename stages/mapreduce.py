@@ -1,7 +1,7 @@
 """Stage: embed the whole graph with a problem's winner, a layer and a shard at a time.
 
 A map job computes one round for its shard, from all shards of the round before. So no state is
-computed twice. The reduce job joins the shards, and gives each board the mean of its items (Ying et
+computed twice. The reduce job joins the shards, and gives each user the mean of its items (Ying et
 al. 2018). The rounds are as many as the deepest candidate needs, and the spare ones pass states on.
 """
 
@@ -11,31 +11,48 @@ from scipy import sparse
 from torch.nn.functional import normalize
 
 from graphmill.estimators.choice import choose_winner
-from graphmill.estimators.network_trial import NetworkTrial
+from graphmill.estimators.network import NetworkEstimator
 from graphmill.graph.view import WHOLE_VIEW
 from graphmill.runner.provenance import provenance_of
 from graphmill.storage.artifact import Artifact, write_artifact
 from graphmill.study.job import Job
+from graphmill.tasks.splits.histories import first_times
 
 
 def run(job: Job) -> None:
-    trial, weights, _ = choose_winner(job.settings)
-    count, shards = len(trial.task.input.view.visible), job.settings["shards"]
-    earlier = [job.inputs[name] for n in range(shards) if (name := f"shard-{n}") in job.inputs]
-    pieces = [states for path in earlier if (states := Artifact(path, "states")["states"]).size]
-    h = torch.from_numpy(np.concatenate(pieces)).to(trial.device) if pieces else None
+    trial, _ = choose_winner(job.settings)
+    estimator = trial.estimator
+    h = _earlier_states(job)
     if "round" not in job.settings:
-        h = None if h is None else _with_boards(normalize(h.cpu()), trial.task.history())
-    elif isinstance(trial, NetworkTrial):  # a classical method has no layers
-        nodes = np.array_split(np.arange(count), shards)[job.settings["shard"]]
-        inference, network = trial.inference(WHOLE_VIEW, nodes), trial.network(weights)
-        h = inference.round(network, job.settings["round"], h) if len(nodes) else None
+        h = None if h is None else _with_users(normalize(h), trial.task.history())
+    elif isinstance(estimator, NetworkEstimator):  # no other has layers
+        view = trial.view(WHOLE_VIEW)
+        shards = np.array_split(np.arange(view.edges.rows), job.settings["shards"])
+        nodes = shards[job.settings["shard"]]
+        inference = estimator.inference(view, nodes)
+        h = None if h is None else h.to(estimator.device)
+        h = (
+            inference.round(estimator.network(view), job.settings["round"], h)
+            if len(nodes)
+            else None
+        )
     states = np.empty((0, 0), np.float32) if h is None else h.cpu().numpy()
     write_artifact(job.output, "states", {"states": states}, {}, provenance_of(job))
 
 
-def _with_boards(z: torch.Tensor, history: np.ndarray) -> torch.Tensor:
-    holds = sparse.csr_array((np.ones(len(history), np.float32), history.T), shape=(len(z), len(z)))
-    boards = np.unique(history[:, 0])
-    z[boards] = normalize(torch.from_numpy(holds[boards] @ z.numpy()))
+def _earlier_states(job: Job) -> torch.Tensor | None:
+    """Of all nodes after the round before, if that computed any."""
+    names = [f"shard-{number}" for number in range(job.settings["shards"])]
+    shards = [
+        Artifact(job.inputs[name], "states")["states"] for name in names if name in job.inputs
+    ]
+    filled = [states for states in shards if states.size]
+    return torch.from_numpy(np.concatenate(filled)) if filled else None
+
+
+def _with_users(z: torch.Tensor, history: np.ndarray) -> torch.Tensor:
+    pairs = history[first_times(history)]
+    holds = sparse.csr_array((np.ones(len(pairs), np.float32), pairs.T), shape=(len(z), len(z)))
+    users = np.unique(pairs[:, 0])
+    z[users] = normalize(torch.from_numpy(holds[users] @ z.numpy()))
     return z

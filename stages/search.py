@@ -6,27 +6,35 @@ The trials so far are stored after each one, and an interrupted job goes on from
 import logging
 from contextlib import suppress
 from pathlib import Path
-from typing import cast
+
+import numpy as np
 
 from graphmill.errors import GraphmillError
+from graphmill.estimators.base import Context
 from graphmill.estimators.choice import open_trial
-from graphmill.estimators.network_trial import NetworkTrial
+from graphmill.estimators.trial import Trial
 from graphmill.ops.stopwatch import stopwatch
 from graphmill.runner.provenance import provenance_of
 from graphmill.settings.goal import Goal
 from graphmill.storage.artifact import Artifact, Metadata, write_artifact
+from graphmill.storage.runs import Search, TriedDesign
+from graphmill.storage.splits import read_split_metadata
 from graphmill.study.job import Job
+from graphmill.training.devices import choose_device
 from graphmill.training.search import Tried, next_trial, standings, winner
 
 # Far from the leaderboard's seeds, so that the luck that a winner had here does not follow it.
 FIRST_SEED = 1_000_000
+TIMINGS = 3
 
 log = logging.getLogger(__name__)
 
 
 def run(job: Job) -> None:
-    goal, candidates = Goal(**job.settings["goal"]), job.settings["candidates"]
-    part, provenance = Path(job.output).with_suffix(".part.h5"), provenance_of(job)
+    goal = Goal(**job.settings["goal"])
+    candidates = job.settings["candidates"]
+    part = Path(job.output).with_suffix(".part.h5")
+    provenance = provenance_of(job)
     if trials := _stored_trials(part, provenance):
         log.info("going on after %d trials", len(trials))
     while wanted := next_trial(goal, job.settings["points"], trials):
@@ -38,19 +46,23 @@ def run(job: Job) -> None:
     if (best := winner(goal, trials)).shortfall:
         log.warning("no design that was tried meets the goal, so the closest one is taken")
     designs = [
-        candidates[own.candidate]["shown"]
-        | {"score": own.score, "inference_seconds": own.inference_seconds, "won": own == best}
-        for own in standings(goal, trials)
+        TriedDesign(
+            **candidates[standing.candidate]["shown"],
+            score=standing.score,
+            inference_seconds=standing.inference_seconds,
+            won=standing == best,
+        )
+        for standing in standings(goal, trials)
     ]
-    metadata = {
-        "settings": candidates[best.candidate]["settings"],
-        "chosen": candidates[best.candidate]["shown"],
-        "goal": goal.model_dump(),
-        "met": not best.shortfall,
-        "designs": designs,
-        "seconds": sum(trial.seconds for trial in trials),
-    }
-    write_artifact(job.output, "search", {}, metadata, provenance)
+    search = Search(
+        settings=candidates[best.candidate]["settings"],
+        chosen=candidates[best.candidate]["shown"],
+        goal=goal,
+        met=not best.shortfall,
+        designs=designs,
+        seconds=sum(trial.seconds for trial in trials),
+    )
+    write_artifact(job.output, "search", {}, search.model_dump(mode="json"), provenance)
     part.unlink()
 
 
@@ -62,9 +74,27 @@ def _stored_trials(part: Path, provenance: Metadata) -> list[Tried]:
 
 
 def _try(job: Job, candidate: int, repeat: int) -> Tried:
-    splits = len(Artifact(job.inputs["split"], "split").metadata["views"])
+    """Train a candidate. No test label is read, and there is no score if it diverged."""
+    splits = len(read_split_metadata(job.inputs["split"]).views)
     seed = job.settings["split"] + splits * (FIRST_SEED + repeat)
     settings = job.settings | job.settings["candidates"][candidate]["settings"]
     with stopwatch() as watch:
-        trial = cast(NetworkTrial, open_trial(job.inputs, settings, seed, settings["device"]))
-        return Tried(candidate, repeat, *trial.audition(), watch.seconds)
+        trial = open_trial(job.inputs, settings, Context(seed, choose_device(settings["device"])))
+        fit = trial.fit()
+        score = fit.epochs[fit.kept - 1].validation_score if fit.kept else None
+        return Tried(candidate, repeat, score, _inference_seconds(trial), watch.seconds)
+
+
+def _inference_seconds(trial: Trial) -> float:
+    """To predict for the whole graph, with the preprocessing that a new graph would need."""
+    view = trial.evaluation
+    seconds = []
+    for _ in range(TIMINGS):
+        with stopwatch() as watch:
+            trial.estimator.predict(view, np.arange(view.edges.rows)).vectors.cpu()
+            seconds.append(watch.seconds)
+    repeated = [transform for transform in trial.transforms().values() if transform.evaluation]
+    preprocessing = [
+        trial.preprocessing(transform, trial.evaluation_view) for transform in repeated
+    ]
+    return min(seconds) + sum(step.seconds for step in preprocessing)

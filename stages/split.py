@@ -10,12 +10,15 @@ from graphmill.study.job import Job
 
 
 def run(job: Job) -> None:
-    split, views = job.settings["split"], job.settings["views"]
+    split = job.settings["split"]
+    views = list(map(tuple, job.settings["views"]))
     arrays, metadata = import_module(f"graphmill.tasks.splits.{job.settings['of']}").divide(
         read_graph(job.inputs["graph"]),
         split if isinstance(split, str) else RandomSplit(**split),
-        [training for training, _ in views],
+        views,
         **job.settings["options"],
     )
-    metadata |= {"of": job.settings["of"], "views": views}
-    write_artifact(job.output, "split", arrays, metadata, provenance_of(job))
+    metadata = metadata.model_copy(update={"of": job.settings["of"], "views": views})
+    write_artifact(
+        job.output, "split", arrays, metadata.model_dump(mode="json"), provenance_of(job)
+    )

@@ -14,13 +14,15 @@ from numba import get_num_threads
 from torch import distributed
 
 from graphmill.errors import GraphmillError
+from graphmill.estimators.base import Context
 from graphmill.estimators.choice import open_trial
 from graphmill.runner.provenance import provenance_of
 from graphmill.runner.workers import run_in_workers
-from graphmill.storage.artifact import Artifact, Metadata
+from graphmill.storage.artifact import Metadata
 from graphmill.storage.description import Description
 from graphmill.storage.graphs import read_graph
 from graphmill.storage.runs import Run, SeedMetadata, SeedRun, read_run, write_run
+from graphmill.storage.splits import read_split
 from graphmill.study.job import Job
 from graphmill.training.checkpoint import Checkpoint
 from graphmill.training.description import describe
@@ -31,16 +33,20 @@ log = logging.getLogger(__name__)
 
 
 def run(job: Job) -> None:
-    workers, wanted = job.settings["training"]["workers"], job.settings["device"]
+    workers = job.settings["training"]["workers"]
+    wanted = job.settings["device"]
     if workers > 1 and not distributed.is_torchelastic_launched():
         run_in_workers(job, workers, wanted != "cpu" and torch.cuda.is_available())
         return
-    with joined(workers, device := choose_device(wanted)) as process_group:
+    device = choose_device(wanted)
+    with joined(workers, device) as process_group:
         _train(job, device, process_group)
 
 
 def _train(job: Job, device: torch.device, process_group: ProcessGroup) -> None:
-    output, seeds, provenance = Path(job.output), job.settings["seeds"], provenance_of(job)
+    output = Path(job.output)
+    seeds = job.settings["seeds"]
+    provenance = provenance_of(job)
     hardware = (device.type, get_num_threads())
     done = _finished_seeds(output.parent, provenance, hardware)
     missing = process_group.broadcast([seed for seed in range(seeds) if seed not in done])
@@ -49,16 +55,17 @@ def _train(job: Job, device: torch.device, process_group: ProcessGroup) -> None:
     if len(missing) < seeds and process_group.is_main:
         log.info("reusing %d finished seeds", seeds - len(missing))
     for seed in missing:
-        trial = open_trial(job.inputs, job.settings, seed, job.settings["device"])
-        if seed == missing[0]:
-            trial.warm_up()
         # A finished seed takes its checkpoint's place.
         part = output.with_suffix(f".part-{seed}.h5")
         checkpoint = Checkpoint(part, provenance | {"hardware": resumable}, device)
+        context = Context(seed, device, checkpoint, process_group)
+        trial = open_trial(job.inputs, job.settings, context)
+        if seed == missing[0]:
+            trial.warm_up()
         if not process_group.is_main:
-            trial.assist(checkpoint, process_group)
+            trial.fit()
             continue
-        done[seed] = trial.run(checkpoint, process_group)
+        done[seed] = trial.run()
         write_run(part, Run([done[seed]], description, provenance))
         _announce(done[seed].metadata, seeds)
     if process_group.is_main:
@@ -81,13 +88,13 @@ def _finished_seeds(
 
 
 def _same_work(a: Metadata, b: Metadata) -> bool:
-    # The folder vouches for the settings. More seeds may use more views, and so have more inputs.
+    # Runs in one folder have the same settings. One of more seeds may have more views as inputs.
     shared = a["inputs"].keys() & b["inputs"].keys()
     return a["code"] == b["code"] and all(a["inputs"][n] == b["inputs"][n] for n in shared)
 
 
 def _describe(job: Job) -> Description:
-    return describe(read_graph(job.inputs["graph"]), Artifact(job.inputs["split"], "split"))
+    return describe(read_graph(job.inputs["graph"]), read_split(job.inputs["split"], 0))
 
 
 def _announce(metadata: SeedMetadata, seeds: int) -> None:

@@ -99,7 +99,7 @@ def their_gat_step(part: Part) -> Ways:
 
 def with_and_without_hag(part: Part) -> Ways:
     trial = inputs.trial_of(part)
-    block = next(trial.trainer().loader.sampler.epoch(0, 0)).blocks[0]
+    block = next(inputs.trainer_of(trial).loader.sampler.epoch(0, 0)).blocks[0]
     plain = Block(block.csr, block.nodes, block.edges, block.degrees, reused=True)
     yield from (("HAG", _summing(part, block)), ("plain", _summing(part, plain)))
 

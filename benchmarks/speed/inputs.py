@@ -7,37 +7,45 @@ from typing import Any, cast
 import numpy as np
 from cases import CASES, FOLDER, Part
 
+from graphmill.estimators.base import Context
 from graphmill.estimators.choice import open_trial
 from graphmill.estimators.method import weights_of
-from graphmill.estimators.network_trial import NetworkTrial
+from graphmill.estimators.network import NetworkEstimator
+from graphmill.estimators.trial import Trial
 from graphmill.graph.record import Role
 from graphmill.graph.scaling import unit_rows
 from graphmill.ops.cpu.order import local_groups
 from graphmill.study.plan import Plan
 from graphmill.study.resolve import load_study
+from graphmill.training.devices import choose_device
+from graphmill.training.trainer import Trainer
 
 STUDY = Path(__file__).with_name("study.yaml")
 
 
-def trial_of(part: Part) -> NetworkTrial:
+def trial_of(part: Part) -> Trial:
     study = load_study(STUDY)
     own = [c for c in study.configurations if (c.problem.name, c.model_name) == part[:2]]
     plan = Plan([replace(study, configurations=own)])
     job = plan.jobs[plan.outputs("train")[0]]
-    return cast(NetworkTrial, open_trial(job.inputs, job.settings, 0, job.settings["device"]))
+    return open_trial(job.inputs, job.settings, Context(0, choose_device(job.settings["device"])))
 
 
-def arrays_of(trial: NetworkTrial) -> dict[str, Any]:
+def trainer_of(trial: Trial) -> Trainer:
+    return cast(NetworkEstimator, trial.estimator).trainer(trial.training_task, trial.evaluation)
+
+
+def arrays_of(trial: Trial) -> dict[str, Any]:
     view, task = trial.view("whole"), trial.task
-    x = unit_rows(view.features) if trial.method.model.unit_features else view.features
-    return weights_of(trial.trainer().network) | {
+    x = unit_rows(view.features) if trial.estimator.settings.unit_features else view.features
+    return weights_of(trainer_of(trial).network) | {
         "indptr": view.edges.indptr,
         "indices": view.edges.indices,
         "x": x if isinstance(x, np.ndarray) else x.toarray(),
-        "labels": task.input.split["targets"].astype(np.int64),
+        "labels": task.split.labels.astype(np.int64),
         "train": task.nodes(Role.TRAIN).astype(np.int64),
         "validation": task.nodes(Role.VALIDATION).astype(np.int64),
-        "parts": np.max(trial.transformed("whole").get("parts", {}).get("parts", 0)) + 1,
+        "parts": np.max(view.outputs_of(trial.transforms()).get("parts", {}).get("parts", 0)) + 1,
     }
 
 

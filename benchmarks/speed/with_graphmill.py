@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from cases import WALK_STEPS, Part, Ways, serve
-from inputs import trial_of
+from inputs import trainer_of, trial_of
 
 from graphmill.graph.record import Adjacency
 from graphmill.ops.cpu.paths import Walker
@@ -43,14 +43,14 @@ def gcn_cora(part: Part) -> Ways:
 
     def call() -> float:
         epochs: list[Epoch] = []
-        trial.trainer().fit(epochs.append)
+        trainer_of(trial).fit(epochs.append)
         return epochs[199].validation_score
 
     yield "graphmill", call
 
 
 def gcn_step(part: Part) -> Ways:
-    trainer = trial_of(part).trainer()
+    trainer = trainer_of(trial_of(part))
     yield "graphmill", lambda: trainer.train(1)
 
 
@@ -58,7 +58,7 @@ gat_step = gcn_step
 
 
 def neighbor_sampling(part: Part) -> Ways:
-    sampler = trial_of(part).trainer().loader.sampler
+    sampler = trainer_of(trial_of(part)).loader.sampler
     yield "graphmill", lambda: sum(len(batch.blocks[-1].edges) for batch in sampler.epoch(0, 1))
 
 
@@ -68,7 +68,7 @@ def walks(part: Part) -> Ways:
 
 
 def sage_epoch(part: Part) -> Ways:
-    trainer, epochs = trial_of(part).trainer(), iter(range(1, 10**6))
+    trainer, epochs = trainer_of(trial_of(part)), iter(range(1, 10**6))
     yield "graphmill", lambda: trainer.train(next(epochs))
 
 

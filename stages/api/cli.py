@@ -150,10 +150,10 @@ def predict(
     model: Annotated[Path, typer.Argument(help="A model.h5 from a study's report folder.")],
     out: Annotated[Path, _flag("The predictions, as .csv or .parquet.", "FILE")],
     nodes: Annotated[
-        list[str] | None, _flag("A node table. Repeat it to join several.", "FILE")
+        list[str] | None, _flag("A node table. Repeat it to join several.", "[TYPE=]FILE")
     ] = None,
     edges: Annotated[
-        list[str] | None, _flag("An edge table. Repeat it to join several.", "FILE")
+        list[str] | None, _flag("An edge table. Repeat it to join several.", "[TYPE=]FILE")
     ] = None,
     pairs: Annotated[
         str | None, _flag("For link and edge: a table of pairs to score.", "FILE")
@@ -167,12 +167,24 @@ def predict(
     encoding: Encoding = None,
     decimal: Decimal = None,
     date_format: DateFormat = None,
+    join: Annotated[
+        bool | None,
+        typer.Option(
+            "--join/--alone",
+            help="Whether the tables extend the training graph. By default, if it knows any id.",
+            show_default=False,
+        ),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace --out even if it holds no predictions.")
+    ] = False,
 ) -> None:
     """Apply a saved model to new tables. They are read as its own were, unless a flag differs."""
     from graphmill.api.predict import predict
+    from graphmill.api.scoring import Request
     from graphmill.tables.reuse import NewFiles
 
-    overrides = _given(
+    flags = _given(
         id=id,
         source=source,
         target=target,
@@ -183,7 +195,8 @@ def predict(
         date_format=date_format,
     )
     _show_log()
-    predict(model, NewFiles(nodes or [], edges or [], feature_file or []), pairs, overrides, out)
+    files = NewFiles(nodes or [], edges or [], feature_file or [])
+    predict(model, Request(files, pairs, flags, join), out, force)
 
 
 @app.command()
@@ -197,9 +210,10 @@ def recommend(
 ) -> None:
     """Print recommendations as CSV."""
     from graphmill.api.recommend import recommend
+    from graphmill.storage.models import read_model
     from graphmill.tables.writing import stream_csv
 
-    stream_csv(sys.stdout.buffer, recommend(model, item or [], user or [], k))
+    stream_csv(sys.stdout.buffer, recommend(read_model(model), item or [], user or [], k))
 
 
 @app.command()

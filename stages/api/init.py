@@ -19,7 +19,7 @@ from graphmill.study.problem import DATASET_NAME
 from graphmill.tables.assembly import assemble
 from graphmill.tables.matrices import read_matrix
 from graphmill.tables.proposal import Proposal
-from graphmill.tables.sources import NodeSource
+from graphmill.tables.sources import EdgeSource, NodeSource
 
 # Entries of the adjacency matrix, with each node counted as ten, up to which a graph has that size.
 SIZES = {"small": 10**6, "medium": 10**7, "large": np.inf}
@@ -82,7 +82,9 @@ def propose_study(
         else None
     )
     # The whole graph is built, so that any fault in the tables shows now and not during the run.
-    graph = assemble([NodeSource(node_file, proposal.nodes, matrix)], [(edge_file, proposal.edges)])
+    graph = assemble(
+        [NodeSource(node_file, proposal.nodes, matrix)], [EdgeSource(edge_file, proposal.edges)]
+    )
     label = node_file.label if isinstance(node_file.label, str) else "labels"
     name = name or re.sub(r"\W+", "-", label).strip("-")[:100] or "graph"
     choices = _choices(graph) | {

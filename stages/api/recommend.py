@@ -1,31 +1,29 @@
-"""`graphmill recommend`: the items for a few items or boards, from a saved model."""
-
-from pathlib import Path
+"""`graphmill recommend`: the items for a few items or users, from a saved model."""
 
 import numpy as np
 import pyarrow as pa
 
 from graphmill.errors import GraphmillError
 from graphmill.estimators.nearest import recommendations
-from graphmill.storage.artifact import Artifact
-from graphmill.storage.embedding_index import EmbeddingIndex
+from graphmill.storage.models import StoredModel
+from graphmill.tables.ids import places
 
 
-def recommend(path: Path, items: list[str], boards: list[str], k: int) -> pa.Table:
-    if not (items or boards):
+def recommend(model: StoredModel, items: list[str], users: list[str], k: int) -> pa.Table:
+    if not (items or users):
         raise GraphmillError("Say what to recommend for, with --item ID or --user ID.")
-    if not path.is_file():
-        raise GraphmillError(f"There is no file {path}.")
-    model = Artifact(path, "model")
-    if (task := model.metadata["task"]["name"]) != "recommend":
-        raise GraphmillError(f"{path} was trained for the task {task}. Use `graphmill predict`.")
-    served, nodes = EmbeddingIndex.read(model), []
-    for end, ids in enumerate((boards, items)):
-        numbers = served.numbers(pa.array([own.strip() for own in ids], pa.large_string()), end)
-        for own, number in zip(ids, numbers, strict=True):
-            if number < 0:
-                raise GraphmillError(f"The model knows no {served.types[end]} with the id {own!r}.")
-            if not end and number not in served.history[:, 0]:
-                raise GraphmillError(f"The {served.types[0]} {own!r} has no {served.types[1]} yet.")
-        nodes += numbers.tolist()
-    return recommendations(served, np.unique(nodes), k)
+    index = model.index
+    task = model.metadata.task.name
+    if task != "recommend" or index is None:
+        raise GraphmillError(f"The model was trained for the task {task}. Use `graphmill predict`.")
+    user_type, item_type = index.types
+    nodes = []
+    for end, ids in enumerate((users, items)):
+        found = places(pa.array([id.strip() for id in ids], pa.large_string()), index.ids_of(end))
+        for id, place in zip(ids, found, strict=True):
+            if place < 0:
+                raise GraphmillError(f"The model knows no {index.types[end]} with the id {id!r}.")
+            nodes.append(index.ends[end][place])
+            if end == 0 and nodes[-1] not in index.history[:, 0]:
+                raise GraphmillError(f"The {user_type} {id!r} has no {item_type} yet.")
+    return recommendations(index, np.unique(nodes), k)

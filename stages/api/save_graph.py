@@ -14,7 +14,7 @@ from graphmill.settings.tables import EdgeTable, NodeTable, settings_from
 from graphmill.storage.graphs import write_graph
 from graphmill.tables.assembly import assemble
 from graphmill.tables.matrices import checked_matrix
-from graphmill.tables.sources import NodeSource
+from graphmill.tables.sources import EdgeSource, NodeSource
 from graphmill.tables.table import Table
 
 # What only a study's own tables take.
@@ -67,7 +67,7 @@ def save_graph(
     if (matrix := parts.matrix if matrix is None else matrix) is not None:
         matrix = matrix if sparse.issparse(matrix) else np.asarray(matrix)
         matrix = checked_matrix("matrix", matrix, table[node_file.id])
-    edges = (edge_file, _table("edges", parts.edges, edge_file.date_format))
+    edges = EdgeSource(edge_file, _table("edges", parts.edges, edge_file.date_format))
     built = with_warnings(lambda: assemble([NodeSource(node_file, table, matrix)], [edges]))
     write_graph(str(path), built, {})
 

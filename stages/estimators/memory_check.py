@@ -16,15 +16,17 @@ def require_room(method: Method, sampler: BaseSampler) -> None:
         return
     size = ENTRY_BYTES * sum(entries for _, entries in set(extent))
     if method.device.type == "cpu":
-        features, model = sampler.input.features, method.model
+        features = sampler.input.features
+        model = method.model
         size += extent[0][0] * features[0].nbytes if isinstance(features, np.ndarray) else 0
         layers = extent[1:] if model.hops() == model.depth else []
         size += sum(4 * STATE_COPIES * model.width * rows for rows, _ in layers)
-    work = "Training {model[name]} with the sampler {sampler[name]}".format(**method.settings)
+    work = f"Training {method.model_name} with the sampler {method.sampler_name}"
     require_memory(size, work, remedy(method))
 
 
 def remedy(method: Method) -> str:
-    if method.settings["sampler"]["name"] in (fitting := ("neighbor", "minibatch")):
+    if method.sampler_name in ("neighbor", "minibatch"):
         return "Lower its `batch_size` or `fanout`."
-    return f"The sampler {fitting[not method.model.hops()]} holds only a batch at a time."
+    suitable = "neighbor" if method.model.hops() else "minibatch"
+    return f"The sampler {suitable} holds only a batch at a time."

@@ -1,8 +1,7 @@
 """A model with its sampler: all that it takes, besides weights, to compute on a view."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -22,6 +21,7 @@ from graphmill.settings.registry import load
 from graphmill.settings.sampler import SamplerSettings
 from graphmill.settings.transform import Transform
 from graphmill.storage.artifact import Arrays
+from graphmill.storage.models import Choice
 from graphmill.training.inference import Evaluation, Inference, SampledInference
 from graphmill.transforms.contents import contents_of
 
@@ -29,15 +29,16 @@ Module = TypeVar("Module", bound=torch.nn.Module)
 
 
 class Method:
-    """`settings` holds `model` and `sampler`, each with its `name` and its own `settings`."""
+    """Builds the network, the features, the sampler and the inference that a choice names."""
 
-    def __init__(self, settings: Mapping[str, Any], device: torch.device) -> None:
-        self.settings = {part: settings[part] for part in ("model", "sampler")}
+    def __init__(self, model: Choice, sampler: Choice, device: torch.device) -> None:
+        self.model_name = model.name
+        self.sampler_name = sampler.name
         self.device = device
-        self._model = load("nn", settings["model"]["name"])
-        self._sampler = load("sampling", settings["sampler"]["name"])
-        self.model: ModelSettings = self._model.Settings(**settings["model"]["settings"])
-        self.sampling: SamplerSettings = self._sampler.Settings(**settings["sampler"]["settings"])
+        self._model = load("nn", model.name)
+        self._sampler = load("sampling", sampler.name)
+        self.model: ModelSettings = self._model.Settings(**model.settings)
+        self.sampling: SamplerSettings = self._sampler.Settings(**sampler.settings)
 
     def transforms(self) -> dict[str, Transform]:
         return self.model.transforms() | self.sampling.transforms(self.model)
@@ -57,7 +58,7 @@ class Method:
         if self.model.contents:
             features = contents_of(view, **transformed["contents"])
         if self.model.learn_ids:
-            ids = one_hot(np.arange(view.edges.rows), view.edges.rows)
+            ids = view.inherited(one_hot(np.arange(view.trained_count), view.trained_count))
             features = sparse.hstack([sparse.csr_array(features), ids], format="csr")
         return replace(view, features=features)
 

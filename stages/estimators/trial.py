@@ -1,156 +1,176 @@
-"""One seed of a configuration: its split and views from the artifacts, and what it records."""
+"""One seed of a configuration: an estimator with its task and its views, read from artifacts."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from functools import cache
-from importlib import import_module
-from typing import Any
+from dataclasses import replace
+from functools import cache, cached_property
 
 import numpy as np
-import torch
 
+from graphmill.estimators.base import Context, Epochs
+from graphmill.estimators.registry import build_estimator
 from graphmill.graph.record import Role
-from graphmill.ops import backend
+from graphmill.graph.view import View
+from graphmill.ops.stopwatch import stopwatch
+from graphmill.settings.registry import load
 from graphmill.settings.training import Training
 from graphmill.settings.transform import Transform
-from graphmill.storage.artifact import Arrays, Artifact, Metadata
-from graphmill.storage.runs import SeedMetadata, SeedRun
+from graphmill.storage.artifact import Artifact, Metadata
+from graphmill.storage.metadata import Record
+from graphmill.storage.models import Choice, ModelChoice, TaskChoice, read_model
+from graphmill.storage.runs import Preprocessing, Search, SeedMetadata, SeedRun
+from graphmill.storage.splits import Split, read_split, read_split_metadata
 from graphmill.storage.validation import require_fit
 from graphmill.storage.views import read_view
-from graphmill.tasks.base import BaseTask, Outputs, TaskInput
-from graphmill.training.checkpoint import Checkpoint
+from graphmill.tasks.base import BaseTask, TaskInput
 from graphmill.training.devices import hardware
-from graphmill.training.distributed import SINGLE_PROCESS, ProcessGroup
-from graphmill.training.memory import Peak
+from graphmill.training.memory import peak_memory
 from graphmill.training.trainer import Epoch
 
 CONVERGED_WITHIN = 0.005
+FAILED: Metadata = {"status": "failed", "validation": None, "test": None}
 
 
-class Trial(ABC):
-    """`inputs` and `settings` are those of a training job. `views` names its split's two."""
+class TrialSettings(Record):
+    """A configuration as a training job has it. `search` is the one that chose it, if any did."""
+
+    task: TaskChoice
+    model: ModelChoice
+    sampler: Choice
+    training: Training
+    search: Search | None = None
+
+
+class Trial:
+    """`inputs` are the paths that a training job reads. The seed decides the draw of the split."""
 
     def __init__(
-        self,
-        inputs: Mapping[str, str],
-        settings: Mapping[str, Any],
-        seed: int,
-        device: torch.device,
+        self, inputs: Mapping[str, str], settings: TrialSettings, context: Context
     ) -> None:
-        self.inputs, self.settings, self.seed, self.device = inputs, settings, seed, device
-        self.training, split = Training(**settings["training"]), Artifact(inputs["split"], "split")
-        backend.accelerations = frozenset(self.training.accelerate)
-        self._split = seed % len(split.metadata["views"])
-        self.views: list[str] = split.metadata["views"][self._split]
-        self.view = cache(lambda name: read_view(inputs, name))
-        self._artifact = cache(self._preprocessing)
+        self.inputs = inputs
+        self.settings = settings
+        self.seed = context.seed
+        views = read_split_metadata(inputs["split"]).views
+        self.draw = self.seed % len(views)
+        self.training_view, self.evaluation_view = views[self.draw]
+        self.split = read_split(inputs["split"], self.draw)
+        if settings.training.initial:
+            context = replace(context, initial=read_model(settings.training.initial))
+        self.estimator = build_estimator(settings.model, settings.sampler, context)
+        self._task_module = load("tasks", settings.task.name)
+        self._task_settings = self._task_module.Settings(**settings.task.settings)
+        self._artifact = cache(Artifact)
+        self.view = cache(self._read_view)
+        self.evaluation = self.view(self.evaluation_view)
+        self.training_task = self._task_on(self.split.without_test())
 
-        module = import_module(f"graphmill.tasks.{settings['task']['name']}")
-        self.task_settings = module.Settings(**settings["task"]["settings"])
-        judged = (split, self._split, settings["task"]["metric"], self.task_settings)
-        seen = (self.view(self.views[0]), self.transformed(self.views[0]))
-        self.task: BaseTask = module.Task(TaskInput(*judged, self.training, *seen))
+    @cached_property
+    def task(self) -> BaseTask:
+        """Unlike `training_task`, which the estimator learns from, it has the test labels."""
+        return self._task_on(self.split)
 
-    def _preprocessing(self, name: str) -> Artifact:
-        artifact = Artifact(self.inputs[name])
-        with artifact.checking():
-            require_fit(artifact.arrays, self.view(self.views[0]).edges.rows)
-        return artifact
+    def warm_up(self) -> None:
+        self.estimator.warm_up(self.training_task, self.evaluation)
+
+    def fit(self) -> Epochs:
+        """An estimator without epochs counts as having one, which ends with its validation."""
+        task = self.training_task
+        evaluation = self.evaluation
+        with stopwatch() as watch:
+            if epochs := self.estimator.fit(task, evaluation):
+                return epochs
+            outputs = self.estimator.predict(evaluation, task.nodes(Role.VALIDATION))
+            epoch = Epoch(0.0, *task.validate(outputs))
+            return Epochs([epoch], [watch.seconds], 1, watch.cost())
+
+    def run(self) -> SeedRun:
+        """Fit, test, and record the scores and the costs."""
+        device = self.estimator.device
+        with peak_memory(device) as peak:
+            fit = self.fit()
+        scores = self._test_scores() if fit.kept else None
+        outcome = FAILED if scores is None else scores | _kept_epoch(fit)
+        diagnostics = self.estimator.diagnostics(self.task, self.evaluation)
+        metadata = SeedMetadata(
+            seed=self.seed,
+            split=self.draw,
+            search=self.settings.search,
+            estimator=self.estimator.state.metadata,
+            epochs=len(fit.epochs),
+            device=device.type,
+            hardware=hardware(device),
+            threads=fit.cost["threads"],
+            train_seconds=fit.cost["seconds"],
+            cpu_seconds=fit.cost["cpu_seconds"],
+            peak_mb=peak.host_mb,
+            peak_gpu_mb=peak.gpu_mb,
+            preprocessing=[
+                self.preprocessing(transform, view)
+                for transform in self.transforms().values()
+                for view in dict.fromkeys(transform.views(self.training_view, self.evaluation_view))
+            ],
+            **outcome,
+            **diagnostics.fields,
+        )
+        curves = dict(zip(Epoch._fields, np.array(fit.epochs).T, strict=True))
+        curves["seconds"] = np.array(fit.seconds)
+        weights = self.estimator.state.arrays
+        return SeedRun(metadata, curves, weights, diagnostics.picture, diagnostics.map)
 
     def transforms(self) -> dict[str, Transform]:
-        return {}
+        return self.estimator.transforms() | self._task_settings.transforms(self.settings.training)
 
-    def transformed(self, view: str) -> dict[str, Arrays]:
-        """The preprocessing that serves a view."""
-        training = self.views[0]
-        return {
-            name: self._artifact(
-                transform.input_name(training if transform.carried else view)
-            ).arrays
-            for name, transform in self.transforms().items()
-            if view == training or transform.evaluation or transform.carried
-        }
+    def preprocessing(self, transform: Transform, view: str) -> Preprocessing:
+        """What a transform of a view was, what it found and what it cost."""
+        artifact = self._artifact(self.inputs[transform.input_name(view)])
+        found = {"metadata": artifact.metadata}
+        return Preprocessing.model_validate(artifact.provenance["settings"] | found | artifact.cost)
 
-    def warm_up(self) -> None:  # noqa: B027
-        """Do a little of the work and throw it away, so that compiling counts in no cost."""
+    def _read_view(self, name: str) -> View:
+        view = read_view(self.inputs, name)
+        transformed = {}
+        for transform in self.transforms().values():
+            made_for = self.training_view if transform.carried else name
+            if transform.evaluation or made_for == self.training_view:
+                artifact = self._artifact(self.inputs[transform.input_name(made_for)])
+                with artifact.checking():
+                    require_fit(artifact.arrays, view.edges.rows)
+                transformed[transform.key] = artifact.arrays
+        return replace(view, transformed=transformed)
 
-    @abstractmethod
-    def run(
-        self, checkpoint: Checkpoint | None = None, process_group: ProcessGroup = SINGLE_PROCESS
-    ) -> SeedRun: ...
+    def _task_on(self, split: Split) -> BaseTask:
+        settings = self.settings
+        view = self.view(self.training_view)
+        return self._task_module.Task(
+            TaskInput(split, settings.task.metric, self._task_settings, settings.training, view)
+        )
 
-    def assist(self, checkpoint: Checkpoint | None, process_group: ProcessGroup) -> None:  # noqa: B027
-        """The share of `run` that falls to a worker other than the first."""
-
-    @abstractmethod
-    def outputs(
-        self, weights: Arrays, view: str, nodes: np.ndarray
-    ) -> tuple[Outputs, torch.Tensor]:
-        """What a finished run gives for those nodes of a view, and its last hidden layer."""
-
-    def record(
-        self, epochs: list[Epoch], seconds: list[float], kept: int | None, weights: Arrays
-    ) -> SeedRun:
-        """The run, with its scores but no costs yet. A `kept` of None means that it diverged."""
-        scores, breakdown = self._tested(weights) if kept else (None, {})
-        kept = None if scores is None else kept
-        metadata = {
-            "seed": self.seed,
-            "split": self._split,
-            "status": "ok" if kept else "failed",
-            "validation": epochs[kept - 1].validation_score if kept else None,
-            "test": (scores or {}).pop(self.task.input.metric, None),
-            "further": scores or {},
-            "breakdown": breakdown,
-            "epochs": len(epochs),
-            "kept_epoch": kept,
-            "converge_seconds": _converged(epochs, seconds, kept) if kept else None,
-            "device": self.device.type,
-            "hardware": hardware(self.device),
-            "search": self.settings.get("searched"),
-            "preprocessing": [
-                _account(self._artifact(transform.input_name(view)))
-                for transform in self.transforms().values()
-                for view in dict.fromkeys(transform.views(*self.views))
-            ],
-        }
-        curves = dict(zip(Epoch._fields, np.array(epochs).T, strict=True))
-        curves["seconds"] = np.array(seconds)
-        return SeedRun(SeedMetadata.model_validate(metadata), curves, weights)
-
-    def _tested(self, weights: Arrays) -> tuple[dict[str, float] | None, Metadata]:
-        """The scores and their breakdown. Empty without a test set, and None on an overflow."""
-        if not self.task.metadata["sizes"][2]:
-            return {}, {}
+    def _test_scores(self) -> Metadata | None:
+        """As fields of `SeedMetadata`. None if the outputs overflow."""
+        if not self.split.metadata.sizes[2]:
+            return {"test": None}
         tested = self.task.nodes(Role.TEST)
-        outputs, _ = self.outputs(weights, self.views[1], tested)
+        validated = self.task.nodes(Role.VALIDATION)
+        outputs = validation = self.estimator.predict(self.evaluation, tested)
         if not outputs.vectors.isfinite().all():
-            return None, {}
-        validation = outputs
-        if not np.array_equal(validated := self.task.nodes(Role.VALIDATION), tested):
-            validation, _ = self.outputs(weights, self.views[1], validated)
+            return None
+        if not np.array_equal(validated, tested):
+            validation = self.estimator.predict(self.evaluation, validated)
         task = self.task.calibrated(validation)
-        degrees = np.diff(self.view(self.views[1]).edges.indptr)
-        return task.test(outputs), task.breakdown(outputs, degrees)
+        scores = task.test(outputs)
+        return {
+            "test": scores.pop(self.settings.task.metric),
+            "further": scores,
+            "breakdown": task.breakdown(outputs, np.diff(self.evaluation.edges.indptr)),
+        }
 
 
-def costs(watched: Metadata, peak: Peak) -> Metadata:
-    times = {"train_seconds": watched["seconds"], "cpu_seconds": watched["cpu_seconds"]}
-    return times | {
-        "threads": watched["threads"],
-        "peak_mb": peak.host_mb,
-        "peak_gpu_mb": peak.gpu_mb,
+def _kept_epoch(fit: Epochs) -> Metadata:
+    """As fields of `SeedMetadata`. A run has converged once it first comes close to that score."""
+    scores = np.array([epoch.validation_score for epoch in fit.epochs])
+    score = float(scores[(fit.kept or 0) - 1])
+    return {
+        "status": "ok",
+        "validation": score,
+        "kept_epoch": fit.kept,
+        "converge_seconds": fit.seconds[np.argmax(scores >= score - CONVERGED_WITHIN)],
     }
-
-
-def _converged(epochs: list[Epoch], seconds: list[float], kept: int) -> float:
-    """When the validation score first came close to that of the kept epoch."""
-    goal = epochs[kept - 1].validation_score - CONVERGED_WITHIN
-    return next(
-        t for epoch, t in zip(epochs, seconds, strict=True) if epoch.validation_score >= goal
-    )
-
-
-def _account(artifact: Artifact) -> dict[str, Any]:
-    """What a piece of preprocessing was, what it found and what it cost."""
-    return artifact.provenance["settings"] | {"metadata": artifact.metadata, **artifact.cost}

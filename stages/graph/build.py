@@ -1,18 +1,36 @@
 """From what a reader found to a canonical graph."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
 from graphmill.errors import GraphmillError
+from graphmill.graph.events import Events
 from graphmill.graph.limits import MAX_NODES
-from graphmill.graph.record import Adjacency, FeatureMatrix, Graph, Nodes
+from graphmill.graph.merging import merged, repeats_matter
+from graphmill.graph.record import Encoding, FeatureMatrix, Graph, Nodes, Relation
+from graphmill.settings.tables import Repeats
 
 # Up to this share of non-zeros the sparse product beats the dense one and takes less memory.
 SPARSE_DENSITY = 0.4
+
+
+class Edges(NamedTuple):
+    """A relation as a reader found it. The fields are those of `Relation`."""
+
+    source: str
+    destination: str
+    events: Events
+    directed: bool = False
+    repeats: Repeats | None = "max"
+    classes: list[str] | None = None
+    dated: bool = False
+    future: bool = False
+    encoding: Encoding = Encoding()
 
 
 def build_graph(
@@ -27,11 +45,13 @@ def build_graph(
     directed: bool = False,
     splits: dict[str, np.ndarray] | None = None,
     logarithm: bool = False,
+    edge_features: np.ndarray | None = None,
 ) -> Graph:
-    """An ordinary graph. Edges name rows of `features`; ids default to the row numbers."""
+    """A homogeneous graph. Edges name rows of `features`; ids default to the row numbers."""
     nodes = build_nodes(features, labels, classes, ids=ids, splits=splits, logarithm=logarithm)
-    edges, cleaned = build_adjacency(len(nodes), sources, destinations, weights, directed)
-    return Graph({"node": nodes}, {"edge": edges}, cleaned)
+    events = Events(sources, destinations, weights, edge_features)
+    relation, cleaned = build_relation(len(nodes), Edges("node", "node", events, directed))
+    return Graph({"node": nodes}, {"edge": relation}, cleaned)
 
 
 def build_nodes(
@@ -50,65 +70,40 @@ def build_nodes(
         raise GraphmillError(f"The graph has {count:,} nodes; the limit is {MAX_NODES:,}.")
     if len(labels) != count:
         raise GraphmillError(f"There are {len(labels):,} labels for {count:,} rows of features.")
+    label_type = np.float64 if classes is None else np.int32 if labels.ndim == 1 else np.int8
     return Nodes(
         ids=pa.array(np.arange(count) if ids is None else ids).cast(pa.large_string()),
         features=canonical_features(features),
-        labels=labels.astype(
-            np.float64 if classes is None else (np.int32, np.int8)[labels.ndim - 1]
-        ),
+        labels=labels.astype(label_type),
         classes=None if classes is None else [str(name) for name in classes],
         splits=splits or {},
         logarithm=logarithm,
+        encoding=Encoding(matrix=features.shape[1]),
     )
 
 
-def build_adjacency(
-    count: int,
-    sources: np.ndarray,
-    destinations: np.ndarray,
-    weights: np.ndarray | None = None,
-    directed: bool = False,
-    times: np.ndarray | None = None,
-    labels: np.ndarray | None = None,
-    features: np.ndarray | None = None,
-) -> tuple[Adjacency, dict[str, int]]:
-    """The edges among `count` nodes, and the counts of what was dropped.
+def build_relation(count: int, edges: Edges) -> tuple[Relation, dict[str, int]]:
+    """The relation among `count` nodes, and the counts of the rows that made no edge of their own.
 
-    Self loops go, because each model adds its own. Of an edge listed more than once, in either
-    direction if the graph is undirected, the earliest listing is kept, and then the heaviest. So
-    nothing that happens later shows in an earlier edge.
+    The events number the nodes of all types.
     """
-    _check_edges(count, sources, destinations, weights)
-    proper = sources != destinations
-    rows, columns = destinations[proper].astype(np.int32), sources[proper].astype(np.int32)
-    if not directed:
-        rows, columns = np.maximum(rows, columns), np.minimum(rows, columns)
-    given = {"times": times, "weights": weights if weights is None else weights.astype(np.float32)}
-    given |= {"labels": labels, "features": features}
-    own = {name: column[proper] for name, column in given.items() if column is not None}
-    if own:
-        # Positions stand in for the values, so that scipy neither adds repeats nor drops zeros.
-        order = np.lexsort([_precedence(name, column) for name, column in reversed(own.items())])
-        _, first = np.unique((rows.astype(np.int64) * count + columns)[order], return_index=True)
-        chosen = order[first]
-        rows, columns, values = rows[chosen], columns[chosen], chosen + 1
-    else:
-        values = np.ones(len(rows), bool)
-    matrix = sparse.csr_array((values, (rows, columns)), shape=(count, count))
-    cleaned = {"self_loops": int((~proper).sum()), "repeated_edges": int(proper.sum()) - matrix.nnz}
-    if not directed:
-        matrix = matrix + matrix.T
-    matrix.sort_indices()
-    kept: dict[str, Any] = {name: column[matrix.data - 1] for name, column in own.items()}
-    indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
-    return Adjacency(indptr, indices, directed=directed, **kept), cleaned
-
-
-def _precedence(name: str, column: np.ndarray) -> np.ndarray:
-    """(m,), lowest for the listing to keep. It never depends on the order of the listings."""
-    if name == "features":
-        return (column * np.random.default_rng(0).random(column.shape[1])).sum(1)
-    return column if name == "times" else -column
+    events = edges.events
+    _check_edges(count, events.sources, events.destinations, events.weights)
+    events = replace(
+        events,
+        sources=events.sources.astype(np.int32, copy=False),
+        destinations=events.destinations.astype(np.int32, copy=False),
+        weights=None if events.weights is None else events.weights.astype(np.float32),
+    )
+    adjacency = merged(events, count, edges.directed, edges.repeats)
+    loops = int((events.sources == events.destinations).sum())
+    repeated = len(events) - loops - len(adjacency.indices) // (1 if edges.directed else 2)
+    examples = events.times is not None or events.labels is not None
+    # Whole pairs are held out where there are no times, and then `max` needs no second look.
+    lossy = repeated > 0 and edges.repeats != "max" and repeats_matter(events, edges.repeats)
+    described: dict[str, Any] = edges._asdict() | {"events": events if examples or lossy else None}
+    del described["directed"]
+    return Relation(adjacency, **described), {"self_loops": loops, "repeated_edges": repeated}
 
 
 def _check_edges(

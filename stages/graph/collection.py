@@ -23,7 +23,7 @@ def collected(graph: Graph, graphs: Nodes, graph_index: np.ndarray) -> Graph:
 
 
 def require_apart(edges: Adjacency, graph_index: np.ndarray, ids: pa.Array) -> None:
-    ends = np.column_stack([edges.indices, edges.destinations()])
+    ends = edges.pairs()
     if len(crossing := ends[graph_index[ends[:, 0]] != graph_index[ends[:, 1]]]):
         first, second = ids.take(crossing[0]).to_pylist()
         raise GraphmillError(
@@ -36,9 +36,9 @@ def side_by_side(
     pairs: Sequence[np.ndarray], features: Sequence[np.ndarray], labels: np.ndarray | None = None
 ) -> Graph:
     """From each graph's (m, 2) edges and (n, f) features, and (graphs,) classes if it has any."""
-    sizes = [len(own) for own in features]
+    sizes = list(map(len, features))
     starts = np.cumsum([0, *sizes[:-1]])
-    ends = np.concatenate([start + own for start, own in zip(starts, pairs, strict=True)])
+    ends = np.concatenate([start + edges for start, edges in zip(starts, pairs, strict=True)])
     graph = build_graph(
         ends[:, 0], ends[:, 1], np.concatenate(features), np.full(sum(sizes), -1), ()
     )

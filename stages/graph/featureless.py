@@ -21,11 +21,12 @@ def with_stand_in(graph: Graph, choice: str, node_type: str = "node") -> Graph:
         choice = "ids" if len(nodes) <= MOST_IDS else "structure"
     if choice == "ids":
         features = one_hot(np.arange(len(nodes)), len(nodes))
-    elif graph.homogeneous:
+    elif choice == "structure" and graph.homogeneous:
         features = structure(graph.edges)
     else:  # the type is all that is known, and a model learns the structure from the neighbours'
-        features, choice = np.ones((len(nodes), 1), np.float32), "type"
-    nodes = replace(nodes, features=features, encoding=nodes.encoding | {"stand_in": choice})
+        choice = "type"
+        features = np.ones((len(nodes), 1), np.float32)
+    nodes = replace(nodes, features=features, encoding=replace(nodes.encoding, stand_in=choice))
     return replace(graph, node_types=graph.node_types | {node_type: nodes})
 
 
@@ -41,11 +42,14 @@ def structure(edges: Adjacency) -> np.ndarray:
     With l = log(1 + in-degree), they are l, the same of the out-degree and of the total weight, the
     mean and the deviation of l among the neighbours, and ⌊log₂(1 + in-degree)⌋ one-hot.
     """
-    degrees, adjacency = np.diff(edges.indptr), replace(edges, weights=None).to_scipy()
-    own, sent = np.log1p(degrees), np.log1p(np.bincount(edges.indices, minlength=edges.rows))
-    mean, square = (adjacency @ values / np.maximum(degrees, 1) for values in (own, own**2))
-    profile = [own, sent, np.log1p(edges.degrees), mean, np.sqrt(np.maximum(square - mean**2, 0))]
+    degrees = np.diff(edges.indptr)
+    adjacency = replace(edges, weights=None).to_scipy()
+    received = np.log1p(degrees)
+    sent = np.log1p(np.bincount(edges.indices, minlength=edges.rows))
+    mean = adjacency @ received / np.maximum(degrees, 1)
+    square = adjacency @ received**2 / np.maximum(degrees, 1)
+    deviation = np.sqrt(np.maximum(square - mean**2, 0))
     classes = np.minimum(np.log2(1 + degrees).astype(int), DEGREE_CLASSES - 1)
-    return np.column_stack([*profile, np.eye(DEGREE_CLASSES, dtype=bool)[classes]]).astype(
-        np.float32
-    )
+    profile = [received, sent, np.log1p(edges.degrees), mean, deviation]
+    bands = np.eye(DEGREE_CLASSES, dtype=bool)[classes]
+    return np.column_stack([*profile, bands]).astype(np.float32)

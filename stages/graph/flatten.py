@@ -1,4 +1,4 @@
-"""A typed graph as an ordinary one, which is how every sampler and model reads it."""
+"""A heterogeneous graph as a homogeneous one, which is how every sampler and model reads it."""
 
 import numpy as np
 import pyarrow as pa
@@ -6,7 +6,7 @@ from scipy import sparse
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.build import canonical_features
-from graphmill.graph.record import Adjacency, Graph, Nodes
+from graphmill.graph.record import Adjacency, Encoding, Graph, Nodes, Relation
 
 
 def flatten(graph: Graph) -> Graph:
@@ -16,9 +16,14 @@ def flatten(graph: Graph) -> Graph:
     """
     if graph.homogeneous:
         return graph
-    edges = _united([relation for relation in graph.relations.values() if not relation.future])
-    nodes = joined(list(graph.node_types.values()))
-    return Graph({"node": nodes}, {"edge": edges}, graph.cleaned, graph.warnings)
+    nodes = _joined(list(graph.node_types.values()))
+    relation = Relation(all_edges(graph))
+    return Graph({"node": nodes}, {"edge": relation}, graph.cleaned, graph.warnings)
+
+
+def all_edges(graph: Graph) -> Adjacency:
+    """The union of the relations that pass messages."""
+    return united([relation.edges for relation in graph.relations.values() if not relation.future])
 
 
 def identities(graph: Graph) -> pa.Table:
@@ -29,7 +34,7 @@ def identities(graph: Graph) -> pa.Table:
     return pa.table(columns)
 
 
-def _united(relations: list[Adjacency]) -> Adjacency:
+def united(relations: list[Adjacency]) -> Adjacency:
     """A pair that several relations join gets the largest of their weights, and all features."""
     if len(relations) == 1:
         return relations[0]
@@ -47,14 +52,14 @@ def _united(relations: list[Adjacency]) -> Adjacency:
     if any(relation.feature_count for relation in relations):
         parts = np.split(places, np.cumsum([len(r.indices) for r in relations])[:-1])
         columns = [np.zeros((len(distinct), r.feature_count), np.float32) for r in relations]
-        for relation, rows, own in zip(relations, parts, columns, strict=True):
-            own[rows] = 0 if relation.features is None else relation.features
+        for relation, rows, block in zip(relations, parts, columns, strict=True):
+            block[rows] = 0 if relation.features is None else relation.features
         features = np.hstack(columns)
     directed = any(relation.directed for relation in relations)
     return Adjacency(indptr, indices.astype(np.int32), weights, directed, features=features)
 
 
-def joined(types: list[Nodes]) -> Nodes:
+def _joined(types: list[Nodes]) -> Nodes:
     if len(types) == 1:
         return types[0]
     labelled = [nodes for nodes in types if nodes.labelled.any()] or types[:1]
@@ -76,7 +81,7 @@ def joined(types: list[Nodes]) -> Nodes:
         classes=None if first.classes is None else names,
         splits=splits,
         logarithm=first.logarithm,
-        encoding={"nodes": first.encoding.get("nodes", {})},
+        encoding=Encoding(first.encoding.settings),
     )
 
 

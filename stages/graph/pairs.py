@@ -1,19 +1,19 @@
-"""Sets of unordered pairs of nodes, as sorted whole numbers."""
+"""Pairs of nodes as single whole numbers, which sort and compare quickly."""
 
 import numpy as np
 
-from graphmill.graph.record import Adjacency
 
+def pair_keys(pairs: np.ndarray, ordered: bool) -> np.ndarray:
+    """(k, 2) → (k,) int64. Unless `ordered`, (u, v) and (v, u) have the same key.
 
-def unordered(pairs: np.ndarray) -> np.ndarray:
-    """(k, 2) → (k,) int64, the same for (u, v) and (v, u)."""
-    u, v = pairs.astype(np.int64).T
-    return np.maximum(u, v) << 32 | np.minimum(u, v)
-
-
-def keys_of(relation: Adjacency) -> np.ndarray:
-    return np.unique(unordered(np.column_stack([relation.indices, relation.destinations()])))
+    The keys ascend as the entries of an `Adjacency` do: by destination, then by source.
+    """
+    sources, destinations = pairs.astype(np.int64).T
+    if ordered:
+        return destinations << 32 | sources
+    return np.maximum(sources, destinations) << 32 | np.minimum(sources, destinations)
 
 
 def among(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    """(k,) bool: which keys occur in a sorted array."""
     return ascending.searchsorted(keys, "right") > ascending.searchsorted(keys)

@@ -10,6 +10,8 @@ import pyarrow as pa
 from scipy import sparse
 
 from graphmill.errors import GraphmillError, unknown
+from graphmill.graph.events import Events
+from graphmill.settings.tables import Repeats
 
 FeatureMatrix: TypeAlias = np.ndarray | sparse.csr_array
 
@@ -31,6 +33,22 @@ def is_known(labels: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
+class Encoding:
+    """How a table's rows became features, so that a model can read new rows alike.
+
+    settings: the keys that the table was read with; empty where there was no table
+    columns:  the fitted encoder of each feature column
+    matrix:   how many features came ready-made, after those of the columns
+    stand_in: what replaces the features of nodes that have none: ids, structure or type
+    """
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    columns: dict[str, Any] = field(default_factory=dict)
+    matrix: int = 0
+    stand_in: str | None = None
+
+
+@dataclass(frozen=True)
 class Nodes:
     """The n nodes of one type.
 
@@ -41,7 +59,7 @@ class Nodes:
     classes:  the class names, or None where the labels are values
     splits:   the source's own splits by name, each (count, n) int8 of `Role`
     logarithm: whether the labels are the logarithms of the source's values
-    encoding: how the features came from the source's columns, for a model to repeat on new ones
+    cells:    the feature columns as text, kept where each split fits encoders of its own
     """
 
     ids: pa.LargeStringArray
@@ -50,7 +68,8 @@ class Nodes:
     classes: list[str] | None
     splits: dict[str, np.ndarray] = field(default_factory=dict)
     logarithm: bool = False
-    encoding: dict[str, Any] = field(default_factory=dict)
+    encoding: Encoding = field(default_factory=Encoding)
+    cells: pa.Table | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -74,10 +93,7 @@ class Adjacency:
     indptr:  (n + 1,) int64
     indices: (m,) int32; a position in it is the edge's id
     weights: (m,) float32, or None where all are 1
-    times:   (m,) float64, or None
-    labels:  (m,), or None; with `classes`, as those of `Nodes`
     features: (m, f) float32, or None
-    future:  whether these edges are only there to be foretold, and pass no messages
 
     An undirected edge is stored in both directions. There are no repeats and no self loops. Rows
     and indices count the nodes of all types, one type after the other.
@@ -87,12 +103,6 @@ class Adjacency:
     indices: np.ndarray
     weights: np.ndarray | None = None
     directed: bool = False
-    source: str = "node"
-    destination: str = "node"
-    times: np.ndarray | None = None
-    labels: np.ndarray | None = None
-    classes: list[str] | None = None
-    future: bool = False
     features: np.ndarray | None = None
 
     @property
@@ -114,6 +124,10 @@ class Adjacency:
         """(m,) int32: the row of each edge."""
         return np.repeat(np.arange(self.rows, dtype=np.int32), np.diff(self.indptr))
 
+    def pairs(self) -> np.ndarray:
+        """(m, 2) int32: the source and the destination of each edge."""
+        return np.column_stack([self.indices, self.destinations()])
+
     def keep(self, edges: np.ndarray) -> "Adjacency":
         """The relation with only the edges marked in an (m,) mask."""
         kept = np.flatnonzero(edges)
@@ -122,7 +136,7 @@ class Adjacency:
 
     def columns(self) -> dict[str, np.ndarray]:
         """The fields that have a value per edge."""
-        names = ("indices", "weights", "times", "labels", "features")
+        names = ("indices", "weights", "features")
         return {name: column for name in names if (column := getattr(self, name)) is not None}
 
     def to_scipy(self) -> sparse.csr_array:
@@ -131,11 +145,41 @@ class Adjacency:
         return sparse.csr_array((values, self.indices, self.indptr), shape=(self.rows, self.rows))
 
 
+@dataclass(frozen=True, eq=False)
+class Relation:
+    """The edges from one node type to another, and the rows that they were merged from.
+
+    events:  the rows, or None where the merged `edges` say all that the rows did
+    repeats: how the rows of one pair merge; see `graphmill.graph.merging`
+    classes: the names of the events' classes, as for `Nodes`
+    dated:   whether the events' times are days since 1970, and not the source's own numbers
+    future:  whether the edges are only there to be predicted, and pass no messages
+    """
+
+    edges: Adjacency
+    source: str = "node"
+    destination: str = "node"
+    events: Events | None = None
+    repeats: Repeats | None = "max"
+    classes: list[str] | None = None
+    dated: bool = False
+    future: bool = False
+    encoding: Encoding = field(default_factory=Encoding)
+
+    @property
+    def directed(self) -> bool:
+        return self.edges.directed
+
+    @property
+    def timed(self) -> bool:
+        return self.events is not None and self.events.times is not None
+
+
 @dataclass(frozen=True)
 class Collection:
     """Many graphs side by side. `graphs` has a row for each, as `Nodes` has for a node.
 
-    owners: (n,) int32, the graph of each node. Each graph has a node, and no edge leaves it.
+    graph_index: (n,) int32, the graph of each node. Each graph has a node, and no edge leaves it.
     """
 
     graphs: Nodes
@@ -144,29 +188,25 @@ class Collection:
 
 @dataclass(frozen=True)
 class Graph:
-    """Node types and relations by name. `cleaned` counts what ingest dropped or merged.
-
-    `edge_tables` has, for a relation from a user's table, the settings that this was read with.
-    """
+    """Node types and relations by name. `cleaned` counts what ingest dropped or merged."""
 
     node_types: dict[str, Nodes]
-    relations: dict[str, Adjacency]
+    relations: dict[str, Relation]
     cleaned: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    edge_tables: dict[str, Any] = field(default_factory=dict)
     collection: Collection | None = None
 
     @property
     def nodes(self) -> Nodes:
-        """The nodes of an ordinary graph, which has one type."""
+        """The nodes of a homogeneous graph, which has one type."""
         self._require_homogeneous()
         return next(iter(self.node_types.values()))
 
     @property
     def edges(self) -> Adjacency:
-        """The edges of an ordinary graph, which has one relation."""
+        """The edges of a homogeneous graph, which has one relation."""
         self._require_homogeneous()
-        return next(iter(self.relations.values()))
+        return next(iter(self.relations.values())).edges
 
     @property
     def homogeneous(self) -> bool:
@@ -184,6 +224,23 @@ class Graph:
             raise GraphmillError(unknown("node type", node_type, self.node_types))
         number = list(self.node_types).index(node_type)
         return range(*self.types.searchsorted([number, number + 1]).tolist())
+
+    def events(self, name: str) -> Events:
+        """A relation's rows. Where none are stored, each edge is one, from the source's type."""
+        relation = self.relations[name]
+        if relation.events is not None:
+            return relation.events
+        edges = relation.edges
+        sources, destinations = edges.indices, edges.destinations()
+        events = Events(sources, destinations, edges.weights, edges.features)
+        if relation.directed:
+            return events
+        ascending = self.span(relation.source).start <= self.span(relation.destination).start
+        return events.take(sources < destinations if ascending else sources > destinations)
+
+    def without_cells(self) -> "Graph":
+        node_types = {name: replace(nodes, cells=None) for name, nodes in self.node_types.items()}
+        return replace(self, node_types=node_types)
 
     def _require_homogeneous(self) -> None:
         if not self.homogeneous:

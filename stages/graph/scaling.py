@@ -14,3 +14,9 @@ def unit_rows(features: FeatureMatrix) -> FeatureMatrix:
         return features / norms[:, None]
     values = features.data / np.repeat(norms, np.diff(features.indptr))
     return sparse.csr_array((values, features.indices, features.indptr), shape=features.shape)
+
+
+def scaled_rows(matrix: sparse.csr_array, power: float) -> sparse.csr_array:
+    """D^-power A, with D the row sums."""
+    sums = matrix.sum(axis=1)
+    return sparse.csr_array(sparse.diags_array(np.where(sums > 0, sums, 1) ** -power) @ matrix)

@@ -1,28 +1,59 @@
 """Views: what a split lets a stage see of the graph."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from graphmill.graph.record import Adjacency, FeatureMatrix
+from graphmill.graph.flatten import flatten
+from graphmill.graph.lineage import Lineage
+from graphmill.graph.record import Adjacency, FeatureMatrix, Graph
+from graphmill.settings.transform import Transform
 
 # The name of the view that hides nothing.
 WHOLE_VIEW = "whole"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
-    """The visible part of a graph. Hidden nodes keep their rows and lose their edges.
+    """The visible part of a graph, with all types as one. Hidden nodes keep their rows.
 
-    features: (n, f)
-    visible:  (n,) bool
-    types:    (n,) int16, the number of each node's type; None where there is only one
+    features:    (n, f)
+    visible:     (n,) bool; a hidden node has no edges
+    types:       (n,) int16, the number of each node's type; None where there is only one
+    lineage:     how its nodes relate to a model's training graph; None in a view of that graph
+    transformed: the outputs of transforms that were computed beforehand, by `Transform.key`
     """
 
     edges: Adjacency
     features: FeatureMatrix
     visible: np.ndarray
     types: np.ndarray | None = None
+    lineage: Lineage | None = None
+    transformed: Mapping[str, dict[str, np.ndarray]] = field(default_factory=dict)
 
     def node_types(self) -> np.ndarray:
         return np.zeros(len(self.visible), np.int16) if self.types is None else self.types
+
+    @property
+    def trained_count(self) -> int:
+        """The nodes of the training graph."""
+        return self.lineage.trained_count if self.lineage else self.edges.rows
+
+    def outputs_of(self, transforms: Mapping[str, Transform]) -> dict[str, dict[str, np.ndarray]]:
+        """By the transforms' names. Those that were not computed for this view are left out."""
+        return {
+            name: self.transformed[transform.key]
+            for name, transform in transforms.items()
+            if transform.key in self.transformed
+        }
+
+    def inherited(self, vectors: FeatureMatrix) -> FeatureMatrix:
+        """A row for each of its nodes, from a row for each node of the training graph."""
+        return vectors if self.lineage is None else self.lineage.inheritance @ vectors
+
+
+def whole_view(graph: Graph) -> View:
+    flat = flatten(graph)
+    types = graph.types if len(graph.node_types) > 1 else None
+    return View(flat.edges, flat.nodes.features, np.ones(len(flat.nodes), bool), types)

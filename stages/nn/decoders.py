@@ -1,4 +1,7 @@
-"""From two nodes' embeddings to what is predicted of the pair: 2 × (k, width) → (k, outputs)."""
+"""From two nodes' embeddings to what is predicted of the pair.
+
+Each maps z_u and z_v (k, width), and the pair's own features e (k, features), to (k, outputs).
+"""
 
 import torch
 from torch import Tensor, nn
@@ -8,31 +11,35 @@ from graphmill.nn.network import Pairing
 
 
 class Product(nn.Module):
-    """(z_u ⊙ z_v) W + b: a dot product with its own weights for each output (Yang et al. 2015)."""
+    """(z_u ⊙ z_v ‖ e) W + b: a dot product with its own weights per output (Yang et al. 2015)."""
 
-    def __init__(self, width: int, outputs: int) -> None:
+    def __init__(self, width: int, outputs: int, features: int) -> None:
         super().__init__()
-        self.linear = Linear(width, outputs)
+        self.linear = Linear(width + features, outputs)
 
-    def forward(self, u: Tensor, v: Tensor) -> Tensor:
-        return self.linear(u * v)
+    def forward(self, u: Tensor, v: Tensor, e: Tensor) -> Tensor:
+        return self.linear(torch.cat([u * v, e], 1))
 
 
 class Perceptron(nn.Module):
-    """MLP(z_u ⊙ z_v ‖ z_u ‖ z_v), with z_u + z_v for the last two if the order means nothing."""
+    """MLP(z_u ⊙ z_v ‖ z_u ‖ z_v ‖ e), with z_u + z_v for the two ends if they can be swapped."""
 
-    def __init__(self, width: int, outputs: int, symmetric: bool) -> None:
+    def __init__(self, width: int, pairing: Pairing) -> None:
         super().__init__()
-        self.hidden, self.output = Linear((3 - symmetric) * width, width), Linear(width, outputs)
-        self.symmetric = symmetric
+        self.symmetric = pairing.symmetric
+        vectors = 2 if pairing.symmetric else 3
+        self.hidden = Linear(vectors * width + pairing.features, width)
+        self.output = Linear(width, pairing.outputs or 1)
 
-    def forward(self, u: Tensor, v: Tensor) -> Tensor:
+    def forward(self, u: Tensor, v: Tensor, e: Tensor) -> Tensor:
         ends = [u + v] if self.symmetric else [u, v]
-        return self.output(self.hidden(torch.cat([u * v, *ends], 1)).relu())
+        return self.output(self.hidden(torch.cat([u * v, *ends, e], 1)).relu())
 
 
 def build_decoder(name: str, width: int, pairing: Pairing | None) -> nn.Module | None:
     """None stands for the plain dot product, which has no weights."""
-    if pairing and name == "mlp":
-        return Perceptron(width, pairing.outputs or 1, pairing.symmetric)
-    return Product(width, pairing.outputs) if pairing and pairing.outputs else None
+    if pairing is None:
+        return None
+    if name == "mlp" or (name == "auto" and (pairing.ordered or pairing.features)):
+        return Perceptron(width, pairing)
+    return Product(width, pairing.outputs, pairing.features) if pairing.outputs else None

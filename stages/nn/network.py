@@ -18,10 +18,17 @@ TaskLoss = Callable[[Tensor], Tensor]
 
 
 class Pairing(NamedTuple):
-    """What is predicted of a pair: `outputs` numbers, or with None just whether it is linked."""
+    """What is predicted of a pair: `outputs` numbers, or with None just whether it is linked.
+
+    symmetric: the two ends can be swapped
+    ordered:   they are of one type and cannot be swapped, so that only the order tells them apart
+    features:  how many the pair has of its own
+    """
 
     outputs: int | None
     symmetric: bool
+    ordered: bool = False
+    features: int = 0
 
 
 class Shape(NamedTuple):

@@ -40,7 +40,10 @@ class Settings(ModelSettings):
 
     def transforms(self) -> dict[str, Transform]:
         options = {"hops": self.depth, **self.model_dump(include={"unit_features", "residual"})}
-        return {"features": Transform("precompute", "propagation", options, evaluation=True)}
+        # One hop more than its depth, for the degrees of the farthest nodes.
+        reach = self.depth + 1
+        propagation = Transform("precompute", "propagation", options, evaluation=True, reach=reach)
+        return {"features": propagation}
 
 
 def build(settings: Settings, shape: Shape) -> Network:

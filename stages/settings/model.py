@@ -76,8 +76,10 @@ class ModelSettings(MethodSettings):
     embedding: PositiveInt = Field(
         default=64, description="The outputs per node, in any task but `node`."
     )
-    decoder: Literal["dot", "mlp"] = Field(
-        default="dot", description="How `link` and `edge` score two embeddings."
+    decoder: Literal["auto", "dot", "mlp"] = Field(
+        default="auto",
+        description="How `link` and `edge` score two embeddings. `auto` is `mlp` where the order "
+        "of a pair matters or its row has features, and otherwise `dot`.",
     )
     readout: Literal["sum", "mean", "max"] = Field(
         default="sum", description="How `graph` and `separate` pool the outputs of a graph's nodes."
@@ -88,7 +90,7 @@ class ModelSettings(MethodSettings):
     def incompatibility(self, task: str) -> str | None:
         if self.readout != "sum" and task not in ("graph", "separate"):
             return "only the tasks graph and separate have a readout"
-        if self.decoder != "dot" and task not in ("link", "edge"):
+        if self.decoder == "mlp" and task not in ("link", "edge"):
             return "only the tasks link and edge have a decoder"
         return super().incompatibility(task)
 

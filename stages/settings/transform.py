@@ -9,6 +9,7 @@ class Transform(NamedTuple):
 
     It is made on the training view. One for `evaluation` is made again on any view that the method
     is applied to. One that is `carried` is taken there as it is, because weights depend on it.
+    `reach` is the number of hops on which a node's result depends, where that is bounded.
     """
 
     stage: Literal["cluster", "hag", "precompute"]
@@ -16,6 +17,12 @@ class Transform(NamedTuple):
     options: dict[str, Any]
     evaluation: bool = False
     carried: bool = False
+    reach: int | None = None
+
+    @property
+    def key(self) -> str:
+        """What identifies its output for a view."""
+        return f"{self.method} {json.dumps(self.options, sort_keys=True)}"
 
     def views(self, training: str, evaluation: str) -> list[str]:
         """Which of a split's two views it is made for."""
@@ -23,4 +30,4 @@ class Transform(NamedTuple):
 
     def input_name(self, view: str) -> str:
         """Its name among a job's inputs, which may hold several of one method."""
-        return f"{view}/{self.method} {json.dumps(self.options, sort_keys=True)}"
+        return f"{view}/{self.key}"

@@ -1,4 +1,4 @@
-"""HDF5 artifacts: named arrays and JSON facts, written once and read through a memory map."""
+"""HDF5 artifacts: named arrays and JSON metadata, written once and read through a memory map."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ from graphmill.storage.deferred import DeferringFile
 from graphmill.storage.mapping import expect_random_reads, map_file
 from graphmill.storage.validation import validate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LIBRARIES = ("graphmill", "h5py", "numba", "numpy", "pymetis", "scipy", "torch")
 MADE_BY_A_STUDY = re.compile(r"(^|/)(data/(raw|artifacts)|reports)/")
 
@@ -41,7 +41,8 @@ class Artifact:
         try:
             with h5py.File(path, "r", locking=False) as file:
                 self.kind: str = file.attrs["kind"]
-                self._check(kind, file.attrs["format_version"])
+                self.format_version = int(file.attrs["format_version"])
+                self._check(kind)
                 self.digest: str = file.attrs["digest"]
                 self.metadata: Metadata = json.loads(file.attrs["facts"])
                 self.provenance: Metadata = json.loads(file.attrs["origin"])
@@ -64,7 +65,7 @@ class Artifact:
         """For checks of `validation` that need more than the artifact itself."""
         try:
             yield
-        except (ValueError, LookupError) as error:
+        except (ValueError, LookupError, TypeError) as error:
             raise self.damaged(error) from error
 
     @property
@@ -73,11 +74,11 @@ class Artifact:
             return "copy or save it once more"
         return f"run `rm -f {shlex.quote(str(self.path))}` and then `graphmill run` with its study"
 
-    def _check(self, kind: str | None, format_version: int) -> None:
-        if format_version > FORMAT_VERSION:
+    def _check(self, kind: str | None) -> None:
+        if self.format_version > FORMAT_VERSION:
             raise GraphmillError(
-                f"{self.path} has format version {format_version}, and this Graphmill reads up to "
-                f"{FORMAT_VERSION}. Upgrade Graphmill, or {self._remaking}."
+                f"{self.path} has format version {self.format_version}, and this Graphmill reads "
+                f"up to {FORMAT_VERSION}. Upgrade Graphmill, or {self._remaking}."
             )
         if kind not in (None, self.kind):
             raise GraphmillError(f"{self.path} holds a {self.kind} artifact, not a {kind} one.")

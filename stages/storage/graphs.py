@@ -1,108 +1,152 @@
-"""The layout of graph.h5. Groups are numbered, so a type's name can be any text."""
+"""The layout of a graph, in graph.h5 or in a model. Groups are numbered, so a name is any text."""
 
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-from scipy import sparse
-
-from graphmill.graph.record import Adjacency, Collection, FeatureMatrix, Graph, Nodes
+from graphmill.graph.events import Events
+from graphmill.graph.record import Adjacency, Collection, Encoding, Graph, Nodes, Relation
+from graphmill.settings.tables import Repeats
+from graphmill.storage.arrays import (
+    matrix_arrays,
+    read_matrix,
+    read_table_bytes,
+    read_texts,
+    table_bytes,
+    text_arrays,
+)
 from graphmill.storage.artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
+from graphmill.storage.metadata import Record
+from graphmill.storage.migration import upgraded_graph
 
-NODE_FACTS = ("classes", "logarithm", "encoding")
-RELATION_FACTS = ("directed", "source", "destination", "classes", "future")
+
+class NodesMetadata(Record):
+    """Of a node type, or of a collection's graphs. `features` is their width."""
+
+    name: str = ""
+    count: int
+    features: int
+    classes: list[str] | None
+    logarithm: bool
+    encoding: Encoding
+
+
+class RelationMetadata(Record):
+    name: str
+    source: str
+    destination: str
+    directed: bool
+    repeats: Repeats | None
+    classes: list[str] | None
+    dated: bool
+    future: bool
+    encoding: Encoding
+
+
+class GraphMetadata(Record):
+    node_types: list[NodesMetadata]
+    relations: list[RelationMetadata]
+    graphs: NodesMetadata | None = None
+    cleaned: dict[str, int] = {}
+    warnings: list[str] = []
 
 
 def write_graph(path: str | Path, graph: Graph, provenance: Metadata) -> None:
-    arrays: Arrays = {}
-    metadata: Metadata = {"node_types": [], "relations": [], "cleaned": graph.cleaned}
-    metadata |= {"warnings": graph.warnings, "edge_tables": graph.edge_tables}
-    for number, (name, nodes) in enumerate(graph.node_types.items()):
-        arrays |= nested(f"nodes/{number}", _node_arrays(nodes))
-        metadata["node_types"].append({"name": name, **_node_facts(nodes)})
-    if many := graph.collection:
-        arrays |= nested("graphs", _node_arrays(many.graphs) | {"owners": many.graph_index})
-        metadata["graphs"] = _node_facts(many.graphs)
-    for number, (name, relation) in enumerate(graph.relations.items()):
-        arrays |= nested(f"relations/{number}", {"indptr": relation.indptr, **relation.columns()})
-        metadata["relations"].append(
-            {"name": name} | {k: getattr(relation, k) for k in RELATION_FACTS}
-        )
-    write_artifact(path, "graph", arrays, metadata, provenance)
+    arrays, metadata = stored_graph(graph)
+    write_artifact(path, "graph", arrays, metadata.model_dump(mode="json"), provenance)
 
 
 def read_graph(path: str | Path) -> Graph:
     artifact = Artifact(path, "graph")
+    with artifact.checking():
+        arrays, metadata = upgraded_graph(artifact)
+        return restored_graph(arrays, GraphMetadata.model_validate(metadata))
+
+
+def stored_graph(graph: Graph) -> tuple[Arrays, GraphMetadata]:
+    arrays: Arrays = {}
+    for number, nodes in enumerate(graph.node_types.values()):
+        arrays |= nested(f"nodes/{number}", _node_arrays(nodes))
+    for number, relation in enumerate(graph.relations.values()):
+        arrays |= nested(f"relations/{number}", _relation_arrays(relation))
+    if collection := graph.collection:
+        arrays |= nested("graphs", _node_arrays(collection.graphs))
+        arrays["graphs/owners"] = collection.graph_index
+    return arrays, GraphMetadata(
+        node_types=[_node_metadata(*named) for named in graph.node_types.items()],
+        relations=[_relation_metadata(*named) for named in graph.relations.items()],
+        graphs=_node_metadata("", collection.graphs) if collection else None,
+        cleaned=graph.cleaned,
+        warnings=graph.warnings,
+    )
+
+
+def restored_graph(arrays: Arrays, metadata: GraphMetadata) -> Graph:
     node_types = {
-        metadata["name"]: _read_nodes(within(f"nodes/{number}", artifact.arrays), metadata)
-        for number, metadata in enumerate(artifact.metadata["node_types"])
+        nodes.name: _read_nodes(within(f"nodes/{number}", arrays), nodes)
+        for number, nodes in enumerate(metadata.node_types)
     }
     relations = {
-        metadata["name"]: _read_relation(within(f"relations/{number}", artifact.arrays), metadata)
-        for number, metadata in enumerate(artifact.metadata["relations"])
+        relation.name: _read_relation(within(f"relations/{number}", arrays), relation)
+        for number, relation in enumerate(metadata.relations)
     }
-    notes = (artifact.metadata[key] for key in ("cleaned", "warnings", "edge_tables"))
-    graph = Graph(node_types, relations, *notes)
-    if many := within("graphs", artifact.arrays):
-        graphs = _read_nodes(many, artifact.metadata["graphs"])
-        return replace(graph, collection=Collection(graphs, many["owners"]))
-    return graph
+    collection = None
+    if metadata.graphs:
+        graphs = _read_nodes(within("graphs", arrays), metadata.graphs)
+        collection = Collection(graphs, arrays["graphs/owners"])
+    return Graph(node_types, relations, metadata.cleaned, metadata.warnings, collection)
 
 
-def text_arrays(texts: pa.LargeStringArray) -> Arrays:
-    _, offsets, utf8 = texts.buffers()
-    return {
-        "offsets": np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset),
-        "utf8": np.frombuffer(utf8, np.uint8),
-    }
-
-
-def read_texts(arrays: Arrays) -> pa.LargeStringArray:
-    offsets, utf8 = pa.py_buffer(arrays["offsets"]), pa.py_buffer(arrays["utf8"])
-    return pa.LargeStringArray.from_buffers(len(arrays["offsets"]) - 1, offsets, utf8)
-
-
-def _node_facts(nodes: Nodes) -> Metadata:
-    shape = {"count": len(nodes), "features": nodes.features.shape[1]}
-    return {key: getattr(nodes, key) for key in NODE_FACTS} | shape
+def _node_metadata(name: str, nodes: Nodes) -> NodesMetadata:
+    return NodesMetadata(
+        name=name,
+        count=len(nodes),
+        features=nodes.features.shape[1],
+        classes=nodes.classes,
+        logarithm=nodes.logarithm,
+        encoding=nodes.encoding,
+    )
 
 
 def _node_arrays(nodes: Nodes) -> Arrays:
     return {
         **nested("ids", text_arrays(nodes.ids)),
-        "labels": nodes.labels,
         **nested("features", matrix_arrays(nodes.features)),
         **nested("splits", nodes.splits),
+        **({} if nodes.cells is None else {"cells": table_bytes(nodes.cells)}),
+        "labels": nodes.labels,
     }
 
 
-def matrix_arrays(features: FeatureMatrix) -> Arrays:
-    if isinstance(features, np.ndarray):
-        return {"dense": features}
-    return {
-        "indptr": features.indptr.astype(np.int64),
-        "indices": features.indices.astype(np.int32),
-        "values": features.data,
-    }
+def _read_nodes(arrays: Arrays, metadata: NodesMetadata) -> Nodes:
+    return Nodes(
+        ids=read_texts(within("ids", arrays)),
+        features=read_matrix(within("features", arrays), metadata.features),
+        labels=arrays["labels"],
+        classes=metadata.classes,
+        splits=within("splits", arrays),
+        logarithm=metadata.logarithm,
+        encoding=metadata.encoding,
+        cells=read_table_bytes(arrays["cells"]) if "cells" in arrays else None,
+    )
 
 
-def read_matrix(stored: Arrays, columns: int) -> FeatureMatrix:
-    if "dense" in stored:
-        return stored["dense"]
-    # scipy wants one index type. Narrow offsets keep it from copying the indices to widen them.
-    indptr = stored["indptr"].astype(np.int32 if len(stored["indices"]) < 2**31 else np.int64)
-    parts = (stored["values"], stored["indices"], indptr)
-    return sparse.csr_array(parts, shape=(len(indptr) - 1, columns))
+def _relation_metadata(name: str, relation: Relation) -> RelationMetadata:
+    fields = RelationMetadata.model_fields.keys() - {"name"}
+    return RelationMetadata(name=name, **{key: getattr(relation, key) for key in fields})
 
 
-def _read_relation(arrays: Arrays, metadata: Metadata) -> Adjacency:
-    fields: Metadata = {key: metadata[key] for key in RELATION_FACTS} | arrays
-    return Adjacency(**fields)
+def _relation_arrays(relation: Relation) -> Arrays:
+    events = {} if relation.events is None else relation.events.columns()
+    return {"indptr": relation.edges.indptr, **relation.edges.columns(), **nested("events", events)}
 
 
-def _read_nodes(arrays: Arrays, metadata: Metadata) -> Nodes:
-    features = read_matrix(within("features", arrays), metadata["features"])
-    ids, splits = read_texts(within("ids", arrays)), within("splits", arrays)
-    meaning = {key: metadata[key] for key in NODE_FACTS}
-    return Nodes(ids, features, arrays["labels"], splits=splits, **meaning)
+def _read_relation(arrays: Arrays, metadata: RelationMetadata) -> Relation:
+    edges = Adjacency(
+        arrays["indptr"],
+        arrays["indices"],
+        arrays.get("weights"),
+        metadata.directed,
+        arrays.get("features"),
+    )
+    events = within("events", arrays)
+    fields = {key: value for key, value in metadata if key not in ("name", "directed")}
+    return Relation(edges, events=Events(**events) if events else None, **fields)

@@ -83,6 +83,7 @@ class SeedMetadata(Record):
     """The scores and costs of one seed. docs/outputs.md defines those that results.csv shows.
 
     further: the task's other test scores, by metric
+    estimator: the metadata of the estimator's state, whose arrays are the seed's weights
     growth: the input rows that a few seed nodes need at depth 1, 2, …
     """
 
@@ -96,6 +97,7 @@ class SeedMetadata(Record):
     further: dict[str, float] = {}
     breakdown: Breakdown = Breakdown()
     search: Search | None = None
+    estimator: Metadata = {}
 
     epochs: int = 0
     kept_epoch: int | None = None

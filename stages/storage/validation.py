@@ -40,10 +40,17 @@ def require_split_fit(arrays: Arrays, metadata: Metadata, nodes: int, entries: i
             _rows(arrays, name, nodes)
         elif last == "edges":
             _rows(arrays, name, entries)
-        elif last == "pairs":
+        elif last in ("pairs", "history"):
             _within(arrays, name, 0, nodes)
+        elif group.startswith("views/"):
+            _rows(arrays, name, int(arrays[f"{group}/edges"].sum()))
+        elif group.startswith("refitted/"):
+            continue
         elif last == "indptr":
             _csr(arrays, f"{group}/", nodes, nodes)
+    for draw, types in enumerate(metadata.get("refitted", [])):
+        for refitted in types.values():
+            _matrix(arrays, f"refitted/{draw}/{refitted['number']}/", None, refitted["features"])
     if "roles" in arrays and arrays["roles"].shape[1:] != arrays["targets"].shape[:1]:
         raise ValueError("roles and targets differ in length")
 
@@ -97,13 +104,23 @@ def _table(arrays: Arrays, group: str, metadata: Metadata) -> None:
         _within(arrays, f"{group}labels", -1, 2 if sets else len(metadata["classes"]))
 
 
+def _events(arrays: Arrays, group: str, nodes: int, classes: list[str] | None) -> None:
+    for name in (name for name in arrays if name.startswith(group)):
+        _rows(arrays, name, len(arrays[f"{group}sources"]))
+        if name.endswith(("sources", "destinations")):
+            _within(arrays, name, 0, nodes)
+        elif name.endswith("labels") and classes is not None:
+            _within(arrays, name, -1, len(classes))
+
+
 def _graph(arrays: Arrays, metadata: Metadata) -> None:
-    nodes = sum(own["count"] for own in metadata["node_types"])
-    for number, own in enumerate(metadata["node_types"]):
-        _table(arrays, f"nodes/{number}/", own)
-    for number in range(len(metadata["relations"])):
+    nodes = sum(node_type["count"] for node_type in metadata["node_types"])
+    for number, node_type in enumerate(metadata["node_types"]):
+        _table(arrays, f"nodes/{number}/", node_type)
+    for number, relation in enumerate(metadata["relations"]):
         _csr(arrays, f"relations/{number}/", nodes, nodes)
-    if "graphs" in metadata:
+        _events(arrays, f"relations/{number}/events/", nodes, relation["classes"])
+    if metadata.get("graphs"):
         _table(arrays, "graphs/", metadata["graphs"])
         _rows(arrays, "graphs/owners", nodes)
         _within(arrays, "graphs/owners", 0, metadata["graphs"]["count"])
@@ -112,7 +129,11 @@ def _graph(arrays: Arrays, metadata: Metadata) -> None:
 def _model(arrays: Arrays, metadata: Metadata) -> None:
     for name in (name for name in arrays if name.endswith("ids/offsets")):
         _texts(arrays, name.removesuffix("offsets"), len(arrays[name]) - 1)
-    if "served" in metadata:
+    if isinstance(metadata["graph"], Mapping):  # format 1 has a path here
+        group = "graph/"
+        graph = {name[len(group) :]: a for name, a in arrays.items() if name.startswith(group)}
+        _graph(graph, metadata["graph"])
+    if metadata.get("served"):
         _within(arrays, "served/history", 0, len(arrays["served/ids/offsets"]) - 1)
         for number, columns in enumerate(metadata["served"]["columns"]):
             _matrix(arrays, f"served/factors/{number}/", None, columns)

@@ -1,14 +1,16 @@
 """Reading a view from a graph and its split."""
 
 from collections.abc import Mapping
-
-import numpy as np
+from dataclasses import replace
 
 from graphmill.graph.featureless import structure
-from graphmill.graph.flatten import flatten
-from graphmill.graph.view import WHOLE_VIEW, View
-from graphmill.storage.artifact import Artifact
+from graphmill.graph.flatten import all_edges
+from graphmill.graph.record import Graph
+from graphmill.graph.view import WHOLE_VIEW, View, whole_view
+from graphmill.storage.arrays import read_matrix
+from graphmill.storage.artifact import Artifact, within
 from graphmill.storage.graphs import read_graph
+from graphmill.storage.splits import SplitMetadata
 from graphmill.storage.validation import require_split_fit
 
 
@@ -16,20 +18,41 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
     """The view `name` of `inputs["graph"]`.
 
     The whole graph needs no split, so all problems on it share its preprocessing. Any other view
-    is a pair of masks in `inputs["split"]`.
+    is stored in `inputs["split"]`: two masks, and the edges' values where hiding rows changed them.
     """
-    graph = read_graph(inputs["graph"])
-    flat, types = flatten(graph), graph.types if len(graph.node_types) > 1 else None
-    if "split" in inputs:
-        split = Artifact(inputs["split"], "split")
-        with split.checking():
-            require_split_fit(
-                split.arrays, split.metadata, len(flat.nodes), len(flat.edges.indices)
-            )
+    graph = read_encoded_graph(inputs, name)
+    view = whole_view(graph)
     if name == WHOLE_VIEW:
-        return View(flat.edges, flat.nodes.features, np.ones(len(flat.nodes), bool), types)
-    edges = flat.edges.keep(split[f"views/{name}/edges"])
+        return view
+    stored = within(f"views/{name}", Artifact(inputs["split"], "split").arrays)
+    edges = view.edges.keep(stored["edges"])
+    edges = replace(
+        edges,
+        weights=stored.get("weights", edges.weights),
+        features=stored.get("features", edges.features),
+    )
     # The stored degrees count the hidden edges.
-    structural = flat.nodes.encoding.get("stand_in") == "structure"
-    features = structure(edges) if structural else flat.nodes.features
-    return View(edges, features, split[f"views/{name}/nodes"], types)
+    structural = graph.homogeneous and graph.nodes.encoding.stand_in == "structure"
+    features = structure(edges) if structural else view.features
+    return View(edges, features, stored["nodes"], view.types)
+
+
+def read_encoded_graph(inputs: Mapping[str, str], view: str) -> Graph:
+    """The graph, with the features and the encoders of the draw that a view belongs to."""
+    graph = read_graph(inputs["graph"])
+    if "split" not in inputs:
+        return graph
+    split = Artifact(inputs["split"], "split")
+    with split.checking():
+        entries = len(all_edges(graph).indices)
+        require_split_fit(split.arrays, split.metadata, len(graph.types), entries)
+        metadata = SplitMetadata.model_validate(split.metadata)
+    if view == WHOLE_VIEW or not metadata.refitted:
+        return graph
+    draw = next(number for number, views in enumerate(metadata.views) if view in views)
+    node_types = dict(graph.node_types)
+    for name, refitted in metadata.refitted[draw].items():
+        stored = within(f"refitted/{draw}/{refitted.number}", split.arrays)
+        features = read_matrix(stored, refitted.features)
+        node_types[name] = replace(node_types[name], features=features, encoding=refitted.encoding)
+    return replace(graph, node_types=node_types)

@@ -50,7 +50,13 @@ class Problem:
         names = [f"train-{number}" for number in range(self.splits)]
         if self.holds_out_edges:
             return [[name, name] for name in names]
-        return [[name if self.inductive else WHOLE_VIEW, WHOLE_VIEW] for name in names]
+        if not self.inductive:
+            return [[WHOLE_VIEW, WHOLE_VIEW] for _ in names]
+        # Each split fits its own encoders of a user's columns, so it has its own features.
+        refitted = "inductive" in type(self.options).model_fields
+        return [
+            [name, f"all-{number}" if refitted else WHOLE_VIEW] for number, name in enumerate(names)
+        ]
 
 
 def load_problem(document: Document, name: str, values: object) -> Problem:
@@ -76,9 +82,9 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
         )
     split = _split(document, (*place, "split"), given.split, entry, protocol)
     reader = load("datasets.readers", entry.reader).Settings
-    held_out = {"held_out": split} if given.inductive and "held_out" in reader.model_fields else {}
+    inductive = {"inductive": given.inductive} if "inductive" in reader.model_fields else {}
     options = document.validate(
-        reader, entry.options | given.options | held_out, (*place, "options")
+        reader, entry.options | given.options | inductive, (*place, "options")
     )
     usual = METRICS[entry.edge_labels] if protocol.of == "edges" else entry.metric
     source, metric = given.source or entry.reader, given.metric or protocol.metric or usual

@@ -1,24 +1,26 @@
-"""From node tables and edge tables to a graph, with what it takes to encode new ones."""
+"""From node tables and edge tables to a graph.
+
+`assemble` fits the encoders and reads the labels. `graphmill.tables.joining` takes the same steps
+with a trained model's encoders.
+"""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
 from graphmill.errors import GraphmillError, unknown
-from graphmill.graph.build import build_nodes
-from graphmill.graph.collection import collected
-from graphmill.graph.flatten import joined
+from graphmill.graph.build import Edges, build_nodes
+from graphmill.graph.events import Events
 from graphmill.graph.heterogeneous import build_heterogeneous
-from graphmill.graph.record import Graph, Nodes, Role
-from graphmill.settings.random_split import RandomSplit
+from graphmill.graph.record import Encoding, FeatureMatrix, Graph, Nodes
 from graphmill.settings.strict import Strict
-from graphmill.settings.tables import EdgeTable, Kind, LabelledTable, NodeTable
-from graphmill.storage.artifact import Artifact, Metadata
-from graphmill.tables.collection import graph_index_of, qualified, qualified_edges, read_graphs
-from graphmill.tables.edge_columns import filled
+from graphmill.settings.tables import EdgeTable, LabelledTable, NodeTable, TableFile
+from graphmill.storage.models import read_model
+from graphmill.tables.cells import kept_cells
+from graphmill.tables.collection import as_collection, within_graphs
+from graphmill.tables.edge_columns import edge_labels, edge_times, edge_weights, is_dated
 from graphmill.tables.features import (
     edge_encoders,
     edge_features,
@@ -29,130 +31,137 @@ from graphmill.tables.features import (
     stacked,
 )
 from graphmill.tables.labels import labelled_rows
-from graphmill.tables.links import EdgeSource, Numbered, link_types
-from graphmill.tables.sources import NodeSource, read_sources
+from graphmill.tables.links import Ends, Numbered, link
+from graphmill.tables.sources import EdgeSource, NodeSource, read_sources
 from graphmill.tables.suspects import LabelProbe, is_unique
-from graphmill.tables.table import Table
-from graphmill.tasks.splits.stratified import random_splits
 
 # What a model remembers of the settings, to read new tables as it did the old.
-FILE_KEYS = {"header", "encoding", "decimal"}
-NODE_KEYS = FILE_KEYS | {"id", "graph", "date_format", "separator"}
-EDGE_KEYS = FILE_KEYS | {
-    "source",
-    "target",
-    "weight",
-    "graph",
-    "directed",
-    "unknown_nodes",
-    "date_format",
-}
+FILE_KEYS = set(TableFile.model_fields) - {"path"}
+NODE_KEYS = FILE_KEYS | {"id", "graph", "separator"}
+EDGE_KEYS = FILE_KEYS | {"source", "target", "weight", "time", "graph", "directed", "unknown_nodes"}
 
 log = logging.getLogger(__name__)
 
 
 class Tables(Strict):
-    """`held_out` is an inductive problem's split, whose hidden rows no encoder may learn from."""
+    """In an `inductive` problem, training sees nothing of the held-out nodes."""
 
     nodes: list[NodeTable]
     edges: list[EdgeTable]
     graphs: LabelledTable | None = None
-    held_out: RandomSplit | Literal["column"] | None = None
+    inductive: bool = False
 
 
 def read_graph_tables(settings: Tables) -> Graph:
     nodes, edges = read_sources(settings.nodes, settings.edges)
-    if nodes and nodes[0].settings.graph and settings.edges[0].graph:
-        file = nodes[0].settings
-        nodes = [nodes[0]._replace(table=qualified(nodes[0].table, file.graph or "", file.id))]
-    within = [(file, qualified_edges(file, table)) for file, table in edges]
-    return assemble(nodes, within, settings.held_out, settings.graphs)
+    graph = assemble(nodes, edges, settings.graphs, settings.inductive)
+    return graph if settings.inductive else graph.without_cells()
 
 
 def assemble(
-    sources: Sequence[NodeSource],
-    edges: Sequence[tuple[EdgeTable, Table]],
-    held_out: RandomSplit | str | None = None,
+    nodes: Sequence[NodeSource],
+    edges: Sequence[EdgeSource],
     graphs: LabelledTable | None = None,
+    inductive: bool = False,
 ) -> Graph:
-    given = {source.settings.type: source for source in sources}
-    columns = {name: [own.table[own.settings.id]] for name, own in given.items()}
-    encoders = [edge_encoders(table, file) for file, table in edges]
-    numbered, relations, cleaned = link_types(
-        columns,
-        [
-            EdgeSource(file, [table], edge_features([table], own))
-            for (file, table), own in zip(edges, encoders, strict=True)
-        ],
-    )
-    tables = {name: own.table.take(numbered[name].rows) for name, own in given.items()}
-    kinds = {name: feature_kinds(tables[name], own.settings) for name, own in given.items()}
-    types = {
-        name: replace(labelled_rows(tables[name], given[name].settings), ids=own.ids)
-        if name in given
-        else build_nodes(np.empty((len(own.ids), 0)), ids=own.ids)
-        for name, own in numbered.items()
+    """There is one table for each relation, and at most one for each node type."""
+    nodes, edges = within_graphs(nodes, edges)
+    sources = {source.settings.type: source for source in nodes}
+    id_columns = {name: [table[file.id]] for name, (file, table, _) in sources.items()}
+    named = {name for file, _ in edges for name in (file.source_type, file.target_type)}
+    linked = link(id_columns, edges, {}, named - sources.keys())
+
+    node_types = {}
+    for name, numbered in linked.nodes.items():
+        if name in sources:
+            node_types[name] = _nodes(sources[name], numbered)
+        elif len(numbered.ids):
+            node_types[name] = build_nodes(np.empty((len(numbered.ids), 0)), ids=numbered.ids)
+        else:
+            file = next(t.file for s, t in edges if name in (s.source_type, s.target_type))
+            raise GraphmillError(f"{file} has no rows, and so there is no {name}.")
+    relations = {
+        source.settings.relation: _relation(source, ends)
+        for source, ends in zip(edges, linked.ends, strict=True)
     }
-    for (name, nodes), shown in zip(types.items(), _shown(types, held_out), strict=True):
-        if name in given:
-            source = given[name]._replace(table=tables[name])
-            types[name] = _with_features(nodes, source, kinds[name], numbered[name], shown)
-    read_as = {file.relation: file.model_dump(include=EDGE_KEYS) for file, _ in edges}
-    if len(types) == len(read_as) == 1:  # only an ordinary graph's model reads new tables
-        ((name, nodes),), (keys,) = types.items(), read_as.values()
-        of_edges = {"edges": keys, "edge_columns": encoders[0]}
-        types[name] = replace(nodes, encoding=nodes.encoding | of_edges)
-    stand_ins = dict.fromkeys(types, "structure" if held_out else "auto")
-    stand_ins |= {name: own.settings.featureless for name, own in given.items()}
-    graph = build_heterogeneous(types, dict(zip(read_as, relations, strict=True)), stand_ins)
-    for name, own in given.items():
-        if own.settings.graph:
-            ids, graph_index = graph_index_of(filled(tables[name][own.settings.graph]).cells)
-            graph = collected(graph, read_graphs(graphs, ids), graph_index)
-    return replace(graph, cleaned=graph.cleaned | cleaned, edge_tables=read_as)
+    stand_ins = dict.fromkeys(node_types, "structure" if inductive else "auto")
+    stand_ins |= {name: source.settings.featureless for name, source in sources.items()}
+    graph = build_heterogeneous(node_types, relations, stand_ins)
+    graph = as_collection(graph, nodes, linked, graphs)
+    return replace(graph, cleaned=graph.cleaned | linked.cleaned)
 
 
-def _with_features(
-    nodes: Nodes, source: NodeSource, kinds: dict[str, Kind], numbered: Numbered, shown: np.ndarray
-) -> Nodes:
+def read_events(
+    source: EdgeSource, ends: Ends, encoding: Encoding, labels: np.ndarray | None = None
+) -> Events:
+    """The rows whose two ends are nodes."""
+    settings, table = source
+    events = Events(
+        ends.sources,
+        ends.destinations,
+        weights=edge_weights(table[settings.weight]) if settings.weight else None,
+        features=edge_features([table], encoding.columns),
+        times=edge_times(table[settings.time]) if settings.time else None,
+        labels=labels,
+        rows=None if labels is None else table.rows.astype(np.int64),
+    )
+    return events.take(ends.known)
+
+
+def _relation(source: EdgeSource, ends: Ends) -> Edges:
+    settings, table = source
+    labels, classes = edge_labels(table, settings)
+    keys = settings.model_dump(include=EDGE_KEYS) | {"ends": ends.names}
+    encoding = Encoding(keys, edge_encoders(table, settings))
+    return Edges(
+        settings.source_type,
+        settings.target_type,
+        read_events(source, ends, encoding, labels),
+        directed=settings.directed,
+        repeats=settings.repeats,
+        classes=classes,
+        dated=settings.time is not None and is_dated(table[settings.time]),
+        encoding=encoding,
+    )
+
+
+def _nodes(source: NodeSource, numbered: Numbered) -> Nodes:
+    """A node that the table does not list gets a row of empty cells."""
     settings, table, matrix = source
+    table = table.take(numbered.rows)
+    kinds = feature_kinds(table, settings)
+    nodes = replace(labelled_rows(table, settings), ids=numbered.ids)
     if settings.encoders_from:
-        borrowed = _borrowed(settings.encoders_from, settings.type)
-        encoders, kinds = borrowed, {name: metadata["kind"] for name, metadata in borrowed.items()}
+        encoders = _borrowed(settings.encoders_from, settings.type).columns
     else:
-        encoders = fit_encoders(table, kinds, shown)
-    blocks, probe = encode(table, encoders), LabelProbe(nodes)
+        encoders = fit_encoders(table, kinds, np.ones(len(table), bool))
+    blocks = encode(table, encoders)
+    probe = LabelProbe(nodes)
     for name, block in blocks.items():
         if probe.given_away_by(block):
             log.warning(
                 "%s gives the label away. Take it out of `features` unless new nodes will have it.",
                 table[name].title,
             )
-        elif is_unique(table[name], kinds[name]):
+        elif name in kinds and is_unique(table[name], kinds[name]):
             log.warning(
                 "%s is unique per row. Take it out of `features` if it only names the row.",
                 table[name].title,
             )
-    parts = [*blocks.values(), *([] if matrix is None else [picked(matrix, numbered.rows)])]
-    encoding = {
-        "nodes": settings.model_dump(include=NODE_KEYS),
-        "columns": encoders,
-        "matrix": 0 if matrix is None else matrix.shape[1],
-    }
-    return replace(nodes, features=stacked([nodes.features, *parts], axis=1), encoding=encoding)
+    parts: list[FeatureMatrix] = [nodes.features, *blocks.values()]
+    parts += [] if matrix is None else [picked(matrix, numbered.rows)]
+    width = 0 if matrix is None else matrix.shape[1]
+    fitted_here = {name: kinds[name] for name in encoders if not settings.encoders_from}
+    return replace(
+        nodes,
+        features=stacked(parts, axis=1),
+        encoding=Encoding(settings.model_dump(include=NODE_KEYS), encoders, width),
+        cells=kept_cells(table, fitted_here) if fitted_here else None,
+    )
 
 
-def _borrowed(path: str, node_type: str) -> dict[str, Metadata]:
-    types = Artifact(path, "model").metadata["node_types"]
+def _borrowed(path: str, node_type: str) -> Encoding:
+    types = read_model(path).graph.node_types
     if node_type not in types:
         raise GraphmillError(f"`encoders_from`: {path}: {unknown('node type', node_type, types)}")
-    return types[node_type].get("columns", {})
-
-
-def _shown(types: dict[str, Nodes], split: RandomSplit | str | None) -> list[np.ndarray]:
-    """Each type's rows that encoders may learn from: not those that an inductive split hides."""
-    if split is None:
-        return [np.ones(len(nodes), bool) for nodes in types.values()]
-    nodes = joined(list(types.values()))
-    roles = nodes.splits[split] if isinstance(split, str) else random_splits(nodes, split)
-    return np.split(roles[0] < Role.VALIDATION, np.cumsum(list(map(len, types.values())))[:-1])
+    return types[node_type].encoding

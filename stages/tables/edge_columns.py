@@ -1,7 +1,4 @@
-"""The columns of edge tables: their two ends, and any weights, times and labels."""
-
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+"""The columns of an edge table: its two ends, and any weights, times and labels."""
 
 import numpy as np
 import pyarrow as pa
@@ -15,45 +12,16 @@ from graphmill.tables.labels import read_labels
 from graphmill.tables.numbers import numbers
 from graphmill.tables.table import Column, Table
 
-
-class EdgeRows(NamedTuple):
-    """`ends` has each table's sources, and then each table's targets. The rest run through all."""
-
-    ends: list[list[Column]]
-    weights: np.ndarray | None
-    times: np.ndarray | None
-    labels: np.ndarray | None
-    classes: list[str] | None
+# Sums of weights are float32, which ends at 3.4e38.
+LARGEST_TOTAL_WEIGHT = 1e37
 
 
-def edge_rows(tables: Sequence[Table], settings: EdgeTable, ids: pa.Array) -> EdgeRows:
-    """`ids` help to find the ends, where the settings do not name them."""
-    ends: list[list[Column]] = [[], []]
-    for table in tables:
-        source, target = (filled(table[name]) for name in named_ends(table, settings, ids))
-        if source.name == target.name:
-            raise GraphmillError(f"{source.title} cannot be both the source and the target.")
-        if (
-            settings.label
-            and settings.weight
-            and table.find(settings.label) == table.find(settings.weight)
-        ):
-            raise GraphmillError(
-                f"{table[settings.label].title} is the label. It cannot be the weight too."
-            )
-        ends[0].append(source)
-        ends[1].append(target)
-
-    def read(name: str | None, values: Callable[[Column], np.ndarray]) -> np.ndarray | None:
-        return np.concatenate([values(table[name]) for table in tables]) if name else None
-
-    labels = classes = None
-    if settings.label:  # which only a study's own table has, and that is a single one
-        as_nodes = LabelledTable(path="", label=settings.label, label_kind=settings.label_kind)
-        labels, classes = read_labels(tables[0], as_nodes)
-    return EdgeRows(
-        ends, read(settings.weight, _weights), read(settings.time, _times), labels, classes
-    )
+def end_columns(table: Table, settings: EdgeTable, ids: pa.Array) -> tuple[Column, Column]:
+    """The sources and the targets. `ids` help to find them, where the settings name neither."""
+    source, target = (filled(table[name]) for name in named_ends(table, settings, ids))
+    if source.name == target.name:
+        raise GraphmillError(f"{source.title} cannot be both the source and the target.")
+    return source, target
 
 
 def filled(column: Column) -> Column:
@@ -61,15 +29,38 @@ def filled(column: Column) -> Column:
     return column
 
 
-def _weights(column: Column) -> np.ndarray:
+def edge_weights(column: Column) -> np.ndarray:
     weights = numbers(column, "Correct it.")
     column.forbid(np.isnan(weights), "holds no weight. Fill it in, or remove the row.")
     column.forbid(weights < 0, "is negative, and weights must be 0 or more. Correct it.")
-    return weights
+    if (weights / LARGEST_TOTAL_WEIGHT).sum() > 1:
+        column.refuse(
+            weights == weights.max(),
+            f"is too large: all weights together must stay below {LARGEST_TOTAL_WEIGHT:g}. Divide "
+            "the column by a constant, or take its logarithm.",
+        )
+    return weights.astype(np.float32)
 
 
-def _times(column: Column) -> np.ndarray:
-    remedy = "A time must be a date or a number. Correct it."
-    times = (numbers if kind_of(column) in ("number", "boolean") else days)(column, remedy)
+def is_dated(column: Column) -> bool:
+    """Whether a column of times holds dates, and not numbers."""
+    return kind_of(column) not in ("number", "boolean")
+
+
+def edge_times(column: Column) -> np.ndarray:
+    read = days if is_dated(column) else numbers
+    times = read(column, "A time must be a date or a number. Correct it.")
     column.forbid(np.isnan(times), "holds no time. Fill it in, or remove the row.")
     return times
+
+
+def edge_labels(table: Table, settings: EdgeTable) -> tuple[np.ndarray | None, list[str] | None]:
+    """The labels and their classes, as for `Nodes`."""
+    if not settings.label:
+        return None, None
+    if settings.weight and table.find(settings.label) == table.find(settings.weight):
+        raise GraphmillError(
+            f"{table[settings.label].title} is the label. It cannot be the weight too."
+        )
+    shared = settings.model_dump(include=set(LabelledTable.model_fields) - {"header"})
+    return read_labels(table, LabelledTable(**shared))

@@ -1,7 +1,7 @@
-"""Joining edge tables to node tables by their ids."""
+"""Numbering the nodes that tables name, and finding the ends of each edge among them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,152 +9,163 @@ import pyarrow as pa
 from pyarrow import compute
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.build import build_adjacency
-from graphmill.graph.heterogeneous import Edges
-from graphmill.graph.record import Adjacency
 from graphmill.settings.tables import EdgeTable
-from graphmill.tables.edge_columns import EdgeRows, edge_rows, filled
-from graphmill.tables.table import TEXT, Column, Table, quoted
+from graphmill.tables.edge_columns import end_columns, filled
+from graphmill.tables.ids import NO_IDS, distinct, id_order, places
+from graphmill.tables.sources import EdgeSource
+from graphmill.tables.table import Column, quoted
 
 EXAMPLES = 5
-NO_IDS = pa.array([], TEXT)
 
 
 class Numbered(NamedTuple):
-    """A type's n nodes in the order of their ids, so that no table's order matters.
+    """A type's n nodes: any that a model knows, and then the others in the order of their ids.
 
-    `rows` (n,) has each node's position among the rows of the node tables, or −1 for one added.
+    `rows` (n,) has each node's position among the rows of the node tables, or −1 if none lists it.
     """
 
     ids: pa.LargeStringArray
     rows: np.ndarray
 
 
-class Linked(NamedTuple):
-    """An ordinary graph. The first two fields are those of `Numbered`."""
+class Ends(NamedTuple):
+    """An edge table's two columns of ids, and each row's nodes within their types, or −1."""
 
-    ids: pa.LargeStringArray
-    rows: np.ndarray
-    edges: Adjacency
+    names: list[str]
+    sources: np.ndarray
+    destinations: np.ndarray
+
+    @property
+    def known(self) -> np.ndarray:
+        """(k,) bool: the rows that are not dropped."""
+        return (self.sources >= 0) & (self.destinations >= 0)
+
+
+class Linked(NamedTuple):
+    """The nodes by type, the ends of each edge table, and counts of what was added or dropped."""
+
+    nodes: dict[str, Numbered]
+    ends: list[Ends]
     cleaned: dict[str, int]
 
 
-class EdgeSource(NamedTuple):
-    """Several tables count as one. `features` has a row for each of their rows."""
-
-    settings: EdgeTable
-    tables: Sequence[Table]
-    features: np.ndarray | None = None
-
-
-def link(id_columns: Sequence[Column], source: EdgeSource) -> Linked:
-    nodes, (e,), cleaned = link_types({source.settings.source_type: id_columns}, [source])
-    ids, rows = nodes[source.settings.source_type]
-    given = (e.sources, e.destinations, e.weights, e.directed)
-    edges, merged = build_adjacency(len(ids), *given, features=e.features)
-    return Linked(ids, rows, edges, merged | cleaned)
-
-
-def link_types(
+def link(
     id_columns: Mapping[str, Sequence[Column]],
-    relations: Sequence[EdgeSource],
-) -> tuple[dict[str, Numbered], list[Edges], dict[str, int]]:
-    """The nodes by type, each relation's edges, and the counts of what was added or dropped."""
-    listed = {name: _distinct_ids(columns) for name, columns in id_columns.items()}
-    unlisted: dict[str, list[pa.Array]] = {name: [] for name in listed}
-    read, places = [], []
-    for settings, tables, _ in relations:
-        types = (settings.source_type, settings.target_type)
+    edges: Sequence[EdgeSource],
+    known: Mapping[str, pa.Array],
+    unlisted_types: Collection[str],
+) -> Linked:
+    """`known` has, by type, the ids that exist before the tables are read.
+
+    The `unlisted_types` have no node table, so any id that an edge names is one of their nodes.
+    """
+    listed = {name: _listed_ids(columns) for name, columns in id_columns.items()}
+    ends_types = [name for source in edges for name in _types(source.settings)]
+    names = dict.fromkeys([*known, *listed, *ends_types])
+    old = {name: known.get(name, NO_IDS) for name in names}
+    new = {name: _outside(listed.get(name, NO_IDS), old[name]) for name in names}
+    existing = {name: pa.concat_arrays([old[name], new[name]]) for name in names}
+
+    columns = []
+    strangers = {name: [NO_IDS] for name in names}
+    for settings, table in edges:
+        types = _types(settings)
         # Between two types, the ids could not tell which end is which.
-        hints = listed.get(types[0], NO_IDS) if types[0] == types[1] else NO_IDS
-        read.append(rows := edge_rows(tables, settings, hints))
-        places.append(
-            [_places(side, listed.get(t, NO_IDS)) for side, t in zip(rows.ends, types, strict=True)]
-        )
-        if settings.unknown_nodes == "refuse":
-            _refuse_unknown(rows, places[-1], [id_columns.get(t) for t in types])
-        for side, found, name in zip(rows.ends, places[-1], types, strict=True):
-            if name not in listed and not len(found):
-                raise GraphmillError(f"{tables[0].file} has no rows, and so there is no {name}.")
-            if name not in listed or settings.unknown_nodes == "add":
-                unlisted.setdefault(name, []).append(_cells(side).filter(found < 0).unique())
+        hints = existing[types[0]] if types[0] == types[1] else NO_IDS
+        columns.append(pair := end_columns(table, settings, hints))
+        lacking = []
+        for column, name in zip(pair, types, strict=True):
+            unknown = places(column.cells, existing[name]) < 0
+            if name in unlisted_types or settings.unknown_nodes == "add":
+                strangers[name].append(column.cells.filter(unknown))
+                unknown[:] = False
+            lacking.append(unknown)
+        homes = [_home(id_columns.get(name, ()), len(old[name]) > 0) for name in types]
+        _check_unknown(settings, pair, lacking, homes)
 
-    nodes, numbers, every, cleaned = {}, {}, {}, Counter[str]()
-    for name, parts in unlisted.items():
-        own, added = listed.get(name, NO_IDS), pa.concat_arrays([NO_IDS, *parts]).unique()
-        every[name] = pa.concat_arrays([own, added])
-        nodes[name], numbers[name] = in_order(every[name], len(own))
-        cleaned["added_nodes"] += len(added) * (name in listed)
+    nodes = {}
+    cleaned = Counter[str]()
+    for name in names:
+        added = distinct(pa.concat_arrays(strangers[name]))
+        others = pa.concat_arrays([new[name], added])
+        ids = pa.concat_arrays([old[name], others.take(id_order(others))])
+        nodes[name] = Numbered(ids, _rows(ids, listed.get(name, NO_IDS)))
+        cleaned["added_nodes"] += 0 if name in unlisted_types else len(added)
 
-    edges = []
-    for (settings, _, features), rows, both in zip(relations, read, places, strict=True):
-        types = (settings.source_type, settings.target_type)
-        for end, name in enumerate(types):
-            if len(every[name]) > len(listed.get(name, NO_IDS)):
-                both[end] = _places(rows.ends[end], every[name])
-        known = (both[0] >= 0) & (both[1] >= 0)
-        cleaned["dropped_edges"] += int((~known).sum())
-        ends = [numbers[name][own[known]] for name, own in zip(types, both, strict=True)]
-        weights, times, labels, features = (
-            c if c is None else c[known] for c in (rows.weights, rows.times, rows.labels, features)
-        )
-        values = (weights, settings.directed, times, labels, rows.classes)
-        edges.append(Edges(types[0], types[1], ends[0], ends[1], *values, features=features))
-    return nodes, edges, dict(+cleaned)
+    ends = []
+    for (settings, _), (source, target) in zip(edges, columns, strict=True):
+        sources = places(source.cells, nodes[settings.source_type].ids)
+        destinations = places(target.cells, nodes[settings.target_type].ids)
+        ends.append(Ends([source.name, target.name], sources, destinations))
+        cleaned["dropped_edges"] += int((~ends[-1].known).sum())
+    return Linked(nodes, ends, dict(+cleaned))
 
 
-def in_order(ids: pa.Array, listed: int) -> tuple[Numbered, np.ndarray]:
-    """Also each id's number. Short comes before long, which puts whole numbers in their order."""
-    keys = pa.table({"length": compute.binary_length(ids), "id": ids})
-    order = compute.sort_indices(keys, [("length", "ascending"), ("id", "ascending")]).to_numpy()
-    number = np.empty(len(ids), np.int32)
-    number[order] = np.arange(len(ids))
-    return Numbered(ids.take(order), np.where(order < listed, order.astype(np.int64), -1)), number
+def _types(settings: EdgeTable) -> tuple[str, str]:
+    return settings.source_type, settings.target_type
 
 
-def _cells(columns: Sequence[Column]) -> pa.ChunkedArray:
-    return pa.chunked_array([column.cells for column in columns])
+def _outside(cells: pa.Array, ids: pa.Array) -> pa.Array:
+    return cells.filter(places(cells, ids) < 0)
 
 
-def _places(columns: Sequence[Column], ids: pa.Array) -> np.ndarray:
-    return compute.index_in(_cells(columns), ids).fill_null(-1).to_numpy()
+def _rows(ids: pa.Array, listed: pa.Array) -> np.ndarray:
+    rows = np.full(len(ids), -1)
+    rows[places(listed, ids)] = np.arange(len(listed))
+    return rows
 
 
-def _distinct_ids(columns: Sequence[Column]) -> pa.Array:
-    ids, start = pa.concat_arrays([filled(column).cells for column in columns]), 0
+def _listed_ids(columns: Sequence[Column]) -> pa.Array:
+    """The ids of a type's node tables, one table after the other. None may come twice."""
+    ids = pa.concat_arrays([filled(column).cells for column in columns])
     if not len(ids):
         raise GraphmillError(f"{columns[0].table.file} has no rows below its header.")
     firsts = compute.index_in(ids, ids).to_numpy()
+    start = 0
     for column in columns:
-        own = np.arange(start, start := start + len(column.cells))
-        if (repeated := firsts[own] != own).any():
-            earlier = firsts[own[repeated][0]] - own[0]
+        positions = start + np.arange(len(column.cells))
+        if (repeated := firsts[positions] != positions).any():
+            earlier = firsts[positions[repeated][0]] - start
             place = f"row {column.table.rows[earlier]}" if earlier >= 0 else "an earlier table"
             column.refuse(repeated, f"is also the id in {place}. Give each node one row.")
+        start += len(column.cells)
     return ids
 
 
-def _refuse_unknown(
-    rows: EdgeRows, places: list[np.ndarray], ids: list[Sequence[Column] | None]
+def _home(id_columns: Sequence[Column], joined: bool) -> str:
+    """Where a type's ids are listed, for a message."""
+    homes = [column.title for column in id_columns[:1]]
+    homes += ["the training graph"] if joined else []
+    return " or in ".join(homes) or "any node table"
+
+
+def _check_unknown(
+    settings: EdgeTable, columns: Sequence[Column], lacking: list[np.ndarray], homes: list[str]
 ) -> None:
-    """`ids` has the id columns of each end's type, or None where only the edges name its nodes."""
-    lacking = [(found < 0) & bool(columns) for found, columns in zip(places, ids, strict=True)]
-    if not (edges := int((faulty := lacking[0] | lacking[1]).sum())):
+    """Refuse the rows that name no node, unless they are to be dropped and are a minority."""
+    faulty = lacking[0] | lacking[1]
+    edges = int(faulty.sum())
+    dropping = settings.unknown_nodes == "drop"
+    if not edges or (dropping and 2 * edges <= len(faulty)):
         return
-    strangers = [
-        _cells(side).filter(own).unique() for side, own in zip(rows.ends, lacking, strict=True)
-    ]
-    unknown = pa.concat_arrays(strangers).unique()
-    examples = ", ".join(map(quoted, unknown[:EXAMPLES].to_pylist()))
+    cells = [column.cells.filter(mask) for column, mask in zip(columns, lacking, strict=True)]
+    unknown = pa.concat_arrays(cells).unique()
+    examples = list(map(quoted, unknown[:EXAMPLES].to_pylist()))
+    examples += ["…"] if len(unknown) > EXAMPLES else []
+    remedy = (
+        f"That is most of the {len(faulty):,} edges, and too many to drop. Check that the tables "
+        "spell their ids alike; or remove those rows, or set `unknown_nodes` to add."
+        if dropping
+        else "Supply those nodes, or set `unknown_nodes` (--unknown-nodes) to add or drop."
+    )
     row = faulty.argmax()
-    end = int(not lacking[0][row])
-    title = next(iter(ids[end] or [])).title
-    for column in rows.ends[end]:
-        column.forbid(
-            np.arange(len(column.cells)) == row,
-            f"is not an id in {title}. In all, {len(unknown):,} unknown "
-            f"id{'s' * (len(unknown) > 1)} in {edges:,} edge{'s' * (edges > 1)}: {examples}"
-            f"{', …' * (len(unknown) > EXAMPLES)}. Supply those nodes, or set `unknown_nodes` "
-            "(--unknown-nodes) to add or drop.",
-        )
-        row -= len(column.cells)
+    end = 0 if lacking[0][row] else 1
+    columns[end].refuse(
+        np.arange(len(faulty)) == row,
+        f"is not an id in {homes[end]}. In all, {_counted(len(unknown), 'unknown id')} in "
+        f"{_counted(edges, 'edge')}: {', '.join(examples)}. {remedy}",
+    )
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

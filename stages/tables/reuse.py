@@ -1,140 +1,175 @@
 """Reading new tables as a model's own were read."""
 
 import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import compute
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.featureless import one_hot, structure
-from graphmill.graph.record import FeatureMatrix, Graph
-from graphmill.graph.view import View
-from graphmill.settings.tables import EdgeTable, NodeTable, settings_from
-from graphmill.storage.artifact import Metadata
-from graphmill.tables.collection import qualified, qualified_edges
-from graphmill.tables.edge_columns import edge_rows, filled
+from graphmill.graph.record import Encoding, Graph, Relation
+from graphmill.settings.tables import EdgeTable, NodeTable, TableFile
+from graphmill.tables.edge_columns import end_columns
 from graphmill.tables.ends import read_edges
-from graphmill.tables.features import edge_features, encode, stacked
-from graphmill.tables.files import read_table
-from graphmill.tables.known import place
+from graphmill.tables.features import edge_features
+from graphmill.tables.ids import NO_IDS
 from graphmill.tables.layout import plain
-from graphmill.tables.links import EXAMPLES, NO_IDS, EdgeSource
-from graphmill.tables.matrices import read_matrix
-from graphmill.tables.table import Column, Table, flags, quoted
+from graphmill.tables.sources import EdgeSource, KnownNodes, NodeSource, read_sources, settings_like
+from graphmill.tables.table import TEXT, Column, Table
 
 log = logging.getLogger(__name__)
 
 
 class NewFiles(NamedTuple):
-    """Several tables count as one. There is a matrix for each node table, or none."""
+    """Each table is a path, or `TYPE=path`. Each node table that needs a matrix has one."""
 
-    nodes: list[str]
-    edges: list[str]
-    matrices: list[str]
-
-
-class NewGraph(NamedTuple):
-    """`wanted` (n,) marks the nodes to predict for. In a collection `graphs` (n,) has their ids."""
-
-    ids: pa.Array
-    view: View
-    wanted: np.ndarray
-    graphs: pa.Array | None
+    nodes: Sequence[str] = ()
+    edges: Sequence[str] = ()
+    matrices: Sequence[str] = ()
 
 
-def read_new_graph(
-    files: NewFiles,
-    encoding: Metadata,
-    overrides: dict[str, Any],
-    learned: pa.Array | None,
-    known: Graph | None,
-) -> NewGraph:
-    """`learned` holds the ids for which a model has vectors, and `known` is its training graph."""
-    width = encoding.get("matrix", 0)
-    if len(files.matrices) != len(files.nodes) * bool(width):
-        raise GraphmillError(
-            f"The model was trained with a feature matrix of {width:,} columns. Give one "
-            "--feature-file for each --nodes."
-            if width
-            else "The model was trained without a feature file. Leave out --feature-file."
+class Pairs(NamedTuple):
+    """k pairs to score, with the (k, f) features of their own rows if the model reads any."""
+
+    sources: Column
+    targets: Column
+    features: np.ndarray | None
+
+
+def typed_path(argument: str, types: Iterable[str]) -> tuple[str | None, str]:
+    """The type and the path in `TYPE=path`. A file's own name may hold an equals sign."""
+    for name in types:
+        if argument.startswith(f"{name}=") and not Path(argument).exists():
+            return name, argument.removeprefix(f"{name}=")
+    return None, argument
+
+
+def read_new_tables(
+    trained: Graph, files: NewFiles, flags: Mapping[str, Any], needs_edge_features: bool
+) -> tuple[list[NodeSource], list[EdgeSource]]:
+    """`flags` are the keys of `nodes` and `edges` that differ from those of the model's study."""
+    node_files = _node_files(trained, files, flags)
+    edge_files = []
+    for argument in files.edges:
+        passing = [name for name, relation in trained.relations.items() if not relation.future]
+        name, path = _chosen(argument, passing, passing, "--edges")
+        relation = trained.relations[name]
+        keys = {
+            "type": name,
+            "source_type": relation.source,
+            "target_type": relation.destination,
+            "time": None,
+            "features": list(relation.encoding.columns) if needs_edge_features else [],
+        }
+        edge_files.append(
+            settings_like(EdgeTable, relation.encoding.settings, flags, path=path, **keys)
         )
-    node_keys, edge_keys = (encoding.get(part, {}) | overrides for part in ("nodes", "edges"))
-    if "source" in overrides:
-        edge_keys["header"] = not overrides["source"].isdecimal()
-    node_files = [
-        settings_from(NodeTable, node_keys, path=p, label=None, separator=None) for p in files.nodes
-    ]
-    edge_files = [settings_from(EdgeTable, edge_keys, path=p) for p in files.edges]
-    tables = [read_table(file, [file.id, *encoding.get("columns", {})]) for file in node_files]
-    first, edge_columns = node_files[0], encoding.get("edge_columns", {})
-    listed = pa.concat_arrays([table[first.id].cells for table in tables])
-    edge_files = [file.model_copy(update={"features": list(edge_columns)}) for file in edge_files]
-    edges = [qualified_edges(file, read_edges(file, listed)) for file in edge_files]
-    ids = [table[first.id] for table in tables]
-    matrices = [read_matrix(*pair, width) for pair in zip(files.matrices, ids, strict=False)]
-    if first.graph and edge_files[0].graph:
-        ids = [qualified(table, first.graph, first.id)[first.id] for table in tables]
-    source = EdgeSource(edge_files[0], edges, edge_features(edges, edge_columns))
-    linked, wanted, borrowed = place(ids, source, known)
-    if dropped := linked.cleaned.get("dropped_edges"):
-        log.warning("%s edges name an unknown node, and are dropped.", f"{dropped:,}")
-
-    if learned is not None:
-        features = _learned_vectors(linked.ids, learned)
-    elif encoding.get("stand_in") == "structure":
-        features = structure(linked.edges)
-    else:
-        columns = encoding.get("columns", {})
-        parts = [_encoded(table, columns, matrices[n : n + 1]) for n, table in enumerate(tables)]
-        # Last comes a row of empty cells, which the nodes that only the edges name pick as row −1.
-        blank = _encoded(tables[0].take(np.array([-1])), columns, [np.zeros((1, width))])
-        features = stacked([*parts, *([] if borrowed is None else [borrowed]), blank], axis=0)
-        features = features[linked.rows]
-    view, graphs = View(linked.edges, features, np.ones(len(wanted), bool)), None
-    if first.graph:
-        if (linked.rows < 0).any():
-            raise GraphmillError("A node that only the edges name would be in no graph. List it.")
-        graphs = pa.concat_arrays([filled(t[first.graph]).cells for t in tables]).take(linked.rows)
-    return NewGraph(linked.ids, view, wanted, graphs)
-
-
-def read_pairs(
-    path: str, read_as: Metadata, overrides: dict[str, Any], ids: pa.Array
-) -> list[Column]:
-    """A table's sources and targets, under the names that the model's edges had if it has those."""
-    keys = {key: read_as[key] for key in ("encoding", "decimal") if key in read_as} | overrides
-    file = settings_from(EdgeTable, keys | {"weight": None}, path=path)
-    table, named = read_edges(file, ids), {end: read_as.get(end) for end in ("source", "target")}
-    if not file.source and all(
-        name and plain(name) in map(plain, table.names) for name in named.values()
-    ):
-        file = file.model_copy(update=named)
-    if not len(table):
-        raise GraphmillError(f"{path} has no rows below its header.")
-    return [side[0] for side in edge_rows([table], file, NO_IDS).ends]
-
-
-def _encoded(table: Table, columns: Metadata, matrices: list[FeatureMatrix]) -> FeatureMatrix:
-    for name in columns:
-        if plain(name) not in map(plain, table.names):
+    known = {
+        name: KnownNodes(nodes.ids, nodes.encoding.matrix)
+        for name, nodes in trained.node_types.items()
+    }
+    nodes, edges = read_sources(node_files, edge_files, known)
+    for settings, table, _ in nodes:
+        for name in _lacking(table, trained.node_types[settings.type].encoding.columns):
             raise GraphmillError(
                 f"{table.file} lacks the column {name!r}, which the model was trained with. "
                 "Add it, with empty cells where its value is unknown."
             )
-    return stacked([*encode(table, columns).values(), *matrices], axis=1)
+    encodings = [trained.relations[file.relation].encoding for file in edge_files]
+    return nodes, list(map(_with_known_columns, edges, encodings))
 
 
-def _learned_vectors(ids: pa.Array, learned: pa.Array) -> FeatureMatrix:
-    places = compute.index_in(ids, learned)
-    if places.null_count:
-        examples = ", ".join(
-            map(quoted, ids.filter(flags(places.is_null()))[:EXAMPLES].to_pylist())
-        )
+def read_pairs(
+    path: str, relation: Relation, flags: Mapping[str, Any], ids: pa.Array, needs_features: bool
+) -> Pairs:
+    """The two ends are the columns that held them in training, if the table has those."""
+    encoding = relation.encoding
+    reading = TableFile.model_fields.keys() - {"header"}
+    keys = {key: value for key, value in encoding.settings.items() if key in reading}
+    file = settings_like(EdgeTable, keys, flags, path=path, weight=None)
+    table = read_edges(file, ids)
+    if not len(table):
+        raise GraphmillError(f"{path} has no rows below its header.")
+    hints = ids if relation.source == relation.destination else NO_IDS
+    sources, targets = end_columns(table, _with_trained_ends(file, table, encoding), hints)
+    if not needs_features:
+        return Pairs(sources, targets, None)
+    content = table.content
+    for name in _lacking(table, encoding.columns):
+        log.warning("%s has no column %r, so the pairs are scored without its value.", path, name)
+        content = content.append_column(name, pa.nulls(len(table), TEXT))
+    return Pairs(
+        sources, targets, edge_features([replace(table, content=content)], encoding.columns)
+    )
+
+
+def _node_files(trained: Graph, files: NewFiles, flags: Mapping[str, Any]) -> list[NodeTable]:
+    types = trained.node_types
+    with_table = [name for name, nodes in types.items() if nodes.encoding.settings]
+    chosen = [
+        _chosen(file, list(types), with_table or list(types), "--nodes") for file in files.nodes
+    ]
+    widths = [types[name].encoding.matrix for name, _ in chosen]
+    if len(files.matrices) != np.count_nonzero(widths):
         raise GraphmillError(
-            "This model had no features, and learned an embedding for each of its own nodes. So it "
-            f"cannot predict for unseen nodes, and there are {places.null_count:,}, such as "
-            f"{examples}. Train again with them in the graph, or with `featureless: structure`."
+            f"The model was trained with a feature matrix of {max(widths):,} columns. Give one "
+            "--feature-file for each --nodes."
+            if any(widths)
+            else "The model needs no feature file for these tables. Leave out --feature-file."
         )
-    return one_hot(places.to_numpy(), len(learned))
+    matrices = iter(files.matrices)
+    return [
+        settings_like(
+            NodeTable,
+            types[name].encoding.settings,
+            flags,
+            path=path,
+            type=name,
+            label=None,
+            separator=None,
+            features=list(types[name].encoding.columns),
+            feature_file=next(matrices) if width else None,
+        )
+        for (name, path), width in zip(chosen, widths, strict=True)
+    ]
+
+
+def _chosen(argument: str, types: list[str], likely: list[str], flag: str) -> tuple[str, str]:
+    """The type may go without saying where only one is `likely`."""
+    name, path = typed_path(argument, types)
+    if name is None and len(likely) > 1:
+        raise GraphmillError(
+            f"The model knows several types: {', '.join(types)}. Say which one {argument} holds, "
+            f"as in {flag} {types[0]}=FILE."
+        )
+    if not Path(path).exists():
+        raise GraphmillError(f"There is no file {path}.")
+    return name or likely[0], path
+
+
+def _with_known_columns(source: EdgeSource, encoding: Encoding) -> EdgeSource:
+    """Also reads the time and the features where the table has them. They tell rows apart."""
+    settings, table = source
+    time = encoding.settings.get("time")
+    further = {
+        "time": time if time and not _lacking(table, [time]) else None,
+        "features": [] if _lacking(table, encoding.columns) else list(encoding.columns),
+    }
+    settings = _with_trained_ends(settings, table, encoding)
+    return EdgeSource(settings.model_copy(update=further), table)
+
+
+def _with_trained_ends(file: EdgeTable, table: Table, encoding: Encoding) -> EdgeTable:
+    settings = encoding.settings
+    source, target = settings.get("ends") or (settings.get("source"), settings.get("target"))
+    if file.source or not (source and target) or _lacking(table, [source, target]):
+        return file
+    return file.model_copy(update={"source": source, "target": target})
+
+
+def _lacking(table: Table, names: Iterable[str]) -> list[str]:
+    present = set(map(plain, table.names))
+    return [name for name in names if plain(name) not in present]

@@ -1,7 +1,7 @@
-"""What a task is given, and what it supplies to the one loop."""
+"""What a task is given, and what it supplies to an estimator and to the report."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -17,49 +17,64 @@ from graphmill.graph.record import Role
 from graphmill.graph.view import View
 from graphmill.nn.network import Pairing, Shape
 from graphmill.settings.training import Training
-from graphmill.storage.artifact import Arrays, Artifact, Metadata
+from graphmill.storage.artifact import Arrays, Metadata
+from graphmill.storage.splits import Split
 from graphmill.tasks.targets.kinds import Target
 
 
 @dataclass(frozen=True)
 class TaskInput:
-    """Split `number` of an artifact, with its training view and the preprocessing on that."""
+    """One draw of a split, with the view that training may see. `settings` are the task's own."""
 
-    split: Artifact
-    number: int
+    split: Split
     metric: str
     settings: Any
     training: Training
     view: View
-    transformed: Mapping[str, Arrays]
 
 
 class LabelBatch(NamedTuple):
-    """What one step learns from.
+    """What one step learns from: `size` examples.
 
-    nodes:   (t,) the distinct nodes whose outputs the loss reads
-    rows:    arrays of positions among them, which mean what the task wants them to
-    targets: (size, …) labels, if the task has any
+    nodes:    (t,) the distinct nodes whose outputs the loss reads
+    rows:     arrays of positions among them, such as the two ends of each pair
+    targets:  (size, …) labels, if the task has any
+    features: (size, f) the examples' own, if they are rows of an edge table that has any
     """
 
     nodes: np.ndarray
     size: int
     rows: tuple[np.ndarray, ...] = ()
     targets: np.ndarray | None = None
+    features: np.ndarray | None = None
 
 
 class Outputs(NamedTuple):
-    """A method's result: a row of `vectors` for each node asked for, or else an `affinity`."""
+    """What an estimator gives for the nodes that it was asked about.
+
+    vectors:  a row for each node
+    decoder:  makes of them the outputs of pairs or of whole graphs
+    affinity: the score of any pair, from an estimator whose vectors are empty
+    hidden:   a row for each node from a network's last hidden layer
+    """
 
     vectors: Tensor
     decoder: nn.Module | None = None
     affinity: Affinity | None = None
+    hidden: Tensor | None = None
+
+    @property
+    def representations(self) -> Tensor:
+        """The hidden layer where there is one, or else the vectors."""
+        return self.vectors if self.hidden is None else self.hidden
 
 
 class BaseTask(ABC):
-    """`seed_nodes` are the nodes that the sampler divides among the steps of an epoch.
+    """The examples of a split, with their loss and their scores.
 
-    `graph_index` (n,) has each node's graph, if the task asks about the graphs of a collection.
+    seed_nodes:  the nodes that the sampler divides among the steps of an epoch
+    pairing:     what is predicted of a pair, if the examples are pairs
+    graph_index: (n,) each node's graph, if the examples are the graphs of a collection
     """
 
     seed_nodes: np.ndarray
@@ -69,7 +84,9 @@ class BaseTask(ABC):
     graph_index: np.ndarray | None = None
 
     def __init__(self, task_input: TaskInput) -> None:
-        self.input, self.metadata = task_input, task_input.split.metadata
+        self.input = task_input
+        self.split = task_input.split
+        self.metadata = task_input.split.metadata
 
     def shape(self, inputs: int, embedding: int) -> Shape:
         return Shape(inputs, embedding, self.pairing, self.input.view.types)
@@ -78,11 +95,11 @@ class BaseTask(ABC):
     def label_batch(
         self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
-        """A `closed` lesson has the anchors as its nodes. Any other may add to them."""
+        """The examples of a step. A `closed` batch reads no node but the seed nodes."""
 
     @abstractmethod
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
-        """The mean over the lesson, from the outputs of its nodes."""
+        """The mean over the batch, from the outputs of its nodes."""
 
     def nodes(self, role: Role) -> np.ndarray:
         """The nodes whose outputs it takes to score a role."""
@@ -116,16 +133,20 @@ class BaseTask(ABC):
         `names` are those of all nodes, or with `graph_index` of all graphs.
         """
 
-    def embeddings(self, outputs: Outputs, hidden: Tensor) -> Tensor:
-        """A row for each of those, from the outputs and the last hidden layer of all nodes."""
+    def served(self, target: Target, outputs: Outputs) -> Target:
+        """The calibrated target to save, given the outputs of all nodes with all edges in view."""
+        return target
+
+    def embeddings(self, outputs: Outputs) -> Tensor:
+        """A row for each node, or with `graph_index` each graph, from the outputs of all nodes."""
         return outputs.vectors
 
-    def specimens(self, outputs: Outputs, hidden: Tensor) -> tuple[Tensor, np.ndarray | None]:
+    def mapped(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
         """The embeddings to draw a map of and any labels, from what validation computed."""
         return outputs.vectors, None
 
     def history(self) -> np.ndarray:
-        """(m, 2): each board's items in order of time, if the task has boards."""
+        """(m, 2): each user's items in order of time, if the task has users."""
         return np.empty((0, 2), np.int32)
 
     def known_labels(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -151,7 +172,7 @@ class BaseTask(ABC):
 def label_batch_on(
     seed_nodes: np.ndarray, closed: bool, *arrays: np.ndarray, targets: np.ndarray | None = None
 ) -> LabelBatch:
-    """The lesson whose `rows` stand for these arrays of nodes. The first sets its size."""
+    """The batch whose `rows` stand for these arrays of nodes. The first sets its size."""
     nodes = seed_nodes if closed else np.unique(np.concatenate([a.ravel() for a in arrays]))
     order = np.argsort(nodes)
     rows = tuple(order[nodes[order].searchsorted(array)] for array in arrays)

@@ -1,13 +1,14 @@
-"""Predict an edge's class or value from its two ends."""
+"""Predict the class or value of each row of an edge table, from its two ends and its features."""
 
 import numpy as np
+import pyarrow as pa
 
 from graphmill.graph.record import Role
 from graphmill.nn.network import Pairing
 from graphmill.settings.task import Protocol, RelationSettings
-from graphmill.tasks.base import LabelBatch, TaskInput, label_batch_on
+from graphmill.tasks.base import LabelBatch, Outputs, TaskInput, label_batch_on
 from graphmill.tasks.pairs import PairTask
-from graphmill.tasks.targets.kinds import target_for
+from graphmill.tasks.targets.kinds import Target, target_for
 
 
 class Settings(RelationSettings):
@@ -18,17 +19,29 @@ class Settings(RelationSettings):
 class Task(PairTask):
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
-        self.training_labels = self.labels[self.roles == Role.TRAIN]
-        self.target = target_for(
-            self.metadata, self.training_labels, task_input.training.class_weights != "none"
+        self._training_examples = np.flatnonzero(self.roles == Role.TRAIN)
+        self.training_labels = self.labels[self._training_examples]
+        balanced = task_input.training.class_weights == "balanced"
+        self.target = target_for(self.metadata, self.training_labels, balanced)
+        self.pairing = Pairing(
+            self.target.outputs,
+            self.metadata.symmetric,
+            self.metadata.ordered,
+            features=0 if self.split.features is None else self.split.features.shape[1],
         )
-        self.pairing = Pairing(self.target.outputs, self.metadata["symmetric"])
         self.require_metric(self.target.metrics, f"a {self.target.kind} label")
 
     def label_batch(
         self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
-        found = self.training.starting_at(seed_nodes, closed)
-        return label_batch_on(
-            seed_nodes, closed, self.training.pairs[found], targets=self.training_labels[found]
-        )
+        examples = self._training_examples[self.training.starting_at(seed_nodes, closed)]
+        batch = label_batch_on(seed_nodes, closed, self.pairs[examples])
+        return batch._replace(targets=self.labels[examples], features=self.features_of(examples))
+
+    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
+        """In the order of the edge table, with each row's number in it."""
+        target = self.calibrated(outputs).target
+        table = self.table(target, outputs, names)
+        if self.split.rows is None:
+            return target, table
+        return target, table.append_column("row", pa.array(self.split.rows)).sort_by("row")

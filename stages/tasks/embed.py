@@ -22,10 +22,10 @@ from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
 from graphmill.ops.cpu.paths import Walker
 from graphmill.settings.task import Protocol, RelationSettings
-from graphmill.storage.artifact import Metadata, within
+from graphmill.storage.artifact import Metadata
 from graphmill.tasks import link, node
 from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, label_batch_on, picked
-from graphmill.tasks.geometry import cluster_agreement, foretold
+from graphmill.tasks.geometry import cluster_agreement, future_scores
 from graphmill.tasks.probe import probed
 from graphmill.tasks.targets.kinds import Target
 from graphmill.tasks.targets.multiclass import Multiclass
@@ -50,13 +50,14 @@ class Settings(RelationSettings):
 class Task(BaseTask):
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
-        self.target, self._types = Vectors(), task_input.view.node_types()
+        self.target = Vectors()
+        self._types = task_input.view.node_types()
         self.seed_nodes = np.flatnonzero(np.diff(task_input.view.edges.indptr)).astype(np.int32)
         if not len(self.seed_nodes):
             raise GraphmillError("The task `embed` learns from edges, and training may see none.")
-        self._judge: node.Task | link.Task = (
+        self._downstream: node.Task | link.Task = (
             node.Task(task_input)
-            if self.metadata["of"] == "nodes"
+            if self.metadata.of == "nodes"
             else link.Task(replace(task_input, settings=link.Settings()))
         )
 
@@ -67,62 +68,64 @@ class Task(BaseTask):
     def label_batch(
         self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
-        random, training = np.random.default_rng(key), self.input.training
+        random = np.random.default_rng(key)
+        training = self.input.training
         paths = self._walker.paths(seed_nodes, training.window, key)
         near = paths[np.arange(len(paths)), 1 + random.integers(training.window, size=len(paths))]
         kept = (near != seed_nodes) & (np.isin(near, seed_nodes) if closed else near >= 0)
         order = np.flatnonzero(kept)[np.argsort(self._types[near[kept]], kind="stable")]
-        own, near, types = seed_nodes[order], near[order], self._types[near[order]]
+        near = near[order]
+        types = self._types[near]
         first, last = (types.searchsorted(types, side)[:, None] for side in ("left", "right"))
         others = near[random.integers(first, last, (len(near), training.negatives))]
-        return label_batch_on(seed_nodes, closed, own, near, others)
+        return label_batch_on(seed_nodes, closed, seed_nodes[order], near, others)
 
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
         unit = normalize(outputs.vectors) * SHARPNESS**0.5
         z, near, others = (picked(unit, rows) for rows in label_batch.rows)
-        attraction, repulsion = (z * near).sum(1), (z[:, None] * others).sum(2)
+        attraction = (z * near).sum(1)
+        repulsion = (z[:, None] * others).sum(2)
         return -logsigmoid(attraction).mean() - logsigmoid(-repulsion).mean()
 
     def known_labels(self) -> tuple[np.ndarray, np.ndarray] | None:
-        return self._judge.known_labels()
+        return self._downstream.known_labels()
 
-    def _read_off(self, outputs: Outputs, role: Role | None = None) -> Outputs:
-        """What the judge scores, for the nodes of a role or for all."""
-        judge, vectors = self._judge, outputs.vectors
-        if isinstance(judge, link.Task):
+    def _probed(self, outputs: Outputs, role: Role | None = None) -> Outputs:
+        """The outputs that the downstream task scores, for the nodes of a role or for all."""
+        task = self._downstream
+        vectors = outputs.vectors
+        if isinstance(task, link.Task):
             return Outputs(normalize(vectors))
-        known, labels = (
-            torch.from_numpy(a).to(vectors.device)
-            for a in (judge.seed_nodes, judge.labels[judge.seed_nodes])
-        )
-        guessed = probed(vectors, known, labels, judge.target)
-        return Outputs(guessed if role is None else picked(guessed, judge.nodes(role)))
+        known = torch.from_numpy(task.seed_nodes).to(vectors.device)
+        labels = torch.from_numpy(task.training_labels).to(vectors.device)
+        guessed = probed(vectors, known, labels, task.target)
+        return Outputs(guessed if role is None else picked(guessed, task.nodes(role)))
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
-        return self._judge.validate(self._read_off(outputs, Role.VALIDATION))
+        return self._downstream.validate(self._probed(outputs, Role.VALIDATION))
 
     def calibrated(self, outputs: Outputs) -> Self:
         task = copy(self)
-        task._judge = self._judge.calibrated(self._read_off(outputs, Role.VALIDATION))
+        task._downstream = self._downstream.calibrated(self._probed(outputs, Role.VALIDATION))
         return task
 
     def test(self, outputs: Outputs) -> dict[str, float]:
-        judge, unit = self._judge, normalize(outputs.vectors).cpu().numpy()
-        scores = judge.test(self._read_off(outputs, Role.TEST))
-        if isinstance(judge, node.Task) and isinstance(judge.target, Multiclass):
-            tested = judge.nodes(Role.TEST)
-            scores["nmi"] = cluster_agreement(unit[tested], judge.labels[tested])
-        for name, ends in self.metadata.get("future", {}).items():
-            future = within(f"future/{name}", self.input.split.arrays)
-            scores |= foretold(name, unit, range(*ends[1]), **future)
+        task = self._downstream
+        unit = normalize(outputs.vectors).cpu().numpy()
+        scores = task.test(self._probed(outputs, Role.TEST))
+        if isinstance(task, node.Task) and isinstance(task.target, Multiclass):
+            tested = task.nodes(Role.TEST)
+            scores["nmi"] = cluster_agreement(unit[tested], task.labels[tested])
+        for name, ends in self.metadata.future.items():
+            scores |= future_scores(name, unit, range(*ends[1]), **self.split.future[name])
         return scores
 
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
-        return self._judge.breakdown(self._read_off(outputs, Role.TEST), degrees)
+        return self._downstream.breakdown(self._probed(outputs, Role.TEST), degrees)
 
-    def specimens(self, outputs: Outputs, hidden: Tensor) -> tuple[Tensor, np.ndarray | None]:
-        held = picked(normalize(outputs.vectors), self._judge.nodes(Role.VALIDATION))
-        return self._judge.specimens(Outputs(held), held)
+    def mapped(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
+        held = picked(normalize(outputs.vectors), self._downstream.nodes(Role.VALIDATION))
+        return self._downstream.mapped(Outputs(held))
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        return self.target, self._judge.predictions(self._read_off(outputs), names)[1]
+        return self.target, self._downstream.predictions(self._probed(outputs), names)[1]

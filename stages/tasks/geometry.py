@@ -17,17 +17,17 @@ def cluster_agreement(unit: np.ndarray, labels: np.ndarray) -> float:
     return float(normalized_mutual_info_score(labels, clusters))
 
 
-def foretold(
+def future_scores(
     name: str, unit: np.ndarray, targets: range, pairs: np.ndarray, labels: np.ndarray | None = None
 ) -> dict[str, float]:
-    """How well cosines foretell a future relation.
+    """How well cosines predict a future relation.
 
     With 0/1 `labels` that is their AUC. Without, all `pairs` came true, and it is the share of a
     source's targets that are among the three nearest to it, averaged over the sources.
     """
-    own = np.einsum("ij,ij->i", unit[pairs[:, 0]], unit[pairs[:, 1]])
     if labels is not None:
-        return {f"{name}_auc": roc_auc(own, labels == 1)}
+        cosines = np.einsum("ij,ij->i", unit[pairs[:, 0]], unit[pairs[:, 1]])
+        return {f"{name}_auc": roc_auc(cosines, labels == 1)}
     sources, places = np.unique(pairs[:, 0], return_inverse=True)
     cosines = unit[sources] @ unit[targets.start : targets.stop].T
     nearest = targets.start + np.argsort(-cosines, axis=1, kind="stable")[:, :RECOMMENDED]

@@ -31,11 +31,9 @@ class Task(BaseTask):
 
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
-        self.roles, self.labels = (
-            task_input.split["roles"][task_input.number],
-            task_input.split["targets"],
-        )
-        self.graph_index = task_input.split["owners"]
+        self.roles = self.split.roles
+        self.labels = self.split.labels
+        self.graph_index = cast(np.ndarray, self.split.graph_index)
         self.seed_nodes = self.nodes(Role.TRAIN)
         balanced = task_input.training.class_weights == "balanced"
         self.training_labels = self.labels[self.roles == Role.TRAIN]
@@ -60,33 +58,35 @@ class Task(BaseTask):
         )
         return self.target.loss(output, torch.from_numpy(label_batch.targets).to(output.device))
 
-    def _judged(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
-        return graph_outputs(outputs, self.graph_index[self.nodes(role)]), self.labels[
-            self.roles == role
-        ]
+    def _outputs_and_labels(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
+        output = graph_outputs(outputs, self.graph_index[self.nodes(role)])
+        return output, self.labels[self.roles == role]
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
-        return self.target.validate(*self._judged(outputs, Role.VALIDATION), self.input.metric)
+        return self.target.validate(
+            *self._outputs_and_labels(outputs, Role.VALIDATION), self.input.metric
+        )
 
     def calibrated(self, outputs: Outputs) -> Self:
-        validation = self._judged(outputs, Role.VALIDATION)
+        validation = self._outputs_and_labels(outputs, Role.VALIDATION)
         return self.with_target(self.target.calibrated(*validation, self.input.metric))
 
     def test(self, outputs: Outputs) -> dict[str, float]:
-        return self.target.scores(*self._judged(outputs, Role.TEST), self.input.metric)
+        return self.target.scores(*self._outputs_and_labels(outputs, Role.TEST), self.input.metric)
 
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
-        return {"confusion": confusion(self.target, *self._judged(outputs, Role.TEST))}
+        return {"confusion": confusion(self.target, *self._outputs_and_labels(outputs, Role.TEST))}
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        output, held = graph_outputs(outputs, self.graph_index), self.roles == Role.VALIDATION
+        output = graph_outputs(outputs, self.graph_index)
+        held = self.roles == Role.VALIDATION
         target = self.target.calibrated(output[held], self.labels[held], self.input.metric)
         return target, labelled_table(names, target.columns(output), self.roles)
 
-    def embeddings(self, outputs: Outputs, hidden: Tensor) -> Tensor:
+    def embeddings(self, outputs: Outputs) -> Tensor:
         return cast(Readout, outputs.decoder).pooled(outputs.vectors, self.graph_index)
 
-    def specimens(self, outputs: Outputs, hidden: Tensor) -> tuple[Tensor, np.ndarray | None]:
+    def mapped(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
         graph_index = self.graph_index[self.nodes(Role.VALIDATION)]
         pooled = cast(Readout, outputs.decoder).pooled(outputs.vectors, graph_index)
         return pooled, self.labels[self.roles == Role.VALIDATION]

@@ -4,18 +4,23 @@ Each training edge is set against pairs drawn uniformly, less those that are tra
 """
 
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
+import torch
 from pydantic import Field, PositiveInt
 
-from graphmill.graph.pairs import among, keys_of, unordered
+from graphmill.graph.pairs import among, pair_keys
+from graphmill.graph.record import Role
 from graphmill.nn.network import Pairing
 from graphmill.settings.task import Protocol, RelationSettings
 from graphmill.tasks.base import LabelBatch, Outputs, TaskInput, label_batch_on
-from graphmill.tasks.pairs import PairTask
+from graphmill.tasks.pairs import PairTask, pair_outputs
 from graphmill.tasks.targets.kinds import Target
 from graphmill.tasks.targets.links import Links
+
+SAMPLED_PAIRS = 50_000
 
 
 class Settings(RelationSettings):
@@ -28,17 +33,25 @@ class Settings(RelationSettings):
 
 
 class Task(PairTask):
+    target: Links
+
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
-        self.target, self.pairing = (
-            Links(task_input.settings.k),
-            Pairing(None, self.metadata["symmetric"]),
-        )
+        self.target = Links(task_input.settings.k)
+        self.pairing = Pairing(None, self.metadata.symmetric, self.metadata.ordered)
         self.require_metric(self.target.metrics, "links")
 
     @cached_property
     def _linked(self) -> np.ndarray:
-        return keys_of(self.input.view.edges)
+        return self._keys(self.input.view.edges.pairs())
+
+    def _keys(self, pairs: np.ndarray) -> np.ndarray:
+        return np.unique(pair_keys(pairs, self.metadata.ordered))
+
+    def _others(self, pairs: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """The pairs of two different nodes that have none of the keys."""
+        known = among(pair_keys(pairs, self.metadata.ordered), keys)
+        return pairs[(pairs[:, 0] != pairs[:, 1]) & ~known]
 
     def label_batch(
         self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
@@ -50,14 +63,37 @@ class Task(PairTask):
         pools = [
             seed_nodes[(seed_nodes >= end.start) & (seed_nodes < end.stop)] for end in self.ends
         ]
-        if not closed:  # as few as there are anchors, so that the batch stays small
+        if not closed:  # as few as there are seed nodes, so that the batch stays small
             pools[1] = random.integers(self.ends[1].start, self.ends[1].stop, len(seed_nodes))
         count = self.input.training.negatives * len(links)
         drawn = np.column_stack([random.choice(pool, count) for pool in pools])
-        drawn = drawn[(drawn[:, 0] != drawn[:, 1]) & ~among(unordered(drawn), self._linked)]
+        drawn = self._others(drawn, self._linked)
         targets = np.repeat(np.array([1, 0], np.int8), [len(links), len(drawn)])
         return label_batch_on(seed_nodes, closed, np.r_[links, drawn], targets=targets)
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        target, table = super().predictions(outputs, names)
+        target = self.served(self.calibrated(outputs).target, outputs)
+        table = self.table(target, outputs, names)
         return target, table.append_column("linked", pa.array(self.labels == 1))
+
+    @torch.no_grad()
+    def served(self, target: Target, outputs: Outputs) -> Target:
+        """Validation has as many links as non-links, so its probabilities are moved to the density.
+
+        Few uniform pairs are links, though these hold much of the probability. So the links that
+        training and validation know are sampled apart from the other pairs.
+        """
+        random = np.random.default_rng(0)
+        known = self.pairs[(self.labels == 1) & (self.roles != Role.TEST)]
+        starts, stops = np.array(self.metadata.ends).T
+        others = random.integers(starts, stops, (SAMPLED_PAIRS, 2))
+        strata = [
+            random.permutation(known)[:SAMPLED_PAIRS],
+            self._others(others, self._keys(known)),
+        ]
+        share = len(known) / self.metadata.possible_pairs
+        weights = np.repeat(
+            [share / len(strata[0]), (1 - share) / len(strata[1])], list(map(len, strata))
+        )
+        output = pair_outputs(outputs, np.concatenate(strata))
+        return cast(Links, target).with_mean(output, weights, self.metadata.density or share)

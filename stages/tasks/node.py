@@ -1,7 +1,7 @@
 """Predict each node's class, labels or value."""
 
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -44,10 +44,8 @@ class Task(BaseTask):
 
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
-        self.roles, self.labels = (
-            task_input.split["roles"][task_input.number],
-            task_input.split["targets"],
-        )
+        self.roles = self.split.roles
+        self.labels = self.split.labels
         self.seed_nodes = self.nodes(Role.TRAIN)
         balanced = task_input.training.class_weights == "balanced"
         self.training_labels = self.labels[self.seed_nodes]
@@ -55,20 +53,20 @@ class Task(BaseTask):
         self.require_metric(self.target.metrics, f"a {self.target.kind} label")
 
     def shape(self, inputs: int, embedding: int) -> Shape:
-        transfer = self.metadata["transfer_types"]
+        transfer = self.metadata.transfer_types
         return Shape(inputs, self.target.outputs, None, self.input.view.types, transfer)
 
     def nodes(self, role: Role) -> np.ndarray:
-        if role == Role.VALIDATION and self.metadata["transfer_types"]:
-            return self._witnesses[1]
+        if role == Role.VALIDATION and self.metadata.transfer_types:
+            return self._transfer_validation[1]
         return np.flatnonzero(self.roles == role).astype(np.int32)
 
     @cached_property
-    def _witnesses(self) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
+    def _transfer_validation(self) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
         """Validation nodes, their neighbours of the type `transfer_to`, and the mean over these."""
-        heard = Adjacency(self.input.split["transfer/indptr"], self.input.split["transfer/indices"])
-        held = np.flatnonzero((self.roles == Role.VALIDATION) & (heard.degrees > 0))
-        mean = sparse.csr_array(heard.to_scipy()[held] / heard.degrees[held, None])
+        edges = cast(Adjacency, self.split.transfer)
+        held = np.flatnonzero((self.roles == Role.VALIDATION) & (edges.degrees > 0))
+        mean = sparse.csr_array(edges.to_scipy()[held] / edges.degrees[held, None])
         neighbours = np.unique(mean.indices).astype(np.int32)
         return held, neighbours, mean[:, neighbours]
 
@@ -78,9 +76,9 @@ class Task(BaseTask):
         A type without labels cannot be validated. But if its nodes are predicted well, their mean
         foretells the label of a node that they are linked to.
         """
-        if not self.metadata["transfer_types"]:
+        if not self.metadata.transfer_types:
             return output, self.labels[self.roles == Role.VALIDATION]
-        held, _, mean = self._witnesses
+        held, _, mean = self._transfer_validation
         return torch.from_numpy(mean @ output.cpu().numpy()), self.labels[held]
 
     def label_batch(
@@ -104,7 +102,8 @@ class Task(BaseTask):
         return self.target.scores(outputs.vectors, labels, self.input.metric)
 
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
-        judged = (self.target, outputs.vectors, self.labels[tested := self.nodes(Role.TEST)])
+        tested = self.nodes(Role.TEST)
+        judged = (self.target, outputs.vectors, self.labels[tested])
         return {
             "confusion": confusion(*judged),
             "by_degree": by_degree(*judged, self.input.metric, degrees[tested]),
@@ -114,15 +113,15 @@ class Task(BaseTask):
         held = picked(outputs.vectors, self.nodes(Role.VALIDATION))
         target = self.calibrated(Outputs(held)).target
         table = labelled_table(names, target.columns(outputs.vectors), self.roles)
-        wanted = self.metadata["labelled_types"] + self.metadata["transfer_types"]
+        wanted = self.metadata.labelled_types + self.metadata.transfer_types
         return target, table.filter(np.isin(self.input.view.node_types(), wanted))
 
-    def embeddings(self, outputs: Outputs, hidden: Tensor) -> Tensor:
-        return hidden
+    def embeddings(self, outputs: Outputs) -> Tensor:
+        return outputs.representations
 
-    def specimens(self, outputs: Outputs, hidden: Tensor) -> tuple[Tensor, np.ndarray | None]:
+    def mapped(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
         labels = self.labels[self.roles == Role.VALIDATION]
-        return hidden, None if self.metadata["transfer_types"] else labels
+        return outputs.representations, None if self.metadata.transfer_types else labels
 
     def known_labels(self) -> tuple[np.ndarray, np.ndarray]:
         return self.seed_nodes, self.target.encode(self.training_labels)

@@ -10,21 +10,29 @@ from torch import Tensor
 from graphmill.graph.affinity import chunks
 from graphmill.graph.record import Role
 from graphmill.ops.cpu.rows import select_rows
-from graphmill.storage.artifact import Metadata, within
+from graphmill.storage.artifact import Metadata
 from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, picked, role_names
 from graphmill.tasks.breakdown import by_degree, confusion
 from graphmill.tasks.targets.kinds import Labelled, Target
 from graphmill.tasks.targets.links import Links
 
 
-def pair_outputs(outputs: Outputs, pairs: np.ndarray) -> Tensor:
-    """(k, 2) rows of the outputs → (k, the decoder's outputs). The default is a dot product."""
+def pair_outputs(outputs: Outputs, pairs: np.ndarray, features: np.ndarray | None = None) -> Tensor:
+    """(k, 2) rows of the outputs → (k, the decoder's outputs). The default is a dot product.
+
+    `features` (k, f) are the pairs' own.
+    """
     if outputs.affinity:
         return torch.from_numpy(outputs.affinity.pairs(pairs))[:, None]
+    if features is None:
+        features = np.empty((len(pairs), 0), np.float32)
     pieces = []
     for part in chunks(len(pairs), outputs.vectors.shape[1]):
         u, v = (picked(outputs.vectors, end) for end in pairs[part].T)
-        pieces.append(outputs.decoder(u, v) if outputs.decoder else (u * v).sum(1, keepdim=True))
+        if outputs.decoder is None:
+            pieces.append((u * v).sum(1, keepdim=True))
+        else:
+            pieces.append(outputs.decoder(u, v, torch.from_numpy(features[part]).to(u)))
     return torch.cat(pieces)
 
 
@@ -36,11 +44,12 @@ class PairIndex:
     """Finds the (k, 2) `pairs` that begin at some of n nodes."""
 
     def __init__(self, pairs: np.ndarray, count: int) -> None:
-        self.pairs, self._order = pairs, np.argsort(pairs[:, 0], kind="stable")
+        self.pairs = pairs
+        self._order = np.argsort(pairs[:, 0], kind="stable")
         self._indptr = np.r_[0, np.cumsum(np.bincount(pairs[:, 0], minlength=count))]
 
     def starting_at(self, seed_nodes: np.ndarray, closed: bool) -> np.ndarray:
-        """Their positions. If `closed`, only of those that also end at an anchor."""
+        """Their positions. If `closed`, only of those that also end at a seed node."""
         found = self._order[select_rows(self._indptr, seed_nodes)[1]]
         return found[np.isin(self.pairs[found, 1], seed_nodes)] if closed else found
 
@@ -52,22 +61,27 @@ class PairTask(BaseTask):
 
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
-        own = within(f"examples/{task_input.number}", task_input.split.arrays)
-        self.pairs, self.roles, self.labels = own["pairs"], own["roles"], own["targets"]
-        self.ends = [range(*bounds) for bounds in self.metadata["ends"]]
+        self.pairs = self.split.pairs
+        self.roles = self.split.roles
+        self.labels = self.split.labels
+        self.ends = [range(*bounds) for bounds in self.metadata.ends]
         self.seed_nodes = np.union1d(*self.ends).astype(np.int32)
-        self.training = PairIndex(
-            self.pairs[self.roles == Role.TRAIN], len(task_input.view.visible)
-        )
+        training_pairs = self.pairs[self.roles == Role.TRAIN]
+        self.training = PairIndex(training_pairs, len(task_input.view.visible))
+
+    def features_of(self, examples: np.ndarray) -> np.ndarray | None:
+        """Those of the examples at some positions, or of a mask."""
+        return None if self.split.features is None else self.split.features[examples]
 
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
-        targets = torch.from_numpy(label_batch.targets).to(outputs.vectors.device)
-        return self.target.loss(pair_outputs(outputs, label_batch.rows[0]), targets)
+        output = pair_outputs(outputs, label_batch.rows[0], label_batch.features)
+        return self.target.loss(output, torch.from_numpy(label_batch.targets).to(output.device))
 
     @torch.no_grad()
     def _held(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
         chosen = self.roles == role
-        return pair_outputs(outputs, self.pairs[chosen]), self.labels[chosen]
+        output = pair_outputs(outputs, self.pairs[chosen], self.features_of(chosen))
+        return output, self.labels[chosen]
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
         return self.target.validate(*self._held(outputs, Role.VALIDATION), self.input.metric)
@@ -89,7 +103,8 @@ class PairTask(BaseTask):
         }
 
     @torch.no_grad()
-    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        target = self.calibrated(outputs).target
+    def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
+        """The predictions for all examples."""
         columns = pair_names(names, self.pairs) | {"split": role_names(self.roles)}
-        return target, pa.table(columns | target.columns(pair_outputs(outputs, self.pairs)))
+        output = pair_outputs(outputs, self.pairs, self.split.features)
+        return pa.table(columns | target.columns(output))

@@ -14,7 +14,8 @@ METRICS = {
 
 def rank_scores(above: np.ndarray, level: np.ndarray, k: int) -> dict[str, float]:
     """Means over the answers. One that is `level` with others takes each of their ranks alike."""
-    ranks, scores = np.arange(1, (above + level).max() + 2), {}
+    ranks = np.arange(1, (above + level).max() + 2)
+    scores = {}
     for name, worth in METRICS.items():
         running = np.r_[0, np.cumsum(worth(ranks, k))]
         scores[name] = float(np.mean((running[above + level + 1] - running[above]) / (level + 1)))
@@ -22,18 +23,19 @@ def rank_scores(above: np.ndarray, level: np.ndarray, k: int) -> dict[str, float
 
 
 @kernel
-def count_rivals(
+def count_ranks(
     scores: np.ndarray, rows: np.ndarray, items: np.ndarray, firsts: np.ndarray, asked: np.ndarray
 ) -> np.ndarray:
-    """For question j, the answer is items[asked[j]] and the board holds items[firsts[j]:asked[j]].
+    """For question j, the answer is items[asked[j]] and the user holds items[firsts[j]:asked[j]].
 
-    Returns (questions, 3): among the other items off the board, those that scores[rows[j]] puts
+    Returns (questions, 3): among the items that the user lacks, those that scores[rows[j]] puts
     above the answer, those level with it, and all.
     """
     counts = np.empty((len(asked), 3), np.int64)
     for j in range(len(asked)):
         row = scores[rows[j]]
-        answer, above, level = row[items[asked[j]]], 0, 0
+        answer = row[items[asked[j]]]
+        above = level = 0
         for item in range(len(row)):
             above += row[item] > answer
             level += row[item] == answer

@@ -1,6 +1,6 @@
-"""Recommend the item that follows another on a user's board (Ying et al. 2018).
+"""Recommend the item that a user takes after another (Ying et al. 2018).
 
-With z of length 1, i an item that joined a board soon after q, and n an item of no account,
+With z of length 1, i an item that a user took soon after q, and n a negative,
 
     loss = mean_n max(0, z_q · z_n − z_q · z_i + Δ)
 
@@ -19,7 +19,6 @@ from graphmill.graph.record import Role
 from graphmill.settings.task import Protocol, RelationSettings
 from graphmill.settings.training import Training
 from graphmill.settings.transform import Transform
-from graphmill.storage.artifact import within
 from graphmill.tasks.base import (
     BaseTask,
     LabelBatch,
@@ -30,7 +29,8 @@ from graphmill.tasks.base import (
     role_names,
 )
 from graphmill.tasks.pairs import PairIndex, pair_names
-from graphmill.tasks.ranks import METRICS, count_rivals, rank_scores
+from graphmill.tasks.ranks import METRICS, count_ranks, rank_scores
+from graphmill.tasks.splits.histories import first_times, next_items
 from graphmill.tasks.targets.kinds import Target
 from graphmill.tasks.targets.vectors import Vectors
 
@@ -62,26 +62,33 @@ class Settings(RelationSettings):
 
 
 class Task(BaseTask):
-    """`pairs` are (board, item), by board and then in order of time."""
+    """`pairs` are (user, item), by user and then in order of time. An item may come again."""
 
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
         self.require_metric(METRICS, "recommendations")
-        own = within(f"examples/{task_input.number}", task_input.split.arrays)
-        self.pairs, self.roles, self.target = own["pairs"], own["roles"], Vectors()
-        self.items = range(*self.metadata["ends"][1])
+        self.target = Vectors()
+        self.pairs = self.split.pairs
+        self.roles = self.split.roles
+        self.items = range(*self.metadata.ends[1])
         self.seed_nodes = np.array(self.items, np.int32)
-        boards, items = self.pairs[self.roles == Role.TRAIN].T
-        related = [
-            np.column_stack([items[:-gap], items[gap:]])[boards[:-gap] == boards[gap:]]
-            for gap in range(1, task_input.training.window + 1)
-        ]
-        self._related = PairIndex(np.concatenate(related), len(task_input.view.visible))
+        self._first_times = np.flatnonzero(first_times(self.pairs))
+        self._next_items = next_items(self.pairs)
+        users, items = self.pairs[self.roles == Role.TRAIN].T
+        related = np.concatenate(
+            [
+                np.column_stack([items[:-gap], items[gap:]])[users[:-gap] == users[gap:]]
+                for gap in range(1, task_input.training.window + 1)
+            ]
+        )
+        related = related[related[:, 0] != related[:, 1]]
+        self._related = PairIndex(related, len(task_input.view.visible))
 
     def label_batch(
         self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
-        random, training = np.random.default_rng(key), self.input.training
+        random = np.random.default_rng(key)
+        training = self.input.training
         related = self._related.pairs[self._related.starting_at(seed_nodes, closed)]
         related = random.choice(related, min(len(related), MOST_PAIRS), replace=False)
         pool = seed_nodes if closed else self.seed_nodes
@@ -91,62 +98,66 @@ class Task(BaseTask):
         count = min(max(epoch - 1, 0), most) if training.curriculum else most
         hard = random.choice(shared, (len(queries), count))
         if count:
-            hard_negatives = self.input.transformed["hard_negatives"]["nodes"]
-            drawn = hard_negatives[
-                queries[:, None], random.integers(hard_negatives.shape[1], size=hard.shape)
-            ]
+            transformed = self.input.view.outputs_of(self.input.settings.transforms(training))
+            candidates = transformed["hard_negatives"]["nodes"]
+            columns = random.integers(candidates.shape[1], size=hard.shape)
+            drawn = candidates[queries[:, None], columns]
             hard = np.where(np.isin(drawn, pool), drawn, hard)
         label_batch = label_batch_on(seed_nodes, closed, related[:, 1], queries, shared, hard)
         return label_batch._replace(rows=(*label_batch.rows, which))
 
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
-        (*rows, which), training = label_batch.rows, self.input.training
+        training = self.input.training
+        *positions, which = label_batch.rows
         z = normalize(outputs.vectors)
-        item, query, shared, hard = (picked(z, own) for own in rows)
+        item, query, shared, hard = (picked(z, rows) for rows in positions)
         floor = ((picked(query, which) * item).sum(1) - training.margin)[:, None]
         loss = (picked(query @ shared.T, which) - floor).relu().mean()
         excess = (picked((query[:, None] * hard).sum(2), which) - floor).relu()
         return loss + excess.sum(1).mean() / max(training.hard_negatives, 1)
 
     def history(self) -> np.ndarray:
-        return self.pairs
+        return self.pairs if self.split.history is None else self.split.history
 
     def _asked(self, role: Role) -> np.ndarray:
-        """The positions of a role's pairs that follow another on their board."""
-        return 1 + np.flatnonzero((self.roles[1:] == role) & (np.diff(self.pairs[:, 0]) == 0))
+        """The positions of a role's pairs whose item is to be guessed from the one before."""
+        return np.flatnonzero(self._next_items & (self.roles == role))
 
-    def _rivals(self, outputs: Outputs, asked: np.ndarray) -> np.ndarray:
+    def _ranks(self, outputs: Outputs, asked: np.ndarray) -> np.ndarray:
         """(len(asked), 3): the items above each answer, those level with it, and all that count."""
-        items, (boards, chosen) = self.items, self.pairs.T
-        z, places = normalize(outputs.vectors), chosen - items.start
-        queries, which = np.unique(chosen[asked - 1], return_inverse=True)
-        counts, firsts = np.empty((len(asked), 3), np.int64), boards.searchsorted(boards[asked])
+        items = self.items
+        z = normalize(outputs.vectors)
+        queries, which = np.unique(self.pairs[asked - 1, 1], return_inverse=True)
+        users, taken = self.pairs[self._first_times].T
+        taken = taken - items.start
+        answers = self._first_times.searchsorted(asked)
+        firsts = users.searchsorted(users[answers])
+        counts = np.empty((len(asked), 3), np.int64)
         for part in chunks(len(queries), len(items)):
             if outputs.affinity:
                 scores = outputs.affinity.rows(queries[part], items)
             else:
                 scores = (picked(z, queries[part]) @ z[items.start : items.stop].T).cpu().numpy()
-            own = np.flatnonzero((which >= part.start) & (which < part.stop))
-            rows = which[own] - part.start
-            counts[own] = count_rivals(scores, rows, places, firsts[own], asked[own])
+            chosen = np.flatnonzero((which >= part.start) & (which < part.stop))
+            rows = which[chosen] - part.start
+            counts[chosen] = count_ranks(scores, rows, taken, firsts[chosen], answers[chosen])
         return counts
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
         """The loss is the share of the catalogue that ranks above the answer."""
-        counts = self._rivals(outputs, self._asked(Role.VALIDATION))
-        above, level, all_ = counts.T
-        loss = np.mean((above + level / 2) / np.maximum(all_, 1))
+        above, level, ranked = self._ranks(outputs, self._asked(Role.VALIDATION)).T
+        loss = np.mean((above + level / 2) / np.maximum(ranked, 1))
         finite = bool(torch.isfinite(outputs.vectors).all())
         score = rank_scores(above, level, self.input.settings.k)[self.input.metric]
         return float(loss) if finite else np.nan, score
 
     def test(self, outputs: Outputs) -> dict[str, float]:
-        above, level, _ = self._rivals(outputs, self._asked(Role.TEST)).T
+        above, level, _ = self._ranks(outputs, self._asked(Role.TEST)).T
         return rank_scores(above, level, self.input.settings.k)
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
         asked = np.sort(np.r_[self._asked(Role.VALIDATION), self._asked(Role.TEST)])
-        above, level, _ = self._rivals(outputs, asked).T
+        above, level, _ = self._ranks(outputs, asked).T
         columns = pair_names(names, self.pairs[asked]) | {
             "split": role_names(self.roles[asked]),
             "previous": names["id"].take(self.pairs[asked - 1, 1]),

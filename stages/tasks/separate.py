@@ -1,6 +1,7 @@
 """Count the graphs of a collection that a network tells apart, untrained (Balcilar et al. 2021)."""
 
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +32,8 @@ class Task(BaseTask):
 
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
-        self.target, self.graph_index = Vectors(), task_input.split["owners"]
+        self.target = Vectors()
+        self.graph_index = cast(np.ndarray, self.split.graph_index)
         self.seed_nodes = np.flatnonzero(self.graph_index == 0).astype(np.int32)
         self.require_metric({"unique": None}, "the task separate")
 
@@ -62,7 +64,8 @@ class Task(BaseTask):
         return 0.0, float(np.mean(_lookalikes(points) == 0))
 
     def test(self, outputs: Outputs) -> dict[str, float]:
-        others = _lookalikes(points := self._points(outputs))
+        points = self._points(outputs)
+        others = _lookalikes(points)
         sizes = np.bincount(self._colours)
         by_both = _lookalikes(np.column_stack([self._colours, points]))
         return {
@@ -75,11 +78,11 @@ class Task(BaseTask):
         columns = {"lookalikes": _lookalikes(self._points(outputs)), "wl_class": self._colours}
         return self.target, pa.table({"id": names["id"]} | columns)
 
-    def embeddings(self, outputs: Outputs, hidden: Tensor) -> Tensor:
+    def embeddings(self, outputs: Outputs) -> Tensor:
         return graph_outputs(outputs, self.graph_index)
 
-    def specimens(self, outputs: Outputs, hidden: Tensor) -> tuple[Tensor, None]:
-        return self.embeddings(outputs, hidden), None
+    def mapped(self, outputs: Outputs) -> tuple[Tensor, None]:
+        return self.embeddings(outputs), None
 
 
 def _lookalikes(points: np.ndarray) -> np.ndarray:

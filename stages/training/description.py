@@ -7,19 +7,19 @@ import numpy as np
 from graphmill.graph.flatten import flatten
 from graphmill.graph.homophily import adjusted_homophily
 from graphmill.graph.record import Graph, is_known
-from graphmill.storage.artifact import Artifact
 from graphmill.storage.description import ClassShare, Degrees, Description
+from graphmill.storage.splits import Split
 from graphmill.tasks.breakdown import MOST_CLASSES, degree_bands, most_common
 
 
-def describe(graph: Graph, split: Artifact) -> Description:
+def describe(graph: Graph, split: Split) -> Description:
     flat = flatten(graph)
     metadata = split.metadata
     entries = len(flat.edges.indices)
     degrees = np.diff(flat.edges.indptr)
     graphs = graph.collection.graphs if graph.collection else None
-    labelled = {"nodes": flat.nodes, "graphs": graphs}.get(metadata["of"])
-    edge_labels = split.arrays.get("examples/0/targets") if metadata["of"] == "edges" else None
+    labelled = {"nodes": flat.nodes, "graphs": graphs}.get(metadata.of)
+    labels = None if metadata.of in ("links", "histories") else split.labels
     return Description(
         nodes=len(flat.nodes),
         edges=entries if flat.edges.directed else entries // 2,
@@ -27,7 +27,7 @@ def describe(graph: Graph, split: Artifact) -> Description:
         graphs=len(graphs) if graphs else None,
         types={name: len(nodes) for name, nodes in graph.node_types.items()},
         features=flat.nodes.features.shape[1],
-        stand_in=flat.nodes.encoding.get("stand_in"),
+        stand_in=flat.nodes.encoding.stand_in,
         degrees=Degrees(
             bands=np.bincount(degree_bands(degrees)).tolist(),
             median=float(np.median(degrees)),
@@ -36,16 +36,16 @@ def describe(graph: Graph, split: Artifact) -> Description:
         homophily=adjusted_homophily(flat.nodes, flat.edges),
         cleaned=flat.cleaned,
         warnings=flat.warnings,
-        of=metadata["of"],
-        split=metadata["name"],
-        splits=len(metadata["views"]),
-        folds=metadata.get("folds"),
-        sizes=metadata["sizes"],
-        periods=metadata.get("periods", {}),
-        later_edges=metadata.get("later_edges", False),
+        of=metadata.of,
+        split=metadata.name,
+        splits=len(metadata.views),
+        folds=metadata.folds,
+        sizes=metadata.sizes,
+        periods=metadata.periods,
+        later_edges=metadata.later_edges,
         label_kind=labelled.label_kind if labelled else None,
-        classes=len(metadata["classes"]) if metadata["classes"] else None,
-        balance=balance(split.arrays.get("targets", edge_labels), metadata["classes"]),
+        classes=len(metadata.classes) if metadata.classes else None,
+        balance=balance(labels, metadata.classes),
         logarithm=labelled.logarithm if labelled else None,
     )
 

@@ -31,7 +31,11 @@ def contents_of(view: View, basis: np.ndarray, vectors: np.ndarray) -> np.ndarra
     their projection and that of all its neighbours. A node that the walks never met, being new,
     takes its neighbours' walk vector as its own.
     """
-    adjacency, types, walked = view.edges.to_scipy(), view.node_types(), _unit(vectors)
+    adjacency, types, walked = (
+        view.edges.to_scipy(),
+        view.node_types(),
+        _unit(view.inherited(vectors)),
+    )
     for _ in range(2):
         walked = np.where(walked.any(axis=1, keepdims=True), walked, _unit(adjacency @ walked))
     parts = [

@@ -18,7 +18,7 @@ from support.graphs import (
     relation,
 )
 from support.studies import SMALL, plan_of, results, run_plan, write_study
-from support.trials import training_job, trial
+from support.trials import trainer_of, training_job, trial
 
 from graphmill.ops import backend, sparse
 from graphmill.ops.cpu.random import key_of
@@ -210,7 +210,7 @@ def trial_of(model, sampler="full", dataset=SMALL, **training):
 def test_a_model_learns_from_resident_blocks(folder, monkeypatch, model):
     monkeypatch.setattr(backend, "room", lambda device: 10**6)
     ours = trial_of(model, "neighbor", accelerate=["sampling"])
-    assert isinstance(next(ours.trainer().loader.sampler.epoch(0, 0)).blocks[0], ResidentBlock)
+    assert isinstance(next(trainer_of(ours).loader.sampler.epoch(0, 0)).blocks[0], ResidentBlock)
     assert ours.run().metadata.test > 0.85
 
 
@@ -249,7 +249,7 @@ def recordings(monkeypatch):
 def test_only_what_repeats_is_replayed(folder, recordings, model, sampler, dataset, recorded):
     ours, losses = trial_of({"name": model, "dropout": 0}, sampler, dataset), []
     for replayed in (False, True):
-        trainer = ours.trainer()
+        trainer = trainer_of(ours)
         trainer.replay = Replay(trainer.network) if replayed else None
         losses.append([trainer.train(epoch) for epoch in range(5)])
     assert len(recordings) == recorded
@@ -257,7 +257,7 @@ def test_only_what_repeats_is_replayed(folder, recordings, model, sampler, datas
 
 
 def test_what_the_host_draws_is_never_replayed(folder, recordings, caplog):
-    trainer = trial_of({"name": "gcn", "dropout": 0}).trainer()
+    trainer = trainer_of(trial_of({"name": "gcn", "dropout": 0}))
     trainer.network.register_forward_hook(lambda *_: backend.draw_key() and None)
     trainer.replay = Replay(trainer.network)
     for epoch in range(3):

@@ -6,8 +6,8 @@ from scipy import sparse
 from support.graphs import dense, relation
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.build import build_adjacency, build_graph
-from graphmill.graph.record import Adjacency, Graph, Nodes
+from graphmill.graph.build import build_graph
+from graphmill.graph.record import Adjacency, Graph, Nodes, Relation
 from graphmill.storage.artifact import Artifact, write_artifact
 from graphmill.storage.graphs import read_graph, write_graph
 
@@ -20,7 +20,9 @@ def small_graph(features=None, **keys):
 
 
 def test_loops_are_dropped_and_repeats_merged():
-    edges, cleaned = build_adjacency(3, np.array([0, 1, 1, 0, 1]), np.array([1, 0, 1, 1, 2]))
+    ends = np.array([[0, 1, 1, 0, 1], [1, 0, 1, 1, 2]])
+    graph = build_graph(*ends, np.ones((3, 1)), np.zeros(3), "a")
+    edges, cleaned = graph.edges, graph.cleaned
     assert dense(edges).tolist() == [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
     assert cleaned == {"self_loops": 1, "repeated_edges": 2}
 
@@ -74,7 +76,7 @@ def test_graph_file_holds_several_types(tmp_path):
     films = Nodes(
         pa.array(["x"], pa.large_string()), np.ones((1, 5), np.float32), np.zeros(1), None
     )
-    saw = Adjacency(np.array([0, 0, 0, 0, 2]), np.int32([0, 2]), None, True, "a/person", "film")
+    saw = Relation(Adjacency(np.array([0, 0, 0, 0, 2]), np.int32([0, 2])), "a/person", "film")
     write_graph(tmp_path / "g.h5", Graph({"a/person": people, "film": films}, {"saw": saw}), {})
     graph = read_graph(tmp_path / "g.h5")
     assert {name: len(nodes) for name, nodes in graph.node_types.items()} == {
@@ -82,7 +84,7 @@ def test_graph_file_holds_several_types(tmp_path):
         "film": 1,
     }
     assert graph.relations["saw"].source == "a/person"
-    assert graph.relations["saw"].indices.tolist() == [0, 2]
+    assert graph.relations["saw"].edges.indices.tolist() == [0, 2]
     with pytest.raises(GraphmillError, match="one node type"):
         _ = graph.nodes
 

@@ -9,17 +9,14 @@ import pytest
 import torch
 from pyarrow import parquet
 from support.graphs import assert_close
-from support.methods import prepare
 from support.pages import Page
 from support.studies import jobs_of, plan_of, results, run_job, run_plan, write_study
 
 from graphmill.errors import GraphmillError
-from graphmill.estimators.saved import SavedModel
-from graphmill.nn.network import Shape
-from graphmill.storage.artifact import within
+from graphmill.estimators.pipeline import Pipeline
 from graphmill.storage.graphs import read_graph, write_graph
+from graphmill.storage.models import read_model
 from graphmill.storage.runs import read_run, write_run
-from graphmill.storage.views import read_view
 
 OUT = Path("reports/study/small")
 
@@ -77,11 +74,8 @@ def test_exports_agree_with_the_run_and_the_saved_model(folder, model, sampler, 
     for part in ("validation", "test"):
         assert right[table["split"].to_numpy() == part].mean() == pytest.approx(float(best[part]))
 
-    saved = SavedModel(OUT / "model.h5", torch.device("cpu"))
-    view, method = read_view(inputs, "whole"), saved.method()
-    output = saved.apply(view).vectors
-    network = method.network(Shape(8, 3), within("weights", saved.artifact.arrays))
-    hidden = method.inference(view, prepare(method, view), np.arange(300))(network).hidden
+    saved = Pipeline(read_model(OUT / "model.h5"), torch.device("cpu"))
+    output, _, _, hidden = saved.predict(saved.graph, np.arange(300))
     assert [saved.target.names[i] for i in output.argmax(1)] == table["prediction"].to_pylist()
     calibrated = (output * saved.target.calibration.slope).softmax(1)
     assert_close(calibrated, np.column_stack(table.select(chances).columns))
@@ -98,10 +92,7 @@ def test_the_winner_is_chosen_by_validation_alone(folder):
         seeds = [seed.with_metadata(validation=scores[0], test=scores[1]) for seed in run.seeds]
         write_run(job.output, replace(run, seeds=seeds))
     run_plan(plan)
-    assert (
-        SavedModel(OUT / "model.h5", torch.device("cpu")).method().settings["model"]["name"]
-        == "mlp"
-    )
+    assert read_model(OUT / "model.h5").metadata.model.name == "mlp"
     assert "From mlp, full" in Page().text
 
 

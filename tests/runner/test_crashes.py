@@ -45,7 +45,7 @@ def interrupted(job, checkpoint, epochs, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(Interruption):  # noqa: PT012
         patch.setattr(Checkpoint, "save", saving)
-        trial(job).run(checkpoint)
+        trial(job, checkpoint=checkpoint).run()
 
 
 @pytest.mark.parametrize("sampler", methods("sampling"))
@@ -57,7 +57,7 @@ def test_training_goes_on_from_its_checkpoint_bit_for_bit(folder, monkeypatch, c
     checkpoint = Checkpoint(Path("part.h5"), {}, torch.device("cpu"))
     interrupted(job, checkpoint, 5, monkeypatch)
     with caplog.at_level("INFO"):
-        resumed = trial(job).run(checkpoint)
+        resumed = trial(job, checkpoint=checkpoint).run()
     assert "goes on after epoch 5" in caplog.text
     assert same_run(resumed, trial(job).run())
     assert sorted(resumed.curves["seconds"]) == list(resumed.curves["seconds"])
@@ -69,7 +69,7 @@ def test_the_kept_epoch_and_the_patience_outlive_an_interruption(folder, monkeyp
     whole, checkpoint = trial(job).run(), Checkpoint(Path("part.h5"), {}, torch.device("cpu"))
     interrupted(job, checkpoint, whole.metadata.epochs - 1, monkeypatch)
     assert whole.metadata.kept_epoch < whole.metadata.epochs - 1 < 199
-    assert same_run(trial(job).run(checkpoint), whole)
+    assert same_run(trial(job, checkpoint=checkpoint).run(), whole)
 
 
 @pytest.mark.parametrize("fault", ["other work", "truncated"])
@@ -84,7 +84,8 @@ def test_a_useless_checkpoint_is_ignored(folder, monkeypatch, fault):
         training_job(models=["mlp"], training=training),
     )
     assert same_run(
-        trial(job).run(Checkpoint(path, provenance, torch.device("cpu"))), trial(job).run()
+        trial(job, checkpoint=Checkpoint(path, provenance, torch.device("cpu"))).run(),
+        trial(job).run(),
     )
 
 

@@ -14,7 +14,9 @@ from support.studies import results, run_job
 
 from graphmill.api.predict import predict
 from graphmill.api.recommend import recommend
+from graphmill.api.scoring import Request
 from graphmill.storage.graphs import read_graph
+from graphmill.storage.models import read_model
 from graphmill.storage.runs import read_run
 from graphmill.study.job import Job
 from graphmill.study.paths import manifest_path, report_paths
@@ -61,7 +63,7 @@ def test_a_report_of_that_run(folder):
 
 def test_a_model_predicts_what_it_did(folder):
     files = NewFiles([str(STORED / "nodes.csv")], [str(STORED / "edges.csv")], [])
-    predict(STORED / "model.h5", files, None, {}, Path("new.csv"))
+    predict(STORED / "model.h5", Request(files, None, {}), Path("new.csv"))
     for old, new in zip(rows(STORED / "predictions.csv"), rows("new.csv"), strict=True):
         assert (new["id"], new["prediction"]) == (old["id"], old["prediction"])
         assert float(new["confidence"]) == pytest.approx(float(old["confidence"]), abs=1e-4)
@@ -76,16 +78,16 @@ def assert_same_answers(task, answers, number):
 
 def test_a_model_of_links_scores_what_it_did(folder):
     pairs = str(STORED / "edges.csv")
-    predict(STORED / "model-link.h5", NewFiles([], [], []), pairs, {}, Path("new.csv"))
+    predict(STORED / "model-link.h5", Request(NewFiles([], [], []), pairs, {}), Path("new.csv"))
     assert_same_answers("link", rows("new.csv"), "probability")
 
 
 def test_a_model_of_whole_graphs_predicts_what_it_did(folder):
     files = NewFiles([str(STORED / "atoms.csv")], [str(STORED / "bonds.csv")], [])
-    predict(STORED / "model-graph.h5", files, None, {}, Path("new.csv"))
+    predict(STORED / "model-graph.h5", Request(files, None, {}), Path("new.csv"))
     assert_same_answers("graph", rows("new.csv"), "probability_yes")
 
 
 def test_a_recommender_lists_what_it_did():
-    lists = recommend(STORED / "model-recommend.h5", ["B065"], ["R001", "R002"], 3)
+    lists = recommend(read_model(STORED / "model-recommend.h5"), ["B065"], ["R001", "R002"], 3)
     assert_same_answers("recommend", lists.to_pylist(), "score")

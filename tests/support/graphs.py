@@ -3,14 +3,17 @@
 import numpy as np
 import torch
 
-from graphmill.graph.build import build_adjacency
+from graphmill.graph.build import Edges, build_relation
+from graphmill.graph.events import Events
 from graphmill.graph.view import View
 
 
 def relation(count, pairs, weights=None, directed=False):
     sources, destinations = np.array(pairs, int).reshape(-1, 2).T
     weights = None if weights is None else np.array(weights, float)
-    return build_adjacency(count, sources, destinations, weights, directed)[0]
+    return build_relation(
+        count, Edges("node", "node", Events(sources, destinations, weights), directed)
+    )[0].edges
 
 
 def random_adjacency(count=40, edges=120, weighted=False, directed=False, seed=0):

@@ -6,6 +6,7 @@ import torch
 
 from graphmill.estimators.method import Method
 from graphmill.settings.registry import methods
+from graphmill.storage.models import Choice
 
 # Every model file with its defaults, so that a new one is tested without being listed.
 MODELS = [(name, {}) for name in methods("nn")] + [
@@ -21,11 +22,8 @@ PLAIN = {"width": 8, "dropout": 0, "contents": None, "learn_ids": False}
 
 def method_of(model, model_keys=None, sampler="full", sampler_keys=None, device="cpu"):
     """Narrow, on the features alone and without dropout, unless asked."""
-    settings = {
-        "model": {"name": model, "settings": PLAIN | (model_keys or {})},
-        "sampler": {"name": sampler, "settings": sampler_keys or {}},
-    }
-    return Method(settings, torch.device(device))
+    model = Choice(name=model, settings=PLAIN | (model_keys or {}))
+    return Method(model, Choice(name=sampler, settings=sampler_keys or {}), torch.device(device))
 
 
 def prepare(method, view):

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from support.studies import jobs_of, plan_of, run_plan, write_study
 
-from graphmill.estimators.network_trial import NetworkTrial
+from graphmill.estimators.base import Context
+from graphmill.estimators.choice import open_trial
 
 BEFORE_TRAINING = ("ingest", "split", "cluster", "hag", "precompute")
 
@@ -15,8 +16,17 @@ def training_job(**keys):
     return job
 
 
-def trial(job, seed=0, device="cpu"):
-    return NetworkTrial(job.inputs, job.settings, seed, torch.device(device))
+def trial(job, seed=0, device="cpu", **context):
+    return open_trial(job.inputs, job.settings, Context(seed, torch.device(device), **context))
+
+
+def trainer_of(trial):
+    return trial.estimator.trainer(trial.training_task, trial.evaluation)
+
+
+def fitted_outputs(trial, view, nodes):
+    trial.fit()
+    return trial.estimator.predict(trial.view(view), nodes)
 
 
 def same_weights(a, b):

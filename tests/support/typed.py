@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from support.studies import jobs_of, plan_of, run_plan, write_study
-
-from graphmill.estimators.choice import open_trial
+from support.trials import trial
 
 SHOP = {"from": "generated-shop", "options": {"customers": 120, "products": 90, "aisles": 6}}
 TYPED = {"from": "generated-typed", "options": {"customers": 150, "products": 80}}
@@ -16,8 +15,8 @@ BEFORE_TRAINING = ("download", "ingest", "split", "cluster", "hag", "precompute"
 def trial_of(dataset, model, sampler="full", seed=0, **training):
     """The trial of one configuration, with its inputs made."""
     study = write_study(models=[model], samplers=[sampler], dataset=dataset, training=training)
-    (job,) = jobs_of(run_plan(plan_of(study), *BEFORE_TRAINING), "train")
-    return open_trial(job.inputs, job.settings, seed, "cpu")
+    job = jobs_of(run_plan(plan_of(study), *BEFORE_TRAINING), "train")[0]
+    return trial(job, seed)
 
 
 def same_weights(a, b):

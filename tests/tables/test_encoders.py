@@ -121,19 +121,6 @@ def test_no_label_changes_a_feature():
     assert np.array_equal(features_of(read(nodes, edges)), features_of(read(relabelled, edges)))
 
 
-def test_inductive_encoders_see_no_held_out_row():
-    nodes, edges = shop()
-    nodes["part"] = ["train"] * 150 + ["validation", "test"] * 25
-    changed = nodes.copy()
-    changed.loc[150:, ["age", "region"]] = 1000.0, "east"
-
-    def encoding(table, **keys):
-        return read(table, edges, node_keys={"split": "part"}, **keys).nodes.encoding
-
-    assert encoding(nodes, held_out="column") == encoding(changed, held_out="column")
-    assert encoding(nodes) != encoding(changed)
-
-
 def test_suspect_columns_get_a_warning_and_others_none(caplog):
     nodes, edges = shop()
     nodes["code"] = nodes.label.map({"a": 10, "b": 30, "c": 20})

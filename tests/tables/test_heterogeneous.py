@@ -14,7 +14,6 @@ from graphmill.graph.flatten import flatten
 from graphmill.graph.record import Role
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.graphs import read_graph
-from graphmill.tasks.splits.pairs import pairs_of
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -49,13 +48,12 @@ def test_typed_tables_keep_ids_features_and_labels_apart_by_type():
     graph = ingested(library())
     ids = {name: nodes.ids.to_pylist() for name, nodes in graph.node_types.items()}
     assert ids == {"author": ["1", "2", "3"], "paper": ["1", "2"], "venue": ["kdd", "www"]}
-    wrote = graph.relations["author-paper"]
-    pairs, entries = pairs_of(graph, wrote)
-    days = wrote.times[entries].astype("datetime64[D]").astype(str)
-    assert dict(zip(map(tuple, pairs), days, strict=True)) == {
-        (0, 4): "2019-03-01",  # the earlier of its two listings
-        (1, 3): "2021-01-01",
-    }
+    wrote = graph.events("author-paper")
+    days = wrote.times.astype("datetime64[D]").astype(str)
+    rows = sorted(zip(*wrote.pairs().T, days, strict=True))
+    assert [row for row in rows if row[0]] == [(1, 3, "2021-01-01")]
+    assert [row[:2] for row in rows] == [(0, 4), (0, 4), (1, 3)]
+    assert rows[0][2] == "2019-03-01"
     flat = flatten(graph)
     assert [flat.nodes.classes[n] if n >= 0 else "" for n in flat.nodes.labels] == [
         *("a", "b", "", "b", "c", "", "")

@@ -8,11 +8,14 @@ import pytest
 import torch
 from support.studies import jobs_of, plan_of, results, run_plan, write_study
 from support.tables import own_dataset, write
+from support.trials import trainer_of
 from torch.testing import assert_close
 
 from graphmill import save_graph
 from graphmill.api.predict import predict
+from graphmill.api.scoring import Request
 from graphmill.errors import GraphmillError
+from graphmill.estimators.base import Context
 from graphmill.estimators.choice import open_trial
 from graphmill.graph.record import Role
 from graphmill.nn.readout import Readout
@@ -63,7 +66,7 @@ def exported():
 
 def predicted(atoms, bonds):
     files = NewFiles([write("new.csv", atoms)], [write("links.csv", bonds)], [])
-    predict(OUT / "model.h5", files, None, {}, Path("scored.parquet"))
+    predict(OUT / "model.h5", Request(files, None, {}), Path("scored.parquet"))
     return pd.read_parquet("scored.parquet").set_index("id")
 
 
@@ -93,9 +96,9 @@ def test_ten_stratified_folds_test_each_graph_once_and_select_on_others():
 def test_a_step_holds_whole_graphs_and_an_epoch_each_training_graph_once():
     plan = planned(FOREST, samplers=[{"name": "minibatch", "batch_size": 16}])
     (job,) = jobs_of(run_plan(plan, "ingest", "split"), "train")
-    trial = open_trial(job.inputs, job.settings, 0, "cpu")
+    trial = open_trial(job.inputs, job.settings, Context())
     graph_index, seen = trial.task.graph_index, []
-    with trial.trainer().loader.epoch(1) as steps:
+    with trainer_of(trial).loader.epoch(1) as steps:
         for step in steps:
             graphs = np.unique(graph_index[step.label_batch.nodes])
             assert len(graphs) <= 16
@@ -235,7 +238,7 @@ def test_a_tu_folder():
 def test_a_tu_folder_with_values_and_no_features():
     graph = ingested(tu_folder(graph_labels=None, node_labels=None, graph_attributes="0.5\n-2\n"))
     assert graph.collection.graphs.labels.tolist() == [0.5, -2]
-    assert graph.nodes.encoding["stand_in"] == "structure"
+    assert graph.nodes.encoding.stand_in == "structure"
 
 
 @pytest.mark.parametrize(

@@ -19,9 +19,11 @@ from support.studies import (
     write_study,
 )
 from support.tables import write
+from support.trials import fitted_outputs
 from support.typed import BEFORE_TRAINING, purchase_dataset, purchases, same_weights, trial_of
 
 from graphmill.api.predict import predict
+from graphmill.api.scoring import Request
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
 from graphmill.ops.cpu.random import key_of
@@ -52,7 +54,7 @@ def ring(directed):
 
 def scored(pairs, files=None, **flags):
     predict(
-        MODEL, files or NewFiles([], [], []), write("pairs.csv", pairs), flags, Path("out.parquet")
+        MODEL, Request(files or NewFiles(), write("pairs.csv", pairs), flags), Path("out.parquet")
     )
     return pd.read_parquet("out.parquet")
 
@@ -154,7 +156,7 @@ def test_common_neighbours_matches_networkx():
         nx.from_scipy_sparse_array(trial.view("train-0").edges.to_scipy()),
         trial.task.pairs,
     )
-    actual = pair_outputs(trial.outputs({}, "train-0", np.arange(34))[0], pairs)[:, 0]
+    actual = pair_outputs(fitted_outputs(trial, "train-0", np.arange(34)), pairs)[:, 0]
     assert actual.tolist() == [len(nx.common_neighbors(graph, u, v)) for u, v in pairs]
 
 
@@ -185,7 +187,7 @@ def test_a_users_pairs_are_scored_under_their_own_ids(model):
     to_taste = table["target"].astype(int) % 4 == table["source"].str[1:].astype(int) % 4
     assert roc_auc_score(to_taste, table["probability"]) > 0.9
     with pytest.raises(GraphmillError, match="row 3, column 'item': '7' is the id of no item"):
-        scored("user,item\nu1,007\nu1,7\n")
+        scored("user,item\nu1,007\nu1,7\n", unknown_nodes="refuse")
 
 
 def test_pairs_are_scored_on_new_tables_as_on_the_models_own():

@@ -7,6 +7,7 @@ from sklearn import metrics as reference
 from support.studies import SMALL, jobs_of, plan_of, run_plan, transform_of, write_study
 
 from graphmill.errors import GraphmillError
+from graphmill.estimators.base import Context
 from graphmill.estimators.choice import open_trial
 from graphmill.graph.build import build_graph
 from graphmill.graph.record import Role
@@ -75,7 +76,7 @@ def test_only_validation_labels_calibrate(folder):
     split, output = Artifact(job.inputs["split"]), torch.randn(300, 3)
     held = split["roles"][0] == Role.VALIDATION
     expected = fit_temperature(output[held].double().numpy(), split["targets"][held])
-    task, names = open_trial(job.inputs, job.settings, 0, "cpu").task, pa.table({"id": range(300)})
+    task, names = open_trial(job.inputs, job.settings, Context()).task, pa.table({"id": range(300)})
     assert task.predictions(Outputs(output), names)[0].calibration.slope == 1 / expected
 
 

@@ -11,6 +11,7 @@ from sklearn.metrics import ndcg_score
 from sklearn.metrics.pairwise import cosine_similarity
 from support.graphs import assert_close, assert_same_function
 from support.studies import command, jobs_of, plan_of, results, run_plan, write_study
+from support.trials import fitted_outputs
 from support.typed import SHOP, purchase_dataset, purchases, trial_of
 from torch.nn.functional import normalize
 
@@ -21,6 +22,7 @@ from graphmill.graph.record import Role
 from graphmill.nn.pinsage import PinSageConv
 from graphmill.ops.cpu.random import key_of
 from graphmill.storage.artifact import Artifact
+from graphmill.storage.models import read_model
 from graphmill.tasks.base import Outputs
 from graphmill.tasks.ranks import rank_scores
 
@@ -57,7 +59,7 @@ def test_the_curriculum_adds_a_hard_negative_each_epoch(curriculum, counts):
     ]
     assert [label_batch.rows[3].shape[1] for label_batch in lessons] == counts
     _, queries, shared, hard = (lessons[-1].nodes[rows] for rows in lessons[-1].rows[:4])
-    hard_negatives = trial.transformed("train-0")["hard_negatives"]["nodes"]
+    hard_negatives = trial.view("train-0").outputs_of(trial.transforms())["hard_negatives"]["nodes"]
     assert all(
         set(own) <= set(hard_negatives[query]) for query, own in zip(queries, hard, strict=True)
     )
@@ -116,7 +118,7 @@ def test_baselines_match_their_definitions(name):
         "item_knn": cosine_similarity(r),
         "walk_visits": (r / r.sum(1, keepdims=True).clip(1)) @ (r / r.sum(0).clip(1)).T,
     }
-    affinity = trial.outputs({}, "train-0", np.arange(210))[0].affinity
+    affinity = fitted_outputs(trial, "train-0", np.arange(210)).affinity
     assert_close(affinity.rows(np.arange(120, 210), range(120, 210)), expected[name])
 
 
@@ -135,8 +137,8 @@ def test_baselines_match_their_definitions(name):
 def test_sharded_inference_equals_unsharded(model, sampler, shards):
     dataset = SHOP | {"task": {"name": "recommend", "shards": shards}}
     plan = run_plan(study([model], dataset, samplers=[sampler]))
-    trial, weights, _ = choose_winner(jobs_of(plan, "export")[0].settings)
-    whole = normalize(trial.outputs(weights, "whole", np.arange(210))[0].vectors)
+    trial, _ = choose_winner(jobs_of(plan, "export")[0].settings)
+    whole = normalize(trial.estimator.predict(trial.view("whole"), np.arange(210)).vectors)
     stored = torch.tensor(pd.read_parquet(OUT / "embeddings.parquet").iloc[:, 2:].to_numpy())
     assert_close(stored[120:], whole[120:], 1e-5)
     holds = torch.from_numpy(trial.view("whole").edges.to_scipy().toarray()[:120])
@@ -155,7 +157,7 @@ def test_each_node_is_embedded_once_per_layer_whichever_model_wins(monkeypatch):
     )
     run_plan(plan, "mapreduce")
     assert len(jobs_of(plan, "mapreduce")) == 4 * 3 + 1
-    depth = choose_winner(jobs_of(plan, "export")[0].settings).trial.method.model.depth
+    depth = choose_winner(jobs_of(plan, "export")[0].settings).trial.estimator.settings.depth
     assert rows == [70] * 3 * depth
 
 
@@ -197,9 +199,9 @@ def test_the_command_prints_what_the_file_holds_and_explains_faults():
     assert pd.read_csv(io.StringIO(printed))["score"].tolist() == pytest.approx(
         listed["score"].tolist()
     )
-    assert len(recommend(OUT / "model.h5", ["007"], [], 1000)) == 39
+    assert len(recommend(read_model(OUT / "model.h5"), ["007"], [], 1000)) == 39
     with pytest.raises(GraphmillError, match="knows no item with the id '7'"):
-        recommend(OUT / "model.h5", ["7"], [], 3)
+        recommend(read_model(OUT / "model.h5"), ["7"], [], 3)
 
 
 def test_pinsage_learns_and_the_report_says_when_item_knn_wins():

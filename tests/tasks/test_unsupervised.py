@@ -12,17 +12,19 @@ from sklearn.semi_supervised import LabelSpreading
 from support.graphs import assert_close
 from support.studies import SMALL, plan_of, run_plan, write_study
 from support.tables import own_dataset, shop, write
+from support.trials import fitted_outputs, trainer_of
 from support.typed import TYPED, same_weights, trial_of
 from torch.nn.functional import normalize
 
 from graphmill.api.predict import predict
+from graphmill.api.scoring import Request
 from graphmill.errors import GraphmillError
 from graphmill.ops.cpu.random import key_of
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.graphs import read_graph, write_graph
 from graphmill.tables.reuse import NewFiles
 from graphmill.tasks import probe
-from graphmill.tasks.geometry import foretold
+from graphmill.tasks.geometry import future_scores
 from graphmill.tasks.targets.multiclass import Multiclass
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -82,8 +84,8 @@ def test_the_future_is_foretold_by_cosines():
         np.column_stack([np.cos(angles), np.sin(angles)]),
         np.array([[0, 2], [0, 5], [1, 6]]),
     )
-    assert foretold("venue", unit, range(2, 7), pairs) == {"venue_recall": 0.75}
-    assert foretold("pair", unit, range(2, 7), pairs, np.array([1, 0, 1])) == {"pair_auc": 1}
+    assert future_scores("venue", unit, range(2, 7), pairs) == {"venue_recall": 0.75}
+    assert future_scores("pair", unit, range(2, 7), pairs, np.array([1, 0, 1])) == {"pair_auc": 1}
 
 
 def test_label_propagation_matches_scikit_learn():
@@ -92,7 +94,9 @@ def test_label_propagation_matches_scikit_learn():
     oracle = LabelSpreading(lambda *_: a.astype(float), alpha=0.9, max_iter=500, tol=1e-9)
     oracle.fit(a, np.where(trial.task.roles == 1, labels, -1))
     linked = np.flatnonzero(a.any(1))
-    assert_close(trial.outputs({}, "whole", linked)[1], oracle.label_distributions_[linked])
+    assert_close(
+        fitted_outputs(trial, "whole", linked).vectors, oracle.label_distributions_[linked]
+    )
 
 
 def test_without_labels_links_judge_and_new_nodes_get_embeddings():
@@ -100,7 +104,9 @@ def test_without_labels_links_judge_and_new_nodes_get_embeddings():
     dataset = own_dataset(nodes.drop(columns="label"), edges, {"label": None}, task="embed")
     run_plan(plan_of(write_study(models=["sage"], dataset=dataset, training={"epochs": 2})))
     assert Artifact(MODEL).metadata["task"]["metric"] == "roc_auc"
-    predict(MODEL, NewFiles(["nodes.csv"], ["edges.csv"], []), None, {}, Path("new.parquet"))
+    predict(
+        MODEL, Request(NewFiles(["nodes.csv"], ["edges.csv"], []), None, {}), Path("new.parquet")
+    )
     stored = pd.read_parquet(MODEL.with_name("embeddings.parquet"))
     pd.testing.assert_frame_equal(pd.read_parquet("new.parquet"), stored, atol=1e-5)
 
@@ -114,7 +120,9 @@ def test_a_model_tied_to_its_nodes_refuses_new_tables(model):
     dataset = own_dataset(*shop(), task="embed")
     run_plan(plan_of(write_study(models=[model], dataset=dataset, seeds=1, training={"epochs": 1})))
     with pytest.raises(GraphmillError, match="cannot read new tables"):
-        predict(MODEL, NewFiles(["nodes.csv"], ["edges.csv"], []), None, {}, Path("new.csv"))
+        predict(
+            MODEL, Request(NewFiles(["nodes.csv"], ["edges.csv"], []), None, {}), Path("new.csv")
+        )
 
 
 @pytest.mark.parametrize("task", ["node", "embed"])
@@ -126,13 +134,13 @@ def test_fine_tuning_starts_from_the_saved_layers_on_another_graph(task):
     # A column and a category that the old model never saw must not shift its inputs.
     nodes = nodes.assign(aaa=range(90), region=nodes["region"].replace("west", "east"))
     other = own_dataset(nodes, edges, {"encoders_from": old})
-    weights = trial_of(other, "sage", initial=old).trainer().network.state_dict()
+    weights = trainer_of(trial_of(other, "sage", initial=old)).network.state_dict()
     same = {n for n, w in weights.items() if np.array_equal(w, saved[f"weights/{n}"])}
     assert same == {n for n in weights if task == "node" or n.startswith("layers.0.")}
     with pytest.raises(GraphmillError, match="holds a sage, from which a gcn cannot start"):
-        trial_of(other, "gcn", initial=old).trainer()
+        trainer_of(trial_of(other, "gcn", initial=old))
     with pytest.raises(GraphmillError, match=r"no layer of old\.h5 fits"):
-        trial_of(other, {"name": "sage", "width": 7}, initial=old).trainer()
+        trainer_of(trial_of(other, {"name": "sage", "width": 7}, initial=old))
 
 
 def test_another_initial_model_makes_another_run():

@@ -9,7 +9,7 @@ import pytest
 import torch
 from support.graphs import assert_close
 from support.studies import SMALL, plan_of, run_job, write_study
-from support.trials import same_run, training_job, trial
+from support.trials import same_run, trainer_of, training_job, trial
 
 from graphmill.errors import GraphmillError
 from graphmill.runner import resources
@@ -22,12 +22,14 @@ PLAIN = {"name": "sage", "dropout": 0}
 
 WORKER = """
 import json, sys, torch
+from graphmill.estimators.base import Context
 from graphmill.estimators.choice import open_trial
 from graphmill.training.distributed import joined
 
 job = json.loads(sys.argv[1])
 with joined(2, torch.device("cpu")) as team:
-    trainer, seen = open_trial(job["inputs"], job["settings"], 0, "cpu").trainer(team), []
+    trial = open_trial(job["inputs"], job["settings"], Context())
+    trainer, seen = trial.estimator.trainer(trial.training_task, trial.evaluation, team), []
     step, own = trainer.optimiser.step, list(trainer.network.parameters())
     trainer.optimiser.step = lambda: (seen.append([p.grad for p in own]), step())
     torch.save((trainer.train(1), seen, trainer.network.state_dict()), f"{team.rank}.pt")
@@ -43,7 +45,7 @@ def test_two_workers_have_the_gradients_of_one_on_their_joint_batch(folder):
     (loss, gradients, weights), second = torch.load("0.pt"), torch.load("1.pt")
     assert all(torch.equal(weights[name], second[2][name]) for name in weights)
 
-    alone, losses = trial(job).trainer(), []
+    alone, losses = trainer_of(trial(job)), []
     a, b, c = (nodes for nodes, _ in alone.loader.groups(1))
     assert len(a) != len(b)
     for nodes, pooled in zip((np.r_[a, b], c), gradients, strict=False):

@@ -4,6 +4,7 @@ import threading
 
 import pytest
 from support.studies import SMALL
+from support.trials import trainer_of
 from support.typed import SHOP, same_weights, trial_of
 
 from graphmill.training.loader import AHEAD, Loader
@@ -46,7 +47,7 @@ def test_prefetching_changes_no_weight(dataset, sampler, overlaps, makers):
 
 
 def test_the_queue_is_bounded_and_the_thread_ends_with_its_epoch(makers):
-    loader, before = trial_of(SMALL, "gcn", BATCHED).trainer().loader, threading.active_count()
+    loader, before = trainer_of(trial_of(SMALL, "gcn", BATCHED)).loader, threading.active_count()
     with loader.epoch(1) as steps:
         next(steps)
     assert len(makers) == 1 + AHEAD < len(loader.groups(1))
@@ -54,7 +55,7 @@ def test_the_queue_is_bounded_and_the_thread_ends_with_its_epoch(makers):
 
 
 def test_an_error_in_the_producer_reaches_the_consumer(monkeypatch):
-    trainer, before = trial_of(SMALL, "gcn", BATCHED).trainer(), threading.active_count()
+    trainer, before = trainer_of(trial_of(SMALL, "gcn", BATCHED)), threading.active_count()
     monkeypatch.setattr(trainer.loader.sampler, "batch", lambda nodes, key: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         trainer.epoch(1)
@@ -63,7 +64,7 @@ def test_an_error_in_the_producer_reaches_the_consumer(monkeypatch):
 
 @pytest.mark.parametrize("steps", [5, 40])
 def test_steps_cut_a_pass_short_or_add_further_ones(steps):
-    one_pass = trial_of(SMALL, "gcn", BATCHED).trainer().loader.groups(1)
-    groups = trial_of(SMALL, "gcn", BATCHED, steps=steps).trainer().loader.groups(1)
+    one_pass = trainer_of(trial_of(SMALL, "gcn", BATCHED)).loader.groups(1)
+    groups = trainer_of(trial_of(SMALL, "gcn", BATCHED, steps=steps)).loader.groups(1)
     assert len({key for _, key in groups}) == len({nodes.tobytes() for nodes, _ in groups}) == steps
     assert [key for _, key in groups[:5]] == [key for _, key in one_pass[:5]]

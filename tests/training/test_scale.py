@@ -6,7 +6,7 @@ import psutil
 import pytest
 from support.graphs import assert_close, view_of
 from support.studies import SMALL, jobs_of, plan_of, run_job, run_plan, write_study
-from support.trials import training_job, trial
+from support.trials import trainer_of, training_job, trial
 
 from graphmill.datasets.readers import communities
 from graphmill.errors import GraphmillError
@@ -78,7 +78,7 @@ def test_the_extent_of_a_full_batch_is_known_without_making_it(folder):
     job = training_job(
         models=[{"name": "gcn", "depth": 3}], dataset=SMALL | {"split": {"train": 1}}
     )
-    sampler = trial(job).trainer().loader.sampler
+    sampler = trainer_of(trial(job)).loader.sampler
     assert sampler.extent() == [(len(b.nodes), b.size) for b in sampler.only_batch.blocks]
 
 

@@ -10,10 +10,10 @@ from support.tables import own_dataset, shop
 
 from graphmill import search
 from graphmill.errors import GraphmillError
-from graphmill.estimators.saved import SavedModel
 from graphmill.reporting.fronts import undominated
 from graphmill.settings.goal import Goal
 from graphmill.storage.artifact import Artifact
+from graphmill.storage.models import read_model
 from graphmill.study.resolve import load_study
 from graphmill.training.search import Tried, next_trial, winner
 
@@ -118,7 +118,7 @@ def test_the_winner_joins_the_leaderboard_with_its_own_settings():
     found, rows = Artifact(job.output).metadata, [row for row in results() if row["search_seconds"]]
     chosen = tuple(found["chosen"][key] for key in ("model", "sampler", "variant"))
     assert [(row["model"], row["sampler"], row["chosen"]) for row in rows] == [chosen] * 2
-    saved = SavedModel("reports/study/small/model.h5", "cpu").artifact.metadata
+    saved = read_model("reports/study/small/model.h5").metadata.model_dump()
     assert saved["model"] == found["settings"]["model"]
     assert "milliseconds to predict" in Path("reports/study/index.html").read_text(encoding="utf-8")
 
@@ -169,9 +169,9 @@ def test_each_split_is_searched_and_trained_on_its_own(monkeypatch):
         search.open_trial,
     )
 
-    def watched(inputs, settings, seed, device):
-        trial = real(inputs, settings, seed, device)
-        splits.append((settings["split"], trial.task.input.number, seed < 3))
+    def watched(inputs, settings, context):
+        trial = real(inputs, settings, context)
+        splits.append((settings["split"], trial.draw, context.seed < 3))
         return trial
 
     monkeypatch.setattr(search, "open_trial", watched)

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 from support.studies import SMALL, jobs_of, plan_of, results, run_job, run_plan, write_study
-from support.trials import same_weights, training_job, trial
+from support.trials import same_weights, trainer_of, training_job, trial
 
 from graphmill.errors import GraphmillError
-from graphmill.estimators.network_trial import NetworkTrial as Trial
+from graphmill.estimators.trial import Trial
 from graphmill.graph.record import Role
 from graphmill.settings.registry import methods
 from graphmill.settings.training import Training
@@ -55,7 +55,7 @@ def test_early_stopping_restores_the_best_weights(folder):
     run = ours.run()
     assert run.metadata.kept_epoch < run.metadata.epochs == len(run.curves["train_loss"]) < 500
     nodes = ours.task.nodes(Role.VALIDATION)
-    loss, score = ours.task.validate(ours.outputs(run.weights, "whole", nodes)[0])
+    loss, score = ours.task.validate(ours.estimator.predict(ours.view("whole"), nodes))
     assert score == run.metadata.validation == max(run.curves["validation_score"])
     assert loss == run.curves["validation_loss"][run.metadata.kept_epoch - 1]
 
@@ -63,7 +63,7 @@ def test_early_stopping_restores_the_best_weights(folder):
 @pytest.mark.parametrize(("decayed", "decays"), [("all", [0.1, 0.1]), ("first", [0.1, 0])])
 def test_weight_decay_reaches_the_layers_named(folder, decayed, decays):
     job = training_job(models=["gcn"], training={"weight_decay": 0.1, "decayed": decayed})
-    trainer = trial(job).trainer()
+    trainer = trainer_of(trial(job))
     groups = trainer.optimiser.groups
     assert [decay for _, decay in groups] == decays
     assert [parameters[0].shape for parameters, _ in groups] == [(8, 64), (64, 3)]

@@ -11,8 +11,10 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from graphmill.graph.build import build_nodes
-from graphmill.graph.heterogeneous import Edges, build_heterogeneous
+from graphmill.graph.build import Edges, build_nodes
+from graphmill.graph.events import Events
+from graphmill.graph.heterogeneous import build_heterogeneous
+from graphmill.graph.pairs import pair_keys
 from graphmill.graph.record import Graph, Role
 from graphmill.settings.strict import Strict
 
@@ -69,18 +71,25 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     a, b, together = coauthors[:, np.isin(coauthors[:2], authors).all(axis=0)]
     citing, cited = cites[:, np.isin(cites, papers).all(axis=0)]
     relations = {
-        "wrote": Edges("author", "paper", author(wrote[0]), paper(wrote[1])),
-        "cites": Edges("paper", "paper", paper(citing), paper(cited)),
+        "wrote": Edges("author", "paper", Events(author(wrote[0]), paper(wrote[1]))),
+        "cites": Edges("paper", "paper", Events(paper(citing), paper(cited))),
         "coauthor": Edges(
-            "author", "author", author(a), author(b), labels=together.astype(np.int32), future=True
+            "author", "author", _each_once(author(a), author(b), together), future=True
         ),
     }
     if settings.venues:
         node_types["venue"] = build_nodes(np.empty((shape[1], 0)))
-        relations["published"] = Edges("paper", "venue", paper(papers), venue[papers])
+        relations["published"] = Edges("paper", "venue", Events(paper(papers), venue[papers]))
         newcomers, venues = ((after > 0) > (before > 0)).nonzero()
-        relations["venue"] = Edges("author", "venue", newcomers, venues, future=True)
+        relations["venue"] = Edges("author", "venue", Events(newcomers, venues), future=True)
     return build_heterogeneous(node_types, relations)
+
+
+def _each_once(a: np.ndarray, b: np.ndarray, together: np.ndarray) -> Events:
+    """The pairs of two authors. One that is listed as both true and false counts as true."""
+    events = Events(a, b, labels=together.astype(np.int32)).take(np.argsort(-together))
+    events = events.take(events.sources != events.destinations)
+    return events.take(np.unique(pair_keys(events.pairs(), False), return_index=True)[1])
 
 
 def _places(ascending: np.ndarray, ids: np.ndarray) -> np.ndarray:

@@ -6,8 +6,9 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from graphmill.graph.build import build_nodes
-from graphmill.graph.heterogeneous import Edges, build_heterogeneous
+from graphmill.graph.build import Edges, build_nodes
+from graphmill.graph.events import Events
+from graphmill.graph.heterogeneous import build_heterogeneous
 from graphmill.graph.record import Graph, Role
 from graphmill.settings.strict import Strict
 
@@ -23,7 +24,7 @@ class Settings(Strict):
 def read(settings: Settings, files: list[Path]) -> Graph:
     paths = {path.stem: path for path in files}
     pairs = {t: np.loadtxt(paths[f"p{i}"], int).T for i, t in TYPES.items() if f"p{i}" in paths}
-    relations = {f"paper-{t}": Edges("paper", t, *ends) for t, ends in pairs.items()}
+    relations = {f"paper-{t}": Edges("paper", t, Events(*ends)) for t, ends in pairs.items()}
     features = {t: np.empty((ends[1].max() + 1, 0)) for t, ends in pairs.items()}
     features |= {
         t: sparse.load_npz(paths[f"{i}_feat"]) for i, t in TYPES.items() if f"{i}_feat" in paths

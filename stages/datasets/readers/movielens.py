@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv
 
-from graphmill.graph.build import build_nodes
-from graphmill.graph.heterogeneous import Edges, build_heterogeneous
-from graphmill.graph.record import Graph
+from graphmill.graph.build import Edges, build_nodes
+from graphmill.graph.events import Events
+from graphmill.graph.heterogeneous import build_heterogeneous
+from graphmill.graph.record import Encoding, Graph
 from graphmill.settings.strict import Strict
 from graphmill.settings.tables import Kind
 from graphmill.tables.features import encode, fit_encoders, stacked
@@ -32,10 +33,11 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     features, ids = stacked(list(encode(table, encoders).values()), 1), films["movieId"].to_numpy()
 
     users, raters = np.unique(ratings["userId"].to_numpy(), return_inverse=True)
-    rated = Edges("user", "film", raters, ids.searchsorted(ratings["movieId"].to_numpy()))
+    rated = ids.searchsorted(ratings["movieId"].to_numpy())
     node_types = {
         "user": build_nodes(np.empty((len(users), 0)), ids=users),
-        "film": replace(build_nodes(features, ids=ids), encoding={"columns": encoders}),
+        "film": replace(build_nodes(features, ids=ids), encoding=Encoding(columns=encoders)),
     }
     times, stars = (ratings[name].to_numpy().astype(float) for name in ("timestamp", "rating"))
-    return build_heterogeneous(node_types, {"rated": rated._replace(times=times, labels=stars)})
+    events = Events(raters, rated, times=times, labels=stars)
+    return build_heterogeneous(node_types, {"rated": Edges("user", "film", events)})

@@ -8,8 +8,9 @@ from graphmill.storage.graphs import read_graph
 
 
 class Settings(Strict):
-    pass
+    inductive: bool = False
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
-    return read_graph(files[0])
+    graph = read_graph(files[0])
+    return graph if settings.inductive else graph.without_cells()

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from graphmill.graph.build import build_nodes
-from graphmill.graph.heterogeneous import Edges, build_heterogeneous
+from graphmill.graph.build import Edges, build_nodes
+from graphmill.graph.events import Events
+from graphmill.graph.heterogeneous import build_heterogeneous
 from graphmill.graph.record import Graph
 from graphmill.settings.strict import Strict
 
@@ -50,10 +51,12 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         "customer": build_nodes(np.empty((settings.customers, 0)), favourite, range(aisles)),
         "product": build_nodes(means[aisle] + random.standard_normal((len(aisle), FEATURES))),
     }
-    sales = Edges("customer", "product", buyers, bought, times=random.random(len(buyers)))
-    relations = {"bought": sales._replace(labels=stars.astype(float))}
+    times = random.random(len(buyers))
+    sales = Events(buyers, bought, times=times, labels=stars.astype(float)).take(times.argsort())
+    _, first_sales = np.unique(sales.pairs(), return_index=True, axis=0)
+    relations = {"bought": Edges("customer", "product", sales.take(first_sales))}
     if settings.brands:
         node_types["brand"] = build_nodes(np.empty((aisles * settings.brands, 0)))
         makers = mostly(aisle) + aisles * random.integers(settings.brands, size=len(aisle))
-        relations["made"] = Edges("brand", "product", makers, np.arange(len(aisle)))
+        relations["made"] = Edges("brand", "product", Events(makers, np.arange(len(aisle))))
     return build_heterogeneous(node_types, relations)

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.build import build_adjacency, build_nodes
+from graphmill.graph.build import build_graph, build_nodes
 from graphmill.graph.collection import collected
 from graphmill.graph.featureless import with_stand_in
 from graphmill.graph.record import Graph
@@ -60,11 +60,16 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     if (pairs := found.table("A", int) - 1).shape[1] != 2:
         raise GraphmillError("The file of edges, NAME_A.txt, needs two node numbers in each row.")
     x = found.features("node", len(graph_index), settings.attributes)
-    own = found.features("edge", len(pairs), settings.attributes)
-    edges, cleaned = build_adjacency(
-        len(x), pairs[:, 0], pairs[:, 1], features=own if own.size else None
+    of_edges = found.features("edge", len(pairs), settings.attributes)
+    graph = build_graph(
+        pairs[:, 0],
+        pairs[:, 1],
+        x,
+        np.full(len(x), -1),
+        (),
+        ids=1 + np.arange(len(x)),
+        edge_features=of_edges if of_edges.size else None,
     )
-    graph = Graph({"node": build_nodes(x, ids=1 + np.arange(len(x)))}, {"edge": edges}, cleaned)
 
     none = np.empty((len(ids), 0))
     if (labels := found.table("graph_labels", int, len(ids))).size:

@@ -1,1 +1,1 @@
-"""Methods without a network, one file each: `Settings`, and `solve(settings, given)`."""
+"""Estimators without a network, one file each, with a `Settings` and an `Estimator`."""

@@ -5,13 +5,15 @@ It reads no feature and no edge, so a model that does not beat it has learned no
 
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphmill.estimators.baselines.given import Given, Solution
+from graphmill.estimators.base import BaseEstimator, State
+from graphmill.graph.view import View
 from graphmill.nn.readout import Readout
 from graphmill.settings.model import MethodSettings
-from graphmill.tasks.base import Outputs
+from graphmill.tasks.base import BaseTask, Outputs
 from graphmill.tasks.targets.base import Supervised
 
 
@@ -23,15 +25,19 @@ class Settings(MethodSettings):
 class FirstEnd(nn.Module):
     """A decoder that gives a pair the output of its first node."""
 
-    def forward(self, u: Tensor, v: Tensor) -> Tensor:
+    def forward(self, u: Tensor, v: Tensor, e: Tensor) -> Tensor:
         return u
 
 
-def solve(settings: Settings, given: Given) -> Solution:
-    task = given.task
-    prior = cast(Supervised, task.target).prior(task.training_labels)
-    vectors = torch.from_numpy(prior).float().expand(given.view.edges.rows, -1)
-    if task.graph_index is not None:
+class Estimator(BaseEstimator):
+    def fit(self, task: BaseTask, evaluation: View) -> None:
+        prior = cast(Supervised, task.target).prior(task.training_labels)
+        self.state = State({"prior": prior}, {"per_graph": task.graph_index is not None})
+
+    def predict(self, view: View, nodes: np.ndarray) -> Outputs:
+        prior = torch.from_numpy(self.state.arrays["prior"]).float()
+        return Outputs(prior.repeat(len(nodes), 1), self.decoder())
+
+    def decoder(self) -> nn.Module:
         # The maximum of equal rows is exact. A mean's rounding would rank graphs by their size.
-        return Outputs(vectors, Readout("max", 0, 0))
-    return Outputs(vectors, FirstEnd() if task.pairing else None)
+        return Readout("max", 0, 0) if self.state.metadata["per_graph"] else FirstEnd()

@@ -1,10 +1,16 @@
 """DeepWalk: word2vec on random walks. It reads no features (Perozzi et al. 2014)."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
+import torch
 from pydantic import Field, PositiveInt
 
-from graphmill.estimators.baselines.given import Given, Solution
+from graphmill.estimators.base import BaseEstimator, State
+from graphmill.graph.view import View
 from graphmill.settings.model import MethodSettings
+from graphmill.tasks.base import BaseTask, Outputs
 from graphmill.transforms.skipgram import walk_vectors
 
 
@@ -17,7 +23,26 @@ class Settings(MethodSettings):
     tasks = ("embed", "link", "recommend")
 
 
-def solve(settings: Settings, given: Given) -> Solution:
-    walking = (settings.walks, settings.length, settings.window)
-    vectors = walk_vectors(given.view.edges, settings.embedding, *walking, given.seed)
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+class Estimator(BaseEstimator):
+    """Its state is a vector for each node. It is transductive: it walks the evaluation view."""
+
+    knows_nodes = True
+
+    def fit(self, task: BaseTask, evaluation: View) -> None:
+        self.state = self._embedded(evaluation)
+
+    def predict(self, view: View, nodes: np.ndarray) -> Outputs:
+        vectors = view.inherited(self.state.arrays["vectors"])[nodes]
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return Outputs(torch.from_numpy(vectors / np.maximum(lengths, 1e-12)))
+
+    def updated(self, view: View) -> Self:
+        estimator = copy(self)
+        estimator.state = self._embedded(view)
+        return estimator
+
+    def _embedded(self, view: View) -> State:
+        settings = self.settings
+        walking = (settings.walks, settings.length, settings.window)
+        vectors = walk_vectors(view.edges, settings.embedding, *walking, self.context.seed)
+        return State({"vectors": vectors})

@@ -1,7 +1,10 @@
-"""Item-kNN: the cosine between two items' sets of boards (Deshpande and Karypis 2004)."""
+"""Item-kNN: the cosine between two items' sets of users (Deshpande and Karypis 2004)."""
 
-from graphmill.estimators.baselines.given import Given, Solution, scaled_rows
-from graphmill.graph.affinity import Affinity
+from scipy import sparse
+
+from graphmill.estimators.baselines.heuristic import Heuristic, binary_adjacency
+from graphmill.graph.scaling import scaled_rows
+from graphmill.graph.view import View
 from graphmill.settings.model import MethodSettings
 
 
@@ -9,6 +12,7 @@ class Settings(MethodSettings):
     tasks = ("recommend",)
 
 
-def solve(settings: Settings, given: Given) -> Solution:
-    unit = scaled_rows(given.adjacency(), 0.5)
-    return Affinity([unit, unit.T.tocsr()])
+class Estimator(Heuristic):
+    def factors(self, view: View) -> list[sparse.csr_array]:
+        unit = scaled_rows(binary_adjacency(view), 0.5)
+        return [unit, unit.T.tocsr()]

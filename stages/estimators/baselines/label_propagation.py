@@ -6,11 +6,15 @@ Each row of F is then divided by what has reached it from all labels together.
 """
 
 import numpy as np
+import torch
 from pydantic import Field, PositiveInt
 
 from graphmill.errors import GraphmillError
-from graphmill.estimators.baselines.given import Given, Solution, scaled_rows
+from graphmill.estimators.base import BaseEstimator, State
+from graphmill.graph.scaling import scaled_rows
+from graphmill.graph.view import View
 from graphmill.settings.model import MethodSettings, Rate
+from graphmill.tasks.base import BaseTask, Outputs
 
 
 class Settings(MethodSettings):
@@ -20,15 +24,30 @@ class Settings(MethodSettings):
     tasks = ("node", "embed")
 
 
-def solve(settings: Settings, given: Given) -> Solution:
-    if not (known := given.task.known_labels()):
-        raise GraphmillError("label_propagation needs labels on some of the nodes.")
-    (nodes, encoded), edges = known, given.view.edges
-    y = np.zeros((edges.rows, encoded.shape[1] + 1))
-    y[nodes] = np.column_stack([encoded, np.ones(len(nodes))])
-    right = np.where(edges.degrees > 0, edges.degrees, 1)[:, None] ** -0.5
-    f, left = y, scaled_rows(edges.to_scipy(), 0.5)
-    for _ in range(settings.iterations):
-        f = settings.alpha * (left @ (right * f)) + (1 - settings.alpha) * y
-    unreached = np.tile(encoded.mean(axis=0), (edges.rows, 1))
-    return np.divide(f[:, :-1], f[:, -1:], out=unreached, where=f[:, -1:] > 0).astype(np.float32)
+class Estimator(BaseEstimator):
+    """Its state is the training `nodes`, and their `labels` as the outputs that would be right."""
+
+    knows_nodes = True
+
+    def fit(self, task: BaseTask, evaluation: View) -> None:
+        if not (known := task.known_labels()):
+            raise GraphmillError("label_propagation needs labels on some of the nodes.")
+        self.state = State({"nodes": known[0], "labels": known[1]})
+
+    def predict(self, view: View, nodes: np.ndarray) -> Outputs:
+        edges = view.edges
+        alpha = self.settings.alpha
+        labels = self.state.arrays["labels"]
+        y = np.zeros((view.trained_count, labels.shape[1] + 1))
+        y[self.state.arrays["nodes"]] = np.column_stack([labels, np.ones(len(labels))])
+        if view.lineage:
+            y = view.lineage.identity @ y
+        left = scaled_rows(edges.to_scipy(), 0.5)
+        right = np.where(edges.degrees > 0, edges.degrees, 1)[:, None] ** -0.5
+        f = y
+        for _ in range(self.settings.iterations):
+            f = alpha * (left @ (right * f)) + (1 - alpha) * y
+        reached = f[nodes, -1:]
+        unreached = np.tile(labels.mean(axis=0), (len(nodes), 1))
+        shares = np.divide(f[nodes, :-1], reached, out=unreached, where=reached > 0)
+        return Outputs(torch.from_numpy(shares.astype(np.float32)))

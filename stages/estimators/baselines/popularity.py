@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from graphmill.estimators.baselines.given import Given, Solution
-from graphmill.graph.affinity import Affinity
+from graphmill.estimators.baselines.heuristic import Heuristic, binary_adjacency
+from graphmill.graph.view import View
 from graphmill.settings.model import MethodSettings
 
 
@@ -12,8 +12,7 @@ class Settings(MethodSettings):
     tasks = ("recommend", "link")
 
 
-def solve(settings: Settings, given: Given) -> Solution:
-    degrees = given.adjacency().sum(axis=0)
-    return Affinity(
-        [sparse.csr_array(np.ones_like(degrees)[:, None]), sparse.csr_array(degrees[None])]
-    )
+class Estimator(Heuristic):
+    def factors(self, view: View) -> list[sparse.csr_array]:
+        degrees = binary_adjacency(view).sum(axis=0)
+        return [sparse.csr_array(np.ones_like(degrees)[:, None]), sparse.csr_array(degrees[None])]

@@ -1,7 +1,10 @@
-"""Walks alone: the exact chance that an item-board-item walk from one item ends at the other."""
+"""Walks alone: the exact chance that an item-user-item walk from one item ends at the other."""
 
-from graphmill.estimators.baselines.given import Given, Solution, scaled_rows
-from graphmill.graph.affinity import Affinity
+from scipy import sparse
+
+from graphmill.estimators.baselines.heuristic import Heuristic
+from graphmill.graph.scaling import scaled_rows
+from graphmill.graph.view import View
 from graphmill.settings.model import MethodSettings
 
 
@@ -9,5 +12,6 @@ class Settings(MethodSettings):
     tasks = ("recommend",)
 
 
-def solve(settings: Settings, given: Given) -> Solution:
-    return Affinity([scaled_rows(given.view.edges.to_scipy(), 1)] * 2)
+class Estimator(Heuristic):
+    def factors(self, view: View) -> list[sparse.csr_array]:
+        return [scaled_rows(view.edges.to_scipy(), 1)] * 2

@@ -1,10 +1,13 @@
 """The 1-WL test, which bounds what message passing can tell apart (Xu et al. 2019)."""
 
 import numpy as np
+import torch
 
-from graphmill.estimators.baselines.given import Given, Solution
+from graphmill.estimators.base import BaseEstimator
+from graphmill.graph.view import View
 from graphmill.ops.cpu.refinement import node_colours
 from graphmill.settings.model import MethodSettings
+from graphmill.tasks.base import BaseTask, Outputs
 
 WIDTH = 16
 
@@ -13,9 +16,14 @@ class Settings(MethodSettings):
     tasks = ("separate",)
 
 
-def solve(settings: Settings, given: Given) -> Solution:
-    """A random vector for each colour, so that a sum over nodes identifies their multiset."""
-    colours = node_colours(given.view.edges, given.view.features)
-    random = np.random.default_rng(given.seed)
-    # Whole numbers, whose sums are exact in any order.
-    return random.integers(-100, 101, (colours.max() + 1, WIDTH)).astype(np.float32)[colours]
+class Estimator(BaseEstimator):
+    def fit(self, task: BaseTask, evaluation: View) -> None:
+        """There is nothing to learn."""
+
+    def predict(self, view: View, nodes: np.ndarray) -> Outputs:
+        """A random vector for each colour, so that a sum over nodes identifies their multiset."""
+        colours = node_colours(view.edges, view.features)
+        random = np.random.default_rng(self.context.seed)
+        # Whole numbers, whose sums are exact in any order.
+        vectors = random.integers(-100, 101, (colours.max() + 1, WIDTH)).astype(np.float32)
+        return Outputs(torch.from_numpy(vectors[colours[nodes]]))

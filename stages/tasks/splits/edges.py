@@ -1,21 +1,26 @@
-"""Labelled edges, each with a role."""
+"""The rows of an edge table, each with its own label and a role."""
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Graph, is_known
 from graphmill.settings.random_split import RandomSplit
-from graphmill.storage.artifact import Arrays, Metadata, nested
+from graphmill.storage.artifact import Arrays, nested
+from graphmill.storage.splits import SplitMetadata
 from graphmill.tasks.splits.pairs import PairSplit
 
 
 def divide(
-    graph: Graph, split: RandomSplit, views: list[str], relation: str | None = None
-) -> tuple[Arrays, Metadata]:
-    edges, arrays = PairSplit(graph, relation, split), Arrays()
-    if edges.relation.labels is None:
+    graph: Graph, split: RandomSplit, views: list[tuple[str, str]], relation: str | None = None
+) -> tuple[Arrays, SplitMetadata]:
+    edges = PairSplit(graph, relation, split)
+    labels = edges.examples.labels
+    if labels is None:
         raise GraphmillError(f"The task `edge` needs a `label` on the edges '{edges.name}'.")
-    targets = edges.relation.labels[edges.entries]
-    splits = [edges.roles(number, is_known(targets)) for number in range(len(views))]
-    for number, (view, roles) in enumerate(zip(views, splits, strict=True)):
-        examples = {"pairs": edges.pairs, "roles": roles, "targets": targets}
+    columns = edges.examples.columns()
+    arrays = nested(
+        "examples", {key: columns[key] for key in columns.keys() & {"features", "rows"}}
+    )
+    draws = [edges.roles(number, is_known(labels)) for number in range(len(views))]
+    for number, ((view, _), roles) in enumerate(zip(views, draws, strict=True)):
+        examples = {"pairs": edges.pairs, "roles": roles, "targets": labels}
         arrays |= nested(f"examples/{number}", examples) | edges.view(view, roles)
-    return arrays, edges.metadata(splits[0]) | {"classes": edges.relation.classes}
+    return arrays, edges.metadata(draws[0]).model_copy(update={"classes": edges.relation.classes})

@@ -3,24 +3,26 @@
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Graph
 from graphmill.settings.random_split import RandomSplit
-from graphmill.storage.artifact import Arrays, Metadata
+from graphmill.storage.artifact import Arrays
+from graphmill.storage.splits import SplitMetadata
 from graphmill.tasks.splits.nodes import described
 from graphmill.tasks.splits.stratified import random_splits
 
 
 def divide(
-    graph: Graph, split: str | RandomSplit, views: list[str], labelled: bool
-) -> tuple[Arrays, Metadata]:
+    graph: Graph, split: str | RandomSplit, views: list[tuple[str, str]], labelled: bool
+) -> tuple[Arrays, SplitMetadata]:
     """For a task that reads no labels, all graphs both validate and test."""
     if graph.collection is None:
         raise GraphmillError(
             "This task is for a collection of graphs, and the data set is a single one. Name the "
             "node table's column of graph ids with `graph`."
         )
-    graphs, graph_index = graph.collection.graphs, graph.collection.graph_index
+    graphs = graph.collection.graphs
+    graph_index = graph.collection.graph_index
     if not labelled:
-        sizes = [0, len(graphs), len(graphs)]
-        return {"owners": graph_index}, {"name": "none", "classes": None, "sizes": sizes}
+        sizes = (0, len(graphs), len(graphs))
+        return {"owners": graph_index}, SplitMetadata(name="none", sizes=sizes)
     if not graphs.labelled.any():
         raise GraphmillError("The graphs have no labels. Give a table of them under `graphs`.")
     roles = graphs.splits[split] if isinstance(split, str) else random_splits(graphs, split)

@@ -1,37 +1,56 @@
-"""The items of each board, in the order in which they joined it."""
+"""The items of each user, in the order in which the user took them. An item may come again."""
 
 import numpy as np
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.pairs import unordered
-from graphmill.graph.record import Graph, Role
+from graphmill.graph.pairs import pair_keys
+from graphmill.graph.record import Graph
 from graphmill.settings.random_split import RandomSplit
-from graphmill.storage.artifact import Arrays, Metadata, nested
-from graphmill.tasks.splits.pairs import PairSplit
+from graphmill.storage.artifact import Arrays, nested
+from graphmill.storage.splits import SplitMetadata
+from graphmill.tasks.splits.pairs import PARTS, PairSplit
 
 
 def divide(
-    graph: Graph, split: RandomSplit, views: list[str], relation: str | None = None
-) -> tuple[Arrays, Metadata]:
-    edges, arrays = PairSplit(graph, relation, split), Arrays()
+    graph: Graph, split: RandomSplit, views: list[tuple[str, str]], relation: str | None = None
+) -> tuple[Arrays, SplitMetadata]:
+    edges = PairSplit(graph, relation, split)
     if edges.relation.source == edges.relation.destination or edges.relation.directed:
         raise GraphmillError(
             f"The task `recommend` needs the edges '{edges.name}' to be undirected, with a "
             "`source_type` for the users or boards and another `target_type` for the items."
         )
-    # Ties are settled by a hash of the pair, so that neither ids nor other edges decide them.
-    ties = unordered(edges.pairs).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    ties = (ties ^ ties >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
-    times = [] if edges.relation.times is None else [edges.relation.times[edges.entries]]
-    for number, view in enumerate(views):
+    users = edges.pairs[:, 0]
+    times = edges.examples.times
+    sequence = [_hashes(edges.pairs), *([] if times is None else [times])]
+    arrays = {} if times is None else {"history": edges.pairs[np.lexsort([*sequence, users])]}
+    for number, (view, _) in enumerate(views):
         roles = edges.roles(number)
-        order = np.lexsort([ties, *times, roles, edges.pairs[:, 0]])
-        examples = {"pairs": edges.pairs[order], "roles": roles[order]}
-        follows = examples["roles"][1:][np.diff(examples["pairs"][:, 0]) == 0]
-        for role in {Role.TRAIN, Role.VALIDATION, Role.TEST} - set(follows):
+        order = np.lexsort([*sequence, roles, users])
+        asked = roles[order][next_items(edges.pairs[order])]
+        for role in set(PARTS) - set(asked):
             raise GraphmillError(
                 f"No {role.name.lower()} edge of '{edges.name}' follows another of the same "
                 f"{edges.relation.source}, so there is no next item to predict. Give more edges."
             )
+        examples = {"pairs": edges.pairs[order], "roles": roles[order]}
         arrays |= nested(f"examples/{number}", examples) | edges.view(view, roles)
     return arrays, edges.metadata(edges.roles(0))
+
+
+def first_times(history: np.ndarray) -> np.ndarray:
+    """(k,) bool: the rows of (k, 2) user and item at which the user first takes that item."""
+    first = np.zeros(len(history), bool)
+    first[np.unique(pair_keys(history, ordered=True), return_index=True)[1]] = True
+    return first
+
+
+def next_items(history: np.ndarray) -> np.ndarray:
+    """(k,) bool: the rows that can be asked for. Each is new to its user, and follows another."""
+    return first_times(history) & (np.diff(history[:, 0], prepend=-1) == 0)
+
+
+def _hashes(pairs: np.ndarray) -> np.ndarray:
+    """They settle ties in time, so that neither ids nor other edges decide those."""
+    keys = pair_keys(pairs, ordered=False).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return (keys ^ keys >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)

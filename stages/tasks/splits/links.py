@@ -1,44 +1,52 @@
-"""Edges to foretell. Each held-out one is matched by a pair that is no edge at all."""
+"""Edges to predict. Each held-out one is matched by a pair that is no edge."""
 
 import numpy as np
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.pairs import among, unordered
+from graphmill.graph.pairs import among, pair_keys
 from graphmill.graph.record import Graph, Role
 from graphmill.settings.random_split import RandomSplit
-from graphmill.storage.artifact import Arrays, Metadata, nested
-from graphmill.tasks.splits.pairs import PairSplit, ends_of
+from graphmill.storage.artifact import Arrays, nested
+from graphmill.storage.splits import SplitMetadata
+from graphmill.tasks.splits.pairs import PairSplit
 
 ROUNDS = 50
 
 
 def divide(
-    graph: Graph, split: RandomSplit, views: list[str], relation: str | None = None
-) -> tuple[Arrays, Metadata]:
-    edges, arrays = PairSplit(graph, relation, split), Arrays()
-    ends = np.array(ends_of(graph, edges.relation))
-    for number, view in enumerate(views):
-        pairs, roles = [edges.pairs], [own := edges.roles(number)]
+    graph: Graph, split: RandomSplit, views: list[tuple[str, str]], relation: str | None = None
+) -> tuple[Arrays, SplitMetadata]:
+    edges = PairSplit(graph, relation, split, distinct=True)
+    metadata = edges.metadata(edges.roles(0))
+    linked = np.unique(pair_keys(edges.edges.pairs(), metadata.ordered))
+    arrays = Arrays()
+    for number, (view, _) in enumerate(views):
+        link_roles = edges.roles(number)
+        pairs = [edges.pairs]
+        roles = [link_roles]
         for role in (Role.VALIDATION, Role.TEST):
             random = np.random.default_rng([split.seed, number, role])
-            pairs.append(_unlinked(ends, edges.linked, int((own == role).sum()), random))
+            pairs.append(_unlinked(metadata, linked, int((link_roles == role).sum()), random))
             roles.append(np.full(len(pairs[-1]), role, np.int8))
         examples = {"pairs": np.concatenate(pairs), "roles": np.concatenate(roles)}
-        examples["targets"] = (np.arange(len(examples["pairs"])) < len(own)).astype(np.int8)
-        arrays |= nested(f"examples/{number}", examples) | edges.view(view, own)
-    return arrays, edges.metadata(edges.roles(0))
+        examples["targets"] = (np.arange(len(examples["pairs"])) < len(link_roles)).astype(np.int8)
+        arrays |= nested(f"examples/{number}", examples) | edges.view(view, link_roles)
+    links = sum(metadata.sizes[:2]) / (split.train + split.validation)
+    return arrays, metadata.model_copy(update={"density": links / metadata.possible_pairs})
 
 
 def _unlinked(
-    ends: np.ndarray, linked: np.ndarray, count: int, random: np.random.Generator
+    metadata: SplitMetadata, linked: np.ndarray, count: int, random: np.random.Generator
 ) -> np.ndarray:
-    """Up to `count` distinct pairs, drawn uniformly among those that are no edge either way."""
+    """Up to `count` distinct pairs, drawn uniformly among those whose keys are not `linked`."""
+    starts, stops = np.array(metadata.ends).T
     found = np.empty((0, 2), np.int32)
     for _ in range(ROUNDS):
-        drawn = random.integers(ends[:, 0], ends[:, 1], (2 * count, 2), np.int32)
-        free = (drawn[:, 0] != drawn[:, 1]) & ~among(unordered(drawn), linked)
+        drawn = random.integers(starts, stops, (2 * count, 2), np.int32)
+        free = (drawn[:, 0] != drawn[:, 1]) & ~among(pair_keys(drawn, metadata.ordered), linked)
         found = np.r_[found, drawn[free]]
-        found = found[np.sort(np.unique(unordered(found), return_index=True)[1])[:count]]
+        _, first = np.unique(pair_keys(found, metadata.ordered), return_index=True)
+        found = found[np.sort(first)[:count]]
         if len(found) == count:
             break
     if not len(found):

@@ -4,65 +4,73 @@ import numpy as np
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.flatten import flatten
-from graphmill.graph.record import Graph, Nodes, Role
+from graphmill.graph.record import Adjacency, Graph, Nodes, Role
 from graphmill.graph.view import WHOLE_VIEW
 from graphmill.settings.random_split import RandomSplit
-from graphmill.storage.artifact import Arrays, Metadata, nested
-from graphmill.tasks.splits.pairs import ends_of, pairs_of
+from graphmill.storage.arrays import matrix_arrays
+from graphmill.storage.artifact import Arrays, nested
+from graphmill.storage.splits import Refitted, SplitMetadata
+from graphmill.tables.cells import refitted
+from graphmill.tasks.splits.pairs import PARTS, ends_of, sorted_events
 from graphmill.tasks.splits.stratified import random_splits
 
 
 def divide(
-    graph: Graph, split: str | RandomSplit, views: list[str], transfer_to: str | None = None
-) -> tuple[Arrays, Metadata]:
+    graph: Graph,
+    split: str | RandomSplit,
+    views: list[tuple[str, str]],
+    transfer_to: str | None = None,
+) -> tuple[Arrays, SplitMetadata]:
     flat = flatten(graph)
-    nodes, edges = flat.nodes, flat.edges
-    pupils = np.zeros(len(nodes), bool)
-    pupils[graph.span(transfer_to) if transfer_to else []] = True
-    if not (taught := nodes.labelled & ~pupils).any():
+    nodes = flat.nodes
+    in_target_type = np.zeros(len(nodes), bool)
+    in_target_type[graph.span(transfer_to) if transfer_to else []] = True
+    usable = nodes.labelled & ~in_target_type
+    if not usable.any():
         lacking = f"No type other than {transfer_to} has" if transfer_to else "The graph has no"
         raise GraphmillError(f"{lacking} labels, so there is nothing to learn on its nodes.")
-    roles = nodes.splits[split] if isinstance(split, str) else random_splits(nodes, split, taught)
-    roles = roles * taught
+    roles = nodes.splits[split] if isinstance(split, str) else random_splits(nodes, split, usable)
+    roles = roles * usable
     if transfer_to:
         roles[roles == Role.TEST] = Role.NONE
-        roles[:, pupils & nodes.labelled] = Role.TEST
+        roles[:, in_target_type & nodes.labelled] = Role.TEST
     metadata = described(nodes, split, roles, "nodes", tested=not transfer_to)
 
     arrays = {"roles": roles, "targets": nodes.labels}
-    for own, view in zip(roles, views, strict=True):
-        if view != WHOLE_VIEW:
-            visible = own < Role.VALIDATION
-            kept = visible[edges.indices] & visible[edges.destinations()]
-            arrays |= nested(f"views/{view}", {"nodes": visible, "edges": kept})
+    encoders = []
+    for draw, (training, evaluation) in enumerate(views):
+        visible = roles[draw] < Role.VALIDATION
+        if training != WHOLE_VIEW:
+            arrays |= _view(training, flat.edges, visible)
+        if evaluation != WHOLE_VIEW:
+            features, described_types = _refitted(graph, visible)
+            arrays |= _view(evaluation, flat.edges, np.ones_like(visible))
+            arrays |= nested(f"refitted/{draw}", features)
+            encoders.append(described_types)
     if transfer_to:
-        heard = edges.keep(pupils[edges.indices])
-        if not ((roles == Role.VALIDATION) & (np.diff(heard.indptr) > 0)).any(axis=1).all():
-            raise GraphmillError(
-                f"No validation node has an edge from a node of type {transfer_to}."
-            )
-        arrays |= nested("transfer", {"indptr": heard.indptr, "indices": heard.indices})
+        arrays |= nested("transfer", _from_target_type(flat.edges, in_target_type, roles))
     future = {name: relation for name, relation in graph.relations.items() if relation.future}
-    for name, relation in future.items():
-        pairs, entries = pairs_of(graph, relation)
-        labels = {} if relation.labels is None else {"labels": relation.labels[entries]}
-        arrays |= nested(f"future/{name}", {"pairs": pairs, **labels})
-    teachers = np.unique(graph.types[taught]).tolist()
-    transfer = [list(graph.node_types).index(transfer_to)] if transfer_to else []
-    return arrays, metadata | {
-        "labelled_types": teachers,
-        "transfer_types": transfer,
+    for name in future:
+        events = sorted_events(graph, name)
+        labels = {} if events.labels is None else {"labels": events.labels}
+        arrays |= nested(f"future/{name}", {"pairs": events.pairs(), **labels})
+    further = {
+        "labelled_types": np.unique(graph.types[usable]).tolist(),
+        "transfer_types": [list(graph.node_types).index(transfer_to)] if transfer_to else [],
         "future": {name: ends_of(graph, relation) for name, relation in future.items()},
+        "later_edges": any(relation.timed for relation in graph.relations.values()),
+        "refitted": encoders,
     }
+    return arrays, metadata.model_copy(update=further)
 
 
 def described(
     rows: Nodes, split: str | RandomSplit, roles: np.ndarray, unit: str, tested: bool = True
-) -> Metadata:
-    """The facts of a split of labelled nodes or graphs. One that lacks a part is refused."""
+) -> SplitMetadata:
+    """The metadata of a split of labelled nodes or graphs. One that lacks a part is refused."""
     official = isinstance(split, str)
     # A split that comes with the graph may do without a test.
-    for role in (Role.TRAIN, Role.VALIDATION, Role.TEST)[: 3 if tested and not official else 2]:
+    for role in PARTS if tested and not official else PARTS[:2]:
         if not (roles == role).any(axis=1).all():
             raise GraphmillError(
                 f"The split {split if official else vars(split)} leaves no {role.name.lower()} "
@@ -70,11 +78,40 @@ def described(
                 "smaller parts."
             )
     folds = None if isinstance(split, str) else split.folds
-    return {
-        "name": split if official else f"{folds} folds" if folds else "random",
-        "folds": folds,
-        "classes": rows.classes,
-        "logarithm": rows.logarithm,
-        "separator": rows.encoding.get("nodes", {}).get("separator") or "|",
-        "sizes": np.bincount(roles[0], minlength=len(Role))[1:].tolist(),
-    }
+    return SplitMetadata(
+        name=split if isinstance(split, str) else f"{folds} folds" if folds else "random",
+        folds=folds,
+        classes=rows.classes,
+        logarithm=rows.logarithm,
+        separator=rows.encoding.settings.get("separator") or "|",
+        sizes=np.bincount(roles[0], minlength=len(Role))[1:].tolist(),
+    )
+
+
+def _view(name: str, edges: Adjacency, visible: np.ndarray) -> Arrays:
+    kept = visible[edges.indices] & visible[edges.destinations()]
+    return nested(f"views/{name}", {"nodes": visible, "edges": kept})
+
+
+def _refitted(graph: Graph, visible: np.ndarray) -> tuple[Arrays, dict[str, Refitted]]:
+    """The features of each type that has feature columns, from encoders that saw `visible` rows."""
+    arrays = Arrays()
+    types = {}
+    for number, (name, nodes) in enumerate(graph.node_types.items()):
+        if nodes.cells is not None:
+            nodes = refitted(nodes, nodes.cells, visible[graph.types == number])
+            arrays |= nested(str(number), matrix_arrays(nodes.features))
+            width = nodes.features.shape[1]
+            types[name] = Refitted(number=number, encoding=nodes.encoding, features=width)
+    return arrays, types
+
+
+def _from_target_type(edges: Adjacency, in_target_type: np.ndarray, roles: np.ndarray) -> Arrays:
+    """The edges from the type `transfer_to`, by which the validation nodes judge it."""
+    edges = edges.keep(in_target_type[edges.indices])
+    reached = np.diff(edges.indptr) > 0
+    if not ((roles == Role.VALIDATION) & reached).any(axis=1).all():
+        raise GraphmillError(
+            "No validation node has an edge from a node of the type `transfer_to`."
+        )
+    return {"indptr": edges.indptr, "indices": edges.indices}

@@ -1,107 +1,135 @@
-"""What the splits of a relation's edges share. Roles go to unordered pairs of nodes."""
+"""What the splits of a relation's edges share: the roles, and the view that hides the held-out."""
 
 from functools import cached_property
 
 import numpy as np
 
 from graphmill.errors import GraphmillError, unknown
-from graphmill.graph.flatten import flatten
-from graphmill.graph.pairs import among, keys_of, unordered
-from graphmill.graph.record import Adjacency, Graph, Role
+from graphmill.graph.events import Events
+from graphmill.graph.flatten import all_edges, united
+from graphmill.graph.merging import merged
+from graphmill.graph.pairs import among, pair_keys
+from graphmill.graph.record import Adjacency, Graph, Relation, Role
 from graphmill.settings.random_split import RandomSplit
-from graphmill.storage.artifact import Arrays, Metadata, nested
+from graphmill.storage.artifact import Arrays, nested
+from graphmill.storage.splits import Ends, SplitMetadata
+from graphmill.tasks.splits.periods import periods
+
+PARTS = (Role.TRAIN, Role.VALIDATION, Role.TEST)
 
 
-def ends_of(graph: Graph, relation: Adjacency) -> list[list[int]]:
-    """The first node of the sources' type and the one after its last; the same of the targets'."""
-    return [[s.start, s.stop] for s in map(graph.span, (relation.source, relation.destination))]
+def ends_of(graph: Graph, relation: Relation) -> Ends:
+    spans = map(graph.span, (relation.source, relation.destination))
+    return [(span.start, span.stop) for span in spans]
 
 
-def pairs_of(graph: Graph, relation: Adjacency) -> tuple[np.ndarray, np.ndarray]:
-    """Each edge once, as (k, 2) source and target, and its (k,) position in the relation."""
-    sources, targets = relation.indices, relation.destinations()
-    if relation.directed:
-        once = np.ones(len(sources), bool)
-    else:
-        rising = graph.span(relation.source).start <= graph.span(relation.destination).start
-        once = sources < targets if rising else sources > targets
-    return np.column_stack([sources[once], targets[once]]), np.flatnonzero(once)
+def sorted_events(graph: Graph, name: str) -> Events:
+    """A relation's rows by pair and then by time, so that the order of a table decides nothing."""
+    relation = graph.relations[name]
+    events = graph.events(name)
+    ordered = relation.directed or relation.source != relation.destination
+    times = [] if events.times is None else [events.times]
+    return events.take(np.lexsort([*times, pair_keys(events.pairs(), ordered)]))
 
 
 class PairSplit:
-    """The `pairs` of the relation `name`, or of the only one, at the `entries` of `relation`."""
+    """Divides the `examples` of the relation `name`, or of the only one.
 
-    def __init__(self, graph: Graph, name: str | None, split: RandomSplit) -> None:
-        choices = [own for own, relation in graph.relations.items() if not relation.future]
-        if name is None and choices[1:]:
+    Each row is an example; or with `distinct`, the earliest row of each pair of two nodes.
+    """
+
+    def __init__(
+        self, graph: Graph, name: str | None, split: RandomSplit, distinct: bool = False
+    ) -> None:
+        self._graph = graph
+        self._split = split
+        self._passing = {key: value for key, value in graph.relations.items() if not value.future}
+        choices = list(self._passing)
+        if name is None and len(choices) > 1:
             raise GraphmillError(f"Give the task a `relation` to predict: {', '.join(choices)}.")
         if name and name not in choices:
             raise GraphmillError(unknown("relation", name, choices))
-        self._graph, self._split, self.name = graph, split, name or choices[0]
+        self.name = name or choices[0]
         self.relation = graph.relations[self.name]
-        self.pairs, self.entries = pairs_of(graph, self.relation)
-        self._times = None if self.relation.times is None else self.relation.times[self.entries]
-        if split.by == "time" and self._times is None:
+        if split.by == "time" and not self.relation.timed:
             raise GraphmillError(
                 f"The split is by time, but the edges '{self.name}' have no `time`."
             )
-        self.by_time = split.by != "chance" and self._times is not None
+        self.examples = sorted_events(graph, self.name)
+        if distinct:
+            keys = pair_keys(self.examples.pairs(), self.relation.directed)
+            first = np.diff(keys, prepend=-1) != 0
+            proper = self.examples.sources != self.examples.destinations
+            self.examples = self.examples.take(first & proper)
+        self.pairs = self.examples.pairs()
+        # The examples' times, if the split goes by them.
+        self.times = None if split.by == "chance" else self.examples.times
 
     @cached_property
-    def _flat(self) -> Adjacency:
-        return flatten(self._graph).edges
-
-    @cached_property
-    def _flat_keys(self) -> np.ndarray:
-        return unordered(np.column_stack([self._flat.indices, self._flat.destinations()]))
-
-    @cached_property
-    def linked(self) -> np.ndarray:
-        """The sorted keys of the unordered pairs that any relation joins."""
-        return keys_of(self._flat)
+    def edges(self) -> Adjacency:
+        """The whole graph's."""
+        return all_edges(self._graph)
 
     def roles(self, number: int, eligible: np.ndarray | None = None) -> np.ndarray:
-        """(k,) int8 of `Role`, with none for the pairs outside a mask."""
-        chosen = np.flatnonzero(np.ones(len(self.pairs)) if eligible is None else eligible)
-        distinct, places = np.unique(unordered(self.pairs[chosen]), return_inverse=True)
-        if self.by_time and self._times is not None:
-            moments = np.full(len(distinct), np.inf)
-            np.minimum.at(moments, places, self._times[chosen])
-        else:
+        """(k,) int8 of `Role`, with none for the examples outside a mask.
+
+        By chance, all rows of a pair stay together, in both directions. By time, each goes by its
+        own, and rows of the same time stay together.
+        """
+        chosen = np.arange(len(self.pairs)) if eligible is None else np.flatnonzero(eligible)
+        if self.times is None:
+            keys = pair_keys(self.pairs[chosen], ordered=False)
+            distinct, places = np.unique(keys, return_inverse=True)
             moments = np.random.default_rng([self._split.seed, number]).random(len(distinct))
+        else:
+            moments = self.times[chosen]
+            places = np.arange(len(chosen))
         shares = np.cumsum([self._split.train, self._split.validation])
         cuts = np.r_[np.sort(moments), np.inf][np.round(shares * len(moments)).astype(int)]
         roles = np.zeros(len(self.pairs), np.int8)
         roles[chosen] = Role.TRAIN + cuts.searchsorted(moments, "right")[places]
-        for role in (Role.TRAIN, Role.VALIDATION, Role.TEST):
+        for role in PARTS:
             if role not in roles:
-                ties = " Edges of the same time stay together." if self.by_time else ""
+                ties = "" if self.times is None else " Edges of the same time stay together."
                 raise GraphmillError(
-                    f"The split leaves no {role.name.lower()} edges among the {len(distinct):,} of "
+                    f"The split leaves no {role.name.lower()} edges among the {len(moments):,} of "
                     f"'{self.name}'.{ties} Give more edges, or other shares under `split`."
                 )
         return roles
 
     def view(self, name: str, roles: np.ndarray) -> Arrays:
-        """Hides the held-out pairs in every relation, and under a split by time all later edges."""
+        """The view that training may see. The rows of a pair merge after the others are hidden."""
         held_out = roles > Role.TRAIN
-        hidden = [unordered(self.pairs[held_out])]
-        if self.by_time and self._times is not None:
-            for other in self._graph.relations.values():
-                if other.times is not None and other is not self.relation:
-                    pairs, entries = pairs_of(self._graph, other)
-                    later = other.times[entries] >= self._times[held_out].min()
-                    hidden.append(unordered(pairs[later]))
-        kept = ~among(self._flat_keys, np.sort(np.concatenate(hidden)))
-        return nested(f"views/{name}", {"nodes": np.ones(self._flat.rows, bool), "edges": kept})
+        pairs = np.unique(pair_keys(self.pairs[held_out], ordered=False))
+        start = None if self.times is None else self.times[held_out].min()
+        edges = united([_visible(relation, pairs, start) for relation in self._passing.values()])
+        kept = among(pair_keys(self.edges.pairs(), True), pair_keys(edges.pairs(), True))
+        arrays = {"nodes": np.ones(edges.rows, bool), "edges": kept}
+        masked = self.edges.keep(kept)
+        if masked.weights is not None:
+            weights = edges.to_scipy().data
+            arrays |= {} if np.array_equal(weights, masked.weights) else {"weights": weights}
+        if edges.features is not None and masked.features is not None:
+            same = np.array_equal(edges.features, masked.features)
+            arrays |= {} if same else {"features": edges.features}
+        return nested(f"views/{name}", arrays)
 
-    def metadata(self, roles: np.ndarray) -> Metadata:
+    def metadata(self, roles: np.ndarray) -> SplitMetadata:
         relation = self.relation
-        return {
-            "name": "by time" if self.by_time else "random",
-            "relation": self.name,
-            "ends": ends_of(self._graph, relation),
-            "symmetric": relation.source == relation.destination and not relation.directed,
-            "sizes": np.bincount(roles, minlength=len(Role))[1:].tolist(),
-            "classes": None,
-        }
+        return SplitMetadata(
+            name="random" if self.times is None else "by time",
+            relation=self.name,
+            ends=ends_of(self._graph, relation),
+            symmetric=relation.source == relation.destination and not relation.directed,
+            sizes=np.bincount(roles, minlength=len(Role))[1:].tolist(),
+            periods={} if self.times is None else periods(self.times, roles, relation.dated),
+        )
+
+
+def _visible(relation: Relation, held_out: np.ndarray, start: float | None) -> Adjacency:
+    """The edges of the rows before `start`; without times, those of the pairs not held out."""
+    edges, events = relation.edges, relation.events
+    if start is None or events is None or events.times is None:
+        return edges.keep(~among(pair_keys(edges.pairs(), ordered=False), held_out))
+    earlier = events.take(events.times < start)
+    return merged(earlier, edges.rows, relation.directed, relation.repeats)

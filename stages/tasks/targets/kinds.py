@@ -6,6 +6,7 @@ from typing import get_args
 import numpy as np
 
 from graphmill.storage.artifact import Metadata
+from graphmill.storage.splits import SplitMetadata
 from graphmill.tasks.targets.calibration import Calibration
 from graphmill.tasks.targets.links import Links
 from graphmill.tasks.targets.multiclass import Multiclass
@@ -19,16 +20,16 @@ KINDS: dict[str, type[Target]] = {kind.kind: kind for kind in get_args(Target)}
 FORMAT_1_KINDS = {"classes": "multiclass", "label sets": "multilabel", "values": "regression"}
 
 
-def target_for(split: Metadata, labels: np.ndarray, balanced: bool) -> Labelled:
+def target_for(split: SplitMetadata, labels: np.ndarray, balanced: bool) -> Labelled:
     """The target for a split's training labels. With `balanced`, its loss has class weights."""
-    if split["classes"] is None:
+    if split.classes is None:
         scale = float(labels.std()) or 1.0
-        return Regression(float(labels.mean()), scale, split.get("logarithm", False))
+        return Regression(float(labels.mean()), scale, split.logarithm)
     target: Multiclass | Multilabel
     if labels.ndim == 2:
-        target = Multilabel(split["classes"], separator=split["separator"])
+        target = Multilabel(split.classes, separator=split.separator)
     else:
-        target = Multiclass(split["classes"])
+        target = Multiclass(split.classes)
     return target.balanced(labels) if balanced else target
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy  # which loads `optimize` on first use
 import torch
 from scipy import special
 from torch import Tensor
@@ -48,6 +49,19 @@ class Links(Supervised):
     def calibrated(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
         slope, intercept = fit_sigmoid(self.decode(output), labels)
         return replace(self, calibration=Calibration(slope, [intercept]))
+
+    def with_mean(self, output: Tensor, weights: np.ndarray, mean: float) -> Self:
+        """A copy whose probabilities have that weighted mean over these outputs."""
+        logits = self.calibration.slope * self.decode(output).astype(np.float64)
+        mean = min(mean, 1 - 1e-6)
+
+        def excess(intercept: float) -> float:
+            return weights @ special.expit(logits + intercept) - mean
+
+        # At these two, every probability is below the mean, and every one is above it.
+        bounds = special.logit(mean) - np.array([logits.max() + 1, logits.min() - 1])
+        intercept = float(scipy.optimize.brentq(excess, *bounds))
+        return replace(self, calibration=replace(self.calibration, intercepts=[intercept]))
 
     def columns(self, output: Tensor) -> dict[str, Any]:
         scores = self.decode(output)

@@ -1,0 +1,116 @@
+"""The interface of everything that a study may list under `models`."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from graphmill.graph.view import View
+from graphmill.settings.transform import Transform
+from graphmill.storage.artifact import Arrays, Metadata
+from graphmill.storage.models import StoredModel
+from graphmill.tasks.base import BaseTask, Outputs
+from graphmill.training.checkpoint import Checkpoint
+from graphmill.training.distributed import SINGLE_PROCESS, ProcessGroup
+from graphmill.training.trainer import Epoch
+
+CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Context:
+    """Where and how an estimator runs. `initial` is a model to fine-tune."""
+
+    seed: int = 0
+    device: torch.device = CPU
+    checkpoint: Checkpoint | None = None
+    process_group: ProcessGroup = SINGLE_PROCESS
+    initial: StoredModel | None = None
+
+
+@dataclass(frozen=True)
+class State:
+    """All that an estimator has learned: named arrays, and values that JSON can hold."""
+
+    arrays: Arrays = field(default_factory=dict)
+    metadata: Metadata = field(default_factory=dict)
+
+
+class Epochs(NamedTuple):
+    """How a fit went.
+
+    seconds: the time at the end of each epoch
+    kept:    the epoch that the state is from, counted from 1; None if training diverged
+    cost:    as `Stopwatch.cost` gives it
+    """
+
+    epochs: list[Epoch]
+    seconds: list[float]
+    kept: int | None
+    cost: Metadata
+
+
+class Diagnostics(NamedTuple):
+    """For the report: fields of `SeedMetadata`, and the two drawings of a `SeedRun`."""
+
+    fields: Metadata
+    picture: Arrays
+    map: Arrays
+
+
+class BaseEstimator(ABC):
+    """`fit` learns a `state`. Any estimator with the same settings that is given it can `predict`.
+
+    Only those two methods have to be written.
+    """
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        self.settings = settings
+        self.context = context
+        self.state = State()
+
+    @abstractmethod
+    def fit(self, task: BaseTask, evaluation: View) -> Epochs | None:
+        """Learn from `task.input.view` and the task's training labels. The task has no test labels.
+
+        `evaluation` is the view to validate on. An estimator without epochs returns None.
+        """
+
+    @abstractmethod
+    def predict(self, view: View, nodes: np.ndarray) -> Outputs:
+        """The outputs for distinct nodes of a view, which may be one of a new graph."""
+
+    @property
+    def device(self) -> torch.device:
+        return CPU
+
+    @property
+    def knows_nodes(self) -> bool:
+        """Whether it has learned something for each node, which is of no use in another graph."""
+        return False
+
+    @property
+    def reads_edge_features(self) -> bool:
+        return False
+
+    def transforms(self) -> dict[str, Transform]:
+        """The preprocessing that it expects in `View.transformed`, by name."""
+        return {}
+
+    def decoder(self) -> nn.Module | None:
+        """The one that its `Outputs` have."""
+        return None
+
+    def updated(self, view: View) -> Self:
+        """The estimator to apply to a view of its own graph that has more edges than it saw."""
+        return self
+
+    def warm_up(self, task: BaseTask, evaluation: View) -> None:  # noqa: B027
+        """Do a little of the work and throw it away, so that compiling counts in no cost."""
+
+    def diagnostics(self, task: BaseTask, evaluation: View) -> Diagnostics:
+        """Called after `fit`."""
+        return Diagnostics({}, {}, {})

@@ -1,0 +1,92 @@
+"""A saved model at work: its encoders, its transforms and its estimator, applied to a new graph."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from graphmill.errors import GraphmillError
+from graphmill.estimators.base import Context, State
+from graphmill.estimators.registry import build_estimator
+from graphmill.graph.cropping import cropped
+from graphmill.graph.flatten import all_edges
+from graphmill.graph.lineage import Lineage
+from graphmill.graph.record import Graph
+from graphmill.graph.view import View, whole_view
+from graphmill.settings.registry import load
+from graphmill.storage.models import StoredModel
+from graphmill.tables.ids import places
+from graphmill.tasks.base import Outputs
+from graphmill.tasks.targets.kinds import read_target
+
+
+class Pipeline:
+    """`graph` is the training graph, which holds the fitted encoders."""
+
+    def __init__(self, model: StoredModel, device: torch.device) -> None:
+        self.model = model
+        self.metadata = metadata = model.metadata
+        self.graph = model.graph
+        self.target = read_target(metadata.target)
+        context = Context(model.provenance["seed"], device)
+        self.estimator = build_estimator(metadata.model, metadata.sampler, context)
+        self.estimator.state = State(model.weights, metadata.estimator)
+
+    def refusal(self) -> str | None:
+        """Why it cannot read new tables, if it cannot."""
+        ready_made = any(
+            relation.edges.feature_count and not relation.encoding.columns
+            for relation in self.graph.relations.values()
+        )
+        columns = any(relation.encoding.columns for relation in self.graph.relations.values())
+        if self.metadata.refusal:
+            return self.metadata.refusal
+        if self.estimator.reads_edge_features and (ready_made or not columns):
+            return "it reads features of the edges that did not come from a table's columns"
+        return None
+
+    def predict(self, graph: Graph, nodes: np.ndarray) -> Outputs:
+        """For distinct nodes of a graph that was built with the training graph's encoders."""
+        view = self._view(graph)
+        transforms = self.estimator.transforms()
+        computed = [transform for transform in transforms.values() if transform.evaluation]
+        reaches = [transform.reach for transform in computed if transform.reach is not None]
+        # A network computes only the receptive field by itself, but a transform takes a whole view.
+        if computed and len(reaches) == len(computed):
+            view, nodes = cropped(view, nodes, self.estimator.settings.hops() + sum(reaches))
+        transformed = {transforms[name].key: arrays for name, arrays in self.model.carried.items()}
+        for transform in computed:
+            method = load("transforms", transform.method)
+            transformed[transform.key] = method.compute(view, **transform.options)
+        return self.estimator.predict(replace(view, transformed=transformed), nodes)
+
+    def _view(self, graph: Graph) -> View:
+        trained = self.graph
+        trained_as = []
+        for name, nodes in graph.node_types.items():
+            found = places(nodes.ids, trained.node_types[name].ids)
+            trained_as.append(np.where(found < 0, -1, found + trained.span(name).start))
+        lineage = Lineage(
+            all_edges(graph),
+            graph.types,
+            np.concatenate(trained_as),
+            len(trained.types),
+        )
+        by_id = [
+            name for name, nodes in trained.node_types.items() if nodes.encoding.stand_in == "ids"
+        ]
+        if (by_id or self.estimator.knows_nodes) and (lineage.trained_as < 0).all():
+            raise GraphmillError(
+                "The model knows nodes by their ids, and scores a new one through its neighbours. "
+                "But none of these ids is in its training graph. Add edges to nodes that are, or "
+                "train a model on features alone."
+            )
+        node_types = dict(graph.node_types)
+        for name in by_id:
+            rows, columns = (
+                slice(span.start, span.stop) for span in (graph.span(name), trained.span(name))
+            )
+            node_types[name] = replace(
+                node_types[name], features=lineage.inheritance[rows, columns]
+            )
+        return replace(whole_view(replace(graph, node_types=node_types)), lineage=lineage)

@@ -1,0 +1,15 @@
+"""An estimator from the names and the settings of a model and a sampler."""
+
+from graphmill.estimators.base import BaseEstimator, Context
+from graphmill.estimators.method import Method
+from graphmill.estimators.network import NetworkEstimator
+from graphmill.settings.registry import FAMILIES, load
+from graphmill.storage.models import Choice, ModelChoice
+
+
+def build_estimator(model: ModelChoice, sampler: Choice, context: Context) -> BaseEstimator:
+    """A file in `nn/` is only an architecture. Any other model brings its own `Estimator`."""
+    if FAMILIES[model.family] == "nn":
+        return NetworkEstimator(Method(model, sampler, context.device), context)
+    module = load(FAMILIES[model.family], model.name)
+    return module.Estimator(module.Settings(**model.settings), context)

@@ -1,0 +1,25 @@
+"""The part of a view that lies near some nodes."""
+
+import numpy as np
+
+from graphmill.graph.record import Adjacency
+from graphmill.graph.view import View
+
+
+def cropped(view: View, nodes: np.ndarray, hops: int) -> tuple[View, np.ndarray]:
+    """The subgraph of all that sends to the nodes within `hops`, and their numbers in it."""
+    edges = view.edges
+    destinations = edges.destinations()
+    near = np.zeros(edges.rows, bool)
+    near[nodes] = True
+    for _ in range(hops):
+        near[edges.indices[near[destinations]]] = True
+    kept = np.flatnonzero(near)
+    numbers = np.cumsum(near, dtype=np.int32) - 1
+    inner = edges.keep(near[edges.indices] & near[destinations])
+    indptr = np.r_[inner.indptr[kept], len(inner.indices)]
+    subgraph = Adjacency(
+        indptr, numbers[inner.indices], inner.weights, inner.directed, inner.features
+    )
+    types = None if view.types is None else view.types[kept]
+    return View(subgraph, view.features[kept], view.visible[kept], types), numbers[nodes]

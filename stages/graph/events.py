@@ -1,0 +1,56 @@
+"""The rows of an edge table, before any are merged."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """k rows in the order of their table. A pair may repeat, and a node may be paired with itself.
+
+    sources, destinations: (k,) node numbers
+    weights:  (k,) float32
+    features: (k, f) float32
+    times:    (k,) float64
+    labels:   (k,), as those of `Nodes`
+    rows:     (k,) int64, each row's number in its file
+
+    All but the first two are None where the table has no such thing.
+    """
+
+    sources: np.ndarray
+    destinations: np.ndarray
+    weights: np.ndarray | None = None
+    features: np.ndarray | None = None
+    times: np.ndarray | None = None
+    labels: np.ndarray | None = None
+    rows: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def pairs(self) -> np.ndarray:
+        """(k, 2): the source and the destination of each row."""
+        return np.column_stack([self.sources, self.destinations])
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """The fields that are not None."""
+        return {name: column for name, column in vars(self).items() if column is not None}
+
+    def take(self, chosen: np.ndarray) -> "Events":
+        """The rows at some positions, or those of a mask."""
+        return Events(**{name: column[chosen] for name, column in self.columns().items()})
+
+
+def concatenated(parts: list[Events]) -> Events:
+    """The rows of all parts, with the fields that every part has. A missing weight is 1."""
+    if any(part.weights is not None for part in parts):
+        parts = [part if part.weights is not None else _weighted(part) for part in parts]
+    shared = set.intersection(*(set(part.columns()) for part in parts))
+    columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in shared}
+    return Events(**columns)
+
+
+def _weighted(events: Events) -> Events:
+    return replace(events, weights=np.ones(len(events), np.float32))

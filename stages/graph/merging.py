@@ -1,0 +1,105 @@
+"""Merging the rows of each pair of nodes into one edge, for message passing.
+
+    repeats   weight                                       features
+    None      the total; 1 where the rows have no weights  the mean
+    sum       the total; without weights, the row count    the mean
+    mean      the mean                                     the mean
+    max       of the heaviest row                          of that row
+    last      of the latest row, or the last in the table  of that row
+
+Under None, the two directions of an undirected pair count once if their totals are equal, because
+many tables list each edge both ways. Self loops make no edge, because each model adds its own.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.graph.events import Events
+from graphmill.graph.pairs import pair_keys
+from graphmill.graph.record import Adjacency
+from graphmill.settings.tables import Repeats
+
+# Totals of float32 weights that differ by less than this share are equal.
+ROUNDING = 1e-6
+
+
+def merged(events: Events, count: int, directed: bool, repeats: Repeats | None) -> Adjacency:
+    """The edges among `count` nodes."""
+    events = events.take(events.sources != events.destinations)
+    if not repeats_matter(events, repeats):
+        return _adjacency(events, count, directed)
+    keys = pair_keys(events.pairs(), directed)
+    if repeats in ("max", "last"):
+        order = _heaviest_first(events) if repeats == "max" else _latest_first(events)
+        _, first = np.unique(keys[order], return_index=True)
+        return _adjacency(events.take(order[first]), count, directed)
+    _, first, pair = np.unique(keys, return_index=True, return_inverse=True)
+    weights = _total_weights(events, pair, directed, repeats)
+    features = None if events.features is None else _means(events.features, pair, len(first))
+    distinct = Events(events.sources[first], events.destinations[first], weights, features)
+    return _adjacency(distinct, count, directed)
+
+
+def repeats_matter(events: Events, repeats: Repeats | None) -> bool:
+    """Whether a second row of a pair could change its edge."""
+    return repeats == "sum" or events.weights is not None or events.features is not None
+
+
+def _heaviest_first(events: Events) -> np.ndarray:
+    """Ties go by a hash of the features, so that the order of the rows decides nothing."""
+    keys = []
+    if events.features is not None:
+        mixture = np.random.default_rng(0).random(events.features.shape[1])
+        keys.append((events.features * mixture).sum(1))
+    if events.weights is not None:
+        keys.append(-events.weights)
+    return np.lexsort(keys)
+
+
+def _latest_first(events: Events) -> np.ndarray:
+    order = np.arange(len(events)) if events.times is None else events.times.argsort(kind="stable")
+    return order[::-1]
+
+
+def _total_weights(
+    events: Events, pair: np.ndarray, directed: bool, repeats: Repeats | None
+) -> np.ndarray | None:
+    """(pairs,) float32, or None where all are 1. `pair` (k,) numbers each row's pair."""
+    sizes = np.bincount(pair)
+    if events.weights is None:
+        return sizes.astype(np.float32) if repeats == "sum" and (sizes > 1).any() else None
+    totals: np.ndarray = np.bincount(pair, events.weights)
+    if repeats == "mean":
+        totals = totals / sizes
+    elif repeats is None and not directed:
+        one_way = np.bincount(pair, events.weights * (events.sources < events.destinations))
+        mirrored = np.isclose(one_way, totals - one_way, rtol=ROUNDING, atol=0)
+        totals = np.where(mirrored, one_way, totals)
+    return totals.astype(np.float32)
+
+
+def _means(features: np.ndarray, pair: np.ndarray, pairs: int) -> np.ndarray:
+    """(k, f) → (pairs, f)."""
+    shares = 1 / np.bincount(pair)[pair]
+    mean = sparse.csr_array((shares, (pair, np.arange(len(pair)))), shape=(pairs, len(pair)))
+    return (mean @ features).astype(np.float32)
+
+
+def _adjacency(events: Events, count: int, directed: bool) -> Adjacency:
+    """A pair may repeat only among rows that have neither weights nor features."""
+    rows = events.destinations.astype(np.int32)
+    columns = events.sources.astype(np.int32)
+    bare = events.weights is None and events.features is None
+    # Positions stand in for the values, so that scipy drops no weight of zero.
+    values = np.ones(len(rows), bool) if bare else 1 + np.arange(len(rows))
+    matrix = sparse.csr_array((values, (rows, columns)), shape=(count, count))
+    if not directed:
+        matrix = matrix + matrix.T
+    matrix.sort_indices()
+    return Adjacency(
+        matrix.indptr.astype(np.int64),
+        matrix.indices.astype(np.int32, copy=False),
+        None if events.weights is None else events.weights[matrix.data - 1],
+        directed,
+        None if events.features is None else events.features[matrix.data - 1],
+    )

@@ -1,0 +1,146 @@
+"""Artifacts of format 1 as the arrays and metadata of format 2. The files stay as they are.
+
+Only graphs and models differ. What the other kinds have gained has a default.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+
+from graphmill.errors import GraphmillError
+from graphmill.storage.artifact import Arrays, Artifact, Metadata, nested, within
+
+
+def upgraded_graph(graph: Artifact) -> tuple[Arrays, Metadata]:
+    """Format 1 kept one row of each pair, as `repeats: max` does, with its time and its label."""
+    arrays, metadata = graph.arrays, graph.metadata
+    if graph.format_version > 1:
+        return arrays, metadata
+    types = [nodes["name"] for nodes in metadata["node_types"]]
+    edge_columns = metadata["node_types"][0]["encoding"].get("edge_columns", {})
+    arrays = dict(arrays)
+    relations = []
+    for number, relation in enumerate(metadata["relations"]):
+        group = f"relations/{number}"
+        ascending = types.index(relation["source"]) <= types.index(relation["destination"])
+        events = _events(within(group, arrays), relation["directed"], ascending)
+        arrays |= nested(f"{group}/events", events)
+        settings = metadata["edge_tables"].get(relation["name"], {})
+        encoding = {"settings": settings, "columns": edge_columns}
+        relations.append(relation | {"repeats": "max", "dated": False, "encoding": encoding})
+    return arrays, metadata | {
+        "node_types": list(map(_nodes, metadata["node_types"])),
+        "relations": relations,
+        "graphs": _nodes(metadata["graphs"]) if "graphs" in metadata else None,
+    }
+
+
+def upgraded_model(model: Artifact) -> tuple[Arrays, Metadata]:
+    """Format 1 held the path of its training graph, and not the graph.
+
+    Where that file is gone, the model gets a graph with its encoders and no edges.
+    """
+    arrays, metadata = model.arrays, model.metadata
+    if model.format_version > 1:
+        return arrays, metadata
+    graph = _training_graph(model)
+    graph_arrays, graph_metadata = upgraded_graph(graph) if graph else _edgeless_graph(model)
+    if metadata["ordinary"]:
+        graph_metadata["node_types"][0]["encoding"]["settings"] = metadata["encoding"]["nodes"]
+    upgrades = {
+        "graph": graph_metadata,
+        "whole": graph is not None,
+        "estimator": metadata["shape"],
+        "relation": _predicted_relation(metadata, graph_metadata["relations"]),
+        "carried": [],
+        "refusal": None
+        if _reads_new_tables(metadata)
+        else "Graphmill 0.1.0 saved too little of it",
+    }
+    return arrays | nested("graph", graph_arrays), metadata | upgrades
+
+
+def _predicted_relation(model: Metadata, relations: list[Metadata]) -> str | None:
+    if "served" not in model:
+        return None
+    names = [relation["name"] for relation in relations if not relation["future"]]
+    chosen = model["task"]["settings"].get("relation")
+    return chosen if chosen in names else names[0]
+
+
+def _reads_new_tables(model: Metadata) -> bool:
+    settings = model["model"]["settings"]
+    per_node = settings.get("learn_ids") or settings.get("contents")
+    return model["model"]["family"] == "models" and model["ordinary"] and not per_node
+
+
+def _events(relation: Arrays, directed: bool, ascending: bool) -> Arrays:
+    """One for each edge, from the source's type, if the edges have times or labels."""
+    if not relation.keys() & {"times", "labels"}:
+        return {}
+    sources = relation["indices"]
+    degrees = np.diff(relation["indptr"])
+    destinations = np.repeat(np.arange(len(degrees), dtype=np.int32), degrees)
+    once = directed | ((sources < destinations) == ascending)
+    columns = {name: relation[name] for name in relation.keys() - {"indptr", "indices"}}
+    columns |= {"sources": sources, "destinations": destinations}
+    return {name: column[once] for name, column in columns.items()}
+
+
+def _nodes(metadata: Metadata) -> Metadata:
+    return metadata | {"encoding": _encoding(metadata["encoding"], metadata["features"])}
+
+
+def _encoding(old: Metadata, width: int) -> Metadata:
+    return {
+        "settings": old.get("nodes", {}),
+        "columns": old.get("columns", {}),
+        "matrix": old.get("matrix", 0 if old else width),
+        "stand_in": old.get("stand_in"),
+    }
+
+
+def _training_graph(model: Artifact) -> Artifact | None:
+    with suppress(GraphmillError):
+        graph = Artifact(model.path.resolve().parent / model.metadata["graph"], "graph")
+        if graph.digest == model.provenance["inputs"]["graph"]:
+            return graph
+    return None
+
+
+def _edgeless_graph(artifact: Artifact) -> tuple[Arrays, Metadata]:
+    """Its nodes are those that the model has learned a vector for, if any."""
+    model = artifact.metadata
+    encodings = model["node_types"]
+    if model["ordinary"]:
+        encodings = dict.fromkeys(encodings, model["encoding"])
+    no_ids: Arrays = {"offsets": np.zeros(1, np.int64), "utf8": np.empty(0, np.uint8)}
+    ids = within("ids", artifact.arrays) if model["ordinary"] else {}
+    count = len((ids or no_ids)["offsets"]) - 1
+    rows = nested("ids", ids or no_ids) | {
+        "features/dense": np.empty((count, 0), np.float32),
+        "labels": np.full(count, -1, np.int32),
+    }
+    arrays: Arrays = {
+        "relations/0/indptr": np.zeros(count + 1, np.int64),
+        "relations/0/indices": np.empty(0, np.int32),
+    }
+    node_types = []
+    for number, (name, encoding) in enumerate(encodings.items()):
+        arrays |= nested(f"nodes/{number}", rows)
+        nodes = {"name": name, "count": count, "features": 0, "classes": [], "logarithm": False}
+        node_types.append(_nodes(nodes | {"encoding": encoding}))
+    source, destination = model.get("served", {}).get("types") or [next(iter(encodings))] * 2
+    settings = model["pairs"] or model["encoding"].get("edges", {})
+    relation = {
+        "name": "edge",
+        "source": source,
+        "destination": destination,
+        "directed": settings.get("directed", False),
+        "repeats": "max",
+        "classes": None,
+        "dated": False,
+        "future": False,
+        "encoding": {"settings": settings, "columns": model["encoding"].get("edge_columns", {})},
+    }
+    return arrays, {"node_types": node_types, "relations": [relation]}

@@ -1,0 +1,105 @@
+"""The layout of model.h5: all that it takes to predict, the training graph included. No pickle."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from graphmill.errors import GraphmillError
+from graphmill.graph.record import Graph
+from graphmill.storage.artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
+from graphmill.storage.embedding_index import (
+    EmbeddingIndex,
+    IndexMetadata,
+    restored_index,
+    stored_index,
+)
+from graphmill.storage.graphs import GraphMetadata, restored_graph, stored_graph
+from graphmill.storage.metadata import Record
+from graphmill.storage.migration import upgraded_model
+
+
+class Choice(Record):
+    """A sampler, a task or a model by its name, with all its settings."""
+
+    name: str
+    settings: Metadata
+
+
+class TaskChoice(Choice):
+    metric: str
+
+
+class ModelChoice(Choice):
+    """`family` names the package that the model is in; see `settings.registry.FAMILIES`."""
+
+    family: str
+
+
+class ModelMetadata(Record):
+    """What a model is, apart from its arrays.
+
+    estimator:       the metadata of the estimator's state
+    target:          what is predicted, with its calibration
+    relation:        the one whose edges are predicted
+    pair_features:   whether a pair's own features count in its prediction
+    predicted_types: the numbers of the node types that get predictions, if not all do
+    whole:           whether the graph has the training rows, and not only their encoders
+    refusal:         why it cannot read new tables, if it cannot
+    """
+
+    task: TaskChoice
+    model: ModelChoice
+    sampler: Choice
+    estimator: Metadata
+    target: Metadata
+    relation: str | None = None
+    pair_features: bool = False
+    predicted_types: list[int] = []
+    whole: bool = True
+    refusal: str | None = None
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """`carried` has the outputs of the transforms that the weights depend on, by their names."""
+
+    metadata: ModelMetadata
+    graph: Graph
+    weights: Arrays
+    carried: dict[str, Arrays] = field(default_factory=dict)
+    index: EmbeddingIndex | None = None
+    provenance: Metadata = field(default_factory=dict)
+
+
+def write_model(path: str | Path, model: StoredModel) -> None:
+    graph_arrays, graph_metadata = stored_graph(model.graph)
+    arrays = nested("graph", graph_arrays) | nested("weights", model.weights)
+    metadata = model.metadata.model_dump(mode="json")
+    metadata |= {"graph": graph_metadata.model_dump(mode="json"), "carried": list(model.carried)}
+    for name, outputs in model.carried.items():
+        arrays |= nested(f"carried/{name}", outputs)
+    if model.index:
+        index_arrays, index_metadata = stored_index(model.index)
+        arrays |= nested("served", index_arrays)
+        metadata["served"] = index_metadata.model_dump(mode="json")
+    write_artifact(path, "model", arrays, metadata, model.provenance)
+
+
+def read_model(path: str | Path) -> StoredModel:
+    if not Path(path).is_file():
+        raise GraphmillError(f"There is no file {path}.")
+    artifact = Artifact(path, "model")
+    with artifact.checking():
+        arrays, metadata = upgraded_model(artifact)
+        graph_metadata = GraphMetadata.model_validate(metadata["graph"])
+        index = None
+        if "served" in metadata:
+            index_metadata = IndexMetadata.model_validate(metadata["served"])
+            index = restored_index(within("served", arrays), index_metadata)
+        return StoredModel(
+            ModelMetadata.model_validate(metadata),
+            restored_graph(within("graph", arrays), graph_metadata),
+            within("weights", arrays),
+            {name: within(f"carried/{name}", arrays) for name in metadata["carried"]},
+            index,
+            artifact.provenance,
+        )

@@ -1,0 +1,29 @@
+"""A node table's feature columns, kept in the graph so that each split can fit its own encoders."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from graphmill.graph.record import Nodes
+from graphmill.settings.tables import Kind
+from graphmill.tables.features import encode, fit_encoders, stacked
+from graphmill.tables.table import Table
+
+
+def kept_cells(table: Table, kinds: dict[str, Kind]) -> pa.Table:
+    """Those columns. Their kinds, and how the table is to be read, are the schema's metadata."""
+    reading = {key: value for key, value in vars(table).items() if key not in ("content", "rows")}
+    metadata = {"kinds": json.dumps(kinds), "reading": json.dumps(reading)}
+    return table.content.select(list(kinds)).replace_schema_metadata(metadata)
+
+
+def refitted(nodes: Nodes, cells: pa.Table, shown: np.ndarray) -> Nodes:
+    """The nodes, with features from encoders that have seen only the rows of an (n,) mask."""
+    metadata = cells.schema.metadata
+    table = Table(content=cells, rows=np.arange(len(nodes)), **json.loads(metadata[b"reading"]))
+    encoders = fit_encoders(table, json.loads(metadata[b"kinds"]), shown)
+    ready_made = nodes.features[:, nodes.features.shape[1] - nodes.encoding.matrix :]
+    features = stacked([*encode(table, encoders).values(), ready_made], axis=1)
+    return replace(nodes, features=features, encoding=replace(nodes.encoding, columns=encoders))
