@@ -66,7 +66,8 @@ class LabelledTable(TableFile):
     )
     logarithm: bool = Field(
         default=False,
-        description="Learn and score a positive number's logarithm. Predictions keep its units.",
+        description="Learn and score a positive number's logarithm. Predictions are means, in "
+        "the number's own units.",
     )
     split: str | None = Field(
         default=None, description="A column of `train`, `validation`, `test` or nothing."

@@ -41,7 +41,7 @@ class Training(Strict):
     class_weights: Literal["none", "balanced"] = Field(
         default="none",
         description="`balanced` weights the loss so that a rare class counts as much as a common "
-        "one. A numeric target ignores it.",
+        "one. Probabilities and predictions are corrected for it. A numeric target ignores it.",
     )
     prefetch: bool = Field(
         default=True,

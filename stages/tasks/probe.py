@@ -1,4 +1,4 @@
-"""The linear probe, which scores embeddings by how well a linear model predicts labels from them."""
+"""The linear probe, which scores embeddings by how well they predict labels."""
 
 import torch
 from torch import Tensor

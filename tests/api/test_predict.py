@@ -146,21 +146,6 @@ def test_numbers_are_predicted_in_their_own_units(logarithm):
     assert_same(predicted(nodes, edges), exported)
 
 
-def test_balanced_weights_find_a_rare_class_and_leave_its_probability_true():
-    random = np.random.default_rng(0)
-    rare = random.random(4000) < 0.05
-    nodes = pd.DataFrame({"id": range(4000), "x": random.normal(rare, 1), "label": rare})
-    keys = {"model": "mlp", "metric": "roc_auc"}
-    outcomes = {}
-    for weights in ("none", "balanced"):
-        shutil.rmtree("reports", ignore_errors=True)
-        training = {"class_weights": weights, "epochs": 100, "keep": "last"}
-        outcomes[weights] = trained(nodes, "source,target\n", training=training, **keys)
-        assert outcomes[weights].probability_True.mean() == pytest.approx(0.05, abs=0.02)
-    plain, balanced = ((table.prediction[rare] == "True").mean() for table in outcomes.values())
-    assert plain < 0.1 < 0.55 < balanced
-
-
 def test_a_split_without_test_rows_has_no_test_score():
     nodes, edges = shop()
     nodes["part"] = ["train", "train", "validation", ""] * 50

@@ -75,7 +75,8 @@ def test_a_saved_graph_runs(tables):
     save_graph("g.h5", edges, nodes, label="label", weight="weight")
     study = write_study(models=["gcn"], samplers=["full", "hag"], dataset={"graph": "g.h5"})
     run_plan(plan_of(study))
-    assert [(row["sampler"], float(row["test"]) > 0.8) for row in results()] == [("full", True)] * 2
+    rows = [row for row in results() if row["model"] == "gcn"]
+    assert [(row["sampler"], float(row["test"]) > 0.8) for row in rows] == [("full", True)] * 2
 
 
 def test_faulty_arguments(tables):
