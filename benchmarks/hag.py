@@ -33,7 +33,8 @@ from graphmill.transforms.pair_search import Limit, merge_pairs
 WIDTHS = (16, 64, 128, 256)
 SEARCHES = [(shared_sources, capacity) for capacity in (0.25, 1, 4, "auto")]
 SEARCHES += [(shared_consumers, capacity) for capacity in (0.25, "auto")]
-SECONDS, FEWEST_PASSES = 0.2, 3
+SECONDS = 0.2
+FEWEST_PASSES = 3
 LARGE = 10**7  # entries from which only the search is timed
 PASSES_PER_EPOCH = 2  # a network of two layers
 
@@ -83,7 +84,7 @@ def measure(view: View, method: ModuleType, capacity: Any) -> Iterator[dict[str,
 
 def measure_search(view: View) -> dict[str, Any]:
     """The search's time, and what its shortcuts cost in additions at capacity n / 4."""
-    csr = whole_block(view.edges).csr
+    csr = whole_block(view.edges).csr.arrays
     row: dict[str, Any] = {"entries": len(csr.indices)}
     capacities: tuple[Capacity, ...] = (0.25, "auto")
     for capacity in capacities:

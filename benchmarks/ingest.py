@@ -29,7 +29,8 @@ experiments: [{datasets: [big], models: [gcn]}]
 
 
 def write_tables(edges: int) -> None:
-    random, count = np.random.default_rng(0), edges // EDGES_PER_NODE
+    random = np.random.default_rng(0)
+    count = edges // EDGES_PER_NODE
     ids = pa.array([f"user-{n:012x}" for n in random.choice(2**48, count, replace=False)])
     nodes = {
         "id": ids,

@@ -38,7 +38,8 @@ def described(job: Job) -> dict[str, object]:
 
 
 def main() -> None:
-    measured, jobs = costs(), Plan(select_studies("scale")).jobs.values()
+    measured = costs()
+    jobs = Plan(select_studies("scale")).jobs.values()
     rows = [described(job) | measured[job.output] for job in jobs if job.stage != "manifest"]
     write_csv("reports/scale/stages.csv", pa.Table.from_pylist(rows))
 

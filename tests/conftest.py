@@ -8,10 +8,10 @@ os.environ.update(NUMBA_NUM_THREADS="2", OMP_WAIT_POLICY="passive")
 import numba
 import pytest
 import torch
+from support import simulated
 
-from graphmill.ops import backend
-
-if not torch.cuda.is_available():
+GPUS = ["cuda"] if torch.cuda.is_available() else []
+if not GPUS:
     os.environ["TRITON_INTERPRET"] = "1"
 
 
@@ -27,20 +27,19 @@ def _seeded_on_one_thread():
     numba.set_num_threads(1)
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    backend.accelerations = frozenset()
 
 
-@pytest.fixture(params=["numba", "numba-2-threads", "torch", "cuda"])
-def device(request, monkeypatch):
-    """Each way of computing. `torch` runs the code for GPUs on the CPU."""
-    if request.param == "cuda":
-        if not torch.cuda.is_available():
-            pytest.skip("needs a GPU")
-        return torch.device("cuda")
-    if request.param == "torch":
-        monkeypatch.setattr(backend, "on_numba", lambda x: False)
-    numba.set_num_threads(2 if request.param == "numba-2-threads" else 1)
-    return torch.device("cpu")
+@pytest.fixture(params=["numba", "numba-2-threads", "simulated", *GPUS])
+def device(request):
+    """Each way of computing. `simulated` runs the code for GPUs without one."""
+    if request.param == "simulated":
+        with simulated.simulated_device():
+            yield simulated.DEVICE
+    elif request.param == "cuda":
+        yield torch.device("cuda")
+    else:
+        numba.set_num_threads(2 if request.param == "numba-2-threads" else 1)
+        yield torch.device("cpu")
 
 
 @pytest.fixture

@@ -20,8 +20,12 @@ import torch
 THREADS = 2
 FOLDER = Path("data/benchmarks")
 WIDTHS = (16, 32, 64, 128, 256)
-FANOUT, BATCH, WALK_STEPS, BATCH_PARTS = (15, 10), 1024, 20, 64
-FEWEST_CALLS, SECONDS = 3, 0.7
+FANOUT = (15, 10)
+BATCH = 1024
+WALK_STEPS = 20
+BATCH_PARTS = 64
+FEWEST_CALLS = 3
+SECONDS = 0.7
 
 
 class Part(NamedTuple):
@@ -102,7 +106,8 @@ def measure(case: Case, part: Part, ways: Ways) -> Iterator[dict[str, Any]]:
         check = summary(case.work, part, call())
         warming = time.perf_counter() - started
         check += summary(case.work, part, call())
-        extra, times = _extra_mb(call), list[float]()
+        extra = _extra_mb(call)
+        times = list[float]()
         while len(times) < FEWEST_CALLS or sum(times) < SECONDS:
             start = time.perf_counter()
             call()
@@ -114,7 +119,9 @@ def measure(case: Case, part: Part, ways: Ways) -> Iterator[dict[str, Any]]:
 
 def serve(side: Mapping[str, Any]) -> None:
     """The command line has the case, the file to write, and the ways to measure if not all."""
-    case, chosen, rows = CASES[sys.argv[1]], sys.argv[3:], []
+    case = CASES[sys.argv[1]]
+    chosen = sys.argv[3:]
+    rows = []
     torch.set_num_threads(THREADS)
     for part in case.parts if case.work in side else []:
         torch.manual_seed(0)

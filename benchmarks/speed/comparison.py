@@ -39,7 +39,8 @@ def fastest(rows: Rows) -> Rows:
 
 def compared(ours: Rows, peers: Rows) -> Row:
     """Geometric means over the parts."""
-    case, leaders = ours[0]["case"], fastest(peers)
+    case = ours[0]["case"]
+    leaders = fastest(peers)
     peer_ms, ours_ms = (geometric_mean(row["ms"] for row in rows) for rows in (leaders, ours))
     names = " or ".join(sorted({row["way"].partition(",")[0] for row in leaders}))
     ratio = peer_ms / ours_ms

@@ -53,12 +53,15 @@ def _summing(part: Part, block: Block) -> Call:
 
 
 def our_aggregate(part: Part) -> Ways:
-    yield "graphmill", _summing(part, whole_block(inputs.trial_of(part).view("whole").edges))
+    trial = inputs.trial_of(part)
+    block = whole_block(trial.view("whole").edges).to(DEVICE, trial.estimator.context.accelerations)
+    yield "graphmill", _summing(part, block)
 
 
 def their_aggregate(part: Part) -> Ways:
     given = _given(part)
-    indptr, ones = given["indptr"].int(), torch.ones(len(given["indices"]), device=DEVICE)
+    indptr = given["indptr"].int()
+    ones = torch.ones(len(given["indices"]), device=DEVICE)
     matrix = torch.sparse_csr_tensor(indptr, given["indices"], ones, (len(indptr) - 1,) * 2)
     yield "cuSPARSE", _both_passes(part, len(indptr) - 1, partial(Symmetric.apply, matrix))
 
@@ -99,7 +102,8 @@ def their_gat_step(part: Part) -> Ways:
 
 def with_and_without_hag(part: Part) -> Ways:
     trial = inputs.trial_of(part)
-    block = next(inputs.trainer_of(trial).loader.sampler.epoch(0, 0)).blocks[0]
+    with inputs.trainer_of(trial).loader.epoch(0) as steps:
+        block = next(steps).blocks[0]
     plain = Block(block.csr, block.nodes, block.edges, block.degrees, reused=True)
     yield from (("HAG", _summing(part, block)), ("plain", _summing(part, plain)))
 
@@ -119,7 +123,7 @@ CONTESTS = [
     ),
     (Case("gat_step", [Part("arxiv-sized", "gat")], 1e-3), with_graphmill.gat_step, their_gat_step),
 ]
-SINGLE_PROCESS = [
+WITHOUT_PEERS = [
     (Case("sage_epoch", [Part("products-sized", "sage")], 0), with_graphmill.sage_epoch),
     (
         Case("aggregate_hag", [Part("squirrel-filtered", "gcn", w) for w in WIDTHS], 0),
@@ -129,13 +133,16 @@ SINGLE_PROCESS = [
 
 
 def main() -> None:
-    inputs.STUDY, table, details = Path(sys.argv[1]), [], Rows()
+    inputs.STUDY = Path(sys.argv[1])
+    table = []
+    details = Rows()
     for case, our_side, their_side in CONTESTS:
-        ours, peers = measured(case, our_side), measured(case, their_side)
+        ours = measured(case, our_side)
+        peers = measured(case, their_side)
         require_agreement(ours, peers, case.tolerance)
         table.append(compared(ours, peers))
         details += medians(ours + peers)
-    details += [row for case, side in SINGLE_PROCESS for row in medians(measured(case, side))]
+    details += [row for case, side in WITHOUT_PEERS for row in medians(measured(case, side))]
     card = {"card": torch.cuda.get_device_name(DEVICE) if DEVICE.type == "cuda" else "none"}
     for name, rows in (("gpu", table), ("gpu-details", details)):
         write_csv(f"reports/benchmarks/{name}.csv", pa.Table.from_pylist([r | card for r in rows]))

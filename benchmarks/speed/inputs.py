@@ -36,7 +36,8 @@ def trainer_of(trial: Trial) -> Trainer:
 
 
 def arrays_of(trial: Trial) -> dict[str, Any]:
-    view, task = trial.view("whole"), trial.task
+    view = trial.view("whole")
+    task = trial.task
     x = unit_rows(view.features) if trial.estimator.settings.unit_features else view.features
     return weights_of(trainer_of(trial).network) | {
         "indptr": view.edges.indptr,

@@ -78,14 +78,17 @@ def epoch(layers: nn.Module, batches: Callable[[], Iterable[tuple[Tensor, Tensor
 
 
 def full_batch(given: Given, layers: nn.Module, forward: Callable[[Tensor], Tensor]) -> Call:
-    train, labels = given["train"], given["labels"][given["train"]]
+    train = given["train"]
+    labels = given["labels"][given["train"]]
     return epoch(layers, lambda: [(forward(given["x"])[train], labels)])
 
 
 def cora_ways(given: Given, propagate: Callable[[Tensor], Tensor]) -> Iterator[tuple[str, Call]]:
     """Kipf and Welling's recipe around `propagate`, with each of torch's sparse products."""
-    x, labels = given["x"].to_sparse_csr(), given["labels"]
-    rows, columns = x.crow_indices(), x.col_indices()
+    x = given["x"].to_sparse_csr()
+    labels = given["labels"]
+    rows = x.crow_indices()
+    columns = x.col_indices()
     products: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
         "CSR features": lambda v, w: torch.sparse_csr_tensor(rows, columns, v, x.shape) @ w,
         "embedding bag": lambda v, w: functional.embedding_bag(
@@ -108,7 +111,8 @@ def cora_ways(given: Given, propagate: Callable[[Tensor], Tensor]) -> Iterator[t
             functional.cross_entropy(output, labels[given["train"]]).backward()
             optimiser.step()
             with torch.no_grad():
-                output, truth = forward(False, given["validation"]), labels[given["validation"]]
+                output = forward(False, given["validation"])
+                truth = labels[given["validation"]]
                 functional.cross_entropy(output, truth).item()
                 score = (output.argmax(1) == truth).float().mean().item()
         return score

@@ -32,7 +32,8 @@ ROUNDS = 3
 
 
 def measured(case: str, side: str, ways: Collection[str] = ()) -> Rows:
-    output, script = FOLDER / f"{case}-{side}.json", Path(__file__).with_name(f"with_{side}.py")
+    output = FOLDER / f"{case}-{side}.json"
+    script = Path(__file__).with_name(f"with_{side}.py")
     # The peers get the environment of Graphmill's jobs too, with its huge pages and its allocator.
     environment = os.environ | ALLOCATOR | variables(THREADS) | {"DGLBACKEND": "pytorch"}
     command = [PYTHONS[side], "-W", "ignore", str(script), case, str(output), *ways]
@@ -42,7 +43,8 @@ def measured(case: str, side: str, ways: Collection[str] = ()) -> Rows:
 
 def contest(case: str) -> tuple[Rows, Rows]:
     """Our rows and the peers'. After the first round, only their fastest ways go on."""
-    ours, peers = measured(case, "graphmill"), measured(case, "dgl") + measured(case, "pyg")
+    ours = measured(case, "graphmill")
+    peers = measured(case, "dgl") + measured(case, "pyg")
     require_agreement(ours, peers, CASES[case].tolerance)
     leaders = fastest(peers)
     for _ in range(ROUNDS - 1):
@@ -55,9 +57,12 @@ def contest(case: str) -> tuple[Rows, Rows]:
 def bandwidth(ours: Rows) -> Rows:
     """What both passes of aggregation read and write on the large graph, beside a plain sum."""
     torch.set_num_threads(THREADS)
-    ones, given = torch.ones(2**28), np.load(Part("large", "gcn").path)
+    ones = torch.ones(2**28)
+    given = np.load(Part("large", "gcn").path)
     streaming = ones.nbytes / min(timeit.repeat(ones.sum, number=1, repeat=10)) / 1e9
-    entries, nodes, table = len(given["indices"]), len(given["indptr"]) - 1, []
+    entries = len(given["indices"])
+    nodes = len(given["indptr"]) - 1
+    table = []
     for row in (row for row in ours if row["dataset"] == "large"):
         speed = 2 * (4 * row["width"] * (entries + nodes) + 8 * entries) / row["ms"] / 1e6
         speeds = {"gb_per_s": speed, "streaming_gb_per_s": streaming, "share": speed / streaming}
@@ -67,7 +72,8 @@ def bandwidth(ours: Rows) -> Rows:
 
 def main(chosen: list[str]) -> None:
     write_inputs()
-    table, details = [], Rows()
+    table = []
+    details = Rows()
     for case in chosen or CASES:
         ours, peers = contest(case)
         table.append(compared(ours, peers))

@@ -48,7 +48,8 @@ def gcn_step(part: Part) -> Ways:
 
 
 def gat_step(part: Part) -> Ways:
-    given, layers = part.tensors(), nn.ModuleList()
+    given = part.tensors()
+    layers = nn.ModuleList()
     graph = _graph(given, loops=True)
     for w in (layer_weights(given, 0), layer_weights(given, 1)):
         _, heads, width = w["a"].shape
@@ -80,7 +81,8 @@ def walks(part: Part) -> Ways:
 
 
 def sage_epoch(part: Part) -> Ways:
-    graph, layers = _graph(given := part.tensors()), nn.ModuleList()
+    graph = _graph(given := part.tensors())
+    layers = nn.ModuleList()
     for w in (layer_weights(given, 0), layer_weights(given, 1)):
         layers.append(layer := dgl.nn.SAGEConv(*w["own.weight"].shape, "mean"))
         own = {"fc_self.weight": w["own.weight"].T, "fc_self.bias": w["neighbours.bias"]}

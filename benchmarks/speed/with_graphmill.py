@@ -58,17 +58,23 @@ gat_step = gcn_step
 
 
 def neighbor_sampling(part: Part) -> Ways:
-    sampler = trainer_of(trial_of(part)).loader.sampler
-    yield "graphmill", lambda: sum(len(batch.blocks[-1].edges) for batch in sampler.epoch(0, 1))
+    loader = trainer_of(trial_of(part)).loader
+
+    def call() -> int:
+        return sum(loader.sampler.batch(*group).blocks[-1].size for group in loader.groups(1))
+
+    yield "graphmill", call
 
 
 def walks(part: Part) -> Ways:
-    walker, starts = Walker(edges := _edges(part)), np.flatnonzero(edges.degrees)
+    walker = Walker(edges := _edges(part))
+    starts = np.flatnonzero(edges.degrees)
     yield "graphmill", lambda: walker.paths(starts, WALK_STEPS, key_of(0))
 
 
 def sage_epoch(part: Part) -> Ways:
-    trainer, epochs = trainer_of(trial_of(part)), iter(range(1, 10**6))
+    trainer = trainer_of(trial_of(part))
+    epochs = iter(range(1, 10**6))
     yield "graphmill", lambda: trainer.train(next(epochs))
 
 

@@ -28,7 +28,8 @@ from torch_sparse import SparseTensor
 
 
 def _adjacency(given: Given) -> Any:
-    (sources, destinations), size = ends(given), len(given["indptr"]) - 1
+    sources, destinations = ends(given)
+    size = len(given["indptr"]) - 1
     return SparseTensor(row=destinations, col=sources, sparse_sizes=(size, size))
 
 
@@ -89,7 +90,8 @@ def walks(part: Part) -> Ways:
     import torch_cluster  # noqa: F401  It registers the operator.
 
     given = part.tensors()
-    csr, starts = (given["indptr"], given["indices"].long()), given["indptr"].diff().nonzero()[:, 0]
+    csr = (given["indptr"], given["indices"].long())
+    starts = given["indptr"].diff().nonzero()[:, 0]
     yield "PyG", lambda: torch.ops.torch_cluster.random_walk(*csr, starts, WALK_STEPS, 1.0, 1.0)[0]
 
 
@@ -108,7 +110,9 @@ def sage_epoch(part: Part) -> Ways:
 
     def steps(layers: nn.ModuleList, csr: bool) -> Iterator[tuple[Tensor, Tensor]]:
         for batch in loader:
-            h, edges, sizes = batch.x, batch.edge_index, batch.num_sampled_nodes
+            h = batch.x
+            edges = batch.edge_index
+            sizes = batch.num_sampled_nodes
             for number, layer in enumerate(layers):
                 # Trimmed to the hops that this layer needs.
                 rows = sum(sizes[: -1 - number])
@@ -136,7 +140,8 @@ def cluster_epoch(part: Part) -> Ways:
 
     def steps(layers: nn.ModuleList, csr: bool) -> Iterator[tuple[Tensor, Tensor]]:
         for batch in loader:
-            edges, size = batch.edge_index, batch.num_nodes
+            edges = batch.edge_index
+            size = batch.num_nodes
             edges = _as_csr(edges.flip(0), size, size) if csr else edges
             h = layers[1](layers[0](batch.x, edges).relu(), edges)
             yield h[batch.train], batch.y[batch.train]

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from graphmill.graph.view import View
+from graphmill.ops.backend import NO_ACCELERATIONS, Accelerations
 from graphmill.settings.transform import Transform
 from graphmill.storage.artifact import Arrays, Metadata
 from graphmill.storage.models import StoredModel
@@ -29,6 +30,7 @@ class Context:
     checkpoint: Checkpoint | None = None
     process_group: ProcessGroup = SINGLE_PROCESS
     initial: StoredModel | None = None
+    accelerations: Accelerations = NO_ACCELERATIONS
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from graphmill.graph.view import View
 from graphmill.nn.decoders import build_decoder
 from graphmill.nn.network import Network, Shape
 from graphmill.nn.readout import Readout
+from graphmill.ops.backend import NO_ACCELERATIONS, Accelerations
 from graphmill.ops.features import Features
 from graphmill.ops.positions import PositionalEncodings
 from graphmill.sampling.base import BaseSampler, SamplerInput, Transformed
@@ -31,10 +32,17 @@ Module = TypeVar("Module", bound=torch.nn.Module)
 class Method:
     """Builds the network, the features, the sampler and the inference that a choice names."""
 
-    def __init__(self, model: Choice, sampler: Choice, device: torch.device) -> None:
+    def __init__(
+        self,
+        model: Choice,
+        sampler: Choice,
+        device: torch.device,
+        accelerations: Accelerations = NO_ACCELERATIONS,
+    ) -> None:
         self.model_name = model.name
         self.sampler_name = sampler.name
         self.device = device
+        self.accelerations = accelerations
         self._model = load("nn", model.name)
         self._sampler = load("sampling", sampler.name)
         self.model: ModelSettings = self._model.Settings(**model.settings)
@@ -50,6 +58,7 @@ class Method:
             network.decoder = build_decoder(self.model.decoder, shape.outputs, shape.pairing)
         else:
             network.decoder = Readout(self.model.readout, shape.outputs, shape.per_graph)
+        network.accelerate(self.accelerations)
         return loaded(network, weights).to(self.device)
 
     def enriched(self, view: View, transformed: Transformed) -> View:
@@ -63,52 +72,75 @@ class Method:
         return replace(view, features=features)
 
     def features(self, view: View, transformed: Transformed) -> Features:
+        """The rows that the first layer reads: a transform's, or the view's with any encodings."""
         if "features" in transformed:
-            return Features(transformed["features"]["features"], False, self.device)
-        none = {"positions": np.empty((view.edges.rows, 0), np.float32)}
-        positions, model = transformed.get("positions", none)["positions"], self.model
-        further = PositionalEncodings(
-            positions, model.positional == "laplacian", model.random_features
+            matrix = transformed["features"]["features"]
+            return Features(matrix, False, self.device, accelerations=self.accelerations)
+        if "positions" in transformed:
+            positions = transformed["positions"]["positions"]
+        else:
+            positions = np.empty((view.edges.rows, 0), np.float32)
+        encodings = PositionalEncodings(
+            positions,
+            unsigned=self.model.positional == "laplacian",
+            noise=self.model.random_features,
         )
-        own = (view.features, model.unit_features, self.device)
-        return Features(*own, further if further.width else None)
+        return Features(
+            view.features,
+            unit=self.model.unit_features,
+            device=self.device,
+            encodings=encodings if encodings.width else None,
+            accelerations=self.accelerations,
+        )
 
     def sampler(
         self,
         view: View,
         transformed: Transformed,
-        targets: np.ndarray,
+        seed_nodes: np.ndarray,
         graph_index: np.ndarray | None = None,
     ) -> BaseSampler:
-        sampler_input = replace(
-            self._sampler_input(view, transformed, targets), graph_index=graph_index
-        )
+        sampler_input = self._sampler_input(view, transformed, seed_nodes, graph_index)
         return self._sampler.Sampler(self.sampling, sampler_input)
 
     def inference(self, view: View, transformed: Transformed, nodes: np.ndarray) -> Evaluation:
+        """What computes a network's outputs for those nodes of a view."""
         transformed = {
             name: transformed[name]
             for name, transform in self.transforms().items()
             if transform.evaluation
         }
-        features, kind = self.features(view, transformed), self._sampler.Sampler
-        if kind.evaluates:
+        features = self.features(view, transformed)
+        if self._sampler.Sampler.evaluates:
             return SampledInference(self.sampler(view, transformed, nodes), features)
-        expander = kind.neighbourhoods(self.sampling, self._sampler_input(view, transformed, nodes))
+        sampler_input = self._sampler_input(view, transformed, nodes)
+        expander = self._sampler.Sampler.neighbourhoods(self.sampling, sampler_input)
         return Inference(expander, features, self.model.hops(), nodes)
 
     def _sampler_input(
-        self, view: View, transformed: Transformed, targets: np.ndarray
+        self,
+        view: View,
+        transformed: Transformed,
+        seed_nodes: np.ndarray,
+        graph_index: np.ndarray | None = None,
     ) -> SamplerInput:
         edges = view.edges
-        if made := transformed.get("edges"):
-            edges = Adjacency(made["indptr"], made["indices"], features=made["features"])
+        if arrays := transformed.get("edges"):
+            edges = Adjacency(arrays["indptr"], arrays["indices"], features=arrays["features"])
         return SamplerInput(
-            edges, targets, self.model.hops(), transformed, view.features, None, self.device
+            edges,
+            seed_nodes,
+            hops=self.model.hops(),
+            transformed=transformed,
+            features=view.features,
+            graph_index=graph_index,
+            device=self.device,
+            accelerations=self.accelerations,
         )
 
 
 def loaded(module: Module, weights: Arrays | None) -> Module:
+    """The module, with those weights if any are given."""
     if weights is not None:
         module.load_state_dict({name: torch.from_numpy(w) for name, w in weights.items()})
     return module

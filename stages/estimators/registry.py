@@ -10,6 +10,8 @@ from graphmill.storage.models import Choice, ModelChoice
 def build_estimator(model: ModelChoice, sampler: Choice, context: Context) -> BaseEstimator:
     """A file in `nn/` is only an architecture. Any other model brings its own `Estimator`."""
     if FAMILIES[model.family] == "nn":
-        return NetworkEstimator(Method(model, sampler, context.device), context)
+        return NetworkEstimator(
+            Method(model, sampler, context.device, context.accelerations), context
+        )
     module = load(FAMILIES[model.family], model.name)
     return module.Estimator(module.Settings(**model.settings), context)

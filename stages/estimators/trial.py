@@ -10,6 +10,7 @@ from graphmill.estimators.base import Context, Epochs
 from graphmill.estimators.registry import build_estimator
 from graphmill.graph.record import Role
 from graphmill.graph.view import View
+from graphmill.ops.backend import Accelerations
 from graphmill.ops.stopwatch import stopwatch
 from graphmill.settings.registry import load
 from graphmill.settings.training import Training
@@ -53,6 +54,7 @@ class Trial:
         self.draw = self.seed % len(views)
         self.training_view, self.evaluation_view = views[self.draw]
         self.split = read_split(inputs["split"], self.draw)
+        context = replace(context, accelerations=Accelerations.named(settings.training.accelerate))
         if settings.training.initial:
             context = replace(context, initial=read_model(settings.training.initial))
         self.estimator = build_estimator(settings.model, settings.sampler, context)

@@ -32,15 +32,18 @@ class ChebConv(Diffusion):
 
     def __init__(self, inputs: int, outputs: int, order: int) -> None:
         super().__init__(hops=order)
-        self.linears = nn.ModuleList(Linear(inputs, outputs, k == 0) for k in range(order + 1))
+        self.linears = nn.ModuleList(Linear(inputs, outputs, bias=k == 0) for k in range(order + 1))
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
         b = self.linears[-1](x)
         previous = torch.zeros_like(b)
         for k, block in zip(reversed(range(self.hops)), blocks, strict=True):
-            rows, moved = block.destinations, -block.aggregate(Operator("symmetric"), b)
+            rows = block.destinations
+            moved = -block.aggregate(Operator("symmetric"), b)
             z = self.linears[k](top(x, rows))
-            b, previous = z + (2 if k else 1) * moved - previous[:rows], b
+            following = z + (2 if k else 1) * moved - previous[:rows]
+            previous = b
+            b = following
         return b
 
 

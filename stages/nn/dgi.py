@@ -36,14 +36,15 @@ class Infomax(Network):
         self.discriminator = Linear(width, width, bias=False)
 
     def loss(self, blocks: Sequence[Block], x: Rows, task_loss: TaskLoss) -> Tensor:
-        real, shuffled = self(blocks, x), self(blocks, _shuffled(x))
+        real = self(blocks, x)
+        shuffled = self(blocks, _shuffled(x))
         summary = self.discriminator.weight @ real.mean(0).sigmoid()
         return -(logsigmoid(real @ summary) + logsigmoid(-shuffled @ summary)).mean() / 2
 
 
 def _shuffled(x: Rows) -> Rows:
     if isinstance(x, Tensor):
-        return x[torch.randperm(len(x))]
+        return x[torch.randperm(len(x)).to(x.device)]
     order = torch.randperm(x.shape[0]).to(x.values.device)
     return PickedRows(x.csr, x.values, picks=x.picks[order] if isinstance(x, PickedRows) else order)
 

@@ -53,13 +53,19 @@ class GATConv(Convolution):
         limit = (6 / (width + 1)) ** 0.5  # Glorot's, for each head's map from `width` to 1
         self.a = nn.Parameter(torch.empty(2, heads, width).uniform_(-limit, limit))
         self.bias = nn.Parameter(torch.zeros(outputs))
-        self.join, self.rates = join, (settings.message_dropout, settings.attention_dropout)
+        self.join = join
+        self.message_dropout = settings.message_dropout
+        self.attention_dropout = settings.attention_dropout
 
     def forward(self, block: Block, x: Rows) -> Tensor:
-        message_rate, attention_rate = self.rates if self.training else (0.0, 0.0)
+        message_rate = self.message_dropout if self.training else 0.0
+        attention_rate = self.attention_dropout if self.training else 0.0
         z = self.linear(x).unflatten(1, self.a.shape[1:])
-        own, offered = (z[: block.destinations] * self.a[0]).sum(-1), (z * self.a[1]).sum(-1)
-        h = block.attend(dropout(z, message_rate), own, offered, attention_rate)
+        destination_scores = (z[: block.destinations] * self.a[0]).sum(-1)
+        source_scores = (z * self.a[1]).sum(-1)
+        h = block.attend(
+            dropout(z, message_rate), destination_scores, source_scores, attention_rate
+        )
         return (h.flatten(1) if self.join else h.mean(1)) + self.bias
 
 

@@ -23,7 +23,8 @@ class GINConv(Convolution):
 
     def __init__(self, inputs: int, outputs: int, settings: Settings) -> None:
         super().__init__()
-        self.first, self.second = Linear(inputs, settings.width), Linear(settings.width, outputs)
+        self.first = Linear(inputs, settings.width)
+        self.second = Linear(settings.width, outputs)
         # With a bias of 0, a normalisation would erase the size of a sum of equal states.
         nn.init.uniform_(cast(Tensor, self.first.bias), -(inputs**-0.5), inputs**-0.5)
         self.between = nonlinearity(settings, settings.width)
@@ -31,9 +32,8 @@ class GINConv(Convolution):
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         def summed(h: Tensor) -> Tensor:
-            return (1 + self.epsilon) * h[: block.destinations] + block.aggregate(
-                Operator("sum"), h
-            )
+            destinations = (1 + self.epsilon) * h[: block.destinations]
+            return destinations + block.aggregate(Operator("sum"), h)
 
         return self.second(self.between(self.first.around(summed, x)))
 

@@ -38,21 +38,22 @@ class KernelConv(Diffusion):
 
     def __init__(self, inputs: int, outputs: int, settings: Settings) -> None:
         super().__init__(hops=settings.radius + 1)
-        width, shared = settings.width, {"width", "normalisation", "activation"}
-        self.entry, self.pool = Linear(inputs, width), Linear(width, width)
+        width = settings.width
+        shared = {"width", "normalisation", "activation"}
+        self.entry = Linear(inputs, width)
+        self.pool = Linear(width, width)
         self.base = gin.GINConv(width, width, gin.Settings(**settings.model_dump(include=shared)))
-        self.output, self.activation = (
-            Linear(2 * width, outputs),
-            ACTIVATIONS[settings.activation](),
-        )
+        self.output = Linear(2 * width, outputs)
+        self.activation = ACTIVATIONS[settings.activation]()
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
-        rows, h = blocks[-1].destinations, self.entry(top(x, blocks[0].destinations))
+        rows = blocks[-1].destinations
+        h = self.entry(top(x, blocks[0].destinations))
         union, centres = ego_nets(blocks[0], rows, self.hops - 1)
-        copies = h.index_select(0, torch.from_numpy(union.nodes).to(h.device))
+        copies = h.index_select(0, union.nodes)
         e = self.activation(self.base(union, copies))
-        offered = self.activation(self.pool(e))
-        pooled = torch.zeros_like(e[:rows]).index_add(0, centres.to(h.device), offered)
+        messages = self.activation(self.pool(e))
+        pooled = torch.zeros_like(e[:rows]).index_add(0, centres, messages)
         return self.output(torch.cat([e[:rows], pooled], 1))
 
 

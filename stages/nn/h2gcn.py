@@ -32,9 +32,8 @@ class Settings(ModelSettings):
         return "edgewise"
 
     def transforms(self) -> dict[str, Transform]:
-        return super().transforms() | {
-            "edges": Transform("precompute", "two_hops", {}, evaluation=True)
-        }
+        two_hops = Transform("precompute", "two_hops", {}, evaluation=True)
+        return super().transforms() | {"edges": two_hops}
 
 
 class Rounds(Diffusion):
@@ -43,7 +42,8 @@ class Rounds(Diffusion):
     def forward(self, blocks: Sequence[Block], r: Tensor) -> Tensor:
         rounds = [r]
         for block in blocks:
-            near, far = (block.aggregate(Operator("sum", feature=f), rounds[-1]) for f in (0, 1))
+            near = block.aggregate(Operator("sum", feature=0), rounds[-1])
+            far = block.aggregate(Operator("sum", feature=1), rounds[-1])
             rounds.append(torch.cat([near, far], 1))
         return torch.cat([r[: blocks[-1].destinations] for r in rounds], 1)
 

@@ -5,9 +5,26 @@ import torch
 from torch import Tensor, nn
 
 
-def by_type(modules: nn.ModuleList, x: Tensor, types: np.ndarray) -> Tensor:
+class NodeTypes(nn.Module):
+    """Looks up the types of nodes, in a table that moves with the network and is not saved.
+
+    `types` (n,) has each node's type, or is None where all have type 0.
+    """
+
+    table: Tensor | None
+
+    def __init__(self, types: np.ndarray | None) -> None:
+        super().__init__()
+        table = None if types is None else torch.from_numpy(types)
+        self.register_buffer("table", table, persistent=False)
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        return (torch.zeros_like(nodes) if self.table is None else self.table[nodes]).long()
+
+
+def by_type(modules: nn.ModuleList, x: Tensor, types: Tensor) -> Tensor:
     """Row i of x, through modules[types[i]]."""
-    order = torch.from_numpy(np.argsort(types, kind="stable")).to(x.device)
-    pieces = x.index_select(0, order).split(np.bincount(types, minlength=len(modules)).tolist())
+    order = types.argsort(stable=True)
+    pieces = x.index_select(0, order).split(types.bincount(minlength=len(modules)).tolist())
     outputs = [module(piece) for module, piece in zip(modules, pieces, strict=True) if len(piece)]
     return torch.cat(outputs).index_select(0, order.argsort())

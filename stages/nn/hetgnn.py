@@ -1,14 +1,13 @@
 """HetGNN: BiLSTMs over contents and each type's neighbours, then attention (Zhang et al. 2019)."""
 
-from typing import Self
+from typing import Self, cast
 
-import numpy as np
 import torch
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
-from graphmill.nn.heterogeneous import by_type
+from graphmill.nn.heterogeneous import NodeTypes, by_type
 from graphmill.nn.linear import Linear
 from graphmill.nn.network import Convolution, Network, Shape, stack
 from graphmill.ops.sparse import Rows
@@ -37,7 +36,7 @@ class Settings(ModelSettings):
         if self.width % 2:
             raise ValueError("the two directions of a BiLSTM share `width`, so it must be even")
         if self.contents and (self.learn_ids or self.random_features or self.positional != "none"):
-            raise ValueError("further features, such as `learn_ids`, need `contents: null`")
+            raise ValueError("extra features, such as `learn_ids`, need `contents: null`")
         return self
 
     def aggregation(self) -> Aggregation:
@@ -65,45 +64,56 @@ class HetConv(Convolution):
 
     def __init__(self, inputs: int, width: int, settings: Settings, shape: Shape, first: bool):
         super().__init__()
-        types, self.shape = range(shape.type_count), shape
-        self.sizes, self.content = (
-            per_type(settings.neighbours, len(types)),
-            first and settings.contents,
-        )
-        self.encoders = nn.ModuleList(BiLSTM(self.content, width) for _ in types if self.content)
-        self.linear = None if self.content else Linear(inputs, width)
+        types = range(shape.type_count)
+        self.types_of = NodeTypes(shape.types)
+        self.sizes = per_type(settings.neighbours, len(types)).tolist()
+        self.content_width = settings.contents if first else None
+        if self.content_width:
+            self.encoders = nn.ModuleList(BiLSTM(self.content_width, width) for _ in types)
+        else:
+            self.linear = Linear(inputs, width)
         self.neighbours = nn.ModuleList(BiLSTM(width, width) for _ in types)
         self.u = nn.Parameter(torch.zeros(len(types), 2, width))
 
     def forward(self, block: Block, x: Rows) -> Tensor:
-        types, rows = self.shape.types_of(block.nodes), block.destinations
-        if self.linear:
-            f = self.linear(x)
+        types = self.types_of(block.nodes)
+        rows = block.destinations
+        if self.content_width:
+            contents = cast(Tensor, x).unflatten(1, (-1, self.content_width))
+            f = by_type(self.encoders, contents, types)
         else:
-            f = by_type(self.encoders, torch.as_tensor(x).unflatten(1, (-1, self.content)), types)
-        candidates, present = [f[:rows]], [np.ones(rows, bool)]
+            f = self.linear(x)
+
+        candidates = [f[:rows]]
+        present = [f.new_ones(rows, dtype=torch.bool)]
         for number, encoder in enumerate(self.neighbours):
-            has, sequences = _sequences(block, types == number, self.sizes[number])
+            has_type, sequences = _sequences(block, types == number, self.sizes[number])
             g = f.new_zeros(rows, f.shape[1])
-            if has.any():
-                read = f.index_select(0, torch.from_numpy(sequences.ravel()).to(f.device))
-                g[has] = encoder(read.unflatten(0, sequences.shape))
+            if len(sequences):
+                neighbours = f.index_select(0, sequences.ravel()).unflatten(0, sequences.shape)
+                g[has_type] = encoder(neighbours)
             candidates.append(g)
-            present.append(has)
+            present.append(has_type)
+
         e = torch.stack(candidates, 1)
-        u = self.u.index_select(0, torch.from_numpy(types[:rows]).to(f.device))
+        u = self.u.index_select(0, types[:rows])
         logits = leaky_relu((u[:, :1] * e[:, :1]).sum(2) + (u[:, 1:] * e).sum(2))
-        absent = torch.from_numpy(~np.column_stack(present)).to(f.device)
-        return (logits.masked_fill(absent, -torch.inf).softmax(1)[:, :, None] * e).sum(1)
+        alpha = logits.masked_fill(~torch.stack(present, 1), -torch.inf).softmax(1)
+        return (alpha[:, :, None] * e).sum(1)
 
 
-def _sequences(block: Block, chosen: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Which destinations have `chosen` (s,) sources, and (those, size) their first, cycled."""
-    entries = np.flatnonzero(chosen[block.csr.indices])
-    offsets = entries.searchsorted(block.csr.indptr)
-    has = np.diff(offsets) > 0
-    places = offsets[:-1][has, None] + np.arange(size) % np.diff(offsets)[has, None]
-    return has, block.csr.indices[entries[places]].astype(np.int64)
+def _sequences(block: Block, chosen: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Sequences of each destination's first `size` neighbours in the (s,) mask `chosen`.
+
+    Returns a (d,) mask of the k destinations that have any, and their (k, size) source rows. A
+    shorter sequence repeats until it is full.
+    """
+    entries = chosen[block.csr.indices].nonzero()[:, 0]
+    offsets = torch.searchsorted(entries, block.csr.indptr)
+    counts = offsets.diff()
+    has_any = counts > 0
+    steps = torch.arange(size, device=block.device) % counts[has_any, None]
+    return has_any, block.csr.indices[entries[offsets[:-1][has_any, None] + steps]].long()
 
 
 class Projected(Convolution):
@@ -111,7 +121,8 @@ class Projected(Convolution):
 
     def __init__(self, convolution: nn.Module, width: int, outputs: int) -> None:
         super().__init__()
-        self.convolution, self.linear = convolution, Linear(width, outputs)
+        self.convolution = convolution
+        self.linear = Linear(width, outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         return self.linear(self.convolution(block, x))

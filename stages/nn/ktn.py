@@ -1,4 +1,4 @@
-"""A typed GNN with a knowledge transfer network, for a type without labels (Yoon et al. 2022).
+"""A GNN with a knowledge transfer network, for a node type without labels (Yoon et al. 2022).
 
 Each type has weights of its own, so the states H_t of the type `transfer_to` mean nothing to a
 classifier that was trained on the states H_s of the labelled type. A matrix T learns to translate:
@@ -11,12 +11,11 @@ where A averages over a labelled node's neighbours of type t. Those are predicte
 from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
-from graphmill.nn.heterogeneous import by_type
+from graphmill.nn.heterogeneous import NodeTypes, by_type
 from graphmill.nn.linear import Linear
 from graphmill.nn.network import Convolution, Layer, Network, Shape, TaskLoss, stack
 from graphmill.ops.sparse import Rows
@@ -36,9 +35,9 @@ class Settings(ModelSettings):
         return self.depth + 1  # A reads one more
 
 
-def _mean_among(block: Block, chosen: np.ndarray, h: Tensor) -> tuple[Tensor, Tensor]:
+def _mean_among(block: Block, chosen: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
     """(d, width): the mean of h over the neighbours in an (s,) mask; and (d,) if there are any."""
-    mask = torch.from_numpy(chosen).to(h)[:, None]
+    mask = chosen.to(h.dtype)[:, None]
     total = block.aggregate(Operator("sum"), mask)
     return block.aggregate(Operator("sum"), h * mask) / total.where(total > 0, 1), total[:, 0] > 0
 
@@ -51,11 +50,13 @@ class TypedConv(Convolution):
 
     def __init__(self, inputs: int, outputs: int, shape: Shape) -> None:
         super().__init__()
-        self.shape, count = shape, shape.type_count
+        self.types_of = NodeTypes(shape.types)
+        count = shape.type_count
         self.linears = nn.ModuleList(Linear((1 + count) * inputs, outputs) for _ in range(count))
 
     def forward(self, block: Block, h: Tensor) -> Tensor:
-        types, rows = self.shape.types_of(block.nodes), block.destinations
+        types = self.types_of(block.nodes)
+        rows = block.destinations
         means = (_mean_among(block, types == t, h)[0] for t in range(len(self.linears)))
         return by_type(self.linears, torch.cat([h[:rows], *means], 1), types[:rows])
 
@@ -68,22 +69,32 @@ class Translation(Convolution):
 
     def __init__(self, width: int, shape: Shape) -> None:
         super().__init__()
-        self.shape, self.delta = shape, nn.Parameter(torch.zeros(width, width))
+        self.types_of = NodeTypes(shape.types)
+        self.target_types = shape.transfer
+        self.delta = nn.Parameter(torch.zeros(width, width))
 
-    def _pupils(self, nodes: np.ndarray) -> np.ndarray:
-        return np.isin(self.shape.types_of(nodes), self.shape.transfer)
+    def _is_target(self, nodes: Tensor) -> Tensor:
+        types = self.types_of(nodes)
+        is_target = torch.zeros_like(types, dtype=torch.bool)
+        for number in self.target_types:
+            is_target |= types == number
+        return is_target
 
     def forward(self, block: Block, h: Tensor) -> Tensor:
-        pupils = torch.from_numpy(self._pupils(block.nodes[: block.destinations])).to(h)
-        return h[: len(pupils)] + pupils[:, None] * (h[: len(pupils)] @ self.delta)
+        rows = block.destinations
+        is_target = self._is_target(block.nodes[:rows]).to(h.dtype)
+        return h[:rows] + is_target[:, None] * (h[:rows] @ self.delta)
 
     def mismatch(self, block: Block, h: Tensor) -> Tensor:
-        mean, any_ = _mean_among(block, self._pupils(block.nodes), h)
+        """The mean of (H_s − A H_t T)² over destinations with a neighbour of the target type."""
+        mean, linked = _mean_among(block, self._is_target(block.nodes), h)
         errors = (h[: len(mean)] - mean - mean @ self.delta).square().mean(1)
-        return (errors * any_).sum() / any_.sum().clamp(min=1)
+        return (errors * linked).sum() / linked.sum().clamp(min=1)
 
 
-class Transferring(Network):
+class TransferNetwork(Network):
+    """A network whose loss adds `matching` times the mismatch of its `Translation`."""
+
     def __init__(self, layers: Sequence[Layer], matching: float) -> None:
         super().__init__(layers)
         self.matching = matching
@@ -95,12 +106,12 @@ class Transferring(Network):
 
 
 def build(settings: Settings, shape: Shape) -> Network:
-    width, hidden = settings.width, {"classifier": True, "input_dropout": 0}
+    width = settings.width
     projection = Layer(Linear(shape.inputs, width), settings.input_dropout)
     *layers, classifier = stack(
-        settings.model_copy(update=hidden),
+        settings.model_copy(update={"classifier": True, "input_dropout": 0}),
         shape._replace(inputs=width),
         partial(TypedConv, shape=shape),
     )
     translation = Layer(Translation(width, shape), 0)
-    return Transferring([projection, *layers, translation, classifier], settings.matching)
+    return TransferNetwork([projection, *layers, translation, classifier], settings.matching)

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from graphmill.ops import backend
 from graphmill.ops.cpu import thin
 from graphmill.ops.dropout import dropout
 from graphmill.ops.sparse import Rows, SparseMatrix
 from graphmill.sampling.block import Block, Operator
 
-DENSE_SPEED_UP = 8  # of a multiplication in a dense product over one in a sparse product
+# How much faster one multiplication is in a dense product than in a sparse one.
+DENSE_SPEED_UP = 8
 
 
 def top(x: Rows, rows: int) -> Rows:
@@ -32,7 +32,12 @@ def dropped(x: Rows, rate: float) -> Rows:
 
 
 class Linear(nn.Module):
-    """y = x W + b, with W (inputs, outputs) as Glorot and Bengio initialise it."""
+    """y = x W + b, with W (inputs, outputs) as Glorot and Bengio initialise it.
+
+    With `bf16`, the operands of a dense product are rounded to bfloat16.
+    """
+
+    bf16 = False
 
     def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
         super().__init__()
@@ -47,12 +52,14 @@ class Linear(nn.Module):
         inputs, outputs = self.weight.shape
         if isinstance(x, Tensor) and inputs <= outputs:
             return self(mix(x))
-        return _shifted(mix(self._product(x, None)), self.bias)
+        return _add_bias(mix(self._product(x, None)), self.bias)
 
     def aggregated(self, block: Block, operator: Operator, x: Rows) -> Tensor:
         """A x W + b for the operator's matrix A: (s, inputs) → (d, outputs)."""
-        # A sampled block has so many more sources than destinations that the wider side can win.
-        (inputs, outputs), spared = self.weight.shape, x.shape[0] - block.destinations
+        # Aggregating first spares the product the rows that are only sources. A sampled block has
+        # so many of those that this can pay even on the wider side of W.
+        inputs, outputs = self.weight.shape
+        spared = x.shape[0] - block.destinations
         saving = spared * inputs * outputs / DENSE_SPEED_UP - block.size * (inputs - outputs)
         if isinstance(x, Tensor) and saving > 0:
             return self(block.aggregate(operator, x))
@@ -60,13 +67,13 @@ class Linear(nn.Module):
 
     def _product(self, x: Rows, bias: Tensor | None) -> Tensor:
         if not isinstance(x, Tensor):
-            return _shifted(x @ self.weight, bias)
-        if backend.in_bf16():
-            return _shifted((x.bfloat16() @ self.weight.bfloat16()).to(x.dtype), bias)
+            return _add_bias(x @ self.weight, bias)
+        if self.bf16:
+            return _add_bias((x.bfloat16() @ self.weight.bfloat16()).to(x.dtype), bias)
         if thin.suits(x, self.weight):
             return thin.ThinProduct.apply(x, self.weight, bias)
         return functional.linear(x, self.weight.T, bias)
 
 
-def _shifted(y: Tensor, bias: Tensor | None) -> Tensor:
+def _add_bias(y: Tensor, bias: Tensor | None) -> Tensor:
     return y if bias is None else y + bias

@@ -43,11 +43,13 @@ class MixHopConv(Diffusion):
     def __init__(self, inputs: int, outputs: int, order: int, join: bool) -> None:
         super().__init__(hops=order)
         self.widths = [(outputs + j) // (order + 1) if join else outputs for j in range(order + 1)]
-        self.linear, self.join = Linear(inputs, sum(self.widths), bias=False), join
+        self.linear = Linear(inputs, sum(self.widths), bias=False)
+        self.join = join
         self.bias = torch.nn.Parameter(torch.zeros(outputs))
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
-        h, terms = self.linear(x), []
+        h = self.linear(x)
+        terms = []
         for block, width in zip(blocks, self.widths, strict=False):
             terms.append(h[: blocks[-1].destinations, :width])
             h = block.aggregate(Operator("symmetric", loops=True), h[:, width:])

@@ -2,13 +2,11 @@
 
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from graphmill.nn.linear import Linear, top
 from graphmill.nn.network import Convolution, Network, Shape, stack
-from graphmill.ops.csr import CSR
 from graphmill.ops.sparse import Rows, SparseMatrix
 from graphmill.sampling.block import Block, Operator
 from graphmill.settings.model import Aggregation, SummingSettings
@@ -30,24 +28,27 @@ class MessageConv(Convolution):
 
     def __init__(self, inputs: int, outputs: int, width: int, edge_inputs: int) -> None:
         super().__init__()
-        self.sender, self.receiver = Linear(inputs, width, bias=False), Linear(inputs, width)
+        self.sender = Linear(inputs, width, bias=False)
+        self.receiver = Linear(inputs, width)
         self.edge = Linear(edge_inputs, width, bias=False) if edge_inputs else None
-        self.own, self.messages = Linear(inputs, outputs, bias=False), Linear(width, outputs)
+        self.own = Linear(inputs, outputs, bias=False)
+        self.messages = Linear(width, outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
-        own, sent = top(x, block.destinations), self.sender(x)
-        ends = block.csr.on(sent.device)
-        e = sent.index_select(0, ends.columns) + self.receiver(own).index_select(0, ends.rows)
+        destinations = top(x, block.destinations)
+        rows, columns = block.csr.coordinates
+        sent = self.sender(x).index_select(0, columns)
+        e = sent + self.receiver(destinations).index_select(0, rows)
         if self.edge:
-            e = e + self.edge(torch.from_numpy(block.edge_features).to(e))
-        return self.own(own) + self.messages(_incidence(block, e.device) @ e.relu())
+            e = e + self.edge(block.edge_features)
+        return self.own(destinations) + self.messages(_incidence(block) @ e.relu())
 
 
-def _incidence(block: Block, device: torch.device) -> SparseMatrix:
+def _incidence(block: Block) -> SparseMatrix:
     """(d, m): each edge's weight, in the row of its destination."""
-    edges = np.arange(len(block.edges), dtype=np.int32)
-    csr = CSR(block.csr.indptr, edges, len(edges))
-    return SparseMatrix(csr, block.matrix(Operator("sum"), device).values)
+    entries = torch.arange(block.size, dtype=torch.int32, device=block.device)
+    csr = block.csr.like(block.csr.indptr, entries, block.size)
+    return SparseMatrix(csr, block.matrix(Operator("sum")).values)
 
 
 def build(settings: Settings, shape: Shape) -> Network:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from graphmill.nn.linear import Linear, dropped, top
 from graphmill.nn.normalisations import NORMALISATIONS
+from graphmill.ops.backend import Accelerations
 from graphmill.ops.sparse import Rows
 from graphmill.sampling.block import Block
 from graphmill.settings.model import ModelSettings
@@ -34,6 +35,9 @@ class Pairing(NamedTuple):
 class Shape(NamedTuple):
     """What a network is built for, besides its settings.
 
+    inputs:      the features of a node
+    outputs:     the outputs for a node
+    pairing:     what is predicted of a pair of nodes, if the task asks about pairs
     types:       (n,) each node's type, or None where there is only one
     transfer:    the types that are predicted without labels of their own
     edge_inputs: the features of an edge
@@ -53,9 +57,6 @@ class Shape(NamedTuple):
     @property
     def type_count(self) -> int:
         return 1 if self.types is None else int(self.types[-1]) + 1
-
-    def types_of(self, nodes: np.ndarray) -> np.ndarray:
-        return (np.zeros(len(nodes)) if self.types is None else self.types[nodes]).astype(np.int64)
 
 
 class Convolution(nn.Module):
@@ -85,7 +86,10 @@ def nonlinearity(settings: ModelSettings, width: int) -> nn.Module:
 
 
 class Layer(nn.Module):
-    """h' = finish(after(core(dropout(h))) + skip(h)), where all but `core` may be left out."""
+    """h' = finish(after(core(dropout(h))) + skip(h)), where all but `core` may be left out.
+
+    `rate` is the dropout rate.
+    """
 
     def __init__(
         self,
@@ -96,16 +100,17 @@ class Layer(nn.Module):
         finish: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        self.core, self.rate, self.after, self.skip, self.finish = core, rate, after, skip, finish
+        self.core = core
+        self.rate = rate
+        self.after = after
+        self.skip = skip
+        self.finish = finish
         self.hops = core.hops if isinstance(core, Convolution | Diffusion) else 0
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
         kept = dropped(x, self.rate) if self.training and self.rate else x
-        h = (
-            self.core(blocks, kept)
-            if isinstance(self.core, Diffusion)
-            else self.core(*blocks, kept)
-        )
+        arguments = [blocks] if isinstance(self.core, Diffusion) else blocks
+        h = self.core(*arguments, kept)
         if self.after is not None:
             h = self.after(h)
         if self.skip is not None:
@@ -116,7 +121,7 @@ class Layer(nn.Module):
 class Network(nn.Module):
     """Layers in a row. Each takes as many blocks as it has hops.
 
-    A `decoder` makes of the nodes' outputs those of pairs, or of whole graphs.
+    A `decoder` turns the outputs of nodes into those of pairs, or of whole graphs.
     """
 
     def __init__(self, layers: Sequence[Layer]) -> None:
@@ -127,11 +132,18 @@ class Network(nn.Module):
     def __iter__(self) -> Iterator[Layer]:
         return cast(Iterator[Layer], iter(self.layers))
 
+    def accelerate(self, accelerations: Accelerations) -> None:
+        """Apply the options that concern the layers. The others travel with the blocks."""
+        for module in self.modules():
+            if isinstance(module, Linear):
+                module.bf16 = accelerations.bf16
+
     def states(self, blocks: Sequence[Block], x: Rows) -> Iterator[Tensor]:
         """The output of each layer in turn."""
-        waiting = iter(blocks)
+        remaining = iter(blocks)
         for layer in self:
-            yield (x := layer(list(islice(waiting, layer.hops)), x))
+            x = layer(list(islice(remaining, layer.hops)), x)
+            yield x
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
         """x: (the first block's sources, inputs) → (the last block's destinations, outputs)."""
@@ -139,7 +151,7 @@ class Network(nn.Module):
         return output
 
     def loss(self, blocks: Sequence[Block], x: Rows, task_loss: TaskLoss) -> Tensor:
-        """What a step descends. A model may add to the task's loss, or replace it."""
+        """The loss of a training step. A model may add to the task's loss, or replace it."""
         return task_loss(self(blocks, x))
 
 
@@ -155,13 +167,17 @@ def stack(
     `last` makes the output layer where that differs, and `finish` ends each hidden layer.
     """
     layers: list[Layer] = []
-    inputs, width, rate = shape.inputs, settings.width, settings.input_dropout
+    inputs = shape.inputs
+    width = settings.width
+    rate = settings.input_dropout
     for _ in range(settings.depth if settings.classifier else settings.depth - 1):
-        core, skip = hidden(inputs, width), None
+        core = hidden(inputs, width)
+        skip = None
         if settings.residual:
             # The features may be sparse, so they always pass through a product.
             skip = nn.Identity() if layers else Linear(inputs, width, bias=False)
         layers.append(Layer(core, rate, nonlinearity(settings, width), skip, finish))
-        inputs, rate = width, settings.dropout
+        inputs = width
+        rate = settings.dropout
     output = Linear if settings.classifier else last or hidden
     return Network([*layers, Layer(output(inputs, shape.outputs), rate)])

@@ -4,11 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-# Of a batch in the running statistics, as in torch's batch normalisation.
+# The weight of a batch in the running statistics, as in torch's batch normalisation.
 MOMENTUM = 0.1
 
 
 class BatchNorm(nn.BatchNorm1d):
+    """Batch normalisation that also takes a batch of one row."""
+
     def forward(self, input: Tensor) -> Tensor:
         # A batch of one row, which a sampler may make, has no variance of its own.
         if len(input) > 1:
@@ -18,6 +20,8 @@ class BatchNorm(nn.BatchNorm1d):
 
 
 class UnitLength(nn.Module):
+    """Scales each row to length 1. A row of zeros stays as it is."""
+
     def forward(self, h: Tensor) -> Tensor:
         # Not `normalize`, whose gradient at a row of zeros is 1 / eps.
         length = h.norm(dim=1, keepdim=True)

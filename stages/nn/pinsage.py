@@ -30,7 +30,8 @@ class PinSageConv(Convolution):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.q = Linear(inputs, inputs)
-        self.own, self.neighbours = Linear(inputs, outputs, bias=False), Linear(inputs, outputs)
+        self.own = Linear(inputs, outputs, bias=False)
+        self.neighbours = Linear(inputs, outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         pooled = block.aggregate(Operator("mean"), self.q(x).relu())

@@ -30,23 +30,26 @@ class PNAConv(Convolution):
 
     def __init__(self, inputs: int, outputs: int, width: int, delta: float) -> None:
         super().__init__()
-        self.sender, self.receiver = Linear(inputs, width, bias=False), Linear(inputs, width)
-        self.own, self.scales = Linear(inputs, outputs), Linear(4 * width, 3 * outputs, bias=False)
+        self.sender = Linear(inputs, width, bias=False)
+        self.receiver = Linear(inputs, width)
+        self.own = Linear(inputs, outputs)
+        self.scales = Linear(4 * width, 3 * outputs, bias=False)
         self.register_buffer("delta", torch.tensor(delta or 1.0))
 
     def forward(self, block: Block, x: Rows) -> Tensor:
-        z, own = self.sender(x), top(x, block.destinations)
+        z = self.sender(x)
+        destinations = top(x, block.destinations)
         largest, negated = block.maximum(torch.cat([z, -z], 1)).chunk(2, 1)
         mean, square = block.aggregate(Operator("mean"), torch.cat([z, z * z], 1)).chunk(2, 1)
         variance = square - mean * mean
         # Less than this is rounding, which the root's steep start would blow up in the gradient.
         deviation = (variance * (variance > 1e-6 * square) + 1e-5).sqrt()
-        degrees = torch.from_numpy(block.degrees[: block.destinations, None]).to(z)
-        shift = self.receiver(own)
+        degrees = block.degrees[: block.destinations, None]
+        shift = self.receiver(destinations)
         a = torch.cat([mean + shift, largest + shift, shift - negated, deviation], 1)
         s = degrees.clamp(min=1).log1p() / self.delta
         plain, amplified, attenuated = self.scales(a * (degrees > 0)).chunk(3, 1)
-        return self.own(own) + plain + s * amplified + attenuated / s
+        return self.own(destinations) + plain + s * amplified + attenuated / s
 
 
 def build(settings: Settings, shape: Shape) -> Network:

@@ -1,7 +1,6 @@
 """From the outputs of a collection's nodes to those of its graphs."""
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from graphmill.nn.linear import Linear
@@ -19,20 +18,22 @@ class Readout(nn.Module):
 
     def __init__(self, kind: str, width: int, outputs: int) -> None:
         super().__init__()
-        self.kind, self.head = kind, nn.Sequential()
+        self.kind = kind
+        self.head = nn.Sequential()
         if outputs:
             self.head.extend(
                 [Linear(width, width), BatchNorm(width), nn.ReLU(), Linear(width, outputs)]
             )
 
     def pooled(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
+        """(graphs, width): the input of the MLP."""
         sizes = np.unique(graph_index, return_counts=True)[1]
         rows = np.argsort(graph_index, kind="stable").astype(np.int32)
-        members = CSR(np.r_[0, np.cumsum(sizes)], rows, len(rows))
+        members = CSR.from_numpy(np.r_[0, np.cumsum(sizes)], rows, len(rows)).to(z.device)
         if self.kind == "max":
             return row_maximum(members, z)
         total = SparseMatrix(members, z.new_ones(len(rows))) @ z
-        return total if self.kind == "sum" else total / torch.from_numpy(sizes).to(z)[:, None]
+        return total if self.kind == "sum" else total / members.indptr.diff()[:, None]
 
     def forward(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
         return self.head(self.pooled(z, graph_index))

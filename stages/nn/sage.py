@@ -38,7 +38,8 @@ class MeanConv(Convolution):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.own, self.neighbours = Linear(inputs, outputs, bias=False), Linear(inputs, outputs)
+        self.own = Linear(inputs, outputs, bias=False)
+        self.neighbours = Linear(inputs, outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         mean = self.neighbours.aggregated(block, Operator("mean"), x)
@@ -62,7 +63,8 @@ class PoolConv(Convolution):
     def __init__(self, inputs: int, outputs: int, width: int) -> None:
         super().__init__()
         self.pool = Linear(inputs, width)
-        self.own, self.neighbours = Linear(inputs, outputs, bias=False), Linear(width, outputs)
+        self.own = Linear(inputs, outputs, bias=False)
+        self.neighbours = Linear(width, outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         pooled = block.maximum(self.pool(x).relu())
@@ -77,11 +79,14 @@ class LSTMConv(Convolution):
 
     def __init__(self, inputs: int, outputs: int, width: int) -> None:
         super().__init__()
-        self.gates, self.recurrent = Linear(inputs, 4 * width), Linear(width, 4 * width, bias=False)
-        self.own, self.neighbours = Linear(inputs, outputs, bias=False), Linear(width, outputs)
+        self.gates = Linear(inputs, 4 * width)
+        self.recurrent = Linear(width, 4 * width, bias=False)
+        self.own = Linear(inputs, outputs, bias=False)
+        self.neighbours = Linear(width, outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
-        gates, sequences = self.gates(x), block.sequences
+        gates = self.gates(x)
+        sequences = block.sequences
         h = c = gates.new_zeros(1, gates.shape[1] // 4)
         finished = [h]
         for step, rows in zip(sequences.steps, sequences.rows(gates), strict=True):
@@ -90,7 +95,7 @@ class LSTMConv(Convolution):
             h = o.sigmoid() * c.tanh()
             # A copy, so that evaluation does not hold on to every step's states.
             finished.append(h[step.ending].clone())
-        last = torch.cat(finished)[sequences.ranks]
+        last = torch.cat(finished)[sequences.last_states]
         return self.own(top(x, block.destinations)) + self.neighbours(last)
 
 

@@ -47,7 +47,8 @@ class Settings(ModelSettings):
 
 
 def build(settings: Settings, shape: Shape) -> Network:
-    inputs, outputs = shape.inputs, shape.outputs
+    inputs = shape.inputs
+    outputs = shape.outputs
     width = settings.width or inputs
     projection = Linear(inputs, width, bias=False) if settings.width else nn.Identity()
     first = Layer(projection, settings.input_dropout, NORMALISATIONS[settings.normalisation](width))

@@ -27,6 +27,8 @@ class Settings(AutoencoderSettings):
 
 
 class Mean(nn.Module):
+    """Takes μ from [μ ‖ log σ]."""
+
     def forward(self, h: Tensor) -> Tensor:
         return h.chunk(2, dim=1)[0]
 

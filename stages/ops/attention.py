@@ -24,7 +24,7 @@ from torch.nn import functional
 
 from graphmill.ops import backend
 from graphmill.ops.cpu import softmax
-from graphmill.ops.cpu.softmax import SLOPE, Draws
+from graphmill.ops.cpu.softmax import SLOPE, EdgeDropout
 from graphmill.ops.cpu.vector import LINE
 from graphmill.ops.sparse import SparseMatrix, require_rows
 
@@ -32,38 +32,43 @@ from graphmill.ops.sparse import SparseMatrix, require_rows
 def attention(matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate: float = 0.0) -> Tensor:
     """z: (columns, heads, width), a: (rows, heads), b: (columns, heads) → (rows, heads, width)."""
     rows, columns = matrix.shape
-    for tensor, height in ((z, columns), (a, rows), (b, columns)):
-        require_rows(tensor, height)
+    require_rows(z, columns)
+    require_rows(a, rows)
+    require_rows(b, columns)
     kernels: ModuleType = softmax
-    if backend.on_triton(z):
+    if matrix.csr.on_triton:
         from graphmill.ops.cuda import softmax as kernels
     elif not backend.on_numba(z):
         return _torch_attention(matrix, z, a, b, rate)
-    if (heads := a.shape[1]) > LINE:
+
+    # The kernels take at most LINE heads, as the last axis, and their count must be a power of two.
+    heads = a.shape[1]
+    if heads > LINE:
         groups = zip(*(x.split(LINE, 1) for x in (z, a, b)), strict=True)
         return torch.cat([attention(matrix, z, a, b, rate) for z, a, b in groups], 1)
-    spare = 2 ** (heads - 1).bit_length() - heads
-    inputs = ((functional.pad(x, (0, spare)) if spare else x).contiguous() for x in (z.mT, a, b))
-    draws = (rate, backend.draw_key() if rate else np.uint64(0))
-    sloped = torch.is_grad_enabled() and a.requires_grad
-    y = _Attention.apply(*inputs, matrix, kernels, draws, sloped)
-    return (y[..., :heads] if spare else y).mT
+    padding = 2 ** (heads - 1).bit_length() - heads
+    inputs = [functional.pad(x, (0, padding)) if padding else x for x in (z.mT, a, b)]
+    dropout = EdgeDropout(rate, backend.draw_key() if rate else np.uint64(0))
+    with_slopes = torch.is_grad_enabled() and a.requires_grad
+    y = _Attention.apply(*(x.contiguous() for x in inputs), matrix, kernels, dropout, with_slopes)
+    return (y[..., :heads] if padding else y).mT
 
 
 def _torch_attention(matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate: float) -> Tensor:
-    stored = matrix.csr.on(z.device)
-    rows, columns = stored.rows, stored.columns
+    """The same by torch's operators, which store a message per edge."""
+    rows, columns = matrix.csr.coordinates
     e = functional.leaky_relu(a[rows] + b[columns], SLOPE) + matrix.values.log()[:, None]
     floor = torch.full_like(a, torch.finfo(a.dtype).min)
     peak = floor.scatter_reduce(0, rows[:, None].expand_as(e), e.detach(), "amax")
     p = (e - peak[rows]).exp()
-    alpha = p / torch.zeros_like(a).index_add(0, rows, p).clamp_min(1)[rows]  # a peak's term is 1
+    # The largest term of a row is 1, so the clamp changes only rows whose weights are all 0.
+    alpha = p / torch.zeros_like(a).index_add(0, rows, p).clamp_min(1)[rows]
     messages = functional.dropout(alpha, rate)[..., None] * z[columns]
     return z.new_zeros(len(a), *z.shape[1:]).index_add(0, rows, messages)
 
 
 class _Attention(torch.autograd.Function):
-    """On z (columns, width, heads)."""
+    """Attention with the heads last: z is (columns, width, heads), y is (rows, width, heads)."""
 
     @staticmethod
     def forward(
@@ -73,20 +78,25 @@ class _Attention(torch.autograd.Function):
         b: Tensor,
         matrix: SparseMatrix,
         kernels: ModuleType,
-        draws: Draws,
-        sloped: bool,
+        dropout: EdgeDropout,
+        with_slopes: bool,
     ) -> Tensor:
-        y, *others = kernels.forward_sums(matrix, z, a, b, draws, sloped)
-        ctx.save_for_backward(z, a, b, y, *others)
-        ctx.matrix, ctx.kernels, ctx.draws = matrix, kernels, draws
+        y, *for_backward = kernels.forward_sums(matrix, z, a, b, dropout, with_slopes)
+        ctx.save_for_backward(z, a, b, y, *for_backward)
+        ctx.matrix = matrix
+        ctx.kernels = kernels
+        ctx.dropout = dropout
         return y
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
+        # A name that begins with `sloped` is a sum whose terms have the factor s.
         z, a, b, y, sloped_y, sloped_total, log_total = ctx.saved_tensors
         g = g.contiguous()
         d = (g * y).sum(1)
-        back = (ctx.matrix.transposed, g, a, b, ctx.draws, log_total, d)
-        dz, sloped_g, sloped_d = ctx.kernels.backward_sums(*back)
+        dz, sloped_g, sloped_d = ctx.kernels.backward_sums(
+            ctx.matrix.transposed, g, a, b, ctx.dropout, log_total, d
+        )
         da = (g * sloped_y).sum(1) - d * sloped_total if ctx.needs_input_grad[1] else None
-        return dz, da, (z * sloped_g).sum(1) - sloped_d, None, None, None, None
+        db = (z * sloped_g).sum(1) - sloped_d
+        return dz, da, db, None, None, None, None

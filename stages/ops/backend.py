@@ -1,12 +1,31 @@
-"""The border between torch and the kernels, and which of them compute."""
+"""Which kernels compute on a tensor, and how arrays pass between numpy and torch."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-# A job's `training.accelerate`. It holds for the whole process, as the number of threads does,
-# because on a GPU torch runs the backward pass in a thread of its own.
-accelerations: frozenset[str] = frozenset()
+HOST = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Accelerations:
+    """The options of `training.accelerate`. They travel with blocks, features and layers."""
+
+    triton: bool = False
+    sampling: bool = False
+    replay: bool = False
+    bf16: bool = False
+
+    @classmethod
+    def named(cls, names: Iterable[str]) -> Self:
+        return cls(**dict.fromkeys(names, True))
+
+
+NO_ACCELERATIONS = Accelerations()
 
 
 def on_numba(x: Tensor) -> bool:
@@ -14,28 +33,21 @@ def on_numba(x: Tensor) -> bool:
     return x.is_cpu
 
 
-def on_triton(x: Tensor) -> bool:
-    return "triton" in accelerations and not on_numba(x)
-
-
-def in_bf16() -> bool:
-    """Whether the operands of products are rounded to 16 bits."""
-    return "bf16" in accelerations
-
-
-def room(device: torch.device) -> int:
-    """The bytes that one more resident copy may take on a device other than the host."""
+def spare_bytes(device: torch.device) -> int:
+    """The most that a copy of the graph or of its features may take on a GPU; 0 on the host."""
     return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else 0
 
 
-def uploaded(rows: np.ndarray, device: torch.device) -> Tensor:
-    """From pinned memory, so that the copy runs beside the host's next work."""
-    tensor = torch.from_numpy(rows)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+def upload(x: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """`x` on a device. A copy to a GPU starts from pinned memory, so the host need not wait."""
+    tensor = x if isinstance(x, Tensor) else torch.from_numpy(x)
+    if tensor.is_cpu and device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def array(x: Tensor) -> np.ndarray:
-    """The memory of a CPU tensor, as the kernels want it: contiguous float32."""
+    """A CPU tensor as the contiguous float32 array that the kernels take."""
     if x.dtype != torch.float32:
         raise TypeError(f"The kernels take float32, not {x.dtype}.")
     return x.detach().contiguous().numpy()

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,7 @@ from graphmill.ops import backend
 from graphmill.ops.backend import array
 from graphmill.ops.cpu.jit import inlined, parallel_kernel, share
 from graphmill.ops.cpu.panels import gather_row
-from graphmill.ops.cpu.rows import select_rows
-from graphmill.ops.csr import CSR
+from graphmill.ops.cpu.rows import CSRArrays
 from graphmill.ops.maximum import maximise, route_back, row_maximum
 from graphmill.ops.sparse import Product, SparseMatrix, require_rows
 
@@ -36,8 +36,16 @@ class Circuit:
     levels: np.ndarray
 
     @property
+    def intermediates(self) -> int:
+        return int(self.levels[-2])
+
+    @property
     def inputs(self) -> int:
-        return self.matrix.csr.columns - int(self.levels[-2])
+        return self.matrix.csr.columns - self.intermediates
+
+    @property
+    def outputs(self) -> int:
+        return self.matrix.csr.rows - self.intermediates
 
     def __matmul__(self, x: Tensor) -> Tensor:
         """(inputs, width) → (outputs, width)."""
@@ -47,73 +55,78 @@ class Circuit:
         require_rows(x, self.inputs)
         if not backend.on_numba(x):
             return self._by_level(x, SparseMatrix.apply)
-        csr, count = self.matrix.csr, int(self.levels[-2])
-        hidden, out = x.new_empty(count, x.shape[1]), x.new_empty(csr.rows - count, x.shape[1])
-        wires = (csr.indptr, csr.indices, array(self.matrix.values))
-        _run(*wires, self.levels, array(x), array(hidden), array(out), get_num_threads())
+        indptr, indices, _ = self.matrix.csr.arrays
+        values = array(self.matrix.values)
+        hidden = array(x.new_empty(self.intermediates, x.shape[1]))
+        out = x.new_empty(self.outputs, x.shape[1])
+        _run(indptr, indices, values, self.levels, array(x), hidden, array(out), get_num_threads())
         return out
 
     def maximum(self, x: Tensor) -> Tensor:
-        """The same wires with max for the sum, whatever their values."""
+        """The circuit with max in place of each sum. It ignores the matrix's values."""
         require_rows(x, self.inputs)
         if not backend.on_numba(x):
-            return self._by_level(x, lambda group, known: row_maximum(group.csr, known))
-        return _Maximum.apply([group.csr for group in self._groups], x)
+            return self._by_level(x, lambda level, states: row_maximum(level.csr, states))
+        return _Maximum.apply([level.csr.arrays for level in self._level_matrices], x)
 
     def _by_level(self, x: Tensor, step: Callable[[SparseMatrix, Tensor], Tensor]) -> Tensor:
-        for group in self._groups[:-1]:
-            x = torch.cat([x, step(group, x)])
-        return step(self._groups[-1], x)
+        *inner, last = self._level_matrices
+        for level in inner:
+            x = torch.cat([x, step(level, x)])
+        return step(last, x)
 
     def apply_transposed(self, x: Tensor) -> Tensor:
         return self.transposed.apply(x)
 
     @cached_property
-    def _groups(self) -> list[SparseMatrix]:
-        indptr, indices = self.matrix.csr.indptr, self.matrix.csr.indices
-        groups = []
-        for first, last in zip(self.levels[:-1], self.levels[1:], strict=True):
-            entries = slice(indptr[first], indptr[last])
-            offsets = indptr[first : last + 1] - indptr[first]
-            csr = CSR(offsets, indices[entries], self.inputs + int(first))
-            groups.append(SparseMatrix(csr, self.matrix.values[entries]))
-        return groups
+    def _level_matrices(self) -> list[SparseMatrix]:
+        """The rows of each level, over the columns that are known before it."""
+        csr = self.matrix.csr
+        matrices = []
+        for first, last in pairwise(self.levels.tolist()):
+            indptr = csr.indptr[first : last + 1]
+            entries = slice(int(indptr[0]), int(indptr[-1]))
+            level = csr.like(indptr - entries.start, csr.indices[entries], self.inputs + first)
+            matrices.append(SparseMatrix(level, self.matrix.values[entries]))
+        return matrices
 
     @cached_property
     def transposed(self) -> "Circuit":
-        """The same wires run backwards: outputs become inputs, and the levels come in reverse."""
-        count, flipped = int(self.levels[-2]), self.matrix.transposed
-        outputs = self.matrix.csr.rows - count
+        """The circuit run backwards: outputs become inputs, and the levels come in reverse."""
+        count = self.intermediates
+        transpose = self.matrix.transposed
         backwards = np.arange(count)[::-1]
         rows = np.r_[self.inputs + backwards, : self.inputs]
-        renamed = np.r_[outputs + backwards, :outputs].astype(np.int32)
-        indptr, entries = select_rows(flipped.csr.indptr, rows)
-        csr = CSR(indptr, renamed[flipped.csr.indices[entries]], outputs + count)
-        values = flipped.values[torch.from_numpy(entries).to(flipped.values.device)]
+        new_columns = np.r_[self.outputs + backwards, : self.outputs].astype(np.int32)
+        csr, entries = transpose.csr.select(backend.upload(rows, transpose.csr.device))
+        indices = backend.upload(new_columns, csr.device)[csr.indices]
+        csr = csr.like(csr.indptr, indices, self.outputs + count)
         levels = np.r_[count - self.levels[-2::-1], count + self.inputs]
-        return Circuit(SparseMatrix(csr, values), levels)
+        return Circuit(SparseMatrix(csr, transpose.values[entries]), levels)
 
 
 class _Maximum(torch.autograd.Function):
+    """Max aggregation level by level, in one table of inputs, intermediates and outputs."""
+
     @staticmethod
-    def forward(ctx: Any, groups: list[CSR], x: Tensor) -> Tensor:
-        known = x.new_empty(groups[-1].columns + groups[-1].rows, x.shape[1])
-        known[: len(x)] = x
-        values, winners = array(known), np.empty(known.shape, np.int32)
-        ctx.winners, ctx.rows = winners, [slice(g.columns, g.columns + g.rows) for g in groups]
-        for group, own in zip(groups, ctx.rows, strict=True):
-            maximise(
-                group.indptr, group.indices, values, values[own], winners[own], get_num_threads()
-            )
-        return known[ctx.rows[-1]].clone()
+    def forward(ctx: Any, levels: list[CSRArrays], x: Tensor) -> Tensor:
+        table = x.new_empty(levels[-1].columns + levels[-1].rows, x.shape[1])
+        table[: len(x)] = x
+        states = array(table)
+        ctx.winners = winners = np.empty(table.shape, np.int32)
+        ctx.rows = [slice(level.columns, level.columns + level.rows) for level in levels]
+        threads = get_num_threads()
+        for level, rows in zip(levels, ctx.rows, strict=True):
+            maximise(level.indptr, level.indices, states, states[rows], winners[rows], threads)
+        return table[ctx.rows[-1]].clone()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        known = gradient.new_zeros(ctx.winners.shape)
-        known[ctx.rows[-1]] = gradient
-        for own in reversed(ctx.rows):
-            route_back(ctx.winners[own], array(known[own]), array(known), get_num_threads())
-        return None, known[: ctx.rows[0].start]
+        table = gradient.new_zeros(ctx.winners.shape)
+        table[ctx.rows[-1]] = gradient
+        for rows in reversed(ctx.rows):
+            route_back(ctx.winners[rows], array(table[rows]), array(table), get_num_threads())
+        return None, table[: ctx.rows[0].start]
 
 
 @inlined
@@ -129,7 +142,8 @@ def _sum_rows(
 ) -> None:
     first, last = share(indptr, part, parts)
     for row in range(first, last):
-        start, stop = indptr[row], indptr[row + 1]
+        start = indptr[row]
+        stop = indptr[row + 1]
         gather_row(indices[start:], values[start:stop], (x, hidden), out, row, 0, x.shape[1])
 
 

@@ -1,94 +1,118 @@
-"""Where the entries of a sparse matrix are, with the forms of that which are worth keeping."""
+"""The structure of a sparse matrix in compressed sparse row (CSR) form, on any device."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from graphmill.ops.cpu.jit import kernel
-
-
-class DevicePattern(NamedTuple):
-    """A pattern as int64 tensors. `rows` and `columns` are (m,), in the pattern's own order.
-
-    `indptr` and `sorted_columns` are the CSR that torch asks for, with each row ascending, and
-    `order` (m,) takes values from the pattern's order to that one.
-    """
-
-    rows: Tensor
-    columns: Tensor
-    indptr: Tensor
-    sorted_columns: Tensor
-    order: Tensor
+from graphmill.ops import backend
+from graphmill.ops.backend import NO_ACCELERATIONS, Accelerations
+from graphmill.ops.cpu.rows import CSRArrays, select_rows
 
 
 @dataclass(frozen=True, eq=False)
 class CSR:
-    """A CSR structure: `indptr` (rows + 1,) int64 and `indices` (m,) int32, in any order.
+    """The positions of the m entries of a (rows, columns) matrix.
 
-    `groups` has, for each row or column number, a key under which related rows sort together.
+    indptr:        (rows + 1,) int64
+    indices:       (m,) int32, in any order within a row
+    groups:        a key for each row and column number; the CPU kernels visit the rows by key,
+                   which keeps related rows in cache
+    accelerations: which kernels multiply by this matrix on a GPU
     """
 
-    indptr: np.ndarray
-    indices: np.ndarray
+    indptr: Tensor
+    indices: Tensor
     columns: int
     groups: np.ndarray | None = None
-    _devices: dict[torch.device, DevicePattern] = field(default_factory=dict, init=False)
-    _orders: dict[torch.device, Tensor] = field(default_factory=dict, init=False)
-    _tops: dict[int, "CSR"] = field(default_factory=dict, init=False)
+    accelerations: Accelerations = NO_ACCELERATIONS
+    _tops: dict[int, "CSR"] = field(default_factory=dict, init=False, repr=False)
+
+    @staticmethod
+    def from_numpy(
+        indptr: np.ndarray, indices: np.ndarray, columns: int, groups: np.ndarray | None = None
+    ) -> "CSR":
+        """A CSR on the host that shares the arrays' memory."""
+        return CSR(torch.from_numpy(indptr), torch.from_numpy(indices), columns, groups)
+
+    @cached_property
+    def arrays(self) -> CSRArrays:
+        """The same memory as numpy arrays. This raises, and never copies, on another device."""
+        return CSRArrays(self.indptr.numpy(), self.indices.numpy(), self.columns)
+
+    def to(self, device: torch.device, accelerations: Accelerations = NO_ACCELERATIONS) -> "CSR":
+        """The CSR on a device, or itself if nothing would change."""
+        indptr = backend.upload(self.indptr, device)
+        if indptr is self.indptr and accelerations == self.accelerations:
+            return self
+        indices = backend.upload(self.indices, device)
+        return CSR(indptr, indices, self.columns, self.groups, accelerations)
+
+    @property
+    def device(self) -> torch.device:
+        return self.indptr.device
 
     @property
     def rows(self) -> int:
-        return len(self.indptr) - 1
+        return self.indptr.shape[0] - 1
+
+    @property
+    def entries(self) -> int:
+        return self.indices.shape[0]
+
+    @property
+    def on_triton(self) -> bool:
+        return self.accelerations.triton and not backend.on_numba(self.indptr)
 
     @cached_property
-    def transposed(self) -> tuple["CSR", np.ndarray]:
-        """The transpose, and for each of its entries the (m,) position in this pattern."""
-        indptr, indices, order = _transpose(self.indptr, self.indices, self.columns)
-        return CSR(indptr, indices, self.rows, self.groups), order
+    def coordinates(self) -> tuple[Tensor, Tensor]:
+        """The row and the column of each entry, both (m,) int64."""
+        rows = torch.repeat_interleave(self.indptr.diff(), output_size=self.entries)
+        return rows, self.indices.long()
 
-    def transposing(self, device: torch.device) -> Tensor:
-        """Those positions, on a device."""
-        if device not in self._orders:
-            self._orders[device] = torch.from_numpy(self.transposed[1]).to(device)
-        return self._orders[device]
+    @cached_property
+    def ascending(self) -> tuple[Tensor, Tensor]:
+        """The columns sorted within each row, as cuSPARSE needs them, and the order that sorts."""
+        rows, columns = self.coordinates
+        order = torch.argsort(rows * self.columns + columns)
+        return columns[order], order
+
+    @cached_property
+    def transposed(self) -> tuple["CSR", Tensor]:
+        """The transpose, and the (m,) position that each of its entries has in this CSR."""
+        if backend.on_numba(self.indptr):
+            transpose, positions = self.arrays.transposed()
+            indptr = torch.from_numpy(transpose.indptr)
+            indices = torch.from_numpy(transpose.indices)
+            order = torch.from_numpy(positions)
+        else:
+            rows, columns = self.coordinates
+            columns, order = columns.sort(stable=True)
+            indptr = torch.searchsorted(columns, torch.arange(self.columns + 1, device=self.device))
+            indices = rows[order].int()
+        return replace(self, indptr=indptr, indices=indices, columns=self.rows), order
 
     def top(self, rows: int) -> "CSR":
         """The first `rows` rows."""
         if rows not in self._tops:
-            indices = self.indices[: self.indptr[rows]]
-            self._tops[rows] = CSR(self.indptr[: rows + 1], indices, self.columns)
+            indices = self.indices[: int(self.indptr[rows])]
+            self._tops[rows] = self.like(self.indptr[: rows + 1], indices, self.columns)
         return self._tops[rows]
 
-    def on(self, device: torch.device) -> DevicePattern:
-        if device not in self._devices:
-            indptr = torch.from_numpy(self.indptr).to(device)
-            columns = torch.from_numpy(self.indices).to(device, torch.int64)
-            rows = torch.repeat_interleave(indptr.diff(), output_size=len(columns))
-            order = torch.argsort(rows * self.columns + columns)
-            self._devices[device] = DevicePattern(rows, columns, indptr, columns[order], order)
-        return self._devices[device]
+    def select(self, rows: Tensor) -> tuple["CSR", Tensor]:
+        """The given rows, and the position that each of their entries has in this CSR."""
+        if backend.on_numba(self.indptr):
+            indptr, entries = map(torch.from_numpy, select_rows(self.arrays.indptr, rows.numpy()))
+        else:
+            lengths = self.indptr.diff()[rows]
+            indptr = pad(lengths.cumsum(0), (1, 0))
+            shifts = (self.indptr[rows] - indptr[:-1]).repeat_interleave(lengths)
+            entries = shifts + torch.arange(len(shifts), device=self.device)
+        return self.like(indptr, self.indices.index_select(0, entries), self.columns), entries
 
-
-@kernel
-def _transpose(
-    indptr: np.ndarray, indices: np.ndarray, columns: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    # A counting sort. Counts start two places up, so that filling leaves the offsets in place.
-    offsets = np.zeros(columns + 2, np.int64)
-    for column in indices:
-        offsets[column + 2] += 1
-    for column in range(columns):
-        offsets[column + 2] += offsets[column + 1]
-    rows = np.empty(len(indices), np.int32)
-    order = np.empty(len(indices), np.int64)
-    for row in range(len(indptr) - 1):
-        for entry in range(indptr[row], indptr[row + 1]):
-            place = offsets[indices[entry] + 1]
-            offsets[indices[entry] + 1] = place + 1
-            rows[place] = row
-            order[place] = entry
-    return offsets[:-1], rows, order
+    def like(self, indptr: Tensor, indices: Tensor, columns: int) -> "CSR":
+        """Another CSR that uses the same kernels."""
+        return CSR(indptr, indices, columns, accelerations=self.accelerations)

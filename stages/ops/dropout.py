@@ -25,7 +25,8 @@ def dropout(x: Tensor, rate: float) -> Tensor:
 class _Dropout(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, rate: float, key: np.uint64) -> Tensor:
-        ctx.rate, ctx.key = rate, key
+        ctx.rate = rate
+        ctx.key = key
         return _dropped(x, rate, key)
 
     @staticmethod

@@ -11,23 +11,29 @@ from torch import Tensor
 from graphmill.graph.record import FeatureMatrix
 from graphmill.graph.scaling import unit_rows
 from graphmill.ops import backend
-from graphmill.ops.cpu.rows import select_rows, take_rows
+from graphmill.ops.backend import NO_ACCELERATIONS, Accelerations
+from graphmill.ops.cpu.rows import take_rows
 from graphmill.ops.csr import CSR
 from graphmill.ops.positions import PositionalEncodings
 from graphmill.ops.sparse import Rows, SparseMatrix
 
-# From this many rows per node, multiplying all sparse rows is cheaper than copying some of them.
-MOST = 0.7
+# From this share of the nodes, multiplying all sparse rows is cheaper than copying those needed.
+WHOLE_MATRIX_SHARE = 0.7
 
 
 @dataclass(frozen=True)
 class Features:
-    """An (n, f) matrix, which may stay on disk. Rows are scaled as they are read."""
+    """An (n, f) matrix of node features, which may stay on disk, and the device that reads it.
+
+    unit:      whether each row is divided by its L1 norm as it is read
+    encodings: columns to append to each row
+    """
 
     matrix: FeatureMatrix
     unit: bool
     device: torch.device
     encodings: PositionalEncodings | None = None
+    accelerations: Accelerations = NO_ACCELERATIONS
 
     @property
     def width(self) -> int:
@@ -35,31 +41,39 @@ class Features:
 
     @property
     def redrawn(self) -> bool:
+        """Whether a node's row differs from step to step."""
         return self.encodings is not None and self.encodings.redrawn
 
-    def rows(self, nodes: np.ndarray, key: np.uint64 | None = None) -> Rows:
-        """(len(nodes), width) on the device, sparse if the matrix is. `key` is a step's."""
+    def rows(self, nodes: np.ndarray | Tensor, key: np.uint64 | None = None) -> Rows:
+        """(len(nodes), width) on the device, sparse if the matrix is. `key` is the step's."""
         dense = isinstance(self.matrix, np.ndarray)
-        if not (dense or self.encodings or len(nodes) < MOST * self.matrix.shape[0]):
-            picks = backend.uploaded(nodes.astype(np.int64), self.device)
-            return PickedRows(self._whole.csr, self._whole.values, picks=picks)
-        if dense and not self.encodings and self._resident is not None:
-            return self._resident.index_select(0, backend.uploaded(nodes, self.device))
-        rows = self._scaled(self._taken(nodes) if dense else self.matrix[nodes])
+        if not self.encodings:
+            if dense and self._on_device is not None:
+                return self._on_device.index_select(0, backend.upload(nodes, self.device))
+            if not dense and len(nodes) >= WHOLE_MATRIX_SHARE * self.matrix.shape[0]:
+                picks = backend.upload(nodes, self.device).long()
+                return PickedRows(self._whole.csr, self._whole.values, picks=picks)
+        # The rows are on the host, so the ids of nodes that a GPU sampled have to come here.
+        return self._from_host(nodes.cpu().numpy() if isinstance(nodes, Tensor) else nodes, key)
+
+    def _from_host(self, nodes: np.ndarray, key: np.uint64 | None) -> Rows:
+        dense = isinstance(self.matrix, np.ndarray)
+        rows = self._scaled(self._dense_rows(nodes) if dense else self.matrix[nodes])
         if self.encodings:
             parts = [rows, self.encodings.rows(nodes, key)]
             rows = np.hstack(parts) if dense else sparse.hstack(parts, "csr")
-        return backend.uploaded(rows, self.device) if dense else self._sparse(rows)
+        return backend.upload(rows, self.device) if dense else self._sparse(rows)
 
-    def _taken(self, nodes: np.ndarray) -> np.ndarray:
-        rows = backend.array(torch.empty(len(nodes), self.matrix.shape[1]))  # torch aligns them
+    def _dense_rows(self, nodes: np.ndarray) -> np.ndarray:
+        # torch aligns its memory to cache lines, and numpy does not.
+        rows = backend.array(torch.empty(len(nodes), self.matrix.shape[1]))
         take_rows(np.ascontiguousarray(self.matrix), nodes.astype(np.int32, copy=False), rows)
         return rows
 
     @cached_property
-    def _resident(self) -> Tensor | None:
-        """All rows on a GPU, if they fit."""
-        if self.matrix.nbytes >= backend.room(self.device):
+    def _on_device(self) -> Tensor | None:
+        """All dense rows on a GPU, if they fit."""
+        if self.matrix.nbytes >= backend.spare_bytes(self.device):
             return None
         return torch.from_numpy(self._scaled(self.matrix)).to(self.device)
 
@@ -71,14 +85,15 @@ class Features:
         return unit_rows(rows) if self.unit else rows
 
     def _sparse(self, rows: sparse.csr_array) -> SparseMatrix:
-        indptr, indices = rows.indptr.astype(np.int64), rows.indices.astype(np.int32, copy=False)
-        values = torch.from_numpy(rows.data).to(self.device)
-        return SparseMatrix(CSR(indptr, indices, rows.shape[1]), values)
+        indptr = rows.indptr.astype(np.int64)
+        indices = rows.indices.astype(np.int32, copy=False)
+        csr = CSR.from_numpy(indptr, indices, rows.shape[1]).to(self.device, self.accelerations)
+        return SparseMatrix(csr, torch.from_numpy(rows.data).to(self.device))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PickedRows(SparseMatrix):
-    """The rows `picks` of a matrix, which are picked after the product and not before it."""
+    """The rows `picks` of a sparse matrix. A product multiplies all rows and picks afterwards."""
 
     picks: Tensor
 
@@ -87,10 +102,9 @@ class PickedRows(SparseMatrix):
         return len(self.picks), self.csr.columns
 
     def top(self, rows: int) -> SparseMatrix:
-        if rows >= MOST * self.csr.rows:
+        if rows >= WHOLE_MATRIX_SHARE * self.csr.rows:
             return replace(self, picks=self.picks[:rows])
-        indptr, entries = select_rows(self.csr.indptr, self.picks[:rows].cpu().numpy())
-        csr = CSR(indptr, self.csr.indices[entries], self.csr.columns)
+        csr, entries = self.csr.select(self.picks[:rows])
         return SparseMatrix(csr, self.values[entries])
 
     def __matmul__(self, x: Tensor) -> Tensor:

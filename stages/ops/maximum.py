@@ -22,25 +22,25 @@ def row_maximum(csr: CSR, x: Tensor) -> Tensor:
     require_rows(x, csr.columns)
     if backend.on_numba(x):
         return _Maximum.apply(csr, x)
-    if backend.on_triton(x):
+    if csr.on_triton:
         from graphmill.ops.cuda import maxima
 
         return maxima.row_maximum(csr, x)
-    stored = csr.on(x.device)
-    rows = stored.rows[:, None].expand(-1, x.shape[1])
-    # torch shares the gradient with a starting value that ties, so start where nothing can.
+    rows, columns = csr.coordinates
+    # torch splits the gradient with a starting value that ties, so start from one that cannot.
     lowest = x.new_full((csr.rows, x.shape[1]), -torch.inf)
-    largest = lowest.scatter_reduce(0, rows, x[stored.columns], "amax")
-    return largest.where(stored.indptr.diff()[:, None] > 0, 0)
+    largest = lowest.scatter_reduce(0, rows[:, None].expand(-1, x.shape[1]), x[columns], "amax")
+    return largest.where(csr.indptr.diff()[:, None] > 0, 0)
 
 
 class _Maximum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, csr: CSR, x: Tensor) -> Tensor:
         out = x.new_empty(csr.rows, x.shape[1])
-        ctx.winners, ctx.shape = np.empty(out.shape, np.int32), x.shape
-        threads = get_num_threads()
-        maximise(csr.indptr, csr.indices, array(x), array(out), ctx.winners, threads)
+        ctx.winners = np.empty(out.shape, np.int32)
+        ctx.shape = x.shape
+        indptr, indices, _ = csr.arrays
+        maximise(indptr, indices, array(x), array(out), ctx.winners, get_num_threads())
         return out
 
     @staticmethod
@@ -57,11 +57,12 @@ def _reduce(sources: np.ndarray, x: np.ndarray, best: np.ndarray, winners: np.nd
         winners[column] = sources[0] if len(sources) else -1
     for entry in range(1, len(sources)):
         source = sources[entry]
-        offered = x[source]
+        message = x[source]
         for column in range(len(best)):
-            value, held = offered[column], best[column]
-            better = (value > held) | (value != value)  # a NaN wins, so that it is not hidden
-            best[column] = value if better else held
+            value = message[column]
+            current = best[column]
+            better = (value > current) | (value != value)  # a NaN wins, so that it is not hidden
+            best[column] = value if better else current
             winners[column] = source if better else winners[column]
 
 
@@ -74,6 +75,7 @@ def maximise(
     winners: np.ndarray,
     threads: int,
 ) -> None:
+    """Write each row's maxima to `out`, and their sources to `winners`: −1 for an empty row."""
     for thread in prange(threads):
         first, last = share(indptr, thread, threads)
         for row in range(first, last):
@@ -82,6 +84,7 @@ def maximise(
 
 @parallel_kernel
 def route_back(winners: np.ndarray, gradient: np.ndarray, out: np.ndarray, threads: int) -> None:
+    """Add each output's gradient to `out`, in the row of the source that won it."""
     # Threads take columns, not rows: two rows may share a winner.
     rows, width = winners.shape
     for thread in prange(threads):

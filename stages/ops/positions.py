@@ -1,4 +1,4 @@
-"""The features that a model adds to a graph's own: positions and noise."""
+"""Positional encodings and random features, which a model appends to the node features."""
 
 from dataclasses import dataclass
 
@@ -10,9 +10,11 @@ from graphmill.ops.cpu.random import key_of, mix, uniform
 
 @dataclass(frozen=True)
 class PositionalEncodings:
-    """(n, p) `positions`, where p may be 0, and then `noise` columns.
+    """The columns to append: the positions, and then the noise.
 
-    `unsigned` says that a column of positions means the same with either sign.
+    positions: (n, p) float32, where p may be 0
+    unsigned:  whether a column's sign is arbitrary, as an eigenvector's is; training then flips it
+    noise:     the number of random columns
     """
 
     positions: np.ndarray
@@ -29,17 +31,17 @@ class PositionalEncodings:
         return self.unsigned or self.noise > 0
 
     def rows(self, nodes: np.ndarray, key: np.uint64 | None) -> np.ndarray:
-        """(len(nodes), width) for the step with that key. Evaluation has none, and one draw."""
+        """(len(nodes), width) for the step with that key. Without a key the draw is fixed."""
         positions = self.positions[nodes]
         if self.unsigned and key is not None:
             positions *= np.random.default_rng(key).choice([-1, 1], positions.shape[1])
-        own = key_of() if key is None else key
-        return np.hstack([positions, _noise(own, nodes.astype(np.int64), self.noise)])
+        noise_key = key_of() if key is None else key
+        return np.hstack([positions, _noise(noise_key, nodes.astype(np.int64), self.noise)])
 
 
 @kernel
 def _noise(key: np.uint64, nodes: np.ndarray, width: int) -> np.ndarray:
-    """Uniform with variance 1, and the same for a node in whichever batch."""
+    """(len(nodes), width), uniform with variance 1. A row depends on the key and its node alone."""
     noise = np.empty((len(nodes), width), np.float32)
     for row, node in enumerate(nodes):
         for column in range(width):

@@ -8,65 +8,84 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
+import torch
 from torch import Tensor
 
 from graphmill.ops.csr import CSR
 
-Choice = np.ndarray | slice
+KNUTH_MULTIPLIER = 0x9E3779B1
+LOW_32_BITS = 0xFFFFFFFF
 
 
-class Step(NamedTuple):
-    """New state i continues old state `parents[i]` with the row `sources[i]`.
+class SequenceStep(NamedTuple):
+    """One step of a recurrence: new state i is old state `parents[i]` fed with row `sources[i]`.
 
-    `ending` picks the new states that are some destination's last.
+    `ending` selects the new states with which a destination's sequence ends.
     """
 
-    sources: np.ndarray
-    parents: Choice
-    ending: Choice
+    sources: Tensor
+    parents: Tensor | slice
+    ending: Tensor | slice
 
 
 class Sequences(NamedTuple):
-    """Steps from one initial state. `ranks` (d,) finds each destination's last state in the list
-    of the initial one and then those ending at each step."""
+    """The steps that read all neighbourhoods of a block, starting from one initial state.
 
-    steps: list[Step]
-    ranks: np.ndarray
+    List the initial state and then the `ending` states of each step. `last_states` (d,) is the
+    position of each destination's result in that list.
+    """
+
+    steps: list[SequenceStep]
+    last_states: Tensor
 
     def rows(self, x: Tensor) -> Iterator[Tensor]:
         """The rows of x (s, width) that each step reads."""
-        if x.requires_grad and self.steps:  # one gather, or each step's gradient is as large as x
+        if x.requires_grad and self.steps:
+            # One gather for all steps, because the gradient of each gather is as large as x.
             sources = [step.sources for step in self.steps]
-            return iter(x[np.concatenate(sources)].split(list(map(len, sources))))
+            return iter(x[torch.cat(sources)].split(list(map(len, sources))))
         return (x[step.sources] for step in self.steps)
 
 
-def side_by_side(csr: CSR, nodes: np.ndarray, degrees: np.ndarray) -> Sequences:
-    """Every destination has states of its own. The longest come first, so no state has to move."""
-    lengths = np.diff(csr.indptr)
-    scrambled = nodes.astype(np.uint32) * np.uint32(0x9E3779B1)  # Knuth's hash, one to one
-    precedence = np.argsort(np.lexsort((scrambled, -degrees)))
-    graph_index = np.repeat(np.arange(csr.rows), lengths)
-    in_order = csr.indices[np.argsort(graph_index * csr.columns + precedence[csr.indices])]
-    rows = np.argsort(-lengths, kind="stable")
-    sizes = csr.rows - np.cumsum(np.bincount(lengths))
+def separate_sequences(csr: CSR, nodes: Tensor, degrees: Tensor) -> Sequences:
+    """One sequence per row of a block, given its (s,) source nodes and their degrees.
 
-    steps: list[Step] = []
-    ranks, ended = np.zeros(csr.rows, np.int64), 1
-    for number, (size, going_on) in enumerate(itertools.pairwise(sizes.tolist())):
-        sources = in_order[csr.indptr[rows[:size]] + number].astype(np.int64)
-        parents = slice(size) if steps else np.zeros(size, np.int64)
-        steps.append(Step(sources, parents, slice(going_on, size)))
-        ranks[rows[going_on:size]] = ended + np.arange(size - going_on)
-        ended += size - going_on
-    return Sequences(steps, ranks)
+    The longest sequences come first, so each step's states are a prefix of the previous step's.
+    """
+    neighbours = _ordered_neighbours(csr, nodes, degrees)
+    lengths = csr.indptr.diff()
+    rows = torch.argsort(-lengths, stable=True)
+    starts = csr.indptr[rows]
+    sequences_per_step = (csr.rows - lengths.bincount().cumsum(0)).tolist()
+
+    steps: list[SequenceStep] = []
+    last_states = torch.zeros_like(rows)
+    ended = 1
+    for position, (size, continuing) in enumerate(itertools.pairwise(sequences_per_step)):
+        sources = neighbours[starts[:size] + position]
+        parents = slice(size) if steps else torch.zeros_like(sources)
+        steps.append(SequenceStep(sources, parents, slice(continuing, size)))
+        if count := size - continuing:
+            last_states[rows[continuing:size]] = ended + torch.arange(count, device=csr.device)
+            ended += count
+    return Sequences(steps, last_states)
 
 
-def as_trie(sequences: Sequences) -> Sequences:
-    """Sequences that lay side by side, sharing their states for as long as they agree."""
-    steps, states = [], np.zeros(1, np.int64)
+def _ordered_neighbours(csr: CSR, nodes: Tensor, degrees: Tensor) -> Tensor:
+    """(m,) int64: the columns, sorted within each row by falling degree and then by a hash."""
+    hashes = nodes.long() * KNUTH_MULTIPLIER & LOW_32_BITS
+    by_hash = hashes.argsort(stable=True)
+    by_degree = by_hash[torch.argsort(-degrees[by_hash], stable=True)]
+    precedence = by_degree.argsort()
+    rows, columns = csr.coordinates
+    return columns[torch.argsort(rows * csr.columns + precedence[columns])]
+
+
+def share_prefixes(sequences: Sequences) -> Sequences:
+    """The same sequences as a trie, in which those that begin alike share their states."""
+    steps = []
+    states = sequences.last_states.new_zeros(1)
     for sources, parents, ending in sequences.steps:
-        distinct, states = np.unique((states[parents] << 32) | sources, return_inverse=True)
-        steps.append(Step(distinct & 0xFFFFFFFF, distinct >> 32, states[ending]))
-    return Sequences(steps, sequences.ranks)
+        pairs, states = torch.unique((states[parents] << 32) | sources, return_inverse=True)
+        steps.append(SequenceStep(pairs & LOW_32_BITS, pairs >> 32, states[ending]))
+    return Sequences(steps, sequences.last_states)

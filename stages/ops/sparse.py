@@ -1,4 +1,4 @@
-"""The product of a sparse and a dense matrix, which is both aggregation and a first layer."""
+"""The product of a sparse and a dense matrix: sum aggregation, and a layer on sparse features."""
 
 import timeit
 import warnings
@@ -44,7 +44,10 @@ class Product(torch.autograd.Function):
 
 
 class Schedule(NamedTuple):
-    """A CSR whose row i is the matrix's row rows[i], or row i if `rows` is empty."""
+    """A matrix with its rows in the order in which the CPU kernels visit them.
+
+    Row i here is the matrix's row rows[i]. An empty `rows` stands for the matrix's own order.
+    """
 
     rows: np.ndarray
     indptr: np.ndarray
@@ -54,7 +57,7 @@ class Schedule(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SparseMatrix:
-    """A pattern with (m,) float32 `values`. No entry appears twice.
+    """A CSR structure with (m,) float32 `values`. No entry appears twice.
 
     A matrix that is `reused` over many steps stores its transpose for the backward pass. On the
     CPU any other one scatters instead, which is slower than a product but faster than transposing.
@@ -71,20 +74,21 @@ class SparseMatrix:
     def top(self, rows: int) -> "SparseMatrix":
         """The first `rows` rows."""
         csr = self.csr.top(rows)
-        return SparseMatrix(csr, self.values[: len(csr.indices)])
+        return SparseMatrix(csr, self.values[: csr.entries])
 
     @cached_property
     def transposed(self) -> "SparseMatrix":
-        values = self.values[self.csr.transposing(self.values.device)]
-        return SparseMatrix(self.csr.transposed[0], values, self.reused)
+        csr, order = self.csr.transposed
+        return SparseMatrix(csr, self.values[order], self.reused)
 
     @cached_property
     def schedule(self) -> Schedule:
-        """Only the order of work changes, so no state moves and no result differs by a bit."""
-        csr, values = self.csr, array(self.values)
-        if csr.groups is None:
+        """The rows sorted by `csr.groups`. That changes the order of work, and no result."""
+        csr = self.csr.arrays
+        values = array(self.values)
+        if self.csr.groups is None:
             return Schedule(np.empty(0, np.int64), csr.indptr, csr.indices, values)
-        rows = np.argsort(csr.groups[: csr.rows], kind="stable")
+        rows = np.argsort(self.csr.groups[: csr.rows], kind="stable")
         indptr, entries = select_rows(csr.indptr, rows)
         return Schedule(rows, indptr, csr.indices[entries], values[entries])
 
@@ -94,7 +98,7 @@ class SparseMatrix:
 
     def apply(self, x: Tensor) -> Tensor:
         require_rows(x, self.csr.columns)
-        if backend.on_triton(x):
+        if self.csr.on_triton:
             return self._fastest(x)(x)
         if not backend.on_numba(x):
             return self._by_torch(x)
@@ -106,10 +110,10 @@ class SparseMatrix:
         if self.reused or not backend.on_numba(x):
             return self.transposed.apply(x)
         require_rows(x, self.csr.rows)
-        indptr, indices = self.csr.indptr, self.csr.indices
+        indptr, indices, columns = self.csr.arrays
         # Each thread adds into a copy of the result, which pays only if rows are hit many times.
-        threads = min(get_num_threads(), max(1, len(indices) // max(1, 4 * self.csr.columns)))
-        copies = x.new_zeros(threads, self.csr.columns, x.shape[1])
+        threads = min(get_num_threads(), max(1, len(indices) // max(1, 4 * columns)))
+        copies = x.new_zeros(threads, columns, x.shape[1])
         _scatter(indptr, indices, array(self.values), array(x), array(copies))
         return copies[0] if threads == 1 else copies.sum(0)
 
@@ -119,40 +123,43 @@ class SparseMatrix:
     def _by_triton(self, x: Tensor) -> Tensor:
         from graphmill.ops.cuda.sums import product
 
-        return product(self.csr, self.values, x.bfloat16() if backend.in_bf16() else x)
+        return product(self.csr, self.values, x.bfloat16() if self.csr.accelerations.bf16 else x)
 
     def _fastest(self, x: Tensor) -> Callable[[Tensor], Tensor]:
-        """cuSPARSE first needs sorted rows, so only a matrix that is reused holds a race."""
-        if self.reused and x.shape[1] not in self._torch_wins:
-            by_torch, by_triton = (_seconds(way, x) for way in (self._by_torch, self._by_triton))
-            self._torch_wins[x.shape[1]] = by_torch < by_triton
-        return self._by_torch if self._torch_wins.get(x.shape[1]) else self._by_triton
+        """Triton's product, or cuSPARSE's if the matrix is reused and that was timed as faster.
+
+        cuSPARSE needs sorted rows, and sorting does not pay for a matrix that is used once.
+        """
+        width = x.shape[1]
+        if self.reused and width not in self._torch_is_faster:
+            by_torch = _seconds(self._by_torch, x)
+            by_triton = _seconds(self._by_triton, x)
+            self._torch_is_faster[width] = by_torch < by_triton
+        return self._by_torch if self._torch_is_faster.get(width) else self._by_triton
 
     @cached_property
-    def _torch_wins(self) -> dict[int, bool]:
-        """By width."""
+    def _torch_is_faster(self) -> dict[int, bool]:
+        """The result of `_fastest`'s timing, for each width of x."""
         return {}
 
     @cached_property
     def _torch_csr(self) -> Tensor:
-        stored = self.csr.on(self.values.device)
+        columns, order = self.csr.ascending
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR is in beta"
-            return torch.sparse_csr_tensor(
-                stored.indptr, stored.sorted_columns, self.values[stored.order], self.shape
-            )
+            return torch.sparse_csr_tensor(self.csr.indptr, columns, self.values[order], self.shape)
 
 
-# Node states, one to a row. Only a network's first layer meets sparse ones.
+# Node states, one to a row. Only a network's first layer gets sparse ones.
 Rows = Tensor | SparseMatrix
 
 
 def _seconds(product: Callable[[Tensor], Tensor], x: Tensor) -> float:
-    """The least of three. Reading a result waits for the device."""
+    """The shortest of three timings. Copying a row of the result waits for the device."""
     return min(timeit.repeat(lambda: product(x)[:1].cpu(), number=1, repeat=3))
 
 
 def require_rows(x: Tensor, rows: int) -> None:
-    """The kernels check no bounds, so a tensor of the wrong height must not reach them."""
+    """Raise unless x has that many rows. The kernels themselves check no bounds."""
     if len(x) != rows:
         raise ValueError(f"Expected a tensor of {rows} rows, got shape {tuple(x.shape)}.")
 
@@ -170,7 +177,9 @@ def _gather(
     for thread in prange(threads):
         first, last = share(indptr, thread, threads)
         for turn in range(first, last):
-            start, stop, row = indptr[turn], indptr[turn + 1], rows[turn] if len(rows) else turn
+            start = indptr[turn]
+            stop = indptr[turn + 1]
+            row = rows[turn] if len(rows) else turn
             gather_row(indices[start:], values[start:stop], x, out, row, 0, x.shape[1])
 
 
@@ -182,5 +191,6 @@ def _scatter(
         first, last = share(indptr, thread, len(copies))
         out = copies[thread]
         for row in range(first, last):
-            start, stop = indptr[row], indptr[row + 1]
+            start = indptr[row]
+            stop = indptr[row + 1]
             scatter_row(indices[start:stop], values[start:stop], x, out, row)

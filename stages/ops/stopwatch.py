@@ -9,7 +9,7 @@ from numba.core import event
 
 
 class Stopwatch:
-    """Runs from its creation. `compiling` is the listener that times numba's compiler."""
+    """Measures the time since it was made. `compiling` times numba's compiler."""
 
     def __init__(self, compiling: event.TimingListener) -> None:
         self._compiling = compiling
@@ -25,7 +25,7 @@ class Stopwatch:
         return time.perf_counter() - self._wall - self._compile_seconds
 
     def cost(self) -> dict[str, float]:
-        """What the work so far has taken, as artifacts record it."""
+        """The wall time, CPU time and threads so far, under the keys that artifacts store."""
         cpu = max(time.process_time() - self._cpu - self._compile_seconds, 0.0)
         return {"seconds": self.seconds, "cpu_seconds": cpu, "threads": numba.get_num_threads()}
 

@@ -18,6 +18,7 @@ from torch import Tensor
 from torch.nn.functional import elu
 
 from graphmill.ops.adam import Adam
+from graphmill.ops.backend import HOST
 from graphmill.ops.features import Features
 from graphmill.sampling.base import BaseSampler, Batch, SamplerInput
 from graphmill.sampling.block import Block, Operator
@@ -43,35 +44,38 @@ class Draw(NamedTuple):
 class Sampler(BaseSampler):
     def __init__(self, settings: Settings, sampler_input: SamplerInput) -> None:
         super().__init__(settings, sampler_input)
-        self._features = Features(sampler_input.features, True, torch.device("cpu"))
+        self._features = Features(sampler_input.features, unit=True, device=HOST)
         self.policy = torch.zeros(sampler_input.features.shape[1], 2, requires_grad=True)
         self._optimiser = Adam([([self.policy], 0.0)], settings.policy_rate)
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
-        whole, size = self.expander.whole(nodes), self.settings.layer_size
+        whole = self.expander.whole(nodes)
         squares = source_squares(whole, Operator("symmetric", loops=True))
         a, b = (self._features.rows(whole.nodes) @ self.policy).double().unbind(1)
         q = torch.from_numpy(squares).sqrt() * (elu(a + b[: len(nodes)].mean()) + 1) * (elu(a) + 1)
         q = q / q.sum()
+
+        size = self.settings.layer_size
         chances = q.detach().numpy()
         times = np.bincount(draw_repeatedly(np.cumsum(chances), size, key), minlength=len(q))
         corrections = np.divide(times, size * chances, out=np.zeros(len(q)), where=times > 0)
         block = keep_sources(self.expander, whole, corrections)
-        return ObservedBlock.of(block, Draw(whole.nodes, squares, q, corrections))
+        return ObservedBlock.of(block, Draw(whole.nodes.numpy(), squares, q, corrections))
 
     def state(self) -> dict[str, Tensor]:
         return {"policy": self.policy.detach()} | self._optimiser.state()
 
     def learn(self, batch: Batch) -> None:
         block = cast(ObservedBlock, batch.blocks[-1])
-        draw: Draw = block.note
+        draw: Draw = block.draw
+        drawn = np.flatnonzero(draw.corrections)
         _, rows, places = np.intersect1d(
-            block.nodes, draw.nodes[draw.corrections > 0], return_indices=True
+            block.nodes.numpy(), draw.nodes[drawn], return_indices=True
         )
-        places = np.flatnonzero(draw.corrections)[places]
-        # The draws' own corrections turn the sum over them into an estimate of the sum over all.
-        terms = torch.from_numpy((draw.squares * draw.corrections)[places])
-        variance = (terms * block.messages[rows].square().sum(1) / draw.q[places]).sum()
+        drawn = drawn[places]
+        # The corrections turn the sum over the draws into an estimate of the sum over all.
+        terms = torch.from_numpy((draw.squares * draw.corrections)[drawn])
+        variance = (terms * block.messages_on_host()[rows].square().sum(1) / draw.q[drawn]).sum()
         if 0 < variance < torch.inf:
             self._optimiser.zero_grad()
             variance.log().backward()

@@ -1,6 +1,6 @@
 """What a sampler is given and what it returns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,55 +8,63 @@ import numpy as np
 import torch
 
 from graphmill.graph.record import Adjacency, FeatureMatrix
+from graphmill.ops.backend import HOST, NO_ACCELERATIONS, Accelerations
 from graphmill.ops.cpu.random import key_of
 from graphmill.sampling.block import Block
 from graphmill.sampling.expansion import Expander
 from graphmill.storage.artifact import Arrays
 
-# The arrays of each piece of preprocessing, under the name of the need that asked for it.
+# The output of each transform, under the name by which the settings asked for it.
 Transformed = Mapping[str, Arrays]
-HOST = torch.device("cpu")
 
 
 @dataclass(frozen=True)
 class SamplerInput:
-    """A view's edges and features, the (t,) nodes to learn from, and the preprocessing.
+    """The graph that a sampler draws from, and what it draws for.
 
-    `graph_index` (n,) has each node's graph, where a graph's nodes must share a batch.
+    seed_nodes:  (t,) the nodes that the task learns from
+    hops:        the number of blocks in a batch
+    graph_index: (n,) each node's graph, if the nodes of one graph must share a batch
+    device:      where training runs. A sampler may make its blocks there, or on the host.
     """
 
     edges: Adjacency
-    targets: np.ndarray
+    seed_nodes: np.ndarray
     hops: int
     transformed: Transformed
     features: FeatureMatrix
     graph_index: np.ndarray | None = None
     device: torch.device = HOST
+    accelerations: Accelerations = NO_ACCELERATIONS
 
 
 @dataclass(frozen=True)
 class Batch:
-    """One block per hop, the input layer's first. The last one's destinations are `targets`."""
+    """One block per hop, the input layer's first. The last one's destinations are `seed_nodes`."""
 
     blocks: list[Block]
-    targets: np.ndarray
+    seed_nodes: np.ndarray
 
     @property
-    def inputs(self) -> np.ndarray:
+    def inputs(self) -> torch.Tensor:
         """The nodes whose features the first layer reads."""
-        return self.blocks[0].nodes if self.blocks else self.targets
+        return self.blocks[0].nodes if self.blocks else torch.tensor(self.seed_nodes)
 
 
 class BaseSampler:
-    """A batch is a function of (seed, epoch, step), and of what the sampler has learned."""
+    """Divides the seed nodes among the steps of an epoch, and makes each step's blocks.
+
+    Both depend only on the key that it is given, and on what the sampler has learned.
+    """
 
     # Whether evaluation runs on this sampler's batches, and not layer by layer.
     evaluates = False
-    # Whether a group fixes the batch's targets, so that a task cannot add to them.
+    # Whether a group fixes the batch's seed nodes, so that a task cannot add to them.
     closed = False
 
     def __init__(self, settings: Any, sampler_input: SamplerInput) -> None:
-        self.settings, self.input = settings, sampler_input
+        self.settings = settings
+        self.input = sampler_input
         self.expander = self.neighbourhoods(settings, sampler_input)
 
     @staticmethod
@@ -65,52 +73,45 @@ class BaseSampler:
         return Expander(sampler_input.edges)
 
     def groups(self, key: np.uint64) -> list[np.ndarray]:
-        """The nodes of each step of an epoch: by default the targets, in shuffled batches."""
-        random, targets, graph_index = (
-            np.random.default_rng(key),
-            self.input.targets,
-            self.input.graph_index,
-        )
-        if graph_index is None:
-            return np.array_split(random.permutation(targets), self._steps(len(targets)))
-        graphs, places = np.unique(graph_index[targets], return_inverse=True)
-        steps = (random.permutation(len(graphs)) % self._steps(len(graphs)))[places]
-        return np.split(
-            targets[np.argsort(steps, kind="stable")], np.cumsum(np.bincount(steps))[:-1]
-        )
+        """The nodes of each step of an epoch: by default the seed nodes, in shuffled batches."""
+        random = np.random.default_rng(key)
+        nodes = self.input.seed_nodes
+        if self.input.graph_index is None:
+            return np.array_split(random.permutation(nodes), self._steps(len(nodes)))
+        graphs, graph_of_node = np.unique(self.input.graph_index[nodes], return_inverse=True)
+        step_of_graph = random.permutation(len(graphs)) % self._steps(len(graphs))
+        steps = step_of_graph[graph_of_node]
+        by_step = nodes[np.argsort(steps, kind="stable")]
+        return np.split(by_step, np.cumsum(np.bincount(steps))[:-1])
 
     def _steps(self, count: int) -> int:
-        """They are made equal, because a last batch of a few makes a noisy step."""
+        """The steps for `count` items. They share these evenly, as a small last batch is noisy."""
         return -(-count // self.settings.batch_size)
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
-        """The batch of one group: by default, hop by hop outwards from the targets."""
+        """The batch of one group: by default, hop by hop outwards from the seed nodes."""
         blocks: list[Block] = []
         for distance in range(self.input.hops):
-            destinations = blocks[0].nodes if blocks else nodes
+            destinations = blocks[0].nodes.numpy() if blocks else nodes
             blocks.insert(0, self.hop(destinations, distance, key_of(key, distance)))
         return Batch(blocks, nodes)
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
-        """The block into `nodes`, which are `distance` hops below the targets."""
+        """The block into `nodes`, which are up to `distance` hops from the seed nodes."""
         return self.expander.whole(nodes)
 
     def extent(self) -> list[tuple[int, int]]:
-        """The sources and entries of a step's blocks, if they grow with the graph."""
+        """The numbers of sources and entries in a step's blocks, if they grow with the graph."""
         return []
 
     def state(self) -> dict[str, torch.Tensor]:
-        """The very tensors that `learn` changes, for a checkpoint to save and to overwrite."""
+        """The tensors that `learn` changes, not copied, for a checkpoint to save and overwrite."""
         return {}
 
     def learn(self, batch: Batch) -> None:
-        """Called after the backward pass on each batch."""
+        """Take feedback from a batch. It is called after each backward pass."""
 
-    def epoch(self, seed: int, epoch: int) -> Iterator[Batch]:
-        for step, nodes in enumerate(self.groups(key_of(seed, epoch))):
-            yield self.batch(nodes, key_of(seed, epoch, step))
-
-    def within(self, block: Block, targets: np.ndarray) -> Batch:
-        """The batch that stays within a square block, whose first rows are the targets."""
-        blocks = [block] * (self.input.hops - 1) + [block.top(len(targets))]
-        return Batch(blocks[: self.input.hops], targets)
+    def within(self, block: Block, seed_nodes: np.ndarray) -> Batch:
+        """The batch that stays within a square block, whose first rows are the seed nodes."""
+        blocks = [block] * (self.input.hops - 1) + [block.top(len(seed_nodes))]
+        return Batch(blocks[: self.input.hops], seed_nodes)

@@ -42,10 +42,8 @@ class Settings(SamplerSettings):
     def transforms(self, model: ModelSettings) -> dict[str, Transform]:
         return {"parts": Transform("cluster", self.partition, {"parts": self.parts})}
 
-    def incompatibility(self, model: ModelSettings) -> str | None:
-        if self.diagonal and not model.self_loops():
-            return "the model has no self loops to enhance"
-        return None
+    def needs_self_loops(self) -> bool:
+        return self.diagonal > 0
 
 
 class Sampler(BaseSampler):
@@ -57,8 +55,8 @@ class Sampler(BaseSampler):
         by_part = np.argsort(parts, kind="stable").astype(np.int32)
         # The first piece is the hidden nodes, whose part is -1.
         self.members = np.split(by_part, np.cumsum(np.bincount(parts + 1))[:-1])[1:]
-        self.is_target = np.zeros(len(parts), bool)
-        self.is_target[sampler_input.targets] = True
+        self.is_seed = np.zeros(len(parts), bool)
+        self.is_seed[sampler_input.seed_nodes] = True
 
     @staticmethod
     def neighbourhoods(settings: Settings, sampler_input: SamplerInput) -> Expander:
@@ -69,8 +67,9 @@ class Sampler(BaseSampler):
         size = self.settings.batch_parts or min(-(-count // 4), MOST_BATCH_PARTS)
         batches = np.array_split(np.random.default_rng(key).permutation(count), -(-count // size))
         groups = (np.concatenate([self.members[part] for part in parts]) for parts in batches)
-        return [nodes for nodes in groups if self.is_target[nodes].any()]
+        return [nodes for nodes in groups if self.is_seed[nodes].any()]
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
-        targets, others = nodes[self.is_target[nodes]], nodes[~self.is_target[nodes]]
-        return self.within(self.expander.induced(np.concatenate([targets, others])), targets)
+        seed_nodes = nodes[self.is_seed[nodes]]
+        others = nodes[~self.is_seed[nodes]]
+        return self.within(self.expander.induced(np.concatenate([seed_nodes, others])), seed_nodes)

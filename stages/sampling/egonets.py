@@ -9,16 +9,19 @@ from scipy import sparse
 
 from graphmill.graph.limits import require_memory
 from graphmill.graph.record import Adjacency
+from graphmill.ops.backend import upload
 from graphmill.sampling.block import Block, Operator
 from graphmill.sampling.expansion import Expander
 
-# For the states of a member or the indices of an edge, at a usual width and with gradients.
-BYTES_PER_MEMBER, BYTES_PER_EDGE = 4096, 64
+# For the states of a member and the indices of an edge, at a usual width and with gradients.
+BYTES_PER_MEMBER = 4096
+BYTES_PER_EDGE = 64
 
 
 class EgoNets(NamedTuple):
-    """`union` is square. Its `nodes` are rows of the block it came from, the centres first.
+    """Subgraphs as one square block, whose `nodes` are rows of the block that they came from.
 
+    union:   the subgraphs side by side; its first rows are their centres
     centres: (members,) int64, the centre of the subgraph that each row of the union belongs to
     """
 
@@ -27,32 +30,43 @@ class EgoNets(NamedTuple):
 
 
 # All layers and all steps that read one block share its subgraphs.
-_made: WeakKeyDictionary[Block, dict[tuple[int, int], EgoNets]] = WeakKeyDictionary()
+_cache: WeakKeyDictionary[Block, dict[tuple[int, int], EgoNets]] = WeakKeyDictionary()
 
 
 def ego_nets(block: Block, centres: int, radius: int) -> EgoNets:
-    """Around the first `centres` rows. All nodes within `radius` of them must be destinations."""
-    known = _made.setdefault(block, {})
+    """The subgraphs around a block's first `centres` rows, on the block's device.
+
+    All nodes within `radius` hops of those rows must be destinations of the block. The search
+    runs on the host.
+    """
+    known = _cache.setdefault(block, {})
     if (centres, radius) not in known:
-        known[centres, radius] = _build(block, centres, radius)
+        union, centre_of_row = _build(block.on_host(), centres, radius)
+        union = union.to(block.device, block.csr.accelerations)
+        known[centres, radius] = EgoNets(union, upload(centre_of_row, block.device))
     return known[centres, radius]
 
 
-def _build(block: Block, centres: int, radius: int) -> EgoNets:
-    csr, rows = block.csr, block.destinations
-    weights = block.matrix(Operator("sum"), torch.device("cpu")).values.numpy()
-    shape = (rows, csr.columns)
-    inside = sparse.csr_array((weights, csr.indices, csr.indptr), shape)[:, :rows]
-    linked, degrees = inside.astype(bool), np.diff(inside.indptr)
-    own = reached = sparse.eye_array(centres, rows, dtype=bool, format="csr")
+def _build(block: Block, centres: int, radius: int) -> tuple[Block, np.ndarray]:
+    rows = block.destinations
+    indptr, indices, columns = block.csr.arrays
+    weights = block.matrix(Operator("sum")).values.numpy()
+    inside = sparse.csr_array((weights, indices, indptr), (rows, columns))[:, :rows]
+    linked = inside.astype(bool)
+    degrees = np.diff(inside.indptr)
+
+    identity = sparse.eye_array(centres, rows, dtype=bool, format="csr")
+    reached = identity
     for _ in range(radius):
         _require_room(BYTES_PER_MEMBER * np.minimum(reached @ degrees, rows).sum())
         reached = reached + reached @ linked
     _require_room(BYTES_PER_EDGE * np.minimum(reached @ degrees, reached.sum(1) ** 2).sum())
-    others = (reached != own).tocoo()
-    members, groups = (np.r_[np.arange(centres), ends] for ends in (others.col, others.row))
+
+    others = (reached != identity).tocoo()
+    members = np.r_[np.arange(centres), others.col]
+    centre_of_row = np.r_[np.arange(centres), others.row]
     edges = Adjacency(inside.indptr.astype(np.int64), inside.indices.astype(np.int32), inside.data)
-    return EgoNets(Expander(edges).induced(members, groups), torch.from_numpy(groups))
+    return Expander(edges).induced(members, centre_of_row), centre_of_row
 
 
 def _require_room(size: int) -> None:

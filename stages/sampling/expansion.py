@@ -1,6 +1,8 @@
-"""Making blocks out of a relation: choose the edges, then number their sources."""
+"""Making blocks from an adjacency, on the host: choose the edges, then number their sources."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from graphmill.graph.record import Adjacency
 from graphmill.ops.cpu.jit import kernel
@@ -12,21 +14,22 @@ from graphmill.sampling.block import Block
 
 
 class Expander:
-    """Makes the blocks of one relation, in time proportional to their size and not the graph's.
+    """Makes the blocks of one adjacency, in time proportional to their size and not the graph's.
 
     It keeps a table from node to row between calls, so one expander serves one thread. The self
     loops of its blocks count `loop` times.
     """
 
     def __init__(self, adjacency: Adjacency, loop: float = 1.0) -> None:
-        self.adjacency, self._loop = adjacency, loop
+        self.adjacency = adjacency
+        self._loop = loop
         self._table = np.full(adjacency.rows, -1, np.int32)
 
     def _weights(self, edges: np.ndarray) -> np.ndarray | None:
         return None if self.adjacency.weights is None else self.adjacency.weights[edges]
 
-    def _loops(self, count: int) -> np.ndarray | None:
-        return None if self._loop == 1 else np.full(count, self._loop, np.float32)
+    def _loops(self, count: int) -> Tensor | None:
+        return None if self._loop == 1 else torch.full((count,), self._loop, dtype=torch.float32)
 
     def block(
         self,
@@ -41,10 +44,17 @@ class Expander:
         indices = take_items(self.adjacency.indices, edges)
         nodes = _number(destinations, indices, self._table)
         groups = local_groups(self.adjacency) if reused else None
-        csr = CSR(indptr, indices, len(nodes), None if groups is None else groups[nodes])
-        degrees = take_items(self.adjacency.degrees, nodes)
-        factors = (self._weights(edges), corrections, self._loops(len(destinations)))
-        return Block(csr, nodes, edges, degrees, *factors, reused, self.adjacency)
+        return Block(
+            CSR.from_numpy(indptr, indices, len(nodes), None if groups is None else groups[nodes]),
+            nodes=torch.from_numpy(nodes),
+            edges=torch.from_numpy(edges),
+            degrees=torch.from_numpy(take_items(self.adjacency.degrees, nodes)),
+            weights=_tensor(self._weights(edges)),
+            corrections=_tensor(corrections),
+            loops=self._loops(len(destinations)),
+            reused=reused,
+            adjacency=self.adjacency,
+        )
 
     def thinned(
         self,
@@ -53,64 +63,81 @@ class Expander:
         edges: np.ndarray,
         corrections: np.ndarray,
     ) -> Block:
-        """The same without the edges whose correction is 0."""
+        """The block of those among `edges` whose correction is above 0."""
         kept = np.flatnonzero(corrections > 0)
-        drawn = corrections[kept].astype(np.float32, copy=False)
-        return self.block(destinations, np.searchsorted(kept, indptr), edges[kept], drawn)
+        corrections = corrections[kept].astype(np.float32, copy=False)
+        return self.block(destinations, np.searchsorted(kept, indptr), edges[kept], corrections)
 
     def whole(self, destinations: np.ndarray, reused: bool = False) -> Block:
         """The block of all edges into `destinations`."""
         indptr, edges = select_rows(self.adjacency.indptr, destinations)
         return self.block(destinations, indptr, edges, reused=reused)
 
-    def receptive_field(self, targets: np.ndarray, hops: int, reused: bool = False) -> list[Block]:
-        """The blocks of the targets' whole receptive field, the input layer's first."""
+    def receptive_field(self, nodes: np.ndarray, hops: int, reused: bool = False) -> list[Block]:
+        """The blocks of all edges within `hops` of the nodes, the input layer's first."""
         blocks: list[Block] = []
         for _ in range(hops):
-            if not blocks or len(blocks[0].nodes) > blocks[0].destinations:
-                blocks.insert(0, self.whole(blocks[0].nodes if blocks else targets, reused))
-            else:  # the field has stopped growing
+            if blocks and len(nodes) == blocks[0].destinations:  # the field has stopped growing
                 blocks.insert(0, blocks[0])
+            else:
+                blocks.insert(0, self.whole(nodes, reused))
+                nodes = blocks[0].nodes.numpy()
         return blocks
 
-    def induced(self, nodes: np.ndarray, groups: np.ndarray | None = None) -> Block:
+    def induced(self, nodes: np.ndarray, subgraphs: np.ndarray | None = None) -> Block:
         """The block of all edges among `nodes`, which normalises by the degrees within it.
 
-        `groups` numbers disjoint subgraphs from 0. Edges then stay within a group, and a node may
-        have a row in several.
+        `subgraphs` gives each row a subgraph, numbered from 0. Edges then stay within a subgraph,
+        and a node may have a row in several.
         """
-        nodes = nodes.astype(np.int32, copy=False)
-        groups = np.zeros(len(nodes), np.int64) if groups is None else groups
-        order, bounds = np.argsort(groups, kind="stable"), np.r_[0, np.cumsum(np.bincount(groups))]
-        adjacency = self.adjacency
-        found = _induce(adjacency.indptr, adjacency.indices, nodes, order, bounds, self._table)
-        indptr, entries = select_rows(found[0], np.argsort(order))
-        indices, edges = found[1][entries], found[2][entries]
-        weights = self._weights(edges)
-        csr, degrees = (
-            CSR(indptr, indices, len(nodes)),
-            Adjacency(indptr, indices, weights).degrees,
+        nodes = np.ascontiguousarray(nodes, np.int32)
+        if subgraphs is None:
+            subgraphs = np.zeros(len(nodes), np.int64)
+        order = np.argsort(subgraphs, kind="stable")
+        bounds = np.r_[0, np.cumsum(np.bincount(subgraphs))]
+        indptr, indices, edges = _induce(
+            self.adjacency.indptr, self.adjacency.indices, nodes, order, bounds, self._table
         )
-        loops = self._loops(len(nodes))
-        return Block(csr, nodes, edges, degrees, weights, loops=loops, adjacency=adjacency)
+        indptr, entries = select_rows(indptr, np.argsort(order))
+        edges = edges[entries]
+        inside = Adjacency(indptr, indices[entries], self._weights(edges))
+        return Block(
+            CSR.from_numpy(inside.indptr, inside.indices, len(nodes)),
+            nodes=torch.from_numpy(nodes),
+            edges=torch.from_numpy(edges),
+            degrees=torch.from_numpy(inside.degrees),
+            weights=_tensor(inside.weights),
+            loops=self._loops(len(nodes)),
+            adjacency=self.adjacency,
+        )
 
 
 def whole_block(adjacency: Adjacency) -> Block:
-    """The block of a whole relation, with every node in its own row."""
-    csr = CSR(adjacency.indptr, adjacency.indices, adjacency.rows)
-    nodes, edges = np.arange(adjacency.rows, dtype=np.int32), np.arange(len(adjacency.indices))
-    plain = (csr, nodes, edges, adjacency.degrees, adjacency.weights)
-    return Block(*plain, reused=True, adjacency=adjacency)
+    """The block of all edges, in which node v has row v."""
+    return Block(
+        CSR.from_numpy(adjacency.indptr, adjacency.indices, adjacency.rows),
+        nodes=torch.arange(adjacency.rows, dtype=torch.int32),
+        edges=torch.arange(len(adjacency.indices)),
+        degrees=torch.from_numpy(adjacency.degrees),
+        weights=_tensor(adjacency.weights),
+        reused=True,
+        adjacency=adjacency,
+    )
+
+
+def _tensor(values: np.ndarray | None) -> Tensor | None:
+    return None if values is None else torch.from_numpy(values)
 
 
 @kernel
 def _number(destinations: np.ndarray, sources: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """The destinations and then the other sources. `sources` become places among those."""
+    """A block's nodes: the destinations, then the other sources. Turns `sources` into rows."""
     nodes = np.empty(1 + min(len(table), len(destinations) + len(sources)), np.int32)
     for row, node in enumerate(destinations):
-        nodes[row], table[node] = node, row
+        nodes[row] = node
+        table[node] = row
     count = len(destinations)
-    # Whether a source is new cannot be foreseen, so this has no branch on it.
+    # The processor cannot predict whether a source is new, so the loop does not branch on that.
     for entry in range(len(sources)):
         prefetch_item(table, sources[np.uint64(min(entry + 32, len(sources) - 1))])
         node = np.uint32(sources[entry])
@@ -134,7 +161,8 @@ def _induce(
     table: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A CSR with the rows in `order`, of which each stretch between `bounds` is one subgraph."""
-    most, longest = 1, 0
+    most = 1
+    longest = 0
     for group in range(len(bounds) - 1):
         for row in order[bounds[group] : bounds[group + 1]]:
             degree = indptr[nodes[row] + 1] - indptr[nodes[row]]
@@ -142,7 +170,8 @@ def _induce(
             longest = max(longest, degree)
     found = np.empty(longest, np.int32)
     offsets = np.zeros(len(nodes) + 1, np.int64)
-    indices, edges = np.empty(most, np.int32), np.empty(most, np.int64)
+    indices = np.empty(most, np.int32)
+    edges = np.empty(most, np.int64)
     count = 0
     for group in range(len(bounds) - 1):
         rows = order[bounds[group] : bounds[group + 1]]
@@ -150,11 +179,13 @@ def _induce(
             table[nodes[row]] = row
         for place, row in enumerate(rows):
             prefetch_item(sources, indptr[nodes[rows[min(place + 8, len(rows) - 1)]]])
-            first, last = indptr[nodes[row]], indptr[nodes[row] + 1]
+            first = indptr[nodes[row]]
+            last = indptr[nodes[row] + 1]
             for item in range(last - first):
                 found[item] = table[np.uint32(sources[np.uint64(first + item)])]
             for item in range(last - first):
-                indices[np.uint64(count)], edges[np.uint64(count)] = found[item], first + item
+                indices[np.uint64(count)] = found[item]
+                edges[np.uint64(count)] = first + item
                 count += found[item] >= 0
             offsets[bounds[group] + place + 1] = count
         for row in rows:

@@ -9,6 +9,7 @@ authors:  t distinct nodes among the layer's neighbours by q(u) ∝ ‖Â[:, u]�
 from typing import Literal
 
 import numpy as np
+import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
@@ -42,7 +43,7 @@ class Settings(AggregatingSettings):
         return transforms
 
 
-class Aggregated(Block):
+class AggregatedBlock(Block):
     """The input hop, over features that already hold its result."""
 
     def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
@@ -52,20 +53,21 @@ class Aggregated(Block):
 class Sampler(BaseSampler):
     def __init__(self, settings: Settings, sampler_input: SamplerInput) -> None:
         super().__init__(settings, sampler_input)
-        chances = sampler_input.transformed["norms"]["squares"] ** (
-            1 if settings.estimator == "unbiased" else 0.5
-        )
+        exponent = 1 if settings.estimator == "unbiased" else 0.5
+        chances = sampler_input.transformed["norms"]["squares"] ** exponent
         self.q = chances / chances.sum()
         self._cumulative = np.cumsum(self.q)
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
         if self.settings.exact_first and 0 < distance == self.input.hops - 1:
             return self._exact(nodes)
-        whole, size = self.expander.whole(nodes), self.settings.layer_size
-        q = self.q[whole.nodes]
+        whole = self.expander.whole(nodes)
+        sources = whole.nodes.numpy()
+        size = self.settings.layer_size
+        q = self.q[sources]
         if self.settings.estimator == "unbiased":
             drawn = np.sort(draw_repeatedly(self._cumulative, size, key))
-            times = drawn.searchsorted(whole.nodes, "right") - drawn.searchsorted(whole.nodes)
+            times = drawn.searchsorted(sources, "right") - drawn.searchsorted(sources)
             return keep_sources(self.expander, whole, times / (size * q))
         corrections = draw_distinct(q, size, key) / (min(size, len(q)) * q)
         return keep_sources(self.expander, whole, corrections, loops=corrections[: len(nodes)])
@@ -73,5 +75,12 @@ class Sampler(BaseSampler):
     def _exact(self, nodes: np.ndarray) -> Block:
         if "features" not in self.input.transformed:
             return self.expander.whole(nodes)
-        empty = CSR(np.zeros(len(nodes) + 1, np.int64), np.empty(0, np.int32), len(nodes))
-        return Aggregated(empty, nodes, np.empty(0, np.int64), self.input.edges.degrees[nodes])
+        empty = CSR.from_numpy(
+            np.zeros(len(nodes) + 1, np.int64), np.empty(0, np.int32), len(nodes)
+        )
+        return AggregatedBlock(
+            empty,
+            nodes=torch.from_numpy(nodes),
+            edges=torch.empty(0, dtype=torch.int64),
+            degrees=torch.from_numpy(self.input.edges.degrees[nodes]),
+        )

@@ -17,15 +17,16 @@ class Sampler(BaseSampler):
     closed = True
 
     def groups(self, key: np.uint64) -> list[np.ndarray]:
-        return [self.input.targets]
+        return [self.input.seed_nodes]
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
         return self.only_batch
 
     def extent(self) -> list[tuple[int, int]]:
-        edges, sizes = self.input.edges, list[tuple[int, int]]()
+        edges = self.input.edges
+        sizes: list[tuple[int, int]] = []
         needed = np.zeros(edges.rows, bool)
-        needed[self.input.targets] = True
+        needed[self.input.seed_nodes] = True
         for _ in range(self.input.hops):
             entries = int(np.diff(edges.indptr)[needed].sum())
             needed = reached(edges.indptr, edges.indices, needed)
@@ -34,5 +35,5 @@ class Sampler(BaseSampler):
 
     @cached_property
     def only_batch(self) -> Batch:
-        targets = self.input.targets
-        return Batch(self.expander.receptive_field(targets, self.input.hops, reused=True), targets)
+        nodes = self.input.seed_nodes
+        return Batch(self.expander.receptive_field(nodes, self.input.hops, reused=True), nodes)

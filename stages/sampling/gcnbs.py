@@ -38,25 +38,34 @@ class Sampler(BaseSampler):
         q = _chances(indptr, self.theta[edges], self.settings.exploration)
         corrections = proportional_subsets(indptr, q, nodes, self.settings.fanout_at(distance), key)
         block = self.expander.thinned(nodes, indptr, edges, corrections)
-        return ObservedBlock.of(block, np.diff(indptr))
+        return ObservedBlock.of(block, draw=np.diff(indptr))  # the degrees that it drew from
 
     def state(self) -> dict[str, torch.Tensor]:
         return {"theta": torch.from_numpy(self.theta)}
 
     def learn(self, batch: Batch) -> None:
         for block in cast(list[ObservedBlock], batch.blocks):
-            lengths = block.messages.norm(dim=1).numpy()[block.csr.indices]
-            sizes = block.coefficients(block.operator) * lengths
-            drawn = (block.csr.indptr, block.edges, cast(np.ndarray, block.corrections), sizes)
-            _reward(*drawn, block.note, self.settings.policy_rate, self.theta)
+            indptr, indices, _ = block.csr.arrays
+            lengths = block.messages_on_host().norm(dim=1).numpy()[indices]
+            _reward(
+                indptr,
+                block.edges.numpy(),
+                cast(torch.Tensor, block.corrections).numpy(),
+                block.coefficients(block.operator).numpy() * lengths,
+                block.draw,
+                self.settings.policy_rate,
+                self.theta,
+            )
 
 
 @kernel
 def _chances(indptr: np.ndarray, theta: np.ndarray, exploration: float) -> np.ndarray:
     q = np.empty(len(theta))
     for row in range(len(indptr) - 1):
-        first, last = indptr[row], indptr[row + 1]
-        peak, total = np.float32(-np.inf), 0.0
+        first = indptr[row]
+        last = indptr[row + 1]
+        peak = np.float32(-np.inf)
+        total = 0.0
         for entry in range(first, last):
             peak = max(peak, theta[entry])
         for entry in range(first, last):
@@ -77,9 +86,13 @@ def _reward(
     rate: float,
     theta: np.ndarray,
 ) -> None:
-    """Rewards count relative to their row's mean, so that one rate suits any scale of h."""
+    """Add each drawn edge's reward to θ. `sizes` holds α ‖h‖ for each.
+
+    Rewards count relative to their row's mean, so that one rate suits any scale of h.
+    """
     for row in range(len(indptr) - 1):
-        first, last = indptr[row], indptr[row + 1]
+        first = indptr[row]
+        last = indptr[row + 1]
         total = 0.0
         for entry in range(first, last):
             total += np.float64(sizes[entry] * corrections[entry]) ** 2

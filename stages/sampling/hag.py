@@ -4,9 +4,9 @@ An operator is diag(left) (A + I) diag(right). Only the unweighted A is shared, 
 the wires that leave a node and `left` on those that enter one.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -14,20 +14,22 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
 from graphmill.graph.hag import Hag
+from graphmill.ops.backend import NO_ACCELERATIONS, Accelerations
 from graphmill.ops.circuit import Circuit
 from graphmill.ops.cpu.rows import select_rows
 from graphmill.ops.csr import CSR
-from graphmill.ops.sequences import Sequences, as_trie, side_by_side
+from graphmill.ops.normalise import scaled
+from graphmill.ops.sequences import Sequences, separate_sequences, share_prefixes
 from graphmill.ops.sparse import SparseMatrix
 from graphmill.sampling import full
 from graphmill.sampling.base import Batch
-from graphmill.sampling.block import Block, Operator, scaled
+from graphmill.sampling.block import Block, Operator
 from graphmill.settings.model import ModelSettings
-from graphmill.settings.sampler import SamplerSettings
+from graphmill.settings.sampler import SharingSettings
 from graphmill.settings.transform import Transform
 
 
-class Settings(SamplerSettings):
+class Settings(SharingSettings):
     capacity: NonNegativeFloat | Literal["auto"] = Field(
         default=0.25,
         description="The most merges, as a multiple of the node count. `auto` keeps those that "
@@ -39,36 +41,22 @@ class Settings(SamplerSettings):
         "sources of two consumers.",
     )
 
-    takes_weights = False
-    divisible = False
-
     def transforms(self, model: ModelSettings) -> dict[str, Transform]:
         if model.aggregation() == "ordered":  # sharing every common prefix needs no search
             return {}
-        width = {"width": model.width} if self.capacity == "auto" else {}
-        return {
-            "hag": Transform(
-                "hag", f"shared_{self.construction}", {"capacity": self.capacity, **width}
-            )
-        }
-
-    def incompatibility(self, model: ModelSettings) -> str | None:
-        if model.aggregation() == "attention":
-            return "a HAG shares sums, and attention gives each node its own coefficients"
-        if model.aggregation() == "typed":
-            return "a HAG shares one sum per node, and the model reads each type apart"
-        if model.aggregation() in ("edgewise", "subgraph"):
-            return "a HAG shares messages, and the model's differ by the receiver"
-        return None if model.hops() else "the model aggregates nothing while it trains"
+        options: dict[str, object] = {"capacity": self.capacity}
+        if self.capacity == "auto":
+            options["width"] = model.width
+        return {"hag": Transform("hag", f"shared_{self.construction}", options)}
 
 
 class Sampler(full.Sampler):
     @cached_property
     def only_batch(self) -> Batch:
-        targets = self.input.targets
-        blocks = self.expander.receptive_field(targets, self.input.hops, reused=True)
+        nodes = self.input.seed_nodes
+        blocks = self.expander.receptive_field(nodes, self.input.hops, reused=True)
         shared = {block: self._shared(block) for block in dict.fromkeys(blocks)}
-        return Batch([shared[block] for block in blocks], targets)
+        return Batch([shared[block] for block in blocks], nodes)
 
     def _shared(self, block: Block) -> Block:
         if "hag" in self.input.transformed:
@@ -81,51 +69,63 @@ class PrefixBlock(Block):
 
     @cached_property
     def sequences(self) -> Sequences:
-        return as_trie(side_by_side(self.csr, self.nodes, self.degrees))
+        return share_prefixes(separate_sequences(self.csr, self.nodes, self.degrees))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class HagBlock(Block):
-    """A block that aggregates by another route: `wires` and `levels` are those of a `Circuit`."""
+    """A block that aggregates through a `Circuit`, with these `wires` and `levels`."""
 
     wires: CSR
     levels: np.ndarray
-    _circuits: dict[tuple[Operator, torch.device], Circuit] = field(default_factory=dict)
+    _circuits: dict[Operator, Circuit] = field(default_factory=dict, init=False, repr=False)
+
+    def to(self, device: torch.device, accelerations: Accelerations = NO_ACCELERATIONS) -> Self:
+        moved = super().to(device, accelerations)
+        if moved is self:
+            return self
+        return replace(moved, wires=self.wires.to(device, accelerations))
 
     def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
-        return self._circuit(operator, x.device) @ x
+        return self._circuit(operator) @ x
 
     def maximum(self, x: Tensor) -> Tensor:
-        return self._circuit(Operator("sum"), x.device).maximum(x)
+        return self._circuit(Operator("sum")).maximum(x)
 
-    def _circuit(self, operator: Operator, device: torch.device) -> Circuit:
-        if (operator, device) not in self._circuits:
+    def _circuit(self, operator: Operator) -> Circuit:
+        if operator not in self._circuits:
             left, right, loops = self.factors(operator)
-            inner = np.ones(self.levels[-2], np.float32)
-            ones = np.ones(len(self.wires.indices), np.float32)
-            csr, values = scaled(self.wires, ones, np.r_[inner, left], np.r_[right, inner], loops)
-            matrix = SparseMatrix(csr, torch.from_numpy(values).to(device))
-            self._circuits[operator, device] = Circuit(matrix, self.levels)
-        return self._circuits[operator, device]
+            unscaled = left.new_ones(int(self.levels[-2]))  # for the intermediates
+            left = torch.cat([unscaled, left])
+            right = torch.cat([right, unscaled])
+            csr, values = scaled(self.wires, left.new_ones(self.wires.entries), left, right, loops)
+            self._circuits[operator] = Circuit(SparseMatrix(csr, values), self.levels)
+        return self._circuits[operator]
 
 
 def with_hag(block: Block, hag: Hag) -> Block:
-    """A block of whole neighbourhoods, with the part of the graph's HAG that it needs."""
-    count, sources = hag.intermediates, len(block.nodes)
-    nodes = len(hag.indptr) - 1 - count
-    needed = np.zeros(nodes + count, bool)
-    outputs = rows = count + block.nodes[: block.destinations]
+    """A host block of whole neighbourhoods, with the part of the graph's HAG that it needs."""
+    sources = block.nodes.numpy()
+    node_count = len(hag.indptr) - 1 - hag.intermediates
+    outputs = hag.intermediates + sources[: block.destinations]
+
+    # Follow the wires back from the outputs, level by level, and mark the columns that they read.
+    needed = np.zeros(node_count + hag.intermediates, bool)
+    rows = outputs
     for first, last in zip(hag.levels[-3::-1], hag.levels[-2:0:-1], strict=True):
-        needed[hag.indices[select_rows(hag.indptr, rows)[1]]] = True
-        rows = first + np.flatnonzero(needed[nodes + first : nodes + last])
-    kept = np.flatnonzero(needed[nodes:])
+        _, entries = select_rows(hag.indptr, rows)
+        needed[hag.indices[entries]] = True
+        rows = first + np.flatnonzero(needed[node_count + first : node_count + last])
+    kept = np.flatnonzero(needed[node_count:])
     if not len(kept):
         return block
 
-    renamed = np.empty(nodes + count, np.int32)
-    renamed[np.r_[block.nodes, nodes + kept]] = np.arange(sources + len(kept))
+    columns = len(sources) + len(kept)
+    renumbered = np.empty(len(needed), np.int32)
+    renumbered[np.r_[sources, node_count + kept]] = np.arange(columns)
     indptr, entries = select_rows(hag.indptr, np.r_[kept, outputs])
-    wires = CSR(indptr, renamed[hag.indices[entries]], sources + len(kept))
+    wires = CSR.from_numpy(indptr, renumbered[hag.indices[entries]], columns)
     levels = np.r_[np.unique(np.searchsorted(kept, hag.levels[:-1])), wires.rows]
-    plain = (block.csr, block.nodes, block.edges, block.degrees)
-    return HagBlock(*plain, reused=True, wires=wires, levels=levels)
+    return HagBlock(
+        block.csr, block.nodes, block.edges, block.degrees, reused=True, wires=wires, levels=levels
+    )

@@ -1,7 +1,7 @@
 """PinSage's neighbourhoods: the nodes that random walks visit most (Ying et al. 2018).
 
 They replace a node's neighbours in training and in evaluation, weighted by their visit counts.
-In a typed graph they are of the node's own type.
+In a heterogeneous graph they are of the node's own type.
 """
 
 from typing import Literal

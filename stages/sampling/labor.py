@@ -20,7 +20,8 @@ class Settings(FanoutSettings, AggregatingSettings):
 
 class Sampler(BaseSampler):
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
-        graph, fanout = self.input.edges, self.settings.fanout_at(distance)
+        graph = self.input.edges
+        fanout = self.settings.fanout_at(distance)
         indptr, edges = select_rows(graph.indptr, nodes)
         corrections = _corrections(indptr, edges, graph.indices, fanout, key)
         return self.expander.thinned(nodes, indptr, edges, corrections)

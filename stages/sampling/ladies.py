@@ -8,11 +8,12 @@ authors:  V stays, beside t distinct nodes drawn by p. All are weighted 1 / p, a
 """
 
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import torch
 from pydantic import Field, PositiveInt
+from torch import Tensor
 
 from graphmill.ops.cpu.draws import proportional_subsets
 from graphmill.sampling.base import BaseSampler
@@ -32,12 +33,14 @@ class Settings(AggregatingSettings):
 
 class Sampler(BaseSampler):
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
-        whole, size, above = self.expander.whole(nodes), self.settings.layer_size, len(nodes)
+        whole = self.expander.whole(nodes)
+        size = self.settings.layer_size
+        above = len(nodes)
         p = source_squares(whole, P)
         if self.settings.estimator == "unbiased":
             one_row = np.array([0, len(p) - above])
-            encodings = proportional_subsets(one_row, p[above:], np.zeros(1), size, key)
-            return keep_sources(self.expander, whole, np.r_[np.ones(above), encodings])
+            corrections = proportional_subsets(one_row, p[above:], np.zeros(1), size, key)
+            return keep_sources(self.expander, whole, np.r_[np.ones(above), corrections])
         kept = draw_distinct(p, size, key)
         kept[:above] = True
         corrections = np.divide(p.mean(), p, out=np.zeros_like(p), where=kept)
@@ -46,6 +49,7 @@ class Sampler(BaseSampler):
 
 def _row_normalised(block: Block) -> Block:
     """The block with its corrections scaled so that each row of P sums to 1."""
-    scale = 1 / block.aggregate(P, torch.ones(len(block.nodes), 1)).numpy().ravel()
-    per_entry = np.repeat(scale, np.diff(block.csr.indptr))
-    return replace(block, corrections=block.corrections * per_entry, loops=block.loops * scale)
+    scale = block.aggregate(P, torch.ones(len(block.nodes), 1)).ravel().reciprocal()
+    per_entry = scale.repeat_interleave(block.csr.indptr.diff())
+    corrections = cast(Tensor, block.corrections) * per_entry
+    return replace(block, corrections=corrections, loops=cast(Tensor, block.loops) * scale)

@@ -12,7 +12,7 @@ from graphmill.sampling.expansion import Expander
 
 def source_squares(whole: Block, operator: Operator) -> np.ndarray:
     """(s,): Σ_v M[v, u]² over the block's destinations, for the operator's matrix M."""
-    return column_squares(whole.matrix(operator, torch.device("cpu")))
+    return column_squares(whole.matrix(operator))
 
 
 def draw_distinct(chances: np.ndarray, size: int, key: np.uint64) -> np.ndarray:
@@ -35,6 +35,7 @@ def keep_sources(
     expander: Expander, whole: Block, corrections: np.ndarray, loops: np.ndarray | None = None
 ) -> Block:
     """The entries of `whole` whose source has a correction (s,) other than 0."""
-    nodes, csr = whole.nodes[: whole.destinations], whole.csr
-    block = expander.thinned(nodes, csr.indptr, whole.edges, corrections[csr.indices])
-    return block if loops is None else replace(block, loops=loops.astype(np.float32))
+    destinations = whole.nodes.numpy()[: whole.destinations]
+    indptr, indices, _ = whole.csr.arrays
+    block = expander.thinned(destinations, indptr, whole.edges.numpy(), corrections[indices])
+    return block if loops is None else replace(block, loops=torch.from_numpy(loops).float())

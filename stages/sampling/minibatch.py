@@ -1,4 +1,4 @@
-"""Mini-batches with whole neighbourhoods. Of a collection, a few graphs as one block."""
+"""Mini-batches with whole neighbourhoods. In a collection, a batch is a few graphs."""
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -9,7 +9,7 @@ from graphmill.settings.sampler import BatchedSettings
 
 class Settings(BatchedSettings):
     batch_size: PositiveInt = Field(
-        default=64, description="Targets per step, at most. In a collection they are graphs."
+        default=64, description="Seed nodes per step, at most. In a collection they are graphs."
     )
 
 

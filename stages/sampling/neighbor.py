@@ -7,12 +7,11 @@ Any sum over them is then an unbiased estimate of the sum over all.
 import numpy as np
 from pydantic import Field
 
-from graphmill.ops import backend
 from graphmill.ops.cpu.draws import proportional_subsets, uniform_subsets
 from graphmill.ops.cpu.rows import select_rows
 from graphmill.sampling.base import BaseSampler, Batch, SamplerInput
 from graphmill.sampling.block import Block
-from graphmill.sampling.resident import ResidentGraph
+from graphmill.sampling.on_device import DeviceSampler
 from graphmill.settings.sampler import FanoutSettings
 
 
@@ -32,21 +31,20 @@ class Sampler(BaseSampler):
     def __init__(self, settings: Settings, sampler_input: SamplerInput) -> None:
         super().__init__(settings, sampler_input)
         self._fanouts = [settings.fanout_at(distance) for distance in range(sampler_input.hops)]
-        wanted = "sampling" in backend.accelerations and not settings.degree_exponent
-        suits = ResidentGraph.suits(
-            sampler_input.edges, max(self._fanouts, default=0), sampler_input.device
-        )
-        self._resident = (
-            ResidentGraph(sampler_input.edges, sampler_input.device) if wanted and suits else None
-        )
+        self._on_device = None
+        if sampler_input.accelerations.sampling and not settings.degree_exponent:
+            self._on_device = DeviceSampler.if_possible(
+                sampler_input, max(self._fanouts, default=0)
+            )
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
-        if self._resident:
-            return Batch(self._resident.blocks(nodes, self._fanouts, key), nodes)
+        if self._on_device:
+            return Batch(self._on_device.blocks(nodes, self._fanouts, key), nodes)
         return super().batch(nodes, key)
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
-        graph, sizes = self.input.edges, self.settings.fanout_at(distance)
+        graph = self.input.edges
+        sizes = self.settings.fanout_at(distance)
         degrees = graph.indptr[1:].take(nodes) - graph.indptr.take(nodes)
         if self.settings.degree_exponent:
             relative = np.maximum(degrees, 1) / (len(graph.indices) / graph.rows or 1)

@@ -1,7 +1,7 @@
 """Blocks that remember what passed through them, for samplers that learn from the step."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -9,48 +9,55 @@ from torch import Tensor
 from graphmill.sampling.block import Block, Operator
 
 
+class Observation(NamedTuple):
+    """One aggregation: its operator, what the sources sent and what the destinations received."""
+
+    operator: Operator
+    sent: Tensor
+    received: Tensor
+
+
 @dataclass(frozen=True, eq=False)
 class ObservedBlock(Block):
-    """`note` is whatever the sampler wants back when it learns."""
+    """A block that records its aggregations. Its copies on other devices share the record.
 
-    note: Any = None
-    _seen: list[tuple[Operator, Tensor, Tensor]] = field(default_factory=list, init=False)
+    `draw` is whatever the sampler needs to know about the draw when it learns. The learned
+    samplers keep their policies on the host, so they copy messages and gradients there.
+    """
+
+    draw: Any = None
+    observations: list[Observation] = field(default_factory=list)
 
     @classmethod
-    def of(cls, block: Block, note: Any = None) -> Self:
-        return cls(**{f.name: getattr(block, f.name) for f in fields(Block) if f.init}, note=note)
+    def of(cls, block: Block, draw: Any = None) -> Self:
+        return cls(**{f.name: getattr(block, f.name) for f in fields(Block) if f.init}, draw=draw)
 
     def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
-        return self._keep(operator, x, super().aggregate(operator, x))
+        return self._observe(operator, x, super().aggregate(operator, x))
 
     def maximum(self, x: Tensor) -> Tensor:
-        return self._keep(Operator("mean"), x, super().maximum(x))
+        return self._observe(Operator("mean"), x, super().maximum(x))
 
     def attend(self, z: Tensor, a: Tensor, b: Tensor, dropout: float = 0.0) -> Tensor:
-        return self._keep(Operator("mean", loops=True), z, super().attend(z, a, b, dropout))
+        return self._observe(Operator("mean", loops=True), z, super().attend(z, a, b, dropout))
 
-    def _keep(self, operator: Operator, x: Tensor, y: Tensor) -> Tensor:
+    def _observe(self, operator: Operator, sent: Tensor, received: Tensor) -> Tensor:
         if torch.is_grad_enabled():
-            y.requires_grad_().retain_grad()
-            self._seen.append((operator, x, y))
-        return y
+            received.requires_grad_().retain_grad()
+            self.observations.append(Observation(operator, sent, received))
+        return received
 
     @property
     def operator(self) -> Operator:
-        """The one that the layer applied. A mean stands in for max and attention."""
-        return self._seen[-1][0]
+        """The operator that the layer applied. A mean stands in for max and attention."""
+        return self.observations[-1].operator
 
-    @property
-    def messages(self) -> Tensor:
-        """(s, width) on the CPU: what the sources sent."""
-        return self._seen[-1][1].detach().flatten(1).cpu()
+    def messages_on_host(self) -> Tensor:
+        """(s, width): what the sources sent."""
+        return self.observations[-1].sent.detach().flatten(1).cpu()
 
-    @property
-    def gradients(self) -> Tensor:
-        """(d, width) on the CPU: the gradient of the loss in what the destinations received."""
-        received = self._seen[-1][2]
-        return (
-            (torch.zeros_like(received) if received.grad is None else received.grad)
-            .flatten(1)
-            .cpu()
-        )
+    def gradients_on_host(self) -> Tensor:
+        """(d, width): the gradient of the loss in what the destinations received."""
+        received = self.observations[-1].received
+        gradient = torch.zeros_like(received) if received.grad is None else received.grad
+        return gradient.flatten(1).cpu()

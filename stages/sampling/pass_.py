@@ -16,6 +16,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from graphmill.ops.adam import Adam
+from graphmill.ops.backend import HOST
 from graphmill.ops.cpu.draws import uniform_subsets
 from graphmill.ops.cpu.entries import entry_dots
 from graphmill.ops.cpu.jit import kernel
@@ -24,7 +25,7 @@ from graphmill.ops.features import Features
 from graphmill.sampling.base import BaseSampler, Batch, SamplerInput
 from graphmill.sampling.block import Block
 from graphmill.sampling.observed import ObservedBlock
-from graphmill.settings.sampler import FanoutSettings, LearnedSettings
+from graphmill.settings.sampler import ALL_NEIGHBOURS, FanoutSettings, LearnedSettings
 
 FLOOR = 1e-9  # keeps every candidate possible
 
@@ -38,49 +39,48 @@ class Settings(FanoutSettings, LearnedSettings):
 class Sampler(BaseSampler):
     def __init__(self, settings: Settings, sampler_input: SamplerInput) -> None:
         super().__init__(settings, sampler_input)
-        self._features = Features(sampler_input.features, True, torch.device("cpu"))
+        self._features = Features(sampler_input.features, unit=True, device=HOST)
         w = torch.empty(sampler_input.features.shape[1], 2 * settings.policy_width)
-        self.w, self.a = (
-            nn.Parameter(nn.init.xavier_uniform_(w)),
-            nn.Parameter(torch.tensor([0.01, 0.01, 1])),
-        )
+        self.w = nn.Parameter(nn.init.xavier_uniform_(w))
+        self.a = nn.Parameter(torch.tensor([0.01, 0.01, 1]))
         self._optimiser = Adam([([self.w, self.a], 0.0)], settings.policy_rate)
         self._candidates_key = key_of(torch.initial_seed())
 
     def chances(self, nodes: np.ndarray) -> tuple[Block, Tensor]:
         """The block of all candidates, and q (m,) at its entries."""
-        offsets, limit = self.input.edges.indptr, self.settings.candidates
-        block = self.expander.block(
-            nodes, *uniform_subsets(offsets, nodes, limit, self._candidates_key)
+        indptr, edges = uniform_subsets(
+            self.input.edges.indptr, nodes, self.settings.candidates, self._candidates_key
         )
-        sizes = torch.from_numpy(np.diff(block.csr.indptr))
-        rows, c = torch.repeat_interleave(sizes), self.a.softmax(0)
+        block = self.expander.block(nodes, indptr, edges)
+        sizes = block.csr.indptr.diff()
+        rows = torch.repeat_interleave(sizes)
+        c = self.a.softmax(0)
         z = self._features.rows(block.nodes) @ self.w
         weighted = z[: len(nodes)] * c[:2].repeat_interleave(self.settings.policy_width)
         scores = (entry_dots(block.csr, weighted, z) + c[2] / sizes[rows]).relu() + FLOOR
-        return block, scores / scores.new_zeros(len(nodes)).index_add(0, rows, scores).index_select(
-            0, rows
-        )
+        totals = scores.new_zeros(len(nodes)).index_add(0, rows, scores)
+        return block, scores / totals.index_select(0, rows)
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
-        block, q = self.chances(nodes)
-        indptr, offsets = block.csr.indptr, self.input.edges.indptr
-        degrees, draws = offsets[nodes + 1] - offsets[nodes], self.settings.fanout_at(distance)
-        own = block.nodes[: len(nodes)]
-        corrections = _draw(indptr, q.detach().numpy(), own, degrees, draws, key)
-        drawn = self.expander.thinned(nodes, indptr, block.edges, corrections)
-        return ObservedBlock.of(drawn, q[torch.from_numpy(corrections > 0)])
+        candidates, q = self.chances(nodes)
+        indptr = candidates.csr.arrays.indptr
+        degrees = self.input.edges.indptr[nodes + 1] - self.input.edges.indptr[nodes]
+        draws = self.settings.fanout_at(distance)
+        corrections = _draw(indptr, q.detach().numpy(), nodes.astype(np.int32), degrees, draws, key)
+        block = self.expander.thinned(nodes, indptr, candidates.edges.numpy(), corrections)
+        return ObservedBlock.of(block, draw=q[torch.from_numpy(corrections > 0)])
 
     def state(self) -> dict[str, Tensor]:
         return {"w": self.w.detach(), "a": self.a.detach()} | self._optimiser.state()
 
     def learn(self, batch: Batch) -> None:
         block = cast(ObservedBlock, batch.blocks[0])
-        sizes = torch.from_numpy(np.diff(block.csr.indptr))
-        harm = entry_dots(block.csr, block.gradients, block.messages)
+        q: Tensor = block.draw
+        sizes = block.csr.indptr.diff()
+        harm = entry_dots(block.csr, block.gradients_on_host(), block.messages_on_host())
         if harm.isfinite().all():
             self._optimiser.zero_grad()
-            (harm * block.note.log() / sizes.repeat_interleave(sizes)).sum().backward()
+            (harm * q.log() / sizes.repeat_interleave(sizes)).sum().backward()
             self._optimiser.step()
 
 
@@ -96,12 +96,14 @@ def _draw(
     """(m,): the degree over the number of distinct draws for an entry drawn, and else 0."""
     corrections = np.zeros(len(q), np.float32)
     for row, node in enumerate(nodes):
-        first, last = indptr[row], indptr[row + 1]
-        if draws >= 2**31:  # `all`
+        first = indptr[row]
+        last = indptr[row + 1]
+        if draws >= ALL_NEIGHBOURS:
             corrections[first:last] = 1
         else:
             for draw in range(draws if last > first else 0):
-                left, entry = uniform(mix(key, node), draw) - q[first], first
+                left = uniform(mix(key, node), draw) - q[first]
+                entry = first
                 while left >= 0 and entry + 1 < last:
                     entry += 1
                     left -= q[entry]

@@ -1,4 +1,4 @@
-"""shaDow: each target gets a small subgraph of its own, whatever the depth (Zeng et al. 2021).
+"""shaDow: each seed node gets a small subgraph of its own, whatever the depth (Zeng et al. 2021).
 
 A batch is the disjoint union of these subgraphs. Evaluation uses them too.
 """
@@ -19,7 +19,7 @@ class Settings(AggregatingSettings):
     scope: Literal["ppr", "khop"] = Field(
         default="ppr", description="The nodes of highest personalised PageRank, or a k-hop sample."
     )
-    size: PositiveInt = Field(default=20, description="For `ppr`: nodes beside the target.")
+    size: PositiveInt = Field(default=20, description="For `ppr`: nodes beside the seed node.")
     teleport: float = Field(
         default=0.15, gt=0, lt=1, description="For `ppr`: the lazy walk's chance of returning."
     )
@@ -32,15 +32,17 @@ class Settings(AggregatingSettings):
 
     def transforms(self, model: ModelSettings) -> dict[str, Transform]:
         keys = {"fanout"} if self.scope == "khop" else {"size", "teleport", "tolerance"}
-        return {"scopes": Transform("precompute", self.scope, self.model_dump(include=keys), True)}
+        options = self.model_dump(include=keys)
+        return {"scopes": Transform("precompute", self.scope, options, evaluation=True)}
 
 
 class Sampler(BaseSampler):
     evaluates = True
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
-        scopes, own = self.input.transformed["scopes"], np.arange(len(nodes))
+        scopes = self.input.transformed["scopes"]
         indptr, entries = select_rows(scopes["indptr"], nodes)
         members = np.r_[nodes, scopes["indices"][entries]]
-        groups = np.r_[own, np.repeat(own, np.diff(indptr))]
-        return self.within(self.expander.induced(members, groups), nodes)
+        numbers = np.arange(len(nodes))
+        subgraphs = np.r_[numbers, np.repeat(numbers, np.diff(indptr))]
+        return self.within(self.expander.induced(members, subgraphs), nodes)

@@ -16,27 +16,23 @@ Normalisation = Literal["none", "batch", "layer", "pair"]
 
 
 class MethodSettings(Strict):
-    """Of anything that a study may list under `models`. No `tasks` means all.
+    """The base of the settings of anything that a study may list under `models`."""
 
-    Its own `sampler`, if it has one, is the default in place of the task's.
-    """
-
+    # The tasks that it can serve. If there are none, it serves all.
     tasks: ClassVar[tuple[str, ...]] = ()
+    # Its default sampler, in place of the task's.
     sampler: ClassVar[str | None] = None
     # A trivial method reads no input. It is a yardstick, and is exported only if nothing else ran.
     trivial: ClassVar[bool] = False
 
-    def incompatibility(self, task: str) -> str | None:
-        """Why it cannot serve that task, if it cannot."""
-        if self.tasks and task not in self.tasks:
-            return f"the model is for the task {' or '.join(self.tasks)}"
-        return None
-
     def hops(self) -> int:
+        """The number of blocks that it reads."""
         return 0
 
 
 class ModelSettings(MethodSettings):
+    """The settings that all networks share."""
+
     depth: PositiveInt = Field(default=2, description="Layers, each of which reads one hop.")
     width: PositiveInt = Field(default=64, description="Units in a hidden layer.")
     dropout: Rate = Field(default=0.5, description="Dropout rate after each hidden layer.")
@@ -66,12 +62,12 @@ class ModelSettings(MethodSettings):
     )
     positional: Literal["none", "walk", "laplacian"] = Field(
         default="none",
-        description="Further features: the chances that a random walk is back after 1, 2, … steps, "
+        description="Extra features: the chances that a random walk is back after 1, 2, … steps, "
         "or eigenvectors of the Laplacian.",
     )
-    positional_width: PositiveInt = Field(default=16, description="How many of those.")
+    positional_width: PositiveInt = Field(default=16, description="How many positional features.")
     random_features: NonNegativeInt = Field(
-        default=0, description="Further features that are noise, drawn anew at each step."
+        default=0, description="Extra features that are noise, drawn anew at each step."
     )
     embedding: PositiveInt = Field(
         default=64, description="The outputs per node, in any task but `node`."
@@ -87,13 +83,6 @@ class ModelSettings(MethodSettings):
 
     reads_edge_features: ClassVar[bool] = False
 
-    def incompatibility(self, task: str) -> str | None:
-        if self.readout != "sum" and task not in ("graph", "separate"):
-            return "only the tasks graph and separate have a readout"
-        if self.decoder == "mlp" and task not in ("link", "edge"):
-            return "only the tasks link and edge have a decoder"
-        return super().incompatibility(task)
-
     def plain_inputs(self) -> bool:
         """Whether it reads the features alone."""
         return self.portable() and self.positional == "none" and not self.random_features
@@ -107,7 +96,7 @@ class ModelSettings(MethodSettings):
         return "linear"
 
     def operator(self) -> tuple[str, bool] | None:
-        """The `Operator`, if a layer sees its input only through that one matrix."""
+        """The fields of an `Operator`, if a layer sees its input only through that matrix."""
         return None
 
     def self_loops(self) -> bool:
@@ -115,23 +104,23 @@ class ModelSettings(MethodSettings):
         return self.operator() is not None or self.aggregation() == "attention"
 
     def hops(self) -> int:
-        """The blocks that the network reads."""
         return 0 if self.aggregation() == "none" else self.depth
 
     def transforms(self) -> dict[str, Transform]:
-        """Preprocessing by name. One called `features` or `edges` replaces the graph's own."""
+        """The transforms it needs, by name. `features` and `edges` replace the graph's."""
         transforms = {}
         if self.contents:
             options = {"width": self.contents}
             transforms["contents"] = Transform("precompute", "contents", options, carried=True)
         if self.positional != "none":
-            method, options = f"{self.positional}_positions", {"width": self.positional_width}
+            method = f"{self.positional}_positions"
+            options = {"width": self.positional_width}
             transforms["positions"] = Transform("precompute", method, options, evaluation=True)
         return transforms
 
 
 class SummingSettings(ModelSettings):
-    """Of a model whose states are not bounded by those of the layer before."""
+    """The settings of a model that sums its neighbours, so that its states can grow."""
 
     normalisation: Normalisation = Field(
         default="layer",
@@ -140,6 +129,8 @@ class SummingSettings(ModelSettings):
 
 
 class AutoencoderSettings(ModelSettings):
+    """The settings of the graph auto-encoders."""
+
     width: PositiveInt = Field(default=32, description="Units in a hidden layer.")
     embedding: PositiveInt = Field(default=16, description="The outputs per node.")
 

@@ -1,4 +1,8 @@
-"""The settings that samplers share."""
+"""The settings that samplers share.
+
+A sampler's base class and class variables say what kind it is. `graphmill.study.compatibility`
+decides from them which models and tasks it suits.
+"""
 
 from typing import ClassVar, Literal
 
@@ -8,64 +12,68 @@ from graphmill.settings.model import ModelSettings
 from graphmill.settings.strict import Strict
 from graphmill.settings.transform import Transform
 
+ALL_NEIGHBOURS = 2**31  # a fan-out that no degree reaches
+
 
 class SamplerSettings(Strict):
+    """The base of every sampler's settings."""
+
+    # Whether it can sample a graph whose edges have weights.
     takes_weights: ClassVar[bool] = True
+    # Whether a batch holds each graph of a collection whole.
     keeps_graphs_whole: ClassVar[bool] = True
-    divisible: ClassVar[bool] = True  # among workers
+    # Whether its batches can be divided among several workers.
+    divisible: ClassVar[bool] = True
 
     def transforms(self, model: ModelSettings) -> dict[str, Transform]:
-        """Preprocessing by name, which the sampler finds in `SamplerInput.transformed`."""
+        """The transforms it needs, by name. Their outputs are in `SamplerInput.transformed`."""
         return {}
 
-    def incompatibility(self, model: ModelSettings) -> str | None:
-        """Why this sampler cannot train that model, if it cannot."""
-        return None
+    def needs_self_loops(self) -> bool:
+        """Whether it suits only models that count a node among its neighbours."""
+        return False
 
 
 class BatchedSettings(SamplerSettings):
+    """The settings of a sampler that divides the seed nodes into batches of a given size."""
+
     batch_size: PositiveInt = Field(
-        default=1024, description="Targets per step, at most. In a collection they are graphs."
+        default=1024, description="Seed nodes per step, at most. In a collection they are graphs."
     )
 
 
 class AggregatingSettings(BatchedSettings):
-    """Of a sampler that has nothing to offer a model that reads no blocks."""
-
-    def incompatibility(self, model: ModelSettings) -> str | None:
-        return None if model.hops() else "the model aggregates nothing while it trains"
+    """The settings of a sampler that is of use only to a model that aggregates neighbours."""
 
 
 class RewiringSettings(AggregatingSettings):
-    """Of a sampler that gives each node other neighbours than the graph does."""
-
-    def incompatibility(self, model: ModelSettings) -> str | None:
-        if model.aggregation() in ("edgewise", "subgraph"):
-            return "it replaces the graph's edges, and the model reads those themselves"
-        return super().incompatibility(model)
+    """The settings of a sampler that gives each node other neighbours than the graph does."""
 
 
 class LearnedSettings(AggregatingSettings):
+    """The settings of a sampler that learns from the messages of each step."""
+
     divisible = False
 
-    def incompatibility(self, model: ModelSettings) -> str | None:
-        if model.aggregation() == "ordered":
-            return "it learns from each neighbour's own message, and an LSTM has none"
-        if model.aggregation() == "typed":
-            return "it learns from one kind of message, and the model has one for each type"
-        if model.aggregation() in ("edgewise", "subgraph"):
-            return "it learns from one message per node, and the model's differ by the receiver"
-        return super().incompatibility(model)
+
+class SharingSettings(SamplerSettings):
+    """The settings of a full-batch sampler whose nodes share partial sums."""
+
+    takes_weights = False
+    divisible = False
 
 
 class FanoutSettings(BatchedSettings):
+    """The settings of a sampler that keeps a number of neighbours for each node."""
+
     fanout: list[PositiveInt | Literal["all"]] = Field(
         default=[15, 10],
         min_length=1,
-        description="Neighbours per node at each hop, starting from the targets. The last entry "
+        description="Neighbours per node at each hop, starting from the seed nodes. The last entry "
         "serves all further hops, and `all` keeps every neighbour.",
     )
 
     def fanout_at(self, distance: int) -> int:
+        """The fan-out of the nodes that are `distance` hops from the seed nodes."""
         fanout = self.fanout[min(distance, len(self.fanout) - 1)]
-        return 2**31 if fanout == "all" else min(fanout, 2**31)
+        return ALL_NEIGHBOURS if fanout == "all" else min(fanout, ALL_NEIGHBOURS)

@@ -71,7 +71,7 @@ class Training(Strict):
     window: PositiveInt = Field(
         default=5,
         description="How far apart two nodes still count as related: for `embed` on a walk, for "
-        "`recommend` on a board.",
+        "`recommend` in a user's history.",
     )
     margin: PositiveFloat = Field(default=0.1, description="For `recommend`: Δ, between cosines.")
     hard_negatives: NonNegativeInt = Field(

@@ -5,11 +5,12 @@ from typing import Any, Literal, NamedTuple
 
 
 class Transform(NamedTuple):
-    """Preprocessing that a method wants: `stage` calls `graphmill.transforms.<method>`.
+    """A call of `graphmill.transforms.<method>.compute(view, **options)`, made by `stage`.
 
-    It is made on the training view. One for `evaluation` is made again on any view that the method
-    is applied to. One that is `carried` is taken there as it is, because weights depend on it.
-    `reach` is the number of hops on which a node's result depends, where that is bounded.
+    It is computed on the training view. With `evaluation` it is computed again on every view that
+    the model is applied to. If `carried`, the training view's output serves those views too,
+    because the weights depend on it. `reach` is the number of hops on which a node's output
+    depends, where that is bounded.
     """
 
     stage: Literal["cluster", "hag", "precompute"]

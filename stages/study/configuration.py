@@ -10,6 +10,7 @@ from graphmill.settings.registry import FAMILIES, module_name
 from graphmill.settings.sampler import SamplerSettings
 from graphmill.settings.training import Training
 from graphmill.settings.transform import Transform
+from graphmill.study import compatibility
 from graphmill.study.problem import Problem
 
 
@@ -46,20 +47,7 @@ class Configuration:
 
     def incompatibility(self) -> str | None:
         """Why it cannot be run, if it cannot."""
-        if reason := self.model.incompatibility(self.problem.task_name):
-            return reason
-        weighted = getattr(self.problem.options, "weighted", self.problem.entry.weighted)
-        if weighted and not self.sampler.takes_weights:
-            return "the sampler needs a graph without edge weights"
-        if self.problem.protocol.of == "graphs" and not self.sampler.keeps_graphs_whole:
-            return "the sampler cuts graphs apart, and a readout needs them whole"
-        if self.training.workers > 1 and not self.sampler.divisible:
-            return "workers need a sampler whose batches are many and independent"
-        return (
-            self.sampler.incompatibility(self.model)
-            if isinstance(self.model, ModelSettings)
-            else None
-        )
+        return compatibility.incompatibility(self.problem, self.model, self.sampler, self.training)
 
     def transforms(self) -> list[Transform]:
         """Of any of its candidates, each once."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from graphmill.settings.random_split import RandomSplit
 from graphmill.settings.registry import FAMILIES, load
+from graphmill.study.compatibility import model_with_task
 from graphmill.study.configuration import Configuration
 from graphmill.study.document import Document, Place
 from graphmill.study.grid import cells, classical_configuration
@@ -146,7 +147,7 @@ def _constant_baselines(problems: list[Problem]) -> Iterator[Configuration]:
     """The model `constant` for each problem on the user's own files whose task it can serve."""
     model = load(FAMILIES["classical"], "constant").Settings()
     for problem in problems:
-        if problem.own_files and not model.incompatibility(problem.task_name):
+        if problem.own_files and not model_with_task(model, problem.task_name):
             yield classical_configuration(problem, "constant", model)
 
 

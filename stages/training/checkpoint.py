@@ -1,4 +1,4 @@
-"""All that a training has to remember to go on, bit for bit, after its job was killed."""
+"""Saving a training, so that it resumes bit for bit after its job was killed."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,7 +14,7 @@ from graphmill.storage.artifact import Artifact, Metadata, write_artifact
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A file that was written with another `provenance` is of no use, and is overwritten."""
+    """A training's state in a file. A file with another `provenance` is ignored and overwritten."""
 
     path: Path
     provenance: Metadata

@@ -16,71 +16,84 @@ from graphmill.tasks.base import BaseTask
 
 BATCHES = 8
 PROBE_WIDTH = 16
-GROWTH_TARGETS, GROWTH_DEPTH, GROWTH_NODES = 8, 6, 200_000
+# `growth` follows this many seed nodes, up to this depth or until a batch has this many nodes.
+GROWTH_SEED_NODES = 8
+GROWTH_DEPTH = 6
+GROWTH_NODES = 200_000
 
 
 def batch_statistics(sampler: BaseSampler, task: BaseTask, seed: int) -> Metadata:
-    """Means over batches. docs/outputs.md defines each figure."""
-    probe, rows = _Probe(sampler), []
+    """Means over a few batches. docs/outputs.md defines each figure."""
+    probe = _Probe(sampler)
+    rows = []
     for number in range(BATCHES):
         batch, again = _two_batches(sampler, key_of(seed, number))
-        row = {"batch_nodes": len(batch.inputs), "label_entropy": task.entropy(batch.targets)}
+        row = {"batch_nodes": len(batch.inputs), "label_entropy": task.entropy(batch.seed_nodes)}
         if batch.blocks:
-            row |= _shape(batch) | probe.errors(batch, again)
+            row |= _sizes(batch) | probe.errors(batch, again)
         rows.append(row)
         if batch is again:  # the sampler has only this batch
             break
-    return {key: fmean(r[key] or 0 for r in rows) for key in rows[0] if rows[0][key] is not None}
+    known = [key for key, value in rows[0].items() if value is not None]
+    return {key: fmean(row[key] or 0 for row in rows) for key in known}
 
 
 def growth(sampler: BaseSampler) -> list[int]:
-    """The input rows that a few targets need at depth 1, 2, …"""
-    sampler_input, sizes = sampler.input, []
-    few = np.random.default_rng(0).permutation(sampler_input.targets)[:GROWTH_TARGETS]
-    for hops in range(1, GROWTH_DEPTH + 1 if sampler_input.hops else 0):
-        deeper = type(sampler)(sampler.settings, replace(sampler_input, targets=few, hops=hops))
-        sizes.append(len(next(deeper.epoch(0, 0)).inputs))
+    """The input rows that a few seed nodes need at depth 1, 2, …"""
+    if not sampler.input.hops:
+        return []
+    few = np.random.default_rng(0).permutation(sampler.input.seed_nodes)[:GROWTH_SEED_NODES]
+    sizes = []
+    for hops in range(1, GROWTH_DEPTH + 1):
+        deeper = type(sampler)(sampler.settings, replace(sampler.input, seed_nodes=few, hops=hops))
+        first_group = deeper.groups(key_of(0, 0))[0]
+        sizes.append(len(deeper.batch(first_group, key_of(0, 0, 0)).inputs))
         if sizes[-1] > GROWTH_NODES:
             break
     return sizes
 
 
 def _two_batches(sampler: BaseSampler, key: np.uint64) -> tuple[Batch, Batch]:
-    """A batch, and that batch of another epoch which shares the most targets with it."""
+    """A batch, and that batch of another epoch which shares the most seed nodes with it."""
     batch = sampler.batch(sampler.groups(key_of(key, 0))[0], key_of(key, 1))
     chosen = np.zeros(sampler.input.edges.rows, bool)
-    chosen[batch.targets] = True
+    chosen[batch.seed_nodes] = True
     nearest = max(sampler.groups(key_of(key, 2)), key=lambda nodes: chosen[nodes].sum())
     return batch, sampler.batch(nearest, key_of(key, 3))
 
 
-def _shape(batch: Batch) -> dict[str, float | None]:
-    edges = sum(len(block.edges) for block in batch.blocks)
-    read = sum(len(np.unique(block.csr.indices)) for block in batch.blocks)
-    return {"batch_edges": edges, "utilisation": edges / max(1, read)}
+def _sizes(batch: Batch) -> dict[str, float | None]:
+    edges = sum(block.size for block in batch.blocks)
+    senders = sum(int(block.csr.indices.bincount().count_nonzero()) for block in batch.blocks)
+    return {"batch_edges": edges, "utilisation": edges / max(1, senders)}
 
 
 class _Probe:
     """Compares a batch's last hop with Â X R on the whole view, for one fixed random R."""
 
     def __init__(self, sampler: BaseSampler) -> None:
-        self._features, self._whole = sampler.input.features, Expander(sampler.input.edges)
+        self._features = sampler.input.features
+        self._expander = Expander(sampler.input.edges)
         shape = (self._features.shape[1], PROBE_WIDTH)
         self._projection = np.random.default_rng(0).standard_normal(shape, np.float32)
 
     def _estimate(self, block: Block) -> Tensor:
-        signal = torch.from_numpy(self._features[block.nodes] @ self._projection)
+        signal = torch.from_numpy(self._features[block.nodes.numpy()] @ self._projection)
         return block.aggregate(Operator("symmetric", loops=True), signal).detach()
 
     def errors(self, batch: Batch, again: Batch) -> dict[str, float | None]:
-        last, whole = batch.blocks[-1], self._whole.whole(batch.targets)
-        exact, first, second = map(self._estimate, (whole, last, again.blocks[-1]))
-        _, here, there = np.intersect1d(batch.targets, again.targets, return_indices=True)
+        whole = self._expander.whole(batch.seed_nodes)
+        sampled = batch.blocks[-1].on_host()
+        exact = self._estimate(whole)
+        first = self._estimate(sampled)
+        second = self._estimate(again.blocks[-1].on_host())
+        _, here, there = np.intersect1d(batch.seed_nodes, again.seed_nodes, return_indices=True)
         scale = float(exact.square().mean()) or 1.0
-        linked = np.diff(whole.csr.indptr) > 0
+        linked = whole.csr.indptr.diff() > 0
+        emptied = linked & (sampled.csr.indptr.diff() == 0)
         return {
             "estimator_error": float((first - exact).square().mean()) / scale,
             # Two independent draws differ by twice the variance.
             "estimator_variance": float((first[here] - second[there]).square().mean()) / 2 / scale,
-            "empty_rows": (linked & (np.diff(last.csr.indptr) == 0)).sum() / max(1, linked.sum()),
+            "empty_rows": int(emptied.sum()) / max(1, int(linked.sum())),
         }

@@ -1,4 +1,4 @@
-"""What a network's last hidden layer looks like."""
+"""A network's last hidden layer in two dimensions, for the report."""
 
 import numpy as np
 from torch import Tensor
@@ -23,8 +23,10 @@ def embedding_map(embeddings: Tensor, labels: np.ndarray | None) -> Arrays:
     The rows are scaled to length 1, or a few hubs would push all others into one spot.
     """
     rows = np.random.default_rng(0).permutation(len(embeddings))[:MOST_MAPPED]
-    places = {"places": plane(normalize(picked(embeddings.detach(), rows))).astype(np.float32)}
-    return places | ({"labels": labels[rows]} if labels is not None and labels.ndim == 1 else {})
+    arrays = {"places": plane(normalize(picked(embeddings.detach(), rows))).astype(np.float32)}
+    if labels is not None and labels.ndim == 1:
+        arrays["labels"] = labels[rows]
+    return arrays
 
 
 def plane(hidden: Tensor) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The course of one training: its epochs and their times, which outlive an interruption."""
+"""The history of one training: its epochs and their times, kept across an interruption."""
 
 import logging
 
@@ -13,41 +13,49 @@ log = logging.getLogger(__name__)
 
 
 class History:
-    """`seconds` has the time at the end of each epoch. Work that was lost counts in no time."""
+    """Runs a trainer, logs its progress and writes its checkpoints.
+
+    `seconds` has the time at the end of each epoch, without any work that an interruption lost.
+    """
 
     def __init__(self, trainer: Trainer, watch: Stopwatch, checkpoint: Checkpoint | None) -> None:
-        self._trainer, self._watch, self._checkpoint = trainer, watch, checkpoint
+        self._trainer = trainer
+        self._watch = watch
+        self._checkpoint = checkpoint
         stored = (checkpoint and checkpoint.restore(trainer.state())) or {}
         self.epochs = [Epoch(*epoch) for epoch in stored.get("epochs", [])]
         self.seconds: list[float] = stored.get("seconds", [])
-        self._before = stored.get("cost", {"seconds": 0.0, "cpu_seconds": 0.0})
-        self._saved = self._shown = self._before["seconds"]
+        self._earlier_cost = stored.get("cost", {"seconds": 0.0, "cpu_seconds": 0.0})
+        self._saved_at = self._logged_at = self._earlier_cost["seconds"]
         trainer.loader.cpu_seconds = stored.get("sampling", 0.0)
         if stored and trainer.process_group.is_main:
             log.info("seed %d goes on after epoch %d", trainer.loader.seed, len(self.epochs))
 
     def fit(self) -> int | None:
-        return self._trainer.fit(self._note, tuple(self.epochs))
+        """Train to the end. Returns the kept epoch, or None if training diverged."""
+        return self._trainer.fit(self._record, tuple(self.epochs))
 
     def cost(self) -> Metadata:
+        """The stopwatch's cost, plus that of the work before the checkpoint."""
         now = self._watch.cost()
-        return now | {key: now[key] + self._before[key] for key in ("seconds", "cpu_seconds")}
+        return now | {key: now[key] + self._earlier_cost[key] for key in ("seconds", "cpu_seconds")}
 
-    def _note(self, epoch: Epoch) -> None:
-        trainer, now = self._trainer, self._before["seconds"] + self._watch.seconds
+    def _record(self, epoch: Epoch) -> None:
+        trainer = self._trainer
+        now = self._earlier_cost["seconds"] + self._watch.seconds
         self.epochs.append(epoch)
         self.seconds.append(now)
         if not trainer.process_group.is_main:
             return
-        if now - self._shown >= PROGRESS_SECONDS:
+        if now - self._logged_at >= PROGRESS_SECONDS:
             progress = (len(self.epochs), epoch.train_loss, epoch.validation_score)
             log.info(
                 "seed %d, epoch %d: loss %.4f, validation %.4f", trainer.loader.seed, *progress
             )
-            self._shown = now
-        due = now - self._saved >= trainer.training.checkpoint_seconds
+            self._logged_at = now
+        due = now - self._saved_at >= trainer.training.checkpoint_seconds
         if due and self._checkpoint and not epoch.diverged:
             epochs = [list(map(float, epoch)) for epoch in self.epochs]
             times = {"seconds": self.seconds, "sampling": trainer.loader.cpu_seconds}
             self._checkpoint.save(trainer.state(), times | {"epochs": epochs, "cost": self.cost()})
-            self._saved = now
+            self._saved_at = now

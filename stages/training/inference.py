@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 
 from graphmill.nn.network import Layer, Network
+from graphmill.ops.backend import upload
 from graphmill.ops.cpu.order import local_groups
 from graphmill.ops.cpu.rows import reached
 from graphmill.ops.features import Features
 from graphmill.ops.sparse import Rows
 from graphmill.sampling.base import BaseSampler
-from graphmill.sampling.block import Block
+from graphmill.sampling.block import Block, blocks_to
 from graphmill.sampling.expansion import Expander
 from graphmill.tasks.base import picked
 
@@ -35,8 +36,14 @@ class Inferred(NamedTuple):
 
 
 def _inferred(states: Iterator[Tensor], rows: int) -> Inferred:
-    last = deque(states, maxlen=2)
-    return Inferred(last[-1], last[0] if len(last[0]) == rows else last[0][:rows].clone())
+    last_two = deque(states, maxlen=2)
+    hidden = last_two[0]
+    return Inferred(last_two[-1], hidden if len(hidden) == rows else hidden[:rows].clone())
+
+
+def _beside(features: Features, blocks: list[Block]) -> list[Block]:
+    """The blocks on the device that reads the features."""
+    return blocks_to(blocks, features.device, features.accelerations)
 
 
 class Inference:
@@ -52,20 +59,25 @@ class Inference:
     ) -> None:
         if isinstance(features.matrix, np.ndarray) and features.matrix.nbytes > FETCHED:
             chunk = min(chunk, FETCHED // features.matrix[0].nbytes)
-        self.nodes, self._features, self._hops, self._chunk = nodes, features, hops, chunk
-        self._edges, self._expander = expander.adjacency, expander
+        self.nodes = nodes
+        self._features = features
+        self._hops = hops
+        self._chunk = chunk
+        self._edges = expander.adjacency
+        self._expander = expander
 
     @torch.no_grad()
     def __call__(self, network: Network) -> Inferred:
         network.eval()
         fits = len(self._edges.indices) + NODE_COST * self._edges.rows <= self._chunk
-        states = network.states(*self._whole_field) if fits else self._states_in_chunks(network)
+        states = network.states(*self._receptive_field) if fits else self._states_in_chunks(network)
         return _inferred(states, len(self.nodes))
 
     @cached_property
-    def _whole_field(self) -> tuple[list[Block], Rows]:
+    def _receptive_field(self) -> tuple[list[Block], Rows]:
         blocks = self._expander.receptive_field(self.nodes, self._hops, reused=True)
-        return blocks, self._features.rows(blocks[0].nodes if blocks else self.nodes)
+        x = self._features.rows(blocks[0].nodes if blocks else self.nodes)
+        return _beside(self._features, blocks), x
 
     @cached_property
     def _levels(self) -> list[np.ndarray]:
@@ -79,7 +91,7 @@ class Inference:
         return levels
 
     def _chunks(self, nodes: np.ndarray) -> list[np.ndarray]:
-        """As places among the nodes. Related nodes share a chunk, and so most of their sources."""
+        """Chunks of positions in `nodes`. Related nodes share a chunk, and so most sources."""
         work = self._edges.indptr[nodes + 1] - self._edges.indptr[nodes] + NODE_COST
         groups = local_groups(self._edges) if self._hops and work.sum() > self._chunk else None
         order = np.arange(len(nodes)) if groups is None else groups[nodes].argsort(kind="stable")
@@ -88,24 +100,27 @@ class Inference:
     def _states_in_chunks(self, network: Network) -> Iterator[Tensor]:
         row = np.empty(self._edges.rows, np.int64)
         row[self._levels[0]] = np.arange(len(self._levels[0]))
-        h, hop = None, 0
+        h = None
+        hop = 0
         for layer in network:
             hop += layer.hops
-            yield (h := self._through(layer, self._levels[hop], h, row))
+            h = self._apply_layer(layer, self._levels[hop], h, row)
+            yield h
 
-    def _through(
+    def _apply_layer(
         self, layer: Layer, nodes: np.ndarray, h: Tensor | None, row: np.ndarray
     ) -> Tensor:
         """The layer's output for `nodes`. Node v's input is h[row[v]], or else its features."""
         out = None
         # Over several hops each chunk would reach most of the graph, and repeat the others' work.
-        for places in self._chunks(nodes) if layer.hops < 2 else [np.arange(len(nodes))]:
+        chunks = self._chunks(nodes) if layer.hops < 2 else [np.arange(len(nodes))]
+        for places in chunks:
             blocks = self._expander.receptive_field(nodes[places], layer.hops)
-            sources = blocks[0].nodes if blocks else nodes[places]
+            sources = blocks[0].nodes.numpy() if blocks else nodes[places]
             x = self._features.rows(sources) if h is None else picked(h, row[sources])
-            piece = layer(blocks, x)
+            piece = layer(_beside(self._features, blocks), x)
             out = piece.new_empty(len(nodes), *piece.shape[1:]) if out is None else out
-            out[torch.from_numpy(places)] = piece
+            out[upload(places, out.device)] = piece
         return cast(Tensor, out)
 
     @torch.no_grad()
@@ -115,32 +130,37 @@ class Inference:
         None stands for the features, where no layer comes before the first hop.
         """
         network.eval()
-        row, hops = np.arange(self._edges.rows), np.cumsum([layer.hops for layer in network])
+        row = np.arange(self._edges.rows)
+        hops = np.cumsum([layer.hops for layer in network])
         for layer in compress(network, hops == number):
-            h = self._through(layer, self.nodes, h, row)
+            h = self._apply_layer(layer, self.nodes, h, row)
             row[self.nodes] = np.arange(len(self.nodes))
-        return None if h is None else h[torch.from_numpy(row[self.nodes])]
+        return None if h is None else picked(h, row[self.nodes])
 
 
 class SampledInference:
-    """Evaluates networks on the targets of a sampler whose batches are part of the method."""
+    """Evaluates networks on the seed nodes of a sampler whose batches are part of the method."""
 
     def __init__(self, sampler: BaseSampler, features: Features) -> None:
-        self.nodes, self._sampler, self._features = sampler.input.targets, sampler, features
+        self.nodes = sampler.input.seed_nodes
+        self._sampler = sampler
+        self._features = features
 
     @torch.no_grad()
     def __call__(self, network: Network) -> Inferred:
         network.eval()
-        pieces, size = [], self._sampler.settings.batch_size
+        pieces = []
+        size = self._sampler.settings.batch_size
         for start in range(0, len(self.nodes), size):
             batch = self._sampler.batch(self.nodes[start : start + size], np.uint64(0))
-            states = network.states(batch.blocks, self._features.rows(batch.inputs))
-            pieces.append(_inferred(states, len(batch.targets)))
+            blocks = _beside(self._features, batch.blocks)
+            states = network.states(blocks, self._features.rows(batch.inputs))
+            pieces.append(_inferred(states, len(batch.seed_nodes)))
         return Inferred(*map(torch.cat, zip(*pieces, strict=True)))
 
     def round(self, network: Network, number: int, h: Tensor | None) -> Tensor | None:
         """Each node has a subgraph of its own and shares no state, so the first round does all."""
-        return self(network).output if h is None else h[torch.from_numpy(self.nodes)]
+        return self(network).output if h is None else picked(h, self.nodes)
 
 
 Evaluation = Inference | SampledInference

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import count, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numba
@@ -17,6 +17,7 @@ from graphmill.ops.cpu.random import key_of
 from graphmill.ops.features import Features
 from graphmill.ops.sparse import Rows
 from graphmill.sampling.base import BaseSampler, Batch
+from graphmill.sampling.block import Block, blocks_to
 from graphmill.settings.sampler import LearnedSettings
 from graphmill.settings.training import Training
 from graphmill.tasks.base import BaseTask, LabelBatch
@@ -27,23 +28,35 @@ AHEAD = 2
 
 
 class Step(NamedTuple):
+    """The input of one training step.
+
+    `batch` is as the sampler made it. `blocks` are its blocks on the network's device, and `x` the
+    features of its input nodes there.
+    """
+
     batch: Batch
+    blocks: list[Block]
     x: Rows
     label_batch: LabelBatch
 
     @property
     def megabytes(self) -> float:
-        """Of the blocks' own arrays and the gathered features."""
-        blocks = dict.fromkeys(self.batch.blocks)
+        """The size of the blocks and of the gathered features."""
+        blocks = dict.fromkeys(self.blocks)
         holders = [*blocks, *(block.csr for block in blocks)]
-        arrays = [a for h in holders for a in vars(h).values() if isinstance(a, np.ndarray)]
+        values = [value for holder in holders for value in vars(holder).values()]
+        arrays = [value for value in values if isinstance(value, Tensor | np.ndarray)]
         # A sparse entry has an index beside its value.
         inputs = self.x.nbytes if isinstance(self.x, Tensor) else 2 * self.x.values.nbytes
         return (inputs + sum(array.nbytes for array in arrays)) / 1e6
 
 
 class Loader:
-    """`cpu_seconds` is what making the steps has taken so far, on the thread that made them."""
+    """Makes the steps of each epoch, on the device of the features.
+
+    cpu_seconds: the time that making steps has taken so far, on the thread that made them
+    ahead:       how many steps it has held ready beyond the one in training
+    """
 
     def __init__(
         self,
@@ -53,67 +66,91 @@ class Loader:
         training: Training,
         seed: int,
     ) -> None:
-        self.sampler, self.task, self.cpu_seconds, self.ahead = sampler, task, 0.0, 0
-        self._features, self._training, self.seed = features, training, seed
+        self.sampler = sampler
+        self.task = task
+        self.seed = seed
+        self.cpu_seconds = 0.0
+        self.ahead = 0
+        self._features = features
+        self._training = training
         self._last: Step | None = None
 
     def groups(self, epoch: int) -> list[tuple[np.ndarray, np.uint64]]:
-        """Each step's nodes and key. Further passes follow the first until `steps` are there."""
-        prefixes = ((self.seed, epoch, *[0, number][: 2 * bool(number)]) for number in count())
-        passes = (
-            [(nodes, key_of(*p, n)) for n, nodes in enumerate(self.sampler.groups(key_of(*p)))]
-            for p in prefixes
-        )
+        """Each step's nodes and key: one pass over the seed nodes, or exactly `steps` steps."""
+        groups = self._one_pass(self.seed, epoch)
         if self._training.steps is None:
-            return next(passes)
-        return list(islice((group for own in passes for group in own), self._training.steps))
+            return groups
+        number = 0
+        while len(groups) < self._training.steps:
+            number += 1
+            groups += self._one_pass(self.seed, epoch, 0, number)
+        return groups[: self._training.steps]
+
+    def _one_pass(self, *stream: int) -> list[tuple[np.ndarray, np.uint64]]:
+        groups = self.sampler.groups(key_of(*stream))
+        return [(nodes, key_of(*stream, step)) for step, nodes in enumerate(groups)]
 
     def make(self, nodes: np.ndarray, key: np.uint64, epoch: int) -> Step | None:
-        """None where the group has nothing to learn from."""
-        started, sampler, own_key = time.thread_time(), self.sampler, key_of(key, 0, 0)
-        if sampler.closed:
-            batch = sampler.batch(nodes, key)
-            label_batch = self.task.label_batch(batch.targets, True, own_key, epoch)
-        elif (label_batch := self.task.label_batch(nodes, False, own_key, epoch)).size:
-            batch = sampler.batch(label_batch.nodes, key)
-        if label_batch.size:
-            # Full-batch training repeats its batch.
-            if self._last and self._last.batch is batch and not self._features.redrawn:
-                x = self._last.x
-            else:
-                x = self._features.rows(batch.inputs, own_key ^ np.uint64(1))
-            self._last = Step(batch, x, label_batch)
+        """The step of one group, or None if the group has nothing to learn from."""
+        started = time.thread_time()
+        step = self._make(nodes, key, epoch)
         self.cpu_seconds += time.thread_time() - started
-        return self._last if label_batch.size else None
+        return step
+
+    def _make(self, nodes: np.ndarray, key: np.uint64, epoch: int) -> Step | None:
+        task_key = key_of(key, 0, 0)
+        batch = self.sampler.batch(nodes, key) if self.sampler.closed else None
+        seed_nodes = batch.seed_nodes if batch else nodes
+        label_batch = self.task.label_batch(seed_nodes, self.sampler.closed, task_key, epoch)
+        if not label_batch.size:
+            return None
+        batch = batch or self.sampler.batch(label_batch.nodes, key)
+
+        features = self._features
+        # Full-batch training repeats its batch, which then goes to the device only once.
+        last = self._last if self._last and self._last.batch is batch else None
+        if last:
+            blocks = last.blocks
+        else:
+            blocks = blocks_to(batch.blocks, features.device, features.accelerations)
+        if last and not features.redrawn:
+            x = last.x
+        else:
+            x = features.rows(batch.inputs, task_key ^ np.uint64(1))
+        self._last = Step(batch, blocks, x, label_batch)
+        return self._last
 
     @contextmanager
     def epoch(
         self, number: int, process_group: ProcessGroup = SINGLE_PROCESS
     ) -> Iterator[Iterator[Step]]:
-        """An error in the producer is raised at its step. The thread ends with the block."""
+        """The steps of an epoch that fall to this worker.
+
+        An error in the producer is raised at its step. The thread ends with the `with` statement.
+        """
         groups = self.groups(number)[process_group.rank :: process_group.size]
-        if not (self._training.prefetch and groups[1:] and self._can_overlap()):
+        if not (self._training.prefetch and len(groups) > 1 and self._can_overlap()):
             yield filter(None, (self.make(*group, number) for group in groups))
             return
         self.ahead = AHEAD
         # One kernel thread, because the consumer's kernels already have all of the job's.
         with ThreadPoolExecutor(1, initializer=numba.set_num_threads, initargs=(1,)) as producer:
-            orders = (producer.submit(self.make, *group, number) for group in groups)
+            futures = (producer.submit(self.make, *group, number) for group in groups)
 
             def collected() -> Iterator[Step | None]:
-                queue = deque(islice(orders, AHEAD))
+                queue = deque(islice(futures, AHEAD))
                 while queue:
-                    queue.extend(islice(orders, 1))
+                    queue.extend(islice(futures, 1))
                     yield queue.popleft().result()
 
             yield filter(None, collected())
 
     def _can_overlap(self) -> bool:
-        """A learned sampler needs each step's feedback, and numba's workqueue serves one thread.
-
-        Where the consumer's threads fill the machine, all would wait for the one that is displaced.
-        """
-        threads = numba.get_num_threads()  # which also settles the layer
-        crowded = self._features.device.type == "cpu" and 1 < threads >= (os.cpu_count() or 1)
-        learns = isinstance(self.sampler.settings, LearnedSettings)
-        return not (learns or crowded) and numba.threading_layer() != "workqueue"
+        """Whether a second thread may make steps while this one trains."""
+        if isinstance(self.sampler.settings, LearnedSettings):  # it needs each step's feedback
+            return False
+        threads = numba.get_num_threads()  # this call also makes numba choose its threading layer
+        # If training's threads fill the machine, all would wait for the one that is displaced.
+        if self._features.device.type == "cpu" and threads > 1 and threads >= (os.cpu_count() or 1):
+            return False
+        return numba.threading_layer() != "workqueue"  # which serves only one thread

@@ -25,23 +25,25 @@ class Replay:
         self._passes: Callable[[], Tensor] | None = None
 
     def loss(self, step: Step, task_loss: TaskLoss) -> Tensor:
-        last, self._last = self._last, step
+        last = self._last
+        self._last = step
         if not (last and last.batch is step.batch and last.x is step.x):
             self._passes = None
         elif self._passes is None and type(self._network).loss is Network.loss:
             self._passes = _recorded(_Passes(self._network, step))
         if self._passes is None:
-            return self._network.loss(step.batch.blocks, step.x, task_loss)
+            return self._network.loss(step.blocks, step.x, task_loss)
         return task_loss(self._passes())
 
 
 class _Passes(nn.Module):
     def __init__(self, network: Network, step: Step) -> None:
         super().__init__()
-        self.network, self._step = network, step
+        self.network = network
+        self._step = step
 
     def forward(self) -> Tensor:
-        return self.network(self._step.batch.blocks, self._step.x)
+        return self.network(self._step.blocks, self._step.x)
 
 
 def _recorded(passes: _Passes) -> Callable[[], Tensor]:
@@ -52,7 +54,10 @@ def _recorded(passes: _Passes) -> Callable[[], Tensor]:
 
 
 def _needs_no_host(passes: _Passes) -> bool:
-    """A recording cannot wait for a copy, and would repeat whatever the host's generator drew."""
+    """Whether the passes neither wait for a copy nor draw from the host's generator.
+
+    A recording cannot wait, and would repeat the same draw at every step.
+    """
     before = torch.get_rng_state()
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The training loop, with early stopping."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -20,6 +20,8 @@ from graphmill.training.replay import Replay
 
 
 class Epoch(NamedTuple):
+    """The results of one epoch."""
+
     train_loss: float
     validation_loss: float
     validation_score: float
@@ -34,25 +36,32 @@ class EarlyStopping:
 
     def __init__(self, training: Training) -> None:
         self._training = training
-        self._epochs = self._improved = self.kept = 0
-        self._score, self._loss, self._rank = -math.inf, math.inf, (-math.inf, -math.inf)
+        self._epochs = self._last_improved = self.kept = 0
+        self._best_score = -math.inf
+        self._best_loss = math.inf
+        self._kept_rank = (-math.inf, -math.inf)
 
     def keeps(self, epoch: Epoch) -> bool:
         """Take in the next epoch, and say whether it is the one to keep so far."""
         self._epochs += 1
-        score, loss = epoch.validation_score, epoch.validation_loss
-        if score > self._score or loss < self._loss:
-            self._improved = self._epochs
-        self._score, self._loss = max(score, self._score), min(loss, self._loss)
+        score = epoch.validation_score
+        loss = epoch.validation_loss
+        if score > self._best_score or loss < self._best_loss:
+            self._last_improved = self._epochs
+        self._best_score = max(score, self._best_score)
+        self._best_loss = min(loss, self._best_loss)
         ranks = {"score": (score, -loss), "loss": (-loss, 0), "last": (self._epochs, 0)}
-        if ranks[self._training.keep] > self._rank:
-            self._rank, self.kept = ranks[self._training.keep], self._epochs
+        if ranks[self._training.keep] > self._kept_rank:
+            self._kept_rank = ranks[self._training.keep]
+            self.kept = self._epochs
         return self.kept == self._epochs
 
     @property
     def exhausted(self) -> bool:
         patience = self._training.patience or math.inf
-        return self._epochs >= self._training.epochs or self._epochs - self._improved >= patience
+        return (
+            self._epochs >= self._training.epochs or self._epochs - self._last_improved >= patience
+        )
 
 
 @dataclass
@@ -66,24 +75,30 @@ class Trainer:
     process_group: ProcessGroup = SINGLE_PROCESS
 
     def __post_init__(self) -> None:
-        layers = [list(layer.parameters()) for layer in self.network]
-        # The first layer that has a weight matrix, with any that come before it.
-        end = 1 + next(n for n, own in enumerate(layers) if any(p.dim() > 1 for p in own))
+        first = _first_parameters(self.network)
+        later = [p for p in self.network.parameters() if all(p is not other for other in first)]
         decay = self.training.weight_decay
         later_decay = decay if self.training.decayed == "all" else 0.0
-        first = [p for own in layers[:end] for p in own]
-        later = [p for p in self.network.parameters() if all(p is not own for own in first)]
         self.optimiser = Adam([(first, decay), (later, later_decay)], self.training.learning_rate)
-        self._parameters, self._weights = [*first, *later], self.network.state_dict()
+        self._parameters = [*first, *later]
+        self._weights = self.network.state_dict()
         self._kept = {name: weight.clone() for name, weight in self._weights.items()}
         replays = "replay" in self.training.accelerate and first[0].is_cuda
         self.replay = Replay(self.network) if replays else None
 
     def state(self) -> dict[str, Tensor]:
-        """The very tensors that training changes."""
-        parts = {"weights": self._weights, "kept": self._kept, "optimiser": self.optimiser.state()}
-        parts["sampler"] = self.loader.sampler.state()
-        return {f"{part}/{name}": t for part, own in parts.items() for name, t in own.items()}
+        """The tensors that training changes, not copied, for a checkpoint to save and overwrite."""
+        parts = {
+            "weights": self._weights,
+            "kept": self._kept,
+            "optimiser": self.optimiser.state(),
+            "sampler": self.loader.sampler.state(),
+        }
+        return {
+            f"{part}/{name}": tensor
+            for part, tensors in parts.items()
+            for name, tensor in tensors.items()
+        }
 
     def _loss(self, step: Step) -> Tensor:
         def task_loss(output: Tensor) -> Tensor:
@@ -91,10 +106,10 @@ class Trainer:
 
         if self.replay:
             return self.replay.loss(step, task_loss)
-        return self.network.loss(step.batch.blocks, step.x, task_loss)
+        return self.network.loss(step.blocks, step.x, task_loss)
 
     def step(self, step: Step | None) -> tuple[Tensor, int]:
-        """One update, unless no worker has a step. Returns the lessons' summed loss and size."""
+        """One update, unless no worker has a step. Returns the summed loss and the label count."""
         loss = self._loss(step) if step else self._parameters[0].new_zeros(())
         size = step.label_batch.size if step else 0
         self.optimiser.zero_grad()
@@ -109,16 +124,22 @@ class Trainer:
     def train(self, number: int) -> float:
         """The steps of one epoch. Returns their mean loss."""
         self.network.train()
-        # The others' dropout must differ from the first's, whose generator alone is checkpointed.
+        # Each worker needs its own dropout, and only the main one's generator is checkpointed.
         if not self.process_group.is_main:
             torch.manual_seed(int(key_of(self.loader.seed, number, self.process_group.rank)))
-        taken = []
+        losses = []
+        labels = 0
         with self.loader.epoch(number, self.process_group) as steps:
-            while (pooled := self.step(next(steps, None)))[1]:
-                taken.append(pooled)
-        return float(sum(loss for loss, _ in taken)) / max(1, sum(size for _, size in taken))
+            while True:
+                loss, size = self.step(next(steps, None))
+                if not size:  # no worker has a step left
+                    break
+                losses.append(loss)
+                labels += size
+        return float(sum(losses)) / max(1, labels)
 
     def epoch(self, number: int) -> Epoch:
+        """Train for one epoch, and validate."""
         epoch = Epoch(self.train(number), math.nan, math.nan)
         if self.process_group.is_main:
             outputs = Outputs(self.validation(self.network).output, self.network.decoder)
@@ -132,15 +153,28 @@ class Trainer:
 
         Returns the kept epoch, counted from 1, or None if a loss stopped being finite.
         """
-        selection, number = EarlyStopping(self.training), len(earlier)
+        stopping = EarlyStopping(self.training)
         for epoch in earlier:
-            selection.keeps(epoch)
-        while not selection.exhausted:
-            if selection.keeps(epoch := self.epoch(number := number + 1)):
+            stopping.keeps(epoch)
+        number = len(earlier)
+        while not stopping.exhausted:
+            number += 1
+            epoch = self.epoch(number)
+            if stopping.keeps(epoch):
                 for name, weight in self._weights.items():
                     self._kept[name].copy_(weight)
             after_epoch(epoch)
             if epoch.diverged:
                 return None
         self.network.load_state_dict(self._kept)
-        return selection.kept
+        return stopping.kept
+
+
+def _first_parameters(network: Network) -> list[Tensor]:
+    """The parameters of the layers up to the first that has a weight matrix."""
+    parameters: list[Tensor] = []
+    for layer in network:
+        parameters += layer.parameters()
+        if any(parameter.dim() > 1 for parameter in parameters):
+            break
+    return parameters

@@ -23,11 +23,13 @@ class Coarse(NamedTuple):
 
 
 def coarsened(indptr: np.ndarray, indices: np.ndarray, parts: int) -> Coarse:
+    """The graph with its nodes merged into groups that are much smaller than a part."""
     largest = max(2, int(SHARE_OF_A_PART * (len(indptr) - 1) / parts))
     groups = np.arange(len(indptr) - 1, dtype=np.int32)
     propagate_labels(indptr, indices, groups, ROUNDS, largest)
     _, merged, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    members, bounds = np.argsort(merged, kind="stable"), np.r_[0, np.cumsum(sizes)]
+    members = np.argsort(merged, kind="stable")
+    bounds = np.r_[0, np.cumsum(sizes)]
     heaviest = _heaviest_links(indptr, indices, merged.astype(np.int32), members, bounds, LINKS)
     links = sparse.csr_array(heaviest, shape=(len(sizes), len(sizes)))
     return Coarse(sparse.csr_array(links.maximum(links.T)), sizes, merged)
@@ -45,23 +47,26 @@ def _heaviest_links(
     """The values, indices and offsets of a CSR without a diagonal."""
     count = len(bounds) - 1
     room = min(count * most, len(indices))
-    weights, others = np.empty(room, np.int64), np.empty(room, np.int32)
-    offsets, tally = np.zeros(count + 1, np.int64), np.zeros(count, np.int64)
+    weights = np.empty(room, np.int64)
+    others = np.empty(room, np.int32)
+    offsets = np.zeros(count + 1, np.int64)
+    tally = np.zeros(count, np.int64)
     met = np.empty(count, np.int32)
-    for own in range(count):
+    for group in range(count):
         distinct = 0
-        for node in members[bounds[own] : bounds[own + 1]]:
+        for node in members[bounds[group] : bounds[group + 1]]:
             for source in indices[indptr[node] : indptr[node + 1]]:
                 other = merged[source]
-                if other != own:
+                if other != group:
                     met[distinct] = other
                     distinct += tally[other] == 0
                     tally[other] += 1
         ranked = np.argsort(-tally[met[:distinct]], kind="mergesort")
         kept = met[ranked[:most]]
-        offsets[own + 1] = offsets[own] + len(kept)
+        offsets[group + 1] = offsets[group] + len(kept)
         for place, other in enumerate(kept):
-            others[offsets[own] + place], weights[offsets[own] + place] = other, tally[other]
+            others[offsets[group] + place] = other
+            weights[offsets[group] + place] = tally[other]
         for other in met[:distinct]:
             tally[other] = 0
     return weights[: offsets[-1]], others[: offsets[-1]], offsets

@@ -1,7 +1,5 @@
 """The squared column norms of Â, from which FastGCN's probabilities come."""
 
-import torch
-
 from graphmill.graph.view import View
 from graphmill.ops.cpu.entries import column_squares
 from graphmill.sampling.block import Operator
@@ -11,5 +9,5 @@ from graphmill.storage.artifact import Arrays
 
 def compute(view: View) -> Arrays:
     """(n,): Σ_v Â[v, u]², or 0 for a hidden node."""
-    matrix = whole_block(view.edges).matrix(Operator("symmetric", loops=True), torch.device("cpu"))
+    matrix = whole_block(view.edges).matrix(Operator("symmetric", loops=True))
     return {"squares": column_squares(matrix) * view.visible}

@@ -7,14 +7,17 @@ from graphmill.graph.view import View
 from graphmill.storage.artifact import Arrays
 from graphmill.transforms.skipgram import walk_vectors
 
-WALKS, LENGTH, WINDOW = 10, 20, 5
+WALKS = 10
+LENGTH = 20
+WINDOW = 5
 
 
 def compute(view: View, width: int) -> Arrays:
     """`vectors` (n, width) are DeepWalk's. `basis` (f, width) projects each type's features."""
     from sklearn.utils.extmath import randomized_svd  # here, to keep it out of training jobs
 
-    basis, types = np.zeros((view.features.shape[1], width), np.float32), view.node_types()
+    basis = np.zeros((view.features.shape[1], width), np.float32)
+    types = view.node_types()
     for number in np.unique(types):
         rows = view.features[np.flatnonzero(view.visible & (types == number))]
         # A column that one node alone has, such as a one-hot id, says nothing about any other.
@@ -31,11 +34,9 @@ def contents_of(view: View, basis: np.ndarray, vectors: np.ndarray) -> np.ndarra
     their projection and that of all its neighbours. A node that the walks never met, being new,
     takes its neighbours' walk vector as its own.
     """
-    adjacency, types, walked = (
-        view.edges.to_scipy(),
-        view.node_types(),
-        _unit(view.inherited(vectors)),
-    )
+    adjacency = view.edges.to_scipy()
+    types = view.node_types()
+    walked = _unit(view.inherited(vectors))
     for _ in range(2):
         walked = np.where(walked.any(axis=1, keepdims=True), walked, _unit(adjacency @ walked))
     parts = [
@@ -43,8 +44,8 @@ def contents_of(view: View, basis: np.ndarray, vectors: np.ndarray) -> np.ndarra
         *(adjacency @ (walked * (types == t)[:, None]) for t in range(types.max() + 1)),
     ]
     if basis.any():
-        own = _unit(view.features @ basis)
-        parts += [own, adjacency @ own]
+        projected = _unit(view.features @ basis)
+        parts += [projected, adjacency @ projected]
     return np.hstack([_unit(part) for part in parts]) * np.float32(vectors.shape[1] ** 0.5)
 
 

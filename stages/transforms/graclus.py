@@ -23,8 +23,9 @@ def compute(view: View, parts: int | None) -> np.ndarray:
 
 
 def _divide(matrix: sparse.csr_array, parts: int) -> np.ndarray:
-    """The diagonal of `matrix` holds the links within merged nodes."""
-    count, volumes = matrix.shape[0], matrix.sum(axis=1)
+    """Each node's part. The diagonal of `matrix` holds the links within merged nodes."""
+    count = matrix.shape[0]
+    volumes = matrix.sum(axis=1)
     csr = (matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data, volumes)
     merged = _match(*csr, np.random.default_rng(0).permutation(count))
     if count > COARSEST_PER_PART * parts and merged.max() < LEAST_SHRINKAGE * count:
@@ -46,15 +47,18 @@ def _match(
     order: np.ndarray,
 ) -> np.ndarray:
     """Each node's number after pairing it with the free neighbour of highest w / d_u + w / d_v."""
-    merged, count = np.full(len(order), -1), 0
+    merged = np.full(len(order), -1)
+    count = 0
     for node in order:
         if merged[node] < 0:
-            partner, best = node, 0.0
+            partner = node
+            best = 0.0
             for edge in range(indptr[node], indptr[node + 1]):
                 other = indices[edge]
                 affinity = links[edge] / volumes[node] + links[edge] / volumes[other]
                 if merged[other] < 0 and other != node and affinity > best:
-                    partner, best = other, affinity
+                    partner = other
+                    best = affinity
             merged[node] = merged[partner] = count
             count += 1
     return merged
@@ -69,15 +73,20 @@ def _refine(
     part: np.ndarray,
     parts: int,
 ) -> None:
-    inside, volume, towards = np.zeros(parts), np.zeros(parts), np.zeros(parts)
-    for node, own in enumerate(part):
-        volume[own] += volumes[node]
+    """Move single nodes to the neighbouring part that gains most. Changes `part` in place."""
+    inside = np.zeros(parts)
+    volume = np.zeros(parts)
+    towards = np.zeros(parts)
+    for node, current in enumerate(part):
+        volume[current] += volumes[node]
         for edge in range(indptr[node], indptr[node + 1]):
-            inside[own] += links[edge] * (part[indices[edge]] == own)
+            inside[current] += links[edge] * (part[indices[edge]] == current)
     for _ in range(SWEEPS):
         for node in range(len(part)):
-            own, size, loop = part[node], volumes[node], 0.0
-            if size == 0 or volume[own] == size:
+            current = part[node]
+            size = volumes[node]
+            loop = 0.0
+            if size == 0 or volume[current] == size:
                 continue
             neighbours = indices[indptr[node] : indptr[node + 1]]
             for place, other in enumerate(neighbours):
@@ -85,16 +94,18 @@ def _refine(
                     loop = links[indptr[node] + place]
                 else:
                     towards[part[other]] += links[indptr[node] + place]
-            without = inside[own] - 2 * towards[own] - loop
-            chosen, best = own, inside[own] / volume[own] - without / (volume[own] - size) + 1e-12
+            without = inside[current] - 2 * towards[current] - loop
+            chosen = current
+            best = inside[current] / volume[current] - without / (volume[current] - size) + 1e-12
             for other in neighbours:
                 c = part[other]
-                gain = (inside[c] + 2 * towards[c] + loop) / (volume[c] + size) - inside[
-                    c
-                ] / volume[c]
-                if c != own and gain > best:
-                    chosen, best = c, gain
-            inside[own], volume[own] = without, volume[own] - size
+                joined = (inside[c] + 2 * towards[c] + loop) / (volume[c] + size)
+                gain = joined - inside[c] / volume[c]
+                if c != current and gain > best:
+                    chosen = c
+                    best = gain
+            inside[current] = without
+            volume[current] = volume[current] - size
             inside[chosen] += 2 * towards[chosen] + loop
             volume[chosen] += size
             for other in neighbours:

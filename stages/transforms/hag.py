@@ -1,6 +1,6 @@
 """The hierarchically aggregated computation graph (HAG) of Jia et al. 2020, and its rewrites.
 
-A **wiring** for n nodes by way of k intermediates is a `CSR` of k + n rows and n + k columns.
+A **wiring** for n nodes by way of k intermediates is a `CSRArrays` of k + n rows and n + k columns.
 Row j < k lists what intermediate j adds up, and row k + v what node v does. Column i < n is node i,
 and n + j is intermediate j, which only later rows read.
 """
@@ -9,8 +9,7 @@ import numpy as np
 
 from graphmill.graph.hag import Hag
 from graphmill.ops.cpu.jit import kernel
-from graphmill.ops.cpu.rows import select_rows
-from graphmill.ops.csr import CSR
+from graphmill.ops.cpu.rows import CSRArrays, select_rows
 
 
 def additions(indptr: np.ndarray) -> int:
@@ -18,13 +17,13 @@ def additions(indptr: np.ndarray) -> int:
     return int(np.maximum(np.diff(indptr) - 1, 0).sum())
 
 
-def without(wiring: CSR, dropped: np.ndarray) -> CSR:
+def without(wiring: CSRArrays, dropped: np.ndarray) -> CSRArrays:
     """The wiring in which each intermediate of a (k,) mask is written out wherever it is read."""
     indptr, indices = _write_out(wiring.indptr, wiring.indices, dropped)
-    return CSR(indptr, indices, len(indptr) - 1)
+    return CSRArrays(indptr, indices, len(indptr) - 1)
 
 
-def folded(wiring: CSR, nodes: int, row_cost: float | None = None) -> CSR:
+def folded(wiring: CSRArrays, nodes: int, row_cost: float | None = None) -> CSRArrays:
     """Fold the intermediates that are read once into wider ones.
 
     With `row_cost`, in entries, then fold those too that save no more entries than a row costs.
@@ -37,7 +36,7 @@ def folded(wiring: CSR, nodes: int, row_cost: float | None = None) -> CSR:
     )
 
 
-def levelled(wiring: CSR, nodes: int) -> Hag:
+def levelled(wiring: CSRArrays, nodes: int) -> Hag:
     """Sort the intermediates by level, and within one by the first node that needs them.
 
     Neighbouring nodes then read neighbouring intermediates, which suits the cache.
@@ -48,12 +47,14 @@ def levelled(wiring: CSR, nodes: int) -> Hag:
     renamed = np.arange(nodes + count, dtype=np.int32)
     renamed[nodes + order] = nodes + np.arange(count)
     indptr, entries = select_rows(wiring.indptr, np.r_[order, count : count + nodes])
-    ascending = CSR(indptr, renamed[wiring.indices[entries]], wiring.columns)
-    ascending = ascending.transposed[0].transposed[0]
+    # Transposing twice sorts each row.
+    transpose, _ = CSRArrays(indptr, renamed[wiring.indices[entries]], wiring.columns).transposed()
+    ascending, _ = transpose.transposed()
     return Hag(indptr, ascending.indices, np.r_[0, np.cumsum(np.bincount(depths)), count + nodes])
 
 
-def _uses(wiring: CSR, nodes: int) -> np.ndarray:
+def _uses(wiring: CSRArrays, nodes: int) -> np.ndarray:
+    """(k,): how many rows read each intermediate."""
     return np.bincount(wiring.indices, minlength=wiring.columns)[nodes:]
 
 
@@ -61,10 +62,13 @@ def _uses(wiring: CSR, nodes: int) -> np.ndarray:
 def _write_out(
     indptr: np.ndarray, indices: np.ndarray, dropped: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    rows, count = len(indptr) - 1, len(dropped)
+    rows = len(indptr) - 1
+    count = len(dropped)
     nodes = rows - count
-    sizes, renamed = np.zeros(rows, np.int64), np.zeros(count, np.int32)
-    offsets, kept = np.zeros(rows + 1, np.int64), 0
+    sizes = np.zeros(rows, np.int64)
+    renamed = np.zeros(count, np.int32)
+    offsets = np.zeros(rows + 1, np.int64)
+    kept = 0
     for row in range(rows):
         for index in indices[indptr[row] : indptr[row + 1]]:
             sizes[row] += sizes[index - nodes] if index >= nodes and dropped[index - nodes] else 1
@@ -73,9 +77,12 @@ def _write_out(
                 renamed[row] = nodes + kept
             offsets[kept + 1] = offsets[kept] + sizes[row]
             kept += 1
-    written, place, stack = np.empty(offsets[kept], np.int32), 0, np.empty(count + 1, np.int64)
+    written = np.empty(offsets[kept], np.int32)
+    place = 0
+    stack = np.empty(count + 1, np.int64)
     for row in range(rows):
-        stack[0], height = row, int(row >= count or not dropped[row])
+        stack[0] = row
+        height = int(row >= count or not dropped[row])
         while height:
             height -= 1
             for index in indices[indptr[stack[height]] : indptr[stack[height] + 1]]:
@@ -92,7 +99,8 @@ def _write_out(
 def _unprofitable(
     indptr: np.ndarray, indices: np.ndarray, uses: np.ndarray, row_cost: float
 ) -> np.ndarray:
-    nodes, dropped = len(indptr) - 1 - len(uses), np.zeros(len(uses), np.bool_)
+    nodes = len(indptr) - 1 - len(uses)
+    dropped = np.zeros(len(uses), np.bool_)
     # From the top, because what a folded intermediate read is then read more often.
     for row in range(len(uses) - 1, -1, -1):
         size = indptr[row + 1] - indptr[row]
@@ -105,8 +113,10 @@ def _unprofitable(
 
 @kernel
 def _places(indptr: np.ndarray, indices: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each intermediate's level, and the first node's row that needs it."""
     rows = len(indptr) - 1
-    depths, first_needed = np.zeros(rows, np.int64), np.arange(rows)
+    depths = np.zeros(rows, np.int64)
+    first_needed = np.arange(rows)
     for row in range(rows - nodes):
         first_needed[row] = rows
         for index in indices[indptr[row] : indptr[row + 1]]:

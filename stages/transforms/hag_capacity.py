@@ -13,19 +13,20 @@ import numpy as np
 from graphmill.errors import GraphmillError
 from graphmill.graph.hag import Hag
 from graphmill.graph.view import View
-from graphmill.ops.csr import CSR
+from graphmill.ops.cpu.rows import CSRArrays
 from graphmill.transforms.hag import folded, levelled, without
 from graphmill.transforms.pair_search import Limit
 
 Capacity = float | Literal["auto"]
 
-TRIED = (1 / 16, 1 / 4, 1 / 2, 1, 2, 4)  # the capacities that `auto` compares
+CAPACITIES = (1 / 16, 1 / 4, 1 / 2, 1, 2, 4)  # the capacities that `auto` compares
 # A HAG must promise this speed-up. Its kernel pays a little more for each address, and an error of
 # the model must not make it a loss.
 MARGIN = 1.5
 # The best merges come first. Where this capacity saves less than this share of the additions, the
 # rest of a long search is taken not to reach the margin.
-TRIAL, TRIAL_SHARE = 1 / 4, 0.15
+TRIAL = 1 / 4
+TRIAL_SHARE = 0.15
 # Costs, in reads of a cache line from the core's own cache.
 ENTRY_COST = 1.0  # an entry's index and value, and the loop around them
 ROW_COST = 12.0  # starting and ending a row
@@ -35,35 +36,42 @@ CACHES = ((2**20, 1.0), (2**25, 4.0))
 
 
 def costs(rows: int, width: int) -> tuple[float, float]:
-    """Of one entry and of one row, while `rows` rows of `width` floats are read at random."""
+    """The costs of an entry and of a row, with `rows` rows of `width` floats read at random."""
     lines = -(-width // 16)
     line = 1 + sum(extra * max(0, 1 - size / (4 * width * rows)) for size, extra in CACHES)
     return ENTRY_COST + lines * line, ROW_COST + lines * line * WRITE_COST
 
 
-def traffic(wiring: CSR, width: int) -> float:
+def traffic(wiring: CSRArrays, width: int) -> float:
     """The modelled cost of one pass. The transposed pass has the same wires and as many rows."""
     entry, row = costs(wiring.columns, width)
     return entry * len(wiring.indices) + row * wiring.rows
 
 
 def sized_hag(
-    view: View, search: Callable[[CSR, Limit], CSR], capacity: Capacity, width: int
+    view: View, search: Callable[[CSRArrays, Limit], CSRArrays], capacity: Capacity, width: int
 ) -> Hag:
-    """`search(edges, limit)` gives a wiring whose intermediates are in the order of their worth."""
-    edges, visible = view.edges, int(view.visible.sum())
+    """The HAG of a view at a capacity.
+
+    `search(edges, limit)` gives a wiring whose most useful intermediates come first.
+    """
+    edges = view.edges
+    visible = int(view.visible.sum())
     if edges.weights is not None:
         raise GraphmillError("A HAG shares unweighted sums, and this graph's edges have weights.")
-    nodes, plain = edges.rows, CSR(edges.indptr, edges.indices, edges.rows)
+    nodes = edges.rows
+    plain = CSRArrays(edges.indptr, edges.indices, edges.rows)
     if capacity != "auto":
         return levelled(folded(search(plain, Limit(int(capacity * visible))), nodes), nodes)
 
-    largest = search(plain, Limit(int(TRIED[-1] * visible), int(TRIAL * visible), TRIAL_SHARE))
-    best, least = plain, traffic(plain, width) / MARGIN
-    for tried in TRIED:
+    largest = search(plain, Limit(int(CAPACITIES[-1] * visible), int(TRIAL * visible), TRIAL_SHARE))
+    best = plain
+    least = traffic(plain, width) / MARGIN
+    for tried in CAPACITIES:
         wiring = without(largest, np.arange(largest.rows - nodes) >= tried * visible)
         entry, row = costs(wiring.columns, width)
         wiring = folded(wiring, nodes, row / entry)
         if traffic(wiring, width) < least:
-            best, least = wiring, traffic(wiring, width)
+            best = wiring
+            least = traffic(wiring, width)
     return levelled(best, nodes)

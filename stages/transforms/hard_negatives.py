@@ -5,7 +5,7 @@ from numba import get_num_threads, prange
 
 from graphmill.graph.view import View
 from graphmill.ops.cpu.jit import kernel, parallel_kernel
-from graphmill.ops.cpu.paths import Roads, Walker, step
+from graphmill.ops.cpu.paths import Walker, WalkGraph, next_node
 from graphmill.ops.cpu.random import below, key_of, mix, uniform
 from graphmill.storage.artifact import Arrays
 
@@ -20,14 +20,14 @@ def compute(view: View, ranks: list[int]) -> Arrays:
     The ranks are by visits of one walk with restart.
     """
     nodes = np.full((view.edges.rows, KEPT), -1, np.int32)
-    walk = (Walker(view.edges).roads, view.node_types(), ranks[0], ranks[1], key_of(0))
+    walk = (Walker(view.edges).graph, view.node_types(), ranks[0], ranks[1], key_of(0))
     _draw_all(*walk, nodes, get_num_threads())
     return {"nodes": nodes}
 
 
 @kernel
 def _draw_range(
-    roads: Roads,
+    graph: WalkGraph,
     types: np.ndarray,
     low: int,
     high: int,
@@ -36,31 +36,34 @@ def _draw_range(
     first: int,
     stride: int,
 ) -> None:
-    indptr, indices, running = roads
+    indptr, indices, cumulative = graph
     steps = STEPS_PER_RANK * high
-    visits, visited = np.zeros(len(types), np.int32), np.empty(min(steps, len(types)), np.int32)
+    visits = np.zeros(len(types), np.int32)
+    visited = np.empty(min(steps, len(types)), np.int32)
     for start in range(np.int64(first), len(types), stride):
-        own_key, distinct, node = mix(key, start), 0, start
+        walk_key = mix(key, start)
+        distinct = 0
+        node = start
         for turn in range(steps if indptr[start] < indptr[start + 1] else 0):
-            node = step(indptr, indices, running, node, own_key, 2 * turn)
+            node = next_node(indptr, indices, cumulative, node, walk_key, 2 * turn)
             if node >= 0 and node != start and types[node] == types[start]:
                 if visits[node] == 0:
                     visited[distinct] = node
                     distinct += 1
                 visits[node] += 1
-            if node < 0 or uniform(own_key, 2 * turn + 1) < RESTART:
+            if node < 0 or uniform(walk_key, 2 * turn + 1) < RESTART:
                 node = start
         met = visited[:distinct]
         ranked = met[np.argsort(-visits[met], kind="mergesort")[:high]]
         band = ranked[(low - 1) * len(ranked) // high :]
         for place in range(KEPT if len(band) else 0):
-            nodes[start, place] = band[below(own_key, 2 * steps + place, len(band))]
+            nodes[start, place] = band[below(walk_key, 2 * steps + place, len(band))]
         visits[met] = 0
 
 
 @parallel_kernel
 def _draw_all(
-    roads: Roads,
+    graph: WalkGraph,
     types: np.ndarray,
     low: int,
     high: int,
@@ -69,4 +72,4 @@ def _draw_all(
     threads: int,
 ) -> None:
     for thread in prange(threads):
-        _draw_range(roads, types, low, high, key, nodes, thread, threads)
+        _draw_range(graph, types, low, high, key, nodes, thread, threads)

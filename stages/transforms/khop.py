@@ -11,14 +11,15 @@ from graphmill.storage.artifact import Arrays
 
 def compute(view: View, fanout: list[int]) -> Arrays:
     """A CSR whose row v lists the nodes other than v that sampling `fanout` from v reaches."""
-    edges, everyone = view.edges, np.arange(view.edges.rows)
-    own = reached = frontier = sparse.eye_array(edges.rows, dtype=bool, format="csr")
+    edges = view.edges
+    everyone = np.arange(view.edges.rows)
+    identity = reached = frontier = sparse.eye_array(edges.rows, dtype=bool, format="csr")
     for hop, size in enumerate(fanout):
         indptr, drawn = uniform_subsets(edges.indptr, everyone, size, key_of(hop))
         step = sparse.csr_array(
-            (np.ones(len(drawn), bool), edges.indices[drawn], indptr), own.shape
+            (np.ones(len(drawn), bool), edges.indices[drawn], indptr), identity.shape
         )
         frontier = frontier @ step
         reached = reached + frontier
-    others = reached != own
+    others = reached != identity
     return {"indptr": others.indptr.astype(np.int64), "indices": others.indices.astype(np.int32)}

@@ -21,13 +21,14 @@ def compute(view: View, width: int) -> Arrays:
     a = a.maximum(a.T)
     a.eliminate_zeros()
     _, components = csgraph.connected_components(a, directed=False)
-    order, bounds = np.argsort(components), np.r_[0, np.cumsum(np.bincount(components))]
+    order = np.argsort(components)
+    bounds = np.r_[0, np.cumsum(np.bincount(components))]
     laplacian = sparse.csr_array(csgraph.laplacian(a[order][:, order], normed=True))
     positions = np.zeros((len(order), width), np.float32)
     for number in np.flatnonzero(np.diff(bounds) > 1):
-        own = slice(*bounds[number : number + 2])
-        vectors = _smoothest(laplacian[own, own].astype(np.float64), width + 1)[:, 1:]
-        positions[order[own], : vectors.shape[1]] = vectors * np.sqrt(len(vectors))
+        members = slice(*bounds[number : number + 2])
+        vectors = _smoothest(laplacian[members, members].astype(np.float64), width + 1)[:, 1:]
+        positions[order[members], : vectors.shape[1]] = vectors * np.sqrt(len(vectors))
     return {"positions": positions}
 
 

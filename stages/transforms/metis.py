@@ -16,7 +16,8 @@ from graphmill.transforms.partition import partition
 SMALL_PART = 32
 # Metis takes about 100 bytes for each entry, and with many parts its time outgrows n log n.
 MOST_ENTRIES = 2**22
-REFINING_ROUNDS, IMBALANCE = 3, 1.1
+REFINING_ROUNDS = 3
+IMBALANCE = 1.1
 
 log = logging.getLogger(__name__)
 

@@ -15,8 +15,7 @@ import numpy as np
 
 from graphmill.ops.cpu.jit import inlined, kernel
 from graphmill.ops.cpu.ranking import keep_best
-from graphmill.ops.cpu.rows import select_rows
-from graphmill.ops.csr import CSR
+from graphmill.ops.cpu.rows import CSRArrays, select_rows
 
 # A pair is taken if it is within this factor of the top bound.
 SLACK = 0.8
@@ -32,13 +31,13 @@ class _State(NamedTuple):
 
     Row v is `items[starts[v]:][:lengths[v]]`. Column c is `readers[begin[c]:end[c]]`, ascending, of
     which `live[c]` are left. `slots` maps a place in `readers` to its place in `items`, or to DEAD,
-    and `graph_index` maps back.
+    and `reader_places` maps back.
     """
 
     starts: np.ndarray
     lengths: np.ndarray
     items: np.ndarray
-    graph_index: np.ndarray
+    reader_places: np.ndarray
     begin: np.ndarray
     end: np.ndarray
     live: np.ndarray
@@ -55,29 +54,33 @@ class Limit(NamedTuple):
 
 
 def merge_pairs(
-    matrix: CSR, limit: Limit, nest: bool, slack: float = SLACK, budget: int = SCAN_BUDGET
-) -> tuple[np.ndarray, CSR]:
+    matrix: CSRArrays, limit: Limit, nest: bool, slack: float = SLACK, budget: int = SCAN_BUDGET
+) -> tuple[np.ndarray, CSRArrays]:
     """The (k, 2) pairs merged, and the matrix left, in which pair j is column `columns` + j.
 
     With `nest` a merged pair may be merged again.
     """
-    entries, (flipped, order) = len(matrix.indices), matrix.transposed
+    entries = len(matrix.indices)
+    transpose, order = matrix.transposed()
     most = min(limit.merges, entries // 2)  # every merge removes two entries or more
-    graph_index = np.empty(entries, np.int64)
-    graph_index[order] = np.arange(entries)
+    reader_places = np.empty(entries, np.int64)
+    reader_places[order] = np.arange(entries)
     # A merged column replaces twice as many entries, so all of them fit in a second half.
     state = _State(
-        *(matrix.indptr[:-1], np.diff(matrix.indptr), matrix.indices.copy(), graph_index),
-        begin=np.pad(flipped.indptr[:-1], (0, most)),
-        end=np.pad(flipped.indptr[1:], (0, most)),
-        live=np.pad(np.diff(flipped.indptr), (0, most)),
-        readers=np.pad(flipped.indices, (0, entries)),
+        starts=matrix.indptr[:-1],
+        lengths=np.diff(matrix.indptr),
+        items=matrix.indices.copy(),
+        reader_places=reader_places,
+        begin=np.pad(transpose.indptr[:-1], (0, most)),
+        end=np.pad(transpose.indptr[1:], (0, most)),
+        live=np.pad(np.diff(transpose.indptr), (0, most)),
+        readers=np.pad(transpose.indices, (0, entries)),
         slots=np.pad(order, (0, entries)),
     )
     pairs = _search(state, matrix.columns, nest, slack, budget, limit.trial, limit.share * entries)
     bounds = np.c_[state.starts, state.starts + state.lengths].ravel()
     indptr, left = select_rows(bounds, 2 * np.arange(matrix.rows))
-    return pairs, CSR(indptr, state.items[left], matrix.columns + len(pairs))
+    return pairs, CSRArrays(indptr, state.items[left], matrix.columns + len(pairs))
 
 
 @kernel
@@ -85,10 +88,14 @@ def _search(
     s: _State, columns: int, nest: bool, slack: float, budget: int, trial: int, promise: float
 ) -> np.ndarray:
     total = len(s.live)
-    counts, touched = np.zeros(total, np.int32), np.empty(total + 1, np.int32)
-    partners, candidates = np.full(total, -1, np.int64), np.empty(CANDIDATES, np.int64)
+    counts = np.zeros(total, np.int32)
+    touched = np.empty(total + 1, np.int32)
+    partners = np.full(total, -1, np.int64)
+    candidates = np.empty(CANDIDATES, np.int64)
     common = np.empty((len(s.lengths), 2), np.int64)
-    pairs, made, free = np.empty((total - columns, 2), np.int32), 0, len(s.items)
+    pairs = np.empty((total - columns, 2), np.int32)
+    made = 0
+    free = len(s.items)
     heap = [(-s.live[column], column) for column in range(columns)]
     heapq.heapify(heap)
     while made < len(pairs) and heap:
@@ -106,13 +113,17 @@ def _search(
                 for b in candidates:
                     count = _intersect(s, a, b, common) if b >= 0 else 0
                     if count > shared:
-                        partners[a], shared = b, count
+                        partners[a] = b
+                        shared = count
         if shared >= needed:
-            b, merged = partners[a], columns + made
-            pairs[made, 0], pairs[made, 1] = a, b
+            b = partners[a]
+            merged = columns + made
+            pairs[made, 0] = a
+            pairs[made, 1] = b
             _intersect(s, a, b, common)
             _merge(s, a, b, merged, common[:shared], free)
-            made, free = made + 1, free + shared
+            made = made + 1
+            free = free + shared
             if nest:
                 heapq.heappush(heap, (-shared, merged))
         if min(shared, s.live[a]) >= 2:
@@ -131,8 +142,10 @@ def _scan(
     candidates: np.ndarray,
 ) -> None:
     """The columns under `below` that seem to share most rows with a. `counts` stays all zeros."""
-    first, last = s.begin[a], s.end[a]
-    glance, work = 1 + (last - first) // 64, 0
+    first = s.begin[a]
+    last = s.end[a]
+    glance = 1 + (last - first) // 64
+    work = 0
     for place in range(first, last, glance):
         work += glance * s.lengths[s.readers[place]] * (s.lengths[s.readers[place]] <= budget)
     distinct = 0
@@ -162,19 +175,24 @@ def _intersect(s: _State, a: int, b: int, common: np.ndarray) -> int:
     """How many rows a and b share. `common` gets their places in `readers`, in two columns."""
     if s.end[a] - s.begin[a] > s.end[b] - s.begin[b]:
         a, b = b, a
-    found, place, stop = 0, s.begin[b], s.end[b]
-    for own in range(s.begin[a], s.end[a]):
-        if s.slots[own] != DEAD:
+    found = 0
+    place = s.begin[b]
+    stop = s.end[b]
+    for a_place in range(s.begin[a], s.end[a]):
+        if s.slots[a_place] != DEAD:
             # Galloping, so that a short column pays little to meet a hub.
-            row, step = s.readers[own], 1
+            row = s.readers[a_place]
+            step = 1
             while place + step < stop and s.readers[place + step] <= row:
-                place, step = place + step, 2 * step
+                place = place + step
+                step = 2 * step
             while step > 1:
                 step //= 2
                 if place + step < stop and s.readers[place + step] <= row:
                     place += step
             if s.readers[place] == row and s.slots[place] != DEAD:
-                common[found, 0], common[found, 1] = own, place
+                common[found, 0] = a_place
+                common[found, 1] = place
                 found += 1
     return found
 
@@ -182,16 +200,24 @@ def _intersect(s: _State, a: int, b: int, common: np.ndarray) -> int:
 @inlined
 def _merge(s: _State, a: int, b: int, merged: int, common: np.ndarray, free: int) -> None:
     for number in range(len(common)):
-        row, new = s.readers[common[number, 0]], free + number
-        kept, emptied = s.slots[common[number, 0]], s.slots[common[number, 1]]
-        s.items[kept], s.graph_index[kept], s.readers[new], s.slots[new] = merged, new, row, kept
+        row = s.readers[common[number, 0]]
+        new = free + number
+        kept = s.slots[common[number, 0]]
+        emptied = s.slots[common[number, 1]]
+        s.items[kept] = merged
+        s.reader_places[kept] = new
+        s.readers[new] = row
+        s.slots[new] = kept
         # The row's last entry fills the gap.
         s.lengths[row] -= 1
         last = s.starts[row] + s.lengths[row]
-        s.items[emptied], s.graph_index[emptied] = s.items[last], s.graph_index[last]
-        s.slots[s.graph_index[emptied]] = emptied
+        s.items[emptied] = s.items[last]
+        s.reader_places[emptied] = s.reader_places[last]
+        s.slots[s.reader_places[emptied]] = emptied
         s.slots[common[number, 0]] = s.slots[common[number, 1]] = DEAD
-    s.begin[merged], s.end[merged], s.live[merged] = free, free + len(common), len(common)
+    s.begin[merged] = free
+    s.end[merged] = free + len(common)
+    s.live[merged] = len(common)
     s.live[a] -= len(common)
     s.live[b] -= len(common)
 
@@ -203,7 +229,8 @@ def _compact(s: _State, column: int) -> None:
         new = s.begin[column]
         for place in range(s.begin[column], s.end[column]):
             if s.slots[place] != DEAD:
-                s.readers[new], s.slots[new] = s.readers[place], s.slots[place]
-                s.graph_index[s.slots[new]] = new
+                s.readers[new] = s.readers[place]
+                s.slots[new] = s.slots[place]
+                s.reader_places[s.slots[new]] = new
                 new += 1
         s.end[column] = new

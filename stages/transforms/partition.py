@@ -8,7 +8,8 @@ from scipy import sparse
 from graphmill.graph.view import View
 
 NODES_PER_PART = 64
-FEWEST_PARTS, MOST_PARTS = 32, 4096
+FEWEST_PARTS = 32
+MOST_PARTS = 4096
 
 
 def partition(

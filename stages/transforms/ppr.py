@@ -33,18 +33,29 @@ def _rank_range(
     indptr, indices, weights, degrees = graph
     count = len(best)
     # `arrived` is all that has reached a node, so its rank is `restart` times that.
-    arrived, waiting = np.zeros(count), np.zeros(count)
-    reached, queue = np.empty(count, np.int32), np.empty(count + 1, np.int32)
+    arrived = np.zeros(count)
+    waiting = np.zeros(count)
+    reached = np.empty(count, np.int32)
+    queue = np.empty(count + 1, np.int32)
     queued = np.zeros(count, np.bool_)
     for root in range(np.int64(first), count, step):
-        reached[0], queue[0], arrived[root], waiting[root], queued[root] = root, root, 1, 1, True
-        found, head, tail = 1, 0, 1
+        reached[0] = root
+        queue[0] = root
+        arrived[root] = 1
+        waiting[root] = 1
+        queued[root] = True
+        found = 1
+        head = 0
+        tail = 1
         while head != tail:
-            node, head = queue[head], (head + 1) % len(queue)
+            node = queue[head]
+            head = (head + 1) % len(queue)
             passed = (1 - restart) * waiting[node] / degrees[node] if degrees[node] > 0 else 0.0
-            waiting[node], queued[node] = 0, False
+            waiting[node] = 0
+            queued[node] = False
             for edge in range(indptr[node], indptr[node + 1]):
-                other, mass = indices[edge], passed * weights[edge]
+                other = indices[edge]
+                mass = passed * weights[edge]
                 if arrived[other] == 0 and mass > 0:
                     reached[found] = other
                     found += 1
@@ -54,7 +65,9 @@ def _rank_range(
                     waiting[other] > tolerance * (indptr[other + 1] - indptr[other])
                     and not queued[other]
                 ):
-                    queue[tail], tail, queued[other] = other, (tail + 1) % len(queue), True
+                    queue[tail] = other
+                    queued[other] = True
+                    tail = (tail + 1) % len(queue)
         keep_best(reached[1:found], arrived, best[root])
         for node in reached[:found]:
             arrived[node] = waiting[node] = 0

@@ -29,7 +29,7 @@ def compute(
     features: Any = unit_rows(view.features) if unit_features else view.features
     if sparse.issparse(features):
         features = features.tocsc()
-    matrix = whole_block(view.edges).matrix(Operator(*operator), torch.device("cpu"))
+    matrix = whole_block(view.edges).matrix(Operator(*operator))
     result = np.empty(features.shape, np.float32)
     for start in range(0, features.shape[1], COLUMNS_AT_ONCE):
         panel = features[:, start : start + COLUMNS_AT_ONCE]

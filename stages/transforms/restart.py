@@ -6,7 +6,7 @@ from numba import get_num_threads, prange
 from graphmill.errors import GraphmillError
 from graphmill.graph.view import View
 from graphmill.ops.cpu.jit import kernel, parallel_kernel
-from graphmill.ops.cpu.paths import Roads, Walker, step
+from graphmill.ops.cpu.paths import Walker, WalkGraph, next_node
 from graphmill.ops.cpu.random import key_of, mix, uniform
 from graphmill.ops.cpu.ranking import keep_best
 from graphmill.storage.artifact import Arrays
@@ -16,14 +16,14 @@ PATIENCE = 10
 
 
 def per_type(counts: list[int], types: int) -> np.ndarray:
-    """The last entry serves all further types."""
+    """A count for each node type. The last of `counts` serves all further types."""
     if len(counts) > types:
         raise GraphmillError(f"`neighbours` has {len(counts)} entries, for {types} node types.")
     return np.array(counts + counts[-1:] * (types - len(counts)))
 
 
 def compute(view: View, neighbours: list[int], visits: int, restart: float) -> Arrays:
-    """A relation whose row v holds, type after type, the nodes most visited from v, other than v.
+    """A CSR whose row v holds, type after type, the nodes most visited from v, other than v.
 
     Type t has a share of the `visits` in proportion to neighbours[t]. Once that is spent the walk
     passes through its nodes without counting them, so common types cannot crowd out rare ones.
@@ -32,14 +32,14 @@ def compute(view: View, neighbours: list[int], visits: int, restart: float) -> A
     sizes = per_type(neighbours, types.max() + 1)
     quotas = np.maximum(sizes, -(-visits * sizes // sizes.sum()))
     best = np.full((len(types), sizes.sum()), -1, np.int32)
-    walk = (Walker(view.edges).roads, types, quotas, np.r_[0, np.cumsum(sizes)], restart)
+    walk = (Walker(view.edges).graph, types, quotas, np.r_[0, np.cumsum(sizes)], restart)
     _visit_all(*walk, key_of(0), best, get_num_threads())
     return {"indptr": np.r_[0, np.cumsum((best >= 0).sum(axis=1))], "indices": best[best >= 0]}
 
 
 @kernel
 def _visit_range(
-    roads: Roads,
+    graph: WalkGraph,
     types: np.ndarray,
     quotas: np.ndarray,
     bounds: np.ndarray,
@@ -49,18 +49,17 @@ def _visit_range(
     first: int,
     last: int,
 ) -> None:
-    indptr, indices, running = roads
-    visits, visited = np.zeros(len(types), np.int32), np.empty(quotas.sum(), np.int32)
+    indptr, indices, cumulative = graph
+    visits = np.zeros(len(types), np.int32)
+    visited = np.empty(quotas.sum(), np.int32)
     for start in range(first, last):
-        own_key, left, wanted, distinct, node = (
-            mix(key, start),
-            quotas.copy(),
-            len(visited),
-            0,
-            start,
-        )
+        walk_key = mix(key, start)
+        left = quotas.copy()
+        wanted = len(visited)
+        distinct = 0
+        node = start
         for turn in range(PATIENCE * wanted):
-            node = step(indptr, indices, running, node, own_key, 2 * turn)
+            node = next_node(indptr, indices, cumulative, node, walk_key, 2 * turn)
             if node >= 0 and node != start and left[types[node]] > 0:
                 left[types[node]] -= 1
                 wanted -= 1
@@ -70,17 +69,21 @@ def _visit_range(
                 visits[node] += 1
             if wanted == 0 or (node < 0 and turn == 0):
                 break
-            if node < 0 or uniform(own_key, 2 * turn + 1) < restart:
+            if node < 0 or uniform(walk_key, 2 * turn + 1) < restart:
                 node = start
         met = visited[:distinct]
-        for own in range(len(quotas)):
-            keep_best(met[types[met] == own], visits, best[start, bounds[own] : bounds[own + 1]])
+        for node_type in range(len(quotas)):
+            keep_best(
+                met[types[met] == node_type],
+                visits,
+                best[start, bounds[node_type] : bounds[node_type + 1]],
+            )
         visits[met] = 0
 
 
 @parallel_kernel
 def _visit_all(
-    roads: Roads,
+    graph: WalkGraph,
     types: np.ndarray,
     quotas: np.ndarray,
     bounds: np.ndarray,
@@ -90,5 +93,6 @@ def _visit_all(
     threads: int,
 ) -> None:
     for thread in prange(threads):
-        first, last = len(best) * thread // threads, len(best) * (thread + 1) // threads
-        _visit_range(roads, types, quotas, bounds, restart, key, best, first, last)
+        first = len(best) * thread // threads
+        last = len(best) * (thread + 1) // threads
+        _visit_range(graph, types, quotas, bounds, restart, key, best, first, last)

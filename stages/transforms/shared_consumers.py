@@ -8,7 +8,7 @@ import numpy as np
 
 from graphmill.graph.hag import Hag
 from graphmill.graph.view import View
-from graphmill.ops.csr import CSR
+from graphmill.ops.cpu.rows import CSRArrays
 from graphmill.transforms.hag_capacity import Capacity, sized_hag
 from graphmill.transforms.pair_search import Limit, merge_pairs
 
@@ -17,10 +17,13 @@ def compute(view: View, capacity: Capacity, width: int = 0) -> Hag:
     return sized_hag(view, search, capacity, width)
 
 
-def search(edges: CSR, limit: Limit) -> CSR:
-    pairs, left = merge_pairs(edges.transposed[0], limit, nest=False)
-    nodes, count = edges.rows, len(pairs)
+def search(edges: CSRArrays, limit: Limit) -> CSRArrays:
+    pairs, left = merge_pairs(edges.transposed()[0], limit, nest=False)
+    nodes = edges.rows
+    count = len(pairs)
     # By columns: each source's remaining readers, then each intermediate's two.
     row_of = np.r_[count : count + nodes, :count].astype(np.int32)
     indptr = np.r_[left.indptr, left.indptr[-1] + 2 * np.arange(1, count + 1)]
-    return CSR(indptr, row_of[np.r_[left.indices, pairs.ravel()]], count + nodes).transposed[0]
+    return CSRArrays(
+        indptr, row_of[np.r_[left.indices, pairs.ravel()]], count + nodes
+    ).transposed()[0]

@@ -4,7 +4,7 @@ import numpy as np
 
 from graphmill.graph.hag import Hag
 from graphmill.graph.view import View
-from graphmill.ops.csr import CSR
+from graphmill.ops.cpu.rows import CSRArrays
 from graphmill.transforms.hag_capacity import Capacity, sized_hag
 from graphmill.transforms.pair_search import Limit, merge_pairs
 
@@ -13,7 +13,7 @@ def compute(view: View, capacity: Capacity, width: int = 0) -> Hag:
     return sized_hag(view, search, capacity, width)
 
 
-def search(edges: CSR, limit: Limit) -> CSR:
+def search(edges: CSRArrays, limit: Limit) -> CSRArrays:
     pairs, left = merge_pairs(edges, limit, nest=True)
     indptr = np.r_[0 : pairs.size : 2, pairs.size + left.indptr]
-    return CSR(indptr, np.r_[pairs.ravel(), left.indices], left.columns)
+    return CSRArrays(indptr, np.r_[pairs.ravel(), left.indices], left.columns)

@@ -19,12 +19,14 @@ def walk_vectors(
     edges: Adjacency, width: int, walks: int, length: int, window: int, seed: int
 ) -> np.ndarray:
     """(n, width) float32, from `walks` walks of `length` nodes per node; 0 without edges."""
-    random, walker = np.random.default_rng(seed), Walker(edges)
+    random = np.random.default_rng(seed)
+    walker = Walker(edges)
     counts = np.diff(edges.indptr) + np.bincount(edges.indices, minlength=edges.rows)
     vectors = (random.random((edges.rows, width), np.float32) - 0.5) / width * (counts > 0)[:, None]
     if not counts.any():
         return vectors
-    contexts, chances = np.zeros_like(vectors), counts**0.75
+    contexts = np.zeros_like(vectors)
+    chances = counts**0.75
     noise = random.choice(
         edges.rows, TABLE_PER_NODE * edges.rows, p=chances / chances.sum()
     ).astype(np.int32)
@@ -49,19 +51,23 @@ def _descend(
     width = vectors.shape[1]
     change = np.empty(width, np.float32)
     for row in range(len(paths)):
-        own_key, draws, end = mix(key, row), 0, (paths[row] >= 0).sum()
+        path_key = mix(key, row)
+        draws = 0
+        end = (paths[row] >= 0).sum()
         for centre in range(end):
             # A random reach makes near nodes count more, as in word2vec.
-            reach, v = 1 + below(own_key, draws, window), paths[row, centre]
+            reach = 1 + below(path_key, draws, window)
+            v = paths[row, centre]
             draws += 1
-            first, last = max(0, centre - reach), min(end, centre + reach + 1)
+            first = max(0, centre - reach)
+            last = min(end, centre + reach + 1)
             change[:] = 0
             # The window's pairs share their negatives, each of which counts once for every pair.
             for place in range(first, last + NEGATIVES):
                 near = place < last
                 if place == centre:
                     continue
-                c = paths[row, place] if near else noise[below(own_key, draws, len(noise))]
+                c = paths[row, place] if near else noise[below(path_key, draws, len(noise))]
                 draws += 1
                 dot = np.float32(0)
                 for k in range(width):

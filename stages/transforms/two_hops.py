@@ -9,16 +9,17 @@ from graphmill.graph.limits import require_memory
 from graphmill.graph.view import View
 from graphmill.storage.artifact import Arrays
 
-# While it is being made.
+# The memory that a pair takes while the adjacency is being made.
 BYTES_PER_PAIR = 48
 
 
 def compute(view: View) -> Arrays:
-    """A relation whose (m, 2) features are D₁^-½ A₁ D₁^-½ and D₂^-½ A₂ D₂^-½.
+    """An adjacency whose (m, 2) features are D₁^-½ A₁ D₁^-½ and D₂^-½ A₂ D₂^-½.
 
     A₁ has the graph's weights, and A₂ has 1 wherever the shortest path has two edges.
     """
-    edges, count = view.edges, view.edges.rows
+    edges = view.edges
+    count = view.edges.rows
     linked = replace(edges, weights=None).to_scipy().astype(bool)
     pairs = int(np.minimum(linked @ np.diff(edges.indptr), count).sum())
     require_memory(BYTES_PER_PAIR * pairs, f"Listing up to {pairs:,} pairs", "Leave out h2gcn.")

@@ -9,7 +9,8 @@ from graphmill.sampling.block import Operator
 from graphmill.sampling.expansion import whole_block
 from graphmill.storage.artifact import Arrays
 
-MOST_PROBES, PROBES_AT_ONCE = 4096, 64
+MOST_PROBES = 4096
+PROBES_AT_ONCE = 64
 
 
 def compute(view: View, width: int) -> Arrays:
@@ -19,20 +20,22 @@ def compute(view: View, width: int) -> Arrays:
     share a column without meeting. In a component of more than MOST_PROBES nodes, they share with
     random signs, which gives an unbiased estimate (Bekas et al. 2007).
     """
-    count, random = view.edges.rows, np.random.default_rng(0)
+    count = view.edges.rows
+    random = np.random.default_rng(0)
     _, components = connected_components(view.edges.to_scipy(), directed=False)
     order = np.lexsort([random.random(count), components])
     columns = np.empty(count, np.int64)
     columns[order] = np.arange(count) - components[order].searchsorted(components[order])
     columns %= MOST_PROBES
     signs = random.choice(np.array([-1, 1], np.float32), count)
-    step = whole_block(view.edges).matrix(Operator("mean"), torch.device("cpu"))
+    step = whole_block(view.edges).matrix(Operator("mean"))
     positions = np.empty((count, width), np.float32)
     for first in range(0, columns.max() + 1, PROBES_AT_ONCE):
         nodes = np.flatnonzero((first <= columns) & (columns < first + PROBES_AT_ONCE))
-        own, walks = (nodes, columns[nodes] - first), torch.zeros(count, PROBES_AT_ONCE)
-        walks.numpy()[own] = signs[nodes]
+        starts = (nodes, columns[nodes] - first)
+        walks = torch.zeros(count, PROBES_AT_ONCE)
+        walks.numpy()[starts] = signs[nodes]
         for k in range(width):
             walks = step @ walks
-            positions[nodes, k] = walks.numpy()[own] * signs[nodes]
+            positions[nodes, k] = walks.numpy()[starts] * signs[nodes]
     return {"positions": positions}

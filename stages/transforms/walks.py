@@ -5,22 +5,23 @@ from numba import get_num_threads, prange
 
 from graphmill.graph.view import View
 from graphmill.ops.cpu.jit import kernel, parallel_kernel
-from graphmill.ops.cpu.paths import Walker, step
+from graphmill.ops.cpu.paths import Walker, next_node
 from graphmill.ops.cpu.random import key_of, mix
 from graphmill.ops.cpu.ranking import keep_best
 from graphmill.storage.artifact import Arrays
 
 
 def compute(view: View, walks: int, length: int, neighbours: int, seed: int = 0) -> Arrays:
-    """A relation whose row v holds the `neighbours` nodes most visited from v, other than v.
+    """A CSR whose row v holds the `neighbours` nodes most visited from v, other than v.
 
     The weights are visit counts, normalised to sum to 1 over the nodes kept. Only nodes of v's own
-    type count, so between items and boards each two steps are one traversal item-board-item.
+    type count, so between items and users each two steps lead from an item to an item.
     """
     edges = view.edges
     shape = (edges.rows, min(neighbours, walks * length, edges.rows))
-    nodes, counts = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
-    csr = (*Walker(edges).roads, view.node_types())
+    nodes = np.full(shape, -1, np.int32)
+    counts = np.zeros(shape, np.float32)
+    csr = (*Walker(edges).graph, view.node_types())
     _most_visited(*csr, walks, length, key_of(seed), nodes, counts, get_num_threads())
     kept = counts > 0
     counts /= np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -32,7 +33,7 @@ def compute(view: View, walks: int, length: int, neighbours: int, seed: int = 0)
 def _visit_range(
     indptr: np.ndarray,
     indices: np.ndarray,
-    running: np.ndarray,
+    cumulative: np.ndarray,
     types: np.ndarray,
     walks: int,
     length: int,
@@ -43,16 +44,20 @@ def _visit_range(
     last: int,
 ) -> None:
     visits = np.zeros(len(nodes), np.int32)
-    visited, positions = np.empty(walks * length, np.int32), np.empty(walks, np.int32)
+    visited = np.empty(walks * length, np.int32)
+    positions = np.empty(walks, np.int32)
     for start in range(first, last):
-        own_key, distinct = mix(key, start), 0
+        walk_key = mix(key, start)
+        distinct = 0
         positions[:] = start
         # A node's walks advance in lockstep, so that their cache misses overlap.
         for turn in range(length):
             for walk in range(walks):
                 if positions[walk] < 0:
                     continue
-                node = step(indptr, indices, running, positions[walk], own_key, turn * walks + walk)
+                node = next_node(
+                    indptr, indices, cumulative, positions[walk], walk_key, turn * walks + walk
+                )
                 positions[walk] = node
                 if node >= 0 and node != start and types[node] == types[start]:
                     if visits[node] == 0:
@@ -71,7 +76,7 @@ def _visit_range(
 def _most_visited(
     indptr: np.ndarray,
     indices: np.ndarray,
-    running: np.ndarray,
+    cumulative: np.ndarray,
     types: np.ndarray,
     walks: int,
     length: int,
@@ -81,7 +86,8 @@ def _most_visited(
     threads: int,
 ) -> None:
     for thread in prange(threads):
-        first, last = len(nodes) * thread // threads, len(nodes) * (thread + 1) // threads
+        first = len(nodes) * thread // threads
+        last = len(nodes) * (thread + 1) // threads
         _visit_range(
-            indptr, indices, running, types, walks, length, key, nodes, counts, first, last
+            indptr, indices, cumulative, types, walks, length, key, nodes, counts, first, last
         )

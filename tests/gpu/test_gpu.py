@@ -21,16 +21,19 @@ from support.studies import SMALL, plan_of, results, run_plan, write_study
 from support.trials import trainer_of, training_job, trial
 
 from graphmill.ops import backend, sparse
+from graphmill.ops.backend import Accelerations
 from graphmill.ops.cpu.random import key_of
 from graphmill.ops.features import Features
+from graphmill.sampling.base import SamplerInput
 from graphmill.sampling.block import Operator
 from graphmill.sampling.expansion import Expander, whole_block
-from graphmill.sampling.resident import ResidentBlock, ResidentGraph
+from graphmill.sampling.on_device import DeviceSampler
 from graphmill.training.devices import take_seat
 from graphmill.training.replay import Replay
 
 NODES = 12
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+TRITON = Accelerations(triton=True)
 
 
 @pytest.fixture
@@ -39,17 +42,16 @@ def triton(monkeypatch):
     pytest.importorskip("triton")
     from graphmill.ops.cuda import segments
 
-    for name, size in {"LONGEST": 5, "ENTRIES": 4, "MOST_COLUMNS": 8}.items():
+    for name, size in {"LONGEST_SEGMENT": 5, "TILE_ENTRIES": 4, "MOST_TILE_COLUMNS": 8}.items():
         monkeypatch.setattr(segments, name, size)
     monkeypatch.setattr(backend, "on_numba", lambda x: False)
-    backend.accelerations = frozenset({"triton"})
     return DEVICE
 
 
 def small(**keys):
     edges = random_adjacency(NODES, 120, directed=True, **keys)
     assert (np.diff(edges.indptr).max(), np.diff(edges.indptr).min()) == (10, 0)
-    return Expander(edges).whole(np.arange(NODES)), dense(edges)
+    return Expander(edges).whole(np.arange(NODES)).to(DEVICE, TRITON), dense(edges)
 
 
 @pytest.mark.parametrize("width", [1, 11])
@@ -60,7 +62,7 @@ def test_sum(triton, width):
 
 
 def test_a_reused_matrix_keeps_the_faster_product(triton, monkeypatch):
-    matrix = whole_block(random_adjacency(NODES)).matrix(Operator("sum"), triton)
+    matrix = whole_block(random_adjacency(NODES)).to(triton, TRITON).matrix(Operator("sum"))
     seconds = iter([1.0, 2.0, 2.0, 1.0])
     monkeypatch.setattr(sparse, "_seconds", lambda *_: next(seconds))
     chosen = [matrix._fastest(torch.ones(NODES, width)) for width in (2, 3, 2)]
@@ -91,7 +93,7 @@ def test_attention_survives_huge_logits_and_zero_weights(triton):
     edges = relation(4, [(0, 3), (1, 3), (2, 3)], weights=[0, 1, 2], directed=True)
     offered = torch.tensor([[900.0], [200.0], [201.0], [-300.0]])
     inputs = [torch.randn(4, 1, 2), torch.zeros(4, 1) + 0.5, offered]
-    ours = whole_block(edges).attend
+    ours = whole_block(edges).to(triton, TRITON).attend
     assert_same_function(ours, lambda *x: dense_attention(dense(edges), *x), inputs, triton)
 
 
@@ -141,11 +143,11 @@ def test_the_kernels_compile_for_a_gpu(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("room", [0, 10**6])
 def test_features_are_the_same_resident_or_streamed(monkeypatch, room):
-    monkeypatch.setattr(backend, "room", lambda device: room)
+    monkeypatch.setattr(backend, "spare_bytes", lambda device: room)
     x, nodes = np.random.default_rng(0).random((9, 4), np.float32), np.int32([7, 0, 3])
     features = Features(x, True, DEVICE)
     assert_close(features.rows(nodes), (x / x.sum(1, keepdims=True))[nodes])
-    assert (features._resident is not None) == bool(room)
+    assert (features._on_device is not None) == bool(room)
 
 
 def test_bf16_changes_the_numbers_and_hardly_the_score(folder):
@@ -169,35 +171,39 @@ def test_jobs_take_different_gpus_and_then_share_them_evenly(monkeypatch, tmp_pa
         lock.close()
 
 
+def sampled_on_device(edges, seed_nodes, fanout, device):
+    sampler = DeviceSampler(SamplerInput(edges, seed_nodes, 1, {}, None, device=device))
+    (block,) = sampler.blocks(seed_nodes, [fanout], key_of(0))
+    assert block.device.type == device.type
+    return block
+
+
 @pytest.mark.parametrize("fanout", [1, 4, 50])
-def test_a_resident_block_is_its_sample_of_the_dense_matrix(fanout):
-    edges, targets = random_adjacency(directed=True), np.int32([39, 0, 7, 12])
-    (block,) = ResidentGraph(edges, DEVICE).blocks(targets, [fanout], key_of(0))
-    assert block.nodes[:4].tolist() == targets.tolist()
-    assert np.array_equal(block.nodes[block.csr.indices], edges.indices[block.edges])
-    degrees, kept = np.diff(edges.indptr)[targets], torch.zeros(40, 40).double()
-    kept[edges.destinations()[block.edges], edges.indices[block.edges]] = 1
-    assert kept[targets].sum(1).tolist() == np.minimum(degrees, fanout).tolist()
-    corrected = kept[targets] * torch.tensor(np.maximum(degrees / fanout, 1))[:, None]
-    corrected += torch.eye(40)[targets]
+def test_a_block_drawn_on_the_device_is_its_sample_of_the_dense_matrix(device, fanout):
+    edges = random_adjacency(directed=True)
+    seed_nodes = np.int32([39, 0, 7, 12])
+    block = sampled_on_device(edges, seed_nodes, fanout, device)
+    nodes = block.on_host().nodes.numpy()
+    drawn = block.on_host().edges.numpy()
+    assert nodes[:4].tolist() == seed_nodes.tolist()
+    assert np.array_equal(nodes[block.on_host().csr.arrays.indices], edges.indices[drawn])
+
+    degrees = np.diff(edges.indptr)[seed_nodes]
+    kept = torch.zeros(40, 40).double()
+    kept[edges.destinations()[drawn], edges.indices[drawn]] = 1
+    assert kept[seed_nodes].sum(1).tolist() == np.minimum(degrees, fanout).tolist()
+    corrected = kept[seed_nodes] * torch.tensor(np.maximum(degrees / fanout, 1))[:, None]
+    corrected += torch.eye(40)[seed_nodes]
     for operator in starmap(Operator, product(["sum", "mean", "symmetric"], [False, True])):
-        a, x = normalised(dense(edges), *operator)[targets] * corrected, torch.randn(40, 3)
-        for ours in (block, block._on_host):
-            aggregate = partial(ours.aggregate, operator)
-            assert_same_function(aggregate, a[:, block.nodes].matmul, [x[block.nodes]], DEVICE)
-    linked = kept[targets][:, block.nodes, None] > 0
-
-    def largest(x):
-        return x.where(linked, -torch.inf).amax(1).where(linked.any(1), 0)
-
-    assert_same_function(block.maximum, largest, [-torch.rand(len(block.nodes), 5) - 1], DEVICE)
+        a = normalised(dense(edges), *operator)[seed_nodes] * corrected
+        x = torch.randn(len(nodes), 3)
+        assert_same_function(partial(block.aggregate, operator), a[:, nodes].matmul, [x], device)
 
 
-def test_resident_sampling_is_uniform():
-    pairs = [(3000 + u, v) for v in range(3000) for u in range(7)]
-    graph = ResidentGraph(relation(3007, pairs, directed=True), DEVICE)
-    (block,) = graph.blocks(np.arange(3000), [3], key_of(0))
-    drawn = np.bincount(block.edges, minlength=21000).reshape(3000, 7)
+def test_sampling_on_the_device_is_uniform():
+    edges = relation(3007, [(3000 + u, v) for v in range(3000) for u in range(7)], directed=True)
+    block = sampled_on_device(edges, np.arange(3000), 3, DEVICE)
+    drawn = np.bincount(block.edges.cpu(), minlength=21000).reshape(3000, 7)
     np.testing.assert_allclose(drawn.T @ drawn / 3000, (1 + 2 * np.eye(7)) / 7, atol=0.03)
 
 
@@ -207,11 +213,20 @@ def trial_of(model, sampler="full", dataset=SMALL, **training):
 
 
 @pytest.mark.parametrize("model", ["sage", "gat"])
-def test_a_model_learns_from_resident_blocks(folder, monkeypatch, model):
-    monkeypatch.setattr(backend, "room", lambda device: 10**6)
-    ours = trial_of(model, "neighbor", accelerate=["sampling"])
-    assert isinstance(next(trainer_of(ours).loader.sampler.epoch(0, 0)).blocks[0], ResidentBlock)
-    assert ours.run().metadata.test > 0.85
+def test_a_model_learns_from_blocks_drawn_on_the_device(folder, monkeypatch, model):
+    monkeypatch.setattr(backend, "spare_bytes", lambda device: 10**6)
+    monkeypatch.delattr("graphmill.sampling.neighbor.Sampler.hop")
+    monkeypatch.delattr("graphmill.sampling.base.BaseSampler.hop")
+    assert trial_of(model, "neighbor", accelerate=["sampling"]).run().metadata.test > 0.85
+
+
+def test_accelerations_reach_their_own_training_and_no_other(folder):
+    accelerated = trainer_of(trial_of("gcn", accelerate=["triton", "bf16"]))
+    plain = trainer_of(trial_of("gcn"))
+    for trainer, wanted in ((accelerated, True), (plain, False)):
+        with trainer.loader.epoch(1) as steps:
+            assert {block.csr.accelerations.triton for block in next(steps).blocks} == {wanted}
+        assert {layer.core.linear.bf16 for layer in trainer.network} == {wanted}
 
 
 @pytest.fixture
@@ -242,7 +257,7 @@ def recordings(monkeypatch):
         *((model, "full", SMALL, 1) for model in ("gcn", "sage", "gat")),
         ("gcn", "full", {"from": "karate"}, 1),
         ("gcn", "neighbor", SMALL, 0),
-        ("pna", "full", SMALL, 0),
+        ("pna", "full", SMALL, 1),
     ],
     ids=str,
 )

@@ -40,7 +40,7 @@ def test_pinsage_pools_by_importance(device):
     layer = scrambled(pinsage.PinSageConv(5, 3)).to(device)
     pooled = normalised(dense(edges), "mean", False).to(device) @ affine(layer.q, x).relu()
     expected = affine(layer.own, x) + affine(layer.neighbours, pooled)
-    assert_same(layer, layer(whole_block(edges), x), expected)
+    assert_same(layer, layer(whole_block(edges).to(device), x), expected)
 
 
 def test_hetgnn_matches_its_equations_node_by_node():
@@ -62,7 +62,11 @@ def test_hetgnn_matches_its_equations_node_by_node():
 
 def test_ktn_matches_its_equations(device):
     edges, h = random_adjacency(weighted=True), torch.randn(40, 4, device=device)
-    shape, block, a = Shape(4, 2, None, TYPES, [1]), whole_block(edges), dense(edges).to(device)
+    shape, block, a = (
+        Shape(4, 2, None, TYPES, [1]),
+        whole_block(edges).to(device),
+        dense(edges).to(device),
+    )
     masks = [torch.from_numpy(t == TYPES).to(device) for t in range(3)]
     means = [normalised((a * mask).cpu(), "mean", False).to(device) @ h.double() for mask in masks]
     layer = scrambled(ktn.TypedConv(4, 3, shape)).to(device)

@@ -60,7 +60,7 @@ def test_mixhop_matches_pyg(device, join):
         linear.load_state_dict({"weight": weight.T})
     x = torch.randn(40, 5)
     actual, expected = (
-        layer([whole_block(edges)] * 2, x.to(device)),
+        layer([whole_block(edges).to(device)] * 2, x.to(device)),
         oracle(x.double(), edge_index(edges)),
     )
     expected = expected if join else sum(expected.chunk(3, 1))
@@ -71,10 +71,10 @@ def test_mixhop_matches_pyg(device, join):
 def test_gprgnn_starts_as_appnp_and_learns_its_weights(device):
     view = view_of(random_adjacency(weighted=True))
     a = normalised(dense(view.edges), "symmetric", True)
-    propagation = method_of("gprgnn").network(Shape(6, 3)).layers[-1].core
+    propagation = method_of("gprgnn", device=device).network(Shape(6, 3)).layers[-1].core
     h, weights = torch.from_numpy(view.features), torch.from_numpy(view.edges.weights)
     expected = geometric.APPNP(10, 0.1)(h, edge_index(view.edges), weights)
-    assert_close(propagation([whole_block(view.edges)] * 10, h), expected)
+    assert_close(propagation([whole_block(view.edges).to(device)] * 10, h.to(device)), expected)
 
     def equation(w, x):
         h = x @ w["0.core.weight"] + w["0.core.bias"]
@@ -201,7 +201,7 @@ def test_laplacian_positions_are_each_components_eigenvectors(monkeypatch, most_
 
 
 @pytest.mark.parametrize("thin", [False, True])
-def test_further_features_change_by_the_step_and_not_by_the_batch(thin):
+def test_extra_features_change_by_the_step_and_not_by_the_batch(thin):
     view = view_of(random_adjacency(4000, 12_000))
     view = replace(view, features=sparse.csr_array(view.features)) if thin else view
     keys = {"random_features": 2, "positional": "laplacian", "positional_width": 8}

@@ -147,10 +147,14 @@ def test_unit_length_outputs():
     assert_close(hidden.norm(dim=1), torch.ones(40))
 
 
-@every_model
+# An LSTM depends on the order of its inputs.
+UNORDERED = [
+    (name, keys) for name, keys in MODELS if name != "hetgnn" and "lstm" not in keys.values()
+]
+
+
+@pytest.mark.parametrize(("name", "keys"), UNORDERED, ids=str)
 def test_equivariant_under_renumbering(name, keys):
-    if keys.get("aggregator") == "lstm" or name == "hetgnn":
-        pytest.skip("an LSTM depends on the order of its inputs")
     view, method = view_of(random_adjacency(weighted=True, directed=True)), method_of(name, keys)
     new = np.random.default_rng(1).permutation(40)
     pairs = new[edge_index(view.edges).T]
@@ -162,15 +166,15 @@ def test_equivariant_under_renumbering(name, keys):
 
 
 @every_model
-@pytest.mark.parametrize("targets", [NODES[5:6], NODES[::7], NODES], ids=len)
-def test_sparse_features_equal_dense_ones(device, name, keys, targets):
+@pytest.mark.parametrize("seed_nodes", [NODES[5:6], NODES[::7], NODES], ids=len)
+def test_sparse_features_equal_dense_ones(device, name, keys, seed_nodes):
     view = view_of(random_adjacency(), features=20)
     view.features[view.features < 0.7] = 0
     method = method_of(name, keys | {"residual": True, "unit_features": True}, device=device)
     network = method.network(Shape(20, 3))
-    expected = epoch_outputs(method, view, network, targets)
+    expected = epoch_outputs(method, view, network, seed_nodes)
     thin = replace(view, features=sparse.csr_array(view.features))
-    actual = epoch_outputs(method, thin, network, targets)
+    actual = epoch_outputs(method, thin, network, seed_nodes)
     assert_close(actual, expected)
     for pair in zip(gradients(network, actual), gradients(network, expected), strict=True):
         assert_close(*pair)
@@ -178,14 +182,14 @@ def test_sparse_features_equal_dense_ones(device, name, keys, targets):
 
 @every_model
 @pytest.mark.parametrize("normalisation", ["none", "batch", "layer", "pair"])
-@pytest.mark.parametrize("targets", [[2], [0, 1, 2]])
-def test_no_edges_and_zero_features_stay_finite(name, keys, normalisation, targets):
+@pytest.mark.parametrize("seed_nodes", [[2], [0, 1, 2]])
+def test_no_edges_and_zero_features_stay_finite(name, keys, normalisation, seed_nodes):
     view = view_of(relation(3, []))
     view.features[2] = 0
     keys = keys | {"normalisation": normalisation, "unit_features": True, "depth": 3}
     method = method_of(name, keys | {"dropout": 0.2, "input_dropout": 0.2})
     network = method.network(Shape(6, 2))
-    outputs = epoch_outputs(method, view, network, np.array(targets))
+    outputs = epoch_outputs(method, view, network, np.array(seed_nodes))
     assert outputs.isfinite().all()
     assert all(gradient.isfinite().all() for gradient in gradients(network, outputs))
 
@@ -228,7 +232,7 @@ def test_layer_wise_inference_equals_the_forward_pass(device, name, keys, chunk)
     )
     inferred = Inference(Expander(edges), features, method.model.hops(), nodes, chunk)(network)
     *_, hidden, output = network.states(
-        [whole_block(edges)] * method.model.hops(), features.rows(NODES)
+        [whole_block(edges).to(device)] * method.model.hops(), features.rows(NODES)
     )
-    assert_close(inferred.output, output[nodes])
-    assert_close(inferred.hidden, hidden[nodes])
+    assert_close(inferred.output, output.cpu()[nodes])
+    assert_close(inferred.hidden, hidden.cpu()[nodes])

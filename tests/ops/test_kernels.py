@@ -35,7 +35,7 @@ WIDTHS = [1, 7, 16, 31, 32, 48, 64, 65, 127, 200, 377]
 @pytest.mark.parametrize("reused", [False, True])
 def test_sum_at_every_width(device, width, reused):
     edges = random_adjacency(edges=900, weighted=True, directed=True)
-    block, a = Expander(edges).whole(np.arange(40), reused), dense(edges)
+    block, a = Expander(edges).whole(np.arange(40), reused).to(device), dense(edges)
     assert_same_function(
         lambda x: block.aggregate(Operator("sum"), x), a.matmul, [torch.randn(40, width)], device
     )
@@ -46,7 +46,7 @@ def test_sum_at_every_width(device, width, reused):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_operator_on_some_destinations(device, normalisation, loops, weighted):
     edges, destinations = random_adjacency(weighted=weighted), np.array([39, 5, 0, 17])
-    block = Expander(edges).whole(destinations)
+    block = Expander(edges).whole(destinations).to(device)
     a = normalised(dense(edges), normalisation, loops)[destinations]
     assert_same_function(
         lambda x: block.aggregate(Operator(normalisation, loops), x[block.nodes]),
@@ -58,7 +58,7 @@ def test_operator_on_some_destinations(device, normalisation, loops, weighted):
 
 def test_strided_input_and_gradient(device):
     edges = random_adjacency()
-    block, a = whole_block(edges), dense(edges)
+    block, a = whole_block(edges).to(device), dense(edges)
     assert_same_function(
         lambda x: block.aggregate(Operator("sum"), x.T[:, ::2]).T,
         lambda x: (a @ x.T[:, ::2]).T,
@@ -77,12 +77,12 @@ def test_maximum(device, width):
 
     # All negative, so that a maximum that starts from 0 would show.
     x = -torch.rand(40, width) - 1
-    assert_same_function(whole_block(edges).maximum, reference, [x], device)
+    assert_same_function(whole_block(edges).to(device).maximum, reference, [x], device)
 
 
 def test_maximum_passes_on_a_nan(device):
-    x = torch.tensor([[1.0], [torch.nan], [2.0], [0.0]], device=device)
-    assert whole_block(relation(4, [(0, 3), (1, 3), (2, 3)])).maximum(x)[3].isnan()
+    x = torch.tensor([[1.0], [torch.nan], [2.0], [0.0]]).to(device)
+    assert whole_block(relation(4, [(0, 3), (1, 3), (2, 3)])).to(device).maximum(x)[3].isnan()
 
 
 @pytest.mark.parametrize(("heads", "width"), [(1, 3), (8, 8), (3, 37), (2, 70), (19, 2)])
@@ -90,7 +90,10 @@ def test_attention(device, heads, width):
     edges = random_adjacency(weighted=True, directed=True)
     inputs = [torch.randn(40, heads, width), torch.randn(40, heads), torch.randn(40, heads)]
     assert_same_function(
-        whole_block(edges).attend, lambda *x: dense_attention(dense(edges), *x), inputs, device
+        whole_block(edges).to(device).attend,
+        lambda *x: dense_attention(dense(edges), *x),
+        inputs,
+        device,
     )
 
 
@@ -99,7 +102,10 @@ def test_attention_survives_huge_logits_and_zero_weights(device):
     offered = torch.tensor([[900.0], [200.0], [201.0], [-300.0]])
     inputs = [torch.randn(4, 1, 2), torch.zeros(4, 1) + 0.5, offered]
     assert_same_function(
-        whole_block(edges).attend, lambda *x: dense_attention(dense(edges), *x), inputs, device
+        whole_block(edges).to(device).attend,
+        lambda *x: dense_attention(dense(edges), *x),
+        inputs,
+        device,
     )
 
 
@@ -198,7 +204,7 @@ def test_the_order_of_work_changes_no_bit(monkeypatch):
     expander, results = Expander(communities(0.2)), []
     for reused in (False, True):
         block = expander.whole(np.arange(300)[::-1], reused)
-        matrix = replace(block.matrix(Operator("mean", True), torch.device("cpu")), reused=True)
+        matrix = replace(block.matrix(Operator("mean", True)), reused=True)
         assert len(matrix.schedule.rows) == 300 * reused
         assert len(matrix.transposed.schedule.rows) == len(block.nodes) * reused
         torch.manual_seed(0)

@@ -16,7 +16,7 @@ from support.graphs import (
     relation,
     view_of,
 )
-from support.methods import epoch_outputs, method_of, prepare, sampler_of
+from support.methods import batches_of, epoch_outputs, method_of, prepare, sampler_of
 from torch.nn.functional import elu
 
 from graphmill.nn.network import Shape
@@ -28,15 +28,15 @@ from graphmill.sampling.expansion import whole_block
 
 DRAWS = 2000
 VIEW = view_of(random_adjacency(14, 40, weighted=True))
-TARGETS = np.array([0, 3, 13], np.int32)  # a hub, an ordinary node and an isolated one
+SEED_NODES = np.array([0, 3, 13], np.int32)  # a hub, an ordinary node and an isolated one
 A = dense(VIEW.edges)
 SYMMETRIC, MEAN = Operator("symmetric", True), Operator("mean", True)
 
 
 def matrices(sampler, operator=Operator("sum"), draws=DRAWS):  # noqa: B008
-    """(draws, targets, nodes): the last hop's matrix in each of many batches."""
-    targets, eye = sampler.input.targets, torch.eye(sampler.input.edges.rows)
-    blocks = (sampler.batch(targets, key_of(n)).blocks[-1] for n in range(draws))
+    """(draws, seed_nodes, nodes): the last hop's matrix in each of many batches."""
+    seed_nodes, eye = sampler.input.seed_nodes, torch.eye(sampler.input.edges.rows)
+    blocks = (sampler.batch(seed_nodes, key_of(n)).blocks[-1] for n in range(draws))
     return torch.stack([b.aggregate(operator, eye[b.nodes]).detach() for b in blocks]).double()
 
 
@@ -64,7 +64,7 @@ def inclusion_in_two_draws(weights):
 
 def train_policy(sampler, x, loss, steps):
     for step in range(steps):
-        batch = sampler.batch(sampler.input.targets, key_of(1, step))
+        batch = sampler.batch(sampler.input.seed_nodes, key_of(1, step))
         (block,) = batch.blocks
         loss(block.aggregate(SYMMETRIC, x[block.nodes])).backward()
         sampler.learn(batch)
@@ -88,11 +88,11 @@ BIASED = [
 
 @pytest.mark.parametrize(("name", "keys"), UNBIASED + BIASED, ids=str)
 def test_exactly_the_estimators_called_unbiased_converge(name, keys):
-    sampler = sampler_of(VIEW, name, TARGETS, hops=1, **keys)
+    sampler = sampler_of(VIEW, name, SEED_NODES, hops=1, **keys)
     train_policy(sampler, torch.randn(14, 3, requires_grad=True), torch.sum, 30)
     drawn = matrices(sampler, SYMMETRIC)
     assert drawn.std(0).max() > 0.01
-    distance = (drawn.mean(0) - normalised(A, *SYMMETRIC)[TARGETS]).abs()
+    distance = (drawn.mean(0) - normalised(A, *SYMMETRIC)[SEED_NODES]).abs()
     converges = (distance <= 4.5 * drawn.std(0) / DRAWS**0.5 + 1e-5).all()
     assert converges == ((name, keys) in UNBIASED)
 
@@ -117,7 +117,7 @@ def test_proportional_subsets(weights, size, expected):
 
 
 def test_neighbor_by_weight_keeps_edges_in_proportion():
-    sampler = sampler_of(VIEW, "neighbor", TARGETS[:1], hops=1, fanout=[3], by_weight=True)
+    sampler = sampler_of(VIEW, "neighbor", SEED_NODES[:1], hops=1, fanout=[3], by_weight=True)
     assert_frequencies(matrices(sampler)[:, 0] > 0, capped(A[0], 3))
 
 
@@ -139,7 +139,7 @@ def test_labor_keeps_each_edge_by_its_fanout_and_shares_the_draws():
 
 
 def test_fastgcn_draws_by_squared_column_norms():
-    drawn = matrices(sampler_of(VIEW, "fastgcn", TARGETS, hops=1, layer_size=5))
+    drawn = matrices(sampler_of(VIEW, "fastgcn", SEED_NODES, hops=1, layer_size=5))
     q = normalised(A, *SYMMETRIC).square().sum(0)
     q, linked = q / q.sum(), A[0] > 0
     times = (drawn[:, 0] / A[0] * 5 * q)[:, linked]
@@ -149,11 +149,11 @@ def test_fastgcn_draws_by_squared_column_norms():
 
 
 def test_fastgcn_as_its_authors_coded_it():
-    sampler = sampler_of(VIEW, "fastgcn", TARGETS, hops=1, layer_size=2, estimator="authors")
+    sampler = sampler_of(VIEW, "fastgcn", SEED_NODES, hops=1, layer_size=2, estimator="authors")
     drawn, exact = matrices(sampler, SYMMETRIC), normalised(A, *SYMMETRIC)
     q, kept = exact.norm(dim=0) / exact.norm(dim=0).sum(), drawn.sum(1) > 0
-    assert_frequencies(kept, inclusion_in_two_draws(q * (exact[TARGETS].sum(0) > 0)))
-    assert_close(drawn, exact[TARGETS] * (kept / (2 * q))[:, None])
+    assert_frequencies(kept, inclusion_in_two_draws(q * (exact[SEED_NODES].sum(0) > 0)))
+    assert_close(drawn, exact[SEED_NODES] * (kept / (2 * q))[:, None])
 
 
 @pytest.mark.parametrize(
@@ -168,44 +168,44 @@ def test_fastgcn_as_its_authors_coded_it():
 def test_fastgcn_first_layer_is_exact(model, keys, precomputed):
     method, full = method_of(model, keys, "fastgcn", {"layer_size": 4}), method_of(model, keys)
     transformed, network = prepare(method, VIEW), method.network(Shape(6, 3))
-    batch = next(method.sampler(VIEW, transformed, TARGETS).epoch(0, 0))
+    batch = batches_of(method.sampler(VIEW, transformed, SEED_NODES))[0]
     assert (len(batch.blocks[0].edges) == 0) == precomputed
     hidden = next(
         network.states(batch.blocks, method.features(VIEW, transformed).rows(batch.inputs))
     )
-    assert_close(hidden, full.inference(VIEW, {}, batch.blocks[1].nodes)(network).hidden)
-    evaluated = method.inference(VIEW, transformed, TARGETS)(network).output
-    assert_close(evaluated, epoch_outputs(full, VIEW, network, TARGETS))
+    assert_close(hidden, full.inference(VIEW, {}, batch.blocks[1].nodes.numpy())(network).hidden)
+    evaluated = method.inference(VIEW, transformed, SEED_NODES)(network).output
+    assert_close(evaluated, epoch_outputs(full, VIEW, network, SEED_NODES))
 
 
 def test_ladies_keeps_neighbours_by_their_squared_share():
-    sampler = sampler_of(VIEW, "ladies", TARGETS, hops=1, layer_size=3, estimator="unbiased")
+    sampler = sampler_of(VIEW, "ladies", SEED_NODES, hops=1, layer_size=3, estimator="unbiased")
     kept = matrices(sampler, MEAN).sum(1) > 0
-    p = normalised(A, *MEAN)[TARGETS].square().sum(0)
-    p[TARGETS] = 0
-    assert_frequencies(kept, capped(p, 3) + torch.isin(torch.arange(14), torch.tensor(TARGETS)))
+    p = normalised(A, *MEAN)[SEED_NODES].square().sum(0)
+    p[SEED_NODES] = 0
+    assert_frequencies(kept, capped(p, 3) + torch.isin(torch.arange(14), torch.tensor(SEED_NODES)))
     assert (kept.sum(1) == 6).all()
 
 
 def test_ladies_as_its_authors_coded_it():
-    sampler = sampler_of(VIEW, "ladies", TARGETS, hops=1, layer_size=2, estimator="authors")
-    drawn, rows = matrices(sampler, MEAN), normalised(A, *MEAN)[TARGETS]
+    sampler = sampler_of(VIEW, "ladies", SEED_NODES, hops=1, layer_size=2, estimator="authors")
+    drawn, rows = matrices(sampler, MEAN), normalised(A, *MEAN)[SEED_NODES]
     p, kept = rows.square().sum(0), drawn.sum(1) > 0
     chances = inclusion_in_two_draws(p)
-    chances[TARGETS] = 1
+    chances[SEED_NODES] = 1
     assert_frequencies(kept, chances)
     weighted = rows * (kept / p).nan_to_num()[:, None]
     assert_close(drawn, weighted / weighted.sum(2, keepdim=True))
 
 
 def test_asgcn_draws_by_its_policy():
-    sampler = sampler_of(VIEW, "asgcn", TARGETS, hops=1, layer_size=1)
+    sampler = sampler_of(VIEW, "asgcn", SEED_NODES, hops=1, layer_size=1)
     sampler.policy.data.normal_(std=3)
     x = torch.from_numpy(VIEW.features / np.abs(VIEW.features).sum(1, keepdims=True))
     a, b = (x @ sampler.policy.detach()).T
-    q = normalised(A, *SYMMETRIC)[TARGETS].norm(dim=0)
-    q = q * (elu(a + b[TARGETS].mean()) + 1) * (elu(a) + 1)
-    assert_frequencies(matrices(sampler).sum(1) > 0, q / q.sum() * (A[TARGETS].sum(0) > 0))
+    q = normalised(A, *SYMMETRIC)[SEED_NODES].norm(dim=0)
+    q = q * (elu(a + b[SEED_NODES].mean()) + 1) * (elu(a) + 1)
+    assert_frequencies(matrices(sampler).sum(1) > 0, q / q.sum() * (A[SEED_NODES].sum(0) > 0))
 
 
 def star_with_loud_leaves():
@@ -237,19 +237,19 @@ def test_learning_lowers_the_variance(name, keys):
 
 
 def test_gcnbs_draws_by_its_weights_and_spares_small_rows():
-    sampler = sampler_of(VIEW, "gcnbs", TARGETS[:1], hops=1, fanout=[2])
+    sampler = sampler_of(VIEW, "gcnbs", SEED_NODES[:1], hops=1, fanout=[2])
     sampler.theta[:] = np.random.default_rng(0).normal(size=len(sampler.theta))
     degree = VIEW.edges.indptr[1]
     q = 0.6 * torch.from_numpy(sampler.theta[:degree]).softmax(0) + 0.4 / degree
     assert_frequencies(matrices(sampler)[:, 0, A[0] > 0] > 0, capped(q, 2))
-    whole = sampler_of(VIEW, "gcnbs", TARGETS, hops=1, fanout=["all"])
+    whole = sampler_of(VIEW, "gcnbs", SEED_NODES, hops=1, fanout=["all"])
     train_policy(whole, torch.randn(14, 3, requires_grad=True), torch.sum, 2)
     assert not whole.theta.any()
 
 
 def test_pass_draws_by_its_policy_and_averages_the_distinct():
     view = view_of(random_adjacency(14, 40))
-    sampler = sampler_of(view, "pass", TARGETS[:1], hops=1, fanout=[3], policy_width=2)
+    sampler = sampler_of(view, "pass", SEED_NODES[:1], hops=1, fanout=[3], policy_width=2)
     x = torch.from_numpy(view.features / np.abs(view.features).sum(1, keepdims=True))
     (z1, z2), c = (x @ sampler.w.data.normal_(std=2)).split(2, dim=1), sampler.a.data.softmax(0)
     linked = dense(view.edges)[0] > 0
@@ -280,7 +280,9 @@ def test_entry_dots():
 @pytest.mark.parametrize("weighted", [False, True])
 def test_shadow_scope_is_the_top_of_personalised_pagerank(weighted):
     view = view_of(random_adjacency(weighted=weighted))
-    scopes = sampler_of(view, "shadow", TARGETS, size=6, tolerance=1e-9).input.transformed["scopes"]
+    scopes = sampler_of(view, "shadow", SEED_NODES, size=6, tolerance=1e-9).input.transformed[
+        "scopes"
+    ]
     lazy = (torch.eye(40) + normalised(dense(view.edges), "mean", False)) / 2
     ranks = torch.linalg.inv(torch.eye(40) - 0.85 * lazy).fill_diagonal_(0)
     for node, (first, last) in enumerate(itertools.pairwise(scopes["indptr"][:40])):
@@ -292,7 +294,7 @@ def test_shadow_khop_scope():
     view = view_of(random_adjacency(edges=60))
     graph = nx.from_scipy_sparse_array(view.edges.to_scipy())
     for fanout in ([99, 99], [2, 1]):
-        made = sampler_of(view, "shadow", TARGETS, scope="khop", fanout=fanout)
+        made = sampler_of(view, "shadow", SEED_NODES, scope="khop", fanout=fanout)
         scopes = made.input.transformed["scopes"]
         for node, (first, last) in enumerate(itertools.pairwise(scopes["indptr"])):
             scope, ball = (
@@ -308,9 +310,9 @@ def test_shadow_runs_each_target_on_its_own_subgraph(device, depth):
     view = view_of(random_adjacency(weighted=True, directed=True))
     method = method_of("gcn", {"depth": depth}, "shadow", {"size": 5, "batch_size": 2}, device)
     transformed, network = prepare(method, view), method.network(Shape(6, 3))
-    trained = epoch_outputs(method, view, network, TARGETS)
-    assert_close(method.inference(view, transformed, TARGETS)(network).output, trained)
-    for target, output in zip(TARGETS, trained, strict=True):
+    trained = epoch_outputs(method, view, network, SEED_NODES)
+    assert_close(method.inference(view, transformed, SEED_NODES)(network).output, trained)
+    for target, output in zip(SEED_NODES, trained, strict=True):
         nodes = np.r_[
             target,
             transformed["scopes"]["indices"][slice(*transformed["scopes"]["indptr"][target:][:2])],
@@ -328,6 +330,6 @@ def test_diagonal_enhancement_holds_in_training_and_evaluation():
     )
     network, a = method.network(Shape(6, 3)), normalised(A, *MEAN)
     x, weight = torch.from_numpy(VIEW.features).double(), next(network.parameters()).double()
-    expected = ((a + 2 * a.diag().diag()) @ x @ weight)[TARGETS]
-    assert_close(epoch_outputs(method, VIEW, network, TARGETS), expected)
-    assert_close(method.inference(VIEW, {}, TARGETS)(network).output, expected)
+    expected = ((a + 2 * a.diag().diag()) @ x @ weight)[SEED_NODES]
+    assert_close(epoch_outputs(method, VIEW, network, SEED_NODES), expected)
+    assert_close(method.inference(VIEW, {}, SEED_NODES)(network).output, expected)

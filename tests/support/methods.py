@@ -2,11 +2,18 @@
 
 from importlib import import_module
 
+import numpy as np
 import torch
 
 from graphmill.estimators.method import Method
+from graphmill.ops.backend import HOST
+from graphmill.ops.features import Features
 from graphmill.settings.registry import methods
+from graphmill.settings.training import Training
 from graphmill.storage.models import Choice
+from graphmill.study.compatibility import model_with_sampler
+from graphmill.tasks.base import LabelBatch, picked
+from graphmill.training.loader import Loader
 
 # Every model file with its defaults, so that a new one is tested without being listed.
 MODELS = [(name, {}) for name in methods("nn")] + [
@@ -26,6 +33,11 @@ def method_of(model, model_keys=None, sampler="full", sampler_keys=None, device=
     return Method(model, Choice(name=sampler, settings=sampler_keys or {}), torch.device(device))
 
 
+def is_allowed(model, model_keys, sampler):
+    method = method_of(model, model_keys, sampler)
+    return not model_with_sampler(method.model, method.sampling)
+
+
 def prepare(method, view):
     """What the preprocessing stages would store for the method."""
     transformed = {}
@@ -39,18 +51,37 @@ def prepare(method, view):
     return transformed
 
 
-def sampler_of(view, name, targets, hops=2, **keys):
+def sampler_of(view, name, seed_nodes, hops=2, **keys):
     method = method_of("gcn", {"depth": hops}, name, keys)
-    return method.sampler(view, prepare(method, view), targets)
+    return method.sampler(view, prepare(method, view), seed_nodes)
 
 
-def epoch_outputs(method, view, network, targets):
-    """The network's training outputs over one epoch, in the order of the ascending targets."""
+class EveryNode:
+    """A task that learns from each seed node."""
+
+    def label_batch(self, seed_nodes, closed, key, epoch):
+        return LabelBatch(seed_nodes, len(seed_nodes))
+
+
+def steps_of(sampler, features, seed=0, epoch=0):
+    """The steps of an epoch, one by one, from the loader that training uses."""
+    loader = Loader(sampler, EveryNode(), features, Training(prefetch=False), seed)
+    with loader.epoch(epoch) as steps:
+        yield from steps
+
+
+def batches_of(sampler, seed=0, epoch=0):
+    features = Features(sampler.input.features, False, HOST)
+    return [step.batch for step in steps_of(sampler, features, seed, epoch)]
+
+
+def epoch_outputs(method, view, network, seed_nodes):
+    """The network's training outputs over one epoch, by ascending seed node."""
     transformed = prepare(method, view)
-    features = method.features(view, transformed)
-    batches = list(method.sampler(view, transformed, targets).epoch(0, 0))
-    outputs = torch.cat([network(b.blocks, features.rows(b.inputs)) for b in batches])
-    return outputs[torch.cat([torch.from_numpy(b.targets) for b in batches]).argsort()]
+    sampler = method.sampler(view, transformed, seed_nodes)
+    steps = list(steps_of(sampler, method.features(view, transformed)))
+    outputs = torch.cat([network(step.blocks, step.x) for step in steps])
+    return picked(outputs, np.concatenate([step.batch.seed_nodes for step in steps]).argsort())
 
 
 def gradients(network, outputs):

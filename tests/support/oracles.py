@@ -37,7 +37,7 @@ def assert_matches(layer, oracle, pairs, edges, inputs, device, call=None):
     x = torch.randn(edges.rows, inputs, device=device, requires_grad=True)
     double = x.detach().cpu().double().requires_grad_()
     wrapped = Layer(layer, 0)
-    actual = wrapped([whole_block(edges)] * wrapped.hops, x)
+    actual = wrapped([whole_block(edges).to(device)] * wrapped.hops, x)
     expected = call(double) if call else oracle(double, edge_index(edges))
     assert_close(actual, expected)
     actual.sin().sum().backward()

@@ -10,6 +10,7 @@ from support.trials import trainer_of, training_job, trial
 
 from graphmill.datasets.readers import communities
 from graphmill.errors import GraphmillError
+from graphmill.ops.backend import HOST
 from graphmill.ops.features import Features
 from graphmill.runner import resources
 from graphmill.storage.artifact import Artifact, write_artifact
@@ -46,7 +47,7 @@ def test_an_array_may_be_larger_than_the_memory(folder):
         file.create_dataset("x", (rows, 100), np.float32, fill_time="never")[-1] = 7
     x = Artifact("huge.h5")["x"]
     assert not x.flags.owndata
-    assert Features(x, False, "cpu")._taken(np.int32([rows - 1, 5]))[:, 0].tolist() == [7, 0]
+    assert Features(x, False, HOST).rows(np.int32([rows - 1, 5]))[:, 0].tolist() == [7, 0]
 
 
 def test_sampled_training_never_fetches_all_features(folder, monkeypatch):

@@ -13,7 +13,7 @@ from support.graphs import (
     relation,
     view_of,
 )
-from support.methods import MODEL_IDS, MODELS, epoch_outputs, gradients, method_of
+from support.methods import MODELS, batches_of, epoch_outputs, gradients, is_allowed, method_of
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.hag import Hag
@@ -45,8 +45,8 @@ def most_shared(rows, columns):
     return max((count for pair, count in pairs.items() if pair[1] < columns), default=0)
 
 
-def pattern_of(edges):
-    return whole_block(edges).csr
+def csr_of(edges):
+    return whole_block(edges).csr.arrays
 
 
 @constructions
@@ -66,7 +66,7 @@ def test_hag_expands_to_the_graph(method, capacity, directed):
 @pytest.mark.parametrize("slack", [1.0, 0.5])
 def test_each_merge_takes_a_most_shared_pair_to_within_the_slack(nest, slack):
     edges = random_adjacency(32, 400, directed=True)
-    pairs, left = merge_pairs(pattern_of(edges), Limit(10_000), nest, slack)
+    pairs, left = merge_pairs(csr_of(edges), Limit(10_000), nest, slack)
     rows = [set(row) for row in rows_of(edges.indptr, edges.indices)]
     columns = 10_000 if nest else 32
     for merged, pair in enumerate(map(set, pairs.tolist()), 32):
@@ -81,7 +81,7 @@ def test_a_search_on_samples_stays_correct_and_nearly_as_good():
     edges = random_adjacency(100, 6000)
 
     def search(budget):
-        pairs, left = merge_pairs(pattern_of(edges), Limit(200), True, budget=budget)
+        pairs, left = merge_pairs(csr_of(edges), Limit(200), True, budget=budget)
         indptr = np.r_[0 : pairs.size : 2, pairs.size + left.indptr]
         return Hag(indptr, np.r_[pairs.ravel(), left.indices], None)
 
@@ -95,12 +95,12 @@ def test_a_row_too_long_to_scan_still_shares_what_other_rows_find():
     edges = relation(
         60, [(u, 0) for u in range(3, 60)] + [(u, v) for u in (3, 4) for v in (1, 2)], directed=True
     )
-    pairs, left = merge_pairs(pattern_of(edges), Limit(9), True, budget=20)
+    pairs, left = merge_pairs(csr_of(edges), Limit(9), True, budget=20)
     assert (np.sort(pairs).tolist(), np.diff(left.indptr)[:3].tolist()) == ([[3, 4]], [56, 1, 1])
 
 
 def test_a_search_ends_after_a_trial_that_saves_too_little():
-    csr = pattern_of(random_adjacency(edges=600))
+    csr = csr_of(random_adjacency(edges=600))
     _, left = merge_pairs(csr, Limit(10), True)
     share = (len(csr.indices) - len(left.indices) - 10) / len(csr.indices)
     made = [len(merge_pairs(csr, Limit(50, 10, share * f), True)[0]) for f in (0.99, 1.01)]
@@ -142,7 +142,9 @@ def test_auto_keeps_a_hag_only_where_it_pays(method):
 @pytest.mark.parametrize("destinations", [np.arange(40), np.array([7, 39, 3])], ids=["all", "few"])
 def test_hag_maximum_equals_the_dense_one(device, method, destinations):
     edges = random_adjacency(edges=600, directed=True)
-    block = with_hag(Expander(edges).whole(destinations), method.compute(view_of(edges), 100))
+    block = with_hag(Expander(edges).whole(destinations), method.compute(view_of(edges), 100)).to(
+        device
+    )
     linked = dense(edges)[destinations, :, None] > 0
     assert_same_function(
         lambda x: block.maximum(x[block.nodes]),
@@ -154,7 +156,7 @@ def test_hag_maximum_equals_the_dense_one(device, method, destinations):
 
 def test_large_levels_are_shared_among_threads(device):
     edges = random_adjacency(300, 30_000)
-    block = with_hag(whole_block(edges), shared_sources.compute(view_of(edges), 4))
+    block = with_hag(whole_block(edges), shared_sources.compute(view_of(edges), 4)).to(device)
     assert_same_function(
         lambda x: block.aggregate(Operator("mean"), x),
         normalised(dense(edges), "mean", False).matmul,
@@ -166,7 +168,7 @@ def test_large_levels_are_shared_among_threads(device):
 def test_lstm_takes_one_step_per_distinct_prefix():
     view = view_of(random_adjacency(edges=200))
     method = method_of("sage", {"aggregator": "lstm", "depth": 1}, "hag")
-    (batch,) = method.sampler(view, {}, np.arange(40)).epoch(0, 0)
+    (batch,) = batches_of(method.sampler(view, {}, np.arange(40)))
     orders = [
         sorted(row, key=lambda node: (-view.edges.degrees[node], node * 0x9E3779B1 % 2**32))
         for row in rows_of(view.edges.indptr, view.edges.indices)
@@ -194,7 +196,7 @@ def test_hag_aggregation_equals_the_dense_one(
 ):
     edges = random_adjacency(edges=600, directed=True)
     hag = method.compute(view_of(edges), capacity)
-    block = with_hag(Expander(edges).whole(destinations), hag)
+    block = with_hag(Expander(edges).whole(destinations), hag).to(device)
     assert_same_function(
         lambda x: block.aggregate(Operator(normalisation, loops), x[block.nodes]),
         normalised(dense(edges), normalisation, loops)[destinations].matmul,
@@ -203,18 +205,18 @@ def test_hag_aggregation_equals_the_dense_one(
     )
 
 
-@pytest.mark.parametrize(("name", "keys"), MODELS, ids=MODEL_IDS)
+@pytest.mark.parametrize(
+    ("name", "keys"), [model for model in MODELS if is_allowed(*model, "hag")], ids=str
+)
 def test_training_on_a_hag_equals_full(name, keys, monkeypatch):
-    view, targets = view_of(random_adjacency(edges=300)), np.arange(0, 40, 4)
+    view, seed_nodes = view_of(random_adjacency(edges=300)), np.arange(0, 40, 4)
     shared, full = method_of(name, keys, "hag"), method_of(name, keys)
-    if reason := shared.sampling.incompatibility(shared.model):
-        pytest.skip(reason)
     network = full.network(Shape(6, 3))
-    expected = epoch_outputs(full, view, network, targets)
+    expected = epoch_outputs(full, view, network, seed_nodes)
     # Without the plain route, the result can only have come by the HAG.
     for plain in ("aggregate", "maximum", "sequences"):
         monkeypatch.delattr(f"graphmill.sampling.block.Block.{plain}")
-    actual = epoch_outputs(shared, view, network, targets)
+    actual = epoch_outputs(shared, view, network, seed_nodes)
     assert_close(actual, expected)
     for pair in zip(gradients(network, actual), gradients(network, expected), strict=True):
         assert_close(*pair, 1e-3)

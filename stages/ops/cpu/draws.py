@@ -10,9 +10,12 @@ from graphmill.ops.cpu.random import below, mix, uniform
 def uniform_subsets(
     offsets: np.ndarray, nodes: np.ndarray, sizes: np.ndarray | int, key: np.uint64
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `sizes` distinct entries of each node's row, all subsets alike: offsets and entries."""
-    nodes, wanted = nodes.astype(np.int32, copy=False), np.full(len(nodes), sizes, np.int64)
-    return _subsets(offsets, nodes, wanted, key)
+    """Draw up to `sizes` distinct entries of each node's row, with all subsets equally likely.
+
+    `offsets` is the graph's `indptr`. Returns the sample's `indptr`, and the entries drawn.
+    """
+    wanted = np.full(len(nodes), sizes, np.int64)
+    return _subsets(offsets, nodes.astype(np.int32, copy=False), wanted, key)
 
 
 def proportional_subsets(
@@ -32,6 +35,7 @@ def proportional_subsets(
 
 @inlined
 def _subset(first: int, degree: int, key: np.uint64, chosen: np.ndarray) -> None:
+    """Fill `chosen` with distinct numbers from `first` to before `first + degree`."""
     size = len(chosen)
     if size == degree:
         for place in range(size):
@@ -43,9 +47,10 @@ def _subset(first: int, degree: int, key: np.uint64, chosen: np.ndarray) -> None
             newest = degree - size + place
             drawn = below(key, place, newest + 1)
             drawn = newest if taken >> drawn & 1 else drawn
-            chosen[place], taken = first + drawn, taken | 1 << drawn
+            chosen[place] = first + drawn
+            taken |= 1 << drawn
     elif size * size < 8 * degree:
-        # The same by searching, which takes size² steps however large the degree.
+        # Floyd's algorithm with a search for repeats, which takes size² steps at any degree.
         for place in range(size):
             newest = first + degree - size + place
             drawn = first + below(key, place, newest - first + 1)
@@ -54,6 +59,7 @@ def _subset(first: int, degree: int, key: np.uint64, chosen: np.ndarray) -> None
                 repeated |= chosen[earlier] == drawn
             chosen[place] = newest if repeated else drawn
     else:
+        # Selection sampling, which looks at each entry once.
         place = 0
         for candidate in range(degree):
             if below(key, candidate, degree - candidate) < size - place:
@@ -71,7 +77,8 @@ def _subsets(
         indptr[row + 1] = indptr[row] + min(offsets[node + 1] - offsets[node], sizes[row])
     entries = np.empty(indptr[-1], np.int64)
     for row in prange(len(nodes)):
-        first, last = offsets[nodes[row]], offsets[nodes[row] + 1]
+        first = offsets[nodes[row]]
+        last = offsets[nodes[row] + 1]
         _subset(first, last - first, mix(key, nodes[row]), entries[indptr[row] : indptr[row + 1]])
     return indptr, entries
 
@@ -79,9 +86,11 @@ def _subsets(
 @inlined
 def _certain_from(weights: np.ndarray, size: int) -> float:
     """1 / c: the weight from which π is 1. It is 0 if there is room for every positive weight."""
-    threshold, certain = np.inf, -1
+    threshold = np.inf
+    certain = -1
     while True:
-        count, rest = 0, 0.0
+        count = 0
+        rest = 0.0
         for weight in weights:
             count += weight >= threshold
             rest += 0.0 if weight >= threshold else weight
@@ -89,13 +98,15 @@ def _certain_from(weights: np.ndarray, size: int) -> float:
             return 0.0
         if count == certain or count >= size:
             return threshold
-        threshold, certain = rest / (size - count), count
+        threshold = rest / (size - count)
+        certain = count
 
 
 @inlined
 def _systematic_row(weights: np.ndarray, size: int, start: float, out: np.ndarray) -> None:
     # Madow's method: lay the π end to end, and take those under the points start, start + 1, …
-    threshold, covered = _certain_from(weights, size), 0.0
+    threshold = _certain_from(weights, size)
+    covered = 0.0
     for entry, weight in enumerate(weights):
         if weight >= threshold:
             out[entry] = weight > 0
@@ -111,6 +122,7 @@ def _systematic(
 ) -> np.ndarray:
     corrections = np.empty(len(weights), np.float32)
     for row in prange(len(nodes)):
-        own = slice(indptr[row], indptr[row + 1])
-        _systematic_row(weights[own], sizes[row], uniform(key, nodes[row]), corrections[own])
+        entries = slice(indptr[row], indptr[row + 1])
+        start = uniform(key, nodes[row])
+        _systematic_row(weights[entries], sizes[row], start, corrections[entries])
     return corrections

@@ -1,4 +1,4 @@
-"""Reductions at the entries of a pattern, on the CPU, for samplers that weigh edges."""
+"""Reductions at the entries of a CSR, on the CPU, for samplers that weigh edges."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from graphmill.ops.sparse import SparseMatrix, require_rows
 
 def column_squares(matrix: SparseMatrix) -> np.ndarray:
     """(columns,) float64: each column's sum of squares."""
-    return _column_squares(matrix.csr.indices, array(matrix.values), matrix.csr.columns)
+    return _column_squares(matrix.csr.arrays.indices, array(matrix.values), matrix.csr.columns)
 
 
 def entry_dots(csr: CSR, a: Tensor, b: Tensor) -> Tensor:
@@ -30,11 +30,12 @@ class _EntryDots(torch.autograd.Function):
     def forward(ctx: Any, csr: CSR, a: Tensor, b: Tensor) -> Tensor:
         ctx.csr = csr
         ctx.save_for_backward(a, b)
-        return torch.from_numpy(_dots(csr.indptr, csr.indices, array(a), array(b)))
+        return torch.from_numpy(_dots(csr.arrays.indptr, csr.arrays.indices, array(a), array(b)))
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
-        (a, b), matrix = ctx.saved_tensors, SparseMatrix(ctx.csr, gradient)
+        a, b = ctx.saved_tensors
+        matrix = SparseMatrix(ctx.csr, gradient)
         return None, matrix.apply(b), matrix.apply_transposed(a)
 
 
@@ -51,7 +52,8 @@ def _dots(indptr: np.ndarray, indices: np.ndarray, a: np.ndarray, b: np.ndarray)
     dots = np.empty(len(indices), np.float32)
     for row in prange(len(indptr) - 1):
         for entry in range(indptr[row], indptr[row + 1]):
-            total, source = np.float32(0), indices[entry]
+            source = indices[entry]
+            total = np.float32(0)
             for column in range(a.shape[1]):
                 total += a[row, column] * b[source, column]
             dots[entry] = total

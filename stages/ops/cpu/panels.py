@@ -11,13 +11,16 @@ import numpy as np
 from graphmill.ops.cpu.jit import inlined
 from graphmill.ops.cpu.vector import add_scaled, load, prefetch, store, zeros
 
-# Between asking for a row and using it lie this many floats, or that many entries.
-LOOKAHEAD, MOST_AHEAD = 1536, 48
+# A row is prefetched this many floats before it is used, but at most this many entries before.
+FLOATS_AHEAD = 1536
+MOST_ENTRIES_AHEAD = 48
 
 
 @inlined
-def ask_ahead(like: Any, used: int, x: Any, sources: np.ndarray, entry: int, column: int) -> None:
-    later = min(entry + min(LOOKAHEAD // used, MOST_AHEAD), len(sources) - 1)
+def prefetch_ahead(
+    like: Any, used: int, x: Any, sources: np.ndarray, entry: int, column: int
+) -> None:
+    later = min(entry + min(FLOATS_AHEAD // used, MOST_ENTRIES_AHEAD), len(sources) - 1)
     prefetch(like, x, sources[np.uint64(later)], column)
 
 
@@ -26,7 +29,7 @@ def _gather_panel(
     total: Any, used: int, column: int, sources: Any, weights: Any, x: Any, out: Any, row: int
 ) -> int:
     for entry in range(len(weights)):
-        ask_ahead(total, used, x, sources, entry, column)
+        prefetch_ahead(total, used, x, sources, entry, column)
         total = add_scaled(total, weights[entry], load(total, x, sources[entry], column, used))
     store(total, out, row, column, used)
     return column + used
@@ -62,24 +65,25 @@ def gather_row(
 
 @inlined
 def _scatter_panel(
-    like: Any, used: int, column: int, targets: Any, weights: Any, x: Any, out: Any, row: int
+    like: Any, used: int, column: int, columns: Any, weights: Any, x: Any, out: Any, row: int
 ) -> int:
     vector = load(like, x, row, column, used)
     for entry in range(len(weights)):
-        total = add_scaled(load(like, out, targets[entry], column, used), weights[entry], vector)
-        store(total, out, targets[entry], column, used)
+        total = add_scaled(load(like, out, columns[entry], column, used), weights[entry], vector)
+        store(total, out, columns[entry], column, used)
     return column + used
 
 
 @inlined
 def scatter_row(
-    targets: np.ndarray, weights: np.ndarray, x: np.ndarray, out: np.ndarray, row: int
+    columns: np.ndarray, weights: np.ndarray, x: np.ndarray, out: np.ndarray, row: int
 ) -> None:
-    """out[targets[e]] += weights[e] · x[row] for every e."""
-    column, stop = np.int64(0), x.shape[1]
+    """out[columns[e]] += weights[e] · x[row] for every e."""
+    stop = x.shape[1]
+    column = np.int64(0)
     while stop - column >= 64:
-        column = _scatter_panel(zeros(64), 64, column, targets, weights, x, out, row)
+        column = _scatter_panel(zeros(64), 64, column, columns, weights, x, out, row)
     while stop - column >= 16:
-        column = _scatter_panel(zeros(16), 16, column, targets, weights, x, out, row)
+        column = _scatter_panel(zeros(16), 16, column, columns, weights, x, out, row)
     if stop > column:
-        _scatter_panel(zeros(16), stop - column, column, targets, weights, x, out, row)
+        _scatter_panel(zeros(16), stop - column, column, columns, weights, x, out, row)

@@ -9,7 +9,7 @@ from graphmill.ops.cpu.jit import inlined
 
 
 def key_of(*numbers: int | np.uint64) -> np.uint64:
-    """A key for a stream of its own, such as that of (seed, epoch, step)."""
+    """The key of the random stream that these numbers name, such as (seed, epoch, step)."""
     # SeedSequence pads with zeros, so without the length (1, 0) would repeat (1,).
     entropy = [len(numbers), *map(int, numbers)]
     return np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0]
@@ -17,7 +17,7 @@ def key_of(*numbers: int | np.uint64) -> np.uint64:
 
 @inlined
 def mix(key: np.uint64, item: int) -> np.uint64:
-    """64 random bits, which also serve as the key of the item's own stream."""
+    """64 random bits for an item. They can serve as the key of a further stream."""
     z = key + (np.uint64(item) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

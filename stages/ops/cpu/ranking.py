@@ -1,4 +1,4 @@
-"""Keeping the best few of many."""
+"""Top-k selection inside a kernel."""
 
 import numpy as np
 

@@ -17,8 +17,8 @@ def node_colours(edges: Adjacency, features: FeatureMatrix) -> np.ndarray:
     colours = _classes(x.indptr, x.indices.astype(np.int64) << 32 | x.data.view(np.uint32))
     weights = edges.to_scipy().data.view(np.uint32)
     while True:
-        heard = _classes(edges.indptr, colours[edges.indices] << 32 | weights)
-        refined = np.unique(colours << 32 | heard, return_inverse=True)[1]
+        neighbourhoods = _classes(edges.indptr, colours[edges.indices] << 32 | weights)
+        refined = np.unique(colours << 32 | neighbourhoods, return_inverse=True)[1]
         if refined.max() == colours.max():
             return colours
         colours = refined

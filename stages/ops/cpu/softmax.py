@@ -4,7 +4,7 @@ It computes the coefficients of all heads at once, in the lanes of a vector. For
 the innermost axis and a power of two, and repeat along a line of 16 floats.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from graphmill.ops.backend import array
 from graphmill.ops.cpu.jit import inlined, parallel_kernel, share
-from graphmill.ops.cpu.panels import ask_ahead
+from graphmill.ops.cpu.panels import prefetch_ahead
 from graphmill.ops.cpu.random import mix
 from graphmill.ops.cpu.vector import (
     LINE,
@@ -29,20 +29,29 @@ from graphmill.ops.cpu.vector import (
 from graphmill.ops.sparse import SparseMatrix
 
 SLOPE = 0.2
-# Where a node's three lines start. For a destination they are a, log Σ w exp(e) and D.
-SCORE, SHIFT, INNER = 0, LINE, 2 * LINE
+# Each node has up to three lines of scalars, which start at these columns. For a destination they
+# hold a, log Σ w exp(e) and D. A source has only the first, which holds b.
+SCORE = 0
+SHIFT = LINE
+INNER = 2 * LINE
 
-# The rate and the key of dropout.
-Draws = tuple[float, np.uint64]
+
+class EdgeDropout(NamedTuple):
+    """Dropout on the coefficients. Both passes draw the same mask from the key."""
+
+    rate: float
+    key: np.uint64
 
 
 def forward_sums(
-    matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, draws: Draws, sloped: bool
+    matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, dropout: EdgeDropout, with_slopes: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """y, Σ s k α z if `sloped`, Σ s α, and the logarithm of the softmax's denominator."""
-    lines = _lines(a, a, a)  # of which the kernel overwrites the last two
-    sums = _sums(matrix, lines, _lines(b), z, *draws, False, sloped)
-    peak, total = (lines[:, start : start + a.shape[1]] for start in (SHIFT, INNER))
+    """y, Σ s k α z if `with_slopes`, Σ s α, and the logarithm of the softmax's denominator."""
+    heads = a.shape[1]
+    lines = _lines(a, a, a)  # the kernel overwrites the last two
+    sums = _sums(matrix, lines, _lines(b), z, dropout, backward=False, with_slopes=with_slopes)
+    peak = lines[:, SHIFT : SHIFT + heads]
+    total = lines[:, INNER : INNER + heads]
     return *sums, peak + total.log()
 
 
@@ -51,36 +60,39 @@ def backward_sums(
     g: Tensor,
     a: Tensor,
     b: Tensor,
-    draws: Draws,
+    dropout: EdgeDropout,
     log_total: Tensor,
     d: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """∂z, Σ s k α g and Σ s α D."""
-    return _sums(transposed, _lines(b), _lines(a, log_total, d), g, *draws, True, True)
+    destinations = _lines(a, log_total, d)
+    return _sums(transposed, _lines(b), destinations, g, dropout, backward=True, with_slopes=True)
 
 
 def _lines(*parts: Tensor) -> Tensor:
-    """Each (n, heads) repeated to a line: (n, 16 len(parts))."""
+    """The (n, heads) parts side by side, each repeated to fill a line: (n, LINE · len(parts))."""
     return torch.stack(parts, 1).repeat(1, 1, LINE // parts[0].shape[1]).flatten(1)
 
 
 def _sums(
     matrix: SparseMatrix,
-    own: Tensor,
-    others: Tensor,
+    row_lines: Tensor,
+    column_lines: Tensor,
     x: Tensor,
-    rate: float,
-    key: np.uint64,
-    back: bool,
-    sloped: bool,
+    dropout: EdgeDropout,
+    backward: bool,
+    with_slopes: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Along each row: Σ k α x; Σ s k α x if `sloped`; and Σ s α, or going `back` Σ s α D."""
-    rows, heads = len(own), x.shape[2]
-    sums = (x.new_empty(rows, *x.shape[1:]), x.new_empty(rows * sloped, *x.shape[1:]))
+    """Along each row: Σ k α x; Σ s k α x if `with_slopes`; and Σ s α, or `backward` Σ s α D."""
+    rows = len(row_lines)
+    heads = x.shape[2]
+    sums = x.new_empty(rows, *x.shape[1:])
+    sloped_sums = x.new_empty(rows if with_slopes else 0, *x.shape[1:])
     totals = x.new_empty(rows, LINE)
-    tables = tuple(array(tensor.flatten(1)) for tensor in (own, others, x, *sums, totals))
-    _attend(*matrix.schedule, tables, rate, key, heads, back, get_num_threads())
-    return *sums, totals[:, :heads]
+    tensors = (row_lines, column_lines, x, sums, sloped_sums, totals)
+    tables = tuple(array(tensor.flatten(1)) for tensor in tensors)
+    _attend(*matrix.schedule, tables, *dropout, heads, backward, get_num_threads())
+    return sums, sloped_sums, totals[:, :heads]
 
 
 @inlined
@@ -89,47 +101,53 @@ def _slopes(logits: Any) -> Any:
 
 
 @inlined
-def _peak(sources: np.ndarray, weights: np.ndarray, a: Any, others: np.ndarray) -> Any:
+def _peak(sources: np.ndarray, weights: np.ndarray, a: Any, column_lines: np.ndarray) -> Any:
     """The row's largest e, which belongs to its largest b."""
     top = zeros(LINE) - 1e38
     for entry in range(len(weights)):
         if weights[entry] > 0:
-            b = load(top, others, sources[entry], SCORE, LINE)
+            b = load(top, column_lines, sources[entry], SCORE, LINE)
             top = where_positive(b - top, b, top)
     return _slopes(a + top) * (a + top)
 
 
 @inlined
-def _panel(like: Any, used: int, column: int, row: int, edges: Any, tables: Any, draws: Any) -> int:
+def _panel(
+    like: Any, used: int, column: int, row: int, edges: Any, tables: Any, options: Any
+) -> int:
+    """Sum `used` columns of one row, from `column` on. Returns the next column."""
     sources, weights = edges
-    own, others, x, sums, sloped_sums, totals = tables
-    rate, key, heads, back = draws
-    summed, sloped_summed, total, sloped_total = like, like, zeros(LINE), zeros(LINE)
-    score = load(total, own, row, SCORE, LINE)
-    shift = total if back else load(total, own, row, SHIFT, LINE)
+    row_lines, column_lines, x, sums, sloped_sums, totals = tables
+    rate, key, heads, backward = options
+    summed = sloped_summed = like
+    total = sloped_total = zeros(LINE)
+    score = load(total, row_lines, row, SCORE, LINE)
+    shift = total if backward else load(total, row_lines, row, SHIFT, LINE)
     for entry in range(len(weights)):
-        ask_ahead(like, used, x, sources, entry, column)
+        prefetch_ahead(like, used, x, sources, entry, column)
         if weights[entry] == 0:
             continue
         other = np.int64(sources[entry])
-        logits = score + load(total, others, other, SCORE, LINE)
-        if back:
-            shift = load(total, others, other, SHIFT, LINE)
+        logits = score + load(total, column_lines, other, SCORE, LINE)
+        if backward:
+            shift = load(total, column_lines, other, SHIFT, LINE)
         slopes = _slopes(logits)
         p = exp(slopes * logits - shift) * weights[entry]
         total = total + p
-        sloped = slopes * p * load(total, others, other, INNER, LINE) if back else slopes * p
+        sloped = (
+            slopes * p * load(total, column_lines, other, INNER, LINE) if backward else slopes * p
+        )
         sloped_total = sloped_total + sloped
         if rate:
-            edge = (other << 32) + row if back else (row << 32) + other
+            edge = (other << 32) + row if backward else (row << 32) + other
             chances = uniforms(total, mix(key, edge), heads)
             p = where_positive(chances - rate, p * (1 / (1 - rate)), zeros(LINE))
         message = load(like, x, other, column, used)
         summed = summed + tiled(p, like) * message
         sloped_summed = sloped_summed + tiled(slopes * p, like) * message
     scale = zeros(LINE) + 1
-    if not back:  # where p has yet to become α
-        store(total, own, row, INNER, LINE)
+    if not backward:  # the forward pass has yet to divide by the softmax's denominator
+        store(total, row_lines, row, INNER, LINE)
         scale = where_positive(total, reciprocal(total), total)
     store(summed * tiled(scale, like), sums, row, column, used)
     store(sloped_total * scale, totals, row, 0, LINE)
@@ -139,16 +157,20 @@ def _panel(like: Any, used: int, column: int, row: int, edges: Any, tables: Any,
 
 
 @inlined
-def _row(row: int, edges: Any, tables: Any, draws: Any) -> None:
-    own, others, x = tables[:3]
-    if not draws[3]:
-        peak = _peak(edges[0], edges[1], load(zeros(LINE), own, row, SCORE, LINE), others)
-        store(peak, own, row, SHIFT, LINE)
-    column, width = np.int64(0), x.shape[1]
+def _row(row: int, edges: Any, tables: Any, options: Any) -> None:
+    row_lines, column_lines, x = tables[:3]
+    _, _, _, backward = options
+    if not backward:
+        peak = _peak(
+            edges[0], edges[1], load(zeros(LINE), row_lines, row, SCORE, LINE), column_lines
+        )
+        store(peak, row_lines, row, SHIFT, LINE)
+    width = x.shape[1]
+    column = np.int64(0)
     while width - column > LINE:
-        column = _panel(zeros(64), min(64, width - column), column, row, edges, tables, draws)
+        column = _panel(zeros(64), min(64, width - column), column, row, edges, tables, options)
     if width > column:
-        _panel(zeros(LINE), width - column, column, row, edges, tables, draws)
+        _panel(zeros(LINE), width - column, column, row, edges, tables, options)
 
 
 @parallel_kernel
@@ -161,13 +183,19 @@ def _attend(
     rate: float,
     key: np.uint64,
     heads: int,
-    back: bool,
+    backward: bool,
     threads: int,
 ) -> None:
-    own, others, x, sums, sloped_sums, totals = tables  # a parallel loop takes no tuple of arrays
+    # A parallel loop cannot capture a tuple of arrays, so it is taken apart and built again inside.
+    row_lines, column_lines, x, sums, sloped_sums, totals = tables
     for thread in prange(threads):
         first, last = share(indptr, thread, threads)
         for turn in range(first, last):
             edges = (indices[indptr[turn] :], values[indptr[turn] : indptr[turn + 1]])
             row = rows[turn] if len(rows) else turn
-            _row(row, edges, (own, others, x, sums, sloped_sums, totals), (rate, key, heads, back))
+            _row(
+                row,
+                edges,
+                (row_lines, column_lines, x, sums, sloped_sums, totals),
+                (rate, key, heads, backward),
+            )

@@ -1,6 +1,6 @@
 """Dense products of many rows with a thin matrix, such as that of a layer's few classes.
 
-BLAS is tuned for fat operands, and takes several times as long as reading the rows does.
+BLAS is tuned for wide matrices. On these it takes several times as long as reading the rows.
 """
 
 from typing import Any
@@ -17,10 +17,11 @@ from graphmill.ops.cpu.vector import LINE, add_scaled, load, store, zeros
 
 FEWEST_ROWS = 1024  # below which the call costs more than it saves
 TILE = 8  # rows of the result that are summed at once, so that no addition waits for another
-STRETCH = 128  # rows of x that stay in cache while their share of ∂W is summed
+CACHED_ROWS = 128  # rows of x that stay in cache while their share of ∂W is summed
 
 
 def suits(x: Tensor, weight: Tensor) -> bool:
+    """Whether `ThinProduct` should compute x W."""
     thin = 0 < min(weight.shape) <= LINE and x.dim() == 2 and len(x) >= FEWEST_ROWS
     return thin and backend.on_numba(x) and x.dtype == torch.float32
 
@@ -35,11 +36,12 @@ class ThinProduct(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), transforms = ctx.saved_tensors, ctx.needs_input_grad
+        x, weight = ctx.saved_tensors
+        needs_gradient = ctx.needs_input_grad
         return (
-            _product(g, weight.T, None) if transforms[0] else None,
+            _product(g, weight.T, None) if needs_gradient[0] else None,
             _inner(x, g) if x.shape[1] <= g.shape[1] else _inner(g, x).T,
-            g.sum(0) if transforms[2] else None,
+            g.sum(0) if needs_gradient[2] else None,
         )
 
 
@@ -62,7 +64,10 @@ def _inner(x: Tensor, y: Tensor) -> Tensor:
 @inlined
 def _tile(a: Any, b: np.ndarray, start: np.ndarray, out: np.ndarray, row: int, column: int) -> None:
     """out = start + a b, in TILE rows and a line of columns. The last row repeats to fill it."""
-    used, last, top, like = min(LINE, b.shape[1] - column), len(a) - 1, len(start) - 1, zeros(LINE)
+    used = min(LINE, b.shape[1] - column)
+    last = len(a) - 1
+    last_start = len(start) - 1  # a bias has one row, which serves all
+    like = zeros(LINE)
     rows = (
         row, min(row + 1, last), min(row + 2, last), min(row + 3, last),
         min(row + 4, last), min(row + 5, last), min(row + 6, last), min(row + 7, last),
@@ -70,13 +75,17 @@ def _tile(a: Any, b: np.ndarray, start: np.ndarray, out: np.ndarray, row: int, c
     t0 = t1 = t2 = t3 = t4 = t5 = t6 = t7 = like
     for k in range(len(b)):
         line = load(like, b, k, column, used)
-        t0, t1 = add_scaled(t0, a[rows[0], k], line), add_scaled(t1, a[rows[1], k], line)
-        t2, t3 = add_scaled(t2, a[rows[2], k], line), add_scaled(t3, a[rows[3], k], line)
-        t4, t5 = add_scaled(t4, a[rows[4], k], line), add_scaled(t5, a[rows[5], k], line)
-        t6, t7 = add_scaled(t6, a[rows[6], k], line), add_scaled(t7, a[rows[7], k], line)
+        t0 = add_scaled(t0, a[rows[0], k], line)
+        t1 = add_scaled(t1, a[rows[1], k], line)
+        t2 = add_scaled(t2, a[rows[2], k], line)
+        t3 = add_scaled(t3, a[rows[3], k], line)
+        t4 = add_scaled(t4, a[rows[4], k], line)
+        t5 = add_scaled(t5, a[rows[5], k], line)
+        t6 = add_scaled(t6, a[rows[6], k], line)
+        t7 = add_scaled(t7, a[rows[7], k], line)
     for place, total in enumerate((t0, t1, t2, t3, t4, t5, t6, t7)):
         if row + place <= last:
-            before = load(like, start, min(row + place, top), column, used)
+            before = load(like, start, min(row + place, last_start), column, used)
             store(before + total, out, row + place, column, used)
 
 
@@ -92,14 +101,16 @@ def _rows(
     x: np.ndarray, weight: np.ndarray, bias: np.ndarray, out: np.ndarray, threads: int
 ) -> None:
     for thread in prange(threads):
-        first, last = len(x) * thread // threads, len(x) * (thread + 1) // threads
+        first = len(x) * thread // threads
+        last = len(x) * (thread + 1) // threads
         _tiles(x[first:last], weight, bias, out[first:last])
 
 
 @parallel_kernel
 def _columns(x: np.ndarray, y: np.ndarray, sums: np.ndarray) -> None:
     for thread in prange(len(sums)):
-        first, last = len(x) * thread // len(sums), len(x) * (thread + 1) // len(sums)
-        for start in range(first, last, STRETCH):
-            stop = min(start + STRETCH, last)
+        first = len(x) * thread // len(sums)
+        last = len(x) * (thread + 1) // len(sums)
+        for start in range(first, last, CACHED_ROWS):
+            stop = min(start + CACHED_ROWS, last)
             _tiles(x[start:stop].T, y[start:stop], sums[thread], sums[thread])

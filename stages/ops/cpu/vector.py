@@ -60,8 +60,8 @@ def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, colum
             cgutils.do_boundscheck(context, builder, row, rows)
             cgutils.do_boundscheck(context, builder, column, width)
         lower_origin = builder.gep(lower.data, [builder.neg(builder.mul(height, width))])
-        provenance = builder.select(builder.icmp_signed("<", row, height), upper.data, lower_origin)
-        return builder.gep(provenance, [builder.add(builder.mul(row, width), column)])
+        origin = builder.select(builder.icmp_signed("<", row, height), upper.data, lower_origin)
+        return builder.gep(origin, [builder.add(builder.mul(row, width), column)])
     array = context.make_array(kind)(context, builder, matrix)
     checked = context.enable_boundscheck
     return cgutils.get_item_pointer(
@@ -70,25 +70,21 @@ def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, colum
 
 
 def _span(context: Any, builder: Any, kind: Any, arguments: Any) -> Any:
-    """The pointer for a `load` or a `store`, whose last lane a bounds check has to see too."""
+    """The pointer for a `load` or a `store`, with a bounds check of its last lane if asked."""
     vector, matrix, row, column, used = arguments
     if context.enable_boundscheck:
         lanes = used.type(vector.type.count)
         count = builder.select(builder.icmp_signed("<", used, lanes), used, lanes)
-        _address(
-            context,
-            builder,
-            kind,
-            matrix,
-            row,
-            builder.sub(builder.add(column, count), used.type(1)),
-        )
+        last_column = builder.sub(builder.add(column, count), used.type(1))
+        _address(context, builder, kind, matrix, row, last_column)
     address = _address(context, builder, kind, matrix, row, column)
     return builder.bitcast(address, vector.type.as_pointer())
 
 
 @intrinsic(prefer_literal=True)
 def zeros(typing: Any, lanes: Any) -> Any:
+    """A vector of zeros. Functions take one as `like`, to be told how many lanes to use."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return context.get_value_type(signature.return_type)(None)
 
@@ -158,8 +154,13 @@ def prefetch_item(typing: Any, items: Any, place: Any) -> Any:
 
 
 def _prefetch(builder: Any, address: Any) -> None:
-    line, read, keep, data = builder.bitcast(address, cgutils.voidptr_t), _INT(0), _INT(3), _INT(1)
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, read, keep, data)
+    pointer = builder.bitcast(address, cgutils.voidptr_t)
+    for_reading = _INT(0)
+    into_all_caches = _INT(3)
+    as_data = _INT(1)
+    _call(
+        builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, into_all_caches, as_data
+    )
 
 
 def _arithmetic(python: Any, instruction: str) -> None:
@@ -170,7 +171,8 @@ def _arithmetic(python: Any, instruction: str) -> None:
     @lower_builtin(python, Vector, Vector)
     @lower_builtin(python, Vector, types.Number)
     def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (left, right), (vector, other) = signature.args, arguments
+        left, right = signature.args
+        vector, other = arguments
         if right != left:
             other = _splat(builder, context.cast(builder, other, right, types.float32), left.lanes)
         return getattr(builder, instruction)(vector, other, flags=("contract",))
@@ -183,6 +185,8 @@ _arithmetic(operator.mul, "fmul")
 
 @intrinsic
 def where_positive(typing: Any, test: Any, chosen: Any, otherwise: Any) -> Any:
+    """In each lane, `chosen` if `test` is above 0, and else `otherwise`."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         positive = builder.fcmp_ordered(">", arguments[0], arguments[0].type(None))
         return builder.select(positive, *arguments[1:])
@@ -192,7 +196,7 @@ def where_positive(typing: Any, test: Any, chosen: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def tiled(typing: Any, vector: Any, like: Any) -> Any:
-    """The vector over and over, to the lanes of `like`."""
+    """The vector repeated to fill the lanes of `like`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lanes = [_INT(lane % vector.lanes) for lane in range(like.lanes)]
@@ -215,7 +219,8 @@ def exp(typing: Any, vector: Any) -> Any:
     """e^x = 2^n e^r, with |r| ≤ ½ ln 2 and Taylor's series for e^r. x is clipped to [−60, 80]."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        x, whole = arguments[0], ir.VectorType(_INT, vector.lanes)
+        x = arguments[0]
+        integers = ir.VectorType(_INT, vector.lanes)
 
         def each(number: float) -> Any:
             return _splat(builder, ir.FloatType()(number), vector.lanes)
@@ -223,7 +228,7 @@ def exp(typing: Any, vector: Any) -> Any:
         def multiply_add(*terms: Any) -> Any:
             return _call(builder, f"llvm.fmuladd.v{vector.lanes}f32", x.type, *terms)
 
-        for beyond, bound in (("<", each(-60)), (">", each(80))):  # which a NaN passes
+        for beyond, bound in (("<", each(-60)), (">", each(80))):  # a NaN stays a NaN
             x = builder.select(builder.fcmp_ordered(beyond, x, bound), bound, x)
         # Adding 1.5 · 2²³ rounds to a whole number, and leaves that in the lowest bits.
         shifted = multiply_add(x, each(1 / math.log(2)), each(1.5 * 2**23))
@@ -234,7 +239,7 @@ def exp(typing: Any, vector: Any) -> Any:
         for power in reversed(range(6)):
             series = multiply_add(series, r, each(1 / math.factorial(power)))
         biased = builder.add(
-            builder.bitcast(shifted, whole), _splat(builder, _INT(127), vector.lanes)
+            builder.bitcast(shifted, integers), _splat(builder, _INT(127), vector.lanes)
         )
         scale = builder.shl(biased, _splat(builder, _INT(23), vector.lanes))
         return builder.fmul(series, builder.bitcast(scale, x.type))

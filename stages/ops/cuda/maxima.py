@@ -11,12 +11,14 @@ from graphmill.ops.cuda.segments import segments_of
 
 def row_maximum(csr: CSR, x: Tensor, weights: Tensor | None = None) -> Tensor:
     """(columns, width) → (rows, width), with 0 for an empty row. A weight of 0 hides its entry."""
-    segments, width = segments_of(csr, x.device), x.shape[1]
+    segments = segments_of(csr)
+    width = x.shape[1]
     best = x.new_empty(len(segments.rows), width)
     winners = torch.empty_like(best, dtype=torch.int64)
     grid, tile = segments.launch(width)
-    _winners[grid](*segments[1:4], weights, x.detach().contiguous(), best, winners, width, **tile)
-    if len(best) > csr.rows:
+    structure = (segments.starts, segments.stops, csr.indices)
+    _winners[grid](*structure, weights, x.detach().contiguous(), best, winners, width, **tile)
+    if len(best) > csr.rows:  # some rows have several segments, whose winners now compete
         rows = segments.rows[:, None].expand_as(best)
         peaks = best[: csr.rows].scatter_reduce(0, rows, best, "amax")
         winners = winners.where(best == peaks[segments.rows], -1)
@@ -37,9 +39,12 @@ def _winners(
     E: tl.constexpr,
     C: tl.constexpr,
 ) -> None:
-    segment, columns = tl.program_id(0).to(tl.int64), tl.program_id(1) * C + tl.arange(0, C)
-    start, stop = tl.load(starts + segment), tl.load(stops + segment)
-    held, holders = tl.full((E, C), float("-inf"), tl.float32), tl.full((E, C), -1, tl.int32)
+    segment = tl.program_id(0).to(tl.int64)
+    columns = tl.program_id(1) * C + tl.arange(0, C)
+    start = tl.load(starts + segment)
+    stop = tl.load(stops + segment)
+    largest = tl.full((E, C), float("-inf"), tl.float32)
+    largest_sources = tl.full((E, C), -1, tl.int32)
     while start < stop:
         entries = start + tl.arange(0, E)
         counted = entries < stop
@@ -47,13 +52,15 @@ def _winners(
             counted = counted & (tl.load(weights + entries, counted, 0) > 0)
         sources = tl.load(indices + entries, counted, 0)
         inside = counted[:, None] & (columns < width)[None, :]
-        offered = tl.load(x + sources[:, None].to(tl.int64) * width + columns[None, :], inside, 0)
-        offered = tl.where(offered != offered, float("inf"), offered)  # so that a NaN is not hidden
-        better = inside & (offered >= held)
-        held, holders = tl.where(better, offered, held), tl.where(better, sources[:, None], holders)
+        messages = tl.load(x + sources[:, None].to(tl.int64) * width + columns[None, :], inside, 0)
+        # A NaN wins, so that it is not hidden.
+        messages = tl.where(messages != messages, float("inf"), messages)
+        better = inside & (messages >= largest)
+        largest = tl.where(better, messages, largest)
+        largest_sources = tl.where(better, sources[:, None], largest_sources)
         start += E
-    peak, place = tl.max(held, 0), segment * width + columns
+    peak = tl.max(largest, 0)
+    winner = tl.max(tl.where(largest == peak[None, :], largest_sources, -1), 0)
+    place = segment * width + columns
     tl.store(best + place, peak, columns < width)
-    tl.store(
-        winners + place, tl.max(tl.where(held == peak[None, :], holders, -1), 0), columns < width
-    )
+    tl.store(winners + place, winner, columns < width)

@@ -1,55 +1,53 @@
 """Rows cut into segments, so that a hub does not keep one thread block busy after all others."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 import triton
 from torch import Tensor
 
 from graphmill.ops.csr import CSR
 
-LONGEST = 512
-# A program reads this many entries at a time, in up to that many columns.
-ENTRIES, MOST_COLUMNS = 16, 128
+LONGEST_SEGMENT = 512
+# The tile that a program reads at a time.
+TILE_ENTRIES = 16
+MOST_TILE_COLUMNS = 128
 
 
 class Segments(NamedTuple):
-    """Segment j has the entries starts[j] to stops[j] of row rows[j].
+    """Segment j has the entries from starts[j] to before stops[j], all in row rows[j].
 
-    The first `count_of_rows` are the beginnings of the rows. The rest continue long ones.
+    The first `row_count` segments begin the rows, and the others continue long rows.
     """
 
     rows: Tensor
     starts: Tensor
     stops: Tensor
-    indices: Tensor
-    count_of_rows: int
+    row_count: int
 
     def launch(self, width: int) -> tuple[tuple[int, int], dict[str, int]]:
-        """A kernel's grid, and the sizes of its tiles."""
-        columns = min(triton.next_power_of_2(width), MOST_COLUMNS)
-        return (len(self.rows), triton.cdiv(width, columns)), {"E": ENTRIES, "C": columns}
+        """A kernel's grid, and its tile of E entries by C columns."""
+        columns = min(triton.next_power_of_2(width), MOST_TILE_COLUMNS)
+        return (len(self.rows), triton.cdiv(width, columns)), {"E": TILE_ENTRIES, "C": columns}
 
-    def added(self, partial: Tensor) -> Tensor:
-        """From a sum for each segment to one for each row, in place."""
-        count = self.count_of_rows
+    def row_sums(self, partial: Tensor) -> Tensor:
+        """Add up the sums of each row's segments, in place: (segments, …) → (rows, …)."""
+        count = self.row_count
         return partial[:count].index_add_(0, self.rows[count:], partial[count:].clone())
 
 
-_made: WeakKeyDictionary[CSR, Segments] = WeakKeyDictionary()
+_cache: WeakKeyDictionary[CSR, Segments] = WeakKeyDictionary()
 
 
-def segments_of(csr: CSR, device: torch.device) -> Segments:
-    if csr not in _made:
-        encodings = np.maximum(np.diff(csr.indptr) - 1, 0) // LONGEST
-        continued = np.repeat(np.arange(csr.rows), encodings)
-        numbers = 1 + np.arange(len(continued)) - (np.cumsum(encodings) - encodings)[continued]
-        rows = np.r_[: csr.rows, continued]
-        starts = np.r_[csr.indptr[:-1], csr.indptr[continued] + numbers * LONGEST]
-        stops = np.minimum(starts + LONGEST, csr.indptr[rows + 1])
-        arrays = (rows, starts, stops, csr.indices)
-        tensors: list[Any] = [torch.from_numpy(array).to(device) for array in arrays]
-        _made[csr] = Segments._make([*tensors, csr.rows])
-    return _made[csr]
+def segments_of(csr: CSR) -> Segments:
+    if csr not in _cache:
+        continuations = (csr.indptr.diff() - 1).clamp(min=0) // LONGEST_SEGMENT
+        long_rows = torch.repeat_interleave(continuations)
+        first_of_row = (continuations.cumsum(0) - continuations)[long_rows]
+        within_row = 1 + torch.arange(len(long_rows), device=csr.device) - first_of_row
+        rows = torch.cat([torch.arange(csr.rows, device=csr.device), long_rows])
+        starts = torch.cat([csr.indptr[:-1], csr.indptr[long_rows] + within_row * LONGEST_SEGMENT])
+        stops = torch.minimum(starts + LONGEST_SEGMENT, csr.indptr[rows + 1])
+        _cache[csr] = Segments(rows, starts, stops, csr.rows)
+    return _cache[csr]

@@ -1,4 +1,4 @@
-"""The sums of attention.py, with nothing stored per edge. Those of a row's segments add up."""
+"""The sums of attention.py in Triton, with the interface of cpu/softmax.py."""
 
 import numpy as np
 import triton
@@ -6,17 +6,17 @@ import triton.language as tl
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from graphmill.ops.cpu.softmax import SLOPE, Draws
+from graphmill.ops.cpu.softmax import SLOPE, EdgeDropout
 from graphmill.ops.cuda.maxima import row_maximum
 from graphmill.ops.cuda.segments import segments_of
 from graphmill.ops.sparse import SparseMatrix
 
 
 def forward_sums(
-    matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, draws: Draws, _: bool
+    matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, dropout: EdgeDropout, with_slopes: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     peak = leaky_relu(a + row_maximum(matrix.csr, b, matrix.values), SLOPE)
-    y, sloped_y, total, sloped_total = _sums(matrix, z, a, b, peak, None, *draws)
+    y, sloped_y, total, sloped_total = _sums(matrix, z, a, b, peak, None, *dropout)
     scale = total.reciprocal().where(total != 0, 0)
     return y * scale[:, None], sloped_y * scale[:, None], sloped_total * scale, peak + total.log()
 
@@ -26,11 +26,11 @@ def backward_sums(
     g: Tensor,
     a: Tensor,
     b: Tensor,
-    draws: Draws,
+    dropout: EdgeDropout,
     log_total: Tensor,
     d: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    dz, sloped_g, _, sloped_d = _sums(transposed, g, a, b, log_total, d, *draws)
+    dz, sloped_g, _, sloped_d = _sums(transposed, g, a, b, log_total, d, *dropout)
     return dz, sloped_g, sloped_d
 
 
@@ -44,15 +44,18 @@ def _sums(
     rate: float,
     key: np.uint64,
 ) -> list[Tensor]:
-    """Σ k p x, Σ s k p x, Σ p and Σ s p, with p = w exp(e − shift). Going back, the last has D."""
-    segments, heads, width = segments_of(matrix.csr, x.device), x.shape[2], x[0].numel()
+    """Σ k p x, Σ s k p x, Σ p and Σ s p, for p = w exp(e − shift). Given `d`, Σ s p D is last."""
+    segments = segments_of(matrix.csr)
+    heads = x.shape[2]
+    width = x[0].numel()
     shapes = (x.shape[1:], x.shape[1:], (heads,), (heads,))
     outputs = [x.new_empty(len(segments.rows), *shape) for shape in shapes]
     grid, tile = segments.launch(width)
+    structure = (segments.rows, segments.starts, segments.stops, matrix.csr.indices)
     inputs = (matrix.values, x, a, b, shift, d)
     numbers = (width, heads, float(rate), int(key) % 2**31, SLOPE)
-    _attend[grid](*segments[:4], *inputs, *outputs, *numbers, DROPS=rate > 0, **tile)
-    return list(map(segments.added, outputs))
+    _attend[grid](*structure, *inputs, *outputs, *numbers, DROPS=rate > 0, **tile)
+    return list(map(segments.row_sums, outputs))
 
 
 @triton.jit(do_not_specialize=["seed"])
@@ -80,21 +83,27 @@ def _attend(
     E: tl.constexpr,
     C: tl.constexpr,
 ) -> None:
-    segment, columns = tl.program_id(0).to(tl.int64), tl.program_id(1) * C + tl.arange(0, C)
-    start, stop = tl.load(starts + segment), tl.load(stops + segment)
+    segment = tl.program_id(0).to(tl.int64)
+    columns = tl.program_id(1) * C + tl.arange(0, C)
+    start = tl.load(starts + segment)
+    stop = tl.load(stops + segment)
     head = (columns % heads)[None, :]
-    own = tl.load(rows + segment) * heads + head + tl.zeros((E, C), tl.int64)
-    summed, sloped_summed = tl.zeros((E, C), tl.float32), tl.zeros((E, C), tl.float32)
-    total, sloped_total = tl.zeros((E, C), tl.float32), tl.zeros((E, C), tl.float32)
+    in_row = tl.load(rows + segment) * heads + head + tl.zeros((E, C), tl.int64)
+    summed = tl.zeros((E, C), tl.float32)
+    sloped_summed = tl.zeros((E, C), tl.float32)
+    total = tl.zeros((E, C), tl.float32)
+    sloped_total = tl.zeros((E, C), tl.float32)
     while start < stop:
         entries = start + tl.arange(0, E)
-        others = tl.load(indices + entries, entries < stop, 0).to(tl.int64)[:, None]
+        neighbours = tl.load(indices + entries, entries < stop, 0).to(tl.int64)[:, None]
         weights = tl.load(values + entries, entries < stop, 0)[:, None]
         inside = (weights > 0) & (columns < width)[None, :]
-        if d is None:
-            v, u = own, others * heads + head
+        if d is None:  # the forward pass, whose rows are the destinations v
+            v = in_row
+            u = neighbours * heads + head
         else:
-            v, u = others * heads + head, own
+            v = neighbours * heads + head
+            u = in_row
         logits = tl.load(a + v, inside, 0) + tl.load(b + u, inside, 0)
         slopes = tl.where(logits > 0, 1.0, slope)
         p = weights * tl.exp(slopes * logits - tl.load(shift + v, inside, 0))
@@ -109,7 +118,7 @@ def _attend(
                 tl.zeros((E, C), tl.uint32),
             )
             p = tl.where(tl.uint_to_uniform_float(bits) >= rate, p / (1 - rate), 0.0)
-        messages = p * tl.load(x + others * width + columns[None, :], inside, 0)
+        messages = p * tl.load(x + neighbours * width + columns[None, :], inside, 0)
         summed += messages
         sloped_summed += slopes * messages
         start += E

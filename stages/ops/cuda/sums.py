@@ -11,11 +11,13 @@ from graphmill.ops.cuda.segments import segments_of
 
 def product(csr: CSR, values: Tensor, x: Tensor) -> Tensor:
     """(columns, width) → (rows, width). x may be bf16, and the sums are float32 either way."""
-    segments, width = segments_of(csr, x.device), x.shape[1]
+    segments = segments_of(csr)
+    width = x.shape[1]
     out = x.new_empty(len(segments.rows), width, dtype=torch.float32)
     grid, tile = segments.launch(width)
-    _gather[grid](*segments[1:4], values.contiguous(), x.contiguous(), out, width, **tile)
-    return segments.added(out)
+    structure = (segments.starts, segments.stops, csr.indices)
+    _gather[grid](*structure, values.contiguous(), x.contiguous(), out, width, **tile)
+    return segments.row_sums(out)
 
 
 @triton.jit
@@ -30,8 +32,10 @@ def _gather(
     E: tl.constexpr,
     C: tl.constexpr,
 ) -> None:
-    segment, columns = tl.program_id(0).to(tl.int64), tl.program_id(1) * C + tl.arange(0, C)
-    start, stop = tl.load(starts + segment), tl.load(stops + segment)
+    segment = tl.program_id(0).to(tl.int64)
+    columns = tl.program_id(1) * C + tl.arange(0, C)
+    start = tl.load(starts + segment)
+    stop = tl.load(stops + segment)
     total = tl.zeros((E, C), tl.float32)
     while start < stop:
         entries = start + tl.arange(0, E)

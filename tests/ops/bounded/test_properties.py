@@ -10,12 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from support.graphs import assert_close, assert_same_function, dense, dense_attention, relation
-from support.methods import method_of, prepare
+from support.methods import method_of, prepare, steps_of
 
 from graphmill.graph.view import View
 from graphmill.nn.network import Shape
 from graphmill.ops.cpu import order, thin
-from graphmill.ops.cpu.random import key_of
 from graphmill.ops.csr import CSR
 from graphmill.ops.dropout import dropout
 from graphmill.ops.sparse import SparseMatrix
@@ -49,7 +48,7 @@ def some_of(data, edges):
 
 
 def test_the_checks_are_on():
-    outside = CSR(np.array([0, 1]), np.int32([2]), 2)
+    outside = CSR.from_numpy(np.array([0, 1]), np.int32([2]), 2)
     with pytest.raises(IndexError):
         SparseMatrix(outside, torch.ones(1)) @ torch.ones(2, 5)
 
@@ -57,15 +56,15 @@ def test_the_checks_are_on():
 @seeded
 @given(graphs(), st.integers(1, 260), st.booleans(), st.data())
 def test_sums_and_maxima(edges, width, reused, data):
-    targets = some_of(data, edges)
-    block, x = Expander(edges).whole(targets, reused), torch.randn(edges.rows, width)
-    a = dense(edges)[targets]
+    seed_nodes = some_of(data, edges)
+    block, x = Expander(edges).whole(seed_nodes, reused), torch.randn(edges.rows, width)
+    a = dense(edges)[seed_nodes]
     assert_same_function(lambda x: block.aggregate(Operator("sum"), x[block.nodes]), a.matmul, [x])
     linked = torch.zeros(edges.rows, edges.rows, 1, dtype=torch.bool)
     linked[edges.destinations(), edges.indices] = True
 
     def largest(x):
-        return x.where(linked, -torch.inf).amax(1).where(linked.any(1), 0)[targets]
+        return x.where(linked, -torch.inf).amax(1).where(linked.any(1), 0)[seed_nodes]
 
     assert_same_function(lambda x: block.maximum(x[block.nodes]), largest, [x])
 
@@ -88,23 +87,23 @@ def test_dense_kernels(rows, inputs, outputs):
     assert_close(dropped, 2 * own[0] * (dropped != 0))
 
 
-def trains(method, view, targets):
+def trains(method, view, seed_nodes):
     """An epoch, after which each target has had one finite output."""
     transformed, seen = prepare(method, view), []
     features, sampler = (
         method.features(view, transformed),
-        method.sampler(view, transformed, targets),
+        method.sampler(view, transformed, seed_nodes),
     )
     network = method.network(Shape(features.width, 2))
-    for batch in sampler.epoch(0, 0):
-        output = network(batch.blocks, features.rows(batch.inputs, key_of(0)))
+    for batch, blocks, x, _ in steps_of(sampler, features):
+        output = network(blocks, x)
         output.square().sum().backward()
         sampler.learn(batch)
         assert output.isfinite().all()
-        assert len(output) == len(batch.targets)
-        seen += batch.targets.tolist()
-    assert sorted(seen) == sorted(targets)
-    inference = method.inference(view, transformed, targets)
+        assert len(output) == len(batch.seed_nodes)
+        seen += batch.seed_nodes.tolist()
+    assert sorted(seen) == sorted(seed_nodes)
+    inference = method.inference(view, transformed, seed_nodes)
     assert inference(network).output.isfinite().all()
 
 
@@ -133,7 +132,7 @@ def test_every_sampler(name, keys, data):
 def test_a_hag_aggregates_as_the_graph_does(construction, edges, capacity, width):
     method = method_of("gcn", {}, "hag", {"construction": construction, "capacity": capacity})
     view, plain = view_of(edges), whole_block(edges)
-    block = method.sampler(view, prepare(method, view), plain.nodes).only_batch.blocks[0]
+    block = method.sampler(view, prepare(method, view), plain.nodes.numpy()).only_batch.blocks[0]
     x, operator = torch.randn(edges.rows, width), Operator("symmetric", loops=True)
     a = plain.aggregate(operator, torch.eye(edges.rows)).double()
     assert_same_function(lambda x: block.aggregate(operator, x), a.matmul, [x])

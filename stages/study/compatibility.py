@@ -1,0 +1,95 @@
+"""Which model suits which sampler, task and graph.
+
+Models and samplers only declare what they are, in their settings. Every rule is here. Each function
+returns the reason why a combination cannot run, or None if it can.
+"""
+
+from graphmill.settings.model import Aggregation, MethodSettings, ModelSettings
+from graphmill.settings.sampler import (
+    AggregatingSettings,
+    LearnedSettings,
+    RewiringSettings,
+    SamplerSettings,
+    SharingSettings,
+)
+from graphmill.settings.training import Training
+from graphmill.study.problem import Problem
+
+# A kind of sampler, the aggregations that it cannot train, and why not.
+UNSUITED: list[tuple[type[SamplerSettings], set[Aggregation], str]] = [
+    (
+        RewiringSettings,
+        {"edgewise", "subgraph"},
+        "it replaces the graph's edges, and the model reads those themselves",
+    ),
+    (
+        LearnedSettings,
+        {"ordered"},
+        "it learns from each neighbour's own message, and an LSTM has none",
+    ),
+    (
+        LearnedSettings,
+        {"typed"},
+        "it learns from one kind of message, and the model has one for each type",
+    ),
+    (
+        LearnedSettings,
+        {"edgewise", "subgraph"},
+        "it learns from one message per node, and the model's differ by the receiver",
+    ),
+    (
+        SharingSettings,
+        {"attention"},
+        "a HAG shares sums, and attention gives each node its own coefficients",
+    ),
+    (
+        SharingSettings,
+        {"typed"},
+        "a HAG shares one sum per node, and the model reads each type apart",
+    ),
+    (
+        SharingSettings,
+        {"edgewise", "subgraph"},
+        "a HAG shares messages, and the model's differ by the receiver",
+    ),
+]
+
+
+def incompatibility(
+    problem: Problem, model: MethodSettings, sampler: SamplerSettings, training: Training
+) -> str | None:
+    """Why a model and a sampler cannot run on a problem."""
+    if reason := model_with_task(model, problem.task_name):
+        return reason
+    weighted = getattr(problem.options, "weighted", problem.entry.weighted)
+    if weighted and not sampler.takes_weights:
+        return "the sampler needs a graph without edge weights"
+    if problem.protocol.of == "graphs" and not sampler.keeps_graphs_whole:
+        return "the sampler cuts graphs apart, and a readout needs them whole"
+    if training.workers > 1 and not sampler.divisible:
+        return "workers need a sampler whose batches are many and independent"
+    return model_with_sampler(model, sampler) if isinstance(model, ModelSettings) else None
+
+
+def model_with_task(model: MethodSettings, task: str) -> str | None:
+    """Why a model cannot serve a task."""
+    if isinstance(model, ModelSettings):
+        if model.readout != "sum" and task not in ("graph", "separate"):
+            return "only the tasks graph and separate have a readout"
+        if model.decoder == "mlp" and task not in ("link", "edge"):
+            return "only the tasks link and edge have a decoder"
+    if model.tasks and task not in model.tasks:
+        return f"the model is for the task {' or '.join(model.tasks)}"
+    return None
+
+
+def model_with_sampler(model: ModelSettings, sampler: SamplerSettings) -> str | None:
+    """Why a sampler cannot train a network."""
+    for kind, aggregations, reason in UNSUITED:
+        if isinstance(sampler, kind) and model.aggregation() in aggregations:
+            return reason
+    if isinstance(sampler, AggregatingSettings | SharingSettings) and not model.hops():
+        return "the model aggregates nothing while it trains"
+    if sampler.needs_self_loops() and not model.self_loops():
+        return "the model has no self loops to enhance"
+    return None
