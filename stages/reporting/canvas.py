@@ -1,4 +1,4 @@
-"""What the report's plots share: their size, their colours and the way to SVG.
+"""What the report's plots share: their size, their colours and their conversion to SVG.
 
 A plot is as wide as a phone, and a page sets several side by side. Its legend is left to the page,
 where users' names wrap and stay text.
@@ -37,8 +37,8 @@ STYLE: Any = {
 P = ParamSpec("P")
 
 
-class Key(NamedTuple):
-    """A series: how it is drawn, and what the legend calls it."""
+class Series(NamedTuple):
+    """How a line or a set of points is drawn. `text` is its name in the legend."""
 
     text: str
     colour: str
@@ -50,33 +50,39 @@ class Key(NamedTuple):
         return SHAPES[self.marker]
 
     def points(self, size: float) -> dict[str, Any]:
+        """The arguments of `Axes.plot` for markers alone."""
         return {"color": self.colour, "marker": self.marker, "ms": size, "linestyle": ""}
 
     @property
     def line(self) -> dict[str, Any]:
+        """The arguments of `Axes.plot` for markers joined by a line."""
         return self.points(4) | {"linestyle": self.dashes, "linewidth": 1.3}
 
 
 class Plot(NamedTuple):
+    """A drawing, and the legend that the page sets below it."""
+
     svg: str
-    legend: list[Key]
+    legend: list[Series]
 
 
-def key(number: int, text: str) -> Key:
-    """The style of the series with that number."""
-    turn, place = divmod(number, len(COLOURS))
-    return Key(text, COLOURS[place], list(SHAPES)[turn % len(SHAPES)], DASHES[turn % len(DASHES)])
+def nth_series(number: int, text: str) -> Series:
+    """A plot's series with that number, counted from 0."""
+    cycle, colour = divmod(number, len(COLOURS))
+    marker = list(SHAPES)[cycle % len(SHAPES)]
+    return Series(text, COLOURS[colour], marker, DASHES[cycle % len(DASHES)])
 
 
-def plot(draw: Callable[Concatenate[Axes, P], list[Key]]) -> Callable[P, Plot]:
+def plot(draw: Callable[Concatenate[Axes, P], list[Series]]) -> Callable[P, Plot]:
     """Turn a function that draws on axes and returns its legend into one that returns a `Plot`."""
 
     @wraps(draw)
-    def drawn(*arguments: P.args, **keys: P.kwargs) -> Plot:
+    def drawn(*arguments: P.args, **keywords: P.kwargs) -> Plot:
         with matplotlib.rc_context(STYLE):
             figure = Figure((4.8, 3.3))
             # Fixed margins take a third of the time that fitted ones do.
-            legend = draw(figure.add_axes((0.15, 0.15, 0.8, 0.82)), *arguments, **keys)
+            axes = figure.add_axes((0.15, 0.15, 0.8, 0.82))
+            legend = draw(axes, *arguments, **keywords)
             file = io.StringIO()
             no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
             figure.savefig(file, format="svg", metadata=no_metadata)
@@ -86,7 +92,7 @@ def plot(draw: Callable[Concatenate[Axes, P], list[Key]]) -> Callable[P, Plot]:
     return drawn
 
 
-def logarithmic(axes: Axes, which: str) -> None:
+def log_scale_if_wide(axes: Axes, which: str) -> None:
     """Give the `x` or `y` axis a log scale if its range is wide. Call it after drawing."""
     axes.set(**{f"{which}scale": "log"})
     axis = axes.xaxis if which == "x" else axes.yaxis
@@ -102,4 +108,5 @@ def logarithmic(axes: Axes, which: str) -> None:
 
 
 def score_title(board: Leaderboard, column: str) -> str:
+    """The title of an axis that shows the `validation` or the `test` score."""
     return f"{column} {board.metric_name} (%)"

@@ -14,10 +14,12 @@ from graphmill.reporting.words import COUNTS, figure, percent
 from graphmill.settings.strict import Strict
 from graphmill.study.selector import Selector
 
+# The planner reruns the report when this file changes.
 READS = "claims.yaml"
 # The points by which a score may fall short of the published one: about two deviations over seeds.
 TOLERANCE = 1.5
 
+# A row of results.csv.
 Row = Mapping[str, str]
 
 
@@ -52,11 +54,19 @@ class Case(Strict):
 
     @property
     def is_share(self) -> bool:
-        column = self.column.removeprefix("test_")
-        return column == "empty_rows" or (self.column.startswith("test") and column not in COUNTS)
+        """Whether the column is a fraction, which claims.yaml and the page give in per cent."""
+        if self.column.startswith("test"):
+            return self.column.removeprefix("test_") not in COUNTS
+        return self.column == "empty_rows"
+
+    @property
+    def scale(self) -> int:
+        return 100 if self.is_share else 1
 
 
 class Claim(Strict):
+    """What a paper claims, and the cases that test it."""
+
     topic: str
     claim: str
     source: str
@@ -89,53 +99,82 @@ def judge(case: Case, studies: Mapping[str, Sequence[Row]]) -> Finding:
         return Finding(Verdict.NOT_TESTABLE, f"It needs {case.needs}.")
     if case.study not in studies:
         return Finding(Verdict.NOT_TESTABLE, f"The study {case.study} has not been run here.")
-    # The results of an earlier version may lack a column.
-    rows = [row for row in studies[case.study] if all(map(row.get, case.columns))]
-    rows = [row for row in rows if row["dataset"] == case.dataset and row["status"] == "ok"]
-    sides = [list(filter(selector.matches, rows)) for selector in (case.of, *case.against)]
-    ours, *rivals = sides
-    if not all(sides) or any(len(rival) != len(rivals[0]) for rival in rivals):
+    ours = _rows(case, case.of, studies[case.study])
+    others = [_rows(case, selector, studies[case.study]) for selector in case.against]
+    if not (ours and all(others)) or len(set(map(len, others))) > 1:
         return Finding(Verdict.NOT_TESTABLE, "A run that it needs is missing, or has diverged.")
-    values, *others = ([_value(case, row) for row in side] for side in sides)
-    rival = list(map(fmean, zip(*others, strict=True)))
-    splits = [[int(row["split"]) for row in side] for side in sides]
-    holds, reason = _test(case, values, rival, are_paired(splits[0], splits[-1]))
-    verdicts = {True: Verdict.REPRODUCED, False: Verdict.NOT_REPRODUCED, None: Verdict.NOT_TESTABLE}
-    measured = " against ".join(_shown(case, side) for side in (values, rival) if side)
-    return Finding(verdicts[holds], reason, measured, min(map(len, [ours, *rivals])))
+
+    values = [_value(case, row) for row in ours]
+    measured = _shown(case, values)
+    if not others:
+        verdict, reason = _judge_bound(case, values)
+        return Finding(verdict, reason, measured, len(values))
+
+    # Several configurations to compare with count as their mean, seed by seed.
+    against = [fmean(_value(case, row) for row in rows) for rows in zip(*others, strict=True)]
+    paired = are_paired(_splits(ours), _splits(others[0]))
+    verdict, reason = _judge_comparison(case, values, against, paired)
+    measured += f" against {_shown(case, against)}"
+    return Finding(verdict, reason, measured, min(len(values), len(against)))
 
 
-def _test(
-    case: Case, values: list[float], rival: list[float], paired: bool
-) -> tuple[bool | None, str]:
-    """Whether the case holds, or None if the seeds cannot tell, and the reason in words."""
-    scale = 100 if case.is_share else 1
-    mean = scale * fmean(values)
+def _rows(case: Case, selector: Selector, results: Sequence[Row]) -> list[Row]:
+    """The finished seeds of a configuration. Those of an earlier version may lack a column."""
+    return [
+        row
+        for row in results
+        if row["dataset"] == case.dataset
+        and row["status"] == "ok"
+        and all(row.get(column) for column in case.columns)
+        and selector.matches(row)
+    ]
+
+
+def _splits(rows: list[Row]) -> list[int]:
+    return [int(row["split"]) for row in rows]
+
+
+def _judge_bound(case: Case, values: list[float]) -> tuple[Verdict, str]:
+    """The verdict on a case that sets a bound on the mean, and the reason in words."""
+    mean = case.scale * fmean(values)
     if case.reaches is not None:
         least = case.reaches - case.within
-        return mean >= least, f"It takes {least:.1f} or more."
+        return _verdict(mean >= least), f"It takes {least:.1f} or more."
     if case.at_least is not None:
-        return mean >= case.at_least, f"It takes {case.at_least:g} or more."
-    if case.at_most is not None:
-        return mean <= case.at_most, f"It takes {case.at_most:g} or less."
+        return _verdict(mean >= case.at_least), f"It takes {case.at_least:g} or more."
+    assert case.at_most is not None, case.name
+    return _verdict(mean <= case.at_most), f"It takes {case.at_most:g} or less."
+
+
+def _judge_comparison(
+    case: Case, values: list[float], against: list[float], paired: bool
+) -> tuple[Verdict, str]:
+    """The verdict on a case that compares configurations, and the reason in words."""
     if case.times is not None:
-        ratio = fmean(values) / fmean(rival)
-        return ratio >= case.times, f"That is {ratio:.2f} times, and it takes {case.times:g}."
-    gap = lead(values, rival, paired)
-    said = f"The lead is {scale * gap.mean:+,.2f}"
+        ratio = fmean(values) / fmean(against)
+        reason = f"That is {ratio:.2f} times, and it takes {case.times:g}."
+        return _verdict(ratio >= case.times), reason
+    gap = lead(values, against, paired)
+    size = case.scale * gap.mean
+    said = f"The lead is {size:+,.2f}"
     if case.ahead_by is not None:
-        return scale * gap.mean >= case.ahead_by, f"{said}, and it takes {case.ahead_by:+g}."
+        return _verdict(size >= case.ahead_by), f"{said}, and it takes {case.ahead_by:+g}."
     if gap.margin is None:
-        return None, f"{said}, and one seed cannot tell that from chance."
-    said += f" ± {scale * gap.margin:,.2f}"
+        return Verdict.NOT_TESTABLE, f"{said}, and one seed cannot tell that from chance."
+    said += f" ± {case.scale * gap.margin:,.2f}"
     if gap.mean > 0 and not (gap.clear or gap.level):
-        return None, f"{said}. That is likely, and more seeds would tell."
+        return Verdict.NOT_TESTABLE, f"{said}. That is likely, and more seeds would tell."
     if abs(gap.mean) <= gap.margin:
         said += ", which chance could explain"
-    return gap.clear, f"{said}."
+    return _verdict(gap.clear), f"{said}."
+
+
+def _verdict(holds: bool) -> Verdict:
+    return Verdict.REPRODUCED if holds else Verdict.NOT_REPRODUCED
 
 
 def _value(case: Case, row: Row) -> float:
+    """The sum of the case's columns, in milliseconds if it is per epoch."""
     total = sum(float(row[column]) for column in case.columns)
     return 1000 * total / int(row["epochs"]) if case.per_epoch else total
 

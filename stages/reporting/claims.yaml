@@ -5,15 +5,15 @@
 #   study, dataset    where the rows are; or `needs`, the data that no shipped study has
 #   column            of results.csv, or a sum of columns. The default is the test score.
 #   per_epoch         gives a time in milliseconds per epoch
-#   of, against       configurations, by model, sampler and variant. Several rivals count as their mean.
+#   of, against       configurations, by model, sampler and variant. Several `against` count as their mean.
 #
 # and one test. Scores and shares are in per cent.
 #
 #   reaches           a published score, to be reached `within` some points
 #   at_least, at_most a bound on the mean
-#   times             the least ratio to the rival's mean
-#   ahead_by          the least lead over the rival's mean
-#   none of these     a lead over the rival that chance cannot explain
+#   times             the least ratio to the mean of `against`
+#   ahead_by          the least lead over the mean of `against`
+#   none of these     a lead over `against` that chance cannot explain
 
 - topic: Published scores
   claim: GCN, SGC and GAT reach their papers' accuracies.

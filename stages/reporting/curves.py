@@ -1,31 +1,49 @@
 """Line plots: against the epoch, the depth and the degree."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from graphmill.reporting.canvas import DASHES, GREY, Key, key, logarithmic, plot, score_title
+from graphmill.reporting.canvas import (
+    DASHES,
+    GREY,
+    Series,
+    log_scale_if_wide,
+    nth_series,
+    plot,
+    score_title,
+)
 from graphmill.reporting.entries import Entry
 from graphmill.reporting.leaderboard import Leaderboard
 
+MOST_LEADERS = 5
 MOST_EPOCHS_DRAWN = 250
 
 
-def _leaders(board: Leaderboard) -> Iterator[tuple[Key, Entry]]:
+def leaders(board: Leaderboard) -> list[Entry]:
+    """The entries to draw: the first few, and the best that ignores the edges."""
+    baselines = [entry for entry in board.ranked if entry.baseline]
+    return list(dict.fromkeys(board.ranked[:MOST_LEADERS] + baselines[:1]))
+
+
+def _styled_leaders(board: Leaderboard) -> Iterator[tuple[Series, Entry]]:
     """The leaders, each with the style that it has in every plot."""
-    for number, (rank, entry) in enumerate(board.leaders):
-        series = key(number, f"{rank}. {entry.label}")._replace(dashes=DASHES[number % len(DASHES)])
+    for number, entry in enumerate(leaders(board)):
+        series = nth_series(number, f"{board.rank(entry)}. {entry.label}")
+        series = series._replace(dashes=DASHES[number % len(DASHES)])
         if entry.baseline:
             series = series._replace(colour=GREY, marker="s")
         yield series, entry
 
 
 @plot
-def learning(axes: Axes, board: Leaderboard, curve: str) -> list[Key]:
+def learning(axes: Axes, board: Leaderboard, curve: str) -> list[Series]:
     """A loss or a score against the epoch, for the first finished seed of each leader."""
-    networks = [(series, entry) for series, entry in _leaders(board) if not entry.classical]
+    networks = [(series, entry) for series, entry in _styled_leaders(board) if not entry.classical]
     scored = curve == "validation_score"
     for series, entry in networks:
         values = entry.first_seed.curves[curve] * (100 if scored else 1)
@@ -38,17 +56,20 @@ def learning(axes: Axes, board: Leaderboard, curve: str) -> list[Key]:
 
 def degree_scores(entry: Entry) -> dict[int, float]:
     """The mean test score in each band of degrees. A seed weighs by its examples in the band."""
-    sums: dict[int, np.ndarray] = {}
+    weighted: defaultdict[int, float] = defaultdict(float)
+    examples: defaultdict[int, int] = defaultdict(int)
     for seed in entry.run.finished:
         for band, count, score in seed.metadata.breakdown.by_degree:
-            sums[band] = sums.get(band, 0) + np.array([count * score, count])
-    return {band: total / count for band, (total, count) in sorted(sums.items())}
+            weighted[band] += count * score
+            examples[band] += count
+    return {band: weighted[band] / examples[band] for band in sorted(examples)}
 
 
 @plot
-def against_degree(axes: Axes, board: Leaderboard) -> list[Key]:
+def against_degree(axes: Axes, board: Leaderboard) -> list[Series]:
+    """The leaders' test scores in each band of degrees."""
     bands: set[int] = set()
-    for series, entry in _leaders(board):
+    for series, entry in _styled_leaders(board):
         scores = degree_scores(entry)
         axes.plot(list(scores), [100 * score for score in scores.values()], **series.line)
         bands |= scores.keys()
@@ -56,36 +77,53 @@ def against_degree(axes: Axes, board: Leaderboard) -> list[Key]:
     axes.set_xticks(ticks, [f"{2 ** (band - 1):,}+" if band > 1 else str(band) for band in ticks])
     ends = "the smaller degree of the two ends" if board.unit == "edges" else "degree"
     axes.set(xlabel=ends, ylabel=score_title(board, "test"))
-    return [series for series, _ in _leaders(board)]
+    return [series for series, _ in _styled_leaders(board)]
+
+
+def by_depth(board: Leaderboard) -> dict[str, dict[int, Entry]]:
+    """The groups of three or more entries that differ in their depth alone."""
+    groups: defaultdict[str, dict[int, Entry]] = defaultdict(dict)
+    for entry in board.ranked:
+        if depth := entry.run.provenance["settings"]["model"]["settings"].get("depth"):
+            others = [word for word in entry.variant.split() if not word.startswith("depth=")]
+            name = replace(entry, variant=" ".join(others), chosen="").label
+            groups[name][depth] = entry
+    return {
+        name: dict(sorted(entries.items()))
+        for name, entries in sorted(groups.items())
+        if len(entries) > 2
+    }
 
 
 @plot
-def against_depth(axes: Axes, board: Leaderboard, column: str) -> list[Key]:
+def against_depth(axes: Axes, board: Leaderboard, column: str) -> list[Series]:
+    """`column` is `validation`, `test` or `embedding_spread`."""
     scored = column != "embedding_spread"
-    legend = _keys(board.by_depth)
-    for series, entries in zip(legend, board.by_depth.values(), strict=True):
+    groups = by_depth(board)
+    legend = _legend(groups)
+    for series, entries in zip(legend, groups.values(), strict=True):
         means = [entry.spread(column).mean * (100 if scored else 1) for entry in entries.values()]
         axes.plot(list(entries), means, **series.line)
     title = score_title(board, column) if scored else "embedding spread"
     axes.set(xlabel="depth", ylabel=title, xscale="log")
-    ticks = sorted({depth for entries in board.by_depth.values() for depth in entries})
+    ticks = sorted({depth for entries in groups.values() for depth in entries})
     axes.set_xticks(ticks, list(map(str, ticks)))
     axes.minorticks_off()
     return legend
 
 
 @plot
-def batch_growth(axes: Axes, board: Leaderboard) -> list[Key]:
+def batch_growth(axes: Axes, board: Leaderboard) -> list[Series]:
     """The input rows of a small batch against the depth, for each sampler's best entry."""
-    best = {entry.sampler: entry for _, entry in reversed(board.sampled)}
-    legend = _keys(sorted(best))
+    best = {entry.sampler: entry for entry in reversed(board.sampled)}
+    legend = _legend(sorted(best))
     for series in legend:
         sizes = best[series.text].run.seeds[0].metadata.growth
         axes.plot(range(1, len(sizes) + 1), sizes, **series.line)
-    logarithmic(axes, "y")
+    log_scale_if_wide(axes, "y")
     axes.set(xlabel="depth", ylabel="input rows")
     return legend
 
 
-def _keys(names: Iterable[str]) -> list[Key]:
-    return [key(number, name) for number, name in enumerate(names)]
+def _legend(names: Iterable[str]) -> list[Series]:
+    return [nth_series(number, name) for number, name in enumerate(names)]

@@ -33,9 +33,12 @@ class Entry:
         return f"{self.variant}: {' '.join(added)}" if added else self.variant
 
     @property
+    def name(self) -> str:
+        return self.model if self.classical else f"{self.model}, {self.sampler}"
+
+    @property
     def label(self) -> str:
-        name = self.model if self.classical else f"{self.model}, {self.sampler}"
-        return f"{name} ({self.detail})" if self.detail else name
+        return f"{self.name} ({self.detail})" if self.detail else self.name
 
     @property
     def first_seed(self) -> SeedRun:
@@ -68,6 +71,7 @@ class Entry:
         return [cell for cell in cells if cell is not None]
 
     def spread(self, column: str) -> Spread:
+        """The mean and the deviation of a column of results.csv."""
         return spread_of(self.values(column))
 
     def lead_over(self, other: "Entry", column: str) -> Lead:
@@ -128,6 +132,7 @@ def choose_within_splits(entries: Sequence[Entry]) -> Choice:
 
 
 def entry_of(design: Design, run: Run) -> Entry:
+    """The entry of a configuration, named for what its search chose if it had one."""
     entry = Entry(**design.model_dump(include=set(Design.model_fields)), run=run)
     if not (run.finished and entry.searches):
         return entry
@@ -151,6 +156,7 @@ def _row(seed: SeedMetadata) -> dict[str, Any]:
 
 
 def _hag_saving(steps: list[Preprocessing]) -> float | None:
+    """The additions of a plain aggregation over those with the HAG, if there is one."""
     for step in steps:
         if "plain_additions" in step.metadata:
             return step.metadata["plain_additions"] / max(1, step.metadata["additions"])

@@ -1,13 +1,21 @@
-"""Plots of score against cost, with the front of those that nothing beats in both."""
+"""Plots of score against cost, with their Pareto front."""
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from graphmill.reporting.canvas import COLOURS, GREY, Key, key, logarithmic, plot, score_title
+from graphmill.reporting.canvas import (
+    COLOURS,
+    GREY,
+    Series,
+    log_scale_if_wide,
+    nth_series,
+    plot,
+    score_title,
+)
 from graphmill.reporting.entries import Entry
 from graphmill.reporting.leaderboard import Leaderboard
 
-# A cost that is too small to measure still needs a place on a logarithmic axis.
+# Each cost's title, and the least value drawn: a logarithmic axis has no place for 0.
 COSTS = {
     "seconds": ("seconds per run, with preprocessing", 0.001),
     "megabytes": ("peak memory of training (MB)", 1.0),
@@ -18,17 +26,19 @@ def undominated(points: np.ndarray) -> np.ndarray:
     """The positions of the (n, 2) costs and scores that beat each cheaper one, cheapest first."""
     order = np.lexsort((-points[:, 1], points[:, 0]))
     scores = points[order, 1]
-    return order[scores > np.r_[-np.inf, np.maximum.accumulate(scores[:-1])]]
+    best_of_cheaper = np.r_[-np.inf, np.maximum.accumulate(scores[:-1])]
+    return order[scores > best_of_cheaper]
 
 
 @plot
-def of_entries(axes: Axes, board: Leaderboard, cost: str) -> list[Key]:
+def of_entries(axes: Axes, board: Leaderboard, cost: str) -> list[Series]:
     """The entries' validation scores against a cost. Test scores would invite a choice by them."""
     title, least = COSTS[cost]
     costs = [max(getattr(entry, cost), least) for entry in board.ranked]
     scores = [100 * entry.spread("validation").mean for entry in board.ranked]
     points = np.column_stack([costs, scores])
     front = undominated(points)
+    # Scores far behind the rest go on one line at the bottom, or they would squeeze the others.
     low, high = board.score_range("validation")
     far = points[:, 1] < low
     floor = low - max(1.0, (high - low) / 4)
@@ -42,45 +52,48 @@ def of_entries(axes: Axes, board: Leaderboard, cost: str) -> list[Key]:
         shape = "s" if board.ranked[number].baseline else "o"
         if far[number]:
             shape = "v"
-        _badge(axes, points[number], str(number + 1), shape, number in front, 3 + 2 * layer)
+        _badge(axes, points[number], number + 1, shape, number in front, zorder=3 + 2 * layer)
     axes.margins(0.08)
-    logarithmic(axes, "x")
+    log_scale_if_wide(axes, "x")
     axes.set(xlabel=title, ylabel=score_title(board, "validation"))
     return []
 
 
-def _badge(axes: Axes, place: np.ndarray, text: str, shape: str, filled: bool, layer: int) -> None:
+def _badge(axes: Axes, place: np.ndarray, rank: int, shape: str, filled: bool, zorder: int) -> None:
     """Draw a marker with a rank written in it."""
     fill = COLOURS[0] if filled else "white"
     ink = "white" if filled else "black"
     rim = "white" if filled else GREY
     size = 20 if shape == "v" else 15
     height = "baseline" if shape == "v" else "center_baseline"
-    axes.plot(*place, shape, ms=size, mfc=fill, mec=rim, zorder=layer)
-    axes.text(
-        place[0], place[1], text, color=ink, size=8.5, ha="center", va=height, zorder=layer + 1
-    )
+    axes.plot(*place, shape, ms=size, mfc=fill, mec=rim, zorder=zorder)
+    x, y = place
+    axes.text(x, y, str(rank), color=ink, size=8.5, ha="center", va=height, zorder=zorder + 1)
 
 
 @plot
-def of_designs(axes: Axes, board: Leaderboard, entry: Entry) -> list[Key]:
+def of_designs(axes: Axes, board: Leaderboard, entry: Entry) -> list[Series]:
     """The score against the inference time, for the designs that the first search tried."""
     search = entry.searches[0]
     designs = [design for design in search.designs if design.score is not None]
-    measured = [(design.inference_seconds, design.score) for design in designs]
-    points = np.array(measured).reshape(-1, 2) * (1000, 100)
+    milliseconds = 1000 * np.array([design.inference_seconds for design in designs])
+    scores = 100 * np.array([design.score for design in designs])
+    points = np.column_stack([milliseconds, scores])
     methods = np.array([f"{design.model}, {design.sampler}" for design in designs])
     axes.step(*points[undominated(points)].T, where="post", color=GREY, lw=1)
-    legend = [key(number, method) for number, method in enumerate(np.unique(methods).tolist())]
+    legend = [
+        nth_series(number, method) for number, method in enumerate(np.unique(methods).tolist())
+    ]
     for series in legend:
         axes.plot(*points[methods == series.text].T, **series.points(6))
-    axes.plot(*points[[design.won for design in designs]].T, "o", ms=13, mfc="none", mec="black")
+    won = [design.won for design in designs]
+    axes.plot(*points[won].T, "o", ms=13, mfc="none", mec="black")
     if limit := search.goal.min_score:
         axes.axhline(100 * limit, color="black", linestyle=":")
     if limit := search.goal.max_inference_seconds:
         axes.axvline(1000 * limit, color="black", linestyle=":")
     axes.margins(0.08)
-    logarithmic(axes, "x")
+    log_scale_if_wide(axes, "x")
     title = "milliseconds to predict for the whole graph"
     axes.set(xlabel=title, ylabel=score_title(board, "validation"))
     return legend

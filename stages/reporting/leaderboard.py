@@ -1,7 +1,7 @@
 """The runs of one problem, ranked by their validation scores."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import median
@@ -19,7 +19,7 @@ from graphmill.reporting.words import METRIC_NAMES
 from graphmill.storage.description import Description
 from graphmill.storage.runs import Preprocessing, Run, read_run
 
-LEADERS = 5
+# In points: a score this close to the best is never treated as far behind.
 NARROWEST_RANGE = 5.0
 NOT_RUN = Run([], None, {})
 
@@ -44,6 +44,7 @@ class Leaderboard:
 
     @property
     def winner(self) -> Entry:
+        """Only if any entry is `ranked`."""
         return self.ranked[0]
 
     def rank(self, entry: Entry) -> int | None:
@@ -69,6 +70,7 @@ class Leaderboard:
 
     @cached_property
     def description(self) -> Description:
+        """Only if `described`."""
         return next(entry.run.description for entry in self.listed if entry.run.description)
 
     @property
@@ -82,7 +84,7 @@ class Leaderboard:
         return METRIC_NAMES[self.metric]
 
     @property
-    def further(self) -> list[str]:
+    def further_metrics(self) -> list[str]:
         """The metrics that the task tests beside the chosen one."""
         scored = [entry for entry in self.entries if entry.run.finished]
         names = (name for entry in scored for name in entry.first_seed.metadata.further)
@@ -91,7 +93,7 @@ class Leaderboard:
     @property
     def has_plain_score(self) -> bool:
         """Whether a target that was learned as a logarithm was also tested in its own units."""
-        return "plain_r2" in self.further
+        return "plain_r2" in self.further_metrics
 
     @property
     def unit(self) -> str:
@@ -130,8 +132,9 @@ class Leaderboard:
         entries = list(filter(among, self.candidates))
         if not entries:
             return None
-        choose = choose_within_splits if self.chooses_within_splits else choose_overall
-        return choose(entries)
+        if self.chooses_within_splits:
+            return choose_within_splits(entries)
+        return choose_overall(entries)
 
     @property
     def best_baseline(self) -> Choice | None:
@@ -151,51 +154,18 @@ class Leaderboard:
             return None
         return self.winner.lead_over(self.ranked[1], "validation")
 
-    @property
-    def leaders(self) -> list[tuple[int, Entry]]:
-        """The ranks and entries to draw: the first few, and the best that ignores the edges."""
-        ranks = list(enumerate(self.ranked, 1))
-        baselines = [(rank, entry) for rank, entry in ranks if entry.baseline]
-        return list(dict(ranks[:LEADERS] + baselines[:1]).items())
-
     def score_range(self, column: str) -> tuple[float, float]:
         """The lowest and highest mean in per cent, leaving out those far behind the rest."""
         means = [100 * entry.spread(column).mean for entry in self.ranked] or [0.0]
-        floor = max(means) - max(NARROWEST_RANGE, 4 * (max(means) - median(means)))
-        return min(mean for mean in means if mean >= floor), max(means)
+        highest = max(means)
+        reach = max(NARROWEST_RANGE, 4 * (highest - median(means)))
+        return min(mean for mean in means if mean >= highest - reach), highest
 
     @property
-    def by_depth(self) -> dict[str, dict[int, Entry]]:
-        """The series of three or more entries that differ in their depth alone."""
-        series: dict[str, dict[int, Entry]] = {}
-        for entry in self.ranked:
-            if depth := entry.run.provenance["settings"]["model"]["settings"].get("depth"):
-                others = [word for word in entry.variant.split() if not word.startswith("depth=")]
-                name = replace(entry, variant=" ".join(others), chosen="").label
-                series.setdefault(name, {})[depth] = entry
-        return {
-            name: dict(sorted(entries.items()))
-            for name, entries in sorted(series.items())
-            if len(entries) > 2
-        }
-
-    @property
-    def pictured(self) -> Entry | None:
-        """The best entry that reads the edges and has a picture of the whole graph."""
-        entries = (entry for entry in self.ranked if not entry.baseline)
-        return next((entry for entry in entries if entry.first_seed.picture), None)
-
-    @property
-    def mapped(self) -> Entry | None:
-        """The best entry that has a map of its embeddings."""
-        return next((entry for entry in self.ranked if entry.first_seed.map), None)
-
-    @property
-    def sampled(self) -> list[tuple[int, Entry]]:
-        """The ranks and entries that read blocks, unless none of them samples anything."""
-        ranks = enumerate(self.ranked, 1)
-        with_blocks = [(rank, entry) for rank, entry in ranks if entry.values("batch_edges")]
-        samples = any(entry.sampler not in ("full", "minibatch") for _, entry in with_blocks)
+    def sampled(self) -> list[Entry]:
+        """The ranked entries that read blocks, unless none of them samples anything."""
+        with_blocks = [entry for entry in self.ranked if entry.values("batch_edges")]
+        samples = any(entry.sampler not in ("full", "minibatch") for entry in with_blocks)
         return with_blocks if samples else []
 
     @property
@@ -203,7 +173,8 @@ class Leaderboard:
         """Each step once, however many runs shared it."""
         seeds = [seed.metadata for entry in self.entries for seed in entry.run.seeds]
         steps = [step for seed in seeds for step in seed.preprocessing]
-        return list({(step.method, step.view, str(step.options)): step for step in steps}.values())
+        distinct = {(step.method, step.view, str(step.options)): step for step in steps}
+        return list(distinct.values())
 
 
 def leaderboards(manifest: Manifest, runs: Mapping[str, Run] | None = None) -> list[Leaderboard]:
@@ -211,9 +182,8 @@ def leaderboards(manifest: Manifest, runs: Mapping[str, Run] | None = None) -> l
     if runs is None:
         paths = {row.run for problem in manifest.datasets for row in problem.configurations}
         runs = {path: read_run(path) for path in paths if Path(path).exists()}
-    return [
-        Leaderboard(
-            problem, [entry_of(row, runs.get(row.run, NOT_RUN)) for row in problem.configurations]
-        )
-        for problem in manifest.datasets
-    ]
+    boards = []
+    for problem in manifest.datasets:
+        entries = [entry_of(row, runs.get(row.run, NOT_RUN)) for row in problem.configurations]
+        boards.append(Leaderboard(problem, entries))
+    return boards

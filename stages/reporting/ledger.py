@@ -27,7 +27,7 @@ def write_ledger(root: Path) -> None:
     with _locked((root / LEDGER).parent):
         studies = list(_reported_studies(root))
         # A user's study may have the name of a shipped one.
-        shipped = {manifest.study: rows for manifest, rows in studies if not manifest.file}
+        shipped = {manifest.study: rows for manifest, rows in studies if manifest.file is None}
         judged = [(claim, [judge(case, shipped) for case in claim.cases]) for claim in claims()]
         findings = [finding for _, of_claim in judged for finding in of_claim]
         tally = Counter(finding.verdict for finding in findings)

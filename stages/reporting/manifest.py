@@ -53,7 +53,11 @@ class LeftOut(Record):
 
 
 class Manifest(Record):
-    """`file` is the study's path, or None for a shipped study, of which one may be `shortened`."""
+    """A study, as its report needs it.
+
+    file: the path of the study, or None for a shipped one
+    shortened: whether this is the short form of a shipped study, as the default run has it
+    """
 
     study: str
     description: str = ""
@@ -65,7 +69,8 @@ class Manifest(Record):
 
     @model_validator(mode="before")
     @classmethod
-    def _is_a_users_unless_it_says(cls, stored: dict[str, Any]) -> dict[str, Any]:
+    def _default_file(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """An early manifest has no `file`. It must not pass for a shipped study in the ledger."""
         return {"file": f"{stored.get('study')}.yaml"} | stored
 
 

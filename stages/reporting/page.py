@@ -2,7 +2,7 @@
 
 import shlex
 
-from graphmill.reporting import advice, chance, curves, fronts, maps
+from graphmill.reporting import advice, chance, curves, fronts, graph_summary, maps
 from graphmill.reporting.exports import Exports
 from graphmill.reporting.leaderboard import Leaderboard
 from graphmill.reporting.manifest import Manifest
@@ -26,6 +26,7 @@ def page(manifest: Manifest, boards: list[Leaderboard], exports: Exports | None 
         chance=chance,
         curves=curves,
         fronts=fronts,
+        graph_summary=graph_summary,
         maps=maps,
     )
 

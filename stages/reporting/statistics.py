@@ -50,7 +50,10 @@ class Lead(NamedTuple):
 
 
 def spread_of(values: Sequence[float]) -> Spread:
-    return Spread(fmean(values or [nan]), stdev(values) if len(values) > 1 else None, len(values))
+    """The mean of no values is NaN."""
+    mean = fmean(values) if values else nan
+    deviation = stdev(values) if len(values) > 1 else None
+    return Spread(mean, deviation, len(values))
 
 
 def lead(ahead: Sequence[float], behind: Sequence[float], paired: bool) -> Lead:
@@ -61,12 +64,13 @@ def lead(ahead: Sequence[float], behind: Sequence[float], paired: bool) -> Lead:
     if paired:
         differences = [a - b for a, b in zip(ahead, behind, strict=True)]
         return Lead(difference, stdev(differences) / sqrt(len(ahead)), len(ahead) - 1)
-    a = variance(ahead) / len(ahead)
-    b = variance(behind) / len(behind)
-    if not a + b:
+    of_ahead = variance(ahead) / len(ahead)
+    of_behind = variance(behind) / len(behind)
+    total = of_ahead + of_behind
+    if total == 0:
         return Lead(difference, 0.0)
-    freedom = (a + b) ** 2 / (a**2 / (len(ahead) - 1) + b**2 / (len(behind) - 1))
-    return Lead(difference, sqrt(a + b), freedom)
+    freedom = total**2 / (of_ahead**2 / (len(ahead) - 1) + of_behind**2 / (len(behind) - 1))
+    return Lead(difference, sqrt(total), freedom)
 
 
 def are_paired(splits: Sequence[int], others: Sequence[int]) -> bool:

@@ -11,7 +11,10 @@ import yaml
 from graphmill.reporting import words
 from graphmill.storage.atomic import replacing
 
+# The planner reruns the report when these files change.
 READS = "templates/*"
+# An underscore needs an escape only where it is not between two letters or digits.
+MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 # TeX's default font has other glyphs in the places of the last four.
 LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
@@ -37,8 +40,8 @@ def write_text(path: str | Path, text: str) -> None:
 
 
 def markdown(text: str) -> str:
-    """Escape the text for a Markdown table. An underscore within a word needs no escape."""
-    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+    """Escape the text for a Markdown table."""
+    return MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
 
 
 def latex(text: str) -> str:
@@ -59,6 +62,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(words=words)
     environment.filters.update(
         percent=words.percent,
+        points=words.points,
         figure=words.figure,
         counted=words.counted,
         count="{:,}".format,

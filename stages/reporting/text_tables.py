@@ -55,11 +55,10 @@ def _cells(board: Leaderboard, entry: Entry) -> dict[str, str]:
     run = entry.run
     if not run.finished:
         return {"Configuration": entry.label, "Validation": "diverged" if run.seeds else "not run"}
+    seeds = str(len(run.seeds))
     cells = {
         "Configuration": entry.label,
-        "Seeds": str(len(run.seeds))
-        if run.complete
-        else f"{len(run.finished)} of {len(run.seeds)}",
+        "Seeds": seeds if run.complete else f"{len(run.finished)} of {seeds}",
         "Seconds": figure(entry.seconds),
         "MB": figure(entry.megabytes),
     }

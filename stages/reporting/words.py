@@ -24,13 +24,6 @@ METRIC_NAMES = {
 }
 # The further scores that are counts, and not shares.
 COUNTS = ("confused_pairs", "pairs_beyond_wl")
-PART_NAMES = {"train": "Training", "validation": "Validation", "test": "Test"}
-CLEANED = {
-    "self_loops": "self loops dropped",
-    "repeated_edges": "repeated or mirrored edges merged",
-    "added_nodes": "nodes added that only the edges named",
-    "dropped_edges": "edges dropped that named an unknown node",
-}
 
 
 def points(fraction: float) -> str:
@@ -68,9 +61,5 @@ def figure(value: float) -> str:
 
 
 def counted(number: int, noun: str) -> str:
+    """The number with the noun, in the plural unless it is 1."""
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
-def band(number: int) -> str:
-    """The degrees in a band of `degree_bands`."""
-    return str(number) if number < 2 else f"{2 ** (number - 1):,}–{2**number - 1:,}"
