@@ -1,4 +1,4 @@
-"""Stage: write a study's page and tables, from its manifest and its runs alone."""
+"""Stage: write a study's page and tables, from its manifest and its runs."""
 
 import logging
 from pathlib import Path

@@ -40,7 +40,7 @@ def lines(board: Leaderboard) -> dict[str, str]:
 def degree_shares(degrees: Degrees) -> list[tuple[str, float]]:
     """Each band of degrees with its share of the nodes, from the first that has any."""
     nodes = sum(degrees.bands)
-    shares = [(_band(number), count / nodes) for number, count in enumerate(degrees.bands)]
+    shares = [(band_name(number), count / nodes) for number, count in enumerate(degrees.bands)]
     return list(dropwhile(lambda band: band[1] == 0, shares))
 
 
@@ -83,7 +83,7 @@ def _cleaned(counts: dict[str, int]) -> str:
     return "; ".join(f"{name}: {count:,}" for name, count in named.items() if count) or "nothing"
 
 
-def _band(number: int) -> str:
+def band_name(number: int) -> str:
     """The degrees in a band of `Degrees.bands`."""
     if number < 2:
         return str(number)

@@ -13,10 +13,10 @@ from support.reports import board, entry
 from support.studies import SMALL, jobs_of, plan_of, results, run_plan, write_study
 
 from graphmill.reporting.curves import degree_scores
+from graphmill.reporting.graph_summary import band_name
 from graphmill.reporting.manifest import Manifest
 from graphmill.reporting.page import command
 from graphmill.reporting.text_tables import latex_tables, markdown_tables
-from graphmill.reporting.words import band
 from graphmill.storage.graphs import read_graph
 from graphmill.storage.runs import read_run
 from graphmill.tasks.breakdown import by_degree, confusion, degree_bands
@@ -50,7 +50,7 @@ def test_the_breakdown_is_that_of_the_exported_predictions(folder, keys):
 
 
 def test_a_band_is_named_for_the_degrees_in_it():
-    names = list(map(band, degree_bands(np.array([0, 1, 2, 3, 4, 1023, 1024]))))
+    names = list(map(band_name, degree_bands(np.array([0, 1, 2, 3, 4, 1023, 1024]))))
     assert names == ["0", "1", "2–3", "2–3", "4–7", "512–1,023", "1,024–2,047"]
 
 

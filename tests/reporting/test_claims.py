@@ -6,7 +6,7 @@ from support.studies import jobs_of, plan_of, run_job, run_plan, write_study
 
 from graphmill.reporting.claims import Case, Verdict, claims, judge
 from graphmill.reporting.ledger import write_ledger
-from graphmill.reporting.results import COLUMNS
+from graphmill.reporting.results import RESULTS_COLUMNS
 from graphmill.reporting.words import METRIC_NAMES
 from graphmill.study.plan import Plan
 from graphmill.study.selection import default_run, select_studies
@@ -81,7 +81,7 @@ def test_a_time_per_epoch_does_not_reward_stopping_early():
 @pytest.mark.parametrize("choice", [None, "all"])
 def test_each_claim_names_one_configuration_of_the_default_run_and_of_the_full_studies(choice):
     studies = {study.name: study for study in select_studies(choice)}
-    columns = {*COLUMNS.names, *(f"test_{name}" for name in METRIC_NAMES)}
+    columns = {*RESULTS_COLUMNS.names, *(f"test_{name}" for name in METRIC_NAMES)}
     for own in (own for claim in claims() for own in claim.cases if not own.needs):
         study = studies[own.study]
         there = [c.description() for c in study.configurations if c.problem.name == own.dataset]
