@@ -117,7 +117,7 @@ def test_the_ledger_judges_what_is_in_the_folder(folder, score, verdict):
         writer.writerows(made_up)
     write_ledger(folder)
     row = ledger().partition("GCN on Cora")[2].partition("</tr>")[0]
-    assert f"{100 * score:.1f} ± 0.0<small>4 seeds" in row
+    assert f"{100 * score:.1f} ± 0.0 <small> 4 seeds" in row
     assert f">{verdict}<" in row
     assert "The study sampling has not been run here" in ledger()
 
@@ -125,8 +125,8 @@ def test_the_ledger_judges_what_is_in_the_folder(folder, score, verdict):
 def test_a_users_study_is_linked_and_never_taken_for_the_shipped_one_of_its_name(folder):
     experiment = {"datasets": ["cora"], "models": ["gcn"], "training": {"epochs": 2}}
     own = {"datasets": {"cora": {"from": "karate"}}, "experiments": [experiment], "seeds": 1}
-    for name in ("planetoid", "a #1 <b>"):
+    for name in ("planetoid", "a #1 <B>"):
         run_plan(plan_of(write_study(f"{name}.yaml", models=[], **own)))
     assert 'href="planetoid/index.html"' in ledger()
-    assert '<a href="a%20%231%20%3Cb%3E/index.html">a #1 &lt;b&gt;</a>' in ledger()
+    assert '<a href="a%20%231%20%3CB%3E/index.html">a #1 &lt;B&gt;</a>' in ledger()
     assert "GCN on Cora" not in ledger()

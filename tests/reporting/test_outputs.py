@@ -1,4 +1,5 @@
 import csv
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, stdev
@@ -157,3 +158,20 @@ def test_an_earlier_winners_files_are_not_credited_to_a_new_one(folder):
     assert "The winner has not been exported" in Page().text
     assert "These files are from an earlier run, of mlp, full, seed" in Page().text
     assert "From gcn" not in Page().text
+
+
+def test_files_that_the_study_did_not_make_are_listed_as_left_over(folder):
+    (report,) = jobs_of(run_plan(plan_of(write_study(models=["mlp"], seeds=1))), "report")
+    (OUT / "recommendations.parquet").touch()
+    for name in ("old", "damaged", "notes"):
+        OUT.with_name(name).mkdir()
+    shutil.copy(Path(__file__).parents[1] / "format-1/model.h5", OUT.with_name("old"))
+    (OUT.with_name("damaged") / "model.h5").write_text("no model")
+    (OUT.with_name("notes") / "todo.txt").touch()
+    run_job(report)
+    text = Page().text
+    assert "in old/, from sage, neighbor, seed 0, saved" in text
+    assert "in damaged/: model.h5." in text
+    assert "in small/: recommendations.parquet." in text
+    assert text.count("Left from an earlier study") == 3
+    assert "From mlp" in text
