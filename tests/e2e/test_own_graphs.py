@@ -100,7 +100,7 @@ def test_cora_without_features_does_as_well_as_a_gcn_on_one_hot_ids(mirror):
     for name, keys in {"bare": {}, "ids": {"feature_file": "ids.npz"}}.items():
         settings = {"dataset": own_dataset(nodes, edges, keys), "training": {"epochs": 100}}
         run_plan(plan_of(write_study(f"{name}.yaml", models=["gcn"], **settings)))
-        scores.append(fmean(float(row["test"]) for row in results(name)))
+        scores.append(fmean(float(row["test"]) for row in results(name) if row["model"] == "gcn"))
     assert scores[0] >= max(0.8, scores[1] - 0.01)
 
 
