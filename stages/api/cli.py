@@ -37,7 +37,7 @@ Weight = Annotated[str | None, _flag("Its column of weights.")]
 UnknownNodes = Annotated[
     str | None, _flag("What to do with ids that only the edges name.", "refuse|add|drop")
 ]
-Encoding = Annotated[str | None, _flag("Of text files that are not UTF-8.", "NAME")]
+Encoding = Annotated[str | None, _flag("Of text that is not UTF-8 or cp1252.", "NAME")]
 Decimal = Annotated[str | None, _flag("The decimal mark, where it is in doubt.", ".|,")]
 DateFormat = Annotated[str | None, _flag("Such as %d/%m/%Y, where it is in doubt.", "FORMAT")]
 
@@ -79,24 +79,39 @@ def init(
         str | None, _flag("If the guess is wrong.", "classification|multilabel|regression")
     ] = None,
     separator: Annotated[str | None, _flag("Between several labels in one cell.", "TEXT")] = None,
+    missing: Annotated[
+        list[str] | None, _flag("A label that means unknown. May be repeated.", "TEXT")
+    ] = None,
     id: Id = None,
     split: Annotated[str | None, _flag("The column of train, validation and test.")] = None,
     feature: Annotated[list[str] | None, _flag("Use only this feature. May be repeated.")] = None,
     kind: Annotated[
         list[str] | None, _flag("Read a column as another kind. May be repeated.", "COLUMN=KIND")
     ] = None,
-    feature_file: Annotated[str | None, _flag("A .npy, .npz or .json file.", "FILE")] = None,
+    feature_file: Annotated[str | None, _flag("A .npy, .npz, .mtx or .json file.", "FILE")] = None,
     source: Source = None,
     target: Target = None,
     weight: Weight = None,
     directed: Annotated[bool, typer.Option("--directed", help="Edges go one way.")] = False,
     unknown_nodes: UnknownNodes = None,
+    same_type: Annotated[
+        bool, typer.Option("--same-type", help="Both ends of an edge are one kind of node.")
+    ] = False,
+    sheet: Annotated[str | None, _flag("The workbook's sheet of nodes.", "NAME")] = None,
+    edge_sheet: Annotated[str | None, _flag("Its sheet of edges.", "NAME")] = None,
+    quotes: Annotated[
+        bool | None,
+        typer.Option(
+            help="Whether quotes enclose cells, where it is in doubt.", show_default=False
+        ),
+    ] = None,
     no_header: Annotated[
         bool, typer.Option("--no-header", help="The node table's columns are 1, 2, …")
     ] = False,
     encoding: Encoding = None,
     decimal: Decimal = None,
     date_format: DateFormat = None,
+    latest_year: Annotated[int | None, _flag("That a two-digit year can mean.", "YEAR")] = None,
     name: Annotated[str | None, _flag("The data set's. By default the label's.", "NAME")] = None,
     out: Annotated[Path, typer.Option(help="The study file.")] = Path("study.yaml"),
     force: Annotated[bool, typer.Option("--force", help="Replace it if it exists.")] = False,
@@ -118,6 +133,12 @@ def init(
         weight=weight,
         directed=directed,
         unknown_nodes=unknown_nodes,
+        same_type=same_type,
+        missing=missing or None,
+        sheet=sheet,
+        edge_sheet=edge_sheet,
+        quotes=quotes,
+        latest_year=latest_year,
         header=not no_header,
         encoding=encoding,
         decimal=decimal,

@@ -11,15 +11,16 @@ import jinja2
 import numpy as np
 import yaml
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.record import Graph, Nodes
+from graphmill.errors import GraphmillError, unknown
+from graphmill.graph.record import Graph, Nodes, Role
+from graphmill.settings.tables import COLUMN_SPLIT, TableFile
 from graphmill.storage.atomic import replacing
 from graphmill.study.own import METRICS
 from graphmill.study.problem import DATASET_NAME
 from graphmill.tables.assembly import assemble
-from graphmill.tables.matrices import read_matrix
-from graphmill.tables.proposal import Proposal
-from graphmill.tables.sources import EdgeSource, NodeSource
+from graphmill.tables.labels import count_gaps, label_columns
+from graphmill.tables.proposal import propose
+from graphmill.tables.table import quoted
 
 # Entries of the adjacency matrix, with each node counted as ten, up to which a graph has that size.
 SIZES = {"small": 10**6, "medium": 10**7, "large": np.inf}
@@ -27,6 +28,15 @@ SIZES = {"small": 10**6, "medium": 10**7, "large": np.inf}
 IMBALANCE = 4
 # SGC stores n × f numbers, where sparse features may have few.
 MOST_PROPAGATED = 2**26
+# A random split needs a node of each class for training, for validation and for the test.
+FEWEST_PER_CLASS = 3
+LISTED_CLASSES = 20
+# What a caller may set, and the study will then hold.
+KEYS = (TableFile.model_fields.keys() - {"path"}) | {
+    *("id", "label", "label_kind", "separator", "logarithm", "split"),
+    *("features", "kinds", "feature_file", "edge_sheet"),
+    *("source", "target", "weight", "repeats", "directed", "unknown_nodes", "same_type"),
+}
 
 
 class ProposedStudy(NamedTuple):
@@ -65,33 +75,33 @@ def propose_study(
 
     folder: where the study will lie; its paths are relative to that
     name:   the data set's, by default the label's
-    keys:   those of a study's `nodes` and `edges` that are not to be guessed, such as `id="user"`
+    keys:   those of a study's `nodes` and `edges` that are not to be guessed, such as `id="user"`;
+            `sheet` is the node table's, and `edge_sheet` the edge table's
     """
-    given = {key: value for key, value in keys.items() if value is not None} | {"label": label}
+    given = {key: value for key, value in keys.items() if value is not None}
+    given["label"] = label
+    for key in given.keys() - KEYS:
+        raise GraphmillError(unknown("argument", key, KEYS))
     for path in filter(None, [nodes, edges, given.get("feature_file")]):
         if not Path(path).exists():
             raise GraphmillError(f"There is no file {path}.")
     if name and not DATASET_NAME.fullmatch(name):
         raise GraphmillError("--name may hold letters, digits, '-' and '_' only.")
 
-    proposal = Proposal(str(nodes), str(edges), given)
-    node_file, edge_file = proposal.node_file, proposal.edge_file
-    matrix = (
-        read_matrix(node_file.feature_file, proposal.nodes[node_file.id])
-        if node_file.feature_file
-        else None
-    )
+    proposal = propose(str(nodes), str(edges), given)
+    node_file, node_table, _ = proposal.nodes
     # The whole graph is built, so that any fault in the tables shows now and not during the run.
-    graph = assemble(
-        [NodeSource(node_file, proposal.nodes, matrix)], [EdgeSource(edge_file, proposal.edges)]
-    )
+    graph = assemble([proposal.nodes], [proposal.edges])
     label = node_file.label if isinstance(node_file.label, str) else "labels"
     name = name or re.sub(r"\W+", "-", label).strip("-")[:100] or "graph"
+    label_column = node_table[label_columns(node_file)[0]]
     choices = _choices(graph) | {
         "name": name,
         "proposal": proposal,
         "nodes": node_file,
-        "edges": edge_file,
+        "edges": proposal.edges.settings,
+        "metric": _metric(graph.nodes, label_column.title),
+        "gaps": count_gaps(label_column, node_file.missing),
     }
 
     environment = jinja2.Environment(
@@ -113,27 +123,66 @@ def propose_study(
 
 
 def _choices(graph: Graph) -> dict[str, Any]:
-    nodes, entries = graph.nodes, len(graph.edges.indices)
-    work, imbalanced = entries + 10 * len(nodes), _is_imbalanced(nodes)
-    metric = METRICS[nodes.label_kind]
-    if imbalanced:
-        metric = "roc_auc" if len(nodes.classes or ()) == 2 else "macro_f1"
+    nodes = graph.nodes
+    entries = len(graph.edges.indices)
+    work = entries + 10 * len(nodes)
+    is_dense = isinstance(nodes.features, np.ndarray)
     return {
         "graph": graph,
         "edge_count": entries if graph.edges.directed else entries // 2,
         "size": next(size for size, most in SIZES.items() if work <= most),
-        "metric": metric,
-        "imbalanced": imbalanced,
-        "propagates": isinstance(nodes.features, np.ndarray)
-        or np.prod(nodes.features.shape) <= MOST_PROPAGATED,
+        "propagates": is_dense or np.prod(nodes.features.shape) <= MOST_PROPAGATED,
+        "class_sizes": _class_sizes(nodes, nodes.labelled),
+        "listed_classes": LISTED_CLASSES,
     }
 
 
-def _is_imbalanced(nodes: Nodes) -> bool:
+def _class_sizes(nodes: Nodes, among: np.ndarray) -> dict[str, int]:
+    if not nodes.classes:
+        return {}
+    labels = nodes.labels[among]
+    sizes = (
+        labels.sum(axis=0)
+        if labels.ndim == 2
+        else np.bincount(labels, minlength=len(nodes.classes))
+    )
+    return dict(zip(nodes.classes, sizes.tolist(), strict=True))
+
+
+def _metric(nodes: Nodes, label_title: str) -> str:
     if nodes.label_kind != "classification":
-        return False
-    sizes = np.bincount(nodes.labels[nodes.labelled])
-    return bool(sizes.max() > IMBALANCE * sizes.min())
+        return METRICS[nodes.label_kind]
+    sizes = _class_sizes(nodes, nodes.labelled).values()
+    imbalanced = max(sizes) > IMBALANCE * min(sizes)
+    if len(sizes) > 2:
+        return "macro_f1" if imbalanced else "accuracy"
+    shortage = _shortage(nodes)
+    if shortage and imbalanced:
+        raise GraphmillError(f"{label_title}: {shortage}")
+    return "accuracy" if shortage else "roc_auc"
+
+
+def _shortage(nodes: Nodes) -> str | None:
+    """Why ROC AUC cannot be measured, if one of two classes would be absent from a part."""
+    if COLUMN_SPLIT not in nodes.splits:
+        name, size = min(_class_sizes(nodes, nodes.labelled).items(), key=lambda pair: pair[1])
+        if size >= FEWEST_PER_CLASS:
+            return None
+        return (
+            f"only {size} of {nodes.labelled.sum():,} labelled nodes have the class "
+            f"{quoted(name)}. Training, validation and the test each need some. Label at least "
+            f"{FEWEST_PER_CLASS} such nodes, and dozens for a score to rely on, or choose another "
+            "--label."
+        )
+    for role in (Role.TRAIN, Role.VALIDATION, Role.TEST):
+        sizes = _class_sizes(nodes, nodes.splits[COLUMN_SPLIT][0] == role)
+        for name, size in sizes.items():
+            if not size and any(sizes.values()):
+                return (
+                    f"no node in the part {role.name.lower()} is {quoted(name)}, and each part "
+                    "needs both classes. Move some there in the split column, or label more."
+                )
+    return None
 
 
 def _as_yaml(value: object) -> str:

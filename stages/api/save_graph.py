@@ -1,6 +1,7 @@
 """`save_graph`: a graph from Python objects. Their libraries are recognised, and never imported."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -13,21 +14,30 @@ from graphmill.graph.warnings import with_warnings
 from graphmill.settings.tables import EdgeTable, NodeTable, settings_from
 from graphmill.storage.graphs import write_graph
 from graphmill.tables.assembly import assemble
+from graphmill.tables.bipartite import check_one_type
+from graphmill.tables.id_column import choose_id, id_candidates
+from graphmill.tables.labels import label_columns
 from graphmill.tables.matrices import checked_matrix
+from graphmill.tables.networks import edge_columns, node_columns
 from graphmill.tables.sources import EdgeSource, NodeSource
-from graphmill.tables.table import Table
+from graphmill.tables.stray_rows import without_node_totals
+from graphmill.tables.table import UNNAMED, Table
+from graphmill.tables.typed import table_of
+from graphmill.tables.vocabulary import called
 
 # What only a study's own tables take.
-FILE_KEYS = {"path", "header", "encoding", "feature_file", "encoders_from"}
+FILE_KEYS = {"path", "sheet", "header", "encoding", "quotes", "feature_file", "encoders_from"}
 FILE_KEYS |= {"type", "source_type", "target_type", "graph"}
 MASKS = {"train_mask": "train", "val_mask": "validation", "test_mask": "test"}
+
+Columns = dict[str, Any]
 
 
 class _Parts(NamedTuple):
     """The columns of the two tables, the settings that the object implies, and its features."""
 
-    nodes: dict[str, Any] | None
-    edges: dict[str, Any]
+    nodes: Columns | None
+    edges: Columns
     keys: dict[str, Any]
     matrix: Any = None
     edge_features: Sequence[str] = ()
@@ -50,37 +60,62 @@ def save_graph(
     matrix: further features, as a numpy or scipy matrix with a row per node
     edge_features: the edges' columns or attributes that are features; PyG's are its `edge_attr`
     keys:   those of a study's `nodes` and `edges`, such as `label="segment"` or `directed=True`
+
+    Without `id`, the ids are the column called id, or else the column or the index that the edges
+    refer to.
+
+    >>> save_graph("friends.h5", edges, nodes, label="segment", weight="amount")
     """
     allowed = (NodeTable.model_fields.keys() | EdgeTable.model_fields.keys()) - FILE_KEYS
     for key in keys.keys() - allowed:
         raise GraphmillError(f"save_graph: {unknown('argument', key, allowed)}")
-    given = None if nodes is None else _columns(nodes, keys.get("id", "id"))
-    parts = _parts(graph, given, keys, edge_features)
-    if (columns := given or parts.nodes) is None:
+    given = None if nodes is None else _columns(nodes)
+    parts = _parts(graph, given, keys)
+    columns = given or parts.nodes
+    if columns is None:
         raise GraphmillError("save_graph needs `nodes`: a DataFrame with the ids and the labels.")
     keys = parts.keys | keys
     node_file = settings_from(NodeTable, keys, path="nodes")
-    edge_file = settings_from(
-        EdgeTable, keys, path="edges", features=edge_features or parts.edge_features
+    edge_features = edge_features or parts.edge_features
+    edge_file = settings_from(EdgeTable, keys, path="edges", features=edge_features)
+    edges = EdgeSource(edge_file, table_of("edges", parts.edges).with_settings(edge_file))
+    table = table_of("nodes", columns).with_settings(node_file)
+    if "id" not in keys:
+        node_file, table = _with_id(node_file, table, edges)
+    matrix = parts.matrix if matrix is None else matrix
+    built = with_warnings(
+        lambda: assemble([_node_source(node_file, table, matrix, edges)], [edges])
     )
-    table = _table("nodes", columns, node_file.date_format)
-    if (matrix := parts.matrix if matrix is None else matrix) is not None:
-        matrix = matrix if sparse.issparse(matrix) else np.asarray(matrix)
-        matrix = checked_matrix("matrix", matrix, table[node_file.id])
-    edges = EdgeSource(edge_file, _table("edges", parts.edges, edge_file.date_format))
-    built = with_warnings(lambda: assemble([NodeSource(node_file, table, matrix)], [edges]))
     write_graph(str(path), built, {})
 
 
-def _parts(
-    graph: Any, nodes: dict[str, Any] | None, keys: dict[str, Any], edge_features: Sequence[str]
-) -> _Parts:
+def _with_id(file: NodeTable, table: Table, edges: EdgeSource) -> tuple[NodeTable, Table]:
+    if called("id", table.names):
+        return file, table
+    candidates = id_candidates(table, [table.find(name) for name in label_columns(file)])
+    chosen = choose_id(table, candidates, edges.table, edges.settings)
+    if chosen != UNNAMED:
+        return file.model_copy(update={"id": chosen}), table
+    # New tables will need a name for the column.
+    return file, replace(table, content=table.content.rename_columns({UNNAMED: file.id}))
+
+
+def _node_source(file: NodeTable, table: Table, matrix: Any, edges: EdgeSource) -> NodeSource:
+    check_one_type(edges.settings, edges.table, table[file.id].cells, file.id)
+    if matrix is None:
+        return NodeSource(file, without_node_totals(table, file.id, [edges.table]), None)
+    matrix = matrix if sparse.issparse(matrix) else np.asarray(matrix)
+    return NodeSource(file, table, checked_matrix("matrix", matrix, table[file.id]))
+
+
+def _parts(graph: Any, nodes: Columns | None, keys: dict[str, Any]) -> _Parts:
     if sparse.issparse(graph):
-        return _from_scipy(graph, nodes, keys.get("id", "id"))
+        return _from_scipy(graph, nodes, keys.get("id"))
     if hasattr(graph, "columns"):
         return _Parts(None, _columns(graph), {})
     if hasattr(graph, "adjacency"):
-        return _from_networkx(graph, keys.get("id", "id"), keys.get("weight"), edge_features)
+        implied = {"directed": graph.is_directed(), "source": "source", "target": "target"}
+        return _Parts(node_columns(graph, keys.get("id", "id")), edge_columns(graph), implied)
     if getattr(graph, "edge_index", None) is not None:
         return _from_pyg(graph)
     raise GraphmillError(
@@ -89,18 +124,27 @@ def _parts(
     )
 
 
-def _columns(frame: Any, index: str | None = None) -> dict[str, Any]:
-    """The frame's index serves as the column `index` if there is no such column."""
-    if not hasattr(frame, "columns") or len(set(frame.columns)) < len(frame.columns):
+def _columns(frame: Any) -> Columns:
+    """A pandas frame's index comes first, as it does in the frame's CSV file."""
+    names = getattr(frame, "column_names", getattr(frame, "columns", None))
+    if names is None or len(set(names)) < len(names):
         raise GraphmillError("save_graph: a table must be a DataFrame with distinct column names.")
-    columns = {str(name): frame[name] for name in frame.columns}
-    return columns if index is None or index in columns else {index: frame.index} | columns
+    columns = {str(name): frame[name] for name in names}
+    levels = enumerate(frame.index.names if hasattr(frame, "index") else [])
+    index = {
+        UNNAMED if name is None else str(name): frame.index.get_level_values(level)
+        for level, name in levels
+    }
+    return index | columns
 
 
-def _from_scipy(adjacency: Any, nodes: dict[str, Any] | None, id_column: str) -> _Parts:
+def _from_scipy(adjacency: Any, nodes: Columns | None, id_column: str | None) -> _Parts:
+    """The matrix follows the order of the nodes' rows, so any column of ids will do."""
     if nodes is None:
         return _Parts(None, {}, {})
-    ids, entries = _array(nodes[id_column]), sparse.coo_array(adjacency, copy=True)
+    table = table_of("nodes", nodes)
+    ids = table[id_column or next(iter(called("id", table.names) + table.names))].cells
+    entries = sparse.coo_array(adjacency, copy=True)
     if entries.shape != (len(ids), len(ids)):
         raise GraphmillError(f"The adjacency matrix is {entries.shape}, for {len(ids):,} nodes.")
     entries.sum_duplicates()
@@ -110,21 +154,10 @@ def _from_scipy(adjacency: Any, nodes: dict[str, Any] | None, id_column: str) ->
         "target": ids.take(entries.col),
         "weight": entries.data,
     }
-    keys = {"directed": bool((entries != entries.T).nnz)}
-    return _Parts(None, edges, keys | ({"weight": "weight"} if (entries.data != 1).any() else {}))
-
-
-def _from_networkx(
-    graph: Any, id_column: str, weight: str | None, edge_features: Sequence[str]
-) -> _Parts:
-    names = dict.fromkeys(name for _, attributes in graph.nodes(data=True) for name in attributes)
-    nodes = {str(name): [value for _, value in graph.nodes(data=name)] for name in names}
-    triples = list(graph.edges(data=True))
-    edges = {"source": [str(u) for u, _, _ in triples], "target": [str(v) for _, v, _ in triples]}
-    keys: dict[str, Any] = {"directed": graph.is_directed(), "source": "source", "target": "target"}
-    for name in filter(None, (weight, *edge_features)):
-        edges[name] = [attributes.get(name) for _, _, attributes in triples]
-    return _Parts(nodes | {id_column: list(map(str, graph))}, edges, keys)
+    keys: dict[str, Any] = {"directed": bool((entries != entries.T).nnz)}
+    if (entries.data != 1).any():
+        keys["weight"] = "weight"
+    return _Parts(None, edges, keys)
 
 
 def _from_pyg(data: Any) -> _Parts:
@@ -133,40 +166,35 @@ def _from_pyg(data: Any) -> _Parts:
         return None if tensor is None else tensor.detach().cpu().to_dense().numpy()
 
     edges = dict(zip(("source", "target"), array("edge_index"), strict=True))
-    nodes: dict[str, Any] = {"id": np.arange(data.num_nodes)}
+    nodes: Columns = {"id": np.arange(data.num_nodes)}
     keys: dict[str, Any] = {"directed": data.is_directed()}
     if (weights := array("edge_weight")) is not None:
-        edges["weight"], keys["weight"] = weights, "weight"
+        edges["weight"] = weights
+        keys["weight"] = "weight"
     if (y := array("y")) is not None:
-        y = y.reshape(len(y), -1)
-        if y.shape[1] > 1:
-            nodes |= {str(number): column for number, column in enumerate(y.T)}
-            keys["label"] = [str(number) for number in range(y.shape[1])]
-        else:
-            measured = y.dtype.kind == "f" and np.nan_to_num(y % 1).any()
-            nodes["y"] = pa.array(y[:, 0], mask=(y[:, 0] < 0) & (y.dtype.kind == "i"))
-            keys |= {"label": "y", "label_kind": "regression" if measured else "classification"}
+        labels, label_keys = _pyg_labels(y.reshape(len(y), -1))
+        nodes |= labels
+        keys |= label_keys
     masks = {role: mask for name, role in MASKS.items() if (mask := array(name)) is not None}
     if masks:
         # Several splits stand side by side in some data sets. The first is taken.
         firsts = [mask.reshape(len(mask), -1)[:, 0].astype(bool) for mask in masks.values()]
-        nodes["split"], keys["split"] = np.select(firsts, list(masks), ""), "split"
+        nodes["split"] = np.select(firsts, list(masks), "")
+        keys["split"] = "split"
     attributes = array("edge_attr")
     columns = () if attributes is None else attributes.reshape(len(attributes), -1).T
-    own = {f"edge_attr {number}": column for number, column in enumerate(columns)}
-    return _Parts(nodes, edges | own, keys, array("x"), list(own))
+    features = {f"edge_attr {number}": column for number, column in enumerate(columns)}
+    return _Parts(nodes, edges | features, keys, array("x"), list(features))
 
 
-def _array(values: Any) -> pa.Array:
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # of mixed types, which a file would hold as text
-        return pa.array([None if v is None or v != v else str(v) for v in values], pa.string())
-
-
-def _table(name: str, columns: dict[str, Any], date_format: str | None = None) -> Table:
-    arrays = {key.strip(): _array(values) for key, values in columns.items()}
-    if len(lengths := {len(array) for array in arrays.values()}) > 1:
-        raise GraphmillError(f"The columns of the {name} differ in length: {sorted(lengths)}.")
-    content = pa.table(arrays)
-    return Table(name, content, np.arange(len(content)), date_format=date_format)
+def _pyg_labels(y: np.ndarray) -> tuple[Columns, dict[str, Any]]:
+    """The columns of an (n, labels) array, and their keys. A negative class is unknown."""
+    if y.shape[1] > 1:
+        columns = {str(number): column for number, column in enumerate(y.T)}
+        return columns, {"label": list(columns)}
+    measured = y.dtype.kind == "f" and np.nan_to_num(y % 1).any()
+    column = pa.array(y[:, 0], mask=(y[:, 0] < 0) & (y.dtype.kind == "i"))
+    return {"y": column}, {
+        "label": "y",
+        "label_kind": "regression" if measured else "classification",
+    }

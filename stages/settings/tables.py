@@ -9,7 +9,7 @@ from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_v
 from graphmill.errors import GraphmillError
 from graphmill.settings.strict import Strict, explain
 
-Kind = Literal["number", "boolean", "category", "date", "text"]
+Kind = Literal["number", "boolean", "category", "date", "text", "tags", "vector"]
 LabelKind = Literal["classification", "multilabel", "regression"]
 UnknownNodes = Literal["refuse", "add", "drop"]
 Repeats = Literal["sum", "mean", "max", "last"]
@@ -32,19 +32,40 @@ class TableFile(Strict):
     # A column may be called 2024, which YAML reads as a number.
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    path: str = Field(description="The file, relative to the study.")
+    path: str = Field(description="The file or the folder of Parquet files, relative to the study.")
+    sheet: str | None = Field(
+        default=None,
+        description="The sheet of a workbook, needed only where several could be meant.",
+    )
     header: bool = Field(
         default=True, description="Whether a row names the columns. If not, they are 1, 2, …"
     )
-    encoding: Annotated[str, AfterValidator(_known_encoding)] = Field(
-        default="utf-8", description="The text's encoding, such as `cp1252` or `utf-16`."
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = Field(
+        default=None,
+        description="Of text that is not UTF-8 and has no byte-order mark, such as `shift_jis`. "
+        "The default is `cp1252`.",
+    )
+    quotes: bool | None = Field(
+        default=None,
+        description="Whether double quotes enclose cells, needed only where one could be stray.",
     )
     decimal: Literal[".", ","] | None = Field(
         default=None, description="The decimal mark, needed only where `1,234` could be either."
     )
     date_format: str | None = Field(
         default=None,
-        description="Such as `%d/%m/%Y`, needed only where 01/02/2024 could be either.",
+        description="Such as `%d/%m/%Y`, needed only for dates like 01/02/2024 and 24-01-15.",
+    )
+    latest_year: int | None = Field(
+        default=None,
+        ge=1100,
+        le=9999,
+        description="The latest that a year of two digits can mean, needed only for 40 to 68.",
+    )
+    missing: list[str] | None = Field(
+        default=None,
+        description="The labels that mean unknown, besides the empty one. The default is "
+        "[the usual spellings of a gap](own-data.md#labels-and-splits).",
     )
 
 
@@ -102,13 +123,13 @@ class NodeTable(LabelledTable):
     )
     kinds: dict[str, Kind] = Field(
         default={},
-        description="By column, `number`, `boolean`, `category`, `date` or `text`, to override "
-        "what its cells suggest.",
+        description="By column, `number`, `boolean`, `category`, `date`, `text`, `tags` or "
+        "`vector`, to override what its cells suggest.",
     )
     feature_file: str | None = Field(
         default=None,
-        description="More features: a .npy or scipy .npz matrix in the table's row order, or JSON "
-        "of id to active indices.",
+        description="More features: a .npy, scipy .npz or .mtx matrix in the table's row order, or "
+        "JSON of id to active indices.",
     )
     featureless: Featureless = Field(
         default="auto",
@@ -131,10 +152,14 @@ class EdgeTable(TableFile):
         description="The senders' type. Without a node table, the edges supply its ids.",
     )
     target_type: TypeName = Field(default="node", description="Likewise the receivers'.")
+    same_type: bool = Field(
+        default=False,
+        description="Both ends are one kind of node, although the table suggests two, as "
+        "`userId,movieId` does.",
+    )
     header: bool | None = Field(  # type: ignore[assignment]
         default=None,
-        description="By default there is one, unless no column is named here and the first row is "
-        "an edge, as in a SNAP edge list.",
+        description="By default the first row shows whether it is a header or an edge.",
     )
     source: str | None = Field(
         default=None, description="The column of senders. The default is the one that fits."
@@ -188,9 +213,9 @@ def settings_from(schema: type[File], keys: Mapping[str, Any], **more: Any) -> F
     """Settings from flags or arguments, among which may be some for the other table."""
     of_nodes = {"label", "label_kind", "features", "kinds"}
     fields = schema.model_fields.keys() - (of_nodes if schema is EdgeTable else set())
-    own = {key: value for key, value in keys.items() if key in fields}
+    relevant = {key: value for key, value in keys.items() if key in fields}
     try:
-        return schema.model_validate(own | more)
+        return schema.model_validate(relevant | more)
     except ValidationError as error:
         first = error.errors()[0]
         raise GraphmillError(

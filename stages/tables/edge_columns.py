@@ -6,8 +6,8 @@ import pyarrow as pa
 from graphmill.errors import GraphmillError
 from graphmill.settings.tables import EdgeTable, LabelledTable
 from graphmill.tables.dates import days
-from graphmill.tables.encoders import kind_of
 from graphmill.tables.ends import named_ends
+from graphmill.tables.kinds import kind_of
 from graphmill.tables.labels import read_labels
 from graphmill.tables.numbers import numbers
 from graphmill.tables.table import Column, Table

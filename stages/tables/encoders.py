@@ -1,169 +1,167 @@
-"""From a column to features. An encoder learns from cells alone, never from labels, and is JSON."""
+"""From a column to features. An encoder learns from cells alone, and never from labels."""
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any, ClassVar, Self
+import logging
+import re
+import unicodedata
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import StandardScaler
 
 from graphmill.graph.record import FeatureMatrix
+from graphmill.settings.encoders import (
+    BooleanEncoder,
+    CategoryEncoder,
+    DateEncoder,
+    Encoder,
+    NumberEncoder,
+    ScalarEncoder,
+    TagsEncoder,
+    TextEncoder,
+    VectorEncoder,
+    VocabularyEncoder,
+)
 from graphmill.settings.tables import Kind
-from graphmill.tables.dates import DATE, days
-from graphmill.tables.numbers import ABSENT, FALSE, NUMBER, TRUE, booleans, numbers
-from graphmill.tables.table import TEXT, Column
+from graphmill.tables.dates import read_dates
+from graphmill.tables.ids import ZERO_FRACTION
+from graphmill.tables.kinds import MOST_CATEGORIES
+from graphmill.tables.lists import items_of, vectors
+from graphmill.tables.numbers import ABSENT, Notation, booleans, read_numbers
+from graphmill.tables.table import Column, quoted
+from graphmill.tables.words import spaced_words
 
-MOST_CATEGORIES, MOST_WORDS = 1000, 5000
-# Of a column's distinct values. With this share of numbers, the rest are mistakes to point out.
-MOSTLY = 0.8
-JUDGED_VALUES = 5000
-FEW_VALUES = 20
-# Chinese and Japanese are written without spaces, so each character counts as a word.
-IDEOGRAPHS = r"[\x{3040}-\x{30ff}\x{3400}-\x{9fff}]"
-BETWEEN_WORDS = r"[^\pL\pM\pN]+"
+MOST_WORDS = 5000
+# In days: the year, the week and the day.
+PERIODS = (365.2425, 7, 1)
+# New rows get a warning if their share of unseen values exceeds that in training by this much.
+MANY_UNSEEN = 0.25
+REMEDY = "Correct it or empty it. For training, `kinds` can also give the column another kind."
 
-
-@dataclass(frozen=True)
-class Number:
-    """z = standardised asinh((x − centre) / spread): linear in the bulk, logarithmic in the tails.
-
-    A missing value gets z = 0, and a 1 in a second feature if the column `lacks` any.
-    """
-
-    centre: float
-    spread: float
-    mean: float
-    scale: float
-    lacks: bool
-    kind: ClassVar[Kind] = "number"
-
-    @classmethod
-    def values(cls, column: Column) -> np.ndarray:
-        return numbers(column, _REMEDY)
-
-    @classmethod
-    def fit(cls, column: Column, shown: np.ndarray) -> Self:
-        values = cls.values(column)[shown]
-        known = values[~np.isnan(values)]
-        if not len(known):
-            return cls(0.0, 1.0, 0.0, 1.0, lacks=True)
-        low, centre, high = np.quantile(known, [0.25, 0.5, 0.75]).tolist()
-        spread = 2 * float(high - low or known.std()) or 1.0
-        tamed = np.arcsinh((known - centre) / spread)
-        scale = float(tamed.std()) or 1.0
-        return cls(centre, spread, float(tamed.mean()), scale, len(known) < len(values))
-
-    def __call__(self, column: Column) -> FeatureMatrix:
-        return np.nan_to_num(np.column_stack(self._features(self.values(column))))
-
-    def _features(self, values: np.ndarray) -> list[np.ndarray]:
-        z = (np.arcsinh((values - self.centre) / self.spread) - self.mean) / self.scale
-        return [z, np.isnan(values)] if self.lacks else [z]
+log = logging.getLogger(__name__)
 
 
-class Boolean(Number):
-    kind = "boolean"
-
-    @classmethod
-    def values(cls, column: Column) -> np.ndarray:
-        return booleans(column, _REMEDY)
-
-
-class Date(Number):
-    """The day as a number, and the place in the year, the week and the day as points on circles."""
-
-    kind = "date"
-
-    @classmethod
-    def values(cls, column: Column) -> np.ndarray:
-        return days(column, _REMEDY)
-
-    def _features(self, values: np.ndarray) -> list[np.ndarray]:
-        angles = [2 * np.pi * (values / period % 1) for period in (365.2425, 7, 1)]
-        return [*super()._features(values), *np.sin(angles), *np.cos(angles)]
-
-
-@dataclass(frozen=True)
-class Category:
-    """One-hot, in any letter case. Empty is a category; one that is rare or new is all zeros."""
-
-    categories: list[str]
-    kind: ClassVar[Kind] = "category"
-
-    @classmethod
-    def fit(cls, column: Column, shown: np.ndarray) -> Self:
-        return cls(_frequent(compute.utf8_lower(column.cells.filter(shown)), MOST_CATEGORIES))
-
-    def __call__(self, column: Column) -> FeatureMatrix:
-        rows = np.arange(len(column.cells))
-        return _counts(rows, compute.utf8_lower(column.cells), self.categories, len(rows))
+def fit_encoder(kind: Kind, column: Column, shown: np.ndarray) -> Encoder:
+    """An encoder that has learned from the rows of an (n,) mask."""
+    match kind:
+        case "number":
+            values, notation = read_numbers(column, REMEDY)
+            return NumberEncoder(**_fit_scale(values[shown]), **notation._asdict())
+        case "boolean":
+            return BooleanEncoder(**_fit_scale(booleans(column, REMEDY)[shown]))
+        case "date":
+            days, order = read_dates(column, REMEDY)
+            return DateEncoder(**_fit_scale(days[shown]), order=order, utc=True)
+        case "vector":
+            return _fit_vectors(vectors(column, REMEDY)[shown])
+    column = column.with_cells(column.values.filter(shown))
+    fit: dict[Kind, Callable[[Column], CategoryEncoder | TagsEncoder | TextEncoder]] = {
+        "category": _fit_categories,
+        "tags": _fit_tags,
+        "text": _fit_text,
+    }
+    encoder = fit[kind](column)
+    unseen = _unseen(column, _look_up(encoder, column))
+    return encoder.model_copy(update={"unseen": _share(unseen, column)})
 
 
-@dataclass(frozen=True)
-class Text:
-    """TF-IDF of the words, (1 + log count) · rarity, with each row scaled to length 1."""
-
-    words: list[str]
-    rarities: list[float]
-    kind: ClassVar[Kind] = "text"
-
-    @classmethod
-    def fit(cls, column: Column, shown: np.ndarray) -> Self:
-        cells = column.cells.filter(shown)
-        rows, words = words_of(cells)
-        vocabulary = _frequent(words, MOST_WORDS)
-        holders = (_counts(rows, words, vocabulary, len(cells)) > 0).sum(axis=0)
-        return cls(vocabulary, (1 + np.log((1 + len(cells)) / (1 + holders))).tolist())
-
-    def __call__(self, column: Column) -> FeatureMatrix:
-        matrix = _counts(*words_of(column.cells), self.words, len(column.cells))
-        matrix.data = (1 + np.log(matrix.data)) * np.array(self.rarities)[matrix.indices]
-        matrix.data /= np.repeat(np.sqrt((matrix**2).sum(axis=1)), np.diff(matrix.indptr))
-        return matrix
-
-
-Encoder = Number | Category | Text
-ENCODERS: dict[Kind, type[Encoder]] = {e.kind: e for e in (Number, Boolean, Date, Category, Text)}
-_REMEDY = "Correct it or empty it. For training, `kinds` can also give the column another kind."
+def apply_encoder(encoder: Encoder, column: Column) -> FeatureMatrix:
+    """(n, f). The cells are read as those in training were."""
+    match encoder:
+        case NumberEncoder():
+            values, _ = read_numbers(column, REMEDY, Notation(encoder.decimal, encoder.unit))
+            return _scaled(encoder, values)
+        case BooleanEncoder():
+            return _scaled(encoder, booleans(column, REMEDY))
+        case DateEncoder():
+            days, _ = read_dates(column, REMEDY, encoder.order, encoder.utc)
+            angles = np.column_stack([2 * np.pi * (days / period % 1) for period in PERIODS])
+            circles = np.nan_to_num(np.column_stack([np.sin(angles), np.cos(angles)]))
+            return np.column_stack([_scaled(encoder, days), circles])
+        case VectorEncoder():
+            matrix = vectors(column, REMEDY, len(encoder.means))
+            scaled = (matrix - np.array(encoder.means)) / np.array(encoder.scales)
+            gaps = [np.isnan(matrix).all(axis=1)] if encoder.lacks else []
+            return np.column_stack([np.nan_to_num(scaled), *gaps])
+    features = _look_up(encoder, column)
+    _warn_of_unseen(encoder, column, _unseen(column, features))
+    return features
 
 
-def to_metadata(encoder: Encoder) -> dict[str, Any]:
-    return {"kind": encoder.kind, **asdict(encoder)}
+def _fit_scale(values: np.ndarray) -> dict[str, Any]:
+    """The fields of a `ScalarEncoder`."""
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return {"centre": 0.0, "spread": 1.0, "mean": 0.0, "scale": 1.0, "lacks": True}
+    low, centre, high = np.quantile(known, [0.25, 0.5, 0.75]).tolist()
+    spread = 2 * float(high - low or known.std()) or 1.0
+    tamed = np.arcsinh((known - centre) / spread)
+    return {
+        "centre": centre,
+        "spread": spread,
+        "mean": float(tamed.mean()),
+        "scale": float(tamed.std()) or 1.0,
+        "lacks": len(known) < len(values),
+    }
 
 
-def from_metadata(metadata: dict[str, Any]) -> Encoder:
-    return ENCODERS[metadata["kind"]](**{key: v for key, v in metadata.items() if key != "kind"})
+def _scaled(encoder: ScalarEncoder, values: np.ndarray) -> np.ndarray:
+    tamed = np.arcsinh((values - encoder.centre) / encoder.spread)
+    gaps = [np.isnan(values)] if encoder.lacks else []
+    return np.column_stack([np.nan_to_num((tamed - encoder.mean) / encoder.scale), *gaps])
 
 
-def kind_of(column: Column) -> Kind:
-    """What a column's distinct values suggest."""
-    distinct = column.cells.unique()
-    spaced = replace(column, cells=distinct[:: 1 + len(distinct) // JUDGED_VALUES])
-    values = replace(column, cells=spaced.cells.filter(~spaced.matches(ABSENT)))
-    if not len(values.cells):
-        return "category"
-    if values.matches(f"{TRUE}|{FALSE}").all():
-        return "boolean"
-    # A leading zero marks a code, such as a postcode.
-    if values.matches(NUMBER).mean() >= MOSTLY and not values.matches(r"0\d+").any():
-        return "number"
-    if values.matches(DATE).mean() >= MOSTLY:
-        return "date"
-    words = len(words_of(values.cells)[1]) / len(values.cells)
-    varied = len(distinct) > min(MOST_CATEGORIES, max(FEW_VALUES, len(column.cells) / 10))
-    return "text" if varied and words > 1.5 else "category"
+def _fit_vectors(matrix: np.ndarray) -> VectorEncoder:
+    gaps = np.isnan(matrix)
+    if gaps.all():
+        return VectorEncoder(means=[0] * matrix.shape[1], scales=[1] * matrix.shape[1], lacks=True)
+    scaler = StandardScaler().fit(np.where(gaps.all(axis=0), 0, matrix))
+    lacks = bool(gaps.all(axis=1).any())
+    return VectorEncoder(means=scaler.mean_.tolist(), scales=scaler.scale_.tolist(), lacks=lacks)
 
 
-def words_of(cells: pa.Array) -> tuple[np.ndarray, pa.Array]:
-    """Every word in lower case, after the position of its cell."""
-    spaced = compute.replace_substring_regex(compute.utf8_lower(cells), BETWEEN_WORDS, " ")
-    lists = compute.ascii_split_whitespace(
-        compute.replace_substring_regex(spaced, IDEOGRAPHS, r" \0 ")
-    )
-    words = compute.list_flatten(lists)
-    real = compute.greater(compute.binary_length(words), 0)
-    return compute.list_parent_indices(lists).filter(real).to_numpy(), words.filter(real)
+def _fit_categories(column: Column) -> CategoryEncoder:
+    return CategoryEncoder(categories=_frequent(_folded(column.cells), MOST_CATEGORIES))
+
+
+def _fit_tags(column: Column) -> TagsEncoder:
+    _, items = items_of(column)
+    return TagsEncoder(tags=_frequent(_folded(items.cells), MOST_WORDS))
+
+
+def _fit_text(column: Column) -> TextEncoder:
+    texts = spaced_words(column.cells)
+    words = compute.list_flatten(compute.ascii_split_whitespace(texts))
+    vocabulary = _frequent(words.filter(compute.not_equal(words, "")), MOST_WORDS)
+    if not vocabulary:
+        return TextEncoder(words=[], rarities=[])
+    vectoriser = _tf_idf(vocabulary).fit(texts.to_pylist())
+    return TextEncoder(words=vocabulary, rarities=vectoriser.idf_.tolist())
+
+
+def _tf_idf(words: list[str]) -> TfidfVectorizer:
+    return TfidfVectorizer(analyzer=str.split, vocabulary=words, sublinear_tf=True)
+
+
+def _look_up(
+    encoder: CategoryEncoder | TagsEncoder | TextEncoder, column: Column
+) -> sparse.csr_array:
+    height = len(column.values)
+    if isinstance(encoder, CategoryEncoder):
+        return _indicators(np.arange(height), column.cells, encoder.categories, height)
+    if isinstance(encoder, TagsEncoder):
+        positions, items = items_of(column)
+        return _indicators(positions, items.cells, encoder.tags, height)
+    if not (height and encoder.words):
+        return sparse.csr_array((height, len(encoder.words)))
+    vectoriser = _tf_idf(encoder.words)
+    vectoriser.idf_ = np.array(encoder.rarities)
+    return sparse.csr_array(vectoriser.transform(spaced_words(column.cells).to_pylist()))
 
 
 def _frequent(values: pa.Array, most: int) -> list[str]:
@@ -174,9 +172,51 @@ def _frequent(values: pa.Array, most: int) -> list[str]:
     return sorted(ranked["values"][:most].to_pylist())
 
 
-def _counts(rows: np.ndarray, values: pa.Array, known: list[str], height: int) -> sparse.csr_array:
-    """(height, known): how often each known value stands in each row."""
-    places = compute.index_in(values, pa.array(known, TEXT)).fill_null(-1).to_numpy()
+def _folded(cells: pa.Array) -> pa.Array:
+    """In lower case, and with 1.0 as 1."""
+    return compute.replace_substring_regex(compute.utf8_lower(cells), ZERO_FRACTION, r"\1")
+
+
+def _indicators(
+    rows: np.ndarray, cells: pa.Array, known: list[str], height: int
+) -> sparse.csr_array:
+    """(height, known): 1 where a row has that value, spelled as in training or else alike."""
+    coded = compute.utf8_lower(cells).dictionary_encode()
+    exact = {value: place for place, value in enumerate(known)}
+    alike = {_meaning(value): place for value, place in reversed(exact.items())}
+    of_values = [
+        exact[value] if value in exact else alike.get(_meaning(value), -1)
+        for value in coded.dictionary.to_pylist()
+    ]
+    places = np.array(of_values, int)[coded.indices.to_numpy()]
     found = places >= 0
-    entries = (np.ones(found.sum()), (rows[found], places[found]))
-    return sparse.csr_array(entries, shape=(height, len(known)))
+    entries = (np.ones(found.sum(), bool), (rows[found], places[found]))
+    return sparse.csr_array(entries, shape=(height, len(known))).astype(float)
+
+
+def _meaning(value: str) -> Decimal | str:
+    """What stays the same when another program saves a value: 01, 1 and 1.0 are one number."""
+    if re.fullmatch(r"[+-]?\d+(\.\d*|,\d\d?)?", value):
+        return Decimal(value.replace(",", "."))
+    return "" if value in ("na", "nan", "null", "\\n") else unicodedata.normalize("NFC", value)
+
+
+def _unseen(column: Column, features: sparse.csr_array) -> np.ndarray:
+    """(n,) bool: the cells that have a value, in which the encoder knows nothing."""
+    return (np.diff(features.indptr) == 0) & ~column.matches(rf"{ABSENT}|\[\]")
+
+
+def _share(unseen: np.ndarray, column: Column) -> float:
+    return float(unseen.sum() / max(1, np.count_nonzero(~column.empty)))
+
+
+def _warn_of_unseen(encoder: VocabularyEncoder, column: Column, unseen: np.ndarray) -> None:
+    if _share(unseen, column) > encoder.unseen + MANY_UNSEEN:
+        log.warning(
+            "%s: %d of %d rows have a value that the model has not learned, such as %s. Check "
+            "that the column is spelled as in training.",
+            column.title,
+            unseen.sum(),
+            len(unseen),
+            quoted(column.cells[unseen.argmax()].as_py()),
+        )

@@ -1,43 +1,61 @@
 """A table's feature columns: choosing them, fitting their encoders, and applying these."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 from scipy import sparse
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.build import canonical_features
 from graphmill.graph.limits import require_memory
 from graphmill.graph.record import FeatureMatrix
+from graphmill.settings.encoders import Encoder
 from graphmill.settings.tables import EdgeTable, Kind, NodeTable
 from graphmill.storage.artifact import Metadata
-from graphmill.tables.encoders import ENCODERS, from_metadata, kind_of, to_metadata
+from graphmill.tables.encoders import apply_encoder, fit_encoder
+from graphmill.tables.kinds import is_mostly_digits, kind_of
 from graphmill.tables.labels import label_columns
 from graphmill.tables.layout import plain
-from graphmill.tables.table import Table
+from graphmill.tables.suspects import is_row_counter
+from graphmill.tables.table import Column, Table
+
+_ENCODER = TypeAdapter[Encoder](Encoder)
 
 log = logging.getLogger(__name__)
 
 
 def feature_kinds(table: Table, settings: NodeTable) -> dict[str, Kind]:
     """The feature columns with their kinds, by name, so that the columns' order does not matter."""
-    labels = [table.find(name) for name in label_columns(settings)]
-    taken = [
-        table.find(name) for name in (settings.id, settings.split, settings.graph) if name
-    ] + labels
+    names = settings.features
+    others = other_columns(table, settings)
+    if names is None:
+        names = [name for name in others if _is_feature(table[name])]
+    return _kinds(table, names, label_columns(settings), settings.kinds)
+
+
+def other_columns(table: Table, settings: NodeTable) -> list[str]:
+    """The named columns besides the id, the labels, the split and the graph."""
+    named = [settings.id, settings.split, settings.graph, *label_columns(settings)]
+    taken = [table.find(name) for name in named if name]
     if len(set(taken)) < len(taken):
         raise GraphmillError(
             f"{table.file}: the id, the label, the split and the graph need a column each."
         )
-    names = [name for name in table.names if name and name not in taken]
-    if settings.features is not None:
-        names = settings.features
-    return _kinds(table, names, labels, settings.kinds)
+    return [name for name in table.named if name not in taken]
+
+
+def why_no_feature(column: Column) -> str | None:
+    """The reason, if a column is a feature only where `features` names it."""
+    if column.is_nested:
+        return "holds nested values"
+    return "counts the rows" if is_row_counter(column) else None
 
 
 def edge_encoders(table: Table, settings: EdgeTable) -> dict[str, Metadata]:
-    labels = [table.find(settings.label)] if settings.label else []
+    labels = [settings.label] if settings.label else []
     kinds = _kinds(table, settings.features, labels, settings.kinds)
     return fit_encoders(table, kinds, np.ones(len(table), bool))
 
@@ -52,33 +70,23 @@ def edge_features(tables: Sequence[Table], encoders: dict[str, Metadata]) -> np.
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
-def _kinds(
-    table: Table, chosen: list[str], labels: list[str], given: dict[str, Kind]
-) -> dict[str, Kind]:
-    names = list(map(table.find, chosen))
-    if leaks := [name for name in names if name in labels]:
-        raise GraphmillError(f"{table[leaks[0]].title} is the label. Take it out of `features`.")
-    stated = {table.find(name): kind for name, kind in given.items()}
-    return {name: stated.get(name) or kind_of(table[name]) for name in sorted(names, key=plain)}
-
-
 def fit_encoders(table: Table, kinds: dict[str, Kind], shown: np.ndarray) -> dict[str, Metadata]:
     """Encoders that have seen only the rows of an (n,) mask. A constant column gets none."""
     encoders = {}
     for name, kind in kinds.items():
         column = table[name]
-        encoder = ENCODERS[kind].fit(column, shown)
-        if len(column.cells.filter(shown).unique()) > 1:
-            encoders[name] = to_metadata(encoder)
+        encoder = fit_encoder(kind, column, shown)
+        if kind == "vector" or len(column.cells.filter(shown).unique()) > 1:
+            encoders[name] = encoder.model_dump()
         else:
             log.warning("%s is the same in every row, and is left out.", column.title)
     return encoders
 
 
-def encode(table: Table, encoders: dict[str, Metadata]) -> dict[str, FeatureMatrix]:
+def encode(table: Table, encoders: Mapping[str, Any]) -> dict[str, FeatureMatrix]:
     return {
-        name: from_metadata(metadata)(table[name]).astype(np.float32)
-        for name, metadata in encoders.items()
+        name: apply_encoder(_ENCODER.validate_python(encoder), table[name]).astype(np.float32)
+        for name, encoder in encoders.items()
     }
 
 
@@ -96,3 +104,31 @@ def stacked(parts: Sequence[FeatureMatrix], axis: int) -> FeatureMatrix:
         return canonical_features(np.concatenate(parts, axis))
     join = sparse.hstack if axis else sparse.vstack
     return canonical_features(join([sparse.csr_array(part) for part in parts], format="csr"))
+
+
+def _is_feature(column: Column) -> bool:
+    if reason := why_no_feature(column):
+        log.warning("%s %s, and is left out.", column.title, reason)
+    return reason is None
+
+
+def _kinds(
+    table: Table, chosen: list[str], labels: list[str], given: dict[str, Kind]
+) -> dict[str, Kind]:
+    names = sorted(map(table.find, chosen), key=plain)
+    for leak in set(names) & set(map(table.find, labels)):
+        raise GraphmillError(f"{table[leak].title} is the label. Take it out of `features`.")
+    stated = {table.find(name): kind for name, kind in given.items()}
+    return {name: stated.get(name) or _guess_kind(table[name]) for name in names}
+
+
+def _guess_kind(column: Column) -> Kind:
+    kind = kind_of(column)
+    if kind in ("category", "text") and is_mostly_digits(column):
+        log.warning(
+            "%s is mostly digits, but is read as %s. If it holds numbers or dates, write them "
+            "plainly and in one unit. If not, say so with `kinds` (--kind).",
+            column.title,
+            kind,
+        )
+    return kind

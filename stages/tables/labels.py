@@ -1,8 +1,9 @@
 """The label columns and the split column of a table of nodes or of graphs."""
 
 import logging
+import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from graphmill.errors import GraphmillError
 from graphmill.graph.limits import MAX_CLASSES
 from graphmill.graph.record import Nodes, Role
 from graphmill.settings.tables import COLUMN_SPLIT, LabelledTable
+from graphmill.tables.ids import as_integers
+from graphmill.tables.lists import items_of
 from graphmill.tables.numbers import booleans, numbers, spells_numbers
 from graphmill.tables.table import TEXT, Column, Table, flags, quoted, text
 
@@ -25,6 +28,13 @@ ROLE_NAMES = {
 ANY_ROLE = "|".join(["", *ROLE_NAMES.values()])
 FEW_CLASSES = 20
 VALIDATE_ONE_IN = 5
+# How R, SQL, pandas and spreadsheets write a gap. In other letter cases they may be words: Na, Nan.
+GAPS = (
+    *("NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "(null)", "\\N"),
+    *("#N/A", "#NV", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?"),
+)
+# Labels as short as this may differ by their letter case alone, as Co and CO do.
+SYMBOL_LENGTH = 2
 
 log = logging.getLogger(__name__)
 
@@ -42,76 +52,130 @@ def label_columns(settings: LabelledTable) -> list[str]:
 
 def labelled_rows(table: Table, settings: LabelledTable) -> Nodes:
     """The rows with their labels and their split, but no features yet."""
-    ids, labels = table[settings.id], [table[name] for name in label_columns(settings)[:1]]
-    if settings.header and labels and not ids.name.isdecimal():
-        repeats = ids.holds(ids.name) & labels[0].holds(labels[0].name)
-        ids.forbid(repeats, "begins a second header. Remove that row.")
-    none = np.empty((len(table), 0), np.float32)
-    nodes = Nodes(ids.cells, none, *read_labels(table, settings), logarithm=settings.logarithm)
-    if settings.split:
-        return replace(
-            nodes, splits={COLUMN_SPLIT: read_roles(table[settings.split], nodes.labelled)}
-        )
-    return nodes
+    labels, classes = read_labels(table, settings)
+    no_features = np.empty((len(table), 0), np.float32)
+    ids = table[settings.id].cells
+    nodes = Nodes(ids, no_features, labels, classes, logarithm=settings.logarithm)
+    if not settings.split:
+        return nodes
+    return replace(nodes, splits={COLUMN_SPLIT: read_roles(table[settings.split], nodes.labelled)})
 
 
 def read_labels(table: Table, settings: LabelledTable) -> Labels:
-    if not (columns := [table[name] for name in label_columns(settings)]):
+    written = [table[name] for name in label_columns(settings)]
+    if not written:
         return Labels(np.full(len(table), -1, np.int32), [])
-    if (
-        not settings.label_kind
-        and settings.labels_are() == "classification"
-        and looks_measured(columns[0])
-    ):
+    columns = [without_gaps(column, settings.missing) for column in written]
+    kind = settings.labels_are()
+    if kind == "classification" and settings.missing is None:
+        _mention_gaps(written[0])
+    if kind == "classification" and not settings.label_kind and looks_measured(columns[0]):
         raise GraphmillError(
             f"{columns[0].title} holds many different numbers. Set `label_kind` to regression to "
             "predict them as numbers, or to classification if they stand for classes."
         )
     if all(column.empty.all() for column in columns):
         raise GraphmillError(f"{columns[0].title} is empty, so there is nothing to learn from.")
-    if settings.labels_are() == "regression":
+    if kind == "regression":
         return _values(columns[0], settings.logarithm)
     if settings.separator:
         return _listed(columns[0], settings.separator)
-    return _marked(columns) if settings.labels_are() == "multilabel" else _classes(columns[0])
+    return _marked(columns) if kind == "multilabel" else _classes(columns[0])
+
+
+def without_gaps(column: Column, missing: list[str] | None) -> Column:
+    """The column, with an empty cell for each label that means unknown."""
+    gaps = _gaps(column, missing)
+    if not gaps.any():
+        return column
+    return column.with_cells(compute.if_else(gaps, None, column.values))
+
+
+def count_gaps(column: Column, missing: list[str] | None) -> dict[str, int]:
+    """How often each spelling of an unknown label occurs, other than the empty one."""
+    return Counter(column.cells.filter(_gaps(column, missing) & ~column.empty).to_pylist())
 
 
 def looks_measured(column: Column) -> bool:
     """Whether the cells are numbers, and too varied to be the codes of classes."""
     known = column.cells.filter(~column.empty)
-    distinct = len(known.unique())
+    distinct = len(as_integers(known.unique()).unique())
     return distinct > max(FEW_CLASSES, len(known) ** 0.5) and spells_numbers(column)
 
 
-def _names(column: Column, cells: pa.Array) -> list[str]:
-    """The distinct labels among the cells."""
-    distinct = cells.filter(compute.not_equal(cells, text(""))).unique()
-    if not 2 <= len(distinct) <= MAX_CLASSES:
+def holds_lists(column: Column) -> bool:
+    """Whether the file holds lists, or every cell is like ['a', 'b']. [0, 5] may be a range."""
+    listed = column.matches(r"""\[\s*(?:['"].*['"]\s*)?\]""")
+    return column.is_list or bool(listed.any() and (listed | column.empty).all())
+
+
+def _gaps(column: Column, missing: list[str] | None) -> np.ndarray:
+    spellings = as_integers(pa.array(GAPS if missing is None else missing, TEXT))
+    return flags(compute.is_in(as_integers(column.cells), spellings))
+
+
+def _mention_gaps(column: Column) -> None:
+    if counts := count_gaps(column, None):
+        log.warning(
+            "%s: %s count as unknown. If one of them is a class, list only the others under "
+            "`missing` (--missing).",
+            column.title,
+            ", ".join(f"{quoted(gap)} ({count:,})" for gap, count in counts.items()),
+        )
+
+
+def _number(column: Column, cells: pa.Array) -> tuple[np.ndarray, list[str]]:
+    """Each cell's position among the distinct labels, or −1 if it is empty; and those labels."""
+    column.forbid(column.matches(r"(?s).*[\r\n].*"), "runs over several lines. Close its quote.")
+    counts = cells.filter(compute.not_equal(cells, text(""))).value_counts()
+    written = dict(zip(*(part.to_pylist() for part in counts.flatten()), strict=True))
+    groups = defaultdict(list)
+    for spelling in sorted(written, key=lambda name: (len(name), -written[name], name)):
+        groups[_identity(spelling)].append(spelling)
+    if not 2 <= len(groups) <= MAX_CLASSES:
         raise GraphmillError(
-            f"{column.title} holds {len(distinct):,} different label{'s' * (len(distinct) != 1)}, "
-            f"and there must be from 2 to {MAX_CLASSES:,}. If they are numbers to predict, set "
+            f"{column.title} holds {len(groups):,} different label{'' if len(groups) == 1 else 's'}"
+            f", and there must be from 2 to {MAX_CLASSES:,}. If they are numbers to predict, set "
             "`label_kind` (--label-kind) to regression. If not, check the column."
         )
-    column.forbid(column.matches(r"(?s).*[\r\n].*"), "runs over several lines. Close its quote.")
-    names = sorted(distinct.to_pylist(), key=lambda n: (len(n) if n.isdecimal() else np.inf, n))
-    spellings = Counter(map(_look, names))
-    if alike := [quoted(name) for name in names if spellings[_look(name)] > 1]:
+    classes = sorted(groups.values(), key=lambda spellings: _sort_key(spellings[0]))
+    _mention_lookalikes(column, classes)
+    spellings = pa.array([spelling for group in classes for spelling in group], TEXT)
+    class_of = pa.array([number for number, group in enumerate(classes) for _ in group], pa.int32())
+    places = class_of.take(compute.index_in(cells, spellings)).fill_null(-1)
+    return np.array(places), [group[0] for group in classes]
+
+
+def _identity(label: str) -> str:
+    """What the spellings of one label share: 1 and 1.0, or Yes and yes."""
+    label = re.sub(r"^(-?\d+)(\.0+|,00?)$", r"\1", unicodedata.normalize("NFC", label))
+    is_word = len(label) > SYMBOL_LENGTH or label.lower() in ("no", "ok")
+    return label.casefold() if is_word else label
+
+
+def _sort_key(label: str) -> tuple[float, str]:
+    """Whole numbers come first, in their order."""
+    return len(label) if label.isdecimal() else np.inf, label
+
+
+def _mention_lookalikes(column: Column, classes: list[list[str]]) -> None:
+    merged = [group for group in classes if group[1:] and not re.match(r"-?\d", group[0])]
+    if merged:
+        examples = "; ".join(", ".join(map(quoted, group)) for group in merged[:3])
         log.warning(
-            "%s: %s differ only in letter case, Unicode form or a full stop, and count as "
-            "different labels.",
-            *(column.title, ", ".join(alike[:6])),
+            "%s: spellings of the same word count as one label: %s.", column.title, examples
         )
-    return names
-
-
-def _look(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+    names = [group[0] for group in classes]
+    looks = [unicodedata.normalize("NFKC", name).casefold().removesuffix(".") for name in names]
+    counts = Counter(looks)
+    if alike := [quoted(name) for name, look in zip(names, looks, strict=True) if counts[look] > 1]:
+        log.warning(
+            "%s: %s look alike, and count as different labels.", column.title, ", ".join(alike[:6])
+        )
 
 
 def _classes(column: Column) -> Labels:
-    names = _names(column, column.cells)
-    places = compute.index_in(column.cells, pa.array(names, TEXT))
-    return Labels(places.fill_null(-1).to_numpy().astype(np.int32), names)
+    return Labels(*_number(column, column.cells))
 
 
 def _values(column: Column, logarithm: bool) -> Labels:
@@ -126,14 +190,17 @@ def _values(column: Column, logarithm: bool) -> Labels:
 
 def _listed(column: Column, separator: str) -> Labels:
     """A cell that holds the separator alone has no label that applies; an empty one is unknown."""
-    lists = compute.split_pattern(column.cells, separator)
-    mentions = compute.utf8_trim_whitespace(compute.list_flatten(lists))
-    names = _names(column, mentions)
-    places = compute.index_in(mentions, pa.array(names, TEXT))
-    rows = compute.list_parent_indices(lists).to_numpy()[flags(places.is_valid())]
-    values = np.zeros((len(lists), len(names)), np.int8)
-    values[rows, places.drop_null().to_numpy()] = 1
-    values[column.empty] = -1
+    if holds_lists(column):
+        rows, items = items_of(column)
+        mentions = items.cells
+    else:
+        lists = compute.split_pattern(column.cells, separator)
+        rows = compute.list_parent_indices(lists).to_numpy()
+        mentions = compute.utf8_trim_whitespace(compute.list_flatten(lists))
+    places, names = _number(column, mentions)
+    values = np.zeros((len(column.values), len(names)), np.int8)
+    values[rows[places >= 0], places[places >= 0]] = 1
+    values[flags(column.values.is_null()) if column.is_list else column.empty] = -1
     return Labels(values, names)
 
 
@@ -141,14 +208,15 @@ def _marked(columns: list[Column]) -> Labels:
     unknown = np.all([column.empty for column in columns], axis=0)
     remedy = "Fill it in, or empty all of the row's labels."
     marks = [booleans(column, remedy) for column in columns]
-    for column, own in zip(columns, marks, strict=True):
-        column.forbid(np.isnan(own) & ~unknown, f"is not 1 or 0. {remedy}")
-    values = np.nan_to_num(np.column_stack(marks), nan=-1).astype(np.int8)
-    return Labels(values, [column.name for column in columns])
+    for column, values in zip(columns, marks, strict=True):
+        column.forbid(np.isnan(values) & ~unknown, f"is not 1 or 0. {remedy}")
+    labels = np.nan_to_num(np.column_stack(marks), nan=-1).astype(np.int8)
+    return Labels(labels, [column.name for column in columns])
 
 
 def read_roles(column: Column, labelled: np.ndarray) -> np.ndarray:
     """(1, n) int8 of `Role`."""
+    column = without_gaps(column, None)
     column.forbid(~column.matches(ANY_ROLE), "is not train, validation, test or empty. Correct it.")
     roles = np.select([column.matches(names) for names in ROLE_NAMES.values()], list(ROLE_NAMES))
     if unlabelled := np.count_nonzero(roles[~labelled]):
@@ -162,7 +230,8 @@ def read_roles(column: Column, labelled: np.ndarray) -> np.ndarray:
     if Role.VALIDATION not in roles:
         log.warning(
             "%s names no validation rows, so one in %d training rows validates.",
-            *(column.title, VALIDATE_ONE_IN),
+            column.title,
+            VALIDATE_ONE_IN,
         )
         roles[np.random.default_rng(0).permutation(training)[::VALIDATE_ONE_IN]] = Role.VALIDATION
     return roles[None].astype(np.int8)

@@ -8,39 +8,42 @@ from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import compute
 from scipy import sparse
+from scipy.io import mmread
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.build import canonical_features
 from graphmill.graph.limits import MAX_FEATURES, require_memory
 from graphmill.graph.record import FeatureMatrix
 from graphmill.storage.archives import check_archive
+from graphmill.tables.ids import places
 from graphmill.tables.table import TEXT, Column, quoted
+
+WRITERS = {
+    ".npy": "numpy.save of numbers",
+    ".npz": "scipy.sparse.save_npz",
+    ".mtx": "scipy.io.mmwrite",
+    ".json": "JSON",
+}
 
 log = logging.getLogger(__name__)
 
 
 def read_matrix(path: str, ids: Column, width: int | None = None) -> FeatureMatrix:
-    """A model has a `width`. It has not learned the indices of a JSON file that lie past it."""
+    """`width` is that of a trained model's matrix. A JSON file's indices past it are ignored."""
     suffix = Path(path).suffix.lower()
-    if suffix not in (".npy", ".npz", ".json"):
-        raise GraphmillError(f"{path}: a feature file must end in .npy, .npz or .json.")
+    if suffix not in WRITERS:
+        raise GraphmillError(f"{path}: a feature file must end in one of {', '.join(WRITERS)}.")
     try:
         require_memory(3 * Path(path).stat().st_size, f"Reading {path}", "Use fewer features.")
         check_archive(path)
         if suffix == ".json":
             matrix = _from_lists(path, json.loads(Path(path).read_bytes()), ids, width)
         else:
-            matrix = np.load(path) if suffix == ".npy" else sparse.load_npz(path)
+            matrix = {".npy": np.load, ".npz": sparse.load_npz, ".mtx": mmread}[suffix](path)
     except (OSError, ValueError, EOFError, KeyError, BadZipFile) as error:
-        writers = {
-            ".npy": "numpy.save of numbers",
-            ".npz": "scipy.sparse.save_npz",
-            ".json": "JSON",
-        }
         raise GraphmillError(
-            f"{path} cannot be read ({error}). Write it with {writers[suffix]}."
+            f"{path} cannot be read ({error}). Write it with {WRITERS[suffix]}."
         ) from error
     return checked_matrix(path, matrix, ids, width)
 
@@ -76,12 +79,12 @@ def _from_lists(path: str, active: object, ids: Column, width: int | None) -> sp
                 f"{MAX_FEATURES - 1:,}, not {quoted(json.dumps(indices))}."
             )
     keys = pa.array([key.strip() for key in active], TEXT)
-    owners = compute.index_in(keys, ids.cells).fill_null(-1).to_numpy()
-    if lacking := len(ids.cells) - len(np.unique(owners[owners >= 0])):
+    nodes = places(keys, ids.cells)
+    if lacking := len(ids.cells) - len(np.unique(nodes[nodes >= 0])):
         if lacking == len(ids.cells):
             raise GraphmillError(f"{path} has none of the ids of {ids.title}. Check the id column.")
         log.warning("%s lacks %d of the nodes. None of their features is active.", path, lacking)
-    rows = np.repeat(owners, [len(indices) for indices in active.values()])
+    rows = np.repeat(nodes, [len(indices) for indices in active.values()])
     columns = np.fromiter(chain.from_iterable(active.values()), np.int64)
     width = width or int(columns[rows >= 0].max(initial=-1)) + 1
     kept = (rows >= 0) & (columns < width)

@@ -1,131 +1,165 @@
 """Guessing what each column of two tables is for. A guess never overrides what the user said."""
 
-from typing import Any
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import compute
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
 from graphmill.settings.tables import EdgeTable, Kind, NodeTable, settings_from
-from graphmill.tables.ends import (
-    WEIGHT,
-    called,
-    edge_ends,
-    evident_ends,
-    read_edges,
-    share_among,
-    with_header,
-)
-from graphmill.tables.features import feature_kinds
+from graphmill.tables.bipartite import check_one_type
+from graphmill.tables.ends import named_ends, read_edges
+from graphmill.tables.features import other_columns, why_no_feature
 from graphmill.tables.files import read_table
-from graphmill.tables.labels import ANY_ROLE, FEW_CLASSES, ROLE_NAMES, looks_measured
+from graphmill.tables.id_column import choose_id, id_candidates, possible_ids
+from graphmill.tables.ids import as_integers
+from graphmill.tables.kinds import kind_of
+from graphmill.tables.labels import (
+    ANY_ROLE,
+    FEW_CLASSES,
+    ROLE_NAMES,
+    holds_lists,
+    label_columns,
+    looks_measured,
+    without_gaps,
+)
 from graphmill.tables.numbers import numbers, spells_numbers
-from graphmill.tables.suspects import is_unique
-from graphmill.tables.table import Column, Table
+from graphmill.tables.sources import EdgeSource, NodeSource, node_source
+from graphmill.tables.suspects import counts_rows, is_unique
+from graphmill.tables.table import ITEM_SEPARATOR, Column, Table, quoted
+from graphmill.tables.vocabulary import ID_LIKE, WEIGHT, called
 
-ID = r"id|node( ?id)?|name|key|index"
-ID_LIKE = r"(.* )?(id|key|index|uuid|no|number)"
 # A positive label whose largest values are this many times its median is learned as a logarithm.
 HEAVY_TAIL = 10
+# A table is mirrored if this share of its pairs has the same total weight in both directions.
+MIRRORED = 0.9
+# Numbers that often stand for an unknown label.
+SENTINEL = r"-1|-9+"
 
 
-class Proposal:
-    """The settings of both files, with the columns of each that are `left_out` and `unused`."""
+class Proposal(NamedTuple):
+    """Both tables with their settings.
 
-    def __init__(self, node_path: str, edge_path: str, given: dict[str, Any]) -> None:
-        labels = given["label"] if isinstance(given["label"], list) else [given["label"]]
-        node_file = settings_from(NodeTable, given, path=node_path)
-        # --no-header is about the node table. An edge list shows for itself whether it has one.
-        numbered = str(given.get("source", "")).isdecimal() or str(given.get("weight")).isdecimal()
-        edge_file = settings_from(
-            EdgeTable, given, path=edge_path, header=False if numbered else None
-        )
-        self.nodes = nodes = read_table(node_file, labels)
-        labels = [nodes.find(name) for name in labels]
+    kinds:    of the feature columns, in the table's order
+    left_out: the node columns that are no features, each with the reason
+    unused:   the edge columns that nothing reads
+    """
 
-        if "id" in given:
-            id_column = nodes.find(given["id"])
-        else:
-            id_column = _id_column(nodes, labels, edge_file)
-        ids = nodes[id_column].cells
-        edge_file = with_header(edge_file, ids)
-        self.edges = edges = read_edges(edge_file, ids)
-        ends = [given["source"], given["target"]] if "source" in given else edge_ends(edges, ids)
-        ends = [edges.find(name) for name in ends]
-        others = [name for name in edges.names if name and name not in ends]
-        weight = next(
-            iter([given["weight"]] if "weight" in given else called(WEIGHT, others)), None
-        )
-        weight = weight and edges.find(weight)
-        self.unused = [name for name in others if name != weight]
-
-        chosen = {"id": id_column, "label": labels if labels[1:] else labels[0]}
-        chosen |= _label_keys(nodes[labels[0]], node_file)
-        split = given.get("split") or _split_column(nodes, [id_column, *labels])
-        node_file = node_file.model_copy(update=chosen | {"split": split and nodes.find(split)})
-        self.kinds, self.left_out = feature_kinds(nodes, node_file), []
-        if node_file.features is None:
-            self.left_out = [n for n, kind in self.kinds.items() if _names_rows(nodes[n], kind)]
-        features = [
-            name for name in nodes.names if name in self.kinds and name not in self.left_out
-        ]
-        self.node_file = node_file.model_copy(update={"features": features})
-        self.edge_file = edge_file.model_copy(
-            update={"source": ends[0], "target": ends[1], "weight": weight}
-        )
+    nodes: NodeSource
+    edges: EdgeSource
+    kinds: dict[str, Kind]
+    left_out: dict[str, str]
+    unused: list[str]
 
 
-def _id_column(nodes: Table, labels: list[str], edge_file: EdgeTable) -> str:
-    """The column in which the edges find most of their ends."""
-    names = [name for name in nodes.names if name and name not in labels]
-    cells = {name: nodes[name].cells for name in names}
-    distinct = {name: len(column.unique()) for name, column in cells.items()}
-    # Not only the unique ones, so that a repeated id is reported as that.
-    candidates = [name for name in names if 2 * distinct[name] >= len(nodes)]
-    edges = read_table(edge_file.model_copy(update={"header": edge_file.header is not False}))
-    stated = [edge_file.source, edge_file.target] if edge_file.source else evident_ends(edges)
-    ends = [edges[str(name)] for name in stated or dict.fromkeys(filter(None, edges.names))]
+def propose(node_path: str, edge_path: str, given: dict[str, Any]) -> Proposal:
+    """`given` has the keys of `nodes` and `edges` that the user has set, and `edge_sheet`."""
+    node_file = settings_from(NodeTable, given, path=node_path)
+    # --no-header is about the node table. An edge list shows for itself whether it has one.
+    edge_keys = {"header": None, "sheet": given.get("edge_sheet"), "missing": None}
+    edge_file = settings_from(EdgeTable, given, path=edge_path, **edge_keys)
+    nodes = read_table(node_file, label_columns(node_file))
+    labels = [nodes.find(name) for name in label_columns(node_file)]
+    if "id" in given:
+        ids = nodes[given["id"]]
+        edges = read_edges(edge_file, ids.cells)
+    else:
+        candidates = id_candidates(nodes, labels)
+        edges = read_edges(edge_file, possible_ids(candidates))
+        ids = nodes[choose_id(nodes, candidates, edges, edge_file)]
+    edge_source = _edge_source(edge_file, edges, ids)
+    found = {"id": ids.name, "label": labels if labels[1:] else labels[0], **_read_as(nodes)}
+    node_file, nodes, matrix = node_source(node_file.model_copy(update=found), nodes, [edge_source])
 
-    def fit(name: str) -> tuple[float, int, bool]:
-        shares = sorted(share_among(column, cells[name]) for column in ends)
-        return round(sum(shares[-2:]), 2), distinct[name], bool(called(ID, [name]))
-
-    ranked = sorted(((fit(name), name) for name in candidates), reverse=True)
-    if ranked and (ranked[0][0][0] > 0.5 or ranked[0][0][2] or not ranked[1:]):
-        tied = [name for score, name in ranked if score == ranked[0][0]]
-        if len(tied) == 1:
-            return tied[0]
-    if len(named := called("id", names)) == 1:
-        return named[0]
-    raise GraphmillError(
-        f"{nodes.file}: cannot tell which column holds the ids that {edges.file} uses. Name it "
-        f"with --id. Its columns: {', '.join(filter(None, nodes.names))}."
-    )
+    split = node_file.split or _split_column(nodes, [ids.name, *labels])
+    found = _label_keys(nodes[labels[0]], node_file) | {"split": split and nodes.find(split)}
+    node_file = node_file.model_copy(update=found)
+    kinds, left_out = _features(nodes, node_file)
+    node_file = node_file.model_copy(update={"features": list(kinds)})
+    used = (edge_source.settings.source, edge_source.settings.target, edge_source.settings.weight)
+    unused = [name for name in edges.named if name not in used]
+    return Proposal(NodeSource(node_file, nodes, matrix), edge_source, kinds, left_out, unused)
 
 
-def _label_keys(label: Column, given: NodeTable) -> dict[str, Any]:
-    kind, known = given.labels_are(), label.cells.filter(~label.empty)
+def _read_as(table: Table) -> dict[str, Any]:
+    return {"header": table.header, "encoding": table.encoding, "sheet": table.sheet}
+
+
+def _edge_source(file: EdgeTable, table: Table, ids: Column) -> EdgeSource:
+    source, target = map(table.find, named_ends(table, file, ids.cells))
+    others = [name for name in table.named if name not in (source, target)]
+    weights = [table.find(file.weight)] if file.weight else called(WEIGHT, others)
+    found = {
+        "source": source,
+        "target": target,
+        "weight": weights[0] if weights else None,
+        "directed": file.directed or table.directed,
+    }
+    file = file.model_copy(update=found | _read_as(table))
+    check_one_type(file, table, ids.cells, ids.name)
+    if not file.repeats and (file.directed or not _is_mirrored(table, file)):
+        file = file.model_copy(update={"repeats": "sum"})
+    return EdgeSource(file, table)
+
+
+def _is_mirrored(table: Table, file: EdgeTable) -> bool:
+    """Whether the table lists its edges in both directions."""
+    weights = numbers(table[file.weight], "Correct it.") if file.weight else np.ones(len(table))
+    sources = table[file.source or ""].cells
+    targets = table[file.target or ""].cells
+    rows = pa.table({"u": as_integers(sources), "v": as_integers(targets), "weight": weights})
+    rows = rows.filter(compute.field("u") != compute.field("v"))
+    pairs = rows.group_by(["u", "v"], use_threads=False).aggregate([("weight", "sum")])
+    both = pairs.join(pairs, ["u", "v"], ["v", "u"], "inner", right_suffix="_back")
+    equal = np.isclose(both["weight_sum"].to_numpy(), both["weight_sum_back"].to_numpy(), atol=0)
+    return len(pairs) > 0 and equal.sum() >= MIRRORED * len(pairs)
+
+
+def _label_keys(written: Column, given: NodeTable) -> dict[str, Any]:
+    label = without_gaps(written, given.missing)
+    known = label.cells.filter(~label.empty)
+    kind = given.labels_are()
     if kind == "classification" and not given.label_kind:
-        if label.matches(r".*\|.*").mean() > 0.01:
-            return {"label_kind": "multilabel", "separator": "|"}
+        if holds_lists(label) or label.matches(rf".*\{ITEM_SEPARATOR}.*").mean() > 0.01:
+            return {"label_kind": "multilabel", "separator": ITEM_SEPARATOR}
         fractions = spells_numbers(label) and label.matches(r".*[.,]\d*[1-9].*").any()
         varied = len(known.unique()) > min(FEW_CLASSES, len(known) / 2)
         kind = "regression" if looks_measured(label) or (fractions and varied) else kind
+    if kind != "multilabel" and given.missing is None:
+        _ask_about_sentinel(label)
     if kind != "regression" or not len(known):
         return {"label_kind": kind}
     values = numbers(label, "Correct it, or empty it if the label is unknown.")
+    if np.isnan(values).all() or "logarithm" in given.model_fields_set:
+        return {"label_kind": kind}
     least, median, high = np.nanquantile(values, [0, 0.5, 0.99])
     return {"label_kind": kind, "logarithm": bool(least > 0 and high > HEAVY_TAIL * median)}
 
 
+def _ask_about_sentinel(label: Column) -> None:
+    """-1 beside 0, 1 and 2 may be a gap. Beside 1 alone it is a class."""
+    distinct = as_integers(label.cells.filter(~label.empty)).unique().to_pylist()
+    negative = [value for value in distinct if value.startswith("-")]
+    if len(distinct) > 2 and len(negative) == 1 and re.fullmatch(SENTINEL, negative[0]):
+        raise GraphmillError(
+            f"{label.title}: {quoted(negative[0])} is the only negative label, and may stand for "
+            f"an unknown one. If it does, pass --missing={negative[0]}. If it is a label like the "
+            "others, pass --missing=NA."
+        )
+
+
 def _split_column(nodes: Table, taken: list[str]) -> str | None:
     """One that mostly names roles. A stray value in it is then reported, and not learned from."""
+    columns = (nodes[name] for name in nodes.named if name not in taken)
     found = [
-        name
-        for name in nodes.names
-        if name and name not in taken
-        if nodes[name].matches(ROLE_NAMES[Role.TRAIN]).any()
-        if nodes[name].matches(ANY_ROLE).mean() > 0.8
+        column.name
+        for column in columns
+        if not (column.is_nested or column.is_list or column.is_numeric)
+        if column.matches(ROLE_NAMES[Role.TRAIN]).any()
+        if without_gaps(column, None).matches(ANY_ROLE).mean() > 0.8
     ]
     if found[1:]:
         raise GraphmillError(
@@ -134,7 +168,30 @@ def _split_column(nodes: Table, taken: list[str]) -> str | None:
     return found[0] if found else None
 
 
+def _features(nodes: Table, file: NodeTable) -> tuple[dict[str, Kind], dict[str, str]]:
+    """The kinds of the features, and the reason for each column that is left out."""
+    stated = {nodes.find(name): kind for name, kind in file.kinds.items()}
+    if file.features is not None:
+        names = map(nodes.find, file.features)
+        return {name: stated.get(name) or kind_of(nodes[name]) for name in names}, {}
+    kinds = {}
+    left_out = {}
+    for name in other_columns(nodes, file):
+        column = nodes[name]
+        if reason := why_no_feature(column):
+            left_out[name] = reason
+            continue
+        kind = stated.get(name) or kind_of(column)
+        if _names_rows(column, kind):
+            left_out[name] = "is unique per row"
+        else:
+            kinds[name] = kind
+    return kinds, left_out
+
+
 def _names_rows(column: Column, kind: Kind) -> bool:
     """Unique numbers and names may still say something, unless they are called an id."""
+    if not is_unique(column, kind):
+        return False
     codes = kind == "category" or (kind == "text" and not column.matches(".* .*").any())
-    return is_unique(column, kind) and (codes or bool(called(ID_LIKE, [column.name])))
+    return codes or counts_rows(column) or bool(called(ID_LIKE, [column.name]))

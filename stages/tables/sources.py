@@ -1,17 +1,24 @@
 """Reading the node tables and edge tables of a graph, for training or for prediction."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from graphmill.graph.record import FeatureMatrix
-from graphmill.settings.tables import EdgeTable, File, NodeTable, settings_from
+from graphmill.settings.tables import EdgeTable, File, NodeTable, TableFile, settings_from
+from graphmill.tables.bipartite import check_one_type
+from graphmill.tables.delimited import WINDOWS
 from graphmill.tables.ends import read_edges
 from graphmill.tables.files import read_table
+from graphmill.tables.ids import NO_IDS
 from graphmill.tables.labels import label_columns
 from graphmill.tables.matrices import read_matrix
-from graphmill.tables.table import TEXT, Table
+from graphmill.tables.stray_rows import without_node_totals
+from graphmill.tables.table import Table
+
+log = logging.getLogger(__name__)
 
 
 class NodeSource(NamedTuple):
@@ -40,28 +47,59 @@ def read_sources(
     known: Mapping[str, KnownNodes] | None = None,
 ) -> tuple[list[NodeSource], list[EdgeSource]]:
     """Several files may be of one type. `known` is given, by type, when a model reads new files."""
-    known = known or {}
-    ids = {name: [nodes.ids] for name, nodes in known.items()}
-    nodes = []
-    for file in node_files:
-        table = read_table(file, [file.id, *label_columns(file), *(file.features or [])])
-        width = known[file.type].matrix_width if file.type in known else None
-        matrix = (
-            read_matrix(file.feature_file, table[file.id], width) if file.feature_file else None
-        )
-        nodes.append(NodeSource(file, table, matrix))
+    tables = [
+        read_table(file, [file.id, *label_columns(file), *(file.features or [])])
+        for file in node_files
+    ]
+    ids = {name: [nodes.ids] for name, nodes in (known or {}).items()}
+    for file, table in zip(node_files, tables, strict=True):
         ids.setdefault(file.type, []).append(table[file.id].cells)
+        _mention_encoding(file, table)
     edges = []
     for edge_file in edge_files:
-        listed = pa.concat_arrays(ids.get(edge_file.source_type, [pa.array([], TEXT)]))
-        edges.append(EdgeSource(edge_file, read_edges(edge_file, listed)))
+        types = dict.fromkeys([edge_file.source_type, edge_file.target_type])
+        listed = pa.concat_arrays([NO_IDS, *(part for name in types for part in ids.get(name, []))])
+        table = read_edges(edge_file, listed)
+        _mention_encoding(edge_file, table)
+        if known is None:
+            id_name = next((file.id for file in node_files if file.type in types), None)
+            check_one_type(edge_file, table, listed, id_name)
+        edges.append(EdgeSource(edge_file, table))
+    widths = {name: nodes.matrix_width for name, nodes in (known or {}).items()}
+    nodes = [
+        node_source(file, table, edges, widths.get(file.type))
+        for file, table in zip(node_files, tables, strict=True)
+    ]
     return nodes, edges
+
+
+def node_source(
+    file: NodeTable, table: Table, edges: Sequence[EdgeSource], matrix_width: int | None = None
+) -> NodeSource:
+    """The table less any row of totals, with its feature file."""
+    table = without_node_totals(table, file.id, [source.table for source in edges])
+    if not file.feature_file:
+        return NodeSource(file, table, None)
+    return NodeSource(file, table, read_matrix(file.feature_file, table[file.id], matrix_width))
 
 
 def settings_like(
     schema: type[File], trained: Mapping[str, Any], flags: Mapping[str, Any], **keys: Any
 ) -> File:
     """The settings of a new file: those of the training file, unless the user's flags differ."""
+    inherited = dict(trained)
+    # That one file was Unicode says nothing about another that is not.
+    if inherited.get("encoding") in ("utf-8", "utf-8-sig", "utf-16", "utf-32"):
+        del inherited["encoding"]
     if schema is EdgeTable and "source" in flags:
-        keys = {"header": not flags["source"].isdecimal()} | keys
-    return settings_from(schema, {**trained, **flags}, **keys)
+        inherited.pop("header", None)
+    return settings_from(schema, inherited | dict(flags), **keys)
+
+
+def _mention_encoding(file: TableFile, table: Table) -> None:
+    if table.encoding == WINDOWS and not file.encoding:
+        log.warning(
+            "%s is not UTF-8, and is read as %s. If it has another `encoding`, give that.",
+            file.path,
+            WINDOWS,
+        )

@@ -1,16 +1,19 @@
-"""Columns that should probably not be features. These are warnings, and change no feature."""
+"""Columns that should probably not be features: they name the row, or give the label away."""
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.tree import DecisionTreeRegressor
 
 from graphmill.graph.record import FeatureMatrix, Nodes, Role
 from graphmill.settings.tables import COLUMN_SPLIT, Kind
-from graphmill.tables.encoders import words_of
 from graphmill.tables.table import Column
+from graphmill.tables.vocabulary import ROW_COUNTER, called
+from graphmill.tables.words import words_per_cell
 
-FEWEST_ROWS, MOST_ROWS = 10, 2000
+FEWEST_ROWS = 10
+MOST_ROWS = 2000
 MOST_LABELS = 50
 # The share of the labels' variance that one column must explain, in rows that it was not fitted on.
 GIVEN_AWAY = 0.95
@@ -19,14 +22,30 @@ SENTENCE_WORDS = 5
 
 def is_unique(column: Column, kind: Kind) -> bool:
     """Whether it names rows. Measurements, dates and sentences are unique without doing so."""
+    if kind in ("date", "tags", "vector"):
+        return False
     cells = column.cells.filter(~column.empty)
-    if kind == "date" or not FEWEST_ROWS <= len(cells) == len(cells.unique()):
+    if not FEWEST_ROWS <= len(cells) == len(cells.unique()):
         return False
     if kind == "number":
         return bool(column.matches(r"\d*").all())
-    sample = cells[:MOST_ROWS]
-    spaced = column.matches(".* .*").any()
-    return not spaced or len(words_of(sample)[1]) < SENTENCE_WORDS * len(sample)
+    return not column.matches(".* .*").any() or words_per_cell(cells[:MOST_ROWS]) < SENTENCE_WORDS
+
+
+def is_row_counter(column: Column) -> bool:
+    """Whether it has a name such as `index`, and a whole number of its own in each row."""
+    if not called(ROW_COUNTER, [column.name]) or column.is_nested:
+        return False
+    cells = column.cells.filter(~column.empty)
+    return len(cells) == len(cells.unique()) and bool(column.matches(r"\d*").all())
+
+
+def counts_rows(column: Column) -> bool:
+    """Whether it runs 0, 1, 2, … or 1, 2, 3, … down the table, whatever its name."""
+    if column.is_list or len(column.values) < FEWEST_ROWS or not column.matches(r"\d{1,18}").all():
+        return False
+    values = column.cells.cast(pa.int64()).to_numpy()
+    return bool(values[0] <= 1 and (np.diff(values) == 1).all())
 
 
 class LabelProbe:
@@ -48,10 +67,13 @@ class LabelProbe:
     def given_away_by(self, features: FeatureMatrix) -> bool:
         if len(self._rows) < FEWEST_ROWS or not features.shape[1]:
             return False
-        x, y, fitted = features[self._rows], self._y.astype(float), 3 * len(self._rows) // 4
+        x = features[self._rows]
+        y = self._y.astype(float)
         if sparse.issparse(x):
             x = x.toarray()[:, np.unique(x.indices)] if x.nnz else np.zeros((len(y), 1))
+        fitted = 3 * len(y) // 4
         tree = DecisionTreeRegressor(max_leaf_nodes=4 * MOST_LABELS, random_state=0)
         guessed = tree.fit(x[:fitted], y[:fitted]).predict(x[fitted:]).reshape(-1, y.shape[1])
-        error, spread = ((y[fitted:] - guessed) ** 2).mean(0).sum(), y[fitted:].var(0).sum()
-        return bool(error < (1 - GIVEN_AWAY) * spread)
+        error = ((y[fitted:] - guessed) ** 2).mean(axis=0).sum()
+        variance = y[fitted:].var(axis=0).sum()
+        return bool(error < (1 - GIVEN_AWAY) * variance)

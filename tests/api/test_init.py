@@ -71,7 +71,7 @@ def test_the_kind_of_label_and_its_metric(labels, keys, metric):
     assert keys.items() <= entry["nodes"].items()
     assert entry["metric"] == metric
     weights = {c.training.class_weights for c in load_study(Path("study.yaml")).configurations}
-    assert weights == {"balanced" if metric in ("roc_auc", "macro_f1") else "none"}
+    assert weights == {"none"}
 
 
 @pytest.mark.parametrize("size", init.SIZES)

@@ -85,20 +85,22 @@ def test_edge_lists_without_a_header(edges):
     assert content_of(read(edges=edges)) == content_of(read())
 
 
-def test_another_encoding_is_named_and_never_guessed():
-    nodes = NODES.replace("x", "é").encode("cp1252")
-    with pytest.raises(GraphmillError, match=r"nodes.csv is not utf-8 text.*--encoding"):
-        read(nodes)
-    assert read(nodes, node_keys={"encoding": "cp1252"}).nodes.classes == ["y", "é"]
+def test_a_stated_encoding_is_for_text_that_is_not_unicode():
+    nodes = NODES.replace("x", "東")
+    for encoding in ("shift_jis", "utf-8", "utf-16"):
+        graph = read(nodes.encode(encoding), node_keys={"encoding": "shift_jis"})
+        assert graph.nodes.classes == ["y", "東"]
+    graph = read(nodes.encode("utf-16-be"), node_keys={"encoding": "utf-16-be"})
+    assert graph.nodes.classes == ["y", "東"]
 
 
 def test_ids_and_labels_are_text_as_typed():
     ids = ["007", "7", "7.0", "10", "20", "500", "NA", "null", "1e3", "#x", "é", "a b"]
-    labels = ["1", "2", "5", "", "1", "2", "NA", "5", "1", "2", "5", "1"]
+    labels = ["1", "2", "5", "", "1", "2", "None", "5", "1", "2", "5", "1"]
     rows = "".join(f" {node} ,{label}\n" for node, label in zip(ids, labels, strict=True))
     graph = read("id,label\n" + rows, "source,target\n007,7\nNA,#x\n")
     nodes, names = graph.nodes, [*graph.nodes.classes, ""]
-    assert names == ["1", "2", "5", "NA", ""]
+    assert names == ["1", "2", "5", "None", ""]
     read_back = dict(zip(nodes.ids.to_pylist(), (names[n] for n in nodes.labels), strict=True))
     assert read_back == dict(zip(ids, labels, strict=True))
     assert set(edges_of(graph)) == {("007", "7"), ("7", "007"), ("NA", "#x"), ("#x", "NA")}
@@ -156,7 +158,9 @@ FAULTS = [
     ({"nodes": NODES + "b,1,x\n"}, "row 6, column 'id': 'b' is also the id in row 3"),
     ({"nodes": NODES + " ,1,x\n"}, "row 6, column 'id': the cell is empty"),
     ({"nodes": NODES + "e,1,5,x\n"}, "nodes.csv, row 6: it has 4 cells"),
-    ({"nodes": NODES + "id,size,label\n"}, "row 6, column 'id': 'id' begins a second header"),
+    ({"nodes": NODES + "size,id,label\n"}, "row 6: the header comes again, with its columns in"),
+    ({"nodes": NODES.encode("utf-16-le")}, "nodes.csv is not text in UTF-8.*--encoding"),
+    ({"nodes": "id,v,label\na,$1,x\nb,€2,y\nc,,x\n"}, "row 3.*in another currency"),
     ({"nodes": NODES.replace("label", "lable")}, "unknown column 'label'. Did you mean 'lable'"),
     ({"nodes": NODES.replace("size", "label")}, "2 columns are called 'label'"),
     ({"nodes": NODES.replace("y", "x")}, "column 'label' holds 1 different label"),
@@ -170,7 +174,6 @@ FAULTS = [
     ({"node_keys": {"split": "size"}}, "row 2, column 'size'.* is not train, validation, test"),
     ({"node_keys": {"label_kind": "regression"}}, "row 2, column 'label'.*'x' is not a number"),
     ({"node_keys": {"label": "size", "logarithm": True}}, "row 4.*'-3' has no logarithm"),
-    ({"node_keys": {"path": "book.xlsx"}}, "book.xlsx is a workbook"),
 ]
 
 
@@ -263,7 +266,7 @@ def test_paths_are_relative_to_the_study():
         plan_of(study)
 
 
-@pytest.mark.parametrize("twin", ["cafe\u0301", "\uff43af\u00e9", "caf\u00e9."])
+@pytest.mark.parametrize("twin", ["\uff43af\u00e9", "caf\u00e9."])
 def test_labels_that_look_alike_stay_apart_with_a_warning(twin, caplog):
     graph = read(f"id,label\na,caf\u00e9\nb,{twin}\nc,tea\n")
     assert len(graph.nodes.classes) == 3
