@@ -11,6 +11,7 @@ from scipy import sparse
 
 from graphmill.errors import GraphmillError, unknown
 from graphmill.graph.events import Events
+from graphmill.settings.encoders import Encoder
 from graphmill.settings.tables import Repeats
 
 FeatureMatrix: TypeAlias = np.ndarray | sparse.csr_array
@@ -43,7 +44,7 @@ class Encoding:
     """
 
     settings: dict[str, Any] = field(default_factory=dict)
-    columns: dict[str, Any] = field(default_factory=dict)
+    columns: dict[str, Encoder] = field(default_factory=dict)
     matrix: int = 0
     stand_in: str | None = None
 

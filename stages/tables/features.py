@@ -2,10 +2,8 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 from scipy import sparse
 
 from graphmill.errors import GraphmillError
@@ -14,15 +12,12 @@ from graphmill.graph.limits import require_memory
 from graphmill.graph.record import FeatureMatrix
 from graphmill.settings.encoders import Encoder
 from graphmill.settings.tables import EdgeTable, Kind, NodeTable
-from graphmill.storage.artifact import Metadata
 from graphmill.tables.encoders import apply_encoder, fit_encoder
 from graphmill.tables.kinds import is_mostly_digits, kind_of
 from graphmill.tables.labels import label_columns
 from graphmill.tables.layout import plain
 from graphmill.tables.suspects import is_row_counter
 from graphmill.tables.table import Column, Table
-
-_ENCODER = TypeAdapter[Encoder](Encoder)
 
 log = logging.getLogger(__name__)
 
@@ -54,13 +49,13 @@ def why_no_feature(column: Column) -> str | None:
     return "counts the rows" if is_row_counter(column) else None
 
 
-def edge_encoders(table: Table, settings: EdgeTable) -> dict[str, Metadata]:
+def edge_encoders(table: Table, settings: EdgeTable) -> dict[str, Encoder]:
     labels = [settings.label] if settings.label else []
     kinds = _kinds(table, settings.features, labels, settings.kinds)
     return fit_encoders(table, kinds, np.ones(len(table), bool))
 
 
-def edge_features(tables: Sequence[Table], encoders: dict[str, Metadata]) -> np.ndarray | None:
+def edge_features(tables: Sequence[Table], encoders: dict[str, Encoder]) -> np.ndarray | None:
     """(rows of all tables, f) float32, or None without encoders."""
     if not encoders:
         return None
@@ -70,22 +65,22 @@ def edge_features(tables: Sequence[Table], encoders: dict[str, Metadata]) -> np.
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
-def fit_encoders(table: Table, kinds: dict[str, Kind], shown: np.ndarray) -> dict[str, Metadata]:
+def fit_encoders(table: Table, kinds: dict[str, Kind], shown: np.ndarray) -> dict[str, Encoder]:
     """Encoders that have seen only the rows of an (n,) mask. A constant column gets none."""
     encoders = {}
     for name, kind in kinds.items():
         column = table[name]
         encoder = fit_encoder(kind, column, shown)
         if kind == "vector" or len(column.cells.filter(shown).unique()) > 1:
-            encoders[name] = encoder.model_dump()
+            encoders[name] = encoder
         else:
             log.warning("%s is the same in every row, and is left out.", column.title)
     return encoders
 
 
-def encode(table: Table, encoders: Mapping[str, Any]) -> dict[str, FeatureMatrix]:
+def encode(table: Table, encoders: Mapping[str, Encoder]) -> dict[str, FeatureMatrix]:
     return {
-        name: apply_encoder(_ENCODER.validate_python(encoder), table[name]).astype(np.float32)
+        name: apply_encoder(encoder, table[name]).astype(np.float32)
         for name, encoder in encoders.items()
     }
 

@@ -79,6 +79,7 @@ def test_the_comparison_suits_the_size_and_has_a_baseline(monkeypatch, size):
     monkeypatch.setattr(init, "SIZES", {size: np.inf})
     proposed(*shop())
     pairs = [(c.model_name, c.sampler_name) for c in load_study(Path("study.yaml")).configurations]
+    pairs.remove(("constant", "full"))
     assert pairs[0][0] == "mlp"
     assert ("sage", "cluster") in pairs
     assert any(sampler == "full" for _, sampler in pairs) == (size != "large")
