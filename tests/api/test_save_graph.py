@@ -42,8 +42,8 @@ ONE_WAY = {"weight": "weight", "directed": True}
 def test_data_frames_give_the_artifact_of_their_files(tables):
     nodes, edges = tables
     expected = digest_of(read(nodes, edges, edge_keys=ONE_WAY))
-    assert digest_of(saved(edges, nodes, label="label", **ONE_WAY)) == expected
-    assert digest_of(saved(edges, nodes.set_index("id"), label="label", **ONE_WAY)) == expected
+    for frame in (nodes, nodes.set_index("id")):
+        assert digest_of(saved(edges, frame, label="label", **ONE_WAY).without_cells()) == expected
 
 
 def test_networkx_and_scipy_give_the_same_graph(tables):

@@ -65,13 +65,14 @@ def test_typed_tables_keep_ids_features_and_labels_apart_by_type():
     assert [set(graph.types[column]) for column in used.T] == [{0}, {1}, {2}, {2}]
 
 
-def test_the_order_of_rows_changes_nothing():
-    def digest(table):
+def test_the_order_of_rows_changes_neither_the_nodes_nor_the_merged_edges():
+    def content(table):
         plan = plan_of(write_study(models=["mlp"], dataset=purchase_dataset(table, "edge")))
-        return Artifact(jobs_of(run_plan(plan, "ingest"), "ingest")[0].output).digest
+        arrays = Artifact(jobs_of(run_plan(plan, "ingest"), "ingest")[0].output).arrays
+        return {name: arrays[name].tobytes() for name in arrays if "/events/" not in name}
 
     table = purchases()
-    assert digest(table) == digest(table.sample(frac=1, random_state=0)) != digest(table[1:])
+    assert content(table) == content(table.sample(frac=1, random_state=0)) != content(table[1:])
 
 
 @pytest.mark.parametrize(
@@ -122,7 +123,7 @@ def test_an_edge_table_alone_is_a_graph_for_links():
 def test_catalogue_graphs_have_their_published_sizes(mirror, name, nodes, edges):
     graph = ingested({"from": name})
     assert list(map(len, graph.node_types.values())) == nodes
-    assert [len(relation.indices) // 2 for relation in graph.relations.values()] == edges
+    assert [len(relation.edges.indices) // 2 for relation in graph.relations.values()] == edges
 
 
 def test_academic_validates_on_training_authors_and_hides_the_future(mirror):

@@ -115,10 +115,10 @@ def test_row_and_column_order_change_nothing():
     assert np.array_equal(*(random_splits(g.nodes, RandomSplit()) for g in (first, second)))
 
 
-def test_repeated_edges_merge_to_their_largest_weight():
+def test_repeated_edges_add_up_unless_they_mirror_each_other():
     edges = "source,target,w\na,b,3\nb,a,3\nb,c,1\nb,c,2\nd,d,9\n"
     graph = read(edges=edges, edge_keys={"weight": "w"})
-    assert edges_of(graph) == {("a", "b"): 3, ("b", "a"): 3, ("b", "c"): 2, ("c", "b"): 2}
+    assert edges_of(graph) == {("a", "b"): 3, ("b", "a"): 3, ("b", "c"): 3, ("c", "b"): 3}
     assert graph.cleaned == {"self_loops": 1, "repeated_edges": 2}
 
 

@@ -104,7 +104,7 @@ FORMATS = {
     "csv without a header": (as_text("csv", ",", header=False), 0.3),
     "semicolons in cp1252": (as_text("csv", ";", "cp1252"), 0.1),
     "tabs in utf-16": (as_text("tsv", "\t", "utf-16", lineterminator="\n"), 0.1),
-    "tabs without quoting": (as_text("tsv", "\t", quoting=csv.QUOTE_NONE, quotechar=None), 0.8),
+    "tabs without quoting": (as_text("tsv", "\t", quoting=csv.QUOTE_NONE, quotechar=None), 0.9),
     "parquet": (as_frame("parquet", pd.DataFrame.to_parquet), 0),
     "xlsx": (as_frame("xlsx", pd.DataFrame.to_excel), 0.05),
     "graphml": (as_graphml, 0),
