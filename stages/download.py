@@ -9,10 +9,13 @@ import pooch
 
 from graphmill.errors import GraphmillError
 from graphmill.runner.provenance import provenance_of
+from graphmill.storage.archives import is_broken_archive
 from graphmill.storage.artifact import write_artifact
 from graphmill.study.job import QUIET, Job
 
 RETRIES = 2
+# How long a server may stay silent, in seconds.
+TIMEOUT = 30
 
 log = logging.getLogger(__name__)
 
@@ -20,30 +23,49 @@ log = logging.getLogger(__name__)
 def run(job: Job) -> None:
     mirror = os.environ.get("GRAPHMILL_MIRROR", "").rstrip("/")
     base = f"{mirror}/{job.settings['mirror']}" if mirror else job.settings["url"]
-    remote = base.startswith(("http://", "https://"))
-    files, shown = job.settings["files"], QUIET not in os.environ
-    fetcher = pooch.create(
-        Path(job.output).parent, base, registry=files, retry_if_failed=RETRIES if remote else 0
-    )
-    pooch.get_logger().setLevel(logging.WARNING)
-    for name in files:
+    folder = Path(job.output).parent
+    digests = {}
+    for name, sha256 in job.settings["files"].items():
         log.info("fetching %s/%s", base, name)
         try:
-            fetcher.fetch(name, downloader=None if remote else _copy, progressbar=shown)
-        except (OSError, ValueError) as error:  # requests' errors, and pooch's for a checksum
-            source = f"{job.settings['url']}/{name}"
+            _fetch(base, name, sha256, folder)
+        except (OSError, ValueError) as error:  # requests' errors, and those for wrong content
             tried = f" from the mirror, at {base}/{name}" if mirror else ""
             raise GraphmillError(
-                f"Could not download {source}{tried}: {error}\n"
+                f"Could not download {job.settings['url']}/{name}{tried}: {error}\n"
                 "Set GRAPHMILL_MIRROR to a folder or a base URL that holds that file as "
                 f"{job.settings['mirror']}/{name}."
             ) from error
-    # A file whose checksum the catalogue lacks is at least held to what it was when it arrived.
-    found = {
-        name: known or pooch.file_hash(fetcher.abspath / name) for name, known in files.items()
-    }
-    write_artifact(job.output, "download", {}, {"files": found}, provenance_of(job))
+        # A file whose checksum the catalogue lacks is at least held to what it was when it arrived.
+        digests[name] = sha256 or pooch.file_hash(folder / name)
+    write_artifact(job.output, "download", {}, {"files": digests}, provenance_of(job))
 
 
-def _copy(source: str, target: str, fetcher: pooch.Pooch) -> None:
-    shutil.copyfile(source, target)
+def _fetch(base: str, name: str, sha256: str | None, folder: Path) -> None:
+    """The file gets its name only once it has passed its checks."""
+    is_remote = base.startswith(("http://", "https://"))
+    http = pooch.HTTPDownloader(progressbar=QUIET not in os.environ, timeout=TIMEOUT)
+
+    def download(source: str, target: str, fetcher: pooch.Pooch) -> None:
+        if is_remote:
+            http(source, target, fetcher)
+        else:
+            shutil.copyfile(source, target)
+        if not sha256 and is_broken_archive(target, name):
+            raise ValueError("what arrived is not a whole zip file. It may be a page of errors.")
+
+    # Without a checksum, pooch trusts whatever is there.
+    if not sha256 and (folder / name).is_file() and is_broken_archive(folder / name, name):
+        (folder / name).unlink()
+    retries = RETRIES if is_remote else 0
+    fetcher = pooch.create(folder, base, registry={name: sha256}, retry_if_failed=retries)
+    # pooch's own lines would repeat this stage's.
+    pooch.get_logger().addFilter(_is_warning)
+    try:
+        fetcher.fetch(name, downloader=download)
+    finally:
+        pooch.get_logger().removeFilter(_is_warning)
+
+
+def _is_warning(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.WARNING

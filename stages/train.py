@@ -11,7 +11,6 @@ from pathlib import Path
 
 import torch
 from numba import get_num_threads
-from torch import distributed
 
 from graphmill.errors import GraphmillError
 from graphmill.estimators.base import Context
@@ -27,7 +26,7 @@ from graphmill.study.job import Job
 from graphmill.training.checkpoint import Checkpoint
 from graphmill.training.description import describe
 from graphmill.training.devices import choose_device
-from graphmill.training.distributed import ProcessGroup, joined
+from graphmill.training.distributed import ProcessGroup, is_worker, joined
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +34,7 @@ log = logging.getLogger(__name__)
 def run(job: Job) -> None:
     workers = job.settings["training"]["workers"]
     wanted = job.settings["device"]
-    if workers > 1 and not distributed.is_torchelastic_launched():
+    if workers > 1 and not is_worker():
         run_in_workers(job, workers, wanted != "cpu" and torch.cuda.is_available())
         return
     device = choose_device(wanted)

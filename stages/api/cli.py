@@ -1,20 +1,19 @@
-"""The command line. Each command imports what it needs, because every job starts here."""
+"""The command line. Each command imports what it needs, so that all of them start quickly."""
 
 import json
 import logging
-import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from graphmill.errors import GraphmillError
-from graphmill.runner.launch import end_with, launch
+from graphmill.errors import GraphmillError, explain
+from graphmill.runner.command import exec_snakemake
+from graphmill.runner.launch import launch
 from graphmill.study.job import Job
 from graphmill.study.naming import study_name
 from graphmill.study.paths import manifest_path, report_paths
-from graphmill.study.shipped import WORKFLOW
 
 app = typer.Typer(
     help="Compare graph neural networks and their samplers on a graph.",
@@ -151,19 +150,7 @@ def init(
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def run(study: Study, context: typer.Context) -> None:
     """Run a study in this folder. Further arguments go to Snakemake, such as -n or --cores 2."""
-    snakemake = [
-        sys.executable,
-        "-P",
-        "-m",
-        "snakemake",
-        "--snakefile",
-        str(WORKFLOW / "Snakefile"),
-    ]
-    # Absolute, to hold under Snakemake's --directory.
-    choice = str(Path(study).absolute()) if Path(study).is_file() else study
-    # Quoted, because it is read as YAML; and padded, because Snakemake strips outer quotes first.
-    setting = f"study= {json.dumps(choice, ensure_ascii=False)} "
-    os.execv(sys.executable, [*snakemake, *context.args, "--config", setting])
+    exec_snakemake(study, context.args)
 
 
 @app.command()
@@ -263,16 +250,13 @@ def stage(
     job: Annotated[typer.FileText, typer.Argument(encoding="utf-8")] = "-",  # type: ignore[assignment]
     threads: int = 1,
     log: Path | None = None,
-    parent: int | None = None,
 ) -> None:
-    """Run the job given as JSON, in a file or on standard input. The workflow's rules call this."""
-    if parent:
-        end_with(parent)
+    """Run the job given as JSON, in a file or on standard input."""
     raise typer.Exit(0 if launch(Job(**json.load(job)), threads, log) else 1)
 
 
 def main() -> None:
     try:
         app()
-    except (GraphmillError, OSError) as error:
-        sys.exit(f"Error: {error}")
+    except (GraphmillError, OSError, MemoryError) as error:
+        sys.exit(f"Error: {explain(error)}")

@@ -26,15 +26,23 @@ MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 log = logging.getLogger("graphmill")
 
 
+class Formatter(logging.Formatter):
+    """Offers the field `label`, which marks an error as one."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        record.label = "Error: " if record.levelno >= logging.ERROR else ""
+        return super().format(record)
+
+
 def launch(job: Job, threads: int, log_file: str | Path | None) -> bool:
     """Run a job with progress and errors on the terminal and in its log. True if it succeeded."""
     terminal = logging.StreamHandler(sys.stderr)
     terminal.setLevel(logging.WARNING if QUIET in os.environ else logging.INFO)
-    terminal.setFormatter(logging.Formatter("[%(job)s] %(message)s", defaults={"job": title(job)}))
+    terminal.setFormatter(Formatter("[%(job)s] %(label)s%(message)s", defaults={"job": title(job)}))
     log.addHandler(terminal)
     if log_file:
         file = logging.FileHandler(log_file, "w", encoding="utf-8")
-        file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        file.setFormatter(Formatter("%(asctime)s %(label)s%(message)s"))
         log.addHandler(file)
     return run_logged(job, threads)
 
@@ -51,9 +59,9 @@ def run_logged(job: Job, threads: int) -> bool:
         flush_subnormals(job)
         stage.run(job)
     except (GraphmillError, OSError, MemoryError) as error:
-        log.error("Error: %s", explain(error))
+        log.error("%s", explain(error))
     except Exception:
-        log.exception("Unexpected error")
+        log.exception("the job failed in a way that Graphmill does not expect.")
     else:
         _log_cost(time.perf_counter() - started)
         return True

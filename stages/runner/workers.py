@@ -1,45 +1,85 @@
-"""Starting a job's workers on this machine, through torchrun."""
+"""Starting a job's workers on this machine, and relaying what they log.
 
+They meet through a file in a private folder, because torchrun's store would listen on every
+network interface. Each appends its log records to another file there, as lines of JSON.
+"""
+
+import json
 import logging
 import os
-import re
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import ExitStack
 from pathlib import Path
+from typing import IO
 
 import torch
 
 from graphmill.errors import GraphmillError
+from graphmill.runner.launch import variables
 from graphmill.study.job import Job
+from graphmill.training.distributed import RENDEZVOUS
 
-# How a worker's own lines begin. The others are torchrun's.
-SAID = re.compile(r"\[train [^]]*\] (Error: )?")
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+POLL_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
 
 
 def run_in_workers(job: Job, workers: int, on_gpus: bool) -> None:
-    """They share the job's threads. torchrun ends them all as soon as one fails."""
+    """They share the job's threads. All are ended as soon as one fails."""
     if on_gpus and workers > (gpus := torch.cuda.device_count()):
         raise GraphmillError(f"{workers} workers need a GPU each, and this job sees {gpus}.")
-    local = ("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1")
-    torchrun = ("-m", "torch.distributed.run", f"--nproc-per-node={workers}", *local)
-    own = ("--threads", max(1, torch.get_num_threads() // workers), "--parent", os.getpid())
-    variables = {"GLOO_SOCKET_IFNAME": "lo"} | os.environ | {"PYTHONSAFEPATH": "1"}
-    cause = "A worker died. The job's log has torchrun's account."
-    with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, "job.json")).write_text(job.to_json(), encoding="utf-8")
-        command = map(str, (sys.executable, *torchrun, "-m", "graphmill", "stage", file, *own))
-        with subprocess.Popen(
-            list(command), env=variables, stderr=subprocess.PIPE, text=True
-        ) as run:
-            for line in map(str.rstrip, run.stderr or ()):
-                if (said := SAID.match(line)) and said[1]:
-                    cause = line[said.end() :]
-                elif said:
-                    log.info("%s", line[said.end() :])
-                else:
-                    log.debug("%s", line)
-    if run.returncode:
-        raise GraphmillError(cause)
+    threads = max(1, torch.get_num_threads() // workers)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        (folder / "job.json").write_text(job.to_json(), encoding="utf-8")
+        (folder / "records.jsonl").touch()
+        processes = []
+        for rank in range(workers):
+            process = stack.enter_context(_start(folder, rank, workers, threads))
+            stack.callback(process.kill)
+            processes.append(process)
+        _supervise(processes, stack.enter_context((folder / "records.jsonl").open("rb")))
+
+
+def _start(folder: Path, rank: int, workers: int, threads: int) -> subprocess.Popen[bytes]:
+    arguments = map(str, (folder / "job.json", folder / "records.jsonl", threads, os.getpid()))
+    environment = {"GLOO_SOCKET_IFNAME": LOOPBACK} | os.environ | variables(threads)
+    environment["RANK"] = str(rank)
+    environment[RENDEZVOUS] = f"file://{folder}/store?rank={rank}&world_size={workers}"
+    command = [sys.executable, "-P", "-m", "graphmill.runner.worker", *arguments]
+    return subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)
+
+
+def _supervise(processes: list[subprocess.Popen[bytes]], records: IO[bytes]) -> None:
+    errors: list[str] = []
+    while True:
+        statuses = [process.poll() for process in processes]
+        errors += _relay(records)
+        # A death comes first, because the others' errors then only say that a peer has gone.
+        for rank, status in enumerate(statuses):
+            if status and (status < 0 or not errors):
+                raise GraphmillError(f"A worker died: number {rank}, with status {status}.")
+        if any(statuses):
+            raise GraphmillError(errors[0])
+        if None not in statuses:
+            return
+        time.sleep(POLL_SECONDS)
+
+
+def _relay(records: IO[bytes]) -> list[str]:
+    """Log the records that are new. Returns the messages of the errors among them."""
+    errors = []
+    for line in records.readlines():
+        if not line.endswith(b"\n"):  # it is still being written
+            records.seek(-len(line), os.SEEK_CUR)
+            break
+        record = json.loads(line)
+        if record["level"] >= logging.ERROR:
+            errors.append(record["message"])
+        else:
+            log.log(record["level"], "%s", record["message"])
+    return errors

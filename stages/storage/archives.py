@@ -1,5 +1,6 @@
 """Checks on packed files, before anything unpacks them. No reader extracts one to the disk."""
 
+import zlib
 from pathlib import Path, PureWindowsPath
 from typing import IO
 from zipfile import BadZipFile, ZipFile
@@ -21,6 +22,17 @@ def check_archive(path: str | Path) -> None:
             _check(Path(path), str(path), MOST_NESTED)
         except BadZipFile as error:
             raise GraphmillError(f"{path} cannot be read as a zip file ({error}).") from error
+
+
+def is_broken_archive(path: str | Path, name: str) -> bool:
+    """Whether a file called `name` should be a zip file, and is none or fails its own checksums."""
+    if not name.lower().endswith(ARCHIVES):
+        return False
+    try:
+        with ZipFile(path) as archive:
+            return archive.testzip() is not None
+    except (BadZipFile, EOFError, zlib.error):
+        return True
 
 
 def _check(file: Path | IO[bytes], name: str, levels: int) -> None:

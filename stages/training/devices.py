@@ -25,24 +25,27 @@ def choose_device(name: str) -> torch.device:
         )
     if name == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")
-    return torch.device("cuda", _own_gpu()[0])
+    number, _ = _claim_gpu()
+    torch.cuda.set_device(number)
+    return torch.device("cuda", number)
 
 
 @cache
-def _own_gpu() -> tuple[int, IO[bytes]]:
-    """The cache keeps the lock until the process ends."""
+def _claim_gpu() -> tuple[int, IO[bytes]]:
+    """The number of this process's GPU, and its lock, which the cache keeps open."""
     # By identity, because jobs may be shown different GPUs under one number.
     gpus = [torch.cuda.get_device_properties(n).uuid for n in range(torch.cuda.device_count())]
-    number, lock = take_seat([f"graphmill-{os.getuid()}-{gpu}" for gpu in gpus])
-    torch.cuda.set_device(number)
-    return number, lock
+    return lock_least_used([f"graphmill-{os.getuid()}-{gpu}" for gpu in gpus])
 
 
-def take_seat(names: Sequence[str]) -> tuple[int, IO[bytes]]:
-    """One of the least used, and a file that holds it until it is closed or the process dies."""
+def lock_least_used(names: Sequence[str]) -> tuple[int, IO[bytes]]:
+    """Choose a name that the fewest processes hold. Returns its position and the lock file.
+
+    Each name has numbered slots, and a slot is taken until its file is closed or its process dies.
+    """
     for attempt in count():
-        seat, number = divmod(attempt, len(names))
-        lock = Path(tempfile.gettempdir(), f"{names[number]}-{seat}.lock").open("ab")  # noqa: SIM115
+        slot, number = divmod(attempt, len(names))
+        lock = Path(tempfile.gettempdir(), f"{names[number]}-{slot}.lock").open("ab")  # noqa: SIM115
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             break

@@ -1,5 +1,6 @@
 """The workers of a data-parallel training. Each has its own batches, and all take one step."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from graphmill.errors import GraphmillError
 
 Value = TypeVar("Value")
 
+# The variable that tells a worker where to meet the others. torchrun has variables of its own.
+RENDEZVOUS = "GRAPHMILL_RENDEZVOUS"
 # The others wait this long while the first one evaluates. A worker that dies is noticed at once.
 PATIENCE = timedelta(hours=6)
 
@@ -43,9 +46,9 @@ class ProcessGroup:
         """
         if self.size == 1:
             return loss, size
-        own = [p.new_zeros(p.numel()) if p.grad is None else size * p.grad for p in parameters]
+        weighted = [p.new_zeros(p.numel()) if p.grad is None else size * p.grad for p in parameters]
         counts = loss.new_tensor([size, *(p.grad is not None for p in parameters)])
-        sums = torch.cat([*(gradient.flatten() for gradient in own), loss[None], counts])
+        sums = torch.cat([*(gradient.flatten() for gradient in weighted), loss[None], counts])
         distributed.all_reduce(sums)
         *gradients, loss, counts = sums.split([*(p.numel() for p in parameters), 1, len(counts)])
         size, *used = map(int, counts.tolist())
@@ -57,13 +60,18 @@ class ProcessGroup:
 SINGLE_PROCESS = ProcessGroup()
 
 
+def is_worker() -> bool:
+    return RENDEZVOUS in os.environ or distributed.is_torchelastic_launched()
+
+
 @contextmanager
 def joined(workers: int, device: torch.device) -> Iterator[ProcessGroup]:
-    """The team that torchrun has started."""
+    """Join the group of workers that this process was started in."""
     if workers == 1:
         yield SINGLE_PROCESS
         return
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    distributed.init_process_group(backend, os.environ.get(RENDEZVOUS), PATIENCE)
     if (started := distributed.get_world_size()) != workers:
         raise GraphmillError(f"The study has `workers: {workers}`, and torchrun started {started}.")
     yield ProcessGroup(distributed.get_rank(), workers)

@@ -28,15 +28,17 @@ def peak_memory(device: torch.device) -> Iterator[Peak]:
         trim(0)
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
-    process, peak, done = psutil.Process(), Peak(), threading.Event()
+    process = psutil.Process()
+    peak = Peak()
+    done = threading.Event()
     baseline = process.memory_info().rss
 
-    def look() -> None:
+    def measure() -> None:
         peak.host_mb = max(peak.host_mb, (process.memory_info().rss - baseline) / 1e6)
 
     def poll() -> None:
         while not done.wait(POLL_SECONDS):
-            look()
+            measure()
 
     watcher = threading.Thread(target=poll)
     watcher.start()
@@ -45,6 +47,6 @@ def peak_memory(device: torch.device) -> Iterator[Peak]:
     finally:
         done.set()
         watcher.join()
-    look()
+    measure()
     if device.type == "cuda":
         peak.gpu_mb = torch.cuda.max_memory_allocated(device) / 1e6

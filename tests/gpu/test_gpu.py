@@ -28,7 +28,7 @@ from graphmill.sampling.base import SamplerInput
 from graphmill.sampling.block import Operator
 from graphmill.sampling.expansion import Expander, whole_block
 from graphmill.sampling.on_device import DeviceSampler
-from graphmill.training.devices import take_seat
+from graphmill.training.devices import lock_least_used
 from graphmill.training.replay import Replay
 
 NODES = 12
@@ -162,10 +162,10 @@ def test_bf16_changes_the_numbers_and_hardly_the_score(folder):
 
 def test_jobs_take_different_gpus_and_then_share_them_evenly(monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    seats = [take_seat(["a", "b"]) for _ in range(4)]
+    seats = [lock_least_used(["a", "b"]) for _ in range(4)]
     assert [number for number, _ in seats] == [0, 1, 0, 1]
     seats[1][1].close()
-    seats.append(take_seat(["a", "b"]))
+    seats.append(lock_least_used(["a", "b"]))
     assert seats[-1][0] == 1
     for _, lock in seats:
         lock.close()

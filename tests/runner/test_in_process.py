@@ -34,7 +34,7 @@ def test_it_writes_what_the_command_does_and_only_under_its_folder(folder):
     study = write_study(models=["gcn", "sgc"], samplers=["cluster"], **QUICK)
     report = run_in_process(study, "inside")
     assert report == folder / "inside/reports/study"
-    assert sorted(os.listdir()) == ["inside", "study.yaml"]
+    assert sorted(path.name for path in folder.iterdir()) == ["inside", "study.yaml"]
     assert (folder / "inside/reports/index.html").is_file()
 
     graphmill("run", study)

@@ -174,7 +174,8 @@ def test_a_metric_must_suit_the_labels(folder):
 
 def test_device_choice(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr("graphmill.training.devices._own_gpu", lambda: (1, None))
+    monkeypatch.setattr("graphmill.training.devices._claim_gpu", lambda: (1, None))
+    monkeypatch.setattr(torch.cuda, "set_device", lambda number: None)
     assert choose_device("auto").index == 1
     assert [choose_device(name).type for name in ("auto", "cpu", "cuda")] == ["cuda", "cpu", "cuda"]
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)

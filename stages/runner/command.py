@@ -1,0 +1,42 @@
+"""What `graphmill run` does: it becomes Snakemake, with the shipped workflow and one study."""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import NoReturn
+
+from graphmill.errors import GraphmillError
+from graphmill.study.shipped import WORKFLOW
+
+
+def exec_snakemake(study: str, arguments: list[str]) -> NoReturn:
+    moves = any(argument.startswith(("-d", "--dir")) for argument in arguments)
+    if not moves and not os.access(".", os.W_OK):
+        raise GraphmillError(
+            f"A run writes data/ and reports/ in {Path.cwd()}, which is read-only. "
+            "Run it in another folder, or give --directory."
+        )
+    # Absolute, to hold under Snakemake's --directory.
+    choice = str(Path(study).absolute()) if Path(study).is_file() else study
+    # Quoted, because it is read as YAML; and padded, because Snakemake strips outer quotes first.
+    setting = f"study= {json.dumps(choice, ensure_ascii=False)} "
+    snakemake = [sys.executable, "-P", "-m", "snakemake", "--snakefile", WORKFLOW / "Snakefile"]
+    command = [*map(str, snakemake), *arguments, "--config", setting]
+    os.execve(sys.executable, command, os.environ | _cache_variables())
+
+
+def _cache_variables() -> dict[str, str]:
+    """If the user's cache cannot be written to, variables that put one in the working folder.
+
+    Snakemake does not start without one, and numba would compile its kernels in every job.
+    """
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    try:
+        cache.expanduser().mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cache.expanduser()).close()
+    except (OSError, RuntimeError):  # the latter for a user without a home
+        cache = Path(".snakemake/cache").absolute()
+        return {"XDG_CACHE_HOME": str(cache), "MPLCONFIGDIR": str(cache / "matplotlib")}
+    return {}

@@ -1,0 +1,29 @@
+"""One worker of a job: `python -m graphmill.runner.worker JOB RECORDS THREADS PARENT`."""
+
+import json
+import logging
+import sys
+from pathlib import Path
+
+from graphmill.runner.launch import end_with, run_logged
+from graphmill.study.job import Job
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps({"level": record.levelno, "message": super().format(record)})
+
+
+def main() -> int:
+    job_file, records_file, threads, parent = sys.argv[1:]
+    end_with(int(parent))
+    handler = logging.FileHandler(records_file, encoding="utf-8")
+    handler.setLevel(logging.INFO)
+    handler.setFormatter(JsonFormatter())
+    logging.getLogger("graphmill").addHandler(handler)
+    job = Job(**json.loads(Path(job_file).read_bytes()))
+    return 0 if run_logged(job, int(threads)) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
