@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import sys
 import tempfile
 from pathlib import Path
@@ -10,14 +11,12 @@ from typing import NoReturn
 from graphmill.errors import GraphmillError
 from graphmill.study.shipped import WORKFLOW
 
+# Snakemake holds nearly this many open, whatever the study.
+FEWEST_DESCRIPTORS = 20
+
 
 def exec_snakemake(study: str, arguments: list[str]) -> NoReturn:
-    moves = any(argument.startswith(("-d", "--dir")) for argument in arguments)
-    if not moves and not os.access(".", os.W_OK):
-        raise GraphmillError(
-            f"A run writes data/ and reports/ in {Path.cwd()}, which is read-only. "
-            "Run it in another folder, or give --directory."
-        )
+    _check_system(arguments)
     # Absolute, to hold under Snakemake's --directory.
     choice = str(Path(study).absolute()) if Path(study).is_file() else study
     # Quoted, because it is read as YAML; and padded, because Snakemake strips outer quotes first.
@@ -25,6 +24,22 @@ def exec_snakemake(study: str, arguments: list[str]) -> NoReturn:
     snakemake = [sys.executable, "-P", "-m", "snakemake", "--snakefile", WORKFLOW / "Snakefile"]
     command = [*map(str, snakemake), *arguments, "--config", setting]
     os.execve(sys.executable, command, os.environ | _cache_variables())
+
+
+def _check_system(arguments: list[str]) -> None:
+    """Refuse what would end in one of Snakemake's tracebacks."""
+    descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= descriptors < FEWEST_DESCRIPTORS:
+        raise GraphmillError(
+            f"The system allows {descriptors} open files, and a run needs at least "
+            f"{FEWEST_DESCRIPTORS}. Raise the limit with `ulimit -n`."
+        )
+    runs_elsewhere = any(argument.startswith(("-d", "--dir")) for argument in arguments)
+    if not runs_elsewhere and not os.access(".", os.W_OK):
+        raise GraphmillError(
+            f"A run writes data/ and reports/ in {Path.cwd()}, which is read-only. "
+            "Run it in another folder, or give --directory."
+        )
 
 
 def _cache_variables() -> dict[str, str]:

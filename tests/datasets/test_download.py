@@ -1,7 +1,9 @@
 import hashlib
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support.studies import run_job
@@ -74,6 +76,16 @@ def test_a_failure_names_the_url_and_the_setting_and_leaves_no_file(server, repl
     with pytest.raises(GraphmillError, match=f"(?s)abc/data/g.txt.*{cause}.*GRAPHMILL_MIRROR"):
         download(server)
     assert not [path for path in Path("raw").rglob("*") if path.is_file()]
+
+
+def test_a_silent_server_is_given_up(folder, monkeypatch):
+    monkeypatch.delenv("GRAPHMILL_MIRROR", raising=False)
+    monkeypatch.setattr("pooch.core.time.sleep", lambda seconds: None)
+    monkeypatch.setattr("graphmill.download.TIMEOUT", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        server = SimpleNamespace(url=f"http://127.0.0.1:{silent.getsockname()[1]}")
+        with pytest.raises(GraphmillError, match="timed out"):
+            download(server)
 
 
 def test_mirror_as_a_url(server, monkeypatch):

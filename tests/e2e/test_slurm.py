@@ -26,20 +26,20 @@ if "logs/train/" in sys.orig_argv[-1] and not os.path.exists("killed"):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     not (INSTALLED and os.geteuid() == 0 and find_spec("snakemake_executor_plugin_slurm")),
     reason="needs root, Debian's slurm-wlm, munge and iproute2, and the extra `slurm`",
 )
-def test_a_study_runs_on_slurm_and_a_killed_job_gets_more_memory(folder):
+def test_a_study_on_slurm_asks_for_a_gpu_and_a_killed_job_gets_more_memory(folder, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
     job = training_job(models=["gcn"], seeds=1)
     Path("sitecustomize.py").write_text(GREEDY)
     run = (Path(sysconfig.get_path("scripts"), "graphmill"), "run", "study.yaml", "train")
     quick = ("--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1")
-    # There is no GPU to train on, so one is asked for by hand.
-    options = ("--workflow-profile=slurm", *quick, "--set-resources", "train:gpu=1")
+    options = ("--workflow-profile=slurm", *quick)
     done = subprocess.run(
         [*ISOLATED, "bash", ROOT / "tests/support/slurm.sh", *run, *options],
-        env=os.environ | {"PYTHONPATH": str(folder)},
         capture_output=True,
         text=True,
         timeout=600,

@@ -5,13 +5,13 @@ import os
 import signal
 import subprocess
 import sysconfig
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 import torch
+from support.processes import has_ended, wait_for
 from support.studies import (
     SMALL,
     command,
@@ -28,6 +28,7 @@ from graphmill.settings.registry import methods
 from graphmill.storage.runs import read_run
 from graphmill.training.checkpoint import Checkpoint
 
+pytestmark = pytest.mark.slow
 SHOP = {"from": "generated-shop", "options": {"customers": 60, "products": 40, "aisles": 4}}
 
 
@@ -147,14 +148,6 @@ def test_a_job_of_any_stage_can_be_killed(folder, monkeypatch):
     assert outcomes[0] == outcomes[1]
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 300
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return found
-
-
 def test_snakemake_and_its_jobs_can_be_killed(folder):
     training = {"epochs": 60, "patience": None, "checkpoint_seconds": 0}
     job = training_job(models=["gcn"], training=training, seeds=1)
@@ -179,7 +172,7 @@ def test_snakemake_and_its_jobs_can_be_killed(folder):
         with suppress(psutil.NoSuchProcess):
             worker.resume()
         assert "cannot be locked" in refusal
-    wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+    wait_for(lambda: has_ended(worker.pid))
     assert list(Path(".snakemake/locks").iterdir())
     assert "goes on after epoch" in command("graphmill", "run", "study.yaml", "train")
     assert same_run(read_run(job.output).seeds[0], calm)

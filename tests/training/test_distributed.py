@@ -1,5 +1,6 @@
 """Data-parallel training, with two local workers."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,8 @@ from support.trials import same_run, trainer_of, training_job, trial
 from graphmill.errors import GraphmillError
 from graphmill.runner import resources
 from graphmill.storage.runs import read_run
+
+pytestmark = pytest.mark.slow
 
 # Three batches of unequal sizes, so that one worker has nothing to do in the second step.
 BATCHES = {"name": "minibatch", "batch_size": 14}
@@ -76,13 +79,20 @@ def test_a_dead_worker_fails_the_job_and_the_next_one_goes_on(folder, monkeypatc
     Path(job.output).unlink()
     Path("sitecustomize.py").write_text(DYING)
     with monkeypatch.context() as patch, pytest.raises(GraphmillError, match="A worker died"):  # noqa: PT012
-        patch.setenv("PYTHONPATH", str(folder))
+        patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
         run_job(job)
     assert not Path(job.output).exists()
     with caplog.at_level("INFO"):
         run_job(job)
     assert caplog.text.count("goes on after epoch 3") == 1
     assert same_run(read_run(job.output).seeds[0], calm)
+
+
+def test_a_workers_error_reaches_the_job_whole(folder):
+    job = training_job(models=["sage"], samplers=[BATCHES], training={"workers": 2}, seeds=1)
+    os.truncate(job.inputs["split"], 100)
+    with pytest.raises(GraphmillError, match=r"^data/\S+ is missing, damaged .* with its study\.$"):
+        run_job(job)
 
 
 def test_workers_are_planned_for(folder):
