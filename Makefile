@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 CONDA_FORGE := micromamba create --yes --override-channels --channel conda-forge python=3.11
 
-.PHONY: demo test bench bench-gpu bench-hag bench-ingest bench-scale lint format docs lock
+.PHONY: demo test bench bench-gpu bench-hag bench-ingest bench-scale bench-start lint format docs lock
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake --cores all --config study=demo
@@ -37,6 +37,9 @@ bench-ingest: $(INSTALLED)
 bench-scale: $(INSTALLED)
 	$(BIN)/graphmill run scale --resources mem_mb=1000
 	$(BIN)/python benchmarks/scale.py
+
+bench-start: $(INSTALLED)
+	$(BIN)/python benchmarks/warm_start.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

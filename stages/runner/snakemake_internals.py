@@ -1,7 +1,7 @@
 """All that uses Snakemake's private interfaces, because no public one does the same.
 
-tests/runner/test_snakemake_internals.py checks each use, and pyproject.toml allows only the
-versions that have passed it.
+tests/e2e/test_workflow.py and test_slurm.py exercise each use, and pyproject.toml allows only the
+release that has passed them.
 """
 
 import logging

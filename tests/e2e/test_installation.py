@@ -1,14 +1,18 @@
 import shutil
 import tomllib
+from importlib.metadata import version
 
+import pytest
 import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 from support.studies import ROOT, command, results, write_study
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_everything_and_runs_in_an_empty_folder(folder):
     source, site = folder / "source", folder / "site"
     for name in ("stages", "workflow"):
@@ -39,6 +43,13 @@ def test_the_lock_file_satisfies_the_project():
     for wanted in map(Requirement, PROJECT["dependencies"] + extras):
         assert pins[canonicalize_name(wanted.name)] in wanted.specifier
     assert pins["torch"] == "2.13.0"
+
+
+def test_only_the_tested_release_of_snakemake_is_allowed():
+    (wanted,) = (r for r in map(Requirement, PROJECT["dependencies"]) if r.name == "snakemake")
+    major, minor, *_ = Version(version("snakemake")).release
+    allowed = [f"{major}.{minor + step}" in wanted.specifier for step in (-1, 0, 1)]
+    assert allowed == [False, True, False]
 
 
 def test_the_citation_is_of_this_version():

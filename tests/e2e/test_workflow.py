@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support.studies import ROOT, SMALL, command, results, write_study
+from support.studies import ROOT, SMALL, command, plan_of, results, write_study
 
-pytestmark = pytest.mark.xdist_group("workflow")
+from graphmill.graph.limits import memory_allowed
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("workflow")]
 # Spaces and shell syntax in the study's name must stay text in every path and command.
 NAME = "my study #2: $(touch oops); 'é' \"x\""
 STUDY = f"{NAME}.yaml"
@@ -81,8 +83,11 @@ def test_the_rate_of_jobs_is_limited_only_on_request(done):
 def test_a_changed_model_setting_reruns_that_job_and_the_reporting(done):
     before = written(done)
     study(done, width=16)
-    output = command("graphmill", "run", STUDY, cwd=done)
+    output = command("graphmill", "run", STUDY, cwd=done, PYTHONPROFILEIMPORTTIME="1")
     assert "5 of 5 steps" in output
+    assert f"mem_mb={memory_allowed() // 10**6}" in output
+    # Once to plan, and once for all of the jobs.
+    assert len(re.findall(r"\| +torch$", output, re.MULTILINE)) <= 2
     assert f"The report is reports/{NAME}/index.html" in output
     assert "Finished jobid" not in output
     (changed,) = [
@@ -102,6 +107,13 @@ def test_a_changed_study_is_noticed_without_snakemakes_records(done):
     assert planned(done) == {}
     study(done, width=16)
     assert planned(done) == {"train": 1, "export": 1, "manifest": 1, "report": 1}
+    assert planned(done, "train") == {"train": 1, "manifest": 1}
+
+
+def test_a_deleted_model_is_a_target_and_is_made_again(done):
+    model = f"reports/{NAME}/small/model.h5"
+    (done / model).unlink()
+    assert planned(done, model) == {"export": 1}
 
 
 AFTER = {"export": 1, "report": 1}
@@ -136,6 +148,27 @@ def test_a_code_edit_reruns_only_what_depends_on_it(done, tmp_path, additions, r
     assert planned(done, **edited(tmp_path, additions)) == rerun
 
 
+def test_a_code_edit_is_noticed_without_snakemakes_records_unless_the_user_opts_out(done, tmp_path):
+    shutil.rmtree(done / ".snakemake")
+    variables = edited(tmp_path, {"nn/gcn.py": EDIT})
+    assert planned(done, **variables) == {"train": 2} | AFTER
+    assert planned(done, "--rerun-triggers", "mtime", **variables) == {}
+
+
+def test_each_rule_names_all_that_its_job_reads(folder):
+    shop = {"from": "generated-shop", "task": {"name": "recommend", "shards": 2}}
+    datasets = {"small": {"from": "texas", "inductive": True}, "shop": shop}
+    search = {"datasets": list(datasets), "models": ["gcn"], "samplers": ["cluster", "hag"]}
+    plan = plan_of(write_study(models=["sgc"], datasets=datasets, search=search, seeds=1))
+    printed = command("graphmill", "run", "study.yaml", "-n", "--workflow-profile=none", "-c1")
+    listed = re.findall(r"^\w*rule \w+:\n(?: +input: (.*)\n)? +output: ([^,\n]*)", printed, re.M)
+    named = {output: set(re.findall(r"[^, ]+", inputs)) for inputs, output in listed}
+    # A lookup reads the model, for which the export's receipt stands.
+    read = {output: plan.jobs.keys() & job.inputs.values() for output, job in plan.jobs.items()}
+    assert len({job.stage for job in plan.jobs.values()}) == 13
+    assert named == read
+
+
 def test_a_stage_name_is_a_target_and_can_be_forced(done, tmp_path):
     assert planned(done, "hag", "-R", "hag") == {"hag": 1}
     assert planned(done, "-R", "cluster") == {"cluster": 1, "train": 1} | AFTER
@@ -159,6 +192,7 @@ def test_a_failed_download_stops_only_the_jobs_that_need_it(tmp_path):
     assert len(re.findall(r"Could not download https://\S+texas.npz", output)) == 1
     assert output.count("Set GRAPHMILL_MIRROR") == 1
     assert "Traceback" not in output
+    assert '"stage": "download"' not in output
     assert (tmp_path / "reports/study/small/predictions.csv").is_file()
     command("graphmill", "report", "study.yaml", cwd=tmp_path)
     assert [row["status"] for row in results(folder=tmp_path)] == ["missing"] * 2 + ["ok"] * 2
