@@ -123,9 +123,10 @@ def test_a_web_page_is_not_kept_as_an_archive(folder, mirror_server):
     write_study(models=["mlp"], dataset={"from": "ppi"})
     mirror_server.body = b"<html>Sign in to use this network</html>"
     assert "not a whole zip file" in graphmill("run", "study.yaml", "download", succeeds=False)
-    assert list(Path("data/raw/ppi").iterdir()) == []
+    assert list(Path("data/raw").rglob("*.*")) == []
 
     # One that an earlier version has kept is replaced.
+    Path("data/raw/ppi").mkdir(parents=True, exist_ok=True)
     Path("data/raw/ppi/ppi.zip").write_bytes(mirror_server.body)
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
         archive.writestr("train_graph.json", "{}")
