@@ -10,7 +10,9 @@ log = logging.getLogger(__name__)
 
 
 def run(job: Job) -> None:
-    reasons = (f"{o['model']} with {o['sampler']}: {o['reason']}" for o in job.settings["left_out"])
+    reasons = (
+        "{model} with {sampler}: {reason}".format(**pair) for pair in job.settings["left_out"]
+    )
     for reason in dict.fromkeys(reasons):
         log.warning("left out %s", reason)
     with replacing(job.output) as temporary:

@@ -15,7 +15,9 @@ from graphmill.errors import GraphmillError, unknown
 from graphmill.graph.record import Graph, Nodes, Role
 from graphmill.settings.tables import COLUMN_SPLIT, TableFile
 from graphmill.storage.atomic import replacing
+from graphmill.study.naming import study_name
 from graphmill.study.own import METRICS
+from graphmill.study.paths import REPORT_FOLDER
 from graphmill.study.problem import DATASET_NAME
 from graphmill.tables.assembly import assemble
 from graphmill.tables.labels import count_gaps, label_columns
@@ -53,11 +55,12 @@ def init(nodes: str, edges: str, out: Path, force: bool, **keys: Any) -> None:
         raise GraphmillError(f"--out {out} must end in .yaml.")
     if out.exists() and not force:
         raise GraphmillError(f"{out} exists. Choose another name with --out, or pass --force.")
+    reports = REPORT_FOLDER.format(study=study_name(out, Path()))
     study = propose_study(nodes, edges, folder=out.parent, **keys)
     with replacing(out) as temporary:
         temporary.write_text(study.text, encoding="utf-8")
-    report = shlex.quote(f"reports/{out.stem}/index.html")
-    model = shlex.quote(f"reports/{out.stem}/{study.name}/model.h5")
+    report = shlex.quote(f"{reports}/index.html")
+    model = shlex.quote(f"{reports}/{study.name}/model.h5")
     print(f"{study.summary}\nWrote {out}. Next:\n\n    graphmill run {shlex.quote(str(out))}\n")
     print(f"The report will be {report}, and the model {model}")
 

@@ -44,7 +44,7 @@ def run_in_process(
     Finished jobs are not run again. The first job that fails raises its error. Warnings go to the
     logger `graphmill` as usual, and all other lines only to `on_progress`.
     """
-    folder = Path(folder).absolute()
+    folder = Path(folder).resolve()
     with _torch_defaults():
         plan = Plan([load_study(find_study(str(study_file)))], folder)
         jobs = _jobs_to_run(plan)

@@ -20,7 +20,7 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 BLAS_VARIABLES = ("OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "NUMEXPR_NUM_THREADS")
 # The stages that train or apply a network.
 NETWORK_STAGES = ("search", "train", "mapreduce", "export")
-# In bytes.
+# The bytes in a unit of `ru_maxrss`.
 MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 log = logging.getLogger("graphmill")
@@ -44,6 +44,8 @@ def launch(job: Job, threads: int, log_file: str | Path | None) -> bool:
         file = logging.FileHandler(log_file, "w", encoding="utf-8")
         file.setFormatter(Formatter("%(asctime)s %(label)s%(message)s"))
         log.addHandler(file)
+    # A full disk would otherwise put a traceback beside every line, and bury the job's message.
+    logging.raiseExceptions = False
     return run_logged(job, threads)
 
 
@@ -56,7 +58,7 @@ def run_logged(job: Job, threads: int) -> bool:
     started = time.perf_counter()
     try:
         stage = _load(job.stage)
-        flush_subnormals(job)
+        _flush_subnormals(job)
         stage.run(job)
     except (GraphmillError, OSError, MemoryError) as error:
         log.error("%s", explain(error))
@@ -86,7 +88,7 @@ def end_with(pid: int) -> None:
 
 
 def _log_cost(seconds: float) -> None:
-    """The peak counts the interpreter, and the pages of mapped files that are in memory."""
+    """The peak of memory counts the interpreter, and the pages of mapped files that are in memory."""
     whose = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     peak = max(resource.getrusage(who).ru_maxrss for who in whose) * MAXRSS_UNIT / 1e6
     log.debug("finished in %.1f s, with a peak of %.0f MB", seconds, peak)
@@ -106,7 +108,7 @@ def _load(stage: str) -> ModuleType:
     return module
 
 
-def flush_subnormals(job: Job) -> None:
+def _flush_subnormals(job: Job) -> None:
     """Treat numbers below 1e-38 as 0 in this thread and in those that it starts later.
 
     Weight decay takes a dead unit's weights there, where a CPU can be many times slower.

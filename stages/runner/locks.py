@@ -10,9 +10,10 @@ from typing import IO
 
 @cache  # which keeps the file open
 def clear_stale_locks(folder: Path) -> IO[bytes]:
-    """Each run shares a lock on one file, which the system releases however the run ends.
+    """Remove Snakemake's locks in `folder`, unless another run is alive there.
 
-    So whoever can have that file alone knows that all of Snakemake's locks in `folder` are stale.
+    Each run holds a shared lock on one file, which the system releases however the run ends. So a
+    run that can lock that file exclusively is the only one.
     """
     folder.mkdir(exist_ok=True)
     alive = (folder / "graphmill.alive").open("a+b")

@@ -14,8 +14,9 @@ def replacing(path: str | Path) -> Iterator[Path]:
     """Yield a temporary path, and rename it to `path` if the block ends without an error."""
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    for left_by_a_killed_job in target.parent.glob(f".{glob.escape(target.name)}.*.tmp"):
-        left_by_a_killed_job.unlink(missing_ok=True)
+    # A job that was killed has left its own temporary file.
+    for leftover in target.parent.glob(f".{glob.escape(target.name)}.*.tmp"):
+        leftover.unlink(missing_ok=True)
     temporary = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
         yield temporary

@@ -5,12 +5,13 @@ from typing import Any
 
 
 class DeferringFile(io.FileIO):
-    """It keeps the first error to itself, and raises it as it is closed."""
+    """A file that hides a failed write from the writer, and raises the error when it is closed."""
 
     error: OSError | None = None
 
     def write(self, data: Any) -> int:
-        left = whole = memoryview(data).cast("B")
+        whole = memoryview(data).cast("B")
+        left = whole
         try:
             while left and not self.error:
                 left = left[super().write(left) :]

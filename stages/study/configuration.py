@@ -43,6 +43,7 @@ class Configuration:
 
     @property
     def candidates(self) -> list["Configuration"]:
+        """The configurations that a search chooses among, or else just this one."""
         return self.space.candidates if self.space else [self]
 
     def incompatibility(self) -> str | None:
@@ -50,29 +51,24 @@ class Configuration:
         return compatibility.incompatibility(self.problem, self.model, self.sampler, self.training)
 
     def transforms(self) -> list[Transform]:
-        """Of any of its candidates, each once."""
-        transforms = [
-            transform
-            for c in self.candidates
-            if isinstance(c.model, ModelSettings)
-            for own in (
-                c.model.transforms() | c.sampler.transforms(c.model),
-                c.problem.task.transforms(c.training),
-            )
-            for transform in own.values()
-        ]
-        return list({transform.input_name(""): transform for transform in transforms}.values())
+        """The transforms that any of its candidates needs, each once."""
+        needed: list[Transform] = []
+        for c in self.candidates:
+            if isinstance(c.model, ModelSettings):
+                needed += (c.model.transforms() | c.sampler.transforms(c.model)).values()
+                needed += c.problem.task.transforms(c.training).values()
+        return list({transform.key: transform for transform in needed}.values())
 
     def modules(self) -> list[str]:
-        """Those that a job loads by name to run it."""
-        own = {
-            (module_name(FAMILIES[c.family], c.model_name), module_name("sampling", c.sampler_name))
-            for c in self.candidates
-        }
-        return sorted({f"tasks.{self.problem.task_name}"}.union(*own))
+        """The modules of its task, models and samplers, which a job loads by name."""
+        modules = {f"tasks.{self.problem.task_name}"}
+        for c in self.candidates:
+            modules.add(module_name(FAMILIES[c.family], c.model_name))
+            modules.add(module_name("sampling", c.sampler_name))
+        return sorted(modules)
 
     def settings(self) -> dict[str, Any]:
-        """As a job takes them."""
+        """The settings of its model, sampler and training, as JSON for a job."""
         model = {
             "name": self.model_name,
             "family": self.family,
@@ -85,7 +81,7 @@ class Configuration:
         }
 
     def description(self) -> dict[str, Any]:
-        """As a report shows it."""
+        """Its entry in the manifest, from which a report labels it."""
         return {
             "model": self.model_name,
             "sampler": self.sampler_name,
@@ -104,6 +100,6 @@ class Configuration:
 
 
 def spelled(key: str, value: object) -> str:
-    """One setting in a variant."""
+    """A setting as a variant shows it, such as `fanout=[15,10]`."""
     text = json.dumps(value, separators=(",", ":"), ensure_ascii=False).replace('"', "")
     return f"{key}={text}"

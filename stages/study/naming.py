@@ -1,5 +1,6 @@
 """The name under which a study's manifest, report and models are stored in a folder."""
 
+import glob
 import json
 import os
 import re
@@ -22,34 +23,24 @@ def study_name(study_file: Path, folder: Path) -> str:
 
     Then `other/study.yaml` is called `other-study`, so that neither replaces the other's model.
     """
-    stem = study_file.stem
     _check(study_file)
-    if is_shipped(study_file):
-        if (owner := _owner(stem, folder)) and not is_shipped(owner):
+    stem = study_file.stem
+    file = study_file.resolve()
+    if is_shipped(file):
+        # The ledger knows a shipped study by its name.
+        if (owner := _owner(stem, folder)) not in (None, file):
             raise GraphmillError(
                 f"{folder / paths.REPORT_FOLDER.format(study=stem)} holds the results of {owner}. "
                 f"Run the shipped study '{stem}' in another folder, or rename that file."
             )
         return stem
-    parent = re.sub(r"\W+", "-", study_file.resolve().parent.name, flags=re.ASCII).strip("-")
+    parent = re.sub(r"\W+", "-", file.parent.name, flags=re.ASCII).strip("-")
     longer = f"{parent[:20] or 'other'}-{stem}"
-    names = chain([stem, longer], (f"{longer}-{number}" for number in count(2)))
-    owners = {path.stem: _owner(path.stem, folder) for path in _manifests(folder)}
-    # A study keeps its name, even if a shorter one has become free.
-    for name, owner in owners.items():
-        is_one_of_its_names = name == stem or name.startswith(longer)
-        if owner and is_one_of_its_names and owner.samefile(study_file):
-            return name
-    return next(name for name in names if _is_free(name, study_file, folder))
-
-
-def _manifests(folder: Path) -> list[Path]:
-    return sorted((folder / paths.MANIFESTS).glob("*.json"))
-
-
-def _is_free(name: str, study_file: Path, folder: Path) -> bool:
-    owner = _owner(name, folder)
-    return owner is None or owner.samefile(study_file)
+    # A study keeps its longer name, even if a shorter one has become free.
+    manifests = (folder / paths.MANIFESTS).glob(f"{glob.escape(longer)}*.json")
+    kept = [manifest.stem for manifest in manifests if _owner(manifest.stem, folder) == file]
+    names = chain(kept, [stem, longer], (f"{longer}-{number}" for number in count(2)))
+    return next(name for name in names if _owner(name, folder) in (None, file))
 
 
 def _owner(name: str, folder: Path) -> Path | None:
@@ -65,7 +56,7 @@ def _owner(name: str, folder: Path) -> Path | None:
         owner = shipped_studies().get(name) if file is None else folder / file
     elif not (folder / paths.REPORT_FOLDER.format(study=name)).is_dir():
         return None
-    return owner if owner and owner.is_file() else None
+    return owner.resolve() if owner and owner.is_file() else None
 
 
 def _check(study_file: Path) -> None:

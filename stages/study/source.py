@@ -8,19 +8,24 @@ from pathlib import Path
 
 from graphmill.settings.registry import PACKAGE
 
+DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
-def _path(module: str) -> Path:
-    return PACKAGE.joinpath(*module.split(".")).with_suffix(".py")
+
+@cache
+def _modules() -> dict[str, Path]:
+    """The file of each module, by its name within the package."""
+    files = PACKAGE.rglob("*.py")
+    return {".".join(file.relative_to(PACKAGE).with_suffix("").parts): file for file in files}
 
 
 @cache
 def _tree(module: str) -> ast.Module:
     """The module without its docstrings."""
-    tree = ast.parse(_path(module).read_bytes(), _path(module))
+    path = _modules()[module]
+    tree = ast.parse(path.read_bytes(), path)
     for node in _statements(tree):
-        documented = isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
-        if documented and ast.get_docstring(node, clean=False) is not None:  # type: ignore[arg-type]
-            node.body = node.body[1:] or ast.parse("pass").body  # type: ignore[attr-defined]
+        if isinstance(node, DOCUMENTED) and ast.get_docstring(node, clean=False) is not None:
+            node.body = node.body[1:] or [ast.Pass()]
     return tree
 
 
@@ -32,8 +37,9 @@ def _statements(node: ast.AST) -> Iterator[ast.AST]:
             yield from _statements(child)
 
 
-def _imports(statements: list[ast.AST]) -> Iterator[str]:
-    for node in statements:
+def _imports(tree: ast.Module) -> Iterator[str]:
+    """The package's modules that a module imports, at its top or within a function."""
+    for node in _statements(tree):
         if isinstance(node, ast.ImportFrom):
             names = [f"{node.module}", *(f"{node.module}.{alias.name}" for alias in node.names)]
         elif isinstance(node, ast.Import):
@@ -45,27 +51,22 @@ def _imports(statements: list[ast.AST]) -> Iterator[str]:
                 yield name
 
 
-@cache
-def _modules() -> set[str]:
-    return {".".join(p.relative_to(PACKAGE).with_suffix("").parts) for p in PACKAGE.rglob("*.py")}
-
-
 def _files_read(module: str) -> list[Path]:
-    """Those that match the module's `READS`, if it has that constant."""
+    """The data files beside a module that match the pattern in its constant `READS`, if any."""
     for node in _tree(module).body:
         match node:
             case ast.Assign(targets=[ast.Name(id="READS")], value=ast.Constant(value=str(pattern))):
-                return sorted(_path(module).parent.glob(pattern))
+                return sorted(_modules()[module].parent.glob(pattern))
     return []
 
 
 @cache
 def _summary(module: str) -> tuple[bytes, frozenset[str]]:
     """A digest of a module without comments, docstrings and layout, and the modules it imports."""
-    statements = list(_statements(tree := _tree(module)))
+    tree = _tree(module)
     code = ast.dump(tree, annotate_fields=False).encode()
     code += b"".join(path.read_bytes() for path in _files_read(module))
-    return hashlib.sha256(code).digest(), frozenset(_imports(statements))
+    return hashlib.sha256(code).digest(), frozenset(_imports(tree))
 
 
 def imported_by(*modules: str) -> set[str]:
@@ -73,7 +74,8 @@ def imported_by(*modules: str) -> set[str]:
     reached: set[str] = set()
     waiting = set(modules)
     while waiting:
-        reached.add(module := waiting.pop())
+        module = waiting.pop()
+        reached.add(module)
         waiting |= _summary(module)[1] - reached
     return reached
 

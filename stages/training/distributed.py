@@ -47,6 +47,7 @@ class ProcessGroup:
         if self.size == 1:
             return loss, size
         weighted = [p.new_zeros(p.numel()) if p.grad is None else size * p.grad for p in parameters]
+        # One message holds the gradients, the loss, the size, and which parameters were used.
         counts = loss.new_tensor([size, *(p.grad is not None for p in parameters)])
         sums = torch.cat([*(gradient.flatten() for gradient in weighted), loss[None], counts])
         distributed.all_reduce(sums)

@@ -43,7 +43,7 @@ def test_a_report_keeps_its_name_after_data_is_deleted(folder):
 
 def test_a_shipped_study_and_a_users_do_not_replace_each_other(folder):
     stored_as("demo.yaml")
-    with pytest.raises(GraphmillError, match=r"holds the results of demo\.yaml"):
+    with pytest.raises(GraphmillError, match=r"holds the results of \S*demo\.yaml"):
         plan_of(shipped_studies()["demo"])
     shutil.rmtree("data")
     run_plan(plan_of(shipped_studies()["demo"]), "manifest")
