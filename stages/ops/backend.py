@@ -50,7 +50,7 @@ def array(x: Tensor) -> np.ndarray:
     """A CPU tensor as the contiguous float32 array that the kernels take."""
     if x.dtype != torch.float32:
         raise TypeError(f"The kernels take float32, not {x.dtype}.")
-    return x.detach().contiguous().numpy()
+    return (x.detach() if x.requires_grad else x).contiguous().numpy()
 
 
 def draw_key() -> np.uint64:

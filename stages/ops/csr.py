@@ -36,7 +36,10 @@ class CSR:
         indptr: np.ndarray, indices: np.ndarray, columns: int, groups: np.ndarray | None = None
     ) -> "CSR":
         """A CSR on the host that shares the arrays' memory."""
-        return CSR(torch.from_numpy(indptr), torch.from_numpy(indices), columns, groups)
+        csr = CSR(torch.from_numpy(indptr), torch.from_numpy(indices), columns, groups)
+        # Converting back would take a noticeable share of a small batch's time.
+        vars(csr)["arrays"] = CSRArrays(indptr, indices, columns)
+        return csr
 
     @cached_property
     def arrays(self) -> CSRArrays:
@@ -45,9 +48,9 @@ class CSR:
 
     def to(self, device: torch.device, accelerations: Accelerations = NO_ACCELERATIONS) -> "CSR":
         """The CSR on a device, or itself if nothing would change."""
-        indptr = backend.upload(self.indptr, device)
-        if indptr is self.indptr and accelerations == self.accelerations:
+        if device == self.device and accelerations == self.accelerations:
             return self
+        indptr = backend.upload(self.indptr, device)
         indices = backend.upload(self.indices, device)
         return CSR(indptr, indices, self.columns, self.groups, accelerations)
 

@@ -56,19 +56,17 @@ def separate_sequences(csr: CSR, nodes: Tensor, degrees: Tensor) -> Sequences:
     lengths = csr.indptr.diff()
     rows = torch.argsort(-lengths, stable=True)
     starts = csr.indptr[rows]
-    sequences_per_step = (csr.rows - lengths.bincount().cumsum(0)).tolist()
+    sequences_per_step = (csr.rows - lengths.bincount(minlength=1).cumsum(0)).tolist()
 
     steps: list[SequenceStep] = []
-    last_states = torch.zeros_like(rows)
-    ended = 1
     for position, (size, continuing) in enumerate(itertools.pairwise(sequences_per_step)):
-        sources = neighbours[starts[:size] + position]
+        sources = neighbours.index_select(0, starts[:size] + position)
         parents = slice(size) if steps else torch.zeros_like(sources)
         steps.append(SequenceStep(sources, parents, slice(continuing, size)))
-        if count := size - continuing:
-            last_states[rows[continuing:size]] = ended + torch.arange(count, device=csr.device)
-            ended += count
-    return Sequences(steps, last_states)
+    # Sequences end in the order of their lengths. All empty ones end with the initial state.
+    empty = csr.rows - sequences_per_step[0]
+    ranks = lengths.argsort(stable=True).argsort()
+    return Sequences(steps, (ranks + 1 - empty).clamp(min=0))
 
 
 def _ordered_neighbours(csr: CSR, nodes: Tensor, degrees: Tensor) -> Tensor:

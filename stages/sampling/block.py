@@ -13,12 +13,9 @@ from graphmill.ops.attention import attention
 from graphmill.ops.backend import HOST, NO_ACCELERATIONS, Accelerations, upload
 from graphmill.ops.csr import CSR
 from graphmill.ops.maximum import row_maximum
-from graphmill.ops.normalise import inverse_power, scaled
+from graphmill.ops.normalise import normalised
 from graphmill.ops.sequences import Sequences, separate_sequences
 from graphmill.ops.sparse import SparseMatrix
-
-# The powers of D̃⁻¹ on the left and on the right of Ã.
-EXPONENTS = {"sum": (0, 0), "mean": (1, 0), "symmetric": (0.5, 0.5)}
 
 
 class Operator(NamedTuple):
@@ -139,36 +136,20 @@ class Block:
     def matrix(self, operator: Operator) -> SparseMatrix:
         """The operator as a (d, s) matrix, with weights, corrections and loops folded in."""
         if operator not in self._matrices:
-            if self.corrections is None:
-                values = self._weights_or_ones()
-            elif self.weights is None:
-                values = self.corrections
-            else:
-                values = self.weights * self.corrections
+            values = _product(self.weights, self.corrections)
             if operator.feature is not None:
-                values = values * self.edge_features[:, operator.feature]
-            csr, values = scaled(self.csr, values, *self.factors(operator))
+                values = _product(values, self.edge_features[:, operator.feature].contiguous())
+            csr, values = normalised(
+                self.csr, values, self.degrees, operator.normalisation, operator.loops, self.loops
+            )
             self._matrices[operator] = SparseMatrix(csr, values, self.reused)
         return self._matrices[operator]
 
     def coefficients(self, operator: Operator) -> Tensor:
         """(m,): each entry's value in the operator's matrix, before the sampler's correction."""
-        left, right, loops = self.factors(operator)
-        _, values = scaled(self.csr, self._weights_or_ones(), left, right, loops[:0])
+        degrees = self.degrees + int(operator.loops)
+        _, values = normalised(self.csr, self.weights, degrees, operator.normalisation, loops=False)
         return values
-
-    def factors(self, operator: Operator) -> tuple[Tensor, Tensor, Tensor]:
-        """The (d,) factors on the left of Ã, the (s,) on its right, and its (d,) or (0,) loops."""
-        left_exponent, right_exponent = EXPONENTS[operator.normalisation]
-        degrees = self.degrees + 1 if operator.loops else self.degrees
-        left = inverse_power(degrees[: self.destinations], left_exponent)
-        right = inverse_power(degrees, right_exponent)
-        if not operator.loops:
-            return left, right, left[:0]
-        return left, right, torch.ones_like(left) if self.loops is None else self.loops
-
-    def _weights_or_ones(self) -> Tensor:
-        return self.degrees.new_ones(self.size) if self.weights is None else self.weights
 
 
 def blocks_to(
@@ -177,6 +158,13 @@ def blocks_to(
     """The blocks on a device. One that serves several hops is copied once."""
     copies = {block: block.to(device, accelerations) for block in dict.fromkeys(blocks)}
     return [copies[block] for block in blocks]
+
+
+def _product(a: Tensor | None, b: Tensor | None) -> Tensor | None:
+    """a · b, where None stands for all ones."""
+    if a is None or b is None:
+        return b if a is None else a
+    return a * b
 
 
 def _first(values: Tensor | None, count: int) -> Tensor | None:

@@ -18,7 +18,7 @@ from graphmill.ops.backend import NO_ACCELERATIONS, Accelerations
 from graphmill.ops.circuit import Circuit
 from graphmill.ops.cpu.rows import select_rows
 from graphmill.ops.csr import CSR
-from graphmill.ops.normalise import scaled
+from graphmill.ops.normalise import normalised
 from graphmill.ops.sequences import Sequences, separate_sequences, share_prefixes
 from graphmill.ops.sparse import SparseMatrix
 from graphmill.sampling import full
@@ -94,11 +94,9 @@ class HagBlock(Block):
 
     def _circuit(self, operator: Operator) -> Circuit:
         if operator not in self._circuits:
-            left, right, loops = self.factors(operator)
-            unscaled = left.new_ones(int(self.levels[-2]))  # for the intermediates
-            left = torch.cat([unscaled, left])
-            right = torch.cat([right, unscaled])
-            csr, values = scaled(self.wires, left.new_ones(self.wires.entries), left, right, loops)
+            csr, values = normalised(
+                self.wires, None, self.degrees, operator.normalisation, operator.loops
+            )
             self._circuits[operator] = Circuit(SparseMatrix(csr, values), self.levels)
         return self._circuits[operator]
 

@@ -49,7 +49,9 @@ class Sampler(BaseSampler):
 
 def _row_normalised(block: Block) -> Block:
     """The block with its corrections scaled so that each row of P sums to 1."""
-    scale = block.aggregate(P, torch.ones(len(block.nodes), 1)).ravel().reciprocal()
-    per_entry = scale.repeat_interleave(block.csr.indptr.diff())
-    corrections = cast(Tensor, block.corrections) * per_entry
-    return replace(block, corrections=corrections, loops=cast(Tensor, block.loops) * scale)
+    sums = block.matrix(P).apply(torch.ones(block.csr.columns, 1))
+    scale = 1 / sums.numpy().ravel()
+    per_entry = np.repeat(scale, np.diff(block.csr.arrays.indptr))
+    corrections = cast(Tensor, block.corrections).numpy() * per_entry
+    loops = cast(Tensor, block.loops).numpy() * scale
+    return replace(block, corrections=torch.from_numpy(corrections), loops=torch.from_numpy(loops))

@@ -38,4 +38,6 @@ def keep_sources(
     destinations = whole.nodes.numpy()[: whole.destinations]
     indptr, indices, _ = whole.csr.arrays
     block = expander.thinned(destinations, indptr, whole.edges.numpy(), corrections[indices])
-    return block if loops is None else replace(block, loops=torch.from_numpy(loops).float())
+    if loops is None:
+        return block
+    return replace(block, loops=torch.from_numpy(loops.astype(np.float32)))

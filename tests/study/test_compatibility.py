@@ -4,6 +4,7 @@ from pathlib import Path
 
 from support.methods import MODEL_IDS, MODELS, is_allowed, method_of
 
+from graphmill.settings.registry import methods
 from graphmill.study.compatibility import model_with_sampler, model_with_task
 
 # An x marks a pair that may train. tests/sampling/test_samplers.py trains each such pair.
@@ -12,11 +13,11 @@ TABLE = Path(__file__).with_name("allowed_pairs.txt")
 
 def test_the_table_of_allowed_pairs():
     (_, *samplers), *rows = (line.split() for line in TABLE.read_text().splitlines())
-    models = dict(zip(MODEL_IDS, MODELS, strict=True))
+    assert samplers == list(methods("sampling"))
     expected = {model: marks for model, *marks in rows}
     found = {
-        model: ["x" if is_allowed(*models[model], sampler) else "." for sampler in samplers]
-        for model in expected
+        model: ["x" if is_allowed(name, keys, sampler) else "." for sampler in samplers]
+        for model, (name, keys) in zip(MODEL_IDS, MODELS, strict=True)
     }
     assert found == expected
 
