@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from graphmill.ops.cpu.random import key_of
-from graphmill.sampling.base import BaseSampler, Batch
+from graphmill.sampling.base import BaseSampler, Batch, SamplerInput
 from graphmill.sampling.block import Block, Operator
 from graphmill.sampling.expansion import Expander
 from graphmill.storage.artifact import Metadata
@@ -45,12 +45,19 @@ def growth(sampler: BaseSampler) -> list[int]:
     few = np.random.default_rng(0).permutation(sampler.input.seed_nodes)[:GROWTH_SEED_NODES]
     sizes = []
     for hops in range(1, GROWTH_DEPTH + 1):
-        deeper = type(sampler)(sampler.settings, replace(sampler.input, seed_nodes=few, hops=hops))
+        deeper = _untrained_like(sampler, replace(sampler.input, seed_nodes=few, hops=hops))
         first_group = deeper.groups(key_of(0, 0))[0]
         sizes.append(len(deeper.batch(first_group, key_of(0, 0, 0)).inputs))
         if sizes[-1] > GROWTH_NODES:
             break
     return sizes
+
+
+def _untrained_like(sampler: BaseSampler, sampler_input: SamplerInput) -> BaseSampler:
+    # A learned sampler draws its first policy from torch's generator, which is the caller's.
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        return type(sampler)(sampler.settings, sampler_input)
 
 
 def _two_batches(sampler: BaseSampler, key: np.uint64) -> tuple[Batch, Batch]:

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from support.graphs import random_adjacency, relation, view_of
 from support.methods import sampler_of
 from support.studies import plan_of, results, run_plan, write_study
@@ -48,6 +49,14 @@ def test_growth_is_exponential_node_wise_and_linear_layer_wise():
     ladies = sampler_of(view, "ladies", targets, layer_size=30, estimator="unbiased")
     assert growth(ladies) == [38, 68, 98, 128, 158, 188]
     assert len(set(growth(sampler_of(view, "shadow", targets, scope="khop")))) == 1
+
+
+def test_growth_neither_reads_nor_moves_the_callers_generator():
+    sampler = sampler_of(view_of(random_adjacency(300, 6000)), "pass", np.arange(50), fanout=[2])
+    sizes = growth(sampler)
+    before = torch.manual_seed(1).get_state()
+    assert growth(sampler) == sizes
+    assert torch.equal(torch.get_rng_state(), before)
 
 
 def test_metis_batches_have_less_entropy_and_more_reuse_than_random_ones(folder):
