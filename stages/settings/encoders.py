@@ -70,11 +70,15 @@ class TagsEncoder(VocabularyEncoder):
 
 
 class TextEncoder(VocabularyEncoder):
-    """TF-IDF of the words, (1 + log count) · rarity, with each row scaled to length 1."""
+    """TF-IDF of the words, (1 + log count) · rarity, with each row scaled to length 1.
+
+    In `normalised` text, all Unicode forms of a letter are the same.
+    """
 
     kind: Literal["text"] = "text"
     words: list[str]
     rarities: list[float]
+    normalised: bool = False
 
 
 class VectorEncoder(Strict):

@@ -31,10 +31,10 @@ TIME = (
     r" ?(?:(?P<sign>[+-])(?P<offset_hours>\d\d?)(?::?(?P<offset_minutes>\d\d))?)?"
 )
 DATE = f"{WEEKDAY}(?:{DAY})(?:{TIME})?"
-# Orders of the parts, with a space for whatever stands between them.
-EVIDENT_ORDERS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %m", "%m %Y", "%b %Y")
-RIVAL_ORDERS = ("%d %m %Y", "%m %d %Y")
-SHORT_YEAR_ORDERS = ("%d %m %y", "%m %d %y", "%d %b %y")
+# Orders of the parts, with a slash for whatever stands between them.
+EVIDENT_ORDERS = ("%Y/%m/%d", "%d/%b/%Y", "%b/%d/%Y", "%Y/%m", "%m/%Y", "%b/%Y")
+RIVAL_ORDERS = ("%d/%m/%Y", "%m/%d/%Y")
+SHORT_YEAR_ORDERS = ("%d/%m/%y", "%m/%d/%y", "%d/%b/%y")
 # Hours ahead of UTC. IST is left out, because it is Indian, Irish and Israeli time.
 ZONES = {
     **dict.fromkeys(["z", "utc", "ut", "gmt", "wet"], 0),
@@ -93,26 +93,26 @@ def _calendar_days(
     column: Column, written: pa.Array, remedy: str, learned: str | None, short_years: bool
 ) -> Dates:
     present = ~column.matches(ABSENT)
-    spaced = _spaced(written)
+    slashed = _with_slashes(written)
     found = np.full(len(written), np.nan)
     if stated := column.table.date_format:
         found = _stated_days(column, written, stated, short_years)
     for order in EVIDENT_ORDERS:
         # A column may mix these, and a stated format may be meant for another column.
         if (present & np.isnan(found)).any():
-            found = np.where(np.isnan(found), _read(spaced, order), found)
+            found = np.where(np.isnan(found), _read(slashed, order), found)
     rest = present & np.isnan(found)
     if not rest.any():
         return Dates(found, None)
     orders = () if stated else RIVAL_ORDERS + (SHORT_YEAR_ORDERS if short_years else ())
-    readings = {order: np.where(rest, _read(spaced, order), found) for order in orders}
+    readings = {order: np.where(rest, _read(slashed, order), found) for order in orders}
     gaps = {order: present & np.isnan(reading) for order, reading in readings.items()}
     fitting = [order for order in orders if not gaps[order].any()]
     if not fitting:
         unread = min(gaps.values(), key=np.sum, default=rest)
         if not stated:
             column.forbid(
-                unread & matching(spaced, r"\d\d? \w+ \d\d"),
+                unread & matching(slashed, r"\d\d?/\w+/\d\d"),
                 "has a year of two digits. Say where it stands with `date_format` or "
                 "--date-format, such as '%d/%m/%y' or '%y-%m-%d'.",
             )
@@ -127,11 +127,12 @@ def _calendar_days(
     return Dates(readings[fitting[0]], None if fitting[1:] else fitting[0])
 
 
-def _spaced(written: pa.Array) -> pa.Array:
+def _with_slashes(written: pa.Array) -> pa.Array:
     shortened = compute.replace_substring_regex(
         written, r"(?i)(\d)(?:st|nd|rd|th)|(sep)t\b", r"\1\2"
     )
-    return compute.replace_substring_regex(shortened, r"[-/., ]+", " ")
+    divided = compute.replace_substring_regex(shortened, r"^(\d{4})(\d\d)(\d\d)$", r"\1/\2/\3")
+    return compute.replace_substring_regex(divided, r"[-/., ]+", "/")
 
 
 def _stated_days(column: Column, written: pa.Array, stated: str, short_years: bool) -> np.ndarray:

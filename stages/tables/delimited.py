@@ -30,25 +30,28 @@ QUOTES_REMEDY = (
 
 def decode(file: TableFile, content: bytes) -> "TextFile":
     """A byte-order mark decides, or else valid UTF-8, or else the setting."""
-    # UTF-16 without a mark can pass for UTF-8, though with zero bytes.
-    likely = ["utf-16"] if b"\0" in content[:4096] else ["utf-8", WINDOWS]
-    likely.insert(-1, file.encoding or likely[-1])
     if not content.removeprefix(codecs.BOM_UTF8):
         return TextFile(file, b"")
-    decoded = UnicodeDammit(content, user_encodings=likely)
-    found = codecs.lookup(decoded.original_encoding or "ascii").name
+    stated = file.encoding or WINDOWS
+    # UTF-16 without a mark can pass for UTF-8, so it has to come first.
+    allowed = [stated, "utf-8"] if stated.endswith(("-le", "-be")) else ["utf-8", stated]
+    decoded = UnicodeDammit(content, user_encodings=allowed)
     marked = decoded.detector.sniffed_encoding
-    allowed = [marked] if marked else ["utf-8", file.encoding or WINDOWS]
-    if found not in (codecs.lookup(name).name for name in allowed) or "\0" in str(
-        decoded.unicode_markup
-    ):
+    found = str(decoded.original_encoding)
+    characters = str(decoded.unicode_markup)
+    if found not in ([marked] if marked else allowed) or decoded.contains_replacement_characters:
         raise GraphmillError(
-            f"{file.path} is not text in UTF-8 or {marked or file.encoding or WINDOWS}. Save it as "
-            "UTF-8, or give its encoding, such as shift_jis, with `encoding` or --encoding."
+            f"{file.path} is not text in UTF-8 or {marked or stated}. Save it as UTF-8, or give "
+            "its encoding, such as shift_jis, with `encoding` or --encoding."
+        )
+    if "\0" in characters:
+        raise GraphmillError(
+            f"{file.path} holds a zero byte, which text does not. If it is a table in UTF-16, set "
+            "`encoding` (--encoding) to utf-16-le. If it is packed, unpack it."
         )
     # Where parts have been joined, each may begin with a byte-order mark.
-    utf8 = str(decoded.unicode_markup).replace("\ufeff", "").encode()
-    return TextFile(file, utf8, re.sub("-[bl]e$", "", found) if marked else found)
+    utf8 = characters.replace("\ufeff", "").encode()
+    return TextFile(file, utf8, re.sub("[bl]e$", "", found) if marked else found)
 
 
 @dataclass(frozen=True)

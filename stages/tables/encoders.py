@@ -34,7 +34,7 @@ from graphmill.tables.kinds import MOST_CATEGORIES
 from graphmill.tables.lists import items_of, vectors
 from graphmill.tables.numbers import ABSENT, Notation, booleans, read_numbers
 from graphmill.tables.table import Column, quoted
-from graphmill.tables.words import spaced_words
+from graphmill.tables.words import normalised, spaced_words
 
 MOST_WORDS = 5000
 # In days: the year, the week and the day.
@@ -135,13 +135,13 @@ def _fit_tags(column: Column) -> TagsEncoder:
 
 
 def _fit_text(column: Column) -> TextEncoder:
-    texts = spaced_words(column.cells)
+    texts = spaced_words(normalised(column.cells))
     words = compute.list_flatten(compute.ascii_split_whitespace(texts))
     vocabulary = _frequent(words.filter(compute.not_equal(words, "")), MOST_WORDS)
     if not vocabulary:
         return TextEncoder(words=[], rarities=[])
     vectoriser = _tf_idf(vocabulary).fit(texts.to_pylist())
-    return TextEncoder(words=vocabulary, rarities=vectoriser.idf_.tolist())
+    return TextEncoder(words=vocabulary, rarities=vectoriser.idf_.tolist(), normalised=True)
 
 
 def _tf_idf(words: list[str]) -> TfidfVectorizer:
@@ -161,7 +161,8 @@ def _look_up(
         return sparse.csr_array((height, len(encoder.words)))
     vectoriser = _tf_idf(encoder.words)
     vectoriser.idf_ = np.array(encoder.rarities)
-    return sparse.csr_array(vectoriser.transform(spaced_words(column.cells).to_pylist()))
+    cells = normalised(column.cells) if encoder.normalised else column.cells
+    return sparse.csr_array(vectoriser.transform(spaced_words(cells).to_pylist()))
 
 
 def _frequent(values: pa.Array, most: int) -> list[str]:
@@ -198,7 +199,9 @@ def _meaning(value: str) -> Decimal | str:
     """What stays the same when another program saves a value: 01, 1 and 1.0 are one number."""
     if re.fullmatch(r"[+-]?\d+(\.\d*|,\d\d?)?", value):
         return Decimal(value.replace(",", "."))
-    return "" if value in ("na", "nan", "null", "\\n") else unicodedata.normalize("NFC", value)
+    if value in ("na", "nan", "null", "\\n"):
+        return ""
+    return unicodedata.normalize("NFKC", value).removesuffix(".") or value
 
 
 def _unseen(column: Column, features: sparse.csr_array) -> np.ndarray:

@@ -33,7 +33,8 @@ def divide_edges(text: TextFile, file: EdgeTable, ids: pa.Array) -> Table:
         return _with_header(text, layout, ids)
     layout = text.layout(True, _evident_names(bare))
     # An edge may have been taken for the header, or for a title above it.
-    verdicts = [_is_edge(layout, ids), _is_edge(bare, ids)]
+    may_add = file.unknown_nodes == "add" or not len(ids)
+    verdicts = [_is_edge(layout, ids, may_add), _is_edge(bare, ids, may_add)]
     if any(verdicts):
         return text.table(bare, header=False)
     table = _with_header(text, layout, ids)
@@ -45,7 +46,7 @@ def divide_edges(text: TextFile, file: EdgeTable, ids: pa.Array) -> Table:
         raise GraphmillError(
             f"{file.path}, row {layout.first.start + 1}: cannot tell whether "
             f"{', '.join(map(quoted, layout.first.cells[:3]))} is a header or an edge. Set "
-            "`header` to true or false, or name the columns `source` and `target`."
+            "`header` to true or false, or name the columns with --source and --target."
         )
     if by_position and not set(named) <= set(table.names):
         numbers = [str(number + 1) for number in range(len(table.names))]
@@ -78,8 +79,11 @@ def _evident_names(bare: Layout) -> list[str]:
     return []
 
 
-def _is_edge(layout: Layout, ids: pa.Array) -> bool | None:
-    """Whether the layout's first row is an edge. None if the sample does not tell."""
+def _is_edge(layout: Layout, ids: pa.Array, may_add: bool) -> bool | None:
+    """Whether the layout's first row is an edge, or None if the sample does not tell.
+
+    Where the edges `may_add` nodes, a cell that is none of the `ids` can still be an end.
+    """
     cells = layout.first.cells
     if len(cells) < 2 or not cells[0] or is_title(layout.first):
         return False
@@ -88,30 +92,30 @@ def _is_edge(layout: Layout, ids: pa.Array) -> bool | None:
         return None if all(known) else False
     if any(known) or all(re.fullmatch(NUMERAL, cell) for cell in cells[:2]):
         return True
-    below = [row.cells for row in layout.below if len(row.cells) == len(cells)]
-    below = [row for row in below if row != cells]
-    columns = list(zip(cells, zip(*below, strict=True), strict=False))
-    if (not below and layout.below) or any(
-        _is_above_digits(cell, column) for cell, column in columns
-    ):
+    alike = [row.cells for row in layout.below if len(row.cells) == len(cells)]
+    if layout.below and not alike:
+        return False
+    below = [row for row in alike if row != cells]
+    columns = list(zip(*below, strict=True))
+    if any(map(_is_above_digits, cells, columns)):
         return False
     if any(cell in row[:3] for row in below for cell in cells[:3]):
         return True
-    if any(
-        _shape(cell) in map(_shape, column)
-        for cell, column in columns[:2]
-        if re.search(r"\d\d", cell)
-    ):
-        return True
-    if len(ids) or any(map(sounds_like_a_column, cells)):
-        return False
-    return None
+    if any(map(_is_coded_like, cells[:2], columns)):
+        # user1,user2 is a usual header too.
+        return None if re.findall(r"\d+", ",".join(cells[:2])) == ["1", "2"] else True
+    return None if may_add and not any(map(sounds_like_a_column, cells)) else False
+
+
+def _is_coded_like(cell: str, column: Sequence[str]) -> bool:
+    return bool(re.search(r"\d", cell)) and _shape(cell) in map(_shape, column)
 
 
 def _is_above_digits(cell: str, column: Sequence[str]) -> bool:
     """A name above numbers, dates or codes."""
-    coded = all(re.search(r"\d", value) for value in column if value) and any(column)
-    return coded and _shape(cell) not in map(_shape, column) and not re.search(r"\d\d|^\W*\d", cell)
+    coded = any(column) and all(re.search(r"\d", value) for value in column if value)
+    is_name = not re.search(r"\d\d|^\W*\d", cell)
+    return coded and is_name and not _is_coded_like(cell, column)
 
 
 def _shape(cell: str) -> str:

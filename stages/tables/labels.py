@@ -148,9 +148,9 @@ def _number(column: Column, cells: pa.Array) -> tuple[np.ndarray, list[str]]:
 
 def _identity(label: str) -> str:
     """What the spellings of one label share: 1 and 1.0, or Yes and yes."""
-    label = re.sub(r"^(-?\d+)(\.0+|,00?)$", r"\1", unicodedata.normalize("NFC", label))
+    label = re.sub(r"^(-?\d+)(\.0+|,00?)$", r"\1", unicodedata.normalize("NFKC", label))
     is_word = len(label) > SYMBOL_LENGTH or label.lower() in ("no", "ok")
-    return label.casefold() if is_word else label
+    return label.casefold().removesuffix(".") if is_word else label
 
 
 def _sort_key(label: str) -> tuple[float, str]:
@@ -166,7 +166,7 @@ def _mention_lookalikes(column: Column, classes: list[list[str]]) -> None:
             "%s: spellings of the same word count as one label: %s.", column.title, examples
         )
     names = [group[0] for group in classes]
-    looks = [unicodedata.normalize("NFKC", name).casefold().removesuffix(".") for name in names]
+    looks = [name.casefold().removesuffix(".") for name in names]
     counts = Counter(looks)
     if alike := [quoted(name) for name, look in zip(names, looks, strict=True) if counts[look] > 1]:
         log.warning(

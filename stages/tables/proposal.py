@@ -62,6 +62,8 @@ def propose(node_path: str, edge_path: str, given: dict[str, Any]) -> Proposal:
     edge_keys = {"header": None, "sheet": given.get("edge_sheet"), "missing": None}
     edge_file = settings_from(EdgeTable, given, path=edge_path, **edge_keys)
     nodes = read_table(node_file, label_columns(node_file))
+    if not len(nodes):
+        raise GraphmillError(f"{nodes.file} has no rows below its header.")
     labels = [nodes.find(name) for name in label_columns(node_file)]
     if "id" in given:
         ids = nodes[given["id"]]

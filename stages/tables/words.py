@@ -1,11 +1,18 @@
 """Dividing text into words."""
 
+import unicodedata
+
 import pyarrow as pa
 from pyarrow import compute
 
 # Chinese and Japanese are written without spaces, so each character counts as a word.
 IDEOGRAPHS = r"[\x{3040}-\x{30ff}\x{3400}-\x{9fff}]"
 BETWEEN_WORDS = r"[^\pL\pM\pN]+"
+
+
+def normalised(cells: pa.Array) -> pa.Array:
+    """Each letter in one Unicode form. macOS writes é as two characters, and Windows as one."""
+    return pa.array([unicodedata.normalize("NFKC", cell) for cell in cells.to_pylist()], cells.type)
 
 
 def spaced_words(cells: pa.Array) -> pa.Array:

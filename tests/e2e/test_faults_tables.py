@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import re
+import sys
 import uuid
 from pathlib import Path
 
@@ -363,3 +364,28 @@ def test_predict_reads_new_rows_as_in_training():
     )
     scores, warned = predict(code="77")
     assert (scores != expected[0], warned, expected[1]) == (True, True, False)
+
+
+@pytest.mark.slow
+def test_the_work_of_init_grows_in_step_with_the_columns():
+    def lines_run(width):
+        lines = 0
+
+        def trace(frame, event, argument):
+            nonlocal lines
+            if not frame.f_globals.get("__name__", "").startswith("graphmill"):
+                return None
+            lines += 1
+            return trace
+
+        columns = pd.DataFrame(RANDOM.normal(size=(COUNT, width)).round(2)).add_prefix("c")
+        saved("wide.csv", NODES.join(columns))
+        sys.settrace(trace)
+        try:
+            init(Path("wide.csv"))
+        finally:
+            sys.settrace(None)
+        return lines
+
+    init()
+    assert lines_run(200) < 4.2 * lines_run(50)

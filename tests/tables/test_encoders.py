@@ -151,6 +151,7 @@ def test_a_date_encoder_of_format_1_ignores_zones_as_it_did():
         ("category", ["01", "02"] * 2, "2", "02"),
         ("category", ["", "é"] * 2, "e\u0301", "é"),
         ("category", ["", "é"] * 2, "NA", ""),
+        ("text", ["café au lait", "café"], "cafe\u0301", "café"),
         ("tags", ["a|b", "a|c", "b"], "['b', 'A']", "a|b"),
         ("vector", ["[1, 2.5]", "[0, 1]"], "[ 3.  -1e-1]", "[3,-0.1]"),
     ],
@@ -160,6 +161,11 @@ def test_new_cells_are_read_as_in_training(kind, trained, new, meant):
     encoded, expected = (sparse.csr_array(encoder(column([cell]))) for cell in (new, meant))
     assert expected.nnz
     assert np.array_equal(encoded.toarray(), expected.toarray())
+
+
+def test_a_number_is_no_date():
+    with pytest.raises(GraphmillError, match="'44736' is not a date"):
+        days(column(["44736"]), "")
 
 
 def test_another_unit_than_in_training_is_refused():

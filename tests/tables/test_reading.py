@@ -26,6 +26,10 @@ from support.tables import (
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
 from graphmill.settings.random_split import RandomSplit
+from graphmill.settings.tables import EdgeTable
+from graphmill.tables.assembly import Tables, read_graph_tables
+from graphmill.tables.ends import read_edges
+from graphmill.tables.ids import NO_IDS
 from graphmill.tasks.splits.stratified import random_splits
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -83,6 +87,44 @@ def test_other_formats(suffix):
 )
 def test_edge_lists_without_a_header(edges):
     assert content_of(read(edges=edges)) == content_of(read())
+
+
+def sources_of(edges, **keys):
+    """The first column of an edge table that has no node table."""
+    table = read_edges(EdgeTable(path=write("edges.txt", edges), **keys), NO_IDS)
+    return table[table.names[0]].cells.to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("edges", "keys", "sources"),
+    [
+        ("ann bob\ncat ann\n", {}, ["ann", "cat"]),
+        ("C001,C002\nC003,C004\n", {}, ["C001", "C003"]),
+        ('"ann lee" "bob"\n"bob"  "cat"\n', {}, ["ann lee", "bob"]),
+        ("payer,payee\nann,bob\n", {}, ["ann"]),
+        ("gene1,gene2\nTP53,BRCA1\n", {}, ["TP53"]),
+        ("p,q,r\nann,bob,3\n", {}, ["ann"]),
+        ("6,2,4\n1,2,3\n", {"source": 1, "target": 2, "label": 3}, ["6", "1"]),
+        ("p,q,r\n1,2,3\n", {"source": 1, "target": 2}, ["1"]),
+        ("ann bob\ncat dan\n", {"header": False}, ["ann", "cat"]),
+    ],
+)
+def test_a_header_is_told_from_an_edge(edges, keys, sources):
+    assert sources_of(edges, **keys) == sources
+
+
+def test_a_first_row_that_could_be_either_is_asked_about():
+    with pytest.raises(GraphmillError, match="whether 'ann', 'bob' is a header or an edge"):
+        sources_of("ann bob\ncat dan\n")
+
+
+def test_bitcoin_otc_as_a_users_own_file(mirror):
+    path = next(Path(mirror).rglob("soc-sign-bitcoinotc.csv.gz"))
+    keys = {"path": str(path), "label": 3, "label_kind": "regression", "time": 4, "directed": True}
+    graph = read_graph_tables(Tables(nodes=[], edges=[keys]))
+    events = graph.events("edge")
+    assert (len(graph.nodes), len(events)) == (5881, 35_592)
+    assert (events.labels[0], events.times[0]) == (4, 1289241911.72836)
 
 
 def test_a_stated_encoding_is_for_text_that_is_not_unicode():
@@ -159,7 +201,7 @@ FAULTS = [
     ({"nodes": NODES + " ,1,x\n"}, "row 6, column 'id': the cell is empty"),
     ({"nodes": NODES + "e,1,5,x\n"}, "nodes.csv, row 6: it has 4 cells"),
     ({"nodes": NODES + "size,id,label\n"}, "row 6: the header comes again, with its columns in"),
-    ({"nodes": NODES.encode("utf-16-le")}, "nodes.csv is not text in UTF-8.*--encoding"),
+    ({"nodes": NODES.encode("utf-16-le")}, "nodes.csv holds a zero byte.*--encoding"),
     ({"nodes": "id,v,label\na,$1,x\nb,€2,y\nc,,x\n"}, "row 3.*in another currency"),
     ({"nodes": NODES.replace("label", "lable")}, "unknown column 'label'. Did you mean 'lable'"),
     ({"nodes": NODES.replace("size", "label")}, "2 columns are called 'label'"),
@@ -266,8 +308,9 @@ def test_paths_are_relative_to_the_study():
         plan_of(study)
 
 
-@pytest.mark.parametrize("twin", ["\uff43af\u00e9", "caf\u00e9."])
-def test_labels_that_look_alike_stay_apart_with_a_warning(twin, caplog):
-    graph = read(f"id,label\na,caf\u00e9\nb,{twin}\nc,tea\n")
-    assert len(graph.nodes.classes) == 3
-    assert "count as different labels" in caplog.text
+@pytest.mark.parametrize("twin", ["cafe\u0301", "\uff43af\u00e9", "caf\u00e9.", "CAF\u00c9"])
+def test_spellings_of_a_word_are_one_label_but_those_of_a_symbol_are_not(twin, caplog):
+    graph = read(f"id,label\na,caf\u00e9\nb,{twin}\nc,Co\nd,CO\ne,caf\u00e9\n")
+    assert graph.nodes.classes == ["CO", "Co", "caf\u00e9"]
+    assert "count as one label" in caplog.text
+    assert "'CO', 'Co' look alike" in caplog.text
