@@ -10,6 +10,7 @@ dependencies:
   - h5py>=3.12
   - jinja2>=3.1
   - matplotlib-base>=3.9
+  - narwhals>=2.0
   - networkx>=3.3
   - numba>=0.62
   - numpy>=2.0

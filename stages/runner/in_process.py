@@ -57,6 +57,14 @@ def run_in_process(
     return folder / paths.REPORT_FOLDER.format(study=plan.names[0])
 
 
+@contextmanager
+def as_in_a_job() -> Iterator[None]:
+    """Compute as a job would, with torch's threads, and leave the caller's settings as they were."""
+    threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+    with _torch_defaults(), _threads(threads):
+        yield
+
+
 def _jobs_to_run(plan: Plan) -> list[Job]:
     """Those that are missing or stale or older than an input, and all that depend on them."""
     jobs: dict[str, Job] = {}

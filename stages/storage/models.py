@@ -3,6 +3,10 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+
+from graphmill.storage.arrays import read_table_bytes, table_bytes
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Graph
 from graphmill.storage.artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
@@ -59,6 +63,21 @@ class ModelMetadata(Record):
 
 
 @dataclass(frozen=True)
+class Results:
+    """What `graphmill.fit` keeps in a model, since it keeps no folder of reports.
+
+    predictions: for the training tables, with ids and labels in the caller's types
+    page:        the report, as HTML
+    library:     that of the caller's frames
+    """
+
+    leaderboard: pa.Table
+    predictions: pa.Table
+    page: str
+    library: str
+
+
+@dataclass(frozen=True)
 class StoredModel:
     """`carried` has the outputs of the transforms that the weights depend on, by their names."""
 
@@ -68,6 +87,7 @@ class StoredModel:
     carried: dict[str, Arrays] = field(default_factory=dict)
     index: EmbeddingIndex | None = None
     provenance: Metadata = field(default_factory=dict)
+    results: Results | None = None
 
 
 def write_model(path: str | Path, model: StoredModel) -> None:
@@ -81,6 +101,11 @@ def write_model(path: str | Path, model: StoredModel) -> None:
         index_arrays, index_metadata = stored_index(model.index)
         arrays |= nested("served", index_arrays)
         metadata["served"] = index_metadata.model_dump(mode="json")
+    if results := model.results:
+        arrays["results/leaderboard"] = table_bytes(results.leaderboard)
+        arrays["results/predictions"] = table_bytes(results.predictions)
+        arrays["results/page"] = np.frombuffer(results.page.encode(), np.uint8)
+        metadata["library"] = results.library
     write_artifact(path, "model", arrays, metadata, model.provenance)
 
 
@@ -102,4 +127,16 @@ def read_model(path: str | Path) -> StoredModel:
             {name: within(f"carried/{name}", arrays) for name in metadata["carried"]},
             index,
             artifact.provenance,
+            _read_results(within("results", arrays), metadata),
         )
+
+
+def _read_results(arrays: Arrays, metadata: Metadata) -> Results | None:
+    if not arrays:
+        return None
+    return Results(
+        read_table_bytes(arrays["leaderboard"]),
+        read_table_bytes(arrays["predictions"]),
+        arrays["page"].tobytes().decode(),
+        metadata["library"],
+    )

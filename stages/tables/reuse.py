@@ -20,6 +20,9 @@ from graphmill.tables.layout import plain
 from graphmill.tables.sources import EdgeSource, KnownNodes, NodeSource, read_sources, settings_like
 from graphmill.tables.table import TEXT, Column, Table
 
+# The keys of `nodes` and `edges` in which new tables may differ from the model's own.
+FLAGS = ("id", "source", "target", "weight", "unknown_nodes", "encoding", "decimal", "date_format")
+
 log = logging.getLogger(__name__)
 
 

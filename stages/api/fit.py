@@ -1,0 +1,160 @@
+"""`graphmill.fit`: from tables or a study to a model, in the caller's process."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import ExitStack
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import yaml
+from pyarrow import parquet
+from tqdm import tqdm
+
+from graphmill.api.frames import ARROW, Frames, TableLike, is_path, temporary_folder, with_types
+from graphmill.api.init import propose_study
+from graphmill.api.model import Model
+from graphmill.errors import GraphmillError
+from graphmill.reporting.leaderboard import leaderboards
+from graphmill.reporting.manifest import read_manifest
+from graphmill.reporting.page import page
+from graphmill.reporting.results import leaderboard_table
+from graphmill.runner.in_process import Progress, run_in_process
+from graphmill.storage.models import Results, StoredModel, read_model
+from graphmill.study import paths
+from graphmill.study.problem import Problem
+from graphmill.study.resolve import load_study
+from graphmill.study.shipped import find_study
+from graphmill.tables.assembly import Tables
+
+# The keys of a study whose values are paths: of a data set, and of one of its tables.
+DATASET_PATHS = ("graph", "ogb", "tu", "graph6")
+TABLE_PATHS = ("path", "feature_file", "encoders_from")
+
+
+def fit(
+    nodes: TableLike = None,
+    edges: TableLike = None,
+    *,
+    study: str | Path | Mapping[str, Any] | None = None,
+    folder: str | Path | None = None,
+    progress: bool = True,
+    **keys: Any,
+) -> Model:
+    """Compare models as `graphmill init` and `graphmill run` would, and return the best.
+
+    Args:
+        nodes: A table with a row per node: a path, or a frame of pandas, polars or Arrow.
+        edges: A table with a row per edge.
+        study: In place of the tables, a study of one data set: its file, or a dict with the same
+            keys, in which a frame may stand for the `path` of a table.
+        folder: Where to keep data/ and reports/, so that a second call repeats no work. By default
+            nothing is kept.
+        progress: Whether to show a progress bar, on the standard error.
+        **keys: With tables, the flags of `graphmill init`, such as `label="segment"`, `id="user"`
+            or `directed=True`. `features` is a list, and `kinds` a dict.
+
+    Raises:
+        GraphmillError: For a fault in the tables or the study, or a question about them.
+
+    Example:
+        >>> model = graphmill.fit(nodes, edges, label="segment")
+        >>> model.leaderboard
+    """
+    tables_given = nodes is not None and edges is not None and "label" in keys
+    if study is None and not tables_given:
+        raise GraphmillError("Give `nodes`, `edges` and `label`; or give a `study`.")
+    if study is not None and (nodes is not None or edges is not None or keys):
+        raise GraphmillError("A `study` names its own tables and settings. Give nothing beside it.")
+    with ExitStack() as stack:
+        workplace = Path(folder).absolute() if folder else stack.enter_context(temporary_folder())
+        frames = Frames(workplace / "data" / "python" if folder else workplace)
+        frames.folder.mkdir(parents=True, exist_ok=True)
+        file = _study_file(frames, study, nodes, edges, keys)
+        problem = _only_problem(file)
+        bar = stack.enter_context(tqdm(disable=not progress, unit="job", leave=False))
+        name = run_in_process(file, workplace, lambda now: _show(bar, now)).name
+        return Model(_with_results(workplace, name, problem, frames))
+
+
+def _study_file(
+    frames: Frames, study: Any, nodes: TableLike, edges: TableLike, keys: dict[str, Any]
+) -> Path:
+    if is_path(study):
+        return find_study(str(study))
+    if study is None:
+        tables = frames.path(nodes, "nodes"), frames.path(edges, "edges")
+        text = propose_study(*tables, folder=frames.folder, **keys).text
+    else:
+        try:
+            text = yaml.safe_dump(_with_paths(study, frames), sort_keys=False)
+        except yaml.YAMLError as error:
+            raise GraphmillError(f"A study holds only plain values and frames: {error}") from error
+    file = frames.folder / "fit.yaml"
+    file.write_text(text, encoding="utf-8")
+    return file
+
+
+def _with_paths(value: Any, frames: Frames, place: tuple[str, ...] = ()) -> Any:
+    """A part of a study, with a file for each frame, and paths that hold from any folder."""
+    if isinstance(value, Mapping):
+        return {key: _with_paths(part, frames, (*place, key)) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_paths(part, frames, place) for part in value]
+    match place:
+        case ("datasets", _, key) if key in DATASET_PATHS and value is not None:
+            return frames.path(value, key)
+        case ("datasets", _, table, key) if key in TABLE_PATHS and value is not None:
+            return frames.path(value, table)
+        case (*_, "initial") if value is not None:
+            return frames.path(value, "initial")
+    return value
+
+
+def _only_problem(file: Path) -> Problem:
+    problems = {c.problem.name: c.problem for c in load_study(file).configurations}
+    if len(problems) > 1:
+        raise GraphmillError(
+            f"`fit` returns one model, and the study has {len(problems)} data sets: "
+            f"{', '.join(problems)}. Keep one, or use `graphmill run`."
+        )
+    return problems.popitem()[1]
+
+
+def _show(bar: tqdm, progress: Progress) -> None:
+    bar.total = progress.total
+    bar.n = progress.done
+    bar.set_postfix_str(": ".join(filter(None, [progress.job, progress.message])))
+
+
+def _with_results(folder: Path, study: str, problem: Problem, frames: Frames) -> StoredModel:
+    model_path = folder / paths.MODEL.format(study=study, dataset=problem.name)
+    model = read_model(model_path)
+    manifest = read_manifest(folder / paths.manifest_path(study))
+    boards = leaderboards(manifest)
+    predictions = parquet.read_table(model_path.with_name("predictions.parquet"))
+    results = Results(
+        leaderboard=leaderboard_table(boards),
+        predictions=with_types(predictions, _callers_types(model, problem, frames)),
+        page=page(manifest, boards),
+        library=frames.library or ARROW,
+    )
+    return replace(model, results=results)
+
+
+def _callers_types(model: StoredModel, problem: Problem, frames: Frames) -> dict[str, pa.DataType]:
+    """The types that the columns of the predictions had in the caller's frames."""
+    if not isinstance(tables := problem.options, Tables):
+        return {}
+    columns = {}
+    if relation := model.metadata.relation:
+        edges = next(table for table in tables.edges if table.relation == relation)
+        source, target = model.graph.relations[relation].encoding.settings["ends"]
+        names = {"source": source, "target": target, "previous": target, "prediction": edges.label}
+        columns = {key: frames.column(edges.path, name) for key, name in names.items()}
+    elif rows := tables.graphs or next((table for table in tables.nodes if table.label), None):
+        names = {"id": rows.id, "prediction": None if rows.separator else rows.label}
+        columns = {key: frames.column(rows.path, name) for key, name in names.items()}
+    return {key: column.type for key, column in columns.items() if column is not None}

@@ -1,0 +1,97 @@
+"""The caller's tables: frames on their way in, and answers in the same kind of frame."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import pyarrow as pa
+from pyarrow import compute, parquet
+
+from graphmill.errors import GraphmillError
+
+# A path, or a frame of pandas, polars or Arrow.
+TableLike = Any
+ARROW = "pyarrow"
+
+
+def is_path(table: TableLike) -> bool:
+    return isinstance(table, str | os.PathLike)
+
+
+class Frames:
+    """Writes frames as Parquet files in a folder, so that they are read as any file is.
+
+    library: that of the first frame, if there was one
+    written: each frame as Arrow, by the path of its file
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.library: str | None = None
+        self.written: dict[str, pa.Table] = {}
+
+    def path(self, table: TableLike, name: str) -> str:
+        """The absolute path of a file with the table. `name` stands for a frame in messages."""
+        if is_path(table):
+            return str(Path(table).expanduser().absolute())
+        frame = nw.from_native(table, eager_only=True, pass_through=True)
+        if not isinstance(frame, nw.DataFrame):
+            raise GraphmillError(
+                f"`{name}` must be a path, or a frame of pandas, polars or Arrow, and not "
+                f"{type(table).__name__}."
+            )
+        self.library = self.library or frame.implementation.value
+        path = self.folder / f"{name}.parquet"
+        if str(path) in self.written:
+            path = path.with_stem(f"{name}-{len(self.written) + 1}")
+        try:
+            self.written[str(path)] = frame.to_arrow()
+            parquet.write_table(self.written[str(path)], path)
+        except (pa.ArrowException, ValueError) as error:
+            raise GraphmillError(f"`{name}` has a column that cannot be read: {error}") from error
+        return str(path)
+
+    def column(self, path: str, name: object) -> pa.ChunkedArray | None:
+        """None unless the path is that of a frame with such a column."""
+        table = self.written.get(str(Path(path).absolute()))
+        return table[name] if table is not None and name in table.column_names else None
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """An error that leaves the block names its files without the folder, which is gone by then."""
+    with TemporaryDirectory(prefix="graphmill-") as folder:
+        try:
+            yield Path(folder).resolve()
+        except GraphmillError as error:
+            message = str(error).replace(f"{Path(folder).resolve()}{os.sep}", "")
+            raise GraphmillError(message) from None
+
+
+def with_types(table: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
+    """Those columns of text in the caller's own types, where every value is of that type."""
+    for name in types.keys() & set(table.column_names):
+        wanted = types[name].value_type if pa.types.is_dictionary(types[name]) else types[name]
+        if table[name].type in (pa.string(), pa.large_string()):
+            with suppress(pa.ArrowException):
+                column = table[name].cast(wanted)
+                table = table.set_column(table.column_names.index(name), name, column)
+    return table
+
+
+def in_order_of(table: pa.Table, ids: pa.ChunkedArray) -> pa.Table:
+    """The rows in the order of these ids, and then any others."""
+    ids = ids.cast(table["id"].type)
+    return table.take(compute.sort_indices(compute.index_in(table["id"], ids.combine_chunks())))
+
+
+def as_frame(table: pa.Table, library: str, like: TableLike = None) -> Any:
+    """The table as a frame of that library, with the pandas index of `like` if that has its rows."""
+    frame = nw.from_arrow(table, backend=nw.Implementation.from_backend(library)).to_native()
+    if library == "pandas" and hasattr(like, "iloc") and len(like) == len(frame):
+        frame.index = like.index
+    return frame

@@ -1,0 +1,185 @@
+"""A fitted model, as a Python program holds it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from graphmill.api.frames import (
+    ARROW,
+    Frames,
+    TableLike,
+    as_frame,
+    in_order_of,
+    temporary_folder,
+    with_types,
+)
+from graphmill.api.recommend import recommend
+from graphmill.api.scoring import Request, score
+from graphmill.errors import GraphmillError, unknown
+from graphmill.estimators.pipeline import Pipeline
+from graphmill.reporting.templating import write_text
+from graphmill.runner.in_process import as_in_a_job
+from graphmill.storage.models import Results, StoredModel, read_model, write_model
+from graphmill.tables.reuse import FLAGS, NewFiles, typed_path
+from graphmill.training.devices import choose_device
+
+# One table, several, or several by the name of their type.
+Tables = TableLike | Sequence[TableLike] | Mapping[str, TableLike]
+
+
+class Model:
+    """What `graphmill.fit` and `graphmill.load` return. It needs no other file."""
+
+    def __init__(self, stored: StoredModel) -> None:
+        self._stored = stored
+
+    def __repr__(self) -> str:
+        metadata = self._stored.metadata
+        return f"<graphmill.Model: {metadata.model.name} for the task {metadata.task.name}>"
+
+    @property
+    def leaderboard(self) -> Any:
+        """A frame with a row for each configuration that was compared, the best first."""
+        return as_frame(self._results.leaderboard, self._library)
+
+    @property
+    def predictions(self) -> Any:
+        """A frame of the predictions for the training tables, with the part that each row was in."""
+        return as_frame(self._results.predictions, self._library)
+
+    def predict(
+        self,
+        nodes: Tables = None,
+        edges: Tables = None,
+        *,
+        pairs: TableLike = None,
+        join: bool | None = None,
+        feature_file: str | Path | Sequence[str | Path] = (),
+        **keys: str,
+    ) -> Any:
+        """Predict for the rows of `nodes`, or for `pairs`, as `graphmill predict` does.
+
+        Args:
+            nodes: A frame or a path; a list of them; or a dict of them by node type.
+            edges: Likewise, by the edges' type. They may name nodes of the training graph.
+            pairs: For the tasks `link` and `edge`, a table of the pairs to score.
+            join: Whether the tables extend the training graph. By default, if it knows any id.
+            feature_file: One for each node table, if the model was trained with one.
+            **keys: The command's other flags, such as `id="user"` or `unknown_nodes="drop"`.
+
+        Returns:
+            A frame of the kind given, in the order of its rows, with ids and labels in their types.
+
+        Example:
+            >>> model.predict(new_nodes, new_edges)["prediction"]
+        """
+        for key in keys.keys() - FLAGS:
+            raise GraphmillError(unknown("argument", key, FLAGS))
+        matrices = [feature_file] if isinstance(feature_file, str | Path) else feature_file
+        with temporary_folder() as folder, as_in_a_job():
+            frames = Frames(folder)
+            files = NewFiles(
+                _arguments(frames, nodes, "nodes"),
+                _arguments(frames, edges, "edges"),
+                list(map(str, matrices)),
+            )
+            pairs_path = None if pairs is None else frames.path(pairs, "pairs")
+            pipeline = Pipeline(self._stored, choose_device("auto"))
+            table = score(pipeline, Request(files, pairs_path, keys, join))
+        table = with_types(table, self._types)
+        like = pairs
+        if pairs is None and (ids := self._listed_ids(frames, files, keys)) is not None:
+            table = in_order_of(with_types(table, {"id": ids.type}), ids)
+            like = nodes
+        return as_frame(table, frames.library or self._library, like)
+
+    def recommend(
+        self, users: Sequence[object] = (), items: Sequence[object] = (), k: int = 10
+    ) -> Any:
+        """The lists of a model of the task `recommend`, as `graphmill recommend` gives them.
+
+        Args:
+            users: Ids of users to find new items for.
+            items: Ids of items to find the items to follow.
+            k: The length of each list.
+
+        Example:
+            >>> model.recommend(["R001"], k=5)["item"]
+        """
+        if isinstance(users, str) or isinstance(items, str) or k < 1:
+            raise GraphmillError("`users` and `items` are lists of ids, and `k` is at least 1.")
+        table = recommend(self._stored, list(map(str, items)), list(map(str, users)), k)
+        asked = {"id": "source" if len(users) else "target"} if not (len(users) and len(items)) else {}
+        ends = asked | {"item": "target"}
+        types = {name: self._types[end] for name, end in ends.items() if end in self._types}
+        return as_frame(with_types(table, types), self._library)
+
+    def report(self, path: str | Path) -> None:
+        """Write the report, as one page of HTML that needs no other file.
+
+        Example:
+            >>> model.report("report.html")
+        """
+        write_text(Path(path), self._results.page)
+
+    def save(self, path: str | Path) -> None:
+        """Write a file for `graphmill.load` and `graphmill predict`. It holds the training rows.
+
+        Example:
+            >>> model.save("model.h5")
+        """
+        write_model(path, self._stored)
+
+    @property
+    def _results(self) -> Results:
+        if self._stored.results is None:
+            raise GraphmillError(
+                "This model is from `graphmill run`, which keeps the leaderboard, the predictions "
+                "and the report beside it, in reports/."
+            )
+        return self._stored.results
+
+    @property
+    def _library(self) -> str:
+        return self._stored.results.library if self._stored.results else ARROW
+
+    @property
+    def _types(self) -> dict[str, pa.DataType]:
+        """The caller's types of the ids and the label, as the stored predictions have them."""
+        schema = self._stored.results.predictions.schema if self._stored.results else []
+        return {field.name: field.type for field in schema}
+
+    def _listed_ids(
+        self, frames: Frames, files: NewFiles, keys: Mapping[str, str]
+    ) -> pa.ChunkedArray | None:
+        """The column of ids, if the nodes came as one frame and are what is predicted for."""
+        graph = self._stored.graph
+        if len(files.nodes) != 1 or graph.collection:
+            return None
+        name, path = typed_path(files.nodes[0], graph.node_types)
+        candidates = [graph.node_types[name]] if name else graph.node_types.values()
+        named = next(filter(None, (nodes.encoding.settings.get("id") for nodes in candidates)), "id")
+        return frames.column(path, keys.get("id", named))
+
+
+def load(path: str | Path) -> Model:
+    """Open a model that `Model.save` or `graphmill run` wrote.
+
+    Args:
+        path: The file, usually model.h5.
+
+    Example:
+        >>> graphmill.load("model.h5").predict(new_nodes, new_edges)
+    """
+    return Model(read_model(path))
+
+
+def _arguments(frames: Frames, tables: Tables, name: str) -> list[str]:
+    """As the command's --nodes or --edges."""
+    if isinstance(tables, Mapping):
+        return [f"{kind}={frames.path(table, name)}" for kind, table in tables.items()]
+    listed = tables if isinstance(tables, list | tuple) else [] if tables is None else [tables]
+    return [frames.path(table, name) for table in listed]
