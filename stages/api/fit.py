@@ -1,9 +1,7 @@
 """`graphmill.fit`: from tables or a study to a model, in the caller's process."""
 
-import logging
 from collections.abc import Mapping
 from contextlib import ExitStack
-from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any

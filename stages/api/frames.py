@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import narwhals.stable.v2 as nw
 import pyarrow as pa
@@ -90,8 +90,8 @@ def in_order_of(table: pa.Table, ids: pa.ChunkedArray) -> pa.Table:
 
 
 def as_frame(table: pa.Table, library: str, like: TableLike = None) -> Any:
-    """The table as a frame of that library, with the pandas index of `like` if that has its rows."""
-    frame = nw.from_arrow(table, backend=nw.Implementation.from_backend(library)).to_native()
+    """The table as a frame of that library. It takes the index of a pandas frame of its length."""
+    frame = nw.from_arrow(table, backend=cast(Any, library)).to_native()
     if library == "pandas" and hasattr(like, "iloc") and len(like) == len(frame):
         frame.index = like.index
     return frame

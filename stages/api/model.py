@@ -1,7 +1,6 @@
 """A fitted model, as a Python program holds it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +46,7 @@ class Model:
 
     @property
     def predictions(self) -> Any:
-        """A frame of the predictions for the training tables, with the part that each row was in."""
+        """A frame of the predictions for the training tables, with each row's part of the split."""
         return as_frame(self._results.predictions, self._library)
 
     def predict(
@@ -112,7 +111,9 @@ class Model:
         if isinstance(users, str) or isinstance(items, str) or k < 1:
             raise GraphmillError("`users` and `items` are lists of ids, and `k` is at least 1.")
         table = recommend(self._stored, list(map(str, items)), list(map(str, users)), k)
-        asked = {"id": "source" if len(users) else "target"} if not (len(users) and len(items)) else {}
+        asked = (
+            {"id": "source" if len(users) else "target"} if not (len(users) and len(items)) else {}
+        )
         ends = asked | {"item": "target"}
         types = {name: self._types[end] for name, end in ends.items() if end in self._types}
         return as_frame(with_types(table, types), self._library)
@@ -161,7 +162,9 @@ class Model:
             return None
         name, path = typed_path(files.nodes[0], graph.node_types)
         candidates = [graph.node_types[name]] if name else graph.node_types.values()
-        named = next(filter(None, (nodes.encoding.settings.get("id") for nodes in candidates)), "id")
+        named = next(
+            filter(None, (nodes.encoding.settings.get("id") for nodes in candidates)), "id"
+        )
         return frames.column(path, keys.get("id", named))
 
 

@@ -59,7 +59,7 @@ def run_in_process(
 
 @contextmanager
 def as_in_a_job() -> Iterator[None]:
-    """Compute as a job would, with torch's threads, and leave the caller's settings as they were."""
+    """Compute as a job would but on torch's threads, and restore the caller's settings."""
     threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
     with _torch_defaults(), _threads(threads):
         yield

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from graphmill.storage.arrays import read_table_bytes, table_bytes
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Graph
+from graphmill.storage.arrays import read_table_bytes, table_bytes
 from graphmill.storage.artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
 from graphmill.storage.embedding_index import (
     EmbeddingIndex,

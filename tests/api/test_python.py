@@ -35,7 +35,9 @@ def test_the_manuals_example_gives_the_command_lines_scores(folder):
     command("run", "study.yaml")
     new = ("--nodes", "new_nodes.csv", "--edges", "new_edges.csv")
     command("predict", "reports/study/segment/model.h5", *new, "--out", "scored.csv")
-    scores = pd.DataFrame(results()).astype({"test": float}).groupby(["model", "sampler", "variant"])
+    scores = (
+        pd.DataFrame(results()).astype({"test": float}).groupby(["model", "sampler", "variant"])
+    )
     expected = pd.read_csv("scored.csv")
     shutil.rmtree("data")
 
@@ -54,7 +56,9 @@ def test_the_manuals_example_gives_the_command_lines_scores(folder):
 
 def test_the_manuals_study_predicts_pairs_in_the_callers_types(folder):
     random = np.random.default_rng(0)
-    frame = pl.DataFrame({"user": random.integers(30, size=600), "film": random.integers(20, size=600)})
+    frame = pl.DataFrame(
+        {"user": random.integers(30, size=600), "film": random.integers(20, size=600)}
+    )
     frame = frame.with_columns(stars=1 + pl.col("film") % 5)
     names = {"frame": frame, "graphmill": graphmill}
     exec(STUDY.replace("study = {", 'study = {"seeds": 1,'), names)
@@ -85,7 +89,7 @@ def test_it_leaves_the_caller_as_they_were(folder, capsys):
     logger = logging.getLogger("graphmill")
 
     def state():
-        generators = torch.get_rng_state().tolist(), np.random.get_state()[1].tolist()  # noqa: NPY002
+        generators = torch.get_rng_state().tolist(), np.random.get_state()[1].tolist()
         logs = logger.level, logger.handlers[:], logging.root.handlers[:]
         return generators, logs, torch.get_num_threads(), numba.get_num_threads()
 
