@@ -106,7 +106,9 @@ def predictions(dataset, study="study"):
 
 def scored(dataset, table):
     table.to_csv("pairs.csv", index=False)
-    graphmill("predict", f"reports/study/{dataset}/model.h5", "--pairs", "pairs.csv", "--out", "s.csv")
+    graphmill(
+        "predict", f"reports/study/{dataset}/model.h5", "--pairs", "pairs.csv", "--out", "s.csv"
+    )
     return pd.read_csv("s.csv")
 
 
@@ -218,7 +220,9 @@ def test_an_id_written_as_a_float_is_the_same_node(folder, suffix):
     nodes.to_csv("nodes.csv", index=False)
     ring = pd.DataFrame({"source": range(60), "target": np.roll(range(60), 1)}).astype(float)
     getattr(ring, f"to_{suffix[1:]}")(f"edges{suffix}", index=False)
-    assert re.search(r"Edges: +60\b", graphmill("init", "nodes.csv", f"edges{suffix}", "--label", "label"))
+    assert re.search(
+        r"Edges: +60\b", graphmill("init", "nodes.csv", f"edges{suffix}", "--label", "label")
+    )
 
 
 def test_dropping_most_edges_is_refused(folder):

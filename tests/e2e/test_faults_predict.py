@@ -1,4 +1,4 @@
-"""`graphmill predict` joins what it knows, says what it did, and replaces none of a user's files."""
+"""`graphmill predict` joins what it knows, says what it did, and spares the files of a user."""
 
 import shutil
 from contextlib import chdir
@@ -131,7 +131,9 @@ def test_a_pair_with_an_unknown_id_is_scored_and_marked(flags):
     table = scored("C001,C002\nC001,C999\nC003,C004\n")
     assert table.new_node.tolist() == [False, True, False]
     assert table.probability.between(0, 1).all()
-    assert table.score[::2].tolist() == pytest.approx(scored("C001,C002\nC003,C004\n").score, abs=1e-5)
+    assert table.score[::2].tolist() == pytest.approx(
+        scored("C001,C002\nC003,C004\n").score, abs=1e-5
+    )
 
 
 @pytest.mark.parametrize("name", ["nodes.csv", "reports/study/segment/predictions.parquet"])

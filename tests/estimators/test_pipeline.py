@@ -72,7 +72,9 @@ def test_deepwalk_puts_a_new_node_among_its_neighbours():
 def test_a_typed_model_scores_new_rows(model):
     """Only its products tell a buyer's segment, and only the shelves of some tell the products."""
     random = np.random.default_rng(0)
-    buyers = pd.DataFrame({"id": range(150), "age": random.normal(size=150), "label": [*"abc"] * 50})
+    buyers = pd.DataFrame(
+        {"id": range(150), "age": random.normal(size=150), "label": [*"abc"] * 50}
+    )
     products = pd.DataFrame({"id": range(33), "shelf": ["toys", "tools", "tea"] * 11})
     bought = pd.DataFrame({"buyer": np.repeat(range(150), 4)})
     bought["product"] = bought.buyer % 3 + 3 * random.integers(10, size=600)
@@ -91,7 +93,12 @@ def test_a_typed_model_scores_new_rows(model):
     pd.testing.assert_frame_equal(again, exported[again.columns], atol=1e-5)
 
     new_buyers = write("b.csv", buyers[120:].drop(columns="label"))
-    files = ["--nodes", f"product={write('p.csv', products[30:])}", "--edges", write("e.csv", bought[480:])]
+    files = [
+        "--nodes",
+        f"product={write('p.csv', products[30:])}",
+        "--edges",
+        write("e.csv", bought[480:]),
+    ]
     assert "as in --nodes buyer=FILE" in predict(*files, "--nodes", new_buyers, succeeds=False)
     table = predict(*files, "--nodes", f"buyer={new_buyers}")
     assert table.index.tolist() == list(range(120, 150))
@@ -103,12 +110,26 @@ def test_a_typed_model_scores_new_rows(model):
 def test_only_the_receptive_field_is_computed(model, monkeypatch):
     nodes = pd.DataFrame({"id": range(500), "x": np.sin(range(500)), "label": [*"ab"] * 250})
     ring = pd.DataFrame({"source": range(500), "target": np.roll(range(500), 1)})
-    train(own_dataset(nodes, pd.concat([ring, ring[::7].assign(target=lambda t: (t.source + 3) % 500)])), model, epochs=2)
+    train(
+        own_dataset(
+            nodes, pd.concat([ring, ring[::7].assign(target=lambda t: (t.source + 3) % 500)])
+        ),
+        model,
+        epochs=2,
+    )
     pipeline = Pipeline(read_model(MODEL), torch.device("cpu"))
     everyone = pipeline.predict(pipeline.graph, np.arange(500)).vectors
     sizes, rows, compute = [], Features.rows, propagation.compute
-    monkeypatch.setattr(Features, "rows", lambda self, nodes, *key: sizes.append(len(nodes)) or rows(self, nodes, *key))
-    monkeypatch.setattr(propagation, "compute", lambda view, **keys: sizes.append(view.edges.rows) or compute(view, **keys))
+    monkeypatch.setattr(
+        Features,
+        "rows",
+        lambda self, nodes, *key: sizes.append(len(nodes)) or rows(self, nodes, *key),
+    )
+    monkeypatch.setattr(
+        propagation,
+        "compute",
+        lambda view, **keys: sizes.append(view.edges.rows) or compute(view, **keys),
+    )
     asked = np.array([250, 14])
     assert_close(pipeline.predict(pipeline.graph, asked).vectors, everyone[asked], 1e-5)
     assert 0 < max(sizes) < 40
@@ -117,7 +138,9 @@ def test_only_the_receptive_field_is_computed(model, monkeypatch):
 def test_a_new_node_inherits_from_the_nearest_trained_nodes_of_its_type():
     # 3 is beside 0 and 1, and 4 only beside 3. 5 is of the type of 2, and 6 is alone.
     edges = relation(7, [(3, 0), (3, 1), (3, 2), (4, 3), (5, 3)])
-    lineage = Lineage(edges, np.array([0, 0, 1, 0, 0, 1, 0]), np.array([1, 0, 2, -1, -1, -1, -1]), 3)
+    lineage = Lineage(
+        edges, np.array([0, 0, 1, 0, 0, 1, 0]), np.array([1, 0, 2, -1, -1, -1, -1]), 3
+    )
     halves = [0.5, 0.5, 0]
     expected = [[0, 1, 0], [1, 0, 0], [0, 0, 1], halves, halves, [0, 0, 1], [0, 0, 0]]
     assert lineage.inheritance.toarray().tolist() == expected
