@@ -39,6 +39,13 @@ UnknownNodes = Annotated[
 Encoding = Annotated[str | None, _flag("Of text that is not UTF-8 or cp1252.", "NAME")]
 Decimal = Annotated[str | None, _flag("The decimal mark, where it is in doubt.", ".|,")]
 DateFormat = Annotated[str | None, _flag("Such as %d/%m/%Y, where it is in doubt.", "FORMAT")]
+LatestYear = Annotated[int | None, _flag("That a two-digit year can mean.", "YEAR")]
+Sheet = Annotated[str | None, _flag("The workbook's sheet of nodes.", "NAME")]
+EdgeSheet = Annotated[str | None, _flag("Its sheet of edges.", "NAME")]
+Quotes = Annotated[
+    bool | None,
+    typer.Option(help="Whether quotes enclose cells, where it is in doubt.", show_default=False),
+]
 
 
 def _given(**keys: Any) -> dict[str, Any]:
@@ -96,21 +103,16 @@ def init(
     same_type: Annotated[
         bool, typer.Option("--same-type", help="Both ends of an edge are one kind of node.")
     ] = False,
-    sheet: Annotated[str | None, _flag("The workbook's sheet of nodes.", "NAME")] = None,
-    edge_sheet: Annotated[str | None, _flag("Its sheet of edges.", "NAME")] = None,
-    quotes: Annotated[
-        bool | None,
-        typer.Option(
-            help="Whether quotes enclose cells, where it is in doubt.", show_default=False
-        ),
-    ] = None,
+    sheet: Sheet = None,
+    edge_sheet: EdgeSheet = None,
+    quotes: Quotes = None,
     no_header: Annotated[
         bool, typer.Option("--no-header", help="The node table's columns are 1, 2, …")
     ] = False,
     encoding: Encoding = None,
     decimal: Decimal = None,
     date_format: DateFormat = None,
-    latest_year: Annotated[int | None, _flag("That a two-digit year can mean.", "YEAR")] = None,
+    latest_year: LatestYear = None,
     name: Annotated[str | None, _flag("The data set's. By default the label's.", "NAME")] = None,
     out: Annotated[Path, typer.Option(help="The study file.")] = Path("study.yaml"),
     force: Annotated[bool, typer.Option("--force", help="Replace it if it exists.")] = False,
@@ -175,6 +177,10 @@ def predict(
     encoding: Encoding = None,
     decimal: Decimal = None,
     date_format: DateFormat = None,
+    latest_year: LatestYear = None,
+    sheet: Sheet = None,
+    edge_sheet: EdgeSheet = None,
+    quotes: Quotes = None,
     join: Annotated[
         bool | None,
         typer.Option(
@@ -201,6 +207,10 @@ def predict(
         encoding=encoding,
         decimal=decimal,
         date_format=date_format,
+        latest_year=latest_year,
+        sheet=sheet,
+        edge_sheet=edge_sheet,
+        quotes=quotes,
     )
     _show_log()
     files = NewFiles(nodes or [], edges or [], feature_file or [])

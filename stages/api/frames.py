@@ -12,6 +12,8 @@ import pyarrow as pa
 from pyarrow import compute, parquet
 
 from graphmill.errors import GraphmillError
+from graphmill.tables.table import UNNAMED, Table
+from graphmill.tables.typed import table_of
 
 # A path, or a frame of pandas, polars or Arrow.
 TableLike = Any
@@ -22,17 +24,30 @@ def is_path(table: TableLike) -> bool:
     return isinstance(table, str | os.PathLike)
 
 
+def columns_of(frame: Any) -> dict[str, Any]:
+    """A pandas frame's index comes first, as it does in the frame's CSV file."""
+    names = getattr(frame, "column_names", getattr(frame, "columns", None))
+    if names is None or len(set(names)) < len(names):
+        raise GraphmillError("A table must be a DataFrame with distinct column names.")
+    columns = {str(name): frame[name] for name in names}
+    levels = enumerate(frame.index.names if hasattr(frame, "index") else [])
+    index = {
+        UNNAMED if name is None else str(name): frame.index.get_level_values(level)
+        for level, name in levels
+    }
+    return index | columns
+
+
 class Frames:
     """Writes frames as Parquet files in a folder, so that they are read as any file is.
 
-    library: that of the first frame, if there was one
-    written: each frame as Arrow, by the path of its file
+    `library` is that of the first frame, if there was one.
     """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.library: str | None = None
-        self.written: dict[str, pa.Table] = {}
+        self._written: dict[Path, Table] = {}
 
     def path(self, table: TableLike, name: str) -> str:
         """The absolute path of a file with the table. `name` stands for a frame in messages."""
@@ -46,19 +61,18 @@ class Frames:
             )
         self.library = self.library or frame.implementation.value
         path = self.folder / f"{name}.parquet"
-        if str(path) in self.written:
-            path = path.with_stem(f"{name}-{len(self.written) + 1}")
-        try:
-            self.written[str(path)] = frame.to_arrow()
-            parquet.write_table(self.written[str(path)], path)
-        except (pa.ArrowException, ValueError) as error:
-            raise GraphmillError(f"`{name}` has a column that cannot be read: {error}") from error
+        if path in self._written:
+            path = path.with_stem(f"{name}-{len(self._written) + 1}")
+        # Arrow alone would refuse a pandas column of mixed types.
+        native = table if frame.implementation.is_pandas() else frame.to_arrow()
+        self._written[path] = table_of(name, columns_of(native))
+        parquet.write_table(self._written[path].content, path)
         return str(path)
 
     def column(self, path: str, name: object) -> pa.ChunkedArray | None:
         """None unless the path is that of a frame with such a column."""
-        table = self.written.get(str(Path(path).absolute()))
-        return table[name] if table is not None and name in table.column_names else None
+        table = self._written.get(Path(path).absolute())
+        return table.content[name] if table is not None and name in table.names else None
 
 
 @contextmanager
@@ -75,10 +89,9 @@ def temporary_folder() -> Iterator[Path]:
 def with_types(table: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
     """Those columns of text in the caller's own types, where every value is of that type."""
     for name in types.keys() & set(table.column_names):
-        wanted = types[name].value_type if pa.types.is_dictionary(types[name]) else types[name]
         if table[name].type in (pa.string(), pa.large_string()):
             with suppress(pa.ArrowException):
-                column = table[name].cast(wanted)
+                column = table[name].cast(types[name])
                 table = table.set_column(table.column_names.index(name), name, column)
     return table
 

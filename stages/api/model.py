@@ -57,7 +57,7 @@ class Model:
         pairs: TableLike = None,
         join: bool | None = None,
         feature_file: str | Path | Sequence[str | Path] = (),
-        **keys: str,
+        **keys: Any,
     ) -> Any:
         """Predict for the rows of `nodes`, or for `pairs`, as `graphmill predict` does.
 
@@ -154,7 +154,7 @@ class Model:
         return {field.name: field.type for field in schema}
 
     def _listed_ids(
-        self, frames: Frames, files: NewFiles, keys: Mapping[str, str]
+        self, frames: Frames, files: NewFiles, keys: Mapping[str, Any]
     ) -> pa.ChunkedArray | None:
         """The column of ids, if the nodes came as one frame and are what is predicted for."""
         graph = self._stored.graph

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from graphmill.api.frames import columns_of
 from graphmill.errors import GraphmillError, unknown
 from graphmill.graph.warnings import with_warnings
 from graphmill.settings.tables import EdgeTable, NodeTable, settings_from
@@ -69,7 +70,7 @@ def save_graph(
     allowed = (NodeTable.model_fields.keys() | EdgeTable.model_fields.keys()) - FILE_KEYS
     for key in keys.keys() - allowed:
         raise GraphmillError(f"save_graph: {unknown('argument', key, allowed)}")
-    given = None if nodes is None else _columns(nodes)
+    given = None if nodes is None else columns_of(nodes)
     parts = _parts(graph, given, keys)
     columns = given or parts.nodes
     if columns is None:
@@ -112,7 +113,7 @@ def _parts(graph: Any, nodes: Columns | None, keys: dict[str, Any]) -> _Parts:
     if sparse.issparse(graph):
         return _from_scipy(graph, nodes, keys.get("id"))
     if hasattr(graph, "columns"):
-        return _Parts(None, _columns(graph), {})
+        return _Parts(None, columns_of(graph), {})
     if hasattr(graph, "adjacency"):
         implied = {"directed": graph.is_directed(), "source": "source", "target": "target"}
         return _Parts(node_columns(graph, keys.get("id", "id")), edge_columns(graph), implied)
@@ -122,20 +123,6 @@ def _parts(graph: Any, nodes: Columns | None, keys: dict[str, Any]) -> _Parts:
         "save_graph takes a DataFrame of edges, a scipy sparse matrix, a networkx graph or a PyG "
         f"Data with an edge_index, not {type(graph).__name__}."
     )
-
-
-def _columns(frame: Any) -> Columns:
-    """A pandas frame's index comes first, as it does in the frame's CSV file."""
-    names = getattr(frame, "column_names", getattr(frame, "columns", None))
-    if names is None or len(set(names)) < len(names):
-        raise GraphmillError("save_graph: a table must be a DataFrame with distinct column names.")
-    columns = {str(name): frame[name] for name in names}
-    levels = enumerate(frame.index.names if hasattr(frame, "index") else [])
-    index = {
-        UNNAMED if name is None else str(name): frame.index.get_level_values(level)
-        for level, name in levels
-    }
-    return index | columns
 
 
 def _from_scipy(adjacency: Any, nodes: Columns | None, id_column: str | None) -> _Parts:

@@ -68,7 +68,7 @@ class OwnFiles:
             "task": "graph" if graphs else "node" if labelled else "edge" if rated else "link",
             "metric": METRICS[next((t.labels_are() for t in judged if t.label), "classification")],
             "edge_labels": next((t.label_kind for t in edges if t.label_kind), "classification"),
-            "weighted": any(table.weight for table in edges),
+            "weighted": any(table.weight or table.repeats == "sum" for table in edges),
         }
 
     def _graph_table(self, nodes: list[NodeTable], edges: list[EdgeTable]) -> LabelledTable | None:

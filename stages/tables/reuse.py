@@ -21,7 +21,20 @@ from graphmill.tables.sources import EdgeSource, KnownNodes, NodeSource, read_so
 from graphmill.tables.table import TEXT, Column, Table
 
 # The keys of `nodes` and `edges` in which new tables may differ from the model's own.
-FLAGS = ("id", "source", "target", "weight", "unknown_nodes", "encoding", "decimal", "date_format")
+FLAGS = (
+    "id",
+    "source",
+    "target",
+    "weight",
+    "unknown_nodes",
+    "encoding",
+    "decimal",
+    "date_format",
+    "latest_year",
+    "sheet",
+    "edge_sheet",
+    "quotes",
+)
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +81,9 @@ def read_new_tables(
             "features": list(relation.encoding.columns) if needs_edge_features else [],
         }
         edge_files.append(
-            settings_like(EdgeTable, relation.encoding.settings, flags, path=path, **keys)
+            settings_like(
+                EdgeTable, relation.encoding.settings, _for_edges(flags), path=path, **keys
+            )
         )
     known = {
         name: KnownNodes(nodes.ids, nodes.encoding.matrix)
@@ -92,7 +107,7 @@ def read_pairs(
     encoding = relation.encoding
     reading = TableFile.model_fields.keys() - {"header"}
     keys = {key: value for key, value in encoding.settings.items() if key in reading}
-    file = settings_like(EdgeTable, keys, flags, path=path, weight=None)
+    file = settings_like(EdgeTable, keys, _for_edges(flags), path=path, weight=None)
     table = read_edges(file, ids)
     if not len(table):
         raise GraphmillError(f"{path} has no rows below its header.")
@@ -107,6 +122,11 @@ def read_pairs(
     return Pairs(
         sources, targets, edge_features([replace(table, content=content)], encoding.columns)
     )
+
+
+def _for_edges(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The flag `sheet` is about the nodes."""
+    return {"sheet" if key == "edge_sheet" else key: flags[key] for key in flags.keys() - {"sheet"}}
 
 
 def _node_files(trained: Graph, files: NewFiles, flags: Mapping[str, Any]) -> list[NodeTable]:
