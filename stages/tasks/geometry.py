@@ -9,6 +9,8 @@ RECOMMENDED = 3
 
 def cluster_agreement(unit: np.ndarray, labels: np.ndarray) -> float:
     """The normalised mutual information of the classes and as many clusters by k-means."""
+    if (unit == unit[0]).all():  # k-means would warn that it finds one cluster
+        return 0.0
     # Here, because the import takes longer than many a run.
     from sklearn.cluster import KMeans
     from sklearn.metrics import normalized_mutual_info_score

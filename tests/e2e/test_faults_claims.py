@@ -248,16 +248,19 @@ def test_constant_joins_own_data_only_and_is_exported_only_alone(folder):
     datasets = {
         "saved": {"graph": "graph.h5"},
         "links": {"edges": {"path": "edges.csv"}},
+        "embedded": dataset("node", "churn", "roc_auc") | {"task": "embed"},
         "alone": dataset("edge", "plan", "accuracy"),
     }
     untrained = {"epochs": 1, "learning_rate": 1.0}
     experiments = [
         {"datasets": ["saved", "links", "karate"], "models": ["mlp"], "training": untrained},
+        {"datasets": ["embedded"], "models": ["mlp"], "training": {"epochs": 1, "steps": 1}},
         {"datasets": ["alone"], "models": ["constant"]},
     ]
     run_plan(plan_of(write_study(datasets, experiments)))
     rows = pd.read_csv("reports/study/results.csv")
-    assert sorted(rows.dataset[rows.model == "constant"]) == ["alone", "links", "saved"]
+    assert sorted(rows.dataset[rows.model == "constant"]) == sorted(datasets)
+    assert result(folder, "embedded", "constant").test == 0.5
     assert result(folder, "links", "constant").test == 0.5
     assert result(folder, "saved", "constant").validation > result(folder, "saved").validation
     assert predictions(folder, "saved").prediction.nunique() > 1

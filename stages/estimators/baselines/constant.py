@@ -3,8 +3,6 @@
 It reads no feature and no edge, so a model that does not beat it has learned nothing.
 """
 
-from typing import cast
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -18,7 +16,7 @@ from graphmill.tasks.targets.base import Supervised
 
 
 class Settings(MethodSettings):
-    tasks = ("node", "edge", "graph", "link")
+    tasks = ("node", "edge", "graph", "link", "embed")
     trivial = True
 
 
@@ -31,7 +29,10 @@ class FirstEnd(nn.Module):
 
 class Estimator(BaseEstimator):
     def fit(self, task: BaseTask, evaluation: View) -> None:
-        prior = cast(Supervised, task.target).prior(task.training_labels)
+        if isinstance(task.target, Supervised):
+            prior = task.target.prior(task.training_labels)
+        else:  # One embedding for all nodes, from which the probe learns the prior.
+            prior = np.zeros(1)
         self.state = State({"prior": prior}, {"per_graph": task.graph_index is not None})
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
