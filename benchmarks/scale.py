@@ -7,9 +7,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from graphmill.storage.graphs import read_graph
+from graphmill.study.default_run import select_studies
 from graphmill.study.job import Job
 from graphmill.study.plan import Plan
-from graphmill.study.selection import select_studies
 from graphmill.tables.writing import write_csv
 
 COST = re.compile(r"finished in (?P<seconds>[\d.]+) s, with a peak of (?P<peak_mb>\d+) MB")

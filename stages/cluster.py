@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from graphmill.runner.provenance import provenance_of
-from graphmill.runner.transforming import apply_method
+from graphmill.runner.transforming import apply_transform
 from graphmill.storage.artifact import write_artifact
 from graphmill.study.job import Job
 
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 def run(job: Job) -> None:
-    view, parts, cost = apply_method(job)
+    view, parts, cost = apply_transform(job)
     edges = view.edges
     sizes = np.bincount(parts[view.visible])
     crossing = int(

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from graphmill.estimators.choice import choose_winner
 from graphmill.estimators.trial import Trial
+from graphmill.estimators.winner import choose_winner
 from graphmill.graph.flatten import identities
 from graphmill.graph.record import Graph
 from graphmill.graph.view import WHOLE_VIEW
@@ -30,12 +30,12 @@ log = logging.getLogger(__name__)
 def run(job: Job) -> None:
     trial, provenance = choose_winner(job.settings)
     task = trial.task
-    graph = read_encoded_graph(trial.inputs, trial.evaluation_view)
+    graph = read_encoded_graph(trial.inputs, trial.evaluation_view_name)
     names = identities(graph)
     if graph.collection and task.graph_index is not None:
         names = pa.table({"id": graph.collection.graphs.ids})
     everyone = np.arange(len(graph.types))
-    outputs = trial.estimator.predict(trial.evaluation, everyone)
+    outputs = trial.estimator.predict(trial.evaluation_view, everyone)
     target, predictions = task.predictions(outputs, names)
 
     index = None
@@ -43,7 +43,7 @@ def run(job: Job) -> None:
         # The held-out edges have served their purpose, so what is asked from now on may use them.
         trial.estimator = trial.estimator.updated(trial.view(WHOLE_VIEW))
         outputs = _reduced(job) or trial.estimator.predict(trial.view(WHOLE_VIEW), everyone)
-        target = task.served(target, outputs)
+        target = task.target_for_export(target, outputs)
         index = _index(graph, task, outputs)
     units = Vectors().columns(task.embeddings(outputs))
     embeddings = pa.table([*names.columns, *units.values()], [*names.column_names, *units])
@@ -97,5 +97,5 @@ def _model(trial: Trial, graph: Graph, target: Target) -> StoredModel:
     carried = {name: t for name, t in estimator.transforms().items() if t.carried}
     graph = with_graph_column(graph.without_cells(), trial.task.graph_index is not None)
     return StoredModel(
-        metadata, graph, estimator.state.arrays, trial.evaluation.outputs_of(carried)
+        metadata, graph, estimator.state.arrays, trial.evaluation_view.outputs_of(carried)
     )

@@ -3,7 +3,7 @@
 import logging
 
 from graphmill.runner.provenance import provenance_of
-from graphmill.runner.transforming import apply_method
+from graphmill.runner.transforming import apply_transform
 from graphmill.storage.artifact import write_artifact
 from graphmill.study.job import Job
 from graphmill.transforms.hag import additions
@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 def run(job: Job) -> None:
-    view, hag, cost = apply_method(job)
+    view, hag, cost = apply_transform(job)
     metadata = {
         "intermediates": hag.intermediates,
         "plain_additions": additions(view.edges.indptr),

@@ -4,7 +4,7 @@ from typing import cast
 
 import numpy as np
 
-from graphmill.estimators.nearest import recommendations
+from graphmill.estimators.recommendations import recommendations
 from graphmill.storage.embedding_index import EmbeddingIndex
 from graphmill.storage.models import read_model
 from graphmill.study.job import Job

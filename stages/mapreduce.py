@@ -10,8 +10,9 @@ import torch
 from scipy import sparse
 from torch.nn.functional import normalize
 
-from graphmill.estimators.choice import choose_winner
 from graphmill.estimators.network import NetworkEstimator
+from graphmill.estimators.trial import Trial
+from graphmill.estimators.winner import choose_winner
 from graphmill.graph.view import WHOLE_VIEW
 from graphmill.runner.provenance import provenance_of
 from graphmill.storage.artifact import Artifact, write_artifact
@@ -21,27 +22,31 @@ from graphmill.tasks.splits.histories import first_times
 
 def run(job: Job) -> None:
     trial, _ = choose_winner(job.settings)
-    estimator = trial.estimator
     h = _earlier_states(job)
-    if "round" not in job.settings:
-        h = None if h is None else _with_users(normalize(h), trial.task.history())
-    elif isinstance(estimator, NetworkEstimator):  # no other has layers
-        view = trial.view(WHOLE_VIEW)
-        shards = np.array_split(np.arange(view.edges.rows), job.settings["shards"])
-        nodes = shards[job.settings["shard"]]
-        inference = estimator.inference(view, nodes)
-        h = None if h is None else h.to(estimator.device)
-        h = (
-            inference.round(estimator.network(view), job.settings["round"], h)
-            if len(nodes)
-            else None
-        )
+    h = _map(job, trial, h) if "round" in job.settings else _reduce(trial, h)
     states = np.empty((0, 0), np.float32) if h is None else h.cpu().numpy()
     write_artifact(job.output, "states", {"states": states}, {}, provenance_of(job))
 
 
+def _map(job: Job, trial: Trial, h: torch.Tensor | None) -> torch.Tensor | None:
+    """The shard's states after this round. None if it is empty, or the winner has no layers."""
+    estimator = trial.estimator
+    view = trial.view(WHOLE_VIEW)
+    shards = np.array_split(np.arange(view.edges.node_count), job.settings["shards"])
+    nodes = shards[job.settings["shard"]]
+    if not (isinstance(estimator, NetworkEstimator) and len(nodes)):
+        return None
+    earlier = None if h is None else h.to(estimator.device)
+    inference = estimator.inference(view, nodes)
+    return inference.round(estimator.network(view), job.settings["round"], earlier)
+
+
+def _reduce(trial: Trial, h: torch.Tensor | None) -> torch.Tensor | None:
+    return None if h is None else _with_users(normalize(h), trial.task.history())
+
+
 def _earlier_states(job: Job) -> torch.Tensor | None:
-    """Of all nodes after the round before, if that computed any."""
+    """The states of all nodes after the round before, or None if it computed none."""
     names = [f"shard-{number}" for number in range(job.settings["shards"])]
     shards = [
         Artifact(job.inputs[name], "states")["states"] for name in names if name in job.inputs

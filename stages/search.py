@@ -11,17 +11,16 @@ import numpy as np
 
 from graphmill.errors import GraphmillError
 from graphmill.estimators.base import Context
-from graphmill.estimators.choice import open_trial
-from graphmill.estimators.trial import Trial
+from graphmill.estimators.trial import Trial, open_trial
 from graphmill.ops.stopwatch import stopwatch
 from graphmill.runner.provenance import provenance_of
 from graphmill.settings.goal import Goal
 from graphmill.storage.artifact import Artifact, Metadata, write_artifact
-from graphmill.storage.runs import Search, TriedDesign
+from graphmill.storage.runs import SearchResult, TriedDesign
 from graphmill.storage.splits import read_split_metadata
 from graphmill.study.job import Job
 from graphmill.training.devices import choose_device
-from graphmill.training.search import Tried, next_trial, standings, winner
+from graphmill.training.search import TrialResult, next_trial, standings, winner
 
 # Far from the leaderboard's seeds, so that the luck that a winner had here does not follow it.
 FIRST_SEED = 1_000_000
@@ -54,7 +53,7 @@ def run(job: Job) -> None:
         )
         for standing in standings(goal, trials)
     ]
-    search = Search(
+    search = SearchResult(
         settings=candidates[best.candidate]["settings"],
         chosen=candidates[best.candidate]["shown"],
         goal=goal,
@@ -66,35 +65,34 @@ def run(job: Job) -> None:
     part.unlink()
 
 
-def _stored_trials(part: Path, provenance: Metadata) -> list[Tried]:
+def _stored_trials(part: Path, provenance: Metadata) -> list[TrialResult]:
     with suppress(GraphmillError):
         if (stored := Artifact(part, "trials")).provenance == provenance:
-            return [Tried(*trial) for trial in stored.metadata["trials"]]
+            return [TrialResult(*trial) for trial in stored.metadata["trials"]]
     return []
 
 
-def _try(job: Job, candidate: int, repeat: int) -> Tried:
+def _try(job: Job, candidate: int, repeat: int) -> TrialResult:
     """Train a candidate. No test label is read, and there is no score if it diverged."""
     splits = len(read_split_metadata(job.inputs["split"]).views)
     seed = job.settings["split"] + splits * (FIRST_SEED + repeat)
     settings = job.settings | job.settings["candidates"][candidate]["settings"]
     with stopwatch() as watch:
         trial = open_trial(job.inputs, settings, Context(seed, choose_device(settings["device"])))
-        fit = trial.fit()
-        score = fit.epochs[fit.kept - 1].validation_score if fit.kept else None
-        return Tried(candidate, repeat, score, _inference_seconds(trial), watch.seconds)
+        score = trial.fit().kept_score
+        return TrialResult(candidate, repeat, score, _inference_seconds(trial), watch.seconds)
 
 
 def _inference_seconds(trial: Trial) -> float:
     """To predict for the whole graph, with the preprocessing that a new graph would need."""
-    view = trial.evaluation
+    view = trial.evaluation_view
     seconds = []
     for _ in range(TIMINGS):
         with stopwatch() as watch:
-            trial.estimator.predict(view, np.arange(view.edges.rows)).vectors.cpu()
+            trial.estimator.predict(view, np.arange(view.edges.node_count)).vectors.cpu()
             seconds.append(watch.seconds)
-    repeated = [transform for transform in trial.transforms().values() if transform.evaluation]
+    repeated = [transform for transform in trial.transforms().values() if transform.per_view]
     preprocessing = [
-        trial.preprocessing(transform, trial.evaluation_view) for transform in repeated
+        trial.preprocessing(transform, trial.evaluation_view_name) for transform in repeated
     ]
     return min(seconds) + sum(step.seconds for step in preprocessing)

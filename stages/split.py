@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from graphmill.runner.provenance import provenance_of
-from graphmill.settings.random_split import RandomSplit
+from graphmill.settings.split import SplitSettings
 from graphmill.storage.artifact import write_artifact
 from graphmill.storage.graphs import read_graph
 from graphmill.study.job import Job
@@ -14,7 +14,7 @@ def run(job: Job) -> None:
     views = list(map(tuple, job.settings["views"]))
     arrays, metadata = import_module(f"graphmill.tasks.splits.{job.settings['of']}").divide(
         read_graph(job.inputs["graph"]),
-        split if isinstance(split, str) else RandomSplit(**split),
+        split if isinstance(split, str) else SplitSettings(**split),
         views,
         **job.settings["options"],
     )

@@ -14,7 +14,7 @@ from numba import get_num_threads
 
 from graphmill.errors import GraphmillError
 from graphmill.estimators.base import Context
-from graphmill.estimators.choice import open_trial
+from graphmill.estimators.trial import open_trial
 from graphmill.runner.provenance import provenance_of
 from graphmill.runner.workers import run_in_workers
 from graphmill.storage.artifact import Metadata
@@ -78,7 +78,7 @@ def _finished_seeds(
 ) -> dict[int, SeedRun]:
     done: dict[int, SeedRun] = {}
     for path in sorted(folder.glob("*.h5")):
-        # A file may be another job's and vanish. Its seeds are then simply trained here.
+        # Checkpoints have the same names and are skipped, as is a file that another job removes.
         with suppress(GraphmillError):
             other = read_run(path)
             if _same_work(other.provenance, provenance):

@@ -8,10 +8,9 @@ import numpy as np
 from cases import CASES, FOLDER, Part
 
 from graphmill.estimators.base import Context
-from graphmill.estimators.choice import open_trial
-from graphmill.estimators.method import weights_of
 from graphmill.estimators.network import NetworkEstimator
-from graphmill.estimators.trial import Trial
+from graphmill.estimators.network_builder import weights_of
+from graphmill.estimators.trial import Trial, open_trial
 from graphmill.graph.record import Role
 from graphmill.graph.scaling import unit_rows
 from graphmill.ops.cpu.order import local_groups
@@ -32,7 +31,9 @@ def trial_of(part: Part) -> Trial:
 
 
 def trainer_of(trial: Trial) -> Trainer:
-    return cast(NetworkEstimator, trial.estimator).trainer(trial.training_task, trial.evaluation)
+    return cast(NetworkEstimator, trial.estimator).trainer(
+        trial.training_task, trial.evaluation_view
+    )
 
 
 def arrays_of(trial: Trial) -> dict[str, Any]:

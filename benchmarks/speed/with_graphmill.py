@@ -25,7 +25,7 @@ def aggregate(part: Part) -> Ways:
 def aggregate_ordered(part: Part) -> Ways:
     """As in full-batch training, which works through the rows in an order of its own."""
     edges = _edges(part)
-    yield from _sums(part, Expander(edges).whole(np.arange(edges.rows), reused=True))
+    yield from _sums(part, Expander(edges).whole(np.arange(edges.node_count), reused=True))
 
 
 def _sums(part: Part, block: Block) -> Ways:
@@ -68,7 +68,7 @@ def neighbor_sampling(part: Part) -> Ways:
 
 def walks(part: Part) -> Ways:
     walker = Walker(edges := _edges(part))
-    starts = np.flatnonzero(edges.degrees)
+    starts = np.flatnonzero(edges.weighted_degrees)
     yield "graphmill", lambda: walker.paths(starts, WALK_STEPS, key_of(0))
 
 

@@ -31,17 +31,19 @@ def _flag(description: str, metavar: str = "COLUMN") -> Any:
 # Each of these is the key of the same name under a study's `nodes` or `edges`.
 Id = Annotated[str | None, _flag("The node table's column of ids.")]
 Source = Annotated[str | None, _flag("The edge table's column of senders.")]
-Target = Annotated[str | None, _flag("Its column of receivers.")]
-Weight = Annotated[str | None, _flag("Its column of weights.")]
+Target = Annotated[str | None, _flag("The edge table's column of receivers.")]
+Weight = Annotated[str | None, _flag("The edge table's column of weights.")]
 UnknownNodes = Annotated[
     str | None, _flag("What to do with ids that only the edges name.", "refuse|add|drop")
 ]
-Encoding = Annotated[str | None, _flag("Of text that is not UTF-8 or cp1252.", "NAME")]
+Encoding = Annotated[str | None, _flag("The encoding of text that is not UTF-8 or cp1252.", "NAME")]
 Decimal = Annotated[str | None, _flag("The decimal mark, where it is in doubt.", ".|,")]
-DateFormat = Annotated[str | None, _flag("Such as %d/%m/%Y, where it is in doubt.", "FORMAT")]
-LatestYear = Annotated[int | None, _flag("That a two-digit year can mean.", "YEAR")]
+DateFormat = Annotated[
+    str | None, _flag("The form of dates, such as %d/%m/%Y, where it is in doubt.", "FORMAT")
+]
+LatestYear = Annotated[int | None, _flag("The latest year that two digits can mean.", "YEAR")]
 Sheet = Annotated[str | None, _flag("The workbook's sheet of nodes.", "NAME")]
-EdgeSheet = Annotated[str | None, _flag("Its sheet of edges.", "NAME")]
+EdgeSheet = Annotated[str | None, _flag("The workbook's sheet of edges.", "NAME")]
 Quotes = Annotated[
     bool | None,
     typer.Option(help="Whether quotes enclose cells, where it is in doubt.", show_default=False),
@@ -82,9 +84,12 @@ def init(
     edges: Annotated[str, typer.Argument(help="A table with a row per edge.")],
     label: Annotated[list[str], _flag("The column to predict. Repeat it for several 0/1 labels.")],
     label_kind: Annotated[
-        str | None, _flag("If the guess is wrong.", "classification|multilabel|regression")
+        str | None,
+        _flag("The kind of label, if the guess is wrong.", "classification|multilabel|regression"),
     ] = None,
-    separator: Annotated[str | None, _flag("Between several labels in one cell.", "TEXT")] = None,
+    separator: Annotated[
+        str | None, _flag("What stands between several labels in one cell.", "TEXT")
+    ] = None,
     missing: Annotated[
         list[str] | None, _flag("A label that means unknown. May be repeated.", "TEXT")
     ] = None,
@@ -113,7 +118,9 @@ def init(
     decimal: Decimal = None,
     date_format: DateFormat = None,
     latest_year: LatestYear = None,
-    name: Annotated[str | None, _flag("The data set's. By default the label's.", "NAME")] = None,
+    name: Annotated[
+        str | None, _flag("The data set's name. The default is the label's.", "NAME")
+    ] = None,
     out: Annotated[Path, typer.Option(help="The study file.")] = Path("study.yaml"),
     force: Annotated[bool, typer.Option("--force", help="Replace it if it exists.")] = False,
 ) -> None:
@@ -231,7 +238,7 @@ def recommend(
     from graphmill.storage.models import read_model
     from graphmill.tables.writing import stream_csv
 
-    stream_csv(sys.stdout.buffer, recommend(read_model(model), item or [], user or [], k))
+    stream_csv(sys.stdout.buffer, recommend(read_model(model), user or [], item or [], k))
 
 
 @app.command()

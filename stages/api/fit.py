@@ -106,7 +106,7 @@ def _with_paths(value: Any, frames: Frames, place: tuple[str, ...] = ()) -> Any:
             return frames.path(value, key)
         case ("datasets", _, table, key) if key in TABLE_PATHS and value is not None:
             return frames.path(value, table)
-        case (*_, "initial") if value is not None:
+        case (*_, "training", "initial") if value is not None:
             return frames.path(value, "initial")
     return value
 
@@ -155,4 +155,4 @@ def _callers_types(model: StoredModel, problem: Problem, frames: Frames) -> dict
     elif rows := tables.graphs or next((table for table in tables.nodes if table.label), None):
         names = {"id": rows.id, "prediction": None if rows.separator else rows.label}
         columns = {key: frames.column(rows.path, name) for key, name in names.items()}
-    return {key: column.type for key, column in columns.items() if column is not None}
+    return {key: column.values.type for key, column in columns.items() if column is not None}

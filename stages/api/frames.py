@@ -8,11 +8,13 @@ from tempfile import TemporaryDirectory
 from typing import Any, cast
 
 import narwhals.stable.v2 as nw
+import numpy as np
 import pyarrow as pa
-from pyarrow import compute, parquet
+from pyarrow import parquet
 
 from graphmill.errors import GraphmillError
-from graphmill.tables.table import UNNAMED, Table
+from graphmill.tables.ids import places
+from graphmill.tables.table import UNNAMED, Column, Table
 from graphmill.tables.typed import table_of
 
 # A path, or a frame of pandas, polars or Arrow.
@@ -69,10 +71,10 @@ class Frames:
         parquet.write_table(self._written[path].content, path)
         return str(path)
 
-    def column(self, path: str, name: object) -> pa.ChunkedArray | None:
+    def column(self, path: str, name: object) -> Column | None:
         """None unless the path is that of a frame with such a column."""
         table = self._written.get(Path(path).absolute())
-        return table.content[name] if table is not None and name in table.names else None
+        return table[str(name)] if table is not None and name in table.names else None
 
 
 @contextmanager
@@ -96,10 +98,17 @@ def with_types(table: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
     return table
 
 
-def in_order_of(table: pa.Table, ids: pa.ChunkedArray) -> pa.Table:
-    """The rows in the order of these ids, and then any others."""
-    ids = ids.cast(table["id"].type)
-    return table.take(compute.sort_indices(compute.index_in(table["id"], ids.combine_chunks())))
+def in_order_of(table: pa.Table, ids: Column) -> tuple[pa.Table, bool]:
+    """The rows in the order of the caller's ids, and then any others.
+
+    The flag says whether there is exactly one row for each id.
+    """
+    found = places(ids.cells, table["id"].combine_chunks())
+    others = np.setdiff1d(np.arange(len(table)), found)
+    ordered = table.take(np.r_[found[found >= 0], others])
+    if len(others) or (found < 0).any():
+        return with_types(ordered, {"id": ids.values.type}), False
+    return ordered.set_column(table.column_names.index("id"), "id", ids.values), True
 
 
 def as_frame(table: pa.Table, library: str, like: TableLike = None) -> Any:

@@ -12,13 +12,13 @@ import numpy as np
 import yaml
 
 from graphmill.errors import GraphmillError, unknown
-from graphmill.graph.record import Graph, Nodes, Role
+from graphmill.graph.record import PARTS, Graph, Nodes
 from graphmill.settings.tables import COLUMN_SPLIT, TableFile
 from graphmill.storage.atomic import replacing
 from graphmill.study.naming import study_name
-from graphmill.study.own import METRICS
 from graphmill.study.paths import REPORT_FOLDER
 from graphmill.study.problem import DATASET_NAME
+from graphmill.study.user_files import DEFAULT_METRICS
 from graphmill.tables.assembly import assemble
 from graphmill.tables.labels import count_gaps, label_columns
 from graphmill.tables.proposal import propose
@@ -83,8 +83,8 @@ def propose_study(
     """
     given = {key: value for key, value in keys.items() if value is not None}
     given["label"] = label
-    for key in given.keys() - KEYS:
-        raise GraphmillError(unknown("argument", key, KEYS))
+    if extra := given.keys() - KEYS:
+        raise GraphmillError(unknown("argument", min(extra), KEYS))
     for path in filter(None, [nodes, edges, given.get("feature_file")]):
         if not Path(path).exists():
             raise GraphmillError(f"There is no file {path}.")
@@ -154,7 +154,7 @@ def _class_sizes(nodes: Nodes, among: np.ndarray) -> dict[str, int]:
 
 def _metric(nodes: Nodes, label_title: str) -> str:
     if nodes.label_kind != "classification":
-        return METRICS[nodes.label_kind]
+        return DEFAULT_METRICS[nodes.label_kind]
     sizes = _class_sizes(nodes, nodes.labelled).values()
     imbalanced = max(sizes) > IMBALANCE * min(sizes)
     if len(sizes) > 2:
@@ -177,7 +177,7 @@ def _shortage(nodes: Nodes) -> str | None:
             f"{FEWEST_PER_CLASS} such nodes, and dozens for a score to rely on, or choose another "
             "--label."
         )
-    for role in (Role.TRAIN, Role.VALIDATION, Role.TEST):
+    for role in PARTS:
         sizes = _class_sizes(nodes, nodes.splits[COLUMN_SPLIT][0] == role)
         for name, size in sizes.items():
             if not size and any(sizes.values()):

@@ -23,10 +23,11 @@ from graphmill.reporting.templating import write_text
 from graphmill.runner.in_process import as_in_a_job
 from graphmill.storage.models import Results, StoredModel, read_model, write_model
 from graphmill.tables.reuse import FLAGS, NewFiles, typed_path
+from graphmill.tables.table import Column
 from graphmill.training.devices import choose_device
 
 # One table, several, or several by the name of their type.
-Tables = TableLike | Sequence[TableLike] | Mapping[str, TableLike]
+OneOrMoreTables = TableLike | Sequence[TableLike] | Mapping[str, TableLike]
 
 
 class Model:
@@ -51,8 +52,8 @@ class Model:
 
     def predict(
         self,
-        nodes: Tables = None,
-        edges: Tables = None,
+        nodes: OneOrMoreTables = None,
+        edges: OneOrMoreTables = None,
         *,
         pairs: TableLike = None,
         join: bool | None = None,
@@ -70,13 +71,14 @@ class Model:
             **keys: The command's other flags, such as `id="user"` or `unknown_nodes="drop"`.
 
         Returns:
-            A frame of the kind given, in the order of its rows, with ids and labels in their types.
+            A frame of the kind given, with ids and labels in their own types. It keeps the order
+            and the index of `pairs`, or of a single frame of nodes. Otherwise it is sorted by id.
 
         Example:
             >>> model.predict(new_nodes, new_edges)["prediction"]
         """
-        for key in keys.keys() - FLAGS:
-            raise GraphmillError(unknown("argument", key, FLAGS))
+        if extra := keys.keys() - FLAGS:
+            raise GraphmillError(unknown("argument", min(extra), FLAGS))
         matrices = [feature_file] if isinstance(feature_file, str | Path) else feature_file
         with temporary_folder() as folder, as_in_a_job():
             frames = Frames(folder)
@@ -88,11 +90,14 @@ class Model:
             pairs_path = None if pairs is None else frames.path(pairs, "pairs")
             pipeline = Pipeline(self._stored, choose_device("auto"))
             table = score(pipeline, Request(files, pairs_path, keys, join))
-        table = with_types(table, self._types)
         like = pairs
         if pairs is None and (ids := self._listed_ids(frames, files, keys)) is not None:
-            table = in_order_of(with_types(table, {"id": ids.type}), ids)
-            like = nodes
+            table, row_for_row = in_order_of(table, ids)
+            like = _listed(nodes)[0] if row_for_row else None
+            types = {name: kind for name, kind in self._types.items() if name != "id"}
+        else:
+            types = self._types
+        table = with_types(table, types)
         return as_frame(table, frames.library or self._library, like)
 
     def recommend(
@@ -110,11 +115,12 @@ class Model:
         """
         if isinstance(users, str) or isinstance(items, str) or k < 1:
             raise GraphmillError("`users` and `items` are lists of ids, and `k` is at least 1.")
-        table = recommend(self._stored, list(map(str, items)), list(map(str, users)), k)
-        asked = (
-            {"id": "source" if len(users) else "target"} if not (len(users) and len(items)) else {}
-        )
-        ends = asked | {"item": "target"}
+        table = recommend(self._stored, list(map(str, users)), list(map(str, items)), k)
+        ends = {"item": "target"}
+        if not len(items):
+            ends["id"] = "source"
+        elif not len(users):
+            ends["id"] = "target"
         types = {name: self._types[end] for name, end in ends.items() if end in self._types}
         return as_frame(with_types(table, types), self._library)
 
@@ -155,7 +161,7 @@ class Model:
 
     def _listed_ids(
         self, frames: Frames, files: NewFiles, keys: Mapping[str, Any]
-    ) -> pa.ChunkedArray | None:
+    ) -> Column | None:
         """The column of ids, if the nodes came as one frame and are what is predicted for."""
         graph = self._stored.graph
         if len(files.nodes) != 1 or graph.collection:
@@ -180,9 +186,16 @@ def load(path: str | Path) -> Model:
     return Model(read_model(path))
 
 
-def _arguments(frames: Frames, tables: Tables, name: str) -> list[str]:
+def _arguments(frames: Frames, tables: OneOrMoreTables, name: str) -> list[str]:
     """As the command's --nodes or --edges."""
     if isinstance(tables, Mapping):
         return [f"{kind}={frames.path(table, name)}" for kind, table in tables.items()]
-    listed = tables if isinstance(tables, list | tuple) else [] if tables is None else [tables]
-    return [frames.path(table, name) for table in listed]
+    return [frames.path(table, name) for table in _listed(tables)]
+
+
+def _listed(tables: OneOrMoreTables) -> Sequence[TableLike]:
+    if isinstance(tables, Mapping):
+        return list(tables.values())
+    if isinstance(tables, list | tuple):
+        return tables
+    return [] if tables is None else [tables]

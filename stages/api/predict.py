@@ -10,6 +10,7 @@ from graphmill.api.scoring import Request, score
 from graphmill.errors import GraphmillError
 from graphmill.estimators.pipeline import Pipeline
 from graphmill.storage.models import read_model
+from graphmill.tables.reuse import typed_path
 from graphmill.tables.writing import write_csv, write_parquet
 from graphmill.training.devices import choose_device
 
@@ -28,8 +29,12 @@ def predict(model: Path, request: Request, out: Path, force: bool = False) -> No
     if out.suffix.lower() not in (".csv", ".parquet", ".pq"):
         raise GraphmillError(f"--out {out} must end in .csv or .parquet.")
     as_text = out.suffix.lower() == ".csv"
+    stored = read_model(model)
     if out.exists():
-        inputs = [*request.files.nodes, *request.files.edges, request.pairs or model]
+        types = [*stored.graph.node_types, *stored.graph.relations]
+        arguments = [*request.files.nodes, *request.files.edges]
+        tables = [typed_path(argument, types)[1] for argument in arguments]
+        inputs = filter(None, [*tables, request.pairs])
         if any(Path(path).exists() and out.samefile(path) for path in inputs):
             raise GraphmillError(f"--out {out} is also an input. Choose another name.")
         if not (force or _holds_predictions(out, as_text)):
@@ -37,7 +42,7 @@ def predict(model: Path, request: Request, out: Path, force: bool = False) -> No
                 f"--out {out} exists, and is not a file that `graphmill predict` wrote. Choose "
                 "another name, or give --force to replace it."
             )
-    table = score(Pipeline(read_model(model), choose_device("auto")), request)
+    table = score(Pipeline(stored, choose_device("auto")), request)
     (write_csv if as_text else write_parquet)(out, table)
     log.info("Wrote %s rows of predictions to %s.", f"{len(table):,}", out)
 

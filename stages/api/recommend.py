@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.errors import GraphmillError
-from graphmill.estimators.nearest import recommendations
+from graphmill.estimators.recommendations import recommendations
 from graphmill.storage.models import StoredModel
 from graphmill.tables.ids import places
 
 
-def recommend(model: StoredModel, items: list[str], users: list[str], k: int) -> pa.Table:
+def recommend(model: StoredModel, users: list[str], items: list[str], k: int) -> pa.Table:
     if not (items or users):
         raise GraphmillError("Say what to recommend for, with --item ID or --user ID.")
     index = model.index

@@ -68,8 +68,8 @@ def save_graph(
     >>> save_graph("friends.h5", edges, nodes, label="segment", weight="amount")
     """
     allowed = (NodeTable.model_fields.keys() | EdgeTable.model_fields.keys()) - FILE_KEYS
-    for key in keys.keys() - allowed:
-        raise GraphmillError(f"save_graph: {unknown('argument', key, allowed)}")
+    if extra := keys.keys() - allowed:
+        raise GraphmillError(f"save_graph: {unknown('argument', min(extra), allowed)}")
     given = None if nodes is None else columns_of(nodes)
     parts = _parts(graph, given, keys)
     columns = given or parts.nodes
@@ -179,9 +179,9 @@ def _pyg_labels(y: np.ndarray) -> tuple[Columns, dict[str, Any]]:
     if y.shape[1] > 1:
         columns = {str(number): column for number, column in enumerate(y.T)}
         return columns, {"label": list(columns)}
-    measured = y.dtype.kind == "f" and np.nan_to_num(y % 1).any()
+    is_regression = y.dtype.kind == "f" and np.nan_to_num(y % 1).any()
     column = pa.array(y[:, 0], mask=(y[:, 0] < 0) & (y.dtype.kind == "i"))
     return {"y": column}, {
         "label": "y",
-        "label_kind": "regression" if measured else "classification",
+        "label_kind": "regression" if is_regression else "classification",
     }

@@ -101,14 +101,15 @@ def _score_pairs(pipeline: Pipeline, request: Request) -> tuple[dict[str, Any], 
     relation = pipeline.graph.relations[str(pipeline.metadata.relation)]
     features = pipeline.metadata.pair_features
     pairs = read_pairs(str(request.pairs), relation, request.flags, index.ids, features)
-    found = [places(column.cells, index.ids_of(end)) for end, column in enumerate(pairs[:2])]
+    found = [places(column.cells, index.ids_of(end)) for end, column in enumerate(pairs.ends)]
     unknown = np.column_stack(found) < 0
-    if request.has_tables or (unknown.any() and pipeline.metadata.whole and not pipeline.refusal()):
+    can_add_nodes = pipeline.metadata.has_training_rows and not pipeline.refusal()
+    if request.has_tables or (unknown.any() and can_add_nodes):
         output, unknown = _score_on_new_graph(pipeline, request, pairs, index.types)
     else:
         _refuse_unknown(pairs, unknown, index.types)
         outputs = Outputs(
-            torch.from_numpy(index.vectors), pipeline.estimator.decoder(), index.affinity
+            torch.from_numpy(index.vectors), pipeline.estimator.pair_decoder(), index.affinity
         )
         numbers = np.column_stack(found) + [end.start for end in index.ends]
         output = pair_outputs(outputs, numbers, pairs.features)
@@ -127,7 +128,7 @@ def _score_on_new_graph(
     pipeline: Pipeline, request: Request, pairs: Pairs, types: list[str]
 ) -> tuple[torch.Tensor, np.ndarray]:
     """The pairs' outputs, and (k, 2) whether each end is only named by the pairs."""
-    ends = list(zip(types, pairs[:2], strict=True))
+    ends = list(zip(types, pairs.ends, strict=True))
     asked = dict.fromkeys(types, NO_IDS)
     for name, column in ends:
         asked[name] = pa.concat_arrays([asked[name], column.cells])
@@ -148,7 +149,7 @@ def _score_on_new_graph(
 
 
 def _refuse_unknown(pairs: Pairs, unknown: np.ndarray, types: list[str]) -> None:
-    for column, mask, name in zip(pairs[:2], unknown.T, types, strict=True):
+    for column, mask, name in zip(pairs.ends, unknown.T, types, strict=True):
         column.forbid(mask, f"is the id of no {name} in the graph. Correct it, or remove the row.")
 
 
@@ -177,7 +178,7 @@ def _join(pipeline: Pipeline, request: Request) -> bool | None:
     """What the request says, unless the model leaves no choice."""
     if pipeline.graph.collection:
         obstacle = "The graphs of a collection stand alone."
-    elif not pipeline.metadata.whole:
+    elif not pipeline.metadata.has_training_rows:
         obstacle = (
             "The model was saved by Graphmill 0.1.0 without its training graph, which is no longer "
             "in data/. To score nodes among their old neighbours, give the old tables too."
@@ -192,6 +193,7 @@ def _join(pipeline: Pipeline, request: Request) -> bool | None:
 
 
 def _looks_like_another_graph(overlap: Overlap) -> bool:
+    """Most ids are known, most of those have other features, and most of their edges are new."""
     return (
         2 * overlap.known > overlap.listed
         and 2 * overlap.changed > overlap.known

@@ -11,7 +11,7 @@ from graphmill.settings.tables import LabelKind
 from graphmill.settings.task import Metric
 
 
-class Entry(Strict):
+class CatalogueEntry(Strict):
     """Each of `files`, a path with its sha256, lies under `url`, and under `mirror` in a mirror.
 
     `official` counts the splits that come with the graph, by name. `split` is the default one:
@@ -39,7 +39,7 @@ class Entry(Strict):
 
 
 @cache
-def catalogue() -> dict[str, Entry]:
+def catalogue() -> dict[str, CatalogueEntry]:
     files = (Path(__file__).with_name(name) for name in ("catalogue.yaml", "collections.yaml"))
     entries = yaml.load(b"".join(file.read_bytes() for file in files), yaml.CSafeLoader)
-    return {name: Entry.model_validate(entry) for name, entry in entries.items()}
+    return {name: CatalogueEntry.model_validate(entry) for name, entry in entries.items()}

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from graphmill.graph.view import View
-from graphmill.ops.backend import NO_ACCELERATIONS, Accelerations
+from graphmill.ops.backend import HOST, NO_ACCELERATIONS, Accelerations
 from graphmill.settings.transform import Transform
 from graphmill.storage.artifact import Arrays, Metadata
 from graphmill.storage.models import StoredModel
@@ -18,15 +18,13 @@ from graphmill.training.checkpoint import Checkpoint
 from graphmill.training.distributed import SINGLE_PROCESS, ProcessGroup
 from graphmill.training.trainer import Epoch
 
-CPU = torch.device("cpu")
-
 
 @dataclass(frozen=True)
 class Context:
     """Where and how an estimator runs. `initial` is a model to fine-tune."""
 
     seed: int = 0
-    device: torch.device = CPU
+    device: torch.device = HOST
     checkpoint: Checkpoint | None = None
     process_group: ProcessGroup = SINGLE_PROCESS
     initial: StoredModel | None = None
@@ -41,7 +39,7 @@ class State:
     metadata: Metadata = field(default_factory=dict)
 
 
-class Epochs(NamedTuple):
+class FitResult(NamedTuple):
     """How a fit went.
 
     seconds: the time at the end of each epoch
@@ -53,6 +51,11 @@ class Epochs(NamedTuple):
     seconds: list[float]
     kept: int | None
     cost: Metadata
+
+    @property
+    def kept_score(self) -> float | None:
+        """The validation score of the kept epoch."""
+        return float(self.epochs[self.kept - 1].validation_score) if self.kept else None
 
 
 class Diagnostics(NamedTuple):
@@ -75,7 +78,7 @@ class BaseEstimator(ABC):
         self.state = State()
 
     @abstractmethod
-    def fit(self, task: BaseTask, evaluation: View) -> Epochs | None:
+    def fit(self, task: BaseTask, evaluation: View) -> FitResult | None:
         """Learn from `task.input.view` and the task's training labels. The task has no test labels.
 
         `evaluation` is the view to validate on. An estimator without epochs returns None.
@@ -87,7 +90,7 @@ class BaseEstimator(ABC):
 
     @property
     def device(self) -> torch.device:
-        return CPU
+        return HOST
 
     @property
     def knows_nodes(self) -> bool:
@@ -102,8 +105,8 @@ class BaseEstimator(ABC):
         """The preprocessing that it expects in `View.transformed`, by name."""
         return {}
 
-    def decoder(self) -> nn.Module | None:
-        """The one that its `Outputs` have."""
+    def pair_decoder(self) -> nn.Module | None:
+        """The module that scores a pair from two stored vectors, or None for their dot product."""
         return None
 
     def updated(self, view: View) -> Self:

@@ -9,25 +9,26 @@ import numpy as np
 import torch
 from torch import nn
 
-from graphmill.estimators.base import BaseEstimator, Context, Diagnostics, Epochs, State
+from graphmill.estimators.base import BaseEstimator, Context, Diagnostics, FitResult, State
 from graphmill.estimators.fine_tuning import start_from
 from graphmill.estimators.memory_check import require_room
-from graphmill.estimators.method import Method, loaded, weights_of
+from graphmill.estimators.network_builder import NetworkBuilder, loaded, weights_of
 from graphmill.graph.record import Role
 from graphmill.graph.view import View
 from graphmill.nn.decoders import build_decoder
 from graphmill.nn.network import Network, Pairing, Shape
 from graphmill.ops.stopwatch import stopwatch
 from graphmill.sampling.base import Transformed
+from graphmill.settings.model import ModelSettings
 from graphmill.settings.transform import Transform
 from graphmill.storage.artifact import Arrays
 from graphmill.tasks.base import BaseTask, Outputs
 from graphmill.training.diagnostics import batch_statistics, growth
 from graphmill.training.distributed import SINGLE_PROCESS, ProcessGroup
 from graphmill.training.embedding_map import embedding_map, plane, spread
-from graphmill.training.history import History
-from graphmill.training.inference import Evaluation
+from graphmill.training.inference import AnyInference
 from graphmill.training.loader import Loader, Step
+from graphmill.training.resumable import ResumableTraining
 from graphmill.training.trainer import Trainer
 
 MOST_PICTURED = 100
@@ -36,9 +37,11 @@ MOST_PICTURED = 100
 class NetworkEstimator(BaseEstimator):
     """Its state is the network's weights, and its `Shape` without the nodes' types."""
 
-    def __init__(self, method: Method, context: Context) -> None:
-        super().__init__(method.model, context)
-        self.method = method
+    settings: ModelSettings
+
+    def __init__(self, builder: NetworkBuilder, context: Context) -> None:
+        super().__init__(builder.model_settings, context)
+        self.builder = builder
         self._inputs = cache(self._enriched)
         self._shape = cache(self._shape_for)
 
@@ -48,35 +51,35 @@ class NetworkEstimator(BaseEstimator):
 
     @property
     def knows_nodes(self) -> bool:
-        return not self.method.model.portable()
+        return not self.settings.portable()
 
     @property
     def reads_edge_features(self) -> bool:
         return self._stored_shape().edge_inputs > 0
 
     def transforms(self) -> dict[str, Transform]:
-        return self.method.transforms()
+        return self.builder.transforms()
 
-    def fit(self, task: BaseTask, evaluation: View) -> Epochs:
+    def fit(self, task: BaseTask, evaluation: View) -> FitResult:
         shape = self._shape(task)
         with self._own_generators(), stopwatch() as watch:
             self._trainer = self.trainer(task, evaluation, self.context.process_group)
-            history = History(self._trainer, watch, self.context.checkpoint)
-            kept = history.fit()
-            cost = history.cost()
+            training = ResumableTraining(self._trainer, watch, self.context.checkpoint)
+            kept = training.fit()
+            cost = training.cost()
         stored = {key: value for key, value in shape._asdict().items() if key != "types"}
         self.state = State(weights_of(self._trainer.network), stored)
-        return Epochs(history.epochs, history.seconds, kept, cost)
+        return FitResult(training.epochs, training.seconds, kept, cost)
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         network = self.network(view)
         output, hidden = self.inference(view, nodes)(network)
         return Outputs(output, network.decoder, hidden=hidden)
 
-    def decoder(self) -> nn.Module | None:
+    def pair_decoder(self) -> nn.Module | None:
         shape = self._stored_shape()
         with self._own_generators():
-            decoder = build_decoder(self.method.model.decoder, shape.outputs, shape.pairing)
+            decoder = build_decoder(self.settings.decoder, shape.outputs, shape.pairing)
         weights = {
             name.removeprefix("decoder."): array
             for name, array in self.state.arrays.items()
@@ -88,32 +91,32 @@ class NetworkEstimator(BaseEstimator):
         """The trained network, for a view's nodes."""
         shape = self._stored_shape()._replace(types=view.types)
         with self._own_generators():
-            return self.method.network(shape, self.state.arrays)
+            return self.builder.network(shape, self.state.arrays)
 
-    def inference(self, view: View, nodes: np.ndarray) -> Evaluation:
-        return self.method.inference(*self._inputs(view), nodes)
+    def inference(self, view: View, nodes: np.ndarray) -> AnyInference:
+        return self.builder.inference(*self._inputs(view), nodes)
 
     def _shape_for(self, task: BaseTask) -> Shape:
         view = task.input.view
-        model = self.method.model
-        width = self.method.features(*self._inputs(view)).width
+        model = self.settings
+        width = self.builder.features(*self._inputs(view)).width
         return task.shape(width, model.embedding)._replace(
             edge_inputs=view.edges.feature_count if model.reads_edge_features else 0,
-            log_degree=float(np.log1p(view.edges.degrees[view.visible]).mean()),
+            log_degree=float(np.log1p(view.edges.weighted_degrees[view.visible]).mean()),
         )
 
     def trainer(
         self, task: BaseTask, evaluation: View, process_group: ProcessGroup = SINGLE_PROCESS
     ) -> Trainer:
-        """Of a new network. It seeds torch's generators."""
+        """A trainer for a newly initialised network. This seeds torch's generators."""
         training = task.input.training
         inputs = self._inputs(task.input.view)
         network = self._untrained(task)
         if self.context.initial:
-            start_from(self.context.initial, network, self.method.model_name, task.target)
-        sampler = self.method.sampler(*inputs, task.seed_nodes, task.graph_index)
-        require_room(self.method, sampler)
-        loader = Loader(sampler, task, self.method.features(*inputs), training, self.context.seed)
+            start_from(self.context.initial, network, self.builder.model_name, task.target)
+        sampler = self.builder.sampler(*inputs, task.seed_nodes, task.graph_index)
+        require_room(self.builder, sampler)
+        loader = Loader(sampler, task, self.builder.features(*inputs), training, self.context.seed)
         validation = self.inference(evaluation, task.nodes(Role.VALIDATION))
         return Trainer(network, loader, validation, training, process_group)
 
@@ -131,12 +134,12 @@ class NetworkEstimator(BaseEstimator):
             "embedding_spread": spread(hidden),
             "parameters": sum(p.numel() for p in network.parameters() if p.requires_grad),
         }
-        drawn = embedding_map(*task.mapped(outputs)) if self.context.seed == 0 else {}
+        drawn = embedding_map(*task.map_points(outputs)) if self.context.seed == 0 else {}
         return Diagnostics(fields, self._picture(task, evaluation), drawn)
 
     def _enriched(self, view: View) -> tuple[View, Transformed]:
         transformed = view.outputs_of(self.transforms())
-        return self.method.enriched(view, transformed), transformed
+        return self.builder.enriched(view, transformed), transformed
 
     def _stored_shape(self) -> Shape:
         shape = Shape(**self.state.metadata)
@@ -144,7 +147,7 @@ class NetworkEstimator(BaseEstimator):
 
     def _untrained(self, task: BaseTask) -> Network:
         torch.manual_seed(self.context.seed)
-        return self.method.network(self._shape(task))
+        return self.builder.network(self._shape(task))
 
     @contextmanager
     def _own_generators(self) -> Iterator[None]:
@@ -154,11 +157,11 @@ class NetworkEstimator(BaseEstimator):
 
     def _picture(self, task: BaseTask, evaluation: View) -> Arrays:
         edges = evaluation.edges
-        if edges.rows > MOST_PICTURED or not (classes := task.classes()):
+        if edges.node_count > MOST_PICTURED or not (classes := task.picture_colours()):
             return {}
         with self._own_generators():
             networks = {"untrained": self._untrained(task), "trained": self._trainer.network}
-        inference = self.inference(evaluation, np.arange(edges.rows))
+        inference = self.inference(evaluation, np.arange(edges.node_count))
         places = {name: plane(inference(network).hidden) for name, network in networks.items()}
         return places | classes | {"edges": edges.pairs()}
 
@@ -169,7 +172,7 @@ class NetworkEstimator(BaseEstimator):
         step = _first_step(loader)
         transforms = self.transforms() | task.input.settings.transforms(task.input.training)
         stored = task.input.view.outputs_of(transforms)
-        tables = [stored[name] for name in stored.keys() - self.method.model.transforms().keys()]
+        tables = [stored[name] for name in stored.keys() - self.settings.transforms().keys()]
         tables_mb = sum(array.nbytes for arrays in tables for array in arrays.values()) / 1e6
         return {
             "sampling_cpu_seconds": seconds,

@@ -1,4 +1,4 @@
-"""A saved model at work: its encoders, its transforms and its estimator, applied to a new graph."""
+"""A saved model's transforms and estimator, applied to a graph that its encoders have made."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from graphmill.estimators.base import Context, State
 from graphmill.estimators.registry import build_estimator
 from graphmill.graph.cropping import cropped
 from graphmill.graph.flatten import all_edges
-from graphmill.graph.lineage import Lineage
+from graphmill.graph.matching import NodeMatching
 from graphmill.graph.record import Graph
 from graphmill.graph.view import View, whole_view
 from graphmill.settings.registry import load
@@ -49,7 +49,7 @@ class Pipeline:
         """For distinct nodes of a graph that was built with the training graph's encoders."""
         view = self._view(graph)
         transforms = self.estimator.transforms()
-        computed = [transform for transform in transforms.values() if transform.evaluation]
+        computed = [transform for transform in transforms.values() if transform.per_view]
         reaches = [transform.reach for transform in computed if transform.reach is not None]
         # A network computes only the receptive field by itself, but a transform takes a whole view.
         if computed and len(reaches) == len(computed):
@@ -62,20 +62,20 @@ class Pipeline:
 
     def _view(self, graph: Graph) -> View:
         trained = self.graph
-        trained_as = []
+        training_index = []
         for name, nodes in graph.node_types.items():
             found = places(nodes.ids, trained.node_types[name].ids)
-            trained_as.append(np.where(found < 0, -1, found + trained.span(name).start))
-        lineage = Lineage(
+            training_index.append(np.where(found < 0, -1, found + trained.span(name).start))
+        matching = NodeMatching(
             all_edges(graph),
             graph.types,
-            np.concatenate(trained_as),
+            np.concatenate(training_index),
             len(trained.types),
         )
         by_id = [
             name for name, nodes in trained.node_types.items() if nodes.encoding.stand_in == "ids"
         ]
-        if (by_id or self.estimator.knows_nodes) and (lineage.trained_as < 0).all():
+        if (by_id or self.estimator.knows_nodes) and (matching.training_index < 0).all():
             raise GraphmillError(
                 "The model knows nodes by their ids, and scores a new one through its neighbours. "
                 "But none of these ids is in its training graph. Add edges to nodes that are, or "
@@ -87,6 +87,6 @@ class Pipeline:
                 slice(span.start, span.stop) for span in (graph.span(name), trained.span(name))
             )
             node_types[name] = replace(
-                node_types[name], features=lineage.inheritance[rows, columns]
+                node_types[name], features=matching.imputation[rows, columns]
             )
-        return replace(whole_view(replace(graph, node_types=node_types)), lineage=lineage)
+        return replace(whole_view(replace(graph, node_types=node_types)), matching=matching)

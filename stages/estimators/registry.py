@@ -1,8 +1,8 @@
 """An estimator from the names and the settings of a model and a sampler."""
 
 from graphmill.estimators.base import BaseEstimator, Context
-from graphmill.estimators.method import Method
 from graphmill.estimators.network import NetworkEstimator
+from graphmill.estimators.network_builder import NetworkBuilder
 from graphmill.settings.registry import FAMILIES, load
 from graphmill.storage.models import Choice, ModelChoice
 
@@ -11,7 +11,7 @@ def build_estimator(model: ModelChoice, sampler: Choice, context: Context) -> Ba
     """A file in `nn/` is only an architecture. Any other model brings its own `Estimator`."""
     if FAMILIES[model.family] == "nn":
         return NetworkEstimator(
-            Method(model, sampler, context.device, context.accelerations), context
+            NetworkBuilder(model, sampler, context.device, context.accelerations), context
         )
     module = load(FAMILIES[model.family], model.name)
     return module.Estimator(module.Settings(**model.settings), context)

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, cached_property
+from typing import cast
 
 import numpy as np
 
-from graphmill.estimators.base import Context, Epochs
+from graphmill.estimators.base import Context, FitResult
 from graphmill.estimators.registry import build_estimator
 from graphmill.graph.record import Role
 from graphmill.graph.view import View
@@ -16,11 +17,11 @@ from graphmill.settings.registry import load
 from graphmill.settings.training import Training
 from graphmill.settings.transform import Transform
 from graphmill.storage.artifact import Artifact, Metadata
-from graphmill.storage.metadata import Record
 from graphmill.storage.models import Choice, ModelChoice, TaskChoice, read_model
-from graphmill.storage.runs import Preprocessing, Search, SeedMetadata, SeedRun
+from graphmill.storage.record import Record
+from graphmill.storage.runs import Preprocessing, SearchResult, SeedMetadata, SeedRun, search_name
 from graphmill.storage.splits import Split, read_split, read_split_metadata
-from graphmill.storage.validation import require_fit
+from graphmill.storage.validation import check_transform_matches
 from graphmill.storage.views import read_view
 from graphmill.tasks.base import BaseTask, TaskInput
 from graphmill.training.devices import hardware
@@ -38,7 +39,7 @@ class TrialSettings(Record):
     model: ModelChoice
     sampler: Choice
     training: Training
-    search: Search | None = None
+    search: SearchResult | None = None
 
 
 class Trial:
@@ -52,7 +53,7 @@ class Trial:
         self.seed = context.seed
         views = read_split_metadata(inputs["split"]).views
         self.draw = self.seed % len(views)
-        self.training_view, self.evaluation_view = views[self.draw]
+        self.training_view_name, self.evaluation_view_name = views[self.draw]
         self.split = read_split(inputs["split"], self.draw)
         context = replace(context, accelerations=Accelerations.named(settings.training.accelerate))
         if settings.training.initial:
@@ -62,7 +63,7 @@ class Trial:
         self._task_settings = self._task_module.Settings(**settings.task.settings)
         self._artifact = cache(Artifact)
         self.view = cache(self._read_view)
-        self.evaluation = self.view(self.evaluation_view)
+        self.evaluation_view = self.view(self.evaluation_view_name)
         self.training_task = self._task_on(self.split.without_test())
 
     @cached_property
@@ -71,18 +72,18 @@ class Trial:
         return self._task_on(self.split)
 
     def warm_up(self) -> None:
-        self.estimator.warm_up(self.training_task, self.evaluation)
+        self.estimator.warm_up(self.training_task, self.evaluation_view)
 
-    def fit(self) -> Epochs:
+    def fit(self) -> FitResult:
         """An estimator without epochs counts as having one, which ends with its validation."""
         task = self.training_task
-        evaluation = self.evaluation
+        evaluation = self.evaluation_view
         with stopwatch() as watch:
             if epochs := self.estimator.fit(task, evaluation):
                 return epochs
             outputs = self.estimator.predict(evaluation, task.nodes(Role.VALIDATION))
             epoch = Epoch(0.0, *task.validate(outputs))
-            return Epochs([epoch], [watch.seconds], 1, watch.cost())
+            return FitResult([epoch], [watch.seconds], 1, watch.cost())
 
     def run(self) -> SeedRun:
         """Fit, test, and record the scores and the costs."""
@@ -91,7 +92,8 @@ class Trial:
             fit = self.fit()
         scores = self._test_scores() if fit.kept else None
         outcome = FAILED if scores is None else scores | _kept_epoch(fit)
-        diagnostics = self.estimator.diagnostics(self.task, self.evaluation)
+        # The fit is over, so the picture may colour the test nodes too.
+        diagnostics = self.estimator.diagnostics(self.task, self.evaluation_view)
         metadata = SeedMetadata(
             seed=self.seed,
             split=self.draw,
@@ -108,7 +110,9 @@ class Trial:
             preprocessing=[
                 self.preprocessing(transform, view)
                 for transform in self.transforms().values()
-                for view in dict.fromkeys(transform.views(self.training_view, self.evaluation_view))
+                for view in dict.fromkeys(
+                    transform.views(self.training_view_name, self.evaluation_view_name)
+                )
             ],
             **outcome,
             **diagnostics.fields,
@@ -131,17 +135,17 @@ class Trial:
         view = read_view(self.inputs, name)
         transformed = {}
         for transform in self.transforms().values():
-            made_for = self.training_view if transform.carried else name
-            if transform.evaluation or made_for == self.training_view:
+            made_for = self.training_view_name if transform.carried else name
+            if transform.per_view or made_for == self.training_view_name:
                 artifact = self._artifact(self.inputs[transform.input_name(made_for)])
                 with artifact.checking():
-                    require_fit(artifact.arrays, view.edges.rows)
+                    check_transform_matches(artifact.arrays, view.edges.node_count)
                 transformed[transform.key] = artifact.arrays
         return replace(view, transformed=transformed)
 
     def _task_on(self, split: Split) -> BaseTask:
         settings = self.settings
-        view = self.view(self.training_view)
+        view = self.view(self.training_view_name)
         return self._task_module.Task(
             TaskInput(split, settings.task.metric, self._task_settings, settings.training, view)
         )
@@ -152,24 +156,32 @@ class Trial:
             return {"test": None}
         tested = self.task.nodes(Role.TEST)
         validated = self.task.nodes(Role.VALIDATION)
-        outputs = validation = self.estimator.predict(self.evaluation, tested)
+        outputs = validation = self.estimator.predict(self.evaluation_view, tested)
         if not outputs.vectors.isfinite().all():
             return None
         if not np.array_equal(validated, tested):
-            validation = self.estimator.predict(self.evaluation, validated)
+            validation = self.estimator.predict(self.evaluation_view, validated)
         task = self.task.calibrated(validation)
         scores = task.test(outputs)
         return {
             "test": scores.pop(self.settings.task.metric),
-            "further": scores,
-            "breakdown": task.breakdown(outputs, np.diff(self.evaluation.edges.indptr)),
+            "other_scores": scores,
+            "breakdown": task.breakdown(outputs, np.diff(self.evaluation_view.edges.indptr)),
         }
 
 
-def _kept_epoch(fit: Epochs) -> Metadata:
+def open_trial(inputs: Mapping[str, str], settings: Metadata, context: Context) -> Trial:
+    """From a job's inputs and settings. A search on the seed's split overrides the latter."""
+    if draws := sum(name.startswith("search/") for name in inputs):
+        search = Artifact(inputs[search_name(context.seed % draws)], "search").metadata
+        settings = settings | search["settings"] | {"search": search}
+    return Trial(inputs, TrialSettings.model_validate(settings), context)
+
+
+def _kept_epoch(fit: FitResult) -> Metadata:
     """As fields of `SeedMetadata`. A run has converged once it first comes close to that score."""
     scores = np.array([epoch.validation_score for epoch in fit.epochs])
-    score = float(scores[(fit.kept or 0) - 1])
+    score = cast(float, fit.kept_score)
     return {
         "status": "ok",
         "validation": score,

@@ -31,7 +31,8 @@ class Affinity:
 
     def pairs(self, pairs: np.ndarray) -> np.ndarray:
         """(k, 2) → (k,) float32."""
-        last, scores = self.factors[-1].T.tocsr(), np.zeros(len(pairs), np.float32)
+        last = self.factors[-1].T.tocsr()
+        scores = np.zeros(len(pairs), np.float32)
         for part in chunks(len(pairs), min(last.shape[1], 2**14)):
             scores[part] = (self._rows(pairs[part, 0], -1) * last[pairs[part, 1]]).sum(axis=1)
         return scores

@@ -98,10 +98,13 @@ def build_relation(count: int, edges: Edges) -> tuple[Relation, dict[str, int]]:
     adjacency = merged(events, count, edges.directed, edges.repeats)
     loops = int((events.sources == events.destinations).sum())
     repeated = len(events) - loops - len(adjacency.indices) // (1 if edges.directed else 2)
-    examples = events.times is not None or events.labels is not None
-    # Whole pairs are held out where there are no times, and then `max` needs no second look.
-    lossy = repeated > 0 and edges.repeats != "max" and repeats_matter(events, edges.repeats)
-    described: dict[str, Any] = edges._asdict() | {"events": events if examples or lossy else None}
+    has_examples = events.times is not None or events.labels is not None
+    # Under `max` a merged edge is one of the rows, and without times no split divides a pair.
+    merging_loses = (
+        repeated > 0 and edges.repeats != "max" and repeats_matter(events, edges.repeats)
+    )
+    kept = events if has_examples or merging_loses else None
+    described: dict[str, Any] = edges._asdict() | {"events": kept}
     del described["directed"]
     return Relation(adjacency, **described), {"self_loops": loops, "repeated_edges": repeated}
 

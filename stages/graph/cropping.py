@@ -10,7 +10,7 @@ def cropped(view: View, nodes: np.ndarray, hops: int) -> tuple[View, np.ndarray]
     """The subgraph of all that sends to the nodes within `hops`, and their numbers in it."""
     edges = view.edges
     destinations = edges.destinations()
-    near = np.zeros(edges.rows, bool)
+    near = np.zeros(edges.node_count, bool)
     near[nodes] = True
     for _ in range(hops):
         near[edges.indices[near[destinations]]] = True

@@ -45,11 +45,11 @@ def structure(edges: Adjacency) -> np.ndarray:
     degrees = np.diff(edges.indptr)
     adjacency = replace(edges, weights=None).to_scipy()
     received = np.log1p(degrees)
-    sent = np.log1p(np.bincount(edges.indices, minlength=edges.rows))
+    sent = np.log1p(np.bincount(edges.indices, minlength=edges.node_count))
     mean = adjacency @ received / np.maximum(degrees, 1)
     square = adjacency @ received**2 / np.maximum(degrees, 1)
     deviation = np.sqrt(np.maximum(square - mean**2, 0))
     classes = np.minimum(np.log2(1 + degrees).astype(int), DEGREE_CLASSES - 1)
-    profile = [received, sent, np.log1p(edges.degrees), mean, deviation]
+    profile = [received, sent, np.log1p(edges.weighted_degrees), mean, deviation]
     bands = np.eye(DEGREE_CLASSES, dtype=bool)[classes]
     return np.column_stack([*profile, bands]).astype(np.float32)

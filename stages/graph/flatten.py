@@ -38,7 +38,7 @@ def united(relations: list[Adjacency]) -> Adjacency:
     """A pair that several relations join gets the largest of their weights, and all features."""
     if len(relations) == 1:
         return relations[0]
-    count = relations[0].rows
+    count = relations[0].node_count
     keys = np.concatenate(
         [r.destinations().astype(np.int64) * count + r.indices for r in relations]
     )
@@ -47,7 +47,8 @@ def united(relations: list[Adjacency]) -> Adjacency:
     if any(relation.weights is not None for relation in relations):
         weights = np.zeros(len(distinct), np.float32)
         np.maximum.at(weights, places, np.concatenate([r.to_scipy().data for r in relations]))
-    indptr, indices = distinct.searchsorted(np.arange(count + 1) * count), distinct % count
+    indptr = distinct.searchsorted(np.arange(count + 1) * count)
+    indices = distinct % count
     features = None
     if any(relation.feature_count for relation in relations):
         parts = np.split(places, np.cumsum([len(r.indices) for r in relations])[:-1])

@@ -15,8 +15,9 @@ def adjusted_homophily(nodes: Nodes, edges: Adjacency) -> float | None:
     """
     if nodes.label_kind != "classification":
         return None
-    counts, alike = np.zeros(len(nodes.classes or ())), 0
-    for first in range(0, edges.rows, ROWS_AT_ONCE):
+    counts = np.zeros(len(nodes.classes or ()))
+    alike = 0
+    for first in range(0, edges.node_count, ROWS_AT_ONCE):
         indptr = edges.indptr[first : first + ROWS_AT_ONCE + 1]
         sources = nodes.labels.take(edges.indices[indptr[0] : indptr[-1]])
         destinations = np.repeat(nodes.labels[first : first + ROWS_AT_ONCE], np.diff(indptr))

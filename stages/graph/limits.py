@@ -17,10 +17,11 @@ LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 @cache
 def memory_allowed() -> int:
     """The machine's bytes, or fewer where a container or a cluster's job has a control group."""
-    limits, membership = [psutil.virtual_memory().total], Path("/proc/self/cgroup")
+    limits = [psutil.virtual_memory().total]
+    membership = Path("/proc/self/cgroup")
     for line in membership.read_text().splitlines() if membership.exists() else []:
-        _, controller, own = line.split(":", 2)
-        for group in (Path(own), *Path(own).parents):
+        _, controller, membership_path = line.split(":", 2)
+        for group in (Path(membership_path), *Path(membership_path).parents):
             file = Path(f"/sys/fs/cgroup/{controller}{group}", LIMIT_FILES.get(controller, ""))
             if file.is_file() and (limit := file.read_text().strip()).isdigit():
                 limits.append(int(limit))

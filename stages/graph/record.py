@@ -26,6 +26,9 @@ class Role(IntEnum):
     TEST = 3
 
 
+PARTS = (Role.TRAIN, Role.VALIDATION, Role.TEST)
+
+
 def is_known(labels: np.ndarray) -> np.ndarray:
     """(n,) bool, for labels of any of the kinds that `Nodes` describes."""
     if labels.dtype.kind == "f":
@@ -107,7 +110,7 @@ class Adjacency:
     features: np.ndarray | None = None
 
     @property
-    def rows(self) -> int:
+    def node_count(self) -> int:
         return len(self.indptr) - 1
 
     @property
@@ -115,15 +118,15 @@ class Adjacency:
         return 0 if self.features is None else self.features.shape[1]
 
     @cached_property
-    def degrees(self) -> np.ndarray:
+    def weighted_degrees(self) -> np.ndarray:
         """(n,) float32: the total weight that each node receives."""
         if self.weights is None:
             return np.diff(self.indptr).astype(np.float32)
-        return np.bincount(self.destinations(), self.weights, self.rows).astype(np.float32)
+        return np.bincount(self.destinations(), self.weights, self.node_count).astype(np.float32)
 
     def destinations(self) -> np.ndarray:
         """(m,) int32: the row of each edge."""
-        return np.repeat(np.arange(self.rows, dtype=np.int32), np.diff(self.indptr))
+        return np.repeat(np.arange(self.node_count, dtype=np.int32), np.diff(self.indptr))
 
     def pairs(self) -> np.ndarray:
         """(m, 2) int32: the source and the destination of each edge."""
@@ -143,7 +146,9 @@ class Adjacency:
     def to_scipy(self) -> sparse.csr_array:
         """The (n, n) matrix A with A[v, u] the weight of u → v."""
         values = np.ones(len(self.indices), np.float32) if self.weights is None else self.weights
-        return sparse.csr_array((values, self.indices, self.indptr), shape=(self.rows, self.rows))
+        return sparse.csr_array(
+            (values, self.indices, self.indptr), shape=(self.node_count, self.node_count)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +177,7 @@ class Relation:
         return self.edges.directed
 
     @property
-    def timed(self) -> bool:
+    def has_times(self) -> bool:
         return self.events is not None and self.events.times is not None
 
 
@@ -232,7 +237,8 @@ class Graph:
         if relation.events is not None:
             return relation.events
         edges = relation.edges
-        sources, destinations = edges.indices, edges.destinations()
+        sources = edges.indices
+        destinations = edges.destinations()
         events = Events(sources, destinations, edges.weights, edges.features)
         if relation.directed:
             return events

@@ -7,7 +7,7 @@ from graphmill.graph.record import FeatureMatrix
 
 
 def unit_rows(features: FeatureMatrix) -> FeatureMatrix:
-    """Each row divided by its L1 norm. A row of zeros stays one."""
+    """Each row divided by its L1 norm. A row of zeros is unchanged."""
     norms = abs(features).sum(axis=1)
     norms[norms == 0] = 1
     if isinstance(features, np.ndarray):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from graphmill.graph.flatten import flatten
-from graphmill.graph.lineage import Lineage
+from graphmill.graph.matching import NodeMatching
 from graphmill.graph.record import Adjacency, FeatureMatrix, Graph
 from graphmill.settings.transform import Transform
 
@@ -21,7 +21,7 @@ class View:
     features:    (n, f)
     visible:     (n,) bool; a hidden node has no edges
     types:       (n,) int16, the number of each node's type; None where there is only one
-    lineage:     how its nodes relate to a model's training graph; None in a view of that graph
+    matching:     how its nodes relate to a model's training graph; None in a view of that graph
     transformed: the outputs of transforms that were computed beforehand, by `Transform.key`
     """
 
@@ -29,7 +29,7 @@ class View:
     features: FeatureMatrix
     visible: np.ndarray
     types: np.ndarray | None = None
-    lineage: Lineage | None = None
+    matching: NodeMatching | None = None
     transformed: Mapping[str, dict[str, np.ndarray]] = field(default_factory=dict)
 
     def node_types(self) -> np.ndarray:
@@ -38,7 +38,7 @@ class View:
     @property
     def trained_count(self) -> int:
         """The nodes of the training graph."""
-        return self.lineage.trained_count if self.lineage else self.edges.rows
+        return self.matching.trained_count if self.matching else self.edges.node_count
 
     def outputs_of(self, transforms: Mapping[str, Transform]) -> dict[str, dict[str, np.ndarray]]:
         """By the transforms' names. Those that were not computed for this view are left out."""
@@ -48,9 +48,9 @@ class View:
             if transform.key in self.transformed
         }
 
-    def inherited(self, vectors: FeatureMatrix) -> FeatureMatrix:
+    def imputed(self, vectors: FeatureMatrix) -> FeatureMatrix:
         """A row for each of its nodes, from a row for each node of the training graph."""
-        return vectors if self.lineage is None else self.lineage.inheritance @ vectors
+        return vectors if self.matching is None else self.matching.imputation @ vectors
 
 
 def whole_view(graph: Graph) -> View:

@@ -10,7 +10,8 @@ from graphmill.graph.record import Graph
 
 
 def with_warnings(read: Callable[[], Graph]) -> Graph:
-    logger, kept = logging.getLogger("graphmill"), BufferingHandler(sys.maxsize)
+    logger = logging.getLogger("graphmill")
+    kept = BufferingHandler(sys.maxsize)
     kept.setLevel(logging.WARNING)
     # Python shows warnings by itself only while there is no handler at all.
     handlers = [kept] if logger.hasHandlers() else [kept, logging.StreamHandler()]

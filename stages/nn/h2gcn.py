@@ -32,7 +32,7 @@ class Settings(ModelSettings):
         return "edgewise"
 
     def transforms(self) -> dict[str, Transform]:
-        two_hops = Transform("precompute", "two_hops", {}, evaluation=True)
+        two_hops = Transform("precompute", "two_hops", {}, per_view=True)
         return super().transforms() | {"edges": two_hops}
 
 

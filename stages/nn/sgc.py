@@ -42,7 +42,7 @@ class Settings(ModelSettings):
         options = {"hops": self.depth, **self.model_dump(include={"unit_features", "residual"})}
         # One hop more than its depth, for the degrees of the farthest nodes.
         reach = self.depth + 1
-        propagation = Transform("precompute", "propagation", options, evaluation=True, reach=reach)
+        propagation = Transform("precompute", "propagation", options, per_view=True, reach=reach)
         return {"features": propagation}
 
 

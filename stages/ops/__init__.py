@@ -1,1 +1,1 @@
-"""Sparse operators with their gradients: numba on the CPU, torch on other devices."""
+"""Sparse operators with their gradients: numba on the CPU, and torch or Triton on a GPU."""

@@ -1,7 +1,7 @@
 """What a leaderboard means, in plain words: the first box of the page."""
 
 from graphmill.reporting import chance
-from graphmill.reporting.entries import Choice, Entry
+from graphmill.reporting.entries import Entry, Selection
 from graphmill.reporting.leaderboard import Leaderboard
 from graphmill.reporting.words import counted, figure, points
 
@@ -159,8 +159,8 @@ def _cheapest(board: Leaderboard) -> str:
 
 def verdict_on_edges(board: Leaderboard) -> str:
     """Compares the best model that reads the edges with the best that does not."""
-    baseline = board.best_baseline
-    with_edges = board.best(lambda entry: not entry.baseline)
+    baseline = board.best_without_edges
+    with_edges = board.best(lambda entry: not entry.ignores_edges)
     if baseline is None:
         return "No model here ignores the edges. Add mlp to see whether they help."
     if with_edges is None:
@@ -201,5 +201,5 @@ def verdict_on_networks(board: Leaderboard) -> str:
     )
 
 
-def _score(scored: Entry | Choice, column: str) -> str:
+def _score(scored: Entry | Selection, column: str) -> str:
     return f"{points(scored.spread(column).mean)} %"

@@ -3,7 +3,7 @@
 from math import sqrt
 from typing import NamedTuple
 
-from graphmill.reporting.entries import Choice, choose_overall
+from graphmill.reporting.entries import Selection, choose_overall
 from graphmill.reporting.leaderboard import Leaderboard
 from graphmill.reporting.statistics import STANDARD_ERRORS
 
@@ -22,7 +22,7 @@ class Gain(NamedTuple):
         return self.size > self.margin
 
 
-def gain(board: Leaderboard, choice: Choice, other: Choice) -> Gain:
+def gain(board: Leaderboard, choice: Selection, other: Selection) -> Gain:
     """The gain of `choice` over `other` on the final part."""
     part = board.final_part
     size = choice.spread(part).mean - other.spread(part).mean
@@ -30,7 +30,7 @@ def gain(board: Leaderboard, choice: Choice, other: Choice) -> Gain:
     return Gain(size, STANDARD_ERRORS * sqrt(variance))
 
 
-def margin(board: Leaderboard, choice: Choice) -> float:
+def margin(board: Leaderboard, choice: Selection) -> float:
     """How far chance could move a score on the final part."""
     return STANDARD_ERRORS * sqrt(_variance(board, choice))
 
@@ -53,7 +53,7 @@ def lead_holds_on_other_examples(board: Leaderboard) -> bool:
     return Gain(scores[0] - scores[1], STANDARD_ERRORS * sqrt(variance)).clear
 
 
-def _variance(board: Leaderboard, choice: Choice) -> float:
+def _variance(board: Leaderboard, choice: Selection) -> float:
     """The variance of a mean score on the final part."""
     spread = choice.spread(board.final_part)
     over_seeds = (spread.deviation or 0.0) ** 2 / spread.seeds

@@ -26,7 +26,7 @@ MOST_EPOCHS_DRAWN = 250
 
 def leaders(board: Leaderboard) -> list[Entry]:
     """The entries to draw: the first few, and the best that ignores the edges."""
-    baselines = [entry for entry in board.ranked if entry.baseline]
+    baselines = [entry for entry in board.ranked if entry.ignores_edges]
     return list(dict.fromkeys(board.ranked[:MOST_LEADERS] + baselines[:1]))
 
 
@@ -35,7 +35,7 @@ def _styled_leaders(board: Leaderboard) -> Iterator[tuple[Series, Entry]]:
     for number, entry in enumerate(leaders(board)):
         series = nth_series(number, f"{board.rank(entry)}. {entry.label}")
         series = series._replace(dashes=DASHES[number % len(DASHES)])
-        if entry.baseline:
+        if entry.ignores_edges:
             series = series._replace(colour=GREY, marker="s")
         yield series, entry
 

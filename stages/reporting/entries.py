@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from graphmill.reporting.statistics import Lead, Spread, are_paired, lead, spread_of
 from graphmill.storage.artifact import Metadata
-from graphmill.storage.runs import Design, Preprocessing, Run, Search, SeedMetadata, SeedRun
+from graphmill.storage.runs import Design, Preprocessing, Run, SearchResult, SeedMetadata, SeedRun
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class Entry:
     model: str
     sampler: str
     variant: str
-    baseline: bool
+    ignores_edges: bool
     classical: bool
     run: Run
     chosen: str = ""
@@ -46,7 +46,7 @@ class Entry:
         return self.run.finished[0]
 
     @property
-    def searches(self) -> dict[int, Search]:
+    def searches(self) -> dict[int, SearchResult]:
         """The search on each split, by the split's number."""
         seeds = [seed.metadata for seed in self.run.seeds]
         return {seed.split: seed.search for seed in seeds if seed.search}
@@ -94,7 +94,7 @@ class Entry:
         return replace(self.run, seeds=seeds)
 
 
-class Choice(NamedTuple):
+class Selection(NamedTuple):
     """The outcome of choosing among entries: the models taken, and the rows of their seeds."""
 
     models: list[str]
@@ -108,13 +108,13 @@ class Choice(NamedTuple):
         return spread_of([row[column] for row in self.rows if row.get(column) is not None])
 
 
-def choose_overall(entries: Sequence[Entry]) -> Choice:
+def choose_overall(entries: Sequence[Entry]) -> Selection:
     """Take the entry with the best mean validation score. A tie goes to the earlier one."""
     best = max(entries, key=lambda entry: entry.run.merit)
-    return Choice([best.model], [row for row in best.rows if row["status"] == "ok"])
+    return Selection([best.model], [row for row in best.rows if row["status"] == "ok"])
 
 
-def choose_within_splits(entries: Sequence[Entry]) -> Choice:
+def choose_within_splits(entries: Sequence[Entry]) -> Selection:
     """On each split, take the entry that validates best there. A tie goes to the earlier one.
 
     One split's test examples are validation examples in another. So a choice that pools the splits
@@ -128,7 +128,7 @@ def choose_within_splits(entries: Sequence[Entry]) -> Choice:
         taken = [row for row in best.rows if row["split"] == split and row["status"] == "ok"]
         models += [row.get("model", best.model) for row in taken]
         rows += taken
-    return Choice(list(dict.fromkeys(models)), rows)
+    return Selection(list(dict.fromkeys(models)), rows)
 
 
 def entry_of(design: Design, run: Run) -> Entry:
@@ -137,14 +137,18 @@ def entry_of(design: Design, run: Run) -> Entry:
     if not (run.finished and entry.searches):
         return entry
     best = entry.searches[run.best_seed.metadata.split].chosen
-    baseline = all(search.chosen.baseline for search in entry.searches.values())
+    ignores_edges = all(search.chosen.ignores_edges for search in entry.searches.values())
     return replace(
-        entry, model=best.model, sampler=best.sampler, baseline=baseline, chosen=best.variant
+        entry,
+        model=best.model,
+        sampler=best.sampler,
+        ignores_edges=ignores_edges,
+        chosen=best.variant,
     )
 
 
 def _row(seed: SeedMetadata) -> dict[str, Any]:
-    row = dict(seed) | {f"test_{metric}": score for metric, score in seed.further.items()}
+    row = dict(seed) | {f"test_{metric}": score for metric, score in seed.other_scores.items()}
     row["preprocess_seconds"] = sum(step.seconds for step in seed.preprocessing)
     row["hag_saving"] = _hag_saving(seed.preprocessing)
     if search := seed.search:

@@ -8,15 +8,10 @@ from typing import NamedTuple
 from graphmill.errors import GraphmillError
 from graphmill.reporting.leaderboard import Leaderboard
 from graphmill.storage.artifact import Artifact, Metadata
+from graphmill.study import paths
 
-MODEL = "model.h5"
-FILES = (
-    "recommendations.parquet",
-    "predictions.parquet",
-    "predictions.csv",
-    "embeddings.parquet",
-    MODEL,
-)
+MODEL = Path(paths.MODEL).name
+FILES = tuple(Path(pattern).name for pattern in (paths.RECOMMENDATIONS, *paths.EXPORTS))
 
 
 class SavedRun(NamedTuple):

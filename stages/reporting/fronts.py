@@ -49,7 +49,7 @@ def of_entries(axes: Axes, board: Leaderboard, cost: str) -> list[Series]:
     # The front is drawn last, and within each kind the best, so that they lie on top.
     order = sorted(range(len(points)), key=lambda number: (number in front, -number))
     for layer, number in enumerate(order):
-        shape = "s" if board.ranked[number].baseline else "o"
+        shape = "s" if board.ranked[number].ignores_edges else "o"
         if far[number]:
             shape = "v"
         _badge(axes, points[number], number + 1, shape, number in front, zorder=3 + 2 * layer)

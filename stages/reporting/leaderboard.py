@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import median
 
 from graphmill.reporting.entries import (
-    Choice,
     Entry,
+    Selection,
     choose_overall,
     choose_within_splits,
     entry_of,
@@ -84,16 +84,16 @@ class Leaderboard:
         return METRIC_NAMES[self.metric]
 
     @property
-    def further_metrics(self) -> list[str]:
+    def other_metrics(self) -> list[str]:
         """The metrics that the task tests beside the chosen one."""
         scored = [entry for entry in self.entries if entry.run.finished]
-        names = (name for entry in scored for name in entry.first_seed.metadata.further)
+        names = (name for entry in scored for name in entry.first_seed.metadata.other_scores)
         return list(dict.fromkeys(names))
 
     @property
     def has_plain_score(self) -> bool:
         """Whether a target that was learned as a logarithm was also tested in its own units."""
-        return "plain_r2" in self.further_metrics
+        return "plain_r2" in self.other_metrics
 
     @property
     def unit(self) -> str:
@@ -127,7 +127,7 @@ class Leaderboard:
         """Whether the winner's own test score would flatter it. See `choose_within_splits`."""
         return self.final_part == "test" and self.splits_run > 1 and len(self.candidates) > 1
 
-    def best(self, among: Callable[[Entry], bool] = lambda entry: True) -> Choice | None:
+    def best(self, among: Callable[[Entry], bool] = lambda entry: True) -> Selection | None:
         """The best of some candidates. Quote test scores from this, and never from the winner."""
         entries = list(filter(among, self.candidates))
         if not entries:
@@ -137,9 +137,9 @@ class Leaderboard:
         return choose_overall(entries)
 
     @property
-    def best_baseline(self) -> Choice | None:
+    def best_without_edges(self) -> Selection | None:
         """The best of the candidates that ignore the edges."""
-        return self.best(lambda entry: entry.baseline)
+        return self.best(lambda entry: entry.ignores_edges)
 
     @cached_property
     def level_with_winner(self) -> list[Entry]:

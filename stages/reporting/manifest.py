@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import model_validator
 
 from graphmill.storage.artifact import Metadata
-from graphmill.storage.metadata import Record
+from graphmill.storage.record import Record
 from graphmill.storage.runs import Design
 
 

@@ -27,7 +27,7 @@ def entry_with_sample(board: Leaderboard) -> Entry | None:
 
 def entry_with_small_graph(board: Leaderboard) -> Entry | None:
     """The best entry that reads the edges and that `of_small_graph` can draw."""
-    entries = (entry for entry in board.ranked if not entry.baseline)
+    entries = (entry for entry in board.ranked if not entry.ignores_edges)
     return next((entry for entry in entries if entry.first_seed.picture), None)
 
 

@@ -113,7 +113,7 @@ def _leaderboard_row(board: Leaderboard, entry: Entry) -> dict[str, Any]:
         return row
     row["seconds"] = entry.seconds
     row["peak_mb"] = entry.megabytes
-    for column in ("validation", "test", *(f"test_{metric}" for metric in board.further_metrics)):
+    for column in ("validation", "test", *(f"test_{metric}" for metric in board.other_metrics)):
         if entry.values(column):
             row[column] = entry.spread(column).mean
             row[f"{column}_std"] = entry.spread(column).deviation
@@ -124,5 +124,5 @@ def _leaderboard_row(board: Leaderboard, entry: Entry) -> dict[str, Any]:
 
 def _table(rows: list[dict[str, Any]], columns: pa.Schema, boards: list[Leaderboard]) -> pa.Table:
     """Those columns of the rows, and then one for each further test score."""
-    further = {f"test_{metric}": REAL for board in boards for metric in board.further_metrics}
+    further = {f"test_{metric}": REAL for board in boards for metric in board.other_metrics}
     return pa.Table.from_pylist(rows, pa.schema([*columns, *further.items()]))

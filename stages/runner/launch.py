@@ -88,7 +88,7 @@ def end_with(pid: int) -> None:
 
 
 def _log_cost(seconds: float) -> None:
-    """The peak of memory counts the interpreter, and the pages of mapped files that are in memory."""
+    """Peak memory counts the interpreter, and the pages of mapped files that are in memory."""
     whose = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     peak = max(resource.getrusage(who).ru_maxrss for who in whose) * MAXRSS_UNIT / 1e6
     log.debug("finished in %.1f s, with a peak of %.0f MB", seconds, peak)

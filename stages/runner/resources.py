@@ -12,10 +12,12 @@ COPIES = {"ingest": 8, "split": 1, "cluster": 8, "hag": 16, "report": 1}
 # Below this, a step is too short to share among threads, and cores are better spent on more jobs.
 THREADED_MB = 500
 MOST_THREADS = 16
+THREADED_STAGES = ("precompute", "search", "train", "mapreduce", "export", "lookup")
 
 
 def threads(job: Job) -> int:
-    return max(_workers(job), 1 if _megabytes(job) < THREADED_MB else MOST_THREADS)
+    threaded = job.stage in THREADED_STAGES and _megabytes(job) >= THREADED_MB
+    return max(_workers(job), MOST_THREADS if threaded else 1)
 
 
 def memory_mb(job: Job, attempt: int) -> int:

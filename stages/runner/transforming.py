@@ -10,7 +10,7 @@ from graphmill.storage.views import read_view
 from graphmill.study.job import Job
 
 
-def apply_method(job: Job) -> tuple[View, Any, Metadata]:
+def apply_transform(job: Job) -> tuple[View, Any, Metadata]:
     """The view, what the method's `compute(view, **options)` returned, and what that cost."""
     method = import_module(f"graphmill.transforms.{job.settings['method']}")
     view = read_view(job.inputs, job.settings["view"])

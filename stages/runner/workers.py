@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def run_in_workers(job: Job, workers: int, on_gpus: bool) -> None:
-    """They share the job's threads. All are ended as soon as one fails."""
+    """Run the job in several processes, which share its threads. If one fails, all are ended."""
     if on_gpus and workers > (gpus := torch.cuda.device_count()):
         raise GraphmillError(f"{workers} workers need a GPU each, and this job sees {gpus}.")
     threads = max(1, torch.get_num_threads() // workers)
@@ -50,7 +50,7 @@ def _start(folder: Path, rank: int, workers: int, threads: int) -> subprocess.Po
     environment = {"GLOO_SOCKET_IFNAME": LOOPBACK} | os.environ | variables(threads)
     environment["RANK"] = str(rank)
     environment[RENDEZVOUS] = f"file://{folder}/store?rank={rank}&world_size={workers}"
-    command = [sys.executable, "-P", "-m", "graphmill.runner.worker", *arguments]
+    command = [sys.executable, "-P", "-m", "graphmill.runner.worker_main", *arguments]
     return subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)
 
 

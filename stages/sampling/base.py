@@ -60,7 +60,7 @@ class BaseSampler:
     # Whether evaluation runs on this sampler's batches, and not layer by layer.
     evaluates = False
     # Whether a group fixes the batch's seed nodes, so that a task cannot add to them.
-    closed = False
+    fixes_batch = False
 
     def __init__(self, settings: Any, sampler_input: SamplerInput) -> None:
         self.settings = settings

@@ -47,7 +47,7 @@ class Settings(SamplerSettings):
 
 
 class Sampler(BaseSampler):
-    closed = True
+    fixes_batch = True
 
     def __init__(self, settings: Settings, sampler_input: SamplerInput) -> None:
         super().__init__(settings, sampler_input)

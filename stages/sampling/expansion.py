@@ -23,7 +23,7 @@ class Expander:
     def __init__(self, adjacency: Adjacency, loop: float = 1.0) -> None:
         self.adjacency = adjacency
         self._loop = loop
-        self._table = np.full(adjacency.rows, -1, np.int32)
+        self._table = np.full(adjacency.node_count, -1, np.int32)
 
     def _weights(self, edges: np.ndarray) -> np.ndarray | None:
         return None if self.adjacency.weights is None else self.adjacency.weights[edges]
@@ -48,7 +48,7 @@ class Expander:
             CSR.from_numpy(indptr, indices, len(nodes), None if groups is None else groups[nodes]),
             nodes=torch.from_numpy(nodes),
             edges=torch.from_numpy(edges),
-            degrees=torch.from_numpy(take_items(self.adjacency.degrees, nodes)),
+            degrees=torch.from_numpy(take_items(self.adjacency.weighted_degrees, nodes)),
             weights=_tensor(self._weights(edges)),
             corrections=_tensor(corrections),
             loops=self._loops(len(destinations)),
@@ -105,7 +105,7 @@ class Expander:
             CSR.from_numpy(inside.indptr, inside.indices, len(nodes)),
             nodes=torch.from_numpy(nodes),
             edges=torch.from_numpy(edges),
-            degrees=torch.from_numpy(inside.degrees),
+            degrees=torch.from_numpy(inside.weighted_degrees),
             weights=_tensor(inside.weights),
             loops=self._loops(len(nodes)),
             adjacency=self.adjacency,
@@ -115,10 +115,10 @@ class Expander:
 def whole_block(adjacency: Adjacency) -> Block:
     """The block of all edges, in which node v has row v."""
     return Block(
-        CSR.from_numpy(adjacency.indptr, adjacency.indices, adjacency.rows),
-        nodes=torch.arange(adjacency.rows, dtype=torch.int32),
+        CSR.from_numpy(adjacency.indptr, adjacency.indices, adjacency.node_count),
+        nodes=torch.arange(adjacency.node_count, dtype=torch.int32),
         edges=torch.arange(len(adjacency.indices)),
-        degrees=torch.from_numpy(adjacency.degrees),
+        degrees=torch.from_numpy(adjacency.weighted_degrees),
         weights=_tensor(adjacency.weights),
         reused=True,
         adjacency=adjacency,

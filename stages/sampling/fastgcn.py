@@ -82,5 +82,5 @@ class Sampler(BaseSampler):
             empty,
             nodes=torch.from_numpy(nodes),
             edges=torch.empty(0, dtype=torch.int64),
-            degrees=torch.from_numpy(self.input.edges.degrees[nodes]),
+            degrees=torch.from_numpy(self.input.edges.weighted_degrees[nodes]),
         )

@@ -14,7 +14,7 @@ class Settings(SamplerSettings):
 
 
 class Sampler(BaseSampler):
-    closed = True
+    fixes_batch = True
 
     def groups(self, key: np.uint64) -> list[np.ndarray]:
         return [self.input.seed_nodes]
@@ -25,7 +25,7 @@ class Sampler(BaseSampler):
     def extent(self) -> list[tuple[int, int]]:
         edges = self.input.edges
         sizes: list[tuple[int, int]] = []
-        needed = np.zeros(edges.rows, bool)
+        needed = np.zeros(edges.node_count, bool)
         needed[self.input.seed_nodes] = True
         for _ in range(self.input.hops):
             entries = int(np.diff(edges.indptr)[needed].sum())

@@ -27,7 +27,7 @@ class Settings(RewiringSettings):
 
     def transforms(self, model: ModelSettings) -> dict[str, Transform]:
         options = self.model_dump(exclude={"batch_size", "pooling"})
-        return {"walks": Transform("precompute", "walks", options, evaluation=True)}
+        return {"walks": Transform("precompute", "walks", options, per_view=True)}
 
 
 class Sampler(BaseSampler):

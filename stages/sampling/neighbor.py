@@ -47,7 +47,7 @@ class Sampler(BaseSampler):
         sizes = self.settings.fanout_at(distance)
         degrees = graph.indptr[1:].take(nodes) - graph.indptr.take(nodes)
         if self.settings.degree_exponent:
-            relative = np.maximum(degrees, 1) / (len(graph.indices) / graph.rows or 1)
+            relative = np.maximum(degrees, 1) / (len(graph.indices) / graph.node_count or 1)
             sizes = np.ceil(sizes * relative**self.settings.degree_exponent).astype(np.int64)
         if self.settings.by_weight and graph.weights is not None:
             indptr, edges = select_rows(graph.indptr, nodes)

@@ -25,7 +25,7 @@ class DeviceSampler:
         self._accelerations = sampler_input.accelerations
         self._indptr = torch.from_numpy(self._adjacency.indptr).to(self._device)
         self._indices = torch.from_numpy(self._adjacency.indices).to(self._device)
-        self._degrees = torch.from_numpy(self._adjacency.degrees).to(self._device)
+        self._degrees = torch.from_numpy(self._adjacency.weighted_degrees).to(self._device)
 
     @classmethod
     def if_possible(cls, sampler_input: SamplerInput, fanout: int) -> Self | None:

@@ -26,7 +26,7 @@ class Settings(RewiringSettings):
 
     def transforms(self, model: ModelSettings) -> dict[str, Transform]:
         options = self.model_dump(exclude={"batch_size"})
-        return {"restart": Transform("precompute", "restart", options, evaluation=True)}
+        return {"restart": Transform("precompute", "restart", options, per_view=True)}
 
 
 class Sampler(BaseSampler):

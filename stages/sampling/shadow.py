@@ -33,7 +33,7 @@ class Settings(AggregatingSettings):
     def transforms(self, model: ModelSettings) -> dict[str, Transform]:
         keys = {"fanout"} if self.scope == "khop" else {"size", "teleport", "tolerance"}
         options = self.model_dump(include=keys)
-        return {"scopes": Transform("precompute", self.scope, options, evaluation=True)}
+        return {"scopes": Transform("precompute", self.scope, options, per_view=True)}
 
 
 class Sampler(BaseSampler):

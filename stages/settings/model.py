@@ -15,14 +15,14 @@ Activation = Literal["relu", "elu", "tanh", "none"]
 Normalisation = Literal["none", "batch", "layer", "pair"]
 
 
-class MethodSettings(Strict):
+class EstimatorSettings(Strict):
     """The base of the settings of anything that a study may list under `models`."""
 
     # The tasks that it can serve. If there are none, it serves all.
     tasks: ClassVar[tuple[str, ...]] = ()
     # Its default sampler, in place of the task's.
     sampler: ClassVar[str | None] = None
-    # A trivial method reads no input. It is a yardstick, and is exported only if nothing else ran.
+    # A trivial method reads no input. It is a yardstick, and wins only if no other is listed.
     trivial: ClassVar[bool] = False
 
     def hops(self) -> int:
@@ -30,7 +30,7 @@ class MethodSettings(Strict):
         return 0
 
 
-class ModelSettings(MethodSettings):
+class ModelSettings(EstimatorSettings):
     """The settings that all networks share."""
 
     depth: PositiveInt = Field(default=2, description="Layers, each of which reads one hop.")
@@ -115,7 +115,7 @@ class ModelSettings(MethodSettings):
         if self.positional != "none":
             method = f"{self.positional}_positions"
             options = {"width": self.positional_width}
-            transforms["positions"] = Transform("precompute", method, options, evaluation=True)
+            transforms["positions"] = Transform("precompute", method, options, per_view=True)
         return transforms
 
 

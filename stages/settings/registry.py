@@ -22,7 +22,7 @@ def load(package: str, name: str) -> ModuleType:
 
 
 @cache
-def methods(package: str) -> dict[str, str]:
+def available(package: str) -> dict[str, str]:
     """The names in a package, each with the first line of its docstring. None is imported."""
     found = {}
     for path in sorted(PACKAGE.joinpath(*package.split(".")).glob("*.py")):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_validator
 
 from graphmill.errors import GraphmillError
-from graphmill.settings.strict import Strict, explain
+from graphmill.settings.strict import Strict, validation_message
 
 Kind = Literal["number", "boolean", "category", "date", "text", "tags", "vector"]
 LabelKind = Literal["classification", "multilabel", "regression"]
@@ -219,5 +219,5 @@ def settings_from(schema: type[File], keys: Mapping[str, Any], **more: Any) -> F
     except ValidationError as error:
         first = error.errors()[0]
         raise GraphmillError(
-            "".join(f"{key}: " for key in first["loc"][:1]) + explain(first)
+            "".join(f"{key}: " for key in first["loc"][:1]) + validation_message(first)
         ) from None

@@ -14,19 +14,23 @@ Metric = Literal[
 ]  # fmt: skip
 
 
-class Protocol(NamedTuple):
+class EvaluationProtocol(NamedTuple):
     """A task's evaluation protocol: what is held out, and the default split and metric.
 
-    of: what is split, as the name of a module in `tasks/splits/`
+    split_kind: what is split, as the name of a module in `tasks/splits/`
     options: the further arguments of that module
     shares: the default shares of training and validation, if the task holds out edges
     metric: the default metric, if the data set's does not apply
     """
 
-    of: str
+    split_kind: str
     options: dict[str, Any]
     shares: tuple[float, float] | None = None
     metric: Metric | None = None
+
+    @property
+    def holds_out_edges(self) -> bool:
+        return self.shares is not None
 
 
 class TaskSettings(Strict):
@@ -34,8 +38,8 @@ class TaskSettings(Strict):
 
     sampler: ClassVar[str] = "full"
 
-    def protocol(self, labelled: bool) -> Protocol:
-        """How the task is evaluated. `labelled` says whether the graph has node labels."""
+    def protocol(self, labelled: bool) -> EvaluationProtocol:
+        """How the task is evaluated. `labelled` says whether the data set's own task is `node`."""
         raise NotImplementedError
 
     def transforms(self, training: Training) -> dict[str, Transform]:

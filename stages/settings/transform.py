@@ -7,16 +7,17 @@ from typing import Any, Literal, NamedTuple
 class Transform(NamedTuple):
     """A call of `graphmill.transforms.<method>.compute(view, **options)`, made by `stage`.
 
-    It is computed on the training view. With `evaluation` it is computed again on every view that
-    the model is applied to. If `carried`, the training view's output serves those views too,
-    because the weights depend on it. `reach` is the number of hops on which a node's output
-    depends, where that is bounded.
+    It is computed on the training view.
+
+    per_view: whether it is computed again on every view that the model is applied to
+    carried:  whether it is saved with the model and serves all views, as the weights depend on it
+    reach:    the number of hops on which a node's output depends, where that is bounded
     """
 
     stage: Literal["cluster", "hag", "precompute"]
     method: str
     options: dict[str, Any]
-    evaluation: bool = False
+    per_view: bool = False
     carried: bool = False
     reach: int | None = None
 
@@ -27,7 +28,7 @@ class Transform(NamedTuple):
 
     def views(self, training: str, evaluation: str) -> list[str]:
         """Which of a split's two views it is made for."""
-        return [training, evaluation] if self.evaluation else [training]
+        return [training, evaluation] if self.per_view else [training]
 
     def input_name(self, view: str) -> str:
         """Its name among a job's inputs, which may hold several of one method."""

@@ -33,7 +33,8 @@ class Artifact:
     """An artifact on disk, whose indices have been checked. Arrays are read as they are touched.
 
     `metadata` describe the content and `digest` identifies it. `provenance` holds the settings,
-    the input digests and the code digest that it was made from; `cost` the time that took.
+    the input digests and the code digest that it was made from; `cost` the time that took. The
+    file calls the first `facts`, and the provenance `origin`.
     """
 
     def __init__(self, path: str | Path, kind: str | None = None) -> None:

@@ -11,7 +11,10 @@ from graphmill.errors import GraphmillError
 
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
-    """Yield a temporary path, and rename it to `path` if the block ends without an error."""
+    """Yield a temporary path, and rename it to `path` if the block ends without an error.
+
+    Of two processes that write one path at the same time, the first fails.
+    """
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     # A job that was killed has left its own temporary file.

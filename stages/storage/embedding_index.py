@@ -8,7 +8,7 @@ import pyarrow as pa
 from graphmill.graph.affinity import Affinity
 from graphmill.storage.arrays import matrix_arrays, read_matrix, read_texts, text_arrays
 from graphmill.storage.artifact import Arrays, nested, within
-from graphmill.storage.metadata import Record
+from graphmill.storage.record import Record
 
 
 class IndexMetadata(Record):

@@ -14,8 +14,8 @@ from graphmill.storage.arrays import (
     text_arrays,
 )
 from graphmill.storage.artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
-from graphmill.storage.metadata import Record
 from graphmill.storage.migration import upgraded_graph
+from graphmill.storage.record import Record
 
 
 class NodesMetadata(Record):

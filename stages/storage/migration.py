@@ -10,10 +10,13 @@ import numpy as np
 from graphmill.errors import GraphmillError
 from graphmill.storage.artifact import Arrays, Artifact, Metadata, nested, within
 
+TARGET_KINDS = {"classes": "multiclass", "label sets": "multilabel", "values": "regression"}
+
 
 def upgraded_graph(graph: Artifact) -> tuple[Arrays, Metadata]:
     """Format 1 kept one row of each pair, as `repeats: max` does, with its time and its label."""
-    arrays, metadata = graph.arrays, graph.metadata
+    arrays = graph.arrays
+    metadata = graph.metadata
     if graph.format_version > 1:
         return arrays, metadata
     types = [nodes["name"] for nodes in metadata["node_types"]]
@@ -40,7 +43,8 @@ def upgraded_model(model: Artifact) -> tuple[Arrays, Metadata]:
 
     Where that file is gone, the model gets a graph with its encoders and no edges.
     """
-    arrays, metadata = model.arrays, model.metadata
+    arrays = model.arrays
+    metadata = model.metadata
     if model.format_version > 1:
         return arrays, metadata
     graph = _training_graph(model)
@@ -49,15 +53,28 @@ def upgraded_model(model: Artifact) -> tuple[Arrays, Metadata]:
         graph_metadata["node_types"][0]["encoding"]["settings"] = metadata["encoding"]["nodes"]
     upgrades = {
         "graph": graph_metadata,
-        "whole": graph is not None,
+        "has_training_rows": graph is not None,
         "estimator": metadata["shape"],
         "relation": _predicted_relation(metadata, graph_metadata["relations"]),
+        "target": upgraded_target(metadata["target"]),
         "carried": [],
         "refusal": None
         if _reads_new_tables(metadata)
         else "Graphmill 0.1.0 saved too little of it",
     }
     return arrays | nested("graph", graph_arrays), metadata | upgrades
+
+
+def upgraded_target(stored: Metadata) -> Metadata:
+    """The fields of a target that predicts as the stored one did."""
+    fields: Metadata = stored | {"kind": TARGET_KINDS.get(stored["kind"], stored["kind"])}
+    if "temperature" in fields:
+        # Its predictions favour the classes that its loss did, which these thresholds restore.
+        thresholds = fields["weights"] and (-np.log(fields["weights"])).tolist()
+        fields["calibration"] = {"slope": 1 / fields.pop("temperature"), "thresholds": thresholds}
+    if "shift" in fields:
+        fields["calibration"] = {"slope": fields.pop("slope"), "intercepts": [fields.pop("shift")]}
+    return fields
 
 
 def _predicted_relation(model: Metadata, relations: list[Metadata]) -> str | None:

@@ -17,8 +17,8 @@ from graphmill.storage.embedding_index import (
     stored_index,
 )
 from graphmill.storage.graphs import GraphMetadata, restored_graph, stored_graph
-from graphmill.storage.metadata import Record
 from graphmill.storage.migration import upgraded_model
+from graphmill.storage.record import Record
 
 
 class Choice(Record):
@@ -46,7 +46,7 @@ class ModelMetadata(Record):
     relation:        the one whose edges are predicted
     pair_features:   whether a pair's own features count in its prediction
     predicted_types: the numbers of the node types that get predictions, if not all do
-    whole:           whether the graph has the training rows, and not only their encoders
+    has_training_rows: whether the graph has them, and not only their encoders
     refusal:         why it cannot read new tables, if it cannot
     """
 
@@ -58,7 +58,7 @@ class ModelMetadata(Record):
     relation: str | None = None
     pair_features: bool = False
     predicted_types: list[int] = []
-    whole: bool = True
+    has_training_rows: bool = True
     refusal: str | None = None
 
 

@@ -1,16 +1,16 @@
 """The run artifact: the scores, costs and weights of each seed of one configuration."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal, Self
+from typing import Literal
 
 from pydantic import AliasChoices, ConfigDict, Field
 
 from graphmill.settings.goal import Goal
 from graphmill.storage.artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
 from graphmill.storage.description import Description
-from graphmill.storage.metadata import Record
+from graphmill.storage.record import Record
 
 GROUPS = ("curves", "weights", "picture", "map")
 
@@ -47,15 +47,14 @@ class Design(Record):
     """A configuration as a report names it.
 
     variant: the settings that differ from the defaults
-    baseline: whether it ignores the edges
     classical: whether it trains no network
-    trivial: whether it is only a yardstick, which never wins while another model has finished
+    trivial: whether it is only a yardstick, which wins only if the study lists no other model
     """
 
     model: str
     sampler: str
     variant: str
-    baseline: bool
+    ignores_edges: bool = Field(validation_alias=AliasChoices("ignores_edges", "baseline"))
     classical: bool
     trivial: bool = False
 
@@ -68,7 +67,7 @@ class TriedDesign(Design):
     won: bool
 
 
-class Search(Record):
+class SearchResult(Record):
     """The search on one split. `settings` are those of `chosen`, and `met` refers to the goal."""
 
     settings: Metadata
@@ -82,7 +81,7 @@ class Search(Record):
 class SeedMetadata(Record):
     """The scores and costs of one seed. docs/outputs.md defines those that results.csv shows.
 
-    further: the task's other test scores, by metric
+    other_scores: the task's other test scores, by metric
     estimator: the metadata of the estimator's state, whose arrays are the seed's weights
     growth: the input rows that a few seed nodes need at depth 1, 2, …
     """
@@ -94,9 +93,11 @@ class SeedMetadata(Record):
     status: Literal["ok", "failed"]
     validation: float | None
     test: float | None
-    further: dict[str, float] = {}
+    other_scores: dict[str, float] = Field(
+        default={}, validation_alias=AliasChoices("other_scores", "further")
+    )
     breakdown: Breakdown = Breakdown()
-    search: Search | None = None
+    search: SearchResult | None = None
     estimator: Metadata = {}
 
     epochs: int = 0
@@ -146,10 +147,6 @@ class SeedRun:
         """The validation score, or minus infinity if the seed diverged."""
         score = self.metadata.validation
         return float("-inf") if score is None else score
-
-    def with_metadata(self, **fields: Any) -> Self:
-        """A copy in which those fields of the metadata are replaced."""
-        return replace(self, metadata=SeedMetadata.model_validate(dict(self.metadata) | fields))
 
 
 @dataclass(frozen=True)

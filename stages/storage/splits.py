@@ -7,10 +7,10 @@ import numpy as np
 
 from graphmill.graph.record import Adjacency, Encoding, Role
 from graphmill.storage.artifact import Arrays, Artifact, within
-from graphmill.storage.metadata import Record
+from graphmill.storage.record import Record
 
 # Of a relation: the first node of its sources' type and the one after the last; then its targets'.
-Ends = list[tuple[int, int]]
+NodeRanges = list[tuple[int, int]]
 
 
 class Refitted(Record):
@@ -43,12 +43,12 @@ class SplitMetadata(Record):
 
     labelled_types: list[int] = []
     transfer_types: list[int] = []
-    future: dict[str, Ends] = {}
+    future: dict[str, NodeRanges] = {}
     later_edges: bool = False
     refitted: list[dict[str, Refitted]] = []
 
     relation: str | None = None
-    ends: Ends = []
+    ends: NodeRanges = []
     symmetric: bool = True
     density: float | None = None
     periods: dict[str, tuple[str, str]] = {}

@@ -18,12 +18,12 @@ NOT_BY_NODE = ("indptr", "indices", "levels", "basis")
 
 
 def validate(kind: str, arrays: Arrays, metadata: Metadata) -> None:
-    """The artifact in itself."""
+    """Check an artifact's arrays against its own metadata."""
     _CHECKS.get(kind, _preprocessing)(arrays, metadata)
 
 
-def require_fit(arrays: Arrays, nodes: int) -> None:
-    """That a piece of preprocessing was made for a graph of that many nodes."""
+def check_transform_matches(arrays: Arrays, nodes: int) -> None:
+    """Check that a transform's output was made for a graph of that many nodes."""
     if "indptr" in arrays:
         inner = arrays["levels"][-2] if "levels" in arrays else 0
         _rows(arrays, "indptr", nodes + inner + 1)
@@ -32,8 +32,8 @@ def require_fit(arrays: Arrays, nodes: int) -> None:
         _rows(arrays, name, nodes)
 
 
-def require_split_fit(arrays: Arrays, metadata: Metadata, nodes: int, entries: int) -> None:
-    """That a split was made for a graph of that size."""
+def check_split_matches(arrays: Arrays, metadata: Metadata, nodes: int, entries: int) -> None:
+    """Check that a split was made for a graph of that size."""
     for name in arrays:
         group, _, last = name.rpartition("/")
         if last in ("nodes", "owners") or (name == "targets" and metadata["of"] == "nodes"):
@@ -148,7 +148,8 @@ def _preprocessing(arrays: Arrays, metadata: Metadata) -> None:
 
 def _hag(arrays: Arrays, metadata: Metadata) -> None:
     _preprocessing(arrays, metadata)
-    indptr, levels = arrays["indptr"], arrays["levels"]
+    indptr = arrays["indptr"]
+    levels = arrays["levels"]
     _offsets(arrays, "levels", max(1, len(levels) - 1), len(indptr) - 1)
     nodes = levels[-1] - levels[-2]
     for first, last in pairwise(levels):

@@ -11,7 +11,7 @@ from graphmill.storage.arrays import read_matrix
 from graphmill.storage.artifact import Artifact, within
 from graphmill.storage.graphs import read_graph
 from graphmill.storage.splits import SplitMetadata
-from graphmill.storage.validation import require_split_fit
+from graphmill.storage.validation import check_split_matches
 
 
 def read_view(inputs: Mapping[str, str], name: str) -> View:
@@ -31,7 +31,7 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
         weights=stored.get("weights", edges.weights),
         features=stored.get("features", edges.features),
     )
-    # The stored degrees count the hidden edges.
+    # Ingest computed structural features from all edges, so compute them from the visible ones.
     structural = graph.homogeneous and graph.nodes.encoding.stand_in == "structure"
     features = structure(edges) if structural else view.features
     return View(edges, features, stored["nodes"], view.types)
@@ -45,7 +45,7 @@ def read_encoded_graph(inputs: Mapping[str, str], view: str) -> Graph:
     split = Artifact(inputs["split"], "split")
     with split.checking():
         entries = len(all_edges(graph).indices)
-        require_split_fit(split.arrays, split.metadata, len(graph.types), entries)
+        check_split_matches(split.arrays, split.metadata, len(graph.types), entries)
         metadata = SplitMetadata.model_validate(split.metadata)
     if view == WHOLE_VIEW or not metadata.refitted:
         return graph

@@ -4,7 +4,7 @@ Models and samplers only declare what they are, in their settings. Every rule is
 returns the reason why a combination cannot run, or None if it can.
 """
 
-from graphmill.settings.model import Aggregation, MethodSettings, ModelSettings
+from graphmill.settings.model import Aggregation, EstimatorSettings, ModelSettings
 from graphmill.settings.sampler import (
     AggregatingSettings,
     LearnedSettings,
@@ -56,7 +56,7 @@ UNSUITED: list[tuple[type[SamplerSettings], set[Aggregation], str]] = [
 
 
 def incompatibility(
-    problem: Problem, model: MethodSettings, sampler: SamplerSettings, training: Training
+    problem: Problem, model: EstimatorSettings, sampler: SamplerSettings, training: Training
 ) -> str | None:
     """Why a model and a sampler cannot run on a problem."""
     if reason := model_with_task(model, problem.task_name):
@@ -64,14 +64,14 @@ def incompatibility(
     weighted = getattr(problem.options, "weighted", problem.entry.weighted)
     if weighted and not sampler.takes_weights:
         return "the sampler needs a graph without edge weights"
-    if problem.protocol.of == "graphs" and not sampler.keeps_graphs_whole:
+    if problem.protocol.split_kind == "graphs" and not sampler.keeps_graphs_whole:
         return "the sampler cuts graphs apart, and a readout needs them whole"
     if training.workers > 1 and not sampler.divisible:
         return "workers need a sampler whose batches are many and independent"
     return model_with_sampler(model, sampler) if isinstance(model, ModelSettings) else None
 
 
-def model_with_task(model: MethodSettings, task: str) -> str | None:
+def model_with_task(model: EstimatorSettings, task: str) -> str | None:
     """Why a model cannot serve a task."""
     if isinstance(model, ModelSettings):
         if model.readout != "sum" and task not in ("graph", "separate"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from graphmill.settings.goal import Goal
-from graphmill.settings.model import MethodSettings, ModelSettings
+from graphmill.settings.model import EstimatorSettings, ModelSettings
 from graphmill.settings.registry import FAMILIES, module_name
 from graphmill.settings.sampler import SamplerSettings
 from graphmill.settings.training import Training
@@ -33,7 +33,7 @@ class Configuration:
     problem: Problem
     family: str
     model_name: str
-    model: MethodSettings
+    model: EstimatorSettings
     sampler_name: str
     sampler: SamplerSettings
     training: Training
@@ -86,7 +86,7 @@ class Configuration:
             "model": self.model_name,
             "sampler": self.sampler_name,
             "variant": self.variant,
-            "baseline": self.ignores_edges,
+            "ignores_edges": self.ignores_edges,
             "classical": self.family == "classical",
             "trivial": self.model.trivial,
         }

@@ -8,7 +8,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from graphmill.errors import GraphmillError, unknown
-from graphmill.settings.strict import explain
+from graphmill.settings.strict import validation_message
 
 # The keys and list positions that lead from the top of the file to a value.
 Place = tuple[str | int, ...]
@@ -96,5 +96,7 @@ class Document:
         try:
             return schema.model_validate(values)
         except ValidationError as error:
-            lines = [self._describe((*place, *e["loc"]), explain(e)) for e in error.errors()]
+            lines = [
+                self._describe((*place, *e["loc"]), validation_message(e)) for e in error.errors()
+            ]
             raise GraphmillError("\n".join(dict.fromkeys(lines))) from error

@@ -10,17 +10,17 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from graphmill.datasets.catalogue import catalogue
-from graphmill.settings.model import MethodSettings, ModelSettings
-from graphmill.settings.registry import FAMILIES, load, methods
+from graphmill.settings.model import EstimatorSettings, ModelSettings
+from graphmill.settings.registry import FAMILIES, available, load
 from graphmill.settings.sampler import SamplerSettings
 from graphmill.settings.strict import Strict
 from graphmill.settings.training import Training
 from graphmill.study.configuration import Configuration, spelled
 from graphmill.study.document import Document, Place
-from graphmill.study.own import located_file
 from graphmill.study.presets import Preset, defaults, recipes
 from graphmill.study.problem import Problem, load_problem
 from graphmill.study.schema import Grid
+from graphmill.study.user_files import located_file
 
 
 class Cell(NamedTuple):
@@ -49,7 +49,7 @@ def cells(
 
 
 def classical_configuration(
-    problem: Problem, name: str, model: MethodSettings, variant: str = ""
+    problem: Problem, name: str, model: EstimatorSettings, variant: str = ""
 ) -> Configuration:
     """A classical model neither samples nor trains, so those settings stay at their defaults."""
     return Configuration(
@@ -83,7 +83,7 @@ class _CellReader:
 
     def configuration(self, model_number: int, sampler_number: int) -> Configuration:
         at_model = (*self.place, "models", model_number)
-        families = {name: family for family in FAMILIES for name in methods(FAMILIES[family])}
+        families = {name: family for family in FAMILIES for name in available(FAMILIES[family])}
         name, keys = self.document.named(
             at_model, "model", self.grid.models[model_number], families
         )
@@ -121,11 +121,11 @@ class _CellReader:
             variant=" ".join(words + sampler.words + training.words),
         )
 
-    def _sampler(self, model: MethodSettings, number: int) -> tuple[str, _Resolved]:
+    def _sampler(self, model: EstimatorSettings, number: int) -> tuple[str, _Resolved]:
         place = (*self.place, "samplers", number)
         default = model.sampler or self.problem.task.sampler
         entry = self.grid.samplers[number] if self.grid.samplers else default
-        name, keys = self.document.named(place, "sampler", entry, methods("sampling"))
+        name, keys = self.document.named(place, "sampler", entry, available("sampling"))
         schema: type[SamplerSettings] = load("sampling", name).Settings
         return name, self._resolve(schema, {}, keys, place)
 

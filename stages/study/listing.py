@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Table
 
 from graphmill.datasets.catalogue import catalogue
-from graphmill.settings.registry import methods
+from graphmill.settings.registry import available
 from graphmill.study.resolve import load_study
 from graphmill.study.shipped import shipped_studies
 
@@ -12,10 +12,10 @@ from graphmill.study.shipped import shipped_studies
 def show_listing() -> None:
     sections = {
         "Data sets": {name: entry.description for name, entry in catalogue().items()},
-        "Tasks": methods("tasks"),
-        "Models": methods("nn"),
-        "Classical models": methods("estimators.baselines"),
-        "Samplers": methods("sampling"),
+        "Tasks": available("tasks"),
+        "Models": available("nn"),
+        "Classical models": available("estimators.baselines"),
+        "Samplers": available("sampling"),
         "Studies": {name: load_study(path).description for name, path in shipped_studies().items()},
     }
     console = Console(markup=False)

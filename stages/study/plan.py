@@ -10,15 +10,13 @@ from graphmill.graph.view import WHOLE_VIEW
 from graphmill.settings.transform import Transform
 from graphmill.storage.runs import search_name
 from graphmill.study import paths
+from graphmill.study.code_digest import code_digest
 from graphmill.study.configuration import Configuration, Space
 from graphmill.study.job import Job
 from graphmill.study.naming import study_name
 from graphmill.study.problem import Problem
 from graphmill.study.resolve import Study
 from graphmill.study.shipped import is_shipped
-from graphmill.study.source import code_digest
-
-MANIFEST_VERSION = 1
 
 # Configurations, each with the job that trains it.
 Trainings = list[tuple[Configuration, Job]]
@@ -79,7 +77,6 @@ class Plan:
             reported += [job.output for job in exports]
             datasets.append(_describe_problem(problem, of_problem))
         settings = {
-            "version": MANIFEST_VERSION,
             "study": name,
             "description": study.description,
             "seeds": study.seeds,
@@ -100,9 +97,9 @@ class Plan:
             receipt = self._path(paths.DOWNLOAD, dataset=problem.source)
             inputs["download"] = self._add("download", {}, [receipt], source).output
         settings = {"reader": entry.reader, "options": problem.options.model_dump()}
-        if problem.own_files:
+        if problem.user_files:
             # By content, so that an edited file makes another graph whatever its time stamp says.
-            settings["files"] = problem.own_files
+            settings["files"] = problem.user_files
         path = self._path(paths.GRAPH, graph=f"{problem.source}-{_digest(settings, entry.files)}")
         module = f"datasets.readers.{entry.reader}"
         return self._add("ingest", inputs, [path], settings, module).output
@@ -111,12 +108,12 @@ class Plan:
         settings = {
             "split": _describe_split(problem),
             "views": problem.views,
-            "of": problem.protocol.of,
+            "of": problem.protocol.split_kind,
             "options": problem.protocol.options,
         }
-        name = problem.split if isinstance(problem.split, str) else problem.protocol.of
+        name = problem.split if isinstance(problem.split, str) else problem.protocol.split_kind
         path = self._artifact(paths.SPLIT, graph, name, _digest(settings))
-        module = f"tasks.splits.{problem.protocol.of}"
+        module = f"tasks.splits.{problem.protocol.split_kind}"
         return self._add("split", {"graph": graph}, [path], settings, module).output
 
     def _add_transform(self, transform: Transform, view: str, graph: str, split: str) -> str:
@@ -143,7 +140,7 @@ class Plan:
         space = _describe_space(c.space) if c.space else {}
         digest = _digest(settings | space, inputs)
         transforms = c.transforms()
-        for number, views in enumerate(c.problem.views[: study.seeds]):
+        for draw, views in enumerate(c.problem.views[: study.seeds]):
             of_split = {"graph": graph, "split": split} | {
                 transform.input_name(view): self._add_transform(transform, view, graph, split)
                 for transform in transforms
@@ -152,10 +149,10 @@ class Plan:
             inputs |= of_split
             # A search for each split, because one's validation nodes are another's test nodes.
             if space:
-                path = self._artifact(paths.SEARCH, graph, f"split-{number}", digest)
-                search = settings | space | {"split": number}
+                path = self._artifact(paths.SEARCH, graph, f"split-{draw}", digest)
+                search = settings | space | {"split": draw}
                 job = self._add("search", of_split, [path], search, *c.modules())
-                inputs[search_name(number)] = job.output
+                inputs[search_name(draw)] = job.output
         name = "search" if space else f"{c.model_name}-{c.sampler_name}"
         path = self._artifact(paths.RUN, graph, name, digest, seeds=study.seeds)
         return self._add("train", inputs, [path], settings | {"seeds": study.seeds}, *c.modules())
@@ -172,7 +169,7 @@ class Plan:
         for c, job in trainings:
             needed = dict(job.inputs)
             for transform in c.transforms():
-                if transform.evaluation and problem.holds_out_edges:
+                if transform.per_view and problem.holds_out_edges:
                     path = self._add_transform(transform, WHOLE_VIEW, graph, split)
                     needed[transform.input_name(WHOLE_VIEW)] = path
             candidates.append({"run": job.output, "inputs": needed})
@@ -210,9 +207,9 @@ class Plan:
 
 
 def _describe_problem(problem: Problem, trainings: Trainings) -> dict[str, Any]:
-    """Its entry in the manifest."""
+    """The problem's entry in the manifest."""
     exports = (paths.RECOMMENDATIONS, *paths.EXPORTS) if problem.task.lookup() else paths.EXPORTS
-    files = problem.entry.files | problem.own_files
+    files = problem.entry.files | problem.user_files
     return {
         "name": problem.name,
         **problem.entry.model_dump(include={"description", "credit", "generated"}),

@@ -3,15 +3,15 @@
 import re
 from dataclasses import dataclass
 
-from graphmill.datasets.catalogue import Entry, catalogue
+from graphmill.datasets.catalogue import CatalogueEntry, catalogue
 from graphmill.graph.view import WHOLE_VIEW
-from graphmill.settings.random_split import RandomSplit
-from graphmill.settings.registry import load, methods
+from graphmill.settings.registry import available, load
+from graphmill.settings.split import SplitSettings
 from graphmill.settings.strict import Strict
-from graphmill.settings.task import Protocol, TaskSettings
+from graphmill.settings.task import EvaluationProtocol, TaskSettings
 from graphmill.study.document import Document, Place
-from graphmill.study.own import METRICS, OwnFiles
 from graphmill.study.schema import DatasetEntry
+from graphmill.study.user_files import DEFAULT_METRICS, UserFiles
 
 # A data set's name is also its folder's, beside index.html and results.csv.
 DATASET_NAME = re.compile(r"\w[\w-]{0,99}")
@@ -21,20 +21,20 @@ DATASET_NAME = re.compile(r"\w[\w-]{0,99}")
 class Problem:
     """A graph with a task, a split and a metric. A winner is chosen within one problem.
 
-    `own_files` has the sha256 of each file of the user's that the graph is read from.
+    `user_files` has the sha256 of each file of the user's that the graph is read from.
     """
 
     name: str
     source: str
-    entry: Entry
+    entry: CatalogueEntry
     options: Strict
     task_name: str
     task: TaskSettings
-    protocol: Protocol
-    split: str | RandomSplit
+    protocol: EvaluationProtocol
+    split: str | SplitSettings
     metric: str
     inductive: bool
-    own_files: dict[str, str]
+    user_files: dict[str, str]
 
     @property
     def splits(self) -> int:
@@ -42,7 +42,7 @@ class Problem:
 
     @property
     def holds_out_edges(self) -> bool:
-        return self.protocol.shares is not None
+        return self.protocol.holds_out_edges
 
     @property
     def views(self) -> list[list[str]]:
@@ -64,19 +64,19 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
     if not DATASET_NAME.fullmatch(name):
         document.refuse(place, "a data set's name may hold letters, digits, '-' and '_' only.")
     given = document.validate(DatasetEntry, values, place)
-    own = OwnFiles(document, place, given)
+    user_files = UserFiles(document, place, given)
     if given.source:
         known = catalogue()
         entry = known[document.choose((*place, "from"), "data set", given.source, known)]
     else:
-        entry = own.entry()
+        entry = user_files.entry()
 
     at_task = (*place, "task")
-    task_name, keys = document.named(at_task, "task", given.task or entry.task, methods("tasks"))
+    task_name, keys = document.named(at_task, "task", given.task or entry.task, available("tasks"))
     task = document.validate(load("tasks", task_name).Settings, keys, at_task)
     protocol = task.protocol(entry.task == "node")
-    if given.inductive and protocol.of != "nodes":
-        held = "edges" if protocol.shares else "whole graphs"
+    if given.inductive and protocol.split_kind != "nodes":
+        held = "edges" if protocol.holds_out_edges else "whole graphs"
         document.refuse(
             (*place, "inductive"), f"this task holds out {held}, and training never sees those."
         )
@@ -86,35 +86,51 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
     options = document.validate(
         reader, entry.options | given.options | inductive, (*place, "options")
     )
-    usual = METRICS[entry.edge_labels] if protocol.of == "edges" else entry.metric
-    source, metric = given.source or entry.reader, given.metric or protocol.metric or usual
-    judged = (task_name, task, protocol, split, metric, given.inductive)
-    return Problem(name, source, entry, options, *judged, own.digests)
+    usual = DEFAULT_METRICS[entry.edge_labels] if protocol.split_kind == "edges" else entry.metric
+    return Problem(
+        name=name,
+        source=given.source or entry.reader,
+        entry=entry,
+        options=options,
+        task_name=task_name,
+        task=task,
+        protocol=protocol,
+        split=split,
+        metric=given.metric or protocol.metric or usual,
+        inductive=given.inductive,
+        user_files=user_files.digests,
+    )
 
 
 def _split(
-    document: Document, place: Place, given: object, entry: Entry, protocol: Protocol
-) -> str | RandomSplit:
-    if protocol.shares is None:
-        chosen, names = entry.split if given is None else given, [*entry.official, "random"]
+    document: Document,
+    place: Place,
+    given: object,
+    entry: CatalogueEntry,
+    protocol: EvaluationProtocol,
+) -> str | SplitSettings:
+    if not protocol.holds_out_edges:
+        chosen = entry.split if given is None else given
+        names = [*entry.official, "random"]
     else:
-        chosen, names = {} if given is None else given, ["random", "time"]
+        chosen = {} if given is None else given
+        names = ["random", "time"]
     if isinstance(chosen, str):
         if document.choose(place, "split", chosen, names) in entry.official:
             return chosen
         chosen = {"by": "time" if chosen == "time" else "chance"}
     if isinstance(chosen, dict) and chosen.get("folds"):
-        if protocol.shares:
+        if protocol.holds_out_edges:
             document.refuse((*place, "folds"), "this task holds out edges, which have no folds.")
         if "train" in chosen:
             document.refuse((*place, "train"), "with `folds`, all that is left over trains.")
         chosen = {"validation": 0.1} | chosen
     if protocol.shares and isinstance(chosen, dict):
         chosen = dict(zip(("train", "validation"), protocol.shares, strict=True)) | chosen
-    split = document.validate(RandomSplit, chosen, place)
-    if protocol.shares is None and split.by == "time":
+    split = document.validate(SplitSettings, chosen, place)
+    if not protocol.holds_out_edges and split.by == "time":
         document.refuse((*place, "by"), "only edges have times, and this task splits the nodes.")
-    if protocol.shares and max(split.train, split.validation) >= 1:
+    if protocol.holds_out_edges and max(split.train, split.validation) >= 1:
         document.refuse(place, "a split of edges takes shares below 1.")
     # Nodes are split by chance either way, and one spelling lets problems share their artifacts.
-    return split if protocol.shares else split.model_copy(update={"by": "chance"})
+    return split if protocol.holds_out_edges else split.model_copy(update={"by": "chance"})

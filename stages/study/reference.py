@@ -8,11 +8,11 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from graphmill.datasets.catalogue import Entry, catalogue
+from graphmill.datasets.catalogue import CatalogueEntry, catalogue
 from graphmill.settings.model import ModelSettings
-from graphmill.settings.random_split import RandomSplit
-from graphmill.settings.registry import load, methods
+from graphmill.settings.registry import available, load
 from graphmill.settings.sampler import SamplerSettings
+from graphmill.settings.split import SplitSettings
 from graphmill.settings.strict import Strict
 from graphmill.settings.tables import EdgeTable, LabelledTable, NodeTable
 from graphmill.settings.training import Training
@@ -49,7 +49,7 @@ def reference_page() -> str:
         "`nodes`": NodeTable,
         "`edges`": EdgeTable,
         "`graphs`": LabelledTable,
-        "A random `split`": RandomSplit,
+        "A random `split`": SplitSettings,
     }
     parts = [INTRODUCTION]
     for title, schema in shared.items():
@@ -77,7 +77,7 @@ def _page(parts: Iterable[str]) -> str:
 
 def _methods(package: str, base: type[Strict]) -> Iterable[str]:
     """A section for each task, model or sampler of a package."""
-    for name, summary in methods(package).items():
+    for name, summary in available(package).items():
         yield f"### `{name}`"
         yield summary
         yield _keys(load(package, name).Settings, base)
@@ -132,7 +132,7 @@ def _licences() -> str:
     return _table(("Name", "Credit", "Host", "Its licence"), rows)
 
 
-def _host(entry: Entry) -> str:
+def _host(entry: CatalogueEntry) -> str:
     home = f"https://github.com/{entry.mirror}" if "github" in entry.url else entry.url
     link = f"[{entry.mirror}]({home})" if entry.files else "built in"
     return link if entry.verified else f"{link}, unverified"

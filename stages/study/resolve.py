@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from graphmill.settings.random_split import RandomSplit
 from graphmill.settings.registry import FAMILIES, load
+from graphmill.settings.split import SplitSettings
 from graphmill.study.compatibility import model_with_task
 from graphmill.study.configuration import Configuration
 from graphmill.study.document import Document, Place
@@ -39,10 +39,6 @@ class Study:
     configurations: list[Configuration]
     left_out: list[LeftOut]
     shortened: bool = False
-
-    @property
-    def name(self) -> str:
-        return self.path.stem
 
 
 def load_study(path: Path, most_trials: int | None = None) -> Study:
@@ -111,7 +107,8 @@ def _search(
             document.refuse((*place, "models"), f"{c.model_name} has no design to search over.")
         if c.initial:
             document.refuse((*place, "training"), "`initial` fixes the design. Use `tune` with it.")
-        for key in given_keys & set(SEARCHED):
+        if searched_keys := given_keys & set(SEARCHED):
+            key = min(searched_keys)
             document.refuse((*place, "models"), f"list the choices of `{key}` beside `models`.")
     for name in search.datasets:
         bases = [c for c, _ in grid if c.problem.name == name]
@@ -147,10 +144,10 @@ def _constant_baselines(problems: list[Problem]) -> Iterator[Configuration]:
     """The model `constant` for each problem on the user's own files whose task it can serve."""
     model = load(FAMILIES["classical"], "constant").Settings()
     for problem in problems:
-        if problem.own_files and not model_with_task(model, problem.task_name):
+        if problem.user_files and not model_with_task(model, problem.task_name):
             yield classical_configuration(problem, "constant", model)
 
 
 def _folds(problem: Problem) -> int:
     """The number of folds of its split, or 0."""
-    return (problem.split.folds or 0) if isinstance(problem.split, RandomSplit) else 0
+    return (problem.split.folds or 0) if isinstance(problem.split, SplitSettings) else 0

@@ -111,8 +111,8 @@ def _kinds(
     table: Table, chosen: list[str], labels: list[str], given: dict[str, Kind]
 ) -> dict[str, Kind]:
     names = sorted(map(table.find, chosen), key=plain)
-    for leak in set(names) & set(map(table.find, labels)):
-        raise GraphmillError(f"{table[leak].title} is the label. Take it out of `features`.")
+    if leaks := set(names) & set(map(table.find, labels)):
+        raise GraphmillError(f"{table[min(leaks)].title} is the label. Take it out of `features`.")
     stated = {table.find(name): kind for name, kind in given.items()}
     return {name: stated.get(name) or _guess_kind(table[name]) for name in names}
 

@@ -29,7 +29,7 @@ WRITERS = {
 log = logging.getLogger(__name__)
 
 
-def read_matrix(path: str, ids: Column, width: int | None = None) -> FeatureMatrix:
+def read_feature_file(path: str, ids: Column, width: int | None = None) -> FeatureMatrix:
     """`width` is that of a trained model's matrix. A JSON file's indices past it are ignored."""
     suffix = Path(path).suffix.lower()
     if suffix not in WRITERS:

@@ -54,6 +54,10 @@ class Pairs(NamedTuple):
     targets: Column
     features: np.ndarray | None
 
+    @property
+    def ends(self) -> tuple[Column, Column]:
+        return self.sources, self.targets
+
 
 def typed_path(argument: str, types: Iterable[str]) -> tuple[str | None, str]:
     """The type and the path in `TYPE=path`. A file's own name may hold an equals sign."""
@@ -91,9 +95,9 @@ def read_new_tables(
     }
     nodes, edges = read_sources(node_files, edge_files, known)
     for settings, table, _ in nodes:
-        for name in _lacking(table, trained.node_types[settings.type].encoding.columns):
+        if lacking := _lacking(table, trained.node_types[settings.type].encoding.columns):
             raise GraphmillError(
-                f"{table.file} lacks the column {name!r}, which the model was trained with. "
+                f"{table.file} lacks the column {lacking[0]!r}, which the model was trained with. "
                 "Add it, with empty cells where its value is unknown."
             )
     encodings = [trained.relations[file.relation].encoding for file in edge_files]

@@ -14,7 +14,7 @@ from graphmill.tables.ends import read_edges
 from graphmill.tables.files import read_table
 from graphmill.tables.ids import NO_IDS
 from graphmill.tables.labels import label_columns
-from graphmill.tables.matrices import read_matrix
+from graphmill.tables.matrices import read_feature_file
 from graphmill.tables.stray_rows import without_node_totals
 from graphmill.tables.table import Table
 
@@ -80,7 +80,9 @@ def node_source(
     table = without_node_totals(table, file.id, [source.table for source in edges])
     if not file.feature_file:
         return NodeSource(file, table, None)
-    return NodeSource(file, table, read_matrix(file.feature_file, table[file.id], matrix_width))
+    return NodeSource(
+        file, table, read_feature_file(file.feature_file, table[file.id], matrix_width)
+    )
 
 
 def settings_like(

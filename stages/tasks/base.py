@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-import torch
 from torch import Tensor, nn
 
 from graphmill.errors import GraphmillError
@@ -19,7 +18,7 @@ from graphmill.nn.network import Pairing, Shape
 from graphmill.settings.training import Training
 from graphmill.storage.artifact import Arrays, Metadata
 from graphmill.storage.splits import Split
-from graphmill.tasks.targets.kinds import Target
+from graphmill.tasks.targets.kinds import Target, target_for
 
 
 @dataclass(frozen=True)
@@ -37,15 +36,15 @@ class LabelBatch(NamedTuple):
     """What one step learns from: `size` examples.
 
     nodes:    (t,) the distinct nodes whose outputs the loss reads
-    rows:     arrays of positions among them, such as the two ends of each pair
-    targets:  (size, …) labels, if the task has any
+    positions: arrays of positions among them, such as the two ends of each pair
+    labels:   (size, …), if the task has any
     features: (size, f) the examples' own, if they are rows of an edge table that has any
     """
 
     nodes: np.ndarray
     size: int
-    rows: tuple[np.ndarray, ...] = ()
-    targets: np.ndarray | None = None
+    positions: tuple[np.ndarray, ...] = ()
+    labels: np.ndarray | None = None
     features: np.ndarray | None = None
 
 
@@ -93,9 +92,9 @@ class BaseTask(ABC):
 
     @abstractmethod
     def label_batch(
-        self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
+        self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
-        """The examples of a step. A `closed` batch reads no node but the seed nodes."""
+        """The examples of a step. In a `fixed_batch` they may read no node but the seed nodes."""
 
     @abstractmethod
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
@@ -120,7 +119,7 @@ class BaseTask(ABC):
 
     @abstractmethod
     def test(self, outputs: Outputs) -> dict[str, float]:
-        """The test scores by metric. Only this and `breakdown` read test labels."""
+        """The test scores by metric."""
 
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
         """Whichever of `confusion` and `by_degree` the task has, from the outputs for `test`."""
@@ -133,7 +132,7 @@ class BaseTask(ABC):
         `names` are those of all nodes, or with `graph_index` of all graphs.
         """
 
-    def served(self, target: Target, outputs: Outputs) -> Target:
+    def target_for_export(self, target: Target, outputs: Outputs) -> Target:
         """The calibrated target to save, given the outputs of all nodes with all edges in view."""
         return target
 
@@ -141,7 +140,7 @@ class BaseTask(ABC):
         """A row for each node, or with `graph_index` each graph, from the outputs of all nodes."""
         return outputs.vectors
 
-    def mapped(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
+    def map_points(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
         """The embeddings to draw a map of and any labels, from what validation computed."""
         return outputs.vectors, None
 
@@ -153,13 +152,20 @@ class BaseTask(ABC):
         """The training nodes, and their labels as the outputs that would predict them."""
         return None
 
-    def classes(self) -> Arrays:
+    def picture_colours(self) -> Arrays:
         """Each node's class and role, to colour a picture with. Empty unless nodes have classes."""
         return {}
 
-    def entropy(self, nodes: np.ndarray) -> float | None:
-        """Of the classes of these nodes, in bits."""
+    def label_entropy(self, nodes: np.ndarray) -> float | None:
+        """Of the classes of these nodes, in class_entropy."""
         return None
+
+    def learn_target(self, training_labels: np.ndarray) -> None:
+        """Set the target that these labels call for, and check that the metric suits it."""
+        balanced = self.input.training.class_weights == "balanced"
+        self.training_labels = training_labels
+        self.target = target = target_for(self.metadata, training_labels, balanced)
+        self.require_metric(target.metrics, f"a {target.kind} label")
 
     def require_metric(self, choices: Collection[str], of: str) -> None:
         if self.input.metric not in choices:
@@ -170,34 +176,16 @@ class BaseTask(ABC):
 
 
 def label_batch_on(
-    seed_nodes: np.ndarray, closed: bool, *arrays: np.ndarray, targets: np.ndarray | None = None
+    seed_nodes: np.ndarray, fixed_batch: bool, *arrays: np.ndarray, labels: np.ndarray | None = None
 ) -> LabelBatch:
-    """The batch whose `rows` stand for these arrays of nodes. The first sets its size."""
-    nodes = seed_nodes if closed else np.unique(np.concatenate([a.ravel() for a in arrays]))
+    """The batch whose `positions` stand for these arrays of nodes. The first sets its size."""
+    nodes = seed_nodes if fixed_batch else np.unique(np.concatenate([a.ravel() for a in arrays]))
     order = np.argsort(nodes)
     rows = tuple(order[nodes[order].searchsorted(array)] for array in arrays)
-    return LabelBatch(nodes.astype(np.int32), len(arrays[0]), rows, targets)
+    return LabelBatch(nodes.astype(np.int32), len(arrays[0]), rows, labels)
 
 
-def picked(vectors: Tensor, rows: np.ndarray) -> Tensor:
-    """vectors[rows], by the operator whose gradient is fast and repeats bit for bit."""
-    places = torch.from_numpy(rows.ravel()).to(vectors.device, torch.int64)
-    return vectors.index_select(0, places).unflatten(0, rows.shape)
-
-
-def role_names(roles: np.ndarray) -> pa.Array:
-    return pa.array([None if role == Role.NONE else role.name.lower() for role in Role]).take(roles)
-
-
-def labelled_table(names: pa.Table, columns: dict[str, Any], roles: np.ndarray) -> pa.Table:
-    """The predictions for nodes or graphs, with the columns that most users want in front."""
-    first = {name: columns[name] for name in ("prediction", "confidence")}
-    first |= {"split": role_names(roles)}
-    named = dict(zip(names.column_names, names.columns, strict=True))
-    return pa.table({"id": names["id"]} | first | named | columns)
-
-
-def bits(labels: np.ndarray) -> float:
+def class_entropy(labels: np.ndarray) -> float:
     """The entropy of (n,) classes."""
     shares = np.unique(labels, return_counts=True)[1] / len(labels)
     return float(shares @ np.log2(1 / shares))

@@ -5,38 +5,37 @@ import pyarrow as pa
 
 from graphmill.graph.record import Role
 from graphmill.nn.network import Pairing
-from graphmill.settings.task import Protocol, RelationSettings
+from graphmill.settings.task import EvaluationProtocol, RelationSettings
 from graphmill.tasks.base import LabelBatch, Outputs, TaskInput, label_batch_on
 from graphmill.tasks.pairs import PairTask
-from graphmill.tasks.targets.kinds import Target, target_for
+from graphmill.tasks.targets.kinds import Labelled, Target
 
 
 class Settings(RelationSettings):
-    def protocol(self, labelled: bool) -> Protocol:
-        return Protocol("edges", {"relation": self.relation}, (0.8, 0.1))
+    def protocol(self, labelled: bool) -> EvaluationProtocol:
+        return EvaluationProtocol("edges", {"relation": self.relation}, (0.8, 0.1))
 
 
 class Task(PairTask):
+    target: Labelled
+
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
         self._training_examples = np.flatnonzero(self.roles == Role.TRAIN)
-        self.training_labels = self.labels[self._training_examples]
-        balanced = task_input.training.class_weights == "balanced"
-        self.target = target_for(self.metadata, self.training_labels, balanced)
+        self.learn_target(self.labels[self._training_examples])
         self.pairing = Pairing(
             self.target.outputs,
             self.metadata.symmetric,
             self.metadata.ordered,
             features=0 if self.split.features is None else self.split.features.shape[1],
         )
-        self.require_metric(self.target.metrics, f"a {self.target.kind} label")
 
     def label_batch(
-        self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
+        self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
-        examples = self._training_examples[self.training.starting_at(seed_nodes, closed)]
-        batch = label_batch_on(seed_nodes, closed, self.pairs[examples])
-        return batch._replace(targets=self.labels[examples], features=self.features_of(examples))
+        examples = self._training_examples[self.training_pairs.starting_at(seed_nodes, fixed_batch)]
+        batch = label_batch_on(seed_nodes, fixed_batch, self.pairs[examples])
+        return batch._replace(labels=self.labels[examples], features=self.features_of(examples))
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
         """In the order of the edge table, with each row's number in it."""

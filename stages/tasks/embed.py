@@ -1,7 +1,7 @@
 """Learn embeddings without labels. A linear probe judges them, or without labels held-out links.
 
-The loss is that of Hamilton et al. 2017 and Zhang et al. 2019. With c a node on a short walk from
-v, and n the c of other nodes that is of the same type, and all z of one length,
+The loss is that of Hamilton et al. 2017 and Zhang et al. 2019. c is a node on a short walk from v.
+Each negative n is another seed node's c, of the same type. All z are scaled to one length.
 
     −log σ(z_v · z_c) − mean_n log σ(−z_v · z_n)
 """
@@ -21,10 +21,11 @@ from torch.nn.functional import logsigmoid, normalize
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
 from graphmill.ops.cpu.paths import Walker
-from graphmill.settings.task import Protocol, RelationSettings
+from graphmill.ops.gather import gather_rows
+from graphmill.settings.task import EvaluationProtocol, RelationSettings
 from graphmill.storage.artifact import Metadata
 from graphmill.tasks import link, node
-from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, label_batch_on, picked
+from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, label_batch_on
 from graphmill.tasks.geometry import cluster_agreement, future_scores
 from graphmill.tasks.probe import probed
 from graphmill.tasks.targets.kinds import Target
@@ -41,10 +42,10 @@ class Settings(RelationSettings):
         description="Without labels: the edges to hold out, if there are several kinds.",
     )
 
-    def protocol(self, labelled: bool) -> Protocol:
+    def protocol(self, labelled: bool) -> EvaluationProtocol:
         if labelled:
-            return Protocol("nodes", {"transfer_to": None})
-        return Protocol("links", {"relation": self.relation}, (0.85, 0.05), "roc_auc")
+            return EvaluationProtocol("nodes", {"transfer_to": None})
+        return EvaluationProtocol("links", {"relation": self.relation}, (0.85, 0.05), "roc_auc")
 
 
 class Task(BaseTask):
@@ -66,23 +67,23 @@ class Task(BaseTask):
         return Walker(self.input.view.edges)
 
     def label_batch(
-        self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
+        self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
         random = np.random.default_rng(key)
         training = self.input.training
         paths = self._walker.paths(seed_nodes, training.window, key)
         near = paths[np.arange(len(paths)), 1 + random.integers(training.window, size=len(paths))]
-        kept = (near != seed_nodes) & (np.isin(near, seed_nodes) if closed else near >= 0)
+        kept = (near != seed_nodes) & (np.isin(near, seed_nodes) if fixed_batch else near >= 0)
         order = np.flatnonzero(kept)[np.argsort(self._types[near[kept]], kind="stable")]
         near = near[order]
         types = self._types[near]
         first, last = (types.searchsorted(types, side)[:, None] for side in ("left", "right"))
         others = near[random.integers(first, last, (len(near), training.negatives))]
-        return label_batch_on(seed_nodes, closed, seed_nodes[order], near, others)
+        return label_batch_on(seed_nodes, fixed_batch, seed_nodes[order], near, others)
 
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
         unit = normalize(outputs.vectors) * SHARPNESS**0.5
-        z, near, others = (picked(unit, rows) for rows in label_batch.rows)
+        z, near, others = (gather_rows(unit, rows) for rows in label_batch.positions)
         attraction = (z * near).sum(1)
         repulsion = (z[:, None] * others).sum(2)
         return -logsigmoid(attraction).mean() - logsigmoid(-repulsion).mean()
@@ -99,7 +100,7 @@ class Task(BaseTask):
         known = torch.from_numpy(task.seed_nodes).to(vectors.device)
         labels = torch.from_numpy(task.training_labels).to(vectors.device)
         guessed = probed(vectors, known, labels, task.target)
-        return Outputs(guessed if role is None else picked(guessed, task.nodes(role)))
+        return Outputs(guessed if role is None else gather_rows(guessed, task.nodes(role)))
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
         return self._downstream.validate(self._probed(outputs, Role.VALIDATION))
@@ -123,9 +124,9 @@ class Task(BaseTask):
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
         return self._downstream.breakdown(self._probed(outputs, Role.TEST), degrees)
 
-    def mapped(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
-        held = picked(normalize(outputs.vectors), self._downstream.nodes(Role.VALIDATION))
-        return self._downstream.mapped(Outputs(held))
+    def map_points(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
+        held = gather_rows(normalize(outputs.vectors), self._downstream.nodes(Role.VALIDATION))
+        return self._downstream.map_points(Outputs(held))
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
         return self.target, self._downstream.predictions(self._probed(outputs), names)[1]

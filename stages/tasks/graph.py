@@ -10,19 +10,20 @@ from torch import Tensor
 from graphmill.graph.record import Role
 from graphmill.nn.network import Shape
 from graphmill.nn.readout import Readout
-from graphmill.settings.task import Protocol, TaskSettings
+from graphmill.settings.task import EvaluationProtocol, TaskSettings
 from graphmill.storage.artifact import Metadata
-from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, bits, labelled_table
+from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, class_entropy
 from graphmill.tasks.breakdown import confusion
-from graphmill.tasks.targets.kinds import Labelled, Target, target_for
+from graphmill.tasks.predictions import labelled_table
+from graphmill.tasks.targets.kinds import Labelled, Target
 from graphmill.tasks.targets.multiclass import Multiclass
 
 
 class Settings(TaskSettings):
     sampler = "minibatch"
 
-    def protocol(self, labelled: bool) -> Protocol:
-        return Protocol("graphs", {"labelled": True})
+    def protocol(self, labelled: bool) -> EvaluationProtocol:
+        return EvaluationProtocol("graphs", {"labelled": True})
 
 
 class Task(BaseTask):
@@ -35,10 +36,7 @@ class Task(BaseTask):
         self.labels = self.split.labels
         self.graph_index = cast(np.ndarray, self.split.graph_index)
         self.seed_nodes = self.nodes(Role.TRAIN)
-        balanced = task_input.training.class_weights == "balanced"
-        self.training_labels = self.labels[self.roles == Role.TRAIN]
-        self.target = target_for(self.metadata, self.training_labels, balanced)
-        self.require_metric(self.target.metrics, f"a {self.target.kind} label")
+        self.learn_target(self.labels[self.roles == Role.TRAIN])
 
     def shape(self, inputs: int, embedding: int) -> Shape:
         return Shape(inputs, embedding, per_graph=self.target.outputs)
@@ -47,16 +45,16 @@ class Task(BaseTask):
         return np.flatnonzero(self.roles[self.graph_index] == role).astype(np.int32)
 
     def label_batch(
-        self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
+        self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
         graphs = np.unique(self.graph_index[seed_nodes])
-        return LabelBatch(seed_nodes, len(graphs), targets=self.labels[graphs])
+        return LabelBatch(seed_nodes, len(graphs), labels=self.labels[graphs])
 
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
         output = cast(Readout, outputs.decoder)(
             outputs.vectors, self.graph_index[label_batch.nodes]
         )
-        return self.target.loss(output, torch.from_numpy(label_batch.targets).to(output.device))
+        return self.target.loss(output, torch.from_numpy(label_batch.labels).to(output.device))
 
     def _outputs_and_labels(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
         output = graph_outputs(outputs, self.graph_index[self.nodes(role)])
@@ -86,14 +84,14 @@ class Task(BaseTask):
     def embeddings(self, outputs: Outputs) -> Tensor:
         return cast(Readout, outputs.decoder).pooled(outputs.vectors, self.graph_index)
 
-    def mapped(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
+    def map_points(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
         graph_index = self.graph_index[self.nodes(Role.VALIDATION)]
         pooled = cast(Readout, outputs.decoder).pooled(outputs.vectors, graph_index)
         return pooled, self.labels[self.roles == Role.VALIDATION]
 
-    def entropy(self, nodes: np.ndarray) -> float | None:
+    def label_entropy(self, nodes: np.ndarray) -> float | None:
         graphs = np.unique(self.graph_index[nodes])
-        return bits(self.labels[graphs]) if isinstance(self.target, Multiclass) else None
+        return class_entropy(self.labels[graphs]) if isinstance(self.target, Multiclass) else None
 
 
 @torch.no_grad()

@@ -14,7 +14,7 @@ from pydantic import Field, PositiveInt
 from graphmill.graph.pairs import among, pair_keys
 from graphmill.graph.record import Role
 from graphmill.nn.network import Pairing
-from graphmill.settings.task import Protocol, RelationSettings
+from graphmill.settings.task import EvaluationProtocol, RelationSettings
 from graphmill.tasks.base import LabelBatch, Outputs, TaskInput, label_batch_on
 from graphmill.tasks.pairs import PairTask, pair_outputs
 from graphmill.tasks.targets.kinds import Target
@@ -28,8 +28,8 @@ class Settings(RelationSettings):
         default=20, description="`hits` is the share of links that score above the k-th non-link."
     )
 
-    def protocol(self, labelled: bool) -> Protocol:
-        return Protocol("links", {"relation": self.relation}, (0.85, 0.05), "roc_auc")
+    def protocol(self, labelled: bool) -> EvaluationProtocol:
+        return EvaluationProtocol("links", {"relation": self.relation}, (0.85, 0.05), "roc_auc")
 
 
 class Task(PairTask):
@@ -54,34 +54,33 @@ class Task(PairTask):
         return pairs[(pairs[:, 0] != pairs[:, 1]) & ~known]
 
     def label_batch(
-        self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
+        self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
-        links = self.training.pairs[self.training.starting_at(seed_nodes, closed)]
+        links = self.training_pairs.pairs[self.training_pairs.starting_at(seed_nodes, fixed_batch)]
         if not len(links):
             return LabelBatch(seed_nodes, 0)
         random = np.random.default_rng(key)
         pools = [
             seed_nodes[(seed_nodes >= end.start) & (seed_nodes < end.stop)] for end in self.ends
         ]
-        if not closed:  # as few as there are seed nodes, so that the batch stays small
+        if not fixed_batch:  # as few as there are seed nodes, so that the batch stays small
             pools[1] = random.integers(self.ends[1].start, self.ends[1].stop, len(seed_nodes))
         count = self.input.training.negatives * len(links)
         drawn = np.column_stack([random.choice(pool, count) for pool in pools])
         drawn = self._others(drawn, self._linked)
-        targets = np.repeat(np.array([1, 0], np.int8), [len(links), len(drawn)])
-        return label_batch_on(seed_nodes, closed, np.r_[links, drawn], targets=targets)
+        labels = np.repeat(np.array([1, 0], np.int8), [len(links), len(drawn)])
+        return label_batch_on(seed_nodes, fixed_batch, np.r_[links, drawn], labels=labels)
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        target = self.served(self.calibrated(outputs).target, outputs)
+        target = self.target_for_export(self.calibrated(outputs).target, outputs)
         table = self.table(target, outputs, names)
         return target, table.append_column("linked", pa.array(self.labels == 1))
 
     @torch.no_grad()
-    def served(self, target: Target, outputs: Outputs) -> Target:
-        """Validation has as many links as non-links, so its probabilities are moved to the density.
+    def target_for_export(self, target: Target, outputs: Outputs) -> Target:
+        """Shift the intercept, so that the mean probability over all pairs is the graph's density.
 
-        Few uniform pairs are links, though these hold much of the probability. So the links that
-        training and validation know are sampled apart from the other pairs.
+        Links are rare but have high probabilities, so the known ones are a stratum of their own.
         """
         random = np.random.default_rng(0)
         known = self.pairs[(self.labels == 1) & (self.roles != Role.TEST)]

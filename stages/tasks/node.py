@@ -12,19 +12,13 @@ from torch import Tensor
 
 from graphmill.graph.record import Adjacency, Role
 from graphmill.nn.network import Shape
-from graphmill.settings.task import Protocol, TaskSettings
+from graphmill.ops.gather import gather_rows
+from graphmill.settings.task import EvaluationProtocol, TaskSettings
 from graphmill.storage.artifact import Arrays, Metadata
-from graphmill.tasks.base import (
-    BaseTask,
-    LabelBatch,
-    Outputs,
-    TaskInput,
-    bits,
-    labelled_table,
-    picked,
-)
+from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, class_entropy
 from graphmill.tasks.breakdown import by_degree, confusion
-from graphmill.tasks.targets.kinds import Labelled, Target, target_for
+from graphmill.tasks.predictions import labelled_table
+from graphmill.tasks.targets.kinds import Labelled, Target
 from graphmill.tasks.targets.multiclass import Multiclass
 
 
@@ -35,8 +29,8 @@ class Settings(TaskSettings):
         "it has any, are the test set.",
     )
 
-    def protocol(self, labelled: bool) -> Protocol:
-        return Protocol("nodes", {"transfer_to": self.transfer_to})
+    def protocol(self, labelled: bool) -> EvaluationProtocol:
+        return EvaluationProtocol("nodes", {"transfer_to": self.transfer_to})
 
 
 class Task(BaseTask):
@@ -47,10 +41,7 @@ class Task(BaseTask):
         self.roles = self.split.roles
         self.labels = self.split.labels
         self.seed_nodes = self.nodes(Role.TRAIN)
-        balanced = task_input.training.class_weights == "balanced"
-        self.training_labels = self.labels[self.seed_nodes]
-        self.target = target_for(self.metadata, self.training_labels, balanced)
-        self.require_metric(self.target.metrics, f"a {self.target.kind} label")
+        self.learn_target(self.labels[self.seed_nodes])
 
     def shape(self, inputs: int, embedding: int) -> Shape:
         transfer = self.metadata.transfer_types
@@ -65,16 +56,16 @@ class Task(BaseTask):
     def _transfer_validation(self) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
         """Validation nodes, their neighbours of the type `transfer_to`, and the mean over these."""
         edges = cast(Adjacency, self.split.transfer)
-        held = np.flatnonzero((self.roles == Role.VALIDATION) & (edges.degrees > 0))
-        mean = sparse.csr_array(edges.to_scipy()[held] / edges.degrees[held, None])
+        held = np.flatnonzero((self.roles == Role.VALIDATION) & (edges.weighted_degrees > 0))
+        mean = sparse.csr_array(edges.to_scipy()[held] / edges.weighted_degrees[held, None])
         neighbours = np.unique(mean.indices).astype(np.int32)
         return held, neighbours, mean[:, neighbours]
 
     def _validation(self, output: Tensor) -> tuple[Tensor, np.ndarray]:
-        """Outputs and labels, from the outputs of `nodes`.
+        """The validation nodes' outputs and labels, from the outputs of `nodes`.
 
-        A type without labels cannot be validated. But if its nodes are predicted well, their mean
-        foretells the label of a node that they are linked to.
+        The type `transfer_to` has no labels to validate on. So each validation node is predicted by
+        the mean output of its neighbours of that type.
         """
         if not self.metadata.transfer_types:
             return output, self.labels[self.roles == Role.VALIDATION]
@@ -82,13 +73,13 @@ class Task(BaseTask):
         return torch.from_numpy(mean @ output.cpu().numpy()), self.labels[held]
 
     def label_batch(
-        self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
+        self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
-        return LabelBatch(seed_nodes, len(seed_nodes), targets=self.labels[seed_nodes])
+        return LabelBatch(seed_nodes, len(seed_nodes), labels=self.labels[seed_nodes])
 
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
-        targets = torch.from_numpy(label_batch.targets).to(outputs.vectors.device)
-        return self.target.loss(outputs.vectors, targets)
+        labels = torch.from_numpy(label_batch.labels).to(outputs.vectors.device)
+        return self.target.loss(outputs.vectors, labels)
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
         return self.target.validate(*self._validation(outputs.vectors), self.input.metric)
@@ -110,7 +101,7 @@ class Task(BaseTask):
         }
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        held = picked(outputs.vectors, self.nodes(Role.VALIDATION))
+        held = gather_rows(outputs.vectors, self.nodes(Role.VALIDATION))
         target = self.calibrated(Outputs(held)).target
         table = labelled_table(names, target.columns(outputs.vectors), self.roles)
         wanted = self.metadata.labelled_types + self.metadata.transfer_types
@@ -119,16 +110,16 @@ class Task(BaseTask):
     def embeddings(self, outputs: Outputs) -> Tensor:
         return outputs.representations
 
-    def mapped(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
+    def map_points(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
         labels = self.labels[self.roles == Role.VALIDATION]
         return outputs.representations, None if self.metadata.transfer_types else labels
 
     def known_labels(self) -> tuple[np.ndarray, np.ndarray]:
         return self.seed_nodes, self.target.encode(self.training_labels)
 
-    def classes(self) -> Arrays:
+    def picture_colours(self) -> Arrays:
         named = isinstance(self.target, Multiclass)
         return {"classes": self.labels, "roles": self.roles} if named else {}
 
-    def entropy(self, nodes: np.ndarray) -> float | None:
-        return bits(self.labels[nodes]) if isinstance(self.target, Multiclass) else None
+    def label_entropy(self, nodes: np.ndarray) -> float | None:
+        return class_entropy(self.labels[nodes]) if isinstance(self.target, Multiclass) else None

@@ -10,9 +10,11 @@ from torch import Tensor
 from graphmill.graph.affinity import chunks
 from graphmill.graph.record import Role
 from graphmill.ops.cpu.rows import select_rows
+from graphmill.ops.gather import gather_rows
 from graphmill.storage.artifact import Metadata
-from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, picked, role_names
+from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput
 from graphmill.tasks.breakdown import by_degree, confusion
+from graphmill.tasks.predictions import role_names
 from graphmill.tasks.targets.kinds import Labelled, Target
 from graphmill.tasks.targets.links import Links
 
@@ -28,7 +30,7 @@ def pair_outputs(outputs: Outputs, pairs: np.ndarray, features: np.ndarray | Non
         features = np.empty((len(pairs), 0), np.float32)
     pieces = []
     for part in chunks(len(pairs), outputs.vectors.shape[1]):
-        u, v = (picked(outputs.vectors, end) for end in pairs[part].T)
+        u, v = (gather_rows(outputs.vectors, end) for end in pairs[part].T)
         if outputs.decoder is None:
             pieces.append((u * v).sum(1, keepdim=True))
         else:
@@ -48,10 +50,10 @@ class PairIndex:
         self._order = np.argsort(pairs[:, 0], kind="stable")
         self._indptr = np.r_[0, np.cumsum(np.bincount(pairs[:, 0], minlength=count))]
 
-    def starting_at(self, seed_nodes: np.ndarray, closed: bool) -> np.ndarray:
-        """Their positions. If `closed`, only of those that also end at a seed node."""
+    def starting_at(self, seed_nodes: np.ndarray, fixed_batch: bool) -> np.ndarray:
+        """Their positions. If `fixed_batch`, only of those that also end at a seed node."""
         found = self._order[select_rows(self._indptr, seed_nodes)[1]]
-        return found[np.isin(self.pairs[found, 1], seed_nodes)] if closed else found
+        return found[np.isin(self.pairs[found, 1], seed_nodes)] if fixed_batch else found
 
 
 class PairTask(BaseTask):
@@ -67,15 +69,15 @@ class PairTask(BaseTask):
         self.ends = [range(*bounds) for bounds in self.metadata.ends]
         self.seed_nodes = np.union1d(*self.ends).astype(np.int32)
         training_pairs = self.pairs[self.roles == Role.TRAIN]
-        self.training = PairIndex(training_pairs, len(task_input.view.visible))
+        self.training_pairs = PairIndex(training_pairs, len(task_input.view.visible))
 
     def features_of(self, examples: np.ndarray) -> np.ndarray | None:
         """Those of the examples at some positions, or of a mask."""
         return None if self.split.features is None else self.split.features[examples]
 
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
-        output = pair_outputs(outputs, label_batch.rows[0], label_batch.features)
-        return self.target.loss(output, torch.from_numpy(label_batch.targets).to(output.device))
+        output = pair_outputs(outputs, label_batch.positions[0], label_batch.features)
+        return self.target.loss(output, torch.from_numpy(label_batch.labels).to(output.device))
 
     @torch.no_grad()
     def _held(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:

@@ -12,13 +12,13 @@ METRICS = {
 }
 
 
-def rank_scores(above: np.ndarray, level: np.ndarray, k: int) -> dict[str, float]:
-    """Means over the answers. One that is `level` with others takes each of their ranks alike."""
-    ranks = np.arange(1, (above + level).max() + 2)
+def rank_scores(above: np.ndarray, tied: np.ndarray, k: int) -> dict[str, float]:
+    """Mean scores. An answer that ties with `tied` others gets the mean score over their ranks."""
+    ranks = np.arange(1, (above + tied).max() + 2)
     scores = {}
     for name, worth in METRICS.items():
         running = np.r_[0, np.cumsum(worth(ranks, k))]
-        scores[name] = float(np.mean((running[above + level + 1] - running[above]) / (level + 1)))
+        scores[name] = float(np.mean((running[above + tied + 1] - running[above]) / (tied + 1)))
     return scores
 
 
@@ -29,18 +29,18 @@ def count_ranks(
     """For question j, the answer is items[asked[j]] and the user holds items[firsts[j]:asked[j]].
 
     Returns (questions, 3): among the items that the user lacks, those that scores[rows[j]] puts
-    above the answer, those level with it, and all.
+    above the answer, those that tie with it, and all.
     """
     counts = np.empty((len(asked), 3), np.int64)
     for j in range(len(asked)):
         row = scores[rows[j]]
         answer = row[items[asked[j]]]
-        above = level = 0
+        above = tied = 0
         for item in range(len(row)):
             above += row[item] > answer
-            level += row[item] == answer
+            tied += row[item] == answer
         for place in range(firsts[j], asked[j]):
             above -= row[items[place]] > answer
-            level -= row[items[place]] == answer
-        counts[j] = above, max(level - 1, 0), len(row) - 1 - (asked[j] - firsts[j])
+            tied -= row[items[place]] == answer
+        counts[j] = above, max(tied - 1, 0), len(row) - 1 - (asked[j] - firsts[j])
     return counts

@@ -16,19 +16,13 @@ from torch.nn.functional import normalize
 
 from graphmill.graph.affinity import chunks
 from graphmill.graph.record import Role
-from graphmill.settings.task import Protocol, RelationSettings
+from graphmill.ops.gather import gather_rows
+from graphmill.settings.task import EvaluationProtocol, RelationSettings
 from graphmill.settings.training import Training
 from graphmill.settings.transform import Transform
-from graphmill.tasks.base import (
-    BaseTask,
-    LabelBatch,
-    Outputs,
-    TaskInput,
-    label_batch_on,
-    picked,
-    role_names,
-)
+from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, label_batch_on
 from graphmill.tasks.pairs import PairIndex, pair_names
+from graphmill.tasks.predictions import role_names
 from graphmill.tasks.ranks import METRICS, count_ranks, rank_scores
 from graphmill.tasks.splits.histories import first_times, next_items
 from graphmill.tasks.targets.kinds import Target
@@ -46,8 +40,8 @@ class Settings(RelationSettings):
         default=2, description="Jobs per layer when all items are embedded."
     )
 
-    def protocol(self, labelled: bool) -> Protocol:
-        return Protocol("histories", {"relation": self.relation}, (0.8, 0.1), "hit_rate")
+    def protocol(self, labelled: bool) -> EvaluationProtocol:
+        return EvaluationProtocol("histories", {"relation": self.relation}, (0.8, 0.1), "hit_rate")
 
     def transforms(self, training: Training) -> dict[str, Transform]:
         options = {"ranks": list(training.hard_ranks)}
@@ -85,13 +79,13 @@ class Task(BaseTask):
         self._related = PairIndex(related, len(task_input.view.visible))
 
     def label_batch(
-        self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
+        self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
         random = np.random.default_rng(key)
         training = self.input.training
-        related = self._related.pairs[self._related.starting_at(seed_nodes, closed)]
+        related = self._related.pairs[self._related.starting_at(seed_nodes, fixed_batch)]
         related = random.choice(related, min(len(related), MOST_PAIRS), replace=False)
-        pool = seed_nodes if closed else self.seed_nodes
+        pool = seed_nodes if fixed_batch else self.seed_nodes
         shared = random.choice(pool, min(training.negatives, len(pool)), replace=False)
         queries, which = np.unique(related[:, 0], return_inverse=True)
         most = training.hard_negatives
@@ -103,17 +97,17 @@ class Task(BaseTask):
             columns = random.integers(candidates.shape[1], size=hard.shape)
             drawn = candidates[queries[:, None], columns]
             hard = np.where(np.isin(drawn, pool), drawn, hard)
-        label_batch = label_batch_on(seed_nodes, closed, related[:, 1], queries, shared, hard)
-        return label_batch._replace(rows=(*label_batch.rows, which))
+        label_batch = label_batch_on(seed_nodes, fixed_batch, related[:, 1], queries, shared, hard)
+        return label_batch._replace(positions=(*label_batch.positions, which))
 
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
         training = self.input.training
-        *positions, which = label_batch.rows
+        *positions, which = label_batch.positions
         z = normalize(outputs.vectors)
-        item, query, shared, hard = (picked(z, rows) for rows in positions)
-        floor = ((picked(query, which) * item).sum(1) - training.margin)[:, None]
-        loss = (picked(query @ shared.T, which) - floor).relu().mean()
-        excess = (picked((query[:, None] * hard).sum(2), which) - floor).relu()
+        item, query, shared, hard = (gather_rows(z, rows) for rows in positions)
+        floor = ((gather_rows(query, which) * item).sum(1) - training.margin)[:, None]
+        loss = (gather_rows(query @ shared.T, which) - floor).relu().mean()
+        excess = (gather_rows((query[:, None] * hard).sum(2), which) - floor).relu()
         return loss + excess.sum(1).mean() / max(training.hard_negatives, 1)
 
     def history(self) -> np.ndarray:
@@ -137,7 +131,9 @@ class Task(BaseTask):
             if outputs.affinity:
                 scores = outputs.affinity.rows(queries[part], items)
             else:
-                scores = (picked(z, queries[part]) @ z[items.start : items.stop].T).cpu().numpy()
+                scores = (
+                    (gather_rows(z, queries[part]) @ z[items.start : items.stop].T).cpu().numpy()
+                )
             chosen = np.flatnonzero((which >= part.start) & (which < part.stop))
             rows = which[chosen] - part.start
             counts[chosen] = count_ranks(scores, rows, taken, firsts[chosen], answers[chosen])

@@ -11,7 +11,7 @@ from torch import Tensor
 from graphmill.errors import GraphmillError
 from graphmill.nn.network import Shape
 from graphmill.ops.cpu.refinement import graph_colours
-from graphmill.settings.task import Protocol, TaskSettings
+from graphmill.settings.task import EvaluationProtocol, TaskSettings
 from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput
 from graphmill.tasks.graph import graph_outputs
 from graphmill.tasks.targets.kinds import Target
@@ -23,8 +23,8 @@ TOLERANCE = 1e-5
 
 
 class Settings(TaskSettings):
-    def protocol(self, labelled: bool) -> Protocol:
-        return Protocol("graphs", {"labelled": False}, metric="unique")
+    def protocol(self, labelled: bool) -> EvaluationProtocol:
+        return EvaluationProtocol("graphs", {"labelled": False}, metric="unique")
 
 
 class Task(BaseTask):
@@ -41,7 +41,7 @@ class Task(BaseTask):
         return Shape(inputs, embedding, per_graph=0)
 
     def label_batch(
-        self, seed_nodes: np.ndarray, closed: bool, key: np.uint64, epoch: int
+        self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
         return LabelBatch(seed_nodes, 0)
 
@@ -81,7 +81,7 @@ class Task(BaseTask):
     def embeddings(self, outputs: Outputs) -> Tensor:
         return graph_outputs(outputs, self.graph_index)
 
-    def mapped(self, outputs: Outputs) -> tuple[Tensor, None]:
+    def map_points(self, outputs: Outputs) -> tuple[Tensor, None]:
         return self.embeddings(outputs), None
 
 

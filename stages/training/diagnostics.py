@@ -28,7 +28,10 @@ def batch_statistics(sampler: BaseSampler, task: BaseTask, seed: int) -> Metadat
     rows = []
     for number in range(BATCHES):
         batch, again = _two_batches(sampler, key_of(seed, number))
-        row = {"batch_nodes": len(batch.inputs), "label_entropy": task.entropy(batch.seed_nodes)}
+        row = {
+            "batch_nodes": len(batch.inputs),
+            "label_entropy": task.label_entropy(batch.seed_nodes),
+        }
         if batch.blocks:
             row |= _sizes(batch) | probe.errors(batch, again)
         rows.append(row)
@@ -63,7 +66,7 @@ def _untrained_like(sampler: BaseSampler, sampler_input: SamplerInput) -> BaseSa
 def _two_batches(sampler: BaseSampler, key: np.uint64) -> tuple[Batch, Batch]:
     """A batch, and that batch of another epoch which shares the most seed nodes with it."""
     batch = sampler.batch(sampler.groups(key_of(key, 0))[0], key_of(key, 1))
-    chosen = np.zeros(sampler.input.edges.rows, bool)
+    chosen = np.zeros(sampler.input.edges.node_count, bool)
     chosen[batch.seed_nodes] = True
     nearest = max(sampler.groups(key_of(key, 2)), key=lambda nodes: chosen[nodes].sum())
     return batch, sampler.batch(nearest, key_of(key, 3))

@@ -17,7 +17,7 @@ Value = TypeVar("Value")
 # The variable that tells a worker where to meet the others. torchrun has variables of its own.
 RENDEZVOUS = "GRAPHMILL_RENDEZVOUS"
 # The others wait this long while the first one evaluates. A worker that dies is noticed at once.
-PATIENCE = timedelta(hours=6)
+TIMEOUT = timedelta(hours=6)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def joined(workers: int, device: torch.device) -> Iterator[ProcessGroup]:
         yield SINGLE_PROCESS
         return
     backend = "nccl" if device.type == "cuda" else "gloo"
-    distributed.init_process_group(backend, os.environ.get(RENDEZVOUS), PATIENCE)
+    distributed.init_process_group(backend, os.environ.get(RENDEZVOUS), TIMEOUT)
     if (started := distributed.get_world_size()) != workers:
         raise GraphmillError(f"The study has `workers: {workers}`, and torchrun started {started}.")
     yield ProcessGroup(distributed.get_rank(), workers)

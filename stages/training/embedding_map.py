@@ -4,8 +4,8 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from graphmill.ops.gather import gather_rows
 from graphmill.storage.artifact import Arrays
-from graphmill.tasks.base import picked
 
 MOST_MAPPED = 1000
 
@@ -23,7 +23,7 @@ def embedding_map(embeddings: Tensor, labels: np.ndarray | None) -> Arrays:
     The rows are scaled to length 1, or a few hubs would push all others into one spot.
     """
     rows = np.random.default_rng(0).permutation(len(embeddings))[:MOST_MAPPED]
-    arrays = {"places": plane(normalize(picked(embeddings.detach(), rows))).astype(np.float32)}
+    arrays = {"places": plane(normalize(gather_rows(embeddings.detach(), rows))).astype(np.float32)}
     if labels is not None and labels.ndim == 1:
         arrays["labels"] = labels[rows]
     return arrays

@@ -15,11 +15,11 @@ from graphmill.ops.backend import upload
 from graphmill.ops.cpu.order import local_groups
 from graphmill.ops.cpu.rows import reached
 from graphmill.ops.features import Features
+from graphmill.ops.gather import gather_rows
 from graphmill.ops.sparse import Rows
 from graphmill.sampling.base import BaseSampler
 from graphmill.sampling.block import Block, blocks_to
 from graphmill.sampling.expansion import Expander
-from graphmill.tasks.base import picked
 
 # The most edges in one block. A node counts as NODE_COST of them, which bounds the rows too.
 CHUNK = 2**23
@@ -69,7 +69,7 @@ class Inference:
     @torch.no_grad()
     def __call__(self, network: Network) -> Inferred:
         network.eval()
-        fits = len(self._edges.indices) + NODE_COST * self._edges.rows <= self._chunk
+        fits = len(self._edges.indices) + NODE_COST * self._edges.node_count <= self._chunk
         states = network.states(*self._receptive_field) if fits else self._states_in_chunks(network)
         return _inferred(states, len(self.nodes))
 
@@ -84,7 +84,7 @@ class Inference:
         """The nodes whose state is needed after 0, 1, … hops. Each list begins with the next."""
         levels = [self.nodes]
         for _ in range(self._hops):
-            known = np.zeros(self._edges.rows, bool)
+            known = np.zeros(self._edges.node_count, bool)
             known[levels[0]] = True
             added = reached(self._edges.indptr, self._edges.indices, known) & ~known
             levels.insert(0, np.r_[levels[0], np.flatnonzero(added)])
@@ -98,7 +98,7 @@ class Inference:
         return np.split(order, np.flatnonzero(np.diff(work[order].cumsum() // self._chunk)) + 1)
 
     def _states_in_chunks(self, network: Network) -> Iterator[Tensor]:
-        row = np.empty(self._edges.rows, np.int64)
+        row = np.empty(self._edges.node_count, np.int64)
         row[self._levels[0]] = np.arange(len(self._levels[0]))
         h = None
         hop = 0
@@ -117,7 +117,7 @@ class Inference:
         for places in chunks:
             blocks = self._expander.receptive_field(nodes[places], layer.hops)
             sources = blocks[0].nodes.numpy() if blocks else nodes[places]
-            x = self._features.rows(sources) if h is None else picked(h, row[sources])
+            x = self._features.rows(sources) if h is None else gather_rows(h, row[sources])
             piece = layer(_beside(self._features, blocks), x)
             out = piece.new_empty(len(nodes), *piece.shape[1:]) if out is None else out
             out[upload(places, out.device)] = piece
@@ -130,12 +130,12 @@ class Inference:
         None stands for the features, where no layer comes before the first hop.
         """
         network.eval()
-        row = np.arange(self._edges.rows)
+        row = np.arange(self._edges.node_count)
         hops = np.cumsum([layer.hops for layer in network])
         for layer in compress(network, hops == number):
             h = self._apply_layer(layer, self.nodes, h, row)
             row[self.nodes] = np.arange(len(self.nodes))
-        return None if h is None else picked(h, row[self.nodes])
+        return None if h is None else gather_rows(h, row[self.nodes])
 
 
 class SampledInference:
@@ -160,7 +160,7 @@ class SampledInference:
 
     def round(self, network: Network, number: int, h: Tensor | None) -> Tensor | None:
         """Each node has a subgraph of its own and shares no state, so the first round does all."""
-        return self(network).output if h is None else picked(h, self.nodes)
+        return self(network).output if h is None else gather_rows(h, self.nodes)
 
 
-Evaluation = Inference | SampledInference
+AnyInference = Inference | SampledInference

@@ -99,9 +99,9 @@ class Loader:
 
     def _make(self, nodes: np.ndarray, key: np.uint64, epoch: int) -> Step | None:
         task_key = key_of(key, 0, 0)
-        batch = self.sampler.batch(nodes, key) if self.sampler.closed else None
+        batch = self.sampler.batch(nodes, key) if self.sampler.fixes_batch else None
         seed_nodes = batch.seed_nodes if batch else nodes
-        label_batch = self.task.label_batch(seed_nodes, self.sampler.closed, task_key, epoch)
+        label_batch = self.task.label_batch(seed_nodes, self.sampler.fixes_batch, task_key, epoch)
         if not label_batch.size:
             return None
         batch = batch or self.sampler.batch(label_batch.nodes, key)

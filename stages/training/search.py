@@ -20,7 +20,7 @@ RANDOM_TRIALS = 6
 Point = dict[str, Any]
 
 
-class Tried(NamedTuple):
+class TrialResult(NamedTuple):
     """One training of a candidate. It has no score if it diverged."""
 
     candidate: int
@@ -39,7 +39,7 @@ class Standing(NamedTuple):
     shortfall: float
 
 
-def standings(goal: Goal, trials: Sequence[Tried]) -> list[Standing]:
+def standings(goal: Goal, trials: Sequence[TrialResult]) -> list[Standing]:
     """From the best candidate to the worst. A tie goes to the one that was tried earlier."""
     found = []
     for candidate in dict.fromkeys(trial.candidate for trial in trials):
@@ -57,13 +57,15 @@ def standings(goal: Goal, trials: Sequence[Tried]) -> list[Standing]:
     return sorted(found, key=lambda standing: (standing.shortfall, standing.inference_seconds))
 
 
-def winner(goal: Goal, trials: Sequence[Tried]) -> Standing:
+def winner(goal: Goal, trials: Sequence[TrialResult]) -> Standing:
     """The best of the finalists."""
     finalists = _finalists(goal, trials)
     return next(standing for standing in standings(goal, trials) if standing.candidate in finalists)
 
 
-def next_trial(goal: Goal, points: list[Point], trials: Sequence[Tried]) -> tuple[int, int] | None:
+def next_trial(
+    goal: Goal, points: list[Point], trials: Sequence[TrialResult]
+) -> tuple[int, int] | None:
     """A candidate and its repeat, or None when the search is over."""
     if not trials:
         return 0, 0
@@ -76,13 +78,13 @@ def next_trial(goal: Goal, points: list[Point], trials: Sequence[Tried]) -> tupl
     return next(iter(finals[len(trials) - len(firsts) :]), None)
 
 
-def _finalists(goal: Goal, trials: Sequence[Tried]) -> list[int]:
+def _finalists(goal: Goal, trials: Sequence[TrialResult]) -> list[int]:
     """The candidates to train again: the best after one seed, and the default, candidate 0."""
     ranked = standings(goal, [trial for trial in trials if not trial.repeat])
     return list(dict.fromkeys([*(standing.candidate for standing in ranked[:FINALISTS]), 0]))
 
 
-def _proposal(goal: Goal, points: list[Point], trials: Sequence[Tried]) -> int:
+def _proposal(goal: Goal, points: list[Point], trials: Sequence[TrialResult]) -> int:
     """The untried candidate nearest to what a tree-structured Parzen estimator suggests."""
     values = {axis: sorted({point[axis] for point in points}) for axis in points[0]}
     places = np.array([[values[axis].index(point[axis]) for axis in values] for point in points])

@@ -10,11 +10,12 @@ from torch import Tensor
 
 from graphmill.nn.network import Network
 from graphmill.ops.adam import Adam
+from graphmill.ops.backend import Accelerations
 from graphmill.ops.cpu.random import key_of
 from graphmill.settings.training import Training
 from graphmill.tasks.base import Outputs
 from graphmill.training.distributed import SINGLE_PROCESS, ProcessGroup
-from graphmill.training.inference import Evaluation
+from graphmill.training.inference import AnyInference
 from graphmill.training.loader import Loader, Step
 from graphmill.training.replay import Replay
 
@@ -41,7 +42,7 @@ class EarlyStopping:
         self._best_loss = math.inf
         self._kept_rank = (-math.inf, -math.inf)
 
-    def keeps(self, epoch: Epoch) -> bool:
+    def update(self, epoch: Epoch) -> bool:
         """Take in the next epoch, and say whether it is the one to keep so far."""
         self._epochs += 1
         score = epoch.validation_score
@@ -70,7 +71,7 @@ class Trainer:
 
     network: Network
     loader: Loader
-    validation: Evaluation
+    validation: AnyInference
     training: Training
     process_group: ProcessGroup = SINGLE_PROCESS
 
@@ -83,7 +84,7 @@ class Trainer:
         self._parameters = [*first, *later]
         self._weights = self.network.state_dict()
         self._kept = {name: weight.clone() for name, weight in self._weights.items()}
-        replays = "replay" in self.training.accelerate and first[0].is_cuda
+        replays = Accelerations.named(self.training.accelerate).replay and first[0].is_cuda
         self.replay = Replay(self.network) if replays else None
 
     def state(self) -> dict[str, Tensor]:
@@ -155,12 +156,12 @@ class Trainer:
         """
         stopping = EarlyStopping(self.training)
         for epoch in earlier:
-            stopping.keeps(epoch)
+            stopping.update(epoch)
         number = len(earlier)
         while not stopping.exhausted:
             number += 1
             epoch = self.epoch(number)
-            if stopping.keeps(epoch):
+            if stopping.update(epoch):
                 for name, weight in self._weights.items():
                     self._kept[name].copy_(weight)
             after_epoch(epoch)

@@ -36,7 +36,7 @@ def contents_of(view: View, basis: np.ndarray, vectors: np.ndarray) -> np.ndarra
     """
     adjacency = view.edges.to_scipy()
     types = view.node_types()
-    walked = _unit(view.inherited(vectors))
+    walked = _unit(view.imputed(vectors))
     for _ in range(2):
         walked = np.where(walked.any(axis=1, keepdims=True), walked, _unit(adjacency @ walked))
     parts = [

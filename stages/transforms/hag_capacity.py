@@ -59,8 +59,8 @@ def sized_hag(
     visible = int(view.visible.sum())
     if edges.weights is not None:
         raise GraphmillError("A HAG shares unweighted sums, and this graph's edges have weights.")
-    nodes = edges.rows
-    plain = CSRArrays(edges.indptr, edges.indices, edges.rows)
+    nodes = edges.node_count
+    plain = CSRArrays(edges.indptr, edges.indices, edges.node_count)
     if capacity != "auto":
         return levelled(folded(search(plain, Limit(int(capacity * visible))), nodes), nodes)
 

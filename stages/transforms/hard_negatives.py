@@ -19,7 +19,7 @@ def compute(view: View, ranks: list[int]) -> Arrays:
 
     The ranks are by visits of one walk with restart.
     """
-    nodes = np.full((view.edges.rows, KEPT), -1, np.int32)
+    nodes = np.full((view.edges.node_count, KEPT), -1, np.int32)
     walk = (Walker(view.edges).graph, view.node_types(), ranks[0], ranks[1], key_of(0))
     _draw_all(*walk, nodes, get_num_threads())
     return {"nodes": nodes}

@@ -12,8 +12,8 @@ from graphmill.storage.artifact import Arrays
 def compute(view: View, fanout: list[int]) -> Arrays:
     """A CSR whose row v lists the nodes other than v that sampling `fanout` from v reaches."""
     edges = view.edges
-    everyone = np.arange(view.edges.rows)
-    identity = reached = frontier = sparse.eye_array(edges.rows, dtype=bool, format="csr")
+    everyone = np.arange(view.edges.node_count)
+    identity = reached = frontier = sparse.eye_array(edges.node_count, dtype=bool, format="csr")
     for hop, size in enumerate(fanout):
         indptr, drawn = uniform_subsets(edges.indptr, everyone, size, key_of(hop))
         step = sparse.csr_array(

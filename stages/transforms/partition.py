@@ -27,7 +27,7 @@ def partition(
         # With offsets of the indices' type, scipy makes no copy of the indices.
         indptr = edges.indptr.astype(np.int32 if len(edges.indices) < 2**31 else np.int64)
         present = (np.ones(len(edges.indices), bool), edges.indices, indptr)
-        matrix = sparse.csr_array(present, shape=(edges.rows, edges.rows))
+        matrix = sparse.csr_array(present, shape=(edges.node_count, edges.node_count))
         if view.edges.directed:
             matrix = matrix + matrix.T
         if len(visible) < len(view.visible):

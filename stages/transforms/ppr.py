@@ -13,10 +13,10 @@ def compute(view: View, size: int, teleport: float, tolerance: float) -> Arrays:
     """A CSR whose row v lists up to `size` nodes other than v, the highest ranked first."""
     edges = view.edges
     weights = np.ones(len(edges.indices), np.float32) if edges.weights is None else edges.weights
-    best = np.full((edges.rows, min(size, edges.rows)), -1, np.int32)
+    best = np.full((edges.node_count, min(size, edges.node_count)), -1, np.int32)
     # A lazy walk has the ranks of a plain one that returns more often.
     restart = 2 * teleport / (1 + teleport)
-    graph = (edges.indptr, edges.indices, weights, edges.degrees)
+    graph = (edges.indptr, edges.indices, weights, edges.weighted_degrees)
     _rank_all(graph, restart, tolerance, best, get_num_threads())
     return {"indptr": np.r_[0, np.cumsum((best >= 0).sum(axis=1))], "indices": best[best >= 0]}
 

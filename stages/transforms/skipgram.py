@@ -21,14 +21,16 @@ def walk_vectors(
     """(n, width) float32, from `walks` walks of `length` nodes per node; 0 without edges."""
     random = np.random.default_rng(seed)
     walker = Walker(edges)
-    counts = np.diff(edges.indptr) + np.bincount(edges.indices, minlength=edges.rows)
-    vectors = (random.random((edges.rows, width), np.float32) - 0.5) / width * (counts > 0)[:, None]
+    counts = np.diff(edges.indptr) + np.bincount(edges.indices, minlength=edges.node_count)
+    vectors = (
+        (random.random((edges.node_count, width), np.float32) - 0.5) / width * (counts > 0)[:, None]
+    )
     if not counts.any():
         return vectors
     contexts = np.zeros_like(vectors)
     chances = counts**0.75
     noise = random.choice(
-        edges.rows, TABLE_PER_NODE * edges.rows, p=chances / chances.sum()
+        edges.node_count, TABLE_PER_NODE * edges.node_count, p=chances / chances.sum()
     ).astype(np.int32)
     for turn in range(walks):
         starts = random.permutation(np.flatnonzero(np.diff(edges.indptr)))

@@ -19,7 +19,7 @@ def compute(view: View) -> Arrays:
     A₁ has the graph's weights, and A₂ has 1 wherever the shortest path has two edges.
     """
     edges = view.edges
-    count = view.edges.rows
+    count = view.edges.node_count
     linked = replace(edges, weights=None).to_scipy().astype(bool)
     pairs = int(np.minimum(linked @ np.diff(edges.indptr), count).sum())
     require_memory(BYTES_PER_PAIR * pairs, f"Listing up to {pairs:,} pairs", "Leave out h2gcn.")

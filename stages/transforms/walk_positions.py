@@ -20,7 +20,7 @@ def compute(view: View, width: int) -> Arrays:
     share a column without meeting. In a component of more than MOST_PROBES nodes, they share with
     random signs, which gives an unbiased estimate (Bekas et al. 2007).
     """
-    count = view.edges.rows
+    count = view.edges.node_count
     random = np.random.default_rng(0)
     _, components = connected_components(view.edges.to_scipy(), directed=False)
     order = np.lexsort([random.random(count), components])

@@ -18,7 +18,7 @@ def compute(view: View, walks: int, length: int, neighbours: int, seed: int = 0)
     type count, so between items and users each two steps lead from an item to an item.
     """
     edges = view.edges
-    shape = (edges.rows, min(neighbours, walks * length, edges.rows))
+    shape = (edges.node_count, min(neighbours, walks * length, edges.node_count))
     nodes = np.full(shape, -1, np.int32)
     counts = np.zeros(shape, np.float32)
     csr = (*Walker(edges).graph, view.node_types())

@@ -15,7 +15,7 @@ from support.tables import own_dataset, shop, write
 from graphmill.api.predict import predict
 from graphmill.api.scoring import Request
 from graphmill.errors import GraphmillError
-from graphmill.settings.registry import methods
+from graphmill.settings.registry import available
 from graphmill.storage.runs import read_run
 from graphmill.tables.reuse import NewFiles
 
@@ -51,10 +51,10 @@ def page():
     ("model", "sampler"),
     [
         (model, "full")
-        for model in methods("nn")
+        for model in available("nn")
         if not method_of(model).model.incompatibility("node")
     ]
-    + [("gcn", sampler) for sampler in methods("sampling") if sampler != "full"],
+    + [("gcn", sampler) for sampler in available("sampling") if sampler != "full"],
 )
 def test_predict_on_the_training_tables_reproduces_the_export(model, sampler):
     nodes, edges = shop(90)

@@ -132,8 +132,8 @@ def test_digits_are_joined_to_their_nearest(folder):
 def test_generated_graph_has_communities_and_hubs():
     graph = generate(nodes=20_000, degree=10, classes=5, mixing=0.25)
     edges, labels = graph.edges, graph.nodes.labels
-    assert 8 < edges.degrees.mean() <= 10  # hubs draw some edges twice
-    assert edges.degrees.max() > 20 * np.median(edges.degrees)
+    assert 8 < edges.weighted_degrees.mean() <= 10  # hubs draw some edges twice
+    assert edges.weighted_degrees.max() > 20 * np.median(edges.weighted_degrees)
     agreeing = np.mean(labels[edges.indices] == labels[edges.destinations()])
     assert agreeing == pytest.approx(0.75 + 0.25 / 5, abs=0.03)
     assert np.mean(labels[1:] == labels[:-1]) == pytest.approx(1 / 5, abs=0.02)

@@ -6,8 +6,8 @@ from statistics import fmean
 import pytest
 from support.studies import results, run_plan
 
+from graphmill.study.default_run import select_studies
 from graphmill.study.plan import Plan
-from graphmill.study.selection import select_studies
 
 
 def scores(name, dataset, models, seeds):

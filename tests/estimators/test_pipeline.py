@@ -11,7 +11,7 @@ from support.tables import own_dataset, shop, write
 from support.typed import trial_of
 
 from graphmill.estimators.pipeline import Pipeline
-from graphmill.graph.lineage import Lineage
+from graphmill.graph.matching import NodeMatching
 from graphmill.graph.record import Role, is_known
 from graphmill.ops.features import Features
 from graphmill.storage.models import read_model
@@ -128,7 +128,7 @@ def test_only_the_receptive_field_is_computed(model, monkeypatch):
     monkeypatch.setattr(
         propagation,
         "compute",
-        lambda view, **keys: sizes.append(view.edges.rows) or compute(view, **keys),
+        lambda view, **keys: sizes.append(view.edges.node_count) or compute(view, **keys),
     )
     asked = np.array([250, 14])
     assert_close(pipeline.predict(pipeline.graph, asked).vectors, everyone[asked], 1e-5)
@@ -138,12 +138,12 @@ def test_only_the_receptive_field_is_computed(model, monkeypatch):
 def test_a_new_node_inherits_from_the_nearest_trained_nodes_of_its_type():
     # 3 is beside 0 and 1, and 4 only beside 3. 5 is of the type of 2, and 6 is alone.
     edges = relation(7, [(3, 0), (3, 1), (3, 2), (4, 3), (5, 3)])
-    lineage = Lineage(
+    matching = NodeMatching(
         edges, np.array([0, 0, 1, 0, 0, 1, 0]), np.array([1, 0, 2, -1, -1, -1, -1]), 3
     )
     halves = [0.5, 0.5, 0]
     expected = [[0, 1, 0], [1, 0, 0], [0, 0, 1], halves, halves, [0, 0, 1], [0, 0, 0]]
-    assert lineage.inheritance.toarray().tolist() == expected
+    assert matching.imputation.toarray().tolist() == expected
 
 
 @pytest.mark.parametrize("task", ["node", "link", "edge"])

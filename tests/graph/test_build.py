@@ -35,7 +35,7 @@ def test_repeats_keep_the_largest_weight():
     edges = relation(4, [(0, 1), (1, 0), (1, 2), (1, 2), (2, 3)], weights=[3, 3, 1, 5, 0])
     assert dense(edges).tolist() == [[0, 3, 0, 0], [3, 0, 5, 0], [0, 5, 0, 0], [0, 0, 0, 0]]
     assert len(edges.indices) == 6
-    assert edges.degrees.tolist() == [3, 8, 5, 0]
+    assert edges.weighted_degrees.tolist() == [3, 8, 5, 0]
 
 
 def test_a_row_lists_what_sends_to_it():

@@ -67,7 +67,7 @@ def test_sage_lstm_matches_torchs_lstm_node_by_node(device):
         {"lstm": nn.LSTM(5, 4), "lin_r": nn.Linear(5, 3), "lin_l": nn.Linear(4, 3)}
     )
     orders = [
-        sorted(row, key=lambda node: (-edges.degrees[node], node * 0x9E3779B1 % 2**32))
+        sorted(row, key=lambda node: (-edges.weighted_degrees[node], node * 0x9E3779B1 % 2**32))
         for row in edges.to_scipy().tolil().rows
     ]
 
@@ -230,9 +230,11 @@ def test_layer_wise_inference_equals_the_forward_pass(device, name, keys, chunk)
         method.features(view, transformed),
         method.sampler(view, transformed, nodes).input.edges,
     )
-    inferred = Inference(Expander(edges), features, method.model.hops(), nodes, chunk)(network)
+    inferred = Inference(Expander(edges), features, method.model_settings.hops(), nodes, chunk)(
+        network
+    )
     *_, hidden, output = network.states(
-        [whole_block(edges).to(device)] * method.model.hops(), features.rows(NODES)
+        [whole_block(edges).to(device)] * method.model_settings.hops(), features.rows(NODES)
     )
     assert_close(inferred.output, output.cpu()[nodes])
     assert_close(inferred.hidden, hidden.cpu()[nodes])

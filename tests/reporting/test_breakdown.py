@@ -9,7 +9,7 @@ import pytest
 import torch
 from pyarrow import parquet
 from sklearn.metrics import confusion_matrix
-from support.reports import board, entry
+from support.reports import board, entry, with_metadata
 from support.studies import SMALL, jobs_of, plan_of, results, run_plan, write_study
 
 from graphmill.reporting.curves import degree_scores
@@ -81,8 +81,8 @@ def test_a_band_in_which_the_metric_has_no_value_is_left_out():
 def test_seeds_count_by_their_examples_in_a_band():
     made_up = entry("gcn", [0.5, 0.5])
     seeds = made_up.run.seeds
-    seeds[0] = seeds[0].with_metadata(breakdown={"by_degree": [(1, 30, 1.0)]})
-    seeds[1] = seeds[1].with_metadata(breakdown={"by_degree": [(1, 10, 0.0), (2, 10, 0.5)]})
+    seeds[0] = with_metadata(seeds[0], breakdown={"by_degree": [(1, 30, 1.0)]})
+    seeds[1] = with_metadata(seeds[1], breakdown={"by_degree": [(1, 10, 0.0), (2, 10, 0.5)]})
     assert degree_scores(made_up) == {1: 0.75, 2: 0.5}
 
 

@@ -8,8 +8,8 @@ from graphmill.reporting.claims import Case, Verdict, claims, judge
 from graphmill.reporting.ledger import write_ledger
 from graphmill.reporting.results import RESULTS_COLUMNS
 from graphmill.reporting.words import METRIC_NAMES
+from graphmill.study.default_run import default_run, select_studies
 from graphmill.study.plan import Plan
-from graphmill.study.selection import default_run, select_studies
 
 YES, NO, UNKNOWN = Verdict
 RIVAL = {"against": [{"model": "b"}]}
@@ -80,7 +80,7 @@ def test_a_time_per_epoch_does_not_reward_stopping_early():
 
 @pytest.mark.parametrize("choice", [None, "all"])
 def test_each_claim_names_one_configuration_of_the_default_run_and_of_the_full_studies(choice):
-    studies = {study.name: study for study in select_studies(choice)}
+    studies = {study.path.stem: study for study in select_studies(choice)}
     columns = {*RESULTS_COLUMNS.names, *(f"test_{name}" for name in METRIC_NAMES)}
     for own in (own for claim in claims() for own in claim.cases if not own.needs):
         study = studies[own.study]
@@ -95,7 +95,7 @@ def test_each_claim_names_one_configuration_of_the_default_run_and_of_the_full_s
 
 
 def test_each_cut_of_the_default_run_leaves_something_out():
-    full = {study.name: study for study in select_studies("all")}
+    full = {study.path.stem: study for study in select_studies("all")}
     for name, cut in default_run().items():
         there = [c.description() | {"dataset": c.problem.name} for c in full[name].configurations]
         assert all(any(map(pattern.matches, there)) for pattern in cut.without), name

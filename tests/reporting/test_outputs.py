@@ -11,6 +11,7 @@ import torch
 from pyarrow import parquet
 from support.graphs import assert_close
 from support.pages import Page
+from support.reports import with_metadata
 from support.studies import jobs_of, plan_of, results, run_job, run_plan, write_study
 
 from graphmill.errors import GraphmillError
@@ -90,7 +91,7 @@ def test_the_winner_is_chosen_by_validation_alone(folder):
     plan = run_plan(plan_of(write_study(models=["gcn", "mlp"])), "ingest", "split", "train")
     for job, scores in zip(jobs_of(plan, "train"), [(0.5, 1.0), (0.6, 0.1)], strict=True):
         run = read_run(job.output)
-        seeds = [seed.with_metadata(validation=scores[0], test=scores[1]) for seed in run.seeds]
+        seeds = [with_metadata(seed, validation=scores[0], test=scores[1]) for seed in run.seeds]
         write_run(job.output, replace(run, seeds=seeds))
     run_plan(plan)
     assert read_model(OUT / "model.h5").metadata.model.name == "mlp"

@@ -35,7 +35,7 @@ SYMMETRIC, MEAN = Operator("symmetric", True), Operator("mean", True)
 
 def matrices(sampler, operator=Operator("sum"), draws=DRAWS):  # noqa: B008
     """(draws, seed_nodes, nodes): the last hop's matrix in each of many batches."""
-    seed_nodes, eye = sampler.input.seed_nodes, torch.eye(sampler.input.edges.rows)
+    seed_nodes, eye = sampler.input.seed_nodes, torch.eye(sampler.input.edges.node_count)
     blocks = (sampler.batch(seed_nodes, key_of(n)).blocks[-1] for n in range(draws))
     return torch.stack([b.aggregate(operator, eye[b.nodes]).detach() for b in blocks]).double()
 
@@ -124,7 +124,7 @@ def test_neighbor_by_weight_keeps_edges_in_proportion():
 def test_neighbor_fanout_grows_with_the_degree():
     view = view_of(random_adjacency(200, 2000))
     sampler = sampler_of(view, "neighbor", np.arange(200), hops=1, fanout=[4], degree_exponent=0.5)
-    degrees = view.edges.degrees.astype(float)
+    degrees = view.edges.weighted_degrees.astype(float)
     expected = np.minimum(degrees, np.ceil(4 * np.sqrt(degrees / degrees.mean())))
     assert np.array_equal((matrices(sampler, draws=1)[0] > 0).sum(1), expected)
     assert expected.max() > 10

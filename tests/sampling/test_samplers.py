@@ -24,10 +24,10 @@ from support.methods import (
 from graphmill.nn.network import Shape
 from graphmill.ops.cpu.random import key_of
 from graphmill.sampling.block import Operator
-from graphmill.settings.registry import methods
+from graphmill.settings.registry import available
 
 every_model = pytest.mark.parametrize(("name", "keys"), MODELS, ids=MODEL_IDS)
-every_sampler = pytest.mark.parametrize("sampler", methods("sampling"))
+every_sampler = pytest.mark.parametrize("sampler", available("sampling"))
 SEED_NODES = np.arange(0, 40, 3, dtype=np.int32)
 
 
@@ -64,7 +64,7 @@ def test_sampling_everything_equals_full(device, name, keys, sampler, sampler_ke
 ALLOWED = [
     pytest.param(name, keys, sampler, id=f"{model_id}-{sampler}")
     for (name, keys), model_id in zip(MODELS, MODEL_IDS, strict=True)
-    for sampler in methods("sampling")
+    for sampler in available("sampling")
     if is_allowed(name, keys, sampler)
 ]
 every_allowed_pair = pytest.mark.parametrize(("name", "keys", "sampler"), ALLOWED)

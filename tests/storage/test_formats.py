@@ -89,5 +89,5 @@ def test_a_model_of_whole_graphs_predicts_what_it_did(folder):
 
 
 def test_a_recommender_lists_what_it_did():
-    lists = recommend(read_model(STORED / "model-recommend.h5"), ["B065"], ["R001", "R002"], 3)
+    lists = recommend(read_model(STORED / "model-recommend.h5"), ["R001", "R002"], ["B065"], 3)
     assert_same_answers("recommend", lists.to_pylist(), "score")

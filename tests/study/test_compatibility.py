@@ -4,7 +4,7 @@ from pathlib import Path
 
 from support.methods import MODEL_IDS, MODELS, is_allowed, method_of
 
-from graphmill.settings.registry import methods
+from graphmill.settings.registry import available
 from graphmill.study.compatibility import model_with_sampler, model_with_task
 
 # An x marks a pair that may train. tests/sampling/test_samplers.py trains each such pair.
@@ -13,7 +13,7 @@ TABLE = Path(__file__).with_name("allowed_pairs.txt")
 
 def test_the_table_of_allowed_pairs():
     (_, *samplers), *rows = (line.split() for line in TABLE.read_text().splitlines())
-    assert samplers == list(methods("sampling"))
+    assert samplers == list(available("sampling"))
     expected = {model: marks for model, *marks in rows}
     found = {
         model: ["x" if is_allowed(name, keys, sampler) else "." for sampler in samplers]
@@ -25,7 +25,7 @@ def test_the_table_of_allowed_pairs():
 def test_diagonal_enhancement_needs_self_loops():
     def reason(model):
         method = method_of(model, {}, "cluster", {"diagonal": 1})
-        return model_with_sampler(method.model, method.sampling)
+        return model_with_sampler(method.model_settings, method.sampler_settings)
 
     assert reason("gcn") is None
     assert "no self loops" in reason("sage")

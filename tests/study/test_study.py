@@ -9,11 +9,11 @@ from support.studies import ROOT, SMALL, jobs_of, plan_of, write_study
 
 from graphmill.datasets.catalogue import catalogue
 from graphmill.errors import GraphmillError
-from graphmill.settings.registry import methods
+from graphmill.settings.registry import available
+from graphmill.study.default_run import select_studies
 from graphmill.study.plan import Plan
 from graphmill.study.reference import PAGES
 from graphmill.study.resolve import load_study
-from graphmill.study.selection import select_studies
 
 
 def load(text):
@@ -128,11 +128,11 @@ def test_default_run_has_every_method():
     configurations = [c for study in select_studies(None) for c in study.configurations]
     # `constant` joins the leaderboards of a user's own data by itself.
     assert {c.model_name for c in configurations} | {"constant"} == {
-        *methods("nn"),
-        *methods("estimators.baselines"),
+        *available("nn"),
+        *available("estimators.baselines"),
     }
-    assert {c.sampler_name for c in configurations} == set(methods("sampling"))
-    assert {c.problem.task_name for c in configurations} == set(methods("tasks"))
+    assert {c.sampler_name for c in configurations} == set(available("sampling"))
+    assert {c.problem.task_name for c in configurations} == set(available("tasks"))
 
 
 def test_the_shipped_studies_use_every_graph_that_is_verified():
@@ -158,7 +158,9 @@ def test_a_study_run_by_name_keeps_what_the_default_run_cuts():
 def test_every_shipped_table_has_a_baseline(choice):
     for job in jobs_of(Plan(select_studies(choice)), "manifest"):
         for problem in job.settings["datasets"]:
-            assert [row["model"] for row in problem["configurations"] if row["baseline"]] == ["mlp"]
+            assert [row["model"] for row in problem["configurations"] if row["ignores_edges"]] == [
+                "mlp"
+            ]
 
 
 def test_demo_has_every_stage_but_download():

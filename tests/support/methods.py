@@ -5,18 +5,19 @@ from importlib import import_module
 import numpy as np
 import torch
 
-from graphmill.estimators.method import Method
+from graphmill.estimators.network_builder import NetworkBuilder
 from graphmill.ops.backend import HOST
 from graphmill.ops.features import Features
-from graphmill.settings.registry import methods
+from graphmill.ops.gather import gather_rows
+from graphmill.settings.registry import available
 from graphmill.settings.training import Training
 from graphmill.storage.models import Choice
 from graphmill.study.compatibility import model_with_sampler
-from graphmill.tasks.base import LabelBatch, picked
+from graphmill.tasks.base import LabelBatch
 from graphmill.training.loader import Loader
 
 # Every model file with its defaults, so that a new one is tested without being listed.
-MODELS = [(name, {}) for name in methods("nn")] + [
+MODELS = [(name, {}) for name in available("nn")] + [
     ("sage", {"aggregator": "gcn", "unit_length": True}),
     ("sage", {"aggregator": "pool"}),
     ("sage", {"aggregator": "lstm"}),
@@ -30,12 +31,14 @@ PLAIN = {"width": 8, "dropout": 0, "contents": None, "learn_ids": False}
 def method_of(model, model_keys=None, sampler="full", sampler_keys=None, device="cpu"):
     """Narrow, on the features alone and without dropout, unless asked."""
     model = Choice(name=model, settings=PLAIN | (model_keys or {}))
-    return Method(model, Choice(name=sampler, settings=sampler_keys or {}), torch.device(device))
+    return NetworkBuilder(
+        model, Choice(name=sampler, settings=sampler_keys or {}), torch.device(device)
+    )
 
 
 def is_allowed(model, model_keys, sampler):
     method = method_of(model, model_keys, sampler)
-    return not model_with_sampler(method.model, method.sampling)
+    return not model_with_sampler(method.model_settings, method.sampler_settings)
 
 
 def prepare(method, view):
@@ -59,7 +62,7 @@ def sampler_of(view, name, seed_nodes, hops=2, **keys):
 class EveryNode:
     """A task that learns from each seed node."""
 
-    def label_batch(self, seed_nodes, closed, key, epoch):
+    def label_batch(self, seed_nodes, fixed_batch, key, epoch):
         return LabelBatch(seed_nodes, len(seed_nodes))
 
 
@@ -81,7 +84,7 @@ def epoch_outputs(method, view, network, seed_nodes):
     sampler = method.sampler(view, transformed, seed_nodes)
     steps = list(steps_of(sampler, method.features(view, transformed)))
     outputs = torch.cat([network(step.blocks, step.x) for step in steps])
-    return picked(outputs, np.concatenate([step.batch.seed_nodes for step in steps]).argsort())
+    return gather_rows(outputs, np.concatenate([step.batch.seed_nodes for step in steps]).argsort())
 
 
 def gradients(network, outputs):

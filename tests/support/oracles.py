@@ -34,7 +34,7 @@ def assert_matches(layer, oracle, pairs, edges, inputs, device, call=None):
             for partner, values in translate(parameter.normal_(std=0.4), pairs[name]):
                 theirs[partner].copy_(values)
 
-    x = torch.randn(edges.rows, inputs, device=device, requires_grad=True)
+    x = torch.randn(edges.node_count, inputs, device=device, requires_grad=True)
     double = x.detach().cpu().double().requires_grad_()
     wrapped = Layer(layer, 0)
     actual = wrapped([whole_block(edges).to(device)] * wrapped.hops, x)

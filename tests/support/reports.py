@@ -1,5 +1,7 @@
 """Leaderboards of made-up runs."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from graphmill.reporting.entries import Entry
@@ -46,7 +48,7 @@ def entry(model, scores, *, tests=None, further=None, seconds=1.0, classical=Fal
         model,
         "full",
         "",
-        baseline=constant or model == "mlp",
+        ignores_edges=constant or model == "mlp",
         classical=constant or classical,
         trivial=constant,
         run=run,
@@ -55,3 +57,8 @@ def entry(model, scores, *, tests=None, further=None, seconds=1.0, classical=Fal
 
 def board(*entries, name="made-up", metric="accuracy"):
     return Leaderboard(Problem(name=name, task="node", metric=metric), list(entries))
+
+
+def with_metadata(seed, **fields):
+    """A copy of a seed's run, in which those fields of the metadata are replaced."""
+    return replace(seed, metadata=SeedMetadata.model_validate(dict(seed.metadata) | fields))

@@ -5,7 +5,7 @@ import torch
 from support.studies import jobs_of, plan_of, run_plan, write_study
 
 from graphmill.estimators.base import Context
-from graphmill.estimators.choice import open_trial
+from graphmill.estimators.trial import open_trial
 
 BEFORE_TRAINING = ("ingest", "split", "cluster", "hag", "precompute")
 
@@ -21,7 +21,7 @@ def trial(job, seed=0, device="cpu", **context):
 
 
 def trainer_of(trial):
-    return trial.estimator.trainer(trial.training_task, trial.evaluation)
+    return trial.estimator.trainer(trial.training_task, trial.evaluation_view)
 
 
 def fitted_outputs(trial, view, nodes):

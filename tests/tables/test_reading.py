@@ -25,7 +25,7 @@ from support.tables import (
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
-from graphmill.settings.random_split import RandomSplit
+from graphmill.settings.split import SplitSettings
 from graphmill.settings.tables import EdgeTable
 from graphmill.tables.assembly import Tables, read_graph_tables
 from graphmill.tables.ends import read_edges
@@ -154,7 +154,7 @@ def test_row_and_column_order_change_nothing():
     shuffled = nodes.sample(frac=1, random_state=0)[nodes.columns[::-1]]
     second = read(shuffled, edges.sample(frac=1, random_state=1)[["target", "source"]])
     assert digest_of(first) == digest_of(second)
-    assert np.array_equal(*(random_splits(g.nodes, RandomSplit()) for g in (first, second)))
+    assert np.array_equal(*(random_splits(g.nodes, SplitSettings()) for g in (first, second)))
 
 
 def test_repeated_edges_add_up_unless_they_mirror_each_other():

@@ -16,7 +16,7 @@ from graphmill.api.predict import predict
 from graphmill.api.scoring import Request
 from graphmill.errors import GraphmillError
 from graphmill.estimators.base import Context
-from graphmill.estimators.choice import open_trial
+from graphmill.estimators.trial import open_trial
 from graphmill.graph.record import Role
 from graphmill.nn.readout import Readout
 from graphmill.storage.artifact import Artifact

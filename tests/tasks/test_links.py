@@ -27,7 +27,7 @@ from graphmill.api.scoring import Request
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
 from graphmill.ops.cpu.random import key_of
-from graphmill.settings.registry import methods
+from graphmill.settings.registry import available
 from graphmill.storage.artifact import Artifact
 from graphmill.tables.reuse import NewFiles
 from graphmill.tasks import metrics
@@ -79,17 +79,17 @@ def test_no_held_out_pair_reaches_the_view_a_walk_or_a_hag(directed):
         assert sets(np.column_stack([rows, made["indices"]])) == parts[0]
 
 
-@pytest.mark.parametrize("closed", [True, False])
-def test_training_negatives_avoid_training_edges_and_evaluation_ones_all(closed):
+@pytest.mark.parametrize("fixed_batch", [True, False])
+def test_training_negatives_avoid_training_edges_and_evaluation_ones_all(fixed_batch):
     trial = trial_of({"from": "karate", "task": "link"}, "gcn", negatives=200)
     task, known = trial.task, edge_sets(trial.view("train-0").edges)
     everything = edge_sets(trial.view("whole").edges)
     assert not sets(task.pairs[task.labels == 0]) & everything
     assert np.bincount(task.roles[task.labels == 0]).tolist() == [0, 0, 4, 8]
-    label_batch = task.label_batch(task.seed_nodes, closed, key_of(0), 1)
-    pairs = label_batch.nodes[label_batch.rows[0]]
-    assert sets(pairs[label_batch.targets == 1]) == known
-    negatives = sets(pairs[label_batch.targets == 0])
+    label_batch = task.label_batch(task.seed_nodes, fixed_batch, key_of(0), 1)
+    pairs = label_batch.nodes[label_batch.positions[0]]
+    assert sets(pairs[label_batch.labels == 1]) == known
+    negatives = sets(pairs[label_batch.labels == 0])
     assert not negatives & known
     assert all(len(pair) == 2 for pair in negatives)
     # Avoiding the held-out edges too would tell training where they are.
@@ -136,7 +136,7 @@ def test_a_split_by_time_hides_later_edges_of_other_relations():
     assert among_users == [sets([(40, 41)]), sets([(40, 41), (40, 42)])]
 
 
-@pytest.mark.parametrize("sampler", methods("sampling"))
+@pytest.mark.parametrize("sampler", available("sampling"))
 def test_every_sampler_learns_links(sampler):
     assert trial_of(LINKS, "gcn", sampler, epochs=30).run().metadata.test > 0.65
 
@@ -147,7 +147,7 @@ def test_every_sampler_learns_links(sampler):
 def test_encoders_and_decoders_learn_links(model):
     metadata = trial_of(LINKS, model, epochs=60).run().metadata
     assert metadata.test > 0.65
-    assert metadata.further.keys() == {"average_precision", "hits"}
+    assert metadata.other_scores.keys() == {"average_precision", "hits"}
 
 
 def test_common_neighbours_matches_networkx():

@@ -8,10 +8,10 @@ from support.studies import SMALL, jobs_of, plan_of, run_plan, transform_of, wri
 
 from graphmill.errors import GraphmillError
 from graphmill.estimators.base import Context
-from graphmill.estimators.choice import open_trial
+from graphmill.estimators.trial import open_trial
 from graphmill.graph.build import build_graph
 from graphmill.graph.record import Role
-from graphmill.settings.random_split import RandomSplit
+from graphmill.settings.split import SplitSettings
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.views import read_view
 from graphmill.tasks import metrics
@@ -24,7 +24,7 @@ from graphmill.tasks.targets.multilabel import Multilabel
 def split_of(labels, **keys):
     none, labels = np.empty(0, int), np.array(labels)
     graph = build_graph(none, none, np.ones((len(labels), 1)), labels, "abcde")
-    return random_splits(graph.nodes, RandomSplit(**keys))
+    return random_splits(graph.nodes, SplitSettings(**keys))
 
 
 @pytest.mark.parametrize("classes", [2, 5])

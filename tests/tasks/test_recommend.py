@@ -17,7 +17,7 @@ from torch.nn.functional import normalize
 
 from graphmill.api.recommend import recommend
 from graphmill.errors import GraphmillError
-from graphmill.estimators.choice import choose_winner
+from graphmill.estimators.winner import choose_winner
 from graphmill.graph.record import Role
 from graphmill.nn.pinsage import PinSageConv
 from graphmill.ops.cpu.random import key_of
@@ -43,7 +43,7 @@ def test_the_split_is_by_time_and_training_pairs_are_neighbours_on_a_board():
         items = board["item"].astype(int).tolist()
         expected |= {(q, i) for n, q in enumerate(items) for i in items[n + 1 : n + 3]}
     label_batch = task.label_batch(task.seed_nodes, False, key_of(0), 1)
-    items, queries, _, _, which = label_batch.rows
+    items, queries, _, _, which = label_batch.positions
     assert (
         set(zip(label_batch.nodes[queries[which]], label_batch.nodes[items], strict=True))
         == expected
@@ -54,11 +54,11 @@ def test_the_split_is_by_time_and_training_pairs_are_neighbours_on_a_board():
 @pytest.mark.parametrize(("curriculum", "counts"), [(True, [0, 1, 2, 3, 3]), (False, [3] * 5)])
 def test_the_curriculum_adds_a_hard_negative_each_epoch(curriculum, counts):
     trial = trial_of(SHOP, "mlp", hard_negatives=3, curriculum=curriculum, negatives=7)
-    lessons = [
+    batches = [
         trial.task.label_batch(trial.task.seed_nodes, False, key_of(0), n) for n in range(1, 6)
     ]
-    assert [label_batch.rows[3].shape[1] for label_batch in lessons] == counts
-    _, queries, shared, hard = (lessons[-1].nodes[rows] for rows in lessons[-1].rows[:4])
+    assert [label_batch.positions[3].shape[1] for label_batch in batches] == counts
+    _, queries, shared, hard = (batches[-1].nodes[rows] for rows in batches[-1].positions[:4])
     hard_negatives = trial.view("train-0").outputs_of(trial.transforms())["hard_negatives"]["nodes"]
     assert all(
         set(own) <= set(hard_negatives[query]) for query, own in zip(queries, hard, strict=True)
@@ -69,7 +69,7 @@ def test_the_curriculum_adds_a_hard_negative_each_epoch(curriculum, counts):
 def test_the_loss_is_the_mean_hinge():
     task = trial_of(SHOP, "mlp", hard_negatives=2, negatives=5, margin=0.3).task
     label_batch = task.label_batch(task.seed_nodes[:6], False, key_of(0), 9)
-    items, queries, shared, hard, which = label_batch.rows
+    items, queries, shared, hard, which = label_batch.positions
 
     def reference(z):
         z, total = normalize(z), 0
@@ -165,7 +165,7 @@ def test_each_node_is_embedded_once_per_layer_whichever_model_wins(monkeypatch):
     ("model", "exact"), [("pinsage", True), ("pinsage", False), ("item_knn", True)]
 )
 def test_recommendations_are_the_nearest_items_by_the_users_ids(model, exact, monkeypatch):
-    monkeypatch.setattr("graphmill.estimators.nearest.MOST_EXACT", 10**10 * exact)
+    monkeypatch.setattr("graphmill.estimators.recommendations.MOST_EXACT", 10**10 * exact)
     table = purchases().sort_values("when")
     run_plan(study([model], purchase_dataset(table, {"name": "recommend", "k": 5})))
     listed = pd.read_parquet(OUT / "recommendations.parquet")
@@ -199,9 +199,9 @@ def test_the_command_prints_what_the_file_holds_and_explains_faults():
     assert pd.read_csv(io.StringIO(printed))["score"].tolist() == pytest.approx(
         listed["score"].tolist()
     )
-    assert len(recommend(read_model(OUT / "model.h5"), ["007"], [], 1000)) == 39
+    assert len(recommend(read_model(OUT / "model.h5"), [], ["007"], 1000)) == 39
     with pytest.raises(GraphmillError, match="knows no item with the id '7'"):
-        recommend(read_model(OUT / "model.h5"), ["7"], [], 3)
+        recommend(read_model(OUT / "model.h5"), [], ["7"], 3)
 
 
 def test_pinsage_learns_and_the_report_says_when_item_knn_wins():

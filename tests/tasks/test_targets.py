@@ -7,6 +7,7 @@ import torch
 from scipy.special import expit, softmax
 from sklearn.metrics import f1_score
 
+from graphmill.storage.migration import upgraded_target
 from graphmill.tasks.targets.calibration import Calibration, fit_affine
 from graphmill.tasks.targets.kinds import read_target, stored_target
 from graphmill.tasks.targets.links import Links
@@ -80,13 +81,17 @@ def test_targets_of_format_1_predict_by_its_formulas():
     named = {"names": ["a", "b"], "weights": [0.5, 9.0], "temperature": 2.0}
     logits = (z - np.log(named["weights"])) / 2
 
-    columns = read_target({"kind": "classes", **named}).columns(output)
+    columns = read_target(upgraded_target({"kind": "classes", **named})).columns(output)
     assert columns["prediction"].to_pylist() == ["ab"[number] for number in z.argmax(1)]
     assert np.allclose(columns["probability_b"], softmax(logits, axis=1)[:, 1])
 
-    columns = read_target({"kind": "label sets", "separator": "", **named}).columns(output)
+    columns = read_target(
+        upgraded_target({"kind": "label sets", "separator": "", **named})
+    ).columns(output)
     assert columns["prediction"].to_pylist() == ["a" * int(a > 0) + "b" * int(b > 0) for a, b in z]
     assert np.allclose(columns["probability_b"], expit(logits[:, 1]))
 
-    target = read_target({"kind": "values", "mean": 1.0, "scale": 2.0, "logarithm": True})
+    target = read_target(
+        upgraded_target({"kind": "values", "mean": 1.0, "scale": 2.0, "logarithm": True})
+    )
     assert np.allclose(target.columns(output)["prediction"], np.exp(1 + 2 * z[:, 0]))

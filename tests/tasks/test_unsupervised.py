@@ -44,7 +44,7 @@ EMBED, MODEL = SMALL | {"task": "embed"}, Path("reports/study/small/model.h5")
 def test_embeddings_hold_the_communities(model, sampler):
     metadata = trial_of(EMBED, model, sampler, epochs=2).run().metadata
     assert metadata.test > 0.85
-    assert metadata.further["nmi"] > 0.3
+    assert metadata.other_scores["nmi"] > 0.3
 
 
 def test_labels_change_no_weight():
@@ -61,7 +61,7 @@ def test_labels_change_no_weight():
 def test_a_context_is_near_on_a_walk_and_its_negatives_share_its_type():
     task = trial_of(TYPED | {"task": "embed"}, "gcn", window=2).task
     label_batch, view = task.label_batch(task.seed_nodes, False, key_of(0), 1), task.input.view
-    own, near, others = (label_batch.nodes[rows] for rows in label_batch.rows)
+    own, near, others = (label_batch.nodes[rows] for rows in label_batch.positions)
     a = view.edges.to_scipy().toarray()
     assert (a + a @ a)[own, near].all()
     assert 0.3 < a[own, near].mean() < 0.8

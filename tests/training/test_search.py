@@ -15,7 +15,7 @@ from graphmill.settings.goal import Goal
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.models import read_model
 from graphmill.study.resolve import load_study
-from graphmill.training.search import Tried, next_trial, winner
+from graphmill.training.search import TrialResult, next_trial, winner
 
 pytestmark = pytest.mark.usefixtures("folder")
 BEFORE = ("ingest", "split", "cluster", "precompute")
@@ -38,7 +38,7 @@ def simulated(goal, score=quality, points=GRID):
     trials = []
     while wanted := next_trial(goal, points, trials):
         point = points[wanted[0]]
-        trials.append(Tried(*wanted, score(point), point["width"] * point["depth"], 1.0))
+        trials.append(TrialResult(*wanted, score(point), point["width"] * point["depth"], 1.0))
     return trials
 
 
@@ -85,7 +85,7 @@ def test_luck_on_one_seed_does_not_win_and_nor_does_divergence():
     scores = {0: [0.7, 0.7, 0.7], 1: [0.8, 0.6, 0.6], 2: [0.9, None, 0.9], 3: [0.75, 0.6, 0.6]}
     goal, trials = Goal(), []
     while wanted := next_trial(goal, GRID[:4], trials):
-        trials.append(Tried(*wanted, scores[wanted[0]][wanted[1]], 1.0, 1.0))
+        trials.append(TrialResult(*wanted, scores[wanted[0]][wanted[1]], 1.0, 1.0))
     assert winner(goal, trials).candidate == 0
 
 

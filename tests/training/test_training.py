@@ -12,7 +12,7 @@ from support.trials import same_weights, trainer_of, training_job, trial
 from graphmill.errors import GraphmillError
 from graphmill.estimators.trial import Trial
 from graphmill.graph.record import Role
-from graphmill.settings.registry import methods
+from graphmill.settings.registry import available
 from graphmill.settings.training import Training
 from graphmill.storage.artifact import Artifact, write_artifact
 from graphmill.storage.graphs import read_graph, write_graph
@@ -36,12 +36,12 @@ def test_selection_keeps_the_right_epoch_and_stops_in_time(keep, kept):
     selection = EarlyStopping(Training(keep=keep, patience=2))
     for loss, score in [(5, 0.1), (4, 0.6), (3, 0.6), (2, 0.5), (2, 0.4), (9, 0.6)]:
         assert not selection.exhausted
-        selection.keeps(Epoch(1, loss, score))
+        selection.update(Epoch(1, loss, score))
     assert selection.exhausted
     assert selection.kept == kept
 
 
-@pytest.mark.parametrize("sampler", methods("sampling"))
+@pytest.mark.parametrize("sampler", available("sampling"))
 def test_every_sampler_learns_from_the_edges(folder, sampler):
     keys = {"training": {"epochs": 60}}
     blind = trial(training_job(models=["mlp"], **keys)).run()
@@ -91,7 +91,7 @@ def test_test_labels_change_the_test_score_and_nothing_else(folder):
 
 
 @pytest.mark.parametrize(
-    ("model", "sampler"), [("sgc", "full")] + [("gcn", name) for name in methods("sampling")]
+    ("model", "sampler"), [("sgc", "full")] + [("gcn", name) for name in available("sampling")]
 )
 def test_inductive_training_ignores_held_out_features(folder, model, sampler):
     keys = {"models": [{"name": model, "normalisation": "batch"}], "samplers": [sampler]}
@@ -138,7 +138,7 @@ def test_an_interrupted_job_keeps_its_finished_seeds(folder, trained_seeds, monk
 
 
 def test_progress_is_shown(folder, caplog, monkeypatch):
-    monkeypatch.setattr("graphmill.training.history.PROGRESS_SECONDS", 1e-9)
+    monkeypatch.setattr("graphmill.training.resumable.PROGRESS_SECONDS", 1e-9)
     with caplog.at_level(logging.INFO):
         run_job(training_job(models=["mlp"]))
     assert "seed 1, epoch 20: loss" in caplog.text

@@ -170,7 +170,9 @@ def test_lstm_takes_one_step_per_distinct_prefix():
     method = method_of("sage", {"aggregator": "lstm", "depth": 1}, "hag")
     (batch,) = batches_of(method.sampler(view, {}, np.arange(40)))
     orders = [
-        sorted(row, key=lambda node: (-view.edges.degrees[node], node * 0x9E3779B1 % 2**32))
+        sorted(
+            row, key=lambda node: (-view.edges.weighted_degrees[node], node * 0x9E3779B1 % 2**32)
+        )
         for row in rows_of(view.edges.indptr, view.edges.indices)
     ]
     prefixes = {tuple(order[: n + 1]) for order in orders for n in range(len(order))}

@@ -9,7 +9,7 @@ from graphmill.runner.failures import write_held_back_reports
 from graphmill.study import paths
 from graphmill.study.job import ALLOCATOR, QUIET
 from graphmill.study.plan import Plan
-from graphmill.study.selection import select_studies
+from graphmill.study.default_run import select_studies
 
 try:
     PLAN = Plan(select_studies(str(config["study"]) if "study" in config else None))

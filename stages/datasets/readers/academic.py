@@ -43,12 +43,16 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     )
     venue = published[1, published[0].argsort()]
     # Authors and papers of the later years alone have no edges, and are left out.
-    authors, papers = np.unique(wrote[0]), np.unique(wrote[1])
-    author, paper = partial(_places, authors), partial(_places, papers)
+    authors = np.unique(wrote[0])
+    papers = np.unique(wrote[1])
+    author = partial(_places, authors)
+    paper = partial(_places, papers)
 
-    labels, roles = np.full(len(authors), -1), np.zeros((1, len(authors)), np.int8)
+    labels = np.full(len(authors), -1)
+    roles = np.zeros((1, len(authors)), np.int8)
     for (members, classes), role in ((train, Role.TRAIN), (test, Role.TEST)):
-        labels[author(members)], roles[0, author(members)] = classes, role
+        labels[author(members)] = classes
+        roles[0, author(members)] = role
     shuffled = np.random.default_rng(0).permutation(author(train[0]))
     roles[0, shuffled[::VALIDATE_ONE_IN]] = Role.VALIDATION
 

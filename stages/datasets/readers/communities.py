@@ -52,7 +52,8 @@ def _edges(
     settings: Settings, community: np.ndarray, number: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
     """(2, m): both ends of an edge are drawn in proportion to Pareto weights."""
-    count, total = settings.nodes, round(settings.nodes * settings.degree / 2)
+    count = settings.nodes
+    total = round(settings.nodes * settings.degree / 2)
     # The cap keeps one node from drawing most of the edges as repeats.
     weights = np.minimum(1 + random.pareto(settings.exponent - 1, count), np.sqrt(count))
     ends = np.concatenate([[0], np.cumsum(weights)])
@@ -62,9 +63,10 @@ def _edges(
     edges[0] = np.repeat(np.arange(count, dtype=np.int32), sent)
     for start in range(0, total, EDGES_AT_ONCE):
         chunk = edges[:, start : start + EDGES_AT_ONCE]
-        own, anywhere = community[chunk[0]], random.random(chunk.shape[1]) < settings.mixing
-        low = np.where(anywhere, 0, borders[own])
-        high = np.where(anywhere, ends[-1], borders[own + 1])
+        home = community[chunk[0]]
+        anywhere = random.random(chunk.shape[1]) < settings.mixing
+        low = np.where(anywhere, 0, borders[home])
+        high = np.where(anywhere, ends[-1], borders[home + 1])
         points = random.uniform(low, high)
         order = np.argsort(points)  # in which the searches stay in cache
         chunk[1, order] = np.searchsorted(ends[1:-1], points[order], side="right")

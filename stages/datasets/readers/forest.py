@@ -24,8 +24,10 @@ class Settings(Strict):
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
-    random, alike = np.random.default_rng(settings.seed), np.arange(settings.graphs) % 2 == 0
-    pairs, features = [], []
+    random = np.random.default_rng(settings.seed)
+    alike = np.arange(settings.graphs) % 2 == 0
+    pairs = []
+    features = []
     for likes_its_own in alike:
         colours = random.integers(
             COLOURS, size=random.integers(settings.nodes // 2, settings.nodes + 1)

@@ -31,7 +31,8 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     }
     node_types = {t: build_nodes(features[t]) for t in TYPES.values() if t in features}
 
-    labels, splits = np.load(paths["labels"]).astype(int), {}
+    labels = np.load(paths["labels"]).astype(int)
+    splits = {}
     for size in (20, 40, 60):
         splits[f"per-class-{size}"] = roles = np.zeros((1, len(labels)), np.int8)
         for part, role in PARTS.items():

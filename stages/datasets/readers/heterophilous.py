@@ -15,7 +15,8 @@ class Settings(Strict):
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     with np.load(files[0]) as archive:
-        edges, features = archive["edges"], archive["node_features"]
+        edges = archive["edges"]
+        features = archive["node_features"]
         classes, labels = np.unique(archive["node_labels"], return_inverse=True)
         masks = [archive[f"{part}_masks"] for part in ("train", "val", "test")]
     splits = {"public": np.select(masks, [Role.TRAIN, Role.VALIDATION, Role.TEST]).astype(np.int8)}

@@ -25,12 +25,14 @@ class Settings(Strict):
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     tables = {path.stem: csv.read_csv(path) for path in files if path.suffix == ".csv"}
-    films, ratings = tables["movies"].sort_by("movieId"), tables["ratings"]
+    films = tables["movies"].sort_by("movieId")
+    ratings = tables["ratings"]
     parts = compute.extract_regex(films["title"], r"^(?P<title>.*?)(?:\((?P<year>\d{4})\))?\s*$")
     content = pa.Table.from_struct_array(parts).append_column("genres", films["genres"])
     table = Table("movies.csv", content, np.arange(len(content)))
     encoders = fit_encoders(table, KINDS, np.ones(len(table), bool))
-    features, ids = stacked(list(encode(table, encoders).values()), 1), films["movieId"].to_numpy()
+    features = stacked(list(encode(table, encoders).values()), 1)
+    ids = films["movieId"].to_numpy()
 
     users, raters = np.unique(ratings["userId"].to_numpy(), return_inverse=True)
     rated = ids.searchsorted(ratings["movieId"].to_numpy())

@@ -22,5 +22,7 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         for size in range(1, settings.leaves + 1)
         for multiset in combinations_with_replacement(range(1, settings.colours + 1), size)
     ]
-    pairs = [np.array([(0, leaf + 1) for leaf in range(len(own))]) for own in multisets]
-    return side_by_side(pairs, [np.eye(1 + settings.colours)[[0, *own]] for own in multisets])
+    pairs = [np.array([(0, leaf + 1) for leaf in range(len(multiset))]) for multiset in multisets]
+    return side_by_side(
+        pairs, [np.eye(1 + settings.colours)[[0, *multiset]] for multiset in multisets]
+    )

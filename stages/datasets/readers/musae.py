@@ -34,7 +34,8 @@ def read(settings: Settings, files: list[Path]) -> Graph:
             )
     given = targets.sort_by(settings.id)[settings.label].to_numpy()
     if settings.logarithm:
-        classes, labels = None, np.log(given.astype(np.float64))
+        classes = None
+        labels = np.log(given.astype(np.float64))
     else:
         names, labels = np.unique(given, return_inverse=True)
         classes = names.tolist()

@@ -31,7 +31,8 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     sizes = _matrix(root / "raw/num-node-list.csv.gz", pa.int64())
     if sizes.size != 1:
         raise GraphmillError(f"{root} holds {sizes.size:,} graphs, and a node task has one.")
-    count, features = sizes.item(), root / "raw/node-feat.csv.gz"
+    count = sizes.item()
+    features = root / "raw/node-feat.csv.gz"
     x = _matrix(features, pa.float32()) if features.exists() else np.empty((count, 0))
     if len(x) != count:
         raise GraphmillError(f"{features} has {len(x):,} rows for {count:,} nodes.")

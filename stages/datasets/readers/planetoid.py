@@ -27,7 +27,8 @@ def read(settings: Settings, files: list[Path]) -> Graph:
 
     # Rows of `tx` belong to the nodes in test.index. CiteSeer's skips some ids: those nodes have
     # edges, but neither features nor a label.
-    count, known = len(parts["graph"]), len(parts["ally"])
+    count = len(parts["graph"])
+    known = len(parts["ally"])
     graph_index = np.concatenate([np.arange(known), test])
     rows = sparse.vstack([parts["allx"], parts["tx"]]).tocoo()
     features = sparse.csr_array(

@@ -18,7 +18,11 @@ class Settings(Strict):
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
-    features, labels, edges, roles, before = [], [], [], [], 0
+    features = []
+    labels = []
+    edges = []
+    roles = []
+    before = 0
     with ZipFile(files[0]) as archive:
         for name, role in PARTS.items():
             links = json.loads(archive.read(f"{name}_graph.json"))["links"]

@@ -20,7 +20,9 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         sources, destinations = sparse.load_npz(archive.open("reddit_graph.npz")).nonzero()
         with np.load(archive.open("reddit_data.npz")) as data:
             # Its `node_types` are 1, 2 and 3 for training, validation and test, as `Role`'s are.
-            features, labels, roles = data["feature"], data["label"], data["node_types"]
+            features = data["feature"]
+            labels = data["label"]
+            roles = data["node_types"]
     splits = {"public": roles[None].astype(np.int8)}
     return build_graph(
         sources, destinations, features, labels, range(labels.max() + 1), splits=splits

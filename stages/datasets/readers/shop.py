@@ -32,14 +32,15 @@ class Settings(Strict):
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
-    random, aisles = np.random.default_rng(settings.seed), settings.aisles
+    random = np.random.default_rng(settings.seed)
+    aisles = settings.aisles
     shelf = -(-settings.products // aisles)
     aisle = np.arange(settings.products) % aisles
     means = random.standard_normal((aisles, FEATURES)) * settings.signal / FEATURES**0.5
 
-    def mostly(own: np.ndarray) -> np.ndarray:
-        strays = random.random(len(own)) < settings.mixing
-        return np.where(strays, random.integers(aisles, size=len(own)), own)
+    def mostly(usual: np.ndarray) -> np.ndarray:
+        strays = random.random(len(usual)) < settings.mixing
+        return np.where(strays, random.integers(aisles, size=len(usual)), usual)
 
     favourite = random.integers(aisles, size=settings.customers)
     buyers = np.repeat(np.arange(settings.customers), settings.purchases)

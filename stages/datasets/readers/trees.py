@@ -25,8 +25,11 @@ class Settings(Strict):
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
-    random, leaves, stem = np.random.default_rng(settings.seed), 2**settings.levels, settings.stem
-    size, trees = stem + 2 * leaves - 1, np.arange(settings.trees)
+    random = np.random.default_rng(settings.seed)
+    leaves = 2**settings.levels
+    stem = settings.stem
+    size = stem + 2 * leaves - 1
+    trees = np.arange(settings.trees)
     children = np.arange(1, size)
     parents = np.where(children <= stem, children - 1, stem + (children - stem - 1) // 2)
     keys, values = random.permuted(np.tile(np.arange(leaves), (2, len(trees), 1)), axis=2)
@@ -41,5 +44,5 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     )
     labels = np.full(size * len(trees), -1)
     labels[roots] = values[trees, asked]
-    sources, destinations = ((roots[:, None] + own).ravel() for own in (children, parents))
+    sources, destinations = ((roots[:, None] + end).ravel() for end in (children, parents))
     return build_graph(sources, destinations, features, labels, range(leaves), directed=True)

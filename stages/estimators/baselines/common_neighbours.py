@@ -5,11 +5,11 @@ from scipy import sparse
 from graphmill.estimators.base import State
 from graphmill.estimators.baselines.heuristic import Heuristic, binary_adjacency
 from graphmill.graph.view import View
-from graphmill.settings.model import MethodSettings
+from graphmill.settings.model import EstimatorSettings
 from graphmill.tasks.base import BaseTask
 
 
-class Settings(MethodSettings):
+class Settings(EstimatorSettings):
     tasks = ("link",)
 
 

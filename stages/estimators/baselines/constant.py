@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from graphmill.estimators.base import BaseEstimator, State
 from graphmill.graph.view import View
 from graphmill.nn.readout import Readout
-from graphmill.settings.model import MethodSettings
+from graphmill.settings.model import EstimatorSettings
 from graphmill.tasks.base import BaseTask, Outputs
 from graphmill.tasks.targets.base import Supervised
 
 
-class Settings(MethodSettings):
+class Settings(EstimatorSettings):
     tasks = ("node", "edge", "graph", "link", "embed")
     trivial = True
 

@@ -8,13 +8,14 @@ import torch
 from pydantic import Field, PositiveInt
 
 from graphmill.estimators.base import BaseEstimator, State
+from graphmill.graph.matching import NodeMatching
 from graphmill.graph.view import View
-from graphmill.settings.model import MethodSettings
+from graphmill.settings.model import EstimatorSettings
 from graphmill.tasks.base import BaseTask, Outputs
 from graphmill.transforms.skipgram import walk_vectors
 
 
-class Settings(MethodSettings):
+class Settings(EstimatorSettings):
     embedding: PositiveInt = Field(default=128, description="The outputs per node.")
     walks: PositiveInt = Field(default=20, description="Walks from each node.")
     length: int = Field(default=40, ge=2, description="Nodes in a walk.")
@@ -24,25 +25,31 @@ class Settings(MethodSettings):
 
 
 class Estimator(BaseEstimator):
-    """Its state is a vector for each node. It is transductive: it walks the evaluation view."""
+    """Its state is a vector for each node. A node that training hides gets its neighbours'."""
 
     knows_nodes = True
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
-        self.state = self._embedded(evaluation)
+        view = task.input.view
+        vectors = self._vectors(view)
+        if not view.visible.all():
+            count = len(view.visible)
+            seen_as = np.where(view.visible, np.arange(count), -1)
+            matching = NodeMatching(evaluation.edges, evaluation.node_types(), seen_as, count)
+            vectors = matching.imputation @ vectors
+        self.state = State({"vectors": vectors})
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
-        vectors = view.inherited(self.state.arrays["vectors"])[nodes]
+        vectors = view.imputed(self.state.arrays["vectors"])[nodes]
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         return Outputs(torch.from_numpy(vectors / np.maximum(lengths, 1e-12)))
 
     def updated(self, view: View) -> Self:
         estimator = copy(self)
-        estimator.state = self._embedded(view)
+        estimator.state = State({"vectors": self._vectors(view)})
         return estimator
 
-    def _embedded(self, view: View) -> State:
+    def _vectors(self, view: View) -> np.ndarray:
         settings = self.settings
         walking = (settings.walks, settings.length, settings.window)
-        vectors = walk_vectors(view.edges, settings.embedding, *walking, self.context.seed)
-        return State({"vectors": vectors})
+        return walk_vectors(view.edges, settings.embedding, *walking, self.context.seed)

@@ -13,11 +13,11 @@ from graphmill.errors import GraphmillError
 from graphmill.estimators.base import BaseEstimator, State
 from graphmill.graph.scaling import scaled_rows
 from graphmill.graph.view import View
-from graphmill.settings.model import MethodSettings, Rate
+from graphmill.settings.model import EstimatorSettings, Rate
 from graphmill.tasks.base import BaseTask, Outputs
 
 
-class Settings(MethodSettings):
+class Settings(EstimatorSettings):
     alpha: Rate = Field(default=0.9, description="α, the share that comes from the neighbours.")
     iterations: PositiveInt = Field(default=50, description="How often the labels spread.")
 
@@ -40,10 +40,10 @@ class Estimator(BaseEstimator):
         labels = self.state.arrays["labels"]
         y = np.zeros((view.trained_count, labels.shape[1] + 1))
         y[self.state.arrays["nodes"]] = np.column_stack([labels, np.ones(len(labels))])
-        if view.lineage:
-            y = view.lineage.identity @ y
+        if view.matching:
+            y = view.matching.identity @ y
         left = scaled_rows(edges.to_scipy(), 0.5)
-        right = np.where(edges.degrees > 0, edges.degrees, 1)[:, None] ** -0.5
+        right = np.where(edges.weighted_degrees > 0, edges.weighted_degrees, 1)[:, None] ** -0.5
         f = y
         for _ in range(self.settings.iterations):
             f = alpha * (left @ (right * f)) + (1 - alpha) * y

@@ -3,16 +3,27 @@
 import numpy as np
 from scipy import sparse
 
+from graphmill.estimators.base import State
 from graphmill.estimators.baselines.heuristic import Heuristic, binary_adjacency
 from graphmill.graph.view import View
-from graphmill.settings.model import MethodSettings
+from graphmill.settings.model import EstimatorSettings
+from graphmill.tasks.base import BaseTask
 
 
-class Settings(MethodSettings):
+class Settings(EstimatorSettings):
     tasks = ("recommend", "link")
 
 
 class Estimator(Heuristic):
+    """score(u, v) = d(v). Where (u, v) and (v, u) are one pair, it is d(u) d(v)."""
+
+    def fit(self, task: BaseTask, evaluation: View) -> None:
+        sources, destinations = task.metadata.ends
+        self.state = State(
+            metadata={"symmetric": task.metadata.symmetric and sources == destinations}
+        )
+
     def factors(self, view: View) -> list[sparse.csr_array]:
         degrees = binary_adjacency(view).sum(axis=0)
-        return [sparse.csr_array(np.ones_like(degrees)[:, None]), sparse.csr_array(degrees[None])]
+        of_source = degrees if self.state.metadata.get("symmetric") else np.ones_like(degrees)
+        return [sparse.csr_array(of_source[:, None]), sparse.csr_array(degrees[None])]

@@ -5,10 +5,10 @@ from scipy import sparse
 from graphmill.estimators.baselines.heuristic import Heuristic
 from graphmill.graph.scaling import scaled_rows
 from graphmill.graph.view import View
-from graphmill.settings.model import MethodSettings
+from graphmill.settings.model import EstimatorSettings
 
 
-class Settings(MethodSettings):
+class Settings(EstimatorSettings):
     tasks = ("recommend",)
 
 

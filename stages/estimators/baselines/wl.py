@@ -6,13 +6,13 @@ import torch
 from graphmill.estimators.base import BaseEstimator
 from graphmill.graph.view import View
 from graphmill.ops.cpu.refinement import node_colours
-from graphmill.settings.model import MethodSettings
+from graphmill.settings.model import EstimatorSettings
 from graphmill.tasks.base import BaseTask, Outputs
 
 WIDTH = 16
 
 
-class Settings(MethodSettings):
+class Settings(EstimatorSettings):
     tasks = ("separate",)
 
 

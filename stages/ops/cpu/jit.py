@@ -64,7 +64,8 @@ def load_compiler() -> None:
 
 @inlined
 def _first_row(indptr: np.ndarray, part: int, parts: int) -> int:
-    low, high = 0, len(indptr) - 1
+    low = 0
+    high = len(indptr) - 1
     work = (indptr[high] - indptr[0] + ROW_COST * high) * part // parts
     while low < high:
         middle = (low + high) // 2

@@ -23,10 +23,10 @@ _cache: WeakKeyDictionary[Adjacency, np.ndarray | None] = WeakKeyDictionary()
 
 def local_groups(edges: Adjacency) -> np.ndarray | None:
     """(n,) int32 keys to sort the nodes by, or None where no order would pay."""
-    if edges.rows < FEWEST_NODES:
+    if edges.node_count < FEWEST_NODES:
         return None
     if edges not in _cache:
-        groups = np.arange(edges.rows, dtype=np.int32)
+        groups = np.arange(edges.node_count, dtype=np.int32)
         inside = propagate_labels(edges.indptr, edges.indices, groups, ROUNDS, LARGEST_GROUP)
         _cache[edges] = groups if inside > LEAST_INSIDE * len(edges.indices) else None
     return _cache[edges]

@@ -2,14 +2,14 @@
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Graph, is_known
-from graphmill.settings.random_split import RandomSplit
+from graphmill.settings.split import SplitSettings
 from graphmill.storage.artifact import Arrays, nested
 from graphmill.storage.splits import SplitMetadata
 from graphmill.tasks.splits.pairs import PairSplit
 
 
 def divide(
-    graph: Graph, split: RandomSplit, views: list[tuple[str, str]], relation: str | None = None
+    graph: Graph, split: SplitSettings, views: list[tuple[str, str]], relation: str | None = None
 ) -> tuple[Arrays, SplitMetadata]:
     edges = PairSplit(graph, relation, split)
     labels = edges.examples.labels

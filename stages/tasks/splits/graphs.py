@@ -2,7 +2,7 @@
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Graph
-from graphmill.settings.random_split import RandomSplit
+from graphmill.settings.split import SplitSettings
 from graphmill.storage.artifact import Arrays
 from graphmill.storage.splits import SplitMetadata
 from graphmill.tasks.splits.nodes import described
@@ -10,7 +10,7 @@ from graphmill.tasks.splits.stratified import random_splits
 
 
 def divide(
-    graph: Graph, split: str | RandomSplit, views: list[tuple[str, str]], labelled: bool
+    graph: Graph, split: str | SplitSettings, views: list[tuple[str, str]], labelled: bool
 ) -> tuple[Arrays, SplitMetadata]:
     """For a task that reads no labels, all graphs both validate and test."""
     if graph.collection is None:

@@ -4,15 +4,15 @@ import numpy as np
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.pairs import pair_keys
-from graphmill.graph.record import Graph
-from graphmill.settings.random_split import RandomSplit
+from graphmill.graph.record import PARTS, Graph
+from graphmill.settings.split import SplitSettings
 from graphmill.storage.artifact import Arrays, nested
 from graphmill.storage.splits import SplitMetadata
-from graphmill.tasks.splits.pairs import PARTS, PairSplit
+from graphmill.tasks.splits.pairs import PairSplit
 
 
 def divide(
-    graph: Graph, split: RandomSplit, views: list[tuple[str, str]], relation: str | None = None
+    graph: Graph, split: SplitSettings, views: list[tuple[str, str]], relation: str | None = None
 ) -> tuple[Arrays, SplitMetadata]:
     edges = PairSplit(graph, relation, split)
     if edges.relation.source == edges.relation.destination or edges.relation.directed:
@@ -28,9 +28,9 @@ def divide(
         roles = edges.roles(number)
         order = np.lexsort([*sequence, roles, users])
         asked = roles[order][next_items(edges.pairs[order])]
-        for role in set(PARTS) - set(asked):
+        if empty := [role for role in PARTS if role not in asked]:
             raise GraphmillError(
-                f"No {role.name.lower()} edge of '{edges.name}' follows another of the same "
+                f"No {empty[0].name.lower()} edge of '{edges.name}' follows another of the same "
                 f"{edges.relation.source}, so there is no next item to predict. Give more edges."
             )
         examples = {"pairs": edges.pairs[order], "roles": roles[order]}
@@ -51,6 +51,6 @@ def next_items(history: np.ndarray) -> np.ndarray:
 
 
 def _hashes(pairs: np.ndarray) -> np.ndarray:
-    """They settle ties in time, so that neither ids nor other edges decide those."""
+    """A pseudo-random key for each pair, so that ties in time are not broken in id order."""
     keys = pair_keys(pairs, ordered=False).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     return (keys ^ keys >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)

@@ -5,7 +5,7 @@ import numpy as np
 from graphmill.errors import GraphmillError
 from graphmill.graph.pairs import among, pair_keys
 from graphmill.graph.record import Graph, Role
-from graphmill.settings.random_split import RandomSplit
+from graphmill.settings.split import SplitSettings
 from graphmill.storage.artifact import Arrays, nested
 from graphmill.storage.splits import SplitMetadata
 from graphmill.tasks.splits.pairs import PairSplit
@@ -14,7 +14,7 @@ ROUNDS = 50
 
 
 def divide(
-    graph: Graph, split: RandomSplit, views: list[tuple[str, str]], relation: str | None = None
+    graph: Graph, split: SplitSettings, views: list[tuple[str, str]], relation: str | None = None
 ) -> tuple[Arrays, SplitMetadata]:
     edges = PairSplit(graph, relation, split, distinct=True)
     metadata = edges.metadata(edges.roles(0))

@@ -4,20 +4,20 @@ import numpy as np
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.flatten import flatten
-from graphmill.graph.record import Adjacency, Graph, Nodes, Role
+from graphmill.graph.record import PARTS, Adjacency, Graph, Nodes, Role
 from graphmill.graph.view import WHOLE_VIEW
-from graphmill.settings.random_split import RandomSplit
+from graphmill.settings.split import SplitSettings
 from graphmill.storage.arrays import matrix_arrays
 from graphmill.storage.artifact import Arrays, nested
 from graphmill.storage.splits import Refitted, SplitMetadata
 from graphmill.tables.cells import refitted
-from graphmill.tasks.splits.pairs import PARTS, ends_of, sorted_events
+from graphmill.tasks.splits.pairs import ends_of, sorted_events
 from graphmill.tasks.splits.stratified import random_splits
 
 
 def divide(
     graph: Graph,
-    split: str | RandomSplit,
+    split: str | SplitSettings,
     views: list[tuple[str, str]],
     transfer_to: str | None = None,
 ) -> tuple[Arrays, SplitMetadata]:
@@ -58,14 +58,14 @@ def divide(
         "labelled_types": np.unique(graph.types[usable]).tolist(),
         "transfer_types": [list(graph.node_types).index(transfer_to)] if transfer_to else [],
         "future": {name: ends_of(graph, relation) for name, relation in future.items()},
-        "later_edges": any(relation.timed for relation in graph.relations.values()),
+        "later_edges": any(relation.has_times for relation in graph.relations.values()),
         "refitted": encoders,
     }
     return arrays, metadata.model_copy(update=further)
 
 
 def described(
-    rows: Nodes, split: str | RandomSplit, roles: np.ndarray, unit: str, tested: bool = True
+    rows: Nodes, split: str | SplitSettings, roles: np.ndarray, unit: str, tested: bool = True
 ) -> SplitMetadata:
     """The metadata of a split of labelled nodes or graphs. One that lacks a part is refused."""
     official = isinstance(split, str)

@@ -9,16 +9,14 @@ from graphmill.graph.events import Events
 from graphmill.graph.flatten import all_edges, united
 from graphmill.graph.merging import merged
 from graphmill.graph.pairs import among, pair_keys
-from graphmill.graph.record import Adjacency, Graph, Relation, Role
-from graphmill.settings.random_split import RandomSplit
+from graphmill.graph.record import PARTS, Adjacency, Graph, Relation, Role
+from graphmill.settings.split import SplitSettings
 from graphmill.storage.artifact import Arrays, nested
-from graphmill.storage.splits import Ends, SplitMetadata
+from graphmill.storage.splits import NodeRanges, SplitMetadata
 from graphmill.tasks.splits.periods import periods
 
-PARTS = (Role.TRAIN, Role.VALIDATION, Role.TEST)
 
-
-def ends_of(graph: Graph, relation: Relation) -> Ends:
+def ends_of(graph: Graph, relation: Relation) -> NodeRanges:
     spans = map(graph.span, (relation.source, relation.destination))
     return [(span.start, span.stop) for span in spans]
 
@@ -39,7 +37,7 @@ class PairSplit:
     """
 
     def __init__(
-        self, graph: Graph, name: str | None, split: RandomSplit, distinct: bool = False
+        self, graph: Graph, name: str | None, split: SplitSettings, distinct: bool = False
     ) -> None:
         self._graph = graph
         self._split = split
@@ -51,7 +49,7 @@ class PairSplit:
             raise GraphmillError(unknown("relation", name, choices))
         self.name = name or choices[0]
         self.relation = graph.relations[self.name]
-        if split.by == "time" and not self.relation.timed:
+        if split.by == "time" and not self.relation.has_times:
             raise GraphmillError(
                 f"The split is by time, but the edges '{self.name}' have no `time`."
             )
@@ -67,7 +65,7 @@ class PairSplit:
 
     @cached_property
     def edges(self) -> Adjacency:
-        """The whole graph's."""
+        """The union of all relations that pass messages."""
         return all_edges(self._graph)
 
     def roles(self, number: int, eligible: np.ndarray | None = None) -> np.ndarray:
@@ -104,7 +102,7 @@ class PairSplit:
         start = None if self.times is None else self.times[held_out].min()
         edges = united([_visible(relation, pairs, start) for relation in self._passing.values()])
         kept = among(pair_keys(self.edges.pairs(), True), pair_keys(edges.pairs(), True))
-        arrays = {"nodes": np.ones(edges.rows, bool), "edges": kept}
+        arrays = {"nodes": np.ones(edges.node_count, bool), "edges": kept}
         masked = self.edges.keep(kept)
         if masked.weights is not None:
             weights = edges.to_scipy().data
@@ -128,8 +126,9 @@ class PairSplit:
 
 def _visible(relation: Relation, held_out: np.ndarray, start: float | None) -> Adjacency:
     """The edges of the rows before `start`; without times, those of the pairs not held out."""
-    edges, events = relation.edges, relation.events
+    edges = relation.edges
+    events = relation.events
     if start is None or events is None or events.times is None:
         return edges.keep(~among(pair_keys(edges.pairs(), ordered=False), held_out))
     earlier = events.take(events.times < start)
-    return merged(earlier, edges.rows, relation.directed, relation.repeats)
+    return merged(earlier, edges.node_count, relation.directed, relation.repeats)

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from graphmill.graph.record import Nodes, Role
-from graphmill.settings.random_split import RandomSplit
+from graphmill.settings.split import SplitSettings
 
 MOST_WARNINGS = 5
 
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 def random_splits(
-    nodes: Nodes, settings: RandomSplit, among: np.ndarray | None = None
+    nodes: Nodes, settings: SplitSettings, among: np.ndarray | None = None
 ) -> np.ndarray:
     """(splits, n) int8 of `Role`. Labels that are values or sets form a single stratum."""
     labelled = np.flatnonzero(nodes.labelled if among is None else among)
@@ -21,7 +21,8 @@ def random_splits(
     strata = nodes.labels[labelled] if stratified else np.zeros(len(labelled), int)
     if settings.folds:
         return _folds(len(nodes), labelled, strata, settings.folds, settings)
-    roles, scarce = np.zeros((settings.count, len(nodes)), np.int8), []
+    roles = np.zeros((settings.count, len(nodes)), np.int8)
+    scarce = []
     for stratum in np.unique(strata):
         members = labelled[strata == stratum]
         sizes = _sizes(len(members), settings)
@@ -42,28 +43,32 @@ def random_splits(
 
 
 def _folds(
-    count: int, labelled: np.ndarray, strata: np.ndarray, folds: int, settings: RandomSplit
+    count: int, labelled: np.ndarray, strata: np.ndarray, folds: int, settings: SplitSettings
 ) -> np.ndarray:
     """Dealt like cards, one stratum after the other, so the folds differ by at most one in each."""
-    roles, wanted = np.zeros((settings.splits, count), np.int8), settings.validation
-    for number, own in enumerate(roles):
+    roles = np.zeros((settings.splits, count), np.int8)
+    wanted = settings.validation
+    for number, parts in enumerate(roles):
         draw, fold = divmod(number, folds)
         order = np.lexsort(
             [np.random.default_rng([settings.seed, draw]).random(len(strata)), strata]
         )
-        own[labelled] = Role.TRAIN
-        own[labelled[order[fold::folds]]] = Role.TEST
+        parts[labelled] = Role.TRAIN
+        parts[labelled[order[fold::folds]]] = Role.TEST
         random = np.random.default_rng([settings.seed, draw, 1 + fold])
         for stratum in np.unique(strata):
-            rest = random.permutation(labelled[(strata == stratum) & (own[labelled] == Role.TRAIN)])
+            rest = random.permutation(
+                labelled[(strata == stratum) & (parts[labelled] == Role.TRAIN)]
+            )
             size = int(wanted) if wanted >= 1 else max(1, round(wanted * len(rest)))
-            own[rest[1 : 1 + size]] = Role.VALIDATION  # one is always left to train on
+            parts[rest[1 : 1 + size]] = Role.VALIDATION  # one is always left to train on
     return roles
 
 
-def _sizes(members: int, settings: RandomSplit) -> tuple[int, int, int]:
+def _sizes(members: int, settings: SplitSettings) -> tuple[int, int, int]:
     """Training is served first and test last. A share leaves each later part one node."""
-    sizes, left = [], members
+    sizes = []
+    left = members
     for wanted, later in ((settings.train, 2), (settings.validation, 1)):
         size = int(wanted) if wanted >= 1 else max(1, min(round(wanted * members), left - later))
         sizes.append(min(size, left))

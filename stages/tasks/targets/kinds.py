@@ -17,7 +17,6 @@ from graphmill.tasks.targets.vectors import Vectors
 Labelled = Multiclass | Multilabel | Regression
 Target = Labelled | Links | Vectors
 KINDS: dict[str, type[Target]] = {kind.kind: kind for kind in get_args(Target)}
-FORMAT_1_KINDS = {"classes": "multiclass", "label sets": "multilabel", "values": "regression"}
 
 
 def target_for(split: SplitMetadata, labels: np.ndarray, balanced: bool) -> Labelled:
@@ -40,19 +39,7 @@ def stored_target(target: Target) -> Metadata:
 
 def read_target(stored: Metadata) -> Target:
     """The inverse of `stored_target`."""
-    fields = dict(stored) if "calibration" in stored else _from_format_1(stored)
+    fields = dict(stored)
     if "calibration" in fields:
         fields["calibration"] = Calibration(**fields["calibration"])
     return KINDS[fields.pop("kind")](**fields)
-
-
-def _from_format_1(stored: Metadata) -> Metadata:
-    """The fields of a target that predicts as the stored one did."""
-    fields: Metadata = stored | {"kind": FORMAT_1_KINDS.get(stored["kind"], stored["kind"])}
-    if "temperature" in fields:
-        # Its predictions favour the classes that its loss did, which these thresholds restore.
-        thresholds = fields["weights"] and (-np.log(fields["weights"])).tolist()
-        fields["calibration"] = {"slope": 1 / fields.pop("temperature"), "thresholds": thresholds}
-    if "shift" in fields:
-        fields["calibration"] = {"slope": fields.pop("slope"), "intercepts": [fields.pop("shift")]}
-    return fields

@@ -20,7 +20,7 @@ from graphmill.ops.dropout import dropout
 from graphmill.ops.sparse import SparseMatrix
 from graphmill.sampling.block import Operator
 from graphmill.sampling.expansion import Expander, whole_block
-from graphmill.settings.registry import methods
+from graphmill.settings.registry import available
 from graphmill.transforms import coarsening, contents, hard_negatives, walk_positions
 
 seeded = settings(max_examples=25, derandomize=True, database=None, deadline=None)
@@ -39,12 +39,14 @@ def graphs(draw, weights=True):
 
 
 def view_of(edges, as_sparse=False):
-    x = np.random.default_rng(0).random((edges.rows, 3), np.float32)
-    return View(edges, sparse.csr_array(x) if as_sparse else x, np.ones(edges.rows, bool))
+    x = np.random.default_rng(0).random((edges.node_count, 3), np.float32)
+    return View(edges, sparse.csr_array(x) if as_sparse else x, np.ones(edges.node_count, bool))
 
 
 def some_of(data, edges):
-    return np.int32(data.draw(st.lists(st.integers(0, edges.rows - 1), min_size=1, unique=True)))
+    return np.int32(
+        data.draw(st.lists(st.integers(0, edges.node_count - 1), min_size=1, unique=True))
+    )
 
 
 def test_the_checks_are_on():
@@ -57,10 +59,10 @@ def test_the_checks_are_on():
 @given(graphs(), st.integers(1, 260), st.booleans(), st.data())
 def test_sums_and_maxima(edges, width, reused, data):
     seed_nodes = some_of(data, edges)
-    block, x = Expander(edges).whole(seed_nodes, reused), torch.randn(edges.rows, width)
+    block, x = Expander(edges).whole(seed_nodes, reused), torch.randn(edges.node_count, width)
     a = dense(edges)[seed_nodes]
     assert_same_function(lambda x: block.aggregate(Operator("sum"), x[block.nodes]), a.matmul, [x])
-    linked = torch.zeros(edges.rows, edges.rows, 1, dtype=torch.bool)
+    linked = torch.zeros(edges.node_count, edges.node_count, 1, dtype=torch.bool)
     linked[edges.destinations(), edges.indices] = True
 
     def largest(x):
@@ -72,7 +74,7 @@ def test_sums_and_maxima(edges, width, reused, data):
 @seeded
 @given(graphs(), st.integers(1, 18), st.integers(1, 20))
 def test_attention(edges, heads, width):
-    inputs = [torch.randn(edges.rows, heads, width), *torch.randn(2, edges.rows, heads)]
+    inputs = [torch.randn(edges.node_count, heads, width), *torch.randn(2, edges.node_count, heads)]
     block = whole_block(edges)
     assert_same_function(block.attend, lambda *x: dense_attention(dense(edges), *x), inputs)
     assert block.attend(*inputs, dropout=0.5).isfinite().all()
@@ -108,7 +110,7 @@ def trains(method, view, seed_nodes):
 
 
 SMALL_KEYS = {"fanout": [2], "batch_size": 5, "layer_size": 3, "parts": 3}
-VARIANTS = [(name, {}) for name in methods("sampling")] + [
+VARIANTS = [(name, {}) for name in available("sampling")] + [
     ("neighbor", {"by_weight": True, "degree_exponent": 0.5}),
     ("ladies", {"estimator": "unbiased"}),
     ("cluster", {"partition": "graclus"}),
@@ -122,7 +124,7 @@ VARIANTS = [(name, {}) for name in methods("sampling")] + [
 def test_every_sampler(name, keys, data):
     fields = type(method_of("gcn", {}, name).sampling).model_fields
     method = method_of("gcn", {}, name, {k: v for k, v in SMALL_KEYS.items() if k in fields} | keys)
-    edges = data.draw(graphs(method.sampling.takes_weights))
+    edges = data.draw(graphs(method.sampler_settings.takes_weights))
     trains(method, view_of(edges, data.draw(st.booleans())), some_of(data, edges))
 
 
@@ -133,8 +135,8 @@ def test_a_hag_aggregates_as_the_graph_does(construction, edges, capacity, width
     method = method_of("gcn", {}, "hag", {"construction": construction, "capacity": capacity})
     view, plain = view_of(edges), whole_block(edges)
     block = method.sampler(view, prepare(method, view), plain.nodes.numpy()).only_batch.blocks[0]
-    x, operator = torch.randn(edges.rows, width), Operator("symmetric", loops=True)
-    a = plain.aggregate(operator, torch.eye(edges.rows)).double()
+    x, operator = torch.randn(edges.node_count, width), Operator("symmetric", loops=True)
+    a = plain.aggregate(operator, torch.eye(edges.node_count)).double()
     assert_same_function(lambda x: block.aggregate(operator, x), a.matmul, [x])
     assert_same_function(block.maximum, lambda x: plain.maximum(x.float()).double(), [x])
 
@@ -158,7 +160,7 @@ def test_models_with_kernels_of_their_own(model, keys, sampler, edges, data):
 @seeded
 @given(graphs())
 def test_the_remaining_preprocessing(edges):
-    view, count = view_of(edges), edges.rows
+    view, count = view_of(edges), edges.node_count
     order.propagate_labels(edges.indptr, edges.indices, groups := np.int32(range(count)), 3, 4)
     assert np.bincount(groups).max() <= 4
     assert coarsening.coarsened(edges.indptr, edges.indices, 2).sizes.sum() == count

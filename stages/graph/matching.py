@@ -12,46 +12,46 @@ HOPS = 2
 
 
 @dataclass(frozen=True, eq=False)
-class Lineage:
+class NodeMatching:
     """Of the n nodes of a new graph, which has these `edges` and (n,) `types`.
 
-    trained_as:    (n,) each node's number in the training graph, or −1 for a new node
+    training_index:    (n,) each node's number in the training graph, or −1 for a new node
     trained_count: the nodes of the training graph
     """
 
     edges: Adjacency
     types: np.ndarray
-    trained_as: np.ndarray
+    training_index: np.ndarray
     trained_count: int
 
     @cached_property
     def identity(self) -> sparse.csr_array:
         """(n, trained_count): 1 where the two are the same node."""
-        known = np.flatnonzero(self.trained_as >= 0)
-        entries = (np.ones(len(known), np.float32), (known, self.trained_as[known]))
-        return sparse.csr_array(entries, shape=(self.edges.rows, self.trained_count))
+        known = np.flatnonzero(self.training_index >= 0)
+        entries = (np.ones(len(known), np.float32), (known, self.training_index[known]))
+        return sparse.csr_array(entries, shape=(self.edges.node_count, self.trained_count))
 
     @cached_property
-    def inheritance(self) -> sparse.csr_array:
+    def imputation(self) -> sparse.csr_array:
         """M (n, trained_count), such that M V has a row for each node, given V for the trained.
 
         A trained node keeps its own row. A new one gets the mean over the nearest trained nodes of
         its type, along edges in either direction, or zeros if there is none within two hops.
         """
-        count = self.edges.rows
+        count = self.edges.node_count
         adjacency = replace(self.edges, weights=None).to_scipy()
         if self.edges.directed:
             adjacency = adjacency + adjacency.T
-        new = np.flatnonzero(self.trained_as < 0)
+        new = np.flatnonzero(self.training_index < 0)
         walks = sparse.csr_array((np.ones(len(new), np.float32), (new, new)), (count, count))
         result = self.identity
         for _ in range(HOPS):
             walks = sparse.coo_array(walks @ adjacency)
             start, end = walks.coords
-            usable = (self.trained_as[end] >= 0) & (self.types[start] == self.types[end])
+            usable = (self.training_index[end] >= 0) & (self.types[start] == self.types[end])
             totals = np.bincount(start[usable], walks.data[usable], count)
             shares = (walks.data[usable] / totals[start[usable]]).astype(np.float32)
-            places = (start[usable], self.trained_as[end[usable]])
+            places = (start[usable], self.training_index[end[usable]])
             result = result + sparse.csr_array((shares, places), result.shape)
             # Only the nodes that found none walk on.
             walks = sparse.diags_array((totals == 0).astype(np.float32)) @ walks

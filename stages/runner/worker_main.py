@@ -1,4 +1,4 @@
-"""One worker of a job: `python -m graphmill.runner.worker JOB RECORDS THREADS PARENT`."""
+"""One worker of a job: `python -m graphmill.runner.worker_main JOB RECORDS THREADS PARENT`."""
 
 import json
 import logging

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 from graphmill.settings.strict import Strict
 
 
-class RandomSplit(Strict):
+class SplitSettings(Strict):
     train: PositiveFloat = Field(
         default=0.6,
         description="Below 1, a share of each class or of the edges; from 1, nodes per class.",

@@ -1,4 +1,4 @@
-"""The history of one training: its epochs and their times, kept across an interruption."""
+"""Training that keeps its epochs and their times across an interruption."""
 
 import logging
 
@@ -12,7 +12,7 @@ PROGRESS_SECONDS = 15
 log = logging.getLogger(__name__)
 
 
-class History:
+class ResumableTraining:
     """Runs a trainer, logs its progress and writes its checkpoints.
 
     `seconds` has the time at the end of each epoch, without any work that an interruption lost.

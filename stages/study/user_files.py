@@ -5,25 +5,27 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from graphmill.datasets.catalogue import Entry
+from graphmill.datasets.catalogue import CatalogueEntry
 from graphmill.settings.tables import COLUMN_SPLIT, EdgeTable, LabelledTable, NodeTable
 from graphmill.storage.digests import sha256_of, size_of
 from graphmill.study.document import Document, Place
 from graphmill.study.schema import DatasetEntry
 
-METRICS = {"classification": "accuracy", "multilabel": "micro_f1", "regression": "r2"}
+DEFAULT_METRICS = {"classification": "accuracy", "multilabel": "micro_f1", "regression": "r2"}
 # Reading a larger file would take more memory than any machine that this is meant for has.
 LARGEST_FILE = 2**38
 
 
-class OwnFiles:
+class UserFiles:
     """Describes one data set as the catalogue would. `digests` has the sha256 of each file."""
 
     def __init__(self, document: Document, place: Place, given: DatasetEntry) -> None:
-        self._document, self._place, self._given = document, place, given
+        self._document = document
+        self._place = place
+        self._given = given
         self.digests: dict[str, str] = {}
 
-    def entry(self) -> Entry:
+    def entry(self) -> CatalogueEntry:
         given = self._given
         if given.options:
             self._document.refuse((*self._place, "options"), "`options` goes with `from` only.")
@@ -31,12 +33,13 @@ class OwnFiles:
         named = (read(name) for key, read in formats.items() if (name := getattr(given, key)))
         keys = next(named, None) or self._tables()
         usual = {"folds": 10} if keys.get("task") == "graph" else "random"
-        return Entry(
+        return CatalogueEntry(
             credit="", licence="", split=next(iter(keys.get("official", {})), usual), **keys
         )
 
     def _tables(self) -> dict[str, Any]:
-        node_places, edge_places = self._places("nodes"), self._places("edges")
+        node_places = self._places("nodes")
+        edge_places = self._places("edges")
         nodes = [self._node_table(*given) for given in node_places]
         edges = [self._edge_table(*given) for given in edge_places]
         ends = {name for table in edges for name in (table.source_type, table.target_type)}
@@ -57,7 +60,8 @@ class OwnFiles:
                     self._document.refuse(places[number][0], problem)
         graphs = self._graph_table(nodes, edges)
         judged: Sequence[LabelledTable] = [graphs] if graphs else nodes
-        labelled, rated = any(t.label for t in nodes), any(t.label for t in edges)
+        labelled = any(t.label for t in nodes)
+        rated = any(t.label for t in edges)
         files = [Path(table.path).name for table in (*nodes, *edges, *filter(None, [graphs]))]
         options = {"nodes": list(map(vars, nodes)), "edges": list(map(vars, edges))}
         return {
@@ -66,14 +70,17 @@ class OwnFiles:
             "options": options | {"graphs": graphs and vars(graphs)},
             "official": {COLUMN_SPLIT: 1} if any(table.split for table in judged) else {},
             "task": "graph" if graphs else "node" if labelled else "edge" if rated else "link",
-            "metric": METRICS[next((t.labels_are() for t in judged if t.label), "classification")],
+            "metric": DEFAULT_METRICS[
+                next((t.labels_are() for t in judged if t.label), "classification")
+            ],
             "edge_labels": next((t.label_kind for t in edges if t.label_kind), "classification"),
             "weighted": any(table.weight or table.repeats == "sum" for table in edges),
         }
 
     def _graph_table(self, nodes: list[NodeTable], edges: list[EdgeTable]) -> LabelledTable | None:
         """The table of a collection's labels, once the other two are seen to suit a collection."""
-        refuse, place = self._document.refuse, (*self._place, "graphs")
+        refuse = self._document.refuse
+        place = (*self._place, "graphs")
         if not any(table.graph for table in nodes):
             if self._given.graphs or any(table.graph for table in edges):
                 refuse((*self._place, "nodes"), "name the nodes' column of graph ids with `graph`.")
@@ -88,17 +95,19 @@ class OwnFiles:
         if not table.label:
             refuse(place, "the key 'label' is missing.")
         return table.model_copy(
-            update={"path": self._file(table.path, (*place, "path"))} | self._measured(table)
+            update={"path": self._file(table.path, (*place, "path"))}
+            | self._label_kind_from_metric(table)
         )
 
-    def _measured(self, table: LabelledTable) -> dict[str, Any]:
+    def _label_kind_from_metric(self, table: LabelledTable) -> dict[str, Any]:
         """What the metric `r2` implies of labels whose kind is not given."""
         plain = not table.label_kind and table.labels_are() == "classification"
         return {"label_kind": "regression"} if self._given.metric == "r2" and plain else {}
 
     def _places(self, key: str) -> list[tuple[Place, object]]:
         """The tables under a key, which holds one, a list of them or none."""
-        given, place = getattr(self._given, key), (*self._place, key)
+        given = getattr(self._given, key)
+        place = (*self._place, key)
         if isinstance(given, list):
             return [((*place, number), table) for number, table in enumerate(given)]
         return [(place, given)] if given else []
@@ -111,7 +120,7 @@ class OwnFiles:
             if (name := getattr(table, key))
         }
         if self._task() != "edge" and not self._given.graphs:
-            settled |= self._measured(table)
+            settled |= self._label_kind_from_metric(table)
         if (self._given.inductive or table.graph) and table.featureless == "auto":
             settled["featureless"] = "structure"
         return table.model_copy(update=settled)
@@ -128,7 +137,8 @@ class OwnFiles:
         return task.get("name") if isinstance(task, dict) else task
 
     def _ogb(self, name: str) -> dict[str, Any]:
-        folder, place = _located(self._document, name), (*self._place, "ogb")
+        folder = _located(self._document, name)
+        place = (*self._place, "ogb")
         for required in ("edge", "num-node-list", "node-label"):
             self._file(f"{name}/raw/{required}.csv.gz", place)
         splits = sorted(path.parent.name for path in Path(folder).glob("split/*/train.csv.gz"))
@@ -148,19 +158,19 @@ class OwnFiles:
         }
 
     def _tu(self, name: str) -> dict[str, Any]:
-        folder, place = Path(_located(self._document, name)), (*self._place, "tu")
+        folder = Path(_located(self._document, name))
+        place = (*self._place, "tu")
         files = sorted(folder.glob("*_*.txt"))
 
         def count(part: str) -> int:
             return sum(path.name.endswith(f"_{part}.txt") for path in files)
 
         classes = count("graph_labels")
-        if (
-            not count("A")
-            == count("graph_indicator")
-            == (classes or count("graph_attributes"))
-            == 1
-        ):
+        if [count("A"), count("graph_indicator"), classes or count("graph_attributes")] != [
+            1,
+            1,
+            1,
+        ]:
             self._document.refuse(
                 place,
                 f"the folder {folder} needs one each of NAME_A.txt, NAME_graph_indicator.txt and "
@@ -189,7 +199,7 @@ class OwnFiles:
             "reader": "saved",
             "task": "node" if graph.nodes.labelled.any() else "link",
             "official": {name: len(roles) for name, roles in graph.nodes.splits.items()},
-            "metric": METRICS[graph.nodes.label_kind],
+            "metric": DEFAULT_METRICS[graph.nodes.label_kind],
             "weighted": graph.edges.weights is not None,
         }
 

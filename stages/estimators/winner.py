@@ -1,24 +1,13 @@
-"""Opening the trial of a configuration, or of the best among several."""
+"""Choosing the configuration and the seed to export."""
 
-from collections.abc import Mapping
-from itertools import count, takewhile
 from typing import NamedTuple
 
 from graphmill.errors import GraphmillError
 from graphmill.estimators.base import Context, State
-from graphmill.estimators.trial import Trial, TrialSettings
-from graphmill.storage.artifact import Artifact, Metadata
-from graphmill.storage.runs import read_run, search_name
+from graphmill.estimators.trial import Trial, open_trial
+from graphmill.storage.artifact import Metadata
+from graphmill.storage.runs import read_run
 from graphmill.training.devices import choose_device
-
-
-def open_trial(inputs: Mapping[str, str], settings: Metadata, context: Context) -> Trial:
-    """From a job's inputs and settings. A search on the seed's split overrides the latter."""
-    searches = list(takewhile(inputs.__contains__, map(search_name, count())))
-    if searches:
-        search = Artifact(inputs[searches[context.seed % len(searches)]], "search").metadata
-        settings = settings | search["settings"] | {"search": search}
-    return Trial(inputs, TrialSettings.model_validate(settings), context)
 
 
 class Winner(NamedTuple):

@@ -23,13 +23,13 @@ from graphmill.settings.sampler import SamplerSettings
 from graphmill.settings.transform import Transform
 from graphmill.storage.artifact import Arrays
 from graphmill.storage.models import Choice
-from graphmill.training.inference import Evaluation, Inference, SampledInference
+from graphmill.training.inference import AnyInference, Inference, SampledInference
 from graphmill.transforms.contents import contents_of
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
 
-class Method:
+class NetworkBuilder:
     """Builds the network, the features, the sampler and the inference that a choice names."""
 
     def __init__(
@@ -43,31 +43,35 @@ class Method:
         self.sampler_name = sampler.name
         self.device = device
         self.accelerations = accelerations
-        self._model = load("nn", model.name)
-        self._sampler = load("sampling", sampler.name)
-        self.model: ModelSettings = self._model.Settings(**model.settings)
-        self.sampling: SamplerSettings = self._sampler.Settings(**sampler.settings)
+        self._model_module = load("nn", model.name)
+        self._sampler_module = load("sampling", sampler.name)
+        self.model_settings: ModelSettings = self._model_module.Settings(**model.settings)
+        self.sampler_settings: SamplerSettings = self._sampler_module.Settings(**sampler.settings)
 
     def transforms(self) -> dict[str, Transform]:
-        return self.model.transforms() | self.sampling.transforms(self.model)
+        return self.model_settings.transforms() | self.sampler_settings.transforms(
+            self.model_settings
+        )
 
     def network(self, shape: Shape, weights: Arrays | None = None) -> Network:
         """A network with the weights given, or fresh ones from torch's generator."""
-        network = self._model.build(self.model, shape)
+        network = self._model_module.build(self.model_settings, shape)
         if shape.per_graph is None:
-            network.decoder = build_decoder(self.model.decoder, shape.outputs, shape.pairing)
+            network.decoder = build_decoder(
+                self.model_settings.decoder, shape.outputs, shape.pairing
+            )
         else:
-            network.decoder = Readout(self.model.readout, shape.outputs, shape.per_graph)
+            network.decoder = Readout(self.model_settings.readout, shape.outputs, shape.per_graph)
         network.accelerate(self.accelerations)
         return loaded(network, weights).to(self.device)
 
     def enriched(self, view: View, transformed: Transformed) -> View:
         """The view with the features that the model reads."""
         features = view.features
-        if self.model.contents:
+        if self.model_settings.contents:
             features = contents_of(view, **transformed["contents"])
-        if self.model.learn_ids:
-            ids = view.inherited(one_hot(np.arange(view.trained_count), view.trained_count))
+        if self.model_settings.learn_ids:
+            ids = view.imputed(one_hot(np.arange(view.trained_count), view.trained_count))
             features = sparse.hstack([sparse.csr_array(features), ids], format="csr")
         return replace(view, features=features)
 
@@ -79,15 +83,15 @@ class Method:
         if "positions" in transformed:
             positions = transformed["positions"]["positions"]
         else:
-            positions = np.empty((view.edges.rows, 0), np.float32)
+            positions = np.empty((view.edges.node_count, 0), np.float32)
         encodings = PositionalEncodings(
             positions,
-            unsigned=self.model.positional == "laplacian",
-            noise=self.model.random_features,
+            unsigned=self.model_settings.positional == "laplacian",
+            noise=self.model_settings.random_features,
         )
         return Features(
             view.features,
-            unit=self.model.unit_features,
+            unit=self.model_settings.unit_features,
             device=self.device,
             encodings=encodings if encodings.width else None,
             accelerations=self.accelerations,
@@ -101,21 +105,21 @@ class Method:
         graph_index: np.ndarray | None = None,
     ) -> BaseSampler:
         sampler_input = self._sampler_input(view, transformed, seed_nodes, graph_index)
-        return self._sampler.Sampler(self.sampling, sampler_input)
+        return self._sampler_module.Sampler(self.sampler_settings, sampler_input)
 
-    def inference(self, view: View, transformed: Transformed, nodes: np.ndarray) -> Evaluation:
+    def inference(self, view: View, transformed: Transformed, nodes: np.ndarray) -> AnyInference:
         """What computes a network's outputs for those nodes of a view."""
         transformed = {
             name: transformed[name]
             for name, transform in self.transforms().items()
-            if transform.evaluation
+            if transform.per_view
         }
         features = self.features(view, transformed)
-        if self._sampler.Sampler.evaluates:
+        if self._sampler_module.Sampler.evaluates:
             return SampledInference(self.sampler(view, transformed, nodes), features)
         sampler_input = self._sampler_input(view, transformed, nodes)
-        expander = self._sampler.Sampler.neighbourhoods(self.sampling, sampler_input)
-        return Inference(expander, features, self.model.hops(), nodes)
+        expander = self._sampler_module.Sampler.neighbourhoods(self.sampler_settings, sampler_input)
+        return Inference(expander, features, self.model_settings.hops(), nodes)
 
     def _sampler_input(
         self,
@@ -130,7 +134,7 @@ class Method:
         return SamplerInput(
             edges,
             seed_nodes,
-            hops=self.model.hops(),
+            hops=self.model_settings.hops(),
             transformed=transformed,
             features=view.features,
             graph_index=graph_index,
