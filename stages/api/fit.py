@@ -1,5 +1,6 @@
 """`graphmill.fit`: from tables or a study to a model, in the caller's process."""
 
+import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -136,7 +137,8 @@ def _with_results(folder: Path, study: str, problem: Problem, frames: Frames) ->
     results = Results(
         leaderboard=leaderboard_table(boards),
         predictions=with_types(predictions, _callers_types(model, problem, frames)),
-        page=page(manifest, boards),
+        # The frames' files will be gone when the page is read.
+        page=page(manifest, boards).replace(f"{frames.folder}{os.sep}", ""),
         library=frames.library or ARROW,
     )
     return replace(model, results=results)

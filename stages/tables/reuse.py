@@ -95,12 +95,11 @@ def read_new_tables(
     }
     nodes, edges = read_sources(node_files, edge_files, known)
     for settings, table, _ in nodes:
-        if lacking := _lacking(table, trained.node_types[settings.type].encoding.columns):
-            raise GraphmillError(
-                f"{table.file} lacks the column {lacking[0]!r}, which the model was trained with. "
-                "Add it, with empty cells where its value is unknown."
-            )
+        _require(table, trained.node_types[settings.type].encoding.columns)
     encodings = [trained.relations[file.relation].encoding for file in edge_files]
+    if needs_edge_features:
+        for source, encoding in zip(edges, encodings, strict=True):
+            _require(source.table, encoding.columns)
     return nodes, list(map(_with_known_columns, edges, encodings))
 
 
@@ -195,6 +194,14 @@ def _with_trained_ends(file: EdgeTable, table: Table, encoding: Encoding) -> Edg
     if file.source or not (source and target) or _lacking(table, [source, target]):
         return file
     return file.model_copy(update={"source": source, "target": target})
+
+
+def _require(table: Table, names: Iterable[str]) -> None:
+    if lacking := _lacking(table, names):
+        raise GraphmillError(
+            f"{table.file} lacks the column {lacking[0]!r}, which the model was trained with. "
+            "Add it, with empty cells where its value is unknown."
+        )
 
 
 def _lacking(table: Table, names: Iterable[str]) -> list[str]:

@@ -17,6 +17,7 @@ from graphmill.api.scoring import Request
 from graphmill.errors import GraphmillError
 from graphmill.settings.registry import available
 from graphmill.storage.runs import read_run
+from graphmill.study.compatibility import model_with_task
 from graphmill.tables.reuse import NewFiles
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -52,7 +53,7 @@ def page():
     [
         (model, "full")
         for model in available("nn")
-        if not method_of(model).model.incompatibility("node")
+        if not model_with_task(method_of(model).model_settings, "node")
     ]
     + [("gcn", sampler) for sampler in available("sampling") if sampler != "full"],
 )

@@ -84,6 +84,21 @@ def test_answers_keep_the_order_the_index_and_the_types(folder, labels):
     assert (scored.prediction == nodes.label[:50]).mean() > 0.8
 
 
+def test_answers_stay_beside_their_rows_whatever_the_form_of_the_table(folder):
+    nodes, edges = shop()
+    # `initial` names a path only among the settings of training.
+    nodes["initial"] = nodes.region.str[0]
+    keys = {"path": nodes, "label": "label", "kinds": {"initial": "category"}}
+    model = graphmill.fit(study=quick({"nodes": keys, "edges": {"path": edges}}), progress=False)
+    expected = model.predictions.set_index("id").confidence
+    asked = nodes.drop(columns="label").sample(20, random_state=0)
+    padded = asked.assign(id=" " + asked.id)
+    for given in (padded, [asked], {"node": asked}):
+        scored = model.predict(given)
+        assert scored.index.equals(asked.index)
+        assert scored.confidence.tolist() == pytest.approx(expected[asked.id].tolist(), abs=1e-5)
+
+
 def test_it_leaves_the_caller_as_they_were(folder, capsys):
     nodes, edges = map(pa.table, shop())
     logger = logging.getLogger("graphmill")

@@ -72,7 +72,7 @@ def test_a_fault_in_a_table_reaches_the_terminal_alone():
     ("name", "label", "id_column", "metric", "least"),
     [
         ("facebook", "page_type", "id", "accuracy", 0.93),
-        ("PTBR", "mature", "new_id", "accuracy", 0.66),
+        ("PTBR", "mature", "new_id", "roc_auc", 0.58),
         ("chameleon", "target", "id", "r2", 0.5),
     ],
 )
@@ -81,7 +81,7 @@ def test_musae_files(mirror, name, label, id_column, metric, least):
     files = Path(mirror, "benedekrozemberczki/MUSAE/input")
     tables = f"{files}/target/{name}_target.csv", f"{files}/edges/{name}_edges.csv"
     given = {"label": label, "feature_file": f"{files}/features/{name}.json"}
-    init(*tables, given, Path("study.yaml"), "small", False)
+    init(*tables, Path("study.yaml"), force=False, name="small", **given)
     dataset = yaml.safe_load(Path("study.yaml").read_bytes())["datasets"]["small"]
     assert (dataset["nodes"]["id"], dataset["metric"]) == (id_column, metric)
     run_plan(

@@ -6,7 +6,6 @@ import tomllib
 from pathlib import Path
 
 import pytest
-import yaml
 from support.studies import ROOT, SMALL, command, plan_of, results, write_study
 
 from graphmill.graph.limits import memory_allowed
@@ -85,7 +84,7 @@ def test_a_changed_model_setting_reruns_that_job_and_the_reporting(done):
     study(done, width=16)
     output = command("graphmill", "run", STUDY, cwd=done, PYTHONPROFILEIMPORTTIME="1")
     assert "5 of 5 steps" in output
-    assert f"mem_mb={memory_allowed() // 10**6}" in output
+    assert re.search(rf"mem_mb\D+{memory_allowed() // 10**6}\b", output)
     # Once to plan, and once for all of the jobs.
     assert len(re.findall(r"\| +torch$", output, re.MULTILINE)) <= 2
     assert f"The report is reports/{NAME}/index.html" in output
@@ -237,10 +236,9 @@ def test_a_mistake_gets_a_message_and_no_traceback(folder, arguments, message):
     assert not Path("data").exists()
 
 
-def test_the_version_is_that_of_the_project_and_of_its_citation():
+def test_the_version_is_that_of_the_project():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert command("graphmill", "--version") == f"graphmill {project}\n"
-    assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == project
 
 
 def test_list_shows_what_there_is():

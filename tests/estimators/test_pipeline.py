@@ -100,6 +100,8 @@ def test_a_typed_model_scores_new_rows(model):
         write("e.csv", bought[480:]),
     ]
     assert "as in --nodes buyer=FILE" in predict(*files, "--nodes", new_buyers, succeeds=False)
+    overwriting = ("predict", MODEL, "--nodes", "buyer=b.csv", "--out", "b.csv", "--force")
+    assert "is also an input" in graphmill(*overwriting, succeeds=False)
     table = predict(*files, "--nodes", f"buyer={new_buyers}")
     assert table.index.tolist() == list(range(120, 150))
     assert set(table["type"]) == {"buyer"}

@@ -118,5 +118,6 @@ def test_dgi_descends_pygs_loss(stored):
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_only_a_perceptron_on_ordered_pairs_tells_the_ends_apart(name, symmetric):
     decoder, u, v = build_decoder(name, 8, Pairing(3, symmetric)), *torch.randn(2, 5, 8)
-    assert decoder(u, v).shape == (5, 3)
-    assert torch.allclose(decoder(u, v), decoder(v, u)) == (symmetric or name == "dot")
+    e = torch.empty(5, 0)
+    assert decoder(u, v, e).shape == (5, 3)
+    assert torch.allclose(decoder(u, v, e), decoder(v, u, e)) == (symmetric or name == "dot")

@@ -6,7 +6,7 @@ STAGE = """
 import numpy as np
 import torch
 
-from graphmill.ops.csr import Pattern
+from graphmill.ops.csr import CSR
 from graphmill.ops.sparse import SparseMatrix
 
 N = 200_000  # enough for torch to share among its threads
@@ -14,7 +14,7 @@ N = 200_000  # enough for torch to share among its threads
 
 def run(job):
     tiny = torch.full((N, 1), 1e-30)
-    diagonal = Pattern(np.arange(N + 1), np.arange(N, dtype=np.int32), N)
+    diagonal = CSR.from_numpy(np.arange(N + 1), np.arange(N, dtype=np.int32), N)
     for product in (tiny * 1e-10, SparseMatrix(diagonal, torch.full((N,), 1e-10)) @ tiny):
         print(int(product.view(torch.int32).count_nonzero()))
 """

@@ -33,7 +33,7 @@ def test_diagonal_enhancement_needs_self_loops():
 
 def test_a_model_suits_the_tasks_that_use_its_settings():
     def tasks(name, **keys):
-        model = method_of(name, keys).model
+        model = method_of(name, keys).model_settings
         every_task = ("node", "link", "edge", "embed", "graph")
         return [task for task in every_task if not model_with_task(model, task)]
 

@@ -142,7 +142,7 @@ def test_the_shipped_studies_use_every_graph_that_is_verified():
 
 
 def test_a_study_run_by_name_keeps_what_the_default_run_cuts():
-    short, (full,) = {s.name: s for s in select_studies(None)}, select_studies("search")
+    short, (full,) = {s.path.stem: s for s in select_studies(None)}, select_studies("search")
     trials = [
         {c.space.goal.trials for c in s.configurations if c.space} for s in (short["search"], full)
     ]

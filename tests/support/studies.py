@@ -33,6 +33,11 @@ def jobs_of(plan, stage):
     return [job for job in plan.jobs.values() if job.stage == stage]
 
 
+def listed_trainings(plan):
+    """Without that of `constant`, which joins any study of a user's own data."""
+    return [job for job in jobs_of(plan, "train") if job.settings["model"]["name"] != "constant"]
+
+
 def run_job(job):
     import_module(f"graphmill.{job.stage}").run(job)
 

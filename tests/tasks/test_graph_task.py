@@ -1,12 +1,13 @@
 """The task `graph`, on tables, TU folders and generated collections; and features on edges."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support.studies import jobs_of, plan_of, results, run_plan, write_study
+from support.studies import jobs_of, listed_trainings, plan_of, results, run_plan, write_study
 from support.tables import own_dataset, write
 from support.trials import trainer_of
 from torch.testing import assert_close
@@ -123,7 +124,7 @@ def test_a_hag_trains_as_the_plain_graph_does():
     dataset = dataset_of(atoms, bonds, graphs, {"source": "source", "target": "target"})
     plan = run_plan(planned(dataset, [{"name": "gin", "dropout": 0.0}], ["full", "hag"]))
     plain, shared = (
-        Artifact(job.output)["seeds/0/curves/train_loss"] for job in jobs_of(plan, "train")
+        Artifact(job.output)["seeds/0/curves/train_loss"] for job in listed_trainings(plan)
     )
     np.testing.assert_allclose(shared, plain, rtol=1e-3)
 
@@ -166,7 +167,7 @@ def test_node_ids_may_repeat_from_graph_to_graph():
     atoms["id"] = atoms.id.str[-1]
     bonds = bonds.assign(source=bonds.source.str[-1], target=bonds.target.str[-1])
     plan = planned(dataset_of(atoms, bonds, graphs, {"graph": "molecule"}))
-    (OUT / "predictions.parquet").unlink()
+    shutil.rmtree("data")
     run_plan(plan)
     pd.testing.assert_frame_equal(exported(), expected)
     pd.testing.assert_frame_equal(
@@ -180,7 +181,7 @@ def test_test_labels_change_no_weight():
     for labels in (graphs.label, graphs.label.where(graphs.part != "test", "inert")):
         dataset = dataset_of(atoms, bonds, graphs.assign(label=labels), None, {"split": "part"})
         del dataset["split"]
-        runs += jobs_of(run_plan(planned(dataset), "ingest", "split", "train"), "train")
+        runs += listed_trainings(run_plan(planned(dataset), "ingest", "split", "train"))
     first, second = (Artifact(job.output).arrays for job in runs)
     weights = [name for name in first if "/weights/" in name]
     assert weights

@@ -11,7 +11,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from support.studies import (
     SMALL,
     command,
-    jobs_of,
+    listed_trainings,
     plan_of,
     results,
     run_plan,
@@ -67,7 +67,7 @@ def test_no_held_out_pair_reaches_the_view_a_walk_or_a_hag(directed):
         "hag",
     ]
     plan = plan_of(write_study(models=["gcn"], samplers=samplers, dataset=ring(directed)))
-    jobs = jobs_of(run_plan(plan, *BEFORE_TRAINING), "train")
+    jobs = listed_trainings(run_plan(plan, *BEFORE_TRAINING))
     trial = trial_of(ring(directed), "gcn")
     task = trial.task
     parts = [sets(task.pairs[(task.roles == role) & (task.labels == 1)]) for role in (1, 2, 3)]
@@ -158,6 +158,14 @@ def test_common_neighbours_matches_networkx():
     )
     actual = pair_outputs(fitted_outputs(trial, "train-0", np.arange(34)), pairs)[:, 0]
     assert actual.tolist() == [len(nx.common_neighbors(graph, u, v)) for u, v in pairs]
+
+
+def test_popularity_scores_an_undirected_pair_as_preferential_attachment_does():
+    trial = trial_of({"from": "karate", "task": "link"}, "popularity")
+    graph = nx.from_scipy_sparse_array(trial.view("train-0").edges.to_scipy())
+    pairs = trial.task.pairs
+    actual = pair_outputs(fitted_outputs(trial, "train-0", np.arange(34)), pairs)[:, 0]
+    assert actual.tolist() == [p for _, _, p in nx.preferential_attachment(graph, pairs.tolist())]
 
 
 def test_link_metrics_match_their_definitions():

@@ -111,18 +111,16 @@ def test_without_labels_links_judge_and_new_nodes_get_embeddings():
     pd.testing.assert_frame_equal(pd.read_parquet("new.parquet"), stored, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    "model",
-    ["deepwalk", {"name": "gcn", "learn_ids": True}, {"name": "gcn", "contents": 4}],
-    ids=str,
-)
-def test_a_model_tied_to_its_nodes_refuses_new_tables(model):
-    dataset = own_dataset(*shop(), task="embed")
-    run_plan(plan_of(write_study(models=[model], dataset=dataset, seeds=1, training={"epochs": 1})))
-    with pytest.raises(GraphmillError, match="cannot read new tables"):
-        predict(
-            MODEL, Request(NewFiles(["nodes.csv"], ["edges.csv"], []), None, {}), Path("new.csv")
-        )
+def test_deepwalk_puts_a_node_that_training_hides_among_its_neighbours():
+    trial = trial_of(EMBED | {"inductive": True}, "deepwalk")
+    trial.fit()
+    vectors = trial.estimator.state.arrays["vectors"]
+    trained = trial.training_task.input.view.visible
+    to_trained = trial.evaluation_view.edges.to_scipy().toarray() * trained
+    beside = ~trained & to_trained.any(axis=1)
+    assert beside.sum() > 50
+    means = to_trained[beside] @ vectors / to_trained[beside].sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(vectors[beside], means, atol=1e-6)
 
 
 @pytest.mark.parametrize("task", ["node", "embed"])
@@ -139,7 +137,7 @@ def test_fine_tuning_starts_from_the_saved_layers_on_another_graph(task):
     assert same == {n for n in weights if task == "node" or n.startswith("layers.0.")}
     with pytest.raises(GraphmillError, match="holds a sage, from which a gcn cannot start"):
         trainer_of(trial_of(other, "gcn", initial=old))
-    with pytest.raises(GraphmillError, match=r"no layer of old\.h5 fits"):
+    with pytest.raises(GraphmillError, match="No layer of `initial` fits"):
         trainer_of(trial_of(other, {"name": "sage", "width": 7}, initial=old))
 
 

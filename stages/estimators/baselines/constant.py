@@ -37,8 +37,9 @@ class Estimator(BaseEstimator):
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         prior = torch.from_numpy(self.state.arrays["prior"]).float()
-        return Outputs(prior.repeat(len(nodes), 1), self.decoder())
-
-    def decoder(self) -> nn.Module:
         # The maximum of equal rows is exact. A mean's rounding would rank graphs by their size.
-        return Readout("max", 0, 0) if self.state.metadata["per_graph"] else FirstEnd()
+        decoder = Readout("max", 0, 0) if self.state.metadata["per_graph"] else FirstEnd()
+        return Outputs(prior.repeat(len(nodes), 1), decoder)
+
+    def pair_decoder(self) -> nn.Module:
+        return FirstEnd()

@@ -122,7 +122,7 @@ VARIANTS = [(name, {}) for name in available("sampling")] + [
 @seeded
 @given(st.data())
 def test_every_sampler(name, keys, data):
-    fields = type(method_of("gcn", {}, name).sampling).model_fields
+    fields = type(method_of("gcn", {}, name).sampler_settings).model_fields
     method = method_of("gcn", {}, name, {k: v for k, v in SMALL_KEYS.items() if k in fields} | keys)
     edges = data.draw(graphs(method.sampler_settings.takes_weights))
     trains(method, view_of(edges, data.draw(st.booleans())), some_of(data, edges))

@@ -1,0 +1,63 @@
+"""Files of format version 2 open, whole, in every later version."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.format_2 import QUESTIONS, STORED, answers
+from support.studies import run_job
+
+import graphmill
+from graphmill.graph.record import Role
+from graphmill.storage.graphs import read_graph
+from graphmill.storage.splits import read_split
+from graphmill.study.job import Job
+from graphmill.study.paths import manifest_path, report_paths
+
+PAYMENTS = pd.read_csv(STORED / "payments.csv", parse_dates=["sent"])
+
+
+def test_a_graph_has_every_row_of_its_table():
+    graph = read_graph(STORED / "graph.h5")
+    (relation,) = graph.relations.values()
+    events = relation.events
+    ids = np.array(graph.nodes.ids.to_pylist())
+    assert ids[events.pairs()].tolist() == PAYMENTS[["from", "to"]].to_numpy().tolist()
+    assert np.array(relation.classes)[events.labels].tolist() == PAYMENTS.late.tolist()
+    assert pd.to_datetime(events.times, unit="D").tolist() == PAYMENTS.sent.tolist()
+    assert np.corrcoef(events.features[:, 0], PAYMENTS.amount)[0, 1] > 0.95
+
+
+def test_a_split_divides_those_rows_by_time():
+    split = read_split(STORED / "split.h5", 0)
+    assert len(split.pairs) == len(PAYMENTS)
+    by_time = split.roles[split.rows.argsort()].tolist()
+    assert by_time == sorted(by_time)
+    assert set(by_time) == {Role.TRAIN, Role.VALIDATION, Role.TEST}
+
+
+def test_a_report_of_a_run(folder):
+    manifest = json.loads((STORED / "manifest.json").read_bytes())
+    manifest["datasets"][0]["configurations"][0]["run"] = str(STORED / "run.h5")
+    Path("data/studies").mkdir(parents=True)
+    Path("data/studies/study.json").write_text(json.dumps(manifest))
+    run_job(Job("report", {"manifest": manifest_path("study")}, report_paths("study"), {}))
+    old = pd.read_csv(STORED / "results.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("reports/study/results.csv")[old.columns], old)
+
+
+@pytest.mark.parametrize("name", QUESTIONS)
+def test_a_model_answers_as_it_did(name):
+    old = pd.read_csv(STORED / f"answers-{name}.csv")
+    pd.testing.assert_frame_equal(answers(name)[old.columns], old, atol=1e-5, check_dtype=False)
+
+
+def test_a_model_from_python_keeps_its_results(folder):
+    model = graphmill.load(STORED / "model-python.h5")
+    assert set(model.leaderboard.model) == {"sage", "constant"}
+    old = pd.read_csv(STORED / "answers-python.csv")
+    assert model.predictions.prediction.tolist() == old.prediction.tolist()
+    model.report("report.html")
+    assert "sage" in Path("report.html").read_text(encoding="utf-8")
