@@ -7,19 +7,21 @@ from graphmill.runner import server, slurm, snakemake_internals
 from graphmill.runner import resources as allowance
 from graphmill.runner.failures import write_held_back_reports
 from graphmill.study import paths
+from graphmill.study.default_run import select_studies
 from graphmill.study.job import ALLOCATOR, QUIET
 from graphmill.study.plan import Plan
-from graphmill.study.default_run import select_studies
 
 try:
     PLAN = Plan(select_studies(str(config["study"]) if "study" in config else None))
 except (GraphmillError, OSError) as error:
     sys.exit(f"Error: {explain(error)}")
 
-PYTHON = sys.executable
+# In a variable, so that a moved environment changes no rule's command and reruns nothing.
+os.environ["GRAPHMILL_PYTHON"] = sys.executable
 # A job travels on standard input, which has no limit on length.
 RUN_JOB = (
-    "exec {PYTHON:q} -P -m graphmill.runner.client {threads} {log:q} <<< {params.job:q}"
+    'exec "$GRAPHMILL_PYTHON" -P -m graphmill.runner.client {threads} {log:q}'
+    " <<< {params.job:q}"
 )
 # Recorded with each job. Jobs run in the environment that started the workflow.
 ENVIRONMENT = "../environment.yml"
