@@ -17,7 +17,7 @@ except (GraphmillError, OSError) as error:
     sys.exit(f"Error: {explain(error)}")
 
 # In a variable, so that a moved environment changes no rule's command and reruns nothing.
-os.environ["GRAPHMILL_PYTHON"] = sys.executable
+os.environ.update(GRAPHMILL_PYTHON=sys.executable)
 # A job travels on standard input, which has no limit on length.
 RUN_JOB = (
     'exec "$GRAPHMILL_PYTHON" -P -m graphmill.runner.client {threads} {log:q}'
