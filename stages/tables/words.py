@@ -12,7 +12,7 @@ BETWEEN_WORDS = r"[^\pL\pM\pN]+"
 
 def normalised(cells: pa.Array) -> pa.Array:
     """Each letter in one Unicode form. macOS writes é as two characters, and Windows as one."""
-    return pa.array([unicodedata.normalize("NFKC", cell) for cell in cells.to_pylist()], cells.type)
+    return pa.array([unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()], cells.type)
 
 
 def spaced_words(cells: pa.Array) -> pa.Array:
