@@ -10,9 +10,9 @@ import time
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
 from graphmill.errors import GraphmillError, explain
+from graphmill.runner.loading import kept_for_good
 from graphmill.study.job import QUIET, Job
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
@@ -57,7 +57,8 @@ def run_logged(job: Job, threads: int) -> bool:
     log.debug("%s", job.to_json())
     started = time.perf_counter()
     try:
-        stage = _load(job.stage)
+        with kept_for_good():
+            stage = import_module(f"graphmill.{job.stage}")
         _flush_subnormals(job)
         stage.run(job)
     except (GraphmillError, OSError, MemoryError) as error:
@@ -97,15 +98,6 @@ def _log_cost(seconds: float) -> None:
 def variables(threads: int) -> dict[str, str]:
     """The environment of a job. Huge pages make a large tensor several times cheaper to fill."""
     return dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"THP_MEM_ALLOC_ENABLE": "1"}
-
-
-def _load(stage: str) -> ModuleType:
-    """Import a stage. The collector skips the libraries' objects, which are many and never die."""
-    gc.disable()
-    module = import_module(f"graphmill.{stage}")
-    gc.freeze()
-    gc.enable()
-    return module
 
 
 def _flush_subnormals(job: Job) -> None:

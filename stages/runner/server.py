@@ -8,7 +8,6 @@ folder that only the user can enter.
 """
 
 import atexit
-import gc
 import json
 import os
 import select
@@ -28,6 +27,7 @@ from typing import Any
 
 from graphmill.runner.client import SERVER, STARTED
 from graphmill.runner.launch import BLAS_VARIABLES, end_with, launch, title, variables
+from graphmill.runner.loading import kept_for_good
 from graphmill.study.job import Job
 
 # Snakemake holds the other end of the server's standard input, which so ends when Snakemake does.
@@ -74,16 +74,12 @@ def serve(listener: socket.socket) -> None:
 
 
 def _preload(job: Job) -> None:
-    gc.disable()
     # The job will meet the same error, and report it in its log.
-    with suppress(Exception):
+    with kept_for_good(), suppress(Exception):
         for module in (job.stage, *job.modules):
             import_module(f"graphmill.{module}")
         if jit := sys.modules.get("graphmill.ops.cpu.jit"):
             jit.load_compiler()
-    # A collection in a fork would write to each object, and so copy every page.
-    gc.freeze()
-    gc.enable()
 
 
 def _can_fork() -> bool:

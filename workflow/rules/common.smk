@@ -6,13 +6,15 @@ from graphmill.errors import GraphmillError, explain
 from graphmill.runner import server, slurm, snakemake_internals
 from graphmill.runner import resources as allowance
 from graphmill.runner.failures import write_held_back_reports
+from graphmill.runner.loading import kept_for_good
 from graphmill.study import paths
 from graphmill.study.default_run import select_studies
 from graphmill.study.job import ALLOCATOR, QUIET
 from graphmill.study.plan import Plan
 
 try:
-    PLAN = Plan(select_studies(str(config["study"]) if "study" in config else None))
+    with kept_for_good():
+        PLAN = Plan(select_studies(str(config["study"]) if "study" in config else None))
 except (GraphmillError, OSError) as error:
     sys.exit(f"Error: {explain(error)}")
 
