@@ -20,7 +20,7 @@ from graphmill.storage.runs import read_run
 from graphmill.study.compatibility import model_with_task
 from graphmill.tables.reuse import NewFiles
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 OUT = Path("reports/study/small")
 
 

@@ -18,6 +18,8 @@ from support.tables import shop
 
 import graphmill
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE, STUDY = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
 
 
@@ -26,7 +28,6 @@ def quick(dataset, model="sage", **training):
     return {"seeds": 1, "datasets": {"own": dataset}, "experiments": [experiment]}
 
 
-@pytest.mark.slow
 def test_the_manuals_example_gives_the_command_lines_scores(folder):
     for name in ("nodes", "edges", "new_nodes", "new_edges"):
         text = (ROOT / f"docs/example/{name}.csv").read_text(encoding="utf-8")

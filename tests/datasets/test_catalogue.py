@@ -62,6 +62,7 @@ def test_every_download_is_pinned_or_called_unverified():
 
 
 @pytest.mark.parametrize("name", SIZES)
+@pytest.mark.slow
 def test_graph_has_its_published_size(folder, request, name):
     if catalogue()[name].files:
         request.getfixturevalue("mirror")

@@ -20,7 +20,7 @@ from support.commands import graphmill
 
 from graphmill import GraphmillError, save_graph
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 
 COUNT = 60
 RANDOM = np.random.default_rng(0)
@@ -204,12 +204,10 @@ def test_parts_joined_with_their_headers():
     assert counts(init(nodes, edges, "--unknown-nodes", "add")) == (COUNT, COUNT)
 
 
-@pytest.mark.slow
 def test_the_first_row_of_an_edge_list_without_a_node_table_is_an_edge():
     assert "3 nodes and 6 entries" in link_study("ann bob\nbob cat\ncat ann\n")
 
 
-@pytest.mark.slow
 def test_a_konect_file_with_two_kinds_of_node_is_asked_about():
     assert "source_type" in link_study("% bip unweighted\n1 1\n1 2\n2 1\n", succeeds=False)
 
@@ -306,7 +304,6 @@ def test_a_year_of_two_digits_is_asked_about(cell, form):
     assert "born (date)" in init(nodes, EDGES, "--date-format", form, "--latest-year", "2030")
 
 
-@pytest.mark.slow
 def test_a_row_of_over_16_mib_gets_a_message():
     nodes = NODES.assign(note=["x" * 2**26] + [""] * (COUNT - 1))
     assert "over 16 MiB" in refusal(nodes)
@@ -334,7 +331,6 @@ def test_repeats_are_summed_unless_the_table_is_mirrored():
     assert "repeats" not in dataset()["edges"]
 
 
-@pytest.mark.slow
 def test_predict_reads_new_rows_as_in_training():
     nodes = NODES.assign(
         size=[f"{10 * size:,.1f}".translate(str.maketrans(",.", ".,")) for size in NODES["size"]],
@@ -366,7 +362,6 @@ def test_predict_reads_new_rows_as_in_training():
     assert (scores != expected[0], warned, expected[1]) == (True, True, False)
 
 
-@pytest.mark.slow
 def test_the_work_of_init_grows_in_step_with_the_columns():
     def lines_run(width):
         lines = 0

@@ -21,7 +21,7 @@ from graphmill.storage.graphs import read_graph
 from graphmill.study.plan import Plan
 from graphmill.study.resolve import load_study
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 
 
 def documented(page):

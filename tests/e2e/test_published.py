@@ -9,6 +9,8 @@ from support.studies import results, run_plan
 from graphmill.study.default_run import select_studies
 from graphmill.study.plan import Plan
 
+pytestmark = pytest.mark.slow
+
 
 def scores(name, dataset, models, seeds):
     """The mean test score of the first configuration of each model."""

@@ -87,6 +87,7 @@ def test_sampling_on_the_device_sends_only_seed_nodes_and_labels(model):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_whole_run_on_the_device_has_the_losses_of_the_host(model, sampler, dataset):
     job = job_of({"name": model, "dropout": 0}, sampler, dataset)
     with simulated_device():

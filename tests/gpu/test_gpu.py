@@ -83,6 +83,7 @@ def test_maximum(triton):
 
 
 @pytest.mark.parametrize(("heads", "width"), [(1, 3), (3, 3)])
+@pytest.mark.slow
 def test_attention(triton, heads, width):
     block, a = small(weighted=True)
     inputs = [torch.randn(NODES, heads, width), *torch.randn(2, NODES, heads)]
@@ -97,6 +98,7 @@ def test_attention_survives_huge_logits_and_zero_weights(triton):
     assert_same_function(ours, lambda *x: dense_attention(dense(edges), *x), inputs, triton)
 
 
+@pytest.mark.slow
 def test_attention_dropout_has_the_same_mask_in_both_passes(triton):
     (block, a), scores = small(), torch.randn(2, NODES, 1)
 
@@ -134,6 +136,7 @@ for kernel, fixed, own in [
 """
 
 
+@pytest.mark.slow
 def test_the_kernels_compile_for_a_gpu(monkeypatch, tmp_path):
     pytest.importorskip("triton")
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)

@@ -167,6 +167,7 @@ def test_equivariant_under_renumbering(name, keys):
 
 @every_model
 @pytest.mark.parametrize("seed_nodes", [NODES[5:6], NODES[::7], NODES], ids=len)
+@pytest.mark.slow
 def test_sparse_features_equal_dense_ones(device, name, keys, seed_nodes):
     view = view_of(random_adjacency(), features=20)
     view.features[view.features < 0.7] = 0
@@ -221,6 +222,7 @@ def test_each_common_option_changes_the_model(name, keys, option):
 
 @every_model
 @pytest.mark.parametrize("chunk", [1, 100, 10**6])
+@pytest.mark.slow
 def test_layer_wise_inference_equals_the_forward_pass(device, name, keys, chunk):
     view = view_of(random_adjacency(weighted=True, directed=True))
     method = method_of(name, keys | {"depth": 3, "residual": True, "dropout": 0.5}, device=device)

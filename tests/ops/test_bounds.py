@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+import pytest
 from support.studies import ROOT, command
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_properties_hold_with_bounds_checks_on():

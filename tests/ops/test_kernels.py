@@ -214,6 +214,7 @@ def test_the_order_of_work_changes_no_bit(monkeypatch):
     assert all(map(torch.equal, *results))
 
 
+@pytest.mark.slow
 def test_the_kernels_are_right_without_wide_registers(tmp_path):
     """They are compiled for the baseline of this processor's family, which on x86 is SSE2."""
     chosen = "numba and not threads and (every_width and True or test_attention or thin_products)"

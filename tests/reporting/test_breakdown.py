@@ -23,6 +23,8 @@ from graphmill.tasks.breakdown import by_degree, confusion, degree_bands
 from graphmill.tasks.targets.multiclass import Multiclass
 from graphmill.training.description import MOST_CLASSES, balance
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("keys", [{}, {"inductive": True}, {"task": "embed"}])
 def test_the_breakdown_is_that_of_the_exported_predictions(folder, keys):

@@ -12,6 +12,7 @@ from support.studies import jobs_of, plan_of, results, run_job, run_plan, write_
 from graphmill.storage.graphs import read_graph, write_graph
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH"),
     pytest.mark.xdist_group("browser"),
 ]

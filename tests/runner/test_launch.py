@@ -1,5 +1,6 @@
 """The process that a job runs in."""
 
+import pytest
 from support.studies import command
 
 STAGE = """
@@ -28,6 +29,7 @@ launch(Job("train", {}, ["none"], {}), 2, None)
 """
 
 
+@pytest.mark.slow
 def test_no_thread_of_a_job_computes_with_subnormal_numbers(folder):
     (folder / "train.py").write_text(STAGE)
     assert command("python", "-c", LAUNCH).split() == ["0", "0"]

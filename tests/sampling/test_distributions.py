@@ -26,6 +26,8 @@ from graphmill.ops.cpu.random import key_of
 from graphmill.sampling.block import Operator
 from graphmill.sampling.expansion import whole_block
 
+pytestmark = pytest.mark.slow
+
 DRAWS = 2000
 VIEW = view_of(random_adjacency(14, 40, weighted=True))
 SEED_NODES = np.array([0, 3, 13], np.int32)  # a hub, an ordinary node and an isolated one

@@ -49,6 +49,7 @@ def neighbours(block):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_sampling_everything_equals_full(device, name, keys, sampler, sampler_keys):
     view, keys = view_of(random_adjacency(weighted=True, directed=True)), keys | {"depth": 3}
     full = method_of(name, keys, device=device)
@@ -71,6 +72,7 @@ every_allowed_pair = pytest.mark.parametrize(("name", "keys", "sampler"), ALLOWE
 
 
 @every_allowed_pair
+@pytest.mark.slow
 def test_every_allowed_pair_trains_alike_on_every_device(device, name, keys, sampler):
     def outputs_and_gradients(device):
         torch.manual_seed(0)

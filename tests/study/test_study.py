@@ -170,6 +170,7 @@ def test_demo_has_every_stage_but_download():
     }
 
 
+@pytest.mark.slow
 def test_reporting_imports_neither_torch_nor_numba():
     code = (
         "import sys, graphmill.api.cli, graphmill.report\n"

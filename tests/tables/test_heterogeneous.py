@@ -155,6 +155,7 @@ def test_predictions_are_for_the_labelled_type_and_embeddings_for_all():
     }
 
 
+@pytest.mark.slow
 def test_transfer_tests_on_a_type_whose_labels_training_never_reads():
     table = purchases()
     dataset = purchase_dataset(table, {"name": "node", "transfer_to": "item"})

@@ -19,7 +19,7 @@ from graphmill.graph.collection import side_by_side
 from graphmill.graph.homophily import adjusted_homophily
 from graphmill.ops.cpu.refinement import graph_colours
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 SCORING = ("download", "ingest", "split", "precompute", "train", "manifest", "report")
 
 

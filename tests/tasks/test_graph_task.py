@@ -136,6 +136,7 @@ def test_a_sampler_that_cuts_graphs_apart_is_left_out():
     ]
 
 
+@pytest.mark.slow
 def test_mpnn_reads_an_edge_column_and_predicts_for_new_graphs():
     atoms, bonds, graphs = molecules()
     dataset = dataset_of(atoms, bonds, graphs[:-4], {"features": ["bond"]})

@@ -34,7 +34,7 @@ from graphmill.tasks import metrics
 from graphmill.tasks.pairs import pair_outputs
 from graphmill.tasks.targets.calibration import fit_sigmoid
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 LINKS, MODEL = SMALL | {"task": "link"}, Path("reports/study/small/model.h5")
 
 

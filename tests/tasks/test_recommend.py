@@ -26,7 +26,7 @@ from graphmill.storage.models import read_model
 from graphmill.tasks.base import Outputs
 from graphmill.tasks.ranks import rank_scores
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 OUT = Path("reports/study/small")
 
 

@@ -27,7 +27,7 @@ from graphmill.tasks import probe
 from graphmill.tasks.geometry import future_scores
 from graphmill.tasks.targets.multiclass import Multiclass
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 EMBED, MODEL = SMALL | {"task": "embed"}, Path("reports/study/small/model.h5")
 
 

@@ -38,6 +38,7 @@ def makers(monkeypatch):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_prefetching_changes_no_weight(dataset, sampler, overlaps, makers):
     model = {"name": "sage", "dropout": 0.5}
     plain = trial_of(dataset, model, sampler, epochs=2, prefetch=False).run()

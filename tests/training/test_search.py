@@ -17,7 +17,7 @@ from graphmill.storage.models import read_model
 from graphmill.study.resolve import load_study
 from graphmill.training.search import TrialResult, next_trial, winner
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 BEFORE = ("ingest", "split", "cluster", "precompute")
 GRID = [
     {"model": model, "width": width, "depth": depth}

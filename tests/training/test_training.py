@@ -42,6 +42,7 @@ def test_selection_keeps_the_right_epoch_and_stops_in_time(keep, kept):
 
 
 @pytest.mark.parametrize("sampler", available("sampling"))
+@pytest.mark.slow
 def test_every_sampler_learns_from_the_edges(folder, sampler):
     keys = {"training": {"epochs": 60}}
     blind = trial(training_job(models=["mlp"], **keys)).run()
@@ -93,6 +94,7 @@ def test_test_labels_change_the_test_score_and_nothing_else(folder):
 @pytest.mark.parametrize(
     ("model", "sampler"), [("sgc", "full")] + [("gcn", name) for name in available("sampling")]
 )
+@pytest.mark.slow
 def test_inductive_training_ignores_held_out_features(folder, model, sampler):
     keys = {"models": [{"name": model, "normalisation": "batch"}], "samplers": [sampler]}
     keys |= {"dataset": SMALL | {"inductive": True}, "training": {"keep": "last", "epochs": 3}}

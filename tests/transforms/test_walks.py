@@ -51,6 +51,7 @@ def test_item_board_item_walks_count_items_in_their_exact_proportions():
     assert row(found, 20, "weights") == pytest.approx(exact[row(found, 20)] / exact.sum(), abs=0.01)
 
 
+@pytest.mark.slow
 def test_restart_keeps_each_types_nodes_of_highest_pagerank():
     view = typed_view(random_adjacency(weighted=True), [20, 17, 3])
     found = restart.compute(view, [4, 2], 200_000, 0.5)
