@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 CONDA_FORGE := micromamba create --yes --override-channels --channel conda-forge python=3.11
 
-.PHONY: demo test bench bench-gpu bench-hag bench-ingest bench-scale bench-start lint format docs lock
+.PHONY: demo test bench bench-accuracy bench-gpu bench-hag bench-ingest bench-scale bench-start lint format docs lock
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake --cores all --config study=demo
@@ -14,6 +14,10 @@ test: $(INSTALLED)
 bench: $(INSTALLED) .peers/dgl .peers/pyg
 	$(BIN)/graphmill run benchmarks/speed/study.yaml split cluster
 	$(BIN)/python benchmarks/speed/run.py
+
+# ARGS=--final shows the test scores.
+bench-accuracy: $(INSTALLED)
+	$(BIN)/python benchmarks/accuracy/compare.py $(ARGS)
 
 bench-gpu: $(INSTALLED)
 	$(BIN)/graphmill run benchmarks/speed/gpu.yaml split hag

@@ -9,6 +9,7 @@ dependencies:
   - faiss-cpu>=1.9
   - h5py>=3.12
   - jinja2>=3.1
+  - lightgbm>=4.4
   - matplotlib-base>=3.9
   - narwhals>=2.0
   - networkx>=3.3

@@ -2,33 +2,42 @@
 
 import logging
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 import torch
 
+from graphmill.estimators.base import State
+from graphmill.estimators.ensemble import Estimator as Ensemble
+from graphmill.estimators.learned_labels import labelled_examples
 from graphmill.estimators.trial import Trial
-from graphmill.estimators.winner import choose_winner
+from graphmill.estimators.winner import Candidates
 from graphmill.graph.flatten import identities
-from graphmill.graph.record import Graph
+from graphmill.graph.record import Graph, Role
 from graphmill.graph.view import WHOLE_VIEW
 from graphmill.runner.publishing import publishing
-from graphmill.storage.artifact import Artifact
+from graphmill.storage.artifact import Artifact, within
 from graphmill.storage.embedding_index import EmbeddingIndex
+from graphmill.storage.importance import read_importances
 from graphmill.storage.models import ModelMetadata, StoredModel, write_model
+from graphmill.storage.runs import THE_WINNER
 from graphmill.storage.views import read_encoded_graph
 from graphmill.study.job import Job
 from graphmill.tables.collection import with_graph_column
 from graphmill.tables.writing import write_csv, write_parquet
 from graphmill.tasks.base import BaseTask, Outputs
-from graphmill.tasks.targets.kinds import Target, stored_target
+from graphmill.tasks.labelled import LabelledTask
+from graphmill.tasks.targets.kinds import Labelled, Target, stored_target
 from graphmill.tasks.targets.vectors import Vectors
 
 log = logging.getLogger(__name__)
 
 
 def run(job: Job) -> None:
-    trial, provenance = choose_winner(job.settings)
+    candidates = Candidates(job.settings["candidates"])
+    winner = candidates.winner()
+    trial = winner.open(job.settings["device"])
     task = trial.task
     graph = read_encoded_graph(trial.inputs, trial.evaluation_view_name)
     names = identities(graph)
@@ -38,24 +47,61 @@ def run(job: Job) -> None:
     outputs = trial.estimator.predict(trial.evaluation_view, everyone)
     target, predictions = task.predictions(outputs, names)
 
+    # Held-out rows keep the predictions of the model that had not seen them.
+    refitted = _take_refits(job, trial)
+    if refitted and predictions["split"].null_count:
+        informed = trial.estimator.predict(trial.view(trial.refit_view_name), everyone)
+        table = cast(LabelledTask, task).table(target, informed, names)
+        unlabelled = np.asarray(predictions["split"].is_null())
+        rows = np.arange(len(table)) + len(table) * unlabelled
+        predictions = pa.concat_tables([predictions, table]).take(rows)
+
     index = None
+    view_name = trial.evaluation_view_name
     if task.metadata.relation:
         # The held-out edges have served their purpose, so what is asked from now on may use them.
-        trial.estimator = trial.estimator.updated(trial.view(WHOLE_VIEW))
-        outputs = _reduced(job) or trial.estimator.predict(trial.view(WHOLE_VIEW), everyone)
+        view_name = WHOLE_VIEW
+        trial.estimator = trial.estimator.updated(trial.view(view_name))
+        outputs = _reduced(job) or trial.estimator.predict(trial.view(view_name), everyone)
         target = task.target_for_export(target, outputs)
         index = _index(graph, task, outputs)
+    model = _model(trial, graph, target, refitted)
+    model = replace(model, index=index, provenance=winner.provenance)
+
+    # Trees and ensembles have no embeddings, and nothing to fine-tune.
+    if winner.family == "estimators" and (network := candidates.best_network()):
+        spare = network.open(job.settings["device"])
+        outputs = spare.estimator.predict(spare.view(view_name), everyone)
+        metadata = model.metadata.model_copy(update={"network": spare.settings.model.name})
+        model = replace(model, metadata=metadata, spare_network=spare.estimator.state.arrays)
+    if path := job.inputs.get("importance"):
+        found = {"importance": read_importances(path).columns}
+        model = replace(model, metadata=model.metadata.model_copy(update=found))
+
     units = Vectors().columns(task.embeddings(outputs))
     embeddings = pa.table([*names.columns, *units.values()], [*names.column_names, *units])
-
-    model = replace(_model(trial, graph, target), index=index, provenance=provenance)
     with publishing(job) as paths:
         write_parquet(paths["predictions.parquet"], predictions)
         write_csv(paths["predictions.csv"], predictions)
         write_parquet(paths["embeddings.parquet"], embeddings)
         write_model(paths["model.h5"], model)
     settings = trial.settings
-    log.info("exported %s with %s, seed %d", settings.model.name, settings.sampler.name, trial.seed)
+    sampler = f" with {settings.sampler.name}" if winner.family == "models" else ""
+    log.info("exported %s%s, seed %d", settings.model.name, sampler, trial.seed)
+
+
+def _take_refits(job: Job, trial: Trial) -> bool:
+    """Give the trial's estimator the states from the stage `refit`. False if there are none."""
+    states = {}
+    for name in (name for name in job.inputs if name.startswith("refit/")):
+        artifact = Artifact(job.inputs[name], "refit")
+        for number, metadata in artifact.metadata.items():
+            states[int(number)] = State(within(number, artifact.arrays), metadata)
+    if isinstance(trial.estimator, Ensemble):
+        trial.estimator = trial.estimator.with_states(states)
+    elif states:
+        trial.estimator.state = states[THE_WINNER]
+    return bool(states)
 
 
 def _reduced(job: Job) -> Outputs | None:
@@ -79,7 +125,7 @@ def _index(graph: Graph, task: BaseTask, outputs: Outputs) -> EmbeddingIndex:
     )
 
 
-def _model(trial: Trial, graph: Graph, target: Target) -> StoredModel:
+def _model(trial: Trial, graph: Graph, target: Target, refitted: bool) -> StoredModel:
     estimator = trial.estimator
     split = trial.split.metadata
     metadata = ModelMetadata(
@@ -88,6 +134,7 @@ def _model(trial: Trial, graph: Graph, target: Target) -> StoredModel:
         sampler=trial.settings.sampler,
         estimator=estimator.state.metadata,
         target=stored_target(target),
+        refitted=refitted,
         relation=split.relation,
         pair_features=trial.split.features is not None,
         predicted_types=[]
@@ -96,6 +143,10 @@ def _model(trial: Trial, graph: Graph, target: Target) -> StoredModel:
     )
     carried = {name: t for name, t in estimator.transforms().items() if t.carried}
     graph = with_graph_column(graph.without_cells(), trial.task.graph_index is not None)
-    return StoredModel(
-        metadata, graph, estimator.state.arrays, trial.evaluation_view.outputs_of(carried)
-    )
+    transformed = trial.evaluation_view.outputs_of(carried)
+    model = StoredModel(metadata, graph, estimator.state.arrays, transformed)
+    if not isinstance(target, Labelled):
+        return model
+    roles = trial.split.roles
+    learned = roles >= Role.TRAIN if refitted else roles == Role.TRAIN
+    return replace(model, learned=labelled_examples(trial.split, learned))

@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 
 from graphmill.estimators.network import NetworkEstimator
 from graphmill.estimators.trial import Trial
-from graphmill.estimators.winner import choose_winner
+from graphmill.estimators.winner import Candidates
 from graphmill.graph.view import WHOLE_VIEW
 from graphmill.runner.provenance import provenance_of
 from graphmill.storage.artifact import Artifact, write_artifact
@@ -21,7 +21,7 @@ from graphmill.tasks.splits.histories import first_times
 
 
 def run(job: Job) -> None:
-    trial, _ = choose_winner(job.settings)
+    trial = Candidates(job.settings["candidates"]).winner().open(job.settings["device"])
     h = _earlier_states(job)
     h = _map(job, trial, h) if "round" in job.settings else _reduce(trial, h)
     states = np.empty((0, 0), np.float32) if h is None else h.cpu().numpy()
@@ -37,8 +37,8 @@ def _map(job: Job, trial: Trial, h: torch.Tensor | None) -> torch.Tensor | None:
     if not (isinstance(estimator, NetworkEstimator) and len(nodes)):
         return None
     earlier = None if h is None else h.to(estimator.device)
-    inference = estimator.inference(view, nodes)
-    return inference.round(estimator.network(view), job.settings["round"], earlier)
+    network = estimator.network(view)
+    return estimator.inference(view, nodes).round(network, job.settings["round"], earlier)
 
 
 def _reduce(trial: Trial, h: torch.Tensor | None) -> torch.Tensor | None:

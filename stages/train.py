@@ -6,7 +6,9 @@ A seed that was interrupted goes on from its checkpoint.
 """
 
 import logging
+import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -15,13 +17,14 @@ from numba import get_num_threads
 from graphmill.errors import GraphmillError
 from graphmill.estimators.base import Context
 from graphmill.estimators.trial import open_trial
+from graphmill.runner import clock
 from graphmill.runner.provenance import provenance_of
 from graphmill.runner.workers import run_in_workers
-from graphmill.storage.artifact import Metadata
+from graphmill.storage.artifact import Artifact, Metadata
 from graphmill.storage.description import Description
 from graphmill.storage.graphs import read_graph
 from graphmill.storage.runs import Run, SeedMetadata, SeedRun, read_run, write_run
-from graphmill.storage.splits import read_split
+from graphmill.storage.splits import read_split, read_split_metadata
 from graphmill.study.job import Job
 from graphmill.training.checkpoint import Checkpoint
 from graphmill.training.description import describe
@@ -32,6 +35,17 @@ log = logging.getLogger(__name__)
 
 
 def run(job: Job) -> None:
+    if "portfolio" in job.inputs:
+        allotments = Artifact(job.inputs["portfolio"], "portfolio").metadata
+        allotment = allotments[job.settings["member"]]
+        job = replace(job, settings=job.settings | allotment["settings"])
+        # The first member runs however late it is, so that there is always a model.
+        late = time.time() > clock.deadline(job) and job.settings["member"] != next(
+            iter(allotments)
+        )
+        if reason := allotment["skipped"] or (late and "the time_limit was reached"):
+            _skip(job, reason)
+            return
     workers = job.settings["training"]["workers"]
     wanted = job.settings["device"]
     if workers > 1 and not is_worker():
@@ -40,6 +54,17 @@ def run(job: Job) -> None:
     device = choose_device(wanted)
     with joined(workers, device) as process_group:
         _train(job, device, process_group)
+
+
+def _skip(job: Job, reason: str) -> None:
+    log.debug("skipped, because %s", reason)
+    draws = len(read_split_metadata(job.inputs["split"]).views)
+    outcome: Metadata = {"status": "skipped", "reason": reason, "validation": None, "test": None}
+    seeds = [
+        SeedRun(SeedMetadata(seed=seed, split=seed % draws, **outcome), {}, {})
+        for seed in range(job.settings["seeds"])
+    ]
+    write_run(job.output, Run(seeds, _describe(job), provenance_of(job)))
 
 
 def _train(job: Job, device: torch.device, process_group: ProcessGroup) -> None:
@@ -53,11 +78,12 @@ def _train(job: Job, device: torch.device, process_group: ProcessGroup) -> None:
     resumable = process_group.broadcast(list(hardware))
     if len(missing) < seeds and process_group.is_main:
         log.info("reusing %d finished seeds", seeds - len(missing))
-    for seed in missing:
+    for number, seed in enumerate(missing):
         # A finished seed takes its checkpoint's place.
         part = output.with_suffix(f".part-{seed}.h5")
         checkpoint = Checkpoint(part, provenance | {"hardware": resumable}, device)
-        context = Context(seed, device, checkpoint, process_group)
+        deadline = time.time() + (clock.deadline(job) - time.time()) / (len(missing) - number)
+        context = Context(seed, device, checkpoint, process_group, deadline=deadline)
         trial = open_trial(job.inputs, job.settings, context)
         if seed == missing[0]:
             trial.warm_up()
@@ -99,9 +125,8 @@ def _describe(job: Job) -> Description:
 def _announce(metadata: SeedMetadata, seeds: int) -> None:
     which = f"seed {metadata.seed} ({metadata.seed + 1} of {seeds})"
     if metadata.status == "ok":
-        summary = "{validation:.4f} after {epochs} epochs, {train_seconds:.1f} s".format(
-            **dict(metadata)
-        )
+        epochs = f" after {metadata.epochs} epochs" if metadata.parameters else ""
+        summary = f"{metadata.validation:.4f}{epochs}, {metadata.train_seconds:.1f} s"
         log.info("%s: validation %s", which, summary)
     else:
         log.warning("%s diverged in epoch %d; try a lower learning_rate", which, metadata.epochs)

@@ -103,7 +103,15 @@ def init(
     source: Source = None,
     target: Target = None,
     weight: Weight = None,
-    directed: Annotated[bool, typer.Option("--directed", help="Edges go one way.")] = False,
+    relation: Annotated[str | None, _flag("The edge table's column of relations.")] = None,
+    directed: Annotated[
+        bool | None,
+        typer.Option(
+            "--directed/--undirected",
+            help="Whether edges go one way. By default, if the table shows it.",
+            show_default=False,
+        ),
+    ] = None,
     unknown_nodes: UnknownNodes = None,
     same_type: Annotated[
         bool, typer.Option("--same-type", help="Both ends of an edge are one kind of node.")
@@ -118,6 +126,7 @@ def init(
     decimal: Decimal = None,
     date_format: DateFormat = None,
     latest_year: LatestYear = None,
+    time_limit: Annotated[float | None, _flag("How long the run may take.", "SECONDS")] = None,
     name: Annotated[
         str | None, _flag("The data set's name. The default is the label's.", "NAME")
     ] = None,
@@ -139,7 +148,9 @@ def init(
         source=source,
         target=target,
         weight=weight,
+        relation=relation,
         directed=directed,
+        time_limit=time_limit,
         unknown_nodes=unknown_nodes,
         same_type=same_type,
         missing=missing or None,
@@ -239,6 +250,23 @@ def recommend(
     from graphmill.tables.writing import stream_csv
 
     stream_csv(sys.stdout.buffer, recommend(read_model(model), user or [], item or [], k))
+
+
+@app.command("explain")
+def explain_(
+    model: Annotated[Path, typer.Argument(help="A model.h5 of the task `node`.")],
+    id: Annotated[list[str], _flag("A node of the training graph. May be repeated.", "ID")],
+    k: Annotated[int, typer.Option("-k", min=1, help="The most causes for each node.")] = 10,
+) -> None:
+    """Print the columns and neighbours that most moved a prediction, as CSV."""
+    from graphmill.api.explain import explain
+    from graphmill.estimators.pipeline import Pipeline
+    from graphmill.storage.models import read_model
+    from graphmill.tables.writing import stream_csv
+    from graphmill.training.devices import choose_device
+
+    pipeline = Pipeline(read_model(model), choose_device("auto"))
+    stream_csv(sys.stdout.buffer, explain(pipeline, id, k))
 
 
 @app.command()

@@ -20,6 +20,7 @@ from graphmill.reporting.leaderboard import leaderboards
 from graphmill.reporting.manifest import read_manifest
 from graphmill.reporting.page import page
 from graphmill.reporting.results import leaderboard_table
+from graphmill.runner import clock
 from graphmill.runner.in_process import Progress, run_in_process
 from graphmill.storage.models import Results, StoredModel, read_model
 from graphmill.study import paths
@@ -42,7 +43,7 @@ def fit(
     progress: bool = True,
     **keys: Any,
 ) -> Model:
-    """Compare models as `graphmill init` and `graphmill run` would, and return the best.
+    """Do what `graphmill init` and `graphmill run` would, and return the model.
 
     Args:
         nodes: A table with a row per node: a path, or a frame of pandas, polars or Arrow.
@@ -53,7 +54,7 @@ def fit(
             nothing is kept.
         progress: Whether to show a progress bar, on the standard error.
         **keys: With tables, the flags of `graphmill init`, such as `label="segment"`, `id="user"`
-            or `directed=True`. `features` is a list, and `kinds` a dict.
+            or `time_limit=120`. `features` is a list, and `kinds` a dict.
 
     Raises:
         GraphmillError: For a fault in the tables or the study, or a question about them.
@@ -68,6 +69,7 @@ def fit(
     if study is not None and (nodes is not None or edges is not None or keys):
         raise GraphmillError("A `study` names its own tables and settings. Give nothing beside it.")
     with ExitStack() as stack:
+        stack.enter_context(clock.running())
         workplace = Path(folder).absolute() if folder else stack.enter_context(temporary_folder())
         frames = Frames(workplace / "data" / "python" if folder else workplace)
         frames.folder.mkdir(parents=True, exist_ok=True)
@@ -150,7 +152,7 @@ def _callers_types(model: StoredModel, problem: Problem, frames: Frames) -> dict
         return {}
     columns = {}
     if relation := model.metadata.relation:
-        edges = next(table for table in tables.edges if table.relation == relation)
+        edges = next(table for table in tables.edges if table.name == relation or table.relation)
         source, target = model.graph.relations[relation].encoding.settings["ends"]
         names = {"source": source, "target": target, "previous": target, "prediction": edges.label}
         columns = {key: frames.column(edges.path, name) for key, name in names.items()}

@@ -24,12 +24,8 @@ from graphmill.tables.labels import count_gaps, label_columns
 from graphmill.tables.proposal import propose
 from graphmill.tables.table import quoted
 
-# Entries of the adjacency matrix, with each node counted as ten, up to which a graph has that size.
-SIZES = {"small": 10**6, "medium": 10**7, "large": np.inf}
 # The largest class may be this many times the smallest before accuracy stops being a fair score.
 IMBALANCE = 4
-# SGC stores n × f numbers, where sparse features may have few.
-MOST_PROPAGATED = 2**26
 # A random split needs a node of each class for training, for validation and for the test.
 FEWEST_PER_CLASS = 3
 LISTED_CLASSES = 20
@@ -37,7 +33,16 @@ LISTED_CLASSES = 20
 KEYS = (TableFile.model_fields.keys() - {"path"}) | {
     *("id", "label", "label_kind", "separator", "logarithm", "split"),
     *("features", "kinds", "feature_file", "edge_sheet"),
-    *("source", "target", "weight", "repeats", "directed", "unknown_nodes", "same_type"),
+    *(
+        "source",
+        "target",
+        "weight",
+        "relation",
+        "repeats",
+        "directed",
+        "unknown_nodes",
+        "same_type",
+    ),
 }
 
 
@@ -72,12 +77,14 @@ def propose_study(
     label: str | list[str],
     folder: str | Path = ".",
     name: str | None = None,
+    time_limit: float | None = None,
     **keys: Any,
 ) -> ProposedStudy:
     """Read both tables and make a study for them, without writing or printing anything.
 
     folder: where the study will lie; its paths are relative to that
     name:   the data set's, by default the label's
+    time_limit: the study's, in seconds
     keys:   those of a study's `nodes` and `edges` that are not to be guessed, such as `id="user"`;
             `sheet` is the node table's, and `edge_sheet` the edge table's
     """
@@ -91,19 +98,23 @@ def propose_study(
     if name and not DATASET_NAME.fullmatch(name):
         raise GraphmillError("--name may hold letters, digits, '-' and '_' only.")
 
+    if time_limit is not None and not 0 < time_limit < np.inf:
+        raise GraphmillError("--time-limit is a number of seconds above 0.")
     proposal = propose(str(nodes), str(edges), given)
     node_file, node_table, _ = proposal.nodes
     # The whole graph is built, so that any fault in the tables shows now and not during the run.
     graph = assemble([proposal.nodes], [proposal.edges])
+    (nodes_read,) = graph.node_types.values()
     label = node_file.label if isinstance(node_file.label, str) else "labels"
     name = name or re.sub(r"\W+", "-", label).strip("-")[:100] or "graph"
     label_column = node_table[label_columns(node_file)[0]]
-    choices = _choices(graph) | {
+    choices = _choices(graph, nodes_read) | {
         "name": name,
+        "time_limit": time_limit,
         "proposal": proposal,
         "nodes": node_file,
         "edges": proposal.edges.settings,
-        "metric": _metric(graph.nodes, label_column.title),
+        "metric": _metric(nodes_read, label_column.title),
         "gaps": count_gaps(label_column, node_file.missing),
     }
 
@@ -125,16 +136,12 @@ def propose_study(
     return ProposedStudy(study + "\n", name, summary)
 
 
-def _choices(graph: Graph) -> dict[str, Any]:
-    nodes = graph.nodes
-    entries = len(graph.edges.indices)
-    work = entries + 10 * len(nodes)
-    is_dense = isinstance(nodes.features, np.ndarray)
+def _choices(graph: Graph, nodes: Nodes) -> dict[str, Any]:
+    relations = [relation.edges for relation in graph.relations.values()]
     return {
         "graph": graph,
-        "edge_count": entries if graph.edges.directed else entries // 2,
-        "size": next(size for size, most in SIZES.items() if work <= most),
-        "propagates": is_dense or np.prod(nodes.features.shape) <= MOST_PROPAGATED,
+        "found": nodes,
+        "edge_count": sum(len(edges.indices) // (2 - edges.directed) for edges in relations),
         "class_sizes": _class_sizes(nodes, nodes.labelled),
         "listed_classes": LISTED_CLASSES,
     }

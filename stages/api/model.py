@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from graphmill.api.explain import explain
 from graphmill.api.frames import (
     ARROW,
     Frames,
@@ -49,6 +50,34 @@ class Model:
     def predictions(self) -> Any:
         """A frame of the predictions for the training tables, with each row's part of the split."""
         return as_frame(self._results.predictions, self._library)
+
+    @property
+    def importance(self) -> Any:
+        """A frame of the columns that the model relies on, the most important first.
+
+        `whose` is `own`, `neighbours` or `nodes`, and `rise` is how much worse the validation loss
+        gets when the column is shuffled. It is empty unless the study has `auto`.
+        """
+        rows = [importance.model_dump() for importance in self._stored.metadata.importance]
+        schema = pa.schema({"column": pa.string(), "whose": pa.string(), "rise": pa.float64()})
+        return as_frame(pa.Table.from_pylist(rows, schema), self._library)
+
+    def explain(self, ids: Sequence[object], k: int = 10) -> Any:
+        """What most moved the predictions for nodes of the training graph, as `graphmill explain`.
+
+        Args:
+            ids: Those of the nodes.
+            k: The most columns and neighbours to name for each.
+
+        Example:
+            >>> model.explain(["C001"])[["kind", "name", "effect"]]
+        """
+        if isinstance(ids, str) or k < 1:
+            raise GraphmillError("`ids` is a list of ids, and `k` is at least 1.")
+        with as_in_a_job():
+            table = explain(Pipeline(self._stored, choose_device("auto")), list(map(str, ids)), k)
+        types = {name: kind for name, kind in self._types.items() if name == "id"}
+        return as_frame(with_types(table, types), self._library)
 
     def predict(
         self,

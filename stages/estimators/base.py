@@ -1,27 +1,51 @@
 """The interface of everything that a study may list under `models`."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from graphmill.graph.record import Role
 from graphmill.graph.view import View
 from graphmill.ops.backend import HOST, NO_ACCELERATIONS, Accelerations
 from graphmill.settings.transform import Transform
 from graphmill.storage.artifact import Arrays, Metadata
-from graphmill.storage.models import StoredModel
+from graphmill.storage.models import Choice, ModelChoice, StoredModel
 from graphmill.tasks.base import BaseTask, Outputs
+from graphmill.tasks.labelled import LabelledTask
 from graphmill.training.checkpoint import Checkpoint
 from graphmill.training.distributed import SINGLE_PROCESS, ProcessGroup
 from graphmill.training.trainer import Epoch
 
 
+class Member(NamedTuple):
+    """A fitted candidate for an ensemble, which is at position `run` among its runs.
+
+    outputs:  those for the `validation` and the `test` examples
+    width:    of its vectors
+    balanced: whether it was trained with class weights
+    """
+
+    run: int
+    model: ModelChoice
+    sampler: Choice
+    state: "State"
+    outputs: Arrays
+    width: int
+    balanced: bool
+
+
 @dataclass(frozen=True)
 class Context:
-    """Where and how an estimator runs. `initial` is a model to fine-tune."""
+    """Where and how an estimator runs. `initial` is a model to fine-tune.
+
+    `deadline` is the `time.time()` by which it should have stopped learning.
+    """
 
     seed: int = 0
     device: torch.device = HOST
@@ -29,6 +53,8 @@ class Context:
     process_group: ProcessGroup = SINGLE_PROCESS
     initial: StoredModel | None = None
     accelerations: Accelerations = NO_ACCELERATIONS
+    deadline: float = math.inf
+    members: Sequence[Member] = ()
 
 
 @dataclass(frozen=True)
@@ -88,6 +114,15 @@ class BaseEstimator(ABC):
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         """The outputs for distinct nodes of a view, which may be one of a new graph."""
 
+    def refit(self, task: BaseTask, epochs: int) -> None:
+        """Learn anew from a task without validation, keeping all that validation chose in `fit`."""
+        self.fit(task, task.input.view)
+
+    def example_outputs(self, task: LabelledTask, view: View, role: Role) -> tuple[Tensor, int]:
+        """The outputs for a role's examples, and the width of the vectors that they come from."""
+        outputs = self.predict(view, task.nodes(role))
+        return task.examples(outputs, role)[0], outputs.vectors.shape[1]
+
     @property
     def device(self) -> torch.device:
         return HOST
@@ -100,6 +135,11 @@ class BaseEstimator(ABC):
     @property
     def reads_edge_features(self) -> bool:
         return False
+
+    @property
+    def receptive_hops(self) -> int | None:
+        """The hops that a node's output depends on, besides its transforms', if bounded."""
+        return None
 
     def transforms(self) -> dict[str, Transform]:
         """The preprocessing that it expects in `View.transformed`, by name."""

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 def start_from(initial: StoredModel, network: Network, name: str, target: Target) -> None:
     """Copy each layer that has the same shapes. The last must also predict the same thing."""
-    if (other := initial.metadata.model.name) != name:
+    if (other := initial.metadata.network or initial.metadata.model.name) != name:
         raise GraphmillError(f"`initial` holds a {other}, from which a {name} cannot start.")
     parts: dict[str, nn.Module] = {
         f"layers.{number}": layer for number, layer in enumerate(network) if layer.state_dict()
@@ -25,7 +25,7 @@ def start_from(initial: StoredModel, network: Network, name: str, target: Target
         parts.popitem()
     elif network.decoder is not None:
         parts["decoder"] = network.decoder
-    copied = [prefix for prefix, part in parts.items() if _copy(initial.weights, prefix, part)]
+    copied = [prefix for prefix, part in parts.items() if _copy(initial.network, prefix, part)]
     if not copied:
         raise GraphmillError(
             "No layer of `initial` fits. Give the model its width and depth, and the graph its "

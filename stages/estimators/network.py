@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from dataclasses import replace
+from functools import cache, lru_cache
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,15 +14,19 @@ from graphmill.estimators.base import BaseEstimator, Context, Diagnostics, FitRe
 from graphmill.estimators.fine_tuning import start_from
 from graphmill.estimators.memory_check import require_room
 from graphmill.estimators.network_builder import NetworkBuilder, loaded, weights_of
-from graphmill.graph.record import Role
+from graphmill.estimators.network_inputs import NetworkInputs
+from graphmill.graph.record import Adjacency, Role
+from graphmill.graph.relations import RelationalAdjacency
 from graphmill.graph.view import View
 from graphmill.nn.decoders import build_decoder
 from graphmill.nn.network import Network, Pairing, Shape
+from graphmill.ops.features import Features
+from graphmill.ops.gather import gather_rows
 from graphmill.ops.stopwatch import stopwatch
 from graphmill.sampling.base import Transformed
 from graphmill.settings.model import ModelSettings
 from graphmill.settings.transform import Transform
-from graphmill.storage.artifact import Arrays
+from graphmill.storage.artifact import Arrays, nested, within
 from graphmill.tasks.base import BaseTask, Outputs
 from graphmill.training.diagnostics import batch_statistics, growth
 from graphmill.training.distributed import SINGLE_PROCESS, ProcessGroup
@@ -30,20 +35,29 @@ from graphmill.training.inference import AnyInference
 from graphmill.training.loader import Loader, Step
 from graphmill.training.resumable import ResumableTraining
 from graphmill.training.trainer import Trainer
+from graphmill.transforms.known_labels import KnownLabels
 
 MOST_PICTURED = 100
 
 
 class NetworkEstimator(BaseEstimator):
-    """Its state is the network's weights, and its `Shape` without the nodes' types."""
+    """Its state is the network's weights, and its `Shape` without the nodes' types.
+
+    Beside the weights lie the arrays of its `inputs`, and any `known` labels that it reads.
+    """
 
     settings: ModelSettings
 
     def __init__(self, builder: NetworkBuilder, context: Context) -> None:
         super().__init__(builder.model_settings, context)
         self.builder = builder
-        self._inputs = cache(self._enriched)
+        self._inputs = lru_cache(2)(self._enriched)
         self._shape = cache(self._shape_for)
+        self._extras = NetworkInputs(self.settings, {})
+        self._known: KnownLabels | None = None
+        self._edges: tuple[Adjacency, Adjacency] | None = None
+        # The task or the state that `_extras` and `_known` were made from.
+        self._source: BaseTask | State | None = None
 
     @property
     def device(self) -> torch.device:
@@ -55,25 +69,55 @@ class NetworkEstimator(BaseEstimator):
 
     @property
     def reads_edge_features(self) -> bool:
-        return self._stored_shape().edge_inputs > 0
+        return self.state.metadata.get("edge_features", self._stored_shape().edge_inputs > 0)
+
+    @property
+    def receptive_hops(self) -> int | None:
+        return self.settings.hops() if self.settings.plain_inputs() else None
 
     def transforms(self) -> dict[str, Transform]:
         return self.builder.transforms()
 
     def fit(self, task: BaseTask, evaluation: View) -> FitResult:
-        shape = self._shape(task)
+        # `warm_up` may have done this already, so its cost is counted apart.
+        self._fit_inputs(task)
         with self._own_generators(), stopwatch() as watch:
             self._trainer = self.trainer(task, evaluation, self.context.process_group)
             training = ResumableTraining(self._trainer, watch, self.context.checkpoint)
             kept = training.fit()
             cost = training.cost()
-        stored = {key: value for key, value in shape._asdict().items() if key != "types"}
-        self.state = State(weights_of(self._trainer.network), stored)
+        cost |= {key: cost[key] + self._inputs_cost[key] for key in ("seconds", "cpu_seconds")}
+        self._store(task, self._trainer.network)
         return FitResult(training.epochs, training.seconds, kept, cost)
+
+    def refit(self, task: BaseTask, epochs: int) -> None:
+        """The state stays as it was if training diverges or is cut short."""
+        with self._own_generators():
+            trainer = self.trainer(task, None)
+            fixed = {"epochs": epochs, "patience": None, "keep": "last"}
+            trainer.training = trainer.training.model_copy(update=fixed)
+            if trainer.fit(lambda epoch: None) == epochs:
+                self._store(task, trainer.network)
+
+    def _store(self, task: BaseTask, network: Network) -> None:
+        metadata = self._shape(task)._asdict()
+        del metadata["types"]
+        if self.settings.structure:
+            metadata["edge_features"] = task.input.view.edges.feature_count > 0
+        arrays = weights_of(network) | nested("inputs", self._extras.arrays)
+        if self._known:
+            arrays |= nested("known", self._known._asdict())
+        self.state = self._source = State(arrays, metadata)
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         network = self.network(view)
-        output, hidden = self.inference(view, nodes)(network)
+        if self._known is None or not len(nodes):
+            output, hidden = self.inference(view, nodes)(network)
+            return Outputs(output, network.decoder, hidden=hidden)
+        groups = list(self._known.out_of_fold(view, nodes))
+        pieces = [self.inference(view, nodes[at], hidden)(network) for at, hidden in groups]
+        order = np.argsort(np.concatenate([at for at, _ in groups]))
+        output, hidden = (gather_rows(torch.cat(part), order) for part in zip(*pieces, strict=True))
         return Outputs(output, network.decoder, hidden=hidden)
 
     def pair_decoder(self) -> nn.Module | None:
@@ -90,45 +134,76 @@ class NetworkEstimator(BaseEstimator):
     def network(self, view: View) -> Network:
         """The trained network, for a view's nodes."""
         shape = self._stored_shape()._replace(types=view.types)
+        arrays = self.state.arrays
+        if self._source is not self.state:
+            self._extras = NetworkInputs(self.settings, within("inputs", arrays))
+            self._known = KnownLabels(**within("known", arrays)) if self.settings.labels else None
+            self._inputs.cache_clear()
+            self._source = self.state
         with self._own_generators():
-            return self.builder.network(shape, self.state.arrays)
+            return self.builder.network(shape, {k: a for k, a in arrays.items() if "/" not in k})
 
-    def inference(self, view: View, nodes: np.ndarray) -> AnyInference:
-        return self.builder.inference(*self._inputs(view), nodes)
+    def inference(
+        self, view: View, nodes: np.ndarray, hidden: np.ndarray | None = None
+    ) -> AnyInference:
+        """`hidden` are nodes whose known labels the network must not read."""
+        return self.builder.inference(*self._inputs(view), nodes, self._labels(view), hidden)
+
+    def _labels(self, view: View) -> np.ndarray | None:
+        return self._known.on(view) if self._known else None
+
+    def _features(self, view: View) -> Features:
+        return self.builder.features(*self._inputs(view), self._labels(view))
+
+    def _fit_inputs(self, task: BaseTask) -> None:
+        if self._source is task:
+            return
+        initial = self.context.initial
+        self._extras = NetworkInputs(self.settings, {})
+        with stopwatch() as watch:
+            self._extras.fit(task.input.view, within("inputs", initial.network if initial else {}))
+            self._inputs.cache_clear()
+            self._inputs(task.input.view)
+            self._inputs_cost = watch.cost()
+        known = task.known_labels() if self.settings.labels else None
+        self._known = known and KnownLabels(*known)
+        self._source = task
 
     def _shape_for(self, task: BaseTask) -> Shape:
         view = task.input.view
         model = self.settings
-        width = self.builder.features(*self._inputs(view)).width
-        return task.shape(width, model.embedding)._replace(
-            edge_inputs=view.edges.feature_count if model.reads_edge_features else 0,
+        edges = self._inputs(view)[0].edges
+        return task.shape(self._features(view).width, model.embedding)._replace(
+            relations=edges.shares.shape[1] if isinstance(edges, RelationalAdjacency) else 1,
+            edge_inputs=edges.feature_count if model.reads_edge_features else 0,
             log_degree=float(np.log1p(view.edges.weighted_degrees[view.visible]).mean()),
         )
 
     def trainer(
-        self, task: BaseTask, evaluation: View, process_group: ProcessGroup = SINGLE_PROCESS
+        self, task: BaseTask, evaluation: View | None, process_group: ProcessGroup = SINGLE_PROCESS
     ) -> Trainer:
         """A trainer for a newly initialised network. This seeds torch's generators."""
         training = task.input.training
+        self._fit_inputs(task)
         inputs = self._inputs(task.input.view)
         network = self._untrained(task)
         if self.context.initial:
             start_from(self.context.initial, network, self.builder.model_name, task.target)
         sampler = self.builder.sampler(*inputs, task.seed_nodes, task.graph_index)
         require_room(self.builder, sampler)
-        loader = Loader(sampler, task, self.builder.features(*inputs), training, self.context.seed)
-        validation = self.inference(evaluation, task.nodes(Role.VALIDATION))
-        return Trainer(network, loader, validation, training, process_group)
+        loader = Loader(sampler, task, self._features(task.input.view), training, self.context.seed)
+        validation = evaluation and self.inference(evaluation, task.nodes(Role.VALIDATION))
+        return Trainer(network, loader, validation, training, process_group, self.context.deadline)
 
     def warm_up(self, task: BaseTask, evaluation: View) -> None:
         with self._own_generators():
             trainer = self.trainer(task, evaluation)
             trainer.step(_first_step(trainer.loader))
-            self.inference(evaluation, trainer.validation.nodes[:1])(trainer.network)
+            self.inference(evaluation, task.nodes(Role.VALIDATION)[:1])(trainer.network)
 
     def diagnostics(self, task: BaseTask, evaluation: View) -> Diagnostics:
         network = self._trainer.network
-        output, hidden = self._trainer.validation(network)
+        output, hidden = cast(AnyInference, self._trainer.validation)(network)
         outputs = Outputs(output, network.decoder, hidden=hidden)
         fields = self._sampling_costs(task) | {
             "embedding_spread": spread(hidden),
@@ -139,10 +214,15 @@ class NetworkEstimator(BaseEstimator):
 
     def _enriched(self, view: View) -> tuple[View, Transformed]:
         transformed = view.outputs_of(self.transforms())
-        return self.builder.enriched(view, transformed), transformed
+        # Views that differ in their features alone share their edges.
+        if self._edges is None or self._edges[0] is not view.edges:
+            self._edges = view.edges, self.builder.edges(view)
+        enriched = self.builder.enriched(self._extras(view), transformed)
+        return replace(enriched, edges=self._edges[1]), transformed
 
     def _stored_shape(self) -> Shape:
-        shape = Shape(**self.state.metadata)
+        metadata = self.state.metadata
+        shape = Shape(**{key: metadata[key] for key in Shape._fields if key in metadata})
         return shape._replace(pairing=shape.pairing and Pairing(*shape.pairing))
 
     def _untrained(self, task: BaseTask) -> Network:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from graphmill.graph.featureless import one_hot
 from graphmill.graph.record import Adjacency
+from graphmill.graph.relations import relational, relations_of
 from graphmill.graph.view import View
 from graphmill.nn.decoders import build_decoder
 from graphmill.nn.network import Network, Shape
@@ -75,7 +76,15 @@ class NetworkBuilder:
             features = sparse.hstack([sparse.csr_array(features), ids], format="csr")
         return replace(view, features=features)
 
-    def features(self, view: View, transformed: Transformed) -> Features:
+    def edges(self, view: View) -> Adjacency:
+        """The edges along which the model passes messages."""
+        settings = self.model_settings
+        kinds = relations_of(view, settings.direction, settings.relations)
+        return kinds[0] if len(kinds) == 1 else relational(kinds)
+
+    def features(
+        self, view: View, transformed: Transformed, labels: np.ndarray | None = None
+    ) -> Features:
         """The rows that the first layer reads: a transform's, or the view's with any encodings."""
         if "features" in transformed:
             matrix = transformed["features"]["features"]
@@ -95,6 +104,7 @@ class NetworkBuilder:
             device=self.device,
             encodings=encodings if encodings.width else None,
             accelerations=self.accelerations,
+            labels=labels,
         )
 
     def sampler(
@@ -107,14 +117,24 @@ class NetworkBuilder:
         sampler_input = self._sampler_input(view, transformed, seed_nodes, graph_index)
         return self._sampler_module.Sampler(self.sampler_settings, sampler_input)
 
-    def inference(self, view: View, transformed: Transformed, nodes: np.ndarray) -> AnyInference:
-        """What computes a network's outputs for those nodes of a view."""
+    def inference(
+        self,
+        view: View,
+        transformed: Transformed,
+        nodes: np.ndarray,
+        labels: np.ndarray | None = None,
+        hidden: np.ndarray | None = None,
+    ) -> AnyInference:
+        """What computes a network's outputs for those nodes of a view.
+
+        `labels` and `hidden` are as for `Features`.
+        """
         transformed = {
             name: transformed[name]
             for name, transform in self.transforms().items()
             if transform.per_view
         }
-        features = self.features(view, transformed)
+        features = replace(self.features(view, transformed, labels), hidden=hidden)
         if self._sampler_module.Sampler.evaluates:
             return SampledInference(self.sampler(view, transformed, nodes), features)
         sampler_input = self._sampler_input(view, transformed, nodes)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from graphmill.errors import GraphmillError
-from graphmill.estimators.base import Context, State
+from graphmill.estimators.base import BaseEstimator, Context, State
 from graphmill.estimators.registry import build_estimator
 from graphmill.graph.cropping import cropped
 from graphmill.graph.flatten import all_edges
@@ -18,6 +18,16 @@ from graphmill.storage.models import StoredModel
 from graphmill.tables.ids import places
 from graphmill.tasks.base import Outputs
 from graphmill.tasks.targets.kinds import read_target
+
+
+def with_transforms(estimator: BaseEstimator, view: View) -> View:
+    """The view, with all computed anew that the estimator needs for each view."""
+    computed = {
+        transform.key: load("transforms", transform.method).compute(view, **transform.options)
+        for transform in estimator.transforms().values()
+        if transform.per_view
+    }
+    return replace(view, transformed={**view.transformed, **computed})
 
 
 class Pipeline:
@@ -47,20 +57,21 @@ class Pipeline:
 
     def predict(self, graph: Graph, nodes: np.ndarray) -> Outputs:
         """For distinct nodes of a graph that was built with the training graph's encoders."""
-        view = self._view(graph)
+        return self.predict_on(self.view(graph), nodes)
+
+    def predict_on(self, view: View, nodes: np.ndarray) -> Outputs:
         transforms = self.estimator.transforms()
         computed = [transform for transform in transforms.values() if transform.per_view]
         reaches = [transform.reach for transform in computed if transform.reach is not None]
         # A network computes only the receptive field by itself, but a transform takes a whole view.
-        if computed and len(reaches) == len(computed):
-            view, nodes = cropped(view, nodes, self.estimator.settings.hops() + sum(reaches))
+        hops = self.estimator.receptive_hops
+        if computed and len(reaches) == len(computed) and hops is not None:
+            view, nodes = cropped(view, nodes, hops + sum(reaches))
         transformed = {transforms[name].key: arrays for name, arrays in self.model.carried.items()}
-        for transform in computed:
-            method = load("transforms", transform.method)
-            transformed[transform.key] = method.compute(view, **transform.options)
-        return self.estimator.predict(replace(view, transformed=transformed), nodes)
+        view = with_transforms(self.estimator, replace(view, transformed=transformed))
+        return self.estimator.predict(view, nodes)
 
-    def _view(self, graph: Graph) -> View:
+    def view(self, graph: Graph) -> View:
         trained = self.graph
         training_index = []
         for name, nodes in graph.node_types.items():

@@ -1,6 +1,7 @@
 """An estimator from the names and the settings of a model and a sampler."""
 
 from graphmill.estimators.base import BaseEstimator, Context
+from graphmill.estimators.correct_and_smooth import CorrectAndSmooth
 from graphmill.estimators.network import NetworkEstimator
 from graphmill.estimators.network_builder import NetworkBuilder
 from graphmill.settings.registry import FAMILIES, load
@@ -10,8 +11,8 @@ from graphmill.storage.models import Choice, ModelChoice
 def build_estimator(model: ModelChoice, sampler: Choice, context: Context) -> BaseEstimator:
     """A file in `nn/` is only an architecture. Any other model brings its own `Estimator`."""
     if FAMILIES[model.family] == "nn":
-        return NetworkEstimator(
-            NetworkBuilder(model, sampler, context.device, context.accelerations), context
-        )
+        builder = NetworkBuilder(model, sampler, context.device, context.accelerations)
+        kind = CorrectAndSmooth if builder.model_settings.correct_and_smooth else NetworkEstimator
+        return kind(builder, context)
     module = load(FAMILIES[model.family], model.name)
     return module.Estimator(module.Settings(**model.settings), context)

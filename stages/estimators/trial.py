@@ -7,16 +7,18 @@ from typing import cast
 
 import numpy as np
 
-from graphmill.estimators.base import Context, FitResult
+from graphmill.estimators.base import Context, FitResult, State
+from graphmill.estimators.learned_labels import refuse_leak
 from graphmill.estimators.registry import build_estimator
 from graphmill.graph.record import Role
-from graphmill.graph.view import View
+from graphmill.graph.view import WHOLE_VIEW, View
 from graphmill.ops.backend import Accelerations
 from graphmill.ops.stopwatch import stopwatch
 from graphmill.settings.registry import load
 from graphmill.settings.training import Training
 from graphmill.settings.transform import Transform
-from graphmill.storage.artifact import Artifact, Metadata
+from graphmill.storage.artifact import Arrays, Artifact, Metadata
+from graphmill.storage.graphs import read_graph
 from graphmill.storage.models import Choice, ModelChoice, TaskChoice, read_model
 from graphmill.storage.record import Record
 from graphmill.storage.runs import Preprocessing, SearchResult, SeedMetadata, SeedRun, search_name
@@ -24,6 +26,7 @@ from graphmill.storage.splits import Split, read_split, read_split_metadata
 from graphmill.storage.validation import check_transform_matches
 from graphmill.storage.views import read_view
 from graphmill.tasks.base import BaseTask, TaskInput
+from graphmill.tasks.labelled import LabelledTask
 from graphmill.training.devices import hardware
 from graphmill.training.memory import peak_memory
 from graphmill.training.trainer import Epoch
@@ -43,10 +46,17 @@ class TrialSettings(Record):
 
 
 class Trial:
-    """`inputs` are the paths that a training job reads. The seed decides the draw of the split."""
+    """`inputs` are the paths that a training job reads. The seed decides the draw of the split.
+
+    `state` is that of an estimator which has been fitted already.
+    """
 
     def __init__(
-        self, inputs: Mapping[str, str], settings: TrialSettings, context: Context
+        self,
+        inputs: Mapping[str, str],
+        settings: TrialSettings,
+        context: Context,
+        state: State | None = None,
     ) -> None:
         self.inputs = inputs
         self.settings = settings
@@ -57,8 +67,11 @@ class Trial:
         self.split = read_split(inputs["split"], self.draw)
         context = replace(context, accelerations=Accelerations.named(settings.training.accelerate))
         if settings.training.initial:
-            context = replace(context, initial=read_model(settings.training.initial))
+            initial = read_model(settings.training.initial)
+            refuse_leak(initial, read_graph(inputs["graph"]), self.split)
+            context = replace(context, initial=initial)
         self.estimator = build_estimator(settings.model, settings.sampler, context)
+        self.estimator.state = state or State()
         self._task_module = load("tasks", settings.task.name)
         self._task_settings = self._task_module.Settings(**settings.task.settings)
         self._artifact = cache(Artifact)
@@ -85,12 +98,26 @@ class Trial:
             epoch = Epoch(0.0, *task.validate(outputs))
             return FitResult([epoch], [watch.seconds], 1, watch.cost())
 
+    @property
+    def refit_view_name(self) -> str:
+        """The view that has all labelled examples in it."""
+        return WHOLE_VIEW if len(self.split.pairs) else self.evaluation_view_name
+
+    def refit(self, epochs: int) -> bool:
+        """Learn anew from the validation and test labels too. False if that has failed."""
+        roles = np.minimum(self.split.roles, Role.TRAIN).astype(np.int8)
+        task = self._task_on(replace(self.split, roles=roles), self.refit_view_name)
+        before = self.estimator.state
+        self.estimator.refit(task.with_target(self.training_task.target), epochs)
+        return self.estimator.state is not before
+
     def run(self) -> SeedRun:
         """Fit, test, and record the scores and the costs."""
         device = self.estimator.device
+        transforms = self.transforms()
         with peak_memory(device) as peak:
             fit = self.fit()
-        scores = self._test_scores() if fit.kept else None
+        scores, outputs = self._test() if fit.kept else (None, {})
         outcome = FAILED if scores is None else scores | _kept_epoch(fit)
         # The fit is over, so the picture may colour the test nodes too.
         diagnostics = self.estimator.diagnostics(self.task, self.evaluation_view)
@@ -109,7 +136,7 @@ class Trial:
             peak_gpu_mb=peak.gpu_mb,
             preprocessing=[
                 self.preprocessing(transform, view)
-                for transform in self.transforms().values()
+                for transform in transforms.values()
                 for view in dict.fromkeys(
                     transform.views(self.training_view_name, self.evaluation_view_name)
                 )
@@ -120,7 +147,7 @@ class Trial:
         curves = dict(zip(Epoch._fields, np.array(fit.epochs).T, strict=True))
         curves["seconds"] = np.array(fit.seconds)
         weights = self.estimator.state.arrays
-        return SeedRun(metadata, curves, weights, diagnostics.picture, diagnostics.map)
+        return SeedRun(metadata, curves, weights, diagnostics.picture, diagnostics.map, outputs)
 
     def transforms(self) -> dict[str, Transform]:
         return self.estimator.transforms() | self._task_settings.transforms(self.settings.training)
@@ -136,22 +163,44 @@ class Trial:
         transformed = {}
         for transform in self.transforms().values():
             made_for = self.training_view_name if transform.carried else name
-            if transform.per_view or made_for == self.training_view_name:
+            if transform.input_name(made_for) in self.inputs:
                 artifact = self._artifact(self.inputs[transform.input_name(made_for)])
                 with artifact.checking():
                     check_transform_matches(artifact.arrays, view.edges.node_count)
                 transformed[transform.key] = artifact.arrays
         return replace(view, transformed=transformed)
 
-    def _task_on(self, split: Split) -> BaseTask:
+    def _task_on(self, split: Split, view_name: str | None = None) -> BaseTask:
         settings = self.settings
-        view = self.view(self.training_view_name)
+        view = self.view(view_name or self.training_view_name)
         return self._task_module.Task(
             TaskInput(split, settings.task.metric, self._task_settings, settings.training, view)
         )
 
-    def _test_scores(self) -> Metadata | None:
-        """As fields of `SeedMetadata`. None if the outputs overflow."""
+    def _test(self) -> tuple[Metadata | None, Arrays]:
+        """Fields of `SeedMetadata`, or None if the outputs overflow; and the outputs to store."""
+        if not isinstance(task := self.task, LabelledTask):
+            return self._test_without_labels(), {}
+        view = self.evaluation_view
+        metric = self.settings.task.metric
+        validation, width = self.estimator.example_outputs(task, view, Role.VALIDATION)
+        fields: Metadata = {"test": None, "vector_width": width}
+        stored = {"validation": validation.cpu().numpy()}
+        if not self.split.metadata.sizes[2]:
+            return fields, stored
+        output, _ = self.estimator.example_outputs(task, view, Role.TEST)
+        if not output.isfinite().all():
+            return None, {}
+        target = task.target.calibrated(validation, task.example_labels(Role.VALIDATION), metric)
+        scores = target.scores(output, task.example_labels(Role.TEST), metric)
+        fields |= {
+            "test": scores.pop(metric),
+            "other_scores": scores,
+            "breakdown": task.with_target(target).errors(output, np.diff(view.edges.indptr)),
+        }
+        return fields, stored | {"test": output.cpu().numpy()}
+
+    def _test_without_labels(self) -> Metadata | None:
         if not self.split.metadata.sizes[2]:
             return {"test": None}
         tested = self.task.nodes(Role.TEST)
@@ -170,12 +219,21 @@ class Trial:
         }
 
 
-def open_trial(inputs: Mapping[str, str], settings: Metadata, context: Context) -> Trial:
-    """From a job's inputs and settings. A search on the seed's split overrides the latter."""
+def open_trial(
+    inputs: Mapping[str, str], settings: Metadata, context: Context, state: State | None = None
+) -> Trial:
+    """From a job's inputs and settings."""
+    search = None
     if draws := sum(name.startswith("search/") for name in inputs):
-        search = Artifact(inputs[search_name(context.seed % draws)], "search").metadata
-        settings = settings | search["settings"] | {"search": search}
-    return Trial(inputs, TrialSettings.model_validate(settings), context)
+        stored = Artifact(inputs[search_name(context.seed % draws)], "search")
+        search = SearchResult.model_validate(stored.metadata)
+    return Trial(inputs, trial_settings(settings, search), context, state)
+
+
+def trial_settings(settings: Metadata, search: SearchResult | None) -> TrialSettings:
+    """A job's settings, overridden by the search on the seed's split if there was one."""
+    chosen = search.settings | {"search": search} if search else {}
+    return TrialSettings.model_validate(settings | chosen)
 
 
 def _kept_epoch(fit: FitResult) -> Metadata:

@@ -6,25 +6,70 @@ from graphmill.errors import GraphmillError
 from graphmill.estimators.base import Context, State
 from graphmill.estimators.trial import Trial, open_trial
 from graphmill.storage.artifact import Metadata
-from graphmill.storage.runs import read_run
+from graphmill.storage.runs import Run, SeedRun, member_name, read_run
 from graphmill.training.devices import choose_device
 
 
-class Winner(NamedTuple):
-    """The best seed of the configuration with the best mean validation score, already fitted."""
+class Fitted(NamedTuple):
+    """One seed of a run, with the `inputs` that it takes to open it again."""
 
-    trial: Trial
-    provenance: Metadata
+    run: Run
+    seed: SeedRun
+    inputs: dict[str, str]
+
+    @property
+    def provenance(self) -> Metadata:
+        return self.run.provenance | {"seed": self.seed.metadata.seed}
+
+    @property
+    def family(self) -> str:
+        return self.run.provenance["settings"]["model"]["family"]
+
+    def open(self, device: str, deadline: float = float("inf")) -> Trial:
+        context = Context(self.seed.metadata.seed, choose_device(device), deadline=deadline)
+        state = State(self.seed.weights, self.seed.metadata.estimator)
+        return open_trial(self.inputs, self.run.provenance["settings"], context, state)
 
 
-def choose_winner(settings: Metadata) -> Winner:
-    """Among `settings["candidates"]`, each a run with its inputs."""
-    candidates = [(read_run(c["run"]), c["inputs"]) for c in settings["candidates"]]
-    run, inputs = max(candidates, key=lambda candidate: candidate[0].merit)
-    if not run.finished:
-        raise GraphmillError("Every run diverged, so there is no model. Lower the learning_rate.")
-    best = run.best_seed
-    context = Context(best.metadata.seed, choose_device(settings["device"]))
-    trial = open_trial(inputs, run.provenance["settings"], context)
-    trial.estimator.state = State(best.weights, best.metadata.estimator)
-    return Winner(trial, run.provenance | {"seed": context.seed})
+class Candidates:
+    """The runs of one problem. `listed` has each one's path as `run`, and its `inputs`."""
+
+    def __init__(self, listed: list[Metadata]) -> None:
+        self._runs = {c["run"]: (read_run(c["run"]), c["inputs"]) for c in listed}
+
+    def winner(self) -> Fitted:
+        """The best seed of the run with the highest merit."""
+        if not (best := self._best(list(self._runs.values()))):
+            raise GraphmillError(
+                "Every run diverged, so there is no model. Lower the learning_rate."
+            )
+        return best
+
+    def best_network(self) -> Fitted | None:
+        return self._best(
+            [
+                (run, inputs)
+                for run, inputs in self._runs.values()
+                if run.provenance["settings"]["model"]["family"] == "models"
+            ]
+        )
+
+    def members(self, ensemble: Fitted) -> dict[int, Fitted]:
+        """Those that have any weight, by their position among its runs. The heaviest is first.
+
+        The constant baseline is no candidate, and is left out.
+        """
+        members = {}
+        for share in ensemble.seed.metadata.members:
+            if (path := ensemble.inputs[member_name(share.run)]) in self._runs:
+                run, inputs = self._runs[path]
+                members[share.run] = Fitted(run, run.seeds[ensemble.seed.metadata.seed], inputs)
+        return members
+
+    @staticmethod
+    def _best(runs: list[tuple[Run, dict[str, str]]]) -> Fitted | None:
+        finished = [(run, inputs) for run, inputs in runs if run.finished]
+        if not finished:
+            return None
+        run, inputs = max(finished, key=lambda candidate: candidate[0].merit)
+        return Fitted(run, run.best_seed, inputs)

@@ -1,6 +1,6 @@
 """Views: what a split lets a stage see of the graph."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,6 +23,7 @@ class View:
     types:       (n,) int16, the number of each node's type; None where there is only one
     matching:     how its nodes relate to a model's training graph; None in a view of that graph
     transformed: the outputs of transforms that were computed beforehand, by `Transform.key`
+    relations:   the edges of each relation, where `edges` is the union of several
     """
 
     edges: Adjacency
@@ -31,6 +32,7 @@ class View:
     types: np.ndarray | None = None
     matching: NodeMatching | None = None
     transformed: Mapping[str, dict[str, np.ndarray]] = field(default_factory=dict)
+    relations: Sequence[Adjacency] = ()
 
     def node_types(self) -> np.ndarray:
         return np.zeros(len(self.visible), np.int16) if self.types is None else self.types
@@ -48,6 +50,10 @@ class View:
             if transform.key in self.transformed
         }
 
+    def carried_over(self, rows: np.ndarray) -> np.ndarray:
+        """As `imputed`, but a node that the training graph lacks gets zeros."""
+        return rows if self.matching is None else self.matching.identity @ rows
+
     def imputed(self, vectors: FeatureMatrix) -> FeatureMatrix:
         """A row for each of its nodes, from a row for each node of the training graph."""
         return vectors if self.matching is None else self.matching.imputation @ vectors
@@ -56,4 +62,7 @@ class View:
 def whole_view(graph: Graph) -> View:
     flat = flatten(graph)
     types = graph.types if len(graph.node_types) > 1 else None
-    return View(flat.edges, flat.nodes.features, np.ones(len(flat.nodes), bool), types)
+    visible = np.ones(len(flat.nodes), bool)
+    passing = [relation.edges for relation in graph.relations.values() if not relation.future]
+    relations = passing if len(passing) > 1 else []
+    return View(flat.edges, flat.nodes.features, visible, types, relations=relations)

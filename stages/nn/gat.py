@@ -28,6 +28,8 @@ class Settings(ModelSettings):
         default=0.0, description="Dropout rate on h W, after the coefficients are computed."
     )
 
+    separable = True
+
     @model_validator(mode="after")
     def _heads_share_the_width(self) -> Self:
         if self.width % self.heads:

@@ -15,6 +15,8 @@ from graphmill.settings.model import ModelSettings
 class Settings(ModelSettings):
     bias: bool = Field(default=True, description="Give each layer a bias.")
 
+    separable = True
+
     def operator(self) -> tuple[str, bool]:
         return "symmetric", True
 

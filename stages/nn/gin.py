@@ -17,6 +17,8 @@ from graphmill.settings.model import SummingSettings
 class Settings(SummingSettings):
     learn_epsilon: bool = Field(default=True, description="Learn ε. Otherwise it is 0 (GIN-0).")
 
+    separable = True
+
 
 class GINConv(Convolution):
     """h'_v = σ(((1 + ε) h_v + Σ_u h_u) W₁ + b₁) W₂ + b₂: (s, inputs) → (d, outputs)."""

@@ -49,7 +49,7 @@ class Rounds(Diffusion):
 
 
 def build(settings: Settings, shape: Shape) -> Network:
-    first, _ = stack(settings.model_copy(update={"depth": 1, "classifier": True}), shape, Linear)
+    *first, _ = stack(settings.model_copy(update={"depth": 1, "classifier": True}), shape, Linear)
     joined = (2 ** (settings.depth + 1) - 1) * settings.width
     output = Layer(Linear(joined, shape.outputs), settings.dropout)
-    return Network([first, Layer(Rounds(settings.depth), 0), output])
+    return Network([*first, Layer(Rounds(settings.depth), 0), output])

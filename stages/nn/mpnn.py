@@ -14,6 +14,7 @@ from graphmill.settings.model import Aggregation, SummingSettings
 
 class Settings(SummingSettings):
     reads_edge_features = True
+    separable = True
 
     def aggregation(self) -> Aggregation:
         return "edgewise"

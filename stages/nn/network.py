@@ -1,6 +1,7 @@
 """The backbone that all models share, so that they differ only in their own equations."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import NamedTuple, cast
 
@@ -16,6 +17,8 @@ from graphmill.settings.model import ModelSettings
 
 # From a network's outputs to the mean loss of the task.
 TaskLoss = Callable[[Tensor], Tensor]
+# Makes the core of a layer from its numbers of inputs and outputs.
+Core = Callable[[int, int], nn.Module]
 
 
 class Pairing(NamedTuple):
@@ -42,6 +45,7 @@ class Shape(NamedTuple):
     transfer:    the types that are predicted without labels of their own
     edge_inputs: the features of an edge
     log_degree:  the mean of log(1 + degree) in the graph that it trains on
+    relations:   the kinds of neighbour that have weights of their own
     per_graph:   the outputs for each graph of a collection, if the task asks about graphs
     """
 
@@ -53,6 +57,7 @@ class Shape(NamedTuple):
     edge_inputs: int = 0
     log_degree: float = 1.0
     per_graph: int | None = None
+    relations: int = 1
 
     @property
     def type_count(self) -> int:
@@ -63,6 +68,21 @@ class Convolution(nn.Module):
     """A module that reads a block: `forward(block, x)` maps (s, inputs) to (d, outputs)."""
 
     hops = 1
+
+
+class PerRelation(Convolution):
+    """H' = Σ_r conv_r(A_r, H), where A_r has one relation's edges, or one direction's alone.
+
+    For the two directions, that is Rossi et al.'s (2023) Dir-GNN.
+    """
+
+    def __init__(self, make: Core, relations: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.convolutions = nn.ModuleList(make(inputs, outputs) for _ in range(relations))
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        parts = zip(self.convolutions, block.by_relation, strict=True)
+        return cast(Tensor, sum(convolution(part, x) for convolution, part in parts))
 
 
 class Diffusion(nn.Module):
@@ -158,8 +178,8 @@ class Network(nn.Module):
 def stack(
     settings: ModelSettings,
     shape: Shape,
-    hidden: Callable[[int, int], nn.Module],
-    last: Callable[[int, int], nn.Module] | None = None,
+    hidden: Core,
+    last: Core | None = None,
     finish: nn.Module | None = None,
 ) -> Network:
     """`depth` layers around `hidden(inputs, outputs)`, under the settings that all models share.
@@ -170,6 +190,13 @@ def stack(
     inputs = shape.inputs
     width = settings.width
     rate = settings.input_dropout
+    if shape.relations > 1:
+        hidden = partial(PerRelation, hidden, shape.relations)
+        last = last and partial(PerRelation, last, shape.relations)
+    if settings.input_layer:
+        layers.append(Layer(Linear(inputs, width), rate, nonlinearity(settings, width)))
+        inputs = width
+        rate = settings.dropout
     for _ in range(settings.depth if settings.classifier else settings.depth - 1):
         core = hidden(inputs, width)
         skip = None

@@ -13,6 +13,8 @@ from graphmill.settings.model import Aggregation, SummingSettings
 
 
 class Settings(SummingSettings):
+    separable = True
+
     def aggregation(self) -> Aggregation:
         return "max"
 

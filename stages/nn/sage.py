@@ -24,6 +24,8 @@ class Settings(ModelSettings):
         default=False, description="Scale each hidden layer's output to length 1."
     )
 
+    separable = True
+
     def aggregation(self) -> Aggregation:
         if self.aggregator == "pool":
             return "max"

@@ -26,12 +26,14 @@ class Settings(ModelSettings):
 
     @model_validator(mode="after")
     def _is_linear(self) -> Self:
-        if self.classifier or self.activation != "relu":
-            raise ValueError("sgc is one linear classifier: it takes no classifier or activation")
+        if self.classifier or self.input_layer or self.activation != "relu":
+            raise ValueError(
+                "sgc is one linear classifier: it takes no activation or further layer"
+            )
         if not self.plain_inputs():
             raise ValueError(
                 "sgc propagates the features alone: it takes no learn_ids, contents, positional or "
-                "random_features"
+                "other extra inputs"
             )
         return self
 

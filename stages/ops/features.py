@@ -27,6 +27,8 @@ class Features:
 
     unit:      whether each row is divided by its L1 norm as it is read
     encodings: columns to append to each row
+    labels:    (n, c + 1) to append after those, as `KnownLabels.on` gives them
+    hidden:    the nodes whose labels are left out
     """
 
     matrix: FeatureMatrix
@@ -34,20 +36,25 @@ class Features:
     device: torch.device
     encodings: PositionalEncodings | None = None
     accelerations: Accelerations = NO_ACCELERATIONS
+    labels: np.ndarray | None = None
+    hidden: np.ndarray | None = None
 
     @property
     def width(self) -> int:
-        return self.matrix.shape[1] + (self.encodings.width if self.encodings else 0)
+        encodings = self.encodings.width if self.encodings else 0
+        return (
+            self.matrix.shape[1] + encodings + (0 if self.labels is None else self.labels.shape[1])
+        )
 
     @property
     def redrawn(self) -> bool:
         """Whether a node's row differs from step to step."""
-        return self.encodings is not None and self.encodings.redrawn
+        return self.labels is not None or (self.encodings is not None and self.encodings.redrawn)
 
     def rows(self, nodes: np.ndarray | Tensor, key: np.uint64 | None = None) -> Rows:
         """(len(nodes), width) on the device, sparse if the matrix is. `key` is the step's."""
         dense = isinstance(self.matrix, np.ndarray)
-        if not self.encodings:
+        if not self.encodings and self.labels is None:
             if dense and self._on_device is not None:
                 return self._on_device.index_select(0, backend.upload(nodes, self.device))
             if not dense and len(nodes) >= WHOLE_MATRIX_SHARE * self.matrix.shape[0]:
@@ -59,10 +66,22 @@ class Features:
     def _from_host(self, nodes: np.ndarray, key: np.uint64 | None) -> Rows:
         dense = isinstance(self.matrix, np.ndarray)
         rows = self._scaled(self._dense_rows(nodes) if dense else self.matrix[nodes])
+        parts = [rows]
         if self.encodings:
-            parts = [rows, self.encodings.rows(nodes, key)]
+            parts.append(self.encodings.rows(nodes, key))
+        if self.labels is not None:
+            parts.append(self._shown(self.labels, nodes))
+        if len(parts) > 1:
             rows = np.hstack(parts) if dense else sparse.hstack(parts, "csr")
         return backend.upload(rows, self.device) if dense else self._sparse(rows)
+
+    def _shown(self, labels: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        """As in dropout, the labels that are shown make up for those that are hidden."""
+        if self.hidden is None:
+            return labels[nodes]
+        known = np.count_nonzero(labels[:, -1])
+        scale = np.float32(known / max(1, known - len(self.hidden)))
+        return labels[nodes] * (scale * ~np.isin(nodes, self.hidden))[:, None]
 
     def _dense_rows(self, nodes: np.ndarray) -> np.ndarray:
         # torch aligns its memory to cache lines, and numpy does not.

@@ -1,9 +1,8 @@
-"""What a leaderboard means, in plain words: the first box of the page."""
+"""What a leaderboard means, in plain words."""
 
 from graphmill.reporting import chance
-from graphmill.reporting.entries import Entry, Selection
 from graphmill.reporting.leaderboard import Leaderboard
-from graphmill.reporting.words import counted, figure, points
+from graphmill.reporting.words import counted, figure, points, score_of
 
 MOST_NAMED = 4
 WITHOUT_FEATURES = {
@@ -12,24 +11,14 @@ WITHOUT_FEATURES = {
 }
 
 
-def paragraphs(board: Leaderboard) -> list[str]:
-    """The text of the box. The page sets the first paragraph in bold."""
-    if not board.ranked:
-        finished = "Only the constant baseline has" if board.constant else "No run has"
-        return [f"{finished} finished, so there is nothing to recommend."]
-    if not board.trains:
-        return [separation(board)]
-    if warning := warning_on_constant(board):
-        # How the models compare with each other says nothing when none has learned anything.
-        texts = [warning, recommendation(board), warning_on_later_edges(board)]
-    else:
-        texts = [
-            recommendation(board),
-            warning_on_later_edges(board),
-            certainty(board),
-            verdict_on_edges(board),
-            verdict_on_networks(board),
-        ]
+def comparison(board: Leaderboard) -> list[str]:
+    """The paragraphs above the leaderboard."""
+    if not (board.ranked and board.trains):
+        return []
+    texts = [recommendation(board)]
+    # How the models compare with each other says nothing when none has learned anything.
+    if not warning_on_constant(board):
+        texts += [certainty(board), verdict_on_networks(board)]
     return [text for text in texts if text]
 
 
@@ -38,7 +27,7 @@ def separation(board: Leaderboard) -> str:
     winner = board.winner
     stronger = [entry.label for entry in board.ranked if entry.spread("test_pairs_beyond_wl").mean]
     if winner.spread("test").mean:
-        tells = f"{winner.label} tells {_score(winner, 'test')}"
+        tells = f"{winner.label} tells {score_of(winner, 'test')}"
     else:
         tells = "No model tells any"
     return (
@@ -57,42 +46,27 @@ def warning_on_constant(board: Leaderboard) -> str:
     by = " by more than chance explains" if ahead else ""
     return (
         f"Nothing beats the constant baseline{by}. One answer for all {board.unit} gets "
-        f"{_score(board.constant, part)} in {part} {board.metric_name}, and the best model "
-        f"{_score(best, part)}. Do not rely on the predictions."
+        f"{score_of(board.constant, part)} in {part} {board.metric_name}, and the best model "
+        f"{score_of(best, part)}. Do not rely on the predictions."
     )
 
 
 def recommendation(board: Leaderboard) -> str:
-    """Names the winner, and gives the score to expect of it."""
+    """Names the winner, and says why it won."""
     winner = board.winner
     useful = chance.has_useful_winner(board)
+    score = f"validation {board.metric_name}, at {score_of(winner, 'validation')}"
+    if winner.run.is_ensemble:
+        return (
+            f"The ensemble goes first, with {score}. That is cross-fitted, whereas the best of its "
+            "members' scores is the luckiest of many, and may be higher."
+        )
     sampler = "" if winner.classical else f" with the {winner.sampler} sampler"
     variant = f" ({winner.detail})" if winner.detail else ""
     count = len(board.ranked)
     standing = f"the best of {count} on" if count > 1 else "the only one run, with"
-    sentences = [
-        f"{'Use' if useful else 'The best model is'} {winner.model}{sampler}{variant}.",
-        f"It was {standing} validation {board.metric_name}, at {_score(winner, 'validation')}.",
-        _expectation(board),
-    ]
-    if board.constant and useful:
-        sentences.append(f"The constant baseline gets {_score(board.constant, board.final_part)}.")
-    return " ".join(sentences)
-
-
-def _expectation(board: Leaderboard) -> str:
-    best = board.best()
-    if best is None or board.final_part != "test":
-        return (
-            f"There are no test {board.unit}, and that score chose it, so expect less on new ones."
-        )
-    held_out = f"On {board.examples('test'):,} test {board.unit} that had no say in"
-    score = f"{_score(best, 'test')}, give or take {points(chance.margin(board, best))} points"
-    if board.has_plain_score:
-        score += f", and a plain R² of {_score(best, 'test_plain_r2')} in the label's own units"
-    if board.chooses_within_splits:
-        return f"{held_out} it, choosing within each of the {board.splits_run} splits gets {score}."
-    return f"{held_out} that, it gets {score}."
+    verb = "Use" if useful else "The best model is"
+    return f"{verb} {winner.model}{sampler}{variant}. It was {standing} {score}."
 
 
 def warning_on_later_edges(board: Leaderboard) -> str:
@@ -108,6 +82,8 @@ def warning_on_later_edges(board: Leaderboard) -> str:
 def certainty(board: Leaderboard) -> str:
     """Whether the winner leads over its seeds, and if not, which of the leaders costs least."""
     seeds = len(board.winner.run.finished)
+    if board.winner.run.is_ensemble:
+        return ""
     if seeds < 2:
         return "That rests on one seed, which cannot say how sure it is. More seeds would."
     if board.level_with_winner:
@@ -135,7 +111,7 @@ def certainty_in_brief(board: Leaderboard) -> str:
     """`certainty` as a cell of the overview. Empty if there is nothing to compare."""
     if warning_on_constant(board):
         return "nothing beats the constant"
-    if board.lead is None:
+    if board.lead is None or board.winner.run.is_ensemble:
         return ""
     if board.level_with_winner:
         return f"level with {counted(len(board.level_with_winner), 'other')}"
@@ -169,13 +145,13 @@ def verdict_on_edges(board: Leaderboard) -> str:
     if gain.clear:
         verdict = "The edges helped"
     elif gain.size >= -gain.margin:
-        verdict = "The edges made no clear difference"
+        verdict = "The edges made no clear difference, so they add nothing that shows"
     else:
         verdict = "The edges did not help"
     limitation = WITHOUT_FEATURES.get(board.description.stand_in or "", "ignores them")
     return (
-        f"{verdict}: {with_edges.name} gets {_score(with_edges, board.final_part)} and the "
-        f"{baseline.name} baseline, which {limitation}, {_score(baseline, board.final_part)}. "
+        f"{verdict}: {with_edges.name} gets {score_of(with_edges, board.final_part)} and the "
+        f"{baseline.name} baseline, which {limitation}, {score_of(baseline, board.final_part)}. "
         f"Chance could explain about {points(gain.margin)} points."
     )
 
@@ -183,7 +159,7 @@ def verdict_on_edges(board: Leaderboard) -> str:
 def verdict_on_networks(board: Leaderboard) -> str:
     """Compares the best network with the best classical method. Empty unless there are both."""
     network = board.best(lambda entry: not entry.classical)
-    classical = board.best(lambda entry: entry.classical)
+    classical = board.best(lambda entry: entry.classical and not entry.run.is_ensemble)
     if network is None or classical is None:
         return ""
     gain = chance.gain(board, network, classical)
@@ -196,10 +172,6 @@ def verdict_on_networks(board: Leaderboard) -> str:
     else:
         verdict = f"{classical.name} beats every network here"
     return (
-        f"{verdict}: {classical.name} gets {_score(classical, board.final_part)} and "
-        f"{network.name} {_score(network, board.final_part)}."
+        f"{verdict}: {classical.name} gets {score_of(classical, board.final_part)} and "
+        f"{network.name} {score_of(network, board.final_part)}."
     )
-
-
-def _score(scored: Entry | Selection, column: str) -> str:
-    return f"{points(scored.spread(column).mean)} %"

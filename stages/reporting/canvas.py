@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
+from graphmill.reporting import chance
 from graphmill.reporting.leaderboard import Leaderboard
 
 # Okabe and Ito's palette without its yellow, which is too pale for a line.
@@ -105,6 +106,15 @@ def log_scale_if_wide(axes: Axes, which: str) -> None:
         axis.get_major_locator().set_params(nbins=5)  # type: ignore[call-arg]
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     axis.set_minor_locator(NullLocator())
+
+
+def leave_room_for_ties(axes: Axes, board: Leaderboard, part: str) -> None:
+    """Widen the axis of scores, so that a tie takes up no more than a quarter of it."""
+    low, high = axes.get_ylim()
+    missing = 4 * 100 * chance.tie(board, part) - (high - low)
+    if missing > 0:
+        above = min(missing / 2, max(0.0, 102 - high))
+        axes.set_ylim(low - (missing - above), high + above)
 
 
 def score_title(board: Leaderboard, column: str) -> str:

@@ -3,7 +3,7 @@
 from math import sqrt
 from typing import NamedTuple
 
-from graphmill.reporting.entries import Selection, choose_overall
+from graphmill.reporting.entries import Entry, Selection, choose_overall
 from graphmill.reporting.leaderboard import Leaderboard
 from graphmill.reporting.statistics import STANDARD_ERRORS
 
@@ -51,6 +51,21 @@ def lead_holds_on_other_examples(board: Leaderboard) -> bool:
     scores = [entry.spread("validation").mean for entry in board.ranked[:2]]
     variance = sum(_sampling_variance(board, "validation", score) for score in scores)
     return Gain(scores[0] - scores[1], STANDARD_ERRORS * sqrt(variance)).clear
+
+
+def tie(board: Leaderboard, part: str) -> float:
+    """The largest difference between two good scores that the draw of the examples explains."""
+    score = board.winner.spread(part).mean
+    return STANDARD_ERRORS * sqrt(2 * _sampling_variance(board, part, score))
+
+
+def cheap_runner_up(board: Leaderboard) -> Entry:
+    """The quickest single model that is within one standard error of the best on validation."""
+    singles = [entry for entry in board.ranked if not entry.run.is_ensemble]
+    best = singles[0].spread("validation").mean
+    least = best - sqrt(_sampling_variance(board, "validation", best))
+    close = (entry for entry in singles if entry.spread("validation").mean >= least)
+    return min(close, key=lambda entry: entry.seconds)
 
 
 def _variance(board: Leaderboard, choice: Selection) -> float:

@@ -12,6 +12,7 @@ from graphmill.reporting.canvas import (
     DASHES,
     GREY,
     Series,
+    leave_room_for_ties,
     log_scale_if_wide,
     nth_series,
     plot,
@@ -76,6 +77,7 @@ def against_degree(axes: Axes, board: Leaderboard) -> list[Series]:
     ticks = sorted(bands)[:: 1 + len(bands) // 10]
     axes.set_xticks(ticks, [f"{2 ** (band - 1):,}+" if band > 1 else str(band) for band in ticks])
     ends = "the smaller degree of the two ends" if board.unit == "edges" else "degree"
+    leave_room_for_ties(axes, board, "test")
     axes.set(xlabel=ends, ylabel=score_title(board, "test"))
     return [series for series, _ in _styled_leaders(board)]
 
@@ -104,6 +106,8 @@ def against_depth(axes: Axes, board: Leaderboard, column: str) -> list[Series]:
     for series, entries in zip(legend, groups.values(), strict=True):
         means = [entry.spread(column).mean * (100 if scored else 1) for entry in entries.values()]
         axes.plot(list(entries), means, **series.line)
+    if scored:
+        leave_room_for_ties(axes, board, column)
     title = score_title(board, column) if scored else "embedding spread"
     axes.set(xlabel="depth", ylabel=title, xscale="log")
     ticks = sorted({depth for entries in groups.values() for depth in entries})

@@ -41,6 +41,11 @@ class Entry:
         return f"{self.name} ({self.detail})" if self.detail else self.name
 
     @property
+    def skipped(self) -> str | None:
+        """Why it was skipped, if it was."""
+        return self.run.seeds[0].metadata.reason if self.run.seeds else None
+
+    @property
     def first_seed(self) -> SeedRun:
         """The first seed that finished, which the plots show."""
         return self.run.finished[0]
@@ -134,6 +139,8 @@ def choose_within_splits(entries: Sequence[Entry]) -> Selection:
 def entry_of(design: Design, run: Run) -> Entry:
     """The entry of a configuration, named for what its search chose if it had one."""
     entry = Entry(**design.model_dump(include=set(Design.model_fields)), run=run)
+    if run.finished:  # a member of `auto` gets its sampler only once the graph is known
+        entry = replace(entry, sampler=run.provenance["settings"]["sampler"]["name"])
     if not (run.finished and entry.searches):
         return entry
     best = entry.searches[run.best_seed.metadata.split].chosen

@@ -79,7 +79,7 @@ def _saved_run(path: Path) -> SavedRun | None:
     stored = model.provenance["settings"] | model.metadata
     settings = {part: stored[part] for part in ("task", "model", "sampler", "training")}
     label = settings["model"]["name"]
-    if settings["model"]["family"] != "classical":
+    if settings["model"]["family"] == "models":
         label += f", {settings['sampler']['name']}"
     saved = datetime.fromtimestamp(path.stat().st_mtime, UTC)
     return SavedRun(f"{label}, seed {model.provenance['seed']}", saved, settings, model.provenance)

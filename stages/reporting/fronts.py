@@ -7,6 +7,7 @@ from graphmill.reporting.canvas import (
     COLOURS,
     GREY,
     Series,
+    leave_room_for_ties,
     log_scale_if_wide,
     nth_series,
     plot,
@@ -88,6 +89,7 @@ def of_designs(axes: Axes, board: Leaderboard, entry: Entry) -> list[Series]:
         axes.plot(*points[methods == series.text].T, **series.points(6))
     won = [design.won for design in designs]
     axes.plot(*points[won].T, "o", ms=13, mfc="none", mec="black")
+    leave_room_for_ties(axes, board, "validation")
     if limit := search.goal.min_score:
         axes.axhline(100 * limit, color="black", linestyle=":")
     if limit := search.goal.max_inference_seconds:

@@ -17,6 +17,7 @@ from graphmill.reporting.manifest import Manifest, Problem
 from graphmill.reporting.statistics import Lead
 from graphmill.reporting.words import METRIC_NAMES
 from graphmill.storage.description import Description
+from graphmill.storage.importance import Importances, read_importances
 from graphmill.storage.runs import Preprocessing, Run, read_run
 
 # In points: a score this close to the best is never treated as far behind.
@@ -30,6 +31,7 @@ class Leaderboard:
 
     problem: Problem
     listed: list[Entry]
+    importances: Importances | None = None
 
     @cached_property
     def candidates(self) -> list[Entry]:
@@ -125,14 +127,15 @@ class Leaderboard:
     @property
     def chooses_within_splits(self) -> bool:
         """Whether the winner's own test score would flatter it. See `choose_within_splits`."""
-        return self.final_part == "test" and self.splits_run > 1 and len(self.candidates) > 1
+        has_choice = len(self.candidates) > 1 and not self.winner.run.is_ensemble
+        return self.final_part == "test" and self.splits_run > 1 and has_choice
 
     def best(self, among: Callable[[Entry], bool] = lambda entry: True) -> Selection | None:
         """The best of some candidates. Quote test scores from this, and never from the winner."""
         entries = list(filter(among, self.candidates))
         if not entries:
             return None
-        if self.chooses_within_splits:
+        if self.final_part == "test" and self.splits_run > 1:
             return choose_within_splits(entries)
         return choose_overall(entries)
 
@@ -145,6 +148,8 @@ class Leaderboard:
     def level_with_winner(self) -> list[Entry]:
         """The complete entries whose validation scores cannot be told from the winner's."""
         others = [entry for entry in self.ranked[1:] if entry.run.complete]
+        if self.winner.run.is_ensemble:
+            return []
         return [entry for entry in others if self.winner.lead_over(entry, "validation").level]
 
     @property
@@ -185,5 +190,7 @@ def leaderboards(manifest: Manifest, runs: Mapping[str, Run] | None = None) -> l
     boards = []
     for problem in manifest.datasets:
         entries = [entry_of(row, runs.get(row.run, NOT_RUN)) for row in problem.configurations]
-        boards.append(Leaderboard(problem, entries))
+        path = problem.importance
+        importances = read_importances(path) if path and Path(path).exists() else None
+        boards.append(Leaderboard(problem, entries, importances))
     return boards

@@ -27,7 +27,10 @@ class Source(Record):
 
 
 class Problem(Record):
-    """A data set with its task and metric. `exports` names the files that its winner gives."""
+    """A data set with its task and metric. `exports` names the files that its winner gives.
+
+    `importance` is the path of its importance artifact, if it has one.
+    """
 
     name: str
     description: str = ""
@@ -40,6 +43,7 @@ class Problem(Record):
     inductive: bool = False
     configurations: list[Configuration] = []
     exports: list[str] = []
+    importance: str | None = None
 
 
 class LeftOut(Record):

@@ -2,7 +2,7 @@
 
 import shlex
 
-from graphmill.reporting import advice, chance, curves, fronts, graph_summary, maps
+from graphmill.reporting import advice, chance, curves, fronts, graph_summary, maps, summary
 from graphmill.reporting.exports import Exports
 from graphmill.reporting.leaderboard import Leaderboard
 from graphmill.reporting.manifest import Manifest
@@ -28,6 +28,7 @@ def page(manifest: Manifest, boards: list[Leaderboard], exports: Exports | None 
         fronts=fronts,
         graph_summary=graph_summary,
         maps=maps,
+        summary=summary,
     )
 
 

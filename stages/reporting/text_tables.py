@@ -54,7 +54,8 @@ def _cells(board: Leaderboard, entry: Entry) -> dict[str, str]:
     """The cells that an entry has, by column."""
     run = entry.run
     if not run.finished:
-        return {"Configuration": entry.label, "Validation": "diverged" if run.seeds else "not run"}
+        state = "skipped" if entry.skipped else "diverged" if run.seeds else "not run"
+        return {"Configuration": entry.label, "Validation": state}
     seeds = str(len(run.seeds))
     cells = {
         "Configuration": entry.label,

@@ -1,5 +1,6 @@
 """How a report spells metrics and numbers."""
 
+from graphmill.reporting.entries import Entry, Selection
 from graphmill.reporting.statistics import Spread
 
 METRIC_NAMES = {
@@ -29,6 +30,11 @@ COUNTS = ("confused_pairs", "pairs_beyond_wl")
 def points(fraction: float) -> str:
     """A fraction in per cent, without the sign."""
     return f"{100 * fraction:.1f}"
+
+
+def score_of(scored: Entry | Selection, column: str) -> str:
+    """The mean of a column of results.csv, in per cent."""
+    return f"{points(scored.spread(column).mean)} %"
 
 
 def percent(spread: Spread) -> str:

@@ -20,7 +20,7 @@ def write_held_back_reports(plan: Plan) -> None:
 
     for page in plan.outputs("report"):
         job = plan.jobs[page]
-        trained = are_made(plan.inputs(job, "manifest", "train"))
+        trained = are_made(plan.inputs(job, "manifest", "train", "ensemble"))
         if trained and not are_made(plan.inputs(job, "export", "lookup")):
             command = [sys.executable, "-P", "-m", "graphmill.runner.client", "1", os.devnull]
             subprocess.run(command, input=job.to_json().encode(), check=False)

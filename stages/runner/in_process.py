@@ -11,7 +11,7 @@ import numba
 import torch
 from threadpoolctl import threadpool_limits
 
-from graphmill.runner import resources
+from graphmill.runner import clock, resources
 from graphmill.runner.launch import NETWORK_STAGES, title
 from graphmill.runner.staleness import is_stale
 from graphmill.study import paths
@@ -45,7 +45,7 @@ def run_in_process(
     logger `graphmill` as usual, and all other lines only to `on_progress`.
     """
     folder = Path(folder).resolve()
-    with _torch_defaults():
+    with _torch_defaults(), clock.running():
         plan = Plan([load_study(find_study(str(study_file)))], folder)
         jobs = _jobs_to_run(plan)
         for done, job in enumerate(jobs):

@@ -8,11 +8,20 @@ from graphmill.study.job import Job
 INTERPRETER_MB = 1000
 # Megabytes of memory for each one read, where a stage differs from the usual.
 USUAL_COPIES = 4
-COPIES = {"ingest": 8, "split": 1, "cluster": 8, "hag": 16, "report": 1}
+COPIES = {"ingest": 8, "split": 1, "cluster": 8, "hag": 16, "report": 1, "portfolio": 1}
 # Below this, a step is too short to share among threads, and cores are better spent on more jobs.
 THREADED_MB = 500
 MOST_THREADS = 16
-THREADED_STAGES = ("precompute", "search", "train", "mapreduce", "export", "lookup")
+THREADED_STAGES = (
+    "precompute",
+    "search",
+    "train",
+    "refit",
+    "importance",
+    "mapreduce",
+    "export",
+    "lookup",
+)
 
 
 def threads(job: Job) -> int:
@@ -28,14 +37,14 @@ def memory_mb(job: Job, attempt: int) -> int:
 
 def minutes(job: Job, attempt: int) -> int:
     """The time limit on a cluster. A retry doubles it."""
-    factor = 4 if job.stage in ("train", "search") else 1
+    factor = 4 if job.stage in ("train", "search", "refit") else 1
     return factor * round(30 + _megabytes(job) / 50) * 2 ** (attempt - 1)
 
 
 def gpus(job: Job, offered: bool = False) -> int:
     """`offered` says that a scheduler has GPUs, which a job sees only if it asks for them."""
     device = job.settings["device"]
-    is_classical = job.stage == "train" and job.settings["model"]["family"] == "classical"
+    is_classical = job.stage == "train" and job.settings["model"]["family"] != "models"
     wanted = device == "cuda" or (device == "auto" and offered and not is_classical)
     return _workers(job) if wanted else 0
 

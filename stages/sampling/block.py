@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from graphmill.graph.record import Adjacency
+from graphmill.graph.relations import RelationalAdjacency
 from graphmill.ops.attention import attention
 from graphmill.ops.backend import HOST, NO_ACCELERATIONS, Accelerations, upload
 from graphmill.ops.csr import CSR
@@ -111,6 +114,39 @@ class Block:
         if self.adjacency is None or self.adjacency.features is None:
             return self.degrees.new_empty(self.size, 0)
         return upload(self.adjacency.features[self.on_host().edges.numpy()], self.device)
+
+    @cached_property
+    def by_relation(self) -> list["Block"]:
+        """A block for each relation of the adjacency, with the same sources and destinations."""
+        if not isinstance(self.adjacency, RelationalAdjacency):
+            return [self]
+        host = self.on_host()
+        shares = self.adjacency.shares[host.edges.numpy()].tocsc()
+        degree_shares = torch.from_numpy(self.adjacency.degree_shares[host.nodes.numpy()])
+        blocks = []
+        for relation, (start, stop) in enumerate(pairwise(shares.indptr)):
+            part = host._thinned(shares.indices[start:stop].astype(np.int64))
+            part = replace(
+                part,
+                weights=_product(part.weights, torch.from_numpy(shares.data[start:stop])),
+                degrees=part.degrees * degree_shares[:, relation],
+            )
+            blocks.append(part.to(self.device, self.csr.accelerations))
+        return blocks
+
+    def _thinned(self, entries: np.ndarray) -> "Block":
+        """The block on the host with some of its entries, given in ascending order."""
+        indptr, indices, columns = self.csr.arrays
+        kept = torch.from_numpy(entries)
+        return replace(
+            self,
+            csr=CSR.from_numpy(
+                entries.searchsorted(indptr), indices[entries], columns, self.csr.groups
+            ),
+            edges=self.edges[kept],
+            weights=None if self.weights is None else self.weights[kept],
+            corrections=None if self.corrections is None else self.corrections[kept],
+        )
 
     def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
         """The operator's matrix times x: (s, width) → (d, width)."""

@@ -35,7 +35,9 @@ class Settings(AggregatingSettings):
 
     def transforms(self, model: ModelSettings) -> dict[str, Transform]:
         transforms = {"norms": Transform("precompute", "column_norms", {})}
-        one_product = model.operator() and model.plain_inputs() and not model.residual
+        one_product = (
+            model.operator() and model.plain_inputs() and not (model.residual or model.input_layer)
+        )
         if self.exact_first and model.depth > 1 and one_product:
             options = {"hops": 1, "operator": model.operator()}
             options |= model.model_dump(include={"unit_features", "residual"})

@@ -1,8 +1,8 @@
 """The settings that models share."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from graphmill.settings.strict import Strict
 from graphmill.settings.transform import Transform
@@ -13,6 +13,8 @@ Aggregation = Literal[
 ]  # fmt: skip
 Activation = Literal["relu", "elu", "tanh", "none"]
 Normalisation = Literal["none", "batch", "layer", "pair"]
+Direction = Literal["along", "both", "ignored"]
+Relations = Literal["merged", "separate"]
 
 
 class EstimatorSettings(Strict):
@@ -24,10 +26,17 @@ class EstimatorSettings(Strict):
     sampler: ClassVar[str | None] = None
     # A trivial method reads no input. It is a yardstick, and wins only if no other is listed.
     trivial: ClassVar[bool] = False
+    # Whether it is made of the study's other models, and so is fitted after them.
+    combines: ClassVar[bool] = False
+    # Modules that it imports only as it runs, which a run then loads once for all of its jobs.
+    imports: ClassVar[tuple[str, ...]] = ()
 
     def hops(self) -> int:
         """The number of blocks that it reads."""
         return 0
+
+    def ignores_edges(self) -> bool:
+        return False
 
 
 class ModelSettings(EstimatorSettings):
@@ -48,6 +57,39 @@ class ModelSettings(EstimatorSettings):
     classifier: bool = Field(
         default=False,
         description="Make all `depth` layers hidden ones, and end with a linear layer.",
+    )
+    input_layer: bool = Field(
+        default=False, description="Begin with a layer that reads each node's own inputs alone."
+    )
+    direction: Direction = Field(
+        default="along",
+        description="On directed edges, `along` hears the senders only. `both` hears senders and "
+        "receivers, with weights for each, and `ignored` hears them alike.",
+    )
+    relations: Relations = Field(
+        default="merged", description="`separate` gives each relation weights of its own."
+    )
+    labels: bool = Field(
+        default=False,
+        description="Read the training labels too. Each step hides those that it learns from.",
+    )
+    correct_and_smooth: bool = Field(
+        default=False,
+        description="After training, spread the training errors and labels along the edges.",
+    )
+    projection: PositiveInt | None = Field(
+        default=None, description="More features than this are projected to this many."
+    )
+    piecewise: bool = Field(
+        default=False, description="Extra features: where each number lies among its octiles."
+    )
+    structure: bool = Field(
+        default=False,
+        description="Extra features: degrees, total weight, PageRank, the clustering coefficient, "
+        "and the mean of the features of a node's edges.",
+    )
+    spectral: NonNegativeInt = Field(
+        default=0, description="Extra features that say where in the graph a node lies."
     )
     unit_features: bool = Field(
         default=False, description="Divide each node's features by their L1 norm."
@@ -82,14 +124,32 @@ class ModelSettings(EstimatorSettings):
     )
 
     reads_edge_features: ClassVar[bool] = False
+    # Whether its layers can have weights for each relation and direction.
+    separable: ClassVar[bool] = False
+
+    @model_validator(mode="after")
+    def _can_read_those_edges(self) -> Self:
+        if self.separates_edges() and not self.separable:
+            raise ValueError("this model takes neither `direction: both` nor `relations: separate`")
+        if self.direction != "along" and self.transforms().keys() & {"edges", "features"}:
+            raise ValueError("this model prepares its edges beforehand, and takes no `direction`")
+        return self
+
+    def separates_edges(self) -> bool:
+        return self.direction == "both" or self.relations == "separate"
+
+    def ignores_edges(self) -> bool:
+        from_edges = self.structure or self.spectral or self.correct_and_smooth
+        return not (self.hops() or self.transforms() or self.learn_ids or from_edges)
 
     def plain_inputs(self) -> bool:
         """Whether it reads the features alone."""
-        return self.portable() and self.positional == "none" and not self.random_features
+        extras = self.random_features or self.projection or self.piecewise or self.structure
+        return self.portable() and self.positional == "none" and not extras
 
     def portable(self) -> bool:
         """Whether it can be applied to nodes other than those of its own graph."""
-        return not (self.learn_ids or self.contents)
+        return not (self.learn_ids or self.contents or self.labels or self.spectral)
 
     def aggregation(self) -> Aggregation:
         """How the layers combine neighbours. `linear` is any sum with fixed coefficients."""

@@ -9,7 +9,7 @@ from types import ModuleType
 
 PACKAGE = Path(__file__).parent.parent
 # The packages of the models, under the names by which runs and saved models know them.
-FAMILIES = {"models": "nn", "classical": "estimators.baselines"}
+FAMILIES = {"models": "nn", "estimators": "estimators", "classical": "estimators.baselines"}
 
 
 def module_name(package: str, name: str) -> str:
@@ -31,3 +31,8 @@ def available(package: str) -> dict[str, str]:
             description = ast.get_docstring(tree) or ""
             found[path.stem.removesuffix("_")] = description.partition("\n")[0]
     return found
+
+
+def model_families() -> dict[str, str]:
+    """The family of each model, by its name."""
+    return {name: family for family, package in FAMILIES.items() for name in available(package)}

@@ -165,13 +165,19 @@ class EdgeTable(TableFile):
         default=None, description="The column of senders. The default is the one that fits."
     )
     target: str | None = Field(default=None, description="Likewise the column of receivers.")
+    relation: str | None = Field(
+        default=None, description="A column that names each row's relation, in place of `type`."
+    )
     weight: str | None = Field(default=None, description="A column of weights, each 0 or more.")
     time: str | None = Field(default=None, description="A column of dates or numbers to split by.")
     label: str | None = Field(default=None, description="The column that the task `edge` predicts.")
     label_kind: Literal["classification", "regression"] | None = Field(
         default=None, description="The default is `regression` with the metric `r2`, else classes."
     )
-    features: list[str] = Field(default=[], description="Feature columns, which `mpnn` reads.")
+    features: list[str] = Field(
+        default=[],
+        description="Feature columns, which `mpnn`, `trees` and any network with `structure` read.",
+    )
     kinds: dict[str, Kind] = Field(default={}, description="Their kinds, as for nodes.")
     graph: str | None = Field(
         default=None,
@@ -182,7 +188,11 @@ class EdgeTable(TableFile):
         default=None,
         description="How the rows of one pair [merge into an edge](tasks.md#repeated-edges).",
     )
-    directed: bool = Field(default=False, description="Pass messages from source to target only.")
+    directed: bool = Field(
+        default=False,
+        description="Keep the edges' direction. A model passes messages from source to target, "
+        "unless its `direction` says otherwise.",
+    )
     unknown_nodes: UnknownNodes = Field(
         default="refuse",
         description="For an id that the node table lacks: stop, add a node without a label or "
@@ -198,10 +208,12 @@ class EdgeTable(TableFile):
     @property
     def further_columns(self) -> list[str]:
         """Those that it names besides the two ends."""
-        return [*filter(None, (self.weight, self.time, self.label, self.graph)), *self.features]
+        named = (self.weight, self.relation, self.time, self.label, self.graph)
+        return [*filter(None, named), *self.features]
 
     @property
-    def relation(self) -> str:
+    def name(self) -> str:
+        """Of its relation."""
         ends = f"{self.source_type}-{self.target_type}"
         return self.type or ("edge" if ends == "node-node" else ends)
 

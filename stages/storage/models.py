@@ -17,6 +17,7 @@ from graphmill.storage.embedding_index import (
     stored_index,
 )
 from graphmill.storage.graphs import GraphMetadata, restored_graph, stored_graph
+from graphmill.storage.importance import Importance
 from graphmill.storage.migration import upgraded_model
 from graphmill.storage.record import Record
 
@@ -48,6 +49,8 @@ class ModelMetadata(Record):
     predicted_types: the numbers of the node types that get predictions, if not all do
     has_training_rows: whether the graph has them, and not only their encoders
     refusal:         why it cannot read new tables, if it cannot
+    network:         the name of the best network, where that is kept beside trees or an ensemble
+    refitted:        whether it has learned the validation and test labels too
     """
 
     task: TaskChoice
@@ -60,6 +63,9 @@ class ModelMetadata(Record):
     predicted_types: list[int] = []
     has_training_rows: bool = True
     refusal: str | None = None
+    network: str | None = None
+    refitted: bool = False
+    importance: list[Importance] = []
 
 
 @dataclass(frozen=True)
@@ -79,7 +85,12 @@ class Results:
 
 @dataclass(frozen=True)
 class StoredModel:
-    """`carried` has the outputs of the transforms that the weights depend on, by their names."""
+    """A model with all that it needs.
+
+    carried:        the outputs of the transforms that the weights depend on, by their names
+    spare_network:  the weights of `metadata.network`
+    learned:        the examples whose labels it has learned, with those labels
+    """
 
     metadata: ModelMetadata
     graph: Graph
@@ -88,11 +99,19 @@ class StoredModel:
     index: EmbeddingIndex | None = None
     provenance: Metadata = field(default_factory=dict)
     results: Results | None = None
+    spare_network: Arrays = field(default_factory=dict)
+    learned: Arrays = field(default_factory=dict)
+
+    @property
+    def network(self) -> Arrays:
+        """The weights that fine-tuning starts from."""
+        return self.spare_network or self.weights
 
 
 def write_model(path: str | Path, model: StoredModel) -> None:
     graph_arrays, graph_metadata = stored_graph(model.graph)
     arrays = nested("graph", graph_arrays) | nested("weights", model.weights)
+    arrays |= nested("network", model.spare_network) | nested("learned", model.learned)
     metadata = model.metadata.model_dump(mode="json")
     metadata |= {"graph": graph_metadata.model_dump(mode="json"), "carried": list(model.carried)}
     for name, outputs in model.carried.items():
@@ -128,6 +147,8 @@ def read_model(path: str | Path) -> StoredModel:
             index,
             artifact.provenance,
             _read_results(within("results", arrays), metadata),
+            within("network", arrays),
+            within("learned", arrays),
         )
 
 

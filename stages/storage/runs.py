@@ -12,7 +12,9 @@ from graphmill.storage.artifact import Arrays, Artifact, Metadata, nested, withi
 from graphmill.storage.description import Description
 from graphmill.storage.record import Record
 
-GROUPS = ("curves", "weights", "picture", "map")
+GROUPS = ("curves", "weights", "picture", "map", "outputs")
+# Stands for a position among an ensemble's runs, where the winner is a single model.
+THE_WINNER = -1
 
 
 class Confusion(Record):
@@ -22,10 +24,24 @@ class Confusion(Record):
     counts: list[list[int]]
 
 
+class InRows(Record):
+    """The test score as a count, or as the median error in the label's own units.
+
+    Of so many `rows`, `right` are right. They are all test examples, or the ones that rank highest
+    for the class `ranked_for`.
+    """
+
+    rows: int = 0
+    right: float = 0
+    ranked_for: str | None = None
+    typical_error: float | None = None
+
+
 class Breakdown(Record):
     """The test score in parts. `by_degree` has a band of degrees, its examples and their score."""
 
     confusion: Confusion | None = None
+    in_rows: InRows | None = None
     by_degree: list[tuple[int, int, float]] = []
 
 
@@ -78,9 +94,18 @@ class SearchResult(Record):
     seconds: float
 
 
+class Share(Record):
+    """A member of an ensemble: its position among the ensemble's runs, and its weight."""
+
+    run: int
+    weight: float
+
+
 class SeedMetadata(Record):
     """The scores and costs of one seed. docs/outputs.md defines those that results.csv shows.
 
+    reason: why a seed was skipped
+    members: those of an ensemble that have any weight
     other_scores: the task's other test scores, by metric
     estimator: the metadata of the estimator's state, whose arrays are the seed's weights
     growth: the input rows that a few seed nodes need at depth 1, 2, …
@@ -90,7 +115,9 @@ class SeedMetadata(Record):
 
     seed: int
     split: int
-    status: Literal["ok", "failed"]
+    status: Literal["ok", "failed", "skipped"]
+    reason: str | None = None
+    members: list[Share] = []
     validation: float | None
     test: float | None
     other_scores: dict[str, float] = Field(
@@ -103,6 +130,7 @@ class SeedMetadata(Record):
     epochs: int = 0
     kept_epoch: int | None = None
     parameters: int = 0
+    vector_width: int = 0
     embedding_spread: float | None = None
 
     device: str = "cpu"
@@ -134,6 +162,7 @@ class SeedRun:
     curves: a value per epoch for each loss and score
     picture: the nodes of a small graph in a plane, before and after training
     map: a sample of the validation embeddings in a plane
+    outputs: those for the `validation` and the `test` examples, where these have labels
     """
 
     metadata: SeedMetadata
@@ -141,6 +170,7 @@ class SeedRun:
     weights: Arrays
     picture: Arrays = field(default_factory=dict)
     map: Arrays = field(default_factory=dict)
+    outputs: Arrays = field(default_factory=dict)
 
     @property
     def validation(self) -> float:
@@ -168,10 +198,18 @@ class Run:
         return 0 < len(self.finished) == len(self.seeds)
 
     @property
-    def merit(self) -> tuple[bool, float]:
-        """The key that ranks runs: completeness first, then the mean validation score."""
+    def is_ensemble(self) -> bool:
+        return any(seed.metadata.members for seed in self.seeds)
+
+    @property
+    def merit(self) -> tuple[bool, bool, float]:
+        """The key that ranks runs: completeness first, and last the mean validation score.
+
+        An ensemble goes before its members. It has already chosen among them, and its score is
+        cross-fitted, while the best of theirs is the luckiest of many.
+        """
         scores = [seed.validation for seed in self.finished]
-        return self.complete, fmean(scores or [float("-inf")])
+        return self.complete, self.is_ensemble, fmean(scores or [float("-inf")])
 
     @property
     def best_seed(self) -> SeedRun:
@@ -200,6 +238,11 @@ def read_run(path: str | Path) -> Run:
         arrays = within(f"seeds/{record.seed}", artifact.arrays)
         seeds.append(SeedRun(record, *(within(group, arrays) for group in GROUPS)))
     return Run(seeds, description, artifact.provenance, artifact.versions)
+
+
+def member_name(number: int) -> str:
+    """The name of a member's run among an ensemble's inputs."""
+    return f"member/{number}"
 
 
 def search_name(split: int) -> str:

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from graphmill.graph.featureless import structure
 from graphmill.graph.flatten import all_edges
-from graphmill.graph.record import Graph
+from graphmill.graph.record import Adjacency, Graph
 from graphmill.graph.view import WHOLE_VIEW, View, whole_view
 from graphmill.storage.arrays import read_matrix
-from graphmill.storage.artifact import Artifact, within
+from graphmill.storage.artifact import Arrays, Artifact, within
 from graphmill.storage.graphs import read_graph
 from graphmill.storage.splits import SplitMetadata
 from graphmill.storage.validation import check_split_matches
@@ -24,17 +26,28 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
     view = whole_view(graph)
     if name == WHOLE_VIEW:
         return view
-    stored = within(f"views/{name}", Artifact(inputs["split"], "split").arrays)
-    edges = view.edges.keep(stored["edges"])
-    edges = replace(
-        edges,
-        weights=stored.get("weights", edges.weights),
-        features=stored.get("features", edges.features),
-    )
+    arrays = Artifact(inputs["split"], "split").arrays
+    stored = within(f"views/{name}", arrays)
+    edges = _visible(view.edges, stored["edges"], stored)
+    relations = []
+    for number, relation in enumerate(view.relations):
+        if of_relation := within(f"relations/{name}/{number}", arrays):
+            relations.append(_visible(relation, of_relation["kept"], of_relation))
+        else:  # the view hides nodes, and their edges with them
+            relations.append(relation.keep(stored["nodes"][relation.pairs()].all(axis=1)))
     # Ingest computed structural features from all edges, so compute them from the visible ones.
     structural = graph.homogeneous and graph.nodes.encoding.stand_in == "structure"
     features = structure(edges) if structural else view.features
-    return View(edges, features, stored["nodes"], view.types)
+    return View(edges, features, stored["nodes"], view.types, relations=relations)
+
+
+def _visible(edges: Adjacency, kept: np.ndarray, values: Arrays) -> Adjacency:
+    edges = edges.keep(kept)
+    return replace(
+        edges,
+        weights=values.get("weights", edges.weights),
+        features=values.get("features", edges.features),
+    )
 
 
 def read_encoded_graph(inputs: Mapping[str, str], view: str) -> Graph:

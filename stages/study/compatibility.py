@@ -78,6 +78,10 @@ def model_with_task(model: EstimatorSettings, task: str) -> str | None:
             return "only the tasks graph and separate have a readout"
         if model.decoder == "mlp" and task not in ("link", "edge"):
             return "only the tasks link and edge have a decoder"
+        if (model.labels or model.correct_and_smooth) and task != "node":
+            return "only the task node has labels on the nodes"
+        if model.spectral and task in ("graph", "separate"):
+            return "a place in one graph of a collection says nothing of another"
     if model.tasks and task not in model.tasks:
         return f"the model is for the task {' or '.join(model.tasks)}"
     return None
@@ -88,6 +92,11 @@ def model_with_sampler(model: ModelSettings, sampler: SamplerSettings) -> str | 
     for kind, aggregations, reason in UNSUITED:
         if isinstance(sampler, kind) and model.aggregation() in aggregations:
             return reason
+    prepared = any(t.stage != "cluster" for t in sampler.transforms(model).values())
+    if (model.direction != "along" or model.separates_edges()) and (
+        prepared or isinstance(sampler, LearnedSettings)
+    ):
+        return "the sampler knows neither the edges' relations nor their reverse"
     if isinstance(sampler, AggregatingSettings | SharingSettings) and not model.hops():
         return "the model aggregates nothing while it trains"
     if sampler.needs_self_loops() and not model.self_loops():

@@ -11,6 +11,7 @@ from graphmill.settings.sampler import SamplerSettings
 from graphmill.settings.training import Training
 from graphmill.settings.transform import Transform
 from graphmill.study import compatibility
+from graphmill.study.portfolio import Member
 from graphmill.study.problem import Problem
 
 
@@ -27,7 +28,8 @@ class Configuration:
     """One row of a leaderboard. `variant` spells what differs from the defaults.
 
     `initial` is the sha256 of the model that training starts from, if there is one. With a `space`,
-    the settings are those of its first candidate, until a search has chosen.
+    the settings are those of its first candidate, until a search has chosen. Those of a `member` of
+    `auto` are cut to size by the stage `portfolio`.
     """
 
     problem: Problem
@@ -40,6 +42,7 @@ class Configuration:
     initial: str | None
     variant: str = field(compare=False)
     space: Space | None = None
+    member: Member | None = None
 
     @property
     def candidates(self) -> list["Configuration"]:
@@ -62,8 +65,11 @@ class Configuration:
     def modules(self) -> list[str]:
         """The modules of its task, models and samplers, which a job loads by name."""
         modules = {f"tasks.{self.problem.task_name}"}
+        if self.member:
+            modules.add("sampling.neighbor")
         for c in self.candidates:
             modules.add(module_name(FAMILIES[c.family], c.model_name))
+            modules.update(c.model.imports)
             modules.add(module_name("sampling", c.sampler_name))
         return sorted(modules)
 
@@ -86,17 +92,14 @@ class Configuration:
             "model": self.model_name,
             "sampler": self.sampler_name,
             "variant": self.variant,
-            "ignores_edges": self.ignores_edges,
-            "classical": self.family == "classical",
+            "ignores_edges": self.model.ignores_edges(),
+            "classical": not self.is_network,
             "trivial": self.model.trivial,
         }
 
     @property
-    def ignores_edges(self) -> bool:
-        model = self.model
-        return isinstance(model, ModelSettings) and not (
-            model.hops() or model.transforms() or model.learn_ids
-        )
+    def is_network(self) -> bool:
+        return isinstance(self.model, ModelSettings)
 
 
 def spelled(key: str, value: object) -> str:

@@ -6,20 +6,21 @@ and the schema, in that order.
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from graphmill.datasets.catalogue import catalogue
 from graphmill.settings.model import EstimatorSettings, ModelSettings
-from graphmill.settings.registry import FAMILIES, available, load
+from graphmill.settings.registry import FAMILIES, available, load, model_families
 from graphmill.settings.sampler import SamplerSettings
 from graphmill.settings.strict import Strict
 from graphmill.settings.training import Training
 from graphmill.study.configuration import Configuration, spelled
 from graphmill.study.document import Document, Place
+from graphmill.study.portfolio import AUTO, portfolio
 from graphmill.study.presets import Preset, defaults, recipes
 from graphmill.study.problem import Problem, load_problem
-from graphmill.study.schema import Grid
+from graphmill.study.schema import Experiment, Grid
 from graphmill.study.user_files import located_file
 
 
@@ -45,16 +46,19 @@ def cells(
         entry = grid.models[model]
         given_keys = {*grid.training, *(entry if isinstance(entry, dict) else ())}
         reader = _CellReader(document, place, grid, problem)
-        yield Cell(reader.configuration(model, sampler), given_keys)
+        if entry == AUTO and isinstance(grid, Experiment):
+            yield from (Cell(c, given_keys) for c in reader.automatic(model))
+        else:
+            yield Cell(reader.configuration(entry, model, sampler), given_keys)
 
 
 def classical_configuration(
     problem: Problem, name: str, model: EstimatorSettings, variant: str = ""
 ) -> Configuration:
-    """A classical model neither samples nor trains, so those settings stay at their defaults."""
+    """Only a network has a sampler and a training, so here they stay at their defaults."""
     return Configuration(
         problem=problem,
-        family="classical",
+        family=model_families()[name],
         model_name=name,
         model=model,
         sampler_name="full",
@@ -81,12 +85,22 @@ class _CellReader:
     grid: Grid
     problem: Problem
 
-    def configuration(self, model_number: int, sampler_number: int) -> Configuration:
+    def automatic(self, model_number: int) -> Iterator[Configuration]:
+        """The members of `auto` for the problem's task, and their ensemble."""
+        task = self.problem.task_name
+        members = [member for member in portfolio() if task in member.tasks]
+        if not members:
+            problem = f"`auto` serves the tasks node, edge and graph. For {task}, name the models."
+            self.document.refuse((*self.place, "models"), problem)
+        for member in members:
+            entry = {"name": member.name, "recipe": member.recipe}
+            yield replace(self.configuration(entry, model_number, 0), member=member)
+        yield self.configuration("ensemble", model_number, 0)
+
+    def configuration(self, entry: object, model_number: int, sampler_number: int) -> Configuration:
         at_model = (*self.place, "models", model_number)
-        families = {name: family for family in FAMILIES for name in available(FAMILIES[family])}
-        name, keys = self.document.named(
-            at_model, "model", self.grid.models[model_number], families
-        )
+        families = model_families()
+        name, keys = self.document.named(at_model, "model", entry, families)
         recipe = Preset()
         words = []
         if "recipe" in keys:

@@ -5,6 +5,7 @@ from rich.table import Table
 
 from graphmill.datasets.catalogue import catalogue
 from graphmill.settings.registry import available
+from graphmill.study.portfolio import AUTO
 from graphmill.study.resolve import load_study
 from graphmill.study.shipped import shipped_studies
 
@@ -13,7 +14,9 @@ def show_listing() -> None:
     sections = {
         "Data sets": {name: entry.description for name, entry in catalogue().items()},
         "Tasks": available("tasks"),
-        "Models": available("nn"),
+        "Models": {AUTO: "A portfolio of trees and networks, and their ensemble."}
+        | available("estimators")
+        | available("nn"),
         "Classical models": available("estimators.baselines"),
         "Samplers": available("sampling"),
         "Studies": {name: load_study(path).description for name, path in shipped_studies().items()},

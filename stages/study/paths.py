@@ -15,6 +15,10 @@ HAG = "data/artifacts/{graph}/hag/{name}.h5"
 PRECOMPUTED = "data/artifacts/{graph}/precompute/{name}.h5"
 SEARCH = "data/artifacts/{graph}/search/{name}.h5"
 RUN = "data/artifacts/{graph}/train/{name}/seeds-{seeds}.h5"
+PORTFOLIO = "data/artifacts/{graph}/portfolio/{name}.h5"
+ENSEMBLE = "data/artifacts/{graph}/ensemble/{name}/seeds-{seeds}.h5"
+REFIT = "data/artifacts/{graph}/refit/{name}.h5"
+IMPORTANCE = "data/artifacts/{graph}/importance/{name}.h5"
 STATES = "data/artifacts/{graph}/mapreduce/{name}.h5"
 TRANSFORMED = {"cluster": PARTITION, "hag": HAG, "precompute": PRECOMPUTED}
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from graphmill.graph.view import WHOLE_VIEW
 from graphmill.settings.transform import Transform
-from graphmill.storage.runs import search_name
+from graphmill.storage.runs import member_name, search_name
 from graphmill.study import paths
 from graphmill.study.code_digest import code_digest
 from graphmill.study.configuration import Configuration, Space
@@ -16,23 +16,31 @@ from graphmill.study.job import Job
 from graphmill.study.naming import study_name
 from graphmill.study.problem import Problem
 from graphmill.study.resolve import Study
+from graphmill.study.schedule import Schedule
 from graphmill.study.shipped import is_shipped
 
 # Configurations, each with the job that trains it.
 Trainings = list[tuple[Configuration, Job]]
+# The jobs among which the members of an ensemble are refitted.
+REFIT_SHARDS = 3
+# The stages whose order matters, since a time limit cuts those that come last.
+ORDERED = ("portfolio", "train", "ensemble", "refit", "importance")
+FIRST = 10**6
 
 
 class Plan:
     """The jobs of studies that run in `folder`.
 
     `jobs` maps the first output of each job to it. A job comes after those that it depends on.
-    `names` has the name under which each study is stored.
+    `names` has the name under which each study is stored. Of the jobs that are ready, those with the
+    highest of the `priorities` start first.
     """
 
     def __init__(self, studies: list[Study], folder: Path = Path()) -> None:
         self.folder = folder
         self.names = [study_name(study.path, folder) for study in studies]
         self.jobs: dict[str, Job] = {}
+        self.priorities: dict[str, int] = {}
         for study, name in zip(studies, self.names, strict=True):
             self._add_study(study, name)
 
@@ -66,16 +74,24 @@ class Plan:
         return self.jobs.setdefault(job.output, job)
 
     def _add_study(self, study: Study, name: str) -> None:
-        trainings = [(c, self._add_training(c, study)) for c in study.configurations]
         problems = {c.problem.name: c.problem for c in study.configurations}
         # The report follows the exports, so that it describes the files that lie beside it.
-        reported = [job.output for _, job in trainings]
+        reported = []
         datasets = []
+        start = 0.0
         for problem in problems.values():
-            of_problem = [(c, job) for c, job in trainings if c.problem.name == problem.name]
-            exports = self._add_exports(name, problem, of_problem, study.device)
-            reported += [job.output for job in exports]
-            datasets.append(_describe_problem(problem, of_problem))
+            limit = study.time_limits.get(problem.name)
+            schedule = Schedule(start, limit, problem.name in study.refitted)
+            start += limit or 0
+            planned = len(self.jobs)
+            trainings = self._add_runs(problem, study, schedule)
+            exports = self._add_exports(name, problem, trainings, study.device, schedule)
+            if any(c.member for c, _ in trainings):
+                self._keep_order(list(self.jobs.values())[planned:])
+            importance = exports[0].inputs.get("importance")
+            reported += [job.output for _, job in trainings] + [job.output for job in exports]
+            reported += filter(None, [importance])
+            datasets.append(_describe_problem(problem, trainings) | {"importance": importance})
         settings = {
             "study": name,
             "description": study.description,
@@ -88,6 +104,60 @@ class Plan:
         manifest = self._add("manifest", {}, [self._path(paths.MANIFEST, study=name)], settings)
         inputs = {"manifest": manifest.output} | {path: path for path in reported}
         self._add("report", inputs, [self._path(path, study=name) for path in paths.REPORTS], {})
+
+    def _keep_order(self, jobs: list[Job]) -> None:
+        for job in jobs:
+            if job.stage in ORDERED:
+                self.priorities[job.output] = FIRST - len(self.priorities)
+
+    def _add_runs(self, problem: Problem, study: Study, schedule: Schedule) -> Trainings:
+        """The training of each of the problem's configurations, and last any ensemble."""
+        listed = [c for c in study.configurations if c.problem.name == problem.name]
+        portfolio = self._add_portfolio([c for c in listed if c.member], study, schedule)
+        trainings = [
+            (c, self._add_training(c, study, portfolio if c.member else None, schedule))
+            for c in listed
+            if not c.model.combines
+        ]
+        ensembles = [c for c in listed if c.model.combines]
+        return trainings + [(c, self._add_ensemble(c, trainings, study)) for c in ensembles]
+
+    def _add_portfolio(
+        self, members: list[Configuration], study: Study, schedule: Schedule
+    ) -> str | None:
+        if not members:
+            return None
+        graph = self._add_graph(members[0].problem)
+        inputs = {"graph": graph, "split": self._add_split(members[0].problem, graph)}
+        seconds = schedule.training_seconds
+        settings = {
+            "members": [
+                {"member": c.member.model_dump(), "settings": c.settings()}
+                for c in members
+                if c.member
+            ],
+            "device": study.device,
+            "seconds_per_seed": seconds and seconds / study.seeds,
+        }
+        path = self._artifact(paths.PORTFOLIO, graph, "auto", _digest(settings, inputs))
+        modules = sorted({module for c in members for module in c.modules()})
+        return self._add("portfolio", inputs, [path], settings, *modules).output
+
+    def _add_ensemble(self, c: Configuration, members: Trainings, study: Study) -> Job:
+        inputs = {
+            name: path
+            for _, job in members
+            for name, path in job.inputs.items()
+            if self.jobs[path].stage not in ("search", "portfolio")
+        }
+        inputs |= {member_name(number): job.output for number, (_, job) in enumerate(members)}
+        settings = _run_settings(c, study) | {"members": len(members)}
+        digest = _digest(settings, inputs)
+        path = self._artifact(paths.ENSEMBLE, inputs["graph"], "blend", digest, seeds=study.seeds)
+        modules = sorted(
+            {module for one, _ in members for module in one.modules()} | {*c.modules()}
+        )
+        return self._add("ensemble", inputs, [path], settings | {"seeds": study.seeds}, *modules)
 
     def _add_graph(self, problem: Problem) -> str:
         entry = problem.entry
@@ -125,18 +195,16 @@ class Plan:
         module = f"transforms.{transform.method}"
         return self._add(transform.stage, inputs, [path], settings, module).output
 
-    def _add_training(self, c: Configuration, study: Study) -> Job:
+    def _add_training(
+        self, c: Configuration, study: Study, portfolio: str | None, schedule: Schedule
+    ) -> Job:
         graph = self._add_graph(c.problem)
         split = self._add_split(c.problem, graph)
         inputs = {"graph": graph, "split": split}
-        # The shards matter only after training.
-        task = c.problem.task.model_dump(exclude={"shards"})
-        settings = {
-            "task": {"name": c.problem.task_name, "metric": c.problem.metric, "settings": task},
-            **c.settings(),
-            "initial": c.initial,
-            "device": study.device,
-        }
+        settings = _run_settings(c, study)
+        if portfolio and c.member:
+            inputs["portfolio"] = portfolio
+            settings |= {"member": c.member.label} | schedule.for_training()
         space = _describe_space(c.space) if c.space else {}
         digest = _digest(settings | space, inputs)
         transforms = c.transforms()
@@ -158,7 +226,7 @@ class Plan:
         return self._add("train", inputs, [path], settings | {"seeds": study.seeds}, *c.modules())
 
     def _add_exports(
-        self, study: str, problem: Problem, trainings: Trainings, device: str
+        self, study: str, problem: Problem, trainings: Trainings, device: str, schedule: Schedule
     ) -> list[Job]:
         """The export, and a lookup if the task has one. Any run may win, so all are inputs."""
         trainings = [(c, job) for c, job in trainings if not c.model.trivial] or trainings
@@ -168,14 +236,16 @@ class Plan:
         inputs: dict[str, str] = {}
         for c, job in trainings:
             needed = dict(job.inputs)
-            for transform in c.transforms():
-                if transform.per_view and problem.holds_out_edges:
-                    path = self._add_transform(transform, WHOLE_VIEW, graph, split)
-                    needed[transform.input_name(WHOLE_VIEW)] = path
+            # An ensemble may take any of the others.
+            for source, _ in trainings if c.model.combines else [(c, job)]:
+                for transform, view in _further_transforms(source, schedule.refit, job):
+                    path = self._add_transform(transform, view, graph, split)
+                    needed[transform.input_name(view)] = path
             candidates.append({"run": job.output, "inputs": needed})
             inputs |= {path: path for path in (job.output, *needed.values())}
         settings = {"candidates": candidates, "device": device}
 
+        inputs |= self._add_finishing(graph, trainings, inputs, settings, schedule)
         names = {"study": study, "dataset": problem.name}
         outputs = [self._path(path, **names) for path in (paths.EXPORT_RECEIPT, *paths.EXPORTS)]
         if not (lookup := problem.task.lookup()):
@@ -188,6 +258,34 @@ class Plan:
         exported = {"export": export.output, "model": self._path(paths.MODEL, **names)}
         recommendations = self._path(paths.RECOMMENDATIONS, **names)
         return [export, self._add("lookup", exported, [recommendations], {"k": k})]
+
+    def _add_finishing(
+        self,
+        graph: str,
+        trainings: Trainings,
+        inputs: dict[str, str],
+        settings: dict[str, Any],
+        schedule: Schedule,
+    ) -> dict[str, str]:
+        """The jobs between the runs and the export, by their names among the export's inputs."""
+        settings = settings | schedule.for_finishing()
+        modules = sorted({module for c, _ in trainings for module in c.modules()})
+        outputs = {}
+
+        def add(stage: str, pattern: str, name: str, **position: int) -> str:
+            path = self._artifact(pattern, graph, name, _digest(settings, position))
+            return self._add(stage, dict(inputs), [path], settings | position, *modules).output
+
+        if schedule.refit:
+            shards = REFIT_SHARDS if any(c.model.combines for c, _ in trainings) else 1
+            for shard in range(shards):
+                name = f"shard-{shard}"
+                outputs[f"refit/{shard}"] = add(
+                    "refit", paths.REFIT, name, shard=shard, shards=shards
+                )
+        if any(c.member for c, _ in trainings):
+            outputs["importance"] = add("importance", paths.IMPORTANCE, "columns")
+        return outputs
 
     def _add_mapreduce(
         self, graph: str, inputs: dict[str, str], settings: dict[str, Any], rounds: int, shards: int
@@ -204,6 +302,29 @@ class Plan:
         for r in range(rounds):
             done = [add(f"round-{r}-shard-{s}", done, round=r, shard=s) for s in range(shards)]
         return add("reduce", done)
+
+
+def _further_transforms(c: Configuration, refit: bool, job: Job) -> list[tuple[Transform, str]]:
+    """What the export and a refit need beyond training, each with the view that it is for."""
+    whole = c.problem.holds_out_edges
+    views = {WHOLE_VIEW if whole else view for _, view in c.problem.views[: job.settings["seeds"]]}
+    return [
+        (transform, view)
+        for transform in c.transforms()
+        if not transform.carried and (transform.per_view or refit)
+        for view in sorted(views)
+    ]
+
+
+def _run_settings(c: Configuration, study: Study) -> dict[str, Any]:
+    # The shards matter only after training.
+    task = c.problem.task.model_dump(exclude={"shards"})
+    return {
+        "task": {"name": c.problem.task_name, "metric": c.problem.metric, "settings": task},
+        **c.settings(),
+        "initial": c.initial,
+        "device": study.device,
+    }
 
 
 def _describe_problem(problem: Problem, trainings: Trainings) -> dict[str, Any]:

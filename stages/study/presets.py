@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from graphmill.settings.strict import Strict
+from graphmill.study.portfolio import portfolio
 
 
 class Preset(Strict):
@@ -31,8 +32,10 @@ def defaults() -> Defaults:
 
 @cache
 def recipes(model: str) -> dict[str, Preset]:
-    """A model's recipes, by name."""
-    return {name: Preset(**keys) for name, keys in _read("recipes.yaml").get(model, {}).items()}
+    """A model's recipes by name: those of its paper, and its members of `auto`."""
+    papers = {name: Preset(**keys) for name, keys in _read("recipes.yaml").get(model, {}).items()}
+    members = (member for member in portfolio() if member.name == model)
+    return papers | {m.recipe: Preset(model=m.model, training=m.training) for m in members}
 
 
 def _read(name: str) -> Any:

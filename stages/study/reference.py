@@ -57,6 +57,7 @@ def reference_page() -> str:
     parts += ["## Tasks", *_methods("tasks", Strict)]
     parts += ["## Defaults by task and model", _defaults()]
     parts += ["## Models", _keys(ModelSettings), *_methods("nn", ModelSettings)]
+    parts += ["## Trees and ensembles", *_methods("estimators", Strict)]
     parts += ["## Classical models", *_methods("estimators.baselines", Strict)]
     parts += ["## Samplers", *_methods("sampling", SamplerSettings)]
     return _page(parts)

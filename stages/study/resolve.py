@@ -30,7 +30,10 @@ class LeftOut(NamedTuple):
 
 @dataclass(frozen=True)
 class Study:
-    """A checked study. It is `shortened` if the default run has cut part of it."""
+    """A checked study. It is `shortened` if the default run has cut part of it.
+
+    `refitted` names the data sets with `refit`, and `time_limits` has their limits by name.
+    """
 
     path: Path
     description: str
@@ -38,6 +41,8 @@ class Study:
     device: str
     configurations: list[Configuration]
     left_out: list[LeftOut]
+    refitted: set[str]
+    time_limits: dict[str, float]
     shortened: bool = False
 
 
@@ -57,9 +62,36 @@ def load_study(path: Path, most_trials: int | None = None) -> Study:
         place = ("experiments",) if file.experiments else ("search",)
         document.refuse(place, f"nothing is left to run. {' '.join(reasons)}")
     problems = list({c.problem.name: c.problem for c in configurations}.values())
-    configurations += [c for c in _constant_baselines(problems) if c not in configurations]
+    with_ensemble = {c.problem.name for c in configurations if c.model.combines}
+    of_models = {
+        c.problem.name for c in configurations if not (c.model.combines or c.model.trivial)
+    }
+    for name in with_ensemble - of_models:
+        document.refuse(("experiments",), f"`ensemble` needs other models on '{name}' to blend.")
+    baselines = _constant_baselines(problems, with_ensemble)
+    configurations += [c for c in baselines if c not in configurations]
     seeds = file.seeds or max(DEFAULT_SEEDS, *map(_folds, problems))
-    return Study(path, file.description, seeds, file.device, configurations, left_out)
+    finishing = _finishing(document, file, problems)
+    return Study(path, file.description, seeds, file.device, configurations, left_out, *finishing)
+
+
+def _finishing(
+    document: Document, file: StudyFile, problems: list[Problem]
+) -> tuple[set[str], dict[str, float]]:
+    """The fields `refitted` and `time_limits` of the study."""
+    refitted = set()
+    time_limits = {}
+    for number, entry in enumerate(file.experiments):
+        experiment = document.validate(Experiment, entry, ("experiments", number))
+        for problem in (problem for problem in problems if problem.name in experiment.datasets):
+            if experiment.refit and problem.task_name not in ("node", "edge", "graph"):
+                fault = f"the task {problem.task_name} has no held-out labels to learn from."
+                document.refuse(("experiments", number, "refit"), fault)
+            if experiment.refit:
+                refitted.add(problem.name)
+            if experiment.time_limit:
+                time_limits[problem.name] = experiment.time_limit
+    return refitted, time_limits
 
 
 def _listed_configurations(
@@ -85,7 +117,7 @@ def _experiment(
 ) -> Iterator[Configuration]:
     experiment = document.validate(Experiment, entry, place)
     for configuration, given_keys in cells(document, place, experiment, problems):
-        if experiment.tune and configuration.family != "classical":
+        if experiment.tune and configuration.is_network:
             yield tuned(configuration, _capped(experiment.tune, most_trials), given_keys)
         else:
             yield configuration
@@ -103,7 +135,7 @@ def _search(
     search = search.model_copy(update={"trials": _capped(search.trials, most_trials)})
     grid = list(cells(document, place, search, problems))
     for c, given_keys in grid:
-        if c.family == "classical":
+        if not c.is_network:
             document.refuse((*place, "models"), f"{c.model_name} has no design to search over.")
         if c.initial:
             document.refuse((*place, "training"), "`initial` fixes the design. Use `tune` with it.")
@@ -140,11 +172,14 @@ def _runnable(listed: list[Configuration]) -> tuple[list[Configuration], list[Le
     return configurations, list(dict.fromkeys(left_out))
 
 
-def _constant_baselines(problems: list[Problem]) -> Iterator[Configuration]:
-    """The model `constant` for each problem on the user's own files whose task it can serve."""
+def _constant_baselines(
+    problems: list[Problem], with_ensemble: set[str]
+) -> Iterator[Configuration]:
+    """The model `constant` wherever it can serve the user's own files, or an ensemble."""
     model = load(FAMILIES["classical"], "constant").Settings()
     for problem in problems:
-        if problem.user_files and not model_with_task(model, problem.task_name):
+        wanted = problem.user_files or problem.name in with_ensemble
+        if wanted and not model_with_task(model, problem.task_name):
             yield classical_configuration(problem, "constant", model)
 
 

@@ -2,13 +2,14 @@
 
 from typing import Any, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from graphmill.settings.goal import Goal
 from graphmill.settings.model import Activation
 from graphmill.settings.strict import Strict
 from graphmill.settings.task import Metric
 from graphmill.settings.training import Device
+from graphmill.study.portfolio import AUTO
 
 
 class StudyFile(Strict):
@@ -100,6 +101,34 @@ class Experiment(Grid):
         description="Give each network this many trials to choose those of `learning_rate`, "
         "`weight_decay` and `dropout` that the experiment leaves open.",
     )
+    models: list[Any] = Field(
+        min_length=1,
+        description="Each a name, or `name` with settings and perhaps a `recipe`. "
+        "[`auto`](auto.md) stands for a portfolio of models and their ensemble.",
+    )
+    refit: bool = Field(
+        default=False,
+        description="After all scores, train the winner again with the held-out labels too. That "
+        "model is saved, and predicts the rows without a label.",
+    )
+    time_limit: PositiveFloat | None = Field(
+        default=None, description="With `auto`: the seconds that each data set may take."
+    )
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _auto_needs_no_list(cls, models: object) -> object:
+        return [AUTO] if models == AUTO else models
+
+    @model_validator(mode="after")
+    def _suits_auto(self) -> Self:
+        if AUTO in self.models and (self.samplers or self.tune):
+            raise ValueError("`auto` chooses by itself, and takes no `samplers` or `tune`")
+        if AUTO in self.models and (self.training.keys() & {"initial", "workers"}):
+            raise ValueError("`auto` takes no `initial` or `workers`. Name the model for those")
+        if self.time_limit and AUTO not in self.models:
+            raise ValueError("`time_limit` goes with `models: auto`")
+        return self
 
 
 class Search(Goal, Grid):

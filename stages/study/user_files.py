@@ -52,7 +52,7 @@ class UserFiles:
                 )
         for places, names in (
             (node_places, [table.type for table in nodes]),
-            (edge_places, [table.relation for table in edges]),
+            (edge_places, [table.name for table in edges]),
         ):
             for number, name in enumerate(names):
                 if name in names[:number]:
@@ -87,6 +87,9 @@ class UserFiles:
             return None
         if len(nodes) > 1 or len(edges) > 1 or edges[0].source_type != edges[0].target_type:
             refuse(self._place, "a collection has one node table, one edge table and one type.")
+        if edges[0].relation:
+            problem = "a collection has one relation. List the column under `features`."
+            refuse((*self._place, "edges", "relation"), problem)
         if edges[0].unknown_nodes == "add":
             refuse((*self._place, "edges", "unknown_nodes"), "an added node would be in no graph.")
         if not self._given.graphs:

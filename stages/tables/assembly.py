@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from graphmill.errors import GraphmillError, unknown
 from graphmill.graph.build import Edges, build_nodes
@@ -30,8 +31,10 @@ from graphmill.tables.features import (
     picked,
     stacked,
 )
+from graphmill.tables.ids import NO_IDS
 from graphmill.tables.labels import labelled_rows
 from graphmill.tables.links import Ends, Numbered, link
+from graphmill.tables.relations import by_relation, require_distinct
 from graphmill.tables.sources import EdgeSource, NodeSource, read_sources
 from graphmill.tables.suspects import LabelProbe, is_unique
 
@@ -39,6 +42,7 @@ from graphmill.tables.suspects import LabelProbe, is_unique
 FILE_KEYS = set(TableFile.model_fields) - {"path"}
 NODE_KEYS = FILE_KEYS | {"id", "graph", "separator"}
 EDGE_KEYS = FILE_KEYS | {"source", "target", "weight", "time", "graph", "directed", "unknown_nodes"}
+EDGE_KEYS |= {"relation"}
 
 log = logging.getLogger(__name__)
 
@@ -64,10 +68,13 @@ def assemble(
     graphs: LabelledTable | None = None,
     inductive: bool = False,
 ) -> Graph:
-    """There is one table for each relation, and at most one for each node type."""
+    """There is at most one table for each node type."""
     nodes, edges = within_graphs(nodes, edges)
     sources = {source.settings.type: source for source in nodes}
     id_columns = {name: [table[file.id]] for name, (file, table, _) in sources.items()}
+    ids = pa.concat_arrays([NO_IDS, *(column.cells for (column,) in id_columns.values())])
+    edges = [part for source in edges for part in by_relation(source, ids)]
+    require_distinct(edges)
     named = {name for file, _ in edges for name in (file.source_type, file.target_type)}
     linked = link(id_columns, edges, {}, named - sources.keys())
 
@@ -81,7 +88,7 @@ def assemble(
             file = next(t.file for s, t in edges if name in (s.source_type, s.target_type))
             raise GraphmillError(f"{file} has no rows, and so there is no {name}.")
     relations = {
-        source.settings.relation: _relation(source, ends)
+        source.settings.name: _relation(source, ends)
         for source, ends in zip(edges, linked.ends, strict=True)
     }
     stand_ins = dict.fromkeys(node_types, "structure" if inductive else "auto")

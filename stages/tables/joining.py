@@ -200,7 +200,7 @@ def _relation(
     parts = [
         read_events(source, ends, relation.encoding if source.settings.features else Encoding())
         for source, ends in zip(edges, linked.ends, strict=True)
-        if source.settings.relation == name
+        if source.settings.name == name
     ]
     events = concatenated(parts) if parts else old.take(np.arange(0))
     overlap.edges += len(events)

@@ -11,11 +11,12 @@ from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
 from graphmill.settings.tables import EdgeTable, Kind, NodeTable, settings_from
 from graphmill.tables.bipartite import check_one_type
+from graphmill.tables.direction import has_direction
 from graphmill.tables.ends import named_ends, read_edges
 from graphmill.tables.features import other_columns, why_no_feature
 from graphmill.tables.files import read_table
 from graphmill.tables.id_column import choose_id, id_candidates, possible_ids
-from graphmill.tables.ids import as_integers
+from graphmill.tables.ids import as_integers, places
 from graphmill.tables.kinds import kind_of
 from graphmill.tables.labels import (
     ANY_ROLE,
@@ -30,12 +31,14 @@ from graphmill.tables.numbers import numbers, spells_numbers
 from graphmill.tables.sources import EdgeSource, NodeSource, node_source
 from graphmill.tables.suspects import counts_rows, is_unique
 from graphmill.tables.table import ITEM_SEPARATOR, Column, Table, quoted
-from graphmill.tables.vocabulary import ID_LIKE, WEIGHT, called
+from graphmill.tables.vocabulary import ID_LIKE, RELATION, WEIGHT, called
 
 # A positive label whose largest values are this many times its median is learned as a logarithm.
 HEAVY_TAIL = 10
 # A table is mirrored if this share of its pairs has the same total weight in both directions.
 MIRRORED = 0.9
+# A column with more values is taken for the relation only if the user says so.
+FEW_RELATIONS = 100
 # Numbers that often stand for an unknown label.
 SENTINEL = r"-1|-9+"
 
@@ -72,7 +75,7 @@ def propose(node_path: str, edge_path: str, given: dict[str, Any]) -> Proposal:
         candidates = id_candidates(nodes, labels)
         edges = read_edges(edge_file, possible_ids(candidates))
         ids = nodes[choose_id(nodes, candidates, edges, edge_file)]
-    edge_source = _edge_source(edge_file, edges, ids)
+    edge_source = _edge_source(edge_file, edges, ids, guess_direction="directed" not in given)
     found = {"id": ids.name, "label": labels if labels[1:] else labels[0], **_read_as(nodes)}
     node_file, nodes, matrix = node_source(node_file.model_copy(update=found), nodes, [edge_source])
 
@@ -81,7 +84,8 @@ def propose(node_path: str, edge_path: str, given: dict[str, Any]) -> Proposal:
     node_file = node_file.model_copy(update=found)
     kinds, left_out = _features(nodes, node_file)
     node_file = node_file.model_copy(update={"features": list(kinds)})
-    used = (edge_source.settings.source, edge_source.settings.target, edge_source.settings.weight)
+    edge_file = edge_source.settings
+    used = (edge_file.source, edge_file.target, *edge_file.further_columns)
     unused = [name for name in edges.named if name not in used]
     return Proposal(NodeSource(node_file, nodes, matrix), edge_source, kinds, left_out, unused)
 
@@ -90,7 +94,7 @@ def _read_as(table: Table) -> dict[str, Any]:
     return {"header": table.header, "encoding": table.encoding, "sheet": table.sheet}
 
 
-def _edge_source(file: EdgeTable, table: Table, ids: Column) -> EdgeSource:
+def _edge_source(file: EdgeTable, table: Table, ids: Column, guess_direction: bool) -> EdgeSource:
     source, target = map(table.find, named_ends(table, file, ids.cells))
     others = [name for name in table.named if name not in (source, target)]
     weights = [table.find(file.weight)] if file.weight else called(WEIGHT, others)
@@ -98,13 +102,25 @@ def _edge_source(file: EdgeTable, table: Table, ids: Column) -> EdgeSource:
         "source": source,
         "target": target,
         "weight": weights[0] if weights else None,
-        "directed": file.directed or table.directed,
+        "relation": table.find(file.relation) if file.relation else _relation_column(table, others),
+        "directed": table.directed if guess_direction else file.directed,
     }
     file = file.model_copy(update=found | _read_as(table))
     check_one_type(file, table, ids.cells, ids.name)
-    if not file.repeats and (file.directed or not _is_mirrored(table, file)):
-        file = file.model_copy(update={"repeats": "sum"})
+    if file.directed or not _is_mirrored(table, file):
+        file = file.model_copy(update={"repeats": file.repeats or "sum"})
+        if guess_direction and not file.directed:
+            ends = np.array([places(table[end].cells, ids.cells) for end in (source, target)])
+            directed = has_direction(*ends[:, (ends >= 0).all(axis=0)], count=len(ids.cells))
+            file = file.model_copy(update={"directed": directed})
     return EdgeSource(file, table)
+
+
+def _relation_column(table: Table, names: list[str]) -> str | None:
+    """One that is called so, and has a few values and no gap."""
+    columns = (table[name] for name in called(RELATION, names))
+    filled = (column for column in columns if not (column.is_nested or column.empty.any()))
+    return next((c.name for c in filled if 1 < len(c.cells.unique()) <= FEW_RELATIONS), None)
 
 
 def _is_mirrored(table: Table, file: EdgeTable) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import compute
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Encoding, Graph, Relation
@@ -17,6 +18,7 @@ from graphmill.tables.ends import read_edges
 from graphmill.tables.features import edge_features
 from graphmill.tables.ids import NO_IDS
 from graphmill.tables.layout import plain
+from graphmill.tables.relations import by_relation
 from graphmill.tables.sources import EdgeSource, KnownNodes, NodeSource, read_sources, settings_like
 from graphmill.tables.table import TEXT, Column, Table
 
@@ -75,15 +77,17 @@ def read_new_tables(
     edge_files = []
     for argument in files.edges:
         passing = [name for name, relation in trained.relations.items() if not relation.future]
-        name, path = _chosen(argument, passing, passing, "--edges")
+        name, path = _chosen(argument, passing, _one_per_table(trained, passing), "--edges")
         relation = trained.relations[name]
-        keys = {
+        keys: dict[str, Any] = {
             "type": name,
             "source_type": relation.source,
             "target_type": relation.destination,
             "time": None,
             "features": list(relation.encoding.columns) if needs_edge_features else [],
         }
+        if typed_path(argument, passing)[0]:  # the user has said which relation the rows are of
+            keys["relation"] = None
         edge_files.append(
             settings_like(
                 EdgeTable, relation.encoding.settings, _for_edges(flags), path=path, **keys
@@ -96,7 +100,8 @@ def read_new_tables(
     nodes, edges = read_sources(node_files, edge_files, known)
     for settings, table, _ in nodes:
         _require(table, trained.node_types[settings.type].encoding.columns)
-    encodings = [trained.relations[file.relation].encoding for file in edge_files]
+    edges = [part for source in edges for part in _by_known_relation(source, trained)]
+    encodings = [trained.relations[source.settings.name].encoding for source in edges]
     if needs_edge_features:
         for source, encoding in zip(edges, encodings, strict=True):
             _require(source.table, encoding.columns)
@@ -125,6 +130,29 @@ def read_pairs(
     return Pairs(
         sources, targets, edge_features([replace(table, content=content)], encoding.columns)
     )
+
+
+def _one_per_table(trained: Graph, names: list[str]) -> list[str]:
+    """Of the relations that one table's column named, the first stands for all."""
+    tables: dict[str, str] = {}
+    for name in names:
+        relation = trained.relations[name]
+        column = relation.encoding.settings.get("relation")
+        tables.setdefault(
+            str((column, relation.source, relation.destination) if column else name), name
+        )
+    return list(tables.values())
+
+
+def _by_known_relation(source: EdgeSource, trained: Graph) -> list[EdgeSource]:
+    settings, table = source
+    if not settings.relation:
+        return [source]
+    column = table[settings.relation]
+    unknown = ~np.asarray(compute.is_in(column.cells, pa.array(list(trained.relations), TEXT)))
+    column.forbid(unknown, "is no relation that the model knows. Correct it, or remove the row.")
+    settings = _with_trained_ends(settings, table, trained.relations[settings.name].encoding)
+    return by_relation(EdgeSource(settings, table), NO_IDS)
 
 
 def _for_edges(flags: Mapping[str, Any]) -> dict[str, Any]:

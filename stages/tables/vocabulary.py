@@ -8,6 +8,7 @@ from graphmill.tables.layout import plain
 SOURCE = r"(source|src|from|sender|start|u)( ?(node)? ?(id)?)|(id|node) ?1"
 TARGET = r"(target|dst|dest|destination|to|receiver|end|v)( ?(node)? ?(id)?)|(id|node) ?2"
 WEIGHT = r"weights?|w|edge weight"
+RELATION = r"relation(ship)?( ?type)?|predicate|(edge |link )?(type|kind)"
 ID = r"id|node( ?id)?"
 ID_LIKE = r"(.* )?(id|key|index|uuid|no|number)"
 ROW_COUNTER = r"unnamed: .*|index|idx|level 0|#|no\.?|nr\.?|row ?(id|no|num|number|index|nr)?"

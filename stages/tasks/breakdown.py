@@ -10,9 +10,11 @@ from graphmill.storage.artifact import Metadata
 from graphmill.tasks.targets.kinds import Labelled
 from graphmill.tasks.targets.links import Links
 from graphmill.tasks.targets.multiclass import Multiclass
+from graphmill.tasks.targets.regression import Regression
 
 FEWEST_IN_A_BAND = 10
 MOST_CLASSES = 12
+MOST_RANKED = 100
 
 
 def degree_bands(degrees: np.ndarray) -> np.ndarray:
@@ -39,6 +41,27 @@ def confusion(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> M
     counts = np.zeros((size, size), int)
     np.add.at(counts, (places[labels], places[target.predict(output)]), 1)
     return {"classes": [target.names[number] for number in shown], "counts": counts.tolist()}
+
+
+def in_rows(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> Metadata | None:
+    """What the score comes to in examples, as the fields of `InRows`."""
+    if isinstance(target, Links):
+        return None
+    if isinstance(target, Regression):
+        values = np.exp(labels) if target.logarithm else labels
+        return {"typical_error": float(np.median(np.abs(target.predict(output) - values)))}
+    if isinstance(target, Multiclass) and target.outputs == 2:
+        rarer = int(2 * labels.sum() <= len(labels))
+        ranked = min(MOST_RANKED, int((labels == rarer).sum()))
+        margins = (output[:, rarer] - output[:, 1 - rarer]).cpu().numpy()
+        # Examples that tie for the last places share them, so that their order decides nothing.
+        lowest = np.sort(margins)[-ranked]
+        above = labels[margins > lowest] == rarer
+        tied = labels[margins == lowest] == rarer
+        right = above.sum() + (ranked - len(above)) * tied.mean()
+        return {"ranked_for": target.names[rarer], "rows": ranked, "right": float(right)}
+    hits = (target.predict(output) == labels).reshape(len(labels), -1).all(axis=1)
+    return {"rows": len(hits), "right": float(hits.sum())}
 
 
 def by_degree(

@@ -8,7 +8,7 @@ from graphmill.nn.network import Pairing
 from graphmill.settings.task import EvaluationProtocol, RelationSettings
 from graphmill.tasks.base import LabelBatch, Outputs, TaskInput, label_batch_on
 from graphmill.tasks.pairs import PairTask
-from graphmill.tasks.targets.kinds import Labelled, Target
+from graphmill.tasks.targets.kinds import Target
 
 
 class Settings(RelationSettings):
@@ -17,8 +17,6 @@ class Settings(RelationSettings):
 
 
 class Task(PairTask):
-    target: Labelled
-
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
         self._training_examples = np.flatnonzero(self.roles == Role.TRAIN)
@@ -38,9 +36,12 @@ class Task(PairTask):
         return batch._replace(labels=self.labels[examples], features=self.features_of(examples))
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        """In the order of the edge table, with each row's number in it."""
         target = self.calibrated(outputs).target
-        table = self.table(target, outputs, names)
+        return target, self.table(target, outputs, names)
+
+    def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
+        """In the order of the edge table, with each row's number in it."""
+        table = super().table(target, outputs, names)
         if self.split.rows is None:
-            return target, table
-        return target, table.append_column("row", pa.array(self.split.rows)).sort_by("row")
+            return table
+        return table.append_column("row", pa.array(self.split.rows)).sort_by("row")

@@ -1,6 +1,6 @@
 """Predict the class, labels or value of each graph in a collection."""
 
-from typing import Self, cast
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +11,10 @@ from graphmill.graph.record import Role
 from graphmill.nn.network import Shape
 from graphmill.nn.readout import Readout
 from graphmill.settings.task import EvaluationProtocol, TaskSettings
-from graphmill.storage.artifact import Metadata
-from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, class_entropy
-from graphmill.tasks.breakdown import confusion
+from graphmill.tasks.base import LabelBatch, Outputs, TaskInput, class_entropy
+from graphmill.tasks.labelled import LabelledTask
 from graphmill.tasks.predictions import labelled_table
-from graphmill.tasks.targets.kinds import Labelled, Target
+from graphmill.tasks.targets.kinds import Target
 from graphmill.tasks.targets.multiclass import Multiclass
 
 
@@ -26,14 +25,12 @@ class Settings(TaskSettings):
         return EvaluationProtocol("graphs", {"labelled": True})
 
 
-class Task(BaseTask):
-    target: Labelled
+class Task(LabelledTask):
+    unit = "graphs"
     graph_index: np.ndarray
 
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
-        self.roles = self.split.roles
-        self.labels = self.split.labels
         self.graph_index = cast(np.ndarray, self.split.graph_index)
         self.seed_nodes = self.nodes(Role.TRAIN)
         self.learn_target(self.labels[self.roles == Role.TRAIN])
@@ -56,30 +53,19 @@ class Task(BaseTask):
         )
         return self.target.loss(output, torch.from_numpy(label_batch.labels).to(output.device))
 
-    def _outputs_and_labels(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
+    def examples(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
         output = graph_outputs(outputs, self.graph_index[self.nodes(role)])
         return output, self.labels[self.roles == role]
-
-    def validate(self, outputs: Outputs) -> tuple[float, float]:
-        return self.target.validate(
-            *self._outputs_and_labels(outputs, Role.VALIDATION), self.input.metric
-        )
-
-    def calibrated(self, outputs: Outputs) -> Self:
-        validation = self._outputs_and_labels(outputs, Role.VALIDATION)
-        return self.with_target(self.target.calibrated(*validation, self.input.metric))
-
-    def test(self, outputs: Outputs) -> dict[str, float]:
-        return self.target.scores(*self._outputs_and_labels(outputs, Role.TEST), self.input.metric)
-
-    def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
-        return {"confusion": confusion(self.target, *self._outputs_and_labels(outputs, Role.TEST))}
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
         output = graph_outputs(outputs, self.graph_index)
         held = self.roles == Role.VALIDATION
         target = self.target.calibrated(output[held], self.labels[held], self.input.metric)
-        return target, labelled_table(names, target.columns(output), self.roles)
+        return target, self.table(target, outputs, names)
+
+    def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
+        columns = target.columns(graph_outputs(outputs, self.graph_index))
+        return labelled_table(names, columns, self.roles)
 
     def embeddings(self, outputs: Outputs) -> Tensor:
         return cast(Readout, outputs.decoder).pooled(outputs.vectors, self.graph_index)

@@ -33,7 +33,7 @@ class Settings(RelationSettings):
 
 
 class Task(PairTask):
-    target: Links
+    target: Links  # type: ignore[assignment]
 
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)

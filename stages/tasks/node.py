@@ -1,7 +1,7 @@
 """Predict each node's class, labels or value."""
 
 from functools import cached_property
-from typing import Self, cast
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +14,11 @@ from graphmill.graph.record import Adjacency, Role
 from graphmill.nn.network import Shape
 from graphmill.ops.gather import gather_rows
 from graphmill.settings.task import EvaluationProtocol, TaskSettings
-from graphmill.storage.artifact import Arrays, Metadata
-from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, class_entropy
-from graphmill.tasks.breakdown import by_degree, confusion
+from graphmill.storage.artifact import Arrays
+from graphmill.tasks.base import LabelBatch, Outputs, TaskInput, class_entropy
+from graphmill.tasks.labelled import LabelledTask
 from graphmill.tasks.predictions import labelled_table
-from graphmill.tasks.targets.kinds import Labelled, Target
+from graphmill.tasks.targets.kinds import Target
 from graphmill.tasks.targets.multiclass import Multiclass
 
 
@@ -33,13 +33,11 @@ class Settings(TaskSettings):
         return EvaluationProtocol("nodes", {"transfer_to": self.transfer_to})
 
 
-class Task(BaseTask):
-    target: Labelled
+class Task(LabelledTask):
+    unit = "nodes"
 
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
-        self.roles = self.split.roles
-        self.labels = self.split.labels
         self.seed_nodes = self.nodes(Role.TRAIN)
         self.learn_target(self.labels[self.seed_nodes])
 
@@ -61,16 +59,19 @@ class Task(BaseTask):
         neighbours = np.unique(mean.indices).astype(np.int32)
         return held, neighbours, mean[:, neighbours]
 
-    def _validation(self, output: Tensor) -> tuple[Tensor, np.ndarray]:
-        """The validation nodes' outputs and labels, from the outputs of `nodes`.
-
-        The type `transfer_to` has no labels to validate on. So each validation node is predicted by
-        the mean output of its neighbours of that type.
+    def examples(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
+        """The type `transfer_to` has no labels to validate on. So each validation node is
+        predicted by the mean output of its neighbours of that type.
         """
-        if not self.metadata.transfer_types:
-            return output, self.labels[self.roles == Role.VALIDATION]
-        held, _, mean = self._transfer_validation
-        return torch.from_numpy(mean @ output.cpu().numpy()), self.labels[held]
+        if role != Role.VALIDATION or not self.metadata.transfer_types:
+            return outputs.vectors, self.example_labels(role)
+        mean = self._transfer_validation[2]
+        return torch.from_numpy(mean @ outputs.vectors.cpu().numpy()), self.example_labels(role)
+
+    def example_labels(self, role: Role) -> np.ndarray:
+        if role == Role.VALIDATION and self.metadata.transfer_types:
+            return self.labels[self._transfer_validation[0]]
+        return super().example_labels(role)
 
     def label_batch(
         self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
@@ -79,33 +80,23 @@ class Task(BaseTask):
 
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
         labels = torch.from_numpy(label_batch.labels).to(outputs.vectors.device)
-        return self.target.loss(outputs.vectors, labels)
+        output = outputs.vectors
+        if label_batch.positions:
+            output = gather_rows(output, label_batch.positions[0])
+        return self.target.loss(output, labels)
 
-    def validate(self, outputs: Outputs) -> tuple[float, float]:
-        return self.target.validate(*self._validation(outputs.vectors), self.input.metric)
-
-    def calibrated(self, outputs: Outputs) -> Self:
-        validation = self._validation(outputs.vectors)
-        return self.with_target(self.target.calibrated(*validation, self.input.metric))
-
-    def test(self, outputs: Outputs) -> dict[str, float]:
-        labels = self.labels[self.nodes(Role.TEST)]
-        return self.target.scores(outputs.vectors, labels, self.input.metric)
-
-    def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
-        tested = self.nodes(Role.TEST)
-        judged = (self.target, outputs.vectors, self.labels[tested])
-        return {
-            "confusion": confusion(*judged),
-            "by_degree": by_degree(*judged, self.input.metric, degrees[tested]),
-        }
+    def test_degrees(self, degrees: np.ndarray) -> np.ndarray:
+        return degrees[self.nodes(Role.TEST)]
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
         held = gather_rows(outputs.vectors, self.nodes(Role.VALIDATION))
         target = self.calibrated(Outputs(held)).target
+        return target, self.table(target, outputs, names)
+
+    def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
         table = labelled_table(names, target.columns(outputs.vectors), self.roles)
         wanted = self.metadata.labelled_types + self.metadata.transfer_types
-        return target, table.filter(np.isin(self.input.view.node_types(), wanted))
+        return table.filter(np.isin(self.input.view.node_types(), wanted))
 
     def embeddings(self, outputs: Outputs) -> Tensor:
         return outputs.representations

@@ -1,7 +1,5 @@
 """What the tasks on pairs of nodes share."""
 
-from typing import Self
-
 import numpy as np
 import pyarrow as pa
 import torch
@@ -11,12 +9,10 @@ from graphmill.graph.affinity import chunks
 from graphmill.graph.record import Role
 from graphmill.ops.cpu.rows import select_rows
 from graphmill.ops.gather import gather_rows
-from graphmill.storage.artifact import Metadata
-from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput
-from graphmill.tasks.breakdown import by_degree, confusion
+from graphmill.tasks.base import LabelBatch, Outputs, TaskInput
+from graphmill.tasks.labelled import LabelledTask
 from graphmill.tasks.predictions import role_names
-from graphmill.tasks.targets.kinds import Labelled, Target
-from graphmill.tasks.targets.links import Links
+from graphmill.tasks.targets.kinds import Target
 
 
 def pair_outputs(outputs: Outputs, pairs: np.ndarray, features: np.ndarray | None = None) -> Tensor:
@@ -56,16 +52,14 @@ class PairIndex:
         return found[np.isin(self.pairs[found, 1], seed_nodes)] if fixed_batch else found
 
 
-class PairTask(BaseTask):
+class PairTask(LabelledTask):
     """Predicts the `labels` of `pairs`, whose nodes come from the two ranges in `ends`."""
 
-    target: Labelled | Links
+    unit = "pairs"
 
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
         self.pairs = self.split.pairs
-        self.roles = self.split.roles
-        self.labels = self.split.labels
         self.ends = [range(*bounds) for bounds in self.metadata.ends]
         self.seed_nodes = np.union1d(*self.ends).astype(np.int32)
         training_pairs = self.pairs[self.roles == Role.TRAIN]
@@ -80,33 +74,17 @@ class PairTask(BaseTask):
         return self.target.loss(output, torch.from_numpy(label_batch.labels).to(output.device))
 
     @torch.no_grad()
-    def _held(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
+    def examples(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
         chosen = self.roles == role
         output = pair_outputs(outputs, self.pairs[chosen], self.features_of(chosen))
         return output, self.labels[chosen]
 
-    def validate(self, outputs: Outputs) -> tuple[float, float]:
-        return self.target.validate(*self._held(outputs, Role.VALIDATION), self.input.metric)
-
-    def calibrated(self, outputs: Outputs) -> Self:
-        validation = self._held(outputs, Role.VALIDATION)
-        return self.with_target(self.target.calibrated(*validation, self.input.metric))
-
-    def test(self, outputs: Outputs) -> dict[str, float]:
-        return self.target.scores(*self._held(outputs, Role.TEST), self.input.metric)
-
-    def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
+    def test_degrees(self, degrees: np.ndarray) -> np.ndarray:
         """A pair has the smaller degree of its two ends."""
-        judged = (self.target, *self._held(outputs, Role.TEST))
-        smaller = degrees[self.pairs[self.roles == Role.TEST]].min(axis=1)
-        return {
-            "confusion": confusion(*judged),
-            "by_degree": by_degree(*judged, self.input.metric, smaller),
-        }
+        return degrees[self.pairs[self.roles == Role.TEST]].min(axis=1)
 
     @torch.no_grad()
     def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
-        """The predictions for all examples."""
         columns = pair_names(names, self.pairs) | {"split": role_names(self.roles)}
         output = pair_outputs(outputs, self.pairs, self.split.features)
         return pa.table(columns | target.columns(output))

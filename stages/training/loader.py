@@ -6,8 +6,9 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numba
 import numpy as np
@@ -107,6 +108,9 @@ class Loader:
         batch = batch or self.sampler.batch(label_batch.nodes, key)
 
         features = self._features
+        if features.labels is not None:
+            label_batch = self._asked(label_batch, task_key)
+            features = replace(features, hidden=label_batch.nodes[label_batch.positions[0]])
         # Full-batch training repeats its batch, which then goes to the device only once.
         last = self._last if self._last and self._last.batch is batch else None
         if last:
@@ -119,6 +123,13 @@ class Loader:
             x = features.rows(batch.inputs, task_key ^ np.uint64(1))
         self._last = Step(batch, blocks, x, label_batch)
         return self._last
+
+    def _asked(self, label_batch: LabelBatch, key: np.uint64) -> LabelBatch:
+        """The part of a batch of nodes to learn from: so few that half of all labels stay shown."""
+        size = min(label_batch.size, max(1, len(self.task.seed_nodes) // 2))
+        asked = np.random.default_rng(key).permutation(label_batch.size)[:size]
+        labels = cast(np.ndarray, label_batch.labels)
+        return LabelBatch(label_batch.nodes, size, (asked,), labels[asked])
 
     @contextmanager
     def epoch(

@@ -1,6 +1,7 @@
 """The training loop, with early stopping."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -67,13 +68,17 @@ class EarlyStopping:
 
 @dataclass
 class Trainer:
-    """Trains `network` in place. It reads training and validation labels only."""
+    """Trains `network` in place. It reads training and validation labels only.
+
+    No epoch but the first starts after `deadline`.
+    """
 
     network: Network
     loader: Loader
-    validation: AnyInference
+    validation: AnyInference | None
     training: Training
     process_group: ProcessGroup = SINGLE_PROCESS
+    deadline: float = math.inf
 
     def __post_init__(self) -> None:
         first = _first_parameters(self.network)
@@ -142,6 +147,8 @@ class Trainer:
     def epoch(self, number: int) -> Epoch:
         """Train for one epoch, and validate."""
         epoch = Epoch(self.train(number), math.nan, math.nan)
+        if self.validation is None:
+            return Epoch(epoch.train_loss, 0.0, 0.0)
         if self.process_group.is_main:
             outputs = Outputs(self.validation(self.network).output, self.network.decoder)
             epoch = Epoch(epoch.train_loss, *self.loader.task.validate(outputs))
@@ -158,7 +165,7 @@ class Trainer:
         for epoch in earlier:
             stopping.update(epoch)
         number = len(earlier)
-        while not stopping.exhausted:
+        while not stopping.exhausted and not (number and time.time() > self.deadline):
             number += 1
             epoch = self.epoch(number)
             if stopping.update(epoch):

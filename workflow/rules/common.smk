@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 from graphmill.errors import GraphmillError, explain
-from graphmill.runner import server, slurm, snakemake_internals
+from graphmill.runner import clock, server, slurm, snakemake_internals
 from graphmill.runner import resources as allowance
 from graphmill.runner.failures import write_held_back_reports
 from graphmill.runner.loading import kept_for_good
@@ -12,6 +12,7 @@ from graphmill.study.default_run import select_studies
 from graphmill.study.job import ALLOCATOR, QUIET
 from graphmill.study.plan import Plan
 
+clock.start()
 try:
     with kept_for_good():
         PLAN = Plan(select_studies(str(config["study"]) if "study" in config else None))
@@ -28,6 +29,7 @@ RUN_JOB = (
 # Recorded with each job. Jobs run in the environment that started the workflow.
 ENVIRONMENT = "../environment.yml"
 TRANSFORMS = list(paths.TRANSFORMED)
+RUNS = ["train", "ensemble"]
 
 os.environ.update(ALLOCATOR)
 snakemake_internals.shorten_output(workflow)
@@ -73,6 +75,10 @@ def inputs_of(output, *stages):
 
 def job_of(output):
     return lambda wildcards: planned(output, wildcards).to_json()
+
+
+def priority_of(output):
+    return lambda wildcards: PLAN.priorities.get(output.format(**wildcards), 0)
 
 
 def gpus_of(output):

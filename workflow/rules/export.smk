@@ -6,8 +6,10 @@ rule export:
         graph=inputs_of(paths.EXPORT_RECEIPT, "ingest"),
         split=inputs_of(paths.EXPORT_RECEIPT, "split"),
         transforms=inputs_of(paths.EXPORT_RECEIPT, *TRANSFORMS),
-        searches=inputs_of(paths.EXPORT_RECEIPT, "search"),
-        runs=inputs_of(paths.EXPORT_RECEIPT, "train"),
+        choices=inputs_of(paths.EXPORT_RECEIPT, "search", "portfolio"),
+        runs=inputs_of(paths.EXPORT_RECEIPT, *RUNS),
+        refits=inputs_of(paths.EXPORT_RECEIPT, "refit"),
+        importance=inputs_of(paths.EXPORT_RECEIPT, "importance"),
         embeddings=inputs_of(paths.EXPORT_RECEIPT, "mapreduce"),
     output:
         receipt=paths.EXPORT_RECEIPT,

@@ -21,7 +21,8 @@ rule report:
     """Write a study's page and its tables, and bring reports/index.html up to date."""
     input:
         manifest=paths.MANIFEST,
-        runs=inputs_of(paths.PAGE, "train"),
+        runs=inputs_of(paths.PAGE, *RUNS),
+        importances=inputs_of(paths.PAGE, "importance"),
         exports=inputs_of(paths.PAGE, "export", "lookup"),
     output:
         page=paths.PAGE,

@@ -4,11 +4,12 @@ rule train:
         graph=paths.GRAPH,
         split=inputs_of(paths.RUN, "split"),
         transforms=inputs_of(paths.RUN, *TRANSFORMS),
-        searches=inputs_of(paths.RUN, "search"),
+        choices=inputs_of(paths.RUN, "search", "portfolio"),
     output:
         run=paths.RUN,
     log:
         "data/logs/train/{graph}/{name}-seeds-{seeds}.log",
+    priority: priority_of(paths.RUN)
     conda:
         ENVIRONMENT
     threads: threads_of(paths.RUN)

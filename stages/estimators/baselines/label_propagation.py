@@ -15,6 +15,7 @@ from graphmill.graph.scaling import scaled_rows
 from graphmill.graph.view import View
 from graphmill.settings.model import EstimatorSettings, Rate
 from graphmill.tasks.base import BaseTask, Outputs
+from graphmill.transforms.known_labels import KnownLabels
 
 
 class Settings(EstimatorSettings):
@@ -38,10 +39,7 @@ class Estimator(BaseEstimator):
         edges = view.edges
         alpha = self.settings.alpha
         labels = self.state.arrays["labels"]
-        y = np.zeros((view.trained_count, labels.shape[1] + 1))
-        y[self.state.arrays["nodes"]] = np.column_stack([labels, np.ones(len(labels))])
-        if view.matching:
-            y = view.matching.identity @ y
+        y = KnownLabels(**self.state.arrays).on(view, np.float64)
         left = scaled_rows(edges.to_scipy(), 0.5)
         right = np.where(edges.weighted_degrees > 0, edges.weighted_degrees, 1)[:, None] ** -0.5
         f = y

@@ -100,17 +100,15 @@ class PairSplit:
         held_out = roles > Role.TRAIN
         pairs = np.unique(pair_keys(self.pairs[held_out], ordered=False))
         start = None if self.times is None else self.times[held_out].min()
-        edges = united([_visible(relation, pairs, start) for relation in self._passing.values()])
-        kept = among(pair_keys(self.edges.pairs(), True), pair_keys(edges.pairs(), True))
-        arrays = {"nodes": np.ones(edges.node_count, bool), "edges": kept}
-        masked = self.edges.keep(kept)
-        if masked.weights is not None:
-            weights = edges.to_scipy().data
-            arrays |= {} if np.array_equal(weights, masked.weights) else {"weights": weights}
-        if edges.features is not None and masked.features is not None:
-            same = np.array_equal(edges.features, masked.features)
-            arrays |= {} if same else {"features": edges.features}
-        return nested(f"views/{name}", arrays)
+        visible = [_visible(relation, pairs, start) for relation in self._passing.values()]
+        kept, values = _difference(self.edges, united(visible))
+        masks = {"nodes": np.ones(self.edges.node_count, bool), "edges": kept}
+        arrays = nested(f"views/{name}", masks | values)
+        # A pair may be visible in one relation and held out in another.
+        for number, relation in enumerate(self._passing.values() if len(visible) > 1 else ()):
+            kept, values = _difference(relation.edges, visible[number])
+            arrays |= nested(f"relations/{name}/{number}", {"kept": kept} | values)
+        return arrays
 
     def metadata(self, roles: np.ndarray) -> SplitMetadata:
         relation = self.relation
@@ -122,6 +120,21 @@ class PairSplit:
             sizes=np.bincount(roles, minlength=len(Role))[1:].tolist(),
             periods={} if self.times is None else periods(self.times, roles, relation.dated),
         )
+
+
+def _difference(whole: Adjacency, part: Adjacency) -> tuple[np.ndarray, Arrays]:
+    """The mask of the edges that a part has, and their values where hiding rows changed them."""
+    kept = among(pair_keys(whole.pairs(), True), pair_keys(part.pairs(), True))
+    masked = whole.keep(kept)
+    values = {}
+    weights = part.to_scipy().data
+    if masked.weights is not None and not np.array_equal(weights, masked.weights):
+        values["weights"] = weights
+    if part.features is not None and masked.features is not None:
+        values |= (
+            {} if np.array_equal(part.features, masked.features) else {"features": part.features}
+        )
+    return kept, values
 
 
 def _visible(relation: Relation, held_out: np.ndarray, start: float | None) -> Adjacency:

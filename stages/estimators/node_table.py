@@ -1,0 +1,126 @@
+"""A row of numbers for each node, from which trees can learn what its surroundings are like."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from graphmill.graph.record import Adjacency
+from graphmill.graph.relations import relations_of, undirected
+from graphmill.graph.view import View
+from graphmill.storage.artifact import Arrays
+from graphmill.transforms.compression import (
+    FEWEST_ROWS,
+    Compression,
+    dense_columns,
+    filled_rows,
+    fit_compression,
+    fitting_rows,
+)
+from graphmill.transforms.known_labels import KnownLabels, mean_label, nearby_labels
+from graphmill.transforms.neighbourhoods import Neighbourhoods
+from graphmill.transforms.spectrum import fit_spectrum, spectral_features
+from graphmill.transforms.structure import edge_summary, structure
+
+# A node's own columns that the trees get as they are, beside their projection.
+MOST_OWN = 200
+# The most columns for the features' means by relation. Beyond, each has only degrees and labels.
+MOST_BY_RELATION = 256
+
+
+def fit_table(view: View, projection: int, spectral: int, known: KnownLabels | None) -> Arrays:
+    """What a `NodeTable` must remember of the training graph."""
+    compression = fit_compression(view, projection)
+    filled = filled_rows(fitting_rows(view))
+    filled[compression.kept] = 0
+    frequent = np.argsort(-filled, kind="stable")[:MOST_OWN]
+    arrays = compression._asdict() | {"frequent": frequent[filled[frequent] >= FEWEST_ROWS]}
+    if spectral:
+        arrays["spectrum"] = fit_spectrum(view, spectral)
+    return arrays | (known._asdict() if known else {})
+
+
+class NodeTable:
+    """`settings` are those of `trees`, and `arrays` those of `fit_table`."""
+
+    def __init__(self, settings: Any, arrays: Arrays) -> None:
+        self._settings = settings
+        self._arrays = arrays
+        self._compression = Compression(arrays["kept"], arrays["basis"])
+        self._last: _Surroundings | None = None
+
+    def rows(self, view: View, nodes: np.ndarray) -> np.ndarray:
+        """(len(nodes), columns) float32."""
+        features = view.features[nodes]
+        columns = [
+            view.node_types()[nodes, None],
+            dense_columns(features, self._arrays["frequent"]),
+            self._compression(features),
+        ]
+        if self._settings.graph:
+            # Views that differ in their features alone share the rest of the work.
+            if self._last is None or self._last.view.edges is not view.edges:
+                self._last = _Surroundings(view, self._settings, self._arrays)
+            columns += self._aggregates(self._last, view, nodes)
+            columns += [self._last.structure[nodes], self._last.labels(nodes)]
+        return np.hstack(columns, dtype=np.float32)
+
+    def _aggregates(self, around: "_Surroundings", view: View, nodes: np.ndarray) -> list:
+        x = self._compression(view.features)
+        if not x.size:
+            return []
+        graph = around.graph
+        mean = graph.mean(x)
+        columns = [mean[nodes], graph.mean(mean)[nodes]]
+        # The extremes of a projection mean little, and would treble the trees' work.
+        if kept := len(self._compression.kept):
+            columns += _extremes(graph, x[:, :kept], mean[:, :kept], nodes)
+        if len(around.relations) * x.shape[1] <= MOST_BY_RELATION:
+            columns += [relation.mean(x)[nodes] for relation in around.relations]
+        return columns
+
+
+class _Surroundings:
+    """All of a view's table that does not depend on its features."""
+
+    def __init__(self, view: View, settings: Any, arrays: Arrays) -> None:
+        self.view = view
+        self.graph = Neighbourhoods(undirected(view.edges))
+        kinds: list[Adjacency] = relations_of(view, "both", "separate")
+        self.relations = list(map(Neighbourhoods, kinds)) if len(kinds) > 1 else []
+        self._kinds = kinds
+        self._hops = settings.label_hops
+        self._arrays = arrays
+
+    @cached_property
+    def structure(self) -> np.ndarray:
+        x = structure(self.graph)
+        mean = self.graph.mean(x)
+        columns = [x, mean, self.graph.mean(mean), *_extremes(self.graph, x, mean, slice(None))]
+        columns += map(edge_summary, self._kinds)
+        if "spectrum" in self._arrays:
+            columns.append(spectral_features(self.view, self.graph, self._arrays["spectrum"]))
+        return np.hstack(columns)
+
+    def labels(self, nodes: np.ndarray) -> np.ndarray:
+        if "labels" not in self._arrays:
+            return np.empty((len(nodes), 0), np.float32)
+        known = KnownLabels(self._arrays["nodes"], self._arrays["labels"])
+        y = known.on(self.view)
+        nearby = np.empty((len(nodes), 3 * y.shape[1]), np.float32)
+        for positions, hidden in known.out_of_fold(self.view, nodes):
+            shown = y.copy()
+            shown[hidden] = 0
+            # Hidden labels would otherwise make a training node's surroundings look emptier.
+            shown *= y[:, -1].sum() / max(1, shown[:, -1].sum())
+            nearby[positions] = nearby_labels(self.graph, shown, self._hops)[nodes[positions]]
+        # No edge leads from a node to itself, so one hop needs no folds.
+        return np.hstack([nearby, *(mean_label(r.mean(y)[nodes]) for r in self.relations)])
+
+
+def _extremes(
+    graph: Neighbourhoods, x: np.ndarray, mean: np.ndarray, nodes: np.ndarray | slice
+) -> list[np.ndarray]:
+    """The maximum, minimum and deviation of the neighbours' x, and then of their `mean` of it."""
+    aggregators = (graph.maximum, graph.minimum, graph.deviation)
+    return [aggregate(values)[nodes] for values in (x, mean) for aggregate in aggregators]

@@ -1,0 +1,149 @@
+"""Boosted trees on a node's columns, their aggregates, its structure and its neighbours' labels."""
+
+from typing import Any, cast
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import nn
+
+from graphmill.estimators.base import BaseEstimator, State
+from graphmill.estimators.node_table import NodeTable, fit_table
+from graphmill.estimators.tree_heads import Finish, GraphHead, PairHead, pair_label_columns
+from graphmill.graph.record import Role
+from graphmill.graph.view import View
+from graphmill.settings.model import EstimatorSettings
+from graphmill.storage.artifact import nested, within
+from graphmill.tasks.base import BaseTask, Outputs
+from graphmill.tasks.labelled import LabelledTask
+from graphmill.transforms.known_labels import KnownLabels
+
+
+class Settings(EstimatorSettings):
+    graph: bool = Field(default=True, description="`false` reads a row's own columns alone.")
+    labels: bool = Field(default=True, description="Read the training labels nearby, out of fold.")
+    label_hops: int = Field(default=10, ge=2, description="How far the labels of nodes spread.")
+    spectral: NonNegativeInt = Field(
+        default=32, description="Features that say where in the graph a node lies."
+    )
+    projection: PositiveInt = Field(
+        default=64, description="More features than this are projected to this many."
+    )
+    rounds: PositiveInt = Field(default=1000, description="The most rounds of boosting.")
+    patience: PositiveInt = Field(
+        default=30, description="Stop after this many rounds without a lower validation loss."
+    )
+    learning_rate: PositiveFloat = Field(default=0.05, description="The weight of each tree.")
+    leaves: int = Field(default=31, ge=2, description="The most leaves of a tree.")
+    column_share: float = Field(
+        default=0.25, gt=0, le=1, description="The share of the columns that each tree may use."
+    )
+    random_cuts: bool = Field(
+        default=False, description="Try one random cut of each column, as extra-trees do."
+    )
+    examples: PositiveInt = Field(
+        default=300_000, description="The most examples to learn from, and to stop on."
+    )
+
+    tasks = ("node", "edge", "graph")
+    imports = ("estimators.boosting",)
+
+    def ignores_edges(self) -> bool:
+        return not self.graph
+
+
+class Estimator(BaseEstimator):
+    """Its state has the arrays of a `table` and of a `forest`, and says what the `examples` are."""
+
+    settings: Settings
+    _loaded: tuple[State, NodeTable] | None = None
+
+    @property
+    def knows_nodes(self) -> bool:
+        return bool(self.state.arrays.keys() & {"table/labels", "table/spectrum", "pair_labels"})
+
+    @property
+    def reads_edge_features(self) -> bool:
+        return self.state.metadata["edge_features"]
+
+    def fit(self, task: BaseTask, evaluation: View) -> None:
+        self._boost(cast(LabelledTask, task), evaluation, rounds=None)
+
+    def refit(self, task: BaseTask, epochs: int) -> None:
+        self._boost(cast(LabelledTask, task), None, self.state.arrays["forest/rounds"])
+
+    def predict(self, view: View, nodes: np.ndarray) -> Outputs:
+        return self._outputs(view, nodes, self._forest())
+
+    def pair_decoder(self) -> nn.Module | None:
+        return self._head(self._forest())
+
+    def _boost(
+        self, task: LabelledTask, evaluation: View | None, rounds: np.ndarray | None
+    ) -> None:
+        # LightGBM takes seconds to load, and a study is checked without it.
+        from graphmill.estimators.boosting import Examples, fit_forest
+
+        self.state = self._before_boosting(task)
+        sample = task.sampled(self.settings.examples)
+
+        def examples(view: View, role: Role) -> Examples:
+            outputs = self._outputs(view, sample.nodes(role), torch.from_numpy)
+            rows, labels = sample.examples(outputs, role)
+            return Examples(rows.numpy(), labels)
+
+        forest = fit_forest(
+            self.settings,
+            task.target,
+            examples(task.input.view, Role.TRAIN),
+            examples(evaluation, Role.VALIDATION) if evaluation else None,
+            self.context.seed,
+            rounds,
+            self.context.deadline,
+        )
+        self.state.arrays.update(nested("forest", forest))
+
+    def _before_boosting(self, task: LabelledTask) -> State:
+        settings = self.settings
+        view = task.input.view
+        reads_labels = settings.graph and settings.labels
+        known = task.known_labels() if reads_labels else None
+        # The graphs of a collection are not connected, so a place in one says nothing of another.
+        spectral = settings.spectral if settings.graph and task.graph_index is None else 0
+        table = fit_table(view, settings.projection, spectral, known and KnownLabels(*known))
+        arrays = nested("table", table)
+        metadata: dict[str, Any] = {
+            "examples": task.unit,
+            "edge_features": settings.graph and view.edges.feature_count > 0,
+        }
+        if task.pairing:
+            metadata["symmetric"] = task.pairing.symmetric
+        if task.pairing and reads_labels:
+            arrays["pair_labels"] = pair_label_columns(
+                view.edges.node_count,
+                task.split.pairs[task.roles == Role.TRAIN],
+                task.target.encode(task.training_labels),
+                task.pairing.symmetric,
+            )
+        return State(arrays, metadata)
+
+    def _outputs(self, view: View, nodes: np.ndarray, finish: Finish) -> Outputs:
+        if self._loaded is None or self._loaded[0] is not self.state:
+            self._loaded = self.state, NodeTable(self.settings, within("table", self.state.arrays))
+        rows = self._loaded[1].rows(view, nodes)
+        if "pair_labels" in self.state.arrays:
+            rows = np.hstack([rows, view.carried_over(self.state.arrays["pair_labels"])[nodes]])
+        head = self._head(finish)
+        return Outputs(finish(rows)) if head is None else Outputs(torch.from_numpy(rows), head)
+
+    def _head(self, finish: Finish) -> nn.Module | None:
+        metadata = self.state.metadata
+        if metadata["examples"] == "pairs":
+            labels = self.state.arrays.get("pair_labels", np.empty((0, 0)))
+            return PairHead(finish, metadata["symmetric"], labels.shape[1])
+        return GraphHead(finish) if metadata["examples"] == "graphs" else None
+
+    def _forest(self) -> Finish:
+        from graphmill.estimators.boosting import Forest
+
+        return Forest(within("forest", self.state.arrays))

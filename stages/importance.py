@@ -1,0 +1,42 @@
+"""Stage: measure how much the winner relies on each column, on the validation examples."""
+
+from typing import cast
+
+from graphmill.estimators.permutation import importances
+from graphmill.estimators.winner import Candidates
+from graphmill.runner import clock
+from graphmill.runner.provenance import provenance_of
+from graphmill.storage.importance import Importances, write_importances
+from graphmill.storage.views import read_encoded_graph
+from graphmill.study.job import Job
+from graphmill.tasks.labelled import LabelledTask
+
+# It takes some fifty predictions. With more entries than the first of these, an ensemble's heaviest
+# member stands in for it. With more than the second, they would outlast the training.
+MOST_FOR_ENSEMBLE = 50_000
+MOST_ENTRIES = 20_000_000
+
+
+def run(job: Job) -> None:
+    write_importances(job.output, _measured(job), provenance_of(job))
+
+
+def _measured(job: Job) -> Importances:
+    candidates = Candidates(job.settings["candidates"])
+    fitted = candidates.winner()
+    trial = fitted.open(job.settings["device"])
+    entries = len(trial.evaluation_view.edges.indices)
+    if entries > MOST_FOR_ENSEMBLE and (members := candidates.members(fitted)):
+        trial = next(iter(members.values())).open(job.settings["device"])
+    model = trial.settings.model.name
+    if entries > MOST_ENTRIES:
+        return Importances(model=model, reason="the graph is too large")
+    graph = read_encoded_graph(trial.inputs, trial.evaluation_view_name)
+    task = cast(LabelledTask, trial.training_task)
+    try:
+        found = importances(
+            trial.estimator, task, trial.evaluation_view, graph, clock.deadline(job)
+        )
+    except TimeoutError:
+        return Importances(model=model, reason="the time_limit was reached")
+    return Importances(model=model, columns=found)

@@ -1,0 +1,45 @@
+"""Stage: train the winner again on all labels, with all that validation chose kept as it is.
+
+The members of an ensemble are divided among the stage's shards.
+"""
+
+import logging
+import time
+
+from graphmill.estimators.winner import Candidates, Fitted
+from graphmill.runner import clock
+from graphmill.runner.provenance import provenance_of
+from graphmill.storage.artifact import Arrays, nested, write_artifact
+from graphmill.storage.runs import THE_WINNER
+from graphmill.study.job import Job
+
+log = logging.getLogger(__name__)
+
+
+def run(job: Job) -> None:
+    candidates = Candidates(job.settings["candidates"])
+    winner = candidates.winner()
+    models = candidates.members(winner) if winner.run.is_ensemble else {THE_WINNER: winner}
+    deadline = clock.deadline(job)
+    arrays: Arrays = {}
+    metadata = {}
+    for number in _shard(models, job.settings["shard"], job.settings["shards"]):
+        fitted = models[number]
+        if time.time() + (fitted.seed.metadata.converge_seconds or 0) > deadline:
+            log.info("the time_limit leaves no time to refit a model, so it stays as it was scored")
+            continue
+        trial = fitted.open(job.settings["device"], deadline)
+        if trial.refit(fitted.seed.metadata.kept_epoch or 1) and time.time() <= deadline:
+            arrays |= nested(str(number), trial.estimator.state.arrays)
+            metadata[str(number)] = trial.estimator.state.metadata
+            log.info("refitted %s", trial.settings.model.name)
+    write_artifact(job.output, "refit", arrays, metadata, provenance_of(job))
+
+
+def _shard(models: dict[int, Fitted], shard: int, shards: int) -> list[int]:
+    """Each model goes to the shard with the least work so far, the longest first."""
+    seconds = {number: fitted.seed.metadata.train_seconds for number, fitted in models.items()}
+    assigned: list[list[int]] = [[] for _ in range(shards)]
+    for number in sorted(models, key=lambda number: -seconds[number]):
+        min(assigned, key=lambda taken: sum(seconds[n] for n in taken)).append(number)
+    return assigned[shard]

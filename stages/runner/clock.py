@@ -1,0 +1,37 @@
+"""When the jobs of a study with a `time_limit` must be done.
+
+The start of the run travels in a variable, because in a job it would make every run differ.
+"""
+
+import math
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from graphmill.study.job import Job
+
+STARTED = "GRAPHMILL_STARTED"
+
+
+def start() -> None:
+    """Start the clock for this process and its jobs, unless it is running."""
+    os.environ.setdefault(STARTED, str(time.time()))
+
+
+@contextmanager
+def running() -> Iterator[None]:
+    """As `start`, and leave the environment as it was."""
+    was_running = STARTED in os.environ
+    start()
+    try:
+        yield
+    finally:
+        if not was_running:
+            del os.environ[STARTED]
+
+
+def deadline(job: Job) -> float:
+    """The `time.time()` at which the job's `due` seconds of the run have passed."""
+    due = job.settings.get("due")
+    return math.inf if due is None else float(os.environ.get(STARTED, time.time())) + due

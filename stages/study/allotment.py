@@ -1,0 +1,197 @@
+"""Which members of `auto` run, with which sampler and for how long, from the data's size and kind.
+
+Work is counted in the seconds of one core of a 2 GHz server, by formulas fitted to measured runs.
+No clock is read, so the same data always get the same plan.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from graphmill.settings.model import ModelSettings
+from graphmill.settings.registry import load
+from graphmill.storage.artifact import Metadata
+from graphmill.study.portfolio import Member
+
+# The work for a graph of up to this size. It grows a little more slowly than a larger graph does.
+SECONDS = 130
+SIZE = 1_200_000
+GROWTH = 0.7
+# From this size, networks train on sampled batches and only some members run.
+LARGE = 8_000_000
+GPU_SPEED_UP = 10
+WIDE = 256
+
+FEWEST_EPOCHS = 40
+# A network that could not have this many epochs is made cheaper first.
+ENOUGH_EPOCHS = 120
+PROJECTION = 128
+NARROWEST = 32
+SAMPLED_EPOCHS = 8
+FANOUT = [10, 5, 3]
+BATCH = 1024
+USUAL_ROUNDS = 150
+FEWEST_EXAMPLES = 10_000
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What the rules know of a problem.
+
+    features:  columns of the node features; 0 where something stands in for them
+    nonzeros:  of those features, or of what stands in
+    relations: kinds of neighbour, with each direction as one
+    examples:  for training
+    outputs:   per example
+    steps:     in an epoch, with the task's own sampler
+    """
+
+    nodes: int
+    entries: int
+    features: int
+    nonzeros: int
+    relations: int
+    examples: int
+    outputs: int
+    steps: int
+    gpu: bool
+
+    @property
+    def size(self) -> int:
+        return self.entries + 10 * self.nodes
+
+    def lacks(self, need: str) -> str | None:
+        """Why the data do not meet a member's need."""
+        met, reason = {
+            "features": (self.features > 0, "the nodes have no features"),
+            "wide": (not 0 < self.features <= WIDE, "it is for many features, and there are few"),
+            "narrow": (self.features <= WIDE, "it is for few features, and there are many"),
+        }[need]
+        return None if met else reason
+
+
+class Allotment(NamedTuple):
+    """A member's `settings` for its job and the most `seconds` of work, or why it is skipped."""
+
+    settings: Metadata
+    seconds: float = 0.0
+    skipped: str | None = None
+
+
+def allot(
+    members: list[tuple[Member, Metadata]], profile: Profile, most_seconds: float | None = None
+) -> list[Allotment]:
+    """For each member with its job's settings. What one does not use goes to the next."""
+    budget = SECONDS * max(1, profile.size / SIZE) ** GROWTH
+    budget = min(budget, most_seconds or budget)
+    reasons = [_unsuited(member, profile) for member, _ in members]
+    shares = sum(m.share for (m, _), reason in zip(members, reasons, strict=True) if not reason)
+    allotments = []
+    for (member, settings), reason in zip(members, reasons, strict=True):
+        if reason:
+            allotments.append(Allotment(settings, skipped=reason))
+            continue
+        if profile.size > LARGE:
+            settings = _changed(settings, model=member.large or {})
+        if settings["model"]["family"] == "models":
+            allotment = _network(settings, profile, budget * member.share / shares)
+        elif member.name == "trees":
+            allotment = _trees(settings, profile, budget * member.share / shares)
+        else:
+            allotment = Allotment(settings, 2e-8 * profile.entries * profile.outputs)
+        allotments.append(allotment)
+        budget = max(0.0, budget - allotment.seconds)
+        shares -= member.share
+    return allotments
+
+
+def _unsuited(member: Member, profile: Profile) -> str | None:
+    if profile.size > LARGE and member.large is None:
+        return "the graph is large, and other members do more for their time"
+    return next(filter(None, map(profile.lacks, member.needs)), None)
+
+
+def _trees(settings: Metadata, profile: Profile, seconds: float) -> Allotment:
+    """They always run, if need be on a sample of the examples and with longer steps."""
+    model = settings["model"]["settings"]
+    columns = 20 + min(profile.features, WIDE)
+    table = 5e-8 * profile.nonzeros
+    if model["graph"]:
+        columns += 60 + 4 * min(profile.features, model["projection"]) + 3 * profile.outputs
+        table += 2e-6 * profile.size
+    trees = profile.outputs if profile.outputs > 2 else 1
+    per_example = 3e-9 * columns * trees * USUAL_ROUNDS
+    examples = max(FEWEST_EXAMPLES, int((seconds - table) / per_example))
+    changes = {"examples": min(examples, model["examples"])}
+    boosting = per_example * min(changes["examples"], profile.examples) + 0.1 * trees
+    haste = min(3.0, boosting / max(seconds, 1.0))
+    if haste > 1:
+        changes["learning_rate"] = round(haste * model["learning_rate"], 3)
+        changes["rounds"] = round(USUAL_ROUNDS / haste)
+    return Allotment(_changed(settings, model=changes), table + boosting / max(1, haste))
+
+
+def _network(settings: Metadata, profile: Profile, seconds: float) -> Allotment:
+    speed = GPU_SPEED_UP if profile.gpu else 1
+
+    def epoch_seconds(settings: Metadata) -> float:
+        sizes = (profile.nodes, profile.entries, profile.steps)
+        return _pass_seconds(_design(settings), profile, *sizes) / speed
+
+    if profile.size > LARGE and settings["sampler"]["name"] == "full":
+        return _sampled(settings, profile, seconds, epoch_seconds(settings), speed)
+    most = settings["training"]["epochs"]
+    economies = (
+        [{"projection": PROJECTION}] if profile.nonzeros > PROJECTION * profile.nodes else []
+    )
+    for economy in [*economies, {"width": min(NARROWEST, _design(settings).width)}]:
+        if seconds < min(most, ENOUGH_EPOCHS) * epoch_seconds(settings):
+            settings = _changed(settings, model=economy)
+    epochs = min(most, int(seconds / epoch_seconds(settings)))
+    if epochs < min(most, FEWEST_EPOCHS):
+        return Allotment(settings, skipped="it would take too long on this graph")
+    settings = _changed(settings, training={"epochs": epochs})
+    return Allotment(settings, epochs * epoch_seconds(settings))
+
+
+def _design(settings: Metadata) -> ModelSettings:
+    return load("nn", settings["model"]["name"]).Settings(**settings["model"]["settings"])
+
+
+def _sampled(
+    settings: Metadata, profile: Profile, seconds: float, epoch: float, speed: int
+) -> Allotment:
+    """A few epochs of as many steps as there is time for. Each validation reads the whole graph."""
+    design = _design(settings)
+    rows = [BATCH]
+    for fanout in (FANOUT + FANOUT[-1:] * design.hops())[: design.hops()]:
+        rows.append(min(profile.nodes, rows[-1] * (1 + fanout)))
+    step = _pass_seconds(design, profile, rows[-1] // 2, sum(rows), 1) / speed
+    steps = min(max(50, int((seconds / SAMPLED_EPOCHS - epoch / 3) / step)), 1000)
+    training = {"epochs": min(SAMPLED_EPOCHS, settings["training"]["epochs"]), "steps": steps}
+    sampler = load("sampling", "neighbor").Settings(fanout=FANOUT, batch_size=BATCH)
+    settings = settings | {"sampler": {"name": "neighbor", "settings": sampler.model_dump()}}
+    total = training["epochs"] * (steps * step + epoch / 3)
+    return Allotment(_changed(settings, training=training), total)
+
+
+def _pass_seconds(
+    design: ModelSettings, profile: Profile, nodes: int, entries: int, steps: int
+) -> float:
+    """Of training on so many nodes and entries once, and validating."""
+    layers = design.depth + design.input_layer
+    relations = profile.relations if design.separates_edges() else 1
+    features = profile.nonzeros / profile.nodes
+    features = min(features, design.projection) / 8 if design.projection else features
+    per_node = 3e-8 * layers * (0.9 + relations / 10) + 5e-10 * features * (1 + design.residual)
+    per_entry = 8e-10 * design.hops() * (3 if design.aggregation() != "linear" else 1)
+    return design.width * (nodes * per_node + entries * per_entry) + 0.003 * layers * steps
+
+
+def _changed(
+    settings: Metadata, model: Metadata | None = None, training: Metadata | None = None
+) -> Metadata:
+    of_model = settings["model"]["settings"] | (model or {})
+    return settings | {
+        "model": settings["model"] | {"settings": of_model},
+        "training": settings["training"] | (training or {}),
+    }

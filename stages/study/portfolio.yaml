@@ -1,0 +1,137 @@
+# The members of `auto`, the likeliest and cheapest first. The first always runs.
+# portfolio.py describes the keys. All settings were chosen on validation scores.
+- name: trees
+  recipe: boosted
+  model: {learning_rate: 0.07, patience: 25}
+  tasks: [node, edge, graph]
+  share: 2
+  large: &large_trees {projection: 32, spectral: 0, label_hops: 2}
+
+# The yardstick for whether the edges help.
+- name: trees
+  recipe: columns
+  model: {graph: false, learning_rate: 0.1, patience: 20}
+  tasks: [node, edge, graph]
+  share: 1
+  large: *large_trees
+
+- name: label_propagation
+  recipe: plain
+  tasks: [node]
+  share: 0.1
+
+- name: gcn
+  recipe: residual
+  model:
+    direction: ignored
+    depth: 3
+    normalisation: batch
+    residual: true
+    classifier: true
+    dropout: 0.6
+    input_dropout: 0.3
+    structure: true
+    correct_and_smooth: true
+  training: {epochs: 200, patience: 40}
+  tasks: [node]
+  share: 4
+  large: {width: 128, dropout: 0.2, input_dropout: 0.0, correct_and_smooth: false}
+
+- name: gin
+  recipe: residual
+  model: {direction: both, residual: true, structure: true, normalisation: batch}
+  training: {epochs: 100, patience: 25}
+  tasks: [graph]
+  share: 4
+  large: {}
+
+- name: rgcn
+  recipe: pairs
+  model: {embedding: 32, decoder: mlp, structure: true, piecewise: true, normalisation: layer}
+  training: {epochs: 150}
+  tasks: [edge]
+  share: 4
+  large: {projection: 64}
+
+- name: mlp
+  recipe: plain
+  model:
+    {width: 128, depth: 3, piecewise: true, normalisation: layer, dropout: 0.3, input_dropout: 0.1}
+  training: {epochs: 150, patience: 20, learning_rate: 0.005}
+  tasks: [node, edge, graph]
+  needs: [features]
+  share: 1
+
+- name: trees
+  recipe: random
+  model: {random_cuts: true, learning_rate: 0.1, patience: 20}
+  tasks: [node, edge, graph]
+  share: 1.5
+
+# A linear model on propagated features.
+- name: sage
+  recipe: linear
+  model:
+    direction: ignored
+    activation: none
+    width: 32
+    dropout: 0.0
+    projection: 128
+    correct_and_smooth: true
+  training: {epochs: 80, patience: 20, weight_decay: 0.005}
+  tasks: [node]
+  needs: [features]
+  share: 0.5
+
+- name: rgcn
+  recipe: labels
+  model:
+    depth: 3
+    input_layer: true
+    residual: true
+    normalisation: layer
+    classifier: true
+    dropout: 0.3
+    projection: 128
+    piecewise: true
+    structure: true
+    spectral: 32
+    labels: true
+  training: {epochs: 200, patience: 40, weight_decay: 1.0e-4}
+  tasks: [node]
+  share: 3
+  large: {projection: 64, piecewise: false, spectral: 0, width: 128, dropout: 0.1}
+
+- name: rgcn
+  recipe: deep
+  model:
+    depth: 6
+    width: 48
+    input_layer: true
+    residual: true
+    normalisation: batch
+    classifier: true
+    dropout: 0.2
+    projection: 128
+    piecewise: true
+    structure: true
+    correct_and_smooth: true
+  training: {epochs: 200, patience: 40, weight_decay: 1.0e-5}
+  tasks: [node]
+  needs: [narrow]
+  share: 2
+
+- name: gcn
+  recipe: shallow
+  model: {direction: ignored, input_dropout: 0.3, correct_and_smooth: true}
+  training: {epochs: 200, patience: 30}
+  tasks: [node]
+  needs: [wide]
+  share: 1
+
+- name: mpnn
+  recipe: residual
+  model: {residual: true, width: 32, embedding: 32}
+  training: {epochs: 100, patience: 25}
+  tasks: [graph]
+  share: 3
