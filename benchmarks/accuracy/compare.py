@@ -97,7 +97,10 @@ def main() -> None:
                 found = json.loads(done.read_bytes())
                 row = {"graph": graph, "metric": found["metric"], "method": method, "split": split}
                 rows.append(row | {part: 100 * found[part], "seconds": found["seconds"]})
-                print(*(f"{cell:.1f}" if type(cell) is float else cell for cell in rows[-1].values()), flush=True)
+                print(
+                    *(f"{cell:.1f}" if type(cell) is float else cell for cell in rows[-1].values()),
+                    flush=True,
+                )
 
     table = pd.DataFrame(rows)
     REPORTS.mkdir(parents=True, exist_ok=True)

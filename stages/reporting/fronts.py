@@ -55,6 +55,7 @@ def of_entries(axes: Axes, board: Leaderboard, cost: str) -> list[Series]:
             shape = "v"
         _badge(axes, points[number], number + 1, shape, number in front, zorder=3 + 2 * layer)
     axes.margins(0.08)
+    leave_room_for_ties(axes, board, "validation")
     log_scale_if_wide(axes, "x")
     axes.set(xlabel=title, ylabel=score_title(board, "validation"))
     return []
@@ -89,12 +90,12 @@ def of_designs(axes: Axes, board: Leaderboard, entry: Entry) -> list[Series]:
         axes.plot(*points[methods == series.text].T, **series.points(6))
     won = [design.won for design in designs]
     axes.plot(*points[won].T, "o", ms=13, mfc="none", mec="black")
-    leave_room_for_ties(axes, board, "validation")
     if limit := search.goal.min_score:
         axes.axhline(100 * limit, color="black", linestyle=":")
     if limit := search.goal.max_inference_seconds:
         axes.axvline(1000 * limit, color="black", linestyle=":")
     axes.margins(0.08)
+    leave_room_for_ties(axes, board, "validation")
     log_scale_if_wide(axes, "x")
     title = "milliseconds to predict for the whole graph"
     axes.set(xlabel=title, ylabel=score_title(board, "validation"))

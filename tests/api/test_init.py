@@ -8,7 +8,6 @@ import yaml
 from support.tables import shop, write
 from typer.testing import CliRunner
 
-from graphmill.api import init
 from graphmill.api.cli import app
 from graphmill.errors import GraphmillError
 from graphmill.study.resolve import load_study
@@ -74,15 +73,20 @@ def test_the_kind_of_label_and_its_metric(labels, keys, metric):
     assert weights == {"none"}
 
 
-@pytest.mark.parametrize("size", init.SIZES)
-def test_the_comparison_suits_the_size_and_has_a_baseline(monkeypatch, size):
-    monkeypatch.setattr(init, "SIZES", {size: np.inf})
-    proposed(*shop())
-    pairs = [(c.model_name, c.sampler_name) for c in load_study(Path("study.yaml")).configurations]
-    pairs.remove(("constant", "full"))
-    assert pairs[0][0] == "mlp"
-    assert ("sage", "cluster") in pairs
-    assert any(sampler == "full" for _, sampler in pairs) == (size != "large")
+def test_the_study_has_auto_and_any_time_limit():
+    proposed(*shop(), "--time-limit", "90")
+    study = load_study(Path("study.yaml"))
+    assert {"trees", "rgcn", "ensemble", "constant"} <= {c.model_name for c in study.configurations}
+    assert (study.refitted, study.time_limits) == ({"label"}, {"label": 90})
+
+
+def test_direction_and_relations_are_found_unless_they_are_given():
+    nodes, edges = shop()
+    assert proposed(nodes, edges)[0]["edges"]["directed"] is False
+    edges = edges.assign(target=edges.target[edges.index % 9].array, type=["pays", "knows"] * 400)
+    entry, _ = proposed(nodes, edges, "--force")
+    assert (entry["edges"]["directed"], entry["edges"]["relation"]) == (True, "type")
+    assert proposed(nodes, edges, "--force", "--undirected")[0]["edges"]["directed"] is False
 
 
 @pytest.mark.parametrize("name", ["no", "2024", "a: b # c", "{{ 7 * 7 }}", '"é"\n[x]', "$(id)"])

@@ -1,0 +1,88 @@
+"""The weights of an ensemble, and Correct and Smooth."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from support.graphs import assert_close
+from support.tables import own_dataset, shop
+from support.typed import trial_of
+from torch_geometric import nn as geometric
+
+from graphmill.estimators import correct_and_smooth
+from graphmill.estimators.base import State
+from graphmill.estimators.blending import cross_fitted
+from graphmill.estimators.network import NetworkEstimator
+from graphmill.graph.record import Role
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+SMOOTHED = {"name": "mlp", "correct_and_smooth": True}
+
+
+def three_classes():
+    return trial_of(own_dataset(*shop()), "mlp").task.target
+
+
+def test_members_that_err_apart_share_the_weight_and_noise_gets_none():
+    labels = np.arange(3000) % 3
+    evidence = 1.5 * torch.eye(3)[labels] + torch.randn(2, 3000, 3)
+    # The second is as good as the first, and four times as sure of itself.
+    outputs = torch.stack([evidence[0], 4 * evidence[1], *torch.randn(2, 3000, 3)])
+    blend, held_out = cross_fitted(three_classes(), outputs, labels)
+    assert blend.weights == pytest.approx([0.5, 0.5, 0, 0], abs=0.07)
+    assert blend.slopes[0] / blend.slopes[1] == pytest.approx(4, rel=0.3)
+    best = (evidence.sum(0).argmax(1).numpy() == labels).mean()
+    assert (held_out.argmax(1).numpy() == labels).mean() == pytest.approx(best, abs=0.01)
+
+
+def test_the_cross_fitted_score_is_not_that_of_the_luckiest_members():
+    labels = np.arange(90) % 3
+    outputs = torch.randn(40, 90, 3)
+    blend, held_out = cross_fitted(three_classes(), outputs, labels)
+    assert (blend(outputs).argmax(1).numpy() == labels).mean() > 0.5
+    assert (held_out.argmax(1).numpy() == labels).mean() < 0.45
+
+
+def with_spreading(trial, **chosen):
+    """The network's own outputs, and those after the steps with these settings."""
+    trial.fit()
+    estimator, view = trial.estimator, trial.evaluation_view
+    metadata = estimator.state.metadata
+    spreading = {"spreading": metadata["spreading"] | chosen}
+    estimator.state = State(estimator.state.arrays, metadata | spreading)
+    everyone = np.arange(view.edges.node_count)
+    plain = NetworkEstimator.predict(estimator, view, everyone).vectors
+    return plain, estimator.predict(view, everyone).vectors
+
+
+def test_smoothing_matches_pyg():
+    nodes, edges = shop()
+    edges = edges[~pd.DataFrame(np.sort(edges, axis=1)).duplicated()]
+    trial = trial_of(own_dataset(nodes, edges), SMOOTHED, epochs=2)
+    plain, actual = with_spreading(trial, scale=0.0, beta=0.6)
+    trained = torch.from_numpy(trial.split.roles == Role.TRAIN)
+    labels = torch.from_numpy(trial.split.labels).long()[trained]
+    arcs = torch.from_numpy(trial.evaluation_view.edges.pairs().T).long()
+    oracle = geometric.CorrectAndSmooth(1, 0.5, correct_and_smooth.ITERATIONS, 0.6)
+    oracle.prop2.forward = lambda *given, forward=oracle.prop2.forward, **keys: forward(
+        *given, **keys, post_step=lambda y: y
+    )
+    expected = oracle.smooth(plain.softmax(1), labels, trained, arcs)
+    assert_close(actual.exp()[~trained], (expected / expected.sum(1, keepdim=True))[~trained], 1e-3)
+
+
+def test_residuals_spread_as_the_linear_system_says(monkeypatch):
+    monkeypatch.setattr(correct_and_smooth, "ITERATIONS", 60)
+    nodes, edges = shop()
+    nodes["label"] = np.arange(200) % 3 + 0.01 * nodes.age
+    dataset = own_dataset(nodes, edges, {"label_kind": "regression"})
+    trial = trial_of(dataset, SMOOTHED, epochs=2)
+    plain, actual = (z[:, 0].numpy() for z in with_spreading(trial, alpha=0.8, scale=1.0))
+    known = trial.split.roles == Role.TRAIN
+    errors = trial.task.target.encode(trial.split.labels[known])[:, 0] - plain[known]
+    a = trial.evaluation_view.edges.to_scipy().toarray()
+    scale = np.maximum(a.sum(1), 1e-9) ** -0.5
+    s = (0.8 * scale[:, None] * a * scale)[~known]
+    spread = np.linalg.solve(np.eye(len(s)) - s[:, ~known], s[:, known] @ errors)
+    assert_close(actual[~known], plain[~known] + spread, 1e-3)
