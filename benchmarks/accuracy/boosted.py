@@ -91,7 +91,7 @@ def scores(folder: Path, metric: str, categories: list[str]) -> dict[str, float]
 
     def score(rows: np.ndarray) -> float:
         if metric == "roc_auc":
-            return metrics.roc_auc_score(y[rows], model.predict_proba(x[rows])[:, 1])
+            return metrics.roc_auc_score(y[rows], np.asarray(model.predict_proba(x[rows]))[:, 1])
         if metric == "macro_f1":
             return metrics.f1_score(y[rows], model.predict(x[rows]), average="macro")
         measure = metrics.r2_score if numeric else metrics.accuracy_score

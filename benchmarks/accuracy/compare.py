@@ -6,7 +6,6 @@ are those of validation, so that the portfolio can be developed without a look a
 """
 
 import argparse
-import json
 import os
 import subprocess
 import sys
@@ -21,7 +20,8 @@ import yaml
 
 WORK = Path("data/benchmarks/accuracy")
 REPORTS = Path("reports/benchmarks")
-METHODS = ("auto", "script", "old")
+METHODS = ("auto", "script", "old", "rgcn")
+SCORES = ["validation", "test"]
 
 
 def graphmill(folder: Path, *arguments: str) -> None:
@@ -30,13 +30,13 @@ def graphmill(folder: Path, *arguments: str) -> None:
         subprocess.run(command, cwd=folder, check=True, stdout=log, stderr=log)
 
 
-def init(folder: Path, flags: list[str], name: str) -> dict[str, Any]:
-    graphmill(folder, "init", "nodes.csv", "edges.csv", "--force", f"--out={name}.yaml", *flags)
-    return yaml.safe_load((folder / f"{name}.yaml").read_bytes())
+def init(folder: Path, flags: list[str]) -> dict[str, Any]:
+    graphmill(folder, "init", "nodes.csv", "edges.csv", "--force", *flags)
+    return yaml.safe_load((folder / "study.yaml").read_bytes())
 
 
 def as_in_old_release(study: dict[str, Any], tables: user_tables.Tables) -> dict[str, Any]:
-    """The study that `init` wrote in 0.1.0, which also knew neither relations nor direction."""
+    """One seed of the study that `init` wrote in 0.1.0, which knew no relations or direction."""
     small = 2 * len(tables.edges) + 10 * len(tables.nodes) <= 10**6
     models = ["mlp", "sgc", "gcn", "sage", "gat"] if small else ["mlp", "sgc", "gcn", "sage"]
     if tables.nodes.shape[1] == 2 and tables.matrix is None and len(tables.nodes) > 2**13:
@@ -47,34 +47,48 @@ def as_in_old_release(study: dict[str, Any], tables: user_tables.Tables) -> dict
         {"models": models, "training": full},
         {"models": ["sage"], "samplers": ["neighbor", "cluster"], "training": sampled},
     ]
-    study["datasets"]["label"]["edges"].pop("relation", None)
-    listed = [experiment | {"datasets": ["label"]} for experiment in experiments]
-    return study | {"seeds": 3 if small else 2, "experiments": listed}
+    edges = study["datasets"]["label"]["edges"]
+    edges.pop("relation", None)
+    edges["directed"] = False
+    return study | {"experiments": [keys | {"datasets": ["label"]} for keys in experiments]}
 
 
-def winner(folder: Path, study: str) -> dict[str, float]:
-    """The mean scores of the first row of the leaderboard."""
-    results = pd.read_csv(folder / f"reports/{study}/results.csv", keep_default_na=False)
-    design = results[["model", "sampler", "variant"]]
-    first = results[(design == design.iloc[0]).all(axis=1)]
-    return {part: first[part].astype(float).mean() for part in ("validation", "test")}
+def with_rgcn_alone(study: dict[str, Any], tables: user_tables.Tables) -> dict[str, Any]:
+    experiment = {"datasets": ["label"], "models": [{"name": "rgcn", "recipe": "paper"}]}
+    return study | {"experiments": [experiment]}
 
 
-def measure(method: str, tables: user_tables.Tables, split: int, folder: Path) -> dict[str, Any]:
+def measure(method: str, tables: user_tables.Tables, split: int, folder: Path) -> pd.DataFrame:
+    """A row for each design that the method chooses among."""
     flags = user_tables.write(tables, split, folder)
     started = time.perf_counter()
-    study = init(folder, [*flags, "--undirected"] if method == "old" else flags, method)
+    study = init(folder, flags)
     dataset = study["datasets"]["label"]
     metric = "log_r2" if dataset["nodes"].get("logarithm") else dataset["metric"]
     if method == "script":
         started = time.perf_counter()
-        scores = boosted.scores(folder, metric, tables.categories)
+        designs = pd.DataFrame([boosted.scores(folder, metric, tables.categories)], ["script"])
     else:
-        if method == "old":
-            (folder / "old.yaml").write_text(yaml.safe_dump(as_in_old_release(study, tables)))
-        graphmill(folder, "run", f"{method}.yaml")
-        scores = winner(folder, method)
-    return scores | {"metric": metric, "seconds": time.perf_counter() - started}
+        if edit := {"old": as_in_old_release, "rgcn": with_rgcn_alone}.get(method):
+            (folder / "study.yaml").write_text(yaml.safe_dump(edit(study, tables)))
+        graphmill(folder, "run", "study.yaml")
+        results = pd.read_csv(folder / "reports/study/results.csv")
+        designs = results.set_index(results.model + " " + results.sampler.fillna(""))[SCORES]
+        # The first row is the model that `auto` has saved.
+        designs = designs[:1].set_axis(["auto"]) if method == "auto" else designs
+    return (100 * designs).assign(metric=metric, seconds=time.perf_counter() - started)
+
+
+def winner(method: str, graph: str, tables: user_tables.Tables, splits: int) -> pd.DataFrame:
+    """A row for each split, of the design with the best mean validation score."""
+    measured = []
+    for split in range(splits):
+        folder = WORK / method / f"{graph}-{split}"
+        if not (done := folder / "scores.csv").exists():
+            measure(method, tables, split, folder).to_csv(done, index_label="design")
+        measured.append(pd.read_csv(done).assign(graph=graph, method=method, split=split))
+    designs = pd.concat(measured)
+    return designs[designs.design == designs.groupby("design").validation.mean().idxmax()]
 
 
 def main() -> None:
@@ -90,23 +104,16 @@ def main() -> None:
     for graph in options.graphs or user_tables.GRAPHS:
         tables = user_tables.GRAPHS[graph](Path(os.environ["GRAPHMILL_MIRROR"]))
         for method in options.methods:
-            for split in range(options.splits):
-                folder = WORK / method / f"{graph}-{split}"
-                if not (done := folder / "scores.json").exists():
-                    done.write_text(json.dumps(measure(method, tables, split, folder)))
-                found = json.loads(done.read_bytes())
-                row = {"graph": graph, "metric": found["metric"], "method": method, "split": split}
-                rows.append(row | {part: 100 * found[part], "seconds": found["seconds"]})
-                print(
-                    *(f"{cell:.1f}" if type(cell) is float else cell for cell in rows[-1].values()),
-                    flush=True,
-                )
+            if method != "rgcn" or "relation" in tables.edges:
+                rows.append(winner(method, graph, tables, options.splits))
+                means = rows[-1][[part, "seconds"]].mean()
+                print(f"{graph} {method}: {means[part]:.1f}, {means.seconds:.0f} s", flush=True)
 
-    table = pd.DataFrame(rows)
+    table = pd.concat(rows)[["graph", "metric", "method", "design", "split", part, "seconds"]]
     REPORTS.mkdir(parents=True, exist_ok=True)
     table.round(2).to_csv(REPORTS / f"accuracy-{part}.csv", index=False)
-    means = table.pivot_table([part, "seconds"], ["graph", "metric"], "method", margins=True)
-    print(means.round(1).to_string())
+    summary = table.pivot_table([part, "seconds"], ["graph", "metric"], "method", margins=True)
+    print(summary.round(1).to_string())
 
 
 if __name__ == "__main__":

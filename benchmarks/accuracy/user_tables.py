@@ -26,13 +26,17 @@ MUSAE = "benedekrozemberczki/MUSAE/input"
 
 @dataclass(frozen=True)
 class Tables:
-    """`matrix` has further features, and `categories` names the columns that hold codes."""
+    """`matrix` has further features, and `categories` names the columns that hold codes.
+
+    `metric` is that of a published figure. Without one, `init` chooses.
+    """
 
     nodes: pd.DataFrame
     edges: pd.DataFrame
     matrix: sparse.csr_array | None = None
     splits: list[np.ndarray] = field(default_factory=list)
     categories: list[str] = field(default_factory=list)
+    metric: str | None = None
 
 
 def _numbered(labels: np.ndarray, pairs: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -49,22 +53,23 @@ def _classes(numbers: np.ndarray) -> np.ndarray:
     return np.array([f"class {number}" for number in numbers])
 
 
-def heterophilous(name: str, mirror: Path) -> Tables:
+def heterophilous(name: str, metric: str, mirror: Path) -> Tables:
     file = np.load(mirror / f"yandex-research/heterophilous-graphs/data/{name}.npz")
     nodes, edges = _numbered(_classes(file["node_labels"]), np.sort(file["edges"], axis=1))
     parts = file["val_masks"] + 2 * file["test_masks"]
     splits = list(PARTS[parts[:SPLITS]])
     features = file["node_features"]
     if features.shape[1] > 100:
-        return Tables(nodes, edges, sparse.csr_array(features), splits)
-    return Tables(nodes.join(pd.DataFrame(features).add_prefix("x")), edges, splits=splits)
+        return Tables(nodes, edges, sparse.csr_array(features), splits, metric=metric)
+    nodes = nodes.join(pd.DataFrame(features).add_prefix("x"))
+    return Tables(nodes, edges, splits=splits, metric=metric)
 
 
 def amazon(name: str, mirror: Path) -> Tables:
     file = np.load(mirror / f"EdisonLeeeee/GraphData/datasets/{name}.npz", allow_pickle=True)
     pairs = _each_edge_once(file["adj_matrix"].item())
     nodes, edges = _numbered(_classes(file["node_label"]), pairs)
-    return Tables(nodes, edges, sparse.csr_array(file["node_attr"].item()))
+    return Tables(nodes, edges, sparse.csr_array(file["node_attr"].item()), metric="accuracy")
 
 
 def cora(mirror: Path) -> Tables:
@@ -168,7 +173,7 @@ def aifb(mirror: Path) -> Tables:
     for seed, split in enumerate(splits):
         trained = np.random.default_rng(seed).permutation(np.flatnonzero(parts == "train"))
         split[trained[: len(trained) // 5]] = "validation"
-    return Tables(nodes, edges, splits=splits)
+    return Tables(nodes, edges, splits=splits, metric="accuracy")
 
 
 def featureless(read: Callable[[Path], Tables], mirror: Path) -> Tables:
@@ -178,13 +183,13 @@ def featureless(read: Callable[[Path], Tables], mirror: Path) -> Tables:
 
 facebook = partial(musae, "facebook", "id", "page_type")
 GRAPHS: dict[str, Callable[[Path], Tables]] = {
-    "tolokers": partial(heterophilous, "tolokers"),
+    "tolokers": partial(heterophilous, "tolokers", "roc_auc"),
     "counties": counties,
     "sichuan": sichuan,
     "vispubdata": vispubdata,
     "twitch": partial(musae, "PTBR", "new_id", "mature"),
     "chameleon": partial(musae, "chameleon", "id", "target"),
-    "squirrel": partial(heterophilous, "squirrel_filtered"),
+    "squirrel": partial(heterophilous, "squirrel_filtered", "accuracy"),
     "photo": partial(amazon, "amazon_photo"),
     "computers": partial(amazon, "amazon_cs"),
     "cora": cora,
@@ -210,6 +215,8 @@ def write(tables: Tables, split: int, folder: Path) -> list[str]:
     tables.nodes.assign(part=parts).to_csv(folder / "nodes.csv", index=False)
     tables.edges.to_csv(folder / "edges.csv", index=False)
     flags = ["--label=label", *(f"--kind={name}=category" for name in tables.categories)]
+    if tables.metric:
+        flags.append(f"--metric={tables.metric}")
     if tables.matrix is None:
         return flags
     sparse.save_npz(folder / "matrix.npz", tables.matrix)

@@ -126,6 +126,7 @@ def init(
     decimal: Decimal = None,
     date_format: DateFormat = None,
     latest_year: LatestYear = None,
+    metric: Annotated[str | None, _flag("The score to choose by.", "NAME")] = None,
     time_limit: Annotated[float | None, _flag("How long the run may take.", "SECONDS")] = None,
     name: Annotated[
         str | None, _flag("The data set's name. The default is the label's.", "NAME")
@@ -150,6 +151,7 @@ def init(
         weight=weight,
         relation=relation,
         directed=directed,
+        metric=metric,
         time_limit=time_limit,
         unknown_nodes=unknown_nodes,
         same_type=same_type,

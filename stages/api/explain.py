@@ -42,7 +42,7 @@ def explain(pipeline: Pipeline, ids: Sequence[str], k: int) -> pa.Table:
     found = places(pa.array(ids, TEXT), known)
     if (found < 0).any():
         raise GraphmillError(
-            f"The model predicts for no node {quoted(ids[found.argmin()])} of its training graph."
+            f"The model predicts for no node {quoted(ids[int(found.argmin())])} of its training graph."
         )
     view = pipeline.view(graph)
     rows = []

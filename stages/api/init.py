@@ -14,6 +14,7 @@ import yaml
 from graphmill.errors import GraphmillError, unknown
 from graphmill.graph.record import PARTS, Graph, Nodes
 from graphmill.settings.tables import COLUMN_SPLIT, TableFile
+from graphmill.settings.task import CLASS_METRICS
 from graphmill.storage.atomic import replacing
 from graphmill.study.naming import study_name
 from graphmill.study.paths import REPORT_FOLDER
@@ -33,16 +34,8 @@ LISTED_CLASSES = 20
 KEYS = (TableFile.model_fields.keys() - {"path"}) | {
     *("id", "label", "label_kind", "separator", "logarithm", "split"),
     *("features", "kinds", "feature_file", "edge_sheet"),
-    *(
-        "source",
-        "target",
-        "weight",
-        "relation",
-        "repeats",
-        "directed",
-        "unknown_nodes",
-        "same_type",
-    ),
+    *("source", "target", "weight", "relation"),
+    *("repeats", "directed", "unknown_nodes", "same_type"),
 }
 
 
@@ -77,6 +70,7 @@ def propose_study(
     label: str | list[str],
     folder: str | Path = ".",
     name: str | None = None,
+    metric: str | None = None,
     time_limit: float | None = None,
     **keys: Any,
 ) -> ProposedStudy:
@@ -84,6 +78,7 @@ def propose_study(
 
     folder: where the study will lie; its paths are relative to that
     name:   the data set's, by default the label's
+    metric: by default one that suits the label
     time_limit: the study's, in seconds
     keys:   those of a study's `nodes` and `edges` that are not to be guessed, such as `id="user"`;
             `sheet` is the node table's, and `edge_sheet` the edge table's
@@ -114,7 +109,9 @@ def propose_study(
         "proposal": proposal,
         "nodes": node_file,
         "edges": proposal.edges.settings,
-        "metric": _metric(nodes_read, label_column.title),
+        "metric": _checked(metric, nodes_read)
+        if metric
+        else _metric(nodes_read, label_column.title),
         "gaps": count_gaps(label_column, node_file.missing),
     }
 
@@ -157,6 +154,16 @@ def _class_sizes(nodes: Nodes, among: np.ndarray) -> dict[str, int]:
         else np.bincount(labels, minlength=len(nodes.classes))
     )
     return dict(zip(nodes.classes, sizes.tolist(), strict=True))
+
+
+def _checked(metric: str, nodes: Nodes) -> str:
+    suitable = ("r2",) if nodes.label_kind == "regression" else CLASS_METRICS
+    if metric not in suitable:
+        raise GraphmillError(
+            f"--metric {quoted(metric)} does not suit a label for {nodes.label_kind}. "
+            f"Choose {', '.join(suitable)}, or another --label-kind."
+        )
+    return metric
 
 
 def _metric(nodes: Nodes, label_title: str) -> str:

@@ -52,7 +52,7 @@ def cross_fitted(target: Labelled, outputs: Tensor, labels: np.ndarray) -> tuple
 
 
 def greedy(target: Labelled, outputs: Tensor, labels: Tensor) -> Blend:
-    """It starts from the best few. Each round adds the member that gives the mean the least loss."""
+    """From the best few on, each round adds the member that gives the mean the least loss."""
 
     def loss(output: Tensor) -> float:
         return float(target.loss(output, labels))

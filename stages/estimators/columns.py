@@ -21,7 +21,7 @@ Suspect = TypeVar("Suspect")
 
 def node_columns(graph: Graph) -> dict[str, np.ndarray]:
     """By name, each column's positions among the features of a view. Stand-ins have none."""
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     start = 0
     for node_type, nodes in graph.node_types.items():
         prefix = f"{node_type}: " if len(graph.node_types) > 1 else ""

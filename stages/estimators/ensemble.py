@@ -16,7 +16,7 @@ from graphmill.graph.view import View
 from graphmill.ops.stopwatch import stopwatch
 from graphmill.settings.model import EstimatorSettings
 from graphmill.settings.transform import Transform
-from graphmill.storage.artifact import Metadata, nested, within
+from graphmill.storage.artifact import Arrays, Metadata, nested, within
 from graphmill.storage.models import Choice, ModelChoice
 from graphmill.storage.record import Record
 from graphmill.tasks.base import BaseTask, Outputs
@@ -100,7 +100,7 @@ class Estimator(BaseEstimator):
             epoch = Epoch(0.0, *task.target.validate(held_out, labels, task.input.metric))
 
         parts = []
-        arrays = {}
+        arrays: Arrays = {}
         for number in np.argsort(-blend.weights, kind="stable"):
             member = members[number]
             if blend.weights[number] or far_weights[number]:
@@ -165,7 +165,7 @@ class Estimator(BaseEstimator):
     def with_states(self, states: dict[int, State]) -> Self:
         """The ensemble with other states for some of its members, by their `run`."""
         parts = []
-        arrays = {}
+        arrays: Arrays = {}
         for part, member in self.members:
             state = states.get(part.run, member.state)
             parts.append(part.model_dump(mode="json") | {"estimator": state.metadata})

@@ -37,7 +37,8 @@ def refuse_leak(initial: StoredModel, graph: Graph, split: Split) -> None:
     renumbered = places(_ids(initial.graph, of_graphs), _ids(graph, of_graphs))[old["ends"]]
     keys = np.column_stack([np.r_[renumbered, new["ends"]], np.r_[old["rows"], new["rows"]]])
     numbers = np.unique(keys, axis=0, return_inverse=True)[1]
-    _, there, here = np.intersect1d(*np.split(numbers, [len(renumbered)]), return_indices=True)
+    old_numbers, new_numbers = np.split(numbers, [len(renumbered)])
+    _, there, here = np.intersect1d(old_numbers, new_numbers, return_indices=True)
 
     learned = _spelled(old["labels"][there], initial.metadata.target.get("names"))
     held_out = _spelled(new["labels"][here], split.metadata.classes)

@@ -192,7 +192,7 @@ class NetworkEstimator(BaseEstimator):
         sampler = self.builder.sampler(*inputs, task.seed_nodes, task.graph_index)
         require_room(self.builder, sampler)
         loader = Loader(sampler, task, self._features(task.input.view), training, self.context.seed)
-        validation = evaluation and self.inference(evaluation, task.nodes(Role.VALIDATION))
+        validation = self.inference(evaluation, task.nodes(Role.VALIDATION)) if evaluation else None
         return Trainer(network, loader, validation, training, process_group, self.context.deadline)
 
     def warm_up(self, task: BaseTask, evaluation: View) -> None:

@@ -1,5 +1,6 @@
 """A row of numbers for each node, from which trees can learn what its surroundings are like."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +18,7 @@ from graphmill.transforms.compression import (
     fit_compression,
     fitting_rows,
 )
-from graphmill.transforms.known_labels import KnownLabels, mean_label, nearby_labels
+from graphmill.transforms.known_labels import KnownLabels, mean_label, spread_labels
 from graphmill.transforms.neighbourhoods import Neighbourhoods
 from graphmill.transforms.spectrum import fit_spectrum, spectral_features
 from graphmill.transforms.structure import edge_summary, structure
@@ -26,6 +27,7 @@ from graphmill.transforms.structure import edge_summary, structure
 MOST_OWN = 200
 # The most columns for the features' means by relation. Beyond, each has only degrees and labels.
 MOST_BY_RELATION = 256
+ROWS_AT_ONCE = 50_000
 
 
 def fit_table(view: View, projection: int, spectral: int, known: KnownLabels | None) -> Arrays:
@@ -49,21 +51,22 @@ class NodeTable:
         self._compression = Compression(arrays["kept"], arrays["basis"])
         self._last: _Surroundings | None = None
 
-    def rows(self, view: View, nodes: np.ndarray) -> np.ndarray:
-        """(len(nodes), columns) float32."""
-        features = view.features[nodes]
-        columns = [
-            view.node_types()[nodes, None],
-            dense_columns(features, self._arrays["frequent"]),
-            self._compression(features),
-        ]
+    def rows(self, view: View, nodes: np.ndarray) -> Iterator[np.ndarray]:
+        """(len(nodes), columns) float32, in pieces, so that a large table need never be whole."""
+        columns = []
         if self._settings.graph:
             # Views that differ in their features alone share the rest of the work.
             if self._last is None or self._last.view.edges is not view.edges:
                 self._last = _Surroundings(view, self._settings, self._arrays)
             columns += self._aggregates(self._last, view, nodes)
-            columns += [self._last.structure[nodes], self._last.labels(nodes)]
-        return np.hstack(columns, dtype=np.float32)
+            columns += [self._last.structure[nodes], *self._last.labels(nodes)]
+        types = view.node_types()[nodes, None]
+        for start in range(0, max(1, len(nodes)), ROWS_AT_ONCE):
+            piece = slice(start, start + ROWS_AT_ONCE)
+            features = view.features[nodes[piece]]
+            own = [dense_columns(features, self._arrays["frequent"]), self._compression(features)]
+            around = [column[piece] for column in columns]
+            yield np.hstack([types[piece], *own, *around], dtype=np.float32)
 
     def _aggregates(self, around: "_Surroundings", view: View, nodes: np.ndarray) -> list:
         x = self._compression(view.features)
@@ -102,20 +105,21 @@ class _Surroundings:
             columns.append(spectral_features(self.view, self.graph, self._arrays["spectrum"]))
         return np.hstack(columns)
 
-    def labels(self, nodes: np.ndarray) -> np.ndarray:
+    def labels(self, nodes: np.ndarray) -> list[np.ndarray]:
         if "labels" not in self._arrays:
-            return np.empty((len(nodes), 0), np.float32)
+            return []
         known = KnownLabels(self._arrays["nodes"], self._arrays["labels"])
         y = known.on(self.view)
-        nearby = np.empty((len(nodes), 3 * y.shape[1]), np.float32)
+        nearby = np.empty((3, len(nodes), y.shape[1]), np.float32)
         for positions, hidden in known.out_of_fold(self.view, nodes):
             shown = y.copy()
             shown[hidden] = 0
             # Hidden labels would otherwise make a training node's surroundings look emptier.
             shown *= y[:, -1].sum() / max(1, shown[:, -1].sum())
-            nearby[positions] = nearby_labels(self.graph, shown, self._hops)[nodes[positions]]
+            for distance, totals in enumerate(spread_labels(self.graph, shown, self._hops)):
+                nearby[distance, positions] = mean_label(totals[nodes[positions]])
         # No edge leads from a node to itself, so one hop needs no folds.
-        return np.hstack([nearby, *(mean_label(r.mean(y)[nodes]) for r in self.relations)])
+        return [*nearby, *(mean_label(r.mean(y)[nodes]) for r in self.relations)]
 
 
 def _extremes(

@@ -130,11 +130,13 @@ class Estimator(BaseEstimator):
     def _outputs(self, view: View, nodes: np.ndarray, finish: Finish) -> Outputs:
         if self._loaded is None or self._loaded[0] is not self.state:
             self._loaded = self.state, NodeTable(self.settings, within("table", self.state.arrays))
-        rows = self._loaded[1].rows(view, nodes)
+        pieces = self._loaded[1].rows(view, nodes)
+        if (head := self._head(finish)) is None:
+            return Outputs(torch.cat(list(map(finish, pieces))))
+        rows = np.vstack(list(pieces))
         if "pair_labels" in self.state.arrays:
             rows = np.hstack([rows, view.carried_over(self.state.arrays["pair_labels"])[nodes]])
-        head = self._head(finish)
-        return Outputs(finish(rows)) if head is None else Outputs(torch.from_numpy(rows), head)
+        return Outputs(torch.from_numpy(rows), head)
 
     def _head(self, finish: Finish) -> nn.Module | None:
         metadata = self.state.metadata

@@ -79,7 +79,7 @@ class Features:
         """As in dropout, the labels that are shown make up for those that are hidden."""
         if self.hidden is None:
             return labels[nodes]
-        known = np.count_nonzero(labels[:, -1])
+        known = int(np.count_nonzero(labels[:, -1]))
         scale = np.float32(known / max(1, known - len(self.hidden)))
         return labels[nodes] * (scale * ~np.isin(nodes, self.hidden))[:, None]
 

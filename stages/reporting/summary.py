@@ -46,7 +46,7 @@ def quality(board: Leaderboard) -> str:
     if part != "test":
         sentences = [
             f"On {examples} the predictions get {score}.",
-            f"There are no test {board.unit}, and these chose the model, so expect less on new ones.",
+            f"There are no test {board.unit}, and these chose the model. Expect less on new ones.",
         ]
     elif board.chooses_within_splits:
         choosing = f"choosing within each of the {board.splits_run} splits"
@@ -98,8 +98,9 @@ def the_model(board: Leaderboard) -> str:
     if count == 1:
         text = "The saved model is an ensemble, which kept just one of the models below."
     cheap = chance.cheap_runner_up(board)
+    score = score_of(cheap, board.final_part)
     return (
-        f"{text} The cheap runner-up is {cheap.label}: it gets {score_of(cheap, board.final_part)}, "
+        f"{text} The cheap runner-up is {cheap.label}: it gets {score}, "
         f"and trains in {figure(cheap.seconds)} s against {figure(winner.seconds)} s."
     )
 

@@ -12,6 +12,7 @@ Metric = Literal[
     "accuracy", "micro_f1", "macro_f1", "roc_auc", "r2",
     "average_precision", "hits", "hit_rate", "mrr", "ndcg", "unique",
 ]  # fmt: skip
+CLASS_METRICS = ("accuracy", "micro_f1", "macro_f1", "roc_auc")
 
 
 class EvaluationProtocol(NamedTuple):

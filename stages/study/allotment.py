@@ -120,9 +120,12 @@ def _trees(settings: Metadata, profile: Profile, seconds: float) -> Allotment:
         table += 2e-6 * profile.size
     trees = profile.outputs if profile.outputs > 2 else 1
     per_example = 3e-9 * columns * trees * USUAL_ROUNDS
-    examples = max(FEWEST_EXAMPLES, int((seconds - table) / per_example))
+    predicting = 5e-8 * trees * USUAL_ROUNDS * profile.nodes
+    examples = max(
+        FEWEST_EXAMPLES, int(max(seconds - table - predicting, seconds / 3) / per_example)
+    )
     changes = {"examples": min(examples, model["examples"])}
-    boosting = per_example * min(changes["examples"], profile.examples) + 0.1 * trees
+    boosting = per_example * min(changes["examples"], profile.examples) + 0.1 * trees + predicting
     haste = min(3.0, boosting / max(seconds, 1.0))
     if haste > 1:
         changes["learning_rate"] = round(haste * model["learning_rate"], 3)

@@ -32,8 +32,8 @@ class Plan:
     """The jobs of studies that run in `folder`.
 
     `jobs` maps the first output of each job to it. A job comes after those that it depends on.
-    `names` has the name under which each study is stored. Of the jobs that are ready, those with the
-    highest of the `priorities` start first.
+    `names` has the name under which each study is stored. Of the jobs that are ready, those with
+    the highest of the `priorities` start first.
     """
 
     def __init__(self, studies: list[Study], folder: Path = Path()) -> None:

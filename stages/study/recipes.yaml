@@ -34,3 +34,7 @@ dgi:
   paper: # Veličković et al. 2019
     model: {unit_features: true}
     training: {epochs: 5, steps: 50, learning_rate: 0.001}
+rgcn:
+  paper: # Schlichtkrull et al. 2018, for AIFB
+    model: {width: 16, dropout: 0.0}
+    training: {epochs: 50, patience: null, keep: last, learning_rate: 0.01, weight_decay: 0.0}

@@ -111,7 +111,8 @@ def _edge_source(file: EdgeTable, table: Table, ids: Column, guess_direction: bo
         file = file.model_copy(update={"repeats": file.repeats or "sum"})
         if guess_direction and not file.directed:
             ends = np.array([places(table[end].cells, ids.cells) for end in (source, target)])
-            directed = has_direction(*ends[:, (ends >= 0).all(axis=0)], count=len(ids.cells))
+            sources, targets = ends[:, (ends >= 0).all(axis=0)]
+            directed = has_direction(sources, targets, len(ids.cells))
             file = file.model_copy(update={"directed": directed})
     return EdgeSource(file, table)
 

@@ -125,8 +125,9 @@ class Loader:
         return self._last
 
     def _asked(self, label_batch: LabelBatch, key: np.uint64) -> LabelBatch:
-        """The part of a batch of nodes to learn from: so few that half of all labels stay shown."""
-        size = min(label_batch.size, max(1, len(self.task.seed_nodes) // 2))
+        """The part of a batch to learn from: so few that half of the labels in reach stay shown."""
+        in_reach = label_batch.size if self.sampler.fixes_batch else len(self.task.seed_nodes)
+        size = min(label_batch.size, max(1, in_reach // 2))
         asked = np.random.default_rng(key).permutation(label_batch.size)[:size]
         labels = cast(np.ndarray, label_batch.labels)
         return LabelBatch(label_batch.nodes, size, (asked,), labels[asked])

@@ -13,7 +13,7 @@ from graphmill.ops.csr import CSR
 from graphmill.ops.sparse import SparseMatrix
 from graphmill.transforms.subspace import leading_vectors
 
-# A column that fewer rows fill, such as a one-hot id, says nothing about any other row.
+# Of many columns, one that fewer rows fill is left out. It is as a rule a one-hot id.
 FEWEST_ROWS = 3
 FITTED_ROWS = 50_000
 ITERATIONS = 3
@@ -40,7 +40,7 @@ def fit_compression(view: View, width: int) -> Compression:
     """
     rows = fitting_rows(view)
     filled = filled_rows(rows)
-    usable = filled >= FEWEST_ROWS
+    usable = filled >= (FEWEST_ROWS if len(filled) > width else 0)
     if usable.sum() <= width:
         return Compression(np.flatnonzero(usable), np.empty((len(usable), 0), np.float32))
     numbers = filled > 0.9 * rows.shape[0]

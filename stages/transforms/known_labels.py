@@ -38,15 +38,15 @@ class KnownLabels(NamedTuple):
             yield np.flatnonzero(folds[nodes] == fold), np.flatnonzero((folds == fold) & (fold > 0))
 
 
-def nearby_labels(graph: Neighbourhoods, y: np.ndarray, hops: int) -> np.ndarray:
-    """(n, 3 (c + 1)): the `mean_label` at one hop, at two, and within `hops` as PageRank weighs."""
+def spread_labels(graph: Neighbourhoods, y: np.ndarray, hops: int) -> list[np.ndarray]:
+    """Three of (n, c + 1): y's mean at one hop, at two, and within `hops` as PageRank weighs."""
     one = graph.mean(y)
     two = farthest = graph.mean(one)
     within = one + DAMPING * two
     for distance in range(2, hops):
         farthest = graph.mean(farthest)
         within += DAMPING**distance * farthest
-    return np.hstack([mean_label(one), mean_label(two), mean_label(within)])
+    return [one, two, within]
 
 
 def mean_label(totals: np.ndarray) -> np.ndarray:

@@ -108,3 +108,9 @@ def test_a_study_is_not_overwritten():
     with pytest.raises(GraphmillError, match="--force"):
         proposed(*shop())
     assert Path("study.yaml").read_text() == "mine"
+
+
+def test_the_metric_may_be_chosen_among_those_that_suit_the_label():
+    assert proposed(*shop(), "--metric", "macro_f1")[0]["metric"] == "macro_f1"
+    with pytest.raises(GraphmillError, match="does not suit a label for classification"):
+        proposed(*shop(), "--metric", "r2", "--force")

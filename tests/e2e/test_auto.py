@@ -88,7 +88,7 @@ def test_initial_refuses_a_model_that_has_learned_the_held_out_labels():
     fit(dataset, ["trees", "sage"]).save("plain.h5")
     fit(dataset, ["sage"], refit=True).save("refitted.h5")
     fit(dataset, ["sage"], training={"initial": "plain.h5"})
-    with pytest.raises(graphmill.GraphmillError, match="has learned the labels of 8. examples"):
+    with pytest.raises(graphmill.GraphmillError, match=r"has learned the labels of 8\d examples"):
         fit(dataset, ["sage"], training={"initial": "refitted.h5"})
 
 
@@ -111,7 +111,8 @@ def test_it_serves_several_labels_on_directed_edges_without_leaving_the_training
     nodes, edges = shop(seed=1)
     ids = {name: f"other {name}" for name in nodes.id}
     tags = model.predict(nodes.drop(columns="label").replace(ids), edges.replace(ids)).prediction
-    assert (tags.str[0] == nodes.label).mean() > 0.75
+    right = [(tags.map(lambda found, c=c: c in found) == (nodes.label == c)).mean() for c in "abc"]
+    assert np.mean(right) > 0.8  # naming no label gets two thirds
 
 
 def test_it_serves_edges():

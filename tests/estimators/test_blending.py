@@ -7,6 +7,7 @@ import torch
 from support.graphs import assert_close
 from support.tables import own_dataset, shop
 from support.typed import trial_of
+from torch.nn.functional import cross_entropy
 from torch_geometric import nn as geometric
 
 from graphmill.estimators import correct_and_smooth
@@ -40,8 +41,10 @@ def test_the_cross_fitted_score_is_not_that_of_the_luckiest_members():
     labels = np.arange(90) % 3
     outputs = torch.randn(40, 90, 3)
     blend, held_out = cross_fitted(three_classes(), outputs, labels)
-    assert (blend(outputs).argmax(1).numpy() == labels).mean() > 0.5
-    assert (held_out.argmax(1).numpy() == labels).mean() < 0.45
+    # All members are noise, so a loss below that of guessing comes from having seen the labels.
+    losses = [cross_entropy(z, torch.from_numpy(labels)) for z in (blend(outputs), held_out)]
+    assert losses[0] < np.log(3) - 0.02
+    assert losses[1] > np.log(3) - 0.01
 
 
 def with_spreading(trial, **chosen):

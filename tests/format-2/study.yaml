@@ -4,6 +4,7 @@ datasets:
     nodes: {path: ../format-1/nodes.csv, label: group}
     edges: {path: ../format-1/edges.csv, source: from, target: to, weight: amount}
   classical: *node
+  auto: *node
   link:
     nodes: {path: ../format-1/nodes.csv}
     edges: {path: ../format-1/edges.csv, source: from, target: to}
@@ -28,6 +29,10 @@ experiments:
     training: {epochs: 20}
   - datasets: [classical]
     models: [label_propagation]
+  - datasets: [auto]
+    models: auto
+    training: {epochs: 10}
+    refit: true
   - datasets: [graph]
     models: [{name: mpnn, width: 4, embedding: 4, depth: 2}]
     training: {epochs: 20}

@@ -20,6 +20,7 @@ TABLES = STORED.with_name("format-1")
 QUESTIONS = {
     "node": {"nodes": TABLES / "nodes.csv"},
     "classical": {"nodes": TABLES / "nodes.csv"},
+    "auto": {"nodes": TABLES / "nodes.csv"},
     "link": {"pairs": TABLES / "edges.csv"},
     "edge": {"pairs": STORED / "payments.csv"},
     "typed": {"nodes": {"person": TABLES / "nodes.csv"}},

@@ -18,7 +18,9 @@ SMALL = {"from": "generated", "options": {"nodes": 300, "classes": 3, "features"
 
 def write_study(path="study.yaml", *, models, samplers=("full",), dataset=SMALL, **keys):
     """A study of one experiment, on a data set called `small`."""
-    experiment = {"datasets": ["small"], "models": list(models), "samplers": list(samplers)}
+    experiment = {"datasets": ["small"], "models": list(models)}
+    if "auto" not in models:
+        experiment["samplers"] = list(samplers)
     experiment["training"] = {"epochs": 20} | keys.pop("training", {})
     study = {"seeds": 2, "datasets": {"small": dataset}, "experiments": [experiment]} | keys
     Path(path).write_text(yaml.safe_dump(study, sort_keys=False), encoding="utf-8")

@@ -23,7 +23,7 @@ def test_each_value_of_the_column_is_a_relation():
 
 
 def test_a_row_without_a_relation_is_named():
-    with pytest.raises(graphmill.GraphmillError, match="row 5.*must name a relation"):
+    with pytest.raises(graphmill.GraphmillError, match=r"row 5.*must name a relation"):
         read(edges=EDGES + "c,,d\n", edge_keys={"relation": "how"})
 
 

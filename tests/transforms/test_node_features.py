@@ -50,7 +50,8 @@ def test_the_spectrum_is_that_of_the_regularised_adjacency(monkeypatch):
 @pytest.mark.parametrize("matrix", [np.asarray, sparse.csr_array])
 def test_wide_features_are_projected_and_numbers_kept(matrix):
     random = np.random.default_rng(0)
-    words = (random.random((4, 50)) < 0.3)[np.arange(40) % 4]
+    documents = random.random((4, 50)) < 0.3
+    words = documents[np.arange(40) % 4][:, ~documents.all(axis=0)]
     features = np.column_stack([random.normal(size=40), words]).astype(np.float32)
     view = replace(view_of(random_adjacency()), features=matrix(features))
     x = fit_compression(view, 4)(view.features)

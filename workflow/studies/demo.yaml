@@ -1,5 +1,7 @@
 description: Every stage, the main models and a sampler of each kind, on small graphs that need no download.
 seeds: 3
+datasets:
+  friends: {from: generated, options: {nodes: 600}}
 experiments:
   - datasets: [karate]
     models: [mlp, gcn, sage]
@@ -14,7 +16,7 @@ experiments:
     models: [sage]
     samplers: [full, hag, neighbor, importance, ladies, gcnbs, cluster]
   - datasets: [generated-typed]
-    models: [mlp, hetgnn]
+    models: [mlp, hetgnn, rgcn]
     training: {epochs: 30}
   - datasets: [generated-shop]
     models: [mlp, pinsage, item_knn]
@@ -22,6 +24,9 @@ experiments:
   - datasets: [generated-forest]
     models: [mlp, gin]
     training: {epochs: 30}
+  - datasets: [friends]
+    models: auto
+    training: {epochs: 50}
 search:
   datasets: [karate]
   trials: 4

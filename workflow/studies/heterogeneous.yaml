@@ -50,5 +50,5 @@ experiments:
     training: {epochs: 100, patience: 30}
 
   - datasets: [hetero-acm, hetero-dblp]
-    models: [mlp, sage, gat, hetgnn]
+    models: [mlp, sage, gat, hetgnn, rgcn]
     training: *supervised

@@ -10,6 +10,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from graphmill.settings.task import CLASS_METRICS
 from graphmill.tasks.targets.calibration import Calibration
 
 
@@ -69,7 +70,7 @@ class Classification(Supervised):
 
     names: list[str]
     weights: list[float] | None = None
-    metrics: ClassVar = ("accuracy", "micro_f1", "macro_f1", "roc_auc")
+    metrics: ClassVar = CLASS_METRICS
 
     @property
     def outputs(self) -> int:
