@@ -41,9 +41,8 @@ def explain(pipeline: Pipeline, ids: Sequence[str], k: int) -> pa.Table:
     known = identities(graph)["id"].take(predicted).combine_chunks()
     found = places(pa.array(ids, TEXT), known)
     if (found < 0).any():
-        raise GraphmillError(
-            f"The model predicts for no node {quoted(ids[int(found.argmin())])} of its training graph."
-        )
+        unknown = quoted(ids[int(found.argmin())])
+        raise GraphmillError(f"The model predicts for no node {unknown} of its training graph.")
     view = pipeline.view(graph)
     rows = []
     for place in found:

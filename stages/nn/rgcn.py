@@ -12,6 +12,9 @@ from graphmill.ops.sparse import Rows
 from graphmill.sampling.block import Block, Operator
 from graphmill.settings.model import Direction, ModelSettings, Relations
 
+# Of more, a node as a rule has only some, and it pays to leave the others out of its sum.
+FEW_RELATIONS = 4
+
 
 class Settings(ModelSettings):
     direction: Direction = Field(default="both", description="As for any model.")
@@ -37,6 +40,10 @@ class RGCNConv(Convolution):
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         h = self.own(top(x, block.destinations))
+        if isinstance(x, Tensor) and len(self.neighbours) > FEW_RELATIONS:
+            means = block.relation_means
+            by_relation = zip(self.neighbours, (means.rows @ x).split(means.sizes), strict=True)
+            return h + means.summing @ torch.cat([linear(mean) for linear, mean in by_relation])
         for linear, part in zip(self.neighbours.children(), block.by_relation, strict=True):
             assert isinstance(linear, Linear)
             if part.size:

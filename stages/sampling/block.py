@@ -19,6 +19,7 @@ from graphmill.ops.maximum import row_maximum
 from graphmill.ops.normalise import normalised
 from graphmill.ops.sequences import Sequences, separate_sequences
 from graphmill.ops.sparse import SparseMatrix
+from graphmill.ops.stack import Stack, stacked
 
 
 class Operator(NamedTuple):
@@ -133,6 +134,11 @@ class Block:
             )
             blocks.append(part.to(self.device, self.csr.accelerations))
         return blocks
+
+    @cached_property
+    def relation_means(self) -> Stack:
+        """The mean over each relation, for the destinations that have a neighbour in it."""
+        return stacked([part.matrix(Operator("mean")) for part in self.by_relation])
 
     def _thinned(self, entries: np.ndarray) -> "Block":
         """The block on the host with some of its entries, given in ascending order."""

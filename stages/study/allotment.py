@@ -185,9 +185,11 @@ def _pass_seconds(
     relations = profile.relations if design.separates_edges() else 1
     features = profile.nonzeros / profile.nodes
     features = min(features, design.projection) / 8 if design.projection else features
-    per_node = 3e-8 * layers * (0.9 + relations / 10) + 5e-10 * features * (1 + design.residual)
+    at_a_node = min(relations, max(1, profile.entries / profile.nodes))
+    per_node = 3e-8 * layers * (0.8 + at_a_node / 5) + 5e-10 * features * (1 + design.residual)
     per_entry = 8e-10 * design.hops() * (3 if design.aggregation() != "linear" else 1)
-    return design.width * (nodes * per_node + entries * per_entry) + 0.003 * layers * steps
+    per_step = layers * (0.0027 + 0.0003 * relations)
+    return design.width * (nodes * per_node + entries * per_entry) + steps * per_step
 
 
 def _changed(

@@ -16,6 +16,7 @@ from graphmill.nn.network import Shape
 from graphmill.ops.gather import gather_rows
 
 NODES = np.arange(40, dtype=np.int32)
+TWO = (200, 200)
 SAMPLERS = [("full", {}), ("minibatch", {"batch_size": 9}), ("neighbor", {"fanout": [40]})]
 
 
@@ -35,9 +36,11 @@ def outputs_of(name, keys, view, relations, device="cpu", sampler=SAMPLERS[0]):
     return network, gather_rows(outputs, order)
 
 
-def two_relations():
+def with_relations(sizes=TWO):
     """Some pairs are in both, and some go both ways."""
-    relations = [random_adjacency(edges=200, directed=True, seed=seed) for seed in (1, 2)]
+    relations = [
+        random_adjacency(edges=size, directed=True, seed=n) for n, size in enumerate(sizes)
+    ]
     return replace(view_of(relational(relations)), relations=relations)
 
 
@@ -47,10 +50,10 @@ def assert_same_gradients(network, actual, expected):
         assert_close(*pair, 1e-3)
 
 
-@pytest.mark.parametrize("bases", [None, 2])
-def test_rgcn_matches_pyg(device, bases):
-    view = two_relations()
-    network, actual = outputs_of("rgcn", {"bases": bases}, view, 4, device)
+@pytest.mark.parametrize(("sizes", "bases"), [(TWO, None), (TWO, 2), ((200, 20, 3), None)], ids=str)
+def test_rgcn_matches_pyg(device, sizes, bases):
+    view = with_relations(sizes)
+    network, actual = outputs_of("rgcn", {"bases": bases}, view, 2 * len(sizes), device)
     core = network.layers[0].core
     weights = {"root": core.own.weight, "bias": core.own.bias}
     weights["weight"] = torch.stack([m.weight for m in (core.bases if bases else core.neighbours)])
@@ -61,7 +64,7 @@ def test_rgcn_matches_pyg(device, bases):
     ]
     kinds = torch.cat([torch.full([way.shape[1]], kind) for kind, way in enumerate(arcs)])
     expected = torch.func.functional_call(
-        geometric.RGCNConv(6, 3, 4, bases),
+        geometric.RGCNConv(6, 3, 2 * len(sizes), bases),
         {name: weight.cpu() for name, weight in weights.items()},
         (torch.from_numpy(view.features), torch.cat(arcs, 1), kinds),
     )
