@@ -1,0 +1,64 @@
+"""The first box says in rows what the predictions are worth."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from support.pages import Page
+from support.reports import board, entry
+from support.tables import shop
+
+import graphmill
+from graphmill.reporting.canvas import leave_room_for_ties
+from graphmill.reporting.chance import cheap_runner_up
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+def box_and_test_rows(labels, **keys):
+    nodes, edges = shop(900)
+    nodes["label"] = labels(nodes)
+    dataset = {"nodes": {"path": nodes, "label": "label", **keys}, "edges": {"path": edges}}
+    experiment = {"datasets": ["d"], "models": ["sage", "mlp"], "training": {"epochs": 30}}
+    study = {"seeds": 1, "datasets": {"d": dataset}, "experiments": [experiment]}
+    model = graphmill.fit(study=study, progress=False)
+    model.report("report.html")
+    (box,) = Page(Path("report.html").read_text(encoding="utf-8")).boxes
+    return box, model.predictions.merge(nodes, on="id").query("split == 'test'")
+
+
+def test_several_classes_are_counted():
+    box, rows = box_and_test_rows(lambda nodes: nodes.label)
+    right = (rows.prediction == rows.label).sum()
+    assert f"Of 180 test nodes, it gets {right} right, and guessing gets 60." in box
+    assert "Always guessing the same gets 33.3" in box
+
+
+def test_the_rarer_of_two_classes_is_ranked():
+    box, rows = box_and_test_rows(lambda nodes: np.where(nodes.label == "b", "fraud", "fine"))
+    right = (rows.nlargest(60, "probability_fraud").label == "fraud").sum()
+    assert f"ranks highest for “fraud”, {right} are that. By chance, 20 would be." in box
+
+
+def test_the_error_of_a_number_is_in_its_own_units():
+    def spend(nodes):
+        return 1000 * np.exp(np.arange(900) % 3 + nodes.age / 100)
+
+    box, rows = box_and_test_rows(spend, label_kind="regression", logarithm=True)
+    told = box.split("predictions are off by less than ")[1].split(", ")[0].replace(",", "")
+    assert float(told) == pytest.approx((rows.prediction - rows.label).abs().median(), rel=0.01)
+
+
+# A share near a half, of 5,000, has a standard error of 0.7 points.
+def test_the_runner_up_is_the_quickest_that_is_level_with_the_best():
+    runs = [("gat", 0.5, 9), ("gcn", 0.495, 3), ("mlp", 0.49, 1)]
+    entries = [entry(name, [score], seconds=seconds) for name, score, seconds in runs]
+    assert cheap_runner_up(board(*entries)).name == "gcn"
+
+
+def test_an_axis_is_four_times_as_long_as_a_tie():
+    axes = Figure().subplots()
+    axes.set_ylim(49.9, 50.0)
+    leave_room_for_ties(axes, board(entry("gat", [0.5]), entry("gcn", [0.499])), "validation")
+    assert axes.get_ylim() == pytest.approx((45.95, 53.95))
