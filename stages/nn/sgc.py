@@ -27,9 +27,7 @@ class Settings(ModelSettings):
     @model_validator(mode="after")
     def _is_linear(self) -> Self:
         if self.classifier or self.input_layer or self.activation != "relu":
-            raise ValueError(
-                "sgc is one linear classifier: it takes no activation or further layer"
-            )
+            raise ValueError("sgc is linear: it takes no classifier, input_layer or activation")
         if not self.plain_inputs():
             raise ValueError(
                 "sgc propagates the features alone: it takes no learn_ids, contents, positional or "

@@ -5,6 +5,7 @@ No clock is read, so the same data always get the same plan.
 """
 
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 from graphmill.settings.model import ModelSettings
@@ -27,8 +28,8 @@ ENOUGH_EPOCHS = 120
 PROJECTION = 128
 NARROWEST = 32
 SAMPLED_EPOCHS = 8
-FANOUT = [10, 5, 3]
-BATCH = 1024
+FANOUT = [15, 8]
+BATCH = 512
 USUAL_ROUNDS = 150
 FEWEST_EXAMPLES = 10_000
 
@@ -168,7 +169,10 @@ def _sampled(
     rows = [BATCH]
     for fanout in (FANOUT + FANOUT[-1:] * design.hops())[: design.hops()]:
         rows.append(min(profile.nodes, rows[-1] * (1 + fanout)))
-    step = _pass_seconds(design, profile, rows[-1] // 2, sum(rows), 1) / speed
+    # A layer works on its destinations, and only one that reads no edge on all rows.
+    worked = rows if design.input_layer else rows[:-1]
+    gathering = 3e-9 * rows[-1] * profile.nonzeros / profile.nodes
+    step = gathering + _pass_seconds(design, profile, int(fmean(worked)), rows[-1], 1) / speed
     steps = min(max(50, int((seconds / SAMPLED_EPOCHS - epoch / 3) / step)), 1000)
     training = {"epochs": min(SAMPLED_EPOCHS, settings["training"]["epochs"]), "steps": steps}
     sampler = load("sampling", "neighbor").Settings(fanout=FANOUT, batch_size=BATCH)

@@ -35,7 +35,7 @@
   training: {epochs: 200, patience: 40}
   tasks: [node]
   share: 4
-  large: {width: 128, dropout: 0.2, input_dropout: 0.0, correct_and_smooth: false}
+  large: {depth: 2, width: 128, dropout: 0.2, input_dropout: 0.0, correct_and_smooth: false}
 
 - name: gin
   recipe: residual
@@ -100,7 +100,7 @@
   training: {epochs: 200, patience: 40, weight_decay: 1.0e-4}
   tasks: [node]
   share: 3
-  large: {projection: 64, piecewise: false, spectral: 0, width: 128, dropout: 0.1}
+  large: {depth: 2, projection: 64, piecewise: false, spectral: 0, dropout: 0.1}
 
 - name: rgcn
   recipe: deep

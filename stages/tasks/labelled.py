@@ -59,6 +59,9 @@ class LabelledTask(BaseTask):
     def test(self, outputs: Outputs) -> dict[str, float]:
         return self.target.scores(*self.examples(outputs, Role.TEST), self.input.metric)
 
+    def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
+        return self.errors(self.examples(outputs, Role.TEST)[0], degrees)
+
     def errors(self, output: Tensor, degrees: np.ndarray) -> Metadata:
         """The fields of a `Breakdown`, from the outputs for the test examples."""
         judged = (self.target, output, self.example_labels(Role.TEST))

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 import torch
 from support.commands import graphmill as command
-from support.studies import ROOT, results
+from support.studies import ROOT
 from support.tables import shop
 
 import graphmill
@@ -36,9 +36,7 @@ def test_the_manuals_example_gives_the_command_lines_scores(folder):
     command("run", "study.yaml")
     new = ("--nodes", "new_nodes.csv", "--edges", "new_edges.csv")
     command("predict", "reports/study/segment/model.h5", *new, "--out", "scored.csv")
-    scores = (
-        pd.DataFrame(results()).astype({"test": float}).groupby(["model", "sampler", "variant"])
-    )
+    scores = pd.read_csv("reports/study/results.csv").test.dropna()
     expected = pd.read_csv("scored.csv")
     shutil.rmtree("data")
 
@@ -47,7 +45,8 @@ def test_the_manuals_example_gives_the_command_lines_scores(folder):
         exec(EXAMPLE.replace("import pandas", f"import {library}"), names)
         leaderboard, scored = names["model"].leaderboard, names["scored"]
         assert type(leaderboard) is type(scored) is frame_type
-        assert sorted(leaderboard["test"]) == pytest.approx(sorted(scores.test.mean()), abs=1e-12)
+        tested = pd.Series(list(leaderboard["test"])).dropna()
+        assert sorted(tested) == pytest.approx(sorted(scores), abs=1e-12)
         assert list(scored["id"]) == list(expected.id) == list(range(301, 309))
         assert list(scored["prediction"]) == list(expected.prediction)
         assert list(scored["confidence"]) == pytest.approx(list(expected.confidence), abs=1e-6)

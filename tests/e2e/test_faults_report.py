@@ -68,8 +68,8 @@ def copy(finished, folder):
 def test_the_first_box_says_when_nothing_beats_the_constant(copy):
     coin, spend = Page().boxes
     assert coin.startswith("Nothing beats the constant baseline")
-    assert "Use " not in coin
-    assert spend.startswith("Use mlp")
+    assert "The saved model" not in coin
+    assert "The saved model is mlp" in spend
 
 
 def test_the_metric_of_a_logarithm_is_named_so_beside_the_plain_one(copy):
@@ -79,7 +79,7 @@ def test_the_metric_of_a_logarithm_is_named_so_beside_the_plain_one(copy):
     plain = metrics.r2_score(tested.spend, tested.prediction)
     box = Page().boxes[1]
     assert "R² of the logarithm" in box
-    assert f"plain R² of {100 * plain:.1f} %" in box
+    assert f"plain R², in the label's units, is {100 * plain:.1f} %" in box
 
 
 def test_the_model_of_a_renamed_data_set_is_listed_as_left_over(copy):

@@ -1,5 +1,7 @@
 """Labels as inputs reach neither their own row, nor anything if they are held out."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -126,6 +128,7 @@ def test_a_training_nodes_prediction_does_not_read_its_label(model):
 
 
 def exported_by_auto(dataset):
+    shutil.rmtree("data", ignore_errors=True)
     study = write_study(models=["auto"], dataset=dataset, seeds=1, training={"epochs": 6})
     run_plan(plan_of(study), "ingest", "split", "portfolio", "train", "ensemble", "importance")
     run_plan(plan_of(study), "export")

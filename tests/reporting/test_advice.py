@@ -8,10 +8,10 @@ from support.reports import board, entry
 from graphmill.reporting.advice import (
     certainty,
     certainty_in_brief,
-    recommendation,
     verdict_on_networks,
 )
 from graphmill.reporting.statistics import lead, spread_of
+from graphmill.reporting.summary import quality
 from graphmill.reporting.words import interval
 
 
@@ -95,7 +95,7 @@ def test_a_lead_that_few_examples_could_reverse_is_not_clear():
 
 @pytest.mark.parametrize(("right", "examples"), [(20, 20), (36, 40), (700, 1000)])
 def test_the_expected_score_counts_how_few_examples_were_tested(right, examples):
-    said = recommendation(board(entry("gcn", [right / examples] * 3, sizes=(9, 9, examples))))
+    said = quality(board(entry("gcn", [right / examples] * 3, sizes=(9, 9, examples))))
     margin = float(re.search(r"give or take (\S+) points", said)[1]) / 100
     low, high = stats.binomtest(right, examples).proportion_ci(method="wilson")
     assert 0.95 * (high - low) / 2 < margin < 1.05 * (right / examples - low)

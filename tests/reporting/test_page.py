@@ -45,7 +45,7 @@ def test_the_first_box_says_when_later_edges_were_in_view(later, score):
         (0.70, "Nothing beats the constant baseline. One answer for all nodes gets 73.0 %"),
         (0.73, "Nothing beats the constant baseline. One"),
         (0.74, "Nothing beats the constant baseline by more than chance explains."),
-        (0.76, "Use gcn"),
+        (0.76, "On 5,000 test nodes"),
     ],
 )
 def test_a_model_is_recommended_only_if_it_clearly_beats_the_constant(score, opening):
@@ -53,7 +53,7 @@ def test_a_model_is_recommended_only_if_it_clearly_beats_the_constant(score, ope
     made_up = board(*(entry(model, [score] * 2) for model, score in scores.items()))
     shown = page_of(made_up)
     assert shown.boxes[0].startswith(opening)
-    useful = opening == "Use gcn"
+    useful = not opening.startswith("Nothing")
     for praise in ("Use gcn", "Its lead is clear", "The edges helped", 'class="winner"'):
         assert (praise in shown.html) == useful, praise
     assert ("none of them" in page_of(made_up, made_up).text) != useful
@@ -70,8 +70,8 @@ def test_the_r2_of_a_logarithm_is_named_so_and_has_the_plain_one_beside_it():
     scored = entry("gcn", [0.278], further={"plain_r2": 0.081}, logarithm=True)
     made_up = board(scored, metric="r2")
     shown = page_of(made_up, made_up)
-    assert "validation R² of the logarithm, at 27.8 %" in shown.boxes[0]
-    assert "plain R² of 8.1 % in the label's own units" in shown.boxes[0]
+    assert "validation R² of the logarithm, at 27.8 %" in shown.text
+    assert "plain R², in the label's units, is 8.1 %" in shown.boxes[0]
     assert "R² of the logarithm 27.8 plain R² 8.1" in shown.text
     assert "| gcn, full | 27.8 | 27.8 | 8.1 |" in markdown_tables([made_up])
     for table in (results_table([made_up], 1), leaderboard_table([made_up])):

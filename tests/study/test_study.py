@@ -130,6 +130,7 @@ def test_default_run_has_every_method():
     assert {c.model_name for c in configurations} | {"constant"} == {
         *available("nn"),
         *available("estimators.baselines"),
+        *("trees", "ensemble"),
     }
     assert {c.sampler_name for c in configurations} == set(available("sampling"))
     assert {c.problem.task_name for c in configurations} == set(available("tasks"))
@@ -158,15 +159,15 @@ def test_a_study_run_by_name_keeps_what_the_default_run_cuts():
 def test_every_shipped_table_has_a_baseline(choice):
     for job in jobs_of(Plan(select_studies(choice)), "manifest"):
         for problem in job.settings["datasets"]:
-            assert [row["model"] for row in problem["configurations"] if row["ignores_edges"]] == [
-                "mlp"
-            ]
+            baselines = {row["model"] for row in problem["configurations"] if row["ignores_edges"]}
+            assert baselines - {"trees"} == {"mlp"}
 
 
 def test_demo_has_every_stage_but_download():
     stages = {job.stage for job in Plan(select_studies("demo")).jobs.values()}
     assert stages == {"ingest", "split", "cluster", "hag", "precompute", "search", "train"} | {
-        *("mapreduce", "export", "lookup", "manifest", "report")
+        *("portfolio", "ensemble", "importance", "refit"),
+        *("mapreduce", "export", "lookup", "manifest", "report"),
     }
 
 

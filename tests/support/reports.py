@@ -41,7 +41,8 @@ def entry(model, scores, *, tests=None, further=None, seconds=1.0, classical=Fal
         )
         curves = {"validation_score": np.zeros(2), "train_loss": np.ones(2)}
         seeds.append(SeedRun(metadata, curves, {}))
-    settings = {"task": {}, "model": {"settings": {}}, "sampler": {}, "training": {}}
+    settings = {"task": {}, "model": {"settings": {}}, "training": {}}
+    settings["sampler"] = {"name": "full"}
     run = Run(seeds, description, {"settings": settings, "inputs": {}, "code": ""})
     constant = model == "constant"
     return Entry(

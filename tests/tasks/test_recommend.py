@@ -17,7 +17,7 @@ from torch.nn.functional import normalize
 
 from graphmill.api.recommend import recommend
 from graphmill.errors import GraphmillError
-from graphmill.estimators.winner import choose_winner
+from graphmill.estimators.winner import Candidates
 from graphmill.graph.record import Role
 from graphmill.nn.pinsage import PinSageConv
 from graphmill.ops.cpu.random import key_of
@@ -28,6 +28,10 @@ from graphmill.tasks.ranks import rank_scores
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 OUT = Path("reports/study/small")
+
+
+def winner_of(plan):
+    return Candidates(jobs_of(plan, "export")[0].settings["candidates"]).winner().open("cpu")
 
 
 def study(models, dataset=SHOP, **keys):
@@ -137,7 +141,7 @@ def test_baselines_match_their_definitions(name):
 def test_sharded_inference_equals_unsharded(model, sampler, shards):
     dataset = SHOP | {"task": {"name": "recommend", "shards": shards}}
     plan = run_plan(study([model], dataset, samplers=[sampler]))
-    trial, _ = choose_winner(jobs_of(plan, "export")[0].settings)
+    trial = winner_of(plan)
     whole = normalize(trial.estimator.predict(trial.view("whole"), np.arange(210)).vectors)
     stored = torch.tensor(pd.read_parquet(OUT / "embeddings.parquet").iloc[:, 2:].to_numpy())
     assert_close(stored[120:], whole[120:], 1e-5)
@@ -157,7 +161,7 @@ def test_each_node_is_embedded_once_per_layer_whichever_model_wins(monkeypatch):
     )
     run_plan(plan, "mapreduce")
     assert len(jobs_of(plan, "mapreduce")) == 4 * 3 + 1
-    depth = choose_winner(jobs_of(plan, "export")[0].settings).trial.estimator.settings.depth
+    depth = winner_of(plan).estimator.settings.depth
     assert rows == [70] * 3 * depth
 
 

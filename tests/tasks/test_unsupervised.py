@@ -129,6 +129,8 @@ def test_fine_tuning_starts_from_the_saved_layers_on_another_graph(task):
     run_plan(plan_of(write_study(models=["sage"], dataset=dataset, training={"epochs": 3})))
     saved = Artifact(old := str(MODEL.rename("old.h5")))
     nodes, edges = shop(90, seed=1)
+    ids = {name: f"other {name}" for name in nodes.id}
+    nodes, edges = nodes.replace(ids), edges.replace(ids)
     # A column and a category that the old model never saw must not shift its inputs.
     nodes = nodes.assign(aaa=range(90), region=nodes["region"].replace("west", "east"))
     other = own_dataset(nodes, edges, {"encoders_from": old})

@@ -26,6 +26,7 @@ experiments:
     training: {epochs: 30}
   - datasets: [friends]
     models: auto
+    refit: true
     training: {epochs: 50}
 search:
   datasets: [karate]
