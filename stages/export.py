@@ -1,5 +1,6 @@
 """Stage: apply a problem's winner to the graph, and save it with what it predicts."""
 
+import gc
 import logging
 from dataclasses import replace
 from typing import cast
@@ -50,11 +51,7 @@ def run(job: Job) -> None:
     # Held-out rows keep the predictions of the model that had not seen them.
     refitted = _take_refits(job, trial)
     if refitted and predictions["split"].null_count:
-        informed = trial.estimator.predict(trial.view(trial.refit_view_name), everyone)
-        table = cast(LabelledTask, task).table(target, informed, names)
-        unlabelled = np.asarray(predictions["split"].is_null())
-        rows = np.arange(len(table)) + len(table) * unlabelled
-        predictions = pa.concat_tables([predictions, table]).take(rows)
+        predictions = _with_unlabelled_anew(predictions, trial, target, names)
 
     index = None
     view_name = trial.evaluation_view_name
@@ -73,7 +70,10 @@ def run(job: Job) -> None:
         spare = network.open(job.settings["device"])
         outputs = spare.estimator.predict(spare.view(view_name), everyone)
         metadata = model.metadata.model_copy(update={"network": spare.settings.model.name})
-        model = replace(model, metadata=metadata, spare_network=spare.estimator.state.arrays)
+        model = replace(model, metadata=metadata, spare_network=network.seed.weights)
+        # What the network has derived from the graph is as large as the tables that come next.
+        del spare
+        gc.collect()
     if path := job.inputs.get("importance"):
         found = {"importance": read_importances(path).columns}
         model = replace(model, metadata=model.metadata.model_copy(update=found))
@@ -102,6 +102,17 @@ def _take_refits(job: Job, trial: Trial) -> bool:
     elif states:
         trial.estimator.state = states[THE_WINNER]
     return bool(states)
+
+
+def _with_unlabelled_anew(
+    predictions: pa.Table, trial: Trial, target: Target, names: pa.Table
+) -> pa.Table:
+    view = trial.view(trial.refit_view_name)
+    outputs = trial.estimator.predict(view, np.arange(view.edges.node_count))
+    anew = cast(LabelledTask, trial.task).table(target, outputs, names)
+    unlabelled = np.asarray(predictions["split"].is_null())
+    rows = np.arange(len(anew)) + len(anew) * unlabelled
+    return pa.concat_tables([predictions, anew]).take(rows)
 
 
 def _reduced(job: Job) -> Outputs | None:

@@ -1,5 +1,6 @@
 """A weighted mean of the study's other models on a data set, chosen by the validation loss."""
 
+import gc
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self, cast
@@ -22,6 +23,10 @@ from graphmill.storage.record import Record
 from graphmill.tasks.base import BaseTask, Outputs
 from graphmill.tasks.labelled import LabelledTask
 from graphmill.training.trainer import Epoch
+
+# A member keeps what it has derived from a view, which pays when it is asked again. With more nodes
+# than this, that is too much to hold for all members at once.
+MOST_REMEMBERED = 200_000
 
 
 class Settings(EstimatorSettings):
@@ -63,13 +68,21 @@ class Estimator(BaseEstimator):
     def members(self) -> list[tuple[Part, BaseEstimator]]:
         """The heaviest first."""
         if self._built is None or self._built[0] is not self.state:
-            members = []
-            for part in map(Part.model_validate, self.state.metadata.get("parts", [])):
-                estimator = build_estimator(part.model, part.sampler, self.context)
-                estimator.state = State(within(str(part.run), self.state.arrays), part.estimator)
-                members.append((part, estimator))
-            self._built = self.state, members
+            parts = map(Part.model_validate, self.state.metadata.get("parts", []))
+            self._built = self.state, [(part, self._member(part)) for part in parts]
         return self._built[1]
+
+    def _member(self, part: Part) -> BaseEstimator:
+        estimator = build_estimator(part.model, part.sampler, self.context)
+        estimator.state = State(within(str(part.run), self.state.arrays), part.estimator)
+        return estimator
+
+    def _outputs(self, part: Part, member: BaseEstimator, view: View, nodes: np.ndarray) -> Outputs:
+        if view.edges.node_count <= MOST_REMEMBERED:
+            return member.predict(view, nodes)
+        outputs = self._member(part).predict(view, nodes)
+        gc.collect()
+        return Outputs(outputs.vectors, outputs.decoder)
 
     @property
     def knows_nodes(self) -> bool:
@@ -145,18 +158,19 @@ class Estimator(BaseEstimator):
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         if self.state.metadata["examples"] != "nodes":
-            outputs = [member.predict(view, nodes) for _, member in self.members]
+            outputs = [self._outputs(*member, view, nodes) for member in self.members]
             head = Blended([part for part, _ in self.members], [o.decoder for o in outputs])
             return Outputs(torch.cat([o.vectors.cpu() for o in outputs], 1), head)
         far = np.zeros(len(nodes), bool)
         if view.matching and any(part.far_weight for part, _ in self.members):
             far = np.diff(view.matching.imputation.indptr)[nodes] == 0
-        terms = []
+        total = torch.zeros(())
         for part, member in self.members:
             weights = torch.from_numpy(np.where(far, part.far_weight, part.weight)).float()
             if weights.any():
-                terms.append(weights[:, None] * part.adjusted(member.predict(view, nodes).vectors))
-        return Outputs(cast(Tensor, sum(terms)))
+                output = part.adjusted(self._outputs(part, member, view, nodes).vectors)
+                total = total + weights[:, None] * output
+        return Outputs(total)
 
     def pair_decoder(self) -> nn.Module:
         parts, members = zip(*self.members, strict=True)

@@ -20,8 +20,8 @@ from graphmill.graph.relations import RelationalAdjacency
 from graphmill.graph.view import View
 from graphmill.nn.decoders import build_decoder
 from graphmill.nn.network import Network, Pairing, Shape
+from graphmill.ops.backend import upload
 from graphmill.ops.features import Features
-from graphmill.ops.gather import gather_rows
 from graphmill.ops.stopwatch import stopwatch
 from graphmill.sampling.base import Transformed
 from graphmill.settings.model import ModelSettings
@@ -111,14 +111,16 @@ class NetworkEstimator(BaseEstimator):
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         network = self.network(view)
-        if self._known is None or not len(nodes):
+        if self._known is None:
             output, hidden = self.inference(view, nodes)(network)
             return Outputs(output, network.decoder, hidden=hidden)
-        groups = list(self._known.out_of_fold(view, nodes))
-        pieces = [self.inference(view, nodes[at], hidden)(network) for at, hidden in groups]
-        order = np.argsort(np.concatenate([at for at, _ in groups]))
-        output, hidden = (gather_rows(torch.cat(part), order) for part in zip(*pieces, strict=True))
-        return Outputs(output, network.decoder, hidden=hidden)
+        wholes: list[torch.Tensor] = []
+        for positions, unseen in self._known.out_of_fold(view, nodes):
+            pieces = self.inference(view, nodes[positions], unseen)(network)
+            wholes = wholes or [piece.new_empty(len(nodes), piece.shape[1]) for piece in pieces]
+            for whole, piece in zip(wholes, pieces, strict=True):
+                whole[upload(positions, whole.device)] = piece
+        return Outputs(wholes[0], network.decoder, hidden=wholes[1])
 
     def pair_decoder(self) -> nn.Module | None:
         shape = self._stored_shape()

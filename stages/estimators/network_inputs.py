@@ -1,6 +1,7 @@
 """What a network reads besides, or in place of, the features as they were encoded."""
 
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -36,6 +37,7 @@ class NetworkInputs:
         self._settings = settings
         self.arrays = arrays
         self._last: tuple[View, np.ndarray] | None = None
+        self._structure = lru_cache(1)(_structure)
 
     def fit(self, view: View, inherited: Arrays) -> None:
         """`inherited` are the arrays of a network to fine-tune, whose weights rely on them."""
@@ -45,7 +47,7 @@ class NetworkInputs:
         if settings.spectral:
             self.arrays["spectrum"] = fit_spectrum(view, settings.spectral)
         if settings.structure:
-            columns = _structure(view)[view.visible]
+            columns = self._structure(view)[view.visible]
             self.arrays["centre"] = columns.mean(axis=0)
             self.arrays["scale"] = np.where(np.ptp(columns, axis=0) > 0, columns.std(axis=0), 1)
         if settings.piecewise:
@@ -84,7 +86,7 @@ class NetworkInputs:
         if self._last is None or self._last[0].edges is not view.edges:
             columns = []
             if self._settings.structure:
-                scaled = (_structure(view) - self.arrays["centre"]) / self.arrays["scale"]
+                scaled = (self._structure(view) - self.arrays["centre"]) / self.arrays["scale"]
                 columns.append(scaled.clip(-FARTHEST, FARTHEST))
             if self._settings.spectral:
                 graph = Neighbourhoods(undirected(view.edges))

@@ -1,6 +1,6 @@
 """A row of numbers for each node, from which trees can learn what its surroundings are like."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -51,35 +51,44 @@ class NodeTable:
         self._compression = Compression(arrays["kept"], arrays["basis"])
         self._last: _Surroundings | None = None
 
-    def rows(self, view: View, nodes: np.ndarray) -> Iterator[np.ndarray]:
-        """(len(nodes), columns) float32, in pieces, so that a large table need never be whole."""
-        columns = []
+    def rows(self, view: View, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Positions in `nodes` with their float32 rows, so that a large table is never whole."""
+        shared = []
+        groups: Iterable = [(np.arange(len(nodes)), [])]
         if self._settings.graph:
             # Views that differ in their features alone share the rest of the work.
             if self._last is None or self._last.view.edges is not view.edges:
                 self._last = _Surroundings(view, self._settings, self._arrays)
-            columns += self._aggregates(self._last, view, nodes)
-            columns += [self._last.structure[nodes], *self._last.labels(nodes)]
-        types = view.node_types()[nodes, None]
-        for start in range(0, max(1, len(nodes)), ROWS_AT_ONCE):
-            piece = slice(start, start + ROWS_AT_ONCE)
-            features = view.features[nodes[piece]]
-            own = [dense_columns(features, self._arrays["frequent"]), self._compression(features)]
-            around = [column[piece] for column in columns]
-            yield np.hstack([types[piece], *own, *around], dtype=np.float32)
+            shared = [*self._aggregates(self._last, view), self._last.structure]
+            if "labels" in self._arrays:
+                groups = self._last.label_totals(nodes)
+        types = view.node_types()
+        for positions, totals in groups:
+            for piece in np.array_split(positions, 1 + len(positions) // ROWS_AT_ONCE):
+                chosen = nodes[piece]
+                features = view.features[chosen]
+                columns = [
+                    types[chosen, None],
+                    dense_columns(features, self._arrays["frequent"]),
+                    self._compression(features),
+                    *(x[chosen] for x in shared),
+                    *(mean_label(y[chosen]) for y in totals),
+                ]
+                yield piece, np.hstack(columns, dtype=np.float32)
+            totals.clear()  # before the next group's are made
 
-    def _aggregates(self, around: "_Surroundings", view: View, nodes: np.ndarray) -> list:
+    def _aggregates(self, around: "_Surroundings", view: View) -> list[np.ndarray]:
         x = self._compression(view.features)
         if not x.size:
             return []
         graph = around.graph
         mean = graph.mean(x)
-        columns = [mean[nodes], graph.mean(mean)[nodes]]
+        columns = [mean, graph.mean(mean)]
         # The extremes of a projection mean little, and would treble the trees' work.
         if kept := len(self._compression.kept):
-            columns += _extremes(graph, x[:, :kept], mean[:, :kept], nodes)
+            columns += _extremes(graph, x[:, :kept], mean[:, :kept])
         if len(around.relations) * x.shape[1] <= MOST_BY_RELATION:
-            columns += [relation.mean(x)[nodes] for relation in around.relations]
+            columns += [relation.mean(x) for relation in around.relations]
         return columns
 
 
@@ -99,32 +108,27 @@ class _Surroundings:
     def structure(self) -> np.ndarray:
         x = structure(self.graph)
         mean = self.graph.mean(x)
-        columns = [x, mean, self.graph.mean(mean), *_extremes(self.graph, x, mean, slice(None))]
+        columns = [x, mean, self.graph.mean(mean), *_extremes(self.graph, x, mean)]
         columns += map(edge_summary, self._kinds)
         if "spectrum" in self._arrays:
             columns.append(spectral_features(self.view, self.graph, self._arrays["spectrum"]))
         return np.hstack(columns)
 
-    def labels(self, nodes: np.ndarray) -> list[np.ndarray]:
-        if "labels" not in self._arrays:
-            return []
+    def label_totals(self, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """Groups of positions in `nodes`, each with (n, c + 1) sums of the labels it may see."""
         known = KnownLabels(self._arrays["nodes"], self._arrays["labels"])
-        y = known.on(self.view)
-        nearby = np.empty((3, len(nodes), y.shape[1]), np.float32)
+        # No edge leads from a node to itself, so one hop needs no folds.
+        by_relation = [relation.mean(known.on(self.view)) for relation in self.relations]
         for positions, hidden in known.out_of_fold(self.view, nodes):
-            shown = y.copy()
+            shown = known.on(self.view)
+            count = shown[:, -1].sum()
             shown[hidden] = 0
             # Hidden labels would otherwise make a training node's surroundings look emptier.
-            shown *= y[:, -1].sum() / max(1, shown[:, -1].sum())
-            for distance, totals in enumerate(spread_labels(self.graph, shown, self._hops)):
-                nearby[distance, positions] = mean_label(totals[nodes[positions]])
-        # No edge leads from a node to itself, so one hop needs no folds.
-        return [*nearby, *(mean_label(r.mean(y)[nodes]) for r in self.relations)]
+            shown *= count / max(1, shown[:, -1].sum())
+            yield positions, [*spread_labels(self.graph, shown, self._hops), *by_relation]
 
 
-def _extremes(
-    graph: Neighbourhoods, x: np.ndarray, mean: np.ndarray, nodes: np.ndarray | slice
-) -> list[np.ndarray]:
+def _extremes(graph: Neighbourhoods, x: np.ndarray, mean: np.ndarray) -> list[np.ndarray]:
     """The maximum, minimum and deviation of the neighbours' x, and then of their `mean` of it."""
     aggregators = (graph.maximum, graph.minimum, graph.deviation)
-    return [aggregate(values)[nodes] for values in (x, mean) for aggregate in aggregators]
+    return [aggregate(values) for values in (x, mean) for aggregate in aggregators]

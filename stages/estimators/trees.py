@@ -130,13 +130,17 @@ class Estimator(BaseEstimator):
     def _outputs(self, view: View, nodes: np.ndarray, finish: Finish) -> Outputs:
         if self._loaded is None or self._loaded[0] is not self.state:
             self._loaded = self.state, NodeTable(self.settings, within("table", self.state.arrays))
-        pieces = self._loaded[1].rows(view, nodes)
-        if (head := self._head(finish)) is None:
-            return Outputs(torch.cat(list(map(finish, pieces))))
-        rows = np.vstack(list(pieces))
+        head = self._head(finish)
+        vectors = None
+        for positions, rows in self._loaded[1].rows(view, nodes):
+            piece = finish(rows) if head is None else torch.from_numpy(rows)
+            vectors = piece.new_empty(len(nodes), piece.shape[1]) if vectors is None else vectors
+            vectors[positions] = piece
+        assert vectors is not None
         if "pair_labels" in self.state.arrays:
-            rows = np.hstack([rows, view.carried_over(self.state.arrays["pair_labels"])[nodes]])
-        return Outputs(torch.from_numpy(rows), head)
+            labels = view.carried_over(self.state.arrays["pair_labels"])[nodes]
+            vectors = torch.cat([vectors, torch.from_numpy(labels).float()], 1)
+        return Outputs(vectors, head)
 
     def _head(self, finish: Finish) -> nn.Module | None:
         metadata = self.state.metadata

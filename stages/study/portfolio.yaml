@@ -35,7 +35,7 @@
   training: {epochs: 200, patience: 40}
   tasks: [node]
   share: 4
-  large: {depth: 2, width: 128, dropout: 0.2, input_dropout: 0.0, correct_and_smooth: false}
+  large: {depth: 2, dropout: 0.2, input_dropout: 0.0, correct_and_smooth: false}
 
 - name: gin
   recipe: residual

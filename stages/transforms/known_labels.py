@@ -34,7 +34,7 @@ class KnownLabels(NamedTuple):
         folds = np.zeros(view.trained_count, np.float32)
         folds[self.nodes] = 1 + np.random.default_rng(0).permutation(len(self.nodes)) % FOLDS
         folds = view.carried_over(folds)
-        for fold in np.unique(folds[nodes]):
+        for fold in np.unique(folds[nodes]) if len(nodes) else [0]:
             yield np.flatnonzero(folds[nodes] == fold), np.flatnonzero((folds == fold) & (fold > 0))
 
 

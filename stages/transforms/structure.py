@@ -11,6 +11,8 @@ PAGERANK_STEPS = 10
 DAMPING = 0.85
 # The clustering coefficient of a node with more neighbours is estimated from this many.
 MOST_NEIGHBOURS = 48
+# In a graph of millions of entries it is from fewer: this many divided by the entries, or 4.
+CLUSTERING_WORK = 200_000_000
 
 
 def structure(graph: Neighbourhoods) -> np.ndarray:
@@ -23,7 +25,9 @@ def structure(graph: Neighbourhoods) -> np.ndarray:
     for _ in range(PAGERANK_STEPS):
         rank = 1 - DAMPING + DAMPING * graph.total(rank / np.where(weights > 0, weights, 1))
     sizes = np.log1p(np.column_stack([np.diff(edges.indptr), weights, rank]))
-    return np.column_stack([sizes, _clustering(edges.indptr, edges.indices)]).astype(np.float32)
+    asked = np.clip(CLUSTERING_WORK // (1 + len(edges.indices)), 4, MOST_NEIGHBOURS)
+    clustering = _clustering(edges.indptr, edges.indices, int(asked))
+    return np.column_stack([sizes, clustering]).astype(np.float32)
 
 
 def edge_summary(edges: Adjacency) -> np.ndarray:
@@ -39,7 +43,7 @@ def edge_summary(edges: Adjacency) -> np.ndarray:
 
 
 @kernel
-def _clustering(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
+def _clustering(indptr: np.ndarray, indices: np.ndarray, most_asked: int) -> np.ndarray:
     """(n,): the share of the pairs of a node's neighbours that are neighbours themselves."""
     count = len(indptr) - 1
     neighbour_of = np.full(count, -1, np.int32)
@@ -50,7 +54,7 @@ def _clustering(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
             continue
         for neighbour in neighbours:
             neighbour_of[neighbour] = node
-        asked = neighbours[:: -(-len(neighbours) // MOST_NEIGHBOURS)]
+        asked = neighbours[:: -(-len(neighbours) // most_asked)]
         shared = 0
         for neighbour in asked:
             for other in indices[indptr[neighbour] : indptr[neighbour + 1]]:

@@ -54,7 +54,7 @@ def test_the_error_of_a_number_is_in_its_own_units():
 def test_the_runner_up_is_the_quickest_that_is_level_with_the_best():
     runs = [("gat", 0.5, 9), ("gcn", 0.495, 3), ("mlp", 0.49, 1)]
     entries = [entry(name, [score], seconds=seconds) for name, score, seconds in runs]
-    assert cheap_runner_up(board(*entries)).name == "gcn"
+    assert cheap_runner_up(board(*entries)).model == "gcn"
 
 
 def test_an_axis_is_four_times_as_long_as_a_tie():
