@@ -87,7 +87,7 @@ def scores(folder: Path, metric: str, categories: list[str]) -> dict[str, float]
     kind = lightgbm.LGBMRegressor if numeric else lightgbm.LGBMClassifier
     model = kind(n_estimators=2000, learning_rate=0.05, colsample_bytree=0.3, verbose=-1)
     stopping = lightgbm.early_stopping(50, verbose=False)
-    model.fit(x[train], y[train], eval_set=[(x[validation], y[validation])], callbacks=[stopping])
+    model.fit(x[train], y[train], eval_X=x[validation], eval_y=y[validation], callbacks=[stopping])
 
     def score(rows: np.ndarray) -> float:
         if metric == "roc_auc":
