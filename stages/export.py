@@ -66,10 +66,10 @@ def run(job: Job) -> None:
     model = replace(model, index=index, provenance=winner.provenance)
 
     # Trees and ensembles have no embeddings, and nothing to fine-tune.
-    if winner.family == "estimators" and (network := candidates.best_network()):
+    if winner.family == "estimators" and (network := candidates.best_network(winner)):
         spare = network.open(job.settings["device"])
         outputs = spare.estimator.predict(spare.view(view_name), everyone)
-        metadata = model.metadata.model_copy(update={"network": spare.settings.model.name})
+        metadata = model.metadata.model_copy(update={"network": spare.settings.model})
         model = replace(model, metadata=metadata, spare_network=network.seed.weights)
         # What the network has derived from the graph is as large as the tables that come next.
         del spare
@@ -111,6 +111,7 @@ def _with_unlabelled_anew(
     outputs = trial.estimator.predict(view, np.arange(view.edges.node_count))
     anew = cast(LabelledTask, trial.task).table(target, outputs, names)
     unlabelled = np.asarray(predictions["split"].is_null())
+    # Row i of the second table is row len(anew) + i of the two together.
     rows = np.arange(len(anew)) + len(anew) * unlabelled
     return pa.concat_tables([predictions, anew]).take(rows)
 

@@ -12,7 +12,7 @@ from graphmill.study.job import Job
 from graphmill.tasks.labelled import LabelledTask
 
 # It takes some fifty predictions. With more entries than the first of these, an ensemble's heaviest
-# member stands in for it. With more than the second, they would outlast the training.
+# member that reads columns and edges stands in. With more than the second, they outlast training.
 MOST_FOR_ENSEMBLE = 50_000
 MOST_ENTRIES = 20_000_000
 
@@ -26,8 +26,11 @@ def _measured(job: Job) -> Importances:
     fitted = candidates.winner()
     trial = fitted.open(job.settings["device"])
     entries = len(trial.evaluation_view.edges.indices)
-    if entries > MOST_FOR_ENSEMBLE and (members := candidates.members(fitted)):
-        trial = next(iter(members.values())).open(job.settings["device"])
+    if entries > MOST_FOR_ENSEMBLE:
+        # A classical baseline reads no column.
+        members = [m for m in candidates.members(fitted).values() if m.family != "classical"]
+        trials = (member.open(job.settings["device"]) for member in members)
+        trial = min(trials, key=lambda t: t.estimator.settings.ignores_edges(), default=trial)
     model = trial.settings.model.name
     if entries > MOST_ENTRIES:
         return Importances(model=model, reason="the graph is too large")

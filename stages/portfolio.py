@@ -2,13 +2,13 @@
 
 import logging
 import math
-import os
 
 import numpy as np
 import torch
 
 from graphmill.graph.record import Role
 from graphmill.graph.view import WHOLE_VIEW
+from graphmill.runner import clock
 from graphmill.runner.provenance import provenance_of
 from graphmill.storage.artifact import write_artifact
 from graphmill.storage.graphs import read_graph
@@ -30,7 +30,7 @@ def run(job: Job) -> None:
     listed = job.settings["members"]
     members = [(Member(**entry["member"]), entry["settings"]) for entry in listed]
 
-    lanes = min(os.cpu_count() or 1, len(members))
+    lanes = min(clock.cores(), len(members))
     limit = job.settings["seconds_per_seed"]
     allotments = allot(members, _profile(job), limit and limit * lanes)
 

@@ -26,6 +26,7 @@ from graphmill.storage.graphs import read_graph
 from graphmill.storage.runs import Run, SeedMetadata, SeedRun, read_run, write_run
 from graphmill.storage.splits import read_split, read_split_metadata
 from graphmill.study.job import Job
+from graphmill.study.portfolio import portfolio
 from graphmill.training.checkpoint import Checkpoint
 from graphmill.training.description import describe
 from graphmill.training.devices import choose_device
@@ -36,13 +37,10 @@ log = logging.getLogger(__name__)
 
 def run(job: Job) -> None:
     if "portfolio" in job.inputs:
-        allotments = Artifact(job.inputs["portfolio"], "portfolio").metadata
-        allotment = allotments[job.settings["member"]]
+        allotment = Artifact(job.inputs["portfolio"], "portfolio").metadata[job.settings["member"]]
         job = replace(job, settings=job.settings | allotment["settings"])
         # The first member runs however late it is, so that there is always a model.
-        late = time.time() > clock.deadline(job) and job.settings["member"] != next(
-            iter(allotments)
-        )
+        late = time.time() > clock.deadline(job) and job.settings["member"] != portfolio()[0].label
         if reason := allotment["skipped"] or (late and "the time_limit was reached"):
             _skip(job, reason)
             return

@@ -17,6 +17,9 @@ from graphmill.tasks.targets.kinds import Labelled
 from graphmill.tasks.targets.multilabel import Multilabel
 from graphmill.tasks.targets.regression import Regression
 
+# No deadline stops it before these, since fewer leave little more than the prior.
+FEWEST_ROUNDS = 30
+
 
 class Examples(NamedTuple):
     """(k, columns) rows, and their labels as the task has them."""
@@ -120,7 +123,7 @@ def _parameters(settings: Any, rows: int, seed: int) -> dict[str, Any]:
 
 def _stop_at(deadline: float) -> Any:
     def callback(progress: Any) -> None:
-        if time.time() > deadline:
+        if progress.iteration + 1 >= FEWEST_ROUNDS and time.time() > deadline:
             raise lightgbm.EarlyStopException(progress.iteration, progress.evaluation_result_list)
 
     return callback

@@ -9,17 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphmill.estimators.base import BaseEstimator, Diagnostics, FitResult, State
-from graphmill.estimators.blending import Blend, cross_fitted
+from graphmill.estimators.base import BaseEstimator, Diagnostics, FitResult, Member, State
+from graphmill.estimators.blending import cross_fitted
+from graphmill.estimators.ensemble_parts import Blended, Part
 from graphmill.estimators.registry import build_estimator
 from graphmill.graph.record import Role
 from graphmill.graph.view import View
 from graphmill.ops.stopwatch import stopwatch
 from graphmill.settings.model import EstimatorSettings
 from graphmill.settings.transform import Transform
-from graphmill.storage.artifact import Arrays, Metadata, nested, within
-from graphmill.storage.models import Choice, ModelChoice
-from graphmill.storage.record import Record
+from graphmill.storage.artifact import Arrays, nested, within
 from graphmill.tasks.base import BaseTask, Outputs
 from graphmill.tasks.labelled import LabelledTask
 from graphmill.training.trainer import Epoch
@@ -27,6 +26,7 @@ from graphmill.training.trainer import Epoch
 # A member keeps what it has derived from a view, which pays when it is asked again. With more nodes
 # than this, that is too much to hold for all members at once.
 MOST_REMEMBERED = 200_000
+SEVERAL = 5
 
 
 class Settings(EstimatorSettings):
@@ -34,33 +34,11 @@ class Settings(EstimatorSettings):
     combines = True
 
 
-class Part(Record):
-    """A member as the ensemble keeps it. Its output counts as slope · (output − offsets).
-
-    run:        its position among the ensemble's runs
-    weight:     in the mean
-    far_weight: for a node far from the training graph, where a member that knows nodes is lost
-    offsets:    what class weights have added to its logits
-    width:      of its vectors
-    """
-
-    run: int
-    model: ModelChoice
-    sampler: Choice
-    estimator: Metadata
-    weight: float
-    far_weight: float
-    slope: float
-    offsets: list[float]
-    width: int
-
-    def adjusted(self, output: Tensor) -> Tensor:
-        output = output.cpu()
-        return self.slope * (output - output.new_tensor(self.offsets))
-
-
 class Estimator(BaseEstimator):
-    """It blends `context.members`. Its state has the `parts` that count, each with its arrays."""
+    """It blends `context.members`. Its state has the `parts` that count, each with its arrays.
+
+    A node is lone if it has no edge or is far, and its degree is below the state's `lone_below`.
+    """
 
     _built: tuple[State, list[tuple[Part, BaseEstimator]]] | None = None
 
@@ -109,14 +87,30 @@ class Estimator(BaseEstimator):
             outputs = torch.from_numpy(np.stack(stored)).float()
             labels = task.example_labels(Role.VALIDATION)
             blend, held_out = cross_fitted(task.target, outputs, labels)
-            far_weights = self._far_weights(task, outputs, blend)
+            fitted = [self._fitted(member) for member in members]
+
+            far_weights = np.zeros(len(members))
+            portable = np.array([not estimator.knows_nodes for estimator in fitted])
+            if task.unit == "nodes" and portable.any() and blend.weights[~portable].any():
+                far_blend, _ = cross_fitted(task.target, outputs[portable], labels)
+                far_weights[portable] = far_blend.weights
+
+            lone_weights = np.zeros(len(members))
+            edgeless = np.array([_reads_no_edge(estimator) for estimator in fitted])
+            of_nodes = task.unit == "nodes" and not task.metadata.transfer_types
+            lone_below = _lone_below(task) if of_nodes and edgeless.any() else 0
+            if lone_below:
+                lone_blend, lone_held_out = cross_fitted(task.target, outputs[edgeless], labels)
+                lone_weights[edgeless] = lone_blend.weights
+                lone = _degrees(evaluation)[task.nodes(Role.VALIDATION)] == 0
+                held_out[lone] = lone_held_out[lone]
             epoch = Epoch(0.0, *task.target.validate(held_out, labels, task.input.metric))
 
         parts = []
         arrays: Arrays = {}
         for number in np.argsort(-blend.weights, kind="stable"):
             member = members[number]
-            if blend.weights[number] or far_weights[number]:
+            if blend.weights[number] or far_weights[number] or lone_weights[number]:
                 part = Part(
                     run=member.run,
                     model=member.model,
@@ -124,33 +118,46 @@ class Estimator(BaseEstimator):
                     estimator=member.state.metadata,
                     weight=blend.weights[number],
                     far_weight=far_weights[number],
+                    lone_weight=lone_weights[number],
                     slope=blend.slopes[number],
                     offsets=offsets[number].tolist(),
                     width=member.width,
                 )
                 parts.append(part.model_dump(mode="json"))
                 arrays |= nested(str(member.run), member.state.arrays)
-        self.state = State(arrays, {"parts": parts, "examples": task.unit})
+        self.state = State(
+            arrays, {"parts": parts, "examples": task.unit, "lone_below": lone_below}
+        )
         return FitResult([epoch], [watch.seconds], 1, watch.cost())
 
-    def _far_weights(self, task: LabelledTask, outputs: Tensor, blend: Blend) -> np.ndarray:
-        """The blend of the members that know no nodes. All 0 if none is needed or there."""
-        portable = []
-        for member in self.context.members:
-            estimator = build_estimator(member.model, member.sampler, self.context)
-            estimator.state = member.state
-            portable.append(not estimator.knows_nodes)
-        weights = np.zeros(len(portable))
-        if task.unit == "nodes" and any(portable) and blend.weights[~np.array(portable)].any():
-            labels = task.example_labels(Role.VALIDATION)
-            weights[portable] = cross_fitted(task.target, outputs[portable], labels)[0].weights
-        return weights
+    def _fitted(self, member: Member) -> BaseEstimator:
+        estimator = build_estimator(member.model, member.sampler, self.context)
+        estimator.state = member.state
+        return estimator
+
+    def _weights(self, view: View, nodes: np.ndarray) -> list[Tensor]:
+        """For each member, its (len(nodes), 1) weights."""
+        far = np.zeros(len(nodes), bool)
+        if view.matching:
+            far = np.diff(view.matching.imputation.indptr)[nodes] == 0
+        degrees = _degrees(view)[nodes]
+        lone = (far | (degrees == 0)) & (degrees < self.state.metadata["lone_below"])
+        far &= any(part.far_weight for part, _ in self.members)
+        weights = (
+            np.select([lone, far], [part.lone_weight, part.far_weight], part.weight)
+            for part, _ in self.members
+        )
+        return [torch.from_numpy(column).float()[:, None] for column in weights]
 
     def example_outputs(self, task: LabelledTask, view: View, role: Role) -> tuple[Tensor, int]:
         """From the outputs that the members' runs have stored."""
         stored = {member.run: member.outputs[role.name.lower()] for member in self.context.members}
-        terms = (p.weight * p.adjusted(torch.from_numpy(stored[p.run])) for p, _ in self.members)
-        return cast(Tensor, sum(terms)), 0
+        parts = [part for part, _ in self.members]
+        weights: Sequence = [part.weight for part in parts]
+        if self.state.metadata["lone_below"]:
+            weights = self._weights(view, task.nodes(role))
+        outputs = (part.adjusted(torch.from_numpy(stored[part.run])) for part in parts)
+        return cast(Tensor, sum(w * z for w, z in zip(weights, outputs, strict=True))), 0
 
     def diagnostics(self, task: BaseTask, evaluation: View) -> Diagnostics:
         shares = [{"run": p.run, "weight": p.weight} for p, _ in self.members if p.weight]
@@ -161,15 +168,11 @@ class Estimator(BaseEstimator):
             outputs = [self._outputs(*member, view, nodes) for member in self.members]
             head = Blended([part for part, _ in self.members], [o.decoder for o in outputs])
             return Outputs(torch.cat([o.vectors.cpu() for o in outputs], 1), head)
-        far = np.zeros(len(nodes), bool)
-        if view.matching and any(part.far_weight for part, _ in self.members):
-            far = np.diff(view.matching.imputation.indptr)[nodes] == 0
         total = torch.zeros(())
-        for part, member in self.members:
-            weights = torch.from_numpy(np.where(far, part.far_weight, part.weight)).float()
-            if weights.any():
-                output = part.adjusted(self._outputs(part, member, view, nodes).vectors)
-                total = total + weights[:, None] * output
+        for (part, member), weights in zip(self.members, self._weights(view, nodes), strict=True):
+            if weights.any() or not len(nodes):
+                output = self._outputs(part, member, view, nodes).vectors
+                total = total + weights * part.adjusted(output)
         return Outputs(total)
 
     def pair_decoder(self) -> nn.Module:
@@ -189,22 +192,18 @@ class Estimator(BaseEstimator):
         return ensemble
 
 
-class Blended(nn.Module):
-    """The decoder of an ensemble, whose vectors are those of its members side by side."""
+def _reads_no_edge(estimator: BaseEstimator) -> bool:
+    return estimator.settings.trivial or estimator.settings.ignores_edges()
 
-    def __init__(self, parts: Sequence[Part], decoders: Sequence[nn.Module | None]) -> None:
-        super().__init__()
-        self._parts = parts
-        self.decoders = nn.ModuleList(cast(nn.Module, d).cpu().eval() for d in decoders)
 
-    def forward(self, *arguments: Tensor | np.ndarray) -> Tensor:
-        """Takes u, v and e for pairs, or z and the graph index. All but the last are vectors."""
-        *vectors, last = arguments
-        widths = [part.width for part in self._parts]
-        pieces = zip(*(cast(Tensor, x).split(widths, 1) for x in vectors), strict=True)
-        members = zip(self._parts, self.decoders, pieces, strict=True)
-        terms = (part.weight * part.adjusted(decoder(*own, last)) for part, decoder, own in members)
-        return cast(Tensor, sum(terms))
+def _degrees(view: View) -> np.ndarray:
+    """(n,): the edges at a node, in either direction."""
+    edges = view.edges
+    sent = np.bincount(edges.indices, minlength=edges.node_count) if edges.directed else 0
+    return np.diff(edges.indptr) + sent
 
-    def pooled(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
-        return self(z, graph_index)
+
+def _lone_below(task: LabelledTask) -> float:
+    """Half of the least degree that several training nodes have, or are below."""
+    degrees = np.sort(_degrees(task.input.view)[task.nodes(Role.TRAIN)])
+    return float(degrees[:SEVERAL][-1] / 2)

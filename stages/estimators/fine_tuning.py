@@ -1,5 +1,6 @@
 """Fine-tuning: starting a network from the weights of a saved one."""
 
+import json
 import logging
 
 import torch
@@ -7,8 +8,9 @@ from torch import nn
 
 from graphmill.errors import GraphmillError
 from graphmill.nn.network import Network
+from graphmill.settings.registry import load
 from graphmill.storage.artifact import Arrays
-from graphmill.storage.models import StoredModel
+from graphmill.storage.models import ModelChoice, StoredModel
 from graphmill.tasks.targets.kinds import Target, read_target
 
 log = logging.getLogger(__name__)
@@ -16,8 +18,11 @@ log = logging.getLogger(__name__)
 
 def start_from(initial: StoredModel, network: Network, name: str, target: Target) -> None:
     """Copy each layer that has the same shapes. The last must also predict the same thing."""
-    if (other := initial.metadata.network or initial.metadata.model.name) != name:
-        raise GraphmillError(f"`initial` holds a {other}, from which a {name} cannot start.")
+    saved = initial.metadata.network or initial.metadata.model
+    if saved.name != name:
+        raise GraphmillError(
+            f"`initial` holds a {saved.name}, from which a {name} cannot start. {_to_list(saved)}"
+        )
     parts: dict[str, nn.Module] = {
         f"layers.{number}": layer for number, layer in enumerate(network) if layer.state_dict()
     }
@@ -28,10 +33,19 @@ def start_from(initial: StoredModel, network: Network, name: str, target: Target
     copied = [prefix for prefix, part in parts.items() if _copy(initial.network, prefix, part)]
     if not copied:
         raise GraphmillError(
-            "No layer of `initial` fits. Give the model its width and depth, and the graph its "
-            "features: `encoders_from` does that for a node table."
+            f"No layer of `initial` fits. {_to_list(saved)} Give the graph its features too: "
+            "`encoders_from` does that for a node table."
         )
     log.debug("took %s from the initial model", ", ".join(copied))
+
+
+def _to_list(saved: ModelChoice) -> str:
+    """A sentence with the entry of `models` that makes the saved network."""
+    if saved.family != "models":
+        return "It has no network."
+    design = load("nn", saved.name).Settings(**saved.settings)
+    entry = {"name": saved.name} | design.model_dump(mode="json", exclude_defaults=True)
+    return f"List the model as {json.dumps(entry)}."
 
 
 def _same_meaning(old: Target, new: Target) -> bool:

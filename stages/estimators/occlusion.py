@@ -73,7 +73,7 @@ class Explanation:
     def _edges(self) -> Iterator[Cause]:
         """A neighbour is taken away by removing the edges between it and the node."""
         view = self._view
-        ids = identities(self._pipeline.graph)["id"]
+        names = identities(self._pipeline.graph)
 
         def without(edges: Adjacency, others: list[int]) -> Adjacency:
             pairs = edges.pairs()
@@ -87,4 +87,6 @@ class Explanation:
             )
 
         for other in shortlist(self._neighbours.tolist(), lambda others: abs(effect(others))):
-            yield Cause("neighbour", ids[other].as_py(), effect([other]))
+            (row,) = names.slice(other, 1).to_pylist()
+            name = f"{row['type']}: {row['id']}" if "type" in row else row["id"]
+            yield Cause("neighbour", name, effect([other]))

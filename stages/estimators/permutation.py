@@ -67,7 +67,9 @@ def _of_nodes(
         sides = {"own": asked, "neighbours": np.setdiff1d(everyone, asked)}
     for name in shortlist(list(columns), lambda names: rise(names, everyone)):
         for whose, rows in sides.items():
-            yield Importance(column=name, whose=whose, rise=rise([name], rows))
+            # The asked nodes do not have the columns of other types.
+            if abs(view.features[rows][:, columns[name]]).sum():
+                yield Importance(column=name, whose=whose, rise=rise([name], rows))
 
 
 def _of_pairs(
@@ -100,7 +102,8 @@ def _apart(task: LabelledTask, view: View) -> LabelledTask:
     for node in order:
         if not blocked[node]:
             blocked[edges.indices[edges.indptr[node] : edges.indptr[node + 1]]] = True
-    free = np.count_nonzero(~blocked[order])
+    neighbours = order[blocked[order]]
+    missing = max(0, FEWEST_NODES - (len(order) - len(neighbours)))
     roles = task.roles.copy()
-    roles[order[blocked[order]][max(0, FEWEST_NODES - free) :]] = Role.NONE
+    roles[neighbours[missing:]] = Role.NONE
     return task.with_split(replace(task.split, roles=roles))

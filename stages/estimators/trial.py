@@ -105,7 +105,7 @@ class Trial:
 
     def refit(self, epochs: int) -> bool:
         """Learn anew from the validation and test labels too. False if that has failed."""
-        roles = np.minimum(self.split.roles, Role.TRAIN).astype(np.int8)
+        roles = np.where(self.split.roles == Role.NONE, Role.NONE, Role.TRAIN).astype(np.int8)
         task = self._task_on(replace(self.split, roles=roles), self.refit_view_name)
         before = self.estimator.state
         self.estimator.refit(task.with_target(self.training_task.target), epochs)

@@ -39,20 +39,20 @@ class Candidates:
 
     def winner(self) -> Fitted:
         """The best seed of the run with the highest merit."""
-        if not (best := self._best(list(self._runs.values()))):
+        finished = [(run, inputs) for run, inputs in self._runs.values() if run.finished]
+        if not finished:
             raise GraphmillError(
                 "Every run diverged, so there is no model. Lower the learning_rate."
             )
-        return best
+        run, inputs = max(finished, key=lambda candidate: candidate[0].merit)
+        return Fitted(run, run.best_seed, inputs)
 
-    def best_network(self) -> Fitted | None:
-        return self._best(
-            [
-                (run, inputs)
-                for run, inputs in self._runs.values()
-                if run.provenance["settings"]["model"]["family"] == "models"
-            ]
-        )
+    def best_network(self, winner: Fitted) -> Fitted | None:
+        """At the winner's seed, so that it has learned no label that the winner held out."""
+        seed = winner.seed.metadata.seed
+        fitted = (Fitted(run, run.seeds[seed], inputs) for run, inputs in self._runs.values())
+        networks = (f for f in fitted if f.family == "models" and f.seed.metadata.status == "ok")
+        return max(networks, key=lambda network: network.run.merit, default=None)
 
     def members(self, ensemble: Fitted) -> dict[int, Fitted]:
         """Those that have any weight, by their position among its runs. The heaviest is first.
@@ -65,11 +65,3 @@ class Candidates:
                 run, inputs = self._runs[path]
                 members[share.run] = Fitted(run, run.seeds[ensemble.seed.metadata.seed], inputs)
         return members
-
-    @staticmethod
-    def _best(runs: list[tuple[Run, dict[str, str]]]) -> Fitted | None:
-        finished = [(run, inputs) for run, inputs in runs if run.finished]
-        if not finished:
-            return None
-        run, inputs = max(finished, key=lambda candidate: candidate[0].merit)
-        return Fitted(run, run.best_seed, inputs)

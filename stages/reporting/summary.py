@@ -66,6 +66,11 @@ def quality(board: Leaderboard) -> str:
 
 def in_rows(board: Leaderboard) -> str:
     """What the score comes to in the test examples of the saved model."""
+    text = _in_rows(board)
+    return f"{text} That is on the saved model's split." if text and board.splits_run > 1 else text
+
+
+def _in_rows(board: Leaderboard) -> str:
     seed = board.winner.run.best_seed.metadata
     if (found := seed.breakdown.in_rows) is None:
         return ""

@@ -1,6 +1,6 @@
-"""When the jobs of a study with a `time_limit` must be done.
+"""When the jobs of a study with a `time_limit` must be done, and how many cores they share.
 
-The start of the run travels in a variable, because in a job it would make every run differ.
+Both travel in variables, because in a job they would make every run differ.
 """
 
 import math
@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from graphmill.study.job import Job
 
 STARTED = "GRAPHMILL_STARTED"
+CORES = "GRAPHMILL_CORES"
 
 
 def start() -> None:
@@ -35,3 +36,8 @@ def deadline(job: Job) -> float:
     """The `time.time()` at which the job's `due` seconds of the run have passed."""
     due = job.settings.get("due")
     return math.inf if due is None else float(os.environ.get(STARTED, time.time())) + due
+
+
+def cores() -> int:
+    """Those of a local Snakemake. Any other runner is taken to run one job at a time."""
+    return int(os.environ.get(CORES, 1))

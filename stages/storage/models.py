@@ -49,7 +49,7 @@ class ModelMetadata(Record):
     predicted_types: the numbers of the node types that get predictions, if not all do
     has_training_rows: whether the graph has them, and not only their encoders
     refusal:         why it cannot read new tables, if it cannot
-    network:         the name of the best network, where that is kept beside trees or an ensemble
+    network:         the best network, where that is kept beside trees or an ensemble
     refitted:        whether it has learned the validation and test labels too
     """
 
@@ -63,7 +63,7 @@ class ModelMetadata(Record):
     predicted_types: list[int] = []
     has_training_rows: bool = True
     refusal: str | None = None
-    network: str | None = None
+    network: ModelChoice | None = None
     refitted: bool = False
     importance: list[Importance] = []
 

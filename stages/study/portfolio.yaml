@@ -17,6 +17,7 @@
 
 - name: label_propagation
   recipe: plain
+  model: {out_of_fold: true}
   tasks: [node]
   share: 0.1
 

@@ -11,6 +11,7 @@ from graphmill.study.compatibility import model_with_task
 from graphmill.study.configuration import Configuration
 from graphmill.study.document import Document, Place
 from graphmill.study.grid import cells, classical_configuration
+from graphmill.study.portfolio import AUTO
 from graphmill.study.problem import Problem, load_problem
 from graphmill.study.schema import Experiment, Search, StudyFile
 from graphmill.study.space import SEARCHED, searched, tuned
@@ -81,12 +82,18 @@ def _finishing(
     """The fields `refitted` and `time_limits` of the study."""
     refitted = set()
     time_limits = {}
+    automatic = set()
     for number, entry in enumerate(file.experiments):
         experiment = document.validate(Experiment, entry, ("experiments", number))
         for problem in (problem for problem in problems if problem.name in experiment.datasets):
             if experiment.refit and problem.task_name not in ("node", "edge", "graph"):
                 fault = f"the task {problem.task_name} has no held-out labels to learn from."
                 document.refuse(("experiments", number, "refit"), fault)
+            if AUTO in experiment.models:
+                if problem.name in automatic:
+                    fault = f"'{problem.name}' has `auto` already. Give the data set a second name."
+                    document.refuse(("experiments", number, "models"), fault)
+                automatic.add(problem.name)
             if experiment.refit:
                 refitted.add(problem.name)
             if experiment.time_limit:

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.commands import graphmill as command_line
-from support.studies import ROOT, command, results
+from support.studies import ROOT, command, jobs_of, plan_of, results, run_plan, write_study
 from support.tables import own_dataset, shop, write
 
 import graphmill
+from graphmill import importance
+from graphmill.estimators.winner import Candidates
 from graphmill.runner import clock
 from graphmill.storage.models import read_model
 
@@ -92,6 +94,68 @@ def test_initial_refuses_a_model_that_has_learned_the_held_out_labels():
         fit(dataset, ["sage"], training={"initial": "refitted.h5"})
 
 
+def test_the_spare_network_is_of_the_winners_seed():
+    plan = run_plan(plan_of(write_study(models=["gcn"], seeds=3)), "ingest", "split", "train")
+    candidates = Candidates(jobs_of(plan, "export")[0].settings["candidates"])
+    winner = candidates.winner()
+    for seed in winner.run.seeds:
+        assert candidates.best_network(winner._replace(seed=seed)).seed is seed
+
+
+def test_initial_names_the_design_of_the_spare_network():
+    fit(own_dataset(*shop()), ["trees", {"name": "sage", "width": 5}], epochs=1).save("old.h5")
+    assert read_model("old.h5").metadata.model.name == "trees"
+    nodes, edges = shop()
+    ids = {name: f"other {name}" for name in nodes.id}
+    with pytest.raises(graphmill.GraphmillError, match='"name": "sage", "width": 5'):
+        fit(
+            own_dataset(nodes.replace(ids), edges.replace(ids)),
+            ["sage"],
+            training={"initial": "old.h5"},
+        )
+
+
+def test_a_node_without_features_or_edges_gets_the_shares_of_the_classes():
+    nodes, edges = shop()
+    nodes = pd.concat([nodes[["id", "label"]], pd.DataFrame({"id": ["hermit"]})])
+    model = fit(own_dataset(nodes, edges), epochs=40, refit=True)
+    assert scores_of("ensemble").item() > 0.8
+    new = pd.DataFrame({"id": ["n0", "x", "y", "z"]})
+    scored = model.predict(new, pd.DataFrame({"source": ["y"], "target": ["z"]}))
+    hermit = model.predictions.to_pandas().query("id == 'hermit'")
+    assert scored.confidence[0] > 0.8
+    assert max(*scored.confidence[1:], *hermit.confidence) < 0.45
+
+
+def test_typed_graphs_are_explained_by_type(monkeypatch):
+    monkeypatch.setattr(importance, "MOST_FOR_ENSEMBLE", 0)
+    random = np.random.default_rng(0)
+    items = pd.DataFrame({"id": range(200), "price": random.normal(size=200)})
+    bought = pd.DataFrame({"source": range(200), "target": random.permutation(200)})
+    users = items[["id"]].assign(age=random.normal(size=200))
+    users["label"] = items.price[bought.target].to_numpy()
+    dataset = {
+        "nodes": [
+            {"path": users, "type": "user", "label": "label", "label_kind": "regression"},
+            {"path": items, "type": "item"},
+        ],
+        "edges": {"path": bought, "source_type": "user", "target_type": "item"},
+    }
+    model = fit(dataset, refit=True)
+    ranked = list(zip(model.importance.column, model.importance.whose, strict=True))
+    assert ranked[0] == ("item: price", "neighbours")
+    assert ("item: price", "own") not in ranked
+    assert f"item: {bought.target[0]}" in set(model.explain([0]).name)
+
+
+def test_a_data_set_has_auto_once():
+    experiments = [
+        {"datasets": ["karate"], "models": "auto", "training": {"epochs": n}} for n in (2, 7)
+    ]
+    with pytest.raises(graphmill.GraphmillError, match="has `auto` already"):
+        graphmill.fit(study={"experiments": experiments})
+
+
 def test_a_time_limit_that_has_passed_still_leaves_a_model(monkeypatch):
     monkeypatch.setenv(clock.STARTED, "0")
     model = fit(own_dataset(*shop()), time_limit=60, refit=True)
@@ -99,6 +163,7 @@ def test_a_time_limit_that_has_passed_still_leaves_a_model(monkeypatch):
     assert finished == {"trees", "ensemble", "constant"}
     assert "the time_limit was reached" in Path("reports/fit/index.html").read_text("utf-8")
     assert len(model.predict("nodes.csv")) == 200
+    assert scores_of("ensemble").item() > 0.8
 
 
 def test_it_serves_several_labels_on_directed_edges_without_leaving_the_training_nodes():

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.usefixtures("folder")
 
 PARTS = ["train", "train", "train", "validation", "test"] * 40
 WITH_LABELS = {"name": "sage", "depth": 4, "labels": True}
+SMOOTHED = {"name": "mlp", "correct_and_smooth": True}
 
 
 def relabelled(labels, rows):
@@ -112,16 +113,21 @@ def test_a_step_hides_the_labels_that_it_learns_from(sampler):
     assert False in same[False]
 
 
-@pytest.mark.parametrize("model", [WITH_LABELS, {"name": "mlp", "correct_and_smooth": True}])
+@pytest.mark.parametrize(
+    "model",
+    [WITH_LABELS, SMOOTHED, {"name": "label_propagation", "recipe": "plain"}, "trees"],
+    ids=str,
+)
 def test_a_training_nodes_prediction_does_not_read_its_label(model):
     trial = trial_of(dataset_with(nobody), model, epochs=3)
     trial.fit()
     estimator, everyone = trial.estimator, np.arange(200)
     before = estimator.predict(trial.evaluation_view, everyone).vectors
-    labels = estimator.state.arrays["known/labels"].copy()
+    (name,) = (name for name in estimator.state.arrays if name.endswith("labels"))
+    labels = estimator.state.arrays[name].copy()
     labels[0] = np.roll(labels[0], 1)
     state = estimator.state
-    estimator.state = type(state)(state.arrays | {"known/labels": labels}, state.metadata)
+    estimator.state = type(state)(state.arrays | {name: labels}, state.metadata)
     after = estimator.predict(trial.evaluation_view, everyone).vectors
     assert before[0].equal(after[0])
     assert not before.equal(after)

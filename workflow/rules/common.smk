@@ -39,6 +39,7 @@ if len(PLAN.names) > 1 and not snakemake_internals.is_verbose(workflow):
 
 onstart:
     if snakemake_internals.runs_jobs_locally(workflow):
+        os.environ[clock.CORES] = str(workflow.cores)
         server.start()
 
 

@@ -5,12 +5,15 @@
 Each row of F is then divided by what has reached it from all labels together.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 
 from graphmill.errors import GraphmillError
 from graphmill.estimators.base import BaseEstimator, State
+from graphmill.graph.record import Adjacency
 from graphmill.graph.scaling import scaled_rows
 from graphmill.graph.view import View
 from graphmill.settings.model import EstimatorSettings, Rate
@@ -21,6 +24,9 @@ from graphmill.transforms.known_labels import KnownLabels
 class Settings(EstimatorSettings):
     alpha: Rate = Field(default=0.9, description="α, the share that comes from the neighbours.")
     iterations: PositiveInt = Field(default=50, description="How often the labels spread.")
+    out_of_fold: bool = Field(
+        default=False, description="Predict a training node without its own label."
+    )
 
     tasks = ("node", "embed")
 
@@ -36,16 +42,24 @@ class Estimator(BaseEstimator):
         self.state = State({"nodes": known[0], "labels": known[1]})
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
-        edges = view.edges
+        known = KnownLabels(**self.state.arrays)
+        groups: Iterable = [(slice(None), [])]
+        if self.settings.out_of_fold:
+            groups = known.out_of_fold(view, nodes)
+        shares = np.tile(known.labels.mean(axis=0), (len(nodes), 1))  # where no label reaches
+        for positions, hidden in groups:
+            y = known.on(view, np.float64)
+            y[hidden] = 0
+            f = self._spread(view.edges, y)[nodes[positions]]
+            reached = f[:, -1:]
+            shares[positions] = np.divide(f[:, :-1], reached, shares[positions], where=reached > 0)
+        return Outputs(torch.from_numpy(shares.astype(np.float32)))
+
+    def _spread(self, edges: Adjacency, y: np.ndarray) -> np.ndarray:
         alpha = self.settings.alpha
-        labels = self.state.arrays["labels"]
-        y = KnownLabels(**self.state.arrays).on(view, np.float64)
         left = scaled_rows(edges.to_scipy(), 0.5)
         right = np.where(edges.weighted_degrees > 0, edges.weighted_degrees, 1)[:, None] ** -0.5
         f = y
         for _ in range(self.settings.iterations):
             f = alpha * (left @ (right * f)) + (1 - alpha) * y
-        reached = f[nodes, -1:]
-        unreached = np.tile(labels.mean(axis=0), (len(nodes), 1))
-        shares = np.divide(f[nodes, :-1], reached, out=unreached, where=reached > 0)
-        return Outputs(torch.from_numpy(shares.astype(np.float32)))
+        return f
