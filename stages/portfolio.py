@@ -17,6 +17,7 @@ from graphmill.storage.views import read_view
 from graphmill.study.allotment import Profile, allot
 from graphmill.study.job import Job
 from graphmill.study.portfolio import Member
+from graphmill.study.schedule import TRAINED_BEFORE_REFIT
 
 GRAPHS_PER_STEP = 64
 # What follows the members' training, as a share of it and in seconds.
@@ -36,6 +37,7 @@ def run(job: Job) -> None:
 
     seconds = [allotment.seconds for allotment in allotments]
     wall = max(sum(seconds) / lanes, *seconds) * (1 + CLOSING_SHARE) + CLOSING_SECONDS
+    wall = min(wall, limit / TRAINED_BEFORE_REFIT) if limit else wall
     running = sum(not allotment.skipped for allotment in allotments)
     log.info("auto trains %d models. Expect up to about %s for each seed.", running, _spoken(wall))
     decided = {m.label: one._asdict() for (m, _), one in zip(members, allotments, strict=True)}
