@@ -37,7 +37,7 @@ def test_the_tutorial():
     assert command(*lines[0]).split("\n\n")[0] in tutorial
     run_plan(Plan([load_study(Path(lines[1][2]))]))
     command(*lines[2])
-    assert ",neighbour,C" in command(*lines[3])
+    assert '"neighbour","C' in command(*lines[3])
     assert "The edges helped" in Path("reports/study/index.html").read_text(encoding="utf-8")
     scored = pd.read_csv("scored.csv")
     assert scored.id.tolist() == pd.read_csv("new_nodes.csv").customer.tolist()

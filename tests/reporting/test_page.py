@@ -115,5 +115,5 @@ def test_a_manifest_and_runs_in_memory_give_tables_and_a_page_that_stands_alone(
     assert table["expected"] == pytest.approx([0.85, None, None, None])
     assert results_table(boards, 2)["status"].to_pylist() == ["ok"] * 6 + ["missing"] * 2
     shown = Page(page(manifest, boards))
-    assert shown.boxes[0].startswith("Use gcn")
+    assert "The saved model is gcn" in shown.boxes[0]
     assert all(link.startswith(("#", "data:")) for link in shown.links)

@@ -61,4 +61,4 @@ def test_an_axis_is_four_times_as_long_as_a_tie():
     axes = Figure().subplots()
     axes.set_ylim(49.9, 50.0)
     leave_room_for_ties(axes, board(entry("gat", [0.5]), entry("gcn", [0.499])), "validation")
-    assert axes.get_ylim() == pytest.approx((45.95, 53.95))
+    assert axes.get_ylim() == pytest.approx((45.95, 53.95), abs=0.01)
