@@ -41,10 +41,8 @@ def run(job: Job) -> None:
     trial = winner.open(job.settings["device"])
     task = trial.task
     graph = read_encoded_graph(trial.inputs, trial.evaluation_view_name)
-    names = identities(graph)
-    if graph.collection and task.graph_index is not None:
-        names = pa.table({"id": graph.collection.graphs.ids})
-    everyone = np.arange(len(graph.types))
+    names = task.names(graph)
+    everyone = np.arange(trial.evaluation_view.edges.node_count)
     outputs = trial.estimator.predict(trial.evaluation_view, everyone)
     target, predictions = task.predictions(outputs, names)
 
@@ -157,8 +155,8 @@ def _model(trial: Trial, graph: Graph, target: Target, refitted: bool) -> Stored
     graph = with_graph_column(graph.without_cells(), trial.task.graph_index is not None)
     transformed = trial.evaluation_view.outputs_of(carried)
     model = StoredModel(metadata, graph, estimator.state.arrays, transformed)
-    if not isinstance(target, Labelled):
+    if not isinstance(target, Labelled) or graph.forecast:
         return model
     roles = trial.split.roles
-    learned = roles >= Role.TRAIN if refitted else roles == Role.TRAIN
+    learned = roles != Role.NONE if refitted else roles == Role.TRAIN
     return replace(model, learned=labelled_examples(trial.split, learned))

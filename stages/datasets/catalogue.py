@@ -11,8 +11,16 @@ from graphmill.settings.tables import LabelKind
 from graphmill.settings.task import Metric
 
 
-class CatalogueEntry(Strict):
-    """Each of `files`, a path with its sha256, lies under `url`, and under `mirror` in a mirror.
+class Host(Strict):
+    """Each of `files`, a path with its sha256, lies under `url`, and under `mirror` in a mirror."""
+
+    url: str = ""
+    mirror: str = ""
+    files: dict[str, str | None] = {}
+
+
+class CatalogueEntry(Host):
+    """A data set. Those of its files that its own host lacks are with `further_hosts`.
 
     `official` counts the splits that come with the graph, by name. `split` is the default one:
     such a name, `random`, or the settings of a random split. An entry that is not `verified` has
@@ -25,17 +33,24 @@ class CatalogueEntry(Strict):
     licence: str
     reader: str
     options: dict[str, Any] = {}
-    url: str = ""
-    mirror: str = ""
-    files: dict[str, str | None] = {}
+    further_hosts: list[Host] = []
     official: dict[str, int] = {}
     split: str | dict[str, Any] = "random"
     task: str = "node"
     metric: Metric = "accuracy"
     edge_labels: LabelKind = "classification"
+    history: str = "ongoing"
     generated: bool = False
     weighted: bool = False
     verified: bool = True
+
+    @property
+    def hosts(self) -> list[Host]:
+        return [host for host in (self, *self.further_hosts) if host.files]
+
+    @property
+    def all_files(self) -> dict[str, str | None]:
+        return {name: sha256 for host in self.hosts for name, sha256 in host.files.items()}
 
 
 @cache

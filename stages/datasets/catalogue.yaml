@@ -32,6 +32,16 @@ generated-shop:
   edge_labels: regression
   generated: true
 
+generated-orders:
+  description: A generated database of customers, products and orders. Who will order within 60 days?
+  credit: Graphmill's generator
+  licence: MIT
+  reader: orders
+  task: forecast
+  split: time
+  metric: roc_auc
+  generated: true
+
 generated-typed:
   description: A generated graph of customers, products and brands. Customers are labelled by taste.
   credit: Graphmill's generator
@@ -299,6 +309,77 @@ movielens-small:
     README.txt: 63d22ac138e80fae37021797ed8e1b9424b5239dc576a137422adf783ae3f404
     movies.csv: c47b783f23eb304413307e1bb05335e427737da20ec8d3c0e96335567dd5f3dc
     ratings.csv: 80da8b3393dae325bbba5a31f291a6ba55d8d4f4396de3c456f2c1635b1b70e8
+
+f1-dnf: &formula1
+  description: Formula 1 since 1950, in nine tables. Will a driver fail to finish a race within 30 days?
+  credit: Ergast; Robinson et al. 2024
+  licence: CC BY-NC-SA 3.0 for the data (a third party's copy)
+  reader: formula1
+  options: {label: dnf}
+  task: forecast
+  official: {column: 1}
+  split: column
+  history: frozen
+  metric: roc_auc
+  url: https://raw.githubusercontent.com/matheusfsanna/dados_f1/d167c2a76bfbd1af5230225e2675308931591efa
+  mirror: matheusfsanna/dados_f1
+  files:
+    circuits.csv: 8a2ac67a0946ac238ddeaa4a212a1f3969f0108527b0213e7a38b3a5c3cba6eb
+    constructor_results.csv: e7bda74825a829ae118b9def840d888b9ec8232a83ffd5d87173c14692169cdb
+    constructor_standings.csv: 7a8f44a54f62663fc716a2ed526ef9111f47ff1decc328945c9cf33f84b1987b
+    constructors.csv: ae423f6f2d6cd74d5cd594eac0bdec7e1e9be2cda3097eb69f870294a225618c
+    driver_standings.csv: b8af78056e4cc061566ee1bcb4f07edd52bb7f5860d6df30b44cf36aa1c66c50
+    drivers.csv: 9cea7b495168cedc7ad078a80784957dd90d32666f1f18cce55010731a549686
+    qualifying.csv: b7a26e087807f52209a88975d2213a374ed8f58386f987a2fc7b7151fe451e6a
+    races.csv: 4839d035abc603fa88fa08fa976a86d76cff35f3e94cb767d25f735a5a3376ef
+    results.csv: a6a0febbfc5349226c2e233111dd6a877564bd53b5f0f151240153b31cc08c10
+
+f1-top3:
+  <<: *formula1
+  description: The same. Will a driver qualify among the first three within 30 days?
+  options: {label: top3}
+
+f1-position:
+  <<: *formula1
+  description: The same. What will a driver's mean position be over 60 days?
+  options: {label: position}
+  metric: r2
+
+bitcoin-otc:
+  description: Traders who rated each other over five years. Will a rating be negative?
+  credit: Kumar et al. 2016; SNAP
+  licence: none stated (a third party's copy)
+  reader: bitcoin
+  task: forecast
+  split: time
+  metric: roc_auc
+  url: https://raw.githubusercontent.com/Starkiller13/LFN_project/afdf7f1e69d824f6044380969559fec91cfeee13
+  mirror: Starkiller13/LFN_project
+  files:
+    data/soc-sign-bitcoinotc.csv.gz: 6424ac981dad3a019f697fc1b9fcd85c19d8d9f039797758e9ffb6fea100c373
+
+berka:
+  description: A bank in seven tables, with the transactions before half of its 682 loans. Will a loan default?
+  credit: Berka and Sochorová 1999
+  licence: none stated for the data (third parties' copies)
+  reader: berka
+  task: forecast
+  split: {train: 0.6, validation: 0.2}
+  metric: roc_auc
+  url: https://raw.githubusercontent.com/caionormando/berka-financial-data-set/7469b6072f8741a34e0bea86bfff12be041da28f
+  mirror: caionormando/berka-financial-data-set
+  files:
+    account.asc: 215f4bfcb2520ab8d41154f22b5b294050cc142bb0c7362b05ab6da4742432eb
+    card.asc: a4531f8d48f21ed54ba994701547170eac156260fe5c781ec8e2063e1976ba25
+    client.asc: 2b2f5253f21418c4e1366051a988d5e184dd18d3f2159d28dd9fd086819c15e9
+    disp.asc: 77e08c0988473998abe8b1802446c7c1c1eccb76841c34295baa9b9fdc98d4cc
+    district.asc: d5422aa7326fde860b7285adee5e454d914f70900b66c6411528b2b8893ba0ce
+    loan.asc: 0cf9fbe7ec2ebb7a2547243d9af5f63f8c064e8f9982917cc000292bcee1fa1e
+  further_hosts:
+    - url: https://raw.githubusercontent.com/JoeWar99/feup-cac/833a984176732ebdd12b2dc30f5cf771551f3c2b
+      mirror: JoeWar99/feup-cac
+      files:
+        data/trans_test.csv: 6d22a3e0da36f692c6d771bcc06433834b3aad28a2f4847ef830c176f664f161
 
 academic:
   description: Authors, papers and venues without features. Authors are labelled by research area.

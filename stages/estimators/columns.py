@@ -7,8 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from graphmill.graph.record import Encoding, FeatureMatrix, Graph
-from graphmill.tables.features import encode
-from graphmill.tables.joining import blank_table
 
 # A ready-made matrix with more columns counts as one.
 MOST_MATRIX_COLUMNS = 64
@@ -34,12 +32,8 @@ def node_columns(graph: Graph) -> dict[str, np.ndarray]:
 
 def column_spans(encoding: Encoding, width: int) -> dict[str, np.ndarray]:
     """The same within one table's `width` features."""
-    spans = {}
-    start = 0
-    for name, block in encode(blank_table(list(encoding.columns)), encoding.columns).items():
-        spans[name] = np.arange(start, start + block.shape[1])
-        start += block.shape[1]
-    ready_made = np.arange(start, width)
+    spans = encoding.spans()
+    ready_made = np.arange(sum(map(len, spans.values())), width)
     if len(ready_made) > MOST_MATRIX_COLUMNS:
         return spans | {"the feature matrix": ready_made}
     return spans | {f"feature {n}": ready_made[n : n + 1] for n in range(len(ready_made))}

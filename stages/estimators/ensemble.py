@@ -30,7 +30,7 @@ SEVERAL = 5
 
 
 class Settings(EstimatorSettings):
-    tasks = ("node", "edge", "graph")
+    tasks = ("node", "edge", "graph", "forecast")
     combines = True
 
 

@@ -16,7 +16,6 @@ from graphmill.estimators.memory_check import require_room
 from graphmill.estimators.network_builder import NetworkBuilder, loaded, weights_of
 from graphmill.estimators.network_inputs import NetworkInputs
 from graphmill.graph.record import Adjacency, Role
-from graphmill.graph.relations import RelationalAdjacency
 from graphmill.graph.view import View
 from graphmill.nn.decoders import build_decoder
 from graphmill.nn.network import Network, Pairing, Shape
@@ -176,7 +175,7 @@ class NetworkEstimator(BaseEstimator):
         model = self.settings
         edges = self._inputs(view)[0].edges
         return task.shape(self._features(view).width, model.embedding)._replace(
-            relations=edges.shares.shape[1] if isinstance(edges, RelationalAdjacency) else 1,
+            relations=self.builder.relation_count(self._inputs(view)[0]),
             edge_inputs=edges.feature_count if model.reads_edge_features else 0,
             log_degree=float(np.log1p(view.edges.weighted_degrees[view.visible]).mean()),
         )

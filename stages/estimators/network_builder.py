@@ -9,7 +9,7 @@ from scipy import sparse
 
 from graphmill.graph.featureless import one_hot
 from graphmill.graph.record import Adjacency
-from graphmill.graph.relations import relational, relations_of
+from graphmill.graph.relations import RelationalAdjacency, relational, relations_of
 from graphmill.graph.view import View
 from graphmill.nn.decoders import build_decoder
 from graphmill.nn.network import Network, Shape
@@ -18,6 +18,8 @@ from graphmill.ops.backend import NO_ACCELERATIONS, Accelerations
 from graphmill.ops.features import Features
 from graphmill.ops.positions import PositionalEncodings
 from graphmill.sampling.base import BaseSampler, SamplerInput, Transformed
+from graphmill.sampling.history import History
+from graphmill.sampling.timed_block import Numbering
 from graphmill.settings.model import ModelSettings
 from graphmill.settings.registry import load
 from graphmill.settings.sampler import SamplerSettings
@@ -25,6 +27,7 @@ from graphmill.settings.transform import Transform
 from graphmill.storage.artifact import Arrays
 from graphmill.storage.models import Choice
 from graphmill.training.inference import AnyInference, Inference, SampledInference
+from graphmill.training.timed_features import TimedFeatures
 from graphmill.transforms.contents import contents_of
 
 Module = TypeVar("Module", bound=torch.nn.Module)
@@ -48,6 +51,7 @@ class NetworkBuilder:
         self._sampler_module = load("sampling", sampler.name)
         self.model_settings: ModelSettings = self._model_module.Settings(**model.settings)
         self.sampler_settings: SamplerSettings = self._sampler_module.Settings(**sampler.settings)
+        self._last_history: tuple[View, History] | None = None
 
     def transforms(self) -> dict[str, Transform]:
         return self.model_settings.transforms() | self.sampler_settings.transforms(
@@ -82,10 +86,34 @@ class NetworkBuilder:
         kinds = relations_of(view, settings.direction, settings.relations)
         return kinds[0] if len(kinds) == 1 else relational(kinds)
 
+    def relation_count(self, view: View) -> int:
+        """The kinds of neighbour that have weights of their own, in a view with its `edges`."""
+        if history := self._history(view):
+            separate = self.model_settings.relations == "separate"
+            return max(1, len(Numbering(history).relations)) if separate else 1
+        return view.edges.shares.shape[1] if isinstance(view.edges, RelationalAdjacency) else 1
+
+    def _history(self, view: View) -> History | None:
+        """The features and the samplers of a view share one, with its sorted lists."""
+        if view.database is None:
+            return None
+        if self._last_history is None or self._last_history[0] is not view:
+            self._last_history = view, History(view.database, view.horizon)
+        return self._last_history[1]
+
     def features(
         self, view: View, transformed: Transformed, labels: np.ndarray | None = None
     ) -> Features:
         """The rows that the first layer reads: a transform's, or the view's with any encodings."""
+        if history := self._history(view):
+            return TimedFeatures(
+                view.features,
+                unit=False,
+                device=self.device,
+                accelerations=self.accelerations,
+                history=history,
+                with_parents=not self.model_settings.hops(),
+            )
         if "features" in transformed:
             matrix = transformed["features"]["features"]
             return Features(matrix, False, self.device, accelerations=self.accelerations)
@@ -160,6 +188,8 @@ class NetworkBuilder:
             graph_index=graph_index,
             device=self.device,
             accelerations=self.accelerations,
+            history=self._history(view),
+            separate_relations=self.model_settings.relations == "separate",
         )
 
 

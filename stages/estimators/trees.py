@@ -1,18 +1,23 @@
-"""Boosted trees on a node's columns, their aggregates, its structure and its neighbours' labels."""
+"""Boosted trees on a node's columns, their aggregates, its structure and its neighbours' labels.
+
+In a forecast they read summaries of the rows that came before an example.
+"""
 
 from typing import Any, cast
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import nn
 
 from graphmill.estimators.base import BaseEstimator, State
+from graphmill.estimators.history_table import HistoryTable, fit_history_table
 from graphmill.estimators.node_table import NodeTable, fit_table
 from graphmill.estimators.tree_heads import Finish, GraphHead, PairHead, pair_label_columns
 from graphmill.graph.record import Role
 from graphmill.graph.view import View
 from graphmill.settings.model import EstimatorSettings
+from graphmill.settings.times import Duration
 from graphmill.storage.artifact import nested, within
 from graphmill.tasks.base import BaseTask, Outputs
 from graphmill.tasks.labelled import LabelledTask
@@ -20,14 +25,24 @@ from graphmill.transforms.known_labels import KnownLabels
 
 
 class Settings(EstimatorSettings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     graph: bool = Field(default=True, description="`false` reads a row's own columns alone.")
-    labels: bool = Field(default=True, description="Read the training labels nearby, out of fold.")
+    labels: bool = Field(
+        default=True,
+        description="Read the training labels nearby, out of fold; in a forecast, the labels and outcomes that are known.",
+    )
     label_hops: int = Field(default=10, ge=2, description="How far the labels of nodes spread.")
     spectral: NonNegativeInt = Field(
         default=32, description="Features that say where in the graph a node lies."
     )
     projection: PositiveInt = Field(
         default=64, description="More features than this are projected to this many."
+    )
+    windows: list[Duration] = Field(
+        default=[],
+        description="In a forecast, the lengths of time to sum up, such as `[7d, 30d]`. By default "
+        "they follow from `within`, or from the length of the training period.",
     )
     rounds: PositiveInt = Field(default=1000, description="The most rounds of boosting.")
     patience: PositiveInt = Field(
@@ -45,7 +60,8 @@ class Settings(EstimatorSettings):
         default=300_000, description="The most examples to learn from, and to stop on."
     )
 
-    tasks = ("node", "edge", "graph")
+    tasks = ("node", "edge", "graph", "forecast")
+    prefers_time = True
     imports = ("estimators.boosting",)
 
     def ignores_edges(self) -> bool:
@@ -56,7 +72,7 @@ class Estimator(BaseEstimator):
     """Its state has the arrays of a `table` and of a `forest`, and says what the `examples` are."""
 
     settings: Settings
-    _loaded: tuple[State, NodeTable] | None = None
+    _loaded: tuple[State, NodeTable | HistoryTable] | None = None
 
     @property
     def knows_nodes(self) -> bool:
@@ -106,6 +122,9 @@ class Estimator(BaseEstimator):
     def _before_boosting(self, task: LabelledTask) -> State:
         settings = self.settings
         view = task.input.view
+        if view.database:
+            table = fit_history_table(view, task.seed_nodes, settings)
+            return State(nested("table", table), {"examples": task.unit, "edge_features": False})
         reads_labels = settings.graph and settings.labels
         known = task.known_labels() if reads_labels else None
         # The graphs of a collection are not connected, so a place in one says nothing of another.
@@ -129,7 +148,8 @@ class Estimator(BaseEstimator):
 
     def _outputs(self, view: View, nodes: np.ndarray, finish: Finish) -> Outputs:
         if self._loaded is None or self._loaded[0] is not self.state:
-            self._loaded = self.state, NodeTable(self.settings, within("table", self.state.arrays))
+            kind = HistoryTable if view.database else NodeTable
+            self._loaded = self.state, kind(self.settings, within("table", self.state.arrays))
         head = self._head(finish)
         vectors = None
         for positions, rows in self._loaded[1].rows(view, nodes):

@@ -11,7 +11,7 @@ from graphmill.estimators.base import Context, FitResult, State
 from graphmill.estimators.learned_labels import refuse_leak
 from graphmill.estimators.registry import build_estimator
 from graphmill.graph.record import Role
-from graphmill.graph.view import WHOLE_VIEW, View
+from graphmill.graph.view import FROZEN_VIEW, WHOLE_VIEW, View
 from graphmill.ops.backend import Accelerations
 from graphmill.ops.stopwatch import stopwatch
 from graphmill.settings.registry import load
@@ -101,7 +101,8 @@ class Trial:
     @property
     def refit_view_name(self) -> str:
         """The view that has all labelled examples in it."""
-        return WHOLE_VIEW if len(self.split.pairs) else self.evaluation_view_name
+        hides_examples = len(self.split.pairs) or self.evaluation_view_name == FROZEN_VIEW
+        return WHOLE_VIEW if hides_examples else self.evaluation_view_name
 
     def refit(self, epochs: int) -> bool:
         """Learn anew from the validation and test labels too. False if that has failed."""

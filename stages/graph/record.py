@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, TypeAlias
+from itertools import accumulate
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -51,6 +52,20 @@ class Encoding:
     matrix: int = 0
     stand_in: str | None = None
 
+    def spans(self) -> dict[str, np.ndarray]:
+        """By name, the positions of each column's features."""
+        stops = accumulate(encoder.width for encoder in self.columns.values())
+        named = zip(self.columns.items(), stops, strict=True)
+        return {name: np.arange(stop - encoder.width, stop) for (name, encoder), stop in named}
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """A foreign key. `rows` (n,) int32 has the row of the type `target` that each names, or −1."""
+
+    target: str
+    rows: np.ndarray
+
 
 @dataclass(frozen=True)
 class Nodes:
@@ -64,6 +79,14 @@ class Nodes:
     splits:   the source's own splits by name, each (count, n) int8 of `Role`
     logarithm: whether the labels are the logarithms of the source's values
     cells:    the feature columns as text, kept where each split fits encoders of its own
+
+    Only the tables of a database have the rest. Times are those of `graphmill.settings.times`.
+
+    times:     (n,) float64, with −∞ for a row that has none
+    links:     the foreign keys, by their columns
+    delay:     how long after a row's time its `outcomes` are known; None if no example sees them
+    outcomes:  the last of the feature columns, with the label among them
+    symmetric: whether its two links are the ends of an undirected edge
     """
 
     ids: pa.LargeStringArray
@@ -74,6 +97,11 @@ class Nodes:
     logarithm: bool = False
     encoding: Encoding = field(default_factory=Encoding)
     cells: pa.Table | None = None
+    times: np.ndarray | None = None
+    links: dict[str, Link] = field(default_factory=dict)
+    delay: float | None = None
+    outcomes: list[str] = field(default_factory=list)
+    symmetric: bool = False
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -193,14 +221,44 @@ class Collection:
 
 
 @dataclass(frozen=True)
+class Forecast:
+    """What is predicted in a database. The examples are the rows of `table`.
+
+    origin: the key of the study that those stand under
+    dated:  whether the times are dates, and not numbers in a unit of their own
+    wait:   how long after an example's time its label is known
+    within: the length of the window that a label sums up, or 0
+    span:   the length of the training period, once there is a split
+    """
+
+    table: str
+    origin: Literal["nodes", "edges", "targets"]
+    dated: bool
+    wait: float = 0.0
+    within: float = 0.0
+    span: float = 0.0
+
+
+@dataclass(frozen=True)
 class Graph:
-    """Node types and relations by name. `cleaned` counts what ingest dropped or merged."""
+    """Node types and relations by name. `cleaned` counts what ingest dropped or merged.
+
+    A graph with a `forecast` is a database. It has no relations, because what a row is joined to
+    depends on who asks when. `graphmill.sampling.history` answers that from its links and times.
+    """
 
     node_types: dict[str, Nodes]
     relations: dict[str, Relation]
     cleaned: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     collection: Collection | None = None
+    forecast: Forecast | None = None
+
+    @property
+    def examples(self) -> Nodes:
+        """The table of a database's examples."""
+        assert self.forecast
+        return self.node_types[self.forecast.table]
 
     @property
     def nodes(self) -> Nodes:

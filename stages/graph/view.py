@@ -12,6 +12,8 @@ from graphmill.settings.transform import Transform
 
 # The name of the view that hides nothing.
 WHOLE_VIEW = "whole"
+# That of the view of a database which hides all from the start of the test period on.
+FROZEN_VIEW = "frozen"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,9 @@ class View:
     matching:     how its nodes relate to a model's training graph; None in a view of that graph
     transformed: the outputs of transforms that were computed beforehand, by `Transform.key`
     relations:   the edges of each relation, where `edges` is the union of several
+
+    The nodes of a view of a `database` are its examples. They have neither features nor edges, so
+    all that a model can see comes through a `History`, which shows nothing from `horizon` on.
     """
 
     edges: Adjacency
@@ -33,6 +38,8 @@ class View:
     matching: NodeMatching | None = None
     transformed: Mapping[str, dict[str, np.ndarray]] = field(default_factory=dict)
     relations: Sequence[Adjacency] = ()
+    database: Graph | None = None
+    horizon: float = np.inf
 
     def node_types(self) -> np.ndarray:
         return np.zeros(len(self.visible), np.int16) if self.types is None else self.types
@@ -60,6 +67,12 @@ class View:
 
 
 def whole_view(graph: Graph) -> View:
+    if graph.forecast:
+        count = len(graph.examples)
+        no_edges = Adjacency(np.zeros(count + 1, np.int64), np.empty(0, np.int32))
+        return View(
+            no_edges, np.empty((count, 0), np.float32), np.ones(count, bool), database=graph
+        )
     flat = flatten(graph)
     types = graph.types if len(graph.node_types) > 1 else None
     visible = np.ones(len(flat.nodes), bool)

@@ -11,6 +11,7 @@ from torch import Tensor
 from graphmill.nn.linear import Linear, top
 from graphmill.nn.network import Convolution, Network, Shape, stack
 from graphmill.nn.normalisations import UnitLength
+from graphmill.nn.rgcn import RGCNConv
 from graphmill.ops.sparse import Rows
 from graphmill.sampling.block import Block, Operator
 from graphmill.settings.model import Aggregation, ModelSettings
@@ -102,11 +103,15 @@ class LSTMConv(Convolution):
 
 
 def build(settings: Settings, shape: Shape) -> Network:
+    finish = UnitLength() if settings.unit_length else None
+    if settings.aggregator == "mean" and shape.relations > 1:
+        # A mean layer for each relation sums to R-GCN's, which multiplies by W₁ only once.
+        layer = partial(RGCNConv, relations=shape.relations)
+        return stack(settings, shape._replace(relations=1), layer, finish=finish)
     convolutions: dict[str, Callable[[int, int], Convolution]] = {
         "mean": MeanConv,
         "gcn": InclusiveMeanConv,
         "pool": partial(PoolConv, width=settings.width),
         "lstm": partial(LSTMConv, width=settings.width),
     }
-    finish = UnitLength() if settings.unit_length else None
     return stack(settings, shape, convolutions[settings.aggregator], finish=finish)

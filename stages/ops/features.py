@@ -51,8 +51,16 @@ class Features:
         """Whether a node's row differs from step to step."""
         return self.labels is not None or (self.encodings is not None and self.encodings.redrawn)
 
-    def rows(self, nodes: np.ndarray | Tensor, key: np.uint64 | None = None) -> Rows:
-        """(len(nodes), width) on the device, sparse if the matrix is. `key` is the step's."""
+    def rows(
+        self,
+        nodes: np.ndarray | Tensor,
+        key: np.uint64 | None = None,
+        moments: np.ndarray | None = None,
+    ) -> Rows:
+        """(len(nodes), width) on the device, sparse if the matrix is. `key` is the step's.
+
+        `moments` are for features that change with time, which these do not.
+        """
         dense = isinstance(self.matrix, np.ndarray)
         if not self.encodings and self.labels is None:
             if dense and self._on_device is not None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import yaml
 
 from graphmill.reporting.statistics import are_paired, lead, spread_of
-from graphmill.reporting.words import COUNTS, figure, percent
+from graphmill.reporting.words import AMOUNTS, figure, percent
 from graphmill.settings.strict import Strict
 from graphmill.study.selector import Selector
 
@@ -56,7 +56,7 @@ class Case(Strict):
     def is_share(self) -> bool:
         """Whether the column is a fraction, which claims.yaml and the page give in per cent."""
         if self.column.startswith("test"):
-            return self.column.removeprefix("test_") not in COUNTS
+            return self.column.removeprefix("test_") not in AMOUNTS
         return self.column == "empty_rows"
 
     @property

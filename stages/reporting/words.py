@@ -11,6 +11,7 @@ METRIC_NAMES = {
     "r2": "R²",
     "log_r2": "R² of the logarithm",
     "plain_r2": "plain R²",
+    "mae": "mean absolute error",
     "average_precision": "average precision",
     "hits": "Hits@k",
     "hit_rate": "hit rate",
@@ -23,8 +24,8 @@ METRIC_NAMES = {
     "confused_pairs": "pairs confused",
     "pairs_beyond_wl": "pairs told apart beyond 1-WL",
 }
-# The further scores that are counts, and not shares.
-COUNTS = ("confused_pairs", "pairs_beyond_wl")
+# The further scores that are counts or amounts, and not shares.
+AMOUNTS = ("confused_pairs", "pairs_beyond_wl", "mae")
 
 
 def points(fraction: float) -> str:

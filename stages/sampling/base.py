@@ -12,6 +12,7 @@ from graphmill.ops.backend import HOST, NO_ACCELERATIONS, Accelerations
 from graphmill.ops.cpu.random import key_of
 from graphmill.sampling.block import Block
 from graphmill.sampling.expansion import Expander
+from graphmill.sampling.history import History
 from graphmill.storage.artifact import Arrays
 
 # The output of each transform, under the name by which the settings asked for it.
@@ -26,6 +27,8 @@ class SamplerInput:
     hops:        the number of blocks in a batch
     graph_index: (n,) each node's graph, if the nodes of one graph must share a batch
     device:      where training runs. A sampler may make its blocks there, or on the host.
+    history:     the database, if the nodes are its examples
+    separate_relations: whether the model tells the database's keys apart
     """
 
     edges: Adjacency
@@ -36,19 +39,32 @@ class SamplerInput:
     graph_index: np.ndarray | None = None
     device: torch.device = HOST
     accelerations: Accelerations = NO_ACCELERATIONS
+    history: History | None = None
+    separate_relations: bool = False
 
 
 @dataclass(frozen=True)
 class Batch:
-    """One block per hop, the input layer's first. The last one's destinations are `seed_nodes`."""
+    """One block per hop, the input layer's first. The last one's destinations are `seed_nodes`.
+
+    In a database, `timed_inputs` has the rows that the first layer reads, and their moments.
+    """
 
     blocks: list[Block]
     seed_nodes: np.ndarray
+    timed_inputs: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
     def inputs(self) -> torch.Tensor:
         """The nodes whose features the first layer reads."""
+        if self.timed_inputs:
+            return torch.from_numpy(self.timed_inputs[0])
         return self.blocks[0].nodes if self.blocks else torch.tensor(self.seed_nodes)
+
+    @property
+    def moments(self) -> np.ndarray | None:
+        """When each of the `inputs` is seen, if they are rows of a database."""
+        return self.timed_inputs[1] if self.timed_inputs else None
 
 
 class BaseSampler:

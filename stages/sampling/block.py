@@ -117,6 +117,11 @@ class Block:
         return upload(self.adjacency.features[self.on_host().edges.numpy()], self.device)
 
     @cached_property
+    def ages(self) -> Tensor:
+        """(s,) float32: how long before its example's time each source came to be, if it has one."""
+        return torch.zeros_like(self.degrees)
+
+    @cached_property
     def by_relation(self) -> list["Block"]:
         """A block for each relation of the adjacency, with the same sources and destinations."""
         if not isinstance(self.adjacency, RelationalAdjacency):
@@ -126,7 +131,7 @@ class Block:
         degree_shares = torch.from_numpy(self.adjacency.degree_shares[host.nodes.numpy()])
         blocks = []
         for relation, (start, stop) in enumerate(pairwise(shares.indptr)):
-            part = host._thinned(shares.indices[start:stop].astype(np.int64))
+            part = host.thinned(shares.indices[start:stop].astype(np.int64))
             part = replace(
                 part,
                 weights=_product(part.weights, torch.from_numpy(shares.data[start:stop])),
@@ -140,7 +145,7 @@ class Block:
         """The mean over each relation, for the destinations that have a neighbour in it."""
         return stacked([part.matrix(Operator("mean")) for part in self.by_relation])
 
-    def _thinned(self, entries: np.ndarray) -> "Block":
+    def thinned(self, entries: np.ndarray) -> "Block":
         """The block on the host with some of its entries, given in ascending order."""
         indptr, indices, columns = self.csr.arrays
         kept = torch.from_numpy(entries)

@@ -10,6 +10,9 @@ from pydantic import Field
 
 from graphmill.settings.strict import Strict
 
+# In days: the year, the week and the day.
+PERIODS = (365.2425, 7, 1)
+
 
 class ScalarEncoder(Strict):
     """z = (asinh((x − centre) / spread) − mean) / scale.
@@ -23,6 +26,10 @@ class ScalarEncoder(Strict):
     mean: float
     scale: float
     lacks: bool
+
+    @property
+    def width(self) -> int:
+        return 1 + self.lacks
 
 
 class NumberEncoder(ScalarEncoder):
@@ -48,6 +55,10 @@ class DateEncoder(ScalarEncoder):
     order: str | None = None
     utc: bool = False
 
+    @property
+    def width(self) -> int:
+        return super().width + 2 * len(PERIODS)
+
 
 class VocabularyEncoder(Strict):
     """`unseen` is the share of the filled training cells in which the encoder knows nothing."""
@@ -61,12 +72,20 @@ class CategoryEncoder(VocabularyEncoder):
     kind: Literal["category"] = "category"
     categories: list[str]
 
+    @property
+    def width(self) -> int:
+        return len(self.categories)
+
 
 class TagsEncoder(VocabularyEncoder):
     """Multi-hot, in any letter case."""
 
     kind: Literal["tags"] = "tags"
     tags: list[str]
+
+    @property
+    def width(self) -> int:
+        return len(self.tags)
 
 
 class TextEncoder(VocabularyEncoder):
@@ -80,6 +99,10 @@ class TextEncoder(VocabularyEncoder):
     rarities: list[float]
     normalised: bool = False
 
+    @property
+    def width(self) -> int:
+        return len(self.words)
+
 
 class VectorEncoder(Strict):
     """Each component standardised. A missing vector is as for a number."""
@@ -88,6 +111,10 @@ class VectorEncoder(Strict):
     means: list[float]
     scales: list[float]
     lacks: bool
+
+    @property
+    def width(self) -> int:
+        return len(self.means) + self.lacks
 
 
 Encoder = Annotated[

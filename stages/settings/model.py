@@ -28,6 +28,8 @@ class EstimatorSettings(Strict):
     trivial: ClassVar[bool] = False
     # Whether it is made of the study's other models, and so is fitted after them.
     combines: ClassVar[bool] = False
+    # Whether listing it makes a forecast of labelled edges that have times.
+    prefers_time: ClassVar[bool] = False
     # Modules that it imports only as it runs, which a run then loads once for all of its jobs.
     imports: ClassVar[tuple[str, ...]] = ()
 

@@ -24,6 +24,8 @@ class SamplerSettings(Strict):
     keeps_graphs_whole: ClassVar[bool] = True
     # Whether its batches can be divided among several workers.
     divisible: ClassVar[bool] = True
+    # Whether it draws from a database, in which each example sees only what came before it.
+    follows_time: ClassVar[bool] = False
 
     def transforms(self, model: ModelSettings) -> dict[str, Transform]:
         """The transforms it needs, by name. Their outputs are in `SamplerInput.transformed`."""

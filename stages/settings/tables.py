@@ -8,6 +8,7 @@ from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_v
 
 from graphmill.errors import GraphmillError
 from graphmill.settings.strict import Strict, validation_message
+from graphmill.settings.times import Duration
 
 Kind = Literal["number", "boolean", "category", "date", "text", "tags", "vector"]
 LabelKind = Literal["classification", "multilabel", "regression"]
@@ -18,6 +19,12 @@ TypeName = Annotated[str, Field(min_length=1)]
 
 # The name of the split that a table's own column gives.
 COLUMN_SPLIT = "column"
+
+OUTCOMES = "Columns that become known only after the row's time. An example never sees its own."
+KNOWN_AFTER = (
+    "How long after a row's time its label and `outcomes` are known, such as `30d` or `0`. Only "
+    "with this key do later examples see them."
+)
 
 
 def _known_encoding(name: str) -> str:
@@ -37,6 +44,7 @@ class TableFile(Strict):
         default=None,
         description="The sheet of a workbook, needed only where several could be meant.",
     )
+    table: str | None = Field(default=None, description="The table or view of a SQLite file.")
     header: bool = Field(
         default=True, description="Whether a row names the columns. If not, they are 1, 2, …"
     )
@@ -85,6 +93,9 @@ class LabelledTable(TableFile):
     separator: str | None = Field(
         default=None, min_length=1, description="What stands between several labels in one cell."
     )
+    positive: list[str] = Field(
+        default=[], description="Predict only whether the label is one of these, as 1 or 0."
+    )
     logarithm: bool = Field(
         default=False,
         description="Learn and score a positive number's logarithm. Predictions are means, in "
@@ -110,6 +121,8 @@ class LabelledTable(TableFile):
             )
         if self.logarithm and self.labels_are() != "regression":
             raise ValueError("`logarithm` is for regression only")
+        if self.positive and self.labels_are() != "classification":
+            raise ValueError("`positive` makes two classes of one column of labels")
         if self.split and self.label is None:
             raise ValueError("`split` divides the labelled rows, so it needs a `label`")
         return self
@@ -141,6 +154,30 @@ class NodeTable(LabelledTable):
         default=None,
         description="A model.h5 whose columns and encoders to use, so that it can be fine-tuned.",
     )
+    links: dict[str, TypeName] = Field(
+        default={},
+        description="[Foreign keys](forecasting.md#tables): by column, the type whose ids it holds. "
+        "A table that has links, and that no link names, needs no `id`.",
+    )
+    unknown_nodes: UnknownNodes = Field(
+        default="refuse",
+        description="For a foreign key that matches nothing: stop, add a row without features, or "
+        "count the key as empty.",
+    )
+    time: str | dict[Literal["from"], str] | None = Field(
+        default=None,
+        description="The column of the times at which the rows came to be. `{from: COLUMN}` takes "
+        "the time of the row that a link names.",
+    )
+    outcomes: list[str] = Field(default=[], description=OUTCOMES)
+    known_after: Duration | None = Field(default=None, description=KNOWN_AFTER)
+
+    @model_validator(mode="after")
+    def _time_keys_agree(self) -> Self:
+        if isinstance(self.time, dict) and self.time.get("from") not in self.links:
+            raise ValueError("`time: {from: COLUMN}` takes one of the columns under `links`")
+        _require_time(self)
+        return self
 
 
 class EdgeTable(TableFile):
@@ -170,10 +207,14 @@ class EdgeTable(TableFile):
     )
     weight: str | None = Field(default=None, description="A column of weights, each 0 or more.")
     time: str | None = Field(default=None, description="A column of dates or numbers to split by.")
+    outcomes: list[str] = Field(default=[], description=OUTCOMES)
+    known_after: Duration | None = Field(default=None, description=KNOWN_AFTER)
     label: str | None = Field(default=None, description="The column that the task `edge` predicts.")
     label_kind: Literal["classification", "regression"] | None = Field(
         default=None, description="The default is `regression` with the metric `r2`, else classes."
     )
+    positive: list[str] = Field(default=[], description="As for nodes.")
+    split: str | None = Field(default=None, description="As for nodes, if the edges have a `time`.")
     features: list[str] = Field(
         default=[],
         description="Feature columns, which `mpnn`, `trees` and any network with `structure` read.",
@@ -203,13 +244,18 @@ class EdgeTable(TableFile):
     def _ends_come_together(self) -> Self:
         if (self.source is None) != (self.target is None):
             raise ValueError("give both `source` and `target`, or neither")
+        if self.split and not (self.time and self.label):
+            raise ValueError("`split` divides edges that have a `label` and a `time`")
+        if self.positive and self.label_kind == "regression":
+            raise ValueError("`positive` makes two classes of one column of labels")
+        _require_time(self)
         return self
 
     @property
     def further_columns(self) -> list[str]:
         """Those that it names besides the two ends."""
-        named = (self.weight, self.relation, self.time, self.label, self.graph)
-        return [*filter(None, named), *self.features]
+        named = (self.weight, self.relation, self.time, self.label, self.graph, self.split)
+        return [*filter(None, named), *self.features, *self.outcomes]
 
     @property
     def name(self) -> str:
@@ -218,12 +264,17 @@ class EdgeTable(TableFile):
         return self.type or ("edge" if ends == "node-node" else ends)
 
 
+def _require_time(table: NodeTable | EdgeTable) -> None:
+    if (table.outcomes or table.known_after is not None) and not table.time:
+        raise ValueError("`outcomes` and `known_after` count from a row's `time`, which is missing")
+
+
 File = TypeVar("File", bound=TableFile)
 
 
 def settings_from(schema: type[File], keys: Mapping[str, Any], **more: Any) -> File:
     """Settings from flags or arguments, among which may be some for the other table."""
-    of_nodes = {"label", "label_kind", "features", "kinds"}
+    of_nodes = {"label", "label_kind", "features", "kinds", "split", "positive"}
     fields = schema.model_fields.keys() - (of_nodes if schema is EdgeTable else set())
     relevant = {key: value for key, value in keys.items() if key in fields}
     try:

@@ -19,6 +19,19 @@ class ClassShare(Record):
     share: float
 
 
+class Timing(Record):
+    """Of a forecast.
+
+    dropped: the examples whose labels were not yet known when the next part began
+    frozen: whether the test saw nothing from its start on
+    untimed: the tables that have columns or links, and no time
+    """
+
+    dropped: int
+    frozen: bool
+    untimed: list[str]
+
+
 class Description(Record):
     """A graph and its split.
 
@@ -31,6 +44,7 @@ class Description(Record):
     sizes: the training, validation and test examples of the first split
     periods: for a split by time, the first and the last time of each part, as text to display
     later_edges: whether a node's prediction could see edges that are later than its label
+    forecast: what else there is to say if the examples have times
     logarithm: whether the labels are the logarithms of the source's values
     """
 
@@ -53,6 +67,7 @@ class Description(Record):
     sizes: tuple[int, int, int]
     periods: dict[str, tuple[str, str]] = {}
     later_edges: bool = False
+    forecast: Timing | None = None
 
     label_kind: str | None = None
     classes: int | None = None

@@ -3,7 +3,16 @@
 from pathlib import Path
 
 from graphmill.graph.events import Events
-from graphmill.graph.record import Adjacency, Collection, Encoding, Graph, Nodes, Relation
+from graphmill.graph.record import (
+    Adjacency,
+    Collection,
+    Encoding,
+    Forecast,
+    Graph,
+    Link,
+    Nodes,
+    Relation,
+)
 from graphmill.settings.tables import Repeats
 from graphmill.storage.arrays import (
     matrix_arrays,
@@ -19,7 +28,10 @@ from graphmill.storage.record import Record
 
 
 class NodesMetadata(Record):
-    """Of a node type, or of a collection's graphs. `features` is their width."""
+    """Of a node type, or of a collection's graphs. `features` is their width.
+
+    `links` has each foreign key's column and target.
+    """
 
     name: str = ""
     count: int
@@ -27,6 +39,10 @@ class NodesMetadata(Record):
     classes: list[str] | None
     logarithm: bool
     encoding: Encoding
+    links: list[tuple[str, str]] = []
+    delay: float | None = None
+    outcomes: list[str] = []
+    symmetric: bool = False
 
 
 class RelationMetadata(Record):
@@ -47,6 +63,7 @@ class GraphMetadata(Record):
     graphs: NodesMetadata | None = None
     cleaned: dict[str, int] = {}
     warnings: list[str] = []
+    forecast: Forecast | None = None
 
 
 def write_graph(path: str | Path, graph: Graph, provenance: Metadata) -> None:
@@ -76,6 +93,7 @@ def stored_graph(graph: Graph) -> tuple[Arrays, GraphMetadata]:
         graphs=_node_metadata("", collection.graphs) if collection else None,
         cleaned=graph.cleaned,
         warnings=graph.warnings,
+        forecast=graph.forecast,
     )
 
 
@@ -92,7 +110,9 @@ def restored_graph(arrays: Arrays, metadata: GraphMetadata) -> Graph:
     if metadata.graphs:
         graphs = _read_nodes(within("graphs", arrays), metadata.graphs)
         collection = Collection(graphs, arrays["graphs/owners"])
-    return Graph(node_types, relations, metadata.cleaned, metadata.warnings, collection)
+    return Graph(
+        node_types, relations, metadata.cleaned, metadata.warnings, collection, metadata.forecast
+    )
 
 
 def _node_metadata(name: str, nodes: Nodes) -> NodesMetadata:
@@ -103,6 +123,10 @@ def _node_metadata(name: str, nodes: Nodes) -> NodesMetadata:
         classes=nodes.classes,
         logarithm=nodes.logarithm,
         encoding=nodes.encoding,
+        links=[(column, link.target) for column, link in nodes.links.items()],
+        delay=nodes.delay,
+        outcomes=nodes.outcomes,
+        symmetric=nodes.symmetric,
     )
 
 
@@ -112,6 +136,8 @@ def _node_arrays(nodes: Nodes) -> Arrays:
         **nested("features", matrix_arrays(nodes.features)),
         **nested("splits", nodes.splits),
         **({} if nodes.cells is None else {"cells": table_bytes(nodes.cells)}),
+        **({} if nodes.times is None else {"times": nodes.times}),
+        **{f"links/{number}": link.rows for number, link in enumerate(nodes.links.values())},
         "labels": nodes.labels,
     }
 
@@ -126,6 +152,14 @@ def _read_nodes(arrays: Arrays, metadata: NodesMetadata) -> Nodes:
         logarithm=metadata.logarithm,
         encoding=metadata.encoding,
         cells=read_table_bytes(arrays["cells"]) if "cells" in arrays else None,
+        times=arrays.get("times"),
+        links={
+            column: Link(target, arrays[f"links/{number}"])
+            for number, (column, target) in enumerate(metadata.links)
+        },
+        delay=metadata.delay,
+        outcomes=metadata.outcomes,
+        symmetric=metadata.symmetric,
     )
 
 

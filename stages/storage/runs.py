@@ -38,11 +38,15 @@ class InRows(Record):
 
 
 class Breakdown(Record):
-    """The test score in parts. `by_degree` has a band of degrees, its examples and their score."""
+    """The test score in parts. `by_degree` has a band of degrees, its examples and their score.
+
+    `by_period` has the same for the periods of a forecast, each with its first time.
+    """
 
     confusion: Confusion | None = None
     in_rows: InRows | None = None
     by_degree: list[tuple[int, int, float]] = []
+    by_period: list[tuple[str, int, float]] = []
 
 
 class Preprocessing(Record):

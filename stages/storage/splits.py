@@ -30,6 +30,13 @@ class SplitMetadata(Record):
     refitted: for each draw, by node type, the encoders that saw its training rows alone
     density:  the share of all pairs that are linked, estimated without the test edges
     periods:  the first and the last time of each part, as text
+
+    A forecast's also has:
+
+    column:   the name of the examples' own split, if that gave the roles
+    dropped:  the examples whose labels were not yet known when the next part began
+    span:     the length of the training period
+    horizon:  the start of the test period, if the history is frozen there
     """
 
     of: str = ""
@@ -52,6 +59,11 @@ class SplitMetadata(Record):
     symmetric: bool = True
     density: float | None = None
     periods: dict[str, tuple[str, str]] = {}
+
+    column: str | None = None
+    dropped: int = 0
+    span: float = 0.0
+    horizon: float | None = None
 
     @property
     def ordered(self) -> bool:

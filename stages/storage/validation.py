@@ -36,7 +36,9 @@ def check_split_matches(arrays: Arrays, metadata: Metadata, nodes: int, entries:
     """Check that a split was made for a graph of that size."""
     for name in arrays:
         group, _, last = name.rpartition("/")
-        if last in ("nodes", "owners") or (name == "targets" and metadata["of"] == "nodes"):
+        if last in ("nodes", "owners") or (
+            name == "targets" and metadata["of"] in ("nodes", "times")
+        ):
             _rows(arrays, name, nodes)
         elif last == "edges":
             _rows(arrays, name, entries)
@@ -104,6 +106,16 @@ def _table(arrays: Arrays, group: str, metadata: Metadata) -> None:
         _within(arrays, f"{group}labels", -1, 2 if sets else len(metadata["classes"]))
 
 
+def _links(arrays: Arrays, group: str, metadata: Metadata, tables: list[Metadata]) -> None:
+    """The foreign keys and the times of a database's table."""
+    for number, (_, target) in enumerate(metadata.get("links", [])):
+        (count,) = (table["count"] for table in tables if table["name"] == target)
+        _rows(arrays, f"{group}links/{number}", metadata["count"])
+        _within(arrays, f"{group}links/{number}", -1, count)
+    if f"{group}times" in arrays:
+        _rows(arrays, f"{group}times", metadata["count"])
+
+
 def _events(arrays: Arrays, group: str, nodes: int, classes: list[str] | None) -> None:
     for name in (name for name in arrays if name.startswith(group)):
         _rows(arrays, name, len(arrays[f"{group}sources"]))
@@ -117,6 +129,7 @@ def _graph(arrays: Arrays, metadata: Metadata) -> None:
     nodes = sum(node_type["count"] for node_type in metadata["node_types"])
     for number, node_type in enumerate(metadata["node_types"]):
         _table(arrays, f"nodes/{number}/", node_type)
+        _links(arrays, f"nodes/{number}/", node_type, metadata["node_types"])
     for number, relation in enumerate(metadata["relations"]):
         _csr(arrays, f"relations/{number}/", nodes, nodes)
         _events(arrays, f"relations/{number}/events/", nodes, relation["classes"])

@@ -12,7 +12,7 @@ from graphmill.graph.view import WHOLE_VIEW, View, whole_view
 from graphmill.storage.arrays import read_matrix
 from graphmill.storage.artifact import Arrays, Artifact, within
 from graphmill.storage.graphs import read_graph
-from graphmill.storage.splits import SplitMetadata
+from graphmill.storage.splits import SplitMetadata, read_split_metadata
 from graphmill.storage.validation import check_split_matches
 
 
@@ -21,11 +21,15 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
 
     The whole graph needs no split, so all problems on it share its preprocessing. Any other view
     is stored in `inputs["split"]`: two masks, and the edges' values where hiding rows changed them.
+    That of a database is only a time.
     """
     graph = read_encoded_graph(inputs, name)
     view = whole_view(graph)
     if name == WHOLE_VIEW:
         return view
+    if graph.forecast:
+        horizon = read_split_metadata(inputs["split"]).horizon
+        return view if horizon is None else replace(view, horizon=horizon)
     arrays = Artifact(inputs["split"], "split").arrays
     stored = within(f"views/{name}", arrays)
     edges = _visible(view.edges, stored["edges"], stored)
@@ -57,15 +61,27 @@ def read_encoded_graph(inputs: Mapping[str, str], view: str) -> Graph:
         return graph
     split = Artifact(inputs["split"], "split")
     with split.checking():
-        entries = len(all_edges(graph).indices)
-        check_split_matches(split.arrays, split.metadata, len(graph.types), entries)
+        if graph.forecast:
+            sizes = len(graph.examples), 0
+        else:
+            sizes = len(graph.types), len(all_edges(graph).indices)
+        check_split_matches(split.arrays, split.metadata, *sizes)
         metadata = SplitMetadata.model_validate(split.metadata)
+    if graph.forecast:
+        graph = replace(graph, forecast=replace(graph.forecast, span=metadata.span))
+        return _with_encoders(graph.without_cells(), split, metadata, 0)
     if view == WHOLE_VIEW or not metadata.refitted:
         return graph
     draw = next(number for number, views in enumerate(metadata.views) if view in views)
+    return _with_encoders(graph, split, metadata, draw)
+
+
+def _with_encoders(graph: Graph, split: Artifact, metadata: SplitMetadata, draw: int) -> Graph:
     node_types = dict(graph.node_types)
     for name, refitted in metadata.refitted[draw].items():
         stored = within(f"refitted/{draw}/{refitted.number}", split.arrays)
         features = read_matrix(stored, refitted.features)
+        if features.shape[0] != len(node_types[name]):
+            raise split.damaged(f"it has features for {features.shape[0]:,} rows of {name}")
         node_types[name] = replace(node_types[name], features=features, encoding=refitted.encoding)
     return replace(graph, node_types=node_types)

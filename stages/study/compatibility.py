@@ -61,6 +61,8 @@ def incompatibility(
     """Why a model and a sampler cannot run on a problem."""
     if reason := model_with_task(model, problem.task_name):
         return reason
+    if isinstance(model, ModelSettings) and (reason := _with_time(problem, model, sampler)):
+        return reason
     weighted = getattr(problem.options, "weighted", problem.entry.weighted)
     if weighted and not sampler.takes_weights:
         return "the sampler needs a graph without edge weights"
@@ -69,6 +71,21 @@ def incompatibility(
     if training.workers > 1 and not sampler.divisible:
         return "workers need a sampler whose batches are many and independent"
     return model_with_sampler(model, sampler) if isinstance(model, ModelSettings) else None
+
+
+def _with_time(problem: Problem, model: ModelSettings, sampler: SamplerSettings) -> str | None:
+    """In a forecast, nothing may be computed from the whole graph or shared among examples."""
+    if not problem.is_forecast:
+        return "the sampler is for the task forecast" if sampler.follows_time else None
+    if not sampler.follows_time:
+        return "the sampler would show an example what came after it"
+    if not model.plain_inputs() or model.transforms() or model.unit_features:
+        return "the model's inputs are made from the whole graph, and not as of an example's time"
+    if model.normalisation == "pair":
+        return "PairNorm would let an example hear the later ones of its batch"
+    if model.aggregation() in ("ordered", "typed", "subgraph"):
+        return "the model reads a node's number or its subgraph, which later rows would change"
+    return None
 
 
 def model_with_task(model: EstimatorSettings, task: str) -> str | None:
@@ -92,6 +109,8 @@ def model_with_sampler(model: ModelSettings, sampler: SamplerSettings) -> str | 
     for kind, aggregations, reason in UNSUITED:
         if isinstance(sampler, kind) and model.aggregation() in aggregations:
             return reason
+    if sampler.follows_time:
+        return None
     prepared = any(t.stage != "cluster" for t in sampler.transforms(model).values())
     if (model.direction != "along" or model.separates_edges()) and (
         prepared or isinstance(sampler, LearnedSettings)

@@ -52,6 +52,24 @@ def cells(
             yield Cell(reader.configuration(entry, model, sampler), given_keys)
 
 
+def prefers_time(document: Document, place: Place, grid: Grid) -> bool:
+    """Whether it has `auto`, or a model or a sampler that is made for forecasts."""
+    families = model_families()
+    for number, entry in enumerate(grid.models):
+        if entry == AUTO:
+            return True
+        name, _ = document.named((*place, "models", number), "model", entry, families)
+        if load(FAMILIES[families[name]], name).Settings.prefers_time:
+            return True
+    for number, entry in enumerate(grid.samplers or []):
+        name, _ = document.named(
+            (*place, "samplers", number), "sampler", entry, available("sampling")
+        )
+        if load("sampling", name).Settings.follows_time:
+            return True
+    return False
+
+
 def classical_configuration(
     problem: Problem, name: str, model: EstimatorSettings, variant: str = ""
 ) -> Configuration:
@@ -90,7 +108,7 @@ class _CellReader:
         task = self.problem.task_name
         members = [member for member in portfolio() if task in member.tasks]
         if not members:
-            problem = f"`auto` serves the tasks node, edge and graph. For {task}, name the models."
+            problem = f"`auto` serves the tasks node, edge, graph and forecast. For {task}, name the models."
             self.document.refuse((*self.place, "models"), problem)
         for member in members:
             entry = {"name": member.name, "recipe": member.recipe}
@@ -114,7 +132,10 @@ class _CellReader:
         schema = load(FAMILIES[families[name]], name).Settings
         is_network = issubclass(schema, ModelSettings)
         of_task = defaults().tasks.get(self.problem.task_name, Preset()) if is_network else Preset()
-        model = self._resolve(schema, of_task.model | recipe.model, keys, at_model)
+        preset = of_task.model | recipe.model
+        if is_network and not schema.separable:  # a task's wish, which this model cannot meet
+            preset.pop("relations", None)
+        model = self._resolve(schema, preset, keys, at_model)
         words += model.words
         # A classical model ignores these two, but a mistake in them is still reported.
         sampler_name, sampler = self._sampler(model.settings, sampler_number)

@@ -162,15 +162,18 @@ class Plan:
     def _add_graph(self, problem: Problem) -> str:
         entry = problem.entry
         inputs = {}
-        if entry.files:
-            source = entry.model_dump(include={"url", "mirror", "files"})
-            receipt = self._path(paths.DOWNLOAD, dataset=problem.source)
-            inputs["download"] = self._add("download", {}, [receipt], source).output
+        for number, host in enumerate(entry.hosts, 1):
+            suffix = f"-{number}" if number > 1 else ""
+            source = host.model_dump(include={"url", "mirror", "files"})
+            receipt = self._path(paths.DOWNLOAD, dataset=problem.source + suffix)
+            inputs[f"download{suffix}"] = self._add("download", {}, [receipt], source).output
         settings = {"reader": entry.reader, "options": problem.options.model_dump()}
         if problem.user_files:
             # By content, so that an edited file makes another graph whatever its time stamp says.
             settings["files"] = problem.user_files
-        path = self._path(paths.GRAPH, graph=f"{problem.source}-{_digest(settings, entry.files)}")
+        path = self._path(
+            paths.GRAPH, graph=f"{problem.source}-{_digest(settings, entry.all_files)}"
+        )
         module = f"datasets.readers.{entry.reader}"
         return self._add("ingest", inputs, [path], settings, module).output
 
@@ -330,7 +333,7 @@ def _run_settings(c: Configuration, study: Study) -> dict[str, Any]:
 def _describe_problem(problem: Problem, trainings: Trainings) -> dict[str, Any]:
     """The problem's entry in the manifest."""
     exports = (paths.RECOMMENDATIONS, *paths.EXPORTS) if problem.task.lookup() else paths.EXPORTS
-    files = problem.entry.files | problem.user_files
+    files = problem.entry.all_files | problem.user_files
     return {
         "name": problem.name,
         **problem.entry.model_dump(include={"description", "credit", "generated"}),

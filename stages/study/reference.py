@@ -15,6 +15,7 @@ from graphmill.settings.sampler import SamplerSettings
 from graphmill.settings.split import SplitSettings
 from graphmill.settings.strict import Strict
 from graphmill.settings.tables import EdgeTable, LabelledTable, NodeTable
+from graphmill.settings.targets import DerivedTargets, TargetTable
 from graphmill.settings.training import Training
 from graphmill.study.presets import defaults
 from graphmill.study.schema import DatasetEntry, Experiment, Search, StudyFile
@@ -35,7 +36,7 @@ LICENCES = """\
 ## Credit and licences
 
 Graphmill ships none of the downloaded files, and its own licence does not cover them. A licence
-below is what the host states for all of its content. Only MovieLens's speaks of the data itself, so
+below is what the host states for all of its content. Only MovieLens's and Formula 1's speak of the data itself, so
 check with a data set's authors before you pass it on or use it commercially."""
 
 
@@ -48,6 +49,8 @@ def reference_page() -> str:
         "An entry of `datasets`": DatasetEntry,
         "`nodes`": NodeTable,
         "`edges`": EdgeTable,
+        "`targets`, as a table": TargetTable,
+        "`targets`, derived": DerivedTargets,
         "`graphs`": LabelledTable,
         "A random `split`": SplitSettings,
     }
@@ -120,7 +123,7 @@ def _problems() -> str:
     rows = []
     for name, entry in catalogue().items():
         splits = metric = "the task's"
-        if entry.task in ("node", "graph"):
+        if entry.task in ("node", "graph", "forecast"):
             others = [split for split in entry.official if split != entry.split]
             splits = ", ".join(map(_code, [entry.split, *others]))
             metric = _code(entry.metric)
@@ -134,8 +137,11 @@ def _licences() -> str:
 
 
 def _host(entry: CatalogueEntry) -> str:
-    home = f"https://github.com/{entry.mirror}" if "github" in entry.url else entry.url
-    link = f"[{entry.mirror}]({home})" if entry.files else "built in"
+    links = []
+    for host in entry.hosts:
+        home = f"https://github.com/{host.mirror}" if "github" in host.url else host.url
+        links.append(f"[{host.mirror}]({home})")
+    link = ", ".join(links) or "built in"
     return link if entry.verified else f"{link}, unverified"
 
 

@@ -10,7 +10,7 @@ from graphmill.settings.split import SplitSettings
 from graphmill.study.compatibility import model_with_task
 from graphmill.study.configuration import Configuration
 from graphmill.study.document import Document, Place
-from graphmill.study.grid import cells, classical_configuration
+from graphmill.study.grid import cells, classical_configuration, prefers_time
 from graphmill.study.portfolio import AUTO
 from graphmill.study.problem import Problem, load_problem
 from graphmill.study.schema import Experiment, Search, StudyFile
@@ -86,7 +86,7 @@ def _finishing(
     for number, entry in enumerate(file.experiments):
         experiment = document.validate(Experiment, entry, ("experiments", number))
         for problem in (problem for problem in problems if problem.name in experiment.datasets):
-            if experiment.refit and problem.task_name not in ("node", "edge", "graph"):
+            if experiment.refit and problem.task_name not in ("node", "edge", "graph", "forecast"):
                 fault = f"the task {problem.task_name} has no held-out labels to learn from."
                 document.refuse(("experiments", number, "refit"), fault)
             if AUTO in experiment.models:
@@ -105,7 +105,11 @@ def _listed_configurations(
     document: Document, file: StudyFile, most_trials: int | None
 ) -> Iterator[Configuration]:
     """Those of the experiments and then of the searches, whether or not they can run."""
-    problems = {name: load_problem(document, name, entry) for name, entry in file.datasets.items()}
+    timed = _preferring_time(document, file)
+    problems = {
+        name: load_problem(document, name, entry, name in timed)
+        for name, entry in file.datasets.items()
+    }
     for number, entry in enumerate(file.experiments):
         yield from _experiment(document, ("experiments", number), entry, problems, most_trials)
     if isinstance(file.search, list):
@@ -113,6 +117,16 @@ def _listed_configurations(
             yield from _search(document, ("search", number), entry, problems, most_trials)
     else:
         yield from _search(document, ("search",), file.search, problems, most_trials)
+
+
+def _preferring_time(document: Document, file: StudyFile) -> set[str]:
+    """The data sets on which an experiment runs a model or a sampler that is made for forecasts."""
+    names = set()
+    for number, entry in enumerate(file.experiments):
+        experiment = document.validate(Experiment, entry, ("experiments", number))
+        if prefers_time(document, ("experiments", number), experiment):
+            names.update(experiment.datasets)
+    return names
 
 
 def _experiment(

@@ -1,6 +1,6 @@
 """The keys of a study file. Models, samplers and readers bring their own in their own files."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
@@ -34,6 +34,10 @@ class DatasetEntry(Strict):
 
     nodes: Any = Field(default=None, description="Your node table, or a list with one per type.")
     edges: Any = Field(default=None, description="Your edge table, or a list with one per type.")
+    targets: Any = Field(
+        default=None,
+        description="The examples of a [forecast](forecasting.md): a table, or how to derive them.",
+    )
     graphs: Any = Field(default=None, description="For a collection, your table of graph labels.")
     graph: str | None = Field(default=None, description="Or a file from `graphmill.save_graph`.")
     ogb: str | None = Field(default=None, description="Or a folder in OGB's layout for node tasks.")
@@ -46,7 +50,8 @@ class DatasetEntry(Strict):
     task: Any = Field(
         default=None,
         description="A name, or `name` with settings. The default is the catalogue's; for your own "
-        "files `graph`, `node` or `edge`, whichever has a label, and else `link`.",
+        "files `forecast` if the examples have times, or `graph`, `node` or `edge`, whichever has a "
+        "label, and else `link`.",
     )
     split: Any = Field(
         default=None,
@@ -56,18 +61,23 @@ class DatasetEntry(Strict):
     metric: Metric | None = Field(
         default=None,
         description="The score. The default is the task's or the catalogue's, or by the kind of "
-        "label `accuracy`, `micro_f1` or `r2`.",
+        "label `accuracy`, `micro_f1` or `r2`. In a forecast it is `roc_auc` or `r2`.",
     )
     inductive: bool = Field(
         default=False,
         description="Hide validation and test nodes from training and from its preprocessing.",
     )
+    history: Literal["ongoing", "frozen"] | None = Field(
+        default=None,
+        description="In a forecast, whether a test example sees all that came before it, which is "
+        "the default, or nothing from the start of the test period on.",
+    )
 
     @model_validator(mode="after")
     def _has_one_graph(self) -> Self:
-        sources = [self.edges, self.graph, self.ogb, self.tu, self.graph6, self.source]
-        lacks_edges = (self.nodes or self.graphs) and not self.edges
-        if sum(map(bool, sources)) != 1 or lacks_edges:
+        tables = self.edges or self.nodes
+        sources = [tables, self.graph, self.ogb, self.tu, self.graph6, self.source]
+        if sum(map(bool, sources)) != 1 or ((self.graphs or self.targets) and not tables):
             raise ValueError(
                 "give exactly one of: `edges` with any `nodes`, `graph`, `ogb`, `tu`, `graph6`, "
                 "`from`"
@@ -86,7 +96,8 @@ class Grid(Strict):
         default=None,
         min_length=1,
         description="Each a name, or `name` with settings. The default is `importance` for "
-        "`pinsage`, `restart` for `hetgnn`, `minibatch` for the task `graph`, and else `full`.",
+        "`pinsage`, `restart` for `hetgnn`, `minibatch` for the task `graph`, `temporal` "
+        "for `forecast`, and else `full`.",
     )
     training: dict[str, Any] = Field(
         default={}, description="Training settings. They override those of a recipe."

@@ -7,8 +7,10 @@ from typing import Any
 
 from graphmill.datasets.catalogue import CatalogueEntry
 from graphmill.settings.tables import COLUMN_SPLIT, EdgeTable, LabelledTable, NodeTable
+from graphmill.settings.targets import DerivedTargets, TargetTable
 from graphmill.storage.digests import sha256_of, size_of
 from graphmill.study.document import Document, Place
+from graphmill.study.linked_tables import Placed, check_links, forecast_keys, is_forecast
 from graphmill.study.schema import DatasetEntry
 
 DEFAULT_METRICS = {"classification": "accuracy", "multilabel": "micro_f1", "regression": "r2"}
@@ -17,9 +19,15 @@ LARGEST_FILE = 2**38
 
 
 class UserFiles:
-    """Describes one data set as the catalogue would. `digests` has the sha256 of each file."""
+    """Describes one data set as the catalogue would. `digests` has the sha256 of each file.
 
-    def __init__(self, document: Document, place: Place, given: DatasetEntry) -> None:
+    `prefers_time` says that a model of the study would rather have a forecast.
+    """
+
+    def __init__(
+        self, document: Document, place: Place, given: DatasetEntry, prefers_time: bool
+    ) -> None:
+        self._prefers_time = prefers_time
         self._document = document
         self._place = place
         self._given = given
@@ -42,31 +50,26 @@ class UserFiles:
         edge_places = self._places("edges")
         nodes = [self._node_table(*given) for given in node_places]
         edges = [self._edge_table(*given) for given in edge_places]
-        ends = {name for table in edges for name in (table.source_type, table.target_type)}
-        for (place, _), table in zip(node_places, nodes, strict=True):
-            if table.type not in ends:
-                self._document.refuse(
-                    place,
-                    f"no edge table has '{table.type}' as its `source_type` or `target_type`. They "
-                    f"have: {', '.join(sorted(ends))}.",
-                )
-        for places, names in (
-            (node_places, [table.type for table in nodes]),
-            (edge_places, [table.name for table in edges]),
-        ):
-            for number, name in enumerate(names):
-                if name in names[:number]:
-                    problem = f"two tables are of the type '{name}'. Give each a `type` of its own."
-                    self._document.refuse(places[number][0], problem)
+        places = [place for place, _ in (*node_places, *edge_places)]
+        tables: list[NodeTable | EdgeTable] = [*nodes, *edges]
+        placed = list(map(Placed, places, tables))
+        check_links(self._document, placed)
+        targets = self._targets()
+        self._check_joined(placed, targets)
         graphs = self._graph_table(nodes, edges)
+
+        files = [*tables, *(t for t in (graphs, targets) if isinstance(t, LabelledTable))]
+        names = dict.fromkeys(Path(table.path).name for table in files)
+        options = {"nodes": list(map(vars, nodes)), "edges": list(map(vars, edges))}
+        keys = {"description": f"From {' and '.join(names)}.", "reader": "tables"}
+        if is_forecast(self._given, self._task(), tables, self._prefers_time):
+            keys |= forecast_keys(self._document, self._place, self._task(), placed, targets)
+            return keys | {"options": options | {"targets": targets, "forecast": True}}
+
         judged: Sequence[LabelledTable] = [graphs] if graphs else nodes
         labelled = any(t.label for t in nodes)
         rated = any(t.label for t in edges)
-        files = [Path(table.path).name for table in (*nodes, *edges, *filter(None, [graphs]))]
-        options = {"nodes": list(map(vars, nodes)), "edges": list(map(vars, edges))}
-        return {
-            "description": f"From {' and '.join(files)}.",
-            "reader": "tables",
+        return keys | {
             "options": options | {"graphs": graphs and vars(graphs)},
             "official": {COLUMN_SPLIT: 1} if any(table.split for table in judged) else {},
             "task": "graph" if graphs else "node" if labelled else "edge" if rated else "link",
@@ -77,6 +80,45 @@ class UserFiles:
             "weighted": any(table.weight or table.repeats == "sum" for table in edges),
         }
 
+    def _check_joined(
+        self, placed: list[Placed], targets: TargetTable | DerivedTargets | None
+    ) -> None:
+        """Each table has a type of its own, and an edge or a link joins each node table."""
+        refuse = self._document.refuse
+        ends = {targets.type} if targets else set()
+        names = set()
+        for place, table in placed:
+            if isinstance(table, EdgeTable):
+                ends |= {table.source_type, table.target_type}
+            elif table.links:
+                ends |= {table.type, *table.links.values()}
+            name = table.name if isinstance(table, EdgeTable) else table.type
+            if (type(table), name) in names:
+                refuse(
+                    place, f"two tables are of the type '{name}'. Give each a `type` of its own."
+                )
+            names.add((type(table), name))
+        if not ends:
+            refuse(self._place, "give `edges`, or `links` among the `nodes`.")
+        for place, table in placed:
+            if isinstance(table, NodeTable) and table.type not in ends:
+                refuse(
+                    place,
+                    f"no edge table has '{table.type}' as its `source_type` or `target_type`, and "
+                    f"no link joins it. They have: {', '.join(sorted(ends))}.",
+                )
+
+    def _targets(self) -> TargetTable | DerivedTargets | None:
+        given = self._given.targets
+        place = (*self._place, "targets")
+        if given is None:
+            return None
+        if not isinstance(given, dict) or not given.keys() & {"path", "label"}:
+            return self._document.validate(DerivedTargets, given, place)
+        table = self._document.validate(TargetTable, given, place)
+        located = {"path": self._file(table.path, (*place, "path"))}
+        return table.model_copy(update=located | self._label_kind_from_metric(table))
+
     def _graph_table(self, nodes: list[NodeTable], edges: list[EdgeTable]) -> LabelledTable | None:
         """The table of a collection's labels, once the other two are seen to suit a collection."""
         refuse = self._document.refuse
@@ -85,7 +127,12 @@ class UserFiles:
             if self._given.graphs or any(table.graph for table in edges):
                 refuse((*self._place, "nodes"), "name the nodes' column of graph ids with `graph`.")
             return None
-        if len(nodes) > 1 or len(edges) > 1 or edges[0].source_type != edges[0].target_type:
+        if (
+            len(nodes) > 1
+            or len(edges) != 1
+            or nodes[0].links
+            or edges[0].source_type != edges[0].target_type
+        ):
             refuse(self._place, "a collection has one node table, one edge table and one type.")
         if edges[0].relation:
             problem = "a collection has one relation. List the column under `features`."
@@ -209,6 +256,9 @@ class UserFiles:
     def _file(self, name: str, place: Place) -> str:
         path, digest = located_file(self._document, place, name)
         self.digests[path] = digest
+        # SQLite keeps the latest changes in this file until they are moved to the database's own.
+        if Path(log := f"{path}-wal").is_file() and Path(log).stat().st_size:
+            self.digests[log] = sha256_of(log)
         return path
 
 

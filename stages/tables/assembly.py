@@ -18,6 +18,7 @@ from graphmill.graph.heterogeneous import build_heterogeneous
 from graphmill.graph.record import Encoding, FeatureMatrix, Graph, Nodes
 from graphmill.settings.strict import Strict
 from graphmill.settings.tables import EdgeTable, LabelledTable, NodeTable, TableFile
+from graphmill.settings.targets import DerivedTargets, TargetTable
 from graphmill.storage.models import read_model
 from graphmill.tables.cells import kept_cells
 from graphmill.tables.collection import as_collection, within_graphs
@@ -31,6 +32,7 @@ from graphmill.tables.features import (
     picked,
     stacked,
 )
+from graphmill.tables.foreign_keys import link_sources, with_ids
 from graphmill.tables.ids import NO_IDS
 from graphmill.tables.labels import labelled_rows
 from graphmill.tables.links import Ends, Numbered, link
@@ -40,7 +42,7 @@ from graphmill.tables.suspects import LabelProbe, is_unique
 
 # What a model remembers of the settings, to read new tables as it did the old.
 FILE_KEYS = set(TableFile.model_fields) - {"path"}
-NODE_KEYS = FILE_KEYS | {"id", "graph", "separator"}
+NODE_KEYS = FILE_KEYS | {"id", "graph", "separator", "links", "unknown_nodes", "time"}
 EDGE_KEYS = FILE_KEYS | {"source", "target", "weight", "time", "graph", "directed", "unknown_nodes"}
 EDGE_KEYS |= {"relation"}
 
@@ -48,10 +50,15 @@ log = logging.getLogger(__name__)
 
 
 class Tables(Strict):
-    """In an `inductive` problem, training sees nothing of the held-out nodes."""
+    """In an `inductive` problem, training sees nothing of the held-out nodes.
+
+    The tables of a `forecast` are read as a database, by `graphmill.database`.
+    """
 
     nodes: list[NodeTable]
     edges: list[EdgeTable]
+    targets: TargetTable | DerivedTargets | None = None
+    forecast: bool = False
     graphs: LabelledTable | None = None
     inductive: bool = False
 
@@ -69,7 +76,8 @@ def assemble(
     inductive: bool = False,
 ) -> Graph:
     """There is at most one table for each node type."""
-    nodes, edges = within_graphs(nodes, edges)
+    nodes = list(map(with_ids, nodes))
+    nodes, edges = within_graphs(nodes, [*edges, *link_sources(nodes)])
     sources = {source.settings.type: source for source in nodes}
     id_columns = {name: [table[file.id]] for name, (file, table, _) in sources.items()}
     ids = pa.concat_arrays([NO_IDS, *(column.cells for (column,) in id_columns.values())])

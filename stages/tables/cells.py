@@ -19,11 +19,20 @@ def kept_cells(table: Table, kinds: dict[str, Kind]) -> pa.Table:
     return table.content.select(list(kinds)).replace_schema_metadata(metadata)
 
 
-def refitted(nodes: Nodes, cells: pa.Table, shown: np.ndarray) -> Nodes:
-    """The nodes, with features from encoders that have seen only the rows of an (n,) mask."""
+def refitted(
+    nodes: Nodes, cells: pa.Table, shown: np.ndarray, settled: np.ndarray | None = None
+) -> Nodes:
+    """The nodes, with features from encoders that have seen only the rows of an (n,) mask.
+
+    Those of any outcomes have seen the rows of the mask `settled`.
+    """
     metadata = cells.schema.metadata
     table = Table(content=cells, rows=np.arange(len(nodes)), **json.loads(metadata[b"reading"]))
-    encoders = fit_encoders(table, json.loads(metadata[b"kinds"]), shown)
+    kinds = json.loads(metadata[b"kinds"])
+    outcomes = {name: kinds.pop(name) for name in nodes.outcomes}
+    encoders = fit_encoders(table, kinds, shown)
+    if settled is not None:
+        encoders |= fit_encoders(table, outcomes, settled)
     ready_made = nodes.features[:, nodes.features.shape[1] - nodes.encoding.matrix :]
     features = stacked([*encode(table, encoders).values(), ready_made], axis=1)
     return replace(nodes, features=features, encoding=replace(nodes.encoding, columns=encoders))

@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 from graphmill.graph.record import FeatureMatrix
 from graphmill.settings.encoders import (
+    PERIODS,
     BooleanEncoder,
     CategoryEncoder,
     DateEncoder,
@@ -37,8 +38,6 @@ from graphmill.tables.table import Column, quoted
 from graphmill.tables.words import normalised, spaced_words
 
 MOST_WORDS = 5000
-# In days: the year, the week and the day.
-PERIODS = (365.2425, 7, 1)
 # New rows get a warning if their share of unseen values exceeds that in training by this much.
 MANY_UNSEEN = 0.25
 REMEDY = "Correct it or empty it. For training, `kinds` can also give the column another kind."

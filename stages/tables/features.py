@@ -27,19 +27,27 @@ def feature_kinds(table: Table, settings: NodeTable) -> dict[str, Kind]:
     names = settings.features
     others = other_columns(table, settings)
     if names is None:
-        names = [name for name in others if _is_feature(table[name])]
-    return _kinds(table, names, label_columns(settings), settings.kinds)
+        names = [name for name in others if is_feature(table[name])]
+    return column_kinds(table, names, label_columns(settings), settings.kinds)
 
 
 def other_columns(table: Table, settings: NodeTable) -> list[str]:
-    """The named columns besides the id, the labels, the split and the graph."""
-    named = [settings.id, settings.split, settings.graph, *label_columns(settings)]
+    """The named columns besides the id, the labels, the split, the graph, links and outcomes."""
+    key = None if has_no_key(settings, table) else settings.id
+    named = [key, settings.split, settings.graph, *label_columns(settings)]
     taken = [table.find(name) for name in named if name]
     if len(set(taken)) < len(taken):
         raise GraphmillError(
             f"{table.file}: the id, the label, the split and the graph need a column each."
         )
+    taken += map(table.find, [*settings.links, *settings.outcomes])
     return [name for name in table.named if name not in taken]
+
+
+def has_no_key(settings: NodeTable, table: Table) -> bool:
+    """Whether it is a table of rows that only link others, or of events, without any ids."""
+    may_lack = settings.id == "id" and bool(settings.links or settings.time)
+    return may_lack and "id" not in map(plain, table.names)
 
 
 def why_no_feature(column: Column) -> str | None:
@@ -51,7 +59,7 @@ def why_no_feature(column: Column) -> str | None:
 
 def edge_encoders(table: Table, settings: EdgeTable) -> dict[str, Encoder]:
     labels = [settings.label] if settings.label else []
-    kinds = _kinds(table, settings.features, labels, settings.kinds)
+    kinds = column_kinds(table, settings.features, labels, settings.kinds)
     return fit_encoders(table, kinds, np.ones(len(table), bool))
 
 
@@ -101,15 +109,17 @@ def stacked(parts: Sequence[FeatureMatrix], axis: int) -> FeatureMatrix:
     return canonical_features(join([sparse.csr_array(part) for part in parts], format="csr"))
 
 
-def _is_feature(column: Column) -> bool:
+def is_feature(column: Column) -> bool:
+    """Warns of a column that is none."""
     if reason := why_no_feature(column):
         log.warning("%s %s, and is left out.", column.title, reason)
     return reason is None
 
 
-def _kinds(
+def column_kinds(
     table: Table, chosen: list[str], labels: list[str], given: dict[str, Kind]
 ) -> dict[str, Kind]:
+    """The kinds of the `chosen` columns, of which none may be among the `labels`."""
     names = sorted(map(table.find, chosen), key=plain)
     if leaks := set(names) & set(map(table.find, labels)):
         raise GraphmillError(f"{table[min(leaks)].title} is the label. Take it out of `features`.")

@@ -16,6 +16,7 @@ from graphmill.tables.networks import (
     read_sif,
     read_xml,
 )
+from graphmill.tables.sqlite import is_sqlite, read_sqlite
 from graphmill.tables.stray_rows import without_repeated_headers
 from graphmill.tables.table import Table
 from graphmill.tables.typed import read_parquet, require_room
@@ -57,6 +58,8 @@ def _open(file: TableFile, wanted: Collection[str]) -> Table | TextFile:
     suffix = format_of(path)
     if is_parquet(path) or Path(path).is_dir():
         return read_parquet(path)
+    if is_sqlite(path):
+        return read_sqlite(path, file.table)
     with pa.input_stream(path) as stream:
         require_room(path, unpacked_size(stream, path))
     if suffix in WORKBOOKS:

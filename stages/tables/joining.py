@@ -17,10 +17,11 @@ from graphmill.graph.record import Encoding, FeatureMatrix, Graph, Nodes
 from graphmill.tables.assembly import read_events
 from graphmill.tables.collection import as_collection, within_graphs
 from graphmill.tables.features import encode, stacked
+from graphmill.tables.foreign_keys import link_name, link_sources, with_ids
 from graphmill.tables.ids import NO_IDS, distinct, places
 from graphmill.tables.links import Linked, Numbered, link
 from graphmill.tables.sources import EdgeSource, NodeSource
-from graphmill.tables.table import TEXT, Table
+from graphmill.tables.table import Table, blank_table
 
 # Features that differ by no more than this are the same.
 ROUNDING = 1e-5
@@ -78,7 +79,8 @@ def assemble_like(
     Under `join`, a listed node that the training graph has takes its features from the table and
     keeps its edges. With None, the tables are joined unless they share no id with that graph.
     """
-    nodes, edges = within_graphs(nodes, edges)
+    nodes = list(map(with_ids, nodes))
+    nodes, edges = within_graphs(nodes, [*edges, *link_sources(nodes)])
     sources = {name: [s for s in nodes if s.settings.type == name] for name in trained.node_types}
     id_columns = {
         name: [table[file.id] for file, table, _ in tables]
@@ -119,12 +121,6 @@ def assemble_like(
     graph = as_collection(build_heterogeneous(node_types, relations, stand_ins), nodes, linked)
     graph = replace(graph, cleaned=linked.cleaned)
     return NewGraph(graph, overlap, *np.hstack(masks))
-
-
-def blank_table(columns: Sequence[str], rows: int = 1) -> Table:
-    """A table whose cells are all empty."""
-    content = pa.table({name: pa.nulls(rows, TEXT) for name in columns})
-    return Table("", content, np.zeros(rows, np.int64))
 
 
 def _shares_ids(
@@ -213,6 +209,10 @@ def _relation(
         overlap.unheard_of += int((~among(pair_keys(inside, not symmetric), joined_pairs)).sum())
         others = without_repeated(old, events, symmetric)
         overlap.repeated += len(old) - len(others)
+        links = trained.node_types[relation.source].encoding.settings.get("links", {})
+        if name in (link_name(relation.source, column) for column in links):
+            # A row that is listed again has the keys that it has now.
+            others = others.take(linked.nodes[relation.source].rows[others.sources] < 0)
         events = concatenated([others, events])
     return Edges(relation.source, relation.destination, events, relation.directed, relation.repeats)
 

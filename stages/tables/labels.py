@@ -15,7 +15,7 @@ from graphmill.errors import GraphmillError
 from graphmill.graph.limits import MAX_CLASSES
 from graphmill.graph.record import Nodes, Role
 from graphmill.settings.tables import COLUMN_SPLIT, LabelledTable
-from graphmill.tables.ids import as_integers
+from graphmill.tables.ids import as_integers, places
 from graphmill.tables.lists import items_of
 from graphmill.tables.numbers import booleans, numbers, spells_numbers
 from graphmill.tables.table import TEXT, Column, Table, flags, quoted, text
@@ -28,6 +28,8 @@ ROLE_NAMES = {
 ANY_ROLE = "|".join(["", *ROLE_NAMES.values()])
 FEW_CLASSES = 20
 VALIDATE_ONE_IN = 5
+# The classes of a label that says whether something holds.
+BINARY = ["0", "1"]
 # How R, SQL, pandas and spreadsheets write a gap. In other letter cases they may be words: Na, Nan.
 GAPS = (
     *("NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "(null)", "\\N"),
@@ -69,6 +71,8 @@ def read_labels(table: Table, settings: LabelledTable) -> Labels:
     kind = settings.labels_are()
     if kind == "classification" and settings.missing is None:
         _mention_gaps(written[0])
+    if settings.positive:
+        return _binary(columns[0], settings.positive)
     if kind == "classification" and not settings.label_kind and looks_measured(columns[0]):
         raise GraphmillError(
             f"{columns[0].title} holds many different numbers. Set `label_kind` to regression to "
@@ -89,6 +93,11 @@ def without_gaps(column: Column, missing: list[str] | None) -> Column:
     if not gaps.any():
         return column
     return column.with_cells(compute.if_else(gaps, None, column.values))
+
+
+def positive_labels(column: Column, positive: list[str]) -> np.ndarray:
+    """(n,) bool: the cells that are among those labels."""
+    return places(column.cells, pa.array(positive, TEXT)) >= 0
 
 
 def count_gaps(column: Column, missing: list[str] | None) -> dict[str, int]:
@@ -142,8 +151,8 @@ def _number(column: Column, cells: pa.Array) -> tuple[np.ndarray, list[str]]:
     _mention_lookalikes(column, classes)
     spellings = pa.array([spelling for group in classes for spelling in group], TEXT)
     class_of = pa.array([number for number, group in enumerate(classes) for _ in group], pa.int32())
-    places = class_of.take(compute.index_in(cells, spellings)).fill_null(-1)
-    return np.array(places), [group[0] for group in classes]
+    numbered = class_of.take(compute.index_in(cells, spellings)).fill_null(-1)
+    return np.array(numbered), [group[0] for group in classes]
 
 
 def _identity(label: str) -> str:
@@ -178,6 +187,17 @@ def _classes(column: Column) -> Labels:
     return Labels(*_number(column, column.cells))
 
 
+def _binary(column: Column, positive: list[str]) -> Labels:
+    values = np.where(column.empty, -1, positive_labels(column, positive)).astype(np.int32)
+    if not {0, 1} <= set(np.unique(values)):
+        found = ", ".join(map(quoted, column.cells.unique()[:FEW_CLASSES].to_pylist()))
+        raise GraphmillError(
+            f"{column.title}: `positive` (--positive) must list some of the labels, and not all. "
+            f"The column has: {found}."
+        )
+    return Labels(values, BINARY)
+
+
 def _values(column: Column, logarithm: bool) -> Labels:
     remedy = "Correct it, or empty it if the label is unknown."
     values = numbers(column, remedy)
@@ -197,9 +217,9 @@ def _listed(column: Column, separator: str) -> Labels:
         lists = compute.split_pattern(column.cells, separator)
         rows = compute.list_parent_indices(lists).to_numpy()
         mentions = compute.utf8_trim_whitespace(compute.list_flatten(lists))
-    places, names = _number(column, mentions)
+    classes, names = _number(column, mentions)
     values = np.zeros((len(column.values), len(names)), np.int8)
-    values[rows[places >= 0], places[places >= 0]] = 1
+    values[rows[classes >= 0], classes[classes >= 0]] = 1
     values[flags(column.values.is_null()) if column.is_list else column.empty] = -1
     return Labels(values, names)
 
@@ -214,8 +234,8 @@ def _marked(columns: list[Column]) -> Labels:
     return Labels(labels, [column.name for column in columns])
 
 
-def read_roles(column: Column, labelled: np.ndarray) -> np.ndarray:
-    """(1, n) int8 of `Role`."""
+def named_roles(column: Column, labelled: np.ndarray) -> np.ndarray:
+    """(n,) int8: the `Role` that the column gives each labelled row."""
     column = without_gaps(column, None)
     column.forbid(~column.matches(ANY_ROLE), "is not train, validation, test or empty. Correct it.")
     roles = np.select([column.matches(names) for names in ROLE_NAMES.values()], list(ROLE_NAMES))
@@ -224,6 +244,12 @@ def read_roles(column: Column, labelled: np.ndarray) -> np.ndarray:
             "%s: %d of its rows have no label, and are in no split.", column.title, unlabelled
         )
     roles[~labelled] = Role.NONE
+    return roles.astype(np.int8)
+
+
+def read_roles(column: Column, labelled: np.ndarray) -> np.ndarray:
+    """(1, n) int8 of `Role`. If the column names no validation rows, some training rows are."""
+    roles = named_roles(column, labelled)
     training = np.flatnonzero(roles == Role.TRAIN)
     if len(training) < 1 + (Role.VALIDATION not in roles):
         raise GraphmillError(f"{column.title} marks too few labelled rows as train. Mark more.")
@@ -234,4 +260,4 @@ def read_roles(column: Column, labelled: np.ndarray) -> np.ndarray:
             VALIDATE_ONE_IN,
         )
         roles[np.random.default_rng(0).permutation(training)[::VALIDATE_ONE_IN]] = Role.VALIDATION
-    return roles[None].astype(np.int8)
+    return roles[None]

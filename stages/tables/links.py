@@ -59,7 +59,7 @@ def link(
 
     The `unlisted_types` have no node table, so any id that an edge names is one of their nodes.
     """
-    listed = {name: _listed_ids(columns) for name, columns in id_columns.items()}
+    listed = {name: listed_ids(columns) for name, columns in id_columns.items()}
     ends_types = [name for source in edges for name in _types(source.settings)]
     names = dict.fromkeys([*known, *listed, *ends_types])
     old = {name: known.get(name, NO_IDS) for name in names}
@@ -115,7 +115,7 @@ def _rows(ids: pa.Array, listed: pa.Array) -> np.ndarray:
     return rows
 
 
-def _listed_ids(columns: Sequence[Column]) -> pa.Array:
+def listed_ids(columns: Sequence[Column]) -> pa.Array:
     """The ids of a type's node tables, one table after the other. None may come twice."""
     ids = pa.concat_arrays([filled(column).cells for column in columns])
     if not len(ids):

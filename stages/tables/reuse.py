@@ -184,6 +184,7 @@ def _node_files(trained: Graph, files: NewFiles, flags: Mapping[str, Any]) -> li
             type=name,
             label=None,
             separator=None,
+            time=None,
             features=list(types[name].encoding.columns),
             feature_file=next(matrices) if width else None,
         )

@@ -11,6 +11,7 @@ from graphmill.settings.tables import EdgeTable, File, NodeTable, TableFile, set
 from graphmill.tables.bipartite import check_one_type
 from graphmill.tables.delimited import WINDOWS
 from graphmill.tables.ends import read_edges
+from graphmill.tables.features import has_no_key
 from graphmill.tables.files import read_table
 from graphmill.tables.ids import NO_IDS
 from graphmill.tables.labels import label_columns
@@ -48,12 +49,13 @@ def read_sources(
 ) -> tuple[list[NodeSource], list[EdgeSource]]:
     """Several files may be of one type. `known` is given, by type, when a model reads new files."""
     tables = [
-        read_table(file, [file.id, *label_columns(file), *(file.features or [])])
+        read_table(file, [file.id, *label_columns(file), *(file.features or []), *file.links])
         for file in node_files
     ]
     ids = {name: [nodes.ids] for name, nodes in (known or {}).items()}
     for file, table in zip(node_files, tables, strict=True):
-        ids.setdefault(file.type, []).append(table[file.id].cells)
+        if not has_no_key(file, table):
+            ids.setdefault(file.type, []).append(table[file.id].cells)
         _mention_encoding(file, table)
     edges = []
     for edge_file in edge_files:
@@ -77,7 +79,8 @@ def node_source(
     file: NodeTable, table: Table, edges: Sequence[EdgeSource], matrix_width: int | None = None
 ) -> NodeSource:
     """The table less any row of totals, with its feature file."""
-    table = without_node_totals(table, file.id, [source.table for source in edges])
+    if not has_no_key(file, table):
+        table = without_node_totals(table, file.id, [source.table for source in edges])
     if not file.feature_file:
         return NodeSource(file, table, None)
     return NodeSource(

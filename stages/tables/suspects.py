@@ -1,5 +1,7 @@
 """Columns that should probably not be features: they name the row, or give the label away."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
@@ -8,7 +10,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 from graphmill.graph.record import FeatureMatrix, Nodes, Role
 from graphmill.settings.tables import COLUMN_SPLIT, Kind
-from graphmill.tables.table import Column
+from graphmill.tables.encoders import apply_encoder, fit_encoder
+from graphmill.tables.table import Column, Table
 from graphmill.tables.vocabulary import ROW_COUNTER, called
 from graphmill.tables.words import words_per_cell
 
@@ -46,6 +49,23 @@ def counts_rows(column: Column) -> bool:
         return False
     values = column.cells.cast(pa.int64()).to_numpy()
     return bool(values[0] <= 1 and (np.diff(values) == 1).all())
+
+
+def giving_away(table: Table, kinds: dict[str, Kind], nodes: Nodes) -> list[str]:
+    """Those of the columns that tell the labels, judged on a sample that is encoded for this."""
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(nodes.labelled))[:MOST_ROWS]
+    if not len(rows):
+        return []
+    splits = {name: roles[:, rows] for name, roles in nodes.splits.items()}
+    probe = LabelProbe(replace(nodes, labels=nodes.labels[rows], splits=splits))
+    sample = table.take(rows)
+    shown = np.ones(len(rows), bool)
+    encoders = {name: fit_encoder(kind, sample[name], shown) for name, kind in kinds.items()}
+    return [
+        name
+        for name, encoder in encoders.items()
+        if probe.given_away_by(apply_encoder(encoder, sample[name]))
+    ]
 
 
 class LabelProbe:

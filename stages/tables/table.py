@@ -1,6 +1,7 @@
 """A table and its columns. Each cell can be read as text, and knows its row in the file."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NoReturn
@@ -112,6 +113,12 @@ class Table:
 
     def without(self, positions: np.ndarray) -> "Table":
         return self.take(np.delete(np.arange(len(self)), positions)) if len(positions) else self
+
+
+def blank_table(columns: Sequence[str], rows: int = 1) -> Table:
+    """A table whose cells are all empty."""
+    content = pa.table({name: pa.nulls(rows, TEXT) for name in columns})
+    return Table("", content, np.zeros(rows, np.int64))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.affinity import Affinity
-from graphmill.graph.record import Role
+from graphmill.graph.flatten import identities
+from graphmill.graph.record import Graph, Role
 from graphmill.graph.view import View
 from graphmill.nn.network import Pairing, Shape
 from graphmill.settings.training import Training
@@ -125,12 +126,15 @@ class BaseTask(ABC):
         """Whichever of `confusion` and `by_degree` the task has, from the outputs for `test`."""
         return {}
 
+    def names(self, graph: Graph) -> pa.Table:
+        """What names each node in an output, or with `graph_index` each graph."""
+        if graph.collection and self.graph_index is not None:
+            return pa.table({"id": graph.collection.graphs.ids})
+        return identities(graph)
+
     @abstractmethod
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        """The calibrated target and the user's table, from the outputs of all nodes.
-
-        `names` are those of all nodes, or with `graph_index` of all graphs.
-        """
+        """The calibrated target and the user's table, from the outputs of all nodes and `names`."""
 
     def target_for_export(self, target: Target, outputs: Outputs) -> Target:
         """The calibrated target to save, given the outputs of all nodes with all edges in view."""

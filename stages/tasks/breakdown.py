@@ -6,7 +6,9 @@ import numpy as np
 from torch import Tensor
 
 from graphmill.errors import GraphmillError
+from graphmill.settings.times import SECOND
 from graphmill.storage.artifact import Metadata
+from graphmill.tables.times import spelled_time
 from graphmill.tasks.targets.kinds import Labelled
 from graphmill.tasks.targets.links import Links
 from graphmill.tasks.targets.multiclass import Multiclass
@@ -15,6 +17,8 @@ from graphmill.tasks.targets.regression import Regression
 FEWEST_IN_A_BAND = 10
 MOST_CLASSES = 12
 MOST_RANKED = 100
+MOST_PERIODS = 12
+FEWEST_IN_A_PERIOD = 50
 
 
 def degree_bands(degrees: np.ndarray) -> np.ndarray:
@@ -77,4 +81,25 @@ def by_degree(
         with suppress(GraphmillError):  # a band may lack the variety that the metric needs
             score = target.score(output[members], labels[members], metric)
             rows.append((int(band), int(members.sum()), score))
+    return rows
+
+
+def by_period(
+    target: Labelled,
+    output: Tensor,
+    labels: np.ndarray,
+    metric: str,
+    times: np.ndarray,
+    dated: bool,
+) -> list[tuple[str, int, float]]:
+    """(first time, number of examples, score) for periods of about equally many examples."""
+    count = int(np.clip(len(times) // FEWEST_IN_A_PERIOD, 1, MOST_PERIODS))
+    starts = np.unique(np.sort(times)[np.arange(count) * len(times) // count])
+    periods = starts.searchsorted(times, "right") - 1
+    rows = []
+    for period, start in enumerate(starts // SECOND * SECOND if dated else starts):
+        members = periods == period
+        with suppress(GraphmillError):  # a period may lack the variety that the metric needs
+            score = target.score(output[members], labels[members], metric)
+            rows.append((spelled_time(start, dated), int(members.sum()), score))
     return rows

@@ -7,12 +7,14 @@ import numpy as np
 from graphmill.graph.flatten import flatten
 from graphmill.graph.homophily import adjusted_homophily
 from graphmill.graph.record import Graph, is_known
-from graphmill.storage.description import ClassShare, Degrees, Description
+from graphmill.storage.description import ClassShare, Degrees, Description, Timing
 from graphmill.storage.splits import Split
 from graphmill.tasks.breakdown import MOST_CLASSES, degree_bands, most_common
 
 
 def describe(graph: Graph, split: Split) -> Description:
+    if graph.forecast:
+        return _describe_database(graph, split)
     flat = flatten(graph)
     metadata = split.metadata
     entries = len(flat.edges.indices)
@@ -47,6 +49,33 @@ def describe(graph: Graph, split: Split) -> Description:
         classes=len(metadata.classes) if metadata.classes else None,
         balance=balance(labels, metadata.classes),
         logarithm=labelled.logarithm if labelled else None,
+    )
+
+
+def _describe_database(database: Graph, split: Split) -> Description:
+    metadata = split.metadata
+    tables = database.node_types
+    links = [link for nodes in tables.values() for link in nodes.links.values()]
+    with_content = (name for name, nodes in tables.items() if nodes.links or nodes.cells)
+    untimed = [name for name in with_content if tables[name].times is None]
+    return Description(
+        nodes=sum(map(len, tables.values())),
+        edges=sum(int(np.count_nonzero(link.rows >= 0)) for link in links),
+        types={name: len(nodes) for name, nodes in tables.items()},
+        features=sum(table.features for table in metadata.refitted[0].values()),
+        cleaned=database.cleaned,
+        warnings=database.warnings,
+        of=metadata.of,
+        split=metadata.name,
+        sizes=metadata.sizes,
+        periods=metadata.periods,
+        forecast=Timing(
+            dropped=metadata.dropped, frozen=metadata.horizon is not None, untimed=untimed
+        ),
+        label_kind=database.examples.label_kind,
+        classes=len(metadata.classes) if metadata.classes else None,
+        balance=balance(split.labels, metadata.classes),
+        logarithm=metadata.logarithm,
     )
 
 

@@ -33,7 +33,10 @@ def batch_statistics(sampler: BaseSampler, task: BaseTask, seed: int) -> Metadat
             "label_entropy": task.label_entropy(batch.seed_nodes),
         }
         if batch.blocks:
-            row |= _sizes(batch) | probe.errors(batch, again)
+            row |= _sizes(batch)
+        # The examples of a forecast have no one graph whose aggregation could be the exact one.
+        if batch.blocks and not sampler.input.history:
+            row |= probe.errors(batch, again)
         rows.append(row)
         if batch is again:  # the sampler has only this batch
             break

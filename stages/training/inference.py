@@ -154,7 +154,7 @@ class SampledInference:
         for start in range(0, len(self.nodes), size):
             batch = self._sampler.batch(self.nodes[start : start + size], np.uint64(0))
             blocks = _beside(self._features, batch.blocks)
-            states = network.states(blocks, self._features.rows(batch.inputs))
+            states = network.states(blocks, self._features.rows(batch.inputs, None, batch.moments))
             pieces.append(_inferred(states, len(batch.seed_nodes)))
         return Inferred(*map(torch.cat, zip(*pieces, strict=True)))
 

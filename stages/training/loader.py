@@ -120,7 +120,7 @@ class Loader:
         if last and not features.redrawn:
             x = last.x
         else:
-            x = features.rows(batch.inputs, task_key ^ np.uint64(1))
+            x = features.rows(batch.inputs, task_key ^ np.uint64(1), batch.moments)
         self._last = Step(batch, blocks, x, label_batch)
         return self._last
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from graphmill.database.assembly import read_database
 from graphmill.graph.record import Graph
 from graphmill.tables.assembly import Tables, read_graph_tables
 
@@ -11,4 +12,4 @@ class Settings(Tables):
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
-    return read_graph_tables(settings)
+    return read_database(settings) if settings.forecast else read_graph_tables(settings)

@@ -16,7 +16,7 @@ from graphmill.tasks.targets.base import Supervised
 
 
 class Settings(EstimatorSettings):
-    tasks = ("node", "edge", "graph", "link", "embed")
+    tasks = ("node", "edge", "graph", "link", "embed", "forecast")
     trivial = True
 
 

@@ -58,7 +58,8 @@ def divide(
         "labelled_types": np.unique(graph.types[usable]).tolist(),
         "transfer_types": [list(graph.node_types).index(transfer_to)] if transfer_to else [],
         "future": {name: ends_of(graph, relation) for name, relation in future.items()},
-        "later_edges": any(relation.has_times for relation in graph.relations.values()),
+        "later_edges": any(relation.has_times for relation in graph.relations.values())
+        or any(table.encoding.settings.get("time") for table in graph.node_types.values()),
         "refitted": encoders,
     }
     return arrays, metadata.model_copy(update=further)

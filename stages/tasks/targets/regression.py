@@ -58,9 +58,10 @@ class Regression(Supervised):
 
     def scores(self, output: Tensor, labels: np.ndarray, metric: str) -> dict[str, float]:
         scores = super().scores(output, labels, metric)
+        values = np.exp(labels, dtype=np.float64) if self.logarithm else labels
         if self.logarithm:
-            scores["plain_r2"] = metrics.r2(self.predict(output), np.exp(labels, dtype=np.float64))
-        return scores
+            scores["plain_r2"] = metrics.r2(self.predict(output), values)
+        return scores | {"mae": float(np.abs(self.predict(output) - values).mean())}
 
     def calibrated(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
         """With `logarithm`, scale the predictions so that they sum to the validation total.

@@ -1,0 +1,52 @@
+"""A Czech bank (Berka and Sochorová 1999): whether a loan will default, on the day it is granted.
+
+The standing orders are left out. They have no dates, and include the loans' own repayments.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from graphmill.database.assembly import assemble_database
+from graphmill.database.listings import of_nodes
+from graphmill.graph.record import Graph
+from graphmill.settings.strict import Strict
+from graphmill.settings.tables import NodeTable
+from graphmill.tables.files import read_table
+
+ACCOUNT = {"account_id": "account"}
+DISTRICT = {"district_id": "district"}
+# The keys of each file's node table.
+TABLES: dict[str, dict[str, Any]] = {
+    "district": {"id": "A1", "features": ["A3", *(f"A{number}" for number in range(4, 17))]},
+    "client": {"id": "client_id", "links": DISTRICT, "features": []},
+    "account": {"id": "account_id", "links": DISTRICT, "time": "date"},
+    "disp": {"id": "disp_id", "links": ACCOUNT | {"client_id": "client"}},
+    "card": {"id": "card_id", "links": {"disp_id": "disp"}, "time": "issued"},
+    "trans_test": {
+        "type": "transaction",
+        "id": "trans_id",
+        "links": ACCOUNT,
+        "time": "date",
+        "features": ["type", "operation", "amount", "balance", "k_symbol"],
+    },
+    "loan": {
+        "id": "loan_id",
+        "links": ACCOUNT,
+        "time": "date",
+        "label": "status",
+        "positive": ["B", "D"],
+    },
+}
+
+
+class Settings(Strict):
+    pass
+
+
+def read(settings: Settings, files: list[Path]) -> Graph:
+    shared = {"decimal": ".", "date_format": "%y%m%d"}
+    tables = [
+        NodeTable(**{"path": str(path), "type": path.stem} | shared | TABLES[path.stem])
+        for path in files
+    ]
+    return assemble_database([of_nodes(table, read_table(table)) for table in tables])

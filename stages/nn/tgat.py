@@ -1,0 +1,105 @@
+"""Temporal graph attention, with a learned encoding of each neighbour's age (Xu et al. 2020)."""
+
+from functools import partial
+from typing import Self
+
+import torch
+from pydantic import Field, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from graphmill.nn.linear import Linear, top
+from graphmill.nn.network import Convolution, Network, Shape, stack
+from graphmill.ops.sparse import Rows
+from graphmill.sampling.block import Block
+from graphmill.settings.model import Aggregation, ModelSettings
+
+# The initial periods run from a few training periods down to a ten-thousandth of that.
+DECADES = 4
+
+
+class Settings(ModelSettings):
+    heads: PositiveInt = Field(default=2, description="Heads, which share a layer's `width`.")
+    frequencies: PositiveInt = Field(default=16, description="The width of the time encoding.")
+
+    tasks = ("forecast",)
+    prefers_time = True
+    separable = True
+
+    @model_validator(mode="after")
+    def _heads_share_the_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width {self.width} cannot be shared among {self.heads} heads")
+        return self
+
+    def aggregation(self) -> Aggregation:
+        return "edgewise"
+
+
+class TimeEncoding(nn.Module):
+    """Φ(Δt) = cos(ω Δt + φ): (s,) → (s, frequencies). It learns log ω, as ω spans decades."""
+
+    def __init__(self, frequencies: int) -> None:
+        super().__init__()
+        self.log_frequencies = nn.Parameter(torch.logspace(0, DECADES, frequencies).log())
+        self.phases = nn.Parameter(torch.zeros(frequencies))
+
+    def forward(self, ages: Tensor) -> Tensor:
+        return (ages[:, None] * self.log_frequencies.exp() + self.phases).cos()
+
+
+class TGATConv(Convolution):
+    """(s, inputs) → (d, outputs). With z_u = h_u ‖ Φ(age of u), for each head and relation r:
+
+        α_vu = softmax_{u in N_r(v)} (z_v Q + c_r) · (z_u K) / √width
+        m_vr = Σ_u α_vu z_u V
+        h'_v = relu(h_v W₀ + Σ_r m_vr W_r + b) W₁ + b'
+
+    The paper has one relation, and so no c_r and one W_r.
+    """
+
+    def __init__(self, inputs: int, outputs: int, relations: int, settings: Settings) -> None:
+        super().__init__()
+        width = settings.width
+        self.heads = settings.heads
+        self.time = TimeEncoding(settings.frequencies)
+        self.of_states = nn.ModuleList(Linear(inputs, width, bias=False) for _ in "QKV")
+        self.of_ages = nn.ModuleList(Linear(settings.frequencies, width, bias=False) for _ in "QKV")
+        self.queries = nn.Parameter(torch.zeros(relations, width))
+        self.relations = nn.ModuleList(Linear(width, width, bias=False) for _ in range(relations))
+        self.own = Linear(inputs, width)
+        self.output = Linear(width, outputs)
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        # A group is the neighbours of one destination in one relation.
+        groups, sizes, summing = block.relation_means
+        group, source = groups.csr.coordinates
+        own = top(x, block.destinations)
+        phi = self.time(block.ages)
+        q = self.of_states[0](own) + self.of_ages[0](phi[: block.destinations])
+        k = self.of_states[1](x) + self.of_ages[1](phi)
+        v = self.of_states[2](x) + self.of_ages[2](phi)
+
+        c = self.queries.repeat_interleave(group.new_tensor(sizes), dim=0, output_size=sum(sizes))
+        q = summing.transposed @ q + c
+        q, k, v = (z.unflatten(1, (self.heads, -1)) for z in (q, k, v))
+        scores = (q.index_select(0, group) * k.index_select(0, source)).sum(2) / k.shape[2] ** 0.5
+        alpha = _softmax(scores + groups.values.log()[:, None], group, len(q))
+        m = torch.zeros_like(q).index_add(0, group, alpha[..., None] * v.index_select(0, source))
+
+        by_relation = zip(self.relations, m.flatten(1).split(sizes), strict=True)
+        heard = summing @ torch.cat([linear(message) for linear, message in by_relation])
+        return self.output((self.own(own) + heard).relu())
+
+
+def _softmax(scores: Tensor, group: Tensor, groups: int) -> Tensor:
+    """Of (m, heads) scores, within each group."""
+    floor = scores.new_full((groups, scores.shape[1]), torch.finfo(scores.dtype).min)
+    peaks = floor.scatter_reduce(0, group[:, None].expand_as(scores), scores.detach(), "amax")
+    p = (scores - peaks.index_select(0, group)).exp()
+    # The largest term of a group is 1, so the clamp changes only groups whose weights are all 0.
+    return p / torch.zeros_like(floor).index_add(0, group, p).clamp_min(1).index_select(0, group)
+
+
+def build(settings: Settings, shape: Shape) -> Network:
+    layer = partial(TGATConv, relations=shape.relations, settings=settings)
+    return stack(settings, shape._replace(relations=1), layer)

@@ -1,0 +1,64 @@
+"""Predict the labels of examples that have a time, each from what was known before it."""
+
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+from torch import Tensor
+
+from graphmill.database.examples import example_names
+from graphmill.graph.record import Graph, Role, is_known
+from graphmill.settings.task import EvaluationProtocol, TaskSettings
+from graphmill.storage.artifact import Arrays, Metadata
+from graphmill.tasks import node
+from graphmill.tasks.base import Outputs
+from graphmill.tasks.breakdown import by_period
+from graphmill.tasks.predictions import role_names
+from graphmill.tasks.targets.kinds import Target
+
+
+class Settings(TaskSettings):
+    sampler = "temporal"
+
+    def protocol(self, labelled: bool) -> EvaluationProtocol:
+        return EvaluationProtocol("times", {})
+
+
+class Task(node.Task):
+    """The nodes of its views are the examples, and all else is in the views' database."""
+
+    @property
+    def _database(self) -> Graph:
+        return cast(Graph, self.input.view.database)
+
+    def names(self, graph: Graph) -> pa.Table:
+        return example_names(graph, np.arange(len(graph.examples)))
+
+    def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
+        """A labelled example without a role lay between two parts."""
+        parts = role_names(self.roles).to_numpy(False)
+        parts[is_known(self.labels) & (self.roles == Role.NONE) & self._within_split()] = "gap"
+        columns = dict(zip(names.column_names, names.columns, strict=True))
+        last = {"row": columns.pop("row")} if "row" in columns else {}
+        split = {"split": pa.array(parts, pa.string())}
+        table = pa.table(columns | split | target.columns(outputs.vectors) | last)
+        return table.filter(table["time"].is_valid())
+
+    def _within_split(self) -> np.ndarray:
+        """(k,) bool: the examples that a column of roles, if there is one, gave any."""
+        named = self._database.examples.splits.get(self.metadata.column or "")
+        return np.ones(len(self.roles), bool) if named is None else named[0] != Role.NONE
+
+    def errors(self, output: Tensor, degrees: np.ndarray) -> Metadata:
+        database = self._database
+        assert database.forecast and database.examples.times is not None
+        times = database.examples.times[self.nodes(Role.TEST)]
+        judged = (self.target, output, self.example_labels(Role.TEST), self.input.metric)
+        fields = super().errors(output, degrees) | {"by_degree": []}
+        return fields | {"by_period": by_period(*judged, times, database.forecast.dated)}
+
+    def known_labels(self) -> None:  # type: ignore[override]
+        """Labels reach a model through the history alone."""
+
+    def picture_colours(self) -> Arrays:
+        return {}

@@ -1,0 +1,133 @@
+"""The examples of a forecast, split by time, with the encoders of the training period.
+
+An example whose label is not yet known when the next part starts is in no part.
+"""
+
+import numpy as np
+
+from graphmill.errors import GraphmillError
+from graphmill.graph.record import PARTS, Forecast, Graph, Role
+from graphmill.graph.view import FROZEN_VIEW
+from graphmill.settings.split import SplitSettings
+from graphmill.storage.arrays import matrix_arrays
+from graphmill.storage.artifact import Arrays, nested
+from graphmill.storage.splits import Refitted, SplitMetadata
+from graphmill.tables.cells import refitted
+from graphmill.tables.times import spelled_time, time_column
+from graphmill.tasks.splits.periods import spelled_periods
+
+# Of the training rows, the latest that validate where a column names no validation rows.
+VALIDATING = 0.2
+
+
+def divide(
+    graph: Graph, split: str | SplitSettings, views: list[tuple[str, str]]
+) -> tuple[Arrays, SplitMetadata]:
+    forecast = graph.forecast
+    if forecast is None:
+        raise GraphmillError(
+            "The task forecast needs `targets`, or a label on a table with `time`."
+        )
+    examples = graph.examples
+    times = examples.times
+    assert times is not None
+    if isinstance(split, str):
+        named = _named(examples.splits[split][0], times, forecast)
+    else:
+        named = _by_shares(times, examples.labelled, split, forecast.wait)
+    roles = _without_gaps(named, times, forecast.wait)
+    _check_parts(roles, times[examples.labelled], forecast)
+
+    starts = [times[roles == role].min(initial=np.inf) for role in PARTS]
+    arrays, encoders = _encoded(graph, starts[1])
+    bounds = {role: times[roles == role] for role in PARTS if role in roles}
+    ends = np.array([[part.min(), part.max()] for part in bounds.values()])
+    metadata = SplitMetadata(
+        name="by time",
+        column=split if isinstance(split, str) else None,
+        classes=examples.classes,
+        logarithm=examples.logarithm,
+        separator=examples.encoding.settings.get("separator") or "|",
+        sizes=np.bincount(roles, minlength=len(Role))[1:].tolist(),
+        periods=spelled_periods(bounds, time_column(ends.ravel(), forecast.dated)),
+        dropped=int(np.count_nonzero(named != roles)),
+        span=starts[1] - starts[0],
+        horizon=starts[2] if FROZEN_VIEW in views[0] and Role.TEST in roles else None,
+        refitted=[encoders],
+    )
+    return arrays | {"roles": roles[None], "targets": examples.labels}, metadata
+
+
+def _by_shares(
+    times: np.ndarray, labelled: np.ndarray, split: SplitSettings, wait: float
+) -> np.ndarray:
+    """Validation is a share of what the gap before the test leaves. Equal times stay together."""
+    test_start = _start_of_last(times[labelled], 1 - split.train - split.validation)
+    usable = labelled & (times < test_start) & (times + wait <= test_start)
+    share = split.validation / (split.train + split.validation)
+    starts = [_start_of_last(times[usable], share), test_start]
+    return (labelled * (Role.TRAIN + np.searchsorted(starts, times, "right"))).astype(np.int8)
+
+
+def _start_of_last(times: np.ndarray, share: float) -> float:
+    """The time from which on there is most nearly that share of them. It is not the first."""
+    distinct, counts = np.unique(times, return_counts=True)
+    if len(distinct) < 2:
+        return float(distinct.max(initial=0))
+    later = counts[::-1].cumsum()[::-1] / len(times)
+    return float(distinct[1:][np.abs(later[1:] - share).argmin()])
+
+
+def _named(roles: np.ndarray, times: np.ndarray, forecast: Forecast) -> np.ndarray:
+    """A column's roles, which must for the most part follow the times."""
+    roles = roles.copy()
+    if Role.VALIDATION not in roles:
+        training = roles == Role.TRAIN
+        test_start = times[roles == Role.TEST].min(initial=np.inf)
+        start = _start_of_last(times[training & (times + forecast.wait <= test_start)], VALIDATING)
+        roles[training & (times >= start)] = Role.VALIDATION
+    for role in PARTS[:2]:
+        start = times[roles > role].min(initial=np.inf)
+        late = np.count_nonzero(times[roles == role] >= start)
+        if 2 * late > np.count_nonzero(roles == role):
+            raise GraphmillError(
+                f"The `split` column does not follow the times: {late:,} {role.name.lower()} "
+                f"examples are not before {spelled_time(start, forecast.dated)}, where a later "
+                "part begins. A model would learn from the future. Correct the column, or leave "
+                "it out to split by time."
+            )
+    return roles
+
+
+def _without_gaps(roles: np.ndarray, times: np.ndarray, wait: float) -> np.ndarray:
+    roles = roles.copy()
+    for role in (Role.VALIDATION, Role.TRAIN):
+        start = times[roles > role].min(initial=np.inf)
+        roles[(roles == role) & ((times >= start) | (times + wait > start))] = Role.NONE
+    return roles
+
+
+def _check_parts(roles: np.ndarray, times: np.ndarray, forecast: Forecast) -> None:
+    for role in PARTS[:2]:
+        if role not in roles:
+            first, last = (spelled_time(end, forecast.dated) for end in (times.min(), times.max()))
+            raise GraphmillError(
+                f"The split by time leaves no {role.name.lower()} examples. The {len(times):,} "
+                f"labelled ones have {len(np.unique(times)):,} different times, from {first} to "
+                f"{last}, and each part's labels must be known before the next begins. Give more "
+                "history, or a shorter `within` or `known_after`."
+            )
+
+
+def _encoded(graph: Graph, end: float) -> tuple[Arrays, dict[str, Refitted]]:
+    """The features of each table, from encoders that have seen what was known before `end`."""
+    arrays = Arrays()
+    tables = {}
+    for number, (name, nodes) in enumerate(graph.node_types.items()):
+        if nodes.cells is not None:
+            times = np.full(len(nodes), -np.inf) if nodes.times is None else nodes.times
+            nodes = refitted(nodes, nodes.cells, times < end, times + (nodes.delay or 0) < end)
+            arrays |= nested(f"refitted/0/{number}", matrix_arrays(nodes.features))
+            width = nodes.features.shape[1]
+            tables[name] = Refitted(number=number, encoding=nodes.encoding, features=width)
+    return arrays, tables
