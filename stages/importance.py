@@ -25,7 +25,7 @@ def _measured(job: Job) -> Importances:
     candidates = Candidates(job.settings["candidates"])
     fitted = candidates.winner()
     trial = fitted.open(job.settings["device"])
-    entries = len(trial.evaluation_view.edges.indices)
+    entries = trial.evaluation_view.entries
     if entries > MOST_FOR_ENSEMBLE:
         # A classical baseline reads no column.
         members = [m for m in candidates.members(fitted).values() if m.family != "classical"]

@@ -2,24 +2,31 @@
 
 import logging
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from graphmill.graph.record import Role
-from graphmill.graph.view import WHOLE_VIEW
+from graphmill.graph.view import WHOLE_VIEW, View, whole_view
+from graphmill.ops.cpu.random import key_of
 from graphmill.runner import clock
 from graphmill.runner.provenance import provenance_of
+from graphmill.sampling import temporal
+from graphmill.sampling.base import SamplerInput
+from graphmill.sampling.history import History
+from graphmill.sampling.timed_block import Numbering
+from graphmill.settings.registry import load
 from graphmill.storage.artifact import write_artifact
-from graphmill.storage.graphs import read_graph
 from graphmill.storage.splits import read_split
-from graphmill.storage.views import read_view
+from graphmill.storage.views import read_encoded_graph
 from graphmill.study.allotment import Profile, allot
 from graphmill.study.job import Job
 from graphmill.study.portfolio import Member
 from graphmill.study.schedule import TRAINED_BEFORE_REFIT
 
-GRAPHS_PER_STEP = 64
+# The most that a network of a forecast takes.
+HOPS = 3
 # What follows the members' training, as a share of it and in seconds.
 CLOSING_SHARE = 0.4
 CLOSING_SECONDS = 15
@@ -45,22 +52,41 @@ def run(job: Job) -> None:
 
 
 def _profile(job: Job) -> Profile:
-    graph = read_graph(job.inputs["graph"])
-    view = read_view({"graph": job.inputs["graph"]}, WHOLE_VIEW)
+    graph = read_encoded_graph(job.inputs, WHOLE_VIEW)
+    view = whole_view(graph)
     split = read_split(job.inputs["split"], 0)
     described = [nodes for nodes in graph.node_types.values() if not nodes.encoding.stand_in]
-    examples = int(np.count_nonzero(split.roles == Role.TRAIN))
+    examples = np.flatnonzero(split.roles == Role.TRAIN)
+    batch_size = load("sampling", "minibatch").Settings().batch_size
     device = job.settings["device"]
-    return Profile(
+    profile = Profile(
         nodes=view.edges.node_count,
-        entries=len(view.edges.indices) * (1 + view.edges.directed),
+        entries=view.entries * (1 + view.edges.directed),
         features=sum(nodes.features.shape[1] for nodes in described),
         nonzeros=int(view.features.size),
         relations=sum(1 + edges.directed for edges in view.relations or [view.edges]),
-        examples=examples,
+        examples=len(examples),
         outputs=len(split.metadata.classes or [None]),
-        steps=1 if split.graph_index is None else math.ceil(examples / GRAPHS_PER_STEP),
+        steps=1 if split.graph_index is None else math.ceil(len(examples) / batch_size),
+        # The stage may run where there is no GPU, although the members will have one.
         gpu=device == "cuda" or (device == "auto" and torch.cuda.is_available()),
+    )
+    return _with_reach(profile, view, examples) if graph.forecast else profile
+
+
+def _with_reach(profile: Profile, view: View, examples: np.ndarray) -> Profile:
+    """What a forecast's networks will cost is seen from one batch."""
+    history = History(view)
+    settings = temporal.Settings()
+    sampler_input = SamplerInput(view.edges, examples, HOPS, {}, view.features, history=history)
+    sampler = temporal.Sampler(settings, sampler_input)
+    groups = sampler.groups(key_of(0))
+    blocks = sampler.batch(groups[0], key_of(0)).blocks
+    return replace(
+        profile,
+        relations=len(Numbering(history).relations),
+        steps=len(groups),
+        reach=tuple(block.size for block in reversed(blocks)),
     )
 
 

@@ -14,20 +14,25 @@ from tqdm import tqdm
 
 from graphmill.api.frames import ARROW, Frames, TableLike, is_path, temporary_folder, with_types
 from graphmill.api.init import propose_study
+from graphmill.api.init_tables import propose_linked_study
 from graphmill.api.model import Model
+from graphmill.database.examples import linked_names
 from graphmill.errors import GraphmillError
+from graphmill.graph.record import Graph
 from graphmill.reporting.leaderboard import leaderboards
 from graphmill.reporting.manifest import read_manifest
 from graphmill.reporting.page import page
 from graphmill.reporting.results import leaderboard_table
 from graphmill.runner import clock
 from graphmill.runner.in_process import Progress, run_in_process
+from graphmill.settings.targets import DerivedTargets
 from graphmill.storage.models import Results, StoredModel, read_model
 from graphmill.study import paths
 from graphmill.study.problem import Problem
 from graphmill.study.resolve import load_study
 from graphmill.study.shipped import find_study
 from graphmill.tables.assembly import Tables
+from graphmill.tables.table import Column
 
 # The keys of a study whose values are paths: of a data set, and of one of its tables.
 DATASET_PATHS = ("graph", "ogb", "tu", "graph6")
@@ -38,6 +43,7 @@ def fit(
     nodes: TableLike = None,
     edges: TableLike = None,
     *,
+    tables: str | Path | Mapping[str, TableLike] | None = None,
     study: str | Path | Mapping[str, Any] | None = None,
     folder: str | Path | None = None,
     progress: bool = True,
@@ -48,6 +54,8 @@ def fit(
     Args:
         nodes: A table with a row per node: a path, or a frame of pandas, polars or Arrow.
         edges: A table with a row per edge.
+        tables: Or linked tables, as for `init --tables`: a dict of frames or paths by name, a
+            folder, or a SQLite file. The dict may also be the first argument.
         study: In place of the tables, a study of one data set: its file, or a dict with the same
             keys, in which a frame may stand for the `path` of a table.
         folder: Where to keep data/ and reports/, so that a second call repeats no work. By default
@@ -62,40 +70,56 @@ def fit(
     Example:
         >>> model = graphmill.fit(nodes, edges, label="segment")
         >>> model.leaderboard
+        >>> graphmill.fit({"customers": customers, "orders": orders}, any="orders", within="90d")
     """
-    tables_given = nodes is not None and edges is not None and "label" in keys
-    if study is None and not tables_given:
-        raise GraphmillError("Give `nodes`, `edges` and `label`; or give a `study`.")
-    if study is not None and (nodes is not None or edges is not None or keys):
+    if isinstance(nodes, Mapping) and edges is None and tables is None:
+        nodes, tables = None, nodes
+    has_two = nodes is not None or edges is not None
+    complete = nodes is not None and edges is not None and "label" in keys
+    if study is None and (has_two == (tables is not None) or (has_two and not complete)):
+        raise GraphmillError("Give `nodes`, `edges` and `label`; or give `tables`; or a `study`.")
+    if study is not None and (has_two or tables is not None or keys):
         raise GraphmillError("A `study` names its own tables and settings. Give nothing beside it.")
     with ExitStack() as stack:
         stack.enter_context(clock.running())
         workplace = Path(folder).absolute() if folder else stack.enter_context(temporary_folder())
         frames = Frames(workplace / "data" / "python" if folder else workplace)
         frames.folder.mkdir(parents=True, exist_ok=True)
-        file = _study_file(frames, study, nodes, edges, keys)
+        if study is not None and is_path(study):
+            file = find_study(str(study))
+        else:
+            text = (
+                _dumped(study, frames)
+                if study is not None
+                else _proposed(frames, nodes, edges, tables, keys)
+            )
+            file = frames.folder / "fit.yaml"
+            file.write_text(text, encoding="utf-8")
         problem = _only_problem(file)
         bar = stack.enter_context(tqdm(disable=not progress, unit="job", leave=False))
         name = run_in_process(file, workplace, lambda now: _show(bar, now)).name
         return Model(_with_results(workplace, name, problem, frames))
 
 
-def _study_file(
-    frames: Frames, study: Any, nodes: TableLike, edges: TableLike, keys: dict[str, Any]
-) -> Path:
-    if is_path(study):
-        return find_study(str(study))
-    if study is None:
-        tables = frames.path(nodes, "nodes"), frames.path(edges, "edges")
-        text = propose_study(*tables, folder=frames.folder, **keys).text
+def _proposed(
+    frames: Frames, nodes: TableLike, edges: TableLike, tables: Any, keys: dict[str, Any]
+) -> str:
+    """The study that `init` would write."""
+    if tables is None:
+        two = frames.path(nodes, "nodes"), frames.path(edges, "edges")
+        return propose_study(*two, folder=frames.folder, **keys).text
+    if isinstance(tables, Mapping):
+        places: Any = {str(name): frames.path(table, str(name)) for name, table in tables.items()}
     else:
-        try:
-            text = yaml.safe_dump(_with_paths(study, frames), sort_keys=False)
-        except yaml.YAMLError as error:
-            raise GraphmillError(f"A study holds only plain values and frames: {error}") from error
-    file = frames.folder / "fit.yaml"
-    file.write_text(text, encoding="utf-8")
-    return file
+        places = [frames.path(tables, "tables")]
+    return propose_linked_study(places, folder=frames.folder, **keys).text
+
+
+def _dumped(study: Any, frames: Frames) -> str:
+    try:
+        return yaml.safe_dump(_with_paths(study, frames), sort_keys=False)
+    except yaml.YAMLError as error:
+        raise GraphmillError(f"A study holds only plain values and frames: {error}") from error
 
 
 def _with_paths(value: Any, frames: Frames, place: tuple[str, ...] = ()) -> Any:
@@ -151,7 +175,9 @@ def _callers_types(model: StoredModel, problem: Problem, frames: Frames) -> dict
     if not isinstance(tables := problem.options, Tables):
         return {}
     columns = {}
-    if relation := model.metadata.relation:
+    if model.graph.forecast:
+        columns = _example_columns(model.graph, tables, frames)
+    elif relation := model.metadata.relation:
         edges = next(table for table in tables.edges if table.name == relation or table.relation)
         source, target = model.graph.relations[relation].encoding.settings["ends"]
         names = {"source": source, "target": target, "previous": target, "prediction": edges.label}
@@ -160,3 +186,18 @@ def _callers_types(model: StoredModel, problem: Problem, frames: Frames) -> dict
         names = {"id": rows.id, "prediction": None if rows.separator else rows.label}
         columns = {key: frames.column(rows.path, name) for key, name in names.items()}
     return {key: column.values.type for key, column in columns.items() if column is not None}
+
+
+def _example_columns(database: Graph, tables: Tables, frames: Frames) -> dict[str, Column | None]:
+    """The caller's columns from which those of a forecast's predictions come."""
+    targets = tables.targets
+    if isinstance(targets, DerivedTargets):
+        named = [(t.path, t.id) for t in tables.nodes if t.type == targets.type]
+        named += [(t.path, c) for t in tables.nodes for c in t.links if t.links[c] == targets.type]
+        return {"id": frames.column(*named[0])} if named else {}
+    labelled: list[Any] = [targets, *tables.nodes, *tables.edges]
+    table = next(table for table in labelled if table and table.label)
+    is_plain = not (table.positive or getattr(table, "separator", None))
+    names = linked_names(database) | {"prediction": table.label if is_plain else None}
+    names.setdefault("id", database.examples.encoding.settings["key"])
+    return {key: frames.column(table.path, name) for key, name in names.items()}

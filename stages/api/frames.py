@@ -1,6 +1,7 @@
 """The caller's tables: frames on their way in, and answers in the same kind of frame."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -62,9 +63,11 @@ class Frames:
                 f"{type(table).__name__}."
             )
         self.library = self.library or frame.implementation.value
-        path = self.folder / f"{name}.parquet"
+        # A table's name is the user's text, and must not lead out of the folder.
+        stem = re.sub(r"[^\w-]", "_", name)[:100]
+        path = self.folder / f"{stem}.parquet"
         if path in self._written:
-            path = path.with_stem(f"{name}-{len(self._written) + 1}")
+            path = path.with_stem(f"{stem}-{len(self._written) + 1}")
         # Arrow alone would refuse a pandas column of mixed types.
         native = table if frame.implementation.is_pandas() else frame.to_arrow()
         self._written[path] = table_of(name, columns_of(native))

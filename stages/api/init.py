@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,14 +48,14 @@ class ProposedStudy(NamedTuple):
     summary: str
 
 
-def init(nodes: str, edges: str, out: Path, force: bool, **keys: Any) -> None:
-    """Write the study that `propose_study` makes, and print its summary."""
+def init(study_for: Callable[[Path], ProposedStudy], out: Path, force: bool) -> None:
+    """Write the study that `study_for` makes for its folder, and print its summary."""
     if out.suffix not in (".yaml", ".yml"):
         raise GraphmillError(f"--out {out} must end in .yaml.")
     if out.exists() and not force:
         raise GraphmillError(f"{out} exists. Choose another name with --out, or pass --force.")
     reports = REPORT_FOLDER.format(study=study_name(out, Path()))
-    study = propose_study(nodes, edges, folder=out.parent, **keys)
+    study = study_for(out.parent)
     with replacing(out) as temporary:
         temporary.write_text(study.text, encoding="utf-8")
     report = shlex.quote(f"{reports}/index.html")
@@ -90,31 +91,43 @@ def propose_study(
     for path in filter(None, [nodes, edges, given.get("feature_file")]):
         if not Path(path).exists():
             raise GraphmillError(f"There is no file {path}.")
-    if name and not DATASET_NAME.fullmatch(name):
-        raise GraphmillError("--name may hold letters, digits, '-' and '_' only.")
+    check_arguments(name, time_limit)
 
-    if time_limit is not None and not 0 < time_limit < np.inf:
-        raise GraphmillError("--time-limit is a number of seconds above 0.")
     proposal = propose(str(nodes), str(edges), given)
     node_file, node_table, _ = proposal.nodes
     # The whole graph is built, so that any fault in the tables shows now and not during the run.
     graph = assemble([proposal.nodes], [proposal.edges])
     (nodes_read,) = graph.node_types.values()
     label = node_file.label if isinstance(node_file.label, str) else "labels"
-    name = name or re.sub(r"\W+", "-", label).strip("-")[:100] or "graph"
     label_column = node_table[label_columns(node_file)[0]]
     choices = _choices(graph, nodes_read) | {
-        "name": name,
         "time_limit": time_limit,
         "proposal": proposal,
         "nodes": node_file,
         "edges": proposal.edges.settings,
-        "metric": _checked(metric, nodes_read)
-        if metric
-        else _metric(nodes_read, label_column.title),
+        "metric": choose_metric(metric, nodes_read, label_column.title),
         "gaps": count_gaps(label_column, node_file.missing),
     }
+    return rendered(("study.yaml.jinja", "summary.txt.jinja"), choices, folder, name, label)
 
+
+def check_arguments(name: str | None, time_limit: float | None) -> None:
+    if name and not DATASET_NAME.fullmatch(name):
+        raise GraphmillError("--name may hold letters, digits, '-' and '_' only.")
+    if time_limit is not None and not 0 < time_limit < np.inf:
+        raise GraphmillError("--time-limit is a number of seconds above 0.")
+
+
+def rendered(
+    templates: tuple[str, str],
+    choices: dict[str, Any],
+    folder: str | Path,
+    name: str | None,
+    label: str,
+) -> ProposedStudy:
+    """From the templates of a study and of its summary. The data set's default name is the label's."""
+    name = name or re.sub(r"\W+", "-", label).strip("-")[:100] or "graph"
+    choices = choices | {"name": name, "listed_classes": LISTED_CLASSES}
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         undefined=jinja2.StrictUndefined,
@@ -126,10 +139,7 @@ def propose_study(
         count="{:,}".format,
         beside=lambda path: os.path.relpath(Path(path).resolve(), Path(folder).resolve()),
     )
-    study, summary = (
-        environment.get_template(template).render(choices)
-        for template in ("study.yaml.jinja", "summary.txt.jinja")
-    )
+    study, summary = (environment.get_template(file).render(choices) for file in templates)
     return ProposedStudy(study + "\n", name, summary)
 
 
@@ -139,12 +149,11 @@ def _choices(graph: Graph, nodes: Nodes) -> dict[str, Any]:
         "graph": graph,
         "found": nodes,
         "edge_count": sum(len(edges.indices) // (2 - edges.directed) for edges in relations),
-        "class_sizes": _class_sizes(nodes, nodes.labelled),
-        "listed_classes": LISTED_CLASSES,
+        "class_sizes": class_sizes(nodes, nodes.labelled),
     }
 
 
-def _class_sizes(nodes: Nodes, among: np.ndarray) -> dict[str, int]:
+def class_sizes(nodes: Nodes, among: np.ndarray) -> dict[str, int]:
     if not nodes.classes:
         return {}
     labels = nodes.labels[among]
@@ -156,7 +165,10 @@ def _class_sizes(nodes: Nodes, among: np.ndarray) -> dict[str, int]:
     return dict(zip(nodes.classes, sizes.tolist(), strict=True))
 
 
-def _checked(metric: str, nodes: Nodes) -> str:
+def choose_metric(metric: str | None, nodes: Nodes, label_title: str) -> str:
+    """The one given if it suits the labels, and by default one that does."""
+    if not metric:
+        return _metric(nodes, label_title)
     suitable = ("r2",) if nodes.label_kind == "regression" else CLASS_METRICS
     if metric not in suitable:
         raise GraphmillError(
@@ -169,7 +181,7 @@ def _checked(metric: str, nodes: Nodes) -> str:
 def _metric(nodes: Nodes, label_title: str) -> str:
     if nodes.label_kind != "classification":
         return DEFAULT_METRICS[nodes.label_kind]
-    sizes = _class_sizes(nodes, nodes.labelled).values()
+    sizes = class_sizes(nodes, nodes.labelled).values()
     imbalanced = max(sizes) > IMBALANCE * min(sizes)
     if len(sizes) > 2:
         return "macro_f1" if imbalanced else "accuracy"
@@ -182,7 +194,7 @@ def _metric(nodes: Nodes, label_title: str) -> str:
 def _shortage(nodes: Nodes) -> str | None:
     """Why ROC AUC cannot be measured, if one of two classes would be absent from a part."""
     if COLUMN_SPLIT not in nodes.splits:
-        name, size = min(_class_sizes(nodes, nodes.labelled).items(), key=lambda pair: pair[1])
+        name, size = min(class_sizes(nodes, nodes.labelled).items(), key=lambda pair: pair[1])
         if size >= FEWEST_PER_CLASS:
             return None
         return (
@@ -192,7 +204,7 @@ def _shortage(nodes: Nodes) -> str | None:
             "--label."
         )
     for role in PARTS:
-        sizes = _class_sizes(nodes, nodes.splits[COLUMN_SPLIT][0] == role)
+        sizes = class_sizes(nodes, nodes.splits[COLUMN_SPLIT][0] == role)
         for name, size in sizes.items():
             if not size and any(sizes.values()):
                 return (
@@ -206,6 +218,9 @@ def _as_yaml(value: object) -> str:
     """On one line, in quotes only where YAML would otherwise read something else."""
     if isinstance(value, list):
         return f"[{', '.join(map(_as_yaml, value))}]"
+    if isinstance(value, dict):
+        pairs = (f"{_as_yaml(key)}: {_as_yaml(item)}" for key, item in value.items())
+        return f"{{{', '.join(pairs)}}}"
     if not isinstance(value, str):
         return json.dumps(value)
     if re.fullmatch(r"[\w./][\w./-]*", value) and yaml.safe_load(f"[{value}]") == [value]:

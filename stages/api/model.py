@@ -62,12 +62,13 @@ class Model:
         schema = pa.schema({"column": pa.string(), "whose": pa.string(), "rise": pa.float64()})
         return as_frame(pa.Table.from_pylist(rows, schema), self._library)
 
-    def explain(self, ids: Sequence[object], k: int = 10) -> Any:
+    def explain(self, ids: Sequence[object], k: int = 10, at: object = None) -> Any:
         """What most moved the predictions for nodes of the training graph, as `graphmill explain`.
 
         Args:
             ids: Those of the nodes.
             k: The most columns and neighbours to name for each.
+            at: For a forecast, the time to explain as of.
 
         Example:
             >>> model.explain(["C001"])[["kind", "name", "effect"]]
@@ -75,7 +76,8 @@ class Model:
         if isinstance(ids, str) or k < 1:
             raise GraphmillError("`ids` is a list of ids, and `k` is at least 1.")
         with as_in_a_job():
-            table = explain(Pipeline(self._stored, choose_device("auto")), list(map(str, ids)), k)
+            pipeline = Pipeline(self._stored, choose_device("auto"))
+            table = explain(pipeline, list(map(str, ids)), k, _as_text(at))
         types = {name: kind for name, kind in self._types.items() if name == "id"}
         return as_frame(with_types(table, types), self._library)
 
@@ -86,6 +88,7 @@ class Model:
         *,
         pairs: TableLike = None,
         join: bool | None = None,
+        at: object = None,
         feature_file: str | Path | Sequence[str | Path] = (),
         **keys: Any,
     ) -> Any:
@@ -96,6 +99,7 @@ class Model:
             edges: Likewise, by the edges' type. They may name nodes of the training graph.
             pairs: For the tasks `link` and `edge`, a table of the pairs to score.
             join: Whether the tables extend the training graph. By default, if it knows any id.
+            at: For a forecast, the time to predict as of: a date, a number or text.
             feature_file: One for each node table, if the model was trained with one.
             **keys: The command's other flags, such as `id="user"` or `unknown_nodes="drop"`.
 
@@ -118,9 +122,13 @@ class Model:
             )
             pairs_path = None if pairs is None else frames.path(pairs, "pairs")
             pipeline = Pipeline(self._stored, choose_device("auto"))
-            table = score(pipeline, Request(files, pairs_path, keys, join))
+            table = score(pipeline, Request(files, pairs_path, keys, join, _as_text(at)))
         like = pairs
-        if pairs is None and (ids := self._listed_ids(frames, files, keys)) is not None:
+        if forecast := self._stored.graph.forecast:
+            given = nodes if isinstance(nodes, Mapping) else {}
+            like = given.get(forecast.table) if pairs is None else pairs
+            types = self._types
+        elif pairs is None and (ids := self._listed_ids(frames, files, keys)) is not None:
             table, row_for_row = in_order_of(table, ids)
             like = _listed(nodes)[0] if row_for_row else None
             types = {name: kind for name, kind in self._types.items() if name != "id"}
@@ -213,6 +221,10 @@ def load(path: str | Path) -> Model:
         >>> graphmill.load("model.h5").predict(new_nodes, new_edges)
     """
     return Model(read_model(path))
+
+
+def _as_text(time: object) -> str | None:
+    return None if time is None else str(time)
 
 
 def _arguments(frames: Frames, tables: OneOrMoreTables, name: str) -> list[str]:

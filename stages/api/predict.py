@@ -16,7 +16,7 @@ from graphmill.training.devices import choose_device
 
 # The header of any file that this command writes, with a tab after each name.
 PREDICTIONS = re.compile(
-    r"(id\t|source\ttarget\t)"
+    r"(id\t|source\ttarget\t|([^\t]*\t)*time\t)"
     r"(prediction\tconfidence\t(probability_[^\t]*\t)*|score\tprobability\t|(h\d+\t)+)"
     r"(type\t|new_node\t)?"
 )

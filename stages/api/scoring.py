@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from graphmill.api.forecasting import asked, refuse_time
+from graphmill.database.examples import example_names
 from graphmill.errors import GraphmillError
 from graphmill.estimators.pipeline import Pipeline
 from graphmill.graph.flatten import identities
@@ -30,12 +32,14 @@ class Request:
     pairs: the path of a table of pairs
     flags: the keys of `nodes` and `edges` that differ from those of the model's study
     join:  whether the tables extend the training graph; with None, their ids decide
+    at:    for a forecast, the time to predict as of
     """
 
     files: NewFiles
     pairs: str | None = None
     flags: Mapping[str, Any] = field(default_factory=dict)
     join: bool | None = None
+    at: str | None = None
 
     @property
     def has_tables(self) -> bool:
@@ -44,9 +48,13 @@ class Request:
 
 @torch.no_grad()
 def score(pipeline: Pipeline, request: Request) -> pa.Table:
-    """A row for each pair, each listed node, or each graph of a collection."""
-    _check(pipeline.metadata.task.name, request)
-    names, output = (_score_pairs if request.pairs else _score_rows)(pipeline, request)
+    """A row for each pair, each listed node, each graph of a collection, or each example."""
+    refuse_time(pipeline.graph, request.at)
+    if pipeline.graph.forecast:
+        names, output = _score_examples(pipeline, request)
+    else:
+        _check(pipeline.metadata.task.name, request)
+        names, output = (_score_pairs if request.pairs else _score_rows)(pipeline, request)
     if not output.isfinite().all():
         raise GraphmillError(
             "The model's outputs overflow. Check for weights or features far larger than it saw."
@@ -65,6 +73,18 @@ def _check(task: str, request: Request) -> None:
         raise GraphmillError(f"{trained} {'Give it' if of_pairs else 'Leave out'} --pairs.")
     if not (request.has_tables or request.pairs):
         raise GraphmillError("Give the rows to predict for, with --nodes and any --edges.")
+
+
+def _score_examples(pipeline: Pipeline, request: Request) -> tuple[dict[str, Any], torch.Tensor]:
+    """In the order in which they were given."""
+    if request.join is False:
+        raise GraphmillError("A forecast goes on from the rows that it has. Leave out --alone.")
+    view, examples = asked(pipeline.graph, request.files, request.pairs, request.flags, request.at)
+    assert view.database
+    names = example_names(view.database, examples)
+    distinct, places_among = np.unique(examples, return_inverse=True)
+    output = pipeline.predict_on(view, distinct).vectors[places_among]
+    return {name: names[name] for name in names.column_names if name != "row"}, output
 
 
 def _score_rows(pipeline: Pipeline, request: Request) -> tuple[dict[str, Any], torch.Tensor]:

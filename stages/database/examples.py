@@ -1,14 +1,30 @@
 """What names the examples of a database in an output."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
 from graphmill.graph.record import Graph
 from graphmill.tables.times import time_column
 
+# The other columns of a table of predictions.
+TAKEN = ("time", "split", "prediction", "confidence", "row")
+
+
+def linked_names(database: Graph) -> dict[str, Any]:
+    """By their titles in an output, the links that name an example which has no id of its own."""
+    assert database.forecast
+    rows = database.examples
+    if rows.encoding.settings.get("key"):
+        return {}
+    own = [f"{name} (link)" if name in TAKEN else name for name in rows.links]
+    titles = {"nodes": own, "targets": ["id"], "edges": ["source", "target"]}
+    return dict(zip(titles[database.forecast.origin], rows.links, strict=True))
+
 
 def example_names(database: Graph, examples: np.ndarray) -> pa.Table:
-    """The `id` of a row or of a target's entity, or an edge's `source` and `target`; and the `time`.
+    """Their `id` or their `linked_names`, and their `time`.
 
     A row without an id, such as an edge, also has its number in its file as `row`.
     """
@@ -16,9 +32,10 @@ def example_names(database: Graph, examples: np.ndarray) -> pa.Table:
     rows = database.examples
     assert forecast and rows.times is not None
     columns = {}
-    titles = {"nodes": [], "targets": ["id"], "edges": ["source", "target"]}[forecast.origin]
-    for title, link in zip(titles, rows.links.values(), strict=False):
-        columns[title] = database.node_types[link.target].ids.take(link.rows[examples])
+    for title, column in linked_names(database).items():
+        link = rows.links[column]
+        named = link.rows[examples]
+        columns[title] = database.node_types[link.target].ids.take(pa.array(named, mask=named < 0))
     is_keyed = bool(rows.encoding.settings.get("key"))
     if is_keyed:
         columns["id"] = rows.ids.take(examples)

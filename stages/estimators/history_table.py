@@ -39,7 +39,7 @@ SPAN_WINDOWS = (1 / 864, 1 / 144, 1 / 24, 1 / 4)
 
 def fit_history_table(view: View, examples: np.ndarray, settings: Any) -> Arrays:
     """What a `HistoryTable` must remember, from the rows of before the last training example."""
-    history = _history(view)
+    history = History(view)
     moment = history.moments(examples).max()
     arrays = {"windows": np.array(_windows(settings, history.forecast))}
     for number, (table, rows) in enumerate(history.rows_before(moment)):
@@ -60,7 +60,7 @@ class HistoryTable:
 
     def rows(self, view: View, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Positions in `nodes`, which are examples, with their float32 rows."""
-        history = _history(view)
+        history = History(view)
         width = int(self._arrays["width"])
         # Examples of one entity share a piece, so that its history is read once.
         keys = history.keys_from(history.forecast.table)[:1]
@@ -148,7 +148,7 @@ class _Columns:
     def _own(self, anchors: list[_Anchor]) -> Iterator[np.ndarray]:
         history = self._history
         days = self._times / DAY
-        yield days[:, None]
+        yield np.column_stack([days, self._times - self._moments])
         if history.forecast.dated:
             yield np.column_stack([days % period for period in PERIODS])
         for table, rows, distance in anchors:
@@ -268,11 +268,6 @@ class _Columns:
 
 def _follows(first: _Anchor, second: _Anchor, anchors: list[_Anchor]) -> bool:
     return next(anchor for anchor in anchors if anchor is first or anchor is second) is second
-
-
-def _history(view: View) -> History:
-    assert view.database
-    return History(view.database, view.horizon)
 
 
 def _windows(settings: Any, forecast: Forecast) -> list[float]:

@@ -27,7 +27,7 @@ def require_room(builder: NetworkBuilder, sampler: BaseSampler) -> None:
 
 
 def remedy(builder: NetworkBuilder) -> str:
-    if builder.sampler_name in ("neighbor", "minibatch"):
+    if builder.sampler_name in ("neighbor", "minibatch", "temporal"):
         return "Lower its `batch_size` or `fanout`."
     suitable = "neighbor" if builder.model_settings.hops() else "minibatch"
     return f"The sampler {suitable} holds only a batch at a time."

@@ -98,7 +98,7 @@ class NetworkBuilder:
         if view.database is None:
             return None
         if self._last_history is None or self._last_history[0] is not view:
-            self._last_history = view, History(view.database, view.horizon)
+            self._last_history = view, History(view)
         return self._last_history[1]
 
     def features(

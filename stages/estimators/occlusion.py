@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphmill.estimators.altered_databases import Suspect, averaged, suspects, without
 from graphmill.estimators.columns import node_columns, positions, replaced, shortlist
 from graphmill.estimators.pipeline import Pipeline
 from graphmill.graph.flatten import identities
@@ -23,7 +24,7 @@ class Cause(NamedTuple):
 
 
 class Explanation:
-    """For a node of a saved model's training graph.
+    """For a node of a saved model's training graph, or an example of its database.
 
     `quantity` is the column of the predictions that is explained: the probability of the likeliest
     class, or else the predicted number. `value` is what it holds.
@@ -42,7 +43,8 @@ class Explanation:
 
     def causes(self) -> list[Cause]:
         """The largest effect first."""
-        return sorted([*self._columns(), *self._edges()], key=lambda cause: -abs(cause.effect))
+        found = self._tables() if self._view.database else [*self._columns(), *self._edges()]
+        return sorted(found, key=lambda cause: -abs(cause.effect))
 
     def _predicted(self, view: View) -> dict:
         output = self._pipeline.predict_on(view, np.array([self._node])).vectors
@@ -51,6 +53,19 @@ class Explanation:
 
     def _effect(self, view: View) -> float:
         return self.value - float(self._predicted(view)[self.quantity])
+
+    def _tables(self) -> Iterator[Cause]:
+        """In a forecast, a table is taken away by hiding its rows, and a column by its mean."""
+        assert self._view.database
+
+        def effect(chosen: list[Suspect]) -> float:
+            return self._effect(without(self._view, chosen, np.array([self._node]), averaged))
+
+        tables, columns = suspects(self._view.database)
+        for table in tables:
+            yield Cause("table", table.name, effect([table]))
+        for column in shortlist(columns, lambda chosen: abs(effect(chosen))):
+            yield Cause("own column" if column.own else "column", column.name, effect([column]))
 
     def _columns(self) -> Iterator[Cause]:
         """A column is taken away by giving it the mean of its node's type."""
@@ -75,16 +90,14 @@ class Explanation:
         view = self._view
         names = identities(self._pipeline.graph)
 
-        def without(edges: Adjacency, others: list[int]) -> Adjacency:
+        def cut(edges: Adjacency, others: list[int]) -> Adjacency:
             pairs = edges.pairs()
             joining = (pairs == self._node).any(axis=1) & np.isin(pairs, others).any(axis=1)
             return edges.keep(~joining)
 
         def effect(others: list[int]) -> float:
-            relations = [without(edges, others) for edges in view.relations]
-            return self._effect(
-                replace(view, edges=without(view.edges, others), relations=relations)
-            )
+            relations = [cut(edges, others) for edges in view.relations]
+            return self._effect(replace(view, edges=cut(view.edges, others), relations=relations))
 
         for other in shortlist(self._neighbours.tolist(), lambda others: abs(effect(others))):
             (row,) = names.slice(other, 1).to_pylist()

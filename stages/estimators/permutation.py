@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from graphmill.estimators.altered_databases import Suspect, shuffled, suspects, without
 from graphmill.estimators.base import BaseEstimator
 from graphmill.estimators.columns import column_spans, node_columns, positions, replaced, shortlist
 from graphmill.estimators.pipeline import with_transforms
@@ -41,8 +42,9 @@ def importances(
         return float(task.target.loss(output, labels)) / error_of_guess
 
     unchanged = error(task, view)
+    of_rows = _of_tables if graph.forecast else _of_nodes
     found = [
-        *_of_nodes(task, view, graph, lambda other: error(task, other) - unchanged),
+        *of_rows(task, view, graph, lambda other: error(task, other) - unchanged),
         *_of_pairs(task, graph, lambda other: error(other, view) - unchanged),
     ]
     return sorted(found, key=lambda importance: -importance.rise)
@@ -72,6 +74,22 @@ def _of_nodes(
                 yield Importance(column=name, whose=whose, rise=rise([name], rows))
 
 
+def _of_tables(
+    task: LabelledTask, view: View, graph: Graph, rise_on: Callable[[View], float]
+) -> Iterator[Importance]:
+    asked = task.nodes(Role.VALIDATION)
+
+    def rise(chosen: list[Suspect]) -> float:
+        return rise_on(without(view, chosen, asked, shuffled))
+
+    tables, columns = suspects(graph)
+    for table in tables:
+        yield Importance(column=table.name, whose="rows", rise=rise([table]))
+    for column in shortlist(columns, rise):
+        whose: Whose = "own" if column.own else "neighbours"
+        yield Importance(column=column.name, whose=whose, rise=rise([column]))
+
+
 def _of_pairs(
     task: LabelledTask, graph: Graph, rise_in: Callable[[LabelledTask], float]
 ) -> Iterator[Importance]:
@@ -84,8 +102,8 @@ def _of_pairs(
 
     def rise(names: list[str]) -> float:
         chosen = positions(columns, names)
-        shuffled = replaced(features, asked, chosen, features[np.ix_(donors, chosen)])
-        return rise_in(task.with_split(replace(task.split, features=shuffled)))
+        mixed = replaced(features, asked, chosen, features[np.ix_(donors, chosen)])
+        return rise_in(task.with_split(replace(task.split, features=mixed)))
 
     for name in shortlist(list(columns), rise):
         yield Importance(column=name, whose="own", rise=rise([name]))

@@ -28,7 +28,8 @@ class View:
     relations:   the edges of each relation, where `edges` is the union of several
 
     The nodes of a view of a `database` are its examples. They have neither features nor edges, so
-    all that a model can see comes through a `History`, which shows nothing from `horizon` on.
+    all that a model can see comes through a `History`, which shows none of them
+    anything from its time in `horizons` on.
     """
 
     edges: Adjacency
@@ -39,10 +40,16 @@ class View:
     transformed: Mapping[str, dict[str, np.ndarray]] = field(default_factory=dict)
     relations: Sequence[Adjacency] = ()
     database: Graph | None = None
-    horizon: float = np.inf
+    horizons: np.ndarray | float = np.inf
 
     def node_types(self) -> np.ndarray:
         return np.zeros(len(self.visible), np.int16) if self.types is None else self.types
+
+    @property
+    def entries(self) -> int:
+        """How many edges it has in either direction, or its database keys."""
+        tables = self.database.node_types.values() if self.database else ()
+        return len(self.edges.indices) + sum(2 * len(nodes) * len(nodes.links) for nodes in tables)
 
     @property
     def trained_count(self) -> int:

@@ -75,7 +75,8 @@ def warning_on_later_edges(board: Leaderboard) -> str:
     return (
         "Later edges were in view. The edges have times, but each node was scored with all of "
         "them, including any that came after its label was settled. A forecast would not have "
-        "those, and may score far lower. To measure one, keep only the edges before the labels."
+        "those, and may score far lower. To measure one, give the labelled rows a `time`, or give "
+        "the labels as `targets`."
     )
 
 
@@ -138,16 +139,16 @@ def verdict_on_edges(board: Leaderboard) -> str:
     baseline = board.best_without_edges
     with_edges = board.best(lambda entry: not entry.ignores_edges)
     if baseline is None:
-        return "No model here ignores the edges. Add mlp to see whether they help."
+        return f"No model here ignores the {board.edges}. Add mlp to see whether they help."
     if with_edges is None:
-        return "No model here reads the edges. Add gcn or sage to see whether they help."
+        return f"No model here reads the {board.edges}. Add gcn or sage to see whether they help."
     gain = chance.gain(board, with_edges, baseline)
     if gain.clear:
-        verdict = "The edges helped"
+        verdict = f"The {board.edges} helped"
     elif gain.size >= -gain.margin:
-        verdict = "The edges made no clear difference, so they add nothing that shows"
+        verdict = f"The {board.edges} made no clear difference, so they add nothing that shows"
     else:
-        verdict = "The edges did not help"
+        verdict = f"The {board.edges} did not help"
     limitation = WITHOUT_FEATURES.get(board.description.stand_in or "", "ignores them")
     return (
         f"{verdict}: {with_edges.name} gets {score_of(with_edges, board.final_part)} and the "

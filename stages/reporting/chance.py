@@ -86,6 +86,10 @@ def _sampling_variance(board: Leaderboard, part: str, score: float) -> float:
     if board.problem.metric == "r2":
         return 4 * abs(score) * (1 - share) ** 2 / examples
     classes = [row.share * examples for row in board.description.balance if row.share]
+    # A split by time is not stratified, so a class may be far rarer in the test than in all.
+    confusion = board.winner.run.best_seed.metadata.breakdown.confusion
+    if board.is_forecast and part == "test" and confusion:
+        classes = [float(sum(row)) for row in confusion.counts if any(row)]
     if board.problem.metric in BALANCED_METRICS and classes:
         examples = min(examples, len(classes) ** 2 / sum(1 / count for count in classes))
     # Agresti and Coull's two added hits and misses, or 5 right of 5 would count as certain.

@@ -1,8 +1,10 @@
-"""Line plots: against the epoch, the depth and the degree."""
+"""Line plots: against the epoch, the depth, the degree and the period."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -23,6 +25,8 @@ from graphmill.reporting.leaderboard import Leaderboard
 
 MOST_LEADERS = 5
 MOST_EPOCHS_DRAWN = 250
+
+Group = TypeVar("Group", int, str)
 
 
 def leaders(board: Leaderboard) -> list[Entry]:
@@ -56,14 +60,41 @@ def learning(axes: Axes, board: Leaderboard, curve: str) -> list[Series]:
 
 
 def degree_scores(entry: Entry) -> dict[int, float]:
-    """The mean test score in each band of degrees. A seed weighs by its examples in the band."""
-    weighted: defaultdict[int, float] = defaultdict(float)
-    examples: defaultdict[int, int] = defaultdict(int)
-    for seed in entry.run.finished:
-        for band, count, score in seed.metadata.breakdown.by_degree:
-            weighted[band] += count * score
-            examples[band] += count
-    return {band: weighted[band] / examples[band] for band in sorted(examples)}
+    """The mean test score in each band of degrees."""
+    seeds = [seed.metadata.breakdown.by_degree for seed in entry.run.finished]
+    return dict(sorted(_pooled(seeds).items()))
+
+
+def period_scores(entry: Entry) -> dict[str, float]:
+    """The mean test score in each period, by its first time."""
+    return _pooled([seed.metadata.breakdown.by_period for seed in entry.run.finished])
+
+
+def _pooled(seeds: list[list[tuple[Group, int, float]]]) -> dict[Group, float]:
+    """Each seed has groups with their examples and scores, and weighs by those examples."""
+    weighted: defaultdict[Group, float] = defaultdict(float)
+    examples: defaultdict[Group, int] = defaultdict(int)
+    for group, count, score in chain(*seeds):
+        weighted[group] += count * score
+        examples[group] += count
+    return {group: weighted[group] / examples[group] for group in examples}
+
+
+@plot
+def against_period(axes: Axes, board: Leaderboard) -> list[Series]:
+    """The leaders' test scores in each period of a forecast."""
+    periods = list(period_scores(board.winner))
+    for series, entry in _styled_leaders(board):
+        scores = period_scores(entry)
+        axes.plot([100 * scores.get(period, np.nan) for period in periods], **series.line)
+    days = [period.partition(" ")[0] for period in periods]
+    names = days if len(set(days)) == len(days) else periods
+    ticks = np.unique(np.linspace(0, len(periods) - 1, 3 if names is days else 2).astype(int))
+    axes.set_xticks(ticks, [names[tick] for tick in ticks])
+    axes.margins(x=0.15 if names is days else 0.3)
+    leave_room_for_ties(axes, board, "test")
+    axes.set(xlabel="start of the period", ylabel=score_title(board, "test"))
+    return [series for series, _ in _styled_leaders(board)]
 
 
 @plot

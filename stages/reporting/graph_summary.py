@@ -10,7 +10,7 @@ STAND_INS = {"ids": "a learned vector per node", "structure": "from the degrees"
 CLEANED = {
     "self_loops": "self loops dropped",
     "repeated_edges": "repeated or mirrored edges merged",
-    "added_nodes": "nodes added that only the edges named",
+    "added_nodes": "nodes added that only the edges or links named",
     "dropped_edges": "edges dropped that named an unknown node",
 }
 
@@ -50,6 +50,8 @@ def label_shares(graph: Description) -> list[tuple[str, float]]:
 
 
 def _size(graph: Description) -> str:
+    if graph.forecast:
+        return f"{graph.nodes:,} rows, {graph.edges:,} links"
     graphs = f"{graph.graphs:,} graphs with " if graph.graphs else ""
     edges = "directed edges" if graph.directed else "edges"
     return f"{graphs}{graph.nodes:,} nodes, {graph.edges:,} {edges}"
@@ -60,7 +62,7 @@ def _task(board: Leaderboard) -> str:
     settings = board.problem.task_settings
     parts = [board.problem.task]
     parts += [f"{key}={value}" for key, value in settings.items() if value and key != "shards"]
-    if board.trains and graph.of in ("nodes", "edges", "graphs"):
+    if board.trains and graph.of in ("nodes", "edges", "graphs", "times"):
         noun = "labels" if graph.label_kind == "multilabel" else "classes"
         parts.append(f"with {graph.classes} {noun}" if graph.classes else "with a numeric target")
     if graph.logarithm:

@@ -99,8 +99,19 @@ class Leaderboard:
 
     @property
     def unit(self) -> str:
-        """What the split holds out: nodes, graphs or edges."""
+        """What the split holds out: nodes, graphs, edges, or a forecast's examples."""
+        if self.is_forecast:
+            return "examples"
         return self.description.of if self.description.of in ("nodes", "graphs") else "edges"
+
+    @property
+    def is_forecast(self) -> bool:
+        return self.problem.task == "forecast"
+
+    @property
+    def edges(self) -> str:
+        """What a model reads, or ignores, besides an example's own columns."""
+        return "earlier rows" if self.is_forecast else "edges"
 
     @property
     def trains(self) -> bool:

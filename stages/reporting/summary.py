@@ -2,7 +2,7 @@
 
 from graphmill.reporting import advice, chance
 from graphmill.reporting.leaderboard import Leaderboard
-from graphmill.reporting.words import figure, points, score_of
+from graphmill.reporting.words import counted, figure, points, score_of
 
 MEANINGS = {
     "accuracy": "the share that is predicted right",
@@ -22,10 +22,11 @@ def paragraphs(board: Leaderboard) -> list[str]:
     if not board.trains:
         return [advice.separation(board)]
     if warning := advice.warning_on_constant(board):
-        texts = [warning, quality(board), advice.warning_on_later_edges(board)]
+        texts = [warning, quality(board), *dates(board), advice.warning_on_later_edges(board)]
     else:
         texts = [
             quality(board),
+            *dates(board),
             advice.warning_on_later_edges(board),
             in_rows(board),
             advice.verdict_on_edges(board),
@@ -60,8 +61,37 @@ def quality(board: Leaderboard) -> str:
     if board.constant:
         sentences.append(f"Always guessing the same gets {score_of(board.constant, part)}.")
     if (baseline := board.best_without_edges) and not board.winner.ignores_edges:
-        sentences.append(f"Ignoring the edges gets {score_of(baseline, part)}.")
+        sentences.append(f"Ignoring the {board.edges} gets {score_of(baseline, part)}.")
     return " ".join(sentences)
+
+
+def dates(board: Leaderboard) -> list[str]:
+    """Of a forecast: when each part was, what its examples saw, and the tables that have no time."""
+    graph = board.description
+    if (timing := graph.forecast) is None:
+        return []
+    verbs = {"train": "learned from", "validation": "were chosen on", "test": "were tested on"}
+    spans = [
+        f"{verbs[part]} {first}" + ("" if first == last else f" to {last}")
+        for part, (first, last) in graph.periods.items()
+    ]
+    text = f"The models {', '.join(spans[:-1])} and {spans[-1]}."
+    if timing.frozen:
+        text += " No example saw anything from the start of the test on."
+    else:
+        text += " Each example saw only what was known before its time."
+    if timing.dropped:
+        text += (
+            f" {counted(timing.dropped, 'example')} between the parts were left out, because their "
+            "labels were not yet known when the next part began."
+        )
+    if not timing.untimed:
+        return [text]
+    untimed = (
+        f"These tables have no time of their own: {', '.join(timing.untimed)}. If their rows were "
+        "added or changed later, the models saw the future, and the score is too high."
+    )
+    return [text, untimed]
 
 
 def in_rows(board: Leaderboard) -> str:

@@ -1,6 +1,6 @@
 """What an example may see of a database. Every model reads its rows through this file.
 
-An example has a moment: its own time, or the view's horizon if that is earlier. At every hop it
+An example has a moment: its own time, or its horizon in the view if that is earlier. At every hop it
 sees the rows that are strictly before that moment, and their outcomes if those were known strictly
 before it. The rule is `_earlier`. Of its own row it sees the features alone.
 """
@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.record import FeatureMatrix, Graph
+from graphmill.graph.record import FeatureMatrix
+from graphmill.graph.view import View
 from graphmill.ops.cpu.jit import kernel
 
 
@@ -49,13 +50,14 @@ class Timeline(NamedTuple):
 
 
 class History:
-    """A database, of which nothing is seen from `horizon` on. Throughout, the row −1 is none."""
+    """Of a view of a database. Throughout, the row −1 is none."""
 
-    def __init__(self, database: Graph, horizon: float) -> None:
-        assert database.forecast
+    def __init__(self, view: View) -> None:
+        database = view.database
+        assert database and database.forecast
         self.forecast = database.forecast
         self._tables = database.node_types
-        self._horizon = horizon
+        self._horizons = np.broadcast_to(view.horizons, len(database.examples))
         self.sizes = {name: len(nodes) for name, nodes in self._tables.items()}
         self.encoders = {name: nodes.encoding.columns for name, nodes in self._tables.items()}
         self._keys = [
@@ -96,7 +98,7 @@ class History:
         return np.nan_to_num(self.times(self.forecast.table, examples), posinf=0, neginf=0)
 
     def moments(self, examples: np.ndarray) -> np.ndarray:
-        return np.minimum(self.example_times(examples), self._horizon)
+        return np.minimum(self.example_times(examples), self._horizons[examples])
 
     def parents(self, key: Key, rows: np.ndarray, moments: np.ndarray) -> np.ndarray:
         """The row that each of `rows` names, if it is visible."""

@@ -1,17 +1,30 @@
 """The base of all settings, and their faults in words."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
-from graphmill.errors import unknown
+from graphmill.errors import GraphmillError, unknown
 
 
 class Strict(BaseModel):
     """Settings in which an unknown key is an error."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+Schema = TypeVar("Schema", bound=Strict)
+
+
+def checked(schema: type[Schema], keys: Mapping[str, Any], where: str = "") -> Schema:
+    """Settings from flags or arguments. The message of a fault in them begins with `where`."""
+    try:
+        return schema.model_validate(keys)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = "".join(f"{key}: " for key in first["loc"][:1])
+        raise GraphmillError(where + key + validation_message(first)) from None
 
 
 def validation_message(error: Mapping[str, Any]) -> str:

@@ -4,10 +4,9 @@ import codecs
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from graphmill.errors import GraphmillError
-from graphmill.settings.strict import Strict, validation_message
+from graphmill.settings.strict import Strict, checked
 from graphmill.settings.times import Duration
 
 Kind = Literal["number", "boolean", "category", "date", "text", "tags", "vector"]
@@ -277,10 +276,4 @@ def settings_from(schema: type[File], keys: Mapping[str, Any], **more: Any) -> F
     of_nodes = {"label", "label_kind", "features", "kinds", "split", "positive"}
     fields = schema.model_fields.keys() - (of_nodes if schema is EdgeTable else set())
     relevant = {key: value for key, value in keys.items() if key in fields}
-    try:
-        return schema.model_validate(relevant | more)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise GraphmillError(
-            "".join(f"{key}: " for key in first["loc"][:1]) + validation_message(first)
-        ) from None
+    return checked(schema, relevant | more)

@@ -24,7 +24,7 @@ class Timing(Record):
 
     dropped: the examples whose labels were not yet known when the next part began
     frozen: whether the test saw nothing from its start on
-    untimed: the tables that have columns or links, and no time
+    untimed: the tables that have columns or links, and no time of their own
     """
 
     dropped: int

@@ -7,7 +7,8 @@ from graphmill.storage.artifact import Artifact, Metadata, write_artifact
 from graphmill.storage.record import Record
 
 # An example's own row; the nodes around it; or all nodes, where the examples are pairs or graphs.
-Whose = Literal["own", "neighbours", "nodes"]
+# In a forecast the neighbours are all other rows, and `rows` stands for a table as a whole.
+Whose = Literal["own", "neighbours", "nodes", "rows"]
 
 
 class Importance(Record):

@@ -36,7 +36,7 @@ class SplitMetadata(Record):
     column:   the name of the examples' own split, if that gave the roles
     dropped:  the examples whose labels were not yet known when the next part began
     span:     the length of the training period
-    horizon:  the start of the test period, if the history is frozen there
+    frozen:   whether the test sees nothing from its start on
     """
 
     of: str = ""
@@ -63,7 +63,7 @@ class SplitMetadata(Record):
     column: str | None = None
     dropped: int = 0
     span: float = 0.0
-    horizon: float | None = None
+    frozen: bool = False
 
     @property
     def ordered(self) -> bool:

@@ -36,7 +36,7 @@ def check_split_matches(arrays: Arrays, metadata: Metadata, nodes: int, entries:
     """Check that a split was made for a graph of that size."""
     for name in arrays:
         group, _, last = name.rpartition("/")
-        if last in ("nodes", "owners") or (
+        if last in ("nodes", "owners", "horizons") or (
             name == "targets" and metadata["of"] in ("nodes", "times")
         ):
             _rows(arrays, name, nodes)

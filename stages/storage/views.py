@@ -12,7 +12,7 @@ from graphmill.graph.view import WHOLE_VIEW, View, whole_view
 from graphmill.storage.arrays import read_matrix
 from graphmill.storage.artifact import Arrays, Artifact, within
 from graphmill.storage.graphs import read_graph
-from graphmill.storage.splits import SplitMetadata, read_split_metadata
+from graphmill.storage.splits import SplitMetadata
 from graphmill.storage.validation import check_split_matches
 
 
@@ -21,16 +21,15 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
 
     The whole graph needs no split, so all problems on it share its preprocessing. Any other view
     is stored in `inputs["split"]`: two masks, and the edges' values where hiding rows changed them.
-    That of a database is only a time.
+    That of a database is a horizon for each example.
     """
     graph = read_encoded_graph(inputs, name)
     view = whole_view(graph)
     if name == WHOLE_VIEW:
         return view
-    if graph.forecast:
-        horizon = read_split_metadata(inputs["split"]).horizon
-        return view if horizon is None else replace(view, horizon=horizon)
     arrays = Artifact(inputs["split"], "split").arrays
+    if graph.forecast:
+        return replace(view, horizons=arrays["horizons"])
     stored = within(f"views/{name}", arrays)
     edges = _visible(view.edges, stored["edges"], stored)
     relations = []

@@ -32,6 +32,9 @@ FANOUT = [15, 8]
 BATCH = 512
 USUAL_ROUNDS = 150
 FEWEST_EXAMPLES = 10_000
+HISTORY_COLUMNS = 600
+# A network of a forecast that could not take this many steps is skipped.
+FEWEST_STEPS = 60
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Profile:
     examples:  for training
     outputs:   per example
     steps:     in an epoch, with the task's own sampler
+    reach:     in a forecast, the entries of a step's block at each hop from the examples
     """
 
     nodes: int
@@ -55,6 +59,7 @@ class Profile:
     outputs: int
     steps: int
     gpu: bool
+    reach: tuple[int, ...] = ()
 
     @property
     def size(self) -> int:
@@ -93,7 +98,9 @@ def allot(
             continue
         if profile.size > LARGE:
             settings = _changed(settings, model=member.large or {})
-        if settings["model"]["family"] == "models":
+        if settings["model"]["family"] == "models" and profile.reach:
+            allotment = _temporal(settings, profile, budget * member.share / shares)
+        elif settings["model"]["family"] == "models":
             allotment = _network(settings, profile, budget * member.share / shares)
         elif member.name == "trees":
             allotment = _trees(settings, profile, budget * member.share / shares)
@@ -116,7 +123,10 @@ def _trees(settings: Metadata, profile: Profile, seconds: float) -> Allotment:
     model = settings["model"]["settings"]
     columns = 20 + min(profile.features, WIDE)
     table = 5e-8 * profile.nonzeros
-    if model["graph"]:
+    if model["graph"] and profile.reach:
+        columns += min(HISTORY_COLUMNS, 20 * profile.relations)
+        table += 2e-7 * profile.size + 1e-7 * columns * profile.nodes
+    elif model["graph"]:
         columns += 60 + 4 * min(profile.features, model["projection"]) + 3 * profile.outputs
         table += 2e-6 * profile.size
     trees = profile.outputs if profile.outputs > 2 else 1
@@ -155,6 +165,25 @@ def _network(settings: Metadata, profile: Profile, seconds: float) -> Allotment:
         return Allotment(settings, skipped="it would take too long on this graph")
     settings = _changed(settings, training={"epochs": epochs})
     return Allotment(settings, epochs * epoch_seconds(settings))
+
+
+def _temporal(settings: Metadata, profile: Profile, seconds: float) -> Allotment:
+    """If there is no time for all epochs, they get shorter. Each ends in a whole validation."""
+    design = _design(settings)
+    entries = sum(profile.reach[: design.hops()])
+    effort = 2.5 if design.aggregation() != "linear" else 1
+    computing = design.hops() * 3e-4 * profile.relations + effort * 2e-8 * design.width * entries
+    step = 0.01 + 6e-7 * entries + computing / (GPU_SPEED_UP if profile.gpu else 1)
+    # Predicting takes a third of the time of learning, and a fifth as many examples validate.
+    validation = step * profile.steps / 15
+    epochs = settings["training"]["epochs"]
+    while epochs > 1 and epochs * validation > seconds / 3:
+        epochs -= 1
+    steps = min(profile.steps, int((seconds / epochs - validation) / step))
+    if steps < profile.steps and epochs * steps < FEWEST_STEPS:
+        return Allotment(settings, skipped="it would take too long on this graph")
+    training = {"epochs": epochs} | ({"steps": steps} if steps < profile.steps else {})
+    return Allotment(_changed(settings, training=training), epochs * (steps * step + validation))
 
 
 def _design(settings: Metadata) -> ModelSettings:

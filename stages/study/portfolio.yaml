@@ -3,7 +3,7 @@
 - name: trees
   recipe: boosted
   model: {learning_rate: 0.07, patience: 25}
-  tasks: [node, edge, graph]
+  tasks: [node, edge, graph, forecast]
   share: 2
   large: &large_trees {projection: 32, spectral: 0, label_hops: 2}
 
@@ -11,7 +11,7 @@
 - name: trees
   recipe: columns
   model: {graph: false, learning_rate: 0.1, patience: 20}
-  tasks: [node, edge, graph]
+  tasks: [node, edge, graph, forecast]
   share: 1
   large: *large_trees
 
@@ -46,6 +46,13 @@
   share: 4
   large: {}
 
+- name: sage
+  recipe: history
+  training: {epochs: 15, patience: 4}
+  tasks: [forecast]
+  share: 4
+  large: {}
+
 - name: rgcn
   recipe: pairs
   model: {embedding: 32, decoder: mlp, structure: true, piecewise: true, normalisation: layer}
@@ -66,7 +73,7 @@
 - name: trees
   recipe: random
   model: {random_cuts: true, learning_rate: 0.1, patience: 20}
-  tasks: [node, edge, graph]
+  tasks: [node, edge, graph, forecast]
   share: 1.5
 
 # A linear model on propagated features.
@@ -136,3 +143,16 @@
   training: {epochs: 100, patience: 25}
   tasks: [graph]
   share: 3
+
+- name: trees
+  recipe: small
+  model: {leaves: 7, learning_rate: 0.07}
+  tasks: [forecast]
+  share: 1
+
+- name: tgat
+  recipe: history
+  model: {depth: 2}
+  training: {epochs: 15, patience: 4}
+  tasks: [forecast]
+  share: 4

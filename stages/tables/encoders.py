@@ -40,7 +40,7 @@ from graphmill.tables.words import normalised, spaced_words
 MOST_WORDS = 5000
 # New rows get a warning if their share of unseen values exceeds that in training by this much.
 MANY_UNSEEN = 0.25
-REMEDY = "Correct it or empty it. For training, `kinds` can also give the column another kind."
+REMEDY = "Correct it or empty it. For training, `kinds` (--kind) can give the column another kind."
 
 log = logging.getLogger(__name__)
 

@@ -82,7 +82,8 @@ def fit_encoders(table: Table, kinds: dict[str, Kind], shown: np.ndarray) -> dic
         if kind == "vector" or len(column.cells.filter(shown).unique()) > 1:
             encoders[name] = encoder
         else:
-            log.warning("%s is the same in every row, and is left out.", column.title)
+            rows = "row" if shown.all() else "training row"
+            log.warning("%s is the same in every %s, and is left out.", column.title, rows)
     return encoders
 
 

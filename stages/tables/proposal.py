@@ -76,11 +76,11 @@ def propose(node_path: str, edge_path: str, given: dict[str, Any]) -> Proposal:
         edges = read_edges(edge_file, possible_ids(candidates))
         ids = nodes[choose_id(nodes, candidates, edges, edge_file)]
     edge_source = _edge_source(edge_file, edges, ids, guess_direction="directed" not in given)
-    found = {"id": ids.name, "label": labels if labels[1:] else labels[0], **_read_as(nodes)}
+    found = {"id": ids.name, "label": labels if labels[1:] else labels[0], **read_as(nodes)}
     node_file, nodes, matrix = node_source(node_file.model_copy(update=found), nodes, [edge_source])
 
-    split = node_file.split or _split_column(nodes, [ids.name, *labels])
-    found = _label_keys(nodes[labels[0]], node_file) | {"split": split and nodes.find(split)}
+    split = node_file.split or split_column(nodes, [ids.name, *labels])
+    found = label_keys(nodes[labels[0]], node_file) | {"split": split and nodes.find(split)}
     node_file = node_file.model_copy(update=found)
     kinds, left_out = _features(nodes, node_file)
     node_file = node_file.model_copy(update={"features": list(kinds)})
@@ -90,7 +90,7 @@ def propose(node_path: str, edge_path: str, given: dict[str, Any]) -> Proposal:
     return Proposal(NodeSource(node_file, nodes, matrix), edge_source, kinds, left_out, unused)
 
 
-def _read_as(table: Table) -> dict[str, Any]:
+def read_as(table: Table) -> dict[str, Any]:
     return {"header": table.header, "encoding": table.encoding, "sheet": table.sheet}
 
 
@@ -105,7 +105,7 @@ def _edge_source(file: EdgeTable, table: Table, ids: Column, guess_direction: bo
         "relation": table.find(file.relation) if file.relation else _relation_column(table, others),
         "directed": table.directed if guess_direction else file.directed,
     }
-    file = file.model_copy(update=found | _read_as(table))
+    file = file.model_copy(update=found | read_as(table))
     check_one_type(file, table, ids.cells, ids.name)
     if file.directed or not _is_mirrored(table, file):
         file = file.model_copy(update={"repeats": file.repeats or "sum"})
@@ -137,7 +137,7 @@ def _is_mirrored(table: Table, file: EdgeTable) -> bool:
     return len(pairs) > 0 and equal.sum() >= MIRRORED * len(pairs)
 
 
-def _label_keys(written: Column, given: NodeTable) -> dict[str, Any]:
+def label_keys(written: Column, given: NodeTable) -> dict[str, Any]:
     label = without_gaps(written, given.missing)
     known = label.cells.filter(~label.empty)
     kind = given.labels_are()
@@ -170,7 +170,7 @@ def _ask_about_sentinel(label: Column) -> None:
         )
 
 
-def _split_column(nodes: Table, taken: list[str]) -> str | None:
+def split_column(nodes: Table, taken: list[str]) -> str | None:
     """One that mostly names roles. A stray value in it is then reported, and not learned from."""
     columns = (nodes[name] for name in nodes.named if name not in taken)
     found = [
@@ -201,14 +201,14 @@ def _features(nodes: Table, file: NodeTable) -> tuple[dict[str, Kind], dict[str,
             left_out[name] = reason
             continue
         kind = stated.get(name) or kind_of(column)
-        if _names_rows(column, kind):
+        if names_rows(column, kind):
             left_out[name] = "is unique per row"
         else:
             kinds[name] = kind
     return kinds, left_out
 
 
-def _names_rows(column: Column, kind: Kind) -> bool:
+def names_rows(column: Column, kind: Kind) -> bool:
     """Unique numbers and names may still say something, unless they are called an id."""
     if not is_unique(column, kind):
         return False

@@ -90,7 +90,7 @@ def read_new_tables(
             keys["relation"] = None
         edge_files.append(
             settings_like(
-                EdgeTable, relation.encoding.settings, _for_edges(flags), path=path, **keys
+                EdgeTable, relation.encoding.settings, for_edges(flags), path=path, **keys
             )
         )
     known = {
@@ -99,12 +99,12 @@ def read_new_tables(
     }
     nodes, edges = read_sources(node_files, edge_files, known)
     for settings, table, _ in nodes:
-        _require(table, trained.node_types[settings.type].encoding.columns)
+        require_columns(table, trained.node_types[settings.type].encoding.columns)
     edges = [part for source in edges for part in _by_known_relation(source, trained)]
     encodings = [trained.relations[source.settings.name].encoding for source in edges]
     if needs_edge_features:
         for source, encoding in zip(edges, encodings, strict=True):
-            _require(source.table, encoding.columns)
+            require_columns(source.table, encoding.columns)
     return nodes, list(map(_with_known_columns, edges, encodings))
 
 
@@ -115,7 +115,7 @@ def read_pairs(
     encoding = relation.encoding
     reading = TableFile.model_fields.keys() - {"header"}
     keys = {key: value for key, value in encoding.settings.items() if key in reading}
-    file = settings_like(EdgeTable, keys, _for_edges(flags), path=path, weight=None)
+    file = settings_like(EdgeTable, keys, for_edges(flags), path=path, weight=None)
     table = read_edges(file, ids)
     if not len(table):
         raise GraphmillError(f"{path} has no rows below its header.")
@@ -124,7 +124,7 @@ def read_pairs(
     if not needs_features:
         return Pairs(sources, targets, None)
     content = table.content
-    for name in _lacking(table, encoding.columns):
+    for name in lacking_columns(table, encoding.columns):
         log.warning("%s has no column %r, so the pairs are scored without its value.", path, name)
         content = content.append_column(name, pa.nulls(len(table), TEXT))
     return Pairs(
@@ -155,7 +155,7 @@ def _by_known_relation(source: EdgeSource, trained: Graph) -> list[EdgeSource]:
     return by_relation(EdgeSource(settings, table), NO_IDS)
 
 
-def _for_edges(flags: Mapping[str, Any]) -> dict[str, Any]:
+def for_edges(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The flag `sheet` is about the nodes."""
     return {"sheet" if key == "edge_sheet" else key: flags[key] for key in flags.keys() - {"sheet"}}
 
@@ -210,8 +210,8 @@ def _with_known_columns(source: EdgeSource, encoding: Encoding) -> EdgeSource:
     settings, table = source
     time = encoding.settings.get("time")
     further = {
-        "time": time if time and not _lacking(table, [time]) else None,
-        "features": [] if _lacking(table, encoding.columns) else list(encoding.columns),
+        "time": time if time and not lacking_columns(table, [time]) else None,
+        "features": [] if lacking_columns(table, encoding.columns) else list(encoding.columns),
     }
     settings = _with_trained_ends(settings, table, encoding)
     return EdgeSource(settings.model_copy(update=further), table)
@@ -220,19 +220,19 @@ def _with_known_columns(source: EdgeSource, encoding: Encoding) -> EdgeSource:
 def _with_trained_ends(file: EdgeTable, table: Table, encoding: Encoding) -> EdgeTable:
     settings = encoding.settings
     source, target = settings.get("ends") or (settings.get("source"), settings.get("target"))
-    if file.source or not (source and target) or _lacking(table, [source, target]):
+    if file.source or not (source and target) or lacking_columns(table, [source, target]):
         return file
     return file.model_copy(update={"source": source, "target": target})
 
 
-def _require(table: Table, names: Iterable[str]) -> None:
-    if lacking := _lacking(table, names):
+def require_columns(table: Table, names: Iterable[str]) -> None:
+    if lacking := lacking_columns(table, names):
         raise GraphmillError(
             f"{table.file} lacks the column {lacking[0]!r}, which the model was trained with. "
             "Add it, with empty cells where its value is unknown."
         )
 
 
-def _lacking(table: Table, names: Iterable[str]) -> list[str]:
+def lacking_columns(table: Table, names: Iterable[str]) -> list[str]:
     present = set(map(plain, table.names))
     return [name for name in names if plain(name) not in present]

@@ -168,6 +168,11 @@ class Column:
         return any(is_kind(self.values.type) for is_kind in kinds)
 
     @property
+    def is_temporal(self) -> bool:
+        """Whether the file holds the values as dates or moments."""
+        return pa.types.is_timestamp(self.values.type) or pa.types.is_date(self.values.type)
+
+    @property
     def empty(self) -> np.ndarray:
         if self.is_list:  # long vectors would take long to spell out
             return compute.list_value_length(self.values).fill_null(0).to_numpy() == 0

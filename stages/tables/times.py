@@ -61,7 +61,7 @@ def read_times(column: Column, learned: TimeFormat | None = None) -> tuple[np.nd
 
 def packed_formats(column: Column) -> list[str]:
     """Those of `PACKED` that fit all of a column's values."""
-    values = _sample(column)
+    values = sample_of(column)
     if not len(values.cells):
         return []
     values = _with_leading_zeros(values)
@@ -90,9 +90,9 @@ def spelled_time(time: float, dated: bool) -> str:
 
 
 def _read(column: Column, learned: TimeFormat) -> tuple[np.ndarray, TimeFormat]:
-    if pa.types.is_timestamp(column.values.type) or pa.types.is_date(column.values.type):
+    if column.is_temporal:
         return _microseconds(whole(column.values)), TimeFormat()
-    values = _sample(column)
+    values = sample_of(column)
     if not len(values.cells):
         return np.full(len(column.values), np.nan), learned
     if packed := _packed_format(column, learned):
@@ -125,11 +125,11 @@ def _packed_format(column: Column, learned: TimeFormat) -> str | None:
         return None
     stated = column.table.date_format or learned.packed
     if stated in PACKED:
-        values = _with_leading_zeros(_sample(column))
+        values = _with_leading_zeros(sample_of(column))
         return stated if values.matches(rf"\d{{6,8}}{TIME_OF_DAY}").mean() > 0.5 else None
     fitting = packed_formats(column)
     if fitting[1:]:
-        example = quoted(_sample(column).cells[0].as_py())
+        example = quoted(sample_of(column).cells[0].as_py())
         raise GraphmillError(
             f"{column.title}: dates such as {example} can be read in several ways. Say which with "
             f"`date_format` or --date-format: {' or '.join(fitting)}."
@@ -159,7 +159,7 @@ def _microseconds(values: pa.Array) -> np.ndarray:
     return np.where(flags(ticks.is_null()), np.nan, ticks.fill_null(0).to_numpy())
 
 
-def _sample(column: Column) -> Column:
+def sample_of(column: Column) -> Column:
     """Distinct values from all over the column, other than those that stand for no value."""
     step = 1 + len(column.values) // JUDGED_VALUES
     some = column.with_cells(column.values[::step])

@@ -36,10 +36,14 @@ def called(pattern: str, names: Iterable[str]) -> list[str]:
     return [name for name in names if re.fullmatch(pattern, plain(name))]
 
 
+def spaced(name: str) -> str:
+    """With a space where a capital letter begins a word: movieId becomes `movie Id`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+
+
 def words_in(name: str) -> set[str]:
     """In the singular and less a final `id`: movieId, MOVIEID and movies_id all have `movie`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
-    words = re.findall(r"[^\W\d_]+", spaced)
+    words = re.findall(r"[^\W\d_]+", spaced(name).casefold())
     return {re.sub(r"(?<=...)(id|(?<![su])s)$", "", word) for word in words}
 
 

@@ -29,7 +29,8 @@ class TimedFeatures(Features):
     """Each table has columns of its own, so a first layer has weights for each.
 
     They are a row's features, its outcomes if those are known, its age, and for each key how many
-    rows have named it so far. A network that reads no link gets, `with_parents`, the features of
+    rows have named it so far. An example also has how stale its history is, and its place in the
+    calendar. A network that reads no link gets, `with_parents`, the features of
     the rows that an example names in place of those counts.
     """
 
@@ -79,6 +80,9 @@ class TimedFeatures(Features):
             yield from (outcomes, known[:, None])
         if history.is_timed(table):
             yield np.exp(-row_ages(history, table, rows, moments)[:, None] / SCALES)
+        if table == history.forecast.table:
+            lags = (history.example_times(rows) - moments).clip(min=0) / history.forecast.span
+            yield np.exp(-lags[:, None] / SCALES)
         if table == history.forecast.table and history.forecast.dated:
             angles = 2 * np.pi * (history.example_times(rows)[:, None] / DAY / PERIODS % 1)
             yield np.hstack([np.sin(angles), np.cos(angles)])

@@ -125,7 +125,7 @@ def _examples(settings: Settings, rows: Table, times: np.ndarray) -> pa.Table:
         for year in (settings.validation_year, settings.test_year)
     )
     cut_offs = {
-        "train": np.arange(validation - window, times.min() - window, -window),
+        "train": np.arange(validation - window, times.min() - 1, -window),
         "validation": np.arange(validation, test - window + DAY, window)[:MOST_CUT_OFFS],
         "test": np.arange(test, times.max() - window + DAY, window)[:MOST_CUT_OFFS],
     }

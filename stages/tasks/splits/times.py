@@ -52,9 +52,11 @@ def divide(
         periods=spelled_periods(bounds, time_column(ends.ravel(), forecast.dated)),
         dropped=int(np.count_nonzero(named != roles)),
         span=starts[1] - starts[0],
-        horizon=starts[2] if FROZEN_VIEW in views[0] and Role.TEST in roles else None,
+        frozen=FROZEN_VIEW in views[0],
         refitted=[encoders],
     )
+    if metadata.frozen:
+        arrays["horizons"] = _horizons(times, roles)
     return arrays | {"roles": roles[None], "targets": examples.labels}, metadata
 
 
@@ -117,6 +119,21 @@ def _check_parts(roles: np.ndarray, times: np.ndarray, forecast: Forecast) -> No
                 f"{last}, and each part's labels must be known before the next begins. Give more "
                 "history, or a shorter `within` or `known_after`."
             )
+
+
+def _horizons(times: np.ndarray, roles: np.ndarray) -> np.ndarray:
+    """(k,): the time from which on each example sees nothing, where the history is frozen.
+
+    A model that has learned from fresh histories trusts a stale one too much, and takes everyone
+    who came since for a newcomer. So each earlier example is made as stale as a random test example.
+    """
+    tested = np.sort(times[roles == Role.TEST])
+    if not len(tested):
+        raise GraphmillError(
+            "`history: frozen` counts from the start of a test, and there is none."
+        )
+    lags = np.random.default_rng(0).choice(tested - tested[0], len(times))
+    return np.where(times < tested[0], times - lags, tested[0])
 
 
 def _encoded(graph: Graph, end: float) -> tuple[Arrays, dict[str, Refitted]]:
