@@ -18,6 +18,7 @@ bench: $(INSTALLED) .peers/dgl .peers/pyg
 # ARGS=--final shows the test scores.
 bench-accuracy: $(INSTALLED)
 	$(BIN)/python benchmarks/accuracy/compare.py $(ARGS)
+	$(BIN)/python benchmarks/accuracy/forecasts.py $(filter --final,$(ARGS))
 
 bench-gpu: $(INSTALLED)
 	$(BIN)/graphmill run benchmarks/speed/gpu.yaml split hag

@@ -23,12 +23,11 @@ def run(job: Job) -> None:
     for file in files:
         check_archive(file)
     graph = with_warnings(lambda: reader.read(reader.Settings(**job.settings["options"]), files))
-    log.info(
-        "%d nodes and %d entries; %s",
-        sum(map(len, graph.node_types.values())),
-        sum(len(relation.edges.indices) for relation in graph.relations.values()),
-        ", ".join(f"{what.replace('_', ' ')}: {count}" for what, count in graph.cleaned.items()),
-    )
+    nodes = sum(map(len, graph.node_types.values()))
+    entries = sum(len(relation.edges.indices) for relation in graph.relations.values())
+    size = f"{nodes} rows" if graph.forecast else f"{nodes} nodes and {entries} entries"
+    cleaned = [f"{what.replace('_', ' ')}: {count}" for what, count in graph.cleaned.items()]
+    log.info("%s", "; ".join([size, *cleaned]))
     write_graph(job.output, graph, provenance_of(job))
 
 

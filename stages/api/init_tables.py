@@ -9,6 +9,7 @@ from graphmill.database.assembly import assemble_database
 from graphmill.database.export_files import export_files
 from graphmill.database.listings import of_nodes, of_targets
 from graphmill.database.proposal import Draft, propose_tables
+from graphmill.database.timing import untimed_tables
 from graphmill.database.wishes import Answers, Wishes
 from graphmill.errors import GraphmillError, unknown
 from graphmill.graph.record import Graph
@@ -70,6 +71,7 @@ def propose_linked_study(
         "examples": examples,
         "class_sizes": class_sizes(examples, examples.labelled),
         "split": split,
+        "timeless": untimed_tables(graph.node_types),
         "shares": FORECAST_SHARES if graph.forecast else {"train": 0.6, "validation": 0.2},
         "metric": choose_metric(metric, examples, what),
     }

@@ -47,3 +47,25 @@ def with_inherited_times(tables: Mapping[str, Nodes]) -> dict[str, Nodes]:
 def latest_time(tables: Mapping[str, Nodes]) -> float:
     timed = (nodes.times for nodes in tables.values() if nodes.times is not None)
     return max(float(times.max(where=np.isfinite(times), initial=-np.inf)) for times in timed)
+
+
+def untimed_tables(tables: Mapping[str, Nodes]) -> list[str]:
+    """The tables with columns or links whose rows may have come later than they seem to.
+
+    An inherited time is trusted unless rows with times of their own name the same table. An account
+    goes on gaining rows after it was opened, and a race has all of its results at once.
+    """
+    inherited = {
+        name: nodes.links[time["from"]].target
+        for name, nodes in tables.items()
+        if isinstance(time := nodes.encoding.settings.get("time"), dict)
+    }
+    timed = [
+        nodes for name, nodes in tables.items() if nodes.times is not None and name not in inherited
+    ]
+    lasting = {link.target for nodes in timed for link in nodes.links.values()}
+    return [
+        name
+        for name, nodes in tables.items()
+        if (nodes.times is None and (nodes.links or nodes.cells)) or inherited.get(name) in lasting
+    ]

@@ -3,12 +3,14 @@
 from functools import partial
 from typing import Self
 
+import numpy as np
 import torch
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from graphmill.nn.linear import Linear, top
 from graphmill.nn.network import Convolution, Network, Shape, stack
+from graphmill.ops.gather import gather_rows
 from graphmill.ops.sparse import Rows
 from graphmill.sampling.block import Block
 from graphmill.settings.model import Aggregation, ModelSettings
@@ -79,7 +81,7 @@ class TGATConv(Convolution):
         k = self.of_states[1](x) + self.of_ages[1](phi)
         v = self.of_states[2](x) + self.of_ages[2](phi)
 
-        c = self.queries.repeat_interleave(group.new_tensor(sizes), dim=0, output_size=sum(sizes))
+        c = gather_rows(self.queries, np.repeat(np.arange(len(sizes)), sizes))
         q = summing.transposed @ q + c
         q, k, v = (z.unflatten(1, (self.heads, -1)) for z in (q, k, v))
         scores = (q.index_select(0, group) * k.index_select(0, source)).sum(2) / k.shape[2] ** 0.5

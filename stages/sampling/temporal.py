@@ -83,26 +83,45 @@ class Sampler(BaseSampler):
             start = self._numbering.starts[link.target if upward else link.table]
             senders.append(start + found.astype(np.int64))
 
-        relations = np.repeat(np.arange(len(receivers)), list(map(len, receivers)))
+        count = len(numbers)
         destinations = np.concatenate([np.empty(0, np.int64), *receivers])
         codes = np.concatenate([numbers, *senders]) * len(moments) + np.r_[when, when[destinations]]
         distinct, sources = _in_order_of_appearance(codes)
         numbers, when = np.divmod(distinct, len(moments))
 
         order = destinations.argsort(kind="stable")
-        degrees = np.bincount(destinations, minlength=len(codes) - len(destinations))
-        indices = sources[len(degrees) :][order]
+        indptr = np.r_[0, np.bincount(destinations, minlength=count).cumsum()]
+        relations = np.repeat(np.arange(len(receivers)), list(map(len, receivers)))[order]
+        degrees = self._degrees(numbers, moments[when], fanout)
+        if not (self.input.separate_relations and receivers):
+            relations = np.zeros_like(relations)
+            degrees = degrees.sum(axis=0, keepdims=True)
         block = TimedBlock(
-            CSR.from_numpy(np.r_[0, degrees.cumsum()], indices, len(numbers)),
+            CSR.from_numpy(indptr, sources[count:][order], len(numbers)),
             nodes=torch.from_numpy(numbers),
             edges=torch.from_numpy(order),
-            # A row that is only a source has the one edge by which it was reached.
-            degrees=torch.from_numpy(np.r_[degrees, np.ones(len(numbers) - len(degrees))]).float(),
-            relations=relations[order] * self.input.separate_relations,
-            relation_count=max(1, len(receivers) * self.input.separate_relations),
+            degrees=torch.from_numpy(degrees.sum(axis=0)),
+            relations=relations,
+            relation_degrees=degrees,
             row_ages=self._numbering.ages(numbers, moments[when]),
         )
         return block, when
+
+    def _degrees(self, numbers: np.ndarray, moments: np.ndarray, fanout: int) -> np.ndarray:
+        """(relations, s) float32: the neighbours that each row would get as a destination.
+
+        Whether it is one depends on the other examples of the batch, and its degree must not.
+        """
+        by_table = self._numbering.by_table(numbers)
+        degrees = np.zeros((len(self._numbering.relations), len(numbers)), np.float32)
+        for counts, (link, upward) in zip(degrees, self._numbering.relations, strict=True):
+            positions, rows = by_table[link.table if upward else link.target]
+            if len(rows) and upward:
+                counts[positions] = self._history.parents(link, rows, moments[positions]) >= 0
+            elif len(rows):
+                starts, stops = self._history.timeline(link).before(rows, moments[positions])
+                counts[positions] = np.minimum(stops - starts, fanout)
+        return degrees
 
     def _children(
         self, link: Key, rows: np.ndarray, moments: np.ndarray, fanout: int, key: np.uint64

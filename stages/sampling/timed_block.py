@@ -56,12 +56,13 @@ def row_ages(history: History, table: str, rows: np.ndarray, moments: np.ndarray
 class TimedBlock(Block):
     """Its `nodes` are a `Numbering`'s, and may repeat at other moments. These stay on the host:
 
-    relations: (m,) the relation of each entry, of `relation_count`
-    row_ages:  (s,) as `Numbering.ages` gives them
+    relations:        (m,) the relation of each entry
+    relation_degrees: (relations, s) float32, which add up to `degrees`
+    row_ages:         (s,) as `Numbering.ages` gives them
     """
 
     relations: np.ndarray
-    relation_count: int
+    relation_degrees: np.ndarray
     row_ages: np.ndarray
 
     @cached_property
@@ -72,11 +73,10 @@ class TimedBlock(Block):
     def by_relation(self) -> list[Block]:
         host = self.on_host()
         blocks: list[Block] = []
-        for relation in range(self.relation_count):
+        for relation, degrees in enumerate(self.relation_degrees):
             part = host.thinned(np.flatnonzero(self.relations == relation))
-            degrees = part.degrees.clone()
-            degrees[: part.destinations] = part.csr.indptr.diff()
-            blocks.append(replace(part, degrees=degrees).to(self.device, self.csr.accelerations))
+            part = replace(part, degrees=torch.from_numpy(degrees))
+            blocks.append(part.to(self.device, self.csr.accelerations))
         return blocks
 
     @cached_property
@@ -96,7 +96,7 @@ class TimedBlock(Block):
         placing = self._matrix(
             one_each, destinations[firsts], self.destinations, np.ones(len(firsts))
         )
-        sizes = np.bincount(relations[firsts], minlength=self.relation_count)
+        sizes = np.bincount(relations[firsts], minlength=len(self.relation_degrees))
         return Stack(means, sizes.tolist(), placing.transposed)
 
     def _matrix(

@@ -132,9 +132,8 @@ class _CellReader:
         schema = load(FAMILIES[families[name]], name).Settings
         is_network = issubclass(schema, ModelSettings)
         of_task = defaults().tasks.get(self.problem.task_name, Preset()) if is_network else Preset()
-        preset = of_task.model | recipe.model
-        if is_network and not schema.separable:  # a task's wish, which this model cannot meet
-            preset.pop("relations", None)
+        further = of_task.separable if is_network and schema.separable else {}
+        preset = of_task.model | further | recipe.model
         model = self._resolve(schema, preset, keys, at_model)
         words += model.words
         # A classical model ignores these two, but a mistake in them is still reported.

@@ -11,9 +11,13 @@ from graphmill.study.portfolio import portfolio
 
 
 class Preset(Strict):
-    """Keys of a model and of its training. `datasets` has training keys by catalogue entry."""
+    """Keys of a model and of its training. `datasets` has training keys by catalogue entry.
+
+    `separable` has further keys for a model that can have weights for each relation.
+    """
 
     model: dict[str, Any] = {}
+    separable: dict[str, Any] = {}
     training: dict[str, Any] = {}
     datasets: dict[str, dict[str, Any]] = {}
 

@@ -114,6 +114,8 @@ def _defaults() -> str:
     rows = []
     for name, preset in defaults().tasks.items():
         rows.append((f"task `{name}`", _code(preset.model | preset.training)))
+        if preset.separable:
+            rows.append(("same, for a model that takes `relations`", _code(preset.separable)))
     for name, training in defaults().models.items():
         rows.append((f"model `{name}`", _code(training)))
     return _table(("With the", "These replace the defaults on this page"), rows)

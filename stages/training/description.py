@@ -4,9 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from graphmill.database.timing import untimed_tables
 from graphmill.graph.flatten import flatten
 from graphmill.graph.homophily import adjusted_homophily
-from graphmill.graph.record import Graph, Nodes, is_known
+from graphmill.graph.record import Graph, is_known
 from graphmill.storage.description import ClassShare, Degrees, Description, Timing
 from graphmill.storage.splits import Split
 from graphmill.tasks.breakdown import MOST_CLASSES, degree_bands, most_common
@@ -56,8 +57,7 @@ def _describe_database(database: Graph, split: Split) -> Description:
     metadata = split.metadata
     tables = database.node_types
     links = [link for nodes in tables.values() for link in nodes.links.values()]
-    with_content = (name for name, nodes in tables.items() if nodes.links or nodes.cells)
-    untimed = [name for name in with_content if not _has_own_time(tables[name])]
+    untimed = untimed_tables(tables)
     return Description(
         nodes=sum(map(len, tables.values())),
         edges=sum(int(np.count_nonzero(link.rows >= 0)) for link in links),
@@ -75,10 +75,6 @@ def _describe_database(database: Graph, split: Split) -> Description:
         balance=balance(split.labels, metadata.classes),
         logarithm=metadata.logarithm,
     )
-
-
-def _has_own_time(table: Nodes) -> bool:
-    return table.times is not None and not isinstance(table.encoding.settings.get("time"), dict)
 
 
 def balance(labels: np.ndarray | None, classes: list[str] | None) -> list[ClassShare]:

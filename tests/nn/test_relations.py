@@ -17,6 +17,7 @@ from graphmill.ops.gather import gather_rows
 
 NODES = np.arange(40, dtype=np.int32)
 TWO = (200, 200)
+POOL = {"aggregator": "pool"}
 SAMPLERS = [("full", {}), ("minibatch", {"batch_size": 9}), ("neighbor", {"fanout": [40]})]
 
 
@@ -71,10 +72,11 @@ def test_rgcn_matches_pyg(device, sizes, bases):
     assert_same_gradients(network, actual, expected)
 
 
+@pytest.mark.parametrize("model", ["rgcn", "sage"])
 @pytest.mark.parametrize("sampler", SAMPLERS, ids=str)
-def test_each_direction_has_its_own_weights_under_any_sampler(sampler):
+def test_each_direction_has_its_own_weights_under_any_sampler(sampler, model):
     view = view_of(random_adjacency(edges=300, weighted=True, directed=True))
-    network, actual = outputs_of("rgcn", {}, view, 2, sampler=sampler)
+    network, actual = outputs_of(model, {"direction": "both"}, view, 2, sampler=sampler)
     core = network.layers[0].core
     x, a = torch.from_numpy(view.features), dense(view.edges)
     senders, receivers = (normalised(m, "mean", False).float() @ x for m in (a, a.T))
@@ -82,16 +84,16 @@ def test_each_direction_has_its_own_weights_under_any_sampler(sampler):
     assert_same_gradients(network, actual, expected)
 
 
-def test_sage_with_both_directions_is_a_sum_of_two_layers():
+def test_a_layer_with_both_directions_is_a_sum_of_two():
     view = view_of(random_adjacency(edges=300, directed=True))
-    network, actual = outputs_of("sage", {"direction": "both"}, view, 2)
+    network, actual = outputs_of("sage", POOL | {"direction": "both"}, view, 2)
     expected = 0
     for layer, edges in zip(
         network.layers[0].core.convolutions, (view.edges, inverse(view.edges)), strict=True
     ):
-        plain, _ = outputs_of("sage", {}, view, 1)
+        plain, _ = outputs_of("sage", POOL, view, 1)
         plain.layers[0].core = layer
-        method = method_of("sage", {"depth": 1})
+        method = method_of("sage", POOL | {"depth": 1})
         one_way = replace(view, edges=edges)
         expected += method.inference(one_way, {}, NODES)(plain)[0]
     assert_close(actual, expected)

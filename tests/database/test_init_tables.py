@@ -1,0 +1,191 @@
+"""`graphmill init --tables`: the schema that it finds, and where it asks."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from support.commands import graphmill as command
+from support.studies import plan_of, run_plan
+
+import graphmill
+from graphmill.datasets.readers import orders
+from graphmill.storage.graphs import read_graph
+
+CHURN = ["--any", "orders", "--entity", "customers", "--within", "60d"]
+
+
+@pytest.fixture
+def tables():
+    generated = orders.generate(orders.Settings(customers=60, orders=10))
+    return {name: table.to_pandas() for name, table in generated.items()}
+
+
+def init(tables, *flags, succeeds=True):
+    Path("export").mkdir(exist_ok=True)
+    for name, frame in tables.items():
+        frame.to_csv(f"export/{name}.csv", index=False)
+    return command("init", "--tables", "export", "--force", *flags, succeeds=succeeds)
+
+
+def written():
+    """The study's one data set, and its node tables by their types."""
+    (dataset,) = yaml.safe_load(Path("study.yaml").read_bytes())["datasets"].values()
+    return dataset, {table["type"]: table for table in dataset["nodes"]}
+
+
+def test_keys_links_and_times_are_found(folder, tables):
+    tables["orders"]["shipped"] = tables["orders"].placed + pd.Timedelta(days=2)
+    tables["items"] = pd.DataFrame(
+        {"OrderID": np.repeat(tables["orders"].order_id, 2), "size": 1.5}
+    )
+    tables["weather"] = pd.DataFrame({"rain": [1, 1, 2]})
+    printed = init(tables, *CHURN)
+    dataset, nodes = written()
+    assert dataset["targets"] == {"type": "customers", "any": "orders", "within": "60d"}
+    assert {name: table.get("id") for name, table in nodes.items()} == {
+        "customers": "customer_id",
+        "items": None,
+        "orders": "order_id",
+        "products": "product_id",
+    }
+    assert nodes["orders"]["links"] == {"customer_id": "customers", "product_id": "products"}
+    times = [table.get("time") for table in nodes.values()]
+    assert times == ["joined", {"from": "OrderID"}, "placed", None]
+    assert "shipped" not in nodes["orders"]["features"]
+    assert "can carry the future: products." in printed
+    assert "Not used: weather" in printed
+    run_plan(plan_of("study.yaml"), "ingest", "split")
+
+
+def test_a_sqlite_file_declares_its_keys(folder, tables):
+    renamed = tables["orders"].rename(columns={"customer_id": "who", "product_id": "what"})
+    renamed["placed"] = renamed.placed.astype("datetime64[s]").astype(int)
+    with closing(sqlite3.connect("shop #1.db")) as database, database:
+        database.executescript("""
+            CREATE TABLE customers (customer_id INTEGER PRIMARY KEY, joined, region, member);
+            CREATE TABLE "odd ""name" (product_id INTEGER PRIMARY KEY, aisle, price);
+            CREATE TABLE orders (order_id INTEGER PRIMARY KEY, who REFERENCES Customers,
+                what REFERENCES "odd ""name" (product_id), placed, amount, late);
+        """)
+        frames = {
+            "customers": tables["customers"],
+            'odd "name': tables["products"],
+            "orders": renamed,
+        }
+        for name, frame in frames.items():
+            frame.to_sql(name, database, if_exists="append", index=False)
+    before = Path("shop #1.db").read_bytes()
+    command("init", "--tables", "shop #1.db", "--time", "orders.placed", *CHURN)
+    assert written()[1]["orders"]["links"] == {"who": "customers", "what": 'odd "name'}
+    (path,) = run_plan(plan_of("study.yaml"), "ingest").outputs("ingest")
+    from_sqlite = read_graph(path).examples
+    init(tables, *CHURN)
+    (path,) = run_plan(plan_of("study.yaml"), "ingest").outputs("ingest")
+    assert np.array_equal(from_sqlite.labels, read_graph(path).examples.labels)
+    assert Path("shop #1.db").read_bytes() == before
+
+
+def with_column(table, **columns):
+    return lambda tables: tables.update({table: tables[table].assign(**columns)})
+
+
+def with_labels(tables):
+    labels = tables["orders"][["customer_id", "placed", "late"]]
+    tables["labels"] = labels.rename(columns={"placed": "date", "late": "left"})
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "question", "answer"),
+    [
+        (None, ["--any", "orders", "--within", "60d"], "--entity", ["--entity", "customers"]),
+        (None, CHURN[:4], "--within 90d", CHURN[4:]),
+        (
+            with_column("orders", buyer_id=lambda orders: orders.product_id),
+            CHURN,
+            "may hold the ids of customers or orders or products",
+            ["--link", "orders.buyer_id=none"],
+        ),
+        (
+            with_column("orders", created=lambda orders: orders.placed),
+            CHURN,
+            "may be placed or created",
+            ["--time", "orders.created"],
+        ),
+        (
+            with_column("products", last_sold="2024-05-01"),
+            CHURN,
+            "--time products=none",
+            ["--time", "products=none"],
+        ),
+        (with_labels, ["--label", "labels.left"], "--within 30d", ["--within", "30d"]),
+        (
+            None,
+            ["--label", "products.price"],
+            "would see what happened",
+            ["--time", "products=none"],
+        ),
+    ],
+)
+def test_it_asks_where_it_cannot_tell(folder, tables, change, flags, question, answer):
+    if change:
+        change(tables)
+    assert question in init(tables, *flags, succeeds=False)
+    assert not Path("study.yaml").exists()
+    init(tables, *flags, *answer)
+    run_plan(plan_of("study.yaml"), "ingest", "split")
+
+
+@pytest.mark.parametrize(
+    ("table", "column", "value", "message"),
+    [
+        ("orders", "customer_id", 999, "'999' is the id of no customers"),
+        ("customers", "customer_id", 1, "is also the id in row 2"),
+        ("orders", "placed", "yesterday", "'yesterday' is not a date"),
+        ("orders", "placed", None, "holds no time"),
+    ],
+)
+def test_a_fault_shows_before_the_run(folder, tables, table, column, value, message):
+    tables[table][column] = tables[table][column].astype(object)
+    tables[table].loc[5, column] = value
+    assert message in init(tables, *CHURN, succeeds=False)
+
+
+@pytest.mark.slow
+def test_linked_tables_without_times_are_a_graph(folder):
+    """A pupil's label is their class's, which only its table tells."""
+    random = np.random.default_rng(0)
+    classes = pd.DataFrame({"class_id": range(300), "level": random.choice(["low", "high"], 300)})
+    pupils = pd.DataFrame({"pupil_id": range(300), "class_id": random.permutation(300)})
+    pupils["passed"] = classes.level[pupils.class_id].to_numpy() == "high"
+    pupils["class_id"] = pupils.class_id.mask(pupils.pupil_id < 3)
+    notes = pd.DataFrame({"pupil_id": [5, 5, 6], "mark": [1.5, 1.5, 2.0]})
+    init({"class": classes, "pupils": pupils, "notes": notes}, "--label", "passed")
+    study = yaml.safe_load(Path("study.yaml").read_bytes())
+    study["experiments"][0]["models"] = ["trees"]
+    model = graphmill.fit(study=study, progress=False)
+    assert model.leaderboard["test"][0].as_py() > 0.97
+
+    high, low = (classes.class_id[classes.level == level].iloc[0] for level in ("high", "low"))
+    old = pupils.pupil_id[pupils.passed].iloc[-1]
+    moved = pd.DataFrame({"pupil_id": [900, 901, old], "class_id": [high, low, low]})
+    scored = model.predict({"pupils": moved, "notes": notes}).set_index("id").prediction
+    assert scored[["900", "901", str(old)]].tolist() == ["True", "False", "False"]
+
+
+@pytest.mark.slow
+def test_berka_goes_from_its_raw_files_to_predictions(folder, mirror):
+    bank = Path(mirror, "caionormando/berka-financial-data-set")
+    places = ["--tables", bank, "--tables", Path(mirror, "JoeWar99/feup-cac/data")]
+    label = ["--label", "loan.status", "--positive", "B", "--positive", "D"]
+    assert "can carry the future: client, disp, district, order." in command(
+        "init", *places, *label
+    )
+    printed = command("init", *places, *label, "--leave-out", "order", "--force")
+    assert "477 from 1993-07-05 to 1997-10-07" in printed
+    model = graphmill.fit(study="study.yaml", progress=False)
+    assert len(model.predictions) == 682
+    assert model.leaderboard["validation"][0].as_py() > 0.8
