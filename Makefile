@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 CONDA_FORGE := micromamba create --yes --override-channels --channel conda-forge python=3.11
 
-.PHONY: demo test bench bench-accuracy bench-gpu bench-hag bench-ingest bench-scale bench-start lint format docs lock
+.PHONY: demo test bench bench-accuracy bench-events bench-gpu bench-hag bench-ingest bench-scale bench-start lint format docs lock
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake --cores all --config study=demo
@@ -19,6 +19,9 @@ bench: $(INSTALLED) .peers/dgl .peers/pyg
 bench-accuracy: $(INSTALLED)
 	$(BIN)/python benchmarks/accuracy/compare.py $(ARGS)
 	$(BIN)/python benchmarks/accuracy/forecasts.py $(filter --final,$(ARGS))
+
+bench-events: $(INSTALLED)
+	$(BIN)/python benchmarks/events.py
 
 bench-gpu: $(INSTALLED)
 	$(BIN)/graphmill run benchmarks/speed/gpu.yaml split hag

@@ -6,6 +6,7 @@ from dataclasses import replace
 from graphmill.errors import GraphmillError
 from graphmill.estimators.base import Context, Member, State
 from graphmill.estimators.trial import open_trial, trial_settings
+from graphmill.estimators.winner import ALL_DIVERGED
 from graphmill.runner.provenance import provenance_of
 from graphmill.storage.runs import Run, SeedRun, member_name, read_run, write_run
 from graphmill.study.job import Job
@@ -39,7 +40,7 @@ def _blend(job: Job, runs: list[Run], seed: int) -> SeedRun:
             )
             members.append(member)
     if not members:
-        raise GraphmillError("Every run diverged, so there is no model. Lower the learning_rate.")
+        raise GraphmillError(ALL_DIVERGED)
     blended = open_trial(job.inputs, job.settings, Context(seed, members=members)).run()
     log.info("seed %d: validation %.4f, cross-fitted", seed, blended.validation)
 

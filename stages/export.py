@@ -1,6 +1,5 @@
 """Stage: apply a problem's winner to the graph, and save it with what it predicts."""
 
-import gc
 import logging
 from dataclasses import replace
 from typing import cast
@@ -14,6 +13,7 @@ from graphmill.estimators.ensemble import Estimator as Ensemble
 from graphmill.estimators.learned_labels import labelled_examples
 from graphmill.estimators.trial import Trial
 from graphmill.estimators.winner import Candidates
+from graphmill.graph.database import Database
 from graphmill.graph.flatten import identities
 from graphmill.graph.record import Graph, Role
 from graphmill.graph.view import WHOLE_VIEW
@@ -71,7 +71,6 @@ def run(job: Job) -> None:
         model = replace(model, metadata=metadata, spare_network=network.seed.weights)
         # What the network has derived from the graph is as large as the tables that come next.
         del spare
-        gc.collect()
     if path := job.inputs.get("importance"):
         found = {"importance": read_importances(path).columns}
         model = replace(model, metadata=model.metadata.model_copy(update=found))
@@ -155,7 +154,7 @@ def _model(trial: Trial, graph: Graph, target: Target, refitted: bool) -> Stored
     graph = with_graph_column(graph.without_cells(), trial.task.graph_index is not None)
     transformed = trial.evaluation_view.outputs_of(carried)
     model = StoredModel(metadata, graph, estimator.state.arrays, transformed)
-    if not isinstance(target, Labelled) or graph.forecast:
+    if not isinstance(target, Labelled) or isinstance(graph, Database):
         return model
     roles = trial.split.roles
     learned = roles != Role.NONE if refitted else roles == Role.TRAIN

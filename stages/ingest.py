@@ -5,6 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from graphmill.errors import GraphmillError
+from graphmill.graph.database import Database
 from graphmill.graph.warnings import with_warnings
 from graphmill.runner.provenance import provenance_of
 from graphmill.storage.archives import check_archive
@@ -25,7 +26,9 @@ def run(job: Job) -> None:
     graph = with_warnings(lambda: reader.read(reader.Settings(**job.settings["options"]), files))
     nodes = sum(map(len, graph.node_types.values()))
     entries = sum(len(relation.edges.indices) for relation in graph.relations.values())
-    size = f"{nodes} rows" if graph.forecast else f"{nodes} nodes and {entries} entries"
+    size = (
+        f"{nodes} rows" if isinstance(graph, Database) else f"{nodes} nodes and {entries} entries"
+    )
     cleaned = [f"{what.replace('_', ' ')}: {count}" for what, count in graph.cleaned.items()]
     log.info("%s", "; ".join([size, *cleaned]))
     write_graph(job.output, graph, provenance_of(job))

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from graphmill.graph.database import Database
 from graphmill.graph.record import Role
 from graphmill.graph.view import WHOLE_VIEW, View, whole_view
 from graphmill.ops.cpu.random import key_of
@@ -71,7 +72,7 @@ def _profile(job: Job) -> Profile:
         # The stage may run where there is no GPU, although the members will have one.
         gpu=device == "cuda" or (device == "auto" and torch.cuda.is_available()),
     )
-    return _with_reach(profile, view, examples) if graph.forecast else profile
+    return _with_reach(profile, view, examples) if isinstance(graph, Database) else profile
 
 
 def _with_reach(profile: Profile, view: View, examples: np.ndarray) -> Profile:

@@ -14,7 +14,7 @@ DAY = 86_400
 WINDOWS = (DAY, 7 * DAY, 30 * DAY, 365 * DAY, np.inf)
 
 
-def summary(history: list[tuple[float, int]], now: float) -> list[float]:
+def summary(history: list[tuple[float, float]], now: float) -> list[float]:
     """Of the times and values of the ratings that one trader has given, or has received."""
     times, ratings = np.array(history or [(np.nan, np.nan)]).T
     columns = [now - times[0], now - times[-1], ratings[-1], ratings[-5:].mean()]

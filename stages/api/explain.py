@@ -11,6 +11,7 @@ from graphmill.database.updates import next_time, with_targets
 from graphmill.errors import GraphmillError
 from graphmill.estimators.occlusion import Explanation
 from graphmill.estimators.pipeline import Pipeline
+from graphmill.graph.database import Database
 from graphmill.graph.flatten import identities
 from graphmill.graph.view import View
 from graphmill.tables.ids import places
@@ -40,8 +41,10 @@ def explain(pipeline: Pipeline, ids: Sequence[str], k: int, at: str | None = Non
     if not metadata.has_training_rows:
         raise GraphmillError("The model was saved without its training graph. Run its study again.")
     refuse_time(pipeline.graph, at)
-    find = _examples if pipeline.graph.forecast else _nodes
-    view, nodes, names = find(pipeline, ids, at)
+    if isinstance(pipeline.graph, Database):
+        view, nodes, names = _examples(pipeline.graph, ids, at)
+    else:
+        view, nodes, names = _nodes(pipeline, ids)
     rows = []
     for node, name in zip(nodes.tolist(), names, strict=True):
         explanation = Explanation(pipeline, view, node)
@@ -50,9 +53,7 @@ def explain(pipeline: Pipeline, ids: Sequence[str], k: int, at: str | None = Non
     return pa.Table.from_pylist(rows, COLUMNS)
 
 
-def _nodes(
-    pipeline: Pipeline, ids: Sequence[str], at: str | None
-) -> tuple[View, np.ndarray, pa.Array]:
+def _nodes(pipeline: Pipeline, ids: Sequence[str]) -> tuple[View, np.ndarray, pa.Array]:
     """The view, the nodes in it, and their ids as the graph spells them."""
     graph = pipeline.graph
     predicted = np.flatnonzero(
@@ -64,17 +65,14 @@ def _nodes(
 
 
 def _examples(
-    pipeline: Pipeline, ids: Sequence[str], at: str | None
+    database: Database, ids: Sequence[str], at: str | None
 ) -> tuple[View, np.ndarray, pa.Array]:
     """With `targets` the ids are those of entities, and else those of the examples' own rows."""
-    database = pipeline.graph
-    assert database.forecast
     if database.forecast.origin != "targets":
         found = _found(ids, database.examples.ids, f"row of {database.forecast.table}")
         return as_of(database, at), found, database.examples.ids.take(found)
-    (link,) = database.examples.links.values()
-    known = database.node_types[link.target].ids
-    found = _found(ids, known, link.target)
+    known = database.node_types[database.entities].ids
+    found = _found(ids, known, database.entities)
     time = next_time(database) if at is None else read_time(at, database)
     database, examples = with_targets(database, found, time)
     return as_of(database, at), examples, known.take(found)

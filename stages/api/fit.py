@@ -18,7 +18,7 @@ from graphmill.api.init_tables import propose_linked_study
 from graphmill.api.model import Model
 from graphmill.database.examples import linked_names
 from graphmill.errors import GraphmillError
-from graphmill.graph.record import Graph
+from graphmill.graph.database import Database
 from graphmill.reporting.leaderboard import leaderboards
 from graphmill.reporting.manifest import read_manifest
 from graphmill.reporting.page import page
@@ -175,7 +175,7 @@ def _callers_types(model: StoredModel, problem: Problem, frames: Frames) -> dict
     if not isinstance(tables := problem.options, Tables):
         return {}
     columns = {}
-    if model.graph.forecast:
+    if isinstance(model.graph, Database):
         columns = _example_columns(model.graph, tables, frames)
     elif relation := model.metadata.relation:
         edges = next(table for table in tables.edges if table.name == relation or table.relation)
@@ -188,7 +188,9 @@ def _callers_types(model: StoredModel, problem: Problem, frames: Frames) -> dict
     return {key: column.values.type for key, column in columns.items() if column is not None}
 
 
-def _example_columns(database: Graph, tables: Tables, frames: Frames) -> dict[str, Column | None]:
+def _example_columns(
+    database: Database, tables: Tables, frames: Frames
+) -> dict[str, Column | None]:
     """The caller's columns from which those of a forecast's predictions come."""
     targets = tables.targets
     if isinstance(targets, DerivedTargets):

@@ -12,6 +12,7 @@ import pyarrow as pa
 from graphmill.database.new_tables import read_new_rows
 from graphmill.database.updates import next_time, with_example_times, with_new_rows, with_targets
 from graphmill.errors import GraphmillError
+from graphmill.graph.database import Database
 from graphmill.graph.record import Graph
 from graphmill.graph.view import View, whole_view
 from graphmill.settings.times import SECOND
@@ -31,11 +32,10 @@ class Question(NamedTuple):
 
 
 def asked(
-    database: Graph, files: NewFiles, pairs: str | None, flags: Mapping[str, Any], at: str | None
+    database: Database, files: NewFiles, pairs: str | None, flags: Mapping[str, Any], at: str | None
 ) -> Question:
     """Nothing from `at` on is seen, and an example that has no time of its own gets that one."""
     forecast = database.forecast
-    assert forecast
     if (forecast.origin == "edges") != bool(pairs):
         advice = "Leave out --pairs" if pairs else "Give the edges to predict for with --pairs"
         raise GraphmillError(f"The model forecasts {_subject(database)}. {advice}.")
@@ -57,26 +57,24 @@ def asked(
         database, examples = with_targets(database, _entities(database, given, time), time)
     else:
         raise GraphmillError(f"Give the rows to predict for, with --nodes {forecast.table}=FILE.")
-    times = database.examples.times
-    if at is None and times is not None and (times[examples] == time).any():
+    if at is None and (database.example_times[examples] == time).any():
         shown = spelled_time(time, forecast.dated)
         log.info("Predicting as of %s, after the latest row. --at sets another time.", shown)
     return Question(as_of(database, at), examples)
 
 
 def refuse_time(graph: Graph, at: str | None) -> None:
-    if at is not None and not graph.forecast:
+    if at is not None and not isinstance(graph, Database):
         raise GraphmillError("The model is no forecast, so it knows no time. Leave out --at.")
 
 
-def as_of(database: Graph, at: str | None) -> View:
+def as_of(database: Database, at: str | None) -> View:
     view = whole_view(database)
     return view if at is None else replace(view, horizons=read_time(at, database))
 
 
-def read_time(at: str, database: Graph) -> float:
+def read_time(at: str, database: Database) -> float:
     """A time that the user gives, in ticks. Dates may be written in ISO form, or as Unix times."""
-    assert database.forecast
     dated = database.forecast.dated
     table = Table("--at", pa.table({"time": pa.array([at], TEXT)}), np.ones(1, np.int64))
     stored = database.examples.encoding.settings.get("time_format")
@@ -88,15 +86,15 @@ def read_time(at: str, database: Graph) -> float:
         raise GraphmillError(f"--at {quoted(at)} is not a time such as {example}.") from None
 
 
-def _subject(database: Graph) -> str:
-    assert database.forecast
+def _subject(database: Database) -> str:
     if database.forecast.origin != "targets":
         return f"rows of {database.forecast.table}"
-    (link,) = database.examples.links.values()
-    return f"for each {link.target}"
+    return f"for each {database.entities}"
 
 
-def _typed(database: Graph, argument: str, flag: str, name: str | None = None) -> tuple[str, str]:
+def _typed(
+    database: Database, argument: str, flag: str, name: str | None = None
+) -> tuple[str, str]:
     """The table and the path. The table may go without saying where the flag has only one."""
     origins = {key: t.encoding.settings.get("origin") for key, t in database.node_types.items()}
     likely = [key for key, origin in origins.items() if origin == flag]
@@ -116,20 +114,23 @@ def _rows_of(table: str, given: Sequence[tuple[str, np.ndarray]]) -> np.ndarray:
     return np.concatenate([np.empty(0, np.int64), *(rows for name, rows in given if name == table)])
 
 
-def _entities(database: Graph, given: Sequence[tuple[str, np.ndarray]], time: float) -> np.ndarray:
+def _entities(
+    database: Database, given: Sequence[tuple[str, np.ndarray]], time: float
+) -> np.ndarray:
     """Those that the new tables list, or else all that exist before that time."""
-    (link,) = database.examples.links.values()
-    entities = database.node_types[link.target]
+    entities = database.node_types[database.entities]
     if features := list(database.examples.encoding.columns.keys() - {*database.examples.outcomes}):
         log.warning(
             "The examples are scored without %s. To give those, pass --nodes targets=FILE.",
             ", ".join(sorted(features)),
         )
-    rows = _rows_of(link.target, given)
+    rows = _rows_of(database.entities, given)
     if len(rows):
         return rows
     rows = id_order(entities.ids)
     rows = rows if entities.times is None else rows[entities.times[rows] < time]
     if not len(rows):
-        raise GraphmillError(f"No {link.target} exists before that time. Choose a later --at.")
+        raise GraphmillError(
+            f"No {database.entities} exists before that time. Choose a later --at."
+        )
     return rows

@@ -125,7 +125,7 @@ def rendered(
     name: str | None,
     label: str,
 ) -> ProposedStudy:
-    """From the templates of a study and of its summary. The data set's default name is the label's."""
+    """From the templates of a study and of its summary. The default `name` is the label's."""
     name = name or re.sub(r"\W+", "-", label).strip("-")[:100] or "graph"
     choices = choices | {"name": name, "listed_classes": LISTED_CLASSES}
     environment = jinja2.Environment(

@@ -170,10 +170,10 @@ def init_command(
     if tables and not nodes:
         from graphmill.api.init_tables import propose_linked_study
 
-        keys = shared | of_two | of_linked | {"id": id}
+        keys = shared | of_two | of_linked | given(id=id)
         init(lambda folder: propose_linked_study(tables, folder=folder, **keys), out, force)
     elif nodes and edges and label and not (tables or of_linked):
-        keys = shared | of_two | {"id": id and id[-1]}
+        keys = shared | of_two | given(id=id and id[-1])
         init(lambda folder: propose_study(nodes, edges, folder=folder, **keys), out, force)
     else:
         raise GraphmillError(

@@ -12,6 +12,7 @@ from graphmill.database.proposal import Draft, propose_tables
 from graphmill.database.timing import untimed_tables
 from graphmill.database.wishes import Answers, Wishes
 from graphmill.errors import GraphmillError, unknown
+from graphmill.graph.database import Database
 from graphmill.graph.record import Graph
 from graphmill.graph.view import WHOLE_VIEW
 from graphmill.settings.split import SplitSettings
@@ -52,10 +53,10 @@ def propose_linked_study(
 
     # All is built and split, so that any fault in the tables shows now and not during the run.
     graph = _graph(listed, nodes, subject, targets, answers)
-    examples = graph.examples if graph.forecast else graph.node_types[subject.name]
+    examples = graph.examples if isinstance(graph, Database) else graph.node_types[subject.name]
     split = None
-    if graph.forecast:
-        shares = COLUMN_SPLIT if examples.splits else SplitSettings(**FORECAST_SHARES)
+    if isinstance(graph, Database):
+        shares = COLUMN_SPLIT if examples.splits else SplitSettings.model_validate(FORECAST_SHARES)
         split = divide(graph, shares, [(WHOLE_VIEW, WHOLE_VIEW)])[1]
         metric = metric or FORECAST_METRICS[examples.label_kind]
     what = subject.labelling.get("label") or "-".join(
@@ -72,7 +73,9 @@ def propose_linked_study(
         "class_sizes": class_sizes(examples, examples.labelled),
         "split": split,
         "timeless": untimed_tables(graph.node_types),
-        "shares": FORECAST_SHARES if graph.forecast else {"train": 0.6, "validation": 0.2},
+        "shares": FORECAST_SHARES
+        if isinstance(graph, Database)
+        else {"train": 0.6, "validation": 0.2},
         "metric": choose_metric(metric, examples, what),
     }
     return rendered(("linked-study.yaml.jinja", "schema.txt.jinja"), choices, folder, name, what)

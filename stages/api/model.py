@@ -20,6 +20,7 @@ from graphmill.api.recommend import recommend
 from graphmill.api.scoring import Request, score
 from graphmill.errors import GraphmillError, unknown
 from graphmill.estimators.pipeline import Pipeline
+from graphmill.graph.database import Database
 from graphmill.reporting.templating import write_text
 from graphmill.runner.in_process import as_in_a_job
 from graphmill.storage.models import Results, StoredModel, read_model, write_model
@@ -124,9 +125,9 @@ class Model:
             pipeline = Pipeline(self._stored, choose_device("auto"))
             table = score(pipeline, Request(files, pairs_path, keys, join, _as_text(at)))
         like = pairs
-        if forecast := self._stored.graph.forecast:
+        if isinstance(graph := self._stored.graph, Database):
             given = nodes if isinstance(nodes, Mapping) else {}
-            like = given.get(forecast.table) if pairs is None else pairs
+            like = given.get(graph.forecast.table) if pairs is None else pairs
             types = self._types
         elif pairs is None and (ids := self._listed_ids(frames, files, keys)) is not None:
             table, row_for_row = in_order_of(table, ids)

@@ -13,6 +13,7 @@ from graphmill.api.forecasting import asked, refuse_time
 from graphmill.database.examples import example_names
 from graphmill.errors import GraphmillError
 from graphmill.estimators.pipeline import Pipeline
+from graphmill.graph.database import Database
 from graphmill.graph.flatten import identities
 from graphmill.storage.embedding_index import EmbeddingIndex
 from graphmill.tables.ids import NO_IDS, id_order, places
@@ -50,7 +51,7 @@ class Request:
 def score(pipeline: Pipeline, request: Request) -> pa.Table:
     """A row for each pair, each listed node, each graph of a collection, or each example."""
     refuse_time(pipeline.graph, request.at)
-    if pipeline.graph.forecast:
+    if isinstance(pipeline.graph, Database):
         names, output = _score_examples(pipeline, request)
     else:
         _check(pipeline.metadata.task.name, request)
@@ -79,7 +80,9 @@ def _score_examples(pipeline: Pipeline, request: Request) -> tuple[dict[str, Any
     """In the order in which they were given."""
     if request.join is False:
         raise GraphmillError("A forecast goes on from the rows that it has. Leave out --alone.")
-    view, examples = asked(pipeline.graph, request.files, request.pairs, request.flags, request.at)
+    view, examples = asked(
+        cast(Database, pipeline.graph), request.files, request.pairs, request.flags, request.at
+    )
     assert view.database
     names = example_names(view.database, examples)
     distinct, places_among = np.unique(examples, return_inverse=True)

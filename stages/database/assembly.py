@@ -16,7 +16,8 @@ from graphmill.database.listings import Listing, of_edges, of_nodes, of_targets
 from graphmill.database.outcomes import label_outcomes, with_label_outcomes
 from graphmill.database.timing import are_dated, with_inherited_times
 from graphmill.errors import GraphmillError
-from graphmill.graph.record import Encoding, Forecast, Graph, Link, Nodes
+from graphmill.graph.database import Database, Forecast
+from graphmill.graph.record import Encoding, Link, Nodes
 from graphmill.settings.tables import COLUMN_SPLIT, Kind
 from graphmill.settings.targets import TARGETS, DerivedTargets, TargetTable
 from graphmill.settings.times import ticks
@@ -33,7 +34,7 @@ from graphmill.tables.times import TimeFormat, read_times, spelled_time
 log = logging.getLogger(__name__)
 
 
-def read_database(settings: Tables) -> Graph:
+def read_database(settings: Tables) -> Database:
     nodes, edges = read_sources(settings.nodes, settings.edges)
     listings = [of_nodes(source.settings, source.table) for source in nodes]
     listings += map(of_edges, edges)
@@ -46,7 +47,7 @@ def read_database(settings: Tables) -> Graph:
 
 def assemble_database(
     listings: Sequence[Listing], targets: TargetTable | DerivedTargets | None = None
-) -> Graph:
+) -> Database:
     """Without derived `targets`, exactly one of the tables has a label and holds the examples."""
     ids, added = _ids(listings)
     resolved = [linked(listing, ids) for listing in listings]
@@ -81,7 +82,7 @@ def assemble_database(
         wait = max(within, tables[name].delay or 0.0)
         forecast = Forecast(name, labelled.origin, dated, wait, within)
         _check_span(tables[name], forecast)
-    return Graph(tables, {}, {"added_nodes": added} if added else {}, forecast=forecast)
+    return Database(tables, {}, {"added_nodes": added} if added else {}, forecast=forecast)
 
 
 def _ids(listings: Sequence[Listing]) -> tuple[dict[str, pa.Array], int]:
@@ -132,7 +133,7 @@ def _rows(
     features = column_kinds(table, settings.features or [], label_columns(settings), settings.kinds)
     for name in giving_away(table, features, nodes):
         log.warning(
-            "%s gives the label away. List it under `outcomes` unless it is known at the row's time.",
+            "%s gives the label away. List it under `outcomes` unless new rows will have it.",
             table[name].title,
         )
     outcomes: dict[str, Kind] = {}

@@ -120,7 +120,10 @@ def _cut_offs(
 
 
 def _owners(name: str, targets: DerivedTargets, tables: Mapping[str, Nodes]) -> list[np.ndarray]:
-    """The entity of each row, or −1, along the shortest chain of links. Twice for an undirected edge."""
+    """The entity of each row, or −1, along the shortest chain of links.
+
+    An undirected edge counts for both of its ends, and so there may be two such arrays.
+    """
     if targets.type not in tables:
         raise GraphmillError(f"`targets`: {unknown('type', targets.type, tables)}")
     chains = dict(tables[name].links)

@@ -5,16 +5,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from graphmill.graph.record import Graph
+from graphmill.graph.database import Database
 from graphmill.tables.times import time_column
 
 # The other columns of a table of predictions.
 TAKEN = ("time", "split", "prediction", "confidence", "row")
 
 
-def linked_names(database: Graph) -> dict[str, Any]:
+def linked_names(database: Database) -> dict[str, Any]:
     """By their titles in an output, the links that name an example which has no id of its own."""
-    assert database.forecast
     rows = database.examples
     if rows.encoding.settings.get("key"):
         return {}
@@ -23,14 +22,13 @@ def linked_names(database: Graph) -> dict[str, Any]:
     return dict(zip(titles[database.forecast.origin], rows.links, strict=True))
 
 
-def example_names(database: Graph, examples: np.ndarray) -> pa.Table:
+def example_names(database: Database, examples: np.ndarray) -> pa.Table:
     """Their `id` or their `linked_names`, and their `time`.
 
     A row without an id, such as an edge, also has its number in its file as `row`.
     """
     forecast = database.forecast
     rows = database.examples
-    assert forecast and rows.times is not None
     columns = {}
     for title, column in linked_names(database).items():
         link = rows.links[column]
@@ -39,7 +37,7 @@ def example_names(database: Graph, examples: np.ndarray) -> pa.Table:
     is_keyed = bool(rows.encoding.settings.get("key"))
     if is_keyed:
         columns["id"] = rows.ids.take(examples)
-    times = rows.times[examples]
+    times = database.example_times[examples]
     timed = np.isfinite(times)
     shown = time_column(np.where(timed, times, 0), forecast.dated)
     columns["time"] = shown.take(pa.array(np.arange(len(times)), mask=~timed))

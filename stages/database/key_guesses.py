@@ -25,7 +25,7 @@ def is_key_name(name: str) -> bool:
 
 
 def guess_key(name: str, table: Table) -> str | None:
-    """A column that is named as the table's id, even if it repeats; or a first one that does not."""
+    """A column that is named as the table's id, even if it repeats; or a first that does not."""
     scalars = [column for column in table.named if _is_scalar(table[column])]
     for column in sorted(scalars, key=_says_id, reverse=True):
         if plain(column) == "id" or (is_key_name(column) and _subject(column) == _subject(name)):

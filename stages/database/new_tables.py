@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from graphmill.database.listings import Listing
 from graphmill.errors import GraphmillError
-from graphmill.graph.record import Graph
+from graphmill.graph.database import Database
 from graphmill.settings.tables import EdgeTable, NodeTable, TableFile
 from graphmill.tables.edge_columns import end_columns
 from graphmill.tables.ends import read_edges
@@ -19,7 +19,7 @@ from graphmill.tables.stray_rows import without_node_totals
 from graphmill.tables.table import Table
 
 
-def read_new_rows(database: Graph, name: str, path: str, flags: Mapping[str, Any]) -> Listing:
+def read_new_rows(database: Database, name: str, path: str, flags: Mapping[str, Any]) -> Listing:
     """A file of the table `name`. It needs no label and no outcome, and an example no time.
 
     A key that matches nothing becomes a row without features, unless the flags say otherwise.
@@ -51,7 +51,7 @@ def read_new_rows(database: Graph, name: str, path: str, flags: Mapping[str, Any
     return Listing(settings, table, stored["origin"], key, nodes.symmetric)
 
 
-def _read_edges(database: Graph, settings: NodeTable, flags: Mapping[str, Any]) -> Table:
+def _read_edges(database: Database, settings: NodeTable, flags: Mapping[str, Any]) -> Table:
     """The table, with its two ends under the names that they had in training."""
     reading = settings.model_dump(include=set(TableFile.model_fields))
     file = settings_like(EdgeTable, reading, for_edges(flags), weight=None)

@@ -16,7 +16,8 @@ from graphmill.database.keys import linked, row_ids, strangers
 from graphmill.database.listings import Listing
 from graphmill.database.outcomes import with_label_outcomes
 from graphmill.database.timing import latest_time, with_inherited_times
-from graphmill.graph.record import FeatureMatrix, Graph, Link, Nodes
+from graphmill.graph.database import Database
+from graphmill.graph.record import FeatureMatrix, Link, Nodes
 from graphmill.settings.times import DAY, SECOND
 from graphmill.tables.features import encode, stacked
 from graphmill.tables.ids import places
@@ -31,7 +32,9 @@ DECIMALS = 4
 log = logging.getLogger(__name__)
 
 
-def with_new_rows(database: Graph, listings: Sequence[Listing]) -> tuple[Graph, list[np.ndarray]]:
+def with_new_rows(
+    database: Database, listings: Sequence[Listing]
+) -> tuple[Database, list[np.ndarray]]:
     """The database, and for each listing the positions of its rows in their table.
 
     A new example that has no time gets +∞, for the caller to replace.
@@ -58,31 +61,28 @@ def with_new_rows(database: Graph, listings: Sequence[Listing]) -> tuple[Graph, 
     return replace(database, node_types=with_inherited_times(tables)), positions
 
 
-def with_targets(database: Graph, entities: np.ndarray, time: float) -> tuple[Graph, np.ndarray]:
+def with_targets(
+    database: Database, entities: np.ndarray, time: float
+) -> tuple[Database, np.ndarray]:
     """The database with a new example for each of these entities, and the examples' positions."""
-    assert database.forecast
     nodes = database.examples
     rows = len(nodes) + np.arange(len(entities))
     nodes = _extended(nodes, pa.repeat(pa.scalar("0", TEXT), len(entities)))
     ((column, link),) = nodes.links.items()
     nodes = replace(nodes, links={column: Link(link.target, _set(link.rows, rows, entities))})
-    database = replace(database, node_types=database.node_types | {database.forecast.table: nodes})
-    return with_example_times(database, rows, time), rows
+    return with_example_times(database.with_examples(nodes), rows, time), rows
 
 
-def with_example_times(database: Graph, examples: np.ndarray, time: float) -> Graph:
+def with_example_times(database: Database, examples: np.ndarray, time: float) -> Database:
     """The database, in which those of the examples that have no time have this one."""
-    nodes = database.examples
-    assert database.forecast and nodes.times is not None
-    timeless = examples[np.isinf(nodes.times[examples])]
-    nodes = replace(nodes, times=_set(nodes.times, timeless, time))
-    return replace(database, node_types=database.node_types | {database.forecast.table: nodes})
+    times = database.example_times
+    timeless = examples[np.isinf(times[examples])]
+    return database.with_examples(replace(database.examples, times=_set(times, timeless, time)))
 
 
-def next_time(database: Graph) -> float:
+def next_time(database: Database) -> float:
     """The first day, second or whole number after all rows, as fits the latest of them."""
     forecast = database.forecast
-    assert forecast
     tables = dict(database.node_types)
     if forecast.origin == "targets" and sum(t.times is not None for t in tables.values()) > 1:
         del tables[forecast.table]
@@ -168,7 +168,7 @@ def _equal_rows(
     features: FeatureMatrix,
     given: np.ndarray,
 ) -> np.ndarray:
-    """The stored row that each new one equals, or −1. The second of two equal ones needs a second."""
+    """The stored row that each new one equals, or −1. No two take the same one."""
     if times is None and isinstance(nodes.encoding.settings["time"], str):
         return np.full(features.shape[0], -1)
     old = [link.rows for link in nodes.links.values()]

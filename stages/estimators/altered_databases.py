@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from graphmill.estimators.columns import replaced
-from graphmill.graph.record import FeatureMatrix, Graph, Link
+from graphmill.graph.database import Database
+from graphmill.graph.record import FeatureMatrix, Link
 from graphmill.graph.view import View
 
 # Makes other values for some rows of a table's (n, c) features.
@@ -15,7 +16,7 @@ Blur = Callable[[FeatureMatrix, np.ndarray], FeatureMatrix]
 
 
 class Suspect(NamedTuple):
-    """A column of the examples' `own` rows or of all others, or without a column, a table's rows."""
+    """A column of the examples' `own` rows or of all others, or with none, a table's rows."""
 
     table: str
     column: str | None = None
@@ -26,10 +27,9 @@ class Suspect(NamedTuple):
         return self.table if self.column is None else f"{self.table}: {self.column}"
 
 
-def suspects(database: Graph) -> tuple[list[Suspect], list[Suspect]]:
+def suspects(database: Database) -> tuple[list[Suspect], list[Suspect]]:
     """The tables whose rows an example may reach from the rows that they name, and the columns."""
     forecast = database.forecast
-    assert forecast
     tables = []
     columns = []
     for name, nodes in database.node_types.items():
@@ -47,7 +47,7 @@ def suspects(database: Graph) -> tuple[list[Suspect], list[Suspect]]:
 def without(view: View, chosen: list[Suspect], examples: np.ndarray, blur: Blur) -> View:
     """A table's rows lose their links, and a column is blurred. The examples keep their links."""
     database = view.database
-    assert database and database.forecast
+    assert database
     tables = dict(database.node_types)
     for table, column, own in chosen:
         nodes = tables[table]

@@ -1,6 +1,5 @@
 """A weighted mean of the study's other models on a data set, chosen by the validation loss."""
 
-import gc
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self, cast
@@ -9,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphmill.estimators.base import BaseEstimator, Diagnostics, FitResult, Member, State
+from graphmill.estimators.base import BaseEstimator, Diagnostics, FitResult, State
 from graphmill.estimators.blending import cross_fitted
 from graphmill.estimators.ensemble_parts import Blended, Part
 from graphmill.estimators.registry import build_estimator
@@ -26,7 +25,8 @@ from graphmill.training.trainer import Epoch
 # A member keeps what it has derived from a view, which pays when it is asked again. With more nodes
 # than this, that is too much to hold for all members at once.
 MOST_REMEMBERED = 200_000
-SEVERAL = 5
+# The degree that so many training nodes have, or are below, is the least that training has seen.
+FEWEST_SEEN = 5
 
 
 class Settings(EstimatorSettings):
@@ -37,7 +37,8 @@ class Settings(EstimatorSettings):
 class Estimator(BaseEstimator):
     """It blends `context.members`. Its state has the `parts` that count, each with its arrays.
 
-    A node is lone if it has no edge or is far, and its degree is below the state's `lone_below`.
+    A new node is far if no training node is within two hops of it. A node is lone if it has no edge
+    or is far, and its degree is below the state's `lone_below`. Each kind has weights of its own.
     """
 
     _built: tuple[State, list[tuple[Part, BaseEstimator]]] | None = None
@@ -51,15 +52,13 @@ class Estimator(BaseEstimator):
         return self._built[1]
 
     def _member(self, part: Part) -> BaseEstimator:
-        estimator = build_estimator(part.model, part.sampler, self.context)
-        estimator.state = State(within(str(part.run), self.state.arrays), part.estimator)
-        return estimator
+        state = State(within(str(part.run), self.state.arrays), part.estimator)
+        return build_estimator(part.model, part.sampler, self.context, state)
 
     def _outputs(self, part: Part, member: BaseEstimator, view: View, nodes: np.ndarray) -> Outputs:
         if view.edges.node_count <= MOST_REMEMBERED:
             return member.predict(view, nodes)
         outputs = self._member(part).predict(view, nodes)
-        gc.collect()
         return Outputs(outputs.vectors, outputs.decoder)
 
     @property
@@ -87,21 +86,17 @@ class Estimator(BaseEstimator):
             outputs = torch.from_numpy(np.stack(stored)).float()
             labels = task.example_labels(Role.VALIDATION)
             blend, held_out = cross_fitted(task.target, outputs, labels)
-            fitted = [self._fitted(member) for member in members]
+            fitted = [build_estimator(m.model, m.sampler, self.context, m.state) for m in members]
 
-            far_weights = np.zeros(len(members))
             portable = np.array([not estimator.knows_nodes for estimator in fitted])
-            if task.unit == "nodes" and portable.any() and blend.weights[~portable].any():
-                far_blend, _ = cross_fitted(task.target, outputs[portable], labels)
-                far_weights[portable] = far_blend.weights
+            needs_substitutes = task.unit == "nodes" and blend.weights[~portable].any()
+            far_weights, _ = _among(portable & needs_substitutes, task, outputs)
 
-            lone_weights = np.zeros(len(members))
-            edgeless = np.array([_reads_no_edge(estimator) for estimator in fitted])
+            edgeless = np.array([estimator.settings.ignores_edges() for estimator in fitted])
             of_nodes = task.unit == "nodes" and not task.metadata.transfer_types
             lone_below = _lone_below(task) if of_nodes and edgeless.any() else 0
+            lone_weights, lone_held_out = _among(edgeless & bool(lone_below), task, outputs)
             if lone_below:
-                lone_blend, lone_held_out = cross_fitted(task.target, outputs[edgeless], labels)
-                lone_weights[edgeless] = lone_blend.weights
                 lone = _degrees(evaluation)[task.nodes(Role.VALIDATION)] == 0
                 held_out[lone] = lone_held_out[lone]
             epoch = Epoch(0.0, *task.target.validate(held_out, labels, task.input.metric))
@@ -129,11 +124,6 @@ class Estimator(BaseEstimator):
             arrays, {"parts": parts, "examples": task.unit, "lone_below": lone_below}
         )
         return FitResult([epoch], [watch.seconds], 1, watch.cost())
-
-    def _fitted(self, member: Member) -> BaseEstimator:
-        estimator = build_estimator(member.model, member.sampler, self.context)
-        estimator.state = member.state
-        return estimator
 
     def _weights(self, view: View, nodes: np.ndarray) -> list[Tensor]:
         """For each member, its (len(nodes), 1) weights."""
@@ -192,8 +182,15 @@ class Estimator(BaseEstimator):
         return ensemble
 
 
-def _reads_no_edge(estimator: BaseEstimator) -> bool:
-    return estimator.settings.trivial or estimator.settings.ignores_edges()
+def _among(chosen: np.ndarray, task: LabelledTask, outputs: Tensor) -> tuple[np.ndarray, Tensor]:
+    """The weights of a blend of the members in a mask, and its cross-fitted outputs."""
+    weights = np.zeros(len(chosen))
+    if not chosen.any():
+        return weights, torch.empty(0)
+    labels = task.example_labels(Role.VALIDATION)
+    blend, held_out = cross_fitted(task.target, outputs[chosen], labels)
+    weights[chosen] = blend.weights
+    return weights, held_out
 
 
 def _degrees(view: View) -> np.ndarray:
@@ -206,4 +203,4 @@ def _degrees(view: View) -> np.ndarray:
 def _lone_below(task: LabelledTask) -> float:
     """Half of the least degree that several training nodes have, or are below."""
     degrees = np.sort(_degrees(task.input.view)[task.nodes(Role.TRAIN)])
-    return float(degrees[:SEVERAL][-1] / 2)
+    return float(degrees[:FEWEST_SEEN][-1] / 2)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphmill.estimators.history_summary import Detail, Summary
-from graphmill.graph.record import Forecast
+from graphmill.graph.database import Forecast
 from graphmill.graph.view import View
 from graphmill.sampling.history import History, Key, Route, in_order
 from graphmill.settings.encoders import PERIODS

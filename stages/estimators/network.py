@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -50,8 +49,9 @@ class NetworkEstimator(BaseEstimator):
     def __init__(self, builder: NetworkBuilder, context: Context) -> None:
         super().__init__(builder.model_settings, context)
         self.builder = builder
-        self._inputs = lru_cache(2)(self._enriched)
-        self._shape = cache(self._shape_for)
+        # For the two views that were read last, which in a fit train and validate.
+        self._recent: dict[View, tuple[View, Transformed]] = {}
+        self._shapes: dict[BaseTask, Shape] = {}
         self._extras = NetworkInputs(self.settings, {})
         self._known: KnownLabels | None = None
         self._edges: tuple[Adjacency, Adjacency] | None = None
@@ -139,7 +139,7 @@ class NetworkEstimator(BaseEstimator):
         if self._source is not self.state:
             self._extras = NetworkInputs(self.settings, within("inputs", arrays))
             self._known = KnownLabels(**within("known", arrays)) if self.settings.labels else None
-            self._inputs.cache_clear()
+            self._recent.clear()
             self._source = self.state
         with self._own_generators():
             return self.builder.network(shape, {k: a for k, a in arrays.items() if "/" not in k})
@@ -163,12 +163,17 @@ class NetworkEstimator(BaseEstimator):
         self._extras = NetworkInputs(self.settings, {})
         with stopwatch() as watch:
             self._extras.fit(task.input.view, within("inputs", initial.network if initial else {}))
-            self._inputs.cache_clear()
+            self._recent.clear()
             self._inputs(task.input.view)
             self._inputs_cost = watch.cost()
         known = task.known_labels() if self.settings.labels else None
         self._known = known and KnownLabels(*known)
         self._source = task
+
+    def _shape(self, task: BaseTask) -> Shape:
+        if task not in self._shapes:
+            self._shapes[task] = self._shape_for(task)
+        return self._shapes[task]
 
     def _shape_for(self, task: BaseTask) -> Shape:
         view = task.input.view
@@ -212,6 +217,11 @@ class NetworkEstimator(BaseEstimator):
         }
         drawn = embedding_map(*task.map_points(outputs)) if self.context.seed == 0 else {}
         return Diagnostics(fields, self._picture(task, evaluation), drawn)
+
+    def _inputs(self, view: View) -> tuple[View, Transformed]:
+        inputs = self._recent.pop(view, None) or self._enriched(view)
+        self._recent = dict(list(self._recent.items())[-1:]) | {view: inputs}
+        return inputs
 
     def _enriched(self, view: View) -> tuple[View, Transformed]:
         transformed = view.outputs_of(self.transforms())

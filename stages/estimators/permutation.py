@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from graphmill.estimators.altered_databases import Suspect, shuffled, suspects, 
 from graphmill.estimators.base import BaseEstimator
 from graphmill.estimators.columns import column_spans, node_columns, positions, replaced, shortlist
 from graphmill.estimators.pipeline import with_transforms
+from graphmill.graph.database import Database
 from graphmill.graph.record import Graph, Role
 from graphmill.graph.relations import undirected
 from graphmill.graph.view import View
@@ -42,7 +44,7 @@ def importances(
         return float(task.target.loss(output, labels)) / error_of_guess
 
     unchanged = error(task, view)
-    of_rows = _of_tables if graph.forecast else _of_nodes
+    of_rows = _of_tables if isinstance(graph, Database) else _of_nodes
     found = [
         *of_rows(task, view, graph, lambda other: error(task, other) - unchanged),
         *_of_pairs(task, graph, lambda other: error(other, view) - unchanged),
@@ -82,7 +84,7 @@ def _of_tables(
     def rise(chosen: list[Suspect]) -> float:
         return rise_on(without(view, chosen, asked, shuffled))
 
-    tables, columns = suspects(graph)
+    tables, columns = suspects(cast(Database, graph))
     for table in tables:
         yield Importance(column=table.name, whose="rows", rise=rise([table]))
     for column in shortlist(columns, rise):

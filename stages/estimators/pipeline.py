@@ -39,8 +39,8 @@ class Pipeline:
         self.graph = model.graph
         self.target = read_target(metadata.target)
         context = Context(model.provenance["seed"], device)
-        self.estimator = build_estimator(metadata.model, metadata.sampler, context)
-        self.estimator.state = State(model.weights, metadata.estimator)
+        state = State(model.weights, metadata.estimator)
+        self.estimator = build_estimator(metadata.model, metadata.sampler, context, state)
 
     def refusal(self) -> str | None:
         """Why it cannot read new tables, if it cannot."""

@@ -30,7 +30,8 @@ class Settings(EstimatorSettings):
     graph: bool = Field(default=True, description="`false` reads a row's own columns alone.")
     labels: bool = Field(
         default=True,
-        description="Read the training labels nearby, out of fold; in a forecast, the labels and outcomes that are known.",
+        description="Read the training labels nearby, out of fold. In a forecast, read the "
+        "labels and outcomes that are known.",
     )
     label_hops: int = Field(default=10, ge=2, description="How far the labels of nodes spread.")
     spectral: NonNegativeInt = Field(

@@ -70,12 +70,11 @@ class Trial:
             initial = read_model(settings.training.initial)
             refuse_leak(initial, read_graph(inputs["graph"]), self.split)
             context = replace(context, initial=initial)
-        self.estimator = build_estimator(settings.model, settings.sampler, context)
-        self.estimator.state = state or State()
+        self.estimator = build_estimator(settings.model, settings.sampler, context, state)
         self._task_module = load("tasks", settings.task.name)
         self._task_settings = self._task_module.Settings(**settings.task.settings)
         self._artifact = cache(Artifact)
-        self.view = cache(self._read_view)
+        self._views: dict[str, View] = {}
         self.evaluation_view = self.view(self.evaluation_view_name)
         self.training_task = self._task_on(self.split.without_test())
 
@@ -83,6 +82,11 @@ class Trial:
     def task(self) -> BaseTask:
         """Unlike `training_task`, which the estimator learns from, it has the test labels."""
         return self._task_on(self.split)
+
+    def view(self, name: str) -> View:
+        if name not in self._views:
+            self._views[name] = self._read_view(name)
+        return self._views[name]
 
     def warm_up(self) -> None:
         self.estimator.warm_up(self.training_task, self.evaluation_view)

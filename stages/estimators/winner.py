@@ -9,6 +9,8 @@ from graphmill.storage.artifact import Metadata
 from graphmill.storage.runs import Run, SeedRun, member_name, read_run
 from graphmill.training.devices import choose_device
 
+ALL_DIVERGED = "Every run diverged, so there is no model. Lower the learning_rate."
+
 
 class Fitted(NamedTuple):
     """One seed of a run, with the `inputs` that it takes to open it again."""
@@ -41,9 +43,7 @@ class Candidates:
         """The best seed of the run with the highest merit."""
         finished = [(run, inputs) for run, inputs in self._runs.values() if run.finished]
         if not finished:
-            raise GraphmillError(
-                "Every run diverged, so there is no model. Lower the learning_rate."
-            )
+            raise GraphmillError(ALL_DIVERGED)
         run, inputs = max(finished, key=lambda candidate: candidate[0].merit)
         return Fitted(run, run.best_seed, inputs)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, Literal, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -221,44 +221,14 @@ class Collection:
 
 
 @dataclass(frozen=True)
-class Forecast:
-    """What is predicted in a database. The examples are the rows of `table`.
-
-    origin: the key of the study that those stand under
-    dated:  whether the times are dates, and not numbers in a unit of their own
-    wait:   how long after an example's time its label is known
-    within: the length of the window that a label sums up, or 0
-    span:   the length of the training period, once there is a split
-    """
-
-    table: str
-    origin: Literal["nodes", "edges", "targets"]
-    dated: bool
-    wait: float = 0.0
-    within: float = 0.0
-    span: float = 0.0
-
-
-@dataclass(frozen=True)
 class Graph:
-    """Node types and relations by name. `cleaned` counts what ingest dropped or merged.
-
-    A graph with a `forecast` is a database. It has no relations, because what a row is joined to
-    depends on who asks when. `graphmill.sampling.history` answers that from its links and times.
-    """
+    """Node types and relations by name. `cleaned` counts what ingest dropped or merged."""
 
     node_types: dict[str, Nodes]
     relations: dict[str, Relation]
     cleaned: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     collection: Collection | None = None
-    forecast: Forecast | None = None
-
-    @property
-    def examples(self) -> Nodes:
-        """The table of a database's examples."""
-        assert self.forecast
-        return self.node_types[self.forecast.table]
 
     @property
     def nodes(self) -> Nodes:
@@ -303,7 +273,7 @@ class Graph:
         ascending = self.span(relation.source).start <= self.span(relation.destination).start
         return events.take(sources < destinations if ascending else sources > destinations)
 
-    def without_cells(self) -> "Graph":
+    def without_cells(self) -> Self:
         node_types = {name: replace(nodes, cells=None) for name, nodes in self.node_types.items()}
         return replace(self, node_types=node_types)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from graphmill.graph.database import Database
 from graphmill.graph.flatten import flatten
 from graphmill.graph.matching import NodeMatching
 from graphmill.graph.record import Adjacency, FeatureMatrix, Graph
@@ -39,7 +40,7 @@ class View:
     matching: NodeMatching | None = None
     transformed: Mapping[str, dict[str, np.ndarray]] = field(default_factory=dict)
     relations: Sequence[Adjacency] = ()
-    database: Graph | None = None
+    database: Database | None = None
     horizons: np.ndarray | float = np.inf
 
     def node_types(self) -> np.ndarray:
@@ -74,7 +75,7 @@ class View:
 
 
 def whole_view(graph: Graph) -> View:
-    if graph.forecast:
+    if isinstance(graph, Database):
         count = len(graph.examples)
         no_edges = Adjacency(np.zeros(count + 1, np.int64), np.empty(0, np.int32))
         return View(

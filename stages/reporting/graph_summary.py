@@ -2,6 +2,7 @@
 
 from itertools import dropwhile
 
+from graphmill.graph.database import Database
 from graphmill.reporting.leaderboard import Leaderboard
 from graphmill.storage.description import Degrees, Description
 
@@ -50,7 +51,7 @@ def label_shares(graph: Description) -> list[tuple[str, float]]:
 
 
 def _size(graph: Description) -> str:
-    if graph.forecast:
+    if isinstance(graph, Database):
         return f"{graph.nodes:,} rows, {graph.edges:,} links"
     graphs = f"{graph.graphs:,} graphs with " if graph.graphs else ""
     edges = "directed edges" if graph.directed else "edges"

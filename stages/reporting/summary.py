@@ -66,7 +66,7 @@ def quality(board: Leaderboard) -> str:
 
 
 def dates(board: Leaderboard) -> list[str]:
-    """Of a forecast: when each part was, what its examples saw, and the tables that have no time."""
+    """Of a forecast: when each part was, what its examples saw, and which tables have no time."""
     graph = board.description
     if (timing := graph.forecast) is None:
         return []

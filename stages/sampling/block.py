@@ -118,7 +118,7 @@ class Block:
 
     @cached_property
     def ages(self) -> Tensor:
-        """(s,) float32: how long before its example's time each source came to be, if it has one."""
+        """(s,) float32: how long before its example's time each source came to be, or else 0."""
         return torch.zeros_like(self.degrees)
 
     @cached_property

@@ -1,8 +1,8 @@
 """What an example may see of a database. Every model reads its rows through this file.
 
-An example has a moment: its own time, or its horizon in the view if that is earlier. At every hop it
-sees the rows that are strictly before that moment, and their outcomes if those were known strictly
-before it. The rule is `_earlier`. Of its own row it sees the features alone.
+An example has a moment: its own time, or its horizon in the view if that is earlier. At every hop
+it sees the rows that are strictly before that moment, and their outcomes if those were known
+strictly before it. The rule is `_earlier`. Of its own row it sees the features alone.
 """
 
 from collections.abc import Iterator
@@ -25,13 +25,13 @@ class Key(NamedTuple):
 
 
 class Route(NamedTuple):
-    """All m ways along some links, each from one of `count` owners to one of a table's `rows`.
+    """All m ways along some links, each from one of `size` owners to one of a table's `rows`.
 
     `times` (m,) has the latest time on each way. It is −∞ if no row on it has one.
     """
 
     table: str
-    count: int
+    size: int
     owners: np.ndarray
     rows: np.ndarray
     times: np.ndarray
@@ -54,7 +54,7 @@ class History:
 
     def __init__(self, view: View) -> None:
         database = view.database
-        assert database and database.forecast
+        assert database
         self.forecast = database.forecast
         self._tables = database.node_types
         self._horizons = np.broadcast_to(view.horizons, len(database.examples))
@@ -140,7 +140,7 @@ class History:
             parents = ends - route.owners
         kept = parents >= 0
         times = np.maximum(route.times[kept], self._appearances(key.target, parents[kept]))
-        return Route(key.target, route.count, route.owners[kept], parents[kept], times)
+        return Route(key.target, route.size, route.owners[kept], parents[kept], times)
 
     def on_to_children(self, route: Route, key: Key) -> Route:
         """A route that reaches no row twice, on to the rows that name those."""
@@ -149,7 +149,7 @@ class History:
         onward = self.children(key, entries >= 0)
         entries = entries[onward.owners]
         times = np.maximum(route.times[entries], onward.times)
-        return Route(key.table, route.count, route.owners[entries], onward.rows, times)
+        return Route(key.table, route.size, route.owners[entries], onward.rows, times)
 
     def between(
         self, keys: tuple[Key, Key], firsts: np.ndarray, seconds: np.ndarray
@@ -243,7 +243,7 @@ def in_order(route: Route) -> Timeline:
     """Entries of the same time keep their order."""
     owners = route.owners.astype(np.int32, copy=False)
     rows = route.rows.astype(np.int32, copy=False)
-    return Timeline(*_grouped(owners, rows, route.times, route.count))
+    return Timeline(*_grouped(owners, rows, route.times, route.size))
 
 
 @kernel

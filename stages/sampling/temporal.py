@@ -15,6 +15,7 @@ from graphmill.ops.cpu.jit import kernel
 from graphmill.ops.cpu.random import below, key_of, mix
 from graphmill.ops.csr import CSR
 from graphmill.sampling.base import BaseSampler, Batch, SamplerInput
+from graphmill.sampling.block import Block
 from graphmill.sampling.history import History, Key
 from graphmill.sampling.timed_block import Numbering, TimedBlock
 from graphmill.settings.sampler import FanoutSettings
@@ -48,7 +49,7 @@ class Sampler(BaseSampler):
         history = self._history
         moments, when = np.unique(history.moments(nodes), return_inverse=True)
         numbers = self._numbering.starts[history.forecast.table] + nodes.astype(np.int64)
-        blocks = []
+        blocks: list[Block] = []
         for distance in range(self.input.hops):
             fanout = self.settings.fanout_at(distance)
             block, when = self._hop(numbers, when, moments, fanout, key_of(key, distance))

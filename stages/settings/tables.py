@@ -155,8 +155,8 @@ class NodeTable(LabelledTable):
     )
     links: dict[str, TypeName] = Field(
         default={},
-        description="[Foreign keys](forecasting.md#tables): by column, the type whose ids it holds. "
-        "A table that has links, and that no link names, needs no `id`.",
+        description="[Foreign keys](forecasting.md#tables): by column, the type whose ids it "
+        "holds. A table that has links, and that no link names, needs no `id`.",
     )
     unknown_nodes: UnknownNodes = Field(
         default="refuse",

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from graphmill.graph.database import Database, Forecast
 from graphmill.graph.events import Events
 from graphmill.graph.record import (
     Adjacency,
     Collection,
     Encoding,
-    Forecast,
     Graph,
     Link,
     Nodes,
@@ -93,7 +93,7 @@ def stored_graph(graph: Graph) -> tuple[Arrays, GraphMetadata]:
         graphs=_node_metadata("", collection.graphs) if collection else None,
         cleaned=graph.cleaned,
         warnings=graph.warnings,
-        forecast=graph.forecast,
+        forecast=graph.forecast if isinstance(graph, Database) else None,
     )
 
 
@@ -110,9 +110,8 @@ def restored_graph(arrays: Arrays, metadata: GraphMetadata) -> Graph:
     if metadata.graphs:
         graphs = _read_nodes(within("graphs", arrays), metadata.graphs)
         collection = Collection(graphs, arrays["graphs/owners"])
-    return Graph(
-        node_types, relations, metadata.cleaned, metadata.warnings, collection, metadata.forecast
-    )
+    parts = (node_types, relations, metadata.cleaned, metadata.warnings, collection)
+    return Database(*parts, forecast=metadata.forecast) if metadata.forecast else Graph(*parts)
 
 
 def _node_metadata(name: str, nodes: Nodes) -> NodesMetadata:

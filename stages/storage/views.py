@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from graphmill.graph.database import Database
 from graphmill.graph.featureless import structure
 from graphmill.graph.flatten import all_edges
 from graphmill.graph.record import Adjacency, Graph
@@ -28,7 +29,7 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
     if name == WHOLE_VIEW:
         return view
     arrays = Artifact(inputs["split"], "split").arrays
-    if graph.forecast:
+    if isinstance(graph, Database):
         return replace(view, horizons=arrays["horizons"])
     stored = within(f"views/{name}", arrays)
     edges = _visible(view.edges, stored["edges"], stored)
@@ -60,13 +61,13 @@ def read_encoded_graph(inputs: Mapping[str, str], view: str) -> Graph:
         return graph
     split = Artifact(inputs["split"], "split")
     with split.checking():
-        if graph.forecast:
+        if isinstance(graph, Database):
             sizes = len(graph.examples), 0
         else:
             sizes = len(graph.types), len(all_edges(graph).indices)
         check_split_matches(split.arrays, split.metadata, *sizes)
         metadata = SplitMetadata.model_validate(split.metadata)
-    if graph.forecast:
+    if isinstance(graph, Database):
         graph = replace(graph, forecast=replace(graph.forecast, span=metadata.span))
         return _with_encoders(graph.without_cells(), split, metadata, 0)
     if view == WHOLE_VIEW or not metadata.refitted:

@@ -108,7 +108,7 @@ class _CellReader:
         task = self.problem.task_name
         members = [member for member in portfolio() if task in member.tasks]
         if not members:
-            problem = f"`auto` serves the tasks node, edge, graph and forecast. For {task}, name the models."
+            problem = f"`auto` serves the tasks with labels. For {task}, name the models."
             self.document.refuse((*self.place, "models"), problem)
         for member in members:
             entry = {"name": member.name, "recipe": member.recipe}

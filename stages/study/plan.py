@@ -11,16 +11,21 @@ from graphmill.settings.transform import Transform
 from graphmill.storage.runs import member_name, search_name
 from graphmill.study import paths
 from graphmill.study.code_digest import code_digest
-from graphmill.study.configuration import Configuration, Space
+from graphmill.study.configuration import Configuration
 from graphmill.study.job import Job
+from graphmill.study.job_settings import (
+    Trainings,
+    describe_problem,
+    describe_space,
+    describe_split,
+    run_settings,
+)
 from graphmill.study.naming import study_name
 from graphmill.study.problem import Problem
 from graphmill.study.resolve import Study
 from graphmill.study.schedule import Schedule
 from graphmill.study.shipped import is_shipped
 
-# Configurations, each with the job that trains it.
-Trainings = list[tuple[Configuration, Job]]
 # The jobs among which the members of an ensemble are refitted.
 REFIT_SHARDS = 3
 # The stages whose order matters, since a time limit cuts those that come last.
@@ -91,7 +96,7 @@ class Plan:
             importance = exports[0].inputs.get("importance")
             reported += [job.output for _, job in trainings] + [job.output for job in exports]
             reported += filter(None, [importance])
-            datasets.append(_describe_problem(problem, trainings) | {"importance": importance})
+            datasets.append(describe_problem(problem, trainings) | {"importance": importance})
         settings = {
             "study": name,
             "description": study.description,
@@ -151,7 +156,7 @@ class Plan:
             if self.jobs[path].stage not in ("search", "portfolio")
         }
         inputs |= {member_name(number): job.output for number, (_, job) in enumerate(members)}
-        settings = _run_settings(c, study) | {"members": len(members)}
+        settings = run_settings(c, study) | {"members": len(members)}
         digest = _digest(settings, inputs)
         path = self._artifact(paths.ENSEMBLE, inputs["graph"], "blend", digest, seeds=study.seeds)
         modules = sorted(
@@ -179,7 +184,7 @@ class Plan:
 
     def _add_split(self, problem: Problem, graph: str) -> str:
         settings = {
-            "split": _describe_split(problem),
+            "split": describe_split(problem),
             "views": problem.views,
             "of": problem.protocol.split_kind,
             "options": problem.protocol.options,
@@ -204,11 +209,11 @@ class Plan:
         graph = self._add_graph(c.problem)
         split = self._add_split(c.problem, graph)
         inputs = {"graph": graph, "split": split}
-        settings = _run_settings(c, study)
+        settings = run_settings(c, study)
         if portfolio and c.member:
             inputs["portfolio"] = portfolio
             settings |= {"member": c.member.label} | schedule.for_training()
-        space = _describe_space(c.space) if c.space else {}
+        space = describe_space(c.space) if c.space else {}
         digest = _digest(settings | space, inputs)
         transforms = c.transforms()
         for draw, views in enumerate(c.problem.views[: study.seeds]):
@@ -317,48 +322,6 @@ def _further_transforms(c: Configuration, refit: bool, job: Job) -> list[tuple[T
         if not transform.carried and (transform.per_view or refit)
         for view in sorted(views)
     ]
-
-
-def _run_settings(c: Configuration, study: Study) -> dict[str, Any]:
-    # The shards matter only after training.
-    task = c.problem.task.model_dump(exclude={"shards"})
-    return {
-        "task": {"name": c.problem.task_name, "metric": c.problem.metric, "settings": task},
-        **c.settings(),
-        "initial": c.initial,
-        "device": study.device,
-    }
-
-
-def _describe_problem(problem: Problem, trainings: Trainings) -> dict[str, Any]:
-    """The problem's entry in the manifest."""
-    exports = (paths.RECOMMENDATIONS, *paths.EXPORTS) if problem.task.lookup() else paths.EXPORTS
-    files = problem.entry.all_files | problem.user_files
-    return {
-        "name": problem.name,
-        **problem.entry.model_dump(include={"description", "credit", "generated"}),
-        "task": problem.task_name,
-        "task_settings": problem.task.model_dump(),
-        "exports": [Path(pattern).name for pattern in exports],
-        "metric": problem.metric,
-        "inductive": problem.inductive,
-        "source": {
-            "reader": problem.entry.reader,
-            "options": problem.options.model_dump(mode="json"),
-            "split": _describe_split(problem),
-            "files": [[Path(path).name, sha256] for path, sha256 in files.items()],
-        },
-        "configurations": [c.description() | {"run": job.output} for c, job in trainings],
-    }
-
-
-def _describe_split(problem: Problem) -> str | dict[str, Any]:
-    return problem.split if isinstance(problem.split, str) else problem.split.model_dump()
-
-
-def _describe_space(space: Space) -> dict[str, Any]:
-    candidates = [{"settings": c.settings(), "shown": c.description()} for c in space.candidates]
-    return {"goal": space.goal.model_dump(), "candidates": candidates, "points": space.points}
 
 
 def _digest(*values: object) -> str:

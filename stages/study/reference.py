@@ -36,8 +36,8 @@ LICENCES = """\
 ## Credit and licences
 
 Graphmill ships none of the downloaded files, and its own licence does not cover them. A licence
-below is what the host states for all of its content. Only MovieLens's and Formula 1's speak of the data itself, so
-check with a data set's authors before you pass it on or use it commercially."""
+below is what the host states for all of its content. Only MovieLens's and Formula 1's speak of the
+data itself, so check with a data set's authors before you pass it on or use it commercially."""
 
 
 def reference_page() -> str:

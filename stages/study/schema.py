@@ -50,8 +50,8 @@ class DatasetEntry(Strict):
     task: Any = Field(
         default=None,
         description="A name, or `name` with settings. The default is the catalogue's; for your own "
-        "files `forecast` if the examples have times, or `graph`, `node` or `edge`, whichever has a "
-        "label, and else `link`.",
+        "files `forecast` if the examples have times, or `graph`, `node` or `edge`, whichever has "
+        "a label, and else `link`.",
     )
     split: Any = Field(
         default=None,

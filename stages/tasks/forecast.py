@@ -7,6 +7,7 @@ import pyarrow as pa
 from torch import Tensor
 
 from graphmill.database.examples import example_names
+from graphmill.graph.database import Database
 from graphmill.graph.record import Graph, Role, is_known
 from graphmill.settings.task import EvaluationProtocol, TaskSettings
 from graphmill.storage.artifact import Arrays, Metadata
@@ -28,11 +29,11 @@ class Task(node.Task):
     """The nodes of its views are the examples, and all else is in the views' database."""
 
     @property
-    def _database(self) -> Graph:
-        return cast(Graph, self.input.view.database)
+    def _database(self) -> Database:
+        return cast(Database, self.input.view.database)
 
     def names(self, graph: Graph) -> pa.Table:
-        return example_names(graph, np.arange(len(graph.examples)))
+        return example_names(self._database, np.arange(len(self.roles)))
 
     def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
         """A labelled example without a role lay between two parts."""
@@ -51,11 +52,10 @@ class Task(node.Task):
 
     def errors(self, output: Tensor, degrees: np.ndarray) -> Metadata:
         database = self._database
-        assert database.forecast and database.examples.times is not None
-        times = database.examples.times[self.nodes(Role.TEST)]
+        times = database.example_times[self.nodes(Role.TEST)]
         judged = (self.target, output, self.example_labels(Role.TEST), self.input.metric)
-        fields = super().errors(output, degrees) | {"by_degree": []}
-        return fields | {"by_period": by_period(*judged, times, database.forecast.dated)}
+        periods = by_period(*judged, times, database.forecast.dated)
+        return super().errors(output, degrees) | {"by_degree": [], "by_period": periods}
 
     def known_labels(self) -> None:  # type: ignore[override]
         """Labels reach a model through the history alone."""

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from graphmill.database.timing import untimed_tables
+from graphmill.graph.database import Database
 from graphmill.graph.flatten import flatten
 from graphmill.graph.homophily import adjusted_homophily
 from graphmill.graph.record import Graph, is_known
@@ -14,7 +15,7 @@ from graphmill.tasks.breakdown import MOST_CLASSES, degree_bands, most_common
 
 
 def describe(graph: Graph, split: Split) -> Description:
-    if graph.forecast:
+    if isinstance(graph, Database):
         return _describe_database(graph, split)
     flat = flatten(graph)
     metadata = split.metadata
@@ -53,7 +54,7 @@ def describe(graph: Graph, split: Split) -> Description:
     )
 
 
-def _describe_database(database: Graph, split: Split) -> Description:
+def _describe_database(database: Database, split: Split) -> Description:
     metadata = split.metadata
     tables = database.node_types
     links = [link for nodes in tables.values() for link in nodes.links.values()]

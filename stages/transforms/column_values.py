@@ -14,11 +14,13 @@ from graphmill.settings.encoders import (
 )
 from graphmill.transforms.compression import FEWEST_ROWS, dense_columns, filled_rows
 
+ROUNDING = 1e-6
+
 
 def commonest(
     encoders: Mapping[str, Encoder], spans: Mapping[str, np.ndarray], sample: FeatureMatrix
 ) -> np.ndarray:
-    """The features worth reading, column after column, and within one the most often filled first."""
+    """The features worth reading, column after column, and in each the most often filled first."""
     filled = filled_rows(sample)
     chosen = [np.empty(0, np.int64)]
     for name, span in spans.items():
@@ -78,4 +80,6 @@ def unscaled(encoder: ScalarEncoder, encoded: np.ndarray) -> np.ndarray:
     """(k, 1 or 2) → (k,) float64: the inverse of the encoder."""
     tamed = encoded[:, 0].astype(np.float64) * encoder.scale + encoder.mean
     values = np.sinh(tamed) * encoder.spread + encoder.centre
+    # LightGBM keeps a bin for 0, and its random cuts fail if rounding has left that one empty.
+    values[np.abs(values) < ROUNDING * encoder.spread] = 0
     return np.where(encoded[:, 1] > 0, np.nan, values) if encoder.lacks else values

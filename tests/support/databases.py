@@ -1,4 +1,4 @@
-"""A small shop's database, in which many rows share a time, and the forecasts that can be made of it."""
+"""A small shop's database, in which many rows share a time, and its forecasts."""
 
 from dataclasses import replace
 from pathlib import Path

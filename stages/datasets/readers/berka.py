@@ -46,7 +46,9 @@ class Settings(Strict):
 def read(settings: Settings, files: list[Path]) -> Graph:
     shared = {"decimal": ".", "date_format": "%y%m%d"}
     tables = [
-        NodeTable(**{"path": str(path), "type": path.stem} | shared | TABLES[path.stem])
+        NodeTable.model_validate(
+            {"path": str(path), "type": path.stem} | shared | TABLES[path.stem]
+        )
         for path in files
     ]
     return assemble_database([of_nodes(table, read_table(table)) for table in tables])

@@ -19,6 +19,9 @@ class Settings(EstimatorSettings):
     tasks = ("node", "edge", "graph", "link", "embed", "forecast")
     trivial = True
 
+    def ignores_edges(self) -> bool:
+        return True
+
 
 class FirstEnd(nn.Module):
     """A decoder that gives a pair the output of its first node."""

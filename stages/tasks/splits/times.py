@@ -6,7 +6,8 @@ An example whose label is not yet known when the next part starts is in no part.
 import numpy as np
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.record import PARTS, Forecast, Graph, Role
+from graphmill.graph.database import Database, Forecast
+from graphmill.graph.record import PARTS, Graph, Role
 from graphmill.graph.view import FROZEN_VIEW
 from graphmill.settings.split import SplitSettings
 from graphmill.storage.arrays import matrix_arrays
@@ -23,14 +24,13 @@ VALIDATING = 0.2
 def divide(
     graph: Graph, split: str | SplitSettings, views: list[tuple[str, str]]
 ) -> tuple[Arrays, SplitMetadata]:
-    forecast = graph.forecast
-    if forecast is None:
+    if not isinstance(graph, Database):
         raise GraphmillError(
             "The task forecast needs `targets`, or a label on a table with `time`."
         )
     examples = graph.examples
-    times = examples.times
-    assert times is not None
+    times = graph.example_times
+    forecast = graph.forecast
     if isinstance(split, str):
         named = _named(examples.splits[split][0], times, forecast)
     else:
@@ -125,7 +125,7 @@ def _horizons(times: np.ndarray, roles: np.ndarray) -> np.ndarray:
     """(k,): the time from which on each example sees nothing, where the history is frozen.
 
     A model that has learned from fresh histories trusts a stale one too much, and takes everyone
-    who came since for a newcomer. So each earlier example is made as stale as a random test example.
+    who came since for a newcomer. So each earlier example is made as stale as a random test one.
     """
     tested = np.sort(times[roles == Role.TEST])
     if not len(tested):
