@@ -1,6 +1,7 @@
 """What a saved forecast answers as of some time, with any new rows of its tables."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.database.new_tables import read_new_rows
+from graphmill.database.timing import beginnings
 from graphmill.database.updates import next_time, with_example_times, with_new_rows, with_targets
 from graphmill.errors import GraphmillError
 from graphmill.graph.database import Database
 from graphmill.graph.record import Graph
 from graphmill.graph.view import View, whole_view
-from graphmill.settings.times import SECOND
 from graphmill.tables.ids import id_order
 from graphmill.tables.reuse import NewFiles, typed_path
 from graphmill.tables.table import TEXT, Table, quoted
@@ -74,13 +75,15 @@ def as_of(database: Database, at: str | None) -> View:
 
 
 def read_time(at: str, database: Database) -> float:
-    """A time that the user gives, in ticks. Dates may be written in ISO form, or as Unix times."""
+    """A time that the user gives, in ticks. A date is in ISO form or in that of the tables."""
     dated = database.forecast.dated
-    table = Table("--at", pa.table({"time": pa.array([at], TEXT)}), np.ones(1, np.int64))
-    stored = database.examples.encoding.settings.get("time_format")
-    plain = TimeFormat(dated, unit=None if dated else SECOND)
+    tables = (database.examples, *database.node_types.values())
+    stored = next(t.encoding.settings for t in tables if t.encoding.settings.get("time_format"))
+    form = None if re.match(r"\d{4}-\d\d-\d\d", at) else stored["date_format"]
+    cells = pa.table({"time": pa.array([at], TEXT)})
+    table = Table("--at", cells, np.ones(1, np.int64), date_format=form)
     try:
-        return float(read_times(table["time"], TimeFormat(*stored) if stored else plain)[0][0])
+        return float(read_times(table["time"], TimeFormat(*stored["time_format"]))[0][0])
     except GraphmillError:
         example = spelled_time(next_time(database), dated)
         raise GraphmillError(f"--at {quoted(at)} is not a time such as {example}.") from None
@@ -124,11 +127,16 @@ def _entities(
             "The examples are scored without %s. To give those, pass --nodes targets=FILE.",
             ", ".join(sorted(features)),
         )
+    tables = {name: t for name, t in database.node_types.items() if t is not database.examples}
+    began = beginnings(database.entities, tables)
+    is_later = np.isfinite(began) & (began >= time)
     rows = _rows_of(database.entities, given)
+    if count := is_later[rows].sum():
+        log.warning("%s of the given ids begin after that time, and have no history.", count)
     if len(rows):
         return rows
     rows = id_order(entities.ids)
-    rows = rows if entities.times is None else rows[entities.times[rows] < time]
+    rows = rows[~is_later[rows]]
     if not len(rows):
         raise GraphmillError(
             f"No {database.entities} exists before that time. Choose a later --at."

@@ -18,14 +18,16 @@ from graphmill.graph.view import WHOLE_VIEW
 from graphmill.settings.split import SplitSettings
 from graphmill.settings.strict import checked
 from graphmill.settings.tables import COLUMN_SPLIT, NodeTable, TableFile
-from graphmill.settings.targets import AGGREGATES, DerivedTargets, TargetTable
+from graphmill.settings.targets import AGGREGATES, TARGETS, DerivedTargets, TargetTable
 from graphmill.study.linked_tables import FORECAST_METRICS
 from graphmill.study.problem import FORECAST_SHARES
 from graphmill.tables.assembly import assemble
 from graphmill.tables.sources import NodeSource
+from graphmill.tables.vocabulary import called, spaced
 from graphmill.tasks.splits.times import divide
 
 READING = TableFile.model_fields.keys() - {"path", "table"}
+LABELS_NAME = r"(.* )?(label|target)s?( .*)?"
 
 
 def propose_linked_study(
@@ -45,10 +47,13 @@ def propose_linked_study(
     files = export_files(tables, reading)
     drafts, answers = propose_tables(files, wishes)
     (subject,) = (draft for draft in drafts if draft.name == answers.subject)
-    targets = (
-        _table_of_targets(subject, answers) if answers.label else _derived(subject, drafts, answers)
-    )
+    targets = (_table_of_targets if answers.label else _derived)(subject, drafts, answers)
     listed = [draft for draft in drafts if not (draft is subject and "path" in targets)]
+    if targets and any(draft.name == TARGETS for draft in listed):
+        raise GraphmillError(
+            f"'{TARGETS}' is the name of a forecast's examples. Rename the table of that name, or "
+            f"give --leave-out {TARGETS}."
+        )
     nodes = [draft.keys(answers) for draft in listed]
 
     # All is built and split, so that any fault in the tables shows now and not during the run.
@@ -62,6 +67,7 @@ def propose_linked_study(
     what = subject.labelling.get("label") or "-".join(
         f"{key}-{targets[key]}" for key in AGGREGATES if key in targets
     )
+    guessed = [draft.name for draft in listed if isinstance(draft.time, dict)]
     choices = {
         "time_limit": time_limit,
         "drafts": drafts,
@@ -72,7 +78,7 @@ def propose_linked_study(
         "examples": examples,
         "class_sizes": class_sizes(examples, examples.labelled),
         "split": split,
-        "timeless": untimed_tables(graph.node_types),
+        "timeless": sorted({*untimed_tables(graph.node_types), *guessed} - answers.times.keys()),
         "shares": FORECAST_SHARES
         if isinstance(graph, Database)
         else {"train": 0.6, "validation": 0.2},
@@ -81,17 +87,19 @@ def propose_linked_study(
     return rendered(("linked-study.yaml.jinja", "schema.txt.jinja"), choices, folder, name, what)
 
 
-def _table_of_targets(subject: Draft, answers: Answers) -> dict[str, Any]:
+def _table_of_targets(subject: Draft, drafts: list[Draft], answers: Answers) -> dict[str, Any]:
     """The keys of `targets`, if the labelled table only says whom to predict for, and when."""
-    has_own_ids = subject.key and subject.key not in subject.links
-    fits = len(subject.links) == 1 and isinstance(subject.time, str)
+    is_named = any(subject.name in draft.links.values() for draft in drafts)
+    fits = len(subject.links) == 1 and isinstance(subject.time, str) and not is_named
     if answers.within and not fits:
         raise GraphmillError(
-            f"--within is for a table with one link and a time of its own, which {subject.name} is "
-            "not. Say how long after a row's time its label is known, with --known-after."
+            f"--within is for a table with one link and a time of its own, that no link names. "
+            f"{subject.name} is none. Say how long after a row's time its label is known, with "
+            "--known-after."
         )
     others = subject.kinds.keys() - subject.links.keys()
-    if not answers.within and (has_own_ids or others or not fits):
+    only_labels = not others or called(LABELS_NAME, [spaced(subject.name)])
+    if not answers.within and not (fits and only_labels):
         return {}
     ((column, entity),) = subject.links.items()
     if not answers.within:
@@ -123,7 +131,9 @@ def _derived(subject: Draft, drafts: list[Draft], answers: Answers) -> dict[str,
     if aggregate in ("sum", "mean") and not of.startswith(f"{subject.name}."):
         of = f"{subject.name}.{of}"
     keys = {"type": answers.entity or entities[0], aggregate: of, "within": answers.within}
-    return keys | ({"via": answers.via} if answers.via else {})
+    delay = next((given for given in answers.known_after if "=" not in given), None)
+    further = {"via": answers.via, "known_after": delay}
+    return keys | {key: value for key, value in further.items() if value}
 
 
 def _graph(
@@ -138,7 +148,7 @@ def _graph(
         for draft, keys in zip(listed, nodes, strict=True)
     ]
     if not targets and not subject.time:
-        _ask_about_the_future(subject, listed, answers)
+        _ask_about_the_future(subject, listed)
         return assemble(sources, [])
     listings = [of_nodes(source.settings, source.table) for source in sources]
     if "path" not in targets:
@@ -147,9 +157,8 @@ def _graph(
     return assemble_database([*listings, of_targets(table, subject.table)], table)
 
 
-def _ask_about_the_future(subject: Draft, drafts: list[Draft], answers: Answers) -> None:
-    timed = [draft.name for draft in drafts if draft.time]
-    if timed and subject.name not in answers.times:
+def _ask_about_the_future(subject: Draft, drafts: list[Draft]) -> None:
+    if timed := [draft.name for draft in drafts if draft.time]:
         raise GraphmillError(
             f"The rows of {', '.join(timed)} have times, and those of {subject.name} have none. A "
             "model would see what happened after a label was settled, and score too well. Give "

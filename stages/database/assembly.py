@@ -14,7 +14,7 @@ from graphmill.database.derived import derived_targets
 from graphmill.database.keys import linked, row_ids, strangers
 from graphmill.database.listings import Listing, of_edges, of_nodes, of_targets
 from graphmill.database.outcomes import label_outcomes, with_label_outcomes
-from graphmill.database.timing import are_dated, with_inherited_times
+from graphmill.database.timing import are_dated, has_hours, with_days_ended, with_inherited_times
 from graphmill.errors import GraphmillError
 from graphmill.graph.database import Database, Forecast
 from graphmill.graph.record import Encoding, Link, Nodes
@@ -72,12 +72,17 @@ def assemble_database(
         tables[name] = _rows(listing, own_ids, links, times.get(name), delay)
     tables = with_inherited_times(tables)
     _check_inherited_times(listings, tables)
+    labelled = next((listing for listing in listings if listing.settings.label), None)
+    # Derived examples are one window apart.
+    moments = tables[labelled.settings.type].times if labelled else np.array([within])
+    if dated and moments is not None and has_hours(moments):
+        tables = with_days_ended(tables)
 
     if isinstance(targets, DerivedTargets):
         tables[TARGETS], wait = derived_targets(targets, listings, tables, dated)
         forecast = Forecast(TARGETS, "targets", dated, wait, within)
     else:
-        (labelled,) = (listing for listing in listings if listing.settings.label)
+        assert labelled
         name = labelled.settings.type
         wait = max(within, tables[name].delay or 0.0)
         forecast = Forecast(name, labelled.origin, dated, wait, within)

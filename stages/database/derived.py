@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.database.listings import Listing
+from graphmill.database.timing import beginnings
 from graphmill.errors import GraphmillError, unknown
 from graphmill.graph.limits import require_memory
 from graphmill.graph.record import Link, Nodes
@@ -24,6 +25,7 @@ ENTITY = "id"
 FEWEST_WINDOWS = 3
 MOST_LINKS = 3
 EXAMPLE_BYTES = 400
+STRAY_SHARE = 0.01
 
 
 def derived_targets(
@@ -38,10 +40,13 @@ def derived_targets(
     if rows.times is None:
         raise GraphmillError(f"`targets`: {name} needs a `time`, to tell which rows a window has.")
     within = ticks(targets.within, dated, "within")
+    (listing,) = (listing for listing in listings if listing.settings.type == name)
+    _check_last_rows(listing, rows.times, within)
     cut_offs = _cut_offs(rows.times, within, targets, name, dated)
     owners = _owners(name, targets, tables)
     # Each entity has an example at every cut-off from its first on.
-    firsts = cut_offs.searchsorted(_beginnings(targets.type, tables, owners, rows.times), "right")
+    began = beginnings(targets.type, tables, [(owner, rows.times) for owner in owners])
+    firsts = cut_offs.searchsorted(began, "right")
     sizes = len(cut_offs) - firsts
     work = f"Deriving {sizes.sum():,} examples at {len(cut_offs):,} cut-offs"
     require_memory(EXAMPLE_BYTES * int(sizes.sum()), work, "Lengthen `within`.")
@@ -59,6 +64,11 @@ def derived_targets(
         counts += np.bincount(examples, minlength=len(entities))
 
     is_open = windows == len(cut_offs) - 1
+    if not counts[~is_open].any():
+        raise GraphmillError(
+            f"`targets`: no row of {name} is later than the beginning of its {targets.type}, so "
+            "every window is empty. Give it a `time` of its own."
+        )
     kept = np.flatnonzero(is_open | (counts > 0) | (targets.aggregate != "mean"))
     kept = kept[windows[kept].argsort(kind="stable")]
     if targets.aggregate == "any":
@@ -98,6 +108,22 @@ def _aggregated(
     values = np.full(len(tables[name]), np.nan)
     values[: len(table)] = numbers(column, "Correct it, or empty it.")
     return name, values, (tables[name].delay or 0.0) if column.name in settings.outcomes else 0.0
+
+
+def _check_last_rows(listing: Listing, times: np.ndarray, within: float) -> None:
+    """Cut-offs count back from the last row, so one mistyped year would leave the test empty."""
+    times = times[: len(listing.table)]
+    ordered = np.sort(times)
+    gaps = np.diff(ordered)
+    bulk = int((1 - STRAY_SHARE) * len(gaps))
+    strays = np.flatnonzero(gaps[bulk:] > max(within, 2 * gaps[:bulk].max(initial=0)))
+    if bulk and len(strays):
+        time = listing.settings.time
+        listing.table[time["from"] if isinstance(time, dict) else str(time)].refuse(
+            times > ordered[bulk + strays[0]],
+            "is long after the other rows, and the last windows would be empty. Correct it, or "
+            "remove the row.",
+        )
 
 
 def _cut_offs(
@@ -149,22 +175,3 @@ def _owners(name: str, targets: DerivedTargets, tables: Mapping[str, Nodes]) -> 
             for column, onward in tables[link.target].links.items()
         }
     raise GraphmillError(f"`targets`: no `links` lead from {name} to {targets.type}.")
-
-
-def _beginnings(
-    entity: str, tables: Mapping[str, Nodes], owners: list[np.ndarray], times: np.ndarray
-) -> np.ndarray:
-    """Each entity's own time, or else that of its first linked row; infinity if it has neither."""
-    linked = [(owner, times) for owner in owners]
-    linked += [
-        (link.rows, rows.times)
-        for rows in tables.values()
-        for link in rows.links.values()
-        if link.target == entity and rows.times is not None
-    ]
-    first = np.full(len(tables[entity]), np.inf)
-    for owner, when in linked:
-        usable = (owner >= 0) & np.isfinite(when)
-        np.minimum.at(first, owner[usable], when[usable])
-    own = tables[entity].times
-    return first if own is None else np.where(np.isfinite(own), own, first)

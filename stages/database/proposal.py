@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from graphmill.database.export_files import ExportFile
 from graphmill.database.key_guesses import guess_key, guess_link, is_key_name
 from graphmill.database.time_guesses import date_columns, guess_time, is_birth, is_later
-from graphmill.database.wishes import Answers, Wishes, resolved
+from graphmill.database.wishes import NONE, Answers, Wishes, resolved
 from graphmill.errors import GraphmillError
 from graphmill.settings.tables import Kind, NodeTable, settings_from
 from graphmill.tables.features import why_no_feature
@@ -18,6 +17,7 @@ from graphmill.tables.files import read_table
 from graphmill.tables.foreign_keys import is_empty_key
 from graphmill.tables.ids import places
 from graphmill.tables.kinds import kind_of
+from graphmill.tables.layout import plain
 from graphmill.tables.proposal import label_keys, names_rows, read_as, split_column
 from graphmill.tables.stray_rows import without_node_totals
 from graphmill.tables.table import Table
@@ -59,7 +59,7 @@ class Draft:
             del keys["encoding"]
         further = {
             "type": self.name,
-            "id": self.key,
+            "id": self.key or ("id" in map(plain, self.table.names) and NONE),
             "links": self.links,
             "unknown_nodes": self.links and answers.unknown_nodes,
             "time": self.time,
@@ -77,8 +77,10 @@ def propose_tables(files: Mapping[str, ExportFile], wishes: Wishes) -> tuple[lis
     wishes.check_tables(files)
     wanted = {name: file for name, file in files.items() if name not in wishes.leave_out}
     drafts = {name: Draft(name, file, read_table(file.settings)) for name, file in wanted.items()}
-    drafts = {name: draft for name, draft in drafts.items() if len(draft.table)}
     answers = resolved(wishes, {name: draft.table for name, draft in drafts.items()})
+    if not len(drafts[answers.subject].table):
+        raise GraphmillError(f"{drafts[answers.subject].table.file} has no rows below its header.")
+    drafts = {name: draft for name, draft in drafts.items() if len(draft.table)}
     for draft in drafts.values():
         _find_key(draft, answers)
     _find_links(drafts, answers)
@@ -86,9 +88,14 @@ def propose_tables(files: Mapping[str, ExportFile], wishes: Wishes) -> tuple[lis
     drafts = {name: draft for name, draft in drafts.items() if name in joined}
     dates = {name: _find_time(draft, answers) for name, draft in drafts.items()}
     # Each round takes the times one link further.
-    for _, draft in product(drafts, drafts.values()):
-        _inherit_time(draft, drafts, answers)
+    for _ in drafts:
+        before = [(draft.time, draft.times is None) for draft in drafts.values()]
+        for draft in drafts.values():
+            _inherit_time(draft, drafts, answers)
+        if before == [(draft.time, draft.times is None) for draft in drafts.values()]:
+            break
     for name, draft in drafts.items():
+        _forget_doubtful_key(draft, drafts, answers)
         _find_label(draft, answers)
         _find_features(draft, drafts, dates[name], answers)
     return list(drafts.values()), answers
@@ -97,7 +104,7 @@ def propose_tables(files: Mapping[str, ExportFile], wishes: Wishes) -> tuple[lis
 def _find_key(draft: Draft, answers: Answers) -> None:
     if draft.name in answers.ids:
         draft.key = answers.ids[draft.name]
-    else:
+    elif not draft.file.declared.has_compound_key:
         draft.key = draft.file.declared.key or guess_key(draft.name, draft.table)
     if draft.key:
         draft.table = without_node_totals(draft.table, draft.key, [])
@@ -111,18 +118,28 @@ def _find_links(drafts: Mapping[str, Draft], answers: Answers) -> None:
         for column in draft.table.named:
             if (name, column) in answers.links:
                 target = answers.links[name, column]
-            elif (name, column) in answers.omitted or (name, column) == answers.labelled:
+            elif (name, column) in (*answers.omitted, *answers.outcomes, answers.labelled):
                 target = None
             else:
                 target = declared.get(column) or guess_link(name, draft.table[column], tables, keys)
             if target:
                 draft.links[column] = target
-    named = {target for draft in drafts.values() for target in draft.links.values()}
-    for name, draft in drafts.items():
+    for draft in drafts.values():
         # A first column that merely does not repeat may be a date or an amount.
-        is_certain = name in named or name in answers.ids or draft.file.declared.key
-        if draft.key and not (is_certain or is_key_name(draft.key)):
+        if draft.key and not (_has_certain_key(draft, drafts, answers) or is_key_name(draft.key)):
             draft.key = None
+
+
+def _has_certain_key(draft: Draft, drafts: Mapping[str, Draft], answers: Answers) -> bool:
+    is_named = any(draft.name in other.links.values() for other in drafts.values())
+    return is_named or draft.name in answers.ids or bool(draft.file.declared.key)
+
+
+def _forget_doubtful_key(draft: Draft, drafts: Mapping[str, Draft], answers: Answers) -> None:
+    """A log with one row for each customer so far may get a second, which replaces nothing."""
+    is_log = draft.key in draft.links and isinstance(draft.time, str)
+    if is_log and not _has_certain_key(draft, drafts, answers):
+        draft.key = None
 
 
 def _joined(drafts: Mapping[str, Draft], subject: str) -> set[str]:
@@ -147,7 +164,7 @@ def _find_time(draft: Draft, answers: Answers) -> list[str]:
     if draft.name in answers.times:
         time = answers.times[draft.name]
     else:
-        time = guess_time(draft.name, draft.table, dates)
+        time = guess_time(draft.name, draft.table, dates, bool(draft.links))
     if time in draft.links:
         draft.time = {"from": time}
     elif time:
@@ -157,7 +174,7 @@ def _find_time(draft: Draft, answers: Answers) -> list[str]:
 
 
 def _inherit_time(draft: Draft, drafts: Mapping[str, Draft], answers: Answers) -> None:
-    """A row is no older than those that it names, so it takes the time of the latest of them."""
+    """A row is no older than those that it names. Its table follows the link that is latest."""
     inherited = dict(_inherited_times(draft, drafts))
     if isinstance(draft.time, dict) and draft.name in answers.times:
         draft.times = inherited.get(draft.time["from"])

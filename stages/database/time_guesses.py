@@ -21,6 +21,8 @@ BEGINNING = (
 AFTERWARDS = (
     r"(.* )?(last|latest|updat|modif|clos|end|due|cancel|expir|delet|churn|deliver)\w*( .*)?"
 )
+# Plain numbers under such a name may put the rows in order.
+CLOCK = r"date|time|timestamp|ts|day|week|step|period"
 
 
 def date_columns(table: Table, taken: Collection[str]) -> list[str]:
@@ -32,21 +34,29 @@ def is_birth(name: str) -> bool:
     return bool(called(BIRTH, [spaced(name)]))
 
 
-def guess_time(name: str, table: Table, dates: list[str]) -> str | None:
+def guess_time(name: str, table: Table, dates: list[str], has_links: bool) -> str | None:
     """Of the table's `dates`, the one at which its rows begin. If that is not plain, ask."""
-    filled = [date for date in dates if not (is_birth(date) or _gaps(table[date]).any())]
+    dates = [date for date in dates if not is_birth(date)]
+    filled = [date for date in dates if not _gaps(table[date]).any()]
     unsuspicious = [date for date in filled if not called(AFTERWARDS, [spaced(date)])]
-    beginnings = [date for date in unsuspicious if called(BEGINNING, [spaced(date)])]
-    for choices in (unsuspicious, beginnings):
+    for choices in (unsuspicious, _beginnings(unsuspicious)):
         if len(choices) == 1:
             return choices[0]
-    if not filled:
-        # A time that some rows lack is a fault to report, and no reason to show all rows always.
-        return next(iter(date for date in dates if called(BEGINNING, [spaced(date)])), None)
+    # A time that some rows lack is a fault to report, and no reason to show all rows always.
+    if not filled and _beginnings(dates):
+        return _beginnings(dates)[0]
+    clocks = [
+        column
+        for column in called(CLOCK, table.named)
+        if sample_of(table[column]).matches(NUMBER).all()
+    ]
+    doubtful = filled or (dates if has_links else []) or clocks
+    if not doubtful:
+        return None
     raise GraphmillError(
-        f"{table.file}: cannot tell when a row came to be. It may be {' or '.join(filled)}. Say "
-        f"which with --time {name}.{filled[0]}, or give --time {name}=none if the rows have always "
-        "been as they are."
+        f"{table.file}: cannot tell when a row came to be. It may be {' or '.join(doubtful)}. Say "
+        f"which with --time {name}.{doubtful[0]}, or give --time {name}=none if the rows have "
+        "always been as they are."
     )
 
 
@@ -56,6 +66,10 @@ def is_later(column: Column, times: np.ndarray) -> bool:
     with suppress(GraphmillError):
         return bool((read_times(column.table.take(filled)[column.name])[0] > times[filled]).any())
     return True
+
+
+def _beginnings(dates: list[str]) -> list[str]:
+    return [date for date in dates if called(BEGINNING, [spaced(date)])]
 
 
 def _gaps(column: Column) -> np.ndarray:
@@ -72,7 +86,7 @@ def _holds_dates(column: Column) -> bool:
         return False
     if not values.matches(NUMBER).all() and values.matches(DATE).mean() > 0.5:
         return True
-    if not called(TIME_NAME, [spaced(column.name)]):
+    if not called(f"{TIME_NAME}|{BEGINNING}|{AFTERWARDS}", [spaced(column.name)]):
         return False
     if packed_formats(column):
         return True

@@ -1,13 +1,17 @@
 """The times of a database's rows, from a column of their own or from the row that a link names."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Nodes
+from graphmill.settings.times import DAY
 from graphmill.tables.times import TimeFormat
+
+# The entity of each of some rows, or −1, and its time.
+Dated = tuple[np.ndarray, np.ndarray]
 
 
 def are_dated(formats: Mapping[str, TimeFormat]) -> bool:
@@ -42,6 +46,44 @@ def with_inherited_times(tables: Mapping[str, Nodes]) -> dict[str, Nodes]:
     for name, nodes in tables.items():
         done[name] = replace(nodes, times=times_of(name, ()))
     return done
+
+
+def has_hours(times: np.ndarray) -> bool:
+    return bool((times[np.isfinite(times)] % DAY).any())
+
+
+def end_of_day(times: np.ndarray) -> np.ndarray:
+    """Each bare date as its day's last tick."""
+    return times + (np.nan_to_num(times) % DAY == 0) * (DAY - 1)
+
+
+def with_days_ended(tables: Mapping[str, Nodes]) -> dict[str, Nodes]:
+    """For examples with times of day. A row with a bare date may be from any moment of its day."""
+    ended = dict(tables)
+    for name, nodes in tables.items():
+        settings = nodes.encoding.settings
+        if nodes.times is not None and settings["time_format"] and not has_hours(nodes.times):
+            encoding = replace(nodes.encoding, settings=settings | {"ends_days": True})
+            ended[name] = replace(nodes, times=end_of_day(nodes.times), encoding=encoding)
+    return with_inherited_times(ended)
+
+
+def beginnings(
+    entity: str, tables: Mapping[str, Nodes], further: Iterable[Dated] = ()
+) -> np.ndarray:
+    """Each entity's own time, or else that of its first linked row; infinity if it has neither."""
+    linked = [
+        (link.rows, rows.times)
+        for rows in tables.values()
+        for link in rows.links.values()
+        if link.target == entity and rows.times is not None
+    ]
+    first = np.full(len(tables[entity]), np.inf)
+    for owners, times in (*linked, *further):
+        usable = (owners >= 0) & np.isfinite(times)
+        np.minimum.at(first, owners[usable], times[usable])
+    own = tables[entity].times
+    return first if own is None else np.where(np.isfinite(own), own, first)
 
 
 def latest_time(tables: Mapping[str, Nodes]) -> float:

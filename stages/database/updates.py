@@ -15,7 +15,7 @@ from scipy import sparse
 from graphmill.database.keys import linked, row_ids, strangers
 from graphmill.database.listings import Listing
 from graphmill.database.outcomes import with_label_outcomes
-from graphmill.database.timing import latest_time, with_inherited_times
+from graphmill.database.timing import end_of_day, latest_time, with_inherited_times
 from graphmill.graph.database import Database
 from graphmill.graph.record import FeatureMatrix, Link, Nodes
 from graphmill.settings.times import DAY, SECOND
@@ -123,6 +123,8 @@ def _updated(nodes: Nodes, listing: Listing, links: dict[str, Link]) -> tuple[No
     if isinstance(settings.time, str) and not lacking_columns(listing.table, [settings.time]):
         written = TimeFormat(*nodes.encoding.settings["time_format"])
         times = read_times(listing.table[settings.time], written)[0]
+        if nodes.encoding.settings.get("ends_days"):
+            times = end_of_day(times)
     features, given = _given_features(listing, nodes)
 
     if listing.key:

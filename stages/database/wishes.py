@@ -1,5 +1,6 @@
 """What a user tells `init` of linked tables, with each name checked against the tables."""
 
+import difflib
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Self, get_args
 
@@ -63,6 +64,12 @@ class Wishes(Strict):
                 "--within some time, with one of --any TABLE, --count TABLE, --sum TABLE.COLUMN "
                 "and --mean TABLE.COLUMN."
             )
+        idle = (
+            ("entity", "via") if wishes.label else ("label_kind", "separator", "positive", "split")
+        )
+        for key in (key for key in idle if getattr(wishes, key)):
+            fitting = "a derived label" if wishes.label else "--label"
+            raise GraphmillError(f"--{key.replace('_', '-')} goes with {fitting} only.")
         return wishes
 
     def check_tables(self, names: Collection[str]) -> None:
@@ -98,16 +105,23 @@ def resolved(wishes: Wishes, tables: Mapping[str, Table]) -> Answers:
         assert labelled
         subject = labelled[0]
     links = dict(_pair("--link", link, "TABLE.COLUMN=TABLE") for link in wishes.link)
+    # A type needs no table, but a name that is nearly a table's is a slip.
+    for target in set(links.values()) - {NONE, *tables}:
+        if difflib.get_close_matches(target.lower(), map(str.lower, tables), 1, 0.8):
+            raise GraphmillError(f"--link: {unknown('table', target, tables)}")
     kinds = dict(_pair("--kind", kind, "TABLE.COLUMN=KIND") for kind in wishes.kinds)
     for kind in set(kinds.values()) - set(get_args(Kind)):
         raise GraphmillError(f"--kind: {unknown('kind', kind, get_args(Kind))}")
+    times = dict(_column_or_none("--time", given, tables) for given in wishes.time)
+    if labelled and times.get(subject, NONE) is None:  # then no row is later than an example
+        times = dict.fromkeys(tables)
     delays = (delay.rpartition("=") for delay in wishes.known_after)
     left_out = (name for name in wishes.leave_out if name.rpartition(".")[0] in tables)
     found: dict[str, Any] = {
         "subject": subject,
         "labelled": labelled,
         "ids": dict(_column_or_none("--id", given, tables) for given in wishes.id),
-        "times": dict(_column_or_none("--time", given, tables) for given in wishes.time),
+        "times": times,
         "links": {
             _place("--link", column, tables): None if target == NONE else target
             for column, target in links.items()

@@ -33,7 +33,7 @@ def suspects(database: Database) -> tuple[list[Suspect], list[Suspect]]:
     tables = []
     columns = []
     for name, nodes in database.node_types.items():
-        is_seen = name != forecast.table or forecast.origin != "targets" or nodes.delay is not None
+        is_seen = database.is_seen(name)
         if nodes.links and is_seen:
             tables.append(Suspect(name))
         for column in nodes.encoding.columns:

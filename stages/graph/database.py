@@ -49,5 +49,12 @@ class Database(Graph):
         (link,) = self.examples.links.values()
         return link.target
 
+    def holds_targets(self, table: str) -> bool:
+        return table == self.forecast.table and self.forecast.origin == "targets"
+
+    def is_seen(self, table: str) -> bool:
+        """Whether an example may ever see its rows."""
+        return not self.holds_targets(table) or self.node_types[table].delay is not None
+
     def with_examples(self, examples: Nodes) -> Self:
         return replace(self, node_types=self.node_types | {self.forecast.table: examples})

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.record import FeatureMatrix
+from graphmill.graph.record import FeatureMatrix, Nodes
 from graphmill.graph.view import View
 from graphmill.ops.cpu.jit import kernel
+from graphmill.settings.encoders import ScalarEncoder
 
 
 class Key(NamedTuple):
@@ -56,6 +57,8 @@ class History:
         database = view.database
         assert database
         self.forecast = database.forecast
+        self.is_seen = database.is_seen
+        self._database = database
         self._tables = database.node_types
         self._horizons = np.broadcast_to(view.horizons, len(database.examples))
         self.sizes = {name: len(nodes) for name, nodes in self._tables.items()}
@@ -66,6 +69,7 @@ class History:
             for column, link in nodes.links.items()
         ]
         self._columns: dict[str, tuple[dict[str, np.ndarray], dict[str, np.ndarray]]] = {}
+        self._settled: dict[str, np.ndarray] = {}
         self._timelines: dict[Key, Timeline] = {}
 
     def keys_from(self, table: str) -> list[Key]:
@@ -81,10 +85,6 @@ class History:
 
     def is_timed(self, table: str) -> bool:
         return self._tables[table].times is not None
-
-    def is_seen(self, table: str) -> bool:
-        """Whether an example may ever see its rows."""
-        return not self._holds_targets(table) or self._tables[table].delay is not None
 
     def times(self, table: str, rows: np.ndarray) -> np.ndarray:
         """Of rows that are seen, or that are examples. It is −∞ for a row without one."""
@@ -225,18 +225,31 @@ class History:
         ends = [link.rows[rows] for link in nodes.links.values()]
         return np.minimum(*ends) if self._is_first(key) else np.maximum(*ends)
 
-    def _holds_targets(self, table: str) -> bool:
-        return table == self.forecast.table and self.forecast.origin == "targets"
-
     def _appearances(self, table: str, rows: np.ndarray) -> np.ndarray:
         """That a target exists may tell of its window, so it appears only with its label."""
-        if self._holds_targets(table):
+        if self._database.holds_targets(table):
             return self._settlings(table, rows)
         return self.times(table, rows)
 
     def _settlings(self, table: str, rows: np.ndarray) -> np.ndarray:
         delay = self._tables[table].delay
-        return np.full(len(rows), np.inf) if delay is None else self.times(table, rows) + delay
+        if delay is None:
+            return np.full(len(rows), np.inf)
+        if table not in self._settled:
+            self._settled[table] = _has_outcomes(self._tables[table])
+        return np.where(self._settled[table][rows], self.times(table, rows) + delay, np.inf)
+
+
+def _has_outcomes(nodes: Nodes) -> np.ndarray:
+    """(n,) bool: the rows in which some outcome is filled in."""
+    spans = nodes.encoding.spans()
+    filled = np.zeros(len(nodes), bool)
+    for name in nodes.outcomes:
+        if isinstance(nodes.encoding.columns[name], ScalarEncoder):
+            filled |= nodes.features[:, spans[name][1:2]].sum(axis=1) < 0.5
+        else:
+            filled |= abs(nodes.features[:, spans[name]]).sum(axis=1) > 0
+    return filled
 
 
 def in_order(route: Route) -> Timeline:

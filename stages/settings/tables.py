@@ -156,7 +156,8 @@ class NodeTable(LabelledTable):
     links: dict[str, TypeName] = Field(
         default={},
         description="[Foreign keys](forecasting.md#tables): by column, the type whose ids it "
-        "holds. A table that has links, and that no link names, needs no `id`.",
+        "holds. A table that has links, and that no link names, needs no `id`; `id: none` says "
+        "that its column `id` is no key.",
     )
     unknown_nodes: UnknownNodes = Field(
         default="refuse",
@@ -175,6 +176,13 @@ class NodeTable(LabelledTable):
     def _time_keys_agree(self) -> Self:
         if isinstance(self.time, dict) and self.time.get("from") not in self.links:
             raise ValueError("`time: {from: COLUMN}` takes one of the columns under `links`")
+        labels = [self.label] if isinstance(self.label, str) else self.label or []
+        late = {name.casefold() for name in (*labels, *self.outcomes)}
+        for link in (link for link in self.links if link.casefold() in late):
+            raise ValueError(
+                f"'{link}' is not known at its row's time, so no model may follow it. Remove it "
+                "from `links`"
+            )
         _require_time(self)
         return self
 

@@ -28,14 +28,14 @@ def is_forecast(
     Otherwise they are split by time and seen as one graph, which any model and sampler can read.
     """
     waits = any(table.outcomes or table.known_after is not None for table in tables)
-    if given.targets or given.history or task == "forecast" or waits:
+    nodes = [table for table in tables if isinstance(table, NodeTable)]
+    if given.targets or given.history or task == "forecast" or waits or any(t.time for t in nodes):
         return True
     labelled = [table for table in tables if table.label]
     timed = [table for table in labelled if table.time]
     if task not in FORECAST_TASKS or not timed:
         return False
-    nodes = [table for table in tables if isinstance(table, NodeTable)]
-    if any(table.time for table in nodes) or any(table.split for table in timed):
+    if any(table.split for table in timed):
         return True
     by = given.split.get("by") if isinstance(given.split, dict) else given.split
     is_plain = not any(table.feature_file or table.encoders_from for table in nodes)
@@ -62,8 +62,8 @@ def forecast_keys(
     """Those of a `CatalogueEntry` in which a forecast differs, once its tables are seen to suit."""
     if task not in FORECAST_TASKS:
         problem = (
-            f"the task {task} takes no `targets`, `history`, `outcomes` or `known_after`. Those "
-            "belong to a forecast."
+            f"the task {task} takes no `targets`, `history`, `outcomes`, `known_after` or `time` "
+            "of nodes. Those belong to a forecast."
         )
         document.refuse((*place, "task"), problem)
     names = [TARGETS] if targets else []
@@ -80,7 +80,8 @@ def forecast_keys(
     if not examples.time:
         problem = (
             "these rows have a label but no `time`, so nothing says what they may see. Give them "
-            "one, or give the labels with their times as `targets`."
+            "one, or give the labels with their times as `targets`. If all rows came before the "
+            "labels, remove each table's `time`."
         )
         document.refuse(labelled[0].place, problem)
     if isinstance(examples, EdgeTable):

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphmill.graph.record import Nodes
+from graphmill.settings.encoders import ScalarEncoder
 from graphmill.settings.tables import Kind
 from graphmill.tables.features import encode, fit_encoders, stacked
 from graphmill.tables.table import Table
@@ -32,7 +33,13 @@ def refitted(
     outcomes = {name: kinds.pop(name) for name in nodes.outcomes}
     encoders = fit_encoders(table, kinds, shown)
     if settled is not None:
-        encoders |= fit_encoders(table, outcomes, settled)
+        # A later row may lack its outcomes, though none of these does.
+        encoders |= {
+            name: encoder.model_copy(update={"lacks": True})
+            if isinstance(encoder, ScalarEncoder)
+            else encoder
+            for name, encoder in fit_encoders(table, outcomes, settled).items()
+        }
     ready_made = nodes.features[:, nodes.features.shape[1] - nodes.encoding.matrix :]
     features = stacked([*encode(table, encoders).values(), ready_made], axis=1)
     return replace(nodes, features=features, encoding=replace(nodes.encoding, columns=encoders))

@@ -46,8 +46,8 @@ def other_columns(table: Table, settings: NodeTable) -> list[str]:
 
 def has_no_key(settings: NodeTable, table: Table) -> bool:
     """Whether it is a table of rows that only link others, or of events, without any ids."""
-    may_lack = settings.id == "id" and bool(settings.links or settings.time)
-    return may_lack and "id" not in map(plain, table.names)
+    may_lack = settings.id in ("id", "none") and bool(settings.links or settings.time)
+    return may_lack and settings.id not in map(plain, table.names)
 
 
 def why_no_feature(column: Column) -> str | None:

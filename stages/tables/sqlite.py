@@ -19,6 +19,7 @@ class Declared(NamedTuple):
 
     key: str | None = None
     links: dict[str, str] = {}
+    has_compound_key: bool = False
 
 
 def is_sqlite(path: str | Path) -> bool:
@@ -48,11 +49,12 @@ def read_sqlite(path: str, name: str | None) -> Table:
 def declared_keys(path: str) -> dict[str, Declared]:
     """Of each table. A foreign key counts if it is one column, and names a primary key."""
     with _connected(path) as database:
-        keys = {}
-        for name in _names(database, "table"):
-            query = "SELECT name FROM pragma_table_info(?) WHERE pk"
-            columns = [column for (column,) in database.execute(query, [name])]
-            keys[name] = columns[0] if len(columns) == 1 else None
+        query = "SELECT name FROM pragma_table_info(?) WHERE pk"
+        parts = {
+            name: [column for (column,) in database.execute(query, [name])]
+            for name in _names(database, "table")
+        }
+        keys = {name: columns[0] if len(columns) == 1 else None for name, columns in parts.items()}
         # SQL ignores the letter case of names.
         tables = {name.lower(): name for name in keys}
         declared = {}
@@ -65,7 +67,7 @@ def declared_keys(path: str) -> dict[str, Declared]:
                 if (parent_key := keys.get(tables.get(parent, "")))
                 if named in (None, parent_key.lower())
             }
-            declared[name] = Declared(key, links)
+            declared[name] = Declared(key, links, has_compound_key=len(parts[name]) > 1)
     return declared
 
 

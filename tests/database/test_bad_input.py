@@ -25,6 +25,13 @@ def key(number, **keys):
     return lambda tables, entry: entry["nodes"][number].update(keys)
 
 
+def label_without_time(tables, entry):
+    customers, _, orders, _ = entry["nodes"]
+    del entry["edges"], customers["time"], orders["outcomes"], orders["known_after"]
+    customers["label"] = "region"
+    del orders["label"]
+
+
 def derived(**targets):
     def change(tables, entry):
         del entry["nodes"][2]["label"]
@@ -56,6 +63,8 @@ def derived(**targets):
         (key(2, links={"customer": "customer"}), "Did you mean 'customers'"),
         (key(3, time={"from": "product"}), "takes its time from products, which has no `time`"),
         (key(3, time={"from": "weight"}), "one of the columns under `links`"),
+        (key(2, outcomes=["Customer"]), "no model may follow it"),
+        (label_without_time, "a label but no `time`"),
         (key(1, outcomes=["price"]), "count from a row's `time`"),
         (key(0, label="region"), "a `label` on exactly one table"),
         (key(2, positive=["maybe"]), "must list some of the labels"),

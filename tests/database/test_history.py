@@ -47,6 +47,32 @@ def days(number):
     return pd.Timedelta(days=number)
 
 
+def test_a_bare_date_may_be_any_moment_of_its_day(folder, tables):
+    orders = tables["orders"]
+    orders["day"] += pd.Timedelta(hours=9)
+    history = History(whole_view(databases.encoded(tables, databases.dataset("nodes"))[0]))
+    examples = np.arange(len(orders))
+    moments = history.moments(examples)
+    customers = history.parents(history.keys_from("orders")[0], examples, moments)
+    starts, stops = history.timeline(history.keys_from("payments")[0]).before(customers, moments)
+    payments = tables["payments"]
+    expected = [
+        ((payments.payer == order.customer) & (payments.day < order.day.normalize())).sum()
+        for order in orders.itertuples()
+    ]
+    assert (stops - starts).tolist() == expected
+
+
+def test_an_outcome_that_is_not_filled_in_is_never_known(folder, tables):
+    """Though every row of the training period has one."""
+    orders = tables["orders"]
+    is_open = orders.day > day(36)
+    orders.loc[is_open, ["refund", "label"]] = None
+    history = History(whole_view(databases.encoded(tables, databases.dataset("nodes"))[0]))
+    known = history.outcomes("orders", np.arange(len(orders)), np.inf)[1]
+    assert known.tolist() == (~is_open).tolist()
+
+
 def test_trees_read_what_pandas_computes(folder, tables):
     table = table_of(whole_view(databases.encoded(tables, databases.dataset("edges"))[0]))
     payments, orders = (

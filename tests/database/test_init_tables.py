@@ -56,7 +56,7 @@ def test_keys_links_and_times_are_found(folder, tables):
     times = [table.get("time") for table in nodes.values()]
     assert times == ["joined", {"from": "OrderID"}, "placed", None]
     assert "shipped" not in nodes["orders"]["features"]
-    assert "can carry the future: products." in printed
+    assert "can carry the future: items, products." in printed
     assert "Not used: weather" in printed
     run_plan(plan_of("study.yaml"), "ingest", "split")
 
@@ -98,6 +98,20 @@ def with_labels(tables):
     tables["labels"] = labels.rename(columns={"placed": "date", "late": "left"})
 
 
+def with_numbered_labels(tables):
+    with_labels(tables)
+    tables["marks"] = tables.pop("labels").reset_index(names="id")
+
+
+def with_table(name, **columns):
+    """Of one row for each order."""
+
+    def change(tables):
+        tables[name] = tables["orders"].assign(**columns)[["order_id", *columns]]
+
+    return change
+
+
 @pytest.mark.parametrize(
     ("change", "flags", "question", "answer"),
     [
@@ -121,6 +135,20 @@ def with_labels(tables):
             "--time products=none",
             ["--time", "products=none"],
         ),
+        (
+            with_table("payments", paid_at=lambda orders: orders.placed.mask(orders.index == 3)),
+            CHURN,
+            "It may be paid_at",
+            ["--time", "payments=order_id"],
+        ),
+        (
+            with_table("calls", day=lambda orders: orders.index % 50),
+            CHURN,
+            "It may be day",
+            ["--leave-out", "calls"],
+        ),
+        (with_table("targets", size=1), CHURN, "--leave-out targets", ["--leave-out", "targets"]),
+        (with_numbered_labels, ["--label", "marks.left"], "--within 30d", ["--within", "30d"]),
         (with_labels, ["--label", "labels.left"], "--within 30d", ["--within", "30d"]),
         (
             None,
@@ -146,12 +174,51 @@ def test_it_asks_where_it_cannot_tell(folder, tables, change, flags, question, a
         ("customers", "customer_id", 1, "is also the id in row 2"),
         ("orders", "placed", "yesterday", "'yesterday' is not a date"),
         ("orders", "placed", None, "holds no time"),
+        ("orders", "placed", "2052-03-04 10:00:00", "row 7, column 'placed': '2052-03-04"),
     ],
 )
 def test_a_fault_shows_before_the_run(folder, tables, table, column, value, message):
     tables[table][column] = tables[table][column].astype(object)
     tables[table].loc[5, column] = value
     assert message in init(tables, *CHURN, succeeds=False)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([*CHURN, "--link", "orders.customer_id=customer"], "Did you mean 'customers'"),
+        ([*CHURN, "--positive", "yes"], "--positive goes with --label only"),
+        (["--any", "nothing", "--within", "9d"], "nothing.csv has no rows"),
+        (["--any", "cancels", "--within", "9d"], "every window is empty"),
+    ],
+)
+def test_a_flag_that_cannot_be_meant_is_refused(folder, tables, flags, message):
+    tables["nothing"] = tables["orders"][:0]
+    tables["cancels"] = tables["customers"][["customer_id", "region"]]
+    assert message in init(tables, *flags, succeeds=False)
+
+
+def test_what_comes_later_is_no_input(folder, tables):
+    tables["agents"] = pd.DataFrame({"agent_id": [1, 2], "years": [3, 4]})
+    tables["orders"]["agent_id"] = 1 + tables["orders"].index % 2
+    tables["customers"]["last_login"] = 1_900_000_000 + 9 * tables["customers"].customer_id
+    init(tables, *CHURN, "--outcome", "orders.agent_id", "--known-after", "90d")
+    dataset, nodes = written()
+    assert "agent_id" not in nodes["orders"]["links"]
+    assert "last_login" not in nodes["customers"]["features"]
+    assert dataset["targets"]["known_after"] == "90d"
+
+
+def test_a_log_has_no_key(folder, tables):
+    """Though each customer has only one refund so far."""
+    first = tables["orders"].drop_duplicates("customer_id")
+    tables["refunds"] = first[["customer_id", "placed", "amount"]]
+    tables["tiers"] = tables["orders"][["customer_id", "placed"]].set_axis(["id", "date"], axis=1)
+    init(tables, *CHURN, "--id", "tiers=none", "--link", "tiers.id=customers")
+    nodes = written()[1]
+    assert "id" not in nodes["refunds"]
+    assert nodes["tiers"]["id"] == "none"
+    run_plan(plan_of("study.yaml"), "ingest", "split")
 
 
 @pytest.mark.slow

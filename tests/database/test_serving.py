@@ -94,6 +94,21 @@ def test_at_hides_all_from_then_on(saved):
     )
 
 
+def test_at_is_read_as_the_tables_are_and_finds_who_exists(folder):
+    orders = databases.shop()["orders"][["customer", "day"]]
+    orders = orders[(orders.customer != "c0") | (orders.day > day(20))]
+    table = {"path": "orders.csv", "type": "orders", "time": "day", "date_format": "%d/%m/%Y"}
+    entry = {
+        "nodes": [table | {"links": {"customer": "customers"}}],
+        "targets": {"type": "customers", "count": "orders", "within": "4d"},
+    }
+    written = {"orders": orders.assign(day=orders.day.dt.strftime("%d/%m/%Y"))}
+    model = graphmill.fit(study=databases.write(written, entry), progress=False)
+    scored = model.predict(at="12/01/2024")
+    assert scored.equals(model.predict(at="2024-01-12"))
+    assert set(scored["id"].to_pylist()) == set(orders.customer[orders.day < day(11)])
+
+
 def test_the_command_scores_tomorrows_rows_and_ids_never_seen(saved, folder):
     pairs = pd.DataFrame({"from": ["c1", "who"], "to": ["c2", "c1"], "amount": [1.0, 2.0]})
     pairs.to_csv("pairs.csv", index=False)
