@@ -64,6 +64,10 @@ expressiveness:
     - dataset: sr25
     - model: gnnak
     - {dataset: graph8c, variant: positional=walk}
+temporal:
+  seeds: 1
+  without:
+    - dataset: berka
 search:
   seeds: 1
   trials: 5

@@ -266,3 +266,36 @@
       of: {model: sage, variant: readout=max}
       against: [{model: gin}]
       ahead_by: 1
+
+- topic: Time
+  claim: A network on the linked tables of Formula 1 reaches RelBench's scores, and so does the ensemble.
+  source: Robinson et al. 2024
+  protocol: >-
+    RelBench's examples and periods, with the database frozen at the start of the test. With some 700
+    test examples a standard error is about 2 points of AUC, or 0.11 places, and that is the tolerance.
+  shared: {study: temporal, within: 2}
+  cases:
+    - {name: "GraphSAGE, AUC for not finishing", dataset: f1-dnf, of: &history {model: sage}, reaches: 72.6}
+    - {name: "GraphSAGE, AUC for the top three", dataset: f1-top3, of: *history, reaches: 75.5}
+    - &places {name: "GraphSAGE, error in the position", published: "4.02", dataset: f1-position, column: test_mae, of: *history, at_most: 4.13}
+    - {name: "The ensemble, not finishing", dataset: f1-dnf, of: &auto {model: ensemble}, reaches: 72.6}
+    - {name: "The ensemble, the top three", dataset: f1-top3, of: *auto, reaches: 75.5}
+    - {<<: *places, name: "The ensemble, the position", of: *auto}
+
+- topic: Time
+  claim: A network on linked tables beats trees on the entity's own table.
+  source: Robinson et al. 2024
+  protocol: The same examples. The trees read the driver's own columns.
+  shared: {study: temporal, of: *history, against: [{model: trees, variant: recipe=columns}], ahead_by: 0}
+  cases:
+    - {name: AUC for not finishing, published: 72.6 against 68.6, dataset: f1-dnf}
+    - {name: AUC for the top three, published: 75.5 against 73.9, dataset: f1-top3}
+    - {name: R² of the position, published: higher, dataset: f1-position}
+
+- topic: Time
+  claim: Attention with time encodings beats a mean over the same earlier neighbours.
+  source: Xu et al. 2020
+  protocol: Bitcoin OTC's ratings, split by time. Both networks read the same history, and each row's age.
+  shared: {study: temporal, dataset: bitcoin-otc}
+  cases:
+    - {name: "AUC, TGAT against GraphSAGE", published: higher, of: {model: tgat}, against: [*history], ahead_by: 0}

@@ -16,7 +16,7 @@ from scipy import sparse
 from support.studies import ROOT, command, jobs_of, plan_of, results, run_plan, write_study
 from support.tables import EDGES, NODES, own_dataset
 
-from graphmill.api.init import init
+from graphmill.api.init import propose_study
 from graphmill.storage.graphs import read_graph
 from graphmill.study.plan import Plan
 from graphmill.study.resolve import load_study
@@ -43,6 +43,24 @@ def test_the_tutorial():
     assert scored.id.tolist() == pd.read_csv("new_nodes.csv").customer.tolist()
     assert ",".join(scored.columns) in tutorial
     assert np.allclose(scored.filter(like="probability_").sum(axis=1), 1)
+
+
+def test_the_tutorial_for_forecasts():
+    tutorial, (write, run, predict, explain) = documented("forecasting-tutorial.md")
+    assert command(*write).split("\nIf rows")[0] in tutorial
+    run_plan(Plan([load_study(Path(run[2]))]))
+    scores = {row["model"]: float(row["test"]) for row in results()}
+    assert scores["ensemble"] > 0.75
+    assert '"table","orders"' in command(*explain)
+
+    command(*predict)
+    scored = pd.read_csv("scored.csv")
+    assert ",".join(scored.columns) in tutorial
+    assert scored.id.tolist() == pd.read_csv("export/customers.csv").customer_id.tolist()
+    command(*(word for word in predict if word not in ("--nodes", "orders=new_orders.csv")))
+    gains = scored.probability_1 - pd.read_csv("scored.csv").probability_1
+    has_ordered = scored.id.isin(pd.read_csv("new_orders.csv").customer_id)
+    assert gains[has_ordered].mean() > 3 * gains[~has_ordered].abs().mean()
 
 
 def test_the_example_of_recommending():
@@ -82,8 +100,9 @@ def test_musae_files(mirror, name, label, id_column, metric, least):
     files = Path(mirror, "benedekrozemberczki/MUSAE/input")
     tables = f"{files}/target/{name}_target.csv", f"{files}/edges/{name}_edges.csv"
     given = {"label": label, "feature_file": f"{files}/features/{name}.json"}
-    init(*tables, Path("study.yaml"), force=False, name="small", **given)
-    dataset = yaml.safe_load(Path("study.yaml").read_bytes())["datasets"]["small"]
+    dataset = yaml.safe_load(propose_study(*tables, name="small", **given).text)["datasets"][
+        "small"
+    ]
     assert (dataset["nodes"]["id"], dataset["metric"]) == (id_column, metric)
     run_plan(
         plan_of(write_study(models=["sage"], dataset=dataset, seeds=1, training={"epochs": 60}))

@@ -160,7 +160,9 @@ def test_every_shipped_table_has_a_baseline(choice):
     for job in jobs_of(Plan(select_studies(choice)), "manifest"):
         for problem in job.settings["datasets"]:
             baselines = {row["model"] for row in problem["configurations"] if row["ignores_edges"]}
-            assert baselines - {"trees"} == {"mlp"}
+            # In a forecast, trees on the example's own columns stand in for the mlp.
+            is_forecast = any(row["sampler"] == "temporal" for row in problem["configurations"])
+            assert ("trees" if is_forecast else "mlp") in baselines
 
 
 def test_demo_has_every_stage_but_download():

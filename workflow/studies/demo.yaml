@@ -24,6 +24,9 @@ experiments:
   - datasets: [generated-forest]
     models: [mlp, gin]
     training: {epochs: 30}
+  - datasets: [generated-orders]
+    models: [{name: trees, graph: false}, trees, sage, tgat]
+    training: {epochs: 3}
   - datasets: [friends]
     models: auto
     refit: true
