@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
-from support.methods import method_of
+from support.methods import SAMPLERS, method_of
 from support.studies import jobs_of, plan_of, results, run_plan, write_study
 from support.tables import own_dataset, shop, write
 
@@ -55,7 +55,7 @@ def page():
         for model in available("nn")
         if not model_with_task(method_of(model).model_settings, "node")
     ]
-    + [("gcn", sampler) for sampler in available("sampling") if sampler != "full"],
+    + [("gcn", sampler) for sampler in SAMPLERS if sampler != "full"],
 )
 def test_predict_on_the_training_tables_reproduces_the_export(model, sampler):
     nodes, edges = shop(90)

@@ -152,12 +152,11 @@ def test_explain_and_importance_name_the_table_and_the_column(folder):
     fault = random.integers(2, size=count)
     days = day(random.integers(100, size=count))
     customer = {"customer_id": range(count)}
+    claims = {"date": days, "amount": random.integers(10, 99, count), "paid": 1 - fault}
     tables = {
         "customers": pd.DataFrame(customer | {"age": random.integers(20, 60, count)}),
         "checks": pd.DataFrame(customer | {"date": days - pd.Timedelta(days=1), "fault": fault}),
-        "claims": pd.DataFrame(
-            {"claim_id": range(count)} | customer | {"date": days, "paid": 1 - fault}
-        ),
+        "claims": pd.DataFrame({"claim_id": range(count)} | customer | claims),
     }
     with chdir(folder):
         model = graphmill.fit(tables, label="claims.paid", progress=False)

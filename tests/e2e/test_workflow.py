@@ -179,8 +179,8 @@ def test_a_stage_name_is_a_target_and_can_be_forced(done, tmp_path):
 def test_the_root_snakefile_runs_everything_by_default(tmp_path):
     arguments = ("--snakefile", ROOT / "Snakefile", "--cores", "all", "-n")
     output = command("snakemake", *arguments, cwd=tmp_path)
-    assert re.search(r"^download +17$", output, re.MULTILINE)
-    assert re.search(r"^report +14$", output, re.MULTILINE)
+    assert re.search(r"^download +23$", output, re.MULTILINE)
+    assert re.search(r"^report +15$", output, re.MULTILINE)
 
 
 def test_a_failed_download_stops_only_the_jobs_that_need_it(tmp_path):

@@ -12,6 +12,8 @@ datasets:
   edge:
     edges: {path: payments.csv, source: from, target: to, directed: true, time: sent, label: late, features: [amount]}
     task: edge
+  forecast:
+    edges: {path: payments.csv, source: from, target: to, directed: true, time: sent, label: late, features: [amount], known_after: 2d}
   typed:
     nodes: {path: ../format-1/nodes.csv, type: person, label: group}
     edges: {path: visits.csv, source_type: person, target_type: place}
@@ -29,8 +31,17 @@ experiments:
     training: {epochs: 20}
   - datasets: [classical]
     models: [label_propagation]
+  - datasets: [forecast]
+    models: [{name: trees, rounds: 5}, {name: sage, width: 4}, {name: tgat, width: 4}, ensemble]
+    training: {epochs: 5}
   - datasets: [auto]
-    models: auto
+    models:
+      - {name: trees, recipe: boosted, rounds: 5}
+      - {name: label_propagation, recipe: plain}
+      - {name: gcn, recipe: residual, width: 4}
+      - {name: rgcn, recipe: labels, width: 4, spectral: 4}
+      - {name: mlp, recipe: plain, width: 4}
+      - ensemble
     training: {epochs: 10}
     refit: true
   - datasets: [graph]

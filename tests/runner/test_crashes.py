@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
+from support.methods import SAMPLERS
 from support.processes import has_ended, wait_for
 from support.studies import (
     SMALL,
@@ -24,7 +25,6 @@ from support.studies import (
 )
 from support.trials import same_run, training_job, trial
 
-from graphmill.settings.registry import available
 from graphmill.storage.runs import read_run
 from graphmill.training.checkpoint import Checkpoint
 
@@ -49,7 +49,7 @@ def interrupted(job, checkpoint, epochs, monkeypatch):
         trial(job, checkpoint=checkpoint).run()
 
 
-@pytest.mark.parametrize("sampler", available("sampling"))
+@pytest.mark.parametrize("sampler", SAMPLERS)
 def test_training_goes_on_from_its_checkpoint_bit_for_bit(folder, monkeypatch, caplog, sampler):
     training = {"epochs": 8, "checkpoint_seconds": 0, "learning_rate": 0.3}
     keys = {"fanout": [2]} if sampler in ("gcnbs", "pass") else {}

@@ -12,6 +12,7 @@ from support.graphs import assert_close, dense, normalised, random_adjacency, re
 from support.methods import (
     MODEL_IDS,
     MODELS,
+    SAMPLERS,
     batches_of,
     epoch_outputs,
     gradients,
@@ -24,10 +25,9 @@ from support.methods import (
 from graphmill.nn.network import Shape
 from graphmill.ops.cpu.random import key_of
 from graphmill.sampling.block import Operator
-from graphmill.settings.registry import available
 
 every_model = pytest.mark.parametrize(("name", "keys"), MODELS, ids=MODEL_IDS)
-every_sampler = pytest.mark.parametrize("sampler", available("sampling"))
+every_sampler = pytest.mark.parametrize("sampler", SAMPLERS)
 SEED_NODES = np.arange(0, 40, 3, dtype=np.int32)
 
 
@@ -65,7 +65,7 @@ def test_sampling_everything_equals_full(device, name, keys, sampler, sampler_ke
 ALLOWED = [
     pytest.param(name, keys, sampler, id=f"{model_id}-{sampler}")
     for (name, keys), model_id in zip(MODELS, MODEL_IDS, strict=True)
-    for sampler in available("sampling")
+    for sampler in SAMPLERS
     if is_allowed(name, keys, sampler)
 ]
 every_allowed_pair = pytest.mark.parametrize(("name", "keys", "sampler"), ALLOWED)

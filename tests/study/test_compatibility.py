@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from support.methods import MODEL_IDS, MODELS, is_allowed, method_of
+from support.methods import MODEL_IDS, MODELS, SAMPLERS, is_allowed, method_of
 
-from graphmill.settings.registry import available
 from graphmill.study.compatibility import model_with_sampler, model_with_task
 
 # An x marks a pair that may train. tests/sampling/test_samplers.py trains each such pair.
@@ -13,7 +12,7 @@ TABLE = Path(__file__).with_name("allowed_pairs.txt")
 
 def test_the_table_of_allowed_pairs():
     (_, *samplers), *rows = (line.split() for line in TABLE.read_text().splitlines())
-    assert samplers == list(available("sampling"))
+    assert samplers == SAMPLERS
     expected = {model: marks for model, *marks in rows}
     found = {
         model: ["x" if is_allowed(name, keys, sampler) else "." for sampler in samplers]

@@ -23,6 +23,7 @@ QUESTIONS = {
     "auto": {"nodes": TABLES / "nodes.csv"},
     "link": {"pairs": TABLES / "edges.csv"},
     "edge": {"pairs": STORED / "payments.csv"},
+    "forecast": {"pairs": STORED / "payments.csv"},
     "typed": {"nodes": {"person": TABLES / "nodes.csv"}},
     "graph": {"nodes": TABLES / "atoms.csv", "edges": TABLES / "bonds.csv"},
     "recommend": {"users": ["R001", "R002"], "items": ["B065"], "k": 3},

@@ -9,15 +9,17 @@ from graphmill.estimators.network_builder import NetworkBuilder
 from graphmill.ops.backend import HOST
 from graphmill.ops.features import Features
 from graphmill.ops.gather import gather_rows
-from graphmill.settings.registry import available
+from graphmill.settings.registry import available, load
 from graphmill.settings.training import Training
 from graphmill.storage.models import Choice
 from graphmill.study.compatibility import model_with_sampler
 from graphmill.tasks.base import LabelBatch
 from graphmill.training.loader import Loader
 
-# Every model file with its defaults, so that a new one is tested without being listed.
-MODELS = [(name, {}) for name in available("nn")] + [
+# Every model file with its defaults and every sampler, so that a new one is tested without being
+# listed. Those that need a database are tested in tests/database.
+SAMPLERS = [s for s in available("sampling") if not load("sampling", s).Settings.follows_time]
+MODELS = [(name, {}) for name in available("nn") if not load("nn", name).Settings.prefers_time] + [
     ("sage", {"aggregator": "gcn", "unit_length": True}),
     ("sage", {"aggregator": "pool"}),
     ("sage", {"aggregator": "lstm"}),

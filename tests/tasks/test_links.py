@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.metrics import average_precision_score, roc_auc_score
+from support.methods import SAMPLERS
 from support.studies import (
     SMALL,
     command,
@@ -27,7 +28,6 @@ from graphmill.api.scoring import Request
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
 from graphmill.ops.cpu.random import key_of
-from graphmill.settings.registry import available
 from graphmill.storage.artifact import Artifact
 from graphmill.tables.reuse import NewFiles
 from graphmill.tasks import metrics
@@ -136,7 +136,7 @@ def test_a_split_by_time_hides_later_edges_of_other_relations():
     assert among_users == [sets([(40, 41)]), sets([(40, 41), (40, 42)])]
 
 
-@pytest.mark.parametrize("sampler", available("sampling"))
+@pytest.mark.parametrize("sampler", SAMPLERS)
 def test_every_sampler_learns_links(sampler):
     assert trial_of(LINKS, "gcn", sampler, epochs=30).run().metadata.test > 0.65
 

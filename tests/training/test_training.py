@@ -6,13 +6,13 @@ import numba
 import numpy as np
 import pytest
 import torch
+from support.methods import SAMPLERS
 from support.studies import SMALL, jobs_of, plan_of, results, run_job, run_plan, write_study
 from support.trials import same_weights, trainer_of, training_job, trial
 
 from graphmill.errors import GraphmillError
 from graphmill.estimators.trial import Trial
 from graphmill.graph.record import Role
-from graphmill.settings.registry import available
 from graphmill.settings.training import Training
 from graphmill.storage.artifact import Artifact, write_artifact
 from graphmill.storage.graphs import read_graph, write_graph
@@ -41,7 +41,7 @@ def test_selection_keeps_the_right_epoch_and_stops_in_time(keep, kept):
     assert selection.kept == kept
 
 
-@pytest.mark.parametrize("sampler", available("sampling"))
+@pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.slow
 def test_every_sampler_learns_from_the_edges(folder, sampler):
     keys = {"training": {"epochs": 60}}
@@ -92,7 +92,7 @@ def test_test_labels_change_the_test_score_and_nothing_else(folder):
 
 
 @pytest.mark.parametrize(
-    ("model", "sampler"), [("sgc", "full")] + [("gcn", name) for name in available("sampling")]
+    ("model", "sampler"), [("sgc", "full")] + [("gcn", name) for name in SAMPLERS]
 )
 @pytest.mark.slow
 def test_inductive_training_ignores_held_out_features(folder, model, sampler):

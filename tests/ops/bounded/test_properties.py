@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from support.graphs import assert_close, assert_same_function, dense, dense_attention, relation
-from support.methods import method_of, prepare, steps_of
+from support.methods import SAMPLERS, method_of, prepare, steps_of
 
 from graphmill.graph.view import View
 from graphmill.nn.network import Shape
@@ -20,7 +20,6 @@ from graphmill.ops.dropout import dropout
 from graphmill.ops.sparse import SparseMatrix
 from graphmill.sampling.block import Operator
 from graphmill.sampling.expansion import Expander, whole_block
-from graphmill.settings.registry import available
 from graphmill.transforms import coarsening, contents, hard_negatives, walk_positions
 
 seeded = settings(max_examples=25, derandomize=True, database=None, deadline=None)
@@ -110,7 +109,7 @@ def trains(method, view, seed_nodes):
 
 
 SMALL_KEYS = {"fanout": [2], "batch_size": 5, "layer_size": 3, "parts": 3}
-VARIANTS = [(name, {}) for name in available("sampling")] + [
+VARIANTS = [(name, {}) for name in SAMPLERS] + [
     ("neighbor", {"by_weight": True, "degree_exponent": 0.5}),
     ("ladies", {"estimator": "unbiased"}),
     ("cluster", {"partition": "graclus"}),
