@@ -16,7 +16,6 @@ import rating_history
 import yaml
 from compare import REPORTS, WORK, graphmill
 
-SEEDS = 3
 RATINGS = "Starkiller13/LFN_project/data/soc-sign-bitcoinotc.csv.gz"
 # The test scores of RelBench's network (Robinson et al. 2024): two AUCs and a mean absolute error.
 PUBLISHED = {"f1-dnf": 72.6, "f1-top3": 75.5, "f1-position": 4.02}
@@ -42,13 +41,13 @@ def entry(name: str, folder: Path) -> dict[str, Any]:
     return {"edges": edges | {"outcomes": ["rating"], "known_after": 0}}
 
 
-def auto(name: str) -> pd.DataFrame:
+def auto(name: str, seeds: int) -> pd.DataFrame:
     """A row for each seed of each member and of the ensemble, from a run in an empty folder."""
     folder = WORK / "forecasts" / name
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     experiments = [{"datasets": [name], "models": "auto"}]
-    study = {"seeds": SEEDS, "datasets": {name: entry(name, folder)}, "experiments": experiments}
+    study = {"seeds": seeds, "datasets": {name: entry(name, folder)}, "experiments": experiments}
     (folder / "study.yaml").write_text(yaml.safe_dump(study))
     started = time.perf_counter()
     graphmill(folder, "run", "study.yaml")
@@ -62,9 +61,9 @@ def auto(name: str) -> pd.DataFrame:
     return scores.assign(method=method, seconds=time.perf_counter() - started)
 
 
-def script() -> pd.DataFrame:
+def script(seeds: int) -> pd.DataFrame:
     started = time.perf_counter()
-    scores = 100 * rating_history.scores(ratings(), SEEDS)
+    scores = 100 * rating_history.scores(ratings(), seeds)
     return scores.assign(method="script", seconds=time.perf_counter() - started)
 
 
@@ -72,14 +71,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--final", action="store_true", help="show the test scores")
     parser.add_argument("--datasets", nargs="+", choices=DATASETS, default=DATASETS)
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     part = "test" if options.final else "validation"
 
     rows = []
     for name in options.datasets:
-        rows.append(auto(name).assign(dataset=name))
+        rows.append(auto(name, options.seeds).assign(dataset=name))
         if name not in PUBLISHED:
-            rows.append(script().assign(dataset=name))
+            rows.append(script(options.seeds).assign(dataset=name))
         elif options.final:
             rows.append(
                 pd.DataFrame([{"dataset": name, "method": "RelBench", part: PUBLISHED[name]}])
