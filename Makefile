@@ -19,6 +19,8 @@ bench: $(INSTALLED) .peers/dgl .peers/pyg
 bench-accuracy: $(INSTALLED)
 	$(BIN)/python benchmarks/accuracy/compare.py $(ARGS)
 	$(BIN)/python benchmarks/accuracy/forecasts.py $(filter --final,$(ARGS))
+	$(BIN)/python benchmarks/accuracy/lists.py $(filter --final,$(ARGS))
+	$(BIN)/python benchmarks/large_lists.py
 
 bench-events: $(INSTALLED)
 	$(BIN)/python benchmarks/events.py

@@ -8,16 +8,12 @@ orders. Memory is the peak of all processes of the command together.
 import argparse
 import multiprocessing
 import shutil
-import subprocess
-import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 import yaml
+from commands import measured
 
 from graphmill.datasets.readers import orders
 
@@ -80,23 +76,6 @@ def write_study(folder: Path, model: str) -> None:
     experiment = {"datasets": ["shop"], "models": [model], "training": MODELS[model]}
     study = {"seeds": 1, "datasets": {"shop": dataset}, "experiments": [experiment]}
     (folder / f"{model}.yaml").write_text(yaml.safe_dump(study))
-
-
-def measured(folder: Path, *arguments: str) -> dict[str, float]:
-    """The seconds and the gigabytes of a command. Pages that processes share count once."""
-    started = time.perf_counter()
-    peak = 0
-    with (folder / "log.txt").open("a") as log:
-        command = [sys.executable, "-m", "graphmill", *arguments]
-        process = psutil.Popen(command, cwd=folder, stdout=log, stderr=log)
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(member.memory_full_info().pss for member in family))
-            time.sleep(0.2)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return {"seconds": time.perf_counter() - started, "gigabytes": peak / 1e9}
 
 
 def steps(events: int) -> dict[str, dict[str, float]]:

@@ -128,10 +128,19 @@ def _index(graph: Graph, task: BaseTask, outputs: Outputs) -> EmbeddingIndex:
         ids=identities(graph)["id"].combine_chunks(),
         ends=list(map(graph.span, types)),
         types=types,
-        vectors=outputs.vectors.cpu().numpy(),
-        affinity=outputs.affinity,
+        vectors=outputs.vectors[:, : 0 if outputs.scorer else None].cpu().numpy(),
         history=task.history(),
     )
+
+
+def _with_texts_of(graph: Graph, relation: str | None) -> Graph:
+    """Only the items of a list need their columns as text."""
+    items = relation and graph.relations[relation].destination
+    node_types = {
+        name: nodes if name == items else replace(nodes, texts=None, shown=[])
+        for name, nodes in graph.node_types.items()
+    }
+    return replace(graph, node_types=node_types)
 
 
 def _model(trial: Trial, graph: Graph, target: Target, refitted: bool) -> StoredModel:
@@ -152,6 +161,7 @@ def _model(trial: Trial, graph: Graph, target: Target, refitted: bool) -> Stored
     )
     carried = {name: t for name, t in estimator.transforms().items() if t.carried}
     graph = with_graph_column(graph.without_cells(), trial.task.graph_index is not None)
+    graph = _with_texts_of(graph, split.relation if trial.task.makes_lists else None)
     transformed = trial.evaluation_view.outputs_of(carried)
     model = StoredModel(metadata, graph, estimator.state.arrays, transformed)
     if not isinstance(target, Labelled) or isinstance(graph, Database):

@@ -7,8 +7,6 @@ al. 2018). The rounds are as many as the deepest candidate needs, and the spare 
 
 import numpy as np
 import torch
-from scipy import sparse
-from torch.nn.functional import normalize
 
 from graphmill.estimators.network import NetworkEstimator
 from graphmill.estimators.trial import Trial
@@ -17,7 +15,6 @@ from graphmill.graph.view import WHOLE_VIEW
 from graphmill.runner.provenance import provenance_of
 from graphmill.storage.artifact import Artifact, write_artifact
 from graphmill.study.job import Job
-from graphmill.tasks.splits.histories import first_times
 
 
 def run(job: Job) -> None:
@@ -42,7 +39,7 @@ def _map(job: Job, trial: Trial, h: torch.Tensor | None) -> torch.Tensor | None:
 
 
 def _reduce(trial: Trial, h: torch.Tensor | None) -> torch.Tensor | None:
-    return None if h is None else _with_users(normalize(h), trial.task.history())
+    return None if h is None else trial.task.served(h)
 
 
 def _earlier_states(job: Job) -> torch.Tensor | None:
@@ -53,11 +50,3 @@ def _earlier_states(job: Job) -> torch.Tensor | None:
     ]
     filled = [states for states in shards if states.size]
     return torch.from_numpy(np.concatenate(filled)) if filled else None
-
-
-def _with_users(z: torch.Tensor, history: np.ndarray) -> torch.Tensor:
-    pairs = history[first_times(history)]
-    holds = sparse.csr_array((np.ones(len(pairs), np.float32), pairs.T), shape=(len(z), len(z)))
-    users = np.unique(pairs[:, 0])
-    z[users] = normalize(torch.from_numpy(holds[users] @ z.numpy()))
-    return z

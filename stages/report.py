@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from graphmill.reporting.advice import warning_on_constant
-from graphmill.reporting.exports import find_exports
+from graphmill.reporting.exports import find_exports, find_lists
 from graphmill.reporting.leaderboard import leaderboards
 from graphmill.reporting.ledger import write_ledger
 from graphmill.reporting.manifest import read_manifest
@@ -37,7 +37,7 @@ def run(job: Job) -> None:
     write_csv(results, results_table(boards, manifest.seeds))
     write_text(markdown, markdown_tables(boards))
     write_text(latex, latex_tables(boards))
-    write_text(html, page(manifest, boards, exports))
+    write_text(html, page(manifest, boards, exports, find_lists(folder, boards)))
     # The ledger is no output of the rule, or studies in one folder would lock each other out.
     write_ledger(folder.parent.parent)
     log.info("wrote %s", html)

@@ -26,7 +26,7 @@ from graphmill.storage.graphs import read_graph
 from graphmill.storage.runs import Run, SeedMetadata, SeedRun, read_run, write_run
 from graphmill.storage.splits import read_split, read_split_metadata
 from graphmill.study.job import Job
-from graphmill.study.portfolio import portfolio
+from graphmill.study.portfolio import members_for
 from graphmill.training.checkpoint import Checkpoint
 from graphmill.training.description import describe
 from graphmill.training.devices import choose_device
@@ -40,7 +40,8 @@ def run(job: Job) -> None:
         allotment = Artifact(job.inputs["portfolio"], "portfolio").metadata[job.settings["member"]]
         job = replace(job, settings=job.settings | allotment["settings"])
         # The first member runs however late it is, so that there is always a model.
-        late = time.time() > clock.deadline(job) and job.settings["member"] != portfolio()[0].label
+        first = members_for(job.settings["task"]["name"])[0].label
+        late = time.time() > clock.deadline(job) and job.settings["member"] != first
         if reason := allotment["skipped"] or (late and "the time_limit was reached"):
             _skip(job, reason)
             return

@@ -1,7 +1,7 @@
 seeds: 3
 datasets:
   loans:
-    nodes: {path: books.csv, type: book, id: book}
+    nodes: {path: books.csv, type: book, id: book, features: [shelf, pages]}
     edges:
       path: loans.csv
       source: reader

@@ -133,19 +133,36 @@ def predict(
 
 @app.command()
 def recommend(
-    model: Annotated[Path, typer.Argument(help="A model.h5 of the task `recommend`.")],
+    model: Annotated[Path, typer.Argument(help="A model.h5 of the task `recommend` or `link`.")],
     item: Annotated[
-        list[str] | None, flag("Find the items to follow it. May be repeated.", "ID")
+        list[str] | None,
+        flag("Find the items to follow it, or its new links. May be repeated.", "ID"),
     ] = None,
     user: Annotated[list[str] | None, flag("Find new items for this user or board.", "ID")] = None,
     k: Annotated[int, typer.Option("-k", min=1, help="Items in each list.")] = 10,
+    show: Annotated[list[str] | None, flag("Add a column of the items, such as a title.")] = None,
+    nodes: Annotated[list[str] | None, flag("The columns of new items.", "[TYPE=]FILE")] = None,
+    edges: Annotated[list[str] | None, flag("New rows of any history.", "[TYPE=]FILE")] = None,
+    feature_file: Annotated[list[str] | None, flag("One for each node table.", "FILE")] = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
 ) -> None:
-    """Print recommendations as CSV."""
+    """Print recommendations as CSV. With new rows alone, they are for those that the rows name."""
     from graphmill.api.recommend import recommend
+    from graphmill.api.scoring import Request
+    from graphmill.estimators.pipeline import Pipeline
     from graphmill.storage.models import read_model
+    from graphmill.tables.reuse import NewFiles
     from graphmill.tables.writing import stream_csv
+    from graphmill.training.devices import choose_device
 
-    stream_csv(sys.stdout.buffer, recommend(read_model(model), user or [], item or [], k))
+    show_log()
+    pipeline = Pipeline(read_model(model), choose_device("auto"))
+    flags = given(encoding=encoding, decimal=decimal, date_format=date_format)
+    request = Request(NewFiles(nodes or [], edges or [], feature_file or []), flags=flags)
+    lists = recommend(pipeline, user or [], item or [], k, request, show or [])
+    stream_csv(sys.stdout.buffer, lists)
 
 
 @app.command("explain")

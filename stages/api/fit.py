@@ -14,11 +14,13 @@ from tqdm import tqdm
 
 from graphmill.api.frames import ARROW, Frames, TableLike, is_path, temporary_folder, with_types
 from graphmill.api.init import propose_study
+from graphmill.api.init_lists import propose_list_study
 from graphmill.api.init_tables import propose_linked_study
 from graphmill.api.model import Model
 from graphmill.database.examples import linked_names
 from graphmill.errors import GraphmillError
 from graphmill.graph.database import Database
+from graphmill.reporting.exports import find_lists
 from graphmill.reporting.leaderboard import leaderboards
 from graphmill.reporting.manifest import read_manifest
 from graphmill.reporting.page import page
@@ -53,7 +55,8 @@ def fit(
 
     Args:
         nodes: A table with a row per node: a path, or a frame of pandas, polars or Arrow.
-        edges: A table with a row per edge.
+        edges: A table with a row per edge. With `task="link"` or `task="recommend"` it is enough,
+            and may be the first argument.
         tables: Or linked tables, as for `init --tables`: a dict of frames or paths by name, a
             folder, or a SQLite file. The dict may also be the first argument.
         study: In place of the tables, a study of one data set: its file, or a dict with the same
@@ -75,9 +78,13 @@ def fit(
     if isinstance(nodes, Mapping) and edges is None and tables is None:
         nodes, tables = None, nodes
     has_two = nodes is not None or edges is not None
-    complete = nodes is not None and edges is not None and "label" in keys
+    if "task" in keys and edges is None:
+        nodes, edges = None, nodes
+    complete = edges is not None and ("task" in keys or (nodes is not None and "label" in keys))
     if study is None and (has_two == (tables is not None) or (has_two and not complete)):
-        raise GraphmillError("Give `nodes`, `edges` and `label`; or give `tables`; or a `study`.")
+        raise GraphmillError(
+            "Give `nodes`, `edges` and `label`; or `edges` and `task`; or `tables`; or a `study`."
+        )
     if study is not None and (has_two or tables is not None or keys):
         raise GraphmillError("A `study` names its own tables and settings. Give nothing beside it.")
     with ExitStack() as stack:
@@ -105,6 +112,11 @@ def _proposed(
     frames: Frames, nodes: TableLike, edges: TableLike, tables: Any, keys: dict[str, Any]
 ) -> str:
     """The study that `init` would write."""
+    if tables is None and "task" in keys:
+        optional = None if nodes is None else frames.path(nodes, "nodes")
+        return propose_list_study(
+            optional, frames.path(edges, "edges"), folder=frames.folder, **keys
+        ).text
     if tables is None:
         two = frames.path(nodes, "nodes"), frames.path(edges, "edges")
         return propose_study(*two, folder=frames.folder, **keys).text
@@ -164,7 +176,9 @@ def _with_results(folder: Path, study: str, problem: Problem, frames: Frames) ->
         leaderboard=leaderboard_table(boards),
         predictions=with_types(predictions, _callers_types(model, problem, frames)),
         # The frames' files will be gone when the page is read.
-        page=page(manifest, boards).replace(f"{frames.folder}{os.sep}", ""),
+        page=page(manifest, boards, lists=find_lists(model_path.parents[1], boards)).replace(
+            f"{frames.folder}{os.sep}", ""
+        ),
         library=frames.library or ARROW,
     )
     return replace(model, results=results)

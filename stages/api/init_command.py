@@ -34,6 +34,19 @@ def init_command(
             "The column to predict. Repeat it for several 0/1 labels. With --tables: TABLE.COLUMN."
         ),
     ] = None,
+    task: Annotated[
+        str | None,
+        flag(
+            "In place of a label: list new links, or items for users. It needs no node table.",
+            "link|recommend",
+        ),
+    ] = None,
+    show: Annotated[
+        list[str] | None, flag("With --task: a column to show in the lists, such as a title.")
+    ] = None,
+    liked: Annotated[
+        float | None, flag("With --task recommend: the lowest rating that is liked.", "RATING")
+    ] = None,
     label_kind: Annotated[
         str | None,
         flag("The kind of label, if the guess is wrong.", "classification|multilabel|regression"),
@@ -103,7 +116,10 @@ def init_command(
         list[str] | None, linked_flag("A foreign key, or with =none no key.", "TABLE.COLUMN=TABLE")
     ] = None,
     time: Annotated[
-        list[str] | None, linked_flag("A table's time, a link to take it from, or TABLE=none.")
+        list[str] | None,
+        linked_flag(
+            "A table's time, a link to take it from, or TABLE=none. With --task: COLUMN or none."
+        ),
     ] = None,
     outcome: Annotated[list[str] | None, linked_flag("A column that is filled in later.")] = None,
     known_after: Annotated[
@@ -167,7 +183,20 @@ def init_command(
     )
     shared["label"] = label and (label if label[1:] else label[0])
     show_log()
-    if tables and not nodes:
+    if task and nodes and not tables:
+        from graphmill.api.init_lists import propose_list_study
+
+        files = (nodes, edges) if edges else (None, nodes)
+        keys = shared | of_two | of_linked | given(id=id and id[-1], time=time and time[-1])
+        keys |= given(show=show, liked=liked)
+        init(
+            lambda folder: propose_list_study(*files, task=task, folder=folder, **keys), out, force
+        )
+    elif task or show or liked:
+        raise GraphmillError(
+            "--task takes an edge table, after any node table. --show and --liked go with it."
+        )
+    elif tables and not nodes:
         from graphmill.api.init_tables import propose_linked_study
 
         keys = shared | of_two | of_linked | given(id=id)
@@ -177,6 +206,7 @@ def init_command(
         init(lambda folder: propose_study(nodes, edges, folder=folder, **keys), out, force)
     else:
         raise GraphmillError(
-            "Give a node table, an edge table and --label; or give --tables. The flags under "
-            "“Linked tables” in `graphmill init --help` go with --tables only."
+            "Give a node table, an edge table and --label; or an edge table and --task; or "
+            "--tables. The flags under “Linked tables” in `graphmill init --help` go with "
+            "--tables only."
         )

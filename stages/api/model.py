@@ -139,28 +139,45 @@ class Model:
         return as_frame(table, frames.library or self._library, like)
 
     def recommend(
-        self, users: Sequence[object] = (), items: Sequence[object] = (), k: int = 10
+        self,
+        users: Sequence[object] = (),
+        items: Sequence[object] = (),
+        k: int = 10,
+        *,
+        show: str | Sequence[str] = (),
+        nodes: OneOrMoreTables = None,
+        edges: OneOrMoreTables = None,
     ) -> Any:
-        """The lists of a model of the task `recommend`, as `graphmill recommend` gives them.
+        """The lists of a model of the task `recommend` or `link`, as `graphmill recommend`.
 
         Args:
-            users: Ids of users to find new items for.
-            items: Ids of items to find the items to follow.
+            users: Ids of users to find new items for. One that is unknown gets the most popular.
+            items: Ids of items to find the items to follow, or of nodes to find new links for.
             k: The length of each list.
+            show: Columns of the items to add, such as a title.
+            nodes: The rows of new items, as for `predict`.
+            edges: New rows of any history. Without ids, the lists are for those that the rows name.
 
         Example:
-            >>> model.recommend(["R001"], k=5)["item"]
+            >>> model.recommend(["R001"], k=5, show="title")
+            >>> model.recommend(edges=new_loans)
         """
         if isinstance(users, str) or isinstance(items, str) or k < 1:
             raise GraphmillError("`users` and `items` are lists of ids, and `k` is at least 1.")
-        table = recommend(self._stored, list(map(str, users)), list(map(str, items)), k)
+        with temporary_folder() as folder, as_in_a_job():
+            frames = Frames(folder)
+            files = NewFiles(_arguments(frames, nodes, "nodes"), _arguments(frames, edges, "edges"))
+            pipeline = Pipeline(self._stored, choose_device("auto"))
+            ids = list(map(str, users)), list(map(str, items))
+            shown = [show] if isinstance(show, str) else show
+            table = recommend(pipeline, *ids, k, Request(files), shown)
         ends = {"item": "target"}
-        if not len(items):
+        if self._stored.metadata.task.name == "link" or not (len(items) or files.nodes):
             ends["id"] = "source"
-        elif not len(users):
+        elif not (len(users) or files.edges):
             ends["id"] = "target"
         types = {name: self._types[end] for name, end in ends.items() if end in self._types}
-        return as_frame(with_types(table, types), self._library)
+        return as_frame(with_types(table, types), frames.library or self._library)
 
     def report(self, path: str | Path) -> None:
         """Write the report, as one page of HTML that needs no other file.

@@ -19,7 +19,6 @@ from graphmill.storage.embedding_index import EmbeddingIndex
 from graphmill.tables.ids import NO_IDS, id_order, places
 from graphmill.tables.joining import NewGraph, Overlap, assemble_like
 from graphmill.tables.reuse import NewFiles, Pairs, read_new_tables, read_pairs
-from graphmill.tasks.base import Outputs
 from graphmill.tasks.graph import graph_outputs
 from graphmill.tasks.pairs import pair_outputs
 
@@ -91,7 +90,7 @@ def _score_examples(pipeline: Pipeline, request: Request) -> tuple[dict[str, Any
 
 
 def _score_rows(pipeline: Pipeline, request: Request) -> tuple[dict[str, Any], torch.Tensor]:
-    new = _new_graph(pipeline, request, {})
+    new = new_graph(pipeline, request, {})
     graph = new.graph
     if graph.collection and pipeline.metadata.task.name in ("graph", "separate"):
         outputs = pipeline.predict(graph, np.arange(len(graph.types)))
@@ -131,11 +130,10 @@ def _score_pairs(pipeline: Pipeline, request: Request) -> tuple[dict[str, Any], 
         output, unknown = _score_on_new_graph(pipeline, request, pairs, index.types)
     else:
         _refuse_unknown(pairs, unknown, index.types)
-        outputs = Outputs(
-            torch.from_numpy(index.vectors), pipeline.estimator.pair_decoder(), index.affinity
-        )
         numbers = np.column_stack(found) + [end.start for end in index.ends]
-        output = pair_outputs(outputs, numbers, pairs.features)
+        output = pair_outputs(
+            pipeline.stored_outputs(), numbers, pairs.features, relation.symmetric
+        )
     new_node = unknown.any(axis=1)
     if new_node.any():
         log.warning(
@@ -155,7 +153,7 @@ def _score_on_new_graph(
     asked = dict.fromkeys(types, NO_IDS)
     for name, column in ends:
         asked[name] = pa.concat_arrays([asked[name], column.cells])
-    new = _new_graph(pipeline, request, asked)
+    new = new_graph(pipeline, request, asked)
     graph = new.graph
     numbers = np.column_stack(
         [
@@ -165,9 +163,12 @@ def _score_on_new_graph(
     )
     if request.flags.get("unknown_nodes") == "refuse":
         _refuse_unknown(pairs, new.isolated[numbers], types)
-    nodes, rows = np.unique(numbers, return_inverse=True)
+    nodes = np.unique(numbers)
+    if pipeline.metadata.task.name == "link" and not pipeline.estimator.scores_from_ends:
+        nodes = np.arange(len(graph.types))
+    symmetric = graph.relations[str(pipeline.metadata.relation)].symmetric
     outputs = pipeline.predict(graph, nodes)
-    output = pair_outputs(outputs, numbers if outputs.affinity else rows, pairs.features)
+    output = pair_outputs(outputs, nodes.searchsorted(numbers), pairs.features, symmetric)
     return output, new.isolated[numbers]
 
 
@@ -176,7 +177,8 @@ def _refuse_unknown(pairs: Pairs, unknown: np.ndarray, types: list[str]) -> None
         column.forbid(mask, f"is the id of no {name} in the graph. Correct it, or remove the row.")
 
 
-def _new_graph(pipeline: Pipeline, request: Request, asked: Mapping[str, pa.Array]) -> NewGraph:
+def new_graph(pipeline: Pipeline, request: Request, asked: Mapping[str, pa.Array]) -> NewGraph:
+    """`asked` has, by type, further ids that must be nodes."""
     if reason := pipeline.refusal():
         raise GraphmillError(
             f"The model cannot read new tables: {reason}. Add the new rows to the study's tables, "

@@ -137,6 +137,11 @@ class BaseEstimator(ABC):
         return False
 
     @property
+    def scores_from_ends(self) -> bool:
+        """Whether the outputs of a pair's two ends are all that it takes to score a link."""
+        return False
+
+    @property
     def receptive_hops(self) -> int | None:
         """The hops that a node's output depends on, besides its transforms', if bounded."""
         return None

@@ -11,9 +11,11 @@ import lightgbm
 # isort: on
 import numpy as np
 from numba import get_num_threads
+from scipy import special
 
 from graphmill.storage.artifact import Arrays
 from graphmill.tasks.targets.kinds import Labelled
+from graphmill.tasks.targets.links import Links
 from graphmill.tasks.targets.multilabel import Multilabel
 from graphmill.tasks.targets.regression import Regression
 
@@ -22,10 +24,11 @@ FEWEST_ROUNDS = 30
 
 
 class Examples(NamedTuple):
-    """(k, columns) rows, and their labels as the task has them."""
+    """(k, columns) rows, and their labels as the task has them. A weight is 1 unless given."""
 
     rows: np.ndarray
     labels: np.ndarray
+    weights: np.ndarray | None = None
 
 
 class Forest:
@@ -47,7 +50,7 @@ class Forest:
 
 def fit_forest(
     settings: Any,
-    target: Labelled,
+    target: Labelled | Links,
     training: Examples,
     validation: Examples | None,
     seed: int,
@@ -56,6 +59,8 @@ def fit_forest(
 ) -> Arrays:
     """The arrays of a `Forest`. Each booster stops on `validation`, or else after its `rounds`."""
     prior = target.prior(training.labels)
+    if training.weights is not None:
+        prior = special.logit([np.average(training.labels, weights=training.weights)])
     problems = _problems(target, prior)
     arrays = {"prior": prior}
     kept = []
@@ -64,6 +69,7 @@ def fit_forest(
             lightgbm.Dataset(
                 examples.rows,
                 _labels(target, examples.labels, number),
+                weight=examples.weights,
                 init_score=np.repeat(start, len(examples.rows)),  # class after class
             )
             for examples in (training, validation)
@@ -85,18 +91,22 @@ def fit_forest(
     return arrays | {"rounds": np.array(kept)}
 
 
-def _problems(target: Labelled, prior: np.ndarray) -> list[tuple[dict[str, Any], np.ndarray]]:
+def _problems(
+    target: Labelled | Links, prior: np.ndarray
+) -> list[tuple[dict[str, Any], np.ndarray]]:
     """Each booster's objective, and the outputs that it starts from."""
     if isinstance(target, Regression):
         return [({"objective": "regression"}, prior)]
     if isinstance(target, Multilabel):
         return [({"objective": "binary"}, logit) for logit in prior[:, None]]
+    if isinstance(target, Links):
+        return [({"objective": "binary", "min_sum_hessian_in_leaf": 1.0}, prior)]
     if target.outputs <= 2:
         return [({"objective": "binary"}, prior[-1:] - prior[0])]
     return [({"objective": "multiclass", "num_class": target.outputs}, prior)]
 
 
-def _labels(target: Labelled, labels: np.ndarray, booster: int) -> np.ndarray:
+def _labels(target: Labelled | Links, labels: np.ndarray, booster: int) -> np.ndarray:
     if isinstance(target, Regression):
         return target.encode(labels)[:, 0]
     return np.ascontiguousarray(labels[:, booster]) if labels.ndim == 2 else labels

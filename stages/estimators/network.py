@@ -16,7 +16,6 @@ from graphmill.estimators.network_builder import NetworkBuilder, loaded, weights
 from graphmill.estimators.network_inputs import NetworkInputs
 from graphmill.graph.record import Adjacency, Role
 from graphmill.graph.view import View
-from graphmill.nn.decoders import build_decoder
 from graphmill.nn.network import Network, Pairing, Shape
 from graphmill.ops.backend import upload
 from graphmill.ops.features import Features
@@ -71,6 +70,10 @@ class NetworkEstimator(BaseEstimator):
         return self.state.metadata.get("edge_features", self._stored_shape().edge_inputs > 0)
 
     @property
+    def scores_from_ends(self) -> bool:
+        return not self.settings.reads_common_neighbours
+
+    @property
     def receptive_hops(self) -> int | None:
         return self.settings.hops() if self.settings.plain_inputs() else None
 
@@ -112,7 +115,7 @@ class NetworkEstimator(BaseEstimator):
         network = self.network(view)
         if self._known is None:
             output, hidden = self.inference(view, nodes)(network)
-            return Outputs(output, network.decoder, hidden=hidden)
+            return Outputs(output, network.decoder, hidden=hidden, edges=view.edges)
         wholes: list[torch.Tensor] = []
         for positions, unseen in self._known.out_of_fold(view, nodes):
             pieces = self.inference(view, nodes[positions], unseen)(network)
@@ -122,15 +125,14 @@ class NetworkEstimator(BaseEstimator):
         return Outputs(wholes[0], network.decoder, hidden=wholes[1])
 
     def pair_decoder(self) -> nn.Module | None:
-        shape = self._stored_shape()
         with self._own_generators():
-            decoder = build_decoder(self.settings.decoder, shape.outputs, shape.pairing)
+            decoder = self.builder.decoder(self._stored_shape())
         weights = {
             name.removeprefix("decoder."): array
             for name, array in self.state.arrays.items()
             if name.startswith("decoder.")
         }
-        return None if decoder is None else loaded(decoder, weights)
+        return None if decoder is None else loaded(decoder, weights).eval()
 
     def network(self, view: View) -> Network:
         """The trained network, for a view's nodes."""

@@ -61,14 +61,18 @@ class NetworkBuilder:
     def network(self, shape: Shape, weights: Arrays | None = None) -> Network:
         """A network with the weights given, or fresh ones from torch's generator."""
         network = self._model_module.build(self.model_settings, shape)
-        if shape.per_graph is None:
-            network.decoder = build_decoder(
-                self.model_settings.decoder, shape.outputs, shape.pairing
-            )
-        else:
-            network.decoder = Readout(self.model_settings.readout, shape.outputs, shape.per_graph)
+        network.decoder = self.decoder(shape)
         network.accelerate(self.accelerations)
         return loaded(network, weights).to(self.device)
+
+    def decoder(self, shape: Shape) -> torch.nn.Module | None:
+        """A model's file may have a `build_decoder` of its own for pairs."""
+        settings = self.model_settings
+        if shape.per_graph is not None:
+            return Readout(settings.readout, shape.outputs, shape.per_graph)
+        if shape.pairing and hasattr(self._model_module, "build_decoder"):
+            return self._model_module.build_decoder(settings, shape)
+        return build_decoder(settings.decoder, shape.outputs, shape.pairing)
 
     def enriched(self, view: View, transformed: Transformed) -> View:
         """The view with the features that the model reads."""

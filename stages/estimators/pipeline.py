@@ -13,6 +13,7 @@ from graphmill.graph.flatten import all_edges
 from graphmill.graph.matching import NodeMatching
 from graphmill.graph.record import Graph
 from graphmill.graph.view import View, whole_view
+from graphmill.ranking.products import Product
 from graphmill.settings.registry import load
 from graphmill.storage.models import StoredModel
 from graphmill.tables.ids import places
@@ -55,6 +56,17 @@ class Pipeline:
             return "it reads features of the edges that did not come from a table's columns"
         return None
 
+    def stored_outputs(self) -> Outputs:
+        """Those for all nodes of the training graph, of a model of pairs or of lists."""
+        index = self.model.index
+        assert index
+        vectors = torch.from_numpy(index.vectors)
+        if index.factors:
+            return Outputs(vectors, scorer=Product(index.factors))
+        if index.vectors.size:
+            return Outputs(vectors, self.estimator.pair_decoder(), edges=all_edges(self.graph))
+        return self._computed(whole_view(self.graph), np.arange(len(vectors)))
+
     def predict(self, graph: Graph, nodes: np.ndarray) -> Outputs:
         """For distinct nodes of a graph that was built with the training graph's encoders."""
         return self.predict_on(self.view(graph), nodes)
@@ -67,6 +79,10 @@ class Pipeline:
         hops = self.estimator.receptive_hops
         if computed and len(reaches) == len(computed) and hops is not None:
             view, nodes = cropped(view, nodes, hops + sum(reaches))
+        return self._computed(view, nodes)
+
+    def _computed(self, view: View, nodes: np.ndarray) -> Outputs:
+        transforms = self.estimator.transforms()
         transformed = {transforms[name].key: arrays for name, arrays in self.model.carried.items()}
         view = with_transforms(self.estimator, replace(view, transformed=transformed))
         return self.estimator.predict(view, nodes)

@@ -1,80 +1,161 @@
-"""The items to recommend, from what a saved model serves."""
+"""The lists that a saved model serves, for the nodes of its own graph or of one with new rows."""
 
-import faiss
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
+
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
-from graphmill.graph.affinity import chunks
+from graphmill.estimators.pipeline import Pipeline
+from graphmill.graph.flatten import identities
+from graphmill.graph.record import Graph, Nodes
+from graphmill.ranking.new_items import WithNewItems, stand_ins
+from graphmill.ranking.preferences import is_liked, preferences
+from graphmill.ranking.queries import Catalogue, Queries, by_source, marked, of_nodes
+from graphmill.ranking.scorer import Scorer, top_lists
 from graphmill.storage.embedding_index import EmbeddingIndex
+from graphmill.tasks.listing import scorer_of
+from graphmill.tasks.splits.histories import in_sequence
 
-# Up to this many scores in all, comparing every pair is quicker than building a graph index.
-MOST_EXACT = 10**10
-LINKS = 32
-
-
-def recommendations(index: EmbeddingIndex, nodes: np.ndarray, k: int) -> pa.Table:
-    """For an item, the k nearest. For a user, those nearest their latest item that they lack."""
-    users, taken = index.history.T
-    items = index.ends[1]
-    # A user without items has nothing to go by.
-    nodes = nodes[_among(nodes, items) | np.isin(nodes, users)]
-    is_item = _among(nodes, items)
-    first = users.searchsorted(nodes)
-    last = users.searchsorted(nodes, "right")
-    queries = np.where(is_item, nodes, taken[last - 1])
-    search = _Search(index, len(nodes))
-    no_integers = np.empty(0, np.int64)
-    found = [(no_integers, no_integers, no_integers, np.empty(0, np.float32))]
-    # A search goes as much deeper as a history is long. Grouping by powers of two keeps one long
-    # history from deepening all.
-    powers = np.ceil(np.log2(np.maximum(last - first, 1))).astype(int)
-    for power in np.unique(powers):
-        group = np.flatnonzero(powers == power)
-        depth = min(k + 2**power, len(items))
-        for part in chunks(len(group), len(items)):
-            rows = group[part]
-            scores, near = search(queries[rows], depth)
-            allowed = (near >= items.start) & (near != nodes[rows, None])
-            for place in np.flatnonzero(~is_item[rows]):
-                history = taken[first[rows[place]] : last[rows[place]]]
-                allowed[place] &= ~np.isin(near[place], history)
-            ranks = allowed.cumsum(axis=1)
-            kept = allowed & (ranks <= k)
-            found.append((nodes[rows][kept.nonzero()[0]], ranks[kept], near[kept], scores[kept]))
-    node, rank, item, score = map(np.concatenate, zip(*found, strict=True))
-    columns = {
-        "id": index.ids.take(node),
-        "type": pa.array(index.types).take(_among(node, items).astype(int)),
-        "rank": rank,
-        "item": index.ids.take(item),
-        "score": score,
-    }
-    return pa.table(columns).take(np.lexsort((rank, node)))
+COLUMNS = ("id", "type", "rank", "item", "score", "fallback")
 
 
-def _among(nodes: np.ndarray, span: range) -> np.ndarray:
-    return (nodes >= span.start) & (nodes < span.stop)
+@dataclass(frozen=True)
+class Recommender:
+    """`new_graph` is the training graph with new rows joined to it, if there are any."""
+
+    pipeline: Pipeline
+    new_graph: Graph | None = None
+
+    @property
+    def _index(self) -> EmbeddingIndex:
+        return cast(EmbeddingIndex, self.pipeline.model.index)
+
+    @property
+    def _graph(self) -> Graph:
+        return self.new_graph or self.pipeline.graph
+
+    @property
+    def of_links(self) -> bool:
+        return self.pipeline.metadata.task.name == "link"
+
+    @property
+    def types(self) -> list[str]:
+        """Of the sources or users, and of the items."""
+        return self._index.types
+
+    @property
+    def items(self) -> Nodes:
+        return self._graph.node_types[self.types[1]]
+
+    @cached_property
+    def ids(self) -> pa.Array:
+        return (
+            identities(self.new_graph)["id"].combine_chunks() if self.new_graph else self._index.ids
+        )
+
+    @cached_property
+    def ends(self) -> list[range]:
+        """The numbers of the nodes of those two types."""
+        return list(map(self.new_graph.span, self.types)) if self.new_graph else self._index.ends
+
+    @property
+    def everyone(self) -> np.ndarray:
+        """The nodes that have a list."""
+        return np.array(self.ends[0]) if self.of_links else np.union1d(*self.ends)
+
+    @cached_property
+    def _rows(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The (k, 2) known links or each user's items in order of time, and any weights."""
+        if self._settings.get("query", "latest") == "latest" and not (
+            self.of_links or self.new_graph
+        ):
+            return self._index.history, None
+        events = self._graph.events(str(self.pipeline.metadata.relation))
+        # New rows follow the old, and that is their order if they have no times.
+        sequence = [] if self.new_graph and events.times is None else in_sequence(events)
+        events = events.take(np.lexsort([*sequence, events.sources]))
+        return events.pairs(), events.weights
+
+    @property
+    def _settings(self) -> dict:
+        return self.pipeline.metadata.task.settings
+
+    @cached_property
+    def known(self) -> sparse.csr_array:
+        """(n, n): what each source is linked to, or each user has had."""
+        relation = self._graph.relations[str(self.pipeline.metadata.relation)]
+        return by_source(self._rows[0], len(self.ids), relation.symmetric)
+
+    @cached_property
+    def _liking(self) -> sparse.csr_array:
+        """(n, n): what each user's list rests on."""
+        pairs, weights = self._rows
+        if self._settings.get("query") == "history":
+            return preferences(pairs, weights, self._settings["liked"], len(self.ids))
+        is_latest = np.diff(pairs[:, 0], append=-1) != 0
+        return marked(pairs[is_latest], self.known.shape)
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        liked = self._settings.get("liked")
+        counted = self.known.indices
+        if liked:
+            counted = self._liking.indices[is_liked(self._liking.data, liked)]
+        return Catalogue(self.ends[1], np.bincount(counted, minlength=len(self.ids)))
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        pipeline = self.pipeline
+        if self.new_graph is None:
+            return scorer_of(pipeline.stored_outputs())
+        if self.of_links:
+            return scorer_of(pipeline.predict(self.new_graph, np.arange(len(self.ids))))
+        trained = Recommender(pipeline)
+        mixtures = stand_ins(pipeline.graph, self.new_graph, self.types[1])
+        return WithNewItems(trained._scorer, trained.catalogue, mixtures)
+
+    def grounds(self, source: int) -> np.ndarray:
+        """What a source's list rests on, the weightiest first."""
+        row = (self.known if self.of_links else self._liking)[[source]]
+        return row.indices[np.argsort(-row.data, kind="stable")]
+
+    def lists(self, nodes: np.ndarray, k: int) -> pa.Table:
+        """`COLUMNS`, and the items' numbers as `node`. The node −1 is a stranger without an id."""
+        count = len(self.ids)
+        queries = of_nodes(nodes.clip(0), count, self.known)
+        is_source = nodes < 0 if self.of_links else ~np.isin(nodes, self.ends[1])
+        is_own = sparse.diags_array((~is_source).astype(np.float32))
+        exists = sparse.diags_array((nodes >= 0).astype(np.float32))
+        weights = is_own @ queries.weights
+        if not self.of_links:
+            weights += exists @ self._liking[queries.nodes]
+        queries = Queries(queries.nodes, weights, exists @ queries.known)
+        lists = top_lists(self._scorer, queries, self.catalogue, k)
+        rows, places = (lists.items >= 0).nonzero()
+        items = lists.items[rows, places]
+        scores = lists.scores[rows, places]
+        columns = [
+            self.ids.take(pa.array(nodes[rows], mask=nodes[rows] < 0)),
+            pa.array(self.types).take(np.where(is_source | self.of_links, 0, 1)[rows]),
+            1 + places,
+            self.ids.take(items),
+            pa.array(scores, mask=np.isinf(scores)),
+            np.isinf(scores),
+        ]
+        return pa.table([*columns, items], [*COLUMNS, "node"])
 
 
-class _Search:
-    """Finds each query's best items, by the affinity or else by the vectors' dot products."""
-
-    def __init__(self, index: EmbeddingIndex, queries: int) -> None:
-        self._index = index
-        self._items = index.ends[1]
-        if not index.affinity:
-            vectors = index.vectors[self._items.start : self._items.stop]
-            kind = "Flat" if queries * len(vectors) <= MOST_EXACT else f"HNSW{LINKS}"
-            self._faiss = faiss.index_factory(vectors.shape[1], kind, faiss.METRIC_INNER_PRODUCT)
-            self._faiss.add(vectors)
-
-    def __call__(self, queries: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
-        """Their scores and their numbers. Where too few are found, the number is no item's."""
-        if affinity := self._index.affinity:
-            rows = affinity.rows(queries, self._items)
-            places = np.argsort(-rows, axis=1, kind="stable")[:, :depth]
-            return np.take_along_axis(rows, places, 1), places + self._items.start
-        if hasattr(self._faiss, "hnsw"):
-            self._faiss.hnsw.efSearch = max(2 * LINKS, 2 * int(depth))
-        scores, places = self._faiss.search(self._index.vectors[queries], int(depth))
-        return scores, places + self._items.start
+def with_texts(lists: pa.Table, texts: pa.Table | None, first_item: int) -> pa.Table:
+    """The `COLUMNS` of the lists, and then the texts of each item."""
+    table = lists.select(COLUMNS)
+    if texts is None:
+        return table
+    rows = np.asarray(lists["node"]) - first_item
+    for name in texts.column_names:
+        table = table.append_column(
+            f"{name} (item)" if name in COLUMNS else name, texts[name].take(rows)
+        )
+    return table

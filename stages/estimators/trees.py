@@ -1,6 +1,7 @@
 """Boosted trees on a node's columns, their aggregates, its structure and its neighbours' labels.
 
-In a forecast they read summaries of the rows that came before an example.
+In a forecast they read summaries of the rows that came before an example. For links they rerank
+candidates, as `link_trees` describes.
 """
 
 from typing import Any, cast
@@ -45,6 +46,9 @@ class Settings(EstimatorSettings):
         description="In a forecast, the lengths of time to sum up, such as `[7d, 30d]`. By default "
         "they follow from `within`, or from the length of the training period.",
     )
+    candidates: PositiveInt = Field(
+        default=50, description="For links, about how many nodes its paths retrieve for a source."
+    )
     rounds: PositiveInt = Field(default=1000, description="The most rounds of boosting.")
     patience: PositiveInt = Field(
         default=30, description="Stop after this many rounds without a lower validation loss."
@@ -61,9 +65,9 @@ class Settings(EstimatorSettings):
         default=300_000, description="The most examples to learn from, and to stop on."
     )
 
-    tasks = ("node", "edge", "graph", "forecast")
+    tasks = ("node", "edge", "graph", "forecast", "link")
     prefers_time = True
-    imports = ("estimators.boosting",)
+    imports = ("estimators.boosting", "estimators.link_trees")
 
     def ignores_edges(self) -> bool:
         return not self.graph
@@ -84,13 +88,24 @@ class Estimator(BaseEstimator):
         return self.state.metadata["edge_features"]
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
-        self._boost(cast(LabelledTask, task), evaluation, rounds=None)
+        if not task.makes_lists:
+            self._boost(cast(LabelledTask, task), evaluation, rounds=None)
+            return
+        from graphmill.estimators.link_trees import fit_link_trees
+
+        arrays = fit_link_trees(cast(Any, task), self.settings, self.context)
+        self.state = State(arrays, {"examples": "links", "edge_features": False})
 
     def refit(self, task: BaseTask, epochs: int) -> None:
         self._boost(cast(LabelledTask, task), None, self.state.arrays["forest/rounds"])
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
-        return self._outputs(view, nodes, self._forest())
+        if self.state.metadata["examples"] != "links":
+            return self._outputs(view, nodes, self._forest())
+        from graphmill.estimators.link_trees import Reranked
+
+        scorer = Reranked(view, self.settings, self.state.arrays)
+        return Outputs(torch.empty(len(nodes), 0), scorer=scorer)
 
     def pair_decoder(self) -> nn.Module | None:
         return self._head(self._forest())

@@ -184,8 +184,8 @@ class Trial:
 
     def _test(self) -> tuple[Metadata | None, Arrays]:
         """Fields of `SeedMetadata`, or None if the outputs overflow; and the outputs to store."""
-        if not isinstance(task := self.task, LabelledTask):
-            return self._test_without_labels(), {}
+        if not isinstance(task := self.task, LabelledTask) or task.makes_lists:
+            return self._test_from_nodes(), {}
         view = self.evaluation_view
         metric = self.settings.task.metric
         validation, width = self.estimator.example_outputs(task, view, Role.VALIDATION)
@@ -205,7 +205,8 @@ class Trial:
         }
         return fields, stored | {"test": output.cpu().numpy()}
 
-    def _test_without_labels(self) -> Metadata | None:
+    def _test_from_nodes(self) -> Metadata | None:
+        """Where the scores take more than one output for each example."""
         if not self.split.metadata.sizes[2]:
             return {"test": None}
         tested = self.task.nodes(Role.TEST)

@@ -14,6 +14,12 @@ def pair_keys(pairs: np.ndarray, ordered: bool) -> np.ndarray:
     return np.maximum(sources, destinations) << 32 | np.minimum(sources, destinations)
 
 
+def hashed(keys: np.ndarray) -> np.ndarray:
+    """(k,) uint64: a pseudo-random number for each key, to break ties without regard to ids."""
+    mixed = keys.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
+
+
 def among(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
     """(k,) bool: which keys occur in a sorted array."""
     return ascending.searchsorted(keys, "right") > ascending.searchsorted(keys)

@@ -79,6 +79,8 @@ class Nodes:
     splits:   the source's own splits by name, each (count, n) int8 of `Role`
     logarithm: whether the labels are the logarithms of the source's values
     cells:    the feature columns as text, kept where each split fits encoders of its own
+    texts:    columns as the table has them, which a list can show beside an id
+    shown:    those of the `texts` that every list shows
 
     Only the tables of a database have the rest. Times are those of `graphmill.settings.times`.
 
@@ -97,6 +99,8 @@ class Nodes:
     logarithm: bool = False
     encoding: Encoding = field(default_factory=Encoding)
     cells: pa.Table | None = None
+    texts: pa.Table | None = None
+    shown: list[str] = field(default_factory=list)
     times: np.ndarray | None = None
     links: dict[str, Link] = field(default_factory=dict)
     delay: float | None = None
@@ -152,6 +156,12 @@ class Adjacency:
             return np.diff(self.indptr).astype(np.float32)
         return np.bincount(self.destinations(), self.weights, self.node_count).astype(np.float32)
 
+    @cached_property
+    def neighbours(self) -> sparse.csr_array:
+        """(n, n) float32, symmetric, with 1 for each pair that an edge joins."""
+        matrix = replace(self, weights=None).to_scipy()
+        return matrix.maximum(matrix.T) if self.directed else matrix
+
     def destinations(self) -> np.ndarray:
         """(m,) int32: the row of each edge."""
         return np.repeat(np.arange(self.node_count, dtype=np.int32), np.diff(self.indptr))
@@ -203,6 +213,11 @@ class Relation:
     @property
     def directed(self) -> bool:
         return self.edges.directed
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether the two ends of an edge can be swapped."""
+        return self.source == self.destination and not self.directed
 
     @property
     def has_times(self) -> bool:

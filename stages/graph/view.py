@@ -27,6 +27,7 @@ class View:
     matching:     how its nodes relate to a model's training graph; None in a view of that graph
     transformed: the outputs of transforms that were computed beforehand, by `Transform.key`
     relations:   the edges of each relation, where `edges` is the union of several
+    structural:  whether the features only stand in, and were computed from the edges
 
     The nodes of a view of a `database` are its examples. They have neither features nor edges, so
     all that a model can see comes through a `History`, which shows none of them
@@ -40,6 +41,7 @@ class View:
     matching: NodeMatching | None = None
     transformed: Mapping[str, dict[str, np.ndarray]] = field(default_factory=dict)
     relations: Sequence[Adjacency] = ()
+    structural: bool = False
     database: Database | None = None
     horizons: np.ndarray | float = np.inf
 
@@ -86,4 +88,7 @@ def whole_view(graph: Graph) -> View:
     visible = np.ones(len(flat.nodes), bool)
     passing = [relation.edges for relation in graph.relations.values() if not relation.future]
     relations = passing if len(passing) > 1 else []
-    return View(flat.edges, flat.nodes.features, visible, types, relations=relations)
+    structural = graph.homogeneous and graph.nodes.encoding.stand_in == "structure"
+    return View(
+        flat.edges, flat.nodes.features, visible, types, relations=relations, structural=structural
+    )

@@ -3,11 +3,18 @@
 Each maps z_u and z_v (k, width), and the pair's own features e (k, features), to (k, outputs).
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from graphmill.graph.record import Adjacency
 from graphmill.nn.linear import Linear
 from graphmill.nn.network import Pairing
+from graphmill.ops.csr import CSR
+from graphmill.ops.gather import gather_rows
+from graphmill.ops.sparse import SparseMatrix
+
+PAIRS_AT_ONCE = 2**14
 
 
 class Product(nn.Module):
@@ -34,6 +41,52 @@ class Perceptron(nn.Module):
     def forward(self, u: Tensor, v: Tensor, e: Tensor) -> Tensor:
         ends = [u + v] if self.symmetric else [u, v]
         return self.output(self.hidden(torch.cat([u * v, *ends, e], 1)).relu())
+
+
+class NeighbourDecoder(nn.Module):
+    """A decoder whose e is Σ_w messages(z)_w, over the common neighbours w of the pair."""
+
+    def messages(self, z: Tensor) -> Tensor:
+        """(n, width) → (n, features)."""
+        raise NotImplementedError
+
+
+def decode(
+    z: Tensor,
+    decoder: nn.Module | None,
+    pairs: np.ndarray,
+    features: np.ndarray | None = None,
+    edges: Adjacency | None = None,
+) -> Tensor:
+    """(k, 2) rows of z → (k, outputs). Without a decoder it is their dot product.
+
+    `features` (k, f) are the pairs' own. A `NeighbourDecoder` needs the `edges` among z's rows.
+    """
+    if features is None:
+        features = np.empty((len(pairs), 0), np.float32)
+    pieces = []
+    for start in range(0, max(len(pairs), 1), PAIRS_AT_ONCE):
+        part = slice(start, start + PAIRS_AT_ONCE)
+        u, v = (gather_rows(z, end) for end in pairs[part].T)
+        if decoder is None:
+            pieces.append((u * v).sum(1, keepdim=True))
+        elif isinstance(decoder, NeighbourDecoder):
+            assert edges
+            between, sums = _common_neighbours(edges, pairs[part], z.device)
+            pieces.append(decoder(u, v, sums @ decoder.messages(gather_rows(z, between))))
+        else:
+            pieces.append(decoder(u, v, torch.from_numpy(features[part]).to(u)))
+    return torch.cat(pieces)
+
+
+def _common_neighbours(
+    edges: Adjacency, pairs: np.ndarray, device: torch.device
+) -> tuple[np.ndarray, SparseMatrix]:
+    """The c nodes that are a common neighbour of some pair, and (k, c) with a 1 where they are."""
+    shared = edges.neighbours[pairs[:, 0]] * edges.neighbours[pairs[:, 1]]
+    between, columns = np.unique(shared.indices, return_inverse=True)
+    csr = CSR.from_numpy(shared.indptr.astype(np.int64), columns.astype(np.int32), len(between))
+    return between, SparseMatrix(csr.to(device), torch.ones(shared.nnz, device=device))
 
 
 def build_decoder(name: str, width: int, pairing: Pairing | None) -> nn.Module | None:

@@ -56,6 +56,8 @@ def recommendation(board: Leaderboard) -> str:
     winner = board.winner
     useful = chance.has_useful_winner(board)
     score = f"validation {board.metric_name}, at {score_of(winner, 'validation')}"
+    if winner.run.is_ensemble and board.list_counts:
+        return f"The reranker goes first, with {score}. It was fitted there, so go by the test."
     if winner.run.is_ensemble:
         return (
             f"The ensemble goes first, with {score}. That is cross-fitted, whereas the best of its "
@@ -138,6 +140,8 @@ def verdict_on_edges(board: Leaderboard) -> str:
     """Compares the best model that reads the edges with the best that does not."""
     baseline = board.best_without_edges
     with_edges = board.best(lambda entry: not entry.ignores_edges)
+    if baseline is None and any(entry.run.is_ensemble for entry in board.ranked) and board.ranks:
+        return ""
     if baseline is None:
         return f"No model here ignores the {board.edges}. Add mlp to see whether they help."
     if with_edges is None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from graphmill.errors import GraphmillError
 from graphmill.reporting.leaderboard import Leaderboard
 from graphmill.storage.artifact import Artifact, Metadata
+from graphmill.storage.lists import ListSummary, read_summary
 from graphmill.study import paths
 
 MODEL = Path(paths.MODEL).name
@@ -52,6 +53,16 @@ def find_exports(folder: Path, boards: list[Leaderboard]) -> Exports:
             run = _saved_run(subfolder / MODEL) if MODEL in files else None
             leftovers.append(Export(subfolder.name, files, run))
     return Exports(current, leftovers)
+
+
+def find_lists(folder: Path, boards: list[Leaderboard]) -> dict[str, ListSummary]:
+    """By data set, what the winner's recommendations say of themselves."""
+    name = Path(paths.RECOMMENDATIONS).name
+    exports = (_current(folder, board) for board in boards)
+    summaries = {
+        e.dataset: read_summary(folder / e.dataset / name) for e in exports if e.from_winner
+    }
+    return {dataset: summary for dataset, summary in summaries.items() if summary}
 
 
 def _current(folder: Path, board: Leaderboard) -> Export:

@@ -22,6 +22,7 @@ from graphmill.storage.runs import Preprocessing, Run, read_run
 
 # In points: a score this close to the best is never treated as far behind.
 NARROWEST_RANGE = 5.0
+AT_K = ("recall", "precision", "hit_rate", "ndcg", "mrr")
 NOT_RUN = Run([], None, {})
 
 
@@ -83,7 +84,24 @@ class Leaderboard:
 
     @property
     def metric_name(self) -> str:
-        return METRIC_NAMES[self.metric]
+        name = METRIC_NAMES[self.metric]
+        return f"{name} at {self.problem.task_settings['k']}" if self.ranks else name
+
+    @property
+    def ranks(self) -> bool:
+        """Whether the metric is one of the lists that are served."""
+        return self.metric in AT_K and self.list_counts is not None
+
+    @cached_property
+    def list_counts(self) -> tuple[int, int] | None:
+        """Where the task makes lists: how many were tested, and how many could have been."""
+        finished = (entry.run.best_seed for entry in self.listed if entry.run.finished)
+        return next((seed.metadata.breakdown.lists for seed in finished), None)
+
+    @property
+    def scores_users(self) -> bool:
+        """Whether a score is a mean over users."""
+        return self.problem.task == "recommend" and self.list_counts is not None
 
     @property
     def other_metrics(self) -> list[str]:
@@ -102,6 +120,8 @@ class Leaderboard:
         """What the split holds out: nodes, graphs, edges, or a forecast's examples."""
         if self.is_forecast:
             return "examples"
+        if self.scores_users:
+            return "users"
         return self.description.of if self.description.of in ("nodes", "graphs") else "edges"
 
     @property
@@ -126,6 +146,11 @@ class Leaderboard:
     def examples(self, part: str) -> int:
         """How many examples a `validation` or `test` score rests on, over all folds that ran."""
         _, validation, test = self.description.sizes
+        if self.ranks and self.list_counts:
+            # The number of validation users is not stored, and is taken to be in proportion.
+            asked, total = self.list_counts
+            test, share = (asked if self.scores_users else test * asked / total), validation / test
+            return max(1, round(test if part == "test" else min(test * share, validation)))
         folds = min(self.description.folds or 1, len(self.winner.run.seeds))
         # The folds' validation parts may overlap.
         return min(folds * (test if part == "test" else validation), sum(self.description.sizes))

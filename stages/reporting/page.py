@@ -7,9 +7,15 @@ from graphmill.reporting.exports import Exports
 from graphmill.reporting.leaderboard import Leaderboard
 from graphmill.reporting.manifest import Manifest
 from graphmill.reporting.templating import render
+from graphmill.storage.lists import ListSummary
 
 
-def page(manifest: Manifest, boards: list[Leaderboard], exports: Exports | None = None) -> str:
+def page(
+    manifest: Manifest,
+    boards: list[Leaderboard],
+    exports: Exports | None = None,
+    lists: dict[str, ListSummary] | None = None,
+) -> str:
     """The HTML. With `exports` it links the files beside it, and without them it stands alone."""
     entries = [entry for board in boards for entry in board.entries]
     versions = {" ".join(pair) for entry in entries for pair in entry.run.versions.items()}
@@ -19,6 +25,7 @@ def page(manifest: Manifest, boards: list[Leaderboard], exports: Exports | None 
         study=manifest,
         boards=boards,
         exports=exports,
+        lists=lists or {},
         command=command(manifest),
         versions=sorted(versions),
         machines=sorted(machines),

@@ -9,6 +9,9 @@ MEANINGS = {
     "micro_f1": "which is 100 % if nothing is missed and nothing is claimed wrongly",
     "macro_f1": "which counts each class alike, and is 100 % if all are right",
     "roc_auc": "the chance that one which has a class ranks above one which has not",
+    "recall": "the share of what was held out that is in the lists",
+    "precision": "the share of a list that its user went on to like",
+    "ndcg": "which is 100 % if each list begins with all that is right",
     "r2": "the share of the variation that is explained",
     "log_r2": "the share of the variation in orders of magnitude that is explained",
 }
@@ -28,6 +31,7 @@ def paragraphs(board: Leaderboard) -> list[str]:
             quality(board),
             *dates(board),
             advice.warning_on_later_edges(board),
+            how_ranked(board),
             in_rows(board),
             advice.verdict_on_edges(board),
             the_model(board),
@@ -59,7 +63,10 @@ def quality(board: Leaderboard) -> str:
             f"The plain R², in the label's units, is {score_of(best, 'test_plain_r2')}."
         )
     if board.constant:
-        sentences.append(f"Always guessing the same gets {score_of(board.constant, part)}.")
+        guess = "Listing the most popular" if board.ranks else "Always guessing the same"
+        sentences.append(f"{guess} gets {score_of(board.constant, part)}.")
+    elif board.ranks and (popular := board.best(lambda entry: entry.model == "popularity")):
+        sentences.append(f"Listing the most popular gets {score_of(popular, part)}.")
     if (baseline := board.best_without_edges) and not board.winner.ignores_edges:
         sentences.append(f"Ignoring the {board.edges} gets {score_of(baseline, part)}.")
     return " ".join(sentences)
@@ -92,6 +99,25 @@ def dates(board: Leaderboard) -> list[str]:
         "added or changed later, the models saw the future, and the score is too high."
     )
     return [text, untimed]
+
+
+def how_ranked(board: Leaderboard) -> str:
+    """What the lists behind a score were."""
+    if not (board.ranks and board.list_counts):
+        return ""
+    asked, total = board.list_counts
+    if board.scores_users:
+        text = "Each user's list was chosen among all items that they had not had."
+        whom = "users"
+    else:
+        text = (
+            "Each held-out link was ranked among all nodes that its source is not known to be "
+            "linked to. One that was never retrieved counts as a miss."
+        )
+        whom = "sources"
+    if asked < total:
+        return f"{text} The score is that of a fixed sample: {asked:,} of the {total:,} {whom}."
+    return f"{text} The score rests on the lists of {asked:,} {whom}."
 
 
 def in_rows(board: Leaderboard) -> str:

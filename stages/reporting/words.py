@@ -14,6 +14,8 @@ METRIC_NAMES = {
     "mae": "mean absolute error",
     "average_precision": "average precision",
     "hits": "Hits@k",
+    "recall": "recall",
+    "precision": "precision",
     "hit_rate": "hit rate",
     "mrr": "MRR",
     "ndcg": "NDCG",

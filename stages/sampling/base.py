@@ -47,12 +47,14 @@ class SamplerInput:
 class Batch:
     """One block per hop, the input layer's first. The last one's destinations are `seed_nodes`.
 
-    In a database, `timed_inputs` has the rows that the first layer reads, and their moments.
+    In a database, `timed_inputs` has the rows that the first layer reads, and their moments. A
+    sampler that hides links gives the edges that are left as `masked`, with those links' keys.
     """
 
     blocks: list[Block]
     seed_nodes: np.ndarray
     timed_inputs: tuple[np.ndarray, np.ndarray] | None = None
+    masked: tuple[Adjacency, np.ndarray] | None = None
 
     @property
     def inputs(self) -> torch.Tensor:

@@ -126,6 +126,7 @@ class ModelSettings(EstimatorSettings):
     )
 
     reads_edge_features: ClassVar[bool] = False
+    reads_common_neighbours: ClassVar[bool] = False
     # Whether its layers can have weights for each relation and direction.
     separable: ClassVar[bool] = False
 

@@ -26,6 +26,8 @@ class SamplerSettings(Strict):
     divisible: ClassVar[bool] = True
     # Whether it draws from a database, in which each example sees only what came before it.
     follows_time: ClassVar[bool] = False
+    # Whether it chooses the links that a step learns from, and hides them from the network.
+    hides_links: ClassVar[bool] = False
 
     def transforms(self, model: ModelSettings) -> dict[str, Transform]:
         """The transforms it needs, by name. Their outputs are in `SamplerInput.transformed`."""

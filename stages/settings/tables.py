@@ -143,6 +143,10 @@ class NodeTable(LabelledTable):
         description="More features: a .npy, scipy .npz or .mtx matrix in the table's row order, or "
         "JSON of id to active indices.",
     )
+    show: list[str] = Field(
+        default=[],
+        description="Columns to show beside each item of a [list](recommending.md), such as a title.",
+    )
     featureless: Featureless = Field(
         default="auto",
         description="What stands in where there are no features: a learned vector per node, or "

@@ -10,7 +10,7 @@ from graphmill.settings.transform import Transform
 
 Metric = Literal[
     "accuracy", "micro_f1", "macro_f1", "roc_auc", "r2",
-    "average_precision", "hits", "hit_rate", "mrr", "ndcg", "unique",
+    "average_precision", "hits", "recall", "precision", "hit_rate", "mrr", "ndcg", "unique",
 ]  # fmt: skip
 CLASS_METRICS = ("accuracy", "micro_f1", "macro_f1", "roc_auc")
 
@@ -22,12 +22,14 @@ class EvaluationProtocol(NamedTuple):
     options: the further arguments of that module
     shares: the default shares of training and validation, if the task holds out edges
     metric: the default metric, if the data set's does not apply
+    own_metric: the default on a user's own files, if that is another
     """
 
     split_kind: str
     options: dict[str, Any]
     shares: tuple[float, float] | None = None
     metric: Metric | None = None
+    own_metric: Metric | None = None
 
     @property
     def holds_out_edges(self) -> bool:
@@ -35,9 +37,11 @@ class EvaluationProtocol(NamedTuple):
 
 
 class TaskSettings(Strict):
-    """The base of each task's `Settings`. `sampler` is the task's default sampler."""
+    """The base of each task's `Settings`."""
 
     sampler: ClassVar[str] = "full"
+    # The keys that the task has under `auto`.
+    automatic: ClassVar[dict[str, Any]] = {}
 
     def protocol(self, labelled: bool) -> EvaluationProtocol:
         """How the task is evaluated. `labelled` says whether the data set's own task is `node`."""
@@ -48,7 +52,11 @@ class TaskSettings(Strict):
         return {}
 
     def lookup(self) -> tuple[int, int] | None:
-        """For a task that exports recommendations: the number of shards, and a list's length."""
+        """For a task that exports lists: the shards to embed in, or 0; and a list's length."""
+        return None
+
+    def preset(self) -> str | None:
+        """Its entry in the shipped defaults, if that is not under the task's name."""
         return None
 
 

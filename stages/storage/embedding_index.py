@@ -1,18 +1,18 @@
 """What a saved model keeps of its outputs for the whole graph, to answer without a network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
-from graphmill.graph.affinity import Affinity
 from graphmill.storage.arrays import matrix_arrays, read_matrix, read_texts, text_arrays
 from graphmill.storage.artifact import Arrays, nested, within
 from graphmill.storage.record import Record
 
 
 class IndexMetadata(Record):
-    """`columns` has the width of each factor of an affinity."""
+    """`columns` has the width of each of the `factors`."""
 
     ends: list[tuple[int, int]]
     types: list[str]
@@ -21,9 +21,11 @@ class IndexMetadata(Record):
 
 @dataclass(frozen=True)
 class EmbeddingIndex:
-    """Of n nodes: their `ids`, and (n, width) `vectors` or else an `affinity`.
+    """Of n nodes: their `ids`, and (n, width) `vectors`. With neither those nor `factors`, the
+    estimator scores pairs itself.
 
     ends:    the numbers of the predicted edges' sources and targets, with their `types`' names
+    factors: matrices whose product has the scores, where a model of format 1 lacks its graph
     history: (m, 2) user and item, by user and then by time; empty unless it recommends
     """
 
@@ -31,8 +33,8 @@ class EmbeddingIndex:
     ends: list[range]
     types: list[str]
     vectors: np.ndarray
-    affinity: Affinity | None
     history: np.ndarray
+    factors: list[sparse.csr_array] = field(default_factory=list)
 
     def ids_of(self, end: int) -> pa.LargeStringArray:
         """Of the sources (0) or the targets (1)."""
@@ -40,15 +42,14 @@ class EmbeddingIndex:
 
 
 def stored_index(index: EmbeddingIndex) -> tuple[Arrays, IndexMetadata]:
-    factors = index.affinity.factors if index.affinity else []
     arrays = {"vectors": index.vectors, "history": index.history}
     arrays |= nested("ids", text_arrays(index.ids))
-    for number, factor in enumerate(factors):
+    for number, factor in enumerate(index.factors):
         arrays |= nested(f"factors/{number}", matrix_arrays(factor))
     return arrays, IndexMetadata(
         ends=[(end.start, end.stop) for end in index.ends],
         types=index.types,
-        columns=[factor.shape[1] for factor in factors],
+        columns=[factor.shape[1] for factor in index.factors],
     )
 
 
@@ -62,6 +63,6 @@ def restored_index(arrays: Arrays, metadata: IndexMetadata) -> EmbeddingIndex:
         ends=[range(*end) for end in metadata.ends],
         types=metadata.types,
         vectors=arrays["vectors"],
-        affinity=Affinity(factors) if factors else None,
+        factors=factors,
         history=arrays["history"],
     )

@@ -39,6 +39,7 @@ class NodesMetadata(Record):
     classes: list[str] | None
     logarithm: bool
     encoding: Encoding
+    shown: list[str] = []
     links: list[tuple[str, str]] = []
     delay: float | None = None
     outcomes: list[str] = []
@@ -122,6 +123,7 @@ def _node_metadata(name: str, nodes: Nodes) -> NodesMetadata:
         classes=nodes.classes,
         logarithm=nodes.logarithm,
         encoding=nodes.encoding,
+        shown=nodes.shown,
         links=[(column, link.target) for column, link in nodes.links.items()],
         delay=nodes.delay,
         outcomes=nodes.outcomes,
@@ -135,6 +137,7 @@ def _node_arrays(nodes: Nodes) -> Arrays:
         **nested("features", matrix_arrays(nodes.features)),
         **nested("splits", nodes.splits),
         **({} if nodes.cells is None else {"cells": table_bytes(nodes.cells)}),
+        **({} if nodes.texts is None else {"texts": table_bytes(nodes.texts)}),
         **({} if nodes.times is None else {"times": nodes.times}),
         **{f"links/{number}": link.rows for number, link in enumerate(nodes.links.values())},
         "labels": nodes.labels,
@@ -151,6 +154,8 @@ def _read_nodes(arrays: Arrays, metadata: NodesMetadata) -> Nodes:
         logarithm=metadata.logarithm,
         encoding=metadata.encoding,
         cells=read_table_bytes(arrays["cells"]) if "cells" in arrays else None,
+        texts=read_table_bytes(arrays["texts"]) if "texts" in arrays else None,
+        shown=metadata.shown,
         times=arrays.get("times"),
         links={
             column: Link(target, arrays[f"links/{number}"])

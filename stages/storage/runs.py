@@ -40,13 +40,15 @@ class InRows(Record):
 class Breakdown(Record):
     """The test score in parts. `by_degree` has a band of degrees, its examples and their score.
 
-    `by_period` has the same for the periods of a forecast, each with its first time.
+    `by_period` has the same for the periods of a forecast, each with its first time. `lists`
+    has how many lists were tested, and how many could have been.
     """
 
     confusion: Confusion | None = None
     in_rows: InRows | None = None
     by_degree: list[tuple[int, int, float]] = []
     by_period: list[tuple[str, int, float]] = []
+    lists: tuple[int, int] | None = None
 
 
 class Preprocessing(Record):

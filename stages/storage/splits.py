@@ -88,6 +88,8 @@ class Split:
     pairs:       (k, 2) source and target
     features:    (k, f) of the pairs' own rows
     rows:        (k,) the pairs' row numbers in their file
+    times:       (k,) the pairs', if the split goes by them
+    weights:     (k,) those of a user's rows, such as ratings
     history:     (k, 2) user and item, by user and then by time
     graph_index: (n,) each node's graph
     transfer:    the edges from the type that has no labels
@@ -100,6 +102,8 @@ class Split:
     pairs: np.ndarray
     features: np.ndarray | None = None
     rows: np.ndarray | None = None
+    times: np.ndarray | None = None
+    weights: np.ndarray | None = None
     history: np.ndarray | None = None
     graph_index: np.ndarray | None = None
     transfer: Adjacency | None = None
@@ -110,13 +114,9 @@ class Split:
         hidden = replace(self, rows=None, history=None, future={})
         if len(self.pairs):
             kept = np.isin(self.roles, [Role.TRAIN, Role.VALIDATION])
-            return replace(
-                hidden,
-                roles=self.roles[kept],
-                labels=self.labels[kept],
-                pairs=self.pairs[kept],
-                features=None if self.features is None else self.features[kept],
-            )
+            names = ("roles", "labels", "pairs", "features", "times", "weights")
+            columns = {name: getattr(self, name) for name in names}
+            return replace(hidden, **{n: c[kept] for n, c in columns.items() if c is not None})
         roles = np.where(self.roles == Role.TEST, Role.NONE, self.roles).astype(np.int8)
         labels = self.labels.copy()
         labels[roles == Role.NONE] = np.nan if labels.dtype.kind == "f" else -1
@@ -140,6 +140,8 @@ def read_split(path: str | Path, number: int) -> Split:
             examples["pairs"],
             features=arrays.get("examples/features"),
             rows=arrays.get("examples/rows"),
+            times=examples.get("times"),
+            weights=examples.get("weights"),
             history=arrays.get("history", examples["pairs"]),
         )
     transfer = within("transfer", arrays)

@@ -40,9 +40,10 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
         else:  # the view hides nodes, and their edges with them
             relations.append(relation.keep(stored["nodes"][relation.pairs()].all(axis=1)))
     # Ingest computed structural features from all edges, so compute them from the visible ones.
-    structural = graph.homogeneous and graph.nodes.encoding.stand_in == "structure"
-    features = structure(edges) if structural else view.features
-    return View(edges, features, stored["nodes"], view.types, relations=relations)
+    features = structure(edges) if view.structural else view.features
+    return replace(
+        view, edges=edges, features=features, visible=stored["nodes"], relations=relations
+    )
 
 
 def _visible(edges: Adjacency, kept: np.ndarray, values: Arrays) -> Adjacency:

@@ -63,6 +63,8 @@ def incompatibility(
         return reason
     if isinstance(model, ModelSettings) and (reason := _with_time(problem, model, sampler)):
         return reason
+    if sampler.hides_links and problem.task_name != "link":
+        return "the sampler is for the task link"
     weighted = getattr(problem.options, "weighted", problem.entry.weighted)
     if weighted and not sampler.takes_weights:
         return "the sampler needs a graph without edge weights"
@@ -99,6 +101,8 @@ def model_with_task(model: EstimatorSettings, task: str) -> str | None:
             return "only the task node has labels on the nodes"
         if model.spectral and task in ("graph", "separate"):
             return "a place in one graph of a collection says nothing of another"
+    elif task == "link" and model.ignores_edges() and not model.trivial:
+        return "it finds the candidates for a link along the edges"
     if model.tasks and task not in model.tasks:
         return f"the model is for the task {' or '.join(model.tasks)}"
     return None
@@ -109,6 +113,12 @@ def model_with_sampler(model: ModelSettings, sampler: SamplerSettings) -> str | 
     for kind, aggregations, reason in UNSUITED:
         if isinstance(sampler, kind) and model.aggregation() in aggregations:
             return reason
+    if model.reads_common_neighbours and not sampler.hides_links:
+        return "the model would find each training link among its own inputs"
+    if sampler.hides_links and (model.separates_edges() or model.transforms() or not model.hops()):
+        return (
+            "the sampler hides links only from a model that passes messages along the plain edges"
+        )
     if sampler.follows_time:
         return None
     prepared = any(t.stage != "cluster" for t in sampler.transforms(model).values())

@@ -17,7 +17,7 @@ from graphmill.settings.strict import Strict
 from graphmill.settings.training import Training
 from graphmill.study.configuration import Configuration, spelled
 from graphmill.study.document import Document, Place
-from graphmill.study.portfolio import AUTO, portfolio
+from graphmill.study.portfolio import AUTO, members_for
 from graphmill.study.presets import Preset, defaults, recipes
 from graphmill.study.problem import Problem, load_problem
 from graphmill.study.schema import Experiment, Grid
@@ -106,14 +106,16 @@ class _CellReader:
     def automatic(self, model_number: int) -> Iterator[Configuration]:
         """The members of `auto` for the problem's task, and their ensemble."""
         task = self.problem.task_name
-        members = [member for member in portfolio() if task in member.tasks]
+        members = members_for(task)
         if not members:
-            problem = f"`auto` serves the tasks with labels. For {task}, name the models."
+            problem = f"`auto` does not serve the task {task}. Name the models."
             self.document.refuse((*self.place, "models"), problem)
         for member in members:
             entry = {"name": member.name, "recipe": member.recipe}
             yield replace(self.configuration(entry, model_number, 0), member=member)
-        yield self.configuration("ensemble", model_number, 0)
+        yield self.configuration(
+            "reranker" if self.problem.task.lookup() else "ensemble", model_number, 0
+        )
 
     def configuration(self, entry: object, model_number: int, sampler_number: int) -> Configuration:
         at_model = (*self.place, "models", model_number)
@@ -131,7 +133,8 @@ class _CellReader:
 
         schema = load(FAMILIES[families[name]], name).Settings
         is_network = issubclass(schema, ModelSettings)
-        of_task = defaults().tasks.get(self.problem.task_name, Preset()) if is_network else Preset()
+        task = self.problem.task.preset() or self.problem.task_name
+        of_task = defaults().tasks.get(task, Preset()) if is_network else Preset()
         further = of_task.separable if is_network and schema.separable else {}
         preset = of_task.model | further | recipe.model
         model = self._resolve(schema, preset, keys, at_model)

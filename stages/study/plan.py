@@ -260,12 +260,15 @@ class Plan:
             return [self._add("export", inputs, outputs, settings)]
 
         shards, k = lookup
-        rounds = 1 + max(design.model.hops() for c, _ in trainings for design in c.candidates)
-        inputs["embeddings"] = self._add_mapreduce(graph, inputs, settings, rounds, shards)
+        if shards and not any(c.model.combines for c, _ in trainings):
+            rounds = 1 + max(design.model.hops() for c, _ in trainings for design in c.candidates)
+            inputs["embeddings"] = self._add_mapreduce(graph, inputs, settings, rounds, shards)
         export = self._add("export", inputs, outputs, settings)
         exported = {"export": export.output, "model": self._path(paths.MODEL, **names)}
         recommendations = self._path(paths.RECOMMENDATIONS, **names)
-        return [export, self._add("lookup", exported, [recommendations], {"k": k})]
+        modules = sorted({module for c, _ in trainings for module in c.modules()})
+        settings = {"k": k, "device": device}
+        return [export, self._add("lookup", exported, [recommendations], settings, *modules)]
 
     def _add_finishing(
         self,
@@ -291,7 +294,7 @@ class Plan:
                 outputs[f"refit/{shard}"] = add(
                     "refit", paths.REFIT, name, shard=shard, shards=shards
                 )
-        if any(c.member for c, _ in trainings):
+        if any(c.member and not c.problem.task.lookup() for c, _ in trainings):
             outputs["importance"] = add("importance", paths.IMPORTANCE, "columns")
         return outputs
 

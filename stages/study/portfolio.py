@@ -42,3 +42,7 @@ def portfolio() -> list[Member]:
     """The likeliest and cheapest first."""
     listed = yaml.safe_load(Path(__file__).with_name("portfolio.yaml").read_bytes())
     return [Member(**keys) for keys in listed]
+
+
+def members_for(task: str) -> list[Member]:
+    return [member for member in portfolio() if task in member.tasks]

@@ -7,6 +7,13 @@
   share: 2
   large: &large_trees {projection: 32, spectral: 0, label_hops: 2}
 
+- name: trees
+  recipe: links
+  model: {learning_rate: 0.1, patience: 20, projection: 128, column_share: 0.5, examples: 600000}
+  tasks: [link]
+  share: 3
+  large: {candidates: 20, learning_rate: 0.2, rounds: 60, projection: 32}
+
 # The yardstick for whether the edges help.
 - name: trees
   recipe: columns
@@ -156,3 +163,51 @@
   training: {epochs: 15, patience: 4}
   tasks: [forecast]
   share: 4
+
+- name: resource_allocation
+  recipe: plain
+  tasks: [link]
+  share: 0.1
+  large: {}
+
+- name: ncn
+  recipe: small
+  model: {embedding: 64, width: 64, input_dropout: 0.4, dropout: 0.1, output_dropout: 0.1}
+  training: {epochs: 60, patience: 10, learning_rate: 0.01}
+  tasks: [link]
+  share: 3
+
+- name: ease
+  recipe: plain
+  tasks: [recommend]
+  share: 1
+  large: {}
+
+- name: ials
+  recipe: plain
+  tasks: [recommend]
+  share: 1
+  large: {penalties: [30]}
+
+- name: item_knn
+  recipe: plain
+  tasks: [recommend]
+  share: 0.1
+
+- name: popularity
+  recipe: plain
+  tasks: [recommend]
+  share: 0.1
+  large: {}
+
+- name: lightgcn
+  recipe: plain
+  tasks: [recommend]
+  share: 3
+
+- name: mlp
+  recipe: contents
+  model: {input_dropout: 0.2}
+  tasks: [recommend]
+  needs: [features]
+  share: 2

@@ -70,9 +70,13 @@ class Problem:
 
 
 def load_problem(
-    document: Document, name: str, values: object, prefers_time: bool = False
+    document: Document,
+    name: str,
+    values: object,
+    prefers_time: bool = False,
+    automatic: bool = False,
 ) -> Problem:
-    """`prefers_time` is as for `UserFiles`."""
+    """`prefers_time` is as for `UserFiles`. `automatic` says that the study runs `auto` on it."""
     place = ("datasets", name)
     if not DATASET_NAME.fullmatch(name):
         document.refuse(place, "a data set's name may hold letters, digits, '-' and '_' only.")
@@ -92,7 +96,11 @@ def load_problem(
         task_name, keys = "forecast", {}
     elif task_name == "forecast" or given.history:
         document.refuse(place, "only linked tables whose examples have times make a forecast.")
-    task = document.validate(load("tasks", task_name).Settings, keys, at_task)
+    schema = load("tasks", task_name).Settings
+    for key, value in schema.automatic.items() if automatic else ():
+        if (keys := {key: value} | keys)[key] != value:
+            document.refuse((*at_task, key), f"`auto` needs `{key}: {value}`.")
+    task = document.validate(schema, keys, at_task)
     protocol = task.protocol(entry.task == "node")
     if given.inductive and protocol.split_kind != "nodes":
         held = {"graphs": "whole graphs", "times": "all later rows"}.get(
@@ -112,6 +120,7 @@ def load_problem(
         reader, entry.options | given.options | inductive, (*place, "options")
     )
     usual = DEFAULT_METRICS[entry.edge_labels] if protocol.split_kind == "edges" else entry.metric
+    own_metric = protocol.own_metric if user_files.digests else None
     return Problem(
         name=name,
         source=given.source or entry.reader,
@@ -121,7 +130,7 @@ def load_problem(
         task=task,
         protocol=protocol,
         split=split,
-        metric=given.metric or protocol.metric or usual,
+        metric=given.metric or own_metric or protocol.metric or usual,
         inductive=given.inductive,
         user_files=user_files.digests,
         frozen=(given.history or entry.history) == "frozen",

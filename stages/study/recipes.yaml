@@ -34,6 +34,11 @@ dgi:
   paper: # Veličković et al. 2019
     model: {unit_features: true}
     training: {epochs: 5, steps: 50, learning_rate: 0.001}
+ncn:
+  paper: # Wang et al. 2024, for Cora
+    model:
+      {embedding: 256, width: 256, input_dropout: 0.7, dropout: 0.05, output_dropout: 0.3, decoder_dropout: 0.05}
+    training: {epochs: 100, patience: null, learning_rate: 0.003}
 rgcn:
   paper: # Schlichtkrull et al. 2018, for AIFB
     model: {width: 16, dropout: 0.0}

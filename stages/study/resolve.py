@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from graphmill.datasets.catalogue import catalogue
 from graphmill.settings.registry import FAMILIES, load
 from graphmill.settings.split import SplitSettings
 from graphmill.study.compatibility import model_with_task
@@ -105,10 +106,11 @@ def _listed_configurations(
     document: Document, file: StudyFile, most_trials: int | None
 ) -> Iterator[Configuration]:
     """Those of the experiments and then of the searches, whether or not they can run."""
-    timed = _preferring_time(document, file)
+    timed, automatic = _special_datasets(document, file)
+    entries = {name: {"from": name} for name in automatic & catalogue().keys()} | file.datasets
     problems = {
-        name: load_problem(document, name, entry, name in timed)
-        for name, entry in file.datasets.items()
+        name: load_problem(document, name, entry, name in timed, name in automatic)
+        for name, entry in entries.items()
     }
     for number, entry in enumerate(file.experiments):
         yield from _experiment(document, ("experiments", number), entry, problems, most_trials)
@@ -119,14 +121,17 @@ def _listed_configurations(
         yield from _search(document, ("search",), file.search, problems, most_trials)
 
 
-def _preferring_time(document: Document, file: StudyFile) -> set[str]:
-    """The data sets on which an experiment runs a model or a sampler that is made for forecasts."""
-    names = set()
+def _special_datasets(document: Document, file: StudyFile) -> tuple[set[str], set[str]]:
+    """Those with a model or a sampler that is made for forecasts, and those with `auto`."""
+    timed = set()
+    automatic = set()
     for number, entry in enumerate(file.experiments):
         experiment = document.validate(Experiment, entry, ("experiments", number))
         if prefers_time(document, ("experiments", number), experiment):
-            names.update(experiment.datasets)
-    return names
+            timed.update(experiment.datasets)
+        if AUTO in experiment.models:
+            automatic.update(experiment.datasets)
+    return timed, automatic
 
 
 def _experiment(

@@ -69,10 +69,12 @@ class UserFiles:
         judged: Sequence[LabelledTable] = [graphs] if graphs else nodes
         labelled = any(t.label for t in nodes)
         rated = any(t.label for t in edges)
+        task = "graph" if graphs else "node" if labelled else "edge" if rated else "link"
+        lists = (self._task() or task) in ("link", "recommend")
         return keys | {
-            "options": options | {"graphs": graphs and vars(graphs)},
+            "options": options | {"graphs": graphs and vars(graphs), "texts": lists},
             "official": {COLUMN_SPLIT: 1} if any(table.split for table in judged) else {},
-            "task": "graph" if graphs else "node" if labelled else "edge" if rated else "link",
+            "task": task,
             "metric": DEFAULT_METRICS[
                 next((t.labels_are() for t in judged if t.label), "classification")
             ],

@@ -20,7 +20,7 @@ from graphmill.settings.strict import Strict
 from graphmill.settings.tables import EdgeTable, LabelledTable, NodeTable, TableFile
 from graphmill.settings.targets import DerivedTargets, TargetTable
 from graphmill.storage.models import read_model
-from graphmill.tables.cells import kept_cells
+from graphmill.tables.cells import kept_cells, texts_of
 from graphmill.tables.collection import as_collection, within_graphs
 from graphmill.tables.edge_columns import edge_labels, edge_times, edge_weights, is_dated
 from graphmill.tables.features import (
@@ -52,7 +52,8 @@ log = logging.getLogger(__name__)
 class Tables(Strict):
     """In an `inductive` problem, training sees nothing of the held-out nodes.
 
-    The tables of a `forecast` are read as a database, by `graphmill.database`.
+    The tables of a `forecast` are read as a database, by `graphmill.database`. With `texts`, the
+    nodes keep their features as text too, for lists to show.
     """
 
     nodes: list[NodeTable]
@@ -61,11 +62,12 @@ class Tables(Strict):
     forecast: bool = False
     graphs: LabelledTable | None = None
     inductive: bool = False
+    texts: bool = False
 
 
 def read_graph_tables(settings: Tables) -> Graph:
     nodes, edges = read_sources(settings.nodes, settings.edges)
-    graph = assemble(nodes, edges, settings.graphs, settings.inductive)
+    graph = assemble(nodes, edges, settings.graphs, settings.inductive, settings.texts)
     return graph if settings.inductive else graph.without_cells()
 
 
@@ -74,6 +76,7 @@ def assemble(
     edges: Sequence[EdgeSource],
     graphs: LabelledTable | None = None,
     inductive: bool = False,
+    texts: bool = False,
 ) -> Graph:
     """There is at most one table for each node type."""
     nodes = list(map(with_ids, nodes))
@@ -90,6 +93,8 @@ def assemble(
     for name, numbered in linked.nodes.items():
         if name in sources:
             node_types[name] = _nodes(sources[name], numbered)
+            if texts:
+                node_types[name] = _with_texts(node_types[name], sources[name], numbered)
         elif len(numbered.ids):
             node_types[name] = build_nodes(np.empty((len(numbered.ids), 0)), ids=numbered.ids)
         else:
@@ -158,7 +163,7 @@ def _nodes(source: NodeSource, numbered: Numbered) -> Nodes:
                 "%s gives the label away. Take it out of `features` unless new nodes will have it.",
                 table[name].title,
             )
-        elif name in kinds and is_unique(table[name], kinds[name]):
+        elif name in kinds and name not in settings.show and is_unique(table[name], kinds[name]):
             log.warning(
                 "%s is unique per row. Take it out of `features` if it only names the row.",
                 table[name].title,
@@ -173,6 +178,16 @@ def _nodes(source: NodeSource, numbered: Numbered) -> Nodes:
         encoding=Encoding(settings.model_dump(include=NODE_KEYS), encoders, width),
         cells=kept_cells(table, fitted_here) if fitted_here else None,
     )
+
+
+def _with_texts(nodes: Nodes, source: NodeSource, numbered: Numbered) -> Nodes:
+    settings, table, _ = source
+    shown = [table.find(name) for name in settings.show]
+    kept = [
+        name for name in nodes.encoding.columns if name in table.named and not table[name].is_nested
+    ]
+    texts = texts_of(table.take(numbered.rows), dict.fromkeys([*shown, *kept]))
+    return replace(nodes, texts=texts, shown=shown)
 
 
 def _borrowed(path: str, node_type: str) -> Encoding:

@@ -35,6 +35,18 @@ def check_one_type(file: EdgeTable, table: Table, ids: pa.Array, id_name: str | 
         )
 
 
+def has_two_kinds(table: Table, source: Column, target: Column) -> bool:
+    """Whether no id is at both ends, or only such numbers as `check_one_type` would ask about."""
+    sources = source.cells.unique()
+    shared = sources.filter(compute.is_in(sources, target.cells))
+    are_numbers = matching(shared, r"\d+(\.0+)?").all()
+    return (
+        table.bipartite
+        or not len(shared)
+        or (are_numbers and _named_as_two_kinds(source, target, None))
+    )
+
+
 def _named_as_two_kinds(source: Column, target: Column, id_name: str | None) -> bool:
     first, second = (
         {word for word in words_in(column.name) if not called(ID_WORD, [word])}

@@ -1,6 +1,7 @@
 """A node table's feature columns, kept in the graph so that each split can fit its own encoders."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,12 @@ def kept_cells(table: Table, kinds: dict[str, Kind]) -> pa.Table:
     reading = {key: value for key, value in vars(table).items() if key not in ("content", "rows")}
     metadata = {"kinds": json.dumps(kinds), "reading": json.dumps(reading)}
     return table.content.select(list(kinds)).replace_schema_metadata(metadata)
+
+
+def texts_of(table: Table, names: Iterable[str]) -> pa.Table | None:
+    """Those columns as text, if there are any."""
+    columns = {name: table[name].cells for name in names}
+    return pa.table(columns) if columns else None
 
 
 def refitted(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import compute
 from scipy import sparse
 
 from graphmill.errors import GraphmillError
@@ -20,8 +21,9 @@ from graphmill.tables.features import encode, stacked
 from graphmill.tables.foreign_keys import link_name, link_sources, with_ids
 from graphmill.tables.ids import NO_IDS, distinct, places
 from graphmill.tables.links import Linked, Numbered, link
+from graphmill.tables.reuse import lacking_columns
 from graphmill.tables.sources import EdgeSource, NodeSource
-from graphmill.tables.table import Table, blank_table
+from graphmill.tables.table import TEXT, Table, blank_table
 
 # Features that differ by no more than this are the same.
 ROUNDING = 1e-5
@@ -175,7 +177,27 @@ def _nodes(
         if len(again):
             difference = sparse.csr_array(features[again]) - sparse.csr_array(old.features[again])
             overlap.changed += len(np.unique((abs(difference) > ROUNDING).nonzero()[0]))
-    return replace(build_nodes(features, ids=numbered.ids), encoding=old.encoding)
+    nodes = replace(build_nodes(features, ids=numbered.ids), encoding=old.encoding, shown=old.shown)
+    return (
+        replace(nodes, texts=_texts(old.texts, sources, numbered)) if join and old.texts else nodes
+    )
+
+
+def _texts(old: pa.Table, sources: list[NodeSource], numbered: Numbered) -> pa.Table:
+    """A listed node has those of its row, in the columns that its table has."""
+    columns = {}
+    for name in old.column_names:
+        new = [
+            pa.nulls(len(table), TEXT) if lacking_columns(table, [name]) else table[name].cells
+            for _, table, _ in sources
+        ]
+        listed = pa.concat_arrays([NO_IDS, *new]).take(
+            pa.array(numbered.rows, mask=numbered.rows < 0)
+        )
+        positions = np.arange(len(numbered.ids))
+        stored = old[name].cast(TEXT).take(pa.array(positions, mask=positions >= len(old)))
+        columns[name] = compute.coalesce(listed, stored)
+    return pa.table(columns)
 
 
 def _encoded(table: Table, matrix: FeatureMatrix | None, encoding: Encoding) -> FeatureMatrix:
@@ -201,7 +223,7 @@ def _relation(
     events = concatenated(parts) if parts else old.take(np.arange(0))
     overlap.edges += len(events)
     if join:
-        symmetric = relation.source == relation.destination and not relation.directed
+        symmetric = relation.symmetric
         sizes = [len(trained.node_types[end]) for end in (relation.source, relation.destination)]
         inside = events.pairs()[(events.pairs() < sizes).all(axis=1)]
         joined_pairs = np.sort(pair_keys(old.pairs(), not symmetric))

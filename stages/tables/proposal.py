@@ -75,14 +75,14 @@ def propose(node_path: str, edge_path: str, given: dict[str, Any]) -> Proposal:
         candidates = id_candidates(nodes, labels)
         edges = read_edges(edge_file, possible_ids(candidates))
         ids = nodes[choose_id(nodes, candidates, edges, edge_file)]
-    edge_source = _edge_source(edge_file, edges, ids, guess_direction="directed" not in given)
+    edge_source = edges_of_one_type(edge_file, edges, ids.cells, ids.name, "directed" not in given)
     found = {"id": ids.name, "label": labels if labels[1:] else labels[0], **read_as(nodes)}
     node_file, nodes, matrix = node_source(node_file.model_copy(update=found), nodes, [edge_source])
 
     split = node_file.split or split_column(nodes, [ids.name, *labels])
     found = label_keys(nodes[labels[0]], node_file) | {"split": split and nodes.find(split)}
     node_file = node_file.model_copy(update=found)
-    kinds, left_out = _features(nodes, node_file)
+    kinds, left_out = feature_columns(nodes, node_file)
     node_file = node_file.model_copy(update={"features": list(kinds)})
     edge_file = edge_source.settings
     used = (edge_file.source, edge_file.target, *edge_file.further_columns)
@@ -94,8 +94,11 @@ def read_as(table: Table) -> dict[str, Any]:
     return {"header": table.header, "encoding": table.encoding, "sheet": table.sheet}
 
 
-def _edge_source(file: EdgeTable, table: Table, ids: Column, guess_direction: bool) -> EdgeSource:
-    source, target = map(table.find, named_ends(table, file, ids.cells))
+def edges_of_one_type(
+    file: EdgeTable, table: Table, ids: pa.Array, id_name: str | None, guess_direction: bool
+) -> EdgeSource:
+    """`id_name` is the column of the `ids` in the node table, if there is one."""
+    source, target = map(table.find, named_ends(table, file, ids))
     others = [name for name in table.named if name not in (source, target)]
     weights = [table.find(file.weight)] if file.weight else called(WEIGHT, others)
     found = {
@@ -106,13 +109,13 @@ def _edge_source(file: EdgeTable, table: Table, ids: Column, guess_direction: bo
         "directed": table.directed if guess_direction else file.directed,
     }
     file = file.model_copy(update=found | read_as(table))
-    check_one_type(file, table, ids.cells, ids.name)
+    check_one_type(file, table, ids, id_name)
     if file.directed or not _is_mirrored(table, file):
         file = file.model_copy(update={"repeats": file.repeats or "sum"})
         if guess_direction and not file.directed:
-            ends = np.array([places(table[end].cells, ids.cells) for end in (source, target)])
+            ends = np.array([places(table[end].cells, ids) for end in (source, target)])
             sources, targets = ends[:, (ends >= 0).all(axis=0)]
-            directed = has_direction(sources, targets, len(ids.cells))
+            directed = has_direction(sources, targets, len(ids))
             file = file.model_copy(update={"directed": directed})
     return EdgeSource(file, table)
 
@@ -187,7 +190,7 @@ def split_column(nodes: Table, taken: list[str]) -> str | None:
     return found[0] if found else None
 
 
-def _features(nodes: Table, file: NodeTable) -> tuple[dict[str, Kind], dict[str, str]]:
+def feature_columns(nodes: Table, file: NodeTable) -> tuple[dict[str, Kind], dict[str, str]]:
     """The kinds of the features, and the reason for each column that is left out."""
     stated = {nodes.find(name): kind for name, kind in file.kinds.items()}
     if file.features is not None:

@@ -8,6 +8,9 @@ from graphmill.tables.layout import plain
 SOURCE = r"(source|src|from|sender|start|u)( ?(node)? ?(id)?)|(id|node) ?1"
 TARGET = r"(target|dst|dest|destination|to|receiver|end|v)( ?(node)? ?(id)?)|(id|node) ?2"
 WEIGHT = r"weights?|w|edge weight"
+RATING = r"(.*[ -])?(ratings?|stars?)|score|grade|liked?"
+COUNT = r"(.* )?(counts?|plays|listens|views|clicks|visits|quantity|qty)"
+TITLE = r"(.*[ -])?(title|name)"
 RELATION = r"relation(ship)?( ?type)?|predicate|(edge |link )?(type|kind)"
 ID = r"id|node( ?id)?"
 ID_LIKE = r"(.* )?(id|key|index|uuid|no|number)"
@@ -27,6 +30,11 @@ ENTITY = (
     "user|customer|client|reader|member|person|student|author|account|actor|item|product|movie|film"
     "|book|song|track|album|artist|game|video|article|post|paper|page|course|store|shop|merchant"
     "|business|restaurant|recipe|project|repo|tag|group|event|job|drug|disease"
+)
+# The side that recommendations are for.
+USER = (
+    "user|customer|client|reader|member|person|student|account|visitor|listener|viewer|buyer"
+    "|shopper|reviewer|player|session|board|playlist"
 )
 # What says only that a column holds ids.
 ID_WORD = r"id|key|no|nr|number|code|index|idx|name|\w"

@@ -4,18 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 from torch import Tensor, nn
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.affinity import Affinity
 from graphmill.graph.flatten import identities
-from graphmill.graph.record import Graph, Role
+from graphmill.graph.record import Adjacency, Graph, Role
 from graphmill.graph.view import View
 from graphmill.nn.network import Pairing, Shape
+from graphmill.ranking.questions import Questions
+from graphmill.ranking.scorer import Scorer
 from graphmill.settings.training import Training
 from graphmill.storage.artifact import Arrays, Metadata
 from graphmill.storage.splits import Split
@@ -40,6 +41,7 @@ class LabelBatch(NamedTuple):
     positions: arrays of positions among them, such as the two ends of each pair
     labels:   (size, …), if the task has any
     features: (size, f) the examples' own, if they are rows of an edge table that has any
+    edges:    those that are left, if the examples are links that the step hides
     """
 
     nodes: np.ndarray
@@ -47,6 +49,7 @@ class LabelBatch(NamedTuple):
     positions: tuple[np.ndarray, ...] = ()
     labels: np.ndarray | None = None
     features: np.ndarray | None = None
+    edges: Adjacency | None = None
 
 
 class Outputs(NamedTuple):
@@ -54,14 +57,16 @@ class Outputs(NamedTuple):
 
     vectors:  a row for each node
     decoder:  makes of them the outputs of pairs or of whole graphs
-    affinity: the score of any pair, from an estimator whose vectors are empty
+    scorer:   scores any pair of the view's nodes, in place of those two
     hidden:   a row for each node from a network's last hidden layer
+    edges:    the view's, which a decoder may read if the vectors are those of all nodes
     """
 
     vectors: Tensor
     decoder: nn.Module | None = None
-    affinity: Affinity | None = None
+    scorer: Scorer | None = None
     hidden: Tensor | None = None
+    edges: Adjacency | None = None
 
     @property
     def representations(self) -> Tensor:
@@ -75,8 +80,10 @@ class BaseTask(ABC):
     seed_nodes:  the nodes that the sampler divides among the steps of an epoch
     pairing:     what is predicted of a pair, if the examples are pairs
     graph_index: (n,) each node's graph, if the examples are the graphs of a collection
+    makes_lists: whether it ranks items for each query, which takes the outputs of all nodes
     """
 
+    makes_lists: ClassVar[bool] = False
     seed_nodes: np.ndarray
     target: Target
     training_labels: np.ndarray = np.empty(0)
@@ -96,6 +103,14 @@ class BaseTask(ABC):
         self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
         """The examples of a step. In a `fixed_batch` they may read no node but the seed nodes."""
+
+    def hidden_batch(self, edges: Adjacency, hidden: np.ndarray, key: np.uint64) -> LabelBatch:
+        """The examples of a step on all nodes, whose `edges` lack the `hidden` pair keys."""
+        raise NotImplementedError
+
+    def questions(self, role: Role) -> Questions:
+        """The lists to ask for in validation or in the test, if it `makes_lists`."""
+        raise NotImplementedError
 
     @abstractmethod
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
@@ -147,6 +162,10 @@ class BaseTask(ABC):
     def map_points(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
         """The embeddings to draw a map of and any labels, from what validation computed."""
         return outputs.vectors, None
+
+    def served(self, vectors: Tensor) -> Tensor:
+        """What a saved model keeps of a network's outputs for all nodes."""
+        return vectors
 
     def history(self) -> np.ndarray:
         """(m, 2): each user's items in order of time, if the task has users."""

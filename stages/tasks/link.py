@@ -1,6 +1,8 @@
 """Predict which pairs of nodes are linked.
 
-Each training edge is set against pairs drawn uniformly, less those that are training edges.
+Each training edge is set against pairs drawn uniformly, less those that are training edges. A
+held-out link is judged twice: against such a pair, and by its rank among all nodes that its source
+is not known to be linked to. An undirected link has both of its ends as sources.
 """
 
 from functools import cached_property
@@ -12,10 +14,20 @@ import torch
 from pydantic import Field, PositiveInt
 
 from graphmill.graph.pairs import among, pair_keys
-from graphmill.graph.record import Role
+from graphmill.graph.record import Adjacency, Role
 from graphmill.nn.network import Pairing
+from graphmill.ranking.metrics import LINK_METRICS, link_scores
+from graphmill.ranking.queries import Catalogue, by_source, of_nodes
+from graphmill.ranking.questions import (
+    MOST_TESTED,
+    MOST_VALIDATED,
+    Questions,
+    asked_among,
+)
 from graphmill.settings.task import EvaluationProtocol, RelationSettings
+from graphmill.storage.artifact import Metadata
 from graphmill.tasks.base import LabelBatch, Outputs, TaskInput, label_batch_on
+from graphmill.tasks.listing import scorer_of
 from graphmill.tasks.pairs import PairTask, pair_outputs
 from graphmill.tasks.targets.kinds import Target
 from graphmill.tasks.targets.links import Links
@@ -25,21 +37,29 @@ SAMPLED_PAIRS = 50_000
 
 class Settings(RelationSettings):
     k: PositiveInt = Field(
-        default=20, description="`hits` is the share of links that score above the k-th non-link."
+        default=20,
+        description="The length of a list, for `recall`, `mrr` and the output. `hits` is the share "
+        "of links that score above the k-th non-link.",
     )
 
     def protocol(self, labelled: bool) -> EvaluationProtocol:
-        return EvaluationProtocol("links", {"relation": self.relation}, (0.85, 0.05), "roc_auc")
+        options = {"relation": self.relation}
+        return EvaluationProtocol("links", options, (0.85, 0.05), "roc_auc", own_metric="recall")
+
+    def lookup(self) -> tuple[int, int]:
+        return 0, self.k
 
 
 class Task(PairTask):
+    makes_lists = True
     target: Links  # type: ignore[assignment]
 
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
         self.target = Links(task_input.settings.k)
         self.pairing = Pairing(None, self.metadata.symmetric, self.metadata.ordered)
-        self.require_metric(self.target.metrics, "links")
+        self.require_metric([*LINK_METRICS, *self.target.metrics], "links")
+        self._questions: dict[Role, Questions] = {}
 
     @cached_property
     def _linked(self) -> np.ndarray:
@@ -57,6 +77,17 @@ class Task(PairTask):
         self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
         links = self.training_pairs.pairs[self.training_pairs.starting_at(seed_nodes, fixed_batch)]
+        return self._with_negatives(links, seed_nodes, fixed_batch, key)
+
+    def hidden_batch(self, edges: Adjacency, hidden: np.ndarray, key: np.uint64) -> LabelBatch:
+        links = self.training_pairs.pairs
+        links = links[among(pair_keys(links, ordered=False), hidden)]
+        everyone = np.arange(edges.node_count)
+        return self._with_negatives(links, everyone, True, key)._replace(edges=edges)
+
+    def _with_negatives(
+        self, links: np.ndarray, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64
+    ) -> LabelBatch:
         if not len(links):
             return LabelBatch(seed_nodes, 0)
         random = np.random.default_rng(key)
@@ -70,6 +101,57 @@ class Task(PairTask):
         drawn = self._others(drawn, self._linked)
         labels = np.repeat(np.array([1, 0], np.int8), [len(links), len(drawn)])
         return label_batch_on(seed_nodes, fixed_batch, np.r_[links, drawn], labels=labels)
+
+    def questions(self, role: Role) -> Questions:
+        """The links of the parts before this one are known. Its own other links compete."""
+        if role not in self._questions:
+            links = self.pairs[self.labels == 1]
+            roles = self.roles[self.labels == 1]
+            most = MOST_TESTED if role == Role.TEST else MOST_VALIDATED
+            self._questions[role] = self.questions_on(
+                links[roles < role], links[roles == role], most
+            )
+        return self._questions[role]
+
+    def questions_on(self, known: np.ndarray, held_out: np.ndarray, most: int) -> Questions:
+        """For at most so many sources of the (k, 2) held-out links."""
+        count = len(self.input.view.visible)
+        links, answers = (by_source(p, count, self.metadata.symmetric) for p in (known, held_out))
+        sources, total = asked_among(answers, most)
+        catalogue = Catalogue(self.ends[1], links.sum(axis=0))
+        return Questions(of_nodes(sources, count, links), answers[sources], catalogue, total)
+
+    def _list_scores(self, outputs: Outputs, role: Role) -> dict[str, float]:
+        questions = self.questions(role)
+        hits = questions.hits(scorer_of(outputs), self.input.settings.k)
+        return link_scores(hits, questions.sizes)
+
+    def validate(self, outputs: Outputs) -> tuple[float, float]:
+        """The loss is that against uniform pairs, whatever the metric."""
+        outputs = outputs._replace(edges=self.input.view.edges)
+        metric = self.input.metric
+        loss, score = self.target.validate(*self.examples(outputs, Role.VALIDATION), self._of_pairs)
+        if metric in LINK_METRICS and np.isfinite(loss):
+            score = self._list_scores(outputs, Role.VALIDATION)[metric]
+        return loss, score
+
+    def test(self, outputs: Outputs) -> dict[str, float]:
+        of_pairs = self.target.scores(*self.examples(outputs, Role.TEST), self._of_pairs)
+        return self._list_scores(outputs, Role.TEST) | of_pairs
+
+    def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
+        questions = self.questions(Role.TEST)
+        lists = {"lists": (questions.queries.size, questions.total)}
+        return (
+            lists
+            if self.input.metric in LINK_METRICS
+            else lists | super().breakdown(outputs, degrees)
+        )
+
+    @property
+    def _of_pairs(self) -> str:
+        """The metric against uniform pairs."""
+        return "roc_auc" if self.input.metric in LINK_METRICS else self.input.metric
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
         target = self.target_for_export(self.calibrated(outputs).target, outputs)
@@ -94,5 +176,5 @@ class Task(PairTask):
         weights = np.repeat(
             [share / len(strata[0]), (1 - share) / len(strata[1])], list(map(len, strata))
         )
-        output = pair_outputs(outputs, np.concatenate(strata))
+        output = pair_outputs(outputs, np.concatenate(strata), symmetric=self.metadata.symmetric)
         return cast(Links, target).with_mean(output, weights, self.metadata.density or share)

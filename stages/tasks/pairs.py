@@ -5,33 +5,27 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from graphmill.graph.affinity import chunks
 from graphmill.graph.record import Role
+from graphmill.nn.decoders import decode
 from graphmill.ops.cpu.rows import select_rows
-from graphmill.ops.gather import gather_rows
+from graphmill.ranking.scorer import pair_scores
 from graphmill.tasks.base import LabelBatch, Outputs, TaskInput
 from graphmill.tasks.labelled import LabelledTask
 from graphmill.tasks.predictions import role_names
 from graphmill.tasks.targets.kinds import Target
 
 
-def pair_outputs(outputs: Outputs, pairs: np.ndarray, features: np.ndarray | None = None) -> Tensor:
-    """(k, 2) rows of the outputs → (k, the decoder's outputs). The default is a dot product.
+def pair_outputs(
+    outputs: Outputs, pairs: np.ndarray, features: np.ndarray | None = None, symmetric: bool = False
+) -> Tensor:
+    """(k, 2) rows of the outputs → (k, the decoder's outputs). `features` are the pairs' own.
 
-    `features` (k, f) are the pairs' own.
+    A scorer ranks from a source, so a `symmetric` pair gets the mean from its two ends.
     """
-    if outputs.affinity:
-        return torch.from_numpy(outputs.affinity.pairs(pairs))[:, None]
-    if features is None:
-        features = np.empty((len(pairs), 0), np.float32)
-    pieces = []
-    for part in chunks(len(pairs), outputs.vectors.shape[1]):
-        u, v = (gather_rows(outputs.vectors, end) for end in pairs[part].T)
-        if outputs.decoder is None:
-            pieces.append((u * v).sum(1, keepdim=True))
-        else:
-            pieces.append(outputs.decoder(u, v, torch.from_numpy(features[part]).to(u)))
-    return torch.cat(pieces)
+    if outputs.scorer:
+        scores = pair_scores(outputs.scorer, pairs, len(outputs.vectors), symmetric)
+        return torch.from_numpy(scores)[:, None]
+    return decode(outputs.vectors, outputs.decoder, pairs, features, outputs.edges)
 
 
 def pair_names(names: pa.Table, pairs: np.ndarray) -> dict[str, pa.ChunkedArray]:
@@ -70,14 +64,19 @@ class PairTask(LabelledTask):
         return None if self.split.features is None else self.split.features[examples]
 
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
+        outputs = outputs._replace(edges=label_batch.edges)
         output = pair_outputs(outputs, label_batch.positions[0], label_batch.features)
         return self.target.loss(output, torch.from_numpy(label_batch.labels).to(output.device))
 
     @torch.no_grad()
     def examples(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
         chosen = self.roles == role
-        output = pair_outputs(outputs, self.pairs[chosen], self.features_of(chosen))
-        return output, self.labels[chosen]
+        return self.outputs_for(outputs, chosen), self.labels[chosen]
+
+    def outputs_for(self, outputs: Outputs, examples: np.ndarray) -> Tensor:
+        """Of the examples of a mask."""
+        pairs = self.pairs[examples]
+        return pair_outputs(outputs, pairs, self.features_of(examples), self.metadata.symmetric)
 
     def test_degrees(self, degrees: np.ndarray) -> np.ndarray:
         """A pair has the smaller degree of its two ends."""
@@ -86,5 +85,5 @@ class PairTask(LabelledTask):
     @torch.no_grad()
     def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
         columns = pair_names(names, self.pairs) | {"split": role_names(self.roles)}
-        output = pair_outputs(outputs, self.pairs, self.split.features)
+        output = self.outputs_for(outputs, np.ones(len(self.pairs), bool))
         return pa.table(columns | target.columns(output))

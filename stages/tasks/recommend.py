@@ -1,162 +1,58 @@
-"""Recommend the item that a user takes after another (Ying et al. 2018).
+"""Recommend items to a user, from their whole history or from their latest item."""
 
-With z of length 1, i an item that a user took soon after q, and n a negative,
+from typing import ClassVar, Literal, Self
 
-    loss = mean_n max(0, z_q · z_n − z_q · z_i + Δ)
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-over negatives that the whole step shares, plus the same over q's own hard negatives.
-"""
-
-import numpy as np
-import pyarrow as pa
-import torch
-from pydantic import Field, PositiveInt
-from torch import Tensor
-from torch.nn.functional import normalize
-
-from graphmill.graph.affinity import chunks
-from graphmill.graph.record import Role
-from graphmill.ops.gather import gather_rows
 from graphmill.settings.task import EvaluationProtocol, RelationSettings
 from graphmill.settings.training import Training
 from graphmill.settings.transform import Transform
-from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, label_batch_on
-from graphmill.tasks.pairs import PairIndex, pair_names
-from graphmill.tasks.predictions import role_names
-from graphmill.tasks.ranks import METRICS, count_ranks, rank_scores
-from graphmill.tasks.splits.histories import first_times, next_items
-from graphmill.tasks.targets.kinds import Target
-from graphmill.tasks.targets.vectors import Vectors
-
-# A step's loss has a term for each pair and each negative, so more pairs than this are sampled.
-MOST_PAIRS = 4096
+from graphmill.tasks.base import BaseTask, TaskInput
+from graphmill.tasks.next_item import NextItem
+from graphmill.tasks.whole_history import WholeHistory
 
 
 class Settings(RelationSettings):
-    k: PositiveInt = Field(
-        default=10, description="The length of a list, for `hit_rate`, `ndcg` and the output."
+    query: Literal["latest", "history"] = Field(
+        default="latest",
+        description="What a user's list rests on. Under `auto` it is `history`.",
     )
+    liked: PositiveFloat | None = Field(
+        default=None,
+        description="The edges' `weight` is a rating, and this is the lowest that counts as liked. "
+        "It needs `query: history`.",
+    )
+    k: PositiveInt = Field(default=10, description="The length of a list.")
     shards: PositiveInt = Field(
         default=2, description="Jobs per layer when all items are embedded."
     )
 
+    automatic: ClassVar = {"query": "history"}
+
+    @model_validator(mode="after")
+    def _ratings_need_the_history(self) -> Self:
+        if self.liked and self.query != "history":
+            raise ValueError("`liked` needs `query: history`")
+        return self
+
     def protocol(self, labelled: bool) -> EvaluationProtocol:
-        return EvaluationProtocol("histories", {"relation": self.relation}, (0.8, 0.1), "hit_rate")
+        options = {"relation": self.relation}
+        if self.query == "history":
+            return EvaluationProtocol("histories", options, (0.8, 0.1), "ndcg")
+        return EvaluationProtocol("histories", options, (0.8, 0.1), "hit_rate")
+
+    def preset(self) -> str | None:
+        return "recommend by history" if self.query == "history" else None
 
     def transforms(self, training: Training) -> dict[str, Transform]:
+        if not training.hard_negatives or self.query == "history":
+            return {}
         options = {"ranks": list(training.hard_ranks)}
-        return (
-            {"hard_negatives": Transform("precompute", "hard_negatives", options)}
-            if training.hard_negatives
-            else {}
-        )
+        return {"hard_negatives": Transform("precompute", "hard_negatives", options)}
 
     def lookup(self) -> tuple[int, int]:
         return self.shards, self.k
 
 
-class Task(BaseTask):
-    """`pairs` are (user, item), by user and then in order of time. An item may come again."""
-
-    def __init__(self, task_input: TaskInput) -> None:
-        super().__init__(task_input)
-        self.require_metric(METRICS, "recommendations")
-        self.target = Vectors()
-        self.pairs = self.split.pairs
-        self.roles = self.split.roles
-        self.items = range(*self.metadata.ends[1])
-        self.seed_nodes = np.array(self.items, np.int32)
-        self._first_times = np.flatnonzero(first_times(self.pairs))
-        self._next_items = next_items(self.pairs)
-        users, items = self.pairs[self.roles == Role.TRAIN].T
-        related = np.concatenate(
-            [
-                np.column_stack([items[:-gap], items[gap:]])[users[:-gap] == users[gap:]]
-                for gap in range(1, task_input.training.window + 1)
-            ]
-        )
-        related = related[related[:, 0] != related[:, 1]]
-        self._related = PairIndex(related, len(task_input.view.visible))
-
-    def label_batch(
-        self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
-    ) -> LabelBatch:
-        random = np.random.default_rng(key)
-        training = self.input.training
-        related = self._related.pairs[self._related.starting_at(seed_nodes, fixed_batch)]
-        related = random.choice(related, min(len(related), MOST_PAIRS), replace=False)
-        pool = seed_nodes if fixed_batch else self.seed_nodes
-        shared = random.choice(pool, min(training.negatives, len(pool)), replace=False)
-        queries, which = np.unique(related[:, 0], return_inverse=True)
-        most = training.hard_negatives
-        count = min(max(epoch - 1, 0), most) if training.curriculum else most
-        hard = random.choice(shared, (len(queries), count))
-        if count:
-            transformed = self.input.view.outputs_of(self.input.settings.transforms(training))
-            candidates = transformed["hard_negatives"]["nodes"]
-            columns = random.integers(candidates.shape[1], size=hard.shape)
-            drawn = candidates[queries[:, None], columns]
-            hard = np.where(np.isin(drawn, pool), drawn, hard)
-        label_batch = label_batch_on(seed_nodes, fixed_batch, related[:, 1], queries, shared, hard)
-        return label_batch._replace(positions=(*label_batch.positions, which))
-
-    def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
-        training = self.input.training
-        *positions, which = label_batch.positions
-        z = normalize(outputs.vectors)
-        item, query, shared, hard = (gather_rows(z, rows) for rows in positions)
-        floor = ((gather_rows(query, which) * item).sum(1) - training.margin)[:, None]
-        loss = (gather_rows(query @ shared.T, which) - floor).relu().mean()
-        excess = (gather_rows((query[:, None] * hard).sum(2), which) - floor).relu()
-        return loss + excess.sum(1).mean() / max(training.hard_negatives, 1)
-
-    def history(self) -> np.ndarray:
-        return self.pairs if self.split.history is None else self.split.history
-
-    def _asked(self, role: Role) -> np.ndarray:
-        """The positions of a role's pairs whose item is to be guessed from the one before."""
-        return np.flatnonzero(self._next_items & (self.roles == role))
-
-    def _ranks(self, outputs: Outputs, asked: np.ndarray) -> np.ndarray:
-        """(len(asked), 3): the items above each answer, those level with it, and all that count."""
-        items = self.items
-        z = normalize(outputs.vectors)
-        queries, which = np.unique(self.pairs[asked - 1, 1], return_inverse=True)
-        users, taken = self.pairs[self._first_times].T
-        taken = taken - items.start
-        answers = self._first_times.searchsorted(asked)
-        firsts = users.searchsorted(users[answers])
-        counts = np.empty((len(asked), 3), np.int64)
-        for part in chunks(len(queries), len(items)):
-            if outputs.affinity:
-                scores = outputs.affinity.rows(queries[part], items)
-            else:
-                scores = (
-                    (gather_rows(z, queries[part]) @ z[items.start : items.stop].T).cpu().numpy()
-                )
-            chosen = np.flatnonzero((which >= part.start) & (which < part.stop))
-            rows = which[chosen] - part.start
-            counts[chosen] = count_ranks(scores, rows, taken, firsts[chosen], answers[chosen])
-        return counts
-
-    def validate(self, outputs: Outputs) -> tuple[float, float]:
-        """The loss is the share of the catalogue that ranks above the answer."""
-        above, level, ranked = self._ranks(outputs, self._asked(Role.VALIDATION)).T
-        loss = np.mean((above + level / 2) / np.maximum(ranked, 1))
-        finite = bool(torch.isfinite(outputs.vectors).all())
-        score = rank_scores(above, level, self.input.settings.k)[self.input.metric]
-        return float(loss) if finite else np.nan, score
-
-    def test(self, outputs: Outputs) -> dict[str, float]:
-        above, level, _ = self._ranks(outputs, self._asked(Role.TEST)).T
-        return rank_scores(above, level, self.input.settings.k)
-
-    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        asked = np.sort(np.r_[self._asked(Role.VALIDATION), self._asked(Role.TEST)])
-        above, level, _ = self._ranks(outputs, asked).T
-        columns = pair_names(names, self.pairs[asked]) | {
-            "split": role_names(self.roles[asked]),
-            "previous": names["id"].take(self.pairs[asked - 1, 1]),
-            "rank": 1 + above + level / 2,
-        }
-        return self.target, pa.table(columns)
+def Task(task_input: TaskInput) -> BaseTask:
+    return (WholeHistory if task_input.settings.query == "history" else NextItem)(task_input)

@@ -46,7 +46,7 @@ def batch_statistics(sampler: BaseSampler, task: BaseTask, seed: int) -> Metadat
 
 def growth(sampler: BaseSampler) -> list[int]:
     """The input rows that a few seed nodes need at depth 1, 2, …"""
-    if not sampler.input.hops:
+    if not sampler.input.hops or sampler.settings.hides_links:
         return []
     few = np.random.default_rng(0).permutation(sampler.input.seed_nodes)[:GROWTH_SEED_NODES]
     sizes = []
@@ -71,7 +71,9 @@ def _two_batches(sampler: BaseSampler, key: np.uint64) -> tuple[Batch, Batch]:
     batch = sampler.batch(sampler.groups(key_of(key, 0))[0], key_of(key, 1))
     chosen = np.zeros(sampler.input.edges.node_count, bool)
     chosen[batch.seed_nodes] = True
-    nearest = max(sampler.groups(key_of(key, 2)), key=lambda nodes: chosen[nodes].sum())
+    groups = sampler.groups(key_of(key, 2))
+    # Where a group is of links, every batch has all nodes.
+    nearest = groups[0] if batch.masked else max(groups, key=lambda nodes: chosen[nodes].sum())
     return batch, sampler.batch(nearest, key_of(key, 3))
 
 

@@ -102,7 +102,10 @@ class Loader:
         task_key = key_of(key, 0, 0)
         batch = self.sampler.batch(nodes, key) if self.sampler.fixes_batch else None
         seed_nodes = batch.seed_nodes if batch else nodes
-        label_batch = self.task.label_batch(seed_nodes, self.sampler.fixes_batch, task_key, epoch)
+        if batch and batch.masked:
+            label_batch = self.task.hidden_batch(*batch.masked, task_key)
+        else:
+            label_batch = self.task.label_batch(seed_nodes, batch is not None, task_key, epoch)
         if not label_batch.size:
             return None
         batch = batch or self.sampler.batch(label_batch.nodes, key)

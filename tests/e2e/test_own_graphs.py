@@ -31,6 +31,12 @@ def documented(page):
     return text, [shlex.split(line) for line in re.findall(r"^graphmill .*", text, re.MULTILINE)]
 
 
+def printed(line):
+    """The table that a command prints, without what it says beforehand."""
+    output = command(*line)
+    return output[output.index("id,type,rank") :]
+
+
 def test_the_tutorial():
     tutorial, lines = documented("tutorial.md")
     assert [line[1] for line in lines] == ["init", "run", "predict", "explain"]
@@ -64,7 +70,15 @@ def test_the_tutorial_for_forecasts():
 
 
 def test_the_example_of_recommending():
-    page, lines = documented("recommending.md")
+    page, (write, run, *asking) = documented("recommending.md")
+    command(*write)
+    run_plan(plan_of(run[2]))
+    reader, book, newcomer = (pd.read_csv(io.StringIO(printed(line))) for line in asking)
+    listed = pd.read_parquet("reports/lists/recommendations/recommendations.parquet")
+    for table, own in ((reader, "R001"), (book, "B007")):
+        assert table.title.tolist() == listed.title[listed.id == own][:5].tolist()
+    assert newcomer.title.str.startswith("Crime").sum() >= 4
+
     study = Path("library.yaml").read_text()
     assert study in page
     # Cut down, but through Snakemake, because no other test runs the rules of this task.
@@ -72,11 +86,20 @@ def test_the_example_of_recommending():
         "pinsage, mlp, popularity, item_knn", "mlp"
     )
     Path("library.yaml").write_text(fewer + "    training: {epochs: 3}\n")
-    _, *printed = (command(*line) for line in lines)
-    listed = pd.read_parquet("reports/library/loans/recommendations.parquet")
-    for output, own in zip(printed, ("B007", "R001"), strict=True):
-        expected = listed["item"][listed["id"] == own].tolist()
-        assert pd.read_csv(io.StringIO(output))["item"].tolist() == expected != []
+    command("graphmill", "run", "library.yaml")
+    assert len(pd.read_parquet("reports/library/loans/recommendations.parquet")) > 5 * 120
+
+
+def test_the_example_of_links():
+    _, (write, run, recommend) = documented("links.md")
+    command(*write)
+    study = load_study(Path(run[2]))
+    kept = [c for c in study.configurations if not c.is_network]
+    run_plan(Plan([replace(study, configurations=kept)]))
+    listed = pd.read_csv(io.StringIO(printed(recommend)))
+    regions = pd.read_csv("nodes.csv").set_index("customer").region
+    assert listed.region.tolist() == regions[listed["item"]].tolist()
+    assert listed["rank"].tolist() == [1, 2, 3, 4, 5]
 
 
 def test_a_fault_in_a_table_reaches_the_terminal_alone():

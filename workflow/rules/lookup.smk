@@ -1,5 +1,5 @@
 rule lookup:
-    """List the nearest items for each item and each user."""
+    """Make the list of each node, item or user."""
     input:
         export=paths.EXPORT_RECEIPT,
     output:
@@ -12,6 +12,7 @@ rule lookup:
     resources:
         mem_mb=memory_of(paths.RECOMMENDATIONS),
         runtime=minutes_of(paths.RECOMMENDATIONS),
+        gpu=gpus_of(paths.RECOMMENDATIONS),
     params:
         job=job_of(paths.RECOMMENDATIONS),
     shell:

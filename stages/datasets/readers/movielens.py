@@ -38,7 +38,12 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     rated = ids.searchsorted(ratings["movieId"].to_numpy())
     node_types = {
         "user": build_nodes(np.empty((len(users), 0)), ids=users),
-        "film": replace(build_nodes(features, ids=ids), encoding=Encoding(columns=encoders)),
+        "film": replace(
+            build_nodes(features, ids=ids),
+            encoding=Encoding(columns=encoders),
+            texts=films.select(["title", "genres"]),
+            shown=["title"],
+        ),
     }
     times, stars = (ratings[name].to_numpy().astype(float) for name in ("timestamp", "rating"))
     events = Events(raters, rated, times=times, labels=stars)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from graphmill.estimators.base import BaseEstimator, State
 from graphmill.graph.view import View
 from graphmill.nn.readout import Readout
+from graphmill.ranking.scorer import Indifferent
 from graphmill.settings.model import EstimatorSettings
 from graphmill.tasks.base import BaseTask, Outputs
 from graphmill.tasks.targets.base import Supervised
@@ -36,13 +37,15 @@ class Estimator(BaseEstimator):
             prior = task.target.prior(task.training_labels)
         else:  # One embedding for all nodes, from which the probe learns the prior.
             prior = np.zeros(1)
-        self.state = State({"prior": prior}, {"per_graph": task.graph_index is not None})
+        metadata = {"per_graph": task.graph_index is not None, "lists": task.makes_lists}
+        self.state = State({"prior": prior}, metadata)
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         prior = torch.from_numpy(self.state.arrays["prior"]).float()
         # The maximum of equal rows is exact. A mean's rounding would rank graphs by their size.
         decoder = Readout("max", 0, 0) if self.state.metadata["per_graph"] else FirstEnd()
-        return Outputs(prior.repeat(len(nodes), 1), decoder)
+        scorer = Indifferent() if self.state.metadata.get("lists") else None
+        return Outputs(prior.repeat(len(nodes), 1), decoder, scorer)
 
     def pair_decoder(self) -> nn.Module:
         return FirstEnd()

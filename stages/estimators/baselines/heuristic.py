@@ -1,31 +1,46 @@
 """What the estimators share that score a pair of nodes by a formula on the edges."""
 
 from abc import abstractmethod
-from dataclasses import replace
 
 import numpy as np
 import torch
 from scipy import sparse
 
-from graphmill.estimators.base import BaseEstimator
-from graphmill.graph.affinity import Affinity
+from graphmill.estimators.base import BaseEstimator, State
 from graphmill.graph.view import View
+from graphmill.ranking.products import Product
 from graphmill.tasks.base import BaseTask, Outputs
 
 
 class Heuristic(BaseEstimator):
+    scorer = Product
+
     def fit(self, task: BaseTask, evaluation: View) -> None:
         """There is nothing to learn."""
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
-        return Outputs(torch.empty(len(nodes), 0), affinity=Affinity(self.factors(view)))
+        return Outputs(torch.empty(len(nodes), 0), scorer=self.scorer(self.factors(view)))
 
     @abstractmethod
     def factors(self, view: View) -> list[sparse.csr_array]:
         """Matrices whose product has the score of each pair: (n, n)."""
 
 
-def binary_adjacency(view: View) -> sparse.csr_array:
-    """(n, n), symmetric, with 1 for each edge."""
-    matrix = replace(view.edges, weights=None).to_scipy()
-    return matrix.maximum(matrix.T) if view.edges.directed else matrix
+class PathCount(Heuristic):
+    """A sum over the paths of two edges between a pair, or between two types, of three.
+
+    A path counts as the product of the `worth` of the nodes on its way.
+    """
+
+    @abstractmethod
+    def worth(self, degrees: np.ndarray) -> np.ndarray:
+        """(n,) float32 → (n,)."""
+
+    def fit(self, task: BaseTask, evaluation: View) -> None:
+        sources, targets = task.metadata.ends
+        self.state = State(metadata={"hops": 2 if sources == targets else 3})
+
+    def factors(self, view: View) -> list[sparse.csr_array]:
+        neighbours = view.edges.neighbours
+        onward = sparse.diags_array(self.worth(neighbours.sum(axis=1))) @ neighbours
+        return [neighbours, *[onward] * (self.state.metadata["hops"] - 1)]

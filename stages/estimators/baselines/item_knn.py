@@ -2,7 +2,7 @@
 
 from scipy import sparse
 
-from graphmill.estimators.baselines.heuristic import Heuristic, binary_adjacency
+from graphmill.estimators.baselines.heuristic import Heuristic
 from graphmill.graph.scaling import scaled_rows
 from graphmill.graph.view import View
 from graphmill.settings.model import EstimatorSettings
@@ -14,5 +14,5 @@ class Settings(EstimatorSettings):
 
 class Estimator(Heuristic):
     def factors(self, view: View) -> list[sparse.csr_array]:
-        unit = scaled_rows(binary_adjacency(view), 0.5)
+        unit = scaled_rows(view.edges.neighbours, 0.5)
         return [unit, unit.T.tocsr()]

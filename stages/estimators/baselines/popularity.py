@@ -4,8 +4,9 @@ import numpy as np
 from scipy import sparse
 
 from graphmill.estimators.base import State
-from graphmill.estimators.baselines.heuristic import Heuristic, binary_adjacency
+from graphmill.estimators.baselines.heuristic import Heuristic
 from graphmill.graph.view import View
+from graphmill.ranking.products import Popular
 from graphmill.settings.model import EstimatorSettings
 from graphmill.tasks.base import BaseTask
 
@@ -17,6 +18,8 @@ class Settings(EstimatorSettings):
 class Estimator(Heuristic):
     """score(u, v) = d(v). Where (u, v) and (v, u) are one pair, it is d(u) d(v)."""
 
+    scorer = Popular
+
     def fit(self, task: BaseTask, evaluation: View) -> None:
         sources, destinations = task.metadata.ends
         self.state = State(
@@ -24,6 +27,6 @@ class Estimator(Heuristic):
         )
 
     def factors(self, view: View) -> list[sparse.csr_array]:
-        degrees = binary_adjacency(view).sum(axis=0)
+        degrees = view.edges.neighbours.sum(axis=0)
         of_source = degrees if self.state.metadata.get("symmetric") else np.ones_like(degrees)
         return [sparse.csr_array(of_source[:, None]), sparse.csr_array(degrees[None])]

@@ -3,7 +3,8 @@
 import numpy as np
 
 from graphmill.errors import GraphmillError
-from graphmill.graph.pairs import pair_keys
+from graphmill.graph.events import Events
+from graphmill.graph.pairs import hashed, pair_keys
 from graphmill.graph.record import PARTS, Graph
 from graphmill.settings.split import SplitSettings
 from graphmill.storage.artifact import Arrays, nested
@@ -22,7 +23,7 @@ def divide(
         )
     users = edges.pairs[:, 0]
     times = edges.examples.times
-    sequence = [_hashes(edges.pairs), *([] if times is None else [times])]
+    sequence = in_sequence(edges.examples)
     arrays = {} if times is None else {"history": edges.pairs[np.lexsort([*sequence, users])]}
     for number, (view, _) in enumerate(views):
         roles = edges.roles(number)
@@ -34,8 +35,16 @@ def divide(
                 f"{edges.relation.source}, so there is no next item to predict. Give more edges."
             )
         examples = {"pairs": edges.pairs[order], "roles": roles[order]}
+        if edges.examples.weights is not None:
+            examples["weights"] = edges.examples.weights[order]
         arrays |= nested(f"examples/{number}", examples) | edges.view(view, roles)
     return arrays, edges.metadata(edges.roles(0))
+
+
+def in_sequence(rows: Events) -> list[np.ndarray]:
+    """Keys that sort rows by time. Ties fall by chance, and not in the order of the ids."""
+    chance = hashed(pair_keys(rows.pairs(), ordered=False))
+    return [chance] if rows.times is None else [chance, rows.times]
 
 
 def first_times(history: np.ndarray) -> np.ndarray:
@@ -48,9 +57,3 @@ def first_times(history: np.ndarray) -> np.ndarray:
 def next_items(history: np.ndarray) -> np.ndarray:
     """(k,) bool: the rows that can be asked for. Each is new to its user, and follows another."""
     return first_times(history) & (np.diff(history[:, 0], prepend=-1) == 0)
-
-
-def _hashes(pairs: np.ndarray) -> np.ndarray:
-    """A pseudo-random key for each pair, so that ties in time are not broken in id order."""
-    keys = pair_keys(pairs, ordered=False).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return (keys ^ keys >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)

@@ -30,6 +30,9 @@ def divide(
             roles.append(np.full(len(pairs[-1]), role, np.int8))
         examples = {"pairs": np.concatenate(pairs), "roles": np.concatenate(roles)}
         examples["targets"] = (np.arange(len(examples["pairs"])) < len(link_roles)).astype(np.int8)
+        if edges.times is not None:
+            examples["times"] = np.full(len(examples["pairs"]), np.inf)
+            examples["times"][: len(link_roles)] = edges.times
         arrays |= nested(f"examples/{number}", examples) | edges.view(view, link_roles)
     links = sum(metadata.sizes[:2]) / (split.train + split.validation)
     return arrays, metadata.model_copy(update={"density": links / metadata.possible_pairs})

@@ -116,7 +116,7 @@ class PairSplit:
             name="random" if self.times is None else "by time",
             relation=self.name,
             ends=ends_of(self._graph, relation),
-            symmetric=relation.source == relation.destination and not relation.directed,
+            symmetric=relation.symmetric,
             sizes=np.bincount(roles, minlength=len(Role))[1:].tolist(),
             periods={} if self.times is None else periods(self.times, roles, relation.dated),
         )

@@ -10,6 +10,7 @@ from scipy import special
 from torch import Tensor
 from torch.nn import functional
 
+from graphmill.ranking.metrics import PAIR_METRICS
 from graphmill.tasks import metrics
 from graphmill.tasks.targets.base import Supervised
 from graphmill.tasks.targets.calibration import Calibration, fit_sigmoid
@@ -21,7 +22,7 @@ class Links(Supervised):
 
     k: int
     kind: ClassVar = "links"
-    metrics: ClassVar = ("roc_auc", "average_precision", "hits")
+    metrics: ClassVar = PAIR_METRICS
 
     def decode(self, output: Tensor) -> np.ndarray:
         """(n,) scores."""

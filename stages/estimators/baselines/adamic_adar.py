@@ -1,0 +1,15 @@
+"""Adamic and Adar's (2003) index: Σ 1 / log d_w over the common neighbours w."""
+
+import numpy as np
+
+from graphmill.estimators.baselines.heuristic import PathCount
+from graphmill.settings.model import EstimatorSettings
+
+
+class Settings(EstimatorSettings):
+    tasks = ("link",)
+
+
+class Estimator(PathCount):
+    def worth(self, degrees: np.ndarray) -> np.ndarray:
+        return 1 / np.log(degrees.clip(2))

@@ -1,0 +1,74 @@
+"""EASE: each item as a ridge regression on all the others, in closed form (Steck 2019).
+
+With X the preferences (users, items) and P = (XᵀX + λI)⁻¹, item i adds −P_ij / P_jj to the score of
+item j. Where users are fewer than items, P comes from K = (X Xᵀ + λI)⁻¹ as (I − Xᵀ K X) / λ.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from scipy import sparse
+
+from graphmill.estimators.baselines.collaborative import Collaborative
+from graphmill.graph.view import View
+from graphmill.ranking.products import Product
+from graphmill.ranking.queries import chunks, marked
+from graphmill.settings.model import EstimatorSettings
+from graphmill.storage.artifact import Arrays
+from graphmill.tasks.base import Outputs
+
+
+class Settings(EstimatorSettings):
+    penalties: list[PositiveFloat] = Field(
+        default=[250, 60, 1000, 15, 4000],
+        min_length=1,
+        description="The values of λ to choose from, in units of a preference's mean square.",
+    )
+    most: PositiveInt = Field(
+        default=6000,
+        description="With more users and more items than this, only so many of the most popular "
+        "items are modelled. The model takes 4 bytes times its square.",
+    )
+
+    tasks = ("recommend",)
+
+
+class Estimator(Collaborative):
+    """Its state has the `inverse`: P of some `items`, or K. `diagonal` is −P_jj, or λ P_jj."""
+
+    def solved(self, liking: sparse.csr_array, penalties: list[float]) -> Iterator[Arrays]:
+        counts = np.bincount(liking.indices, minlength=liking.shape[1])
+        items = np.sort(np.argsort(-counts, kind="stable")[: self.settings.most])
+        by_users = liking.shape[0] < len(items)
+        x = liking if by_users else liking[:, items].T
+        gram = torch.from_numpy((x @ x.T).toarray())
+        for penalty in penalties:
+            ridge = penalty * float(np.mean(liking.data**2))
+            factor = torch.linalg.cholesky(gram + ridge * torch.eye(len(gram)))
+            inverse = torch.cholesky_inverse(factor).contiguous().numpy()
+            if by_users:
+                yield {"inverse": inverse, "diagonal": 1 - _quadratic_forms(x.T.tocsr(), inverse)}
+            else:
+                yield {"inverse": inverse, "diagonal": -inverse.diagonal(), "items": items}
+
+    def predict(self, view: View, nodes: np.ndarray) -> Outputs:
+        arrays = self.state.arrays
+        items = self.ends[1]
+        chosen = arrays.get("items", np.arange(len(items)))
+        places = np.column_stack([items.start + chosen, np.arange(len(chosen))])
+        left = marked(places, (view.edges.node_count, len(chosen)))
+        right = sparse.diags_array(1 / arrays["diagonal"]) @ left.T
+        if "items" not in arrays:
+            x = self.liking(view)
+            left = left @ x.T
+            right = x @ right
+        scorer = Product([left, arrays["inverse"], sparse.csr_array(right)])
+        return Outputs(torch.empty(len(nodes), 0), scorer=scorer)
+
+
+def _quadratic_forms(rows: sparse.csr_array, matrix: np.ndarray) -> np.ndarray:
+    """x M xᵀ for each row x."""
+    parts = (rows[part] for part in chunks(*rows.shape))
+    return np.concatenate([x.multiply(x @ matrix).sum(axis=1) for x in parts])

@@ -1,0 +1,135 @@
+"""Boosted trees that rerank the candidates for a link.
+
+They learn from folds of the training links. A fold is hidden from the graph, and its sources'
+candidates are then labelled by whether they are in it. So a link never shows in its own row. Links
+that have times are hidden from the latest back, each fold with all that came after it.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.estimators.base import Context
+from graphmill.estimators.boosting import Examples, Forest, fit_forest
+from graphmill.estimators.link_table import Contents, LinkTable, fit_link_table
+from graphmill.graph.pairs import among, hashed, pair_keys
+from graphmill.graph.record import Adjacency, Role
+from graphmill.graph.view import View
+from graphmill.ranking.queries import Catalogue, Queries, marked, rows_of
+from graphmill.ranking.questions import Questions
+from graphmill.ranking.scorer import Scorer, pieces
+from graphmill.storage.artifact import Arrays, nested, within
+from graphmill.tasks.link import Task
+
+FOLDS = 10
+# A time further back is less like the one to predict for.
+TIMED_FOLDS = 4
+# Of the candidates that are no links, about so many are kept for each that is.
+NEGATIVES = 15
+# Each source also gets pairs from all over the graph, so that the trees can score any pair.
+STRAYS = 2
+MOST_SOURCES = 30_000
+
+
+class Reranked(Scorer):
+    """The score is the log-odds that a pair is among its source's next links."""
+
+    def __init__(self, view: View, settings: Any, arrays: Arrays) -> None:
+        self._table = LinkTable(view.edges, _contents(view, arrays), settings.candidates)
+        self._forest = Forest(within("forest", arrays))
+
+    def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
+        return self._table.candidates(queries, catalogue, k)
+
+    def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
+        if not asked.nnz:
+            return np.empty(0, np.float32)
+        return self._forest(self._table.rows(queries, asked))[:, 0].numpy()
+
+
+def fit_link_trees(task: Task, settings: Any, context: Context) -> Arrays:
+    """The arrays of a `Reranked`."""
+    view = task.input.view
+    arrays = nested("table", fit_link_table(view, settings.projection))
+    contents = _contents(view, arrays)
+    random = np.random.default_rng(context.seed)
+
+    def examples(edges: Adjacency, questions: Questions, most: int) -> Iterator[Examples]:
+        table = LinkTable(edges, contents, settings.candidates)
+        return _examples(table, questions, most, random)
+
+    training: list[Examples] = []
+    for fold in _folds(task, context.seed):
+        room = settings.examples - sum(len(part.rows) for part in training)
+        if room < settings.examples / FOLDS:
+            break
+        training += examples(fold.edges, fold.questions, room)
+    validation = examples(view.edges, task.questions(Role.VALIDATION), settings.examples // 3)
+    parts = [_joined(training), _joined(list(validation))]
+    forest = fit_forest(settings, task.target, *parts, context.seed, None, context.deadline)
+    return arrays | nested("forest", forest)
+
+
+class _Fold(NamedTuple):
+    edges: Adjacency
+    questions: Questions
+
+
+def _folds(task: Task, seed: int) -> Iterator[_Fold]:
+    """Each has the graph without some training links, and those as the answers."""
+    training = task.roles == Role.TRAIN
+    links = task.pairs[training]
+    edges = task.input.view.edges
+    times = task.split.times
+    ordered = times is not None and edges.directed
+    keys = pair_keys(links, ordered)
+    if times is None:
+        folds = (hashed(keys + seed) % np.uint64(FOLDS)).astype(int)
+    else:
+        starts = np.unique(np.quantile(times[training], np.arange(FOLDS) / FOLDS, method="lower"))
+        folds = len(starts) - starts.searchsorted(times[training], "right")
+    for fold in np.unique(folds)[: FOLDS if times is None else TIMED_FOLDS]:
+        hidden = folds == fold if times is None else folds <= fold
+        visible = edges.keep(~among(pair_keys(edges.pairs(), ordered), np.sort(keys[hidden])))
+        yield _Fold(visible, task.questions_on(links[~hidden], links[folds == fold], MOST_SOURCES))
+
+
+def _examples(
+    table: LinkTable, questions: Questions, most: int, random: np.random.Generator
+) -> Iterator[Examples]:
+    """Up to about `most` pairs, each weighted by how many it stands for."""
+    items = questions.catalogue.items
+    order = random.permutation(questions.queries.size)
+    for part in pieces(len(order)):
+        queries = questions.queries.take(order[part])
+        answers = questions.answers[order[part]]
+        found = table.candidates(queries, questions.catalogue, 1)
+        share = min(1.0, NEGATIVES * answers.nnz / max(found.nnz, 1))
+        rows = np.repeat(np.arange(queries.size), STRAYS)
+        drawn = np.column_stack([rows, random.integers(items.start, items.stop, len(rows))])
+        strays = marked(drawn, found.shape) > found + queries.known
+        found.data = (random.random(found.nnz) < share) / np.float32(share)
+        weights = _replaced(found + strays * (len(items) / STRAYS), answers)
+        asked = sparse.csr_array(weights)
+        asked.eliminate_zeros()
+        labels = answers[rows_of(asked), asked.indices].astype(np.int8)
+        yield Examples(table.rows(queries, asked), labels, asked.data)
+        most -= asked.nnz
+        if most <= 0:
+            return
+
+
+def _joined(parts: list[Examples]) -> Examples:
+    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _contents(view: View, arrays: Arrays) -> Contents | None:
+    table = within("table", arrays)
+    return Contents(view.features, table) if table else None
+
+
+def _replaced(weights: sparse.csr_array, answers: sparse.csr_array) -> sparse.csr_array:
+    """Each answer stands for itself, whether or not it was drawn."""
+    return weights - weights.multiply(answers) + answers

@@ -1,0 +1,223 @@
+"""A weighted sum of the study's other models, on the candidates that any of them retrieves."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import scipy  # which loads `optimize` on first use
+import torch
+from scipy import sparse
+
+from graphmill.estimators.base import BaseEstimator, Diagnostics, State
+from graphmill.estimators.registry import build_estimator
+from graphmill.graph.record import Role
+from graphmill.graph.view import View
+from graphmill.ranking.lists import Lists
+from graphmill.ranking.queries import Catalogue, Queries, marked, rows_of
+from graphmill.ranking.questions import Questions
+from graphmill.ranking.scorer import Scorer, pieces
+from graphmill.settings.model import EstimatorSettings
+from graphmill.settings.transform import Transform
+from graphmill.storage.artifact import Arrays, nested, within
+from graphmill.storage.models import Choice, ModelChoice
+from graphmill.storage.record import Record
+from graphmill.tasks.base import BaseTask, Outputs
+from graphmill.tasks.listing import scorer_of
+
+# A member with a smaller share would cost more time than it brings.
+LEAST_SHARE = 0.05
+ANCHORS = 100
+RIDGE = 1e-3
+
+
+class Settings(EstimatorSettings):
+    tasks = ("link", "recommend")
+    combines = True
+
+
+class Part(Record):
+    """A member: its position among the runs, its `weight` in the sum, and its `share` of that."""
+
+    run: int
+    model: ModelChoice
+    sampler: Choice
+    estimator: dict
+    weight: float = 1.0
+    share: float = 1.0
+
+
+class Blend(Scorer):
+    """Σ_m weight_m score_m. With `anchors`, each score is over its deviation among those items.
+
+    A user's scores grow with the length of their history, in a way that differs between members.
+    """
+
+    def __init__(
+        self, scorers: Sequence[Scorer], weights: Sequence[float], anchors: np.ndarray
+    ) -> None:
+        self._scorers = scorers
+        self._weights = np.array(weights, np.float32)
+        self._anchors = anchors
+
+    def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
+        first, *others = (scorer.candidates(queries, catalogue, k) for scorer in self._scorers)
+        return sum(others, first)
+
+    def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
+        return self.terms(queries, asked) @ self._weights
+
+    def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
+        if len(self._scorers) == 1 and not len(self._anchors):
+            return self._scorers[0].best(queries, catalogue, k)
+        return super().best(queries, catalogue, k)
+
+    def terms(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
+        """(m, members)."""
+        terms = np.column_stack([scorer.scores(queries, asked) for scorer in self._scorers])
+        if not len(self._anchors):
+            return terms
+        rows = np.repeat(np.arange(queries.size), len(self._anchors))
+        pairs = np.column_stack([rows, np.tile(self._anchors, queries.size)])
+        anchored = marked(pairs, asked.shape)
+        usual = [s.scores(queries, anchored).reshape(queries.size, -1) for s in self._scorers]
+        # A short history may reach no anchor, and its best candidates then set the scale.
+        scales = np.sqrt(np.square(usual).mean(axis=2)).T
+        return terms / np.where(scales > 0, scales, 1)[rows_of(asked)]
+
+
+class Estimator(BaseEstimator):
+    """It weights `context.members`. Its state has the `parts` that count, each with its arrays."""
+
+    @property
+    def members(self) -> list[tuple[Part, BaseEstimator]]:
+        """The heaviest first."""
+        members = []
+        for part in map(Part.model_validate, self.state.metadata.get("parts", [])):
+            state = State(within(str(part.run), self.state.arrays), part.estimator)
+            members.append((part, build_estimator(part.model, part.sampler, self.context, state)))
+        return members
+
+    @property
+    def knows_nodes(self) -> bool:
+        return any(member.knows_nodes for _, member in self.members)
+
+    @property
+    def reads_edge_features(self) -> bool:
+        return any(member.reads_edge_features for _, member in self.members)
+
+    def transforms(self) -> dict[str, Transform]:
+        return {
+            f"{name}-{part.run}": transform
+            for part, member in self.members
+            for name, transform in member.transforms().items()
+        }
+
+    def fit(self, task: BaseTask, evaluation: View) -> None:
+        questions = task.questions(Role.VALIDATION)
+        anchors = questions.catalogue.by_popularity[: 0 if task.pairing else ANCHORS]
+        members = []
+        for member in self.context.members:
+            estimator = build_estimator(member.model, member.sampler, self.context, member.state)
+            if not estimator.settings.trivial:
+                part = Part(
+                    run=member.run, model=member.model, sampler=member.sampler, estimator={}
+                )
+                members.append((part, estimator))
+        self.state = _state(members, anchors)
+        weights, shares = _fitted_weights(self._blend(evaluation), questions, task.input.settings.k)
+        kept = [
+            (
+                members[m][0].model_copy(update={"weight": weights[m], "share": shares[m]}),
+                members[m][1],
+            )
+            for m in np.argsort(-shares, kind="stable")
+            if shares[m]
+        ]
+        self.state = _state(kept, anchors)
+
+    def predict(self, view: View, nodes: np.ndarray) -> Outputs:
+        return Outputs(torch.empty(len(nodes), 0), scorer=self._blend(view))
+
+    def updated(self, view: View) -> Self:
+        members = [(part, member.updated(view)) for part, member in self.members]
+        reranker = type(self)(self.settings, replace(self.context, members=()))
+        reranker.state = _state(members, self.state.arrays["anchors"])
+        return reranker
+
+    def diagnostics(self, task: BaseTask, evaluation: View) -> Diagnostics:
+        shares = [{"run": part.run, "weight": part.share} for part, _ in self.members]
+        return Diagnostics({"members": shares}, {}, {})
+
+    def _blend(self, view: View) -> Blend:
+        everyone = np.arange(view.edges.node_count)
+        parts, members = zip(*self.members, strict=True)
+        scorers = [scorer_of(member.predict(view, everyone)) for member in members]
+        return Blend(scorers, [part.weight for part in parts], self.state.arrays["anchors"])
+
+
+def _state(members: list[tuple[Part, BaseEstimator]], anchors: np.ndarray) -> State:
+    arrays: Arrays = {"anchors": anchors}
+    parts = []
+    for part, member in members:
+        parts.append(part.model_dump(mode="json") | {"estimator": member.state.metadata})
+        arrays |= nested(str(part.run), member.state.arrays)
+    return State(arrays, {"parts": parts})
+
+
+def _fitted_weights(blend: Blend, questions: Questions, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The members' weights and their shares, from the answers that are retrieved."""
+    terms = []
+    targets = []
+    sizes = []
+    for part in pieces(questions.queries.size):
+        queries = questions.queries.take(part)
+        found = blend.candidates(queries, questions.catalogue, k)
+        terms.append(blend.terms(queries, found))
+        rows = rows_of(found)
+        # So that a query with hundreds of answers does not decide alone.
+        answers = questions.answers[part][rows, found.indices] if found.nnz else np.empty(0)
+        targets.append(answers / np.sqrt(questions.sizes[part][rows]))
+        sizes.append(np.diff(found.indptr))
+    lengths = np.concatenate(sizes)
+    return softmax_weights(np.concatenate(terms), np.concatenate(targets), lengths[lengths > 0])
+
+
+def softmax_weights(
+    terms: np.ndarray, targets: np.ndarray, lengths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For (m, members) scores in lists of those lengths, w ≥ 0 that minimise
+
+        −Σ_i target_i log softmax_list(terms w)_i
+
+    and each member's share: its weight times the deviation of its scores within a list.
+    """
+    members = terms.shape[1]
+    if not targets.any():
+        return (np.arange(members) == 0).astype(float), (np.arange(members) == 0).astype(float)
+    starts = lengths.cumsum() - lengths
+
+    def of_list(values: np.ndarray, reduction: np.ufunc = np.add) -> np.ndarray:
+        return np.repeat(reduction.reduceat(values, starts), lengths, axis=0)
+
+    x = terms - of_list(terms.astype(float)) / np.repeat(lengths, lengths)[:, None]
+    scales = x.std(axis=0).clip(1e-12)
+    x /= scales
+    targets = targets / targets.sum()
+    totals = of_list(targets)
+
+    def loss(w: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = x @ w
+        logits -= of_list(logits, np.maximum)
+        logs = logits - np.log(of_list(np.exp(logits)))
+        gradient = (totals * np.exp(logs) - targets) @ x
+        return RIDGE * w @ w - targets @ logs, gradient + 2 * RIDGE * w
+
+    w = np.ones(members) / members
+    for _ in range(2):
+        bounds = [
+            (0, None if is_kept else 0) for is_kept in w >= min(LEAST_SHARE * w.sum(), w.max())
+        ]
+        w = scipy.optimize.minimize(loss, w, jac=True, bounds=bounds, method="L-BFGS-B").x
+        w = w if w.any() else np.ones(members)
+    return w / scales, w / w.sum()

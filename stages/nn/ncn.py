@@ -1,0 +1,77 @@
+"""Neural Common Neighbours: a link from its ends and the nodes between them (Wang et al. 2024)."""
+
+from collections.abc import Sequence
+
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from graphmill.nn.decoders import NeighbourDecoder
+from graphmill.nn.linear import Linear
+from graphmill.nn.network import Diffusion, Layer, Network, Shape
+from graphmill.sampling.block import Block, Operator
+from graphmill.settings.model import ModelSettings, Rate
+
+
+class Settings(ModelSettings):
+    depth: PositiveInt = Field(default=1, description="Hops of propagation, without weights.")
+    embedding: PositiveInt = Field(default=128, description="The outputs per node.")
+    width: PositiveInt = Field(default=128, description="Units in the decoder's hidden layers.")
+    output_dropout: Rate = Field(default=0.0, description="Dropout rate on the nodes' outputs.")
+    decoder_dropout: Rate = Field(default=0.0, description="Dropout rate within the decoder.")
+
+    tasks = ("link",)
+    sampler = "masked"
+    reads_common_neighbours = True
+
+    def self_loops(self) -> bool:
+        return True
+
+
+class Propagation(Diffusion):
+    """H' = Â^K H, with Â = D̃^-½ (A + I) D̃^-½: (s, width) → (d, width)."""
+
+    def forward(self, blocks: Sequence[Block], h: Tensor) -> Tensor:
+        for block in blocks:
+            h = block.aggregate(Operator("symmetric", loops=True), h)
+        return h
+
+
+class CommonNeighbours(NeighbourDecoder):
+    """MLP(f(z_u ⊙ z_v) + g(Σ_w z_w + m(z_w))), over the common neighbours w of u and v.
+
+    Unless the ends can be swapped, f reads z_u ⊙ z_v + z_u P + z_v Q.
+    """
+
+    def __init__(self, settings: Settings, symmetric: bool) -> None:
+        super().__init__()
+        size = settings.embedding
+        width = settings.width
+
+        def layer(inputs: int, outputs: int, normalised: bool = True) -> nn.Module:
+            normalisation = nn.LayerNorm(outputs) if normalised else nn.Identity()
+            dropout = nn.Dropout(settings.decoder_dropout)
+            return nn.Sequential(nn.Linear(inputs, outputs), normalisation, dropout, nn.ReLU())
+
+        self.m = nn.Sequential(layer(size, width, normalised=False), layer(width, size))
+        self.g = nn.Sequential(layer(size, width, normalised=False), layer(width, width))
+        self.f = layer(size, width)
+        self.sides = None if symmetric else nn.ModuleList(nn.Linear(size, size) for _ in "uv")
+        self.mlp = nn.Sequential(layer(width, width), nn.Linear(width, 1))
+
+    def messages(self, z: Tensor) -> Tensor:
+        return z + self.m(z)
+
+    def forward(self, u: Tensor, v: Tensor, common: Tensor) -> Tensor:
+        ends = u * v if self.sides is None else u * v + self.sides[0](u) + self.sides[1](v)
+        return self.mlp(self.f(ends) + self.g(common))
+
+
+def build(settings: Settings, shape: Shape) -> Network:
+    projection = Layer(Linear(shape.inputs, shape.outputs), settings.input_dropout)
+    propagation = Layer(Propagation(settings.depth), settings.dropout)
+    return Network([projection, propagation, Layer(nn.Identity(), settings.output_dropout)])
+
+
+def build_decoder(settings: Settings, shape: Shape) -> nn.Module:
+    assert shape.pairing
+    return CommonNeighbours(settings, shape.pairing.symmetric)

@@ -1,0 +1,77 @@
+"""Recommending with items that a model has never seen. Each stands for known ones like it."""
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.graph.flatten import all_edges
+from graphmill.graph.matching import NodeMatching
+from graphmill.graph.record import Graph
+from graphmill.graph.scaling import scaled_rows
+from graphmill.ranking.products import Product
+from graphmill.ranking.queries import Catalogue, Queries, of_nodes, rows_of
+from graphmill.ranking.scorer import Scorer
+
+STAND_INS = 10
+
+
+def stand_ins(trained: Graph, joined: Graph, item_type: str) -> sparse.csr_array:
+    """M (nodes of the joined graph, nodes of the trained one), whose rows sum to 1 or are empty.
+
+    A known node stands for itself. A new item stands for the known ones whose columns are most like
+    its own, and for those that its users have had. The joined graph lists known nodes first.
+    """
+    numbers = np.full(len(joined.types), -1)
+    for name, nodes in trained.node_types.items():
+        numbers[joined.span(name).start + np.arange(len(nodes))] = trained.span(name)
+    matching = NodeMatching(all_edges(joined), joined.types, numbers, len(trained.types))
+    items = joined.node_types[item_type]
+    known = len(trained.node_types[item_type])
+    if items.encoding.stand_in or known == len(items):
+        return matching.imputation
+
+    lengths = np.sqrt((items.features * items.features).sum(axis=1)).clip(1e-12)
+    unit = sparse.diags_array(1 / lengths) @ items.features
+    new = of_nodes(np.arange(known, len(items)), len(items))
+    catalogue = Catalogue(range(known), np.zeros(len(items)))
+    alike = Product([unit, unit.T]).best(new, catalogue, STAND_INS)
+    rows, places = (alike.items >= 0).nonzero()
+    ends = (
+        joined.span(item_type).start + known + rows,
+        trained.span(item_type).start + alike.items[rows, places],
+    )
+    by_columns = sparse.csr_array((alike.scores[rows, places] ** 2, ends), matching.identity.shape)
+    return scaled_rows(matching.imputation + scaled_rows(by_columns, 1), 1)
+
+
+class WithNewItems(Scorer):
+    """A scorer with its `catalogue`, on a larger graph whose nodes are `mixtures` of its own."""
+
+    def __init__(self, scorer: Scorer, catalogue: Catalogue, mixtures: sparse.csr_array) -> None:
+        self._scorer = scorer
+        self._catalogue = catalogue
+        self._mixtures = mixtures
+
+    def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
+        """The scorer's own, and each new item that stands for any of those."""
+        start = catalogue.items.start
+        is_known = np.zeros(queries.known.shape[1], np.float32)
+        is_known[start : start + len(self._catalogue.items)] = 1
+        known = queries.known @ sparse.diags_array(is_known) @ self._mixtures
+        asked = Queries(queries.nodes, queries.weights @ self._mixtures, known)
+        found = self._scorer.candidates(asked, self._catalogue, k)
+        return sparse.csr_array((found + known) @ self._mixtures.T)
+
+    def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
+        rows = rows_of(asked)
+        mixtures = self._mixtures[asked.indices]
+        of_query = sparse.csr_array(
+            (np.ones(asked.nnz, np.float32), np.arange(asked.nnz), asked.indptr),
+            (queries.size, asked.nnz),
+        )
+        needed = of_query @ mixtures
+        weights = queries.weights @ self._mixtures
+        needed.data = self._scorer.scores(Queries(queries.nodes, weights, needed), needed)
+        if not mixtures.nnz:
+            return np.zeros(asked.nnz, np.float32)
+        terms = mixtures.data * needed[rows[rows_of(mixtures)], mixtures.indices]
+        return np.bincount(rows_of(mixtures), terms, asked.nnz).astype(np.float32)

@@ -1,0 +1,146 @@
+"""Scores that are a product of matrices, which is never formed whole."""
+
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from operator import matmul
+
+import numpy as np
+from scipy import sparse
+
+from graphmill.graph.record import FeatureMatrix
+from graphmill.ops.cpu.jit import kernel, reordering_kernel
+from graphmill.ranking.lists import Lists, best_of, empty_lists, filled, joined
+from graphmill.ranking.queries import Catalogue, Queries, chunks, rows_of
+from graphmill.ranking.scorer import Scorer
+
+# The items that an exact method offers to a reranker, at least.
+OFFERED = 50
+
+
+class Product(Scorer):
+    """S = W F₁ F₂ …, with W the queries' weights. Each factor is sparse or dense.
+
+    An item is listed only if its score is above `floor`, since 0 stands for no evidence.
+    """
+
+    floor = 0.0
+
+    def __init__(self, factors: Sequence[FeatureMatrix]) -> None:
+        self.factors = factors
+
+    def embedded(self, queries: Queries) -> FeatureMatrix:
+        """(q, width): the product up to the last factor."""
+        return reduce(matmul, self.factors[:-1], queries.weights)
+
+    def rows(self, queries: Queries, items: range) -> np.ndarray:
+        """(q, items) float32: all scores."""
+        scores = self._all(queries, items)
+        if isinstance(scores, np.ndarray):
+            return scores.astype(np.float32, copy=False)
+        return scores[:, items.start : items.stop].toarray().astype(np.float32)
+
+    def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
+        return self.best(queries, catalogue, max(k, OFFERED)).as_matrix(queries.known.shape[1])
+
+    def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
+        """Exact, among all items."""
+        parts = map(queries.take, chunks(queries.size, len(catalogue.items)))
+        lists = (
+            best_of(self._all(some, catalogue.items), some, catalogue, k, self.floor)
+            for some in parts
+        )
+        return joined(lists, k)
+
+    def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
+        right = self._by_item
+        scores = [np.empty(0, np.float32)]
+        for part in chunks(queries.size, min(right.shape[1], 2**14)):
+            left = self.embedded(queries.take(part))
+            pairs = rows_of(asked[part]), asked[part].indices.astype(np.int64)
+            if isinstance(right, np.ndarray):
+                scores.append(_dense_dots(_dense(left), right, *pairs))
+            else:
+                operands = (*_arrays(sparse.csr_array(left)), *self._sparse_by_item)
+                scores.append(_sparse_dots(*operands, right.shape[1], *pairs))
+        return np.concatenate(scores)
+
+    def _all(self, queries: Queries, items: range) -> FeatureMatrix:
+        """As `best_of` takes them."""
+        left = self.embedded(queries)
+        last = self.factors[-1]
+        if isinstance(last, np.ndarray):
+            return _dense(left) @ last[:, items.start : items.stop]
+        scores = left @ last
+        return scores[:, items.start : items.stop] if isinstance(scores, np.ndarray) else scores
+
+    @cached_property
+    def _by_item(self) -> FeatureMatrix:
+        last = self.factors[-1].T
+        return _dense(last) if isinstance(last, np.ndarray) else sparse.csr_array(last)
+
+    @cached_property
+    def _sparse_by_item(self) -> tuple[np.ndarray, ...]:
+        return _arrays(self._by_item)
+
+
+class Popular(Product):
+    """A product of a column and a row of popularity, under which all lists have one order."""
+
+    def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
+        items = filled(empty_lists(queries.size, k), queries, catalogue).items
+        counts = np.where(items < 0, -np.inf, catalogue.popularity[items])
+        return Lists(items, counts.astype(np.float32))
+
+
+def _dense(matrix: FeatureMatrix) -> np.ndarray:
+    dense = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    return np.require(dense, np.float32, ["C", "W"])
+
+
+def _arrays(matrix: sparse.csr_array) -> tuple[np.ndarray, ...]:
+    parts = (matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, np.float32)
+    return tuple(np.require(array, kind, "W") for array, kind in parts)
+
+
+@reordering_kernel
+def _dense_dots(
+    left: np.ndarray, right: np.ndarray, rows: np.ndarray, items: np.ndarray
+) -> np.ndarray:
+    dots = np.empty(len(rows), np.float32)
+    for pair in range(len(rows)):
+        one = left[rows[pair]]
+        other = right[items[pair]]
+        total = np.float32(0)
+        for column in range(len(one)):
+            total += one[column] * other[column]
+        dots[pair] = total
+    return dots
+
+
+@kernel
+def _sparse_dots(
+    left_indptr: np.ndarray,
+    left_indices: np.ndarray,
+    left_values: np.ndarray,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    width: int,
+    rows: np.ndarray,
+    items: np.ndarray,
+) -> np.ndarray:
+    """`rows` ascend, so that each is spread out once."""
+    dots = np.empty(len(rows), np.float32)
+    spread = np.zeros(width, np.float32)
+    start = stop = 0
+    for pair, row in enumerate(rows):
+        if not pair or row != rows[pair - 1]:
+            spread[left_indices[start:stop]] = 0
+            start = left_indptr[row]
+            stop = left_indptr[row + 1]
+            spread[left_indices[start:stop]] = left_values[start:stop]
+        total = np.float32(0)
+        for entry in range(indptr[items[pair]], indptr[items[pair] + 1]):
+            total += spread[indices[entry]] * values[entry]
+        dots[pair] = total
+    return dots

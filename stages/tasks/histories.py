@@ -1,0 +1,35 @@
+"""What the two ways to recommend share."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from graphmill.ranking.queries import marked
+from graphmill.tasks.base import BaseTask, TaskInput
+from graphmill.tasks.targets.vectors import Vectors
+
+
+class HistoryTask(BaseTask):
+    """`pairs` are (user, item), by user, by role and then by time. An item may come again."""
+
+    makes_lists = True
+
+    def __init__(self, task_input: TaskInput) -> None:
+        super().__init__(task_input)
+        self.target = Vectors()
+        self.pairs = self.split.pairs
+        self.roles = self.split.roles
+        self.items = range(*self.metadata.ends[1])
+        self.seed_nodes = np.array(self.items, np.int32)
+
+    def history(self) -> np.ndarray:
+        return self.pairs if self.split.history is None else self.split.history
+
+    def served(self, vectors: Tensor) -> Tensor:
+        """Each user gets the direction of the mean of their items (Ying et al. 2018)."""
+        users = np.unique(self.pairs[:, 0])
+        holds = marked(self.pairs, (len(vectors), len(vectors)))[users]
+        vectors = vectors.clone()
+        vectors[users] = normalize(torch.from_numpy(holds @ vectors.numpy()))
+        return vectors

@@ -1,0 +1,15 @@
+"""From an estimator's outputs for all nodes to what makes its lists."""
+
+from graphmill.ranking.decoded import Decoded
+from graphmill.ranking.nearest import Nearest
+from graphmill.ranking.scorer import Scorer
+from graphmill.tasks.base import Outputs
+
+
+def scorer_of(outputs: Outputs) -> Scorer:
+    if outputs.scorer:
+        return outputs.scorer
+    if outputs.decoder is None:
+        return Nearest(outputs.vectors.detach().cpu().numpy())
+    assert outputs.edges
+    return Decoded(outputs.vectors, outputs.decoder, outputs.edges)
