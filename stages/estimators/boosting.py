@@ -80,7 +80,7 @@ def fit_forest(
         if validation:
             callbacks.append(lightgbm.early_stopping(settings.patience, verbose=False))
         booster = lightgbm.train(
-            objective | _parameters(settings, len(training.rows), seed),
+            _parameters(settings, len(training.rows), seed) | objective,
             data,
             settings.rounds if rounds is None else int(rounds[number]),
             valid_sets=[part.set_reference(data) for part in held_out],
@@ -100,7 +100,8 @@ def _problems(
     if isinstance(target, Multilabel):
         return [({"objective": "binary"}, logit) for logit in prior[:, None]]
     if isinstance(target, Links):
-        return [({"objective": "binary", "min_sum_hessian_in_leaf": 1.0}, prior)]
+        # From a prior as small as a link's, Newton's first steps would overshoot by far.
+        return [({"objective": "binary", "max_delta_step": 2.0, "lambda_l2": 10.0}, prior)]
     if target.outputs <= 2:
         return [({"objective": "binary"}, prior[-1:] - prior[0])]
     return [({"objective": "multiclass", "num_class": target.outputs}, prior)]

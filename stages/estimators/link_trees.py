@@ -14,7 +14,7 @@ from scipy import sparse
 from graphmill.estimators.base import Context
 from graphmill.estimators.boosting import Examples, Forest, fit_forest
 from graphmill.estimators.link_table import Contents, LinkTable, fit_link_table
-from graphmill.graph.pairs import among, hashed, pair_keys
+from graphmill.graph.pairs import among, pair_keys
 from graphmill.graph.record import Adjacency, Role
 from graphmill.graph.view import View
 from graphmill.ranking.queries import Catalogue, Queries, marked, rows_of
@@ -30,6 +30,8 @@ TIMED_FOLDS = 4
 NEGATIVES = 15
 # Each source also gets pairs from all over the graph, so that the trees can score any pair.
 STRAYS = 2
+# A stray weighs as much as so many candidates at most, or a few of them would decide the loss.
+HEAVIEST_STRAY = 30
 MOST_SOURCES = 30_000
 
 
@@ -86,7 +88,8 @@ def _folds(task: Task, seed: int) -> Iterator[_Fold]:
     ordered = times is not None and edges.directed
     keys = pair_keys(links, ordered)
     if times is None:
-        folds = (hashed(keys + seed) % np.uint64(FOLDS)).astype(int)
+        distinct, which = np.unique(keys, return_inverse=True)
+        folds = (np.random.default_rng(seed).permutation(len(distinct)) % FOLDS)[which]
     else:
         starts = np.unique(np.quantile(times[training], np.arange(FOLDS) / FOLDS, method="lower"))
         folds = len(starts) - starts.searchsorted(times[training], "right")
@@ -111,8 +114,8 @@ def _examples(
         drawn = np.column_stack([rows, random.integers(items.start, items.stop, len(rows))])
         strays = marked(drawn, found.shape) > found + queries.known
         found.data = (random.random(found.nnz) < share) / np.float32(share)
-        weights = _replaced(found + strays * (len(items) / STRAYS), answers)
-        asked = sparse.csr_array(weights)
+        stray_weight = min(len(items) / STRAYS, HEAVIEST_STRAY / share)
+        asked = sparse.csr_array(_replaced(found + strays * stray_weight, answers))
         asked.eliminate_zeros()
         labels = answers[rows_of(asked), asked.indices].astype(np.int8)
         yield Examples(table.rows(queries, asked), labels, asked.data)

@@ -201,7 +201,8 @@ def _frontier(indptr: np.ndarray, sums: np.ndarray, nodes: np.ndarray, column: i
     best = np.full(FRONTIER, -1, np.int32)
     values = np.zeros(FRONTIER, np.float32)
     for node in nodes:
-        if sums[node, column] and (degree := indptr[node + 1] - indptr[node]) <= HUB:
+        degree = indptr[node + 1] - indptr[node]
+        if sums[node, column] > 0 and degree <= HUB:
             _keep(node, sums[node, column] / np.sqrt(degree), best, values, 0, FRONTIER)
     return best[best >= 0]
 

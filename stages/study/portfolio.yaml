@@ -9,7 +9,7 @@
 
 - name: trees
   recipe: links
-  model: {learning_rate: 0.1, patience: 20, projection: 128, column_share: 0.5, examples: 600000}
+  model: {learning_rate: 0.15, rounds: 150, patience: 15, projection: 128, column_share: 0.5, examples: 600000}
   tasks: [link]
   share: 3
   large: {candidates: 20, learning_rate: 0.2, rounds: 60, projection: 32}

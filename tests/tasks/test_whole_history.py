@@ -225,7 +225,7 @@ def proposed(edges, nodes=None, **keys):
             "link",
             {"source_type": "drug", "target_type": "disease"},
         ),
-        ("a,b\nx,p\ny,p\ny,q\n", "link", {"source_type": "user", "target_type": "item"}),
+        ("source,target\nx,p\ny,p\ny,q\n", "link", {"source_type": "user", "target_type": "item"}),
     ],
     ids=range(6),
 )
