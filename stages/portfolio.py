@@ -71,6 +71,7 @@ def _profile(job: Job) -> Profile:
         steps=1 if split.graph_index is None else math.ceil(len(examples) / batch_size),
         # The stage may run where there is no GPU, although the members will have one.
         gpu=device == "cuda" or (device == "auto" and torch.cuda.is_available()),
+        lists=split.metadata.of in ("links", "histories"),
     )
     return _with_reach(profile, view, examples) if isinstance(graph, Database) else profile
 

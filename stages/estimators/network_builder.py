@@ -77,6 +77,8 @@ class NetworkBuilder:
     def enriched(self, view: View, transformed: Transformed) -> View:
         """The view with the features that the model reads."""
         features = view.features
+        if not self.model_settings.reads_node_features:
+            features = features[:, :0]
         if self.model_settings.contents:
             features = contents_of(view, **transformed["contents"])
         if self.model_settings.learn_ids:

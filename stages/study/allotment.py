@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
+from graphmill.ranking.questions import MOST_VALIDATED
 from graphmill.settings.model import ModelSettings
 from graphmill.settings.registry import load
 from graphmill.storage.artifact import Metadata
@@ -23,6 +24,7 @@ GPU_SPEED_UP = 10
 WIDE = 256
 
 FEWEST_EPOCHS = 40
+FEWEST_LIST_EPOCHS = 15
 # A network that could not have this many epochs is made cheaper first.
 ENOUGH_EPOCHS = 120
 PROJECTION = 128
@@ -47,6 +49,7 @@ class Profile:
     examples:  for training
     outputs:   per example
     steps:     in an epoch, with the task's own sampler
+    lists:     whether the task makes lists
     reach:     in a forecast, the entries of a step's block at each hop from the examples
     """
 
@@ -59,6 +62,7 @@ class Profile:
     outputs: int
     steps: int
     gpu: bool
+    lists: bool = False
     reach: tuple[int, ...] = ()
 
     @property
@@ -98,7 +102,9 @@ def allot(
             continue
         if profile.size > LARGE:
             settings = _changed(settings, model=member.large or {})
-        if settings["model"]["family"] == "models" and profile.reach:
+        if profile.lists:
+            allotment = _for_lists(settings, profile, budget * member.share / shares)
+        elif settings["model"]["family"] == "models" and profile.reach:
             allotment = _temporal(settings, profile, budget * member.share / shares)
         elif settings["model"]["family"] == "models":
             allotment = _network(settings, profile, budget * member.share / shares)
@@ -184,6 +190,26 @@ def _temporal(settings: Metadata, profile: Profile, seconds: float) -> Allotment
         return Allotment(settings, skipped="it would take too long on this graph")
     training = {"epochs": epochs} | ({"steps": steps} if steps < profile.steps else {})
     return Allotment(_changed(settings, training=training), epochs * (steps * step + validation))
+
+
+def _for_lists(settings: Metadata, profile: Profile, seconds: float) -> Allotment:
+    """All but the networks bound their own work. A network takes its steps on the whole graph."""
+    if settings["model"]["family"] != "models":
+        return Allotment(settings, min(seconds, 1e-4 * profile.examples))
+    design = _design(settings)
+    training = settings["training"]
+    sampler = settings["sampler"]["settings"]
+    step = _pass_seconds(design, profile, profile.nodes, profile.entries, 1)
+    if design.reads_common_neighbours:
+        steps = max(sampler["parts"], profile.examples / sampler["batch_size"])
+        scored = 2 * profile.examples + 20 * min(profile.examples / 10, MOST_VALIDATED)
+        epoch = steps * (step + 3e-7 * profile.entries) + 2e-7 * design.width * scored
+    else:
+        epoch = training["steps"] * (step + 0.04)
+    epochs = min(training["epochs"], int(seconds / epoch))
+    if epochs < FEWEST_LIST_EPOCHS:
+        return Allotment(settings, skipped="it would take too long on this graph")
+    return Allotment(_changed(settings, training={"epochs": epochs}), epochs * epoch)
 
 
 def _design(settings: Metadata) -> ModelSettings:

@@ -15,7 +15,7 @@ tasks:
     training: {epochs: 12, steps: 25, patience: 4, weight_decay: 1.0e-5, negatives: 500, window: 1}
   recommend by history:
     model: {dropout: 0.0}
-    training: {epochs: 20, steps: 10, patience: 4, learning_rate: 0.02, weight_decay: 0.0, negatives: 500}
+    training: {epochs: 20, steps: 10, patience: 4, learning_rate: 0.02, weight_decay: 0.0, negatives: 10000}
   graph:
     model: {depth: 3, dropout: 0.2}
     training: {epochs: 150, patience: 30, learning_rate: 0.003, weight_decay: 0.0}

@@ -4,10 +4,10 @@ A user is asked once in validation and once in the test, with all of their rows 
 part. One who has none is asked halfway through their rows in it. The answers are the items that
 they then like, and have not had before.
 
-A network's query is the sum of its outputs z for the user's items, weighted by preference p. With i
-a liked item, which is left out of the query, and n over negatives that the step shares,
+A network's query is the sum of its outputs z for the user's items, weighted by preference p. A step
+hides some liked items i of each user, and sets each against negatives n that all users share:
 
-    q = unit(Σ_{j ≠ i} p_j z_j)        loss = −log softmax_{i, n}(q · z)_i
+    q = unit(Σ_j p_j z_j), over the items j that are left        loss = −log softmax_{i, n}(q · z)_i
 """
 
 from functools import cached_property
@@ -17,7 +17,7 @@ import pyarrow as pa
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, softplus
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
@@ -42,9 +42,11 @@ from graphmill.tasks.pairs import PairIndex, pair_names
 from graphmill.tasks.predictions import role_names
 from graphmill.tasks.targets.kinds import Target
 
-# A step learns from at most so many liked items, and reads about so many items of each history.
-MOST_PAIRS = 4096
-MOST_READ = 50
+# A step learns from at most so many users, and reads and hides about so many items of each.
+MOST_USERS = 256
+MOST_READ = 100
+MOST_HIDDEN = 20
+HIDDEN_SHARE = 0.3
 
 
 class WholeHistory(HistoryTask):
@@ -78,33 +80,33 @@ class WholeHistory(HistoryTask):
     ) -> LabelBatch:
         random = np.random.default_rng(key)
         liking, liked = self._training
-        chosen = liked.pairs[liked.starting_at(seed_nodes, False)]
-        items, users = random.choice(chosen, min(len(chosen), MOST_PAIRS), replace=False).T
-        if not len(items):
-            return LabelBatch(seed_nodes, 0)
-        users, which = np.unique(users, return_inverse=True)
-        read = liking[users]
-        chances = (MOST_READ / np.diff(read.indptr))[rows_of(read)]
+        users = np.unique(liked.pairs[liked.starting_at(seed_nodes, False), 1])
+        histories = liking[random.choice(users, min(len(users), MOST_USERS), replace=False)]
+        rows = rows_of(histories)
+        lengths = np.diff(histories.indptr)[rows]
+        items = histories.indices
         pool = seed_nodes if fixed_batch else self.seed_nodes
-        read.data *= (random.random(read.nnz) < chances) & np.isin(read.indices, pool)
-        read.eliminate_zeros()
+        hidden = random.random(len(items)) < np.minimum(HIDDEN_SHARE, MOST_HIDDEN / lengths)
+        read = (random.random(len(items)) < MOST_READ / lengths) & np.isin(items, pool) & ~hidden
+        asked = hidden & is_liked(histories.data, self._liked_from) & np.isin(items, seed_nodes)
+        if not asked.any():
+            return LabelBatch(seed_nodes, 0)
         shared = random.choice(pool, min(self.input.training.negatives, len(pool)), replace=False)
-        batch = label_batch_on(seed_nodes, fixed_batch, items, shared, read.indices)
-        weights = np.r_[read[which, items], read.data]
-        return batch._replace(positions=(*batch.positions, read.indptr, which), labels=weights)
+        batch = label_batch_on(seed_nodes, fixed_batch, items[asked], shared, items[read])
+        indptr = rows[read].searchsorted(np.arange(histories.shape[0] + 1))
+        positions = (*batch.positions, indptr, rows[asked])
+        return batch._replace(positions=positions, labels=histories.data[read])
 
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
-        """`labels` has each liked item's weight in its own history, and then the histories'."""
+        """`labels` are the preferences for the items that are read."""
         z = outputs.vectors
-        items, shared, read, indptr, which = label_batch.positions
-        own, weights = torch.from_numpy(label_batch.labels).to(z).split([len(items), len(read)])
+        asked, shared, read, indptr, users = label_batch.positions
         csr = CSR.from_numpy(indptr.astype(np.int64), read.astype(np.int32), len(z))
-        histories = SparseMatrix(csr.to(z.device), weights) @ z
-        liked = gather_rows(z, items)
-        q = normalize(gather_rows(histories, which) - own[:, None] * liked, eps=1e-3)
-        answers = (q * liked).sum(1, keepdim=True)
-        logits = torch.cat([answers, q @ gather_rows(z, shared).T], 1)
-        return (logits.logsumexp(1, keepdim=True) - answers).mean()
+        p = SparseMatrix(csr.to(z.device), torch.from_numpy(label_batch.labels).to(z))
+        q = normalize(p @ z, eps=1e-3)
+        answers = (gather_rows(q, users) * gather_rows(z, asked)).sum(1, keepdim=True)
+        negatives = (q @ gather_rows(z, shared).T).logsumexp(1, keepdim=True)
+        return softplus(gather_rows(negatives, users) - answers).mean()
 
     def questions(self, role: Role) -> Questions:
         if role not in self._questions:

@@ -101,13 +101,19 @@ def test_a_networks_loss_leaves_the_answer_out_of_its_query():
     task = trial.training_task
     batch = task.label_batch(task.seed_nodes, True, key_of(0), 1)
     stars = trial.view("train-0").edges.to_scipy().toarray()[40:, :40]
-    shared = batch.positions[1]
+    asked, shared, read, indptr, users = batch.positions
+    histories = np.zeros((len(indptr) - 1, 40))
+    histories[np.repeat(range(len(histories)), np.diff(indptr)), read] = batch.labels
+    for user, item in zip(users, asked, strict=True):
+        had = histories[user] != 0
+        assert not had[item]
+        is_user = (stars[:, had] / 2 - 1 == histories[user, had]).all(axis=1)
+        assert (stars[is_user, item] == 5).any()
 
     def reference(z):
         losses = []
-        for user, item in np.argwhere(stars == 5):
-            history = np.where((stars[user] > 0) & (np.arange(40) != item), stars[user] / 2 - 1, 0)
-            q = torch.nn.functional.normalize(torch.tensor(history).double() @ z, dim=0)
+        for user, item in zip(users, asked, strict=True):
+            q = torch.nn.functional.normalize(torch.tensor(histories[user]) @ z, dim=0)
             losses.append(-(z[[item, *shared]] @ q).log_softmax(0)[0])
         return torch.stack(losses).mean()
 

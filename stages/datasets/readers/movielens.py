@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv
+from pydantic import Field
 
 from graphmill.graph.build import Edges, build_nodes
 from graphmill.graph.events import Events
@@ -20,7 +21,9 @@ KINDS: dict[str, Kind] = {"genres": "text", "title": "text", "year": "number"}
 
 
 class Settings(Strict):
-    pass
+    titles: bool = Field(
+        default=True, description="With `false`, a film's features are its genres alone."
+    )
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
@@ -30,7 +33,8 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     parts = compute.extract_regex(films["title"], r"^(?P<title>.*?)(?:\((?P<year>\d{4})\))?\s*$")
     content = pa.Table.from_struct_array(parts).append_column("genres", films["genres"])
     table = Table("movies.csv", content, np.arange(len(content)))
-    encoders = fit_encoders(table, KINDS, np.ones(len(table), bool))
+    kinds = KINDS if settings.titles else {"genres": KINDS["genres"]}
+    encoders = fit_encoders(table, kinds, np.ones(len(table), bool))
     features = stacked(list(encode(table, encoders).values()), 1)
     ids = films["movieId"].to_numpy()
 

@@ -20,6 +20,11 @@ class Settings(Strict):
         default=600, description="They are spread evenly over the aisles."
     )
     aisles: int = Field(default=12, ge=2, description="Each has as many brands as `brands` says.")
+    departments: NonNegativeInt = Field(
+        default=0,
+        description="Groups of aisles. With any, features tell only the department, and an edge "
+        "that ignores the aisles stays in it.",
+    )
     brands: NonNegativeInt = Field(default=0, description="Nodes of a third type, per aisle.")
     purchases: PositiveInt = Field(default=15, description="Per customer, before repeats merge.")
     mixing: float = Field(
@@ -34,13 +39,17 @@ class Settings(Strict):
 def read(settings: Settings, files: list[Path]) -> Graph:
     random = np.random.default_rng(settings.seed)
     aisles = settings.aisles
+    departments = settings.departments
     shelf = -(-settings.products // aisles)
     aisle = np.arange(settings.products) % aisles
     means = random.standard_normal((aisles, FEATURES)) * settings.signal / FEATURES**0.5
 
     def mostly(usual: np.ndarray) -> np.ndarray:
         strays = random.random(len(usual)) < settings.mixing
-        return np.where(strays, random.integers(aisles, size=len(usual)), usual)
+        others = random.integers(aisles, size=len(usual))
+        if departments:
+            others = (others - others % departments + usual % departments) % aisles
+        return np.where(strays, others, usual)
 
     favourite = random.integers(aisles, size=settings.customers)
     buyers = np.repeat(np.arange(settings.customers), settings.purchases)
@@ -48,9 +57,10 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     places = (shelf * random.random(len(buyers)) ** 2).astype(int)
     bought = (places * aisles + mostly(favourite[buyers])) % settings.products
     stars = 2 + 2 * (aisle[bought] == favourite[buyers]) + random.integers(-1, 2, len(buyers))
+    told = means[aisle % (departments or aisles)]
     node_types = {
         "customer": build_nodes(np.empty((settings.customers, 0)), favourite, range(aisles)),
-        "product": build_nodes(means[aisle] + random.standard_normal((len(aisle), FEATURES))),
+        "product": build_nodes(told + random.standard_normal((len(aisle), FEATURES))),
     }
     times = random.random(len(buyers))
     sales = Events(buyers, bought, times=times, labels=stars.astype(float)).take(times.argsort())
