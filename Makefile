@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 CONDA_FORGE := micromamba create --yes --override-channels --channel conda-forge python=3.11
 
-.PHONY: demo test bench bench-accuracy bench-events bench-gpu bench-hag bench-ingest bench-scale bench-start lint format docs lock
+.PHONY: demo test bench bench-accuracy bench-events bench-gpu bench-hag bench-ingest bench-pinsage bench-scale bench-start lint format docs lock
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake --cores all --config study=demo
@@ -35,6 +35,10 @@ bench-gpu: $(INSTALLED)
 .peers/pyg:
 	$(CONDA_FORGE) --prefix $@ pytorch=2.7.1='cpu*' pyg-lib=0.4.0 pytorch_sparse pytorch_cluster \
 		pytorch_geometric=2.7.0 pandas scikit-learn
+
+bench-pinsage: $(INSTALLED) .peers/dgl
+	$(BIN)/graphmill run recommend split
+	$(BIN)/python benchmarks/pinsage/ablate.py $(ARGS)
 
 bench-hag: $(INSTALLED)
 	$(BIN)/graphmill run benchmarks/hag.yaml ingest

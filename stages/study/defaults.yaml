@@ -28,4 +28,5 @@ tasks:
     training: {epochs: 1}
 models:
   dgi: {learning_rate: 0.001}
+  lightgcn: {learning_rate: 0.15}
   hetgnn: {weight_decay: 0.0}
