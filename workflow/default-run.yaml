@@ -20,7 +20,11 @@ sampling:
     - {dataset: amazon-computers, sampler: [labor, importance, asgcn, gcnbs, pass, shadow, cluster]}
     - {dataset: amazon-computers, sampler: [fastgcn, ladies], variant: ""}
     - variant: [estimator=authors, estimator=unbiased, scope=khop, "fanout=[3]", "fanout=[3] degree_exponent=0.5"]
-recommend: {seeds: 2}
+recommend:
+  seeds: 2
+  without:
+    - {dataset: movielens-genres, variant: learn_ids=true}
+    - {dataset: movielens-small, variant: hard_negatives=6 curriculum=false}
 heterogeneous:
   seeds: 1
   without:
@@ -29,6 +33,7 @@ links:
   seeds: 3
   without:
     - {model: [gcn, sage, deepwalk], dataset: cora}
+    - dataset: citeseer-hits
     - {dataset: movielens-ratings, model: sage, variant: embedding=16 epochs=100}
 unsupervised:
   seeds: 1

@@ -1,5 +1,7 @@
 """EASE (Steck 2019) as a practitioner would write and tune it. It shares no code with Graphmill."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -8,7 +10,7 @@ LIKED = 4
 K = 10
 PENALTIES = (30, 100, 300, 1000, 3000)
 # The ways to turn a rating into an entry of the matrix.
-INPUTS = {
+INPUTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "seen": np.ones_like,
     "liked": lambda ratings: (ratings >= LIKED).astype(float),
     "stars": lambda ratings: ratings / 5,

@@ -11,7 +11,7 @@ import argparse
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from compare import REPORTS, WORK, graphmill
 from scipy import sparse
 
 MIRROR = Path(os.environ.get("GRAPHMILL_MIRROR", ""))
-GRAPHS = {
+GRAPHS: dict[str, Callable[[Path], user_tables.Tables]] = {
     "cora": user_tables.cora,
     "facebook": user_tables.facebook,
     "photo": user_tables.GRAPHS["photo"],

@@ -1,7 +1,7 @@
 """The design of DGL's PinSage example, on Graphmill's split of MovieLens: `make bench-pinsage`.
 
-Its vectors are judged by Graphmill's own task, in the round that validates best. Hit rates are those
-of validation, and `--final` shows those of the test.
+Its vectors are judged by Graphmill's own task, in the round that validates best. Hit rates are
+those of validation, and `--final` shows those of the test.
 """
 
 import argparse
@@ -10,10 +10,12 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 
 from graphmill.estimators.base import Context
 from graphmill.estimators.trial import open_trial
@@ -34,20 +36,20 @@ def movielens() -> HistoryTask:
     """The task of the study `recommend`, whose split has been made."""
     jobs = Plan([load_study(Path("workflow/studies/recommend.yaml"))]).jobs.values()
     job = next(j for j in jobs if j.stage == "train" and j.settings["model"]["name"] == "mlp")
-    return open_trial(job.inputs, job.settings, Context()).task
+    return cast(HistoryTask, open_trial(job.inputs, job.settings, Context()).task)
 
 
 def write_inputs(task: HistoryTask) -> None:
     users, items = task.pairs[task.roles == Role.TRAIN].T
     pairs = np.column_stack([users - users.min(), items - task.items.start])
-    features = task.input.view.features[task.items.start : task.items.stop].toarray()
+    features = sparse.csr_array(task.input.view.features)[task.items].toarray()
     WORK.mkdir(parents=True, exist_ok=True)
     np.savez(WORK / "inputs.npz", pairs=pairs, features=features)
 
 
 def train(variant: str, seed: int) -> None:
-    script = Path(__file__).with_name("with_dgl.py")
-    command = [Path(".peers/dgl/bin/python").absolute(), script, WORK, variant, str(seed)]
+    script = Path(__file__).with_name("dgl_example.py")
+    command: list[str | Path] = [Path(".peers/dgl/bin/python").absolute(), script, WORK, variant, str(seed)]
     subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
 
 

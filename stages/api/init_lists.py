@@ -46,7 +46,8 @@ def propose_list_study(
             raise GraphmillError(f"There is no file {path}.")
     check_arguments(name, time_limit)
 
-    found = propose_interactions(str(edges), nodes and str(nodes), task == "recommend", given)
+    node_file = None if nodes is None else str(nodes)
+    found = propose_interactions(str(edges), node_file, task == "recommend", given)
     if found.liked and not found.edges.settings.weight:
         raise GraphmillError("--liked is a rating. Name the column of ratings with --weight.")
     # The whole graph is built, so that any fault in the tables shows now and not during the run.

@@ -30,7 +30,7 @@ def recommend(
     """`request` has any new rows. Without ids, the lists are for those that they name."""
     _check(pipeline, bool(users or items or (request and request.has_tables)))
     new = _joined(pipeline, request) if request and request.has_tables else None
-    recommender = Recommender(pipeline, new and new.graph)
+    recommender = Recommender(pipeline, new.graph if new else None)
     of_users = _numbers(recommender, 0, users)
     of_items = _numbers(recommender, 0 if recommender.of_links else 1, items)
     for id in np.array(items, object)[of_items < 0]:

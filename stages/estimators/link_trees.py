@@ -69,7 +69,7 @@ def fit_link_trees(task: Task, settings: Any, context: Context) -> Arrays:
             break
         training += examples(fold.edges, fold.questions, room)
     validation = examples(view.edges, task.questions(Role.VALIDATION), settings.examples // 3)
-    parts = [_joined(training), _joined(list(validation))]
+    parts = _joined(training), _joined(list(validation))
     forest = fit_forest(settings, task.target, *parts, context.seed, None, context.deadline)
     return arrays | nested("forest", forest)
 

@@ -77,13 +77,12 @@ class NetworkBuilder:
     def enriched(self, view: View, transformed: Transformed) -> View:
         """The view with the features that the model reads."""
         features = view.features
-        if not self.model_settings.reads_node_features:
-            features = features[:, :0]
         if self.model_settings.contents:
             features = contents_of(view, **transformed["contents"])
         if self.model_settings.learn_ids:
             ids = view.imputed(one_hot(np.arange(view.trained_count), view.trained_count))
-            features = sparse.hstack([sparse.csr_array(features), ids], format="csr")
+            kept = [] if self.model_settings.ids_replace_features else [sparse.csr_array(features)]
+            features = sparse.hstack([*kept, ids], format="csr")
         return replace(view, features=features)
 
     def edges(self, view: View) -> Adjacency:

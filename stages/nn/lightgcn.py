@@ -1,7 +1,6 @@
 """LightGCN: a vector for each node, averaged over its hops without any weights (He et al. 2020)."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 from pydantic import Field, PositiveInt
 from torch import Tensor
@@ -14,9 +13,9 @@ from graphmill.settings.model import ModelSettings
 
 class Settings(ModelSettings):
     depth: PositiveInt = Field(default=3, description="K, the hops of propagation.")
-    learn_ids: Literal[True] = Field(default=True, description="It reads nothing but the ids.")
+    learn_ids: bool = Field(default=True, description="With `false`, E is a map of the features.")
 
-    reads_node_features = False
+    ids_replace_features = True
     tasks = ("recommend", "link")
     sampler = "full"
 

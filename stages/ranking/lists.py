@@ -40,7 +40,7 @@ def best_of(
 ) -> Lists:
     """Of the entries of a sparse (q, n), or of a dense (q, items), those that are above `floor`."""
     lists = empty_lists(queries.size, k)
-    rest = (*_structure(queries.known), catalogue.places, np.float32(floor), *lists)
+    rest = (*_structure(queries.known), catalogue.places, floor, *lists)
     if isinstance(scores, np.ndarray):
         _best_columns(np.ascontiguousarray(scores, np.float32), catalogue.items.start, *rest)
     else:

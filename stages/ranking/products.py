@@ -15,6 +15,7 @@ from graphmill.ranking.scorer import Scorer
 
 # The items that an exact method offers to a reranker, at least.
 OFFERED = 50
+CsrArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Product(Scorer):
@@ -79,7 +80,7 @@ class Product(Scorer):
         return _dense(last) if isinstance(last, np.ndarray) else sparse.csr_array(last)
 
     @cached_property
-    def _sparse_by_item(self) -> tuple[np.ndarray, ...]:
+    def _sparse_by_item(self) -> CsrArrays:
         return _arrays(self._by_item)
 
 
@@ -97,9 +98,12 @@ def _dense(matrix: FeatureMatrix) -> np.ndarray:
     return np.require(dense, np.float32, ["C", "W"])
 
 
-def _arrays(matrix: sparse.csr_array) -> tuple[np.ndarray, ...]:
-    parts = (matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, np.float32)
-    return tuple(np.require(array, kind, "W") for array, kind in parts)
+def _arrays(matrix: sparse.csr_array) -> CsrArrays:
+    return (
+        np.require(matrix.indptr, np.int64, "W"),
+        np.require(matrix.indices, np.int32, "W"),
+        np.require(matrix.data, np.float32, "W"),
+    )
 
 
 @reordering_kernel

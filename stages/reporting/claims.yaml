@@ -60,6 +60,14 @@
     - {name: VGAE on CiteSeer, dataset: citeseer, of: {model: vgae}, reaches: 90.8}
 
 - topic: Published scores
+  claim: NCN reaches its published Hits@100.
+  source: Wang et al. 2024
+  protocol: Random splits of the edges into 70, 10 and 20 %, with the paper's settings for Cora.
+  shared: {study: links}
+  cases:
+    - {name: NCN on Cora, dataset: cora-hits, of: {model: ncn}, reaches: 89.1, within: 2}
+
+- topic: Published scores
   claim: Methods without a supervised network reach their published accuracies.
   source: Veličković et al. 2019; Kipf and Welling 2017
   protocol: The public splits. A linear probe reads the labels off the embeddings.
@@ -128,23 +136,61 @@
     - {name: On PPI itself, published: "61.2", needs: "PPI, which no shipped study downloads"}
 
 - topic: Models
+  claim: PinSage beats content alone.
+  source: Ying et al. 2018
+  protocol: >-
+    Hit rate at 10, split by time. A film's title tells it from all others, so a network on titles
+    learns a vector for each film, as no content does on Pinterest. Genres do not allow that. The
+    boards are generated: their content tells only a broad topic.
+  shared: {study: recommend, published: a higher hit rate on Pinterest}
+  cases:
+    - name: MovieLens, with titles
+      dataset: movielens-small
+      of: {model: pinsage, variant: ""}
+      against: [{model: mlp}]
+    - name: MovieLens, with genres alone
+      dataset: movielens-genres
+      of: {model: pinsage}
+      against: [{model: mlp, variant: ""}]
+    - name: Generated boards
+      dataset: boards
+      of: {variant: learn_ids=false}
+      against: [{model: mlp}]
+
+- topic: Models
   claim: Importance pooling and a curriculum of hard negatives improve PinSage.
   source: Ying et al. 2018
-  protocol: Hit rate at 10 on MovieLens, split by time. The published figures are hit rates on Pinterest.
-  shared: {study: recommend, dataset: movielens-small}
+  protocol: >-
+    Hit rate at 10, split by time. The published figures are hit rates on Pinterest. On MovieLens a user
+    rates films of every kind, so that walks tell little, and a hard negative is often a film that
+    comes next. The generated boards keep to narrow topics, as the paper's do.
+  shared: {study: recommend}
   cases:
-    - name: Importance pooling against the mean
+    - name: Importance pooling against the mean, on MovieLens
       published: 67 against 46
+      dataset: movielens-small
       of: {model: pinsage, variant: ""}
       against: [{variant: pooling=mean}]
-    - name: The curriculum against no hard negatives
+    - name: Importance pooling against the mean, on generated boards
+      published: 67 against 46
+      dataset: boards
+      of: {variant: learn_ids=false}
+      against: [{variant: learn_ids=false pooling=mean}]
+    - name: The curriculum against no hard negatives, on MovieLens
       published: 46 against 41, for hard negatives
+      dataset: movielens-small
       of: {variant: hard_negatives=6}
       against: [{model: pinsage, variant: ""}]
-    - name: The curriculum against hard negatives from the start
+    - name: The curriculum against no hard negatives, on generated boards
+      published: 46 against 41, for hard negatives
+      dataset: boards
+      of: &curriculum {variant: "learn_ids=false hard_negatives=6 hard_ranks=[30,150]"}
+      against: [{variant: learn_ids=false}]
+    - name: The curriculum against hard negatives from the start, on generated boards
       published: faster convergence
-      of: {variant: hard_negatives=6}
-      against: [{variant: hard_negatives=6 curriculum=false}]
+      dataset: boards
+      of: *curriculum
+      against: [{variant: "learn_ids=false hard_negatives=6 hard_ranks=[30,150] curriculum=false"}]
     - {name: PinSage on Pinterest, published: "67", needs: "Pinterest's graph, which is not public"}
 
 - topic: Models

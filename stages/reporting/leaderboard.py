@@ -149,8 +149,9 @@ class Leaderboard:
         if self.ranks and self.list_counts:
             # The number of validation users is not stored, and is taken to be in proportion.
             asked, total = self.list_counts
-            test, share = (asked if self.scores_users else test * asked / total), validation / test
-            return max(1, round(test if part == "test" else min(test * share, validation)))
+            tested = asked if self.scores_users else test * asked / total
+            validated = min(tested * validation / test, validation)
+            return max(1, round(tested if part == "test" else validated))
         folds = min(self.description.folds or 1, len(self.winner.run.seeds))
         # The folds' validation parts may overlap.
         return min(folds * (test if part == "test" else validation), sum(self.description.sizes))

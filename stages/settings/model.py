@@ -125,7 +125,8 @@ class ModelSettings(EstimatorSettings):
         default="sum", description="How `graph` and `separate` pool the outputs of a graph's nodes."
     )
 
-    reads_node_features: ClassVar[bool] = True
+    # Whether `learn_ids` gives it those alone.
+    ids_replace_features: ClassVar[bool] = False
     reads_edge_features: ClassVar[bool] = False
     reads_common_neighbours: ClassVar[bool] = False
     # Whether its layers can have weights for each relation and direction.

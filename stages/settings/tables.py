@@ -145,7 +145,7 @@ class NodeTable(LabelledTable):
     )
     show: list[str] = Field(
         default=[],
-        description="Columns to show beside each item of a [list](recommending.md), such as a title.",
+        description="Columns to show with each item of a [list](recommending.md), as a title.",
     )
     featureless: Featureless = Field(
         default="auto",

@@ -267,8 +267,8 @@ class Plan:
         exported = {"export": export.output, "model": self._path(paths.MODEL, **names)}
         recommendations = self._path(paths.RECOMMENDATIONS, **names)
         modules = sorted({module for c, _ in trainings for module in c.modules()})
-        settings = {"k": k, "device": device}
-        return [export, self._add("lookup", exported, [recommendations], settings, *modules)]
+        of_lists = {"k": k, "device": device}
+        return [export, self._add("lookup", exported, [recommendations], of_lists, *modules)]
 
     def _add_finishing(
         self,

@@ -39,7 +39,7 @@ def has_two_kinds(table: Table, source: Column, target: Column) -> bool:
     """Whether no id is at both ends, or only such numbers as `check_one_type` would ask about."""
     sources = source.cells.unique()
     shared = sources.filter(compute.is_in(sources, target.cells))
-    are_numbers = matching(shared, r"\d+(\.0+)?").all()
+    are_numbers = bool(matching(shared, r"\d+(\.0+)?").all())
     return (
         table.bipartite
         or not len(shared)

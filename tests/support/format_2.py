@@ -27,13 +27,15 @@ QUESTIONS = {
     "typed": {"nodes": {"person": TABLES / "nodes.csv"}},
     "graph": {"nodes": TABLES / "atoms.csv", "edges": TABLES / "bonds.csv"},
     "recommend": {"users": ["R001", "R002"], "items": ["B065"], "k": 3},
+    "links": {"items": pd.read_csv(TABLES / "nodes.csv").iloc[:2, 0].tolist(), "k": 3},
+    "history": {"users": ["R001", "R002"], "items": ["B065"], "k": 3},
     "python": {"nodes": TABLES / "nodes.csv"},
 }
 
 
 def answers(name):
     model = graphmill.load(STORED / f"model-{name}.h5")
-    answer = (model.recommend if name == "recommend" else model.predict)(**QUESTIONS[name])
+    answer = (model.recommend if "k" in QUESTIONS[name] else model.predict)(**QUESTIONS[name])
     return answer if isinstance(answer, pd.DataFrame) else answer.to_pandas()
 
 

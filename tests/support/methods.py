@@ -17,9 +17,18 @@ from graphmill.tasks.base import LabelBatch
 from graphmill.training.loader import Loader
 
 # Every model file with its defaults and every sampler, so that a new one is tested without being
-# listed. Those that need a database are tested in tests/database.
-SAMPLERS = [s for s in available("sampling") if not load("sampling", s).Settings.follows_time]
-MODELS = [(name, {}) for name in available("nn") if not load("nn", name).Settings.prefers_time] + [
+# listed. Those that need a database are tested in tests/database, and those that hide links in
+# tests/tasks/test_link_lists.py.
+SAMPLERS = [
+    name
+    for name in available("sampling")
+    if not ((settings := load("sampling", name).Settings).follows_time or settings.hides_links)
+]
+MODELS = [
+    (name, {})
+    for name in available("nn")
+    if not ((model := load("nn", name).Settings).prefers_time or model.reads_common_neighbours)
+] + [
     ("sage", {"aggregator": "gcn", "unit_length": True}),
     ("sage", {"aggregator": "pool"}),
     ("sage", {"aggregator": "lstm"}),

@@ -1,7 +1,10 @@
 """EASE: each item as a ridge regression on all the others, in closed form (Steck 2019).
 
-With X the preferences (users, items) and P = (XᵀX + λI)⁻¹, item i adds −P_ij / P_jj to the score of
-item j. Where users are fewer than items, P comes from K = (X Xᵀ + λI)⁻¹ as (I − Xᵀ K X) / λ.
+With X the preferences (users, items), item i adds H_ij / (1 − H_jj) to the score of item j, where
+
+    H = I − λ (XᵀX + λI)⁻¹ = Xᵀ (X Xᵀ + λI)⁻¹ X
+
+The second form is the cheaper one where users are fewer than items.
 """
 
 from collections.abc import Iterator
@@ -36,7 +39,7 @@ class Settings(EstimatorSettings):
 
 
 class Estimator(Collaborative):
-    """Its state has the `inverse`: P of some `items`, or K. `diagonal` is −P_jj, or λ P_jj."""
+    """Its `core` is H for some `items`, or else (X Xᵀ + λI)⁻¹. Its `diagonal` is 1 − H_jj."""
 
     def solved(self, liking: sparse.csr_array, penalties: list[float]) -> Iterator[Arrays]:
         counts = np.bincount(liking.indices, minlength=liking.shape[1])
@@ -49,9 +52,10 @@ class Estimator(Collaborative):
             factor = torch.linalg.cholesky(gram + ridge * torch.eye(len(gram)))
             inverse = torch.cholesky_inverse(factor).contiguous().numpy()
             if by_users:
-                yield {"inverse": inverse, "diagonal": 1 - _quadratic_forms(x.T.tocsr(), inverse)}
+                yield {"core": inverse, "diagonal": 1 - _quadratic_forms(x.T.tocsr(), inverse)}
             else:
-                yield {"inverse": inverse, "diagonal": -inverse.diagonal(), "items": items}
+                h = np.eye(len(items), dtype=np.float32) - ridge * inverse
+                yield {"core": h, "diagonal": ridge * inverse.diagonal(), "items": items}
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         arrays = self.state.arrays
@@ -64,7 +68,7 @@ class Estimator(Collaborative):
             x = self.liking(view)
             left = left @ x.T
             right = x @ right
-        scorer = Product([left, arrays["inverse"], sparse.csr_array(right)])
+        scorer = Product([left, arrays["core"], sparse.csr_array(right)])
         return Outputs(torch.empty(len(nodes), 0), scorer=scorer)
 
 
