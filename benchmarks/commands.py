@@ -20,7 +20,7 @@ def measured(folder: Path, *arguments: str) -> dict[str, float]:
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_full_info().pss for member in family))
-            time.sleep(0.2)
+            time.sleep(0.5)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     return {"seconds": time.perf_counter() - started, "gigabytes": peak / 1e9}

@@ -49,7 +49,13 @@ def write_inputs(task: HistoryTask) -> None:
 
 def train(variant: str, seed: int) -> None:
     script = Path(__file__).with_name("dgl_example.py")
-    command: list[str | Path] = [Path(".peers/dgl/bin/python").absolute(), script, WORK, variant, str(seed)]
+    command: list[str | Path] = [
+        Path(".peers/dgl/bin/python").absolute(),
+        script,
+        WORK,
+        variant,
+        str(seed),
+    ]
     subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
 
 

@@ -21,6 +21,7 @@ from graphmill.estimators.winner import Candidates
 from graphmill.graph.record import Role
 from graphmill.nn.pinsage import PinSageConv
 from graphmill.ops.cpu.random import key_of
+from graphmill.ranking.queries import of_nodes
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.models import read_model
 from graphmill.tasks.base import Outputs
@@ -89,7 +90,7 @@ def test_the_loss_is_the_mean_hinge():
 
 
 def test_scores_rank_the_whole_catalogue_less_the_boards_past(monkeypatch):
-    monkeypatch.setattr("graphmill.graph.affinity.SCORES_AT_ONCE", 900)
+    monkeypatch.setattr("graphmill.ranking.queries.VALUES_AT_ONCE", 900)
     task, z = trial_of(SHOP, "mlp").task, normalize(torch.randn(210, 3))
     ranks, gains = [], []
     for place, ((board, item), role) in enumerate(zip(task.pairs, task.roles, strict=True)):
@@ -122,8 +123,9 @@ def test_baselines_match_their_definitions(name):
         "item_knn": cosine_similarity(r),
         "walk_visits": (r / r.sum(1, keepdims=True).clip(1)) @ (r / r.sum(0).clip(1)).T,
     }
-    affinity = fitted_outputs(trial, "train-0", np.arange(210)).affinity
-    assert_close(affinity.rows(np.arange(120, 210), range(120, 210)), expected[name])
+    scorer = fitted_outputs(trial, "train-0", np.arange(210)).scorer
+    queries = of_nodes(np.arange(120, 210), 210)
+    assert_close(scorer.rows(queries, range(120, 210)), expected[name])
 
 
 @pytest.mark.parametrize("shards", [1, 3])
