@@ -42,7 +42,7 @@ def _blend(job: Job, runs: list[Run], seed: int) -> SeedRun:
     if not members:
         raise GraphmillError(ALL_DIVERGED)
     blended = open_trial(job.inputs, job.settings, Context(seed, members=members)).run()
-    log.info("seed %d: validation %.4f, cross-fitted", seed, blended.validation)
+    log.info("seed %d: validation %.4f", seed, blended.validation)
 
     # All candidates had to be trained, whatever weight they then got.
     costs.append(blended.metadata)

@@ -21,7 +21,7 @@ class GraphmillError(Exception):
 def unknown(what: str, name: object, choices: Iterable[object]) -> str:
     """Say that `name` is not among `choices`, with the nearest spelling when one is near."""
     known = sorted(map(str, choices))
-    near = difflib.get_close_matches(typed := str(name).lower(), known)
+    near = difflib.get_close_matches(typed := str(name).lower(), known, n=1 + len(known))
     # Among short names, two swapped letters are nearer than difflib thinks.
     near.sort(key=lambda candidate: sorted(candidate) != sorted(typed))
     hint = f" Did you mean '{near[0]}'?" if near else ""

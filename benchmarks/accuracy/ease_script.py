@@ -1,5 +1,6 @@
 """EASE (Steck 2019) as a practitioner would write and tune it. It shares no code with Graphmill."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -29,7 +30,7 @@ def question(rows: pd.DataFrame, part: int) -> tuple[pd.DataFrame, pd.DataFrame]
 
 
 def ndcg(scores: np.ndarray, given: np.ndarray, answers: np.ndarray) -> float:
-    lists = np.argsort(np.where(given, np.inf, -scores), axis=1)[:, :K]
+    lists = np.argpartition(np.where(given, np.inf, -scores), range(K), axis=1)[:, :K]
     gains = 1 / np.log2(2 + np.arange(K))
     ideal = gains.cumsum()[answers.sum(axis=1).clip(max=K) - 1]
     return float(np.mean(np.take_along_axis(answers, lists, 1) @ gains / ideal))
@@ -49,20 +50,17 @@ def scores(rows: pd.DataFrame) -> pd.Series:
 
     training = rows[rows.part == 1]
     questions = {"validation": question(rows, 2), "test": question(rows, 3)}
-    designs = []
-    for entry in INPUTS.values():
+    designs: dict[tuple[str, int], dict[str, float]] = defaultdict(dict)
+    for kind, entry in INPUTS.items():
         x = matrix(training, entry(training.rating.to_numpy(float)))
         _, singular, vectors = np.linalg.svd(x, full_matrices=False)
-        for penalty in PENALTIES:
-            # λ (XᵀX + λI)⁻¹ = I − V diag(shrunk) Vᵀ
-            shrunk = singular**2 / (singular**2 + penalty)
-            diagonal = 1 - shrunk @ vectors**2
-            design = {}
-            for name, (given, answers) in questions.items():
-                users = answers.user.unique()
-                history = matrix(given, entry(given.rating.to_numpy(float)))[users]
-                predicted = (history @ vectors.T * shrunk) @ vectors / diagonal
-                design[name] = ndcg(predicted, matrix(given)[users], matrix(answers)[users])
-            designs.append(design)
-    table = pd.DataFrame(designs)
-    return table.loc[table.validation.idxmax()]
+        for name, (given, answers) in questions.items():
+            users = answers.user.unique()
+            history = matrix(given, entry(given.rating.to_numpy(float)))[users] @ vectors.T
+            had, wanted = matrix(given)[users], matrix(answers)[users]
+            for penalty in PENALTIES:
+                # λ (XᵀX + λI)⁻¹ = I − V diag(shrunk) Vᵀ
+                shrunk = singular**2 / (singular**2 + penalty)
+                predicted = (history * shrunk) @ vectors / (1 - shrunk @ vectors**2)
+                designs[kind, penalty][name] = ndcg(predicted, had, wanted)
+    return pd.Series(max(designs.values(), key=lambda design: design["validation"]))

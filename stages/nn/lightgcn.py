@@ -7,12 +7,16 @@ from torch import Tensor
 
 from graphmill.nn.linear import Linear
 from graphmill.nn.network import Diffusion, Layer, Network, Shape
+from graphmill.nn.normalisations import NORMALISATIONS
 from graphmill.sampling.block import Block, Operator
 from graphmill.settings.model import ModelSettings
 
 
 class Settings(ModelSettings):
     depth: PositiveInt = Field(default=3, description="K, the hops of propagation.")
+    width: PositiveInt = Field(
+        default=64, description="Of E. A linear map follows, unless `embedding` is the same."
+    )
     learn_ids: bool = Field(default=True, description="With `false`, E is a map of the features.")
 
     ids_replace_features = True
@@ -21,17 +25,29 @@ class Settings(ModelSettings):
 
 
 class LayerMean(Diffusion):
-    """Z = mean_k Â^k E for k = 0 … K, with Â = D^-½ A D^-½: (s, width) → (d, width)."""
+    """Z = mean_k Â^k E for k = 0 … K, with Â = D^-½ A D^-½: (s, width) → (d, width).
+
+    With `residual`, Â + I stands for Â.
+    """
+
+    def __init__(self, hops: int, residual: bool) -> None:
+        super().__init__(hops)
+        self.residual = residual
 
     def forward(self, blocks: Sequence[Block], e: Tensor) -> Tensor:
         rows = blocks[-1].destinations
         total = e[:rows]
         for block in blocks:
-            e = block.aggregate(Operator("symmetric"), e)
+            spread = block.aggregate(Operator("symmetric"), e)
+            e = spread + e[: len(spread)] if self.residual else spread
             total = total + e[:rows]
         return total / (1 + len(blocks))
 
 
 def build(settings: Settings, shape: Shape) -> Network:
-    vectors = Layer(Linear(shape.inputs, shape.outputs, bias=False), settings.input_dropout)
-    return Network([vectors, Layer(LayerMean(settings.depth), settings.dropout)])
+    width = settings.width
+    normalisation = NORMALISATIONS[settings.normalisation](width)
+    vectors = Layer(Linear(shape.inputs, width, bias=False), settings.input_dropout, normalisation)
+    resized = None if width == shape.outputs else Linear(width, shape.outputs, bias=False)
+    mean = Layer(LayerMean(settings.depth, settings.residual), settings.dropout, resized)
+    return Network([vectors, mean])

@@ -44,8 +44,9 @@ def warning_on_constant(board: Leaderboard) -> str:
     part = board.final_part
     ahead = best.spread(part).mean > board.constant.spread(part).mean
     by = " by more than chance explains" if ahead else ""
+    guess = "Listing the most popular" if board.ranks else f"One answer for all {board.unit}"
     return (
-        f"Nothing beats the constant baseline{by}. One answer for all {board.unit} gets "
+        f"Nothing beats the constant baseline{by}. {guess} gets "
         f"{score_of(board.constant, part)} in {part} {board.metric_name}, and the best model "
         f"{score_of(best, part)}. Do not rely on the predictions."
     )

@@ -59,9 +59,8 @@ def find_lists(folder: Path, boards: list[Leaderboard]) -> dict[str, ListSummary
     """By data set, what the winner's recommendations say of themselves."""
     name = Path(paths.RECOMMENDATIONS).name
     exports = (_current(folder, board) for board in boards)
-    summaries = {
-        e.dataset: read_summary(folder / e.dataset / name) for e in exports if e.from_winner
-    }
+    listing = (e.dataset for e in exports if e.from_winner and name in e.files)
+    summaries = {dataset: read_summary(folder / dataset / name) for dataset in listing}
     return {dataset: summary for dataset, summary in summaries.items() if summary}
 
 

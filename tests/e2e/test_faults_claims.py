@@ -262,7 +262,7 @@ def test_constant_joins_own_data_only_and_is_exported_only_alone(folder):
     rows = pd.read_csv("reports/study/results.csv")
     assert sorted(rows.dataset[rows.model == "constant"]) == sorted(datasets)
     assert result(folder, "embedded", "constant").test == 0.5
-    assert result(folder, "links", "constant").test == 0.5
+    assert result(folder, "links", "constant").test_roc_auc == 0.5
     assert result(folder, "saved", "constant").validation > result(folder, "saved").validation
     assert predictions(folder, "saved").prediction.nunique() > 1
 

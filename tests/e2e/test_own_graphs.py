@@ -77,7 +77,9 @@ def test_the_example_of_recommending():
     listed = pd.read_parquet("reports/lists/recommendations/recommendations.parquet")
     for table, own in ((reader, "R001"), (book, "B007")):
         assert table.title.tolist() == listed.title[listed.id == own][:5].tolist()
-    assert newcomer.title.str.startswith("Crime").sum() >= 4
+    # This reader has had three crime stories. All readers borrow from the general shelf too.
+    assert newcomer.title.str.match("Crime|General").all()
+    assert newcomer.title.str.match("Crime").sum() >= 3
 
     study = Path("library.yaml").read_text()
     assert study in page

@@ -33,12 +33,6 @@ datasets:
     edges: {path: ../format-1/loans.csv, source: reader, source_type: reader, target: book, target_type: book, time: date}
     task: {name: recommend, k: 3, query: history}
 experiments:
-  - datasets: [links]
-    models: [{name: trees, rounds: 5}, resource_allocation, {name: ncn, width: 4, embedding: 4}, reranker]
-    training: {epochs: 5}
-  - datasets: [history]
-    models: [ease, {name: ials, embedding: 4}, {name: lightgcn, embedding: 4}, reranker]
-    training: {epochs: 2}
   - datasets: [node, link, edge, typed]
     models: [{name: sage, width: 4, embedding: 4}]
     training: {epochs: 20}
@@ -62,4 +56,10 @@ experiments:
     training: {epochs: 20}
   - datasets: [recommend]
     models: [{name: pinsage, width: 8, embedding: 4}]
+    training: {epochs: 2}
+  - datasets: [links]
+    models: [{name: trees, rounds: 5}, resource_allocation, {name: ncn, width: 4, embedding: 4}, reranker]
+    training: {epochs: 5}
+  - datasets: [history]
+    models: [ease, {name: ials, embedding: 4}, {name: lightgcn, width: 4, embedding: 4}, reranker]
     training: {epochs: 2}

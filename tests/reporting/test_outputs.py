@@ -77,7 +77,7 @@ def test_exports_agree_with_the_run_and_the_saved_model(folder, model, sampler, 
         assert right[table["split"].to_numpy() == part].mean() == pytest.approx(float(best[part]))
 
     saved = Pipeline(read_model(OUT / "model.h5"), torch.device("cpu"))
-    output, _, _, hidden = saved.predict(saved.graph, np.arange(300))
+    output, _, _, hidden, _ = saved.predict(saved.graph, np.arange(300))
     assert [saved.target.names[i] for i in output.argmax(1)] == table["prediction"].to_pylist()
     calibrated = (output * saved.target.calibration.slope).softmax(1)
     assert_close(calibrated, np.column_stack(table.select(chances).columns))

@@ -15,6 +15,8 @@ from support.studies import results, run_job
 from graphmill.api.predict import predict
 from graphmill.api.recommend import recommend
 from graphmill.api.scoring import Request
+from graphmill.estimators.pipeline import Pipeline
+from graphmill.ops.backend import HOST
 from graphmill.storage.graphs import read_graph
 from graphmill.storage.models import read_model
 from graphmill.storage.runs import read_run
@@ -89,5 +91,6 @@ def test_a_model_of_whole_graphs_predicts_what_it_did(folder):
 
 
 def test_a_recommender_lists_what_it_did():
-    lists = recommend(read_model(STORED / "model-recommend.h5"), ["R001", "R002"], ["B065"], 3)
+    pipeline = Pipeline(read_model(STORED / "model-recommend.h5"), HOST)
+    lists = recommend(pipeline, ["R001", "R002"], ["B065"], 3)
     assert_same_answers("recommend", lists.to_pylist(), "score")

@@ -1,5 +1,6 @@
 """Files of format version 2 open, whole, in every later version."""
 
+import io
 import json
 from pathlib import Path
 
@@ -51,7 +52,8 @@ def test_a_report_of_a_run(folder):
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_a_model_answers_as_it_did(name):
     old = pd.read_csv(STORED / f"answers-{name}.csv")
-    pd.testing.assert_frame_equal(answers(name)[old.columns], old, atol=1e-5, check_dtype=False)
+    new = pd.read_csv(io.StringIO(answers(name).to_csv()))
+    pd.testing.assert_frame_equal(new[old.columns], old, atol=1e-5, check_dtype=False)
 
 
 def test_a_model_from_python_keeps_its_results(folder):

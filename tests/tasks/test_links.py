@@ -147,7 +147,7 @@ def test_every_sampler_learns_links(sampler):
 def test_encoders_and_decoders_learn_links(model):
     metadata = trial_of(LINKS, model, epochs=60).run().metadata
     assert metadata.test > 0.65
-    assert metadata.other_scores.keys() == {"average_precision", "hits"}
+    assert metadata.other_scores.keys() == {"average_precision", "hits", "recall", "mrr"}
 
 
 def test_common_neighbours_matches_networkx():
@@ -241,7 +241,7 @@ def test_an_edges_class_or_value_is_learned_and_blanks_are_filled(decoder, metri
         (SMALL | {"task": "edge"}, "gcn", "needs a `label` on the edges"),
         (SMALL | {"task": "recommend"}, "gcn", "another `target_type` for the items"),
         (SMALL | {"task": "links"}, "gcn", "Did you mean 'link'"),
-        (SMALL | {"split": {"by": "time"}}, "gcn", "only edges have times"),
+        (SMALL | {"split": {"by": "time"}}, "gcn", "nodes that have no `time`"),
         (SMALL, "gae", "the model is for the task link or edge"),
         (SMALL, {"name": "gcn", "decoder": "mlp"}, "only the tasks link and edge have a decoder"),
     ],

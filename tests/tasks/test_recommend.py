@@ -15,7 +15,7 @@ from support.trials import fitted_outputs
 from support.typed import SHOP, purchase_dataset, purchases, trial_of
 from torch.nn.functional import normalize
 
-from graphmill.api.recommend import recommend
+import graphmill
 from graphmill.errors import GraphmillError
 from graphmill.estimators.winner import Candidates
 from graphmill.graph.record import Role
@@ -23,7 +23,6 @@ from graphmill.nn.pinsage import PinSageConv
 from graphmill.ops.cpu.random import key_of
 from graphmill.ranking.queries import of_nodes
 from graphmill.storage.artifact import Artifact
-from graphmill.storage.models import read_model
 from graphmill.tasks.base import Outputs
 from graphmill.tasks.ranks import rank_scores
 
@@ -171,7 +170,7 @@ def test_each_node_is_embedded_once_per_layer_whichever_model_wins(monkeypatch):
     ("model", "exact"), [("pinsage", True), ("pinsage", False), ("item_knn", True)]
 )
 def test_recommendations_are_the_nearest_items_by_the_users_ids(model, exact, monkeypatch):
-    monkeypatch.setattr("graphmill.estimators.recommendations.MOST_EXACT", 10**10 * exact)
+    monkeypatch.setattr("graphmill.ranking.nearest.MOST_EXACT", 10**10 * exact)
     table = purchases().sort_values("when")
     run_plan(study([model], purchase_dataset(table, {"name": "recommend", "k": 5})))
     listed = pd.read_parquet(OUT / "recommendations.parquet")
@@ -205,9 +204,10 @@ def test_the_command_prints_what_the_file_holds_and_explains_faults():
     assert pd.read_csv(io.StringIO(printed))["score"].tolist() == pytest.approx(
         listed["score"].tolist()
     )
-    assert len(recommend(read_model(OUT / "model.h5"), [], ["007"], 1000)) == 39
+    model = graphmill.load(OUT / "model.h5")
+    assert len(model.recommend(items=["007"], k=1000)) == 39
     with pytest.raises(GraphmillError, match="knows no item with the id '7'"):
-        recommend(read_model(OUT / "model.h5"), [], ["7"], 3)
+        model.recommend(items=["7"])
 
 
 def test_pinsage_learns_and_the_report_says_when_item_knn_wins():

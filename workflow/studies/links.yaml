@@ -24,9 +24,9 @@ experiments:
   - datasets: [cora]
     models: [gcn, {name: gcn, decoder: mlp}, sage, deepwalk]
   - datasets: [cora-hits, citeseer-hits]
-    models: [{name: ncn, recipe: paper}, resource_allocation]
+    models: [{name: ncn, recipe: paper}, resource_allocation, mlp]
   - datasets: [cora-lists]
-    models: [trees, resource_allocation, adamic_adar, common_neighbours]
+    models: [trees, resource_allocation, adamic_adar, common_neighbours, mlp]
   - datasets: [movielens-ratings]
     models: [{name: mlp, embedding: 16}, {name: sage, embedding: 16}, {name: sage, embedding: 16, decoder: mlp}]
     training: {epochs: 100}

@@ -37,4 +37,4 @@ experiments:
     models: [*contents]
     training: {hard_negatives: 6, hard_ranks: [30, 150], curriculum: false}
   - datasets: [movielens-histories]
-    models: [ease, ials, lightgcn, item_knn, popularity]
+    models: [ease, ials, lightgcn, mlp, item_knn, popularity]
