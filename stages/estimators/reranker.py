@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-import scipy  # which loads `optimize` on first use
 import torch
 from scipy import sparse
 
@@ -17,6 +16,7 @@ from graphmill.ranking.lists import Lists
 from graphmill.ranking.queries import Catalogue, Queries, marked, rows_of
 from graphmill.ranking.questions import Questions
 from graphmill.ranking.scorer import Scorer, pieces
+from graphmill.ranking.weighting import Scored, fitted_weights
 from graphmill.settings.model import EstimatorSettings
 from graphmill.settings.transform import Transform
 from graphmill.storage.artifact import Arrays, nested, within
@@ -25,10 +25,7 @@ from graphmill.storage.record import Record
 from graphmill.tasks.base import BaseTask, Outputs
 from graphmill.tasks.listing import scorer_of
 
-# A member with a smaller share would cost more time than it brings.
-LEAST_SHARE = 0.05
 ANCHORS = 100
-RIDGE = 1e-3
 
 
 class Settings(EstimatorSettings):
@@ -125,16 +122,14 @@ class Estimator(BaseEstimator):
                 )
                 members.append((part, estimator))
         self.state = _state(members, anchors)
-        weights, shares = _fitted_weights(self._blend(evaluation), questions, task.input.settings.k)
+        k = task.input.settings.k
+        weights, shares = fitted_weights(_scored(self._blend(evaluation), questions, k), k)
         kept = [
-            (
-                members[m][0].model_copy(update={"weight": weights[m], "share": shares[m]}),
-                members[m][1],
-            )
-            for m in np.argsort(-shares, kind="stable")
-            if shares[m]
+            (part.model_copy(update={"weight": weight, "share": share}), member)
+            for (part, member), weight, share in zip(members, weights, shares, strict=True)
+            if share
         ]
-        self.state = _state(kept, anchors)
+        self.state = _state(sorted(kept, key=lambda one: -one[0].share), anchors)
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         return Outputs(torch.empty(len(nodes), 0), scorer=self._blend(view))
@@ -165,8 +160,8 @@ def _state(members: list[tuple[Part, BaseEstimator]], anchors: np.ndarray) -> St
     return State(arrays, {"parts": parts})
 
 
-def _fitted_weights(blend: Blend, questions: Questions, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The members' weights and their shares, from the answers that are retrieved."""
+def _scored(blend: Blend, questions: Questions, k: int) -> Scored:
+    """The candidates that the members retrieve for the questions."""
     terms = []
     targets = []
     sizes = []
@@ -175,49 +170,9 @@ def _fitted_weights(blend: Blend, questions: Questions, k: int) -> tuple[np.ndar
         found = blend.candidates(queries, questions.catalogue, k)
         terms.append(blend.terms(queries, found))
         rows = rows_of(found)
-        # So that a query with hundreds of answers does not decide alone.
         answers = questions.answers[part][rows, found.indices] if found.nnz else np.empty(0)
+        # So that a query with hundreds of answers does not decide alone.
         targets.append(answers / np.sqrt(questions.sizes[part][rows]))
         sizes.append(np.diff(found.indptr))
     lengths = np.concatenate(sizes)
-    return softmax_weights(np.concatenate(terms), np.concatenate(targets), lengths[lengths > 0])
-
-
-def softmax_weights(
-    terms: np.ndarray, targets: np.ndarray, lengths: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For (m, members) scores in lists of those lengths, w ≥ 0 that minimise
-
-        −Σ_i target_i log softmax_list(terms w)_i
-
-    and each member's share: its weight times the deviation of its scores within a list.
-    """
-    members = terms.shape[1]
-    if not targets.any():
-        return (np.arange(members) == 0).astype(float), (np.arange(members) == 0).astype(float)
-    starts = lengths.cumsum() - lengths
-
-    def of_list(values: np.ndarray, reduction: np.ufunc = np.add) -> np.ndarray:
-        return np.repeat(reduction.reduceat(values, starts), lengths, axis=0)
-
-    x = terms - of_list(terms.astype(float)) / np.repeat(lengths, lengths)[:, None]
-    scales = x.std(axis=0).clip(1e-12)
-    x /= scales
-    targets = targets / targets.sum()
-    totals = of_list(targets)
-
-    def loss(w: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = x @ w
-        logits -= of_list(logits, np.maximum)
-        logs = logits - np.log(of_list(np.exp(logits)))
-        gradient = (totals * np.exp(logs) - targets) @ x
-        return RIDGE * w @ w - targets @ logs, gradient + 2 * RIDGE * w
-
-    w = np.ones(members) / members
-    for _ in range(2):
-        bounds = [
-            (0, None if is_kept else 0) for is_kept in w >= min(LEAST_SHARE * w.sum(), w.max())
-        ]
-        w = scipy.optimize.minimize(loss, w, jac=True, bounds=bounds, method="L-BFGS-B").x
-        w = w if w.any() else np.ones(members)
-    return w / scales, w / w.sum()
+    return Scored(np.concatenate(terms), np.concatenate(targets), lengths[lengths > 0])

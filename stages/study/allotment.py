@@ -24,7 +24,6 @@ GPU_SPEED_UP = 10
 WIDE = 256
 
 FEWEST_EPOCHS = 40
-FEWEST_LIST_EPOCHS = 15
 # A network that could not have this many epochs is made cheaper first.
 ENOUGH_EPOCHS = 120
 PROJECTION = 128
@@ -207,7 +206,7 @@ def _for_lists(settings: Metadata, profile: Profile, seconds: float) -> Allotmen
     else:
         epoch = training["steps"] * (step + 0.04)
     epochs = min(training["epochs"], int(seconds / epoch))
-    if epochs < FEWEST_LIST_EPOCHS:
+    if epochs < min(training["epochs"], FEWEST_EPOCHS):
         return Allotment(settings, skipped="it would take too long on this graph")
     return Allotment(_changed(settings, training={"epochs": epochs}), epochs * epoch)
 

@@ -16,7 +16,6 @@ from support.typed import purchase_dataset, purchases, trial_of
 import graphmill
 from graphmill.api.init_lists import propose_list_study
 from graphmill.errors import GraphmillError
-from graphmill.estimators.reranker import softmax_weights
 from graphmill.graph.record import Role
 from graphmill.ops.cpu.random import key_of
 from graphmill.storage.graphs import read_graph
@@ -118,16 +117,6 @@ def test_a_networks_loss_leaves_the_answer_out_of_its_query():
         return torch.stack(losses).mean()
 
     assert_same_function(lambda z: task.loss(Outputs(z), batch), reference, [torch.randn(40, 4)])
-
-
-def test_the_rerankers_weights_are_those_that_made_the_choices():
-    random = np.random.default_rng(0)
-    terms = random.standard_normal((5000, 20, 3)) * [1, 10, 1]
-    chosen = (terms @ [1.5, 0.05, 0] + random.gumbel(size=(5000, 20))).argmax(1)
-    targets = (np.arange(20) == chosen[:, None]).ravel().astype(float)
-    weights, shares = softmax_weights(terms.reshape(-1, 3), targets, np.full(5000, 20))
-    assert weights == pytest.approx([1.5, 0.05, 0], rel=0.1)
-    assert shares == pytest.approx([0.75, 0.25, 0], abs=0.03)
 
 
 def films():
