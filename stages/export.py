@@ -56,7 +56,7 @@ def run(job: Job) -> None:
     if task.metadata.relation:
         # The held-out edges have served their purpose, so what is asked from now on may use them.
         view_name = WHOLE_VIEW
-        trial.estimator = trial.estimator.updated(trial.view(view_name))
+        trial.estimator = trial.estimator.updated(task, trial.view(view_name))
         outputs = _reduced(job) or trial.estimator.predict(trial.view(view_name), everyone)
         target = task.target_for_export(target, outputs)
         index = _index(graph, task, outputs)

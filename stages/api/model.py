@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from graphmill.api.explain import explain
@@ -162,7 +163,7 @@ class Model:
             >>> model.recommend(["R001"], k=5, show="title")
             >>> model.recommend(edges=new_loans)
         """
-        if isinstance(users, str) or isinstance(items, str) or k < 1:
+        if np.isscalar(users) or np.isscalar(items) or k < 1:
             raise GraphmillError("`users` and `items` are lists of ids, and `k` is at least 1.")
         with temporary_folder() as folder, as_in_a_job():
             frames = Frames(folder)

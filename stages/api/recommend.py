@@ -30,11 +30,13 @@ def recommend(
     """`request` has any new rows. Without ids, the lists are for those that they name."""
     _check(pipeline, bool(users or items or (request and request.has_tables)))
     new = _joined(pipeline, request) if request and request.has_tables else None
-    recommender = Recommender(pipeline, new.graph if new else None)
+    recommender = Recommender(pipeline, new)
     of_users = _numbers(recommender, 0, users)
     of_items = _numbers(recommender, 0 if recommender.of_links else 1, items)
     for id in np.array(items, object)[of_items < 0]:
         kind = recommender.types[0 if recommender.of_links else 1]
+        if recommender.of_links and _numbers(recommender, 1, [id])[0] >= 0:
+            raise GraphmillError(f"{id!r} is a {recommender.types[1]}. Only a {kind} has a list.")
         raise GraphmillError(
             f"The model knows no {kind} with the id {id!r}. For a new one, give its row with "
             "--nodes, or its edges with --edges."
@@ -43,6 +45,8 @@ def recommend(
     if new and not len(nodes):
         named = new.named & np.isin(np.arange(len(new.named)), recommender.ends[0])
         nodes = np.intersect1d(np.flatnonzero(new.listed | named), recommender.everyone)
+    if new and not recommender.of_links:
+        _warn_of_bare_items(recommender, new)
     lists = recommender.lists(nodes, k)
     if strangers := list(dict.fromkeys(np.array(users, object)[of_users < 0])):
         log.warning(
@@ -73,6 +77,17 @@ def _joined(pipeline: Pipeline, request: Request) -> NewGraph:
     """An id that only the new edges name is a new user or item."""
     flags = {"unknown_nodes": "add"} | dict(request.flags)
     return new_graph(pipeline, Request(request.files, flags=flags, join=True), {})
+
+
+def _warn_of_bare_items(recommender: Recommender, new: NewGraph) -> None:
+    bare = np.intersect1d(np.flatnonzero(~new.known & ~new.listed), recommender.ends[1])
+    if len(bare):
+        log.warning(
+            "%d of the items, such as %r, are unknown and count for nothing. Give their columns "
+            "with --nodes.",
+            len(bare),
+            recommender.ids[bare[0]].as_py(),
+        )
 
 
 def _numbers(recommender: Recommender, end: int, ids: Sequence[str]) -> np.ndarray:

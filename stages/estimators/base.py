@@ -154,8 +154,8 @@ class BaseEstimator(ABC):
         """The module that scores a pair from two stored vectors, or None for their dot product."""
         return None
 
-    def updated(self, view: View) -> Self:
-        """The estimator to apply to a view of its own graph that has more edges than it saw."""
+    def updated(self, task: BaseTask, view: View) -> Self:
+        """The estimator to apply to a view that has all of the task's rows, held out or not."""
         return self
 
     def warm_up(self, task: BaseTask, evaluation: View) -> None:  # noqa: B027

@@ -2,7 +2,7 @@
 
 They learn from folds of the training links. A fold is hidden from the graph, and its sources'
 candidates are then labelled by whether they are in it. So a link never shows in its own row. Links
-that have times are hidden from the latest back, each fold with all that came after it.
+that have times are hidden from the latest back, each fold with the links that came after it.
 """
 
 from collections.abc import Iterator
@@ -85,7 +85,7 @@ def _folds(task: Task, seed: int) -> Iterator[_Fold]:
     links = task.pairs[training]
     edges = task.input.view.edges
     times = task.split.times
-    ordered = times is not None and edges.directed
+    ordered = times is not None and task.metadata.ordered
     keys = pair_keys(links, ordered)
     if times is None:
         distinct, which = np.unique(keys, return_inverse=True)
@@ -109,13 +109,17 @@ def _examples(
         queries = questions.queries.take(order[part])
         answers = questions.answers[order[part]]
         found = table.candidates(queries, questions.catalogue, 1)
+        retrieved = answers.multiply(found > 0)
         share = min(1.0, NEGATIVES * answers.nnz / max(found.nnz, 1))
         rows = np.repeat(np.arange(queries.size), STRAYS)
         drawn = np.column_stack([rows, random.integers(items.start, items.stop, len(rows))])
         strays = marked(drawn, found.shape) > found + queries.known
         found.data = (random.random(found.nnz) < share) / np.float32(share)
-        stray_weight = min(len(items) / STRAYS, HEAVIEST_STRAY / share)
-        asked = sparse.csr_array(_replaced(found + strays * stray_weight, answers))
+        # The pairs that are not retrieved are thinned alike, links or not, so their odds stay.
+        thinning = min(1.0, HEAVIEST_STRAY / share * STRAYS / len(items))
+        others = found + strays * (thinning * len(items) / STRAYS)
+        links = thinning * answers + (1 - thinning) * retrieved
+        asked = sparse.csr_array(others - others.multiply(answers) + links)
         asked.eliminate_zeros()
         labels = answers[rows_of(asked), asked.indices].astype(np.int8)
         yield Examples(table.rows(queries, asked), labels, asked.data)
@@ -131,8 +135,3 @@ def _joined(parts: list[Examples]) -> Examples:
 def _contents(view: View, arrays: Arrays) -> Contents | None:
     table = within("table", arrays)
     return Contents(view.features, table) if table else None
-
-
-def _replaced(weights: sparse.csr_array, answers: sparse.csr_array) -> sparse.csr_array:
-    """Each answer stands for itself, whether or not it was drawn."""
-    return weights - weights.multiply(answers) + answers

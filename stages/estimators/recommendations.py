@@ -16,6 +16,7 @@ from graphmill.ranking.preferences import is_liked, preferences
 from graphmill.ranking.queries import Catalogue, Queries, by_source, marked, of_nodes
 from graphmill.ranking.scorer import Scorer, top_lists
 from graphmill.storage.embedding_index import EmbeddingIndex
+from graphmill.tables.joining import NewGraph
 from graphmill.tasks.listing import scorer_of
 from graphmill.tasks.splits.histories import in_sequence
 
@@ -24,10 +25,10 @@ COLUMNS = ("id", "type", "rank", "item", "score", "fallback")
 
 @dataclass(frozen=True)
 class Recommender:
-    """`new_graph` is the training graph with new rows joined to it, if there are any."""
+    """`new` is the training graph with new rows joined to it, if there are any."""
 
     pipeline: Pipeline
-    new_graph: Graph | None = None
+    new: NewGraph | None = None
 
     @property
     def _index(self) -> EmbeddingIndex:
@@ -35,7 +36,7 @@ class Recommender:
 
     @property
     def _graph(self) -> Graph:
-        return self.new_graph or self.pipeline.graph
+        return self.new.graph if self.new else self.pipeline.graph
 
     @property
     def of_links(self) -> bool:
@@ -52,14 +53,12 @@ class Recommender:
 
     @cached_property
     def ids(self) -> pa.Array:
-        return (
-            identities(self.new_graph)["id"].combine_chunks() if self.new_graph else self._index.ids
-        )
+        return identities(self._graph)["id"].combine_chunks() if self.new else self._index.ids
 
     @cached_property
     def ends(self) -> list[range]:
         """The numbers of the nodes of those two types."""
-        return list(map(self.new_graph.span, self.types)) if self.new_graph else self._index.ends
+        return list(map(self._graph.span, self.types)) if self.new else self._index.ends
 
     @property
     def everyone(self) -> np.ndarray:
@@ -69,13 +68,11 @@ class Recommender:
     @cached_property
     def _rows(self) -> tuple[np.ndarray, np.ndarray | None]:
         """The (k, 2) known links or each user's items in order of time, and any weights."""
-        if self._settings.get("query", "latest") == "latest" and not (
-            self.of_links or self.new_graph
-        ):
+        if self._settings.get("query", "latest") == "latest" and not (self.of_links or self.new):
             return self._index.history, None
         events = self._graph.events(str(self.pipeline.metadata.relation))
         # New rows follow the old, and that is their order if they have no times.
-        sequence = [] if self.new_graph and events.times is None else in_sequence(events)
+        sequence = [] if self.new and events.times is None else in_sequence(events)
         events = events.take(np.lexsort([*sequence, events.sources]))
         return events.pairs(), events.weights
 
@@ -109,12 +106,12 @@ class Recommender:
     @cached_property
     def _scorer(self) -> Scorer:
         pipeline = self.pipeline
-        if self.new_graph is None:
+        if self.new is None:
             return scorer_of(pipeline.stored_outputs())
         if self.of_links:
-            return scorer_of(pipeline.predict(self.new_graph, np.arange(len(self.ids))))
+            return scorer_of(pipeline.predict(self._graph, np.arange(len(self.ids))))
         trained = Recommender(pipeline)
-        mixtures = stand_ins(pipeline.graph, self.new_graph, self.types[1])
+        mixtures = stand_ins(pipeline.graph, self._graph, self.types[1], self.new.listed)
         return WithNewItems(trained._scorer, trained.catalogue, mixtures)
 
     def grounds(self, source: int) -> np.ndarray:
@@ -126,8 +123,8 @@ class Recommender:
         """`COLUMNS`, and the items' numbers as `node`. The node −1 is a stranger without an id."""
         count = len(self.ids)
         queries = of_nodes(nodes.clip(0), count, self.known)
-        is_source = nodes < 0 if self.of_links else ~np.isin(nodes, self.ends[1])
-        is_own = sparse.diags_array((~is_source).astype(np.float32))
+        rests_on_itself = nodes >= 0 if self.of_links else np.isin(nodes, self.ends[1])
+        is_own = sparse.diags_array(rests_on_itself.astype(np.float32))
         exists = sparse.diags_array((nodes >= 0).astype(np.float32))
         weights = is_own @ queries.weights
         if not self.of_links:
@@ -139,7 +136,7 @@ class Recommender:
         scores = lists.scores[rows, places]
         columns = [
             self.ids.take(pa.array(nodes[rows], mask=nodes[rows] < 0)),
-            pa.array(self.types).take(np.where(is_source | self.of_links, 0, 1)[rows]),
+            pa.array(self.types).take(np.where(rests_on_itself & (not self.of_links), 1, 0)[rows]),
             1 + places,
             self.ids.take(items),
             pa.array(scores, mask=np.isinf(scores)),

@@ -45,7 +45,7 @@ class Part(Record):
 
 
 class Blend(Scorer):
-    """Σ_m weight_m score_m. With `anchors`, each score is over its deviation among those items.
+    """Σ_m weight_m score_m. With `anchors`, a score is over their root mean square.
 
     A user's scores grow with the length of their history, in a way that differs between members.
     """
@@ -78,8 +78,8 @@ class Blend(Scorer):
         pairs = np.column_stack([rows, np.tile(self._anchors, queries.size)])
         anchored = marked(pairs, asked.shape)
         usual = [s.scores(queries, anchored).reshape(queries.size, -1) for s in self._scorers]
-        # A short history may reach no anchor, and its best candidates then set the scale.
         scales = np.sqrt(np.square(usual).mean(axis=2)).T
+        # A short history may reach no anchor.
         return terms / np.where(scales > 0, scales, 1)[rows_of(asked)]
 
 
@@ -134,8 +134,8 @@ class Estimator(BaseEstimator):
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         return Outputs(torch.empty(len(nodes), 0), scorer=self._blend(view))
 
-    def updated(self, view: View) -> Self:
-        members = [(part, member.updated(view)) for part, member in self.members]
+    def updated(self, task: BaseTask, view: View) -> Self:
+        members = [(part, member.updated(task, view)) for part, member in self.members]
         reranker = type(self)(self.settings, replace(self.context, members=()))
         reranker.state = _state(members, self.state.arrays["anchors"])
         return reranker

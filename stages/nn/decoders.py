@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from graphmill.graph.record import Adjacency
 from graphmill.nn.linear import Linear
 from graphmill.nn.network import Pairing
+from graphmill.ops.cpu.overlap import shared_columns
 from graphmill.ops.csr import CSR
 from graphmill.ops.gather import gather_rows
 from graphmill.ops.sparse import SparseMatrix
@@ -83,10 +84,11 @@ def _common_neighbours(
     edges: Adjacency, pairs: np.ndarray, device: torch.device
 ) -> tuple[np.ndarray, SparseMatrix]:
     """The c nodes that are a common neighbour of some pair, and (k, c) with a 1 where they are."""
-    shared = edges.neighbours[pairs[:, 0]] * edges.neighbours[pairs[:, 1]]
-    between, columns = np.unique(shared.indices, return_inverse=True)
-    csr = CSR.from_numpy(shared.indptr.astype(np.int64), columns.astype(np.int32), len(between))
-    return between, SparseMatrix(csr.to(device), torch.ones(shared.nnz, device=device))
+    neighbours = edges.neighbours
+    indptr, shared = shared_columns(neighbours.indptr, neighbours.indices, pairs.astype(np.int64))
+    between, columns = np.unique(shared, return_inverse=True)
+    csr = CSR.from_numpy(indptr, columns.astype(np.int32), len(between))
+    return between, SparseMatrix(csr.to(device), torch.ones(len(shared), device=device))
 
 
 def build_decoder(name: str, width: int, pairing: Pairing | None) -> nn.Module | None:

@@ -3,44 +3,41 @@
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.flatten import all_edges
-from graphmill.graph.matching import NodeMatching
 from graphmill.graph.record import Graph
 from graphmill.graph.scaling import scaled_rows
 from graphmill.ranking.products import Product
-from graphmill.ranking.queries import Catalogue, Queries, of_nodes, rows_of
+from graphmill.ranking.queries import Catalogue, Queries, marked, of_nodes, rows_of
 from graphmill.ranking.scorer import Scorer
 
 STAND_INS = 10
 
 
-def stand_ins(trained: Graph, joined: Graph, item_type: str) -> sparse.csr_array:
+def stand_ins(
+    trained: Graph, joined: Graph, item_type: str, described: np.ndarray
+) -> sparse.csr_array:
     """M (nodes of the joined graph, nodes of the trained one), whose rows sum to 1 or are empty.
 
-    A known node stands for itself. A new item stands for the known ones whose columns are most like
-    its own, and for those that its users have had. The joined graph lists known nodes first.
+    A known node stands for itself, and the joined graph lists those first. A new item that is
+    `described` by a row stands for the known ones whose columns are most like its own.
     """
-    numbers = np.full(len(joined.types), -1)
-    for name, nodes in trained.node_types.items():
-        numbers[joined.span(name).start + np.arange(len(nodes))] = trained.span(name)
-    matching = NodeMatching(all_edges(joined), joined.types, numbers, len(trained.types))
+    places = [joined.span(name)[: len(nodes)] for name, nodes in trained.node_types.items()]
+    same = np.column_stack([np.concatenate(places), np.arange(len(trained.types))])
+    identity = marked(same, (len(joined.types), len(trained.types)))
     items = joined.node_types[item_type]
+    first = joined.span(item_type).start
     known = len(trained.node_types[item_type])
-    if items.encoding.stand_in or known == len(items):
-        return matching.imputation
+    new = known + np.flatnonzero(described[joined.span(item_type)[known:]])
+    if items.encoding.stand_in or not len(new):
+        return identity
 
     lengths = np.sqrt((items.features * items.features).sum(axis=1)).clip(1e-12)
     unit = sparse.diags_array(1 / lengths) @ items.features
-    new = of_nodes(np.arange(known, len(items)), len(items))
     catalogue = Catalogue(range(known), np.zeros(len(items)))
-    alike = Product([unit, unit.T]).best(new, catalogue, STAND_INS)
-    rows, places = (alike.items >= 0).nonzero()
-    ends = (
-        joined.span(item_type).start + known + rows,
-        trained.span(item_type).start + alike.items[rows, places],
-    )
-    by_columns = sparse.csr_array((alike.scores[rows, places] ** 2, ends), matching.identity.shape)
-    return scaled_rows(matching.imputation + scaled_rows(by_columns, 1), 1)
+    alike = Product([unit, unit.T]).best(of_nodes(new, len(items)), catalogue, STAND_INS)
+    rows, ranks = (alike.items >= 0).nonzero()
+    ends = first + new[rows], trained.span(item_type).start + alike.items[rows, ranks]
+    by_columns = sparse.csr_array((alike.scores[rows, ranks] ** 2, ends), identity.shape)
+    return identity + scaled_rows(by_columns, 1)
 
 
 class WithNewItems(Scorer):
@@ -59,7 +56,11 @@ class WithNewItems(Scorer):
         known = queries.known @ sparse.diags_array(is_known) @ self._mixtures
         asked = Queries(queries.nodes, queries.weights @ self._mixtures, known)
         found = self._scorer.candidates(asked, self._catalogue, k)
-        return sparse.csr_array((found + known) @ self._mixtures.T)
+        # A history of nothing but unknown items gives no ground for any.
+        is_grounded = ((asked.weights > 0).sum(axis=1) > 0).astype(np.float32)
+        return sparse.csr_array(
+            sparse.diags_array(is_grounded) @ (found + known) @ self._mixtures.T
+        )
 
     def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
         rows = rows_of(asked)

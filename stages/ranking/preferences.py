@@ -4,7 +4,6 @@ import numpy as np
 from scipy import sparse
 
 from graphmill.graph.pairs import pair_keys
-from graphmill.graph.view import View
 
 
 def preferences(
@@ -29,12 +28,3 @@ def preferences(
 def is_liked(values: np.ndarray, liked: float | None) -> np.ndarray:
     """Of `preferences`."""
     return values > 0 if liked is None else values >= 1
-
-
-def preferences_in(view: View, users: range, items: range, liked: float | None) -> sparse.csr_array:
-    """From the edges of a view."""
-    pairs = view.edges.pairs()
-    starts, stops = np.array([[users.start, items.start], [users.stop, items.stop]])
-    kept = ((pairs >= starts) & (pairs < stops)).all(axis=1)
-    weights = None if view.edges.weights is None else view.edges.weights[kept]
-    return preferences(pairs[kept], weights, liked, view.edges.node_count)

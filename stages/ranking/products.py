@@ -1,7 +1,7 @@
 """Scores that are a product of matrices, which is never formed whole."""
 
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from operator import matmul
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy import sparse
 from graphmill.graph.record import FeatureMatrix
 from graphmill.ops.cpu.jit import kernel, reordering_kernel
 from graphmill.ranking.lists import Lists, best_of, empty_lists, filled, joined
-from graphmill.ranking.queries import Catalogue, Queries, chunks, rows_of
+from graphmill.ranking.queries import Catalogue, Queries, chunks, rows_of, uneven_chunks
 from graphmill.ranking.scorer import Scorer
 
 # The items that an exact method offers to a reranker, at least.
@@ -28,6 +28,8 @@ class Product(Scorer):
 
     def __init__(self, factors: Sequence[FeatureMatrix]) -> None:
         self.factors = factors
+        self._is_sparse = all(map(sparse.issparse, factors))
+        self._last_for = cache(lambda items: factors[-1][:, items.start : items.stop])
 
     def embedded(self, queries: Queries) -> FeatureMatrix:
         """(q, width): the product up to the last factor."""
@@ -35,17 +37,17 @@ class Product(Scorer):
 
     def rows(self, queries: Queries, items: range) -> np.ndarray:
         """(q, items) float32: all scores."""
-        scores = self._all(queries, items)
-        if isinstance(scores, np.ndarray):
-            return scores.astype(np.float32, copy=False)
-        return scores[:, items.start : items.stop].toarray().astype(np.float32)
+        parts = map(queries.take, self._chunks(queries, len(items)))
+        return np.concatenate(
+            [_dense(self.embedded(some) @ self._last_for(items)) for some in parts]
+        )
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         return self.best(queries, catalogue, max(k, OFFERED)).as_matrix(queries.known.shape[1])
 
     def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
         """Exact, among all items."""
-        parts = map(queries.take, chunks(queries.size, len(catalogue.items)))
+        parts = map(queries.take, self._chunks(queries, len(catalogue.items)))
         lists = (
             best_of(self._all(some, catalogue.items), some, catalogue, k, self.floor)
             for some in parts
@@ -55,7 +57,7 @@ class Product(Scorer):
     def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
         right = self._by_item
         scores = [np.empty(0, np.float32)]
-        for part in chunks(queries.size, min(right.shape[1], 2**14)):
+        for part in self._chunks(queries, 1):
             left = self.embedded(queries.take(part))
             pairs = rows_of(asked[part]), asked[part].indices.astype(np.int64)
             if isinstance(right, np.ndarray):
@@ -68,11 +70,22 @@ class Product(Scorer):
     def _all(self, queries: Queries, items: range) -> FeatureMatrix:
         """As `best_of` takes them."""
         left = self.embedded(queries)
-        last = self.factors[-1]
-        if isinstance(last, np.ndarray):
-            return _dense(left) @ last[:, items.start : items.stop]
-        scores = left @ last
-        return scores[:, items.start : items.stop] if isinstance(scores, np.ndarray) else scores
+        return left @ self.factors[-1] if self._is_sparse else _dense(left @ self._last_for(items))
+
+    def _chunks(self, queries: Queries, items: int) -> list[slice]:
+        """Stretches of the queries, whose products hold a bounded number of values on the way."""
+        if not self._is_sparse:
+            return chunks(queries.size, max(items, *(f.shape[1] for f in self.factors[:-1])))
+        paths = (queries.weights != 0) @ self._paths
+        return uneven_chunks(paths.clip(max=len(self._paths)))
+
+    @cached_property
+    def _paths(self) -> np.ndarray:
+        """(n,): the ways through all factors from each node."""
+        paths = np.ones(self.factors[-1].shape[1])
+        for factor in reversed(self.factors):
+            paths = (factor != 0) @ paths
+        return paths
 
     @cached_property
     def _by_item(self) -> FeatureMatrix:
@@ -89,8 +102,8 @@ class Popular(Product):
 
     def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
         items = filled(empty_lists(queries.size, k), queries, catalogue).items
-        counts = np.where(items < 0, -np.inf, catalogue.popularity[items])
-        return Lists(items, counts.astype(np.float32))
+        counts = np.where(items < 0, 0, catalogue.popularity[items])
+        return Lists(items, np.where(counts > 0, counts, -np.inf).astype(np.float32))
 
 
 def _dense(matrix: FeatureMatrix) -> np.ndarray:

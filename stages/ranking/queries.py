@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,12 @@ def chunks(count: int, width: int) -> list[slice]:
     """Stretches of `count` rows of that width, each of which holds a bounded number of values."""
     rows = max(1, VALUES_AT_ONCE // width)
     return [slice(start, start + rows) for start in range(0, count, rows)]
+
+
+def uneven_chunks(widths: np.ndarray) -> list[slice]:
+    """As `chunks`, for rows that each have a width of their own."""
+    starts = np.unique(widths.cumsum() // VALUES_AT_ONCE, return_index=True)[1]
+    return [slice(start, stop) for start, stop in pairwise([*starts, len(widths)])]
 
 
 def marked(pairs: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:

@@ -51,7 +51,7 @@ def pieces(count: int) -> list[slice]:
 def top_lists(scorer: Scorer, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
     """The lists that are served, and that are measured. Popular items fill any that runs out.
 
-    A user who has liked nothing gets those alone: what is least like a bad film is no good one.
+    A user with no preference above 0 gets those alone: the unlike of a bad film is no good one.
     """
     k = min(k, len(catalogue.items))
     lists = empty_lists(queries.size, k)

@@ -75,7 +75,8 @@ def _split(board: Leaderboard) -> str:
     graph = board.description
     name = f"{graph.split}, inductive" if board.problem.inductive else graph.split
     sizes = " / ".join(f"{size:,}" for size in graph.sizes)
-    text = f"{name}, with {sizes} training / validation / test {board.unit}"
+    unit = "edges" if board.scores_users else board.unit
+    text = f"{name}, with {sizes} training / validation / test {unit}"
     if graph.splits > 1:
         text += f" in the first of {graph.splits}; each seed takes the next"
     return text

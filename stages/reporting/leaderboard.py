@@ -178,7 +178,9 @@ class Leaderboard:
 
     @property
     def best_without_edges(self) -> Selection | None:
-        """The best of the candidates that ignore the edges."""
+        """The best of the candidates that ignore the edges. A user's history is made of them."""
+        if self.scores_users:
+            return None
         return self.best(lambda entry: entry.ignores_edges)
 
     @cached_property

@@ -26,6 +26,7 @@ def paragraphs(board: Leaderboard) -> list[str]:
         return [advice.separation(board)]
     if warning := advice.warning_on_constant(board):
         texts = [warning, quality(board), *dates(board), advice.warning_on_later_edges(board)]
+        texts.append(how_ranked(board))
     else:
         texts = [
             quality(board),
@@ -48,6 +49,7 @@ def quality(board: Leaderboard) -> str:
     margin = points(chance.margin(board, best))
     score = f"{score_of(best, part)}, give or take {margin} points, in {board.metric_name}{meaning}"
     examples = f"{board.examples(part):,} {part} {board.unit}"
+    unseen = "whose answers" if board.scores_users else "that"
     if part != "test":
         sentences = [
             f"On {examples} the predictions get {score}.",
@@ -55,9 +57,11 @@ def quality(board: Leaderboard) -> str:
         ]
     elif board.chooses_within_splits:
         choosing = f"choosing within each of the {board.splits_run} splits"
-        sentences = [f"On {examples} that had no say in it, {choosing} gets {score}."]
+        sentences = [f"On {examples} {unseen} had no say in it, {choosing} gets {score}."]
     else:
-        sentences = [f"On {examples} that had no say in the model, the predictions get {score}."]
+        sentences = [
+            f"On {examples} {unseen} had no say in the model, the predictions get {score}."
+        ]
     if board.has_plain_score:
         sentences.append(
             f"The plain R², in the label's units, is {score_of(best, 'test_plain_r2')}."

@@ -63,6 +63,8 @@ def incompatibility(
         return reason
     if isinstance(model, ModelSettings) and (reason := _with_time(problem, model, sampler)):
         return reason
+    if model.combines and getattr(problem.task, "query", None) == "latest":
+        return "it needs the task's `query: history`"
     if sampler.hides_links and problem.task_name != "link":
         return "the sampler is for the task link"
     weighted = getattr(problem.options, "weighted", problem.entry.weighted)

@@ -2,9 +2,11 @@
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from graphmill.ranking.preferences import preferences
 from graphmill.ranking.queries import marked
 from graphmill.tasks.base import BaseTask, TaskInput
 from graphmill.tasks.targets.vectors import Vectors
@@ -22,6 +24,12 @@ class HistoryTask(BaseTask):
         self.roles = self.split.roles
         self.items = range(*self.metadata.ends[1])
         self.seed_nodes = np.array(self.items, np.int32)
+
+    def preferences(self, rows: np.ndarray) -> sparse.csr_array:
+        """(n, n) by user and item, from the rows of a mask."""
+        weights = None if self.split.weights is None else self.split.weights[rows]
+        count = len(self.input.view.visible)
+        return preferences(self.pairs[rows], weights, self.input.settings.liked, count)
 
     def history(self) -> np.ndarray:
         return self.pairs if self.split.history is None else self.split.history

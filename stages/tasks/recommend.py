@@ -1,6 +1,6 @@
 """Recommend items to a user, from their whole history or from their latest item."""
 
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
@@ -36,9 +36,11 @@ class Settings(RelationSettings):
         return self
 
     def protocol(self, labelled: bool) -> EvaluationProtocol:
-        options = {"relation": self.relation}
+        options: dict[str, Any] = {"relation": self.relation}
         if self.query == "history":
-            return EvaluationProtocol("histories", options, (0.8, 0.1), "ndcg")
+            return EvaluationProtocol(
+                "histories", options | {"next_item": False}, (0.8, 0.1), "ndcg"
+            )
         return EvaluationProtocol("histories", options, (0.8, 0.1), "hit_rate")
 
     def preset(self) -> str | None:

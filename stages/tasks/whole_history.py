@@ -25,7 +25,7 @@ from graphmill.ops.csr import CSR
 from graphmill.ops.gather import gather_rows
 from graphmill.ops.sparse import SparseMatrix
 from graphmill.ranking.metrics import USER_METRICS, user_scores
-from graphmill.ranking.preferences import is_liked, preferences
+from graphmill.ranking.preferences import is_liked
 from graphmill.ranking.queries import Catalogue, Queries, marked, rows_of
 from graphmill.ranking.questions import (
     MOST_TESTED,
@@ -59,13 +59,9 @@ class WholeHistory(HistoryTask):
             raise GraphmillError("`liked` is a rating. Name the ratings as the edges' `weight`.")
         self._questions: dict[Role, Questions] = {}
 
-    def _preferences(self, rows: np.ndarray) -> sparse.csr_array:
-        weights = None if self.split.weights is None else self.split.weights[rows]
-        return preferences(self.pairs[rows], weights, self._liked_from, self._count)
-
     def _liked(self, rows: np.ndarray) -> np.ndarray:
         """(k, 2): the users and the items that the rows of a mask say they like."""
-        liking = self._preferences(rows)
+        liking = self.preferences(rows)
         pairs = np.column_stack([rows_of(liking), liking.indices])
         return pairs[is_liked(liking.data, self._liked_from)]
 
@@ -73,7 +69,7 @@ class WholeHistory(HistoryTask):
     def _training(self) -> tuple[sparse.csr_array, PairIndex]:
         """The preferences, and the liked pairs by their item."""
         rows = self.roles == Role.TRAIN
-        return self._preferences(rows), PairIndex(self._liked(rows)[:, ::-1], self._count)
+        return self.preferences(rows), PairIndex(self._liked(rows)[:, ::-1], self._count)
 
     def label_batch(
         self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
@@ -135,7 +131,7 @@ class WholeHistory(HistoryTask):
                 "before, so there is nothing to recommend. Give more rows, or a lower `liked`."
             )
         popularity = np.bincount(self._liked(self.roles == Role.TRAIN)[:, 1], minlength=self._count)
-        queries = Queries(asked, self._preferences(given)[asked], known[asked])
+        queries = Queries(asked, self.preferences(given)[asked], known[asked])
         catalogue = Catalogue(self.items, popularity)
         return Questions(queries, answers[asked].astype(np.float32), catalogue, total)
 

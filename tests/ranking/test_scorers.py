@@ -1,5 +1,7 @@
 """Lists, scorers and their metrics against dense references."""
 
+import tracemalloc
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -17,7 +19,7 @@ from graphmill.ranking.metrics import link_scores, user_scores
 from graphmill.ranking.nearest import Nearest
 from graphmill.ranking.preferences import preferences
 from graphmill.ranking.products import Product
-from graphmill.ranking.queries import Catalogue, of_nodes
+from graphmill.ranking.queries import Catalogue, Queries, by_source, of_nodes
 from graphmill.ranking.scorer import pair_scores, top_lists
 
 COUNT = 40
@@ -59,6 +61,26 @@ def test_a_product_lists_the_best_and_then_the_most_popular(forms, k, monkeypatc
         lists.scores, np.where((expected > 0) & (lists.items >= 0), expected, -np.inf)
     )
     assert_close(pair_scores(scorer, ALL_PAIRS[::-1], COUNT, False), scores.ravel()[::-1].copy())
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_a_product_takes_little_memory_where_users_far_outnumber_items(dense, monkeypatch):
+    monkeypatch.setattr("graphmill.ranking.queries.VALUES_AT_ONCE", 10**5)
+    count = 4000
+    pairs = np.column_stack([np.arange(20, count), np.arange(20, count) % 3])
+    had = by_source(pairs, count, symmetric=True)
+    items = sparse.eye_array(count, 20, dtype=np.float32, format="csr")
+    scorer = Product(
+        [items, np.ones((20, 20), np.float32), items.T.tocsr()] if dense else [had, had]
+    )
+    queries = Queries(pairs[:, 0], had[20:], had[20:])
+    catalogue = Catalogue(range(20), np.zeros(count))
+    scorer.best(queries.take(slice(1)), catalogue, 5)
+    tracemalloc.start()
+    scorer.best(queries, catalogue, 5)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < count**2 / 4
 
 
 @pytest.mark.parametrize("most_exact", [0, 10**10])

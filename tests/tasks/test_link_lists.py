@@ -102,9 +102,14 @@ def test_a_step_of_ncn_sees_no_link_that_it_learns_from():
     assert sorted(map(sorted, learned)) == sorted(map(sorted, training))
 
 
-@pytest.mark.parametrize("time", [None, "when"])
-def test_a_fold_of_the_trees_sees_neither_its_links_nor_later_ones(time):
-    task = trial_of(dataset(time=time), "trees").training_task
+@pytest.mark.parametrize(("time", "relations"), [(None, 1), ("when", 1), ("when", 2)])
+def test_a_fold_of_the_trees_sees_neither_its_links_nor_later_ones(time, relations):
+    data = dataset(time=time, type="knows")
+    if relations == 2:
+        owes = {"path": write("owes.csv", "source,target\n0,1\n"), "directed": True}
+        data["edges"] = [data["edges"], owes | {"type": "owes"}]
+        data["task"] = TASK | {"relation": "knows"}
+    task = trial_of(data, "trees").training_task
     times = task.split.times if time else np.zeros(len(task.pairs))
     when = dict(zip(map(frozenset, task.pairs.tolist()), times, strict=True))
     folds = list(link_trees._folds(task, 0))
@@ -115,7 +120,7 @@ def test_a_fold_of_the_trees_sees_neither_its_links_nor_later_ones(time):
         seen = set(map(frozenset, edges.pairs().tolist()))
         assert answers
         assert not answers & seen
-        assert not time or max(map(when.get, seen)) < min(map(when.get, answers))
+        assert not time or max(when.get(link, 0) for link in seen) < min(map(when.get, answers))
 
 
 @pytest.mark.parametrize(("model", "sampler"), [("trees", "full"), ("ncn", "masked")])
@@ -142,6 +147,20 @@ def test_directed_and_bipartite_links_are_learned(model, sampler, kind):
         for choice in ((model, sampler), ("popularity",))
     ]
     assert scores[0] > scores[1] + 0.1
+
+
+def test_the_trees_give_a_far_pair_odds_as_low_as_its_own():
+    """Three in ten links are at random, and no path or feature retrieves those."""
+    count = 3000
+    edges = friends(count)[1]
+    random = np.random.default_rng(0)
+    strays = random.random(len(edges)) < 0.3
+    edges.loc[strays, "target"] = random.integers(count, size=strays.sum())
+    model = {"name": "trees", "learning_rate": 0.3, "rounds": 40, "examples": 100_000}
+    outputs = fitted_outputs(trial_of(dataset(edges), model), "train-0", np.arange(count))
+    chances = pair_outputs(outputs, random.integers(count, size=(2000, 2))).sigmoid()
+    in_a_fold = 0.85 / link_trees.FOLDS * strays.sum() / (count**2 / 2)
+    assert in_a_fold / 5 < chances.median() < 5 * in_a_fold
 
 
 def test_auto_from_tables_to_lists():

@@ -8,7 +8,7 @@ import pytest
 import torch
 import yaml
 from support.graphs import assert_close, assert_same_function
-from support.studies import plan_of, write_study
+from support.studies import jobs_of, plan_of, write_study
 from support.tables import write
 from support.trials import fitted_outputs
 from support.typed import purchase_dataset, purchases, trial_of
@@ -79,6 +79,25 @@ def test_ease_is_a_ridge_regression_of_each_item_on_the_others(users):
     assert_close(scores[histories == 0], (histories @ b)[histories == 0])
 
 
+def test_ease_reads_the_last_rating_of_its_own_relation_alone():
+    table = ratings()
+    earlier = table[table.stars == 1].assign(when=lambda rows: rows.when - 1000)
+    repeated = dataset(pd.concat([earlier] * 3 + [table]))
+    wished = {"path": write("wished.csv", "user,item\nu1,000\n"), "type": "wished"}
+    repeated["edges"].append(wished | {"source_type": "user", "target_type": "item"})
+    repeated["edges"][0]["type"] = "rated"
+    repeated["task"] = TASK | {"relation": "rated"}
+    trial = trial_of(repeated, "ease")
+    trial.fit()
+    updated = trial.estimator.updated(trial.task, trial.evaluation_view)
+    plain = trial_of(
+        dataset(table), {"name": "ease", "penalties": [updated.state.metadata["penalty"]]}
+    )
+    plain.fit()
+    expected = plain.estimator.updated(plain.task, plain.evaluation_view)
+    assert_close(updated.state.arrays["core"], expected.state.arrays["core"])
+
+
 def test_ials_reaches_a_minimum_and_solves_a_query_exactly():
     model = {"name": "ials", "penalties": [2], "embedding": 4, "rounds": 200, "confidence": 3}
     trial, scores, histories, x = fitted(model, 60)
@@ -146,6 +165,8 @@ class TestAuto:
         users = model.predictions.query("split == 'test'").source.nunique()
         for words in (f"the lists of {users} users", "Listing the most popular gets", "Film "):
             assert words in page
+        assert "1,920 / 240 / 240 training / validation / test edges" in page
+        assert "Ignoring the edges" not in page
 
     def test_a_new_users_list_follows_the_whole_history_and_not_a_last_bad_rating(self, model):
         history = {"userId": "new", "filmId": [0, 4, 8, 1], "rating": [5, 5, 5, 1]}
@@ -174,6 +195,15 @@ class TestAuto:
             assert (lists["rank"][99] <= 8) == is_fan if 99 in lists.index else not is_fan
         assert "Sequel" in model.recommend(["u2"], nodes=new).title.tolist()
 
+    def test_an_unknown_item_without_columns_counts_for_nothing(self, model, caplog):
+        rows = pd.DataFrame({"userId": "new", "filmId": [0, 777], "rating": [1, 5], "step": 0})
+        for history in (rows, rows[1:]):
+            assert model.recommend(edges=history).fallback.all()
+        assert "such as '777'" in caplog.text
+        users = [f"u{n}" for n in range(8)]
+        lists = model.recommend(users, edges=rows)
+        assert lists["item"].tolist() == model.recommend(users)["item"].tolist()
+
     def test_the_training_rows_again_change_nothing(self, model):
         rows = (
             ratings(200)
@@ -188,6 +218,8 @@ class TestAuto:
             model.recommend(items=[77])
         with pytest.raises(GraphmillError, match="Did you mean 'genre'"):
             model.recommend(["u1"], show="genres")
+        with pytest.raises(GraphmillError, match="lists of ids"):
+            model.recommend(12)
 
 
 def proposed(edges, nodes=None, **keys):
@@ -264,3 +296,5 @@ def test_auto_asks_by_history_and_a_listed_model_by_the_latest_item():
     assert queries(["ease"], "recommend") == {"latest"}
     with pytest.raises(GraphmillError, match="`auto` needs `query: history`"):
         queries(["auto"], {"name": "recommend", "query": "latest"})
+    study = write_study(models=["ease", "ials", "reranker"], dataset={"from": "generated-shop"})
+    assert not jobs_of(plan_of(study), "ensemble")

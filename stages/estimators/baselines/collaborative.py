@@ -4,16 +4,17 @@ import time
 from abc import abstractmethod
 from collections.abc import Iterator
 from copy import copy
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from scipy import sparse
 
 from graphmill.estimators.base import BaseEstimator, State
+from graphmill.graph.record import Role
 from graphmill.graph.view import View
-from graphmill.ranking.preferences import preferences_in
 from graphmill.storage.artifact import Arrays
 from graphmill.tasks.base import BaseTask
+from graphmill.tasks.histories import HistoryTask
 
 
 class Collaborative(BaseEstimator):
@@ -26,12 +27,12 @@ class Collaborative(BaseEstimator):
         """The arrays of a state for each penalty, from the (users, items) preferences."""
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
-        metadata = {"ends": task.metadata.ends, "liked": task.input.settings.liked}
+        metadata = {"ends": task.metadata.ends}
         self.state = State(metadata=metadata)
         penalties = self.settings.penalties
         everyone = np.arange(evaluation.edges.node_count)
         tried = []
-        solutions = self.solved(self.liking(task.input.view), penalties)
+        solutions = self.solved(self._liking(task, task.split.roles == Role.TRAIN), penalties)
         for penalty, arrays in zip(penalties, solutions, strict=True):
             self.state = State(arrays, metadata | {"penalty": penalty})
             tried.append((task.validate(self.predict(evaluation, everyone))[1], self.state))
@@ -40,9 +41,10 @@ class Collaborative(BaseEstimator):
                 break
         self.state = tried[0][1]
 
-    def updated(self, view: View) -> Self:
+    def updated(self, task: BaseTask, view: View) -> Self:
+        liking = self._liking(task, np.ones(len(task.split.roles), bool))
         estimator = copy(self)
-        (arrays,) = self.solved(self.liking(view), [self.state.metadata["penalty"]])
+        (arrays,) = self.solved(liking, [self.state.metadata["penalty"]])
         estimator.state = State(arrays, self.state.metadata)
         return estimator
 
@@ -51,8 +53,8 @@ class Collaborative(BaseEstimator):
         """The users and the items."""
         return [range(*end) for end in self.state.metadata["ends"]]
 
-    def liking(self, view: View) -> sparse.csr_array:
-        """(users, items)."""
+    def _liking(self, task: BaseTask, rows: np.ndarray) -> sparse.csr_array:
+        """(users, items), from the rows of a mask."""
         users, items = self.ends
-        matrix = preferences_in(view, users, items, self.state.metadata["liked"])
+        matrix = cast(HistoryTask, task).preferences(rows)
         return matrix[users.start : users.stop, items.start : items.stop]

@@ -44,7 +44,7 @@ class Estimator(BaseEstimator):
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         return Outputs(torch.from_numpy(vectors / np.maximum(lengths, 1e-12)))
 
-    def updated(self, view: View) -> Self:
+    def updated(self, task: BaseTask, view: View) -> Self:
         estimator = copy(self)
         estimator.state = State({"vectors": self._vectors(view)})
         return estimator

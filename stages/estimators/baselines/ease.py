@@ -19,7 +19,7 @@ from graphmill.graph.view import View
 from graphmill.ranking.products import Product
 from graphmill.ranking.queries import chunks, marked
 from graphmill.settings.model import EstimatorSettings
-from graphmill.storage.artifact import Arrays
+from graphmill.storage.artifact import Arrays, nested
 from graphmill.tasks.base import Outputs
 
 
@@ -39,7 +39,7 @@ class Settings(EstimatorSettings):
 
 
 class Estimator(Collaborative):
-    """Its `core` is H for some `items`, or else (X Xᵀ + λI)⁻¹. Its `diagonal` is 1 − H_jj."""
+    """Its `core` is H for some `items`, or (X Xᵀ + λI)⁻¹ beside `x`. `diagonal` is 1 − H_jj."""
 
     def solved(self, liking: sparse.csr_array, penalties: list[float]) -> Iterator[Arrays]:
         counts = np.bincount(liking.indices, minlength=liking.shape[1])
@@ -52,7 +52,9 @@ class Estimator(Collaborative):
             factor = torch.linalg.cholesky(gram + ridge * torch.eye(len(gram)))
             inverse = torch.cholesky_inverse(factor).contiguous().numpy()
             if by_users:
-                yield {"core": inverse, "diagonal": 1 - _quadratic_forms(x.T.tocsr(), inverse)}
+                diagonal = 1 - _quadratic_forms(x.T.tocsr(), inverse)
+                parts = {"data": x.data, "indices": x.indices, "indptr": x.indptr}
+                yield {"core": inverse, "diagonal": diagonal} | nested("x", parts)
             else:
                 h = np.eye(len(items), dtype=np.float32) - ridge * inverse
                 yield {"core": h, "diagonal": ridge * inverse.diagonal(), "items": items}
@@ -65,7 +67,8 @@ class Estimator(Collaborative):
         left = marked(places, (view.edges.node_count, len(chosen)))
         right = sparse.diags_array(1 / arrays["diagonal"]) @ left.T
         if "items" not in arrays:
-            x = self.liking(view)
+            parts = arrays["x/data"], arrays["x/indices"], arrays["x/indptr"]
+            x = sparse.csr_array(parts, tuple(map(len, self.ends)), copy=True)
             left = left @ x.T
             right = x @ right
         scorer = Product([left, arrays["core"], sparse.csr_array(right)])

@@ -51,7 +51,8 @@ class Estimator(Collaborative):
             items = 0.1 * random.standard_normal((liking.shape[1], settings.embedding), np.float32)
             for _ in range(settings.rounds):
                 for rows, own, other in ((liking, users, items), (by_item, items, users)):
-                    _solve(rows, own, other, settings.confidence, penalty, TRAINING_STEPS)
+                    gram = _gram(other, penalty)
+                    _solve(rows, own, other, gram, settings.confidence, TRAINING_STEPS)
             yield {"users": users, "items": items}
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
@@ -70,7 +71,7 @@ class FoldingIn(Nearest):
 
     def __init__(self, vectors: np.ndarray, confidence: float, penalty: float) -> None:
         super().__init__(vectors)
-        self._loss = confidence, penalty
+        self._loss = _gram(vectors, penalty), confidence
 
     def embedded(self, queries: Queries) -> np.ndarray:
         solved = np.zeros((queries.size, self.vectors.shape[1]), np.float32)
@@ -78,16 +79,19 @@ class FoldingIn(Nearest):
         return solved
 
 
+def _gram(vectors: np.ndarray, penalty: float) -> np.ndarray:
+    return vectors.T @ vectors + np.float32(penalty) * np.eye(vectors.shape[1], dtype=np.float32)
+
+
 def _solve(
     rows: sparse.csr_array,
     own: np.ndarray,
     other: np.ndarray,
+    gram: np.ndarray,
     confidence: float,
-    penalty: float,
     steps: int,
 ) -> None:
     """Improve each row's vector in `own`, with those of the columns in `other` fixed."""
-    gram = other.T @ other + np.float32(penalty) * np.eye(other.shape[1], dtype=np.float32)
     extra = (confidence * np.abs(rows.data)).astype(np.float32)
     pulls = (1 + extra) * (rows.data > 0)
     structure = rows.indptr.astype(np.int64), rows.indices.astype(np.int32)

@@ -13,7 +13,11 @@ from graphmill.tasks.splits.pairs import PairSplit
 
 
 def divide(
-    graph: Graph, split: SplitSettings, views: list[tuple[str, str]], relation: str | None = None
+    graph: Graph,
+    split: SplitSettings,
+    views: list[tuple[str, str]],
+    relation: str | None = None,
+    next_item: bool = True,
 ) -> tuple[Arrays, SplitMetadata]:
     edges = PairSplit(graph, relation, split)
     if edges.relation.source == edges.relation.destination or edges.relation.directed:
@@ -29,7 +33,7 @@ def divide(
         roles = edges.roles(number)
         order = np.lexsort([*sequence, roles, users])
         asked = roles[order][next_items(edges.pairs[order])]
-        if empty := [role for role in PARTS if role not in asked]:
+        if next_item and (empty := [role for role in PARTS if role not in asked]):
             raise GraphmillError(
                 f"No {empty[0].name.lower()} edge of '{edges.name}' follows another of the same "
                 f"{edges.relation.source}, so there is no next item to predict. Give more edges."

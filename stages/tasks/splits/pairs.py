@@ -30,6 +30,12 @@ def sorted_events(graph: Graph, name: str) -> Events:
     return events.take(np.lexsort([*times, pair_keys(events.pairs(), ordered)]))
 
 
+TIES = (
+    " Edges of the same time stay together, so the `time` may be too coarse. Without it "
+    "(--time none) the split is by chance."
+)
+
+
 class PairSplit:
     """Divides the `examples` of the relation `name`, or of the only one.
 
@@ -88,7 +94,7 @@ class PairSplit:
         roles[chosen] = Role.TRAIN + cuts.searchsorted(moments, "right")[places]
         for role in PARTS:
             if role not in roles:
-                ties = "" if self.times is None else " Edges of the same time stay together."
+                ties = "" if self.times is None else TIES
                 raise GraphmillError(
                     f"The split leaves no {role.name.lower()} edges among the {len(moments):,} of "
                     f"'{self.name}'.{ties} Give more edges, or other shares under `split`."
