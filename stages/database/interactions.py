@@ -19,7 +19,7 @@ from graphmill.tables.layout import plain
 from graphmill.tables.numbers import spells_numbers
 from graphmill.tables.proposal import edges_of_one_type, feature_columns, read_as
 from graphmill.tables.sources import EdgeSource, NodeSource, node_source
-from graphmill.tables.table import Table
+from graphmill.tables.table import Column, Table
 from graphmill.tables.vocabulary import (
     COUNT,
     ENTITY,
@@ -97,7 +97,7 @@ def _with_columns(
     taken = [table.find(name) for name in (file.source, file.target, file.weight) if name]
     time = _time(table, taken) if time is None else None if time == "none" else table.find(time)
     amounts = f"{WEIGHT}|{RATING}|{COUNT}" if recommends else WEIGHT
-    weights = [name for name in called(amounts, table.named) if spells_numbers(table[name])]
+    weights = [name for name in called(amounts, table.named) if _mostly_numbers(table[name])]
     weight = table.find(file.weight) if file.weight else next(iter(weights), None)
     others = [name for name in table.named if name not in (time, weight)]
     if file.source and file.target:
@@ -106,6 +106,11 @@ def _with_columns(
         source, target = _ends(table, ids, others)
     found = {"source": source, "target": target, "time": time, "weight": weight}
     return file.model_copy(update=found | read_as(table))
+
+
+def _mostly_numbers(column: Column) -> bool:
+    """So that one bad cell among ratings is refused, and does not turn them all into likes."""
+    return spells_numbers(column) or bool(column.matches(r".*\d.*").mean() > 0.9)
 
 
 def _time(table: Table, taken: list[str]) -> str | None:

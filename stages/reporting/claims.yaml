@@ -162,8 +162,8 @@
   source: Ying et al. 2018
   protocol: >-
     Hit rate at 10, split by time. The published figures are hit rates on Pinterest. On MovieLens a user
-    rates films of every kind, so that walks tell little, and a hard negative is often a film that
-    comes next. The generated boards keep to narrow topics, as the paper's do.
+    rates films of every kind, so the next one is seldom among a film's neighbours, and random
+    negatives stay hard. The generated boards keep to narrow topics, as the paper's do.
   shared: {study: recommend}
   cases:
     - name: Importance pooling against the mean, on MovieLens

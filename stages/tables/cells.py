@@ -13,12 +13,16 @@ from graphmill.settings.tables import Kind
 from graphmill.tables.features import encode, fit_encoders, stacked
 from graphmill.tables.table import Table
 
+# The column of the rows' numbers in their file. A table's own names have no space at either end.
+ROW = " row"
+
 
 def kept_cells(table: Table, kinds: dict[str, Kind]) -> pa.Table:
     """Those columns. Their kinds, and how the table is to be read, are the schema's metadata."""
     reading = {key: value for key, value in vars(table).items() if key not in ("content", "rows")}
     metadata = {"kinds": json.dumps(kinds), "reading": json.dumps(reading)}
-    return table.content.select(list(kinds)).replace_schema_metadata(metadata)
+    cells = table.content.select(list(kinds)).append_column(ROW, pa.array(table.rows, pa.int32()))
+    return cells.replace_schema_metadata(metadata)
 
 
 def texts_of(table: Table, names: Iterable[str]) -> pa.Table | None:
@@ -35,7 +39,8 @@ def refitted(
     Those of any outcomes have seen the rows of the mask `settled`.
     """
     metadata = cells.schema.metadata
-    table = Table(content=cells, rows=np.arange(len(nodes)), **json.loads(metadata[b"reading"]))
+    reading = json.loads(metadata[b"reading"])
+    table = Table(content=cells.drop_columns(ROW), rows=cells[ROW].to_numpy(), **reading)
     kinds = json.loads(metadata[b"kinds"])
     outcomes = {name: kinds.pop(name) for name in nodes.outcomes}
     encoders = fit_encoders(table, kinds, shown)

@@ -276,6 +276,7 @@ def test_init_finds_the_liked_rating_and_the_end_that_a_node_table_describes():
         ("user,item\na,b\n", {"show": ["title"]}, "is about a node table"),
         ("user,item\na,b\n", {"metric": "accuracy"}, "--metric"),
         ("user,item\n", {}, "has no rows"),
+        ("user,item,rating\na,b,4\nc,b,about 3\n", {}, "row 3, column 'rating'"),
     ],
 )
 def test_init_asks(edges, keys, message):
