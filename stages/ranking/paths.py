@@ -14,10 +14,11 @@ most like u. A node that is a hub passes nothing on.
 """
 
 import numpy as np
+from numba import get_num_threads, prange
 from scipy import sparse
 
 from graphmill.graph.record import Adjacency
-from graphmill.ops.cpu.jit import inlined, kernel
+from graphmill.ops.cpu.jit import inlined, kernel, parallel_kernel
 from graphmill.ranking.lists import empty_lists
 from graphmill.ranking.queries import Catalogue, Queries
 
@@ -31,6 +32,8 @@ FRONTIER = 48
 HUB = 10_000
 FORWARDS = 1
 BACKWARDS = 2
+# A CSR's `indptr` and `indices`, and each entry's directions and its chance in a walk.
+PathGraph = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class Paths:
@@ -57,7 +60,7 @@ class Paths:
             directions.data.astype(np.int8),
             chances.astype(np.float32),
         )
-        self._sums = np.zeros((edges.node_count, COLUMNS), np.float32)
+        self._sums = np.zeros((get_num_threads(), edges.node_count, COLUMNS), np.float32)
 
     def candidates(self, queries: Queries, catalogue: Catalogue, count: int) -> sparse.csr_array:
         """(q, n): up to twice `count` items for each query, and usually about that many."""
@@ -65,7 +68,8 @@ class Paths:
         lists = empty_lists(queries.size, bounds[-1])
         known = queries.known.indptr.astype(np.int64), queries.known.indices.astype(np.int32)
         sources = queries.nodes.astype(np.int32)
-        _retrieve(*self._graph, self._sums, sources, *known, catalogue.places, bounds, lists.items)
+        places = catalogue.places
+        _retrieve_all(self._graph, self._sums, sources, *known, places, bounds, lists.items)
         return lists.as_matrix(len(self.degrees))
 
     def columns(
@@ -76,15 +80,52 @@ class Paths:
         A peak is the largest value among the nodes that are no neighbours of the source.
         """
         entries = asked.indptr.astype(np.int64), asked.indices.astype(np.int32)
-        return _read(*self._graph, self._sums, sources.astype(np.int32), *entries)
+        columns = np.empty((asked.nnz, COLUMNS), np.float32)
+        peaks = np.zeros((len(sources), COLUMNS), np.float32)
+        _read_all(self._graph, self._sums, sources.astype(np.int32), *entries, columns, peaks)
+        return columns, peaks
+
+
+@parallel_kernel
+def _retrieve_all(
+    graph: PathGraph,
+    sums: np.ndarray,
+    sources: np.ndarray,
+    known_indptr: np.ndarray,
+    known: np.ndarray,
+    places: np.ndarray,
+    bounds: np.ndarray,
+    items: np.ndarray,
+) -> None:
+    for thread in prange(len(sums)):
+        first = len(sources) * thread // len(sums)
+        last = len(sources) * (thread + 1) // len(sums)
+        own = sources[first:last]
+        _retrieve(
+            graph, sums[thread], own, known_indptr[first:], known, places, bounds, items[first:]
+        )
+
+
+@parallel_kernel
+def _read_all(
+    graph: PathGraph,
+    sums: np.ndarray,
+    sources: np.ndarray,
+    asked_indptr: np.ndarray,
+    asked: np.ndarray,
+    columns: np.ndarray,
+    peaks: np.ndarray,
+) -> None:
+    for thread in prange(len(sums)):
+        first = len(sources) * thread // len(sums)
+        last = len(sources) * (thread + 1) // len(sums)
+        own = sources[first:last]
+        _read(graph, sums[thread], own, asked_indptr[first:], asked, columns, peaks[first:])
 
 
 @kernel
 def _retrieve(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    directions: np.ndarray,
-    chances: np.ndarray,
+    graph: PathGraph,
     sums: np.ndarray,
     sources: np.ndarray,
     known_indptr: np.ndarray,
@@ -98,7 +139,7 @@ def _retrieve(
     barred_for = np.full(len(sums), -1, np.int32)
     values = np.empty(items.shape[1], np.float32)
     for query, source in enumerate(sources):
-        count = _spread(indptr, indices, directions, chances, source, sums, reached, is_reached)
+        count = _spread(graph, source, sums, reached, is_reached)
         barred_for[known[known_indptr[query] : known_indptr[query + 1]]] = query
         values[:] = 0
         own = items[query]
@@ -111,21 +152,19 @@ def _retrieve(
 
 @kernel
 def _read(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    directions: np.ndarray,
-    chances: np.ndarray,
+    graph: PathGraph,
     sums: np.ndarray,
     sources: np.ndarray,
     asked_indptr: np.ndarray,
     asked: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    columns = np.empty((len(asked), COLUMNS), np.float32)
-    peaks = np.zeros((len(sources), COLUMNS), np.float32)
+    columns: np.ndarray,
+    peaks: np.ndarray,
+) -> None:
+    indptr = graph[0]
     reached = np.empty(len(sums), np.int32)
     is_reached = np.zeros(len(sums), np.bool_)
     for query, source in enumerate(sources):
-        count = _spread(indptr, indices, directions, chances, source, sums, reached, is_reached)
+        count = _spread(graph, source, sums, reached, is_reached)
         for entry in range(asked_indptr[query], asked_indptr[query + 1]):
             for column in range(COLUMNS):
                 columns[entry, column] = sums[asked[entry], column]
@@ -134,21 +173,18 @@ def _read(
             for column in range(COLUMNS):
                 peaks[query, column] = max(peaks[query, column], sums[node, column])
         _clear(sums, reached, is_reached, count)
-    return columns, peaks
 
 
 @kernel
 def _spread(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    directions: np.ndarray,
-    chances: np.ndarray,
+    graph: PathGraph,
     u: int,
     sums: np.ndarray,
     reached: np.ndarray,
     is_reached: np.ndarray,
 ) -> int:
     """Add the paths from u to `sums`, which are 0. Returns how many nodes it has `reached`."""
+    indptr, indices, directions, chances = graph
     count = _reach(u, reached, is_reached, 0)
     for first in range(indptr[u], indptr[u + 1]):
         count = _reach(indices[first], reached, is_reached, count)

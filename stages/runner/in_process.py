@@ -52,7 +52,7 @@ def run_in_process(
             progress = Progress(done, len(jobs), title(job, folder))
             on_progress(progress)
             with _log_to(on_progress, progress):
-                _run(job)
+                _run(job, resources.threads(job, plan.jobs))
     on_progress(Progress(len(jobs), len(jobs)))
     return folder / paths.REPORT_FOLDER.format(study=plan.names[0])
 
@@ -80,11 +80,11 @@ def _is_newer(path: str, other: str) -> bool:
     return Path(path).stat().st_mtime_ns > Path(other).stat().st_mtime_ns
 
 
-def _run(job: Job) -> None:
+def _run(job: Job, threads: int) -> None:
     """Run it with the threads and the arithmetic that it would have in a process of its own."""
     # A limit on threads reaches only the libraries that are loaded.
     stage, *_ = [import_module(f"graphmill.{name}") for name in (job.stage, *job.modules)]
-    threads = min(resources.threads(job), numba.config.NUMBA_NUM_THREADS)
+    threads = min(threads, numba.config.NUMBA_NUM_THREADS)
     with _threads(threads), _subnormals(flushed=job.stage in NETWORK_STAGES):
         stage.run(job)
 

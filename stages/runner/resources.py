@@ -1,5 +1,6 @@
 """What a job asks of the machine, from the size of what it reads."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from graphmill.storage.digests import part_files
@@ -9,13 +10,16 @@ INTERPRETER_MB = 1000
 # Megabytes of memory for each one read, where a stage differs from the usual.
 USUAL_COPIES = 4
 COPIES = {"ingest": 8, "split": 1, "cluster": 8, "hag": 16, "report": 1, "portfolio": 1}
-# Below this, a step is too short to share among threads, and cores are better spent on more jobs.
+# Below this, cores are better spent on more jobs than on threads.
 THREADED_MB = 500
+# Below this, threads cannot make up for the warm start that a job loses with them.
+ALONE_MB = 4
 MOST_THREADS = 16
 THREADED_STAGES = (
     "precompute",
     "search",
     "train",
+    "ensemble",
     "refit",
     "importance",
     "mapreduce",
@@ -24,9 +28,31 @@ THREADED_STAGES = (
 )
 
 
-def threads(job: Job) -> int:
-    threaded = job.stage in THREADED_STAGES and _megabytes(job) >= THREADED_MB
+def threads(job: Job, jobs: Mapping[str, Job]) -> int:
+    """`jobs` are all of its plan, by their first output. The machine's load has no say."""
+    if job.stage not in THREADED_STAGES:
+        return 1
+    size = _megabytes(job)
+    threaded = size >= THREADED_MB or (size >= ALONE_MB and runs_alone(job, jobs))
     return max(_workers(job), MOST_THREADS if threaded else 1)
+
+
+def runs_alone(job: Job, jobs: Mapping[str, Job]) -> bool:
+    """Whether each other job of any length must come before it or after it."""
+    before = {job.output}
+    after = {job.output}
+    for output, other in reversed(list(jobs.items())):
+        if output in before:
+            before.update(other.inputs.values())
+    for output, other in jobs.items():
+        if not after.isdisjoint(other.inputs.values()):
+            after.add(output)
+    return all(_is_brief(jobs[output]) for output in jobs.keys() - before - after)
+
+
+def _is_brief(job: Job) -> bool:
+    is_yardstick = job.stage == "train" and job.settings["model"]["name"] == "constant"
+    return is_yardstick or job.stage in ("manifest", "report")
 
 
 def memory_mb(job: Job, attempt: int) -> int:

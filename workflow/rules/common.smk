@@ -96,7 +96,9 @@ def gpus_of(output):
 
 # In these three, the argument `input` makes Snakemake ask again once the inputs exist.
 def threads_of(output):
-    return lambda wildcards, input: allowance.threads(planned(output, wildcards))
+    return lambda wildcards, input: allowance.threads(
+        planned(output, wildcards), PLAN.jobs
+    )
 
 
 def memory_of(output):
