@@ -24,8 +24,9 @@ FANOUT = (15, 10)
 BATCH = 1024
 WALK_STEPS = 20
 BATCH_PARTS = 64
+DEEP_DROPOUT = 0.2
 FEWEST_CALLS = 3
-SECONDS = 0.7
+SECONDS = 0.5
 
 
 class Part(NamedTuple):
@@ -63,9 +64,10 @@ def _widths(*datasets: str) -> list[Part]:
 CASES = {
     "aggregate": Case("aggregate", _widths("tolokers", "amazon-computers", "large"), 1e-4),
     "aggregate_ordered": Case("aggregate_ordered", _widths("large"), 1e-4),
-    "aggregate_both_ordered": Case("aggregate", _widths("ordered"), 1e-4),
+    "aggregate_both_ordered": Case("aggregate", _widths("ordered")[::2], 1e-4),
     "gcn_cora": Case("gcn_cora", [Part("cora", "gcn")], 0.04),
     "gcn_step": Case("gcn_step", [Part("tolokers", "gcn")], 1e-4),
+    "deep_step": Case("deep_step", [Part("tolokers", "sage")], 0.1),
     "gat_step": Case("gat_step", [Part("tolokers", "gat")], 1e-4),
     "neighbor_sampling": Case("neighbor_sampling", [Part("medium", "sage")], 0),
     "walks": Case("walks", [Part("medium", "sage")], 0.02),
@@ -90,13 +92,12 @@ def _resident_mb(field: str) -> float:
     return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1000
 
 
-def _extra_mb(call: Call) -> float:
-    """The most memory that one call adds. It takes Linux and glibc."""
+def _with_extra_mb(call: Call) -> tuple[Any, float]:
+    """A call's result, and the most memory that it adds. It takes Linux and glibc."""
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before = _resident_mb("VmRSS")
-    call()
-    return _resident_mb("VmHWM") - before
+    return call(), _resident_mb("VmHWM") - before
 
 
 def measure(case: Case, part: Part, ways: Ways) -> Iterator[dict[str, Any]]:
@@ -105,8 +106,9 @@ def measure(case: Case, part: Part, ways: Ways) -> Iterator[dict[str, Any]]:
         # The second call's result shows the effect of the first one's gradients.
         check = summary(case.work, part, call())
         warming = time.perf_counter() - started
-        check += summary(case.work, part, call())
-        extra = _extra_mb(call)
+        result, extra = _with_extra_mb(call)
+        check += summary(case.work, part, result)
+        del result
         times = list[float]()
         while len(times) < FEWEST_CALLS or sum(times) < SECONDS:
             start = time.perf_counter()

@@ -38,11 +38,15 @@ def fastest(rows: Rows) -> Rows:
 
 
 def compared(ours: Rows, peers: Rows) -> Row:
-    """Geometric means over the parts."""
+    """Geometric means over the parts, and the ratio on the weakest."""
     case = ours[0]["case"]
     leaders = fastest(peers)
     peer_ms, ours_ms = (geometric_mean(row["ms"] for row in rows) for rows in (leaders, ours))
     names = " or ".join(sorted({row["way"].partition(",")[0] for row in leaders}))
     ratio = peer_ms / ours_ms
-    print(f"{case:24} {names:12} {peer_ms:9.2f} {ours_ms:9.2f} {ratio:7.2f}", flush=True)
-    return {"case": case, "peer": names, "peer_ms": peer_ms, "ours_ms": ours_ms, "ratio": ratio}
+    lowest = min(peer["ms"] / own["ms"] for peer, own in zip(leaders, ours, strict=True))
+    print(
+        f"{case:24} {names:14} {peer_ms:9.2f} {ours_ms:9.2f} {ratio:6.2f} {lowest:6.2f}", flush=True
+    )
+    times = {"peer_ms": peer_ms, "ours_ms": ours_ms}
+    return {"case": case, "peer": names} | times | {"ratio": ratio, "lowest_ratio": lowest}

@@ -15,7 +15,16 @@ import torch
 import with_graphmill
 from cases import Call, Case, Part, Ways, measure
 from comparison import Rows, compared, medians, require_agreement
-from peers import Given, Symmetric, cora_ways, ends, full_batch, gat_layers, gcn_weights, two_layers
+from peers import (
+    Given,
+    Symmetric,
+    cora_recipe,
+    ends,
+    full_batch,
+    gat_layers,
+    gcn_weights,
+    two_layers,
+)
 from torch import Tensor
 from torch.nn import functional
 from torch_geometric.nn import GATConv, SimpleConv
@@ -78,8 +87,17 @@ def _propagations(given: Given) -> dict[str, Any]:
 
 
 def their_gcn_cora(part: Part) -> Ways:
-    for way, propagate in _propagations(given := _given(part)).items():
-        yield from ((f"{way}, {name}", call) for name, call in cora_ways(given, propagate))
+    given = _given(part)
+    x = given["x"].to_sparse_csr()
+    columns = x.col_indices()
+    starts = x.crow_indices()[:-1]
+
+    def bagged(values: Tensor, w: Tensor) -> Tensor:
+        return functional.embedding_bag(columns, w, starts, mode="sum", per_sample_weights=values)
+
+    for way, propagate in _propagations(given).items():
+        yield f"{way}, CSR features", cora_recipe(given, propagate)
+        yield f"{way}, embedding bag", cora_recipe(given, propagate, bagged)
 
 
 def their_gcn_step(part: Part) -> Ways:

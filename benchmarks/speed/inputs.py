@@ -4,8 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
+import numba
 import numpy as np
-from cases import CASES, FOLDER, Part
+import torch
+from cases import CASES, FOLDER, THREADS, Part
 
 from graphmill.estimators.base import Context
 from graphmill.estimators.network import NetworkEstimator
@@ -14,6 +16,7 @@ from graphmill.estimators.trial import Trial, open_trial
 from graphmill.graph.record import Role
 from graphmill.graph.scaling import unit_rows
 from graphmill.ops.cpu.order import local_groups
+from graphmill.runner import resources
 from graphmill.study.plan import Plan
 from graphmill.study.resolve import load_study
 from graphmill.training.devices import choose_device
@@ -23,10 +26,14 @@ STUDY = Path(__file__).with_name("study.yaml")
 
 
 def trial_of(part: Part) -> Trial:
+    """From now on, this process has the threads that the job would get if it ran alone."""
     study = load_study(STUDY)
     own = [c for c in study.configurations if (c.problem.name, c.model_name) == part[:2]]
     plan = Plan([replace(study, configurations=own)])
     job = plan.jobs[plan.outputs("train")[0]]
+    threads = min(THREADS, resources.threads(job, plan.jobs))
+    numba.set_num_threads(threads)
+    torch.set_num_threads(threads)
     return open_trial(job.inputs, job.settings, Context(0, choose_device(job.settings["device"])))
 
 
@@ -40,6 +47,7 @@ def arrays_of(trial: Trial) -> dict[str, Any]:
     view = trial.view("whole")
     task = trial.task
     x = unit_rows(view.features) if trial.estimator.settings.unit_features else view.features
+    membership = view.outputs_of(trial.transforms()).get("parts", {}).get("parts", np.zeros(1, int))
     return weights_of(trainer_of(trial).network) | {
         "indptr": view.edges.indptr,
         "indices": view.edges.indices,
@@ -47,7 +55,8 @@ def arrays_of(trial: Trial) -> dict[str, Any]:
         "labels": task.split.labels.astype(np.int64),
         "train": task.nodes(Role.TRAIN).astype(np.int64),
         "validation": task.nodes(Role.VALIDATION).astype(np.int64),
-        "parts": np.max(view.outputs_of(trial.transforms()).get("parts", {}).get("parts", 0)) + 1,
+        "membership": membership,
+        "parts": membership.max() + 1,
     }
 
 

@@ -1,6 +1,6 @@
 """What the peers share: their first weights, their training loops, and sparse features for Cora."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 Given = dict[str, Tensor]
+# DGL's torch is too old for the fused step on a CPU.
+Adam = partial(torch.optim.Adam, fused=torch.__version__ >= "2.4")
 
 
 class Symmetric(torch.autograd.Function):
@@ -63,7 +65,7 @@ def gat_layers(given: Given, convolution: Any) -> nn.ModuleList:
 
 def epoch(layers: nn.Module, batches: Callable[[], Iterable[tuple[Tensor, Tensor]]]) -> Call:
     """`batches` computes each step's outputs and labels. The call returns the mean loss."""
-    optimiser = torch.optim.Adam(layers.parameters(), lr=0.01)
+    optimiser = Adam(layers.parameters(), lr=0.01)
 
     def call() -> float:
         losses = []
@@ -83,39 +85,38 @@ def full_batch(given: Given, layers: nn.Module, forward: Callable[[Tensor], Tens
     return epoch(layers, lambda: [(forward(given["x"])[train], labels)])
 
 
-def cora_ways(given: Given, propagate: Callable[[Tensor], Tensor]) -> Iterator[tuple[str, Call]]:
-    """Kipf and Welling's recipe around `propagate`, with each of torch's sparse products."""
+def cora_recipe(
+    given: Given,
+    propagate: Callable[[Tensor], Tensor],
+    product: Callable[[Tensor, Tensor], Tensor] | None = None,
+    wrapped: Callable[[Any], Any] = lambda forward: forward,
+) -> Call:
+    """Kipf and Welling's. `product` multiplies the sparse features, given their values, by W."""
     x = given["x"].to_sparse_csr()
     labels = given["labels"]
-    rows = x.crow_indices()
-    columns = x.col_indices()
-    products: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-        "CSR features": lambda v, w: torch.sparse_csr_tensor(rows, columns, v, x.shape) @ w,
-        "embedding bag": lambda v, w: functional.embedding_bag(
-            columns, w, rows[:-1], mode="sum", per_sample_weights=v
-        ),
-    }
+    structure = x.crow_indices(), x.col_indices()
+    values = x.values()
+    times = product or (lambda v, w: torch.sparse_csr_tensor(*structure, v, x.shape) @ w)
 
-    def fit(product: Callable[[Tensor, Tensor], Tensor]) -> float:
+    @wrapped
+    def forward(first: Tensor, second: Tensor, training: bool) -> Tensor:
+        h = propagate(times(functional.dropout(values, 0.5, training), first)).relu()
+        return propagate(functional.dropout(h, 0.5, training) @ second)
+
+    def fit() -> float:
         first, second = (given[f"layers.{n}.core.linear.weight"].clone() for n in (0, 1))
-        optimiser = torch.optim.Adam([first.requires_grad_()], lr=0.01, weight_decay=5e-4)
+        optimiser = Adam([first.requires_grad_()], lr=0.01, weight_decay=5e-4)
         optimiser.add_param_group({"params": [second.requires_grad_()], "weight_decay": 0})
-
-        def forward(training: bool, nodes: Tensor) -> Tensor:
-            h = propagate(product(functional.dropout(x.values(), 0.5, training), first)).relu()
-            return propagate(functional.dropout(h, 0.5, training) @ second)[nodes]
-
         for _ in range(200):
             optimiser.zero_grad()
-            output = forward(True, given["train"])
+            output = forward(first, second, True)[given["train"]]
             functional.cross_entropy(output, labels[given["train"]]).backward()
             optimiser.step()
             with torch.no_grad():
-                output = forward(False, given["validation"])
+                output = forward(first, second, False)[given["validation"]]
                 truth = labels[given["validation"]]
                 functional.cross_entropy(output, truth).item()
                 score = (output.argmax(1) == truth).float().mean().item()
         return score
 
-    for name, product in products.items():
-        yield name, partial(fit, product)
+    return fit

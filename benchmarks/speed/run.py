@@ -1,4 +1,4 @@
-"""`make bench`: Graphmill, DGL and PyG in turn on each case, each in a process of its own.
+"""`make bench`: Graphmill, plain torch, DGL and PyG in turn on each case, each in a process of its own.
 
 With names of cases as arguments, it runs those alone and writes no table.
 """
@@ -24,6 +24,7 @@ from graphmill.tables.writing import write_csv
 
 PYTHONS = {
     "graphmill": sys.executable,
+    "torch": sys.executable,
     "dgl": ".peers/dgl/bin/python",
     "pyg": ".peers/pyg/bin/python",
 }
@@ -44,7 +45,7 @@ def measured(case: str, side: str, ways: Collection[str] = ()) -> Rows:
 def contest(case: str) -> tuple[Rows, Rows]:
     """Our rows and the peers'. After the first round, only their fastest ways go on."""
     ours = measured(case, "graphmill")
-    peers = measured(case, "dgl") + measured(case, "pyg")
+    peers = [row for side in ("torch", "dgl", "pyg") for row in measured(case, side)]
     require_agreement(ours, peers, CASES[case].tolerance)
     leaders = fastest(peers)
     for _ in range(ROUNDS - 1):

@@ -17,6 +17,11 @@ experiments:
   - datasets: [tolokers]
     models: [{name: gat, heads: 8, dropout: 0}]
     training: *plain
+  - datasets: [tolokers]
+    models:
+      - {name: sage, depth: 8, input_layer: true, classifier: true, residual: true, normalisation: layer, dropout: 0.2}
+    samplers: [full]
+    training: *plain
   - datasets: [medium]
     models: [{name: sage, dropout: 0}]
     samplers: [neighbor]

@@ -7,7 +7,16 @@ from typing import Any
 import dgl
 import torch
 from cases import BATCH, FANOUT, THREADS, WALK_STEPS, Part, Ways, serve
-from peers import Given, cora_ways, ends, epoch, full_batch, gcn_weights, layer_weights, two_layers
+from peers import (
+    Given,
+    cora_recipe,
+    ends,
+    epoch,
+    full_batch,
+    gcn_weights,
+    layer_weights,
+    two_layers,
+)
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -38,8 +47,7 @@ def _propagation(given: Given) -> Any:
 
 
 def gcn_cora(part: Part) -> Ways:
-    for name, call in cora_ways(given := part.tensors(), _propagation(given)):
-        yield f"DGL, {name}", call
+    yield "DGL", cora_recipe(given := part.tensors(), _propagation(given))
 
 
 def gcn_step(part: Part) -> Ways:
@@ -95,8 +103,6 @@ def sage_epoch(part: Part) -> Ways:
 
     yield "DGL", epoch(layers, steps)
 
-
-aggregate_ordered = aggregate  # a peer keeps the order that it is given
 
 if __name__ == "__main__":
     dgl.utils.set_num_threads(THREADS)

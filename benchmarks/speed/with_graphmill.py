@@ -54,7 +54,7 @@ def gcn_step(part: Part) -> Ways:
     yield "graphmill", lambda: trainer.train(1)
 
 
-gat_step = gcn_step
+deep_step = gat_step = gcn_step
 
 
 def neighbor_sampling(part: Part) -> Ways:

@@ -9,7 +9,7 @@ from cases import BATCH, BATCH_PARTS, FANOUT, WALK_STEPS, Part, Ways, serve
 from peers import (
     Given,
     Symmetric,
-    cora_ways,
+    cora_recipe,
     ends,
     epoch,
     full_batch,
@@ -33,33 +33,17 @@ def _adjacency(given: Given) -> Any:
     return SparseTensor(row=destinations, col=sources, sparse_sizes=(size, size))
 
 
-def _products(matrix: Any) -> dict[str, Any]:
-    csr = partial(Symmetric.apply, matrix.to_torch_sparse_csr_tensor())
-    return {"PyG, torch CSR": csr, "PyG, torch_sparse": matrix.matmul}
-
-
-def aggregate(part: Part) -> Ways:
-    matrix = _adjacency(part.tensors())
-    x, upstream = part.operands(matrix.size(0))
-
-    def call(product: Any) -> tuple[Tensor, ...]:
-        y = product(x)
-        return y, *torch.autograd.grad(y, x, upstream)
-
-    for name, product in _products(matrix).items():
-        yield name, partial(call, product)
+def _propagation(given: Given) -> Any:
+    return partial(Symmetric.apply, gcn_norm(_adjacency(given)).to_torch_sparse_csr_tensor())
 
 
 def gcn_cora(part: Part) -> Ways:
-    for way, product in _products(gcn_norm(_adjacency(given := part.tensors()))).items():
-        for name, call in cora_ways(given, product):
-            yield f"{way}, {name}", call
+    yield "PyG", cora_recipe(given := part.tensors(), _propagation(given))
 
 
 def gcn_step(part: Part) -> Ways:
-    for name, product in _products(gcn_norm(_adjacency(given := part.tensors()))).items():
-        w = gcn_weights(given)
-        yield name, full_batch(given, w, partial(two_layers, product, w))
+    w = gcn_weights(given := part.tensors())
+    yield "PyG", full_batch(given, w, partial(two_layers, _propagation(given), w))
 
 
 def gat_step(part: Part) -> Ways:
@@ -108,7 +92,7 @@ def sage_epoch(part: Part) -> Ways:
     given = part.tensors()
     loader = _loader(given, _data(given, x=given["x"], y=given["labels"]))
 
-    def steps(layers: nn.ModuleList, csr: bool) -> Iterator[tuple[Tensor, Tensor]]:
+    def steps(layers: nn.ModuleList) -> Iterator[tuple[Tensor, Tensor]]:
         for batch in loader:
             h = batch.x
             edges = batch.edge_index
@@ -117,12 +101,11 @@ def sage_epoch(part: Part) -> Ways:
                 # Trimmed to the hops that this layer needs.
                 rows = sum(sizes[: -1 - number])
                 edges = edges[:, : sum(batch.num_sampled_edges[: len(layers) - number])]
-                h = layer((h, h[:rows]), _as_csr(edges, rows, len(h)) if csr else edges)
+                h = layer((h, h[:rows]), _as_csr(edges, rows, len(h)))
                 h = h if number else h.relu()
             yield h, batch.y[: batch.batch_size]
 
-    for name, csr in (("PyG, edge lists", False), ("PyG, CSR", True)):
-        yield name, epoch(layers := _sage(given), partial(steps, layers, csr))
+    yield "PyG", epoch(layers := _sage(given), partial(steps, layers))
 
 
 def _as_csr(edges: Tensor, rows: int, columns: int) -> Any:
@@ -138,19 +121,16 @@ def cluster_epoch(part: Part) -> Ways:
     parts = ClusterData(data, int(given["parts"]), log=False)
     loader = ClusterLoader(parts, batch_size=BATCH_PARTS, shuffle=True)
 
-    def steps(layers: nn.ModuleList, csr: bool) -> Iterator[tuple[Tensor, Tensor]]:
+    def steps(layers: nn.ModuleList) -> Iterator[tuple[Tensor, Tensor]]:
         for batch in loader:
             edges = batch.edge_index
             size = batch.num_nodes
-            edges = _as_csr(edges.flip(0), size, size) if csr else edges
+            edges = _as_csr(edges.flip(0), size, size)
             h = layers[1](layers[0](batch.x, edges).relu(), edges)
             yield h[batch.train], batch.y[batch.train]
 
-    for name, csr in (("PyG, edge lists", False), ("PyG, CSR", True)):
-        yield name, epoch(layers := _sage(given), partial(steps, layers, csr))
+    yield "PyG", epoch(layers := _sage(given), partial(steps, layers))
 
-
-aggregate_ordered = aggregate  # a peer keeps the order that it is given
 
 if __name__ == "__main__":
     serve(globals())

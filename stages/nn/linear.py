@@ -47,6 +47,12 @@ class Linear(nn.Module):
     def forward(self, x: Rows) -> Tensor:
         return self._product(x, self.bias)
 
+    def added_to(self, y: Tensor, x: Rows) -> Tensor:
+        """y + x W + b. BLAS adds into y itself, which spares a pass over the rows."""
+        if isinstance(x, Tensor) and not (self.bf16 or thin.suits(x, self.weight)):
+            return _add_bias(y.addmm_(x, self.weight), self.bias)
+        return y + self(x)
+
     def around(self, mix: Callable[[Tensor], Tensor], x: Rows) -> Tensor:
         """mix(x) W + b for a linear `mix` of rows, which runs on the narrower side of W."""
         inputs, outputs = self.weight.shape

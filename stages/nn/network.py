@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from graphmill.nn.linear import Linear, dropped, top
-from graphmill.nn.normalisations import NORMALISATIONS
+from graphmill.nn.normalisations import NORMALISATIONS, Nonlinearity
 from graphmill.ops.backend import Accelerations
 from graphmill.ops.sparse import Rows
 from graphmill.sampling.block import Block
@@ -102,7 +102,7 @@ ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "tanh": nn.Tanh, "none": nn.Ident
 def nonlinearity(settings: ModelSettings, width: int) -> nn.Module:
     """The normalisation and then the activation."""
     normalisation = NORMALISATIONS[settings.normalisation](width)
-    return nn.Sequential(normalisation, ACTIVATIONS[settings.activation]())
+    return Nonlinearity(normalisation, ACTIVATIONS[settings.activation]())
 
 
 class Layer(nn.Module):
@@ -131,10 +131,12 @@ class Layer(nn.Module):
         kept = dropped(x, self.rate) if self.training and self.rate else x
         arguments = [blocks] if isinstance(self.core, Diffusion) else blocks
         h = self.core(*arguments, kept)
-        if self.after is not None:
-            h = self.after(h)
-        if self.skip is not None:
-            h = h + self.skip(top(x, len(h)))
+        residual = None if self.skip is None else self.skip(top(x, len(h)))
+        if isinstance(self.after, Nonlinearity):
+            h = self.after(h, residual)
+        else:
+            h = h if self.after is None else self.after(h)
+            h = h if residual is None else h + residual
         return h if self.finish is None else self.finish(h)
 
 

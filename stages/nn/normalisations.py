@@ -1,8 +1,13 @@
 """Normalisations of a layer's output: (n, width) → (n, width)."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from graphmill.ops import backend
+from graphmill.ops.activation import BatchNormRelu, LayerNormRelu, column_moments
 
 # The weight of a batch in the running statistics, as in torch's batch normalisation.
 MOMENTUM = 0.1
@@ -17,6 +22,14 @@ class BatchNorm(nn.BatchNorm1d):
             return super().forward(input)
         statistics = (self.running_mean, self.running_var)
         return functional.batch_norm(input, *statistics, self.weight, self.bias, eps=self.eps)
+
+    def observe(self, h: Tensor) -> Tensor:
+        """Take a batch into the running statistics. Returns its own (2, width) mean and 1 / σ."""
+        mean, variance = column_moments(h)
+        cast(Tensor, self.running_mean).lerp_(mean, MOMENTUM)
+        cast(Tensor, self.running_var).lerp_(variance * len(h) / (len(h) - 1), MOMENTUM)
+        cast(Tensor, self.num_batches_tracked).add_(1)
+        return torch.stack([mean, (variance + self.eps).rsqrt()])
 
 
 class UnitLength(nn.Module):
@@ -51,3 +64,17 @@ class PairNorm(nn.Module):
 
 
 NORMALISATIONS = {"none": nn.Identity, "batch": BatchNorm, "layer": nn.LayerNorm, "pair": PairNorm}
+
+
+class Nonlinearity(nn.Sequential):
+    """activation(normalisation(h)) + residual, from those two modules. The usual ones are fused."""
+
+    def forward(self, h: Tensor, residual: Tensor | None = None) -> Tensor:
+        norm, activation = self
+        if isinstance(activation, nn.ReLU) and backend.on_numba(h) and h.dtype == torch.float32:
+            if isinstance(norm, nn.LayerNorm) and h.dim() == 2:
+                return LayerNormRelu.apply(h, norm.weight, norm.bias, residual, norm.eps)
+            if isinstance(norm, BatchNorm) and norm.training and len(h) > 1:
+                return BatchNormRelu.apply(h, norm.weight, norm.bias, residual, norm.observe(h))
+        h = activation(norm(h))
+        return h if residual is None else h + residual

@@ -46,7 +46,7 @@ class MeanConv(Convolution):
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         mean = self.neighbours.aggregated(block, Operator("mean"), x)
-        return self.own(top(x, block.destinations)) + mean
+        return self.own.added_to(mean, top(x, block.destinations))
 
 
 class InclusiveMeanConv(Convolution):

@@ -9,8 +9,11 @@ from torch import Tensor
 
 from graphmill.ops import backend
 from graphmill.ops.backend import array
-from graphmill.ops.cpu.jit import parallel_kernel
-from graphmill.ops.cpu.random import uniform
+from graphmill.ops.cpu.jit import inlined, parallel_kernel
+from graphmill.ops.cpu.random import mix
+from graphmill.ops.cpu.vector import load, store, uniforms, where_positive, zeros
+
+LANES = 64
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:
@@ -36,12 +39,25 @@ class _Dropout(torch.autograd.Function):
 
 def _dropped(x: Tensor, rate: float, key: np.uint64) -> Tensor:
     out = x.new_empty(x.shape)
-    _drop(array(x).reshape(-1), rate, key, array(out).reshape(-1))
+    _drop(array(x).reshape(1, -1), np.float32(rate), key, array(out).reshape(1, -1))
     return out
 
 
+@inlined
+def _drop_lanes(
+    x: np.ndarray, rate: np.float32, key: np.uint64, out: np.ndarray, start: int, used: int
+) -> None:
+    nothing = zeros(LANES)
+    kept = load(nothing, x, 0, start, used) * (np.float32(1) / (np.float32(1) - rate))
+    chances = uniforms(nothing, mix(key, start), LANES)
+    store(where_positive(chances - rate, kept, nothing), out, 0, start, used)
+
+
 @parallel_kernel
-def _drop(x: np.ndarray, rate: float, key: np.uint64, out: np.ndarray) -> None:
-    scale = np.float32(1 / (1 - rate))
-    for item in prange(len(x)):
-        out[item] = x[item] * (scale if uniform(key, item) >= rate else np.float32(0))
+def _drop(x: np.ndarray, rate: np.float32, key: np.uint64, out: np.ndarray) -> None:
+    """Of one row."""
+    whole, rest = divmod(x.shape[1], LANES)
+    for number in prange(whole):
+        _drop_lanes(x, rate, key, out, LANES * np.int64(number), LANES)
+    if rest:
+        _drop_lanes(x, rate, key, out, LANES * whole, rest)

@@ -65,6 +65,9 @@ class Block:
     adjacency: Adjacency | None = None
     moved_from: "Block | None" = None
     _matrices: dict[Operator, SparseMatrix] = field(default_factory=dict, init=False, repr=False)
+    _constants: dict[Operator, tuple[Tensor, Tensor]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @property
     def destinations(self) -> int:
@@ -161,7 +164,12 @@ class Block:
 
     def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
         """The operator's matrix times x: (s, width) → (d, width)."""
-        return self.matrix(operator) @ x
+        if x.requires_grad or not (self.reused and x.is_cpu and torch.is_grad_enabled()):
+            return self.matrix(operator) @ x
+        # Features that no step changes are aggregated once.
+        if self._constants.get(operator, (None,))[0] is not x:
+            self._constants[operator] = x, self.matrix(operator) @ x
+        return self._constants[operator][1]
 
     def maximum(self, x: Tensor) -> Tensor:
         """Each column's largest value among the neighbours, unweighted: (s, width) → (d, width)."""

@@ -8,7 +8,7 @@ from graphmill.graph.record import Adjacency
 from graphmill.ops.cpu.jit import kernel
 from graphmill.ops.cpu.order import local_groups
 from graphmill.ops.cpu.rows import select_rows, take_items
-from graphmill.ops.cpu.vector import prefetch_item
+from graphmill.ops.cpu.vector import LINE, prefetch_item
 from graphmill.ops.csr import CSR
 from graphmill.sampling.block import Block
 
@@ -98,9 +98,11 @@ class Expander:
         indptr, indices, edges = _induce(
             self.adjacency.indptr, self.adjacency.indices, nodes, order, bounds, self._table
         )
-        indptr, entries = select_rows(indptr, np.argsort(order))
-        edges = edges[entries]
-        inside = Adjacency(indptr, indices[entries], self._weights(edges))
+        if len(bounds) > 2:
+            indptr, entries = select_rows(indptr, np.argsort(order))
+            indices = indices[entries]
+            edges = edges[entries]
+        inside = Adjacency(indptr, indices, self._weights(edges))
         return Block(
             CSR.from_numpy(inside.indptr, inside.indices, len(nodes)),
             nodes=torch.from_numpy(nodes),
@@ -178,7 +180,10 @@ def _induce(
         for row in rows:
             table[nodes[row]] = row
         for place, row in enumerate(rows):
-            prefetch_item(sources, indptr[nodes[rows[min(place + 8, len(rows) - 1)]]])
+            prefetch_item(indptr, nodes[rows[min(place + 16, len(rows) - 1)]])
+            later = indptr[nodes[rows[min(place + 8, len(rows) - 1)]]]
+            prefetch_item(sources, later)
+            prefetch_item(sources, later + LINE)
             first = indptr[nodes[row]]
             last = indptr[nodes[row] + 1]
             for item in range(last - first):

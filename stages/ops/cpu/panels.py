@@ -1,6 +1,6 @@
 """The two inner loops of aggregation.
 
-A plain loop adds every neighbour into memory. These keep a panel of up to 128 columns of a row in
+A plain loop adds every neighbour into memory. These keep a panel of a row in up to eight
 registers for all of its neighbours.
 """
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphmill.ops.cpu.jit import inlined
-from graphmill.ops.cpu.vector import add_scaled, load, prefetch, store, zeros
+from graphmill.ops.cpu.vector import REGISTER, add_scaled, load, prefetch, store, zeros
 
 # A row is prefetched this many floats before it is used, but at most this many entries before.
 FLOATS_AHEAD = 1536
@@ -36,6 +36,26 @@ def _gather_panel(
 
 
 @inlined
+def _gather_narrow_panel(
+    total: Any, used: int, column: int, sources: Any, weights: Any, x: Any, out: Any, row: int
+) -> int:
+    """With so few registers in a sum, each addition would wait for the last. So there are two."""
+    other = total
+    for pair in range(len(weights) // 2):
+        even = np.uint64(2 * pair)
+        odd = np.uint64(2 * pair + 1)
+        prefetch_ahead(total, used, x, sources, 2 * pair, column)
+        prefetch_ahead(total, used, x, sources, 2 * pair + 1, column)
+        total = add_scaled(total, weights[even], load(total, x, sources[even], column, used))
+        other = add_scaled(other, weights[odd], load(other, x, sources[odd], column, used))
+    if len(weights) % 2:
+        last = len(weights) - 1
+        total = add_scaled(total, weights[last], load(total, x, sources[last], column, used))
+    store(total + other, out, row, column, used)
+    return column + used
+
+
+@inlined
 def gather_row(
     sources: np.ndarray,
     weights: np.ndarray,
@@ -51,16 +71,20 @@ def gather_row(
     `x` may be a pair of matrices, which count as one stacked on the other.
     """
     column = start
-    while stop - column >= 128:
+    while stop - column >= 128 and 8 * REGISTER >= 128:
         column = _gather_panel(zeros(128), 128, column, sources, weights, x, out, row)
-    if stop - column >= 64:
+    while stop - column >= 64:
         column = _gather_panel(zeros(64), 64, column, sources, weights, x, out, row)
     if stop - column >= 32:
-        column = _gather_panel(zeros(32), 32, column, sources, weights, x, out, row)
+        column = _gather_narrow_panel(zeros(32), 32, column, sources, weights, x, out, row)
     if stop - column >= 16:
-        column = _gather_panel(zeros(16), 16, column, sources, weights, x, out, row)
-    if stop > column:
-        _gather_panel(zeros(16), stop - column, column, sources, weights, x, out, row)
+        column = _gather_narrow_panel(zeros(16), 16, column, sources, weights, x, out, row)
+    if stop - column > 8:
+        _gather_narrow_panel(zeros(16), stop - column, column, sources, weights, x, out, row)
+    elif stop - column == 2:  # the outputs for two classes
+        _gather_narrow_panel(zeros(2), 2, column, sources, weights, x, out, row)
+    elif stop > column:
+        _gather_narrow_panel(zeros(8), stop - column, column, sources, weights, x, out, row)
 
 
 @inlined

@@ -13,7 +13,7 @@ from torch import Tensor
 from graphmill.ops import backend
 from graphmill.ops.backend import array
 from graphmill.ops.cpu.jit import inlined, parallel_kernel
-from graphmill.ops.cpu.vector import LINE, add_scaled, load, store, zeros
+from graphmill.ops.cpu.vector import LINE, REGISTER, add_scaled, load, store, zeros
 
 FEWEST_ROWS = 1024  # below which the call costs more than it saves
 TILE = 8  # rows of the result that are summed at once, so that no addition waits for another
@@ -63,11 +63,11 @@ def _inner(x: Tensor, y: Tensor) -> Tensor:
 
 @inlined
 def _tile(a: Any, b: np.ndarray, start: np.ndarray, out: np.ndarray, row: int, column: int) -> None:
-    """out = start + a b, in TILE rows and a line of columns. The last row repeats to fill it."""
-    used = min(LINE, b.shape[1] - column)
+    """out = start + a b, in TILE rows and a register of columns. The last row repeats to fill it."""
+    used = min(REGISTER, b.shape[1] - column)
     last = len(a) - 1
     last_start = len(start) - 1  # a bias has one row, which serves all
-    like = zeros(LINE)
+    like = zeros(REGISTER)
     rows = (
         row, min(row + 1, last), min(row + 2, last), min(row + 3, last),
         min(row + 4, last), min(row + 5, last), min(row + 6, last), min(row + 7, last),
@@ -92,7 +92,7 @@ def _tile(a: Any, b: np.ndarray, start: np.ndarray, out: np.ndarray, row: int, c
 @inlined
 def _tiles(a: Any, b: np.ndarray, start: np.ndarray, out: np.ndarray) -> None:
     for row in range(0, len(a), TILE):
-        for column in range(0, b.shape[1], LINE):
+        for column in range(0, b.shape[1], REGISTER):
             _tile(a, b, start, out, row, column)
 
 

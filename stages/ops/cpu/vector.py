@@ -10,9 +10,11 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LINE = 16  # floats in a cache line
+REGISTER = 16 if "+avx512f" in get_host_cpu_features() else 8  # floats in a vector register
 _INT = ir.IntType(32)
 
 
@@ -113,7 +115,13 @@ def store(typing: Any, vector: Any, matrix: Any, row: Any, column: Any, used: An
         pointer = _span(context, builder, matrix, arguments)
         mask = _mask(builder, arguments[4], vector.lanes)
         name = f"llvm.masked.store.v{vector.lanes}f32.p0"
-        _call(builder, name, ir.VoidType(), arguments[0], pointer, _INT(4), mask)
+        is_whole = builder.icmp_signed(">=", arguments[4], arguments[4].type(vector.lanes))
+        # AMD's processors take dozens of cycles over a masked store, unless they have AVX-512.
+        with builder.if_else(is_whole) as (whole, partly):
+            with whole:
+                builder.store(arguments[0], pointer, align=4)
+            with partly:
+                _call(builder, name, ir.VoidType(), arguments[0], pointer, _INT(4), mask)
 
     return types.void(vector, matrix, types.int64, types.int64, types.int64), generate
 
