@@ -95,7 +95,7 @@ def cora_recipe(
     x = given["x"].to_sparse_csr()
     labels = given["labels"]
     structure = x.crow_indices(), x.col_indices()
-    values = x.values()
+    values = x.values().clone()
     times = product or (lambda v, w: torch.sparse_csr_tensor(*structure, v, x.shape) @ w)
 
     @wrapped
