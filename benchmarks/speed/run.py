@@ -1,4 +1,4 @@
-"""`make bench`: Graphmill, plain torch, DGL and PyG in turn on each case, each in a process of its own.
+"""`make bench`: Graphmill and its peers in turn on each case, each in a process of its own.
 
 With names of cases as arguments, it runs those alone and writes no table.
 """

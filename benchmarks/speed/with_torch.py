@@ -128,7 +128,7 @@ def deep_step(part: Part) -> Ways:
     given = part.tensors()
     total = _symmetric(given["indptr"], given["indices"])
     shares = 1 / given["indptr"].diff().clamp(min=1)[:, None]
-    layers = nn.ModuleList()
+    layers: Any = None
 
     def activated(w: Any, h: Tensor) -> Tensor:
         return functional.layer_norm(h, h.shape[1:], w["gain"], w["shift"]).relu()
@@ -147,7 +147,7 @@ def deep_step(part: Part) -> Ways:
         yield name, full_batch(given, layers, wrapped(forward))
 
 
-def _layers(given: Given) -> nn.ModuleList:
+def _layers(given: Given) -> Any:
     """Graphmill's first weights, with a `gain` and a `shift` for a layer that is normalised."""
     layers = nn.ModuleList()
     while weights := layer_weights(given, len(layers)):

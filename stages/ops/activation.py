@@ -88,7 +88,7 @@ def _or_no_rows(residual: Tensor | None) -> np.ndarray:
 
 
 @inlined
-def _rows_of(thread: int, threads: int, rows: int) -> tuple[int, int]:
+def _rows_of(thread: int, threads: int, rows: int) -> tuple[np.int64, np.int64]:
     return rows * np.int64(thread) // threads, rows * (np.int64(thread) + 1) // threads
 
 

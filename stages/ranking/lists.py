@@ -40,11 +40,12 @@ def best_of(
 ) -> Lists:
     """Of the entries of a sparse (q, n), or of a dense (q, items), those that are above `floor`."""
     lists = empty_lists(queries.size, k)
-    rest = (*_structure(queries.known), catalogue.places, floor, *lists)
+    rest = (*_structure(queries.known), catalogue.places, floor, lists.items, lists.scores)
     if isinstance(scores, np.ndarray):
         _best_columns(np.ascontiguousarray(scores, np.float32), catalogue.items.start, *rest)
     else:
-        _best_entries(*_structure(scores), scores.data.astype(np.float32, copy=False), *rest)
+        indptr, indices = _structure(scores)
+        _best_entries(indptr, indices, scores.data.astype(np.float32, copy=False), *rest)
     return lists
 
 

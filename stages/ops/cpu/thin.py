@@ -63,7 +63,7 @@ def _inner(x: Tensor, y: Tensor) -> Tensor:
 
 @inlined
 def _tile(a: Any, b: np.ndarray, start: np.ndarray, out: np.ndarray, row: int, column: int) -> None:
-    """out = start + a b, in TILE rows and a register of columns. The last row repeats to fill it."""
+    """out = start + a b, in TILE rows and a register of columns. The last row fills a gap."""
     used = min(REGISTER, b.shape[1] - column)
     last = len(a) - 1
     last_start = len(start) - 1  # a bias has one row, which serves all
