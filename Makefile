@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 CONDA_FORGE := micromamba create --yes --override-channels --channel conda-forge python=3.11
 
-.PHONY: demo test bench bench-accuracy bench-events bench-gpu bench-hag bench-ingest bench-pinsage bench-scale bench-start lint format docs lock
+.PHONY: demo test bench bench-accuracy bench-events bench-gpu bench-hag bench-ingest bench-pinsage bench-scale bench-start check-gpu lint format docs lock
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake --cores all --config study=demo
@@ -29,6 +29,9 @@ bench-gpu: $(INSTALLED)
 	$(BIN)/graphmill run benchmarks/speed/gpu.yaml split hag
 	$(BIN)/python benchmarks/speed/gpu.py benchmarks/speed/gpu.yaml
 
+check-gpu: $(INSTALLED)
+	$(BIN)/python benchmarks/gpu_check.py
+
 .peers/dgl:
 	$(CONDA_FORGE) --prefix $@ dgl=2.3.0='py311*' pytorch=2.3.1='cpu*' torchdata=0.7.1 scikit-learn
 
@@ -43,6 +46,8 @@ bench-pinsage: $(INSTALLED) .peers/dgl
 bench-hag: $(INSTALLED)
 	$(BIN)/graphmill run benchmarks/hag.yaml ingest
 	$(BIN)/python benchmarks/hag.py
+	$(BIN)/graphmill run hag split hag
+	$(BIN)/python benchmarks/hag_epochs.py
 
 bench-ingest: $(INSTALLED)
 	$(BIN)/python benchmarks/ingest.py

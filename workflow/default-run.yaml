@@ -20,6 +20,11 @@ sampling:
     - {dataset: amazon-computers, sampler: [labor, importance, asgcn, gcnbs, pass, shadow, cluster]}
     - {dataset: amazon-computers, sampler: [fastgcn, ladies], variant: ""}
     - variant: [estimator=authors, estimator=unbiased, scope=khop, "fanout=[3]", "fanout=[3] degree_exponent=0.5"]
+hag:
+  seeds: 3
+  without:
+    - dataset: amazon-computers
+    - model: gprgnn
 recommend:
   seeds: 2
   without:

@@ -55,24 +55,29 @@ class Case(NamedTuple):
     work: str
     parts: list[Part]
     tolerance: float
+    peers: tuple[str, ...] = ("torch", "dgl", "pyg")
 
 
 def _widths(*datasets: str) -> list[Part]:
     return [Part(dataset, "gcn", width) for dataset in datasets for width in WIDTHS]
 
 
+# In sums, neither DGL nor PyG has come near plain torch.
+TORCH = ("torch",)
 CASES = {
-    "aggregate": Case("aggregate", _widths("tolokers", "amazon-computers", "large"), 1e-4),
-    "aggregate_ordered": Case("aggregate_ordered", _widths("large"), 1e-4),
-    "aggregate_both_ordered": Case("aggregate", _widths("ordered")[::2], 1e-4),
+    "aggregate": Case("aggregate", _widths("tolokers", "amazon-computers", "large"), 1e-4, TORCH),
+    "aggregate_ordered": Case("aggregate_ordered", _widths("large"), 1e-4, TORCH),
+    "aggregate_both_ordered": Case("aggregate", _widths("ordered")[::2], 1e-4, TORCH),
     "gcn_cora": Case("gcn_cora", [Part("cora", "gcn")], 0.04),
     "gcn_step": Case("gcn_step", [Part("tolokers", "gcn")], 1e-4),
-    "deep_step": Case("deep_step", [Part("tolokers", "sage")], 0.1),
+    "deep_step": Case("deep_step", [Part("tolokers", "sage")], 0.1, TORCH),
     "gat_step": Case("gat_step", [Part("tolokers", "gat")], 1e-4),
     "neighbor_sampling": Case("neighbor_sampling", [Part("medium", "sage")], 0),
     "walks": Case("walks", [Part("medium", "sage")], 0.02),
     "sage_epoch": Case("sage_epoch", [Part("medium", "sage")], 0.15),
-    "cluster_epoch": Case("cluster_epoch", [Part("medium-labelled", "sage")], 0.15),
+    "cluster_epoch": Case(
+        "cluster_epoch", [Part("medium-labelled", "sage")], 0.15, ("torch", "pyg")
+    ),
 }
 
 Call = Callable[[], Any]
@@ -125,7 +130,7 @@ def serve(side: Mapping[str, Any]) -> None:
     chosen = sys.argv[3:]
     rows = []
     torch.set_num_threads(THREADS)
-    for part in case.parts if case.work in side else []:
+    for part in case.parts:
         torch.manual_seed(0)
         ways = (way for way in side[case.work](part) if not chosen or way[0] in chosen)
         rows += list(measure(case, part, ways))

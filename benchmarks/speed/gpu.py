@@ -1,10 +1,15 @@
-"""`make bench-gpu`: Graphmill against cuSPARSE and PyTorch Geometric, in one process.
+"""`make bench-gpu`: Graphmill against cuSPARSE and PyTorch Geometric.
 
-The command line names the study. Without a GPU it runs on the CPU, which checks only this file.
+The command line names the study, which is measured with its accelerations and without. A case that
+fails does not stop the others. Without a GPU it runs on the CPU, which checks only this file.
 """
 
+import multiprocessing
 import sys
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +18,8 @@ import inputs
 import pyarrow as pa
 import torch
 import with_graphmill
-from cases import Call, Case, Part, Ways, measure
+import yaml
+from cases import FOLDER, Call, Case, Part, Ways, measure
 from comparison import Rows, compared, medians, require_agreement
 from peers import (
     Given,
@@ -126,12 +132,10 @@ def with_and_without_hag(part: Part) -> Ways:
     yield from (("HAG", _summing(part, block)), ("plain", _summing(part, plain)))
 
 
-def measured(case: Case, side: Callable[[Part], Ways]) -> Rows:
-    rows = (row for part in case.parts for row in measure(case, part, side(part)))
-    return [{"case": case.work} | row for row in rows]
-
-
-CONTESTS = [
+Side = Callable[[Part], Ways]
+HAG_PARTS = [Part("squirrel-filtered", "gcn", width) for width in WIDTHS]
+# Each case, with Graphmill's side and the peers' if there is one.
+CONTESTS: list[tuple[Case, Side, Side | None]] = [
     (Case("aggregate", SUMMED, 1e-3), our_aggregate, their_aggregate),
     (Case("gcn_cora", [Part("cora", "gcn")], 0.04), with_graphmill.gcn_cora, their_gcn_cora),
     (
@@ -140,31 +144,64 @@ CONTESTS = [
         their_gcn_step,
     ),
     (Case("gat_step", [Part("arxiv-sized", "gat")], 1e-3), with_graphmill.gat_step, their_gat_step),
-]
-WITHOUT_PEERS = [
-    (Case("sage_epoch", [Part("products-sized", "sage")], 0), with_graphmill.sage_epoch),
-    (
-        Case("aggregate_hag", [Part("squirrel-filtered", "gcn", w) for w in WIDTHS], 0),
-        with_and_without_hag,
-    ),
+    (Case("sage_epoch", [Part("products-sized", "sage")], 0), with_graphmill.sage_epoch, None),
+    (Case("aggregate_hag", HAG_PARTS, 0), with_and_without_hag, None),
 ]
 
 
-def main() -> None:
-    inputs.STUDY = Path(sys.argv[1])
-    table = []
-    details = Rows()
+def _measured_here(study: Path, case: Case, side: Side) -> Rows:
+    inputs.STUDY = study
+    rows = (row for part in case.parts for row in measure(case, part, side(part)))
+    return [{"case": case.work} | row for row in rows]
+
+
+def measured(study: Path, case: Case, side: Side) -> Rows:
+    """In a process of its own, because one error of CUDA spoils all later calls."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measured_here, study, case, side).result()
+
+
+def without_accelerations(study: Path) -> Path:
+    keys = yaml.safe_load(study.read_bytes())
+    for experiment in keys["experiments"]:
+        experiment["training"]["accelerate"] = []
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    plain = FOLDER / study.name
+    plain.write_text(yaml.safe_dump(keys))
+    return plain
+
+
+@contextmanager
+def noting_failure(name: str, failures: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        traceback.print_exc()
+        failures.append(name)
+
+
+def main(study: Path) -> None:
+    studies = {"default": without_accelerations(study), "accelerated": study}
+    tables = {"gpu": Rows(), "gpu-details": Rows()}
+    failures: list[str] = []
     for case, our_side, their_side in CONTESTS:
-        ours = measured(case, our_side)
-        peers = measured(case, their_side)
-        require_agreement(ours, peers, case.tolerance)
-        table.append(compared(ours, peers))
-        details += medians(ours + peers)
-    details += [row for case, side in WITHOUT_PEERS for row in medians(measured(case, side))]
+        peers = Rows()
+        with noting_failure(f"{case.work} (peers)", failures):
+            peers = measured(study, case, their_side) if their_side else []
+            tables["gpu-details"] += [{"path": "peer"} | row for row in medians(peers)]
+        for path, file in studies.items():
+            with noting_failure(f"{case.work} ({path})", failures):
+                ours = measured(file, case, our_side)
+                tables["gpu-details"] += [{"path": path} | row for row in medians(ours)]
+                if peers:
+                    require_agreement(ours, peers, case.tolerance)
+                    tables["gpu"].append({"path": path} | compared(ours, peers))
     card = {"card": torch.cuda.get_device_name(DEVICE) if DEVICE.type == "cuda" else "none"}
-    for name, rows in (("gpu", table), ("gpu-details", details)):
+    for name, rows in tables.items():
         write_csv(f"reports/benchmarks/{name}.csv", pa.Table.from_pylist([r | card for r in rows]))
+    if failures:
+        sys.exit(f"Failed: {', '.join(failures)}.")
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1]))

@@ -45,7 +45,7 @@ def measured(case: str, side: str, ways: Collection[str] = ()) -> Rows:
 def contest(case: str) -> tuple[Rows, Rows]:
     """Our rows and the peers'. After the first round, only their fastest ways go on."""
     ours = measured(case, "graphmill")
-    peers = [row for side in ("torch", "dgl", "pyg") for row in measured(case, side)]
+    peers = [row for side in CASES[case].peers for row in measured(case, side)]
     require_agreement(ours, peers, CASES[case].tolerance)
     leaders = fastest(peers)
     for _ in range(ROUNDS - 1):

@@ -28,17 +28,6 @@ def _graph(given: Given, loops: bool = False) -> Any:
     return graph
 
 
-def aggregate(part: Part) -> Ways:
-    graph = _graph(part.tensors())
-    x, upstream = part.operands(graph.num_nodes())
-
-    def call() -> tuple[Tensor, ...]:
-        y = dgl.ops.copy_u_sum(graph, x)
-        return y, *torch.autograd.grad(y, x, upstream)
-
-    yield "DGL", call
-
-
 def _propagation(given: Given) -> Any:
     """Â x with the degrees computed once, which DGL's own layer would do at each call."""
     graph = _graph(given, loops=True)

@@ -25,6 +25,7 @@ from graphmill.settings.model import ModelSettings
 from graphmill.settings.transform import Transform
 from graphmill.storage.artifact import Arrays, nested, within
 from graphmill.tasks.base import BaseTask, Outputs
+from graphmill.training.convex import ConvexTrainer
 from graphmill.training.diagnostics import batch_statistics, growth
 from graphmill.training.distributed import SINGLE_PROCESS, ProcessGroup
 from graphmill.training.embedding_map import embedding_map, plane, spread
@@ -98,7 +99,8 @@ class NetworkEstimator(BaseEstimator):
             trainer = self.trainer(task, None)
             fixed = {"epochs": epochs, "patience": None, "keep": "last"}
             trainer.training = trainer.training.model_copy(update=fixed)
-            if trainer.fit(lambda epoch: None) == epochs:
+            kept = trainer.fit(lambda epoch: None)
+            if kept == epochs or (kept and trainer.converged):
                 self._store(task, trainer.network)
 
     def _store(self, task: BaseTask, network: Network) -> None:
@@ -200,8 +202,19 @@ class NetworkEstimator(BaseEstimator):
         sampler = self.builder.sampler(*inputs, task.seed_nodes, task.graph_index)
         require_room(self.builder, sampler)
         loader = Loader(sampler, task, self._features(task.input.view), training, self.context.seed)
-        validation = self.inference(evaluation, task.nodes(Role.VALIDATION)) if evaluation else None
-        return Trainer(network, loader, validation, training, process_group, self.context.deadline)
+        validation = self._validation(task, evaluation) if evaluation else None
+        is_convex = self.settings.convex() and task.convex and sampler.repeats_batch
+        # The one optimum would keep nothing of a model that it starts from.
+        kind = ConvexTrainer if is_convex and not self.context.initial else Trainer
+        return kind(network, loader, validation, training, process_group, self.context.deadline)
+
+    def _validation(self, task: BaseTask, view: View) -> AnyInference:
+        return self.builder.inference(
+            *self._inputs(view),
+            task.nodes(Role.VALIDATION),
+            self._labels(view),
+            is_training_view=view is task.input.view,
+        )
 
     def warm_up(self, task: BaseTask, evaluation: View) -> None:
         with self._own_generators():

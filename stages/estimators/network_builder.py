@@ -157,16 +157,18 @@ class NetworkBuilder:
         nodes: np.ndarray,
         labels: np.ndarray | None = None,
         hidden: np.ndarray | None = None,
+        is_training_view: bool = False,
     ) -> AnyInference:
         """What computes a network's outputs for those nodes of a view.
 
         `labels` and `hidden` are as for `Features`.
         """
-        transformed = {
-            name: transformed[name]
-            for name, transform in self.transforms().items()
-            if transform.per_view
-        }
+        if not is_training_view:
+            transformed = {
+                name: transformed[name]
+                for name, transform in self.transforms().items()
+                if transform.per_view
+            }
         features = replace(self.features(view, transformed, labels), hidden=hidden)
         if self._sampler_module.Sampler.evaluates:
             return SampledInference(self.sampler(view, transformed, nodes), features)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+KEYS_AT_ONCE = 2**20
+
 
 def pair_keys(pairs: np.ndarray, ordered: bool) -> np.ndarray:
     """(k, 2) → (k,) int64. Unless `ordered`, (u, v) and (v, u) have the same key.
@@ -22,4 +24,10 @@ def hashed(keys: np.ndarray) -> np.ndarray:
 
 def among(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
     """(k,) bool: which keys occur in a sorted array."""
-    return ascending.searchsorted(keys, "right") > ascending.searchsorted(keys)
+    found = np.zeros(len(keys), bool)
+    for start in range(0, len(keys) if len(ascending) else 0, KEYS_AT_ONCE):
+        # In order, one search ends near where the last did, which is in cache.
+        order = start + np.argsort(keys[start : start + KEYS_AT_ONCE])
+        nearest = ascending.take(ascending.searchsorted(keys[order]), mode="clip")
+        found[order] = nearest == keys[order]
+    return found

@@ -10,8 +10,10 @@ from torch import Tensor, nn
 from graphmill.graph.record import Adjacency
 from graphmill.nn.linear import Linear
 from graphmill.nn.network import Pairing
+from graphmill.ops import backend
 from graphmill.ops.cpu.overlap import shared_columns
 from graphmill.ops.csr import CSR
+from graphmill.ops.dots import PairDots
 from graphmill.ops.gather import gather_rows
 from graphmill.ops.sparse import SparseMatrix
 
@@ -63,6 +65,8 @@ def decode(
 
     `features` (k, f) are the pairs' own. A `NeighbourDecoder` needs the `edges` among z's rows.
     """
+    if decoder is None and backend.on_numba(z) and z.dtype == torch.float32:
+        return PairDots.apply(z, pairs)
     if features is None:
         features = np.empty((len(pairs), 0), np.float32)
     pieces = []

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import NamedTuple, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from torch import Tensor, nn
@@ -153,6 +153,12 @@ class Network(nn.Module):
 
     def __iter__(self) -> Iterator[Layer]:
         return cast(Iterator[Layer], iter(self.layers))
+
+    def train(self, mode: bool = True) -> Self:
+        # torch's own checks each assignment for parameters, which a small epoch would notice.
+        for module in self.modules():
+            vars(module)["training"] = mode
+        return self
 
     def accelerate(self, accelerations: Accelerations) -> None:
         """Apply the options that concern the layers. The others travel with the blocks."""

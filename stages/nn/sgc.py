@@ -6,7 +6,7 @@ The precompute stage makes Â^depth X, so training reads no edge. With `residual
 ½ (Â + I). `normalisation` and `dropout` apply just before W. There is no activation.
 """
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 from torch import nn
@@ -23,6 +23,11 @@ class Settings(ModelSettings):
         default=None, description="Factor W through this many linear units. `null` keeps one W."
     )
     dropout: Rate = Field(default=0.0, description="Dropout rate before the last product.")
+    solver: Literal["auto", "adam"] = Field(
+        default="auto",
+        description="`auto` is L-BFGS where [the problem is convex](methods.md#training), and "
+        "otherwise Adam.",
+    )
 
     @model_validator(mode="after")
     def _is_linear(self) -> Self:
@@ -34,6 +39,10 @@ class Settings(ModelSettings):
                 "other extra inputs"
             )
         return self
+
+    def convex(self) -> bool:
+        is_plain = not (self.width or self.dropout or self.input_dropout)
+        return self.solver == "auto" and is_plain and self.normalisation == "none"
 
     def aggregation(self) -> Aggregation:
         return "none"

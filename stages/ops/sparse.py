@@ -19,6 +19,12 @@ from graphmill.ops.cpu.panels import gather_row, scatter_row
 from graphmill.ops.cpu.rows import select_rows
 from graphmill.ops.csr import CSR
 
+# A slab of columns must fit in a typical last cache. It is copied first, which pays only if each
+# of its rows is then read so many times.
+SLAB_WIDTHS = (64, 32, 16)
+SLAB_BYTES = 2**24
+READS_TO_REPAY = 24
+
 
 class LinearMap(Protocol):
     """A constant matrix A that can be applied from either side."""
@@ -103,8 +109,22 @@ class SparseMatrix:
         if not backend.on_numba(x):
             return self._by_torch(x)
         out = x.new_empty(self.csr.rows, x.shape[1])
-        _gather(*self.schedule, array(x), array(out), get_num_threads())
+        width = self._slab_width(x)
+        if width == x.shape[1]:
+            _gather(*self.schedule, array(x), array(out), get_num_threads())
+            return out
+        for start in range(0, x.shape[1], width):
+            columns = slice(start, start + width)
+            _gather(*self.schedule, array(x[:, columns]), array(out)[:, columns], get_num_threads())
         return out
+
+    def _slab_width(self, x: Tensor) -> int:
+        """The columns to sum at a time. A copy of a few stays in a cache that all would overflow."""
+        fitting = [width for width in SLAB_WIDTHS if 4 * width * len(x) <= SLAB_BYTES]
+        are_read_often = self.csr.entries >= READS_TO_REPAY * max(self.shape)
+        if fitting and are_read_often and x.nbytes > SLAB_BYTES / 2 and x.shape[1] > 2 * fitting[0]:
+            return fitting[0]
+        return x.shape[1]
 
     def apply_transposed(self, x: Tensor) -> Tensor:
         if self.reused or not backend.on_numba(x):

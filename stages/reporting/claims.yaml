@@ -23,8 +23,8 @@
   cases:
     - {name: GCN on Cora, dataset: cora, of: {model: gcn}, reaches: 81.5}
     - {name: GCN on CiteSeer, dataset: citeseer, of: {model: gcn}, reaches: 70.3}
-    - {name: SGC on Cora, dataset: cora, of: {model: sgc}, reaches: 81.0}
-    - {name: SGC on CiteSeer, dataset: citeseer, of: {model: sgc}, reaches: 71.9}
+    - {name: SGC on Cora, dataset: cora, of: {model: sgc, variant: recipe=paper}, reaches: 81.0}
+    - {name: SGC on CiteSeer, dataset: citeseer, of: {model: sgc, variant: recipe=paper}, reaches: 71.9}
     - {name: GAT on Cora, dataset: cora, of: {model: gat}, reaches: 83.0}
     - {name: GAT on CiteSeer, dataset: citeseer, of: {model: gat}, reaches: 72.5}
 
@@ -109,20 +109,33 @@
 - topic: Models
   claim: SGC is within a point of GCN, in a tenth of the time.
   source: Wu et al. 2019
-  protocol: The public splits and the papers' recipes. Times include SGC's propagation, and validation after each epoch. The GCN keeps its features sparse, and SGC's propagated ones are dense.
+  protocol: >-
+    On Cora and CiteSeer the public splits and the papers' recipes, but SGC's objective is solved by L-BFGS.
+    On Amazon Computers both have Graphmill's defaults. Times include SGC's propagation, and validation.
   shared: {study: planetoid}
   cases:
-    - &close {name: "SGC against GCN, Cora", published: 81.0 against 81.5, dataset: cora, of: {model: sgc}, against: [{model: gcn}], ahead_by: -1}
+    - &close
+      name: SGC against GCN, Cora
+      published: 81.0 against 81.5
+      dataset: cora
+      of: &solved {variant: recipe=paper solver=auto}
+      against: [{model: gcn}]
+      ahead_by: -1
     - {<<: *close, name: "SGC against GCN, CiteSeer", published: 71.9 against 70.3, dataset: citeseer}
     - &quick
       name: GCN's time against SGC's, Cora
       published: 10 times or more
       dataset: cora
       column: train_seconds + preprocess_seconds
-      of: {model: gcn}
-      against: [{model: sgc}]
+      of: {model: gcn, sampler: full}
+      against: [*solved]
       times: 10
     - {<<: *quick, name: "GCN's time against SGC's, CiteSeer", dataset: citeseer}
+    - <<: *quick
+      name: GCN's time against SGC's, Amazon Computers
+      study: sampling
+      dataset: amazon-computers
+      against: [{model: sgc}]
 
 - topic: Models
   claim: The LSTM is GraphSAGE's best aggregator.
@@ -265,8 +278,10 @@
 - topic: Sampling
   claim: A HAG makes training 1.2 to 3 times faster, at the same accuracy.
   source: Jia et al. 2020
-  protocol: Full-batch training with a capacity of a quarter of the nodes, without the time of the search.
-  shared: {study: sampling}
+  protocol: >-
+    The paper's setting: a GCN or a GIN in full batches, with a capacity of a quarter of the nodes. An epoch
+    includes its validation, and not the search.
+  shared: {study: hag}
   cases:
     - &faster
       name: The plain time against the HAG's, Squirrel
@@ -275,18 +290,40 @@
       column: train_seconds
       per_epoch: true
       of: {model: gcn, sampler: full}
-      against: [{sampler: hag}]
+      against: [{model: gcn, sampler: hag}]
       times: 1.2
-    - {<<: *faster, name: "The same, Amazon Computers", dataset: amazon-computers}
-    - {<<: *faster, name: "The same, IMDB-BINARY", study: graphs, dataset: imdb-binary, of: {model: gin, sampler: full}}
-    - &fewer {name: "Times fewer additions, Squirrel", published: 1.5 to 6.3, dataset: squirrel-filtered, column: hag_saving, of: {sampler: hag}, at_least: 1.5}
-    - {<<: *fewer, name: "The same, IMDB-BINARY", study: graphs, dataset: imdb-binary}
-    - name: Accuracy, HAG against plain, Amazon Computers
+    - {<<: *faster, name: "The same, Amazon Computers", study: sampling, dataset: amazon-computers}
+    - <<: *faster
+      name: The same, IMDB-BINARY
+      study: graphs
+      dataset: imdb-binary
+      of: {model: gin, sampler: full}
+      against: [{sampler: hag}]
+    - &fewer {name: "Times fewer additions, Squirrel", published: 1.5 to 6.3, dataset: squirrel-filtered, column: hag_saving, of: {model: gcn, sampler: hag}, at_least: 1.5}
+    - {<<: *fewer, name: "The same, IMDB-BINARY", study: graphs, dataset: imdb-binary, of: {sampler: hag}}
+    - &same
+      name: Accuracy, HAG against plain, Squirrel
       published: the same
-      dataset: amazon-computers
-      of: {sampler: hag}
+      dataset: squirrel-filtered
+      of: {model: gcn, sampler: hag}
       against: [{model: gcn, sampler: full}]
-      ahead_by: -0.5
+      ahead_by: -1
+    - {<<: *same, name: "The same, Amazon Computers", study: sampling, dataset: amazon-computers}
+
+- topic: Sampling
+  claim: A HAG makes training 1.2 times faster where the time goes into aggregation.
+  source: Jia et al. 2020
+  protocol: >-
+    With `capacity: auto`, on two graphs whose nodes share most neighbours. On Squirrel GraphSAGE takes
+    maxima. On ogbl-ddi a GCN predicts links, 16,384 to a step.
+  shared: {study: hag}
+  cases:
+    - <<: *faster
+      of: &plain {model: sage, sampler: full}
+      against: [&shared {model: sage, sampler: hag}]
+    - {<<: *faster, name: "The same, ogbl-ddi", dataset: ogbl-ddi}
+    - {<<: *same, of: *shared, against: [*plain]}
+    - {<<: *same, name: "AUC, HAG against plain, ogbl-ddi", dataset: ogbl-ddi}
 
 - topic: Depth and expressive power
   claim: A deep GCN over-smooths, and PairNorm prevents it.

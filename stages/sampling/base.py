@@ -79,6 +79,8 @@ class BaseSampler:
     evaluates = False
     # Whether a group fixes the batch's seed nodes, so that a task cannot add to them.
     fixes_batch = False
+    # Whether every step has the same batch.
+    repeats_batch = False
 
     def __init__(self, settings: Any, sampler_input: SamplerInput) -> None:
         self.settings = settings

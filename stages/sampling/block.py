@@ -165,11 +165,14 @@ class Block:
     def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
         """The operator's matrix times x: (s, width) → (d, width)."""
         if x.requires_grad or not (self.reused and x.is_cpu and torch.is_grad_enabled()):
-            return self.matrix(operator) @ x
+            return self._times(operator, x)
         # Features that no step changes are aggregated once.
         if self._constants.get(operator, (None,))[0] is not x:
-            self._constants[operator] = x, self.matrix(operator) @ x
+            self._constants[operator] = x, self._times(operator, x)
         return self._constants[operator][1]
+
+    def _times(self, operator: Operator, x: Tensor) -> Tensor:
+        return self.matrix(operator) @ x
 
     def maximum(self, x: Tensor) -> Tensor:
         """Each column's largest value among the neighbours, unweighted: (s, width) → (d, width)."""

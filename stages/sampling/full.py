@@ -15,6 +15,7 @@ class Settings(SamplerSettings):
 
 class Sampler(BaseSampler):
     fixes_batch = True
+    repeats_batch = True
 
     def groups(self, key: np.uint64) -> list[np.ndarray]:
         return [self.input.seed_nodes]

@@ -4,9 +4,9 @@ An operator is diag(left) (A + I) diag(right). Only the unweighted A is shared, 
 the wires that leave a node and `left` on those that enter one.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
 from graphmill.graph.hag import Hag
+from graphmill.graph.record import Adjacency
 from graphmill.ops.backend import NO_ACCELERATIONS, Accelerations
 from graphmill.ops.circuit import Circuit
 from graphmill.ops.cpu.rows import select_rows
@@ -22,8 +23,9 @@ from graphmill.ops.normalise import normalised
 from graphmill.ops.sequences import Sequences, separate_sequences, share_prefixes
 from graphmill.ops.sparse import SparseMatrix
 from graphmill.sampling import full
-from graphmill.sampling.base import Batch
+from graphmill.sampling.base import SamplerInput
 from graphmill.sampling.block import Block, Operator
+from graphmill.sampling.expansion import Expander
 from graphmill.settings.model import ModelSettings
 from graphmill.settings.sampler import SharingSettings
 from graphmill.settings.transform import Transform
@@ -51,17 +53,27 @@ class Settings(SharingSettings):
 
 
 class Sampler(full.Sampler):
-    @cached_property
-    def only_batch(self) -> Batch:
-        nodes = self.input.seed_nodes
-        blocks = self.expander.receptive_field(nodes, self.input.hops, reused=True)
-        shared = {block: self._shared(block) for block in dict.fromkeys(blocks)}
-        return Batch([shared[block] for block in blocks], nodes)
+    @staticmethod
+    def neighbourhoods(settings: Settings, sampler_input: SamplerInput) -> Expander:
+        """A HAG is made for the training view, and serves validation too if that is on the same."""
+        arrays = sampler_input.transformed.get("hag")
+        return SharingExpander(sampler_input.edges, Hag(**arrays) if arrays else None)
 
-    def _shared(self, block: Block) -> Block:
-        if "hag" in self.input.transformed:
-            return with_hag(block, Hag(**self.input.transformed["hag"]))
-        return PrefixBlock(block.csr, block.nodes, block.edges, block.degrees)
+
+class SharingExpander(Expander):
+    """Makes the blocks that serve many steps share their sums by a HAG, or else their prefixes."""
+
+    def __init__(self, adjacency: Adjacency, hag: Hag | None) -> None:
+        super().__init__(adjacency)
+        self._hag = hag
+
+    def whole(self, destinations: np.ndarray, reused: bool = False) -> Block:
+        block = super().whole(destinations, reused)
+        if not reused:
+            return block
+        if self._hag:
+            return with_hag(block, self._hag)
+        return PrefixBlock(**_fields(block))
 
 
 class PrefixBlock(Block):
@@ -86,7 +98,7 @@ class HagBlock(Block):
             return self
         return replace(moved, wires=self.wires.to(device, accelerations))
 
-    def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
+    def _times(self, operator: Operator, x: Tensor) -> Tensor:
         return self._circuit(operator) @ x
 
     def maximum(self, x: Tensor) -> Tensor:
@@ -124,6 +136,8 @@ def with_hag(block: Block, hag: Hag) -> Block:
     indptr, entries = select_rows(hag.indptr, np.r_[kept, outputs])
     wires = CSR.from_numpy(indptr, renumbered[hag.indices[entries]], columns)
     levels = np.r_[np.unique(np.searchsorted(kept, hag.levels[:-1])), wires.rows]
-    return HagBlock(
-        block.csr, block.nodes, block.edges, block.degrees, reused=True, wires=wires, levels=levels
-    )
+    return HagBlock(**_fields(block), wires=wires, levels=levels)
+
+
+def _fields(block: Block) -> dict[str, Any]:
+    return {part.name: getattr(block, part.name) for part in fields(block) if part.init}

@@ -156,6 +156,10 @@ class ModelSettings(EstimatorSettings):
         """Whether it can be applied to nodes other than those of its own graph."""
         return not (self.learn_ids or self.contents or self.labels or self.spectral)
 
+    def convex(self) -> bool:
+        """Whether it is one linear layer, to be fitted by L-BFGS wherever the loss is convex."""
+        return False
+
     def aggregation(self) -> Aggregation:
         """How the layers combine neighbours. `linear` is any sum with fixed coefficients."""
         return "linear"

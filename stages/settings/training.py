@@ -68,6 +68,11 @@ class Training(Strict):
         default=1,
         description="Random negatives per example; for `recommend`, per step.",
     )
+    batch_links: PositiveInt | None = Field(
+        default=None,
+        description="For `link`: a step learns from this many of its links, drawn at random. "
+        "`null` is all of them.",
+    )
     window: PositiveInt = Field(
         default=5,
         description="How far apart two nodes still count as related: for `embed` on a walk, for "

@@ -7,7 +7,7 @@ gcn:
       {epochs: 200, patience: 10, keep: loss, learning_rate: 0.01, weight_decay: 5.0e-4, decayed: first}
 sgc:
   paper: # Wu et al. 2019
-    model: {depth: 2, unit_features: true}
+    model: {depth: 2, unit_features: true, solver: adam}
     training: {epochs: 100, patience: null, keep: last, learning_rate: 0.2, weight_decay: 5.0e-6}
     datasets:
       cora: {weight_decay: 1.30e-5}

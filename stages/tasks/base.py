@@ -81,9 +81,11 @@ class BaseTask(ABC):
     pairing:     what is predicted of a pair, if the examples are pairs
     graph_index: (n,) each node's graph, if the examples are the graphs of a collection
     makes_lists: whether it ranks items for each query, which takes the outputs of all nodes
+    convex:      whether a batch's loss is a convex function of the outputs, and draws nothing
     """
 
     makes_lists: ClassVar[bool] = False
+    convex: ClassVar[bool] = False
     seed_nodes: np.ndarray
     target: Target
     training_labels: np.ndarray = np.empty(0)
@@ -203,8 +205,9 @@ def label_batch_on(
 ) -> LabelBatch:
     """The batch whose `positions` stand for these arrays of nodes. The first sets its size."""
     nodes = seed_nodes if fixed_batch else np.unique(np.concatenate([a.ravel() for a in arrays]))
-    order = np.argsort(nodes)
-    rows = tuple(order[nodes[order].searchsorted(array)] for array in arrays)
+    positions = np.empty(nodes.max(initial=0) + 1, np.int64)
+    positions[nodes] = np.arange(len(nodes))
+    rows = tuple(positions[array] for array in arrays)
     return LabelBatch(nodes.astype(np.int32), len(arrays[0]), rows, labels)
 
 

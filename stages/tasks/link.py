@@ -16,6 +16,7 @@ from pydantic import Field, PositiveInt
 from graphmill.graph.pairs import among, pair_keys
 from graphmill.graph.record import Adjacency, Role
 from graphmill.nn.network import Pairing
+from graphmill.ops.cpu.random import key_of
 from graphmill.ranking.metrics import LINK_METRICS, link_scores
 from graphmill.ranking.queries import Catalogue, by_source, of_nodes
 from graphmill.ranking.questions import (
@@ -76,8 +77,11 @@ class Task(PairTask):
     def label_batch(
         self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
-        links = self.training_pairs.pairs[self.training_pairs.starting_at(seed_nodes, fixed_batch)]
-        return self._with_negatives(links, seed_nodes, fixed_batch, key)
+        found = self.training_pairs.starting_at(seed_nodes, fixed_batch)
+        most = self.input.training.batch_links
+        if most and len(found) > most:
+            found = np.random.default_rng(key_of(key)).choice(found, most, replace=False)
+        return self._with_negatives(self.training_pairs.pairs[found], seed_nodes, fixed_batch, key)
 
     def hidden_batch(self, edges: Adjacency, hidden: np.ndarray, key: np.uint64) -> LabelBatch:
         links = self.training_pairs.pairs

@@ -35,6 +35,7 @@ class Settings(TaskSettings):
 
 class Task(LabelledTask):
     unit = "nodes"
+    convex = True
 
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)

@@ -42,8 +42,12 @@ class PairIndex:
 
     def starting_at(self, seed_nodes: np.ndarray, fixed_batch: bool) -> np.ndarray:
         """Their positions. If `fixed_batch`, only of those that also end at a seed node."""
+        is_seed = np.zeros(len(self._indptr) - 1, bool)
+        is_seed[seed_nodes] = True
+        if is_seed.all():
+            return self._order
         found = self._order[select_rows(self._indptr, seed_nodes)[1]]
-        return found[np.isin(self.pairs[found, 1], seed_nodes)] if fixed_batch else found
+        return found[is_seed[self.pairs[found, 1]]] if fixed_batch else found
 
 
 class PairTask(LabelledTask):

@@ -92,6 +92,11 @@ class Trainer:
         replays = Accelerations.named(self.training.accelerate).replay and first[0].is_cuda
         self.replay = Replay(self.network) if replays else None
 
+    @property
+    def converged(self) -> bool:
+        """Whether further epochs would change nothing."""
+        return False
+
     def state(self) -> dict[str, Tensor]:
         """The tensors that training changes, not copied, for a checkpoint to save and overwrite."""
         parts = {
@@ -165,7 +170,9 @@ class Trainer:
         for epoch in earlier:
             stopping.update(epoch)
         number = len(earlier)
-        while not stopping.exhausted and not (number and time.time() > self.deadline):
+        while not (stopping.exhausted or self.converged):
+            if number and time.time() > self.deadline:
+                break
             number += 1
             epoch = self.epoch(number)
             if stopping.update(epoch):

@@ -12,6 +12,7 @@ import numpy as np
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.hag import Hag
+from graphmill.graph.record import Adjacency
 from graphmill.graph.view import View
 from graphmill.ops.cpu.rows import CSRArrays
 from graphmill.transforms.hag import folded, levelled, without
@@ -22,7 +23,11 @@ Capacity = float | Literal["auto"]
 CAPACITIES = (1 / 16, 1 / 4, 1 / 2, 1, 2, 4)  # the capacities that `auto` compares
 # A HAG must promise this speed-up. Its kernel pays a little more for each address, and an error of
 # the model must not make it a loss.
-MARGIN = 1.5
+MARGIN = 1.4
+# Of 14 real graphs, those that reached the margin had a `sharing` from 0.54, and the others up to
+# 0.40. Below this there is no search.
+LEAST_SHARING = 0.45
+SAMPLED_SOURCES = 64
 # The best merges come first. Where this capacity saves less than this share of the additions, the
 # rest of a long search is taken not to reach the margin.
 TRIAL = 1 / 4
@@ -48,6 +53,25 @@ def traffic(wiring: CSRArrays, width: int) -> float:
     return entry * len(wiring.indices) + row * wiring.rows
 
 
+def sharing(edges: Adjacency, width: int) -> float:
+    """The mean share of their readers that a source and its best partner have in common.
+
+    It is estimated on the sources of evenly spaced entries, less what an intermediate would cost.
+    """
+    if not len(edges.indices):
+        return 0.0
+    matrix = edges.to_scipy()
+    readers = np.bincount(edges.indices)
+    sampled = edges.indices[np.linspace(0, len(edges.indices) - 1, SAMPLED_SOURCES).astype(int)]
+    common = (matrix[:, sampled].T.tocsr() @ matrix).tocoo()
+    entry, row = costs(edges.node_count, width)
+    sources = sampled[common.row]
+    shares = 2 * (common.data - row / entry - 2) / (readers[sources] + readers[common.col])
+    best = np.zeros(len(sampled))
+    np.maximum.at(best, common.row, shares * (sources != common.col))
+    return float(best.mean())
+
+
 def sized_hag(
     view: View, search: Callable[[CSRArrays, Limit], CSRArrays], capacity: Capacity, width: int
 ) -> Hag:
@@ -64,6 +88,8 @@ def sized_hag(
     if capacity != "auto":
         return levelled(folded(search(plain, Limit(int(capacity * visible))), nodes), nodes)
 
+    if sharing(edges, width) < LEAST_SHARING:
+        return Hag(edges.indptr, edges.indices, np.array([0, nodes]))
     largest = search(plain, Limit(int(CAPACITIES[-1] * visible), int(TRIAL * visible), TRIAL_SHARE))
     best = plain
     least = traffic(plain, width) / MARGIN

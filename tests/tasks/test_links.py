@@ -20,7 +20,7 @@ from support.studies import (
     write_study,
 )
 from support.tables import write
-from support.trials import fitted_outputs
+from support.trials import fitted_outputs, training_job, trial
 from support.typed import BEFORE_TRAINING, purchase_dataset, purchases, same_weights, trial_of
 
 from graphmill.api.predict import predict
@@ -257,3 +257,17 @@ def test_too_few_edges_are_refused():
         GraphmillError, match=f"no {Role.VALIDATION.name.lower()} edges among the 2"
     ):
         trial_of({"edges": {"path": write("few.csv", "a,b\n1,2\n2,3\n")}}, "gcn")
+
+
+def test_a_step_draws_as_many_distinct_training_links_as_asked(folder):
+    job = training_job(
+        models=["gcn"], dataset=SMALL | {"task": "link"}, training={"batch_links": 50}
+    )
+    task = trial(job).training_task
+    drawn = []
+    for key in np.uint64([0, 1]):
+        batch = task.label_batch(task.seed_nodes, True, key, 1)
+        drawn.append({*map(tuple, batch.nodes[batch.positions[0]][batch.labels == 1])})
+        assert len(drawn[-1]) == 50
+        assert drawn[-1] <= {*map(tuple, task.training_pairs.pairs)}
+    assert drawn[0] != drawn[1]

@@ -155,9 +155,8 @@ def test_binary_target_scored_by_roc_auc(folder):
 
 
 def test_numeric_target_is_learned_in_its_own_units(folder):
-    plan = run_plan(
-        plan_of(write_study(models=["mlp"], dataset=SMALL | {"metric": "r2"})), "ingest"
-    )
+    study = write_study(models=["mlp"], dataset=SMALL | {"metric": "r2"}, training={"epochs": 60})
+    plan = run_plan(plan_of(study), "ingest")
     path = jobs_of(plan, "ingest")[0].output
     graph = read_graph(path)
     nodes = replace(graph.nodes, labels=5000 + 300 * graph.nodes.features[:, 0], classes=None)

@@ -14,13 +14,15 @@ from support.graphs import (
     view_of,
 )
 from support.methods import MODELS, batches_of, epoch_outputs, gradients, is_allowed, method_of
+from support.studies import SMALL
+from support.trials import trainer_of, training_job, trial
 
 from graphmill.errors import GraphmillError
 from graphmill.graph.hag import Hag
 from graphmill.nn.network import Shape
 from graphmill.sampling.block import Operator
 from graphmill.sampling.expansion import Expander, whole_block
-from graphmill.sampling.hag import with_hag
+from graphmill.sampling.hag import HagBlock, with_hag
 from graphmill.transforms import shared_consumers, shared_sources
 from graphmill.transforms.hag import additions
 from graphmill.transforms.pair_search import Limit, merge_pairs
@@ -216,7 +218,7 @@ def test_training_on_a_hag_equals_full(name, keys, monkeypatch):
     network = full.network(Shape(6, 3))
     expected = epoch_outputs(full, view, network, seed_nodes)
     # Without the plain route, the result can only have come by the HAG.
-    for plain in ("aggregate", "maximum", "sequences"):
+    for plain in ("_times", "maximum", "sequences"):
         monkeypatch.delattr(f"graphmill.sampling.block.Block.{plain}")
     actual = epoch_outputs(shared, view, network, seed_nodes)
     assert_close(actual, expected)
@@ -227,3 +229,18 @@ def test_training_on_a_hag_equals_full(name, keys, monkeypatch):
 def test_weighted_edges_are_refused():
     with pytest.raises(GraphmillError, match="weights"):
         shared_sources.compute(view_of(random_adjacency(weighted=True)), 0.25)
+
+
+def test_auto_does_not_search_where_little_is_shared(monkeypatch):
+    monkeypatch.setattr(shared_sources, "search", None)
+    edges = random_adjacency(2000, 80_000)
+    hag = shared_sources.compute(view_of(edges), "auto", 64)
+    assert expanded(hag, 2000) == expanded(Hag(edges.indptr, edges.indices, np.r_[0, 2000]), 2000)
+
+
+@pytest.mark.parametrize("inductive", [False, True])
+def test_validation_shares_sums_only_on_the_view_of_the_hag(folder, inductive):
+    dataset = SMALL | {"inductive": inductive}
+    job = training_job(models=["gcn"], samplers=["hag"], dataset=dataset)
+    blocks, _ = trainer_of(trial(job)).validation._receptive_field
+    assert isinstance(blocks[0], HagBlock) != inductive

@@ -6,4 +6,5 @@ experiments:
       - mlp
       - {name: gcn, recipe: paper}
       - {name: sgc, recipe: paper}
+      - {name: sgc, recipe: paper, solver: auto}
       - {name: gat, recipe: paper}

@@ -6,7 +6,7 @@ datasets:
   cora-full: {from: cora, split: full}
 experiments:
   - datasets: &graphs [cora-full, amazon-computers, tolokers]
-    models: [mlp]
+    models: [mlp, sgc]
   - datasets: *graphs
     models: [gcn]
     samplers:
@@ -37,9 +37,3 @@ experiments:
   - datasets: [cora-full, amazon-computers]
     models: [gcn]
     samplers: [{name: fastgcn, layer_size: 512}, {name: ladies, layer_size: 512}]
-  # Of the catalogue's labelled graphs, this one shares the most neighbours.
-  - datasets: [squirrel-filtered]
-    models: [mlp]
-  - datasets: [squirrel-filtered]
-    models: [gcn]
-    samplers: [full, hag]

@@ -20,8 +20,8 @@ MOST_ENTRIES_AHEAD = 48
 def prefetch_ahead(
     like: Any, used: int, x: Any, sources: np.ndarray, entry: int, column: int
 ) -> None:
-    later = min(entry + min(FLOATS_AHEAD // used, MOST_ENTRIES_AHEAD), len(sources) - 1)
-    prefetch(like, x, sources[np.uint64(later)], column)
+    later = np.uint64(entry) + np.uint64(min(FLOATS_AHEAD // used, MOST_ENTRIES_AHEAD))
+    prefetch(like, x, sources[min(later, np.uint64(len(sources) - 1))], column)
 
 
 @inlined
@@ -39,13 +39,14 @@ def _gather_panel(
 def _gather_narrow_panel(
     total: Any, used: int, column: int, sources: Any, weights: Any, x: Any, out: Any, row: int
 ) -> int:
-    """With so few registers in a sum, each addition would wait for the last. So there are two."""
+    """With less than a cache line in a sum, each addition would wait for the last. So there are two."""
     other = total
     for pair in range(len(weights) // 2):
         even = np.uint64(2 * pair)
         odd = np.uint64(2 * pair + 1)
-        prefetch_ahead(total, used, x, sources, 2 * pair, column)
-        prefetch_ahead(total, used, x, sources, 2 * pair + 1, column)
+        if used > 2:  # with less to read, asking ahead costs more than it saves
+            prefetch_ahead(total, used, x, sources, 2 * pair, column)
+            prefetch_ahead(total, used, x, sources, 2 * pair + 1, column)
         total = add_scaled(total, weights[even], load(total, x, sources[even], column, used))
         other = add_scaled(other, weights[odd], load(other, x, sources[odd], column, used))
     if len(weights) % 2:
@@ -76,9 +77,9 @@ def gather_row(
     while stop - column >= 64:
         column = _gather_panel(zeros(64), 64, column, sources, weights, x, out, row)
     if stop - column >= 32:
-        column = _gather_narrow_panel(zeros(32), 32, column, sources, weights, x, out, row)
+        column = _gather_panel(zeros(32), 32, column, sources, weights, x, out, row)
     if stop - column >= 16:
-        column = _gather_narrow_panel(zeros(16), 16, column, sources, weights, x, out, row)
+        column = _gather_panel(zeros(16), 16, column, sources, weights, x, out, row)
     if stop - column > 8:
         _gather_narrow_panel(zeros(16), stop - column, column, sources, weights, x, out, row)
     elif stop - column == 2:  # the outputs for two classes

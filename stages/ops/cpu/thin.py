@@ -15,14 +15,14 @@ from graphmill.ops.backend import array
 from graphmill.ops.cpu.jit import inlined, parallel_kernel
 from graphmill.ops.cpu.vector import LINE, REGISTER, add_scaled, load, store, zeros
 
-FEWEST_ROWS = 1024  # below which the call costs more than it saves
+FEWEST_ITEMS = 2**14  # of x, below which the call costs more than it saves
 TILE = 8  # rows of the result that are summed at once, so that no addition waits for another
 CACHED_ROWS = 128  # rows of x that stay in cache while their share of ∂W is summed
 
 
 def suits(x: Tensor, weight: Tensor) -> bool:
     """Whether `ThinProduct` should compute x W."""
-    thin = 0 < min(weight.shape) <= LINE and x.dim() == 2 and len(x) >= FEWEST_ROWS
+    thin = 0 < min(weight.shape) <= LINE and x.dim() == 2 and x.numel() >= FEWEST_ITEMS
     return thin and backend.on_numba(x) and x.dtype == torch.float32
 
 
