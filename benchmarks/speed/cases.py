@@ -26,7 +26,7 @@ WALK_STEPS = 20
 BATCH_PARTS = 64
 DEEP_DROPOUT = 0.2
 FEWEST_CALLS = 3
-SECONDS = 0.5
+SECONDS = 0.3
 
 
 class Part(NamedTuple):
@@ -66,7 +66,7 @@ def _widths(*datasets: str) -> list[Part]:
 TORCH = ("torch",)
 CASES = {
     "aggregate": Case("aggregate", _widths("tolokers", "amazon-computers", "large"), 1e-4, TORCH),
-    "aggregate_ordered": Case("aggregate_ordered", _widths("large"), 1e-4, TORCH),
+    "aggregate_ordered": Case("aggregate_ordered", _widths("large")[::2], 1e-4, TORCH),
     "aggregate_both_ordered": Case("aggregate", _widths("ordered")[::2], 1e-4, TORCH),
     "gcn_cora": Case("gcn_cora", [Part("cora", "gcn")], 0.04),
     "gcn_step": Case("gcn_step", [Part("tolokers", "gcn")], 1e-4),

@@ -122,9 +122,8 @@ class SparseMatrix:
         """The columns to sum at a time. A copy of a few stays in a cache that all would overflow."""
         fitting = [width for width in SLAB_WIDTHS if 4 * width * len(x) <= SLAB_BYTES]
         are_read_often = self.csr.entries >= READS_TO_REPAY * max(self.shape)
-        if fitting and are_read_often and x.nbytes > SLAB_BYTES / 2 and x.shape[1] > 2 * fitting[0]:
-            return fitting[0]
-        return x.shape[1]
+        overflows = x.nbytes > 4 * SLAB_BYTES
+        return fitting[0] if fitting and are_read_often and overflows else x.shape[1]
 
     def apply_transposed(self, x: Tensor) -> Tensor:
         if self.reused or not backend.on_numba(x):

@@ -28,7 +28,7 @@ def test_a_pair_beyond_the_rows_is_refused(row):
         decode(torch.ones(9, 2), None, np.array([[0, row]]))
 
 
-@pytest.mark.parametrize("width", [48, 53])
+@pytest.mark.parametrize("width", [80, 85])
 def test_a_sum_in_slabs_of_columns_equals_the_dense_one(device, monkeypatch, width):
     monkeypatch.setattr(sparse, "SLAB_BYTES", 4 * 16 * 40)
     monkeypatch.setattr(sparse, "READS_TO_REPAY", 1)
