@@ -1,62 +1,104 @@
 # The studies of a plain `snakemake --cores all`, cut down for a machine with 2 cores. Every model,
 # sampler, task and claim stays. A study that is run by name keeps all that its own file has.
 #
-#   seeds    in place of the study's. Seed i takes fold i, so this cuts folds too.
-#   trials   the most that a search or a tuning may try
-#   without  the configurations to leave out, by the columns of results.csv
-demo: {seeds: 3}
-planetoid: {seeds: 3}
+#   seeds       in place of the study's. Seed i takes fold i, so this cuts folds too.
+#   more_seeds  for the configurations that claims rest on. The numbers come from a pilot with
+#               `--config seed_offset=1000`, whose runs are in no result.
+#   trials      the most that a search or a tuning may try
+#   without     the configurations to leave out, by the columns of results.csv
+demo: {seeds: 1}
+planetoid:
+  seeds: 1
+  more_seeds:
+    10: [{model: gcn}]
+    5: [{model: [sgc, gat]}]
+lecture:
+  seeds: 1
+  more_seeds:
+    10: [{model: gcn}]
+    3: [{model: [manireg, semiemb, planetoid, label_propagation, deepwalk]}]
 catalogue:
   seeds: 1
   without:
     - dataset: [amazon-photo, amazon-computers, blogcatalog, flickr-attributed, facebook-pages]
     - dataset: [tolokers, squirrel-filtered, chameleon-filtered, actor, texas]
     - model: sage
-graphsage: {seeds: 2}
+graphsage:
+  seeds: 1
+  more_seeds:
+    5: [{dataset: cora-full, model: sage}]
+    3: [{dataset: amazon-photo, model: sage}]
 sampling:
-  seeds: 3
+  seeds: 1
+  more_seeds:
+    8:
+      - {dataset: cora-full, sampler: cluster, variant: ["", batch_parts=1, partition=random]}
+      - {dataset: cora-full, variant: layer_size=512}
+    3:
+      - {dataset: cora-full, sampler: [neighbor, fastgcn, asgcn]}
+      - {dataset: amazon-computers, model: [gcn, sgc]}
   without:
     - dataset: tolokers
     - {dataset: amazon-computers, sampler: [labor, importance, asgcn, gcnbs, pass, shadow, cluster]}
     - {dataset: amazon-computers, sampler: [fastgcn, ladies], variant: ""}
     - variant: [estimator=authors, estimator=unbiased, scope=khop, "fanout=[3]", "fanout=[3] degree_exponent=0.5"]
 hag:
-  seeds: 3
+  seeds: 1
+  more_seeds:
+    5: [{dataset: squirrel-filtered, model: [gcn, sage]}]
+    3: [{dataset: ogbl-ddi, model: gcn}]
   without:
     - dataset: amazon-computers
     - model: gprgnn
 recommend:
-  seeds: 2
+  seeds: 1
+  more_seeds:
+    3: [{dataset: [movielens-small, movielens-genres, boards], model: [pinsage, mlp]}]
   without:
     - {dataset: movielens-genres, variant: learn_ids=true}
     - {dataset: movielens-small, variant: hard_negatives=6 curriculum=false}
 heterogeneous:
   seeds: 1
+  more_seeds:
+    2: [{dataset: [academic-embed, academic-new-authors], model: [hetgnn, sage, gat]}]
   without:
     - dataset: [academic, academic-no-venues, academic-embed-no-venues, hetero-acm, hetero-dblp]
 links:
-  seeds: 3
+  seeds: 1
+  more_seeds:
+    5: [{model: [gae, vgae]}]
+    3: [{model: ncn}]
   without:
     - {model: [gcn, sage, deepwalk], dataset: cora}
     - dataset: citeseer-hits
     - {dataset: movielens-ratings, model: sage, variant: embedding=16 epochs=100}
 unsupervised:
   seeds: 1
+  more_seeds:
+    3: [{model: dgi}]
   without:
     - {model: sage, dataset: citeseer}
 graphs:
-  seeds: 2
+  seeds: 1
+  more_seeds:
+    5: [{dataset: [proteins, imdb-binary], model: gin, sampler: minibatch}]
+    3: [{dataset: imdb-binary, model: gin}]
   without:
     - {dataset: [proteins, imdb-binary], model: gcn}
     - dataset: [ptc-mr, nci1]
     - variant: [readout=mean, readout=max]
 heterophily:
   seeds: 1
+  more_seeds:
+    3: [{dataset: cora, model: [chebnet, mixhop]}]
+    2: [{dataset: tolokers, model: [gcn, sage, gat]}]
   without:
     - dataset: [chameleon-filtered, actor]
     - {dataset: texas, model: [sage, chebnet, mixhop]}
 depth:
-  seeds: 3
+  seeds: 1
+  more_seeds:
+    3: [{dataset: cora, model: gcn, variant: ["", depth=16, depth=16 normalisation=pair]}]
   without:
     - dataset: [trees-4-leaves, trees-4-leaves-and-stem, trees-16-leaves]
     - sampler: shadow
@@ -70,12 +112,16 @@ depth:
         - depth=32 residual=true normalisation=pair
 expressiveness:
   seeds: 1
+  more_seeds:
+    2: [{dataset: generated-multisets}, {dataset: graph8c, variant: readout=max}]
   without:
     - dataset: sr25
     - model: gnnak
     - {dataset: graph8c, variant: positional=walk}
 temporal:
   seeds: 1
+  more_seeds:
+    3: [{model: sage}, {variant: recipe=columns}, {dataset: bitcoin-otc, model: tgat}]
   without:
     - dataset: berka
 search:

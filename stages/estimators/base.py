@@ -45,6 +45,7 @@ class Context:
     """Where and how an estimator runs. `initial` is a model to fine-tune.
 
     `deadline` is the `time.time()` by which it should have stopped learning.
+    `is_pictured` says whether the report draws this seed.
     """
 
     seed: int = 0
@@ -55,6 +56,7 @@ class Context:
     accelerations: Accelerations = NO_ACCELERATIONS
     deadline: float = math.inf
     members: Sequence[Member] = ()
+    is_pictured: bool = False
 
 
 @dataclass(frozen=True)

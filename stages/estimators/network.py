@@ -230,7 +230,7 @@ class NetworkEstimator(BaseEstimator):
             "embedding_spread": spread(hidden),
             "parameters": sum(p.numel() for p in network.parameters() if p.requires_grad),
         }
-        drawn = embedding_map(*task.map_points(outputs)) if self.context.seed == 0 else {}
+        drawn = embedding_map(*task.map_points(outputs)) if self.context.is_pictured else {}
         return Diagnostics(fields, self._picture(task, evaluation), drawn)
 
     def _inputs(self, view: View) -> tuple[View, Transformed]:
@@ -284,7 +284,7 @@ class NetworkEstimator(BaseEstimator):
             "sampling_cpu_seconds": seconds,
             "sampling_mb": tables_mb + (step.megabytes * (1 + loader.ahead) if step else 0),
             **batch_statistics(loader.sampler, task, self.context.seed),
-            "growth": growth(loader.sampler) if self.context.seed == 0 else [],
+            "growth": growth(loader.sampler) if self.context.is_pictured else [],
         }
 
 

@@ -207,5 +207,5 @@ def loaded(module: Module, weights: Arrays | None) -> Module:
     return module
 
 
-def weights_of(network: Network) -> Arrays:
+def weights_of(network: torch.nn.Module) -> Arrays:
     return {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}

@@ -65,7 +65,12 @@ class Trial:
         self.draw = self.seed % len(views)
         self.training_view_name, self.evaluation_view_name = views[self.draw]
         self.split = read_split(inputs["split"], self.draw)
-        context = replace(context, accelerations=Accelerations.named(settings.training.accelerate))
+        context = replace(
+            context,
+            seed=self.seed + settings.training.seed_offset,
+            is_pictured=self.seed == 0,
+            accelerations=Accelerations.named(settings.training.accelerate),
+        )
         if settings.training.initial:
             initial = read_model(settings.training.initial)
             refuse_leak(initial, read_graph(inputs["graph"]), self.split)

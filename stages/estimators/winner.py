@@ -50,7 +50,8 @@ class Candidates:
     def best_network(self, winner: Fitted) -> Fitted | None:
         """At the winner's seed, so that it has learned no label that the winner held out."""
         seed = winner.seed.metadata.seed
-        fitted = (Fitted(run, run.seeds[seed], inputs) for run, inputs in self._runs.values())
+        with_seed = (listed for listed in self._runs.values() if seed < len(listed[0].seeds))
+        fitted = (Fitted(run, run.seeds[seed], inputs) for run, inputs in with_seed)
         networks = (f for f in fitted if f.family == "models" and f.seed.metadata.status == "ok")
         return max(networks, key=lambda network: network.run.merit, default=None)
 

@@ -4,6 +4,7 @@ from functools import partial
 
 from graphmill.nn.gcn import GCNConv
 from graphmill.nn.network import Network, Shape, stack
+from graphmill.nn.reconstruction import Autoencoder
 from graphmill.settings.model import AutoencoderSettings
 
 
@@ -12,4 +13,5 @@ class Settings(AutoencoderSettings):
 
 
 def build(settings: Settings, shape: Shape) -> Network:
-    return stack(settings, shape, partial(GCNConv, bias=False))
+    layers = list(stack(settings, shape, partial(GCNConv, bias=False)))
+    return Autoencoder(layers, settings, shape)

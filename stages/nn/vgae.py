@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from graphmill.nn.gcn import GCNConv
 from graphmill.nn.network import Layer, Network, Shape, TaskLoss, stack
+from graphmill.nn.reconstruction import Autoencoder
 from graphmill.ops.sparse import Rows
 from graphmill.sampling.block import Block
 from graphmill.settings.model import AutoencoderSettings
@@ -33,14 +34,16 @@ class Mean(nn.Module):
         return h.chunk(2, dim=1)[0]
 
 
-class Variational(Network):
+class Variational(Autoencoder):
     def loss(self, blocks: Sequence[Block], x: Rows, task_loss: TaskLoss) -> Tensor:
         *_, both, mu = self.states(blocks, x)
         log_sigma = both.chunk(2, dim=1)[1].clamp(max=LARGEST_LOG_SIGMA)
         divergence = (mu.square() + (2 * log_sigma).exp() - 1 - 2 * log_sigma).sum(1).mean() / 2
-        return task_loss(mu + log_sigma.exp() * torch.randn_like(mu)) + divergence / len(mu)
+        z = mu + log_sigma.exp() * torch.randn_like(mu)
+        return self.reconstruction_loss(blocks[-1], z, task_loss) + divergence / len(mu)
 
 
 def build(settings: Settings, shape: Shape) -> Network:
     both = shape._replace(outputs=2 * shape.outputs)
-    return Variational([*stack(settings, both, partial(GCNConv, bias=False)), Layer(Mean(), 0)])
+    layers = [*stack(settings, both, partial(GCNConv, bias=False)), Layer(Mean(), 0)]
+    return Variational(layers, settings, shape)

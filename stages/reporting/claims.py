@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import yaml
 
-from graphmill.reporting.statistics import are_paired, lead, spread_of
+from graphmill.reporting.statistics import Lead, are_paired, lead, spread_of
 from graphmill.reporting.words import AMOUNTS, figure, percent
 from graphmill.settings.strict import Strict
 from graphmill.study.selector import Selector
@@ -18,6 +18,9 @@ from graphmill.study.selector import Selector
 READS = "claims.yaml"
 # The points by which a score may fall short of the published one: about two deviations over seeds.
 TOLERANCE = 1.5
+# To beat a rival is to have at least this many times its figure. No number of seeds could tell a
+# lead of nothing from a lead of next to nothing.
+BEATS = 1.01
 
 # A row of results.csv.
 Row = Mapping[str, str]
@@ -26,6 +29,7 @@ Row = Mapping[str, str]
 class Verdict(StrEnum):
     REPRODUCED = "reproduced"
     NOT_REPRODUCED = "not reproduced"
+    UNDECIDED = "undecided"
     NOT_TESTABLE = "not testable on this data"
 
 
@@ -47,6 +51,7 @@ class Case(Strict):
     ahead_by: float | None = None
     times: float | None = None
     needs: str = ""
+    cause: str = ""
 
     @property
     def columns(self) -> list[str]:
@@ -81,6 +86,10 @@ class Finding(NamedTuple):
     reason: str
     measured: str = ""
     seeds: int = 0
+
+    @property
+    def falls_short(self) -> bool:
+        return self.verdict in (Verdict.NOT_REPRODUCED, Verdict.UNDECIDED)
 
 
 @cache
@@ -136,41 +145,44 @@ def _splits(rows: list[Row]) -> list[int]:
 
 def _judge_bound(case: Case, values: list[float]) -> tuple[Verdict, str]:
     """The verdict on a case that sets a bound on the mean, and the reason in words."""
-    mean = case.scale * fmean(values)
-    if case.reaches is not None:
-        least = case.reaches - case.within
-        return _verdict(mean >= least), f"It takes {least:.1f} or more."
-    if case.at_least is not None:
-        return _verdict(mean >= case.at_least), f"It takes {case.at_least:g} or more."
-    assert case.at_most is not None, case.name
-    return _verdict(mean <= case.at_most), f"It takes {case.at_most:g} or less."
+    values = [case.scale * value for value in values]
+    if case.at_most is not None:
+        room = lead([case.at_most] * len(values), values, paired=True)
+        return _decided(room, f"It takes {case.at_most:g} or less")
+    least = case.at_least if case.reaches is None else round(case.reaches - case.within, 6)
+    assert least is not None, case.name
+    room = lead(values, [least] * len(values), paired=True)
+    return _decided(room, f"It takes {least:g} or more")
 
 
 def _judge_comparison(
     case: Case, values: list[float], against: list[float], paired: bool
 ) -> tuple[Verdict, str]:
     """The verdict on a case that compares configurations, and the reason in words."""
-    if case.times is not None:
-        ratio = fmean(values) / fmean(against)
-        reason = f"That is {ratio:.2f} times, and it takes {case.times:g}."
-        return _verdict(ratio >= case.times), reason
-    gap = lead(values, against, paired)
-    size = case.scale * gap.mean
-    said = f"The lead is {size:+,.2f}"
+    values = [case.scale * value for value in values]
+    against = [case.scale * value for value in against]
     if case.ahead_by is not None:
-        return _verdict(size >= case.ahead_by), f"{said}, and it takes {case.ahead_by:+g}."
-    if gap.margin is None:
-        return Verdict.NOT_TESTABLE, f"{said}, and one seed cannot tell that from chance."
-    said += f" ± {case.scale * gap.margin:,.2f}"
-    if gap.mean > 0 and not (gap.clear or gap.level):
-        return Verdict.NOT_TESTABLE, f"{said}. That is likely, and more seeds would tell."
-    if abs(gap.mean) <= gap.margin:
-        said += ", which chance could explain"
-    return _verdict(gap.clear), f"{said}."
+        room = lead(values, [value + case.ahead_by for value in against], paired)
+        said = f"The lead is {fmean(values) - fmean(against):+,.2f}"
+        return _decided(room, f"{said}, and it takes {case.ahead_by:+g}")
+    times = case.times or BEATS
+    room = lead(values, [times * value for value in against], paired)
+    said = (
+        f"That is {fmean(values) / fmean(against):.2f} times" if any(against) else "The rival has 0"
+    )
+    return _decided(room, f"{said}, and it takes {times:g}")
 
 
-def _verdict(holds: bool) -> Verdict:
-    return Verdict.REPRODUCED if holds else Verdict.NOT_REPRODUCED
+def _decided(room: Lead, said: str) -> tuple[Verdict, str]:
+    """`room` is by how much the case is met. Either verdict takes evidence."""
+    margin = room.one_sided_margin
+    if margin is None:
+        return Verdict.UNDECIDED, f"{said}. One seed cannot tell that from chance."
+    if room.mean >= margin:
+        return Verdict.REPRODUCED, f"{said}."
+    if room.mean < -margin:
+        return Verdict.NOT_REPRODUCED, f"{said}."
+    return Verdict.UNDECIDED, f"{said}. The seeds differ too much to tell."
 
 
 def _value(case: Case, row: Row) -> float:

@@ -13,7 +13,9 @@
 #   at_least, at_most a bound on the mean
 #   times             the least ratio to the mean of `against`
 #   ahead_by          the least lead over the mean of `against`
-#   none of these     a lead over `against` that chance cannot explain
+#   none of these     1.01 times that mean
+#
+# `cause` says what was found, and is shown unless the case is reproduced.
 
 - topic: Published scores
   claim: GCN, SGC and GAT reach their papers' accuracies.
@@ -49,9 +51,7 @@
 - topic: Published scores
   claim: Graph autoencoders reach their published AUC for links.
   source: Kipf and Welling 2016
-  protocol: >-
-    Random splits of the edges into 85, 5 and 10 %, with the paper's recipe. The loss samples its
-    non-edges, where the authors' reads them all.
+  protocol: Random splits of the edges into 85, 5 and 10 %, with the paper's recipe and loss.
   shared: {study: links}
   cases:
     - {name: GAE on Cora, dataset: cora, of: {model: gae}, reaches: 91.0}
@@ -68,17 +68,34 @@
     - {name: NCN on Cora, dataset: cora-hits, of: {model: ncn}, reaches: 89.1, within: 2}
 
 - topic: Published scores
-  claim: Methods without a supervised network reach their published accuracies.
-  source: Veličković et al. 2019; Kipf and Welling 2017
+  claim: DGI reaches its published accuracies without labels.
+  source: Veličković et al. 2019
   protocol: The public splits. A linear probe reads the labels off the embeddings.
-  shared: {study: unsupervised}
+  shared: {study: unsupervised, of: {model: dgi}}
   cases:
-    - {name: DGI on Cora, dataset: cora, of: {model: dgi}, reaches: 82.3}
-    - {name: DGI on CiteSeer, dataset: citeseer, of: {model: dgi}, reaches: 71.8}
-    - {name: DeepWalk on Cora, dataset: cora, of: {model: deepwalk}, reaches: 67.2}
-    - {name: DeepWalk on CiteSeer, dataset: citeseer, of: {model: deepwalk}, reaches: 43.2}
+    - {name: DGI on Cora, dataset: cora, reaches: 82.3}
+    - {name: DGI on CiteSeer, dataset: citeseer, reaches: 71.8}
+
+- topic: Published scores
+  claim: The methods before the GCN reach their accuracies, and so does the GCN on random splits.
+  source: Kipf and Welling 2017; Yang et al. 2016
+  protocol: >-
+    The public splits. Planetoid's figure is that of its better form on each graph. A random split
+    has 20 training nodes of each class.
+  shared: {study: lecture}
+  cases:
+    - {name: ManiReg on Cora, dataset: cora, of: {model: manireg}, reaches: 59.5}
+    - {name: ManiReg on CiteSeer, dataset: citeseer, of: {model: manireg}, reaches: 60.1}
+    - {name: SemiEmb on Cora, dataset: cora, of: {model: semiemb}, reaches: 59.0}
+    - {name: SemiEmb on CiteSeer, dataset: citeseer, of: {model: semiemb}, reaches: 59.6}
     - {name: Label propagation on Cora, dataset: cora, of: {model: label_propagation}, reaches: 68.0}
     - {name: Label propagation on CiteSeer, dataset: citeseer, of: {model: label_propagation}, reaches: 45.3}
+    - {name: DeepWalk on Cora, dataset: cora-embed, of: {model: deepwalk}, reaches: 67.2}
+    - {name: DeepWalk on CiteSeer, dataset: citeseer-embed, of: {model: deepwalk}, reaches: 43.2}
+    - {name: Planetoid on Cora, dataset: cora, of: {model: planetoid, variant: ""}, reaches: 75.7}
+    - {name: Planetoid on CiteSeer, dataset: citeseer, of: {variant: inductive=true}, reaches: 64.7}
+    - {name: GCN on random splits of Cora, dataset: cora-random, of: {model: gcn}, reaches: 80.1}
+    - {name: GCN on random splits of CiteSeer, dataset: citeseer-random, of: {model: gcn}, reaches: 67.9}
 
 - topic: Published scores
   claim: GIN reaches its accuracies under a fair protocol.

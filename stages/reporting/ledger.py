@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from graphmill.reporting.claims import TOLERANCE, Row, Verdict, claims, judge
+from graphmill.reporting.claims import BEATS, TOLERANCE, Row, Verdict, claims, judge
 from graphmill.reporting.manifest import Manifest, read_manifest
 from graphmill.reporting.templating import render, write_text
 from graphmill.study.paths import LEDGER, MANIFESTS, RESULTS
@@ -37,6 +37,7 @@ def write_ledger(root: Path) -> None:
             judged=judged if any(finding.measured for finding in findings) else [],
             tally={verdict: tally[verdict] for verdict in Verdict},
             tolerance=TOLERANCE,
+            beats=BEATS,
         )
         write_text(root / LEDGER, html)
 

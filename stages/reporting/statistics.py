@@ -39,6 +39,13 @@ class Lead(NamedTuple):
         return None if self.error is None else _quantile(self.freedom) * self.error
 
     @property
+    def one_sided_margin(self) -> float | None:
+        """How far the true lead may lie from the mean in one given direction."""
+        if self.error is None:
+            return None
+        return float(stdtrit(self.freedom, CONFIDENCE)) * self.error
+
+    @property
     def clear(self) -> bool:
         """Whether the confidence interval lies above 0."""
         return self.margin is not None and self.mean > self.margin

@@ -9,18 +9,21 @@ from graphmill.runner.staleness import is_stale
 from graphmill.study.plan import Plan
 
 
-def write_held_back_reports(plan: Plan) -> None:
-    """Write the reports that wait only for an export or a lookup.
+def write_held_back_reports(plan: Plan) -> list[str]:
+    """Write the reports that wait for a failed job and have a run to show. Returns their pages.
 
-    They show how the runs went, and say which run the model that was kept is from.
+    They mark the runs that are missing, and say which run the model that was kept is from.
     """
 
-    def are_made(outputs: list[str]) -> bool:
-        return all(Path(path).exists() and not is_stale(plan.jobs[path]) for path in outputs)
+    def is_made(path: str) -> bool:
+        return Path(path).exists() and not is_stale(plan.jobs[path])
 
+    written = []
     for page in plan.outputs("report"):
         job = plan.jobs[page]
-        trained = are_made(plan.inputs(job, "manifest", "train", "ensemble"))
-        if trained and not are_made(plan.inputs(job, "export", "lookup")):
+        has_runs = is_made(job.inputs["manifest"]) and any(map(is_made, plan.inputs(job, "train")))
+        if has_runs and not all(map(is_made, job.inputs.values())):
             command = [sys.executable, "-P", "-m", "graphmill.runner.client", "1", os.devnull]
-            subprocess.run(command, input=job.to_json().encode(), check=False)
+            if subprocess.run(command, input=job.to_json().encode()).returncode == os.EX_OK:
+                written.append(page)
+    return written

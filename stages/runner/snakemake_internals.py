@@ -84,6 +84,11 @@ def slurm_partition(workflow: Workflow, rule: str) -> str | None:
     return None
 
 
+def was_interrupted(workflow: Workflow) -> bool:
+    """Whether it ends because the user asked, and not because a job failed."""
+    return bool(workflow.scheduler._user_kill or workflow.scheduler.running)
+
+
 def is_verbose(workflow: Workflow) -> bool:
     return bool(workflow.output_settings.verbose)
 

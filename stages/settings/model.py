@@ -202,6 +202,11 @@ class AutoencoderSettings(ModelSettings):
 
     width: PositiveInt = Field(default=32, description="Units in a hidden layer.")
     embedding: PositiveInt = Field(default=16, description="The outputs per node.")
+    loss: Literal["sampled", "all_pairs"] = Field(
+        default="sampled",
+        description="`all_pairs` is the authors' loss. It applies to undirected links among nodes "
+        "of one type, with the decoder `dot`; elsewhere the task samples its own.",
+    )
 
     tasks = ("link", "edge")
 

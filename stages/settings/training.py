@@ -43,6 +43,11 @@ class Training(Strict):
         description="`balanced` weights the loss so that a rare class counts as much as a common "
         "one. Probabilities and predictions are corrected for it. A numeric target ignores it.",
     )
+    seed_offset: NonNegativeInt = Field(
+        default=0,
+        description="Added to each seed, for runs that are independent of earlier ones. The splits "
+        "stay the same.",
+    )
     prefetch: bool = Field(
         default=True,
         description="Sample the next steps in a second thread, unless the job's threads fill the "

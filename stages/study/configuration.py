@@ -29,7 +29,7 @@ class Configuration:
 
     `initial` is the sha256 of the model that training starts from, if there is one. With a `space`,
     the settings are those of its first candidate, until a search has chosen. Those of a `member` of
-    `auto` are cut to size by the stage `portfolio`.
+    `auto` are cut to size by the stage `portfolio`. `seeds` replaces the study's number of them.
     """
 
     problem: Problem
@@ -43,6 +43,7 @@ class Configuration:
     variant: str = field(compare=False)
     space: Space | None = None
     member: Member | None = None
+    seeds: int | None = None
 
     @property
     def candidates(self) -> list["Configuration"]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import yaml
 
+from graphmill.errors import GraphmillError
 from graphmill.settings.strict import Strict
 from graphmill.study.configuration import Configuration
 from graphmill.study.resolve import Study, load_study
@@ -14,26 +15,53 @@ from graphmill.study.shipped import WORKFLOW, find_study, shipped_studies
 class Cut(Strict):
     """How the default run shortens a study.
 
-    seeds: replaces the study's number of seeds
-    without: the configurations to leave out
-    trials: caps each search and each tuning
+    seeds:      replaces the study's number of seeds
+    more_seeds: the configurations that claims rest on, by their numbers of seeds
+    without:    the configurations to leave out
+    trials:     caps each search and each tuning
     """
 
     seeds: int
+    more_seeds: dict[int, list[Selector]] = {}
     without: list[Selector] = []
     trials: int | None = None
 
     def keeps(self, configuration: Configuration) -> bool:
-        row = configuration.description() | {"dataset": configuration.problem.name}
-        return not any(selector.matches(row) for selector in self.without)
+        return not _is_among(configuration, self.without)
+
+    def seeds_of(self, configuration: Configuration) -> int | None:
+        wanted = (n for n, chosen in self.more_seeds.items() if _is_among(configuration, chosen))
+        return max(wanted, default=None)
 
 
-def select_studies(choice: str | None) -> list[Study]:
-    """The study chosen, all shipped ones for `all`, or with no choice the default run."""
+def _is_among(configuration: Configuration, selectors: list[Selector]) -> bool:
+    row = configuration.description() | {"dataset": configuration.problem.name}
+    return any(selector.matches(row) for selector in selectors)
+
+
+def select_studies(choice: str | None, seed_offset: object = None) -> list[Study]:
+    """The study chosen, all shipped ones for `all`, or with no choice the default run.
+
+    A `seed_offset` replaces that of each configuration.
+    """
     if choice is None:
-        return [_shortened(name, cut) for name, cut in default_run().items()]
-    paths = shipped_studies().values() if choice == "all" else [find_study(choice)]
-    return [load_study(path) for path in paths]
+        studies = [_shortened(name, cut) for name, cut in default_run().items()]
+    else:
+        paths = shipped_studies().values() if choice == "all" else [find_study(choice)]
+        studies = [load_study(path) for path in paths]
+    if seed_offset is None:
+        return studies
+    if not isinstance(seed_offset, int) or seed_offset < 0:
+        raise GraphmillError(f"seed_offset must be a whole number from 0, not {seed_offset}.")
+    return [
+        replace(study, configurations=[_offset(c, seed_offset) for c in study.configurations])
+        for study in studies
+    ]
+
+
+def _offset(c: Configuration, offset: int) -> Configuration:
+    space = c.space and c.space._replace(candidates=[_offset(one, offset) for one in c.candidates])
+    return replace(c, training=c.training.model_copy(update={"seed_offset": offset}), space=space)
 
 
 def default_run() -> dict[str, Cut]:
@@ -44,6 +72,6 @@ def default_run() -> dict[str, Cut]:
 
 def _shortened(name: str, cut: Cut) -> Study:
     full = load_study(shipped_studies()[name], cut.trials)
-    kept = list(filter(cut.keeps, full.configurations))
+    kept = [replace(c, seeds=cut.seeds_of(c)) for c in full.configurations if cut.keeps(c)]
     study = replace(full, seeds=cut.seeds, configurations=kept)
     return replace(study, shortened=study != full or cut.trials is not None)

@@ -216,7 +216,8 @@ class Plan:
         space = describe_space(c.space) if c.space else {}
         digest = _digest(settings | space, inputs)
         transforms = c.transforms()
-        for draw, views in enumerate(c.problem.views[: study.seeds]):
+        seeds = c.seeds or study.seeds
+        for draw, views in enumerate(c.problem.views[:seeds]):
             of_split = {"graph": graph, "split": split} | {
                 transform.input_name(view): self._add_transform(transform, view, graph, split)
                 for transform in transforms
@@ -230,8 +231,8 @@ class Plan:
                 job = self._add("search", of_split, [path], search, *c.modules())
                 inputs[search_name(draw)] = job.output
         name = "search" if space else f"{c.model_name}-{c.sampler_name}"
-        path = self._artifact(paths.RUN, graph, name, digest, seeds=study.seeds)
-        return self._add("train", inputs, [path], settings | {"seeds": study.seeds}, *c.modules())
+        path = self._artifact(paths.RUN, graph, name, digest, seeds=seeds)
+        return self._add("train", inputs, [path], settings | {"seeds": seeds}, *c.modules())
 
     def _add_exports(
         self, study: str, problem: Problem, trainings: Trainings, device: str, schedule: Schedule

@@ -27,6 +27,7 @@ gat:
     training: {epochs: 100000, patience: 100, keep: loss, learning_rate: 0.005, weight_decay: 5.0e-4}
 gae:
   paper: &autoencoder # Kipf and Welling 2016
+    model: {loss: all_pairs}
     training: {epochs: 200, patience: null, learning_rate: 0.01, weight_decay: 0.0}
 vgae:
   paper: *autoencoder

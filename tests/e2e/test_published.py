@@ -40,7 +40,13 @@ def test_planetoid(folder, mirror, dataset, published, seeds, tolerance):
 
 def test_autoencoders(folder, mirror):
     # A split's AUC varies by about 0.01.
-    assert scores("links", "cora", ["gae", "vgae"], 4) == pytest.approx([0.910, 0.914], abs=0.02)
+    assert scores("links", "cora", ["gae", "vgae"], 2) == pytest.approx([0.910, 0.914], abs=0.02)
+
+
+def test_the_methods_before_the_gcn(folder, mirror):
+    manireg, semiemb, planetoid = scores("lecture", "cora", ["manireg", "semiemb", "planetoid"], 1)
+    assert min(manireg, semiemb) > 0.59
+    assert planetoid > 0.757 - 0.02
 
 
 def test_unsupervised(folder, mirror):

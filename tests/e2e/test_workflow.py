@@ -193,7 +193,7 @@ def test_a_failed_download_stops_only_the_jobs_that_need_it(tmp_path):
     assert "Traceback" not in output
     assert '"stage": "download"' not in output
     assert (tmp_path / "reports/study/small/predictions.csv").is_file()
-    command("graphmill", "report", "study.yaml", cwd=tmp_path)
+    assert "The report of what has finished is reports/study/index.html" in output
     assert [row["status"] for row in results(folder=tmp_path)] == ["missing"] * 2 + ["ok"] * 2
 
 

@@ -46,6 +46,7 @@ def old_and_new():
     ("model", "node_keys"),
     [
         ("label_propagation", {}),
+        ("planetoid", {}),
         ("gcn", {"features": []}),
         ({"name": "sage", "learn_ids": True}, {}),
         ({"name": "hetgnn", "contents": 16, "width": 16}, {}),

@@ -1,17 +1,27 @@
 import csv
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pytest
-from support.studies import jobs_of, plan_of, run_job, run_plan, write_study
+from scipy import stats
+from support.studies import ROOT, SMALL, jobs_of, plan_of, results, run_job, run_plan, write_study
+from support.trials import same_run, training_job, trial
 
+from graphmill.errors import GraphmillError
+from graphmill.reporting import manual
 from graphmill.reporting.claims import Case, Verdict, claims, judge
 from graphmill.reporting.ledger import write_ledger
 from graphmill.reporting.results import RESULTS_COLUMNS
 from graphmill.reporting.words import METRIC_NAMES
 from graphmill.study.default_run import default_run, select_studies
 from graphmill.study.plan import Plan
+from graphmill.study.resolve import load_study
 
-YES, NO, UNKNOWN = Verdict
+YES, NO, OPEN, UNKNOWN = Verdict
+STEADY = [0.799, 0.8, 0.801]
 RIVAL = {"against": [{"model": "b"}]}
 
 
@@ -30,23 +40,28 @@ def case(**keys):
 @pytest.mark.parametrize(
     ("keys", "ours", "theirs", "verdict"),
     [
-        ({"reaches": 81.4}, [0.79, 0.81], [], YES),
-        ({"reaches": 81.6}, [0.79, 0.81], [], NO),
-        ({"reaches": 83, "within": 4}, [0.8], [], YES),
-        ({"at_least": 79}, [0.8], [], YES),
-        ({"at_least": 81}, [0.8], [], NO),
-        ({"at_most": 81}, [0.8], [], YES),
-        ({"at_most": 79}, [0.8], [], NO),
-        (RIVAL | {"times": 1.05}, [0.85], [0.8], YES),
-        (RIVAL | {"times": 1.05}, [0.83], [0.8], NO),
-        (RIVAL | {"ahead_by": -1}, [0.792], [0.8], YES),
-        (RIVAL | {"ahead_by": -1}, [0.788], [0.8], NO),
+        ({"reaches": 81.2}, STEADY, [], YES),
+        ({"reaches": 81.5}, STEADY, [], OPEN),
+        ({"reaches": 81.8}, STEADY, [], NO),
+        ({"reaches": 81.2}, [0.7, 0.8, 0.9], [], OPEN),
+        ({"reaches": 83, "within": 4}, STEADY, [], YES),
+        ({"reaches": 50}, [0.8], [], OPEN),
+        ({"reaches": 99}, [0.8], [], OPEN),
+        ({"at_least": 79}, STEADY, [], YES),
+        ({"at_least": 81}, STEADY, [], NO),
+        ({"at_most": 81}, STEADY, [], YES),
+        ({"at_most": 50}, [0.5, 0.5], [], YES),
+        ({"at_most": 79}, STEADY, [], NO),
+        (RIVAL | {"times": 1.05}, [0.85, 0.851], STEADY, YES),
+        (RIVAL | {"times": 1.05}, [0.83, 0.831], STEADY, NO),
+        (RIVAL | {"ahead_by": -1}, [0.795, 0.796], STEADY, YES),
+        (RIVAL | {"ahead_by": -1}, [0.785, 0.786], STEADY, NO),
         (RIVAL, [0.9, 0.91, 0.92], [0.8, 0.81, 0.82], YES),
-        (RIVAL, [0.81, 0.82, 0.83], [0.8, 0.81, 0.82], NO),
+        (RIVAL, [0.81, 0.82, 0.83], [0.8, 0.81, 0.82], OPEN),
+        (RIVAL, [0.79, 0.81, 0.83], [0.8, 0.81, 0.82], OPEN),
+        (RIVAL, STEADY, STEADY, NO),
         (RIVAL, [0.7, 0.71, 0.72], [0.8, 0.81, 0.82], NO),
-        (RIVAL, [0.9], [0.5], UNKNOWN),
-        (RIVAL, [1.0, 1.0, 1.0], [0.625, 0.75, 0.875], UNKNOWN),
-        (RIVAL, [0.625, 0.75, 0.875], [1.0, 1.0, 1.0], NO),
+        (RIVAL, [0.9], [0.5], OPEN),
         ({"at_least": 1, "column": "of_a_later_version"}, [0.9], [], UNKNOWN),
         (RIVAL, [0.9, 0.9], [None, None], UNKNOWN),
         ({"reaches": 50}, [], [0.9], UNKNOWN),
@@ -54,28 +69,47 @@ def case(**keys):
     ],
 )
 def test_a_verdict_follows_from_the_rows(keys, ours, theirs, verdict):
-    results = rows("a", ours) + rows("b", theirs) + rows("a", [0.01], dataset="another")
-    assert judge(case(**keys), {"s": results}).verdict == verdict
+    table = rows("a", ours) + rows("b", theirs) + rows("a", [0.01], dataset="another")
+    assert judge(case(**keys), {"s": table}).verdict == verdict
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_verdicts_are_those_of_scipys_one_sided_tests(paired):
+    random = np.random.default_rng(0)
+    seen = set()
+    for _ in range(100):
+        ours, theirs = 0.8 + 0.01 * random.standard_normal((2, 4)) + random.normal(0, 0.01, (2, 1))
+        table = rows("a", ours) + rows("b", theirs)
+        if paired:
+            table = [row | {"split": str(number % 4)} for number, row in enumerate(table)]
+        test = stats.ttest_rel if paired else partial(stats.ttest_ind, equal_var=False)
+        chance = test(ours, 1.01 * theirs, alternative="greater").pvalue
+        expected = YES if chance < 0.05 else NO if chance > 0.95 else OPEN
+        assert judge(case(**RIVAL), {"s": table}).verdict == expected
+        seen.add(expected)
+    assert len(seen) == 3
 
 
 def test_a_finding_gives_the_spread_and_the_seeds_that_finished():
-    results = rows("a", [0.8, 0.82, None]) + rows("b", [0.7, 0.7]) + rows("c", [0.9, 0.94])
-    finding = judge(case(against=[{"model": "b"}, {"model": "c"}]), {"s": results})
+    table = rows("a", [0.8, 0.82, None]) + rows("b", [0.7, 0.7]) + rows("c", [0.9, 0.94])
+    finding = judge(case(against=[{"model": "b"}, {"model": "c"}]), {"s": table})
     assert (finding.measured, finding.seeds) == ("81.0 ± 1.4 against 81.0 ± 1.4", 2)
 
 
 def test_a_time_may_be_a_sum_of_columns():
-    results = rows("a", [1], x_seconds="9", y_seconds="3") + rows(
-        "b", [1], x_seconds="1", y_seconds="1"
+    table = rows("a", [1, 1], x_seconds="9", y_seconds="3") + rows(
+        "b", [1, 1], x_seconds="1", y_seconds="1"
     )
-    finding = judge(case(column="x_seconds + y_seconds", times=10, **RIVAL), {"s": results})
-    assert finding[:3] == (NO, "That is 6.00 times, and it takes 10.", "12 s against 2 s")
+    finding = judge(case(column="x_seconds + y_seconds", times=10, **RIVAL), {"s": table})
+    assert finding[:3] == (NO, "That is 6.00 times, and it takes 10.", "12 ± 0 s against 2 ± 0 s")
 
 
 def test_a_time_per_epoch_does_not_reward_stopping_early():
-    results = rows("a", [1], seconds="2", epochs="200") + rows("b", [1], seconds="1", epochs="100")
-    finding = judge(case(column="seconds", per_epoch=True, times=1.2, **RIVAL), {"s": results})
-    assert (finding.verdict, finding.measured) == (NO, "10 ms an epoch against 10 ms an epoch")
+    table = rows("a", [1, 1], seconds="2", epochs="200")
+    table += rows("b", [1, 1], seconds="1", epochs="100")
+    finding = judge(case(column="seconds", per_epoch=True, times=1.2, **RIVAL), {"s": table})
+    assert finding.verdict == NO
+    assert finding.measured == "10 ± 0 ms an epoch against 10 ± 0 ms an epoch"
 
 
 @pytest.mark.parametrize("choice", [None, "all"])
@@ -84,21 +118,21 @@ def test_each_claim_names_one_configuration_of_the_default_run_and_of_the_full_s
     columns = {*RESULTS_COLUMNS.names, *(f"test_{name}" for name in METRIC_NAMES)}
     for own in (own for claim in claims() for own in claim.cases if not own.needs):
         study = studies[own.study]
-        there = [c.description() for c in study.configurations if c.problem.name == own.dataset]
+        there = [c for c in study.configurations if c.problem.name == own.dataset]
         for pattern in (own.of, *own.against):
-            assert sum(map(pattern.matches, there)) == 1, own
+            (match,) = (c for c in there if pattern.matches(c.description()))
+            assert (match.seeds or study.seeds) > 1 or match.model.combines, own
         assert set(own.columns) <= columns
         alone = [own.reaches, own.at_least, own.at_most]
         assert 3 - alone.count(None) + bool(own.against) == 1, own
-        if own.against and own.times is own.ahead_by is None:
-            assert study.seeds > 1, own
 
 
 def test_each_cut_of_the_default_run_leaves_something_out():
     full = {study.path.stem: study for study in select_studies("all")}
     for name, cut in default_run().items():
         there = [c.description() | {"dataset": c.problem.name} for c in full[name].configurations]
-        assert all(any(map(pattern.matches, there)) for pattern in cut.without), name
+        patterns = chain(cut.without, *cut.more_seeds.values())
+        assert all(any(map(pattern.matches, there)) for pattern in patterns), name
         assert cut.seeds <= full[name].seeds
 
 
@@ -130,3 +164,27 @@ def test_a_users_study_is_linked_and_never_taken_for_the_shipped_one_of_its_name
     assert 'href="planetoid/index.html"' in ledger()
     assert '<a href="a%20%231%20%3CB%3E/index.html">a #1 &lt;B&gt;</a>' in ledger()
     assert "GCN on Cora" not in ledger()
+
+
+def test_a_configuration_may_have_more_seeds_than_its_study(folder):
+    dataset = SMALL | {"split": {"count": 3}}
+    study = load_study(write_study(models=["trees", "gcn"], dataset=dataset, seeds=1))
+    trees, gcn = study.configurations
+    run_plan(Plan([replace(study, configurations=[replace(trees, seeds=3), gcn])]))
+    assert sorted(row["model"] for row in results()) == ["gcn", "trees", "trees", "trees"]
+    assert "3 seeds" in Path("reports/study/index.html").read_text(encoding="utf-8")
+
+
+def test_a_seed_offset_gives_the_runs_of_later_seeds(folder):
+    later = trial(training_job(models=["gcn"]), seed=7).run()
+    moved = trial(training_job(models=["gcn"], training={"seed_offset": 7})).run()
+    assert same_run(later, moved)
+    (study,) = select_studies("search", seed_offset=7)
+    assert {one.training.seed_offset for c in study.configurations for one in c.candidates} == {7}
+    with pytest.raises(GraphmillError, match="whole number"):
+        select_studies("search", seed_offset="many")
+
+
+def test_the_manuals_results_are_those_of_its_rows():
+    page = (ROOT / "docs" / manual.PAGE).read_text(encoding="utf-8")
+    assert page == manual.results_page(ROOT / "docs" / manual.ROWS), "make docs"

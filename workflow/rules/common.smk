@@ -15,7 +15,8 @@ from graphmill.study.plan import Plan
 clock.start()
 try:
     with kept_for_good():
-        PLAN = Plan(select_studies(str(config["study"]) if "study" in config else None))
+        CHOICE = str(config["study"]) if "study" in config else None
+        PLAN = Plan(select_studies(CHOICE, config.get("seed_offset")))
 except (GraphmillError, OSError) as error:
     sys.exit(f"Error: {explain(error)}")
 
@@ -50,10 +51,11 @@ onsuccess:
 
 
 onerror:
-    write_held_back_reports(PLAN)
-    logger.info(
-        "`graphmill report STUDY` makes a report of the runs that have finished."
-    )
+    if snakemake_internals.was_interrupted(workflow):
+        logger.info("`graphmill report STUDY` shows the runs that have finished.")
+    else:
+        for page in write_held_back_reports(PLAN):
+            logger.info(f"The report of what has finished is {page}")
 
 
 wildcard_constraints:

@@ -24,6 +24,7 @@ experiments:
       - {name: gcn, depth: 4, normalisation: pair}
       - {name: gcn, depth: 8, normalisation: pair}
       - {name: gcn, depth: 16, normalisation: pair}
+      - {name: gcn, depth: 16, normalisation: pair, dropout: 0}
       - {name: gcn, depth: 32, normalisation: pair}
       - {name: gcn, depth: 2, normalisation: pair, residual: true}
       - {name: gcn, depth: 4, normalisation: pair, residual: true}

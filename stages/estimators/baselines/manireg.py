@@ -1,0 +1,33 @@
+"""Manifold regularisation: a linear model that is smooth along the edges (Belkin et al. 2006).
+
+With f = X W + b,
+
+    loss = task loss + γ mean_uv ‖f_u − f_v‖²
+
+over the edges. The weight decay is the paper's ambient penalty. A prediction reads no edge.
+"""
+
+from pydantic import Field, NonNegativeFloat
+from torch import Tensor, nn
+
+from graphmill.estimators.baselines.semi_supervised import (
+    Problem,
+    SemiSupervised,
+    SemiSupervisedSettings,
+    roughness,
+)
+from graphmill.nn.linear import Linear
+
+
+class Settings(SemiSupervisedSettings):
+    smoothness: NonNegativeFloat = Field(default=1.0, description="γ.")
+
+
+class Estimator(SemiSupervised):
+    def module(self, inputs: int, outputs: int, nodes: int) -> nn.Module:
+        return Linear(inputs, outputs)
+
+    def loss(self, module: nn.Module, problem: Problem) -> Tensor:
+        f = module(problem.x)
+        penalty = roughness(f, problem.task.input.view)
+        return problem.task_loss(f) + self.settings.smoothness * penalty

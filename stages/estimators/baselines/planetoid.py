@@ -1,0 +1,135 @@
+"""Planetoid: a classifier on features and on embeddings that predict context (Yang et al. 2016).
+
+A node's embedding e is a vector of its own, or with `inductive` it is relu(x W). Its outputs are
+
+    [softmax(x W₁) ‖ softmax(e W₂)] W₃
+
+and the task's loss applies to x W₁ and e W₂ too. With w a second vector for each node,
+
+    context loss = −mean log σ(± e_v · w_c)
+
+where + is for a c up to `window` steps along a walk from v, and − for a random c. With
+`label_context`, a training node of v's class has + too. That loss trains the embeddings, and then
+the task's loss the rest.
+"""
+
+from typing import cast
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
+
+from graphmill.estimators.baselines.semi_supervised import (
+    Problem,
+    SemiSupervised,
+    SemiSupervisedSettings,
+    descend,
+)
+from graphmill.graph.view import View
+from graphmill.nn.decoders import decode
+from graphmill.nn.linear import Linear
+from graphmill.ops.adam import Adam
+from graphmill.ops.cpu.paths import Walker
+from graphmill.ops.sparse import Rows
+from graphmill.tasks.targets.multiclass import Multiclass
+
+
+class Settings(SemiSupervisedSettings):
+    inductive: bool = Field(
+        default=False, description="Compute the embeddings from the features: Planetoid-I."
+    )
+    embedding: PositiveInt = Field(default=50, description="The width of e.")
+    window: PositiveInt = Field(default=10, description="How far along a walk a context may be.")
+    pretraining: NonNegativeInt = Field(default=60, description="Steps on the context loss.")
+    negatives: PositiveInt = Field(default=5, description="Random contexts for each related one.")
+    label_context: bool = Field(
+        default=False, description="Count training nodes of one class as related too."
+    )
+    weight_decay: NonNegativeFloat = Field(default=0.01, description="The L2 penalty.")
+
+
+class Planetoid(nn.Module):
+    def __init__(self, settings: Settings, inputs: int, outputs: int, nodes: int) -> None:
+        super().__init__()
+        width = settings.embedding
+        self.encoder = Linear(inputs, width) if settings.inductive else None
+        self.vectors = nn.Parameter(0.01 * torch.randn(0 if settings.inductive else nodes, width))
+        self.contexts = nn.Parameter(0.01 * torch.randn(nodes, width))
+        self.of_features = Linear(inputs, outputs)
+        self.of_embedding = Linear(width, outputs)
+        self.joint = Linear(2 * outputs, outputs)
+
+    def embedded(self, x: Rows) -> Tensor:
+        """Of all nodes of the training graph, or with an encoder of any."""
+        return self.encoder(x).relu() if self.encoder else self.vectors
+
+    def forward(self, x: Rows, e: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The outputs, and those from x alone and from e alone."""
+        halves = self.of_features(x), self.of_embedding(e)
+        # One output is a number or a logit, whose softmax would be constant.
+        shares = [half.softmax(1) if half.shape[1] > 1 else half for half in halves]
+        return self.joint(torch.cat(shares, 1)), *halves
+
+
+class Estimator(SemiSupervised):
+    @property
+    def knows_nodes(self) -> bool:
+        return not self.settings.inductive
+
+    def module(self, inputs: int, outputs: int, nodes: int) -> nn.Module:
+        return Planetoid(self.settings, inputs, outputs, nodes)
+
+    def pretrain(self, module: nn.Module, problem: Problem) -> None:
+        module = cast(Planetoid, module)
+        optimiser = Adam([(list(module.parameters()), 0.0)], self.settings.learning_rate)
+        for _ in range(self.settings.pretraining):
+            descend(optimiser, self._context_loss(module, problem))
+        module.vectors.requires_grad_(False)
+        module.contexts.requires_grad_(False)
+
+    def loss(self, module: nn.Module, problem: Problem) -> Tensor:
+        module = cast(Planetoid, module)
+        e = module.embedded(problem.x)
+        if module.encoder:
+            e = e.detach()
+        return cast(Tensor, sum(map(problem.task_loss, module(problem.x, e))))
+
+    def outputs(self, module: nn.Module, view: View, x: Rows, nodes: np.ndarray) -> Tensor:
+        e = cast(Planetoid, module).embedded(x)
+        if self.knows_nodes:
+            e = torch.from_numpy(view.imputed(e.detach().numpy())[nodes].astype(np.float32))
+        return module(x, e)[0]
+
+    def _context_loss(self, module: Planetoid, problem: Problem) -> Tensor:
+        view = problem.task.input.view
+        related = self._walked_pairs(problem)
+        if self.settings.label_context:
+            related = np.r_[related, _pairs_of_one_class(problem)]
+        sources = related[:, 0].repeat(self.settings.negatives)
+        strangers = problem.random.choice(np.flatnonzero(view.visible), len(sources))
+        pairs = np.r_[related, np.c_[sources, strangers]]
+        e = module.embedded(problem.x)
+        scores = decode(torch.cat([e, module.contexts]), None, pairs + np.array([0, len(e)]))
+        of_related, of_strangers = scores.split([len(related), len(strangers)])
+        return -(logsigmoid(of_related).sum() + logsigmoid(-of_strangers).sum()) / len(related)
+
+    def _walked_pairs(self, problem: Problem) -> np.ndarray:
+        """(k, 2): each node with the nodes of one fresh walk from it."""
+        edges = problem.task.input.view.edges
+        window = self.settings.window
+        key = problem.random.integers(2**63, dtype=np.uint64)
+        paths = Walker(edges).paths(np.arange(edges.node_count), window, key)
+        pairs = np.c_[paths[:, 0].repeat(window), paths[:, 1:].ravel()]
+        return pairs[pairs[:, 1] >= 0]
+
+
+def _pairs_of_one_class(problem: Problem) -> np.ndarray:
+    """(k, 2): each training node with a random one of its class, if the labels are classes."""
+    task = problem.task
+    if not isinstance(task.target, Multiclass):
+        return np.empty((0, 2), np.int64)
+    count = len(task.seed_nodes)
+    orders = [np.lexsort((problem.random.random(count), task.training_labels)) for _ in range(2)]
+    return task.seed_nodes[np.column_stack(orders)]

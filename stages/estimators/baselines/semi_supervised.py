@@ -1,0 +1,157 @@
+"""What the methods share that put the graph into the loss, and not into the layers."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from graphmill.errors import GraphmillError
+from graphmill.estimators.base import BaseEstimator, FitResult, State
+from graphmill.estimators.network_builder import loaded, weights_of
+from graphmill.graph.record import Role
+from graphmill.graph.view import View
+from graphmill.nn.network import TaskLoss
+from graphmill.ops.adam import Adam
+from graphmill.ops.backend import HOST
+from graphmill.ops.features import Features
+from graphmill.ops.gather import gather_rows
+from graphmill.ops.sparse import Rows
+from graphmill.ops.stopwatch import stopwatch
+from graphmill.settings.model import EstimatorSettings
+from graphmill.settings.training import Training
+from graphmill.tasks.base import BaseTask, Outputs
+from graphmill.training.trainer import EarlyStopping, Epoch
+
+
+class SemiSupervisedSettings(EstimatorSettings):
+    epochs: PositiveInt = Field(default=200, description="Full-batch steps of Adam.")
+    learning_rate: PositiveFloat = Field(default=0.01, description="Adam's step size.")
+    weight_decay: NonNegativeFloat = Field(default=5e-4, description="The L2 penalty.")
+
+    tasks = ("node",)
+
+
+class Problem(NamedTuple):
+    """What a loss may read.
+
+    x:         the features of all n nodes of the training view
+    task_loss: from (n, outputs), the task's loss on the training nodes
+    """
+
+    task: BaseTask
+    x: Rows
+    task_loss: TaskLoss
+    random: np.random.Generator
+
+
+class SemiSupervised(BaseEstimator):
+    """Its state is the weights of a module, from the epoch with the best validation score."""
+
+    @abstractmethod
+    def module(self, inputs: int, outputs: int, nodes: int) -> nn.Module:
+        """With fresh weights. `nodes` counts those of the training graph."""
+
+    @abstractmethod
+    def loss(self, module: nn.Module, problem: Problem) -> Tensor:
+        """Of one step."""
+
+    def pretrain(self, module: nn.Module, problem: Problem) -> None:
+        """Any training before the first epoch."""
+
+    def outputs(self, module: nn.Module, view: View, x: Rows, nodes: np.ndarray) -> Tensor:
+        """(len(nodes), outputs), where x has those nodes' features."""
+        return module(x)
+
+    def fit(self, task: BaseTask, evaluation: View) -> FitResult:
+        with torch.random.fork_rng([]), stopwatch() as watch:
+            module, problem = self._start(task)
+            validated = task.nodes(Role.VALIDATION)
+            held_out = _features(evaluation, validated)
+            optimiser = self._optimiser(module)
+            stopping = EarlyStopping(Training(epochs=self.settings.epochs, patience=None))
+            epochs = []
+            seconds = []
+            while not stopping.exhausted:
+                loss = descend(optimiser, self.loss(module, problem))
+                with torch.no_grad():
+                    outputs = self.outputs(module, evaluation, held_out, validated)
+                epochs.append(Epoch(loss, *task.validate(Outputs(outputs))))
+                seconds.append(watch.seconds)
+                if epochs[-1].diverged:
+                    return FitResult(epochs, seconds, None, watch.cost())
+                if stopping.update(epochs[-1]):
+                    self._store(module, task)
+            return FitResult(epochs, seconds, stopping.kept, watch.cost())
+
+    def refit(self, task: BaseTask, epochs: int) -> None:
+        with torch.random.fork_rng([]):
+            module, problem = self._start(task)
+            optimiser = self._optimiser(module)
+            losses = [descend(optimiser, self.loss(module, problem)) for _ in range(epochs)]
+        if np.isfinite(losses).all():
+            self._store(module, task)
+
+    @torch.no_grad()
+    def predict(self, view: View, nodes: np.ndarray) -> Outputs:
+        with torch.random.fork_rng([]):
+            module = loaded(self.module(**self.state.metadata), self.state.arrays)
+        return Outputs(self.outputs(module, view, _features(view, nodes), nodes))
+
+    def _start(self, task: BaseTask) -> tuple[nn.Module, Problem]:
+        view = task.input.view
+        if not len(view.edges.indices):
+            raise GraphmillError("This model learns from edges, and training may see none.")
+        labelled = task.label_batch(task.seed_nodes, True, np.uint64(0), 0)
+
+        def task_loss(output: Tensor) -> Tensor:
+            return task.loss(Outputs(gather_rows(output, task.seed_nodes)), labelled)
+
+        torch.manual_seed(self.context.seed)
+        module = self.module(**_sizes(task))
+        x = _features(view, np.arange(view.edges.node_count))
+        problem = Problem(task, x, task_loss, np.random.default_rng(self.context.seed))
+        self.pretrain(module, problem)
+        return module, problem
+
+    def _optimiser(self, module: nn.Module) -> Adam:
+        parameters = list(module.parameters())
+        return Adam([(parameters, self.settings.weight_decay)], self.settings.learning_rate)
+
+    def _store(self, module: nn.Module, task: BaseTask) -> None:
+        weights = {name: array.copy() for name, array in weights_of(module).items()}
+        self.state = State(weights, _sizes(task))
+
+
+def descend(optimiser: Adam, loss: Tensor) -> float:
+    """Take one step, and return the loss before it."""
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()
+    return float(loss.detach())
+
+
+def squared_distances(z: Tensor, pairs: np.ndarray) -> Tensor:
+    """(k,): ‖z_u − z_v‖² for (k, 2) pairs of rows."""
+    return (gather_rows(z, pairs[:, 0]) - gather_rows(z, pairs[:, 1])).square().sum(1)
+
+
+def roughness(z: Tensor, view: View) -> Tensor:
+    """The mean of ‖z_u − z_v‖² over the edges, by their weights."""
+    edges = view.edges
+    distances = squared_distances(z, edges.pairs())
+    if edges.weights is None:
+        return distances.mean()
+    weights = torch.from_numpy(edges.weights)
+    return distances @ weights / weights.sum()
+
+
+def _features(view: View, nodes: np.ndarray) -> Rows:
+    return Features(view.features, False, HOST).rows(nodes)
+
+
+def _sizes(task: BaseTask) -> dict[str, int]:
+    nodes, inputs = task.input.view.features.shape
+    return {"inputs": inputs, "outputs": task.shape(inputs, 0).outputs, "nodes": nodes}

@@ -1,0 +1,44 @@
+"""Semi-supervised embedding: an MLP whose hidden layer embeds the graph (Weston et al. 2012).
+
+With g = tanh(X W₁ + b₁) and the outputs g W₂ + b₂,
+
+    loss = task loss + λ (mean_uv ‖g_u − g_v‖² + mean_un max(0, m − ‖g_u − g_n‖)²)
+
+where uv are the edges and un are random pairs. A prediction reads no edge.
+"""
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from graphmill.estimators.baselines.semi_supervised import (
+    Problem,
+    SemiSupervised,
+    SemiSupervisedSettings,
+    roughness,
+    squared_distances,
+)
+from graphmill.nn.linear import Linear
+
+
+class Settings(SemiSupervisedSettings):
+    width: PositiveInt = Field(default=32, description="Units in the hidden layer.")
+    strength: NonNegativeFloat = Field(default=1.0, description="λ.")
+    margin: PositiveFloat = Field(default=1.0, description="m.")
+
+
+class Estimator(SemiSupervised):
+    def module(self, inputs: int, outputs: int, nodes: int) -> nn.Module:
+        width = self.settings.width
+        return nn.Sequential(Linear(inputs, width), nn.Tanh(), Linear(width, outputs))
+
+    def loss(self, module: nn.Module, problem: Problem) -> Tensor:
+        hidden, activation, output = module.children()
+        view = problem.task.input.view
+        g = activation(hidden(problem.x))
+        visible = np.flatnonzero(view.visible)
+        strangers = problem.random.choice(visible, (len(visible), 2))
+        distances = (squared_distances(g, strangers) + 1e-12).sqrt()
+        crowding = (self.settings.margin - distances).relu().square().mean()
+        embedding_loss = roughness(g, view) + crowding
+        return problem.task_loss(output(g)) + self.settings.strength * embedding_loss

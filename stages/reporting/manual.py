@@ -1,0 +1,100 @@
+"""The manual's page of results, from the rows of one default run: `make results` and `make docs`.
+
+The rows are kept beside the page, so that it can be written again without the run.
+"""
+
+import csv
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from graphmill.reporting.claims import Row, Verdict, claims, judge
+from graphmill.reporting.statistics import spread_of
+from graphmill.reporting.templating import render
+from graphmill.reporting.words import METRIC_NAMES, figure, percent
+from graphmill.study.default_run import default_run
+from graphmill.study.paths import RESULTS
+
+ROWS = "reference/results.csv"
+PAGE = "reference/results.md"
+NAMING = ("study", "dataset", "model", "sampler", "variant", "seed", "split", "status", "metric")
+DIGITS = 5
+
+Studies = Mapping[str, Sequence[Row]]
+
+
+class Scores(NamedTuple):
+    """A study's table: a column for each data set with its metric, and a row for each method."""
+
+    study: str
+    columns: list[str]
+    rows: list[list[str]]
+
+
+def record(root: Path, path: Path) -> None:
+    """Keep the columns that the page needs of the default run in the folder `root`."""
+    claimed = {column for claim in claims() for case in claim.cases for column in case.columns}
+    figures = sorted(claimed | {"test", "train_seconds"})
+    with path.open("w", encoding="utf-8", newline="") as file:
+        columns = [*NAMING, "epochs", *figures]
+        writer = csv.DictWriter(file, columns, extrasaction="ignore", lineterminator="\n")
+        writer.writeheader()
+        for study in default_run():
+            for row in _read(root / RESULTS.format(study=study)):
+                rounded = {c: f"{float(row[c]):.{DIGITS}g}" for c in figures if row.get(c)}
+                writer.writerow({**row, **rounded, "study": study})
+
+
+def results_page(path: Path) -> str:
+    studies: dict[str, list[Row]] = {}
+    for row in _read(path):
+        studies.setdefault(row["study"], []).append(row)
+    judged = [(claim, [judge(case, studies) for case in claim.cases]) for claim in claims()]
+    tally = Counter(finding.verdict for _, findings in judged for finding in findings)
+    return render(
+        "results.md.jinja",
+        judged=judged,
+        tally={verdict: tally[verdict] for verdict in Verdict},
+        tables=[_scores(study, rows) for study, rows in studies.items() if study != "demo"],
+    )
+
+
+def _read(path: Path) -> list[Row]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def _scores(study: str, rows: Sequence[Row]) -> Scores:
+    cells: dict[str, dict[str, list[Row]]] = {}
+    columns = {}
+    for row in rows:
+        if row["status"] == "ok" and row["test"]:
+            columns[row["dataset"]] = f"`{row['dataset']}`, {METRIC_NAMES[row['metric']]}"
+            cells.setdefault(_method(row), {}).setdefault(row["dataset"], []).append(row)
+    lines = [
+        [method, *(_cell(by_dataset.get(dataset, [])) for dataset in columns)]
+        for method, by_dataset in cells.items()
+    ]
+    return Scores(study, ["Method", *columns.values()], lines)
+
+
+def _method(row: Row) -> str:
+    sampler = "" if row["sampler"] == "full" else f", `{row['sampler']}`"
+    return f"`{row['model']}`{sampler} {row['variant']}".strip()
+
+
+def _cell(rows: Sequence[Row]) -> str:
+    if not rows:
+        return ""
+    score = spread_of([float(row["test"]) for row in rows])
+    seconds = spread_of([float(row["train_seconds"]) for row in rows]).mean
+    return f"{percent(score)} ({len(rows)} × {figure(round(seconds, 2))} s)"
+
+
+if __name__ == "__main__":
+    manual = Path(sys.argv[1])
+    for run in sys.argv[2:]:
+        record(Path(run), manual / ROWS)
+    (manual / PAGE).write_text(results_page(manual / ROWS), encoding="utf-8")
