@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 CONDA_FORGE := micromamba create --yes --override-channels --channel conda-forge python=3.11
 
-.PHONY: demo test bench bench-accuracy bench-events bench-gpu bench-hag bench-ingest bench-pinsage bench-scale bench-start check-gpu lint format docs lock
+.PHONY: demo test bench bench-accuracy bench-events bench-gpu bench-hag bench-ingest bench-pinsage bench-scale bench-start check-gpu lint format docs results lock
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake --cores all --config study=demo
@@ -77,6 +77,11 @@ format: $(INSTALLED)
 
 docs: $(INSTALLED)
 	$(BIN)/python -m graphmill.study.reference docs
+	$(BIN)/python -m graphmill.reporting.manual docs
+
+# After a default run in this folder, takes its rows for the manual.
+results: $(INSTALLED)
+	$(BIN)/python -m graphmill.reporting.manual docs .
 
 # Resolves every other version anew. torch stays, and so do the CUDA libraries out of the file,
 # because they differ between platforms.

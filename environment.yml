@@ -4,7 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11,<3.13
+  - python>=3.11
   - beautifulsoup4>=4.13
   - faiss-cpu>=1.9
   - h5py>=3.12

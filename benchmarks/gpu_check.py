@@ -44,6 +44,8 @@ def main(study: str = "benchmarks/speed/gpu.yaml") -> None:
         print(f"{name}: {'passed' if passed else 'FAILED'} in {seconds} s", flush=True)
         rows.append({"step": name, "passed": passed, "seconds": seconds, "card": card})
         write_csv(FOLDER / "steps.csv", pa.Table.from_pylist(rows))
+    if not torch.cuda.is_available():
+        sys.exit("There is no GPU here, so these steps ran on the CPU and say nothing about one.")
     sys.exit(not all(row["passed"] for row in rows))
 
 

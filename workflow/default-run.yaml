@@ -10,13 +10,17 @@ demo: {seeds: 1}
 planetoid:
   seeds: 1
   more_seeds:
-    10: [{model: gcn}]
-    5: [{model: [sgc, gat]}]
+    20: [{dataset: cora, model: gcn}]
+    10: [{model: [gcn, chebnet]}]
+    5: [{model: [sgc, mixhop]}]
+    3: [{model: gat}]
 lecture:
   seeds: 1
   more_seeds:
-    10: [{model: gcn}]
-    3: [{model: [manireg, semiemb, planetoid, label_propagation, deepwalk]}]
+    10: [{dataset: [cora-random, citeseer-random], model: gcn}]
+    8: [{dataset: cora, model: planetoid, variant: ""}, {dataset: citeseer, variant: inductive=true negatives=5}]
+    3: [{model: deepwalk}]
+    2: [{model: [manireg, semiemb, label_propagation]}]
 catalogue:
   seeds: 1
   without:
@@ -36,7 +40,8 @@ sampling:
       - {dataset: cora-full, variant: layer_size=512}
     3:
       - {dataset: cora-full, sampler: [neighbor, fastgcn, asgcn]}
-      - {dataset: amazon-computers, model: [gcn, sgc]}
+      - {dataset: amazon-computers, sampler: [full, hag, fastgcn, ladies], model: [gcn, sgc]}
+    2: [{dataset: amazon-computers, sampler: neighbor}]
   without:
     - dataset: tolokers
     - {dataset: amazon-computers, sampler: [labor, importance, asgcn, gcnbs, pass, shadow, cluster]}
@@ -47,13 +52,16 @@ hag:
   more_seeds:
     5: [{dataset: squirrel-filtered, model: [gcn, sage]}]
     3: [{dataset: ogbl-ddi, model: gcn}]
+    2: [{dataset: imdb-binary}]
   without:
     - dataset: amazon-computers
     - model: gprgnn
 recommend:
   seeds: 1
   more_seeds:
-    3: [{dataset: [movielens-small, movielens-genres, boards], model: [pinsage, mlp]}]
+    5: [{dataset: movielens-small, model: mlp}]
+    3: [{dataset: movielens-small, model: pinsage}, {dataset: boards, model: pinsage}]
+    2: [{dataset: [movielens-genres, boards], model: [pinsage, mlp]}]
   without:
     - {dataset: movielens-genres, variant: learn_ids=true}
     - {dataset: movielens-small, variant: hard_negatives=6 curriculum=false}
@@ -66,8 +74,8 @@ heterogeneous:
 links:
   seeds: 1
   more_seeds:
-    5: [{model: [gae, vgae]}]
-    3: [{model: ncn}]
+    8: [{dataset: cora, model: [gae, vgae]}]
+    4: [{dataset: citeseer, model: [gae, vgae]}, {model: ncn}]
   without:
     - {model: [gcn, sage, deepwalk], dataset: cora}
     - dataset: citeseer-hits
@@ -75,14 +83,15 @@ links:
 unsupervised:
   seeds: 1
   more_seeds:
-    3: [{model: dgi}]
+    3: [{dataset: cora, model: dgi}]
+    2: [{model: dgi}]
   without:
     - {model: sage, dataset: citeseer}
 graphs:
   seeds: 1
   more_seeds:
-    5: [{dataset: [proteins, imdb-binary], model: gin, sampler: minibatch}]
-    3: [{dataset: imdb-binary, model: gin}]
+    10: [{dataset: imdb-binary, model: gin}]
+    4: [{dataset: proteins, model: gin}]
   without:
     - {dataset: [proteins, imdb-binary], model: gcn}
     - dataset: [ptc-mr, nci1]
@@ -90,7 +99,6 @@ graphs:
 heterophily:
   seeds: 1
   more_seeds:
-    3: [{dataset: cora, model: [chebnet, mixhop]}]
     2: [{dataset: tolokers, model: [gcn, sage, gat]}]
   without:
     - dataset: [chameleon-filtered, actor]
@@ -121,7 +129,9 @@ expressiveness:
 temporal:
   seeds: 1
   more_seeds:
-    3: [{model: sage}, {variant: recipe=columns}, {dataset: bitcoin-otc, model: tgat}]
+    5: [{dataset: [f1-dnf, f1-position], model: sage}]
+    3: [{dataset: f1-top3, model: sage}, {variant: recipe=columns}]
+    2: [{dataset: bitcoin-otc, model: [sage, tgat]}]
   without:
     - dataset: berka
 search:

@@ -163,12 +163,11 @@ class NetworkBuilder:
 
         `labels` and `hidden` are as for `Features`.
         """
-        if not is_training_view:
-            transformed = {
-                name: transformed[name]
-                for name, transform in self.transforms().items()
-                if transform.per_view
-            }
+        transformed = {
+            name: transformed[name]
+            for name, transform in self.transforms().items()
+            if transform.per_view or (transform.exact and is_training_view)
+        }
         features = replace(self.features(view, transformed, labels), hidden=hidden)
         if self._sampler_module.Sampler.evaluates:
             return SampledInference(self.sampler(view, transformed, nodes), features)

@@ -71,6 +71,14 @@ class View:
         """As `imputed`, but a node that the training graph lacks gets zeros."""
         return rows if self.matching is None else self.matching.identity @ rows
 
+    def with_hidden_imputed(self, vectors: np.ndarray, whole: "View") -> np.ndarray:
+        """Its nodes' vectors, where a hidden node gets its neighbours' in the `whole` view."""
+        if self.visible.all():
+            return vectors
+        count = len(self.visible)
+        seen_as = np.where(self.visible, np.arange(count), -1)
+        return NodeMatching(whole.edges, whole.node_types(), seen_as, count).imputation @ vectors
+
     def imputed(self, vectors: FeatureMatrix) -> FeatureMatrix:
         """A row for each of its nodes, from a row for each node of the training graph."""
         return vectors if self.matching is None else self.matching.imputation @ vectors

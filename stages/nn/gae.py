@@ -14,4 +14,4 @@ class Settings(AutoencoderSettings):
 
 def build(settings: Settings, shape: Shape) -> Network:
     layers = list(stack(settings, shape, partial(GCNConv, bias=False)))
-    return Autoencoder(layers, settings, shape)
+    return Network(layers) if settings.loss == "sampled" else Autoencoder(layers, settings, shape)

@@ -35,7 +35,8 @@ class Autoencoder(Network):
         return self.reconstruction_loss(blocks[-1], self(blocks, x), task_loss)
 
     def reconstruction_loss(self, block: Block, z: Tensor, task_loss: TaskLoss) -> Tensor:
-        if self._reads_all_pairs and self.decoder is None:
+        # Only a full batch, whose block is reused, has all edges among its nodes.
+        if self._reads_all_pairs and block.reused and self.decoder is None:
             return all_pairs_loss(block, z)
         return task_loss(z)
 
@@ -54,7 +55,7 @@ def all_pairs_loss(block: Block, z: Tensor) -> Tensor:
 
 
 class _SoftplusSum(torch.autograd.Function):
-    """Σ softplus(Z Zᵀ), whose gradient is 2 σ(Z Zᵀ) Z. It visits each pair once, and stores none."""
+    """Σ softplus(Z Zᵀ), whose gradient is 2 σ(Z Zᵀ) Z. It stores no pair."""
 
     @staticmethod
     def forward(ctx: Any, z: Tensor) -> Tensor:

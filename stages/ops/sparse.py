@@ -119,7 +119,7 @@ class SparseMatrix:
         return out
 
     def _slab_width(self, x: Tensor) -> int:
-        """The columns to sum at a time. A copy of a few stays in a cache that all would overflow."""
+        """The columns to sum at a time. A copy of a few stays in a cache that all overflow."""
         fitting = [width for width in SLAB_WIDTHS if 4 * width * len(x) <= SLAB_BYTES]
         are_read_often = self.csr.entries >= READS_TO_REPAY * max(self.shape)
         overflows = x.nbytes > 4 * SLAB_BYTES

@@ -165,6 +165,8 @@ def _judge_comparison(
         room = lead(values, [value + case.ahead_by for value in against], paired)
         said = f"The lead is {fmean(values) - fmean(against):+,.2f}"
         return _decided(room, f"{said}, and it takes {case.ahead_by:+g}")
+    if not any(values + against):
+        return Verdict.NOT_REPRODUCED, "Both are 0."
     times = case.times or BEATS
     room = lead(values, [times * value for value in against], paired)
     said = (

@@ -33,8 +33,8 @@
 - topic: Published scores
   claim: ChebNet and MixHop reach their published accuracies on Cora.
   source: Kipf and Welling 2017; Abu-El-Haija et al. 2019
-  protocol: The public split, with Graphmill's defaults in place of the papers' settings.
-  shared: {study: heterophily, dataset: cora}
+  protocol: The public split, with each paper's recipe.
+  shared: {study: planetoid, dataset: cora}
   cases:
     - {name: ChebNet, of: {model: chebnet}, reaches: 81.2}
     - {name: MixHop, of: {model: mixhop}, reaches: 81.8}
@@ -93,7 +93,7 @@
     - {name: DeepWalk on Cora, dataset: cora-embed, of: {model: deepwalk}, reaches: 67.2}
     - {name: DeepWalk on CiteSeer, dataset: citeseer-embed, of: {model: deepwalk}, reaches: 43.2}
     - {name: Planetoid on Cora, dataset: cora, of: {model: planetoid, variant: ""}, reaches: 75.7}
-    - {name: Planetoid on CiteSeer, dataset: citeseer, of: {variant: inductive=true}, reaches: 64.7}
+    - {name: Planetoid on CiteSeer, dataset: citeseer, of: {variant: inductive=true negatives=5}, reaches: 64.7}
     - {name: GCN on random splits of Cora, dataset: cora-random, of: {model: gcn}, reaches: 80.1}
     - {name: GCN on random splits of CiteSeer, dataset: citeseer-random, of: {model: gcn}, reaches: 67.9}
 
@@ -297,7 +297,7 @@
   source: Jia et al. 2020
   protocol: >-
     The paper's setting: a GCN or a GIN in full batches, with a capacity of a quarter of the nodes. An epoch
-    includes its validation, and not the search.
+    includes its validation, and not the search. Rounding takes two runs apart, so "the same" is within a point.
   shared: {study: hag}
   cases:
     - &faster
@@ -312,12 +312,11 @@
     - {<<: *faster, name: "The same, Amazon Computers", study: sampling, dataset: amazon-computers}
     - <<: *faster
       name: The same, IMDB-BINARY
-      study: graphs
       dataset: imdb-binary
       of: {model: gin, sampler: full}
       against: [{sampler: hag}]
     - &fewer {name: "Times fewer additions, Squirrel", published: 1.5 to 6.3, dataset: squirrel-filtered, column: hag_saving, of: {model: gcn, sampler: hag}, at_least: 1.5}
-    - {<<: *fewer, name: "The same, IMDB-BINARY", study: graphs, dataset: imdb-binary, of: {sampler: hag}}
+    - {<<: *fewer, name: "The same, IMDB-BINARY", dataset: imdb-binary, of: {sampler: hag}}
     - &same
       name: Accuracy, HAG against plain, Squirrel
       published: the same
@@ -386,7 +385,7 @@
   claim: A network on linked tables beats trees on the entity's own table.
   source: Robinson et al. 2024
   protocol: The same examples. The trees read the driver's own columns.
-  shared: {study: temporal, of: *history, against: [{model: trees, variant: recipe=columns}], ahead_by: 0}
+  shared: {study: temporal, of: *history, against: [{model: trees, variant: recipe=columns}]}
   cases:
     - {name: AUC for not finishing, published: 72.6 against 68.6, dataset: f1-dnf}
     - {name: AUC for the top three, published: 75.5 against 73.9, dataset: f1-top3}
@@ -398,4 +397,4 @@
   protocol: Bitcoin OTC's ratings, split by time. Both networks read the same history, and each row's age.
   shared: {study: temporal, dataset: bitcoin-otc}
   cases:
-    - {name: "AUC, TGAT against GraphSAGE", published: higher, of: {model: tgat}, against: [*history], ahead_by: 0}
+    - {name: "AUC, TGAT against GraphSAGE", published: higher, of: {model: tgat}, against: [*history]}

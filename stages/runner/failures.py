@@ -22,7 +22,10 @@ def write_held_back_reports(plan: Plan) -> list[str]:
     for page in plan.outputs("report"):
         job = plan.jobs[page]
         has_runs = is_made(job.inputs["manifest"]) and any(map(is_made, plan.inputs(job, "train")))
-        if has_runs and not all(map(is_made, job.inputs.values())):
+        runs = plan.inputs(job, "train", "ensemble")
+        # A run of earlier code would pass for a current one.
+        are_current = all(is_made(path) for path in runs if Path(path).exists())
+        if has_runs and are_current and not all(map(is_made, job.inputs.values())):
             command = [sys.executable, "-P", "-m", "graphmill.runner.client", "1", os.devnull]
             if subprocess.run(command, input=job.to_json().encode()).returncode == os.EX_OK:
                 written.append(page)

@@ -49,7 +49,7 @@ class Settings(SharingSettings):
         options: dict[str, object] = {"capacity": self.capacity}
         if self.capacity == "auto":
             options["width"] = model.width
-        return {"hag": Transform("hag", f"shared_{self.construction}", options)}
+        return {"hag": Transform("hag", f"shared_{self.construction}", options, exact=True)}
 
 
 class Sampler(full.Sampler):

@@ -204,8 +204,9 @@ class AutoencoderSettings(ModelSettings):
     embedding: PositiveInt = Field(default=16, description="The outputs per node.")
     loss: Literal["sampled", "all_pairs"] = Field(
         default="sampled",
-        description="`all_pairs` is the authors' loss. It applies to undirected links among nodes "
-        "of one type, with the decoder `dot`; elsewhere the task samples its own.",
+        description="`all_pairs` is the authors' loss, on all edges that the model reads. It "
+        "applies to full batches of undirected links among nodes of one type, with the decoder "
+        "`dot`. Elsewhere the task samples its own.",
     )
 
     tasks = ("link", "edge")

@@ -72,7 +72,7 @@ class TableFile(Strict):
     missing: list[str] | None = Field(
         default=None,
         description="The labels that mean unknown, besides the empty one. The default is "
-        "[the usual spellings of a gap](own-data.md#labels-and-splits).",
+        "[the usual spellings of a gap](../guides/own-data.md#labels-and-splits).",
     )
 
 
@@ -145,7 +145,8 @@ class NodeTable(LabelledTable):
     )
     show: list[str] = Field(
         default=[],
-        description="Columns to show with each item of a [list](recommending.md), as a title.",
+        description="Columns to show with each item of a "
+        "[list](../guides/recommending.md), as a title.",
     )
     featureless: Featureless = Field(
         default="auto",
@@ -159,9 +160,9 @@ class NodeTable(LabelledTable):
     )
     links: dict[str, TypeName] = Field(
         default={},
-        description="[Foreign keys](forecasting.md#tables): by column, the type whose ids it "
-        "holds. A table that has links, and that no link names, needs no `id`; `id: none` says "
-        "that its column `id` is no key.",
+        description="[Foreign keys](../guides/forecasting.md#tables): by column, the type "
+        "whose ids it holds. A table that has links, and that no link names, needs no `id`; "
+        "`id: none` says that its column `id` is no key.",
     )
     unknown_nodes: UnknownNodes = Field(
         default="refuse",
@@ -238,7 +239,8 @@ class EdgeTable(TableFile):
     )
     repeats: Repeats | None = Field(
         default=None,
-        description="How the rows of one pair [merge into an edge](tasks.md#repeated-edges).",
+        description="How the rows of one pair "
+        "[merge into an edge](../guides/tasks.md#repeated-edges).",
     )
     directed: bool = Field(
         default=False,

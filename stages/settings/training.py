@@ -55,8 +55,8 @@ class Training(Strict):
     )
     workers: PositiveInt = Field(
         default=1,
-        description="[Processes that train one model together](scaling.md#several-workers), each "
-        "on its own batches.",
+        description="Processes that [train one model together]"
+        "(../guides/scaling.md#several-workers), each on its own batches.",
     )
     checkpoint_seconds: NonNegativeFloat = Field(
         default=60.0,
@@ -76,7 +76,7 @@ class Training(Strict):
     batch_links: PositiveInt | None = Field(
         default=None,
         description="For `link`: a step learns from this many of its links, drawn at random. "
-        "`null` is all of them.",
+        "`null` is all of them. The sampler `masked` and `loss: all_pairs` choose for themselves.",
     )
     window: PositiveInt = Field(
         default=5,

@@ -12,6 +12,7 @@ class Transform(NamedTuple):
     per_view: whether it is computed again on every view that the model is applied to
     carried:  whether it is saved with the model and serves all views, as the weights depend on it
     reach:    the number of hops on which a node's output depends, where that is bounded
+    exact:    whether it changes no result, so that evaluation on the training view may use it too
     """
 
     stage: Literal["cluster", "hag", "precompute"]
@@ -20,6 +21,7 @@ class Transform(NamedTuple):
     per_view: bool = False
     carried: bool = False
     reach: int | None = None
+    exact: bool = False
 
     @property
     def key(self) -> str:

@@ -108,7 +108,7 @@ class Share(Record):
 
 
 class SeedMetadata(Record):
-    """The scores and costs of one seed. docs/outputs.md defines those that results.csv shows.
+    """The scores and costs of one seed. docs/reference/outputs.md defines those of results.csv.
 
     reason: why a seed was skipped
     members: those of an ensemble that have any weight

@@ -29,8 +29,12 @@ class Cut(Strict):
     def keeps(self, configuration: Configuration) -> bool:
         return not _is_among(configuration, self.without)
 
-    def seeds_of(self, configuration: Configuration) -> int | None:
-        wanted = (n for n, chosen in self.more_seeds.items() if _is_among(configuration, chosen))
+    def seeds_of(self, configuration: Configuration, kept: list[Configuration]) -> int | None:
+        """Where seeds take different splits, all configurations need the same to be compared."""
+        problem = configuration.problem
+        rivals = [c for c in kept if c.problem.name == problem.name]
+        alike = rivals if len(problem.views) > 1 else [configuration]
+        wanted = (n for n, chosen in self.more_seeds.items() for c in alike if _is_among(c, chosen))
         return max(wanted, default=None)
 
 
@@ -72,6 +76,7 @@ def default_run() -> dict[str, Cut]:
 
 def _shortened(name: str, cut: Cut) -> Study:
     full = load_study(shipped_studies()[name], cut.trials)
-    kept = [replace(c, seeds=cut.seeds_of(c)) for c in full.configurations if cut.keeps(c)]
+    kept = list(filter(cut.keeps, full.configurations))
+    kept = [replace(c, seeds=cut.seeds_of(c, kept)) for c in kept]
     study = replace(full, seeds=cut.seeds, configurations=kept)
     return replace(study, shortened=study != full or cut.trials is not None)

@@ -1,10 +1,19 @@
 # The settings of the papers, by model and recipe name. `datasets` holds what a paper chose per
-# catalogue entry. docs/methods.md lists where a recipe departs from the authors' code.
+# catalogue entry. docs/reference/methods.md lists where a recipe departs from the authors' code.
 gcn:
   paper: # Kipf and Welling 2017
     model: {width: 16, dropout: 0.5, input_dropout: 0.5, bias: false, unit_features: true}
     training:
       {epochs: 200, patience: 10, keep: loss, learning_rate: 0.01, weight_decay: 5.0e-4, decayed: first}
+chebnet:
+  paper: # as Kipf and Welling 2017 ran it
+    model: {width: 16, order: 2, dropout: 0.5, input_dropout: 0.5, unit_features: true}
+    training:
+      {epochs: 200, patience: 10, keep: loss, learning_rate: 0.01, weight_decay: 5.0e-4, decayed: first}
+mixhop:
+  paper: # Abu-El-Haija et al. 2019, for Cora
+    model: {width: 60, dropout: 0.9, input_dropout: 0.5, unit_features: true}
+    training: {epochs: 1000, patience: 100}
 sgc:
   paper: # Wu et al. 2019
     model: {depth: 2, unit_features: true, solver: adam}

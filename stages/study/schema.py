@@ -36,7 +36,8 @@ class DatasetEntry(Strict):
     edges: Any = Field(default=None, description="Your edge table, or a list with one per type.")
     targets: Any = Field(
         default=None,
-        description="The examples of a [forecast](forecasting.md): a table, or how to derive them.",
+        description="The examples of a [forecast](../guides/forecasting.md): a table, or "
+        "how to derive them.",
     )
     graphs: Any = Field(default=None, description="For a collection, your table of graph labels.")
     graph: str | None = Field(default=None, description="Or a file from `graphmill.save_graph`.")
@@ -115,7 +116,7 @@ class Experiment(Grid):
     models: list[Any] = Field(
         min_length=1,
         description="Each a name, or `name` with settings and perhaps a `recipe`. "
-        "[`auto`](auto.md) stands for a portfolio of models and their ensemble.",
+        "[`auto`](../guides/auto.md) stands for a portfolio of models and their ensemble.",
     )
     refit: bool = Field(
         default=False,

@@ -149,7 +149,7 @@ class ConvexTrainer(Trainer):
         pairs = [(self._moves[place], self._changes[place]) for place in places]
         curvatures = [float(_dot(s, y)) for s, y in pairs]
         q = gradient.clone()
-        shares = []
+        shares: list[float] = []
         for (s, y), curvature in zip(pairs[::-1], curvatures[::-1], strict=True):
             shares.insert(0, float(_dot(s, q)) / curvature)
             q.sub_(y, alpha=shares[0])

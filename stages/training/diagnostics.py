@@ -23,7 +23,7 @@ GROWTH_NODES = 200_000
 
 
 def batch_statistics(sampler: BaseSampler, task: BaseTask, seed: int) -> Metadata:
-    """Means over a few batches. docs/outputs.md defines each figure."""
+    """Means over a few batches. docs/reference/outputs.md defines each figure."""
     probe = _Probe(sampler)
     rows = []
     for number in range(BATCHES):

@@ -20,7 +20,9 @@ import graphmill
 
 pytestmark = pytest.mark.slow
 
-EXAMPLE, STUDY = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+EXAMPLE, STUDY = re.findall(
+    r"```python\n(.*?)```", (ROOT / "docs/guides/python.md").read_text(), re.S
+)
 
 
 def quick(dataset, model="sage", **training):

@@ -1,4 +1,4 @@
-"""docs/extending.md, followed in a copy of the package."""
+"""docs/internals/extending.md, followed in a copy of the package."""
 
 import re
 import shutil
@@ -17,7 +17,7 @@ def extended(folder):
     package = folder / "copy/graphmill"
     shutil.copytree(ROOT / "stages", package)
     shutil.copytree(ROOT / "workflow", package / "workflow")
-    page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/internals/extending.md").read_text(encoding="utf-8")
     steps = re.findall(r"(?:Write|end of) `(\S+)`.*?```\w+\n(.*?)```", page, re.DOTALL)
     assert len(steps) == 5
     for path, text in steps:

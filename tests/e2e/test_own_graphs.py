@@ -27,7 +27,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 def documented(page):
     """The commands on a page of the manual, with the example's files at hand."""
     shutil.copytree(ROOT / "docs/example", ".", dirs_exist_ok=True)
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    text = (ROOT / "docs/guides" / page).read_text(encoding="utf-8")
     return text, [shlex.split(line) for line in re.findall(r"^graphmill .*", text, re.MULTILINE)]
 
 

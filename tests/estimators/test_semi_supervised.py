@@ -59,6 +59,12 @@ def test_the_graph_in_the_loss_makes_up_for_missing_labels(model, without):
     assert trial(job_of(model, FEW_LABELS)).run().metadata.test > blind + 0.03
 
 
+def test_planetoid_gives_a_hidden_node_the_vector_of_its_neighbours():
+    noise = {"signal": 0, "mixing": 0.01, "community_size": 100}
+    dataset = SMALL | {"options": SMALL["options"] | noise, "inductive": True}
+    assert trial(job_of("planetoid", dataset)).run().metadata.test > 0.85
+
+
 @pytest.mark.parametrize("model", METHODS, ids=str)
 def test_a_seed_repeats_and_keeps_its_best_epoch(model):
     job = job_of(model, epochs=15)

@@ -136,6 +136,15 @@ def test_each_cut_of_the_default_run_leaves_something_out():
         assert cut.seeds <= full[name].seeds
 
 
+def test_configurations_on_several_splits_all_run_on_the_same():
+    seeds = {}
+    for study in select_studies(None):
+        for c in study.configurations:
+            if len(c.problem.views) > 1:
+                seeds.setdefault((study.path, c.problem.name), set()).add(c.seeds)
+    assert {len(numbers) for numbers in seeds.values()} == {1}
+
+
 def ledger():
     return " ".join(Path("reports/index.html").read_text(encoding="utf-8").split())
 

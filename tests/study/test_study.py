@@ -194,12 +194,12 @@ def test_the_rule_graph_in_the_manual_is_the_plans(folder):
     makers = {path: job.stage for job in jobs for path in job.outputs}
     rules = nx.DiGraph((makers[path], job.stage) for job in jobs for path in job.inputs.values())
     rules.remove_edges_from(list(nx.selfloop_edges(rules)))
-    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/internals/architecture.md").read_text(encoding="utf-8")
     assert set(re.findall(r"(\w+) --> (\w+)", page)) == set(nx.transitive_reduction(rules).edges)
 
 
 def test_every_link_in_the_manual_leads_somewhere():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("*/README.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*/*.md"), *ROOT.glob("*/README.md")]:
         text = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
             target = page.parent / path if path else page

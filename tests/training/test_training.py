@@ -46,7 +46,12 @@ def test_selection_keeps_the_right_epoch_and_stops_in_time(keep, kept):
 def test_every_sampler_learns_from_the_edges(folder, sampler):
     keys = {"training": {"epochs": 60}}
     blind = trial(training_job(models=["mlp"], **keys)).run()
-    seeing = trial(training_job(models=["gcn"], samplers=[sampler], **keys)).run()
+    ours = trial(training_job(models=["gcn"], samplers=[sampler], **keys))
+    seeing = ours.run()
+    # Training validates the model that predicts.
+    outputs = ours.estimator.predict(ours.evaluation_view, ours.task.nodes(Role.VALIDATION))
+    kept_loss = seeing.curves["validation_loss"][seeing.metadata.kept_epoch - 1]
+    assert ours.task.validate(outputs)[0] == pytest.approx(kept_loss, rel=1e-4)
     assert seeing.metadata.test > blind.metadata.test + 0.03 > 0.7
 
 

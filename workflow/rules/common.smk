@@ -51,11 +51,12 @@ onsuccess:
 
 
 onerror:
-    if snakemake_internals.was_interrupted(workflow):
+    interrupted = snakemake_internals.was_interrupted(workflow)
+    pages = [] if interrupted else write_held_back_reports(PLAN)
+    for page in pages:
+        logger.info(f"The report of what has finished is {page}")
+    if not pages:
         logger.info("`graphmill report STUDY` shows the runs that have finished.")
-    else:
-        for page in write_held_back_reports(PLAN):
-            logger.info(f"The report of what has finished is {page}")
 
 
 wildcard_constraints:

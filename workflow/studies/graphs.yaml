@@ -6,9 +6,6 @@ experiments:
     models: [mlp, gcn, gin]
   - datasets: [mutag]
     models: [{name: gin, readout: mean}, {name: gin, readout: max}, chebnet, pna, mpnn, gnnak]
-  - datasets: [imdb-binary]
-    models: [gin]
-    samplers: [full, hag]
   - datasets: [nci1]
     models: [mlp, gin]
     training: {epochs: 50}

@@ -16,7 +16,7 @@ experiments:
       - semiemb
       - label_propagation
       - planetoid
-      - {name: planetoid, inductive: true}
+      - {name: planetoid, inductive: true, negatives: 5}
       - &gcn {name: gcn, recipe: paper}
   - datasets: [cora-embed, citeseer-embed]
     models: [deepwalk]

@@ -1,4 +1,4 @@
-description: GCN, SGC and GAT with their papers' recipes, on the public splits of Cora and CiteSeer.
+description: GCN, SGC, GAT, ChebNet and MixHop with their papers' recipes, on the public splits of Cora and CiteSeer.
 seeds: 10
 experiments:
   - datasets: [cora, citeseer]
@@ -8,3 +8,5 @@ experiments:
       - {name: sgc, recipe: paper}
       - {name: sgc, recipe: paper, solver: auto}
       - {name: gat, recipe: paper}
+  - datasets: [cora]
+    models: [{name: chebnet, recipe: paper}, {name: mixhop, recipe: paper}]

@@ -8,7 +8,6 @@ import torch
 from pydantic import Field, PositiveInt
 
 from graphmill.estimators.base import BaseEstimator, State
-from graphmill.graph.matching import NodeMatching
 from graphmill.graph.view import View
 from graphmill.settings.model import EstimatorSettings
 from graphmill.tasks.base import BaseTask, Outputs
@@ -31,12 +30,7 @@ class Estimator(BaseEstimator):
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
         view = task.input.view
-        vectors = self._vectors(view)
-        if not view.visible.all():
-            count = len(view.visible)
-            seen_as = np.where(view.visible, np.arange(count), -1)
-            matching = NodeMatching(evaluation.edges, evaluation.node_types(), seen_as, count)
-            vectors = matching.imputation @ vectors
+        vectors = view.with_hidden_imputed(self._vectors(view), evaluation)
         self.state = State({"vectors": vectors})
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:

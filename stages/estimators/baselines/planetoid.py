@@ -43,7 +43,7 @@ class Settings(SemiSupervisedSettings):
     embedding: PositiveInt = Field(default=50, description="The width of e.")
     window: PositiveInt = Field(default=10, description="How far along a walk a context may be.")
     pretraining: NonNegativeInt = Field(default=60, description="Steps on the context loss.")
-    negatives: PositiveInt = Field(default=5, description="Random contexts for each related one.")
+    negatives: PositiveInt = Field(default=1, description="Random contexts for each related one.")
     label_context: bool = Field(
         default=False, description="Count training nodes of one class as related too."
     )
@@ -81,13 +81,16 @@ class Estimator(SemiSupervised):
     def module(self, inputs: int, outputs: int, nodes: int) -> nn.Module:
         return Planetoid(self.settings, inputs, outputs, nodes)
 
-    def pretrain(self, module: nn.Module, problem: Problem) -> None:
+    def pretrain(self, module: nn.Module, problem: Problem, evaluation: View) -> None:
         module = cast(Planetoid, module)
         optimiser = Adam([(list(module.parameters()), 0.0)], self.settings.learning_rate)
         for _ in range(self.settings.pretraining):
             descend(optimiser, self._context_loss(module, problem))
         module.vectors.requires_grad_(False)
-        module.contexts.requires_grad_(False)
+        if self.knows_nodes:
+            view = problem.task.input.view
+            vectors = view.with_hidden_imputed(module.vectors.numpy(), evaluation)
+            module.vectors.copy_(torch.from_numpy(vectors))
 
     def loss(self, module: nn.Module, problem: Problem) -> Tensor:
         module = cast(Planetoid, module)

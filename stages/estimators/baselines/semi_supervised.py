@@ -58,7 +58,7 @@ class SemiSupervised(BaseEstimator):
     def loss(self, module: nn.Module, problem: Problem) -> Tensor:
         """Of one step."""
 
-    def pretrain(self, module: nn.Module, problem: Problem) -> None:
+    def pretrain(self, module: nn.Module, problem: Problem, evaluation: View) -> None:
         """Any training before the first epoch."""
 
     def outputs(self, module: nn.Module, view: View, x: Rows, nodes: np.ndarray) -> Tensor:
@@ -67,7 +67,7 @@ class SemiSupervised(BaseEstimator):
 
     def fit(self, task: BaseTask, evaluation: View) -> FitResult:
         with torch.random.fork_rng([]), stopwatch() as watch:
-            module, problem = self._start(task)
+            module, problem = self._start(task, evaluation)
             validated = task.nodes(Role.VALIDATION)
             held_out = _features(evaluation, validated)
             optimiser = self._optimiser(module)
@@ -88,7 +88,7 @@ class SemiSupervised(BaseEstimator):
 
     def refit(self, task: BaseTask, epochs: int) -> None:
         with torch.random.fork_rng([]):
-            module, problem = self._start(task)
+            module, problem = self._start(task, task.input.view)
             optimiser = self._optimiser(module)
             losses = [descend(optimiser, self.loss(module, problem)) for _ in range(epochs)]
         if np.isfinite(losses).all():
@@ -100,7 +100,7 @@ class SemiSupervised(BaseEstimator):
             module = loaded(self.module(**self.state.metadata), self.state.arrays)
         return Outputs(self.outputs(module, view, _features(view, nodes), nodes))
 
-    def _start(self, task: BaseTask) -> tuple[nn.Module, Problem]:
+    def _start(self, task: BaseTask, evaluation: View) -> tuple[nn.Module, Problem]:
         view = task.input.view
         if not len(view.edges.indices):
             raise GraphmillError("This model learns from edges, and training may see none.")
@@ -113,7 +113,7 @@ class SemiSupervised(BaseEstimator):
         module = self.module(**_sizes(task))
         x = _features(view, np.arange(view.edges.node_count))
         problem = Problem(task, x, task_loss, np.random.default_rng(self.context.seed))
-        self.pretrain(module, problem)
+        self.pretrain(module, problem, evaluation)
         return module, problem
 
     def _optimiser(self, module: nn.Module) -> Adam:

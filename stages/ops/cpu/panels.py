@@ -39,7 +39,7 @@ def _gather_panel(
 def _gather_narrow_panel(
     total: Any, used: int, column: int, sources: Any, weights: Any, x: Any, out: Any, row: int
 ) -> int:
-    """With less than a cache line in a sum, each addition would wait for the last. So there are two."""
+    """In so short a sum each addition would wait for the last. So there are two sums."""
     other = total
     for pair in range(len(weights) // 2):
         even = np.uint64(2 * pair)
