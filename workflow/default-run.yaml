@@ -6,7 +6,7 @@
 #               `--config seed_offset=1000`, whose runs are in no result.
 #   trials      the most that a search or a tuning may try
 #   without     the configurations to leave out, by the columns of results.csv
-demo: {seeds: 1}
+demo: {seeds: 3}
 planetoid:
   seeds: 1
   more_seeds:

@@ -173,7 +173,8 @@ def test_kernels_refuse_what_they_would_misread():
 
 @pytest.mark.parametrize(("inputs", "outputs"), [(1, 1), (37, 7), (5, 40), (16, 16), (70, 2)])
 @pytest.mark.parametrize("bias", [False, True])
-def test_thin_products(device, inputs, outputs, bias):
+def test_thin_products(device, monkeypatch, inputs, outputs, bias):
+    monkeypatch.setattr(thin, "FEWEST_ITEMS", 1029)
     given = [torch.randn(1029, inputs) / 8, torch.randn(inputs, outputs), torch.randn(outputs)]
     layer = Linear(inputs, outputs, bias)
     assert thin.suits(given[0].to(device), given[1]) == backend.on_numba(given[0].to(device))

@@ -102,7 +102,7 @@ def test_variant_spells_only_what_differs_and_repeats_count_once(folder):
 
 
 def test_one_configuration_under_two_spellings_counts_once(folder):
-    spelled_out = "{name: sgc, unit_features: true}"
+    spelled_out = "{name: sgc, unit_features: true, solver: adam}"
     training = "training: {epochs: 9, patience: 9, keep: last, learning_rate: 1, weight_decay: 0}"
     study = load(experiment(f"[{{name: sgc, recipe: paper}}, {spelled_out}]", training))
     assert len(study.configurations) == 1
@@ -139,7 +139,7 @@ def test_default_run_has_every_method():
 def test_the_shipped_studies_use_every_graph_that_is_verified():
     configurations = [c for study in select_studies("all") for c in study.configurations]
     usable = {name for name, entry in catalogue().items() if entry.verified}
-    assert usable - {"ogbl-ddi", "com-dblp"} == {c.problem.source for c in configurations}
+    assert usable - {"com-dblp"} == {c.problem.source for c in configurations}
 
 
 def test_a_study_run_by_name_keeps_what_the_default_run_cuts():

@@ -3,7 +3,7 @@ description: >-
   capacity of a quarter of the nodes. Then come models whose time goes into aggregation, at the capacity that pays.
 seeds: 3
 experiments:
-  - datasets: [squirrel-filtered, amazon-computers]
+  - datasets: [squirrel-filtered, amazon-computers, imdb-binary]
     models: [mlp]
   - datasets: [squirrel-filtered, amazon-computers]
     models: [gcn]

@@ -19,6 +19,6 @@ experiments:
       - {name: planetoid, inductive: true, negatives: 5}
       - &gcn {name: gcn, recipe: paper}
   - datasets: [cora-embed, citeseer-embed]
-    models: [deepwalk]
+    models: [mlp, deepwalk]
   - datasets: [cora-random, citeseer-random]
     models: [mlp, *gcn]
