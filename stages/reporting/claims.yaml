@@ -74,7 +74,7 @@
   shared: {study: unsupervised, of: {model: dgi}}
   cases:
     - {name: DGI on Cora, dataset: cora, reaches: 82.3}
-    - {name: DGI on CiteSeer, dataset: citeseer, reaches: 71.8}
+    - {name: DGI on CiteSeer, dataset: citeseer, reaches: 71.8, cause: "The authors' probe and longer training do no better."}
 
 - topic: Published scores
   claim: The methods before the GCN reach their accuracies, and so does the GCN on random splits.
@@ -147,18 +147,20 @@
       of: {model: gcn, sampler: full}
       against: [*solved]
       times: 10
+      cause: Writing the dense propagated features alone takes a tenth of the sparse GCN's time.
     - {<<: *quick, name: "GCN's time against SGC's, CiteSeer", dataset: citeseer}
     - <<: *quick
       name: GCN's time against SGC's, Amazon Computers
       study: sampling
       dataset: amazon-computers
       against: [{model: sgc}]
+      cause: ""
 
 - topic: Models
   claim: The LSTM is GraphSAGE's best aggregator.
   source: Hamilton et al. 2017
   protocol: Cora's fully supervised split with neighbour sampling. The published figures are supervised micro-F1 on PPI.
-  shared: {study: graphsage, dataset: cora-full, of: {variant: aggregator=lstm}}
+  shared: {study: graphsage, dataset: cora-full, of: {variant: aggregator=lstm}, cause: "The published lead is on PPI."}
   cases:
     - {name: Against the mean, published: 61.2 against 59.8, against: [{model: sage, variant: ""}]}
     - {name: Against pooling, published: 61.2 against 60.0, against: [{variant: aggregator=pool}]}
@@ -234,6 +236,7 @@
     of: {model: hetgnn}
     against: [{model: sage}, {model: gat}]
     times: 1.05
+    cause: The rivals do as well once they read the same contents.
   cases:
     - {name: Co-author AUC, column: test_coauthor_auc}
     - {name: Venue recall at 3, column: test_venue_recall}
@@ -258,6 +261,7 @@
     study: sampling
     column: train_seconds + preprocess_seconds
     against: [{sampler: fastgcn, variant: layer_size=512}]
+    cause: On so small a graph, a batch's neighbours are cheap.
   cases:
     - {name: "Neighbour sampling's time, Cora", published: 15 times, dataset: cora-full, of: {sampler: neighbor, variant: ""}, times: 10}
     - {name: "Neighbour sampling's time, Amazon Computers", published: 5 times on Reddit, dataset: amazon-computers, of: {sampler: neighbor}, times: 5}
@@ -309,6 +313,7 @@
       of: {model: gcn, sampler: full}
       against: [{model: gcn, sampler: hag}]
       times: 1.2
+      cause: Too little of this epoch goes into aggregation.
     - {<<: *faster, name: "The same, Amazon Computers", study: sampling, dataset: amazon-computers}
     - <<: *faster
       name: The same, IMDB-BINARY
@@ -337,7 +342,8 @@
     - <<: *faster
       of: &plain {model: sage, sampler: full}
       against: [&shared {model: sage, sampler: hag}]
-    - {<<: *faster, name: "The same, ogbl-ddi", dataset: ogbl-ddi}
+      cause: ""
+    - {<<: *faster, name: "The same, ogbl-ddi", dataset: ogbl-ddi, cause: ""}
     - {<<: *same, of: *shared, against: [*plain]}
     - {<<: *same, name: "AUC, HAG against plain, ogbl-ddi", dataset: ogbl-ddi}
 

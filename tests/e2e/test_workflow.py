@@ -180,7 +180,7 @@ def test_the_root_snakefile_runs_everything_by_default(tmp_path):
     arguments = ("--snakefile", ROOT / "Snakefile", "--cores", "all", "-n")
     output = command("snakemake", *arguments, cwd=tmp_path)
     assert re.search(r"^download +22$", output, re.MULTILINE)
-    assert re.search(r"^report +15$", output, re.MULTILINE)
+    assert re.search(r"^report +17$", output, re.MULTILINE)
 
 
 def test_a_failed_download_stops_only_the_jobs_that_need_it(tmp_path):
