@@ -19,7 +19,8 @@ class PairDots(torch.autograd.Function):
             raise IndexError(f"A pair names a row that is not among the {len(z)}.")
         ctx.save_for_backward(z)
         ctx.pairs = np.ascontiguousarray(pairs, np.int64)
-        return torch.from_numpy(_dots(array(z), ctx.pairs))[:, None]
+        vectors = array(z)
+        return torch.from_numpy(row_dots(vectors, vectors, *ctx.pairs.T))[:, None]
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
@@ -30,14 +31,17 @@ class PairDots(torch.autograd.Function):
 
 
 @reordering_kernel
-def _dots(z: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    dots = np.empty(len(pairs), np.float32)
-    for pair in range(len(pairs)):
-        u = z[pairs[pair, 0]]
-        v = z[pairs[pair, 1]]
+def row_dots(
+    left: np.ndarray, right: np.ndarray, rows: np.ndarray, items: np.ndarray
+) -> np.ndarray:
+    """(k,): left[rows[i]] · right[items[i]]. It checks no bounds."""
+    dots = np.empty(len(rows), np.float32)
+    for pair in range(len(rows)):
+        one = left[rows[pair]]
+        other = right[items[pair]]
         total = np.float32(0)
-        for column in range(len(u)):
-            total += u[column] * v[column]
+        for column in range(len(one)):
+            total += one[column] * other[column]
         dots[pair] = total
     return dots
 

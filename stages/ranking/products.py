@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from graphmill.graph.record import FeatureMatrix
-from graphmill.ops.cpu.jit import kernel, reordering_kernel
+from graphmill.ops.cpu.jit import kernel
+from graphmill.ops.dots import row_dots
 from graphmill.ranking.lists import Lists, best_of, empty_lists, filled, joined
 from graphmill.ranking.queries import Catalogue, Queries, chunks, rows_of, uneven_chunks
 from graphmill.ranking.scorer import Scorer
@@ -61,7 +62,7 @@ class Product(Scorer):
             left = self.embedded(queries.take(part))
             pairs = rows_of(asked[part]), asked[part].indices.astype(np.int64)
             if isinstance(right, np.ndarray):
-                scores.append(_dense_dots(_dense(left), right, *pairs))
+                scores.append(row_dots(_dense(left), right, *pairs))
             else:
                 operands = (*_arrays(sparse.csr_array(left)), *self._sparse_by_item)
                 scores.append(_sparse_dots(*operands, right.shape[1], *pairs))
@@ -117,21 +118,6 @@ def _arrays(matrix: sparse.csr_array) -> CsrArrays:
         np.require(matrix.indices, np.int32, "W"),
         np.require(matrix.data, np.float32, "W"),
     )
-
-
-@reordering_kernel
-def _dense_dots(
-    left: np.ndarray, right: np.ndarray, rows: np.ndarray, items: np.ndarray
-) -> np.ndarray:
-    dots = np.empty(len(rows), np.float32)
-    for pair in range(len(rows)):
-        one = left[rows[pair]]
-        other = right[items[pair]]
-        total = np.float32(0)
-        for column in range(len(one)):
-            total += one[column] * other[column]
-        dots[pair] = total
-    return dots
 
 
 @kernel

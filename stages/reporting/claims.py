@@ -92,6 +92,9 @@ class Finding(NamedTuple):
         return self.verdict in (Verdict.NOT_REPRODUCED, Verdict.UNDECIDED)
 
 
+Judged = list[tuple[Claim, list[Finding]]]
+
+
 @cache
 def claims() -> list[Claim]:
     """The claims in claims.yaml. A case takes the keys that it lacks from its claim's `shared`."""
@@ -100,6 +103,17 @@ def claims() -> list[Claim]:
         shared = claim.pop("shared", {})
         claim["cases"] = [shared | case for case in claim["cases"]]
     return list(map(Claim.model_validate, listed))
+
+
+def judge_all(studies: Mapping[str, Sequence[Row]]) -> Judged:
+    """Every claim, with a finding for each of its cases."""
+    return [(claim, [judge(case, studies) for case in claim.cases]) for claim in claims()]
+
+
+def tally(judged: Judged) -> dict[Verdict, int]:
+    """How many cases have each verdict."""
+    verdicts = [finding.verdict for _, findings in judged for finding in findings]
+    return {verdict: verdicts.count(verdict) for verdict in Verdict}
 
 
 def judge(case: Case, studies: Mapping[str, Sequence[Row]]) -> Finding:

@@ -3,13 +3,12 @@
 import csv
 import fcntl
 import os
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from graphmill.reporting.claims import BEATS, TOLERANCE, Row, Verdict, claims, judge
+from graphmill.reporting.claims import BEATS, TOLERANCE, Row, judge_all, tally
 from graphmill.reporting.manifest import Manifest, read_manifest
 from graphmill.reporting.templating import render, write_text
 from graphmill.study.paths import LEDGER, MANIFESTS, RESULTS
@@ -28,14 +27,13 @@ def write_ledger(root: Path) -> None:
         studies = list(_reported_studies(root))
         # A user's study may have the name of a shipped one.
         shipped = {manifest.study: rows for manifest, rows in studies if manifest.file is None}
-        judged = [(claim, [judge(case, shipped) for case in claim.cases]) for claim in claims()]
+        judged = judge_all(shipped)
         findings = [finding for _, of_claim in judged for finding in of_claim]
-        tally = Counter(finding.verdict for finding in findings)
         html = render(
             "ledger.html",
             studies=studies,
             judged=judged if any(finding.measured for finding in findings) else [],
-            tally={verdict: tally[verdict] for verdict in Verdict},
+            tally=tally(judged),
             tolerance=TOLERANCE,
             beats=BEATS,
         )

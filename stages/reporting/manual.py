@@ -5,12 +5,11 @@ The rows are kept beside the page, so that it can be written again without the r
 
 import csv
 import sys
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from graphmill.reporting.claims import Row, Verdict, claims, judge
+from graphmill.reporting.claims import Row, claims, judge_all, tally
 from graphmill.reporting.statistics import spread_of
 from graphmill.reporting.templating import render
 from graphmill.reporting.words import METRIC_NAMES, figure, percent
@@ -21,8 +20,6 @@ ROWS = "reference/results.csv"
 PAGE = "reference/results.md"
 NAMING = ("study", "dataset", "model", "sampler", "variant", "seed", "split", "status", "metric")
 DIGITS = 5
-
-Studies = Mapping[str, Sequence[Row]]
 
 
 class Scores(NamedTuple):
@@ -51,12 +48,11 @@ def results_page(path: Path) -> str:
     studies: dict[str, list[Row]] = {}
     for row in _read(path):
         studies.setdefault(row["study"], []).append(row)
-    judged = [(claim, [judge(case, studies) for case in claim.cases]) for claim in claims()]
-    tally = Counter(finding.verdict for _, findings in judged for finding in findings)
+    judged = judge_all(studies)
     return render(
         "results.md.jinja",
         judged=judged,
-        tally={verdict: tally[verdict] for verdict in Verdict},
+        tally=tally(judged),
         tables=[_scores(study, rows) for study, rows in studies.items() if study != "demo"],
     )
 

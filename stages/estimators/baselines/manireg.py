@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
 from graphmill.estimators.baselines.semi_supervised import (
-    Problem,
+    LossInputs,
     SemiSupervised,
     SemiSupervisedSettings,
     roughness,
@@ -27,7 +27,7 @@ class Estimator(SemiSupervised):
     def module(self, inputs: int, outputs: int, nodes: int) -> nn.Module:
         return Linear(inputs, outputs)
 
-    def loss(self, module: nn.Module, problem: Problem) -> Tensor:
-        f = module(problem.x)
-        penalty = roughness(f, problem.task.input.view)
-        return problem.task_loss(f) + self.settings.smoothness * penalty
+    def loss(self, module: nn.Module, given: LossInputs) -> Tensor:
+        f = module(given.x)
+        penalty = roughness(f, given.task.input.view)
+        return given.task_loss(f) + self.settings.smoothness * penalty

@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from graphmill.estimators.baselines.semi_supervised import (
-    Problem,
+    LossInputs,
     SemiSupervised,
     SemiSupervisedSettings,
     descend,
@@ -81,23 +81,23 @@ class Estimator(SemiSupervised):
     def module(self, inputs: int, outputs: int, nodes: int) -> nn.Module:
         return Planetoid(self.settings, inputs, outputs, nodes)
 
-    def pretrain(self, module: nn.Module, problem: Problem, evaluation: View) -> None:
+    def pretrain(self, module: nn.Module, given: LossInputs, evaluation: View) -> None:
         module = cast(Planetoid, module)
         optimiser = Adam([(list(module.parameters()), 0.0)], self.settings.learning_rate)
         for _ in range(self.settings.pretraining):
-            descend(optimiser, self._context_loss(module, problem))
+            descend(optimiser, self._context_loss(module, given))
         module.vectors.requires_grad_(False)
         if self.knows_nodes:
-            view = problem.task.input.view
+            view = given.task.input.view
             vectors = view.with_hidden_imputed(module.vectors.numpy(), evaluation)
             module.vectors.copy_(torch.from_numpy(vectors))
 
-    def loss(self, module: nn.Module, problem: Problem) -> Tensor:
+    def loss(self, module: nn.Module, given: LossInputs) -> Tensor:
         module = cast(Planetoid, module)
-        e = module.embedded(problem.x)
+        e = module.embedded(given.x)
         if module.encoder:
             e = e.detach()
-        return cast(Tensor, sum(map(problem.task_loss, module(problem.x, e))))
+        return cast(Tensor, sum(map(given.task_loss, module(given.x, e))))
 
     def outputs(self, module: nn.Module, view: View, x: Rows, nodes: np.ndarray) -> Tensor:
         e = cast(Planetoid, module).embedded(x)
@@ -105,34 +105,34 @@ class Estimator(SemiSupervised):
             e = torch.from_numpy(view.imputed(e.detach().numpy())[nodes].astype(np.float32))
         return module(x, e)[0]
 
-    def _context_loss(self, module: Planetoid, problem: Problem) -> Tensor:
-        view = problem.task.input.view
-        related = self._walked_pairs(problem)
+    def _context_loss(self, module: Planetoid, given: LossInputs) -> Tensor:
+        view = given.task.input.view
+        related = self._walked_pairs(given)
         if self.settings.label_context:
-            related = np.r_[related, _pairs_of_one_class(problem)]
+            related = np.r_[related, _pairs_of_one_class(given)]
         sources = related[:, 0].repeat(self.settings.negatives)
-        strangers = problem.random.choice(np.flatnonzero(view.visible), len(sources))
+        strangers = given.random.choice(np.flatnonzero(view.visible), len(sources))
         pairs = np.r_[related, np.c_[sources, strangers]]
-        e = module.embedded(problem.x)
+        e = module.embedded(given.x)
         scores = decode(torch.cat([e, module.contexts]), None, pairs + np.array([0, len(e)]))
         of_related, of_strangers = scores.split([len(related), len(strangers)])
         return -(logsigmoid(of_related).sum() + logsigmoid(-of_strangers).sum()) / len(related)
 
-    def _walked_pairs(self, problem: Problem) -> np.ndarray:
+    def _walked_pairs(self, given: LossInputs) -> np.ndarray:
         """(k, 2): each node with the nodes of one fresh walk from it."""
-        edges = problem.task.input.view.edges
+        edges = given.task.input.view.edges
         window = self.settings.window
-        key = problem.random.integers(2**63, dtype=np.uint64)
+        key = given.random.integers(2**63, dtype=np.uint64)
         paths = Walker(edges).paths(np.arange(edges.node_count), window, key)
         pairs = np.c_[paths[:, 0].repeat(window), paths[:, 1:].ravel()]
         return pairs[pairs[:, 1] >= 0]
 
 
-def _pairs_of_one_class(problem: Problem) -> np.ndarray:
+def _pairs_of_one_class(given: LossInputs) -> np.ndarray:
     """(k, 2): each training node with a random one of its class, if the labels are classes."""
-    task = problem.task
+    task = given.task
     if not isinstance(task.target, Multiclass):
         return np.empty((0, 2), np.int64)
     count = len(task.seed_nodes)
-    orders = [np.lexsort((problem.random.random(count), task.training_labels)) for _ in range(2)]
+    orders = [np.lexsort((given.random.random(count), task.training_labels)) for _ in range(2)]
     return task.seed_nodes[np.column_stack(orders)]

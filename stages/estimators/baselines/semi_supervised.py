@@ -34,7 +34,7 @@ class SemiSupervisedSettings(EstimatorSettings):
     tasks = ("node",)
 
 
-class Problem(NamedTuple):
+class LossInputs(NamedTuple):
     """What a loss may read.
 
     x:         the features of all n nodes of the training view
@@ -55,10 +55,10 @@ class SemiSupervised(BaseEstimator):
         """With fresh weights. `nodes` counts those of the training graph."""
 
     @abstractmethod
-    def loss(self, module: nn.Module, problem: Problem) -> Tensor:
+    def loss(self, module: nn.Module, given: LossInputs) -> Tensor:
         """Of one step."""
 
-    def pretrain(self, module: nn.Module, problem: Problem, evaluation: View) -> None:
+    def pretrain(self, module: nn.Module, given: LossInputs, evaluation: View) -> None:
         """Any training before the first epoch."""
 
     def outputs(self, module: nn.Module, view: View, x: Rows, nodes: np.ndarray) -> Tensor:
@@ -67,7 +67,7 @@ class SemiSupervised(BaseEstimator):
 
     def fit(self, task: BaseTask, evaluation: View) -> FitResult:
         with torch.random.fork_rng([]), stopwatch() as watch:
-            module, problem = self._start(task, evaluation)
+            module, given = self._start(task, evaluation)
             validated = task.nodes(Role.VALIDATION)
             held_out = _features(evaluation, validated)
             optimiser = self._optimiser(module)
@@ -75,7 +75,7 @@ class SemiSupervised(BaseEstimator):
             epochs = []
             seconds = []
             while not stopping.exhausted:
-                loss = descend(optimiser, self.loss(module, problem))
+                loss = descend(optimiser, self.loss(module, given))
                 with torch.no_grad():
                     outputs = self.outputs(module, evaluation, held_out, validated)
                 epochs.append(Epoch(loss, *task.validate(Outputs(outputs))))
@@ -88,9 +88,9 @@ class SemiSupervised(BaseEstimator):
 
     def refit(self, task: BaseTask, epochs: int) -> None:
         with torch.random.fork_rng([]):
-            module, problem = self._start(task, task.input.view)
+            module, given = self._start(task, task.input.view)
             optimiser = self._optimiser(module)
-            losses = [descend(optimiser, self.loss(module, problem)) for _ in range(epochs)]
+            losses = [descend(optimiser, self.loss(module, given)) for _ in range(epochs)]
         if np.isfinite(losses).all():
             self._store(module, task)
 
@@ -100,7 +100,7 @@ class SemiSupervised(BaseEstimator):
             module = loaded(self.module(**self.state.metadata), self.state.arrays)
         return Outputs(self.outputs(module, view, _features(view, nodes), nodes))
 
-    def _start(self, task: BaseTask, evaluation: View) -> tuple[nn.Module, Problem]:
+    def _start(self, task: BaseTask, evaluation: View) -> tuple[nn.Module, LossInputs]:
         view = task.input.view
         if not len(view.edges.indices):
             raise GraphmillError("This model learns from edges, and training may see none.")
@@ -112,9 +112,9 @@ class SemiSupervised(BaseEstimator):
         torch.manual_seed(self.context.seed)
         module = self.module(**_sizes(task))
         x = _features(view, np.arange(view.edges.node_count))
-        problem = Problem(task, x, task_loss, np.random.default_rng(self.context.seed))
-        self.pretrain(module, problem, evaluation)
-        return module, problem
+        given = LossInputs(task, x, task_loss, np.random.default_rng(self.context.seed))
+        self.pretrain(module, given, evaluation)
+        return module, given
 
     def _optimiser(self, module: nn.Module) -> Adam:
         parameters = list(module.parameters())

@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from graphmill.estimators.baselines.semi_supervised import (
-    Problem,
+    LossInputs,
     SemiSupervised,
     SemiSupervisedSettings,
     roughness,
@@ -32,13 +32,13 @@ class Estimator(SemiSupervised):
         width = self.settings.width
         return nn.Sequential(Linear(inputs, width), nn.Tanh(), Linear(width, outputs))
 
-    def loss(self, module: nn.Module, problem: Problem) -> Tensor:
+    def loss(self, module: nn.Module, given: LossInputs) -> Tensor:
         hidden, activation, output = module.children()
-        view = problem.task.input.view
-        g = activation(hidden(problem.x))
+        view = given.task.input.view
+        g = activation(hidden(given.x))
         visible = np.flatnonzero(view.visible)
-        strangers = problem.random.choice(visible, (len(visible), 2))
+        strangers = given.random.choice(visible, (len(visible), 2))
         distances = (squared_distances(g, strangers) + 1e-12).sqrt()
         crowding = (self.settings.margin - distances).relu().square().mean()
         embedding_loss = roughness(g, view) + crowding
-        return problem.task_loss(output(g)) + self.settings.strength * embedding_loss
+        return given.task_loss(output(g)) + self.settings.strength * embedding_loss
