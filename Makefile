@@ -63,9 +63,7 @@ bench-start: $(INSTALLED)
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	@# mypy knows a package by its folder's name, and stages/ is installed as graphmill.
-	mkdir -p build/typed && ln -sfn ../../stages build/typed/graphmill
-	$(BIN)/mypy build/typed/graphmill benchmarks
+	$(BIN)/mypy .ci/packages/graphmill benchmarks
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/snakemake --lint

@@ -13,7 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 import torch
 
-from graphmill.tables.writing import write_csv
+from graphmill.io.writing import write_csv
 
 FOLDER = Path("reports/gpu")
 

@@ -17,6 +17,7 @@ import pyarrow as pa
 import torch
 
 from graphmill.graph.view import WHOLE_VIEW, View
+from graphmill.io.writing import write_csv
 from graphmill.ops.stopwatch import stopwatch
 from graphmill.sampling.block import Block, Operator
 from graphmill.sampling.expansion import whole_block
@@ -24,7 +25,6 @@ from graphmill.sampling.hag import with_hag
 from graphmill.storage.views import read_view
 from graphmill.study.plan import Plan
 from graphmill.study.resolve import load_study
-from graphmill.tables.writing import write_csv
 from graphmill.transforms import shared_consumers, shared_sources
 from graphmill.transforms.hag import additions
 from graphmill.transforms.hag_capacity import Capacity

@@ -15,11 +15,11 @@ import torch
 from graphmill.estimators.base import Context
 from graphmill.estimators.network import NetworkEstimator
 from graphmill.estimators.trial import open_trial
+from graphmill.io.writing import write_csv
 from graphmill.storage.artifact import Metadata
 from graphmill.study.default_run import select_studies
 from graphmill.study.job import Job
 from graphmill.study.plan import Plan
-from graphmill.tables.writing import write_csv
 from graphmill.training.trainer import Trainer
 
 SECONDS = 3

@@ -16,9 +16,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from graphmill.io.writing import write_csv
 from graphmill.study.plan import Plan
 from graphmill.study.resolve import load_study
-from graphmill.tables.writing import write_csv
 
 SIZES = (10**6, 3 * 10**6, 10**7)
 EDGES_PER_NODE = 10

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from graphmill.io.writing import write_csv
 from graphmill.storage.graphs import read_graph
 from graphmill.study.default_run import select_studies
 from graphmill.study.job import Job
 from graphmill.study.plan import Plan
-from graphmill.tables.writing import write_csv
 
 COST = re.compile(r"finished in (?P<seconds>[\d.]+) s, with a peak of (?P<peak_mb>\d+) MB")
 

@@ -14,7 +14,7 @@ from statistics import median
 import pyarrow as pa
 import yaml
 
-from graphmill.tables.writing import write_csv
+from graphmill.io.writing import write_csv
 
 FEW = 2
 MANY = 22

@@ -7,12 +7,12 @@ The public interface is the command line, the study file, the output files and t
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from graphmill.errors import GraphmillError
+from .errors import GraphmillError
 
 if TYPE_CHECKING:
-    from graphmill.api.fit import fit
-    from graphmill.api.model import Model, load
-    from graphmill.api.save_graph import save_graph
+    from .api.fit import fit
+    from .api.model import Model, load
+    from .api.save_graph import save_graph
 
 __all__ = ["GraphmillError", "Model", "fit", "load", "save_graph"]
 

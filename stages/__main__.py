@@ -1,6 +1,6 @@
 """`python -m graphmill`, for torchrun and for an environment whose scripts are not on the path."""
 
-from graphmill.api.cli import main
+from .api.cli import main
 
 if __name__ == "__main__":
     main()

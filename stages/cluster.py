@@ -4,10 +4,10 @@ import logging
 
 import numpy as np
 
-from graphmill.runner.provenance import provenance_of
-from graphmill.runner.transforming import apply_transform
-from graphmill.storage.artifact import write_artifact
-from graphmill.study.job import Job
+from .runner.provenance import provenance_of
+from .runner.transforming import apply_transform
+from .storage.artifact import write_artifact
+from .study.job import Job
 
 log = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pooch
 
-from graphmill.errors import GraphmillError
-from graphmill.runner.provenance import provenance_of
-from graphmill.storage.archives import is_broken_archive
-from graphmill.storage.artifact import write_artifact
-from graphmill.study.job import QUIET, Job
+from .errors import GraphmillError
+from .io.archives import is_broken_archive
+from .runner.provenance import provenance_of
+from .storage.artifact import write_artifact
+from .study.job import QUIET, Job
 
 RETRIES = 2
 # How long a server may stay silent, in seconds.

@@ -3,13 +3,13 @@
 import logging
 from dataclasses import replace
 
-from graphmill.errors import GraphmillError
-from graphmill.estimators.base import Context, Member, State
-from graphmill.estimators.trial import open_trial, trial_settings
-from graphmill.estimators.winner import ALL_DIVERGED
-from graphmill.runner.provenance import provenance_of
-from graphmill.storage.runs import Run, SeedRun, member_name, read_run, write_run
-from graphmill.study.job import Job
+from .errors import GraphmillError
+from .estimators.base import Context, Member, State
+from .estimators.trial import open_trial, trial_settings
+from .estimators.winner import ALL_DIVERGED
+from .runner.provenance import provenance_of
+from .storage.runs import Run, SeedRun, member_name, read_run, write_run
+from .study.job import Job
 
 log = logging.getLogger(__name__)
 

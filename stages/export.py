@@ -8,29 +8,29 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from graphmill.estimators.base import State
-from graphmill.estimators.ensemble import Estimator as Ensemble
-from graphmill.estimators.learned_labels import labelled_examples
-from graphmill.estimators.trial import Trial
-from graphmill.estimators.winner import Candidates
-from graphmill.graph.database import Database
-from graphmill.graph.flatten import identities
-from graphmill.graph.record import Graph, Role
-from graphmill.graph.view import WHOLE_VIEW
-from graphmill.runner.publishing import publishing
-from graphmill.storage.artifact import Artifact, within
-from graphmill.storage.embedding_index import EmbeddingIndex
-from graphmill.storage.importance import read_importances
-from graphmill.storage.models import ModelMetadata, StoredModel, write_model
-from graphmill.storage.runs import THE_WINNER
-from graphmill.storage.views import read_encoded_graph
-from graphmill.study.job import Job
-from graphmill.tables.collection import with_graph_column
-from graphmill.tables.writing import write_csv, write_parquet
-from graphmill.tasks.base import BaseTask, Outputs
-from graphmill.tasks.labelled import LabelledTask
-from graphmill.tasks.targets.kinds import Labelled, Target, stored_target
-from graphmill.tasks.targets.vectors import Vectors
+from .data.collection import with_graph_column
+from .estimators.base import State
+from .estimators.ensemble import Estimator as Ensemble
+from .estimators.learned_labels import labelled_examples
+from .estimators.trial import Trial
+from .estimators.winner import Candidates
+from .graph.database import Database
+from .graph.flatten import identities
+from .graph.record import Graph, Role
+from .graph.view import WHOLE_VIEW
+from .io.writing import write_csv, write_parquet
+from .runner.publishing import publishing
+from .storage.artifact import Artifact, within
+from .storage.embedding_index import EmbeddingIndex
+from .storage.importance import read_importances
+from .storage.models import ModelMetadata, StoredModel, write_model
+from .storage.runs import THE_WINNER
+from .storage.views import read_encoded_graph
+from .study.job import Job
+from .tasks.base import BaseTask, Outputs
+from .tasks.labelled import LabelledTask
+from .tasks.targets.kinds import Labelled, Target, stored_target
+from .tasks.targets.vectors import Vectors
 
 log = logging.getLogger(__name__)
 

@@ -2,11 +2,11 @@
 
 import logging
 
-from graphmill.runner.provenance import provenance_of
-from graphmill.runner.transforming import apply_transform
-from graphmill.storage.artifact import write_artifact
-from graphmill.study.job import Job
-from graphmill.transforms.hag import additions
+from .runner.provenance import provenance_of
+from .runner.transforming import apply_transform
+from .storage.artifact import write_artifact
+from .study.job import Job
+from .transforms.hag import additions
 
 log = logging.getLogger(__name__)
 

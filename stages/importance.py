@@ -2,14 +2,14 @@
 
 from typing import cast
 
-from graphmill.estimators.permutation import importances
-from graphmill.estimators.winner import Candidates
-from graphmill.runner import clock
-from graphmill.runner.provenance import provenance_of
-from graphmill.storage.importance import Importances, write_importances
-from graphmill.storage.views import read_encoded_graph
-from graphmill.study.job import Job
-from graphmill.tasks.labelled import LabelledTask
+from .estimators.permutation import importances
+from .estimators.winner import Candidates
+from .runner import clock
+from .runner.provenance import provenance_of
+from .storage.importance import Importances, write_importances
+from .storage.views import read_encoded_graph
+from .study.job import Job
+from .tasks.labelled import LabelledTask
 
 # It takes some fifty predictions. With more entries than the first of these, an ensemble's heaviest
 # member that reads columns and edges stands in. With more than the second, they outlast training.

@@ -4,15 +4,15 @@ import logging
 from importlib import import_module
 from pathlib import Path
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.database import Database
-from graphmill.graph.warnings import with_warnings
-from graphmill.runner.provenance import provenance_of
-from graphmill.storage.archives import check_archive
-from graphmill.storage.artifact import Artifact
-from graphmill.storage.digests import sha256_of
-from graphmill.storage.graphs import write_graph
-from graphmill.study.job import Job
+from .errors import GraphmillError
+from .graph.database import Database
+from .graph.warnings import with_warnings
+from .io.archives import check_archive
+from .io.digests import sha256_of
+from .runner.provenance import provenance_of
+from .storage.artifact import Artifact
+from .storage.graphs import write_graph
+from .study.job import Job
 
 log = logging.getLogger(__name__)
 

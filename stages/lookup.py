@@ -4,13 +4,13 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from graphmill.estimators.pipeline import Pipeline
-from graphmill.estimators.recommendations import Recommender, with_texts
-from graphmill.storage.lists import Example, ListSummary, with_summary
-from graphmill.storage.models import read_model
-from graphmill.study.job import Job
-from graphmill.tables.writing import write_parquet
-from graphmill.training.devices import choose_device
+from .estimators.pipeline import Pipeline
+from .estimators.recommendations import Recommender, with_texts
+from .io.writing import write_parquet
+from .storage.lists import Example, ListSummary, with_summary
+from .storage.models import read_model
+from .study.job import Job
+from .training.devices import choose_device
 
 EXAMPLES = 3
 NAMED = 5

@@ -3,8 +3,8 @@
 import json
 import logging
 
-from graphmill.storage.atomic import replacing
-from graphmill.study.job import Job
+from .io.atomic import replacing
+from .study.job import Job
 
 log = logging.getLogger(__name__)
 

@@ -8,13 +8,13 @@ al. 2018). The rounds are as many as the deepest candidate needs, and the spare 
 import numpy as np
 import torch
 
-from graphmill.estimators.network import NetworkEstimator
-from graphmill.estimators.trial import Trial
-from graphmill.estimators.winner import Candidates
-from graphmill.graph.view import WHOLE_VIEW
-from graphmill.runner.provenance import provenance_of
-from graphmill.storage.artifact import Artifact, write_artifact
-from graphmill.study.job import Job
+from .estimators.network import NetworkEstimator
+from .estimators.trial import Trial
+from .estimators.winner import Candidates
+from .graph.view import WHOLE_VIEW
+from .runner.provenance import provenance_of
+from .storage.artifact import Artifact, write_artifact
+from .study.job import Job
 
 
 def run(job: Job) -> None:

@@ -7,24 +7,24 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from graphmill.graph.database import Database
-from graphmill.graph.record import Role
-from graphmill.graph.view import WHOLE_VIEW, View, whole_view
-from graphmill.ops.cpu.random import key_of
-from graphmill.runner import clock
-from graphmill.runner.provenance import provenance_of
-from graphmill.sampling import temporal
-from graphmill.sampling.base import SamplerInput
-from graphmill.sampling.history import History
-from graphmill.sampling.timed_block import Numbering
-from graphmill.settings.registry import load
-from graphmill.storage.artifact import write_artifact
-from graphmill.storage.splits import read_split
-from graphmill.storage.views import read_encoded_graph
-from graphmill.study.allotment import Profile, allot
-from graphmill.study.job import Job
-from graphmill.study.portfolio import Member
-from graphmill.study.schedule import TRAINED_BEFORE_REFIT
+from .graph.database import Database
+from .graph.record import Role
+from .graph.view import WHOLE_VIEW, View, whole_view
+from .ops.cpu.random import key_of
+from .runner import clock
+from .runner.provenance import provenance_of
+from .sampling import temporal
+from .sampling.base import SamplerInput
+from .sampling.history import History
+from .sampling.timed_block import Numbering
+from .settings.registry import load
+from .storage.artifact import write_artifact
+from .storage.splits import read_split
+from .storage.views import read_encoded_graph
+from .study.allotment import Profile, allot
+from .study.job import Job
+from .study.portfolio import Member
+from .study.schedule import TRAINED_BEFORE_REFIT
 
 # The most that a network of a forecast takes.
 HOPS = 3

@@ -1,9 +1,9 @@
 """Stage: compute once what a model or a sampler would otherwise compute at every step."""
 
-from graphmill.runner.provenance import provenance_of
-from graphmill.runner.transforming import apply_transform
-from graphmill.storage.artifact import write_artifact
-from graphmill.study.job import Job
+from .runner.provenance import provenance_of
+from .runner.transforming import apply_transform
+from .storage.artifact import write_artifact
+from .study.job import Job
 
 
 def run(job: Job) -> None:

@@ -6,12 +6,12 @@ The members of an ensemble are divided among the stage's shards.
 import logging
 import time
 
-from graphmill.estimators.winner import Candidates, Fitted
-from graphmill.runner import clock
-from graphmill.runner.provenance import provenance_of
-from graphmill.storage.artifact import Arrays, nested, write_artifact
-from graphmill.storage.runs import THE_WINNER
-from graphmill.study.job import Job
+from .estimators.winner import Candidates, Fitted
+from .runner import clock
+from .runner.provenance import provenance_of
+from .storage.artifact import Arrays, nested, write_artifact
+from .storage.runs import THE_WINNER
+from .study.job import Job
 
 log = logging.getLogger(__name__)
 

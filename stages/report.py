@@ -3,17 +3,17 @@
 import logging
 from pathlib import Path
 
-from graphmill.reporting.advice import warning_on_constant
-from graphmill.reporting.exports import find_exports, find_lists
-from graphmill.reporting.leaderboard import leaderboards
-from graphmill.reporting.ledger import write_ledger
-from graphmill.reporting.manifest import read_manifest
-from graphmill.reporting.page import page
-from graphmill.reporting.results import results_table
-from graphmill.reporting.templating import write_text
-from graphmill.reporting.text_tables import latex_tables, markdown_tables
-from graphmill.study.job import Job
-from graphmill.tables.writing import write_csv
+from .io.writing import write_csv
+from .reporting.advice import warning_on_constant
+from .reporting.exports import find_exports, find_lists
+from .reporting.leaderboard import leaderboards
+from .reporting.ledger import write_ledger
+from .reporting.manifest import read_manifest
+from .reporting.page import page
+from .reporting.results import results_table
+from .reporting.templating import write_text
+from .reporting.text_tables import latex_tables, markdown_tables
+from .study.job import Job
 
 log = logging.getLogger(__name__)
 

@@ -9,18 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from graphmill.errors import GraphmillError
-from graphmill.estimators.base import Context
-from graphmill.estimators.trial import Trial, open_trial
-from graphmill.ops.stopwatch import stopwatch
-from graphmill.runner.provenance import provenance_of
-from graphmill.settings.goal import Goal
-from graphmill.storage.artifact import Artifact, Metadata, write_artifact
-from graphmill.storage.runs import SearchResult, TriedDesign
-from graphmill.storage.splits import read_split_metadata
-from graphmill.study.job import Job
-from graphmill.training.devices import choose_device
-from graphmill.training.search import TrialResult, next_trial, standings, winner
+from .errors import GraphmillError
+from .estimators.base import Context
+from .estimators.trial import Trial, open_trial
+from .ops.stopwatch import stopwatch
+from .runner.provenance import provenance_of
+from .settings.goal import Goal
+from .storage.artifact import Artifact, Metadata, write_artifact
+from .storage.runs import SearchResult, TriedDesign
+from .storage.splits import read_split_metadata
+from .study.job import Job
+from .training.devices import choose_device
+from .training.search import TrialResult, next_trial, standings, winner
 
 # Far from the leaderboard's seeds, so that the luck that a winner had here does not follow it.
 FIRST_SEED = 1_000_000

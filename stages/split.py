@@ -2,11 +2,11 @@
 
 from importlib import import_module
 
-from graphmill.runner.provenance import provenance_of
-from graphmill.settings.split import SplitSettings
-from graphmill.storage.artifact import write_artifact
-from graphmill.storage.graphs import read_graph
-from graphmill.study.job import Job
+from .runner.provenance import provenance_of
+from .settings.split import SplitSettings
+from .storage.artifact import write_artifact
+from .storage.graphs import read_graph
+from .study.job import Job
 
 
 def run(job: Job) -> None:

@@ -14,23 +14,23 @@ from pathlib import Path
 import torch
 from numba import get_num_threads
 
-from graphmill.errors import GraphmillError
-from graphmill.estimators.base import Context
-from graphmill.estimators.trial import open_trial
-from graphmill.runner import clock
-from graphmill.runner.provenance import provenance_of
-from graphmill.runner.workers import run_in_workers
-from graphmill.storage.artifact import Artifact, Metadata
-from graphmill.storage.description import Description
-from graphmill.storage.graphs import read_graph
-from graphmill.storage.runs import Run, SeedMetadata, SeedRun, read_run, write_run
-from graphmill.storage.splits import read_split, read_split_metadata
-from graphmill.study.job import Job
-from graphmill.study.portfolio import members_for
-from graphmill.training.checkpoint import Checkpoint
-from graphmill.training.description import describe
-from graphmill.training.devices import choose_device
-from graphmill.training.distributed import ProcessGroup, is_worker, joined
+from .errors import GraphmillError
+from .estimators.base import Context
+from .estimators.trial import open_trial
+from .runner import clock
+from .runner.provenance import provenance_of
+from .runner.workers import run_in_workers
+from .storage.artifact import Artifact, Metadata
+from .storage.description import Description
+from .storage.graphs import read_graph
+from .storage.runs import Run, SeedMetadata, SeedRun, read_run, write_run
+from .storage.splits import read_split, read_split_metadata
+from .study.job import Job
+from .study.portfolio import members_for
+from .training.checkpoint import Checkpoint
+from .training.description import describe
+from .training.devices import choose_device
+from .training.distributed import ProcessGroup, is_worker, joined
 
 log = logging.getLogger(__name__)
 

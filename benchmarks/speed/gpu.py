@@ -37,9 +37,9 @@ from torch_geometric.nn import GATConv, SimpleConv
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import add_self_loops, to_torch_csr_tensor
 
+from graphmill.io.writing import write_csv
 from graphmill.sampling.block import Block, Operator
 from graphmill.sampling.expansion import whole_block
-from graphmill.tables.writing import write_csv
 from graphmill.training.devices import choose_device
 
 DEVICE = choose_device("auto")

@@ -18,9 +18,9 @@ from cases import CASES, FOLDER, THREADS, Part
 from comparison import Rows, compared, fastest, medians, require_agreement
 from inputs import write_inputs
 
+from graphmill.io.writing import write_csv
 from graphmill.runner.launch import variables
 from graphmill.study.job import ALLOCATOR
-from graphmill.tables.writing import write_csv
 
 PYTHONS = {
     "graphmill": sys.executable,

@@ -7,7 +7,13 @@ from typing import Annotated
 
 import typer
 
-from graphmill.api.flags import (
+from ..errors import GraphmillError, explain
+from ..runner.command import exec_snakemake
+from ..runner.launch import launch
+from ..study.job import Job
+from ..study.naming import study_name
+from ..study.paths import manifest_path, report_paths
+from .flags import (
     At,
     DateFormat,
     Decimal,
@@ -25,13 +31,7 @@ from graphmill.api.flags import (
     given,
     show_log,
 )
-from graphmill.api.init_command import init_command
-from graphmill.errors import GraphmillError, explain
-from graphmill.runner.command import exec_snakemake
-from graphmill.runner.launch import launch
-from graphmill.study.job import Job
-from graphmill.study.naming import study_name
-from graphmill.study.paths import manifest_path, report_paths
+from .init_command import init_command
 
 app = typer.Typer(
     help="Compare graph neural networks and their samplers on a graph.",
@@ -108,9 +108,9 @@ def predict(
     ] = False,
 ) -> None:
     """Apply a saved model to new tables. They are read as its own were, unless a flag differs."""
-    from graphmill.api.predict import predict
-    from graphmill.api.scoring import Request
-    from graphmill.tables.reuse import NewFiles
+    from ..data.reuse import NewFiles
+    from .predict import predict
+    from .scoring import Request
 
     flags = given(
         id=id,
@@ -149,13 +149,13 @@ def recommend(
     date_format: DateFormat = None,
 ) -> None:
     """Print recommendations as CSV. With new rows alone, they are for those that the rows name."""
-    from graphmill.api.recommend import recommend
-    from graphmill.api.scoring import Request
-    from graphmill.estimators.pipeline import Pipeline
-    from graphmill.storage.models import read_model
-    from graphmill.tables.reuse import NewFiles
-    from graphmill.tables.writing import stream_csv
-    from graphmill.training.devices import choose_device
+    from ..data.reuse import NewFiles
+    from ..estimators.pipeline import Pipeline
+    from ..io.writing import stream_csv
+    from ..storage.models import read_model
+    from ..training.devices import choose_device
+    from .recommend import recommend
+    from .scoring import Request
 
     show_log()
     pipeline = Pipeline(read_model(model), choose_device("auto"))
@@ -173,11 +173,11 @@ def explain_(
     k: Annotated[int, typer.Option("-k", min=1, help="The most causes for each node.")] = 10,
 ) -> None:
     """Print the columns, neighbours and tables that most moved a prediction, as CSV."""
-    from graphmill.api.explain import explain
-    from graphmill.estimators.pipeline import Pipeline
-    from graphmill.storage.models import read_model
-    from graphmill.tables.writing import stream_csv
-    from graphmill.training.devices import choose_device
+    from ..estimators.pipeline import Pipeline
+    from ..io.writing import stream_csv
+    from ..storage.models import read_model
+    from ..training.devices import choose_device
+    from .explain import explain
 
     pipeline = Pipeline(read_model(model), choose_device("auto"))
     stream_csv(sys.stdout.buffer, explain(pipeline, id, k, at))
@@ -199,7 +199,7 @@ def report(study: Study) -> None:
 @app.command("list")
 def list_() -> None:
     """Show the data sets, tasks, models, samplers and studies."""
-    from graphmill.study.listing import show_listing
+    from ..study.listing import show_listing
 
     show_listing()
 

@@ -6,16 +6,16 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from graphmill.api.forecasting import as_of, read_time, refuse_time
-from graphmill.database.updates import next_time, with_targets
-from graphmill.errors import GraphmillError
-from graphmill.estimators.occlusion import Explanation
-from graphmill.estimators.pipeline import Pipeline
-from graphmill.graph.database import Database
-from graphmill.graph.flatten import identities
-from graphmill.graph.view import View
-from graphmill.tables.ids import places
-from graphmill.tables.table import TEXT, quoted
+from ..data.updates import next_time, with_targets
+from ..errors import GraphmillError
+from ..estimators.occlusion import Explanation
+from ..estimators.pipeline import Pipeline
+from ..graph.database import Database
+from ..graph.flatten import identities
+from ..graph.view import View
+from ..io.ids import places
+from ..io.table import TEXT, quoted
+from .forecasting import as_of, read_time, refuse_time
 
 COLUMNS = pa.schema(
     {

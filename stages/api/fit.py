@@ -12,29 +12,29 @@ import yaml
 from pyarrow import parquet
 from tqdm import tqdm
 
-from graphmill.api.frames import ARROW, Frames, TableLike, is_path, temporary_folder, with_types
-from graphmill.api.init import propose_study
-from graphmill.api.init_lists import propose_list_study
-from graphmill.api.init_tables import propose_linked_study
-from graphmill.api.model import Model
-from graphmill.database.examples import linked_names
-from graphmill.errors import GraphmillError
-from graphmill.graph.database import Database
-from graphmill.reporting.exports import find_lists
-from graphmill.reporting.leaderboard import leaderboards
-from graphmill.reporting.manifest import read_manifest
-from graphmill.reporting.page import page
-from graphmill.reporting.results import leaderboard_table
-from graphmill.runner import clock
-from graphmill.runner.in_process import Progress, run_in_process
-from graphmill.settings.targets import DerivedTargets
-from graphmill.storage.models import Results, StoredModel, read_model
-from graphmill.study import paths
-from graphmill.study.problem import Problem
-from graphmill.study.resolve import load_study
-from graphmill.study.shipped import find_study
-from graphmill.tables.assembly import Tables
-from graphmill.tables.table import Column
+from ..data.assembly import Tables
+from ..data.examples import linked_names
+from ..errors import GraphmillError
+from ..graph.database import Database
+from ..io.table import Column
+from ..reporting.exports import find_lists
+from ..reporting.leaderboard import leaderboards
+from ..reporting.manifest import read_manifest
+from ..reporting.page import page
+from ..reporting.results import leaderboard_table
+from ..runner import clock
+from ..runner.in_process import Progress, run_in_process
+from ..settings.targets import DerivedTargets
+from ..storage.models import Results, StoredModel, read_model
+from ..study import paths
+from ..study.problem import Problem
+from ..study.resolve import load_study
+from ..study.shipped import find_study
+from .frames import ARROW, Frames, TableLike, is_path, temporary_folder, with_types
+from .init import propose_study
+from .init_lists import propose_list_study
+from .init_tables import propose_linked_study
+from .model import Model
 
 # The keys of a study whose values are paths: of a data set, and of one of its tables.
 DATASET_PATHS = ("graph", "ogb", "tu", "graph6")

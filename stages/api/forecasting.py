@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from graphmill.database.new_tables import read_new_rows
-from graphmill.database.timing import beginnings
-from graphmill.database.updates import next_time, with_example_times, with_new_rows, with_targets
-from graphmill.errors import GraphmillError
-from graphmill.graph.database import Database
-from graphmill.graph.record import Graph
-from graphmill.graph.view import View, whole_view
-from graphmill.tables.ids import id_order
-from graphmill.tables.reuse import NewFiles, typed_path
-from graphmill.tables.table import TEXT, Table, quoted
-from graphmill.tables.times import TimeFormat, read_times, spelled_time
+from ..data.new_tables import read_new_rows
+from ..data.reuse import NewFiles, typed_path
+from ..data.timing import beginnings
+from ..data.updates import next_time, with_example_times, with_new_rows, with_targets
+from ..errors import GraphmillError
+from ..graph.database import Database
+from ..graph.record import Graph
+from ..graph.view import View, whole_view
+from ..io.ids import id_order
+from ..io.table import TEXT, Table, quoted
+from ..io.times import TimeFormat, read_times, spelled_time
 
 log = logging.getLogger(__name__)
 

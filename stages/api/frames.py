@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from graphmill.errors import GraphmillError
-from graphmill.tables.ids import places
-from graphmill.tables.table import UNNAMED, Column, Table
-from graphmill.tables.typed import table_of
+from ..errors import GraphmillError
+from ..io.ids import places
+from ..io.table import UNNAMED, Column, Table
+from ..io.typed import table_of
 
 # A path, or a frame of pandas, polars or Arrow.
 TableLike = Any

@@ -12,19 +12,19 @@ import jinja2
 import numpy as np
 import yaml
 
-from graphmill.errors import GraphmillError, unknown
-from graphmill.graph.record import PARTS, Graph, Nodes
-from graphmill.settings.tables import COLUMN_SPLIT, TableFile
-from graphmill.settings.task import CLASS_METRICS
-from graphmill.storage.atomic import replacing
-from graphmill.study.naming import study_name
-from graphmill.study.paths import REPORT_FOLDER
-from graphmill.study.problem import DATASET_NAME
-from graphmill.study.user_files import DEFAULT_METRICS
-from graphmill.tables.assembly import assemble
-from graphmill.tables.labels import count_gaps, label_columns
-from graphmill.tables.proposal import propose
-from graphmill.tables.table import quoted
+from ..data.assembly import assemble
+from ..data.labels import count_gaps, label_columns
+from ..errors import GraphmillError, unknown
+from ..graph.record import PARTS, Graph, Nodes
+from ..io.atomic import replacing
+from ..io.table import quoted
+from ..schema.proposal import propose
+from ..settings.tables import COLUMN_SPLIT, TableFile
+from ..settings.task import CLASS_METRICS
+from ..study.naming import study_name
+from ..study.paths import REPORT_FOLDER
+from ..study.problem import DATASET_NAME
+from ..study.user_files import DEFAULT_METRICS
 
 # The largest class may be this many times the smallest before accuracy stops being a fair score.
 IMBALANCE = 4

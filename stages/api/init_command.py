@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from graphmill.api.flags import (
+from ..errors import GraphmillError
+from .flags import (
     DateFormat,
     Decimal,
     EdgeSheet,
@@ -22,7 +23,6 @@ from graphmill.api.flags import (
     linked_flag,
     show_log,
 )
-from graphmill.errors import GraphmillError
 
 
 def init_command(
@@ -135,7 +135,7 @@ def init_command(
     force: Annotated[bool, typer.Option("--force", help="Replace it if it exists.")] = False,
 ) -> None:
     """Write a study for your own node table and edge table, or for linked tables."""
-    from graphmill.api.init import init, propose_study
+    from .init import init, propose_study
 
     shared = given(
         label_kind=label_kind,
@@ -184,7 +184,7 @@ def init_command(
     shared["label"] = label and (label if label[1:] else label[0])
     show_log()
     if task and nodes and not tables:
-        from graphmill.api.init_lists import propose_list_study
+        from .init_lists import propose_list_study
 
         files = (nodes, edges) if edges else (None, nodes)
         keys = shared | of_two | of_linked | given(id=id and id[-1], time=time and time[-1])
@@ -197,7 +197,7 @@ def init_command(
             "--task takes an edge table, after any node table. --show and --liked go with it."
         )
     elif tables and not nodes:
-        from graphmill.api.init_tables import propose_linked_study
+        from .init_tables import propose_linked_study
 
         keys = shared | of_two | of_linked | given(id=id)
         init(lambda folder: propose_linked_study(tables, folder=folder, **keys), out, force)

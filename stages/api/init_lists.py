@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from graphmill.api.init import KEYS, ProposedStudy, check_arguments, rendered
-from graphmill.database.interactions import propose_interactions
-from graphmill.errors import GraphmillError, unknown
-from graphmill.ranking.metrics import LINK_METRICS, PAIR_METRICS, USER_METRICS
-from graphmill.tables.assembly import assemble
+from ..data.assembly import assemble
+from ..errors import GraphmillError, unknown
+from ..ranking.metrics import LINK_METRICS, PAIR_METRICS, USER_METRICS
+from ..schema.interactions import propose_interactions
+from .init import KEYS, ProposedStudy, check_arguments, rendered
 
 LIST_KEYS = KEYS - {"label", "label_kind", "separator", "logarithm", "split", "missing", "relation"}
 LIST_KEYS |= {"time", "show", "liked"}

@@ -4,27 +4,27 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from graphmill.api.init import ProposedStudy, check_arguments, choose_metric, class_sizes, rendered
-from graphmill.database.assembly import assemble_database
-from graphmill.database.export_files import export_files
-from graphmill.database.listings import of_nodes, of_targets
-from graphmill.database.proposal import Draft, propose_tables
-from graphmill.database.timing import untimed_tables
-from graphmill.database.wishes import Answers, Wishes
-from graphmill.errors import GraphmillError, unknown
-from graphmill.graph.database import Database
-from graphmill.graph.record import Graph
-from graphmill.graph.view import WHOLE_VIEW
-from graphmill.settings.split import SplitSettings
-from graphmill.settings.strict import checked
-from graphmill.settings.tables import COLUMN_SPLIT, NodeTable, TableFile
-from graphmill.settings.targets import AGGREGATES, TARGETS, DerivedTargets, TargetTable
-from graphmill.study.linked_tables import FORECAST_METRICS
-from graphmill.study.problem import FORECAST_SHARES
-from graphmill.tables.assembly import assemble
-from graphmill.tables.sources import NodeSource
-from graphmill.tables.vocabulary import called, spaced
-from graphmill.tasks.splits.times import divide
+from ..data.assembly import assemble
+from ..data.database import assemble_database
+from ..data.dataset import NodeSource
+from ..data.listings import of_nodes, of_targets
+from ..data.timing import untimed_tables
+from ..errors import GraphmillError, unknown
+from ..graph.database import Database
+from ..graph.record import Graph
+from ..graph.view import WHOLE_VIEW
+from ..io.export_files import export_files
+from ..io.vocabulary import called, spaced
+from ..schema.linked import Draft, propose_tables
+from ..schema.wishes import Answers, Wishes
+from ..settings.split import SplitSettings
+from ..settings.strict import checked
+from ..settings.tables import COLUMN_SPLIT, NodeTable, TableFile
+from ..settings.targets import AGGREGATES, TARGETS, DerivedTargets, TargetTable
+from ..study.linked_tables import FORECAST_METRICS
+from ..study.problem import FORECAST_SHARES
+from ..tasks.splits.times import divide
+from .init import ProposedStudy, check_arguments, choose_metric, class_sizes, rendered
 
 READING = TableFile.model_fields.keys() - {"path", "table"}
 LABELS_NAME = r"(.* )?(label|target)s?( .*)?"

@@ -7,8 +7,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from graphmill.api.explain import explain
-from graphmill.api.frames import (
+from ..data.reuse import FLAGS, NewFiles, typed_path
+from ..errors import GraphmillError, unknown
+from ..estimators.pipeline import Pipeline
+from ..graph.database import Database
+from ..io.table import Column
+from ..reporting.templating import write_text
+from ..runner.in_process import as_in_a_job
+from ..storage.models import Results, StoredModel, read_model, write_model
+from ..training.devices import choose_device
+from .explain import explain
+from .frames import (
     ARROW,
     Frames,
     TableLike,
@@ -17,17 +26,8 @@ from graphmill.api.frames import (
     temporary_folder,
     with_types,
 )
-from graphmill.api.recommend import recommend
-from graphmill.api.scoring import Request, score
-from graphmill.errors import GraphmillError, unknown
-from graphmill.estimators.pipeline import Pipeline
-from graphmill.graph.database import Database
-from graphmill.reporting.templating import write_text
-from graphmill.runner.in_process import as_in_a_job
-from graphmill.storage.models import Results, StoredModel, read_model, write_model
-from graphmill.tables.reuse import FLAGS, NewFiles, typed_path
-from graphmill.tables.table import Column
-from graphmill.training.devices import choose_device
+from .recommend import recommend
+from .scoring import Request, score
 
 # One table, several, or several by the name of their type.
 OneOrMoreTables = TableLike | Sequence[TableLike] | Mapping[str, TableLike]

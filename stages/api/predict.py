@@ -6,13 +6,13 @@ from pathlib import Path
 
 from pyarrow import csv, parquet
 
-from graphmill.api.scoring import Request, score
-from graphmill.errors import GraphmillError
-from graphmill.estimators.pipeline import Pipeline
-from graphmill.storage.models import read_model
-from graphmill.tables.reuse import typed_path
-from graphmill.tables.writing import write_csv, write_parquet
-from graphmill.training.devices import choose_device
+from ..data.reuse import typed_path
+from ..errors import GraphmillError
+from ..estimators.pipeline import Pipeline
+from ..io.writing import write_csv, write_parquet
+from ..storage.models import read_model
+from ..training.devices import choose_device
+from .scoring import Request, score
 
 # The header of any file that this command writes, with a tab after each name.
 PREDICTIONS = re.compile(

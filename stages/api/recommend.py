@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from graphmill.api.scoring import Request, new_graph
-from graphmill.errors import GraphmillError, unknown
-from graphmill.estimators.pipeline import Pipeline
-from graphmill.estimators.recommendations import Recommender, with_texts
-from graphmill.graph.record import Nodes
-from graphmill.tables.ids import places
-from graphmill.tables.joining import NewGraph
-from graphmill.tables.table import TEXT
+from ..data.builder import NewGraph
+from ..errors import GraphmillError, unknown
+from ..estimators.pipeline import Pipeline
+from ..estimators.recommendations import Recommender, with_texts
+from ..graph.record import Nodes
+from ..io.ids import places
+from ..io.table import TEXT
+from .scoring import Request, new_graph
 
 log = logging.getLogger(__name__)
 

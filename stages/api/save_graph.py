@@ -9,22 +9,22 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from graphmill.api.frames import columns_of
-from graphmill.errors import GraphmillError, unknown
-from graphmill.graph.warnings import with_warnings
-from graphmill.settings.tables import EdgeTable, NodeTable, settings_from
-from graphmill.storage.graphs import write_graph
-from graphmill.tables.assembly import assemble
-from graphmill.tables.bipartite import check_one_type
-from graphmill.tables.id_column import choose_id, id_candidates
-from graphmill.tables.labels import label_columns
-from graphmill.tables.matrices import checked_matrix
-from graphmill.tables.networks import edge_columns, node_columns
-from graphmill.tables.sources import EdgeSource, NodeSource
-from graphmill.tables.stray_rows import without_node_totals
-from graphmill.tables.table import UNNAMED, Table
-from graphmill.tables.typed import table_of
-from graphmill.tables.vocabulary import called
+from ..data.assembly import assemble
+from ..data.bipartite import check_one_type
+from ..data.dataset import EdgeSource, NodeSource
+from ..data.labels import label_columns
+from ..data.matrices import checked_matrix
+from ..errors import GraphmillError, unknown
+from ..graph.warnings import with_warnings
+from ..io.networks import edge_columns, node_columns
+from ..io.stray_rows import without_node_totals
+from ..io.table import UNNAMED, Table
+from ..io.typed import table_of
+from ..io.vocabulary import called
+from ..schema.id_column import choose_id, id_candidates
+from ..settings.tables import EdgeTable, NodeTable, settings_from
+from ..storage.graphs import write_graph
+from .frames import columns_of
 
 # What only a study's own tables take.
 FILE_KEYS = {"path", "sheet", "header", "encoding", "quotes", "feature_file", "encoders_from"}

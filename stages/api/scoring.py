@@ -9,18 +9,18 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from graphmill.api.forecasting import asked, refuse_time
-from graphmill.database.examples import example_names
-from graphmill.errors import GraphmillError
-from graphmill.estimators.pipeline import Pipeline
-from graphmill.graph.database import Database
-from graphmill.graph.flatten import identities
-from graphmill.storage.embedding_index import EmbeddingIndex
-from graphmill.tables.ids import NO_IDS, id_order, places
-from graphmill.tables.joining import NewGraph, Overlap, assemble_like
-from graphmill.tables.reuse import NewFiles, Pairs, read_new_tables, read_pairs
-from graphmill.tasks.graph import graph_outputs
-from graphmill.tasks.pairs import pair_outputs
+from ..data.builder import NewGraph, Overlap, assemble_like
+from ..data.examples import example_names
+from ..data.reuse import NewFiles, Pairs, read_new_tables, read_pairs
+from ..errors import GraphmillError
+from ..estimators.pipeline import Pipeline
+from ..graph.database import Database
+from ..graph.flatten import identities
+from ..io.ids import NO_IDS, id_order, places
+from ..storage.embedding_index import EmbeddingIndex
+from ..tasks.graph import graph_outputs
+from ..tasks.pairs import pair_outputs
+from .forecasting import asked, refuse_time
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from graphmill.settings.strict import Strict
-from graphmill.settings.tables import LabelKind
-from graphmill.settings.task import Metric
+from ..settings.strict import Strict
+from ..settings.tables import LabelKind
+from ..settings.task import Metric
 
 
 class Host(Strict):

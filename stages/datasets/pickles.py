@@ -9,7 +9,7 @@ from zipfile import ZipFile
 import numpy as np
 from scipy import sparse
 
-from graphmill.errors import GraphmillError
+from ..errors import GraphmillError
 
 ALLOWED = {
     ("numpy.core.multiarray", "_reconstruct"): np.empty(0).__reduce__()[0],

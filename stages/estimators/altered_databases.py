@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphmill.estimators.columns import replaced
-from graphmill.graph.database import Database
-from graphmill.graph.record import FeatureMatrix, Link
-from graphmill.graph.view import View
+from ..graph.database import Database
+from ..graph.record import FeatureMatrix, Link
+from ..graph.view import View
+from .columns import replaced
 
 # Makes other values for some rows of a table's (n, c) features.
 Blur = Callable[[FeatureMatrix, np.ndarray], FeatureMatrix]

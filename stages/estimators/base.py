@@ -10,17 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphmill.graph.record import Role
-from graphmill.graph.view import View
-from graphmill.ops.backend import HOST, NO_ACCELERATIONS, Accelerations
-from graphmill.settings.transform import Transform
-from graphmill.storage.artifact import Arrays, Metadata
-from graphmill.storage.models import Choice, ModelChoice, StoredModel
-from graphmill.tasks.base import BaseTask, Outputs
-from graphmill.tasks.labelled import LabelledTask
-from graphmill.training.checkpoint import Checkpoint
-from graphmill.training.distributed import SINGLE_PROCESS, ProcessGroup
-from graphmill.training.trainer import Epoch
+from ..graph.record import Role
+from ..graph.view import View
+from ..ops.backend import HOST, NO_ACCELERATIONS, Accelerations
+from ..settings.transform import Transform
+from ..storage.artifact import Arrays, Metadata
+from ..storage.models import Choice, ModelChoice, StoredModel
+from ..tasks.base import BaseTask, Outputs
+from ..tasks.labelled import LabelledTask
+from ..training.checkpoint import Checkpoint
+from ..training.distributed import SINGLE_PROCESS, ProcessGroup
+from ..training.trainer import Epoch
 
 
 class Member(NamedTuple):

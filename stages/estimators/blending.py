@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.tasks.targets.kinds import Labelled
-from graphmill.tasks.targets.regression import Regression
+from ..tasks.targets.kinds import Labelled
+from ..tasks.targets.regression import Regression
 
 FOLDS = 5
 # Starting from several members keeps a few examples from handing all to a lucky one.

@@ -13,11 +13,11 @@ import numpy as np
 from numba import get_num_threads
 from scipy import special
 
-from graphmill.storage.artifact import Arrays
-from graphmill.tasks.targets.kinds import Labelled
-from graphmill.tasks.targets.links import Links
-from graphmill.tasks.targets.multilabel import Multilabel
-from graphmill.tasks.targets.regression import Regression
+from ..storage.artifact import Arrays
+from ..tasks.targets.kinds import Labelled
+from ..tasks.targets.links import Links
+from ..tasks.targets.multilabel import Multilabel
+from ..tasks.targets.regression import Regression
 
 # No deadline stops it before these, since fewer leave little more than the prior.
 FEWEST_ROUNDS = 30

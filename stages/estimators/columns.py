@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.record import Encoding, FeatureMatrix, Graph
+from ..graph.record import Encoding, FeatureMatrix, Graph
 
 # A ready-made matrix with more columns counts as one.
 MOST_MATRIX_COLUMNS = 64

@@ -16,17 +16,17 @@ import numpy as np
 import torch
 from scipy import special
 
-from graphmill.estimators.base import FitResult, State
-from graphmill.estimators.network import NetworkEstimator
-from graphmill.graph.record import Role
-from graphmill.graph.relations import undirected
-from graphmill.graph.view import View
-from graphmill.storage.artifact import nested, within
-from graphmill.tasks.base import BaseTask, Outputs
-from graphmill.tasks.labelled import LabelledTask
-from graphmill.training.trainer import Epoch
-from graphmill.transforms.known_labels import KnownLabels
-from graphmill.transforms.neighbourhoods import Neighbourhoods
+from ..graph.record import Role
+from ..graph.relations import undirected
+from ..graph.view import View
+from ..storage.artifact import nested, within
+from ..tasks.base import BaseTask, Outputs
+from ..tasks.labelled import LabelledTask
+from ..training.trainer import Epoch
+from ..transforms.known_labels import KnownLabels
+from ..transforms.neighbourhoods import Neighbourhoods
+from .base import FitResult, State
+from .network import NetworkEstimator
 
 ALPHAS = (0.8, 0.98)
 SCALES = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25)

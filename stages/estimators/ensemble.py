@@ -8,19 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphmill.estimators.base import BaseEstimator, Diagnostics, FitResult, State
-from graphmill.estimators.blending import cross_fitted
-from graphmill.estimators.ensemble_parts import Blended, Part
-from graphmill.estimators.registry import build_estimator
-from graphmill.graph.record import Role
-from graphmill.graph.view import View
-from graphmill.ops.stopwatch import stopwatch
-from graphmill.settings.model import EstimatorSettings
-from graphmill.settings.transform import Transform
-from graphmill.storage.artifact import Arrays, nested, within
-from graphmill.tasks.base import BaseTask, Outputs
-from graphmill.tasks.labelled import LabelledTask
-from graphmill.training.trainer import Epoch
+from ..graph.record import Role
+from ..graph.view import View
+from ..ops.stopwatch import stopwatch
+from ..settings.model import EstimatorSettings
+from ..settings.transform import Transform
+from ..storage.artifact import Arrays, nested, within
+from ..tasks.base import BaseTask, Outputs
+from ..tasks.labelled import LabelledTask
+from ..training.trainer import Epoch
+from .base import BaseEstimator, Diagnostics, FitResult, State
+from .blending import cross_fitted
+from .ensemble_parts import Blended, Part
+from .registry import build_estimator
 
 # A member keeps what it has derived from a view, which pays when it is asked again. With more nodes
 # than this, that is too much to hold for all members at once.

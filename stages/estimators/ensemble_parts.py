@@ -6,9 +6,9 @@ from typing import cast
 import numpy as np
 from torch import Tensor, nn
 
-from graphmill.storage.artifact import Metadata
-from graphmill.storage.models import Choice, ModelChoice
-from graphmill.storage.record import Record
+from ..storage.artifact import Metadata
+from ..storage.models import Choice, ModelChoice
+from ..storage.record import Record
 
 
 class Part(Record):

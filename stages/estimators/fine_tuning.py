@@ -6,12 +6,12 @@ import logging
 import torch
 from torch import nn
 
-from graphmill.errors import GraphmillError
-from graphmill.nn.network import Network
-from graphmill.settings.registry import load
-from graphmill.storage.artifact import Arrays
-from graphmill.storage.models import ModelChoice, StoredModel
-from graphmill.tasks.targets.kinds import Target, read_target
+from ..errors import GraphmillError
+from ..nn.network import Network
+from ..settings.registry import load
+from ..storage.artifact import Arrays
+from ..storage.models import ModelChoice, StoredModel
+from ..tasks.targets.kinds import Target, read_target
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphmill.sampling.history import Timeline
-from graphmill.transforms.windows import extremes, window_sums
+from ..sampling.history import Timeline
+from ..transforms.windows import extremes, window_sums
 
 # The values of so many entries are in memory at once, unless one owner has more.
 ENTRIES_AT_ONCE = 1_000_000

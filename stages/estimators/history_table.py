@@ -15,15 +15,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphmill.estimators.history_summary import Detail, Summary
-from graphmill.graph.database import Forecast
-from graphmill.graph.view import View
-from graphmill.sampling.history import History, Key, Route, in_order
-from graphmill.settings.encoders import PERIODS
-from graphmill.settings.times import DAY, ticks
-from graphmill.storage.artifact import Arrays
-from graphmill.transforms.column_values import ColumnValues, commonest
-from graphmill.transforms.compression import FITTED_ROWS
+from ..graph.database import Forecast
+from ..graph.view import View
+from ..sampling.history import History, Key, Route, in_order
+from ..settings.encoders import PERIODS
+from ..settings.times import DAY, ticks
+from ..storage.artifact import Arrays
+from ..transforms.column_values import ColumnValues, commonest
+from ..transforms.compression import FITTED_ROWS
+from .history_summary import Detail, Summary
 
 # Of the features that one column has become: those that are read in a row, and in a summary.
 MOST_OWN = 64

@@ -3,13 +3,13 @@
 import numpy as np
 import pyarrow as pa
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.flatten import identities
-from graphmill.graph.record import Graph, Role
-from graphmill.storage.artifact import Arrays
-from graphmill.storage.models import StoredModel
-from graphmill.storage.splits import Split
-from graphmill.tables.ids import places
+from ..errors import GraphmillError
+from ..graph.flatten import identities
+from ..graph.record import Graph, Role
+from ..io.ids import places
+from ..storage.artifact import Arrays
+from ..storage.models import StoredModel
+from ..storage.splits import Split
 
 # Rows with the same ids are the same rows if this share of each class has the same label.
 AGREEMENT = 0.9

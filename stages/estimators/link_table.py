@@ -11,15 +11,15 @@ most popular.
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.record import Adjacency, FeatureMatrix
-from graphmill.graph.relations import undirected
-from graphmill.graph.view import View
-from graphmill.ranking import paths
-from graphmill.ranking.products import Product
-from graphmill.ranking.queries import Catalogue, Queries, rows_of
-from graphmill.ranking.scorer import Indifferent, top_lists
-from graphmill.storage.artifact import Arrays
-from graphmill.transforms.compression import (
+from ..graph.record import Adjacency, FeatureMatrix
+from ..graph.relations import undirected
+from ..graph.view import View
+from ..ranking import paths
+from ..ranking.products import Product
+from ..ranking.queries import Catalogue, Queries, rows_of
+from ..ranking.scorer import Indifferent, top_lists
+from ..storage.artifact import Arrays
+from ..transforms.compression import (
     FEWEST_ROWS,
     Compression,
     dense_columns,
@@ -27,7 +27,7 @@ from graphmill.transforms.compression import (
     fit_compression,
     fitting_rows,
 )
-from graphmill.transforms.neighbourhoods import Neighbourhoods
+from ..transforms.neighbourhoods import Neighbourhoods
 
 MOST_NUMBERS = 8
 POPULAR = 5

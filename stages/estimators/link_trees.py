@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from graphmill.estimators.base import Context
-from graphmill.estimators.boosting import Examples, Forest, fit_forest
-from graphmill.estimators.link_table import Contents, LinkTable, fit_link_table
-from graphmill.graph.pairs import among, pair_keys
-from graphmill.graph.record import Adjacency, Role
-from graphmill.graph.view import View
-from graphmill.ranking.queries import Catalogue, Queries, marked, rows_of
-from graphmill.ranking.questions import Questions
-from graphmill.ranking.scorer import Scorer, pieces
-from graphmill.storage.artifact import Arrays, nested, within
-from graphmill.tasks.link import Task
+from ..graph.pairs import among, pair_keys
+from ..graph.record import Adjacency, Role
+from ..graph.view import View
+from ..ranking.queries import Catalogue, Queries, marked, rows_of
+from ..ranking.questions import Questions
+from ..ranking.scorer import Scorer, pieces
+from ..storage.artifact import Arrays, nested, within
+from ..tasks.link import Task
+from .base import Context
+from .boosting import Examples, Forest, fit_forest
+from .link_table import Contents, LinkTable, fit_link_table
 
 FOLDS = 10
 # A time further back is less like the one to predict for.

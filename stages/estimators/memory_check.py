@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from graphmill.estimators.network_builder import NetworkBuilder
-from graphmill.graph.limits import require_memory
-from graphmill.sampling.base import BaseSampler
+from ..io.limits import require_memory
+from ..sampling.base import BaseSampler
+from .network_builder import NetworkBuilder
 
 # These are floors, so that nothing is refused that could run. An entry is in a block and in its
 # matrix. A hidden state is held before and after its activation, and once more as a gradient.

@@ -9,31 +9,31 @@ import numpy as np
 import torch
 from torch import nn
 
-from graphmill.estimators.base import BaseEstimator, Context, Diagnostics, FitResult, State
-from graphmill.estimators.fine_tuning import start_from
-from graphmill.estimators.memory_check import require_room
-from graphmill.estimators.network_builder import NetworkBuilder, loaded, weights_of
-from graphmill.estimators.network_inputs import NetworkInputs
-from graphmill.graph.record import Adjacency, Role
-from graphmill.graph.view import View
-from graphmill.nn.network import Network, Pairing, Shape
-from graphmill.ops.backend import upload
-from graphmill.ops.features import Features
-from graphmill.ops.stopwatch import stopwatch
-from graphmill.sampling.base import Transformed
-from graphmill.settings.model import ModelSettings
-from graphmill.settings.transform import Transform
-from graphmill.storage.artifact import Arrays, nested, within
-from graphmill.tasks.base import BaseTask, Outputs
-from graphmill.training.convex import ConvexTrainer
-from graphmill.training.diagnostics import batch_statistics, growth
-from graphmill.training.distributed import SINGLE_PROCESS, ProcessGroup
-from graphmill.training.embedding_map import embedding_map, plane, spread
-from graphmill.training.inference import AnyInference
-from graphmill.training.loader import Loader, Step
-from graphmill.training.resumable import ResumableTraining
-from graphmill.training.trainer import Trainer
-from graphmill.transforms.known_labels import KnownLabels
+from ..graph.record import Adjacency, Role
+from ..graph.view import View
+from ..nn.network import Network, Pairing, Shape
+from ..ops.backend import upload
+from ..ops.features import Features
+from ..ops.stopwatch import stopwatch
+from ..sampling.base import Transformed
+from ..settings.model import ModelSettings
+from ..settings.transform import Transform
+from ..storage.artifact import Arrays, nested, within
+from ..tasks.base import BaseTask, Outputs
+from ..training.convex import ConvexTrainer
+from ..training.diagnostics import batch_statistics, growth
+from ..training.distributed import SINGLE_PROCESS, ProcessGroup
+from ..training.embedding_map import embedding_map, plane, spread
+from ..training.inference import AnyInference
+from ..training.loader import Loader, Step
+from ..training.resumable import ResumableTraining
+from ..training.trainer import Trainer
+from ..transforms.known_labels import KnownLabels
+from .base import BaseEstimator, Context, Diagnostics, FitResult, State
+from .fine_tuning import start_from
+from .memory_check import require_room
+from .network_builder import NetworkBuilder, loaded, weights_of
+from .network_inputs import NetworkInputs
 
 MOST_PICTURED = 100
 

@@ -7,28 +7,28 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from graphmill.graph.featureless import one_hot
-from graphmill.graph.record import Adjacency
-from graphmill.graph.relations import RelationalAdjacency, relational, relations_of
-from graphmill.graph.view import View
-from graphmill.nn.decoders import build_decoder
-from graphmill.nn.network import Network, Shape
-from graphmill.nn.readout import Readout
-from graphmill.ops.backend import NO_ACCELERATIONS, Accelerations
-from graphmill.ops.features import Features
-from graphmill.ops.positions import PositionalEncodings
-from graphmill.sampling.base import BaseSampler, SamplerInput, Transformed
-from graphmill.sampling.history import History
-from graphmill.sampling.timed_block import Numbering
-from graphmill.settings.model import ModelSettings
-from graphmill.settings.registry import load
-from graphmill.settings.sampler import SamplerSettings
-from graphmill.settings.transform import Transform
-from graphmill.storage.artifact import Arrays
-from graphmill.storage.models import Choice
-from graphmill.training.inference import AnyInference, Inference, SampledInference
-from graphmill.training.timed_features import TimedFeatures
-from graphmill.transforms.contents import contents_of
+from ..graph.featureless import one_hot
+from ..graph.record import Adjacency
+from ..graph.relations import RelationalAdjacency, relational, relations_of
+from ..graph.view import View
+from ..nn.decoders import build_decoder
+from ..nn.network import Network, Shape
+from ..nn.readout import Readout
+from ..ops.backend import NO_ACCELERATIONS, Accelerations
+from ..ops.features import Features
+from ..ops.positions import PositionalEncodings
+from ..sampling.base import BaseSampler, SamplerInput, Transformed
+from ..sampling.history import History
+from ..sampling.timed_block import Numbering
+from ..settings.model import ModelSettings
+from ..settings.registry import load
+from ..settings.sampler import SamplerSettings
+from ..settings.transform import Transform
+from ..storage.artifact import Arrays
+from ..storage.models import Choice
+from ..training.inference import AnyInference, Inference, SampledInference
+from ..training.timed_features import TimedFeatures
+from ..transforms.contents import contents_of
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 

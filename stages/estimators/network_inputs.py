@@ -7,21 +7,21 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.record import FeatureMatrix
-from graphmill.graph.relations import relations_of, undirected
-from graphmill.graph.view import View
-from graphmill.settings.model import ModelSettings
-from graphmill.storage.artifact import Arrays
-from graphmill.transforms.compression import (
+from ..graph.record import FeatureMatrix
+from ..graph.relations import relations_of, undirected
+from ..graph.view import View
+from ..settings.model import ModelSettings
+from ..storage.artifact import Arrays
+from ..transforms.compression import (
     Compression,
     dense_columns,
     filled_rows,
     fit_compression,
     fitting_rows,
 )
-from graphmill.transforms.neighbourhoods import Neighbourhoods
-from graphmill.transforms.spectrum import fit_spectrum, spectral_features
-from graphmill.transforms.structure import edge_summary, structure
+from ..transforms.neighbourhoods import Neighbourhoods
+from ..transforms.spectrum import fit_spectrum, spectral_features
+from ..transforms.structure import edge_summary, structure
 
 BINS = 8
 # In deviations. The few nodes of a rare relation would otherwise drown all other inputs.

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from graphmill.graph.record import Adjacency
-from graphmill.graph.relations import relations_of, undirected
-from graphmill.graph.view import View
-from graphmill.storage.artifact import Arrays
-from graphmill.transforms.compression import (
+from ..graph.record import Adjacency
+from ..graph.relations import relations_of, undirected
+from ..graph.view import View
+from ..storage.artifact import Arrays
+from ..transforms.compression import (
     FEWEST_ROWS,
     Compression,
     dense_columns,
@@ -18,10 +18,10 @@ from graphmill.transforms.compression import (
     fit_compression,
     fitting_rows,
 )
-from graphmill.transforms.known_labels import KnownLabels, mean_label, spread_labels
-from graphmill.transforms.neighbourhoods import Neighbourhoods
-from graphmill.transforms.spectrum import fit_spectrum, spectral_features
-from graphmill.transforms.structure import edge_summary, structure
+from ..transforms.known_labels import KnownLabels, mean_label, spread_labels
+from ..transforms.neighbourhoods import Neighbourhoods
+from ..transforms.spectrum import fit_spectrum, spectral_features
+from ..transforms.structure import edge_summary, structure
 
 # A node's own columns that the trees get as they are, beside their projection.
 MOST_OWN = 200

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphmill.estimators.altered_databases import Suspect, averaged, suspects, without
-from graphmill.estimators.columns import node_columns, positions, replaced, shortlist
-from graphmill.estimators.pipeline import Pipeline
-from graphmill.graph.flatten import identities
-from graphmill.graph.record import Adjacency
-from graphmill.graph.relations import undirected
-from graphmill.graph.view import View
+from ..graph.flatten import identities
+from ..graph.record import Adjacency
+from ..graph.relations import undirected
+from ..graph.view import View
+from .altered_databases import Suspect, averaged, suspects, without
+from .columns import node_columns, positions, replaced, shortlist
+from .pipeline import Pipeline
 
 
 class Cause(NamedTuple):

@@ -8,16 +8,16 @@ from typing import cast
 import numpy as np
 import torch
 
-from graphmill.estimators.altered_databases import Suspect, shuffled, suspects, without
-from graphmill.estimators.base import BaseEstimator
-from graphmill.estimators.columns import column_spans, node_columns, positions, replaced, shortlist
-from graphmill.estimators.pipeline import with_transforms
-from graphmill.graph.database import Database
-from graphmill.graph.record import Graph, Role
-from graphmill.graph.relations import undirected
-from graphmill.graph.view import View
-from graphmill.storage.importance import Importance, Whose
-from graphmill.tasks.labelled import LabelledTask
+from ..graph.database import Database
+from ..graph.record import Graph, Role
+from ..graph.relations import undirected
+from ..graph.view import View
+from ..storage.importance import Importance, Whose
+from ..tasks.labelled import LabelledTask
+from .altered_databases import Suspect, shuffled, suspects, without
+from .base import BaseEstimator
+from .columns import column_spans, node_columns, positions, replaced, shortlist
+from .pipeline import with_transforms
 
 MOST_EXAMPLES = 2000
 # So many nodes are asked about even if some of them are then neighbours.

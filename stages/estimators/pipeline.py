@@ -5,20 +5,20 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from graphmill.errors import GraphmillError
-from graphmill.estimators.base import BaseEstimator, Context, State
-from graphmill.estimators.registry import build_estimator
-from graphmill.graph.cropping import cropped
-from graphmill.graph.flatten import all_edges
-from graphmill.graph.matching import NodeMatching
-from graphmill.graph.record import Graph
-from graphmill.graph.view import View, whole_view
-from graphmill.ranking.products import Product
-from graphmill.settings.registry import load
-from graphmill.storage.models import StoredModel
-from graphmill.tables.ids import places
-from graphmill.tasks.base import Outputs
-from graphmill.tasks.targets.kinds import read_target
+from ..errors import GraphmillError
+from ..graph.cropping import cropped
+from ..graph.flatten import all_edges
+from ..graph.matching import NodeMatching
+from ..graph.record import Graph
+from ..graph.view import View, whole_view
+from ..io.ids import places
+from ..ranking.products import Product
+from ..settings.registry import load
+from ..storage.models import StoredModel
+from ..tasks.base import Outputs
+from ..tasks.targets.kinds import read_target
+from .base import BaseEstimator, Context, State
+from .registry import build_estimator
 
 
 def with_transforms(estimator: BaseEstimator, view: View) -> View:

@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from graphmill.estimators.pipeline import Pipeline
-from graphmill.graph.flatten import identities
-from graphmill.graph.record import Graph, Nodes
-from graphmill.ranking.new_items import WithNewItems, stand_ins
-from graphmill.ranking.preferences import is_liked, preferences
-from graphmill.ranking.queries import Catalogue, Queries, by_source, marked, of_nodes
-from graphmill.ranking.scorer import Scorer, top_lists
-from graphmill.storage.embedding_index import EmbeddingIndex
-from graphmill.tables.joining import NewGraph
-from graphmill.tasks.listing import scorer_of
-from graphmill.tasks.splits.histories import in_sequence
+from ..data.builder import NewGraph
+from ..graph.flatten import identities
+from ..graph.record import Graph, Nodes
+from ..ranking.new_items import WithNewItems, stand_ins
+from ..ranking.preferences import is_liked, preferences
+from ..ranking.queries import Catalogue, Queries, by_source, marked, of_nodes
+from ..ranking.scorer import Scorer, top_lists
+from ..storage.embedding_index import EmbeddingIndex
+from ..tasks.listing import scorer_of
+from ..tasks.splits.histories import in_sequence
+from .pipeline import Pipeline
 
 COLUMNS = ("id", "type", "rank", "item", "score", "fallback")
 

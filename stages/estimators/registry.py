@@ -1,11 +1,11 @@
 """An estimator from the names and the settings of a model and a sampler."""
 
-from graphmill.estimators.base import BaseEstimator, Context, State
-from graphmill.estimators.correct_and_smooth import CorrectAndSmooth
-from graphmill.estimators.network import NetworkEstimator
-from graphmill.estimators.network_builder import NetworkBuilder
-from graphmill.settings.registry import FAMILIES, load
-from graphmill.storage.models import Choice, ModelChoice
+from ..settings.registry import FAMILIES, load
+from ..storage.models import Choice, ModelChoice
+from .base import BaseEstimator, Context, State
+from .correct_and_smooth import CorrectAndSmooth
+from .network import NetworkEstimator
+from .network_builder import NetworkBuilder
 
 
 def build_estimator(

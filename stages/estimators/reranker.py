@@ -8,22 +8,22 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from graphmill.estimators.base import BaseEstimator, Diagnostics, State
-from graphmill.estimators.registry import build_estimator
-from graphmill.graph.record import Role
-from graphmill.graph.view import View
-from graphmill.ranking.lists import Lists
-from graphmill.ranking.queries import Catalogue, Queries, marked, rows_of
-from graphmill.ranking.questions import Questions
-from graphmill.ranking.scorer import Scorer, pieces
-from graphmill.ranking.weighting import Scored, fitted_weights
-from graphmill.settings.model import EstimatorSettings
-from graphmill.settings.transform import Transform
-from graphmill.storage.artifact import Arrays, nested, within
-from graphmill.storage.models import Choice, ModelChoice
-from graphmill.storage.record import Record
-from graphmill.tasks.base import BaseTask, Outputs
-from graphmill.tasks.listing import scorer_of
+from ..graph.record import Role
+from ..graph.view import View
+from ..ranking.lists import Lists
+from ..ranking.queries import Catalogue, Queries, marked, rows_of
+from ..ranking.questions import Questions
+from ..ranking.scorer import Scorer, pieces
+from ..ranking.weighting import Scored, fitted_weights
+from ..settings.model import EstimatorSettings
+from ..settings.transform import Transform
+from ..storage.artifact import Arrays, nested, within
+from ..storage.models import Choice, ModelChoice
+from ..storage.record import Record
+from ..tasks.base import BaseTask, Outputs
+from ..tasks.listing import scorer_of
+from .base import BaseEstimator, Diagnostics, State
+from .registry import build_estimator
 
 ANCHORS = 100
 

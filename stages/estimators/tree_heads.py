@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphmill.nn.readout import Readout
-from graphmill.transforms.known_labels import FOLDS, mean_label
+from ..nn.readout import Readout
+from ..transforms.known_labels import FOLDS, mean_label
 
 # Makes outputs of rows. `torch.from_numpy` leaves them as they are.
 Finish = Callable[[np.ndarray], Tensor]

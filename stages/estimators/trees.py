@@ -11,18 +11,18 @@ import torch
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import nn
 
-from graphmill.estimators.base import BaseEstimator, State
-from graphmill.estimators.history_table import HistoryTable, fit_history_table
-from graphmill.estimators.node_table import NodeTable, fit_table
-from graphmill.estimators.tree_heads import Finish, GraphHead, PairHead, pair_label_columns
-from graphmill.graph.record import Role
-from graphmill.graph.view import View
-from graphmill.settings.model import EstimatorSettings
-from graphmill.settings.times import Duration
-from graphmill.storage.artifact import nested, within
-from graphmill.tasks.base import BaseTask, Outputs
-from graphmill.tasks.labelled import LabelledTask
-from graphmill.transforms.known_labels import KnownLabels
+from ..graph.record import Role
+from ..graph.view import View
+from ..settings.model import EstimatorSettings
+from ..settings.times import Duration
+from ..storage.artifact import nested, within
+from ..tasks.base import BaseTask, Outputs
+from ..tasks.labelled import LabelledTask
+from ..transforms.known_labels import KnownLabels
+from .base import BaseEstimator, State
+from .history_table import HistoryTable, fit_history_table
+from .node_table import NodeTable, fit_table
+from .tree_heads import Finish, GraphHead, PairHead, pair_label_columns
 
 
 class Settings(EstimatorSettings):
@@ -91,7 +91,7 @@ class Estimator(BaseEstimator):
         if not task.makes_lists:
             self._boost(cast(LabelledTask, task), evaluation, rounds=None)
             return
-        from graphmill.estimators.link_trees import fit_link_trees
+        from .link_trees import fit_link_trees
 
         arrays = fit_link_trees(cast(Any, task), self.settings, self.context)
         self.state = State(arrays, {"examples": "links", "edge_features": False})
@@ -102,7 +102,7 @@ class Estimator(BaseEstimator):
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         if self.state.metadata["examples"] != "links":
             return self._outputs(view, nodes, self._forest())
-        from graphmill.estimators.link_trees import Reranked
+        from .link_trees import Reranked
 
         scorer = Reranked(view, self.settings, self.state.arrays)
         return Outputs(torch.empty(len(nodes), 0), scorer=scorer)
@@ -114,7 +114,7 @@ class Estimator(BaseEstimator):
         self, task: LabelledTask, evaluation: View | None, rounds: np.ndarray | None
     ) -> None:
         # LightGBM takes seconds to load, and a study is checked without it.
-        from graphmill.estimators.boosting import Examples, fit_forest
+        from .boosting import Examples, fit_forest
 
         self.state = self._before_boosting(task)
         sample = task.sampled(self.settings.examples)
@@ -186,6 +186,6 @@ class Estimator(BaseEstimator):
         return GraphHead(finish) if metadata["examples"] == "graphs" else None
 
     def _forest(self) -> Finish:
-        from graphmill.estimators.boosting import Forest
+        from .boosting import Forest
 
         return Forest(within("forest", self.state.arrays))

@@ -7,29 +7,29 @@ from typing import cast
 
 import numpy as np
 
-from graphmill.estimators.base import Context, FitResult, State
-from graphmill.estimators.learned_labels import refuse_leak
-from graphmill.estimators.registry import build_estimator
-from graphmill.graph.record import Role
-from graphmill.graph.view import FROZEN_VIEW, WHOLE_VIEW, View
-from graphmill.ops.backend import Accelerations
-from graphmill.ops.stopwatch import stopwatch
-from graphmill.settings.registry import load
-from graphmill.settings.training import Training
-from graphmill.settings.transform import Transform
-from graphmill.storage.artifact import Arrays, Artifact, Metadata
-from graphmill.storage.graphs import read_graph
-from graphmill.storage.models import Choice, ModelChoice, TaskChoice, read_model
-from graphmill.storage.record import Record
-from graphmill.storage.runs import Preprocessing, SearchResult, SeedMetadata, SeedRun, search_name
-from graphmill.storage.splits import Split, read_split, read_split_metadata
-from graphmill.storage.validation import check_transform_matches
-from graphmill.storage.views import read_view
-from graphmill.tasks.base import BaseTask, TaskInput
-from graphmill.tasks.labelled import LabelledTask
-from graphmill.training.devices import hardware
-from graphmill.training.memory import peak_memory
-from graphmill.training.trainer import Epoch
+from ..graph.record import Role
+from ..graph.view import FROZEN_VIEW, WHOLE_VIEW, View
+from ..ops.backend import Accelerations
+from ..ops.stopwatch import stopwatch
+from ..settings.registry import load
+from ..settings.training import Training
+from ..settings.transform import Transform
+from ..storage.artifact import Arrays, Artifact, Metadata
+from ..storage.graphs import read_graph
+from ..storage.models import Choice, ModelChoice, TaskChoice, read_model
+from ..storage.record import Record
+from ..storage.runs import Preprocessing, SearchResult, SeedMetadata, SeedRun, search_name
+from ..storage.splits import Split, read_split, read_split_metadata
+from ..storage.validation import check_transform_matches
+from ..storage.views import read_view
+from ..tasks.base import BaseTask, TaskInput
+from ..tasks.labelled import LabelledTask
+from ..training.devices import hardware
+from ..training.memory import peak_memory
+from ..training.trainer import Epoch
+from .base import Context, FitResult, State
+from .learned_labels import refuse_leak
+from .registry import build_estimator
 
 CONVERGED_WITHIN = 0.005
 FAILED: Metadata = {"status": "failed", "validation": None, "test": None}

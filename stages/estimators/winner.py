@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from graphmill.errors import GraphmillError
-from graphmill.estimators.base import Context, State
-from graphmill.estimators.trial import Trial, open_trial
-from graphmill.storage.artifact import Metadata
-from graphmill.storage.runs import Run, SeedRun, member_name, read_run
-from graphmill.training.devices import choose_device
+from ..errors import GraphmillError
+from ..storage.artifact import Metadata
+from ..storage.runs import Run, SeedRun, member_name, read_run
+from ..training.devices import choose_device
+from .base import Context, State
+from .trial import Trial, open_trial
 
 ALL_DIVERGED = "Every run diverged, so there is no model. Lower the learning_rate."
 

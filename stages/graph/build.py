@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.events import Events
-from graphmill.graph.limits import MAX_NODES
-from graphmill.graph.merging import merged, repeats_matter
-from graphmill.graph.record import Encoding, FeatureMatrix, Graph, Nodes, Relation
-from graphmill.settings.tables import Repeats
+from ..errors import GraphmillError
+from ..io.limits import MAX_NODES
+from ..settings.tables import Repeats
+from .events import Events
+from .merging import merged, repeats_matter
+from .record import Encoding, FeatureMatrix, Graph, Nodes, Relation
 
 # Up to this share of non-zeros the sparse product beats the dense one and takes less memory.
 SPARSE_DENSITY = 0.4

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.build import build_graph, build_nodes
-from graphmill.graph.record import Adjacency, Collection, Graph, Nodes
+from ..errors import GraphmillError
+from .build import build_graph, build_nodes
+from .record import Adjacency, Collection, Graph, Nodes
 
 
 def collected(graph: Graph, graphs: Nodes, graph_index: np.ndarray) -> Graph:

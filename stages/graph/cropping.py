@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from graphmill.graph.record import Adjacency
-from graphmill.graph.view import View
+from .record import Adjacency
+from .view import View
 
 
 def cropped(view: View, nodes: np.ndarray, hops: int) -> tuple[View, np.ndarray]:

@@ -5,7 +5,7 @@ from typing import Literal, Self, cast
 
 import numpy as np
 
-from graphmill.graph.record import Graph, Nodes
+from .record import Graph, Nodes
 
 
 @dataclass(frozen=True)

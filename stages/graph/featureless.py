@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.record import Adjacency, Graph
+from .record import Adjacency, Graph
 
 # Past this, updating a vector per node at every step costs more than the rest of the step.
 MOST_IDS = 200_000

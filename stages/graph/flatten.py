@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.build import canonical_features
-from graphmill.graph.record import Adjacency, Encoding, Graph, Nodes, Relation
+from ..errors import GraphmillError
+from .build import canonical_features
+from .record import Adjacency, Encoding, Graph, Nodes, Relation
 
 
 def flatten(graph: Graph) -> Graph:

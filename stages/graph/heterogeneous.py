@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.build import Edges, build_relation
-from graphmill.graph.featureless import with_stand_in
-from graphmill.graph.limits import MAX_NODES
-from graphmill.graph.record import Graph, Nodes
+from ..errors import GraphmillError
+from ..io.limits import MAX_NODES
+from .build import Edges, build_relation
+from .featureless import with_stand_in
+from .record import Graph, Nodes
 
 
 def build_heterogeneous(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphmill.graph.record import Adjacency, Nodes
+from .record import Adjacency, Nodes
 
 ROWS_AT_ONCE = 2**16  # bounds the temporary arrays
 

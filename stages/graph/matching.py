@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.record import Adjacency
+from .record import Adjacency
 
 HOPS = 2
 

@@ -14,10 +14,10 @@ many tables list each edge both ways. Self loops make no edge, because each mode
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.events import Events
-from graphmill.graph.pairs import among, pair_keys
-from graphmill.graph.record import Adjacency, Relation
-from graphmill.settings.tables import Repeats
+from ..settings.tables import Repeats
+from .events import Events
+from .pairs import among, pair_keys
+from .record import Adjacency, Relation
 
 # Totals of float32 weights that differ by less than this share are equal.
 ROUNDING = 1e-6

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from graphmill.graph.events import Events
-from graphmill.graph.pairs import pair_keys
+from .events import Events
+from .pairs import pair_keys
 
 
 def without_repeated(old: Events, new: Events, symmetric: bool) -> Events:

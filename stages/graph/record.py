@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from graphmill.errors import GraphmillError, unknown
-from graphmill.graph.events import Events
-from graphmill.settings.encoders import Encoder
-from graphmill.settings.tables import Repeats
+from ..errors import GraphmillError, unknown
+from ..settings.encoders import Encoder
+from ..settings.tables import Repeats
+from .events import Events
 
 FeatureMatrix: TypeAlias = np.ndarray | sparse.csr_array
 

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.record import Adjacency
-from graphmill.graph.view import View
-from graphmill.settings.model import Direction, Relations
+from ..settings.model import Direction, Relations
+from .record import Adjacency
+from .view import View
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

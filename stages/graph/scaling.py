@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.record import FeatureMatrix
+from .record import FeatureMatrix
 
 
 def unit_rows(features: FeatureMatrix) -> FeatureMatrix:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from graphmill.graph.database import Database
-from graphmill.graph.flatten import flatten, united
-from graphmill.graph.matching import NodeMatching
-from graphmill.graph.merging import visible_edges
-from graphmill.graph.record import Adjacency, FeatureMatrix, Graph, Relation
-from graphmill.settings.transform import Transform
+from ..settings.transform import Transform
+from .database import Database
+from .flatten import flatten, united
+from .matching import NodeMatching
+from .merging import visible_edges
+from .record import Adjacency, FeatureMatrix, Graph, Relation
 
 # The name of the view that hides nothing.
 WHOLE_VIEW = "whole"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from logging.handlers import BufferingHandler
 
-from graphmill.graph.record import Graph
+from .record import Graph
 
 
 def with_warnings(read: Callable[[], Graph]) -> Graph:

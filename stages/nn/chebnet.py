@@ -7,11 +7,11 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from graphmill.nn.linear import Linear, top
-from graphmill.nn.network import Diffusion, Network, Shape, stack
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block, Operator
-from graphmill.settings.model import ModelSettings
+from ..ops.sparse import Rows
+from ..sampling.block import Block, Operator
+from ..settings.model import ModelSettings
+from .linear import Linear, top
+from .network import Diffusion, Network, Shape, stack
 
 
 class Settings(ModelSettings):

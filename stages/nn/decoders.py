@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphmill.graph.record import Adjacency
-from graphmill.nn.linear import Linear
-from graphmill.nn.network import Pairing
-from graphmill.ops import backend
-from graphmill.ops.cpu.overlap import shared_columns
-from graphmill.ops.csr import CSR
-from graphmill.ops.dots import PairDots
-from graphmill.ops.gather import gather_rows
-from graphmill.ops.sparse import SparseMatrix
+from ..graph.record import Adjacency
+from ..ops import backend
+from ..ops.cpu.overlap import shared_columns
+from ..ops.csr import CSR
+from ..ops.dots import PairDots
+from ..ops.gather import gather_rows
+from ..ops.sparse import SparseMatrix
+from .linear import Linear
+from .network import Pairing
 
 PAIRS_AT_ONCE = 2**14
 

@@ -15,13 +15,13 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from graphmill.nn.gcn import GCNConv
-from graphmill.nn.linear import Linear
-from graphmill.nn.network import Layer, Network, Shape, TaskLoss, stack
-from graphmill.ops.features import PickedRows
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block
-from graphmill.settings.model import ModelSettings
+from ..ops.features import PickedRows
+from ..ops.sparse import Rows
+from ..sampling.block import Block
+from ..settings.model import ModelSettings
+from .gcn import GCNConv
+from .linear import Linear
+from .network import Layer, Network, Shape, TaskLoss, stack
 
 
 class Settings(ModelSettings):

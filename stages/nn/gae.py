@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from graphmill.nn.gcn import GCNConv
-from graphmill.nn.network import Network, Shape, stack
-from graphmill.nn.reconstruction import Autoencoder
-from graphmill.settings.model import AutoencoderSettings
+from ..settings.model import AutoencoderSettings
+from .gcn import GCNConv
+from .network import Network, Shape, stack
+from .reconstruction import Autoencoder
 
 
 class Settings(AutoencoderSettings):

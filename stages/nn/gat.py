@@ -7,12 +7,12 @@ import torch
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from graphmill.nn.linear import Linear
-from graphmill.nn.network import Convolution, Network, Shape, stack
-from graphmill.ops.dropout import dropout
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block
-from graphmill.settings.model import Activation, Aggregation, ModelSettings, Rate
+from ..ops.dropout import dropout
+from ..ops.sparse import Rows
+from ..sampling.block import Block
+from ..settings.model import Activation, Aggregation, ModelSettings, Rate
+from .linear import Linear
+from .network import Convolution, Network, Shape, stack
 
 
 class Settings(ModelSettings):

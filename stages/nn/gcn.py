@@ -5,11 +5,11 @@ from functools import partial
 from pydantic import Field
 from torch import Tensor
 
-from graphmill.nn.linear import Linear
-from graphmill.nn.network import Convolution, Network, Shape, stack
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block, Operator
-from graphmill.settings.model import ModelSettings
+from ..ops.sparse import Rows
+from ..sampling.block import Block, Operator
+from ..settings.model import ModelSettings
+from .linear import Linear
+from .network import Convolution, Network, Shape, stack
 
 
 class Settings(ModelSettings):

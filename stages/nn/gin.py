@@ -7,11 +7,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from graphmill.nn.linear import Linear
-from graphmill.nn.network import Convolution, Network, Shape, nonlinearity, stack
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block, Operator
-from graphmill.settings.model import SummingSettings
+from ..ops.sparse import Rows
+from ..sampling.block import Block, Operator
+from ..settings.model import SummingSettings
+from .linear import Linear
+from .network import Convolution, Network, Shape, nonlinearity, stack
 
 
 class Settings(SummingSettings):

@@ -10,13 +10,13 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from graphmill.nn import gin
-from graphmill.nn.linear import Linear, top
-from graphmill.nn.network import ACTIVATIONS, Diffusion, Network, Shape, stack
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block
-from graphmill.sampling.egonets import ego_nets
-from graphmill.settings.model import Aggregation, SummingSettings
+from ..ops.sparse import Rows
+from ..sampling.block import Block
+from ..sampling.egonets import ego_nets
+from ..settings.model import Aggregation, SummingSettings
+from . import gin
+from .linear import Linear, top
+from .network import ACTIVATIONS, Diffusion, Network, Shape, stack
 
 
 class Settings(SummingSettings):

@@ -6,10 +6,10 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from graphmill.nn.linear import Linear
-from graphmill.nn.network import Diffusion, Layer, Network, Shape, stack
-from graphmill.sampling.block import Block, Operator
-from graphmill.settings.model import ModelSettings
+from ..sampling.block import Block, Operator
+from ..settings.model import ModelSettings
+from .linear import Linear
+from .network import Diffusion, Layer, Network, Shape, stack
 
 
 class Settings(ModelSettings):

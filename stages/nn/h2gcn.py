@@ -13,11 +13,11 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from graphmill.nn.linear import Linear
-from graphmill.nn.network import Diffusion, Layer, Network, Shape, stack
-from graphmill.sampling.block import Block, Operator
-from graphmill.settings.model import Aggregation, ModelSettings
-from graphmill.settings.transform import Transform
+from ..sampling.block import Block, Operator
+from ..settings.model import Aggregation, ModelSettings
+from ..settings.transform import Transform
+from .linear import Linear
+from .network import Diffusion, Layer, Network, Shape, stack
 
 
 class Settings(ModelSettings):

@@ -7,13 +7,13 @@ from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
-from graphmill.nn.heterogeneous import NodeTypes, by_type
-from graphmill.nn.linear import Linear
-from graphmill.nn.network import Convolution, Network, Shape, stack
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block
-from graphmill.settings.model import Aggregation, ModelSettings
-from graphmill.transforms.restart import per_type
+from ..ops.sparse import Rows
+from ..sampling.block import Block
+from ..settings.model import Aggregation, ModelSettings
+from ..transforms.restart import per_type
+from .heterogeneous import NodeTypes, by_type
+from .linear import Linear
+from .network import Convolution, Network, Shape, stack
 
 
 class Settings(ModelSettings):

@@ -15,12 +15,12 @@ import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
-from graphmill.nn.heterogeneous import NodeTypes, by_type
-from graphmill.nn.linear import Linear
-from graphmill.nn.network import Convolution, Layer, Network, Shape, TaskLoss, stack
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block, Operator
-from graphmill.settings.model import Aggregation, ModelSettings
+from ..ops.sparse import Rows
+from ..sampling.block import Block, Operator
+from ..settings.model import Aggregation, ModelSettings
+from .heterogeneous import NodeTypes, by_type
+from .linear import Linear
+from .network import Convolution, Layer, Network, Shape, TaskLoss, stack
 
 
 class Settings(ModelSettings):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from graphmill.nn.linear import Linear
-from graphmill.nn.network import Diffusion, Layer, Network, Shape
-from graphmill.nn.normalisations import NORMALISATIONS
-from graphmill.sampling.block import Block, Operator
-from graphmill.settings.model import ModelSettings
+from ..sampling.block import Block, Operator
+from ..settings.model import ModelSettings
+from .linear import Linear
+from .network import Diffusion, Layer, Network, Shape
+from .normalisations import NORMALISATIONS
 
 
 class Settings(ModelSettings):

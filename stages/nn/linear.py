@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from graphmill.ops.cpu import thin
-from graphmill.ops.dropout import dropout
-from graphmill.ops.sparse import Rows, SparseMatrix
-from graphmill.sampling.block import Block, Operator
+from ..ops.cpu import thin
+from ..ops.dropout import dropout
+from ..ops.sparse import Rows, SparseMatrix
+from ..sampling.block import Block, Operator
 
 # How much faster one multiplication is in a dense product than in a sparse one.
 DENSE_SPEED_UP = 8

@@ -8,11 +8,11 @@ import torch
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor
 
-from graphmill.nn.linear import Linear
-from graphmill.nn.network import Diffusion, Network, Shape, stack
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block, Operator
-from graphmill.settings.model import ModelSettings
+from ..ops.sparse import Rows
+from ..sampling.block import Block, Operator
+from ..settings.model import ModelSettings
+from .linear import Linear
+from .network import Diffusion, Network, Shape, stack
 
 
 class Settings(ModelSettings):

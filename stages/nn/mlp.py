@@ -1,8 +1,8 @@
 """A multi-layer perceptron: the baseline that ignores the edges."""
 
-from graphmill.nn.linear import Linear
-from graphmill.nn.network import Network, Shape, stack
-from graphmill.settings.model import Aggregation, ModelSettings
+from ..settings.model import Aggregation, ModelSettings
+from .linear import Linear
+from .network import Network, Shape, stack
 
 
 class Settings(ModelSettings):

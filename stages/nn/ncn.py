@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from graphmill.nn.decoders import NeighbourDecoder
-from graphmill.nn.linear import Linear
-from graphmill.nn.network import Diffusion, Layer, Network, Shape
-from graphmill.sampling.block import Block, Operator
-from graphmill.settings.model import ModelSettings, Rate
+from ..sampling.block import Block, Operator
+from ..settings.model import ModelSettings, Rate
+from .decoders import NeighbourDecoder
+from .linear import Linear
+from .network import Diffusion, Layer, Network, Shape
 
 
 class Settings(ModelSettings):

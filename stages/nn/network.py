@@ -8,12 +8,12 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 from torch import Tensor, nn
 
-from graphmill.nn.linear import Linear, dropped, top
-from graphmill.nn.normalisations import NORMALISATIONS, Nonlinearity
-from graphmill.ops.backend import Accelerations
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block
-from graphmill.settings.model import ModelSettings
+from ..ops.backend import Accelerations
+from ..ops.sparse import Rows
+from ..sampling.block import Block
+from ..settings.model import ModelSettings
+from .linear import Linear, dropped, top
+from .normalisations import NORMALISATIONS, Nonlinearity
 
 # From a network's outputs to the mean loss of the task.
 TaskLoss = Callable[[Tensor], Tensor]

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from graphmill.ops import backend
-from graphmill.ops.activation import BatchNormRelu, LayerNormRelu, column_moments
+from ..ops import backend
+from ..ops.activation import BatchNormRelu, LayerNormRelu, column_moments
 
 # The weight of a batch in the running statistics, as in torch's batch normalisation.
 MOMENTUM = 0.1

@@ -5,12 +5,12 @@ from functools import partial
 from pydantic import Field
 from torch import Tensor, nn
 
-from graphmill.nn.linear import Linear, top
-from graphmill.nn.network import Convolution, Layer, Network, Shape, stack
-from graphmill.nn.normalisations import UnitLength
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block, Operator
-from graphmill.settings.model import ModelSettings
+from ..ops.sparse import Rows
+from ..sampling.block import Block, Operator
+from ..settings.model import ModelSettings
+from .linear import Linear, top
+from .network import Convolution, Layer, Network, Shape, stack
+from .normalisations import UnitLength
 
 
 class Settings(ModelSettings):

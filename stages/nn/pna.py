@@ -5,11 +5,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from graphmill.nn.linear import Linear, top
-from graphmill.nn.network import Convolution, Network, Shape, stack
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block, Operator
-from graphmill.settings.model import Aggregation, SummingSettings
+from ..ops.sparse import Rows
+from ..sampling.block import Block, Operator
+from ..settings.model import Aggregation, SummingSettings
+from .linear import Linear, top
+from .network import Convolution, Network, Shape, stack
 
 
 class Settings(SummingSettings):

@@ -3,11 +3,11 @@
 import numpy as np
 from torch import Tensor, nn
 
-from graphmill.nn.linear import Linear
-from graphmill.nn.normalisations import BatchNorm
-from graphmill.ops.csr import CSR
-from graphmill.ops.maximum import row_maximum
-from graphmill.ops.sparse import SparseMatrix
+from ..ops.csr import CSR
+from ..ops.maximum import row_maximum
+from ..ops.sparse import SparseMatrix
+from .linear import Linear
+from .normalisations import BatchNorm
 
 
 class Readout(nn.Module):

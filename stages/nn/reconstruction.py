@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from graphmill.nn.network import Layer, Network, Shape, TaskLoss
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block
-from graphmill.settings.model import AutoencoderSettings
+from ..ops.sparse import Rows
+from ..sampling.block import Block
+from ..settings.model import AutoencoderSettings
+from .network import Layer, Network, Shape, TaskLoss
 
 # With more nodes, the pairs among so many random ones stand in for all.
 MOST_NODES = 4096

@@ -6,11 +6,11 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from graphmill.nn.linear import Linear, top
-from graphmill.nn.network import Convolution, Network, Shape, stack
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block, Operator
-from graphmill.settings.model import Direction, ModelSettings, Relations
+from ..ops.sparse import Rows
+from ..sampling.block import Block, Operator
+from ..settings.model import Direction, ModelSettings, Relations
+from .linear import Linear, top
+from .network import Convolution, Network, Shape, stack
 
 # Of more, a node as a rule has only some, and it pays to leave the others out of its sum.
 FEW_RELATIONS = 4

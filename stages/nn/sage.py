@@ -8,13 +8,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from graphmill.nn.linear import Linear, top
-from graphmill.nn.network import Convolution, Network, Shape, stack
-from graphmill.nn.normalisations import UnitLength
-from graphmill.nn.rgcn import RGCNConv
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block, Operator
-from graphmill.settings.model import Aggregation, ModelSettings
+from ..ops.sparse import Rows
+from ..sampling.block import Block, Operator
+from ..settings.model import Aggregation, ModelSettings
+from .linear import Linear, top
+from .network import Convolution, Network, Shape, stack
+from .normalisations import UnitLength
+from .rgcn import RGCNConv
 
 
 class Settings(ModelSettings):

@@ -11,11 +11,11 @@ from typing import Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 from torch import nn
 
-from graphmill.nn.linear import Linear
-from graphmill.nn.network import Layer, Network, Shape
-from graphmill.nn.normalisations import NORMALISATIONS
-from graphmill.settings.model import Aggregation, ModelSettings, Rate
-from graphmill.settings.transform import Transform
+from ..settings.model import Aggregation, ModelSettings, Rate
+from ..settings.transform import Transform
+from .linear import Linear
+from .network import Layer, Network, Shape
+from .normalisations import NORMALISATIONS
 
 
 class Settings(ModelSettings):

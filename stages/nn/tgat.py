@@ -8,12 +8,12 @@ import torch
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from graphmill.nn.linear import Linear, top
-from graphmill.nn.network import Convolution, Network, Shape, stack
-from graphmill.ops.gather import gather_rows
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block
-from graphmill.settings.model import Aggregation, ModelSettings
+from ..ops.gather import gather_rows
+from ..ops.sparse import Rows
+from ..sampling.block import Block
+from ..settings.model import Aggregation, ModelSettings
+from .linear import Linear, top
+from .network import Convolution, Network, Shape, stack
 
 # The initial periods run from a few training periods down to a ten-thousandth of that.
 DECADES = 4

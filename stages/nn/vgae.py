@@ -13,12 +13,12 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from graphmill.nn.gcn import GCNConv
-from graphmill.nn.network import Layer, Network, Shape, TaskLoss, stack
-from graphmill.nn.reconstruction import Autoencoder
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.block import Block
-from graphmill.settings.model import AutoencoderSettings
+from ..ops.sparse import Rows
+from ..sampling.block import Block
+from ..settings.model import AutoencoderSettings
+from .gcn import GCNConv
+from .network import Layer, Network, Shape, TaskLoss, stack
+from .reconstruction import Autoencoder
 
 LARGEST_LOG_SIGMA = 10
 

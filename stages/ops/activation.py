@@ -15,8 +15,8 @@ import torch
 from numba import get_num_threads, prange
 from torch import Tensor
 
-from graphmill.ops.backend import array
-from graphmill.ops.cpu.jit import inlined, parallel_kernel, reordering_kernel
+from .backend import array
+from .cpu.jit import inlined, parallel_kernel, reordering_kernel
 
 ZERO = np.float32(0)
 

@@ -22,11 +22,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from graphmill.ops import backend
-from graphmill.ops.cpu import softmax
-from graphmill.ops.cpu.softmax import SLOPE, EdgeDropout
-from graphmill.ops.cpu.vector import LINE
-from graphmill.ops.sparse import SparseMatrix, require_rows
+from . import backend
+from .cpu import softmax
+from .cpu.softmax import SLOPE, EdgeDropout
+from .cpu.vector import LINE
+from .sparse import SparseMatrix, require_rows
 
 
 def attention(matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate: float = 0.0) -> Tensor:
@@ -37,7 +37,7 @@ def attention(matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate: float
     require_rows(b, columns)
     kernels: ModuleType = softmax
     if matrix.csr.on_triton:
-        from graphmill.ops.cuda import softmax as kernels
+        from .cuda import softmax as kernels
     elif not backend.on_numba(z):
         return _torch_attention(matrix, z, a, b, rate)
 

@@ -11,13 +11,13 @@ import torch
 from numba import get_num_threads, prange
 from torch import Tensor
 
-from graphmill.ops import backend
-from graphmill.ops.backend import array
-from graphmill.ops.cpu.jit import inlined, parallel_kernel, share
-from graphmill.ops.cpu.panels import gather_row
-from graphmill.ops.cpu.rows import CSRArrays
-from graphmill.ops.maximum import maximise, route_back, row_maximum
-from graphmill.ops.sparse import Product, SparseMatrix, require_rows
+from . import backend
+from .backend import array
+from .cpu.jit import inlined, parallel_kernel, share
+from .cpu.panels import gather_row
+from .cpu.rows import CSRArrays
+from .maximum import maximise, route_back, row_maximum
+from .sparse import Product, SparseMatrix, require_rows
 
 # A level with fewer entries is done before other threads would have started on it.
 THREADED_ENTRIES = 2048

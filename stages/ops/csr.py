@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from graphmill.ops import backend
-from graphmill.ops.backend import NO_ACCELERATIONS, Accelerations
-from graphmill.ops.cpu.rows import CSRArrays, select_rows
+from . import backend
+from .backend import NO_ACCELERATIONS, Accelerations
+from .cpu.rows import CSRArrays, select_rows
 
 
 @dataclass(frozen=True, eq=False)

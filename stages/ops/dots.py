@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.ops.backend import array
-from graphmill.ops.cpu.jit import reordering_kernel
+from .backend import array
+from .cpu.jit import reordering_kernel
 
 
 class PairDots(torch.autograd.Function):

@@ -7,11 +7,11 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from graphmill.ops import backend
-from graphmill.ops.backend import array
-from graphmill.ops.cpu.jit import inlined, parallel_kernel
-from graphmill.ops.cpu.random import mix
-from graphmill.ops.cpu.vector import load, store, uniforms, where_positive, zeros
+from . import backend
+from .backend import array
+from .cpu.jit import inlined, parallel_kernel
+from .cpu.random import mix
+from .cpu.vector import load, store, uniforms, where_positive, zeros
 
 LANES = 64
 

@@ -8,14 +8,14 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from graphmill.graph.record import FeatureMatrix
-from graphmill.graph.scaling import unit_rows
-from graphmill.ops import backend
-from graphmill.ops.backend import NO_ACCELERATIONS, Accelerations
-from graphmill.ops.cpu.rows import take_rows
-from graphmill.ops.csr import CSR
-from graphmill.ops.positions import PositionalEncodings
-from graphmill.ops.sparse import Rows, SparseMatrix
+from ..graph.record import FeatureMatrix
+from ..graph.scaling import unit_rows
+from . import backend
+from .backend import NO_ACCELERATIONS, Accelerations
+from .cpu.rows import take_rows
+from .csr import CSR
+from .positions import PositionalEncodings
+from .sparse import Rows, SparseMatrix
 
 # From this share of the nodes, multiplying all sparse rows is cheaper than copying those needed.
 WHOLE_MATRIX_SHARE = 0.7

@@ -7,11 +7,11 @@ import torch
 from numba import get_num_threads, prange
 from torch import Tensor
 
-from graphmill.ops import backend
-from graphmill.ops.backend import array
-from graphmill.ops.cpu.jit import inlined, parallel_kernel, share
-from graphmill.ops.csr import CSR
-from graphmill.ops.sparse import require_rows
+from . import backend
+from .backend import array
+from .cpu.jit import inlined, parallel_kernel, share
+from .csr import CSR
+from .sparse import require_rows
 
 
 def row_maximum(csr: CSR, x: Tensor) -> Tensor:
@@ -23,7 +23,7 @@ def row_maximum(csr: CSR, x: Tensor) -> Tensor:
     if backend.on_numba(x):
         return _Maximum.apply(csr, x)
     if csr.on_triton:
-        from graphmill.ops.cuda import maxima
+        from .cuda import maxima
 
         return maxima.row_maximum(csr, x)
     rows, columns = csr.coordinates

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.ops import backend
-from graphmill.ops.cpu.jit import kernel
-from graphmill.ops.csr import CSR
+from . import backend
+from .cpu.jit import kernel
+from .csr import CSR
 
 # The powers of D̃⁻¹ on the left and on the right of Ã.
 EXPONENTS = {"sum": (0.0, 0.0), "mean": (1.0, 0.0), "symmetric": (0.5, 0.5)}

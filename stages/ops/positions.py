@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphmill.ops.cpu.jit import kernel
-from graphmill.ops.cpu.random import key_of, mix, uniform
+from .cpu.jit import kernel
+from .cpu.random import key_of, mix, uniform
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from graphmill.ops.csr import CSR
+from .csr import CSR
 
 KNUTH_MULTIPLIER = 0x9E3779B1
 LOW_32_BITS = 0xFFFFFFFF

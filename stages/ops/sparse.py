@@ -12,12 +12,12 @@ import torch
 from numba import get_num_threads, prange
 from torch import Tensor
 
-from graphmill.ops import backend
-from graphmill.ops.backend import array
-from graphmill.ops.cpu.jit import parallel_kernel, share
-from graphmill.ops.cpu.panels import gather_row, scatter_row
-from graphmill.ops.cpu.rows import select_rows
-from graphmill.ops.csr import CSR
+from . import backend
+from .backend import array
+from .cpu.jit import parallel_kernel, share
+from .cpu.panels import gather_row, scatter_row
+from .cpu.rows import select_rows
+from .csr import CSR
 
 # A slab of columns must fit in a typical last cache. It is copied first, which pays only if each
 # of its rows is then read so many times.
@@ -140,7 +140,7 @@ class SparseMatrix:
         return self._torch_csr @ x.contiguous()
 
     def _by_triton(self, x: Tensor) -> Tensor:
-        from graphmill.ops.cuda.sums import product
+        from .cuda.sums import product
 
         return product(self.csr, self.values, x.bfloat16() if self.csr.accelerations.bf16 else x)
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch.nn.functional import pad
 
-from graphmill.ops.csr import CSR
-from graphmill.ops.sparse import SparseMatrix
+from .csr import CSR
+from .sparse import SparseMatrix
 
 
 class Stack(NamedTuple):

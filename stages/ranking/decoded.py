@@ -7,13 +7,13 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from graphmill.graph.record import Adjacency
-from graphmill.nn.decoders import decode
-from graphmill.ranking.nearest import Nearest
-from graphmill.ranking.paths import Paths
-from graphmill.ranking.products import OFFERED
-from graphmill.ranking.queries import Catalogue, Queries, rows_of
-from graphmill.ranking.scorer import Indifferent, Scorer, top_lists
+from ..graph.record import Adjacency
+from ..nn.decoders import decode
+from .nearest import Nearest
+from .paths import Paths
+from .products import OFFERED
+from .queries import Catalogue, Queries, rows_of
+from .scorer import Indifferent, Scorer, top_lists
 
 # With no more items than this, all are candidates.
 FEW_ITEMS = 300

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from graphmill.ops.cpu.jit import inlined, kernel
-from graphmill.ranking.queries import Catalogue, Queries, marked
+from ..ops.cpu.jit import inlined, kernel
+from .queries import Catalogue, Queries, marked
 
 
 class Lists(NamedTuple):

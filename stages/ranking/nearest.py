@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from graphmill.ranking.lists import Lists, best_of, empty_lists
-from graphmill.ranking.products import Product
-from graphmill.ranking.queries import Catalogue, Queries, chunks
+from .lists import Lists, best_of, empty_lists
+from .products import Product
+from .queries import Catalogue, Queries, chunks
 
 # Up to this many scores in all, comparing every pair is quicker than building a graph index.
 MOST_EXACT = 10**10

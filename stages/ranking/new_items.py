@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.record import Graph
-from graphmill.graph.scaling import scaled_rows
-from graphmill.ranking.products import Product
-from graphmill.ranking.queries import Catalogue, Queries, marked, of_nodes, rows_of
-from graphmill.ranking.scorer import Scorer
+from ..graph.record import Graph
+from ..graph.scaling import scaled_rows
+from .products import Product
+from .queries import Catalogue, Queries, marked, of_nodes, rows_of
+from .scorer import Scorer
 
 STAND_INS = 10
 

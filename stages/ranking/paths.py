@@ -17,10 +17,10 @@ import numpy as np
 from numba import get_num_threads, prange
 from scipy import sparse
 
-from graphmill.graph.record import Adjacency
-from graphmill.ops.cpu.jit import inlined, kernel, parallel_kernel
-from graphmill.ranking.lists import empty_lists
-from graphmill.ranking.queries import Catalogue, Queries
+from ..graph.record import Adjacency
+from ..ops.cpu.jit import inlined, kernel, parallel_kernel
+from .lists import empty_lists
+from .queries import Catalogue, Queries
 
 COMMON, ADAMIC_ADAR, RESOURCE, WEIGHTED, CLOSE, DIRECTED = range(6)
 WALK_3, PATHS_3, ALIKE_3, WALK_4, REVERSE = range(DIRECTED + 4, DIRECTED + 9)

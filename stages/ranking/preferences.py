@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.pairs import pair_keys
+from ..graph.pairs import pair_keys
 
 
 def preferences(

@@ -7,12 +7,12 @@ from operator import matmul
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.record import FeatureMatrix
-from graphmill.ops.cpu.jit import kernel
-from graphmill.ops.dots import row_dots
-from graphmill.ranking.lists import Lists, best_of, empty_lists, filled, joined
-from graphmill.ranking.queries import Catalogue, Queries, chunks, rows_of, uneven_chunks
-from graphmill.ranking.scorer import Scorer
+from ..graph.record import FeatureMatrix
+from ..ops.cpu.jit import kernel
+from ..ops.dots import row_dots
+from .lists import Lists, best_of, empty_lists, filled, joined
+from .queries import Catalogue, Queries, chunks, rows_of, uneven_chunks
+from .scorer import Scorer
 
 # The items that an exact method offers to a reranker, at least.
 OFFERED = 50

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.pairs import hashed
+from ..graph.pairs import hashed
 
 VALUES_AT_ONCE = 2**24
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.pairs import hashed
-from graphmill.ranking.queries import Catalogue, Queries
-from graphmill.ranking.scorer import Scorer, top_lists
+from ..graph.pairs import hashed
+from .queries import Catalogue, Queries
+from .scorer import Scorer, top_lists
 
 # Of more queries than these, a fixed sample is asked. Each is still ranked against all items.
 MOST_VALIDATED = 3000

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy import sparse
 
-from graphmill.ranking.lists import Lists, best_of, empty_lists, filled, joined
-from graphmill.ranking.queries import Catalogue, Queries, marked, of_nodes
+from .lists import Lists, best_of, empty_lists, filled, joined
+from .queries import Catalogue, Queries, marked, of_nodes
 
 # A scorer is asked about this many queries at a time.
 QUERIES_AT_ONCE = 2048

@@ -1,8 +1,8 @@
 """What a leaderboard means, in plain words."""
 
-from graphmill.reporting import chance
-from graphmill.reporting.leaderboard import Leaderboard
-from graphmill.reporting.words import counted, figure, points, score_of
+from . import chance
+from .leaderboard import Leaderboard
+from .words import counted, figure, points, score_of
 
 MOST_NAMED = 4
 WITHOUT_FEATURES = {

@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from graphmill.reporting import chance
-from graphmill.reporting.leaderboard import Leaderboard
+from . import chance
+from .leaderboard import Leaderboard
 
 # Okabe and Ito's palette without its yellow, which is too pale for a line.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

@@ -3,9 +3,9 @@
 from math import sqrt
 from typing import NamedTuple
 
-from graphmill.reporting.entries import Entry, Selection, choose_overall
-from graphmill.reporting.leaderboard import Leaderboard
-from graphmill.reporting.statistics import STANDARD_ERRORS
+from .entries import Entry, Selection, choose_overall
+from .leaderboard import Leaderboard
+from .statistics import STANDARD_ERRORS
 
 # These give each class the same weight, so the rarest class limits how exact they are.
 BALANCED_METRICS = ("roc_auc", "macro_f1", "average_precision")

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import yaml
 
-from graphmill.reporting.statistics import Lead, are_paired, lead, spread_of
-from graphmill.reporting.words import AMOUNTS, figure, percent
-from graphmill.settings.strict import Strict
-from graphmill.study.selector import Selector
+from ..settings.strict import Strict
+from ..study.selector import Selector
+from .statistics import Lead, are_paired, lead, spread_of
+from .words import AMOUNTS, figure, percent
 
 # The planner reruns the report when this file changes.
 READS = "claims.yaml"

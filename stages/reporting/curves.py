@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from graphmill.reporting.canvas import (
+from .canvas import (
     DASHES,
     GREY,
     Series,
@@ -20,8 +20,8 @@ from graphmill.reporting.canvas import (
     plot,
     score_title,
 )
-from graphmill.reporting.entries import Entry
-from graphmill.reporting.leaderboard import Leaderboard
+from .entries import Entry
+from .leaderboard import Leaderboard
 
 MOST_LEADERS = 5
 MOST_EPOCHS_DRAWN = 250

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from graphmill.reporting.statistics import Lead, Spread, are_paired, lead, spread_of
-from graphmill.storage.artifact import Metadata
-from graphmill.storage.runs import Design, Preprocessing, Run, SearchResult, SeedMetadata, SeedRun
+from ..storage.artifact import Metadata
+from ..storage.runs import Design, Preprocessing, Run, SearchResult, SeedMetadata, SeedRun
+from .statistics import Lead, Spread, are_paired, lead, spread_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from graphmill.errors import GraphmillError
-from graphmill.reporting.leaderboard import Leaderboard
-from graphmill.storage.artifact import Artifact, Metadata
-from graphmill.storage.lists import ListSummary, read_summary
-from graphmill.study import paths
+from ..errors import GraphmillError
+from ..storage.artifact import Artifact, Metadata
+from ..storage.lists import ListSummary, read_summary
+from ..study import paths
+from .leaderboard import Leaderboard
 
 MODEL = Path(paths.MODEL).name
 FILES = tuple(Path(pattern).name for pattern in (paths.RECOMMENDATIONS, *paths.EXPORTS))

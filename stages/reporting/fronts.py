@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from graphmill.reporting.canvas import (
+from .canvas import (
     COLOURS,
     GREY,
     Series,
@@ -13,8 +13,8 @@ from graphmill.reporting.canvas import (
     plot,
     score_title,
 )
-from graphmill.reporting.entries import Entry
-from graphmill.reporting.leaderboard import Leaderboard
+from .entries import Entry
+from .leaderboard import Leaderboard
 
 # Each cost's title, and the least value drawn: a logarithmic axis has no place for 0.
 COSTS = {

@@ -2,9 +2,9 @@
 
 from itertools import dropwhile
 
-from graphmill.graph.database import Database
-from graphmill.reporting.leaderboard import Leaderboard
-from graphmill.storage.description import Degrees, Description
+from ..graph.database import Database
+from ..storage.description import Degrees, Description
+from .leaderboard import Leaderboard
 
 PERIODS = {"train": "Training period", "validation": "Validation period", "test": "Test period"}
 STAND_INS = {"ids": "a learned vector per node", "structure": "from the degrees"}

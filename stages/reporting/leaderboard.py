@@ -6,19 +6,19 @@ from functools import cached_property
 from pathlib import Path
 from statistics import median
 
-from graphmill.reporting.entries import (
+from ..storage.description import Description
+from ..storage.importance import Importances, read_importances
+from ..storage.runs import Preprocessing, Run, read_run
+from .entries import (
     Entry,
     Selection,
     choose_overall,
     choose_within_splits,
     entry_of,
 )
-from graphmill.reporting.manifest import Manifest, Problem
-from graphmill.reporting.statistics import Lead
-from graphmill.reporting.words import METRIC_NAMES
-from graphmill.storage.description import Description
-from graphmill.storage.importance import Importances, read_importances
-from graphmill.storage.runs import Preprocessing, Run, read_run
+from .manifest import Manifest, Problem
+from .statistics import Lead
+from .words import METRIC_NAMES
 
 # In points: a score this close to the best is never treated as far behind.
 NARROWEST_RANGE = 5.0

@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from graphmill.reporting.claims import BEATS, TOLERANCE, Row, judge_all, tally
-from graphmill.reporting.manifest import Manifest, read_manifest
-from graphmill.reporting.templating import render, write_text
-from graphmill.study.paths import LEDGER, MANIFESTS, RESULTS
+from ..study.paths import LEDGER, MANIFESTS, RESULTS
+from .claims import BEATS, TOLERANCE, Row, judge_all, tally
+from .manifest import Manifest, read_manifest
+from .templating import render, write_text
 
 
 class ReportedStudy(NamedTuple):

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import model_validator
 
-from graphmill.storage.artifact import Metadata
-from graphmill.storage.record import Record
-from graphmill.storage.runs import Design
+from ..storage.artifact import Metadata
+from ..storage.record import Record
+from ..storage.runs import Design
 
 
 class Configuration(Design):

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from graphmill.reporting.claims import Row, claims, judge_all, tally
-from graphmill.reporting.statistics import spread_of
-from graphmill.reporting.templating import render
-from graphmill.reporting.words import METRIC_NAMES, figure, percent
-from graphmill.study.default_run import default_run
-from graphmill.study.paths import RESULTS
+from ..study.default_run import default_run
+from ..study.paths import RESULTS
+from .claims import Row, claims, judge_all, tally
+from .statistics import spread_of
+from .templating import render
+from .words import METRIC_NAMES, figure, percent
 
 ROWS = "reference/results.csv"
 PAGE = "reference/results.md"

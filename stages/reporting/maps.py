@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_hex
 
-from graphmill.graph.record import Role
-from graphmill.reporting.canvas import COLOURS, Series, nth_series, plot
-from graphmill.reporting.entries import Entry
-from graphmill.reporting.leaderboard import Leaderboard
+from ..graph.record import Role
+from .canvas import COLOURS, Series, nth_series, plot
+from .entries import Entry
+from .leaderboard import Leaderboard
 
 VALUE_GROUPS = 5
 PALE = "#bbbbbb"

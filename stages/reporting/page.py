@@ -2,12 +2,12 @@
 
 import shlex
 
-from graphmill.reporting import advice, chance, curves, fronts, graph_summary, maps, summary
-from graphmill.reporting.exports import Exports
-from graphmill.reporting.leaderboard import Leaderboard
-from graphmill.reporting.manifest import Manifest
-from graphmill.reporting.templating import render
-from graphmill.storage.lists import ListSummary
+from ..storage.lists import ListSummary
+from . import advice, chance, curves, fronts, graph_summary, maps, summary
+from .exports import Exports
+from .leaderboard import Leaderboard
+from .manifest import Manifest
+from .templating import render
 
 
 def page(

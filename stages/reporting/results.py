@@ -4,8 +4,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from graphmill.reporting.entries import Entry
-from graphmill.reporting.leaderboard import Leaderboard
+from .entries import Entry
+from .leaderboard import Leaderboard
 
 TEXT = pa.string()
 WHOLE = pa.int64()

@@ -1,8 +1,8 @@
 """How good the predictions are, for a reader who knows no graph methods: the page's first box."""
 
-from graphmill.reporting import advice, chance
-from graphmill.reporting.leaderboard import Leaderboard
-from graphmill.reporting.words import counted, figure, points, score_of
+from . import advice, chance
+from .leaderboard import Leaderboard
+from .words import counted, figure, points, score_of
 
 MEANINGS = {
     "accuracy": "the share that is predicted right",

@@ -8,8 +8,8 @@ from typing import Any
 import jinja2
 import yaml
 
-from graphmill.reporting import words
-from graphmill.storage.atomic import replacing
+from ..io.atomic import replacing
+from . import words
 
 # The planner reruns the report when these files change.
 READS = "templates/*"

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from graphmill.reporting.advice import warning_on_constant
-from graphmill.reporting.entries import Entry
-from graphmill.reporting.leaderboard import Leaderboard
-from graphmill.reporting.templating import render
-from graphmill.reporting.words import figure, interval, percent
+from .advice import warning_on_constant
+from .entries import Entry
+from .leaderboard import Leaderboard
+from .templating import render
+from .words import figure, interval, percent
 
 
 class Table(NamedTuple):

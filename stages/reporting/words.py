@@ -1,7 +1,7 @@
 """How a report spells metrics and numbers."""
 
-from graphmill.reporting.entries import Entry, Selection
-from graphmill.reporting.statistics import Spread
+from .entries import Entry, Selection
+from .statistics import Spread
 
 METRIC_NAMES = {
     "accuracy": "accuracy",

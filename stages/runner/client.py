@@ -25,8 +25,8 @@ def main() -> int:
         if (status := _delegate(address, request)) is not None:
             return status
 
-    from graphmill.runner.launch import end_with, launch
-    from graphmill.study.job import Job
+    from ..study.job import Job
+    from .launch import end_with, launch
 
     end_with(os.getppid())
     return 0 if launch(Job(**fields), int(threads), log_file) else 1

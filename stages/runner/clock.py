@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from graphmill.study.job import Job
+from ..study.job import Job
 
 STARTED = "GRAPHMILL_STARTED"
 CORES = "GRAPHMILL_CORES"

@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 from typing import NoReturn
 
-from graphmill.errors import GraphmillError
-from graphmill.study.shipped import WORKFLOW
+from ..errors import GraphmillError
+from ..study.shipped import WORKFLOW
 
 # Snakemake holds nearly this many open, whatever the study.
 FEWEST_DESCRIPTORS = 20

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from graphmill.runner.staleness import is_stale
-from graphmill.study.plan import Plan
+from ..study.plan import Plan
+from .staleness import is_stale
 
 
 def write_held_back_reports(plan: Plan) -> list[str]:

@@ -11,14 +11,14 @@ import numba
 import torch
 from threadpoolctl import threadpool_limits
 
-from graphmill.runner import clock, resources
-from graphmill.runner.launch import NETWORK_STAGES, title
-from graphmill.runner.staleness import is_stale
-from graphmill.study import paths
-from graphmill.study.job import Job
-from graphmill.study.plan import Plan
-from graphmill.study.resolve import load_study
-from graphmill.study.shipped import find_study
+from ..study import paths
+from ..study.job import Job
+from ..study.plan import Plan
+from ..study.resolve import load_study
+from ..study.shipped import find_study
+from . import clock, resources
+from .launch import NETWORK_STAGES, title
+from .staleness import is_stale
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from graphmill.errors import GraphmillError, explain
-from graphmill.runner.loading import kept_for_good
-from graphmill.study.job import QUIET, Job
+from ..errors import GraphmillError, explain
+from ..study.job import QUIET, Job
+from .loading import kept_for_good
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 # Snakemake sets these for a rule's command.

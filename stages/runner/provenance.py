@@ -1,7 +1,7 @@
 """What an artifact records of the job that made it."""
 
-from graphmill.storage.artifact import Artifact, Metadata
-from graphmill.study.job import Job
+from ..storage.artifact import Artifact, Metadata
+from ..study.job import Job
 
 
 def provenance_of(job: Job) -> Metadata:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from graphmill.storage.atomic import replacing
-from graphmill.study import paths
-from graphmill.study.job import Job
+from ..io.atomic import replacing
+from ..study import paths
+from ..study.job import Job
 
 
 @contextmanager

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from graphmill.storage.digests import part_files
-from graphmill.study.job import Job
+from ..io.digests import part_files
+from ..study.job import Job
 
 INTERPRETER_MB = 1000
 # Megabytes of memory for each one read, where a stage differs from the usual.

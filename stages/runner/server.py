@@ -26,10 +26,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from graphmill.runner.client import SERVER, STARTED
-from graphmill.runner.launch import BLAS_VARIABLES, end_with, launch, title, variables
-from graphmill.runner.loading import kept_for_good
-from graphmill.study.job import Job
+from ..study.job import Job
+from .client import SERVER, STARTED
+from .launch import BLAS_VARIABLES, end_with, launch, title, variables
+from .loading import kept_for_good
 
 # Snakemake holds the other end of the server's standard input, which so ends when Snakemake does.
 LIFELINE = 0

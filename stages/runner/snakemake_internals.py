@@ -13,11 +13,11 @@ from typing import Any
 from snakemake.logging import ColorizingTextHandler, logger
 from snakemake.settings.enums import RerunTrigger
 
-from graphmill.graph.limits import memory_allowed
-from graphmill.runner.locks import clear_stale_locks
-from graphmill.runner.progress import ProgressFilter
-from graphmill.runner.staleness import is_stale
-from graphmill.study.plan import Plan
+from ..io.limits import memory_allowed
+from ..study.plan import Plan
+from .locks import clear_stale_locks
+from .progress import ProgressFilter
+from .staleness import is_stale
 
 # The object that a Snakefile knows as `workflow`.
 Workflow = Any

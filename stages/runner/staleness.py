@@ -6,8 +6,8 @@ Snakemake keeps its own records in .snakemake/, which users delete.
 import json
 from pathlib import Path
 
-from graphmill.storage.artifact import read_provenance
-from graphmill.study.job import Job
+from ..storage.artifact import read_provenance
+from ..study.job import Job
 
 
 def is_stale(job: Job) -> bool:

@@ -3,11 +3,11 @@
 from importlib import import_module
 from typing import Any
 
-from graphmill.graph.view import View
-from graphmill.ops.stopwatch import stopwatch
-from graphmill.storage.artifact import Metadata
-from graphmill.storage.views import read_view
-from graphmill.study.job import Job
+from ..graph.view import View
+from ..ops.stopwatch import stopwatch
+from ..storage.artifact import Metadata
+from ..storage.views import read_view
+from ..study.job import Job
 
 
 def apply_transform(job: Job) -> tuple[View, Any, Metadata]:

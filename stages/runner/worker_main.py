@@ -5,8 +5,8 @@ import logging
 import sys
 from pathlib import Path
 
-from graphmill.runner.launch import end_with, run_logged
-from graphmill.study.job import Job
+from ..study.job import Job
+from .launch import end_with, run_logged
 
 
 class JsonFormatter(logging.Formatter):

@@ -17,10 +17,10 @@ from typing import IO
 
 import torch
 
-from graphmill.errors import GraphmillError
-from graphmill.runner.launch import variables
-from graphmill.study.job import Job
-from graphmill.training.distributed import RENDEZVOUS
+from ..errors import GraphmillError
+from ..study.job import Job
+from ..training.distributed import RENDEZVOUS
+from .launch import variables
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 POLL_SECONDS = 0.1

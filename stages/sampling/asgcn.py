@@ -17,14 +17,14 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import elu
 
-from graphmill.ops.adam import Adam
-from graphmill.ops.backend import HOST
-from graphmill.ops.features import Features
-from graphmill.sampling.base import BaseSampler, Batch, SamplerInput
-from graphmill.sampling.block import Block, Operator
-from graphmill.sampling.layerwise import draw_repeatedly, keep_sources, source_squares
-from graphmill.sampling.observed import ObservedBlock
-from graphmill.settings.sampler import LearnedSettings
+from ..ops.adam import Adam
+from ..ops.backend import HOST
+from ..ops.features import Features
+from ..settings.sampler import LearnedSettings
+from .base import BaseSampler, Batch, SamplerInput
+from .block import Block, Operator
+from .layerwise import draw_repeatedly, keep_sources, source_squares
+from .observed import ObservedBlock
 
 
 class Settings(LearnedSettings):

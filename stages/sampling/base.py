@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphmill.graph.record import Adjacency, FeatureMatrix
-from graphmill.ops.backend import HOST, NO_ACCELERATIONS, Accelerations
-from graphmill.ops.cpu.random import key_of
-from graphmill.sampling.block import Block
-from graphmill.sampling.expansion import Expander
-from graphmill.sampling.history import History
-from graphmill.storage.artifact import Arrays
+from ..graph.record import Adjacency, FeatureMatrix
+from ..ops.backend import HOST, NO_ACCELERATIONS, Accelerations
+from ..ops.cpu.random import key_of
+from ..storage.artifact import Arrays
+from .block import Block
+from .expansion import Expander
+from .history import History
 
 # The output of each transform, under the name by which the settings asked for it.
 Transformed = Mapping[str, Arrays]

@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.graph.record import Adjacency
-from graphmill.graph.relations import RelationalAdjacency
-from graphmill.ops.attention import attention
-from graphmill.ops.backend import HOST, NO_ACCELERATIONS, Accelerations, upload
-from graphmill.ops.csr import CSR
-from graphmill.ops.maximum import row_maximum
-from graphmill.ops.normalise import normalised
-from graphmill.ops.sequences import Sequences, separate_sequences
-from graphmill.ops.sparse import SparseMatrix
-from graphmill.ops.stack import Stack, stacked
+from ..graph.record import Adjacency
+from ..graph.relations import RelationalAdjacency
+from ..ops.attention import attention
+from ..ops.backend import HOST, NO_ACCELERATIONS, Accelerations, upload
+from ..ops.csr import CSR
+from ..ops.maximum import row_maximum
+from ..ops.normalise import normalised
+from ..ops.sequences import Sequences, separate_sequences
+from ..ops.sparse import SparseMatrix
+from ..ops.stack import Stack, stacked
 
 
 class Operator(NamedTuple):

@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from graphmill.sampling.base import BaseSampler, Batch, SamplerInput
-from graphmill.sampling.expansion import Expander
-from graphmill.settings.model import ModelSettings
-from graphmill.settings.sampler import SamplerSettings
-from graphmill.settings.transform import Transform
+from ..settings.model import ModelSettings
+from ..settings.sampler import SamplerSettings
+from ..settings.transform import Transform
+from .base import BaseSampler, Batch, SamplerInput
+from .expansion import Expander
 
 MOST_BATCH_PARTS = 64
 

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from graphmill.graph.limits import require_memory
-from graphmill.graph.record import Adjacency
-from graphmill.ops.backend import upload
-from graphmill.sampling.block import Block, Operator
-from graphmill.sampling.expansion import Expander
+from ..graph.record import Adjacency
+from ..io.limits import require_memory
+from ..ops.backend import upload
+from .block import Block, Operator
+from .expansion import Expander
 
 # For the states of a member and the indices of an edge, at a usual width and with gradients.
 BYTES_PER_MEMBER = 4096

@@ -4,13 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.graph.record import Adjacency
-from graphmill.ops.cpu.jit import kernel
-from graphmill.ops.cpu.order import local_groups
-from graphmill.ops.cpu.rows import select_rows, take_items
-from graphmill.ops.cpu.vector import LINE, prefetch_item
-from graphmill.ops.csr import CSR
-from graphmill.sampling.block import Block
+from ..graph.record import Adjacency
+from ..ops.cpu.jit import kernel
+from ..ops.cpu.order import local_groups
+from ..ops.cpu.rows import select_rows, take_items
+from ..ops.cpu.vector import LINE, prefetch_item
+from ..ops.csr import CSR
+from .block import Block
 
 
 class Expander:

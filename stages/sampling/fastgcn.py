@@ -13,13 +13,13 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from graphmill.ops.csr import CSR
-from graphmill.sampling.base import BaseSampler, SamplerInput
-from graphmill.sampling.block import Block, Operator
-from graphmill.sampling.layerwise import draw_distinct, draw_repeatedly, keep_sources
-from graphmill.settings.model import ModelSettings
-from graphmill.settings.sampler import AggregatingSettings
-from graphmill.settings.transform import Transform
+from ..ops.csr import CSR
+from ..settings.model import ModelSettings
+from ..settings.sampler import AggregatingSettings
+from ..settings.transform import Transform
+from .base import BaseSampler, SamplerInput
+from .block import Block, Operator
+from .layerwise import draw_distinct, draw_repeatedly, keep_sources
 
 
 class Settings(AggregatingSettings):

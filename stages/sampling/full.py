@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from graphmill.ops.cpu.rows import reached
-from graphmill.sampling.base import BaseSampler, Batch
-from graphmill.settings.sampler import SamplerSettings
+from ..ops.cpu.rows import reached
+from ..settings.sampler import SamplerSettings
+from .base import BaseSampler, Batch
 
 
 class Settings(SamplerSettings):

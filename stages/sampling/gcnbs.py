@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveFloat
 
-from graphmill.ops.cpu.draws import proportional_subsets
-from graphmill.ops.cpu.jit import kernel
-from graphmill.ops.cpu.rows import select_rows
-from graphmill.sampling.base import BaseSampler, Batch, SamplerInput
-from graphmill.sampling.block import Block
-from graphmill.sampling.observed import ObservedBlock
-from graphmill.settings.sampler import FanoutSettings, LearnedSettings
+from ..ops.cpu.draws import proportional_subsets
+from ..ops.cpu.jit import kernel
+from ..ops.cpu.rows import select_rows
+from ..settings.sampler import FanoutSettings, LearnedSettings
+from .base import BaseSampler, Batch, SamplerInput
+from .block import Block
+from .observed import ObservedBlock
 
 
 class Settings(FanoutSettings, LearnedSettings):

@@ -13,22 +13,22 @@ import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
-from graphmill.graph.hag import Hag
-from graphmill.graph.record import Adjacency
-from graphmill.ops.backend import NO_ACCELERATIONS, Accelerations
-from graphmill.ops.circuit import Circuit
-from graphmill.ops.cpu.rows import select_rows
-from graphmill.ops.csr import CSR
-from graphmill.ops.normalise import normalised
-from graphmill.ops.sequences import Sequences, separate_sequences, share_prefixes
-from graphmill.ops.sparse import SparseMatrix
-from graphmill.sampling import full
-from graphmill.sampling.base import SamplerInput
-from graphmill.sampling.block import Block, Operator
-from graphmill.sampling.expansion import Expander
-from graphmill.settings.model import ModelSettings
-from graphmill.settings.sampler import SharingSettings
-from graphmill.settings.transform import Transform
+from ..graph.hag import Hag
+from ..graph.record import Adjacency
+from ..ops.backend import NO_ACCELERATIONS, Accelerations
+from ..ops.circuit import Circuit
+from ..ops.cpu.rows import select_rows
+from ..ops.csr import CSR
+from ..ops.normalise import normalised
+from ..ops.sequences import Sequences, separate_sequences, share_prefixes
+from ..ops.sparse import SparseMatrix
+from ..settings.model import ModelSettings
+from ..settings.sampler import SharingSettings
+from ..settings.transform import Transform
+from . import full
+from .base import SamplerInput
+from .block import Block, Operator
+from .expansion import Expander
 
 
 class Settings(SharingSettings):

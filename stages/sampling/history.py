@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.record import FeatureMatrix, Nodes
-from graphmill.graph.view import View
-from graphmill.ops.cpu.jit import kernel
-from graphmill.settings.encoders import ScalarEncoder
+from ..graph.record import FeatureMatrix, Nodes
+from ..graph.view import View
+from ..ops.cpu.jit import kernel
+from ..settings.encoders import ScalarEncoder
 
 
 class Key(NamedTuple):

@@ -9,12 +9,12 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from graphmill.graph.record import Adjacency
-from graphmill.sampling.base import BaseSampler, SamplerInput
-from graphmill.sampling.expansion import Expander
-from graphmill.settings.model import ModelSettings
-from graphmill.settings.sampler import RewiringSettings
-from graphmill.settings.transform import Transform
+from ..graph.record import Adjacency
+from ..settings.model import ModelSettings
+from ..settings.sampler import RewiringSettings
+from ..settings.transform import Transform
+from .base import BaseSampler, SamplerInput
+from .expansion import Expander
 
 
 class Settings(RewiringSettings):

@@ -6,12 +6,12 @@ neighbours on average as node-wise sampling does, but nodes agree on which, so l
 
 import numpy as np
 
-from graphmill.ops.cpu.jit import kernel
-from graphmill.ops.cpu.random import uniform
-from graphmill.ops.cpu.rows import select_rows
-from graphmill.sampling.base import BaseSampler
-from graphmill.sampling.block import Block
-from graphmill.settings.sampler import AggregatingSettings, FanoutSettings
+from ..ops.cpu.jit import kernel
+from ..ops.cpu.random import uniform
+from ..ops.cpu.rows import select_rows
+from ..settings.sampler import AggregatingSettings, FanoutSettings
+from .base import BaseSampler
+from .block import Block
 
 
 class Settings(FanoutSettings, AggregatingSettings):

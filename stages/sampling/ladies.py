@@ -15,11 +15,11 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from graphmill.ops.cpu.draws import proportional_subsets
-from graphmill.sampling.base import BaseSampler
-from graphmill.sampling.block import Block, Operator
-from graphmill.sampling.layerwise import draw_distinct, keep_sources, source_squares
-from graphmill.settings.sampler import AggregatingSettings
+from ..ops.cpu.draws import proportional_subsets
+from ..settings.sampler import AggregatingSettings
+from .base import BaseSampler
+from .block import Block, Operator
+from .layerwise import draw_distinct, keep_sources, source_squares
 
 P = Operator("mean", loops=True)
 

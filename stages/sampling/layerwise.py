@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from graphmill.ops.cpu.entries import column_squares
-from graphmill.sampling.block import Block, Operator
-from graphmill.sampling.expansion import Expander
+from ..ops.cpu.entries import column_squares
+from .block import Block, Operator
+from .expansion import Expander
 
 
 def source_squares(whole: Block, operator: Operator) -> np.ndarray:

@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from graphmill.graph.pairs import among, pair_keys
-from graphmill.sampling.base import BaseSampler, Batch
-from graphmill.sampling.expansion import Expander
-from graphmill.settings.sampler import SamplerSettings
+from ..graph.pairs import among, pair_keys
+from ..settings.sampler import SamplerSettings
+from .base import BaseSampler, Batch
+from .expansion import Expander
 
 
 class Settings(SamplerSettings):

@@ -3,8 +3,8 @@
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from graphmill.sampling.base import BaseSampler, Batch
-from graphmill.settings.sampler import BatchedSettings
+from ..settings.sampler import BatchedSettings
+from .base import BaseSampler, Batch
 
 
 class Settings(BatchedSettings):

@@ -7,12 +7,12 @@ Any sum over them is then an unbiased estimate of the sum over all.
 import numpy as np
 from pydantic import Field
 
-from graphmill.ops.cpu.draws import proportional_subsets, uniform_subsets
-from graphmill.ops.cpu.rows import select_rows
-from graphmill.sampling.base import BaseSampler, Batch, SamplerInput
-from graphmill.sampling.block import Block
-from graphmill.sampling.on_device import DeviceSampler
-from graphmill.settings.sampler import FanoutSettings
+from ..ops.cpu.draws import proportional_subsets, uniform_subsets
+from ..ops.cpu.rows import select_rows
+from ..settings.sampler import FanoutSettings
+from .base import BaseSampler, Batch, SamplerInput
+from .block import Block
+from .on_device import DeviceSampler
 
 
 class Settings(FanoutSettings):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from graphmill.sampling.block import Block, Operator
+from .block import Block, Operator
 
 
 class Observation(NamedTuple):

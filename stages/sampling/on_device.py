@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from graphmill.ops import backend
-from graphmill.ops.csr import CSR
-from graphmill.sampling.base import SamplerInput
-from graphmill.sampling.block import Block
+from ..ops import backend
+from ..ops.csr import CSR
+from .base import SamplerInput
+from .block import Block
 
 # Every row takes room for the whole fan-out, and drawing it takes its square in comparisons.
 MOST_FANOUT = 64

@@ -15,17 +15,17 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from graphmill.ops.adam import Adam
-from graphmill.ops.backend import HOST
-from graphmill.ops.cpu.draws import uniform_subsets
-from graphmill.ops.cpu.entries import entry_dots
-from graphmill.ops.cpu.jit import kernel
-from graphmill.ops.cpu.random import key_of, mix, uniform
-from graphmill.ops.features import Features
-from graphmill.sampling.base import BaseSampler, Batch, SamplerInput
-from graphmill.sampling.block import Block
-from graphmill.sampling.observed import ObservedBlock
-from graphmill.settings.sampler import ALL_NEIGHBOURS, FanoutSettings, LearnedSettings
+from ..ops.adam import Adam
+from ..ops.backend import HOST
+from ..ops.cpu.draws import uniform_subsets
+from ..ops.cpu.entries import entry_dots
+from ..ops.cpu.jit import kernel
+from ..ops.cpu.random import key_of, mix, uniform
+from ..ops.features import Features
+from ..settings.sampler import ALL_NEIGHBOURS, FanoutSettings, LearnedSettings
+from .base import BaseSampler, Batch, SamplerInput
+from .block import Block
+from .observed import ObservedBlock
 
 FLOOR = 1e-9  # keeps every candidate possible
 

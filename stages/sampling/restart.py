@@ -5,12 +5,12 @@ They replace a node's neighbours in training and in evaluation (Zhang et al. 201
 
 from pydantic import Field, PositiveInt
 
-from graphmill.graph.record import Adjacency
-from graphmill.sampling.base import BaseSampler, SamplerInput
-from graphmill.sampling.expansion import Expander
-from graphmill.settings.model import ModelSettings, Rate
-from graphmill.settings.sampler import RewiringSettings
-from graphmill.settings.transform import Transform
+from ..graph.record import Adjacency
+from ..settings.model import ModelSettings, Rate
+from ..settings.sampler import RewiringSettings
+from ..settings.transform import Transform
+from .base import BaseSampler, SamplerInput
+from .expansion import Expander
 
 
 class Settings(RewiringSettings):

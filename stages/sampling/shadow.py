@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from graphmill.ops.cpu.rows import select_rows
-from graphmill.sampling.base import BaseSampler, Batch
-from graphmill.settings.model import ModelSettings
-from graphmill.settings.sampler import AggregatingSettings
-from graphmill.settings.transform import Transform
+from ..ops.cpu.rows import select_rows
+from ..settings.model import ModelSettings
+from ..settings.sampler import AggregatingSettings
+from ..settings.transform import Transform
+from .base import BaseSampler, Batch
 
 
 class Settings(AggregatingSettings):

@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 
-from graphmill.ops.cpu.jit import kernel
-from graphmill.ops.cpu.random import below, key_of, mix
-from graphmill.ops.csr import CSR
-from graphmill.sampling.base import BaseSampler, Batch, SamplerInput
-from graphmill.sampling.block import Block
-from graphmill.sampling.history import History, Key
-from graphmill.sampling.timed_block import Numbering, TimedBlock
-from graphmill.settings.sampler import FanoutSettings
+from ..ops.cpu.jit import kernel
+from ..ops.cpu.random import below, key_of, mix
+from ..ops.csr import CSR
+from ..settings.sampler import FanoutSettings
+from .base import BaseSampler, Batch, SamplerInput
+from .block import Block
+from .history import History, Key
+from .timed_block import Numbering, TimedBlock
 
 
 class Settings(FanoutSettings):

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.ops.backend import upload
-from graphmill.ops.csr import CSR
-from graphmill.ops.sparse import SparseMatrix
-from graphmill.ops.stack import Stack
-from graphmill.sampling.block import Block
-from graphmill.sampling.history import History
+from ..ops.backend import upload
+from ..ops.csr import CSR
+from ..ops.sparse import SparseMatrix
+from ..ops.stack import Stack
+from .block import Block
+from .history import History
 
 
 class Numbering:

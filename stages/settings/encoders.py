@@ -1,6 +1,6 @@
 """What the encoder of a feature column has learned. Field names are the stored keys.
 
-`graphmill.tables.encoders` fits and applies them. A field that format 1 lacks has a default, under
+`graphmill.encoders.fitting` fits and applies them. A field that format 1 lacks has a default, under
 which the column is encoded as it was then.
 """
 
@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from graphmill.settings.strict import Strict
+from .strict import Strict
 
 # In days: the year, the week and the day.
 PERIODS = (365.2425, 7, 1)

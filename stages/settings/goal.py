@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from graphmill.settings.strict import Strict
+from .strict import Strict
 
 
 class Goal(Strict):

@@ -4,8 +4,8 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from graphmill.settings.strict import Strict
-from graphmill.settings.transform import Transform
+from .strict import Strict
+from .transform import Transform
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Aggregation = Literal[

@@ -8,9 +8,9 @@ from typing import ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
-from graphmill.settings.model import ModelSettings
-from graphmill.settings.strict import Strict
-from graphmill.settings.transform import Transform
+from .model import ModelSettings
+from .strict import Strict
+from .transform import Transform
 
 ALL_NEIGHBOURS = 2**31  # a fan-out that no degree reaches
 

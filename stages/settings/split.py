@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from graphmill.settings.strict import Strict
+from .strict import Strict
 
 
 class SplitSettings(Strict):

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from graphmill.errors import GraphmillError, unknown
+from ..errors import GraphmillError, unknown
 
 
 class Strict(BaseModel):

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from graphmill.settings.strict import Strict, checked
-from graphmill.settings.times import Duration
+from .strict import Strict, checked
+from .times import Duration
 
 Kind = Literal["number", "boolean", "category", "date", "text", "tags", "vector"]
 LabelKind = Literal["classification", "multilabel", "regression"]

@@ -4,9 +4,9 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from graphmill.settings.strict import Strict
-from graphmill.settings.tables import Kind, LabelledTable, TypeName, UnknownNodes
-from graphmill.settings.times import DURATION, Duration
+from .strict import Strict
+from .tables import Kind, LabelledTable, TypeName, UnknownNodes
+from .times import DURATION, Duration
 
 # The name of the table of these examples, among the node types.
 TARGETS = "targets"

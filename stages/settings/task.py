@@ -4,9 +4,9 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
-from graphmill.settings.strict import Strict
-from graphmill.settings.training import Training
-from graphmill.settings.transform import Transform
+from .strict import Strict
+from .training import Training
+from .transform import Transform
 
 Metric = Literal[
     "accuracy", "micro_f1", "macro_f1", "roc_auc", "r2",

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from graphmill.errors import GraphmillError
+from ..errors import GraphmillError
 
 SECOND = 1e6
 DAY = 86_400 * SECOND

@@ -11,7 +11,7 @@ from pydantic import (
     field_validator,
 )
 
-from graphmill.settings.strict import Strict
+from .strict import Strict
 
 Device = Literal["auto", "cpu", "cuda"]
 

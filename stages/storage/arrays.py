@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from graphmill.graph.record import FeatureMatrix
-from graphmill.storage.artifact import Arrays
+from ..graph.record import FeatureMatrix
+from .artifact import Arrays
 
 
 def text_arrays(texts: pa.LargeStringArray) -> Arrays:

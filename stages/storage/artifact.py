@@ -14,12 +14,12 @@ from typing import Any
 import h5py
 import numpy as np
 
-from graphmill.errors import GraphmillError, raise_system_error
-from graphmill.graph.limits import memory_allowed
-from graphmill.storage.atomic import replacing
-from graphmill.storage.deferred import DeferringFile
-from graphmill.storage.mapping import expect_random_reads, map_file
-from graphmill.storage.validation import validate
+from ..errors import GraphmillError, raise_system_error
+from ..io.atomic import replacing
+from ..io.limits import memory_allowed
+from .deferred import DeferringFile
+from .mapping import expect_random_reads, map_file
+from .validation import validate
 
 FORMAT_VERSION = 2
 LIBRARIES = ("graphmill", "h5py", "numba", "numpy", "pymetis", "scipy", "torch")

@@ -1,6 +1,6 @@
 """What a run records of its graph and its split, so that a report needs neither."""
 
-from graphmill.storage.record import Record
+from .record import Record
 
 
 class Degrees(Record):

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from graphmill.storage.arrays import matrix_arrays, read_matrix, read_texts, text_arrays
-from graphmill.storage.artifact import Arrays, nested, within
-from graphmill.storage.record import Record
+from .arrays import matrix_arrays, read_matrix, read_texts, text_arrays
+from .artifact import Arrays, nested, within
+from .record import Record
 
 
 class IndexMetadata(Record):

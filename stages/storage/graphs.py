@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from graphmill.graph.database import Database, Forecast
-from graphmill.graph.events import Events
-from graphmill.graph.record import (
+from ..graph.database import Database, Forecast
+from ..graph.events import Events
+from ..graph.record import (
     Adjacency,
     Collection,
     Encoding,
@@ -13,8 +13,8 @@ from graphmill.graph.record import (
     Nodes,
     Relation,
 )
-from graphmill.settings.tables import Repeats
-from graphmill.storage.arrays import (
+from ..settings.tables import Repeats
+from .arrays import (
     matrix_arrays,
     read_matrix,
     read_table_bytes,
@@ -22,9 +22,9 @@ from graphmill.storage.arrays import (
     table_bytes,
     text_arrays,
 )
-from graphmill.storage.artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
-from graphmill.storage.migration import upgraded_graph
-from graphmill.storage.record import Record
+from .artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
+from .migration import upgraded_graph
+from .record import Record
 
 
 class NodesMetadata(Record):

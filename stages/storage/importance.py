@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
-from graphmill.storage.artifact import Artifact, Metadata, write_artifact
-from graphmill.storage.record import Record
+from .artifact import Artifact, Metadata, write_artifact
+from .record import Record
 
 # An example's own row; the nodes around it; or all nodes, where the examples are pairs or graphs.
 # In a forecast the neighbours are all other rows, and `rows` stands for a table as a whole.

@@ -5,7 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import parquet
 
-from graphmill.storage.record import Record
+from .record import Record
 
 KEY = b"graphmill"
 

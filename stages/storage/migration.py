@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from graphmill.errors import GraphmillError
-from graphmill.storage.artifact import Arrays, Artifact, Metadata, nested, within
+from ..errors import GraphmillError
+from .artifact import Arrays, Artifact, Metadata, nested, within
 
 TARGET_KINDS = {"classes": "multiclass", "label sets": "multilabel", "values": "regression"}
 

@@ -6,20 +6,20 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.record import Graph
-from graphmill.storage.arrays import read_table_bytes, table_bytes
-from graphmill.storage.artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
-from graphmill.storage.embedding_index import (
+from ..errors import GraphmillError
+from ..graph.record import Graph
+from .arrays import read_table_bytes, table_bytes
+from .artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
+from .embedding_index import (
     EmbeddingIndex,
     IndexMetadata,
     restored_index,
     stored_index,
 )
-from graphmill.storage.graphs import GraphMetadata, restored_graph, stored_graph
-from graphmill.storage.importance import Importance
-from graphmill.storage.migration import upgraded_model
-from graphmill.storage.record import Record
+from .graphs import GraphMetadata, restored_graph, stored_graph
+from .importance import Importance
+from .migration import upgraded_model
+from .record import Record
 
 
 class Choice(Record):

@@ -7,10 +7,10 @@ from typing import Literal
 
 from pydantic import AliasChoices, ConfigDict, Field
 
-from graphmill.settings.goal import Goal
-from graphmill.storage.artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
-from graphmill.storage.description import Description
-from graphmill.storage.record import Record
+from ..settings.goal import Goal
+from .artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
+from .description import Description
+from .record import Record
 
 GROUPS = ("curves", "weights", "picture", "map", "outputs")
 # Stands for a position among an ensemble's runs, where the winner is a single model.

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from graphmill.graph.record import Adjacency, Encoding, Role
-from graphmill.storage.artifact import Arrays, Artifact, within
-from graphmill.storage.record import Record
+from ..graph.record import Adjacency, Encoding, Role
+from .artifact import Arrays, Artifact, within
+from .record import Record
 
 # Of a relation: the first node of its sources' type and the one after the last; then its targets'.
 NodeRanges = list[tuple[int, int]]

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from graphmill.graph.database import Database
-from graphmill.graph.featureless import structure
-from graphmill.graph.flatten import all_edges
-from graphmill.graph.record import Adjacency, Graph
-from graphmill.graph.view import WHOLE_VIEW, View, whole_view
-from graphmill.storage.arrays import read_matrix
-from graphmill.storage.artifact import Arrays, Artifact, within
-from graphmill.storage.graphs import read_graph
-from graphmill.storage.splits import SplitMetadata
-from graphmill.storage.validation import check_split_matches
+from ..graph.database import Database
+from ..graph.featureless import structure
+from ..graph.flatten import all_edges
+from ..graph.record import Adjacency, Graph
+from ..graph.view import WHOLE_VIEW, View, whole_view
+from .arrays import read_matrix
+from .artifact import Arrays, Artifact, within
+from .graphs import read_graph
+from .splits import SplitMetadata
+from .validation import check_split_matches
 
 
 def read_view(inputs: Mapping[str, str], name: str) -> View:

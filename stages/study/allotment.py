@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from graphmill.ranking.questions import MOST_VALIDATED
-from graphmill.settings.model import ModelSettings
-from graphmill.settings.registry import load
-from graphmill.storage.artifact import Metadata
-from graphmill.study.portfolio import Member
+from ..ranking.questions import MOST_VALIDATED
+from ..settings.model import ModelSettings
+from ..settings.registry import load
+from ..storage.artifact import Metadata
+from .portfolio import Member
 
 # The work for a graph of up to this size. It grows a little more slowly than a larger graph does.
 SECONDS = 130

@@ -4,9 +4,10 @@ import ast
 import hashlib
 from collections.abc import Iterator
 from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
 
-from graphmill.settings.registry import PACKAGE
+from ..settings.registry import PACKAGE
 
 DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
@@ -37,11 +38,13 @@ def _statements(node: ast.AST) -> Iterator[ast.AST]:
             yield from _statements(child)
 
 
-def _imports(tree: ast.Module) -> Iterator[str]:
+def _imports(module: str) -> Iterator[str]:
     """The package's modules that a module imports, at its top or within a function."""
-    for node in _statements(tree):
+    package = f"graphmill.{module}".rpartition(".")[0]
+    for node in _statements(_tree(module)):
         if isinstance(node, ast.ImportFrom):
-            names = [f"{node.module}", *(f"{node.module}.{alias.name}" for alias in node.names)]
+            origin = resolve_name("." * node.level + (node.module or ""), package)
+            names = [origin, *(f"{origin}.{alias.name}" for alias in node.names)]
         elif isinstance(node, ast.Import):
             names = [alias.name for alias in node.names]
         else:
@@ -66,7 +69,7 @@ def _summary(module: str) -> tuple[bytes, frozenset[str]]:
     tree = _tree(module)
     code = ast.dump(tree, annotate_fields=False).encode()
     code += b"".join(path.read_bytes() for path in _files_read(module))
-    return hashlib.sha256(code).digest(), frozenset(_imports(tree))
+    return hashlib.sha256(code).digest(), frozenset(_imports(module))
 
 
 def imported_by(*modules: str) -> set[str]:

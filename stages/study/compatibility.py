@@ -4,16 +4,16 @@ Models and samplers only declare what they are, in their settings. Every rule is
 returns the reason why a combination cannot run, or None if it can.
 """
 
-from graphmill.settings.model import Aggregation, EstimatorSettings, ModelSettings
-from graphmill.settings.sampler import (
+from ..settings.model import Aggregation, EstimatorSettings, ModelSettings
+from ..settings.sampler import (
     AggregatingSettings,
     LearnedSettings,
     RewiringSettings,
     SamplerSettings,
     SharingSettings,
 )
-from graphmill.settings.training import Training
-from graphmill.study.problem import Problem
+from ..settings.training import Training
+from .problem import Problem
 
 # A kind of sampler, the aggregations that it cannot train, and why not.
 UNSUITED: list[tuple[type[SamplerSettings], set[Aggregation], str]] = [

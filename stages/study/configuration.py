@@ -4,15 +4,15 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from graphmill.settings.goal import Goal
-from graphmill.settings.model import EstimatorSettings, ModelSettings
-from graphmill.settings.registry import FAMILIES, module_name
-from graphmill.settings.sampler import SamplerSettings
-from graphmill.settings.training import Training
-from graphmill.settings.transform import Transform
-from graphmill.study import compatibility
-from graphmill.study.portfolio import Member
-from graphmill.study.problem import Problem
+from ..settings.goal import Goal
+from ..settings.model import EstimatorSettings, ModelSettings
+from ..settings.registry import FAMILIES, module_name
+from ..settings.sampler import SamplerSettings
+from ..settings.training import Training
+from ..settings.transform import Transform
+from . import compatibility
+from .portfolio import Member
+from .problem import Problem
 
 
 class Space(NamedTuple):

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import yaml
 
-from graphmill.errors import GraphmillError
-from graphmill.settings.strict import Strict
-from graphmill.settings.training import Training
-from graphmill.study.configuration import Configuration
-from graphmill.study.resolve import Study, load_study
-from graphmill.study.selector import Selector
-from graphmill.study.shipped import WORKFLOW, find_study, shipped_studies
+from ..errors import GraphmillError
+from ..settings.strict import Strict
+from ..settings.training import Training
+from .configuration import Configuration
+from .resolve import Study, load_study
+from .selector import Selector
+from .shipped import WORKFLOW, find_study, shipped_studies
 
 
 class Cut(Strict):

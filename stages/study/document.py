@@ -7,8 +7,8 @@ from typing import Any, NoReturn, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from graphmill.errors import GraphmillError, unknown
-from graphmill.settings.strict import validation_message
+from ..errors import GraphmillError, unknown
+from ..settings.strict import validation_message
 
 # The keys and list positions that lead from the top of the file to a value.
 Place = tuple[str | int, ...]

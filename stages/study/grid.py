@@ -9,19 +9,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from graphmill.datasets.catalogue import catalogue
-from graphmill.settings.model import EstimatorSettings, ModelSettings
-from graphmill.settings.registry import FAMILIES, available, load, model_families
-from graphmill.settings.sampler import SamplerSettings
-from graphmill.settings.strict import Strict
-from graphmill.settings.training import Training
-from graphmill.study.configuration import Configuration, spelled
-from graphmill.study.document import Document, Place
-from graphmill.study.portfolio import AUTO, members_for
-from graphmill.study.presets import Preset, defaults, recipes
-from graphmill.study.problem import Problem, load_problem
-from graphmill.study.schema import Experiment, Grid
-from graphmill.study.user_files import located_file
+from ..datasets.catalogue import catalogue
+from ..settings.model import EstimatorSettings, ModelSettings
+from ..settings.registry import FAMILIES, available, load, model_families
+from ..settings.sampler import SamplerSettings
+from ..settings.strict import Strict
+from ..settings.training import Training
+from .configuration import Configuration, spelled
+from .document import Document, Place
+from .portfolio import AUTO, members_for
+from .presets import Preset, defaults, recipes
+from .problem import Problem, load_problem
+from .schema import Experiment, Grid
+from .user_files import located_file
 
 
 class Cell(NamedTuple):

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from graphmill.study import paths
-from graphmill.study.configuration import Configuration, Space
-from graphmill.study.job import Job
-from graphmill.study.problem import Problem
-from graphmill.study.resolve import Study
+from . import paths
+from .configuration import Configuration, Space
+from .job import Job
+from .problem import Problem
+from .resolve import Study
 
 # Configurations, each with the job that trains it.
 Trainings = list[tuple[Configuration, Job]]

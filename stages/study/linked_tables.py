@@ -4,11 +4,11 @@ import difflib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from graphmill.errors import unknown
-from graphmill.settings.tables import COLUMN_SPLIT, EdgeTable, NodeTable
-from graphmill.settings.targets import TARGETS, DerivedTargets, TargetTable
-from graphmill.study.document import Document, Place
-from graphmill.study.schema import DatasetEntry
+from ..errors import unknown
+from ..settings.tables import COLUMN_SPLIT, EdgeTable, NodeTable
+from ..settings.targets import TARGETS, DerivedTargets, TargetTable
+from .document import Document, Place
+from .schema import DatasetEntry
 
 FORECAST_METRICS = {"classification": "roc_auc", "multilabel": "roc_auc", "regression": "r2"}
 # The tasks that become a forecast where their examples have times.

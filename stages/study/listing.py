@@ -3,11 +3,11 @@
 from rich.console import Console
 from rich.table import Table
 
-from graphmill.datasets.catalogue import catalogue
-from graphmill.settings.registry import available
-from graphmill.study.portfolio import AUTO
-from graphmill.study.resolve import load_study
-from graphmill.study.shipped import shipped_studies
+from ..datasets.catalogue import catalogue
+from ..settings.registry import available
+from .portfolio import AUTO
+from .resolve import load_study
+from .shipped import shipped_studies
 
 
 def show_listing() -> None:

@@ -8,9 +8,9 @@ import unicodedata
 from itertools import chain, count
 from pathlib import Path
 
-from graphmill.errors import GraphmillError
-from graphmill.study import paths
-from graphmill.study.shipped import is_shipped, shipped_studies
+from ..errors import GraphmillError
+from . import paths
+from .shipped import is_shipped, shipped_studies
 
 # Snakemake reads braces as wildcards, and angle brackets as path variables.
 FORBIDDEN = re.compile(r"^\.|[{}]|<[a-z][a-z0-9_]*>")

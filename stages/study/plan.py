@@ -6,25 +6,25 @@ from os.path import relpath
 from pathlib import Path
 from typing import Any
 
-from graphmill.graph.view import WHOLE_VIEW
-from graphmill.settings.transform import Transform
-from graphmill.storage.runs import member_name, search_name
-from graphmill.study import paths
-from graphmill.study.code_digest import code_digest
-from graphmill.study.configuration import Configuration
-from graphmill.study.job import Job
-from graphmill.study.job_settings import (
+from ..graph.view import WHOLE_VIEW
+from ..settings.transform import Transform
+from ..storage.runs import member_name, search_name
+from . import paths
+from .code_digest import code_digest
+from .configuration import Configuration
+from .job import Job
+from .job_settings import (
     Trainings,
     describe_problem,
     describe_space,
     describe_split,
     run_settings,
 )
-from graphmill.study.naming import study_name
-from graphmill.study.problem import Problem
-from graphmill.study.resolve import Study
-from graphmill.study.schedule import Schedule
-from graphmill.study.shipped import is_shipped
+from .naming import study_name
+from .problem import Problem
+from .resolve import Study
+from .schedule import Schedule
+from .shipped import is_shipped
 
 # The jobs among which the members of an ensemble are refitted.
 REFIT_SHARDS = 3

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import yaml
 
-from graphmill.settings.strict import Strict
+from ..settings.strict import Strict
 
 AUTO = "auto"
 

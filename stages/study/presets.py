@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from graphmill.settings.strict import Strict
-from graphmill.study.portfolio import portfolio
+from ..settings.strict import Strict
+from .portfolio import portfolio
 
 
 class Preset(Strict):

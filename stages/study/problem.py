@@ -3,16 +3,16 @@
 import re
 from dataclasses import dataclass
 
-from graphmill.datasets.catalogue import CatalogueEntry, catalogue
-from graphmill.graph.view import FROZEN_VIEW, WHOLE_VIEW
-from graphmill.settings.registry import available, load
-from graphmill.settings.split import SplitSettings
-from graphmill.settings.strict import Strict
-from graphmill.settings.task import EvaluationProtocol, TaskSettings
-from graphmill.study.document import Document, Place
-from graphmill.study.linked_tables import FORECAST_TASKS
-from graphmill.study.schema import DatasetEntry
-from graphmill.study.user_files import DEFAULT_METRICS, UserFiles
+from ..datasets.catalogue import CatalogueEntry, catalogue
+from ..graph.view import FROZEN_VIEW, WHOLE_VIEW
+from ..settings.registry import available, load
+from ..settings.split import SplitSettings
+from ..settings.strict import Strict
+from ..settings.task import EvaluationProtocol, TaskSettings
+from .document import Document, Place
+from .linked_tables import FORECAST_TASKS
+from .schema import DatasetEntry
+from .user_files import DEFAULT_METRICS, UserFiles
 
 # A data set's name is also its folder's, beside index.html and results.csv.
 DATASET_NAME = re.compile(r"\w[\w-]{0,99}")

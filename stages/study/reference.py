@@ -8,17 +8,17 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from graphmill.datasets.catalogue import CatalogueEntry, catalogue
-from graphmill.settings.model import ModelSettings
-from graphmill.settings.registry import available, load
-from graphmill.settings.sampler import SamplerSettings
-from graphmill.settings.split import SplitSettings
-from graphmill.settings.strict import Strict
-from graphmill.settings.tables import EdgeTable, LabelledTable, NodeTable
-from graphmill.settings.targets import DerivedTargets, TargetTable
-from graphmill.settings.training import Training
-from graphmill.study.presets import defaults
-from graphmill.study.schema import DatasetEntry, Experiment, Search, StudyFile
+from ..datasets.catalogue import CatalogueEntry, catalogue
+from ..settings.model import ModelSettings
+from ..settings.registry import available, load
+from ..settings.sampler import SamplerSettings
+from ..settings.split import SplitSettings
+from ..settings.strict import Strict
+from ..settings.tables import EdgeTable, LabelledTable, NodeTable
+from ..settings.targets import DerivedTargets, TargetTable
+from ..settings.training import Training
+from .presets import defaults
+from .schema import DatasetEntry, Experiment, Search, StudyFile
 
 INTRODUCTION = """\
 # Settings

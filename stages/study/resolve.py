@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from graphmill.datasets.catalogue import catalogue
-from graphmill.settings.registry import FAMILIES, load
-from graphmill.settings.split import SplitSettings
-from graphmill.study.compatibility import model_with_task
-from graphmill.study.configuration import Configuration
-from graphmill.study.document import Document, Place
-from graphmill.study.grid import cells, classical_configuration, prefers_time
-from graphmill.study.portfolio import AUTO
-from graphmill.study.problem import Problem, load_problem
-from graphmill.study.schema import Experiment, Search, StudyFile
-from graphmill.study.space import SEARCHED, searched, tuned
+from ..datasets.catalogue import catalogue
+from ..settings.registry import FAMILIES, load
+from ..settings.split import SplitSettings
+from .compatibility import model_with_task
+from .configuration import Configuration
+from .document import Document, Place
+from .grid import cells, classical_configuration, prefers_time
+from .portfolio import AUTO
+from .problem import Problem, load_problem
+from .schema import Experiment, Search, StudyFile
+from .space import SEARCHED, searched, tuned
 
 DEFAULT_SEEDS = 5
 

@@ -4,12 +4,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from graphmill.settings.goal import Goal
-from graphmill.settings.model import Activation
-from graphmill.settings.strict import Strict
-from graphmill.settings.task import Metric
-from graphmill.settings.training import Device
-from graphmill.study.portfolio import AUTO
+from ..settings.goal import Goal
+from ..settings.model import Activation
+from ..settings.strict import Strict
+from ..settings.task import Metric
+from ..settings.training import Device
+from .portfolio import AUTO
 
 
 class StudyFile(Strict):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from graphmill.settings.strict import Strict
+from ..settings.strict import Strict
 
 Choices = str | list[str] | None
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from graphmill.errors import GraphmillError, unknown
+from ..errors import GraphmillError, unknown
 
 _PACKAGE = Path(__file__).parent.parent
 # Inside the package when it came from a wheel, and beside it in a checkout.

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from graphmill.settings.goal import Goal
-from graphmill.settings.training import Training
-from graphmill.study.configuration import Configuration, Space, spelled
-from graphmill.study.schema import Search
+from ..settings.goal import Goal
+from ..settings.training import Training
+from .configuration import Configuration, Space, spelled
+from .schema import Search
 
 SEARCHED = ("width", "depth", "activation")
 TUNED = {

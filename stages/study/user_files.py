@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from graphmill.datasets.catalogue import CatalogueEntry
-from graphmill.settings.tables import COLUMN_SPLIT, EdgeTable, LabelledTable, NodeTable
-from graphmill.settings.targets import DerivedTargets, TargetTable
-from graphmill.storage.digests import sha256_of, size_of
-from graphmill.study.document import Document, Place
-from graphmill.study.linked_tables import Placed, check_links, forecast_keys, is_forecast
-from graphmill.study.schema import DatasetEntry
+from ..datasets.catalogue import CatalogueEntry
+from ..io.digests import sha256_of, size_of
+from ..settings.tables import COLUMN_SPLIT, EdgeTable, LabelledTable, NodeTable
+from ..settings.targets import DerivedTargets, TargetTable
+from .document import Document, Place
+from .linked_tables import Placed, check_links, forecast_keys, is_forecast
+from .schema import DatasetEntry
 
 DEFAULT_METRICS = {"classification": "accuracy", "multilabel": "micro_f1", "regression": "r2"}
 # Reading a larger file would take more memory than any machine that this is meant for has.
@@ -243,7 +243,7 @@ class UserFiles:
 
     def _saved(self, name: str) -> dict[str, Any]:
         # Here, because planning is otherwise quicker without h5py.
-        from graphmill.storage.graphs import read_graph
+        from ..storage.graphs import read_graph
 
         graph = read_graph(path := self._file(name, (*self._place, "graph")))
         return {

@@ -10,17 +10,17 @@ import numpy as np
 import pyarrow as pa
 from torch import Tensor, nn
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.flatten import identities
-from graphmill.graph.record import Adjacency, Graph, Role
-from graphmill.graph.view import View
-from graphmill.nn.network import Pairing, Shape
-from graphmill.ranking.questions import Questions
-from graphmill.ranking.scorer import Scorer
-from graphmill.settings.training import Training
-from graphmill.storage.artifact import Arrays, Metadata
-from graphmill.storage.splits import Split
-from graphmill.tasks.targets.kinds import Target, target_for
+from ..errors import GraphmillError
+from ..graph.flatten import identities
+from ..graph.record import Adjacency, Graph, Role
+from ..graph.view import View
+from ..nn.network import Pairing, Shape
+from ..ranking.questions import Questions
+from ..ranking.scorer import Scorer
+from ..settings.training import Training
+from ..storage.artifact import Arrays, Metadata
+from ..storage.splits import Split
+from .targets.kinds import Target, target_for
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from contextlib import suppress
 import numpy as np
 from torch import Tensor
 
-from graphmill.errors import GraphmillError
-from graphmill.settings.times import SECOND
-from graphmill.storage.artifact import Metadata
-from graphmill.tables.times import spelled_time
-from graphmill.tasks.targets.kinds import Labelled
-from graphmill.tasks.targets.links import Links
-from graphmill.tasks.targets.multiclass import Multiclass
-from graphmill.tasks.targets.regression import Regression
+from ..errors import GraphmillError
+from ..io.times import spelled_time
+from ..settings.times import SECOND
+from ..storage.artifact import Metadata
+from .targets.kinds import Labelled
+from .targets.links import Links
+from .targets.multiclass import Multiclass
+from .targets.regression import Regression
 
 FEWEST_IN_A_BAND = 10
 MOST_CLASSES = 12

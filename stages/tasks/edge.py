@@ -3,12 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from graphmill.graph.record import Role
-from graphmill.nn.network import Pairing
-from graphmill.settings.task import EvaluationProtocol, RelationSettings
-from graphmill.tasks.base import LabelBatch, Outputs, TaskInput, label_batch_on
-from graphmill.tasks.pairs import PairTask
-from graphmill.tasks.targets.kinds import Target
+from ..graph.record import Role
+from ..nn.network import Pairing
+from ..settings.task import EvaluationProtocol, RelationSettings
+from .base import LabelBatch, Outputs, TaskInput, label_batch_on
+from .pairs import PairTask
+from .targets.kinds import Target
 
 
 class Settings(RelationSettings):

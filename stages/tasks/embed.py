@@ -18,19 +18,19 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import logsigmoid, normalize
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.record import Role
-from graphmill.ops.cpu.paths import Walker
-from graphmill.ops.gather import gather_rows
-from graphmill.settings.task import EvaluationProtocol, RelationSettings
-from graphmill.storage.artifact import Metadata
-from graphmill.tasks import link, node
-from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput, label_batch_on
-from graphmill.tasks.geometry import cluster_agreement, future_scores
-from graphmill.tasks.probe import probed
-from graphmill.tasks.targets.kinds import Target
-from graphmill.tasks.targets.multiclass import Multiclass
-from graphmill.tasks.targets.vectors import Vectors
+from ..errors import GraphmillError
+from ..graph.record import Role
+from ..ops.cpu.paths import Walker
+from ..ops.gather import gather_rows
+from ..settings.task import EvaluationProtocol, RelationSettings
+from ..storage.artifact import Metadata
+from . import link, node
+from .base import BaseTask, LabelBatch, Outputs, TaskInput, label_batch_on
+from .geometry import cluster_agreement, future_scores
+from .probe import probed
+from .targets.kinds import Target
+from .targets.multiclass import Multiclass
+from .targets.vectors import Vectors
 
 # The factor on cosines. Bare dot products start so large that training only shrinks them.
 SHARPNESS = 3.0

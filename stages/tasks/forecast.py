@@ -6,16 +6,16 @@ import numpy as np
 import pyarrow as pa
 from torch import Tensor
 
-from graphmill.database.examples import example_names
-from graphmill.graph.database import Database
-from graphmill.graph.record import Graph, Role, is_known
-from graphmill.settings.task import EvaluationProtocol, TaskSettings
-from graphmill.storage.artifact import Arrays, Metadata
-from graphmill.tasks import node
-from graphmill.tasks.base import Outputs
-from graphmill.tasks.breakdown import by_period
-from graphmill.tasks.predictions import role_names
-from graphmill.tasks.targets.kinds import Target
+from ..data.examples import example_names
+from ..graph.database import Database
+from ..graph.record import Graph, Role, is_known
+from ..settings.task import EvaluationProtocol, TaskSettings
+from ..storage.artifact import Arrays, Metadata
+from . import node
+from .base import Outputs
+from .breakdown import by_period
+from .predictions import role_names
+from .targets.kinds import Target
 
 
 class Settings(TaskSettings):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphmill.tasks.metrics import roc_auc
+from .metrics import roc_auc
 
 RECOMMENDED = 3
 

@@ -7,15 +7,15 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from graphmill.graph.record import Role
-from graphmill.nn.network import Shape
-from graphmill.nn.readout import Readout
-from graphmill.settings.task import EvaluationProtocol, TaskSettings
-from graphmill.tasks.base import LabelBatch, Outputs, TaskInput, class_entropy
-from graphmill.tasks.labelled import LabelledTask
-from graphmill.tasks.predictions import labelled_table
-from graphmill.tasks.targets.kinds import Target
-from graphmill.tasks.targets.multiclass import Multiclass
+from ..graph.record import Role
+from ..nn.network import Shape
+from ..nn.readout import Readout
+from ..settings.task import EvaluationProtocol, TaskSettings
+from .base import LabelBatch, Outputs, TaskInput, class_entropy
+from .labelled import LabelledTask
+from .predictions import labelled_table
+from .targets.kinds import Target
+from .targets.multiclass import Multiclass
 
 
 class Settings(TaskSettings):

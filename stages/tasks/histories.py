@@ -6,10 +6,10 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from graphmill.ranking.preferences import preferences
-from graphmill.ranking.queries import marked
-from graphmill.tasks.base import BaseTask, TaskInput
-from graphmill.tasks.targets.vectors import Vectors
+from ..ranking.preferences import preferences
+from ..ranking.queries import marked
+from .base import BaseTask, TaskInput
+from .targets.vectors import Vectors
 
 
 class HistoryTask(BaseTask):

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 from torch import Tensor
 
-from graphmill.graph.record import Role
-from graphmill.storage.artifact import Metadata
-from graphmill.storage.splits import Split
-from graphmill.tasks.base import BaseTask, Outputs, TaskInput
-from graphmill.tasks.breakdown import by_degree, confusion, in_rows
-from graphmill.tasks.targets.kinds import Labelled, Target, target_for
+from ..graph.record import Role
+from ..storage.artifact import Metadata
+from ..storage.splits import Split
+from .base import BaseTask, Outputs, TaskInput
+from .breakdown import by_degree, confusion, in_rows
+from .targets.kinds import Labelled, Target, target_for
 
 
 class LabelledTask(BaseTask):

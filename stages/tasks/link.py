@@ -13,25 +13,25 @@ import pyarrow as pa
 import torch
 from pydantic import Field, PositiveInt
 
-from graphmill.graph.pairs import among, pair_keys
-from graphmill.graph.record import Adjacency, Role
-from graphmill.nn.network import Pairing
-from graphmill.ops.cpu.random import key_of
-from graphmill.ranking.metrics import LINK_METRICS, link_scores
-from graphmill.ranking.queries import Catalogue, by_source, of_nodes
-from graphmill.ranking.questions import (
+from ..graph.pairs import among, pair_keys
+from ..graph.record import Adjacency, Role
+from ..nn.network import Pairing
+from ..ops.cpu.random import key_of
+from ..ranking.metrics import LINK_METRICS, link_scores
+from ..ranking.queries import Catalogue, by_source, of_nodes
+from ..ranking.questions import (
     MOST_TESTED,
     MOST_VALIDATED,
     Questions,
     asked_among,
 )
-from graphmill.settings.task import EvaluationProtocol, RelationSettings
-from graphmill.storage.artifact import Metadata
-from graphmill.tasks.base import LabelBatch, Outputs, TaskInput, label_batch_on
-from graphmill.tasks.listing import scorer_of
-from graphmill.tasks.pairs import PairTask, pair_outputs
-from graphmill.tasks.targets.kinds import Target
-from graphmill.tasks.targets.links import Links
+from ..settings.task import EvaluationProtocol, RelationSettings
+from ..storage.artifact import Metadata
+from .base import LabelBatch, Outputs, TaskInput, label_batch_on
+from .listing import scorer_of
+from .pairs import PairTask, pair_outputs
+from .targets.kinds import Target
+from .targets.links import Links
 
 SAMPLED_PAIRS = 50_000
 

@@ -1,9 +1,9 @@
 """From an estimator's outputs for all nodes to what makes its lists."""
 
-from graphmill.ranking.decoded import Decoded
-from graphmill.ranking.nearest import Nearest
-from graphmill.ranking.scorer import Scorer
-from graphmill.tasks.base import Outputs
+from ..ranking.decoded import Decoded
+from ..ranking.nearest import Nearest
+from ..ranking.scorer import Scorer
+from .base import Outputs
 
 
 def scorer_of(outputs: Outputs) -> Scorer:

@@ -6,7 +6,7 @@ one call can take as long as a small network's epoch, and the import longer than
 
 import numpy as np
 
-from graphmill.errors import GraphmillError
+from ..errors import GraphmillError
 
 
 def accuracy(predicted: np.ndarray, labels: np.ndarray) -> float:

@@ -15,18 +15,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from graphmill.graph.record import Role
-from graphmill.ops.gather import gather_rows
-from graphmill.ranking.nearest import Nearest
-from graphmill.ranking.products import Product
-from graphmill.ranking.queries import chunks, of_nodes
-from graphmill.tasks.base import LabelBatch, Outputs, TaskInput, label_batch_on
-from graphmill.tasks.histories import HistoryTask
-from graphmill.tasks.pairs import PairIndex, pair_names
-from graphmill.tasks.predictions import role_names
-from graphmill.tasks.ranks import METRICS, count_ranks, rank_scores
-from graphmill.tasks.splits.histories import first_times, next_items
-from graphmill.tasks.targets.kinds import Target
+from ..graph.record import Role
+from ..ops.gather import gather_rows
+from ..ranking.nearest import Nearest
+from ..ranking.products import Product
+from ..ranking.queries import chunks, of_nodes
+from .base import LabelBatch, Outputs, TaskInput, label_batch_on
+from .histories import HistoryTask
+from .pairs import PairIndex, pair_names
+from .predictions import role_names
+from .ranks import METRICS, count_ranks, rank_scores
+from .splits.histories import first_times, next_items
+from .targets.kinds import Target
 
 # A step's loss has a term for each pair and each negative, so more pairs than this are sampled.
 MOST_PAIRS = 4096

@@ -10,16 +10,16 @@ from pydantic import Field
 from scipy import sparse
 from torch import Tensor
 
-from graphmill.graph.record import Adjacency, Role
-from graphmill.nn.network import Shape
-from graphmill.ops.gather import gather_rows
-from graphmill.settings.task import EvaluationProtocol, TaskSettings
-from graphmill.storage.artifact import Arrays
-from graphmill.tasks.base import LabelBatch, Outputs, TaskInput, class_entropy
-from graphmill.tasks.labelled import LabelledTask
-from graphmill.tasks.predictions import labelled_table
-from graphmill.tasks.targets.kinds import Target
-from graphmill.tasks.targets.multiclass import Multiclass
+from ..graph.record import Adjacency, Role
+from ..nn.network import Shape
+from ..ops.gather import gather_rows
+from ..settings.task import EvaluationProtocol, TaskSettings
+from ..storage.artifact import Arrays
+from .base import LabelBatch, Outputs, TaskInput, class_entropy
+from .labelled import LabelledTask
+from .predictions import labelled_table
+from .targets.kinds import Target
+from .targets.multiclass import Multiclass
 
 
 class Settings(TaskSettings):

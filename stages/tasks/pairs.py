@@ -5,14 +5,14 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from graphmill.graph.record import Role
-from graphmill.nn.decoders import decode
-from graphmill.ops.cpu.rows import select_rows
-from graphmill.ranking.scorer import pair_scores
-from graphmill.tasks.base import LabelBatch, Outputs, TaskInput
-from graphmill.tasks.labelled import LabelledTask
-from graphmill.tasks.predictions import role_names
-from graphmill.tasks.targets.kinds import Target
+from ..graph.record import Role
+from ..nn.decoders import decode
+from ..ops.cpu.rows import select_rows
+from ..ranking.scorer import pair_scores
+from .base import LabelBatch, Outputs, TaskInput
+from .labelled import LabelledTask
+from .predictions import role_names
+from .targets.kinds import Target
 
 
 def pair_outputs(

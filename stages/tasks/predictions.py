@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from graphmill.graph.record import Role
+from ..graph.record import Role
 
 
 def role_names(roles: np.ndarray) -> pa.Array:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from graphmill.tasks.targets.kinds import Labelled
+from .targets.kinds import Labelled
 
 PENALTY = 0.3
 ITERATIONS = 60

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphmill.ops.cpu.jit import kernel
+from ..ops.cpu.jit import kernel
 
 # What the rank r is worth in a list of length k.
 METRICS = {

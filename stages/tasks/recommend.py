@@ -4,12 +4,12 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from graphmill.settings.task import EvaluationProtocol, RelationSettings
-from graphmill.settings.training import Training
-from graphmill.settings.transform import Transform
-from graphmill.tasks.base import BaseTask, TaskInput
-from graphmill.tasks.next_item import NextItem
-from graphmill.tasks.whole_history import WholeHistory
+from ..settings.task import EvaluationProtocol, RelationSettings
+from ..settings.training import Training
+from ..settings.transform import Transform
+from .base import BaseTask, TaskInput
+from .next_item import NextItem
+from .whole_history import WholeHistory
 
 
 class Settings(RelationSettings):

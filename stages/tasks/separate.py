@@ -8,14 +8,14 @@ import pyarrow as pa
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from graphmill.errors import GraphmillError
-from graphmill.nn.network import Shape
-from graphmill.ops.cpu.refinement import graph_colours
-from graphmill.settings.task import EvaluationProtocol, TaskSettings
-from graphmill.tasks.base import BaseTask, LabelBatch, Outputs, TaskInput
-from graphmill.tasks.graph import graph_outputs
-from graphmill.tasks.targets.kinds import Target
-from graphmill.tasks.targets.vectors import Vectors
+from ..errors import GraphmillError
+from ..nn.network import Shape
+from ..ops.cpu.refinement import graph_colours
+from ..settings.task import EvaluationProtocol, TaskSettings
+from .base import BaseTask, LabelBatch, Outputs, TaskInput
+from .graph import graph_outputs
+from .targets.kinds import Target
+from .targets.vectors import Vectors
 
 # Two graphs count as one if no output differs by more than this share of their largest. Rounding
 # alone, in sums taken in another order, stays ten times below it.

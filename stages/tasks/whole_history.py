@@ -19,28 +19,28 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.record import Role
-from graphmill.ops.csr import CSR
-from graphmill.ops.gather import gather_rows
-from graphmill.ops.sparse import SparseMatrix
-from graphmill.ranking.metrics import USER_METRICS, user_scores
-from graphmill.ranking.preferences import is_liked
-from graphmill.ranking.queries import Catalogue, Queries, marked, rows_of
-from graphmill.ranking.questions import (
+from ..errors import GraphmillError
+from ..graph.record import Role
+from ..ops.csr import CSR
+from ..ops.gather import gather_rows
+from ..ops.sparse import SparseMatrix
+from ..ranking.metrics import USER_METRICS, user_scores
+from ..ranking.preferences import is_liked
+from ..ranking.queries import Catalogue, Queries, marked, rows_of
+from ..ranking.questions import (
     MOST_TESTED,
     MOST_VALIDATED,
     Questions,
     asked_among,
 )
-from graphmill.ranking.scorer import top_lists
-from graphmill.storage.artifact import Metadata
-from graphmill.tasks.base import LabelBatch, Outputs, TaskInput, label_batch_on
-from graphmill.tasks.histories import HistoryTask
-from graphmill.tasks.listing import scorer_of
-from graphmill.tasks.pairs import PairIndex, pair_names
-from graphmill.tasks.predictions import role_names
-from graphmill.tasks.targets.kinds import Target
+from ..ranking.scorer import top_lists
+from ..storage.artifact import Metadata
+from .base import LabelBatch, Outputs, TaskInput, label_batch_on
+from .histories import HistoryTask
+from .listing import scorer_of
+from .pairs import PairIndex, pair_names
+from .predictions import role_names
+from .targets.kinds import Target
 
 # A step learns from at most so many users, and reads and hides about so many items of each.
 MOST_USERS = 256

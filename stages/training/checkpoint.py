@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from graphmill.errors import GraphmillError
-from graphmill.storage.artifact import Artifact, Metadata, write_artifact
+from ..errors import GraphmillError
+from ..storage.artifact import Artifact, Metadata, write_artifact
 
 
 @dataclass(frozen=True)

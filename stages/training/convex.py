@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from graphmill.training.loader import Step
-from graphmill.training.trainer import Trainer
+from .loader import Step
+from .trainer import Trainer
 
 ITERATIONS = 10  # in a step, and so between two validations
 MEMORY = 10  # the latest moves, from which the curvature is estimated

@@ -4,14 +4,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from graphmill.database.timing import untimed_tables
-from graphmill.graph.database import Database
-from graphmill.graph.flatten import flatten
-from graphmill.graph.homophily import adjusted_homophily
-from graphmill.graph.record import Graph, is_known
-from graphmill.storage.description import ClassShare, Degrees, Description, Timing
-from graphmill.storage.splits import Split
-from graphmill.tasks.breakdown import MOST_CLASSES, degree_bands, most_common
+from ..data.timing import untimed_tables
+from ..graph.database import Database
+from ..graph.flatten import flatten
+from ..graph.homophily import adjusted_homophily
+from ..graph.record import Graph, is_known
+from ..storage.description import ClassShare, Degrees, Description, Timing
+from ..storage.splits import Split
+from ..tasks.breakdown import MOST_CLASSES, degree_bands, most_common
 
 
 def describe(graph: Graph, split: Split) -> Description:

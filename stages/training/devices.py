@@ -14,7 +14,7 @@ import psutil
 import torch
 from llvmlite.binding import get_host_cpu_name
 
-from graphmill.errors import GraphmillError
+from ..errors import GraphmillError
 
 
 def choose_device(name: str) -> torch.device:

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.ops.cpu.random import key_of
-from graphmill.sampling.base import BaseSampler, Batch, SamplerInput
-from graphmill.sampling.block import Block, Operator
-from graphmill.sampling.expansion import Expander
-from graphmill.storage.artifact import Metadata
-from graphmill.tasks.base import BaseTask
+from ..ops.cpu.random import key_of
+from ..sampling.base import BaseSampler, Batch, SamplerInput
+from ..sampling.block import Block, Operator
+from ..sampling.expansion import Expander
+from ..storage.artifact import Metadata
+from ..tasks.base import BaseTask
 
 BATCHES = 8
 PROBE_WIDTH = 16

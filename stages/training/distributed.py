@@ -10,7 +10,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, distributed
 
-from graphmill.errors import GraphmillError
+from ..errors import GraphmillError
 
 Value = TypeVar("Value")
 

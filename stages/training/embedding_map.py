@@ -4,8 +4,8 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from graphmill.ops.gather import gather_rows
-from graphmill.storage.artifact import Arrays
+from ..ops.gather import gather_rows
+from ..storage.artifact import Arrays
 
 MOST_MAPPED = 1000
 

@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.nn.network import Layer, Network
-from graphmill.ops.backend import upload
-from graphmill.ops.cpu.order import local_groups
-from graphmill.ops.cpu.rows import reached
-from graphmill.ops.features import Features
-from graphmill.ops.gather import gather_rows
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.base import BaseSampler
-from graphmill.sampling.block import Block, blocks_to
-from graphmill.sampling.expansion import Expander
+from ..nn.network import Layer, Network
+from ..ops.backend import upload
+from ..ops.cpu.order import local_groups
+from ..ops.cpu.rows import reached
+from ..ops.features import Features
+from ..ops.gather import gather_rows
+from ..ops.sparse import Rows
+from ..sampling.base import BaseSampler
+from ..sampling.block import Block, blocks_to
+from ..sampling.expansion import Expander
 
 # The most edges in one block. A node counts as NODE_COST of them, which bounds the rows too.
 CHUNK = 2**23

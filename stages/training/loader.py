@@ -14,15 +14,15 @@ import numba
 import numpy as np
 from torch import Tensor
 
-from graphmill.ops.cpu.random import key_of
-from graphmill.ops.features import Features
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.base import BaseSampler, Batch
-from graphmill.sampling.block import Block, blocks_to
-from graphmill.settings.sampler import LearnedSettings
-from graphmill.settings.training import Training
-from graphmill.tasks.base import BaseTask, LabelBatch
-from graphmill.training.distributed import SINGLE_PROCESS, ProcessGroup
+from ..ops.cpu.random import key_of
+from ..ops.features import Features
+from ..ops.sparse import Rows
+from ..sampling.base import BaseSampler, Batch
+from ..sampling.block import Block, blocks_to
+from ..settings.sampler import LearnedSettings
+from ..settings.training import Training
+from ..tasks.base import BaseTask, LabelBatch
+from .distributed import SINGLE_PROCESS, ProcessGroup
 
 # The most steps that are made, or being made, beyond the one in training.
 AHEAD = 2

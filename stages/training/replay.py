@@ -7,8 +7,8 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from graphmill.nn.network import Network, TaskLoss
-from graphmill.training.loader import Step
+from ..nn.network import Network, TaskLoss
+from .loader import Step
 
 log = logging.getLogger(__name__)
 

@@ -2,10 +2,10 @@
 
 import logging
 
-from graphmill.ops.stopwatch import Stopwatch
-from graphmill.storage.artifact import Metadata
-from graphmill.training.checkpoint import Checkpoint
-from graphmill.training.trainer import Epoch, Trainer
+from ..ops.stopwatch import Stopwatch
+from ..storage.artifact import Metadata
+from .checkpoint import Checkpoint
+from .trainer import Epoch, Trainer
 
 PROGRESS_SECONDS = 15
 

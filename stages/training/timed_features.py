@@ -8,15 +8,15 @@ import numpy as np
 from scipy import sparse
 from torch import Tensor
 
-from graphmill.graph.record import FeatureMatrix
-from graphmill.ops.features import Features
-from graphmill.ops.sparse import Rows
-from graphmill.sampling.history import History
-from graphmill.sampling.timed_block import Numbering, row_ages
-from graphmill.settings.encoders import PERIODS, DateEncoder
-from graphmill.settings.times import DAY
-from graphmill.transforms.column_values import unscaled
-from graphmill.transforms.compression import dense_columns
+from ..graph.record import FeatureMatrix
+from ..ops.features import Features
+from ..ops.sparse import Rows
+from ..sampling.history import History
+from ..sampling.timed_block import Numbering, row_ages
+from ..settings.encoders import PERIODS, DateEncoder
+from ..settings.times import DAY
+from ..transforms.column_values import unscaled
+from ..transforms.compression import dense_columns
 
 # In lengths of the training period. A row's age a is read as exp(−a / scale) at each.
 SCALES = 4.0 ** -np.arange(8)

@@ -9,16 +9,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from graphmill.nn.network import Network
-from graphmill.ops.adam import Adam
-from graphmill.ops.backend import Accelerations
-from graphmill.ops.cpu.random import key_of
-from graphmill.settings.training import Training
-from graphmill.tasks.base import Outputs
-from graphmill.training.distributed import SINGLE_PROCESS, ProcessGroup
-from graphmill.training.inference import AnyInference
-from graphmill.training.loader import Loader, Step
-from graphmill.training.replay import Replay
+from ..nn.network import Network
+from ..ops.adam import Adam
+from ..ops.backend import Accelerations
+from ..ops.cpu.random import key_of
+from ..settings.training import Training
+from ..tasks.base import Outputs
+from .distributed import SINGLE_PROCESS, ProcessGroup
+from .inference import AnyInference
+from .loader import Loader, Step
+from .replay import Replay
 
 
 class Epoch(NamedTuple):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from graphmill.ops.cpu.jit import kernel
-from graphmill.ops.cpu.order import ROUNDS, propagate_labels
+from ..ops.cpu.jit import kernel
+from ..ops.cpu.order import ROUNDS, propagate_labels
 
 # Merged nodes have at most this share of a part, so that the parts can still be balanced.
 SHARE_OF_A_PART = 1 / 8

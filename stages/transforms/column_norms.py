@@ -1,10 +1,10 @@
 """The squared column norms of Â, from which FastGCN's probabilities come."""
 
-from graphmill.graph.view import View
-from graphmill.ops.cpu.entries import column_squares
-from graphmill.sampling.block import Operator
-from graphmill.sampling.expansion import whole_block
-from graphmill.storage.artifact import Arrays
+from ..graph.view import View
+from ..ops.cpu.entries import column_squares
+from ..sampling.block import Operator
+from ..sampling.expansion import whole_block
+from ..storage.artifact import Arrays
 
 
 def compute(view: View) -> Arrays:

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from graphmill.graph.record import FeatureMatrix
-from graphmill.settings.encoders import (
+from ..graph.record import FeatureMatrix
+from ..settings.encoders import (
     CategoryEncoder,
     DateEncoder,
     Encoder,
     NumberEncoder,
     ScalarEncoder,
 )
-from graphmill.transforms.compression import FEWEST_ROWS, dense_columns, filled_rows
+from .compression import FEWEST_ROWS, dense_columns, filled_rows
 
 ROUNDING = 1e-6
 

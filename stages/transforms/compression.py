@@ -7,11 +7,11 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from graphmill.graph.record import FeatureMatrix
-from graphmill.graph.view import View
-from graphmill.ops.csr import CSR
-from graphmill.ops.sparse import SparseMatrix
-from graphmill.transforms.subspace import leading_vectors
+from ..graph.record import FeatureMatrix
+from ..graph.view import View
+from ..ops.csr import CSR
+from ..ops.sparse import SparseMatrix
+from .subspace import leading_vectors
 
 # Of many columns, one that fewer rows fill is left out. It is as a rule a one-hot id.
 FEWEST_ROWS = 3

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.view import View
-from graphmill.storage.artifact import Arrays
-from graphmill.transforms.skipgram import walk_vectors
+from ..graph.view import View
+from ..storage.artifact import Arrays
+from .skipgram import walk_vectors
 
 WALKS = 10
 LENGTH = 20

@@ -8,10 +8,10 @@ kernel k-means. Unlike Metis's, the parts are not held to equal sizes.
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.view import View
-from graphmill.ops.cpu.jit import kernel
-from graphmill.transforms import metis
-from graphmill.transforms.partition import partition
+from ..graph.view import View
+from ..ops.cpu.jit import kernel
+from . import metis
+from .partition import partition
 
 COARSEST_PER_PART = 20
 LEAST_SHRINKAGE = 0.95  # stars and isolated nodes cannot be paired off

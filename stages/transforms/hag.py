@@ -7,9 +7,9 @@ and n + j is intermediate j, which only later rows read.
 
 import numpy as np
 
-from graphmill.graph.hag import Hag
-from graphmill.ops.cpu.jit import kernel
-from graphmill.ops.cpu.rows import CSRArrays, select_rows
+from ..graph.hag import Hag
+from ..ops.cpu.jit import kernel
+from ..ops.cpu.rows import CSRArrays, select_rows
 
 
 def additions(indptr: np.ndarray) -> int:

@@ -10,13 +10,13 @@ from typing import Literal
 
 import numpy as np
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.hag import Hag
-from graphmill.graph.record import Adjacency
-from graphmill.graph.view import View
-from graphmill.ops.cpu.rows import CSRArrays
-from graphmill.transforms.hag import folded, levelled, without
-from graphmill.transforms.pair_search import Limit
+from ..errors import GraphmillError
+from ..graph.hag import Hag
+from ..graph.record import Adjacency
+from ..graph.view import View
+from ..ops.cpu.rows import CSRArrays
+from .hag import folded, levelled, without
+from .pair_search import Limit
 
 Capacity = float | Literal["auto"]
 

@@ -3,11 +3,11 @@
 import numpy as np
 from numba import get_num_threads, prange
 
-from graphmill.graph.view import View
-from graphmill.ops.cpu.jit import kernel, parallel_kernel
-from graphmill.ops.cpu.paths import Walker, WalkGraph, next_node
-from graphmill.ops.cpu.random import below, key_of, mix, uniform
-from graphmill.storage.artifact import Arrays
+from ..graph.view import View
+from ..ops.cpu.jit import kernel, parallel_kernel
+from ..ops.cpu.paths import Walker, WalkGraph, next_node
+from ..ops.cpu.random import below, key_of, mix, uniform
+from ..storage.artifact import Arrays
 
 KEPT = 32
 RESTART = 0.25

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.view import View
-from graphmill.ops.cpu.draws import uniform_subsets
-from graphmill.ops.cpu.random import key_of
-from graphmill.storage.artifact import Arrays
+from ..graph.view import View
+from ..ops.cpu.draws import uniform_subsets
+from ..ops.cpu.random import key_of
+from ..storage.artifact import Arrays
 
 
 def compute(view: View, fanout: list[int]) -> Arrays:

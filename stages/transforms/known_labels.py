@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphmill.graph.view import View
-from graphmill.transforms.neighbourhoods import Neighbourhoods
+from ..graph.view import View
+from .neighbourhoods import Neighbourhoods
 
 FOLDS = 8
 # The share of a label that each further hop passes on.

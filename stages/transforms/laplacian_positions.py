@@ -5,8 +5,8 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import eigsh
 
-from graphmill.graph.view import View
-from graphmill.storage.artifact import Arrays
+from ..graph.view import View
+from ..storage.artifact import Arrays
 
 MOST_DENSE = 500
 

@@ -7,10 +7,10 @@ import numpy as np
 import pymetis
 from scipy import sparse
 
-from graphmill.graph.view import View
-from graphmill.ops.cpu.order import propagate_labels
-from graphmill.transforms.coarsening import coarsened
-from graphmill.transforms.partition import partition
+from ..graph.view import View
+from ..ops.cpu.order import propagate_labels
+from .coarsening import coarsened
+from .partition import partition
 
 # Direct k-way partitioning is faster, but leaves parts empty when they are smaller than this.
 SMALL_PART = 32

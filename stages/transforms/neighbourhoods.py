@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from graphmill.graph.record import Adjacency
-from graphmill.sampling.block import Operator
-from graphmill.sampling.expansion import whole_block
+from ..graph.record import Adjacency
+from ..sampling.block import Operator
+from ..sampling.expansion import whole_block
 
 
 class Neighbourhoods:

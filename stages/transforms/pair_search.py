@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphmill.ops.cpu.jit import inlined, kernel
-from graphmill.ops.cpu.ranking import keep_best
-from graphmill.ops.cpu.rows import CSRArrays, select_rows
+from ..ops.cpu.jit import inlined, kernel
+from ..ops.cpu.ranking import keep_best
+from ..ops.cpu.rows import CSRArrays, select_rows
 
 # A pair is taken if it is within this factor of the top bound.
 SLACK = 0.8

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.view import View
+from ..graph.view import View
 
 NODES_PER_PART = 64
 FEWEST_PARTS = 32

@@ -3,10 +3,10 @@
 import numpy as np
 from numba import get_num_threads, prange
 
-from graphmill.graph.view import View
-from graphmill.ops.cpu.jit import kernel, parallel_kernel
-from graphmill.ops.cpu.ranking import keep_best
-from graphmill.storage.artifact import Arrays
+from ..graph.view import View
+from ..ops.cpu.jit import kernel, parallel_kernel
+from ..ops.cpu.ranking import keep_best
+from ..storage.artifact import Arrays
 
 
 def compute(view: View, size: int, teleport: float, tolerance: float) -> Arrays:

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from graphmill.graph.limits import require_memory
-from graphmill.graph.scaling import unit_rows
-from graphmill.graph.view import View
-from graphmill.sampling.block import Operator
-from graphmill.sampling.expansion import whole_block
-from graphmill.storage.artifact import Arrays
+from ..graph.scaling import unit_rows
+from ..graph.view import View
+from ..io.limits import require_memory
+from ..sampling.block import Operator
+from ..sampling.expansion import whole_block
+from ..storage.artifact import Arrays
 
 # Columns are independent. Taking a few at a time bounds the memory and keeps them in the cache.
 COLUMNS_AT_ONCE = 128

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.view import View
-from graphmill.transforms.partition import partition
+from ..graph.view import View
+from .partition import partition
 
 
 def compute(view: View, parts: int | None) -> np.ndarray:

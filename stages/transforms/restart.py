@@ -3,13 +3,13 @@
 import numpy as np
 from numba import get_num_threads, prange
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.view import View
-from graphmill.ops.cpu.jit import kernel, parallel_kernel
-from graphmill.ops.cpu.paths import Walker, WalkGraph, next_node
-from graphmill.ops.cpu.random import key_of, mix, uniform
-from graphmill.ops.cpu.ranking import keep_best
-from graphmill.storage.artifact import Arrays
+from ..errors import GraphmillError
+from ..graph.view import View
+from ..ops.cpu.jit import kernel, parallel_kernel
+from ..ops.cpu.paths import Walker, WalkGraph, next_node
+from ..ops.cpu.random import key_of, mix, uniform
+from ..ops.cpu.ranking import keep_best
+from ..storage.artifact import Arrays
 
 # Steps for each visit wanted, after which a walk gives up on the types that it cannot reach.
 PATIENCE = 10

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from graphmill.graph.hag import Hag
-from graphmill.graph.view import View
-from graphmill.ops.cpu.rows import CSRArrays
-from graphmill.transforms.hag_capacity import Capacity, sized_hag
-from graphmill.transforms.pair_search import Limit, merge_pairs
+from ..graph.hag import Hag
+from ..graph.view import View
+from ..ops.cpu.rows import CSRArrays
+from .hag_capacity import Capacity, sized_hag
+from .pair_search import Limit, merge_pairs
 
 
 def compute(view: View, capacity: Capacity, width: int = 0) -> Hag:

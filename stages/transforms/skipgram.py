@@ -5,10 +5,10 @@ One thread makes all updates, so the result does not depend on the machine's cor
 
 import numpy as np
 
-from graphmill.graph.record import Adjacency
-from graphmill.ops.cpu.jit import reordering_kernel
-from graphmill.ops.cpu.paths import Walker
-from graphmill.ops.cpu.random import below, key_of, mix
+from ..graph.record import Adjacency
+from ..ops.cpu.jit import reordering_kernel
+from ..ops.cpu.paths import Walker
+from ..ops.cpu.random import below, key_of, mix
 
 NEGATIVES = 5
 RATE = 0.025

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmill.graph.relations import undirected
-from graphmill.graph.view import View
-from graphmill.transforms.neighbourhoods import Neighbourhoods
-from graphmill.transforms.subspace import leading_vectors
+from ..graph.relations import undirected
+from ..graph.view import View
+from .neighbourhoods import Neighbourhoods
+from .subspace import leading_vectors
 
 ITERATIONS = 5
 # Products between two orthogonalisations, which cost more than they do.

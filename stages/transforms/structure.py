@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.record import Adjacency
-from graphmill.ops.cpu.jit import kernel
-from graphmill.transforms.neighbourhoods import Neighbourhoods
+from ..graph.record import Adjacency
+from ..ops.cpu.jit import kernel
+from .neighbourhoods import Neighbourhoods
 
 PAGERANK_STEPS = 10
 DAMPING = 0.85

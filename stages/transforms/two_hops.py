@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.limits import require_memory
-from graphmill.graph.view import View
-from graphmill.storage.artifact import Arrays
+from ..graph.view import View
+from ..io.limits import require_memory
+from ..storage.artifact import Arrays
 
 # The memory that a pair takes while the adjacency is being made.
 BYTES_PER_PAIR = 48

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from scipy.sparse.csgraph import connected_components
 
-from graphmill.graph.view import View
-from graphmill.sampling.block import Operator
-from graphmill.sampling.expansion import whole_block
-from graphmill.storage.artifact import Arrays
+from ..graph.view import View
+from ..sampling.block import Operator
+from ..sampling.expansion import whole_block
+from ..storage.artifact import Arrays
 
 MOST_PROBES = 4096
 PROBES_AT_ONCE = 64

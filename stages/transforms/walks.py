@@ -3,12 +3,12 @@
 import numpy as np
 from numba import get_num_threads, prange
 
-from graphmill.graph.view import View
-from graphmill.ops.cpu.jit import kernel, parallel_kernel
-from graphmill.ops.cpu.paths import Walker, next_node
-from graphmill.ops.cpu.random import key_of, mix
-from graphmill.ops.cpu.ranking import keep_best
-from graphmill.storage.artifact import Arrays
+from ..graph.view import View
+from ..ops.cpu.jit import kernel, parallel_kernel
+from ..ops.cpu.paths import Walker, next_node
+from ..ops.cpu.random import key_of, mix
+from ..ops.cpu.ranking import keep_best
+from ..storage.artifact import Arrays
 
 
 def compute(view: View, walks: int, length: int, neighbours: int, seed: int = 0) -> Arrays:

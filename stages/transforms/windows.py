@@ -6,7 +6,7 @@ on later ones.
 
 import numpy as np
 
-from graphmill.ops.cpu.jit import kernel
+from ..ops.cpu.jit import kernel
 
 
 @kernel

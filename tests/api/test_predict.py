@@ -14,11 +14,11 @@ from support.tables import own_dataset, shop, write
 
 from graphmill.api.predict import predict
 from graphmill.api.scoring import Request
+from graphmill.data.reuse import NewFiles
 from graphmill.errors import GraphmillError
 from graphmill.settings.registry import available
 from graphmill.storage.runs import read_run
 from graphmill.study.compatibility import model_with_task
-from graphmill.tables.reuse import NewFiles
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 OUT = Path("reports/study/small")

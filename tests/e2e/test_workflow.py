@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support.studies import ROOT, SMALL, command, plan_of, results, write_study
 
-from graphmill.graph.limits import memory_allowed
+from graphmill.io.limits import memory_allowed
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("workflow")]
 # Spaces and shell syntax in the study's name must stay text in every path and command.

@@ -15,10 +15,10 @@ from support.studies import SMALL, jobs_of, plan_of, run_job, run_plan, transfor
 from support.trials import training_job
 
 from graphmill.errors import GraphmillError
+from graphmill.io.archives import check_archive
+from graphmill.io.files import read_table
 from graphmill.settings.tables import TableFile
-from graphmill.storage.archives import check_archive
 from graphmill.storage.artifact import Artifact, write_artifact
-from graphmill.tables.files import read_table
 
 
 @pytest.mark.parametrize("fault", ["empty", "halved", "a byte short", "newer"])

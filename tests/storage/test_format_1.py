@@ -15,6 +15,7 @@ from support.studies import results, run_job
 from graphmill.api.predict import predict
 from graphmill.api.recommend import recommend
 from graphmill.api.scoring import Request
+from graphmill.data.reuse import NewFiles
 from graphmill.estimators.pipeline import Pipeline
 from graphmill.ops.backend import HOST
 from graphmill.storage.graphs import read_graph
@@ -22,7 +23,6 @@ from graphmill.storage.models import read_model
 from graphmill.storage.runs import read_run
 from graphmill.study.job import Job
 from graphmill.study.paths import manifest_path, report_paths
-from graphmill.tables.reuse import NewFiles
 
 STORED = Path(__file__).parents[1] / "format-1"
 

@@ -8,12 +8,12 @@ import pandas as pd
 import yaml
 from support.studies import jobs_of, plan_of, run_plan
 
-from graphmill.database.assembly import read_database
+from graphmill.data.database import read_database
+from graphmill.data.features import encode, stacked
 from graphmill.graph.view import whole_view
+from graphmill.io.table import Table
 from graphmill.storage.views import read_encoded_graph
 from graphmill.study.resolve import load_study
-from graphmill.tables.features import encode, stacked
-from graphmill.tables.table import Table
 
 START = pd.Timestamp("2024-01-01")
 DAYS = 40

@@ -17,7 +17,7 @@ from graphmill.tasks.base import LabelBatch
 from graphmill.training.loader import Loader
 
 # Every model file with its defaults and every sampler, so that a new one is tested without being
-# listed. Those that need a database are tested in tests/database, and those that hide links in
+# listed. Those that need a database are tested in tests/data, and those that hide links in
 # tests/tasks/test_link_lists.py.
 SAMPLERS = [
     name

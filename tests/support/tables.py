@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from graphmill.data.assembly import Tables, read_graph_tables
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.graphs import write_graph
-from graphmill.tables.assembly import Tables, read_graph_tables
 
 NODES = "id,size,label\na,1.5,x\nb,2.25,y\nc,-3,x\nd,,\n"
 EDGES = "source,target\na,b\nb,c\n"

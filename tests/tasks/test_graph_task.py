@@ -15,6 +15,7 @@ from torch.testing import assert_close
 from graphmill import save_graph
 from graphmill.api.predict import predict
 from graphmill.api.scoring import Request
+from graphmill.data.reuse import NewFiles
 from graphmill.errors import GraphmillError
 from graphmill.estimators.base import Context
 from graphmill.estimators.trial import open_trial
@@ -23,7 +24,6 @@ from graphmill.nn.readout import Readout
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.graphs import read_graph
 from graphmill.study.resolve import load_study
-from graphmill.tables.reuse import NewFiles
 
 pytestmark = pytest.mark.usefixtures("folder")
 OUT = Path("reports/study/small")

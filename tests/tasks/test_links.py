@@ -25,11 +25,11 @@ from support.typed import BEFORE_TRAINING, purchase_dataset, purchases, same_wei
 
 from graphmill.api.predict import predict
 from graphmill.api.scoring import Request
+from graphmill.data.reuse import NewFiles
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
 from graphmill.ops.cpu.random import key_of
 from graphmill.storage.artifact import Artifact
-from graphmill.tables.reuse import NewFiles
 from graphmill.tasks import metrics
 from graphmill.tasks.pairs import pair_outputs
 from graphmill.tasks.targets.calibration import fit_sigmoid

@@ -18,11 +18,11 @@ from torch.nn.functional import normalize
 
 from graphmill.api.predict import predict
 from graphmill.api.scoring import Request
+from graphmill.data.reuse import NewFiles
 from graphmill.errors import GraphmillError
 from graphmill.ops.cpu.random import key_of
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.graphs import read_graph, write_graph
-from graphmill.tables.reuse import NewFiles
 from graphmill.tasks import probe
 from graphmill.tasks.geometry import future_scores
 from graphmill.tasks.targets.multiclass import Multiclass

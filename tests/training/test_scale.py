@@ -67,7 +67,7 @@ def test_sampled_training_never_fetches_all_features(folder, monkeypatch):
 def test_what_cannot_fit_is_refused_with_a_sampler_that_does(folder, monkeypatch):
     keys = {"models": [{"name": "gcn", "width": 512}], "seeds": 1, "training": {"epochs": 1}}
     full, sampled = training_job(**keys), training_job(samplers=["neighbor"], **keys)
-    monkeypatch.setattr("graphmill.graph.limits.memory_allowed", lambda: 500_000)
+    monkeypatch.setattr("graphmill.io.limits.memory_allowed", lambda: 500_000)
     with pytest.raises(
         GraphmillError, match=r"gcn with the sampler full needs .* sampler neighbor"
     ):

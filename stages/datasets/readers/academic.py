@@ -11,12 +11,12 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from graphmill.graph.build import Edges, build_nodes
-from graphmill.graph.events import Events
-from graphmill.graph.heterogeneous import build_heterogeneous
-from graphmill.graph.pairs import pair_keys
-from graphmill.graph.record import Graph, Role
-from graphmill.settings.strict import Strict
+from ...graph.build import Edges, build_nodes
+from ...graph.events import Events
+from ...graph.heterogeneous import build_heterogeneous
+from ...graph.pairs import pair_keys
+from ...graph.record import Graph, Role
+from ...settings.strict import Strict
 
 CLASSES = range(4)
 VALIDATE_ONE_IN = 5

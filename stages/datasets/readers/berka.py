@@ -6,12 +6,12 @@ The standing orders are left out. They have no dates, and include the loans' own
 from pathlib import Path
 from typing import Any
 
-from graphmill.database.assembly import assemble_database
-from graphmill.database.listings import of_nodes
-from graphmill.graph.record import Graph
-from graphmill.settings.strict import Strict
-from graphmill.settings.tables import NodeTable
-from graphmill.tables.files import read_table
+from ...data.database import assemble_database
+from ...data.listings import of_nodes
+from ...graph.record import Graph
+from ...io.files import read_table
+from ...settings.strict import Strict
+from ...settings.tables import NodeTable
 
 ACCOUNT = {"account_id": "account"}
 DISTRICT = {"district_id": "district"}

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from graphmill.database.assembly import assemble_database
-from graphmill.database.listings import of_edges
-from graphmill.graph.record import Graph
-from graphmill.settings.strict import Strict
-from graphmill.settings.tables import EdgeTable, TableFile
-from graphmill.tables.files import read_table
-from graphmill.tables.sources import EdgeSource
-from graphmill.tables.table import Table
+from ...data.database import assemble_database
+from ...data.dataset import EdgeSource
+from ...data.listings import of_edges
+from ...graph.record import Graph
+from ...io.files import read_table
+from ...io.table import Table
+from ...settings.strict import Strict
+from ...settings.tables import EdgeTable, TableFile
 
 COLUMNS = ["rater", "rated", "rating", "time"]
 

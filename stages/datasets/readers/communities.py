@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from graphmill.graph.build import build_graph
-from graphmill.graph.record import Graph
-from graphmill.settings.strict import Strict
+from ...graph.build import build_graph
+from ...graph.record import Graph
+from ...settings.strict import Strict
 
 EDGES_AT_ONCE = 2**22  # bounds the memory of the temporary arrays
 

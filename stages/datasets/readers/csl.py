@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from graphmill.datasets.pickles import load_pickle
-from graphmill.graph.collection import side_by_side
-from graphmill.graph.record import Graph
-from graphmill.settings.strict import Strict
+from ...graph.collection import side_by_side
+from ...graph.record import Graph
+from ...settings.strict import Strict
+from ..pickles import load_pickle
 
 # The list holds this many renumbered copies of each graph in a row.
 COPIES = 15

@@ -7,9 +7,9 @@ from pydantic import Field
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 
-from graphmill.graph.build import build_graph
-from graphmill.graph.record import Graph
-from graphmill.settings.strict import Strict
+from ...graph.build import build_graph
+from ...graph.record import Graph
+from ...settings.strict import Strict
 
 
 class Settings(Strict):

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from graphmill.graph.collection import side_by_side
-from graphmill.graph.record import Graph
-from graphmill.settings.strict import Strict
+from ...graph.collection import side_by_side
+from ...graph.record import Graph
+from ...settings.strict import Strict
 
 COLOURS = 3
 

@@ -12,16 +12,16 @@ import pyarrow as pa
 from pyarrow import compute
 from pydantic import Field
 
-from graphmill.database.assembly import assemble_database
-from graphmill.database.listings import Listing, of_nodes, of_targets
-from graphmill.graph.record import Graph
-from graphmill.settings.strict import Strict
-from graphmill.settings.tables import NodeTable, TableFile
-from graphmill.settings.targets import TargetTable
-from graphmill.tables.files import read_table
-from graphmill.tables.ids import places
-from graphmill.tables.numbers import numbers
-from graphmill.tables.table import Table, text
+from ...data.database import assemble_database
+from ...data.listings import Listing, of_nodes, of_targets
+from ...graph.record import Graph
+from ...io.files import read_table
+from ...io.ids import places
+from ...io.numbers import numbers
+from ...io.table import Table, text
+from ...settings.strict import Strict
+from ...settings.tables import NodeTable, TableFile
+from ...settings.targets import TargetTable
 
 DAY = np.timedelta64(1, "D")
 MOST_CUT_OFFS = 40

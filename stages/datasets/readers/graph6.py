@@ -5,10 +5,10 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.collection import side_by_side
-from graphmill.graph.record import Graph
-from graphmill.settings.strict import Strict
+from ...errors import GraphmillError
+from ...graph.collection import side_by_side
+from ...graph.record import Graph
+from ...settings.strict import Strict
 
 
 class Settings(Strict):

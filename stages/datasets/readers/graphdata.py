@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from graphmill.datasets.pickles import load_object
-from graphmill.graph.build import build_graph
-from graphmill.graph.record import Graph
-from graphmill.settings.strict import Strict
+from ...graph.build import build_graph
+from ...graph.record import Graph
+from ...settings.strict import Strict
+from ..pickles import load_object
 
 
 class Settings(Strict):

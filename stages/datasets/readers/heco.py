@@ -6,11 +6,11 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from graphmill.graph.build import Edges, build_nodes
-from graphmill.graph.events import Events
-from graphmill.graph.heterogeneous import build_heterogeneous
-from graphmill.graph.record import Graph, Role
-from graphmill.settings.strict import Strict
+from ...graph.build import Edges, build_nodes
+from ...graph.events import Events
+from ...graph.heterogeneous import build_heterogeneous
+from ...graph.record import Graph, Role
+from ...settings.strict import Strict
 
 # Files are named by the initials of the types.
 TYPES = {"p": "paper", "a": "author", "s": "subject", "c": "conference", "t": "term"}

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from graphmill.graph.build import build_graph
-from graphmill.graph.record import Graph, Role
-from graphmill.settings.strict import Strict
+from ...graph.build import build_graph
+from ...graph.record import Graph, Role
+from ...settings.strict import Strict
 
 
 class Settings(Strict):

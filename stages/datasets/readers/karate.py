@@ -6,9 +6,9 @@ import networkx as nx
 import numpy as np
 from pydantic import Field
 
-from graphmill.graph.build import build_graph
-from graphmill.graph.record import Graph
-from graphmill.settings.strict import Strict
+from ...graph.build import build_graph
+from ...graph.record import Graph
+from ...settings.strict import Strict
 
 
 class Settings(Strict):

@@ -8,14 +8,14 @@ import pyarrow as pa
 from pyarrow import compute, csv
 from pydantic import Field
 
-from graphmill.graph.build import Edges, build_nodes
-from graphmill.graph.events import Events
-from graphmill.graph.heterogeneous import build_heterogeneous
-from graphmill.graph.record import Encoding, Graph
-from graphmill.settings.strict import Strict
-from graphmill.settings.tables import Kind
-from graphmill.tables.features import encode, fit_encoders, stacked
-from graphmill.tables.table import Table
+from ...data.features import encode, fit_encoders, stacked
+from ...graph.build import Edges, build_nodes
+from ...graph.events import Events
+from ...graph.heterogeneous import build_heterogeneous
+from ...graph.record import Encoding, Graph
+from ...io.table import Table
+from ...settings.strict import Strict
+from ...settings.tables import Kind
 
 KINDS: dict[str, Kind] = {"genres": "text", "title": "text", "year": "number"}
 

@@ -9,10 +9,10 @@ from pyarrow import csv
 from pydantic import Field
 from scipy import sparse
 
-from graphmill.errors import GraphmillError, unknown
-from graphmill.graph.build import build_graph
-from graphmill.graph.record import Graph
-from graphmill.settings.strict import Strict
+from ...errors import GraphmillError, unknown
+from ...graph.build import build_graph
+from ...graph.record import Graph
+from ...settings.strict import Strict
 
 
 class Settings(Strict):

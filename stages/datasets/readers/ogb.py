@@ -9,13 +9,13 @@ import pyarrow as pa
 from pyarrow import csv
 from pydantic import Field
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.build import build_graph
-from graphmill.graph.featureless import with_stand_in
-from graphmill.graph.record import Graph, Role
-from graphmill.settings.strict import Strict
-from graphmill.settings.tables import Featureless
-from graphmill.storage.archives import unpacked_size
+from ...errors import GraphmillError
+from ...graph.build import build_graph
+from ...graph.featureless import with_stand_in
+from ...graph.record import Graph, Role
+from ...io.archives import unpacked_size
+from ...settings.strict import Strict
+from ...settings.tables import Featureless
 
 PARTS = {"train": Role.TRAIN, "valid": Role.VALIDATION, "test": Role.TEST}
 

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from graphmill.database.assembly import assemble_database
-from graphmill.database.listings import of_nodes
-from graphmill.graph.record import Graph
-from graphmill.settings.strict import Strict
-from graphmill.settings.tables import NodeTable
-from graphmill.settings.targets import DerivedTargets
-from graphmill.tables.typed import table_of
+from ...data.database import assemble_database
+from ...data.listings import of_nodes
+from ...graph.record import Graph
+from ...io.typed import table_of
+from ...settings.strict import Strict
+from ...settings.tables import NodeTable
+from ...settings.targets import DerivedTargets
 
 START = np.datetime64("2023-01-01T00:00:00")
 DAY = 86_400

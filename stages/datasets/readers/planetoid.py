@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from graphmill.datasets.pickles import load_pickle
-from graphmill.graph.build import build_graph
-from graphmill.graph.record import Graph, Role
-from graphmill.settings.strict import Strict
+from ...graph.build import build_graph
+from ...graph.record import Graph, Role
+from ...settings.strict import Strict
+from ..pickles import load_pickle
 
 VALIDATION_NODES = 500
 

@@ -6,9 +6,9 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from graphmill.graph.build import build_graph
-from graphmill.graph.record import Graph, Role
-from graphmill.settings.strict import Strict
+from ...graph.build import build_graph
+from ...graph.record import Graph, Role
+from ...settings.strict import Strict
 
 PARTS = {"train": Role.TRAIN, "valid": Role.VALIDATION, "test": Role.TEST}
 

@@ -6,9 +6,9 @@ from zipfile import ZipFile
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.build import build_graph
-from graphmill.graph.record import Graph
-from graphmill.settings.strict import Strict
+from ...graph.build import build_graph
+from ...graph.record import Graph
+from ...settings.strict import Strict
 
 
 class Settings(Strict):

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from graphmill.graph.record import Graph
-from graphmill.settings.strict import Strict
-from graphmill.storage.graphs import read_graph
+from ...graph.record import Graph
+from ...settings.strict import Strict
+from ...storage.graphs import read_graph
 
 
 class Settings(Strict):

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from graphmill.graph.build import Edges, build_nodes
-from graphmill.graph.events import Events
-from graphmill.graph.heterogeneous import build_heterogeneous
-from graphmill.graph.record import Graph
-from graphmill.settings.strict import Strict
+from ...graph.build import Edges, build_nodes
+from ...graph.events import Events
+from ...graph.heterogeneous import build_heterogeneous
+from ...graph.record import Graph
+from ...settings.strict import Strict
 
 FEATURES = 16
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from graphmill.database.assembly import read_database
-from graphmill.graph.record import Graph
-from graphmill.tables.assembly import Tables, read_graph_tables
+from ...data.assembly import Tables, read_graph_tables
+from ...data.database import read_database
+from ...graph.record import Graph
 
 
 class Settings(Tables):

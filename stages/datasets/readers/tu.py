@@ -6,12 +6,12 @@ from zipfile import ZipFile
 import numpy as np
 from pydantic import Field
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.build import build_graph, build_nodes
-from graphmill.graph.collection import collected
-from graphmill.graph.featureless import with_stand_in
-from graphmill.graph.record import Graph
-from graphmill.settings.strict import Strict
+from ...errors import GraphmillError
+from ...graph.build import build_graph, build_nodes
+from ...graph.collection import collected
+from ...graph.featureless import with_stand_in
+from ...graph.record import Graph
+from ...settings.strict import Strict
 
 
 class Settings(Strict):

@@ -9,12 +9,12 @@ from typing import Self, cast
 import numpy as np
 from scipy import sparse
 
-from graphmill.estimators.base import BaseEstimator, State
-from graphmill.graph.record import Role
-from graphmill.graph.view import View
-from graphmill.storage.artifact import Arrays
-from graphmill.tasks.base import BaseTask
-from graphmill.tasks.histories import HistoryTask
+from ...graph.record import Role
+from ...graph.view import View
+from ...storage.artifact import Arrays
+from ...tasks.base import BaseTask
+from ...tasks.histories import HistoryTask
+from ..base import BaseEstimator, State
 
 
 class Collaborative(BaseEstimator):

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphmill.estimators.base import BaseEstimator, State
-from graphmill.graph.view import View
-from graphmill.nn.readout import Readout
-from graphmill.ranking.scorer import Indifferent
-from graphmill.settings.model import EstimatorSettings
-from graphmill.tasks.base import BaseTask, Outputs
-from graphmill.tasks.targets.base import Supervised
+from ...graph.view import View
+from ...nn.readout import Readout
+from ...ranking.scorer import Indifferent
+from ...settings.model import EstimatorSettings
+from ...tasks.base import BaseTask, Outputs
+from ...tasks.targets.base import Supervised
+from ..base import BaseEstimator, State
 
 
 class Settings(EstimatorSettings):

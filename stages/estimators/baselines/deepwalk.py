@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 
-from graphmill.estimators.base import BaseEstimator, State
-from graphmill.graph.view import View
-from graphmill.settings.model import EstimatorSettings
-from graphmill.tasks.base import BaseTask, Outputs
-from graphmill.transforms.skipgram import walk_vectors
+from ...graph.view import View
+from ...settings.model import EstimatorSettings
+from ...tasks.base import BaseTask, Outputs
+from ...transforms.skipgram import walk_vectors
+from ..base import BaseEstimator, State
 
 
 class Settings(EstimatorSettings):

@@ -14,13 +14,13 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from scipy import sparse
 
-from graphmill.estimators.baselines.collaborative import Collaborative
-from graphmill.graph.view import View
-from graphmill.ranking.products import Product
-from graphmill.ranking.queries import chunks, marked
-from graphmill.settings.model import EstimatorSettings
-from graphmill.storage.artifact import Arrays, nested
-from graphmill.tasks.base import Outputs
+from ...graph.view import View
+from ...ranking.products import Product
+from ...ranking.queries import chunks, marked
+from ...settings.model import EstimatorSettings
+from ...storage.artifact import Arrays, nested
+from ...tasks.base import Outputs
+from .collaborative import Collaborative
 
 
 class Settings(EstimatorSettings):

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from graphmill.estimators.base import BaseEstimator, State
-from graphmill.graph.view import View
-from graphmill.ranking.products import Product
-from graphmill.tasks.base import BaseTask, Outputs
+from ...graph.view import View
+from ...ranking.products import Product
+from ...tasks.base import BaseTask, Outputs
+from ..base import BaseEstimator, State
 
 
 class Heuristic(BaseEstimator):

@@ -14,14 +14,14 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from scipy import sparse
 
-from graphmill.estimators.baselines.collaborative import Collaborative
-from graphmill.graph.view import View
-from graphmill.ops.cpu.jit import reordering_kernel
-from graphmill.ranking.nearest import Nearest
-from graphmill.ranking.queries import Queries
-from graphmill.settings.model import EstimatorSettings
-from graphmill.storage.artifact import Arrays
-from graphmill.tasks.base import Outputs
+from ...graph.view import View
+from ...ops.cpu.jit import reordering_kernel
+from ...ranking.nearest import Nearest
+from ...ranking.queries import Queries
+from ...settings.model import EstimatorSettings
+from ...storage.artifact import Arrays
+from ...tasks.base import Outputs
+from .collaborative import Collaborative
 
 # Of conjugate gradients: from the last solution in training, and from 0 for a query.
 TRAINING_STEPS = 3

@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 
-from graphmill.errors import GraphmillError
-from graphmill.estimators.base import BaseEstimator, State
-from graphmill.graph.record import Adjacency
-from graphmill.graph.scaling import scaled_rows
-from graphmill.graph.view import View
-from graphmill.settings.model import EstimatorSettings, Rate
-from graphmill.tasks.base import BaseTask, Outputs
-from graphmill.transforms.known_labels import KnownLabels
+from ...errors import GraphmillError
+from ...graph.record import Adjacency
+from ...graph.scaling import scaled_rows
+from ...graph.view import View
+from ...settings.model import EstimatorSettings, Rate
+from ...tasks.base import BaseTask, Outputs
+from ...transforms.known_labels import KnownLabels
+from ..base import BaseEstimator, State
 
 
 class Settings(EstimatorSettings):

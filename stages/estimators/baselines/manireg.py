@@ -10,13 +10,13 @@ over the edges. The weight decay is the paper's ambient penalty. A prediction re
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
-from graphmill.estimators.baselines.semi_supervised import (
+from ...nn.linear import Linear
+from .semi_supervised import (
     LossInputs,
     SemiSupervised,
     SemiSupervisedSettings,
     roughness,
 )
-from graphmill.nn.linear import Linear
 
 
 class Settings(SemiSupervisedSettings):

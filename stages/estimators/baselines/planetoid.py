@@ -21,19 +21,19 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from graphmill.estimators.baselines.semi_supervised import (
+from ...graph.view import View
+from ...nn.decoders import decode
+from ...nn.linear import Linear
+from ...ops.adam import Adam
+from ...ops.cpu.paths import Walker
+from ...ops.sparse import Rows
+from ...tasks.targets.multiclass import Multiclass
+from .semi_supervised import (
     LossInputs,
     SemiSupervised,
     SemiSupervisedSettings,
     descend,
 )
-from graphmill.graph.view import View
-from graphmill.nn.decoders import decode
-from graphmill.nn.linear import Linear
-from graphmill.ops.adam import Adam
-from graphmill.ops.cpu.paths import Walker
-from graphmill.ops.sparse import Rows
-from graphmill.tasks.targets.multiclass import Multiclass
 
 
 class Settings(SemiSupervisedSettings):

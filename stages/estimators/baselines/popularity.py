@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from graphmill.estimators.base import State
-from graphmill.estimators.baselines.heuristic import Heuristic
-from graphmill.graph.view import View
-from graphmill.ranking.products import Popular
-from graphmill.settings.model import EstimatorSettings
-from graphmill.tasks.base import BaseTask
+from ...graph.view import View
+from ...ranking.products import Popular
+from ...settings.model import EstimatorSettings
+from ...tasks.base import BaseTask
+from ..base import State
+from .heuristic import Heuristic
 
 
 class Settings(EstimatorSettings):

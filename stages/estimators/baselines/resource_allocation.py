@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from graphmill.estimators.baselines.heuristic import PathCount
-from graphmill.settings.model import EstimatorSettings
+from ...settings.model import EstimatorSettings
+from .heuristic import PathCount
 
 
 class Settings(EstimatorSettings):

@@ -9,22 +9,22 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from graphmill.errors import GraphmillError
-from graphmill.estimators.base import BaseEstimator, FitResult, State
-from graphmill.estimators.network_builder import loaded, weights_of
-from graphmill.graph.record import Role
-from graphmill.graph.view import View
-from graphmill.nn.network import TaskLoss
-from graphmill.ops.adam import Adam
-from graphmill.ops.backend import HOST
-from graphmill.ops.features import Features
-from graphmill.ops.gather import gather_rows
-from graphmill.ops.sparse import Rows
-from graphmill.ops.stopwatch import stopwatch
-from graphmill.settings.model import EstimatorSettings
-from graphmill.settings.training import Training
-from graphmill.tasks.base import BaseTask, Outputs
-from graphmill.training.trainer import EarlyStopping, Epoch
+from ...errors import GraphmillError
+from ...graph.record import Role
+from ...graph.view import View
+from ...nn.network import TaskLoss
+from ...ops.adam import Adam
+from ...ops.backend import HOST
+from ...ops.features import Features
+from ...ops.gather import gather_rows
+from ...ops.sparse import Rows
+from ...ops.stopwatch import stopwatch
+from ...settings.model import EstimatorSettings
+from ...settings.training import Training
+from ...tasks.base import BaseTask, Outputs
+from ...training.trainer import EarlyStopping, Epoch
+from ..base import BaseEstimator, FitResult, State
+from ..network_builder import loaded, weights_of
 
 
 class SemiSupervisedSettings(EstimatorSettings):

@@ -11,14 +11,14 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from graphmill.estimators.baselines.semi_supervised import (
+from ...nn.linear import Linear
+from .semi_supervised import (
     LossInputs,
     SemiSupervised,
     SemiSupervisedSettings,
     roughness,
     squared_distances,
 )
-from graphmill.nn.linear import Linear
 
 
 class Settings(SemiSupervisedSettings):

@@ -2,10 +2,10 @@
 
 from scipy import sparse
 
-from graphmill.estimators.baselines.heuristic import Heuristic
-from graphmill.graph.scaling import scaled_rows
-from graphmill.graph.view import View
-from graphmill.settings.model import EstimatorSettings
+from ...graph.scaling import scaled_rows
+from ...graph.view import View
+from ...settings.model import EstimatorSettings
+from .heuristic import Heuristic
 
 
 class Settings(EstimatorSettings):

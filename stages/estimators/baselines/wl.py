@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from graphmill.estimators.base import BaseEstimator
-from graphmill.graph.view import View
-from graphmill.ops.cpu.refinement import node_colours
-from graphmill.settings.model import EstimatorSettings
-from graphmill.tasks.base import BaseTask, Outputs
+from ...graph.view import View
+from ...ops.cpu.refinement import node_colours
+from ...settings.model import EstimatorSettings
+from ...tasks.base import BaseTask, Outputs
+from ..base import BaseEstimator
 
 WIDTH = 16
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numba import prange
 
-from graphmill.ops.cpu.jit import inlined, parallel_kernel
-from graphmill.ops.cpu.random import below, mix, uniform
+from .jit import inlined, parallel_kernel
+from .random import below, mix, uniform
 
 
 def uniform_subsets(

@@ -7,10 +7,10 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from graphmill.ops.backend import array
-from graphmill.ops.cpu.jit import kernel, parallel_kernel
-from graphmill.ops.csr import CSR
-from graphmill.ops.sparse import SparseMatrix, require_rows
+from ..backend import array
+from ..csr import CSR
+from ..sparse import SparseMatrix, require_rows
+from .jit import kernel, parallel_kernel
 
 
 def column_squares(matrix: SparseMatrix) -> np.ndarray:

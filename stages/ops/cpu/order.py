@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from graphmill.graph.record import Adjacency
-from graphmill.ops.cpu.jit import kernel
+from ...graph.record import Adjacency
+from .jit import kernel
 
 # The states of fewer nodes stay in cache in any order.
 FEWEST_NODES = 2**15

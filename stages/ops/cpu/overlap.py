@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphmill.ops.cpu.jit import kernel
+from .jit import kernel
 
 
 @kernel

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from graphmill.ops.cpu.jit import inlined
-from graphmill.ops.cpu.vector import REGISTER, add_scaled, load, prefetch, store, zeros
+from .jit import inlined
+from .vector import REGISTER, add_scaled, load, prefetch, store, zeros
 
 # A row is prefetched this many floats before it is used, but at most this many entries before.
 FLOATS_AHEAD = 1536

@@ -3,9 +3,9 @@
 import numpy as np
 from numba import prange
 
-from graphmill.graph.record import Adjacency
-from graphmill.ops.cpu.jit import inlined, parallel_kernel
-from graphmill.ops.cpu.random import below, mix, uniform
+from ...graph.record import Adjacency
+from .jit import inlined, parallel_kernel
+from .random import below, mix, uniform
 
 # indptr, indices, and the (m + 1,) cumulative sum of the weights, which is empty without weights.
 WalkGraph = tuple[np.ndarray, np.ndarray, np.ndarray]

@@ -5,7 +5,7 @@ There is no state to share, so a draw is the same on any thread and in any order
 
 import numpy as np
 
-from graphmill.ops.cpu.jit import inlined
+from .jit import inlined
 
 
 def key_of(*numbers: int | np.uint64) -> np.uint64:

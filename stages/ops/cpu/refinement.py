@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from graphmill.graph.record import Adjacency, FeatureMatrix
-from graphmill.ops.cpu.jit import kernel
+from ...graph.record import Adjacency, FeatureMatrix
+from .jit import kernel
 
 
 def node_colours(edges: Adjacency, features: FeatureMatrix) -> np.ndarray:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
-from graphmill.ops.cpu.jit import kernel, parallel_kernel
-from graphmill.ops.cpu.vector import LINE, load, prefetch, prefetch_item, store, zeros
+from .jit import kernel, parallel_kernel
+from .vector import LINE, load, prefetch, prefetch_item, store, zeros
 
 # How far ahead of the copy the kernels prefetch.
 ROWS_AHEAD = 12

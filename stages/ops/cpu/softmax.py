@@ -11,11 +11,12 @@ import torch
 from numba import get_num_threads, prange
 from torch import Tensor
 
-from graphmill.ops.backend import array
-from graphmill.ops.cpu.jit import inlined, parallel_kernel, share
-from graphmill.ops.cpu.panels import prefetch_ahead
-from graphmill.ops.cpu.random import mix
-from graphmill.ops.cpu.vector import (
+from ..backend import array
+from ..sparse import SparseMatrix
+from .jit import inlined, parallel_kernel, share
+from .panels import prefetch_ahead
+from .random import mix
+from .vector import (
     LINE,
     exp,
     load,
@@ -26,7 +27,6 @@ from graphmill.ops.cpu.vector import (
     where_positive,
     zeros,
 )
-from graphmill.ops.sparse import SparseMatrix
 
 SLOPE = 0.2
 # Each node has up to three lines of scalars, which start at these columns. For a destination they

@@ -10,10 +10,10 @@ import torch
 from numba import get_num_threads, prange
 from torch import Tensor
 
-from graphmill.ops import backend
-from graphmill.ops.backend import array
-from graphmill.ops.cpu.jit import inlined, parallel_kernel
-from graphmill.ops.cpu.vector import LINE, REGISTER, add_scaled, load, store, zeros
+from .. import backend
+from ..backend import array
+from .jit import inlined, parallel_kernel
+from .vector import LINE, REGISTER, add_scaled, load, store, zeros
 
 FEWEST_ITEMS = 2**14  # of x, below which the call costs more than it saves
 TILE = 8  # rows of the result that are summed at once, so that no addition waits for another

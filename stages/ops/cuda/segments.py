@@ -7,7 +7,7 @@ import torch
 import triton
 from torch import Tensor
 
-from graphmill.ops.csr import CSR
+from ..csr import CSR
 
 LONGEST_SEGMENT = 512
 # The tile that a program reads at a time.

@@ -6,10 +6,10 @@ import triton.language as tl
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from graphmill.ops.cpu.softmax import SLOPE, EdgeDropout
-from graphmill.ops.cuda.maxima import row_maximum
-from graphmill.ops.cuda.segments import segments_of
-from graphmill.ops.sparse import SparseMatrix
+from ..cpu.softmax import SLOPE, EdgeDropout
+from ..sparse import SparseMatrix
+from .maxima import row_maximum
+from .segments import segments_of
 
 
 def forward_sums(

@@ -5,8 +5,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from graphmill.ops.csr import CSR
-from graphmill.ops.cuda.segments import segments_of
+from ..csr import CSR
+from .segments import segments_of
 
 
 def product(csr: CSR, values: Tensor, x: Tensor) -> Tensor:

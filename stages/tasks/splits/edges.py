@@ -1,11 +1,11 @@
 """The rows of an edge table, each with its own label and a role."""
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.record import Graph, is_known
-from graphmill.settings.split import SplitSettings
-from graphmill.storage.artifact import Arrays, nested
-from graphmill.storage.splits import SplitMetadata
-from graphmill.tasks.splits.pairs import PairSplit
+from ...errors import GraphmillError
+from ...graph.record import Graph, is_known
+from ...settings.split import SplitSettings
+from ...storage.artifact import Arrays, nested
+from ...storage.splits import SplitMetadata
+from .pairs import PairSplit
 
 
 def divide(

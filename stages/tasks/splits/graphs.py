@@ -1,12 +1,12 @@
 """The graphs of a collection, each with a role. No edge joins two, so nothing needs hiding."""
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.record import Graph
-from graphmill.settings.split import SplitSettings
-from graphmill.storage.artifact import Arrays
-from graphmill.storage.splits import SplitMetadata
-from graphmill.tasks.splits.nodes import described
-from graphmill.tasks.splits.stratified import random_splits
+from ...errors import GraphmillError
+from ...graph.record import Graph
+from ...settings.split import SplitSettings
+from ...storage.artifact import Arrays
+from ...storage.splits import SplitMetadata
+from .nodes import described
+from .stratified import random_splits
 
 
 def divide(

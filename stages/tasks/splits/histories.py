@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.events import Events
-from graphmill.graph.pairs import hashed, pair_keys
-from graphmill.graph.record import PARTS, Graph
-from graphmill.settings.split import SplitSettings
-from graphmill.storage.artifact import Arrays, nested
-from graphmill.storage.splits import SplitMetadata
-from graphmill.tasks.splits.pairs import PairSplit
+from ...errors import GraphmillError
+from ...graph.events import Events
+from ...graph.pairs import hashed, pair_keys
+from ...graph.record import PARTS, Graph
+from ...settings.split import SplitSettings
+from ...storage.artifact import Arrays, nested
+from ...storage.splits import SplitMetadata
+from .pairs import PairSplit
 
 
 def divide(

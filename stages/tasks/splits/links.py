@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.pairs import among, pair_keys
-from graphmill.graph.record import Graph, Role
-from graphmill.settings.split import SplitSettings
-from graphmill.storage.artifact import Arrays, nested
-from graphmill.storage.splits import SplitMetadata
-from graphmill.tasks.splits.pairs import PairSplit
+from ...errors import GraphmillError
+from ...graph.pairs import among, pair_keys
+from ...graph.record import Graph, Role
+from ...settings.split import SplitSettings
+from ...storage.artifact import Arrays, nested
+from ...storage.splits import SplitMetadata
+from .pairs import PairSplit
 
 ROUNDS = 50
 

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.flatten import flatten
-from graphmill.graph.record import PARTS, Adjacency, Graph, Nodes, Role
-from graphmill.graph.view import WHOLE_VIEW
-from graphmill.settings.split import SplitSettings
-from graphmill.storage.arrays import matrix_arrays
-from graphmill.storage.artifact import Arrays, nested
-from graphmill.storage.splits import Refitted, SplitMetadata
-from graphmill.tables.cells import refitted
-from graphmill.tasks.splits.pairs import ends_of, sorted_events
-from graphmill.tasks.splits.stratified import random_splits
+from ...data.cells import refitted
+from ...errors import GraphmillError
+from ...graph.flatten import flatten
+from ...graph.record import PARTS, Adjacency, Graph, Nodes, Role
+from ...graph.view import WHOLE_VIEW
+from ...settings.split import SplitSettings
+from ...storage.arrays import matrix_arrays
+from ...storage.artifact import Arrays, nested
+from ...storage.splits import Refitted, SplitMetadata
+from .pairs import ends_of, sorted_events
+from .stratified import random_splits
 
 
 def divide(

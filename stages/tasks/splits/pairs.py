@@ -4,16 +4,16 @@ from functools import cached_property
 
 import numpy as np
 
-from graphmill.errors import GraphmillError, unknown
-from graphmill.graph.events import Events
-from graphmill.graph.flatten import all_edges, united
-from graphmill.graph.merging import visible_edges
-from graphmill.graph.pairs import among, pair_keys
-from graphmill.graph.record import PARTS, Adjacency, Graph, Relation, Role
-from graphmill.settings.split import SplitSettings
-from graphmill.storage.artifact import Arrays, nested
-from graphmill.storage.splits import NodeRanges, SplitMetadata
-from graphmill.tasks.splits.periods import periods
+from ...errors import GraphmillError, unknown
+from ...graph.events import Events
+from ...graph.flatten import all_edges, united
+from ...graph.merging import visible_edges
+from ...graph.pairs import among, pair_keys
+from ...graph.record import PARTS, Adjacency, Graph, Relation, Role
+from ...settings.split import SplitSettings
+from ...storage.artifact import Arrays, nested
+from ...storage.splits import NodeRanges, SplitMetadata
+from .periods import periods
 
 
 def ends_of(graph: Graph, relation: Relation) -> NodeRanges:

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from graphmill.graph.record import PARTS, Role
-from graphmill.settings.times import DAY, SECOND
-from graphmill.tables.times import time_column, unix_unit
+from ...graph.record import PARTS, Role
+from ...io.times import time_column, unix_unit
+from ...settings.times import DAY, SECOND
 
 
 def periods(times: np.ndarray, roles: np.ndarray, dated: bool) -> dict[str, tuple[str, str]]:

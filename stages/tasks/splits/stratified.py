@@ -4,8 +4,8 @@ import logging
 
 import numpy as np
 
-from graphmill.graph.record import Nodes, Role
-from graphmill.settings.split import SplitSettings
+from ...graph.record import Nodes, Role
+from ...settings.split import SplitSettings
 
 MOST_WARNINGS = 5
 

@@ -5,17 +5,17 @@ An example whose label is not yet known when the next part starts is in no part.
 
 import numpy as np
 
-from graphmill.errors import GraphmillError
-from graphmill.graph.database import Database, Forecast
-from graphmill.graph.record import PARTS, Graph, Role
-from graphmill.graph.view import FROZEN_VIEW
-from graphmill.settings.split import SplitSettings
-from graphmill.storage.arrays import matrix_arrays
-from graphmill.storage.artifact import Arrays, nested
-from graphmill.storage.splits import Refitted, SplitMetadata
-from graphmill.tables.cells import refitted
-from graphmill.tables.times import spelled_time, time_column
-from graphmill.tasks.splits.periods import spelled_periods
+from ...data.cells import refitted
+from ...errors import GraphmillError
+from ...graph.database import Database, Forecast
+from ...graph.record import PARTS, Graph, Role
+from ...graph.view import FROZEN_VIEW
+from ...io.times import spelled_time, time_column
+from ...settings.split import SplitSettings
+from ...storage.arrays import matrix_arrays
+from ...storage.artifact import Arrays, nested
+from ...storage.splits import Refitted, SplitMetadata
+from .periods import spelled_periods
 
 # Of the training rows, the latest that validate where a column names no validation rows.
 VALIDATING = 0.2

@@ -10,8 +10,8 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from graphmill.settings.task import CLASS_METRICS
-from graphmill.tasks.targets.calibration import Calibration
+from ...settings.task import CLASS_METRICS
+from .calibration import Calibration
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from typing import get_args
 
 import numpy as np
 
-from graphmill.storage.artifact import Metadata
-from graphmill.storage.splits import SplitMetadata
-from graphmill.tasks.targets.calibration import Calibration
-from graphmill.tasks.targets.links import Links
-from graphmill.tasks.targets.multiclass import Multiclass
-from graphmill.tasks.targets.multilabel import Multilabel
-from graphmill.tasks.targets.regression import Regression
-from graphmill.tasks.targets.vectors import Vectors
+from ...storage.artifact import Metadata
+from ...storage.splits import SplitMetadata
+from .calibration import Calibration
+from .links import Links
+from .multiclass import Multiclass
+from .multilabel import Multilabel
+from .regression import Regression
+from .vectors import Vectors
 
 Labelled = Multiclass | Multilabel | Regression
 Target = Labelled | Links | Vectors

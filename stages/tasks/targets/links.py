@@ -10,10 +10,10 @@ from scipy import special
 from torch import Tensor
 from torch.nn import functional
 
-from graphmill.ranking.metrics import PAIR_METRICS
-from graphmill.tasks import metrics
-from graphmill.tasks.targets.base import Supervised
-from graphmill.tasks.targets.calibration import Calibration, fit_sigmoid
+from ...ranking.metrics import PAIR_METRICS
+from .. import metrics
+from .base import Supervised
+from .calibration import Calibration, fit_sigmoid
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from scipy import special
 from torch import Tensor
 from torch.nn import functional
 
-from graphmill.tasks import metrics
-from graphmill.tasks.targets.base import Classification
-from graphmill.tasks.targets.calibration import Calibration, fit_affine, fit_temperature
-from graphmill.tasks.targets.thresholds import class_thresholds
+from .. import metrics
+from .base import Classification
+from .calibration import Calibration, fit_affine, fit_temperature
+from .thresholds import class_thresholds
 
 
 @dataclass(frozen=True)

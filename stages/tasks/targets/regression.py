@@ -10,9 +10,9 @@ from scipy import special
 from torch import Tensor
 from torch.nn import functional
 
-from graphmill.tasks import metrics
-from graphmill.tasks.targets.base import Supervised
-from graphmill.tasks.targets.calibration import Calibration
+from .. import metrics
+from .base import Supervised
+from .calibration import Calibration
 
 
 @dataclass(frozen=True)

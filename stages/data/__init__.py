@@ -1,0 +1,1 @@
+"""The data model: a `Dataset` of typed tables, and the `GraphBuilder` that makes it a graph."""

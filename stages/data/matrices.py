@@ -1,0 +1,93 @@
+"""A `feature_file`: a matrix with a row for each row of the node table."""
+
+import json
+import logging
+from itertools import chain
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+from scipy.io import mmread
+
+from ..errors import GraphmillError
+from ..graph.build import canonical_features
+from ..graph.record import FeatureMatrix
+from ..io.archives import check_archive
+from ..io.ids import places
+from ..io.limits import MAX_FEATURES, require_memory
+from ..io.table import TEXT, Column, quoted
+
+WRITERS = {
+    ".npy": "numpy.save of numbers",
+    ".npz": "scipy.sparse.save_npz",
+    ".mtx": "scipy.io.mmwrite",
+    ".json": "JSON",
+}
+
+log = logging.getLogger(__name__)
+
+
+def read_feature_file(path: str, ids: Column, width: int | None = None) -> FeatureMatrix:
+    """`width` is that of a trained model's matrix. A JSON file's indices past it are ignored."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in WRITERS:
+        raise GraphmillError(f"{path}: a feature file must end in one of {', '.join(WRITERS)}.")
+    try:
+        require_memory(3 * Path(path).stat().st_size, f"Reading {path}", "Use fewer features.")
+        check_archive(path)
+        if suffix == ".json":
+            matrix = _from_lists(path, json.loads(Path(path).read_bytes()), ids, width)
+        else:
+            matrix = {".npy": np.load, ".npz": sparse.load_npz, ".mtx": mmread}[suffix](path)
+    except (OSError, ValueError, EOFError, KeyError, BadZipFile) as error:
+        raise GraphmillError(
+            f"{path} cannot be read ({error}). Write it with {WRITERS[suffix]}."
+        ) from error
+    return checked_matrix(path, matrix, ids, width)
+
+
+def checked_matrix(
+    name: str, matrix: FeatureMatrix, ids: Column, width: int | None = None
+) -> FeatureMatrix:
+    if len(getattr(matrix, "shape", ())) != 2 or matrix.dtype.kind not in "biuf":
+        raise GraphmillError(f"{name} must hold a matrix of real numbers, with a row per node.")
+    rows, columns = matrix.shape
+    if rows != len(ids.cells):
+        raise GraphmillError(
+            f"{name} has {rows:,} rows and {ids.table.file} has {len(ids.cells):,}. "
+            "Give it one row for each row of the node table, in the same order."
+        )
+    if width not in (None, columns):
+        raise GraphmillError(f"{name} has {columns:,} columns; the model was trained on {width:,}.")
+    try:
+        return canonical_features(matrix)
+    except GraphmillError as error:
+        raise GraphmillError(f"{name}: {error}") from error
+
+
+def _from_lists(path: str, active: object, ids: Column, width: int | None) -> sparse.csr_array:
+    if not isinstance(active, dict):
+        raise GraphmillError(f'{path} must map each id to its active indices: {{"a": [0, 7]}}.')
+    for key, indices in active.items():
+        if not isinstance(indices, list) or not all(
+            type(index) is int and 0 <= index < MAX_FEATURES for index in indices
+        ):
+            raise GraphmillError(
+                f"{path}, id {quoted(key)}: expected a list of whole numbers from 0 to "
+                f"{MAX_FEATURES - 1:,}, not {quoted(json.dumps(indices))}."
+            )
+    keys = pa.array([key.strip() for key in active], TEXT)
+    nodes = places(keys, ids.cells)
+    if lacking := len(ids.cells) - len(np.unique(nodes[nodes >= 0])):
+        if lacking == len(ids.cells):
+            raise GraphmillError(f"{path} has none of the ids of {ids.title}. Check the id column.")
+        log.warning("%s lacks %d of the nodes. None of their features is active.", path, lacking)
+    rows = np.repeat(nodes, [len(indices) for indices in active.values()])
+    columns = np.fromiter(chain.from_iterable(active.values()), np.int64)
+    width = width or int(columns[rows >= 0].max(initial=-1)) + 1
+    kept = (rows >= 0) & (columns < width)
+    # Truth values, so that an index that is listed twice is still just active.
+    entries = (np.ones(kept.sum(), bool), (rows[kept], columns[kept]))
+    return sparse.csr_array(entries, shape=(len(ids.cells), width))

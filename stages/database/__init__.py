@@ -1,1 +1,0 @@
-"""Linked tables with times: reading them as a database, and guessing its schema."""

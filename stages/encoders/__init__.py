@@ -1,0 +1,1 @@
+"""Column encoders, one module per kind of column."""

@@ -1,0 +1,85 @@
+"""The tables of a SQLite database, and the keys that it declares. The file is never written to."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import GraphmillError, unknown
+from .table import Table
+from .typed import table_of
+
+SIGNATURE = b"SQLite format 3\0"
+
+
+class Declared(NamedTuple):
+    """A table's primary key if that is one column, and the table that each foreign key names."""
+
+    key: str | None = None
+    links: dict[str, str] = {}
+    has_compound_key: bool = False
+
+
+def is_sqlite(path: str | Path) -> bool:
+    if not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as file:
+        return file.read(len(SIGNATURE)) == SIGNATURE
+
+
+def read_sqlite(path: str, name: str | None) -> Table:
+    """A table or a view. Its name may go without saying where there is only one."""
+    with _connected(path) as database:
+        names = _names(database, "table", "view")
+        if name is None and len(names) != 1:
+            raise GraphmillError(f"{path}: choose with `table` from: {', '.join(names)}.")
+        name = name or names[0]
+        if name not in names:
+            raise GraphmillError(f"{path}: {unknown('table', name, names)}")
+        quoted_name = name.replace('"', '""')
+        cursor = database.execute(f'SELECT * FROM "{quoted_name}"')
+        columns = [description[0] for description in cursor.description]
+        values = list(zip(*cursor, strict=True)) or [()] * len(columns)
+    table = table_of(f"{path}, table {name}", dict(zip(columns, values, strict=True)))
+    return replace(table, rows=table.rows + 1)
+
+
+def declared_keys(path: str) -> dict[str, Declared]:
+    """Of each table. A foreign key counts if it is one column, and names a primary key."""
+    with _connected(path) as database:
+        query = "SELECT name FROM pragma_table_info(?) WHERE pk"
+        parts = {
+            name: [column for (column,) in database.execute(query, [name])]
+            for name in _names(database, "table")
+        }
+        keys = {name: columns[0] if len(columns) == 1 else None for name, columns in parts.items()}
+        # SQL ignores the letter case of names.
+        tables = {name.lower(): name for name in keys}
+        declared = {}
+        for name, key in keys.items():
+            query = """SELECT "from", lower("table"), lower("to") FROM pragma_foreign_key_list(?)
+                GROUP BY id HAVING count(*) = 1"""
+            links = {
+                column: tables[parent]
+                for column, parent, named in database.execute(query, [name])
+                if (parent_key := keys.get(tables.get(parent, "")))
+                if named in (None, parent_key.lower())
+            }
+            declared[name] = Declared(key, links, has_compound_key=len(parts[name]) > 1)
+    return declared
+
+
+def _names(database: sqlite3.Connection, *kinds: str) -> list[str]:
+    listed = database.execute("SELECT name, type FROM sqlite_master ORDER BY name")
+    return [name for name, kind in listed if kind in kinds and not name.startswith("sqlite_")]
+
+
+@contextmanager
+def _connected(path: str) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(f"{Path(path).resolve().as_uri()}?mode=ro", uri=True)) as db:
+            yield db
+    except sqlite3.Error as error:
+        raise GraphmillError(f"{path} cannot be read as a SQLite database: {error}") from error

@@ -1,0 +1,84 @@
+"""Sheets of Excel and OpenDocument workbooks. They become CSV, to be read as any text table is."""
+
+import csv
+import io
+import re
+from collections.abc import Collection
+from datetime import timedelta
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from ..errors import GraphmillError, unknown
+from ..settings.tables import EdgeTable, TableFile
+from .delimited import SAMPLE_LINES, TextFile
+from .layout import plain
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+EDGE_SHEET = r"edges?|links?|edge ?list"
+NODE_SHEET = r"nodes?|vertices|node ?list"
+
+Sheet = list[list[object]]
+
+
+def read_sheet(file: TableFile, wanted: Collection[str]) -> TextFile:
+    """The `wanted` columns, if any are known, help to choose among several sheets."""
+    try:
+        with CalamineWorkbook.from_path(file.path) as workbook:
+            # With the empty rows at the top, so that a message has the row's own number.
+            sheets: dict[str, Sheet] = {
+                name: list(map(list, rows))
+                for name in workbook.sheet_names
+                if (rows := workbook.get_sheet_by_name(name).to_python(skip_empty_area=False))
+            }
+    except CalamineError as error:
+        raise GraphmillError(f"{file.path} cannot be read as a workbook: {error}") from error
+    name = _choose(file, sheets, wanted)
+    # A table may begin to the right of the first column.
+    margin = min(
+        next((n for n, cell in enumerate(row) if cell != ""), len(row)) for row in sheets[name]
+    )
+    texts = ([_as_text(cell, file.decimal) for cell in row[margin:]] for row in sheets[name])
+    stream = io.StringIO()
+    csv.writer(stream).writerows(texts)
+    settings = file.model_copy(update={"quotes": True})
+    return TextFile(settings, stream.getvalue().encode(), sheet=name, delimiters=[","])
+
+
+def _choose(file: TableFile, sheets: dict[str, Sheet], wanted: Collection[str]) -> str:
+    if not sheets:
+        raise GraphmillError(f"{file.path} is empty. It needs a header, at least.")
+    if len(sheets) == 1:
+        return next(iter(sheets))
+    if file.sheet:
+        if file.sheet not in sheets:
+            raise GraphmillError(f"{file.path}: {unknown('sheet', file.sheet, sheets)}")
+        return file.sheet
+    of_edges = isinstance(file, EdgeTable)
+    titled = [
+        name for name in sheets if re.fullmatch(EDGE_SHEET if of_edges else NODE_SHEET, plain(name))
+    ]
+    fitting = [name for name, rows in sheets.items() if wanted and _has_columns(rows, wanted)]
+    for candidates in (titled, fitting):
+        if len(candidates) == 1:
+            return candidates[0]
+    raise GraphmillError(
+        f"{file.path} has several sheets: {', '.join(sheets)}. Name one with `sheet` "
+        f"({'--edge-sheet' if of_edges else '--sheet'})."
+    )
+
+
+def _has_columns(rows: Sheet, wanted: Collection[str]) -> bool:
+    names = set(map(plain, wanted))
+    return any(names <= {plain(_as_text(cell)) for cell in row} for row in rows[:SAMPLE_LINES])
+
+
+def _as_text(cell: object, decimal: str | None = None) -> str:
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds()
+    if not isinstance(cell, float):
+        return str(cell)
+    written = str(cell).removesuffix(".0")
+    # Three decimals could pass for thousands, where a model has learned a decimal comma.
+    if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", written):
+        written += "0"
+    return written.replace(".", decimal or ".")

@@ -1,0 +1,1 @@
+"""Schema inference: the keys, timestamps, features and target of a user's tables."""

@@ -1,1 +1,0 @@
-"""A user's own tables: reading them, encoding their columns, and proposing what each is for."""

@@ -1,0 +1,239 @@
+"""From columns to features."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pydantic import TypeAdapter
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+from support.graphs import assert_close, relation
+from support.tables import features_of, read, shop
+
+from graphmill.encoders.fitting import apply_encoder, fit_encoder
+from graphmill.encoders.kinds import kind_of
+from graphmill.errors import GraphmillError
+from graphmill.graph.featureless import structure
+from graphmill.io.dates import days
+from graphmill.io.numbers import numbers
+from graphmill.io.table import Table
+from graphmill.settings.encoders import Encoder
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+def column(cells, **keys):
+    rows = np.arange(len(cells)) + 2
+    return Table("t.csv", pa.table({"c": cells}), rows, **{"decimal": None} | keys)["c"]
+
+
+def fitted(kind, cells):
+    """A function that applies the encoder, as that comes back from a saved model."""
+    encoder = fit_encoder(kind, column(cells), np.ones(len(cells), bool))
+    return partial(apply_encoder, TypeAdapter(Encoder).validate_json(encoder.model_dump_json()))
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        (["1", "2.5", "NA", ""], "number"),
+        (["0", "1", ""], "boolean"),
+        (["Yes", "no"], "boolean"),
+        (["01234", "99999"], "category"),
+        (["2024-01-31", "2023-12-01 10:00", ""], "date"),
+        (["01", "02", "10", "11"], "category"),
+        (["05", *map(str, range(10, 99))], "number"),
+        (["2023-07", "Aug 2023"], "date"),
+        (["a|b", "c"], "tags"),
+        (["[1, 5]", "[2]"], "tags"),
+        (["[1, 5]", "[2, 0]"], "vector"),
+        (["new york", "oslo", "oslo"], "category"),
+        ([f"note number {n} of many" for n in range(50)], "text"),
+    ],
+)
+def test_kinds(cells, kind):
+    assert kind_of(column(cells)) == kind
+
+
+@pytest.mark.parametrize(
+    ("cells", "keys", "values"),
+    [
+        (["1,234.5", "$12", "−3", "50%", "n/a", "1e3"], {}, [1234.5, 12, -3, 0.5, np.nan, 1000]),
+        (["1.234,5", "12 €", "1 000"], {}, [1234.5, 12, 1000]),
+        (["(141.75)", "($1,000.50)", "3.5-", "12,34,567"], {}, [-141.75, -1000.5, -3.5, 1234567]),
+        (["141,75 kg", "2kg", "3"], {}, [141.75, 2, 3]),
+        (["1,234"], {"decimal": ","}, [1.234]),
+        (["1,234"], {"decimal": "."}, [1234]),
+        (["1.234"], {}, [1.234]),
+    ],
+)
+def test_numbers_as_people_write_them(cells, keys, values):
+    np.testing.assert_array_equal(numbers(column(cells, **keys), ""), values)
+
+
+def test_a_typing_mistake_among_numbers_is_not_a_category():
+    nodes, edges = shop()
+    nodes["age"] = nodes.age.astype(str).where(nodes.index != 7, "4O")
+    with pytest.raises(GraphmillError, match="row 9, column 'age': '4O' is not a number"):
+        read(nodes, edges)
+
+
+@pytest.mark.parametrize(
+    ("cell", "keys"),
+    [
+        ("2024-03-25T18:00:00Z", {}),
+        ("25.03.2024 18:00", {}),
+        ("3/25/2024 6:00 PM", {}),
+        ("3/25/24 6:00 PM", {"date_format": "%m/%d/%y %I:%M %p"}),
+        ("2024-03-26T03:00+09:00", {}),
+        ("2024-03-25 10:00:00.000-0800", {}),
+        ("2024-03-25 19:00 CET", {}),
+        ("Mon, 25 Mar 2024 20:00:00 GMT+2", {}),
+        ("March 25th, 2024 1:00 pm CDT", {}),
+        ("25 Mar 2024 18:00", {}),
+        ("March 25, 2024 18:00", {}),
+        ("24/25/03 18:00", {"date_format": "%y/%d/%m"}),
+    ],
+)
+def test_dates_as_people_write_them(cell, keys):
+    expected = pd.Timestamp("2024-03-25 18:00").timestamp() / 86_400
+    np.testing.assert_array_equal(days(column([cell, ""], **keys), ""), [expected, np.nan])
+
+
+def test_times_are_ordered_in_utc_to_the_microsecond():
+    cells = [
+        "2024-01-02T08:00+09:00",
+        "2024-01-01T20:00-08:00",
+        "2024-01-02T04:00:00.000001Z",
+        "2024-01-02 05:00:00,25 CET",
+    ]
+    assert (np.diff(days(column(cells), "")) > 0).all()
+
+
+@pytest.mark.parametrize("other", ["2024-01-01 10:00", "2024-01-01 10:00 IST"])
+def test_a_time_in_no_known_zone_cannot_stand_among_others(other):
+    assert days(column([other]), "") == days(column(["2024-01-01 10:00Z"]), "")
+    with pytest.raises(GraphmillError, match=r"row 3.*no known time zone"):
+        days(column(["2024-01-01 10:00+02:00", other]), "")
+
+
+def test_years_of_two_digits_end_at_the_latest_year():
+    found = days(column(["25/12/65", "01/03/05"], date_format="%d/%m/%y", latest_year=2010), "")
+    assert found.astype("datetime64[D]").astype(str).tolist() == ["1965-12-25", "2005-03-01"]
+
+
+def test_a_date_encoder_of_format_1_ignores_zones_as_it_did():
+    stored = {
+        "kind": "date",
+        "centre": 19e3,
+        "spread": 9.0,
+        "mean": 0.0,
+        "scale": 1.0,
+        "lacks": False,
+    }
+    encoder = TypeAdapter(Encoder).validate_python(stored)
+    cells = ["2024-03-25 18:00", "2024-03-25T18:00:00.5+09:00", "25/03/24 18:00"]
+    assert len({apply_encoder(encoder, column([cell])).tobytes() for cell in cells}) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "trained", "new", "meant"),
+    [
+        ("number", ["1.234,5", "2,5"], "1.234", "1234"),
+        ("number", ["1,234.5", "2.5"], "1,234", "1234"),
+        ("number", ["1,5", "2,5"], "1.5", "1,5"),
+        ("number", ["3 kg", "4kg"], "5", "5 kg"),
+        ("date", ["25/03/2024", "01/01/2020"], "01/02/2024", "2024-02-01"),
+        ("date", ["03/25/2024", "01/01/2020"], "01/02/2024", "2024-01-02"),
+        ("category", ["1", "2"] * 2, "1.0", "1"),
+        ("category", ["01", "02"] * 2, "2", "02"),
+        ("category", ["", "é"] * 2, "e\u0301", "é"),
+        ("category", ["", "é"] * 2, "NA", ""),
+        ("text", ["café au lait", "café"], "cafe\u0301", "café"),
+        ("tags", ["a|b", "a|c", "b"], "['b', 'A']", "a|b"),
+        ("vector", ["[1, 2.5]", "[0, 1]"], "[ 3.  -1e-1]", "[3,-0.1]"),
+    ],
+)
+def test_new_cells_are_read_as_in_training(kind, trained, new, meant):
+    encoder = fitted(kind, trained)
+    encoded, expected = (sparse.csr_array(encoder(column([cell]))) for cell in (new, meant))
+    assert expected.nnz
+    assert np.array_equal(encoded.toarray(), expected.toarray())
+
+
+def test_a_number_is_no_date():
+    with pytest.raises(GraphmillError, match="'44736' is not a date"):
+        days(column(["44736"]), "")
+
+
+def test_another_unit_than_in_training_is_refused():
+    with pytest.raises(GraphmillError, match="'5 g' is not a number"):
+        fitted("number", ["3 kg", "4 kg"])(column(["5 g"]))
+
+
+def test_numbers_are_standardised_and_an_outlier_leaves_the_rest_apart():
+    values = np.r_[np.random.default_rng(0).normal(50, 5, 999), 1e12]
+    (z,) = fitted("number", values)(column(values)).T
+    assert_close([z.mean(), z.std()], [0, 1])
+    assert np.array_equal(z.argsort(), values.argsort())
+    assert z[:-1].std() > 0.3
+
+
+def test_dates_a_week_apart_share_their_weekday():
+    cells = ["2024-01-01", "2024-01-08", "2024-01-04"]
+    features = fitted("date", cells)(column(cells))
+    assert features[:, 0].argsort().tolist() == [0, 2, 1]
+    weekday = features[:, [2, 5]]
+    assert_close(weekday[0], weekday[1])
+    assert np.linalg.norm(weekday[0] - weekday[2]) > 1
+
+
+def test_a_new_or_rare_category_is_all_zeros():
+    encoder = fitted("category", ["b", "B", "a", "a", "", "", "rare"])
+    encoded = encoder(column(["A", "b", "", "rare", "new"])).toarray()
+    assert encoded.tolist() == [[0, 1, 0], [0, 0, 1], [1, 0, 0], [0, 0, 0], [0, 0, 0]]
+
+
+def test_text_equals_scikit_learns_tf_idf():
+    texts = ["The cat, the hat.", "A cat sat on a mat", "", "hat on mat; café sat", "Café"]
+    encoder, new = fitted("text", texts), ["the unseen CAT cat", ""]
+    words = ["a", "café", "cat", "hat", "mat", "on", "sat", "the"]
+    reference = TfidfVectorizer(vocabulary=words, sublinear_tf=True, token_pattern=r"\w+")
+    assert_close(encoder(column(new)).toarray(), reference.fit(texts).transform(new).toarray())
+
+
+def test_no_label_changes_a_feature():
+    nodes, edges = shop()
+    relabelled = nodes.assign(label=nodes.label.sample(frac=1, random_state=0).array)
+    assert np.array_equal(features_of(read(nodes, edges)), features_of(read(relabelled, edges)))
+
+
+def test_suspect_columns_get_a_warning_and_others_none(caplog):
+    nodes, edges = shop()
+    nodes["code"] = nodes.label.map({"a": 10, "b": 30, "c": 20})
+    nodes["renamed"] = nodes.label + "!"
+    nodes["email"] = nodes.id + "@example.org"
+    nodes["constant"] = "same"
+    read(nodes, edges)
+    assert sorted(record.message.split(". ")[0] for record in caplog.records) == [
+        "nodes.csv, column 'code' gives the label away",
+        "nodes.csv, column 'constant' is the same in every row, and is left out.",
+        "nodes.csv, column 'email' is unique per row",
+        "nodes.csv, column 'renamed' gives the label away",
+    ]
+
+
+def test_without_features_ids_or_structure_stand_in():
+    nodes = "id,label\na,x\nb,y\nc,x\n"
+    assert features_of(read(nodes)).tolist() == np.eye(3).tolist()
+    a, b, c = features_of(read(nodes, node_keys={"featureless": "structure"})).tolist()
+    assert a == c != b
+
+
+def test_structure_of_a_star():
+    hub, leaf, *_, alone = structure(relation(5, [(0, 1), (0, 2), (0, 3)]))
+    assert_close(hub[:8], [*np.log([4, 4, 4, 2]), 0, 0, 0, 1], 1e-3)
+    assert_close(leaf[:8], [*np.log([2, 2, 2, 4]), 0, 0, 1, 0], 1e-3)
+    assert alone.nonzero()[0].tolist() == [5]
