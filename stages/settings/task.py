@@ -1,9 +1,11 @@
-"""The settings that tasks share, and their evaluation protocol."""
+"""The base of each task's settings: its capabilities and its evaluation protocol."""
 
+from enum import StrEnum
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
+from .registry import load
 from .strict import Strict
 from .training import Training
 from .transform import Transform
@@ -13,6 +15,16 @@ Metric = Literal[
     "average_precision", "hits", "recall", "precision", "hit_rate", "mrr", "ndcg", "unique",
 ]  # fmt: skip
 CLASS_METRICS = ("accuracy", "micro_f1", "macro_f1", "roc_auc")
+
+
+class Level(StrEnum):
+    """What one prediction is about, as in "node-level" and "graph-level" tasks."""
+
+    NODE = "node"
+    PAIR = "pair"
+    GRAPH = "graph"
+    TIMED = "timed example"
+    USER = "user"
 
 
 class EvaluationProtocol(NamedTuple):
@@ -37,8 +49,19 @@ class EvaluationProtocol(NamedTuple):
 
 
 class TaskSettings(Strict):
-    """The base of each task's `Settings`."""
+    """The base of each task's `Settings`. Other code reads its class variables, never its name.
 
+    level:       what one prediction is about
+    ranks:       what the task's ranked lists hold, or None if it makes none
+    supervised:  whether it learns from labels, so that it has held-out labels to refit on
+    explainable: whether `explain` can attribute one of its predictions to inputs
+    sampler:     the default sampler
+    """
+
+    level: ClassVar[Level]
+    ranks: ClassVar[Literal["links", "items"] | None] = None
+    supervised: ClassVar[bool] = False
+    explainable: ClassVar[bool] = False
     sampler: ClassVar[str] = "full"
     # The keys that the task has under `auto`.
     automatic: ClassVar[dict[str, Any]] = {}
@@ -66,3 +89,8 @@ class RelationSettings(TaskSettings):
     relation: str | None = Field(
         default=None, description="The `type` of the edges to predict, if there are several."
     )
+
+
+def capabilities(task: str) -> type[TaskSettings]:
+    """Return the `Settings` class of the task with this name. This imports torch."""
+    return load("tasks", task).Settings

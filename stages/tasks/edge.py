@@ -5,13 +5,16 @@ import pyarrow as pa
 
 from ..graph.record import Role
 from ..nn.network import Pairing
-from ..settings.task import EvaluationProtocol, RelationSettings
+from ..settings.task import EvaluationProtocol, Level, RelationSettings
 from .base import LabelBatch, Outputs, TaskInput, label_batch_on
 from .pairs import PairTask
 from .targets.kinds import Target
 
 
 class Settings(RelationSettings):
+    level = Level.PAIR
+    supervised = True
+
     def protocol(self, labelled: bool) -> EvaluationProtocol:
         return EvaluationProtocol("edges", {"relation": self.relation}, (0.8, 0.1))
 

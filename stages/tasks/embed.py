@@ -22,7 +22,7 @@ from ..errors import GraphmillError
 from ..graph.record import Role
 from ..ops.cpu.paths import Walker
 from ..ops.gather import gather_rows
-from ..settings.task import EvaluationProtocol, RelationSettings
+from ..settings.task import EvaluationProtocol, Level, RelationSettings
 from ..storage.artifact import Metadata
 from . import link, node
 from .base import BaseTask, LabelBatch, Outputs, TaskInput, label_batch_on
@@ -37,6 +37,8 @@ SHARPNESS = 3.0
 
 
 class Settings(RelationSettings):
+    level = Level.NODE
+
     relation: str | None = Field(
         default=None,
         description="Without labels: the edges to hold out, if there are several kinds.",

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..data.examples import example_names
 from ..graph.database import Database
 from ..graph.record import Graph, Role, is_known
-from ..settings.task import EvaluationProtocol, TaskSettings
+from ..settings.task import EvaluationProtocol, Level, TaskSettings
 from ..storage.artifact import Arrays, Metadata
 from . import node
 from .base import Outputs
@@ -19,6 +19,9 @@ from .targets.kinds import Target
 
 
 class Settings(TaskSettings):
+    level = Level.TIMED
+    supervised = True
+    explainable = True
     sampler = "temporal"
 
     def protocol(self, labelled: bool) -> EvaluationProtocol:

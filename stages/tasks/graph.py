@@ -10,7 +10,7 @@ from torch import Tensor
 from ..graph.record import Role
 from ..nn.network import Shape
 from ..nn.readout import Readout
-from ..settings.task import EvaluationProtocol, TaskSettings
+from ..settings.task import EvaluationProtocol, Level, TaskSettings
 from .base import LabelBatch, Outputs, TaskInput, class_entropy
 from .labelled import LabelledTask
 from .predictions import labelled_table
@@ -19,6 +19,8 @@ from .targets.multiclass import Multiclass
 
 
 class Settings(TaskSettings):
+    level = Level.GRAPH
+    supervised = True
     sampler = "minibatch"
 
     def protocol(self, labelled: bool) -> EvaluationProtocol:

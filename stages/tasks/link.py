@@ -25,7 +25,7 @@ from ..ranking.questions import (
     Questions,
     asked_among,
 )
-from ..settings.task import EvaluationProtocol, RelationSettings
+from ..settings.task import EvaluationProtocol, Level, RelationSettings
 from ..storage.artifact import Metadata
 from .base import LabelBatch, Outputs, TaskInput, label_batch_on
 from .listing import scorer_of
@@ -37,6 +37,9 @@ SAMPLED_PAIRS = 50_000
 
 
 class Settings(RelationSettings):
+    level = Level.PAIR
+    ranks = "links"
+
     k: PositiveInt = Field(
         default=20,
         description="The length of a list, for `recall`, `mrr` and the output. `hits` is the share "

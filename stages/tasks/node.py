@@ -13,7 +13,7 @@ from torch import Tensor
 from ..graph.record import Adjacency, Role
 from ..nn.network import Shape
 from ..ops.gather import gather_rows
-from ..settings.task import EvaluationProtocol, TaskSettings
+from ..settings.task import EvaluationProtocol, Level, TaskSettings
 from ..storage.artifact import Arrays
 from .base import LabelBatch, Outputs, TaskInput, class_entropy
 from .labelled import LabelledTask
@@ -23,6 +23,10 @@ from .targets.multiclass import Multiclass
 
 
 class Settings(TaskSettings):
+    level = Level.NODE
+    supervised = True
+    explainable = True
+
     transfer_to: str | None = Field(
         default=None,
         description="A node type to predict for from the labels of the others. Its own labels, if "

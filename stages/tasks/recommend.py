@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from ..settings.task import EvaluationProtocol, RelationSettings
+from ..settings.task import EvaluationProtocol, Level, RelationSettings
 from ..settings.training import Training
 from ..settings.transform import Transform
 from .base import BaseTask, TaskInput
@@ -13,6 +13,9 @@ from .whole_history import WholeHistory
 
 
 class Settings(RelationSettings):
+    level = Level.USER
+    ranks = "items"
+
     query: Literal["latest", "history"] = Field(
         default="latest",
         description="What a user's list rests on. Under `auto` it is `history`.",

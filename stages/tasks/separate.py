@@ -11,7 +11,7 @@ from torch import Tensor
 from ..errors import GraphmillError
 from ..nn.network import Shape
 from ..ops.cpu.refinement import graph_colours
-from ..settings.task import EvaluationProtocol, TaskSettings
+from ..settings.task import EvaluationProtocol, Level, TaskSettings
 from .base import BaseTask, LabelBatch, Outputs, TaskInput
 from .graph import graph_outputs
 from .targets.kinds import Target
@@ -23,6 +23,8 @@ TOLERANCE = 1e-5
 
 
 class Settings(TaskSettings):
+    level = Level.GRAPH
+
     def protocol(self, labelled: bool) -> EvaluationProtocol:
         return EvaluationProtocol("graphs", {"labelled": False}, metric="unique")
 
