@@ -54,9 +54,7 @@ def _fetch(base: str, name: str, sha256: str | None, folder: Path) -> None:
         if not sha256 and is_broken_archive(target, name):
             raise ValueError("what arrived is not a whole zip file. It may be a page of errors.")
 
-    # Without a checksum, pooch trusts whatever is there.
-    if not sha256 and (folder / name).is_file() and is_broken_archive(folder / name, name):
-        (folder / name).unlink()
+    _move_aside_if_wrong(folder / name, sha256)
     retries = RETRIES if is_remote else 0
     fetcher = pooch.create(folder, base, registry={name: sha256}, retry_if_failed=retries)
     # pooch's own lines would repeat this stage's.
@@ -65,6 +63,16 @@ def _fetch(base: str, name: str, sha256: str | None, folder: Path) -> None:
         fetcher.fetch(name, downloader=download)
     finally:
         pooch.get_logger().removeFilter(_is_warning)
+
+
+def _move_aside_if_wrong(path: Path, sha256: str | None) -> None:
+    """Rename an existing file that fails its check. It may be the user's own, so it is kept."""
+    if not path.is_file():
+        return
+    digest = pooch.file_hash(path)
+    if digest != sha256 if sha256 else is_broken_archive(path, path.name):
+        backup = path.replace(path.with_name(f"{path.name}.{digest[:8]}.bak"))
+        log.warning("%s is not the expected file, and was moved to %s", path, backup)
 
 
 def _is_warning(record: logging.LogRecord) -> bool:

@@ -13,12 +13,16 @@ from .reporting.page import page
 from .reporting.results import results_table
 from .reporting.templating import write_text
 from .reporting.text_tables import latex_tables, markdown_tables
+from .runner.ownership import is_user_file, refuse_to_replace_user_files
+from .study import paths
 from .study.job import Job
 
 log = logging.getLogger(__name__)
 
 
 def run(job: Job) -> None:
+    # `graphmill report` runs this job without a plan.
+    refuse_to_replace_user_files([job])
     html, results, markdown, latex = job.outputs
     manifest = read_manifest(job.inputs["manifest"])
     boards = leaderboards(manifest)
@@ -39,5 +43,9 @@ def run(job: Job) -> None:
     write_text(latex, latex_tables(boards))
     write_text(html, page(manifest, boards, exports, find_lists(folder, boards)))
     # The ledger is no output of the rule, or studies in one folder would lock each other out.
-    write_ledger(folder.parent.parent)
+    root = folder.parent.parent
+    if is_user_file(ledger := root / paths.LEDGER):
+        log.warning("%s was not written by Graphmill, so the list of studies is not saved", ledger)
+    else:
+        write_ledger(root)
     log.info("wrote %s", html)

@@ -24,13 +24,14 @@ from ..reporting.page import page
 from ..reporting.results import leaderboard_table
 from ..runner import clock
 from ..runner.in_process import Progress, run_in_process
+from ..runner.workspace import workspace
 from ..settings.targets import DerivedTargets
 from ..storage.models import Results, StoredModel, read_model
 from ..study import paths
 from ..study.problem import Problem
 from ..study.resolve import load_study
 from ..study.shipped import find_study
-from .frames import ARROW, Frames, TableLike, is_path, temporary_folder, with_types
+from .frames import ARROW, Frames, TableLike, is_path, with_types
 from .init import propose_study
 from .init_lists import propose_list_study
 from .init_tables import propose_linked_study
@@ -88,8 +89,8 @@ def fit(
     if study is not None and (has_two or tables is not None or keys):
         raise GraphmillError("A `study` names its own tables and settings. Give nothing beside it.")
     with ExitStack() as stack:
+        workplace = stack.enter_context(workspace(folder))
         stack.enter_context(clock.running())
-        workplace = Path(folder).absolute() if folder else stack.enter_context(temporary_folder())
         frames = Frames(workplace / "data" / "python" if folder else workplace)
         frames.folder.mkdir(parents=True, exist_ok=True)
         if study is not None and is_path(study):

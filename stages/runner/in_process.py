@@ -18,7 +18,9 @@ from ..study.resolve import load_study
 from ..study.shipped import find_study
 from . import clock, resources
 from .launch import NETWORK_STAGES, title
+from .ownership import refuse_to_replace_user_files
 from .staleness import is_stale
+from .workspace import process_lock
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,9 @@ def run_in_process(
     logger `graphmill` as usual, and all other lines only to `on_progress`.
     """
     folder = Path(folder).resolve()
-    with _torch_defaults(), clock.running():
+    with process_lock(), _torch_defaults(), clock.running():
         plan = Plan([load_study(find_study(str(study_file)))], folder)
+        refuse_to_replace_user_files(plan.jobs.values())
         jobs = _jobs_to_run(plan)
         for done, job in enumerate(jobs):
             progress = Progress(done, len(jobs), title(job, folder))
@@ -60,9 +63,10 @@ def run_in_process(
 @contextmanager
 def as_in_a_job() -> Iterator[None]:
     """Compute as a job would but on torch's threads, and restore the caller's settings."""
-    threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
-    with _torch_defaults(), _threads(threads):
-        yield
+    with process_lock():
+        threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+        with _torch_defaults(), _threads(threads):
+            yield
 
 
 def _jobs_to_run(plan: Plan) -> list[Job]:

@@ -1,11 +1,26 @@
-"""Telling the lock that a killed Snakemake left behind from that of a live one."""
+"""The file locks that a Snakemake run holds until its process ends."""
 
 import fcntl
 import shutil
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import IO
+
+
+@cache  # which keeps the file open
+def wait_for_fit(path: Path) -> IO[bytes]:
+    """Take a shared lock on the file that `fit` locks exclusively while it uses the folder."""
+    path.parent.mkdir(exist_ok=True)
+    file = path.open("a+b")
+    with suppress(OSError):  # a file system without locks
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            print("The folder is in use by another run. Waiting for it to finish.", file=sys.stderr)
+            fcntl.flock(file, fcntl.LOCK_SH)
+    return file
 
 
 @cache  # which keeps the file open

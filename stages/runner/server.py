@@ -20,7 +20,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -30,6 +30,7 @@ from ..study.job import Job
 from .client import SERVER, STARTED
 from .launch import BLAS_VARIABLES, end_with, launch, title, variables
 from .loading import kept_for_good
+from .workspace import temporary_folder
 
 # Snakemake holds the other end of the server's standard input, which so ends when Snakemake does.
 LIFELINE = 0
@@ -46,9 +47,9 @@ def start() -> None:
     environment |= dict.fromkeys(BLAS_VARIABLES, "1")
     environment["JE_ARROW_MALLOC_CONF"] = "background_thread:false"
     with suppress(OSError), socket.socket(socket.AF_UNIX) as listener:
-        folder = tempfile.mkdtemp(prefix="graphmill-")
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        listener.bind(address := str(Path(folder, "server")))
+        until_exit = ExitStack()
+        atexit.register(until_exit.close)
+        listener.bind(address := str(until_exit.enter_context(temporary_folder()) / "server"))
         listener.listen(socket.SOMAXCONN)
         server = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(listener.fileno())],

@@ -9,7 +9,6 @@ import logging
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -21,6 +20,7 @@ from ..errors import GraphmillError
 from ..study.job import Job
 from ..training.distributed import RENDEZVOUS
 from .launch import variables
+from .workspace import temporary_folder
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 POLL_SECONDS = 0.1
@@ -34,7 +34,7 @@ def run_in_workers(job: Job, workers: int, on_gpus: bool) -> None:
         raise GraphmillError(f"{workers} workers need a GPU each, and this job sees {gpus}.")
     threads = max(1, torch.get_num_threads() // workers)
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder = stack.enter_context(temporary_folder())
         (folder / "job.json").write_text(job.to_json(), encoding="utf-8")
         (folder / "records.jsonl").touch()
         processes = []

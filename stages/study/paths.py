@@ -22,6 +22,9 @@ IMPORTANCE = "data/artifacts/{graph}/importance/{name}.h5"
 STATES = "data/artifacts/{graph}/mapreduce/{name}.h5"
 TRANSFORMED = {"cluster": PARTITION, "hag": HAG, "precompute": PRECOMPUTED}
 
+# `fit` locks this file exclusively, and Snakemake runs share it.
+LOCK = "data/.graphmill.lock"
+
 MANIFESTS = "data/studies"
 MANIFEST = MANIFESTS + "/{study}.json"
 # Holds the job that wrote the files of `EXPORTS`.

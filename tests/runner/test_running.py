@@ -127,12 +127,14 @@ def test_a_web_page_is_not_kept_as_an_archive(folder, mirror_server):
 
     # One that an earlier version has kept is replaced.
     Path("data/raw/ppi").mkdir(parents=True, exist_ok=True)
-    Path("data/raw/ppi/ppi.zip").write_bytes(mirror_server.body)
+    Path("data/raw/ppi/ppi.zip").write_bytes(page := mirror_server.body)
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
         archive.writestr("train_graph.json", "{}")
     mirror_server.body = packed.getvalue()
     graphmill("run", "study.yaml", "download")
     assert Path("data/raw/ppi/ppi.zip").read_bytes() == mirror_server.body
+    # It might have been the user's own file.
+    assert [path.read_bytes() for path in Path("data/raw/ppi").glob("ppi.zip.*.bak")] == [page]
 
 
 def test_a_name_that_snakemake_would_expand_gets_a_plain_message(folder):

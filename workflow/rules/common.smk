@@ -7,6 +7,9 @@ from graphmill.runner import clock, server, slurm, snakemake_internals
 from graphmill.runner import resources as allowance
 from graphmill.runner.failures import write_held_back_reports
 from graphmill.runner.loading import kept_for_good
+from graphmill.runner.locks import wait_for_fit
+from graphmill.runner.ownership import is_user_file, refuse_to_replace_user_files
+from graphmill.runner.workspace import remove_abandoned_folders
 from graphmill.study import paths
 from graphmill.study.default_run import select_studies
 from graphmill.study.job import ALLOCATOR, QUIET
@@ -17,6 +20,8 @@ try:
     with kept_for_good():
         CHOICE = str(config["study"]) if "study" in config else None
         PLAN = Plan(select_studies(CHOICE, config.get("seed_offset")))
+    refuse_to_replace_user_files(PLAN.jobs.values())
+    remove_abandoned_folders()
 except (GraphmillError, OSError) as error:
     sys.exit(f"Error: {explain(error)}")
 
@@ -39,6 +44,7 @@ if len(PLAN.names) > 1 and not snakemake_internals.is_verbose(workflow):
 
 
 onstart:
+    wait_for_fit(Path(paths.LOCK))
     if snakemake_internals.runs_jobs_locally(workflow):
         os.environ[clock.CORES] = str(workflow.cores)
         server.start()
@@ -46,7 +52,7 @@ onstart:
 
 onsuccess:
     page = paths.LEDGER if len(PLAN.names) > 1 else PLAN.outputs("report")[0]
-    if Path(page).is_file():
+    if Path(page).is_file() and not is_user_file(Path(page)):
         logger.info(f"The report is {page}")
 
 
