@@ -1,26 +1,34 @@
-"""Files that appear whole or not at all."""
+"""Atomic writes: a file appears complete or not at all."""
 
-import glob
 import os
+import platform
+import re
+import secrets
+import time
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 from ..errors import GraphmillError
+
+HOST = f"{zlib.crc32(platform.node().encode()):08x}"
+# Another host's processes cannot be inspected, so its temporary files expire by age.
+EXPIRY_SECONDS = 24 * 3600
 
 
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
     """Yield a temporary path, and rename it to `path` if the block ends without an error.
 
-    Of two processes that write one path at the same time, the first fails.
+    Threads and processes may write one path at the same time. The last to finish wins.
     """
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    # A job that was killed has left its own temporary file.
-    for leftover in target.parent.glob(f".{glob.escape(target.name)}.*.tmp"):
-        leftover.unlink(missing_ok=True)
-    temporary = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    _remove_abandoned(target)
+    temporary = target.with_name(f".{target.name}.{HOST}-{os.getpid()}-{secrets.token_hex(4)}.tmp")
     try:
         yield temporary
         with temporary.open("rb") as written:
@@ -31,3 +39,18 @@ def replacing(path: str | Path) -> Iterator[Path]:
         raise GraphmillError(f"Could not write {target}: {cause}.") from error
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _remove_abandoned(target: Path) -> None:
+    """Delete the temporary files that killed writers of `target` have left."""
+    pattern = re.compile(rf"\.{re.escape(target.name)}\.(\w{{8}})-(\d{{1,9}})-\w{{8}}\.tmp")
+    for file in target.parent.glob(".*.tmp"):
+        if not (match := pattern.fullmatch(file.name)):
+            continue
+        with suppress(OSError):  # just renamed by its writer, or another user's
+            if match[1] == HOST:
+                abandoned = not psutil.pid_exists(int(match[2]))
+            else:
+                abandoned = time.time() - file.stat().st_mtime > EXPIRY_SECONDS
+            if abandoned:
+                file.unlink()

@@ -1,10 +1,12 @@
-"""HDF5 artifacts: named arrays and JSON metadata, written once and read through a memory map."""
+"""HDF5 artifacts: named arrays and JSON metadata, written once and verified when they are read."""
 
 import hashlib
+import io
 import json
+import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
@@ -17,113 +19,190 @@ import numpy as np
 from ..errors import GraphmillError, raise_system_error
 from ..io.atomic import replacing
 from ..io.limits import memory_allowed
-from .deferred import DeferringFile
-from .mapping import expect_random_reads, map_file
+from .files import (
+    ALIGNMENT,
+    DeferringFile,
+    HeapCheckingFile,
+    copy_file,
+    disable_read_ahead,
+    map_file,
+)
 from .validation import validate
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LIBRARIES = ("graphmill", "h5py", "numba", "numpy", "pymetis", "scipy", "torch")
 MADE_BY_A_STUDY = re.compile(r"(^|/)(data/(raw|artifacts)|reports)/")
+SHARED_BY_JOBS = re.compile(r"(^|/)data/artifacts/")
+# The attributes that the checksum covers. The digest among them covers all the rest.
+CHECKSUMMED = ("format_version", "digest", "origin", "cost", "versions")
+# A mapped file above this size is not hashed: each job would read all of it, and may need little.
+MAX_HASHED_BYTES = 2**32
+CHUNK_BYTES = 2**24
+READ_ERRORS = (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError)
 
 Arrays = dict[str, np.ndarray]
 Metadata = dict[str, Any]
 
+# The large mapped files that this process has hashed, by inode and time of last change.
+_verified_files: set[tuple[int, int, int]] = set()
+
 
 class Artifact:
-    """An artifact on disk, whose indices have been checked. Arrays are read as they are touched.
+    """An artifact read from disk, with its digest and its indices verified.
 
-    `metadata` describe the content and `digest` identifies it. `provenance` holds the settings,
-    the input digests and the code digest that it was made from; `cost` the time that took. The
-    file calls the first `facts`, and the provenance `origin`.
+    A model or a user's own graph is copied, so that it never changes with its file. Other
+    artifacts are memory-mapped, because jobs share them and they may exceed the memory.
+
+    Args:
+        kind: The kind that the file must hold.
+        private: Whether to copy the file whatever it holds.
+
+    Attributes:
+        metadata: A description of the content, stored as `facts`.
+        digest: The SHA-256 of the kind, the metadata and the arrays.
+        provenance: The job's settings and the digests of its inputs and code, stored as `origin`.
+        cost: The time that the job took.
     """
 
-    def __init__(self, path: str | Path, kind: str | None = None) -> None:
+    def __init__(self, path: str | Path, kind: str | None = None, private: bool = False) -> None:
         self.path = Path(path)
         try:
-            with h5py.File(path, "r", locking=False) as file:
-                self.kind: str = file.attrs["kind"]
-                self.format_version = int(file.attrs["format_version"])
-                self._check(kind)
-                self.digest: str = file.attrs["digest"]
-                self.metadata: Metadata = json.loads(file.attrs["facts"])
-                self.provenance: Metadata = json.loads(file.attrs["origin"])
-                self.cost: Metadata = json.loads(file.attrs["cost"])
-                self.versions: Metadata = json.loads(file.attrs["versions"])
-                self.arrays = self._map(file)
+            with HeapCheckingFile(path) as file:
+                with h5py.File(file, "r") as hdf5:
+                    self._read_attributes(hdf5.attrs, kind)
+                    layout = _read_layout(hdf5)
+                is_own_graph = self.kind == "graph" and not SHARED_BY_JOBS.search(str(path))
+                self.arrays = self._read_arrays(
+                    file, layout, private or is_own_graph or self.kind == "model"
+                )
             validate(self.kind, self.arrays, self.metadata)
-        except (OSError, LookupError, ValueError, TypeError, RuntimeError) as error:
+        except READ_ERRORS as error:
             raise_system_error(error, path)
             raise self.damaged(error) from error
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.arrays[name]
 
     def damaged(self, cause: object) -> GraphmillError:
         return GraphmillError(
             f"{self.path} is missing, damaged or not a Graphmill artifact ({cause}). "
-            f"To make it again, {self._remaking}."
+            f"To make it again, {self._remedy}."
         )
 
     @contextmanager
     def checking(self) -> Iterator[None]:
-        """For checks of `validation` that need more than the artifact itself."""
+        """Report an error in parsing or validating the artifact's content as damage."""
         try:
             yield
         except (ValueError, LookupError, TypeError) as error:
             raise self.damaged(error) from error
 
     @property
-    def _remaking(self) -> str:
+    def _remedy(self) -> str:
         if not MADE_BY_A_STUDY.search(self.path.as_posix()):
             return "copy or save it once more"
         return f"run `rm -f {shlex.quote(str(self.path))}` and then `graphmill run` with its study"
 
-    def _check(self, kind: str | None) -> None:
+    def _read_attributes(self, attributes: Mapping[str, Any], kind: str | None) -> None:
+        self.kind: str = attributes["kind"]
+        self.format_version = int(attributes["format_version"])
         if self.format_version > FORMAT_VERSION:
             raise GraphmillError(
                 f"{self.path} has format version {self.format_version}, and this Graphmill reads "
-                f"up to {FORMAT_VERSION}. Upgrade Graphmill, or {self._remaking}."
+                f"up to {FORMAT_VERSION}. Upgrade Graphmill, or {self._remedy}."
             )
         if kind not in (None, self.kind):
             raise GraphmillError(f"{self.path} holds a {self.kind} artifact, not a {kind} one.")
+        has_checksum = self.format_version >= 3 or "checksum" in attributes
+        if has_checksum and attributes["checksum"] != _checksum(attributes):
+            raise ValueError("its attributes do not match their checksum")
+        self.digest: str = attributes["digest"]
+        self.metadata: Metadata = json.loads(attributes["facts"])
+        self.provenance: Metadata = json.loads(attributes["origin"])
+        self.cost: Metadata = json.loads(attributes["cost"])
+        self.versions: Metadata = json.loads(attributes["versions"])
 
-    def _map(self, file: h5py.File) -> Arrays:
-        # Copy-on-write rather than read-only: numba would compile each kernel again for read-only
-        # arrays, and torch does not accept them.
-        whole = map_file(self.path)
-        arrays: Arrays = {}
+    def _read_arrays(self, file: io.BufferedReader, layout: Metadata, private: bool) -> Arrays:
+        content = copy_file(file) if private else map_file(file)
+        arrays = {
+            name: np.ndarray(shape, dtype, content, offset)
+            for name, (shape, dtype, offset) in layout.items()
+        }
 
-        def visit(name: str, item: h5py.HLObject) -> None:
-            if isinstance(item, h5py.Dataset):
-                offset = item.id.get_offset() or 0  # an empty array has no storage
-                if item.dtype.kind not in "biuf" or not item.dtype.isnative or item.chunks:
-                    raise ValueError(f"{name} is not a plain array of numbers")
-                arrays[name] = np.ndarray(item.shape, item.dtype, whole, offset)
-                # Rows that cannot all stay in memory would be pushed out by reading ahead.
-                if item.ndim == 2 and item.nbytes > memory_allowed() // 2:
-                    expect_random_reads(arrays[name])
+        def read_chunks(name: str) -> Iterator[bytes]:
+            # Reading through the map would make the whole file count as the job's memory.
+            file.seek(layout[name][2])
+            for remaining in range(arrays[name].nbytes, 0, -CHUNK_BYTES):
+                yield file.read(min(remaining, CHUNK_BYTES))
 
-        file.visititems(visit)
+        status = os.fstat(file.fileno())
+        identity = status.st_dev, status.st_ino, status.st_ctime_ns
+        if private or (status.st_size <= MAX_HASHED_BYTES and identity not in _verified_files):
+            chunks = None if private else read_chunks
+            if _digest(self.kind, self.metadata, arrays, chunks) != self.digest:
+                raise ValueError("its content does not match its digest")
+            if status.st_size > CHUNK_BYTES:
+                _verified_files.add(identity)
+        for array in arrays.values():
+            # Reading ahead would evict rows of a matrix that cannot stay in memory whole.
+            if array.ndim == 2 and array.nbytes > memory_allowed() // 2:
+                disable_read_ahead(array)
         return arrays
 
-    def __getitem__(self, name: str) -> np.ndarray:
-        return self.arrays[name]
+
+def _read_layout(hdf5: h5py.File) -> Metadata:
+    """Return the shape, the dtype and the byte offset of each array, by name."""
+    layout = {}
+
+    def visit(name: str, item: h5py.HLObject) -> None:
+        if isinstance(item, h5py.Dataset):
+            if item.dtype.kind not in "biuf" or not item.dtype.isnative or item.chunks:
+                raise ValueError(f"{name} is not a plain array of numbers")
+            # An empty array has no offset.
+            layout[name] = item.shape, item.dtype, item.id.get_offset() or 0
+
+    hdf5.visititems(visit)
+    return layout
+
+
+def _digest(
+    kind: str,
+    metadata: Metadata,
+    arrays: Arrays,
+    read_chunks: Callable[[str], Iterable[bytes]] | None = None,
+) -> str:
+    """Hash an artifact's content. `read_chunks` may supply each array's bytes, by name."""
+    content = hashlib.sha256(json.dumps([kind, metadata], sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        content.update(f"{name} {array.dtype} {array.shape}".encode())
+        for chunk in read_chunks(name) if read_chunks else [array.data]:
+            content.update(chunk)
+    return content.hexdigest()
+
+
+def _checksum(attributes: Mapping[str, Any]) -> str:
+    """Hash the attributes that the digest omits, because they do not identify the content."""
+    text = "\n".join(str(attributes[name]) for name in CHECKSUMMED)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def read_provenance(path: str | Path) -> Metadata | None:
-    """An artifact's provenance, without the cost of checking its arrays. None if it is damaged."""
+    """Read an artifact's provenance without verifying the file. Return None if it is unreadable."""
     try:
-        with h5py.File(path, "r", locking=False) as file:
-            return json.loads(file.attrs["origin"])
-    except (OSError, LookupError, ValueError, TypeError) as error:
+        with HeapCheckingFile(path) as file, h5py.File(file, "r") as hdf5:
+            return json.loads(hdf5.attrs["origin"])
+    except READ_ERRORS as error:
         raise_system_error(error, path)
         return None
 
 
 def nested(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
-    """The arrays, moved into the group `prefix`."""
+    """Move the arrays into the group `prefix`."""
     return {f"{prefix}/{name}": array for name, array in arrays.items()}
 
 
 def within(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
-    """The arrays of the group `prefix`, under their names in it."""
+    """Select the arrays of the group `prefix`, and remove the prefix from their names."""
     start = f"{prefix}/"
     return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
 
@@ -136,25 +215,20 @@ def write_artifact(
     provenance: Metadata,
     cost: Metadata | None = None,
 ) -> None:
-    content = hashlib.sha256(json.dumps([kind, metadata], sort_keys=True).encode())
+    contiguous = {name: np.asarray(arrays[name], order="C") for name in sorted(arrays)}
+    records = {"facts": metadata, "origin": provenance, "cost": cost or {}, "versions": _versions()}
+    attributes: Metadata = {name: json.dumps(record) for name, record in records.items()}
     with (
         replacing(path) as temporary,
-        DeferringFile(temporary, "w+") as raw,
-        h5py.File(raw, "w", alignment_threshold=1, alignment_interval=64) as file,
+        DeferringFile(temporary, "w+") as file,
+        h5py.File(file, "w", alignment_threshold=1, alignment_interval=ALIGNMENT) as hdf5,
     ):
-        for name in sorted(arrays):
-            array = np.asarray(arrays[name], order="C")
-            file.create_dataset(name, data=array)
-            content.update(f"{name} {array.dtype} {array.shape}".encode())
-            content.update(array.data)
-        file.attrs.update(kind=kind, format_version=FORMAT_VERSION, digest=content.hexdigest())
-        described = {
-            "facts": metadata,
-            "origin": provenance,
-            "cost": cost or {},
-            "versions": _versions(),
-        }
-        file.attrs.update({name: json.dumps(value) for name, value in described.items()})
+        for name, array in contiguous.items():
+            hdf5.create_dataset(name, data=array)
+        # Hash the metadata as a reader will see them: JSON turns integer keys into strings.
+        digest = _digest(kind, json.loads(attributes["facts"]), contiguous)
+        attributes |= {"kind": kind, "format_version": FORMAT_VERSION, "digest": digest}
+        hdf5.attrs.update(attributes, checksum=_checksum(attributes))
 
 
 @cache

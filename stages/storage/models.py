@@ -134,6 +134,8 @@ def read_model(path: str | Path) -> StoredModel:
     artifact = Artifact(path, "model")
     with artifact.checking():
         arrays, metadata = upgraded_model(artifact)
+        if artifact.format_version == 1:  # whose training graph is mapped from another file
+            arrays = {name: array.copy() for name, array in arrays.items()}
         graph_metadata = GraphMetadata.model_validate(metadata["graph"])
         index = None
         if "served" in metadata:

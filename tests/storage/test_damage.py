@@ -101,7 +101,7 @@ def zipped(members):
 
 @pytest.fixture
 def little_memory(monkeypatch):
-    for module in ("graph.limits", "storage.archives"):
+    for module in ("io.limits", "io.archives"):
         monkeypatch.setattr(f"graphmill.{module}.memory_allowed", lambda: 10**6)
 
 
