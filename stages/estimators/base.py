@@ -1,10 +1,10 @@
-"""The interface of everything that a study may list under `models`."""
+"""The interface of every model that a study can list under `models`."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
@@ -22,88 +22,107 @@ from ..training.checkpoint import Checkpoint
 from ..training.distributed import SINGLE_PROCESS, ProcessGroup
 from ..training.trainer import Epoch
 
-
-class Member(NamedTuple):
-    """A fitted candidate for an ensemble, which is at position `run` among its runs.
-
-    outputs:  those for the `validation` and the `test` examples
-    width:    of its vectors
-    balanced: whether it was trained with class weights
-    """
-
-    run: int
-    model: ModelChoice
-    sampler: Choice
-    state: "State"
-    outputs: Arrays
-    width: int
-    balanced: bool
-
-
-@dataclass(frozen=True)
-class Context:
-    """Where and how an estimator runs. `initial` is a model to fine-tune.
-
-    `deadline` is the `time.time()` by which it should have stopped learning.
-    `is_pictured` says whether the report draws this seed.
-    """
-
-    seed: int = 0
-    device: torch.device = HOST
-    checkpoint: Checkpoint | None = None
-    process_group: ProcessGroup = SINGLE_PROCESS
-    initial: StoredModel | None = None
-    accelerations: Accelerations = NO_ACCELERATIONS
-    deadline: float = math.inf
-    members: Sequence[Member] = ()
-    is_pictured: bool = False
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
 class State:
-    """All that an estimator has learned: named arrays, and values that JSON can hold."""
+    """Everything that an estimator has learned, as named arrays and JSON-serialisable values."""
 
     arrays: Arrays = field(default_factory=dict)
     metadata: Metadata = field(default_factory=dict)
 
 
-class FitResult(NamedTuple):
-    """How a fit went.
+class Member(NamedTuple):
+    """A fitted model that an ensemble may include."""
 
-    seconds: the time at the end of each epoch
-    kept:    the epoch that the state is from, counted from 1; None if training diverged
-    cost:    as `Stopwatch.cost` gives it
-    """
+    run: int  # its index among the ensemble's input runs
+    model: ModelChoice
+    sampler: Choice
+    state: State
+    outputs: Arrays  # for the `validation` and the `test` examples
+    width: int  # of its node vectors
+    balanced: bool  # whether it was trained with balanced class weights
+
+
+@dataclass(frozen=True)
+class Context:
+    """The conditions under which an estimator runs, as opposed to its hyperparameters."""
+
+    seed: int = 0
+    device: torch.device = HOST
+    checkpoint: Checkpoint | None = None
+    process_group: ProcessGroup = SINGLE_PROCESS
+    initial: StoredModel | None = None  # a model to fine-tune
+    accelerations: Accelerations = NO_ACCELERATIONS
+    deadline: float = math.inf  # the `time.time()` by which training should stop
+    members: Sequence[Member] = ()
+    is_plotted: bool = False  # whether the report has plots of this seed
+
+
+class FitResult(NamedTuple):
+    """The training curve and the cost of a fit."""
 
     epochs: list[Epoch]
-    seconds: list[float]
-    kept: int | None
-    cost: Metadata
+    seconds: list[float]  # the elapsed time at the end of each epoch
+    kept: int | None  # the epoch of the state, counted from 1; None if training diverged
+    cost: Metadata  # from `Stopwatch.cost`
 
     @property
     def kept_score(self) -> float | None:
-        """The validation score of the kept epoch."""
+        """The validation score of the epoch that the state is from."""
         return float(self.epochs[self.kept - 1].validation_score) if self.kept else None
 
 
 class Diagnostics(NamedTuple):
-    """For the report: fields of `SeedMetadata`, and the two drawings of a `SeedRun`."""
+    """Data for the report: fields of `SeedMetadata`, and the two plots of a `SeedRun`."""
 
     fields: Metadata
     picture: Arrays
     map: Arrays
 
 
-class BaseEstimator(ABC):
-    """`fit` learns a `state`. Any estimator with the same settings that is given it can `predict`.
+class GraphCache:
+    """Caches one function of a view's graph, for the graphs of a fixed list of views.
 
-    Only those two methods have to be written.
+    The function must not read node features, because views that differ only in those share a
+    value. A value is computed on first use. Nothing is stored for any other graph.
+    """
+
+    def __init__(self, views: Iterable[View] = ()) -> None:
+        self._views = list(views)
+        self._values: dict[View, Any] = {}
+
+    def get(self, view: View, compute: Callable[[View], Value]) -> Value:
+        names = {f.name for f in fields(view)} - {"features", "transformed"}
+        for cached in self._views:
+            if all(getattr(cached, name) is getattr(view, name) for name in names):
+                if cached not in self._values:
+                    self._values[cached] = compute(cached)
+                return self._values[cached]
+        return compute(view)
+
+
+class BaseEstimator(ABC):
+    """A model that learns a `state` in `fit`, from which `predict` computes outputs.
+
+    A subclass needs only those two methods. Any instance with the same settings can be given the
+    state and then predicts the same. `prepared` holds what `prepare` derived from the state.
     """
 
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings = settings
         self.context = context
         self.state = State()
+
+    @property
+    def state(self) -> State:
+        return self._state
+
+    @state.setter
+    def state(self, state: State) -> None:
+        self._state = state
+        self.prepared: Any = None
 
     @abstractmethod
     def fit(self, task: BaseTask, evaluation: View) -> FitResult | None:
@@ -114,14 +133,23 @@ class BaseEstimator(ABC):
 
     @abstractmethod
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
-        """The outputs for distinct nodes of a view, which may be one of a new graph."""
+        """Compute the outputs for distinct nodes of a view, which may be of a new graph.
+
+        The result must not depend on earlier calls, and nothing of a new graph may be retained.
+        """
+
+    def prepare(self, view: View) -> None:  # noqa: B027
+        """Set up caches that speed up `predict` and change none of its results.
+
+        `view` is that of the training graph. Assigning a new `state` discards the caches.
+        """
 
     def refit(self, task: BaseTask, epochs: int) -> None:
-        """Learn anew from a task without validation, keeping all that validation chose in `fit`."""
+        """Train again on a task without validation data, reusing what validation chose in `fit`."""
         self.fit(task, task.input.view)
 
     def example_outputs(self, task: LabelledTask, view: View, role: Role) -> tuple[Tensor, int]:
-        """The outputs for a role's examples, and the width of the vectors that they come from."""
+        """Return the outputs for a role's examples, and the width of the node vectors."""
         outputs = self.predict(view, task.nodes(role))
         return task.examples(outputs, role)[0], outputs.vectors.shape[1]
 
@@ -131,7 +159,7 @@ class BaseEstimator(ABC):
 
     @property
     def knows_nodes(self) -> bool:
-        """Whether it has learned something for each node, which is of no use in another graph."""
+        """Whether the model is transductive: its state has values for individual nodes."""
         return False
 
     @property
@@ -140,29 +168,29 @@ class BaseEstimator(ABC):
 
     @property
     def scores_from_ends(self) -> bool:
-        """Whether the outputs of a pair's two ends are all that it takes to score a link."""
+        """Whether the score of a link depends only on the vectors of its two endpoints."""
         return False
 
     @property
     def receptive_hops(self) -> int | None:
-        """The hops that a node's output depends on, besides its transforms', if bounded."""
+        """The radius of a node's receptive field, not counting transforms. None if unbounded."""
         return None
 
     def transforms(self) -> dict[str, Transform]:
-        """The preprocessing that it expects in `View.transformed`, by name."""
+        """Return the preprocessing that `View.transformed` must hold, by name."""
         return {}
 
     def pair_decoder(self) -> nn.Module | None:
-        """The module that scores a pair from two stored vectors, or None for their dot product."""
+        """Return the module that scores a pair from two stored vectors. None is the dot product."""
         return None
 
     def updated(self, task: BaseTask, view: View) -> Self:
-        """The estimator to apply to a view that has all of the task's rows, held out or not."""
+        """Return the estimator to serve on a view that includes the task's held-out edges."""
         return self
 
     def warm_up(self, task: BaseTask, evaluation: View) -> None:  # noqa: B027
-        """Do a little of the work and throw it away, so that compiling counts in no cost."""
+        """Run a step and discard it, so that measured costs exclude compilation."""
 
     def diagnostics(self, task: BaseTask, evaluation: View) -> Diagnostics:
-        """Called after `fit`."""
+        """Describe the last `fit` for the report."""
         return Diagnostics({}, {}, {})

@@ -94,7 +94,9 @@ class CorrectAndSmooth(NetworkEstimator):
     def _remember(self, task: BaseTask, chosen: dict[str, Any]) -> None:
         known = KnownLabels(*cast(tuple, task.known_labels()))
         arrays = self.state.arrays | nested("known", known._asdict())
+        preprocessor = self.prepared
         self.state = State(arrays, self.state.metadata | {"spreading": chosen})
+        self.prepared = preprocessor
 
     def _spreader(self, view: View, kind: str) -> tuple["_Spreader", Outputs]:
         plain = super().predict(view, np.arange(view.edges.node_count))

@@ -16,7 +16,7 @@ from ..tasks.targets.kinds import Target, read_target
 log = logging.getLogger(__name__)
 
 
-def start_from(initial: StoredModel, network: Network, name: str, target: Target) -> None:
+def copy_initial_weights(initial: StoredModel, network: Network, name: str, target: Target) -> None:
     """Copy each layer that has the same shapes. The last must also predict the same thing."""
     saved = initial.metadata.network or initial.metadata.model
     if saved.name != name:

@@ -1,24 +1,20 @@
-"""The estimator that trains a network on a sampler's batches."""
+"""The estimator that trains a neural network on a sampler's batches."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, cast
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import nn
 
-from ..graph.record import Adjacency, Role
+from ..graph.record import Role
 from ..graph.view import View
 from ..nn.network import Network, Pairing, Shape
 from ..ops.backend import upload
-from ..ops.features import Features
 from ..ops.stopwatch import stopwatch
-from ..sampling.base import Transformed
 from ..settings.model import ModelSettings
 from ..settings.transform import Transform
-from ..storage.artifact import Arrays, nested, within
+from ..storage.artifact import Arrays, Metadata, nested, within
 from ..tasks.base import BaseTask, Outputs
 from ..training.convex import ConvexTrainer
 from ..training.diagnostics import batch_statistics, growth
@@ -30,33 +26,33 @@ from ..training.resumable import ResumableTraining
 from ..training.trainer import Trainer
 from ..transforms.known_labels import KnownLabels
 from .base import BaseEstimator, Context, Diagnostics, FitResult, State
-from .fine_tuning import start_from
-from .memory_check import require_room
-from .network_builder import NetworkBuilder, loaded, weights_of
-from .network_inputs import NetworkInputs
+from .fine_tuning import copy_initial_weights
+from .network_builder import NetworkBuilder, weights_of, with_weights
+from .network_inputs import NetworkInputs, Preprocessor
 
-MOST_PICTURED = 100
+# The report draws the nodes' embeddings with their edges only for a graph this small.
+MAX_DRAWN_NODES = 100
+
+
+class _FittedInputs(NamedTuple):
+    task: BaseTask
+    preprocessor: Preprocessor
+    cost: Metadata
 
 
 class NetworkEstimator(BaseEstimator):
-    """Its state is the network's weights, and its `Shape` without the nodes' types.
+    """A network with its sampler.
 
-    Beside the weights lie the arrays of its `inputs`, and any `known` labels that it reads.
+    The state's arrays are the weights, the group `inputs` of `NetworkInputs`, and the group `known`
+    if the network reads training labels. Its metadata is the `Shape`, without the node types.
     """
 
     settings: ModelSettings
+    _fitted_inputs: _FittedInputs | None = None
 
     def __init__(self, builder: NetworkBuilder, context: Context) -> None:
         super().__init__(builder.model_settings, context)
         self.builder = builder
-        # For the two views that were read last, which in a fit train and validate.
-        self._recent: dict[View, tuple[View, Transformed]] = {}
-        self._shapes: dict[BaseTask, Shape] = {}
-        self._extras = NetworkInputs(self.settings, {})
-        self._known: KnownLabels | None = None
-        self._edges: tuple[Adjacency, Adjacency] | None = None
-        # The task or the state that `_extras` and `_known` were made from.
-        self._source: BaseTask | State | None = None
 
     @property
     def device(self) -> torch.device:
@@ -82,20 +78,20 @@ class NetworkEstimator(BaseEstimator):
         return self.builder.transforms()
 
     def fit(self, task: BaseTask, evaluation: View) -> FitResult:
-        # `warm_up` may have done this already, so its cost is counted apart.
-        self._fit_inputs(task)
-        with self._own_generators(), stopwatch() as watch:
+        # `warm_up` may have fitted the inputs already, so their cost is measured separately.
+        inputs_cost = self._fit_inputs(task, evaluation).cost
+        with self._forked_rng(), stopwatch() as watch:
             self._trainer = self.trainer(task, evaluation, self.context.process_group)
             training = ResumableTraining(self._trainer, watch, self.context.checkpoint)
             kept = training.fit()
             cost = training.cost()
-        cost |= {key: cost[key] + self._inputs_cost[key] for key in ("seconds", "cpu_seconds")}
+        cost |= {key: cost[key] + inputs_cost[key] for key in ("seconds", "cpu_seconds")}
         self._store(task, self._trainer.network)
         return FitResult(training.epochs, training.seconds, kept, cost)
 
     def refit(self, task: BaseTask, epochs: int) -> None:
-        """The state stays as it was if training diverges or is cut short."""
-        with self._own_generators():
+        """Train for a fixed number of epochs. The state stays if that diverges or times out."""
+        with self._forked_rng():
             trainer = self.trainer(task, None)
             fixed = {"epochs": epochs, "patience": None, "keep": "last"}
             trainer.training = trainer.training.model_copy(update=fixed)
@@ -103,124 +99,71 @@ class NetworkEstimator(BaseEstimator):
             if kept == epochs or (kept and trainer.converged):
                 self._store(task, trainer.network)
 
-    def _store(self, task: BaseTask, network: Network) -> None:
-        metadata = self._shape(task)._asdict()
-        del metadata["types"]
-        if self.settings.structure:
-            metadata["edge_features"] = task.input.view.edges.feature_count > 0
-        arrays = weights_of(network) | nested("inputs", self._extras.arrays)
-        if self._known:
-            arrays |= nested("known", self._known._asdict())
-        self.state = self._source = State(arrays, metadata)
+    def warm_up(self, task: BaseTask, evaluation: View) -> None:
+        with self._forked_rng():
+            trainer = self.trainer(task, evaluation)
+            trainer.step(_first_step(trainer.loader))
+            inputs = self._fit_inputs(task, evaluation).preprocessor(evaluation)
+            inputs.inference(task.nodes(Role.VALIDATION)[:1])(trainer.network)
+
+    def trainer(
+        self, task: BaseTask, evaluation: View | None, process_group: ProcessGroup = SINGLE_PROCESS
+    ) -> Trainer:
+        """Return a trainer for a newly initialised network. This seeds torch's generators."""
+        training = task.input.training
+        preprocessor = self._fit_inputs(task, evaluation).preprocessor
+        inputs = preprocessor(task.input.view)
+        network = self._untrained(task, preprocessor)
+        if initial := self.context.initial:
+            copy_initial_weights(initial, network, self.builder.model_name, task.target)
+        sampler = inputs.sampler(task.seed_nodes, task.graph_index)
+        self.builder.check_memory(sampler)
+        loader = Loader(sampler, task, inputs.features(), training, self.context.seed)
+        validation = evaluation and preprocessor(evaluation).inference(
+            task.nodes(Role.VALIDATION), is_training_view=evaluation is task.input.view
+        )
+        is_convex = self.settings.convex() and task.convex and sampler.repeats_batch
+        # A convex problem has one optimum, so solving it would discard the initial weights.
+        kind = ConvexTrainer if is_convex and not initial else Trainer
+        return kind(network, loader, validation, training, process_group, self.context.deadline)
+
+    def prepare(self, view: View) -> None:
+        self.prepared = self._load_preprocessor(view)
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         network = self.network(view)
-        if self._known is None:
-            output, hidden = self.inference(view, nodes)(network)
+        preprocessor = self.prepared or self._load_preprocessor()
+        inputs = preprocessor(view)
+        if preprocessor.known is None:
+            output, hidden = inputs.inference(nodes)(network)
             return Outputs(output, network.decoder, hidden=hidden, edges=view.edges)
-        wholes: list[torch.Tensor] = []
-        for positions, unseen in self._known.out_of_fold(view, nodes):
-            pieces = self.inference(view, nodes[positions], unseen)(network)
-            wholes = wholes or [piece.new_empty(len(nodes), piece.shape[1]) for piece in pieces]
-            for whole, piece in zip(wholes, pieces, strict=True):
-                whole[upload(positions, whole.device)] = piece
-        return Outputs(wholes[0], network.decoder, hidden=wholes[1])
+        # A training node is predicted out of fold, so that it never reads its own label.
+        results: list[torch.Tensor] = []
+        for indices, masked in preprocessor.known.out_of_fold(view, nodes):
+            chunks = inputs.inference(nodes[indices], masked)(network)
+            results = results or [chunk.new_empty(len(nodes), chunk.shape[1]) for chunk in chunks]
+            for result, chunk in zip(results, chunks, strict=True):
+                result[upload(indices, result.device)] = chunk
+        return Outputs(results[0], network.decoder, hidden=results[1])
+
+    def network(self, view: View) -> Network:
+        """Build the trained network for the node types of a view."""
+        weights = {name: array for name, array in self.state.arrays.items() if "/" not in name}
+        with self._forked_rng():
+            return self.builder.network(self._stored_shape()._replace(types=view.types), weights)
+
+    def inference(self, view: View, nodes: np.ndarray) -> AnyInference:
+        return (self.prepared or self._load_preprocessor())(view).inference(nodes)
 
     def pair_decoder(self) -> nn.Module | None:
-        with self._own_generators():
+        with self._forked_rng():
             decoder = self.builder.decoder(self._stored_shape())
         weights = {
             name.removeprefix("decoder."): array
             for name, array in self.state.arrays.items()
             if name.startswith("decoder.")
         }
-        return None if decoder is None else loaded(decoder, weights).eval()
-
-    def network(self, view: View) -> Network:
-        """The trained network, for a view's nodes."""
-        shape = self._stored_shape()._replace(types=view.types)
-        arrays = self.state.arrays
-        if self._source is not self.state:
-            self._extras = NetworkInputs(self.settings, within("inputs", arrays))
-            self._known = KnownLabels(**within("known", arrays)) if self.settings.labels else None
-            self._recent.clear()
-            self._source = self.state
-        with self._own_generators():
-            return self.builder.network(shape, {k: a for k, a in arrays.items() if "/" not in k})
-
-    def inference(
-        self, view: View, nodes: np.ndarray, hidden: np.ndarray | None = None
-    ) -> AnyInference:
-        """`hidden` are nodes whose known labels the network must not read."""
-        return self.builder.inference(*self._inputs(view), nodes, self._labels(view), hidden)
-
-    def _labels(self, view: View) -> np.ndarray | None:
-        return self._known.on(view) if self._known else None
-
-    def _features(self, view: View) -> Features:
-        return self.builder.features(*self._inputs(view), self._labels(view))
-
-    def _fit_inputs(self, task: BaseTask) -> None:
-        if self._source is task:
-            return
-        initial = self.context.initial
-        self._extras = NetworkInputs(self.settings, {})
-        with stopwatch() as watch:
-            self._extras.fit(task.input.view, within("inputs", initial.network if initial else {}))
-            self._recent.clear()
-            self._inputs(task.input.view)
-            self._inputs_cost = watch.cost()
-        known = task.known_labels() if self.settings.labels else None
-        self._known = known and KnownLabels(*known)
-        self._source = task
-
-    def _shape(self, task: BaseTask) -> Shape:
-        if task not in self._shapes:
-            self._shapes[task] = self._shape_for(task)
-        return self._shapes[task]
-
-    def _shape_for(self, task: BaseTask) -> Shape:
-        view = task.input.view
-        model = self.settings
-        edges = self._inputs(view)[0].edges
-        return task.shape(self._features(view).width, model.embedding)._replace(
-            relations=self.builder.relation_count(self._inputs(view)[0]),
-            edge_inputs=edges.feature_count if model.reads_edge_features else 0,
-            log_degree=float(np.log1p(view.edges.weighted_degrees[view.visible]).mean()),
-        )
-
-    def trainer(
-        self, task: BaseTask, evaluation: View | None, process_group: ProcessGroup = SINGLE_PROCESS
-    ) -> Trainer:
-        """A trainer for a newly initialised network. This seeds torch's generators."""
-        training = task.input.training
-        self._fit_inputs(task)
-        inputs = self._inputs(task.input.view)
-        network = self._untrained(task)
-        if self.context.initial:
-            start_from(self.context.initial, network, self.builder.model_name, task.target)
-        sampler = self.builder.sampler(*inputs, task.seed_nodes, task.graph_index)
-        require_room(self.builder, sampler)
-        loader = Loader(sampler, task, self._features(task.input.view), training, self.context.seed)
-        validation = self._validation(task, evaluation) if evaluation else None
-        is_convex = self.settings.convex() and task.convex and sampler.repeats_batch
-        # The one optimum would keep nothing of a model that it starts from.
-        kind = ConvexTrainer if is_convex and not self.context.initial else Trainer
-        return kind(network, loader, validation, training, process_group, self.context.deadline)
-
-    def _validation(self, task: BaseTask, view: View) -> AnyInference:
-        return self.builder.inference(
-            *self._inputs(view),
-            task.nodes(Role.VALIDATION),
-            self._labels(view),
-            is_training_view=view is task.input.view,
-        )
-
-    def warm_up(self, task: BaseTask, evaluation: View) -> None:
-        with self._own_generators():
-            trainer = self.trainer(task, evaluation)
-            trainer.step(_first_step(trainer.loader))
-            self.inference(evaluation, task.nodes(Role.VALIDATION)[:1])(trainer.network)
+        return None if decoder is None else with_weights(decoder, weights).eval()
 
     def diagnostics(self, task: BaseTask, evaluation: View) -> Diagnostics:
         network = self._trainer.network
@@ -230,49 +173,78 @@ class NetworkEstimator(BaseEstimator):
             "embedding_spread": spread(hidden),
             "parameters": sum(p.numel() for p in network.parameters() if p.requires_grad),
         }
-        drawn = embedding_map(*task.map_points(outputs)) if self.context.is_pictured else {}
-        return Diagnostics(fields, self._picture(task, evaluation), drawn)
+        points = embedding_map(*task.map_points(outputs)) if self.context.is_plotted else {}
+        return Diagnostics(fields, self._picture(task, evaluation), points)
 
-    def _inputs(self, view: View) -> tuple[View, Transformed]:
-        inputs = self._recent.pop(view, None) or self._enriched(view)
-        self._recent = dict(list(self._recent.items())[-1:]) | {view: inputs}
-        return inputs
+    def _fit_inputs(self, task: BaseTask, evaluation: View | None = None) -> _FittedInputs:
+        """Fit the preprocessing on the training view, once for each task."""
+        if self._fitted_inputs is None or self._fitted_inputs.task is not task:
+            initial = self.context.initial
+            views = [task.input.view, evaluation or task.input.view]
+            known = task.known_labels() if self.settings.labels else None
+            with stopwatch() as watch:
+                inputs = NetworkInputs(self.settings, {}, views)
+                inputs.fit(task.input.view, within("inputs", initial.network if initial else {}))
+                labels = known and KnownLabels(*known)
+                preprocessor = Preprocessor(self.builder, inputs, labels, views)
+                preprocessor(task.input.view)
+                self._fitted_inputs = _FittedInputs(task, preprocessor, watch.cost())
+        return self._fitted_inputs
 
-    def _enriched(self, view: View) -> tuple[View, Transformed]:
-        transformed = view.outputs_of(self.transforms())
-        # Views that differ in their features alone share their edges.
-        if self._edges is None or self._edges[0] is not view.edges:
-            self._edges = view.edges, self.builder.edges(view)
-        enriched = self.builder.enriched(self._extras(view), transformed)
-        return replace(enriched, edges=self._edges[1]), transformed
+    def _load_preprocessor(self, *cached_views: View) -> Preprocessor:
+        arrays = self.state.arrays
+        inputs = NetworkInputs(self.settings, within("inputs", arrays), cached_views)
+        known = KnownLabels(**within("known", arrays)) if self.settings.labels else None
+        return Preprocessor(self.builder, inputs, known, cached_views)
+
+    def _store(self, task: BaseTask, network: Network) -> None:
+        preprocessor = self._fit_inputs(task).preprocessor
+        metadata = self._shape(task, preprocessor)._asdict()
+        del metadata["types"]
+        if self.settings.structure:
+            metadata["edge_features"] = task.input.view.edges.feature_count > 0
+        arrays = weights_of(network) | nested("inputs", preprocessor.inputs.arrays)
+        if preprocessor.known:
+            arrays |= nested("known", preprocessor.known._asdict())
+        self.state = State(arrays, metadata)
+        self.prepared = preprocessor
+
+    def _shape(self, task: BaseTask, preprocessor: Preprocessor) -> Shape:
+        view = task.input.view
+        inputs = preprocessor(view)
+        return task.shape(inputs.features().width, self.settings.embedding)._replace(
+            relations=inputs.builder.relation_count(inputs.view),
+            edge_inputs=inputs.view.edges.feature_count if self.settings.reads_edge_features else 0,
+            log_degree=float(np.log1p(view.edges.weighted_degrees[view.visible]).mean()),
+        )
 
     def _stored_shape(self) -> Shape:
         metadata = self.state.metadata
         shape = Shape(**{key: metadata[key] for key in Shape._fields if key in metadata})
         return shape._replace(pairing=shape.pairing and Pairing(*shape.pairing))
 
-    def _untrained(self, task: BaseTask) -> Network:
+    def _untrained(self, task: BaseTask, preprocessor: Preprocessor) -> Network:
         torch.manual_seed(self.context.seed)
-        return self.builder.network(self._shape(task))
+        return self.builder.network(self._shape(task, preprocessor))
 
-    @contextmanager
-    def _own_generators(self) -> Iterator[None]:
-        """Leaves torch's generators as the caller had them."""
-        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
-            yield
+    def _forked_rng(self) -> AbstractContextManager:
+        """Return a context that restores torch's random generators on exit."""
+        return torch.random.fork_rng([self.device] if self.device.type == "cuda" else [])
 
     def _picture(self, task: BaseTask, evaluation: View) -> Arrays:
+        """Project the hidden states of a small graph to 2D, before and after training."""
         edges = evaluation.edges
-        if edges.node_count > MOST_PICTURED or not (classes := task.picture_colours()):
+        if edges.node_count > MAX_DRAWN_NODES or not (classes := task.picture_colours()):
             return {}
-        with self._own_generators():
-            networks = {"untrained": self._untrained(task), "trained": self._trainer.network}
+        with self._forked_rng():
+            untrained = self._untrained(task, self.prepared)
+        networks = {"untrained": untrained, "trained": self._trainer.network}
         inference = self.inference(evaluation, np.arange(edges.node_count))
-        places = {name: plane(inference(network).hidden) for name, network in networks.items()}
-        return places | classes | {"edges": edges.pairs()}
+        points = {name: plane(inference(network).hidden) for name, network in networks.items()}
+        return points | classes | {"edges": edges.pairs()}
 
     def _sampling_costs(self, task: BaseTask) -> dict[str, Any]:
-        """What the sampler cost, and what its batches are like."""
+        """Measure the sampler's time and memory, and the statistics of its batches."""
         loader = self._trainer.loader
         seconds = loader.cpu_seconds
         step = _first_step(loader)
@@ -284,7 +256,7 @@ class NetworkEstimator(BaseEstimator):
             "sampling_cpu_seconds": seconds,
             "sampling_mb": tables_mb + (step.megabytes * (1 + loader.ahead) if step else 0),
             **batch_statistics(loader.sampler, task, self.context.seed),
-            "growth": growth(loader.sampler) if self.context.is_pictured else [],
+            "growth": growth(loader.sampler) if self.context.is_plotted else [],
         }
 
 

@@ -1,7 +1,8 @@
-"""A model with its sampler: all that it takes, besides weights, to compute on a view."""
+"""Construction of a network, its sampler and its inference from their names and settings."""
 
+from copy import copy
 from dataclasses import replace
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from ..graph.featureless import one_hot
 from ..graph.record import Adjacency
 from ..graph.relations import RelationalAdjacency, relational, relations_of
 from ..graph.view import View
+from ..io.limits import require_memory
 from ..nn.decoders import build_decoder
 from ..nn.network import Network, Shape
 from ..nn.readout import Readout
@@ -32,10 +34,13 @@ from ..transforms.contents import contents_of
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
+# Lower bounds, so that the memory check rejects nothing that could run. An edge is stored in a
+# block and in its matrix. A hidden state is held before and after activation, and as a gradient.
+EDGE_BYTES = 20
+STATE_COPIES = 3
+
 
 class NetworkBuilder:
-    """Builds the network, the features, the sampler and the inference that a choice names."""
-
     def __init__(
         self,
         model: Choice,
@@ -51,7 +56,13 @@ class NetworkBuilder:
         self._sampler_module = load("sampling", sampler.name)
         self.model_settings: ModelSettings = self._model_module.Settings(**model.settings)
         self.sampler_settings: SamplerSettings = self._sampler_module.Settings(**sampler.settings)
-        self._last_history: tuple[View, History] | None = None
+        self._bound_history: dict[View, History | None] = {}
+
+    def bound_to(self, view: View) -> Self:
+        """Return a copy whose features and samplers of this view share one sorted `History`."""
+        builder = copy(self)
+        builder._bound_history = {view: self._history(view)}
+        return builder
 
     def transforms(self) -> dict[str, Transform]:
         return self.model_settings.transforms() | self.sampler_settings.transforms(
@@ -59,14 +70,14 @@ class NetworkBuilder:
         )
 
     def network(self, shape: Shape, weights: Arrays | None = None) -> Network:
-        """A network with the weights given, or fresh ones from torch's generator."""
+        """Build a network. Without `weights`, it is initialised from torch's generator."""
         network = self._model_module.build(self.model_settings, shape)
         network.decoder = self.decoder(shape)
         network.accelerate(self.accelerations)
-        return loaded(network, weights).to(self.device)
+        return with_weights(network, weights).to(self.device)
 
     def decoder(self, shape: Shape) -> torch.nn.Module | None:
-        """A model's file may have a `build_decoder` of its own for pairs."""
+        """Build the decoder for graphs or pairs. A model's module may define `build_decoder`."""
         settings = self.model_settings
         if shape.per_graph is not None:
             return Readout(settings.readout, shape.outputs, shape.per_graph)
@@ -75,41 +86,37 @@ class NetworkBuilder:
         return build_decoder(settings.decoder, shape.outputs, shape.pairing)
 
     def enriched(self, view: View, transformed: Transformed) -> View:
-        """The view with the features that the model reads."""
+        """Apply the settings `contents` and `learn_ids` to the features of a view."""
+        settings = self.model_settings
         features = view.features
-        if self.model_settings.contents:
+        if settings.contents:
             features = contents_of(view, **transformed["contents"])
-        if self.model_settings.learn_ids:
+        if settings.learn_ids:
             ids = view.imputed(one_hot(np.arange(view.trained_count), view.trained_count))
-            kept = [] if self.model_settings.ids_replace_features else [sparse.csr_array(features)]
-            features = sparse.hstack([*kept, ids], format="csr")
+            blocks = [] if settings.ids_replace_features else [sparse.csr_array(features)]
+            features = sparse.hstack([*blocks, ids], format="csr")
         return replace(view, features=features)
 
     def edges(self, view: View) -> Adjacency:
-        """The edges along which the model passes messages."""
+        """Return the edges along which the model passes messages."""
         settings = self.model_settings
-        kinds = relations_of(view, settings.direction, settings.relations)
-        return kinds[0] if len(kinds) == 1 else relational(kinds)
+        relations = relations_of(view, settings.direction, settings.relations)
+        return relations[0] if len(relations) == 1 else relational(relations)
 
     def relation_count(self, view: View) -> int:
-        """The kinds of neighbour that have weights of their own, in a view with its `edges`."""
+        """Count the relations with separate weights. The view's edges must come from `edges`."""
         if history := self._history(view):
             separate = self.model_settings.relations == "separate"
             return max(1, len(Numbering(history).relations)) if separate else 1
         return view.edges.shares.shape[1] if isinstance(view.edges, RelationalAdjacency) else 1
 
     def _history(self, view: View) -> History | None:
-        """The features and the samplers of a view share one, with its sorted lists."""
-        if view.database is None:
-            return None
-        if self._last_history is None or self._last_history[0] is not view:
-            self._last_history = view, History(view)
-        return self._last_history[1]
+        return view.database and (self._bound_history.get(view) or History(view))
 
     def features(
         self, view: View, transformed: Transformed, labels: np.ndarray | None = None
     ) -> Features:
-        """The rows that the first layer reads: a transform's, or the view's with any encodings."""
+        """Return the first layer's input: a transform's output, or the view's features."""
         if history := self._history(view):
             return TimedFeatures(
                 view.features,
@@ -156,24 +163,41 @@ class NetworkBuilder:
         transformed: Transformed,
         nodes: np.ndarray,
         labels: np.ndarray | None = None,
-        hidden: np.ndarray | None = None,
+        masked: np.ndarray | None = None,
         is_training_view: bool = False,
     ) -> AnyInference:
-        """What computes a network's outputs for those nodes of a view.
-
-        `labels` and `hidden` are as for `Features`.
-        """
+        """Set up inference for some nodes. The network cannot read the `masked` nodes' labels."""
         transformed = {
             name: transformed[name]
             for name, transform in self.transforms().items()
             if transform.per_view or (transform.exact and is_training_view)
         }
-        features = replace(self.features(view, transformed, labels), hidden=hidden)
+        features = replace(self.features(view, transformed, labels), hidden=masked)
         if self._sampler_module.Sampler.evaluates:
             return SampledInference(self.sampler(view, transformed, nodes), features)
         sampler_input = self._sampler_input(view, transformed, nodes)
         expander = self._sampler_module.Sampler.neighbourhoods(self.sampler_settings, sampler_input)
         return Inference(expander, features, self.model_settings.hops(), nodes)
+
+    def check_memory(self, sampler: BaseSampler) -> None:
+        """Raise an error before training starts if a step cannot fit in memory."""
+        if not (extent := sampler.extent()):
+            return
+        model = self.model_settings
+        size = EDGE_BYTES * sum(edges for _, edges in set(extent))
+        if self.device.type == "cpu":
+            features = sampler.input.features
+            size += extent[0][0] * features[0].nbytes if isinstance(features, np.ndarray) else 0
+            layers = extent[1:] if model.hops() == model.depth else []
+            size += sum(4 * STATE_COPIES * model.width * rows for rows, _ in layers)
+        work = f"Training {self.model_name} with the sampler {self.sampler_name}"
+        require_memory(size, work, self.memory_advice())
+
+    def memory_advice(self) -> str:
+        if self.sampler_name in ("neighbor", "minibatch", "temporal"):
+            return "Lower its `batch_size` or `fanout`."
+        suitable = "neighbor" if self.model_settings.hops() else "minibatch"
+        return f"The sampler {suitable} holds only a batch at a time."
 
     def _sampler_input(
         self,
@@ -199,8 +223,7 @@ class NetworkBuilder:
         )
 
 
-def loaded(module: Module, weights: Arrays | None) -> Module:
-    """The module, with those weights if any are given."""
+def with_weights(module: Module, weights: Arrays | None) -> Module:
     if weights is not None:
         module.load_state_dict({name: torch.from_numpy(w) for name, w in weights.items()})
     return module

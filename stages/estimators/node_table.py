@@ -1,6 +1,6 @@
 """A row of numbers for each node, from which trees can learn what its surroundings are like."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,7 @@ from ..transforms.known_labels import KnownLabels, mean_label, spread_labels
 from ..transforms.neighbourhoods import Neighbourhoods
 from ..transforms.spectrum import fit_spectrum, spectral_features
 from ..transforms.structure import edge_summary, structure
+from .base import GraphCache
 
 # A node's own columns that the trees get as they are, beside their projection.
 MOST_OWN = 200
@@ -45,23 +46,23 @@ def fit_table(view: View, projection: int, spectral: int, known: KnownLabels | N
 class NodeTable:
     """`settings` are those of `trees`, and `arrays` those of `fit_table`."""
 
-    def __init__(self, settings: Any, arrays: Arrays) -> None:
+    def __init__(self, settings: Any, arrays: Arrays, cached_views: Sequence[View] = ()) -> None:
         self._settings = settings
         self._arrays = arrays
         self._compression = Compression(arrays["kept"], arrays["basis"])
-        self._last: _Surroundings | None = None
+        self._surroundings = GraphCache(cached_views)
 
     def rows(self, view: View, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Positions in `nodes` with their float32 rows, so that a large table is never whole."""
         shared = []
         groups: Iterable = [(np.arange(len(nodes)), [])]
         if self._settings.graph:
-            # Views that differ in their features alone share the rest of the work.
-            if self._last is None or self._last.view.edges is not view.edges:
-                self._last = _Surroundings(view, self._settings, self._arrays)
-            shared = [*self._aggregates(self._last, view), self._last.structure]
+            around = self._surroundings.get(
+                view, lambda view: _Surroundings(view, self._settings, self._arrays)
+            )
+            shared = [*self._aggregates(around, view), around.structure]
             if "labels" in self._arrays:
-                groups = self._last.label_totals(nodes)
+                groups = around.label_totals(nodes)
         types = view.node_types()
         for positions, totals in groups:
             for piece in np.array_split(positions, 1 + len(positions) // ROWS_AT_ONCE):

@@ -28,6 +28,7 @@ def importances(
     estimator: BaseEstimator, task: LabelledTask, view: View, graph: Graph, deadline: float
 ) -> list[Importance]:
     """The most important first. A `TimeoutError` is raised once the deadline has passed."""
+    estimator.prepare(view)
     task = task.sampled(MOST_EXAMPLES)
     if task.unit == "nodes" and not task.metadata.transfer_types:
         task = _apart(task, view)

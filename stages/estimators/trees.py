@@ -77,7 +77,6 @@ class Estimator(BaseEstimator):
     """Its state has the arrays of a `table` and of a `forest`, and says what the `examples` are."""
 
     settings: Settings
-    _loaded: tuple[State, NodeTable | HistoryTable] | None = None
 
     @property
     def knows_nodes(self) -> bool:
@@ -99,9 +98,20 @@ class Estimator(BaseEstimator):
     def refit(self, task: BaseTask, epochs: int) -> None:
         self._boost(cast(LabelledTask, task), None, self.state.arrays["forest/rounds"])
 
+    def prepare(self, view: View) -> None:
+        table = None if self.state.metadata["examples"] == "links" else self._table(view, view)
+        self.prepared = table, self._forest()
+
+    def _table(self, view: View, *cached_views: View) -> NodeTable | HistoryTable:
+        arrays = within("table", self.state.arrays)
+        if view.database:
+            return HistoryTable(self.settings, arrays)
+        return NodeTable(self.settings, arrays, cached_views)
+
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         if self.state.metadata["examples"] != "links":
-            return self._outputs(view, nodes, self._forest())
+            table, forest = self.prepared or (self._table(view), self._forest())
+            return self._outputs(table, view, nodes, forest)
         from .link_trees import Reranked
 
         scorer = Reranked(view, self.settings, self.state.arrays)
@@ -118,9 +128,10 @@ class Estimator(BaseEstimator):
 
         self.state = self._before_boosting(task)
         sample = task.sampled(self.settings.examples)
+        table = self._table(task.input.view, evaluation or task.input.view)
 
         def examples(view: View, role: Role) -> Examples:
-            outputs = self._outputs(view, sample.nodes(role), torch.from_numpy)
+            outputs = self._outputs(table, view, sample.nodes(role), torch.from_numpy)
             rows, labels = sample.examples(outputs, role)
             return Examples(rows.numpy(), labels)
 
@@ -162,13 +173,12 @@ class Estimator(BaseEstimator):
             )
         return State(arrays, metadata)
 
-    def _outputs(self, view: View, nodes: np.ndarray, finish: Finish) -> Outputs:
-        if self._loaded is None or self._loaded[0] is not self.state:
-            kind = HistoryTable if view.database else NodeTable
-            self._loaded = self.state, kind(self.settings, within("table", self.state.arrays))
+    def _outputs(
+        self, table: NodeTable | HistoryTable, view: View, nodes: np.ndarray, finish: Finish
+    ) -> Outputs:
         head = self._head(finish)
         vectors = None
-        for positions, rows in self._loaded[1].rows(view, nodes):
+        for positions, rows in table.rows(view, nodes):
             piece = finish(rows) if head is None else torch.from_numpy(rows)
             vectors = piece.new_empty(len(nodes), piece.shape[1]) if vectors is None else vectors
             vectors[positions] = piece

@@ -68,7 +68,7 @@ class Trial:
         context = replace(
             context,
             seed=self.seed + settings.training.seed_offset,
-            is_pictured=self.seed == 0,
+            is_plotted=self.seed == 0,
             accelerations=Accelerations.named(settings.training.accelerate),
         )
         if settings.training.initial:

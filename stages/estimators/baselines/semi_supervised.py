@@ -24,7 +24,7 @@ from ...settings.training import Training
 from ...tasks.base import BaseTask, Outputs
 from ...training.trainer import EarlyStopping, Epoch
 from ..base import BaseEstimator, FitResult, State
-from ..network_builder import loaded, weights_of
+from ..network_builder import weights_of, with_weights
 
 
 class SemiSupervisedSettings(EstimatorSettings):
@@ -98,7 +98,7 @@ class SemiSupervised(BaseEstimator):
     @torch.no_grad()
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         with torch.random.fork_rng([]):
-            module = loaded(self.module(**self.state.metadata), self.state.arrays)
+            module = with_weights(self.module(**self.state.metadata), self.state.arrays)
         return Outputs(self.outputs(module, view, _features(view, nodes), nodes))
 
     def _start(self, task: BaseTask, evaluation: View) -> tuple[nn.Module, LossInputs]:

@@ -1,0 +1,96 @@
+"""The base of the estimators that combine a study's other models: `ensemble` and `reranker`."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Generic, Self, TypeVar
+
+from ..graph.view import View
+from ..settings.transform import Transform
+from ..storage.artifact import Arrays, Metadata, nested, within
+from ..storage.models import Choice, ModelChoice
+from ..storage.record import Record
+from ..tasks.base import BaseTask
+from .base import BaseEstimator, Diagnostics, State
+from .registry import build_estimator
+
+
+class MemberRecord(Record):
+    """A member of an ensemble, as the state's metadata stores it."""
+
+    run: int  # its index among the ensemble's input runs
+    model: ModelChoice
+    sampler: Choice
+    estimator: Metadata = {}  # the metadata of the member's own state
+    weight: float = 1.0
+
+    @property
+    def reported_weight(self) -> float:
+        return self.weight
+
+
+AnyRecord = TypeVar("AnyRecord", bound=MemberRecord)
+
+
+class BaseEnsemble(BaseEstimator, Generic[AnyRecord]):
+    """An estimator that `fit` builds from the fitted models in `context.members`.
+
+    The metadata `parts` has a record for each member that is used, by decreasing weight. A member's
+    arrays are in a group that is named after its `run`.
+    """
+
+    record_type: type[AnyRecord]
+
+    @property
+    def records(self) -> list[AnyRecord]:
+        return list(map(self.record_type.model_validate, self.state.metadata.get("parts", [])))
+
+    @property
+    def members(self) -> list[tuple[AnyRecord, BaseEstimator]]:
+        return self.prepared or [(record, self.build_member(record)) for record in self.records]
+
+    @property
+    def knows_nodes(self) -> bool:
+        return any(member.knows_nodes for _, member in self.members)
+
+    @property
+    def reads_edge_features(self) -> bool:
+        return any(member.reads_edge_features for _, member in self.members)
+
+    def transforms(self) -> dict[str, Transform]:
+        return {
+            f"{name}-{record.run}": transform
+            for record, member in self.members
+            for name, transform in member.transforms().items()
+        }
+
+    def prepare(self, view: View) -> None:
+        members = [(record, self.build_member(record)) for record in self.records]
+        for _, member in members:
+            member.prepare(view)
+        self.prepared = members
+
+    def diagnostics(self, task: BaseTask, evaluation: View) -> Diagnostics:
+        weights = [{"run": record.run, "weight": record.reported_weight} for record in self.records]
+        return Diagnostics({"members": [entry for entry in weights if entry["weight"]]}, {}, {})
+
+    def with_states(self, states: dict[int, State]) -> Self:
+        """Return a copy in which some members have another state. The keys are their `run`s."""
+        members = [(record, states.get(record.run, m.state)) for record, m in self.members]
+        ensemble = type(self)(self.settings, replace(self.context, members=()))
+        ensemble.store(members, self.state.arrays, self.state.metadata)
+        return ensemble
+
+    def build_member(self, record: AnyRecord) -> BaseEstimator:
+        state = State(within(str(record.run), self.state.arrays), record.estimator)
+        return build_estimator(record.model, record.sampler, self.context, state)
+
+    def store(
+        self, members: Iterable[tuple[AnyRecord, State]], arrays: Arrays, metadata: Metadata
+    ) -> None:
+        """Set the state from the members and the ensemble's own ungrouped arrays and metadata."""
+        arrays = {name: array for name, array in arrays.items() if "/" not in name}
+        parts = []
+        for record, state in members:
+            parts.append(record.model_dump(mode="json") | {"estimator": state.metadata})
+            arrays |= nested(str(record.run), state.arrays)
+        self.state = State(arrays, metadata | {"parts": parts})
