@@ -1,6 +1,7 @@
 """Stage: read a data set in its own format and write the canonical graph.h5."""
 
 import logging
+from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 
@@ -12,18 +13,24 @@ from .io.digests import sha256_of
 from .runner.provenance import provenance_of
 from .storage.artifact import Artifact
 from .storage.graphs import write_graph
+from .study.document import Source
 from .study.job import Job
 
 log = logging.getLogger(__name__)
 
 
-def run(job: Job) -> None:
+def run(job: Job, sources: Mapping[str, Source] | None = None) -> None:
+    """Read the data set. `sources` are the tables in memory, by the name that stands for a path."""
     reader = import_module(f"graphmill.datasets.readers.{job.settings['reader']}")
     files = [file for receipt in job.inputs.values() for file in _downloaded(Path(receipt))]
-    files += _checked(job.settings.get("files", {}), "the run began. Run the study again.")
+    digests = job.settings.get("files", {})
+    on_disk = {path: digest for path, digest in digests.items() if path not in (sources or {})}
+    files += _checked(on_disk, "the run began. Run the study again.")
     for file in files:
         check_archive(file)
-    graph = with_warnings(lambda: reader.read(reader.Settings(**job.settings["options"]), files))
+    settings = reader.Settings(**job.settings["options"])
+    arguments = (settings, files) if on_disk == digests else (settings, files, sources)
+    graph = with_warnings(lambda: reader.read(*arguments))
     nodes = sum(map(len, graph.node_types.values()))
     entries = sum(len(relation.edges.indices) for relation in graph.relations.values())
     size = (

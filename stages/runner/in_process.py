@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from ..study import paths
 from ..study.job import Job
 from ..study.plan import Plan
-from ..study.resolve import load_study
+from ..study.resolve import Study, load_study
 from ..study.shipped import find_study
 from . import clock, resources
 from .launch import NETWORK_STAGES, title
@@ -37,7 +37,7 @@ class Progress:
 
 
 def run_in_process(
-    study_file: str | Path,
+    study: Study | str | Path,
     folder: str | Path,
     on_progress: Callable[[Progress], None] = lambda progress: None,
 ) -> Path:
@@ -48,14 +48,16 @@ def run_in_process(
     """
     folder = Path(folder).resolve()
     with process_lock(), _torch_defaults(), clock.running():
-        plan = Plan([load_study(find_study(str(study_file)))], folder)
+        if not isinstance(study, Study):
+            study = load_study(find_study(str(study)))
+        plan = Plan([study], folder)
         refuse_to_replace_user_files(plan.jobs.values())
         jobs = _jobs_to_run(plan)
         for done, job in enumerate(jobs):
             progress = Progress(done, len(jobs), title(job, folder))
             on_progress(progress)
             with _log_to(on_progress, progress):
-                _run(job, resources.threads(job, plan.jobs))
+                _run(job, resources.threads(job, plan.jobs), study)
     on_progress(Progress(len(jobs), len(jobs)))
     return folder / paths.REPORT_FOLDER.format(study=plan.names[0])
 
@@ -84,13 +86,16 @@ def _is_newer(path: str, other: str) -> bool:
     return Path(path).stat().st_mtime_ns > Path(other).stat().st_mtime_ns
 
 
-def _run(job: Job, threads: int) -> None:
+def _run(job: Job, threads: int, study: Study) -> None:
     """Run it with the threads and the arithmetic that it would have in a process of its own."""
     # A limit on threads reaches only the libraries that are loaded.
     stage, *_ = [import_module(f"graphmill.{name}") for name in (job.stage, *job.modules)]
     threads = min(threads, numba.config.NUMBA_NUM_THREADS)
     with _threads(threads), _subnormals(flushed=job.stage in NETWORK_STAGES):
-        stage.run(job)
+        if job.stage == "ingest":
+            stage.run(job, study.sources)
+        else:
+            stage.run(job)
 
 
 @contextmanager

@@ -1,8 +1,10 @@
-"""A YAML file that can say where each of its values stands."""
+"""A study's raw content, with validation errors that give the key path and the line."""
 
+import os
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -10,93 +12,135 @@ from pydantic import BaseModel, ValidationError
 from ..errors import GraphmillError, unknown
 from ..settings.strict import validation_message
 
-# The keys and list positions that lead from the top of the file to a value.
-Place = tuple[str | int, ...]
-Schema = TypeVar("Schema", bound=BaseModel)
+# The keys and list indices that lead from the top of a study to a value.
+KeyPath = tuple[str | int, ...]
+Model = TypeVar("Model", bound=BaseModel)
 
 
+class Source(Protocol):
+    """A table that is not a file. Its `fingerprint` changes whenever its content does."""
+
+    @property
+    def fingerprint(self) -> str: ...
+
+
+@dataclass(frozen=True)
 class Document:
-    """Its `content` is the parsed file. Its checks raise errors that give the line and the key."""
+    """The unvalidated content of a study, from a YAML file or from memory.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    Attributes:
+        content: Nested dictionaries and lists.
+        path: The file, or None for a study in memory.
+        sources: The tables in memory, by the name that the study gives in place of a path.
+        yaml_root: The file's syntax tree, which has the line numbers.
+    """
+
+    content: Any
+    path: Path | None = None
+    sources: Mapping[str, Source] = field(default_factory=dict)
+    yaml_root: yaml.Node | None = None
+
+    @classmethod
+    def from_file(cls, path: Path) -> "Document":
         try:
             with path.open("rb") as file:
-                self._root = yaml.compose(file, yaml.SafeLoader)
+                root = yaml.compose(file, yaml.SafeLoader)
                 file.seek(0)
-                self.content: Any = yaml.safe_load(file)
+                content = yaml.safe_load(file)
         except (OSError, ValueError, yaml.YAMLError) as error:
             raise GraphmillError(f"{path} cannot be read as YAML: {error}") from error
-        self._refuse_repeated_keys(self._root, set())
+        _refuse_repeated_keys(path, root, set())
+        return cls(content, path, yaml_root=root)
 
-    def _refuse_repeated_keys(self, node: yaml.Node | None, seen: set[int]) -> None:
-        """YAML would let the later one win in silence. `seen` ends the cycles of aliases."""
-        if not isinstance(node, yaml.CollectionNode) or id(node) in seen:
-            return
-        seen.add(id(node))
-        children = node.value
-        if isinstance(node, yaml.MappingNode):
-            keys = [key for key, _ in node.value]
-            children = [value for _, value in node.value]
-            for position, key in enumerate(keys):
-                if key.value in (earlier.value for earlier in keys[:position]):
-                    line = key.start_mark.line + 1
-                    raise GraphmillError(f"{self.path}, line {line}: '{key.value}' is given twice.")
-        for child in children:
-            self._refuse_repeated_keys(child, seen)
+    @classmethod
+    def from_mapping(cls, content: Mapping[str, Any], sources: Mapping[str, Source]) -> "Document":
+        return cls(_with_yaml_types(content), sources=sources)
 
-    def _describe(self, place: Place, problem: str) -> str:
-        """The message "FILE, line N, PATH: problem". Steps that the file lacks are skipped."""
-        node = self._root
-        line = 0
-        path = ""
-        for step in place:
-            if isinstance(node, yaml.SequenceNode) and isinstance(step, int):
-                node = node.value[step]
-                line = node.start_mark.line
-                path += f"[{step}]"
-            elif isinstance(node, yaml.MappingNode):
-                for key, value in node.value:
-                    if key.value == str(step):
-                        node = value
-                        line = key.start_mark.line
-                        path += f".{step}"
-        where = f"{self.path}, line {line + 1}"
-        if path:
-            where += f", {path.lstrip('.')}"
-        return f"{where}: {problem}"
+    def refuse(self, where: KeyPath, message: str) -> NoReturn:
+        """Raise a `GraphmillError` about the value at `where`."""
+        raise GraphmillError(self._with_location(where, message))
 
-    def refuse(self, place: Place, problem: str) -> NoReturn:
-        """Raise a `GraphmillError` about the value at `place`."""
-        raise GraphmillError(self._describe(place, problem))
-
-    def choose(self, place: Place, what: str, name: object, choices: Iterable[str]) -> str:
-        """Return `name` if it is among `choices`, and else refuse it as an unknown `what`."""
+    def choose(self, where: KeyPath, what: str, name: object, choices: Iterable[str]) -> str:
+        """Return `name` if it is among `choices`, and otherwise refuse it as an unknown `what`."""
         if not isinstance(name, str) or name not in choices:
-            self.refuse(place, unknown(what, name, choices))
+            self.refuse(where, unknown(what, name, choices))
         return name
 
-    def named(
-        self, place: Place, what: str, entry: object, choices: Iterable[str]
+    def name_and_keys(
+        self, where: KeyPath, what: str, entry: object, choices: Iterable[str]
     ) -> tuple[str, dict[str, Any]]:
-        """The name and the other keys of `gcn` or `{name: gcn, depth: 3}`."""
+        """Split an entry such as `gcn` or `{name: gcn, depth: 3}` into its name and other keys."""
         keys = dict(entry) if isinstance(entry, dict) else {"name": entry}
         if "name" not in keys:
-            self.refuse(place, "the key 'name' is missing.")
-        name = self.choose((*place, "name"), what, keys.pop("name"), choices)
-        return name, keys
+            self.refuse(where, "the key 'name' is missing.")
+        return self.choose((*where, "name"), what, keys.pop("name"), choices), keys
 
-    def validate(self, schema: type[Schema], values: object, place: Place = ()) -> Schema:
-        """`values`, which stand at `place`, as an instance of `schema`."""
+    def validate(self, model: type[Model], values: object, where: KeyPath = ()) -> Model:
+        """Parse `values`, which are at `where` in the study, into a pydantic model."""
         if not isinstance(values, Mapping):
-            self.refuse(place, f"expected keys with values, not {values!r}.")
-        keys = [field.alias or name for name, field in schema.model_fields.items()]
+            self.refuse(where, f"expected keys with values, not {values!r}.")
+        keys = [info.alias or name for name, info in model.model_fields.items()]
         for key in values:
-            self.choose((*place, key), "key", key, keys)
+            self.choose((*where, key), "key", key, keys)
         try:
-            return schema.model_validate(values)
+            return model.model_validate(values)
         except ValidationError as error:
             lines = [
-                self._describe((*place, *e["loc"]), validation_message(e)) for e in error.errors()
+                self._with_location((*where, *detail["loc"]), validation_message(detail))
+                for detail in error.errors()
             ]
             raise GraphmillError("\n".join(dict.fromkeys(lines))) from error
+
+    def _with_location(self, where: KeyPath, message: str) -> str:
+        """Return "FILE, line N, KEY.PATH: message", skipping the steps that the study lacks."""
+        value, node = self.content, self.yaml_root
+        line = 0
+        key_path = ""
+        for step in where:
+            if isinstance(value, list) and isinstance(step, int):
+                key_path += f"[{step}]"
+            elif isinstance(value, dict) and step in value:
+                key_path += f".{step}"
+            else:
+                continue
+            value = value[step]
+            node, line = _child_node(node, step) or (None, line)
+        parts = [f"{self.path}, line {line + 1}" if self.path else "", key_path.lstrip(".")]
+        location = ", ".join(filter(None, parts))
+        return f"{location}: {message}" if location else message
+
+
+def _child_node(node: yaml.Node | None, step: str | int) -> tuple[yaml.Node, int] | None:
+    """Return the node under a key or an index, and its line. A key merged by `<<` has none."""
+    if isinstance(node, yaml.SequenceNode):
+        return node.value[step], node.value[step].start_mark.line
+    for key, child in node.value if isinstance(node, yaml.MappingNode) else ():
+        if key.value == str(step):
+            return child, key.start_mark.line
+    return None
+
+
+def _refuse_repeated_keys(path: Path, node: yaml.Node | None, visited: set[int]) -> None:
+    """Refuse a duplicate key, which YAML would silently overwrite. Aliases can form cycles."""
+    if not isinstance(node, yaml.CollectionNode) or id(node) in visited:
+        return
+    visited.add(id(node))
+    children = node.value
+    if isinstance(node, yaml.MappingNode):
+        keys = [key for key, _ in node.value]
+        children = [value for _, value in node.value]
+        for index, key in enumerate(keys):
+            if key.value in (earlier.value for earlier in keys[:index]):
+                line = key.start_mark.line + 1
+                raise GraphmillError(f"{path}, line {line}: '{key.value}' is given twice.")
+    for child in children:
+        _refuse_repeated_keys(path, child, visited)
+
+
+def _with_yaml_types(value: Any) -> Any:
+    """Copy a value, turning mappings into dictionaries, tuples into lists and paths into text."""
+    if isinstance(value, Mapping):
+        return {key: _with_yaml_types(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_yaml_types, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -16,7 +16,7 @@ from ..settings.sampler import SamplerSettings
 from ..settings.strict import Strict
 from ..settings.training import Training
 from .configuration import Configuration, spelled
-from .document import Document, Place
+from .document import Document, KeyPath
 from .portfolio import AUTO, members_for
 from .presets import Preset, defaults, recipes
 from .problem import Problem, load_problem
@@ -32,7 +32,7 @@ class Cell(NamedTuple):
 
 
 def cells(
-    document: Document, place: Place, grid: Grid, problems: dict[str, Problem]
+    document: Document, place: KeyPath, grid: Grid, problems: dict[str, Problem]
 ) -> Iterator[Cell]:
     """Each model with each sampler on each data set. `problems` are the study's `datasets`."""
     known = [*problems, *catalogue()]
@@ -52,17 +52,17 @@ def cells(
             yield Cell(reader.configuration(entry, model, sampler), given_keys)
 
 
-def prefers_time(document: Document, place: Place, grid: Grid) -> bool:
+def prefers_time(document: Document, place: KeyPath, grid: Grid) -> bool:
     """Whether it has `auto`, or a model or a sampler that is made for forecasts."""
     families = model_families()
     for number, entry in enumerate(grid.models):
         if entry == AUTO:
             return True
-        name, _ = document.named((*place, "models", number), "model", entry, families)
+        name, _ = document.name_and_keys((*place, "models", number), "model", entry, families)
         if load(FAMILIES[families[name]], name).Settings.prefers_time:
             return True
     for number, entry in enumerate(grid.samplers or []):
-        name, _ = document.named(
+        name, _ = document.name_and_keys(
             (*place, "samplers", number), "sampler", entry, available("sampling")
         )
         if load("sampling", name).Settings.follows_time:
@@ -99,7 +99,7 @@ class _CellReader:
     """Reads the cells of the grid at `place` for one problem."""
 
     document: Document
-    place: Place
+    place: KeyPath
     grid: Grid
     problem: Problem
 
@@ -120,7 +120,7 @@ class _CellReader:
     def configuration(self, entry: object, model_number: int, sampler_number: int) -> Configuration:
         at_model = (*self.place, "models", model_number)
         families = model_families()
-        name, keys = self.document.named(at_model, "model", entry, families)
+        name, keys = self.document.name_and_keys(at_model, "model", entry, families)
         recipe = Preset()
         words = []
         if "recipe" in keys:
@@ -162,7 +162,7 @@ class _CellReader:
         place = (*self.place, "samplers", number)
         default = model.sampler or self.problem.task.sampler
         entry = self.grid.samplers[number] if self.grid.samplers else default
-        name, keys = self.document.named(place, "sampler", entry, available("sampling"))
+        name, keys = self.document.name_and_keys(place, "sampler", entry, available("sampling"))
         schema: type[SamplerSettings] = load("sampling", name).Settings
         return name, self._resolve(schema, {}, keys, place)
 
@@ -180,7 +180,7 @@ class _CellReader:
         return training.model_copy(update={"initial": path}), digest
 
     def _resolve(
-        self, schema: type[Strict], preset: dict[str, Any], keys: dict[str, Any], place: Place
+        self, schema: type[Strict], preset: dict[str, Any], keys: dict[str, Any], place: KeyPath
     ) -> _Resolved:
         """The study's `keys`, which stand at `place`, laid over `preset`."""
         settings = self.document.validate(schema, preset | keys, place)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..errors import unknown
 from ..settings.tables import COLUMN_SPLIT, EdgeTable, NodeTable
 from ..settings.targets import TARGETS, DerivedTargets, TargetTable
-from .document import Document, Place
+from .document import Document, KeyPath
 from .schema import DatasetEntry
 
 FORECAST_METRICS = {"classification": "roc_auc", "multilabel": "roc_auc", "regression": "r2"}
@@ -16,7 +16,7 @@ FORECAST_TASKS = (None, "node", "edge", "forecast")
 
 
 class Placed(NamedTuple):
-    place: Place
+    place: KeyPath
     table: NodeTable | EdgeTable
 
 
@@ -54,7 +54,7 @@ def check_links(document: Document, tables: Sequence[Placed]) -> None:
 
 def forecast_keys(
     document: Document,
-    place: Place,
+    place: KeyPath,
     task: object,
     tables: Sequence[Placed],
     targets: TargetTable | DerivedTargets | None,
@@ -93,7 +93,7 @@ def forecast_keys(
 
 
 def _check_table(
-    document: Document, place: Place, table: NodeTable | EdgeTable, names: list[str]
+    document: Document, place: KeyPath, table: NodeTable | EdgeTable, names: list[str]
 ) -> None:
     """`names` has the types so far, and gets this one."""
     name = table.name if isinstance(table, EdgeTable) else table.type

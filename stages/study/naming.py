@@ -15,19 +15,19 @@ from .shipped import is_shipped, shipped_studies
 # Snakemake reads braces as wildcards, and angle brackets as path variables.
 FORBIDDEN = re.compile(r"^\.|[{}]|<[a-z][a-z0-9_]*>")
 # File systems allow 255, and temporary files have longer names.
-MOST_BYTES = 200
+MAX_NAME_BYTES = 200
 
 
 def study_name(study_file: Path, folder: Path) -> str:
-    """The file's stem, unless the folder holds the results of another study of that name.
+    """Return the file's stem, unless `folder` holds the results of another study of that name.
 
-    Then `other/study.yaml` is called `other-study`, so that neither replaces the other's model.
+    In that case `other/study.yaml` is called `other-study`, so neither replaces the other's model.
     """
-    _check(study_file)
+    _check_stem(study_file)
     stem = study_file.stem
     file = study_file.resolve()
     if is_shipped(file):
-        # The ledger knows a shipped study by its name.
+        # The ledger of claims identifies a shipped study by its name, so it cannot be renamed.
         if (owner := _owner(stem, folder)) not in (None, file):
             raise GraphmillError(
                 f"{folder / paths.REPORT_FOLDER.format(study=stem)} holds the results of {owner}. "
@@ -35,18 +35,18 @@ def study_name(study_file: Path, folder: Path) -> str:
             )
         return stem
     parent = re.sub(r"\W+", "-", file.parent.name, flags=re.ASCII).strip("-")
-    longer = f"{parent[:20] or 'other'}-{stem}"
-    # A study keeps its longer name, even if a shorter one has become free.
-    manifests = (folder / paths.MANIFESTS).glob(f"{glob.escape(longer)}*.json")
-    kept = [manifest.stem for manifest in manifests if _owner(manifest.stem, folder) == file]
-    names = chain(kept, [stem, longer], (f"{longer}-{number}" for number in count(2)))
+    qualified = f"{parent[:20] or 'other'}-{stem}"
+    # A study keeps its qualified name, even if the plain one has become free.
+    manifests = (folder / paths.MANIFESTS).glob(f"{glob.escape(qualified)}*.json")
+    earlier = [manifest.stem for manifest in manifests if _owner(manifest.stem, folder) == file]
+    names = chain(earlier, [stem, qualified], (f"{qualified}-{number}" for number in count(2)))
     return next(name for name in names if _owner(name, folder) in (None, file))
 
 
 def _owner(name: str, folder: Path) -> Path | None:
-    """The study file that was last run under this name. None if it has been moved or deleted."""
+    """Return the study file last run under this name, or None if it was moved or deleted."""
     manifest = folder / paths.manifest_path(name)
-    # Without a manifest, as after data/ has been deleted, this is the likeliest.
+    # Without a manifest, as after data/ has been deleted, this file is the likeliest.
     owner: Path | None = folder / f"{name}.yaml"
     if manifest.is_file():
         try:
@@ -54,19 +54,21 @@ def _owner(name: str, folder: Path) -> Path | None:
         except (ValueError, LookupError, TypeError):
             return None
         owner = shipped_studies().get(name) if file is None else folder / file
+        if owner and owner.parent == (folder / paths.IN_MEMORY_STUDY).parent:
+            return owner.resolve()
     elif not (folder / paths.REPORT_FOLDER.format(study=name)).is_dir():
         return None
     return owner.resolve() if owner and owner.is_file() else None
 
 
-def _check(study_file: Path) -> None:
+def _check_stem(study_file: Path) -> None:
     stem = study_file.stem
-    if found := FORBIDDEN.search(stem):
-        fault = "start with '.'" if found[0] == "." else f"hold '{found[0]}'"
+    if match := FORBIDDEN.search(stem):
+        fault = "start with '.'" if match[0] == "." else f"hold '{match[0]}'"
     elif any(unicodedata.category(character) in ("Cc", "Cs") for character in stem):
         fault = "hold control characters, or bytes that are not UTF-8"
-    elif len(os.fsencode(stem)) > MOST_BYTES:
-        fault = f"be longer than {MOST_BYTES} bytes"
+    elif len(os.fsencode(stem)) > MAX_NAME_BYTES:
+        fault = f"be longer than {MAX_NAME_BYTES} bytes"
     elif stem == Path(paths.LEDGER).name:
         fault = f"be '{stem}'"
     else:

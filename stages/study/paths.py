@@ -27,6 +27,8 @@ LOCK = "data/.graphmill.lock"
 
 MANIFESTS = "data/studies"
 MANIFEST = MANIFESTS + "/{study}.json"
+# A study from memory has no file. Its manifest identifies it by this path, which is not written.
+IN_MEMORY_STUDY = "data/python/{study}.yaml"
 # Holds the job that wrote the files of `EXPORTS`.
 EXPORT_RECEIPT = "data/exports/{study}/{dataset}.json"
 

@@ -43,7 +43,7 @@ class Plan:
 
     def __init__(self, studies: list[Study], folder: Path = Path()) -> None:
         self.folder = folder
-        self.names = [study_name(study.path, folder) for study in studies]
+        self.names = [study_name(self._file_of(study), folder) for study in studies]
         self.jobs: dict[str, Job] = {}
         self.priorities: dict[str, int] = {}
         for study, name in zip(studies, self.names, strict=True):
@@ -57,6 +57,9 @@ class Plan:
         """Those of the job's inputs that jobs of these stages make."""
         planned = self.jobs.keys() & job.inputs.values()
         return sorted(path for path in planned if self.jobs[path].stage in stages)
+
+    def _file_of(self, study: Study) -> Path:
+        return study.path or Path(self._path(paths.IN_MEMORY_STUDY, study=study.name))
 
     def _path(self, pattern: str, **wildcards: object) -> str:
         return str(self.folder / pattern.format(**wildcards))
@@ -97,11 +100,12 @@ class Plan:
             reported += [job.output for _, job in trainings] + [job.output for job in exports]
             reported += filter(None, [importance])
             datasets.append(describe_problem(problem, trainings) | {"importance": importance})
+        file = self._file_of(study)
         settings = {
             "study": name,
             "description": study.description,
             "seeds": study.seeds,
-            "file": None if is_shipped(study.path) else relpath(study.path, self.folder),
+            "file": None if is_shipped(file) else relpath(file, self.folder),
             "shortened": study.shortened,
             "datasets": datasets,
             "left_out": [pair._asdict() for pair in study.left_out],

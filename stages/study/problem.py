@@ -9,7 +9,7 @@ from ..settings.registry import available, load
 from ..settings.split import SplitSettings
 from ..settings.strict import Strict
 from ..settings.task import EvaluationProtocol, TaskSettings
-from .document import Document, Place
+from .document import Document, KeyPath
 from .linked_tables import FORECAST_TASKS
 from .schema import DatasetEntry
 from .user_files import DEFAULT_METRICS, UserFiles
@@ -89,7 +89,9 @@ def load_problem(
         entry = user_files.entry()
 
     at_task = (*place, "task")
-    task_name, keys = document.named(at_task, "task", given.task or entry.task, available("tasks"))
+    task_name, keys = document.name_and_keys(
+        at_task, "task", given.task or entry.task, available("tasks")
+    )
     if entry.task == "forecast":
         if task_name not in FORECAST_TASKS or keys.keys() - {"relation"}:
             document.refuse(at_task, "these examples have times, so their task is `forecast`.")
@@ -138,7 +140,7 @@ def load_problem(
 
 
 def _split_by_time(
-    document: Document, place: Place, given: object, entry: CatalogueEntry
+    document: Document, place: KeyPath, given: object, entry: CatalogueEntry
 ) -> str | SplitSettings:
     chosen = entry.split if given is None else given
     if isinstance(chosen, str) and chosen in entry.official:
@@ -164,7 +166,7 @@ def _split_by_time(
 
 def _split(
     document: Document,
-    place: Place,
+    place: KeyPath,
     given: object,
     entry: CatalogueEntry,
     protocol: EvaluationProtocol,

@@ -1,16 +1,16 @@
 """From a study file to its problems and configurations, with every default filled in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..datasets.catalogue import catalogue
 from ..settings.registry import FAMILIES, load
 from ..settings.split import SplitSettings
 from .compatibility import model_with_task
 from .configuration import Configuration
-from .document import Document, Place
+from .document import Document, KeyPath, Source
 from .grid import cells, classical_configuration, prefers_time
 from .portfolio import AUTO
 from .problem import Problem, load_problem
@@ -37,7 +37,9 @@ class Study:
     `refitted` names the data sets with `refit`, and `time_limits` has their limits by name.
     """
 
-    path: Path
+    name: str
+    path: Path | None
+    sources: Mapping[str, Source]
     description: str
     seeds: int
     device: str
@@ -53,7 +55,21 @@ def load_study(path: Path, most_trials: int | None = None) -> Study:
 
     `most_trials` caps each search and each tuning.
     """
-    document = Document(path)
+    return _resolve(Document.from_file(path), path.stem, most_trials)
+
+
+def study_from(
+    content: Mapping[str, Any], sources: Mapping[str, Source], name: str = "fit"
+) -> Study:
+    """Validate a study that is given as a dictionary. Errors give the key path.
+
+    Paths are relative to the working folder. A table's `path` or `feature_file` may instead be a
+    key of `sources`.
+    """
+    return _resolve(Document.from_mapping(content, sources), name, None)
+
+
+def _resolve(document: Document, name: str, most_trials: int | None) -> Study:
     file = document.validate(StudyFile, document.content)
     listed = list(_listed_configurations(document, file, most_trials))
     if not listed:
@@ -68,13 +84,23 @@ def load_study(path: Path, most_trials: int | None = None) -> Study:
     of_models = {
         c.problem.name for c in configurations if not (c.model.combines or c.model.trivial)
     }
-    for name in with_ensemble - of_models:
-        document.refuse(("experiments",), f"`ensemble` needs other models on '{name}' to blend.")
+    for alone in with_ensemble - of_models:
+        document.refuse(("experiments",), f"`ensemble` needs other models on '{alone}' to blend.")
     baselines = _constant_baselines(problems, with_ensemble)
     configurations += [c for c in baselines if c not in configurations]
     seeds = file.seeds or max(DEFAULT_SEEDS, *map(_folds, problems))
     finishing = _finishing(document, file, problems)
-    return Study(path, file.description, seeds, file.device, configurations, left_out, *finishing)
+    return Study(
+        name,
+        document.path,
+        document.sources,
+        file.description,
+        seeds,
+        file.device,
+        configurations,
+        left_out,
+        *finishing,
+    )
 
 
 def _finishing(
@@ -136,7 +162,7 @@ def _special_datasets(document: Document, file: StudyFile) -> tuple[set[str], se
 
 def _experiment(
     document: Document,
-    place: Place,
+    place: KeyPath,
     entry: object,
     problems: dict[str, Problem],
     most_trials: int | None,
@@ -151,7 +177,7 @@ def _experiment(
 
 def _search(
     document: Document,
-    place: Place,
+    place: KeyPath,
     entry: object,
     problems: dict[str, Problem],
     most_trials: int | None,

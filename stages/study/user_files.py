@@ -9,7 +9,7 @@ from ..datasets.catalogue import CatalogueEntry
 from ..io.digests import sha256_of, size_of
 from ..settings.tables import COLUMN_SPLIT, EdgeTable, LabelledTable, NodeTable
 from ..settings.targets import DerivedTargets, TargetTable
-from .document import Document, Place
+from .document import Document, KeyPath
 from .linked_tables import Placed, check_links, forecast_keys, is_forecast
 from .schema import DatasetEntry
 
@@ -25,7 +25,7 @@ class UserFiles:
     """
 
     def __init__(
-        self, document: Document, place: Place, given: DatasetEntry, prefers_time: bool
+        self, document: Document, place: KeyPath, given: DatasetEntry, prefers_time: bool
     ) -> None:
         self._prefers_time = prefers_time
         self._document = document
@@ -118,7 +118,7 @@ class UserFiles:
         if not isinstance(given, dict) or not given.keys() & {"path", "label"}:
             return self._document.validate(DerivedTargets, given, place)
         table = self._document.validate(TargetTable, given, place)
-        located = {"path": self._file(table.path, (*place, "path"))}
+        located = {"path": self._table_file(table.path, (*place, "path"))}
         return table.model_copy(update=located | self._label_kind_from_metric(table))
 
     def _graph_table(self, nodes: list[NodeTable], edges: list[EdgeTable]) -> LabelledTable | None:
@@ -147,7 +147,7 @@ class UserFiles:
         if not table.label:
             refuse(place, "the key 'label' is missing.")
         return table.model_copy(
-            update={"path": self._file(table.path, (*place, "path"))}
+            update={"path": self._table_file(table.path, (*place, "path"))}
             | self._label_kind_from_metric(table)
         )
 
@@ -156,7 +156,7 @@ class UserFiles:
         plain = not table.label_kind and table.labels_are() == "classification"
         return {"label_kind": "regression"} if self._given.metric == "r2" and plain else {}
 
-    def _places(self, key: str) -> list[tuple[Place, object]]:
+    def _places(self, key: str) -> list[tuple[KeyPath, object]]:
         """The tables under a key, which holds one, a list of them or none."""
         given = getattr(self._given, key)
         place = (*self._place, key)
@@ -164,10 +164,10 @@ class UserFiles:
             return [((*place, number), table) for number, table in enumerate(given)]
         return [(place, given)] if given else []
 
-    def _node_table(self, place: Place, values: object) -> NodeTable:
+    def _node_table(self, place: KeyPath, values: object) -> NodeTable:
         table = self._document.validate(NodeTable, values, place)
         settled: dict[str, Any] = {
-            key: self._file(name, (*place, key))
+            key: self._table_file(name, (*place, key))
             for key in ("path", "feature_file", "encoders_from")
             if (name := getattr(table, key))
         }
@@ -177,9 +177,9 @@ class UserFiles:
             settled["featureless"] = "structure"
         return table.model_copy(update=settled)
 
-    def _edge_table(self, place: Place, values: object) -> EdgeTable:
+    def _edge_table(self, place: KeyPath, values: object) -> EdgeTable:
         table = self._document.validate(EdgeTable, values, place)
-        settled = {"path": self._file(table.path, (*place, "path"))}
+        settled = {"path": self._table_file(table.path, (*place, "path"))}
         if self._given.metric == "r2" and table.label and not table.label_kind:
             settled["label_kind"] = "regression"
         return table.model_copy(update=settled)
@@ -255,7 +255,13 @@ class UserFiles:
             "weighted": graph.edges.weights is not None,
         }
 
-    def _file(self, name: str, place: Place) -> str:
+    def _table_file(self, name: str, place: KeyPath) -> str:
+        if name not in self._document.sources:
+            return self._file(name, place)
+        self.digests[name] = self._document.sources[name].fingerprint
+        return name
+
+    def _file(self, name: str, place: KeyPath) -> str:
         path, digest = located_file(self._document, place, name)
         self.digests[path] = digest
         # SQLite keeps the latest changes in this file until they are moved to the database's own.
@@ -266,11 +272,12 @@ class UserFiles:
 
 def _located(document: Document, name: str) -> str:
     """Relative to the working folder if it lies there, so that the folder can be moved."""
-    path = Path(os.path.realpath(document.path.parent)) / Path(name).expanduser()
+    base = document.path.parent if document.path else Path.cwd()
+    path = Path(os.path.realpath(base)) / Path(name).expanduser()
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def located_file(document: Document, place: Place, name: str) -> tuple[str, str]:
+def located_file(document: Document, place: KeyPath, name: str) -> tuple[str, str]:
     """The path and the sha256 of a file that a study names at `place`."""
     path = _located(document, name)
     try:
@@ -279,6 +286,5 @@ def located_file(document: Document, place: Place, name: str) -> tuple[str, str]
             document.refuse(place, f"{path} has {size / 2**30:,.0f} GiB; {limit}.")
         return path, sha256_of(path)
     except OSError as error:
-        document.refuse(
-            place, f"cannot read {path}: {error.strerror}. Paths are relative to the study."
-        )
+        hint = " Paths are relative to the study." if document.path else ""
+        document.refuse(place, f"cannot read {path}: {error.strerror}.{hint}")

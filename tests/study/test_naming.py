@@ -4,9 +4,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.studies import plan_of, run_plan, write_study
+from support.studies import SMALL, plan_of, run_plan, write_study
 
 from graphmill.errors import GraphmillError
+from graphmill.study.plan import Plan
+from graphmill.study.resolve import study_from
 from graphmill.study.shipped import shipped_studies
 
 
@@ -39,6 +41,17 @@ def test_a_report_keeps_its_name_after_data_is_deleted(folder):
     Path("reports/study").mkdir(parents=True)
     shutil.rmtree("data")
     assert stored_as("other/study.yaml") == "other-study"
+
+
+def test_a_study_from_memory_and_a_file_do_not_replace_each_other(folder):
+    def in_memory():
+        experiment = {"datasets": ["small"], "models": ["mlp"]}
+        study = study_from({"datasets": {"small": SMALL}, "experiments": [experiment]}, {})
+        return run_plan(Plan([study]), "manifest").names[0]
+
+    assert [in_memory(), stored_as("a/fit.yaml"), in_memory()] == ["fit", "a-fit", "fit"]
+    shutil.rmtree("data")
+    assert [stored_as("fit.yaml"), in_memory(), in_memory()] == ["fit", "python-fit", "python-fit"]
 
 
 def test_a_shipped_study_and_a_users_do_not_replace_each_other(folder):

@@ -13,7 +13,7 @@ from graphmill.settings.registry import available
 from graphmill.study.default_run import select_studies
 from graphmill.study.plan import Plan
 from graphmill.study.reference import PAGES
-from graphmill.study.resolve import load_study
+from graphmill.study.resolve import load_study, study_from
 
 
 def load(text):
@@ -63,6 +63,27 @@ def test_a_fault_is_named_with_its_place(folder, text, fragments):
         load(text)
     for fragment in ["s.yaml", *fragments]:
         assert fragment in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "start"),
+    [
+        ({"seeds": 0}, "seeds: should be greater than 0"),
+        (
+            {"experiments": [{"datasets": ["cora"], "models": ["gnc"]}]},
+            "experiments[0].models[0]: ",
+        ),
+        (
+            {"datasets": {"a": {"edges": {"path": "e.csv"}}}},
+            "datasets.a.edges.path: cannot read e.csv",
+        ),
+        ({}, "there are no `experiments`"),
+    ],
+)
+def test_a_fault_in_a_dictionary_is_named_by_its_key_path_alone(folder, content, start):
+    with pytest.raises(GraphmillError) as error:
+        study_from(content, {})
+    assert str(error.value).startswith(start)
 
 
 def test_a_pair_that_makes_no_sense_is_left_out_with_its_reason(folder):
