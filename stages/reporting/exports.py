@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import GraphmillError
-from ..storage.artifact import Artifact, Metadata
+from ..storage.artifact import Artifact, Metadata, read_provenance
 from ..storage.lists import ListSummary, read_summary
 from ..study import paths
 from .leaderboard import Leaderboard
 
 MODEL = Path(paths.MODEL).name
+LISTS = Path(paths.RECOMMENDATIONS).name
 FILES = tuple(Path(pattern).name for pattern in (paths.RECOMMENDATIONS, *paths.EXPORTS))
 
 
@@ -56,11 +57,14 @@ def find_exports(folder: Path, boards: list[Leaderboard]) -> Exports:
 
 
 def find_lists(folder: Path, boards: list[Leaderboard]) -> dict[str, ListSummary]:
-    """By data set, what the winner's recommendations say of themselves."""
-    name = Path(paths.RECOMMENDATIONS).name
-    exports = (_current(folder, board) for board in boards)
-    listing = (e.dataset for e in exports if e.from_winner and name in e.files)
-    summaries = {dataset: read_summary(folder / dataset / name) for dataset in listing}
+    """Read the summary of each winner's recommendations, by data set."""
+    summaries = {}
+    for board in boards:
+        dataset = board.problem.name
+        if LISTS in board.problem.exports and _is_winner(
+            board, read_provenance(folder / dataset / MODEL)
+        ):
+            summaries[dataset] = read_summary(folder / dataset / LISTS)
     return {dataset: summary for dataset, summary in summaries.items() if summary}
 
 
@@ -68,12 +72,18 @@ def _current(folder: Path, board: Leaderboard) -> Export:
     dataset = board.problem.name
     files = _files(folder / dataset)
     run = _saved_run(folder / dataset / MODEL)
-    if run and board.ranked:
-        winner = board.winner.run
-        if run.provenance == winner.provenance | {"seed": winner.best_seed.metadata.seed}:
-            planned = [name for name in files if name in board.problem.exports]
-            return Export(dataset, planned, run, from_winner=True)
+    if run and _is_winner(board, run.provenance):
+        planned = [name for name in files if name in board.problem.exports]
+        return Export(dataset, planned, run, from_winner=True)
     return Export(dataset, files, run)
+
+
+def _is_winner(board: Leaderboard, provenance: Metadata | None) -> bool:
+    """Check whether a saved model with that provenance is the winner's best seed."""
+    if not board.ranked:
+        return False
+    run = board.winner.run
+    return provenance == run.provenance | {"seed": run.best_seed.metadata.seed}
 
 
 def _files(folder: Path) -> list[str]:

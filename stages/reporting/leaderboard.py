@@ -1,6 +1,6 @@
 """The runs of one problem, ranked by their validation scores."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -221,15 +221,17 @@ class Leaderboard:
         return list(distinct.values())
 
 
-def leaderboards(manifest: Manifest, runs: Mapping[str, Run] | None = None) -> list[Leaderboard]:
-    """One for each data set. `runs` are keyed by their paths, and by default read from those."""
-    if runs is None:
-        paths = {row.run for problem in manifest.datasets for row in problem.configurations}
-        runs = {path: read_run(path) for path in paths if Path(path).exists()}
+def leaderboards(
+    manifest: Manifest, root: Path = Path(), read: Callable[[Path], Run] = read_run
+) -> list[Leaderboard]:
+    """Build one leaderboard per data set. The manifest's paths are relative to `root`."""
+    paths = {row.run for problem in manifest.datasets for row in problem.configurations}
+    runs = {path: read(root / path) for path in paths if (root / path).exists()}
     boards = []
     for problem in manifest.datasets:
         entries = [entry_of(row, runs.get(row.run, NOT_RUN)) for row in problem.configurations]
-        path = problem.importance
-        importances = read_importances(path) if path and Path(path).exists() else None
+        importances = None
+        if problem.importance and (root / problem.importance).exists():
+            importances = read_importances(root / problem.importance)
         boards.append(Leaderboard(problem, entries, importances))
     return boards

@@ -5,8 +5,6 @@ from math import nan, sqrt
 from statistics import fmean, stdev, variance
 from typing import NamedTuple
 
-from scipy.special import stdtrit
-
 CONFIDENCE = 0.95
 STANDARD_ERRORS = 2
 
@@ -23,7 +21,7 @@ class Spread(NamedTuple):
         """Half the width of Student's confidence interval for the mean."""
         if self.deviation is None:
             return None
-        return _quantile(self.seeds - 1) * self.deviation / sqrt(self.seeds)
+        return _t_quantile(self.seeds - 1) * self.deviation / sqrt(self.seeds)
 
 
 class Lead(NamedTuple):
@@ -36,14 +34,14 @@ class Lead(NamedTuple):
     @property
     def margin(self) -> float | None:
         """Half the width of its confidence interval."""
-        return None if self.error is None else _quantile(self.freedom) * self.error
+        return None if self.error is None else _t_quantile(self.freedom) * self.error
 
     @property
     def one_sided_margin(self) -> float | None:
         """How far the true lead may lie from the mean in one given direction."""
         if self.error is None:
             return None
-        return float(stdtrit(self.freedom, CONFIDENCE)) * self.error
+        return _t_quantile(self.freedom, CONFIDENCE) * self.error
 
     @property
     def clear(self) -> bool:
@@ -85,5 +83,7 @@ def are_paired(splits: Sequence[int], others: Sequence[int]) -> bool:
     return list(splits) == list(others) and len(set(splits)) > 1
 
 
-def _quantile(freedom: float) -> float:
-    return float(stdtrit(freedom, (1 + CONFIDENCE) / 2))
+def _t_quantile(freedom: float, probability: float = (1 + CONFIDENCE) / 2) -> float:
+    from scipy.special import stdtrit  # slow to import, and `fit` does not need it
+
+    return float(stdtrit(freedom, probability))

@@ -1,14 +1,19 @@
-"""What the page and the tables say of made-up runs, all in memory."""
+"""What the page and the tables say of made-up runs."""
+
+import shutil
+import subprocess
+import sys
 
 import pytest
 from support.pages import Page
 from support.reports import board, entry
 
-from graphmill.reporting.leaderboard import leaderboards
 from graphmill.reporting.manifest import Manifest
 from graphmill.reporting.page import page
+from graphmill.reporting.report import load_report
 from graphmill.reporting.results import leaderboard_table, results_table
 from graphmill.reporting.text_tables import latex_tables, markdown_tables
+from graphmill.storage.runs import write_run
 
 STUDY = Manifest(study="study", file=None, seeds=2)
 
@@ -97,23 +102,38 @@ def test_with_several_splits_every_quote_comes_from_choosing_within_each():
     assert expected == [pytest.approx(0.65), None, None]
 
 
-def test_a_manifest_and_runs_in_memory_give_tables_and_a_page_that_stands_alone():
+def test_a_loaded_report_outlives_its_files_and_its_page_stands_alone(tmp_path):
     entries = [entry("constant", [0.5, 0.5]), entry("mlp", [0.6, 0.7]), entry("gcn", [0.9, 0.8])]
     configurations = [vars(each) | {"run": each.model} for each in [entry("gat", []), *entries]]
     problem = {"name": "shop", "task": "node", "metric": "roc_auc"}
     manifest = Manifest(
         study="fit", file=None, seeds=2, datasets=[problem | {"configurations": configurations}]
     )
-    boards = leaderboards(manifest, {each.model: each.run for each in entries})
+    (tmp_path / "data/studies").mkdir(parents=True)
+    (tmp_path / "data/studies/fit.json").write_text(manifest.model_dump_json())
+    for each in entries:
+        write_run(tmp_path / each.model, each.run)
+    expected = load_report(tmp_path, "fit").page()
+    report = load_report(tmp_path, "fit")
+    for each in entries:
+        (tmp_path / each.model).write_bytes(bytes(10**5))
+    shutil.rmtree(tmp_path)
+    assert report.page() == expected
 
-    table = leaderboard_table(boards).to_pydict()
+    table = report.leaderboard.to_pydict()
     assert table["model"] == ["gcn", "mlp", "constant", "gat"]
     assert table["rank"] == [1, 2, None, None]
     assert table["seeds"] == [2, 2, 2, 0]
     assert table["test"] == pytest.approx([0.85, 0.65, 0.5, None])
     assert table["test_std"] == pytest.approx([0.1 / 2**0.5, 0.1 / 2**0.5, 0, None])
     assert table["expected"] == pytest.approx([0.85, None, None, None])
-    assert results_table(boards, 2)["status"].to_pylist() == ["ok"] * 6 + ["missing"] * 2
-    shown = Page(page(manifest, boards))
+    assert results_table(report.boards, 2)["status"].to_pylist() == ["ok"] * 6 + ["missing"] * 2
+    shown = Page(expected)
     assert "The saved model is gcn" in shown.boxes[0]
     assert all(link.startswith(("#", "data:")) for link in shown.links)
+
+
+def test_loading_a_report_imports_no_heavy_library():
+    code = "import sys, graphmill.reporting.report; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"matplotlib", "jinja2", "scipy.special", "torch", "numba"} & set(modules)
