@@ -1,4 +1,4 @@
-"""Stage: decide from the data which members of `auto` run, and say how long that will take."""
+"""Stage: decide from the data which members of `auto` run, and log the expected duration."""
 
 import logging
 import math
@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from .graph.database import Database
+from .estimators.cost import Profile
 from .graph.record import Role
 from .graph.view import WHOLE_VIEW, View, whole_view
 from .ops.cpu.random import key_of
@@ -21,66 +21,70 @@ from .settings.registry import load
 from .storage.artifact import write_artifact
 from .storage.splits import read_split
 from .storage.views import read_encoded_graph
-from .study.allotment import Profile, allot
+from .study.allotment import allot
 from .study.job import Job
 from .study.portfolio import Member
 from .study.schedule import TRAINED_BEFORE_REFIT
 
-# The most that a network of a forecast takes.
-HOPS = 3
-# What follows the members' training, as a share of it and in seconds.
-CLOSING_SHARE = 0.4
-CLOSING_SECONDS = 15
+# The depth of the deepest network for a forecast.
+MAX_HOPS = 3
+# The time of the stages after training: a fraction of the training time, plus a constant.
+OVERHEAD_FRACTION = 0.4
+OVERHEAD_SECONDS = 15
 
 log = logging.getLogger(__name__)
 
 
 def run(job: Job) -> None:
-    listed = job.settings["members"]
-    members = [(Member(**entry["member"]), entry["settings"]) for entry in listed]
+    entries = job.settings["members"]
+    members = [(Member(**entry["member"]), entry["settings"]) for entry in entries]
 
-    lanes = min(clock.cores(), len(members))
+    workers = min(clock.cores(), len(members))
     limit = job.settings["seconds_per_seed"]
-    allotments = allot(members, _profile(job), limit and limit * lanes)
+    allotments = allot(members, _profile(job), limit and limit * workers)
 
     seconds = [allotment.seconds for allotment in allotments]
-    wall = max(sum(seconds) / lanes, *seconds) * (1 + CLOSING_SHARE) + CLOSING_SECONDS
+    wall = max(sum(seconds) / workers, *seconds) * (1 + OVERHEAD_FRACTION) + OVERHEAD_SECONDS
     wall = min(wall, limit / TRAINED_BEFORE_REFIT) if limit else wall
     running = sum(not allotment.skipped for allotment in allotments)
-    log.info("auto trains %d models. Expect up to about %s for each seed.", running, _spoken(wall))
-    decided = {m.label: one._asdict() for (m, _), one in zip(members, allotments, strict=True)}
-    write_artifact(job.output, "portfolio", {}, decided, provenance_of(job))
+    log.info(
+        "auto trains %d models. Expect up to about %s for each seed.",
+        running,
+        _format_duration(wall),
+    )
+    by_label = {m.label: a._asdict() for (m, _), a in zip(members, allotments, strict=True)}
+    write_artifact(job.output, "portfolio", {}, by_label, provenance_of(job))
 
 
 def _profile(job: Job) -> Profile:
     graph = read_encoded_graph(job.inputs, WHOLE_VIEW)
     view = whole_view(graph)
     split = read_split(job.inputs["split"], 0)
-    described = [nodes for nodes in graph.node_types.values() if not nodes.encoding.stand_in]
+    with_features = [nodes for nodes in graph.node_types.values() if not nodes.encoding.stand_in]
     examples = np.flatnonzero(split.roles == Role.TRAIN)
     batch_size = load("sampling", "minibatch").Settings().batch_size
     device = job.settings["device"]
     profile = Profile(
         nodes=view.edges.node_count,
-        entries=view.entries * (1 + view.edges.directed),
-        features=sum(nodes.features.shape[1] for nodes in described),
+        edges=view.entries * (1 + view.edges.directed),
+        features=sum(nodes.features.shape[1] for nodes in with_features),
         nonzeros=int(view.features.size),
         relations=sum(1 + edges.directed for edges in view.relations or [view.edges]),
         examples=len(examples),
         outputs=len(split.metadata.classes or [None]),
         steps=1 if split.graph_index is None else math.ceil(len(examples) / batch_size),
-        # The stage may run where there is no GPU, although the members will have one.
+        # With `cuda`, the training jobs have a GPU even if this job's machine has none.
         gpu=device == "cuda" or (device == "auto" and torch.cuda.is_available()),
-        lists=split.metadata.of in ("links", "histories"),
+        ranks=split.metadata.of in ("links", "histories"),
     )
-    return _with_reach(profile, view, examples) if isinstance(graph, Database) else profile
+    return _with_temporal_batch(profile, view, examples) if view.database else profile
 
 
-def _with_reach(profile: Profile, view: View, examples: np.ndarray) -> Profile:
-    """What a forecast's networks will cost is seen from one batch."""
+def _with_temporal_batch(profile: Profile, view: View, examples: np.ndarray) -> Profile:
+    """Sample one batch of a forecast, from which the cost of its networks is estimated."""
     history = History(view)
     settings = temporal.Settings()
-    sampler_input = SamplerInput(view.edges, examples, HOPS, {}, view.features, history=history)
+    sampler_input = SamplerInput(view.edges, examples, MAX_HOPS, {}, view.features, history=history)
     sampler = temporal.Sampler(settings, sampler_input)
     groups = sampler.groups(key_of(0))
     blocks = sampler.batch(groups[0], key_of(0)).blocks
@@ -88,11 +92,11 @@ def _with_reach(profile: Profile, view: View, examples: np.ndarray) -> Profile:
         profile,
         relations=len(Numbering(history).relations),
         steps=len(groups),
-        reach=tuple(block.size for block in reversed(blocks)),
+        block_edges=tuple(block.size for block in reversed(blocks)),
     )
 
 
-def _spoken(seconds: float) -> str:
+def _format_duration(seconds: float) -> str:
     if seconds < 100:
         return f"{10 * math.ceil(seconds / 10)} seconds"
     return f"{round(seconds / 60)} minutes" if seconds < 6000 else f"{seconds / 3600:.1f} hours"

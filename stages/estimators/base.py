@@ -21,6 +21,7 @@ from ..tasks.labelled import LabelledTask
 from ..training.checkpoint import Checkpoint
 from ..training.distributed import SINGLE_PROCESS, ProcessGroup
 from ..training.trainer import Epoch
+from .cost import Allotment, Profile
 
 Value = TypeVar("Value")
 
@@ -143,6 +144,16 @@ class BaseEstimator(ABC):
 
         `view` is that of the training graph. Assigning a new `state` discards the caches.
         """
+
+    @classmethod
+    def allot(cls, settings: Metadata, profile: Profile, seconds: float) -> Allotment:
+        """Estimate the cost of a training job, and reduce its settings to fit into `seconds`.
+
+        The default suits a method that passes over the edges a few times, or bounds its own work.
+        """
+        if profile.ranks:
+            return Allotment(settings, min(seconds, 1e-4 * profile.examples))
+        return Allotment(settings, 2e-8 * profile.edges * profile.outputs)
 
     def refit(self, task: BaseTask, epochs: int) -> None:
         """Train again on a task without validation data, reusing what validation chose in `fit`."""

@@ -1,46 +1,36 @@
-"""LightGBM, for each kind of label. A model is text, so it needs no pickle."""
+"""Gradient boosting with LightGBM. Boosters are stored as text, so no pickle is needed."""
 
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
-# isort: off
-# torch brings the OpenMP library that LightGBM needs and a small system may lack.
-import torch
-import lightgbm
-
-# isort: on
 import numpy as np
+import torch
 from numba import get_num_threads
-from scipy import special
 
 from ..storage.artifact import Arrays
-from ..tasks.targets.kinds import Labelled
+from ..tasks.targets.kinds import Target
 from ..tasks.targets.links import Links
 from ..tasks.targets.multilabel import Multilabel
 from ..tasks.targets.regression import Regression
+from .base import Context
+from .features.base import Examples
 
-# No deadline stops it before these, since fewer leave little more than the prior.
-FEWEST_ROUNDS = 30
-
-
-class Examples(NamedTuple):
-    """(k, columns) rows, and their labels as the task has them. A weight is 1 unless given."""
-
-    rows: np.ndarray
-    labels: np.ndarray
-    weights: np.ndarray | None = None
+# A deadline applies only after this many rounds, since fewer add little to the prior.
+MIN_ROUNDS = 30
 
 
 class Forest:
-    """Boosters whose outputs, side by side, add to the `prior`. Two classes share one output."""
+    """Boosters whose concatenated raw scores are added to the `prior`. Two classes need one."""
 
     def __init__(self, arrays: Arrays) -> None:
+        from .lightgbm_import import lightgbm
+
         self._prior = arrays["prior"]
-        texts = [arrays[f"boosters/{number}"] for number in range(len(arrays["rounds"]))]
+        texts = [arrays[f"boosters/{index}"] for index in range(len(arrays["rounds"]))]
         self._boosters = [lightgbm.Booster(model_str=text.tobytes().decode()) for text in texts]
 
     def __call__(self, rows: np.ndarray) -> torch.Tensor:
-        """(k, columns) → (k, outputs)."""
+        """Map (k, columns) feature rows to (k, outputs)."""
         options = {"raw_score": True, "num_threads": get_num_threads()}
         raw = np.column_stack([booster.predict(rows, **options) for booster in self._boosters])
         if raw.shape[1] < len(self._prior):
@@ -50,64 +40,68 @@ class Forest:
 
 def fit_forest(
     settings: Any,
-    target: Labelled | Links,
-    training: Examples,
-    validation: Examples | None,
-    seed: int,
-    rounds: np.ndarray | None = None,
-    deadline: float = np.inf,
+    target: Any,
+    examples: list[Examples],
+    context: Context,
+    rounds: np.ndarray | None,
 ) -> Arrays:
-    """The arrays of a `Forest`. Each booster stops on `validation`, or else after its `rounds`."""
+    """Train a `Forest` on the first set of examples, with early stopping on any second set.
+
+    `rounds` fixes the number of rounds of each booster.
+    """
+    from .lightgbm_import import lightgbm
+
+    training = examples[0]
     prior = target.prior(training.labels)
     if training.weights is not None:
+        from scipy import special
+
         prior = special.logit([np.average(training.labels, weights=training.weights)])
-    problems = _problems(target, prior)
+    objectives = _objectives(target, prior)
     arrays = {"prior": prior}
-    kept = []
-    for number, (objective, start) in enumerate(problems):
+    best_rounds = []
+    for index, (objective, start) in enumerate(objectives):
         data, *held_out = [
             lightgbm.Dataset(
-                examples.rows,
-                _labels(target, examples.labels, number),
-                weight=examples.weights,
-                init_score=np.repeat(start, len(examples.rows)),  # class after class
+                part.rows,
+                _labels(target, part.labels, index),
+                weight=part.weights,
+                init_score=np.repeat(start, len(part.rows)),  # in class-major order
             )
-            for examples in (training, validation)
-            if examples
+            for part in examples
         ]
         now = time.time()
-        callbacks: list = [_stop_at(now + (deadline - now) / (len(problems) - number))]
-        if validation:
+        deadline = now + (context.deadline - now) / (len(objectives) - index)
+        callbacks = [_stop_at(deadline, lightgbm.EarlyStopException)]
+        if held_out:
             callbacks.append(lightgbm.early_stopping(settings.patience, verbose=False))
         booster = lightgbm.train(
-            _parameters(settings, len(training.rows), seed) | objective,
+            _parameters(settings, len(training.rows), context.seed) | objective,
             data,
-            settings.rounds if rounds is None else int(rounds[number]),
+            settings.rounds if rounds is None else int(rounds[index]),
             valid_sets=[part.set_reference(data) for part in held_out],
             callbacks=callbacks,
         )
-        kept.append(max(1, booster.best_iteration or booster.current_iteration()))
-        arrays[f"boosters/{number}"] = np.frombuffer(booster.model_to_string().encode(), np.uint8)
-    return arrays | {"rounds": np.array(kept)}
+        best_rounds.append(max(1, booster.best_iteration or booster.current_iteration()))
+        arrays[f"boosters/{index}"] = np.frombuffer(booster.model_to_string().encode(), np.uint8)
+    return arrays | {"rounds": np.array(best_rounds)}
 
 
-def _problems(
-    target: Labelled | Links, prior: np.ndarray
-) -> list[tuple[dict[str, Any], np.ndarray]]:
-    """Each booster's objective, and the outputs that it starts from."""
+def _objectives(target: Any, prior: np.ndarray) -> list[tuple[dict[str, Any], np.ndarray]]:
+    """Return each booster's objective and its initial scores."""
     if isinstance(target, Regression):
         return [({"objective": "regression"}, prior)]
     if isinstance(target, Multilabel):
         return [({"objective": "binary"}, logit) for logit in prior[:, None]]
     if isinstance(target, Links):
-        # From a prior as small as a link's, Newton's first steps would overshoot by far.
+        # Links are so rare that the first Newton steps would overshoot without a bound.
         return [({"objective": "binary", "max_delta_step": 2.0, "lambda_l2": 10.0}, prior)]
     if target.outputs <= 2:
         return [({"objective": "binary"}, prior[-1:] - prior[0])]
     return [({"objective": "multiclass", "num_class": target.outputs}, prior)]
 
 
-def _labels(target: Labelled | Links, labels: np.ndarray, booster: int) -> np.ndarray:
+def _labels(target: Target, labels: np.ndarray, booster: int) -> np.ndarray:
     if isinstance(target, Regression):
         return target.encode(labels)[:, 0]
     return np.ascontiguousarray(labels[:, booster]) if labels.ndim == 2 else labels
@@ -119,7 +113,7 @@ def _parameters(settings: Any, rows: int, seed: int) -> dict[str, Any]:
         "num_leaves": settings.leaves,
         "feature_fraction": settings.column_share,
         "extra_trees": settings.random_cuts,
-        # LightGBM's 20 would leave a few dozen rows unsplit.
+        # With LightGBM's default of 20, a table of a few dozen rows could not be split.
         "min_data_in_leaf": int(np.clip(rows // 30, 1, 20)),
         "min_data_in_bin": 1,
         "lambda_l2": 1.0,
@@ -132,9 +126,9 @@ def _parameters(settings: Any, rows: int, seed: int) -> dict[str, Any]:
     }
 
 
-def _stop_at(deadline: float) -> Any:
+def _stop_at(deadline: float, stop: type[Exception]) -> Any:
     def callback(progress: Any) -> None:
-        if progress.iteration + 1 >= FEWEST_ROUNDS and time.time() > deadline:
-            raise lightgbm.EarlyStopException(progress.iteration, progress.evaluation_result_list)
+        if progress.iteration + 1 >= MIN_ROUNDS and time.time() > deadline:
+            raise stop(progress.iteration, progress.evaluation_result_list)
 
     return callback

@@ -1,12 +1,12 @@
-"""Correct and Smooth: a network's errors spread along the edges, and then its answers do.
+"""Correct and Smooth: propagating a network's residuals along the edges, and then its outputs.
 
 With S = D^-½ A D^-½, Z the predictions and Y the training labels (Huang et al. 2021):
 
     correct:  E ← α S E, with E = Y − Z on the training nodes;   Z ← Z + s E
     smooth:   G ← β S G + (1 − β) G₀, with G₀ = Y on the training nodes and Z elsewhere
 
-A number is only corrected, which is Jia and Benson's (2020) propagation of residuals. The
-validation loss chooses α, s and β, and may turn either step off.
+A regression is only corrected, which is Jia and Benson's (2020) residual propagation. α, s and β
+are chosen by the validation loss, which may turn either step off.
 """
 
 from itertools import product
@@ -32,11 +32,11 @@ ALPHAS = (0.8, 0.98)
 SCALES = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25)
 BETAS = (0.0, 0.3, 0.6, 0.8)
 ITERATIONS = 20
-SMALLEST_PROBABILITY = 1e-4
+MIN_PROBABILITY = 1e-4
 
 
 class CorrectAndSmooth(NetworkEstimator):
-    """Its state also has the `known` labels, and the metadata `spreading`."""
+    """The state adds the training labels as `known`, and α, s and β as the metadata `spreading`."""
 
     @property
     def receptive_hops(self) -> None:
@@ -47,30 +47,31 @@ class CorrectAndSmooth(NetworkEstimator):
         if not fit.kept:
             return fit
         task = cast(LabelledTask, task)
-        self._remember(task, {})
-        spreader = self._spreader(evaluation, task.target.kind)[0]
+        self._store_propagation(task, {})
+        propagation = self._propagation(evaluation, task.target.kind)[0]
         nodes = task.nodes(Role.VALIDATION)
 
         def loss(z: np.ndarray) -> float:
-            output, labels = task.examples(Outputs(spreader.outputs(z[nodes])), Role.VALIDATION)
-            # A smoothed prediction is less sure of itself, which calibration makes up for.
+            output, labels = task.examples(Outputs(propagation.outputs(z[nodes])), Role.VALIDATION)
+            # A smoothed prediction is underconfident, which calibration will correct.
             slopes = (1,) if task.target.kind == "regression" else (0.7, 1, 1.4, 2)
             return min(
                 float(task.target.loss(s * output, torch.from_numpy(labels))) for s in slopes
             )
 
-        errors = {alpha: spreader.errors(alpha) for alpha in ALPHAS}
+        residuals = {alpha: propagation.residuals(alpha) for alpha in ALPHAS}
         alpha, scale = min(
-            product(ALPHAS, SCALES), key=lambda c: loss(spreader.corrected(errors[c[0]], c[1]))
+            product(ALPHAS, SCALES),
+            key=lambda c: loss(propagation.corrected(residuals[c[0]], c[1])),
         )
-        corrected = spreader.corrected(errors[alpha], scale)
-        smoothed = {beta: spreader.smoothed(corrected, beta) for beta in BETAS}
+        corrected = propagation.corrected(residuals[alpha], scale)
+        smoothed = {beta: propagation.smoothed(corrected, beta) for beta in BETAS}
         beta = min(BETAS, key=lambda beta: loss(smoothed[beta]))
-        chosen = {"kind": task.target.kind, "alpha": alpha, "scale": scale, "beta": beta}
-        self._remember(task, chosen)
+        parameters = {"kind": task.target.kind, "alpha": alpha, "scale": scale, "beta": beta}
+        self._store_propagation(task, parameters)
 
         epochs = list(fit.epochs)
-        scores = task.validate(Outputs(spreader.outputs(smoothed[beta][nodes])))
+        scores = task.validate(Outputs(propagation.outputs(smoothed[beta][nodes])))
         epochs[fit.kept - 1] = Epoch(epochs[fit.kept - 1].train_loss, *scores)
         return fit._replace(epochs=epochs)
 
@@ -78,35 +79,37 @@ class CorrectAndSmooth(NetworkEstimator):
         before = self.state
         super().refit(task, epochs)
         if self.state is not before:
-            self._remember(task, before.metadata["spreading"])
+            self._store_propagation(task, before.metadata["spreading"])
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
-        chosen = self.state.metadata["spreading"]
-        if not (chosen["scale"] or chosen["beta"]):
+        parameters = self.state.metadata["spreading"]
+        if not (parameters["scale"] or parameters["beta"]):
             return super().predict(view, nodes)
-        spreader, plain = self._spreader(view, chosen["kind"])
-        corrected = spreader.corrected(spreader.errors(chosen["alpha"]), chosen["scale"])
-        outputs = spreader.outputs(spreader.smoothed(corrected, chosen["beta"]))
-        # A training node's own label has spread back to it, so it keeps the network's answer.
-        outputs[spreader.known] = plain.vectors.cpu()[spreader.known]
-        return Outputs(outputs[nodes], hidden=plain.representations.cpu()[nodes])
+        propagation, raw = self._propagation(view, parameters["kind"])
+        corrected = propagation.corrected(
+            propagation.residuals(parameters["alpha"]), parameters["scale"]
+        )
+        outputs = propagation.outputs(propagation.smoothed(corrected, parameters["beta"]))
+        # A training node's own label propagates back to it, so it keeps the network's output.
+        outputs[propagation.known] = raw.vectors.cpu()[propagation.known]
+        return Outputs(outputs[nodes], hidden=raw.representations.cpu()[nodes])
 
-    def _remember(self, task: BaseTask, chosen: dict[str, Any]) -> None:
+    def _store_propagation(self, task: BaseTask, parameters: dict[str, Any]) -> None:
         known = KnownLabels(*cast(tuple, task.known_labels()))
         arrays = self.state.arrays | nested("known", known._asdict())
         preprocessor = self.prepared
-        self.state = State(arrays, self.state.metadata | {"spreading": chosen})
+        self.state = State(arrays, self.state.metadata | {"spreading": parameters})
         self.prepared = preprocessor
 
-    def _spreader(self, view: View, kind: str) -> tuple["_Spreader", Outputs]:
-        plain = super().predict(view, np.arange(view.edges.node_count))
+    def _propagation(self, view: View, kind: str) -> tuple["_Propagation", Outputs]:
+        raw = super().predict(view, np.arange(view.edges.node_count))
         y = KnownLabels(**within("known", self.state.arrays)).on(view)
         graph = Neighbourhoods(undirected(view.edges))
-        return _Spreader(graph, kind, plain.vectors.cpu().numpy(), y), plain
+        return _Propagation(graph, kind, raw.vectors.cpu().numpy(), y), raw
 
 
-class _Spreader:
-    """The two steps, on probabilities or standardised numbers. All arrays are (n, outputs)."""
+class _Propagation:
+    """The two steps, on probabilities or standardised values. All arrays are (n, outputs)."""
 
     def __init__(self, graph: Neighbourhoods, kind: str, outputs: np.ndarray, y: np.ndarray):
         self._graph = graph
@@ -120,21 +123,21 @@ class _Spreader:
             self._z = special.expit(outputs)
             self._labels = (self._labels > 0).astype(np.float32)
 
-    def errors(self, alpha: float) -> np.ndarray:
+    def residuals(self, alpha: float) -> np.ndarray:
         e = np.zeros_like(self._z)
         for _ in range(ITERATIONS):
             e[self.known] = self._labels - self._z[self.known]
             e = alpha * self._graph.symmetric(e)
         return e
 
-    def corrected(self, errors: np.ndarray, scale: float) -> np.ndarray:
-        z = self._z + scale * errors
+    def corrected(self, residuals: np.ndarray, scale: float) -> np.ndarray:
+        z = self._z + scale * residuals
         return z if self._kind == "regression" else z.clip(0, 1)
 
     def smoothed(self, z: np.ndarray, beta: float) -> np.ndarray:
         if self._kind == "regression" or not beta:
             return z
-        # The last column spreads ones, by which the others are divided to stay probabilities.
+        # The last column propagates ones. Dividing by it keeps the others probabilities.
         start = np.column_stack([z, np.ones(len(z), np.float32)])
         start[self.known, :-1] = self._labels
         g = start
@@ -143,8 +146,8 @@ class _Spreader:
         return g[:, :-1] / g[:, -1:]
 
     def outputs(self, z: np.ndarray) -> torch.Tensor:
-        """As a network would give them."""
+        """Convert probabilities back to logits."""
         if self._kind != "regression":
-            z = z.clip(SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
+            z = z.clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY)
             z = np.log(z) if self._kind == "multiclass" else special.logit(z)
         return torch.from_numpy(z.astype(np.float32))

@@ -1,4 +1,4 @@
-"""What the rows along a route come to as of each example's moment: counts, recencies and means."""
+"""Windowed aggregates of linked rows as of each example's timestamp: counts, recency and means."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
@@ -9,23 +9,20 @@ import numpy as np
 from ..sampling.history import Timeline
 from ..transforms.windows import extremes, window_sums
 
-# The values of so many entries are in memory at once, unless one owner has more.
+# The values of this many rows are in memory at once, unless a single owner has more.
 ENTRIES_AT_ONCE = 1_000_000
 
 
 class Detail(NamedTuple):
-    """Besides all earlier rows, a summary covers those within `windows`, and the `latest` few.
+    """The ranges of rows that a summary aggregates over, besides all earlier rows."""
 
-    With `totals`, amounts get their sums and extremes as well as their means.
-    """
-
-    windows: Sequence[float]
-    latest: Sequence[int]
-    totals: bool
+    windows: Sequence[float]  # lengths of time
+    latest: Sequence[int]  # numbers of most recent rows
+    totals: bool  # whether amounts get sums and extremes as well as means
 
 
 class Summary:
-    """Of a timeline, for k owners at their moments. Each method yields (k, columns) blocks."""
+    """Aggregates of the rows linked to k parent rows, the `owners`, before each one's moment."""
 
     def __init__(
         self, timeline: Timeline, owners: np.ndarray, moments: np.ndarray, detail: Detail
@@ -34,51 +31,56 @@ class Summary:
         self._moments = moments
         self._detail = detail
         self._starts, self._stops = timeline.before(owners, moments)
-        within = [timeline.before(owners, moments - window)[1] for window in detail.windows]
+        by_window = [timeline.before(owners, moments - window)[1] for window in detail.windows]
         latest = [np.maximum(self._starts, self._stops - count) for count in detail.latest]
-        # Where each stretch begins. Those of a length in time come first.
-        self._cuts = np.column_stack([self._starts, *within, *latest])
-        self._timed = 1 + len(within)
+        # (k, ranges): the start of each range. The first `_window_count` are lengths of time.
+        self._range_starts = np.column_stack([self._starts, *by_window, *latest])
+        self._window_count = 1 + len(by_window)
 
     def last_rows(self) -> np.ndarray:
-        """(k,): the latest row of each owner, or −1."""
-        return self._at(self._timeline.rows, self._stops - 1, -1)
+        """Return the latest row of each owner, or −1 if it has none: (k,)."""
+        return self._take(self._timeline.rows, self._stops - 1, -1)
 
     def counts(self) -> Iterator[np.ndarray]:
-        """How many rows each window has, and how long ago each stretch of the latest began."""
-        yield self._stops[:, None] - self._cuts[:, : self._timed]
+        """Yield the number of rows in each window, and the age of the first row of each range."""
+        yield self._stops[:, None] - self._range_starts[:, : self._window_count]
         if self._detail.latest:
-            for cuts in (self._starts, *self._cuts[:, self._timed :].T):
-                yield (self._moments - self._at(self._timeline.times, cuts, np.nan))[:, None]
+            for range_starts in (self._starts, *self._range_starts[:, self._window_count :].T):
+                yield (self._moments - self._take(self._timeline.times, range_starts, np.nan))[
+                    :, None
+                ]
 
     def aggregates(
         self, read: Callable[[np.ndarray], np.ndarray], is_amount: np.ndarray
     ) -> list[np.ndarray]:
-        """A block for each of the c values that `read` gives for m rows, as (c, m).
+        """Return a (k, columns) block for each of c features. `read` maps m rows to (c, m) values.
 
-        It has the mean of each stretch, and then any sums and extremes.
+        A block has the mean over each range, followed by any sums and extremes.
         """
-        stretches = self._cuts.shape[1]
-        totalled = is_amount & self._detail.totals
-        widths = stretches + totalled * (self._timed + 2)
+        ranges = self._range_starts.shape[1]
+        has_totals = is_amount & self._detail.totals
+        widths = ranges + has_totals * (self._window_count + 2)
         blocks = [np.full((len(self._stops), width), np.nan, np.float32) for width in widths]
-        for indptr, queries in self._pieces() if blocks else ():
+        for indptr, queries in self._chunks() if blocks else ():
             first = indptr[0]
             values = read(self._timeline.rows[first : indptr[-1]])
             indptr = indptr - first
-            starts, cuts, stops = (
-                x[queries] - first for x in (self._starts, self._cuts, self._stops)
+            starts, range_starts, stops = (
+                x[queries] - first for x in (self._starts, self._range_starts, self._stops)
             )
-            for block, column, with_totals in zip(blocks, values, totalled, strict=True):
-                sums, counts = window_sums(indptr, column, starts, cuts, stops)
+            for block, column, with_totals in zip(blocks, values, has_totals, strict=True):
+                sums, counts = window_sums(indptr, column, starts, range_starts, stops)
                 parts = [sums / np.where(counts > 0, counts, np.nan)]
                 if with_totals:
-                    parts += [sums[:, : self._timed], extremes(indptr, column, starts, stops)]
+                    parts += [
+                        sums[:, : self._window_count],
+                        extremes(indptr, column, starts, stops),
+                    ]
                 block[queries] = np.hstack(parts)
         return blocks
 
-    def _pieces(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The offsets of a few owners' lists, and the queries that see anything in those."""
+    def _chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield a slice of the timeline's `indptr`, and the queries with visible rows in it."""
         indptr = self._timeline.indptr
         queries = np.flatnonzero(self._stops > self._starts)
         queries = queries[self._starts[queries].argsort(kind="stable")]
@@ -89,8 +91,8 @@ class Summary:
             if high > low:
                 yield indptr[first : last + 1], queries[low:high]
 
-    def _at(self, entries: np.ndarray, positions: np.ndarray, none: float) -> np.ndarray:
-        found = np.full(len(positions), none, entries.dtype)
-        filled = self._stops > self._starts
-        found[filled] = entries[positions[filled]]
-        return found
+    def _take(self, values: np.ndarray, indices: np.ndarray, default: float) -> np.ndarray:
+        result = np.full(len(indices), default, values.dtype)
+        has_rows = self._stops > self._starts
+        result[has_rows] = values[indices[has_rows]]
+        return result

@@ -1,65 +1,115 @@
-"""Which labels a saved model has learned, so that no later study is tested on them."""
+"""Fine-tuning a saved model: copying its weights, and checking that its labels do not leak."""
+
+import json
+import logging
 
 import numpy as np
 import pyarrow as pa
+from torch import nn
 
 from ..errors import GraphmillError
 from ..graph.flatten import identities
 from ..graph.record import Graph, Role
 from ..io.ids import places
+from ..nn.network import Network
+from ..settings.registry import load
+from ..settings.task import Level, capabilities
 from ..storage.artifact import Arrays
-from ..storage.models import StoredModel
+from ..storage.models import ModelChoice, StoredModel
 from ..storage.splits import Split
+from ..tasks.targets.kinds import Target, read_target
+from .network_builder import submodule_weights, with_weights
 
-# Rows with the same ids are the same rows if this share of each class has the same label.
-AGREEMENT = 0.9
+# Examples with equal ids are taken to be the same if this fraction of each class's labels agree.
+MIN_AGREEMENT = 0.9
+
+log = logging.getLogger(__name__)
 
 
-def labelled_examples(split: Split, chosen: np.ndarray) -> Arrays:
-    """Of a mask of examples: the `labels`, and the `ends`, which are (k, 1) or (k, 2) numbers.
+def copy_initial_weights(initial: StoredModel, network: Network, name: str, target: Target) -> None:
+    """Copy each layer whose shapes match. The output layer must also have the same target."""
+    saved = initial.metadata.network or initial.metadata.model
+    if saved.name != name:
+        raise GraphmillError(
+            f"`initial` holds a {saved.name}, from which a {name} cannot start. {_advice(saved)}"
+        )
+    modules: dict[str, nn.Module] = {
+        f"layers.{index}": layer for index, layer in enumerate(network) if layer.state_dict()
+    }
+    old = read_target(initial.metadata.target)
+    if old.kind != target.kind or getattr(old, "names", None) != getattr(target, "names", None):
+        modules.popitem()
+    elif network.decoder is not None:
+        modules["decoder"] = network.decoder
+    copied = []
+    for prefix, module in modules.items():
+        weights = submodule_weights(initial.network, prefix)
+        shapes = {key: tensor.shape for key, tensor in module.state_dict().items()}
+        if shapes == {key: array.shape for key, array in weights.items()}:
+            with_weights(module, weights)
+            copied.append(prefix)
+    if not copied:
+        raise GraphmillError(
+            f"No layer of `initial` fits. {_advice(saved)} The graph also needs the same features, "
+            "which `encoders_from` gives to a node table."
+        )
+    log.debug("copied %s from the initial model", ", ".join(copied))
 
-    The rows of an edge table also have their `rows` in it, because a pair may repeat.
+
+def _advice(saved: ModelChoice) -> str:
+    """Tell the user which entry of `models` builds the saved network."""
+    if saved.family != "models":
+        return "It has no network."
+    settings = load("nn", saved.name).Settings(**saved.settings)
+    entry = {"name": saved.name} | settings.model_dump(mode="json", exclude_defaults=True)
+    return f"List the model as {json.dumps(entry)}."
+
+
+def labelled_examples(split: Split, mask: np.ndarray) -> Arrays:
+    """Identify the k examples in a mask, for a saved model to record what it was trained on.
+
+    `ends` has the indices of their nodes or graphs, (k, 1), or of their pairs, (k, 2). `rows` has
+    their rows in an edge table, because a pair may repeat.
     """
-    ends = split.pairs[chosen] if len(split.pairs) else np.flatnonzero(chosen)[:, None]
-    rows = np.zeros(len(ends), np.int64) if split.rows is None else split.rows[chosen]
-    return {"ends": ends, "rows": rows, "labels": split.labels[chosen]}
+    ends = split.pairs[mask] if len(split.pairs) else np.flatnonzero(mask)[:, None]
+    rows = np.zeros(len(ends), np.int64) if split.rows is None else split.rows[mask]
+    return {"ends": ends, "rows": rows, "labels": split.labels[mask]}
 
 
-def refuse_leak(initial: StoredModel, graph: Graph, split: Split) -> None:
-    """Raise an error if `initial` has learned labels that the split holds out."""
+def check_leakage(initial: StoredModel, graph: Graph, split: Split) -> None:
+    """Raise an error if `initial` was trained on labels that the split holds out."""
     old = initial.learned
     new = labelled_examples(split, split.roles >= Role.VALIDATION)
     if not old or old["ends"].shape[1] != new["ends"].shape[1]:
         return
-    of_graphs = split.graph_index is not None
-    if of_graphs != (initial.metadata.task.name == "graph"):
+    per_graph = split.graph_index is not None
+    if per_graph != (capabilities(initial.metadata.task.name).level is Level.GRAPH):
         return
-    renumbered = places(_ids(initial.graph, of_graphs), _ids(graph, of_graphs))[old["ends"]]
-    keys = np.column_stack([np.r_[renumbered, new["ends"]], np.r_[old["rows"], new["rows"]]])
-    numbers = np.unique(keys, axis=0, return_inverse=True)[1]
-    old_numbers, new_numbers = np.split(numbers, [len(renumbered)])
-    _, there, here = np.intersect1d(old_numbers, new_numbers, return_indices=True)
+    old_ends = places(_ids(initial.graph, per_graph), _ids(graph, per_graph))[old["ends"]]
+    rows = np.column_stack([np.r_[old_ends, new["ends"]], np.r_[old["rows"], new["rows"]]])
+    old_keys, new_keys = np.split(np.unique(rows, axis=0, return_inverse=True)[1], [len(old_ends)])
+    shared, in_old, in_new = np.intersect1d(old_keys, new_keys, return_indices=True)
 
-    learned = _spelled(old["labels"][there], initial.metadata.target.get("names"))
-    held_out = _spelled(new["labels"][here], split.metadata.classes)
-    groups = held_out if split.metadata.classes else np.zeros(len(here))
-    same = learned == held_out
-    if len(here) and all(same[groups == g].mean() >= AGREEMENT for g in np.unique(groups)):
+    learned = _as_strings(old["labels"][in_old], initial.metadata.target.get("names"))
+    held_out = _as_strings(new["labels"][in_new], split.metadata.classes)
+    groups = held_out if split.metadata.classes else np.zeros(len(shared))
+    agrees = learned == held_out
+    if len(shared) and all(agrees[groups == g].mean() >= MIN_AGREEMENT for g in np.unique(groups)):
         raise GraphmillError(
-            f"`initial` has learned the labels of {len(here):,} examples that this study holds "
+            f"`initial` has learned the labels of {len(shared):,} examples that this study holds "
             "out, so its scores would be too high. Use the split that `initial` was trained with "
             "and a model saved without `refit`, or hold out other rows."
         )
 
 
-def _ids(graph: Graph, of_graphs: bool) -> pa.Array:
-    if of_graphs and graph.collection:
+def _ids(graph: Graph, per_graph: bool) -> pa.Array:
+    if per_graph and graph.collection:
         return graph.collection.graphs.ids
     return identities(graph)["id"].combine_chunks()
 
 
-def _spelled(labels: np.ndarray, classes: list[str] | None) -> np.ndarray:
-    """(k,) text, so that two studies' labels compare whatever the order of their classes."""
+def _as_strings(labels: np.ndarray, classes: list[str] | None) -> np.ndarray:
+    """Convert labels to (k,) strings, which can be compared whatever the order of the classes."""
     if not classes:
         return labels.astype(str)
     names = np.array(classes)

@@ -1,15 +1,17 @@
-"""Boosted trees that rerank the candidates for a link.
+"""The table on which boosted trees rerank the candidates for a link.
 
-They learn from folds of the training links. A fold is hidden from the graph, and its sources'
-candidates are then labelled by whether they are in it. So a link never shows in its own row. Links
-that have times are hidden from the latest back, each fold with all rows that came after it.
+Training uses folds of the training links. A fold is removed from the graph, and the candidates of
+its sources are labelled by whether they are in it. So a link never leaks into its own features.
+With timestamps, the folds are periods, the latest first, and all later rows are removed too.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import numpy as np
+import torch
 from scipy import sparse
 
 from ..graph.pairs import among, pair_keys
@@ -18,131 +20,134 @@ from ..graph.view import View
 from ..ranking.queries import Catalogue, Queries, marked, rows_of
 from ..ranking.questions import Questions
 from ..ranking.scorer import Scorer, pieces
-from ..storage.artifact import Arrays, nested, within
-from ..tasks.link import Task
-from .base import Context
-from .boosting import Examples, Forest, fit_forest
-from .link_table import Contents, LinkTable, fit_link_table
+from ..storage.artifact import nested
+from ..tasks.base import BaseTask, Outputs
+from ..tasks.link import Task as LinkTask
+from .base import State
+from .features.base import Examples, FeatureTable, RowModel
+from .features.pairs import NodeContents, PairFeatures, fit_node_contents
 
 FOLDS = 10
-# A time further back is less like the one to predict for.
+# Only the latest periods are used, because earlier ones resemble the future less.
 TIMED_FOLDS = 4
-# Of the candidates that are no links, about so many are kept for each that is.
+# Retrieved candidates that are not links are subsampled to about this many for each link.
 NEGATIVES = 15
-# Each source also gets pairs from all over the graph, so that the trees can score any pair.
-STRAYS = 2
-# A stray weighs as much as so many candidates at most, or a few of them would decide the loss.
-HEAVIEST_STRAY = 30
-MOST_SOURCES = 30_000
+# Each source also gets this many random targets, so that the trees can score any pair.
+RANDOM_NEGATIVES = 2
+# The weight of a random negative is capped, in candidates, or a few would dominate the loss.
+MAX_RANDOM_WEIGHT = 30
+MAX_SOURCES = 30_000
 
 
-class Reranked(Scorer):
-    """The score is the log-odds that a pair is among its source's next links."""
+class LinkTable(FeatureTable):
+    @staticmethod
+    def supports(task: BaseTask) -> bool:
+        return task.makes_lists
 
-    def __init__(self, view: View, settings: Any, arrays: Arrays) -> None:
-        self._table = LinkTable(view.edges, _contents(view, arrays), settings.candidates)
-        self._forest = Forest(within("forest", arrays))
+    @staticmethod
+    def fit(task: BaseTask, settings: Any) -> State:
+        arrays = fit_node_contents(task.input.view, settings.projection)
+        return State(nested("table", arrays), {"examples": "links", "edge_features": False})
+
+    @staticmethod
+    def can_load(state: State) -> bool:
+        return state.metadata["examples"] == "links"
+
+    def examples(self, task: BaseTask, evaluation: View | None, seed: int) -> Iterator[Examples]:
+        view = task.input.view
+        contents = self._contents(view)
+        rng = np.random.default_rng(seed)
+        limit = self.settings.examples
+
+        def sample(edges: Adjacency, questions: Questions, count: int) -> list[Examples]:
+            features = PairFeatures(edges, contents, self.settings.candidates)
+            return list(_sample_pairs(features, questions, count, rng))
+
+        batches: list[Examples] = []
+        for edges, questions in _folds(cast(LinkTask, task), seed):
+            remaining = limit - sum(len(batch.rows) for batch in batches)
+            if remaining < limit / FOLDS:
+                break
+            batches += sample(edges, questions, remaining)
+        yield _concatenate(batches)
+        if evaluation:
+            yield _concatenate(sample(view.edges, task.questions(Role.VALIDATION), limit // 3))
+
+    def outputs(self, view: View, nodes: np.ndarray, model: RowModel) -> Outputs:
+        features = PairFeatures(view.edges, self._contents(view), self.settings.candidates)
+        return Outputs(torch.empty(len(nodes), 0), scorer=TreeScorer(features, model))
+
+    def _contents(self, view: View) -> NodeContents | None:
+        return NodeContents(view.features, self.arrays) if self.arrays else None
+
+
+@dataclass(frozen=True, eq=False)
+class TreeScorer(Scorer):
+    """Scores a pair by the log-odds that it is among its source's next links."""
+
+    features: PairFeatures
+    model: RowModel
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
-        return self._table.candidates(queries, catalogue, k)
+        return self.features.candidates(queries, catalogue, k)
 
     def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
         if not asked.nnz:
             return np.empty(0, np.float32)
-        return self._forest(self._table.rows(queries, asked))[:, 0].numpy()
+        return self.model(self.features.rows(queries, asked))[:, 0].numpy()
 
 
-def fit_link_trees(task: Task, settings: Any, context: Context) -> Arrays:
-    """The arrays of a `Reranked`."""
+def _folds(task: LinkTask, seed: int) -> Iterator[tuple[Adjacency, Questions]]:
+    """Yield the graph without a fold's links, and the queries that have those as positives."""
     view = task.input.view
-    arrays = nested("table", fit_link_table(view, settings.projection))
-    contents = _contents(view, arrays)
-    random = np.random.default_rng(context.seed)
-
-    def examples(edges: Adjacency, questions: Questions, most: int) -> Iterator[Examples]:
-        table = LinkTable(edges, contents, settings.candidates)
-        return _examples(table, questions, most, random)
-
-    training: list[Examples] = []
-    for fold in _folds(task, context.seed):
-        room = settings.examples - sum(len(part.rows) for part in training)
-        if room < settings.examples / FOLDS:
-            break
-        training += examples(fold.edges, fold.questions, room)
-    validation = examples(view.edges, task.questions(Role.VALIDATION), settings.examples // 3)
-    parts = _joined(training), _joined(list(validation))
-    forest = fit_forest(settings, task.target, *parts, context.seed, None, context.deadline)
-    return arrays | nested("forest", forest)
-
-
-class _Fold(NamedTuple):
-    edges: Adjacency
-    questions: Questions
-
-
-def _folds(task: Task, seed: int) -> Iterator[_Fold]:
-    """Each has the graph without some training links, and those as the answers."""
     training = task.roles == Role.TRAIN
-    if task.split.times is None:
-        return _folds_by_chance(task, task.pairs[training], seed)
-    return _folds_by_time(task, task.pairs[training], task.split.times[training])
-
-
-def _folds_by_chance(task: Task, links: np.ndarray, seed: int) -> Iterator[_Fold]:
-    edges = task.input.view.edges
+    links = task.pairs[training]
     keys = pair_keys(links, ordered=False)
-    distinct, which = np.unique(keys, return_inverse=True)
-    folds = (np.random.default_rng(seed).permutation(len(distinct)) % FOLDS)[which]
-    for fold in np.unique(folds):
-        hidden = folds == fold
-        visible = edges.keep(~among(pair_keys(edges.pairs(), False), np.sort(keys[hidden])))
-        yield _Fold(visible, task.questions_on(links[~hidden], links[hidden], MOST_SOURCES))
-
-
-def _folds_by_time(task: Task, links: np.ndarray, times: np.ndarray) -> Iterator[_Fold]:
+    if task.split.times is None:
+        distinct, inverse = np.unique(keys, return_inverse=True)
+        folds = (np.random.default_rng(seed).permutation(len(distinct)) % FOLDS)[inverse]
+        for fold in np.unique(folds):
+            held_out = folds == fold
+            removed = among(pair_keys(view.edges.pairs(), False), np.sort(keys[held_out]))
+            questions = task.questions_on(links[~held_out], links[held_out], MAX_SOURCES)
+            yield view.edges.keep(~removed), questions
+        return
+    times = task.split.times[training]
     starts = np.unique(np.quantile(times, np.arange(FOLDS) / FOLDS, method="lower"))
-    periods = list(pairwise([*starts, np.inf]))
-    for start, stop in reversed(periods[-TIMED_FOLDS:]):
-        hidden = times >= start
-        keys = np.unique(pair_keys(links[hidden], ordered=False))
-        answers = links[hidden & (times < stop)]
-        questions = task.questions_on(links[~hidden], answers, MOST_SOURCES)
-        yield _Fold(task.input.view.edges_before(start, keys), questions)
+    for start, stop in reversed(list(pairwise([*starts, np.inf]))[-TIMED_FOLDS:]):
+        future = times >= start
+        questions = task.questions_on(links[~future], links[future & (times < stop)], MAX_SOURCES)
+        yield view.edges_before(start, np.unique(keys[future])), questions
 
 
-def _examples(
-    table: LinkTable, questions: Questions, most: int, random: np.random.Generator
+def _sample_pairs(
+    features: PairFeatures, questions: Questions, count: int, rng: np.random.Generator
 ) -> Iterator[Examples]:
-    """Up to about `most` pairs, each weighted by how many it stands for."""
+    """Yield about `count` pairs in batches, weighted by the inverse of their sampling rate."""
     items = questions.catalogue.items
-    order = random.permutation(questions.queries.size)
-    for part in pieces(len(order)):
-        queries = questions.queries.take(order[part])
-        answers = questions.answers[order[part]]
-        found = table.candidates(queries, questions.catalogue, 1)
-        retrieved = answers.multiply(found > 0)
-        share = min(1.0, NEGATIVES * answers.nnz / max(found.nnz, 1))
-        rows = np.repeat(np.arange(queries.size), STRAYS)
-        drawn = np.column_stack([rows, random.integers(items.start, items.stop, len(rows))])
-        strays = marked(drawn, found.shape) > found + queries.known
-        found.data = (random.random(found.nnz) < share) / np.float32(share)
-        # The pairs that are not retrieved are thinned alike, links or not, so their odds stay.
-        thinning = min(1.0, HEAVIEST_STRAY / share * STRAYS / len(items))
-        others = found + strays * (thinning * len(items) / STRAYS)
-        links = thinning * answers + (1 - thinning) * retrieved
-        asked = sparse.csr_array(others - others.multiply(answers) + links)
-        asked.eliminate_zeros()
-        labels = answers[rows_of(asked), asked.indices].astype(np.int8)
-        yield Examples(table.rows(queries, asked), labels, asked.data)
-        most -= asked.nnz
-        if most <= 0:
+    order = rng.permutation(questions.queries.size)
+    for batch in pieces(len(order)):
+        queries = questions.queries.take(order[batch])
+        links = questions.answers[order[batch]]
+        candidates = features.candidates(queries, questions.catalogue, 1)
+        retrieved_links = links.multiply(candidates > 0)
+        rate = min(1.0, NEGATIVES * links.nnz / max(candidates.nnz, 1))
+        rows = np.repeat(np.arange(queries.size), RANDOM_NEGATIVES)
+        drawn = np.column_stack([rows, rng.integers(items.start, items.stop, len(rows))])
+        random_pairs = marked(drawn, candidates.shape) > candidates + queries.known
+        candidates.data = (rng.random(candidates.nnz) < rate) / np.float32(rate)
+        # All pairs that were not retrieved are down-weighted alike, which preserves their odds.
+        scale = min(1.0, MAX_RANDOM_WEIGHT / rate * RANDOM_NEGATIVES / len(items))
+        negatives = candidates + random_pairs * (scale * len(items) / RANDOM_NEGATIVES)
+        positives = scale * links + (1 - scale) * retrieved_links
+        weights = sparse.csr_array(negatives - negatives.multiply(links) + positives)
+        weights.eliminate_zeros()
+        labels = links[rows_of(weights), weights.indices].astype(np.int8)
+        yield Examples(features.rows(queries, weights), labels, weights.data)
+        count -= weights.nnz
+        if count <= 0:
             return
 
 
-def _joined(parts: list[Examples]) -> Examples:
-    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _contents(view: View, arrays: Arrays) -> Contents | None:
-    table = within("table", arrays)
-    return Contents(view.features, table) if table else None
+def _concatenate(batches: list[Examples]) -> Examples:
+    return Examples(*map(np.concatenate, zip(*batches, strict=True)))

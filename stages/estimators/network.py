@@ -26,8 +26,9 @@ from ..training.resumable import ResumableTraining
 from ..training.trainer import Trainer
 from ..transforms.known_labels import KnownLabels
 from .base import BaseEstimator, Context, Diagnostics, FitResult, State
-from .fine_tuning import copy_initial_weights
-from .network_builder import NetworkBuilder, weights_of, with_weights
+from .learned_labels import copy_initial_weights
+from .network_builder import NetworkBuilder, submodule_weights, weights_of, with_weights
+from .network_cost import allot_network
 from .network_inputs import NetworkInputs, Preprocessor
 
 # The report draws the nodes' embeddings with their edges only for a graph this small.
@@ -48,6 +49,7 @@ class NetworkEstimator(BaseEstimator):
     """
 
     settings: ModelSettings
+    allot = staticmethod(allot_network)
     _fitted_inputs: _FittedInputs | None = None
 
     def __init__(self, builder: NetworkBuilder, context: Context) -> None:
@@ -119,9 +121,12 @@ class NetworkEstimator(BaseEstimator):
         sampler = inputs.sampler(task.seed_nodes, task.graph_index)
         self.builder.check_memory(sampler)
         loader = Loader(sampler, task, inputs.features(), training, self.context.seed)
-        validation = evaluation and preprocessor(evaluation).inference(
-            task.nodes(Role.VALIDATION), is_training_view=evaluation is task.input.view
-        )
+        validation = None
+        if evaluation:
+            nodes = task.nodes(Role.VALIDATION)
+            validation = preprocessor(evaluation).inference(
+                nodes, is_training_view=evaluation is task.input.view
+            )
         is_convex = self.settings.convex() and task.convex and sampler.repeats_batch
         # A convex problem has one optimum, so solving it would discard the initial weights.
         kind = ConvexTrainer if is_convex and not initial else Trainer
@@ -158,11 +163,7 @@ class NetworkEstimator(BaseEstimator):
     def pair_decoder(self) -> nn.Module | None:
         with self._forked_rng():
             decoder = self.builder.decoder(self._stored_shape())
-        weights = {
-            name.removeprefix("decoder."): array
-            for name, array in self.state.arrays.items()
-            if name.startswith("decoder.")
-        }
+        weights = submodule_weights(self.state.arrays, "decoder")
         return None if decoder is None else with_weights(decoder, weights).eval()
 
     def diagnostics(self, task: BaseTask, evaluation: View) -> Diagnostics:

@@ -41,6 +41,8 @@ STATE_COPIES = 3
 
 
 class NetworkBuilder:
+    """Builds the objects that train and evaluate one architecture with one sampler."""
+
     def __init__(
         self,
         model: Choice,
@@ -111,7 +113,7 @@ class NetworkBuilder:
         return view.edges.shares.shape[1] if isinstance(view.edges, RelationalAdjacency) else 1
 
     def _history(self, view: View) -> History | None:
-        return view.database and (self._bound_history.get(view) or History(view))
+        return (self._bound_history.get(view) or History(view)) if view.database else None
 
     def features(
         self, view: View, transformed: Transformed, labels: np.ndarray | None = None
@@ -227,6 +229,11 @@ def with_weights(module: Module, weights: Arrays | None) -> Module:
     if weights is not None:
         module.load_state_dict({name: torch.from_numpy(w) for name, w in weights.items()})
     return module
+
+
+def submodule_weights(weights: Arrays, path: str) -> Arrays:
+    prefix = f"{path}."
+    return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
 
 
 def weights_of(network: torch.nn.Module) -> Arrays:

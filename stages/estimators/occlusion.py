@@ -1,7 +1,8 @@
-"""What moved the prediction for one node: each column and each neighbour is taken away in turn."""
+"""Explaining one prediction by occlusion: each column and each neighbour is removed in turn."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,20 @@ from ..graph.flatten import identities
 from ..graph.record import Adjacency
 from ..graph.relations import undirected
 from ..graph.view import View
-from .altered_databases import Suspect, averaged, suspects, without
-from .columns import node_columns, positions, replaced, shortlist
+from .inspection.ablation import (
+    FeatureGroup,
+    ablate,
+    feature_groups,
+    impute_by_mean,
+    node_columns,
+    shortlist,
+    with_values,
+)
 from .pipeline import Pipeline
 
 
 class Cause(NamedTuple):
-    """`effect` is the prediction less what it would be without the cause."""
+    """An input, whose `effect` is the prediction minus the prediction without that input."""
 
     kind: str
     name: str
@@ -24,10 +32,10 @@ class Cause(NamedTuple):
 
 
 class Explanation:
-    """For a node of a saved model's training graph, or an example of its database.
+    """The explanation of a saved model's prediction for one node, or one example of a forecast.
 
-    `quantity` is the column of the predictions that is explained: the probability of the likeliest
-    class, or else the predicted number. `value` is what it holds.
+    `quantity` names the output column that is explained: the probability of the most likely class,
+    or else the predicted number. `value` is that column's value.
     """
 
     def __init__(self, pipeline: Pipeline, view: View, node: int) -> None:
@@ -36,70 +44,79 @@ class Explanation:
         self._node = node
         edges = undirected(view.edges)
         self._neighbours = edges.indices[edges.indptr[node] : edges.indptr[node + 1]]
-        columns = self._predicted(view)
-        chances = {key: value for key, value in columns.items() if key.startswith("probability_")}
-        self.quantity = max(chances, key=chances.__getitem__, default="prediction")
+        columns = self._predict(view)
+        probabilities = {
+            key: value for key, value in columns.items() if key.startswith("probability_")
+        }
+        self.quantity = max(probabilities, key=probabilities.__getitem__, default="prediction")
         self.value = float(columns[self.quantity])
 
     def causes(self) -> list[Cause]:
-        """The largest effect first."""
-        found = self._tables() if self._view.database else [*self._columns(), *self._edges()]
-        return sorted(found, key=lambda cause: -abs(cause.effect))
+        """Return the inputs by decreasing absolute effect."""
+        causes = self._tables() if self._view.database else [*self._columns(), *self._edges()]
+        return sorted(causes, key=lambda cause: -abs(cause.effect))
 
-    def _predicted(self, view: View) -> dict:
+    def _predict(self, view: View) -> dict:
         output = self._pipeline.predict_on(view, np.array([self._node])).vectors
         columns = self._pipeline.target.columns(output)
         return {name: np.asarray(column)[0] for name, column in columns.items()}
 
     def _effect(self, view: View) -> float:
-        return self.value - float(self._predicted(view)[self.quantity])
+        return self.value - float(self._predict(view)[self.quantity])
 
     def _tables(self) -> Iterator[Cause]:
-        """In a forecast, a table is taken away by hiding its rows, and a column by its mean."""
+        """In a forecast, hide the rows of each table, and replace each column by its mean."""
         assert self._view.database
 
-        def effect(chosen: list[Suspect]) -> float:
-            return self._effect(without(self._view, chosen, np.array([self._node]), averaged))
+        def effect(groups: list[FeatureGroup]) -> float:
+            return self._effect(ablate(self._view, groups, np.array([self._node]), impute_by_mean))
 
-        tables, columns = suspects(self._view.database)
+        tables, columns = feature_groups(self._view.database)
         for table in tables:
             yield Cause("table", table.name, effect([table]))
-        for column in shortlist(columns, lambda chosen: abs(effect(chosen))):
+        for column in shortlist(columns, lambda groups: abs(effect(groups))):
             yield Cause("own column" if column.own else "column", column.name, effect([column]))
 
     def _columns(self) -> Iterator[Cause]:
-        """A column is taken away by giving it the mean of its node's type."""
+        """Replace each column by the node type's mean, in the node and then in its neighbours."""
         view = self._view
         types = view.node_types()
         means = np.array([view.features[types == t].mean(axis=0) for t in np.unique(types)])
         columns = node_columns(self._pipeline.graph)
 
         def effect(names: list[str], rows: np.ndarray) -> float:
-            chosen = positions(columns, names)
-            features = replaced(view.features, rows, chosen, means[:, chosen][types[rows]])
+            indices = np.concatenate([columns[name] for name in names])
+            features = with_values(view.features, rows, indices, means[:, indices][types[rows]])
             return self._effect(replace(view, features=features))
 
-        own = np.array([self._node])
-        for kind, rows in (("own column", own), ("neighbours' column", self._neighbours)):
-            suspects = list(columns) if len(rows) else []
-            for name in shortlist(suspects, lambda names, rows=rows: abs(effect(names, rows))):  # type: ignore[misc]
+        def magnitude(names: list[str], rows: np.ndarray) -> float:
+            return abs(effect(names, rows))
+
+        row_sets = {"own column": np.array([self._node]), "neighbours' column": self._neighbours}
+        for kind, rows in row_sets.items():
+            names = list(columns) if len(rows) else []
+            for name in shortlist(names, partial(magnitude, rows=rows)):
                 yield Cause(kind, name, effect([name], rows))
 
     def _edges(self) -> Iterator[Cause]:
-        """A neighbour is taken away by removing the edges between it and the node."""
+        """Remove the edges between the node and each of its neighbours."""
         view = self._view
         names = identities(self._pipeline.graph)
 
-        def cut(edges: Adjacency, others: list[int]) -> Adjacency:
+        def disconnect(edges: Adjacency, neighbours: list[int]) -> Adjacency:
             pairs = edges.pairs()
-            joining = (pairs == self._node).any(axis=1) & np.isin(pairs, others).any(axis=1)
-            return edges.keep(~joining)
+            incident = (pairs == self._node).any(axis=1) & np.isin(pairs, neighbours).any(axis=1)
+            return edges.keep(~incident)
 
-        def effect(others: list[int]) -> float:
-            relations = [cut(edges, others) for edges in view.relations]
-            return self._effect(replace(view, edges=cut(view.edges, others), relations=relations))
+        def effect(neighbours: list[int]) -> float:
+            relations = [disconnect(edges, neighbours) for edges in view.relations]
+            return self._effect(
+                replace(view, edges=disconnect(view.edges, neighbours), relations=relations)
+            )
 
-        for other in shortlist(self._neighbours.tolist(), lambda others: abs(effect(others))):
-            (row,) = names.slice(other, 1).to_pylist()
+        for neighbour in shortlist(
+            self._neighbours.tolist(), lambda neighbours: abs(effect(neighbours))
+        ):
+            (row,) = names.slice(neighbour, 1).to_pylist()
             name = f"{row['type']}: {row['id']}" if "type" in row else row["id"]
-            yield Cause("neighbour", name, effect([other]))
+            yield Cause("neighbour", name, effect([neighbour]))

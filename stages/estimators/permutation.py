@@ -1,4 +1,4 @@
-"""Permutation importance (Breiman 2001) on validation examples, by the columns of the tables."""
+"""Permutation importance (Breiman 2001) of the input columns, on validation examples."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -14,78 +14,91 @@ from ..graph.relations import undirected
 from ..graph.view import View
 from ..storage.importance import Importance, Whose
 from ..tasks.labelled import LabelledTask
-from .altered_databases import Suspect, shuffled, suspects, without
 from .base import BaseEstimator
-from .columns import column_spans, node_columns, positions, replaced, shortlist
+from .inspection.ablation import (
+    FeatureGroup,
+    ablate,
+    feature_groups,
+    impute_by_shuffling,
+    node_columns,
+    shortlist,
+    table_columns,
+    with_values,
+)
 from .pipeline import with_transforms
 
-MOST_EXAMPLES = 2000
-# So many nodes are asked about even if some of them are then neighbours.
-FEWEST_NODES = 30
+MAX_EXAMPLES = 2000
+# At least this many validation nodes are used, even if some of them are adjacent.
+MIN_NODES = 30
 
 
 def importances(
     estimator: BaseEstimator, task: LabelledTask, view: View, graph: Graph, deadline: float
 ) -> list[Importance]:
-    """The most important first. A `TimeoutError` is raised once the deadline has passed."""
+    """Return the inputs by decreasing importance, or raise `TimeoutError` after the deadline.
+
+    An importance is the rise in validation loss, as a fraction of a constant prediction's loss.
+    """
     estimator.prepare(view)
-    task = task.sampled(MOST_EXAMPLES)
+    task = task.sampled(MAX_EXAMPLES)
     if task.unit == "nodes" and not task.metadata.transfer_types:
-        task = _apart(task, view)
+        task = _without_adjacent_nodes(task, view)
     nodes = task.nodes(Role.VALIDATION)
     labels = torch.from_numpy(task.example_labels(Role.VALIDATION))
-    guess = torch.from_numpy(task.target.prior(task.training_labels)).repeat(len(labels), 1)
-    error_of_guess = float(task.target.loss(guess.float(), labels)) or 1.0
+    prior = torch.from_numpy(task.target.prior(task.training_labels)).repeat(len(labels), 1)
+    prior_loss = float(task.target.loss(prior.float(), labels)) or 1.0
 
-    def error(task: LabelledTask, view: View) -> float:
+    def loss(task: LabelledTask, view: View) -> float:
         if time.time() > deadline:
             raise TimeoutError
         outputs = estimator.predict(with_transforms(estimator, view), nodes)
         output = task.examples(outputs, Role.VALIDATION)[0].cpu()
-        return float(task.target.loss(output, labels)) / error_of_guess
+        return float(task.target.loss(output, labels)) / prior_loss
 
-    unchanged = error(task, view)
-    of_rows = _of_tables if isinstance(graph, Database) else _of_nodes
-    found = [
-        *of_rows(task, view, graph, lambda other: error(task, other) - unchanged),
-        *_of_pairs(task, graph, lambda other: error(other, view) - unchanged),
+    baseline = loss(task, view)
+    measure = _linked_table_importances if view.database else _node_importances
+    results = [
+        *measure(task, view, graph, lambda permuted: loss(task, permuted) - baseline),
+        *_pair_importances(task, graph, lambda permuted: loss(permuted, view) - baseline),
     ]
-    return sorted(found, key=lambda importance: -importance.rise)
+    return sorted(results, key=lambda importance: -importance.rise)
 
 
-def _of_nodes(
-    task: LabelledTask, view: View, graph: Graph, rise_on: Callable[[View], float]
+def _node_importances(
+    task: LabelledTask, view: View, graph: Graph, loss_increase: Callable[[View], float]
 ) -> Iterator[Importance]:
     columns = node_columns(graph)
-    everyone = np.arange(len(view.visible))
-    # Each node takes the values of another of its type.
-    donors = np.lexsort([np.random.default_rng(0).random(len(everyone)), view.node_types()])
+    all_nodes = np.arange(len(view.visible))
+    # A random permutation within each node type.
+    permutation = np.lexsort([np.random.default_rng(0).random(len(all_nodes)), view.node_types()])
 
     def rise(names: list[str], rows: np.ndarray) -> float:
-        chosen = positions(columns, names)
-        values = view.features[donors[rows]][:, chosen]
-        return rise_on(replace(view, features=replaced(view.features, rows, chosen, values)))
+        indices = np.concatenate([columns[name] for name in names])
+        values = view.features[permutation[rows]][:, indices]
+        return loss_increase(
+            replace(view, features=with_values(view.features, rows, indices, values))
+        )
 
-    sides: dict[Whose, np.ndarray] = {"nodes": everyone}
+    row_sets: dict[Whose, np.ndarray] = {"nodes": all_nodes}
     if task.unit == "nodes":
-        asked = task.nodes(Role.VALIDATION)
-        sides = {"own": asked, "neighbours": np.setdiff1d(everyone, asked)}
-    for name in shortlist(list(columns), lambda names: rise(names, everyone)):
-        for whose, rows in sides.items():
-            # The asked nodes do not have the columns of other types.
+        examples = task.nodes(Role.VALIDATION)
+        row_sets = {"own": examples, "neighbours": np.setdiff1d(all_nodes, examples)}
+    for name in shortlist(list(columns), lambda names: rise(names, all_nodes)):
+        for whose, rows in row_sets.items():
+            # A column of another node type is all zeros in these rows.
             if abs(view.features[rows][:, columns[name]]).sum():
                 yield Importance(column=name, whose=whose, rise=rise([name], rows))
 
 
-def _of_tables(
-    task: LabelledTask, view: View, graph: Graph, rise_on: Callable[[View], float]
+def _linked_table_importances(
+    task: LabelledTask, view: View, graph: Graph, loss_increase: Callable[[View], float]
 ) -> Iterator[Importance]:
-    asked = task.nodes(Role.VALIDATION)
+    examples = task.nodes(Role.VALIDATION)
 
-    def rise(chosen: list[Suspect]) -> float:
-        return rise_on(without(view, chosen, asked, shuffled))
+    def rise(groups: list[FeatureGroup]) -> float:
+        return loss_increase(ablate(view, groups, examples, impute_by_shuffling))
 
-    tables, columns = suspects(cast(Database, graph))
+    tables, columns = feature_groups(cast(Database, graph))
     for table in tables:
         yield Importance(column=table.name, whose="rows", rise=rise([table]))
     for column in shortlist(columns, rise):
@@ -93,30 +106,29 @@ def _of_tables(
         yield Importance(column=column.name, whose=whose, rise=rise([column]))
 
 
-def _of_pairs(
-    task: LabelledTask, graph: Graph, rise_in: Callable[[LabelledTask], float]
+def _pair_importances(
+    task: LabelledTask, graph: Graph, loss_increase: Callable[[LabelledTask], float]
 ) -> Iterator[Importance]:
-    """The columns of the rows of an edge table, where those are the examples."""
+    """Measure the columns of the edge table, if its rows are the examples."""
     if (features := task.split.features) is None:
         return
-    columns = column_spans(graph.relations[str(task.metadata.relation)].encoding, features.shape[1])
-    asked = np.flatnonzero(task.roles == Role.VALIDATION)
-    donors = np.random.default_rng(0).permutation(asked)
+    columns = table_columns(
+        graph.relations[str(task.metadata.relation)].encoding, features.shape[1]
+    )
+    examples = np.flatnonzero(task.roles == Role.VALIDATION)
+    permutation = np.random.default_rng(0).permutation(examples)
 
     def rise(names: list[str]) -> float:
-        chosen = positions(columns, names)
-        mixed = replaced(features, asked, chosen, features[np.ix_(donors, chosen)])
-        return rise_in(task.with_split(replace(task.split, features=mixed)))
+        indices = np.concatenate([columns[name] for name in names])
+        permuted = with_values(features, examples, indices, features[np.ix_(permutation, indices)])
+        return loss_increase(task.with_split(replace(task.split, features=permuted)))
 
     for name in shortlist(list(columns), rise):
         yield Importance(column=name, whose="own", rise=rise([name]))
 
 
-def _apart(task: LabelledTask, view: View) -> LabelledTask:
-    """The task with validation nodes of which no two are neighbours.
-
-    Shuffling their own values then leaves their neighbours' as they are.
-    """
+def _without_adjacent_nodes(task: LabelledTask, view: View) -> LabelledTask:
+    """Keep an independent set of validation nodes, so that permuting them changes no neighbour."""
     edges = undirected(view.edges)
     order = np.random.default_rng(0).permutation(task.nodes(Role.VALIDATION))
     blocked = np.zeros(edges.node_count, bool)
@@ -124,7 +136,7 @@ def _apart(task: LabelledTask, view: View) -> LabelledTask:
         if not blocked[node]:
             blocked[edges.indices[edges.indptr[node] : edges.indptr[node + 1]]] = True
     neighbours = order[blocked[order]]
-    missing = max(0, FEWEST_NODES - (len(order) - len(neighbours)))
+    shortfall = max(0, MIN_NODES - (len(order) - len(neighbours)))
     roles = task.roles.copy()
-    roles[neighbours[missing:]] = Role.NONE
+    roles[neighbours[shortfall:]] = Role.NONE
     return task.with_split(replace(task.split, roles=roles))

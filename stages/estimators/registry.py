@@ -1,4 +1,4 @@
-"""An estimator from the names and the settings of a model and a sampler."""
+"""Building an estimator from the names and the settings of a model and a sampler."""
 
 from ..settings.registry import FAMILIES, load
 from ..storage.models import Choice, ModelChoice
@@ -8,19 +8,22 @@ from .network import NetworkEstimator
 from .network_builder import NetworkBuilder
 
 
+def estimator_class(model: ModelChoice) -> type[BaseEstimator]:
+    """A module in `nn/` defines only an architecture. Any other model defines an `Estimator`."""
+    package = FAMILIES[model.family]
+    return NetworkEstimator if package == "nn" else load(package, model.name).Estimator
+
+
 def build_estimator(
     model: ModelChoice, sampler: Choice, context: Context, state: State | None = None
 ) -> BaseEstimator:
-    """A file in `nn/` is only an architecture. Any other model brings its own `Estimator`.
-
-    `state` is that of one which has been fitted already.
-    """
-    if FAMILIES[model.family] == "nn":
+    """Build an estimator, which is fitted already if a `state` is given."""
+    if (kind := estimator_class(model)) is NetworkEstimator:
         builder = NetworkBuilder(model, sampler, context.device, context.accelerations)
-        kind = CorrectAndSmooth if builder.model_settings.correct_and_smooth else NetworkEstimator
-        estimator: BaseEstimator = kind(builder, context)
+        smoothed = builder.model_settings.correct_and_smooth
+        estimator: BaseEstimator = (CorrectAndSmooth if smoothed else kind)(builder, context)
     else:
-        module = load(FAMILIES[model.family], model.name)
-        estimator = module.Estimator(module.Settings(**model.settings), context)
+        settings = load(FAMILIES[model.family], model.name).Settings(**model.settings)
+        estimator = kind(settings, context)
     estimator.state = state or State()
     return estimator

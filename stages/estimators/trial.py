@@ -1,4 +1,4 @@
-"""One seed of a configuration: an estimator with its task and its views, read from artifacts."""
+"""Training and testing one seed of a configuration, on the artifacts of earlier stages."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -28,15 +28,16 @@ from ..training.devices import hardware
 from ..training.memory import peak_memory
 from ..training.trainer import Epoch
 from .base import Context, FitResult, State
-from .learned_labels import refuse_leak
+from .learned_labels import check_leakage
 from .registry import build_estimator
 
+# A run has converged once its validation score is this close to the final one.
 CONVERGED_WITHIN = 0.005
 FAILED: Metadata = {"status": "failed", "validation": None, "test": None}
 
 
 class TrialSettings(Record):
-    """A configuration as a training job has it. `search` is the one that chose it, if any did."""
+    """The settings of a training job. `search` is the hyperparameter search that chose them."""
 
     task: TaskChoice
     model: ModelChoice
@@ -46,9 +47,9 @@ class TrialSettings(Record):
 
 
 class Trial:
-    """`inputs` are the paths that a training job reads. The seed decides the draw of the split.
+    """An estimator with its task and its views. The seed selects the draw of the split.
 
-    `state` is that of an estimator which has been fitted already.
+    `inputs` are the paths that a training job reads. With a `state`, the estimator is fitted.
     """
 
     def __init__(
@@ -73,7 +74,7 @@ class Trial:
         )
         if settings.training.initial:
             initial = read_model(settings.training.initial)
-            refuse_leak(initial, read_graph(inputs["graph"]), self.split)
+            check_leakage(initial, read_graph(inputs["graph"]), self.split)
             context = replace(context, initial=initial)
         self.estimator = build_estimator(settings.model, settings.sampler, context, state)
         self._task_module = load("tasks", settings.task.name)
@@ -81,12 +82,12 @@ class Trial:
         self._artifact = cache(Artifact)
         self._views: dict[str, View] = {}
         self.evaluation_view = self.view(self.evaluation_view_name)
-        self.training_task = self._task_on(self.split.without_test())
+        self.training_task = self._build_task(self.split.without_test())
 
     @cached_property
     def task(self) -> BaseTask:
-        """Unlike `training_task`, which the estimator learns from, it has the test labels."""
-        return self._task_on(self.split)
+        """The task with its test labels. The estimator learns from `training_task`, without."""
+        return self._build_task(self.split)
 
     def view(self, name: str) -> View:
         if name not in self._views:
@@ -97,26 +98,26 @@ class Trial:
         self.estimator.warm_up(self.training_task, self.evaluation_view)
 
     def fit(self) -> FitResult:
-        """An estimator without epochs counts as having one, which ends with its validation."""
+        """Fit the estimator. If it reports no epochs, validate it and count that as one."""
         task = self.training_task
         evaluation = self.evaluation_view
         with stopwatch() as watch:
-            if epochs := self.estimator.fit(task, evaluation):
-                return epochs
+            if result := self.estimator.fit(task, evaluation):
+                return result
             outputs = self.estimator.predict(evaluation, task.nodes(Role.VALIDATION))
             epoch = Epoch(0.0, *task.validate(outputs))
             return FitResult([epoch], [watch.seconds], 1, watch.cost())
 
     @property
     def refit_view_name(self) -> str:
-        """The view that has all labelled examples in it."""
+        """The name of the view that contains all labelled examples."""
         hides_examples = len(self.split.pairs) or self.evaluation_view_name == FROZEN_VIEW
         return WHOLE_VIEW if hides_examples else self.evaluation_view_name
 
     def refit(self, epochs: int) -> bool:
-        """Learn anew from the validation and test labels too. False if that has failed."""
+        """Train again on all labels, including the held-out ones. Return whether it succeeded."""
         roles = np.where(self.split.roles == Role.NONE, Role.NONE, Role.TRAIN).astype(np.int8)
-        task = self._task_on(replace(self.split, roles=roles), self.refit_view_name)
+        task = self._build_task(replace(self.split, roles=roles), self.refit_view_name)
         before = self.estimator.state
         self.estimator.refit(task.with_target(self.training_task.target), epochs)
         return self.estimator.state is not before
@@ -128,8 +129,8 @@ class Trial:
         with peak_memory(device) as peak:
             fit = self.fit()
         scores, outputs = self._test() if fit.kept else (None, {})
-        outcome = FAILED if scores is None else scores | _kept_epoch(fit)
-        # The fit is over, so the picture may colour the test nodes too.
+        outcome = FAILED if scores is None else scores | _validation_fields(fit)
+        # Training is over, so the plots may use the test labels.
         diagnostics = self.estimator.diagnostics(self.task, self.evaluation_view)
         metadata = SeedMetadata(
             seed=self.seed,
@@ -163,24 +164,24 @@ class Trial:
         return self.estimator.transforms() | self._task_settings.transforms(self.settings.training)
 
     def preprocessing(self, transform: Transform, view: str) -> Preprocessing:
-        """What a transform of a view was, what it found and what it cost."""
+        """Read the settings, the statistics and the cost of a view's transform."""
         artifact = self._artifact(self.inputs[transform.input_name(view)])
-        found = {"metadata": artifact.metadata}
-        return Preprocessing.model_validate(artifact.provenance["settings"] | found | artifact.cost)
+        settings, statistics = artifact.provenance["settings"], {"metadata": artifact.metadata}
+        return Preprocessing.model_validate(settings | statistics | artifact.cost)
 
     def _read_view(self, name: str) -> View:
         view = read_view(self.inputs, name)
         transformed = {}
         for transform in self.transforms().values():
-            made_for = self.training_view_name if transform.carried else name
-            if transform.input_name(made_for) in self.inputs:
-                artifact = self._artifact(self.inputs[transform.input_name(made_for)])
+            source_view = self.training_view_name if transform.carried else name
+            if transform.input_name(source_view) in self.inputs:
+                artifact = self._artifact(self.inputs[transform.input_name(source_view)])
                 with artifact.checking():
                     check_transform_matches(artifact.arrays, view.edges.node_count)
                 transformed[transform.key] = artifact.arrays
         return replace(view, transformed=transformed)
 
-    def _task_on(self, split: Split, view_name: str | None = None) -> BaseTask:
+    def _build_task(self, split: Split, view_name: str | None = None) -> BaseTask:
         settings = self.settings
         view = self.view(view_name or self.training_view_name)
         return self._task_module.Task(
@@ -188,7 +189,7 @@ class Trial:
         )
 
     def _test(self) -> tuple[Metadata | None, Arrays]:
-        """Fields of `SeedMetadata`, or None if the outputs overflow; and the outputs to store."""
+        """Return fields of `SeedMetadata` (None for non-finite outputs), and outputs to store."""
         if not isinstance(task := self.task, LabelledTask) or task.makes_lists:
             return self._test_from_nodes(), {}
         view = self.evaluation_view
@@ -211,16 +212,16 @@ class Trial:
         return fields, stored | {"test": output.cpu().numpy()}
 
     def _test_from_nodes(self) -> Metadata | None:
-        """Where the scores take more than one output for each example."""
+        """Test a task whose scores need more than one output per example, such as ranking."""
         if not self.split.metadata.sizes[2]:
             return {"test": None}
-        tested = self.task.nodes(Role.TEST)
-        validated = self.task.nodes(Role.VALIDATION)
-        outputs = validation = self.estimator.predict(self.evaluation_view, tested)
+        test_nodes = self.task.nodes(Role.TEST)
+        validation_nodes = self.task.nodes(Role.VALIDATION)
+        outputs = validation = self.estimator.predict(self.evaluation_view, test_nodes)
         if not outputs.vectors.isfinite().all():
             return None
-        if not np.array_equal(validated, tested):
-            validation = self.estimator.predict(self.evaluation_view, validated)
+        if not np.array_equal(validation_nodes, test_nodes):
+            validation = self.estimator.predict(self.evaluation_view, validation_nodes)
         task = self.task.calibrated(validation)
         scores = task.test(outputs)
         return {
@@ -233,7 +234,7 @@ class Trial:
 def open_trial(
     inputs: Mapping[str, str], settings: Metadata, context: Context, state: State | None = None
 ) -> Trial:
-    """From a job's inputs and settings."""
+    """Build the trial of a job, with the result of any search among its inputs."""
     search = None
     if draws := sum(name.startswith("search/") for name in inputs):
         stored = Artifact(inputs[search_name(context.seed % draws)], "search")
@@ -242,13 +243,12 @@ def open_trial(
 
 
 def trial_settings(settings: Metadata, search: SearchResult | None) -> TrialSettings:
-    """A job's settings, overridden by the search on the seed's split if there was one."""
-    chosen = search.settings | {"search": search} if search else {}
-    return TrialSettings.model_validate(settings | chosen)
+    """Validate a job's settings, overridden by those that a search chose."""
+    overrides = search.settings | {"search": search} if search else {}
+    return TrialSettings.model_validate(settings | overrides)
 
 
-def _kept_epoch(fit: FitResult) -> Metadata:
-    """As fields of `SeedMetadata`. A run has converged once it first comes close to that score."""
+def _validation_fields(fit: FitResult) -> Metadata:
     scores = np.array([epoch.validation_score for epoch in fit.epochs])
     score = cast(float, fit.kept_score)
     return {

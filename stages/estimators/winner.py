@@ -9,11 +9,11 @@ from ..training.devices import choose_device
 from .base import Context, State
 from .trial import Trial, open_trial
 
-ALL_DIVERGED = "Every run diverged, so there is no model. Lower the learning_rate."
+ALL_DIVERGED = "Every run diverged, so there is no model. Lower the `learning_rate`."
 
 
 class Fitted(NamedTuple):
-    """One seed of a run, with the `inputs` that it takes to open it again."""
+    """One seed of a finished run, with the input paths that reopen it as a `Trial`."""
 
     run: Run
     seed: SeedRun
@@ -34,13 +34,13 @@ class Fitted(NamedTuple):
 
 
 class Candidates:
-    """The runs of one problem. `listed` has each one's path as `run`, and its `inputs`."""
+    """The runs of one problem. Each of `entries` has a run's path as `run`, and its `inputs`."""
 
-    def __init__(self, listed: list[Metadata]) -> None:
-        self._runs = {c["run"]: (read_run(c["run"]), c["inputs"]) for c in listed}
+    def __init__(self, entries: list[Metadata]) -> None:
+        self._runs = {c["run"]: (read_run(c["run"]), c["inputs"]) for c in entries}
 
     def winner(self) -> Fitted:
-        """The best seed of the run with the highest merit."""
+        """Return the best seed of the run that ranks first by `Run.merit`."""
         finished = [(run, inputs) for run, inputs in self._runs.values() if run.finished]
         if not finished:
             raise GraphmillError(ALL_DIVERGED)
@@ -48,21 +48,23 @@ class Candidates:
         return Fitted(run, run.best_seed, inputs)
 
     def best_network(self, winner: Fitted) -> Fitted | None:
-        """At the winner's seed, so that it has learned no label that the winner held out."""
+        """Return the best network at the winner's seed, so that both held out the same labels."""
         seed = winner.seed.metadata.seed
-        with_seed = (listed for listed in self._runs.values() if seed < len(listed[0].seeds))
-        fitted = (Fitted(run, run.seeds[seed], inputs) for run, inputs in with_seed)
+        runs = self._runs.values()
+        fitted = (
+            Fitted(run, run.seeds[seed], paths) for run, paths in runs if seed < len(run.seeds)
+        )
         networks = (f for f in fitted if f.family == "models" and f.seed.metadata.status == "ok")
         return max(networks, key=lambda network: network.run.merit, default=None)
 
     def members(self, ensemble: Fitted) -> dict[int, Fitted]:
-        """Those that have any weight, by their position among its runs. The heaviest is first.
+        """Return an ensemble's members by their index among its runs, by decreasing weight.
 
-        The constant baseline is no candidate, and is left out.
+        Members with no weight are left out. So is the constant baseline, which is not a candidate.
         """
         members = {}
-        for share in ensemble.seed.metadata.members:
-            if (path := ensemble.inputs[member_name(share.run)]) in self._runs:
+        for member in ensemble.seed.metadata.members:
+            if (path := ensemble.inputs[member_name(member.run)]) in self._runs:
                 run, inputs = self._runs[path]
-                members[share.run] = Fitted(run, run.seeds[ensemble.seed.metadata.seed], inputs)
+                members[member.run] = Fitted(run, run.seeds[ensemble.seed.metadata.seed], inputs)
         return members

@@ -10,6 +10,7 @@ from support.tables import own_dataset, shop
 from support.trials import trainer_of
 from support.typed import trial_of
 
+from graphmill.estimators import trees
 from graphmill.graph.record import Role
 from graphmill.storage.models import read_model
 
@@ -49,11 +50,10 @@ def validating(nodes):
 
 def rows_of_trees(dataset, monkeypatch):
     """What LightGBM is given to learn from and to stop on."""
-    from graphmill.estimators import boosting
-
     given = []
     with monkeypatch.context() as patch:
-        patch.setattr(boosting, "fit_forest", lambda _, __, *examples: given.extend(examples) or {})
+        patch.setattr(trees, "fit_forest", lambda *arguments: given.extend(arguments[2]) or {})
+        patch.setattr(trees, "Forest", dict)
         trial = trial_of(dataset, "trees")
         trial.estimator.fit(trial.training_task, trial.evaluation_view)
     return given[0], given[1], trial

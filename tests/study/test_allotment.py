@@ -5,14 +5,15 @@ from dataclasses import replace
 import pytest
 from support.studies import jobs_of, plan_of, write_study
 
-from graphmill.study.allotment import Profile, allot
+from graphmill.estimators.cost import Profile
+from graphmill.study.allotment import allot
 from graphmill.study.portfolio import Member
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 TINY = Profile(
     nodes=500,
-    entries=4000,
+    edges=4000,
     features=10,
     nonzeros=5000,
     relations=1,
@@ -21,7 +22,7 @@ TINY = Profile(
     steps=1,
     gpu=False,
 )
-HUGE = replace(TINY, nodes=2_400_000, entries=124_000_000, nonzeros=24_000_000, examples=200_000)
+HUGE = replace(TINY, nodes=2_400_000, edges=124_000_000, nonzeros=24_000_000, examples=200_000)
 
 
 def allotted(profile, seconds=None):
@@ -46,7 +47,7 @@ def test_a_member_that_does_not_suit_the_data_has_a_reason():
 
 
 def test_less_time_means_less_work_and_still_a_model():
-    medium = replace(TINY, nodes=20_000, entries=1_000_000, nonzeros=200_000, examples=12_000)
+    medium = replace(TINY, nodes=20_000, edges=1_000_000, nonzeros=200_000, examples=12_000)
     ample, scarce = allotted(medium), allotted(medium, 10)
     assert sum(one.seconds for one in scarce.values()) < 15
     assert sum(one.seconds for one in ample.values()) > 60

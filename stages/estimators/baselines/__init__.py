@@ -1,1 +1,1 @@
-"""Estimators without a network, one file each, with a `Settings` and an `Estimator`."""
+"""The classical baselines. Each model is a module with a `Settings` and an `Estimator`."""

@@ -11,5 +11,5 @@ class Settings(EstimatorSettings):
 
 
 class Estimator(PathCount):
-    def worth(self, degrees: np.ndarray) -> np.ndarray:
+    def node_weights(self, degrees: np.ndarray) -> np.ndarray:
         return 1 / np.log(degrees.clip(2))

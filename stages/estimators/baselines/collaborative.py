@@ -1,4 +1,4 @@
-"""What the estimators share that solve for a model of who likes what, and nothing else."""
+"""The base of the collaborative filters, which learn from user-item interactions alone."""
 
 import time
 from abc import abstractmethod
@@ -18,43 +18,44 @@ from ..base import BaseEstimator, State
 
 
 class Collaborative(BaseEstimator):
-    """It tries each of `settings.penalties`, and keeps the one with the best validation score."""
+    """Solves for each of `settings.penalties`, and keeps the one with the best validation score."""
 
     knows_nodes = True
 
     @abstractmethod
-    def solved(self, liking: sparse.csr_array, penalties: list[float]) -> Iterator[Arrays]:
-        """The arrays of a state for each penalty, from the (users, items) preferences."""
+    def solve(self, preferences: sparse.csr_array, penalties: list[float]) -> Iterator[Arrays]:
+        """Yield the arrays of a state for each penalty, given the (users, items) preferences."""
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
         metadata = {"ends": task.metadata.ends}
         self.state = State(metadata=metadata)
         penalties = self.settings.penalties
-        everyone = np.arange(evaluation.edges.node_count)
-        tried = []
-        solutions = self.solved(self._liking(task, task.split.roles == Role.TRAIN), penalties)
+        nodes = np.arange(evaluation.edges.node_count)
+        best: tuple[float, State] | None = None
+        solutions = self.solve(self._preferences(task, task.split.roles == Role.TRAIN), penalties)
         for penalty, arrays in zip(penalties, solutions, strict=True):
             self.state = State(arrays, metadata | {"penalty": penalty})
-            tried.append((task.validate(self.predict(evaluation, everyone))[1], self.state))
-            tried = [max(tried, key=lambda pair: pair[0])]
+            score = task.validate(self.predict(evaluation, nodes))[1]
+            if best is None or score > best[0]:
+                best = score, self.state
             if time.time() > self.context.deadline:
                 break
-        self.state = tried[0][1]
+        self.state = cast(tuple, best)[1]
 
     def updated(self, task: BaseTask, view: View) -> Self:
-        liking = self._liking(task, np.ones(len(task.split.roles), bool))
+        preferences = self._preferences(task, np.ones(len(task.split.roles), bool))
         estimator = copy(self)
-        (arrays,) = self.solved(liking, [self.state.metadata["penalty"]])
+        (arrays,) = self.solve(preferences, [self.state.metadata["penalty"]])
         estimator.state = State(arrays, self.state.metadata)
         return estimator
 
     @property
     def ends(self) -> list[range]:
-        """The users and the items."""
+        """The ranges of node indices of the users and of the items."""
         return [range(*end) for end in self.state.metadata["ends"]]
 
-    def _liking(self, task: BaseTask, rows: np.ndarray) -> sparse.csr_array:
-        """(users, items), from the rows of a mask."""
+    def _preferences(self, task: BaseTask, rows: np.ndarray) -> sparse.csr_array:
+        """Return the (users, items) preferences from the interactions in the mask `rows`."""
         users, items = self.ends
         matrix = cast(HistoryTask, task).preferences(rows)
         return matrix[users.start : users.stop, items.start : items.stop]

@@ -1,4 +1,4 @@
-"""The number of neighbours that two nodes share. Between two types, the paths of three edges."""
+"""The number of common neighbours or, in a bipartite graph, of paths of length three."""
 
 import numpy as np
 
@@ -11,5 +11,5 @@ class Settings(EstimatorSettings):
 
 
 class Estimator(PathCount):
-    def worth(self, degrees: np.ndarray) -> np.ndarray:
+    def node_weights(self, degrees: np.ndarray) -> np.ndarray:
         return np.ones_like(degrees)

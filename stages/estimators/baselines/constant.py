@@ -1,4 +1,4 @@
-"""One answer for every example: the shares of the training classes, or the mean training value.
+"""A constant prediction: the class frequencies in training, or the mean training label.
 
 It reads no feature and no edge, so a model that does not beat it has learned nothing.
 """
@@ -24,7 +24,7 @@ class Settings(EstimatorSettings):
         return True
 
 
-class FirstEnd(nn.Module):
+class SourceDecoder(nn.Module):
     """A decoder that gives a pair the output of its first node."""
 
     def forward(self, u: Tensor, v: Tensor, e: Tensor) -> Tensor:
@@ -43,9 +43,9 @@ class Estimator(BaseEstimator):
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         prior = torch.from_numpy(self.state.arrays["prior"]).float()
         # The maximum of equal rows is exact. A mean's rounding would rank graphs by their size.
-        decoder = Readout("max", 0, 0) if self.state.metadata["per_graph"] else FirstEnd()
+        decoder = Readout("max", 0, 0) if self.state.metadata["per_graph"] else SourceDecoder()
         scorer = Indifferent() if self.state.metadata.get("lists") else None
         return Outputs(prior.repeat(len(nodes), 1), decoder, scorer)
 
     def pair_decoder(self) -> nn.Module:
-        return FirstEnd()
+        return SourceDecoder()

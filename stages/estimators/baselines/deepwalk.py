@@ -15,16 +15,16 @@ from ..base import BaseEstimator, State
 
 
 class Settings(EstimatorSettings):
-    embedding: PositiveInt = Field(default=128, description="The outputs per node.")
-    walks: PositiveInt = Field(default=20, description="Walks from each node.")
-    length: int = Field(default=40, ge=2, description="Nodes in a walk.")
-    window: PositiveInt = Field(default=10, description="How far apart related nodes may be.")
+    embedding: PositiveInt = Field(default=128, description="The dimension of the embeddings.")
+    walks: PositiveInt = Field(default=20, description="The number of walks from each node.")
+    length: int = Field(default=40, ge=2, description="The number of nodes in a walk.")
+    window: PositiveInt = Field(default=10, description="The size of the context window.")
 
     tasks = ("embed", "link", "recommend")
 
 
 class Estimator(BaseEstimator):
-    """Its state is a vector for each node. A node that training hides gets its neighbours'."""
+    """The state is an embedding table. A held-out node gets the mean of its neighbours' rows."""
 
     knows_nodes = True
 
@@ -35,8 +35,8 @@ class Estimator(BaseEstimator):
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         vectors = view.imputed(self.state.arrays["vectors"])[nodes]
-        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return Outputs(torch.from_numpy(vectors / np.maximum(lengths, 1e-12)))
+        norms = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return Outputs(torch.from_numpy(vectors / np.maximum(norms, 1e-12)))
 
     def updated(self, task: BaseTask, view: View) -> Self:
         estimator = copy(self)
@@ -45,5 +45,5 @@ class Estimator(BaseEstimator):
 
     def _vectors(self, view: View) -> np.ndarray:
         settings = self.settings
-        walking = (settings.walks, settings.length, settings.window)
-        return walk_vectors(view.edges, settings.embedding, *walking, self.context.seed)
+        walk_options = (settings.walks, settings.length, settings.window)
+        return walk_vectors(view.edges, settings.embedding, *walk_options, self.context.seed)

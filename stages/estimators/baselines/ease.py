@@ -4,7 +4,7 @@ With X the preferences (users, items), item i adds H_ij / (1 − H_jj) to the sc
 
     H = I − λ (XᵀX + λI)⁻¹ = Xᵀ (X Xᵀ + λI)⁻¹ X
 
-The second form is the cheaper one where users are fewer than items.
+The second form is cheaper if there are fewer users than items.
 """
 
 from collections.abc import Iterator
@@ -31,24 +31,24 @@ class Settings(EstimatorSettings):
     )
     most: PositiveInt = Field(
         default=6000,
-        description="With more users and more items than this, only so many of the most popular "
-        "items are modelled. The model takes 4 bytes times its square.",
+        description="If both users and items outnumber this, only this many of the most popular "
+        "items are modelled. The model's size is 4 bytes times the square of this.",
     )
 
     tasks = ("recommend",)
 
 
 class Estimator(Collaborative):
-    """Its `core` is H for some `items`, or (X Xᵀ + λI)⁻¹ beside `x`. `diagonal` is 1 − H_jj."""
+    """`core` is H for some `items`, or (X Xᵀ + λI)⁻¹ with X as `x`. `diagonal` is 1 − H_jj."""
 
-    def solved(self, liking: sparse.csr_array, penalties: list[float]) -> Iterator[Arrays]:
-        counts = np.bincount(liking.indices, minlength=liking.shape[1])
+    def solve(self, preferences: sparse.csr_array, penalties: list[float]) -> Iterator[Arrays]:
+        counts = np.bincount(preferences.indices, minlength=preferences.shape[1])
         items = np.sort(np.argsort(-counts, kind="stable")[: self.settings.most])
-        by_users = liking.shape[0] < len(items)
-        x = liking if by_users else liking[:, items].T
+        by_users = preferences.shape[0] < len(items)
+        x = preferences if by_users else preferences[:, items].T
         gram = torch.from_numpy((x @ x.T).toarray())
         for penalty in penalties:
-            ridge = penalty * float(np.mean(liking.data**2))
+            ridge = penalty * float(np.mean(preferences.data**2))
             factor = torch.linalg.cholesky(gram + ridge * torch.eye(len(gram)))
             inverse = torch.cholesky_inverse(factor).contiguous().numpy()
             if by_users:
@@ -62,9 +62,9 @@ class Estimator(Collaborative):
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         arrays = self.state.arrays
         items = self.ends[1]
-        chosen = arrays.get("items", np.arange(len(items)))
-        places = np.column_stack([items.start + chosen, np.arange(len(chosen))])
-        left = marked(places, (view.edges.node_count, len(chosen)))
+        modelled = arrays.get("items", np.arange(len(items)))
+        pairs = np.column_stack([items.start + modelled, np.arange(len(modelled))])
+        left = marked(pairs, (view.edges.node_count, len(modelled)))
         right = sparse.diags_array(1 / arrays["diagonal"]) @ left.T
         if "items" not in arrays:
             parts = arrays["x/data"], arrays["x/indices"], arrays["x/indptr"]
@@ -76,6 +76,6 @@ class Estimator(Collaborative):
 
 
 def _quadratic_forms(rows: sparse.csr_array, matrix: np.ndarray) -> np.ndarray:
-    """x M xᵀ for each row x."""
+    """Compute x M xᵀ for each row x."""
     parts = (rows[part] for part in chunks(*rows.shape))
     return np.concatenate([x.multiply(x @ matrix).sum(axis=1) for x in parts])

@@ -1,4 +1,4 @@
-"""What the estimators share that score a pair of nodes by a formula on the edges."""
+"""The base of the baselines that score a pair of nodes by a formula on the adjacency matrix."""
 
 from abc import abstractmethod
 
@@ -23,18 +23,18 @@ class Heuristic(BaseEstimator):
 
     @abstractmethod
     def factors(self, view: View) -> list[sparse.csr_array]:
-        """Matrices whose product has the score of each pair: (n, n)."""
+        """Return matrices whose (n, n) product holds the score of each pair."""
 
 
 class PathCount(Heuristic):
-    """A sum over the paths of two edges between a pair, or between two types, of three.
+    """Sums over the paths between two nodes: of length two or, between two node types, three.
 
-    A path counts as the product of the `worth` of the nodes on its way.
+    A path counts as the product of the weights of its inner nodes.
     """
 
     @abstractmethod
-    def worth(self, degrees: np.ndarray) -> np.ndarray:
-        """(n,) float32 → (n,)."""
+    def node_weights(self, degrees: np.ndarray) -> np.ndarray:
+        """Compute each node's weight from its degree."""
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
         sources, targets = task.metadata.ends
@@ -42,5 +42,5 @@ class PathCount(Heuristic):
 
     def factors(self, view: View) -> list[sparse.csr_array]:
         neighbours = view.edges.neighbours
-        onward = sparse.diags_array(self.worth(neighbours.sum(axis=1))) @ neighbours
-        return [neighbours, *[onward] * (self.state.metadata["hops"] - 1)]
+        weighted = sparse.diags_array(self.node_weights(neighbours.sum(axis=1))) @ neighbours
+        return [neighbours, *[weighted] * (self.state.metadata["hops"] - 1)]

@@ -23,36 +23,37 @@ from ...storage.artifact import Arrays
 from ...tasks.base import Outputs
 from .collaborative import Collaborative
 
-# Of conjugate gradients: from the last solution in training, and from 0 for a query.
+# Conjugate gradient steps. Training starts from the last solution, and a query from 0.
 TRAINING_STEPS = 3
 QUERY_STEPS = 20
 
 
 class Settings(EstimatorSettings):
-    embedding: PositiveInt = Field(default=64, description="The width of a vector.")
-    confidence: PositiveFloat = Field(default=4.0, description="α.")
+    embedding: PositiveInt = Field(default=64, description="The number of latent factors.")
+    confidence: PositiveFloat = Field(default=4.0, description="α, the weight of interactions.")
     penalties: list[PositiveFloat] = Field(
         default=[30, 10, 100], min_length=1, description="The values of λ to choose from."
     )
-    rounds: PositiveInt = Field(default=10, description="How often each side is solved.")
+    rounds: PositiveInt = Field(default=10, description="The number of alternating iterations.")
 
     tasks = ("recommend",)
 
 
 class Estimator(Collaborative):
-    """Its state has the vectors of the `users` and of the `items`."""
+    """The state has the factor matrices `users` and `items`."""
 
-    def solved(self, liking: sparse.csr_array, penalties: list[float]) -> Iterator[Arrays]:
+    def solve(self, preferences: sparse.csr_array, penalties: list[float]) -> Iterator[Arrays]:
         settings = self.settings
-        by_item = liking.T.tocsr()
+        by_item = preferences.T.tocsr()
+        shapes = [(count, settings.embedding) for count in preferences.shape]
         for penalty in penalties:
-            random = np.random.default_rng(self.context.seed)
-            users = np.zeros((liking.shape[0], settings.embedding), np.float32)
-            items = 0.1 * random.standard_normal((liking.shape[1], settings.embedding), np.float32)
+            users = np.zeros(shapes[0], np.float32)
+            rng = np.random.default_rng(self.context.seed)
+            items = 0.1 * rng.standard_normal(shapes[1], np.float32)
             for _ in range(settings.rounds):
-                for rows, own, other in ((liking, users, items), (by_item, items, users)):
-                    gram = _gram(other, penalty)
-                    _solve(rows, own, other, gram, settings.confidence, TRAINING_STEPS)
+                for rows, free, fixed in ((preferences, users, items), (by_item, items, users)):
+                    gram = _gram(fixed, penalty)
+                    _solve(rows, free, fixed, gram, settings.confidence, TRAINING_STEPS)
             yield {"users": users, "items": items}
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
@@ -65,7 +66,7 @@ class Estimator(Collaborative):
 
 
 class FoldingIn(Nearest):
-    """`vectors` are the items', and zeros for all other nodes."""
+    """Solves for a query's vector from its history. `vectors` are zero except for the items."""
 
     floor = 0.0
 
@@ -74,9 +75,9 @@ class FoldingIn(Nearest):
         self._loss = _gram(vectors, penalty), confidence
 
     def embedded(self, queries: Queries) -> np.ndarray:
-        solved = np.zeros((queries.size, self.vectors.shape[1]), np.float32)
-        _solve(queries.weights, solved, self.vectors, *self._loss, QUERY_STEPS)
-        return solved
+        factors = np.zeros((queries.size, self.vectors.shape[1]), np.float32)
+        _solve(queries.weights, factors, self.vectors, *self._loss, QUERY_STEPS)
+        return factors
 
 
 def _gram(vectors: np.ndarray, penalty: float) -> np.ndarray:
@@ -85,17 +86,17 @@ def _gram(vectors: np.ndarray, penalty: float) -> np.ndarray:
 
 def _solve(
     rows: sparse.csr_array,
-    own: np.ndarray,
-    other: np.ndarray,
+    free: np.ndarray,
+    fixed: np.ndarray,
     gram: np.ndarray,
     confidence: float,
     steps: int,
 ) -> None:
-    """Improve each row's vector in `own`, with those of the columns in `other` fixed."""
+    """Improve the rows' factors `free` in place, given the columns' factors `fixed`."""
     extra = (confidence * np.abs(rows.data)).astype(np.float32)
-    pulls = (1 + extra) * (rows.data > 0)
+    targets = (1 + extra) * (rows.data > 0)
     structure = rows.indptr.astype(np.int64), rows.indices.astype(np.int32)
-    _conjugate_gradients(*structure, extra, pulls, gram, other, own, steps)
+    _conjugate_gradients(*structure, extra, targets, gram, fixed, free, steps)
 
 
 @reordering_kernel
@@ -103,39 +104,39 @@ def _conjugate_gradients(
     indptr: np.ndarray,
     indices: np.ndarray,
     extra: np.ndarray,
-    pulls: np.ndarray,
+    targets: np.ndarray,
     gram: np.ndarray,
-    other: np.ndarray,
-    own: np.ndarray,
+    fixed: np.ndarray,
+    free: np.ndarray,
     steps: int,
 ) -> None:
-    """For each row, on (G + Σ_i extra_i y_i y_iᵀ) x = Σ_i pull_i y_i."""
+    """Solve (G + Σ_i extra_i y_i y_iᵀ) x = Σ_i target_i y_i for each row, where G is `gram`."""
     product = np.empty(len(gram), np.float32)
-    for row, x in enumerate(own):
-        entries = slice(indptr[row], indptr[row + 1])
-        _multiply(gram, other, indices[entries], extra[entries], x, product)
+    for row, x in enumerate(free):
+        span = slice(indptr[row], indptr[row + 1])
+        _multiply(gram, fixed, indices[span], extra[span], x, product)
         residual = -product
-        for item, pull in zip(indices[entries], pulls[entries]):  # noqa: B905
-            _add(residual, pull, other[item])
+        for item, target in zip(indices[span], targets[span]):  # noqa: B905
+            _add(residual, target, fixed[item])
         direction = residual.copy()
         square = _dot(residual, residual)
         for _ in range(steps):
             if square < 1e-12:
                 break
-            _multiply(gram, other, indices[entries], extra[entries], direction, product)
+            _multiply(gram, fixed, indices[span], extra[span], direction, product)
             length = square / _dot(direction, product)
             _add(x, length, direction)
             _add(residual, -length, product)
-            before = square
+            previous = square
             square = _dot(residual, residual)
             for column in range(len(gram)):
-                direction[column] = residual[column] + square / before * direction[column]
+                direction[column] = residual[column] + square / previous * direction[column]
 
 
 @reordering_kernel
 def _multiply(
     gram: np.ndarray,
-    other: np.ndarray,
+    fixed: np.ndarray,
     items: np.ndarray,
     extra: np.ndarray,
     x: np.ndarray,
@@ -143,8 +144,8 @@ def _multiply(
 ) -> None:
     for column in range(len(gram)):
         product[column] = _dot(gram[column], x)
-    for entry, item in enumerate(items):
-        _add(product, extra[entry] * _dot(other[item], x), other[item])
+    for index, item in enumerate(items):
+        _add(product, extra[index] * _dot(fixed[item], x), fixed[item])
 
 
 @reordering_kernel

@@ -1,4 +1,4 @@
-"""Item-kNN: the cosine between two items' sets of users (Deshpande and Karypis 2004)."""
+"""Item-kNN: the cosine similarity between two items' sets of users (Deshpande and Karypis 2004)."""
 
 from scipy import sparse
 

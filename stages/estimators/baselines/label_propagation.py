@@ -2,7 +2,7 @@
 
     F ← α D^-½ A D^-½ F + (1 − α) Y
 
-Each row of F is then divided by what has reached it from all labels together.
+Each row of F is then normalised by the total label mass that has reached it.
 """
 
 from collections.abc import Iterable
@@ -22,8 +22,8 @@ from ..base import BaseEstimator, State
 
 
 class Settings(EstimatorSettings):
-    alpha: Rate = Field(default=0.9, description="α, the share that comes from the neighbours.")
-    iterations: PositiveInt = Field(default=50, description="How often the labels spread.")
+    alpha: Rate = Field(default=0.9, description="α, the weight of the neighbours.")
+    iterations: PositiveInt = Field(default=50, description="The number of propagation steps.")
     out_of_fold: bool = Field(
         default=False, description="Predict a training node without its own label."
     )
@@ -32,7 +32,7 @@ class Settings(EstimatorSettings):
 
 
 class Estimator(BaseEstimator):
-    """Its state is the training `nodes`, and their `labels` as the outputs that would be right."""
+    """The state is the training `nodes`, and their `labels` encoded as outputs."""
 
     knows_nodes = True
 
@@ -43,19 +43,19 @@ class Estimator(BaseEstimator):
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         known = KnownLabels(**self.state.arrays)
-        groups: Iterable = [(slice(None), [])]
+        folds: Iterable = [(slice(None), [])]
         if self.settings.out_of_fold:
-            groups = known.out_of_fold(view, nodes)
-        shares = np.tile(known.labels.mean(axis=0), (len(nodes), 1))  # where no label reaches
-        for positions, hidden in groups:
+            folds = known.out_of_fold(view, nodes)
+        outputs = np.tile(known.labels.mean(axis=0), (len(nodes), 1))  # the prior, if unreachable
+        for indices, masked in folds:
             y = known.on(view, np.float64)
-            y[hidden] = 0
-            f = self._spread(view.edges, y)[nodes[positions]]
-            reached = f[:, -1:]
-            shares[positions] = np.divide(f[:, :-1], reached, shares[positions], where=reached > 0)
-        return Outputs(torch.from_numpy(shares.astype(np.float32)))
+            y[masked] = 0
+            f = self._propagate(view.edges, y)[nodes[indices]]
+            mass = f[:, -1:]
+            outputs[indices] = np.divide(f[:, :-1], mass, outputs[indices], where=mass > 0)
+        return Outputs(torch.from_numpy(outputs.astype(np.float32)))
 
-    def _spread(self, edges: Adjacency, y: np.ndarray) -> np.ndarray:
+    def _propagate(self, edges: Adjacency, y: np.ndarray) -> np.ndarray:
         alpha = self.settings.alpha
         left = scaled_rows(edges.to_scipy(), 0.5)
         right = np.where(edges.weighted_degrees > 0, edges.weighted_degrees, 1)[:, None] ** -0.5

@@ -11,23 +11,20 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
 from ...nn.linear import Linear
-from .semi_supervised import (
-    LossInputs,
-    SemiSupervised,
-    SemiSupervisedSettings,
-    roughness,
-)
+from .semi_supervised import LossInputs, SemiSupervised, SemiSupervisedSettings, roughness
 
 
 class Settings(SemiSupervisedSettings):
-    smoothness: NonNegativeFloat = Field(default=1.0, description="γ.")
+    smoothness: NonNegativeFloat = Field(
+        default=1.0, description="γ, the weight of the graph penalty."
+    )
 
 
 class Estimator(SemiSupervised):
     def module(self, inputs: int, outputs: int, nodes: int) -> nn.Module:
         return Linear(inputs, outputs)
 
-    def loss(self, module: nn.Module, given: LossInputs) -> Tensor:
-        f = module(given.x)
-        penalty = roughness(f, given.task.input.view)
-        return given.task_loss(f) + self.settings.smoothness * penalty
+    def loss(self, module: nn.Module, batch: LossInputs) -> Tensor:
+        f = module(batch.x)
+        penalty = roughness(f, batch.task.input.view)
+        return batch.task_loss(f) + self.settings.smoothness * penalty

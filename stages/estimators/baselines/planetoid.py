@@ -28,24 +28,19 @@ from ...ops.adam import Adam
 from ...ops.cpu.paths import Walker
 from ...ops.sparse import Rows
 from ...tasks.targets.multiclass import Multiclass
-from .semi_supervised import (
-    LossInputs,
-    SemiSupervised,
-    SemiSupervisedSettings,
-    descend,
-)
+from .semi_supervised import LossInputs, SemiSupervised, SemiSupervisedSettings, gradient_step
 
 
 class Settings(SemiSupervisedSettings):
     inductive: bool = Field(
         default=False, description="Compute the embeddings from the features: Planetoid-I."
     )
-    embedding: PositiveInt = Field(default=256, description="The width of e.")
-    window: PositiveInt = Field(default=10, description="How far along a walk a context may be.")
+    embedding: PositiveInt = Field(default=256, description="The dimension of the embeddings.")
+    window: PositiveInt = Field(default=10, description="The size of the context window.")
     pretraining: NonNegativeInt = Field(default=60, description="Steps on the context loss.")
-    negatives: PositiveInt = Field(default=1, description="Random contexts for each related one.")
+    negatives: PositiveInt = Field(default=1, description="Negative samples per positive context.")
     label_context: bool = Field(
-        default=False, description="Count training nodes of one class as related too."
+        default=False, description="Also use training nodes of the same class as contexts."
     )
     weight_decay: NonNegativeFloat = Field(default=0.04, description="The L2 penalty.")
 
@@ -61,16 +56,16 @@ class Planetoid(nn.Module):
         self.of_embedding = Linear(width, outputs)
         self.joint = Linear(2 * outputs, outputs)
 
-    def embedded(self, x: Rows) -> Tensor:
-        """Of all nodes of the training graph, or with an encoder of any."""
+    def embed(self, x: Rows) -> Tensor:
+        """Embed the rows x or, without an encoder, all nodes of the training graph."""
         return self.encoder(x).relu() if self.encoder else self.vectors
 
     def forward(self, x: Rows, e: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The outputs, and those from x alone and from e alone."""
-        halves = self.of_features(x), self.of_embedding(e)
-        # One output is a number or a logit, whose softmax would be constant.
-        shares = [half.softmax(1) if half.shape[1] > 1 else half for half in halves]
-        return self.joint(torch.cat(shares, 1)), *halves
+        """Return the joint outputs, the outputs from x alone, and those from e alone."""
+        logits = self.of_features(x), self.of_embedding(e)
+        # The softmax of a single output would be constant.
+        probabilities = [z.softmax(1) if z.shape[1] > 1 else z for z in logits]
+        return self.joint(torch.cat(probabilities, 1)), *logits
 
 
 class Estimator(SemiSupervised):
@@ -81,58 +76,58 @@ class Estimator(SemiSupervised):
     def module(self, inputs: int, outputs: int, nodes: int) -> nn.Module:
         return Planetoid(self.settings, inputs, outputs, nodes)
 
-    def pretrain(self, module: nn.Module, given: LossInputs, evaluation: View) -> None:
+    def pretrain(self, module: nn.Module, batch: LossInputs, evaluation: View) -> None:
         module = cast(Planetoid, module)
         optimiser = Adam([(list(module.parameters()), 0.0)], self.settings.learning_rate)
         for _ in range(self.settings.pretraining):
-            descend(optimiser, self._context_loss(module, given))
+            gradient_step(optimiser, self._context_loss(module, batch))
         module.vectors.requires_grad_(False)
         if self.knows_nodes:
-            view = given.task.input.view
+            view = batch.task.input.view
             vectors = view.with_hidden_imputed(module.vectors.numpy(), evaluation)
             module.vectors.copy_(torch.from_numpy(vectors))
 
-    def loss(self, module: nn.Module, given: LossInputs) -> Tensor:
+    def loss(self, module: nn.Module, batch: LossInputs) -> Tensor:
         module = cast(Planetoid, module)
-        e = module.embedded(given.x)
+        e = module.embed(batch.x)
         if module.encoder:
             e = e.detach()
-        return cast(Tensor, sum(map(given.task_loss, module(given.x, e))))
+        return cast(Tensor, sum(map(batch.task_loss, module(batch.x, e))))
 
     def outputs(self, module: nn.Module, view: View, x: Rows, nodes: np.ndarray) -> Tensor:
-        e = cast(Planetoid, module).embedded(x)
+        e = cast(Planetoid, module).embed(x)
         if self.knows_nodes:
             e = torch.from_numpy(view.imputed(e.detach().numpy())[nodes].astype(np.float32))
         return module(x, e)[0]
 
-    def _context_loss(self, module: Planetoid, given: LossInputs) -> Tensor:
-        view = given.task.input.view
-        related = self._walked_pairs(given)
+    def _context_loss(self, module: Planetoid, batch: LossInputs) -> Tensor:
+        view = batch.task.input.view
+        positives = self._walk_pairs(batch)
         if self.settings.label_context:
-            related = np.r_[related, _pairs_of_one_class(given)]
-        sources = related[:, 0].repeat(self.settings.negatives)
-        strangers = given.random.choice(np.flatnonzero(view.visible), len(sources))
-        pairs = np.r_[related, np.c_[sources, strangers]]
-        e = module.embedded(given.x)
+            positives = np.r_[positives, _same_class_pairs(batch)]
+        sources = positives[:, 0].repeat(self.settings.negatives)
+        negatives = batch.rng.choice(np.flatnonzero(view.visible), len(sources))
+        pairs = np.r_[positives, np.c_[sources, negatives]]
+        e = module.embed(batch.x)
         scores = decode(torch.cat([e, module.contexts]), None, pairs + np.array([0, len(e)]))
-        of_related, of_strangers = scores.split([len(related), len(strangers)])
-        return -(logsigmoid(of_related).sum() + logsigmoid(-of_strangers).sum()) / len(related)
+        positive, negative = scores.split([len(positives), len(negatives)])
+        return -(logsigmoid(positive).sum() + logsigmoid(-negative).sum()) / len(positives)
 
-    def _walked_pairs(self, given: LossInputs) -> np.ndarray:
-        """(k, 2): each node with the nodes of one fresh walk from it."""
-        edges = given.task.input.view.edges
+    def _walk_pairs(self, batch: LossInputs) -> np.ndarray:
+        """Pair each node with the nodes of one random walk from it: (k, 2)."""
+        edges = batch.task.input.view.edges
         window = self.settings.window
-        key = given.random.integers(2**63, dtype=np.uint64)
+        key = batch.rng.integers(2**63, dtype=np.uint64)
         paths = Walker(edges).paths(np.arange(edges.node_count), window, key)
         pairs = np.c_[paths[:, 0].repeat(window), paths[:, 1:].ravel()]
         return pairs[pairs[:, 1] >= 0]
 
 
-def _pairs_of_one_class(given: LossInputs) -> np.ndarray:
-    """(k, 2): each training node with a random one of its class, if the labels are classes."""
-    task = given.task
+def _same_class_pairs(batch: LossInputs) -> np.ndarray:
+    """Pair each training node with a random one of its class, if there are classes: (k, 2)."""
+    task = batch.task
     if not isinstance(task.target, Multiclass):
         return np.empty((0, 2), np.int64)
     count = len(task.seed_nodes)
-    orders = [np.lexsort((given.random.random(count), task.training_labels)) for _ in range(2)]
+    orders = [np.lexsort((batch.rng.random(count), task.training_labels)) for _ in range(2)]
     return task.seed_nodes[np.column_stack(orders)]

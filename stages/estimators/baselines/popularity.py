@@ -1,4 +1,4 @@
-"""The same ranking for everyone: each node by its number of edges."""
+"""Popularity: every query ranks the items by their degree."""
 
 import numpy as np
 from scipy import sparse
@@ -28,5 +28,5 @@ class Estimator(Heuristic):
 
     def factors(self, view: View) -> list[sparse.csr_array]:
         degrees = view.edges.neighbours.sum(axis=0)
-        of_source = degrees if self.state.metadata.get("symmetric") else np.ones_like(degrees)
-        return [sparse.csr_array(of_source[:, None]), sparse.csr_array(degrees[None])]
+        source_factor = degrees if self.state.metadata.get("symmetric") else np.ones_like(degrees)
+        return [sparse.csr_array(source_factor[:, None]), sparse.csr_array(degrees[None])]

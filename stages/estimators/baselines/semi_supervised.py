@@ -1,4 +1,4 @@
-"""What the methods share that put the graph into the loss, and not into the layers."""
+"""The base of the semi-supervised baselines, which use the graph in the loss only."""
 
 import time
 from abc import abstractmethod
@@ -29,56 +29,52 @@ from ..network_builder import weights_of, with_weights
 
 class SemiSupervisedSettings(EstimatorSettings):
     epochs: PositiveInt = Field(default=200, description="Full-batch steps of Adam.")
-    learning_rate: PositiveFloat = Field(default=0.01, description="Adam's step size.")
+    learning_rate: PositiveFloat = Field(default=0.01, description="Adam's learning rate.")
     weight_decay: NonNegativeFloat = Field(default=5e-4, description="The L2 penalty.")
 
     tasks = ("node",)
 
 
 class LossInputs(NamedTuple):
-    """What a loss may read.
-
-    x:         the features of all n nodes of the training view
-    task_loss: from (n, outputs), the task's loss on the training nodes
-    """
+    """The inputs of a training step, which is on the whole training view."""
 
     task: BaseTask
-    x: Rows
-    task_loss: TaskLoss
-    random: np.random.Generator
+    x: Rows  # the features of all n nodes
+    task_loss: TaskLoss  # maps (n, outputs) to the supervised loss on the training nodes
+    rng: np.random.Generator
 
 
 class SemiSupervised(BaseEstimator):
-    """Its state is the weights of a module, from the epoch with the best validation score."""
+    """The state is the weights of a module, from the epoch with the best validation score."""
 
     @abstractmethod
     def module(self, inputs: int, outputs: int, nodes: int) -> nn.Module:
-        """With fresh weights. `nodes` counts those of the training graph."""
+        """Build an untrained module. `nodes` is the size of the training graph."""
 
     @abstractmethod
-    def loss(self, module: nn.Module, given: LossInputs) -> Tensor:
-        """Of one step."""
+    def loss(self, module: nn.Module, batch: LossInputs) -> Tensor:
+        """Compute the loss of one step."""
 
-    def pretrain(self, module: nn.Module, given: LossInputs, evaluation: View) -> None:
-        """Any training before the first epoch."""
+    def pretrain(self, module: nn.Module, batch: LossInputs, evaluation: View) -> None:
+        """Run any unsupervised training before the first epoch."""
 
     def outputs(self, module: nn.Module, view: View, x: Rows, nodes: np.ndarray) -> Tensor:
-        """(len(nodes), outputs), where x has those nodes' features."""
+        """Compute (len(nodes), outputs) from x, the features of those nodes."""
         return module(x)
 
     def fit(self, task: BaseTask, evaluation: View) -> FitResult:
         with torch.random.fork_rng([]), stopwatch() as watch:
-            module, given = self._start(task, evaluation)
-            validated = task.nodes(Role.VALIDATION)
-            held_out = _features(evaluation, validated)
+            module, batch = self._initialise(task, evaluation)
+            validation_nodes = task.nodes(Role.VALIDATION)
+            validation_x = _features(evaluation, validation_nodes)
             optimiser = self._optimiser(module)
             stopping = EarlyStopping(Training(epochs=self.settings.epochs, patience=None))
             epochs: list[Epoch] = []
             seconds = []
             while not (stopping.exhausted or (epochs and time.time() > self.context.deadline)):
-                loss = descend(optimiser, self.loss(module, given))
+                loss = gradient_step(optimiser, self.loss(module, batch))
                 with torch.no_grad():
-                    outputs = self.outputs(module, evaluation, held_out, validated)
+                    outputs = self.outputs(module, evaluation, validation_x, validation_nodes)
                 epochs.append(Epoch(loss, *task.validate(Outputs(outputs))))
                 seconds.append(watch.seconds)
                 if epochs[-1].diverged:
@@ -89,9 +85,9 @@ class SemiSupervised(BaseEstimator):
 
     def refit(self, task: BaseTask, epochs: int) -> None:
         with torch.random.fork_rng([]):
-            module, given = self._start(task, task.input.view)
+            module, batch = self._initialise(task, task.input.view)
             optimiser = self._optimiser(module)
-            losses = [descend(optimiser, self.loss(module, given)) for _ in range(epochs)]
+            losses = [gradient_step(optimiser, self.loss(module, batch)) for _ in range(epochs)]
         if np.isfinite(losses).all():
             self._store(module, task)
 
@@ -101,10 +97,10 @@ class SemiSupervised(BaseEstimator):
             module = with_weights(self.module(**self.state.metadata), self.state.arrays)
         return Outputs(self.outputs(module, view, _features(view, nodes), nodes))
 
-    def _start(self, task: BaseTask, evaluation: View) -> tuple[nn.Module, LossInputs]:
+    def _initialise(self, task: BaseTask, evaluation: View) -> tuple[nn.Module, LossInputs]:
         view = task.input.view
         if not len(view.edges.indices):
-            raise GraphmillError("This model learns from edges, and training may see none.")
+            raise GraphmillError("This model learns from edges, but the training graph has none.")
         labelled = task.label_batch(task.seed_nodes, True, np.uint64(0), 0)
 
         def task_loss(output: Tensor) -> Tensor:
@@ -113,9 +109,9 @@ class SemiSupervised(BaseEstimator):
         torch.manual_seed(self.context.seed)
         module = self.module(**_sizes(task))
         x = _features(view, np.arange(view.edges.node_count))
-        given = LossInputs(task, x, task_loss, np.random.default_rng(self.context.seed))
-        self.pretrain(module, given, evaluation)
-        return module, given
+        batch = LossInputs(task, x, task_loss, np.random.default_rng(self.context.seed))
+        self.pretrain(module, batch, evaluation)
+        return module, batch
 
     def _optimiser(self, module: nn.Module) -> Adam:
         parameters = list(module.parameters())
@@ -126,7 +122,7 @@ class SemiSupervised(BaseEstimator):
         self.state = State(weights, _sizes(task))
 
 
-def descend(optimiser: Adam, loss: Tensor) -> float:
+def gradient_step(optimiser: Adam, loss: Tensor) -> float:
     """Take one step, and return the loss before it."""
     optimiser.zero_grad()
     loss.backward()
@@ -135,12 +131,12 @@ def descend(optimiser: Adam, loss: Tensor) -> float:
 
 
 def squared_distances(z: Tensor, pairs: np.ndarray) -> Tensor:
-    """(k,): ‖z_u − z_v‖² for (k, 2) pairs of rows."""
+    """Compute ‖z_u − z_v‖² for each of (k, 2) pairs of row indices."""
     return (gather_rows(z, pairs[:, 0]) - gather_rows(z, pairs[:, 1])).square().sum(1)
 
 
 def roughness(z: Tensor, view: View) -> Tensor:
-    """The mean of ‖z_u − z_v‖² over the edges, by their weights."""
+    """Compute the Laplacian penalty: the weighted mean of ‖z_u − z_v‖² over the edges."""
     edges = view.edges
     distances = squared_distances(z, edges.pairs())
     if edges.weights is None:

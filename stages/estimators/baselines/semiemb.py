@@ -23,8 +23,10 @@ from .semi_supervised import (
 
 class Settings(SemiSupervisedSettings):
     width: PositiveInt = Field(default=32, description="Units in the hidden layer.")
-    strength: NonNegativeFloat = Field(default=1.0, description="λ.")
-    margin: PositiveFloat = Field(default=1.0, description="m.")
+    strength: NonNegativeFloat = Field(
+        default=1.0, description="λ, the weight of the embedding loss."
+    )
+    margin: PositiveFloat = Field(default=1.0, description="m, the hinge margin.")
 
 
 class Estimator(SemiSupervised):
@@ -32,13 +34,13 @@ class Estimator(SemiSupervised):
         width = self.settings.width
         return nn.Sequential(Linear(inputs, width), nn.Tanh(), Linear(width, outputs))
 
-    def loss(self, module: nn.Module, given: LossInputs) -> Tensor:
+    def loss(self, module: nn.Module, batch: LossInputs) -> Tensor:
         hidden, activation, output = module.children()
-        view = given.task.input.view
-        g = activation(hidden(given.x))
+        view = batch.task.input.view
+        g = activation(hidden(batch.x))
         visible = np.flatnonzero(view.visible)
-        strangers = given.random.choice(visible, (len(visible), 2))
-        distances = (squared_distances(g, strangers) + 1e-12).sqrt()
-        crowding = (self.settings.margin - distances).relu().square().mean()
-        embedding_loss = roughness(g, view) + crowding
-        return given.task_loss(output(g)) + self.settings.strength * embedding_loss
+        random_pairs = batch.rng.choice(visible, (len(visible), 2))
+        distances = (squared_distances(g, random_pairs) + 1e-12).sqrt()
+        hinge_loss = (self.settings.margin - distances).relu().square().mean()
+        embedding_loss = roughness(g, view) + hinge_loss
+        return batch.task_loss(output(g)) + self.settings.strength * embedding_loss

@@ -1,4 +1,4 @@
-"""Walks alone: the exact chance that an item-user-item walk from one item ends at the other."""
+"""The exact probability that an item-user-item random walk from one item ends at the other."""
 
 from scipy import sparse
 

@@ -21,9 +21,9 @@ class Estimator(BaseEstimator):
         """There is nothing to learn."""
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
-        """A random vector for each colour, so that a sum over nodes identifies their multiset."""
+        """Give each colour a random vector, so that a sum over nodes identifies the multiset."""
         colours = node_colours(view.edges, view.features)
         random = np.random.default_rng(self.context.seed)
-        # Whole numbers, whose sums are exact in any order.
+        # Sums of integers are exact in any order.
         vectors = random.integers(-100, 101, (colours.max() + 1, WIDTH)).astype(np.float32)
         return Outputs(torch.from_numpy(vectors[colours[nodes]]))
