@@ -1,6 +1,7 @@
-"""Dates and times, as people write them."""
+"""A parser for dates and times of day in ISO and common local formats."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,14 @@ import pyarrow as pa
 from pyarrow import compute
 
 from .numbers import ABSENT
-from .table import TEXT, Column, flags, matching
+from .table import TEXT, Column, flags, matching, whole
+from .typed import UNITS_PER_SECOND
 
 WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 ORDINAL = r"\d\d?(?:st|nd|rd|th|\.)?"
 YEAR = r"\d\d(?:\d\d)?"
-DAY = "|".join(
+CALENDAR_DAY = "|".join(
     [
         r"\d{4}[-/.]\d\d?[-/.]\d\d?",
         rf"\d\d?[-/.]\d\d?[-/.]{YEAR}",
@@ -27,15 +29,17 @@ DAY = "|".join(
 )
 TIME = (
     r"(?:T| +|, )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
-    r"[ \x{202f}]?(?P<half>[ap]m)? ?(?P<zone>[a-z]{1,5})?"
+    r"[ \x{202f}]?(?P<am_pm>[ap]m)? ?(?P<zone>[a-z]{1,5})?"
     r" ?(?:(?P<sign>[+-])(?P<offset_hours>\d\d?)(?::?(?P<offset_minutes>\d\d))?)?"
 )
-DATE = f"{WEEKDAY}(?:{DAY})(?:{TIME})?"
-# Orders of the parts, with a slash for whatever stands between them.
-EVIDENT_ORDERS = ("%Y/%m/%d", "%d/%b/%Y", "%b/%d/%Y", "%Y/%m", "%m/%Y", "%b/%Y")
-RIVAL_ORDERS = ("%d/%m/%Y", "%m/%d/%Y")
-SHORT_YEAR_ORDERS = ("%d/%m/%y", "%m/%d/%y", "%d/%b/%y")
-# Hours ahead of UTC. IST is left out, because it is Indian, Irish and Israeli time.
+DATE = f"{WEEKDAY}(?:{CALENDAR_DAY})(?:{TIME})?"
+ISO_ZONE = r"Z|[+-]\d\d(?::?\d\d)?"
+ISO_DATE = rf"[1-9]\d{{3}}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(\.\d{{1,9}})?)?({ISO_ZONE})?)?"
+# These strptime formats are tried after each separator has been replaced by a slash.
+UNAMBIGUOUS_FORMATS = ("%Y/%m/%d", "%d/%b/%Y", "%b/%d/%Y", "%Y/%m", "%m/%Y", "%b/%Y")
+AMBIGUOUS_FORMATS = ("%d/%m/%Y", "%m/%d/%Y")
+SHORT_YEAR_FORMATS = ("%d/%m/%y", "%m/%d/%y", "%d/%b/%y")
+# UTC offsets in hours. IST is omitted, because it can be Indian, Irish or Israeli time.
 ZONES = {
     **dict.fromkeys(["z", "utc", "ut", "gmt", "wet"], 0),
     **dict.fromkeys(["cet", "mez", "west", "bst"], 1),
@@ -45,161 +49,176 @@ ZONES = {
     **dict.fromkeys(["jst", "kst"], 9),
     **{"aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13},
 }
-# CST is also Chinese time, so it counts only among these.
-AMERICAN_ZONES = {
-    "edt": -4,
-    "est": -5,
-    "cdt": -5,
-    "cst": -6,
-    "mdt": -6,
-    "mst": -7,
-    "pdt": -7,
-    "pst": -8,
-}
-SECONDS_A_DAY = 86_400
-YEAR_1000 = -354_285  # in days. %Y takes two digits too, and %y is meant then.
-# %y reads years up to 68 as of this century. From this year on, the last one is as likely.
-DOUBTFUL_YEAR = 2040
+# CST can also be Chinese time, so it is accepted only if the other zones are American or UTC.
+US_ZONES = {"edt": -4, "est": -5, "cdt": -5, "cst": -6, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
+SECONDS_PER_DAY = 86_400
+YEAR_1000 = -354_285  # In days since 1970. An earlier result means that %Y matched a short year.
+# %y reads 00 to 68 as 2000 to 2068. From this year on, the previous century is equally likely.
+FIRST_AMBIGUOUS_YEAR = 2040
 
 
 class Dates(NamedTuple):
-    """`days` (n,) float64 since 1970, and the `order` of day and month if cells settled it."""
+    """Parsed dates: (n,) `days` since 1970, and the day-month `order` if the cells determine it."""
 
     days: np.ndarray
     order: str | None
 
 
 def days(column: Column, remedy: str) -> np.ndarray:
-    """(n,) float64: days since 1970 in UTC, with NaN for no value."""
+    """Parse dates into (n,) float64 days since 1970 in UTC, with NaN for a missing value."""
     return read_dates(column, remedy).days
 
 
 def read_dates(column: Column, remedy: str, learned: str | None = None, utc: bool = True) -> Dates:
-    """The `learned` order settles what is in doubt.
+    """Parse dates. `learned` is the day-month order from training, which resolves ambiguity.
 
-    Without `utc`, dates are read as encoders of format 1 expect: with no time zone, no fraction of
-    a second, and any year of two digits last.
+    `remedy` ends the message about an invalid cell. `utc=False` is for encoders of storage format
+    1: it ignores time zones and fractional seconds, and expects a two-digit year to come last.
     """
+    if utc and (timestamps := _local_and_utc_timestamps(column)):
+        return Dates(_timestamp_days(*timestamps), None)
     parts = compute.extract_regex(column.cells, f"(?is)^{WEEKDAY}(?P<day>.*?)(?:{TIME})?$")
     dates = _calendar_days(column, parts.field("day"), remedy, learned, short_years=not utc)
-    seconds = _time_of_day(column, parts)
+    seconds = _seconds_since_midnight(column, parts)
     if utc:
         fractions = compute.utf8_replace_slice(parts.field("fraction"), 0, 0, "0.")
-        seconds = seconds + fractions.cast(pa.float64()).to_numpy() - _offsets(column, parts)
-    return dates._replace(days=dates.days + seconds / SECONDS_A_DAY)
+        seconds = seconds + fractions.cast(pa.float64()).to_numpy() - _utc_offsets(column, parts)
+    return dates._replace(days=dates.days + seconds / SECONDS_PER_DAY)
+
+
+def _local_and_utc_timestamps(column: Column) -> tuple[pa.Array, pa.Array] | None:
+    """Convert typed dates or uniform ISO text without the general parser, or else return None."""
+    if column.is_temporal:
+        values = whole(column.values)
+        if pa.types.is_date(values.type):
+            values = values.cast(pa.timestamp("ms"))
+        return compute.local_timestamp(values), values
+    empty = column.empty
+    if column.table.date_format or empty.all() or not column.matches(f"|{ISO_DATE}").all():
+        return None
+    cells = compute.if_else(empty, None, column.cells) if empty.any() else column.cells
+    fraction, zone = re.findall(ISO_DATE, cells[empty.argmin()].as_py(), re.IGNORECASE)[0]
+    unit = "ns" if len(fraction) > len(".123456") else "us"
+    with suppress(pa.ArrowInvalid):
+        instants = cells.cast(pa.timestamp(unit, "UTC" if zone else None))
+        if not zone:
+            return instants, instants
+        zones = compute.utf8_slice_codeunits(cells, -len(zone)).unique().drop_null()
+        if matching(zones, ISO_ZONE).all():
+            local = compute.utf8_slice_codeunits(cells, 0, -len(zone))
+            return local.cast(pa.timestamp(unit)), instants
+    return None
+
+
+def _timestamp_days(local: pa.Array, instants: pa.Array) -> np.ndarray:
+    """Return days since 1970 in UTC, with the same rounding as the general parser."""
+    per_second = UNITS_PER_SECOND[local.type.unit]
+    clock, universal = (t.cast(pa.int64()).fill_null(0).to_numpy() for t in (local, instants))
+    seconds, fractions = np.divmod(clock, per_second)
+    dates, seconds = np.divmod(seconds, SECONDS_PER_DAY)
+    seconds = seconds + fractions / per_second - (clock - universal) // per_second
+    return np.where(flags(local.is_null()), np.nan, dates + seconds / SECONDS_PER_DAY)
 
 
 def _calendar_days(
-    column: Column, written: pa.Array, remedy: str, learned: str | None, short_years: bool
+    column: Column, texts: pa.Array, remedy: str, learned: str | None, short_years: bool
 ) -> Dates:
+    """Parse `texts`, the cells without their weekday and their time of day."""
     present = ~column.matches(ABSENT)
-    slashed = _with_slashes(written)
-    found = np.full(len(written), np.nan)
-    if stated := column.table.date_format:
-        found = _stated_days(column, written, stated, short_years)
-    for order in EVIDENT_ORDERS:
-        # A column may mix these, and a stated format may be meant for another column.
-        if (present & np.isnan(found)).any():
-            found = np.where(np.isnan(found), _read(slashed, order), found)
-    rest = present & np.isnan(found)
-    if not rest.any():
-        return Dates(found, None)
-    orders = () if stated else RIVAL_ORDERS + (SHORT_YEAR_ORDERS if short_years else ())
-    readings = {order: np.where(rest, _read(slashed, order), found) for order in orders}
-    gaps = {order: present & np.isnan(reading) for order, reading in readings.items()}
-    fitting = [order for order in orders if not gaps[order].any()]
-    if not fitting:
-        unread = min(gaps.values(), key=np.sum, default=rest)
-        if not stated:
+    slashed = compute.replace_substring_regex(texts, r"(?i)(\d)(?:st|nd|rd|th)|(sep)t\b", r"\1\2")
+    slashed = compute.replace_substring_regex(slashed, r"^(\d{4})(\d\d)(\d\d)$", r"\1/\2/\3")
+    slashed = compute.replace_substring_regex(slashed, r"[-/., ]+", "/")
+    parsed = np.full(len(texts), np.nan)
+    if date_format := column.table.date_format:
+        parsed = _days_in_format(column, texts, date_format, short_years)
+    for form in UNAMBIGUOUS_FORMATS:
+        # A column may mix these formats, and `date_format` may be meant for another column.
+        if (present & np.isnan(parsed)).any():
+            parsed = np.where(np.isnan(parsed), _strptime(slashed, form), parsed)
+    remaining = present & np.isnan(parsed)
+    if not remaining.any():
+        return Dates(parsed, None)
+    forms = () if date_format else AMBIGUOUS_FORMATS + (SHORT_YEAR_FORMATS if short_years else ())
+    attempts = {form: np.where(remaining, _strptime(slashed, form), parsed) for form in forms}
+    failures = {form: present & np.isnan(attempt) for form, attempt in attempts.items()}
+    valid = [form for form in forms if not failures[form].any()]
+    if not valid:
+        unparsed = min(failures.values(), key=np.sum, default=remaining)
+        if not date_format:
             column.forbid(
-                unread & matching(slashed, r"\d\d?/\w+/\d\d"),
-                "has a year of two digits. Say where it stands with `date_format` or "
-                "--date-format, such as '%d/%m/%y' or '%y-%m-%d'.",
+                unparsed & matching(slashed, r"\d\d?/\w+/\d\d"),
+                "has a year of two digits. Give its position with `date_format`, such as "
+                "'%d/%m/%y' or '%y-%m-%d'.",
             )
-        column.refuse(unread, f"is not a date like the column's others. {remedy}")
-    if learned in fitting:
-        return Dates(readings[learned], learned)
+        column.refuse(unparsed, f"is not a date in the column's format. {remedy}")
+    if learned in valid:
+        return Dates(attempts[learned], learned)
     column.forbid(
-        present & (readings[fitting[0]] != readings[fitting[-1]]),
-        "may begin with the day or with the month. Say which with `date_format` or "
-        "--date-format, such as '%d/%m/%Y'.",
+        present & (attempts[valid[0]] != attempts[valid[-1]]),
+        "may begin with the day or with the month. Say which with `date_format`, such as "
+        "'%d/%m/%Y'.",
     )
-    return Dates(readings[fitting[0]], None if fitting[1:] else fitting[0])
+    return Dates(attempts[valid[0]], None if valid[1:] else valid[0])
 
 
-def _with_slashes(written: pa.Array) -> pa.Array:
-    shortened = compute.replace_substring_regex(
-        written, r"(?i)(\d)(?:st|nd|rd|th)|(sep)t\b", r"\1\2"
-    )
-    divided = compute.replace_substring_regex(shortened, r"^(\d{4})(\d\d)(\d\d)$", r"\1/\2/\3")
-    return compute.replace_substring_regex(divided, r"[-/., ]+", "/")
-
-
-def _stated_days(column: Column, written: pa.Array, stated: str, short_years: bool) -> np.ndarray:
-    # The time of day is read apart from the day.
-    found = _read(written, re.sub(r"(?:T| +|, )%[HI]:%M.*", "", stated))
-    if "%y" not in stated or np.isnan(found).all():
-        return found
-    known = ~np.isnan(found)
-    moments = np.where(known, found, 0).astype("datetime64[D]")
-    months = moments.astype("datetime64[M]")
+def _days_in_format(column: Column, texts: pa.Array, form: str, short_years: bool) -> np.ndarray:
+    """Parse dates by the user's `date_format`, and put two-digit years in the right century."""
+    # The time of day is parsed separately.
+    parsed = _strptime(texts, re.sub(r"(?:T| +|, )%[HI]:%M.*", "", form))
+    if "%y" not in form or np.isnan(parsed).all():
+        return parsed
+    months = np.nan_to_num(parsed).astype("datetime64[D]").astype("datetime64[M]")
     years = 1970 + months.astype(int) // 12
-    latest = column.table.latest_year
-    if latest is None:
+    if column.table.latest_year is None:
         column.forbid(
-            (years >= DOUBTFUL_YEAR) & (not short_years),
-            "has a year of two digits, which may be of this century or the last. Give the latest "
-            "year that the table can hold, with `latest_year` or --latest-year.",
+            (years >= FIRST_AMBIGUOUS_YEAR) & (not short_years),
+            "has a year of two digits, which may be in this century or the last. Set "
+            "`latest_year` to the latest year that the table can hold.",
         )
-        return found
-    centuries = (latest - years) // 100
+        return parsed
+    centuries = (column.table.latest_year - years) // 100
     shift = (months + 1200 * centuries).astype("datetime64[D]") - months.astype("datetime64[D]")
-    return found + shift.astype(float)
+    return parsed + shift.astype(float)
 
 
-def _read(cells: pa.Array, form: str) -> np.ndarray:
-    stamps = compute.strptime(cells, form, "s", error_is_null=True)
-    found = stamps.cast(pa.int64()).to_numpy(zero_copy_only=False) / SECONDS_A_DAY
-    return np.where(found >= YEAR_1000, found, np.nan)
+def _strptime(cells: pa.Array, form: str) -> np.ndarray:
+    """Return (n,) days since 1970, with NaN where a cell does not match the format."""
+    timestamps = compute.strptime(cells, form, "s", error_is_null=True)
+    parsed = timestamps.cast(pa.int64()).to_numpy(zero_copy_only=False) / SECONDS_PER_DAY
+    return np.where(parsed >= YEAR_1000, parsed, np.nan)
 
 
-def _integers(parts: pa.StructArray, name: str) -> np.ndarray:
-    """0 where a cell lacks that part."""
-    return compute.utf8_lpad(parts.field(name), 1, "0").cast(pa.int64()).to_numpy()
+def _integer_fields(parts: pa.StructArray, *names: str) -> list[np.ndarray]:
+    """Return the named regex groups as integers, with 0 where a cell lacks the group."""
+    return [compute.utf8_lpad(parts.field(n), 1, "0").cast(pa.int64()).to_numpy() for n in names]
 
 
-def _time_of_day(column: Column, parts: pa.StructArray) -> np.ndarray:
-    """(n,) whole seconds."""
-    hour, minute, second = (_integers(parts, name) for name in ("hour", "minute", "second"))
-    column.forbid(
-        (hour > 24) | (minute > 59) | (second > 60), "has no such time of day. Correct it."
-    )
-    am = matching(parts.field("half"), "am")
-    pm = matching(parts.field("half"), "pm")
+def _seconds_since_midnight(column: Column, parts: pa.StructArray) -> np.ndarray:
+    hour, minute, second = _integer_fields(parts, "hour", "minute", "second")
+    invalid = (hour > 24) | (minute > 59) | (second > 60)
+    column.forbid(invalid, "has an invalid time of day. Correct it.")
+    am, pm = (matching(parts.field("am_pm"), suffix) for suffix in ("am", "pm"))
     return 3600 * (np.where(am | pm, hour % 12, hour) + 12 * pm) + 60 * minute + second
 
 
-def _offsets(column: Column, parts: pa.StructArray) -> np.ndarray:
-    """(n,) seconds ahead of UTC. An unknown zone is ignored only if all cells share it."""
-    signs = np.where(matching(parts.field("sign"), "-"), -1, 1)
-    offsets = signs * (
-        3600 * _integers(parts, "offset_hours") + 60 * _integers(parts, "offset_minutes")
-    )
+def _utc_offsets(column: Column, parts: pa.StructArray) -> np.ndarray:
+    """Return (n,) seconds ahead of UTC. An unknown zone is ignored only if all cells share it."""
+    hours, minutes = _integer_fields(parts, "offset_hours", "offset_minutes")
+    offsets = np.where(matching(parts.field("sign"), "-"), -1, 1) * (3600 * hours + 60 * minutes)
     has_offset = ~matching(parts.field("sign"), "")
-    has_time = ~matching(parts.field("hour"), "")
+    needs_zone = ~matching(parts.field("hour"), "") & ~has_offset
     zones = compute.utf8_lower(parts.field("zone"))
-    names = set(zones.filter(has_time & ~has_offset).unique().to_pylist())
-    hours = ZONES | AMERICAN_ZONES
-    if not names <= {*AMERICAN_ZONES, "z", "utc", "gmt"}:
-        del hours["cst"]
-    places = compute.index_in(zones, pa.array(hours, TEXT))
-    named = 3600 * pa.array(hours.values()).take(places).fill_null(0).to_numpy()
-    offsets = np.where(has_offset, offsets, named)
-    unplaced = has_time & ~has_offset & flags(places.is_null())
-    if offsets.any() or len(names - hours.keys()) > 1:
+    names = set(zones.filter(needs_zone).unique().to_pylist())
+    known = ZONES | US_ZONES
+    if not names <= {*US_ZONES, "z", "utc", "gmt"}:
+        del known["cst"]
+    indices = compute.index_in(zones, pa.array(known, TEXT))
+    zone_offsets = 3600 * pa.array(known.values()).take(indices).fill_null(0).to_numpy()
+    offsets = np.where(has_offset, offsets, zone_offsets)
+    if offsets.any() or len(names - known.keys()) > 1:
         column.forbid(
-            unplaced,
-            "has no known time zone, and cannot be put in order with the cells in other zones. "
-            "Give it an offset, such as +01:00.",
+            needs_zone & flags(indices.is_null()),
+            "has no known time zone, so it cannot be compared with the cells in other zones. "
+            "Give it a UTC offset, such as +01:00.",
         )
     return offsets

@@ -1,4 +1,4 @@
-"""Cells that hold a list: Parquet's own lists, text like [0.1, 0.2] or ['a', 'b'], and a|b."""
+"""Parsers for list cells: Arrow lists, and text such as [0.1, 0.2], ['a', 'b'] or a|b."""
 
 from dataclasses import replace
 
@@ -6,16 +6,16 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from .numbers import ABSENT, LARGEST, numbers
+from .numbers import ABSENT, FLOAT32_MAX, numbers
 from .table import ITEM_SEPARATOR, TEXT, Column, whole
 
-# As Python, JSON and PostgreSQL write a list. With a colon, braces hold a mapping.
+# A list as Python, JSON or PostgreSQL prints it. Braces that contain a colon are a mapping.
 BRACKETED = r"(?s)\[.*\]|\{[^:]*\}"
-_BETWEEN_ITEMS = "\x1f"
+SPLIT_MARK = "\x1f"  # This replaces each notation's own separator before the split.
 
 
-def lists_of(column: Column) -> pa.LargeListArray:
-    """(n,) lists, of text unless the file holds numbers. A cell without a value gives null."""
+def _parse_lists(column: Column) -> pa.LargeListArray:
+    """Return (n,) lists, with null for a missing value. Items parsed from text remain text."""
     if column.is_list:
         return whole(column.values)
     cells = column.cells
@@ -26,50 +26,48 @@ def lists_of(column: Column) -> pa.LargeListArray:
         compute.make_struct(
             pa.array(~column.matches(BRACKETED)),
             quoted,
-            # NumPy writes only spaces between numbers.
+            # NumPy prints only spaces between numbers.
             compute.match_substring_regex(inside, r"^[-+.\de\sna]*$"),
             field_names=["plain", "quoted", "spaced"],
         ),
-        compute.replace_substring(cells, ITEM_SEPARATOR, _BETWEEN_ITEMS),
-        compute.replace_substring_regex(unquoted, r"""['"](?:\s*,\s*|\s+)['"]""", _BETWEEN_ITEMS),
-        compute.replace_substring_regex(inside, r"\s+", _BETWEEN_ITEMS),
-        compute.replace_substring(inside, ",", _BETWEEN_ITEMS),
+        compute.replace_substring(cells, ITEM_SEPARATOR, SPLIT_MARK),
+        compute.replace_substring_regex(unquoted, r"""['"](?:\s*,\s*|\s+)['"]""", SPLIT_MARK),
+        compute.replace_substring_regex(inside, r"\s+", SPLIT_MARK),
+        compute.replace_substring(inside, ",", SPLIT_MARK),
     )
-    known = compute.if_else(column.matches(ABSENT), None, marked)
-    return compute.split_pattern(known, _BETWEEN_ITEMS).cast(pa.large_list(TEXT))
+    present = compute.if_else(column.matches(ABSENT), None, marked)
+    return compute.split_pattern(present, SPLIT_MARK).cast(pa.large_list(TEXT))
 
 
 def items_of(column: Column) -> tuple[np.ndarray, Column]:
-    """Each item's position among the rows, and all items as a column that knows their rows."""
-    lists = lists_of(column)
-    positions = compute.list_parent_indices(lists).to_numpy()
-    values = compute.list_flatten(lists)
-    items = _items(column, positions, values)
+    """Flatten a list column. Return each non-empty item's row index, and the items as a column."""
+    lists = _parse_lists(column)
+    indices = compute.list_parent_indices(lists).to_numpy()
+    items = _item_column(column, indices, compute.list_flatten(lists))
     if items.is_numeric:
-        return positions, items
+        return indices, items
     filled = ~items.empty
-    return positions[filled], _items(column, positions[filled], items.cells.filter(filled))
+    return indices[filled], _item_column(column, indices[filled], items.cells.filter(filled))
 
 
-def _items(column: Column, positions: np.ndarray, values: pa.Array) -> Column:
-    # Commas divide the items, so they cannot be decimal marks.
-    table = replace(column.table, rows=column.table.rows[positions], decimal=".")
+def _item_column(column: Column, indices: np.ndarray, values: pa.Array) -> Column:
+    # Commas separate the items, so they cannot be decimal marks.
+    table = replace(column.table, rows=column.table.rows[indices], decimal=".")
     return Column(table, column.name, values)
 
 
 def vectors(column: Column, remedy: str, width: int | None = None) -> np.ndarray:
-    """(n, width) float32, with NaN for no value. The width is by default the most frequent."""
-    positions, items = items_of(column)
-    lengths = np.bincount(positions, minlength=len(column.values))
+    """Parse lists into (n, width) float32, with NaN if missing. `width` defaults to the mode."""
+    indices, items = items_of(column)
+    lengths = np.bincount(indices, minlength=len(column.values))
     width = width or int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
-    column.forbid(
-        (lengths > 0) & (lengths != width), f"is not a list of {width:,} numbers. {remedy}"
-    )
+    present = lengths > 0
+    column.forbid(present & (lengths != width), f"is not a list of {width:,} numbers. {remedy}")
     if items.is_numeric:
         values = items.values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        items.forbid(np.abs(values) > LARGEST, "is infinite or too large. Correct it.")
+        items.forbid(np.abs(values) > FLOAT32_MAX, "is infinite or too large. Correct it.")
     else:
         values = numbers(items, remedy)
     matrix = np.full((len(lengths), width), np.nan, np.float32)
-    matrix[lengths > 0] = values.reshape(np.count_nonzero(lengths), width)
+    matrix[present] = values.reshape(np.count_nonzero(lengths), width)
     return matrix

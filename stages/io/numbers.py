@@ -1,4 +1,4 @@
-"""Numbers and truth values, as people write them."""
+"""Parsers for numbers and booleans, including local decimal marks, currencies and units."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from .table import Column, flags, matching
+from .table import TEXT, Column, flags, matching
 
-# In a column of numbers, truth values or dates, these stand for no value.
+# Spellings of a missing value in a column of numbers, booleans or dates. The first is empty.
 ABSENT = (
     r"|na|n/a|n\.a\.|nan|nat|null|\(null\)|none|<na>|\\N|[-–—?.]|--"
     r"|#n/a|#nv|#(?:null|div/0|value|num|ref)!|#name\?"
@@ -17,141 +17,160 @@ ABSENT = (
 TRUE = r"true|t|yes|y|1|1[.,]0|wahr|vrai|verdadero"
 FALSE = r"false|f|no|n|0|0[.,]0|falsch|faux|falso"
 CURRENCY = r"(?:(?:US|[ACR])?\$|[€£¥₹]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)"
-GAP = r"[ '’\x{a0}\x{202f}\x{2009}]"
-# A digit, and after it something like kg, km/h or °C.
-UNIT = rf"\d{GAP}?(?P<unit>[\pL°][\pL°²³/]{{0,9}}\.?)$"
-LARGEST = float(np.finfo(np.float32).max)
+# A space or an apostrophe, between groups of digits or before a unit.
+SPACER = r"[ '’\x{a0}\x{202f}\x{2009}]"
+# A digit followed by a unit, such as kg, km/h or °C.
+UNIT = rf"\d{SPACER}?(?P<unit>[\pL°][\pL°²³/]{{0,9}}\.?)$"
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+# A check of this many first cells usually decides, and saves a pass over the whole column.
+PROBE_SIZE = 1000
 
 
-def _grammar(decimal: str) -> str:
+def _number_pattern(decimal: str) -> str:
+    """Return the regular expression of a number with the given decimal mark."""
     point, group = (r"\.", ",") if decimal == "." else (",", r"\.")
-    thousands = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d{{0,2}}(?:{GAP}\d{{3}})+"
-    lakhs = rf"[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"
-    digits = (
-        rf"(?:(?:\d+|{thousands}|{lakhs})(?:{point}\d*)?|{point}\d+)(?:e[+-]?\d+)?|inf|infinity"
-    )
-    before = rf"(?:{CURRENCY}{GAP}?)?"
-    amount = rf"{before}(?:{digits})(?:{GAP}?(?:%|{CURRENCY}))?"
-    # Accountants put a negative amount in brackets, and some programs its sign at the end.
-    return rf"{before}(?:[+\-−]?{amount}|\({amount}\))|{amount}-"
+    thousands = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d{{0,2}}(?:{SPACER}\d{{3}})+"
+    lakhs = rf"[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"  # Indian grouping, as in 12,34,567
+    digits = rf"(?:(?:\d+|{thousands}|{lakhs})(?:{point}\d*)?|{point}\d+)(?:e[+-]?\d+)?"
+    prefix = rf"(?:{CURRENCY}{SPACER}?)?"
+    amount = rf"{prefix}(?:{digits}|inf|infinity)(?:{SPACER}?(?:%|{CURRENCY}))?"
+    # Accountants put a negative amount in parentheses, and some programs put its sign at the end.
+    return rf"{prefix}(?:[+\-−]?{amount}|\({amount}\))|{amount}-"
 
 
-NUMBER = f"{_grammar('.')}|{_grammar(',')}"
+NUMBER = f"{_number_pattern('.')}|{_number_pattern(',')}"
 
 
 class Notation(NamedTuple):
-    """How a column's numbers are written. Either is None if no cell has one."""
+    """The decimal mark and the unit of a column's numbers. Each is None if no cell has one."""
 
     decimal: str | None = None
     unit: str | None = None
 
 
 def numbers(column: Column, remedy: str) -> np.ndarray:
-    """(n,) float64, with NaN for no value. `remedy` says what to do about any other cell."""
+    """Parse numbers into (n,) float64, with NaN for a missing value. See `read_numbers`."""
     return read_numbers(column, remedy)[0]
 
 
 def read_numbers(
     column: Column, remedy: str, learned: Notation | None = None
 ) -> tuple[np.ndarray, Notation]:
-    """The `learned` decimal mark settles what is in doubt. Only the learned unit may be there."""
+    """Parse numbers, and report their notation. `remedy` ends the message about an invalid cell.
+
+    `learned` is the notation from training. Its decimal mark resolves ambiguous cells, and its
+    unit is the only one that is accepted.
+    """
+    learned_mark = learned.decimal if learned else None
     decimal = "." if column.is_numeric else column.table.decimal
-    likely = learned.decimal if learned else None
-    read = None
-    if (decimal or likely or ("," if column.table.semicolons else ".")) == ".":
-        with suppress(pa.ArrowInvalid):  # most columns need no more than this
-            values = _cast(column.cells, column.empty)
-            pointed = compute.any(compute.match_substring(column.cells, ".")).as_py()
-            read = values, Notation("." if pointed else None)
-    if read is None:
+    parsed = None
+    if (decimal or learned_mark or ("," if column.table.semicolons else ".")) == ".":
+        with suppress(pa.ArrowInvalid):
+            parsed = _parse_plain_numbers(column)
+    if parsed is None:
         unit = learned.unit if learned else unit_of(column)
-        read = _written_numbers(column, remedy, Notation(likely, unit))
-    column.forbid(np.abs(read[0]) > LARGEST, "is infinite or too large. Correct it.")
-    return read
+        parsed = _parse_formatted_numbers(column, remedy, learned_mark, unit)
+    column.forbid(np.abs(parsed[0]) > FLOAT32_MAX, "is infinite or too large. Correct it.")
+    return parsed
 
 
 def booleans(column: Column, remedy: str) -> np.ndarray:
-    """(n,) float64: 1, 0, or NaN for no value."""
-    true = column.matches(TRUE)
-    false = column.matches(FALSE)
-    column.forbid(
-        ~(true | false | column.matches(ABSENT)), f"is not 1, 0, true, false, yes or no. {remedy}"
-    )
+    """Parse booleans into (n,) float64: 1, 0, or NaN for a missing value."""
+    true, false, missing = (column.matches(pattern) for pattern in (TRUE, FALSE, ABSENT))
+    column.forbid(~(true | false | missing), f"is not 1, 0, true, false, yes or no. {remedy}")
     return np.select([true, false], [1.0, 0.0], np.nan)
 
 
 def spells_numbers(column: Column) -> bool:
-    """Whether every cell is a number or stands for no value."""
+    """Return whether every cell is a number or a missing value."""
+    if column.is_numeric:
+        return True
     distinct = column.with_cells(column.cells.unique())
-    return bool(
-        matching(without_unit(distinct.cells, unit_of(distinct)), f"{ABSENT}|{NUMBER}").all()
-    )
+    cells = without_unit(distinct.cells, unit_of(distinct))
+    return bool(matching(cells, f"{ABSENT}|{NUMBER}").all())
 
 
 def unit_of(column: Column) -> str | None:
-    """What follows the number in most cells, if no cell has anything else there."""
-    units = compute.extract_regex(column.cells, UNIT).drop_null().field("unit")
-    distinct = units.unique().to_pylist()
-    if len(distinct) != 1 or 2 * len(units) <= np.count_nonzero(~column.matches(ABSENT)):
+    """Return the unit that follows the number in most cells, if no cell has a different one."""
+    with_unit = column.cells.filter(compute.match_substring_regex(column.cells, UNIT))
+    if 2 * len(with_unit) <= np.count_nonzero(~column.matches(ABSENT)):
         return None
-    return distinct[0]
+    units = compute.extract_regex(with_unit, UNIT).field("unit").unique()
+    return units[0].as_py() if len(units) == 1 else None
 
 
 def without_unit(cells: pa.Array, unit: str | None) -> pa.Array:
-    return (
-        compute.replace_substring_regex(cells, rf"(\d){GAP}?\Q{unit}\E$", r"\1") if unit else cells
-    )
+    pattern = rf"(\d){SPACER}?\Q{unit}\E$"
+    return compute.replace_substring_regex(cells, pattern, r"\1") if unit else cells
 
 
-def _cast(cells: pa.Array, absent: np.ndarray) -> np.ndarray:
-    return compute.if_else(absent, None, cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
+def _parse_plain_numbers(column: Column) -> tuple[np.ndarray, Notation]:
+    """Convert typed numbers, or text that Arrow can cast. Other text raises `ArrowInvalid`."""
+    if pa.types.is_integer(column.values.type):
+        return column.values.cast(pa.float64(), safe=False).to_numpy(False), Notation()
+    if pa.types.is_float64(column.values.type):
+        values = column.values.to_numpy(False)
+        # Arrow prints an integer below 1e10 without a point, so only the others need printing.
+        cells = pa.array(values[(np.floor(values) < values) | (np.abs(values) >= 1e10)])
+    else:  # float32 and decimals take the value of their text, so 0.1 equals a CSV file's 0.1.
+        cells = column.cells
+        values = _to_floats(cells, column.empty)
+    parts = (part.cast(TEXT) for part in (cells[:PROBE_SIZE], cells[PROBE_SIZE:]))
+    has_point = any(compute.any(compute.match_substring(part, ".")).as_py() for part in parts)
+    return values, Notation("." if has_point else None)
 
 
-def _written_numbers(column: Column, remedy: str, likely: Notation) -> tuple[np.ndarray, Notation]:
-    absent = column.matches(ABSENT)
-    cells = without_unit(column.cells, likely.unit)
-    column.forbid(~absent & ~matching(cells, NUMBER), f"is not a number. {remedy}")
-    _check_one_currency(column, absent)
-    decimal = _decimal_mark(column, cells, absent, likely.decimal)
+def _to_floats(cells: pa.Array, missing: np.ndarray) -> np.ndarray:
+    cells = compute.if_else(missing, None, cells) if missing.any() else cells
+    return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _parse_formatted_numbers(
+    column: Column, remedy: str, learned_mark: str | None, unit: str | None
+) -> tuple[np.ndarray, Notation]:
+    missing = column.matches(ABSENT)
+    cells = without_unit(column.cells, unit)
+    column.forbid(~missing & ~matching(cells, NUMBER), f"is not a number. {remedy}")
+    _check_one_currency(column, missing)
+    decimal = _decimal_mark(column, cells, missing, learned_mark)
     group = "," if decimal == "." else "."
     signs = np.where(matching(cells, r".*\).*|.*-"), -1, 1)
     divisors = np.where(matching(cells, ".*%.*"), 100, 1)
-    marked = matching(cells, ".*[.,].*")[~absent].any()
-    cells = compute.replace_substring_regex(cells, rf"(?i){CURRENCY}|{GAP}|[%(){group}]|-$", "")
+    has_mark = matching(cells, ".*[.,].*")[~missing].any()
+    cells = compute.replace_substring_regex(cells, rf"(?i){CURRENCY}|{SPACER}|[%(){group}]|-$", "")
     cells = compute.replace_substring(cells, decimal, ".")
     cells = compute.replace_substring(cells, "−", "-")
-    values = signs * _cast(cells, absent) / divisors
-    return values, Notation(decimal if marked else None, likely.unit)
+    values = signs * _to_floats(cells, missing) / divisors
+    return values, Notation(decimal if has_mark else None, unit)
 
 
-def _check_one_currency(column: Column, absent: np.ndarray) -> None:
-    amounts = compute.if_else(absent, None, column.cells)
-    signs = compute.struct_field(compute.extract_regex(amounts, f"(?P<sign>{CURRENCY})"), "sign")
-    distinct = signs.drop_null().unique().to_pylist()
+def _check_one_currency(column: Column, missing: np.ndarray) -> None:
+    amounts = compute.if_else(missing, None, column.cells)
+    symbols = compute.struct_field(compute.extract_regex(amounts, f"(?P<symbol>{CURRENCY})"), 0)
+    distinct = symbols.drop_null().unique().to_pylist()
     if len(distinct) > 1:
         column.refuse(
-            flags(compute.equal(signs, distinct[1]).fill_null(False)),
+            flags(compute.equal(symbols, distinct[1]).fill_null(False)),
             f"is in another currency than the cells with {distinct[0]}. Convert them to one.",
         )
 
 
-def _decimal_mark(column: Column, cells: pa.Array, absent: np.ndarray, learned: str | None) -> str:
+def _decimal_mark(column: Column, cells: pa.Array, missing: np.ndarray, learned: str | None) -> str:
     marks = column.table.decimal or ".,"
-    misfits = {mark: ~absent & ~matching(cells, _grammar(mark)) for mark in marks}
-    fitting = [mark for mark in marks if not misfits[mark].any()]
-    if not fitting:
-        mark = min(marks, key=lambda mark: misfits[mark].sum())
-        column.refuse(
-            misfits[mark], f"does not fit the column's decimal mark {mark!r}. Correct it."
-        )
-    if len(fitting) == 1:
-        return fitting[0]
+    failures = {mark: ~missing & ~matching(cells, _number_pattern(mark)) for mark in marks}
+    valid = [mark for mark in marks if not failures[mark].any()]
+    if not valid:
+        mark = min(marks, key=lambda mark: failures[mark].sum())
+        problem = f"does not fit the column's decimal mark {mark!r}. Correct it."
+        column.refuse(failures[mark], problem)
+    if len(valid) == 1:
+        return valid[0]
     if learned:
         return learned
-    # Outside a file with semicolons, a point before three digits is taken as a decimal one.
+    # 1.234 is ambiguous only in a semicolon-separated file, and 1,234 in any file.
     column.forbid(
-        ~absent & matching(cells, ".*[.,].*" if column.table.semicolons else ".*,.*"),
+        ~missing & matching(cells, ".*[.,].*" if column.table.semicolons else ".*,.*"),
         "may hold a decimal mark or a thousands separator. Say which character is the decimal "
-        "mark, with `decimal` or --decimal.",
+        "mark, with `decimal`.",
     )
     return "."

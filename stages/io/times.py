@@ -1,4 +1,4 @@
-"""A column of times, as the ticks of `graphmill.settings.times`."""
+"""Conversion between a timestamp column and ticks, the time unit of `settings.times`."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -15,12 +15,11 @@ from .numbers import ABSENT, NUMBER, numbers
 from .table import TEXT, Column, flags, quoted, whole
 
 REMEDY = "A time must be a date or a number. Correct it."
-# Numbers in this range are taken for Unix times, from 1973 to 2096.
+# Numbers in this range of seconds, from 1973 to 2096, are read as Unix times.
 UNIX_SECONDS = (1e8, 4e9)
 UNIX_UNITS = (SECOND, SECOND / 1e3, SECOND / 1e6, SECOND / 1e9)
-# The ways to write a date in digits alone, each with the pattern of its cells.
-YY, MM, DD = r"\d\d", "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
-YYYY = r"(?:19|20)\d\d"
+YY, YYYY, MM, DD = r"\d\d", r"(?:19|20)\d\d", "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
+# A packed date has digits only, such as 20240131. Each format maps to the pattern of its cells.
 PACKED = {
     "%y%m%d": YY + MM + DD,
     "%d%m%y": DD + MM + YY,
@@ -31,16 +30,16 @@ PACKED = {
     "%m%d%Y": MM + DD + YYYY,
 }
 TIME_OF_DAY = r"(?:[T ]\d\d?:.*)?"
-JUDGED_VALUES = 5000
+SAMPLE_SIZE = 5000
 
 
 class TimeFormat(NamedTuple):
-    """How a column writes its times, so that new rows are read alike.
+    """The format of a timestamp column, which is stored so that new rows are parsed the same way.
 
-    dated:  whether they are dates or Unix times, and not numbers in a unit of their own
-    unit:   the ticks in one unit, if they are numbers
-    packed: the format of dates that are written in digits alone
-    order:  that of day and month, if the cells settled it
+    dated:  True for dates and Unix times, and False for numbers in an arbitrary unit
+    unit:   the ticks per unit, if the column holds numbers
+    packed: the key of `PACKED`, if the dates have digits only
+    order:  the day-month order, if the cells determine it
     """
 
     dated: bool = True
@@ -50,65 +49,78 @@ class TimeFormat(NamedTuple):
 
 
 def read_times(column: Column, learned: TimeFormat | None = None) -> tuple[np.ndarray, TimeFormat]:
-    """(n,) float64 ticks. Every row must have a time."""
-    times, written = _read(column, learned or TimeFormat())
+    """Parse timestamps into (n,) float64 ticks, none missing. `learned` is from training."""
+    times, time_format = _parse_times(column, learned or TimeFormat())
     column.forbid(np.isnan(times), "holds no time. Fill it in, or remove the row.")
-    if learned and len(times) and written.dated != learned.dated:
+    if learned and len(times) and time_format.dated != learned.dated:
         kind = "a date" if learned.dated else "a plain number"
         column.refuse(np.ones(len(times), bool), f"is not {kind}, as the model's times are.")
-    return times.round(), written
+    return times.round(), time_format
 
 
 def packed_formats(column: Column) -> list[str]:
-    """Those of `PACKED` that fit all of a column's values."""
-    values = sample_of(column)
-    if not len(values.cells):
+    """Return the formats in `PACKED` that match every value in a sample of the column."""
+    sample = _restore_leading_zeros(sample_of(column))
+    if not len(sample.cells):
         return []
-    values = _with_leading_zeros(values)
-    return [form for form, digits in PACKED.items() if values.matches(digits + TIME_OF_DAY).all()]
+    return [form for form, digits in PACKED.items() if sample.matches(digits + TIME_OF_DAY).all()]
 
 
 def unix_unit(values: np.ndarray) -> float | None:
-    """The ticks in one unit, if the numbers are plausible Unix times in any usual unit."""
+    """Return the ticks per unit if the numbers are plausible Unix times in s, ms, µs or ns."""
     low, high = (SECOND * bound for bound in UNIX_SECONDS)
-    middle = np.nanmedian(values)
-    return next((unit for unit in UNIX_UNITS if low <= middle * unit <= high), None)
+    median = np.nanmedian(values)
+    return next((unit for unit in UNIX_UNITS if low <= median * unit <= high), None)
 
 
 def time_column(times: np.ndarray, dated: bool) -> pa.Array:
-    """Ticks as the dates, moments or numbers that an output shows."""
+    """Convert ticks to an output column of dates, timestamps or plain numbers."""
     if not dated:
         values = times / SECOND
         return pa.array(values if (values % 1).any() else values.astype(np.int64))
-    moments = times.astype(np.int64).astype("datetime64[us]")
+    timestamps = times.astype(np.int64).astype("datetime64[us]")
     unit = "us" if (times % SECOND).any() else "s" if (times % DAY).any() else "D"
-    return pa.array(moments.astype(f"datetime64[{unit}]"))
+    return pa.array(timestamps.astype(f"datetime64[{unit}]"))
 
 
 def spelled_time(time: float, dated: bool) -> str:
+    """Format a time in ticks for a message."""
     return time_column(np.array([time]), dated).cast(TEXT)[0].as_py()
 
 
-def _read(column: Column, learned: TimeFormat) -> tuple[np.ndarray, TimeFormat]:
+def sample_of(column: Column) -> Column:
+    """Return the distinct non-missing values among evenly spaced rows of a column."""
+    sample = column.with_cells(column.values[:: 1 + len(column.values) // SAMPLE_SIZE])
+    distinct = sample.with_cells(sample.cells.unique())
+    return distinct.with_cells(distinct.cells.filter(~distinct.matches(ABSENT)))
+
+
+def _parse_times(column: Column, learned: TimeFormat) -> tuple[np.ndarray, TimeFormat]:
     if column.is_temporal:
-        return _microseconds(whole(column.values)), TimeFormat()
-    values = sample_of(column)
-    if not len(values.cells):
+        zone = getattr(column.values.type, "tz", None)
+        return _to_ticks(whole(column.values), zone), TimeFormat()
+    sample = sample_of(column)
+    if not len(sample.cells):
         return np.full(len(column.values), np.nan), learned
-    if packed := _packed_format(column, learned):
-        column = _with_leading_zeros(column)
+    if packed := _choose_packed_format(sample, learned):
+        column = _restore_leading_zeros(column)
         column = replace(column, table=replace(column.table, date_format=packed))
-    elif values.matches(NUMBER).mean() > 0.5 and values.matches(r"\d+\.\d+\.\d+").mean() < 0.5:
-        return _read_numbers(column, learned)
-    else:
-        with suppress(pa.ArrowInvalid):  # most columns are in ISO form, which is far quicker
-            if not column.table.date_format:
-                return _microseconds(column.cells), TimeFormat()
-    days, order = _distinct_dates(column, learned.order)
-    return days * DAY, TimeFormat(packed=packed, order=order)
+    elif sample.matches(NUMBER).mean() > 0.5 and sample.matches(r"\d+\.\d+\.\d+").mean() < 0.5:
+        return _parse_numeric_times(column, learned)
+    elif not column.table.date_format:
+        for zone in (None, "UTC"):  # Arrow parses ISO text if no cell, or every cell, has a zone.
+            with suppress(pa.ArrowInvalid):
+                _to_ticks(sample.cells, zone)  # A cast that fails is slow, so try the sample first.
+                return _to_ticks(column.cells, zone), TimeFormat()
+    # Each distinct cell is parsed once. A message names the first row that holds it.
+    encoded = column.cells.dictionary_encode()
+    codes = encoded.indices.to_numpy()
+    table = replace(column.table, rows=column.table.rows[np.unique(codes, return_index=True)[1]])
+    days, order = read_dates(Column(table, column.name, encoded.dictionary), REMEDY, learned.order)
+    return days[codes] * DAY, TimeFormat(packed=packed, order=order)
 
 
-def _read_numbers(column: Column, learned: TimeFormat) -> tuple[np.ndarray, TimeFormat]:
+def _parse_numeric_times(column: Column, learned: TimeFormat) -> tuple[np.ndarray, TimeFormat]:
     if column.is_numeric:
         values = whole(column.values).cast(pa.float64(), safe=False).to_numpy(False)
         column.forbid(np.isinf(values), "is infinite. Correct it.")
@@ -120,48 +132,35 @@ def _read_numbers(column: Column, learned: TimeFormat) -> tuple[np.ndarray, Time
     return values * (unit or SECOND), TimeFormat(dated=unit is not None, unit=unit or SECOND)
 
 
-def _packed_format(column: Column, learned: TimeFormat) -> str | None:
+def _choose_packed_format(sample: Column, learned: TimeFormat) -> str | None:
     if not learned.dated:
         return None
-    stated = column.table.date_format or learned.packed
-    if stated in PACKED:
-        values = _with_leading_zeros(sample_of(column))
-        return stated if values.matches(rf"\d{{6,8}}{TIME_OF_DAY}").mean() > 0.5 else None
-    fitting = packed_formats(column)
-    if fitting[1:]:
-        example = quoted(sample_of(column).cells[0].as_py())
+    expected = sample.table.date_format or learned.packed
+    if expected in PACKED:
+        is_packed = _restore_leading_zeros(sample).matches(rf"\d{{6,8}}{TIME_OF_DAY}")
+        return expected if is_packed.mean() > 0.5 else None
+    candidates = packed_formats(sample)
+    if len(candidates) > 1:
         raise GraphmillError(
-            f"{column.title}: dates such as {example} can be read in several ways. Say which with "
-            f"`date_format` or --date-format: {' or '.join(fitting)}."
+            f"{sample.title}: dates such as {quoted(sample.cells[0].as_py())} can be read in "
+            f"several ways. Say which with `date_format`: {' or '.join(candidates)}."
         )
-    return fitting[0] if fitting else None
+    return candidates[0] if candidates else None
 
 
-def _with_leading_zeros(column: Column) -> Column:
-    """A program that took 050131 for a number has saved it as 50131."""
+def _restore_leading_zeros(column: Column) -> Column:
+    """Repair packed dates that were saved as numbers, such as 050131 as 50131 or 50131.0."""
     cells = compute.replace_substring_regex(column.cells, r"^(\d{5}|\d{7})(\.0+)?$", r"0\1")
     return column.with_cells(compute.replace_substring_regex(cells, r"^(\d+)\.0+$", r"\1"))
 
 
-def _distinct_dates(column: Column, order: str | None) -> tuple[np.ndarray, str | None]:
-    """Each distinct cell is read once, as the first row that has it."""
-    coded = column.cells.dictionary_encode()
-    codes = coded.indices.to_numpy()
-    firsts = np.unique(codes, return_index=True)[1]
-    table = replace(column.table, rows=column.table.rows[firsts])
-    days, order = read_dates(Column(table, column.name, coded.dictionary), REMEDY, order)
-    return days[codes], order
-
-
-def _microseconds(values: pa.Array) -> np.ndarray:
-    zone = getattr(values.type, "tz", None)
-    ticks = values.cast(pa.timestamp("us", zone), safe=values.type == TEXT).cast(pa.int64())
-    return np.where(flags(ticks.is_null()), np.nan, ticks.fill_null(0).to_numpy())
-
-
-def sample_of(column: Column) -> Column:
-    """Distinct values from all over the column, other than those that stand for no value."""
-    step = 1 + len(column.values) // JUDGED_VALUES
-    some = column.with_cells(column.values[::step])
-    distinct = some.with_cells(some.cells.unique())
-    return distinct.with_cells(distinct.cells.filter(~distinct.matches(ABSENT)))
+def _to_ticks(values: pa.Array, zone: str | None) -> np.ndarray:
+    """Convert typed dates or ISO text to (n,) float64 microseconds, with NaN for a null."""
+    timestamps = values.cast(pa.timestamp("us", zone), safe=values.type == TEXT)
+    exact = timestamps.cast(pa.int64()).fill_null(0).to_numpy()
+    ticks = np.where(flags(timestamps.is_null()), np.nan, exact)
+    # float64 cannot hold every microsecond after the year 2255. Rounding down keeps the usual
+    # "no end" value, 9999-12-31 23:59:59.999999, from moving into the year 10000.
+    if exact.max(initial=0) > 2**53:
+        return np.where(exact.astype(float).astype(np.int64) > exact, np.nextafter(ticks, 0), ticks)
+    return ticks

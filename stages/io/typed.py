@@ -1,89 +1,125 @@
-"""Tables whose columns have types: Parquet files, and columns of Python objects."""
+"""Tables with typed columns, from Parquet files or from columns of Python objects."""
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import compute, dataset, parquet, types
+from pyarrow import compute, parquet, types
 
 from ..errors import GraphmillError
 from .digests import part_files
 from .limits import MAX_NODES, require_memory
 from .table import TEXT, UNNAMED, Table, whole
 
-# Bytes of memory for each byte of a table, while it is read and its ids are looked up.
+# Peak bytes of memory per byte of a table, while it is read and its ids are matched.
 WORKING_COPIES = 4
-PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-# Stands for any type that cannot be used, so that such a column fails only where it is needed.
+UNITS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+# The placeholder for an unsupported type, so that such a column fails only if it is used.
 NESTED = pa.struct({"nested": pa.null()})
+# These formats keep deleted rows in their Parquet files. Each has metadata in its root folder.
+VERSIONED_FORMATS = {
+    "Delta Lake": "_delta_log/*",
+    "Iceberg": "metadata/[v0-9]*.metadata.json*",
+    "Hudi": ".hoodie/*",
+}
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def require_room(path: str, size: int) -> None:
-    require_memory(WORKING_COPIES * size, f"Reading {path}", "Leave out columns or rows.")
+    """Refuse a table of `size` bytes if reading it would exceed the memory limit."""
+    require_memory(WORKING_COPIES * size, f"Reading {path}", "Remove columns or rows.")
 
 
 def read_parquet(path: str) -> Table:
-    """A file, or a folder of part files. Subfolders such as year=2024 give a column."""
-    files = [str(file) for file in part_files(path)]
+    """Read a Parquet file or a folder of them. A subfolder such as year=2024 adds a column."""
+    files = part_files(path)
+    _refuse_versioned_table(path, files)
     if not files:
         raise GraphmillError(f"{path} is a folder without Parquet files.")
-    parts = [parquet.read_metadata(file) for file in files]
-    count = sum(part.num_rows for part in parts)
+    footers = [parquet.read_metadata(file) for file in files]
+    count = sum(footer.num_rows for footer in footers)
     if count > MAX_NODES:
         raise GraphmillError(f"{path} has {count:,} rows; the limit is {MAX_NODES:,}.")
-    groups = (part.row_group(number) for part in parts for number in range(part.num_row_groups))
+    groups = (footer.row_group(i) for footer in footers for i in range(footer.num_row_groups))
     require_room(path, sum(group.total_byte_size for group in groups))
-    if files == [path]:
-        with parquet.ParquetFile(path) as file:
-            content = file.read()
-    else:
-        content = _read_folder(path, files)
-    columns = list(zip(map(_column_name, content.column_names), content.columns, strict=True))
-    # The parts of a folder each count their rows from the start.
+    parts = [_read_part(file, path) for file in files]
+    content = _concatenate(parts) if len(parts) > 1 else parts[0]
+    # pandas stores an unnamed index as __index_level_0__.
+    names = [re.sub(r"^__index_level_(\d+)__$", r"Unnamed: \1", n) for n in content.column_names]
+    columns = list(zip(names, content.columns, strict=True))
+    # A range index restarts in each part of a folder, so it identifies no row there.
     index = _range_index(content) if len(files) == 1 else []
-    return _table(path, index + columns, np.arange(1, count + 1))
+    return _make_table(path, index + columns, np.arange(1, count + 1))
 
 
 def table_of(name: str, columns: Mapping[str, Any]) -> Table:
-    """From columns of any kind that Arrow can convert. Rows count from 0."""
-    arrays = [(key.strip(), _as_array(values)) for key, values in columns.items()]
+    """Build a table from columns of any type that Arrow can convert. Rows are numbered from 0."""
+    arrays = [(key, _to_arrow(values)) for key, values in columns.items()]
     lengths = sorted({len(array) for _, array in arrays})
     if len(lengths) > 1:
         raise GraphmillError(f"The columns of the {name} differ in length: {lengths}.")
-    return _table(name, arrays, np.arange(sum(lengths)))
+    return _make_table(name, arrays, np.arange(sum(lengths)))
 
 
-def _as_array(values: Any) -> pa.Array | pa.ChunkedArray:
+def _to_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     try:
         return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # of mixed types, which a file would hold as text
-        return pa.array([None if _is_gap(value) else str(value) for value in values], TEXT)
+    except (pa.ArrowException, OverflowError):  # Mixed types become text, as in a CSV file.
+        return pa.array([None if _is_missing(value) else str(value) for value in values], TEXT)
 
 
-def _is_gap(value: object) -> bool:
-    # pandas' own gaps are told by their text, because pandas is never imported.
+def _is_missing(value: object) -> bool:
+    # pandas is not a dependency, so its missing values are recognised by how they print.
     return value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>", "NaT"))
 
 
-def _read_folder(path: str, files: list[str]) -> pa.Table:
-    parts = dataset.dataset(files, format="parquet", partitioning="hive", partition_base_dir=path)
-    schemas = [parts.schema, *(part.physical_schema for part in parts.get_fragments())]
-    # By itself, Arrow would read only the first part's columns.
-    schema = pa.unify_schemas(schemas, promote_options="permissive")
-    return parts.replace_schema(schema).to_table()
+def _refuse_versioned_table(path: str, files: list[Path]) -> None:
+    folders = {Path(path).resolve(), *(p for file in files for p in file.resolve().parents)}
+    for folder in sorted(folders):
+        for name, metadata in VERSIONED_FORMATS.items():
+            if any(folder.glob(metadata)):
+                raise GraphmillError(
+                    f"{path} holds files of the {name} table {folder}. These include deleted and "
+                    "outdated rows, so they cannot be read as plain Parquet. Read the current rows "
+                    "with Spark or another engine for that format, and save them as Parquet "
+                    "outside the table's folder."
+                )
 
 
-def _column_name(stored: str) -> str:
-    """pandas stores an index without a name as __index_level_0__."""
-    return re.sub(r"^__index_level_(\d+)__$", r"Unnamed: \1", stored).strip()
+def _read_part(file: Path, root: str) -> pa.Table:
+    """Read one file, and add a column for each `key=value` folder between `root` and the file."""
+    # By default, Spark's INT96 timestamps become nanoseconds, which overflow after the year 2262.
+    with parquet.ParquetFile(file, coerce_int96_timestamp_unit="us") as reader:
+        part = reader.read()
+    for folder in file.relative_to(root).parts[:-1]:
+        key, equals, value = map(unquote, folder.partition("="))
+        if equals and key not in part.column_names:
+            # The value stays text, as in a CSV file. Arrow's partitioning would read 007 as 7.
+            cell = pa.scalar(None if value == NULL_PARTITION else value, TEXT)
+            part = part.append_column(key, pa.repeat(cell, len(part)))
+    return part
+
+
+def _concatenate(parts: list[pa.Table]) -> pa.Table:
+    """Stack parts whose columns and types may differ."""
+    # Arrow promotes mixed units to the finest, so nanoseconds are lowered to avoid an overflow.
+    coarse = {f.name for part in parts for f in part.schema if getattr(f.type, "unit", "") == "us"}
+    for number, part in enumerate(parts):
+        for index, field in enumerate(part.schema):
+            if field.name in coarse and types.is_timestamp(field.type):
+                lowered = part[index].cast(pa.timestamp("us", field.type.tz), safe=False)
+                parts[number] = parts[number].set_column(index, field.name, lowered)
+    return pa.concat_tables(parts, promote_options="permissive")
 
 
 def _range_index(content: pa.Table) -> list[tuple[str, pa.Array]]:
-    """pandas stores an index of evenly spaced numbers as metadata, and not as a column."""
+    """Return a pandas `RangeIndex` as a named column. pandas stores it only as metadata."""
     for index in (content.schema.pandas_metadata or {}).get("index_columns", []):
         if isinstance(index, dict):
             name = UNNAMED if index["name"] is None else str(index["name"])
@@ -93,52 +129,39 @@ def _range_index(content: pa.Table) -> list[tuple[str, pa.Array]]:
     return []
 
 
-def _table(name: str, columns: list[tuple[str, Any]], rows: np.ndarray) -> Table:
-    arrays = [_usable(values) for _, values in columns]
-    return Table(name, pa.table(arrays, [key for key, _ in columns]), rows)
+def _make_table(name: str, columns: list[tuple[str, Any]], rows: np.ndarray) -> Table:
+    arrays = [_to_supported_type(values) for _, values in columns]
+    return Table(name, pa.table(arrays, [key.strip() for key, _ in columns]), rows)
 
 
-def _usable(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    """The values in a type that `Column` reads: one that casts to text, or a list of such."""
-    kind = values.type
-    if types.is_string(kind) or types.is_string_view(kind):
+def _to_supported_type(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Convert values to a type that `Column` supports: one that casts to text, or a list of one."""
+    dtype = values.type
+    if dtype in (TEXT, pa.string(), pa.string_view()):
         return values.cast(TEXT)
     values = whole(values)
-    if isinstance(kind, pa.UuidType):
+    if isinstance(dtype, pa.UuidType):
         return pa.array([value and str(value) for value in values.to_pylist()], TEXT)
-    if isinstance(kind, pa.BaseExtensionType):
-        return _usable(values.storage)
-    if types.is_dictionary(kind):
-        return _usable(values.dictionary).take(values.indices)
-    if types.is_duration(kind):
-        return compute.divide(
-            values.cast(pa.int64()).cast(pa.float64(), safe=False), PER_SECOND[kind.unit]
-        )
-    if types.is_float16(kind):
+    if isinstance(dtype, pa.BaseExtensionType):
+        return _to_supported_type(values.storage)
+    if types.is_dictionary(dtype):
+        return _to_supported_type(values.dictionary).take(values.indices)
+    if types.is_duration(dtype):
+        units = values.cast(pa.int64()).cast(pa.float64(), safe=False)
+        return compute.divide(units, float(UNITS_PER_SECOND[dtype.unit]))
+    if types.is_float16(dtype):
         return values.cast(pa.float32())
-    if "binary" in str(kind) and not types.is_nested(kind):
-        return _as_text(values)
-    if hasattr(kind, "value_type") and not types.is_map(kind):
-        return _as_lists(values)
-    return (
-        pa.nulls(len(values), NESTED)
-        if types.is_nested(kind) or types.is_interval(kind)
-        else values
-    )
-
-
-def _as_text(values: pa.Array) -> pa.Array:
-    """Bytes that are not text, such as hashes, are read in hexadecimal."""
-    try:
-        return values.cast(pa.large_binary()).cast(TEXT)
-    except pa.ArrowInvalid:
-        return pa.array([(value or b"").hex() for value in values.to_pylist()], TEXT)
-
-
-def _as_lists(values: pa.Array) -> pa.Array:
-    items = _usable(compute.list_flatten(values))
-    if types.is_nested(items.type):
+    if "binary" in str(dtype) and not types.is_nested(dtype):
+        try:
+            return values.cast(pa.large_binary()).cast(TEXT)
+        except pa.ArrowInvalid:  # Bytes that are not UTF-8, such as hashes, become hexadecimal.
+            return pa.array([(value or b"").hex() for value in values.to_pylist()], TEXT)
+    if hasattr(dtype, "value_type") and not types.is_map(dtype):
+        items = _to_supported_type(compute.list_flatten(values))
+        if not types.is_nested(items.type):
+            lengths = compute.list_value_length(values).fill_null(0).to_numpy()
+            offsets = np.r_[0, lengths.cumsum(dtype=np.int64)]
+            return pa.LargeListArray.from_arrays(offsets, items, mask=values.is_null())
+    if types.is_nested(dtype) or types.is_interval(dtype):
         return pa.nulls(len(values), NESTED)
-    lengths = compute.list_value_length(values).fill_null(0).to_numpy()
-    offsets = np.r_[0, lengths.cumsum(dtype=np.int64)]
-    return pa.LargeListArray.from_arrays(offsets, items, mask=values.is_null())
+    return values

@@ -1,4 +1,4 @@
-"""Writing tables."""
+"""Atomic writers for Parquet and CSV files."""
 
 from pathlib import Path
 from typing import BinaryIO
@@ -8,7 +8,7 @@ from pyarrow import compute, csv, parquet
 
 from .atomic import replacing
 
-# Text that a spreadsheet would run as a formula. A plain signed number, such as -1, is not.
+# A spreadsheet evaluates such text as a formula, unless it is a plain signed number such as -1.
 FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 NUMBER = r"^[+\-]\d+(\.\d+)?$"
 
@@ -24,15 +24,17 @@ def write_csv(path: str | Path, table: pa.Table) -> None:
 
 
 def stream_csv(file: BinaryIO, table: pa.Table) -> None:
-    """A CSV that is safe to open in a spreadsheet: text like a formula gets a leading quote."""
-    columns = {name: _defused(table[name]) for name in table.column_names}
-    plain = not any(set(name) & set(',"\r\n') for name in columns)
-    options = csv.WriteOptions(quoting_header="none" if plain else "needed")
-    csv.write_csv(pa.table(columns), file, options)
+    """Write CSV that is safe in a spreadsheet: a formula in a cell or a name gets a leading `'`."""
+    names = _escape_formulas(pa.array(table.column_names, pa.string())).to_pylist()
+    needs_quotes = set("".join(names)) & set(',;"\t\r\n')
+    options = csv.WriteOptions(quoting_header="needed" if needs_quotes else "none")
+    csv.write_csv(pa.table(list(map(_escape_formulas, table.columns)), names), file, options)
 
 
-def _defused(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if column.type not in (pa.string(), pa.large_string()):
-        return column
-    risky = compute.and_not(*(compute.match_substring_regex(column, p) for p in (FORMULA, NUMBER)))
-    return compute.if_else(risky, compute.utf8_replace_slice(column, 0, 0, "'"), column)
+def _escape_formulas(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    if pa.types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
+    if values.type not in (pa.string(), pa.large_string()):
+        return values
+    risky = compute.and_not(*(compute.match_substring_regex(values, p) for p in (FORMULA, NUMBER)))
+    return compute.if_else(risky, compute.utf8_replace_slice(values, 0, 0, "'"), values)
