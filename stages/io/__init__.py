@@ -1,1 +1,1 @@
-"""Reading and writing files: table formats, and the parsing of numbers, dates and ids."""
+"""Readers and writers of table formats, and parsers for numbers, dates and ids."""

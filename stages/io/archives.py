@@ -1,4 +1,4 @@
-"""Checks on packed files, before anything unpacks them. No reader extracts one to the disk."""
+"""Safety checks on compressed files. Readers decompress in memory, and never to the disk."""
 
 import zlib
 from pathlib import Path, PureWindowsPath
@@ -11,21 +11,21 @@ from ..errors import GraphmillError
 from .limits import memory_allowed, require_memory
 
 ARCHIVES = (".zip", ".npz")
-REMEDY = "A file is never unpacked past that."
-MOST_NESTED = 2
+REMEDY = "The file was not decompressed."
+MAX_DEPTH = 2  # A zip file and the zip files directly inside it are checked.
 
 
 def check_archive(path: str | Path) -> None:
-    """Refuse a zip file that reaches outside its folder, or unpacks to more than the memory."""
+    """Refuse a zip file that has a path outside its folder, or is too large for the memory."""
     if str(path).lower().endswith(ARCHIVES):
         try:
-            _check(Path(path), str(path), MOST_NESTED)
+            _check_members(Path(path), str(path), MAX_DEPTH)
         except BadZipFile as error:
             raise GraphmillError(f"{path} cannot be read as a zip file ({error}).") from error
 
 
 def is_broken_archive(path: str | Path, name: str) -> bool:
-    """Whether a file called `name` should be a zip file, and is none or fails its own checksums."""
+    """Return whether `name` implies a zip file, and `path` is none or fails its checksums."""
     if not name.lower().endswith(ARCHIVES):
         return False
     try:
@@ -35,22 +35,22 @@ def is_broken_archive(path: str | Path, name: str) -> bool:
         return True
 
 
-def _check(file: Path | IO[bytes], name: str, levels: int) -> None:
+def _check_members(file: Path | IO[bytes], name: str, depth: int) -> None:
     with ZipFile(file) as archive:
         members = archive.infolist()
-        # zipfile yields no more of a member than the size that it declares.
+        # The declared sizes can be trusted, because zipfile reads no member beyond its own.
         require_memory(sum(member.file_size for member in members), f"Unpacking {name}", REMEDY)
         for member in members:
-            place = PureWindowsPath(member.filename)  # which knows both kinds of slash
-            if place.anchor or ".." in place.parts:
+            path = PureWindowsPath(member.filename)  # It splits at both kinds of slash.
+            if path.anchor or ".." in path.parts:
                 raise GraphmillError(f"{name} holds {member.filename!r}, outside its own folder.")
-            if levels > 1 and place.suffix.lower() in ARCHIVES:
+            if depth > 1 and path.suffix.lower() in ARCHIVES:
                 with archive.open(member) as inner:
-                    _check(inner, f"{member.filename} in {name}", levels - 1)
+                    _check_members(inner, f"{member.filename} in {name}", depth - 1)
 
 
 def unpacked_size(stream: pa.NativeFile, name: object) -> int:
-    """A compressed stream declares no size, so it is read to its end or to the limit."""
+    """Return a stream's size in bytes. A compressed one is read, up to the memory limit."""
     if stream.seekable():
         return stream.size()
     size = 0

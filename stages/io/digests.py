@@ -1,11 +1,11 @@
-"""The size and the digest of a user's input, which is a file or a folder of part files."""
+"""The size and the SHA-256 digest of an input, which is a file or a folder of part files."""
 
 import hashlib
 from pathlib import Path
 
 
 def part_files(path: str | Path) -> list[Path]:
-    """The file itself, or a folder's files less the markers that Spark and its like leave there."""
+    """List the file itself, or a folder's files without hidden ones and markers like _SUCCESS."""
     path = Path(path)
     if not path.is_dir():
         return [path]
@@ -22,7 +22,7 @@ def size_of(path: str | Path) -> int:
 
 
 def sha256_of(path: str | Path) -> str:
-    """A folder's digest covers the names of its files too, because these may hold a column."""
+    """Hash a file or a folder. A folder's digest includes its paths, which may hold partitions."""
     if Path(path).is_dir():
         parts = [(file.relative_to(path).as_posix(), sha256_of(file)) for file in part_files(path)]
         return hashlib.sha256(repr(parts).encode()).hexdigest()

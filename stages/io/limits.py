@@ -1,4 +1,4 @@
-"""The sizes past which a graph is refused."""
+"""Limits on the size of a graph and on memory."""
 
 from functools import cache
 from pathlib import Path
@@ -10,13 +10,13 @@ from ..errors import GraphmillError
 MAX_NODES = 2**31 - 1
 MAX_FEATURES = 2**24
 MAX_CLASSES = 1000
-# By controller, which has no name in the second version of control groups.
+# The file with a cgroup's memory limit, by controller. In cgroup v2, the controller has no name.
 LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
 
 @cache
 def memory_allowed() -> int:
-    """The machine's bytes, or fewer where a container or a cluster's job has a control group."""
+    """Return the memory limit in bytes: the machine's, or that of a container's or job's cgroup."""
     limits = [psutil.virtual_memory().total]
     membership = Path("/proc/self/cgroup")
     for line in membership.read_text().splitlines() if membership.exists() else []:
@@ -29,7 +29,7 @@ def memory_allowed() -> int:
 
 
 def require_memory(size: int, work: str, remedy: str) -> None:
-    """Refuse work of `size` bytes at once, where it could only end with the process killed."""
+    """Refuse `work` that needs `size` bytes if that exceeds the limit, before the OS kills it."""
     if size > (memory := memory_allowed()):
         raise GraphmillError(
             f"{work} needs about {size / 1e9:,.1f} GB of memory, and this job may use "

@@ -1,4 +1,4 @@
-"""Tables from the file formats of graphs: GraphML, GEXF, Matrix Market and SIF."""
+"""Readers for graph file formats: GraphML, GEXF, Matrix Market and SIF."""
 
 import io
 from dataclasses import replace
@@ -6,8 +6,6 @@ from typing import Any
 from xml.etree.ElementTree import ParseError
 
 import numpy as np
-from scipy import sparse
-from scipy.io import mminfo, mmread
 
 from ..errors import GraphmillError
 from .delimited import TextFile
@@ -19,21 +17,21 @@ MATRIX_MARKET = b"%%matrixmarket"
 
 
 def node_columns(graph: Any, id_column: str = "id") -> dict[str, list[Any]]:
-    """The ids and the attributes of a networkx graph's nodes."""
-    attributes = _attributes([values for _, values in graph.nodes(data=True)], graph, "node")
+    """Return the ids and the attributes of a networkx graph's nodes, as columns."""
+    attributes = _attribute_columns(list(graph.nodes.values()), graph, "node")
     return attributes | {id_column: list(map(str, graph))}
 
 
 def edge_columns(graph: Any) -> dict[str, list[Any]]:
-    """The `source`, the `target` and the attributes of a networkx graph's edges."""
+    """Return the `source`, the `target` and the attributes of a networkx graph's edges."""
     edges = list(graph.edges(data=True))
     ends = {"source": [str(u) for u, _, _ in edges], "target": [str(v) for _, v, _ in edges]}
-    return _attributes([values for _, _, values in edges], graph, "edge") | ends
+    return _attribute_columns([values for _, _, values in edges], graph, "edge") | ends
 
 
 def read_xml(path: str, content: bytes, suffix: str, of_edges: bool) -> Table:
-    """One file holds both tables. Rows count the nodes or the edges, from 1."""
-    import networkx  # here, because it takes long and few files need it
+    """Read the edge table or the node table of a GraphML or GEXF file. Rows count from 1."""
+    import networkx  # It is slow to import, and few files need it.
 
     read = networkx.read_gexf if suffix == ".gexf" else networkx.read_graphml
     try:
@@ -45,22 +43,25 @@ def read_xml(path: str, content: bytes, suffix: str, of_edges: bool) -> Table:
 
 
 def read_matrix_market(path: str, content: bytes) -> Table:
-    """An entry (u, v) is an edge from u to v. Ids count from 1, as they do in the file."""
+    """Read each non-zero (u, v) as an edge from u to v. Ids count from 1, as in the file."""
+    from scipy.io import mminfo, mmread  # scipy is slow to import, and few files need it.
+    from scipy.sparse import coo_array
+
     try:
         height, width, _, _, field, _ = mminfo(io.BytesIO(content))
-        entries = sparse.coo_array(mmread(io.BytesIO(content)))
+        matrix = coo_array(mmread(io.BytesIO(content)))
     except (ValueError, OverflowError) as error:
         raise GraphmillError(f"{path} cannot be read as Matrix Market: {error}") from error
-    columns = {"source": entries.row + 1, "target": entries.col + 1}
+    columns = {"source": matrix.row + 1, "target": matrix.col + 1}
     if field not in ("pattern", "complex"):
-        columns["weight"] = entries.data
+        columns["weight"] = matrix.data
     table = table_of(path, columns)
-    directed = height != width or bool((entries != entries.T).nnz)
+    directed = height != width or bool((matrix != matrix.T).nnz)
     return replace(table, rows=table.rows + 1, directed=directed, bipartite=height != width)
 
 
 def read_sif(file: TextFile) -> Table:
-    """Each line has a source, a kind of interaction and any number of targets: columns 1 to 3."""
+    """Read lines of a source, an interaction type and any targets into the columns 1, 2 and 3."""
     delimiter = "\t" if b"\t" in file.utf8 else None
     edges = []
     rows = []
@@ -68,8 +69,8 @@ def read_sif(file: TextFile) -> Table:
         cells = line.strip().split(delimiter)
         if len(cells) == 2:
             raise GraphmillError(
-                f"{file.settings.path}, row {number}: it has 2 cells. Give it a source, a kind of "
-                "interaction and a target."
+                f"{file.settings.path}, row {number}: it has 2 cells. It needs a source, an "
+                "interaction type and a target."
             )
         edges += [(cells[0], cells[1], target) for target in cells[2:]]
         rows += [number] * len(cells[2:])
@@ -78,7 +79,7 @@ def read_sif(file: TextFile) -> Table:
     return replace(table, rows=np.array(rows, np.int64), header=False, encoding=file.encoding)
 
 
-def _attributes(items: list[dict[Any, Any]], graph: Any, kind: str) -> dict[str, list[Any]]:
+def _attribute_columns(items: list[dict[Any, Any]], graph: Any, kind: str) -> dict[str, list[Any]]:
     defaults = graph.graph.get(f"{kind}_default", {})
     names = dict.fromkeys([*(name for item in items for name in item), *defaults])
     return {str(name): [item.get(name, defaults.get(name)) for item in items] for name in names}

@@ -1,4 +1,4 @@
-"""The tables of a SQLite database, and the keys that it declares. The file is never written to."""
+"""Read-only access to the tables of a SQLite database, and to its declared keys."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ SIGNATURE = b"SQLite format 3\0"
 
 
 class Declared(NamedTuple):
-    """A table's primary key if that is one column, and the table that each foreign key names."""
+    """A table's single-column primary `key`, and its `links` from foreign key to parent table."""
 
     key: str | None = None
     links: dict[str, str] = {}
@@ -30,11 +30,11 @@ def is_sqlite(path: str | Path) -> bool:
 
 
 def read_sqlite(path: str, name: str | None) -> Table:
-    """A table or a view. Its name may go without saying where there is only one."""
-    with _connected(path) as database:
-        names = _names(database, "table", "view")
+    """Read a table or a view. `name` may be None if the database has only one."""
+    with _connect(path) as database:
+        names = _list_tables(database, "table", "view")
         if name is None and len(names) != 1:
-            raise GraphmillError(f"{path}: choose with `table` from: {', '.join(names)}.")
+            raise GraphmillError(f"{path}: set `table` to one of: {', '.join(names)}.")
         name = name or names[0]
         if name not in names:
             raise GraphmillError(f"{path}: {unknown('table', name, names)}")
@@ -47,14 +47,14 @@ def read_sqlite(path: str, name: str | None) -> Table:
 
 
 def declared_keys(path: str) -> dict[str, Declared]:
-    """Of each table. A foreign key counts if it is one column, and names a primary key."""
-    with _connected(path) as database:
+    """Return each table's keys. A foreign key must be one column that references a primary key."""
+    with _connect(path) as database:
         query = "SELECT name FROM pragma_table_info(?) WHERE pk"
-        parts = {
+        primary = {
             name: [column for (column,) in database.execute(query, [name])]
-            for name in _names(database, "table")
+            for name in _list_tables(database, "table")
         }
-        keys = {name: columns[0] if len(columns) == 1 else None for name, columns in parts.items()}
+        keys = {name: names[0] if len(names) == 1 else None for name, names in primary.items()}
         # SQL ignores the letter case of names.
         tables = {name.lower(): name for name in keys}
         declared = {}
@@ -63,21 +63,21 @@ def declared_keys(path: str) -> dict[str, Declared]:
                 GROUP BY id HAVING count(*) = 1"""
             links = {
                 column: tables[parent]
-                for column, parent, named in database.execute(query, [name])
+                for column, parent, referenced in database.execute(query, [name])
                 if (parent_key := keys.get(tables.get(parent, "")))
-                if named in (None, parent_key.lower())
+                if referenced in (None, parent_key.lower())
             }
-            declared[name] = Declared(key, links, has_compound_key=len(parts[name]) > 1)
+            declared[name] = Declared(key, links, has_compound_key=len(primary[name]) > 1)
     return declared
 
 
-def _names(database: sqlite3.Connection, *kinds: str) -> list[str]:
-    listed = database.execute("SELECT name, type FROM sqlite_master ORDER BY name")
-    return [name for name, kind in listed if kind in kinds and not name.startswith("sqlite_")]
+def _list_tables(database: sqlite3.Connection, *kinds: str) -> list[str]:
+    objects = database.execute("SELECT name, type FROM sqlite_master ORDER BY name")
+    return [name for name, kind in objects if kind in kinds and not name.startswith("sqlite_")]
 
 
 @contextmanager
-def _connected(path: str) -> Iterator[sqlite3.Connection]:
+def _connect(path: str) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(f"{Path(path).resolve().as_uri()}?mode=ro", uri=True)) as db:
             yield db

@@ -1,7 +1,7 @@
-"""Rows that hold no data: a header that comes again, and a spreadsheet's totals."""
+"""Removal of rows that hold no data: blank rows, repeated headers and spreadsheet totals."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -20,82 +20,88 @@ TOTAL = (
 log = logging.getLogger(__name__)
 
 
+def without_blank_rows(table: Table) -> Table:
+    def is_blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        is_empty = compute.equal(compute.binary_length(cells), 0)
+        return compute.or_(is_empty, compute.utf8_is_space(cells))
+
+    return table.without(_rows_where_all(table, is_blank))
+
+
 def without_repeated_headers(table: Table) -> Table:
-    """Parts that have been joined bring a header each. One of numbers could also be a row."""
+    """Drop the headers of concatenated files, unless the names are integers and could be data."""
     names = ["" if name == UNNAMED else name for name in table.names]
     if not table.header or all(map(str.isdecimal, names)):
         return table
-    spellings = pa.array([name.lower() for name in names], TEXT)
-    suspects = np.arange(len(table))
-    for column in table.content.columns:
-        cells = column if len(suspects) == len(table) else column.take(suspects)
-        lowered = compute.utf8_lower(compute.utf8_trim_whitespace(cells))
-        suspects = suspects[flags(compute.is_in(lowered, spellings))]
-        if not len(suspects):
-            return table
+    lowercase_names = pa.array([name.lower() for name in names], TEXT)
+
+    def is_name(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        lowercase = compute.utf8_lower(compute.utf8_trim_whitespace(cells))
+        return compute.is_in(lowercase, lowercase_names)
+
     header = list(map(plain, names))
     repeats = []
-    for position in suspects:
-        row = [plain(column[position].as_py()) for column in table.content.columns]
+    for index in _rows_where_all(table, is_name):
+        row = [plain(column[index].as_py()) for column in table.content.columns]
         if row == header:
-            repeats.append(position)
+            repeats.append(index)
         elif sorted(row) == sorted(header):
             raise GraphmillError(
-                f"{table.file}, row {table.rows[position]}: the header comes again, with its "
-                "columns in another order. Give all parts of the table the same order."
+                f"{table.file}, row {table.rows[index]}: the header is repeated, with its columns "
+                "in another order. Give all parts of the table the same column order."
             )
     if repeats:
-        log.warning(
-            "%s: the header comes again in row %d%s, which is left out.",
-            table.file,
-            table.rows[repeats[0]],
-            f" and {len(repeats) - 1:,} more" if repeats[1:] else "",
-        )
+        rows = f"row {table.rows[repeats[0]]}"
+        rows += f" and {len(repeats) - 1:,} more" if repeats[1:] else ""
+        log.warning("%s: the header is repeated in %s, which is left out.", table.file, rows)
     return table.without(np.array(repeats, int))
 
 
 def without_node_totals(table: Table, id_column: str, edges: Sequence[Table]) -> Table:
-    """A node may be called Total. It is one if an edge names it, or its row holds other text."""
+    """Drop rows of totals. A row called Total stays if an edge names it, or it has other text."""
     ids = table[id_column]
-    totals = []
-    # A row without an id may have its title in another column.
-    for position in [*np.flatnonzero(ids.matches(TOTAL)), *np.flatnonzero(ids.empty)[-1:]]:
-        title = _title_of_totals(table, position)
-        if title and not any(_holds(other, title) for other in edges):
-            totals.append(position)
-    return _without_totals(table, totals)
+    totals = {}
+    # The last row without an id may have the word Total in another column.
+    for index in [*np.flatnonzero(ids.matches(TOTAL)), *np.flatnonzero(ids.empty)[-1:]]:
+        caption = _totals_caption(table, index)
+        if caption and not any(_contains(other, caption) for other in edges):
+            totals[index] = caption
+    return _drop_totals(table, totals)
 
 
 def without_edge_totals(table: Table, ends: Sequence[str]) -> Table:
-    """A row of totals lacks an end, so it cannot be an edge."""
-    if not len(table):
-        return table
-    last = table.take(np.array([len(table) - 1]))
-    lacks_an_end = any(last[name].empty[0] for name in ends)
-    is_totals = lacks_an_end and _title_of_totals(last, 0)
-    return _without_totals(table, [len(table) - 1] if is_totals else [])
+    """Drop a last row of totals. It lacks a source or a target, so it cannot be an edge."""
+    last = len(table) - 1
+    cells = (Column(table, name, table[name].values[last:]) for name in ends)
+    caption = last >= 0 and any(cell.empty[0] for cell in cells) and _totals_caption(table, last)
+    return _drop_totals(table, {last: caption} if caption else {})
 
 
-def _title_of_totals(table: Table, position: int) -> str | None:
-    """The row's first cell, if that is a word such as Total and only numbers follow it."""
-    row = [Column(table, "", column[position : position + 1]) for column in table.content.columns]
+def _rows_where_all(table: Table, test: Callable[[pa.ChunkedArray], pa.ChunkedArray]) -> np.ndarray:
+    """Return the indices of the rows whose cells all pass `test`. The first column decides most."""
+    first, *others = table.content.columns
+    indices = np.flatnonzero(flags(test(first)))
+    for column in others:
+        if len(indices):
+            indices = indices[flags(test(column.take(indices)))]
+    return indices
+
+
+def _totals_caption(table: Table, index: int) -> str | None:
+    """Return a row's only non-numeric cell, if that is a word such as Total."""
+    row = [Column(table, "", column[index : index + 1]) for column in table.content.columns]
     cells = pa.concat_arrays([column.cells for column in row if not column.is_nested])
     words = cells.filter(~matching(cells, f"{ABSENT}|{NUMBER}"))
     return words[0].as_py() if len(words) == 1 and matching(words, TOTAL)[0] else None
 
 
-def _holds(table: Table, value: str) -> bool:
+def _contains(table: Table, value: str) -> bool:
     columns = (Column(table, "", values) for values in table.content.columns)
     return any(column.holds(value).any() for column in columns if column.values.type == TEXT)
 
 
-def _without_totals(table: Table, positions: list[int]) -> Table:
-    for position in positions:
-        title = quoted(_title_of_totals(table, position) or "")
-        log.warning(
-            "%s, row %d: %s sums up other rows, and is left out.",
-            table.file,
-            table.rows[position],
-            title,
-        )
-    return table.without(np.array(positions, int))
+def _drop_totals(table: Table, captions: dict[int, str]) -> Table:
+    for index, caption in captions.items():
+        row = f"{table.file}, row {table.rows[index]}"
+        log.warning("%s: %s is a summary of other rows, and is left out.", row, quoted(caption))
+    return table.without(np.array(list(captions), int))

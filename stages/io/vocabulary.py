@@ -1,4 +1,4 @@
-"""What people call the columns of node tables and edge tables. Patterns match `plain` names."""
+"""Patterns of common column names. They match names that `layout.plain` has normalised."""
 
 import re
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ ID = r"id|node( ?id)?"
 ID_LIKE = r"(.* )?(id|key|index|uuid|no|number)"
 ROW_COUNTER = r"unnamed: .*|index|idx|level 0|#|no\.?|nr\.?|row ?(id|no|num|number|index|nr)?"
 # The patterns below match single words.
-# The part that a node plays in an edge between two nodes of one kind.
+# The role of an endpoint, in an edge between two nodes of the same type.
 ROLE = (
     "source|src|from|start|origin|target|dst|dest|destination|to|end|head|tail|left|right|in|out"
     "|parent|child|sender|receiver|recipient|friend|neighbou?r|contact|partner|peer|follow.*|leader"
@@ -25,36 +25,38 @@ ROLE = (
     "|ego|alter|subject|object|other|related|similar|linked|previous|next|first|second|by"
     "|predecessor|successor|upstream|downstream|dependency|coauthor|node|vertex"
 )
-# The usual sides of a graph with two kinds of node.
+# The common node types of a bipartite graph.
 ENTITY = (
     "user|customer|client|reader|member|person|student|author|account|actor|item|product|movie|film"
     "|book|song|track|album|artist|game|video|article|post|paper|page|course|store|shop|merchant"
     "|business|restaurant|recipe|project|repo|tag|group|event|job|drug|disease"
 )
-# The side that recommendations are for.
+# The node types that receive recommendations.
 USER = (
     "user|customer|client|reader|member|person|student|account|visitor|listener|viewer|buyer"
     "|shopper|reviewer|player|session|board|playlist"
 )
-# What says only that a column holds ids.
+# Words that mark a column of ids without naming a node type.
 ID_WORD = r"id|key|no|nr|number|code|index|idx|name|\w"
 
 
 def called(pattern: str, names: Iterable[str]) -> list[str]:
+    """Return the column names that match a pattern in full."""
     return [name for name in names if re.fullmatch(pattern, plain(name))]
 
 
 def spaced(name: str) -> str:
-    """With a space where a capital letter begins a word: movieId becomes `movie Id`."""
+    """Split camel case with spaces: movieId becomes `movie Id`."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
 
 
 def words_in(name: str) -> set[str]:
-    """In the singular and less a final `id`: movieId, MOVIEID and movies_id all have `movie`."""
+    """Return a name's word stems: movieId, MOVIEID and movies_id all contain `movie`."""
     words = re.findall(r"[^\W\d_]+", spaced(name).casefold())
     return {re.sub(r"(?<=...)(id|(?<![su])s)$", "", word) for word in words}
 
 
 def sounds_like_a_column(name: str) -> bool:
+    """Return whether a cell contains a word that is typical of an edge table's header."""
     words = [word for word in words_in(name) if len(word) > 1]
     return bool(called(f"{ROLE}|{ENTITY}|{ID_WORD}|{WEIGHT}", words))

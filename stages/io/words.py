@@ -1,4 +1,4 @@
-"""Dividing text into words."""
+"""Tokenisation of text into words."""
 
 import unicodedata
 
@@ -11,12 +11,12 @@ BETWEEN_WORDS = r"[^\pL\pM\pN]+"
 
 
 def normalised(cells: pa.Array) -> pa.Array:
-    """Each letter in one Unicode form. macOS writes é as two characters, and Windows as one."""
+    """Normalise text to Unicode NFC, as macOS writes é as two code points and Windows as one."""
     return pa.array([unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()], cells.type)
 
 
 def spaced_words(cells: pa.Array) -> pa.Array:
-    """Each cell in lower case, with nothing but spaces between its words."""
+    """Convert each cell to lowercase words that are separated only by spaces."""
     spaced = compute.replace_substring_regex(compute.utf8_lower(cells), BETWEEN_WORDS, " ")
     return compute.replace_substring_regex(spaced, IDEOGRAPHS, r" \0 ")
 

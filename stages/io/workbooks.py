@@ -1,4 +1,4 @@
-"""Sheets of Excel and OpenDocument workbooks. They become CSV, to be read as any text table is."""
+"""A reader for Excel and OpenDocument workbooks, which converts a sheet to CSV text."""
 
 import csv
 import io
@@ -6,12 +6,11 @@ import re
 from collections.abc import Collection
 from datetime import timedelta
 
-from python_calamine import CalamineError, CalamineWorkbook
-
 from ..errors import GraphmillError, unknown
 from ..settings.tables import EdgeTable, TableFile
 from .delimited import SAMPLE_LINES, TextFile
 from .layout import plain
+from .vocabulary import called
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 EDGE_SHEET = r"edges?|links?|edge ?list"
@@ -21,10 +20,12 @@ Sheet = list[list[object]]
 
 
 def read_sheet(file: TableFile, wanted: Collection[str]) -> TextFile:
-    """The `wanted` columns, if any are known, help to choose among several sheets."""
+    """Convert one sheet to CSV. The `wanted` column names help to choose among several."""
+    from python_calamine import CalamineError, CalamineWorkbook  # Few files need this import.
+
     try:
         with CalamineWorkbook.from_path(file.path) as workbook:
-            # With the empty rows at the top, so that a message has the row's own number.
+            # Leading empty rows are kept, so that messages give the spreadsheet's row numbers.
             sheets: dict[str, Sheet] = {
                 name: list(map(list, rows))
                 for name in workbook.sheet_names
@@ -32,7 +33,7 @@ def read_sheet(file: TableFile, wanted: Collection[str]) -> TextFile:
             }
     except CalamineError as error:
         raise GraphmillError(f"{file.path} cannot be read as a workbook: {error}") from error
-    name = _choose(file, sheets, wanted)
+    name = _choose_sheet(file, sheets, wanted)
     # A table may begin to the right of the first column.
     margin = min(
         next((n for n, cell in enumerate(row) if cell != ""), len(row)) for row in sheets[name]
@@ -44,26 +45,24 @@ def read_sheet(file: TableFile, wanted: Collection[str]) -> TextFile:
     return TextFile(settings, stream.getvalue().encode(), sheet=name, delimiters=[","])
 
 
-def _choose(file: TableFile, sheets: dict[str, Sheet], wanted: Collection[str]) -> str:
+def _choose_sheet(file: TableFile, sheets: dict[str, Sheet], wanted: Collection[str]) -> str:
     if not sheets:
-        raise GraphmillError(f"{file.path} is empty. It needs a header, at least.")
+        raise GraphmillError(f"{file.path} is empty. It needs at least a header.")
     if len(sheets) == 1:
         return next(iter(sheets))
     if file.sheet:
         if file.sheet not in sheets:
             raise GraphmillError(f"{file.path}: {unknown('sheet', file.sheet, sheets)}")
         return file.sheet
-    of_edges = isinstance(file, EdgeTable)
-    titled = [
-        name for name in sheets if re.fullmatch(EDGE_SHEET if of_edges else NODE_SHEET, plain(name))
-    ]
-    fitting = [name for name, rows in sheets.items() if wanted and _has_columns(rows, wanted)]
-    for candidates in (titled, fitting):
+    is_edge_table = isinstance(file, EdgeTable)
+    by_title = called(EDGE_SHEET if is_edge_table else NODE_SHEET, sheets)
+    by_header = [name for name, rows in sheets.items() if wanted and _has_columns(rows, wanted)]
+    for candidates in (by_title, by_header):
         if len(candidates) == 1:
             return candidates[0]
     raise GraphmillError(
-        f"{file.path} has several sheets: {', '.join(sheets)}. Name one with `sheet` "
-        f"({'--edge-sheet' if of_edges else '--sheet'})."
+        f"{file.path} has several sheets: {', '.join(sheets)}. Name one with "
+        f"`{'edges.sheet' if is_edge_table else 'sheet'}`."
     )
 
 
@@ -77,8 +76,8 @@ def _as_text(cell: object, decimal: str | None = None) -> str:
         cell = cell.total_seconds()
     if not isinstance(cell, float):
         return str(cell)
-    written = str(cell).removesuffix(".0")
-    # Three decimals could pass for thousands, where a model has learned a decimal comma.
-    if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", written):
-        written += "0"
-    return written.replace(".", decimal or ".")
+    text = str(cell).removesuffix(".0")
+    # A model that has learned a decimal comma would read 1.234 as 1234, so it becomes 1.2340.
+    if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text):
+        text += "0"
+    return text.replace(".", decimal or ".")
