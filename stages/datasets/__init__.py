@@ -1,1 +1,1 @@
-"""The catalogue of data sets and the code that reads them."""
+"""The catalogue of built-in data sets, and their readers."""

@@ -1,4 +1,4 @@
-"""The data sets that Graphmill knows by name. The entries are in the two YAML files here."""
+"""The catalogue of built-in data sets, loaded from the two YAML files in this folder."""
 
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,7 @@ from ..settings.task import Metric
 
 
 class Host(Strict):
-    """Each of `files`, a path with its sha256, lies under `url`, and under `mirror` in a mirror."""
+    """A download source: its base `url`, its folder in a `mirror`, and each file's SHA-256."""
 
     url: str = ""
     mirror: str = ""
@@ -20,12 +20,14 @@ class Host(Strict):
 
 
 class CatalogueEntry(Host):
-    """A data set. Those of its files that its own host lacks are with `further_hosts`.
+    """A data set, with its reader and its default protocol.
 
-    `official` counts the splits that come with the graph, by name. `split` is the default one:
-    such a name, `random`, or the settings of a random split. An entry that is not `verified` has
-    never been read from its real files, and may lack their checksums. `split` and `metric` are
-    those for the labels of its nodes or graphs, and `edge_labels` is the kind of the edges' own.
+    further_hosts: the sources of files that the main host lacks
+    official:      the number of published splits, by name
+    split, metric: the defaults for node or graph labels; `split` is a name from `official`,
+                   `random`, or the settings of a random split
+    edge_labels:   the kind of the edges' labels
+    verified:      False if the real files have never been read; they may then lack checksums
     """
 
     description: str

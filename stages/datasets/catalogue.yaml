@@ -1,5 +1,5 @@
-# The fields are those of `Entry` in catalogue.py. A licence is what the hosting repository states
-# for all of its content; only MovieLens's speaks of the data in particular.
+# `CatalogueEntry` in catalogue.py defines the fields. A licence is the one that the hosting
+# repository states for all of its content; only MovieLens's covers the data specifically.
 
 karate:
   description: Friendships in a karate club, labelled by the side each member took when it split.
@@ -9,7 +9,7 @@ karate:
   split: {train: 2, validation: 4}
 
 digits:
-  description: Handwritten digits, each joined to its nearest neighbours, with five labels per class.
+  description: A nearest-neighbour graph of handwritten digits, with five training labels per class.
   credit: Alpaydin and Kaynak 1998
   licence: BSD-3-Clause (ships with scikit-learn)
   reader: digits
@@ -43,7 +43,7 @@ generated-orders:
   generated: true
 
 generated-typed:
-  description: A generated graph of customers, products and brands. Customers are labelled by taste.
+  description: A generated graph of customers, products and brands. Customers are labelled by their favourite aisle.
   credit: Graphmill's generator
   licence: MIT
   reader: shop
@@ -52,7 +52,7 @@ generated-typed:
   generated: true
 
 generated-trees:
-  description: Generated trees, whose root must fetch the value of the leaf that has its key.
+  description: Generated trees that test over-squashing. A root's class is the value of the leaf with its key.
   credit: Graphmill's generator, after Alon and Yahav 2021
   licence: MIT
   reader: trees
@@ -259,7 +259,7 @@ twitch-ptbr:
 wiki-chameleon:
   description: >-
     Wikipedia pages on chameleons, with the logarithm of their traffic as the target. Many pages
-    have a twin with the same links and target, so scores here are optimistic.
+    have a duplicate with the same links and target, so scores here are optimistic.
   credit: Rozemberczki, Allen and Sarkar 2021
   licence: GPL-3.0
   reader: musae
@@ -273,7 +273,7 @@ wiki-chameleon:
     input/target/chameleon_target.csv: 5816b4731cbd156738095550d1f6e37caf6f4dabe1d660c035156408ae6bae43
 
 ogbl-ddi:
-  description: Drugs that interact, OGB's training edges only.
+  description: Drug-drug interactions, with OGB's training edges only.
   credit: Wishart et al. 2018; Hu et al. 2020
   licence: MIT (a third party's copy)
   reader: edge_list
@@ -336,12 +336,12 @@ f1-dnf: &formula1
 
 f1-top3:
   <<: *formula1
-  description: The same. Will a driver qualify among the first three within 30 days?
+  description: The tables of f1-dnf. Will a driver qualify in the top three within 30 days?
   options: {label: top3}
 
 f1-position:
   <<: *formula1
-  description: The same. What will a driver's mean position be over 60 days?
+  description: The tables of f1-dnf. What will a driver's mean position be over 60 days?
   options: {label: position}
   metric: r2
 
@@ -359,7 +359,7 @@ bitcoin-otc:
     data/soc-sign-bitcoinotc.csv.gz: 6424ac981dad3a019f697fc1b9fcd85c19d8d9f039797758e9ffb6fea100c373
 
 berka:
-  description: A bank in seven tables, with the transactions before half of its 682 loans. Will a loan default?
+  description: A bank in seven tables, with transaction histories for half of its 682 loans. Will a loan default?
   credit: Berka and Sochorová 1999
   licence: none stated for the data (third parties' copies)
   reader: berka
@@ -483,7 +483,7 @@ ogbn-products:
 
 ppi:
   description: >-
-    Proteins that interact, with 121 labels of function. Whole graphs are held out. Unverified.
+    Protein-protein interactions, with 121 function labels. Whole graphs are held out. Unverified.
   credit: Zitnik and Leskovec 2017; Hamilton et al. 2017
   licence: see the host
   reader: ppi

@@ -1,7 +1,7 @@
-# The collections of graphs, in the form of catalogue.yaml.
+# Data sets of many graphs. The fields are the same as in catalogue.yaml.
 
 generated-forest:
-  description: Generated trees with coloured nodes, labelled by whether like colours tend to be joined.
+  description: Generated trees with coloured nodes, labelled as homophilous or heterophilous.
   credit: Graphmill's generator
   licence: MIT
   reader: forest
@@ -10,7 +10,7 @@ generated-forest:
   generated: true
 
 generated-multisets:
-  description: Generated stars, one for each multiset of colours that their leaves can have.
+  description: Generated star graphs, one for each multiset of leaf colours.
   credit: Graphmill's generator, after Xu et al. 2019
   licence: MIT
   reader: multisets
@@ -55,7 +55,7 @@ proteins:
     data/PROTEINS.zip: fe9d19741637486ea1fd285bf669fce0b117e10b03cdd379f6a5e6197fc830ae
 
 imdb-binary:
-  description: The co-stars of an actor, without features, labelled by genre.
+  description: Ego networks of film actors, without features, labelled by genre.
   credit: Yanardag and Vishwanathan 2015; Morris et al. 2020
   licence: ECL-2.0 (a third party's copy)
   reader: tu
@@ -79,7 +79,7 @@ nci1:
     data/NCI1.zip: eae6b0c076d59e667c67de0039cfc3214eefb91a8dddc2fa3099126da02d4376
 
 csl:
-  description: Ten 4-regular cycles with skip links, each in 15 copies. 1-WL tells none of them apart.
+  description: Ten 4-regular cycles with skip links, each in 15 copies. 1-WL cannot distinguish them.
   credit: Murphy et al. 2019
   licence: none stated
   reader: csl

@@ -1,4 +1,4 @@
-"""Upstream pickles, loaded without running whatever they name."""
+"""A restricted unpickler for downloaded data sets, which cannot execute arbitrary code."""
 
 import collections
 import pickle
@@ -30,12 +30,12 @@ class _Unpickler(pickle.Unpickler):
 
 
 def load_pickle(file: IO[bytes]) -> Any:
-    # latin1 keeps the bytes of Python 2 strings, in which old arrays hold their data.
+    # latin1 preserves the bytes of Python 2 strings, which hold the data of old NumPy arrays.
     return _Unpickler(file, encoding="latin1").load()
 
 
 def load_object(path: Path, name: str) -> Any:
-    """The object in a 0-d object array of an .npz file, which `np.load` would unpickle freely."""
+    """Load a 0-d object array from an .npz file. `np.load` would unpickle it unrestricted."""
     with ZipFile(path) as archive, archive.open(f"{name}.npy") as file:
         np.lib.format.read_magic(file)
         np.lib.format.read_array_header_1_0(file)

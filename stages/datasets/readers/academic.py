@@ -1,10 +1,9 @@
-"""The authors, papers and venues of Zhang et al. 2019.
+"""A reader for the graph of authors, papers and venues of Zhang et al. 2019.
 
-The graph is that of the years up to 2011. What happened afterwards is kept to be foretold: which
-authors wrote together, and at which venues they were new.
+The graph covers the years up to 2011. Two relations from later years are held out as link
+prediction targets: co-authorship, and an author's first paper at a venue.
 """
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,32 +27,32 @@ class Settings(Strict):
     )
     paper_labels: bool = Field(
         default=False,
-        description="Give each paper the commonest class among its venue's training authors.",
+        description="Give each paper the most frequent class among its venue's training authors.",
     )
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     paths = {path.stem: path for path in files}
-    wrote, later, cites = (
-        _lists(paths[name]) for name in ("a_p_list_train", "a_p_list_test", "p_p_cite_list_train")
-    )
+    wrote = _read_adjacency_lists(paths["a_p_list_train"])
+    later = _read_adjacency_lists(paths["a_p_list_test"])
+    cites = _read_adjacency_lists(paths["p_p_cite_list_train"])
     train, test, coauthors, published = (
         np.loadtxt(paths[name], int, delimiter=",").T
         for name in ("a_class_train", "a_class_test", "a_a_list_test", "p_v")
     )
     venue = published[1, published[0].argsort()]
-    # Authors and papers of the later years alone have no edges, and are left out.
+    # Authors and papers that occur only in later years would be isolated, and are left out.
     authors = np.unique(wrote[0])
     papers = np.unique(wrote[1])
-    author = partial(_places, authors)
-    paper = partial(_places, papers)
+    author_index = authors.searchsorted
+    paper_index = papers.searchsorted
 
     labels = np.full(len(authors), -1)
     roles = np.zeros((1, len(authors)), np.int8)
     for (members, classes), role in ((train, Role.TRAIN), (test, Role.TEST)):
-        labels[author(members)] = classes
-        roles[0, author(members)] = role
-    shuffled = np.random.default_rng(0).permutation(author(train[0]))
+        labels[author_index(members)] = classes
+        roles[0, author_index(members)] = role
+    shuffled = np.random.default_rng(0).permutation(author_index(train[0]))
     roles[0, shuffled[::VALIDATE_ONE_IN]] = Role.VALIDATION
 
     shape = (max(wrote[0].max(), later[0].max()) + 1, venue.max() + 1)
@@ -61,50 +60,39 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         sparse.csr_array((np.ones(len(a)), (a, venue[p])), shape)[authors]
         for a, p in (wrote, later)
     )
-    taught = (labels[:, None] == CLASSES) & (roles.T == Role.TRAIN)
-    fields = (before.T @ taught).argmax(1)[venue[papers]]
+    train_one_hot = (labels[:, None] == CLASSES) & (roles.T == Role.TRAIN)
+    paper_classes = (before.T @ train_one_hot).argmax(1)[venue[papers]]
 
+    author_x, paper_x = np.empty((len(authors), 0)), np.empty((len(papers), 0))
+    paper_labels = (paper_classes, CLASSES) if settings.paper_labels else ()
     node_types = {
-        "author": build_nodes(
-            _none(authors), labels, CLASSES, ids=authors, splits={"public": roles}
-        ),
-        "paper": build_nodes(
-            _none(papers), *((fields, CLASSES) if settings.paper_labels else ()), ids=papers
-        ),
+        "author": build_nodes(author_x, labels, CLASSES, ids=authors, splits={"public": roles}),
+        "paper": build_nodes(paper_x, *paper_labels, ids=papers),
     }
     a, b, together = coauthors[:, np.isin(coauthors[:2], authors).all(axis=0)]
+    pairs = _distinct_pairs(author_index(a), author_index(b), together)
     citing, cited = cites[:, np.isin(cites, papers).all(axis=0)]
     relations = {
-        "wrote": Edges("author", "paper", Events(author(wrote[0]), paper(wrote[1]))),
-        "cites": Edges("paper", "paper", Events(paper(citing), paper(cited))),
-        "coauthor": Edges(
-            "author", "author", _each_once(author(a), author(b), together), future=True
-        ),
+        "wrote": Edges("author", "paper", Events(author_index(wrote[0]), paper_index(wrote[1]))),
+        "cites": Edges("paper", "paper", Events(paper_index(citing), paper_index(cited))),
+        "coauthor": Edges("author", "author", pairs, future=True),
     }
     if settings.venues:
         node_types["venue"] = build_nodes(np.empty((shape[1], 0)))
-        relations["published"] = Edges("paper", "venue", Events(paper(papers), venue[papers]))
+        relations["published"] = Edges("paper", "venue", Events(paper_index(papers), venue[papers]))
         newcomers, venues = ((after > 0) > (before > 0)).nonzero()
         relations["venue"] = Edges("author", "venue", Events(newcomers, venues), future=True)
     return build_heterogeneous(node_types, relations)
 
 
-def _each_once(a: np.ndarray, b: np.ndarray, together: np.ndarray) -> Events:
-    """The pairs of two authors. One that is listed as both true and false counts as true."""
+def _distinct_pairs(a: np.ndarray, b: np.ndarray, together: np.ndarray) -> Events:
+    """Drop self-loops and duplicate pairs. A pair that is labelled both 0 and 1 keeps the 1."""
     events = Events(a, b, labels=together.astype(np.int32)).take(np.argsort(-together))
     events = events.take(events.sources != events.destinations)
     return events.take(np.unique(pair_keys(events.pairs(), False), return_index=True)[1])
 
 
-def _places(ascending: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    return ascending.searchsorted(ids)
-
-
-def _none(ids: np.ndarray) -> np.ndarray:
-    return np.empty((len(ids), 0))
-
-
-def _lists(path: Path) -> np.ndarray:
-    """(2, m), from lines of `source:target,target,…`."""
+def _read_adjacency_lists(path: Path) -> np.ndarray:
+    """Read (2, m) edges from lines of `source:target,target,…`."""
     lines = (line.split(":") for line in path.read_text("ascii").split())
     return np.array([(int(u), int(v)) for u, targets in lines for v in targets.split(",")]).T

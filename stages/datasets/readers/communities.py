@@ -9,25 +9,23 @@ from ...graph.build import build_graph
 from ...graph.record import Graph
 from ...settings.strict import Strict
 
-EDGES_AT_ONCE = 2**22  # bounds the memory of the temporary arrays
+CHUNK_EDGES = 2**22  # This bounds the memory of the temporary arrays.
 
 
 class Settings(Strict):
     nodes: int = Field(default=3000, ge=2, lt=2**31, description="The number of nodes.")
     degree: NonNegativeFloat = Field(
-        default=12.0, description="The mean degree, before repeats and self loops are dropped."
+        default=12.0, description="The mean degree, before duplicates and self-loops are dropped."
     )
-    exponent: float = Field(default=2.5, gt=2, description="Of the degrees' power law.")
-    classes: int = Field(default=6, ge=2, description="A community's nodes share one class.")
-    community_size: PositiveInt = Field(default=250, description="Nodes in a community, roughly.")
-    mixing: float = Field(
-        default=0.3, ge=0, le=1, description="The share of edges that ignore the communities."
-    )
-    features: PositiveInt = Field(default=32, description="Normal features per node.")
+    exponent: float = Field(default=2.5, gt=2, description="The degrees' power-law exponent.")
+    classes: int = Field(default=6, ge=2, description="The classes; a community has one.")
+    community_size: PositiveInt = Field(default=250, description="Nodes per community, roughly.")
+    mixing: float = Field(default=0.3, ge=0, le=1, description="The fraction of random edges.")
+    features: PositiveInt = Field(default=32, description="Gaussian features per node.")
     signal: NonNegativeFloat = Field(
-        default=1.2, description="The length of a class's mean, in standard deviations of noise."
+        default=1.2, description="The norm of a class's mean features, with noise of variance 1."
     )
-    seed: NonNegativeInt = Field(default=0, description="Seeds the whole graph.")
+    seed: NonNegativeInt = Field(default=0, description="The generator's random seed.")
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
@@ -35,12 +33,12 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     count = settings.nodes
     communities = max(settings.classes, count // settings.community_size)
     community = np.arange(count) * communities // count
-    # Shuffled, so that a node's number gives away neither its class nor a cache-friendly order.
-    number = random.permutation(count).astype(np.int32)
-    sources, destinations = _edges(settings, community, number, random)
+    # Shuffling keeps a node's index from leaking its class, or giving a cache-friendly order.
+    node_ids = random.permutation(count).astype(np.int32)
+    sources, destinations = _sample_edges(settings, community, node_ids, random)
 
     labels = np.empty(count, np.int32)
-    labels[number] = community % settings.classes
+    labels[node_ids] = community % settings.classes
     means = random.standard_normal((settings.classes, settings.features), np.float32)
     means *= settings.signal / np.linalg.norm(means, axis=1, keepdims=True)
     features = random.standard_normal((count, settings.features), np.float32)
@@ -48,27 +46,27 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     return build_graph(sources, destinations, features, labels, range(settings.classes))
 
 
-def _edges(
-    settings: Settings, community: np.ndarray, number: np.ndarray, random: np.random.Generator
+def _sample_edges(
+    settings: Settings, community: np.ndarray, node_ids: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
-    """(2, m): both ends of an edge are drawn in proportion to Pareto weights."""
+    """Sample (2, m) edges, with both endpoints drawn in proportion to Pareto weights."""
     count = settings.nodes
     total = round(settings.nodes * settings.degree / 2)
-    # The cap keeps one node from drawing most of the edges as repeats.
+    # The cap keeps one node from attracting most of the edges as duplicates.
     weights = np.minimum(1 + random.pareto(settings.exponent - 1, count), np.sqrt(count))
-    ends = np.concatenate([[0], np.cumsum(weights)])
-    borders = ends[np.searchsorted(community, np.arange(community[-1] + 2))]
-    sent = random.multinomial(total, weights / weights.sum())
+    cumulative = np.concatenate([[0], np.cumsum(weights)])
+    borders = cumulative[np.searchsorted(community, np.arange(community[-1] + 2))]
+    out_degrees = random.multinomial(total, weights / weights.sum())
     edges = np.empty((2, total), np.int32)
-    edges[0] = np.repeat(np.arange(count, dtype=np.int32), sent)
-    for start in range(0, total, EDGES_AT_ONCE):
-        chunk = edges[:, start : start + EDGES_AT_ONCE]
+    edges[0] = np.repeat(np.arange(count, dtype=np.int32), out_degrees)
+    for start in range(0, total, CHUNK_EDGES):
+        chunk = edges[:, start : start + CHUNK_EDGES]
         home = community[chunk[0]]
-        anywhere = random.random(chunk.shape[1]) < settings.mixing
-        low = np.where(anywhere, 0, borders[home])
-        high = np.where(anywhere, ends[-1], borders[home + 1])
+        is_random = random.random(chunk.shape[1]) < settings.mixing
+        low = np.where(is_random, 0, borders[home])
+        high = np.where(is_random, cumulative[-1], borders[home + 1])
         points = random.uniform(low, high)
-        order = np.argsort(points)  # in which the searches stay in cache
-        chunk[1, order] = np.searchsorted(ends[1:-1], points[order], side="right")
-        chunk[:] = number[chunk]
+        order = np.argsort(points)  # Sorted searches stay in the cache.
+        chunk[1, order] = np.searchsorted(cumulative[1:-1], points[order], side="right")
+        chunk[:] = node_ids[chunk]
     return edges

@@ -1,4 +1,4 @@
-"""The circular skip-link graphs of Murphy et al. 2019: a pickled list of sparse matrices."""
+"""A reader for the circular skip-link graphs of Murphy et al. 2019, as pickled matrices."""
 
 from pathlib import Path
 
@@ -6,15 +6,11 @@ import numpy as np
 
 from ...graph.collection import side_by_side
 from ...graph.record import Graph
-from ...settings.strict import Strict
+from ...settings.strict import Strict as Settings
 from ..pickles import load_pickle
 
-# The list holds this many renumbered copies of each graph in a row.
+# The list holds this many consecutive, permuted copies of each graph.
 COPIES = 15
-
-
-class Settings(Strict):
-    pass
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:

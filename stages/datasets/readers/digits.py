@@ -1,4 +1,4 @@
-"""scikit-learn's 8 × 8 digits, as a graph of nearest neighbours in pixel space."""
+"""scikit-learn's 8 × 8 digits, as a k-nearest-neighbour graph in pixel space."""
 
 from pathlib import Path
 
@@ -13,14 +13,12 @@ from ...settings.strict import Strict
 
 
 class Settings(Strict):
-    neighbours: int = Field(
-        default=10, ge=1, le=1796, description="The nearest images that each one is joined to."
-    )
+    neighbours: int = Field(default=10, ge=1, le=1796, description="Nearest neighbours per image.")
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     pixels, labels = load_digits(return_X_y=True)
-    # Whole-number distances tie often. A stable sort settles the ties alike on every machine.
+    # Integer distances often tie. A stable sort breaks ties the same way on every machine.
     distances = cdist(pixels, pixels, "sqeuclidean")
     np.fill_diagonal(distances, np.inf)
     nearest = np.argsort(distances, axis=1, kind="stable")[:, : settings.neighbours]

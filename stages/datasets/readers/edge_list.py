@@ -1,4 +1,4 @@
-"""Pairs of whole-number ids, one edge to a line, without a header, features or labels."""
+"""A reader for edge lists of two integer ids per line, without a header, features or labels."""
 
 from pathlib import Path
 

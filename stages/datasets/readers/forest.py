@@ -1,4 +1,4 @@
-"""A generator of small trees with coloured nodes, whose class shows only in their edges."""
+"""A generator of small trees with coloured nodes, labelled homophilous or heterophilous."""
 
 from pathlib import Path
 
@@ -14,13 +14,13 @@ COLOURS = 3
 
 class Settings(Strict):
     graphs: int = Field(default=300, ge=2, description="The number of trees.")
-    nodes: int = Field(default=20, ge=4, description="The most nodes. The fewest are half of that.")
+    nodes: int = Field(default=20, ge=4, description="A tree's maximum size, twice its minimum.")
     preference: PositiveFloat = Field(
         default=3.0,
-        description="How much likelier a node joins one of its own colour in the class `alike`, "
-        "and one of another colour in the class `unlike`.",
+        description="The relative weight of a parent of the same colour in the class `alike`, "
+        "and of another colour in the class `unlike`.",
     )
-    seed: NonNegativeInt = Field(default=0, description="Seeds the whole collection.")
+    seed: NonNegativeInt = Field(default=0, description="The generator's random seed.")
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
@@ -28,14 +28,13 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     alike = np.arange(settings.graphs) % 2 == 0
     pairs = []
     features = []
-    for likes_its_own in alike:
-        colours = random.integers(
-            COLOURS, size=random.integers(settings.nodes // 2, settings.nodes + 1)
-        )
-        liked = (colours[:, None] == colours) == likes_its_own
-        # Each node joins the earlier one whose exponential clock rings first.
-        rates = np.tril(np.where(liked, settings.preference, 1), -1)
+    for is_homophilous in alike:
+        size = random.integers(settings.nodes // 2, settings.nodes + 1)
+        colours = random.integers(COLOURS, size=size)
+        preferred = (colours[:, None] == colours) == is_homophilous
+        # An exponential race samples each parent among the earlier nodes, in proportion to `rates`.
+        rates = np.tril(np.where(preferred, settings.preference, 1), -1)
         parents = (rates / random.standard_exponential(rates.shape)).argmax(1)
-        pairs.append(np.column_stack([np.arange(len(colours)), parents])[1:])
+        pairs.append(np.column_stack([np.arange(size), parents])[1:])
         features.append(np.eye(COLOURS)[colours])
     return side_by_side(pairs, features, np.where(alike, "alike", "unlike"))

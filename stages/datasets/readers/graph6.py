@@ -1,4 +1,4 @@
-"""A collection in McKay's graph6 format: a graph on each line, without features or labels."""
+"""A reader for McKay's graph6 format, which has one graph per line, without features or labels."""
 
 from pathlib import Path
 
@@ -8,11 +8,7 @@ import numpy as np
 from ...errors import GraphmillError
 from ...graph.collection import side_by_side
 from ...graph.record import Graph
-from ...settings.strict import Strict
-
-
-class Settings(Strict):
-    pass
+from ...settings.strict import Strict as Settings
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:

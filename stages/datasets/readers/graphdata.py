@@ -1,4 +1,4 @@
-"""The .npz files of the GraphData repository, which hold pickled sparse matrices."""
+"""A reader for the .npz files of the GraphData repository, which hold pickled sparse matrices."""
 
 from pathlib import Path
 
@@ -6,16 +6,12 @@ import numpy as np
 
 from ...graph.build import build_graph
 from ...graph.record import Graph
-from ...settings.strict import Strict
+from ...settings.strict import Strict as Settings
 from ..pickles import load_object
 
 
-class Settings(Strict):
-    pass
-
-
 def read(settings: Settings, files: list[Path]) -> Graph:
-    (path,) = files
+    path = files[0]
     sources, destinations = load_object(path, "adj_matrix").nonzero()
     features = load_object(path, "node_attr")
     with np.load(path) as archive:

@@ -1,4 +1,4 @@
-"""The typed bibliographic graphs of Wang et al. 2021, in which every relation starts at a paper."""
+"""A reader for the heterogeneous graphs of Wang et al. 2021. Every relation starts at a paper."""
 
 from pathlib import Path
 
@@ -12,13 +12,13 @@ from ...graph.heterogeneous import build_heterogeneous
 from ...graph.record import Graph, Role
 from ...settings.strict import Strict
 
-# Files are named by the initials of the types.
+# Files are named by the initials of the node types.
 TYPES = {"p": "paper", "a": "author", "s": "subject", "c": "conference", "t": "term"}
 PARTS = {"train": Role.TRAIN, "val": Role.VALIDATION, "test": Role.TEST}
 
 
 class Settings(Strict):
-    labelled: str = Field(description="The type that the labels belong to.")
+    labelled: str = Field(description="The node type that has the labels.")
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:

@@ -1,4 +1,4 @@
-"""The .npz files of Platonov et al. 2023, each with ten splits."""
+"""A reader for the .npz files of Platonov et al. 2023, each with ten splits."""
 
 from pathlib import Path
 
@@ -6,11 +6,7 @@ import numpy as np
 
 from ...graph.build import build_graph
 from ...graph.record import Graph, Role
-from ...settings.strict import Strict
-
-
-class Settings(Strict):
-    pass
+from ...settings.strict import Strict as Settings
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:

@@ -1,4 +1,4 @@
-"""The MATLAB files of Huang, Li and Hu 2017."""
+"""A reader for the MATLAB files of Huang, Li and Hu 2017."""
 
 from pathlib import Path
 
@@ -7,11 +7,7 @@ from scipy.io import loadmat
 
 from ...graph.build import build_graph
 from ...graph.record import Graph
-from ...settings.strict import Strict
-
-
-class Settings(Strict):
-    pass
+from ...settings.strict import Strict as Settings
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:

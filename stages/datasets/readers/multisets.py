@@ -1,4 +1,4 @@
-"""A generator of stars, one for each multiset of colours that their leaves can have."""
+"""A generator of star graphs, one for each multiset of leaf colours."""
 
 from itertools import combinations_with_replacement
 from pathlib import Path
@@ -12,8 +12,8 @@ from ...settings.strict import Strict
 
 
 class Settings(Strict):
-    colours: int = Field(default=3, ge=2, le=8, description="The colours that a leaf can have.")
-    leaves: int = Field(default=4, ge=1, le=12, description="The most leaves.")
+    colours: int = Field(default=3, ge=2, le=8, description="The number of leaf colours.")
+    leaves: int = Field(default=4, ge=1, le=12, description="The maximum number of leaves.")
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
@@ -23,6 +23,5 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         for multiset in combinations_with_replacement(range(1, settings.colours + 1), size)
     ]
     pairs = [np.array([(0, leaf + 1) for leaf in range(len(multiset))]) for multiset in multisets]
-    return side_by_side(
-        pairs, [np.eye(1 + settings.colours)[[0, *multiset]] for multiset in multisets]
-    )
+    one_hot = np.eye(1 + settings.colours)  # The centre has the colour 0.
+    return side_by_side(pairs, [one_hot[[0, *multiset]] for multiset in multisets])

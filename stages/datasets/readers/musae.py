@@ -1,4 +1,4 @@
-"""The edge table, feature lists and target table of Rozemberczki, Allen and Sarkar 2021."""
+"""A reader for the edge, feature and target files of Rozemberczki, Allen and Sarkar 2021."""
 
 import json
 from pathlib import Path
@@ -16,11 +16,9 @@ from ...settings.strict import Strict
 
 
 class Settings(Strict):
-    id: str = Field(default="id", description="The target table's column of node numbers.")
-    label: str = Field(description="Its column of labels.")
-    logarithm: bool = Field(
-        default=False, description="The labels are positive numbers; predict their logarithm."
-    )
+    id: str = Field(default="id", description="The target table's column of node indices.")
+    label: str = Field(description="The target table's column of labels.")
+    logarithm: bool = Field(default=False, description="Predict a positive label's logarithm.")
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
@@ -29,18 +27,17 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     targets = csv.read_csv(paths["target"], convert_options=as_text)
     for column in (settings.id, settings.label):
         if column not in targets.column_names:
-            raise GraphmillError(
-                f"{paths['target']}: {unknown('column', column, targets.column_names)}"
-            )
-    given = targets.sort_by(settings.id)[settings.label].to_numpy()
+            problem = unknown("column", column, targets.column_names)
+            raise GraphmillError(f"{paths['target']}: {problem}")
+    values = targets.sort_by(settings.id)[settings.label].to_numpy()
     if settings.logarithm:
         classes = None
-        labels = np.log(given.astype(np.float64))
+        labels = np.log(values.astype(np.float64))
     else:
-        names, labels = np.unique(given, return_inverse=True)
+        names, labels = np.unique(values, return_inverse=True)
         classes = names.tolist()
 
-    # Some lists repeat an index. A feature is there or not, so a set it is.
+    # Features are binary, but some lists repeat an index, hence the set.
     active = json.loads(paths["features"].read_bytes())
     rows, columns = np.array([(int(node), i) for node in active for i in set(active[node])]).T
     features = sparse.csr_array((np.ones(len(rows)), (rows, columns)))

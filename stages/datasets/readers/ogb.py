@@ -1,4 +1,4 @@
-"""The raw folder of one of OGB's node tasks (Hu et al. 2020), by itself or inside its zip file."""
+"""A reader for the raw folder of an OGB node task (Hu et al. 2020), zipped or not."""
 
 import zipfile
 from pathlib import Path
@@ -22,66 +22,65 @@ PARTS = {"train": Role.TRAIN, "valid": Role.VALIDATION, "test": Role.TEST}
 
 class Settings(Strict):
     folder: str = Field(description="The folder that holds raw/ and split/.")
-    featureless: Featureless = Field(default="auto", description="As for a node table.")
+    featureless: Featureless = Field(default="auto", description="The same as in a node table.")
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     zipped = files[0].suffix == ".zip"
     root = zipfile.Path(files[0], f"{settings.folder}/") if zipped else Path(settings.folder)
-    sizes = _matrix(root / "raw/num-node-list.csv.gz", pa.int64())
+    sizes = _read_matrix(root / "raw/num-node-list.csv.gz", pa.int64())
     if sizes.size != 1:
         raise GraphmillError(f"{root} holds {sizes.size:,} graphs, and a node task has one.")
     count = sizes.item()
     features = root / "raw/node-feat.csv.gz"
-    x = _matrix(features, pa.float32()) if features.exists() else np.empty((count, 0))
+    x = _read_matrix(features, pa.float32()) if features.exists() else np.empty((count, 0))
     if len(x) != count:
         raise GraphmillError(f"{features} has {len(x):,} rows for {count:,} nodes.")
-    labels, classes = _labels(root / "raw/node-label.csv.gz")
+    labels, classes = _read_labels(root / "raw/node-label.csv.gz")
     folders: list[Any] = list((root / "split").iterdir()) if (root / "split").exists() else []
     splits = {
-        folder.name: _roles(folder, count)
+        folder.name: _read_split(folder, count)
         for folder in folders
         if (folder / "train.csv.gz").exists()
     }
-    edges = _matrix(root / "raw/edge.csv.gz", pa.int64())
+    edges = _read_matrix(root / "raw/edge.csv.gz", pa.int64())
     graph = build_graph(edges[:, 0], edges[:, -1], x, labels, classes, splits=splits)
     return with_stand_in(graph, settings.featureless)
 
 
-def _matrix(path: Path | zipfile.Path, kind: pa.DataType) -> np.ndarray:
+def _read_matrix(path: Path | zipfile.Path, dtype: pa.DataType) -> np.ndarray:
     try:
         with path.open("rb") as file:
             unpacked_size(pa.input_stream(file, "gzip"), path)
         with path.open("rb") as file:
             options = csv.ReadOptions(autogenerate_column_names=True, block_size=2**24)
             table = csv.read_csv(pa.input_stream(file, "gzip"), options)
-        if pa.types.is_integer(kind) and any(column.null_count for column in table.columns):
+        exact = pa.types.is_integer(dtype)
+        if exact and any(column.null_count for column in table.columns):
             raise GraphmillError(f"{path} has an empty cell.")
-        exact = pa.types.is_integer(kind)
-        return np.column_stack([column.cast(kind, exact).to_numpy() for column in table.columns])
+        return np.column_stack([column.cast(dtype, exact).to_numpy() for column in table.columns])
     except (OSError, pa.ArrowException) as error:
         raise GraphmillError(f"{path} is not a gzipped table of numbers: {error}") from error
 
 
-def _labels(path: Path | zipfile.Path) -> tuple[np.ndarray, list[int]]:
-    """One column of classes, or a 0/1 column per label. NaN is unknown."""
-    given = _matrix(path, pa.float64())
-    known = ~np.isnan(given).any(axis=1)
-    if (given[known] % 1).any() or (given.shape[1] > 1 and not np.isin(given[known], (0, 1)).all()):
+def _read_labels(path: Path | zipfile.Path) -> tuple[np.ndarray, list[int]]:
+    """Return the labels and classes, from a column of classes or 0/1 columns. NaN is missing."""
+    values = _read_matrix(path, pa.float64())
+    known = ~np.isnan(values).any(axis=1)
+    is_multilabel = values.shape[1] > 1
+    if (values[known] % 1).any() or (is_multilabel and not np.isin(values[known], (0, 1)).all()):
         raise GraphmillError(f"{path} must hold one column of classes, or several of 0 and 1.")
-    if given.shape[1] > 1:
-        return np.where(known[:, None], given, -1), list(range(given.shape[1]))
-    classes = np.unique(given[known])
-    return np.where(known, classes.searchsorted(given[:, 0]), -1), classes.astype(int).tolist()
+    if is_multilabel:
+        return np.where(known[:, None], values, -1), list(range(values.shape[1]))
+    classes = np.unique(values[known])
+    return np.where(known, classes.searchsorted(values[:, 0]), -1), classes.astype(int).tolist()
 
 
-def _roles(folder: Path | zipfile.Path, count: int) -> np.ndarray:
+def _read_split(folder: Path | zipfile.Path, count: int) -> np.ndarray:
     roles = np.zeros((1, count), np.int8)
     for name, role in PARTS.items():
-        nodes = _matrix(path := folder / f"{name}.csv.gz", pa.int64())[:, 0]
+        nodes = _read_matrix(path := folder / f"{name}.csv.gz", pa.int64())[:, 0]
         if ((nodes < 0) | (nodes >= count)).any() or roles[0, nodes].any():
-            raise GraphmillError(
-                f"{path} names a node that is in another part, or not in the graph."
-            )
+            raise GraphmillError(f"{path} names a node in another split, or outside the graph.")
         roles[0, nodes] = role
     return roles

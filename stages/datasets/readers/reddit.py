@@ -1,4 +1,4 @@
-"""DGL's zip file of the Reddit graph of Hamilton et al. 2017."""
+"""A reader for DGL's zip file of the Reddit graph of Hamilton et al. 2017."""
 
 from pathlib import Path
 from zipfile import ZipFile
@@ -8,22 +8,16 @@ from scipy import sparse
 
 from ...graph.build import build_graph
 from ...graph.record import Graph
-from ...settings.strict import Strict
-
-
-class Settings(Strict):
-    pass
+from ...settings.strict import Strict as Settings
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     with ZipFile(files[0]) as archive:
         sources, destinations = sparse.load_npz(archive.open("reddit_graph.npz")).nonzero()
         with np.load(archive.open("reddit_data.npz")) as data:
-            # Its `node_types` are 1, 2 and 3 for training, validation and test, as `Role`'s are.
             features = data["feature"]
             labels = data["label"]
-            roles = data["node_types"]
-    splits = {"public": roles[None].astype(np.int8)}
-    return build_graph(
-        sources, destinations, features, labels, range(labels.max() + 1), splits=splits
-    )
+            # `node_types` is 1, 2 or 3 for training, validation or test, the same as `Role`.
+            splits = {"public": data["node_types"][None].astype(np.int8)}
+    classes = range(labels.max() + 1)
+    return build_graph(sources, destinations, features, labels, classes, splits=splits)

@@ -1,4 +1,4 @@
-"""A graph that `graphmill.save_graph` wrote."""
+"""A reader for a graph that `graphmill.save_graph` wrote."""
 
 from pathlib import Path
 

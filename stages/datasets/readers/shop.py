@@ -1,4 +1,4 @@
-"""A generator of customers who buy products, mostly from the few aisles that they favour."""
+"""A generator of a customer-product graph, in which customers buy mostly from one aisle."""
 
 from pathlib import Path
 
@@ -15,52 +15,48 @@ FEATURES = 16
 
 
 class Settings(Strict):
-    customers: PositiveInt = Field(default=400, description="Each has a favourite aisle as class.")
-    products: PositiveInt = Field(
-        default=600, description="They are spread evenly over the aisles."
-    )
-    aisles: int = Field(default=12, ge=2, description="Each has as many brands as `brands` says.")
+    customers: PositiveInt = Field(default=400, description="A customer's class is an aisle.")
+    products: PositiveInt = Field(default=600, description="Products are split evenly into aisles.")
+    aisles: int = Field(default=12, ge=2, description="The number of product categories.")
     departments: NonNegativeInt = Field(
         default=0,
-        description="Groups of aisles. With any, features tell only the department, and an edge "
-        "that ignores the aisles stays in it.",
+        description="The number of groups of aisles. If above 0, features reveal only the "
+        "department, and a random edge stays within it.",
     )
-    brands: NonNegativeInt = Field(default=0, description="Nodes of a third type, per aisle.")
-    purchases: PositiveInt = Field(default=15, description="Per customer, before repeats merge.")
-    mixing: float = Field(
-        default=0.3, ge=0, le=1, description="The share of edges that ignore the aisles."
-    )
+    brands: NonNegativeInt = Field(default=0, description="Brand nodes per aisle.")
+    purchases: PositiveInt = Field(default=15, description="Per customer, including repeats.")
+    mixing: float = Field(default=0.3, ge=0, le=1, description="The fraction of random edges.")
     signal: NonNegativeFloat = Field(
-        default=1.5, description="How far a product's features tell its aisle, in units of noise."
+        default=1.5, description="The norm of an aisle's mean features, with noise of variance 1."
     )
-    seed: NonNegativeInt = Field(default=0, description="Seeds the whole graph.")
+    seed: NonNegativeInt = Field(default=0, description="The generator's random seed.")
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     random = np.random.default_rng(settings.seed)
     aisles = settings.aisles
     departments = settings.departments
-    shelf = -(-settings.products // aisles)
+    per_aisle = -(-settings.products // aisles)
     aisle = np.arange(settings.products) % aisles
     means = random.standard_normal((aisles, FEATURES)) * settings.signal / FEATURES**0.5
 
-    def mostly(usual: np.ndarray) -> np.ndarray:
-        strays = random.random(len(usual)) < settings.mixing
+    def perturb(usual: np.ndarray) -> np.ndarray:
+        is_random = random.random(len(usual)) < settings.mixing
         others = random.integers(aisles, size=len(usual))
         if departments:
             others = (others - others % departments + usual % departments) % aisles
-        return np.where(strays, others, usual)
+        return np.where(is_random, others, usual)
 
     favourite = random.integers(aisles, size=settings.customers)
     buyers = np.repeat(np.arange(settings.customers), settings.purchases)
-    # Squared, so that the front of a shelf sells best.
-    places = (shelf * random.random(len(buyers)) ** 2).astype(int)
-    bought = (places * aisles + mostly(favourite[buyers])) % settings.products
+    # Squaring makes the first products of an aisle the most popular.
+    ranks = (per_aisle * random.random(len(buyers)) ** 2).astype(int)
+    bought = (ranks * aisles + perturb(favourite[buyers])) % settings.products
     stars = 2 + 2 * (aisle[bought] == favourite[buyers]) + random.integers(-1, 2, len(buyers))
-    told = means[aisle % (departments or aisles)]
+    centres = means[aisle % (departments or aisles)]
     node_types = {
         "customer": build_nodes(np.empty((settings.customers, 0)), favourite, range(aisles)),
-        "product": build_nodes(told + random.standard_normal((len(aisle), FEATURES))),
+        "product": build_nodes(centres + random.standard_normal((len(aisle), FEATURES))),
     }
     times = random.random(len(buyers))
     sales = Events(buyers, bought, times=times, labels=stars.astype(float)).take(times.argsort())
@@ -68,6 +64,6 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     relations = {"bought": Edges("customer", "product", sales.take(first_sales))}
     if settings.brands:
         node_types["brand"] = build_nodes(np.empty((aisles * settings.brands, 0)))
-        makers = mostly(aisle) + aisles * random.integers(settings.brands, size=len(aisle))
+        makers = perturb(aisle) + aisles * random.integers(settings.brands, size=len(aisle))
         relations["made"] = Edges("brand", "product", Events(makers, np.arange(len(aisle))))
     return build_heterogeneous(node_types, relations)

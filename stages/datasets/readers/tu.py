@@ -1,4 +1,4 @@
-"""A collection in the text files of TUDataset (Morris et al. 2020), zipped or not."""
+"""A reader for TUDataset (Morris et al. 2020): text files NAME_<part>.txt, zipped or not."""
 
 from pathlib import Path
 from zipfile import ZipFile
@@ -15,52 +15,20 @@ from ...settings.strict import Strict
 
 
 class Settings(Strict):
-    attributes: bool = Field(
-        default=True, description="Read the attributes of nodes and edges, beside their labels."
-    )
-
-
-class _Files:
-    """The files NAME_<part>.txt, each a table of numbers."""
-
-    def __init__(self, files: list[Path]) -> None:
-        if files[0].suffix == ".zip":
-            with ZipFile(files[0]) as archive:
-                self._contents = {name: archive.read(name) for name in archive.namelist()}
-        else:
-            self._contents = {str(path): path.read_bytes() for path in files}
-
-    def table(self, part: str, kind: type, rows: int | None = None) -> np.ndarray:
-        """(rows, columns), with no columns if there is no such file."""
-        for name in filter(lambda name: name.endswith(f"_{part}.txt"), self._contents):
-            try:
-                table: np.ndarray = np.loadtxt(
-                    self._contents[name].splitlines(), kind, delimiter=",", ndmin=2
-                )
-            except ValueError as error:
-                raise GraphmillError(f"{name}: {error}") from error
-            if rows not in (None, len(table)):
-                raise GraphmillError(f"{name} has {len(table):,} rows, and needs {rows:,}.")
-            if not np.isfinite(table).all():
-                raise GraphmillError(f"{name} holds a number that is not finite.")
-            return table
-        return np.empty((rows or 0, 0))
-
-    def features(self, of: str, rows: int, attributes: bool) -> np.ndarray:
-        """The labels one-hot, and the attributes standardised."""
-        parts = [c[:, None] == np.unique(c) for c in self.table(f"{of}_labels", int, rows).T]
-        values = self.table(f"{of}_attributes", float, rows) if attributes else np.empty((rows, 0))
-        scaled = (values - values.mean(0)) / np.where(values.std(0) > 0, values.std(0), 1)
-        return np.hstack([*parts, scaled]).astype(np.float32)
+    attributes: bool = Field(default=True, description="Also read continuous attributes.")
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
-    found = _Files(files)
-    ids, graph_index = np.unique(found.table("graph_indicator", int)[:, 0], return_inverse=True)
-    if (pairs := found.table("A", int) - 1).shape[1] != 2:
-        raise GraphmillError("The file of edges, NAME_A.txt, needs two node numbers in each row.")
-    x = found.features("node", len(graph_index), settings.attributes)
-    of_edges = found.features("edge", len(pairs), settings.attributes)
+    if files[0].suffix == ".zip":
+        with ZipFile(files[0]) as archive:
+            texts = {name: archive.read(name) for name in archive.namelist()}
+    else:
+        texts = {str(path): path.read_bytes() for path in files}
+    ids, graph_index = np.unique(_parse(texts, "graph_indicator", int)[:, 0], return_inverse=True)
+    if (pairs := _parse(texts, "A", int) - 1).shape[1] != 2:
+        raise GraphmillError("The edge file, NAME_A.txt, needs two node ids in each row.")
+    x = _features(texts, "node", len(graph_index), settings.attributes)
+    edge_x = _features(texts, "edge", len(pairs), settings.attributes)
     graph = build_graph(
         pairs[:, 0],
         pairs[:, 1],
@@ -68,15 +36,38 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         np.full(len(x), -1),
         (),
         ids=1 + np.arange(len(x)),
-        edge_features=of_edges if of_edges.size else None,
+        edge_features=edge_x if edge_x.size else None,
     )
 
-    none = np.empty((len(ids), 0))
-    if (labels := found.table("graph_labels", int, len(ids))).size:
-        classes, numbers = np.unique(labels[:, 0], return_inverse=True)
-        graphs = build_nodes(none, numbers, classes.tolist(), ids=ids)
+    no_features = np.empty((len(ids), 0))
+    if (values := _parse(texts, "graph_labels", int, len(ids))).size:
+        classes, labels = np.unique(values[:, 0], return_inverse=True)
+        graphs = build_nodes(no_features, labels, classes.tolist(), ids=ids)
     else:
-        graphs = build_nodes(
-            none, found.table("graph_attributes", float, len(ids))[:, 0], None, ids=ids
-        )
+        targets = _parse(texts, "graph_attributes", float, len(ids))[:, 0]
+        graphs = build_nodes(no_features, targets, None, ids=ids)
     return collected(with_stand_in(graph, "structure"), graphs, graph_index)
+
+
+def _parse(texts: dict[str, bytes], part: str, dtype: type, rows: int | None = None) -> np.ndarray:
+    """Parse NAME_<part>.txt into a matrix, which has no columns if the file is missing."""
+    name = next((name for name in texts if name.endswith(f"_{part}.txt")), None)
+    if name is None:
+        return np.empty((rows or 0, 0))
+    try:
+        matrix: np.ndarray = np.loadtxt(texts[name].splitlines(), dtype, delimiter=",", ndmin=2)
+    except ValueError as error:
+        raise GraphmillError(f"{name}: {error}") from error
+    if rows not in (None, len(matrix)):
+        raise GraphmillError(f"{name} has {len(matrix):,} rows, and needs {rows:,}.")
+    if not np.isfinite(matrix).all():
+        raise GraphmillError(f"{name} holds a number that is not finite.")
+    return matrix
+
+
+def _features(texts: dict[str, bytes], kind: str, rows: int, attributes: bool) -> np.ndarray:
+    """Concatenate the one-hot labels and the standardised attributes of nodes or of edges."""
+    one_hot = [c[:, None] == np.unique(c) for c in _parse(texts, f"{kind}_labels", int, rows).T]
+    values = _parse(texts, f"{kind}_attributes", float, rows) if attributes else np.empty((rows, 0))
+    scaled = (values - values.mean(0)) / np.where(values.std(0) > 0, values.std(0), 1)
+    return np.hstack([*one_hot, scaled]).astype(np.float32)
