@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from numba import get_num_threads
+from scipy import special
 
 from ..storage.artifact import Arrays
 from ..tasks.targets.kinds import Target
@@ -20,10 +21,10 @@ MIN_ROUNDS = 30
 
 
 class Forest:
-    """Boosters whose concatenated raw scores are added to the `prior`. Two classes need one."""
+    """Boosters whose concatenated raw scores are added to the `prior`."""
 
     def __init__(self, arrays: Arrays) -> None:
-        from .lightgbm_import import lightgbm
+        from .lightgbm_import import lightgbm  # here, so that a study is validated without it
 
         self._prior = arrays["prior"]
         texts = [arrays[f"boosters/{index}"] for index in range(len(arrays["rounds"]))]
@@ -33,7 +34,7 @@ class Forest:
         """Map (k, columns) feature rows to (k, outputs)."""
         options = {"raw_score": True, "num_threads": get_num_threads()}
         raw = np.column_stack([booster.predict(rows, **options) for booster in self._boosters])
-        if raw.shape[1] < len(self._prior):
+        if raw.shape[1] < len(self._prior):  # a binary objective has one score for two classes
             raw = np.column_stack([np.zeros(len(raw)), raw])
         return torch.from_numpy(raw + self._prior).float()
 
@@ -54,8 +55,6 @@ def fit_forest(
     training = examples[0]
     prior = target.prior(training.labels)
     if training.weights is not None:
-        from scipy import special
-
         prior = special.logit([np.average(training.labels, weights=training.weights)])
     objectives = _objectives(target, prior)
     arrays = {"prior": prior}

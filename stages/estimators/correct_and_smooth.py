@@ -86,9 +86,8 @@ class CorrectAndSmooth(NetworkEstimator):
         if not (parameters["scale"] or parameters["beta"]):
             return super().predict(view, nodes)
         propagation, raw = self._propagation(view, parameters["kind"])
-        corrected = propagation.corrected(
-            propagation.residuals(parameters["alpha"]), parameters["scale"]
-        )
+        residuals = propagation.residuals(parameters["alpha"])
+        corrected = propagation.corrected(residuals, parameters["scale"])
         outputs = propagation.outputs(propagation.smoothed(corrected, parameters["beta"]))
         # A training node's own label propagates back to it, so it keeps the network's output.
         outputs[propagation.known] = raw.vectors.cpu()[propagation.known]

@@ -42,13 +42,11 @@ class Summary:
         return self._take(self._timeline.rows, self._stops - 1, -1)
 
     def counts(self) -> Iterator[np.ndarray]:
-        """Yield the number of rows in each window, and the age of the first row of each range."""
+        """Yield the row count of each window, then the ages at which the other ranges begin."""
         yield self._stops[:, None] - self._range_starts[:, : self._window_count]
         if self._detail.latest:
-            for range_starts in (self._starts, *self._range_starts[:, self._window_count :].T):
-                yield (self._moments - self._take(self._timeline.times, range_starts, np.nan))[
-                    :, None
-                ]
+            for starts in (self._starts, *self._range_starts[:, self._window_count :].T):
+                yield (self._moments - self._take(self._timeline.times, starts, np.nan))[:, None]
 
     def aggregates(
         self, read: Callable[[np.ndarray], np.ndarray], is_amount: np.ndarray
@@ -72,10 +70,8 @@ class Summary:
                 sums, counts = window_sums(indptr, column, starts, range_starts, stops)
                 parts = [sums / np.where(counts > 0, counts, np.nan)]
                 if with_totals:
-                    parts += [
-                        sums[:, : self._window_count],
-                        extremes(indptr, column, starts, stops),
-                    ]
+                    parts.append(sums[:, : self._window_count])
+                    parts.append(extremes(indptr, column, starts, stops))
                 block[queries] = np.hstack(parts)
         return blocks
 

@@ -36,7 +36,7 @@ MAX_SUMMARISED = 6
 MAX_BRIEF = 2
 MAX_COLUMNS = 600
 CELLS_AT_ONCE = 2**27
-# A summary also aggregates over the latest so many rows.
+# A summary also aggregates over the last 1, 4 and 16 rows.
 LATEST = (1, 4, 16)
 # The default windows, as multiples of the label's window or else of the training period.
 LABEL_WINDOWS = (1 / 4, 1, 3, 12)
@@ -54,7 +54,7 @@ def fit_history_table(view: View, examples: np.ndarray, settings: Any) -> Arrays
         samples = history.features(table, rows), history.outcomes(table, rows, moment)[0]
         for part, spans, sample in zip(PARTS, history.columns(table), samples, strict=True):
             arrays[f"{part}/{number}"] = commonest(history.encoders[table], spans, sample)
-    blocks = _FeatureBlocks(history, settings, arrays, examples[:1]).blocks()
+    blocks = _FeatureBlocks(history, settings, arrays, examples[:1])
     return arrays | {"width": np.array(sum(block.shape[1] for block in blocks))}
 
 
@@ -82,9 +82,7 @@ class HistoryTable(LabelledTable):
         for indices in np.array_split(order, 1 + len(nodes) * width // CELLS_AT_ONCE):
             table = np.empty((width, len(indices)), np.float32)
             start = 0
-            for block in _FeatureBlocks(
-                history, self.settings, self.arrays, nodes[indices]
-            ).blocks():
+            for block in _FeatureBlocks(history, self.settings, self.arrays, nodes[indices]):
                 table[start : start + block.shape[1]] = block.T
                 start += block.shape[1]
             table[np.isinf(table)] = np.nan
@@ -100,7 +98,7 @@ class _Anchor(NamedTuple):
 
 
 class _FeatureBlocks:
-    """Computes the features of k examples, as (k, columns) blocks."""
+    """Iterates over the features of k examples, as (k, columns) blocks."""
 
     def __init__(
         self, history: History, settings: Any, arrays: Arrays, examples: np.ndarray
@@ -115,7 +113,7 @@ class _FeatureBlocks:
         self._full = Detail(windows, LATEST, totals=True)
         self._brief = Detail(windows[1::2], LATEST[1:2], totals=False)
 
-    def blocks(self) -> Iterator[np.ndarray]:
+    def __iter__(self) -> Iterator[np.ndarray]:
         width = 0
         for group in self._groups():
             if width >= MAX_COLUMNS:
@@ -138,10 +136,8 @@ class _FeatureBlocks:
             yield self._summarise(self._children(anchor, key), anchor.rows, self._full)
         yield self._pairs(direct)
         if self._settings.labels and history.columns(self._root.table)[1]:
-            all_examples = history.everything(self._root.table)
-            yield self._aggregate_outcomes(
-                all_examples, np.zeros(len(self._moments), np.int64), self._brief
-            )
+            route = history.everything(self._root.table)
+            yield self._outcome_blocks(route, np.zeros(len(self._moments), np.int64), self._brief)
         for anchor, key in links[len(near) :]:
             yield self._summarise(self._children(anchor, key), anchor.rows, self._brief)
         for anchor, key in near:
@@ -151,12 +147,10 @@ class _FeatureBlocks:
 
     def _anchors(self) -> list[_Anchor]:
         # A row of a table of targets only points to its entity, so keys are followed one further.
-        max_distance = 3 if self._history.forecast.origin == "targets" else 2
+        hops = 3 if self._history.forecast.origin == "targets" else 2
         anchors = [self._root]
         for anchor in anchors:
-            for key in (
-                self._history.keys_from(anchor.table) if anchor.distance < max_distance else ()
-            ):
+            for key in self._history.keys_from(anchor.table) if anchor.distance < hops else ():
                 rows = self._history.parents(key, anchor.rows, self._moments)
                 anchors.append(_Anchor(key.target, rows, anchor.distance + 1))
         return anchors
@@ -178,9 +172,8 @@ class _FeatureBlocks:
                 yield (self._moments - history.times(table, rows))[:, None]
             if distance and self._reads_outcomes(table):
                 outcomes, known = history.outcomes(table, rows, self._moments)
-                yield np.where(
-                    known, self._values(table, "outcomes", MAX_ANCHOR)(outcomes), np.nan
-                ).T
+                y = self._values(table, "outcomes", MAX_ANCHOR)(outcomes)
+                yield np.where(known, y, np.nan).T
 
     def _children(self, anchor: _Anchor, key: Key) -> Route:
         mask = np.zeros(self._history.sizes[anchor.table] + 1, bool)
@@ -204,17 +197,15 @@ class _FeatureBlocks:
         for next_key in self._other_keys(key):
             parents = history.on_to_parents(route, next_key)
             timed = history.is_timed(key.table) or history.is_timed(next_key.target)
-            yield from self._aggregate_features(parents, anchor.rows, self._brief, timed)
-            yield from self._aggregate_outcomes(parents, anchor.rows, self._brief)
+            yield from self._feature_blocks(parents, anchor.rows, self._brief, timed)
+            yield from self._outcome_blocks(parents, anchor.rows, self._brief)
         for next_key in history.keys_to(key.table):
             children = history.on_to_children(route, next_key)
-            timed = history.is_timed(key.table)
-            yield from self._summarise(
-                children, anchor.rows, self._brief._replace(totals=True), timed
-            )
+            detail = self._brief._replace(totals=True)
+            yield from self._summarise(children, anchor.rows, detail, history.is_timed(key.table))
 
     def _siblings_of_latest(self, anchor: _Anchor, key: Key) -> Iterator[Iterator[np.ndarray]]:
-        """Summarise the siblings of the latest child: the results of a driver's current team."""
+        """Summarise the latest child's siblings, such as the results of a driver's current team."""
         history = self._history
         if history.is_symmetric(key.table):
             return
@@ -222,10 +213,8 @@ class _FeatureBlocks:
         latest = Summary(timeline, anchor.rows, self._moments, self._brief).last_rows()
         for next_key in self._other_keys(key):
             parent = _Anchor(next_key.target, history.parents(next_key, latest, self._moments), 2)
-            for child_key in (
-                history.keys_to(parent.table) if not history.is_timed(parent.table) else ()
-            ):
-                yield self._summarise(self._children(parent, child_key), parent.rows, self._brief)
+            for sibling in () if history.is_timed(parent.table) else history.keys_to(parent.table):
+                yield self._summarise(self._children(parent, sibling), parent.rows, self._brief)
 
     def _other_keys(self, key: Key) -> list[Key]:
         return [other for other in self._history.keys_from(key.table) if other != key]
@@ -234,31 +223,26 @@ class _FeatureBlocks:
         self, route: Route, owners: np.ndarray, detail: Detail, timed: bool = False
     ) -> Iterator[np.ndarray]:
         timed = timed or self._history.is_timed(route.table)
-        yield from self._aggregate_features(route, owners, detail, timed, with_counts=True)
-        yield from self._aggregate_outcomes(route, owners, detail)
+        yield from self._feature_blocks(route, owners, detail, timed, counts=True)
+        yield from self._outcome_blocks(route, owners, detail)
 
-    def _aggregate_features(
-        self,
-        route: Route,
-        owners: np.ndarray,
-        detail: Detail,
-        timed: bool,
-        with_counts: bool = False,
+    def _feature_blocks(
+        self, route: Route, owners: np.ndarray, detail: Detail, timed: bool, counts: bool = False
     ) -> Iterator[np.ndarray]:
         limit = MAX_SUMMARISED if detail.totals else MAX_BRIEF
         values = self._values(route.table, "features", limit)
-        if not (len(values) or with_counts):
+        if not (len(values) or counts):
             return
         detail = detail if timed else detail._replace(windows=[], latest=[])
         summary = Summary(in_order(route), owners, self._moments, detail)
-        if with_counts:
+        if counts:
             yield from summary.counts()
         blocks = summary.aggregates(
             lambda rows: values(self._history.features(route.table, rows)), values.is_amount
         )
         yield from self._with_dates_as_ages(blocks, values)
 
-    def _aggregate_outcomes(
+    def _outcome_blocks(
         self, route: Route, owners: np.ndarray, detail: Detail
     ) -> Iterator[np.ndarray]:
         if not self._reads_outcomes(route.table):
@@ -276,9 +260,8 @@ class _FeatureBlocks:
     def _with_dates_as_ages(
         self, blocks: list[np.ndarray], values: ColumnValues
     ) -> Iterator[np.ndarray]:
-        for block, is_date in zip(
-            blocks, values.is_date & self._history.forecast.dated, strict=True
-        ):
+        are_dates = values.is_date & self._history.forecast.dated
+        for block, is_date in zip(blocks, are_dates, strict=True):
             yield self._moments[:, None] / DAY - block if is_date else block
 
     def _reads_outcomes(self, table: str) -> bool:

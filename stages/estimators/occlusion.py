@@ -45,10 +45,8 @@ class Explanation:
         edges = undirected(view.edges)
         self._neighbours = edges.indices[edges.indptr[node] : edges.indptr[node + 1]]
         columns = self._predict(view)
-        probabilities = {
-            key: value for key, value in columns.items() if key.startswith("probability_")
-        }
-        self.quantity = max(probabilities, key=probabilities.__getitem__, default="prediction")
+        probabilities = [name for name in columns if name.startswith("probability_")]
+        self.quantity = max(probabilities, key=columns.__getitem__, default="prediction")
         self.value = float(columns[self.quantity])
 
     def causes(self) -> list[Cause]:
@@ -66,12 +64,11 @@ class Explanation:
 
     def _tables(self) -> Iterator[Cause]:
         """In a forecast, hide the rows of each table, and replace each column by its mean."""
-        assert self._view.database
 
         def effect(groups: list[FeatureGroup]) -> float:
             return self._effect(ablate(self._view, groups, np.array([self._node]), impute_by_mean))
 
-        tables, columns = feature_groups(self._view.database)
+        tables, columns = feature_groups(self._view)
         for table in tables:
             yield Cause("table", table.name, effect([table]))
         for column in shortlist(columns, lambda groups: abs(effect(groups))):
@@ -110,13 +107,10 @@ class Explanation:
 
         def effect(neighbours: list[int]) -> float:
             relations = [disconnect(edges, neighbours) for edges in view.relations]
-            return self._effect(
-                replace(view, edges=disconnect(view.edges, neighbours), relations=relations)
-            )
+            edges = disconnect(view.edges, neighbours)
+            return self._effect(replace(view, edges=edges, relations=relations))
 
-        for neighbour in shortlist(
-            self._neighbours.tolist(), lambda neighbours: abs(effect(neighbours))
-        ):
+        for neighbour in shortlist(self._neighbours.tolist(), lambda group: abs(effect(group))):
             (row,) = names.slice(neighbour, 1).to_pylist()
             name = f"{row['type']}: {row['id']}" if "type" in row else row["id"]
             yield Cause("neighbour", name, effect([neighbour]))

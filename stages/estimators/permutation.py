@@ -3,12 +3,10 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 import torch
 
-from ..graph.database import Database
 from ..graph.record import Graph, Role
 from ..graph.relations import undirected
 from ..graph.view import View
@@ -75,9 +73,8 @@ def _node_importances(
     def rise(names: list[str], rows: np.ndarray) -> float:
         indices = np.concatenate([columns[name] for name in names])
         values = view.features[permutation[rows]][:, indices]
-        return loss_increase(
-            replace(view, features=with_values(view.features, rows, indices, values))
-        )
+        features = with_values(view.features, rows, indices, values)
+        return loss_increase(replace(view, features=features))
 
     row_sets: dict[Whose, np.ndarray] = {"nodes": all_nodes}
     if task.unit == "nodes":
@@ -98,7 +95,7 @@ def _linked_table_importances(
     def rise(groups: list[FeatureGroup]) -> float:
         return loss_increase(ablate(view, groups, examples, impute_by_shuffling))
 
-    tables, columns = feature_groups(cast(Database, graph))
+    tables, columns = feature_groups(view)
     for table in tables:
         yield Importance(column=table.name, whose="rows", rise=rise([table]))
     for column in shortlist(columns, rise):
@@ -112,9 +109,8 @@ def _pair_importances(
     """Measure the columns of the edge table, if its rows are the examples."""
     if (features := task.split.features) is None:
         return
-    columns = table_columns(
-        graph.relations[str(task.metadata.relation)].encoding, features.shape[1]
-    )
+    relation = graph.relations[str(task.metadata.relation)]
+    columns = table_columns(relation.encoding, features.shape[1])
     examples = np.flatnonzero(task.roles == Role.VALIDATION)
     permutation = np.random.default_rng(0).permutation(examples)
 

@@ -50,10 +50,8 @@ class Candidates:
     def best_network(self, winner: Fitted) -> Fitted | None:
         """Return the best network at the winner's seed, so that both held out the same labels."""
         seed = winner.seed.metadata.seed
-        runs = self._runs.values()
-        fitted = (
-            Fitted(run, run.seeds[seed], paths) for run, paths in runs if seed < len(run.seeds)
-        )
+        runs = [(run, inputs) for run, inputs in self._runs.values() if seed < len(run.seeds)]
+        fitted = (Fitted(run, run.seeds[seed], inputs) for run, inputs in runs)
         networks = (f for f in fitted if f.family == "models" and f.seed.metadata.status == "ok")
         return max(networks, key=lambda network: network.run.merit, default=None)
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from ...graph.database import Database
 from ...graph.record import Encoding, FeatureMatrix, Graph, Link
 from ...graph.view import View
 
@@ -77,8 +76,10 @@ def with_values(
     return sparse.csr_array(features + sparse.csr_array((change.data, indices), features.shape))
 
 
-def feature_groups(database: Database) -> tuple[list[FeatureGroup], list[FeatureGroup]]:
+def feature_groups(view: View) -> tuple[list[FeatureGroup], list[FeatureGroup]]:
     """List the inputs of a forecast: the visible tables that have foreign keys, and the columns."""
+    database = view.database
+    assert database
     tables = []
     columns = []
     for name, nodes in database.node_types.items():
@@ -95,7 +96,8 @@ def feature_groups(database: Database) -> tuple[list[FeatureGroup], list[Feature
 
 def ablate(view: View, groups: list[FeatureGroup], examples: np.ndarray, impute: Imputer) -> View:
     """Impute the groups' columns, and clear their tables' foreign keys except in the examples."""
-    database = cast(Database, view.database)
+    database = view.database
+    assert database
     tables = dict(database.node_types)
     for table, column, own in groups:
         nodes = tables[table]
