@@ -1,1 +1,1 @@
-"""Statistics, figures and pages. Nothing here imports torch."""
+"""Statistics, plots and HTML reports. Nothing here imports torch."""

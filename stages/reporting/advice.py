@@ -1,176 +1,328 @@
-"""What a leaderboard means, in plain words."""
+"""The report's interpretation of a leaderboard, as text."""
 
-from . import chance
+from . import uncertainty
+from .formatting import counted, format_number, format_score, points
 from .leaderboard import Leaderboard
-from .words import counted, figure, points, score_of
 
-MOST_NAMED = 4
-WITHOUT_FEATURES = {
-    "structure": "sees only statistics of the degrees",
-    "ids": "has no features to go by",
+MAX_NAMED_TIES = 4
+METRIC_MEANINGS = {
+    "accuracy": "Accuracy is the share of correct predictions.",
+    "micro_f1": "Micro-F1 is 100 % if there are no false positives and no false negatives.",
+    "macro_f1": "Macro-F1 is the mean F1 score over the classes, each weighted equally.",
+    "roc_auc": "ROC AUC is the probability that a positive example ranks above a negative one.",
+    "recall": "Recall is the share of the held-out items that are in the lists.",
+    "precision": "Precision is the share of a list that its user later liked.",
+    "ndcg": "NDCG is 100 % if every list starts with all of its held-out items.",
+    "r2": "R² is the share of the label's variance that is explained.",
+    "log_r2": "This is the share of the variance of the label's logarithm that is explained.",
 }
+FEATURELESS_INPUTS = {"structure": "sees only degree statistics", "ids": "has no features"}
+PERIOD_VERBS = {"train": "trained", "validation": "validated", "test": "tested"}
+
+
+def summary(board: Leaderboard) -> list[str]:
+    """Write the paragraphs of the page's first box, for a reader who knows no graph methods."""
+    if not board.ranked:
+        finished = "Only the constant baseline has" if board.constant else "No run has"
+        return [f"{finished} finished, so there is nothing to recommend."]
+    if not board.trains:
+        return [_expressiveness(board)]
+    texts = [quality(board), *_timing(board), _warning_on_later_edges(board), _list_protocol(board)]
+    if warning := warning_on_constant(board):
+        texts.insert(0, warning)
+    else:
+        texts += [_score_as_count(board), verdict_on_edges(board), _saved_model(board)]
+    return [text for text in texts if text]
 
 
 def comparison(board: Leaderboard) -> list[str]:
-    """The paragraphs above the leaderboard."""
+    """Write the paragraphs above the leaderboard."""
     if not (board.ranked and board.trains):
         return []
-    texts = [recommendation(board)]
-    # How the models compare with each other says nothing when none has learned anything.
+    texts = [_recommendation(board)]
+    # Comparing the models is meaningless when none has learned anything.
     if not warning_on_constant(board):
         texts += [certainty(board), verdict_on_networks(board)]
     return [text for text in texts if text]
 
 
-def separation(board: Leaderboard) -> str:
-    """How many graphs the best untrained network tells apart, and which ones outdo 1-WL."""
+def _expressiveness(board: Leaderboard) -> str:
+    """Say how many graphs the best untrained network distinguishes, and which ones beat 1-WL."""
     winner = board.winner
-    stronger = [entry.label for entry in board.ranked if entry.spread("test_pairs_beyond_wl").mean]
-    if winner.spread("test").mean:
-        tells = f"{winner.label} tells {score_of(winner, 'test')}"
+    stronger = [entry.label for entry in board.ranked if entry.stats("test_pairs_beyond_wl").mean]
+    if winner.stats("test").mean:
+        subject = f"{winner.label} distinguishes {format_score(winner, 'test')}"
     else:
-        tells = "No model tells any"
+        subject = "No model distinguishes any"
     return (
-        f"{tells} of the {board.examples('test'):,} graphs from all others. "
+        f"{subject} of the {board.sample_size('test'):,} graphs from all others. "
         f"Stronger than the 1-WL test here: {'; '.join(stronger) or 'none'}."
     )
 
 
 def warning_on_constant(board: Leaderboard) -> str:
-    """Empty unless there is a constant baseline and the best model fails to beat it clearly."""
+    """Warn if the best model does not significantly beat the constant baseline, or return ""."""
     best = board.best()
-    if best is None or board.constant is None or chance.has_useful_winner(board):
+    if best is None or board.constant is None or uncertainty.has_useful_winner(board):
         return ""
     part = board.final_part
-    ahead = best.spread(part).mean > board.constant.spread(part).mean
-    by = " by more than chance explains" if ahead else ""
-    guess = "Listing the most popular" if board.ranks else f"One answer for all {board.unit}"
+    is_ahead = best.stats(part).mean > board.constant.stats(part).mean
+    qualifier = " by more than chance explains" if is_ahead else ""
+    baseline = "The popularity baseline" if board.ranks else "A constant prediction"
     return (
-        f"Nothing beats the constant baseline{by}. {guess} gets "
-        f"{score_of(board.constant, part)} in {part} {board.metric_name}, and the best model "
-        f"{score_of(best, part)}. Do not rely on the predictions."
+        f"Nothing beats the constant baseline{qualifier}. {baseline} gets "
+        f"{format_score(board.constant, part)} in {part} {board.metric_name}, and the best model "
+        f"{format_score(best, part)}. Do not rely on the predictions."
     )
 
 
-def recommendation(board: Leaderboard) -> str:
-    """Names the winner, and says why it won."""
+def quality(board: Leaderboard) -> str:
+    """State the score to expect, with its margin and the baselines' scores."""
+    best = board.best()
+    part = board.final_part
+    assert best is not None
+    sample = f"{board.sample_size(part):,} held-out {board.unit}"
+    if board.chooses_within_splits:
+        sample += f", with the model selected separately on each of {board.splits_run} splits"
+    sentences = [
+        f"{part.capitalize()} {board.metric_name}: {format_score(best, part)} "
+        f"± {points(uncertainty.margin(board, best))} ({sample}).",
+        "The margin is two standard errors.",
+        METRIC_MEANINGS.get(board.metric, ""),
+    ]
+    if part != "test":
+        sentences.append(
+            f"There are no test {board.unit}, and the validation set was used to select the "
+            "model, so expect a lower score on new data."
+        )
+    if board.has_plain_score:
+        plain = format_score(best, "test_plain_r2")
+        sentences.append(f"The plain R², in the label's units, is {plain}.")
+    if board.ranks:
+        if popular := board.constant or board.best(lambda entry: entry.model == "popularity"):
+            sentences.append(f"The popularity baseline gets {format_score(popular, part)}.")
+    elif board.constant:
+        sentences.append(f"A constant prediction gets {format_score(board.constant, part)}.")
+    if (baseline := board.best_without_edges) and not board.winner.ignores_edges:
+        sentences.append(f"Ignoring the {board.context_name} gets {format_score(baseline, part)}.")
+    return " ".join(filter(None, sentences))
+
+
+def _timing(board: Leaderboard) -> list[str]:
+    """Describe a forecast's periods, what its examples saw, and its tables without timestamps."""
+    if (timing := board.description.forecast) is None:
+        return []
+    spans = [
+        f"{PERIOD_VERBS[part]} on {first}" + ("" if first == last else f" to {last}")
+        for part, (first, last) in board.description.periods.items()
+    ]
+    text = f"The models were {', '.join(spans[:-1])} and {spans[-1]}."
+    if timing.frozen:
+        text += " No example used rows with a timestamp in or after the test period."
+    else:
+        text += " No example used rows with a timestamp after its prediction time."
+    if timing.dropped:
+        text += (
+            f" The split dropped {counted(timing.dropped, 'example')} whose labels were not yet "
+            "known when the next period began."
+        )
+    if not timing.untimed:
+        return [text]
+    return [
+        text,
+        f"These tables have no timestamp column: {', '.join(timing.untimed)}. If their rows were "
+        "added or changed later, they leak future information, and the score is too high.",
+    ]
+
+
+def _warning_on_later_edges(board: Leaderboard) -> str:
+    if not board.description.later_edges:
+        return ""
+    return (
+        "Later edges were in view, which may be leakage. The edges have timestamps, but each node "
+        "was scored with all of them, including any created after its label was known. A forecast "
+        "cannot use those, and may score far lower. To evaluate one, give the labelled rows a "
+        "`time`, or give the labels as `targets`."
+    )
+
+
+def _list_protocol(board: Leaderboard) -> str:
+    """Say which candidates were ranked, and for how many queries."""
+    if not (board.ranks and board.list_counts):
+        return ""
+    tested, total = board.list_counts
+    queries = "users" if board.scores_users else "sources"
+    if board.scores_users:
+        text = "Each user's list was ranked over all items outside their history."
+    else:
+        text = (
+            "Each held-out link was ranked among all nodes that its source is not known to be "
+            "linked to. One that was never retrieved counts as a miss."
+        )
+    if tested < total:
+        return f"{text} The score is from a fixed sample: {tested:,} of the {total:,} {queries}."
+    return f"{text} The score is from the lists of {tested:,} {queries}."
+
+
+def _score_as_count(board: Leaderboard) -> str:
+    """Restate the saved model's test score as a count, or as an error in the label's units."""
+    seed = board.winner.run.best_seed.metadata
+    result = seed.breakdown.in_rows
+    if result is None or (result.typical_error is None and not result.rows):
+        return ""
+    constants = [run.metadata for run in board.constant.run.finished] if board.constant else []
+    baseline = next((run.breakdown.in_rows for run in constants if run.split == seed.split), None)
+    correct = f"{round(result.right):,}"
+    examples = f"{result.rows:,} test {board.unit}"
+    if result.typical_error is not None:
+        text = f"The median absolute error is {_amount(result.typical_error)} in the label's units"
+        if baseline and baseline.typical_error is not None:
+            text += f", against {_amount(baseline.typical_error)} for a constant prediction"
+    elif result.ranked_for is None:
+        text = f"{correct} of {examples} are predicted correctly"
+        if baseline:
+            text += f", against {round(baseline.right):,} for a constant prediction"
+    else:
+        top = f"{examples} ranked highest for “{result.ranked_for}”"
+        text = f"Of the {top}, {correct} have that label"
+        if baseline:
+            text += f", against {round(baseline.right):,} for a random ranking"
+    return text + (" (on the saved model's split)." if board.splits_run > 1 else ".")
+
+
+def _amount(value: float) -> str:
+    """Format with three significant digits, because a label can have any scale."""
+    return format_number(value) if value >= 1 else f"{value:.3g}"
+
+
+def _saved_model(board: Leaderboard) -> str:
+    """Name the winner and, for an ensemble, a cheap single model that is nearly as good."""
     winner = board.winner
-    useful = chance.has_useful_winner(board)
-    score = f"validation {board.metric_name}, at {score_of(winner, 'validation')}"
+    if not winner.run.is_ensemble:
+        return f"The saved model is {winner.label}."
+    count = len(winner.run.best_seed.metadata.members)
+    members = "kept only one" if count == 1 else f"averages {count}"
+    cheap = uncertainty.cheap_runner_up(board)
+    return (
+        f"The saved model is an ensemble, which {members} of the models below. A cheaper "
+        f"alternative is {cheap.label}: it gets {format_score(cheap, board.final_part)}, and "
+        f"trains in {format_number(cheap.seconds)} s against {format_number(winner.seconds)} s."
+    )
+
+
+def _recommendation(board: Leaderboard) -> str:
+    """Name the winner, and say why it won."""
+    winner = board.winner
+    metric = f"validation {board.metric_name}"
+    score = format_score(winner, "validation")
     if winner.run.is_ensemble and board.list_counts:
-        return f"The reranker goes first, with {score}. It was fitted there, so go by the test."
+        return (
+            f"The reranker is ranked first. Its {metric} is {score}, but it was fitted on the "
+            "validation set, so judge it by its test score."
+        )
     if winner.run.is_ensemble:
         return (
-            f"The ensemble goes first, with {score}. That is cross-fitted, whereas the best of its "
-            "members' scores is the luckiest of many, and may be higher."
+            f"The ensemble is ranked first. Its cross-fitted {metric} is {score}. A member may "
+            "show a higher score, because the best of many scores is biased upwards."
         )
     sampler = "" if winner.classical else f" with the {winner.sampler} sampler"
     variant = f" ({winner.detail})" if winner.detail else ""
     count = len(board.ranked)
-    standing = f"the best of {count} on" if count > 1 else "the only one run, with"
-    verb = "Use" if useful else "The best model is"
-    return f"{verb} {winner.model}{sampler}{variant}. It was {standing} {score}."
-
-
-def warning_on_later_edges(board: Leaderboard) -> str:
-    if not board.description.later_edges:
-        return ""
-    return (
-        "Later edges were in view. The edges have times, but each node was scored with all of "
-        "them, including any that came after its label was settled. A forecast would not have "
-        "those, and may score far lower. To measure one, give the labelled rows a `time`, or give "
-        "the labels as `targets`."
-    )
+    standing = f"the best of {count} configurations" if count > 1 else "the only configuration"
+    verb = "Use" if uncertainty.has_useful_winner(board) else "The best model is"
+    return f"{verb} {winner.model}{sampler}{variant}. It was {standing}. Its {metric} is {score}."
 
 
 def certainty(board: Leaderboard) -> str:
-    """Whether the winner leads over its seeds, and if not, which of the leaders costs least."""
+    """Say whether the winner's lead is significant, or else which tied entry is the fastest."""
     seeds = len(board.winner.run.finished)
     if board.winner.run.is_ensemble:
         return ""
     if seeds < 2:
-        return "That rests on one seed, which cannot say how sure it is. More seeds would."
-    if board.level_with_winner:
-        names = [entry.label for entry in board.level_with_winner]
-        if len(names) > MOST_NAMED:
-            names[MOST_NAMED - 1 :] = [f"and {len(names) - MOST_NAMED + 1} others"]
-        level = "; ".join(names)
-        return f"Over {seeds} seeds it cannot be told apart from {level}. {_cheapest(board)}"
+        return "This result is from one seed. Run more seeds to estimate its variance."
+    if board.tied_with_winner:
+        names = [entry.label for entry in board.tied_with_winner]
+        if len(names) > MAX_NAMED_TIES:
+            names[MAX_NAMED_TIES - 1 :] = [f"and {len(names) - MAX_NAMED_TIES + 1} others"]
+        tie = f"Over {seeds} seeds it is statistically tied with {'; '.join(names)}."
+        return f"{tie} {_fastest_of_tied(board)}"
     lead = board.lead
     if lead is None:
         return ""
-    if not lead.clear:
-        verdict = "Its lead is likely, and more seeds would tell"
-    elif not chance.lead_holds_on_other_examples(board):
-        verdict = f"Its lead is likely, and more validation {board.unit} would tell"
+    if not lead.is_significant:
+        verdict = "Its lead is likely, but needs more seeds to confirm"
+    elif not uncertainty.lead_exceeds_sampling_error(board):
+        verdict = f"Its lead is likely, but needs more validation {board.unit} to confirm"
     else:
         verdict = "Its lead is clear"
     return (
         f"{verdict}: over {seeds} seeds it is {points(lead.mean)} ± {points(lead.margin or 0)} "
-        f"points ahead of the next, {board.ranked[1].label}."
+        f"points ahead of the runner-up, {board.ranked[1].label}."
     )
 
 
 def certainty_in_brief(board: Leaderboard) -> str:
-    """`certainty` as a cell of the overview. Empty if there is nothing to compare."""
+    """Shorten `certainty` to a cell of the overview. Return "" if there is nothing to compare."""
     if warning_on_constant(board):
         return "nothing beats the constant"
     if board.lead is None or board.winner.run.is_ensemble:
         return ""
-    if board.level_with_winner:
-        return f"level with {counted(len(board.level_with_winner), 'other')}"
+    if board.tied_with_winner:
+        return f"tied with {counted(len(board.tied_with_winner), 'other')}"
     if len(board.winner.run.finished) < 2:
         return "one seed"
-    clear = board.lead.clear and chance.lead_holds_on_other_examples(board)
-    return "a clear lead" if clear else "a likely lead"
+    is_clear = board.lead.is_significant and uncertainty.lead_exceeds_sampling_error(board)
+    return "a clear lead" if is_clear else "a likely lead"
 
 
-def _cheapest(board: Leaderboard) -> str:
+def _fastest_of_tied(board: Leaderboard) -> str:
     winner = board.winner
-    cheapest = min([winner, *board.level_with_winner], key=lambda entry: entry.seconds)
-    which = "cheapest of them" if len(board.level_with_winner) > 1 else "cheaper of the two"
-    if cheapest is winner:
-        return f"It is also the {which}, at {figure(winner.seconds)} s a run."
+    fastest = min([winner, *board.tied_with_winner], key=lambda entry: entry.seconds)
+    standing = "fastest of them" if len(board.tied_with_winner) > 1 else "faster of the two"
+    if fastest is winner:
+        return f"It is also the {standing}, at {format_number(winner.seconds)} s per run."
     return (
-        f"The {which} is {cheapest.label}, at {figure(cheapest.seconds)} s a run "
-        f"against {figure(winner.seconds)} s."
+        f"The {standing} is {fastest.label}, at {format_number(fastest.seconds)} s per run "
+        f"against {format_number(winner.seconds)} s."
     )
 
 
 def verdict_on_edges(board: Leaderboard) -> str:
-    """Compares the best model that reads the edges with the best that does not."""
+    """Compare the best model that uses the edges with the best that ignores them."""
+    edges = board.context_name
     baseline = board.best_without_edges
     with_edges = board.best(lambda entry: not entry.ignores_edges)
     if baseline is None and any(entry.run.is_ensemble for entry in board.ranked) and board.ranks:
         return ""
     if baseline is None:
-        return f"No model here ignores the {board.edges}. Add mlp to see whether they help."
+        return f"No model here ignores the {edges}. Add mlp to see whether they help."
     if with_edges is None:
-        return f"No model here reads the {board.edges}. Add gcn or sage to see whether they help."
-    gain = chance.gain(board, with_edges, baseline)
-    if gain.clear:
-        verdict = f"The {board.edges} helped"
+        return f"No model here uses the {edges}. Add gcn or sage to see whether they help."
+    gain = uncertainty.gain(board, with_edges, baseline)
+    if gain.is_significant:
+        verdict = f"The {edges} helped"
     elif gain.size >= -gain.margin:
-        verdict = f"The {board.edges} made no clear difference, so they add nothing that shows"
+        verdict = f"It is undecided whether the {edges} help"
     else:
-        verdict = f"The {board.edges} did not help"
-    limitation = WITHOUT_FEATURES.get(board.description.stand_in or "", "ignores them")
+        verdict = f"The {edges} did not help"
+    limitation = FEATURELESS_INPUTS.get(board.description.stand_in or "", "ignores them")
     return (
-        f"{verdict}: {with_edges.name} gets {score_of(with_edges, board.final_part)} and the "
-        f"{baseline.name} baseline, which {limitation}, {score_of(baseline, board.final_part)}. "
-        f"Chance could explain about {points(gain.margin)} points."
+        f"{verdict}: {with_edges.name} gets {format_score(with_edges, board.final_part)}, and the "
+        f"{baseline.name} baseline, which {limitation}, gets "
+        f"{format_score(baseline, board.final_part)}. "
+        f"Chance could explain a difference of about {points(gain.margin)} points."
     )
 
 
 def verdict_on_networks(board: Leaderboard) -> str:
-    """Compares the best network with the best classical method. Empty unless there are both."""
+    """Compare the best neural network with the best classical model, if there are both."""
     network = board.best(lambda entry: not entry.classical)
     classical = board.best(lambda entry: entry.classical and not entry.run.is_ensemble)
     if network is None or classical is None:
         return ""
-    gain = chance.gain(board, network, classical)
-    if gain.clear:
-        verdict = "A network pays here"
+    gain = uncertainty.gain(board, network, classical)
+    if gain.is_significant:
+        verdict = "A neural network is clearly better here"
     elif gain.size >= 0:
         verdict = f"No network is clearly better than {classical.name}, which is simpler"
     elif gain.size >= -gain.margin:
@@ -178,6 +330,6 @@ def verdict_on_networks(board: Leaderboard) -> str:
     else:
         verdict = f"{classical.name} beats every network here"
     return (
-        f"{verdict}: {classical.name} gets {score_of(classical, board.final_part)} and "
-        f"{network.name} {score_of(network, board.final_part)}."
+        f"{verdict}: {classical.name} gets {format_score(classical, board.final_part)} and "
+        f"{network.name} {format_score(network, board.final_part)}."
     )

@@ -1,4 +1,4 @@
-"""The papers' claims, each judged on the rows of a shipped study's results.csv."""
+"""Testing published claims against the results of the shipped studies."""
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
@@ -11,16 +11,15 @@ import yaml
 
 from ..settings.strict import Strict
 from ..study.selector import Selector
-from .statistics import Lead, are_paired, lead, spread_of
-from .words import AMOUNTS, figure, percent
+from .formatting import NON_FRACTIONS, format_number, percent
+from .statistics import Lead, are_paired, lead, summarise
 
 # The planner reruns the report when this file changes.
 READS = "claims.yaml"
-# The points by which a score may fall short of the published one: about two deviations over seeds.
+# A score may be this many points below the published one: about two standard deviations over seeds.
 TOLERANCE = 1.5
-# To beat a rival is to have at least this many times its figure. No number of seeds could tell a
-# lead of nothing from a lead of next to nothing.
-BEATS = 1.01
+# Beating a baseline takes at least this ratio, because no test can separate a tiny lead from none.
+MIN_RATIO = 1.01
 
 # A row of results.csv.
 Row = Mapping[str, str]
@@ -59,9 +58,9 @@ class Case(Strict):
 
     @property
     def is_share(self) -> bool:
-        """Whether the column is a fraction, which claims.yaml and the page give in per cent."""
+        """True if the column is a fraction, which claims.yaml and the page give in per cent."""
         if self.column.startswith("test"):
-            return self.column.removeprefix("test_") not in AMOUNTS
+            return self.column.removeprefix("test_") not in NON_FRACTIONS
         return self.column == "empty_rows"
 
     @property
@@ -80,7 +79,7 @@ class Claim(Strict):
 
 
 class Finding(NamedTuple):
-    """`measured` is our figure with its spread, and `reason` what the verdict follows from."""
+    """A case's verdict, the reason for it, and the measured mean ± standard deviation."""
 
     verdict: Verdict
     reason: str
@@ -97,52 +96,51 @@ Judged = list[tuple[Claim, list[Finding]]]
 
 @cache
 def claims() -> list[Claim]:
-    """The claims in claims.yaml. A case takes the keys that it lacks from its claim's `shared`."""
-    listed = yaml.safe_load(Path(__file__).with_name(READS).read_bytes())
-    for claim in listed:
+    """Load claims.yaml. A case inherits the keys that it lacks from its claim's `shared`."""
+    documents = yaml.safe_load(Path(__file__).with_name(READS).read_bytes())
+    for claim in documents:
         shared = claim.pop("shared", {})
         claim["cases"] = [shared | case for case in claim["cases"]]
-    return list(map(Claim.model_validate, listed))
+    return list(map(Claim.model_validate, documents))
 
 
 def judge_all(studies: Mapping[str, Sequence[Row]]) -> Judged:
-    """Every claim, with a finding for each of its cases."""
     return [(claim, [judge(case, studies) for case in claim.cases]) for claim in claims()]
 
 
 def tally(judged: Judged) -> dict[Verdict, int]:
-    """How many cases have each verdict."""
+    """Count the cases with each verdict."""
     verdicts = [finding.verdict for _, findings in judged for finding in findings]
     return {verdict: verdicts.count(verdict) for verdict in Verdict}
 
 
 def judge(case: Case, studies: Mapping[str, Sequence[Row]]) -> Finding:
-    """The verdict on a case, given the rows of each study's results.csv by its name."""
+    """Test a case. `studies` has the rows of each study's results.csv, by study name."""
     if case.needs:
         return Finding(Verdict.NOT_TESTABLE, f"It needs {case.needs}.")
     if case.study not in studies:
         return Finding(Verdict.NOT_TESTABLE, f"The study {case.study} has not been run here.")
-    ours = _rows(case, case.of, studies[case.study])
-    others = [_rows(case, selector, studies[case.study]) for selector in case.against]
-    if not (ours and all(others)) or len(set(map(len, others))) > 1:
+    method = _select_rows(case, case.of, studies[case.study])
+    baselines = [_select_rows(case, selector, studies[case.study]) for selector in case.against]
+    if not (method and all(baselines)) or len(set(map(len, baselines))) > 1:
         return Finding(Verdict.NOT_TESTABLE, "A run that it needs is missing, or has diverged.")
 
-    values = [_value(case, row) for row in ours]
-    measured = _shown(case, values)
-    if not others:
+    values = [_measure(case, row) for row in method]
+    measured = _format_measurement(case, values)
+    if not baselines:
         verdict, reason = _judge_bound(case, values)
         return Finding(verdict, reason, measured, len(values))
 
-    # Several configurations to compare with count as their mean, seed by seed.
-    against = [fmean(_value(case, row) for row in rows) for rows in zip(*others, strict=True)]
-    paired = are_paired(_splits(ours), _splits(others[0]))
+    # Several baselines are averaged, seed by seed.
+    against = [fmean(_measure(case, row) for row in rows) for rows in zip(*baselines, strict=True)]
+    paired = are_paired(_splits(method), _splits(baselines[0]))
     verdict, reason = _judge_comparison(case, values, against, paired)
-    measured += f" against {_shown(case, against)}"
+    measured += f" against {_format_measurement(case, against)}"
     return Finding(verdict, reason, measured, min(len(values), len(against)))
 
 
-def _rows(case: Case, selector: Selector, results: Sequence[Row]) -> list[Row]:
-    """The finished seeds of a configuration. Those of an earlier version may lack a column."""
+def _select_rows(case: Case, selector: Selector, results: Sequence[Row]) -> list[Row]:
+    """Select a configuration's finished seeds. Results of an older version may lack a column."""
     return [
         row
         for row in results
@@ -158,61 +156,61 @@ def _splits(rows: list[Row]) -> list[int]:
 
 
 def _judge_bound(case: Case, values: list[float]) -> tuple[Verdict, str]:
-    """The verdict on a case that sets a bound on the mean, and the reason in words."""
     values = [case.scale * value for value in values]
     if case.at_most is not None:
-        room = lead([case.at_most] * len(values), values, paired=True)
-        return _decided(room, f"It takes {case.at_most:g} or less")
-    least = case.at_least if case.reaches is None else round(case.reaches - case.within, 6)
-    assert least is not None, case.name
-    room = lead(values, [least] * len(values), paired=True)
-    return _decided(room, f"It takes {least:g} or more")
+        slack = lead([case.at_most] * len(values), values, paired=True)
+        return _decide(slack, f"The claim requires at most {case.at_most:g}")
+    minimum = case.at_least if case.reaches is None else round(case.reaches - case.within, 6)
+    assert minimum is not None, case.name
+    slack = lead(values, [minimum] * len(values), paired=True)
+    return _decide(slack, f"The claim requires at least {minimum:g}")
 
 
 def _judge_comparison(
     case: Case, values: list[float], against: list[float], paired: bool
 ) -> tuple[Verdict, str]:
-    """The verdict on a case that compares configurations, and the reason in words."""
     values = [case.scale * value for value in values]
     against = [case.scale * value for value in against]
     if case.ahead_by is not None:
-        room = lead(values, [value + case.ahead_by for value in against], paired)
-        said = f"The lead is {fmean(values) - fmean(against):+,.2f}"
-        return _decided(room, f"{said}, and it takes {case.ahead_by:+g}")
+        slack = lead(values, [value + case.ahead_by for value in against], paired)
+        reason = f"The lead is {fmean(values) - fmean(against):+,.2f}"
+        return _decide(slack, f"{reason}, and the claim requires {case.ahead_by:+g}")
     if not any(values + against):
         return Verdict.NOT_REPRODUCED, "Both are 0."
-    times = case.times or BEATS
-    room = lead(values, [times * value for value in against], paired)
-    said = (
-        f"That is {fmean(values) / fmean(against):.2f} times" if any(against) else "The rival has 0"
+    times = case.times or MIN_RATIO
+    slack = lead(values, [times * value for value in against], paired)
+    reason = (
+        f"The ratio is {fmean(values) / fmean(against):.2f}"
+        if any(against)
+        else "The baseline is 0"
     )
-    return _decided(room, f"{said}, and it takes {times:g}")
+    return _decide(slack, f"{reason}, and the claim requires {times:g}")
 
 
-def _decided(room: Lead, said: str) -> tuple[Verdict, str]:
-    """`room` is by how much the case is met. Either verdict takes evidence."""
-    margin = room.one_sided_margin
+def _decide(slack: Lead, reason: str) -> tuple[Verdict, str]:
+    """Apply a one-sided t-test to `slack`, the amount by which the case's bound is met."""
+    margin = slack.one_sided_margin
     if margin is None:
-        return Verdict.UNDECIDED, f"{said}. One seed cannot tell that from chance."
-    if room.mean >= margin:
-        return Verdict.REPRODUCED, f"{said}."
-    if room.mean < -margin:
-        return Verdict.NOT_REPRODUCED, f"{said}."
-    return Verdict.UNDECIDED, f"{said}. The seeds differ too much to tell."
+        return Verdict.UNDECIDED, f"{reason}. One seed is too few for a test."
+    if slack.mean >= margin:
+        return Verdict.REPRODUCED, f"{reason}."
+    if slack.mean < -margin:
+        return Verdict.NOT_REPRODUCED, f"{reason}."
+    return Verdict.UNDECIDED, f"{reason}. The variance over seeds is too high to decide."
 
 
-def _value(case: Case, row: Row) -> float:
-    """The sum of the case's columns, in milliseconds if it is per epoch."""
+def _measure(case: Case, row: Row) -> float:
+    """Sum the case's columns. A time per epoch is in milliseconds."""
     total = sum(float(row[column]) for column in case.columns)
     return 1000 * total / int(row["epochs"]) if case.per_epoch else total
 
 
-def _shown(case: Case, values: list[float]) -> str:
-    spread = spread_of(values)
+def _format_measurement(case: Case, values: list[float]) -> str:
+    stats = summarise(values)
     if case.is_share:
-        return percent(spread)
-    deviation = "" if spread.deviation is None else f" ± {figure(spread.deviation)}"
+        return percent(stats)
+    deviation = "" if stats.deviation is None else f" ± {format_number(stats.deviation)}"
     unit = " s" if case.column.endswith("seconds") else ""
     if case.per_epoch:
-        unit = " ms an epoch"
-    return figure(spread.mean) + deviation + unit
+        unit = " ms per epoch"
+    return format_number(stats.mean) + deviation + unit

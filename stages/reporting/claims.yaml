@@ -1,26 +1,26 @@
-# The papers' claims, which reports/index.html judges. A claim has `cases`, and each case takes the
+# The published claims that reports/index.html tests. A claim has `cases`, and each case inherits the
 # keys that it lacks from `shared`:
 #
-#   name, published   what the page shows
-#   study, dataset    where the rows are; or `needs`, the data that no shipped study has
-#   column            of results.csv, or a sum of columns. The default is the test score.
-#   per_epoch         gives a time in milliseconds per epoch
-#   of, against       configurations, by model, sampler and variant. Several `against` count as their mean.
+#   name, published   the case's title and the published result, as the page shows them
+#   study, dataset    the source of the results; or `needs`, the data that no shipped study has
+#   column            a column of results.csv, or a sum of columns. The default is the test score.
+#   per_epoch         converts a time to milliseconds per epoch
+#   of, against       the method and its baselines, by model, sampler and variant. Baselines are averaged.
 #
-# and one test. Scores and shares are in per cent.
+# Each case has one criterion. Scores and fractions are in per cent.
 #
 #   reaches           a published score, to be reached `within` some points
 #   at_least, at_most a bound on the mean
-#   times             the least ratio to the mean of `against`
-#   ahead_by          the least lead over the mean of `against`
-#   none of these     1.01 times that mean
+#   times             the minimum ratio to the mean of `against`
+#   ahead_by          the minimum lead over the mean of `against`
+#   none of these     a ratio of at least 1.01
 #
-# `cause` says what was found, and is shown unless the case is reproduced.
+# `cause` explains a failure, and is shown unless the case is reproduced.
 
 - topic: Published scores
   claim: GCN, SGC and GAT reach their papers' accuracies.
   source: Kipf and Welling 2017; Wu et al. 2019; Veličković et al. 2018
-  protocol: The public splits, with each paper's recipe.
+  protocol: The public splits, with each paper's hyperparameters.
   shared: {study: planetoid}
   cases:
     - {name: GCN on Cora, dataset: cora, of: {model: gcn}, reaches: 81.5}
@@ -33,7 +33,7 @@
 - topic: Published scores
   claim: ChebNet and MixHop reach their published accuracies on Cora.
   source: Kipf and Welling 2017; Abu-El-Haija et al. 2019
-  protocol: The public split, with each paper's recipe.
+  protocol: The public split, with each paper's hyperparameters.
   shared: {study: planetoid, dataset: cora}
   cases:
     - {name: ChebNet, of: {model: chebnet}, reaches: 81.2}
@@ -42,16 +42,16 @@
 - topic: Published scores
   claim: FastGCN and AS-GCN reach their published accuracies on Cora.
   source: Chen et al. 2018; Huang et al. 2018
-  protocol: The fully supervised split. Both samplers train one GCN here, and the papers their own networks.
+  protocol: The fully supervised split. Here both samplers train the same GCN, whereas each paper has its own network.
   shared: {study: sampling, dataset: cora-full}
   cases:
     - {name: FastGCN, of: {sampler: fastgcn, variant: ""}, reaches: 85.0}
     - {name: AS-GCN, of: {sampler: asgcn}, reaches: 87.4}
 
 - topic: Published scores
-  claim: Graph autoencoders reach their published AUC for links.
+  claim: Graph autoencoders reach their published AUC for link prediction.
   source: Kipf and Welling 2016
-  protocol: Random splits of the edges into 85, 5 and 10 %, with the paper's recipe and loss.
+  protocol: Random splits of the edges into 85, 5 and 10 %, with the paper's hyperparameters and loss.
   shared: {study: links}
   cases:
     - {name: GAE on Cora, dataset: cora, of: {model: gae}, reaches: 91.0}
@@ -70,7 +70,7 @@
 - topic: Published scores
   claim: DGI reaches its published accuracies without labels.
   source: Veličković et al. 2019
-  protocol: The public splits. A linear probe reads the labels off the embeddings.
+  protocol: The public splits. A linear probe is trained on the frozen embeddings.
   shared: {study: unsupervised, of: {model: dgi}}
   cases:
     - {name: DGI on Cora, dataset: cora, reaches: 82.3}
@@ -80,10 +80,10 @@
       cause: Under the authors' probe, the same embeddings reach the published figure.
 
 - topic: Published scores
-  claim: The methods before the GCN reach their accuracies, and so does the GCN on random splits.
+  claim: The GCN paper's baselines reach their published accuracies, and so does the GCN on random splits.
   source: Kipf and Welling 2017; Yang et al. 2016
   protocol: >-
-    The public splits. Planetoid's figure is that of its better form on each graph. A random split
+    The public splits. Planetoid's figure is that of the better of its transductive and inductive variants on each graph. A random split
     has 20 training nodes of each class.
   shared: {study: lecture}
   cases:
@@ -101,9 +101,9 @@
     - {name: GCN on random splits of CiteSeer, dataset: citeseer-random, of: {model: gcn}, reaches: 67.9}
 
 - topic: Published scores
-  claim: GIN reaches its accuracies under a fair protocol.
+  claim: GIN reaches its published accuracies under a fair protocol.
   source: Errica et al. 2020
-  protocol: Ten stratified folds, each with selection on an inner hold-out. A seed is a fold.
+  protocol: Ten stratified folds, each with selection on an inner hold-out. Each seed uses one fold.
   shared: {study: graphs, of: {model: gin, sampler: minibatch}}
   cases:
     - {name: PROTEINS, dataset: proteins, published: 73.3 ± 4.0, reaches: 73.3, within: 4.0}
@@ -112,7 +112,7 @@
 - topic: Published scores
   claim: Residual networks reach their published AUC on Tolokers.
   source: Platonov et al. 2023
-  protocol: The first of the official splits, one for each seed, with 64 units for the paper's 512, and batch normalisation for its layer normalisation.
+  protocol: The first few official splits, one per seed, with 64 hidden units instead of the paper's 512, and batch normalisation instead of layer normalisation.
   shared: {study: heterophily, dataset: tolokers}
   cases:
     - {name: GCN, of: {model: gcn}, reaches: 83.6}
@@ -130,8 +130,8 @@
   claim: SGC is within a point of GCN, in a tenth of the time.
   source: Wu et al. 2019
   protocol: >-
-    On Cora and CiteSeer the public splits and the papers' recipes, but SGC's objective is solved by L-BFGS.
-    On Amazon Computers both have Graphmill's defaults. Times include SGC's propagation, and validation.
+    On Cora and CiteSeer the public splits and the papers' hyperparameters, but SGC's objective is solved by L-BFGS.
+    On Amazon Computers both have Graphmill's defaults. Times include SGC's feature propagation and the validation.
   shared: {study: planetoid}
   cases:
     - &close
@@ -171,12 +171,12 @@
     - {name: On PPI itself, published: "61.2", needs: "PPI, which no shipped study downloads"}
 
 - topic: Models
-  claim: PinSage beats content alone.
+  claim: PinSage beats a content-only model.
   source: Ying et al. 2018
   protocol: >-
-    Hit rate at 10, split by time. A film's title tells it from all others, so a network on titles
-    learns a vector for each film, as no content does on Pinterest. Genres do not allow that. The
-    boards are generated: their content tells only a broad topic.
+    Hit rate at 10, split by time. A title identifies its film, so a network on titles
+    learns an embedding per film, which Pinterest's features do not allow. Neither do genres. The
+    boards are generated, and their features reveal only a broad topic.
   shared: {study: recommend, published: a higher hit rate on Pinterest}
   cases:
     - name: MovieLens, with titles
@@ -198,7 +198,7 @@
   protocol: >-
     Hit rate at 10, split by time. The published figures are hit rates on Pinterest. On MovieLens a user
     rates films of every kind, so the next one is seldom among a film's neighbours, and random
-    negatives stay hard. The generated boards keep to narrow topics, as the paper's do.
+    negatives stay hard. The generated boards have narrow topics, as the paper's do.
   shared: {study: recommend}
   cases:
     - name: Importance pooling against the mean, on MovieLens
@@ -232,7 +232,7 @@
 - topic: Models
   claim: HetGNN's embeddings are 5 to 10 % better than those of GraphSAGE and GAT.
   source: Zhang et al. 2019
-  protocol: Academic, without labels. All three read the same contents and train for as many steps. The rival is the mean of the two.
+  protocol: Academic, without labels. All three get the same content features and the same number of steps. The baseline is the mean of the other two.
   shared:
     study: heterogeneous
     dataset: academic-embed
@@ -240,7 +240,7 @@
     of: {model: hetgnn}
     against: [{model: sage}, {model: gat}]
     times: 1.05
-    cause: The rivals do as well once they read the same contents.
+    cause: The baselines do as well when given the same content features.
   cases:
     - {name: Co-author AUC, column: test_coauthor_auc}
     - {name: Venue recall at 3, column: test_venue_recall}
@@ -249,11 +249,11 @@
 - topic: Sampling
   claim: A larger fan-out has diminishing returns.
   source: Hamilton et al. 2017
-  protocol: GraphSAGE on Tolokers, whose mean degree is 88, with fan-outs of 1, 8 and 15. If the second step gains less than the first, the middle beats the mean of the ends.
+  protocol: GraphSAGE on Tolokers, whose mean degree is 88, with fan-outs of 1, 8 and 15. If the returns diminish, the score at 8 is above the mean of the scores at 1 and 15.
   shared: {study: graphsage, dataset: tolokers}
   cases:
     - name: 8 against the mean of 1 and 15
-      published: ever smaller gains
+      published: diminishing gains
       of: {variant: "fanout=[8]"}
       against: [{variant: "fanout=[1]"}, {variant: "fanout=[15]"}]
       ahead_by: 0
@@ -262,13 +262,13 @@
   claim: FastGCN trains many times faster than GraphSAGE's sampling, and faster than the full batch.
   source: Chen et al. 2018
   protocol: >-
-    One GCN until early stopping, with 512 nodes a layer for FastGCN. Times include preprocessing. On Amazon
+    The same GCN, trained until early stopping, with 512 nodes per layer for FastGCN. Times include preprocessing. On Amazon
     Computers FastGCN ends at a far lower accuracy than the others, and the default run gives a sampler 150 epochs at most.
   shared:
     study: sampling
     column: train_seconds + preprocess_seconds
     against: [{sampler: fastgcn, variant: layer_size=512}]
-    cause: On so small a graph, a batch's neighbours are cheap.
+    cause: On so small a graph, neighbour sampling is cheap.
   cases:
     - {name: "Neighbour sampling's time, Cora", published: 15 times, dataset: cora-full, of: {sampler: neighbor, variant: ""}, times: 10}
     - {name: "Neighbour sampling's time, Amazon Computers", published: 5 times on Reddit, dataset: amazon-computers, of: {sampler: neighbor}, times: 5}
@@ -276,9 +276,9 @@
     - {name: Against a batched GCN on Reddit, published: 100 times, needs: "Reddit, which no shipped study downloads"}
 
 - topic: Sampling
-  claim: FastGCN leaves rows without any neighbour, and LADIES beats it.
+  claim: FastGCN leaves nodes without any sampled neighbour, and LADIES beats it.
   source: Zou et al. 2019
-  protocol: One GCN, and 512 nodes a layer for both. FastGCN draws from the whole graph, as its paper does.
+  protocol: The same GCN, with 512 nodes per layer for both. FastGCN samples from the whole graph, as its paper does.
   shared: {study: sampling}
   cases:
     - &empty
@@ -293,26 +293,26 @@
     - {<<: *better, name: "Accuracy, Amazon Computers", dataset: amazon-computers}
 
 - topic: Sampling
-  claim: Cluster-GCN gains from several clusters in a batch, and from Metis's parts.
+  claim: Cluster-GCN gains from several clusters in a batch, and from METIS partitioning.
   source: Chiang et al. 2019
-  protocol: One GCN on Cora's fully supervised split. Only the named setting differs.
+  protocol: The same GCN on Cora's fully supervised split. Only the named setting differs.
   shared: {study: sampling, dataset: cora-full, of: {sampler: cluster, variant: ""}, published: higher}
   cases:
     - {name: "Accuracy, several against one", against: [{variant: batch_parts=1}]}
     - {name: "Label entropy, several against one", column: label_entropy, against: [{variant: batch_parts=1}]}
-    - {name: "Accuracy, Metis against random", against: [{variant: partition=random}]}
-    - {name: "Edges per batch, Metis against random", column: batch_edges, against: [{variant: partition=random}]}
+    - {name: "Accuracy, METIS against random", against: [{variant: partition=random}]}
+    - {name: "Edges per batch, METIS against random", column: batch_edges, against: [{variant: partition=random}]}
 
 - topic: Sampling
   claim: A HAG makes training 1.2 to 3 times faster, at the same accuracy.
   source: Jia et al. 2020
   protocol: >-
-    The paper's setting: a GCN or a GIN in full batches, with a capacity of a quarter of the nodes. An epoch
-    includes its validation, and not the search. Rounding takes two runs apart, so "the same" is within a point.
+    The paper's setting: a GCN or a GIN in full batches, with a capacity of a quarter of the nodes. The time per
+    epoch includes validation, but not the HAG search. Rounding errors make runs diverge, so "the same" means within a point.
   shared: {study: hag}
   cases:
     - &faster
-      name: The plain time against the HAG's, Squirrel
+      name: Time without and with a HAG, Squirrel
       published: 1.2 to 3 times
       dataset: squirrel-filtered
       column: train_seconds
@@ -320,14 +320,14 @@
       of: {model: gcn, sampler: full}
       against: [{model: gcn, sampler: hag}]
       times: 1.2
-      cause: Too little of this epoch goes into aggregation.
+      cause: Aggregation is too small a share of this epoch's time.
     - {<<: *faster, name: "The same, Amazon Computers", study: sampling, dataset: amazon-computers}
     - <<: *faster
       name: The same, IMDB-BINARY
       dataset: imdb-binary
       of: {model: gin, sampler: full}
       against: [{sampler: hag}]
-    - &fewer {name: "Times fewer additions, Squirrel", published: 1.5 to 6.3, dataset: squirrel-filtered, column: hag_saving, of: {model: gcn, sampler: hag}, at_least: 1.5}
+    - &fewer {name: "Reduction factor in additions, Squirrel", published: 1.5 to 6.3, dataset: squirrel-filtered, column: hag_saving, of: {model: gcn, sampler: hag}, at_least: 1.5}
     - {<<: *fewer, name: "The same, IMDB-BINARY", dataset: imdb-binary, of: {sampler: hag}}
     - &same
       name: Accuracy, HAG against plain, Squirrel
@@ -339,11 +339,11 @@
     - {<<: *same, name: "The same, Amazon Computers", study: sampling, dataset: amazon-computers}
 
 - topic: Sampling
-  claim: A HAG makes training 1.2 times faster where the time goes into aggregation.
+  claim: A HAG makes training 1.2 times faster where aggregation dominates the time.
   source: Jia et al. 2020
   protocol: >-
-    With `capacity: auto`, on two graphs whose nodes share most neighbours. On Squirrel GraphSAGE takes
-    maxima. On ogbl-ddi a GCN predicts links, 16,384 to a step.
+    With `capacity: auto`, on two graphs whose nodes share most neighbours. On Squirrel GraphSAGE uses max
+    aggregation. On ogbl-ddi a GCN predicts links, with 16,384 per step.
   shared: {study: hag}
   cases:
     - <<: *faster
@@ -357,7 +357,7 @@
 - topic: Depth and expressive power
   claim: A deep GCN over-smooths, and PairNorm prevents it.
   source: Zhao and Akoglu 2020
-  protocol: Cora's public split, with the symmetric operator.
+  protocol: Cora's public split, with the symmetrically normalised adjacency matrix.
   shared: {study: depth, dataset: cora, published: higher}
   cases:
     - {name: "Accuracy, 2 layers against 16", of: {model: gcn, variant: ""}, against: [&deep {sampler: full, variant: depth=16}]}
@@ -365,14 +365,14 @@
     - {name: "Embedding spread at 16 layers, PairNorm against plain", column: embedding_spread, of: *paired, against: [*deep]}
 
 - topic: Depth and expressive power
-  claim: GIN is as strong as the 1-WL test and no stronger, and a sum tells more apart than a mean.
+  claim: GIN is as strong as the 1-WL test and no stronger, and sum aggregation distinguishes more multisets than mean aggregation.
   source: Xu et al. 2019; Balcilar et al. 2021
   protocol: Untrained networks on all connected graphs of 8 nodes, and on generated multisets.
   shared: {study: expressiveness, dataset: graph8c, column: test_confused_pairs}
   cases:
-    - {name: Pairs that GIN confuses, published: "312 for 1-WL", of: &gin {model: gin, variant: readout=max}, at_most: 312}
-    - {name: Pairs that it tells apart beyond 1-WL, published: none, column: test_pairs_beyond_wl, of: *gin, at_most: 0}
-    - name: Multisets confused, a mean against a sum
+    - {name: Pairs that GIN cannot distinguish, published: "312 for 1-WL", of: &gin {model: gin, variant: readout=max}, at_most: 312}
+    - {name: Pairs that it distinguishes beyond 1-WL, published: none, column: test_pairs_beyond_wl, of: *gin, at_most: 0}
+    - name: Multisets not distinguished, mean against sum
       published: more
       dataset: generated-multisets
       of: {model: sage, variant: readout=max}
@@ -384,7 +384,7 @@
   source: Robinson et al. 2024
   protocol: >-
     RelBench's examples and periods, with the database frozen at the start of the test. With some 700
-    test examples a standard error is about 2 points of AUC, or 0.11 places, and that is the tolerance.
+    test examples a standard error is about 2 points of AUC, or 0.11 in the finishing position, and that is the tolerance.
   shared: {study: temporal, within: 2}
   cases:
     - {name: "GraphSAGE, AUC for not finishing", dataset: f1-dnf, of: &history {model: sage}, reaches: 72.6}
@@ -397,7 +397,7 @@
 - topic: Time
   claim: A network on linked tables beats trees on the entity's own table.
   source: Robinson et al. 2024
-  protocol: The same examples. The trees read the driver's own columns.
+  protocol: The same examples. The trees use only the driver's own columns.
   shared: {study: temporal, of: *history, against: [{model: trees, variant: recipe=columns}]}
   cases:
     - {name: AUC for not finishing, published: 72.6 against 68.6, dataset: f1-dnf}
@@ -407,7 +407,7 @@
 - topic: Time
   claim: Attention with time encodings beats a mean over the same earlier neighbours.
   source: Xu et al. 2020
-  protocol: Bitcoin OTC's ratings, split by time. Both networks read the same history, and each row's age.
+  protocol: Bitcoin OTC's ratings, split by time. Both networks get the same history and each row's age.
   shared: {study: temporal, dataset: bitcoin-otc}
   cases:
     - {name: "AUC, TGAT against GraphSAGE", published: higher, of: {model: tgat}, against: [*history]}

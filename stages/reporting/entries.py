@@ -1,20 +1,21 @@
 """One row of a leaderboard: a configuration with its run."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ..storage.artifact import Metadata
 from ..storage.runs import Design, Preprocessing, Run, SearchResult, SeedMetadata, SeedRun
-from .statistics import Lead, Spread, are_paired, lead, spread_of
+from .statistics import Lead, SeedStats, are_paired, lead, summarise
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """A configuration and its run. The fields that `Design` has mean the same here.
+    """A configuration and its run. `Design` documents the fields that the two classes share.
 
-    After a search, the entry is named for the design of its best seed, whose variant is `chosen`.
+    After a search, the entry is named after its best seed's design, whose variant is `chosen`.
     """
 
     model: str
@@ -41,8 +42,8 @@ class Entry:
         return f"{self.name} ({self.detail})" if self.detail else self.name
 
     @property
-    def skipped(self) -> str | None:
-        """Why it was skipped, if it was."""
+    def skip_reason(self) -> str | None:
+        """The reason why the configuration was skipped, or None."""
         return self.run.seeds[0].metadata.reason if self.run.seeds else None
 
     @property
@@ -52,13 +53,13 @@ class Entry:
 
     @property
     def searches(self) -> dict[int, SearchResult]:
-        """The search on each split, by the split's number."""
+        """The search on each split, by split index."""
         seeds = [seed.metadata for seed in self.run.seeds]
         return {seed.split: seed.search for seed in seeds if seed.search}
 
     @property
     def settings(self) -> Metadata:
-        """Every setting, defaults included. After a search, those chosen for the best seed."""
+        """The resolved settings. After a search, these are the ones chosen for the best seed."""
         settings = self.run.provenance["settings"]
         if self.run.finished and (search := self.run.best_seed.metadata.search):
             settings = settings | search.settings
@@ -67,17 +68,26 @@ class Entry:
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
-        """For each seed, its columns of results.csv."""
-        return [_row(seed.metadata) for seed in self.run.seeds]
+        """The rows of results.csv, one per seed."""
+        return [_results_row(seed.metadata) for seed in self.run.seeds]
 
     def values(self, column: str) -> list[Any]:
-        """A column of results.csv, for the seeds that finished and have it."""
+        """Return a column of results.csv for the finished seeds, without missing values."""
         cells = [row.get(column) for row in self.rows if row["status"] == "ok"]
         return [cell for cell in cells if cell is not None]
 
-    def spread(self, column: str) -> Spread:
-        """The mean and the deviation of a column of results.csv."""
-        return spread_of(self.values(column))
+    def stats(self, column: str) -> SeedStats:
+        return summarise(self.values(column))
+
+    def test_scores(self, breakdown: Literal["by_degree", "by_period"]) -> dict[Any, float]:
+        """Return each group's test score, averaged over seeds and weighted by sample size."""
+        totals: defaultdict[Any, float] = defaultdict(float)
+        sizes: defaultdict[Any, int] = defaultdict(int)
+        for seed in self.run.finished:
+            for group, size, score in getattr(seed.metadata.breakdown, breakdown):
+                totals[group] += size * score
+                sizes[group] += size
+        return {group: totals[group] / sizes[group] for group in sizes}
 
     def lead_over(self, other: "Entry", column: str) -> Lead:
         paired = are_paired(self.values("split"), other.values("split"))
@@ -86,21 +96,21 @@ class Entry:
     @property
     def seconds(self) -> float:
         """The mean time of a seed, with its preprocessing."""
-        return self.spread("train_seconds").mean + self.spread("preprocess_seconds").mean
+        return self.stats("train_seconds").mean + self.stats("preprocess_seconds").mean
 
     @property
     def megabytes(self) -> float:
         """The mean peak memory of a seed, on the host and the GPU together."""
-        return self.spread("peak_mb").mean + self.spread("peak_gpu_mb").mean
+        return self.stats("peak_mb").mean + self.stats("peak_gpu_mb").mean
 
     def on_split(self, split: int) -> Run:
-        """The part of the run that used that split."""
+        """Restrict the run to the seeds that used that split."""
         seeds = [seed for seed in self.run.seeds if seed.metadata.split == split]
         return replace(self.run, seeds=seeds)
 
 
 class Selection(NamedTuple):
-    """The outcome of choosing among entries: the models taken, and the rows of their seeds."""
+    """The result of model selection: the selected models' names, and their rows of results."""
 
     models: list[str]
     rows: list[dict[str, Any]]
@@ -109,35 +119,35 @@ class Selection(NamedTuple):
     def name(self) -> str:
         return " or ".join(self.models)
 
-    def spread(self, column: str) -> Spread:
-        return spread_of([row[column] for row in self.rows if row.get(column) is not None])
+    def stats(self, column: str) -> SeedStats:
+        return summarise([row[column] for row in self.rows if row.get(column) is not None])
 
 
 def choose_overall(entries: Sequence[Entry]) -> Selection:
-    """Take the entry with the best mean validation score. A tie goes to the earlier one."""
+    """Select the entry with the best mean validation score. A tie goes to the earlier one."""
     best = max(entries, key=lambda entry: entry.run.merit)
     return Selection([best.model], [row for row in best.rows if row["status"] == "ok"])
 
 
 def choose_within_splits(entries: Sequence[Entry]) -> Selection:
-    """On each split, take the entry that validates best there. A tie goes to the earlier one.
+    """Select the best entry on each split's own validation set. A tie goes to the earlier one.
 
-    One split's test examples are validation examples in another. So a choice that pools the splits
-    has seen them, and its test score is too high. This one has not.
+    One split's test examples are validation examples in another, so selecting by the mean over
+    splits would leak test labels and bias the test score upwards.
     """
     models = []
     rows = []
     for split in sorted({split for entry in entries for split in entry.values("split")}):
         merits = [entry.on_split(split).merit for entry in entries]
         best = entries[merits.index(max(merits))]
-        taken = [row for row in best.rows if row["split"] == split and row["status"] == "ok"]
-        models += [row.get("model", best.model) for row in taken]
-        rows += taken
+        selected = [row for row in best.rows if row["split"] == split and row["status"] == "ok"]
+        models += [row.get("model", best.model) for row in selected]
+        rows += selected
     return Selection(list(dict.fromkeys(models)), rows)
 
 
-def entry_of(design: Design, run: Run) -> Entry:
-    """The entry of a configuration, named for what its search chose if it had one."""
+def make_entry(design: Design, run: Run) -> Entry:
+    """Build a configuration's entry, named after the design that any search selected."""
     entry = Entry(**design.model_dump(include=set(Design.model_fields)), run=run)
     if run.finished:  # a member of `auto` gets its sampler only once the graph is known
         entry = replace(entry, sampler=run.provenance["settings"]["sampler"]["name"])
@@ -154,7 +164,7 @@ def entry_of(design: Design, run: Run) -> Entry:
     )
 
 
-def _row(seed: SeedMetadata) -> dict[str, Any]:
+def _results_row(seed: SeedMetadata) -> dict[str, Any]:
     row = dict(seed) | {f"test_{metric}": score for metric, score in seed.other_scores.items()}
     row["preprocess_seconds"] = sum(step.seconds for step in seed.preprocessing)
     row["hag_saving"] = _hag_saving(seed.preprocessing)
@@ -167,7 +177,7 @@ def _row(seed: SeedMetadata) -> dict[str, Any]:
 
 
 def _hag_saving(steps: list[Preprocessing]) -> float | None:
-    """The additions of a plain aggregation over those with the HAG, if there is one."""
+    """Return the ratio of additions without and with the HAG, or None if there is no HAG."""
     for step in steps:
         if "plain_additions" in step.metadata:
             return step.metadata["plain_additions"] / max(1, step.metadata["additions"])

@@ -1,6 +1,5 @@
-"""The models and predictions that lie beside a report, and the runs that they came from."""
+"""Finding the exported models and predictions in a report's folder, and the runs behind them."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -25,9 +24,8 @@ class SavedRun(NamedTuple):
     provenance: Metadata
 
 
-@dataclass(frozen=True)
-class Export:
-    """Files in a data set's folder. `run` is None if no readable model says where they are from."""
+class Export(NamedTuple):
+    """Files in a data set's folder. `run` is None if there is no readable model among them."""
 
     dataset: str
     files: list[str]
@@ -35,23 +33,23 @@ class Export:
     from_winner: bool = False
 
 
-@dataclass(frozen=True)
-class Exports:
-    """`current` has the files of the study's data sets by name, and `leftovers` all others."""
+class Exports(NamedTuple):
+    """The files of the study's data sets, by name, and those left over from earlier studies."""
 
     current: dict[str, Export]
     leftovers: list[Export]
 
 
 def find_exports(folder: Path, boards: list[Leaderboard]) -> Exports:
-    """What the report's `folder` holds."""
-    current = {board.problem.name: _current(folder, board) for board in boards}
+    current = {board.problem.name: _find_export(folder, board) for board in boards}
     leftovers = []
     for subfolder in sorted(path for path in folder.glob("[!.]*") if path.is_dir()):
         export = current.get(subfolder.name)
-        files = [name for name in _files(subfolder) if not export or name not in export.files]
+        files = [
+            name for name in _existing_files(subfolder) if not export or name not in export.files
+        ]
         if files:
-            run = _saved_run(subfolder / MODEL) if MODEL in files else None
+            run = _read_saved_run(subfolder / MODEL) if MODEL in files else None
             leftovers.append(Export(subfolder.name, files, run))
     return Exports(current, leftovers)
 
@@ -60,18 +58,17 @@ def find_lists(folder: Path, boards: list[Leaderboard]) -> dict[str, ListSummary
     """Read the summary of each winner's recommendations, by data set."""
     summaries = {}
     for board in boards:
-        dataset = board.problem.name
-        if LISTS in board.problem.exports and _is_winner(
-            board, read_provenance(folder / dataset / MODEL)
-        ):
-            summaries[dataset] = read_summary(folder / dataset / LISTS)
+        exported = folder / board.problem.name
+        is_current = _is_winner(board, read_provenance(exported / MODEL))
+        if is_current and LISTS in board.problem.exports:
+            summaries[board.problem.name] = read_summary(exported / LISTS)
     return {dataset: summary for dataset, summary in summaries.items() if summary}
 
 
-def _current(folder: Path, board: Leaderboard) -> Export:
+def _find_export(folder: Path, board: Leaderboard) -> Export:
     dataset = board.problem.name
-    files = _files(folder / dataset)
-    run = _saved_run(folder / dataset / MODEL)
+    files = _existing_files(folder / dataset)
+    run = _read_saved_run(folder / dataset / MODEL)
     if run and _is_winner(board, run.provenance):
         planned = [name for name in files if name in board.problem.exports]
         return Export(dataset, planned, run, from_winner=True)
@@ -86,11 +83,11 @@ def _is_winner(board: Leaderboard, provenance: Metadata | None) -> bool:
     return provenance == run.provenance | {"seed": run.best_seed.metadata.seed}
 
 
-def _files(folder: Path) -> list[str]:
+def _existing_files(folder: Path) -> list[str]:
     return [name for name in FILES if (folder / name).is_file()]
 
 
-def _saved_run(path: Path) -> SavedRun | None:
+def _read_saved_run(path: Path) -> SavedRun | None:
     try:
         model = Artifact(path, "model")
     except GraphmillError:

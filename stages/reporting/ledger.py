@@ -1,4 +1,4 @@
-"""reports/index.html: the studies that have a report here, and the papers' claims."""
+"""reports/index.html: the list of studies, and the verdicts on published claims."""
 
 import csv
 import fcntl
@@ -9,33 +9,31 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..study.paths import LEDGER, MANIFESTS, RESULTS
-from .claims import BEATS, TOLERANCE, Row, judge_all, tally
+from .claims import MIN_RATIO, TOLERANCE, Row, judge_all, tally
 from .manifest import Manifest, read_manifest
 from .templating import render, write_text
 
 
 class ReportedStudy(NamedTuple):
-    """A study's manifest, and the rows of its results.csv."""
-
     manifest: Manifest
     rows: list[Row]
 
 
 def write_ledger(root: Path) -> None:
-    """`root` is the folder that holds reports/ and data/."""
+    """Write the page. `root` is the folder that holds reports/ and data/."""
     with _locked((root / LEDGER).parent):
         studies = list(_reported_studies(root))
         # A user's study may have the name of a shipped one.
         shipped = {manifest.study: rows for manifest, rows in studies if manifest.file is None}
         judged = judge_all(shipped)
-        findings = [finding for _, of_claim in judged for finding in of_claim]
+        any_measured = any(finding.measured for _, findings in judged for finding in findings)
         html = render(
             "ledger.html",
             studies=studies,
-            judged=judged if any(finding.measured for finding in findings) else [],
+            judged=judged if any_measured else [],
             tally=tally(judged),
             tolerance=TOLERANCE,
-            beats=BEATS,
+            min_ratio=MIN_RATIO,
         )
         write_text(root / LEDGER, html)
 

@@ -18,7 +18,7 @@ class Configuration(Design):
 
 
 class Source(Record):
-    """Where a graph comes from and how it is split. `files` are names with their sha256."""
+    """A graph's reader and split. `files` has each input file's name and SHA-256."""
 
     reader: str
     options: Metadata
@@ -27,9 +27,10 @@ class Source(Record):
 
 
 class Problem(Record):
-    """A data set with its task and metric. `exports` names the files that its winner gives.
+    """A data set with its task, its metric and its configurations.
 
-    `importance` is the path of its importance artifact, if it has one.
+    exports: the names of the files that are exported for the winner
+    importance: the path of the importance artifact, if there is one
     """
 
     name: str
@@ -57,10 +58,10 @@ class LeftOut(Record):
 
 
 class Manifest(Record):
-    """A study, as its report needs it.
+    """The description of a study that its report is built from.
 
     file: the path of the study, or None for a shipped one
-    shortened: whether this is the short form of a shipped study, as the default run has it
+    shortened: whether this is the default run's short form of a shipped study
     """
 
     study: str
@@ -74,7 +75,7 @@ class Manifest(Record):
     @model_validator(mode="before")
     @classmethod
     def _default_file(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        """An early manifest has no `file`. It must not pass for a shipped study in the ledger."""
+        """Give an old manifest a `file`, or the ledger would take it for a shipped study."""
         return {"file": f"{stored.get('study')}.yaml"} | stored
 
 

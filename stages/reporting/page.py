@@ -3,7 +3,7 @@
 import shlex
 
 from ..storage.lists import ListSummary
-from . import advice, chance, curves, fronts, graph_summary, maps, summary
+from . import advice, fronts, graph_summary, plots, uncertainty
 from .exports import Exports
 from .leaderboard import Leaderboard
 from .manifest import Manifest
@@ -16,7 +16,7 @@ def page(
     exports: Exports | None = None,
     lists: dict[str, ListSummary] | None = None,
 ) -> str:
-    """The HTML. With `exports` it links the files beside it, and without them it stands alone."""
+    """Render the HTML. With `exports` it links to the files beside it, and else stands alone."""
     entries = [entry for board in boards for entry in board.entries]
     versions = {" ".join(pair) for entry in entries for pair in entry.run.versions.items()}
     machines = {machine for entry in entries for machine in entry.values("hardware")}
@@ -30,17 +30,15 @@ def page(
         versions=sorted(versions),
         machines=sorted(machines),
         advice=advice,
-        chance=chance,
-        curves=curves,
         fronts=fronts,
         graph_summary=graph_summary,
-        maps=maps,
-        summary=summary,
+        plots=plots,
+        uncertainty=uncertainty,
     )
 
 
 def command(manifest: Manifest) -> str:
-    """The command that repeats the study, in the folder that holds reports/."""
+    """Return the command that reproduces the study, from the folder that holds reports/."""
     if manifest.shortened:
         return "snakemake --cores all"
     study = manifest.file or manifest.study

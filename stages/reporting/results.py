@@ -7,72 +7,72 @@ import pyarrow as pa
 from .entries import Entry
 from .leaderboard import Leaderboard
 
-TEXT = pa.string()
-WHOLE = pa.int64()
-REAL = pa.float64()
+STRING = pa.string()
+INTEGER = pa.int64()
+FLOAT = pa.float64()
 RESULTS_COLUMNS = pa.schema(
     {
-        "dataset": TEXT,
-        "task": TEXT,
-        "model": TEXT,
-        "sampler": TEXT,
-        "variant": TEXT,
-        "seed": WHOLE,
-        "status": TEXT,
-        "metric": TEXT,
-        "validation": REAL,
-        "test": REAL,
-        "epochs": WHOLE,
-        "train_seconds": REAL,
-        "peak_mb": REAL,
-        "preprocess_seconds": REAL,
-        "cpu_seconds": REAL,
-        "threads": WHOLE,
-        "device": TEXT,
-        "peak_gpu_mb": REAL,
-        "kept_epoch": WHOLE,
-        "parameters": WHOLE,
-        "split": WHOLE,
+        "dataset": STRING,
+        "task": STRING,
+        "model": STRING,
+        "sampler": STRING,
+        "variant": STRING,
+        "seed": INTEGER,
+        "status": STRING,
+        "metric": STRING,
+        "validation": FLOAT,
+        "test": FLOAT,
+        "epochs": INTEGER,
+        "train_seconds": FLOAT,
+        "peak_mb": FLOAT,
+        "preprocess_seconds": FLOAT,
+        "cpu_seconds": FLOAT,
+        "threads": INTEGER,
+        "device": STRING,
+        "peak_gpu_mb": FLOAT,
+        "kept_epoch": INTEGER,
+        "parameters": INTEGER,
+        "split": INTEGER,
         "generated": pa.bool_(),
-        "converge_seconds": REAL,
-        "batch_nodes": REAL,
-        "batch_edges": REAL,
-        "estimator_variance": REAL,
-        "estimator_error": REAL,
-        "empty_rows": REAL,
-        "label_entropy": REAL,
-        "utilisation": REAL,
-        "sampling_cpu_seconds": REAL,
-        "sampling_mb": REAL,
-        "embedding_spread": REAL,
-        "homophily": REAL,
-        "chosen": TEXT,
-        "search_seconds": REAL,
-        "hag_saving": REAL,
+        "converge_seconds": FLOAT,
+        "batch_nodes": FLOAT,
+        "batch_edges": FLOAT,
+        "estimator_variance": FLOAT,
+        "estimator_error": FLOAT,
+        "empty_rows": FLOAT,
+        "label_entropy": FLOAT,
+        "utilisation": FLOAT,
+        "sampling_cpu_seconds": FLOAT,
+        "sampling_mb": FLOAT,
+        "embedding_spread": FLOAT,
+        "homophily": FLOAT,
+        "chosen": STRING,
+        "search_seconds": FLOAT,
+        "hag_saving": FLOAT,
     }
 )
 LEADERBOARD_COLUMNS = pa.schema(
     {
-        "dataset": TEXT,
-        "rank": WHOLE,
-        "model": TEXT,
-        "sampler": TEXT,
-        "variant": TEXT,
-        "metric": TEXT,
-        "validation": REAL,
-        "validation_std": REAL,
-        "test": REAL,
-        "test_std": REAL,
-        "expected": REAL,
-        "seeds": WHOLE,
-        "seconds": REAL,
-        "peak_mb": REAL,
+        "dataset": STRING,
+        "rank": INTEGER,
+        "model": STRING,
+        "sampler": STRING,
+        "variant": STRING,
+        "metric": STRING,
+        "validation": FLOAT,
+        "validation_std": FLOAT,
+        "test": FLOAT,
+        "test_std": FLOAT,
+        "expected": FLOAT,
+        "seeds": INTEGER,
+        "seconds": FLOAT,
+        "peak_mb": FLOAT,
     }
 )
 
 
 def results_table(boards: list[Leaderboard], seeds: int) -> pa.Table:
-    """The table of results.csv. A configuration that has not been run gets `seeds` rows."""
+    """Build the table of results.csv. A configuration that has not run gets `seeds` empty rows."""
     missing = [{"seed": seed, "status": "missing"} for seed in range(seeds)]
     rows: list[dict[str, Any]] = []
     for board in boards:
@@ -86,17 +86,17 @@ def results_table(boards: list[Leaderboard], seeds: int) -> pa.Table:
         for entry in board.entries:
             design = {"model": entry.model, "sampler": entry.sampler, "variant": entry.variant}
             rows += [problem | design | row for row in entry.rows or missing]
-    return _table(rows, RESULTS_COLUMNS, boards)
+    return _build_table(rows, RESULTS_COLUMNS, boards)
 
 
 def leaderboard_table(boards: list[Leaderboard]) -> pa.Table:
-    """A row for each configuration, best first, with means over its finished `seeds`.
+    """Build a table with one row per configuration, best first, averaged over finished seeds.
 
-    Only the winner has `expected`, the test score to quote for it. With several splits that comes
-    from choosing within each, and else it is the winner's `test`.
+    Only the winner has `expected`, the test score to quote. With several splits it comes from
+    selecting a model within each split. Otherwise it equals the winner's `test`.
     """
     rows = [_leaderboard_row(board, entry) for board in boards for entry in board.entries]
-    return _table(rows, LEADERBOARD_COLUMNS, boards)
+    return _build_table(rows, LEADERBOARD_COLUMNS, boards)
 
 
 def _leaderboard_row(board: Leaderboard, entry: Entry) -> dict[str, Any]:
@@ -115,14 +115,16 @@ def _leaderboard_row(board: Leaderboard, entry: Entry) -> dict[str, Any]:
     row["peak_mb"] = entry.megabytes
     for column in ("validation", "test", *(f"test_{metric}" for metric in board.other_metrics)):
         if entry.values(column):
-            row[column] = entry.spread(column).mean
-            row[f"{column}_std"] = entry.spread(column).deviation
+            row[column] = entry.stats(column).mean
+            row[f"{column}_std"] = entry.stats(column).deviation
     if board.rank(entry) == 1 and board.final_part == "test" and (best := board.best()):
-        row["expected"] = best.spread("test").mean
+        row["expected"] = best.stats("test").mean
     return row
 
 
-def _table(rows: list[dict[str, Any]], columns: pa.Schema, boards: list[Leaderboard]) -> pa.Table:
-    """Those columns of the rows, and then one for each further test score."""
-    further = {f"test_{metric}": REAL for board in boards for metric in board.other_metrics}
-    return pa.Table.from_pylist(rows, pa.schema([*columns, *further.items()]))
+def _build_table(
+    rows: list[dict[str, Any]], columns: pa.Schema, boards: list[Leaderboard]
+) -> pa.Table:
+    """Build a table of those columns, followed by one for each secondary test metric."""
+    secondary = {f"test_{metric}": FLOAT for board in boards for metric in board.other_metrics}
+    return pa.Table.from_pylist(rows, pa.schema([*columns, *secondary.items()]))

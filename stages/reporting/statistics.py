@@ -1,4 +1,4 @@
-"""What a few seeds say about a figure, and about the lead of one configuration over another."""
+"""Means, confidence intervals and t-tests over seeds."""
 
 from collections.abc import Sequence
 from math import nan, sqrt
@@ -9,7 +9,7 @@ CONFIDENCE = 0.95
 STANDARD_ERRORS = 2
 
 
-class Spread(NamedTuple):
+class SeedStats(NamedTuple):
     """The mean over seeds, and the sample standard deviation if there are several."""
 
     mean: float
@@ -18,72 +18,69 @@ class Spread(NamedTuple):
 
     @property
     def margin(self) -> float | None:
-        """Half the width of Student's confidence interval for the mean."""
+        """The half-width of Student's t confidence interval for the mean."""
         if self.deviation is None:
             return None
         return _t_quantile(self.seeds - 1) * self.deviation / sqrt(self.seeds)
 
 
 class Lead(NamedTuple):
-    """A difference of means, with its standard error and degrees of freedom if seeds allow."""
+    """A difference of means, with its standard error unless there is only one seed."""
 
     mean: float
     error: float | None = None
-    freedom: float = 1
+    dof: float = 1
 
     @property
     def margin(self) -> float | None:
-        """Half the width of its confidence interval."""
-        return None if self.error is None else _t_quantile(self.freedom) * self.error
+        """The half-width of the two-sided confidence interval."""
+        return None if self.error is None else _t_quantile(self.dof) * self.error
 
     @property
     def one_sided_margin(self) -> float | None:
-        """How far the true lead may lie from the mean in one given direction."""
-        if self.error is None:
-            return None
-        return _t_quantile(self.freedom, CONFIDENCE) * self.error
+        """The distance from the mean to the one-sided confidence bound."""
+        return None if self.error is None else _t_quantile(self.dof, CONFIDENCE) * self.error
 
     @property
-    def clear(self) -> bool:
-        """Whether the confidence interval lies above 0."""
+    def is_significant(self) -> bool:
+        """True if the confidence interval lies above 0."""
         return self.margin is not None and self.mean > self.margin
 
     @property
-    def level(self) -> bool:
-        """Whether it is within two standard errors of 0. It may be neither this nor `clear`."""
+    def is_tie(self) -> bool:
+        """True within two standard errors of 0. A lead can be neither a tie nor significant."""
         return self.error is not None and abs(self.mean) <= STANDARD_ERRORS * self.error + 1e-9
 
 
-def spread_of(values: Sequence[float]) -> Spread:
-    """The mean of no values is NaN."""
+def summarise(values: Sequence[float]) -> SeedStats:
+    """Summarise the values. The mean is NaN if there are none."""
     mean = fmean(values) if values else nan
     deviation = stdev(values) if len(values) > 1 else None
-    return Spread(mean, deviation, len(values))
+    return SeedStats(mean, deviation, len(values))
 
 
 def lead(ahead: Sequence[float], behind: Sequence[float], paired: bool) -> Lead:
-    """The lead of one sample over another, by a paired t-test or else by Welch's."""
+    """Compare two samples' means by a paired t-test, or else by Welch's t-test."""
     difference = fmean(ahead) - fmean(behind)
     if min(len(ahead), len(behind)) < 2:
         return Lead(difference)
     if paired:
         differences = [a - b for a, b in zip(ahead, behind, strict=True)]
         return Lead(difference, stdev(differences) / sqrt(len(ahead)), len(ahead) - 1)
-    of_ahead = variance(ahead) / len(ahead)
-    of_behind = variance(behind) / len(behind)
-    total = of_ahead + of_behind
-    if total == 0:
+    first = variance(ahead) / len(ahead)
+    second = variance(behind) / len(behind)
+    if first + second == 0:
         return Lead(difference, 0.0)
-    freedom = total**2 / (of_ahead**2 / (len(ahead) - 1) + of_behind**2 / (len(behind) - 1))
-    return Lead(difference, sqrt(total), freedom)
+    dof = (first + second) ** 2 / (first**2 / (len(ahead) - 1) + second**2 / (len(behind) - 1))
+    return Lead(difference, sqrt(first + second), dof)
 
 
 def are_paired(splits: Sequence[int], others: Sequence[int]) -> bool:
-    """Whether the finished seeds of two configurations used the same several splits."""
+    """Check whether two configurations ran on the same splits, and on more than one."""
     return list(splits) == list(others) and len(set(splits)) > 1
 
 
-def _t_quantile(freedom: float, probability: float = (1 + CONFIDENCE) / 2) -> float:
+def _t_quantile(dof: float, probability: float = (1 + CONFIDENCE) / 2) -> float:
     from scipy.special import stdtrit  # slow to import, and `fit` does not need it
 
-    return float(stdtrit(freedom, probability))
+    return float(stdtrit(dof, probability))

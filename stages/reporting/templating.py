@@ -1,4 +1,4 @@
-"""Filling in the templates of the pages and of the exported tables."""
+"""Rendering the Jinja templates of the pages and of the exported tables."""
 
 import re
 from functools import cache
@@ -9,13 +9,13 @@ import jinja2
 import yaml
 
 from ..io.atomic import replacing
-from . import words
+from . import formatting
 
 # The planner reruns the report when these files change.
 READS = "templates/*"
 # An underscore needs an escape only where it is not between two letters or digits.
 MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
-# TeX's default font has other glyphs in the places of the last four.
+# TeX's default font encoding maps the last four characters to other glyphs.
 LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
@@ -39,13 +39,11 @@ def write_text(path: str | Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
-def markdown(text: str) -> str:
-    """Escape the text for a Markdown table."""
+def escape_markdown(text: str) -> str:
     return MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
 
 
-def latex(text: str) -> str:
-    """Escape the text for LaTeX."""
+def escape_latex(text: str) -> str:
     return " ".join(text.split()).translate(str.maketrans(LATEX))
 
 
@@ -59,15 +57,15 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(words=words)
+    environment.globals.update(formatting=formatting)
     environment.filters.update(
-        percent=words.percent,
-        points=words.points,
-        figure=words.figure,
-        counted=words.counted,
+        percent=formatting.percent,
+        points=formatting.points,
+        number=formatting.format_number,
+        counted=formatting.counted,
         count="{:,}".format,
-        markdown=markdown,
-        latex=latex,
+        markdown=escape_markdown,
+        latex=escape_latex,
         yaml=lambda value: yaml.safe_dump(value, default_flow_style=None, allow_unicode=True),
     )
     return environment

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from .advice import warning_on_constant
 from .entries import Entry
+from .formatting import format_number, interval, percent
 from .leaderboard import Leaderboard
 from .templating import render
-from .words import figure, interval, percent
 
 
 class Table(NamedTuple):
@@ -39,34 +39,36 @@ def _caption(board: Leaderboard) -> str:
     name = f"{problem.name} (generated)" if problem.generated else problem.name
     caption = (
         f"{name}: {board.metric_name} in per cent, as mean ± standard deviation, ranked by "
-        f"validation. The interval is of the {board.final_part} mean."
+        f"validation. The confidence interval is for the mean {board.final_part} score."
     )
     if board.has_plain_score:
-        caption += " The plain R² is in the label's own units."
+        caption += " The plain R² is in the label's units."
     if board.chooses_within_splits and (best := board.best()):
-        caption += f" Choosing within each split gets {percent(best.spread('test'))} in the test."
+        caption += (
+            f" Selecting within each split gives a test score of {percent(best.stats('test'))}."
+        )
     if warning_on_constant(board):
         caption += " Nothing beats the constant baseline by more than chance explains."
     return caption
 
 
 def _cells(board: Leaderboard, entry: Entry) -> dict[str, str]:
-    """The cells that an entry has, by column."""
+    """Format an entry's cells, by column title. Missing values are left out."""
     run = entry.run
     if not run.finished:
-        state = "skipped" if entry.skipped else "diverged" if run.seeds else "not run"
+        state = "skipped" if entry.skip_reason else "diverged" if run.seeds else "not run"
         return {"Configuration": entry.label, "Validation": state}
     seeds = str(len(run.seeds))
     cells = {
         "Configuration": entry.label,
         "Seeds": seeds if run.complete else f"{len(run.finished)} of {seeds}",
-        "Seconds": figure(entry.seconds),
-        "MB": figure(entry.megabytes),
+        "Seconds": format_number(entry.seconds),
+        "MB": format_number(entry.megabytes),
     }
     scores = {"Validation": "validation", "Test": "test", "Test, plain R²": "test_plain_r2"}
     for title, column in scores.items():
         if entry.values(column):
-            cells[title] = percent(entry.spread(column))
-    if ends := interval(entry.spread(board.final_part)):
-        cells["95 % interval"] = "{:.1f} to {:.1f}".format(*ends)
+            cells[title] = percent(entry.stats(column))
+    if bounds := interval(entry.stats(board.final_part)):
+        cells["95 % interval"] = "{:.1f} to {:.1f}".format(*bounds)
     return cells

@@ -1,4 +1,4 @@
-"""Texts, tables and sparse matrices as the plain arrays that an artifact holds."""
+"""Conversion of strings, Arrow tables and feature matrices to and from plain arrays."""
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,7 @@ def read_texts(arrays: Arrays) -> pa.LargeStringArray:
 
 
 def table_bytes(table: pa.Table) -> np.ndarray:
-    """uint8: the table as an Arrow stream."""
+    """Serialise a table as an Arrow IPC stream, in a uint8 array."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
@@ -49,7 +49,7 @@ def matrix_arrays(features: FeatureMatrix) -> Arrays:
 def read_matrix(stored: Arrays, columns: int) -> FeatureMatrix:
     if "dense" in stored:
         return stored["dense"]
-    # scipy wants one index type. Narrow offsets keep it from copying the indices to widen them.
+    # scipy needs a single index dtype. With int64 offsets it would copy the int32 indices.
     indptr = stored["indptr"].astype(np.int32 if len(stored["indices"]) < 2**31 else np.int64)
     parts = (stored["values"], stored["indices"], indptr)
     return sparse.csr_array(parts, shape=(len(indptr) - 1, columns))

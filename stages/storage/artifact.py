@@ -86,7 +86,7 @@ class Artifact:
     def damaged(self, cause: object) -> GraphmillError:
         return GraphmillError(
             f"{self.path} is missing, damaged or not a Graphmill artifact ({cause}). "
-            f"To make it again, {self._remedy}."
+            f"To restore it, {self._remedy}."
         )
 
     @contextmanager
@@ -100,7 +100,7 @@ class Artifact:
     @property
     def _remedy(self) -> str:
         if not MADE_BY_A_STUDY.search(self.path.as_posix()):
-            return "copy or save it once more"
+            return "copy or save it again"
         return f"run `rm -f {shlex.quote(str(self.path))}` and then `graphmill run` with its study"
 
     def _read_attributes(self, attributes: Mapping[str, Any], kind: str | None) -> None:

@@ -1,10 +1,10 @@
-"""What a run records of its graph and its split, so that a report needs neither."""
+"""Statistics of a graph and its split. Each run stores them, so that a report needs neither."""
 
 from .record import Record
 
 
 class Degrees(Record):
-    """`bands` counts the nodes of degree 0, 1, 2 to 3, 4 to 7, and so on."""
+    """The degree distribution. `bands` counts the nodes of degree 0, 1, 2–3, 4–7, and so on."""
 
     bands: list[int]
     median: float
@@ -12,7 +12,7 @@ class Degrees(Record):
 
 
 class ClassShare(Record):
-    """A class, or a range of a numeric target, with its share of the labelled examples."""
+    """A class or a histogram bin, by index and name, with its fraction of the labels."""
 
     number: int
     name: str
@@ -20,11 +20,11 @@ class ClassShare(Record):
 
 
 class Timing(Record):
-    """Of a forecast.
+    """The temporal protocol of a forecast.
 
-    dropped: the examples whose labels were not yet known when the next part began
-    frozen: whether the test saw nothing from its start on
-    untimed: the tables that have columns or links, and no time of their own
+    dropped: the examples removed because their labels were not known when the next period began
+    frozen: whether test examples saw no rows from the test period
+    untimed: the tables that have features or foreign keys, but no timestamp column
     """
 
     dropped: int
@@ -33,19 +33,19 @@ class Timing(Record):
 
 
 class Description(Record):
-    """A graph and its split.
+    """Statistics of a graph and its split.
 
     graphs: the number of graphs in a collection
     types: the number of nodes of each type
-    stand_in: what replaces the features of a graph that has none: `ids` or `structure`
-    cleaned: counts of what ingest dropped or merged
-    of: what the split divides, which is the name of a module in `tasks.splits`
-    split, splits, folds: the name of the split, how many were drawn, and how many are folds
-    sizes: the training, validation and test examples of the first split
-    periods: for a split by time, the first and the last time of each part, as text to display
-    later_edges: whether a node's prediction could see edges that are later than its label
-    forecast: what else there is to say if the examples have times
-    logarithm: whether the labels are the logarithms of the source's values
+    stand_in: the substitute features of a featureless graph: `ids` or `structure`
+    cleaned: the number of rows that ingest dropped, merged or added, by reason
+    of: the kind of split, as the name of a module in `tasks.splits`
+    split, splits, folds: the split's name, the number of draws, and the number of folds
+    sizes: the numbers of training, validation and test examples in the first draw
+    periods: for a temporal split, the first and last timestamp of each set, as text
+    later_edges: whether a node's prediction could use edges that are later than its label
+    balance: the distribution of the labels
+    logarithm: whether the labels are log-transformed
     """
 
     nodes: int

@@ -1,4 +1,4 @@
-"""What a saved model keeps of its outputs for the whole graph, to answer without a network."""
+"""Precomputed node embeddings, with which a saved model scores pairs without a forward pass."""
 
 from dataclasses import dataclass, field
 
@@ -12,7 +12,7 @@ from .record import Record
 
 
 class IndexMetadata(Record):
-    """`columns` has the width of each of the `factors`."""
+    """The metadata of an `EmbeddingIndex`. `columns` has the width of each of its `factors`."""
 
     ends: list[tuple[int, int]]
     types: list[str]
@@ -21,12 +21,13 @@ class IndexMetadata(Record):
 
 @dataclass(frozen=True)
 class EmbeddingIndex:
-    """Of n nodes: their `ids`, and (n, width) `vectors`. With neither those nor `factors`, the
-    estimator scores pairs itself.
+    """The ids and embeddings of all n nodes of the training graph.
 
-    ends:    the numbers of the predicted edges' sources and targets, with their `types`' names
-    factors: matrices whose product has the scores, where a model of format 1 lacks its graph
-    history: (m, 2) user and item, by user and then by time; empty unless it recommends
+    ends:    the index ranges of the predicted relation's source nodes and target nodes
+    types:   the names of those two node types
+    vectors: (n, width) embeddings. Without these or `factors`, the estimator scores pairs itself.
+    history: (m, 2) user-item pairs, sorted by user and time; empty except for a recommender
+    factors: matrices whose product is the score matrix, for a format-1 model without its graph
     """
 
     ids: pa.LargeStringArray
@@ -37,11 +38,11 @@ class EmbeddingIndex:
     factors: list[sparse.csr_array] = field(default_factory=list)
 
     def ids_of(self, end: int) -> pa.LargeStringArray:
-        """Of the sources (0) or the targets (1)."""
+        """Return the ids of the source nodes if `end` is 0, or of the target nodes if it is 1."""
         return self.ids[self.ends[end].start : self.ends[end].stop]
 
 
-def stored_index(index: EmbeddingIndex) -> tuple[Arrays, IndexMetadata]:
+def serialise_index(index: EmbeddingIndex) -> tuple[Arrays, IndexMetadata]:
     arrays = {"vectors": index.vectors, "history": index.history}
     arrays |= nested("ids", text_arrays(index.ids))
     for number, factor in enumerate(index.factors):
@@ -53,7 +54,7 @@ def stored_index(index: EmbeddingIndex) -> tuple[Arrays, IndexMetadata]:
     )
 
 
-def restored_index(arrays: Arrays, metadata: IndexMetadata) -> EmbeddingIndex:
+def deserialise_index(arrays: Arrays, metadata: IndexMetadata) -> EmbeddingIndex:
     factors = [
         read_matrix(within(f"factors/{number}", arrays), columns)
         for number, columns in enumerate(metadata.columns)

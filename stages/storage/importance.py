@@ -1,4 +1,4 @@
-"""The importance artifact: how much a model relies on each column of the tables."""
+"""The importance artifact: the permutation importance of each input column."""
 
 from pathlib import Path
 from typing import Literal
@@ -6,13 +6,13 @@ from typing import Literal
 from .artifact import Artifact, Metadata, write_artifact
 from .record import Record
 
-# An example's own row; the nodes around it; or all nodes, where the examples are pairs or graphs.
-# In a forecast the neighbours are all other rows, and `rows` stands for a table as a whole.
+# Which rows were permuted: the example's own, its neighbours', or all nodes' for pairs and graphs.
+# In a forecast the neighbours are all other rows, and `rows` means that a whole table was masked.
 Whose = Literal["own", "neighbours", "nodes", "rows"]
 
 
 class Importance(Record):
-    """`rise` is that of the validation loss, as a share of the loss of the constant baseline."""
+    """A column's importance: the `rise` in validation loss, divided by a constant model's loss."""
 
     column: str
     whose: Whose
@@ -20,7 +20,7 @@ class Importance(Record):
 
 
 class Importances(Record):
-    """`model` names what was measured. `reason` says why nothing was, if so."""
+    """The column importances of the named `model`, or the `reason` why none were computed."""
 
     model: str
     columns: list[Importance] = []

@@ -1,4 +1,4 @@
-"""What recommendations.parquet says of its lists as a whole, in the file's own metadata."""
+"""Summary statistics of recommendation lists, in the metadata of recommendations.parquet."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ KEY = b"graphmill"
 
 
 class Example(Record):
-    """A source with so many known items, the titles of a few of those, and the top of its list."""
+    """A sample query: its id, its degree, its main known items (`had`) and its top results."""
 
     id: str
     count: int
@@ -20,11 +20,13 @@ class Example(Record):
 
 
 class ListSummary(Record):
-    """Of the lists of the sources or the users. `types` are theirs and the items'.
+    """Coverage and popularity bias of all recommendation lists.
 
-    covered:   the items that are in any list
-    popular_…: the share of the most popular tenth of the items, in the lists and in the known links
-    fallbacks: the share of the entries that are there only for being popular
+    types:     the node types of the queries and of the items
+    items:     the number of items
+    covered:   the number of items that occur in any list
+    popular_…: the share of the 10 % most popular items, in the lists and in the known edges
+    fallbacks: the fraction of recommendations that were filled in by popularity
     """
 
     types: list[str]
@@ -41,6 +43,6 @@ def with_summary(lists: pa.Table, summary: ListSummary) -> pa.Table:
 
 
 def read_summary(path: Path) -> ListSummary | None:
-    """None if there is no such file, or one of format 1."""
+    """Read the summary. Return None if the file is missing or, as in format 1, has none."""
     stored = (parquet.read_schema(path).metadata or {}).get(KEY) if path.is_file() else None
     return stored and ListSummary.model_validate_json(stored)

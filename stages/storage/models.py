@@ -1,4 +1,4 @@
-"""The layout of model.h5: all that it takes to predict, the training graph included. No pickle."""
+"""The layout of model.h5: all that prediction needs, including the training graph. No pickle."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,12 +10,7 @@ from ..errors import GraphmillError
 from ..graph.record import Graph
 from .arrays import read_table_bytes, table_bytes
 from .artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
-from .embedding_index import (
-    EmbeddingIndex,
-    IndexMetadata,
-    restored_index,
-    stored_index,
-)
+from .embedding_index import EmbeddingIndex, IndexMetadata, deserialise_index, serialise_index
 from .graphs import GraphMetadata, restored_graph, stored_graph
 from .importance import Importance
 from .migration import upgraded_model
@@ -23,7 +18,7 @@ from .record import Record
 
 
 class Choice(Record):
-    """A sampler, a task or a model by its name, with all its settings."""
+    """The name and the resolved settings of a sampler, a task or a model."""
 
     name: str
     settings: Metadata
@@ -34,23 +29,23 @@ class TaskChoice(Choice):
 
 
 class ModelChoice(Choice):
-    """`family` names the package that the model is in; see `settings.registry.FAMILIES`."""
+    """A model's name, settings and package. `settings.registry.FAMILIES` lists the packages."""
 
     family: str
 
 
 class ModelMetadata(Record):
-    """What a model is, apart from its arrays.
+    """The metadata of a saved model.
 
-    estimator:       the metadata of the estimator's state
-    target:          what is predicted, with its calibration
-    relation:        the one whose edges are predicted
-    pair_features:   whether a pair's own features count in its prediction
-    predicted_types: the numbers of the node types that get predictions, if not all do
-    has_training_rows: whether the graph has them, and not only their encoders
-    refusal:         why it cannot read new tables, if it cannot
-    network:         the best network, where that is kept beside trees or an ensemble
-    refitted:        whether it has learned the validation and test labels too
+    estimator:         the non-array part of the estimator's state
+    target:            the kind of label, its classes and its calibration
+    relation:          the relation whose edges are predicted
+    pair_features:     whether the predicted edge's own features are an input
+    predicted_types:   the indices of the node types that get predictions; empty for all
+    has_training_rows: whether the graph holds the training data, and not only the encoders
+    refusal:           the reason why the model cannot predict for new tables, if it cannot
+    network:           the best neural network, if one is stored beside trees or an ensemble
+    refitted:          whether the model was refitted on the validation and test labels too
     """
 
     task: TaskChoice
@@ -70,11 +65,11 @@ class ModelMetadata(Record):
 
 @dataclass(frozen=True)
 class Results:
-    """What `graphmill.fit` keeps in a model, since it keeps no folder of reports.
+    """The results that `graphmill.fit` stores in a model, in place of a reports folder.
 
-    predictions: for the training tables, with ids and labels in the caller's types
+    predictions: the predictions for the training tables, with ids and labels in the caller's dtypes
     page:        the report, as HTML
-    library:     that of the caller's frames
+    library:     the name of the caller's data frame library
     """
 
     leaderboard: pa.Table
@@ -85,11 +80,11 @@ class Results:
 
 @dataclass(frozen=True)
 class StoredModel:
-    """A model with all that it needs.
+    """The content of a model.h5.
 
-    carried:        the outputs of the transforms that the weights depend on, by their names
-    spare_network:  the weights of `metadata.network`
-    learned:        the examples whose labels it has learned, with those labels
+    carried:       the outputs of the transforms that the weights depend on, by transform name
+    spare_network: the weights of `metadata.network`
+    learned:       the examples that the model was trained on and their labels, to detect leakage
     """
 
     metadata: ModelMetadata
@@ -117,7 +112,7 @@ def write_model(path: str | Path, model: StoredModel) -> None:
     for name, outputs in model.carried.items():
         arrays |= nested(f"carried/{name}", outputs)
     if model.index:
-        index_arrays, index_metadata = stored_index(model.index)
+        index_arrays, index_metadata = serialise_index(model.index)
         arrays |= nested("served", index_arrays)
         metadata["served"] = index_metadata.model_dump(mode="json")
     if results := model.results:
@@ -134,13 +129,13 @@ def read_model(path: str | Path) -> StoredModel:
     artifact = Artifact(path, "model")
     with artifact.checking():
         arrays, metadata = upgraded_model(artifact)
-        if artifact.format_version == 1:  # whose training graph is mapped from another file
+        if artifact.format_version == 1:  # its training graph is mapped from another file
             arrays = {name: array.copy() for name, array in arrays.items()}
         graph_metadata = GraphMetadata.model_validate(metadata["graph"])
         index = None
         if "served" in metadata:
             index_metadata = IndexMetadata.model_validate(metadata["served"])
-            index = restored_index(within("served", arrays), index_metadata)
+            index = deserialise_index(within("served", arrays), index_metadata)
         return StoredModel(
             ModelMetadata.model_validate(metadata),
             restored_graph(within("graph", arrays), graph_metadata),

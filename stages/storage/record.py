@@ -1,9 +1,9 @@
-"""The base of the typed records that artifacts hold as JSON."""
+"""The base class of the typed metadata that artifacts store as JSON."""
 
 from pydantic import BaseModel, ConfigDict
 
 
 class Record(BaseModel):
-    """Field names are the stored keys. A field that an older format lacks needs a default."""
+    """Immutable metadata, stored by field name. A field that older formats lack needs a default."""
 
     model_config = ConfigDict(frozen=True, defer_build=True, protected_namespaces=())

@@ -13,22 +13,24 @@ from .description import Description
 from .record import Record
 
 GROUPS = ("curves", "weights", "picture", "map", "outputs")
-# Stands for a position among an ensemble's runs, where the winner is a single model.
+# The member index that is used when the winner is a single model and not an ensemble.
 THE_WINNER = -1
 
 
 class Confusion(Record):
-    """`counts[true][predicted]`. A last row and column beyond `classes` hold the rare classes."""
+    """A confusion matrix, `counts[true][predicted]`. An extra row and column pool rare classes."""
 
     classes: list[str]
     counts: list[list[int]]
 
 
 class InRows(Record):
-    """The test score as a count, or as the median error in the label's own units.
+    """The test result as a count of correct predictions, or as an error in the label's units.
 
-    Of so many `rows`, `right` are right. They are all test examples, or the ones that rank highest
-    for the class `ranked_for`.
+    rows:          the number of test examples, or of those ranked highest for `ranked_for`
+    right:         how many of those rows are correct
+    ranked_for:    the minority class of a binary target
+    typical_error: the median absolute error of a regression
     """
 
     rows: int = 0
@@ -38,10 +40,11 @@ class InRows(Record):
 
 
 class Breakdown(Record):
-    """The test score in parts. `by_degree` has a band of degrees, its examples and their score.
+    """The test score, broken down by class, degree and period.
 
-    `by_period` has the same for the periods of a forecast, each with its first time. `lists`
-    has how many lists were tested, and how many could have been.
+    by_degree: (degree band, number of examples, score) for each band
+    by_period: (start time, number of examples, score) for each period of a forecast
+    lists:     the number of evaluated queries, and the number of all queries
     """
 
     confusion: Confusion | None = None
@@ -66,11 +69,11 @@ class Preprocessing(Record):
 
 
 class Design(Record):
-    """A configuration as a report names it.
+    """A configuration's name and properties, as the report shows them.
 
     variant: the settings that differ from the defaults
-    classical: whether it trains no network
-    trivial: whether it is only a yardstick, which wins only if the study lists no other model
+    classical: whether the model is not a neural network
+    trivial: whether it is the constant baseline, which wins only if the study has no other model
     """
 
     model: str
@@ -82,7 +85,7 @@ class Design(Record):
 
 
 class TriedDesign(Design):
-    """A design that a search tried. Its validation `score` is None if it diverged."""
+    """One trial of a search. Its validation `score` is None if training diverged."""
 
     score: float | None
     inference_seconds: float
@@ -90,7 +93,7 @@ class TriedDesign(Design):
 
 
 class SearchResult(Record):
-    """The search on one split. `settings` are those of `chosen`, and `met` refers to the goal."""
+    """The result of a search on one split: the chosen design, and whether it `met` the goal."""
 
     settings: Metadata
     chosen: Design
@@ -101,7 +104,7 @@ class SearchResult(Record):
 
 
 class Share(Record):
-    """A member of an ensemble: its position among the ensemble's runs, and its weight."""
+    """A member of an ensemble: the index of its run, and its weight."""
 
     run: int
     weight: float
@@ -110,11 +113,11 @@ class Share(Record):
 class SeedMetadata(Record):
     """The scores and costs of one seed. docs/reference/outputs.md defines those of results.csv.
 
-    reason: why a seed was skipped
-    members: those of an ensemble that have any weight
+    reason: why the seed was skipped
+    members: the members of an ensemble that have a non-zero weight
     other_scores: the task's other test scores, by metric
-    estimator: the metadata of the estimator's state, whose arrays are the seed's weights
-    growth: the input rows that a few seed nodes need at depth 1, 2, …
+    estimator: the non-array part of the estimator's state
+    growth: the number of input nodes that a small batch needs at depth 1, 2, …
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -165,10 +168,10 @@ class SeedMetadata(Record):
 class SeedRun:
     """One seed of a configuration.
 
-    curves: a value per epoch for each loss and score
-    picture: the nodes of a small graph in a plane, before and after training
-    map: a sample of the validation embeddings in a plane
-    outputs: those for the `validation` and the `test` examples, where these have labels
+    curves: each loss and score by epoch
+    picture: a 2D projection of all nodes of a small graph, before and after training
+    map: a 2D projection of a sample of the validation embeddings
+    outputs: the model's outputs for the labelled `validation` and `test` examples
     """
 
     metadata: SeedMetadata
@@ -200,7 +203,7 @@ class Run:
 
     @property
     def complete(self) -> bool:
-        """Whether it has seeds and none of them diverged."""
+        """True if the run has seeds and all of them finished."""
         return 0 < len(self.finished) == len(self.seeds)
 
     @property
@@ -209,10 +212,10 @@ class Run:
 
     @property
     def merit(self) -> tuple[bool, bool, float]:
-        """The key that ranks runs: completeness first, and last the mean validation score.
+        """The sort key for model selection: complete runs, then ensembles, then validation score.
 
-        An ensemble goes before its members. It has already chosen among them, and its score is
-        cross-fitted, while the best of theirs is the luckiest of many.
+        An ensemble outranks its members because its score is cross-fitted, whereas the best
+        member's score is biased upwards by selection.
         """
         scores = [seed.validation for seed in self.finished]
         return self.complete, self.is_ensemble, fmean(scores or [float("-inf")])
@@ -247,10 +250,10 @@ def read_run(path: str | Path) -> Run:
 
 
 def member_name(number: int) -> str:
-    """The name of a member's run among an ensemble's inputs."""
+    """Return the key of a member's run in the inputs of an ensemble job."""
     return f"member/{number}"
 
 
 def search_name(split: int) -> str:
-    """The name, among a training job's inputs, of the search that chose its settings on a split."""
+    """Return the key of one split's search result in the inputs of a training job."""
     return f"search/{split}"

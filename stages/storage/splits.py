@@ -1,4 +1,4 @@
-"""The layout of a split artifact: which examples train, validate and test, in each of its draws."""
+"""The layout of a split artifact: the training, validation and test sets of each of its draws."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,12 +9,12 @@ from ..graph.record import Adjacency, Encoding, Role
 from .artifact import Arrays, Artifact, within
 from .record import Record
 
-# Of a relation: the first node of its sources' type and the one after the last; then its targets'.
+# The (start, stop) node indices of a relation's source type, and then of its target type.
 NodeRanges = list[tuple[int, int]]
 
 
 class Refitted(Record):
-    """A node type's encoders as one split fitted them, and the width of its features."""
+    """A node type's index, encoders and feature width, as fitted on one draw's training rows."""
 
     number: int
     encoding: Encoding
@@ -22,21 +22,18 @@ class Refitted(Record):
 
 
 class SplitMetadata(Record):
-    """What the draws share. The sizes and the periods are those of the first.
+    """The metadata that all draws of a split share. Sizes and periods describe the first draw.
 
-    of:       the file in `tasks/splits/` that made it
+    of:       the kind of split, as the name of a module in `tasks.splits`
     views:    the names of each draw's training view and evaluation view
-    sizes:    the examples that train, validate and test
-    refitted: for each draw, by node type, the encoders that saw its training rows alone
-    density:  the share of all pairs that are linked, estimated without the test edges
-    periods:  the first and the last time of each part, as text
-
-    A forecast's also has:
-
-    column:   the name of the examples' own split, if that gave the roles
-    dropped:  the examples whose labels were not yet known when the next part began
-    span:     the length of the training period
-    frozen:   whether the test sees nothing from its start on
+    sizes:    the numbers of training, validation and test examples
+    refitted: for each draw and node type, the encoders fitted on the training rows only
+    density:  the fraction of all pairs that are edges, estimated without the test edges
+    periods:  the first and last timestamp of each set, as text
+    column:   in a forecast, the name of the predefined split that assigned the roles, if any
+    dropped:  in a forecast, the examples whose labels were not known when the next period began
+    span:     in a forecast, the length of the training period
+    frozen:   in a forecast, whether test examples see no rows from the test period
     """
 
     of: str = ""
@@ -67,12 +64,12 @@ class SplitMetadata(Record):
 
     @property
     def ordered(self) -> bool:
-        """Whether (u, v) and (v, u) are two different pairs that could both be asked about."""
+        """True if (u, v) and (v, u) are distinct candidate edges."""
         return not self.symmetric and self.ends[0] == self.ends[1]
 
     @property
     def possible_pairs(self) -> int:
-        """How many edges the relation could have."""
+        """The number of candidate edges of the relation."""
         sources, targets = (stop - start for start, stop in self.ends)
         if self.ends[0] != self.ends[1]:
             return sources * targets
@@ -81,19 +78,19 @@ class SplitMetadata(Record):
 
 @dataclass(frozen=True)
 class Split:
-    """One draw over k examples: all nodes, all graphs of a collection, or pairs of nodes.
+    """One draw of a split of k examples, which are nodes, graphs or pairs of nodes.
 
-    roles:       (k,) int8 of `Role`
-    labels:      (k, …) as those of `Nodes`, or 1 for a link and 0 for none
-    pairs:       (k, 2) source and target
-    features:    (k, f) of the pairs' own rows
+    roles:       (k,) int8 values of `Role`
+    labels:      (k, …) in the format of `Nodes.labels`; for link prediction, 1 or 0
+    pairs:       (k, 2) source and target nodes
+    features:    (k, f) the pairs' edge features
     rows:        (k,) the pairs' row numbers in their file
-    times:       (k,) the pairs', if the split goes by them
-    weights:     (k,) those of a user's rows, such as ratings
-    history:     (k, 2) user and item, by user and then by time
-    graph_index: (n,) each node's graph
-    transfer:    the edges from the type that has no labels
-    future:      the `pairs` and any `labels` of each relation that is only to be predicted
+    times:       (k,) the pairs' timestamps, in a temporal split
+    weights:     (k,) the weights of user-item interactions, such as ratings
+    history:     (k, 2) user-item pairs, sorted by user and time
+    graph_index: (n,) the graph that each node belongs to
+    transfer:    the edges from the unlabelled node type, for transfer learning
+    future:      the `pairs` and any `labels` of each relation that is predicted but never an input
     """
 
     metadata: SplitMetadata
@@ -110,29 +107,29 @@ class Split:
     future: dict[str, Arrays] = field(default_factory=dict)
 
     def without_test(self) -> "Split":
-        """What an estimator may be given: no label but those that train and validate."""
-        hidden = replace(self, rows=None, history=None, future={})
+        """Return a copy with only the training and validation labels, for an estimator to fit."""
+        stripped = replace(self, rows=None, history=None, future={})
         if len(self.pairs):
-            kept = np.isin(self.roles, [Role.TRAIN, Role.VALIDATION])
+            mask = np.isin(self.roles, [Role.TRAIN, Role.VALIDATION])
             names = ("roles", "labels", "pairs", "features", "times", "weights")
             columns = {name: getattr(self, name) for name in names}
-            return replace(hidden, **{n: c[kept] for n, c in columns.items() if c is not None})
+            return replace(stripped, **{n: c[mask] for n, c in columns.items() if c is not None})
         roles = np.where(self.roles == Role.TEST, Role.NONE, self.roles).astype(np.int8)
         labels = self.labels.copy()
         labels[roles == Role.NONE] = np.nan if labels.dtype.kind == "f" else -1
-        return replace(hidden, roles=roles, labels=labels)
+        return replace(stripped, roles=roles, labels=labels)
 
 
 def read_split_metadata(path: str | Path) -> SplitMetadata:
+    return read_split(path, 0).metadata
+
+
+def read_split(path: str | Path, draw: int) -> Split:
     artifact = Artifact(path, "split")
     with artifact.checking():
-        return SplitMetadata.model_validate(artifact.metadata)
-
-
-def read_split(path: str | Path, number: int) -> Split:
-    arrays = Artifact(path, "split").arrays
-    metadata = read_split_metadata(path)
-    if examples := within(f"examples/{number}", arrays):
+        metadata = SplitMetadata.model_validate(artifact.metadata)
+    arrays = artifact.arrays
+    if examples := within(f"examples/{draw}", arrays):
         return Split(
             metadata,
             examples["roles"],
@@ -147,7 +144,7 @@ def read_split(path: str | Path, number: int) -> Split:
     transfer = within("transfer", arrays)
     return Split(
         metadata,
-        arrays["roles"][number] if "roles" in arrays else np.empty(0, np.int8),
+        arrays["roles"][draw] if "roles" in arrays else np.empty(0, np.int8),
         arrays.get("targets", np.empty(0, np.int32)),
         np.empty((0, 2), np.int32),
         graph_index=arrays.get("owners"),

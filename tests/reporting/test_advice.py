@@ -8,18 +8,19 @@ from support.reports import board, entry
 from graphmill.reporting.advice import (
     certainty,
     certainty_in_brief,
+    quality,
+    verdict_on_edges,
     verdict_on_networks,
 )
-from graphmill.reporting.statistics import lead, spread_of
-from graphmill.reporting.summary import quality
-from graphmill.reporting.words import interval
+from graphmill.reporting.formatting import interval
+from graphmill.reporting.statistics import lead, summarise
 
 
 # Two shares near a half, of 5,000 each, differ by chance with a standard error of one point.
 @pytest.mark.parametrize(
     ("network", "verdict"),
     [
-        (0.521, "A network pays here"),
+        (0.521, "A neural network is clearly better here"),
         (0.519, "No network is clearly better than item_knn"),
         (0.481, "item_knn is ahead of every network, by no more than chance explains"),
         (0.479, "item_knn beats every network here"),
@@ -30,12 +31,18 @@ def test_a_lead_is_clear_from_two_standard_errors_on(network, verdict):
     assert verdict_on_networks(board(*entries)).startswith(verdict)
 
 
+def test_a_small_test_set_leaves_the_value_of_the_edges_undecided():
+    made_up = board(entry("gcn", [0.876], sizes=(99, 48, 48)), entry("mlp", [0.834]))
+    assert verdict_on_edges(made_up).startswith("It is undecided whether the edges help")
+    assert quality(made_up).startswith("Test accuracy: 87.6 % ± 10.0 (48 held-out nodes).")
+
+
 @pytest.mark.parametrize("seeds", [2, 3, 10])
 def test_intervals_are_scipys(seeds):
     random = np.random.default_rng(seeds)
     a, b = random.normal(0.8, 0.01, seeds).tolist(), random.normal(0.7, 0.03, seeds).tolist()
     for ours, theirs in [
-        (spread_of(a), stats.ttest_1samp(a, 0)),
+        (summarise(a), stats.ttest_1samp(a, 0)),
         (lead(a, b, paired=True), stats.ttest_rel(a, b)),
         (lead(a, b, paired=False), stats.ttest_ind(a, b, equal_var=False)),
     ]:
@@ -44,9 +51,9 @@ def test_intervals_are_scipys(seeds):
 
 
 def test_an_interval_stays_among_possible_scores():
-    assert interval(spread_of([0.4, 1.0])) == (0, 100)
-    assert interval(spread_of([-0.4, -0.5]))[0] < -100
-    assert interval(spread_of([0.4])) is None
+    assert interval(summarise([0.4, 1.0])) == (0, 100)
+    assert interval(summarise([-0.4, -0.5]))[0] < -100
+    assert interval(summarise([0.4])) is None
 
 
 def test_level_leaders_are_named_with_the_cheapest_of_them():
@@ -59,8 +66,8 @@ def test_level_leaders_are_named_with_the_cheapest_of_them():
         )
     )
     assert said == (
-        "Over 3 seeds it cannot be told apart from sage, full; sgc, full. "
-        "The cheapest of them is sgc, full, at 2 s a run against 30 s."
+        "Over 3 seeds it is statistically tied with sage, full; sgc, full. "
+        "The fastest of them is sgc, full, at 2 s per run against 30 s."
     )
 
 
@@ -72,9 +79,9 @@ def test_level_leaders_are_named_with_the_cheapest_of_them():
         (
             [0.9, 0.9],
             [0.9, 0.9],
-            "Over 2 seeds it cannot be told apart from sage, full. It is also",
+            "Over 2 seeds it is statistically tied with sage, full. It is also",
         ),
-        ([0.9], [0.5], "That rests on one seed"),
+        ([0.9], [0.5], "This result is from one seed"),
     ],
 )
 def test_how_sure_a_recommendation_is(first, second, said):
@@ -87,7 +94,7 @@ def test_a_lead_that_few_examples_could_reverse_is_not_clear():
         made_up = board(entry("gcn", [0.9] * 3, sizes=sizes), entry("sage", [0.85] * 3))
         return certainty(made_up), certainty_in_brief(made_up)
 
-    assert said(20)[0].startswith("Its lead is likely, and more validation nodes would tell")
+    assert said(20)[0].startswith("Its lead is likely, but needs more validation nodes to confirm")
     assert said(20)[1] == "a likely lead"
     assert said(2000)[0].startswith("Its lead is clear")
     assert said(2000)[1] == "a clear lead"
@@ -96,14 +103,14 @@ def test_a_lead_that_few_examples_could_reverse_is_not_clear():
 @pytest.mark.parametrize(("right", "examples"), [(20, 20), (36, 40), (700, 1000)])
 def test_the_expected_score_counts_how_few_examples_were_tested(right, examples):
     said = quality(board(entry("gcn", [right / examples] * 3, sizes=(9, 9, examples))))
-    margin = float(re.search(r"give or take (\S+) points", said)[1]) / 100
+    margin = float(re.search(r"% ± (\S+) \(", said)[1]) / 100
     low, high = stats.binomtest(right, examples).proportion_ci(method="wilson")
     assert 0.95 * (high - low) / 2 < margin < 1.05 * (right / examples - low)
 
 
 def test_a_steady_lead_shows_through_splits_that_differ_widely():
     first, second = [0.61, 0.82, 0.71], [0.58, 0.788, 0.679]
-    assert "cannot be told" in certainty(board(entry("gcn", first), entry("sage", second)))
+    assert "statistically tied" in certainty(board(entry("gcn", first), entry("sage", second)))
     assert "clear" in certainty(
         board(entry("gcn", first, splits=3), entry("sage", second, splits=3))
     )
@@ -116,4 +123,4 @@ def test_a_configuration_that_diverged_once_is_not_offered_as_the_cheaper_one():
 
 def test_many_level_leaders_are_counted():
     said = certainty(board(*(entry(name, [0.8, 0.9]) for name in "abcdefg")))
-    assert "apart from b, full; c, full; d, full; and 3 others." in said
+    assert "tied with b, full; c, full; d, full; and 3 others." in said

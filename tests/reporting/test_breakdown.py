@@ -12,7 +12,6 @@ from sklearn.metrics import confusion_matrix
 from support.reports import board, entry, with_metadata
 from support.studies import SMALL, jobs_of, plan_of, results, run_plan, write_study
 
-from graphmill.reporting.curves import degree_scores
 from graphmill.reporting.graph_summary import band_name
 from graphmill.reporting.manifest import Manifest
 from graphmill.reporting.page import command
@@ -85,7 +84,7 @@ def test_seeds_count_by_their_examples_in_a_band():
     seeds = made_up.run.seeds
     seeds[0] = with_metadata(seeds[0], breakdown={"by_degree": [(1, 30, 1.0)]})
     seeds[1] = with_metadata(seeds[1], breakdown={"by_degree": [(1, 10, 0.0), (2, 10, 0.5)]})
-    assert degree_scores(made_up) == {1: 0.75, 2: 0.5}
+    assert made_up.test_scores("by_degree") == {1: 0.75, 2: 0.5}
 
 
 def test_the_page_does_not_grow_with_the_graph_or_the_epochs(folder):

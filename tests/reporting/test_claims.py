@@ -13,9 +13,9 @@ from support.trials import same_run, training_job, trial
 from graphmill.errors import GraphmillError
 from graphmill.reporting import manual
 from graphmill.reporting.claims import Case, Verdict, claims, judge
+from graphmill.reporting.formatting import METRIC_NAMES
 from graphmill.reporting.ledger import write_ledger
 from graphmill.reporting.results import RESULTS_COLUMNS
-from graphmill.reporting.words import METRIC_NAMES
 from graphmill.study.default_run import default_run, select_studies
 from graphmill.study.plan import Plan
 from graphmill.study.resolve import load_study
@@ -101,7 +101,11 @@ def test_a_time_may_be_a_sum_of_columns():
         "b", [1, 1], x_seconds="1", y_seconds="1"
     )
     finding = judge(case(column="x_seconds + y_seconds", times=10, **RIVAL), {"s": table})
-    assert finding[:3] == (NO, "That is 6.00 times, and it takes 10.", "12 ± 0 s against 2 ± 0 s")
+    assert finding[:3] == (
+        NO,
+        "The ratio is 6.00, and the claim requires 10.",
+        "12 ± 0 s against 2 ± 0 s",
+    )
 
 
 def test_a_time_per_epoch_does_not_reward_stopping_early():
@@ -109,7 +113,7 @@ def test_a_time_per_epoch_does_not_reward_stopping_early():
     table += rows("b", [1, 1], seconds="1", epochs="100")
     finding = judge(case(column="seconds", per_epoch=True, times=1.2, **RIVAL), {"s": table})
     assert finding.verdict == NO
-    assert finding.measured == "10 ± 0 ms an epoch against 10 ± 0 ms an epoch"
+    assert finding.measured == "10 ± 0 ms per epoch against 10 ± 0 ms per epoch"
 
 
 @pytest.mark.parametrize("choice", [None, "all"])

@@ -36,6 +36,14 @@ def test_a_split_by_time_shows_its_periods_in_order():
     assert "period" not in page_of(board(entry("gcn", [0.8]))).text
 
 
+def test_a_forecast_counts_rows_and_links():
+    timing = {"dropped": 0, "frozen": False, "untimed": []}
+    periods = dict.fromkeys(("train", "validation", "test"), ("2020", "2021"))
+    text = page_of(board(entry("gcn", [0.8], forecast=timing, periods=periods))).text
+    assert "10,100 rows, 9,000 foreign key links" in text
+    assert "5,000 held-out examples" in text
+
+
 @pytest.mark.parametrize("score", [0.5, 0.9])
 @pytest.mark.parametrize("later", [False, True])
 def test_the_first_box_says_when_later_edges_were_in_view(later, score):
@@ -47,10 +55,10 @@ def test_the_first_box_says_when_later_edges_were_in_view(later, score):
 @pytest.mark.parametrize(
     ("score", "opening"),
     [
-        (0.70, "Nothing beats the constant baseline. One answer for all nodes gets 73.0 %"),
-        (0.73, "Nothing beats the constant baseline. One"),
+        (0.70, "Nothing beats the constant baseline. A constant prediction gets 73.0 %"),
+        (0.73, "Nothing beats the constant baseline. A constant"),
         (0.74, "Nothing beats the constant baseline by more than chance explains."),
-        (0.76, "On 5,000 test nodes"),
+        (0.76, "Test accuracy: 76.0 % ± 1.2 (5,000 held-out nodes)."),
     ],
 )
 def test_a_model_is_recommended_only_if_it_clearly_beats_the_constant(score, opening):
@@ -75,7 +83,7 @@ def test_the_r2_of_a_logarithm_is_named_so_and_has_the_plain_one_beside_it():
     scored = entry("gcn", [0.278], further={"plain_r2": 0.081}, logarithm=True)
     made_up = board(scored, metric="r2")
     shown = page_of(made_up, made_up)
-    assert "validation R² of the logarithm, at 27.8 %" in shown.text
+    assert "validation R² of the logarithm is 27.8 %" in shown.text
     assert "plain R², in the label's units, is 8.1 %" in shown.boxes[0]
     assert "R² of the logarithm 27.8 plain R² 8.1" in shown.text
     assert "| gcn, full | 27.8 | 27.8 | 8.1 |" in markdown_tables([made_up])
@@ -92,12 +100,15 @@ def test_with_several_splits_every_quote_comes_from_choosing_within_each():
         entry("mlp", [0.3, 0.3], splits=2),
     )
     shown = page_of(made_up, made_up)
-    assert "choosing within each of the 2 splits gets 65.0 %" in shown.boxes[0]
+    assert "Test accuracy: 65.0 %" in shown.boxes[0]
+    assert "selected separately on each of 2 splits" in shown.boxes[0]
     assert "gcn or sage gets 65.0 %" in shown.boxes[0]
     overview = shown.text[: shown.text.index(shown.boxes[0])]
     assert "65.0 ± 7.1" in overview
     assert "75.0" not in overview + shown.boxes[0]
-    assert "Choosing within each split gets 65.0 ± 7.1" in markdown_tables([made_up])
+    assert "Selecting within each split gives a test score of 65.0 ± 7.1" in markdown_tables(
+        [made_up]
+    )
     expected = leaderboard_table([made_up])["expected"].to_pylist()
     assert expected == [pytest.approx(0.65), None, None]
 

@@ -87,7 +87,7 @@ def test_the_model_of_a_renamed_data_set_is_listed_as_left_over(copy):
     graphmill("run", write_study({"revenue": DATASETS["spend"]}))
     page = Page()
     for name in DATASETS:
-        assert f"Left from an earlier study, and no part of this report: in {name}/" in page.text
+        assert f"Left from an earlier study, and not part of this report: in {name}/" in page.text
         assert f"{name}/model.h5" in page.links
     assert "in revenue/" not in page.text
 
@@ -106,6 +106,6 @@ def test_the_winners_test_score_comes_from_choosing_within_each_split(folder):
         means = rows.groupby("variant")[["validation", "test"]].mean()
         pooled = means.test[means.validation.idxmax()]
         assert f"{100 * within:.1f}" != f"{100 * pooled:.1f}", "the splits all choose the same"
-        assert f"gets {100 * within:.1f} %" in box
-        assert f"gets {100 * pooled:.1f} %" not in box
+        assert f"Test ROC AUC: {100 * within:.1f} %" in box
+        assert f" {100 * pooled:.1f} %" not in box
         assert f"{100 * within:.1f} ±" in overview

@@ -10,8 +10,8 @@ from support.reports import board, entry
 from support.tables import shop
 
 import graphmill
-from graphmill.reporting.canvas import leave_room_for_ties
-from graphmill.reporting.chance import cheap_runner_up
+from graphmill.reporting.plots import format_score_axis
+from graphmill.reporting.uncertainty import cheap_runner_up
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -31,14 +31,14 @@ def box_and_test_rows(labels, **keys):
 def test_several_classes_are_counted():
     box, rows = box_and_test_rows(lambda nodes: nodes.label)
     right = (rows.prediction == rows.label).sum()
-    assert f"Of 180 test nodes, it gets {right} right, and guessing gets 60." in box
-    assert "Always guessing the same gets 33.3" in box
+    assert f"{right} of 180 test nodes are predicted correctly, against 60 for a constant" in box
+    assert "A constant prediction gets 33.3" in box
 
 
 def test_the_rarer_of_two_classes_is_ranked():
     box, rows = box_and_test_rows(lambda nodes: np.where(nodes.label == "b", "fraud", "fine"))
     right = (rows.nlargest(60, "probability_fraud").label == "fraud").sum()
-    assert f"ranks highest for “fraud”, {right} are that. By chance, 20 would be." in box
+    assert f"ranked highest for “fraud”, {right} have that label, against 20 for a random" in box
 
 
 def test_the_error_of_a_number_is_in_its_own_units():
@@ -46,7 +46,7 @@ def test_the_error_of_a_number_is_in_its_own_units():
         return 1000 * np.exp(np.arange(900) % 3 + nodes.age / 100)
 
     box, rows = box_and_test_rows(spend, label_kind="regression", logarithm=True)
-    told = box.split("predictions are off by less than ")[1].split(", ")[0].replace(",", "")
+    told = box.split("median absolute error is ")[1].split()[0].replace(",", "")
     assert float(told) == pytest.approx((rows.prediction - rows.label).abs().median(), rel=0.01)
 
 
@@ -60,5 +60,5 @@ def test_the_runner_up_is_the_quickest_that_is_level_with_the_best():
 def test_an_axis_is_four_times_as_long_as_a_tie():
     axes = Figure().subplots()
     axes.set_ylim(49.9, 50.0)
-    leave_room_for_ties(axes, board(entry("gat", [0.5]), entry("gcn", [0.499])), "validation")
+    format_score_axis(axes, board(entry("gat", [0.5]), entry("gcn", [0.499])), "validation")
     assert axes.get_ylim() == pytest.approx((45.95, 53.95), abs=0.01)

@@ -42,7 +42,7 @@ def test_the_command_in_the_message_mends_an_artifact(folder, fault, name):
 
 def test_nobody_is_told_to_delete_a_file_of_their_own(folder):
     Path("model.h5").write_bytes(b"cut off")
-    with pytest.raises(GraphmillError, match="copy or save it once more"):
+    with pytest.raises(GraphmillError, match="copy or save it again"):
         Artifact("model.h5")
 
 

@@ -1,0 +1,74 @@
+"""Display names of metrics, and number formats."""
+
+from .entries import Entry, Selection
+from .statistics import SeedStats
+
+METRIC_NAMES = {
+    "accuracy": "accuracy",
+    "micro_f1": "micro-F1",
+    "macro_f1": "macro-F1",
+    "roc_auc": "ROC AUC",
+    "r2": "R²",
+    "log_r2": "R² of the logarithm",
+    "plain_r2": "plain R²",
+    "mae": "mean absolute error",
+    "average_precision": "average precision",
+    "hits": "Hits@k",
+    "recall": "recall",
+    "precision": "precision",
+    "hit_rate": "hit rate",
+    "mrr": "MRR",
+    "ndcg": "NDCG",
+    "nmi": "clustering NMI",
+    "coauthor_auc": "co-author AUC",
+    "venue_recall": "venue recall@3",
+    "unique": "unique graphs",
+    "confused_pairs": "pairs not distinguished",
+    "pairs_beyond_wl": "pairs distinguished beyond 1-WL",
+}
+# The metrics that are counts or amounts, and so are not shown in per cent.
+NON_FRACTIONS = ("confused_pairs", "pairs_beyond_wl", "mae")
+
+
+def points(fraction: float) -> str:
+    """Format a fraction as percentage points."""
+    return f"{100 * fraction:.1f}"
+
+
+def format_score(entry: Entry | Selection, column: str) -> str:
+    """Format the mean of a column of results.csv as a percentage."""
+    return f"{points(entry.stats(column).mean)} %"
+
+
+def percent(stats: SeedStats) -> str:
+    """Format the mean ± the standard deviation as percentage points."""
+    deviation = "" if stats.deviation is None else f" ± {points(stats.deviation)}"
+    return points(stats.mean) + deviation
+
+
+def interval(stats: SeedStats) -> tuple[float, float] | None:
+    """Return the confidence interval in per cent, clipped at 100 and, for a positive mean, at 0."""
+    if stats.margin is None:
+        return None
+    low = 100 * (stats.mean - stats.margin)
+    high = 100 * (stats.mean + stats.margin)
+    if stats.mean >= 0:
+        low = max(low, 0.0)
+    return low, min(high, 100.0)
+
+
+def format_number(value: float) -> str:
+    """Format with about three significant digits, and never with an exponent."""
+    size = abs(value)
+    if size >= 100 or not size % 1:
+        digits = 0
+    elif size >= 10:
+        digits = 1
+    else:
+        digits = 2 if size >= 0.1 else 3
+    return f"{value:,.{digits}f}"
+
+
+def counted(number: int, noun: str) -> str:
+    """Format a count with its noun, in the singular or the plural."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -1,0 +1,296 @@
+"""The report's learning curves, score breakdowns and embedding plots, as SVG.
+
+A plot is as wide as a phone, and the page sets several side by side. The page also renders the
+legends, so that long class names wrap and remain text.
+"""
+
+import io
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import wraps
+from itertools import pairwise
+from typing import Any, Concatenate, NamedTuple, ParamSpec
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from ..graph.record import Role
+from . import uncertainty
+from .entries import Entry
+from .leaderboard import Leaderboard
+
+MAX_LEADERS = 5
+MAX_EPOCHS_DRAWN = 250
+QUANTILE_BINS = 5
+PALE = "#bbbbbb"
+# Okabe and Ito's palette without its yellow, which is too pale for a line.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY = "#767676"
+# Each cycle through the colours uses the next marker, so that no two series look alike.
+MARKERS = {"o": "●", "s": "■", "^": "▲", "D": "◆"}
+DASHES = ("-", "--", ":", "-.")
+STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "graphmill",
+    "text.parse_math": False,
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e6e6",
+}
+
+P = ParamSpec("P")
+
+
+class Series(NamedTuple):
+    """The style of a line or a set of points. `text` is its label in the legend."""
+
+    text: str
+    colour: str
+    marker: str = "o"
+    dashes: str = "-"
+
+    @property
+    def symbol(self) -> str:
+        return MARKERS[self.marker]
+
+    def point_style(self, size: float) -> dict[str, Any]:
+        return {"color": self.colour, "marker": self.marker, "ms": size, "linestyle": ""}
+
+    @property
+    def line_style(self) -> dict[str, Any]:
+        return self.point_style(4) | {"linestyle": self.dashes, "linewidth": 1.3}
+
+
+class Plot(NamedTuple):
+    svg: str
+    legend: list[Series]
+
+
+def nth_series(index: int, text: str) -> Series:
+    cycle, colour = divmod(index, len(COLOURS))
+    marker = list(MARKERS)[cycle % len(MARKERS)]
+    return Series(text, COLOURS[colour], marker, DASHES[cycle % len(DASHES)])
+
+
+def make_legend(names: Iterable[str]) -> list[Series]:
+    return [nth_series(index, name) for index, name in enumerate(names)]
+
+
+def plot(draw: Callable[Concatenate[Axes, P], list[Series]]) -> Callable[P, Plot]:
+    """Turn a function that draws on axes and returns its legend into one that returns a `Plot`."""
+
+    @wraps(draw)
+    def render(*arguments: P.args, **keywords: P.kwargs) -> Plot:
+        with matplotlib.rc_context(STYLE):
+            figure = Figure((4.8, 3.3))
+            # Fixed margins take a third of the time that fitted ones do.
+            axes = figure.add_axes((0.15, 0.15, 0.8, 0.82))
+            legend = draw(axes, *arguments, **keywords)
+            file = io.StringIO()
+            no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            figure.savefig(file, format="svg", metadata=no_metadata)
+        svg = file.getvalue()
+        return Plot(svg[svg.index("<svg") :], legend)
+
+    return render
+
+
+def log_scale_if_wide(axes: Axes, which: str) -> None:
+    """Give the `x` or `y` axis a log scale if its range is wide. Call it after drawing."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    low, high = axis.get_view_interval()
+    if high / low > 4:
+        steps = (1, 2, 5) if high / low < 100 else (1,)
+        axis.set_major_locator(LogLocator(subs=steps))
+    else:
+        axes.set(**{f"{which}scale": "linear"})
+        axis.get_major_locator().set_params(nbins=5)  # type: ignore[call-arg]
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+    axis.set_minor_locator(NullLocator())
+
+
+def format_score_axis(axes: Axes, board: Leaderboard, part: str) -> None:
+    """Label the y axis, and widen it until an insignificant difference fills at most a quarter."""
+    axes.set(ylabel=f"{part} {board.metric_name} (%)")
+    low, high = axes.get_ylim()
+    shortfall = 4 * 100 * uncertainty.tie_margin(board, part) - (high - low)
+    if shortfall > 0:
+        above = min(shortfall / 2, max(0.0, 102 - high))
+        axes.set_ylim(low - (shortfall - above), high + above)
+
+
+def leaders(board: Leaderboard) -> list[Entry]:
+    """Return the entries to draw: the top few, and the best one that ignores the edges."""
+    baselines = [entry for entry in board.ranked if entry.ignores_edges]
+    return list(dict.fromkeys(board.ranked[:MAX_LEADERS] + baselines[:1]))
+
+
+def _styled_leaders(board: Leaderboard) -> Iterator[tuple[Series, Entry]]:
+    """Pair each leader with the style that it has in every plot."""
+    for index, entry in enumerate(leaders(board)):
+        series = nth_series(index, f"{board.rank(entry)}. {entry.label}")
+        series = series._replace(dashes=DASHES[index % len(DASHES)])
+        if entry.ignores_edges:
+            series = series._replace(colour=GREY, marker="s")
+        yield series, entry
+
+
+@plot
+def learning_curves(axes: Axes, board: Leaderboard, curve: str) -> list[Series]:
+    """Plot a loss or a score against the epoch, for each leader's first finished seed."""
+    networks = [(series, entry) for series, entry in _styled_leaders(board) if not entry.classical]
+    is_score = curve == "validation_score"
+    for series, entry in networks:
+        values = entry.first_seed.curves[curve] * (100 if is_score else 1)
+        epochs = np.unique(np.linspace(0, len(values) - 1, MAX_EPOCHS_DRAWN).astype(int))
+        axes.plot(epochs + 1, values[epochs], markevery=[-1], **series.line_style)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    label = f"validation {board.metric_name} (%)" if is_score else "training loss"
+    axes.set(xlabel="epoch", ylabel=label)
+    return [series for series, _ in networks]
+
+
+@plot
+def against_period(axes: Axes, board: Leaderboard) -> list[Series]:
+    """Plot the leaders' test scores in each period of a forecast."""
+    periods = list(board.winner.test_scores("by_period"))
+    for series, entry in _styled_leaders(board):
+        scores = entry.test_scores("by_period")
+        axes.plot([100 * scores.get(period, np.nan) for period in periods], **series.line_style)
+    days = [period.partition(" ")[0] for period in periods]
+    names = days if len(set(days)) == len(days) else periods
+    ticks = np.unique(np.linspace(0, len(periods) - 1, 3 if names is days else 2).astype(int))
+    axes.set_xticks(ticks, [names[tick] for tick in ticks])
+    axes.margins(x=0.15 if names is days else 0.3)
+    format_score_axis(axes, board, "test")
+    axes.set(xlabel="start of the period")
+    return [series for series, _ in _styled_leaders(board)]
+
+
+@plot
+def against_degree(axes: Axes, board: Leaderboard) -> list[Series]:
+    """Plot the leaders' test scores in each degree band."""
+    bands: set[int] = set()
+    for series, entry in _styled_leaders(board):
+        scores = dict(sorted(entry.test_scores("by_degree").items()))
+        axes.plot(list(scores), [100 * score for score in scores.values()], **series.line_style)
+        bands |= scores.keys()
+    ticks = sorted(bands)[:: 1 + len(bands) // 10]
+    axes.set_xticks(ticks, [f"{2 ** (band - 1):,}+" if band > 1 else str(band) for band in ticks])
+    format_score_axis(axes, board, "test")
+    axes.set(xlabel="smaller degree of the two endpoints" if board.unit == "edges" else "degree")
+    return [series for series, _ in _styled_leaders(board)]
+
+
+def depth_sweeps(board: Leaderboard) -> dict[str, dict[int, Entry]]:
+    """Find the groups of three or more entries that differ only in depth, by label and depth."""
+    groups: defaultdict[str, dict[int, Entry]] = defaultdict(dict)
+    for entry in board.ranked:
+        if depth := entry.run.provenance["settings"]["model"]["settings"].get("depth"):
+            others = [word for word in entry.variant.split() if not word.startswith("depth=")]
+            name = replace(entry, variant=" ".join(others), chosen="").label
+            groups[name][depth] = entry
+    return {
+        name: dict(sorted(entries.items()))
+        for name, entries in sorted(groups.items())
+        if len(entries) > 2
+    }
+
+
+@plot
+def against_depth(axes: Axes, board: Leaderboard, column: str) -> list[Series]:
+    """Plot the column `validation`, `test` or `embedding_spread` against the depth."""
+    is_score = column != "embedding_spread"
+    groups = depth_sweeps(board)
+    legend = make_legend(groups)
+    for series, entries in zip(legend, groups.values(), strict=True):
+        means = [entry.stats(column).mean * (100 if is_score else 1) for entry in entries.values()]
+        axes.plot(list(entries), means, **series.line_style)
+    axes.set(xlabel="depth", ylabel="embedding spread", xscale="log")
+    if is_score:
+        format_score_axis(axes, board, column)
+    ticks = sorted({depth for entries in groups.values() for depth in entries})
+    axes.set_xticks(ticks, list(map(str, ticks)))
+    axes.minorticks_off()
+    return legend
+
+
+@plot
+def batch_growth(axes: Axes, board: Leaderboard) -> list[Series]:
+    """Plot a small batch's input nodes against the depth, for each sampler's best entry."""
+    best = {entry.sampler: entry for entry in reversed(board.sampled)}
+    legend = make_legend(sorted(best))
+    for series in legend:
+        sizes = best[series.text].run.seeds[0].metadata.growth
+        axes.plot(range(1, len(sizes) + 1), sizes, **series.line_style)
+    log_scale_if_wide(axes, "y")
+    axes.set(xlabel="depth", ylabel="input nodes")
+    return legend
+
+
+@plot
+def embedding_sample(axes: Axes, board: Leaderboard, entry: Entry) -> list[Series]:
+    """Plot a sample of the validation embeddings, coloured by label."""
+    positions = entry.first_seed.map["places"]
+    labels = entry.first_seed.map.get("labels")
+    _hide_axes(axes)
+    if labels is None:
+        axes.plot(*positions.T, ".", color=COLOURS[0], ms=4, alpha=0.6)
+        return []
+    groups = (_group_by_value if labels.dtype.kind == "f" else _group_by_class)(board, labels)
+    for series, mask in groups:
+        axes.plot(*positions[mask].T, alpha=0.75, mew=0, **series.point_style(4.5))
+    return [series for series, _ in groups]
+
+
+@plot
+def small_graph(axes: Axes, board: Leaderboard, entry: Entry, state: str) -> list[Series]:
+    """Plot a small graph at its nodes' embeddings. `state` is `untrained` or `trained`."""
+    picture = entry.first_seed.picture
+    positions = picture[state]
+    groups = _group_by_class(board, picture["classes"])
+    axes.add_collection(LineCollection(list(positions[picture["edges"]]), colors="#dddddd", lw=0.5))
+    for series, mask in groups:
+        axes.plot(*positions[mask].T, mec="white", **series.point_style(8))
+    training = picture["roles"] == Role.TRAIN
+    axes.plot(*positions[training].T, "o", ms=12, mfc="none", mec="black")
+    _hide_axes(axes)
+    return [series for series, _ in groups]
+
+
+def _hide_axes(axes: Axes) -> None:
+    axes.set_axis_off()
+    axes.set_position((0, 0, 1, 1))
+
+
+def _group_by_class(board: Leaderboard, labels: np.ndarray) -> list[tuple[Series, np.ndarray]]:
+    """Return a style and a mask for each common class, and one for all other classes."""
+    common = board.description.balance
+    legend = make_legend(row.name for row in common)
+    groups = [(series, labels == row.number) for series, row in zip(legend, common, strict=True)]
+    is_rare = ~np.isin(labels, [row.number for row in common])
+    return [(Series("other", PALE), is_rare), *groups] if is_rare.any() else groups
+
+
+def _group_by_value(board: Leaderboard, labels: np.ndarray) -> list[tuple[Series, np.ndarray]]:
+    """Return a style and a mask for each quantile bin of a numeric label."""
+    limits = np.unique(np.quantile(labels, np.linspace(0, 1, QUANTILE_BINS + 1)))
+    bins = np.digitize(labels, limits[1:-1])
+    if board.description.logarithm:
+        limits = np.exp(limits)
+    groups = []
+    for index, (low, high) in enumerate(pairwise(limits)):
+        # Avoid the colour map's yellow end, which is too pale.
+        shade = to_hex(matplotlib.colormaps["viridis"](index / (QUANTILE_BINS - 0.5)))
+        groups.append((Series(f"{low:.3g} to {high:.3g}", shade), bins == index))
+    return groups
