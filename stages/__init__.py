@@ -20,7 +20,7 @@ _MODULES = {"Model": "model", "fit": "fit", "load": "model", "save_graph": "save
 
 
 def __getattr__(name: str) -> Any:
-    # On demand, because every job and the planner import this package and need none of that.
+    # The API is imported lazily, because jobs and the planner do not need it.
     if name not in _MODULES:
         raise AttributeError(f"module 'graphmill' has no attribute {name!r}")
     return getattr(import_module(f"graphmill.api.{_MODULES[name]}"), name)

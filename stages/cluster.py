@@ -8,21 +8,22 @@ from .runner.provenance import provenance_of
 from .runner.transforming import apply_transform
 from .storage.artifact import write_artifact
 from .study.job import Job
+from .study.job_settings import TransformSettings
 
 log = logging.getLogger(__name__)
 
 
-def run(job: Job) -> None:
+def run(job: Job[TransformSettings]) -> None:
     view, parts, cost = apply_transform(job)
     edges = view.edges
     sizes = np.bincount(parts[view.visible])
-    crossing = int(
+    cut_nonzeros = int(
         np.count_nonzero(parts[edges.indices] != np.repeat(parts, np.diff(edges.indptr)))
     )
     metadata = {
         "parts": len(sizes),
-        "cut_edges": crossing if edges.directed else crossing // 2,
-        "cut_share": crossing / max(1, len(edges.indices)),
+        "cut_edges": cut_nonzeros if edges.directed else cut_nonzeros // 2,
+        "cut_share": cut_nonzeros / max(1, len(edges.indices)),
         "balance": float(sizes.max() / sizes.mean()),
     }
     log.info("%s", metadata)

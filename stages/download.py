@@ -12,37 +12,38 @@ from .io.archives import is_broken_archive
 from .runner.provenance import provenance_of
 from .storage.artifact import write_artifact
 from .study.job import QUIET, Job
+from .study.job_settings import DownloadSettings
 
 RETRIES = 2
-# How long a server may stay silent, in seconds.
+# The seconds that a server may stay silent.
 TIMEOUT = 30
 
 log = logging.getLogger(__name__)
 
 
-def run(job: Job) -> None:
+def run(job: Job[DownloadSettings]) -> None:
     mirror = os.environ.get("GRAPHMILL_MIRROR", "").rstrip("/")
-    base = f"{mirror}/{job.settings['mirror']}" if mirror else job.settings["url"]
+    base = f"{mirror}/{job.settings.mirror}" if mirror else job.settings.url
     folder = Path(job.output).parent
     digests = {}
-    for name, sha256 in job.settings["files"].items():
+    for name, sha256 in job.settings.files.items():
         log.info("fetching %s/%s", base, name)
         try:
             _fetch(base, name, sha256, folder)
         except (OSError, ValueError) as error:  # requests' errors, and those for wrong content
             tried = f" from the mirror, at {base}/{name}" if mirror else ""
             raise GraphmillError(
-                f"Could not download {job.settings['url']}/{name}{tried}: {error}\n"
+                f"Could not download {job.settings.url}/{name}{tried}: {error}\n"
                 "Set GRAPHMILL_MIRROR to a folder or a base URL that holds that file as "
-                f"{job.settings['mirror']}/{name}."
+                f"{job.settings.mirror}/{name}."
             ) from error
-        # A file whose checksum the catalogue lacks is at least held to what it was when it arrived.
+        # Where the catalogue has no checksum, ingest can at least detect a later change.
         digests[name] = sha256 or pooch.file_hash(folder / name)
     write_artifact(job.output, "download", {}, {"files": digests}, provenance_of(job))
 
 
 def _fetch(base: str, name: str, sha256: str | None, folder: Path) -> None:
-    """The file gets its name only once it has passed its checks."""
+    """Download a file, which gets its final name only once it has passed its checks."""
     is_remote = base.startswith(("http://", "https://"))
     http = pooch.HTTPDownloader(progressbar=QUIET not in os.environ, timeout=TIMEOUT)
 
@@ -52,7 +53,7 @@ def _fetch(base: str, name: str, sha256: str | None, folder: Path) -> None:
         else:
             shutil.copyfile(source, target)
         if not sha256 and is_broken_archive(target, name):
-            raise ValueError("what arrived is not a whole zip file. It may be a page of errors.")
+            raise ValueError("what arrived is not a whole zip file. It may be an error page.")
 
     _move_aside_if_wrong(folder / name, sha256)
     retries = RETRIES if is_remote else 0

@@ -1,4 +1,4 @@
-"""Stage: blend the runs of a data set, seed by seed, from the outputs that they have stored."""
+"""Stage: fit a weighted ensemble of a data set's runs, seed by seed, from their stored outputs."""
 
 import logging
 from dataclasses import replace
@@ -10,18 +10,19 @@ from .estimators.winner import ALL_DIVERGED
 from .runner.provenance import provenance_of
 from .storage.runs import Run, SeedRun, member_name, read_run, write_run
 from .study.job import Job
+from .study.job_settings import EnsembleSettings
 
 log = logging.getLogger(__name__)
 
 
-def run(job: Job) -> None:
-    runs = [read_run(job.inputs[member_name(n)]) for n in range(job.settings["members"])]
-    seeds = [_blend(job, runs, seed) for seed in range(job.settings["seeds"])]
+def run(job: Job[EnsembleSettings]) -> None:
+    runs = [read_run(job.inputs[member_name(n)]) for n in range(job.settings.members)]
+    seeds = [_fit_seed(job, runs, seed) for seed in range(job.settings.seeds)]
     write_run(job.output, Run(seeds, runs[0].description, provenance_of(job)))
 
 
-def _blend(job: Job, runs: list[Run], seed: int) -> SeedRun:
-    """The members all have this seed, and so the same split."""
+def _fit_seed(job: Job[EnsembleSettings], runs: list[Run], seed: int) -> SeedRun:
+    """Fit the ensemble of one seed. The members have this seed too, and so the same split."""
     members = []
     costs = []
     for number, run in enumerate(runs):
@@ -41,11 +42,11 @@ def _blend(job: Job, runs: list[Run], seed: int) -> SeedRun:
             members.append(member)
     if not members:
         raise GraphmillError(ALL_DIVERGED)
-    blended = open_trial(job.inputs, job.settings, Context(seed, members=members)).run()
-    log.info("seed %d: validation %.4f", seed, blended.validation)
+    ensemble = open_trial(job.inputs, job.settings.to_dict(), Context(seed, members=members)).run()
+    log.info("seed %d: validation %.4f", seed, ensemble.validation)
 
-    # All candidates had to be trained, whatever weight they then got.
-    costs.append(blended.metadata)
+    # The cost includes all candidates, since each was trained whatever its weight.
+    costs.append(ensemble.metadata)
     totals = {
         "train_seconds": sum(cost.train_seconds for cost in costs),
         "cpu_seconds": sum(cost.cpu_seconds for cost in costs),
@@ -53,4 +54,4 @@ def _blend(job: Job, runs: list[Run], seed: int) -> SeedRun:
         "peak_gpu_mb": max(cost.peak_gpu_mb for cost in costs),
         "preprocessing": [step for cost in costs for step in cost.preprocessing],
     }
-    return replace(blended, metadata=blended.metadata.model_copy(update=totals))
+    return replace(ensemble, metadata=ensemble.metadata.model_copy(update=totals))

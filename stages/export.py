@@ -14,12 +14,12 @@ from .estimators.ensemble import Estimator as Ensemble
 from .estimators.learned_labels import labelled_examples
 from .estimators.trial import Trial
 from .estimators.winner import Candidates
-from .graph.database import Database
 from .graph.flatten import identities
 from .graph.record import Graph, Role
 from .graph.view import WHOLE_VIEW
 from .io.writing import write_csv, write_parquet
 from .runner.publishing import publishing
+from .settings.task import Level, capabilities
 from .storage.artifact import Artifact, within
 from .storage.embedding_index import EmbeddingIndex
 from .storage.importance import read_importances
@@ -27,6 +27,7 @@ from .storage.models import ModelMetadata, StoredModel, write_model
 from .storage.runs import THE_WINNER
 from .storage.views import read_encoded_graph
 from .study.job import Job
+from .study.job_settings import WinnerSettings
 from .tasks.base import BaseTask, Outputs
 from .tasks.labelled import LabelledTask
 from .tasks.targets.kinds import Labelled, Target, stored_target
@@ -35,48 +36,50 @@ from .tasks.targets.vectors import Vectors
 log = logging.getLogger(__name__)
 
 
-def run(job: Job) -> None:
-    candidates = Candidates(job.settings["candidates"])
+def run(job: Job[WinnerSettings]) -> None:
+    candidates = Candidates(job.settings.candidate_dicts())
     winner = candidates.winner()
-    trial = winner.open(job.settings["device"])
+    trial = winner.open(job.settings.device)
     task = trial.task
     graph = read_encoded_graph(trial.inputs, trial.evaluation_view_name)
     names = task.names(graph)
-    everyone = np.arange(trial.evaluation_view.edges.node_count)
-    outputs = trial.estimator.predict(trial.evaluation_view, everyone)
+    all_nodes = np.arange(trial.evaluation_view.edges.node_count)
+    outputs = trial.estimator.predict(trial.evaluation_view, all_nodes)
     target, predictions = task.predictions(outputs, names)
 
     # Held-out rows keep the predictions of the model that had not seen them.
-    refitted = _take_refits(job, trial)
+    refitted = _load_refits(job, trial)
     if refitted and predictions["split"].null_count:
-        predictions = _with_unlabelled_anew(predictions, trial, target, names)
+        predictions = _repredict_unlabelled(predictions, trial, target, names)
 
     index = None
     view_name = trial.evaluation_view_name
     if task.metadata.relation:
-        # The held-out edges have served their purpose, so what is asked from now on may use them.
+        # Evaluation is over, so the saved model may use the held-out edges.
         view_name = WHOLE_VIEW
         trial.estimator = trial.estimator.updated(task, trial.view(view_name))
-        outputs = _reduced(job) or trial.estimator.predict(trial.view(view_name), everyone)
+        outputs = _mapreduce_outputs(job) or trial.estimator.predict(
+            trial.view(view_name), all_nodes
+        )
         target = task.target_for_export(target, outputs)
-        index = _index(graph, task, outputs)
-    model = _model(trial, graph, target, refitted)
+        index = _embedding_index(graph, task, outputs)
+    model = _stored_model(trial, graph, target, refitted)
     model = replace(model, index=index, provenance=winner.provenance)
 
-    # Trees and ensembles have no embeddings, and nothing to fine-tune.
+    # Trees and ensembles have no embeddings or weights to fine-tune, so the best network's serve.
     if winner.family == "estimators" and (network := candidates.best_network(winner)):
-        spare = network.open(job.settings["device"])
-        outputs = spare.estimator.predict(spare.view(view_name), everyone)
+        spare = network.open(job.settings.device)
+        outputs = spare.estimator.predict(spare.view(view_name), all_nodes)
         metadata = model.metadata.model_copy(update={"network": spare.settings.model})
         model = replace(model, metadata=metadata, spare_network=network.seed.weights)
-        # What the network has derived from the graph is as large as the tables that come next.
+        # The network's caches are as large as the tables that are built next.
         del spare
     if path := job.inputs.get("importance"):
-        found = {"importance": read_importances(path).columns}
-        model = replace(model, metadata=model.metadata.model_copy(update=found))
+        update = {"importance": read_importances(path).columns}
+        model = replace(model, metadata=model.metadata.model_copy(update=update))
 
-    units = Vectors().columns(task.embeddings(outputs))
-    embeddings = pa.table([*names.columns, *units.values()], [*names.column_names, *units])
+    columns = Vectors().columns(task.embeddings(outputs))
+    embeddings = pa.table([*names.columns, *columns.values()], [*names.column_names, *columns])
     with publishing(job) as paths:
         write_parquet(paths["predictions.parquet"], predictions)
         write_csv(paths["predictions.csv"], predictions)
@@ -87,8 +90,8 @@ def run(job: Job) -> None:
     log.info("exported %s%s, seed %d", settings.model.name, sampler, trial.seed)
 
 
-def _take_refits(job: Job, trial: Trial) -> bool:
-    """Give the trial's estimator the states from the stage `refit`. False if there are none."""
+def _load_refits(job: Job[WinnerSettings], trial: Trial) -> bool:
+    """Load the states from the stage `refit` into the estimator. Return whether there were any."""
     states = {}
     for name in (name for name in job.inputs if name.startswith("refit/")):
         artifact = Artifact(job.inputs[name], "refit")
@@ -101,27 +104,27 @@ def _take_refits(job: Job, trial: Trial) -> bool:
     return bool(states)
 
 
-def _with_unlabelled_anew(
+def _repredict_unlabelled(
     predictions: pa.Table, trial: Trial, target: Target, names: pa.Table
 ) -> pa.Table:
     view = trial.view(trial.refit_view_name)
     outputs = trial.estimator.predict(view, np.arange(view.edges.node_count))
-    anew = cast(LabelledTask, trial.task).table(target, outputs, names)
+    refitted = cast(LabelledTask, trial.task).table(target, outputs, names)
     unlabelled = np.asarray(predictions["split"].is_null())
-    # Row i of the second table is row len(anew) + i of the two together.
-    rows = np.arange(len(anew)) + len(anew) * unlabelled
-    return pa.concat_tables([predictions, anew]).take(rows)
+    # Row i of the second table is row len(refitted) + i of the two together.
+    rows = np.arange(len(refitted)) + len(refitted) * unlabelled
+    return pa.concat_tables([predictions, refitted]).take(rows)
 
 
-def _reduced(job: Job) -> Outputs | None:
-    """The embeddings that the stage `mapreduce` made, if it made any."""
+def _mapreduce_outputs(job: Job[WinnerSettings]) -> Outputs | None:
+    """Return the embeddings that the stage `mapreduce` made, if it made any."""
     if "embeddings" not in job.inputs:
         return None
     states = Artifact(job.inputs["embeddings"])["states"]
     return Outputs(torch.from_numpy(states)) if states.size else None
 
 
-def _index(graph: Graph, task: BaseTask, outputs: Outputs) -> EmbeddingIndex:
+def _embedding_index(graph: Graph, task: BaseTask, outputs: Outputs) -> EmbeddingIndex:
     relation = graph.relations[str(task.metadata.relation)]
     types = [relation.source, relation.destination]
     return EmbeddingIndex(
@@ -133,8 +136,8 @@ def _index(graph: Graph, task: BaseTask, outputs: Outputs) -> EmbeddingIndex:
     )
 
 
-def _with_texts_of(graph: Graph, relation: str | None) -> Graph:
-    """Only the items of a list need their columns as text."""
+def _keep_item_texts(graph: Graph, relation: str | None) -> Graph:
+    """Drop the display texts of all nodes but the relation's targets, which lists show."""
     items = relation and graph.relations[relation].destination
     node_types = {
         name: nodes if name == items else replace(nodes, texts=None, shown=[])
@@ -143,7 +146,7 @@ def _with_texts_of(graph: Graph, relation: str | None) -> Graph:
     return replace(graph, node_types=node_types)
 
 
-def _model(trial: Trial, graph: Graph, target: Target, refitted: bool) -> StoredModel:
+def _stored_model(trial: Trial, graph: Graph, target: Target, refitted: bool) -> StoredModel:
     estimator = trial.estimator
     split = trial.split.metadata
     metadata = ModelMetadata(
@@ -161,11 +164,12 @@ def _model(trial: Trial, graph: Graph, target: Target, refitted: bool) -> Stored
     )
     carried = {name: t for name, t in estimator.transforms().items() if t.carried}
     graph = with_graph_column(graph.without_cells(), trial.task.graph_index is not None)
-    graph = _with_texts_of(graph, split.relation if trial.task.makes_lists else None)
+    graph = _keep_item_texts(graph, split.relation if trial.task.makes_lists else None)
     transformed = trial.evaluation_view.outputs_of(carried)
     model = StoredModel(metadata, graph, estimator.state.arrays, transformed)
-    if not isinstance(target, Labelled) or isinstance(graph, Database):
+    if not isinstance(target, Labelled) or capabilities(metadata.task.name).level is Level.TIMED:
         return model
+    # Fine-tuning checks that the examples it holds out are not among those learned here.
     roles = trial.split.roles
     learned = roles != Role.NONE if refitted else roles == Role.TRAIN
     return replace(model, learned=labelled_examples(trial.split, learned))

@@ -6,12 +6,13 @@ from .runner.provenance import provenance_of
 from .runner.transforming import apply_transform
 from .storage.artifact import write_artifact
 from .study.job import Job
+from .study.job_settings import TransformSettings
 from .transforms.hag import additions
 
 log = logging.getLogger(__name__)
 
 
-def run(job: Job) -> None:
+def run(job: Job[TransformSettings]) -> None:
     view, hag, cost = apply_transform(job)
     metadata = {
         "intermediates": hag.intermediates,

@@ -1,4 +1,4 @@
-"""Stage: measure how much the winner relies on each column, on the validation examples."""
+"""Stage: measure the winner's permutation importance of each column, on the validation examples."""
 
 from typing import cast
 
@@ -9,37 +9,38 @@ from .runner.provenance import provenance_of
 from .storage.importance import Importances, write_importances
 from .storage.views import read_encoded_graph
 from .study.job import Job
+from .study.job_settings import WinnerSettings
 from .tasks.labelled import LabelledTask
 
-# It takes some fifty predictions. With more entries than the first of these, an ensemble's heaviest
-# member that reads columns and edges stands in. With more than the second, they outlast training.
+# The measurement takes some fifty predictions. On a graph with more directed edges than this, an
+# ensemble is represented by its highest-weighted member that reads both columns and edges.
 MOST_FOR_ENSEMBLE = 50_000
-MOST_ENTRIES = 20_000_000
+# On a graph with more than this, it would take longer than training, and is skipped.
+MAX_EDGES = 20_000_000
 
 
-def run(job: Job) -> None:
-    write_importances(job.output, _measured(job), provenance_of(job))
+def run(job: Job[WinnerSettings]) -> None:
+    write_importances(job.output, _measure(job), provenance_of(job))
 
 
-def _measured(job: Job) -> Importances:
-    candidates = Candidates(job.settings["candidates"])
+def _measure(job: Job[WinnerSettings]) -> Importances:
+    candidates = Candidates(job.settings.candidate_dicts())
     fitted = candidates.winner()
-    trial = fitted.open(job.settings["device"])
-    entries = trial.evaluation_view.entries
-    if entries > MOST_FOR_ENSEMBLE:
+    trial = fitted.open(job.settings.device)
+    edge_count = trial.evaluation_view.entries
+    if edge_count > MOST_FOR_ENSEMBLE:
         # A classical baseline reads no column.
         members = [m for m in candidates.members(fitted).values() if m.family != "classical"]
-        trials = (member.open(job.settings["device"]) for member in members)
+        trials = (member.open(job.settings.device) for member in members)
         trial = min(trials, key=lambda t: t.estimator.settings.ignores_edges(), default=trial)
     model = trial.settings.model.name
-    if entries > MOST_ENTRIES:
+    if edge_count > MAX_EDGES:
         return Importances(model=model, reason="the graph is too large")
     graph = read_encoded_graph(trial.inputs, trial.evaluation_view_name)
     task = cast(LabelledTask, trial.training_task)
+    deadline = clock.deadline(job.settings.due)
     try:
-        found = importances(
-            trial.estimator, task, trial.evaluation_view, graph, clock.deadline(job)
-        )
+        columns = importances(trial.estimator, task, trial.evaluation_view, graph, deadline)
     except TimeoutError:
         return Importances(model=model, reason="the time_limit was reached")
-    return Importances(model=model, columns=found)
+    return Importances(model=model, columns=columns)

@@ -6,7 +6,6 @@ from importlib import import_module
 from pathlib import Path
 
 from .errors import GraphmillError
-from .graph.database import Database
 from .graph.warnings import with_warnings
 from .io.archives import check_archive
 from .io.digests import sha256_of
@@ -15,40 +14,39 @@ from .storage.artifact import Artifact
 from .storage.graphs import write_graph
 from .study.document import Source
 from .study.job import Job
+from .study.job_settings import IngestSettings
 
 log = logging.getLogger(__name__)
 
 
-def run(job: Job, sources: Mapping[str, Source] | None = None) -> None:
+def run(job: Job[IngestSettings], sources: Mapping[str, Source] | None = None) -> None:
     """Read the data set. `sources` are the tables in memory, by the name that stands for a path."""
-    reader = import_module(f"graphmill.datasets.readers.{job.settings['reader']}")
-    files = [file for receipt in job.inputs.values() for file in _downloaded(Path(receipt))]
-    digests = job.settings.get("files", {})
+    reader = import_module(f"graphmill.datasets.readers.{job.settings.reader}")
+    files = [file for receipt in job.inputs.values() for file in _downloaded_files(Path(receipt))]
+    digests = job.settings.files or {}
     on_disk = {path: digest for path, digest in digests.items() if path not in (sources or {})}
-    files += _checked(on_disk, "the run began. Run the study again.")
+    files += _verified_files(on_disk, "the run began. Run the study again.")
     for file in files:
         check_archive(file)
-    settings = reader.Settings(**job.settings["options"])
+    settings = reader.Settings(**job.settings.options)
     arguments = (settings, files) if on_disk == digests else (settings, files, sources)
     graph = with_warnings(lambda: reader.read(*arguments))
     nodes = sum(map(len, graph.node_types.values()))
-    entries = sum(len(relation.edges.indices) for relation in graph.relations.values())
-    size = (
-        f"{nodes} rows" if isinstance(graph, Database) else f"{nodes} nodes and {entries} entries"
-    )
+    edges = sum(len(relation.edges.indices) for relation in graph.relations.values())
+    size = f"{nodes} nodes and {edges} directed edges" if graph.relations else f"{nodes} rows"
     cleaned = [f"{what.replace('_', ' ')}: {count}" for what, count in graph.cleaned.items()]
     log.info("%s", "; ".join([size, *cleaned]))
     write_graph(job.output, graph, provenance_of(job))
 
 
-def _downloaded(receipt: Path) -> list[Path]:
-    """The files on a receipt. Snakemake follows only the receipt, so they may have changed."""
+def _downloaded_files(receipt: Path) -> list[Path]:
+    """Return the files on a receipt. Snakemake tracks only the receipt, so they are verified."""
     listed = Artifact(receipt, "download").metadata["files"]
     digests = {str(receipt.parent / name): sha256 for name, sha256 in listed.items()}
-    return _checked(digests, f"it was downloaded. Delete {receipt} and run the study again.")
+    return _verified_files(digests, f"it was downloaded. Delete {receipt} and run the study again.")
 
 
-def _checked(digests: dict[str, str], since: str) -> list[Path]:
+def _verified_files(digests: dict[str, str], since: str) -> list[Path]:
     for path, sha256 in digests.items():
         if not Path(path).exists() or sha256_of(path) != sha256:
             raise GraphmillError(f"{path} is missing or has changed since {since}")

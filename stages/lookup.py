@@ -1,4 +1,4 @@
-"""Stage: make the list of every node that has one."""
+"""Stage: compute the top-k list of every user, item or node, and a summary for the report."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,16 +10,18 @@ from .io.writing import write_parquet
 from .storage.lists import Example, ListSummary, with_summary
 from .storage.models import read_model
 from .study.job import Job
+from .study.job_settings import LookupSettings
 from .training.devices import choose_device
 
+# The report shows this many example lists, and this many items of each.
 EXAMPLES = 3
-NAMED = 5
+EXAMPLE_ITEMS = 5
 
 
-def run(job: Job) -> None:
-    pipeline = Pipeline(read_model(job.inputs["model"]), choose_device(job.settings["device"]))
+def run(job: Job[LookupSettings]) -> None:
+    pipeline = Pipeline(read_model(job.inputs["model"]), choose_device(job.settings.device))
     recommender = Recommender(pipeline)
-    lists = recommender.lists(recommender.everyone, job.settings["k"])
+    lists = recommender.lists(recommender.everyone, job.settings.k)
     items = recommender.items
     texts = items.texts.select(items.shown) if items.texts and items.shown else None
     table = with_texts(lists, texts, recommender.ends[1].start)
@@ -27,7 +29,7 @@ def run(job: Job) -> None:
 
 
 def _summary(recommender: Recommender, lists: pa.Table) -> ListSummary:
-    """Of the lists of the sources or the users."""
+    """Summarise the users' or sources' lists. The top tenth of the items count as popular."""
     lists = lists.filter(compute.field("type") == recommender.types[0])
     listed = np.asarray(lists["node"])
     catalogue = recommender.catalogue
@@ -45,26 +47,30 @@ def _summary(recommender: Recommender, lists: pa.Table) -> ListSummary:
 
 
 def _examples(recommender: Recommender, lists: pa.Table) -> list[Example]:
-    """For one source with few links, one with a usual number and one with many."""
+    """Return the lists of three sources: with a low, the median and a high degree."""
     items = recommender.items
-    titles = items.texts[items.shown[0]] if items.texts and items.shown else None
+    titles = items.texts[items.shlisted[0]] if items.texts and items.shown else None
 
-    def named(nodes: np.ndarray) -> list[str]:
+    def labels(nodes: np.ndarray) -> list[str]:
         ids = recommender.ids.take(nodes).to_pylist()
-        shown = titles.take(nodes - recommender.ends[1].start).to_pylist() if titles else ids
-        return [title or id for title, id in zip(shown, ids, strict=True)]
+        texts = titles.take(nodes - recommender.ends[1].start).to_pylist() if titles else ids
+        return [title or id for title, id in zip(texts, ids, strict=True)]
 
-    known = recommender.known
-    sizes = np.diff(known.indptr)
-    sources = np.flatnonzero(sizes)
+    degrees = np.diff(recommender.known.indptr)
+    sources = np.flatnonzero(degrees)
     quantiles = (np.arange(EXAMPLES) + 0.5) / EXAMPLES
-    chosen = sources[sizes[sources].argsort(kind="stable")][(quantiles * len(sources)).astype(int)]
+    by_degree = sources[degrees[sources].argsort(kind="stable")]
     examples = []
-    for source in dict.fromkeys(chosen):
+    for source in dict.fromkeys(by_degree[(quantiles * len(sources)).astype(int)]):
         id = recommender.ids[source]
-        own = np.asarray(lists.filter(compute.field("id") == id)["node"])
-        grounds = named(recommender.grounds(source)[:NAMED])
+        listed = np.asarray(lists.filter(compute.field("id") == id)["node"])
+        history = labels(recommender.grounds(source)[:EXAMPLE_ITEMS])
         examples.append(
-            Example(id=id.as_py(), count=sizes[source], had=grounds, listed=named(own[:NAMED]))
+            Example(
+                id=id.as_py(),
+                count=degrees[source],
+                had=history,
+                listed=labels(listed[:EXAMPLE_ITEMS]),
+            )
         )
     return examples

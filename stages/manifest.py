@@ -5,15 +5,14 @@ import logging
 
 from .io.atomic import replacing
 from .study.job import Job
+from .study.job_settings import ManifestSettings
 
 log = logging.getLogger(__name__)
 
 
-def run(job: Job) -> None:
-    reasons = (
-        "{model} with {sampler}: {reason}".format(**pair) for pair in job.settings["left_out"]
-    )
+def run(job: Job[ManifestSettings]) -> None:
+    reasons = ("{model} with {sampler}: {reason}".format(**pair) for pair in job.settings.left_out)
     for reason in dict.fromkeys(reasons):
         log.warning("left out %s", reason)
     with replacing(job.output) as temporary:
-        temporary.write_text(json.dumps(job.settings, indent=1))
+        temporary.write_text(json.dumps(job.settings.to_dict(), indent=1))

@@ -4,8 +4,9 @@ from .runner.provenance import provenance_of
 from .runner.transforming import apply_transform
 from .storage.artifact import write_artifact
 from .study.job import Job
+from .study.job_settings import TransformSettings
 
 
-def run(job: Job) -> None:
+def run(job: Job[TransformSettings]) -> None:
     _, arrays, cost = apply_transform(job)
-    write_artifact(job.output, job.settings["method"], arrays, {}, provenance_of(job), cost)
+    write_artifact(job.output, job.settings.method, arrays, {}, provenance_of(job), cost)

@@ -1,4 +1,4 @@
-"""Stage: train the winner again on all labels, with all that validation chose kept as it is.
+"""Stage: retrain the winner on all labels, keeping every choice that was made on validation.
 
 The members of an ensemble are divided among the stage's shards.
 """
@@ -12,23 +12,24 @@ from .runner.provenance import provenance_of
 from .storage.artifact import Arrays, nested, write_artifact
 from .storage.runs import THE_WINNER
 from .study.job import Job
+from .study.job_settings import RefitSettings
 
 log = logging.getLogger(__name__)
 
 
-def run(job: Job) -> None:
-    candidates = Candidates(job.settings["candidates"])
+def run(job: Job[RefitSettings]) -> None:
+    candidates = Candidates(job.settings.candidate_dicts())
     winner = candidates.winner()
     models = candidates.members(winner) if winner.run.is_ensemble else {THE_WINNER: winner}
-    deadline = clock.deadline(job)
+    deadline = clock.deadline(job.settings.due)
     arrays: Arrays = {}
     metadata = {}
-    for number in _shard(models, job.settings["shard"], job.settings["shards"]):
+    for number in _models_of_shard(models, job.settings.shard, job.settings.shards):
         fitted = models[number]
         if time.time() + (fitted.seed.metadata.converge_seconds or 0) > deadline:
             log.info("the time_limit leaves no time to refit a model, so it stays as it was scored")
             continue
-        trial = fitted.open(job.settings["device"], deadline)
+        trial = fitted.open(job.settings.device, deadline)
         if trial.refit(fitted.seed.metadata.kept_epoch or 1) and time.time() <= deadline:
             arrays |= nested(str(number), trial.estimator.state.arrays)
             metadata[str(number)] = trial.estimator.state.metadata
@@ -36,8 +37,8 @@ def run(job: Job) -> None:
     write_artifact(job.output, "refit", arrays, metadata, provenance_of(job))
 
 
-def _shard(models: dict[int, Fitted], shard: int, shards: int) -> list[int]:
-    """Each model goes to the shard with the least work so far, the longest first."""
+def _models_of_shard(models: dict[int, Fitted], shard: int, shards: int) -> list[int]:
+    """Assign each model, the slowest first, to the least loaded shard. Return this shard's."""
     seconds = {number: fitted.seed.metadata.train_seconds for number, fitted in models.items()}
     assigned: list[list[int]] = [[] for _ in range(shards)]
     for number in sorted(models, key=lambda number: -seconds[number]):

@@ -1,6 +1,6 @@
-"""Stage: choose a design on one split, by its validation score alone (after Yoon et al. 2020).
+"""Stage: search hyperparameters on one split, by validation score alone (after Yoon et al. 2020).
 
-The trials so far are stored after each one, and an interrupted job goes on from them.
+The trials so far are stored after each one, and an interrupted job resumes from them.
 """
 
 import logging
@@ -14,39 +14,39 @@ from .estimators.base import Context
 from .estimators.trial import Trial, open_trial
 from .ops.stopwatch import stopwatch
 from .runner.provenance import provenance_of
-from .settings.goal import Goal
 from .storage.artifact import Artifact, Metadata, write_artifact
 from .storage.runs import SearchResult, TriedDesign
 from .storage.splits import read_split_metadata
 from .study.job import Job
+from .study.job_settings import SearchSettings
 from .training.devices import choose_device
 from .training.search import TrialResult, next_trial, standings, winner
 
-# Far from the leaderboard's seeds, so that the luck that a winner had here does not follow it.
+# These seeds differ from the leaderboard's, so a lucky seed cannot inflate the score there.
 FIRST_SEED = 1_000_000
 TIMINGS = 3
 
 log = logging.getLogger(__name__)
 
 
-def run(job: Job) -> None:
-    goal = Goal(**job.settings["goal"])
-    candidates = job.settings["candidates"]
+def run(job: Job[SearchSettings]) -> None:
+    goal = job.settings.goal
+    candidates = job.settings.candidates
     part = Path(job.output).with_suffix(".part.h5")
     provenance = provenance_of(job)
     if trials := _stored_trials(part, provenance):
         log.info("going on after %d trials", len(trials))
-    while wanted := next_trial(goal, job.settings["points"], trials):
-        trials.append(_try(job, *wanted))
+    while proposal := next_trial(goal, job.settings.points, trials):
+        trials.append(_try(job, *proposal))
         write_artifact(part, "trials", {}, {"trials": trials}, provenance)
-        shown = "{model}, {sampler} {variant}".format(**candidates[wanted[0]]["shown"]).strip()
+        label = "{model}, {sampler} {variant}".format(**candidates[proposal[0]].shown).strip()
         outcome = "diverged" if trials[-1].score is None else f"validation {trials[-1].score:.4f}"
-        log.info("trial %d: %s: %s", len(trials), shown, outcome)
+        log.info("trial %d: %s: %s", len(trials), label, outcome)
     if (best := winner(goal, trials)).shortfall:
         log.warning("no design that was tried meets the goal, so the closest one is taken")
     designs = [
         TriedDesign(
-            **candidates[standing.candidate]["shown"],
+            **candidates[standing.candidate].shown,
             score=standing.score,
             inference_seconds=standing.inference_seconds,
             won=standing == best,
@@ -54,8 +54,8 @@ def run(job: Job) -> None:
         for standing in standings(goal, trials)
     ]
     search = SearchResult(
-        settings=candidates[best.candidate]["settings"],
-        chosen=candidates[best.candidate]["shown"],
+        settings=candidates[best.candidate].settings.to_dict(),
+        chosen=candidates[best.candidate].shown,
         goal=goal,
         met=not best.shortfall,
         designs=designs,
@@ -72,19 +72,19 @@ def _stored_trials(part: Path, provenance: Metadata) -> list[TrialResult]:
     return []
 
 
-def _try(job: Job, candidate: int, repeat: int) -> TrialResult:
+def _try(job: Job[SearchSettings], candidate: int, repeat: int) -> TrialResult:
     """Train a candidate. No test label is read, and there is no score if it diverged."""
     splits = len(read_split_metadata(job.inputs["split"]).views)
-    seed = job.settings["split"] + splits * (FIRST_SEED + repeat)
-    settings = job.settings | job.settings["candidates"][candidate]["settings"]
+    seed = job.settings.split + splits * (FIRST_SEED + repeat)
+    settings = job.settings.to_dict() | job.settings.candidates[candidate].settings.to_dict()
     with stopwatch() as watch:
-        trial = open_trial(job.inputs, settings, Context(seed, choose_device(settings["device"])))
+        trial = open_trial(job.inputs, settings, Context(seed, choose_device(job.settings.device)))
         score = trial.fit().kept_score
         return TrialResult(candidate, repeat, score, _inference_seconds(trial), watch.seconds)
 
 
 def _inference_seconds(trial: Trial) -> float:
-    """To predict for the whole graph, with the preprocessing that a new graph would need."""
+    """Time a prediction for the whole graph, with the preprocessing that a new graph would need."""
     view = trial.evaluation_view
     seconds = []
     for _ in range(TIMINGS):

@@ -1,24 +1,20 @@
-"""Stage: hold nodes or edges out, and say which view of the graph training may see."""
+"""Stage: hold out nodes or edges, and record which view of the graph training may see."""
 
 from importlib import import_module
 
 from .runner.provenance import provenance_of
-from .settings.split import SplitSettings
 from .storage.artifact import write_artifact
 from .storage.graphs import read_graph
 from .study.job import Job
+from .study.job_settings import SplitJobSettings
 
 
-def run(job: Job) -> None:
-    split = job.settings["split"]
-    views = list(map(tuple, job.settings["views"]))
-    arrays, metadata = import_module(f"graphmill.tasks.splits.{job.settings['of']}").divide(
-        read_graph(job.inputs["graph"]),
-        split if isinstance(split, str) else SplitSettings(**split),
-        views,
-        **job.settings["options"],
-    )
-    metadata = metadata.model_copy(update={"of": job.settings["of"], "views": views})
+def run(job: Job[SplitJobSettings]) -> None:
+    settings = job.settings
+    splitter = import_module(f"graphmill.tasks.splits.{settings.of}")
+    graph = read_graph(job.inputs["graph"])
+    arrays, metadata = splitter.divide(graph, settings.split, settings.views, **settings.options)
+    metadata = metadata.model_copy(update={"of": settings.of, "views": settings.views})
     write_artifact(
         job.output, "split", arrays, metadata.model_dump(mode="json"), provenance_of(job)
     )

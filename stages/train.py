@@ -2,7 +2,7 @@
 
 A seed that has finished on the same device and threads is not trained again. It is taken from a
 run of the same configuration with another number of seeds, or from what an interrupted job left.
-A seed that was interrupted goes on from its checkpoint.
+A seed that was interrupted resumes from its checkpoint.
 """
 
 import logging
@@ -26,6 +26,7 @@ from .storage.graphs import read_graph
 from .storage.runs import Run, SeedMetadata, SeedRun, read_run, write_run
 from .storage.splits import read_split, read_split_metadata
 from .study.job import Job
+from .study.job_settings import TrainSettings
 from .study.portfolio import members_for
 from .training.checkpoint import Checkpoint
 from .training.description import describe
@@ -35,55 +36,55 @@ from .training.distributed import ProcessGroup, is_worker, joined
 log = logging.getLogger(__name__)
 
 
-def run(job: Job) -> None:
-    if "portfolio" in job.inputs:
-        allotment = Artifact(job.inputs["portfolio"], "portfolio").metadata[job.settings["member"]]
-        job = replace(job, settings=job.settings | allotment["settings"])
+def run(job: Job[TrainSettings]) -> None:
+    if member := job.settings.member:
+        allotment = Artifact(job.inputs["portfolio"], "portfolio").metadata[member]
+        job = replace(job, settings=TrainSettings(**job.settings.to_dict() | allotment["settings"]))
         # The first member runs however late it is, so that there is always a model.
-        first = members_for(job.settings["task"]["name"])[0].label
-        late = time.time() > clock.deadline(job) and job.settings["member"] != first
+        first = members_for(job.settings.task.name)[0].label
+        late = time.time() > clock.deadline(job.settings.due) and member != first
         if reason := allotment["skipped"] or (late and "the time_limit was reached"):
             _skip(job, reason)
             return
-    workers = job.settings["training"]["workers"]
-    wanted = job.settings["device"]
+    workers = job.settings.training.workers
     if workers > 1 and not is_worker():
-        run_in_workers(job, workers, wanted != "cpu" and torch.cuda.is_available())
+        run_in_workers(job, workers, job.settings.device != "cpu" and torch.cuda.is_available())
         return
-    device = choose_device(wanted)
+    device = choose_device(job.settings.device)
     with joined(workers, device) as process_group:
         _train(job, device, process_group)
 
 
-def _skip(job: Job, reason: str) -> None:
+def _skip(job: Job[TrainSettings], reason: str) -> None:
     log.debug("skipped, because %s", reason)
     draws = len(read_split_metadata(job.inputs["split"]).views)
     outcome: Metadata = {"status": "skipped", "reason": reason, "validation": None, "test": None}
     seeds = [
         SeedRun(SeedMetadata(seed=seed, split=seed % draws, **outcome), {}, {})
-        for seed in range(job.settings["seeds"])
+        for seed in range(job.settings.seeds)
     ]
     write_run(job.output, Run(seeds, _describe(job), provenance_of(job)))
 
 
-def _train(job: Job, device: torch.device, process_group: ProcessGroup) -> None:
+def _train(job: Job[TrainSettings], device: torch.device, process_group: ProcessGroup) -> None:
     output = Path(job.output)
-    seeds = job.settings["seeds"]
+    seeds = job.settings.seeds
     provenance = provenance_of(job)
     hardware = (device.type, get_num_threads())
     done = _finished_seeds(output.parent, provenance, hardware)
     missing = process_group.broadcast([seed for seed in range(seeds) if seed not in done])
     description = _describe(job) if process_group.is_main else None
-    resumable = process_group.broadcast(list(hardware))
+    main_hardware = process_group.broadcast(list(hardware))
     if len(missing) < seeds and process_group.is_main:
         log.info("reusing %d finished seeds", seeds - len(missing))
     for number, seed in enumerate(missing):
-        # A finished seed takes its checkpoint's place.
+        # A finished seed overwrites its checkpoint.
         part = output.with_suffix(f".part-{seed}.h5")
-        checkpoint = Checkpoint(part, provenance | {"hardware": resumable}, device)
-        deadline = time.time() + (clock.deadline(job) - time.time()) / (len(missing) - number)
+        checkpoint = Checkpoint(part, provenance | {"hardware": main_hardware}, device)
+        seconds_left = clock.deadline(job.settings.due) - time.time()
+        deadline = time.time() + seconds_left / (len(missing) - number)
         context = Context(seed, device, checkpoint, process_group, deadline=deadline)
-        trial = open_trial(job.inputs, job.settings, context)
+        trial = open_trial(job.inputs, job.settings.to_dict(), context)
         if seed == missing[0]:
             trial.warm_up()
         if not process_group.is_main:
@@ -91,7 +92,7 @@ def _train(job: Job, device: torch.device, process_group: ProcessGroup) -> None:
             continue
         done[seed] = trial.run()
         write_run(part, Run([done[seed]], description, provenance))
-        _announce(done[seed].metadata, seeds)
+        _log_result(done[seed].metadata, seeds)
     if process_group.is_main:
         write_run(output, Run([done[seed] for seed in range(seeds)], description, provenance))
         for part in output.parent.glob(f"{output.stem}.part-*.h5"):
@@ -106,26 +107,26 @@ def _finished_seeds(
         # Checkpoints have the same names and are skipped, as is a file that another job removes.
         with suppress(GraphmillError):
             other = read_run(path)
-            if _same_work(other.provenance, provenance):
+            if _same_code_and_inputs(other.provenance, provenance):
                 done |= {seed.metadata.seed: seed for seed in other.seeds}
     return {n: s for n, s in done.items() if (s.metadata.device, s.metadata.threads) == hardware}
 
 
-def _same_work(a: Metadata, b: Metadata) -> bool:
-    # Runs in one folder have the same settings. One of more seeds may have more views as inputs.
+def _same_code_and_inputs(a: Metadata, b: Metadata) -> bool:
+    # Runs in one folder have the same settings. One with more seeds may have more inputs.
     shared = a["inputs"].keys() & b["inputs"].keys()
     return a["code"] == b["code"] and all(a["inputs"][n] == b["inputs"][n] for n in shared)
 
 
-def _describe(job: Job) -> Description:
+def _describe(job: Job[TrainSettings]) -> Description:
     return describe(read_graph(job.inputs["graph"]), read_split(job.inputs["split"], 0))
 
 
-def _announce(metadata: SeedMetadata, seeds: int) -> None:
-    which = f"seed {metadata.seed} ({metadata.seed + 1} of {seeds})"
+def _log_result(metadata: SeedMetadata, seeds: int) -> None:
+    label = f"seed {metadata.seed} ({metadata.seed + 1} of {seeds})"
     if metadata.status == "ok":
         epochs = f" after {metadata.epochs} epochs" if metadata.parameters else ""
         summary = f"{metadata.validation:.4f}{epochs}, {metadata.train_seconds:.1f} s"
-        log.info("%s: validation %s", which, summary)
+        log.info("%s: validation %s", label, summary)
     else:
-        log.warning("%s diverged in epoch %d; try a lower learning_rate", which, metadata.epochs)
+        log.warning("%s diverged in epoch %d; try a lower learning_rate", label, metadata.epochs)

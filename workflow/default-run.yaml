@@ -1,11 +1,11 @@
 # The studies of a plain `snakemake --cores all`, cut down for a machine with 2 cores. Every model,
 # sampler, task and claim stays. A study that is run by name keeps all that its own file has.
 #
-#   seeds       in place of the study's. Seed i takes fold i, so this cuts folds too.
-#   more_seeds  for the configurations that claims rest on. The numbers come from pilots.
-#   epochs      the most for some slow configurations. In the pilots, their validation scores were
-#               within about a point of their last by then.
-#   trials      the most that a search or a tuning may try
+#   seeds       replaces the study's. Seed i takes fold i, so this cuts folds too.
+#   more_seeds  by number of seeds, the configurations that claims rest on. Pilots gave the numbers.
+#   epochs      by cap on epochs, some slow configurations. In the pilots, their validation scores were
+#               within about a point of their final ones by then.
+#   trials      caps the trials of each search and each tuning
 #   without     the configurations to leave out, by the columns of results.csv
 demo: {seeds: 2}
 planetoid:

@@ -1,1 +1,1 @@
-"""Running jobs: their processes, locks, resources and progress."""
+"""Execution of jobs: their processes, locks, resources and progress."""

@@ -10,7 +10,7 @@ import socket
 import sys
 from contextlib import suppress
 
-# The variable that holds the path of the server's socket.
+# The environment variable that holds the path of the server's socket.
 SERVER = "GRAPHMILL_FORK_SERVER"
 STARTED = b"started\n"
 
@@ -26,14 +26,14 @@ def main() -> int:
             return status
 
     from ..study.job import Job
-    from .launch import end_with, launch
+    from .launch import exit_with, launch
 
-    end_with(os.getppid())
+    exit_with(os.getppid())
     return 0 if launch(Job(**fields), int(threads), log_file) else 1
 
 
 def _delegate(address: str, request: dict[str, object]) -> int | None:
-    """The job's exit status, or None if the server did not start it."""
+    """Send the job to the server. Return its exit status, or None if it was not started."""
     with (
         suppress(OSError),
         socket.socket(socket.AF_UNIX) as connection,

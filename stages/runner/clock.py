@@ -1,6 +1,6 @@
-"""When the jobs of a study with a `time_limit` must be done, and how many cores they share.
+"""The start time of a run and its number of cores, from which jobs meet a `time_limit`.
 
-Both travel in variables, because in a job they would make every run differ.
+Both are passed in environment variables, because as settings they would make every job stale.
 """
 
 import math
@@ -8,8 +8,6 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from ..study.job import Job
 
 STARTED = "GRAPHMILL_STARTED"
 CORES = "GRAPHMILL_CORES"
@@ -22,7 +20,7 @@ def start() -> None:
 
 @contextmanager
 def running() -> Iterator[None]:
-    """As `start`, and leave the environment as it was."""
+    """Run the clock during the block, and then restore the environment."""
     was_running = STARTED in os.environ
     start()
     try:
@@ -32,12 +30,11 @@ def running() -> Iterator[None]:
             del os.environ[STARTED]
 
 
-def deadline(job: Job) -> float:
-    """The `time.time()` at which the job's `due` seconds of the run have passed."""
-    due = job.settings.get("due")
+def deadline(due: float | None) -> float:
+    """Return the `time.time()` that is `due` seconds after the start of the run, or infinity."""
     return math.inf if due is None else float(os.environ.get(STARTED, time.time())) + due
 
 
 def cores() -> int:
-    """Those of a local Snakemake. Any other runner is taken to run one job at a time."""
+    """Return the cores of a local Snakemake, or 1 for any other runner."""
     return int(os.environ.get(CORES, 1))

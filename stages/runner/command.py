@@ -1,4 +1,4 @@
-"""What `graphmill run` does: it becomes Snakemake, with the shipped workflow and one study."""
+"""`graphmill run`, which replaces its process by Snakemake with the shipped workflow."""
 
 import json
 import os
@@ -11,15 +11,15 @@ from typing import NoReturn
 from ..errors import GraphmillError
 from ..study.shipped import WORKFLOW
 
-# Snakemake holds nearly this many open, whatever the study.
-FEWEST_DESCRIPTORS = 20
+# Snakemake keeps nearly this many files open, whatever the study.
+MIN_DESCRIPTORS = 20
 
 
 def exec_snakemake(study: str, arguments: list[str]) -> NoReturn:
     _check_system(arguments)
-    # Absolute, to hold under Snakemake's --directory.
+    # The path is absolute, so that it stays valid under Snakemake's --directory.
     choice = str(Path(study).absolute()) if Path(study).is_file() else study
-    # Quoted, because it is read as YAML; and padded, because Snakemake strips outer quotes first.
+    # The value is read as YAML, so it is quoted. The padding keeps Snakemake from unquoting it.
     setting = f"study= {json.dumps(choice, ensure_ascii=False)} "
     snakemake = [sys.executable, "-P", "-m", "snakemake", "--snakefile", WORKFLOW / "Snakefile"]
     command = [*map(str, snakemake), *arguments, "--config", setting]
@@ -27,12 +27,12 @@ def exec_snakemake(study: str, arguments: list[str]) -> NoReturn:
 
 
 def _check_system(arguments: list[str]) -> None:
-    """Refuse what would end in one of Snakemake's tracebacks."""
+    """Raise a clear error for conditions on which Snakemake would print a traceback."""
     descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= descriptors < FEWEST_DESCRIPTORS:
+    if 0 <= descriptors < MIN_DESCRIPTORS:
         raise GraphmillError(
             f"The system allows {descriptors} open files, and a run needs at least "
-            f"{FEWEST_DESCRIPTORS}. Raise the limit with `ulimit -n`."
+            f"{MIN_DESCRIPTORS}. Raise the limit with `ulimit -n`."
         )
     runs_elsewhere = any(argument.startswith(("-d", "--dir")) for argument in arguments)
     if not runs_elsewhere and not os.access(".", os.W_OK):
@@ -43,9 +43,9 @@ def _check_system(arguments: list[str]) -> None:
 
 
 def _cache_variables() -> dict[str, str]:
-    """If the user's cache cannot be written to, variables that put one in the working folder.
+    """Return variables that move the cache to the working folder, if the user's is read-only.
 
-    Snakemake does not start without one, and numba would compile its kernels in every job.
+    Snakemake does not start without a cache, and numba would compile its kernels in every job.
     """
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
     try:

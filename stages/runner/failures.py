@@ -1,4 +1,4 @@
-"""What remains to be done after a job has failed."""
+"""The reports that are written although a job has failed."""
 
 import os
 import subprocess
@@ -9,23 +9,25 @@ from ..study.plan import Plan
 from .staleness import is_stale
 
 
-def write_held_back_reports(plan: Plan) -> list[str]:
-    """Write the reports that wait for a failed job and have a run to show. Returns their pages.
+def write_blocked_reports(plan: Plan) -> list[str]:
+    """Write each report that a failed job blocks, if it has a run to show. Return their pages.
 
-    They mark the runs that are missing, and say which run the model that was kept is from.
+    Such a report marks the missing runs, and names the run that the saved model comes from.
     """
 
-    def is_made(path: str) -> bool:
+    def is_current(path: str) -> bool:
         return Path(path).exists() and not is_stale(plan.jobs[path])
 
     written = []
     for page in plan.outputs("report"):
         job = plan.jobs[page]
-        has_runs = is_made(job.inputs["manifest"]) and any(map(is_made, plan.inputs(job, "train")))
+        has_runs = is_current(job.inputs["manifest"]) and any(
+            map(is_current, plan.inputs(job, "train"))
+        )
         runs = plan.inputs(job, "train", "ensemble")
-        # A run of earlier code would pass for a current one.
-        are_current = all(is_made(path) for path in runs if Path(path).exists())
-        if has_runs and are_current and not all(map(is_made, job.inputs.values())):
+        # The report would show a stale run as if it were current.
+        are_current = all(is_current(path) for path in runs if Path(path).exists())
+        if has_runs and are_current and not all(map(is_current, job.inputs.values())):
             command = [sys.executable, "-P", "-m", "graphmill.runner.client", "1", os.devnull]
             if subprocess.run(command, input=job.to_json().encode()).returncode == os.EX_OK:
                 written.append(page)

@@ -1,4 +1,4 @@
-"""Running a study's plan in the calling process, without Snakemake."""
+"""Execution of a study's plan in the calling process, without Snakemake."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -41,7 +41,7 @@ def run_in_process(
     folder: str | Path,
     on_progress: Callable[[Progress], None] = lambda progress: None,
 ) -> Path:
-    """Do what `graphmill run` does in `folder`, one job at a time. Returns the report's folder.
+    """Do what `graphmill run` does in `folder`, one job at a time. Return the report's folder.
 
     Finished jobs are not run again. The first job that fails raises its error. Warnings go to the
     logger `graphmill` as usual, and all other lines only to `on_progress`.
@@ -64,7 +64,7 @@ def run_in_process(
 
 @contextmanager
 def as_in_a_job() -> Iterator[None]:
-    """Compute as a job would but on torch's threads, and restore the caller's settings."""
+    """Compute with a job's settings but torch's current thread count. Other threads wait."""
     with process_lock():
         threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
         with _torch_defaults(), _threads(threads):
@@ -72,7 +72,7 @@ def as_in_a_job() -> Iterator[None]:
 
 
 def _jobs_to_run(plan: Plan) -> list[Job]:
-    """Those that are missing or stale or older than an input, and all that depend on them."""
+    """Return the jobs whose output is missing, stale or outdated, and their descendants."""
     jobs: dict[str, Job] = {}
     for output, job in plan.jobs.items():
         inputs = job.inputs.values()
@@ -87,7 +87,7 @@ def _is_newer(path: str, other: str) -> bool:
 
 
 def _run(job: Job, threads: int, study: Study) -> None:
-    """Run it with the threads and the arithmetic that it would have in a process of its own."""
+    """Run a job with the threads and floating-point mode of a process of its own."""
     # A limit on threads reaches only the libraries that are loaded.
     stage, *_ = [import_module(f"graphmill.{name}") for name in (job.stage, *job.modules)]
     threads = min(threads, numba.config.NUMBA_NUM_THREADS)
@@ -123,7 +123,7 @@ def _subnormals(flushed: bool) -> Iterator[None]:
 
 @contextmanager
 def _torch_defaults() -> Iterator[None]:
-    """Put torch as a new process has it, and give the caller back their settings and generators."""
+    """Reset torch to its defaults, and afterwards restore the caller's settings and generators."""
     gpus = range(torch.cuda.device_count())
     with ExitStack() as restore:
         restore.enter_context(torch.random.fork_rng(gpus, device_type="cuda"))
@@ -142,18 +142,18 @@ def _torch_defaults() -> Iterator[None]:
 @contextmanager
 def _log_to(on_progress: Callable[[Progress], None], progress: Progress) -> Iterator[None]:
     logger = logging.getLogger("graphmill")
-    # It stands in for the logger as the caller has set it up.
-    callers = logging.Logger(logger.name, logger.level)
-    callers.parent = logger.parent
-    callers.handlers = logger.handlers
-    callers.propagate = logger.propagate
+    # This copy keeps the caller's level and handlers, and receives the warnings.
+    original = logging.Logger(logger.name, logger.level)
+    original.parent = logger.parent
+    original.handlers = logger.handlers
+    original.propagate = logger.propagate
 
     class Relay(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             if record.levelno < logging.WARNING:
                 on_progress(replace(progress, message=record.getMessage()))
-            elif record.levelno >= callers.getEffectiveLevel():
-                callers.handle(record)
+            elif record.levelno >= original.getEffectiveLevel():
+                original.handle(record)
 
     logger.handlers = [Relay()]
     logger.propagate = False
@@ -161,6 +161,6 @@ def _log_to(on_progress: Callable[[Progress], None], progress: Progress) -> Iter
     try:
         yield
     finally:
-        logger.handlers = callers.handlers
-        logger.propagate = callers.propagate
-        logger.setLevel(callers.level)
+        logger.handlers = original.handlers
+        logger.propagate = original.propagate
+        logger.setLevel(original.level)

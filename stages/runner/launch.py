@@ -1,4 +1,4 @@
-"""Running one job in a process of its own, with its threads and its log."""
+"""Execution of one job in a process of its own, with its threads and its log."""
 
 import gc
 import logging
@@ -7,13 +7,13 @@ import resource
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 
 from ..errors import GraphmillError, explain
 from ..study.job import QUIET, Job
-from .loading import kept_for_good
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 # Snakemake sets these for a rule's command.
@@ -27,7 +27,7 @@ log = logging.getLogger("graphmill")
 
 
 class Formatter(logging.Formatter):
-    """Offers the field `label`, which marks an error as one."""
+    """Adds the field `label`, which is "Error: " for an error and otherwise empty."""
 
     def format(self, record: logging.LogRecord) -> str:
         record.label = "Error: " if record.levelno >= logging.ERROR else ""
@@ -57,7 +57,7 @@ def run_logged(job: Job, threads: int) -> bool:
     log.debug("%s", job.to_json())
     started = time.perf_counter()
     try:
-        with kept_for_good():
+        with frozen_objects():
             stage = import_module(f"graphmill.{job.stage}")
         _flush_subnormals(job)
         stage.run(job)
@@ -69,13 +69,28 @@ def run_logged(job: Job, threads: int) -> bool:
         _log_cost(time.perf_counter() - started)
         return True
     finally:
-        # The process is about to end, and would first search all that is left for cycles.
+        # The process is about to end, and would first scan all remaining objects for cycles.
         gc.freeze()
     return False
 
 
-def end_with(pid: int) -> None:
-    """End this process when that one does. It would otherwise race the job that replaces it."""
+@contextmanager
+def frozen_objects() -> Iterator[None]:
+    """Suspend the garbage collector, and then exempt all objects that exist after the block.
+
+    It would scan torch's million objects many times while they load, and again at exit. In a fork
+    it would also write to each, and so copy every page.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def exit_with(pid: int) -> None:
+    """Exit when the process `pid` ends, so that an orphaned job cannot race its replacement."""
     import psutil
 
     def watch() -> None:
@@ -89,21 +104,21 @@ def end_with(pid: int) -> None:
 
 
 def _log_cost(seconds: float) -> None:
-    """Peak memory counts the interpreter, and the pages of mapped files that are in memory."""
-    whose = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    peak = max(resource.getrusage(who).ru_maxrss for who in whose) * MAXRSS_UNIT / 1e6
+    """Log the time and the peak memory, which includes the interpreter and mapped files."""
+    processes = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    peak = max(resource.getrusage(who).ru_maxrss for who in processes) * MAXRSS_UNIT / 1e6
     log.debug("finished in %.1f s, with a peak of %.0f MB", seconds, peak)
 
 
 def variables(threads: int) -> dict[str, str]:
-    """The environment of a job. Huge pages make a large tensor several times cheaper to fill."""
+    """Return a job's environment. Huge pages make a large tensor several times cheaper to fill."""
     return dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"THP_MEM_ALLOC_ENABLE": "1"}
 
 
 def _flush_subnormals(job: Job) -> None:
-    """Treat numbers below 1e-38 as 0 in this thread and in those that it starts later.
+    """Flush subnormal numbers (below 1e-38) to 0 in this thread and the threads that it starts.
 
-    Weight decay takes a dead unit's weights there, where a CPU can be many times slower.
+    Weight decay makes a dead unit's weights subnormal, and a CPU is many times slower on those.
     """
     if job.stage in NETWORK_STAGES:
         import torch
@@ -112,7 +127,7 @@ def _flush_subnormals(job: Job) -> None:
 
 
 def title(job: Job, folder: Path = Path()) -> str:
-    """The stage, and the parts of the output's path that tell this job from the others."""
+    """Return the stage, and the parts of the output's path that distinguish this job."""
     output = Path(os.path.relpath(job.output, folder))
     generic = {"data", "artifacts", "raw", "reports", "studies", "exports", job.stage}
     parts = (*output.parent.parts, output.stem)

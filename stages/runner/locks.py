@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 
-@cache  # which keeps the file open
+@cache  # The cache keeps the file open.
 def wait_for_fit(path: Path) -> IO[bytes]:
     """Take a shared lock on the file that `fit` locks exclusively while it uses the folder."""
     path.parent.mkdir(exist_ok=True)
@@ -23,12 +23,12 @@ def wait_for_fit(path: Path) -> IO[bytes]:
     return file
 
 
-@cache  # which keeps the file open
+@cache  # The cache keeps the file open.
 def clear_stale_locks(folder: Path) -> IO[bytes]:
     """Remove Snakemake's locks in `folder`, unless another run is alive there.
 
-    Each run holds a shared lock on one file, which the system releases however the run ends. So a
-    run that can lock that file exclusively is the only one.
+    A killed run leaves them behind. Each run holds a shared lock on one file, which the system
+    releases however the run ends. So a run that can lock that file exclusively is the only one.
     """
     folder.mkdir(exist_ok=True)
     alive = (folder / "graphmill.alive").open("a+b")

@@ -1,4 +1,4 @@
-"""What an artifact records of the job that made it."""
+"""The provenance that an artifact records: its job's settings, inputs and code."""
 
 from ..storage.artifact import Artifact, Metadata
 from ..study.job import Job
@@ -6,4 +6,4 @@ from ..study.job import Job
 
 def provenance_of(job: Job) -> Metadata:
     inputs = {name: Artifact(path).digest for name, path in job.inputs.items()}
-    return {"settings": job.settings, "inputs": inputs, "code": job.code}
+    return {"settings": job.settings.to_dict(), "inputs": inputs, "code": job.code}

@@ -1,4 +1,4 @@
-"""Replacing a data set's model and predictions, but only once all the new files exist."""
+"""Replacement of a data set's model and predictions, only once all the new files exist."""
 
 import shutil
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def publishing(job: Job) -> Iterator[dict[str, str]]:
             temporary.write_text(job.to_json(), encoding="utf-8")
             receipt.unlink(missing_ok=True)
             folder.mkdir(exist_ok=True)
-            # These came from the model that is being replaced.
+            # The recommendations came from the model that is being replaced.
             (folder / Path(paths.RECOMMENDATIONS).name).unlink(missing_ok=True)
             for file in files:
                 (staging / file.name).replace(file)

@@ -1,44 +1,39 @@
-"""What a job asks of the machine, from the size of what it reads."""
+"""The threads, memory, time and GPUs that a job requests, estimated from the size of its inputs."""
 
+import subprocess
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 from ..io.digests import part_files
+from ..settings.registry import FAMILIES, load
 from ..study.job import Job
+from ..study.job_settings import IngestSettings, TrainSettings
+from .launch import NETWORK_STAGES
 
 INTERPRETER_MB = 1000
-# Megabytes of memory for each one read, where a stage differs from the usual.
-USUAL_COPIES = 4
+# Peak memory as a multiple of the inputs' size: the default, and the stages that differ.
+DEFAULT_COPIES = 4
 COPIES = {"ingest": 8, "split": 1, "cluster": 8, "hag": 16, "report": 1, "portfolio": 1}
-# Below this, cores are better spent on more jobs than on threads.
+# With smaller inputs, cores are better spent on more jobs than on threads.
 THREADED_MB = 500
-# Below this, threads cannot make up for the warm start that a job loses with them.
+# With smaller inputs, threads cannot make up for the cold start of a job that has several.
 ALONE_MB = 4
 MOST_THREADS = 16
-THREADED_STAGES = (
-    "precompute",
-    "search",
-    "train",
-    "ensemble",
-    "refit",
-    "importance",
-    "mapreduce",
-    "export",
-    "lookup",
-)
+THREADED_STAGES = (*NETWORK_STAGES, "precompute", "lookup")
 
 
 def threads(job: Job, jobs: Mapping[str, Job]) -> int:
-    """`jobs` are all of its plan, by their first output. The machine's load has no say."""
+    """Return a job's threads, given all `jobs` of its plan. They never depend on the load."""
     if job.stage not in THREADED_STAGES:
         return 1
-    size = _megabytes(job)
-    threaded = size >= THREADED_MB or (size >= ALONE_MB and runs_alone(job, jobs))
+    size = _input_mb(job)
+    threaded = size >= THREADED_MB or (size >= ALONE_MB and _runs_alone(job, jobs))
     return max(_workers(job), MOST_THREADS if threaded else 1)
 
 
-def runs_alone(job: Job, jobs: Mapping[str, Job]) -> bool:
-    """Whether each other job of any length must come before it or after it."""
+def _runs_alone(job: Job, jobs: Mapping[str, Job]) -> bool:
+    """Return whether every other job is an ancestor or a descendant of this one, or is brief."""
     before = {job.output}
     after = {job.output}
     for output, other in reversed(list(jobs.items())):
@@ -51,42 +46,58 @@ def runs_alone(job: Job, jobs: Mapping[str, Job]) -> bool:
 
 
 def _is_brief(job: Job) -> bool:
-    is_yardstick = job.stage == "train" and job.settings["model"]["name"] == "constant"
-    return is_yardstick or job.stage in ("manifest", "report")
+    if isinstance(job.settings, TrainSettings):
+        return load(FAMILIES[job.settings.model.family], job.settings.model.name).Settings.trivial
+    return job.stage in ("manifest", "report")
 
 
 def memory_mb(job: Job, attempt: int) -> int:
-    """The interpreter with torch, and working copies of the inputs. A retry doubles it."""
-    each = INTERPRETER_MB + COPIES.get(job.stage, USUAL_COPIES) * _megabytes(job)
-    return round(each * _workers(job)) * 2 ** (attempt - 1)
+    """Return the memory for the interpreter and copies of the inputs. Each retry doubles it."""
+    per_worker = INTERPRETER_MB + COPIES.get(job.stage, DEFAULT_COPIES) * _input_mb(job)
+    return round(per_worker * _workers(job)) * 2 ** (attempt - 1)
 
 
 def minutes(job: Job, attempt: int) -> int:
-    """The time limit on a cluster. A retry doubles it."""
+    """Return the time limit on a cluster. Each retry doubles it."""
     factor = 4 if job.stage in ("train", "search", "refit") else 1
-    return factor * round(30 + _megabytes(job) / 50) * 2 ** (attempt - 1)
+    return factor * round(30 + _input_mb(job) / 50) * 2 ** (attempt - 1)
 
 
 def gpus(job: Job, offered: bool = False) -> int:
-    """`offered` says that a scheduler has GPUs, which a job sees only if it asks for them."""
-    device = job.settings["device"]
-    is_classical = job.stage == "train" and job.settings["model"]["family"] != "models"
-    wanted = device == "cuda" or (device == "auto" and offered and not is_classical)
+    """Return a job's GPUs. `offered` says that the scheduler has some to request."""
+    settings = job.settings
+    is_classical = isinstance(settings, TrainSettings) and settings.model.family != "models"
+    wanted = settings.device == "cuda" or (
+        settings.device == "auto" and offered and not is_classical
+    )
     return _workers(job) if wanted else 0
 
 
+@cache
+def slurm_has_gpus(partition: str | None) -> bool:
+    """Return whether any node of a Slurm partition has a GPU. None is the default partition."""
+    command = ["sinfo", "--noheader", "--format", "%P %G"]
+    listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    for name, generic_resources in (line.split(maxsplit=1) for line in listing.splitlines()):
+        # sinfo marks the default partition with a star.
+        chosen = name.rstrip("*") in partition.split(",") if partition else name.endswith("*")
+        if chosen and "gpu:" in generic_resources:
+            return True
+    return False
+
+
 def _workers(job: Job) -> int:
-    return job.settings["training"]["workers"] if job.stage == "train" else 1
+    return job.settings.training.workers if isinstance(job.settings, TrainSettings) else 1
 
 
-def _megabytes(job: Job) -> float:
-    """Inputs are missing only while planning. Snakemake asks again before it starts the job."""
+def _input_mb(job: Job) -> float:
+    """Return the size of the inputs that exist. Snakemake asks again before it starts the job."""
     paths = {Path(path) for path in job.inputs.values()}
     generated = 0
-    if job.stage == "ingest":
+    if isinstance(job.settings, IngestSettings):
         paths = {file for receipt in paths for file in receipt.parent.rglob("*")}
-        paths |= {file for path in job.settings.get("files", ()) for file in part_files(path)}
-        if job.settings["reader"] == "communities":  # the one generator of graphs of any size
-            size = job.settings["options"]
+        paths |= {file for path in job.settings.files or () for file in part_files(path)}
+        if job.settings.reader == "communities":  # the only generator of arbitrarily large graphs
+            size = job.settings.options
             generated = 2 * size["nodes"] * (size["degree"] + size["features"])
     return (generated + sum(path.stat().st_size for path in paths if path.is_file())) / 1e6

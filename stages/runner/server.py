@@ -28,11 +28,10 @@ from typing import Any
 
 from ..study.job import Job
 from .client import SERVER, STARTED
-from .launch import BLAS_VARIABLES, end_with, launch, title, variables
-from .loading import kept_for_good
+from .launch import BLAS_VARIABLES, exit_with, frozen_objects, launch, title, variables
 from .workspace import temporary_folder
 
-# Snakemake holds the other end of the server's standard input, which so ends when Snakemake does.
+# Snakemake holds the other end of the server's standard input, which therefore closes with it.
 LIFELINE = 0
 
 
@@ -80,8 +79,8 @@ def serve(listener: socket.socket) -> None:
 
 
 def _preload(job: Job) -> None:
-    # The job will meet the same error, and report it in its log.
-    with kept_for_good(), suppress(Exception):
+    # After an import error, the job will meet the same one and log it.
+    with frozen_objects(), suppress(Exception):
         for module in (job.stage, *job.modules):
             import_module(f"graphmill.{module}")
         if jit := sys.modules.get("graphmill.ops.cpu.jit"):
@@ -89,7 +88,7 @@ def _preload(job: Job) -> None:
 
 
 def _can_fork() -> bool:
-    """False once an import has started CUDA or numba's threads, which a fork does not inherit."""
+    """Return False once an import has started CUDA or numba's threads, which a fork loses."""
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         return False
     if numba := sys.modules.get("numba"):
@@ -99,7 +98,7 @@ def _can_fork() -> bool:
 
 
 def _fork(work: Callable[[], int], closing: socket.socket) -> int:
-    """Call `work` in a new process, which exits with its result. Returns the process's id."""
+    """Call `work` in a new process, which exits with its result. Return that process's id."""
     if pid := os.fork():
         return pid
     status = 1
@@ -136,7 +135,7 @@ def _run(request: dict[str, Any], supervisor: int) -> int:
     os.environ.clear()
     os.environ.update(request["environment"])
     tempfile.tempdir = None
-    end_with(supervisor)
+    exit_with(supervisor)
     return 0 if launch(Job(**request["job"]), 1, request["log"]) else 1
 
 

@@ -1,4 +1,4 @@
-"""All that uses Snakemake's private interfaces, because no public one does the same.
+"""Every use of Snakemake's private interfaces, where no public one does the same.
 
 tests/e2e/test_workflow.py and test_slurm.py exercise each use, and pyproject.toml allows only the
 release that has passed them.
@@ -6,17 +6,18 @@ release that has passed them.
 
 import logging
 import re
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from snakemake.logging import ColorizingTextHandler, logger
 from snakemake.settings.enums import RerunTrigger
+from snakemake_interface_logger_plugins.common import LogEvent
 
 from ..io.limits import memory_allowed
 from ..study.plan import Plan
 from .locks import clear_stale_locks
-from .progress import ProgressFilter
 from .staleness import is_stale
 
 # The object that a Snakefile knows as `workflow`.
@@ -24,6 +25,30 @@ Workflow = Any
 
 DEFAULT_RATE = (100, 1)
 FAILED_COMMAND = re.compile(r"(?s)graphmill.runner.client .* returned non-zero exit status 1\.")
+SCHEDULING = re.compile(r"Select jobs to execute|Execute \d+ jobs")
+PROGRESS_LINES = 20
+MAX_SILENT_SECONDS = 120
+
+
+class ProgressFilter(logging.Filter):
+    """Shows Snakemake's progress line only every 5 % of the jobs, or after a long silence."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._part = 0
+        self._last_shown = time.monotonic()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        event = vars(record).get("event")
+        if event != LogEvent.PROGRESS:
+            return event != LogEvent.JOB_FINISHED and not SCHEDULING.match(record.getMessage())
+        part = PROGRESS_LINES * vars(record)["done"] // vars(record)["total"]
+        now = time.monotonic()
+        if part <= self._part and now - self._last_shown <= MAX_SILENT_SECONDS:
+            return False
+        self._part = part
+        self._last_shown = now
+        return True
 
 
 def adjust_before_scheduling(workflow: Workflow, plan: Plan, aliases: Mapping[str, str]) -> None:
@@ -58,9 +83,9 @@ def _stale_outputs(plan: Plan, triggers: frozenset[RerunTrigger]) -> list[str]:
 
 
 def _drop_default_rate_limit(settings: Any) -> None:
-    """With a limit, each job that ends leaves Snakemake one more timer ticking for good.
+    """Remove the default limit on jobs per second, but not one that the user has set.
 
-    A hundred of them take a quarter of a core. A limit that the user has set stays.
+    With a limit, each finished job leaks a timer, and a hundred timers take a quarter of a core.
     """
     rate = settings and settings.max_jobs_per_timespan
     if rate and (rate.max_jobs, rate.timespan) == DEFAULT_RATE:
@@ -76,7 +101,7 @@ def submits_to_slurm(workflow: Workflow) -> bool:
 
 
 def slurm_partition(workflow: Workflow, rule: str) -> str | None:
-    """The partition that the user has chosen for a rule's jobs, if any."""
+    """Return the partition that the user has chosen for a rule's jobs, if any."""
     settings = workflow.resource_settings
     for chosen in (settings.overwrite_resources.get(rule), settings.default_resources):
         if chosen and "slurm_partition" in chosen:
@@ -85,7 +110,7 @@ def slurm_partition(workflow: Workflow, rule: str) -> str | None:
 
 
 def was_interrupted(workflow: Workflow) -> bool:
-    """Whether it ends because the user asked, and not because a job failed."""
+    """Return whether the run was interrupted by the user, as opposed to a failed job."""
     return bool(workflow.scheduler._user_kill or workflow.scheduler.running)
 
 
@@ -103,5 +128,5 @@ def shorten_output(workflow: Workflow) -> None:
 
 
 def _is_not_a_failed_command(record: logging.LogRecord) -> bool:
-    """The job has said why it failed, and this record would repeat its whole JSON."""
+    """Filter out Snakemake's report of a failed job, which would repeat its whole JSON."""
     return not FAILED_COMMAND.search(record.getMessage())

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from ..study.job import Job
-from .launch import end_with, run_logged
+from .launch import exit_with, run_logged
 
 
 class JsonFormatter(logging.Formatter):
@@ -16,7 +16,7 @@ class JsonFormatter(logging.Formatter):
 
 def main() -> int:
     job_file, records_file, threads, parent = sys.argv[1:]
-    end_with(int(parent))
+    exit_with(int(parent))
     handler = logging.FileHandler(records_file, encoding="utf-8")
     handler.setLevel(logging.INFO)
     handler.setFormatter(JsonFormatter())

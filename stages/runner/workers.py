@@ -1,6 +1,6 @@
-"""Starting a job's workers on this machine, and relaying what they log.
+"""The worker processes of a data-parallel job on this machine, and the relay of their logs.
 
-They meet through a file in a private folder, because torchrun's store would listen on every
+They rendezvous through a file in a private folder, because torchrun's store would listen on every
 network interface. Each appends its log records to another file there, as lines of JSON.
 """
 
@@ -59,7 +59,7 @@ def _supervise(processes: list[subprocess.Popen[bytes]], records: IO[bytes]) -> 
     while True:
         statuses = [process.poll() for process in processes]
         errors += _relay(records)
-        # A death comes first, because the others' errors then only say that a peer has gone.
+        # A crash is reported first, because the others' errors only say that a peer has gone.
         for rank, status in enumerate(statuses):
             if status and (status < 0 or not errors):
                 raise GraphmillError(f"A worker died: number {rank}, with status {status}.")
@@ -71,7 +71,7 @@ def _supervise(processes: list[subprocess.Popen[bytes]], records: IO[bytes]) -> 
 
 
 def _relay(records: IO[bytes]) -> list[str]:
-    """Log the records that are new. Returns the messages of the errors among them."""
+    """Log the workers' new records, except errors, whose messages are returned."""
     errors = []
     for line in records.readlines():
         if not line.endswith(b"\n"):  # it is still being written

@@ -1,1 +1,1 @@
-"""Study files and their expansion into jobs."""
+"""Studies: their keys, their validation, and the plan of jobs that runs them."""

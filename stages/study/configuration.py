@@ -1,6 +1,7 @@
-"""One way to solve a problem, with every setting filled in."""
+"""A model, a sampler and a training on one problem, with every setting filled in."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,28 +9,38 @@ from ..settings.goal import Goal
 from ..settings.model import EstimatorSettings, ModelSettings
 from ..settings.registry import FAMILIES, module_name
 from ..settings.sampler import SamplerSettings
-from ..settings.training import Training
+from ..settings.training import Device, Training
 from ..settings.transform import Transform
-from . import compatibility
+from . import compatibility, job_settings
 from .portfolio import Member
 from .problem import Problem
 
 
 class Space(NamedTuple):
-    """What a search chooses among. Each of `points` holds the choices that make its candidate."""
+    """A search space. `points` has the hyperparameter values of each of the `candidates`."""
 
     goal: Goal
     candidates: list["Configuration"]
     points: list[dict[str, Any]]
 
+    def settings(self) -> job_settings.SearchSpace:
+        candidates = [
+            job_settings.SearchCandidate(settings=c.method_settings(), shown=c.description())
+            for c in self.candidates
+        ]
+        return job_settings.SearchSpace(goal=self.goal, candidates=candidates, points=self.points)
+
 
 @dataclass(frozen=True)
 class Configuration:
-    """One row of a leaderboard. `variant` spells what differs from the defaults.
+    """One row of a leaderboard.
 
-    `initial` is the sha256 of the model that training starts from, if there is one. With a `space`,
-    the settings are those of its first candidate, until a search has chosen. Those of a `member` of
-    `auto` are cut to size by the stage `portfolio`. `seeds` replaces the study's number of them.
+    Attributes:
+        initial: The sha256 of the model that training starts from, if there is one.
+        variant: The settings that differ from the defaults, as text.
+        space: The search space, if any. The other fields are then those of its first candidate.
+        member: Its entry in the portfolio of `auto`. That stage scales the settings to the data.
+        seeds: The number of seeds, if it differs from the study's.
     """
 
     problem: Problem
@@ -47,15 +58,19 @@ class Configuration:
 
     @property
     def candidates(self) -> list["Configuration"]:
-        """The configurations that a search chooses among, or else just this one."""
+        """The configurations that its search chooses among, or just itself."""
         return self.space.candidates if self.space else [self]
 
+    @property
+    def is_network(self) -> bool:
+        return isinstance(self.model, ModelSettings)
+
     def incompatibility(self) -> str | None:
-        """Why it cannot be run, if it cannot."""
+        """Return the reason why this configuration cannot run, or None if it can."""
         return compatibility.incompatibility(self.problem, self.model, self.sampler, self.training)
 
     def transforms(self) -> list[Transform]:
-        """The transforms that any of its candidates needs, each once."""
+        """Return the distinct preprocessing steps that its candidates need."""
         needed: list[Transform] = []
         for c in self.candidates:
             if isinstance(c.model, ModelSettings):
@@ -64,9 +79,9 @@ class Configuration:
         return list({transform.key: transform for transform in needed}.values())
 
     def modules(self) -> list[str]:
-        """The modules of its task, models and samplers, which a job loads by name."""
+        """Return the modules of its task, models and samplers, which a job loads by name."""
         modules = {f"tasks.{self.problem.task_name}"}
-        if self.member:
+        if self.member:  # On a large graph, the portfolio switches to this sampler.
             modules.add("sampling.neighbor")
         for c in self.candidates:
             modules.add(module_name(FAMILIES[c.family], c.model_name))
@@ -74,21 +89,25 @@ class Configuration:
             modules.add(module_name("sampling", c.sampler_name))
         return sorted(modules)
 
-    def settings(self) -> dict[str, Any]:
-        """The settings of its model, sampler and training, as JSON for a job."""
-        model = {
-            "name": self.model_name,
-            "family": self.family,
-            "settings": self.model.model_dump(),
-        }
-        return {
-            "model": model,
-            "sampler": {"name": self.sampler_name, "settings": self.sampler.model_dump()},
-            "training": self.training.model_dump(mode="json"),
-        }
+    def method_settings(self) -> job_settings.MethodSettings:
+        model = job_settings.NamedModel(
+            name=self.model_name, family=self.family, settings=self.model.model_dump()
+        )
+        keys = self.sampler.model_dump()
+        sampler = job_settings.NamedSettings(name=self.sampler_name, settings=keys)
+        return job_settings.MethodSettings(model=model, sampler=sampler, training=self.training)
+
+    def run_settings(self, device: Device) -> job_settings.RunSettings:
+        problem = self.problem
+        # The shards matter only after training, so changing them must not retrain.
+        keys = problem.task.model_dump(exclude={"shards"})
+        task = job_settings.NamedTask(name=problem.task_name, metric=problem.metric, settings=keys)
+        return job_settings.RunSettings(
+            **dict(self.method_settings()), task=task, initial=self.initial, device=device
+        )
 
     def description(self) -> dict[str, Any]:
-        """Its entry in the manifest, from which a report labels it."""
+        """Return its entry in the manifest, from which a report labels it."""
         return {
             "model": self.model_name,
             "sampler": self.sampler_name,
@@ -98,12 +117,11 @@ class Configuration:
             "trivial": self.model.trivial,
         }
 
-    @property
-    def is_network(self) -> bool:
-        return isinstance(self.model, ModelSettings)
 
-
-def spelled(key: str, value: object) -> str:
-    """A setting as a variant shows it, such as `fanout=[15,10]`."""
-    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False).replace('"', "")
-    return f"{key}={text}"
+def variant_label(start: str, *settings: Mapping[str, Any]) -> str:
+    """Append settings to the label `start`, as in `depth=3 fanout=[15,10]`."""
+    words = [start]
+    for key, value in (item for group in settings for item in group.items()):
+        text = json.dumps(value, separators=(",", ":"), ensure_ascii=False).replace('"', "")
+        words.append(f"{key}={text}")
+    return " ".join(words).strip()

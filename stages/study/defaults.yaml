@@ -1,4 +1,4 @@
-# What a task changes of every network's settings, and then what a model changes of training. A
+# The defaults that each task sets for every network, and then each model's training defaults. A
 # recipe and the study's own keys override both. All were chosen on validation scores.
 tasks:
   link:

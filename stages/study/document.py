@@ -110,6 +110,13 @@ class Document:
         return f"{location}: {message}" if location else message
 
 
+def entries_at(where: KeyPath, value: object) -> list[tuple[KeyPath, object]]:
+    """Return the entries, with their key paths, of a key that holds one entry or a list of them."""
+    if isinstance(value, list):
+        return [((*where, index), entry) for index, entry in enumerate(value)]
+    return [(where, value)]
+
+
 def _child_node(node: yaml.Node | None, step: str | int) -> tuple[yaml.Node, int] | None:
     """Return the node under a key or an index, and its line. A key merged by `<<` has none."""
     if isinstance(node, yaml.SequenceNode):

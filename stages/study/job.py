@@ -2,30 +2,44 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Generic, TypeVar
 
-# A variable set by a run of several studies, whose jobs would fill pages.
+if TYPE_CHECKING:
+    from .job_settings import JobSettings
+
+# This variable is set by a run of several studies, whose jobs' progress lines would fill pages.
 QUIET = "GRAPHMILL_QUIET_JOBS"
-# glibc would give a step's tensors back to the system, which then zeroes the same pages for the
-# next step. It reads these only as a process starts.
+# By default glibc returns a step's tensors to the system, which then zeroes the same pages for the
+# next step. It reads these variables only when a process starts.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+
+Settings = TypeVar("Settings", bound="JobSettings", covariant=True)
 
 
 @dataclass(frozen=True)
-class Job:
-    """One call of `graphmill.<stage>.run`.
+class Job(Generic[Settings]):
+    """One call of `graphmill.<stage>.run`. It differs from an earlier one exactly if it must rerun.
 
-    `inputs` maps names to paths. `code` is a digest of the source that the job runs, so a job
-    differs from an earlier one exactly when it has to be run again. `modules` are those that it
-    loads by name, besides what its stage imports.
+    Attributes:
+        inputs: The paths that it reads, by name.
+        settings: The stage's settings. A dictionary, as read from JSON, is parsed into their class.
+        code: A digest of the source code that it runs.
+        modules: The modules that it loads by name, besides those that its stage imports.
     """
 
     stage: str
     inputs: dict[str, str]
     outputs: list[str]
-    settings: dict[str, Any]
+    settings: Settings
     code: str = ""
     modules: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.settings, dict):
+            # Imported here, so that the command line starts without pydantic.
+            from .job_settings import STAGE_SETTINGS
+
+            object.__setattr__(self, "settings", STAGE_SETTINGS[self.stage](**self.settings))
 
     @property
     def output(self) -> str:
@@ -34,4 +48,4 @@ class Job:
 
     def to_json(self) -> str:
         # Snakemake misses some changes in structured params, but none in one sorted string.
-        return json.dumps(vars(self), sort_keys=True)
+        return json.dumps(vars(self) | {"settings": self.settings.to_dict()}, sort_keys=True)

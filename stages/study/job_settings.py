@@ -1,55 +1,204 @@
-"""A study's problems and configurations as the JSON values that its jobs are given."""
+"""The settings of each stage's jobs. Field names are stored in artifacts' provenance.
 
-from pathlib import Path
+This module must not import numpy or torch, which a job loads only after it has set its threads.
+"""
+
 from typing import Any
 
-from . import paths
-from .configuration import Configuration, Space
-from .job import Job
-from .problem import Problem
-from .resolve import Study
+from ..settings.goal import Goal
+from ..settings.split import SplitSettings
+from ..settings.strict import Strict
+from ..settings.training import Device, Training
+from .portfolio import Member
 
-# Configurations, each with the job that trains it.
-Trainings = list[tuple[Configuration, Job]]
-
-
-def run_settings(c: Configuration, study: Study) -> dict[str, Any]:
-    # The shards matter only after training.
-    task = c.problem.task.model_dump(exclude={"shards"})
-    return {
-        "task": {"name": c.problem.task_name, "metric": c.problem.metric, "settings": task},
-        **c.settings(),
-        "initial": c.initial,
-        "device": study.device,
-    }
+# The keys of a reader, task, model or sampler. Its own `Settings` class parses them in the job.
+Options = dict[str, Any]
 
 
-def describe_problem(problem: Problem, trainings: Trainings) -> dict[str, Any]:
-    """The problem's entry in the manifest."""
-    exports = (paths.RECOMMENDATIONS, *paths.EXPORTS) if problem.task.lookup() else paths.EXPORTS
-    files = problem.entry.all_files | problem.user_files
-    return {
-        "name": problem.name,
-        **problem.entry.model_dump(include={"description", "credit", "generated"}),
-        "task": problem.task_name,
-        "task_settings": problem.task.model_dump(),
-        "exports": [Path(pattern).name for pattern in exports],
-        "metric": problem.metric,
-        "inductive": problem.inductive,
-        "source": {
-            "reader": problem.entry.reader,
-            "options": problem.options.model_dump(mode="json"),
-            "split": describe_split(problem),
-            "files": [[Path(path).name, sha256] for path, sha256 in files.items()],
-        },
-        "configurations": [c.description() | {"run": job.output} for c, job in trainings],
-    }
+class JobSettings(Strict):
+    def to_dict(self, *excluded: str) -> dict[str, Any]:
+        """Return the fields as JSON values, without optional fields that are None."""
+        fields = type(self).model_fields
+        absent = {name for name, value in self if value is None and not fields[name].is_required()}
+        return self.model_dump(mode="json", exclude={*absent, *excluded})
+
+    # These two serve callers that still treat the settings as a dictionary.
+    def __getitem__(self, key: str) -> Any:
+        return self.to_dict()[key]
+
+    def __or__(self, changes: dict[str, Any]) -> dict[str, Any]:
+        return self.to_dict() | changes
 
 
-def describe_split(problem: Problem) -> str | dict[str, Any]:
-    return problem.split if isinstance(problem.split, str) else problem.split.model_dump()
+class DownloadSettings(JobSettings):
+    """`mirror` is the files' folder within a mirror. `files` maps names to any known sha256."""
+
+    url: str
+    mirror: str
+    files: dict[str, str | None]
 
 
-def describe_space(space: Space) -> dict[str, Any]:
-    candidates = [{"settings": c.settings(), "shown": c.description()} for c in space.candidates]
-    return {"goal": space.goal.model_dump(), "candidates": candidates, "points": space.points}
+class IngestSettings(JobSettings):
+    """`files` has the sha256 of each of the user's files, or the fingerprint of a source."""
+
+    reader: str
+    options: Options = {}
+    files: dict[str, str] | None = None
+
+
+class SplitJobSettings(JobSettings):
+    """`of` names the module in tasks/splits/. `split` may be the name of an official split."""
+
+    split: str | SplitSettings
+    views: list[tuple[str, str]]
+    of: str
+    options: Options
+
+
+class TransformSettings(JobSettings):
+    """A call of `transforms.<method>.compute(view, **options)`."""
+
+    view: str
+    method: str
+    options: Options
+
+
+class NamedSettings(Strict):
+    name: str
+    settings: Options
+
+
+class NamedTask(NamedSettings):
+    metric: str
+
+
+class NamedModel(NamedSettings):
+    family: str
+
+
+class MethodSettings(JobSettings):
+    model: NamedModel
+    sampler: NamedSettings
+    training: Training
+
+
+class RunSettings(MethodSettings):
+    """A method on a task. `initial` is the sha256 of the model that training starts from."""
+
+    task: NamedTask
+    initial: str | None
+    device: Device
+
+
+class TimeLimited(JobSettings):
+    """With a `time_limit`, the job is `due` this many seconds after the start of the run."""
+
+    due: float | None = None
+
+
+class TrainSettings(RunSettings, TimeLimited):
+    """`member` is the configuration's label in the portfolio, if it belongs to `auto`."""
+
+    seeds: int
+    member: str | None = None
+
+
+class EnsembleSettings(RunSettings):
+    seeds: int
+    members: int
+
+
+class SearchCandidate(Strict):
+    """`shown` is the candidate's description in the report."""
+
+    settings: MethodSettings
+    shown: dict[str, Any]
+
+
+class SearchSpace(JobSettings):
+    """`points` has the hyperparameter values of each of the `candidates`."""
+
+    goal: Goal
+    candidates: list[SearchCandidate]
+    points: list[dict[str, Any]]
+
+
+class SearchSettings(RunSettings, SearchSpace):
+    split: int
+
+
+class PortfolioMember(Strict):
+    member: Member
+    settings: MethodSettings
+
+
+class PortfolioSettings(JobSettings):
+    members: list[PortfolioMember]
+    device: Device
+    seconds_per_seed: float | None
+
+
+class CandidateRun(Strict):
+    """The path of a run that may win, and the inputs that are needed to apply its model."""
+
+    run: str
+    inputs: dict[str, str]
+
+
+class WinnerSettings(TimeLimited):
+    """The settings of a stage that selects the best of a problem's runs and applies it."""
+
+    candidates: list[CandidateRun]
+    device: Device
+
+    def candidate_dicts(self) -> list[dict[str, Any]]:
+        return [candidate.model_dump() for candidate in self.candidates]
+
+
+class RefitSettings(WinnerSettings):
+    shard: int
+    shards: int
+
+
+class MapReduceSettings(WinnerSettings):
+    """The reduce job has no `round` and no `shard`."""
+
+    shards: int
+    round: int | None = None
+    shard: int | None = None
+
+
+class LookupSettings(JobSettings):
+    k: int
+    device: Device
+
+
+class ManifestSettings(JobSettings):
+    """The content of a manifest, which `reporting.manifest.Manifest` describes."""
+
+    study: str
+    description: str
+    seeds: int
+    file: str | None
+    shortened: bool
+    datasets: list[dict[str, Any]]
+    left_out: list[dict[str, str]]
+
+
+STAGE_SETTINGS: dict[str, type[JobSettings]] = {
+    "download": DownloadSettings,
+    "ingest": IngestSettings,
+    "split": SplitJobSettings,
+    **dict.fromkeys(("cluster", "hag", "precompute"), TransformSettings),
+    "search": SearchSettings,
+    "portfolio": PortfolioSettings,
+    "train": TrainSettings,
+    "ensemble": EnsembleSettings,
+    "refit": RefitSettings,
+    "importance": WinnerSettings,
+    "mapreduce": MapReduceSettings,
+    "export": WinnerSettings,
+    "lookup": LookupSettings,
+    "manifest": ManifestSettings,
+    "report": JobSettings,
+}

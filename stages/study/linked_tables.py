@@ -1,89 +1,134 @@
-"""Whether a user's tables make a forecast, and the checks of their links and targets."""
+"""The rule for when a user's tables are a forecast, and the checks of their keys and targets."""
 
 import difflib
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..errors import unknown
 from ..settings.tables import COLUMN_SPLIT, EdgeTable, NodeTable
 from ..settings.targets import TARGETS, DerivedTargets, TargetTable
+from ..settings.task import Level, capabilities
 from .document import Document, KeyPath
-from .schema import DatasetEntry
+from .study_file import DatasetEntry
 
 FORECAST_METRICS = {"classification": "roc_auc", "multilabel": "roc_auc", "regression": "r2"}
-# The tasks that become a forecast where their examples have times.
-FORECAST_TASKS = (None, "node", "edge", "forecast")
+DUPLICATE_TYPE = "two tables are of the type '{}'. Give each a `type` of its own."
+
+# A data set's node tables and edge tables, by their key path in the study.
+TablesByPath = dict[KeyPath, NodeTable | EdgeTable]
+Targets = TargetTable | DerivedTargets | None
 
 
-class Placed(NamedTuple):
-    place: KeyPath
-    table: NodeTable | EdgeTable
+def label_level(task: str | None) -> Level | None:
+    """Return what a task's labels belong to. None for no task, or for one without labels."""
+    return capabilities(task).level if task and capabilities(task).supervised else None
 
 
-def is_forecast(
-    given: DatasetEntry, task: object, tables: Sequence[NodeTable | EdgeTable], preferred: bool
-) -> bool:
-    """Labelled edges with no more than a `time` are one only if a model of the study prefers that.
+def can_be_forecast(task: str | None) -> bool:
+    """Return whether the task that a study names, if any, admits examples with timestamps."""
+    return task is None or label_level(task) not in (None, Level.GRAPH)
 
-    Otherwise they are split by time and seen as one graph, which any model and sampler can read.
+
+def is_forecast(dataset: DatasetEntry, task: str | None, tables: TablesByPath) -> bool:
+    """Return whether the data set's keys describe a forecast.
+
+    A `time` on labelled edges is not enough. Such edges are split by time and read as one graph,
+    which suits any model and sampler.
     """
-    waits = any(table.outcomes or table.known_after is not None for table in tables)
-    nodes = [table for table in tables if isinstance(table, NodeTable)]
-    if given.targets or given.history or task == "forecast" or waits or any(t.time for t in nodes):
+    if dataset.targets or dataset.history or label_level(task) is Level.TIMED:
         return True
-    labelled = [table for table in tables if table.label]
-    timed = [table for table in labelled if table.time]
-    if task not in FORECAST_TASKS or not timed:
-        return False
-    if any(table.split for table in timed):
-        return True
-    by = given.split.get("by") if isinstance(given.split, dict) else given.split
-    is_plain = not any(table.feature_file or table.encoders_from for table in nodes)
-    return preferred and len(labelled) == 1 and is_plain and by not in ("random", "chance")
+    return any(
+        table.outcomes
+        or table.known_after is not None
+        or (table.time and isinstance(table, NodeTable))
+        or (table.time and table.label and table.split and can_be_forecast(task))
+        for table in tables.values()
+    )
 
 
-def check_links(document: Document, tables: Sequence[Placed]) -> None:
-    """A type without a table takes its ids from the links. One near a known name is a slip."""
-    listed = [table.type for _, table in tables if isinstance(table, NodeTable)]
-    for place, table in tables:
-        for column, target in table.links.items() if isinstance(table, NodeTable) else ():
-            others = [name.lower() for name in listed if name != table.type]
-            if target not in listed and difflib.get_close_matches(target.lower(), others, 1, 0.8):
-                document.refuse((*place, "links", column), unknown("type", target, listed))
+def is_ambiguous(dataset: DatasetEntry, task: str | None, tables: TablesByPath) -> bool:
+    """Return whether tables that are no forecast would make one, and `task: edge` is not given."""
+    labelled = [table for table in tables.values() if table.label]
+    nodes = [table for table in tables.values() if isinstance(table, NodeTable)]
+    split_by = dataset.split.get("by") if isinstance(dataset.split, dict) else dataset.split
+    return (
+        (task is None or label_level(task) is Level.NODE)
+        and len(labelled) == 1
+        and bool(labelled[0].time)
+        and split_by not in ("random", "chance")
+        and not any(table.feature_file or table.encoders_from for table in nodes)
+    )
+
+
+def check_foreign_keys(document: Document, tables: TablesByPath) -> None:
+    """Refuse a misspelled type. Any other type without a table takes its ids from the keys."""
+    nodes = {where: table for where, table in tables.items() if isinstance(table, NodeTable)}
+    types = [table.type for table in nodes.values()]
+    for where, table in nodes.items():
+        others = [name.lower() for name in types if name != table.type]
+        for column, target in table.links.items():
+            if target not in types and difflib.get_close_matches(target.lower(), others, 1, 0.8):
+                document.refuse((*where, "links", column), unknown("type", target, types))
+
+
+def check_connected(
+    document: Document, where: KeyPath, tables: TablesByPath, targets: Targets
+) -> None:
+    """Check that types are unique, and that an edge or a foreign key reaches each node table."""
+    connected = {targets.type} if targets else set()
+    seen = set()
+    for at, table in tables.items():
+        if isinstance(table, EdgeTable):
+            connected |= {table.source_type, table.target_type}
+        elif table.links:
+            connected |= {table.type, *table.links.values()}
+        if (type(table), _type_name(table)) in seen:
+            document.refuse(at, DUPLICATE_TYPE.format(_type_name(table)))
+        seen.add((type(table), _type_name(table)))
+    if not connected:
+        document.refuse(where, "give `edges`, or `links` among the `nodes`.")
+    for at, table in tables.items():
+        if isinstance(table, NodeTable) and table.type not in connected:
+            document.refuse(
+                at,
+                f"no edge table has '{table.type}' as its `source_type` or `target_type`, and "
+                f"no link joins it. They have: {', '.join(sorted(connected))}.",
+            )
 
 
 def forecast_keys(
-    document: Document,
-    place: KeyPath,
-    task: object,
-    tables: Sequence[Placed],
-    targets: TargetTable | DerivedTargets | None,
+    document: Document, where: KeyPath, task: str | None, tables: TablesByPath, targets: Targets
 ) -> dict[str, Any]:
-    """Those of a `CatalogueEntry` in which a forecast differs, once its tables are seen to suit."""
-    if task not in FORECAST_TASKS:
-        problem = (
+    """Validate a forecast's tables, and return its task, metric and official splits."""
+    if not can_be_forecast(task):
+        document.refuse(
+            (*where, "task"),
             f"the task {task} takes no `targets`, `history`, `outcomes`, `known_after` or `time` "
-            "of nodes. Those belong to a forecast."
+            "of nodes. Those belong to a forecast.",
         )
-        document.refuse((*place, "task"), problem)
-    names = [TARGETS] if targets else []
-    for at, table in tables:
-        _check_table(document, at, table, names)
-    labelled = [placed for placed in tables if placed.table.label]
+    # In a forecast, edge tables and the targets are node types too.
+    types = [TARGETS] if targets else []
+    for at, table in tables.items():
+        if _type_name(table) in types:
+            document.refuse(at, DUPLICATE_TYPE.format(_type_name(table)))
+        types.append(_type_name(table))
+        for key in ("feature_file", "encoders_from", "graph"):
+            if getattr(table, key, None):
+                document.refuse((*at, key), f"the tables of a forecast take no `{key}`.")
+    labelled = [at for at, table in tables.items() if table.label]
     if len(labelled) + bool(targets) != 1:
-        problem = "a forecast has either `targets`, or a `label` on exactly one table."
-        document.refuse(labelled[-1].place if labelled else place, problem)
+        message = "a forecast has either `targets`, or a `label` on exactly one table."
+        document.refuse(labelled[-1] if labelled else where, message)
     if isinstance(targets, DerivedTargets):
         kind = "classification" if targets.aggregate == "any" else "regression"
         return {"task": "forecast", "metric": FORECAST_METRICS[kind], "official": {}}
-    examples = targets or labelled[0].table
+    examples = targets or tables[labelled[0]]
     if not examples.time:
-        problem = (
-            "these rows have a label but no `time`, so nothing says what they may see. Give them "
+        document.refuse(
+            labelled[0],
+            "these rows have a label but no `time`, so their prediction time is unknown. Give them "
             "one, or give the labels with their times as `targets`. If all rows came before the "
-            "labels, remove each table's `time`."
+            "labels, remove each table's `time`.",
         )
-        document.refuse(labelled[0].place, problem)
     if isinstance(examples, EdgeTable):
         kind = examples.label_kind or "classification"
     else:
@@ -92,16 +137,5 @@ def forecast_keys(
     return {"task": "forecast", "metric": FORECAST_METRICS[kind], "official": official}
 
 
-def _check_table(
-    document: Document, place: KeyPath, table: NodeTable | EdgeTable, names: list[str]
-) -> None:
-    """`names` has the types so far, and gets this one."""
-    name = table.name if isinstance(table, EdgeTable) else table.type
-    if name in names:
-        document.refuse(
-            place, f"two tables are of the type '{name}'. Give each a `type` of its own."
-        )
-    names.append(name)
-    for key in ("feature_file", "encoders_from", "graph"):
-        if getattr(table, key, None):
-            document.refuse((*place, key), f"the tables of a forecast take no `{key}`.")
+def _type_name(table: NodeTable | EdgeTable) -> str:
+    return table.name if isinstance(table, EdgeTable) else table.type

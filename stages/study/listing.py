@@ -1,4 +1,4 @@
-"""What `graphmill list` shows."""
+"""The output of `graphmill list`."""
 
 from rich.console import Console
 from rich.table import Table

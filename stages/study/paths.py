@@ -1,11 +1,10 @@
-"""Where jobs write, relative to the folder of a run. The plan and the rules share these patterns.
+"""The paths that jobs write, relative to the folder of a run. The plan and the rules share them.
 
-`graph` is the data set's source and a digest. Other names end in a digest too. It covers the
-resolved settings and the input paths, and no name that a study chose, so studies share whatever
-they have in common.
+The wildcards `graph` and `name` end in a digest of the resolved settings and the input paths. It
+covers no name that a study chose, so studies share the artifacts that they have in common.
 """
 
-# Lists the downloaded files, which lie beside it.
+# A receipt that lists the downloaded files, which are in the same folder.
 DOWNLOAD = "data/raw/{dataset}/download.h5"
 
 GRAPH = "data/artifacts/{graph}/graph.h5"
@@ -29,7 +28,7 @@ MANIFESTS = "data/studies"
 MANIFEST = MANIFESTS + "/{study}.json"
 # A study from memory has no file. Its manifest identifies it by this path, which is not written.
 IN_MEMORY_STUDY = "data/python/{study}.yaml"
-# Holds the job that wrote the files of `EXPORTS`.
+# A receipt with the JSON of the job that wrote the files of `EXPORTS`.
 EXPORT_RECEIPT = "data/exports/{study}/{dataset}.json"
 
 LEDGER = "reports/index.html"

@@ -1,12 +1,14 @@
-"""The jobs of studies, with the inputs and outputs by which they depend on each other."""
+"""The dependency graph of the jobs that a list of studies needs."""
 
 import hashlib
 import json
+from collections.abc import Iterable
 from os.path import relpath
 from pathlib import Path
 from typing import Any
 
 from ..graph.view import WHOLE_VIEW
+from ..settings.training import Device
 from ..settings.transform import Transform
 from ..storage.runs import member_name, search_name
 from . import paths
@@ -14,11 +16,22 @@ from .code_digest import code_digest
 from .configuration import Configuration
 from .job import Job
 from .job_settings import (
-    Trainings,
-    describe_problem,
-    describe_space,
-    describe_split,
-    run_settings,
+    CandidateRun,
+    DownloadSettings,
+    EnsembleSettings,
+    IngestSettings,
+    JobSettings,
+    LookupSettings,
+    ManifestSettings,
+    MapReduceSettings,
+    PortfolioMember,
+    PortfolioSettings,
+    RefitSettings,
+    SearchSettings,
+    SplitJobSettings,
+    TrainSettings,
+    TransformSettings,
+    WinnerSettings,
 )
 from .naming import study_name
 from .problem import Problem
@@ -26,46 +39,45 @@ from .resolve import Study
 from .schedule import Schedule
 from .shipped import is_shipped
 
-# The jobs among which the members of an ensemble are refitted.
+# The number of jobs among which the members of an ensemble are refitted.
 REFIT_SHARDS = 3
-# The stages whose order matters, since a time limit cuts those that come last.
-ORDERED = ("portfolio", "train", "ensemble", "refit", "importance")
-FIRST = 10**6
+# These stages run in their planned order, because a time limit cuts the jobs that come last.
+ORDERED_STAGES = ("portfolio", "train", "ensemble", "refit", "importance")
+TOP_PRIORITY = 10**6
+
+# Configurations, each with the job that trains it.
+Runs = list[tuple[Configuration, Job]]
 
 
 class Plan:
     """The jobs of studies that run in `folder`.
 
-    `jobs` maps the first output of each job to it. A job comes after those that it depends on.
-    `names` has the name under which each study is stored. Of the jobs that are ready, those with
-    the highest of the `priorities` start first.
+    Attributes:
+        jobs: Each job by its first output, in topological order.
+        names: The name under which each study is stored.
+        priorities: Among the jobs that are ready, those with the highest priority start first.
     """
 
     def __init__(self, studies: list[Study], folder: Path = Path()) -> None:
         self.folder = folder
-        self.names = [study_name(self._file_of(study), folder) for study in studies]
         self.jobs: dict[str, Job] = {}
         self.priorities: dict[str, int] = {}
-        for study, name in zip(studies, self.names, strict=True):
-            self._add_study(study, name)
+        self.names = [self._add_study(study) for study in studies]
 
     def outputs(self, *stages: str) -> list[str]:
-        """The first output of each job of these stages."""
+        """Return the first output of each job of these stages."""
         return [job.output for job in self.jobs.values() if job.stage in stages]
 
     def inputs(self, job: Job, *stages: str) -> list[str]:
-        """Those of the job's inputs that jobs of these stages make."""
+        """Return the job's inputs that are made by jobs of these stages."""
         planned = self.jobs.keys() & job.inputs.values()
         return sorted(path for path in planned if self.jobs[path].stage in stages)
-
-    def _file_of(self, study: Study) -> Path:
-        return study.path or Path(self._path(paths.IN_MEMORY_STUDY, study=study.name))
 
     def _path(self, pattern: str, **wildcards: object) -> str:
         return str(self.folder / pattern.format(**wildcards))
 
     def _artifact(self, pattern: str, graph: str, name: str, digest: str, **wildcards: int) -> str:
-        """The path of an artifact that derives from the graph at the path `graph`."""
+        """Return the path of an artifact that derives from the graph at the path `graph`."""
         graph_name = Path(graph).parent.name
         return self._path(pattern, graph=graph_name, name=f"{name}-{digest}", **wildcards)
 
@@ -74,85 +86,152 @@ class Plan:
         stage: str,
         inputs: dict[str, str],
         outputs: list[str],
-        settings: dict[str, Any],
+        settings: JobSettings,
         *modules: str,
     ) -> Job:
-        """Add a job, which loads `modules` by name besides what its stage imports."""
+        """Add a job unless it is planned already. It loads `modules` by name."""
         job = Job(stage, inputs, outputs, settings, code_digest(stage, *modules), list(modules))
         return self.jobs.setdefault(job.output, job)
 
-    def _add_study(self, study: Study, name: str) -> None:
-        problems = {c.problem.name: c.problem for c in study.configurations}
-        # The report follows the exports, so that it describes the files that lie beside it.
+    def _add_study(self, study: Study) -> str:
+        """Add all of a study's jobs, and return the name under which it is stored."""
+        file = study.path or Path(self._path(paths.IN_MEMORY_STUDY, study=study.name))
+        name = study_name(file, self.folder)
+        # The report depends on the exports, so that it describes the files that lie beside it.
         reported = []
         datasets = []
         start = 0.0
-        for problem in problems.values():
+        for problem in study.problems:
             limit = study.time_limits.get(problem.name)
             schedule = Schedule(start, limit, problem.name in study.refitted)
             start += limit or 0
-            planned = len(self.jobs)
-            trainings = self._add_runs(problem, study, schedule)
-            exports = self._add_exports(name, problem, trainings, study.device, schedule)
-            if any(c.member for c, _ in trainings):
-                self._keep_order(list(self.jobs.values())[planned:])
+            first_new = len(self.jobs)
+            runs = self._add_runs(problem, study, schedule)
+            exports = self._add_exports(name, problem, runs, study.device, schedule)
+            if any(c.member for c, _ in runs):
+                for job in list(self.jobs.values())[first_new:]:
+                    if job.stage in ORDERED_STAGES:
+                        self.priorities[job.output] = TOP_PRIORITY - len(self.priorities)
             importance = exports[0].inputs.get("importance")
-            reported += [job.output for _, job in trainings] + [job.output for job in exports]
+            reported += [job.output for _, job in runs] + [job.output for job in exports]
             reported += filter(None, [importance])
-            datasets.append(describe_problem(problem, trainings) | {"importance": importance})
-        file = self._file_of(study)
-        settings = {
-            "study": name,
-            "description": study.description,
-            "seeds": study.seeds,
-            "file": None if is_shipped(file) else relpath(file, self.folder),
-            "shortened": study.shortened,
-            "datasets": datasets,
-            "left_out": [pair._asdict() for pair in study.left_out],
-        }
+            datasets.append(_manifest_entry(problem, runs) | {"importance": importance})
+        settings = ManifestSettings(
+            study=name,
+            description=study.description,
+            seeds=study.seeds,
+            file=None if is_shipped(file) else relpath(file, self.folder),
+            shortened=study.shortened,
+            datasets=datasets,
+            left_out=[pair._asdict() for pair in study.left_out],
+        )
         manifest = self._add("manifest", {}, [self._path(paths.MANIFEST, study=name)], settings)
         inputs = {"manifest": manifest.output} | {path: path for path in reported}
-        self._add("report", inputs, [self._path(path, study=name) for path in paths.REPORTS], {})
+        pages = [self._path(pattern, study=name) for pattern in paths.REPORTS]
+        self._add("report", inputs, pages, JobSettings())
+        return name
 
-    def _keep_order(self, jobs: list[Job]) -> None:
-        for job in jobs:
-            if job.stage in ORDERED:
-                self.priorities[job.output] = FIRST - len(self.priorities)
-
-    def _add_runs(self, problem: Problem, study: Study, schedule: Schedule) -> Trainings:
-        """The training of each of the problem's configurations, and last any ensemble."""
-        listed = [c for c in study.configurations if c.problem.name == problem.name]
-        portfolio = self._add_portfolio([c for c in listed if c.member], study, schedule)
-        trainings = [
-            (c, self._add_training(c, study, portfolio if c.member else None, schedule))
-            for c in listed
+    def _add_runs(self, problem: Problem, study: Study, schedule: Schedule) -> Runs:
+        """Add the training of each of the problem's configurations, and last any ensembles."""
+        configurations = [c for c in study.configurations if c.problem.name == problem.name]
+        members = [c for c in configurations if c.member]
+        portfolio = self._add_portfolio(members, study, schedule) if members else None
+        runs = [
+            (c, self._add_training(c, study, portfolio, schedule))
+            for c in configurations
             if not c.model.combines
         ]
-        ensembles = [c for c in listed if c.model.combines]
-        return trainings + [(c, self._add_ensemble(c, trainings, study)) for c in ensembles]
+        ensembles = [c for c in configurations if c.model.combines]
+        return runs + [(c, self._add_ensemble(c, runs, study)) for c in ensembles]
 
-    def _add_portfolio(
-        self, members: list[Configuration], study: Study, schedule: Schedule
-    ) -> str | None:
-        if not members:
-            return None
-        graph = self._add_graph(members[0].problem)
-        inputs = {"graph": graph, "split": self._add_split(members[0].problem, graph)}
+    def _add_data(self, problem: Problem) -> dict[str, str]:
+        """Add the download, the ingest and the split. Return the inputs `graph` and `split`."""
+        entry = problem.entry
+        receipts = {}
+        for number, host in enumerate(entry.hosts, 1):
+            suffix = f"-{number}" if number > 1 else ""
+            source = DownloadSettings(url=host.url, mirror=host.mirror, files=host.files)
+            receipt = self._path(paths.DOWNLOAD, dataset=problem.source + suffix)
+            receipts[f"download{suffix}"] = self._add("download", {}, [receipt], source).output
+
+        # The files' digests are settings, so an edited file makes a new graph whatever its mtime.
+        ingest = IngestSettings(
+            reader=entry.reader,
+            options=problem.options.model_dump(),
+            files=problem.user_files or None,
+        )
+        digest = _digest(ingest.to_dict(), entry.all_files)
+        graph = self._path(paths.GRAPH, graph=f"{problem.source}-{digest}")
+        self._add("ingest", receipts, [graph], ingest, f"datasets.readers.{entry.reader}")
+
+        kind = problem.protocol.split_kind
+        settings = SplitJobSettings(
+            split=problem.split, views=problem.views, of=kind, options=problem.protocol.options
+        )
+        name = problem.split if isinstance(problem.split, str) else kind
+        split = self._artifact(paths.SPLIT, graph, name, _digest(settings.to_dict()))
+        self._add("split", {"graph": graph}, [split], settings, f"tasks.splits.{kind}")
+        return {"graph": graph, "split": split}
+
+    def _add_transform(self, transform: Transform, view: str, data: dict[str, str]) -> str:
+        inputs = {"graph": data["graph"]} if view == WHOLE_VIEW else data
+        method = transform.method
+        settings = TransformSettings(view=view, method=method, options=transform.options)
+        digest = _digest(settings.to_dict(), inputs)
+        pattern = paths.TRANSFORMED[transform.stage]
+        path = self._artifact(pattern, data["graph"], f"{method}-{view}", digest)
+        return self._add(transform.stage, inputs, [path], settings, f"transforms.{method}").output
+
+    def _add_portfolio(self, members: list[Configuration], study: Study, schedule: Schedule) -> str:
+        data = self._add_data(members[0].problem)
         seconds = schedule.training_seconds
-        settings = {
-            "members": [
-                {"member": c.member.model_dump(), "settings": c.settings()}
+        settings = PortfolioSettings(
+            members=[
+                PortfolioMember(member=c.member, settings=c.method_settings())
                 for c in members
                 if c.member
             ],
-            "device": study.device,
-            "seconds_per_seed": seconds and seconds / study.seeds,
-        }
-        path = self._artifact(paths.PORTFOLIO, graph, "auto", _digest(settings, inputs))
-        modules = sorted({module for c in members for module in c.modules()})
-        return self._add("portfolio", inputs, [path], settings, *modules).output
+            device=study.device,
+            seconds_per_seed=seconds and seconds / study.seeds,
+        )
+        digest = _digest(settings.to_dict(), data)
+        path = self._artifact(paths.PORTFOLIO, data["graph"], "auto", digest)
+        return self._add("portfolio", data, [path], settings, *_modules(members)).output
 
-    def _add_ensemble(self, c: Configuration, members: Trainings, study: Study) -> Job:
+    def _add_training(
+        self, c: Configuration, study: Study, portfolio: str | None, schedule: Schedule
+    ) -> Job:
+        data = self._add_data(c.problem)
+        inputs = dict(data)
+        seeds = c.seeds or study.seeds
+        run = c.run_settings(study.device)
+        settings = TrainSettings(**dict(run), seeds=seeds)
+        if portfolio and c.member:
+            inputs["portfolio"] = portfolio
+            update = {"member": c.member.label, "due": schedule.training_due}
+            settings = settings.model_copy(update=update)
+        space = c.space and c.space.settings()
+        # Runs that differ only in their number of seeds share a folder, and reuse finished seeds.
+        digest = _digest(settings.to_dict("seeds") | (space.to_dict() if space else {}), inputs)
+        transforms = c.transforms()
+        for draw, views in enumerate(c.problem.views[:seeds]):
+            draw_inputs = data | {
+                transform.input_name(view): self._add_transform(transform, view, data)
+                for transform in transforms
+                for view in transform.views(*views)
+            }
+            inputs |= draw_inputs
+            # Each split has its own search: one's validation nodes are another's test nodes.
+            if space:
+                path = self._artifact(paths.SEARCH, data["graph"], f"split-{draw}", digest)
+                search = SearchSettings(**dict(run), **dict(space), split=draw)
+                self._add("search", draw_inputs, [path], search, *c.modules())
+                inputs[search_name(draw)] = path
+        name = "search" if space else f"{c.model_name}-{c.sampler_name}"
+        path = self._artifact(paths.RUN, data["graph"], name, digest, seeds=seeds)
+        return self._add("train", inputs, [path], settings, *c.modules())
+
+    def _add_ensemble(self, c: Configuration, members: Runs, study: Study) -> Job:
         inputs = {
             name: path
             for _, job in members
@@ -160,177 +239,138 @@ class Plan:
             if self.jobs[path].stage not in ("search", "portfolio")
         }
         inputs |= {member_name(number): job.output for number, (_, job) in enumerate(members)}
-        settings = run_settings(c, study) | {"members": len(members)}
-        digest = _digest(settings, inputs)
         seeds = c.seeds or study.seeds
+        settings = EnsembleSettings(
+            **dict(c.run_settings(study.device)), seeds=seeds, members=len(members)
+        )
+        digest = _digest(settings.to_dict("seeds"), inputs)
         path = self._artifact(paths.ENSEMBLE, inputs["graph"], "blend", digest, seeds=seeds)
-        modules = sorted(
-            {module for one, _ in members for module in one.modules()} | {*c.modules()}
-        )
-        return self._add("ensemble", inputs, [path], settings | {"seeds": seeds}, *modules)
-
-    def _add_graph(self, problem: Problem) -> str:
-        entry = problem.entry
-        inputs = {}
-        for number, host in enumerate(entry.hosts, 1):
-            suffix = f"-{number}" if number > 1 else ""
-            source = host.model_dump(include={"url", "mirror", "files"})
-            receipt = self._path(paths.DOWNLOAD, dataset=problem.source + suffix)
-            inputs[f"download{suffix}"] = self._add("download", {}, [receipt], source).output
-        settings = {"reader": entry.reader, "options": problem.options.model_dump()}
-        if problem.user_files:
-            # By content, so that an edited file makes another graph whatever its time stamp says.
-            settings["files"] = problem.user_files
-        path = self._path(
-            paths.GRAPH, graph=f"{problem.source}-{_digest(settings, entry.all_files)}"
-        )
-        module = f"datasets.readers.{entry.reader}"
-        return self._add("ingest", inputs, [path], settings, module).output
-
-    def _add_split(self, problem: Problem, graph: str) -> str:
-        settings = {
-            "split": describe_split(problem),
-            "views": problem.views,
-            "of": problem.protocol.split_kind,
-            "options": problem.protocol.options,
-        }
-        name = problem.split if isinstance(problem.split, str) else problem.protocol.split_kind
-        path = self._artifact(paths.SPLIT, graph, name, _digest(settings))
-        module = f"tasks.splits.{problem.protocol.split_kind}"
-        return self._add("split", {"graph": graph}, [path], settings, module).output
-
-    def _add_transform(self, transform: Transform, view: str, graph: str, split: str) -> str:
-        inputs = {"graph": graph} if view == WHOLE_VIEW else {"graph": graph, "split": split}
-        settings = {"view": view, "method": transform.method, "options": transform.options}
-        pattern = paths.TRANSFORMED[transform.stage]
-        name = f"{transform.method}-{view}"
-        path = self._artifact(pattern, graph, name, _digest(settings, inputs))
-        module = f"transforms.{transform.method}"
-        return self._add(transform.stage, inputs, [path], settings, module).output
-
-    def _add_training(
-        self, c: Configuration, study: Study, portfolio: str | None, schedule: Schedule
-    ) -> Job:
-        graph = self._add_graph(c.problem)
-        split = self._add_split(c.problem, graph)
-        inputs = {"graph": graph, "split": split}
-        settings = run_settings(c, study)
-        if portfolio and c.member:
-            inputs["portfolio"] = portfolio
-            settings |= {"member": c.member.label} | schedule.for_training()
-        space = describe_space(c.space) if c.space else {}
-        digest = _digest(settings | space, inputs)
-        transforms = c.transforms()
-        seeds = c.seeds or study.seeds
-        for draw, views in enumerate(c.problem.views[:seeds]):
-            of_split = {"graph": graph, "split": split} | {
-                transform.input_name(view): self._add_transform(transform, view, graph, split)
-                for transform in transforms
-                for view in transform.views(*views)
-            }
-            inputs |= of_split
-            # A search for each split, because one's validation nodes are another's test nodes.
-            if space:
-                path = self._artifact(paths.SEARCH, graph, f"split-{draw}", digest)
-                search = settings | space | {"split": draw}
-                job = self._add("search", of_split, [path], search, *c.modules())
-                inputs[search_name(draw)] = job.output
-        name = "search" if space else f"{c.model_name}-{c.sampler_name}"
-        path = self._artifact(paths.RUN, graph, name, digest, seeds=seeds)
-        return self._add("train", inputs, [path], settings | {"seeds": seeds}, *c.modules())
+        modules = _modules([c, *(member for member, _ in members)])
+        return self._add("ensemble", inputs, [path], settings, *modules)
 
     def _add_exports(
-        self, study: str, problem: Problem, trainings: Trainings, device: str, schedule: Schedule
+        self, study: str, problem: Problem, runs: Runs, device: Device, schedule: Schedule
     ) -> list[Job]:
-        """The export, and a lookup if the task has one. Any run may win, so all are inputs."""
-        trainings = [(c, job) for c, job in trainings if not c.model.trivial] or trainings
-        graph = self._add_graph(problem)
-        split = self._add_split(problem, graph)
+        """Add the export, and the lookup if the task ranks. Any run may win, so all are inputs."""
+        runs = [(c, job) for c, job in runs if not c.model.trivial] or runs
+        configurations = [c for c, _ in runs]
+        data = self._add_data(problem)
         candidates = []
         inputs: dict[str, str] = {}
-        for c, job in trainings:
-            needed = dict(job.inputs)
-            # An ensemble may take any of the others.
-            for source, _ in trainings if c.model.combines else [(c, job)]:
-                for transform, view in _further_transforms(source, schedule.refit, job):
-                    path = self._add_transform(transform, view, graph, split)
-                    needed[transform.input_name(view)] = path
-            candidates.append({"run": job.output, "inputs": needed})
-            inputs |= {path: path for path in (job.output, *needed.values())}
-        settings = {"candidates": candidates, "device": device}
+        for c, job in runs:
+            run_inputs = dict(job.inputs)
+            # An ensemble may use any of the other runs.
+            for used in configurations if c.model.combines else [c]:
+                for transform, view in _export_transforms(used, schedule.refit, job.settings.seeds):
+                    path = self._add_transform(transform, view, data)
+                    run_inputs[transform.input_name(view)] = path
+            candidates.append(CandidateRun(run=job.output, inputs=run_inputs))
+            inputs |= {path: path for path in (job.output, *run_inputs.values())}
+        settings = WinnerSettings(candidates=candidates, device=device)
 
-        inputs |= self._add_finishing(graph, trainings, inputs, settings, schedule)
+        inputs |= self._add_finishing(data["graph"], configurations, inputs, settings, schedule)
         names = {"study": study, "dataset": problem.name}
         outputs = [self._path(path, **names) for path in (paths.EXPORT_RECEIPT, *paths.EXPORTS)]
         if not (lookup := problem.task.lookup()):
             return [self._add("export", inputs, outputs, settings)]
 
         shards, k = lookup
-        if shards and not any(c.model.combines for c, _ in trainings):
-            rounds = 1 + max(design.model.hops() for c, _ in trainings for design in c.candidates)
-            inputs["embeddings"] = self._add_mapreduce(graph, inputs, settings, rounds, shards)
+        if shards and not any(c.model.combines for c in configurations):
+            rounds = 1 + max(design.model.hops() for c in configurations for design in c.candidates)
+            reduced = self._add_mapreduce(data["graph"], inputs, settings, rounds, shards)
+            inputs["embeddings"] = reduced
         export = self._add("export", inputs, outputs, settings)
         exported = {"export": export.output, "model": self._path(paths.MODEL, **names)}
-        recommendations = self._path(paths.RECOMMENDATIONS, **names)
-        modules = sorted({module for c, _ in trainings for module in c.modules()})
-        of_lists = {"k": k, "device": device}
-        return [export, self._add("lookup", exported, [recommendations], of_lists, *modules)]
+        path = self._path(paths.RECOMMENDATIONS, **names)
+        lists = LookupSettings(k=k, device=device)
+        return [export, self._add("lookup", exported, [path], lists, *_modules(configurations))]
 
     def _add_finishing(
         self,
         graph: str,
-        trainings: Trainings,
+        configurations: list[Configuration],
         inputs: dict[str, str],
-        settings: dict[str, Any],
+        winner: WinnerSettings,
         schedule: Schedule,
     ) -> dict[str, str]:
-        """The jobs between the runs and the export, by their names among the export's inputs."""
-        settings = settings | schedule.for_finishing()
-        modules = sorted({module for c, _ in trainings for module in c.modules()})
+        """Add any `refit` and `importance` jobs. Return their outputs, as inputs of the export."""
+        winner = winner.model_copy(update={"due": schedule.finishing_due})
+        modules = _modules(configurations)
         outputs = {}
-
-        def add(stage: str, pattern: str, name: str, **position: int) -> str:
-            path = self._artifact(pattern, graph, name, _digest(settings, position))
-            return self._add(stage, dict(inputs), [path], settings | position, *modules).output
-
         if schedule.refit:
-            shards = REFIT_SHARDS if any(c.model.combines for c, _ in trainings) else 1
+            shards = REFIT_SHARDS if any(c.model.combines for c in configurations) else 1
             for shard in range(shards):
-                name = f"shard-{shard}"
-                outputs[f"refit/{shard}"] = add(
-                    "refit", paths.REFIT, name, shard=shard, shards=shards
+                refit = RefitSettings(**dict(winner), shard=shard, shards=shards)
+                path = self._artifact(
+                    paths.REFIT, graph, f"shard-{shard}", _digest(refit.to_dict())
                 )
-        if any(c.member and not c.problem.task.lookup() for c, _ in trainings):
-            outputs["importance"] = add("importance", paths.IMPORTANCE, "columns")
+                self._add("refit", dict(inputs), [path], refit, *modules)
+                outputs[f"refit/{shard}"] = path
+        if any(c.member and not c.problem.task.ranks for c in configurations):
+            path = self._artifact(paths.IMPORTANCE, graph, "columns", _digest(winner.to_dict()))
+            self._add("importance", dict(inputs), [path], winner, *modules)
+            outputs["importance"] = path
         return outputs
 
     def _add_mapreduce(
-        self, graph: str, inputs: dict[str, str], settings: dict[str, Any], rounds: int, shards: int
+        self,
+        graph: str,
+        inputs: dict[str, str],
+        winner: WinnerSettings,
+        rounds: int,
+        shards: int,
     ) -> str:
-        """A job per round and shard, which reads the whole round before it; then the reduce."""
+        """Add a job per round and shard, which reads the whole previous round, and the reduce."""
+        digest = _digest(winner.to_dict(), shards)
 
-        def add(name: str, earlier: list[str], **position: int) -> str:
-            path = self._artifact(paths.STATES, graph, name, _digest(settings, shards))
-            read = inputs | {f"shard-{n}": shard for n, shard in enumerate(earlier)}
-            step = settings | {"shards": shards} | position
-            return self._add("mapreduce", read, [path], step).output
+        def add(name: str, previous: list[str], **position: int) -> str:
+            path = self._artifact(paths.STATES, graph, name, digest)
+            states = {f"shard-{number}": shard for number, shard in enumerate(previous)}
+            settings = MapReduceSettings(**dict(winner) | position, shards=shards)
+            return self._add("mapreduce", inputs | states, [path], settings).output
 
-        done: list[str] = []
+        latest: list[str] = []
         for r in range(rounds):
-            done = [add(f"round-{r}-shard-{s}", done, round=r, shard=s) for s in range(shards)]
-        return add("reduce", done)
+            latest = [add(f"round-{r}-shard-{s}", latest, round=r, shard=s) for s in range(shards)]
+        return add("reduce", latest)
 
 
-def _further_transforms(c: Configuration, refit: bool, job: Job) -> list[tuple[Transform, str]]:
-    """What the export and a refit need beyond training, each with the view that it is for."""
-    whole = c.problem.holds_out_edges
-    views = {WHOLE_VIEW if whole else view for _, view in c.problem.views[: job.settings["seeds"]]}
+def _export_transforms(c: Configuration, refit: bool, seeds: int) -> list[tuple[Transform, str]]:
+    """Return the preprocessing that the export and a refit need, each with the name of its view."""
+    on_whole_graph = c.problem.protocol.holds_out_edges
+    views = {WHOLE_VIEW if on_whole_graph else view for _, view in c.problem.views[:seeds]}
     return [
         (transform, view)
         for transform in c.transforms()
         if not transform.carried and (transform.per_view or refit)
         for view in sorted(views)
     ]
+
+
+def _manifest_entry(problem: Problem, runs: Runs) -> dict[str, Any]:
+    exports = (paths.RECOMMENDATIONS, *paths.EXPORTS) if problem.task.ranks else paths.EXPORTS
+    files = problem.entry.all_files | problem.user_files
+    return {
+        "name": problem.name,
+        **problem.entry.model_dump(include={"description", "credit", "generated"}),
+        "task": problem.task_name,
+        "level": problem.task.level,
+        "task_settings": problem.task.model_dump(),
+        "exports": [Path(pattern).name for pattern in exports],
+        "metric": problem.metric,
+        "inductive": problem.inductive,
+        "source": {
+            "reader": problem.entry.reader,
+            "options": problem.options.model_dump(mode="json"),
+            "split": problem.split,
+            "files": [[Path(path).name, sha256] for path, sha256 in files.items()],
+        },
+        "configurations": [c.description() | {"run": job.output} for c, job in runs],
+    }
+
+
+def _modules(configurations: Iterable[Configuration]) -> list[str]:
+    return sorted({module for c in configurations for module in c.modules()})
 
 
 def _digest(*values: object) -> str:

@@ -10,17 +10,17 @@ from ..settings.strict import Strict
 
 AUTO = "auto"
 
-# What a member may need of the data; `study.allotment` tests each.
+# The requirements that a member may have on the features. `study.allotment` checks them.
 Need = Literal["features", "wide", "narrow"]
 
 
 class Member(Strict):
-    """A model with its settings. Its `recipe` names them, for a study that lists it by itself.
+    """A model with its settings, which a study can also select by the name in `recipe`.
 
-    tasks: those that it is tried on
-    needs: what the data must have
-    share: of the work that the portfolio may do
-    large: other keys of the model for a large graph; with None it is left out there
+    Attributes:
+        tasks: The tasks on which it runs.
+        share: Its share of the portfolio's compute budget.
+        large: Overrides of `model` for a large graph. With None, it is skipped on such a graph.
     """
 
     name: str
@@ -39,7 +39,7 @@ class Member(Strict):
 
 @cache
 def portfolio() -> list[Member]:
-    """The likeliest and cheapest first."""
+    """Return all members, those that are cheapest and likeliest to win first."""
     listed = yaml.safe_load(Path(__file__).with_name("portfolio.yaml").read_bytes())
     return [Member(**keys) for keys in listed]
 

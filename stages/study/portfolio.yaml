@@ -1,4 +1,4 @@
-# The members of `auto`, the likeliest and cheapest first. The first always runs.
+# The members of `auto`, the cheapest and likeliest to win first. The first always runs.
 # portfolio.py describes the keys. All settings were chosen on validation scores.
 - name: trees
   recipe: boosted
@@ -14,7 +14,7 @@
   share: 3
   large: {candidates: 20, learning_rate: 0.2, rounds: 60, projection: 32}
 
-# The yardstick for whether the edges help.
+# The baseline that shows whether the edges help.
 - name: trees
   recipe: columns
   model: {graph: false, learning_rate: 0.1, patience: 20}

@@ -1,4 +1,4 @@
-"""The settings that ship as data: defaults by task and model, and the papers' recipes."""
+"""The settings that ship as YAML files: defaults by task and model, and the papers' recipes."""
 
 from functools import cache
 from pathlib import Path
@@ -23,7 +23,7 @@ class Preset(Strict):
 
 
 class Defaults(Strict):
-    """What each task changes for every network, and the training keys that each model changes."""
+    """The defaults that each task sets for all networks, and each model's training defaults."""
 
     tasks: dict[str, Preset]
     models: dict[str, dict[str, Any]]
@@ -36,11 +36,12 @@ def defaults() -> Defaults:
 
 @cache
 def recipes(model: str) -> dict[str, Preset]:
-    """A model's recipes by name: those of its paper, and its members of `auto`."""
+    """Return a model's recipes by name: its papers' settings, and its members of `auto`."""
     papers = {name: Preset(**keys) for name, keys in _read("recipes.yaml").get(model, {}).items()}
     members = (member for member in portfolio() if member.name == model)
     return papers | {m.recipe: Preset(model=m.model, training=m.training) for m in members}
 
 
+@cache
 def _read(name: str) -> Any:
     return yaml.safe_load(Path(__file__).with_name(name).read_bytes())

@@ -1,4 +1,4 @@
-"""The pages of the manual that are generated from the schema and the catalogue: `make docs`."""
+"""The pages of the manual that are generated from the settings and the catalogue: `make docs`."""
 
 import json
 import sys
@@ -16,9 +16,11 @@ from ..settings.split import SplitSettings
 from ..settings.strict import Strict
 from ..settings.tables import EdgeTable, LabelledTable, NodeTable
 from ..settings.targets import DerivedTargets, TargetTable
+from ..settings.task import Level
 from ..settings.training import Training
+from .linked_tables import label_level
 from .presets import defaults
-from .schema import DatasetEntry, Experiment, Search, StudyFile
+from .study_file import DatasetEntry, Experiment, Search, StudyFile
 
 INTRODUCTION = """\
 # Settings
@@ -55,23 +57,23 @@ def reference_page() -> str:
         "A random `split`": SplitSettings,
     }
     parts = [INTRODUCTION]
-    for title, schema in shared.items():
-        parts += [f"## {title}", _keys(schema)]
-    parts += ["## Tasks", *_methods("tasks", Strict)]
-    parts += ["## Defaults by task and model", _defaults()]
-    parts += ["## Models", _keys(ModelSettings), *_methods("nn", ModelSettings)]
-    parts += ["## Trees and ensembles", *_methods("estimators", Strict)]
-    parts += ["## Classical models", *_methods("estimators.baselines", Strict)]
-    parts += ["## Samplers", *_methods("sampling", SamplerSettings)]
+    for title, settings in shared.items():
+        parts += [f"## {title}", _key_table(settings)]
+    parts += ["## Tasks", *_method_sections("tasks", Strict)]
+    parts += ["## Defaults by task and model", _defaults_table()]
+    parts += ["## Models", _key_table(ModelSettings), *_method_sections("nn", ModelSettings)]
+    parts += ["## Trees and ensembles", *_method_sections("estimators", Strict)]
+    parts += ["## Classical models", *_method_sections("estimators.baselines", Strict)]
+    parts += ["## Samplers", *_method_sections("sampling", SamplerSettings)]
     return _page(parts)
 
 
 def datasets_page() -> str:
-    parts = [DATASETS, _problems(), LICENCES, _licences(), "## Options"]
+    parts = [DATASETS, _dataset_table(), LICENCES, _licence_table(), "## Options"]
     for name, entry in catalogue().items():
-        schema = load("datasets.readers", entry.reader).Settings
-        if not entry.options and schema.model_fields:
-            parts += [f"### `{name}`", _keys(schema)]
+        settings = load("datasets.readers", entry.reader).Settings
+        if not entry.options and settings.model_fields:
+            parts += [f"### `{name}`", _key_table(settings)]
     return _page(parts)
 
 
@@ -79,66 +81,66 @@ def _page(parts: Iterable[str]) -> str:
     return "\n\n".join(part for part in parts if part) + "\n"
 
 
-def _methods(package: str, base: type[Strict]) -> Iterable[str]:
-    """A section for each task, model or sampler of a package."""
+def _method_sections(package: str, base: type[Strict]) -> Iterable[str]:
+    """Yield a section for each task, model or sampler of a package."""
     for name, summary in available(package).items():
         yield f"### `{name}`"
         yield summary
-        yield _keys(load(package, name).Settings, base)
+        yield _key_table(load(package, name).Settings, base)
 
 
-def _keys(schema: type[Strict], base: type[Strict] = Strict) -> str:
-    """A table of the keys that `schema` adds to `base` or changes."""
+def _key_table(settings: type[Strict], base: type[Strict] = Strict) -> str:
+    """Return a table of the keys that `settings` adds to `base` or changes."""
     inherited = _key_rows(base)
-    rows = [row for row in _key_rows(schema) if row not in inherited]
+    rows = [row for row in _key_rows(settings) if row not in inherited]
     return _table(("Key", "Default", "Meaning"), rows) if rows else ""
 
 
-def _key_rows(schema: type[Strict]) -> list[tuple[str, ...]]:
+def _key_rows(settings: type[Strict]) -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = []
-    for name, field in schema.model_fields.items():
-        default = "required" if field.is_required() else _code(field.default)
+    for name, field in settings.model_fields.items():
+        default = "required" if field.is_required() else _as_code(field.default)
         rows.append((f"`{field.alias or name}`", default, _meaning(field)))
     return rows
 
 
 def _meaning(field: FieldInfo) -> str:
-    """A key's description, followed by its choices if it has any."""
+    """Return a key's description, followed by its choices if it has any."""
     types = (field.annotation, *get_args(field.annotation))
     literals = [kind for kind in types if get_origin(kind) is Literal]
     choices = ", ".join(f"`{choice}`" for literal in literals for choice in get_args(literal))
     return f"{field.description} One of {choices}." if choices else f"{field.description}"
 
 
-def _defaults() -> str:
+def _defaults_table() -> str:
     rows = []
     for name, preset in defaults().tasks.items():
-        rows.append((f"task `{name}`", _code(preset.model | preset.training)))
+        rows.append((f"task `{name}`", _as_code(preset.model | preset.training)))
         if preset.separable:
-            rows.append(("same, for a model that takes `relations`", _code(preset.separable)))
+            rows.append(("same, for a model that takes `relations`", _as_code(preset.separable)))
     for name, training in defaults().models.items():
-        rows.append((f"model `{name}`", _code(training)))
+        rows.append((f"model `{name}`", _as_code(training)))
     return _table(("With the", "These replace the defaults on this page"), rows)
 
 
-def _problems() -> str:
+def _dataset_table() -> str:
     rows = []
     for name, entry in catalogue().items():
         splits = metric = "the task's"
-        if entry.task in ("node", "graph", "forecast"):
+        if label_level(entry.task) not in (None, Level.PAIR):
             others = [split for split in entry.official if split != entry.split]
-            splits = ", ".join(map(_code, [entry.split, *others]))
-            metric = _code(entry.metric)
-        rows.append((f"`{name}`", entry.description, _code(entry.task), splits, metric))
+            splits = ", ".join(map(_as_code, [entry.split, *others]))
+            metric = _as_code(entry.metric)
+        rows.append((f"`{name}`", entry.description, _as_code(entry.task), splits, metric))
     return _table(("Name", "Graph", "Task", "Splits (default first)", "Metric"), rows)
 
 
-def _licences() -> str:
-    rows = [(f"`{name}`", e.credit, _host(e), e.licence) for name, e in catalogue().items()]
+def _licence_table() -> str:
+    rows = [(f"`{name}`", e.credit, _host_links(e), e.licence) for name, e in catalogue().items()]
     return _table(("Name", "Credit", "Host", "Its licence"), rows)
 
 
-def _host(entry: CatalogueEntry) -> str:
+def _host_links(entry: CatalogueEntry) -> str:
     links = []
     for host in entry.hosts:
         home = f"https://github.com/{host.mirror}" if "github" in host.url else host.url
@@ -147,7 +149,7 @@ def _host(entry: CatalogueEntry) -> str:
     return link if entry.verified else f"{link}, unverified"
 
 
-def _code(value: object) -> str:
+def _as_code(value: object) -> str:
     text = json.dumps(value).replace('"', "")
     return f"`{text}`" if text else "empty"
 

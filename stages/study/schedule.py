@@ -1,15 +1,16 @@
-"""When the stages of a data set with a `time_limit` are due, in seconds from the run's start."""
+"""The deadlines of a data set with a `time_limit`, in seconds from the start of the run."""
 
 from typing import NamedTuple
 
-# Shares of the limit. What is left after the last is for the export and the report.
+# The fractions of the limit by which training, and then `refit` and `importance`, must have ended.
+# The rest is for the export and the report.
 TRAINED = 0.7
 TRAINED_BEFORE_REFIT = 0.55
 FINISHED = 0.8
 
 
 class Schedule(NamedTuple):
-    """Data sets take their turns, so `start` is the sum of the earlier ones' limits."""
+    """Data sets run one after another, so `start` is the sum of the earlier ones' limits."""
 
     start: float
     limit: float | None
@@ -19,10 +20,10 @@ class Schedule(NamedTuple):
     def training_seconds(self) -> float | None:
         return self.limit and self.limit * (TRAINED_BEFORE_REFIT if self.refit else TRAINED)
 
-    def for_training(self) -> dict[str, float]:
-        """The job settings of a member of `auto`."""
-        return {"due": self.start + self.training_seconds} if self.training_seconds else {}
+    @property
+    def training_due(self) -> float | None:
+        return self.training_seconds and self.start + self.training_seconds
 
-    def for_finishing(self) -> dict[str, float]:
-        """Those of the stages `refit` and `importance`."""
-        return {"due": self.start + FINISHED * self.limit} if self.limit else {}
+    @property
+    def finishing_due(self) -> float | None:
+        return self.limit and self.start + FINISHED * self.limit

@@ -1,4 +1,4 @@
-"""Picking configurations out of a study, by the names that its report gives them."""
+"""Selection of a study's configurations by the names that its report gives them."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,11 +1,11 @@
-"""Finding the workflow, and a study by its name or path."""
+"""The location of the workflow and of the studies that ship with it."""
 
 from pathlib import Path
 
 from ..errors import GraphmillError, unknown
 
 _PACKAGE = Path(__file__).parent.parent
-# Inside the package when it came from a wheel, and beside it in a checkout.
+# The workflow is inside the package in a wheel, and beside it in a checkout.
 WORKFLOW = next(p for p in (_PACKAGE / "workflow", _PACKAGE.parent / "workflow") if p.is_dir())
 
 

@@ -1,4 +1,4 @@
-"""The configurations among which a search chooses."""
+"""The search spaces of `search` and `tune`."""
 
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from ..settings.goal import Goal
 from ..settings.training import Training
-from .configuration import Configuration, Space, spelled
-from .schema import Search
+from .configuration import Configuration, Space, variant_label
+from .study_file import Search
 
 SEARCHED = ("width", "depth", "activation")
 TUNED = {
@@ -19,87 +19,63 @@ TUNED = {
     "dropout": [0.0, 0.2, 0.5, 0.7],
 }
 
-# The values that each setting may take, and one choice of them.
+# The values that each hyperparameter may take, and one value for each.
 Axes = Mapping[str, Sequence[Any]]
 Point = dict[str, Any]
 
 
-def searched(search: Search, bases: Sequence[Configuration]) -> Configuration | None:
-    """The configuration that stands for a search, or None if no design in it is valid.
+def with_search(search: Search, bases: Sequence[Configuration]) -> Configuration | None:
+    """Return the configuration that stands for a search, or None if it has no valid candidate.
 
     `bases` pairs each model with each sampler, on one data set.
     """
     goal = Goal(**search.model_dump(include=set(Goal.model_fields)))
-    variant = _extended("search", goal.model_dump(exclude_defaults=True))
-    axes = {key: getattr(search, key) for key in SEARCHED}
-    return _with_space(goal, bases, axes, variant)
+    variant = variant_label("search", goal.model_dump(exclude_defaults=True))
+    return _with_space(goal, bases, {key: getattr(search, key) for key in SEARCHED}, variant)
 
 
-def tuned(base: Configuration, trials: int, fixed: Collection[str]) -> Configuration:
-    """`base`, with a space over those keys of `TUNED` that are not `fixed`.
+def with_tuning(base: Configuration, trials: int, fixed: Collection[str]) -> Configuration:
+    """Return `base` with a search space over the keys of `TUNED` that are not `fixed`.
 
-    Each axis also holds the value that `base` has, so that the tuning starts from `base`.
+    Each axis also has the value of `base`, so that the tuning starts from there.
     """
-    start = _settings(base)
+    start = vars(base.model) | vars(base.training)
     axes = {key: sorted({*values, start[key]}) for key, values in TUNED.items() if key not in fixed}
-    variant = _extended(base.variant, {"tune": trials})
+    variant = variant_label(base.variant, {"tune": trials})
     return _with_space(Goal(trials=trials, repeats=0), [base], axes, variant) or base
 
 
 def _with_space(
     goal: Goal, bases: Sequence[Configuration], axes: Axes, variant: str
 ) -> Configuration | None:
-    """The first candidate, with all of them as its space. None if there is none."""
-    candidates = []
-    points = []
+    """Return the first candidate, with all candidates as its space. None if there is none."""
+    space = Space(goal, [], [])
     for base in bases:
         method = {
             "model": f"{base.model_name} {base.model.model_dump(exclude_defaults=True)}",
             "sampler": f"{base.sampler_name} {base.sampler.model_dump(exclude_defaults=True)}",
         }
         for candidate, point in _candidates(base, axes):
-            candidates.append(candidate)
-            points.append(method | point)
-    if not candidates:
-        return None
-    return replace(candidates[0], variant=variant, space=Space(goal, candidates, points))
+            space.candidates.append(candidate)
+            space.points.append(method | point)
+    return replace(space.candidates[0], variant=variant, space=space) if space.points else None
 
 
 def _candidates(base: Configuration, axes: Axes) -> Iterator[tuple[Configuration, Point]]:
-    """Each valid point of the grid with its configuration, the nearest to `base` first."""
-    start = _settings(base)
-
-    def changes(point: Point) -> Point:
-        return {key: value for key, value in point.items() if value != start[key]}
-
+    """Yield each valid point of the grid with its configuration, the nearest to `base` first."""
+    start = vars(base.model) | vars(base.training)
     distinct = [dict.fromkeys(values) for values in axes.values()]
     points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*distinct)]
-    for point in sorted(points, key=lambda point: len(changes(point))):
+    for point in sorted(points, key=lambda point: sum(point[key] != start[key] for key in axes)):
+        changes = {key: value for key, value in point.items() if value != start[key]}
+        training_keys = {key: changes[key] for key in changes if key in Training.model_fields}
+        model_keys = {key: changes[key] for key in changes if key not in training_keys}
         try:
-            candidate = _changed(base, changes(point))
-        except ValidationError:  # such as a width that a model's heads cannot share
+            model = type(base.model)(**vars(base.model) | model_keys)
+        except ValidationError:  # such as a width that is not divisible by the number of heads
             continue
+        training = base.training.model_copy(update=training_keys)
+        variant = variant_label(base.variant, changes)
+        candidate = replace(base, model=model, training=training, variant=variant)
         if not candidate.incompatibility():
             yield candidate, point
-
-
-def _changed(base: Configuration, changes: Point) -> Configuration:
-    """`base` with other values for some keys of its model and its training."""
-    of_training = {key: value for key, value in changes.items() if key in Training.model_fields}
-    of_model = {key: value for key, value in changes.items() if key not in of_training}
-    return replace(
-        base,
-        model=type(base.model)(**vars(base.model) | of_model),
-        training=base.training.model_copy(update=of_training),
-        variant=_extended(base.variant, changes),
-    )
-
-
-def _extended(variant: str, settings: Mapping[str, Any]) -> str:
-    """The variant, with a word for each of these settings."""
-    words = [spelled(key, value) for key, value in settings.items()]
-    return " ".join([variant, *words]).strip()
-
-
-def _settings(configuration: Configuration) -> dict[str, Any]:
-    return vars(configuration.model) | vars(configuration.training)

@@ -22,10 +22,11 @@ def run(job):
 LAUNCH = """
 import graphmill
 from graphmill.study.job import Job
+from graphmill.study.job_settings import JobSettings
 from graphmill.runner.launch import launch
 
 graphmill.__path__.insert(0, ".")
-launch(Job("train", {}, ["none"], {}), 2, None)
+launch(Job("train", {}, ["none"], JobSettings()), 2, None)
 """
 
 

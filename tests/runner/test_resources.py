@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support.studies import jobs_of, plan_of, run_plan, write_study
 
-from graphmill.runner import resources, slurm
+from graphmill.runner import resources
 
 SINFO = """#!/bin/sh
 printf '%s\\n' 'short* (null)' 'big (null)' 'big gpu:a100:4(S:0-1)'
@@ -20,7 +20,7 @@ def test_a_partition_has_gpus_if_any_of_its_nodes_does(folder, monkeypatch, part
     Path("sinfo").write_text(SINFO)
     Path("sinfo").chmod(0o700)
     monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
-    assert slurm.has_gpus(partition) == expected
+    assert resources.slurm_has_gpus(partition) == expected
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def run(job):
     seen["start_method"] = multiprocessing.get_start_method(allow_none=True)
     Path("written").write_text(json.dumps(seen))
     Path("written").replace(job.output)
-    time.sleep(job.settings["seconds"])
+    time.sleep(job.settings.options["seconds"])
 """
 # It stands for Snakemake.
 OWNER = f"""
@@ -50,8 +50,8 @@ sys.stdin.read()
 
 @pytest.fixture
 def owner(folder, monkeypatch):
-    Path("probe.py").write_text(STAGE)
-    Path("sitecustomize.py").write_text("import graphmill; graphmill.__path__.append('.')")
+    Path("ingest.py").write_text(STAGE)
+    Path("sitecustomize.py").write_text("import graphmill; graphmill.__path__.insert(0, '.')")
     monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", OWNER], text=True, **pipes) as process:
@@ -65,7 +65,8 @@ def start(name, seconds=0, threads=1):
     command = [sys.executable, "-m", "graphmill.runner.client", str(threads), f"{name}.log"]
     client = subprocess.Popen(command, stdin=subprocess.PIPE)
     with client.stdin:
-        client.stdin.write(Job("probe", {}, [name], {"seconds": seconds}).to_json().encode())
+        settings = {"reader": "none", "options": {"seconds": seconds}}
+        client.stdin.write(Job("ingest", {}, [name], settings).to_json().encode())
     wait_for(Path(name).exists)
     return client, json.loads(Path(name).read_bytes())
 

@@ -179,7 +179,7 @@ def test_a_study_run_by_name_keeps_what_the_default_run_cuts():
 @pytest.mark.parametrize("choice", [None, "all"])
 def test_every_shipped_table_has_a_baseline(choice):
     for job in jobs_of(Plan(select_studies(choice)), "manifest"):
-        for problem in job.settings["datasets"]:
+        for problem in job.settings.datasets:
             baselines = {row["model"] for row in problem["configurations"] if row["ignores_edges"]}
             # In a forecast, trees on the example's own columns stand in for the mlp.
             is_forecast = any(row["sampler"] == "temporal" for row in problem["configurations"])

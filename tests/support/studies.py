@@ -37,7 +37,7 @@ def jobs_of(plan, stage):
 
 def listed_trainings(plan):
     """Without that of `constant`, which joins any study of a user's own data."""
-    return [job for job in jobs_of(plan, "train") if job.settings["model"]["name"] != "constant"]
+    return [job for job in jobs_of(plan, "train") if job.settings.model.name != "constant"]
 
 
 def run_job(job):

@@ -17,7 +17,9 @@ def training_job(**keys):
 
 
 def trial(job, seed=0, device="cpu", **context):
-    return open_trial(job.inputs, job.settings, Context(seed, torch.device(device), **context))
+    return open_trial(
+        job.inputs, job.settings.to_dict(), Context(seed, torch.device(device), **context)
+    )
 
 
 def trainer_of(trial):

@@ -1,5 +1,5 @@
 rule cluster:
-    """Partition a view."""
+    """Partition the nodes of a graph view."""
     input:
         graph=paths.GRAPH,
         split=inputs_of(paths.PARTITION, "split"),

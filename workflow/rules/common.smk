@@ -3,10 +3,10 @@ import sys
 from pathlib import Path
 
 from graphmill.errors import GraphmillError, explain
-from graphmill.runner import clock, server, slurm, snakemake_internals
-from graphmill.runner import resources as allowance
-from graphmill.runner.failures import write_held_back_reports
-from graphmill.runner.loading import kept_for_good
+from graphmill.runner import clock, server, snakemake_internals
+from graphmill.runner import resources as job_resources
+from graphmill.runner.failures import write_blocked_reports
+from graphmill.runner.launch import frozen_objects
 from graphmill.runner.locks import wait_for_fit
 from graphmill.runner.ownership import is_user_file, refuse_to_replace_user_files
 from graphmill.runner.workspace import remove_abandoned_folders
@@ -17,7 +17,7 @@ from graphmill.study.plan import Plan
 
 clock.start()
 try:
-    with kept_for_good():
+    with frozen_objects():
         CHOICE = str(config["study"]) if "study" in config else None
         PLAN = Plan(select_studies(CHOICE, config.get("seed_offset")))
     refuse_to_replace_user_files(PLAN.jobs.values())
@@ -25,14 +25,14 @@ try:
 except (GraphmillError, OSError) as error:
     sys.exit(f"Error: {explain(error)}")
 
-# In a variable, so that a moved environment changes no rule's command and reruns nothing.
+# The interpreter is a variable, so that moving the environment changes no rule's command.
 os.environ.update(GRAPHMILL_PYTHON=sys.executable)
-# A job travels on standard input, which has no limit on length.
+# A job is passed on standard input, which has no limit on length.
 RUN_JOB = (
     'exec "$GRAPHMILL_PYTHON" -P -m graphmill.runner.client {threads} {log:q}'
     " <<< {params.job:q}"
 )
-# Recorded with each job. Jobs run in the environment that started the workflow.
+# This is only recorded with each job. Jobs run in the environment that started the workflow.
 ENVIRONMENT = "../environment.yml"
 TRANSFORMS = list(paths.TRANSFORMED)
 RUNS = ["train", "ensemble"]
@@ -58,7 +58,7 @@ onsuccess:
 
 onerror:
     interrupted = snakemake_internals.was_interrupted(workflow)
-    pages = [] if interrupted else write_held_back_reports(PLAN)
+    pages = [] if interrupted else write_blocked_reports(PLAN)
     for page in pages:
         logger.info(f"The report of what has finished is {page}")
     if not pages:
@@ -79,7 +79,7 @@ def planned(output, wildcards):
 
 
 def inputs_of(output, *stages):
-    """Those that come from the given stages. Their names hold digests that only the plan knows."""
+    """Return the job's inputs from the given stages. Only the plan knows the digests in their names."""
     return lambda wildcards: PLAN.inputs(planned(output, wildcards), *stages)
 
 
@@ -97,26 +97,26 @@ def gpus_of(output):
         offered = False
         if snakemake_internals.submits_to_slurm(workflow):
             partition = snakemake_internals.slurm_partition(workflow, job.stage)
-            offered = slurm.has_gpus(partition)
-        return allowance.gpus(job, offered)
+            offered = job_resources.slurm_has_gpus(partition)
+        return job_resources.gpus(job, offered)
 
     return gpus
 
 
 # In these three, the argument `input` makes Snakemake ask again once the inputs exist.
 def threads_of(output):
-    return lambda wildcards, input: allowance.threads(
+    return lambda wildcards, input: job_resources.threads(
         planned(output, wildcards), PLAN.jobs
     )
 
 
 def memory_of(output):
-    return lambda wildcards, input, attempt: allowance.memory_mb(
+    return lambda wildcards, input, attempt: job_resources.memory_mb(
         planned(output, wildcards), attempt
     )
 
 
 def minutes_of(output):
-    return lambda wildcards, input, attempt: allowance.minutes(
+    return lambda wildcards, input, attempt: job_resources.minutes(
         planned(output, wildcards), attempt
     )

@@ -1,5 +1,5 @@
 rule ensemble:
-    """Blend the runs of a data set."""
+    """Fit a weighted ensemble of a data set's runs."""
     input:
         graph=paths.GRAPH,
         split=inputs_of(paths.ENSEMBLE, "split"),

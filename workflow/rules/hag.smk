@@ -1,5 +1,5 @@
 rule hag:
-    """Search a view for sums that nodes can share."""
+    """Search a graph view for partial sums that nodes can share."""
     input:
         graph=paths.GRAPH,
         split=inputs_of(paths.HAG, "split"),

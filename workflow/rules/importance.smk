@@ -1,5 +1,5 @@
 rule importance:
-    """Measure how much the winner relies on each column."""
+    """Measure the winner's permutation importance of each column."""
     input:
         graph=paths.GRAPH,
         split=inputs_of(paths.IMPORTANCE, "split"),

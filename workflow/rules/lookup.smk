@@ -1,5 +1,5 @@
 rule lookup:
-    """Make the list of each node, item or user."""
+    """Compute the top-k list of each node, item or user."""
     input:
         export=paths.EXPORT_RECEIPT,
     output:

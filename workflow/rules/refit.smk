@@ -1,5 +1,5 @@
 rule refit:
-    """Train a share of the winner again, on all labels."""
+    """Retrain the winner, or a shard of its members, on all labels."""
     input:
         graph=paths.GRAPH,
         split=inputs_of(paths.REFIT, "split"),

@@ -1,5 +1,5 @@
 rule search:
-    """Choose a design on one split."""
+    """Search the hyperparameters on one split."""
     input:
         graph=paths.GRAPH,
         split=inputs_of(paths.SEARCH, "split"),

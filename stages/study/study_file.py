@@ -1,4 +1,4 @@
-"""The keys of a study file. Models, samplers and readers bring their own in their own files."""
+"""The keys of a study file. Models, samplers and readers declare theirs in their own modules."""
 
 from typing import Any, Literal, Self
 
@@ -13,20 +13,20 @@ from .portfolio import AUTO
 
 
 class StudyFile(Strict):
-    """The top level of a study. Its entries are checked later, each with its own schema."""
+    """The top level of a study. Its entries are validated later, each by its own class."""
 
     description: str = Field(default="", description="Shown at the top of the report.")
     seeds: PositiveInt | None = Field(
         default=None, description="Runs per configuration. The default is 5, or one for each fold."
     )
     device: Device = Field(
-        default="auto", description="Where to train. `auto` takes a GPU if there is one."
+        default="auto", description="The device to train on. `auto` takes a GPU if there is one."
     )
     datasets: dict[str, Any] = Field(
-        default={}, description="Problems of your own, by name. Other names are the catalogue's."
+        default={}, description="Your own data sets, by name. Other names refer to the catalogue."
     )
-    experiments: list[Any] = Field(default=[], description="What to compare.")
-    search: Any = Field(default=[], description="A search for the best design, or a list of them.")
+    experiments: list[Any] = Field(default=[], description="The comparisons to run.")
+    search: Any = Field(default=[], description="A hyperparameter search, or a list of them.")
 
 
 class DatasetEntry(Strict):
@@ -40,19 +40,29 @@ class DatasetEntry(Strict):
         "how to derive them.",
     )
     graphs: Any = Field(default=None, description="For a collection, your table of graph labels.")
-    graph: str | None = Field(default=None, description="Or a file from `graphmill.save_graph`.")
-    ogb: str | None = Field(default=None, description="Or a folder in OGB's layout for node tasks.")
-    tu: str | None = Field(default=None, description="Or a collection's folder in TU's layout.")
-    graph6: str | None = Field(default=None, description="Or a collection's file in graph6 format.")
-    source: str | None = Field(default=None, alias="from", description="Or a catalogue entry.")
+    graph: str | None = Field(
+        default=None, description="Instead of tables, a file from `graphmill.save_graph`."
+    )
+    ogb: str | None = Field(
+        default=None, description="Instead of tables, a folder in OGB's layout for node tasks."
+    )
+    tu: str | None = Field(
+        default=None, description="Instead of tables, a collection's folder in TU's layout."
+    )
+    graph6: str | None = Field(
+        default=None, description="Instead of tables, a collection's file in graph6 format."
+    )
+    source: str | None = Field(
+        default=None, alias="from", description="Instead of tables, a catalogue entry."
+    )
     options: dict[str, Any] = Field(
-        default={}, description="Settings of that entry's reader, such as a generated graph's size."
+        default={}, description="Settings of the catalogue entry's reader, such as a graph's size."
     )
     task: Any = Field(
         default=None,
-        description="A name, or `name` with settings. The default is the catalogue's; for your own "
-        "files `forecast` if the examples have times, or `graph`, `node` or `edge`, whichever has "
-        "a label, and else `link`.",
+        description="A name, or `name` with settings. The default is the catalogue's. For your own "
+        "files it is `forecast` if they have `targets`, `outcomes`, `known_after` or nodes with a "
+        "`time`; else `graph`, `node` or `edge`, whichever has a label; else `link`.",
     )
     split: Any = Field(
         default=None,
@@ -61,7 +71,7 @@ class DatasetEntry(Strict):
     )
     metric: Metric | None = Field(
         default=None,
-        description="The score. The default is the task's or the catalogue's, or by the kind of "
+        description="The metric. The default is the task's or the catalogue's, or by the kind of "
         "label `accuracy`, `micro_f1` or `r2`. In a forecast it is `roc_auc` or `r2`.",
     )
     inductive: bool = Field(
@@ -75,7 +85,7 @@ class DatasetEntry(Strict):
     )
 
     @model_validator(mode="after")
-    def _has_one_graph(self) -> Self:
+    def _check_one_source(self) -> Self:
         tables = self.edges or self.nodes
         sources = [tables, self.graph, self.ogb, self.tu, self.graph6, self.source]
         if sum(map(bool, sources)) != 1 or ((self.graphs or self.targets) and not tables):
@@ -87,7 +97,7 @@ class DatasetEntry(Strict):
 
 
 class Grid(Strict):
-    """What experiments and searches share: each model with each sampler on each data set."""
+    """The keys that experiments and searches share. Each model meets each sampler and data set."""
 
     datasets: list[str] = Field(min_length=1, description="Names of data sets.")
     models: list[Any] = Field(
@@ -110,8 +120,8 @@ class Experiment(Grid):
 
     tune: PositiveInt | None = Field(
         default=None,
-        description="Give each network this many trials to choose those of `learning_rate`, "
-        "`weight_decay` and `dropout` that the experiment leaves open.",
+        description="Trials per network to tune whichever of `learning_rate`, "
+        "`weight_decay` and `dropout` the experiment does not set.",
     )
     models: list[Any] = Field(
         min_length=1,
@@ -120,8 +130,8 @@ class Experiment(Grid):
     )
     refit: bool = Field(
         default=False,
-        description="After all scores, train the winner again with the held-out labels too. That "
-        "model is saved, and predicts the rows without a label.",
+        description="After scoring, retrain the winner on all labels, held-out ones too. That "
+        "model is saved, and predicts the unlabelled rows.",
     )
     time_limit: PositiveFloat | None = Field(
         default=None, description="With `auto`: the seconds that each data set may take."
@@ -129,11 +139,11 @@ class Experiment(Grid):
 
     @field_validator("models", mode="before")
     @classmethod
-    def _auto_needs_no_list(cls, models: object) -> object:
+    def _wrap_auto_in_list(cls, models: object) -> object:
         return [AUTO] if models == AUTO else models
 
     @model_validator(mode="after")
-    def _suits_auto(self) -> Self:
+    def _check_auto_keys(self) -> Self:
         if AUTO in self.models and (self.samplers or self.tune):
             raise ValueError("`auto` chooses by itself, and takes no `samplers` or `tune`")
         if AUTO in self.models and (self.training.keys() & {"initial", "workers"}):
@@ -144,7 +154,7 @@ class Experiment(Grid):
 
 
 class Search(Goal, Grid):
-    """An entry of `search`. The best design in its grid is one row for each data set."""
+    """An entry of `search`. Its best candidate becomes one leaderboard row per data set."""
 
     models: list[Any] = Field(
         default=["gcn", "sage", "gat", "gprgnn", "mlp"],
@@ -158,5 +168,7 @@ class Search(Goal, Grid):
         default=[1, 2, 3, 4], min_length=1, description="The depths to choose from."
     )
     activation: list[Activation] = Field(
-        default=["relu", "tanh", "none"], min_length=1, description="The non-linearities."
+        default=["relu", "tanh", "none"],
+        min_length=1,
+        description="The activations to choose from.",
     )
