@@ -57,16 +57,15 @@ def run(job: Job[WinnerSettings]) -> None:
     if task.metadata.relation:
         # Evaluation is over, so the saved model may use the held-out edges.
         view_name = WHOLE_VIEW
-        trial.estimator = trial.estimator.updated(task, trial.view(view_name))
-        outputs = _mapreduce_outputs(job) or trial.estimator.predict(
-            trial.view(view_name), all_nodes
-        )
+        view = trial.view(view_name)
+        trial.estimator = trial.estimator.updated(task, view)
+        outputs = _mapreduce_outputs(job) or trial.estimator.predict(view, all_nodes)
         target = task.target_for_export(target, outputs)
         index = _embedding_index(graph, task, outputs)
     model = _stored_model(trial, graph, target, refitted)
     model = replace(model, index=index, provenance=winner.provenance)
 
-    # Trees and ensembles have no embeddings or weights to fine-tune, so the best network's serve.
+    # Trees and ensembles have no embeddings and cannot be fine-tuned, so the best network is added.
     if winner.family == "estimators" and (network := candidates.best_network(winner)):
         spare = network.open(job.settings.device)
         outputs = spare.estimator.predict(spare.view(view_name), all_nodes)

@@ -33,7 +33,7 @@ def run(job: Job[IngestSettings], sources: Mapping[str, Source] | None = None) -
     graph = with_warnings(lambda: reader.read(*arguments))
     nodes = sum(map(len, graph.node_types.values()))
     edges = sum(len(relation.edges.indices) for relation in graph.relations.values())
-    size = f"{nodes} nodes and {edges} directed edges" if graph.relations else f"{nodes} rows"
+    size = f"{nodes} nodes and {edges} entries" if graph.relations else f"{nodes} rows"
     cleaned = [f"{what.replace('_', ' ')}: {count}" for what, count in graph.cleaned.items()]
     log.info("%s", "; ".join([size, *cleaned]))
     write_graph(job.output, graph, provenance_of(job))

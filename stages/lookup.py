@@ -49,7 +49,7 @@ def _summary(recommender: Recommender, lists: pa.Table) -> ListSummary:
 def _examples(recommender: Recommender, lists: pa.Table) -> list[Example]:
     """Return the lists of three sources: with a low, the median and a high degree."""
     items = recommender.items
-    titles = items.texts[items.shlisted[0]] if items.texts and items.shown else None
+    titles = items.texts[items.shown[0]] if items.texts and items.shown else None
 
     def labels(nodes: np.ndarray) -> list[str]:
         ids = recommender.ids.take(nodes).to_pylist()

@@ -203,6 +203,15 @@ def test_reporting_imports_neither_torch_nor_numba():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+@pytest.mark.slow
+def test_a_job_is_parsed_before_any_library_has_sized_its_thread_pool():
+    code = (
+        "import sys, graphmill.runner.launch, graphmill.study.job_settings\n"
+        "print({'numpy', 'torch', 'numba'} & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
 @pytest.mark.parametrize("name", PAGES)
 def test_generated_pages_are_current(name):
     assert (ROOT / "docs" / name).read_text(encoding="utf-8") == PAGES[name](), "make docs"
