@@ -15,7 +15,7 @@ from .estimators.trial import Trial, open_trial
 from .ops.stopwatch import stopwatch
 from .runner.provenance import provenance_of
 from .storage.artifact import Artifact, Metadata, write_artifact
-from .storage.runs import SearchResult, TriedDesign
+from .storage.runs import Design, SearchResult, TriedDesign
 from .storage.splits import read_split_metadata
 from .study.job import Job
 from .study.job_settings import SearchSettings
@@ -55,7 +55,7 @@ def run(job: Job[SearchSettings]) -> None:
     ]
     search = SearchResult(
         settings=candidates[best.candidate].settings.to_dict(),
-        chosen=candidates[best.candidate].shown,
+        chosen=Design(**candidates[best.candidate].shown),
         goal=goal,
         met=not best.shortfall,
         designs=designs,

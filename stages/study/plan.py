@@ -326,7 +326,7 @@ class Plan:
         def add(name: str, previous: list[str], **position: int) -> str:
             path = self._artifact(paths.STATES, graph, name, digest)
             states = {f"shard-{number}": shard for number, shard in enumerate(previous)}
-            settings = MapReduceSettings(**dict(winner) | position, shards=shards)
+            settings = MapReduceSettings(**dict(winner, **position), shards=shards)
             return self._add("mapreduce", inputs | states, [path], settings).output
 
         latest: list[str] = []

@@ -20,7 +20,7 @@ def test_the_digest_follows_the_code_whatever_the_cache_holds(folder):
         return digest, folder / cache
 
     first, cache = digest_after()
-    assert cache.is_relative_to(package) and cache.is_file()
+    assert cache in package.rglob("*.json")
     assert digest_after()[0] == digest_after("# a comment\n")[0] == first
     edited, _ = digest_after("EDITED = 1\n")
     assert edited != first
