@@ -69,7 +69,7 @@ class Artifact:
         try:
             with HeapCheckingFile(path) as file:
                 with h5py.File(file, "r") as hdf5:
-                    self._read_attributes(hdf5.attrs, kind)
+                    self._parse_attributes(_read_attributes(hdf5), kind)
                     layout = _read_layout(hdf5)
                 is_own_graph = self.kind == "graph" and not SHARED_BY_JOBS.search(str(path))
                 self.arrays = self._read_arrays(
@@ -103,7 +103,7 @@ class Artifact:
             return "copy or save it again"
         return f"run `rm -f {shlex.quote(str(self.path))}` and then `graphmill run` with its study"
 
-    def _read_attributes(self, attributes: Mapping[str, Any], kind: str | None) -> None:
+    def _parse_attributes(self, attributes: Metadata, kind: str | None) -> None:
         self.kind: str = attributes["kind"]
         self.format_version = int(attributes["format_version"])
         if self.format_version > FORMAT_VERSION:
@@ -150,6 +150,14 @@ class Artifact:
         return arrays
 
 
+def _read_attributes(hdf5: h5py.File) -> Metadata:
+    for name in hdf5.attrs:
+        # One wrong bit turns a string's type into a sequence type, and reading that crashes HDF5.
+        if hdf5.attrs.get_id(name).get_type().get_class() == h5py.h5t.VLEN:
+            raise ValueError(f"its attribute {name} is unreadable")
+    return dict(hdf5.attrs)
+
+
 def _read_layout(hdf5: h5py.File) -> Metadata:
     """Return the shape, the dtype and the byte offset of each array, by name."""
     layout = {}
@@ -190,7 +198,7 @@ def read_provenance(path: str | Path) -> Metadata | None:
     """Read an artifact's provenance without verifying the file. Return None if it is unreadable."""
     try:
         with HeapCheckingFile(path) as file, h5py.File(file, "r") as hdf5:
-            return json.loads(hdf5.attrs["origin"])
+            return json.loads(_read_attributes(hdf5)["origin"])
     except READ_ERRORS as error:
         raise_system_error(error, path)
         return None

@@ -141,6 +141,13 @@ def test_one_wrong_digit_in_the_metadata_is_refused(folder, version, key):
         graphmill.load(path)
 
 
+def test_a_damaged_attribute_type_is_refused_without_a_crash(folder):
+    content = (path := copy_model(3)).read_bytes()
+    overwrite(path, content.index(b"origin\0\0\x19\x01") + 9, b"\x09")
+    with pytest.raises(GraphmillError, match="origin is unreadable"):
+        graphmill.load(path)
+
+
 def test_the_command_line_refuses_a_damaged_model(folder):
     flip_a_bit(path := copy_model(2), "weights/")
     arguments = [path, "--nodes", NODES, "--out", "out.csv"]
