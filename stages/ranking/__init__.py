@@ -1,1 +1,1 @@
-"""Lists of the likeliest links or items: what is asked, how it is scored, and how it is judged."""
+"""Top-k retrieval of links and items: queries, scorers and ranking metrics."""

@@ -1,4 +1,4 @@
-"""Scores from a decoder on two nodes' vectors."""
+"""Scoring by a pair decoder on the embeddings of two nodes."""
 
 from functools import cached_property
 
@@ -11,19 +11,19 @@ from ..graph.record import Adjacency
 from ..nn.decoders import decode
 from .nearest import Nearest
 from .paths import Paths
-from .products import OFFERED
+from .products import MIN_CANDIDATES
 from .queries import Catalogue, Queries, rows_of
 from .scorer import Indifferent, Scorer, top_lists
 
-# With no more items than this, all are candidates.
-FEW_ITEMS = 300
+# In a catalogue of at most this many items, all are candidates.
+SMALL_CATALOGUE = 300
 
 
 class Decoded(Scorer):
-    """A decoder is too slow for all pairs. So it reranks the items that short paths lead to, those
-    with the nearest vectors, and the most popular.
+    """Reranks candidates with a decoder, which is too slow to score all pairs.
 
-    `vectors` (n, width) are those of the nodes that the `edges` join.
+    The candidates are the items that short paths along `edges` reach, those with the nearest
+    (n, width) `vectors`, and the most popular ones.
     """
 
     def __init__(self, vectors: Tensor, decoder: nn.Module, edges: Adjacency) -> None:
@@ -37,14 +37,14 @@ class Decoded(Scorer):
         return Paths(self._edges), Nearest(nn.functional.normalize(centred).cpu().numpy())
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
-        count = queries.known.shape[1]
-        has_few = len(catalogue.items) <= FEW_ITEMS
-        popular = top_lists(Indifferent(), queries, catalogue, FEW_ITEMS if has_few else k)
-        if has_few:
-            return popular.as_matrix(count)
+        is_small = len(catalogue.items) <= SMALL_CATALOGUE
+        lists = top_lists(Indifferent(), queries, catalogue, SMALL_CATALOGUE if is_small else k)
+        popular = lists.as_matrix(queries.known.shape[1])
+        if is_small:
+            return popular
         paths, nearest = self._retrievers
-        near = paths.candidates(queries, catalogue, max(k, OFFERED))
-        return near + nearest.candidates(queries, catalogue, k) + popular.as_matrix(count)
+        near = paths.candidates(queries, catalogue, max(k, MIN_CANDIDATES))
+        return near + nearest.candidates(queries, catalogue, k) + popular
 
     @torch.no_grad()
     def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:

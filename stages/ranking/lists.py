@@ -1,4 +1,4 @@
-"""Choosing each query's best items from its scores. A tie goes to the more popular item."""
+"""Top-k selection from scores. A tie goes to the more popular item."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -6,18 +6,24 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ..graph.record import FeatureMatrix
 from ..ops.cpu.jit import inlined, kernel
 from .queries import Catalogue, Queries, marked
 
+# The `indptr` and `indices` of a CSR matrix.
+Pattern = tuple[np.ndarray, np.ndarray]
+# Each query's excluded nodes, the catalogue's `popularity_ranks`, and the score to exceed.
+Filters = tuple[Pattern, np.ndarray, float]
+
 
 class Lists(NamedTuple):
-    """(q, k) `items`, the best first and then −1, with their `scores`. A fallback's score is −∞."""
+    """The (q, k) ranked `items`, padded with −1, and their `scores`. A popular filler scores −∞."""
 
     items: np.ndarray
     scores: np.ndarray
 
     def as_matrix(self, count: int) -> sparse.csr_array:
-        """(q, count), with a 1 for each item."""
+        """Return the binary (q, count) matrix of the listed items."""
         listed = self.items >= 0
         pairs = np.column_stack([listed.nonzero()[0], self.items[listed]])
         return marked(pairs, (len(self.items), count))
@@ -27,48 +33,44 @@ def empty_lists(count: int, k: int) -> Lists:
     return Lists(np.full((count, k), -1, np.int32), np.full((count, k), -np.inf, np.float32))
 
 
-def joined(parts: Iterable[Lists], k: int) -> Lists:
+def concatenated(parts: Iterable[Lists], k: int) -> Lists:
     return Lists(*map(np.concatenate, zip(empty_lists(0, k), *parts, strict=True)))
 
 
-def best_of(
-    scores: sparse.csr_array | np.ndarray,
-    queries: Queries,
-    catalogue: Catalogue,
-    k: int,
-    floor: float = -np.inf,
+def top_k(
+    scores: FeatureMatrix, queries: Queries, catalogue: Catalogue, k: int, floor: float = -np.inf
 ) -> Lists:
-    """Of the entries of a sparse (q, n), or of a dense (q, items), those that are above `floor`."""
+    """Select the best items above `floor`, from sparse (q, n) or dense (q, items) scores."""
     lists = empty_lists(queries.size, k)
-    rest = (*_structure(queries.known), catalogue.places, floor, lists.items, lists.scores)
+    filters = (pattern(queries.known), catalogue.popularity_ranks, floor)
     if isinstance(scores, np.ndarray):
-        _best_columns(np.ascontiguousarray(scores, np.float32), catalogue.items.start, *rest)
+        values = np.ascontiguousarray(scores, np.float32)
+        _top_k_dense(values, catalogue.items.start, filters, *lists)
     else:
-        indptr, indices = _structure(scores)
-        _best_entries(indptr, indices, scores.data.astype(np.float32, copy=False), *rest)
+        _top_k_sparse(pattern(scores), scores.data.astype(np.float32, copy=False), filters, *lists)
     return lists
 
 
-def filled(lists: Lists, queries: Queries, catalogue: Catalogue) -> Lists:
-    """The lists, with the most popular items that they lack where they have run out."""
+def fill_with_popular(lists: Lists, queries: Queries, catalogue: Catalogue) -> Lists:
+    """Complete short lists with the most popular items that are neither in them nor excluded."""
     items = lists.items.copy()
-    _fill(items, *_structure(queries.known), catalogue.by_popularity, len(catalogue.places))
+    _fill(items, pattern(queries.known), catalogue.by_popularity, len(catalogue.popularity))
     return Lists(items, lists.scores)
 
 
-def _structure(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """In one type of index, so that each kernel is compiled once."""
-    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
+def pattern(matrix: sparse.csr_array) -> Pattern:
+    """Return the sparsity pattern in fixed dtypes, so that each kernel is compiled only once."""
+    return np.require(matrix.indptr, np.int64, "W"), np.require(matrix.indices, np.int32, "W")
 
 
 @inlined
 def _insert(
-    item: int, score: float, places: np.ndarray, items: np.ndarray, scores: np.ndarray
+    item: int, score: float, ranks: np.ndarray, items: np.ndarray, scores: np.ndarray
 ) -> None:
     position = len(items)
     while position > 0 and (
         score > scores[position - 1]
-        or (score == scores[position - 1] and places[item] < places[items[position - 1]])
+        or (score == scores[position - 1] and ranks[item] < ranks[items[position - 1]])
     ):
         position -= 1
         if position + 1 < len(items):
@@ -80,62 +82,49 @@ def _insert(
 
 
 @kernel
-def _best_entries(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    values: np.ndarray,
-    known_indptr: np.ndarray,
-    known: np.ndarray,
-    places: np.ndarray,
-    floor: float,
-    items: np.ndarray,
-    scores: np.ndarray,
+def _top_k_sparse(
+    matrix: Pattern, values: np.ndarray, filters: Filters, items: np.ndarray, scores: np.ndarray
 ) -> None:
-    barred_for = np.full(len(places), -1, np.int32)
+    indptr, indices = matrix
+    (known_indptr, known), ranks, floor = filters
+    excluded_for = np.full(len(ranks), -1, np.int32)
     for query in range(len(items)):
-        barred_for[known[known_indptr[query] : known_indptr[query + 1]]] = query
-        own_items = items[query]
-        own_scores = scores[query]
-        for entry in range(indptr[query], indptr[query + 1]):
-            item = indices[entry]
-            if values[entry] > floor and places[item] >= 0 and barred_for[item] != query:
-                _insert(item, values[entry], places, own_items, own_scores)
+        excluded_for[known[known_indptr[query] : known_indptr[query + 1]]] = query
+        top_items = items[query]
+        top_scores = scores[query]
+        for index in range(indptr[query], indptr[query + 1]):
+            item = indices[index]
+            if values[index] > floor and ranks[item] >= 0 and excluded_for[item] != query:
+                _insert(item, values[index], ranks, top_items, top_scores)
 
 
 @kernel
-def _best_columns(
-    values: np.ndarray,
-    first_item: int,
-    known_indptr: np.ndarray,
-    known: np.ndarray,
-    places: np.ndarray,
-    floor: float,
-    items: np.ndarray,
-    scores: np.ndarray,
+def _top_k_dense(
+    values: np.ndarray, first_item: int, filters: Filters, items: np.ndarray, scores: np.ndarray
 ) -> None:
-    barred_for = np.full(len(places), -1, np.int32)
+    (known_indptr, known), ranks, floor = filters
+    excluded_for = np.full(len(ranks), -1, np.int32)
     for query in range(len(items)):
-        barred_for[known[known_indptr[query] : known_indptr[query + 1]]] = query
-        own_items = items[query]
-        own_scores = scores[query]
+        excluded_for[known[known_indptr[query] : known_indptr[query + 1]]] = query
+        top_items = items[query]
+        top_scores = scores[query]
         for column, value in enumerate(values[query]):
             item = first_item + column
-            if value >= own_scores[-1] and value > floor and barred_for[item] != query:
-                _insert(item, value, places, own_items, own_scores)
+            if value >= top_scores[-1] and value > floor and excluded_for[item] != query:
+                _insert(item, value, ranks, top_items, top_scores)
 
 
 @kernel
-def _fill(
-    items: np.ndarray, known_indptr: np.ndarray, known: np.ndarray, popular: np.ndarray, count: int
-) -> None:
-    barred_for = np.full(count, -1, np.int32)
+def _fill(items: np.ndarray, excluded: Pattern, popular: np.ndarray, node_count: int) -> None:
+    indptr, indices = excluded
+    excluded_for = np.full(node_count, -1, np.int32)
     for query in range(len(items)):
         length = (items[query] >= 0).sum()
-        barred_for[items[query, :length]] = query
-        barred_for[known[known_indptr[query] : known_indptr[query + 1]]] = query
+        excluded_for[items[query, :length]] = query
+        excluded_for[indices[indptr[query] : indptr[query + 1]]] = query
         for item in popular:
             if length == items.shape[1]:
                 break
-            if barred_for[item] != query:
+            if excluded_for[item] != query:
                 items[query, length] = item
                 length += 1

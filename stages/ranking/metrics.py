@@ -1,4 +1,4 @@
-"""The scores of lists, from (q, k) `hits` and (q,) how many answers each list could have held."""
+"""Ranking metrics, from a (q, k) mask of `hits` and each query's number of relevant items."""
 
 import numpy as np
 
@@ -8,13 +8,13 @@ USER_METRICS = ("ndcg", "recall", "precision", "hit_rate", "mrr")
 
 
 def link_scores(hits: np.ndarray, sizes: np.ndarray) -> dict[str, float]:
-    """Means over the held-out links. One that is in no list counts as 0."""
+    """Average each metric over the held-out links. A link outside the top k counts as 0."""
     ranks = np.arange(1, hits.shape[1] + 1)
     return {"recall": hits.sum() / sizes.sum(), "mrr": (hits / ranks).sum() / sizes.sum()}
 
 
 def user_scores(hits: np.ndarray, sizes: np.ndarray) -> dict[str, float]:
-    """Means over the users. `mrr` is by a user's first hit."""
+    """Average each metric over the users. `mrr` uses each user's first hit."""
     ranks = np.arange(1, hits.shape[1] + 1)
     gains = 1 / np.log2(1 + ranks)
     ideal = gains.cumsum()[sizes.clip(max=len(ranks)) - 1]

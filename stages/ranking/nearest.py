@@ -1,21 +1,21 @@
-"""Scores that are dot products of vectors."""
+"""Scoring by dot products of node embeddings."""
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .lists import Lists, best_of, empty_lists
+from .lists import Lists, empty_lists, top_k
 from .products import Product
 from .queries import Catalogue, Queries, chunks
 
 # Up to this many scores in all, comparing every pair is quicker than building a graph index.
-MOST_EXACT = 10**10
-LINKS = 32
+MAX_EXACT_SCORES = 10**10
+HNSW_LINKS = 32
 
 
 class Nearest(Product):
-    """S = W Z Zᵀ, for (n, width) vectors Z. Very many lists come from faiss's HNSW index."""
+    """Scores S = W Z Zᵀ for (n, width) embeddings Z. Large searches use faiss's HNSW index."""
 
     floor = -np.inf
 
@@ -25,31 +25,26 @@ class Nearest(Product):
 
     def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
         items = catalogue.items
-        if queries.size * len(items) <= MOST_EXACT:
+        if queries.size * len(items) <= MAX_EXACT_SCORES:
             return super().best(queries, catalogue, k)
-        index = _hnsw(self.vectors[items.start : items.stop])
+        import faiss  # which is slow to load, and only large graphs need
+
+        width = self.vectors.shape[1]
+        index: Any = faiss.index_factory(width, f"HNSW{HNSW_LINKS}", faiss.METRIC_INNER_PRODUCT)
+        index.add(self.vectors[items.start : items.stop])
         lists = empty_lists(queries.size, k)
-        # A search goes as much deeper as it must leave out. Grouping by powers of two keeps one
-        # long history from deepening all.
+        # A search must return k items plus all excluded ones. Queries are grouped by that number,
+        # in powers of two, so that one long history does not deepen every search.
         powers = np.ceil(np.log2(np.diff(queries.known.indptr).clip(1))).astype(int)
         for power in np.unique(powers):
             group = np.flatnonzero(powers == power)
             depth = int(min(k + 2**power, len(items)))
-            index.hnsw.efSearch = max(2 * LINKS, 2 * depth)
+            index.hnsw.efSearch = max(2 * HNSW_LINKS, 2 * depth)
             for part in chunks(len(group), depth):
-                some = queries.take(group[part])
-                scores, places = index.search(self.embedded(some), depth)
-                found = places >= 0
-                entries = scores[found], (found.nonzero()[0], items.start + places[found])
-                best = best_of(sparse.csr_array(entries, some.known.shape), some, catalogue, k)
+                batch = queries.take(group[part])
+                scores, indices = index.search(self.embedded(batch), depth)
+                valid = indices >= 0
+                non_zeros = scores[valid], (valid.nonzero()[0], items.start + indices[valid])
+                best = top_k(sparse.csr_array(non_zeros, batch.known.shape), batch, catalogue, k)
                 lists.items[group[part]], lists.scores[group[part]] = best
         return lists
-
-
-def _hnsw(vectors: np.ndarray) -> Any:
-    # faiss takes time to load, and only large graphs need it.
-    import faiss
-
-    index = faiss.index_factory(vectors.shape[1], f"HNSW{LINKS}", faiss.METRIC_INNER_PRODUCT)
-    index.add(vectors)
-    return index

@@ -1,4 +1,4 @@
-"""How much a user likes each item that they have had."""
+"""Users' preferences for items, from ratings or from counts of interactions."""
 
 import numpy as np
 from scipy import sparse
@@ -9,11 +9,11 @@ from ..graph.pairs import pair_keys
 def preferences(
     pairs: np.ndarray, weights: np.ndarray | None, liked: float | None, count: int
 ) -> sparse.csr_array:
-    """(count, count) by user and item, from k rows in order of time. It is 1 for a plain row.
+    """Return the (count, count) user–item preferences, from (k, 2) interactions in order of time.
 
-    With `liked`, a weight is a rating r, and a pair's last counts as 2 r / liked − 1. That is 1
-    or more if it is liked, and below 0 if it is rated under half of that. Otherwise the
-    weights of a pair add up to t, which counts as log₂(1 + t).
+    With `liked`, the weights are ratings, and a pair's last rating r becomes 2 r / liked − 1. That
+    is at least 1 if it is liked, and negative if r < liked / 2. Otherwise a pair's weights, each 1
+    by default, add up to t, which becomes log₂(1 + t).
     """
     weights = np.ones(len(pairs), np.float32) if weights is None else weights
     if liked is None:
@@ -26,5 +26,5 @@ def preferences(
 
 
 def is_liked(values: np.ndarray, liked: float | None) -> np.ndarray:
-    """Of `preferences`."""
+    """Mask the values from `preferences` that count as liked."""
     return values > 0 if liked is None else values >= 1

@@ -1,4 +1,4 @@
-"""Scores that are a product of matrices, which is never formed whole."""
+"""Scorers whose score matrix is a product of factors, which is computed in chunks."""
 
 from collections.abc import Sequence
 from functools import cache, cached_property, reduce
@@ -10,19 +10,19 @@ from scipy import sparse
 from ..graph.record import FeatureMatrix
 from ..ops.cpu.jit import kernel
 from ..ops.dots import row_dots
-from .lists import Lists, best_of, empty_lists, filled, joined
+from .lists import Lists, concatenated, empty_lists, fill_with_popular, pattern, top_k
 from .queries import Catalogue, Queries, chunks, rows_of, uneven_chunks
 from .scorer import Scorer
 
-# The items that an exact method offers to a reranker, at least.
-OFFERED = 50
+# An exact scorer gives a reranker at least this many candidates.
+MIN_CANDIDATES = 50
 CsrArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Product(Scorer):
-    """S = W F₁ F₂ …, with W the queries' weights. Each factor is sparse or dense.
+    """Scores S = W F₁ F₂ …, where W holds the query vectors and each factor is sparse or dense.
 
-    An item is listed only if its score is above `floor`, since 0 stands for no evidence.
+    An item is listed only if its score is above `floor`, since 0 means no evidence.
     """
 
     floor = 0.0
@@ -30,33 +30,34 @@ class Product(Scorer):
     def __init__(self, factors: Sequence[FeatureMatrix]) -> None:
         self.factors = factors
         self._is_sparse = all(map(sparse.issparse, factors))
-        self._last_for = cache(lambda items: factors[-1][:, items.start : items.stop])
+        self._last_factor = cache(lambda items: factors[-1][:, items.start : items.stop])
 
     def embedded(self, queries: Queries) -> FeatureMatrix:
-        """(q, width): the product up to the last factor."""
+        """Return the (q, width) query embeddings: the product without the last factor."""
         return reduce(matmul, self.factors[:-1], queries.weights)
 
     def rows(self, queries: Queries, items: range) -> np.ndarray:
-        """(q, items) float32: all scores."""
-        parts = map(queries.take, self._chunks(queries, len(items)))
-        return np.concatenate(
-            [_dense(self.embedded(some) @ self._last_for(items)) for some in parts]
-        )
+        """Return the (q, items) float32 scores of all items."""
+        batches = map(queries.take, self._chunks(queries, len(items)))
+        last = self._last_factor(items)
+        return np.concatenate([_dense(self.embedded(batch) @ last) for batch in batches])
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
-        return self.best(queries, catalogue, max(k, OFFERED)).as_matrix(queries.known.shape[1])
+        lists = self.best(queries, catalogue, max(k, MIN_CANDIDATES))
+        return lists.as_matrix(queries.known.shape[1])
 
     def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
-        """Exact, among all items."""
-        parts = map(queries.take, self._chunks(queries, len(catalogue.items)))
-        lists = (
-            best_of(self._all(some, catalogue.items), some, catalogue, k, self.floor)
-            for some in parts
-        )
-        return joined(lists, k)
+        """Return the exact top k among all items."""
+        last = self.factors[-1] if self._is_sparse else self._last_factor(catalogue.items)
+        lists = []
+        for batch in map(queries.take, self._chunks(queries, len(catalogue.items))):
+            scores = self.embedded(batch) @ last
+            scores = scores if self._is_sparse else _dense(scores)
+            lists.append(top_k(scores, batch, catalogue, k, self.floor))
+        return concatenated(lists, k)
 
     def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
-        right = self._by_item
+        right = self._item_vectors
         scores = [np.empty(0, np.float32)]
         for part in self._chunks(queries, 1):
             left = self.embedded(queries.take(part))
@@ -64,45 +65,40 @@ class Product(Scorer):
             if isinstance(right, np.ndarray):
                 scores.append(row_dots(_dense(left), right, *pairs))
             else:
-                operands = (*_arrays(sparse.csr_array(left)), *self._sparse_by_item)
+                operands = _csr_arrays(sparse.csr_array(left)), self._item_arrays
                 scores.append(_sparse_dots(*operands, right.shape[1], *pairs))
         return np.concatenate(scores)
 
-    def _all(self, queries: Queries, items: range) -> FeatureMatrix:
-        """As `best_of` takes them."""
-        left = self.embedded(queries)
-        return left @ self.factors[-1] if self._is_sparse else _dense(left @ self._last_for(items))
-
     def _chunks(self, queries: Queries, items: int) -> list[slice]:
-        """Stretches of the queries, whose products hold a bounded number of values on the way."""
+        """Slice the queries so that the intermediate products have a bounded size."""
         if not self._is_sparse:
             return chunks(queries.size, max(items, *(f.shape[1] for f in self.factors[:-1])))
-        paths = (queries.weights != 0) @ self._paths
-        return uneven_chunks(paths.clip(max=len(self._paths)))
+        paths = (queries.weights != 0) @ self._path_counts
+        return uneven_chunks(paths.clip(max=len(self._path_counts)))
 
     @cached_property
-    def _paths(self) -> np.ndarray:
-        """(n,): the ways through all factors from each node."""
+    def _path_counts(self) -> np.ndarray:
+        """The number of paths through all sparse factors, which bounds each node's non-zeros."""
         paths = np.ones(self.factors[-1].shape[1])
         for factor in reversed(self.factors):
             paths = (factor != 0) @ paths
         return paths
 
     @cached_property
-    def _by_item(self) -> FeatureMatrix:
+    def _item_vectors(self) -> FeatureMatrix:
         last = self.factors[-1].T
         return _dense(last) if isinstance(last, np.ndarray) else sparse.csr_array(last)
 
     @cached_property
-    def _sparse_by_item(self) -> CsrArrays:
-        return _arrays(self._by_item)
+    def _item_arrays(self) -> CsrArrays:
+        return _csr_arrays(self._item_vectors)
 
 
 class Popular(Product):
-    """A product of a column and a row of popularity, under which all lists have one order."""
+    """A rank-one product of popularity, under which all lists have the same order."""
 
     def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
-        items = filled(empty_lists(queries.size, k), queries, catalogue).items
+        items = fill_with_popular(empty_lists(queries.size, k), queries, catalogue).items
         counts = np.where(items < 0, 0, catalogue.popularity[items])
         return Lists(items, np.where(counts > 0, counts, -np.inf).astype(np.float32))
 
@@ -112,38 +108,28 @@ def _dense(matrix: FeatureMatrix) -> np.ndarray:
     return np.require(dense, np.float32, ["C", "W"])
 
 
-def _arrays(matrix: sparse.csr_array) -> CsrArrays:
-    return (
-        np.require(matrix.indptr, np.int64, "W"),
-        np.require(matrix.indices, np.int32, "W"),
-        np.require(matrix.data, np.float32, "W"),
-    )
+def _csr_arrays(matrix: sparse.csr_array) -> CsrArrays:
+    return *pattern(matrix), np.require(matrix.data, np.float32, "W")
 
 
 @kernel
 def _sparse_dots(
-    left_indptr: np.ndarray,
-    left_indices: np.ndarray,
-    left_values: np.ndarray,
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    values: np.ndarray,
-    width: int,
-    rows: np.ndarray,
-    items: np.ndarray,
+    left: CsrArrays, right: CsrArrays, width: int, rows: np.ndarray, items: np.ndarray
 ) -> np.ndarray:
-    """`rows` ascend, so that each is spread out once."""
+    """Return left[rows[i]] · right[items[i]]. `rows` is sorted, so each is densified only once."""
+    left_indptr, left_indices, left_values = left
+    indptr, indices, values = right
     dots = np.empty(len(rows), np.float32)
-    spread = np.zeros(width, np.float32)
+    dense_row = np.zeros(width, np.float32)
     start = stop = 0
     for pair, row in enumerate(rows):
         if not pair or row != rows[pair - 1]:
-            spread[left_indices[start:stop]] = 0
+            dense_row[left_indices[start:stop]] = 0
             start = left_indptr[row]
             stop = left_indptr[row + 1]
-            spread[left_indices[start:stop]] = left_values[start:stop]
+            dense_row[left_indices[start:stop]] = left_values[start:stop]
         total = np.float32(0)
-        for entry in range(indptr[items[pair]], indptr[items[pair] + 1]):
-            total += spread[indices[entry]] * values[entry]
+        for index in range(indptr[items[pair]], indptr[items[pair] + 1]):
+            total += dense_row[indices[index]] * values[index]
         dots[pair] = total
     return dots

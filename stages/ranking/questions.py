@@ -1,4 +1,4 @@
-"""Queries with their right answers."""
+"""Evaluation queries with their relevant, held-out items."""
 
 from typing import NamedTuple
 
@@ -9,13 +9,13 @@ from ..graph.pairs import hashed
 from .queries import Catalogue, Queries
 from .scorer import Scorer, top_lists
 
-# Of more queries than these, a fixed sample is asked. Each is still ranked against all items.
+# Beyond these numbers of queries, a fixed sample is scored. Each still ranks all items.
 MOST_VALIDATED = 3000
 MOST_TESTED = 20_000
 
 
 class Questions(NamedTuple):
-    """`answers` (q, n) has a 1 for each held-out item. They are a sample of `total` queries."""
+    """A sample of q out of `total` queries. `answers` (q, n) has a 1 for each relevant item."""
 
     queries: Queries
     answers: sparse.csr_array
@@ -23,19 +23,19 @@ class Questions(NamedTuple):
     total: int
 
     def hits(self, scorer: Scorer, k: int) -> np.ndarray:
-        """(q, k) bool: which places of the lists hold an answer."""
+        """Return the (q, k) mask of the ranks that hold a relevant item."""
         items = top_lists(scorer, self.queries, self.catalogue, k).items
         rows = np.repeat(np.arange(len(items)), items.shape[1])
-        found = self.answers[rows, items.ravel()].reshape(items.shape)
-        return (found > 0) & (items >= 0)
+        relevance = self.answers[rows, items.ravel()].reshape(items.shape)
+        return (relevance > 0) & (items >= 0)
 
     @property
     def sizes(self) -> np.ndarray:
-        """(q,): how many answers each has."""
+        """The number of relevant items of each query."""
         return np.diff(self.answers.indptr)
 
 
-def asked_among(answers: sparse.csr_array, most: int) -> tuple[np.ndarray, int]:
-    """The rows of an (n, n) matrix that have an entry, or a sample of them; and how many have."""
+def sample_queries(answers: sparse.csr_array, limit: int) -> tuple[np.ndarray, int]:
+    """Return a fixed sample of at most `limit` non-empty rows, and the number of all such rows."""
     rows = np.flatnonzero(np.diff(answers.indptr))
-    return np.sort(rows[hashed(rows).argsort()[:most]]), len(rows)
+    return np.sort(rows[hashed(rows).argsort()[:limit]]), len(rows)

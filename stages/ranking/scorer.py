@@ -1,41 +1,40 @@
-"""The interface of whatever scores a query against an item."""
+"""The interface of a scorer, which retrieves and scores items for queries."""
 
 from abc import ABC, abstractmethod
 
 import numpy as np
 from scipy import sparse
 
-from .lists import Lists, best_of, empty_lists, filled, joined
+from .lists import Lists, concatenated, empty_lists, fill_with_popular, top_k
 from .queries import Catalogue, Queries, marked, of_nodes
 
-# A scorer is asked about this many queries at a time.
 QUERIES_AT_ONCE = 2048
 
 
 class Scorer(ABC):
-    """Of a graph of n nodes. It retrieves a few `candidates` for a query, and `scores` any pair."""
+    """Retrieves candidate items for q queries, and scores any pair, in a graph of n nodes."""
 
     @abstractmethod
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
-        """(q, n), with an entry for each item that is worth scoring for a list of k."""
+        """Return a (q, n) matrix with a non-zero for each candidate for a list of length k."""
 
     @abstractmethod
     def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
-        """(m,) float32: one for each entry of the (q, n) matrix."""
+        """Return a float32 score for each non-zero of the (q, n) matrix `asked`."""
 
     def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
-        """Up to k of each query's candidates."""
+        """Return each query's k best candidates, or fewer if it has fewer."""
 
-        def reranked(some: Queries) -> Lists:
-            found = self.candidates(some, catalogue, k)
-            found.data = self.scores(some, found)
-            return best_of(found, some, catalogue, k)
+        def reranked(batch: Queries) -> Lists:
+            candidates = self.candidates(batch, catalogue, k)
+            candidates.data = self.scores(batch, candidates)
+            return top_k(candidates, batch, catalogue, k)
 
-        return joined((reranked(queries.take(part)) for part in pieces(queries.size)), k)
+        return concatenated((reranked(queries.take(part)) for part in pieces(queries.size)), k)
 
 
 class Indifferent(Scorer):
-    """It has no candidates and scores all pairs alike, so each list is the fallback."""
+    """A scorer with no candidates and equal scores, whose lists are the most popular items."""
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         return sparse.csr_array(queries.known.shape, dtype=np.float32)
@@ -49,29 +48,26 @@ def pieces(count: int) -> list[slice]:
 
 
 def top_lists(scorer: Scorer, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
-    """The lists that are served, and that are measured. Popular items fill any that runs out.
+    """Return the top-k lists that are served and evaluated. Popular items fill short lists.
 
-    A user with no preference above 0 gets those alone: the unlike of a bad film is no good one.
+    A user with no positive preference gets only popular items: dislikes alone are no evidence.
     """
     k = min(k, len(catalogue.items))
     lists = empty_lists(queries.size, k)
-    grounded = np.flatnonzero((queries.weights > 0).sum(axis=1))
-    lists.items[grounded], lists.scores[grounded] = scorer.best(
-        queries.take(grounded), catalogue, k
-    )
-    return filled(lists, queries, catalogue)
+    rows = np.flatnonzero((queries.weights > 0).sum(axis=1))
+    lists.items[rows], lists.scores[rows] = scorer.best(queries.take(rows), catalogue, k)
+    return fill_with_popular(lists, queries, catalogue)
 
 
 def pair_scores(scorer: Scorer, pairs: np.ndarray, count: int, symmetric: bool) -> np.ndarray:
-    """(k, 2) of `count` nodes → (k,). A `symmetric` pair gets the mean from its two ends."""
+    """Score (k, 2) pairs of `count` nodes. A `symmetric` pair gets its two directions' mean."""
     if symmetric:
         both = pair_scores(scorer, np.r_[pairs, pairs[:, ::-1]], count, symmetric=False)
         return both.reshape(2, -1).mean(axis=0)
-    keys, places = np.unique(
-        pairs[:, 0].astype(np.int64) * count + pairs[:, 1], return_inverse=True
-    )
+    keys = pairs[:, 0].astype(np.int64) * count + pairs[:, 1]
+    keys, inverse = np.unique(keys, return_inverse=True)
     sources, rows = np.unique(keys // count, return_inverse=True)
     asked = marked(np.column_stack([rows, keys % count]), (len(sources), count))
     queries = of_nodes(sources, count)
     scores = [scorer.scores(queries.take(part), asked[part]) for part in pieces(len(sources))]
-    return np.concatenate([np.empty(0, np.float32), *scores])[places]
+    return np.concatenate([np.empty(0, np.float32), *scores])[inverse]

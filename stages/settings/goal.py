@@ -1,4 +1,4 @@
-"""What a search aims for."""
+"""The settings of a hyperparameter search."""
 
 from typing import Self
 
@@ -8,24 +8,26 @@ from .strict import Strict
 
 
 class Goal(Strict):
-    """The budget of a search, and its limit on time or score if it has one."""
+    """A search's budget, and its optional constraint on inference time or on the score."""
 
-    trials: PositiveInt = Field(default=30, description="The most designs to try on each split.")
+    trials: PositiveInt = Field(
+        default=30, description="The maximum number of candidates per split."
+    )
     budget_seconds: PositiveFloat | None = Field(
-        default=None, description="Try no further design on a split once this is used up."
+        default=None, description="Start no further candidate on a split after this time."
     )
     max_inference_seconds: PositiveFloat | None = Field(
-        default=None, description="Find the best score among designs that predict this fast."
+        default=None, description="Maximise the score among candidates that predict this fast."
     )
     min_score: float | None = Field(
         default=None,
         le=1,
-        description="Or find the fastest design with this validation score, such as 0.8.",
+        description="Or find the fastest candidate with this validation score, such as 0.8.",
     )
     repeats: NonNegativeInt = Field(
-        default=2, description="Further seeds for the three best designs and the first one."
+        default=2, description="Extra seeds for the three best candidates and the default one."
     )
-    seed: NonNegativeInt = Field(default=0, description="Seeds the choice of designs.")
+    seed: NonNegativeInt = Field(default=0, description="The random seed of the search.")
 
     @model_validator(mode="after")
     def _has_one_limit(self) -> Self:

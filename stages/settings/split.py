@@ -1,4 +1,4 @@
-"""The settings of a split that Graphmill makes itself."""
+"""The settings of a generated train/validation/test split."""
 
 from typing import Annotated, Literal, Self
 
@@ -10,7 +10,7 @@ from .strict import Strict
 class SplitSettings(Strict):
     train: PositiveFloat = Field(
         default=0.6,
-        description="Below 1, a share of each class or of the edges; from 1, nodes per class.",
+        description="Below 1, a fraction of each class or of the edges; from 1, nodes per class.",
     )
     validation: PositiveFloat = Field(
         default=0.2, description="The same for validation. The rest is the test set."
@@ -18,25 +18,25 @@ class SplitSettings(Strict):
     folds: Annotated[int, Field(ge=2)] | None = Field(
         default=None,
         description="Cross-validate: each fold is the test set of one split. `validation` is then "
-        "a share of the rest, 0.1 by default, and all else trains.",
+        "a fraction of the other folds, 0.1 by default, and the rest is the training set.",
     )
     count: PositiveInt = Field(
-        default=1, description="How often to draw. Each seed takes the next split, round and round."
+        default=1, description="The number of random splits. The seeds cycle through them."
     )
-    seed: NonNegativeInt = Field(default=0, description="Seeds the draw.")
+    seed: NonNegativeInt = Field(default=0, description="The random seed of the splits.")
     by: Literal["auto", "chance", "time"] = Field(
         default="auto",
-        description="For edges, `time` trains on the earliest and tests on the latest. `auto` "
-        "does so if they have times.",
+        description="For edges: `chance` splits at random, and `time` trains on the earliest and "
+        "tests on the latest. `auto` is `time` if the edges have timestamps.",
     )
 
     @model_validator(mode="after")
     def _leaves_a_test_set(self) -> Self:
         sizes = (self.train, self.validation)
         if any(size >= 1 and size % 1 for size in sizes):
-            raise ValueError("a size of 1 or more counts nodes per class, so it must be whole")
+            raise ValueError("a size of 1 or more counts nodes per class, so it must be an integer")
         if not self.folds and sum(size for size in sizes if size < 1) >= 1:
-            raise ValueError("the shares of train and validation leave no test set")
+            raise ValueError("`train` and `validation` leave no test set")
         return self
 
     @property

@@ -30,11 +30,11 @@ class Level(StrEnum):
 class EvaluationProtocol(NamedTuple):
     """A task's evaluation protocol: what is held out, and the default split and metric.
 
-    split_kind: what is split, as the name of a module in `tasks/splits/`
-    options: the further arguments of that module
-    shares: the default shares of training and validation, if the task holds out edges
-    metric: the default metric, if the data set's does not apply
-    own_metric: the default on a user's own files, if that is another
+    split_kind: the module in `tasks/splits/` that makes the split
+    options:    that module's further arguments
+    shares:     the default training and validation fractions, if the task holds out edges
+    metric:     the default metric, if the data set's own does not apply
+    own_metric: the default metric on a user's own files, if it differs
     """
 
     split_kind: str
@@ -63,23 +63,21 @@ class TaskSettings(Strict):
     supervised: ClassVar[bool] = False
     explainable: ClassVar[bool] = False
     sampler: ClassVar[str] = "full"
-    # The keys that the task has under `auto`.
-    automatic: ClassVar[dict[str, Any]] = {}
 
     def protocol(self, labelled: bool) -> EvaluationProtocol:
-        """How the task is evaluated. `labelled` says whether the data set's own task is `node`."""
+        """Return the protocol. `labelled` is true if the data set has node labels to predict."""
         raise NotImplementedError
 
     def transforms(self, training: Training) -> dict[str, Transform]:
-        """The preprocessing that the task's loss reads, by name."""
+        """Return the preprocessing that the task's loss reads, by name."""
         return {}
 
     def lookup(self) -> tuple[int, int] | None:
-        """For a task that exports lists: the shards to embed in, or 0; and a list's length."""
+        """Return (MapReduce shards or 0, list length) if the task exports ranked lists."""
         return None
 
     def preset(self) -> str | None:
-        """Its entry in the shipped defaults, if that is not under the task's name."""
+        """Return the task's key in `defaults.yaml`, if that is not its name."""
         return None
 
 

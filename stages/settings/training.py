@@ -18,10 +18,10 @@ Device = Literal["auto", "cpu", "cuda"]
 
 class Training(Strict):
     epochs: PositiveInt = Field(
-        default=500, description="The most epochs. Each ends in a validation."
+        default=500, description="The maximum number of epochs. Each is validated."
     )
     steps: PositiveInt | None = Field(
-        default=None, description="Steps in an epoch. `null` is one pass over the training data."
+        default=None, description="Steps per epoch. `null` is one pass over the training data."
     )
     patience: PositiveInt | None = Field(
         default=50,
@@ -33,7 +33,7 @@ class Training(Strict):
         description="The epoch whose weights are kept: best validation score (the loss breaks "
         "ties), best validation loss, or the last.",
     )
-    learning_rate: PositiveFloat = Field(default=0.01, description="Adam's step size.")
+    learning_rate: PositiveFloat = Field(default=0.01, description="Adam's learning rate.")
     weight_decay: NonNegativeFloat = Field(default=5e-4, description="The L2 penalty.")
     decayed: Literal["all", "first"] = Field(
         default="all", description="The layers that the L2 penalty applies to."
@@ -50,8 +50,8 @@ class Training(Strict):
     )
     prefetch: bool = Field(
         default=True,
-        description="Sample the next steps in a second thread, unless the job's threads fill the "
-        "machine. It changes no result.",
+        description="Sample the next steps in a second thread, unless training uses every core. "
+        "It changes no result.",
     )
     workers: PositiveInt = Field(
         default=1,
@@ -60,7 +60,7 @@ class Training(Strict):
     )
     checkpoint_seconds: NonNegativeFloat = Field(
         default=60.0,
-        description="The first epoch to end this long after a checkpoint writes the next one.",
+        description="The minimum time between checkpoints, which are written after epochs.",
     )
     accelerate: list[Literal["triton", "sampling", "replay", "bf16"]] = Field(
         default=[],
@@ -75,30 +75,30 @@ class Training(Strict):
     )
     batch_links: PositiveInt | None = Field(
         default=None,
-        description="For `link`: a step learns from this many of its links, drawn at random. "
-        "`null` is all of them. The sampler `masked` and `loss: all_pairs` choose for themselves.",
+        description="For `link`: the maximum number of links in a step, sampled at random. "
+        "`null` is no limit. The sampler `masked` and `loss: all_pairs` ignore it.",
     )
     window: PositiveInt = Field(
         default=5,
-        description="How far apart two nodes still count as related: for `embed` on a walk, for "
-        "`recommend` in a user's history.",
+        description="The context window for positive pairs: steps of a random walk for `embed`, "
+        "and items of a user's history for `recommend`.",
     )
-    margin: PositiveFloat = Field(default=0.1, description="For `recommend`: Δ, between cosines.")
+    margin: PositiveFloat = Field(default=0.1, description="For `recommend`: the loss's margin Δ.")
     hard_negatives: NonNegativeInt = Field(
-        default=0, description="For `recommend`: the most hard negatives per item."
+        default=0, description="For `recommend`: the maximum number of hard negatives per item."
     )
     hard_ranks: tuple[PositiveInt, PositiveInt] = Field(
         default=(200, 1000),
-        description="The personalised-PageRank ranks from which they are drawn. Where a walk "
-        "finds fewer items, the band shrinks in proportion.",
+        description="The range of personalised-PageRank ranks that hard negatives come from. It "
+        "shrinks in proportion where the walks reach fewer items.",
     )
     curriculum: bool = Field(
-        default=True, description="Use n − 1 of them in epoch n, and not all from the start."
+        default=True, description="Use n − 1 hard negatives in epoch n, and not all from the start."
     )
 
     @field_validator("hard_ranks")
     @classmethod
-    def _is_a_band(cls, ranks: tuple[int, int]) -> tuple[int, int]:
+    def _is_a_range(cls, ranks: tuple[int, int]) -> tuple[int, int]:
         if ranks[0] >= ranks[1]:
             raise ValueError("the first rank must be below the second")
         return ranks

@@ -1,1 +1,1 @@
-"""What is predicted: splits, losses and metrics."""
+"""The prediction tasks, with their splits, losses and metrics."""

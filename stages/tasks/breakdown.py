@@ -1,4 +1,4 @@
-"""Where a model is right and where it is wrong, among the test examples."""
+"""Error analysis of the test predictions: confusion matrix, and scores by degree and by period."""
 
 from contextlib import suppress
 
@@ -14,41 +14,42 @@ from .targets.links import Links
 from .targets.multiclass import Multiclass
 from .targets.regression import Regression
 
-FEWEST_IN_A_BAND = 10
+MIN_BAND_SIZE = 10
 MOST_CLASSES = 12
-MOST_RANKED = 100
-MOST_PERIODS = 12
-FEWEST_IN_A_PERIOD = 50
+MAX_RANKED = 100
+MAX_PERIODS = 12
+MIN_PERIOD_SIZE = 50
 
 
 def degree_bands(degrees: np.ndarray) -> np.ndarray:
-    """(n,): the band of each degree. Band 0 holds 0, and band k those from 2^(k−1) to 2^k − 1."""
+    """Bin degrees by powers of two: band 0 holds degree 0, and band k holds 2^(k−1) to 2^k − 1."""
     return np.frexp(degrees)[1]
 
 
 def most_common(counts: np.ndarray) -> np.ndarray:
-    """The numbers of the `MOST_CLASSES` classes with the highest counts, in ascending order."""
+    """Return the indices of the `MOST_CLASSES` most frequent classes, in ascending order."""
     return np.sort(np.argsort(-counts, kind="stable")[:MOST_CLASSES])
 
 
 def confusion(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> Metadata | None:
-    """The confusion matrix of a multiclass target, with a row for each true class.
-
-    The classes beyond the most common share a last row and column.
-    """
+    """Return a confusion matrix with true classes as rows. Rare classes share the last one."""
     if not isinstance(target, Multiclass):
         return None
-    shown = most_common(np.bincount(labels, minlength=target.outputs))
-    places = np.full(target.outputs, len(shown))
-    places[shown] = np.arange(len(shown))
-    size = places.max() + 1
+    classes = most_common(np.bincount(labels, minlength=target.outputs))
+    index = np.full(target.outputs, len(classes))
+    index[classes] = np.arange(len(classes))
+    size = index.max() + 1
     counts = np.zeros((size, size), int)
-    np.add.at(counts, (places[labels], places[target.predict(output)]), 1)
-    return {"classes": [target.names[number] for number in shown], "counts": counts.tolist()}
+    np.add.at(counts, (index[labels], index[target.predict(output)]), 1)
+    return {"classes": [target.names[number] for number in classes], "counts": counts.tolist()}
 
 
 def in_rows(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> Metadata | None:
-    """What the score comes to in examples, as the fields of `InRows`."""
+    """Restate the score concretely, as the fields of `InRows`.
+
+    That is the median absolute error of a regression, the hits among the top-ranked examples for
+    the rarer of two classes, or else the number of correct predictions.
+    """
     if isinstance(target, Links):
         return None
     if isinstance(target, Regression):
@@ -56,9 +57,9 @@ def in_rows(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> Met
         return {"typical_error": float(np.median(np.abs(target.predict(output) - values)))}
     if isinstance(target, Multiclass) and target.outputs == 2:
         rarer = int(2 * labels.sum() <= len(labels))
-        ranked = min(MOST_RANKED, int((labels == rarer).sum()))
+        ranked = min(MAX_RANKED, int((labels == rarer).sum()))
         margins = (output[:, rarer] - output[:, 1 - rarer]).cpu().numpy()
-        # Examples that tie for the last places share them, so that their order decides nothing.
+        # Examples that tie at the cut-off count in proportion, so that their order does not matter.
         lowest = np.sort(margins)[-ranked]
         above = labels[margins > lowest] == rarer
         tied = labels[margins == lowest] == rarer
@@ -71,16 +72,16 @@ def in_rows(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> Met
 def by_degree(
     target: Labelled | Links, output: Tensor, labels: np.ndarray, metric: str, degrees: np.ndarray
 ) -> list[tuple[int, int, float]]:
-    """(band, number of examples, score) for each band of degrees that can be scored."""
+    """Return (band, number of examples, score) for each band of degrees that can be scored."""
     bands = degree_bands(degrees)
     rows = []
-    for band in np.flatnonzero(np.bincount(bands) >= FEWEST_IN_A_BAND):
-        members = bands == band
-        if isinstance(target, Links) and labels[members].min() == labels[members].max():
+    for band in np.flatnonzero(np.bincount(bands) >= MIN_BAND_SIZE):
+        mask = bands == band
+        if isinstance(target, Links) and labels[mask].min() == labels[mask].max():
             continue
-        with suppress(GraphmillError):  # a band may lack the variety that the metric needs
-            score = target.score(output[members], labels[members], metric)
-            rows.append((int(band), int(members.sum()), score))
+        with suppress(GraphmillError):  # the metric is undefined if all labels are equal
+            score = target.score(output[mask], labels[mask], metric)
+            rows.append((int(band), int(mask.sum()), score))
     return rows
 
 
@@ -92,14 +93,14 @@ def by_period(
     times: np.ndarray,
     dated: bool,
 ) -> list[tuple[str, int, float]]:
-    """(first time, number of examples, score) for periods of about equally many examples."""
-    count = int(np.clip(len(times) // FEWEST_IN_A_PERIOD, 1, MOST_PERIODS))
+    """Return (start, number of examples, score) for periods with about equally many examples."""
+    count = int(np.clip(len(times) // MIN_PERIOD_SIZE, 1, MAX_PERIODS))
     starts = np.unique(np.sort(times)[np.arange(count) * len(times) // count])
     periods = starts.searchsorted(times, "right") - 1
     rows = []
     for period, start in enumerate(starts // SECOND * SECOND if dated else starts):
-        members = periods == period
-        with suppress(GraphmillError):  # a period may lack the variety that the metric needs
-            score = target.score(output[members], labels[members], metric)
-            rows.append((spelled_time(start, dated), int(members.sum()), score))
+        mask = periods == period
+        with suppress(GraphmillError):  # the metric is undefined if all labels are equal
+            score = target.score(output[mask], labels[mask], metric)
+            rows.append((spelled_time(start, dated), int(mask.sum()), score))
     return rows

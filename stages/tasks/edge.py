@@ -1,4 +1,4 @@
-"""Predict the class or value of each row of an edge table, from its two ends and its features."""
+"""Predict the class or value of each row of an edge table, from its endpoints and features."""
 
 import numpy as np
 import pyarrow as pa
@@ -6,7 +6,7 @@ import pyarrow as pa
 from ..graph.record import Role
 from ..nn.network import Pairing
 from ..settings.task import EvaluationProtocol, Level, RelationSettings
-from .base import LabelBatch, Outputs, TaskInput, label_batch_on
+from .base import LabelBatch, Outputs, TaskInput, indexed_batch
 from .pairs import PairTask
 from .targets.kinds import Target
 
@@ -23,27 +23,20 @@ class Task(PairTask):
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
         self._training_examples = np.flatnonzero(self.roles == Role.TRAIN)
-        self.learn_target(self.labels[self._training_examples])
-        self.pairing = Pairing(
-            self.target.outputs,
-            self.metadata.symmetric,
-            self.metadata.ordered,
-            features=0 if self.split.features is None else self.split.features.shape[1],
-        )
+        self._fit_target()
+        metadata = self.metadata
+        width = 0 if self.split.features is None else self.split.features.shape[1]
+        self.pairing = Pairing(self.target.outputs, metadata.symmetric, metadata.ordered, width)
 
     def label_batch(
         self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
         examples = self._training_examples[self.training_pairs.starting_at(seed_nodes, fixed_batch)]
-        batch = label_batch_on(seed_nodes, fixed_batch, self.pairs[examples])
-        return batch._replace(labels=self.labels[examples], features=self.features_of(examples))
-
-    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        target = self.calibrated(outputs).target
-        return target, self.table(target, outputs, names)
+        batch = indexed_batch(seed_nodes, fixed_batch, self.pairs[examples])
+        return batch._replace(labels=self.labels[examples], features=self.edge_features(examples))
 
     def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
-        """In the order of the edge table, with each row's number in it."""
+        """Return the predictions in the order of the edge table, with each row's number."""
         table = super().table(target, outputs, names)
         if self.split.rows is None:
             return table

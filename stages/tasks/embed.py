@@ -1,7 +1,8 @@
-"""Learn embeddings without labels. A linear probe judges them, or without labels held-out links.
+"""Learn embeddings without labels, and score them by a linear probe or on held-out links.
 
-The loss is that of Hamilton et al. 2017 and Zhang et al. 2019. c is a node on a short walk from v.
-Each negative n is another seed node's c, of the same type. All z are scaled to one length.
+The loss is that of Hamilton et al. 2017 and Zhang et al. 2019. The context c is a node on a short
+random walk from v. Each negative n is another seed node's context of the same type. All embeddings
+z are scaled to the same length.
 
     −log σ(z_v · z_c) − mean_n log σ(−z_v · z_n)
 """
@@ -17,6 +18,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import logsigmoid, normalize
+from torch.optim import LBFGS
 
 from ..errors import GraphmillError
 from ..graph.record import Role
@@ -25,15 +27,16 @@ from ..ops.gather import gather_rows
 from ..settings.task import EvaluationProtocol, Level, RelationSettings
 from ..storage.artifact import Metadata
 from . import link, node
-from .base import BaseTask, LabelBatch, Outputs, TaskInput, label_batch_on
-from .geometry import cluster_agreement, future_scores
-from .probe import probed
-from .targets.kinds import Target
+from .base import BaseTask, LabelBatch, Outputs, TaskInput, indexed_batch
+from .metrics import roc_auc
+from .targets.kinds import Labelled, Target
 from .targets.multiclass import Multiclass
-from .targets.vectors import Vectors
 
-# The factor on cosines. Bare dot products start so large that training only shrinks them.
-SHARPNESS = 3.0
+# Unnormalised dot products start so large that training only shrinks them, so cosines are scaled.
+COSINE_SCALE = 3.0
+PROBE_PENALTY = 0.3
+PROBE_ITERATIONS = 60
+FUTURE_TOP_K = 3
 
 
 class Settings(RelationSettings):
@@ -41,7 +44,7 @@ class Settings(RelationSettings):
 
     relation: str | None = Field(
         default=None,
-        description="Without labels: the edges to hold out, if there are several kinds.",
+        description="Without labels: the `type` of the edges to hold out, if there are several.",
     )
 
     def protocol(self, labelled: bool) -> EvaluationProtocol:
@@ -53,15 +56,14 @@ class Settings(RelationSettings):
 class Task(BaseTask):
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
-        self.target = Vectors()
         self._types = task_input.view.node_types()
         self.seed_nodes = np.flatnonzero(np.diff(task_input.view.edges.indptr)).astype(np.int32)
         if not len(self.seed_nodes):
-            raise GraphmillError("The task `embed` learns from edges, and training may see none.")
+            raise GraphmillError("The task `embed` needs edges, and the training graph has none.")
         self._downstream: node.Task | link.Task = (
-            node.Task(task_input)
-            if self.metadata.of == "nodes"
-            else link.Task(replace(task_input, settings=link.Settings()))
+            link.Task(replace(task_input, settings=link.Settings()))
+            if self.metadata.relation
+            else node.Task(task_input)
         )
 
     @cached_property
@@ -74,61 +76,111 @@ class Task(BaseTask):
         random = np.random.default_rng(key)
         training = self.input.training
         paths = self._walker.paths(seed_nodes, training.window, key)
-        near = paths[np.arange(len(paths)), 1 + random.integers(training.window, size=len(paths))]
-        kept = (near != seed_nodes) & (np.isin(near, seed_nodes) if fixed_batch else near >= 0)
-        order = np.flatnonzero(kept)[np.argsort(self._types[near[kept]], kind="stable")]
-        near = near[order]
-        types = self._types[near]
+        steps = 1 + random.integers(training.window, size=len(paths))
+        context = paths[np.arange(len(paths)), steps]
+        valid = np.isin(context, seed_nodes) if fixed_batch else context >= 0
+        valid &= context != seed_nodes
+        order = np.flatnonzero(valid)[np.argsort(self._types[context[valid]], kind="stable")]
+        context = context[order]
+        types = self._types[context]
         first, last = (types.searchsorted(types, side)[:, None] for side in ("left", "right"))
-        others = near[random.integers(first, last, (len(near), training.negatives))]
-        return label_batch_on(seed_nodes, fixed_batch, seed_nodes[order], near, others)
+        negatives = context[random.integers(first, last, (len(context), training.negatives))]
+        return indexed_batch(seed_nodes, fixed_batch, seed_nodes[order], context, negatives)
 
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
-        unit = normalize(outputs.vectors) * SHARPNESS**0.5
-        z, near, others = (gather_rows(unit, rows) for rows in label_batch.positions)
-        attraction = (z * near).sum(1)
-        repulsion = (z[:, None] * others).sum(2)
+        unit = normalize(outputs.vectors) * COSINE_SCALE**0.5
+        z, context, negatives = (gather_rows(unit, rows) for rows in label_batch.positions)
+        attraction = (z * context).sum(1)
+        repulsion = (z[:, None] * negatives).sum(2)
         return -logsigmoid(attraction).mean() - logsigmoid(-repulsion).mean()
 
     def known_labels(self) -> tuple[np.ndarray, np.ndarray] | None:
         return self._downstream.known_labels()
 
-    def _probed(self, outputs: Outputs, role: Role | None = None) -> Outputs:
-        """The outputs that the downstream task scores, for the nodes of a role or for all."""
+    def _task_outputs(self, outputs: Outputs, role: Role | None = None) -> Outputs:
+        """Turn embeddings into the downstream task's outputs, for a role's nodes or for all."""
         task = self._downstream
         vectors = outputs.vectors
         if isinstance(task, link.Task):
             return Outputs(normalize(vectors))
-        known = torch.from_numpy(task.seed_nodes).to(vectors.device)
+        train = torch.from_numpy(task.seed_nodes).to(vectors.device)
         labels = torch.from_numpy(task.training_labels).to(vectors.device)
-        guessed = probed(vectors, known, labels, task.target)
-        return Outputs(guessed if role is None else gather_rows(guessed, task.nodes(role)))
+        output = linear_probe(vectors, train, labels, task.target)
+        return Outputs(output if role is None else gather_rows(output, task.nodes(role)))
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
-        return self._downstream.validate(self._probed(outputs, Role.VALIDATION))
+        return self._downstream.validate(self._task_outputs(outputs, Role.VALIDATION))
 
     def calibrated(self, outputs: Outputs) -> Self:
         task = copy(self)
-        task._downstream = self._downstream.calibrated(self._probed(outputs, Role.VALIDATION))
+        task._downstream = self._downstream.calibrated(self._task_outputs(outputs, Role.VALIDATION))
         return task
 
     def test(self, outputs: Outputs) -> dict[str, float]:
         task = self._downstream
         unit = normalize(outputs.vectors).cpu().numpy()
-        scores = task.test(self._probed(outputs, Role.TEST))
+        scores = task.test(self._task_outputs(outputs, Role.TEST))
         if isinstance(task, node.Task) and isinstance(task.target, Multiclass):
-            tested = task.nodes(Role.TEST)
-            scores["nmi"] = cluster_agreement(unit[tested], task.labels[tested])
+            nodes = task.nodes(Role.TEST)
+            scores["nmi"] = clustering_nmi(unit[nodes], task.labels[nodes])
         for name, ends in self.metadata.future.items():
             scores |= future_scores(name, unit, range(*ends[1]), **self.split.future[name])
         return scores
 
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
-        return self._downstream.breakdown(self._probed(outputs, Role.TEST), degrees)
-
-    def map_points(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
-        held = gather_rows(normalize(outputs.vectors), self._downstream.nodes(Role.VALIDATION))
-        return self._downstream.map_points(Outputs(held))
+        return self._downstream.breakdown(self._task_outputs(outputs, Role.TEST), degrees)
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        return self.target, self._downstream.predictions(self._probed(outputs), names)[1]
+        return self.target, self._downstream.predictions(self._task_outputs(outputs), names)[1]
+
+
+def linear_probe(vectors: Tensor, train: Tensor, labels: Tensor, target: Labelled) -> Tensor:
+    """Fit an L2-penalised linear model on the rows `train`, and return its outputs for all rows.
+
+    The (n, width) vectors are first centred and scaled to unit length.
+    """
+    x = normalize(vectors.detach() - vectors[train].mean(0))
+    x_train = x[train]
+    weight = x.new_zeros((x.shape[1], target.outputs), requires_grad=True)
+    bias = x.new_zeros(target.outputs, requires_grad=True)
+    optimiser = LBFGS([weight, bias], max_iter=PROBE_ITERATIONS, line_search_fn="strong_wolfe")
+
+    def objective() -> Tensor:
+        optimiser.zero_grad()
+        loss = target.loss(x_train @ weight + bias, labels)
+        loss = loss + PROBE_PENALTY * weight.square().sum() / (2 * len(x_train))
+        loss.backward()
+        return loss
+
+    optimiser.step(objective)
+    return (x @ weight + bias).detach()
+
+
+def clustering_nmi(unit: np.ndarray, labels: np.ndarray) -> float:
+    """Return the normalised mutual information of the classes and as many k-means clusters."""
+    if (unit == unit[0]).all():  # k-means would warn that it finds one cluster
+        return 0.0
+    # Imported late, because scikit-learn takes longer to load than a small run takes.
+    from sklearn.cluster import KMeans
+    from sklearn.metrics import normalized_mutual_info_score
+
+    clusters = KMeans(len(np.unique(labels)), n_init=5, random_state=0).fit_predict(unit)
+    return float(normalized_mutual_info_score(labels, clusters))
+
+
+def future_scores(
+    name: str, unit: np.ndarray, targets: range, pairs: np.ndarray, labels: np.ndarray | None = None
+) -> dict[str, float]:
+    """Score how well the cosines of `unit` embeddings predict a relation held out as a whole.
+
+    With 0/1 `labels` the score is ROC AUC. Without, all `pairs` are positives, and the score is the
+    recall among each source's three nearest targets, averaged over the sources.
+    """
+    if labels is not None:
+        cosines = np.einsum("ij,ij->i", unit[pairs[:, 0]], unit[pairs[:, 1]])
+        return {f"{name}_auc": roc_auc(cosines, labels == 1)}
+    sources, inverse = np.unique(pairs[:, 0], return_inverse=True)
+    cosines = unit[sources] @ unit[targets.start : targets.stop].T
+    nearest = targets.start + np.argsort(-cosines, axis=1, kind="stable")[:, :FUTURE_TOP_K]
+    hits = (nearest[inverse] == pairs[:, 1:]).any(axis=1)
+    return {f"{name}_recall": float(np.mean(np.bincount(inverse, hits) / np.bincount(inverse)))}

@@ -1,4 +1,4 @@
-"""Predict the labels of examples that have a time, each from what was known before it."""
+"""Predict the labels of timestamped examples, each from the data known before its time."""
 
 from typing import cast
 
@@ -10,11 +10,10 @@ from ..data.examples import example_names
 from ..graph.database import Database
 from ..graph.record import Graph, Role, is_known
 from ..settings.task import EvaluationProtocol, Level, TaskSettings
-from ..storage.artifact import Arrays, Metadata
+from ..storage.artifact import Metadata
 from . import node
-from .base import Outputs
+from .base import Outputs, role_names
 from .breakdown import by_period
-from .predictions import role_names
 from .targets.kinds import Target
 
 
@@ -29,7 +28,7 @@ class Settings(TaskSettings):
 
 
 class Task(node.Task):
-    """The nodes of its views are the examples, and all else is in the views' database."""
+    """A node task whose nodes are the examples. All other rows are in the view's database."""
 
     @property
     def _database(self) -> Database:
@@ -39,29 +38,25 @@ class Task(node.Task):
         return example_names(self._database, np.arange(len(self.roles)))
 
     def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
-        """A labelled example without a role lay between two parts."""
+        """Return the predictions. Labelled examples between two periods have the split `gap`."""
         parts = role_names(self.roles).to_numpy(False)
-        parts[is_known(self.labels) & (self.roles == Role.NONE) & self._within_split()] = "gap"
+        is_gap = is_known(self.labels) & (self.roles == Role.NONE)
+        # An example that the user's split column leaves empty is unused, and not in a gap.
+        if (column := self._database.examples.splits.get(self.metadata.column or "")) is not None:
+            is_gap &= column[0] != Role.NONE
+        parts[is_gap] = "gap"
         columns = dict(zip(names.column_names, names.columns, strict=True))
         last = {"row": columns.pop("row")} if "row" in columns else {}
         split = {"split": pa.array(parts, pa.string())}
         table = pa.table(columns | split | target.columns(outputs.vectors) | last)
         return table.filter(table["time"].is_valid())
 
-    def _within_split(self) -> np.ndarray:
-        """(k,) bool: the examples that a column of roles, if there is one, gave any."""
-        named = self._database.examples.splits.get(self.metadata.column or "")
-        return np.ones(len(self.roles), bool) if named is None else named[0] != Role.NONE
-
     def errors(self, output: Tensor, degrees: np.ndarray) -> Metadata:
         database = self._database
         times = database.example_times[self.nodes(Role.TEST)]
-        judged = (self.target, output, self.example_labels(Role.TEST), self.input.metric)
-        periods = by_period(*judged, times, database.forecast.dated)
+        test = (self.target, output, self.example_labels(Role.TEST), self.input.metric)
+        periods = by_period(*test, times, database.forecast.dated)
         return super().errors(output, degrees) | {"by_degree": [], "by_period": periods}
 
     def known_labels(self) -> None:  # type: ignore[override]
-        """Labels reach a model through the history alone."""
-
-    def picture_colours(self) -> Arrays:
-        return {}
+        """Return None: labels reach a model only through `History`, which prevents leakage."""

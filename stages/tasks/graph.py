@@ -11,11 +11,9 @@ from ..graph.record import Role
 from ..nn.network import Shape
 from ..nn.readout import Readout
 from ..settings.task import EvaluationProtocol, Level, TaskSettings
-from .base import LabelBatch, Outputs, TaskInput, class_entropy
+from .base import LabelBatch, Outputs, TaskInput
 from .labelled import LabelledTask
-from .predictions import labelled_table
 from .targets.kinds import Target
-from .targets.multiclass import Multiclass
 
 
 class Settings(TaskSettings):
@@ -33,9 +31,8 @@ class Task(LabelledTask):
 
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
-        self.graph_index = cast(np.ndarray, self.split.graph_index)
         self.seed_nodes = self.nodes(Role.TRAIN)
-        self.learn_target(self.labels[self.roles == Role.TRAIN])
+        self._fit_target()
 
     def shape(self, inputs: int, embedding: int) -> Shape:
         return Shape(inputs, embedding, per_graph=self.target.outputs)
@@ -50,39 +47,27 @@ class Task(LabelledTask):
         return LabelBatch(seed_nodes, len(graphs), labels=self.labels[graphs])
 
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
-        output = cast(Readout, outputs.decoder)(
-            outputs.vectors, self.graph_index[label_batch.nodes]
-        )
+        readout = cast(Readout, outputs.decoder)
+        output = readout(outputs.vectors, self.graph_index[label_batch.nodes])
         return self.target.loss(output, torch.from_numpy(label_batch.labels).to(output.device))
 
     def examples(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
-        output = graph_outputs(outputs, self.graph_index[self.nodes(role)])
-        return output, self.labels[self.roles == role]
+        return graph_outputs(outputs, self.graph_index[self.nodes(role)]), self.example_labels(role)
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
         output = graph_outputs(outputs, self.graph_index)
-        held = self.roles == Role.VALIDATION
-        target = self.target.calibrated(output[held], self.labels[held], self.input.metric)
+        mask = self.roles == Role.VALIDATION
+        target = self.target.calibrated(output[mask], self.labels[mask], self.input.metric)
         return target, self.table(target, outputs, names)
 
     def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
-        columns = target.columns(graph_outputs(outputs, self.graph_index))
-        return labelled_table(names, columns, self.roles)
+        return self._table_by_id(target, graph_outputs(outputs, self.graph_index), names)
 
     def embeddings(self, outputs: Outputs) -> Tensor:
         return cast(Readout, outputs.decoder).pooled(outputs.vectors, self.graph_index)
 
-    def map_points(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
-        graph_index = self.graph_index[self.nodes(Role.VALIDATION)]
-        pooled = cast(Readout, outputs.decoder).pooled(outputs.vectors, graph_index)
-        return pooled, self.labels[self.roles == Role.VALIDATION]
-
-    def label_entropy(self, nodes: np.ndarray) -> float | None:
-        graphs = np.unique(self.graph_index[nodes])
-        return class_entropy(self.labels[graphs]) if isinstance(self.target, Multiclass) else None
-
 
 @torch.no_grad()
 def graph_outputs(outputs: Outputs, graph_index: np.ndarray) -> Tensor:
-    """A row for each graph in `graph_index`. A method without a readout has its nodes summed."""
+    """Pool node outputs into one row per graph. Without a readout, they are summed."""
     return (outputs.decoder or Readout("sum", 0, 0))(outputs.vectors, graph_index)

@@ -1,4 +1,4 @@
-"""What the tasks share whose examples have labels: nodes, pairs of nodes, or graphs."""
+"""The base of the tasks whose examples have labels: nodes, pairs of nodes, or graphs."""
 
 from abc import abstractmethod
 from dataclasses import replace
@@ -9,44 +9,57 @@ import pyarrow as pa
 from torch import Tensor
 
 from ..graph.record import Role
+from ..ops.gather import gather_rows
 from ..storage.artifact import Metadata
 from ..storage.splits import Split
-from .base import BaseTask, Outputs, TaskInput
+from .base import BaseTask, Outputs, role_names
 from .breakdown import by_degree, confusion, in_rows
 from .targets.kinds import Labelled, Target, target_for
 
 
 class LabelledTask(BaseTask):
-    """`roles` and `labels` have a row for each example. `unit` says what the examples are."""
+    """A task with a role and a label for each example. `unit` is "nodes", "pairs" or "graphs"."""
 
     unit: ClassVar[str]
     target: Labelled
 
-    def __init__(self, task_input: TaskInput) -> None:
-        super().__init__(task_input)
-        self.roles = self.split.roles
-        self.labels = self.split.labels
-
     @abstractmethod
     def examples(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
-        """The outputs and the labels of a role's examples, from the outputs of its `nodes`."""
+        """Return the outputs and labels of a role's examples, from the outputs of `nodes(role)`."""
 
     @abstractmethod
     def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
-        """The predictions for all examples, from the outputs of all nodes."""
+        """Return the predictions for all examples, from the outputs of all nodes."""
+
+    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
+        validation = gather_rows(outputs.vectors, self.nodes(Role.VALIDATION))
+        target = self.calibrated(outputs._replace(vectors=validation)).target
+        return target, self.table(target, outputs, names)
+
+    def _fit_target(self) -> None:
+        balanced = self.input.training.class_weights == "balanced"
+        self.training_labels = self.example_labels(Role.TRAIN)
+        self.target = target_for(self.metadata, self.training_labels, balanced)
+        self.require_metric(self.target.metrics, f"a {self.target.kind} label")
+
+    def _table_by_id(self, target: Target, output: Tensor, names: pa.Table) -> pa.Table:
+        """Lay out the predictions for nodes or graphs, with the most used columns first."""
+        columns = target.columns(output)
+        first = {name: columns[name] for name in ("prediction", "confidence")}
+        first |= {"split": role_names(self.roles)}
+        identifiers = dict(zip(names.column_names, names.columns, strict=True))
+        return pa.table({"id": names["id"]} | first | identifiers | columns)
 
     def example_labels(self, role: Role) -> np.ndarray:
         return self.labels[self.roles == role]
 
     def class_weight_offsets(self, balanced: bool) -> np.ndarray:
-        """(outputs,): what training with `balanced` class weights adds to a model's logits."""
-        weights = getattr(
-            target_for(self.metadata, self.training_labels, balanced), "weights", None
-        )
-        return np.log(weights or np.ones(self.target.outputs))
+        """Return the (outputs,) shift that `balanced` class weights cause in a model's logits."""
+        target = target_for(self.metadata, self.training_labels, balanced)
+        return np.log(getattr(target, "weights", None) or np.ones(self.target.outputs))
 
     def test_degrees(self, degrees: np.ndarray) -> np.ndarray | None:
-        """The degree of each test example, if it has one, from those of the nodes."""
+        """Map the nodes' degrees to a degree for each test example, if examples have one."""
         return None
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
@@ -63,19 +76,19 @@ class LabelledTask(BaseTask):
         return self.errors(self.examples(outputs, Role.TEST)[0], degrees)
 
     def errors(self, output: Tensor, degrees: np.ndarray) -> Metadata:
-        """The fields of a `Breakdown`, from the outputs for the test examples."""
-        judged = (self.target, output, self.example_labels(Role.TEST))
-        fields: Metadata = {"confusion": confusion(*judged), "in_rows": in_rows(*judged)}
-        if (of_examples := self.test_degrees(degrees)) is not None:
-            fields["by_degree"] = by_degree(*judged, self.input.metric, of_examples)
+        """Return the fields of a `Breakdown`, from the outputs for the test examples."""
+        test = (self.target, output, self.example_labels(Role.TEST))
+        fields: Metadata = {"confusion": confusion(*test), "in_rows": in_rows(*test)}
+        if (example_degrees := self.test_degrees(degrees)) is not None:
+            fields["by_degree"] = by_degree(*test, self.input.metric, example_degrees)
         return fields
 
     def with_split(self, split: Split) -> Self:
-        """The task on other examples. Its outputs mean what they meant."""
+        """Return the task on another split, with the same target, so outputs keep their meaning."""
         return type(self)(replace(self.input, split=split)).with_target(self.target)
 
     def sampled(self, most: int) -> Self:
-        """The task with at most this many examples in each role."""
+        """Return the task on a sample of at most `most` training and `most` validation examples."""
         roles = self.roles.copy()
         for role in (Role.TRAIN, Role.VALIDATION):
             examples = np.random.default_rng(0).permutation(np.flatnonzero(roles == role))

@@ -1,4 +1,4 @@
-"""From an estimator's outputs for all nodes to what makes its lists."""
+"""Choosing the scorer that ranks items from an estimator's outputs for all nodes."""
 
 from ..ranking.decoded import Decoded
 from ..ranking.nearest import Nearest

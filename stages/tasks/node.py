@@ -14,12 +14,9 @@ from ..graph.record import Adjacency, Role
 from ..nn.network import Shape
 from ..ops.gather import gather_rows
 from ..settings.task import EvaluationProtocol, Level, TaskSettings
-from ..storage.artifact import Arrays
-from .base import LabelBatch, Outputs, TaskInput, class_entropy
+from .base import LabelBatch, Outputs, TaskInput
 from .labelled import LabelledTask
-from .predictions import labelled_table
 from .targets.kinds import Target
-from .targets.multiclass import Multiclass
 
 
 class Settings(TaskSettings):
@@ -29,8 +26,8 @@ class Settings(TaskSettings):
 
     transfer_to: str | None = Field(
         default=None,
-        description="A node type to predict for from the labels of the others. Its own labels, if "
-        "it has any, are the test set.",
+        description="A node type to predict for, using only the labels of the other types. Its own "
+        "labels, if it has any, are the test set.",
     )
 
     def protocol(self, labelled: bool) -> EvaluationProtocol:
@@ -44,7 +41,7 @@ class Task(LabelledTask):
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
         self.seed_nodes = self.nodes(Role.TRAIN)
-        self.learn_target(self.labels[self.seed_nodes])
+        self._fit_target()
 
     def shape(self, inputs: int, embedding: int) -> Shape:
         transfer = self.metadata.transfer_types
@@ -57,17 +54,18 @@ class Task(LabelledTask):
 
     @cached_property
     def _transfer_validation(self) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
-        """Validation nodes, their neighbours of the type `transfer_to`, and the mean over these."""
+        """The validation nodes, their neighbours of type `transfer_to`, and the averaging matrix.
+
+        That type has no labels to validate on, so each validation node is predicted by the mean
+        output of its neighbours of that type.
+        """
         edges = cast(Adjacency, self.split.transfer)
-        held = np.flatnonzero((self.roles == Role.VALIDATION) & (edges.weighted_degrees > 0))
-        mean = sparse.csr_array(edges.to_scipy()[held] / edges.weighted_degrees[held, None])
+        nodes = np.flatnonzero((self.roles == Role.VALIDATION) & (edges.weighted_degrees > 0))
+        mean = sparse.csr_array(edges.to_scipy()[nodes] / edges.weighted_degrees[nodes, None])
         neighbours = np.unique(mean.indices).astype(np.int32)
-        return held, neighbours, mean[:, neighbours]
+        return nodes, neighbours, mean[:, neighbours]
 
     def examples(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
-        """The type `transfer_to` has no labels to validate on. So each validation node is
-        predicted by the mean output of its neighbours of that type.
-        """
         if role != Role.VALIDATION or not self.metadata.transfer_types:
             return outputs.vectors, self.example_labels(role)
         mean = self._transfer_validation[2]
@@ -93,29 +91,13 @@ class Task(LabelledTask):
     def test_degrees(self, degrees: np.ndarray) -> np.ndarray:
         return degrees[self.nodes(Role.TEST)]
 
-    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        held = gather_rows(outputs.vectors, self.nodes(Role.VALIDATION))
-        target = self.calibrated(Outputs(held)).target
-        return target, self.table(target, outputs, names)
-
     def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
-        table = labelled_table(names, target.columns(outputs.vectors), self.roles)
-        wanted = self.metadata.labelled_types + self.metadata.transfer_types
-        return table.filter(np.isin(self.input.view.node_types(), wanted))
+        table = self._table_by_id(target, outputs.vectors, names)
+        predicted_types = self.metadata.labelled_types + self.metadata.transfer_types
+        return table.filter(np.isin(self.input.view.node_types(), predicted_types))
 
     def embeddings(self, outputs: Outputs) -> Tensor:
         return outputs.representations
 
-    def map_points(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
-        labels = self.labels[self.roles == Role.VALIDATION]
-        return outputs.representations, None if self.metadata.transfer_types else labels
-
     def known_labels(self) -> tuple[np.ndarray, np.ndarray]:
         return self.seed_nodes, self.target.encode(self.training_labels)
-
-    def picture_colours(self) -> Arrays:
-        named = isinstance(self.target, Multiclass)
-        return {"classes": self.labels, "roles": self.roles} if named else {}
-
-    def label_entropy(self, nodes: np.ndarray) -> float | None:
-        return class_entropy(self.labels[nodes]) if isinstance(self.target, Multiclass) else None

@@ -1,15 +1,47 @@
 """Recommend items to a user, from their whole history or from their latest item."""
 
-from typing import Any, ClassVar, Literal, Self
+from functools import cached_property
+from typing import Any, Literal, Self, cast
 
+import numpy as np
+import pyarrow as pa
+import torch
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from scipy import sparse
+from torch import Tensor
+from torch.nn.functional import normalize, softplus
 
+from ..errors import GraphmillError
+from ..graph.record import Role
+from ..ops.csr import CSR
+from ..ops.gather import gather_rows
+from ..ops.sparse import SparseMatrix
+from ..ranking.metrics import USER_METRICS, user_scores
+from ..ranking.nearest import Nearest
+from ..ranking.preferences import is_liked
+from ..ranking.products import Product
+from ..ranking.queries import Catalogue, Queries, chunks, marked, of_nodes, rows_of
+from ..ranking.questions import MOST_TESTED, MOST_VALIDATED, Questions, sample_queries
+from ..ranking.scorer import top_lists
 from ..settings.task import EvaluationProtocol, Level, RelationSettings
 from ..settings.training import Training
 from ..settings.transform import Transform
-from .base import BaseTask, TaskInput
-from .next_item import NextItem
-from .whole_history import WholeHistory
+from ..storage.artifact import Metadata
+from .base import BaseTask, LabelBatch, Outputs, TaskInput, indexed_batch, role_names
+from .histories import HistoryTask
+from .listing import scorer_of
+from .metrics import RANK_METRICS, count_ranks, rank_scores
+from .pairs import PairIndex, pair_names
+from .splits.histories import is_first_interaction, is_next_item
+from .targets.kinds import Target
+
+# Limits of one `WholeHistory` step: its users, and the expected context and masked items per user.
+MAX_USERS = 256
+MAX_CONTEXT = 100
+MAX_MASKED = 20
+MASKED_SHARE = 0.3
+# A `NextItem` step samples this many pairs, because its loss has a term per pair and negative.
+MAX_PAIRS = 4096
 
 
 class Settings(RelationSettings):
@@ -18,19 +50,18 @@ class Settings(RelationSettings):
 
     query: Literal["latest", "history"] = Field(
         default="latest",
-        description="What a user's list rests on. Under `auto` it is `history`.",
+        description="Rank items from the user's latest item, or from their whole history. `auto` "
+        "needs `history`.",
     )
     liked: PositiveFloat | None = Field(
         default=None,
-        description="The edges' `weight` is a rating, and this is the lowest that counts as liked. "
-        "It needs `query: history`.",
+        description="The lowest rating that counts as liked, where the edges' `weight` is a "
+        "rating. It needs `query: history`.",
     )
-    k: PositiveInt = Field(default=10, description="The length of a list.")
+    k: PositiveInt = Field(default=10, description="The length of a ranked list.")
     shards: PositiveInt = Field(
         default=2, description="Jobs per layer when all items are embedded."
     )
-
-    automatic: ClassVar = {"query": "history"}
 
     @model_validator(mode="after")
     def _ratings_need_the_history(self) -> Self:
@@ -41,9 +72,8 @@ class Settings(RelationSettings):
     def protocol(self, labelled: bool) -> EvaluationProtocol:
         options: dict[str, Any] = {"relation": self.relation}
         if self.query == "history":
-            return EvaluationProtocol(
-                "histories", options | {"next_item": False}, (0.8, 0.1), "ndcg"
-            )
+            options["next_item"] = False
+            return EvaluationProtocol("histories", options, (0.8, 0.1), "ndcg")
         return EvaluationProtocol("histories", options, (0.8, 0.1), "hit_rate")
 
     def preset(self) -> str | None:
@@ -61,3 +91,238 @@ class Settings(RelationSettings):
 
 def Task(task_input: TaskInput) -> BaseTask:
     return (WholeHistory if task_input.settings.query == "history" else NextItem)(task_input)
+
+
+class WholeHistory(HistoryTask):
+    """Recommends the items that a user will like, from the user's whole history.
+
+    A user is queried once in validation and once in the test, with all of their interactions from
+    before that part. For a user with none, the first half of those in the part is the history. The
+    relevant items are the liked ones that follow, if they are new to the user.
+
+    A network's query is the sum of its item embeddings z, weighted by the user's preferences p. A
+    step masks some liked items i of each user, and contrasts each with shared negatives n:
+
+        q = normalise(Σ_j p_j z_j), over unmasked items j      loss = −log softmax_{i, n}(q · z)_i
+    """
+
+    def __init__(self, task_input: TaskInput) -> None:
+        super().__init__(task_input)
+        self.require_metric(USER_METRICS, "recommendations")
+        self._threshold = task_input.settings.liked
+        if self._threshold and self.split.weights is None:
+            raise GraphmillError("`liked` needs ratings. Name their column as the edges' `weight`.")
+        self._questions: dict[Role, Questions] = {}
+
+    def _liked_pairs(self, mask: np.ndarray) -> np.ndarray:
+        """Return the (k, 2) liked user–item pairs among those that the mask selects."""
+        preferences = self.preferences(mask)
+        pairs = np.column_stack([rows_of(preferences), preferences.indices])
+        return pairs[is_liked(preferences.data, self._threshold)]
+
+    @cached_property
+    def _training_preferences(self) -> tuple[sparse.csr_array, PairIndex]:
+        """The preference matrix, and the liked pairs indexed by item."""
+        mask = self.roles == Role.TRAIN
+        return self.preferences(mask), PairIndex(self._liked_pairs(mask)[:, ::-1], self.node_count)
+
+    def label_batch(
+        self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
+    ) -> LabelBatch:
+        """Sample users and mask some items. The batch's `labels` are the context's preferences."""
+        random = np.random.default_rng(key)
+        preferences, liked = self._training_preferences
+        users = np.unique(liked.pairs[liked.starting_at(seed_nodes, False), 1])
+        histories = preferences[random.choice(users, min(len(users), MAX_USERS), replace=False)]
+        rows = rows_of(histories)
+        lengths = np.diff(histories.indptr)[rows]
+        items = histories.indices
+        pool = seed_nodes if fixed_batch else self.seed_nodes
+        masked = random.random(len(items)) < np.minimum(MASKED_SHARE, MAX_MASKED / lengths)
+        context = (random.random(len(items)) < MAX_CONTEXT / lengths) & np.isin(items, pool)
+        context &= ~masked
+        positive = masked & is_liked(histories.data, self._threshold) & np.isin(items, seed_nodes)
+        if not positive.any():
+            return LabelBatch(seed_nodes, 0)
+        shared = random.choice(pool, min(self.input.training.negatives, len(pool)), replace=False)
+        batch = indexed_batch(seed_nodes, fixed_batch, items[positive], shared, items[context])
+        indptr = rows[context].searchsorted(np.arange(histories.shape[0] + 1))
+        positions = (*batch.positions, indptr, rows[positive])
+        return batch._replace(positions=positions, labels=histories.data[context])
+
+    def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
+        z = outputs.vectors
+        positive, shared, context, indptr, users = label_batch.positions
+        csr = CSR.from_numpy(indptr.astype(np.int64), context.astype(np.int32), len(z))
+        p = SparseMatrix(csr.to(z.device), torch.from_numpy(label_batch.labels).to(z))
+        q = normalize(p @ z, eps=1e-3)
+        positives = (gather_rows(q, users) * gather_rows(z, positive)).sum(1, keepdim=True)
+        negatives = (q @ gather_rows(z, shared).T).logsumexp(1, keepdim=True)
+        return softplus(gather_rows(negatives, users) - positives).mean()
+
+    def questions(self, role: Role) -> Questions:
+        if role not in self._questions:
+            self._questions[role] = self._build_questions(role)
+        return self._questions[role]
+
+    def _build_questions(self, role: Role) -> Questions:
+        users = self.pairs[:, 0]
+        earlier = self.roles < role
+        current = np.flatnonzero(self.roles == role)
+        positions = np.arange(len(current)) - users[current].searchsorted(users[current])
+        halves = np.bincount(users[current], minlength=self.node_count) // 2
+        halves[users[earlier]] = 0
+        observed = earlier.copy()
+        observed[current[positions < halves[users[current]]]] = True
+
+        shape = self.node_count, self.node_count
+        known = marked(self.pairs[observed], shape)
+        liked = marked(self._liked_pairs((self.roles == role) & ~observed), shape)
+        answers = sparse.csr_array(liked > known)
+        limit = MOST_TESTED if role == Role.TEST else MOST_VALIDATED
+        queried, total = sample_queries(answers, limit)
+        if not total:
+            raise GraphmillError(
+                f"No {role.name.lower()} row has a liked item that is new to its user, "
+                "so there is nothing to recommend. Give more rows, or a lower `liked`."
+            )
+        training_items = self._liked_pairs(self.roles == Role.TRAIN)[:, 1]
+        queries = Queries(queried, self.preferences(observed)[queried], known[queried])
+        catalogue = Catalogue(self.items, np.bincount(training_items, minlength=self.node_count))
+        return Questions(queries, answers[queried].astype(np.float32), catalogue, total)
+
+    def _scores(self, outputs: Outputs, role: Role) -> dict[str, float]:
+        questions = self.questions(role)
+        hits = questions.hits(scorer_of(outputs), self.input.settings.k)
+        return user_scores(hits, questions.sizes)
+
+    def validate(self, outputs: Outputs) -> tuple[float, float]:
+        """Return 1 − NDCG as the loss, and the score."""
+        scores = self._scores(outputs, Role.VALIDATION)
+        finite = bool(outputs.vectors.isfinite().all())
+        return 1 - scores["ndcg"] if finite else np.nan, scores[self.input.metric]
+
+    def test(self, outputs: Outputs) -> dict[str, float]:
+        return self._scores(outputs, Role.TEST)
+
+    def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
+        questions = self.questions(Role.TEST)
+        return {"lists": (questions.queries.size, questions.total)}
+
+    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
+        """List each relevant item, with its rank if it is among its user's top k."""
+        scorer = scorer_of(outputs)
+        tables = []
+        for role in (Role.VALIDATION, Role.TEST):
+            queries, answers, catalogue, _ = self.questions(role)
+            lists = top_lists(scorer, queries, catalogue, self.input.settings.k).items
+            rows = rows_of(answers)
+            hits = lists[rows] == answers.indices[:, None]
+            columns = pair_names(names, np.column_stack([queries.nodes[rows], answers.indices])) | {
+                "split": role_names(np.full(len(rows), role)),
+                "rank": pa.array(1 + hits.argmax(axis=1), mask=~hits.any(axis=1)),
+            }
+            tables.append(pa.table(columns))
+        return self.target, pa.concat_tables(tables)
+
+
+class NextItem(HistoryTask):
+    """Recommends the item that follows a user's latest one (Ying et al. 2018).
+
+    With unit embeddings z, an item i that a user took soon after item q, and negatives n,
+
+        loss = mean_n max(0, z_q · z_n − z_q · z_i + Δ)
+
+    over the negatives that the whole step shares, plus the same over the hard negatives of q.
+    """
+
+    def __init__(self, task_input: TaskInput) -> None:
+        super().__init__(task_input)
+        self.require_metric(RANK_METRICS, "recommendations")
+        self._first_rows = np.flatnonzero(is_first_interaction(self.pairs))
+        self._is_next_item = is_next_item(self.pairs)
+        users, items = self.pairs[self.roles == Role.TRAIN].T
+        by_gap = [
+            np.column_stack([items[:-gap], items[gap:]])[users[:-gap] == users[gap:]]
+            for gap in range(1, task_input.training.window + 1)
+        ]
+        related = np.concatenate(by_gap)
+        self._related = PairIndex(related[related[:, 0] != related[:, 1]], self.node_count)
+
+    def label_batch(
+        self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
+    ) -> LabelBatch:
+        random = np.random.default_rng(key)
+        training = self.input.training
+        related = self._related.pairs[self._related.starting_at(seed_nodes, fixed_batch)]
+        related = random.choice(related, min(len(related), MAX_PAIRS), replace=False)
+        pool = seed_nodes if fixed_batch else self.seed_nodes
+        shared = random.choice(pool, min(training.negatives, len(pool)), replace=False)
+        queries, query_index = np.unique(related[:, 0], return_inverse=True)
+        limit = training.hard_negatives
+        count = min(max(epoch - 1, 0), limit) if training.curriculum else limit
+        hard = random.choice(shared, (len(queries), count))
+        if count:
+            transformed = self.input.view.outputs_of(self.input.settings.transforms(training))
+            candidates = transformed["hard_negatives"]["nodes"]
+            columns = random.integers(candidates.shape[1], size=hard.shape)
+            drawn = candidates[queries[:, None], columns]
+            hard = np.where(np.isin(drawn, pool), drawn, hard)
+        batch = indexed_batch(seed_nodes, fixed_batch, related[:, 1], queries, shared, hard)
+        return batch._replace(positions=(*batch.positions, query_index))
+
+    def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
+        training = self.input.training
+        *positions, query_index = label_batch.positions
+        z = normalize(outputs.vectors)
+        item, query, shared, hard = (gather_rows(z, rows) for rows in positions)
+        floor = ((gather_rows(query, query_index) * item).sum(1) - training.margin)[:, None]
+        loss = (gather_rows(query @ shared.T, query_index) - floor).relu().mean()
+        excess = (gather_rows((query[:, None] * hard).sum(2), query_index) - floor).relu()
+        return loss + excess.sum(1).mean() / max(training.hard_negatives, 1)
+
+    def served(self, vectors: Tensor) -> Tensor:
+        return super().served(normalize(vectors))
+
+    def _evaluated_rows(self, role: Role) -> np.ndarray:
+        """Return the indices of a role's pairs whose item is predicted from the previous one."""
+        return np.flatnonzero(self._is_next_item & (self.roles == role))
+
+    def _ranks(self, outputs: Outputs, evaluated: np.ndarray) -> np.ndarray:
+        """Rank each true item in the whole catalogue. Returns the counts of `count_ranks`."""
+        items = self.items
+        scorer = cast(Product, outputs.scorer) or Nearest(normalize(outputs.vectors).cpu().numpy())
+        queries, inverse = np.unique(self.pairs[evaluated - 1, 1], return_inverse=True)
+        users, seen = self.pairs[self._first_rows].T
+        seen = seen - items.start
+        answers = self._first_rows.searchsorted(evaluated)
+        starts = users.searchsorted(users[answers])
+        counts = np.empty((len(evaluated), 3), np.int64)
+        for part in chunks(len(queries), len(items)):
+            scores = scorer.rows(of_nodes(queries[part], len(outputs.vectors)), items)
+            subset = np.flatnonzero((inverse >= part.start) & (inverse < part.stop))
+            rows = inverse[subset] - part.start
+            counts[subset] = count_ranks(scores, rows, seen, starts[subset], answers[subset])
+        return counts
+
+    def validate(self, outputs: Outputs) -> tuple[float, float]:
+        """Return the mean share of items that outrank the true one as the loss, and the score."""
+        above, tied, ranked = self._ranks(outputs, self._evaluated_rows(Role.VALIDATION)).T
+        loss = np.mean((above + tied / 2) / np.maximum(ranked, 1))
+        finite = bool(torch.isfinite(outputs.vectors).all())
+        score = rank_scores(above, tied, self.input.settings.k)[self.input.metric]
+        return float(loss) if finite else np.nan, score
+
+    def test(self, outputs: Outputs) -> dict[str, float]:
+        above, tied, _ = self._ranks(outputs, self._evaluated_rows(Role.TEST)).T
+        return rank_scores(above, tied, self.input.settings.k)
+
+    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
+        evaluated = np.flatnonzero(self._is_next_item & (self.roles > Role.TRAIN))
+        above, tied, _ = self._ranks(outputs, evaluated).T
+        columns = pair_names(names, self.pairs[evaluated]) | {
+            "split": role_names(self.roles[evaluated]),
+            "previous": names["id"].take(self.pairs[evaluated - 1, 1]),
+            "rank": 1 + above + tied / 2,
+        }
+        return self.target, pa.table(columns)

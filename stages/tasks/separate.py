@@ -1,7 +1,6 @@
-"""Count the graphs of a collection that a network tells apart, untrained (Balcilar et al. 2021)."""
+"""Count the graphs of a collection that an untrained network tells apart (Balcilar et al. 2021)."""
 
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +14,9 @@ from ..settings.task import EvaluationProtocol, Level, TaskSettings
 from .base import BaseTask, LabelBatch, Outputs, TaskInput
 from .graph import graph_outputs
 from .targets.kinds import Target
-from .targets.vectors import Vectors
 
-# Two graphs count as one if no output differs by more than this share of their largest. Rounding
-# alone, in sums taken in another order, stays ten times below it.
+# Two graphs are indistinguishable if no output differs by more than this share of the largest one.
+# The rounding errors of reordered sums are ten times smaller.
 TOLERANCE = 1e-5
 
 
@@ -34,10 +32,8 @@ class Task(BaseTask):
 
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
-        self.target = Vectors()
-        self.graph_index = cast(np.ndarray, self.split.graph_index)
         self.seed_nodes = np.flatnonzero(self.graph_index == 0).astype(np.int32)
-        self.require_metric({"unique": None}, "the task separate")
+        self.require_metric(["unique"], "the task separate")
 
     def shape(self, inputs: int, embedding: int) -> Shape:
         return Shape(inputs, embedding, per_graph=0)
@@ -51,11 +47,11 @@ class Task(BaseTask):
         raise GraphmillError("The task separate trains nothing.")
 
     @cached_property
-    def _colours(self) -> np.ndarray:
+    def _wl_classes(self) -> np.ndarray:
         return graph_colours(self.input.view.edges, self.input.view.features, self.graph_index)
 
     def _points(self, outputs: Outputs) -> np.ndarray:
-        """(graphs, width + 1): each output's direction, and the logarithm of its size."""
+        """Return (graphs, width + 1): each output scaled to a maximum of 1, and the log scale."""
         z = graph_outputs(outputs, self.graph_index).cpu().double().numpy()
         size = np.abs(z).max(axis=1, keepdims=True) + np.finfo(np.float32).tiny
         return np.hstack([z / size, np.log(size)])
@@ -63,40 +59,33 @@ class Task(BaseTask):
     def validate(self, outputs: Outputs) -> tuple[float, float]:
         if not np.isfinite(points := self._points(outputs)).all():
             return np.nan, np.nan
-        return 0.0, float(np.mean(_lookalikes(points) == 0))
+        return 0.0, float(np.mean(_count_duplicates(points) == 0))
 
     def test(self, outputs: Outputs) -> dict[str, float]:
         points = self._points(outputs)
-        others = _lookalikes(points)
-        sizes = np.bincount(self._colours)
-        by_both = _lookalikes(np.column_stack([self._colours, points]))
+        duplicates = _count_duplicates(points)
+        sizes = np.bincount(self._wl_classes)
+        within_wl_class = _count_duplicates(np.column_stack([self._wl_classes, points]))
         return {
-            "unique": float(np.mean(others == 0)),
-            "confused_pairs": float(others.sum() // 2),
-            "pairs_beyond_wl": float((sizes @ (sizes - 1) - by_both.sum()) // 2),
+            "unique": float(np.mean(duplicates == 0)),
+            "confused_pairs": float(duplicates.sum() // 2),
+            "pairs_beyond_wl": float((sizes @ (sizes - 1) - within_wl_class.sum()) // 2),
         }
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        columns = {"lookalikes": _lookalikes(self._points(outputs)), "wl_class": self._colours}
-        return self.target, pa.table({"id": names["id"]} | columns)
+        columns = {"id": names["id"], "lookalikes": _count_duplicates(self._points(outputs))}
+        return self.target, pa.table(columns | {"wl_class": self._wl_classes})
 
     def embeddings(self, outputs: Outputs) -> Tensor:
         return graph_outputs(outputs, self.graph_index)
 
-    def map_points(self, outputs: Outputs) -> tuple[Tensor, None]:
-        return self.embeddings(outputs), None
 
-
-def _lookalikes(points: np.ndarray) -> np.ndarray:
-    """(n,): how many other rows lie within the tolerance of each."""
-    # Merging what is all but equal keeps the search short when a model confuses everything.
-    _, first, places, copies = np.unique(
-        np.round(points * (8 / TOLERANCE)),
-        return_index=True,
-        return_inverse=True,
-        return_counts=True,
-        axis=0,
-    )
+def _count_duplicates(points: np.ndarray) -> np.ndarray:
+    """Count, for each row, the other rows that lie within `TOLERANCE` of it."""
+    # Merging nearly equal rows first keeps the search fast when a model distinguishes few graphs.
+    cells = np.round(points * (8 / TOLERANCE))
+    _, first, inverse = np.unique(cells, return_index=True, return_inverse=True, axis=0)
+    copies = np.bincount(inverse)
     pairs = KDTree(points[first]).query_pairs(TOLERANCE, p=np.inf, output_type="ndarray")
     near = np.bincount(pairs.ravel(), copies[pairs[:, ::-1].ravel()], len(first))
-    return (copies + near.astype(np.int64) - 1)[places]
+    return (copies + near.astype(np.int64) - 1)[inverse]

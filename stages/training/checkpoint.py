@@ -1,4 +1,4 @@
-"""Saving a training, so that it resumes bit for bit after its job was killed."""
+"""Checkpoints, from which a killed job resumes its training bit for bit."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,7 +14,7 @@ from ..storage.artifact import Artifact, Metadata, write_artifact
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A training's state in a file. A file with another `provenance` is ignored and overwritten."""
+    """A file of training state. A file with another `provenance` is ignored and overwritten."""
 
     path: Path
     provenance: Metadata

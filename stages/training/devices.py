@@ -1,4 +1,4 @@
-"""Where a job computes. Jobs that run side by side take different GPUs, while there are enough."""
+"""Choosing a job's device. Concurrent jobs take different GPUs while there are enough."""
 
 import fcntl
 import os
@@ -20,7 +20,7 @@ from ..errors import GraphmillError
 def choose_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise GraphmillError(
-            f"The study asks for `device: cuda`, but torch {torch.__version__} finds no GPU. "
+            f"`device: cuda` is set, but torch {torch.__version__} finds no GPU. "
             "Use `device: auto` or `device: cpu`."
         )
     if name == "cpu" or not torch.cuda.is_available():
@@ -32,16 +32,16 @@ def choose_device(name: str) -> torch.device:
 
 @cache
 def _claim_gpu() -> tuple[int, IO[bytes]]:
-    """The number of this process's GPU, and its lock, which the cache keeps open."""
-    # By identity, because jobs may be shown different GPUs under one number.
+    """Return this process's GPU index and its lock file, which the cache keeps open."""
+    # Locks are named by UUID, because CUDA_VISIBLE_DEVICES gives one index to different GPUs.
     gpus = [torch.cuda.get_device_properties(n).uuid for n in range(torch.cuda.device_count())]
     return lock_least_used([f"graphmill-{os.getuid()}-{gpu}" for gpu in gpus])
 
 
 def lock_least_used(names: Sequence[str]) -> tuple[int, IO[bytes]]:
-    """Choose a name that the fewest processes hold. Returns its position and the lock file.
+    """Lock the name that the fewest processes hold. Returns its index and the lock file.
 
-    Each name has numbered slots, and a slot is taken until its file is closed or its process dies.
+    Each name has numbered slots. A slot is held until its file is closed or its process dies.
     """
     for attempt in count():
         slot, number = divmod(attempt, len(names))
@@ -55,12 +55,12 @@ def lock_least_used(names: Sequence[str]) -> tuple[int, IO[bytes]]:
 
 
 def hardware(device: torch.device) -> str:
-    """The machine, in words for a report."""
-    words = [
+    """Describe the machine in one line, for the report."""
+    parts = [
         f"{platform.system()} on {platform.machine()} ({get_host_cpu_name()})",
         f"{psutil.cpu_count()} cores",
         f"{psutil.virtual_memory().total / 1e9:.0f} GB",
     ]
     if device.type == "cuda":
-        words.append(torch.cuda.get_device_name(device))
-    return ", ".join(words)
+        parts.append(torch.cuda.get_device_name(device))
+    return ", ".join(parts)

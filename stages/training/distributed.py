@@ -1,4 +1,4 @@
-"""The workers of a data-parallel training. Each has its own batches, and all take one step."""
+"""Data-parallel training: each worker has its own batches, and gradients are averaged."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -14,9 +14,9 @@ from ..errors import GraphmillError
 
 Value = TypeVar("Value")
 
-# The variable that tells a worker where to meet the others. torchrun has variables of its own.
+# The environment variable with the workers' `init_method`. torchrun sets its own variables.
 RENDEZVOUS = "GRAPHMILL_RENDEZVOUS"
-# The others wait this long while the first one evaluates. A worker that dies is noticed at once.
+# Workers wait this long while the main one evaluates. A worker that dies is noticed at once.
 TIMEOUT = timedelta(hours=6)
 
 
@@ -27,11 +27,11 @@ class ProcessGroup:
 
     @property
     def is_main(self) -> bool:
-        """Whether this is the worker that evaluates and writes."""
+        """True for the worker that evaluates and writes files."""
         return self.rank == 0
 
     def broadcast(self, value: Value) -> Value:
-        """The first worker's value."""
+        """Return the main worker's value on every worker."""
         values = [value]
         if self.size > 1:
             distributed.broadcast_object_list(values)
@@ -40,9 +40,9 @@ class ProcessGroup:
     def all_reduce(
         self, parameters: Sequence[Tensor], loss: Tensor, size: int
     ) -> tuple[Tensor, int]:
-        """Turn the gradients of each worker's mean over `size` into those of the mean over all.
+        """Average the workers' gradients, each weighted by its batch's `size`.
 
-        Returns the sums of `loss` and of `size`. A worker without a batch joins in with size 0.
+        Returns the sums of `loss` and of `size`. A worker without a batch takes part with size 0.
         """
         if self.size == 1:
             return loss, size
@@ -67,13 +67,13 @@ def is_worker() -> bool:
 
 @contextmanager
 def joined(workers: int, device: torch.device) -> Iterator[ProcessGroup]:
-    """Join the group of workers that this process was started in."""
+    """Join the process group that this worker was started in."""
     if workers == 1:
         yield SINGLE_PROCESS
         return
     backend = "nccl" if device.type == "cuda" else "gloo"
     distributed.init_process_group(backend, os.environ.get(RENDEZVOUS), TIMEOUT)
     if (started := distributed.get_world_size()) != workers:
-        raise GraphmillError(f"The study has `workers: {workers}`, and torchrun started {started}.")
+        raise GraphmillError(f"`workers: {workers}` is set, but torchrun started {started}.")
     yield ProcessGroup(distributed.get_rank(), workers)
     distributed.destroy_process_group()

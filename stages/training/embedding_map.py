@@ -1,4 +1,4 @@
-"""A network's last hidden layer in two dimensions, for the report."""
+"""Two-dimensional projections of a network's embeddings, for the report."""
 
 import numpy as np
 from torch import Tensor
@@ -7,22 +7,22 @@ from torch.nn.functional import normalize
 from ..ops.gather import gather_rows
 from ..storage.artifact import Arrays
 
-MOST_MAPPED = 1000
+MAX_POINTS = 1000
 
 
 def spread(hidden: Tensor) -> float | None:
-    """The mean cosine distance between two rows. It is 0 when all point the same way."""
+    """Return the mean cosine distance between rows. It is 0 when all point the same way."""
     unit = normalize(hidden.double())
     variance = float(unit.var(0, correction=0).sum())
     return variance if np.isfinite(variance) else None
 
 
 def embedding_map(embeddings: Tensor, labels: np.ndarray | None) -> Arrays:
-    """The `places` in a plane of a sample of the rows, with their `labels` if each has just one.
+    """Project a sample of the rows to 2-D `places`, with their `labels` unless multilabel.
 
-    The rows are scaled to length 1, or a few hubs would push all others into one spot.
+    The rows are normalised first, or a few hubs would squeeze all others into one spot.
     """
-    rows = np.random.default_rng(0).permutation(len(embeddings))[:MOST_MAPPED]
+    rows = np.random.default_rng(0).permutation(len(embeddings))[:MAX_POINTS]
     arrays = {"places": plane(normalize(gather_rows(embeddings.detach(), rows))).astype(np.float32)}
     if labels is not None and labels.ndim == 1:
         arrays["labels"] = labels[rows]
@@ -30,7 +30,7 @@ def embedding_map(embeddings: Tensor, labels: np.ndarray | None) -> Arrays:
 
 
 def plane(hidden: Tensor) -> np.ndarray:
-    """(n, 2): the rows along their first two principal components."""
+    """Project the rows onto their first two principal components."""
     h = np.nan_to_num(hidden.cpu().double().numpy())
-    left, sizes, _ = np.linalg.svd(h - h.mean(0), full_matrices=False)
-    return np.pad(left * sizes, ((0, 0), (0, 2)))[:, :2]
+    left, singular_values, _ = np.linalg.svd(h - h.mean(0), full_matrices=False)
+    return np.pad(left * singular_values, ((0, 0), (0, 2)))[:, :2]

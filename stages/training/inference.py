@@ -1,4 +1,4 @@
-"""Inference: layer by layer on whole neighbourhoods, or on a sampler's own batches."""
+"""Inference, either layer by layer on full neighbourhoods or on a sampler's batches."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -21,33 +21,33 @@ from ..sampling.base import BaseSampler
 from ..sampling.block import Block, blocks_to
 from ..sampling.expansion import Expander
 
-# The most edges in one block. A node counts as NODE_COST of them, which bounds the rows too.
+# The maximum edges in a block. A node counts as NODE_COST edges, which bounds the rows too.
 CHUNK = 2**23
 NODE_COST = 16
-# The most bytes of dense features that are fetched at once, so that the rest can stay on disk.
-FETCHED = 2**28
+# At most this much of the dense features is read at once, so that the rest can stay on disk.
+MAX_FEATURE_BYTES = 2**28
 
 
 class Inferred(NamedTuple):
-    """For each node the network's output, and its last hidden layer (the output if it has none)."""
+    """Each node's output, and its last hidden state (the output, if there is only one layer)."""
 
     output: Tensor
     hidden: Tensor
 
 
-def _inferred(states: Iterator[Tensor], rows: int) -> Inferred:
+def _last_states(states: Iterator[Tensor], rows: int) -> Inferred:
     last_two = deque(states, maxlen=2)
     hidden = last_two[0]
     return Inferred(last_two[-1], hidden if len(hidden) == rows else hidden[:rows].clone())
 
 
-def _beside(features: Features, blocks: list[Block]) -> list[Block]:
-    """The blocks on the device that reads the features."""
+def blocks_for(features: Features, blocks: list[Block]) -> list[Block]:
+    """Move blocks to the device of the features."""
     return blocks_to(blocks, features.device, features.accelerations)
 
 
 class Inference:
-    """Evaluates networks of `hops` hops on distinct `nodes`, with each state computed once."""
+    """Evaluates networks of `hops` hops on distinct `nodes`, computing each state only once."""
 
     def __init__(
         self,
@@ -57,8 +57,8 @@ class Inference:
         nodes: np.ndarray,
         chunk: int = CHUNK,
     ) -> None:
-        if isinstance(features.matrix, np.ndarray) and features.matrix.nbytes > FETCHED:
-            chunk = min(chunk, FETCHED // features.matrix[0].nbytes)
+        if isinstance(features.matrix, np.ndarray) and features.matrix.nbytes > MAX_FEATURE_BYTES:
+            chunk = min(chunk, MAX_FEATURE_BYTES // features.matrix[0].nbytes)
         self.nodes = nodes
         self._features = features
         self._hops = hops
@@ -71,27 +71,27 @@ class Inference:
         network.eval()
         fits = len(self._edges.indices) + NODE_COST * self._edges.node_count <= self._chunk
         states = network.states(*self._receptive_field) if fits else self._states_in_chunks(network)
-        return _inferred(states, len(self.nodes))
+        return _last_states(states, len(self.nodes))
 
     @cached_property
     def _receptive_field(self) -> tuple[list[Block], Rows]:
         blocks = self._expander.receptive_field(self.nodes, self._hops, reused=True)
         x = self._features.rows(blocks[0].nodes if blocks else self.nodes)
-        return _beside(self._features, blocks), x
+        return blocks_for(self._features, blocks), x
 
     @cached_property
     def _levels(self) -> list[np.ndarray]:
-        """The nodes whose state is needed after 0, 1, … hops. Each list begins with the next."""
+        """The nodes whose state is needed after 0, 1, … hops. Each array begins with the next."""
         levels = [self.nodes]
         for _ in range(self._hops):
-            known = np.zeros(self._edges.node_count, bool)
-            known[levels[0]] = True
-            added = reached(self._edges.indptr, self._edges.indices, known) & ~known
+            is_needed = np.zeros(self._edges.node_count, bool)
+            is_needed[levels[0]] = True
+            added = reached(self._edges.indptr, self._edges.indices, is_needed) & ~is_needed
             levels.insert(0, np.r_[levels[0], np.flatnonzero(added)])
         return levels
 
     def _chunks(self, nodes: np.ndarray) -> list[np.ndarray]:
-        """Chunks of positions in `nodes`. Related nodes share a chunk, and so most sources."""
+        """Split the indices of `nodes` into chunks. Nearby nodes stay together, to share inputs."""
         work = self._edges.indptr[nodes + 1] - self._edges.indptr[nodes] + NODE_COST
         groups = local_groups(self._edges) if self._hops and work.sum() > self._chunk else None
         order = np.arange(len(nodes)) if groups is None else groups[nodes].argsort(kind="stable")
@@ -110,24 +110,24 @@ class Inference:
     def _apply_layer(
         self, layer: Layer, nodes: np.ndarray, h: Tensor | None, row: np.ndarray
     ) -> Tensor:
-        """The layer's output for `nodes`. Node v's input is h[row[v]], or else its features."""
+        """Return a layer's output for `nodes`. Node v's input is h[row[v]], or its features."""
         out = None
         # Over several hops each chunk would reach most of the graph, and repeat the others' work.
         chunks = self._chunks(nodes) if layer.hops < 2 else [np.arange(len(nodes))]
-        for places in chunks:
-            blocks = self._expander.receptive_field(nodes[places], layer.hops)
-            sources = blocks[0].nodes.numpy() if blocks else nodes[places]
+        for positions in chunks:
+            blocks = self._expander.receptive_field(nodes[positions], layer.hops)
+            sources = blocks[0].nodes.numpy() if blocks else nodes[positions]
             x = self._features.rows(sources) if h is None else gather_rows(h, row[sources])
-            piece = layer(_beside(self._features, blocks), x)
+            piece = layer(blocks_for(self._features, blocks), x)
             out = piece.new_empty(len(nodes), *piece.shape[1:]) if out is None else out
-            out[upload(places, out.device)] = piece
+            out[upload(positions, out.device)] = piece
         return cast(Tensor, out)
 
     @torch.no_grad()
     def round(self, network: Network, number: int, h: Tensor | None) -> Tensor | None:
-        """The states after `number` hops, from all nodes' states h after one fewer.
+        """Run one MapReduce round: from all nodes' states h to those after `number` hops.
 
-        None stands for the features, where no layer comes before the first hop.
+        None stands for the input features, when no layer comes before the first hop.
         """
         network.eval()
         row = np.arange(self._edges.node_count)
@@ -139,7 +139,7 @@ class Inference:
 
 
 class SampledInference:
-    """Evaluates networks on the seed nodes of a sampler whose batches are part of the method."""
+    """Evaluates networks on sampled batches, for samplers that are part of the model."""
 
     def __init__(self, sampler: BaseSampler, features: Features) -> None:
         self.nodes = sampler.input.seed_nodes
@@ -153,13 +153,13 @@ class SampledInference:
         size = self._sampler.settings.batch_size
         for start in range(0, len(self.nodes), size):
             batch = self._sampler.batch(self.nodes[start : start + size], np.uint64(0))
-            blocks = _beside(self._features, batch.blocks)
+            blocks = blocks_for(self._features, batch.blocks)
             states = network.states(blocks, self._features.rows(batch.inputs, None, batch.moments))
-            pieces.append(_inferred(states, len(batch.seed_nodes)))
+            pieces.append(_last_states(states, len(batch.seed_nodes)))
         return Inferred(*map(torch.cat, zip(*pieces, strict=True)))
 
     def round(self, network: Network, number: int, h: Tensor | None) -> Tensor | None:
-        """Each node has a subgraph of its own and shares no state, so the first round does all."""
+        """Do all the work in the first round, since each node has its own subgraph."""
         return self(network).output if h is None else gather_rows(h, self.nodes)
 
 

@@ -1,4 +1,4 @@
-"""The steps of an epoch, made by a producer thread while the consumer trains (Ying et al. 2018)."""
+"""The data loader, which prefetches training steps in a second thread (Ying et al. 2018)."""
 
 import os
 import time
@@ -18,21 +18,22 @@ from ..ops.cpu.random import key_of
 from ..ops.features import Features
 from ..ops.sparse import Rows
 from ..sampling.base import BaseSampler, Batch
-from ..sampling.block import Block, blocks_to
+from ..sampling.block import Block
 from ..settings.sampler import LearnedSettings
 from ..settings.training import Training
 from ..tasks.base import BaseTask, LabelBatch
 from .distributed import SINGLE_PROCESS, ProcessGroup
+from .inference import blocks_for
 
-# The most steps that are made, or being made, beyond the one in training.
+# The number of steps that are prefetched beyond the one in training.
 AHEAD = 2
 
 
 class Step(NamedTuple):
     """The input of one training step.
 
-    `batch` is as the sampler made it. `blocks` are its blocks on the network's device, and `x` the
-    features of its input nodes there.
+    `batch` is the sampler's output. `blocks` are its blocks and `x` the features of its input
+    nodes, both on the network's device.
     """
 
     batch: Batch
@@ -42,21 +43,21 @@ class Step(NamedTuple):
 
     @property
     def megabytes(self) -> float:
-        """The size of the blocks and of the gathered features."""
+        """The memory of the blocks and the gathered features."""
         blocks = dict.fromkeys(self.blocks)
         holders = [*blocks, *(block.csr for block in blocks)]
         values = [value for holder in holders for value in vars(holder).values()]
         arrays = [value for value in values if isinstance(value, Tensor | np.ndarray)]
-        # A sparse entry has an index beside its value.
+        # A non-zero has an index as well as a value.
         inputs = self.x.nbytes if isinstance(self.x, Tensor) else 2 * self.x.values.nbytes
         return (inputs + sum(array.nbytes for array in arrays)) / 1e6
 
 
 class Loader:
-    """Makes the steps of each epoch, on the device of the features.
+    """Builds the steps of each epoch, on the device of the features.
 
-    cpu_seconds: the time that making steps has taken so far, on the thread that made them
-    ahead:       how many steps it has held ready beyond the one in training
+    cpu_seconds: the CPU time spent on building steps so far
+    ahead:       the number of steps that were prefetched, or 0 without prefetching
     """
 
     def __init__(
@@ -77,7 +78,7 @@ class Loader:
         self._last: Step | None = None
 
     def groups(self, epoch: int) -> list[tuple[np.ndarray, np.uint64]]:
-        """Each step's nodes and key: one pass over the seed nodes, or exactly `steps` steps."""
+        """Return each step's seed nodes and random key: one pass, or exactly `steps` steps."""
         groups = self._one_pass(self.seed, epoch)
         if self._training.steps is None:
             return groups
@@ -92,7 +93,7 @@ class Loader:
         return [(nodes, key_of(*stream, step)) for step, nodes in enumerate(groups)]
 
     def make(self, nodes: np.ndarray, key: np.uint64, epoch: int) -> Step | None:
-        """The step of one group, or None if the group has nothing to learn from."""
+        """Build the step of one group of seed nodes, or return None if it has no examples."""
         started = time.thread_time()
         step = self._make(nodes, key, epoch)
         self.cpu_seconds += time.thread_time() - started
@@ -112,14 +113,11 @@ class Loader:
 
         features = self._features
         if features.labels is not None:
-            label_batch = self._asked(label_batch, task_key)
+            label_batch = self._mask_labels(label_batch, task_key)
             features = replace(features, hidden=label_batch.nodes[label_batch.positions[0]])
         # Full-batch training repeats its batch, which then goes to the device only once.
         last = self._last if self._last and self._last.batch is batch else None
-        if last:
-            blocks = last.blocks
-        else:
-            blocks = blocks_to(batch.blocks, features.device, features.accelerations)
+        blocks = last.blocks if last else blocks_for(features, batch.blocks)
         if last and not features.redrawn:
             x = last.x
         else:
@@ -127,19 +125,19 @@ class Loader:
         self._last = Step(batch, blocks, x, label_batch)
         return self._last
 
-    def _asked(self, label_batch: LabelBatch, key: np.uint64) -> LabelBatch:
-        """The part of a batch to learn from: so few that half of the labels in reach stay shown."""
-        in_reach = label_batch.size if self.sampler.fixes_batch else len(self.task.seed_nodes)
-        size = min(label_batch.size, max(1, in_reach // 2))
-        asked = np.random.default_rng(key).permutation(label_batch.size)[:size]
+    def _mask_labels(self, label_batch: LabelBatch, key: np.uint64) -> LabelBatch:
+        """Choose the examples whose labels are predicted, leaving at least half as inputs."""
+        available = label_batch.size if self.sampler.fixes_batch else len(self.task.seed_nodes)
+        size = min(label_batch.size, max(1, available // 2))
+        masked = np.random.default_rng(key).permutation(label_batch.size)[:size]
         labels = cast(np.ndarray, label_batch.labels)
-        return LabelBatch(label_batch.nodes, size, (asked,), labels[asked])
+        return LabelBatch(label_batch.nodes, size, (masked,), labels[masked])
 
     @contextmanager
     def epoch(
         self, number: int, process_group: ProcessGroup = SINGLE_PROCESS
     ) -> Iterator[Iterator[Step]]:
-        """The steps of an epoch that fall to this worker.
+        """Yield an iterator over this worker's steps of an epoch.
 
         An error in the producer is raised at its step. The thread ends with the `with` statement.
         """
@@ -148,7 +146,7 @@ class Loader:
             yield filter(None, (self.make(*group, number) for group in groups))
             return
         self.ahead = AHEAD
-        # One kernel thread, because the consumer's kernels already have all of the job's.
+        # The producer's kernels get one thread, because training already uses all of the job's.
         with ThreadPoolExecutor(1, initializer=numba.set_num_threads, initargs=(1,)) as producer:
             futures = (producer.submit(self.make, *group, number) for group in groups)
 
@@ -161,11 +159,11 @@ class Loader:
             yield filter(None, collected())
 
     def _can_overlap(self) -> bool:
-        """Whether a second thread may make steps while this one trains."""
+        """Check whether a second thread may build steps while this one trains."""
         if isinstance(self.sampler.settings, LearnedSettings):  # it needs each step's feedback
             return False
         threads = numba.get_num_threads()  # this call also makes numba choose its threading layer
-        # If training's threads fill the machine, all would wait for the one that is displaced.
+        # If training uses every core, a producer would displace one thread and stall the rest.
         if self._features.device.type == "cpu" and threads > 1 and threads >= (os.cpu_count() or 1):
             return False
-        return numba.threading_layer() != "workqueue"  # which serves only one thread
+        return numba.threading_layer() != "workqueue"  # that layer is not thread-safe

@@ -1,4 +1,4 @@
-"""The memory that a piece of work adds to the process."""
+"""Measuring the peak memory of a block of code."""
 
 import ctypes
 import gc
@@ -21,9 +21,9 @@ class Peak:
 
 @contextmanager
 def peak_memory(device: torch.device) -> Iterator[Peak]:
-    """The most resident memory beyond what is held on entry. It is complete on exit."""
+    """Track the peak resident memory above that on entry. The result is final on exit."""
     gc.collect()
-    # glibc keeps what earlier work has freed, and this work would reuse it unseen.
+    # glibc keeps freed memory, and reusing it would not show as growth.
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
     if device.type == "cuda":

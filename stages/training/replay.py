@@ -1,4 +1,4 @@
-"""Full-batch passes replayed as CUDA graphs, which saves launching each of their kernels anew."""
+"""Replaying full-batch forward and backward passes as CUDA graphs, to save kernel launches."""
 
 import logging
 from collections.abc import Callable
@@ -14,9 +14,9 @@ log = logging.getLogger(__name__)
 
 
 class Replay:
-    """Stands in for `network.loss`. It records the passes once a step repeats the one before.
+    """A substitute for `network.loss` that captures the passes once a step repeats the last one.
 
-    The task's loss and the optimiser stay outside, so a task may draw new examples at each step.
+    The task's loss and the optimiser are not captured, so a task may sample new examples each step.
     """
 
     def __init__(self, network: Network) -> None:
@@ -30,7 +30,7 @@ class Replay:
         if not (last and last.batch is step.batch and last.x is step.x):
             self._passes = None
         elif self._passes is None and type(self._network).loss is Network.loss:
-            self._passes = _recorded(_Passes(self._network, step))
+            self._passes = _capture(_Passes(self._network, step))
         if self._passes is None:
             return self._network.loss(step.blocks, step.x, task_loss)
         return task_loss(self._passes())
@@ -46,17 +46,17 @@ class _Passes(nn.Module):
         return self.network(self._step.blocks, self._step.x)
 
 
-def _recorded(passes: _Passes) -> Callable[[], Tensor]:
-    if not _needs_no_host(passes):
-        log.warning("this model's steps need the host, so `replay` is left out")
+def _capture(passes: _Passes) -> Callable[[], Tensor]:
+    if not _can_capture(passes):
+        log.warning("this model's steps synchronise with the CPU, so `replay` is left out")
         return passes
     return cast(_Passes, torch.cuda.make_graphed_callables(passes, (), allow_unused_input=True))
 
 
-def _needs_no_host(passes: _Passes) -> bool:
-    """Whether the passes neither wait for a copy nor draw from the host's generator.
+def _can_capture(passes: _Passes) -> bool:
+    """Check that the passes neither synchronise with the CPU nor use its random generator.
 
-    A recording cannot wait, and would repeat the same draw at every step.
+    A CUDA graph cannot synchronise, and would repeat the same random numbers in every step.
     """
     before = torch.get_rng_state()
     torch.cuda.set_sync_debug_mode("error")

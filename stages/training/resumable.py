@@ -1,4 +1,4 @@
-"""Training that keeps its epochs and their times across an interruption."""
+"""Training that resumes from a checkpoint, with its earlier epochs and timings."""
 
 import logging
 
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 class ResumableTraining:
     """Runs a trainer, logs its progress and writes its checkpoints.
 
-    `seconds` has the time at the end of each epoch, without any work that an interruption lost.
+    `seconds` holds the elapsed time after each epoch, without work that an interruption discarded.
     """
 
     def __init__(self, trainer: Trainer, watch: Stopwatch, checkpoint: Checkpoint | None) -> None:
@@ -36,7 +36,7 @@ class ResumableTraining:
         return self._trainer.fit(self._record, tuple(self.epochs))
 
     def cost(self) -> Metadata:
-        """The stopwatch's cost, plus that of the work before the checkpoint."""
+        """Return the stopwatch's cost, plus that of the work before the checkpoint."""
         now = self._watch.cost()
         return now | {key: now[key] + self._earlier_cost[key] for key in ("seconds", "cpu_seconds")}
 
@@ -48,10 +48,8 @@ class ResumableTraining:
         if not trainer.process_group.is_main:
             return
         if now - self._logged_at >= PROGRESS_SECONDS:
-            progress = (len(self.epochs), epoch.train_loss, epoch.validation_score)
-            log.info(
-                "seed %d, epoch %d: loss %.4f, validation %.4f", trainer.loader.seed, *progress
-            )
+            values = trainer.loader.seed, len(self.epochs), epoch.train_loss, epoch.validation_score
+            log.info("seed %d, epoch %d: loss %.4f, validation %.4f", *values)
             self._logged_at = now
         due = now - self._saved_at >= trainer.training.checkpoint_seconds
         if due and self._checkpoint and not epoch.diverged:

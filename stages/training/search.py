@@ -1,6 +1,6 @@
-"""Which design a search tries next, and which one wins. Both follow from its trials alone.
+"""Hyperparameter search: choosing the next candidate to train, and the winner.
 
-So a search that is resumed from its stored trials goes on exactly as it would have.
+Both depend only on the trials so far, so a search resumes exactly from its stored trials.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ Point = dict[str, Any]
 
 
 class TrialResult(NamedTuple):
-    """One training of a candidate. It has no score if it diverged."""
+    """One training run of a candidate. `score` is None if it diverged."""
 
     candidate: int
     repeat: int
@@ -31,7 +31,7 @@ class TrialResult(NamedTuple):
 
 
 class Standing(NamedTuple):
-    """A candidate over its trials. `shortfall` is by how much it misses the goal's limit."""
+    """A candidate's aggregate result. `shortfall` is its violation of the goal's constraint."""
 
     candidate: int
     score: float | None
@@ -40,25 +40,24 @@ class Standing(NamedTuple):
 
 
 def standings(goal: Goal, trials: Sequence[TrialResult]) -> list[Standing]:
-    """From the best candidate to the worst. A tie goes to the one that was tried earlier."""
-    found = []
+    """Rank the candidates from best to worst. A tie goes to the one that was tried first."""
+    summaries = []
     for candidate in dict.fromkeys(trial.candidate for trial in trials):
         repeats = [trial for trial in trials if trial.candidate == candidate]
         scores = [trial.score for trial in repeats if trial.score is not None]
-        seconds = min(trial.inference_seconds for trial in repeats)
+        latency = min(trial.inference_seconds for trial in repeats)
         if len(scores) < len(repeats):
-            found.append(Standing(candidate, None, seconds, inf))
+            summaries.append(Standing(candidate, None, latency, inf))
             continue
         too_low = 0.0 if goal.min_score is None else goal.min_score - fmean(scores)
-        too_slow = seconds - (goal.max_inference_seconds or inf)
-        found.append(Standing(candidate, fmean(scores), seconds, max(0.0, too_low, too_slow)))
+        too_slow = latency - (goal.max_inference_seconds or inf)
+        summaries.append(Standing(candidate, fmean(scores), latency, max(0.0, too_low, too_slow)))
     if goal.min_score is None:
-        return sorted(found, key=lambda standing: (standing.shortfall, -(standing.score or 0)))
-    return sorted(found, key=lambda standing: (standing.shortfall, standing.inference_seconds))
+        return sorted(summaries, key=lambda s: (s.shortfall, -(s.score or 0)))
+    return sorted(summaries, key=lambda s: (s.shortfall, s.inference_seconds))
 
 
 def winner(goal: Goal, trials: Sequence[TrialResult]) -> Standing:
-    """The best of the finalists."""
     finalists = _finalists(goal, trials)
     return next(standing for standing in standings(goal, trials) if standing.candidate in finalists)
 
@@ -66,28 +65,28 @@ def winner(goal: Goal, trials: Sequence[TrialResult]) -> Standing:
 def next_trial(
     goal: Goal, points: list[Point], trials: Sequence[TrialResult]
 ) -> tuple[int, int] | None:
-    """A candidate and its repeat, or None when the search is over."""
+    """Return the next candidate and its repeat number, or None when the search is over."""
     if not trials:
         return 0, 0
     finalists = _finalists(goal, trials)
-    firsts = [t for t in trials if not t.repeat]
-    spent = sum(t.seconds * (1 + goal.repeats * (t.candidate in finalists)) for t in firsts)
-    if len(firsts) < min(goal.trials, len(points)) and spent < (goal.budget_seconds or inf):
-        return _proposal(goal, points, firsts), 0
+    first_trials = [t for t in trials if not t.repeat]
+    spent = sum(t.seconds * (1 + goal.repeats * (t.candidate in finalists)) for t in first_trials)
+    if len(first_trials) < min(goal.trials, len(points)) and spent < (goal.budget_seconds or inf):
+        return _suggest(goal, points, first_trials), 0
     finals = [(candidate, 1 + repeat) for repeat in range(goal.repeats) for candidate in finalists]
-    return next(iter(finals[len(trials) - len(firsts) :]), None)
+    return next(iter(finals[len(trials) - len(first_trials) :]), None)
 
 
 def _finalists(goal: Goal, trials: Sequence[TrialResult]) -> list[int]:
-    """The candidates to train again: the best after one seed, and the default, candidate 0."""
+    """Return the candidates to repeat: the best after one seed, and the default (candidate 0)."""
     ranked = standings(goal, [trial for trial in trials if not trial.repeat])
     return list(dict.fromkeys([*(standing.candidate for standing in ranked[:FINALISTS]), 0]))
 
 
-def _proposal(goal: Goal, points: list[Point], trials: Sequence[TrialResult]) -> int:
-    """The untried candidate nearest to what a tree-structured Parzen estimator suggests."""
+def _suggest(goal: Goal, points: list[Point], trials: Sequence[TrialResult]) -> int:
+    """Return the untried candidate nearest to the tree-structured Parzen estimator's proposal."""
     values = {axis: sorted({point[axis] for point in points}) for axis in points[0]}
-    places = np.array([[values[axis].index(point[axis]) for axis in values] for point in points])
+    indices = np.array([[values[axis].index(point[axis]) for axis in values] for point in points])
     axes = {axis: _distribution(choices) for axis, choices in values.items()}
     categorical = [isinstance(axis, CategoricalDistribution) for axis in axes.values()]
     random = np.random.default_rng([goal.seed, len(trials)])
@@ -95,25 +94,25 @@ def _proposal(goal: Goal, points: list[Point], trials: Sequence[TrialResult]) ->
     # Optuna would announce each new study.
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study = optuna.create_study(
-        sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
-    )
+    sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
+    study = optuna.create_study(sampler=sampler)
     optuna.logging.set_verbosity(verbosity)
-    # The estimator reads only the order of its trials, so ranks can stand for any goal.
+    # TPE uses only the order of its trials, so ranks can express any goal.
     ranks = {standing.candidate: rank for rank, standing in enumerate(standings(goal, trials))}
     for trial in trials:
-        params = dict(zip(axes, places[trial.candidate].tolist(), strict=True))
+        params = dict(zip(axes, indices[trial.candidate].tolist(), strict=True))
         value = ranks[trial.candidate]
         study.add_trial(optuna.trial.create_trial(params=params, distributions=axes, value=value))
     suggested = study.ask(axes).params
-    apart = np.abs(places - [suggested[axis] for axis in axes])
-    distances = np.where(categorical, 2 * (apart > 0), apart).sum(1) + random.random(len(points))
+    offsets = np.abs(indices - [suggested[axis] for axis in axes])
+    tie_breakers = random.random(len(points))
+    distances = np.where(categorical, 2 * (offsets > 0), offsets).sum(1) + tie_breakers
     distances[list(ranks)] = inf
     return int(distances.argmin())
 
 
 def _distribution(choices: list[Any]) -> BaseDistribution:
-    """A distribution over positions in `choices`. Numbers have an order, and names have none."""
+    """Return a distribution over indices of `choices`: ordinal for numbers, else categorical."""
     if isinstance(choices[0], str):
         return CategoricalDistribution(range(len(choices)))
     return IntDistribution(0, len(choices) - 1)

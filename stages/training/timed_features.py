@@ -1,4 +1,4 @@
-"""The input rows of a network on a database: a table's rows as they were seen at some moments."""
+"""Point-in-time input features for a network on linked tables."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,20 +18,20 @@ from ..settings.times import DAY
 from ..transforms.column_values import unscaled
 from ..transforms.compression import dense_columns
 
-# In lengths of the training period. A row's age a is read as exp(−a / scale) at each.
-SCALES = 4.0 ** -np.arange(8)
-# In deviations. Later rows may lie far outside what the encoders saw.
-FARTHEST = 5
+# A row's age a, in lengths of the training period, is encoded as exp(−a / scale) for each scale.
+AGE_SCALES = 4.0 ** -np.arange(8)
+# Features are clipped, because later rows may lie far outside the range that the encoders saw.
+MAX_DEVIATIONS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
 class TimedFeatures(Features):
-    """Each table has columns of its own, so a first layer has weights for each.
+    """The features of rows as of given moments. Each table has its own columns, and so weights.
 
-    They are a row's features, its outcomes if those are known, its age, and for each key how many
-    rows have named it so far. An example also has how stale its history is, and its place in the
-    calendar. A network that reads no link gets, `with_parents`, the features of
-    the rows that an example names in place of those counts.
+    A row has its encoded columns, its outcomes if they are known by then, its age, and for each
+    foreign key the number of rows that refer to it so far. An example also has the staleness of its
+    history and its calendar position. `with_parents` is for a network that passes no messages: it
+    replaces the counts by the features of the rows that the example's foreign keys refer to.
     """
 
     history: History
@@ -43,10 +43,10 @@ class TimedFeatures(Features):
 
     @cached_property
     def _offsets(self) -> np.ndarray:
-        """Where each table's columns begin, and then their total."""
-        nothing = np.empty(0, np.int64), np.empty(0)
-        blocks = (self._blocks(table, *nothing) for table in self.history.sizes)
-        return np.cumsum([0, *(sum(block.shape[1] for block in own) for own in blocks)])
+        """The first column of each table, followed by the total width."""
+        no_rows = np.empty(0, np.int64), np.empty(0)
+        tables = (self._blocks(table, *no_rows) for table in self.history.sizes)
+        return np.cumsum([0, *(sum(block.shape[1] for block in blocks) for blocks in tables)])
 
     @property
     def width(self) -> int:
@@ -58,15 +58,16 @@ class TimedFeatures(Features):
         key: np.uint64 | None = None,
         moments: np.ndarray | None = None,
     ) -> Rows:
-        """`nodes` are a `Numbering`'s."""
+        """Return the features of `nodes`, numbered by `Numbering`, each as of its moment."""
         assert moments is not None
         parts = []
         order = []
         by_table = self._numbering.by_table(np.asarray(nodes))
         for (table, (positions, rows)), start in zip(by_table.items(), self._offsets, strict=False):
             if len(rows):
-                own = _side_by_side(list(self._blocks(table, rows, moments[positions])))
-                shifted = (own.data.clip(-FARTHEST, FARTHEST), own.indices + start, own.indptr)
+                x = _hstack(list(self._blocks(table, rows, moments[positions])))
+                values = x.data.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+                shifted = (values, x.indices + start, x.indptr)
                 parts.append(sparse.csr_array(shifted, (len(rows), self.width), np.float32))
                 order.append(positions)
         return self._sparse(sparse.vstack(parts, "csr")[np.concatenate(order).argsort()])
@@ -79,10 +80,10 @@ class TimedFeatures(Features):
             outcomes, known = history.outcomes(table, rows, moments)
             yield from (outcomes, known[:, None])
         if history.is_timed(table):
-            yield np.exp(-row_ages(history, table, rows, moments)[:, None] / SCALES)
+            yield np.exp(-row_ages(history, table, rows, moments)[:, None] / AGE_SCALES)
         if table == history.forecast.table:
             lags = (history.example_times(rows) - moments).clip(min=0) / history.forecast.span
-            yield np.exp(-lags[:, None] / SCALES)
+            yield np.exp(-lags[:, None] / AGE_SCALES)
         if table == history.forecast.table and history.forecast.dated:
             angles = 2 * np.pi * (history.example_times(rows)[:, None] / DAY / PERIODS % 1)
             yield np.hstack([np.sin(angles), np.cos(angles)])
@@ -91,34 +92,34 @@ class TimedFeatures(Features):
             yield np.log1p(stops - starts)[:, None] / 2
         for key in history.keys_from(table) if self.with_parents else ():
             parents = history.parents(key, rows, moments)
-            seen = sparse.diags_array((parents >= 0).astype(np.float32))
-            yield seen @ self._features(key.target, parents, moments)
+            has_parent = sparse.diags_array((parents >= 0).astype(np.float32))
+            yield has_parent @ self._features(key.target, parents, moments)
 
     def _features(self, table: str, rows: np.ndarray, moments: np.ndarray) -> FeatureMatrix:
-        """A date counts by how long ago it was, since later dates are beyond all in training."""
+        """Return the encoded columns with dates as ages, since later dates are out of range."""
         history = self.history
         features = history.features(table, rows)
         days = np.maximum(moments, history.times(table, rows)) / DAY
-        kept = np.ones(features.shape[1], bool)
+        mask = np.ones(features.shape[1], bool)
         ages = []
         for name, span in history.columns(table)[0].items():
             encoder = history.encoders[table][name]
             if isinstance(encoder, DateEncoder) and history.forecast.dated:
                 dates = unscaled(encoder, dense_columns(features, span[: 1 + encoder.lacks]))
                 ages.append(np.arcsinh(np.nan_to_num(days - dates) / 30)[:, None] / 2)
-                kept[span[0]] = False
-        return _side_by_side([features[:, kept], *ages]) if ages else features
+                mask[span[0]] = False
+        return _hstack([features[:, mask], *ages]) if ages else features
 
 
-def _side_by_side(blocks: list[FeatureMatrix]) -> sparse.csr_array:
+def _hstack(blocks: list[FeatureMatrix]) -> sparse.csr_array:
     if not any(map(sparse.issparse, blocks)):
-        return _stored_whole(np.hstack(blocks))
-    parts = [_stored_whole(block) if isinstance(block, np.ndarray) else block for block in blocks]
+        return _csr_with_zeros(np.hstack(blocks))
+    parts = [_csr_with_zeros(block) if isinstance(block, np.ndarray) else block for block in blocks]
     return sparse.hstack(parts, "csr", np.float32)
 
 
-def _stored_whole(block: np.ndarray) -> sparse.csr_array:
-    """With its zeros, because looking for them takes longer than multiplying by them."""
+def _csr_with_zeros(block: np.ndarray) -> sparse.csr_array:
+    """Convert to CSR with explicit zeros, because finding them costs more than multiplying them."""
     height, width = block.shape
     indices = np.tile(np.arange(width, dtype=np.int32), height)
     indptr = width * np.arange(height + 1, dtype=np.int32)

@@ -85,7 +85,7 @@ def test_a_product_takes_little_memory_where_users_far_outnumber_items(dense, mo
 
 @pytest.mark.parametrize("most_exact", [0, 10**10])
 def test_the_nearest_vectors_with_and_without_an_index(most_exact, monkeypatch):
-    monkeypatch.setattr("graphmill.ranking.nearest.MOST_EXACT", most_exact)
+    monkeypatch.setattr("graphmill.ranking.nearest.MAX_EXACT_SCORES", most_exact)
     lists = top_lists(Nearest(VECTORS), QUERIES, CATALOGUE, 5)
     assert listed(lists) == reference_lists(VECTORS @ VECTORS.T, 5)
 
@@ -160,7 +160,11 @@ def test_what_a_decoder_does_not_retrieve_is_not_listed(monkeypatch):
     scorer = Decoded(z, decoder, EDGES)
     assert listed(top_lists(scorer, QUERIES, CATALOGUE, 3)) == reference_lists(scores, 3)
 
-    for name, value in (("decoded.FEW_ITEMS", 0), ("decoded.OFFERED", 1), ("products.OFFERED", 1)):
+    for name, value in (
+        ("decoded.SMALL_CATALOGUE", 0),
+        ("decoded.MIN_CANDIDATES", 1),
+        ("products.MIN_CANDIDATES", 1),
+    ):
         monkeypatch.setattr(f"graphmill.ranking.{name}", value)
     retrieved = scorer.candidates(QUERIES, CATALOGUE, 3).toarray() > 0
     expected = reference_lists(np.where(retrieved, scores, -np.inf), 3)

@@ -24,7 +24,7 @@ from graphmill.ops.cpu.random import key_of
 from graphmill.ranking.queries import of_nodes
 from graphmill.storage.artifact import Artifact
 from graphmill.tasks.base import Outputs
-from graphmill.tasks.ranks import rank_scores
+from graphmill.tasks.metrics import rank_scores
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 OUT = Path("reports/study/small")
@@ -170,7 +170,7 @@ def test_each_node_is_embedded_once_per_layer_whichever_model_wins(monkeypatch):
     ("model", "exact"), [("pinsage", True), ("pinsage", False), ("item_knn", True)]
 )
 def test_recommendations_are_the_nearest_items_by_the_users_ids(model, exact, monkeypatch):
-    monkeypatch.setattr("graphmill.ranking.nearest.MOST_EXACT", 10**10 * exact)
+    monkeypatch.setattr("graphmill.ranking.nearest.MAX_EXACT_SCORES", 10**10 * exact)
     table = purchases().sort_values("when")
     run_plan(study([model], purchase_dataset(table, {"name": "recommend", "k": 5})))
     listed = pd.read_parquet(OUT / "recommendations.parquet")

@@ -8,13 +8,17 @@ from scipy.special import expit, softmax
 from sklearn.metrics import f1_score
 
 from graphmill.storage.migration import upgraded_target
-from graphmill.tasks.targets.calibration import Calibration, fit_affine
+from graphmill.tasks.targets.calibration import (
+    Calibration,
+    class_thresholds,
+    fit_affine,
+    label_thresholds,
+)
 from graphmill.tasks.targets.kinds import read_target, stored_target
 from graphmill.tasks.targets.links import Links
 from graphmill.tasks.targets.multiclass import Multiclass
 from graphmill.tasks.targets.multilabel import Multilabel
 from graphmill.tasks.targets.regression import Regression
-from graphmill.tasks.targets.thresholds import class_thresholds, label_thresholds
 from graphmill.tasks.targets.vectors import Vectors
 
 

@@ -23,8 +23,7 @@ from graphmill.errors import GraphmillError
 from graphmill.ops.cpu.random import key_of
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.graphs import read_graph, write_graph
-from graphmill.tasks import probe
-from graphmill.tasks.geometry import future_scores
+from graphmill.tasks.embed import PROBE_PENALTY, future_scores, linear_probe
 from graphmill.tasks.targets.multiclass import Multiclass
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
@@ -73,8 +72,8 @@ def test_the_probe_is_logistic_regression():
     z, labels = torch.randn(80, 5), torch.arange(60) % 3
     z[:60, 0] += labels
     x = normalize(z - z[:60].mean(0))
-    oracle = LogisticRegression(C=1 / probe.PENALTY, tol=1e-8).fit(x[:60], labels)
-    actual = probe.probed(z, torch.arange(60), labels, Multiclass(list("abc")))
+    oracle = LogisticRegression(C=1 / PROBE_PENALTY, tol=1e-8).fit(x[:60], labels)
+    actual = linear_probe(z, torch.arange(60), labels, Multiclass(list("abc")))
     assert_close(actual.softmax(1), oracle.predict_proba(x), 2e-3)
 
 

@@ -1,1 +1,1 @@
-"""What is held out, one file per kind of split: `divide(graph, split, views, **options)`."""
+"""Train/validation/test splits. Each kind defines `divide(graph, split, views, **options)`."""

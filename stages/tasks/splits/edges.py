@@ -1,4 +1,4 @@
-"""The rows of an edge table, each with its own label and a role."""
+"""The split of an edge table's labelled rows, for edge classification and regression."""
 
 from ...errors import GraphmillError
 from ...graph.record import Graph, is_known
@@ -16,9 +16,8 @@ def divide(
     if labels is None:
         raise GraphmillError(f"The task `edge` needs a `label` on the edges '{edges.name}'.")
     columns = edges.examples.columns()
-    arrays = nested(
-        "examples", {key: columns[key] for key in columns.keys() & {"features", "rows"}}
-    )
+    shared = {key: columns[key] for key in columns.keys() & {"features", "rows"}}
+    arrays = nested("examples", shared)
     draws = [edges.roles(number, is_known(labels)) for number in range(len(views))]
     for number, ((view, _), roles) in enumerate(zip(views, draws, strict=True)):
         examples = {"pairs": edges.pairs, "roles": roles, "targets": labels}

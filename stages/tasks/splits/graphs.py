@@ -1,4 +1,4 @@
-"""The graphs of a collection, each with a role. No edge joins two, so nothing needs hiding."""
+"""The split of a collection's graphs. No edge joins two graphs, so none needs hiding."""
 
 from ...errors import GraphmillError
 from ...graph.record import Graph
@@ -12,7 +12,7 @@ from .stratified import random_splits
 def divide(
     graph: Graph, split: str | SplitSettings, views: list[tuple[str, str]], labelled: bool
 ) -> tuple[Arrays, SplitMetadata]:
-    """For a task that reads no labels, all graphs both validate and test."""
+    """Split the graphs. Unless `labelled`, all of them are used for both validation and test."""
     if graph.collection is None:
         raise GraphmillError(
             "This task is for a collection of graphs, and the data set is a single one. Name the "

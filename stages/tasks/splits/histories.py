@@ -1,4 +1,4 @@
-"""The items of each user, in the order in which the user took them. An item may come again."""
+"""The split for recommendation: each user's interactions in order of time. Items may repeat."""
 
 import numpy as np
 
@@ -32,8 +32,8 @@ def divide(
     for number, (view, _) in enumerate(views):
         roles = edges.roles(number)
         order = np.lexsort([*sequence, roles, users])
-        asked = roles[order][next_items(edges.pairs[order])]
-        if next_item and (empty := [role for role in PARTS if role not in asked]):
+        evaluated = roles[order][is_next_item(edges.pairs[order])]
+        if next_item and (empty := [role for role in PARTS if role not in evaluated]):
             raise GraphmillError(
                 f"No {empty[0].name.lower()} edge of '{edges.name}' follows another of the same "
                 f"{edges.relation.source}, so there is no next item to predict. Give more edges."
@@ -46,18 +46,18 @@ def divide(
 
 
 def in_sequence(rows: Events) -> list[np.ndarray]:
-    """Keys that sort rows by time. Ties fall by chance, and not in the order of the ids."""
-    chance = hashed(pair_keys(rows.pairs(), ordered=False))
-    return [chance] if rows.times is None else [chance, rows.times]
+    """Return `np.lexsort` keys that sort rows by time. A hash breaks ties, and not the ids."""
+    tie_breaker = hashed(pair_keys(rows.pairs(), ordered=False))
+    return [tie_breaker] if rows.times is None else [tie_breaker, rows.times]
 
 
-def first_times(history: np.ndarray) -> np.ndarray:
-    """(k,) bool: the rows of (k, 2) user and item at which the user first takes that item."""
+def is_first_interaction(history: np.ndarray) -> np.ndarray:
+    """Mask the (k, 2) user–item rows in which a pair occurs for the first time."""
     first = np.zeros(len(history), bool)
     first[np.unique(pair_keys(history, ordered=True), return_index=True)[1]] = True
     return first
 
 
-def next_items(history: np.ndarray) -> np.ndarray:
-    """(k,) bool: the rows that can be asked for. Each is new to its user, and follows another."""
-    return first_times(history) & (np.diff(history[:, 0], prepend=-1) == 0)
+def is_next_item(history: np.ndarray) -> np.ndarray:
+    """Mask the rows whose item is new to its user and is not the user's first."""
+    return is_first_interaction(history) & (np.diff(history[:, 0], prepend=-1) == 0)

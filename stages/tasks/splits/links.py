@@ -1,4 +1,4 @@
-"""Edges to predict. Each held-out one is matched by a pair that is no edge."""
+"""The split for link prediction. Each held-out edge is matched by one negative pair."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ...storage.artifact import Arrays, nested
 from ...storage.splits import SplitMetadata
 from .pairs import PairSplit
 
-ROUNDS = 50
+MAX_ROUNDS = 50
 
 
 def divide(
@@ -26,7 +26,8 @@ def divide(
         roles = [link_roles]
         for role in (Role.VALIDATION, Role.TEST):
             random = np.random.default_rng([split.seed, number, role])
-            pairs.append(_unlinked(metadata, linked, int((link_roles == role).sum()), random))
+            count = int((link_roles == role).sum())
+            pairs.append(_sample_negatives(metadata, linked, count, random))
             roles.append(np.full(len(pairs[-1]), role, np.int8))
         examples = {"pairs": np.concatenate(pairs), "roles": np.concatenate(roles)}
         examples["targets"] = (np.arange(len(examples["pairs"])) < len(link_roles)).astype(np.int8)
@@ -38,22 +39,20 @@ def divide(
     return arrays, metadata.model_copy(update={"density": links / metadata.possible_pairs})
 
 
-def _unlinked(
+def _sample_negatives(
     metadata: SplitMetadata, linked: np.ndarray, count: int, random: np.random.Generator
 ) -> np.ndarray:
-    """Up to `count` distinct pairs, drawn uniformly among those whose keys are not `linked`."""
+    """Draw up to `count` distinct pairs uniformly among those whose keys are not in `linked`."""
     starts, stops = np.array(metadata.ends).T
-    found = np.empty((0, 2), np.int32)
-    for _ in range(ROUNDS):
+    negatives = np.empty((0, 2), np.int32)
+    for _ in range(MAX_ROUNDS):
         drawn = random.integers(starts, stops, (2 * count, 2), np.int32)
-        free = (drawn[:, 0] != drawn[:, 1]) & ~among(pair_keys(drawn, metadata.ordered), linked)
-        found = np.r_[found, drawn[free]]
-        _, first = np.unique(pair_keys(found, metadata.ordered), return_index=True)
-        found = found[np.sort(first)[:count]]
-        if len(found) == count:
+        is_edge = among(pair_keys(drawn, metadata.ordered), linked)
+        negatives = np.r_[negatives, drawn[(drawn[:, 0] != drawn[:, 1]) & ~is_edge]]
+        _, first = np.unique(pair_keys(negatives, metadata.ordered), return_index=True)
+        negatives = negatives[np.sort(first)[:count]]
+        if len(negatives) == count:
             break
-    if not len(found):
-        raise GraphmillError(
-            "Nearly every pair of nodes is linked, so there is nothing to predict."
-        )
-    return found
+    if not len(negatives):
+        raise GraphmillError("Nearly all pairs of nodes are linked, so no negatives can be drawn.")
+    return negatives

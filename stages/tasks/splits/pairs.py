@@ -1,4 +1,4 @@
-"""What the splits of a relation's edges share: the roles, and the view that hides the held-out."""
+"""Splitting a relation's edges: their roles, and the view that hides the held-out ones."""
 
 from functools import cached_property
 
@@ -15,6 +15,11 @@ from ...storage.artifact import Arrays, nested
 from ...storage.splits import NodeRanges, SplitMetadata
 from .periods import periods
 
+TIES_HINT = (
+    " Edges with the same timestamp stay together, so the `time` may be too coarse. Without it, "
+    "the split is random."
+)
+
 
 def ends_of(graph: Graph, relation: Relation) -> NodeRanges:
     spans = map(graph.span, (relation.source, relation.destination))
@@ -22,7 +27,7 @@ def ends_of(graph: Graph, relation: Relation) -> NodeRanges:
 
 
 def sorted_events(graph: Graph, name: str) -> Events:
-    """A relation's rows by pair and then by time, so that the order of a table decides nothing."""
+    """Sort a relation's rows by pair and then by time, so that the file's order has no effect."""
     relation = graph.relations[name]
     events = graph.events(name)
     ordered = relation.directed or relation.source != relation.destination
@@ -30,16 +35,10 @@ def sorted_events(graph: Graph, name: str) -> Events:
     return events.take(np.lexsort([*times, pair_keys(events.pairs(), ordered)]))
 
 
-TIES = (
-    " Edges of the same time stay together, so the `time` may be too coarse. Without it "
-    "(--time none) the split is by chance."
-)
-
-
 class PairSplit:
-    """Divides the `examples` of the relation `name`, or of the only one.
+    """Splits the edges of the relation `name`, or of the graph's only relation.
 
-    Each row is an example; or with `distinct`, the earliest row of each pair of two nodes.
+    Each row is an example. With `distinct`, only each pair's earliest row is, and no self loop.
     """
 
     def __init__(
@@ -47,8 +46,8 @@ class PairSplit:
     ) -> None:
         self._graph = graph
         self._split = split
-        self._passing = {key: value for key, value in graph.relations.items() if not value.future}
-        choices = list(self._passing)
+        self._message_relations = {key: r for key, r in graph.relations.items() if not r.future}
+        choices = list(self._message_relations)
         if name is None and len(choices) > 1:
             raise GraphmillError(f"Give the task a `relation` to predict: {', '.join(choices)}.")
         if name and name not in choices:
@@ -56,64 +55,63 @@ class PairSplit:
         self.name = name or choices[0]
         self.relation = graph.relations[self.name]
         if split.by == "time" and not self.relation.has_times:
-            raise GraphmillError(
-                f"The split is by time, but the edges '{self.name}' have no `time`."
-            )
+            raise GraphmillError(f"The edges '{self.name}' have no `time` to split by.")
         self.examples = sorted_events(graph, self.name)
         if distinct:
             keys = pair_keys(self.examples.pairs(), self.relation.directed)
             first = np.diff(keys, prepend=-1) != 0
-            proper = self.examples.sources != self.examples.destinations
-            self.examples = self.examples.take(first & proper)
+            not_loop = self.examples.sources != self.examples.destinations
+            self.examples = self.examples.take(first & not_loop)
         self.pairs = self.examples.pairs()
-        # The examples' times, if the split goes by them.
+        # None if the split is random.
         self.times = None if split.by == "chance" else self.examples.times
 
     @cached_property
     def edges(self) -> Adjacency:
-        """The union of all relations that pass messages."""
+        """The union of all relations that messages pass along."""
         return all_edges(self._graph)
 
     def roles(self, number: int, eligible: np.ndarray | None = None) -> np.ndarray:
-        """(k,) int8 of `Role`, with none for the examples outside a mask.
+        """Return the (k,) int8 roles of split `number`. Examples outside `eligible` get none.
 
-        By chance, all rows of a pair stay together, in both directions. By time, each goes by its
-        own, and rows of the same time stay together.
+        A random split keeps all rows of a pair together, in both directions. A temporal split
+        places each row by its own timestamp, and keeps equal timestamps together.
         """
-        chosen = np.arange(len(self.pairs)) if eligible is None else np.flatnonzero(eligible)
+        indices = np.arange(len(self.pairs)) if eligible is None else np.flatnonzero(eligible)
         if self.times is None:
-            keys = pair_keys(self.pairs[chosen], ordered=False)
-            distinct, places = np.unique(keys, return_inverse=True)
-            moments = np.random.default_rng([self._split.seed, number]).random(len(distinct))
+            keys = pair_keys(self.pairs[indices], ordered=False)
+            distinct, inverse = np.unique(keys, return_inverse=True)
+            sort_keys = np.random.default_rng([self._split.seed, number]).random(len(distinct))
         else:
-            moments = self.times[chosen]
-            places = np.arange(len(chosen))
+            sort_keys = self.times[indices]
+            inverse = np.arange(len(indices))
         shares = np.cumsum([self._split.train, self._split.validation])
-        cuts = np.r_[np.sort(moments), np.inf][np.round(shares * len(moments)).astype(int)]
+        cuts = np.r_[np.sort(sort_keys), np.inf][np.round(shares * len(sort_keys)).astype(int)]
         roles = np.zeros(len(self.pairs), np.int8)
-        roles[chosen] = Role.TRAIN + cuts.searchsorted(moments, "right")[places]
+        roles[indices] = Role.TRAIN + cuts.searchsorted(sort_keys, "right")[inverse]
         for role in PARTS:
             if role not in roles:
-                ties = "" if self.times is None else TIES
+                ties = "" if self.times is None else TIES_HINT
                 raise GraphmillError(
-                    f"The split leaves no {role.name.lower()} edges among the {len(moments):,} of "
-                    f"'{self.name}'.{ties} Give more edges, or other shares under `split`."
+                    f"The split leaves no {role.name.lower()} edges among the {len(sort_keys):,} "
+                    f"of '{self.name}'.{ties} Give more edges, or other shares under `split`."
                 )
         return roles
 
     def view(self, name: str, roles: np.ndarray) -> Arrays:
-        """The view that training may see. The rows of a pair merge after the others are hidden."""
+        """Return the arrays of the training view. Parallel edges are merged after the masking."""
         held_out = roles > Role.TRAIN
         pairs = np.unique(pair_keys(self.pairs[held_out], ordered=False))
         start = None if self.times is None else self.times[held_out].min()
-        visible = [visible_edges(relation, pairs, start) for relation in self._passing.values()]
-        kept, values = _difference(self.edges, united(visible))
-        masks = {"nodes": np.ones(self.edges.node_count, bool), "edges": kept}
+        relations = self._message_relations.values()
+        visible = [visible_edges(relation, pairs, start) for relation in relations]
+        mask, values = _edge_mask(self.edges, united(visible))
+        masks = {"nodes": np.ones(self.edges.node_count, bool), "edges": mask}
         arrays = nested(f"views/{name}", masks | values)
         # A pair may be visible in one relation and held out in another.
-        for number, relation in enumerate(self._passing.values() if len(visible) > 1 else ()):
-            kept, values = _difference(relation.edges, visible[number])
-            arrays |= nested(f"relations/{name}/{number}", {"kept": kept} | values)
+        for number, relation in enumerate(relations if len(visible) > 1 else ()):
+            mask, values = _edge_mask(relation.edges, visible[number])
+            arrays |= nested(f"relations/{name}/{number}", {"kept": mask} | values)
         return arrays
 
     def metadata(self, roles: np.ndarray) -> SplitMetadata:
@@ -128,16 +126,15 @@ class PairSplit:
         )
 
 
-def _difference(whole: Adjacency, part: Adjacency) -> tuple[np.ndarray, Arrays]:
-    """The mask of the edges that a part has, and their values where hiding rows changed them."""
-    kept = among(pair_keys(whole.pairs(), True), pair_keys(part.pairs(), True))
-    masked = whole.keep(kept)
+def _edge_mask(whole: Adjacency, part: Adjacency) -> tuple[np.ndarray, Arrays]:
+    """Return the mask of the edges that `part` keeps, and any weights or features that differ."""
+    mask = among(pair_keys(whole.pairs(), True), pair_keys(part.pairs(), True))
+    masked = whole.keep(mask)
     values = {}
     weights = part.to_scipy().data
     if masked.weights is not None and not np.array_equal(weights, masked.weights):
         values["weights"] = weights
-    if part.features is not None and masked.features is not None:
-        values |= (
-            {} if np.array_equal(part.features, masked.features) else {"features": part.features}
-        )
-    return kept, values
+    old, new = masked.features, part.features
+    if old is not None and new is not None and not np.array_equal(old, new):
+        values["features"] = new
+    return mask, values

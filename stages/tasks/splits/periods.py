@@ -1,4 +1,4 @@
-"""The first and the last time of each part of a split by time, as a report shows them."""
+"""The first and last timestamp of each part of a temporal split, as text for the report."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ from ...settings.times import DAY, SECOND
 
 
 def periods(times: np.ndarray, roles: np.ndarray, dated: bool) -> dict[str, tuple[str, str]]:
-    """Of an edge table's (k,) `times`: days since 1970 if `dated`, and else its own numbers."""
+    """Format the edges' periods. `times` are days since 1970 if `dated`, else as in the file."""
     ends = np.ravel([[times[roles == role].min(), times[roles == role].max()] for role in PARTS])
     if unit := DAY if dated else unix_unit(ends):
         return spelled_periods(PARTS, time_column((ends * unit / SECOND).round() * SECOND, True))
@@ -19,8 +19,8 @@ def periods(times: np.ndarray, roles: np.ndarray, dated: bool) -> dict[str, tupl
 
 
 def spelled_periods(parts: Iterable[Role], ends: pa.Array) -> dict[str, tuple[str, str]]:
-    """`ends` has the first and the last time of each part in turn."""
+    """Format `ends`, which holds the first and the last timestamp of each part in turn."""
     if pa.types.is_timestamp(ends.type):
         ends = ends.cast(pa.timestamp("s"), safe=False)
-    shown = ends.cast(pa.string()).to_pylist()
-    return {role.name.lower(): (shown[2 * n], shown[2 * n + 1]) for n, role in enumerate(parts)}
+    texts = ends.cast(pa.string()).to_pylist()
+    return {role.name.lower(): (texts[2 * n], texts[2 * n + 1]) for n, role in enumerate(parts)}

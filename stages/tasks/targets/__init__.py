@@ -1,1 +1,1 @@
-"""The kinds of target: how each is learned, scored, and read off a model's outputs."""
+"""The kinds of target, each with its loss, metrics, calibration and output columns."""

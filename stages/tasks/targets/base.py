@@ -1,4 +1,4 @@
-"""What the targets that have labels share."""
+"""The base classes of the targets that are learned from labels."""
 
 import math
 from abc import ABC, abstractmethod
@@ -16,9 +16,9 @@ from .calibration import Calibration
 
 @dataclass(frozen=True)
 class Supervised(ABC):
-    """A target that is learned from labels. Throughout, `output` is (n, outputs) from a model.
+    """A target that is learned from labels. `metrics` names the metrics that apply to it.
 
-    `metrics` names the metrics that suit it.
+    In every method, `output` is a model's (n, outputs) logits or values.
     """
 
     kind: ClassVar[str]
@@ -27,45 +27,45 @@ class Supervised(ABC):
 
     @abstractmethod
     def prior(self, labels: np.ndarray) -> np.ndarray:
-        """(outputs,): the best output for these labels if all examples must have the same."""
+        """Return the (outputs,) constant output that fits these labels best."""
 
     @abstractmethod
     def loss(self, output: Tensor, labels: Tensor) -> Tensor:
-        """The mean over the examples."""
+        """Return the mean loss over the examples."""
 
     @abstractmethod
     def score(self, output: Tensor, labels: np.ndarray, metric: str) -> float:
-        """The value of one of `metrics`."""
+        """Compute one of `metrics`."""
 
     @abstractmethod
     def calibrated(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
-        """A copy whose calibration is fitted on these validation examples."""
+        """Return a copy whose calibration is fitted on these validation examples."""
 
     @abstractmethod
     def columns(self, output: Tensor) -> dict[str, Any]:
-        """The columns of the table of predictions."""
+        """Return the predicted columns of the table of predictions."""
 
     def with_thresholds(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
-        """A copy with the thresholds that suit these validation examples, if the metric has any."""
+        """Return a copy with decision thresholds tuned on these examples, if `metric` has any."""
         return self
 
     def validate(self, output: Tensor, labels: np.ndarray, metric: str) -> tuple[float, float]:
-        """The loss and the score of the validation examples."""
+        """Return the loss and the score of the validation examples."""
         loss = float(self.loss(output, torch.from_numpy(labels).to(output.device)))
         target = self.with_thresholds(output, labels, metric) if math.isfinite(loss) else self
         return loss, target.score(output, labels, metric)
 
     def scores(self, output: Tensor, labels: np.ndarray, metric: str) -> dict[str, float]:
-        """The score by `metric`, and any that are reported beside it."""
+        """Compute `metric`, and any metrics that are reported beside it."""
         return {metric: self.score(output, labels, metric)}
 
 
 @dataclass(frozen=True)
 class Classification(Supervised):
-    """A target with a logit for each of its `names`.
+    """A target with one logit for each class in `names`.
 
-    `weights` are the class weights of the loss, if it has any. They add their logarithms to the
-    logits that a network learns, so probabilities and predictions take those off again.
+    `weights` are the loss's class weights, if any. Training with them adds their logarithms to the
+    logits, so those are subtracted again for probabilities and predictions.
     """
 
     names: list[str]
@@ -80,11 +80,11 @@ class Classification(Supervised):
         return None if self.weights is None else output.new_tensor(self.weights)
 
     def _logits(self, output: Tensor) -> np.ndarray:
-        """(n, names) float64, as a loss without class weights would have left them."""
+        """Return (n, classes) float64 logits, corrected for the class weights."""
         return output.cpu().double().numpy() - np.log(self.weights or 1.0)
 
     def _decision_values(self, logits: np.ndarray) -> np.ndarray:
-        """(n, names): the class with the largest is predicted, or each label above 0."""
+        """Return (n, classes) values whose argmax, or for multilabel whose sign, is predicted."""
         thresholds = self.calibration.thresholds
         return self.calibration.apply(logits) if thresholds is None else logits - thresholds
 

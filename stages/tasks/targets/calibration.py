@@ -1,22 +1,24 @@
-"""What is fitted on the validation labels, and the fits that make probabilities hold."""
+"""Probability calibration and decision thresholds, fitted on the validation labels."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 import scipy  # which loads `optimize` on first use
 
-LOG_BOUNDS = (-5.0, 5.0)
+LOG_SLOPE_BOUNDS = (-5.0, 5.0)
+# No threshold goes between scores closer than this, since they may differ only by rounding.
+MIN_GAP = 1e-5
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """How a model's outputs z (n, outputs) become predictions. The default changes nothing.
+    """The map from a model's (n, outputs) values z to predictions. The default is the identity.
 
-    `slope` · z + `intercepts` gives the logits, or the logarithm of a number's expected value.
+    `slope` · z + `intercepts` gives the logits, or the logarithm of a regression's expected value.
 
     intercepts: one for each output, or one for all
-    thresholds: one for each output. Predict the class with the largest z − thresholds, or the
-                labels with z > thresholds. With None, predict what is most probable.
+    thresholds: one for each output. The prediction is the class with the largest z − thresholds, or
+                the labels with z > thresholds. With None, it is the most probable outcome.
     """
 
     slope: float = 1.0
@@ -28,10 +30,10 @@ class Calibration:
 
 
 def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
-    """The T that minimises the cross-entropy of softmax(logits / T) (Guo et al. 2017).
+    """Return the T that minimises the cross-entropy of softmax(logits / T) (Guo et al. 2017).
 
-    logits: (n, classes), labels: (n,) classes. The labels are smoothed by 1 / (n + 1), as in
-    Platt's method. Otherwise a few examples that are all right would make every prediction certain.
+    logits: (n, classes), labels: (n,). The labels are smoothed by 1 / (n + 1), as in Platt scaling.
+    Otherwise a small, perfectly classified validation set would make every prediction certain.
     """
     smoothing = 1 / (len(labels) + 1)
     true_logit = logits[np.arange(len(labels)), labels].mean()
@@ -41,21 +43,21 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
         slope = np.exp(-log_temperature)
         return scipy.special.logsumexp(slope * logits, axis=1).mean() - slope * smoothed_logit
 
-    return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=LOG_BOUNDS).x))
+    return float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=LOG_SLOPE_BOUNDS).x))
 
 
 def fit_affine(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
-    """The a > 0 and b that minimise the cross-entropy of softmax(a · logits + b).
+    """Return the a > 0 and b that minimise the cross-entropy of softmax(a · logits + b).
 
-    The intercepts make each class's mean probability its share of the labels, which a temperature
-    alone cannot do (Alexandari et al. 2020). The labels are smoothed as in `fit_temperature`.
+    The intercepts match each class's mean probability to its frequency, which a temperature cannot
+    do (Alexandari et al. 2020). The labels are smoothed as in `fit_temperature`.
 
-    logits: (n, …, classes), labels: (n, …) classes, b: (…, classes).
+    logits: (n, …, classes), labels: (n, …) class indices, b: (…, classes).
     """
     classes = np.arange(logits.shape[-1])
     smoothing = 1 / (len(labels) + 1)
     smoothed = (1 - smoothing) * (labels[..., None] == classes) + smoothing / len(classes)
-    # Centred logits keep the slope and the intercepts from standing in for each other.
+    # Centring the logits decorrelates the slope from the intercepts.
     centre = logits.mean(axis=0)
     centred = logits - centre
 
@@ -67,14 +69,14 @@ def fit_affine(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarra
         return -(smoothed * log_p).sum() / len(labels), gradient
 
     start = np.r_[1.0, np.log(smoothed.mean(axis=0)).ravel()]
-    bounds = [tuple(np.exp(LOG_BOUNDS))] + [(None, None)] * centre.size
+    bounds = [tuple(np.exp(LOG_SLOPE_BOUNDS))] + [(None, None)] * centre.size
     fitted = scipy.optimize.minimize(loss_and_gradient, start, jac=True, bounds=bounds).x
     slope = float(fitted[0])
     return slope, fitted[1:].reshape(centre.shape) - slope * centre
 
 
 def fit_sigmoid(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """The a ≥ 0 and b that minimise the cross-entropy of σ(a · scores + b) (Platt 1999).
+    """Return the a ≥ 0 and b that minimise the cross-entropy of σ(a · scores + b) (Platt 1999).
 
     scores: (n,), labels: (n,) of 0 or 1, smoothed as in `fit_temperature`.
     """
@@ -88,3 +90,80 @@ def fit_sigmoid(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
 
     slope, shift = scipy.optimize.minimize(loss, np.zeros(2), bounds=[(0, None), (None, None)]).x
     return float(slope / spread), float(shift)
+
+
+def label_thresholds(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return for each label the threshold t that maximises the F1 of `logits > t`.
+
+    logits: (n, labels), labels: (n, labels) of 0 or 1. A label without positives keeps t = 0.
+    """
+    thresholds = np.zeros(labels.shape[1])
+    predicted = np.arange(len(labels) + 1)
+    for label in np.flatnonzero(labels.any(axis=0)):
+        order = np.argsort(-logits[:, label])
+        hits = np.r_[0, np.cumsum(labels[order, label])]
+        thresholds[label] = _best_threshold(logits[order, label], 2 * hits / (predicted + hits[-1]))
+    return thresholds
+
+
+def class_thresholds(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return the (classes,) thresholds t that maximise the macro-F1 of `(logits − t).argmax(1)`.
+
+    logits: (n, classes), labels: (n,). Two classes need one threshold. With more, one per class
+    would overfit. So the classes with under half of the mean frequency share one, then those with
+    under a quarter, and so on. Frequent classes keep t = 0.
+    """
+    counts = np.bincount(labels, minlength=logits.shape[1])
+    thresholds = np.zeros(len(counts))
+    for group in _rare_groups(counts):
+        thresholds[group] += _group_threshold(logits - thresholds, labels, group)
+    return thresholds
+
+
+def _rare_groups(counts: np.ndarray) -> list[np.ndarray]:
+    """Return nested masks of the classes that share a threshold, the largest group first."""
+    if len(counts) == 2:
+        return [np.array([False, True])] if counts.all() else []
+    groups: list[np.ndarray] = []
+    limit = counts.sum() / np.count_nonzero(counts) / 2
+    while counts[group := counts < limit].any():
+        if not groups or (group != groups[-1]).any():
+            groups.append(group)
+        limit /= 2
+    return groups
+
+
+def _group_threshold(logits: np.ndarray, labels: np.ndarray, group: np.ndarray) -> float:
+    """Return the margin by which the group's top class must beat the top class outside it."""
+    inside = np.where(group, logits, -np.inf).argmax(1)
+    outside = np.where(group, -np.inf, logits).argmax(1)
+    rows = np.arange(len(labels))
+    margins = logits[rows, inside] - logits[rows, outside]
+    order = np.argsort(-margins)
+
+    def counts_at_each_cut(counted_inside: np.ndarray, counted_outside: np.ndarray) -> np.ndarray:
+        """Count predictions by class. In row k of n + 1, the k largest margins go to the group."""
+        changes = np.zeros((len(labels) + 1, len(group)), np.int32)
+        changes[0] = np.bincount(outside[counted_outside], minlength=len(group))
+        changes[rows + 1, inside[order]] += counted_inside[order]
+        changes[rows + 1, outside[order]] -= counted_outside[order]
+        return changes.cumsum(axis=0, dtype=np.int32)
+
+    all_rows = np.ones(len(labels), bool)
+    hits = counts_at_each_cut(inside == labels, outside == labels)
+    totals = counts_at_each_cut(all_rows, all_rows) + np.bincount(labels, minlength=len(group))
+    f1 = (2 * hits / np.maximum(totals, 1)).sum(axis=1) / np.count_nonzero(totals, axis=1)
+    return _best_threshold(margins[order], f1)
+
+
+def _best_threshold(descending: np.ndarray, f1: np.ndarray) -> float:
+    """Return the threshold with the highest F1. Ties go to the one nearest to 0.
+
+    descending: (n,) sorted scores. f1: (n + 1,), the F1 if the first k are above the threshold.
+    """
+    above = np.r_[max(descending[0], 0) + 1, descending]
+    below = np.r_[descending, min(descending[-1], 0) - 1]
+    cuts = np.where((below < 0) & (above > 0), 0.0, (above + below) / 2)
+    f1 = np.where(above - below > MIN_GAP, f1, -1)
+    best = cuts[f1 == f1.max()]
+    return float(best[np.abs(best).argmin()])

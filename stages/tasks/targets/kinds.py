@@ -1,4 +1,4 @@
-"""All kinds of target: which one a split's labels call for, and how one is stored."""
+"""Choosing the kind of target for a split's labels, and serialising a target."""
 
 from dataclasses import asdict
 from typing import get_args
@@ -20,7 +20,7 @@ KINDS: dict[str, type[Target]] = {kind.kind: kind for kind in get_args(Target)}
 
 
 def target_for(split: SplitMetadata, labels: np.ndarray, balanced: bool) -> Labelled:
-    """The target for a split's training labels. With `balanced`, its loss has class weights."""
+    """Build the target for these training labels. With `balanced`, its loss has class weights."""
     if split.classes is None:
         scale = float(labels.std()) or 1.0
         return Regression(float(labels.mean()), scale, split.logarithm)
@@ -33,12 +33,11 @@ def target_for(split: SplitMetadata, labels: np.ndarray, balanced: bool) -> Labe
 
 
 def stored_target(target: Target) -> Metadata:
-    """The target with its calibration, as JSON values."""
+    """Serialise a target and its calibration to JSON values, for `read_target`."""
     return {"kind": target.kind, **asdict(target)}
 
 
 def read_target(stored: Metadata) -> Target:
-    """The inverse of `stored_target`."""
     fields = dict(stored)
     if "calibration" in fields:
         fields["calibration"] = Calibration(**fields["calibration"])

@@ -1,4 +1,4 @@
-"""One of several classes, learned by softmax and cross-entropy."""
+"""Multiclass classification, learned by softmax cross-entropy."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -11,36 +11,34 @@ from torch.nn import functional
 
 from .. import metrics
 from .base import Classification
-from .calibration import Calibration, fit_affine, fit_temperature
-from .thresholds import class_thresholds
+from .calibration import Calibration, class_thresholds, fit_affine, fit_temperature
 
 
 @dataclass(frozen=True)
 class Multiclass(Classification):
-    """Its labels are (n,) class numbers."""
+    """A target whose labels and predictions are (n,) class indices."""
 
     kind: ClassVar = "multiclass"
 
     def balanced(self, labels: np.ndarray) -> Self:
-        """A copy whose loss gives each class of these labels the same total weight."""
+        """Return a copy whose loss gives each class of these labels the same total weight."""
         counts = np.maximum(np.bincount(labels, minlength=self.outputs), 1)
         return replace(self, weights=(counts.mean() / counts).tolist())
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
-        """(n, outputs): outputs that would predict these labels."""
+        """One-hot encode labels as (n, outputs)."""
         return np.eye(self.outputs)[labels]
 
     def prior(self, labels: np.ndarray) -> np.ndarray:
-        """(outputs,): the log of each class's share. An absent class counts half an example."""
+        """Return each class's log frequency. An absent class counts as half an example."""
         return np.log(np.maximum(np.bincount(labels, minlength=self.outputs), 0.5) / len(labels))
 
     def loss(self, output: Tensor, labels: Tensor) -> Tensor:
-        # With the classes as the outer axis, torch's softmax is vectorised however few they are.
+        # With the classes on the outer axis, torch vectorises the softmax even for few classes.
         by_class = output.T[None]
         return functional.cross_entropy(by_class, labels.long()[None], self._weights_like(output))
 
     def predict(self, output: Tensor) -> np.ndarray:
-        """(n,) class numbers."""
         return self._decision_values(self._logits(output.log_softmax(1))).argmax(1)
 
     def score(self, output: Tensor, labels: np.ndarray, metric: str) -> float:
@@ -48,7 +46,7 @@ class Multiclass(Classification):
             return metrics.multiclass_roc_auc(output.log_softmax(1).cpu().numpy(), labels)
         if metric == "macro_f1":
             return metrics.multiclass_macro_f1(self.predict(output), labels)
-        # With one class to an example, micro-F1 is accuracy.
+        # With one class per example, micro-F1 equals accuracy.
         return metrics.accuracy(self.predict(output), labels)
 
     def with_thresholds(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
@@ -63,7 +61,7 @@ class Multiclass(Classification):
         if metric == "roc_auc" or any(thresholds or ()):
             slope, intercepts = fit_affine(logits, labels)
             return replace(self, calibration=Calibration(slope, intercepts.tolist(), thresholds))
-        # The score is that of the largest logit. Intercepts would make another class more probable.
+        # The score uses the argmax of the logits, which intercepts could change.
         return replace(self, calibration=Calibration(1 / fit_temperature(logits, labels)))
 
     def columns(self, output: Tensor) -> dict[str, Any]:

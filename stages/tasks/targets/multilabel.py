@@ -1,4 +1,4 @@
-"""Any number of labels, each learned by a sigmoid and cross-entropy."""
+"""Multilabel classification, learned by binary cross-entropy for each label."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -12,55 +12,53 @@ from torch.nn import functional
 
 from .. import metrics
 from .base import Classification
-from .calibration import Calibration, fit_affine, fit_temperature
-from .thresholds import label_thresholds
+from .calibration import Calibration, fit_affine, fit_temperature, label_thresholds
 
 
 @dataclass(frozen=True)
 class Multilabel(Classification):
-    """Its labels are (n, names) of 0 or 1. `separator` joins the names in a prediction."""
+    """A target with (n, names) labels of 0 or 1. `separator` joins the names in a prediction."""
 
     separator: str = "|"
     kind: ClassVar = "multilabel"
 
     def balanced(self, labels: np.ndarray) -> Self:
-        """A copy whose loss gives each label's positives the total weight of its negatives."""
+        """Return a copy whose loss weights each label's positives and negatives equally."""
         positives = labels.sum(axis=0)
         odds = np.maximum(len(labels) - positives, 1) / np.maximum(positives, 1)
         return replace(self, weights=odds.tolist())
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
-        """(n, outputs): outputs that would predict these labels."""
+        """Encode labels as (n, outputs) of ±1."""
         return 2.0 * labels - 1
 
     def prior(self, labels: np.ndarray) -> np.ndarray:
-        """(outputs,): the logit of each label's share, at least half an example from 0 and 1."""
+        """Return the logit of each label's frequency, kept half an example away from 0 and 1."""
         return special.logit(labels.sum(axis=0).clip(0.5, len(labels) - 0.5) / len(labels))
 
     def loss(self, output: Tensor, labels: Tensor) -> Tensor:
-        # Summed over the labels, so that weight decay does not outweigh each of many.
+        # The loss is summed over the labels, or weight decay would dominate when there are many.
         return self.outputs * functional.binary_cross_entropy_with_logits(
             output, labels.float(), pos_weight=self._weights_like(output)
         )
 
     def predict(self, output: Tensor) -> np.ndarray:
-        """(n, names) booleans."""
         return self._decision_values(self._logits(output)) > 0
 
     def score(self, output: Tensor, labels: np.ndarray, metric: str) -> float:
         if metric == "roc_auc":
             return metrics.multilabel_roc_auc(output.cpu().numpy(), labels)
-        of_predictions = {
+        functions = {
             "accuracy": metrics.subset_accuracy,
             "micro_f1": metrics.multilabel_micro_f1,
             "macro_f1": metrics.multilabel_macro_f1,
         }
-        return of_predictions[metric](self.predict(output), labels)
+        return functions[metric](self.predict(output), labels)
 
     def with_thresholds(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
         if metric == "macro_f1":
             thresholds = label_thresholds(self._logits(output), labels)
-        elif metric == "micro_f1":  # which pools the labels, so that one threshold serves all
+        elif metric == "micro_f1":  # it pools the labels, so they share one threshold
             pooled = label_thresholds(self._logits(output).reshape(-1, 1), labels.reshape(-1, 1))
             thresholds = pooled.repeat(self.outputs)
         else:
@@ -71,16 +69,16 @@ class Multilabel(Classification):
         logits = self._logits(output)
         two_classes = np.stack([np.zeros_like(logits), logits], axis=-1)
         if metric == "accuracy":
-            # The score is that of the logits above 0. Intercepts would make others more probable.
+            # The score uses the signs of the logits, which intercepts could change.
             temperature = fit_temperature(two_classes.reshape(-1, 2), labels.ravel())
             return replace(self, calibration=Calibration(1 / temperature))
-        slope, of_both = fit_affine(two_classes, labels)
-        intercepts = of_both[:, 1] - of_both[:, 0]
+        slope, by_class = fit_affine(two_classes, labels)
+        intercepts = by_class[:, 1] - by_class[:, 0]
         thresholds = self.with_thresholds(output, labels, metric).calibration.thresholds
         return replace(self, calibration=Calibration(slope, intercepts.tolist(), thresholds))
 
     def columns(self, output: Tensor) -> dict[str, Any]:
-        """The confidence is the chance that the whole set is right, if labels err independently."""
+        """Return the columns. Confidence is P(all labels are right), assuming independence."""
         predicted = self.predict(output)
         probabilities = special.expit(self.calibration.apply(self._logits(output)))
         confidence = np.where(predicted, probabilities, 1 - probabilities).prod(axis=1)

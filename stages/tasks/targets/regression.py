@@ -1,4 +1,4 @@
-"""A number, learned by squared error."""
+"""Regression, learned by mean squared error."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -17,10 +17,10 @@ from .calibration import Calibration
 
 @dataclass(frozen=True)
 class Regression(Supervised):
-    """Its labels are (n,) numbers. A model outputs (label − mean) / scale.
+    """A target with (n,) numeric labels. A model predicts (label − mean) / scale.
 
-    With `logarithm`, the labels are the logarithms of the user's values. The loss and `score` are
-    then of the logarithm, and the predictions are in the user's units.
+    With `logarithm`, the labels are the logarithms of the user's values. The loss and `score` then
+    use the log scale, and the predictions are in the user's units.
     """
 
     mean: float
@@ -28,28 +28,24 @@ class Regression(Supervised):
     logarithm: bool = False
     kind: ClassVar = "regression"
     metrics: ClassVar = ("r2",)
-
-    @property
-    def outputs(self) -> int:
-        return 1
+    outputs: ClassVar = 1
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
-        """(n, 1): outputs that would predict these labels."""
+        """Standardise labels as (n, 1) outputs."""
         return (labels[:, None] - self.mean) / self.scale
 
     def decode(self, output: Tensor) -> np.ndarray:
-        """(n,) float64: the labels that these outputs stand for."""
+        """Invert `encode`, in float64."""
         return output[:, 0].to("cpu", torch.float64).numpy() * self.scale + self.mean
 
     def prior(self, labels: np.ndarray) -> np.ndarray:
-        """(1,): the output that predicts the mean of these labels."""
         return self.encode(labels).mean(axis=0)
 
     def loss(self, output: Tensor, labels: Tensor) -> Tensor:
         return functional.mse_loss(output[:, 0], ((labels - self.mean) / self.scale).float())
 
     def predict(self, output: Tensor) -> np.ndarray:
-        """(n,) float64, in the user's units."""
+        """Return (n,) float64 predictions in the user's units."""
         values = self.calibration.apply(self.decode(output))
         return np.exp(values) if self.logarithm else values
 
@@ -64,10 +60,10 @@ class Regression(Supervised):
         return scores | {"mae": float(np.abs(self.predict(output) - values).mean())}
 
     def calibrated(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
-        """With `logarithm`, scale the predictions so that they sum to the validation total.
+        """With `logarithm`, rescale the predictions so that they sum to the validation total.
 
-        The exponential of a mean logarithm lies below the mean. Unlike Duan's smearing, the ratio
-        of the totals corrects that also where the error grows or shrinks with the value.
+        The exponential of a mean logarithm underestimates the mean. Unlike Duan's smearing, the
+        ratio of the totals also corrects this when the errors are heteroscedastic.
         """
         if not self.logarithm:
             return self

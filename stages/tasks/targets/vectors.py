@@ -11,6 +11,6 @@ class Vectors:
     kind: ClassVar = "vectors"
 
     def columns(self, output: Tensor) -> dict[str, Any]:
-        """(n, width) → the columns h0, h1, …"""
+        """Split (n, width) embeddings into the columns h0, h1, …"""
         units = output.T.contiguous().cpu().numpy()
         return {f"h{number}": unit for number, unit in enumerate(units)}
