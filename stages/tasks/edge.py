@@ -39,5 +39,6 @@ class Task(PairTask):
         """Return the predictions in the order of the edge table, with each row's number."""
         table = super().table(target, outputs, names)
         if self.split.rows is None:
-            return table
-        return table.append_column("row", pa.array(self.split.rows)).sort_by("row")
+            return self._with_labels(table)
+        table = table.append_column("row", pa.array(self.split.rows))
+        return self._with_labels(table).sort_by("row")

@@ -49,7 +49,7 @@ class Task(node.Task):
         last = {"row": columns.pop("row")} if "row" in columns else {}
         split = {"split": pa.array(parts, pa.string())}
         table = pa.table(columns | split | target.columns(outputs.vectors) | last)
-        return table.filter(table["time"].is_valid())
+        return self._with_labels(table).filter(table["time"].is_valid())
 
     def errors(self, output: Tensor, degrees: np.ndarray) -> Metadata:
         database = self._database

@@ -48,7 +48,11 @@ class LabelledTask(BaseTask):
         first = {name: columns[name] for name in ("prediction", "confidence")}
         first |= {"split": role_names(self.roles)}
         identifiers = dict(zip(names.column_names, names.columns, strict=True))
-        return pa.table({"id": names["id"]} | first | identifiers | columns)
+        return self._with_labels(pa.table({"id": names["id"]} | first | identifiers | columns))
+
+    def _with_labels(self, table: pa.Table) -> pa.Table:
+        """Append the true `label` to a table with one row per example."""
+        return table.append_column("label", self.target.label_column(self.labels))
 
     def example_labels(self, role: Role) -> np.ndarray:
         return self.labels[self.roles == role]

@@ -69,3 +69,7 @@ class Multiclass(Classification):
         probabilities = special.softmax(self.calibration.apply(self._logits(output)), axis=1)
         confidence = probabilities[np.arange(len(predicted)), predicted]
         return self._columns(pa.array(self.names).take(predicted), confidence, probabilities)
+
+    def label_column(self, labels: np.ndarray) -> pa.Array:
+        """Return the class names, with null for an unknown label."""
+        return pa.array(self.names).take(pa.array(labels, mask=labels < 0))

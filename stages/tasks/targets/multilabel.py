@@ -82,7 +82,11 @@ class Multilabel(Classification):
         predicted = self.predict(output)
         probabilities = special.expit(self.calibration.apply(self._logits(output)))
         confidence = np.where(predicted, probabilities, 1 - probabilities).prod(axis=1)
-        offsets = np.r_[0, np.cumsum(predicted.sum(axis=1))]
-        names = pa.array(self.names).take(predicted.nonzero()[1])
-        joined = compute.binary_join(pa.LargeListArray.from_arrays(offsets, names), self.separator)
-        return self._columns(joined, confidence, probabilities)
+        return self._columns(self.label_column(predicted), confidence, probabilities)
+
+    def label_column(self, labels: np.ndarray) -> pa.Array:
+        """Join the names of each row's positive labels, with null for an unknown row."""
+        offsets = np.r_[0, np.cumsum((labels > 0).sum(axis=1))]
+        names = pa.array(self.names).take((labels > 0).nonzero()[1])
+        lists = pa.LargeListArray.from_arrays(offsets, names, mask=pa.array(labels[:, 0] < 0))
+        return compute.binary_join(lists, self.separator)

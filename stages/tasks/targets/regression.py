@@ -74,3 +74,14 @@ class Regression(Supervised):
     def columns(self, output: Tensor) -> dict[str, Any]:
         confidence = pa.nulls(len(output), pa.float32())
         return {"prediction": self.predict(output), "confidence": confidence}
+
+    def label_column(self, labels: np.ndarray) -> pa.Array:
+        """Return the labels in the user's units, with null for an unknown one."""
+        values = labels.astype(np.float64)
+        if self.logarithm:
+            # exp(log 100) is 100.00000000000004. Rounding to 13 digits removes such errors.
+            values = np.exp(values)
+            scales = 10.0 ** (12 - np.floor(np.log10(values))).clip(0, 22)
+            rounded = np.round(values * scales) / scales
+            values = np.where(np.isclose(rounded, values, rtol=1e-14, atol=0), rounded, values)
+        return pa.array(values, mask=np.isnan(labels))
