@@ -149,7 +149,7 @@ def test_mpnn_reads_an_edge_column_and_predicts_for_new_graphs():
     assert len(pd.read_parquet(OUT / "embeddings.parquet")) == 60
 
     few = (t[t.molecule.isin(["m3", "m58"])].sample(frac=1, random_state=0) for t in (atoms, bonds))
-    expected = table.drop(columns="split").loc[["m3", "m58"]]
+    expected = table.drop(columns=["split", "label"]).loc[["m3", "m58"]]
     pd.testing.assert_frame_equal(predicted(*few), expected, atol=1e-5)
     with pytest.raises(GraphmillError, match="bond"):
         predicted(atoms, bonds.drop(columns="bond"))
@@ -172,7 +172,7 @@ def test_node_ids_may_repeat_from_graph_to_graph():
     run_plan(plan)
     pd.testing.assert_frame_equal(exported(), expected)
     pd.testing.assert_frame_equal(
-        predicted(atoms, bonds), expected.drop(columns="split"), atol=1e-5
+        predicted(atoms, bonds), expected.drop(columns=["split", "label"]), atol=1e-5
     )
 
 
