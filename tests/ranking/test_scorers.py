@@ -32,7 +32,7 @@ VECTORS = np.random.default_rng(0).standard_normal((COUNT, 4), np.float32)
 
 
 def reference_lists(scores, k, floor=-np.inf):
-    """By score, and then by popularity. What is not above the floor has no score."""
+    """Rank by score and then by popularity. Scores not above the floor are ignored."""
     barred = QUERIES.known.toarray() > 0
     return [
         sorted(

@@ -28,7 +28,7 @@ def separated(dataset, *models):
     study = write_study(models=models, dataset=dataset, seeds=1, training={"epochs": 1})
     plan = run_plan(plan_of(study), *SCORING)
     rows = {(row["model"], row["variant"]): row for row in results()}
-    listed = plan.jobs["data/studies/study.json"].settings["datasets"][0]["configurations"]
+    listed = plan.jobs["data/studies/study.json"].settings.datasets[0]["configurations"]
     own = [rows[c["model"], c["variant"]] for c in listed]
     return [(float(row["test_confused_pairs"]), float(row["test_pairs_beyond_wl"])) for row in own]
 

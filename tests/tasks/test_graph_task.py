@@ -97,7 +97,7 @@ def test_ten_stratified_folds_test_each_graph_once_and_select_on_others():
 def test_a_step_holds_whole_graphs_and_an_epoch_each_training_graph_once():
     plan = planned(FOREST, samplers=[{"name": "minibatch", "batch_size": 16}])
     (job,) = jobs_of(run_plan(plan, "ingest", "split"), "train")
-    trial = open_trial(job.inputs, job.settings, Context())
+    trial = open_trial(job.inputs, job.settings.to_dict(), Context())
     graph_index, seen = trial.task.graph_index, []
     with trainer_of(trial).loader.epoch(1) as steps:
         for step in steps:

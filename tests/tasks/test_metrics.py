@@ -76,7 +76,8 @@ def test_only_validation_labels_calibrate(folder):
     split, output = Artifact(job.inputs["split"]), torch.randn(300, 3)
     held = split["roles"][0] == Role.VALIDATION
     expected = fit_temperature(output[held].double().numpy(), split["targets"][held])
-    task, names = open_trial(job.inputs, job.settings, Context()).task, pa.table({"id": range(300)})
+    task = open_trial(job.inputs, job.settings.to_dict(), Context()).task
+    names = pa.table({"id": range(300)})
     assert task.predictions(Outputs(output), names)[0].calibration.slope == 1 / expected
 
 

@@ -58,7 +58,7 @@ def test_a_user_is_asked_with_their_past_alone_and_a_newcomer_halfway():
 
 
 def fitted(model, users):
-    """Its scores for the validation users, their histories, and the training preferences."""
+    """Fit a model. Returns its validation scores, the users' histories and the preferences."""
     trial = trial_of(dataset(ratings(users)), model)
     scorer = fitted_outputs(trial, "train-0", np.arange(40 + users)).scorer
     queries = trial.task.questions(Role.VALIDATION).queries
@@ -163,7 +163,7 @@ class TestAuto:
         model.report("report.html")
         page = Path("report.html").read_text()
         users = model.predictions.query("split == 'test'").source.nunique()
-        for words in (f"the lists of {users} users", "Listing the most popular gets", "Film "):
+        for words in (f"the lists of {users} users", "The popularity baseline gets", "Film "):
             assert words in page
         assert "1,920 / 240 / 240 training / validation / test edges" in page
         assert "Ignoring the edges" not in page
@@ -284,18 +284,19 @@ def test_init_asks(edges, keys, message):
         proposed(edges, task="recommend", **keys)
 
 
-def test_auto_asks_by_history_and_a_listed_model_by_the_latest_item():
+def test_the_query_is_the_latest_item_by_default_and_auto_needs_the_history():
     def queries(models, task):
         plan = plan_of(write_study(models=models, dataset={"from": "generated-shop", "task": task}))
         return {
-            job.settings["task"]["settings"]["query"]
+            job.settings.task.settings["query"]
             for job in plan.jobs.values()
             if job.stage == "train"
         }
 
-    assert queries(["auto"], "recommend") == {"history"}
+    assert queries(["auto"], {"name": "recommend", "query": "history"}) == {"history"}
     assert queries(["ease"], "recommend") == {"latest"}
-    with pytest.raises(GraphmillError, match="`auto` needs `query: history`"):
-        queries(["auto"], {"name": "recommend", "query": "latest"})
+    for task in ("recommend", {"name": "recommend", "query": "latest"}):
+        with pytest.raises(GraphmillError, match="`auto` needs `query: history`"):
+            queries(["auto"], task)
     study = write_study(models=["ease", "ials", "reranker"], dataset={"from": "generated-shop"})
     assert not jobs_of(plan_of(study), "ensemble")

@@ -99,6 +99,6 @@ def test_workers_are_planned_for(folder):
     keys = {"samplers": ["full", "hag", "gcnbs", "neighbor"], "training": {"workers": 3}}
     plan = plan_of(write_study(models=["gcn"], device="cuda", **keys))
     (job,) = (job for job in plan.jobs.values() if job.stage == "train")
-    assert job.settings["sampler"]["name"] == "neighbor"
+    assert job.settings.sampler.name == "neighbor"
     assert (resources.threads(job, {}), resources.gpus(job)) == (3, 3)
     assert [resources.memory_mb(job, attempt) for attempt in (1, 2)] == [3000, 6000]

@@ -1,4 +1,4 @@
-"""The producer thread."""
+"""The loader's prefetching thread."""
 
 import threading
 
@@ -15,7 +15,7 @@ BATCHED = {"name": "neighbor", "batch_size": 10}
 
 @pytest.fixture
 def makers(monkeypatch):
-    """The thread of each step that has been made."""
+    """Record the thread that builds each step."""
     threads, make = [], Loader.make
     monkeypatch.setattr(
         Loader, "make", lambda *a: (threads.append(threading.current_thread()), make(*a))[1]

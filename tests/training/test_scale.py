@@ -1,4 +1,4 @@
-"""What only a large graph sets off, set off on small ones."""
+"""The code paths for large graphs, triggered on small ones."""
 
 import h5py
 import numpy as np

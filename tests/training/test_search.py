@@ -1,4 +1,4 @@
-"""`search` and `tune`."""
+"""Hyperparameter search: the study keys `search` and `tune`."""
 
 import itertools
 from pathlib import Path
@@ -34,7 +34,7 @@ def quality(point):
 
 
 def simulated(goal, score=quality, points=GRID):
-    """Each trial takes a second, and a design's inference width × depth seconds."""
+    """Simulate a search. A trial takes a second, and inference takes width × depth seconds."""
     trials = []
     while wanted := next_trial(goal, points, trials):
         point = points[wanted[0]]
@@ -194,7 +194,7 @@ def test_tune_gives_each_network_the_same_trials_and_keeps_what_is_given():
     mlp, gcn = jobs_of(plan, "search")
     assert len(designs(mlp)) == len(designs(gcn)) == 3
     for job, varied in ((mlp, {"learning_rate", "dropout"}), (gcn, {"learning_rate"})):
-        own = [c["settings"] for c in job.settings["candidates"]]
+        own = [c.settings.to_dict() for c in job.settings.candidates]
         own = [c["model"]["settings"] | c["training"] for c in own]
         assert {key for c in own for key in c if c[key] != own[0][key]} == varied
         assert own[0]["learning_rate"] == 0.01
