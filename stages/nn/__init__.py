@@ -1,1 +1,1 @@
-"""One file per architecture: `Settings`, and `build(settings, shape)`."""
+"""Architectures, one per file: each has `Settings` and `build(settings, shape)`."""

@@ -1,4 +1,4 @@
-"""ChebNet: filters that are polynomials of the Laplacian (Defferrard et al. 2016)."""
+"""ChebNet: spectral filters as Chebyshev polynomials of the Laplacian (Defferrard et al. 2016)."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -15,7 +15,7 @@ from .network import Diffusion, Network, Shape, stack
 
 
 class Settings(ModelSettings):
-    depth: PositiveInt = Field(default=2, description="Layers, each of which reads `order` hops.")
+    depth: PositiveInt = Field(default=2, description="Number of layers, `order` hops each.")
     order: PositiveInt = Field(default=2, description="K, the degree of the polynomial.")
 
     def hops(self) -> int:
@@ -23,9 +23,9 @@ class Settings(ModelSettings):
 
 
 class ChebConv(Diffusion):
-    """H' = Σ_k T_k(L̂) H W_k + b for k = 0 … K, with L̂ = −D^-½ A D^-½ and Chebyshev's T_k.
+    """Chebyshev convolution: H' = Σ_k T_k(L̂) H W_k + b for k = 0 … K, with L̂ = −D^-½ A D^-½.
 
-    Clenshaw's recurrence sums from k = K down, so it takes K products at the output's width:
+    Clenshaw's recurrence sums from k = K down, so it takes K sparse products at the output width:
 
         B_k = Z_k + 2 L̂ B_{k+1} − B_{k+2},    H' = Z_0 + L̂ B_1 − B_2,    Z_k = H W_k
     """
@@ -39,11 +39,11 @@ class ChebConv(Diffusion):
         previous = torch.zeros_like(b)
         for k, block in zip(reversed(range(self.hops)), blocks, strict=True):
             rows = block.destinations
-            moved = -block.aggregate(Operator("symmetric"), b)
+            propagated = -block.aggregate(Operator("symmetric"), b)
             z = self.linears[k](top(x, rows))
-            following = z + (2 if k else 1) * moved - previous[:rows]
+            b_next = z + (2 if k else 1) * propagated - previous[:rows]
             previous = b
-            b = following
+            b = b_next
         return b
 
 

@@ -1,4 +1,4 @@
-"""From two nodes' embeddings to what is predicted of the pair.
+"""Decoders for link prediction and edge-level tasks, which score pairs of node embeddings.
 
 Each maps z_u and z_v (k, width), and the pair's own features e (k, features), to (k, outputs).
 """
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..graph.record import Adjacency
 from ..ops import backend
-from ..ops.cpu.overlap import shared_columns
+from ..ops.cpu.rows import shared_columns
 from ..ops.csr import CSR
 from ..ops.dots import PairDots
 from ..ops.gather import gather_rows
@@ -17,11 +17,11 @@ from ..ops.sparse import SparseMatrix
 from .linear import Linear
 from .network import Pairing
 
-PAIRS_AT_ONCE = 2**14
+CHUNK_PAIRS = 2**14
 
 
 class Product(nn.Module):
-    """(z_u ⊙ z_v ‖ e) W + b: a dot product with its own weights per output (Yang et al. 2015)."""
+    """DistMult (Yang et al. 2015), a weighted dot product per output: (z_u ⊙ z_v ‖ e) W + b."""
 
     def __init__(self, width: int, outputs: int, features: int) -> None:
         super().__init__()
@@ -32,7 +32,7 @@ class Product(nn.Module):
 
 
 class Perceptron(nn.Module):
-    """MLP(z_u ⊙ z_v ‖ z_u ‖ z_v ‖ e), with z_u + z_v for the two ends if they can be swapped."""
+    """An MLP on z_u ⊙ z_v ‖ z_u ‖ z_v ‖ e. Symmetric pairs use z_u + z_v in place of z_u ‖ z_v."""
 
     def __init__(self, width: int, pairing: Pairing) -> None:
         super().__init__()
@@ -50,7 +50,7 @@ class NeighbourDecoder(nn.Module):
     """A decoder whose e is Σ_w messages(z)_w, over the common neighbours w of the pair."""
 
     def messages(self, z: Tensor) -> Tensor:
-        """(n, width) → (n, features)."""
+        """Compute each node's message as a common neighbour: (n, width) → (n, features)."""
         raise NotImplementedError
 
 
@@ -61,42 +61,42 @@ def decode(
     features: np.ndarray | None = None,
     edges: Adjacency | None = None,
 ) -> Tensor:
-    """(k, 2) rows of z → (k, outputs). Without a decoder it is their dot product.
+    """Score (k, 2) pairs of rows of z, by their dot product if there is no decoder: (k, outputs).
 
-    `features` (k, f) are the pairs' own. A `NeighbourDecoder` needs the `edges` among z's rows.
+    `features` (k, f) belong to the pairs. A `NeighbourDecoder` needs the `edges` among z's rows.
     """
     if decoder is None and backend.on_numba(z) and z.dtype == torch.float32:
         return PairDots.apply(z, pairs)
     if features is None:
         features = np.empty((len(pairs), 0), np.float32)
-    pieces = []
-    for start in range(0, max(len(pairs), 1), PAIRS_AT_ONCE):
-        part = slice(start, start + PAIRS_AT_ONCE)
+    chunks = []
+    for start in range(0, max(len(pairs), 1), CHUNK_PAIRS):
+        part = slice(start, start + CHUNK_PAIRS)
         u, v = (gather_rows(z, end) for end in pairs[part].T)
         if decoder is None:
-            pieces.append((u * v).sum(1, keepdim=True))
+            chunks.append((u * v).sum(1, keepdim=True))
         elif isinstance(decoder, NeighbourDecoder):
             assert edges
-            between, sums = _common_neighbours(edges, pairs[part], z.device)
-            pieces.append(decoder(u, v, sums @ decoder.messages(gather_rows(z, between))))
+            common, incidence = _common_neighbours(edges, pairs[part], z.device)
+            chunks.append(decoder(u, v, incidence @ decoder.messages(gather_rows(z, common))))
         else:
-            pieces.append(decoder(u, v, torch.from_numpy(features[part]).to(u)))
-    return torch.cat(pieces)
+            chunks.append(decoder(u, v, torch.from_numpy(features[part]).to(u)))
+    return torch.cat(chunks)
 
 
 def _common_neighbours(
     edges: Adjacency, pairs: np.ndarray, device: torch.device
 ) -> tuple[np.ndarray, SparseMatrix]:
-    """The c nodes that are a common neighbour of some pair, and (k, c) with a 1 where they are."""
+    """Return the c common neighbours of any of the k pairs, and their (k, c) incidence matrix."""
     neighbours = edges.neighbours
     indptr, shared = shared_columns(neighbours.indptr, neighbours.indices, pairs.astype(np.int64))
-    between, columns = np.unique(shared, return_inverse=True)
-    csr = CSR.from_numpy(indptr, columns.astype(np.int32), len(between))
-    return between, SparseMatrix(csr.to(device), torch.ones(len(shared), device=device))
+    common, columns = np.unique(shared, return_inverse=True)
+    csr = CSR.from_numpy(indptr, columns.astype(np.int32), len(common))
+    return common, SparseMatrix(csr.to(device), torch.ones(len(shared), device=device))
 
 
 def build_decoder(name: str, width: int, pairing: Pairing | None) -> nn.Module | None:
-    """None stands for the plain dot product, which has no weights."""
+    """Build a decoder, or return None for the plain dot product, which has no parameters."""
     if pairing is None:
         return None
     if name == "mlp" or (name == "auto" and (pairing.ordered or pairing.features)):

@@ -1,10 +1,10 @@
-"""Deep Graph Infomax: a GCN that tells the graph from a shuffled copy (Veličković et al. 2019).
+"""Deep Graph Infomax: a GCN trained by contrast with shuffled features (Veličković et al. 2019).
 
-With h̃ the outputs when the rows of the features are shuffled, and s = σ(mean_v h_v),
+With h̃ the embeddings from row-shuffled features, and the graph summary s = σ(mean_v h_v),
 
     loss = −½ mean_v (log σ(h_v W s) + log σ(−h̃_v W s))
 
-It replaces the walk loss of the task `embed`.
+This replaces the random-walk loss of the task `embed`.
 """
 
 from collections.abc import Sequence
@@ -25,8 +25,8 @@ from .network import Layer, Network, Shape, TaskLoss, stack
 
 
 class Settings(ModelSettings):
-    depth: PositiveInt = Field(default=1, description="Layers, each of which reads one hop.")
-    embedding: PositiveInt = Field(default=512, description="The outputs per node.")
+    depth: PositiveInt = Field(default=1, description="Number of layers, one hop each.")
+    embedding: PositiveInt = Field(default=512, description="Dimension of the node embeddings.")
 
     tasks = ("embed",)
 
@@ -35,8 +35,8 @@ class Infomax(Network):
     def __init__(self, layers: Sequence[Layer], width: int) -> None:
         super().__init__(layers)
         self.discriminator = Linear(width, width, bias=False)
-        # Glorot's rule for a bilinear form, which has width² inputs. A larger W is a random
-        # critic at first, and costs a point of accuracy on CiteSeer.
+        # Glorot initialisation with a fan-in of width², as for a bilinear form. A larger initial W
+        # makes the discriminator noisy at first, and costs a point of accuracy on CiteSeer.
         bound = sqrt(6 / (width**2 + width))
         nn.init.uniform_(self.discriminator.weight, -bound, bound)
 

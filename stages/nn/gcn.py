@@ -1,4 +1,4 @@
-"""The graph convolutional network (Kipf and Welling 2017)."""
+"""GCN: the graph convolutional network (Kipf and Welling 2017)."""
 
 from functools import partial
 
@@ -22,14 +22,16 @@ class Settings(ModelSettings):
 
 
 class GCNConv(Convolution):
-    """H' = D̃^-½ (A + I) D̃^-½ H W + b: (s, inputs) → (d, outputs)."""
+    """GCN layer, (n_src, inputs) → (n_dst, outputs): H' = D̃^-½ (A + I) D̃^-½ H W + b."""
+
+    operator = Operator("symmetric", loops=True)
 
     def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
         super().__init__()
         self.linear = Linear(inputs, outputs, bias)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
-        return self.linear.aggregated(block, Operator("symmetric", loops=True), x)
+        return self.linear.aggregated(block, self.operator, x)
 
 
 def build(settings: Settings, shape: Shape) -> Network:

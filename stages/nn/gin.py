@@ -1,4 +1,4 @@
-"""The graph isomorphism network (Xu et al. 2019)."""
+"""GIN: the graph isomorphism network (Xu et al. 2019)."""
 
 from functools import partial
 from typing import cast
@@ -21,13 +21,13 @@ class Settings(SummingSettings):
 
 
 class GINConv(Convolution):
-    """h'_v = σ(((1 + ε) h_v + Σ_u h_u) W₁ + b₁) W₂ + b₂: (s, inputs) → (d, outputs)."""
+    """GIN layer, (n_src, inputs) → (n_dst, outputs): h'_v = MLP((1 + ε) h_v + Σ_u h_u)."""
 
     def __init__(self, inputs: int, outputs: int, settings: Settings) -> None:
         super().__init__()
         self.first = Linear(inputs, settings.width)
         self.second = Linear(settings.width, outputs)
-        # With a bias of 0, a normalisation would erase the size of a sum of equal states.
+        # With a zero bias, normalisation could not distinguish sums of 2 and of 3 equal embeddings.
         nn.init.uniform_(cast(Tensor, self.first.bias), -(inputs**-0.5), inputs**-0.5)
         self.between = nonlinearity(settings, settings.width)
         self.epsilon = nn.Parameter(torch.zeros(()), requires_grad=settings.learn_epsilon)
@@ -37,7 +37,7 @@ class GINConv(Convolution):
             destinations = (1 + self.epsilon) * h[: block.destinations]
             return destinations + block.aggregate(Operator("sum"), h)
 
-        return self.second(self.between(self.first.around(summed, x)))
+        return self.second(self.between(self.first.with_aggregation(summed, x)))
 
 
 def build(settings: Settings, shape: Shape) -> Network:

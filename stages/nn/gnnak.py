@@ -1,27 +1,41 @@
-"""GNN-AK: each layer runs a GIN on the subgraph around every node (Zhao et al. 2022).
+"""GNN-AK: each layer runs a GIN on the ego net of every node (Zhao et al. 2022).
 
-It sees the edges among a node's neighbours, so it tells apart graphs that 1-WL cannot.
+It sees the edges among a node's neighbours, so it distinguishes graphs that the 1-WL test cannot.
 """
 
 from collections.abc import Sequence
 from functools import partial
+from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from pydantic import Field, PositiveInt
+from scipy import sparse
 from torch import Tensor
 
+from ..graph.record import Adjacency
+from ..io.limits import require_memory
+from ..ops.backend import upload
 from ..ops.sparse import Rows
-from ..sampling.block import Block
-from ..sampling.egonets import ego_nets
+from ..sampling.block import Block, Operator
+from ..sampling.expansion import Expander
 from ..settings.model import Aggregation, SummingSettings
 from . import gin
 from .linear import Linear, top
 from .network import ACTIVATIONS, Diffusion, Network, Shape, stack
 
+# Memory estimates for a subgraph node's embeddings and gradients, and for an edge's indices.
+BYTES_PER_NODE = 4096
+BYTES_PER_EDGE = 64
+
+
+# All layers and steps that read one block share its subgraphs.
+_cache: WeakKeyDictionary[Block, dict[tuple[int, int], tuple[Block, Tensor]]] = WeakKeyDictionary()
+
 
 class Settings(SummingSettings):
-    depth: PositiveInt = Field(default=2, description="Layers, each of which reads subgraphs.")
-    radius: PositiveInt = Field(default=1, description="k, the hops that a subgraph spans.")
+    depth: PositiveInt = Field(default=2, description="Number of subgraph layers.")
+    radius: PositiveInt = Field(default=1, description="k, the radius of an ego net in hops.")
 
     def aggregation(self) -> Aggregation:
         return "subgraph"
@@ -31,9 +45,9 @@ class Settings(SummingSettings):
 
 
 class KernelConv(Diffusion):
-    """h'_v = [e(v|v) ‖ Σ_u σ(e(u|v) P + c)] W + b: (s, inputs) → (d, outputs).
+    """GNN-AK layer: h'_v = [e(v|v) ‖ Σ_u σ(e(u|v) P + c)] W + b.
 
-    e(u|v) is σ of a GIN layer's output for u, on the subgraph of the nodes within k hops of v.
+    e(u|v) is u's embedding from a GIN layer and activation σ on the k-hop ego net of v.
     """
 
     def __init__(self, inputs: int, outputs: int, settings: Settings) -> None:
@@ -49,12 +63,55 @@ class KernelConv(Diffusion):
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
         rows = blocks[-1].destinations
         h = self.entry(top(x, blocks[0].destinations))
-        union, centres = ego_nets(blocks[0], rows, self.hops - 1)
+        union, centres = _ego_nets(blocks[0], rows, self.hops - 1)
         copies = h.index_select(0, union.nodes)
         e = self.activation(self.base(union, copies))
         messages = self.activation(self.pool(e))
         pooled = torch.zeros_like(e[:rows]).index_add(0, centres, messages)
         return self.output(torch.cat([e[:rows], pooled], 1))
+
+
+def _ego_nets(block: Block, centres: int, radius: int) -> tuple[Block, Tensor]:
+    """Return the disjoint union of the ego nets of a block's first rows, and each row's centre.
+
+    The union's `nodes` are rows of `block`, and begin with the centres. All nodes within `radius`
+    hops of a centre must be destinations of the block. The search runs on the CPU.
+    """
+    cached = _cache.setdefault(block, {})
+    if (centres, radius) not in cached:
+        union, centre_of_row = _extract_ego_nets(block.on_host(), centres, radius)
+        union = union.to(block.device, block.csr.accelerations)
+        cached[centres, radius] = union, upload(centre_of_row, block.device)
+    return cached[centres, radius]
+
+
+def _extract_ego_nets(block: Block, centres: int, radius: int) -> tuple[Block, np.ndarray]:
+    rows = block.destinations
+    indptr, indices, columns = block.csr.arrays
+    weights = block.matrix(Operator("sum")).values.numpy()
+    induced = sparse.csr_array((weights, indices, indptr), (rows, columns))[:, :rows]
+    linked = induced.astype(bool)
+    degrees = np.diff(induced.indptr)
+
+    identity = sparse.eye_array(centres, rows, dtype=bool, format="csr")
+    reached = identity
+    for _ in range(radius):
+        _check_memory(BYTES_PER_NODE * np.minimum(reached @ degrees, rows).sum())
+        reached = reached + reached @ linked
+    _check_memory(BYTES_PER_EDGE * np.minimum(reached @ degrees, reached.sum(1) ** 2).sum())
+
+    others = (reached != identity).tocoo()
+    members = np.r_[np.arange(centres), others.col]
+    centre_of_row = np.r_[np.arange(centres), others.row]
+    edges = Adjacency(
+        induced.indptr.astype(np.int64), induced.indices.astype(np.int32), induced.data
+    )
+    return Expander(edges).induced(members, centre_of_row), centre_of_row
+
+
+def _check_memory(size: int) -> None:
+    remedy = "Reduce gnnak's `radius`, or use the sampler `shadow`."
+    require_memory(int(size), "A subgraph around every node", remedy)
 
 
 def build(settings: Settings, shape: Shape) -> Network:

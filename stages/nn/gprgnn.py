@@ -1,4 +1,4 @@
-"""GPR-GNN: an MLP, and then PageRank with a learned weight for each step (Chien et al. 2021)."""
+"""GPR-GNN: an MLP followed by generalised PageRank with learned weights (Chien et al. 2021)."""
 
 from collections.abc import Sequence
 
@@ -13,10 +13,10 @@ from .network import Diffusion, Layer, Network, Shape, stack
 
 
 class Settings(ModelSettings):
-    depth: PositiveInt = Field(default=2, description="Layers of the MLP.")
-    steps: PositiveInt = Field(default=10, description="K, the hops of propagation.")
+    depth: PositiveInt = Field(default=2, description="Number of layers in the MLP.")
+    steps: PositiveInt = Field(default=10, description="K, the number of propagation steps.")
     teleport: float = Field(
-        default=0.1, gt=0, le=1, description="α of the PageRank from which the weights start."
+        default=0.1, gt=0, le=1, description="α of the PageRank that initialises the weights."
     )
 
     def self_loops(self) -> bool:
@@ -27,9 +27,9 @@ class Settings(ModelSettings):
 
 
 class Propagation(Diffusion):
-    """H' = Σ_k γ_k Â^k H for k = 0 … K, with Â = D̃^-½ (A + I) D̃^-½: (s, width) → (d, width).
+    """Generalised PageRank: H' = Σ_k γ_k Â^k H for k = 0 … K, with Â = D̃^-½ (A + I) D̃^-½.
 
-    γ_k starts at α (1 − α)^k, and γ_K at (1 − α)^K. Negative ones suit unlike neighbours.
+    Initially γ_k = α (1 − α)^k and γ_K = (1 − α)^K. Negative weights can model heterophily.
     """
 
     def __init__(self, steps: int, teleport: float) -> None:

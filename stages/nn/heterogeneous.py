@@ -1,4 +1,4 @@
-"""Weights that differ by the type of a node."""
+"""Building blocks for layers with separate weights for each node type."""
 
 import numpy as np
 import torch
@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 
 class NodeTypes(nn.Module):
-    """Looks up the types of nodes, in a table that moves with the network and is not saved.
+    """Looks up node types, in a buffer that moves with the network and is not saved.
 
     `types` (n,) has each node's type, or is None where all have type 0.
     """
@@ -23,7 +23,7 @@ class NodeTypes(nn.Module):
 
 
 def by_type(modules: nn.ModuleList, x: Tensor, types: Tensor) -> Tensor:
-    """Row i of x, through modules[types[i]]."""
+    """Apply modules[types[i]] to each row i of x."""
     order = types.argsort(stable=True)
     pieces = x.index_select(0, order).split(types.bincount(minlength=len(modules)).tolist())
     outputs = [module(piece) for module, piece in zip(modules, pieces, strict=True) if len(piece)]

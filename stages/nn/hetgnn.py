@@ -17,22 +17,23 @@ from .network import Convolution, Network, Shape, stack
 
 
 class Settings(ModelSettings):
-    depth: PositiveInt = Field(default=1, description="Layers, each of which reads one hop.")
+    depth: PositiveInt = Field(default=1, description="Number of layers, one hop each.")
     classifier: bool = Field(default=True, description="End with a linear layer.")
     contents: PositiveInt | None = Field(
-        default=64, description="The contents' width. `null` reads the features as one content."
+        default=64,
+        description="Width of a content vector. `null` uses the features as one content.",
     )
     neighbours: list[PositiveInt] = Field(
         default=[5],
         min_length=1,
-        description="The most neighbours read of each node type, in the graph's order. The last "
-        "entry serves all further types.",
+        description="Maximum number of neighbours of each node type, in the graph's order of "
+        "types. The last value applies to all further types.",
     )
 
     sampler = "restart"
 
     @model_validator(mode="after")
-    def _halves_the_width(self) -> Self:
+    def _check_options(self) -> Self:
         if self.width % 2:
             raise ValueError("the two directions of a BiLSTM share `width`, so it must be even")
         if self.contents and (self.learn_ids or self.random_features or self.positional != "none"):
@@ -44,7 +45,7 @@ class Settings(ModelSettings):
 
 
 class BiLSTM(nn.Module):
-    """The mean over the steps of both directions' outputs: (n, steps, inputs) → (n, width)."""
+    """A bidirectional LSTM with mean pooling over the steps: (n, steps, inputs) → (n, width)."""
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
@@ -55,11 +56,11 @@ class BiLSTM(nn.Module):
 
 
 class HetConv(Convolution):
-    """z_v = Σ_e α_e e over e in {f(v), g_1(v), g_2(v), …}: (s, inputs) → (d, width), where
+    """HetGNN layer, (n_src, inputs) → (n_dst, width): z_v = Σ α_e e over e in {f(v), g_1(v), …}.
 
-    f(v)   = BiLSTM_type(v) over v's contents, or x_v W + b if x_v is not divided into any
-    g_t(v) = BiLSTM_t over f of v's first k_t neighbours of type t, repeated to fill k_t places
-    α      = softmax_e LeakyReLU(u_type(v) · [f(v) ‖ e]), without the types that v lacks
+    f(v)   = BiLSTM_type(v) over v's content vectors, or x_v W + b if there are none
+    g_t(v) = BiLSTM_t over f of v's first k_t neighbours of type t, repeated up to length k_t
+    α      = softmax_e LeakyReLU(u_type(v) · [f(v) ‖ e]), masking types that v has no neighbour of
     """
 
     def __init__(self, inputs: int, width: int, settings: Settings, shape: Shape, first: bool):
@@ -86,8 +87,10 @@ class HetConv(Convolution):
 
         candidates = [f[:rows]]
         present = [f.new_ones(rows, dtype=torch.bool)]
-        for number, encoder in enumerate(self.neighbours):
-            has_type, sequences = _sequences(block, types == number, self.sizes[number])
+        for node_type, encoder in enumerate(self.neighbours):
+            has_type, sequences = _neighbour_sequences(
+                block, types == node_type, self.sizes[node_type]
+            )
             g = f.new_zeros(rows, f.shape[1])
             if len(sequences):
                 neighbours = f.index_select(0, sequences.ravel()).unflatten(0, sequences.shape)
@@ -102,18 +105,18 @@ class HetConv(Convolution):
         return (alpha[:, :, None] * e).sum(1)
 
 
-def _sequences(block: Block, chosen: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """Sequences of each destination's first `size` neighbours in the (s,) mask `chosen`.
+def _neighbour_sequences(block: Block, mask: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Select each destination's first `size` neighbours among the sources in `mask` (n_src,).
 
-    Returns a (d,) mask of the k destinations that have any, and their (k, size) source rows. A
-    shorter sequence repeats until it is full.
+    Returns an (n_dst,) mask of the k destinations that have any, and their (k, size) source rows.
+    A shorter sequence is repeated cyclically.
     """
-    entries = chosen[block.csr.indices].nonzero()[:, 0]
-    offsets = torch.searchsorted(entries, block.csr.indptr)
+    edges = mask[block.csr.indices].nonzero()[:, 0]
+    offsets = torch.searchsorted(edges, block.csr.indptr)
     counts = offsets.diff()
     has_any = counts > 0
     steps = torch.arange(size, device=block.device) % counts[has_any, None]
-    return has_any, block.csr.indices[entries[offsets[:-1][has_any, None] + steps]].long()
+    return has_any, block.csr.indices[edges[offsets[:-1][has_any, None] + steps]].long()
 
 
 class Projected(Convolution):
@@ -129,11 +132,11 @@ class Projected(Convolution):
 
 
 def build(settings: Settings, shape: Shape) -> Network:
-    made: list[HetConv] = []
+    layers: list[HetConv] = []
 
     def hidden(inputs: int, width: int) -> HetConv:
-        made.append(HetConv(inputs, width, settings, shape, first=not made))
-        return made[-1]
+        layers.append(HetConv(inputs, width, settings, shape, first=not layers))
+        return layers[-1]
 
     def last(inputs: int, outputs: int) -> Projected:
         return Projected(hidden(inputs, settings.width), settings.width, outputs)

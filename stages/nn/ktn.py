@@ -1,11 +1,11 @@
-"""A GNN with a knowledge transfer network, for a node type without labels (Yoon et al. 2022).
+"""KTN: a knowledge transfer network, which predicts a node type without labels (Yoon et al. 2022).
 
-Each type has weights of its own, so the states H_t of the type `transfer_to` mean nothing to a
-classifier that was trained on the states H_s of the labelled type. A matrix T learns to translate:
+Each type has its own weights, so a classifier trained on the labelled type's embeddings H_s does
+not apply to the embeddings H_t of the type `transfer_to`. A matrix T learns to map H_t to H_s:
 
-    loss = classification on H_s + λ mean (H_s − A H_t T)²
+    loss = classification loss on H_s + λ mean (H_s − A H_t T)²
 
-where A averages over a labelled node's neighbours of type t. Those are predicted from H_t T.
+A averages over a labelled node's neighbours of type t. Nodes of type t are classified from H_t T.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from .network import Convolution, Layer, Network, Shape, TaskLoss, stack
 
 
 class Settings(ModelSettings):
-    matching: NonNegativeFloat = Field(default=1.0, description="λ. With 0, T stays the identity.")
+    matching: NonNegativeFloat = Field(default=1.0, description="λ, the matching loss's weight.")
 
     tasks = ("node",)
 
@@ -32,20 +32,20 @@ class Settings(ModelSettings):
         return "typed"
 
     def hops(self) -> int:
-        return self.depth + 1  # A reads one more
+        return self.depth + 1  # the matching loss needs one more hop
 
 
-def _mean_among(block: Block, chosen: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
-    """(d, width): the mean of h over the neighbours in an (s,) mask; and (d,) if there are any."""
-    mask = chosen.to(h.dtype)[:, None]
+def _masked_mean(block: Block, source_mask: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
+    """Average h over the neighbours in a mask of sources. Also returns which rows have any."""
+    mask = source_mask.to(h.dtype)[:, None]
     total = block.aggregate(Operator("sum"), mask)
     return block.aggregate(Operator("sum"), h * mask) / total.where(total > 0, 1), total[:, 0] > 0
 
 
 class TypedConv(Convolution):
-    """h'_v = [h_v ‖ m_1(v) ‖ m_2(v) ‖ …] W_type(v) + b_type(v): (s, inputs) → (d, outputs).
+    """A layer with weights per node type: h'_v = [h_v ‖ m_1(v) ‖ m_2(v) ‖ …] W_type(v) + b_type(v).
 
-    m_t(v) is the mean of v's neighbours of type t.
+    m_t(v) is the mean of v's neighbours of type t. (n_src, inputs) → (n_dst, outputs).
     """
 
     def __init__(self, inputs: int, outputs: int, shape: Shape) -> None:
@@ -57,14 +57,14 @@ class TypedConv(Convolution):
     def forward(self, block: Block, h: Tensor) -> Tensor:
         types = self.types_of(block.nodes)
         rows = block.destinations
-        means = (_mean_among(block, types == t, h)[0] for t in range(len(self.linears)))
+        means = (_masked_mean(block, types == t, h)[0] for t in range(len(self.linears)))
         return by_type(self.linears, torch.cat([h[:rows], *means], 1), types[:rows])
 
 
 class Translation(Convolution):
-    """h_v T for the type `transfer_to`, and h_v for the others: (s, width) → (d, width).
+    """Maps h_v to h_v T for the type `transfer_to`, and leaves the other types unchanged.
 
-    T = I + Δ, so that weight decay draws it towards leaving the states as they are.
+    T = I + Δ, so that weight decay pulls it towards the identity, where it stays if λ is 0.
     """
 
     def __init__(self, width: int, shape: Shape) -> None:
@@ -76,8 +76,8 @@ class Translation(Convolution):
     def _is_target(self, nodes: Tensor) -> Tensor:
         types = self.types_of(nodes)
         is_target = torch.zeros_like(types, dtype=torch.bool)
-        for number in self.target_types:
-            is_target |= types == number
+        for node_type in self.target_types:
+            is_target |= types == node_type
         return is_target
 
     def forward(self, block: Block, h: Tensor) -> Tensor:
@@ -85,15 +85,15 @@ class Translation(Convolution):
         is_target = self._is_target(block.nodes[:rows]).to(h.dtype)
         return h[:rows] + is_target[:, None] * (h[:rows] @ self.delta)
 
-    def mismatch(self, block: Block, h: Tensor) -> Tensor:
-        """The mean of (H_s − A H_t T)² over destinations with a neighbour of the target type."""
-        mean, linked = _mean_among(block, self._is_target(block.nodes), h)
+    def matching_loss(self, block: Block, h: Tensor) -> Tensor:
+        """Return the mean of (H_s − A H_t T)² over destinations with a target-type neighbour."""
+        mean, has_neighbours = _masked_mean(block, self._is_target(block.nodes), h)
         errors = (h[: len(mean)] - mean - mean @ self.delta).square().mean(1)
-        return (errors * linked).sum() / linked.sum().clamp(min=1)
+        return (errors * has_neighbours).sum() / has_neighbours.sum().clamp(min=1)
 
 
 class TransferNetwork(Network):
-    """A network whose loss adds `matching` times the mismatch of its `Translation`."""
+    """A network that adds the matching loss of its `Translation` layer to the task's loss."""
 
     def __init__(self, layers: Sequence[Layer], matching: float) -> None:
         super().__init__(layers)
@@ -102,7 +102,7 @@ class TransferNetwork(Network):
     def loss(self, blocks: Sequence[Block], x: Rows, task_loss: TaskLoss) -> Tensor:
         *_, h, _, output = self.states(blocks, x)
         translation: Translation = self.layers[-2].core  # type: ignore[assignment]
-        return task_loss(output) + self.matching * translation.mismatch(blocks[-1], h)
+        return task_loss(output) + self.matching * translation.matching_loss(blocks[-1], h)
 
 
 def build(settings: Settings, shape: Shape) -> Network:

@@ -1,4 +1,4 @@
-"""LightGCN: a vector for each node, averaged over its hops without any weights (He et al. 2020)."""
+"""LightGCN: learned node embeddings, averaged over linear propagation steps (He et al. 2020)."""
 
 from collections.abc import Sequence
 
@@ -13,11 +13,11 @@ from .normalisations import NORMALISATIONS
 
 
 class Settings(ModelSettings):
-    depth: PositiveInt = Field(default=3, description="K, the hops of propagation.")
+    depth: PositiveInt = Field(default=3, description="K, the number of propagation steps.")
     width: PositiveInt = Field(
-        default=64, description="Of E. A linear map follows, unless `embedding` is the same."
+        default=64, description="Dimension of the learned embeddings, projected to `embedding`."
     )
-    learn_ids: bool = Field(default=True, description="With `false`, E is a map of the features.")
+    learn_ids: bool = Field(default=True, description="With `false`, project the features instead.")
 
     ids_replace_features = True
     tasks = ("recommend", "link")
@@ -25,9 +25,9 @@ class Settings(ModelSettings):
 
 
 class LayerMean(Diffusion):
-    """Z = mean_k Â^k E for k = 0 … K, with Â = D^-½ A D^-½: (s, width) → (d, width).
+    """LightGCN's propagation of the embeddings E: Z = mean_k Â^k E for k = 0 … K.
 
-    With `residual`, Â + I stands for Â.
+    Â = D^-½ A D^-½, plus I with `residual`. (n_src, width) → (n_dst, width).
     """
 
     def __init__(self, hops: int, residual: bool) -> None:
@@ -38,8 +38,8 @@ class LayerMean(Diffusion):
         rows = blocks[-1].destinations
         total = e[:rows]
         for block in blocks:
-            spread = block.aggregate(Operator("symmetric"), e)
-            e = spread + e[: len(spread)] if self.residual else spread
+            propagated = block.aggregate(Operator("symmetric"), e)
+            e = propagated + e[: len(propagated)] if self.residual else propagated
             total = total + e[:rows]
         return total / (1 + len(blocks))
 
@@ -48,6 +48,6 @@ def build(settings: Settings, shape: Shape) -> Network:
     width = settings.width
     normalisation = NORMALISATIONS[settings.normalisation](width)
     vectors = Layer(Linear(shape.inputs, width, bias=False), settings.input_dropout, normalisation)
-    resized = None if width == shape.outputs else Linear(width, shape.outputs, bias=False)
-    mean = Layer(LayerMean(settings.depth, settings.residual), settings.dropout, resized)
+    projection = None if width == shape.outputs else Linear(width, shape.outputs, bias=False)
+    mean = Layer(LayerMean(settings.depth, settings.residual), settings.dropout, projection)
     return Network([vectors, mean])

@@ -1,4 +1,4 @@
-"""The linear map of every layer, on dense or sparse rows."""
+"""The linear map that all layers use, for dense or sparse input."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,26 +13,26 @@ from ..ops.dropout import dropout
 from ..ops.sparse import Rows, SparseMatrix
 from ..sampling.block import Block, Operator
 
-# How much faster one multiplication is in a dense product than in a sparse one.
+# The speed-up per multiply-add of a dense product over a sparse one.
 DENSE_SPEED_UP = 8
 
 
 def top(x: Rows, rows: int) -> Rows:
-    """The first `rows` rows: a block's destinations among its sources."""
+    """Return the first `rows` rows of x. In a block, those are the destinations."""
     if rows == x.shape[0]:
         return x
     return x.top(rows) if isinstance(x, SparseMatrix) else x[:rows]
 
 
-def dropped(x: Rows, rate: float) -> Rows:
-    """Dropout, under which sparse rows stay sparse."""
+def apply_dropout(x: Rows, rate: float) -> Rows:
+    """Apply dropout, keeping sparse input sparse."""
     if isinstance(x, SparseMatrix):
         return replace(x, values=dropout(x.values, rate))
     return dropout(x, rate)
 
 
 class Linear(nn.Module):
-    """y = x W + b, with W (inputs, outputs) as Glorot and Bengio initialise it.
+    """Computes y = x W + b, with W of shape (inputs, outputs) and Glorot initialisation.
 
     With `bf16`, the operands of a dense product are rounded to bfloat16.
     """
@@ -47,36 +47,36 @@ class Linear(nn.Module):
     def forward(self, x: Rows) -> Tensor:
         return self._product(x, self.bias)
 
-    def added_to(self, y: Tensor, x: Rows) -> Tensor:
-        """y + x W + b. BLAS adds into y itself, which spares a pass over the rows."""
-        if isinstance(x, Tensor) and not (self.bf16 or thin.suits(x, self.weight)):
+    def add_to(self, y: Tensor, x: Rows) -> Tensor:
+        """Return y + x W + b. Where possible, BLAS accumulates into y in place."""
+        if isinstance(x, Tensor) and not (self.bf16 or thin.is_thin(x, self.weight)):
             return _add_bias(y.addmm_(x, self.weight), self.bias)
         return y + self(x)
 
-    def around(self, mix: Callable[[Tensor], Tensor], x: Rows) -> Tensor:
-        """mix(x) W + b for a linear `mix` of rows, which runs on the narrower side of W."""
+    def with_aggregation(self, mix: Callable[[Tensor], Tensor], x: Rows) -> Tensor:
+        """Return mix(x) W + b, running the linear aggregation `mix` on the narrower side of W."""
         inputs, outputs = self.weight.shape
         if isinstance(x, Tensor) and inputs <= outputs:
             return self(mix(x))
         return _add_bias(mix(self._product(x, None)), self.bias)
 
     def aggregated(self, block: Block, operator: Operator, x: Rows) -> Tensor:
-        """A x W + b for the operator's matrix A: (s, inputs) → (d, outputs)."""
-        # Aggregating first spares the product the rows that are only sources. A sampled block has
-        # so many of those that this can pay even on the wider side of W.
+        """Return A x W + b for the operator's matrix A: (n_src, inputs) → (n_dst, outputs)."""
+        # Aggregating first leaves only the destinations for the dense product. A sampled block has
+        # so many more sources that this can be faster even on the wider side of W.
         inputs, outputs = self.weight.shape
-        spared = x.shape[0] - block.destinations
-        saving = spared * inputs * outputs / DENSE_SPEED_UP - block.size * (inputs - outputs)
+        skipped_rows = x.shape[0] - block.destinations
+        saving = skipped_rows * inputs * outputs / DENSE_SPEED_UP - block.size * (inputs - outputs)
         if isinstance(x, Tensor) and saving > 0:
             return self(block.aggregate(operator, x))
-        return self.around(partial(block.aggregate, operator), x)
+        return self.with_aggregation(partial(block.aggregate, operator), x)
 
     def _product(self, x: Rows, bias: Tensor | None) -> Tensor:
         if not isinstance(x, Tensor):
             return _add_bias(x @ self.weight, bias)
         if self.bf16:
             return _add_bias((x.bfloat16() @ self.weight.bfloat16()).to(x.dtype), bias)
-        if thin.suits(x, self.weight):
+        if thin.is_thin(x, self.weight):
             return thin.ThinProduct.apply(x, self.weight, bias)
         return functional.linear(x, self.weight.T, bias)
 

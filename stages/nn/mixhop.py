@@ -1,4 +1,4 @@
-"""MixHop: each layer reads several powers of the adjacency matrix (Abu-El-Haija et al. 2019)."""
+"""MixHop: each layer mixes several powers of the adjacency matrix (Abu-El-Haija et al. 2019)."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -16,13 +16,13 @@ from .network import Diffusion, Network, Shape, stack
 
 
 class Settings(ModelSettings):
-    depth: PositiveInt = Field(default=2, description="Layers, each of which reads `order` hops.")
+    depth: PositiveInt = Field(default=2, description="Number of layers, `order` hops each.")
     order: PositiveInt = Field(
-        default=2, description="The highest power. The powers from 0 share a layer's `width`."
+        default=2, description="Highest power. A layer's `width` is divided among powers 0 to this."
     )
 
     @model_validator(mode="after")
-    def _powers_share_the_width(self) -> Self:
+    def _check_width(self) -> Self:
         if self.width <= self.order:
             raise ValueError(f"width {self.width} cannot be shared among {self.order + 1} powers")
         return self
@@ -35,16 +35,18 @@ class Settings(ModelSettings):
 
 
 class MixHopConv(Diffusion):
-    """H' = [H W_0 ‖ Â H W_1 ‖ Â² H W_2 ‖ …] + b, with Â = D̃^-½ (A + I) D̃^-½.
+    """MixHop layer: H' = [H W_0 ‖ Â H W_1 ‖ Â² H W_2 ‖ …] + b, with Â = D̃^-½ (A + I) D̃^-½.
 
-    (s, inputs) → (d, outputs). The terms are joined side by side, or else added.
+    (n_src, inputs) → (n_dst, outputs). The terms are concatenated if `concat`, or else summed.
     """
 
-    def __init__(self, inputs: int, outputs: int, order: int, join: bool) -> None:
+    def __init__(self, inputs: int, outputs: int, order: int, concat: bool) -> None:
         super().__init__(hops=order)
-        self.widths = [(outputs + j) // (order + 1) if join else outputs for j in range(order + 1)]
+        self.widths = [
+            (outputs + j) // (order + 1) if concat else outputs for j in range(order + 1)
+        ]
         self.linear = Linear(inputs, sum(self.widths), bias=False)
-        self.join = join
+        self.concat = concat
         self.bias = torch.nn.Parameter(torch.zeros(outputs))
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
@@ -53,9 +55,9 @@ class MixHopConv(Diffusion):
         for block, width in zip(blocks, self.widths, strict=False):
             terms.append(h[: blocks[-1].destinations, :width])
             h = block.aggregate(Operator("symmetric", loops=True), h[:, width:])
-        return (torch.cat([*terms, h], 1) if self.join else sum(terms, h)) + self.bias
+        return (torch.cat([*terms, h], 1) if self.concat else sum(terms, h)) + self.bias
 
 
 def build(settings: Settings, shape: Shape) -> Network:
     layer = partial(MixHopConv, order=settings.order)
-    return stack(settings, shape, partial(layer, join=True), partial(layer, join=False))
+    return stack(settings, shape, partial(layer, concat=True), partial(layer, concat=False))

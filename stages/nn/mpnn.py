@@ -1,4 +1,4 @@
-"""Message passing from nodes to edges and back, with the edges' features (Gilmer et al. 2017)."""
+"""MPNN: a message-passing network that uses edge features (Gilmer et al. 2017)."""
 
 from functools import partial
 
@@ -21,10 +21,10 @@ class Settings(SummingSettings):
 
 
 class MessageConv(Convolution):
-    """(s, inputs) → (d, outputs), through an (m, width) state of the edges:
+    """MPNN layer with edge features x_uv: (n_src, inputs) → (n_dst, outputs).
 
-    node to edge:  e_uv = relu(h_u P + h_v Q + x_uv R + c)
-    edge to node:  h'_v = h_v W₁ + Σ_u e_uv W₂ + b
+    message: e_uv = relu(h_u P + h_v Q + x_uv R + c), of shape (nnz, width)
+    update:  h'_v = h_v W₁ + Σ_u e_uv W₂ + b
     """
 
     def __init__(self, inputs: int, outputs: int, width: int, edge_inputs: int) -> None:
@@ -46,9 +46,9 @@ class MessageConv(Convolution):
 
 
 def _incidence(block: Block) -> SparseMatrix:
-    """(d, m): each edge's weight, in the row of its destination."""
-    entries = torch.arange(block.size, dtype=torch.int32, device=block.device)
-    csr = block.csr.like(block.csr.indptr, entries, block.size)
+    """Return the weighted (n_dst, nnz) incidence matrix of destinations and edges."""
+    edges = torch.arange(block.size, dtype=torch.int32, device=block.device)
+    csr = block.csr.like(block.csr.indptr, edges, block.size)
     return SparseMatrix(csr, block.matrix(Operator("sum")).values)
 
 

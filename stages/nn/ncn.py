@@ -1,4 +1,4 @@
-"""Neural Common Neighbours: a link from its ends and the nodes between them (Wang et al. 2024)."""
+"""NCN: link prediction from the end nodes and their common neighbours (Wang et al. 2024)."""
 
 from collections.abc import Sequence
 
@@ -13,10 +13,10 @@ from .network import Diffusion, Layer, Network, Shape
 
 
 class Settings(ModelSettings):
-    depth: PositiveInt = Field(default=1, description="Hops of propagation, without weights.")
-    embedding: PositiveInt = Field(default=128, description="The outputs per node.")
+    depth: PositiveInt = Field(default=1, description="Number of parameter-free propagation steps.")
+    embedding: PositiveInt = Field(default=128, description="Dimension of the node embeddings.")
     width: PositiveInt = Field(default=128, description="Units in the decoder's hidden layers.")
-    output_dropout: Rate = Field(default=0.0, description="Dropout rate on the nodes' outputs.")
+    output_dropout: Rate = Field(default=0.0, description="Dropout rate on the node embeddings.")
     decoder_dropout: Rate = Field(default=0.0, description="Dropout rate within the decoder.")
 
     tasks = ("link",)
@@ -28,7 +28,7 @@ class Settings(ModelSettings):
 
 
 class Propagation(Diffusion):
-    """H' = Â^K H, with Â = D̃^-½ (A + I) D̃^-½: (s, width) → (d, width)."""
+    """Computes H' = Â^K H, with Â = D̃^-½ (A + I) D̃^-½: (n_src, width) → (n_dst, width)."""
 
     def forward(self, blocks: Sequence[Block], h: Tensor) -> Tensor:
         for block in blocks:
@@ -37,9 +37,9 @@ class Propagation(Diffusion):
 
 
 class CommonNeighbours(NeighbourDecoder):
-    """MLP(f(z_u ⊙ z_v) + g(Σ_w z_w + m(z_w))), over the common neighbours w of u and v.
+    """NCN's decoder: MLP(f(z_u ⊙ z_v) + g(Σ_w z_w + m(z_w))) over the common neighbours w.
 
-    Unless the ends can be swapped, f reads z_u ⊙ z_v + z_u P + z_v Q.
+    f, g and m are MLPs. For asymmetric pairs, the input of f is z_u ⊙ z_v + z_u P + z_v Q.
     """
 
     def __init__(self, settings: Settings, symmetric: bool) -> None:

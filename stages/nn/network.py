@@ -1,4 +1,4 @@
-"""The backbone that all models share, so that they differ only in their own equations."""
+"""The backbone that all models share, so that they differ only in their message passing."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -12,21 +12,21 @@ from ..ops.backend import Accelerations
 from ..ops.sparse import Rows
 from ..sampling.block import Block
 from ..settings.model import ModelSettings
-from .linear import Linear, dropped, top
+from .linear import Linear, apply_dropout, top
 from .normalisations import NORMALISATIONS, Nonlinearity
 
-# From a network's outputs to the mean loss of the task.
+# Maps a network's outputs to the task's mean loss.
 TaskLoss = Callable[[Tensor], Tensor]
-# Makes the core of a layer from its numbers of inputs and outputs.
+# Builds a layer's main module from its input and output dimensions.
 Core = Callable[[int, int], nn.Module]
 
 
 class Pairing(NamedTuple):
-    """What is predicted of a pair: `outputs` numbers, or with None just whether it is linked.
+    """The prediction target for a pair of nodes: `outputs` values, or link existence if None.
 
-    symmetric: the two ends can be swapped
-    ordered:   they are of one type and cannot be swapped, so that only the order tells them apart
-    features:  how many the pair has of its own
+    symmetric: whether (u, v) and (v, u) are the same pair
+    ordered:   whether both ends have one node type and the pair is not symmetric
+    features:  the number of features that the pair itself has
     """
 
     outputs: int | None
@@ -36,17 +36,17 @@ class Pairing(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """What a network is built for, besides its settings.
+    """The dimensions and graph statistics that a network is built for.
 
-    inputs:      the features of a node
-    outputs:     the outputs for a node
-    pairing:     what is predicted of a pair of nodes, if the task asks about pairs
-    types:       (n,) each node's type, or None where there is only one
-    transfer:    the types that are predicted without labels of their own
-    edge_inputs: the features of an edge
-    log_degree:  the mean of log(1 + degree) in the graph that it trains on
-    relations:   the kinds of neighbour that have weights of their own
-    per_graph:   the outputs for each graph of a collection, if the task asks about graphs
+    inputs:      the number of node features
+    outputs:     the number of outputs per node
+    pairing:     the target for a pair of nodes, if the task predicts pairs
+    types:       (n,) each node's type, or None if there is only one
+    transfer:    the node types that are predicted without labels of their own
+    edge_inputs: the number of edge features
+    log_degree:  the mean of log(1 + degree) in the training graph
+    per_graph:   the number of outputs per graph, if the task is graph-level
+    relations:   the number of edge types and directions that get separate weights
     """
 
     inputs: int
@@ -65,15 +65,15 @@ class Shape(NamedTuple):
 
 
 class Convolution(nn.Module):
-    """A module that reads a block: `forward(block, x)` maps (s, inputs) to (d, outputs)."""
+    """A one-hop layer: `forward(block, x)` maps (n_src, inputs) to (n_dst, outputs)."""
 
     hops = 1
 
 
 class PerRelation(Convolution):
-    """H' = Σ_r conv_r(A_r, H), where A_r has one relation's edges, or one direction's alone.
+    """One convolution per relation or direction r, on its edges A_r: H' = Σ_r conv_r(A_r, H).
 
-    For the two directions, that is Rossi et al.'s (2023) Dir-GNN.
+    With the two directions as relations, this is Dir-GNN (Rossi et al. 2023).
     """
 
     def __init__(self, make: Core, relations: int, inputs: int, outputs: int) -> None:
@@ -86,9 +86,9 @@ class PerRelation(Convolution):
 
 
 class Diffusion(nn.Module):
-    """A module that reads `hops` blocks in a row.
+    """A multi-hop layer, which propagates over `hops` consecutive blocks.
 
-    `forward(blocks, x)` maps the first one's (s, inputs) to the last one's (d, outputs).
+    `forward(blocks, x)` maps the first block's (n_src, inputs) to the last one's (n_dst, outputs).
     """
 
     def __init__(self, hops: int) -> None:
@@ -100,15 +100,15 @@ ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "tanh": nn.Tanh, "none": nn.Ident
 
 
 def nonlinearity(settings: ModelSettings, width: int) -> nn.Module:
-    """The normalisation and then the activation."""
+    """Build the normalisation followed by the activation."""
     normalisation = NORMALISATIONS[settings.normalisation](width)
     return Nonlinearity(normalisation, ACTIVATIONS[settings.activation]())
 
 
 class Layer(nn.Module):
-    """h' = finish(after(core(dropout(h))) + skip(h)), where all but `core` may be left out.
+    """Computes h' = finish(after(core(dropout(h))) + skip(h)). Only `core` is required.
 
-    `rate` is the dropout rate.
+    `rate` is the dropout rate, and `after` is usually the normalisation and the activation.
     """
 
     def __init__(
@@ -128,9 +128,9 @@ class Layer(nn.Module):
         self.hops = core.hops if isinstance(core, Convolution | Diffusion) else 0
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
-        kept = dropped(x, self.rate) if self.training and self.rate else x
+        inputs_after_dropout = apply_dropout(x, self.rate) if self.training and self.rate else x
         arguments = [blocks] if isinstance(self.core, Diffusion) else blocks
-        h = self.core(*arguments, kept)
+        h = self.core(*arguments, inputs_after_dropout)
         residual = None if self.skip is None else self.skip(top(x, len(h)))
         if isinstance(self.after, Nonlinearity):
             h = self.after(h, residual)
@@ -141,9 +141,9 @@ class Layer(nn.Module):
 
 
 class Network(nn.Module):
-    """Layers in a row. Each takes as many blocks as it has hops.
+    """A sequence of layers, each of which consumes as many blocks as it has hops.
 
-    A `decoder` turns the outputs of nodes into those of pairs, or of whole graphs.
+    An optional `decoder` turns node embeddings into outputs for pairs or for whole graphs.
     """
 
     def __init__(self, layers: Sequence[Layer]) -> None:
@@ -155,31 +155,31 @@ class Network(nn.Module):
         return cast(Iterator[Layer], iter(self.layers))
 
     def train(self, mode: bool = True) -> Self:
-        # torch's own checks each assignment for parameters, which a small epoch would notice.
+        # `nn.Module.__setattr__` is slow enough to matter in a short epoch, so it is bypassed.
         for module in self.modules():
             vars(module)["training"] = mode
         return self
 
     def accelerate(self, accelerations: Accelerations) -> None:
-        """Apply the options that concern the layers. The others travel with the blocks."""
+        """Apply the options that concern the layers. The blocks carry the others."""
         for module in self.modules():
             if isinstance(module, Linear):
                 module.bf16 = accelerations.bf16
 
     def states(self, blocks: Sequence[Block], x: Rows) -> Iterator[Tensor]:
-        """The output of each layer in turn."""
+        """Yield the output of each layer in turn."""
         remaining = iter(blocks)
         for layer in self:
             x = layer(list(islice(remaining, layer.hops)), x)
             yield x
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
-        """x: (the first block's sources, inputs) → (the last block's destinations, outputs)."""
+        """Map the first block's (n_src, inputs) features to the last one's (n_dst, outputs)."""
         *_, output = self.states(blocks, x)
         return output
 
     def loss(self, blocks: Sequence[Block], x: Rows, task_loss: TaskLoss) -> Tensor:
-        """The loss of a training step. A model may add to the task's loss, or replace it."""
+        """Return the loss of a training step. A model may extend or replace the task's loss."""
         return task_loss(self(blocks, x))
 
 
@@ -190,9 +190,9 @@ def stack(
     last: Core | None = None,
     finish: nn.Module | None = None,
 ) -> Network:
-    """`depth` layers around `hidden(inputs, outputs)`, under the settings that all models share.
+    """Stack `depth` layers of `hidden(inputs, outputs)` with dropout, normalisation and residuals.
 
-    `last` makes the output layer where that differs, and `finish` ends each hidden layer.
+    `last` builds the output layer if that differs, and `finish` is applied after each hidden layer.
     """
     layers: list[Layer] = []
     inputs = shape.inputs
@@ -209,7 +209,7 @@ def stack(
         core = hidden(inputs, width)
         skip = None
         if settings.residual:
-            # The features may be sparse, so they always pass through a product.
+            # The input features may be sparse, so the first skip connection is always a projection.
             skip = nn.Identity() if layers else Linear(inputs, width, bias=False)
         layers.append(Layer(core, rate, nonlinearity(settings, width), skip, finish))
         inputs = width

@@ -14,17 +14,17 @@ MOMENTUM = 0.1
 
 
 class BatchNorm(nn.BatchNorm1d):
-    """Batch normalisation that also takes a batch of one row."""
+    """Batch normalisation that also accepts a batch of one row."""
 
     def forward(self, input: Tensor) -> Tensor:
-        # A batch of one row, which a sampler may make, has no variance of its own.
+        # A sampler may make a batch of one row. It has no variance, so use the running statistics.
         if len(input) > 1:
             return super().forward(input)
         statistics = (self.running_mean, self.running_var)
         return functional.batch_norm(input, *statistics, self.weight, self.bias, eps=self.eps)
 
-    def observe(self, h: Tensor) -> Tensor:
-        """Take a batch into the running statistics. Returns its own (2, width) mean and 1 / σ."""
+    def update_statistics(self, h: Tensor) -> Tensor:
+        """Update the running statistics, and return the batch's mean and 1 / σ as (2, width)."""
         mean, variance = column_moments(h)
         cast(Tensor, self.running_mean).lerp_(mean, MOMENTUM)
         cast(Tensor, self.running_var).lerp_(variance * len(h) / (len(h) - 1), MOMENTUM)
@@ -33,7 +33,7 @@ class BatchNorm(nn.BatchNorm1d):
 
 
 class UnitLength(nn.Module):
-    """Scales each row to length 1. A row of zeros stays as it is."""
+    """L2-normalises each row. A row of zeros is unchanged."""
 
     def forward(self, h: Tensor) -> Tensor:
         # Not `normalize`, whose gradient at a row of zeros is 1 / eps.
@@ -42,10 +42,10 @@ class UnitLength(nn.Module):
 
 
 class PairNorm(nn.Module):
-    """h'_v = c_v / √(ε + ‖c_v‖²), where c_v = h_v − mean_u h_u (Zhao and Akoglu 2020, PN-SI).
+    """PairNorm-SI (Zhao and Akoglu 2020): h'_v = c_v / √(ε + ‖c_v‖²), with c_v = h_v − mean_u h_u.
 
-    The mean squared distance between nodes then stays about 2 after every layer. Evaluation takes
-    the mean from training, so that a node's result does not depend on the rest of its batch.
+    The mean squared distance between nodes then stays about 2 after every layer. Evaluation uses
+    the running mean from training, so that a node's output does not depend on its batch.
     """
 
     centre: Tensor
@@ -67,7 +67,7 @@ NORMALISATIONS = {"none": nn.Identity, "batch": BatchNorm, "layer": nn.LayerNorm
 
 
 class Nonlinearity(nn.Sequential):
-    """activation(normalisation(h)) + residual, from those two modules. The usual ones are fused."""
+    """Computes activation(normalisation(h)) + residual, by a fused CPU kernel if there is one."""
 
     def forward(self, h: Tensor, residual: Tensor | None = None) -> Tensor:
         norm, activation = self
@@ -75,6 +75,8 @@ class Nonlinearity(nn.Sequential):
             if isinstance(norm, nn.LayerNorm) and h.dim() == 2:
                 return LayerNormRelu.apply(h, norm.weight, norm.bias, residual, norm.eps)
             if isinstance(norm, BatchNorm) and norm.training and len(h) > 1:
-                return BatchNormRelu.apply(h, norm.weight, norm.bias, residual, norm.observe(h))
+                return BatchNormRelu.apply(
+                    h, norm.weight, norm.bias, residual, norm.update_statistics(h)
+                )
         h = activation(norm(h))
         return h if residual is None else h + residual

@@ -15,16 +15,16 @@ from .normalisations import UnitLength
 
 class Settings(ModelSettings):
     classifier: bool = Field(default=False, description="End with the paper's two dense layers.")
-    residual: bool = Field(default=True, description="Add each hidden layer's input to its output.")
-    learn_ids: bool = Field(default=True, description="Learn a vector for each node, too.")
+    residual: bool = Field(default=True, description="Add residual connections.")
+    learn_ids: bool = Field(default=True, description="Also learn an embedding for each node.")
 
     sampler = "importance"
 
 
 class PinSageConv(Convolution):
-    """h'_v = h_v W₁ + Σ_u α_vu relu(h_u Q + q) W₂ + w: (s, inputs) → (d, outputs).
+    """PinSage layer: h'_v = h_v W₁ + Σ_u α_vu relu(h_u Q + q) W₂ + w.
 
-    α_v are the edges' weights, normalised to sum to 1.
+    α_v are the edge weights, normalised to sum to 1. (n_src, inputs) → (n_dst, outputs).
     """
 
     def __init__(self, inputs: int, outputs: int) -> None:
@@ -40,7 +40,7 @@ class PinSageConv(Convolution):
 
 def build(settings: Settings, shape: Shape) -> Network:
     width = settings.width
-    # A layer of its own, so that inference projects each node once and not once per shard.
+    # The projection is its own layer, so that inference applies it once per node and not per shard.
     projection = Layer(Linear(shape.inputs, width), settings.input_dropout)
     rest = partial(stack, settings.model_copy(update={"input_dropout": 0}))
     *layers, output = rest(shape._replace(inputs=width), PinSageConv, finish=UnitLength())

@@ -1,4 +1,4 @@
-"""Principal neighbourhood aggregation: four aggregators at three scales (Corso et al. 2020)."""
+"""PNA: principal neighbourhood aggregation, with several aggregators (Corso et al. 2020)."""
 
 from functools import partial
 
@@ -20,12 +20,12 @@ class Settings(SummingSettings):
 
 
 class PNAConv(Convolution):
-    """h'_v = h_v W₀ + a_v W₁ + s_v a_v W₂ + a_v W₃ / s_v + b: (s, inputs) → (d, outputs), where
+    """PNA layer: h'_v = h_v W₀ + a_v W₁ + s_v a_v W₂ + a_v W₃ / s_v + b, where
 
-    a_v = [mean ‖ max ‖ min ‖ deviation] over the neighbours u of h_u P + h_v Q + c
-    s_v = log(1 + d_v) / δ, with δ the mean of log(1 + d) in the training graph
+    a_v = [mean ‖ max ‖ min ‖ standard deviation] over the neighbours u of h_u P + h_v Q + c
+    s_v = log(1 + d_v) / δ, with d the degree and δ the mean of log(1 + d) in the training graph
 
-    The receiver's term shifts all of its messages alike, so it is added after the aggregation.
+    The term h_v Q + c is the same in all of v's messages, so it is added after the aggregation.
     """
 
     delta: Tensor
@@ -44,7 +44,7 @@ class PNAConv(Convolution):
         largest, negated = block.maximum(torch.cat([z, -z], 1)).chunk(2, 1)
         mean, square = block.aggregate(Operator("mean"), torch.cat([z, z * z], 1)).chunk(2, 1)
         variance = square - mean * mean
-        # Less than this is rounding, which the root's steep start would blow up in the gradient.
+        # A smaller variance is rounding error, which the square root would amplify in the gradient.
         deviation = (variance * (variance > 1e-6 * square) + 1e-5).sqrt()
         degrees = block.degrees[: block.destinations, None]
         shift = self.receiver(destinations)

@@ -1,4 +1,4 @@
-"""From the outputs of a collection's nodes to those of its graphs."""
+"""Global pooling, which turns node embeddings into graph-level outputs."""
 
 import numpy as np
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from .normalisations import BatchNorm
 
 
 class Readout(nn.Module):
-    """y_G = MLP(pool_{v in G} z_v): (n, width) → (graphs, outputs), by ascending graph number.
+    """Computes y_G = MLP(pool_{v in G} z_v): (n, width) → (graphs, outputs), sorted by graph id.
 
     `graph_index` (n,) has each row's graph. With no `outputs` there is no MLP.
     """
@@ -26,7 +26,7 @@ class Readout(nn.Module):
             )
 
     def pooled(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
-        """(graphs, width): the input of the MLP."""
+        """Pool the embeddings of each graph: (n, width) → (graphs, width)."""
         sizes = np.unique(graph_index, return_counts=True)[1]
         rows = np.argsort(graph_index, kind="stable").astype(np.int32)
         members = CSR.from_numpy(np.r_[0, np.cumsum(sizes)], rows, len(rows)).to(z.device)

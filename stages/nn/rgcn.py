@@ -1,4 +1,4 @@
-"""The relational GCN: weights for each relation and for its inverse (Schlichtkrull et al. 2018)."""
+"""R-GCN: separate weights for each relation and its inverse (Schlichtkrull et al. 2018)."""
 
 from functools import partial
 
@@ -12,24 +12,24 @@ from ..settings.model import Direction, ModelSettings, Relations
 from .linear import Linear, top
 from .network import Convolution, Network, Shape, stack
 
-# Of more, a node as a rule has only some, and it pays to leave the others out of its sum.
+# With more relations, a node usually has only some, and skipping its empty ones is faster.
 FEW_RELATIONS = 4
 
 
 class Settings(ModelSettings):
-    direction: Direction = Field(default="both", description="As for any model.")
-    relations: Relations = Field(default="separate", description="As for any model.")
+    direction: Direction = Field(default="both", description="Message flow on directed edges.")
+    relations: Relations = Field(default="separate", description="Sharing of relations' weights.")
     bases: PositiveInt | None = Field(
         default=None,
-        description="B, the matrices of which each relation's weights are a mixture. `null` gives "
-        "each relation its own.",
+        description="B, the number of bases in the basis decomposition of the relations' weights. "
+        "`null` gives each relation an independent matrix.",
     )
 
     separable = True
 
 
 class RGCNConv(Convolution):
-    """h'_v = h_v W₀ + Σ_r mean_{u in N_r(v)}(h_u) W_r + b: (s, inputs) → (d, outputs)."""
+    """R-GCN layer: h'_v = h_v W₀ + Σ_r mean_{u in N_r(v)}(h_u) W_r + b, over the relations r."""
 
     def __init__(self, inputs: int, outputs: int, relations: int) -> None:
         super().__init__()
@@ -52,7 +52,7 @@ class RGCNConv(Convolution):
 
 
 class BasisConv(Convolution):
-    """As `RGCNConv`, with W_r = Σ_b a_rb V_b."""
+    """R-GCN layer with basis decomposition: W_r = Σ_b a_rb V_b."""
 
     def __init__(self, inputs: int, outputs: int, relations: int, bases: int) -> None:
         super().__init__()
@@ -70,7 +70,7 @@ class BasisConv(Convolution):
 
 
 def build(settings: Settings, shape: Shape) -> Network:
-    # The layer keeps the relations apart itself, so that they share W₀.
+    # The layer handles the relations itself, instead of `PerRelation`, so that they share W₀.
     merged = shape._replace(relations=1)
     if settings.bases:
         layer = partial(BasisConv, relations=shape.relations, bases=settings.bases)

@@ -11,6 +11,7 @@ from torch import Tensor
 from ..ops.sparse import Rows
 from ..sampling.block import Block, Operator
 from ..settings.model import Aggregation, ModelSettings
+from .gcn import GCNConv
 from .linear import Linear, top
 from .network import Convolution, Network, Shape, stack
 from .normalisations import UnitLength
@@ -19,11 +20,9 @@ from .rgcn import RGCNConv
 
 class Settings(ModelSettings):
     aggregator: Literal["mean", "gcn", "pool", "lstm"] = Field(
-        default="mean", description="How neighbours are combined."
+        default="mean", description="Neighbour aggregator."
     )
-    unit_length: bool = Field(
-        default=False, description="Scale each hidden layer's output to length 1."
-    )
+    unit_length: bool = Field(default=False, description="L2-normalise each hidden layer's output.")
 
     separable = True
 
@@ -37,7 +36,7 @@ class Settings(ModelSettings):
 
 
 class MeanConv(Convolution):
-    """h'_v = h_v W₁ + mean_u(h_u) W₂ + b: (s, inputs) → (d, outputs)."""
+    """The mean aggregator: h'_v = h_v W₁ + mean_u(h_u) W₂ + b."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -46,22 +45,17 @@ class MeanConv(Convolution):
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         mean = self.neighbours.aggregated(block, Operator("mean"), x)
-        return self.own.added_to(mean, top(x, block.destinations))
+        return self.own.add_to(mean, top(x, block.destinations))
 
 
-class InclusiveMeanConv(Convolution):
-    """h'_v = (h_v + Σ_u h_u) / (d_v + 1) W + b: (s, inputs) → (d, outputs)."""
+class InclusiveMeanConv(GCNConv):
+    """The gcn aggregator, a mean with a self loop: h'_v = (h_v + Σ_u h_u) / (d_v + 1) W + b."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.linear = Linear(inputs, outputs)
-
-    def forward(self, block: Block, x: Rows) -> Tensor:
-        return self.linear.aggregated(block, Operator("mean", loops=True), x)
+    operator = Operator("mean", loops=True)
 
 
 class PoolConv(Convolution):
-    """h'_v = h_v W₁ + max_u(relu(h_u P + c)) W₂ + b: (s, inputs) → (d, outputs)."""
+    """The max-pooling aggregator: h'_v = h_v W₁ + max_u(relu(h_u P + c)) W₂ + b."""
 
     def __init__(self, inputs: int, outputs: int, width: int) -> None:
         super().__init__()
@@ -75,9 +69,9 @@ class PoolConv(Convolution):
 
 
 class LSTMConv(Convolution):
-    """h'_v = h_v W₁ + LSTM(h_u1, h_u2, …) W₂ + b: (s, inputs) → (d, outputs).
+    """The LSTM aggregator: h'_v = h_v W₁ + LSTM(h_u1, h_u2, …) W₂ + b.
 
-    The gates' input terms are computed once per source, not once per edge, and from sparse rows.
+    The gates' input terms are computed once per source, not per edge, and accept sparse features.
     """
 
     def __init__(self, inputs: int, outputs: int, width: int) -> None:
@@ -96,7 +90,7 @@ class LSTMConv(Convolution):
             i, f, g, o = (rows + self.recurrent(h[step.parents])).chunk(4, dim=1)
             c = f.sigmoid() * c[step.parents] + i.sigmoid() * g.tanh()
             h = o.sigmoid() * c.tanh()
-            # A copy, so that evaluation does not hold on to every step's states.
+            # Copy, since a view would keep every step's states in memory during evaluation.
             finished.append(h[step.ending].clone())
         last = torch.cat(finished)[sequences.last_states]
         return self.own(top(x, block.destinations)) + self.neighbours(last)
@@ -105,7 +99,7 @@ class LSTMConv(Convolution):
 def build(settings: Settings, shape: Shape) -> Network:
     finish = UnitLength() if settings.unit_length else None
     if settings.aggregator == "mean" and shape.relations > 1:
-        # A mean layer for each relation sums to R-GCN's, which multiplies by W₁ only once.
+        # A sum of mean layers over the relations is an R-GCN layer, which applies W₁ only once.
         layer = partial(RGCNConv, relations=shape.relations)
         return stack(settings, shape._replace(relations=1), layer, finish=finish)
     convolutions: dict[str, Callable[[int, int], Convolution]] = {

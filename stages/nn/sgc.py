@@ -1,8 +1,8 @@
-"""Simple graph convolution: logistic regression on propagated features (Wu et al. 2019).
+"""SGC: simple graph convolution, a linear model on propagated features (Wu et al. 2019).
 
     Y = Â^depth X W + b,    Â = D̃^-½ (A + I) D̃^-½
 
-The precompute stage makes Â^depth X, so training reads no edge. With `residual` each hop is
+The precompute stage computes Â^depth X, so training reads no edges. With `residual` each hop is
 ½ (Â + I). `normalisation` and `dropout` apply just before W. There is no activation.
 """
 
@@ -20,9 +20,9 @@ from .normalisations import NORMALISATIONS
 
 class Settings(ModelSettings):
     width: PositiveInt | None = Field(  # type: ignore[assignment]
-        default=None, description="Factor W through this many linear units. `null` keeps one W."
+        default=None, description="Factorise W with this inner dimension. `null` keeps one matrix."
     )
-    dropout: Rate = Field(default=0.0, description="Dropout rate before the last product.")
+    dropout: Rate = Field(default=0.0, description="Dropout rate before the last linear map.")
     solver: Literal["auto", "adam"] = Field(
         default="auto",
         description="`auto` is L-BFGS where [the problem is convex](methods.md#training), and "
@@ -30,13 +30,15 @@ class Settings(ModelSettings):
     )
 
     @model_validator(mode="after")
-    def _is_linear(self) -> Self:
+    def _check_linear(self) -> Self:
         if self.classifier or self.input_layer or self.activation != "relu":
-            raise ValueError("sgc is linear: it takes no classifier, input_layer or activation")
+            raise ValueError(
+                "sgc is linear: it takes no `classifier`, `input_layer` or `activation`"
+            )
         if not self.plain_inputs():
             raise ValueError(
-                "sgc propagates the features alone: it takes no learn_ids, contents, positional or "
-                "other extra inputs"
+                "sgc propagates only the raw features: it takes no `learn_ids`, `contents`, "
+                "`positional` or other extra inputs"
             )
         return self
 
@@ -49,7 +51,7 @@ class Settings(ModelSettings):
 
     def transforms(self) -> dict[str, Transform]:
         options = {"hops": self.depth, **self.model_dump(include={"unit_features", "residual"})}
-        # One hop more than its depth, for the degrees of the farthest nodes.
+        # One more hop is needed for the degrees of the outermost nodes.
         reach = self.depth + 1
         propagation = Transform("precompute", "propagation", options, per_view=True, reach=reach)
         return {"features": propagation}

@@ -1,4 +1,4 @@
-"""Temporal graph attention, with a learned encoding of each neighbour's age (Xu et al. 2020)."""
+"""TGAT: temporal graph attention, with a learned time encoding (Xu et al. 2020)."""
 
 from functools import partial
 from typing import Self
@@ -8,6 +8,7 @@ import torch
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
+from ..ops.attention import group_softmax
 from ..ops.gather import gather_rows
 from ..ops.sparse import Rows
 from ..sampling.block import Block
@@ -15,20 +16,20 @@ from ..settings.model import Aggregation, ModelSettings
 from .linear import Linear, top
 from .network import Convolution, Network, Shape, stack
 
-# The initial periods run from a few training periods down to a ten-thousandth of that.
+# The initial frequencies span this many powers of ten, from one radian per training period.
 DECADES = 4
 
 
 class Settings(ModelSettings):
-    heads: PositiveInt = Field(default=2, description="Heads, which share a layer's `width`.")
-    frequencies: PositiveInt = Field(default=16, description="The width of the time encoding.")
+    heads: PositiveInt = Field(default=2, description="Heads, which are concatenated to `width`.")
+    frequencies: PositiveInt = Field(default=16, description="Dimension of the time encoding.")
 
     tasks = ("forecast",)
     prefers_time = True
     separable = True
 
     @model_validator(mode="after")
-    def _heads_share_the_width(self) -> Self:
+    def _check_heads(self) -> Self:
         if self.width % self.heads:
             raise ValueError(f"width {self.width} cannot be shared among {self.heads} heads")
         return self
@@ -38,7 +39,7 @@ class Settings(ModelSettings):
 
 
 class TimeEncoding(nn.Module):
-    """Φ(Δt) = cos(ω Δt + φ): (s,) → (s, frequencies). It learns log ω, as ω spans decades."""
+    """The time encoding Φ(Δt) = cos(ω Δt + φ). It learns log ω, as ω spans orders of magnitude."""
 
     def __init__(self, frequencies: int) -> None:
         super().__init__()
@@ -50,13 +51,13 @@ class TimeEncoding(nn.Module):
 
 
 class TGATConv(Convolution):
-    """(s, inputs) → (d, outputs). With z_u = h_u ‖ Φ(age of u), for each head and relation r:
+    """TGAT layer. With z_u = h_u ‖ Φ(age of u), for each attention head and relation r:
 
         α_vu = softmax_{u in N_r(v)} (z_v Q + c_r) · (z_u K) / √width
         m_vr = Σ_u α_vu z_u V
         h'_v = relu(h_v W₀ + Σ_r m_vr W_r + b) W₁ + b'
 
-    The paper has one relation, and so no c_r and one W_r.
+    (n_src, inputs) → (n_dst, outputs). The paper has one relation, and so no c_r and one W_r.
     """
 
     def __init__(self, inputs: int, outputs: int, relations: int, settings: Settings) -> None:
@@ -75,9 +76,9 @@ class TGATConv(Convolution):
         # A group is the neighbours of one destination in one relation.
         groups, sizes, summing = block.relation_means
         group, source = groups.csr.coordinates
-        own = top(x, block.destinations)
+        destinations = top(x, block.destinations)
         phi = self.time(block.ages)
-        q = self.of_states[0](own) + self.of_ages[0](phi[: block.destinations])
+        q = self.of_states[0](destinations) + self.of_ages[0](phi[: block.destinations])
         k = self.of_states[1](x) + self.of_ages[1](phi)
         v = self.of_states[2](x) + self.of_ages[2](phi)
 
@@ -85,21 +86,12 @@ class TGATConv(Convolution):
         q = summing.transposed @ q + c
         q, k, v = (z.unflatten(1, (self.heads, -1)) for z in (q, k, v))
         scores = (q.index_select(0, group) * k.index_select(0, source)).sum(2) / k.shape[2] ** 0.5
-        alpha = _softmax(scores + groups.values.log()[:, None], group, len(q))
+        alpha = group_softmax(scores + groups.values.log()[:, None], group, len(q))
         m = torch.zeros_like(q).index_add(0, group, alpha[..., None] * v.index_select(0, source))
 
         by_relation = zip(self.relations, m.flatten(1).split(sizes), strict=True)
-        heard = summing @ torch.cat([linear(message) for linear, message in by_relation])
-        return self.output((self.own(own) + heard).relu())
-
-
-def _softmax(scores: Tensor, group: Tensor, groups: int) -> Tensor:
-    """Of (m, heads) scores, within each group."""
-    floor = scores.new_full((groups, scores.shape[1]), torch.finfo(scores.dtype).min)
-    peaks = floor.scatter_reduce(0, group[:, None].expand_as(scores), scores.detach(), "amax")
-    p = (scores - peaks.index_select(0, group)).exp()
-    # The largest term of a group is 1, so the clamp changes only groups whose weights are all 0.
-    return p / torch.zeros_like(floor).index_add(0, group, p).clamp_min(1).index_select(0, group)
+        aggregated = summing @ torch.cat([linear(message) for linear, message in by_relation])
+        return self.output((self.own(destinations) + aggregated).relu())
 
 
 def build(settings: Settings, shape: Shape) -> Network:

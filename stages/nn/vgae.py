@@ -1,10 +1,10 @@
-"""The variational graph auto-encoder (Kipf and Welling 2016).
+"""VGAE: the variational graph auto-encoder (Kipf and Welling 2016).
 
-A GCN gives μ and log σ. Training reads z ~ N(μ, σ²) and adds, for the n nodes of its batch,
+A GCN outputs μ and log σ. Training samples z ~ N(μ, σ²) and, for a batch of n nodes, adds the loss
 
     mean_v KL(N(μ_v, σ_v²) ‖ N(0, I)) / n
 
-Evaluation reads μ.
+Evaluation uses μ.
 """
 
 from collections.abc import Sequence
@@ -15,15 +15,14 @@ from torch import Tensor, nn
 
 from ..ops.sparse import Rows
 from ..sampling.block import Block
-from ..settings.model import AutoencoderSettings
+from . import gae
 from .gcn import GCNConv
 from .network import Layer, Network, Shape, TaskLoss, stack
-from .reconstruction import Autoencoder
 
-LARGEST_LOG_SIGMA = 10
+MAX_LOG_SIGMA = 10
 
 
-class Settings(AutoencoderSettings):
+class Settings(gae.Settings):
     pass
 
 
@@ -34,10 +33,10 @@ class Mean(nn.Module):
         return h.chunk(2, dim=1)[0]
 
 
-class Variational(Autoencoder):
+class Variational(gae.Autoencoder):
     def loss(self, blocks: Sequence[Block], x: Rows, task_loss: TaskLoss) -> Tensor:
         *_, both, mu = self.states(blocks, x)
-        log_sigma = both.chunk(2, dim=1)[1].clamp(max=LARGEST_LOG_SIGMA)
+        log_sigma = both.chunk(2, dim=1)[1].clamp(max=MAX_LOG_SIGMA)
         divergence = (mu.square() + (2 * log_sigma).exp() - 1 - 2 * log_sigma).sum(1).mean() / 2
         z = mu + log_sigma.exp() * torch.randn_like(mu)
         return self.reconstruction_loss(blocks[-1], z, task_loss) + divergence / len(mu)

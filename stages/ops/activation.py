@@ -1,9 +1,9 @@
-"""Normalisation, ReLU and a residual in one pass over the rows, each way. For the CPU.
+"""Fused CPU kernels for normalisation, ReLU and a residual connection, forward and backward.
 
     y = relu(γ x̂ + β) + residual,    x̂ = (x − μ) r,    r = 1 / √(σ² + ε)
 
-μ and σ² are those of a row (layer normalisation) or of a column (batch normalisation). With
-g = ∂y where the ReLU is open and 0 elsewhere, and means taken as for μ,
+γ is the `gain` and β the `shift`. μ and σ² are taken over a row (layer normalisation) or a column
+(batch normalisation). With g = ∂y where the ReLU is active, else 0, and means over the same axis,
 
     ∂x = r (γ g − mean(γ g) − x̂ mean(γ g x̂))
 """
@@ -16,13 +16,13 @@ from numba import get_num_threads, prange
 from torch import Tensor
 
 from .backend import array
-from .cpu.jit import inlined, parallel_kernel, reordering_kernel
+from .cpu.jit import inlined, parallel_kernel, reordering_kernel, thread_range
 
 ZERO = np.float32(0)
 
 
 class LayerNormRelu(torch.autograd.Function):
-    """(n, width) → (n, width). The `residual` may be None."""
+    """Layer normalisation, ReLU and an optional residual: (n, width) → (n, width)."""
 
     @staticmethod
     def forward(
@@ -31,22 +31,22 @@ class LayerNormRelu(torch.autograd.Function):
         out = x.new_empty(x.shape)
         ctx.statistics = np.empty((len(x), 2), np.float32)
         ctx.save_for_backward(x, gain, shift)
-        inputs = array(x), array(gain), array(shift), _or_no_rows(residual)
+        inputs = array(x), array(gain), array(shift), _array_or_empty(residual)
         _layer_forward(*inputs, np.float32(eps), ctx.statistics, array(out), get_num_threads())
         return out
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         x, gain, shift = map(array, ctx.saved_tensors)
-        of_x = gradient.new_empty(x.shape)
+        dx = gradient.new_empty(x.shape)
         sums = np.zeros((get_num_threads(), 2, x.shape[1]), np.float32)
-        _layer_backward(x, gain, shift, ctx.statistics, array(gradient), array(of_x), sums)
-        of_gain, of_shift = torch.from_numpy(sums.sum(0))
-        return of_x, of_gain, of_shift, gradient if ctx.needs_input_grad[3] else None, None
+        _layer_backward(x, gain, shift, ctx.statistics, array(gradient), array(dx), sums)
+        dgain, dshift = torch.from_numpy(sums.sum(0))
+        return dx, dgain, dshift, gradient if ctx.needs_input_grad[3] else None, None
 
 
 def column_moments(x: Tensor) -> tuple[Tensor, Tensor]:
-    """(n, width) → the mean and the variance of each column, without gradients."""
+    """Return the mean and the variance of each column of x (n, width), without gradients."""
     sums = np.zeros((get_num_threads(), 2, x.shape[1]))
     _column_sums(array(x), sums)
     mean, square = torch.from_numpy(sums.sum(0) / len(x))
@@ -54,7 +54,7 @@ def column_moments(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class BatchNormRelu(torch.autograd.Function):
-    """(n, width) → (n, width). `statistics` (2, width) must be the μ and r of x's own columns."""
+    """Batch normalisation, ReLU and an optional residual. `statistics` (2, width) is x's μ, r."""
 
     @staticmethod
     def forward(
@@ -67,34 +67,29 @@ class BatchNormRelu(torch.autograd.Function):
     ) -> Tensor:
         out = x.new_empty(x.shape)
         ctx.save_for_backward(x, gain, shift, statistics)
-        inputs = array(x), array(gain), array(shift), _or_no_rows(residual)
+        inputs = array(x), array(gain), array(shift), _array_or_empty(residual)
         _batch_forward(*inputs, array(statistics), array(out))
         return out
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         x, gain, shift, statistics = map(array, ctx.saved_tensors)
-        of_x = gradient.new_empty(x.shape)
+        dx = gradient.new_empty(x.shape)
         sums = np.zeros((get_num_threads(), 2, x.shape[1]), np.float32)
-        _batch_open(x, gain, shift, statistics, array(gradient), array(of_x), sums)
+        _batch_relu_backward(x, gain, shift, statistics, array(gradient), array(dx), sums)
         totals = sums.sum(0)
-        _batch_backward(x, gain, statistics, totals / np.float32(len(x)), array(of_x))
-        of_gain, of_shift = torch.from_numpy(totals)
-        return of_x, of_gain, of_shift, gradient if ctx.needs_input_grad[3] else None, None
+        _batch_backward(x, gain, statistics, totals / np.float32(len(x)), array(dx))
+        dgain, dshift = torch.from_numpy(totals)
+        return dx, dgain, dshift, gradient if ctx.needs_input_grad[3] else None, None
 
 
-def _or_no_rows(residual: Tensor | None) -> np.ndarray:
+def _array_or_empty(residual: Tensor | None) -> np.ndarray:
     return np.empty((0, 0), np.float32) if residual is None else array(residual)
 
 
 @inlined
-def _rows_of(thread: int, threads: int, rows: int) -> tuple[np.int64, np.int64]:
-    return rows * np.int64(thread) // threads, rows * (np.int64(thread) + 1) // threads
-
-
-@inlined
 def _relu(value: float) -> Any:
-    """A NaN stays one, so that a diverged run is noticed."""
+    """Propagate NaN, so that a diverged run is noticed."""
     return ZERO if value < 0 else value
 
 
@@ -105,7 +100,7 @@ def _add_row(out: np.ndarray, residual: np.ndarray, row: int) -> None:
 
 
 @reordering_kernel
-def _layer_rows(
+def _layer_forward_rows(
     x: np.ndarray,
     gain: np.ndarray,
     shift: np.ndarray,
@@ -142,42 +137,50 @@ def _layer_forward(
     threads: int,
 ) -> None:
     for thread in prange(threads):
-        a, b = _rows_of(thread, threads, len(x))
-        _layer_rows(x[a:b], gain, shift, residual[a:b], eps, statistics[a:b], out[a:b])
+        start, stop = thread_range(thread, threads, len(x))
+        _layer_forward_rows(
+            x[start:stop],
+            gain,
+            shift,
+            residual[start:stop],
+            eps,
+            statistics[start:stop],
+            out[start:stop],
+        )
 
 
 @reordering_kernel
-def _layer_gradients(
+def _layer_backward_rows(
     x: np.ndarray,
     gain: np.ndarray,
     shift: np.ndarray,
     statistics: np.ndarray,
     gradient: np.ndarray,
-    of_x: np.ndarray,
+    dx: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     width = x.shape[1]
-    of_gain = sums[0]
-    of_shift = sums[1]
+    dgain = sums[0]
+    dshift = sums[1]
     for row in range(len(x)):
         mean = statistics[row, 0]
         r = statistics[row, 1]
-        plain = along = ZERO
+        mean_g = mean_gx = ZERO
         for column in range(width):
-            unit = (x[row, column] - mean) * r
+            x_hat = (x[row, column] - mean) * r
             incoming = gradient[row, column]
-            g = incoming if unit * gain[column] + shift[column] > 0 else ZERO
-            of_x[row, column] = g
-            plain += gain[column] * g
-            along += gain[column] * g * unit
-        plain /= np.float32(width)
-        along /= np.float32(width)
+            g = incoming if x_hat * gain[column] + shift[column] > 0 else ZERO
+            dx[row, column] = g
+            mean_g += gain[column] * g
+            mean_gx += gain[column] * g * x_hat
+        mean_g /= np.float32(width)
+        mean_gx /= np.float32(width)
         for column in range(width):
-            of_gain[column] += of_x[row, column] * (x[row, column] - mean) * r
-            of_shift[column] += of_x[row, column]
+            dgain[column] += dx[row, column] * (x[row, column] - mean) * r
+            dshift[column] += dx[row, column]
         for column in range(width):
-            unit = (x[row, column] - mean) * r
-            of_x[row, column] = r * (gain[column] * of_x[row, column] - plain - unit * along)
+            x_hat = (x[row, column] - mean) * r
+            dx[row, column] = r * (gain[column] * dx[row, column] - mean_g - x_hat * mean_gx)
 
 
 @parallel_kernel
@@ -187,21 +190,27 @@ def _layer_backward(
     shift: np.ndarray,
     statistics: np.ndarray,
     gradient: np.ndarray,
-    of_x: np.ndarray,
+    dx: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     for thread in prange(len(sums)):
-        a, b = _rows_of(thread, len(sums), len(x))
-        _layer_gradients(
-            x[a:b], gain, shift, statistics[a:b], gradient[a:b], of_x[a:b], sums[thread]
+        start, stop = thread_range(thread, len(sums), len(x))
+        _layer_backward_rows(
+            x[start:stop],
+            gain,
+            shift,
+            statistics[start:stop],
+            gradient[start:stop],
+            dx[start:stop],
+            sums[thread],
         )
 
 
 @parallel_kernel
 def _column_sums(x: np.ndarray, sums: np.ndarray) -> None:
     for thread in prange(len(sums)):
-        a, b = _rows_of(thread, len(sums), len(x))
-        for row in range(a, b):
+        start, stop = thread_range(thread, len(sums), len(x))
+        for row in range(start, stop):
             for column in range(x.shape[1]):
                 value = np.float64(x[row, column])
                 sums[thread, 0, column] += value
@@ -219,13 +228,13 @@ def _batch_forward(
 ) -> None:
     for row in prange(len(x)):
         for column in range(x.shape[1]):
-            unit = (x[row, column] - statistics[0, column]) * statistics[1, column]
-            out[row, column] = _relu(unit * gain[column] + shift[column])
+            x_hat = (x[row, column] - statistics[0, column]) * statistics[1, column]
+            out[row, column] = _relu(x_hat * gain[column] + shift[column])
         _add_row(out, residual, row)
 
 
 @parallel_kernel
-def _batch_open(
+def _batch_relu_backward(
     x: np.ndarray,
     gain: np.ndarray,
     shift: np.ndarray,
@@ -234,17 +243,17 @@ def _batch_open(
     g: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Write g, and add Σ g x̂ and Σ g to each thread's `sums`."""
+    """Compute g, and accumulate Σ g x̂ and Σ g in each thread's `sums`."""
     for thread in prange(len(sums)):
-        a, b = _rows_of(thread, len(sums), len(x))
-        for row in range(a, b):
+        start, stop = thread_range(thread, len(sums), len(x))
+        for row in range(start, stop):
             for column in range(x.shape[1]):
-                unit = (x[row, column] - statistics[0, column]) * statistics[1, column]
+                x_hat = (x[row, column] - statistics[0, column]) * statistics[1, column]
                 incoming = gradient[row, column]
-                g[row, column] = incoming if unit * gain[column] + shift[column] > 0 else ZERO
+                g[row, column] = incoming if x_hat * gain[column] + shift[column] > 0 else ZERO
             for column in range(x.shape[1]):
-                unit = (x[row, column] - statistics[0, column]) * statistics[1, column]
-                sums[thread, 0, column] += g[row, column] * unit
+                x_hat = (x[row, column] - statistics[0, column]) * statistics[1, column]
+                sums[thread, 0, column] += g[row, column] * x_hat
             for column in range(x.shape[1]):
                 sums[thread, 1, column] += g[row, column]
 
@@ -253,10 +262,10 @@ def _batch_open(
 def _batch_backward(
     x: np.ndarray, gain: np.ndarray, statistics: np.ndarray, means: np.ndarray, g: np.ndarray
 ) -> None:
-    """From g to ∂x, in place. `means` are those of g x̂ and of g."""
+    """Turn g into ∂x, in place. `means` (2, width) holds mean(g x̂) and mean(g)."""
     for row in prange(len(x)):
         for column in range(x.shape[1]):
             r = statistics[1, column]
-            unit = (x[row, column] - statistics[0, column]) * r
-            centred = g[row, column] - means[1, column] - unit * means[0, column]
+            x_hat = (x[row, column] - statistics[0, column]) * r
+            centred = g[row, column] - means[1, column] - x_hat * means[0, column]
             g[row, column] = r * gain[column] * centred

@@ -1,37 +1,29 @@
-"""Adam by torch's fused kernel. `torch.optim.Adam` imports the compiler, which takes seconds."""
+"""Adam on torch's fused kernel. `torch.optim.Adam` imports the compiler, which takes seconds."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
 
-class _Moments(NamedTuple):
-    """The running means of a parameter's gradient and of its square, and the steps taken."""
-
-    mean: Tensor
-    square: Tensor
-    steps: Tensor
-
-
 class Adam:
-    """Adam (Kingma and Ba 2015). Each of `groups` is a list of parameters and their L2 penalty."""
+    """Adam (Kingma and Ba 2015). Each group is a list of parameters and their weight decay."""
 
-    def __init__(self, groups: Sequence[tuple[Sequence[Tensor], float]], rate: float) -> None:
+    def __init__(self, groups: Sequence[tuple[Sequence[Tensor], float]], lr: float) -> None:
         self.groups = groups
-        self._rate = rate
+        self._lr = lr
+        # For each parameter: the first moment, the second moment and the step count.
         self._moments = {
-            p: _Moments(torch.zeros_like(p), torch.zeros_like(p), p.new_zeros(()))
+            p: (torch.zeros_like(p), torch.zeros_like(p), p.new_zeros(()))
             for parameters, _ in groups
             for p in parameters
         }
 
     def state(self) -> dict[str, Tensor]:
-        """The optimiser's tensors, not copied, for a checkpoint to save and to overwrite."""
+        """Return the optimiser's tensors, not copies, for a checkpoint to save or overwrite."""
         tensors = (tensor for moments in self._moments.values() for tensor in moments)
-        return {f"adam/{number}": tensor for number, tensor in enumerate(tensors)}
+        return {f"adam/{index}": tensor for index, tensor in enumerate(tensors)}
 
     def zero_grad(self) -> None:
         for parameter in self._moments:
@@ -52,7 +44,7 @@ class Adam:
                 max_exp_avg_sqs=[],
                 state_steps=steps,
                 fused=True,
-                lr=self._rate,
+                lr=self._lr,
                 weight_decay=decay,
                 beta1=0.9,
                 beta2=0.999,

@@ -1,6 +1,6 @@
-"""Attention aggregation that stores nothing per edge.
+"""GAT's attention (Veličković et al. 2018), fused so that nothing is stored per edge.
 
-For one head, with w the matrix's values and k the dropout factor of an edge (0 or 1 / (1 − rate)):
+For one head and an edge u → v, with weight w and dropout factor k (0 or 1 / (1 − rate)):
 
     e_vu = LeakyReLU(a_v + b_u)      α_vu = w_vu exp(e_vu) / Σ_u' w_vu' exp(e_vu')
     y_v = Σ_u k_vu α_vu z_u
@@ -11,7 +11,7 @@ With g = ∂y, D_v = ⟨g_v, y_v⟩ and s_vu the slope of the LeakyReLU at that 
     ∂b_u = ⟨z_u, Σ_v s k α g_v⟩ − Σ_v s α D_v
     ∂a_v = ⟨g_v, Σ_u s k α z_u⟩ − D_v Σ_u s α
 
-Each sum runs along one row of the matrix or of its transpose, so no thread scatters.
+Each sum runs along one row of the matrix or of its transpose, so threads never share an output.
 """
 
 from types import ModuleType
@@ -23,28 +23,31 @@ from torch import Tensor
 from torch.nn import functional
 
 from . import backend
-from .cpu import softmax
-from .cpu.softmax import SLOPE, EdgeDropout
-from .cpu.vector import LINE
+from .cpu import attention as cpu_kernels
+from .cpu.attention import NEGATIVE_SLOPE, EdgeDropout
+from .cpu.vector import CACHE_LINE
 from .sparse import SparseMatrix, require_rows
 
 
 def attention(matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate: float = 0.0) -> Tensor:
-    """z: (columns, heads, width), a: (rows, heads), b: (columns, heads) → (rows, heads, width)."""
+    """Compute y (n_dst, heads, width) for an (n_dst, n_src) matrix, with attention dropout `rate`.
+
+    z is (n_src, heads, width), a is (n_dst, heads) and b is (n_src, heads).
+    """
     rows, columns = matrix.shape
     require_rows(z, columns)
     require_rows(a, rows)
     require_rows(b, columns)
-    kernels: ModuleType = softmax
+    kernels: ModuleType = cpu_kernels
     if matrix.csr.on_triton:
-        from .cuda import softmax as kernels
+        from .cuda import attention as kernels
     elif not backend.on_numba(z):
         return _torch_attention(matrix, z, a, b, rate)
 
     # The kernels take at most LINE heads, as the last axis, and their count must be a power of two.
     heads = a.shape[1]
-    if heads > LINE:
-        groups = zip(*(x.split(LINE, 1) for x in (z, a, b)), strict=True)
+    if heads > CACHE_LINE:
+        groups = zip(*(x.split(CACHE_LINE, 1) for x in (z, a, b)), strict=True)
         return torch.cat([attention(matrix, z, a, b, rate) for z, a, b in groups], 1)
     padding = 2 ** (heads - 1).bit_length() - heads
     inputs = [functional.pad(x, (0, padding)) if padding else x for x in (z.mT, a, b)]
@@ -54,21 +57,25 @@ def attention(matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate: float
     return (y[..., :heads] if padding else y).mT
 
 
+def group_softmax(scores: Tensor, group: Tensor, groups: int) -> Tensor:
+    """Apply softmax to `scores` (nnz, heads) over the rows that have the same `group` (nnz,)."""
+    floor = scores.new_full((groups, scores.shape[1]), torch.finfo(scores.dtype).min)
+    peaks = floor.scatter_reduce(0, group[:, None].expand_as(scores), scores.detach(), "amax")
+    p = (scores - peaks.index_select(0, group)).exp()
+    # The largest term of a group is 1, so the clamp changes only groups whose weights are all 0.
+    return p / torch.zeros_like(floor).index_add(0, group, p).clamp_min(1).index_select(0, group)
+
+
 def _torch_attention(matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate: float) -> Tensor:
-    """The same by torch's operators, which store a message per edge."""
+    """Compute attention with torch's own operators, which store a message per edge."""
     rows, columns = matrix.csr.coordinates
-    e = functional.leaky_relu(a[rows] + b[columns], SLOPE) + matrix.values.log()[:, None]
-    floor = torch.full_like(a, torch.finfo(a.dtype).min)
-    peak = floor.scatter_reduce(0, rows[:, None].expand_as(e), e.detach(), "amax")
-    p = (e - peak[rows]).exp()
-    # The largest term of a row is 1, so the clamp changes only rows whose weights are all 0.
-    alpha = p / torch.zeros_like(a).index_add(0, rows, p).clamp_min(1)[rows]
-    messages = functional.dropout(alpha, rate)[..., None] * z[columns]
+    e = functional.leaky_relu(a[rows] + b[columns], NEGATIVE_SLOPE) + matrix.values.log()[:, None]
+    messages = functional.dropout(group_softmax(e, rows, len(a)), rate)[..., None] * z[columns]
     return z.new_zeros(len(a), *z.shape[1:]).index_add(0, rows, messages)
 
 
 class _Attention(torch.autograd.Function):
-    """Attention with the heads last: z is (columns, width, heads), y is (rows, width, heads)."""
+    """Attention with the heads last: z is (n_src, width, heads), y is (n_dst, width, heads)."""
 
     @staticmethod
     def forward(
@@ -90,7 +97,7 @@ class _Attention(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
-        # A name that begins with `sloped` is a sum whose terms have the factor s.
+        # A `sloped_` sum has the LeakyReLU's slope s as a factor in each term.
         z, a, b, y, sloped_y, sloped_total, log_total = ctx.saved_tensors
         g = g.contiguous()
         d = (g * y).sum(1)

@@ -1,4 +1,4 @@
-"""Which kernels compute on a tensor, and how arrays pass between numpy and torch."""
+"""Choice of the kernel backend, and conversion between numpy arrays and tensors."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ HOST = torch.device("cpu")
 
 @dataclass(frozen=True)
 class Accelerations:
-    """The options of `training.accelerate`. They travel with blocks, features and layers."""
+    """The options of `training.accelerate`, which blocks, features and layers each carry."""
 
     triton: bool = False
     sampling: bool = False
@@ -29,17 +29,17 @@ NO_ACCELERATIONS = Accelerations()
 
 
 def on_numba(x: Tensor) -> bool:
-    """Whether numba computes on `x`. On any other device, Triton or torch's own operators do."""
+    """Return whether numba's kernels handle `x`. Off the CPU, Triton or torch's operators do."""
     return x.is_cpu
 
 
 def spare_bytes(device: torch.device) -> int:
-    """The most that a copy of the graph or of its features may take on a GPU; 0 on the host."""
+    """Return the GPU memory allowed for a copy of the graph or its features, or 0 on the CPU."""
     return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else 0
 
 
 def upload(x: np.ndarray | Tensor, device: torch.device) -> Tensor:
-    """`x` on a device. A copy to a GPU starts from pinned memory, so the host need not wait."""
+    """Move `x` to a device. A copy to a GPU goes through pinned memory and does not block."""
     tensor = x if isinstance(x, Tensor) else torch.from_numpy(x)
     if tensor.is_cpu and device.type == "cuda":
         return tensor.pin_memory().to(device, non_blocking=True)
@@ -47,12 +47,12 @@ def upload(x: np.ndarray | Tensor, device: torch.device) -> Tensor:
 
 
 def array(x: Tensor) -> np.ndarray:
-    """A CPU tensor as the contiguous float32 array that the kernels take."""
+    """Convert a CPU tensor to the contiguous float32 array that the kernels take."""
     if x.dtype != torch.float32:
         raise TypeError(f"The kernels take float32, not {x.dtype}.")
     return (x.detach() if x.requires_grad else x).contiguous().numpy()
 
 
 def draw_key() -> np.uint64:
-    """A key from torch's generator, so that `torch.manual_seed` governs the kernels too."""
+    """Draw a PRNG key from torch's generator, so that `torch.manual_seed` seeds the kernels too."""
     return np.uint64(int(torch.randint(2**62, ())))

@@ -1,4 +1,4 @@
-"""A matrix applied through shared intermediate sums, forward and transposed."""
+"""Aggregation through shared partial sums, which is how a HAG (Jia et al. 2020) is evaluated."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,19 +13,19 @@ from torch import Tensor
 
 from . import backend
 from .backend import array
-from .cpu.jit import inlined, parallel_kernel, share
+from .cpu.jit import csr_thread_range, inlined, parallel_kernel
 from .cpu.panels import gather_row
 from .cpu.rows import CSRArrays
-from .maximum import maximise, route_back, row_maximum
+from .maximum import max_backward, max_forward, row_maximum
 from .sparse import Product, SparseMatrix, require_rows
 
-# A level with fewer entries is done before other threads would have started on it.
-THREADED_ENTRIES = 2048
+# A level with fewer non-zeros runs on one thread, as starting the others would take longer.
+MIN_PARALLEL_NNZ = 2048
 
 
 @dataclass(frozen=True, eq=False)
 class Circuit:
-    """A linear map from `inputs` rows through k intermediates to the outputs.
+    """A linear circuit: input rows are summed into intermediate rows, and both into output rows.
 
     `matrix` has a row for each intermediate and then each output, and a column for each input and
     then each intermediate. `levels` holds the offsets of groups of rows that read only inputs and
@@ -48,7 +48,7 @@ class Circuit:
         return self.matrix.csr.rows - self.intermediates
 
     def __matmul__(self, x: Tensor) -> Tensor:
-        """(inputs, width) → (outputs, width)."""
+        """Apply the circuit, with gradients: (inputs, width) → (outputs, width)."""
         return Product.apply(self, x)
 
     def apply(self, x: Tensor) -> Tensor:
@@ -63,7 +63,7 @@ class Circuit:
         return out
 
     def maximum(self, x: Tensor) -> Tensor:
-        """The circuit with max in place of each sum. It ignores the matrix's values."""
+        """Apply the circuit with max in place of each sum, ignoring the matrix's values."""
         require_rows(x, self.inputs)
         if not backend.on_numba(x):
             return self._by_level(x, lambda level, states: row_maximum(level.csr, states))
@@ -80,52 +80,52 @@ class Circuit:
 
     @cached_property
     def _level_matrices(self) -> list[SparseMatrix]:
-        """The rows of each level, over the columns that are known before it."""
+        """One matrix per level, whose columns are the inputs and all earlier intermediates."""
         csr = self.matrix.csr
         matrices = []
         for first, last in pairwise(self.levels.tolist()):
             indptr = csr.indptr[first : last + 1]
-            entries = slice(int(indptr[0]), int(indptr[-1]))
-            level = csr.like(indptr - entries.start, csr.indices[entries], self.inputs + first)
-            matrices.append(SparseMatrix(level, self.matrix.values[entries]))
+            nonzeros = slice(int(indptr[0]), int(indptr[-1]))
+            level = csr.like(indptr - nonzeros.start, csr.indices[nonzeros], self.inputs + first)
+            matrices.append(SparseMatrix(level, self.matrix.values[nonzeros]))
         return matrices
 
     @cached_property
     def transposed(self) -> "Circuit":
-        """The circuit run backwards: outputs become inputs, and the levels come in reverse."""
+        """The transposed circuit: outputs become inputs, and the levels run in reverse order."""
         count = self.intermediates
         transpose = self.matrix.transposed
         backwards = np.arange(count)[::-1]
         rows = np.r_[self.inputs + backwards, : self.inputs]
         new_columns = np.r_[self.outputs + backwards, : self.outputs].astype(np.int32)
-        csr, entries = transpose.csr.select(backend.upload(rows, transpose.csr.device))
+        csr, nonzeros = transpose.csr.select(backend.upload(rows, transpose.csr.device))
         indices = backend.upload(new_columns, csr.device)[csr.indices]
         csr = csr.like(csr.indptr, indices, self.outputs + count)
         levels = np.r_[count - self.levels[-2::-1], count + self.inputs]
-        return Circuit(SparseMatrix(csr, transpose.values[entries]), levels)
+        return Circuit(SparseMatrix(csr, transpose.values[nonzeros]), levels)
 
 
 class _Maximum(torch.autograd.Function):
-    """Max aggregation level by level, in one table of inputs, intermediates and outputs."""
+    """Max aggregation level by level, in one buffer of inputs, intermediates and outputs."""
 
     @staticmethod
     def forward(ctx: Any, levels: list[CSRArrays], x: Tensor) -> Tensor:
         table = x.new_empty(levels[-1].columns + levels[-1].rows, x.shape[1])
         table[: len(x)] = x
         states = array(table)
-        ctx.winners = winners = np.empty(table.shape, np.int32)
+        ctx.argmax = argmax = np.empty(table.shape, np.int32)
         ctx.rows = [slice(level.columns, level.columns + level.rows) for level in levels]
         threads = get_num_threads()
         for level, rows in zip(levels, ctx.rows, strict=True):
-            maximise(level.indptr, level.indices, states, states[rows], winners[rows], threads)
+            max_forward(level.indptr, level.indices, states, states[rows], argmax[rows], threads)
         return table[ctx.rows[-1]].clone()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        table = gradient.new_zeros(ctx.winners.shape)
+        table = gradient.new_zeros(ctx.argmax.shape)
         table[ctx.rows[-1]] = gradient
         for rows in reversed(ctx.rows):
-            route_back(ctx.winners[rows], array(table[rows]), array(table), get_num_threads())
+            max_backward(ctx.argmax[rows], array(table[rows]), array(table), get_num_threads())
         return None, table[: ctx.rows[0].start]
 
 
@@ -140,7 +140,7 @@ def _sum_rows(
     part: int,
     parts: int,
 ) -> None:
-    first, last = share(indptr, part, parts)
+    first, last = csr_thread_range(indptr, part, parts)
     for row in range(first, last):
         start = indptr[row]
         stop = indptr[row + 1]
@@ -161,7 +161,7 @@ def _run(
     for level in range(len(levels) - 1):
         offsets = indptr[levels[level] : levels[level + 1] + 1]
         target = out if level == len(levels) - 2 else hidden[levels[level] : levels[level + 1]]
-        if threads == 1 or offsets[-1] - offsets[0] < THREADED_ENTRIES:
+        if threads == 1 or offsets[-1] - offsets[0] < MIN_PARALLEL_NNZ:
             _sum_rows(offsets, indices, values, x, hidden, target, 0, 1)
         else:
             for thread in prange(threads):

@@ -15,12 +15,12 @@ from .cpu.rows import CSRArrays, select_rows
 
 @dataclass(frozen=True, eq=False)
 class CSR:
-    """The positions of the m entries of a (rows, columns) matrix.
+    """The sparsity pattern of a (rows, columns) matrix with nnz non-zeros.
 
     indptr:        (rows + 1,) int64
     indices:       (m,) int32, in any order within a row
-    groups:        a key for each row and column number; the CPU kernels visit the rows by key,
-                   which keeps related rows in cache
+    groups:        a group id for each row and column index; the CPU kernels visit the rows group by
+                   group, which keeps related rows in cache
     accelerations: which kernels multiply by this matrix on a GPU
     """
 
@@ -35,19 +35,19 @@ class CSR:
     def from_numpy(
         indptr: np.ndarray, indices: np.ndarray, columns: int, groups: np.ndarray | None = None
     ) -> "CSR":
-        """A CSR on the host that shares the arrays' memory."""
+        """Make a CSR on the CPU that shares the arrays' memory."""
         csr = CSR(torch.from_numpy(indptr), torch.from_numpy(indices), columns, groups)
-        # Converting back would take a noticeable share of a small batch's time.
+        # Fill the cache: converting back would take a noticeable part of a small batch's time.
         vars(csr)["arrays"] = CSRArrays(indptr, indices, columns)
         return csr
 
     @cached_property
     def arrays(self) -> CSRArrays:
-        """The same memory as numpy arrays. This raises, and never copies, on another device."""
+        """Views of the tensors as numpy arrays. On a GPU this raises, and never copies."""
         return CSRArrays(self.indptr.numpy(), self.indices.numpy(), self.columns)
 
     def to(self, device: torch.device, accelerations: Accelerations = NO_ACCELERATIONS) -> "CSR":
-        """The CSR on a device, or itself if nothing would change."""
+        """Move the CSR to a device. Returns itself if nothing would change."""
         if device == self.device and accelerations == self.accelerations:
             return self
         indptr = backend.upload(self.indptr, device)
@@ -63,7 +63,7 @@ class CSR:
         return self.indptr.shape[0] - 1
 
     @property
-    def entries(self) -> int:
+    def nnz(self) -> int:
         return self.indices.shape[0]
 
     @property
@@ -72,20 +72,20 @@ class CSR:
 
     @cached_property
     def coordinates(self) -> tuple[Tensor, Tensor]:
-        """The row and the column of each entry, both (m,) int64."""
-        rows = torch.repeat_interleave(self.indptr.diff(), output_size=self.entries)
+        """The COO form: the row and the column of each non-zero, both (nnz,) int64."""
+        rows = torch.repeat_interleave(self.indptr.diff(), output_size=self.nnz)
         return rows, self.indices.long()
 
     @cached_property
     def ascending(self) -> tuple[Tensor, Tensor]:
-        """The columns sorted within each row, as cuSPARSE needs them, and the order that sorts."""
+        """The columns sorted within each row, as cuSPARSE needs, and the sorting permutation."""
         rows, columns = self.coordinates
         order = torch.argsort(rows * self.columns + columns)
         return columns[order], order
 
     @cached_property
     def transposed(self) -> tuple["CSR", Tensor]:
-        """The transpose, and the (m,) position that each of its entries has in this CSR."""
+        """The transpose, and the (nnz,) index in this CSR of each of its non-zeros."""
         if backend.on_numba(self.indptr):
             transpose, positions = self.arrays.transposed()
             indptr = torch.from_numpy(transpose.indptr)
@@ -99,23 +99,23 @@ class CSR:
         return replace(self, indptr=indptr, indices=indices, columns=self.rows), order
 
     def top(self, rows: int) -> "CSR":
-        """The first `rows` rows."""
+        """Return the first `rows` rows."""
         if rows not in self._tops:
             indices = self.indices[: int(self.indptr[rows])]
             self._tops[rows] = self.like(self.indptr[: rows + 1], indices, self.columns)
         return self._tops[rows]
 
     def select(self, rows: Tensor) -> tuple["CSR", Tensor]:
-        """The given rows, and the position that each of their entries has in this CSR."""
+        """Return the given rows, and the index in this CSR of each of their non-zeros."""
         if backend.on_numba(self.indptr):
-            indptr, entries = map(torch.from_numpy, select_rows(self.arrays.indptr, rows.numpy()))
+            indptr, nonzeros = map(torch.from_numpy, select_rows(self.arrays.indptr, rows.numpy()))
         else:
             lengths = self.indptr.diff()[rows]
             indptr = pad(lengths.cumsum(0), (1, 0))
             shifts = (self.indptr[rows] - indptr[:-1]).repeat_interleave(lengths)
-            entries = shifts + torch.arange(len(shifts), device=self.device)
-        return self.like(indptr, self.indices.index_select(0, entries), self.columns), entries
+            nonzeros = shifts + torch.arange(len(shifts), device=self.device)
+        return self.like(indptr, self.indices.index_select(0, nonzeros), self.columns), nonzeros
 
     def like(self, indptr: Tensor, indices: Tensor, columns: int) -> "CSR":
-        """Another CSR that uses the same kernels."""
+        """Make another CSR with the same `accelerations`."""
         return CSR(indptr, indices, columns, accelerations=self.accelerations)

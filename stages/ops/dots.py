@@ -1,22 +1,25 @@
-"""The dot products of pairs of rows, without a copy of the rows for each pair."""
+"""Dot products of pairs of rows on the CPU, without gathering a copy of the rows for each pair."""
 
 from typing import Any
 
 import numpy as np
 import torch
+from numba import prange
 from torch import Tensor
 
 from .backend import array
-from .cpu.jit import reordering_kernel
+from .cpu.jit import parallel_kernel, reordering_kernel
+from .csr import CSR
+from .sparse import SparseMatrix, require_rows
 
 
 class PairDots(torch.autograd.Function):
-    """z (n, width) on the CPU, and (k, 2) pairs of its rows → (k, 1)."""
+    """Computes ⟨z_u, z_v⟩ for z (n, width) and (k, 2) pairs (u, v) of row indices: (k, 1)."""
 
     @staticmethod
     def forward(ctx: Any, z: Tensor, pairs: np.ndarray) -> Tensor:
         if pairs.size and not 0 <= pairs.min() <= pairs.max() < len(z):
-            raise IndexError(f"A pair names a row that is not among the {len(z)}.")
+            raise IndexError(f"A pair has a row index outside the range 0 to {len(z) - 1}.")
         ctx.save_for_backward(z)
         ctx.pairs = np.ascontiguousarray(pairs, np.int64)
         vectors = array(z)
@@ -26,7 +29,7 @@ class PairDots(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         (z,) = ctx.saved_tensors
         out = z.new_zeros(z.shape)
-        _spread(array(z), ctx.pairs, array(gradient[:, 0]), array(out))
+        _pair_dots_backward(array(z), ctx.pairs, array(gradient[:, 0]), array(out))
         return out, None
 
 
@@ -34,7 +37,7 @@ class PairDots(torch.autograd.Function):
 def row_dots(
     left: np.ndarray, right: np.ndarray, rows: np.ndarray, items: np.ndarray
 ) -> np.ndarray:
-    """(k,): left[rows[i]] · right[items[i]]. It checks no bounds."""
+    """Compute ⟨left[rows[i]], right[items[i]]⟩ for each i, without bounds checks."""
     dots = np.empty(len(rows), np.float32)
     for pair in range(len(rows)):
         one = left[rows[pair]]
@@ -47,8 +50,10 @@ def row_dots(
 
 
 @reordering_kernel
-def _spread(z: np.ndarray, pairs: np.ndarray, gradient: np.ndarray, out: np.ndarray) -> None:
-    """∂z_u += g z_v and ∂z_v += g z_u."""
+def _pair_dots_backward(
+    z: np.ndarray, pairs: np.ndarray, gradient: np.ndarray, out: np.ndarray
+) -> None:
+    """Accumulate ∂z_u += g z_v and ∂z_v += g z_u in `out`."""
     for pair in range(len(pairs)):
         scale = gradient[pair]
         for end in range(2):
@@ -56,3 +61,39 @@ def _spread(z: np.ndarray, pairs: np.ndarray, gradient: np.ndarray, out: np.ndar
             other = z[pairs[pair, 1 - end]]
             for column in range(len(total)):
                 total[column] += scale * other[column]
+
+
+def edge_dots(csr: CSR, a: Tensor, b: Tensor) -> Tensor:
+    """Compute ⟨a[v], b[u]⟩ at each non-zero (v, u) of `csr` (SDDMM), on the CPU: (nnz,)."""
+    require_rows(a, csr.rows)
+    require_rows(b, csr.columns)
+    return _EdgeDots.apply(csr, a, b)
+
+
+class _EdgeDots(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, csr: CSR, a: Tensor, b: Tensor) -> Tensor:
+        ctx.csr = csr
+        ctx.save_for_backward(a, b)
+        return torch.from_numpy(
+            _edge_dots(csr.arrays.indptr, csr.arrays.indices, array(a), array(b))
+        )
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
+        a, b = ctx.saved_tensors
+        matrix = SparseMatrix(ctx.csr, gradient)
+        return None, matrix.apply(b), matrix.apply_transposed(a)
+
+
+@parallel_kernel
+def _edge_dots(indptr: np.ndarray, indices: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    dots = np.empty(len(indices), np.float32)
+    for row in prange(len(indptr) - 1):
+        for nonzero in range(indptr[row], indptr[row + 1]):
+            source = indices[nonzero]
+            total = np.float32(0)
+            for column in range(a.shape[1]):
+                total += a[row, column] * b[source, column]
+            dots[nonzero] = total
+    return dots

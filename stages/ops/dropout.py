@@ -1,4 +1,4 @@
-"""Dropout that stores no mask: the backward pass draws it again from the same key."""
+"""Dropout that stores no mask: the backward pass redraws it from the same PRNG key."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ LANES = 64
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:
-    """Zero each entry with probability `rate`, and divide the others by 1 − rate."""
+    """Zero each element with probability `rate`, and divide the others by 1 − rate."""
     if rate == 0:
         return x
     if not backend.on_numba(x):
@@ -30,14 +30,14 @@ class _Dropout(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, rate: float, key: np.uint64) -> Tensor:
         ctx.rate = rate
         ctx.key = key
-        return _dropped(x, rate, key)
+        return _apply_mask(x, rate, key)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _dropped(gradient, ctx.rate, ctx.key), None, None
+        return _apply_mask(gradient, ctx.rate, ctx.key), None, None
 
 
-def _dropped(x: Tensor, rate: float, key: np.uint64) -> Tensor:
+def _apply_mask(x: Tensor, rate: float, key: np.uint64) -> Tensor:
     out = x.new_empty(x.shape)
     _drop(array(x).reshape(1, -1), np.float32(rate), key, array(out).reshape(1, -1))
     return out
@@ -47,17 +47,17 @@ def _dropped(x: Tensor, rate: float, key: np.uint64) -> Tensor:
 def _drop_lanes(
     x: np.ndarray, rate: np.float32, key: np.uint64, out: np.ndarray, start: int, used: int
 ) -> None:
-    nothing = zeros(LANES)
-    kept = load(nothing, x, 0, start, used) * (np.float32(1) / (np.float32(1) - rate))
-    chances = uniforms(nothing, mix(key, start), LANES)
-    store(where_positive(chances - rate, kept, nothing), out, 0, start, used)
+    zero = zeros(LANES)
+    scaled = load(zero, x, 0, start, used) * (np.float32(1) / (np.float32(1) - rate))
+    noise = uniforms(zero, mix(key, start), LANES)
+    store(where_positive(noise - rate, scaled, zero), out, 0, start, used)
 
 
 @parallel_kernel
 def _drop(x: np.ndarray, rate: np.float32, key: np.uint64, out: np.ndarray) -> None:
-    """Of one row."""
-    whole, rest = divmod(x.shape[1], LANES)
-    for number in prange(whole):
-        _drop_lanes(x, rate, key, out, LANES * np.int64(number), LANES)
+    """Apply dropout to a tensor that is flattened to (1, size)."""
+    chunks, rest = divmod(x.shape[1], LANES)
+    for chunk in prange(chunks):
+        _drop_lanes(x, rate, key, out, LANES * np.int64(chunk), LANES)
     if rest:
-        _drop_lanes(x, rate, key, out, LANES * whole, rest)
+        _drop_lanes(x, rate, key, out, LANES * chunks, rest)

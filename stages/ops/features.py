@@ -1,4 +1,4 @@
-"""Fetching the input rows of a batch."""
+"""Fetching the node features of a batch."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,18 +17,18 @@ from .csr import CSR
 from .positions import PositionalEncodings
 from .sparse import Rows, SparseMatrix
 
-# From this share of the nodes, multiplying all sparse rows is cheaper than copying those needed.
-WHOLE_MATRIX_SHARE = 0.7
+# For at least this fraction of the nodes, multiplying all sparse rows is faster than selecting.
+FULL_MATRIX_FRACTION = 0.7
 
 
 @dataclass(frozen=True)
 class Features:
-    """An (n, f) matrix of node features, which may stay on disk, and the device that reads it.
+    """An (n, f) matrix of node features, possibly memory-mapped, and the device to fetch them to.
 
-    unit:      whether each row is divided by its L1 norm as it is read
-    encodings: columns to append to each row
-    labels:    (n, c + 1) to append after those, as `KnownLabels.on` gives them
-    hidden:    the nodes whose labels are left out
+    unit:      whether to L1-normalise each row as it is read
+    encodings: positional encodings to append to each row
+    labels:    (n, c + 1) known labels to append after those, from `KnownLabels.on`
+    hidden:    the nodes whose labels are masked
     """
 
     matrix: FeatureMatrix
@@ -42,13 +42,12 @@ class Features:
     @property
     def width(self) -> int:
         encodings = self.encodings.width if self.encodings else 0
-        return (
-            self.matrix.shape[1] + encodings + (0 if self.labels is None else self.labels.shape[1])
-        )
+        labels = 0 if self.labels is None else self.labels.shape[1]
+        return self.matrix.shape[1] + encodings + labels
 
     @property
     def redrawn(self) -> bool:
-        """Whether a node's row differs from step to step."""
+        """Whether a node's features change between training steps."""
         return self.labels is not None or (self.encodings is not None and self.encodings.redrawn)
 
     def rows(
@@ -57,34 +56,34 @@ class Features:
         key: np.uint64 | None = None,
         moments: np.ndarray | None = None,
     ) -> Rows:
-        """(len(nodes), width) on the device, sparse if the matrix is. `key` is the step's.
+        """Fetch (len(nodes), width) features to the device. They are sparse if the matrix is.
 
-        `moments` are for features that change with time, which these do not.
+        `key` is the step's PRNG key. `moments` is ignored: only time-dependent features use it.
         """
         dense = isinstance(self.matrix, np.ndarray)
         if not self.encodings and self.labels is None:
             if dense and self._on_device is not None:
                 return self._on_device.index_select(0, backend.upload(nodes, self.device))
-            if not dense and len(nodes) >= WHOLE_MATRIX_SHARE * self.matrix.shape[0]:
+            if not dense and len(nodes) >= FULL_MATRIX_FRACTION * self.matrix.shape[0]:
                 picks = backend.upload(nodes, self.device).long()
-                return PickedRows(self._whole.csr, self._whole.values, picks=picks)
-        # The rows are on the host, so the ids of nodes that a GPU sampled have to come here.
+                return PickedRows(self._full_matrix.csr, self._full_matrix.values, picks=picks)
+        # The features are on the CPU, so node ids that were sampled on a GPU are copied back.
         return self._from_host(nodes.cpu().numpy() if isinstance(nodes, Tensor) else nodes, key)
 
     def _from_host(self, nodes: np.ndarray, key: np.uint64 | None) -> Rows:
         dense = isinstance(self.matrix, np.ndarray)
-        rows = self._scaled(self._dense_rows(nodes) if dense else self.matrix[nodes])
+        rows = self._normalised(self._dense_rows(nodes) if dense else self.matrix[nodes])
         parts = [rows]
         if self.encodings:
             parts.append(self.encodings.rows(nodes, key))
         if self.labels is not None:
-            parts.append(self._shown(self.labels, nodes))
+            parts.append(self._masked_labels(self.labels, nodes))
         if len(parts) > 1:
             rows = np.hstack(parts) if dense else sparse.hstack(parts, "csr")
         return backend.upload(rows, self.device) if dense else self._sparse(rows)
 
-    def _shown(self, labels: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-        """As in dropout, the labels that are shown make up for those that are hidden."""
+    def _masked_labels(self, labels: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        """Mask the hidden nodes' labels, and rescale the others as dropout does."""
         if self.hidden is None:
             return labels[nodes]
         known = int(np.count_nonzero(labels[:, -1]))
@@ -99,16 +98,16 @@ class Features:
 
     @cached_property
     def _on_device(self) -> Tensor | None:
-        """All dense rows on a GPU, if they fit."""
+        """A copy of all dense features on the GPU, or None if they do not fit."""
         if self.matrix.nbytes >= backend.spare_bytes(self.device):
             return None
-        return torch.from_numpy(self._scaled(self.matrix)).to(self.device)
+        return torch.from_numpy(self._normalised(self.matrix)).to(self.device)
 
     @cached_property
-    def _whole(self) -> SparseMatrix:
-        return self._sparse(self._scaled(self.matrix))
+    def _full_matrix(self) -> SparseMatrix:
+        return self._sparse(self._normalised(self.matrix))
 
-    def _scaled(self, rows: FeatureMatrix) -> FeatureMatrix:
+    def _normalised(self, rows: FeatureMatrix) -> FeatureMatrix:
         return unit_rows(rows) if self.unit else rows
 
     def _sparse(self, rows: sparse.csr_array) -> SparseMatrix:
@@ -120,7 +119,7 @@ class Features:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PickedRows(SparseMatrix):
-    """The rows `picks` of a sparse matrix. A product multiplies all rows and picks afterwards."""
+    """A lazy selection of the rows `picks` of a sparse matrix, applied after each product."""
 
     picks: Tensor
 
@@ -129,10 +128,10 @@ class PickedRows(SparseMatrix):
         return len(self.picks), self.csr.columns
 
     def top(self, rows: int) -> SparseMatrix:
-        if rows >= WHOLE_MATRIX_SHARE * self.csr.rows:
+        if rows >= FULL_MATRIX_FRACTION * self.csr.rows:
             return replace(self, picks=self.picks[:rows])
-        csr, entries = self.csr.select(self.picks[:rows])
-        return SparseMatrix(csr, self.values[entries])
+        csr, nonzeros = self.csr.select(self.picks[:rows])
+        return SparseMatrix(csr, self.values[nonzeros])
 
     def __matmul__(self, x: Tensor) -> Tensor:
         return (SparseMatrix(self.csr, self.values) @ x).index_select(0, self.picks)

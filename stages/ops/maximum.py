@@ -1,4 +1,4 @@
-"""Max aggregation. The backward pass needs only the winning source of each output."""
+"""Max aggregation. The backward pass needs only the argmax of each output."""
 
 from typing import Any
 
@@ -9,25 +9,25 @@ from torch import Tensor
 
 from . import backend
 from .backend import array
-from .cpu.jit import inlined, parallel_kernel, share
+from .cpu.jit import csr_thread_range, inlined, parallel_kernel
 from .csr import CSR
 from .sparse import require_rows
 
 
 def row_maximum(csr: CSR, x: Tensor) -> Tensor:
-    """y[v] = max over the sources u of row v of x[u], column by column; 0 for an empty row.
+    """Compute y[v] = max_u x[u] element-wise, over the non-zeros (v, u). An empty row gives 0.
 
-    x: (columns, width) → (rows, width)
+    x: (n_src, width) → (n_dst, width)
     """
     require_rows(x, csr.columns)
     if backend.on_numba(x):
         return _Maximum.apply(csr, x)
     if csr.on_triton:
-        from .cuda import maxima
+        from .cuda import aggregation
 
-        return maxima.row_maximum(csr, x)
+        return aggregation.row_maximum(csr, x)
     rows, columns = csr.coordinates
-    # torch splits the gradient with a starting value that ties, so start from one that cannot.
+    # torch shares the gradient with an initial value that ties, so start from −∞.
     lowest = x.new_full((csr.rows, x.shape[1]), -torch.inf)
     largest = lowest.scatter_reduce(0, rows[:, None].expand(-1, x.shape[1]), x[columns], "amax")
     return largest.where(csr.indptr.diff()[:, None] > 0, 0)
@@ -37,58 +37,58 @@ class _Maximum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, csr: CSR, x: Tensor) -> Tensor:
         out = x.new_empty(csr.rows, x.shape[1])
-        ctx.winners = np.empty(out.shape, np.int32)
+        ctx.argmax = np.empty(out.shape, np.int32)
         ctx.shape = x.shape
         indptr, indices, _ = csr.arrays
-        maximise(indptr, indices, array(x), array(out), ctx.winners, get_num_threads())
+        max_forward(indptr, indices, array(x), array(out), ctx.argmax, get_num_threads())
         return out
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
         out = gradient.new_zeros(ctx.shape)
-        route_back(ctx.winners, array(gradient), array(out), get_num_threads())
+        max_backward(ctx.argmax, array(gradient), array(out), get_num_threads())
         return None, out
 
 
 @inlined
-def _reduce(sources: np.ndarray, x: np.ndarray, best: np.ndarray, winners: np.ndarray) -> None:
+def _reduce(sources: np.ndarray, x: np.ndarray, best: np.ndarray, argmax: np.ndarray) -> None:
     for column in range(len(best)):
         best[column] = x[sources[0], column] if len(sources) else 0
-        winners[column] = sources[0] if len(sources) else -1
-    for entry in range(1, len(sources)):
-        source = sources[entry]
+        argmax[column] = sources[0] if len(sources) else -1
+    for nonzero in range(1, len(sources)):
+        source = sources[nonzero]
         message = x[source]
         for column in range(len(best)):
             value = message[column]
             current = best[column]
-            better = (value > current) | (value != value)  # a NaN wins, so that it is not hidden
+            better = (value > current) | (value != value)  # NaN propagates
             best[column] = value if better else current
-            winners[column] = source if better else winners[column]
+            argmax[column] = source if better else argmax[column]
 
 
 @parallel_kernel
-def maximise(
+def max_forward(
     indptr: np.ndarray,
     indices: np.ndarray,
     x: np.ndarray,
     out: np.ndarray,
-    winners: np.ndarray,
+    argmax: np.ndarray,
     threads: int,
 ) -> None:
-    """Write each row's maxima to `out`, and their sources to `winners`: −1 for an empty row."""
+    """Write each row's maxima to `out`, and their source rows to `argmax` (−1 if it is empty)."""
     for thread in prange(threads):
-        first, last = share(indptr, thread, threads)
+        first, last = csr_thread_range(indptr, thread, threads)
         for row in range(first, last):
-            _reduce(indices[indptr[row] : indptr[row + 1]], x, out[row], winners[row])
+            _reduce(indices[indptr[row] : indptr[row + 1]], x, out[row], argmax[row])
 
 
 @parallel_kernel
-def route_back(winners: np.ndarray, gradient: np.ndarray, out: np.ndarray, threads: int) -> None:
-    """Add each output's gradient to `out`, in the row of the source that won it."""
-    # Threads take columns, not rows: two rows may share a winner.
-    rows, width = winners.shape
+def max_backward(argmax: np.ndarray, gradient: np.ndarray, out: np.ndarray, threads: int) -> None:
+    """Add each output's gradient to `out`, in the row of its argmax."""
+    # Threads divide the columns, because two rows may have the same argmax.
+    rows, width = argmax.shape
     for thread in prange(threads):
         for row in range(rows):
             for column in range(width * thread // threads, width * (thread + 1) // threads):
-                if winners[row, column] >= 0:
-                    out[winners[row, column], column] += gradient[row, column]
+                if argmax[row, column] >= 0:
+                    out[argmax[row, column], column] += gradient[row, column]

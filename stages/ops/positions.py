@@ -10,10 +10,10 @@ from .cpu.random import key_of, mix, uniform
 
 @dataclass(frozen=True)
 class PositionalEncodings:
-    """The columns to append: the positions, and then the noise.
+    """Extra feature columns: positional encodings, followed by random features.
 
     positions: (n, p) float32, where p may be 0
-    unsigned:  whether a column's sign is arbitrary, as an eigenvector's is; training then flips it
+    unsigned:  whether a column's sign is arbitrary, as in eigenvectors; training flips it at random
     noise:     the number of random columns
     """
 
@@ -27,11 +27,11 @@ class PositionalEncodings:
 
     @property
     def redrawn(self) -> bool:
-        """Whether the rows differ from step to step."""
+        """Whether the encodings change between training steps."""
         return self.unsigned or self.noise > 0
 
     def rows(self, nodes: np.ndarray, key: np.uint64 | None) -> np.ndarray:
-        """(len(nodes), width) for the step with that key. Without a key the draw is fixed."""
+        """Return (len(nodes), width) encodings for a step's PRNG key, or fixed ones for None."""
         positions = self.positions[nodes]
         if self.unsigned and key is not None:
             positions *= np.random.default_rng(key).choice([-1, 1], positions.shape[1])
@@ -41,7 +41,7 @@ class PositionalEncodings:
 
 @kernel
 def _noise(key: np.uint64, nodes: np.ndarray, width: int) -> np.ndarray:
-    """(len(nodes), width), uniform with variance 1. A row depends on the key and its node alone."""
+    """Draw (len(nodes), width) uniform noise of variance 1, a function of the key and the node."""
     noise = np.empty((len(nodes), width), np.float32)
     for row, node in enumerate(nodes):
         for column in range(width):

@@ -1,7 +1,7 @@
-"""Neighbourhoods as sequences, for aggregators that read them in order.
+"""Neighbourhoods as sequences, for order-dependent aggregators such as GraphSAGE's LSTM.
 
-Neighbours come by falling degree, and then in a fixed, scrambled order of the graph's nodes. With
-the hubs first, many sequences begin alike.
+Neighbours are sorted by descending degree, with ties broken by a hash of the node id. With the
+hubs first, many sequences have a common prefix, whose states can be shared.
 """
 
 import itertools
@@ -18,9 +18,9 @@ LOW_32_BITS = 0xFFFFFFFF
 
 
 class SequenceStep(NamedTuple):
-    """One step of a recurrence: new state i is old state `parents[i]` fed with row `sources[i]`.
+    """One step of an RNN: new state i is computed from state `parents[i]` and input `sources[i]`.
 
-    `ending` selects the new states with which a destination's sequence ends.
+    `ending` selects the new states that are the last of a destination's sequence.
     """
 
     sources: Tensor
@@ -29,17 +29,17 @@ class SequenceStep(NamedTuple):
 
 
 class Sequences(NamedTuple):
-    """The steps that read all neighbourhoods of a block, starting from one initial state.
+    """The RNN steps for all neighbourhoods of a block, starting from one initial state.
 
-    List the initial state and then the `ending` states of each step. `last_states` (d,) is the
-    position of each destination's result in that list.
+    `last_states` (n_dst,) indexes each destination's result in the concatenation of the initial
+    state and every step's `ending` states.
     """
 
     steps: list[SequenceStep]
     last_states: Tensor
 
     def rows(self, x: Tensor) -> Iterator[Tensor]:
-        """The rows of x (s, width) that each step reads."""
+        """Yield each step's input rows of x (n_src, width)."""
         if x.requires_grad and self.steps:
             # One gather for all steps, because the gradient of each gather is as large as x.
             sources = [step.sources for step in self.steps]
@@ -48,7 +48,7 @@ class Sequences(NamedTuple):
 
 
 def separate_sequences(csr: CSR, nodes: Tensor, degrees: Tensor) -> Sequences:
-    """One sequence per row of a block, given its (s,) source nodes and their degrees.
+    """Make one sequence per row of a block, given its (n_src,) source nodes and their degrees.
 
     The longest sequences come first, so each step's states are a prefix of the previous step's.
     """
@@ -70,7 +70,7 @@ def separate_sequences(csr: CSR, nodes: Tensor, degrees: Tensor) -> Sequences:
 
 
 def _ordered_neighbours(csr: CSR, nodes: Tensor, degrees: Tensor) -> Tensor:
-    """(m,) int64: the columns, sorted within each row by falling degree and then by a hash."""
+    """Sort each row's columns by descending degree and then by a hash: (nnz,) int64."""
     hashes = nodes.long() * KNUTH_MULTIPLIER & LOW_32_BITS
     by_hash = hashes.argsort(stable=True)
     by_degree = by_hash[torch.argsort(-degrees[by_hash], stable=True)]
@@ -80,7 +80,7 @@ def _ordered_neighbours(csr: CSR, nodes: Tensor, degrees: Tensor) -> Tensor:
 
 
 def share_prefixes(sequences: Sequences) -> Sequences:
-    """The same sequences as a trie, in which those that begin alike share their states."""
+    """Merge the sequences into a trie, so that common prefixes are computed once."""
     steps = []
     states = sequences.last_states.new_zeros(1)
     for sources, parents, ending in sequences.steps:

@@ -1,9 +1,9 @@
-"""The product of a sparse and a dense matrix: sum aggregation, and a layer on sparse features."""
+"""Sparse-dense matrix products (SpMM), for sum aggregation and for layers on sparse features."""
 
 import timeit
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -11,33 +11,34 @@ import numpy as np
 import torch
 from numba import get_num_threads, prange
 from torch import Tensor
+from torch.nn.functional import pad
 
 from . import backend
 from .backend import array
-from .cpu.jit import parallel_kernel, share
+from .cpu.jit import csr_thread_range, kernel, parallel_kernel
 from .cpu.panels import gather_row, scatter_row
 from .cpu.rows import select_rows
 from .csr import CSR
 
-# A slab of columns must fit in a typical last cache. It is copied first, which pays only if each
-# of its rows is then read so many times.
+# Cache blocking: a large x is multiplied one slab of columns at a time, sized to fit a typical
+# last-level cache. The slab is copied first, which needs this many reads per row to pay off.
 SLAB_WIDTHS = (64, 32, 16)
 SLAB_BYTES = 2**24
-READS_TO_REPAY = 24
+MIN_READS_PER_ROW = 24
 
 
 class LinearMap(Protocol):
-    """A constant matrix A that can be applied from either side."""
+    """A constant matrix A, given by its products with dense matrices."""
 
     def apply(self, x: Tensor) -> Tensor:
-        """A x."""
+        """Compute A x."""
 
     def apply_transposed(self, x: Tensor) -> Tensor:
-        """Aᵀ x."""
+        """Compute Aᵀ x."""
 
 
 class Product(torch.autograd.Function):
-    """y = A x, whose gradient is ∂x = Aᵀ ∂y."""
+    """The differentiable product y = A x, with ∂x = Aᵀ ∂y."""
 
     @staticmethod
     def forward(ctx: Any, matrix: LinearMap, x: Tensor) -> Tensor:
@@ -49,10 +50,10 @@ class Product(torch.autograd.Function):
         return None, ctx.matrix.apply_transposed(gradient)
 
 
-class Schedule(NamedTuple):
-    """A matrix with its rows in the order in which the CPU kernels visit them.
+class PermutedRows(NamedTuple):
+    """A matrix with its rows permuted into the order in which the CPU kernels visit them.
 
-    Row i here is the matrix's row rows[i]. An empty `rows` stands for the matrix's own order.
+    Row i here is row rows[i] of the original. An empty `rows` means the identity permutation.
     """
 
     rows: np.ndarray
@@ -63,24 +64,25 @@ class Schedule(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SparseMatrix:
-    """A CSR structure with (m,) float32 `values`. No entry appears twice.
+    """A CSR sparsity pattern with (nnz,) float32 `values`, and no duplicate non-zeros.
 
-    A matrix that is `reused` over many steps stores its transpose for the backward pass. On the
-    CPU any other one scatters instead, which is slower than a product but faster than transposing.
+    A matrix that is `reused` over many steps caches its transpose for the backward pass. Otherwise
+    the CPU scatters the gradient, which is slower than a product but faster than transposing.
     """
 
     csr: CSR
     values: Tensor
     reused: bool = False
+    _torch_is_faster: dict[int, bool] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.csr.rows, self.csr.columns
 
     def top(self, rows: int) -> "SparseMatrix":
-        """The first `rows` rows."""
+        """Return the first `rows` rows."""
         csr = self.csr.top(rows)
-        return SparseMatrix(csr, self.values[: csr.entries])
+        return SparseMatrix(csr, self.values[: csr.nnz])
 
     @cached_property
     def transposed(self) -> "SparseMatrix":
@@ -88,18 +90,18 @@ class SparseMatrix:
         return SparseMatrix(csr, self.values[order], self.reused)
 
     @cached_property
-    def schedule(self) -> Schedule:
-        """The rows sorted by `csr.groups`. That changes the order of work, and no result."""
+    def schedule(self) -> PermutedRows:
+        """The rows sorted by `csr.groups`, for cache locality. Results do not depend on it."""
         csr = self.csr.arrays
         values = array(self.values)
         if self.csr.groups is None:
-            return Schedule(np.empty(0, np.int64), csr.indptr, csr.indices, values)
+            return PermutedRows(np.empty(0, np.int64), csr.indptr, csr.indices, values)
         rows = np.argsort(self.csr.groups[: csr.rows], kind="stable")
-        indptr, entries = select_rows(csr.indptr, rows)
-        return Schedule(rows, indptr, csr.indices[entries], values[entries])
+        indptr, nonzeros = select_rows(csr.indptr, rows)
+        return PermutedRows(rows, indptr, csr.indices[nonzeros], values[nonzeros])
 
     def __matmul__(self, x: Tensor) -> Tensor:
-        """(rows, columns) @ (columns, width) → (rows, width)."""
+        """Multiply, with gradients for x: (rows, columns) @ (columns, width) → (rows, width)."""
         return Product.apply(self, x)
 
     def apply(self, x: Tensor) -> Tensor:
@@ -119,9 +121,9 @@ class SparseMatrix:
         return out
 
     def _slab_width(self, x: Tensor) -> int:
-        """The columns to sum at a time. A copy of a few stays in a cache that all overflow."""
+        """Return how many columns to multiply at a time: a slab if x far exceeds the cache."""
         fitting = [width for width in SLAB_WIDTHS if 4 * width * len(x) <= SLAB_BYTES]
-        are_read_often = self.csr.entries >= READS_TO_REPAY * max(self.shape)
+        are_read_often = self.csr.nnz >= MIN_READS_PER_ROW * max(self.shape)
         overflows = x.nbytes > 4 * SLAB_BYTES
         return fitting[0] if fitting and are_read_often and overflows else x.shape[1]
 
@@ -130,7 +132,7 @@ class SparseMatrix:
             return self.transposed.apply(x)
         require_rows(x, self.csr.rows)
         indptr, indices, columns = self.csr.arrays
-        # Each thread adds into a copy of the result, which pays only if rows are hit many times.
+        # Each thread accumulates in its own copy of the result, so use few if rows get few updates.
         threads = min(get_num_threads(), max(1, len(indices) // max(1, 4 * columns)))
         copies = x.new_zeros(threads, columns, x.shape[1])
         _scatter(indptr, indices, array(self.values), array(x), array(copies))
@@ -140,12 +142,12 @@ class SparseMatrix:
         return self._torch_csr @ x.contiguous()
 
     def _by_triton(self, x: Tensor) -> Tensor:
-        from .cuda.sums import product
+        from .cuda.aggregation import product
 
         return product(self.csr, self.values, x.bfloat16() if self.csr.accelerations.bf16 else x)
 
     def _fastest(self, x: Tensor) -> Callable[[Tensor], Tensor]:
-        """Triton's product, or cuSPARSE's if the matrix is reused and that was timed as faster.
+        """Choose Triton's product, or cuSPARSE's if the matrix is reused and that times faster.
 
         cuSPARSE needs sorted rows, and sorting does not pay for a matrix that is used once.
         """
@@ -157,23 +159,54 @@ class SparseMatrix:
         return self._by_torch if self._torch_is_faster.get(width) else self._by_triton
 
     @cached_property
-    def _torch_is_faster(self) -> dict[int, bool]:
-        """The result of `_fastest`'s timing, for each width of x."""
-        return {}
-
-    @cached_property
     def _torch_csr(self) -> Tensor:
         columns, order = self.csr.ascending
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR is in beta"
             return torch.sparse_csr_tensor(self.csr.indptr, columns, self.values[order], self.shape)
 
 
-# Node states, one to a row. Only a network's first layer gets sparse ones.
+# Node features or embeddings, one row per node. Only a network's first layer gets sparse ones.
 Rows = Tensor | SparseMatrix
 
 
+class Stack(NamedTuple):
+    """Sparse (n_dst, n_src) matrices concatenated along the rows, without their empty rows.
+
+    rows:    (k, n_src), the k non-empty rows
+    sizes:   the number of those in each matrix
+    summing: (n_dst, k), a 0/1 matrix that adds each of them to its destination
+    """
+
+    rows: SparseMatrix
+    sizes: list[int]
+    summing: SparseMatrix
+
+
+def stacked(matrices: Sequence[SparseMatrix]) -> Stack:
+    first = matrices[0]
+    lengths = torch.stack([matrix.csr.indptr.diff() for matrix in matrices])
+    non_empty = lengths > 0
+    indptr = pad(lengths[non_empty].cumsum(0), (1, 0))
+    indices = torch.cat([matrix.csr.indices for matrix in matrices])
+    values = torch.cat([matrix.values for matrix in matrices])
+    rows = CSR(indptr, indices, first.csr.columns, accelerations=first.csr.accelerations)
+
+    destinations = non_empty.nonzero()[:, 1].int()
+    one_per_row = torch.arange(len(destinations) + 1, device=destinations.device)
+    selection = CSR(
+        one_per_row, destinations, first.csr.rows, accelerations=first.csr.accelerations
+    )
+    summing = SparseMatrix(selection, values.new_ones(len(destinations)), first.reused).transposed
+    return Stack(SparseMatrix(rows, values, first.reused), non_empty.sum(1).tolist(), summing)
+
+
+def column_squares(matrix: SparseMatrix) -> np.ndarray:
+    """Return each column's sum of squares, (columns,) float64."""
+    return _column_squares(matrix.csr.arrays.indices, array(matrix.values), matrix.csr.columns)
+
+
 def _seconds(product: Callable[[Tensor], Tensor], x: Tensor) -> float:
-    """The shortest of three timings. Copying a row of the result waits for the device."""
+    """Return the best of three timings. Copying a row of the result synchronises the device."""
     return min(timeit.repeat(lambda: product(x)[:1].cpu(), number=1, repeat=3))
 
 
@@ -194,11 +227,11 @@ def _gather(
     threads: int,
 ) -> None:
     for thread in prange(threads):
-        first, last = share(indptr, thread, threads)
-        for turn in range(first, last):
-            start = indptr[turn]
-            stop = indptr[turn + 1]
-            row = rows[turn] if len(rows) else turn
+        first, last = csr_thread_range(indptr, thread, threads)
+        for position in range(first, last):
+            start = indptr[position]
+            stop = indptr[position + 1]
+            row = rows[position] if len(rows) else position
             gather_row(indices[start:], values[start:stop], x, out, row, 0, x.shape[1])
 
 
@@ -207,9 +240,17 @@ def _scatter(
     indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, x: np.ndarray, copies: np.ndarray
 ) -> None:
     for thread in prange(len(copies)):
-        first, last = share(indptr, thread, len(copies))
+        first, last = csr_thread_range(indptr, thread, len(copies))
         out = copies[thread]
         for row in range(first, last):
             start = indptr[row]
             stop = indptr[row + 1]
             scatter_row(indices[start:stop], values[start:stop], x, out, row)
+
+
+@kernel
+def _column_squares(indices: np.ndarray, values: np.ndarray, columns: int) -> np.ndarray:
+    sums = np.zeros(columns)
+    for nonzero, column in enumerate(indices):
+        sums[column] += np.float64(values[nonzero]) ** 2
+    return sums

@@ -1,4 +1,4 @@
-"""Wall and CPU time, less the time that numba spends compiling or loading kernels."""
+"""Wall and CPU time, excluding the time that numba spends compiling or loading kernels."""
 
 import time
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from numba.core import event
 
 
 class Stopwatch:
-    """Measures the time since it was made. `compiling` times numba's compiler."""
+    """Measures the time since its creation, minus the compile time that `compiling` records."""
 
     def __init__(self, compiling: event.TimingListener) -> None:
         self._compiling = compiling
@@ -25,7 +25,7 @@ class Stopwatch:
         return time.perf_counter() - self._wall - self._compile_seconds
 
     def cost(self) -> dict[str, float]:
-        """The wall time, CPU time and threads so far, under the keys that artifacts store."""
+        """Return the wall time, CPU time and thread count, under the keys that artifacts store."""
         cpu = max(time.process_time() - self._cpu - self._compile_seconds, 0.0)
         return {"seconds": self.seconds, "cpu_seconds": cpu, "threads": numba.get_num_threads()}
 

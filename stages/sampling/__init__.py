@@ -1,1 +1,1 @@
-"""One file per sampler: `Settings`, and a `Sampler` that turns nodes into blocks."""
+"""Samplers, one per file: each has `Settings` and a `Sampler` that makes blocks for seed nodes."""

@@ -1,12 +1,12 @@
-"""AS-GCN: layer-wise sampling that learns to lower its own variance (Huang et al. 2018).
+"""AS-GCN: adaptive layer-wise sampling that learns to reduce its variance (Huang et al. 2018).
 
-With V the layer above, x̄ its mean features and c_u = ‖Â[V, u]‖, it makes t independent draws by
+For destinations V with mean features x̄, and c_u = ‖Â[V, u]‖, it draws t sources independently from
 
     q(u) ∝ c_u (elu(a · x_u + b · x̄) + 1) (elu(a · x_u) + 1)
 
-and weights each 1 / (t q), which is unbiased. The variance of the top layer's sums is
-Σ_u c_u² ‖h_u‖² / q(u), less a constant. After each step a and b descend its logarithm. The
-authors' relu is elu here, because one unlucky step would leave a relu without a gradient for good.
+and weights each by 1 / (t q), which is unbiased. The variance of the output layer's aggregates is
+Σ_u c_u² ‖h_u‖² / q(u) up to a constant, and each step updates a and b to reduce its logarithm.
+The paper's relu is replaced by elu, because one bad step could leave a relu permanently dead.
 """
 
 from typing import NamedTuple, cast
@@ -19,21 +19,22 @@ from torch.nn.functional import elu
 
 from ..ops.adam import Adam
 from ..ops.backend import HOST
+from ..ops.cpu.draws import draw_with_replacement
 from ..ops.features import Features
+from ..ops.sparse import column_squares
 from ..settings.sampler import LearnedSettings
 from .base import BaseSampler, Batch, SamplerInput
 from .block import Block, Operator
-from .layerwise import draw_repeatedly, keep_sources, source_squares
 from .observed import ObservedBlock
 
 
 class Settings(LearnedSettings):
-    layer_size: PositiveInt = Field(default=2048, description="t, the draws for a layer.")
-    policy_rate: PositiveFloat = Field(default=0.01, description="Adam's step size for a and b.")
+    layer_size: PositiveInt = Field(default=2048, description="t, the number of draws per layer.")
+    policy_rate: PositiveFloat = Field(default=0.01, description="Learning rate of a and b.")
 
 
 class Draw(NamedTuple):
-    """For each candidate: its node, c², q with its gradient, and its correction or 0."""
+    """The candidate sources of one hop, with their c², q and importance weight (0 if not drawn)."""
 
     nodes: np.ndarray
     squares: np.ndarray
@@ -50,17 +51,18 @@ class Sampler(BaseSampler):
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
         whole = self.expander.whole(nodes)
-        squares = source_squares(whole, Operator("symmetric", loops=True))
+        squares = column_squares(whole.matrix(Operator("symmetric", loops=True)))
         a, b = (self._features.rows(whole.nodes) @ self.policy).double().unbind(1)
         q = torch.from_numpy(squares).sqrt() * (elu(a + b[: len(nodes)].mean()) + 1) * (elu(a) + 1)
         q = q / q.sum()
 
         size = self.settings.layer_size
-        chances = q.detach().numpy()
-        times = np.bincount(draw_repeatedly(np.cumsum(chances), size, key), minlength=len(q))
-        corrections = np.divide(times, size * chances, out=np.zeros(len(q)), where=times > 0)
-        block = keep_sources(self.expander, whole, corrections)
-        return ObservedBlock.of(block, Draw(whole.nodes.numpy(), squares, q, corrections))
+        p = q.detach().numpy()
+        counts = np.bincount(draw_with_replacement(np.cumsum(p), size, key), minlength=len(q))
+        corrections = np.divide(counts, size * p, out=np.zeros(len(q)), where=counts > 0)
+        block = self.expander.keep_sources(whole, corrections)
+        draw = Draw(whole.nodes.numpy(), squares, q, corrections)
+        return ObservedBlock.from_block(block, draw=draw)
 
     def state(self) -> dict[str, Tensor]:
         return {"policy": self.policy.detach()} | self._optimiser.state()
@@ -69,11 +71,10 @@ class Sampler(BaseSampler):
         block = cast(ObservedBlock, batch.blocks[-1])
         draw: Draw = block.draw
         drawn = np.flatnonzero(draw.corrections)
-        _, rows, places = np.intersect1d(
-            block.nodes.numpy(), draw.nodes[drawn], return_indices=True
-        )
-        drawn = drawn[places]
-        # The corrections turn the sum over the draws into an estimate of the sum over all.
+        nodes = block.nodes.numpy()
+        _, rows, positions = np.intersect1d(nodes, draw.nodes[drawn], return_indices=True)
+        drawn = drawn[positions]
+        # With the importance weights, the sum over the draws estimates the sum over all candidates.
         terms = torch.from_numpy((draw.squares * draw.corrections)[drawn])
         variance = (terms * block.messages_on_host()[rows].square().sum(1) / draw.q[drawn]).sum()
         if 0 < variance < torch.inf:

@@ -1,4 +1,4 @@
-"""What a sampler is given and what it returns."""
+"""The base class of samplers, with its input and the batches that it returns."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,20 +15,20 @@ from .block import Block
 from .expansion import Expander
 from .history import History
 
-# The output of each transform, under the name by which the settings asked for it.
+# The output of each transform, under the name that `Settings.transforms` gave it.
 Transformed = Mapping[str, Arrays]
 
 
 @dataclass(frozen=True)
 class SamplerInput:
-    """The graph that a sampler draws from, and what it draws for.
+    """The graph to sample from, and what the model and the task require of the batches.
 
-    seed_nodes:  (t,) the nodes that the task learns from
+    seed_nodes:  the training nodes, whose outputs the loss reads
     hops:        the number of blocks in a batch
     graph_index: (n,) each node's graph, if the nodes of one graph must share a batch
-    device:      where training runs. A sampler may make its blocks there, or on the host.
-    history:     the database, if the nodes are its examples
-    separate_relations: whether the model tells the database's keys apart
+    device:      the training device. A sampler may make its blocks there or on the CPU.
+    history:     point-in-time access to linked tables, if the nodes are a forecast's examples
+    separate_relations: whether the model has separate weights for each foreign key
     """
 
     edges: Adjacency
@@ -45,10 +45,10 @@ class SamplerInput:
 
 @dataclass(frozen=True)
 class Batch:
-    """One block per hop, the input layer's first. The last one's destinations are `seed_nodes`.
+    """A mini-batch: one block per hop, input layer first. The last one outputs the `seed_nodes`.
 
-    In a database, `timed_inputs` has the rows that the first layer reads, and their moments. A
-    sampler that hides links gives the edges that are left as `masked`, with those links' keys.
+    timed_inputs: for linked tables, the rows that the first layer reads and their cut-off times
+    masked:       if the sampler hides links, the remaining edges and the hidden links' `pair_keys`
     """
 
     blocks: list[Block]
@@ -65,19 +65,19 @@ class Batch:
 
     @property
     def moments(self) -> np.ndarray | None:
-        """When each of the `inputs` is seen, if they are rows of a database."""
+        """The cut-off time of each of the `inputs`, if they are rows of linked tables."""
         return self.timed_inputs[1] if self.timed_inputs else None
 
 
 class BaseSampler:
     """Divides the seed nodes among the steps of an epoch, and makes each step's blocks.
 
-    Both depend only on the key that it is given, and on what the sampler has learned.
+    Both depend only on the PRNG `key` that is passed in and, for a learned sampler, on its policy.
     """
 
-    # Whether evaluation runs on this sampler's batches, and not layer by layer.
+    # Whether evaluation uses this sampler's batches instead of layer-wise inference.
     evaluates = False
-    # Whether a group fixes the batch's seed nodes, so that a task cannot add to them.
+    # Whether the sampler fixes a batch's nodes, so that a task cannot add to them.
     fixes_batch = False
     # Whether every step has the same batch.
     repeats_batch = False
@@ -89,27 +89,27 @@ class BaseSampler:
 
     @staticmethod
     def neighbourhoods(settings: Any, sampler_input: SamplerInput) -> Expander:
-        """The edges along which messages pass, in training and in evaluation."""
+        """Return the expander of the message-passing edges, for training and evaluation."""
         return Expander(sampler_input.edges)
 
     def groups(self, key: np.uint64) -> list[np.ndarray]:
-        """The nodes of each step of an epoch: by default the seed nodes, in shuffled batches."""
-        random = np.random.default_rng(key)
+        """Return the nodes of each step of an epoch: by default, shuffled batches of seed nodes."""
+        rng = np.random.default_rng(key)
         nodes = self.input.seed_nodes
         if self.input.graph_index is None:
-            return np.array_split(random.permutation(nodes), self._steps(len(nodes)))
+            return np.array_split(rng.permutation(nodes), self._steps(len(nodes)))
         graphs, graph_of_node = np.unique(self.input.graph_index[nodes], return_inverse=True)
-        step_of_graph = random.permutation(len(graphs)) % self._steps(len(graphs))
+        step_of_graph = rng.permutation(len(graphs)) % self._steps(len(graphs))
         steps = step_of_graph[graph_of_node]
         by_step = nodes[np.argsort(steps, kind="stable")]
         return np.split(by_step, np.cumsum(np.bincount(steps))[:-1])
 
     def _steps(self, count: int) -> int:
-        """The steps for `count` items. They share these evenly, as a small last batch is noisy."""
+        """Return the number of batches. They get equal sizes, as a small last batch is noisy."""
         return -(-count // self.settings.batch_size)
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
-        """The batch of one group: by default, hop by hop outwards from the seed nodes."""
+        """Sample the batch for one group: by default, hop by hop outwards from the seed nodes."""
         blocks: list[Block] = []
         for distance in range(self.input.hops):
             destinations = blocks[0].nodes.numpy() if blocks else nodes
@@ -117,21 +117,21 @@ class BaseSampler:
         return Batch(blocks, nodes)
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
-        """The block into `nodes`, which are up to `distance` hops from the seed nodes."""
+        """Sample the block whose destinations are `nodes`, up to `distance` hops from the seeds."""
         return self.expander.whole(nodes)
 
     def extent(self) -> list[tuple[int, int]]:
-        """The numbers of sources and entries in a step's blocks, if they grow with the graph."""
+        """Return (sources, edges) for each block of a step, if their size grows with the graph."""
         return []
 
     def state(self) -> dict[str, torch.Tensor]:
-        """The tensors that `learn` changes, not copied, for a checkpoint to save and overwrite."""
+        """Return the policy's tensors, not copies, for a checkpoint to save or overwrite."""
         return {}
 
     def learn(self, batch: Batch) -> None:
-        """Take feedback from a batch. It is called after each backward pass."""
+        """Update the sampling policy. This is called after each backward pass."""
 
     def within(self, block: Block, seed_nodes: np.ndarray) -> Batch:
-        """The batch that stays within a square block, whose first rows are the seed nodes."""
+        """Make a batch that uses one subgraph at every hop. Its first rows are the seed nodes."""
         blocks = [block] * (self.input.hops - 1) + [block.top(len(seed_nodes))]
         return Batch(blocks[: self.input.hops], seed_nodes)

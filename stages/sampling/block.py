@@ -1,10 +1,10 @@
-"""The block: what a sampler makes and a layer reads."""
+"""The block: the bipartite graph of one hop, which a sampler makes and a layer aggregates over."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -18,8 +18,7 @@ from ..ops.csr import CSR
 from ..ops.maximum import row_maximum
 from ..ops.normalise import normalised
 from ..ops.sequences import Sequences, separate_sequences
-from ..ops.sparse import SparseMatrix
-from ..ops.stack import Stack, stacked
+from ..ops.sparse import SparseMatrix, Stack, stacked
 
 
 class Operator(NamedTuple):
@@ -27,7 +26,7 @@ class Operator(NamedTuple):
 
     sum: Ã        mean: D̃⁻¹ Ã        symmetric: D̃^-½ Ã D̃^-½
 
-    With a `feature`, that column of the edges' features multiplies their weights in A.
+    If `feature` is given, the edge weights in A are multiplied by that column of the edge features.
     """
 
     normalisation: Literal["sum", "mean", "symmetric"]
@@ -37,21 +36,21 @@ class Operator(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """One hop of message passing, from s source rows to d destination rows, along m entries.
+    """One hop of message passing from n_src source nodes to n_dst destinations, along nnz edges.
 
-    The destinations are the first d sources, so `x[:d]` holds their states. All tensors are on one
-    device, which must be that of x.
+    As in DGL's blocks, the destinations are the first n_dst sources, so `x[:n_dst]` holds their
+    embeddings. All tensors are on one device, which must be that of x.
 
-    csr:         (d, s), without self loops
-    nodes:       (s,) int32, the graph's node in each source row
-    edges:       (m,) int64, the graph's edge in each entry
-    degrees:     (s,) float32, the weighted in-degrees by which operators normalise
-    weights:     (m,) float32, the edges' weights; None where all are 1
-    corrections: (m,) float32, the sampler's factors that make up for omitted edges; or None
-    loops:       (d,) float32, the factors of the self loops that an operator adds; or None
-    reused:      whether the block serves many steps, so that it pays to store transposes
+    csr:         (n_dst, n_src), without self loops
+    nodes:       (n_src,) int32, each source's node id in the graph
+    edges:       (nnz,) int64, each edge's id in the graph
+    degrees:     (n_src,) float32, the weighted in-degrees by which operators normalise
+    weights:     (nnz,) float32, the edge weights; None if all are 1
+    corrections: (nnz,) float32, the importance weights that compensate for sampling; or None
+    loops:       (n_dst,) float32, the weights of the self loops that an operator adds; or None
+    reused:      whether the block is used for many steps, so that transposes are worth caching
     adjacency:   the graph's edges, for a layer that reads their features
-    moved_from:  the block on the host that this one is a copy of, if any
+    moved_from:  the CPU block that this one is a copy of, if any
     """
 
     csr: CSR
@@ -69,22 +68,26 @@ class Block:
         default_factory=dict, init=False, repr=False
     )
 
+    @classmethod
+    def from_block(cls, block: "Block", **extra: Any) -> Self:
+        """Convert a block to this subclass, with `extra` fields added or replaced."""
+        return cls(**{f.name: getattr(block, f.name) for f in fields(Block) if f.init} | extra)
+
     @property
     def destinations(self) -> int:
-        """d, the number of destinations."""
         return self.csr.rows
 
     @property
     def size(self) -> int:
-        """m, the number of entries."""
-        return self.csr.entries
+        """The number of edges."""
+        return self.csr.nnz
 
     @property
     def device(self) -> torch.device:
         return self.csr.device
 
     def to(self, device: torch.device, accelerations: Accelerations = NO_ACCELERATIONS) -> Self:
-        """The block on a device, or itself if nothing would change."""
+        """Move the block to a device. Returns itself if nothing would change."""
         csr = self.csr.to(device, accelerations)
         if csr is self.csr:
             return self
@@ -95,38 +98,38 @@ class Block:
         return replace(self, csr=csr, moved_from=moved_from, **copies)
 
     def on_host(self) -> "Block":
-        """The block on the host. This copies only a block that was sampled on a GPU."""
+        """Return the block on the CPU. This copies only a block that was sampled on a GPU."""
         return self.moved_from or self.to(HOST)
 
     def top(self, destinations: int) -> "Block":
-        """The block for the first `destinations` alone, over the same sources."""
+        """Restrict the block to its first `destinations` rows, keeping all sources."""
         csr = self.csr.top(destinations)
         return Block(
             csr,
             self.nodes,
-            self.edges[: csr.entries],
+            self.edges[: csr.nnz],
             self.degrees,
-            weights=_first(self.weights, csr.entries),
-            corrections=_first(self.corrections, csr.entries),
+            weights=_first(self.weights, csr.nnz),
+            corrections=_first(self.corrections, csr.nnz),
             loops=_first(self.loops, destinations),
             adjacency=self.adjacency,
         )
 
     @cached_property
     def edge_features(self) -> Tensor:
-        """(m, f) float32, where f may be 0. They are fetched only when a layer reads them."""
+        """The (nnz, f) edge features, where f may be 0. They are fetched on first use."""
         if self.adjacency is None or self.adjacency.features is None:
             return self.degrees.new_empty(self.size, 0)
         return upload(self.adjacency.features[self.on_host().edges.numpy()], self.device)
 
     @cached_property
     def ages(self) -> Tensor:
-        """(s,) float32: how long before its example's time each source came to be, or else 0."""
+        """Each source's age at its example's cut-off time, (n_src,). It is 0 in a static graph."""
         return torch.zeros_like(self.degrees)
 
     @cached_property
     def by_relation(self) -> list["Block"]:
-        """A block for each relation of the adjacency, with the same sources and destinations."""
+        """One block per relation (edge type), each with the same sources and destinations."""
         if not isinstance(self.adjacency, RelationalAdjacency):
             return [self]
         host = self.on_host()
@@ -145,54 +148,54 @@ class Block:
 
     @cached_property
     def relation_means(self) -> Stack:
-        """The mean over each relation, for the destinations that have a neighbour in it."""
+        """The mean aggregators of all relations, stacked so that one product applies them."""
         return stacked([part.matrix(Operator("mean")) for part in self.by_relation])
 
-    def thinned(self, entries: np.ndarray) -> "Block":
-        """The block on the host with some of its entries, given in ascending order."""
+    def thinned(self, nonzeros: np.ndarray) -> "Block":
+        """Keep only the edges at these ascending indices. The block must be on the CPU."""
         indptr, indices, columns = self.csr.arrays
-        kept = torch.from_numpy(entries)
+        selected = torch.from_numpy(nonzeros)
         return replace(
             self,
             csr=CSR.from_numpy(
-                entries.searchsorted(indptr), indices[entries], columns, self.csr.groups
+                nonzeros.searchsorted(indptr), indices[nonzeros], columns, self.csr.groups
             ),
-            edges=self.edges[kept],
-            weights=None if self.weights is None else self.weights[kept],
-            corrections=None if self.corrections is None else self.corrections[kept],
+            edges=self.edges[selected],
+            weights=None if self.weights is None else self.weights[selected],
+            corrections=None if self.corrections is None else self.corrections[selected],
         )
 
     def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
-        """The operator's matrix times x: (s, width) → (d, width)."""
+        """Multiply x by the operator's matrix: (n_src, width) → (n_dst, width)."""
         if x.requires_grad or not (self.reused and x.is_cpu and torch.is_grad_enabled()):
-            return self._times(operator, x)
-        # Features that no step changes are aggregated once.
+            return self._multiply(operator, x)
+        # Constant input features are aggregated once, and cached for later steps.
         if self._constants.get(operator, (None,))[0] is not x:
-            self._constants[operator] = x, self._times(operator, x)
+            self._constants[operator] = x, self._multiply(operator, x)
         return self._constants[operator][1]
 
-    def _times(self, operator: Operator, x: Tensor) -> Tensor:
+    def _multiply(self, operator: Operator, x: Tensor) -> Tensor:
         return self.matrix(operator) @ x
 
     def maximum(self, x: Tensor) -> Tensor:
-        """Each column's largest value among the neighbours, unweighted: (s, width) → (d, width)."""
+        """Max-aggregate the neighbours, ignoring edge weights: (n_src, width) → (n_dst, width)."""
         return row_maximum(self.csr, x)
 
     def attend(self, z: Tensor, a: Tensor, b: Tensor, dropout: float = 0.0) -> Tensor:
-        """Σ_u α_vu z_u over the neighbours and v itself, α_v = softmax_u LeakyReLU(a_v + b_u).
+        """Sum α_vu z_u over v and its neighbours u, with α_v = softmax_u LeakyReLU(a_v + b_u).
 
-        An edge counts in the softmax as often as its weight times its correction says.
-        z: (s, heads, width), a: (d, heads), b: (s, heads) → (d, heads, width)
+        Each term of the softmax is multiplied by the edge's weight and importance weight.
+        z: (n_src, heads, width), a: (n_dst, heads), b: (n_src, heads) → (n_dst, heads, width)
         """
         return attention(self.matrix(Operator("sum", loops=True)), z, a, b, dropout)
 
     @cached_property
     def sequences(self) -> Sequences:
-        """The neighbourhoods in order, for an aggregator that reads them one by one."""
+        """The neighbourhoods as sequences, for an order-dependent aggregator."""
         return separate_sequences(self.csr, self.nodes, self.degrees)
 
     def matrix(self, operator: Operator) -> SparseMatrix:
-        """The operator as a (d, s) matrix, with weights, corrections and loops folded in."""
+        """Return the operator as an (n_dst, n_src) matrix, with all weights and self loops."""
         if operator not in self._matrices:
             values = _product(self.weights, self.corrections)
             if operator.feature is not None:
@@ -204,7 +207,7 @@ class Block:
         return self._matrices[operator]
 
     def coefficients(self, operator: Operator) -> Tensor:
-        """(m,): each entry's value in the operator's matrix, before the sampler's correction."""
+        """Return each edge's value in the operator's matrix, without importance weights: (nnz,)."""
         degrees = self.degrees + int(operator.loops)
         _, values = normalised(self.csr, self.weights, degrees, operator.normalisation, loops=False)
         return values
@@ -213,13 +216,13 @@ class Block:
 def blocks_to(
     blocks: Sequence[Block], device: torch.device, accelerations: Accelerations = NO_ACCELERATIONS
 ) -> list[Block]:
-    """The blocks on a device. One that serves several hops is copied once."""
+    """Move blocks to a device. A block that is used for several hops is copied once."""
     copies = {block: block.to(device, accelerations) for block in dict.fromkeys(blocks)}
     return [copies[block] for block in blocks]
 
 
 def _product(a: Tensor | None, b: Tensor | None) -> Tensor | None:
-    """a · b, where None stands for all ones."""
+    """Multiply element-wise, where None means all ones."""
     if a is None or b is None:
         return b if a is None else a
     return a * b

@@ -1,6 +1,6 @@
-"""Cluster-GCN: each step trains on the subgraph of a few parts of the graph (Chiang et al. 2019).
+"""Cluster-GCN: each step trains on the subgraph induced by a few clusters (Chiang et al. 2019).
 
-The edges between the parts of a batch are restored, and degrees are those within the batch.
+Edges between the clusters (parts) of a batch are kept, and degrees are counted within the batch.
 """
 
 from typing import Literal
@@ -14,26 +14,25 @@ from ..settings.transform import Transform
 from .base import BaseSampler, Batch, SamplerInput
 from .expansion import Expander
 
-MOST_BATCH_PARTS = 64
+MAX_BATCH_PARTS = 64
 
 
 class Settings(SamplerSettings):
     parts: PositiveInt | None = Field(
         default=None,
-        description="p, the parts to cut the graph into. `null` is one per 64 nodes, from 32 to "
-        "4,096.",
+        description="p, the number of clusters. `null` is one per 64 nodes, from 32 to 4,096.",
     )
     batch_parts: PositiveInt | None = Field(
         default=None,
-        description="q, the most parts in a batch; 1 is the vanilla scheme. `null` is a quarter "
-        "of them, up to 64.",
+        description="q, the maximum number of clusters in a batch; 1 is vanilla Cluster-GCN. "
+        "`null` is a quarter of them, up to 64.",
     )
     partition: Literal["metis", "graclus", "random"] = Field(
-        default="metis", description="How the parts are found."
+        default="metis", description="Graph partitioning method."
     )
     diagonal: NonNegativeFloat = Field(
         default=0.0,
-        description="λ of diagonal enhancement, for deep networks: self loops count 1 + λ times, "
+        description="λ of diagonal enhancement, for deep networks: self loops get weight 1 + λ, "
         "in training and in evaluation.",
     )
 
@@ -53,7 +52,7 @@ class Sampler(BaseSampler):
         super().__init__(settings, sampler_input)
         parts = sampler_input.transformed["parts"]["parts"]
         by_part = np.argsort(parts, kind="stable").astype(np.int32)
-        # The first piece is the hidden nodes, whose part is -1.
+        # Drop the first group, which holds the nodes that the split hides (part −1).
         self.members = np.split(by_part, np.cumsum(np.bincount(parts + 1))[:-1])[1:]
         self.is_seed = np.zeros(len(parts), bool)
         self.is_seed[sampler_input.seed_nodes] = True
@@ -64,7 +63,7 @@ class Sampler(BaseSampler):
 
     def groups(self, key: np.uint64) -> list[np.ndarray]:
         count = len(self.members)
-        size = self.settings.batch_parts or min(-(-count // 4), MOST_BATCH_PARTS)
+        size = self.settings.batch_parts or min(-(-count // 4), MAX_BATCH_PARTS)
         batches = np.array_split(np.random.default_rng(key).permutation(count), -(-count // size))
         groups = (np.concatenate([self.members[part] for part in parts]) for parts in batches)
         return [nodes for nodes in groups if self.is_seed[nodes].any()]

@@ -1,4 +1,6 @@
-"""Making blocks from an adjacency, on the host: choose the edges, then number their sources."""
+"""Building blocks on the CPU: select edges of the graph, then relabel their sources from 0."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,16 +10,16 @@ from ..graph.record import Adjacency
 from ..ops.cpu.jit import kernel
 from ..ops.cpu.order import local_groups
 from ..ops.cpu.rows import select_rows, take_items
-from ..ops.cpu.vector import LINE, prefetch_item
+from ..ops.cpu.vector import CACHE_LINE, prefetch_item
 from ..ops.csr import CSR
 from .block import Block
 
 
 class Expander:
-    """Makes the blocks of one adjacency, in time proportional to their size and not the graph's.
+    """Builds blocks from one adjacency, in time proportional to the block and not to the graph.
 
-    It keeps a table from node to row between calls, so one expander serves one thread. The self
-    loops of its blocks count `loop` times.
+    It reuses a node-to-row lookup table between calls, so it is not thread-safe. `loop` is the
+    weight of the self loops in its blocks.
     """
 
     def __init__(self, adjacency: Adjacency, loop: float = 1.0) -> None:
@@ -39,10 +41,10 @@ class Expander:
         corrections: np.ndarray | None = None,
         reused: bool = False,
     ) -> Block:
-        """The block of the `edges` chosen for distinct `destinations`, grouped by `indptr`."""
+        """Build the block of the `edges` into distinct `destinations`, grouped by `indptr`."""
         destinations = destinations.astype(np.int32, copy=False)
         indices = take_items(self.adjacency.indices, edges)
-        nodes = _number(destinations, indices, self._table)
+        nodes = _relabel(destinations, indices, self._table)
         groups = local_groups(self.adjacency) if reused else None
         return Block(
             CSR.from_numpy(indptr, indices, len(nodes), None if groups is None else groups[nodes]),
@@ -63,18 +65,29 @@ class Expander:
         edges: np.ndarray,
         corrections: np.ndarray,
     ) -> Block:
-        """The block of those among `edges` whose correction is above 0."""
-        kept = np.flatnonzero(corrections > 0)
-        corrections = corrections[kept].astype(np.float32, copy=False)
-        return self.block(destinations, np.searchsorted(kept, indptr), edges[kept], corrections)
+        """Build the block of those `edges` whose importance weight in `corrections` is positive."""
+        sampled = np.flatnonzero(corrections > 0)
+        corrections = corrections[sampled].astype(np.float32, copy=False)
+        return self.block(
+            destinations, np.searchsorted(sampled, indptr), edges[sampled], corrections
+        )
+
+    def keep_sources(
+        self, whole: Block, corrections: np.ndarray, loops: np.ndarray | None = None
+    ) -> Block:
+        """Keep the edges of `whole` from sources with a positive importance weight (n_src,)."""
+        destinations = whole.nodes.numpy()[: whole.destinations]
+        indptr, indices, _ = whole.csr.arrays
+        block = self.thinned(destinations, indptr, whole.edges.numpy(), corrections[indices])
+        return block if loops is None else replace(block, loops=_tensor(loops.astype(np.float32)))
 
     def whole(self, destinations: np.ndarray, reused: bool = False) -> Block:
-        """The block of all edges into `destinations`."""
+        """Build the block of all edges into `destinations`."""
         indptr, edges = select_rows(self.adjacency.indptr, destinations)
         return self.block(destinations, indptr, edges, reused=reused)
 
     def receptive_field(self, nodes: np.ndarray, hops: int, reused: bool = False) -> list[Block]:
-        """The blocks of all edges within `hops` of the nodes, the input layer's first."""
+        """Build the blocks of the nodes' full `hops`-hop neighbourhoods, input layer first."""
         blocks: list[Block] = []
         for _ in range(hops):
             if blocks and len(nodes) == blocks[0].destinations:  # the field has stopped growing
@@ -85,10 +98,10 @@ class Expander:
         return blocks
 
     def induced(self, nodes: np.ndarray, subgraphs: np.ndarray | None = None) -> Block:
-        """The block of all edges among `nodes`, which normalises by the degrees within it.
+        """Build the block of the subgraph induced by `nodes`, with degrees counted within it.
 
-        `subgraphs` gives each row a subgraph, numbered from 0. Edges then stay within a subgraph,
-        and a node may have a row in several.
+        If `subgraphs` assigns each of the nodes a subgraph id from 0, the block is the disjoint
+        union of those subgraphs, and a node may appear in several.
         """
         nodes = np.ascontiguousarray(nodes, np.int32)
         if subgraphs is None:
@@ -99,23 +112,23 @@ class Expander:
             self.adjacency.indptr, self.adjacency.indices, nodes, order, bounds, self._table
         )
         if len(bounds) > 2:
-            indptr, entries = select_rows(indptr, np.argsort(order))
-            indices = indices[entries]
-            edges = edges[entries]
-        inside = Adjacency(indptr, indices, self._weights(edges))
+            indptr, nonzeros = select_rows(indptr, np.argsort(order))
+            indices = indices[nonzeros]
+            edges = edges[nonzeros]
+        subgraph = Adjacency(indptr, indices, self._weights(edges))
         return Block(
-            CSR.from_numpy(inside.indptr, inside.indices, len(nodes)),
+            CSR.from_numpy(subgraph.indptr, subgraph.indices, len(nodes)),
             nodes=torch.from_numpy(nodes),
             edges=torch.from_numpy(edges),
-            degrees=torch.from_numpy(inside.weighted_degrees),
-            weights=_tensor(inside.weights),
+            degrees=torch.from_numpy(subgraph.weighted_degrees),
+            weights=_tensor(subgraph.weights),
             loops=self._loops(len(nodes)),
             adjacency=self.adjacency,
         )
 
 
 def whole_block(adjacency: Adjacency) -> Block:
-    """The block of all edges, in which node v has row v."""
+    """Build the block of the whole graph, in which row v is node v."""
     return Block(
         CSR.from_numpy(adjacency.indptr, adjacency.indices, adjacency.node_count),
         nodes=torch.arange(adjacency.node_count, dtype=torch.int32),
@@ -132,21 +145,21 @@ def _tensor(values: np.ndarray | None) -> Tensor | None:
 
 
 @kernel
-def _number(destinations: np.ndarray, sources: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """A block's nodes: the destinations, then the other sources. Turns `sources` into rows."""
+def _relabel(destinations: np.ndarray, sources: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Relabel `sources` to rows, in place. Returns the block's nodes, destinations first."""
     nodes = np.empty(1 + min(len(table), len(destinations) + len(sources)), np.int32)
     for row, node in enumerate(destinations):
         nodes[row] = node
         table[node] = row
     count = len(destinations)
-    # The processor cannot predict whether a source is new, so the loop does not branch on that.
-    for entry in range(len(sources)):
-        prefetch_item(table, sources[np.uint64(min(entry + 32, len(sources) - 1))])
-        node = np.uint32(sources[entry])
-        known = table[node]
-        new = known >> 31  # all ones for −1
+    # Whether a source is new is unpredictable, so the loop is branchless.
+    for nonzero in range(len(sources)):
+        prefetch_item(table, sources[np.uint64(min(nonzero + 32, len(sources) - 1))])
+        node = np.uint32(sources[nonzero])
+        old_row = table[node]
+        new = old_row >> 31  # all ones for −1
         nodes[np.uint64(count)] = node
-        sources[entry] = table[node] = known & ~new | count & new
+        sources[nonzero] = table[node] = old_row & ~new | count & new
         count -= new
     for node in nodes[:count]:
         table[np.uint32(node)] = -1
@@ -162,37 +175,37 @@ def _induce(
     bounds: np.ndarray,
     table: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A CSR with the rows in `order`, of which each stretch between `bounds` is one subgraph."""
-    most = 1
-    longest = 0
+    """Return the induced CSR and edge ids. Subgraph i is order[bounds[i] : bounds[i + 1]]."""
+    capacity = 1
+    max_degree = 0
     for group in range(len(bounds) - 1):
         for row in order[bounds[group] : bounds[group + 1]]:
             degree = indptr[nodes[row] + 1] - indptr[nodes[row]]
-            most += min(degree, bounds[group + 1] - bounds[group])
-            longest = max(longest, degree)
-    found = np.empty(longest, np.int32)
+            capacity += min(degree, bounds[group + 1] - bounds[group])
+            max_degree = max(max_degree, degree)
+    neighbour_rows = np.empty(max_degree, np.int32)
     offsets = np.zeros(len(nodes) + 1, np.int64)
-    indices = np.empty(most, np.int32)
-    edges = np.empty(most, np.int64)
+    indices = np.empty(capacity, np.int32)
+    edges = np.empty(capacity, np.int64)
     count = 0
     for group in range(len(bounds) - 1):
         rows = order[bounds[group] : bounds[group + 1]]
         for row in rows:
             table[nodes[row]] = row
-        for place, row in enumerate(rows):
-            prefetch_item(indptr, nodes[rows[min(place + 16, len(rows) - 1)]])
-            later = indptr[nodes[rows[min(place + 8, len(rows) - 1)]]]
+        for position, row in enumerate(rows):
+            prefetch_item(indptr, nodes[rows[min(position + 16, len(rows) - 1)]])
+            later = indptr[nodes[rows[min(position + 8, len(rows) - 1)]]]
             prefetch_item(sources, later)
-            prefetch_item(sources, later + LINE)
+            prefetch_item(sources, later + CACHE_LINE)
             first = indptr[nodes[row]]
             last = indptr[nodes[row] + 1]
             for item in range(last - first):
-                found[item] = table[np.uint32(sources[np.uint64(first + item)])]
+                neighbour_rows[item] = table[np.uint32(sources[np.uint64(first + item)])]
             for item in range(last - first):
-                indices[np.uint64(count)] = found[item]
+                indices[np.uint64(count)] = neighbour_rows[item]
                 edges[np.uint64(count)] = first + item
-                count += found[item] >= 0
-            offsets[bounds[group] + place + 1] = count
+                count += neighbour_rows[item] >= 0
+            offsets[bounds[group] + position + 1] = count
         for row in rows:
             table[nodes[row]] = -1
     return offsets, indices[:count], edges[:count]

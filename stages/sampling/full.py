@@ -29,9 +29,9 @@ class Sampler(BaseSampler):
         needed = np.zeros(edges.node_count, bool)
         needed[self.input.seed_nodes] = True
         for _ in range(self.input.hops):
-            entries = int(np.diff(edges.indptr)[needed].sum())
+            nonzeros = int(np.diff(edges.indptr)[needed].sum())
             needed = reached(edges.indptr, edges.indices, needed)
-            sizes.insert(0, (int(needed.sum()), entries))
+            sizes.insert(0, (int(needed.sum()), nonzeros))
         return sizes or [(int(needed.sum()), 0)]
 
     @cached_property

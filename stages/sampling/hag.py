@@ -1,12 +1,13 @@
-"""Full-batch training in which nodes share partial sums (Jia et al. 2020).
+"""HAG: full-batch training in which nodes share partial sums of neighbours (Jia et al. 2020).
 
-An operator is diag(left) (A + I) diag(right). Only the unweighted A is shared, so `right` goes on
-the wires that leave a node and `left` on those that enter one.
+HAG stands for hierarchically aggregated computation graph. A normalised adjacency matrix is
+diag(left) (A + I) diag(right). Only the unweighted A is shared, so `right` scales the HAG's edges
+that leave a node, and `left` those that enter one.
 """
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -34,8 +35,8 @@ from .expansion import Expander
 class Settings(SharingSettings):
     capacity: NonNegativeFloat | Literal["auto"] = Field(
         default=0.25,
-        description="The most merges, as a multiple of the node count. `auto` keeps those that "
-        "pay in memory traffic at the model's width, which may be none.",
+        description="Maximum number of merges, as a multiple of the node count. `auto` keeps only "
+        "those that reduce memory traffic at the model's width, which may be none.",
     )
     construction: Literal["sources", "consumers"] = Field(
         default="sources",
@@ -55,13 +56,13 @@ class Settings(SharingSettings):
 class Sampler(full.Sampler):
     @staticmethod
     def neighbourhoods(settings: Settings, sampler_input: SamplerInput) -> Expander:
-        """A HAG is made for the training view, and serves validation too if that is on the same."""
+        """Use the training view's HAG, which validation shares if it runs on the same view."""
         arrays = sampler_input.transformed.get("hag")
         return SharingExpander(sampler_input.edges, Hag(**arrays) if arrays else None)
 
 
 class SharingExpander(Expander):
-    """Makes the blocks that serve many steps share their sums by a HAG, or else their prefixes."""
+    """Builds reused blocks that share partial sums by a HAG or, without one, sequence prefixes."""
 
     def __init__(self, adjacency: Adjacency, hag: Hag | None) -> None:
         super().__init__(adjacency)
@@ -73,11 +74,11 @@ class SharingExpander(Expander):
             return block
         if self._hag:
             return with_hag(block, self._hag)
-        return PrefixBlock(**_fields(block))
+        return PrefixBlock.from_block(block)
 
 
 class PrefixBlock(Block):
-    """A block whose sequences go through the prefixes that they have in common only once."""
+    """A block whose neighbour sequences share the RNN states of their common prefixes."""
 
     @cached_property
     def sequences(self) -> Sequences:
@@ -86,7 +87,7 @@ class PrefixBlock(Block):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class HagBlock(Block):
-    """A block that aggregates through a `Circuit`, with these `wires` and `levels`."""
+    """A block that aggregates through a `Circuit` with the pattern `wires` and these `levels`."""
 
     wires: CSR
     levels: np.ndarray
@@ -98,7 +99,7 @@ class HagBlock(Block):
             return self
         return replace(moved, wires=self.wires.to(device, accelerations))
 
-    def _times(self, operator: Operator, x: Tensor) -> Tensor:
+    def _multiply(self, operator: Operator, x: Tensor) -> Tensor:
         return self._circuit(operator) @ x
 
     def maximum(self, x: Tensor) -> Tensor:
@@ -114,30 +115,26 @@ class HagBlock(Block):
 
 
 def with_hag(block: Block, hag: Hag) -> Block:
-    """A host block of whole neighbourhoods, with the part of the graph's HAG that it needs."""
+    """Attach to a CPU block of full neighbourhoods the part of the graph's HAG that it needs."""
     sources = block.nodes.numpy()
     node_count = len(hag.indptr) - 1 - hag.intermediates
     outputs = hag.intermediates + sources[: block.destinations]
 
-    # Follow the wires back from the outputs, level by level, and mark the columns that they read.
+    # Traverse the HAG backwards from the outputs, level by level, marking the columns they read.
     needed = np.zeros(node_count + hag.intermediates, bool)
     rows = outputs
     for first, last in zip(hag.levels[-3::-1], hag.levels[-2:0:-1], strict=True):
-        _, entries = select_rows(hag.indptr, rows)
-        needed[hag.indices[entries]] = True
+        _, nonzeros = select_rows(hag.indptr, rows)
+        needed[hag.indices[nonzeros]] = True
         rows = first + np.flatnonzero(needed[node_count + first : node_count + last])
-    kept = np.flatnonzero(needed[node_count:])
-    if not len(kept):
+    intermediate_ids = np.flatnonzero(needed[node_count:])
+    if not len(intermediate_ids):
         return block
 
-    columns = len(sources) + len(kept)
+    columns = len(sources) + len(intermediate_ids)
     renumbered = np.empty(len(needed), np.int32)
-    renumbered[np.r_[sources, node_count + kept]] = np.arange(columns)
-    indptr, entries = select_rows(hag.indptr, np.r_[kept, outputs])
-    wires = CSR.from_numpy(indptr, renumbered[hag.indices[entries]], columns)
-    levels = np.r_[np.unique(np.searchsorted(kept, hag.levels[:-1])), wires.rows]
-    return HagBlock(**_fields(block), wires=wires, levels=levels)
-
-
-def _fields(block: Block) -> dict[str, Any]:
-    return {part.name: getattr(block, part.name) for part in fields(block) if part.init}
+    renumbered[np.r_[sources, node_count + intermediate_ids]] = np.arange(columns)
+    indptr, nonzeros = select_rows(hag.indptr, np.r_[intermediate_ids, outputs])
+    wires = CSR.from_numpy(indptr, renumbered[hag.indices[nonzeros]], columns)
+    levels = np.r_[np.unique(np.searchsorted(intermediate_ids, hag.levels[:-1])), wires.rows]
+    return HagBlock.from_block(block, wires=wires, levels=levels)

@@ -1,7 +1,7 @@
-"""PinSage's neighbourhoods: the nodes that random walks visit most (Ying et al. 2018).
+"""PinSage's importance-based neighbourhoods: the nodes random walks visit most (Ying et al. 2018).
 
 They replace a node's neighbours in training and in evaluation, weighted by their visit counts.
-In a heterogeneous graph they are of the node's own type.
+In a heterogeneous graph, only nodes of the start node's type are counted.
 """
 
 from typing import Literal
@@ -18,11 +18,11 @@ from .expansion import Expander
 
 
 class Settings(RewiringSettings):
-    neighbours: PositiveInt = Field(default=20, description="T, the most visited nodes to keep.")
-    walks: PositiveInt = Field(default=200, description="Walks from each node.")
-    length: PositiveInt = Field(default=2, description="Steps in a walk.")
+    neighbours: PositiveInt = Field(default=20, description="T, the number of neighbours to keep.")
+    walks: PositiveInt = Field(default=200, description="Number of walks from each node.")
+    length: PositiveInt = Field(default=2, description="Number of steps in a walk.")
     pooling: Literal["importance", "mean"] = Field(
-        default="importance", description="Weight the neighbours by their visits, or all alike."
+        default="importance", description="Weight the neighbours by visit count, or equally."
     )
 
     def transforms(self, model: ModelSettings) -> dict[str, Transform]:
@@ -33,10 +33,10 @@ class Settings(RewiringSettings):
 class Sampler(BaseSampler):
     @staticmethod
     def neighbourhoods(settings: Settings, sampler_input: SamplerInput) -> Expander:
-        # A mean over these weights is importance pooling at any scale. At this one they average 1,
-        # like ordinary edges, so a self loop does not outweigh the whole neighbourhood.
+        # A weighted mean is importance pooling at any scale of the weights. They are scaled to
+        # average 1, like ordinary edges, so that a self loop does not outweigh the neighbourhood.
         walks = sampler_input.transformed["walks"]
         sizes = np.diff(walks["indptr"])
         weights = walks["weights"] * np.repeat(sizes, sizes).astype(np.float32)
-        kept = weights if settings.pooling == "importance" else None
-        return Expander(Adjacency(walks["indptr"], walks["indices"], kept, directed=True))
+        edge_weights = weights if settings.pooling == "importance" else None
+        return Expander(Adjacency(walks["indptr"], walks["indices"], edge_weights, directed=True))

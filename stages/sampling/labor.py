@@ -1,7 +1,7 @@
-"""LABOR-0: node-wise fan-outs, with draws shared across a layer (Balın and Çatalyürek 2023).
+"""LABOR-0: neighbour sampling with random numbers shared in a layer (Balın and Çatalyürek 2023).
 
-Each source u gets one uniform number r_u, and v keeps u if r_u < fanout / d_v. So v keeps as many
-neighbours on average as node-wise sampling does, but nodes agree on which, so layers are smaller.
+Each source u gets one uniform number r_u, and v keeps u if r_u < fanout / d_v. So v has the same
+expected fan-out as in node-wise sampling, but nodes pick the same sources, and layers are smaller.
 """
 
 import numpy as np
@@ -31,9 +31,10 @@ class Sampler(BaseSampler):
 def _corrections(
     indptr: np.ndarray, edges: np.ndarray, sources: np.ndarray, fanout: int, key: np.uint64
 ) -> np.ndarray:
+    """Return each edge's importance weight: 1 / p if it is kept with probability p, else 0."""
     corrections = np.empty(len(edges), np.float32)
     for row in range(len(indptr) - 1):
-        chance = min(1.0, fanout / (indptr[row + 1] - indptr[row]))
-        for entry in range(indptr[row], indptr[row + 1]):
-            corrections[entry] = 1 / chance if uniform(key, sources[edges[entry]]) < chance else 0
+        p = min(1.0, fanout / (indptr[row + 1] - indptr[row]))
+        for nonzero in range(indptr[row], indptr[row + 1]):
+            corrections[nonzero] = 1 / p if uniform(key, sources[edges[nonzero]]) < p else 0
     return corrections

@@ -1,10 +1,10 @@
-"""LADIES: each layer draws its nodes among the neighbours of the layer above (Zou et al. 2019).
+"""LADIES: layer-dependent importance sampling among a layer's neighbours (Zou et al. 2019).
 
-With P = D̃⁻¹ (A + I) and V the layer above, p(u) ∝ Σ_{v ∈ V} P[v, u]².
+With P = D̃⁻¹ (A + I) and the destinations V, a source has probability p(u) ∝ Σ_{v ∈ V} P[v, u]².
+V is always kept, and t more nodes are sampled by one of two estimators:
 
-unbiased: V stays, and t further nodes are kept with probability π = min(1, c p), weighted 1 / π.
-authors:  V stays, beside t distinct nodes drawn by p. All are weighted 1 / p, and each row is then
-          scaled to its true total.
+unbiased: with inclusion probabilities π = min(1, c p), and weights 1 / π.
+authors:  without replacement by p. All nodes are weighted 1 / p, and rows are then renormalised.
 """
 
 from dataclasses import replace
@@ -15,19 +15,19 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from ..ops.cpu.draws import proportional_subsets
+from ..ops.cpu.draws import draw_without_replacement, proportional_subsets
+from ..ops.sparse import column_squares
 from ..settings.sampler import AggregatingSettings
 from .base import BaseSampler
 from .block import Block, Operator
-from .layerwise import draw_distinct, keep_sources, source_squares
 
 P = Operator("mean", loops=True)
 
 
 class Settings(AggregatingSettings):
-    layer_size: PositiveInt = Field(default=2048, description="t, the nodes drawn for a layer.")
+    layer_size: PositiveInt = Field(default=2048, description="t, the sample size per layer.")
     estimator: Literal["unbiased", "authors"] = Field(
-        default="authors", description="Exact inclusion probabilities, or the authors' code."
+        default="authors", description="Use exact inclusion probabilities, or the authors' code."
     )
 
 
@@ -35,23 +35,23 @@ class Sampler(BaseSampler):
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
         whole = self.expander.whole(nodes)
         size = self.settings.layer_size
-        above = len(nodes)
-        p = source_squares(whole, P)
+        n_dst = len(nodes)
+        p = column_squares(whole.matrix(P))
         if self.settings.estimator == "unbiased":
-            one_row = np.array([0, len(p) - above])
-            corrections = proportional_subsets(one_row, p[above:], np.zeros(1), size, key)
-            return keep_sources(self.expander, whole, np.r_[np.ones(above), corrections])
-        kept = draw_distinct(p, size, key)
-        kept[:above] = True
-        corrections = np.divide(p.mean(), p, out=np.zeros_like(p), where=kept)
-        return _row_normalised(keep_sources(self.expander, whole, corrections, corrections[:above]))
+            one_row = np.array([0, len(p) - n_dst])
+            corrections = proportional_subsets(one_row, p[n_dst:], np.zeros(1), size, key)
+            return self.expander.keep_sources(whole, np.r_[np.ones(n_dst), corrections])
+        sampled = draw_without_replacement(p, size, key)
+        sampled[:n_dst] = True
+        corrections = np.divide(p.mean(), p, out=np.zeros_like(p), where=sampled)
+        return _row_normalised(self.expander.keep_sources(whole, corrections, corrections[:n_dst]))
 
 
 def _row_normalised(block: Block) -> Block:
-    """The block with its corrections scaled so that each row of P sums to 1."""
+    """Rescale a block's importance weights so that each row of P sums to 1."""
     sums = block.matrix(P).apply(torch.ones(block.csr.columns, 1))
     scale = 1 / sums.numpy().ravel()
-    per_entry = np.repeat(scale, np.diff(block.csr.arrays.indptr))
-    corrections = cast(Tensor, block.corrections).numpy() * per_entry
+    per_edge = np.repeat(scale, np.diff(block.csr.arrays.indptr))
+    corrections = cast(Tensor, block.corrections).numpy() * per_edge
     loops = cast(Tensor, block.loops).numpy() * scale
     return replace(block, corrections=torch.from_numpy(corrections), loops=torch.from_numpy(loops))

@@ -1,7 +1,7 @@
-"""The whole graph, less the links that the step learns from (Wang et al. 2024).
+"""Full-graph message passing with each step's target links removed (Wang et al. 2024).
 
-A held-out link is no edge when it is scored. A training link that stayed one would teach a model
-to look for the link itself, or for its trace in the degrees and the common neighbours.
+A held-out link is not in the graph when it is scored. Leaving a training link in would leak its
+label, directly or through the degrees and the common neighbours.
 """
 
 from functools import cached_property
@@ -19,15 +19,15 @@ class Settings(SamplerSettings):
     parts: int = Field(
         default=5,
         ge=2,
-        description="A step hides one in so many links. An epoch has that many steps.",
+        description="Number of steps in an epoch. Each masks that fraction (1 / `parts`) of links.",
     )
-    batch_size: PositiveInt = Field(default=8192, description="The most links that a step hides.")
+    batch_size: PositiveInt = Field(default=8192, description="Maximum links masked per step.")
 
     hides_links = True
 
 
 class Sampler(BaseSampler):
-    """A group is some links, by their positions in `_keys`. Both directions of a pair are one."""
+    """Its groups hold links, as indices into `_keys`. A link's two directions share one key."""
 
     fixes_batch = True
 
@@ -46,6 +46,6 @@ class Sampler(BaseSampler):
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
         hidden = self._keys[np.sort(nodes)]
         edges = self.input.edges.keep(~among(self._edge_keys, hidden))
-        everyone = np.arange(edges.node_count, dtype=np.int32)
-        blocks = Expander(edges).receptive_field(everyone, self.input.hops)
-        return Batch(blocks, everyone, masked=(edges, hidden))
+        all_nodes = np.arange(edges.node_count, dtype=np.int32)
+        blocks = Expander(edges).receptive_field(all_nodes, self.input.hops)
+        return Batch(blocks, all_nodes, masked=(edges, hidden))

@@ -1,4 +1,4 @@
-"""Mini-batches with whole neighbourhoods. In a collection, a batch is a few graphs."""
+"""Mini-batches with full neighbourhoods. In a collection of graphs, a batch is a few graphs."""
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -9,7 +9,7 @@ from .base import BaseSampler, Batch
 
 class Settings(BatchedSettings):
     batch_size: PositiveInt = Field(
-        default=64, description="Seed nodes per step, at most. In a collection they are graphs."
+        default=64, description="Maximum number of seed nodes per step, or graphs in a collection."
     )
 
 

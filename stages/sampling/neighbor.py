@@ -1,18 +1,25 @@
-"""Node-wise sampling: a fixed number of neighbours for each node (Hamilton et al. 2017).
+"""GraphSAGE's node-wise sampling: a fixed number of neighbours per node (Hamilton et al. 2017).
 
-A node of degree d keeps k = min(d, fanout) distinct neighbours, each with the correction d / k.
-Any sum over them is then an unbiased estimate of the sum over all.
+A node of degree d samples k = min(d, fanout) distinct neighbours, each with importance weight
+d / k. A sum over them is then an unbiased estimate of the sum over all neighbours.
 """
 
 import numpy as np
+import torch
 from pydantic import Field
+from torch import Tensor
+from torch.nn.functional import pad
 
+from ..ops import backend
 from ..ops.cpu.draws import proportional_subsets, uniform_subsets
 from ..ops.cpu.rows import select_rows
+from ..ops.csr import CSR
 from ..settings.sampler import FanoutSettings
 from .base import BaseSampler, Batch, SamplerInput
 from .block import Block
-from .on_device import DeviceSampler
+
+# On a GPU, every row is padded to the fan-out, and sampling it takes O(fanout²) comparisons.
+MAX_DEVICE_FANOUT = 64
 
 
 class Settings(FanoutSettings):
@@ -23,7 +30,7 @@ class Settings(FanoutSettings):
         description="γ: a node of degree d gets ⌈fanout · (d / mean degree)^γ⌉ neighbours.",
     )
     by_weight: bool = Field(
-        default=False, description="Keep a neighbour in proportion to its edge's weight."
+        default=False, description="Sample neighbours in proportion to their edge weights."
     )
 
 
@@ -32,10 +39,9 @@ class Sampler(BaseSampler):
         super().__init__(settings, sampler_input)
         self._fanouts = [settings.fanout_at(distance) for distance in range(sampler_input.hops)]
         self._on_device = None
-        if sampler_input.accelerations.sampling and not settings.degree_exponent:
-            self._on_device = DeviceSampler.if_possible(
-                sampler_input, max(self._fanouts, default=0)
-            )
+        may_use_gpu = sampler_input.accelerations.sampling and not settings.degree_exponent
+        if may_use_gpu and DeviceSampler.supports(sampler_input, max(self._fanouts, default=0)):
+            self._on_device = DeviceSampler(sampler_input)
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
         if self._on_device:
@@ -54,6 +60,71 @@ class Sampler(BaseSampler):
             corrections = proportional_subsets(indptr, graph.weights[edges], nodes, sizes, key)
             return self.expander.thinned(nodes, indptr, edges, corrections)
         indptr, edges = uniform_subsets(graph.indptr, nodes, sizes, key)
-        kept = np.diff(indptr)
-        corrections = np.repeat((degrees / np.maximum(kept, 1)).astype(np.float32), kept)
+        counts = np.diff(indptr)
+        corrections = np.repeat((degrees / np.maximum(counts, 1)).astype(np.float32), counts)
         return self.expander.block(nodes, indptr, edges, corrections)
+
+
+class DeviceSampler:
+    """Samples neighbours uniformly on a GPU, from an unweighted graph that stays in its memory."""
+
+    def __init__(self, sampler_input: SamplerInput) -> None:
+        self._adjacency = sampler_input.edges
+        self._device = sampler_input.device
+        self._accelerations = sampler_input.accelerations
+        self._indptr = torch.from_numpy(self._adjacency.indptr).to(self._device)
+        self._indices = torch.from_numpy(self._adjacency.indices).to(self._device)
+        self._degrees = torch.from_numpy(self._adjacency.weighted_degrees).to(self._device)
+
+    @staticmethod
+    def supports(sampler_input: SamplerInput, fanout: int) -> bool:
+        edges = sampler_input.edges
+        fits = 0 < edges.indices.nbytes < backend.spare_bytes(sampler_input.device)
+        return fits and edges.weights is None and fanout <= MAX_DEVICE_FANOUT
+
+    def blocks(self, seed_nodes: np.ndarray, fanouts: list[int], key: np.uint64) -> list[Block]:
+        """Sample one block per fan-out, outwards from the seed nodes. The input layer is first."""
+        generator = torch.Generator(self._device).manual_seed(int(key))
+        nodes = backend.upload(seed_nodes, self._device).int()
+        blocks: list[Block] = []
+        for fanout in fanouts:
+            blocks.insert(0, self._block(nodes, fanout, generator))
+            nodes = blocks[0].nodes
+        return blocks
+
+    def _block(self, destinations: Tensor, fanout: int, generator: torch.Generator) -> Block:
+        starts = self._indptr[destinations]
+        degrees = self._indptr[destinations + 1] - starts
+        drawn = torch.arange(fanout, device=self._device) < degrees[:, None]
+        edges = (starts[:, None] + _floyd_subsets(degrees, fanout, generator))[drawn]
+        neighbours = self._indices[edges]
+
+        row_of_node = torch.full_like(self._indptr, -1, dtype=torch.int32)
+        row_of_node[destinations] = 0
+        nodes = torch.cat([destinations, neighbours[row_of_node[neighbours] < 0].unique()])
+        row_of_node[nodes] = torch.arange(len(nodes), dtype=torch.int32, device=self._device)
+
+        sizes = degrees.clamp(max=fanout)
+        indptr = pad(sizes.cumsum(0), (1, 0))
+        csr = CSR(indptr, row_of_node[neighbours], len(nodes), accelerations=self._accelerations)
+        corrections = (degrees / sizes).repeat_interleave(sizes, output_size=len(edges))
+        source_degrees = self._degrees[nodes]
+        return Block(
+            csr, nodes, edges, source_degrees, corrections=corrections, adjacency=self._adjacency
+        )
+
+
+def _floyd_subsets(degrees: Tensor, size: int, generator: torch.Generator) -> Tensor:
+    """Draw `size` distinct integers below each degree, by Floyd's algorithm: (n_dst, size).
+
+    A row whose degree is less than `size` gets 0, 1, 2, …
+    """
+    noise = torch.rand(size, len(degrees), generator=generator, device=degrees.device)
+    chosen = degrees.new_empty(len(degrees), size)
+    surplus = (degrees - size).clamp(min=0)
+    for position in range(size):
+        upper = surplus + position
+        drawn = (noise[position] * (upper + 1)).long().minimum(upper)
+        repeated = (chosen[:, :position] == drawn[:, None]).any(1)
+        chosen[:, position] = upper.where(repeated, drawn)
+    return chosen

@@ -1,7 +1,7 @@
-"""Blocks that remember what passed through them, for samplers that learn from the step."""
+"""Blocks that record their messages and gradients, for samplers that learn a policy."""
 
-from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,27 +10,23 @@ from .block import Block, Operator
 
 
 class Observation(NamedTuple):
-    """One aggregation: its operator, what the sources sent and what the destinations received."""
+    """One aggregation: its operator, the sources' messages and the destinations' aggregates."""
 
     operator: Operator
-    sent: Tensor
-    received: Tensor
+    messages: Tensor
+    aggregates: Tensor
 
 
 @dataclass(frozen=True, eq=False)
 class ObservedBlock(Block):
     """A block that records its aggregations. Its copies on other devices share the record.
 
-    `draw` is whatever the sampler needs to know about the draw when it learns. The learned
-    samplers keep their policies on the host, so they copy messages and gradients there.
+    `draw` holds whatever the sampler needs from the sampling step to update its policy. Policies
+    stay on the CPU, so messages and gradients are copied there.
     """
 
     draw: Any = None
     observations: list[Observation] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, block: Block, draw: Any = None) -> Self:
-        return cls(**{f.name: getattr(block, f.name) for f in fields(Block) if f.init}, draw=draw)
 
     def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
         return self._observe(operator, x, super().aggregate(operator, x))
@@ -41,23 +37,23 @@ class ObservedBlock(Block):
     def attend(self, z: Tensor, a: Tensor, b: Tensor, dropout: float = 0.0) -> Tensor:
         return self._observe(Operator("mean", loops=True), z, super().attend(z, a, b, dropout))
 
-    def _observe(self, operator: Operator, sent: Tensor, received: Tensor) -> Tensor:
+    def _observe(self, operator: Operator, messages: Tensor, aggregates: Tensor) -> Tensor:
         if torch.is_grad_enabled():
-            received.requires_grad_().retain_grad()
-            self.observations.append(Observation(operator, sent, received))
-        return received
+            aggregates.requires_grad_().retain_grad()
+            self.observations.append(Observation(operator, messages, aggregates))
+        return aggregates
 
     @property
     def operator(self) -> Operator:
-        """The operator that the layer applied. A mean stands in for max and attention."""
+        """The operator that the layer applied. Max and attention are approximated by a mean."""
         return self.observations[-1].operator
 
     def messages_on_host(self) -> Tensor:
-        """(s, width): what the sources sent."""
-        return self.observations[-1].sent.detach().flatten(1).cpu()
+        """Return the sources' messages, (n_src, width)."""
+        return self.observations[-1].messages.detach().flatten(1).cpu()
 
     def gradients_on_host(self) -> Tensor:
-        """(d, width): the gradient of the loss in what the destinations received."""
-        received = self.observations[-1].received
-        gradient = torch.zeros_like(received) if received.grad is None else received.grad
+        """Return the gradient of the loss with respect to the aggregates, (n_dst, width)."""
+        aggregates = self.observations[-1].aggregates
+        gradient = torch.zeros_like(aggregates) if aggregates.grad is None else aggregates.grad
         return gradient.flatten(1).cpu()

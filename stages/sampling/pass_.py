@@ -1,11 +1,11 @@
-"""PASS: a policy learns to draw the neighbours that lower the loss (Yoon et al. 2021).
+"""PASS: a policy gradient learns to sample the neighbours that lower the loss (Yoon et al. 2021).
 
-Among a fixed set C_i of candidate neighbours, with c = softmax(a),
+Node i has a fixed set C_i of candidate neighbours. With learned W₁, W₂ and c = softmax(a),
 
     q(j | i) ∝ relu(c₁ x_i W₁ · x_j W₁ + c₂ x_i W₂ · x_j W₂ + c₃ / |C_i|)
 
-Node i makes k independent draws, and the distinct ones count alike. That is biased on purpose. With
-g_i the loss's gradient in i's first aggregate, the policy descends mean_j (g_i · x_j) log q(j | i).
+It makes k independent draws and weights the distinct ones equally, which is biased on purpose. With
+g_i the loss's gradient at i's first aggregate, the policy minimises mean_j (g_i · x_j) log q(j|i).
 """
 
 from typing import cast
@@ -18,22 +18,22 @@ from torch import Tensor, nn
 from ..ops.adam import Adam
 from ..ops.backend import HOST
 from ..ops.cpu.draws import uniform_subsets
-from ..ops.cpu.entries import entry_dots
 from ..ops.cpu.jit import kernel
 from ..ops.cpu.random import key_of, mix, uniform
+from ..ops.dots import edge_dots
 from ..ops.features import Features
 from ..settings.sampler import ALL_NEIGHBOURS, FanoutSettings, LearnedSettings
 from .base import BaseSampler, Batch, SamplerInput
 from .block import Block
 from .observed import ObservedBlock
 
-FLOOR = 1e-9  # keeps every candidate possible
+FLOOR = 1e-9  # keeps every candidate's probability positive
 
 
 class Settings(FanoutSettings, LearnedSettings):
-    candidates: PositiveInt = Field(default=32, description="The most neighbours in C_i.")
-    policy_width: PositiveInt = Field(default=8, description="The columns of W₁ and of W₂.")
-    policy_rate: PositiveFloat = Field(default=0.01, description="Adam's step size for the policy.")
+    candidates: PositiveInt = Field(default=32, description="Maximum candidates per node, |C_i|.")
+    policy_width: PositiveInt = Field(default=8, description="Output dimension of W₁ and of W₂.")
+    policy_rate: PositiveFloat = Field(default=0.01, description="Learning rate of the policy.")
 
 
 class Sampler(BaseSampler):
@@ -46,8 +46,8 @@ class Sampler(BaseSampler):
         self._optimiser = Adam([([self.w, self.a], 0.0)], settings.policy_rate)
         self._candidates_key = key_of(torch.initial_seed())
 
-    def chances(self, nodes: np.ndarray) -> tuple[Block, Tensor]:
-        """The block of all candidates, and q (m,) at its entries."""
+    def probabilities(self, nodes: np.ndarray) -> tuple[Block, Tensor]:
+        """Return the block of all candidates, and the probability q of each of its edges."""
         indptr, edges = uniform_subsets(
             self.input.edges.indptr, nodes, self.settings.candidates, self._candidates_key
         )
@@ -57,18 +57,18 @@ class Sampler(BaseSampler):
         c = self.a.softmax(0)
         z = self._features.rows(block.nodes) @ self.w
         weighted = z[: len(nodes)] * c[:2].repeat_interleave(self.settings.policy_width)
-        scores = (entry_dots(block.csr, weighted, z) + c[2] / sizes[rows]).relu() + FLOOR
+        scores = (edge_dots(block.csr, weighted, z) + c[2] / sizes[rows]).relu() + FLOOR
         totals = scores.new_zeros(len(nodes)).index_add(0, rows, scores)
         return block, scores / totals.index_select(0, rows)
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
-        candidates, q = self.chances(nodes)
+        candidates, q = self.probabilities(nodes)
         indptr = candidates.csr.arrays.indptr
         degrees = self.input.edges.indptr[nodes + 1] - self.input.edges.indptr[nodes]
         draws = self.settings.fanout_at(distance)
         corrections = _draw(indptr, q.detach().numpy(), nodes.astype(np.int32), degrees, draws, key)
         block = self.expander.thinned(nodes, indptr, candidates.edges.numpy(), corrections)
-        return ObservedBlock.of(block, draw=q[torch.from_numpy(corrections > 0)])
+        return ObservedBlock.from_block(block, draw=q[torch.from_numpy(corrections > 0)])
 
     def state(self) -> dict[str, Tensor]:
         return {"w": self.w.detach(), "a": self.a.detach()} | self._optimiser.state()
@@ -77,10 +77,10 @@ class Sampler(BaseSampler):
         block = cast(ObservedBlock, batch.blocks[0])
         q: Tensor = block.draw
         sizes = block.csr.indptr.diff()
-        harm = entry_dots(block.csr, block.gradients_on_host(), block.messages_on_host())
-        if harm.isfinite().all():
+        cost = edge_dots(block.csr, block.gradients_on_host(), block.messages_on_host())
+        if cost.isfinite().all():
             self._optimiser.zero_grad()
-            (harm * q.log() / sizes.repeat_interleave(sizes)).sum().backward()
+            (cost * q.log() / sizes.repeat_interleave(sizes)).sum().backward()
             self._optimiser.step()
 
 
@@ -93,7 +93,7 @@ def _draw(
     draws: int,
     key: np.uint64,
 ) -> np.ndarray:
-    """(m,): the degree over the number of distinct draws for an entry drawn, and else 0."""
+    """Return edge weights (nnz,): degree / number of distinct draws if sampled, and else 0."""
     corrections = np.zeros(len(q), np.float32)
     for row, node in enumerate(nodes):
         first = indptr[row]
@@ -102,13 +102,13 @@ def _draw(
             corrections[first:last] = 1
         else:
             for draw in range(draws if last > first else 0):
-                left = uniform(mix(key, node), draw) - q[first]
-                entry = first
-                while left >= 0 and entry + 1 < last:
-                    entry += 1
-                    left -= q[entry]
-                corrections[entry] = 1
+                remaining = uniform(mix(key, node), draw) - q[first]
+                edge = first
+                while remaining >= 0 and edge + 1 < last:
+                    edge += 1
+                    remaining -= q[edge]
+                corrections[edge] = 1
         scale = degrees[row] / corrections[first:last].sum()
-        for entry in range(first, last):
-            corrections[entry] *= scale
+        for edge in range(first, last):
+            corrections[edge] *= scale
     return corrections

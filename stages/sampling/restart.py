@@ -17,12 +17,13 @@ class Settings(RewiringSettings):
     neighbours: list[PositiveInt] = Field(
         default=[5],
         min_length=1,
-        description="k for each node type, in the graph's order. The last serves all further ones.",
+        description="Number of neighbours of each node type, in the graph's order of types. The "
+        "last value applies to all further types.",
     )
     visits: PositiveInt = Field(
-        default=100, description="Visits to count from each node, shared among the types as k is."
+        default=100, description="Visits to count per node, divided among types as `neighbours` is."
     )
-    restart: Rate = Field(default=0.5, description="The chance of returning after each step.")
+    restart: Rate = Field(default=0.5, description="Restart probability after each step.")
 
     def transforms(self, model: ModelSettings) -> dict[str, Transform]:
         options = self.model_dump(exclude={"batch_size"})

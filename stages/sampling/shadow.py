@@ -1,4 +1,4 @@
-"""shaDow: each seed node gets a small subgraph of its own, whatever the depth (Zeng et al. 2021).
+"""shaDow-GNN: each seed node gets its own small subgraph, whatever the depth (Zeng et al. 2021).
 
 A batch is the disjoint union of these subgraphs. Evaluation uses them too.
 """
@@ -17,14 +17,16 @@ from .base import BaseSampler, Batch
 
 class Settings(AggregatingSettings):
     scope: Literal["ppr", "khop"] = Field(
-        default="ppr", description="The nodes of highest personalised PageRank, or a k-hop sample."
+        default="ppr", description="Select by personalised PageRank, or sample a k-hop subgraph."
     )
-    size: PositiveInt = Field(default=20, description="For `ppr`: nodes beside the seed node.")
+    size: PositiveInt = Field(
+        default=20, description="For `ppr`: nodes per subgraph, less the seed."
+    )
     teleport: float = Field(
-        default=0.15, gt=0, lt=1, description="For `ppr`: the lazy walk's chance of returning."
+        default=0.15, gt=0, lt=1, description="For `ppr`: teleport probability of the lazy walk."
     )
     tolerance: PositiveFloat = Field(
-        default=1e-4, description="For `ppr`: ε, the most rank left unpushed per edge of a node."
+        default=1e-4, description="For `ppr`: ε, the push threshold on residual / degree."
     )
     fanout: list[PositiveInt] = Field(
         default=[5, 3], min_length=1, description="For `khop`: neighbours per node at each hop."
@@ -41,8 +43,8 @@ class Sampler(BaseSampler):
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
         scopes = self.input.transformed["scopes"]
-        indptr, entries = select_rows(scopes["indptr"], nodes)
-        members = np.r_[nodes, scopes["indices"][entries]]
-        numbers = np.arange(len(nodes))
-        subgraphs = np.r_[numbers, np.repeat(numbers, np.diff(indptr))]
+        indptr, nonzeros = select_rows(scopes["indptr"], nodes)
+        members = np.r_[nodes, scopes["indices"][nonzeros]]
+        subgraph_ids = np.arange(len(nodes))
+        subgraphs = np.r_[subgraph_ids, np.repeat(subgraph_ids, np.diff(indptr))]
         return self.within(self.expander.induced(members, subgraphs), nodes)

@@ -1,8 +1,8 @@
-"""Sampling back in time from (row, moment) seeds, along the links of a database.
+"""Temporal neighbour sampling along the foreign keys of linked tables.
 
-A row of a block is a table's row as it was seen at a moment. Its neighbours are the rows that it
-names, and for each key that names it, up to `fanout` of the rows before that moment. Each key is
-two relations, one in each direction. A draw depends on no other example and on no later row.
+A node of a block is a table row at a cut-off time (`moments`). Its neighbours are its parents, the
+rows that it references, and for each foreign key up to `fanout` children from before the cut-off.
+Each key gives two relations, one per direction. A sample depends on no other example or later row.
 """
 
 from typing import Literal, cast
@@ -12,7 +12,7 @@ import torch
 from pydantic import Field, PositiveInt
 
 from ..ops.cpu.jit import kernel
-from ..ops.cpu.random import below, key_of, mix
+from ..ops.cpu.random import key_of, mix, randint
 from ..ops.csr import CSR
 from ..settings.sampler import FanoutSettings
 from .base import BaseSampler, Batch, SamplerInput
@@ -22,15 +22,15 @@ from .timed_block import Numbering, TimedBlock
 
 
 class Settings(FanoutSettings):
-    batch_size: PositiveInt = Field(default=256, description="Examples per step, at most.")
+    batch_size: PositiveInt = Field(default=256, description="Maximum examples per step.")
     fanout: list[PositiveInt | Literal["all"]] = Field(
         default=[16],
         min_length=1,
-        description="Earlier rows per key at each hop, starting from the example's own row. The "
-        "last entry serves all further hops.",
+        description="Earlier rows per foreign key at each hop, starting from the example's row. "
+        "The last value applies to all further hops.",
     )
     choice: Literal["recent", "uniform"] = Field(
-        default="recent", description="Which of the earlier rows to keep."
+        default="recent", description="Keep the most recent rows, or sample them uniformly."
     )
 
     follows_time = True
@@ -45,94 +45,100 @@ class Sampler(BaseSampler):
         self._numbering = Numbering(self._history)
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
-        """`nodes` are examples. Those of one moment share the rows that they reach."""
+        """Sample for the examples `nodes`. Those with the same cut-off share their neighbours."""
         history = self._history
         moments, when = np.unique(history.moments(nodes), return_inverse=True)
-        numbers = self._numbering.starts[history.forecast.table] + nodes.astype(np.int64)
+        row_ids = self._numbering.starts[history.forecast.table] + nodes.astype(np.int64)
         blocks: list[Block] = []
         for distance in range(self.input.hops):
             fanout = self.settings.fanout_at(distance)
-            block, when = self._hop(numbers, when, moments, fanout, key_of(key, distance))
-            numbers = block.nodes.numpy()
+            block, when = self._hop(row_ids, when, moments, fanout, key_of(key, distance))
+            row_ids = block.nodes.numpy()
             blocks.insert(0, block)
-        return Batch(blocks, nodes, (numbers, moments[when]))
+        return Batch(blocks, nodes, (row_ids, moments[when]))
 
     def _hop(
         self,
-        numbers: np.ndarray,
+        row_ids: np.ndarray,
         when: np.ndarray,
         moments: np.ndarray,
         fanout: int,
         key: np.uint64,
     ) -> tuple[TimedBlock, np.ndarray]:
-        """The block into d rows at `moments[when]`, and the same positions for its sources."""
-        by_table = self._numbering.by_table(numbers)
+        """Sample the block into rows at cut-offs `moments[when]`, and its sources' `when`."""
+        by_table = self._numbering.by_table(row_ids)
         receivers = []
         senders = []
-        for relation, (link, upward) in enumerate(self._numbering.relations):
-            positions, rows = by_table[link.table if upward else link.target]
-            asked = moments[when[positions]]
+        for relation, (foreign_key, to_parent) in enumerate(self._numbering.relations):
+            positions, rows = by_table[foreign_key.table if to_parent else foreign_key.target]
+            cutoffs = moments[when[positions]]
             if not len(rows):
-                found = places = rows
-            elif upward:
-                found = self._history.parents(link, rows, asked)
-                places = np.flatnonzero(found >= 0)
-                found = found[places]
+                neighbours = owners = rows
+            elif to_parent:
+                neighbours = self._history.parents(foreign_key, rows, cutoffs)
+                owners = np.flatnonzero(neighbours >= 0)
+                neighbours = neighbours[owners]
             else:
-                places, found = self._children(link, rows, asked, fanout, key + np.uint64(relation))
-            receivers.append(positions[places])
-            start = self._numbering.starts[link.target if upward else link.table]
-            senders.append(start + found.astype(np.int64))
+                owners, neighbours = self._children(
+                    foreign_key, rows, cutoffs, fanout, key + np.uint64(relation)
+                )
+            receivers.append(positions[owners])
+            start = self._numbering.starts[foreign_key.target if to_parent else foreign_key.table]
+            senders.append(start + neighbours.astype(np.int64))
 
-        count = len(numbers)
+        count = len(row_ids)
         destinations = np.concatenate([np.empty(0, np.int64), *receivers])
-        codes = np.concatenate([numbers, *senders]) * len(moments) + np.r_[when, when[destinations]]
-        distinct, sources = _in_order_of_appearance(codes)
-        numbers, when = np.divmod(distinct, len(moments))
+        codes = np.concatenate([row_ids, *senders]) * len(moments) + np.r_[when, when[destinations]]
+        distinct, sources = _unique_unsorted(codes)
+        row_ids, when = np.divmod(distinct, len(moments))
 
         order = destinations.argsort(kind="stable")
         indptr = np.r_[0, np.bincount(destinations, minlength=count).cumsum()]
         relations = np.repeat(np.arange(len(receivers)), list(map(len, receivers)))[order]
-        degrees = self._degrees(numbers, moments[when], fanout)
+        degrees = self._degrees(row_ids, moments[when], fanout)
         if not (self.input.separate_relations and receivers):
             relations = np.zeros_like(relations)
             degrees = degrees.sum(axis=0, keepdims=True)
         block = TimedBlock(
-            CSR.from_numpy(indptr, sources[count:][order], len(numbers)),
-            nodes=torch.from_numpy(numbers),
+            CSR.from_numpy(indptr, sources[count:][order], len(row_ids)),
+            nodes=torch.from_numpy(row_ids),
             edges=torch.from_numpy(order),
             degrees=torch.from_numpy(degrees.sum(axis=0)),
             relations=relations,
             relation_degrees=degrees,
-            row_ages=self._numbering.ages(numbers, moments[when]),
+            row_ages=self._numbering.ages(row_ids, moments[when]),
         )
         return block, when
 
-    def _degrees(self, numbers: np.ndarray, moments: np.ndarray, fanout: int) -> np.ndarray:
-        """(relations, s) float32: the neighbours that each row would get as a destination.
+    def _degrees(self, row_ids: np.ndarray, moments: np.ndarray, fanout: int) -> np.ndarray:
+        """Count the neighbours that each row would get as a destination: (relations, n_src).
 
-        Whether it is one depends on the other examples of the batch, and its degree must not.
+        Whether a row is a destination depends on the rest of the batch, and its degree must not.
         """
-        by_table = self._numbering.by_table(numbers)
-        degrees = np.zeros((len(self._numbering.relations), len(numbers)), np.float32)
-        for counts, (link, upward) in zip(degrees, self._numbering.relations, strict=True):
-            positions, rows = by_table[link.table if upward else link.target]
-            if len(rows) and upward:
-                counts[positions] = self._history.parents(link, rows, moments[positions]) >= 0
+        by_table = self._numbering.by_table(row_ids)
+        degrees = np.zeros((len(self._numbering.relations), len(row_ids)), np.float32)
+        for counts, (foreign_key, to_parent) in zip(
+            degrees, self._numbering.relations, strict=True
+        ):
+            positions, rows = by_table[foreign_key.table if to_parent else foreign_key.target]
+            if len(rows) and to_parent:
+                counts[positions] = (
+                    self._history.parents(foreign_key, rows, moments[positions]) >= 0
+                )
             elif len(rows):
-                starts, stops = self._history.timeline(link).before(rows, moments[positions])
+                starts, stops = self._history.timeline(foreign_key).before(rows, moments[positions])
                 counts[positions] = np.minimum(stops - starts, fanout)
         return degrees
 
     def _children(
-        self, link: Key, rows: np.ndarray, moments: np.ndarray, fanout: int, key: np.uint64
+        self, foreign_key: Key, rows: np.ndarray, moments: np.ndarray, fanout: int, key: np.uint64
     ) -> tuple[np.ndarray, np.ndarray]:
-        """For each row that is drawn, the position of the one that it names, and itself."""
-        timeline = self._history.timeline(link)
+        """Sample children. Returns the index in `rows` of each one's parent, and the children."""
+        timeline = self._history.timeline(foreign_key)
         starts, stops = timeline.before(rows, moments)
         recent = self.settings.choice == "recent"
-        places, entries = _draw(starts, stops, timeline.times.view(np.int64), fanout, recent, key)
-        return places, timeline.rows[entries]
+        owners, indices = _draw(starts, stops, timeline.times.view(np.int64), fanout, recent, key)
+        return owners, timeline.rows[indices]
 
 
 @kernel
@@ -144,30 +150,30 @@ def _draw(
     recent: bool,
     key: np.uint64,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `fanout` distinct entries of each range, each with the position of its range."""
+    """Select up to `fanout` indices of each range. Returns each one's range, and the indices."""
     sizes = np.minimum(stops - starts, fanout)
-    places = np.repeat(np.arange(len(sizes)), sizes)
-    entries = np.empty(len(places), np.int64)
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    indices = np.empty(len(owners), np.int64)
     first = 0
-    for place, size in enumerate(sizes):
-        drawn = entries[first : first + size]
+    for owner, size in enumerate(sizes):
+        drawn = indices[first : first + size]
         first += size
-        for turn in range(size):
-            drawn[turn] = stops[place] - size + turn
-        if recent or size == stops[place] - starts[place]:
+        for draw in range(size):
+            drawn[draw] = stops[owner] - size + draw
+        if recent or size == stops[owner] - starts[owner]:
             continue
-        # A row's number would change when others are added, and its last time does not.
-        stream = mix(mix(key, time_bits[stops[place] - 1]), stops[place] - starts[place])
-        for turn in range(size):  # Floyd's algorithm
-            candidate = starts[place] + below(stream, turn, drawn[turn] - starts[place] + 1)
-            if candidate not in drawn[:turn]:
-                drawn[turn] = candidate
-    return places, entries
+        # Seed by the latest timestamp, as row indices change when other rows are added.
+        stream = mix(mix(key, time_bits[stops[owner] - 1]), stops[owner] - starts[owner])
+        for draw in range(size):  # Floyd's algorithm
+            candidate = starts[owner] + randint(stream, draw, drawn[draw] - starts[owner] + 1)
+            if candidate not in drawn[:draw]:
+                drawn[draw] = candidate
+    return owners, indices
 
 
 @kernel
-def _in_order_of_appearance(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct codes, and the position of each code among them, by an open hash table."""
+def _unique_unsorted(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the unique codes in order of appearance and the inverse index, by linear probing."""
     mask = 1
     while mask < 2 * len(codes):
         mask = 2 * mask + 1

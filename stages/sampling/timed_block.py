@@ -1,4 +1,4 @@
-"""The block of a database, and the numbers by which it knows the tables' rows and keys."""
+"""Blocks over linked tables, and the global ids that they use for the tables' rows."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,17 +9,16 @@ from torch import Tensor
 
 from ..ops.backend import upload
 from ..ops.csr import CSR
-from ..ops.sparse import SparseMatrix
-from ..ops.stack import Stack
+from ..ops.sparse import SparseMatrix, Stack
 from .block import Block
 from .history import History
 
 
 class Numbering:
-    """The rows of all tables, one table after the other.
+    """Global row ids, which number the rows of all tables consecutively.
 
-    starts:    the number of each table's first row
-    relations: each key, and whether a row hears the row that it names or those that name it
+    starts:    the id of each table's first row
+    relations: each foreign key, and whether messages flow from parent to child (True) or back
     """
 
     def __init__(self, history: History) -> None:
@@ -29,36 +28,36 @@ class Numbering:
         self.relations = [(key, True) for name in history.sizes for key in history.keys_from(name)]
         self.relations += [(key, False) for name in history.sizes for key in history.keys_to(name)]
 
-    def by_table(self, numbers: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """For each table, the positions of its rows among `numbers`, and those rows."""
-        tables = self._bounds.searchsorted(numbers, "right") - 1
-        found = {}
-        for number, (name, start) in enumerate(self.starts.items()):
-            positions = np.flatnonzero(tables == number)
-            found[name] = positions, numbers[positions] - start
-        return found
+    def by_table(self, row_ids: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Split ids by table. Returns each table's positions in `row_ids`, and its row indices."""
+        tables = self._bounds.searchsorted(row_ids, "right") - 1
+        groups = {}
+        for index, (name, start) in enumerate(self.starts.items()):
+            positions = np.flatnonzero(tables == index)
+            groups[name] = positions, row_ids[positions] - start
+        return groups
 
-    def ages(self, numbers: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        """(s,) float32, in lengths of the training period. It is 0 for a row without a time."""
-        ages = np.zeros(len(numbers), np.float32)
-        for table, (positions, rows) in self.by_table(numbers).items():
+    def ages(self, row_ids: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        """Return the `row_ages` of rows given by their global ids, as float32."""
+        ages = np.zeros(len(row_ids), np.float32)
+        for table, (positions, rows) in self.by_table(row_ids).items():
             ages[positions] = row_ages(self._history, table, rows, moments[positions])
         return ages
 
 
 def row_ages(history: History, table: str, rows: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    """As `Numbering.ages`, for the rows of one table."""
+    """Return cut-off time minus timestamp, in training periods, or 0 for a row without one."""
     times = history.times(table, rows)
     return np.where(np.isfinite(times), moments - times, 0).clip(min=0) / history.forecast.span
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TimedBlock(Block):
-    """Its `nodes` are a `Numbering`'s, and may repeat at other moments. These stay on the host:
+    """A block whose `nodes` are global row ids, which may repeat with different cut-off times.
 
-    relations:        (m,) the relation of each entry
-    relation_degrees: (relations, s) float32, which add up to `degrees`
-    row_ages:         (s,) as `Numbering.ages` gives them
+    relations:        (nnz,) the relation of each edge. All three arrays stay on the CPU.
+    relation_degrees: (relations, n_src) float32, which sum to `degrees`
+    row_ages:         (n_src,) from `Numbering.ages`
     """
 
     relations: np.ndarray
@@ -81,23 +80,22 @@ class TimedBlock(Block):
 
     @cached_property
     def relation_means(self) -> Stack:
-        """Without a block for each relation, which would cost more than the products do."""
+        """The stacked mean aggregators, built directly, since a block per relation is slow."""
         indptr, indices, columns = self.on_host().csr.arrays
         order = self.relations.argsort(kind="stable")
-        destinations = np.repeat(np.arange(self.destinations, dtype=np.int32), np.diff(indptr))[
-            order
-        ]
+        rows = np.repeat(np.arange(self.destinations, dtype=np.int32), np.diff(indptr))
+        destinations = rows[order]
         relations = self.relations[order]
-        firsts = np.flatnonzero(np.diff(relations * self.destinations + destinations, prepend=-1))
-        bounds = np.r_[firsts, len(order)]
+        starts = np.flatnonzero(np.diff(relations * self.destinations + destinations, prepend=-1))
+        bounds = np.r_[starts, len(order)]
         lengths = np.diff(bounds)
         means = self._matrix(bounds, indices[order], columns, np.repeat(1 / lengths, lengths))
-        one_each = np.arange(len(bounds))
-        placing = self._matrix(
-            one_each, destinations[firsts], self.destinations, np.ones(len(firsts))
+        indptr = np.arange(len(bounds))
+        selection = self._matrix(
+            indptr, destinations[starts], self.destinations, np.ones(len(starts))
         )
-        sizes = np.bincount(relations[firsts], minlength=len(self.relation_degrees))
-        return Stack(means, sizes.tolist(), placing.transposed)
+        sizes = np.bincount(relations[starts], minlength=len(self.relation_degrees))
+        return Stack(means, sizes.tolist(), selection.transposed)
 
     def _matrix(
         self, indptr: np.ndarray, indices: np.ndarray, columns: int, values: np.ndarray

@@ -16,25 +16,25 @@ ALL_NEIGHBOURS = 2**31  # a fan-out that no degree reaches
 
 
 class SamplerSettings(Strict):
-    """The base of every sampler's settings."""
+    """Base class of every sampler's settings."""
 
-    # Whether it can sample a graph whose edges have weights.
+    # Whether the sampler supports weighted edges.
     takes_weights: ClassVar[bool] = True
-    # Whether a batch holds each graph of a collection whole.
+    # Whether a batch never splits one graph of a collection.
     keeps_graphs_whole: ClassVar[bool] = True
-    # Whether its batches can be divided among several workers.
+    # Whether the batches can be divided among data-parallel workers.
     divisible: ClassVar[bool] = True
-    # Whether it draws from a database, in which each example sees only what came before it.
+    # Whether it samples linked tables in time, so that an example sees only earlier rows.
     follows_time: ClassVar[bool] = False
-    # Whether it chooses the links that a step learns from, and hides them from the network.
+    # Whether it chooses each step's supervision edges, and removes them from message passing.
     hides_links: ClassVar[bool] = False
 
     def transforms(self, model: ModelSettings) -> dict[str, Transform]:
-        """The transforms it needs, by name. Their outputs are in `SamplerInput.transformed`."""
+        """Return the required transforms by name. `SamplerInput.transformed` has the outputs."""
         return {}
 
     def needs_self_loops(self) -> bool:
-        """Whether it suits only models that count a node among its neighbours."""
+        """Return whether the sampler works only with models that add self loops."""
         return False
 
 
@@ -42,20 +42,21 @@ class BatchedSettings(SamplerSettings):
     """The settings of a sampler that divides the seed nodes into batches of a given size."""
 
     batch_size: PositiveInt = Field(
-        default=1024, description="Seed nodes per step, at most. In a collection they are graphs."
+        default=1024,
+        description="Maximum number of seed nodes per step, or graphs in a collection.",
     )
 
 
 class AggregatingSettings(BatchedSettings):
-    """The settings of a sampler that is of use only to a model that aggregates neighbours."""
+    """The settings of a sampler that is useful only with a model that aggregates neighbours."""
 
 
 class RewiringSettings(AggregatingSettings):
-    """The settings of a sampler that gives each node other neighbours than the graph does."""
+    """The settings of a sampler that replaces the graph's neighbourhoods with its own."""
 
 
 class LearnedSettings(AggregatingSettings):
-    """The settings of a sampler that learns from the messages of each step."""
+    """The settings of a sampler whose policy is updated after each training step."""
 
     divisible = False
 
@@ -68,16 +69,16 @@ class SharingSettings(SamplerSettings):
 
 
 class FanoutSettings(BatchedSettings):
-    """The settings of a sampler that keeps a number of neighbours for each node."""
+    """The settings of a node-wise sampler, which samples a number of neighbours per node."""
 
     fanout: list[PositiveInt | Literal["all"]] = Field(
         default=[15, 10],
         min_length=1,
-        description="Neighbours per node at each hop, starting from the seed nodes. The last entry "
-        "serves all further hops, and `all` keeps every neighbour.",
+        description="Neighbours per node at each hop, starting from the seed nodes. The last value "
+        "applies to all further hops, and `all` keeps every neighbour.",
     )
 
     def fanout_at(self, distance: int) -> int:
-        """The fan-out of the nodes that are `distance` hops from the seed nodes."""
+        """Return the fan-out of the nodes that are `distance` hops from the seed nodes."""
         fanout = self.fanout[min(distance, len(self.fanout) - 1)]
         return ALL_NEIGHBOURS if fanout == "all" else min(fanout, ALL_NEIGHBOURS)

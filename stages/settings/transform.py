@@ -1,17 +1,17 @@
-"""How a model, a sampler or a task asks for preprocessing."""
+"""The preprocessing that a model, a sampler or a task requests."""
 
 import json
 from typing import Any, Literal, NamedTuple
 
 
 class Transform(NamedTuple):
-    """A call of `graphmill.transforms.<method>.compute(view, **options)`, made by `stage`.
+    """A call of `graphmill.transforms.<method>.compute(view, **options)`, run by `stage`.
 
-    It is computed on the training view.
+    It is computed on the training view of the graph.
 
-    per_view: whether it is computed again on every view that the model is applied to
-    carried:  whether it is saved with the model and serves all views, as the weights depend on it
-    reach:    the number of hops on which a node's output depends, where that is bounded
+    per_view: whether it is recomputed on every view that the model is applied to
+    carried:  whether it is saved with the model and used for all views, as the weights depend on it
+    reach:    the radius, in hops, of the neighbourhood that a node's output depends on, if bounded
     exact:    whether it changes no result, so that evaluation on the training view may use it too
     """
 
@@ -25,13 +25,13 @@ class Transform(NamedTuple):
 
     @property
     def key(self) -> str:
-        """What identifies its output for a view."""
+        """The identifier of the transform's output within a view."""
         return f"{self.method} {json.dumps(self.options, sort_keys=True)}"
 
     def views(self, training: str, evaluation: str) -> list[str]:
-        """Which of a split's two views it is made for."""
+        """Return the names of the views on which the transform is computed."""
         return [training, evaluation] if self.per_view else [training]
 
     def input_name(self, view: str) -> str:
-        """Its name among a job's inputs, which may hold several of one method."""
+        """Return its name among a job's inputs, which may include several of one method."""
         return f"{view}/{self.key}"

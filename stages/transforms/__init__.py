@@ -1,1 +1,1 @@
-"""Work on a graph that is done once, before training."""
+"""Preprocessing of a graph, which is done once before training."""

@@ -1,13 +1,13 @@
-"""The squared column norms of Â, from which FastGCN's probabilities come."""
+"""The squared column norms of the normalised adjacency Â, for FastGCN's sampling distribution."""
 
 from ..graph.view import View
-from ..ops.cpu.entries import column_squares
+from ..ops.sparse import column_squares
 from ..sampling.block import Operator
 from ..sampling.expansion import whole_block
 from ..storage.artifact import Arrays
 
 
 def compute(view: View) -> Arrays:
-    """(n,): Σ_v Â[v, u]², or 0 for a hidden node."""
+    """Return `squares` (n,): Σ_v Â[v, u]² for each node u, or 0 if the split hides it."""
     matrix = whole_block(view.edges).matrix(Operator("symmetric", loops=True))
     return {"squares": column_squares(matrix) * view.visible}

@@ -1,44 +1,38 @@
-"""A table's encoded columns as numbers in their own units again, with NaN for a gap."""
+"""Decoding of a table's encoded features back to their original units, with NaN where missing."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from ..graph.record import FeatureMatrix
-from ..settings.encoders import (
-    CategoryEncoder,
-    DateEncoder,
-    Encoder,
-    NumberEncoder,
-    ScalarEncoder,
-)
+from ..settings.encoders import CategoryEncoder, DateEncoder, Encoder, NumberEncoder, ScalarEncoder
 from .compression import FEWEST_ROWS, dense_columns, filled_rows
 
-ROUNDING = 1e-6
+ZERO_TOLERANCE = 1e-6
 
 
 def commonest(
     encoders: Mapping[str, Encoder], spans: Mapping[str, np.ndarray], sample: FeatureMatrix
 ) -> np.ndarray:
-    """The features worth reading, column after column, and in each the most often filled first."""
-    filled = filled_rows(sample)
+    """Select the informative features of each column, most frequently non-zero first."""
+    nonzero_counts = filled_rows(sample)
     chosen = [np.empty(0, np.int64)]
     for name, span in spans.items():
         if isinstance(encoders[name], ScalarEncoder):
             chosen.append(span[:1])
             continue
-        ranked = span[np.argsort(-filled[span], kind="stable")]
-        # The second of two categories says nothing that the first does not.
-        is_pair = isinstance(encoders[name], CategoryEncoder) and len(span) == 2
-        chosen.append(ranked[:1] if is_pair else ranked[filled[ranked] >= FEWEST_ROWS])
+        ranked = span[np.argsort(-nonzero_counts[span], kind="stable")]
+        # With two categories, the second indicator is redundant.
+        is_binary = isinstance(encoders[name], CategoryEncoder) and len(span) == 2
+        chosen.append(ranked[:1] if is_binary else ranked[nonzero_counts[ranked] >= FEWEST_ROWS])
     return np.concatenate(chosen)
 
 
 class ColumnValues:
-    """Reads c values: of each column, up to `most` of the features that `commonest` has `chosen`.
+    """Decodes up to `most` features per column, out of those `chosen` by `commonest`: c in all.
 
-    is_amount: (c,) bool, the numbers, of which sums and extremes mean something
-    is_date:   (c,) bool, the dates, which are in days since 1970
+    is_amount: (c,) mask of the numeric values, for which sums and extremes are meaningful
+    is_date:   (c,) mask of the dates, which are in days since 1970
     """
 
     def __init__(
@@ -52,34 +46,34 @@ class ColumnValues:
             (encoders[name], span, chosen[np.isin(chosen, span)][:most])
             for name, span in spans.items()
         ]
-        of_values = [encoder for encoder, _, kept in self._columns for _ in kept]
-        self.is_amount = np.array([isinstance(e, NumberEncoder) for e in of_values], bool)
-        self.is_date = np.array([isinstance(e, DateEncoder) for e in of_values], bool)
+        value_encoders = [encoder for encoder, _, selected in self._columns for _ in selected]
+        self.is_amount = np.array([isinstance(e, NumberEncoder) for e in value_encoders], bool)
+        self.is_date = np.array([isinstance(e, DateEncoder) for e in value_encoders], bool)
 
     def __len__(self) -> int:
         return len(self.is_date)
 
     def __call__(self, features: FeatureMatrix) -> np.ndarray:
-        """(k, f) → (c, k) float32."""
+        """Decode encoded features: (k, f) → (c, k) float32."""
         values = np.empty((len(self), features.shape[0]), np.float32)
         by_column = features if isinstance(features, np.ndarray) else features.tocsc()
         start = 0
-        for encoder, span, kept in self._columns:
-            block = values[start : start + len(kept)]
-            start += len(kept)
-            if isinstance(encoder, ScalarEncoder) and len(kept):
+        for encoder, span, selected in self._columns:
+            block = values[start : start + len(selected)]
+            start += len(selected)
+            if isinstance(encoder, ScalarEncoder) and len(selected):
                 block[0] = unscaled(encoder, dense_columns(by_column, span[: 1 + encoder.lacks]))
-            elif len(kept):
-                block[:] = dense_columns(by_column, kept).T
+            elif len(selected):
+                block[:] = dense_columns(by_column, selected).T
             if isinstance(encoder, CategoryEncoder):
                 block[:, by_column[:, span].sum(axis=1) == 0] = np.nan
         return values
 
 
 def unscaled(encoder: ScalarEncoder, encoded: np.ndarray) -> np.ndarray:
-    """(k, 1 or 2) → (k,) float64: the inverse of the encoder."""
-    tamed = encoded[:, 0].astype(np.float64) * encoder.scale + encoder.mean
-    values = np.sinh(tamed) * encoder.spread + encoder.centre
-    # LightGBM keeps a bin for 0, and its random cuts fail if rounding has left that one empty.
-    values[np.abs(values) < ROUNDING * encoder.spread] = 0
+    """Invert a scalar encoder. `encoded` is (k, 1), or (k, 2) with a missing-value indicator."""
+    arcsinh = encoded[:, 0].astype(np.float64) * encoder.scale + encoder.mean
+    values = np.sinh(arcsinh) * encoder.spread + encoder.centre
+    # Round to exact zeros: LightGBM reserves a bin for 0, and extra trees fail if it is empty.
+    values[np.abs(values) < ZERO_TOLERANCE * encoder.spread] = 0
     return np.where(encoded[:, 1] > 0, np.nan, values) if encoder.lacks else values

@@ -1,4 +1,4 @@
-"""Wide features as a few dense columns: the numbers as they are, and the rest projected."""
+"""Dimensionality reduction of wide features, by a truncated SVD of their sparse columns."""
 
 from typing import NamedTuple
 
@@ -11,22 +11,22 @@ from ..graph.record import FeatureMatrix
 from ..graph.view import View
 from ..ops.csr import CSR
 from ..ops.sparse import SparseMatrix
-from .subspace import leading_vectors
+from .spectrum import leading_vectors
 
-# Of many columns, one that fewer rows fill is left out. It is as a rule a one-hot id.
+# In wide features, a column with fewer non-zeros is dropped. It is usually a one-hot id.
 FEWEST_ROWS = 3
 FITTED_ROWS = 50_000
 ITERATIONS = 3
 
 
 class Compression(NamedTuple):
-    """X → [X[:, kept] ‖ X basis]. `basis` (f, k) has zeros for the kept columns, and k may be 0."""
+    """The map X → [X[:, kept] ‖ X basis]. `basis` (f, k) is 0 at kept columns; k may be 0."""
 
     kept: np.ndarray
     basis: np.ndarray
 
     def __call__(self, features: FeatureMatrix) -> np.ndarray:
-        """(n, f) → (n, kept + k) float32."""
+        """Compress features: (n, f) → (n, len(kept) + k) float32."""
         if not self.basis.size:
             return dense_columns(features, self.kept)
         projected = _as_tensor(features) @ torch.from_numpy(self.basis)
@@ -34,17 +34,18 @@ class Compression(NamedTuple):
 
 
 def fit_compression(view: View, width: int) -> Compression:
-    """Up to `width` columns are all kept. Of more, those that most rows fill are, if they are few.
+    """Fit a compression. If there are at most `width` usable columns, it keeps them all.
 
-    The others are projected on their `width` leading singular vectors, to a mean square of 1.
+    Otherwise it keeps the dense columns, if those are at most `width`. It projects the others on
+    their `width` leading singular vectors, scaled to a mean square of 1.
     """
     rows = fitting_rows(view)
-    filled = filled_rows(rows)
-    usable = filled >= (FEWEST_ROWS if len(filled) > width else 0)
+    nonzero_counts = filled_rows(rows)
+    usable = nonzero_counts >= (FEWEST_ROWS if len(nonzero_counts) > width else 0)
     if usable.sum() <= width:
         return Compression(np.flatnonzero(usable), np.empty((len(usable), 0), np.float32))
-    numbers = filled > 0.9 * rows.shape[0]
-    kept = numbers & (numbers.sum() <= width)
+    is_dense = nonzero_counts > 0.9 * rows.shape[0]
+    kept = is_dense & (is_dense.sum() <= width)
     others = np.flatnonzero(usable & ~kept)
     matrix = _as_tensor(rows[:, others])
     transpose = matrix.T if isinstance(matrix, Tensor) else matrix.transposed
@@ -55,7 +56,7 @@ def fit_compression(view: View, width: int) -> Compression:
 
 
 def fitting_rows(view: View) -> FeatureMatrix:
-    """The features of the visible nodes, or of a sample of them."""
+    """Return the features of the visible nodes, subsampled to at most FITTED_ROWS."""
     nodes = np.flatnonzero(view.visible)
     if len(nodes) > FITTED_ROWS:
         nodes = np.sort(np.random.default_rng(0).choice(nodes, FITTED_ROWS, replace=False))
@@ -63,13 +64,15 @@ def fitting_rows(view: View) -> FeatureMatrix:
 
 
 def filled_rows(features: FeatureMatrix) -> np.ndarray:
-    """(f,): in how many rows each column is not 0."""
+    """Count the non-zeros in each column: (f,)."""
     return np.asarray((features != 0).sum(axis=0))
 
 
 def dense_columns(features: FeatureMatrix, columns: np.ndarray) -> np.ndarray:
-    chosen = features[:, columns]
-    return np.ascontiguousarray(chosen if isinstance(chosen, np.ndarray) else chosen.toarray())
+    selected = features[:, columns]
+    return np.ascontiguousarray(
+        selected if isinstance(selected, np.ndarray) else selected.toarray()
+    )
 
 
 def _as_tensor(features: FeatureMatrix) -> Tensor | SparseMatrix:

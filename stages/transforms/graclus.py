@@ -1,8 +1,8 @@
-"""Parts of small normalised cut, by the multilevel scheme of Graclus (Dhillon et al. 2007).
+"""Graclus: multilevel partitioning that minimises the normalised cut (Dhillon et al. 2007).
 
-Nodes are merged in pairs until the graph is small, Metis divides that, and on the way back single
-nodes move wherever that raises Σ_c links(c, c) / volume(c). Those moves are incremental weighted
-kernel k-means. Unlike Metis's, the parts are not held to equal sizes.
+The graph is coarsened by matching until it is small, and METIS partitions that. While uncoarsening,
+single nodes move wherever that raises Σ_c links(c, c) / volume(c), which is incremental weighted
+kernel k-means. Unlike in METIS, the parts need not be balanced.
 """
 
 import numpy as np
@@ -14,8 +14,13 @@ from . import metis
 from .partition import partition
 
 COARSEST_PER_PART = 20
-LEAST_SHRINKAGE = 0.95  # stars and isolated nodes cannot be paired off
+MAX_COARSENING_RATIO = (
+    0.95  # coarsening stalls on stars and isolated nodes, which cannot be matched
+)
 SWEEPS = 10
+
+# indptr, indices, edge weights and node volumes (weighted degrees).
+WeightedGraph = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 def compute(view: View, parts: int | None) -> np.ndarray:
@@ -23,30 +28,27 @@ def compute(view: View, parts: int | None) -> np.ndarray:
 
 
 def _divide(matrix: sparse.csr_array, parts: int) -> np.ndarray:
-    """Each node's part. The diagonal of `matrix` holds the links within merged nodes."""
+    """Return each node's part. The diagonal of `matrix` holds the edges inside coarse nodes."""
     count = matrix.shape[0]
     volumes = matrix.sum(axis=1)
     csr = (matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data, volumes)
-    merged = _match(*csr, np.random.default_rng(0).permutation(count))
-    if count > COARSEST_PER_PART * parts and merged.max() < LEAST_SHRINKAGE * count:
+    merged = _match(csr, np.random.default_rng(0).permutation(count))
+    if count > COARSEST_PER_PART * parts and merged.max() < MAX_COARSENING_RATIO * count:
         merge = sparse.csr_array((np.ones(count), (np.arange(count), merged)))
-        found = _divide(sparse.csr_array(merge.T @ matrix @ merge), parts)[merged]
+        assignment = _divide(sparse.csr_array(merge.T @ matrix @ merge), parts)[merged]
     else:
-        between = sparse.triu(matrix, 1)
-        found = metis.divide(sparse.csr_array(between + between.T), parts).astype(np.int64)
-    _refine(*csr, found, parts)
-    return found
+        off_diagonal = sparse.triu(matrix, 1)
+        assignment = metis.divide(sparse.csr_array(off_diagonal + off_diagonal.T), parts).astype(
+            np.int64
+        )
+    _refine(csr, assignment, parts)
+    return assignment
 
 
 @kernel
-def _match(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    links: np.ndarray,
-    volumes: np.ndarray,
-    order: np.ndarray,
-) -> np.ndarray:
-    """Each node's number after pairing it with the free neighbour of highest w / d_u + w / d_v."""
+def _match(graph: WeightedGraph, order: np.ndarray) -> np.ndarray:
+    """Match nodes greedily by the highest w / d_u + w / d_v, and return their coarse node ids."""
+    indptr, indices, links, volumes = graph
     merged = np.full(len(order), -1)
     count = 0
     for node in order:
@@ -65,22 +67,16 @@ def _match(
 
 
 @kernel
-def _refine(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    links: np.ndarray,
-    volumes: np.ndarray,
-    part: np.ndarray,
-    parts: int,
-) -> None:
-    """Move single nodes to the neighbouring part that gains most. Changes `part` in place."""
-    inside = np.zeros(parts)
+def _refine(graph: WeightedGraph, part: np.ndarray, parts: int) -> None:
+    """Move single nodes to the adjacent part with the largest gain. Updates `part` in place."""
+    indptr, indices, links, volumes = graph
+    internal = np.zeros(parts)
     volume = np.zeros(parts)
-    towards = np.zeros(parts)
+    links_to = np.zeros(parts)
     for node, current in enumerate(part):
         volume[current] += volumes[node]
         for edge in range(indptr[node], indptr[node + 1]):
-            inside[current] += links[edge] * (part[indices[edge]] == current)
+            internal[current] += links[edge] * (part[indices[edge]] == current)
     for _ in range(SWEEPS):
         for node in range(len(part)):
             current = part[node]
@@ -89,25 +85,27 @@ def _refine(
             if size == 0 or volume[current] == size:
                 continue
             neighbours = indices[indptr[node] : indptr[node + 1]]
-            for place, other in enumerate(neighbours):
+            for position, other in enumerate(neighbours):
                 if other == node:
-                    loop = links[indptr[node] + place]
+                    loop = links[indptr[node] + position]
                 else:
-                    towards[part[other]] += links[indptr[node] + place]
-            without = inside[current] - 2 * towards[current] - loop
+                    links_to[part[other]] += links[indptr[node] + position]
+            remaining = internal[current] - 2 * links_to[current] - loop
             chosen = current
-            best = inside[current] / volume[current] - without / (volume[current] - size) + 1e-12
+            best = (
+                internal[current] / volume[current] - remaining / (volume[current] - size) + 1e-12
+            )
             for other in neighbours:
                 c = part[other]
-                joined = (inside[c] + 2 * towards[c] + loop) / (volume[c] + size)
-                gain = joined - inside[c] / volume[c]
+                joined = (internal[c] + 2 * links_to[c] + loop) / (volume[c] + size)
+                gain = joined - internal[c] / volume[c]
                 if c != current and gain > best:
                     chosen = c
                     best = gain
-            inside[current] = without
+            internal[current] = remaining
             volume[current] = volume[current] - size
-            inside[chosen] += 2 * towards[chosen] + loop
+            internal[chosen] += 2 * links_to[chosen] + loop
             volume[chosen] += size
             for other in neighbours:
-                towards[part[other]] = 0
+                links_to[part[other]] = 0
             part[node] = chosen

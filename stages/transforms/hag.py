@@ -1,8 +1,9 @@
-"""The hierarchically aggregated computation graph (HAG) of Jia et al. 2020, and its rewrites.
+"""Rewrites of a hierarchically aggregated computation graph, or HAG (Jia et al. 2020).
 
-A **wiring** for n nodes by way of k intermediates is a `CSRArrays` of k + n rows and n + k columns.
-Row j < k lists what intermediate j adds up, and row k + v what node v does. Column i < n is node i,
-and n + j is intermediate j, which only later rows read.
+A HAG computes neighbour sums through shared partial sums, called intermediates. Its `wiring`, for
+n nodes and k intermediates, is a (k + n, n + k) CSR. Row j < k lists the terms of intermediate j,
+and row k + v those of node v. Column i < n is node i, and column n + j is intermediate j, which
+only later rows may read.
 """
 
 import numpy as np
@@ -13,72 +14,71 @@ from ..ops.cpu.rows import CSRArrays, select_rows
 
 
 def additions(indptr: np.ndarray) -> int:
-    """The additions of vectors that summing every row takes."""
+    """Count the vector additions needed to sum every row."""
     return int(np.maximum(np.diff(indptr) - 1, 0).sum())
 
 
-def without(wiring: CSRArrays, dropped: np.ndarray) -> CSRArrays:
-    """The wiring in which each intermediate of a (k,) mask is written out wherever it is read."""
-    indptr, indices = _write_out(wiring.indptr, wiring.indices, dropped)
+def inline_intermediates(wiring: CSRArrays, dropped: np.ndarray) -> CSRArrays:
+    """Remove the intermediates in a (k,) mask, substituting their terms wherever they are read."""
+    indptr, indices = _inline(wiring.indptr, wiring.indices, dropped)
     return CSRArrays(indptr, indices, len(indptr) - 1)
 
 
-def folded(wiring: CSRArrays, nodes: int, row_cost: float | None = None) -> CSRArrays:
-    """Fold the intermediates that are read once into wider ones.
+def prune(wiring: CSRArrays, nodes: int, row_cost: float | None = None) -> CSRArrays:
+    """Inline the intermediates that are read at most once.
 
-    With `row_cost`, in entries, then fold those too that save no more entries than a row costs.
+    With `row_cost`, in non-zeros, also inline those that save no more non-zeros than a row costs.
     """
-    wiring = without(wiring, _uses(wiring, nodes) <= 1)
+    wiring = inline_intermediates(wiring, _use_counts(wiring, nodes) <= 1)
     if row_cost is None:
         return wiring
-    return without(
-        wiring, _unprofitable(wiring.indptr, wiring.indices, _uses(wiring, nodes), row_cost)
-    )
+    dropped = _unprofitable(wiring.indptr, wiring.indices, _use_counts(wiring, nodes), row_cost)
+    return inline_intermediates(wiring, dropped)
 
 
-def levelled(wiring: CSRArrays, nodes: int) -> Hag:
-    """Sort the intermediates by level, and within one by the first node that needs them.
+def sort_by_level(wiring: CSRArrays, nodes: int) -> Hag:
+    """Sort the intermediates by level, and within a level by the first node that needs them.
 
-    Neighbouring nodes then read neighbouring intermediates, which suits the cache.
+    Consecutive nodes then read nearby intermediates, which improves cache locality.
     """
     count = wiring.rows - nodes
-    depths, first_needed = _places(wiring.indptr, wiring.indices, nodes)
+    depths, first_needed = _levels_and_first_uses(wiring.indptr, wiring.indices, nodes)
     order = np.lexsort((first_needed, depths))
-    renamed = np.arange(nodes + count, dtype=np.int32)
-    renamed[nodes + order] = nodes + np.arange(count)
-    indptr, entries = select_rows(wiring.indptr, np.r_[order, count : count + nodes])
+    new_ids = np.arange(nodes + count, dtype=np.int32)
+    new_ids[nodes + order] = nodes + np.arange(count)
+    indptr, nonzeros = select_rows(wiring.indptr, np.r_[order, count : count + nodes])
     # Transposing twice sorts each row.
-    transpose, _ = CSRArrays(indptr, renamed[wiring.indices[entries]], wiring.columns).transposed()
+    transpose, _ = CSRArrays(indptr, new_ids[wiring.indices[nonzeros]], wiring.columns).transposed()
     ascending, _ = transpose.transposed()
     return Hag(indptr, ascending.indices, np.r_[0, np.cumsum(np.bincount(depths)), count + nodes])
 
 
-def _uses(wiring: CSRArrays, nodes: int) -> np.ndarray:
-    """(k,): how many rows read each intermediate."""
+def _use_counts(wiring: CSRArrays, nodes: int) -> np.ndarray:
+    """Count the rows that read each intermediate: (k,)."""
     return np.bincount(wiring.indices, minlength=wiring.columns)[nodes:]
 
 
 @kernel
-def _write_out(
+def _inline(
     indptr: np.ndarray, indices: np.ndarray, dropped: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     rows = len(indptr) - 1
     count = len(dropped)
     nodes = rows - count
     sizes = np.zeros(rows, np.int64)
-    renamed = np.zeros(count, np.int32)
+    new_ids = np.zeros(count, np.int32)
     offsets = np.zeros(rows + 1, np.int64)
-    kept = 0
+    new_rows = 0
     for row in range(rows):
         for index in indices[indptr[row] : indptr[row + 1]]:
             sizes[row] += sizes[index - nodes] if index >= nodes and dropped[index - nodes] else 1
         if row >= count or not dropped[row]:
             if row < count:
-                renamed[row] = nodes + kept
-            offsets[kept + 1] = offsets[kept] + sizes[row]
-            kept += 1
-    written = np.empty(offsets[kept], np.int32)
-    place = 0
+                new_ids[row] = nodes + new_rows
+            offsets[new_rows + 1] = offsets[new_rows] + sizes[row]
+            new_rows += 1
+    new_indices = np.empty(offsets[new_rows], np.int32)
+    position = 0
     stack = np.empty(count + 1, np.int64)
     for row in range(rows):
         stack[0] = row
@@ -90,9 +90,9 @@ def _write_out(
                     stack[height] = index - nodes
                     height += 1
                 else:
-                    written[place] = index if index < nodes else renamed[index - nodes]
-                    place += 1
-    return offsets[: kept + 1], written
+                    new_indices[position] = index if index < nodes else new_ids[index - nodes]
+                    position += 1
+    return offsets[: new_rows + 1], new_indices
 
 
 @kernel
@@ -101,7 +101,7 @@ def _unprofitable(
 ) -> np.ndarray:
     nodes = len(indptr) - 1 - len(uses)
     dropped = np.zeros(len(uses), np.bool_)
-    # From the top, because what a folded intermediate read is then read more often.
+    # Go from the last to the first, because inlining an intermediate adds uses to its terms.
     for row in range(len(uses) - 1, -1, -1):
         size = indptr[row + 1] - indptr[row]
         dropped[row] = size * uses[row] <= size + uses[row] + row_cost
@@ -112,8 +112,10 @@ def _unprofitable(
 
 
 @kernel
-def _places(indptr: np.ndarray, indices: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each intermediate's level, and the first node's row that needs it."""
+def _levels_and_first_uses(
+    indptr: np.ndarray, indices: np.ndarray, nodes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each intermediate's level, and the row of the first node that needs it."""
     rows = len(indptr) - 1
     depths = np.zeros(rows, np.int64)
     first_needed = np.arange(rows)

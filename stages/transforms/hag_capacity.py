@@ -1,8 +1,8 @@
-"""How large a HAG to keep: as many intermediates as asked, or as many as pay in memory traffic.
+"""Choice of a HAG's capacity, its number of shared partial sums (intermediates), by a cost model.
 
-Fewer additions can take more time. Each intermediate is a row to write, and makes the rows that
-are read at random outgrow the cache sooner. The constants describe a typical server core and are
-fixed, so the choice depends on the graph and the width alone, and never on the machine.
+Fewer additions can take more time: each intermediate is a row to write, and enlarges the working
+set that is read at random. The constants describe a typical server core and are fixed, so the
+choice depends only on the graph and the embedding width, and never on the machine.
 """
 
 from collections.abc import Callable
@@ -15,89 +15,97 @@ from ..graph.hag import Hag
 from ..graph.record import Adjacency
 from ..graph.view import View
 from ..ops.cpu.rows import CSRArrays
-from .hag import folded, levelled, without
+from .hag import inline_intermediates, prune, sort_by_level
 from .pair_search import Limit
 
 Capacity = float | Literal["auto"]
 
 CAPACITIES = (1 / 16, 1 / 4, 1 / 2, 1, 2, 4)  # the capacities that `auto` compares
-# A HAG must promise this speed-up. Its kernel pays a little more for each address, and an error of
-# the model must not make it a loss.
-MARGIN = 1.4
-# Of 14 real graphs, those that reached the margin had a `sharing` from 0.54, and the others up to
-# 0.40. Below this there is no search.
-LEAST_SHARING = 0.45
+# The predicted speed-up that a HAG needs. Its kernel has slightly more overhead per address, and an
+# error in the cost model must not turn the gain into a loss.
+MIN_SPEEDUP = 1.4
+# There is no search below this `neighbour_overlap`. Among 14 real graphs, those that reached the
+# speed-up had at least 0.54, and the others at most 0.40.
+MIN_OVERLAP = 0.45
 SAMPLED_SOURCES = 64
-# The best merges come first. Where this capacity saves less than this share of the additions, the
-# rest of a long search is taken not to reach the margin.
+# The best merges come first, so the search stops early if the capacity TRIAL saves less than
+# TRIAL_SAVING of the additions.
 TRIAL = 1 / 4
-TRIAL_SHARE = 0.15
-# Costs, in reads of a cache line from the core's own cache.
-ENTRY_COST = 1.0  # an entry's index and value, and the loop around them
+TRIAL_SAVING = 0.15
+# Costs, in units of reading one cache line from the core's own cache.
+NONZERO_COST = 1.0  # a non-zero's index and value, and the loop overhead
 ROW_COST = 12.0  # starting and ending a row
-WRITE_COST = 4.0  # writing a line
-# A read costs this much more for the share of the rows that does not fit in a cache of this size.
+WRITE_COST = 4.0  # writing a cache line
+# (cache size in bytes, extra cost of a read for the fraction of the rows that does not fit in it)
 CACHES = ((2**20, 1.0), (2**25, 4.0))
 
 
 def costs(rows: int, width: int) -> tuple[float, float]:
-    """The costs of an entry and of a row, with `rows` rows of `width` floats read at random."""
+    """Return the cost per non-zero and per row, for random reads of a (rows, width) matrix."""
     lines = -(-width // 16)
     line = 1 + sum(extra * max(0, 1 - size / (4 * width * rows)) for size, extra in CACHES)
-    return ENTRY_COST + lines * line, ROW_COST + lines * line * WRITE_COST
+    return NONZERO_COST + lines * line, ROW_COST + lines * line * WRITE_COST
 
 
 def traffic(wiring: CSRArrays, width: int) -> float:
-    """The modelled cost of one pass. The transposed pass has the same wires and as many rows."""
-    entry, row = costs(wiring.columns, width)
-    return entry * len(wiring.indices) + row * wiring.rows
+    """Return the modelled cost of one pass, which is the same forward and backward."""
+    nonzero_cost, row_cost = costs(wiring.columns, width)
+    return nonzero_cost * len(wiring.indices) + row_cost * wiring.rows
 
 
-def sharing(edges: Adjacency, width: int) -> float:
-    """The mean share of their readers that a source and its best partner have in common.
+def neighbour_overlap(edges: Adjacency, width: int) -> float:
+    """Estimate the mean Dice overlap between the out-neighbours of a source and its best partner.
 
-    It is estimated on the sources of evenly spaced entries, less what an intermediate would cost.
+    It samples the sources of evenly spaced edges, and subtracts the cost of an intermediate.
     """
     if not len(edges.indices):
         return 0.0
     matrix = edges.to_scipy()
-    readers = np.bincount(edges.indices)
+    out_degrees = np.bincount(edges.indices)
     sampled = edges.indices[np.linspace(0, len(edges.indices) - 1, SAMPLED_SOURCES).astype(int)]
     common = (matrix[:, sampled].T.tocsr() @ matrix).tocoo()
-    entry, row = costs(edges.node_count, width)
+    nonzero_cost, row_cost = costs(edges.node_count, width)
     sources = sampled[common.row]
-    shares = 2 * (common.data - row / entry - 2) / (readers[sources] + readers[common.col])
+    overlaps = (
+        2
+        * (common.data - row_cost / nonzero_cost - 2)
+        / (out_degrees[sources] + out_degrees[common.col])
+    )
     best = np.zeros(len(sampled))
-    np.maximum.at(best, common.row, shares * (sources != common.col))
+    np.maximum.at(best, common.row, overlaps * (sources != common.col))
     return float(best.mean())
 
 
 def sized_hag(
     view: View, search: Callable[[CSRArrays, Limit], CSRArrays], capacity: Capacity, width: int
 ) -> Hag:
-    """The HAG of a view at a capacity.
+    """Build a view's HAG with up to `capacity` intermediates per node, or the best for `auto`.
 
-    `search(edges, limit)` gives a wiring whose most useful intermediates come first.
+    `search(edges, limit)` returns a wiring (see hag.py) with the most useful intermediates first.
     """
     edges = view.edges
     visible = int(view.visible.sum())
     if edges.weights is not None:
-        raise GraphmillError("A HAG shares unweighted sums, and this graph's edges have weights.")
+        raise GraphmillError("The sampler `hag` needs unweighted edges, but these have weights.")
     nodes = edges.node_count
     plain = CSRArrays(edges.indptr, edges.indices, edges.node_count)
     if capacity != "auto":
-        return levelled(folded(search(plain, Limit(int(capacity * visible))), nodes), nodes)
+        return sort_by_level(prune(search(plain, Limit(int(capacity * visible))), nodes), nodes)
 
-    if sharing(edges, width) < LEAST_SHARING:
+    if neighbour_overlap(edges, width) < MIN_OVERLAP:
         return Hag(edges.indptr, edges.indices, np.array([0, nodes]))
-    largest = search(plain, Limit(int(CAPACITIES[-1] * visible), int(TRIAL * visible), TRIAL_SHARE))
+    largest = search(
+        plain, Limit(int(CAPACITIES[-1] * visible), int(TRIAL * visible), TRIAL_SAVING)
+    )
     best = plain
-    least = traffic(plain, width) / MARGIN
-    for tried in CAPACITIES:
-        wiring = without(largest, np.arange(largest.rows - nodes) >= tried * visible)
-        entry, row = costs(wiring.columns, width)
-        wiring = folded(wiring, nodes, row / entry)
-        if traffic(wiring, width) < least:
+    best_cost = traffic(plain, width) / MIN_SPEEDUP
+    for candidate in CAPACITIES:
+        wiring = inline_intermediates(
+            largest, np.arange(largest.rows - nodes) >= candidate * visible
+        )
+        nonzero_cost, row_cost = costs(wiring.columns, width)
+        wiring = prune(wiring, nodes, row_cost / nonzero_cost)
+        if traffic(wiring, width) < best_cost:
             best = wiring
-            least = traffic(wiring, width)
-    return levelled(best, nodes)
+            best_cost = traffic(wiring, width)
+    return sort_by_level(best, nodes)

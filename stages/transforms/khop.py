@@ -1,4 +1,4 @@
-"""A sample of each node's k-hop neighbourhood, drawn once."""
+"""A fixed sample of each node's k-hop neighbourhood, for the sampler `shadow`."""
 
 import numpy as np
 from scipy import sparse
@@ -10,16 +10,16 @@ from ..storage.artifact import Arrays
 
 
 def compute(view: View, fanout: list[int]) -> Arrays:
-    """A CSR whose row v lists the nodes other than v that sampling `fanout` from v reaches."""
+    """Return a CSR whose row v lists the other nodes that neighbour sampling from v reaches."""
     edges = view.edges
-    everyone = np.arange(view.edges.node_count)
+    all_nodes = np.arange(view.edges.node_count)
     identity = reached = frontier = sparse.eye_array(edges.node_count, dtype=bool, format="csr")
     for hop, size in enumerate(fanout):
-        indptr, drawn = uniform_subsets(edges.indptr, everyone, size, key_of(hop))
-        step = sparse.csr_array(
-            (np.ones(len(drawn), bool), edges.indices[drawn], indptr), identity.shape
+        indptr, drawn = uniform_subsets(edges.indptr, all_nodes, size, key_of(hop))
+        is_drawn = np.ones(len(drawn), bool)
+        frontier = frontier @ sparse.csr_array(
+            (is_drawn, edges.indices[drawn], indptr), identity.shape
         )
-        frontier = frontier @ step
         reached = reached + frontier
     others = reached != identity
     return {"indptr": others.indptr.astype(np.int64), "indices": others.indices.astype(np.int32)}

@@ -1,4 +1,4 @@
-"""The training labels of nodes as inputs. A node's own label never reaches it."""
+"""Training labels as input features, computed out of fold so that no node sees its own label."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,27 +9,27 @@ from ..graph.view import View
 from .neighbourhoods import Neighbourhoods
 
 FOLDS = 8
-# The share of a label that each further hop passes on.
+# The factor by which a label's weight decays with each further hop.
 DAMPING = 0.85
 
 
 class KnownLabels(NamedTuple):
-    """t `nodes` of the training graph, and their (t, c) `labels` as the outputs that are right."""
+    """The t labelled `nodes` of the training graph, and their (t, c) `labels` as target outputs."""
 
     nodes: np.ndarray
     labels: np.ndarray
 
     def on(self, view: View, dtype: type = np.float32) -> np.ndarray:
-        """(n, c + 1): a node's label followed by 1, or zeros if it is not known."""
+        """Return (n, c + 1) for a view's nodes: the label followed by 1, or zeros if unknown."""
         y = np.zeros((view.trained_count, self.labels.shape[1] + 1), dtype)
         y[self.nodes, :-1] = self.labels
         y[self.nodes, -1] = 1
         return view.carried_over(y)
 
     def out_of_fold(self, view: View, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Groups of positions in `nodes`, each with the nodes whose labels it must not see.
+        """Yield, for each fold, its indices in `nodes` and the nodes whose labels must be masked.
 
-        Nodes without a known label are one group, which sees all. The folds depend on no label.
+        Unlabelled nodes form one more group, which masks none. Folds do not depend on label values.
         """
         folds = np.zeros(view.trained_count, np.float32)
         folds[self.nodes] = 1 + np.random.default_rng(0).permutation(len(self.nodes)) % FOLDS
@@ -39,17 +39,17 @@ class KnownLabels(NamedTuple):
 
 
 def spread_labels(graph: Neighbourhoods, y: np.ndarray, hops: int) -> list[np.ndarray]:
-    """Three of (n, c + 1): y's mean at one hop, at two, and within `hops` as PageRank weighs."""
-    one = graph.mean(y)
-    two = farthest = graph.mean(one)
-    within = one + DAMPING * two
+    """Propagate y (n, c + 1). Returns its 1-hop mean, 2-hop mean and damped sum up to `hops`."""
+    one_hop = graph.mean(y)
+    two_hops = farthest = graph.mean(one_hop)
+    damped = one_hop + DAMPING * two_hops
     for distance in range(2, hops):
         farthest = graph.mean(farthest)
-        within += DAMPING**distance * farthest
-    return [one, two, within]
+        damped += DAMPING**distance * farthest
+    return [one_hop, two_hops, damped]
 
 
 def mean_label(totals: np.ndarray) -> np.ndarray:
-    """(n, c + 1): sums of labels divided by their weight, which stays in the last column."""
+    """Divide (n, c + 1) sums of labels by their total weight, which stays in the last column."""
     weights = totals[:, -1:]
     return np.hstack([totals[:, :-1] / np.where(weights > 0, weights, 1), weights])

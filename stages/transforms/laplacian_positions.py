@@ -1,4 +1,4 @@
-"""The smoothest eigenvectors of the Laplacian, as features (Dwivedi et al. 2023)."""
+"""Laplacian eigenvector positional encodings (Dwivedi et al. 2023)."""
 
 import numpy as np
 from scipy import sparse
@@ -8,14 +8,14 @@ from scipy.sparse.linalg import eigsh
 from ..graph.view import View
 from ..storage.artifact import Arrays
 
-MOST_DENSE = 500
+MAX_DENSE_NODES = 500  # larger components use a sparse eigensolver
 
 
 def compute(view: View, width: int) -> Arrays:
-    """(n, width): in each component, eigenvectors 2 … width + 1 of I − D^-½ A D^-½.
+    """Return `positions` (n, width): eigenvectors 2 … width + 1 of I − D^-½ A D^-½, per component.
 
-    Edges count in both directions. Each vector has a mean square of 1 whatever the size of its
-    component, and a component with too few nodes has zeros for the rest.
+    Edges are treated as undirected. Each vector has a mean square of 1 whatever the size of its
+    component. A component with too few nodes is padded with zeros.
     """
     a = view.edges.to_scipy()
     a = a.maximum(a.T)
@@ -25,18 +25,20 @@ def compute(view: View, width: int) -> Arrays:
     bounds = np.r_[0, np.cumsum(np.bincount(components))]
     laplacian = sparse.csr_array(csgraph.laplacian(a[order][:, order], normed=True))
     positions = np.zeros((len(order), width), np.float32)
-    for number in np.flatnonzero(np.diff(bounds) > 1):
-        members = slice(*bounds[number : number + 2])
-        vectors = _smoothest(laplacian[members, members].astype(np.float64), width + 1)[:, 1:]
+    for component in np.flatnonzero(np.diff(bounds) > 1):
+        members = slice(*bounds[component : component + 2])
+        vectors = _lowest_eigenvectors(laplacian[members, members].astype(np.float64), width + 1)[
+            :, 1:
+        ]
         positions[order[members], : vectors.shape[1]] = vectors * np.sqrt(len(vectors))
     return {"positions": positions}
 
 
-def _smoothest(laplacian: sparse.csr_array, count: int) -> np.ndarray:
+def _lowest_eigenvectors(laplacian: sparse.csr_array, count: int) -> np.ndarray:
     size = laplacian.shape[0]
-    if size <= max(MOST_DENSE, 2 * count):
+    if size <= max(MAX_DENSE_NODES, 2 * count):
         return np.linalg.eigh(laplacian.toarray())[1][:, :count]
     start = np.random.default_rng(0).random(size)
-    # Lanczos's tolerance is relative, so it wants the eigenvalues away from 0.
+    # The Lanczos tolerance is relative, so the wanted eigenvalues are moved away from 0.
     mirrored = 2 * sparse.eye_array(size) - laplacian
     return eigsh(mirrored, count, which="LA", v0=start, tol=1e-6)[1][:, ::-1]

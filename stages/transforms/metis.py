@@ -1,4 +1,4 @@
-"""Balanced parts with few edges between them, by Metis (Karypis and Kumar 1998)."""
+"""METIS: balanced partitioning with a small edge cut (Karypis and Kumar 1998)."""
 
 import logging
 import math
@@ -14,7 +14,7 @@ from .partition import partition
 
 # Direct k-way partitioning is faster, but leaves parts empty when they are smaller than this.
 SMALL_PART = 32
-# Metis takes about 100 bytes for each entry, and with many parts its time outgrows n log n.
+# METIS needs about 100 bytes per directed edge, and with many parts its time outgrows n log n.
 MOST_ENTRIES = 2**22
 REFINING_ROUNDS = 3
 IMBALANCE = 1.1
@@ -31,23 +31,27 @@ def divide(matrix: sparse.csr_array, parts: int) -> np.ndarray:
         return _metis(matrix, parts)
     csr = (matrix.indptr.astype(np.int64, copy=False), matrix.indices.astype(np.int32, copy=False))
     links, sizes, merged = coarsened(*csr, parts)
-    note = "%d entries are too many for Metis, so it divides %d groups of nodes in their place"
+    note = (
+        "%d directed edges are too many for Metis, so it partitions a coarsened graph of %d nodes"
+    )
     log.info(note, matrix.nnz, len(sizes))
     if len(sizes) <= parts:
         return merged
-    found = _metis(links, parts, vweights=sizes, eweights=links.data).astype(np.int32)[merged]
-    # Single nodes then move to the part that most of their neighbours are in, if it has room.
-    propagate_labels(*csr, found, REFINING_ROUNDS, math.ceil(IMBALANCE * len(found) / parts))
-    return found
+    assignment = _metis(links, parts, vweights=sizes, eweights=links.data).astype(np.int32)[merged]
+    # Refine: single nodes move to their neighbours' most frequent part, if it has room.
+    propagate_labels(
+        *csr, assignment, REFINING_ROUNDS, math.ceil(IMBALANCE * len(assignment) / parts)
+    )
+    return assignment
 
 
 def _metis(matrix: sparse.csr_array, parts: int, **weights: np.ndarray) -> np.ndarray:
     index = pymetis.zero_copy_dtype()
-    found = pymetis.part_graph(
+    result = pymetis.part_graph(
         parts,
         pymetis.CSRAdjacency(matrix.indptr.astype(index), matrix.indices.astype(index)),
         recursive=matrix.shape[0] < SMALL_PART * parts,
         options=pymetis.Options(seed=1),
         **{name: array.astype(index) for name, array in weights.items()},
     )
-    return np.asarray(found.vertex_part)
+    return np.asarray(result.vertex_part)

@@ -1,4 +1,4 @@
-"""Aggregates of columns over each node's neighbours. A node without neighbours gets zeros."""
+"""Neighbour aggregation of numpy feature matrices. An isolated node gets zeros."""
 
 import numpy as np
 import torch
@@ -9,22 +9,22 @@ from ..sampling.expansion import whole_block
 
 
 class Neighbourhoods:
-    """Of one adjacency. Each method maps (n, f) to (n, f) float32."""
+    """Aggregators over one graph. Each maps features (n, f) to (n, f) float32."""
 
     def __init__(self, edges: Adjacency) -> None:
         self.edges = edges
         self._block = whole_block(edges)
 
     def mean(self, x: np.ndarray) -> np.ndarray:
-        """D⁻¹ A x."""
+        """Compute D⁻¹ A x."""
         return self._block.aggregate(Operator("mean"), _tensor(x)).numpy()
 
     def symmetric(self, x: np.ndarray) -> np.ndarray:
-        """D^-½ A D^-½ x."""
+        """Compute D^-½ A D^-½ x."""
         return self._block.aggregate(Operator("symmetric"), _tensor(x)).numpy()
 
     def total(self, x: np.ndarray) -> np.ndarray:
-        """A x."""
+        """Compute A x."""
         return self._block.aggregate(Operator("sum"), _tensor(x)).numpy()
 
     def maximum(self, x: np.ndarray) -> np.ndarray:

@@ -1,9 +1,9 @@
-"""The greedy search behind both HAGs: merge the two columns that most rows share, and repeat.
+"""Greedy search for a HAG's shared sums: repeatedly merge the two columns that most rows share.
 
-Jia et al. count every pair of columns, which takes memory quadratic in the degrees. Here a heap
-holds one upper bound per column on how many rows it shares with any other. Merging never raises
-such a count, so a column whose true count reaches the top bound is part of a best pair. Memory is
-linear in the entries, and no step takes time in proportion to a hub.
+Jia et al. (2020) count every pair of columns, which takes memory quadratic in the degrees. Here a
+heap holds, for each column, an upper bound on the rows that it shares with any other. Merging never
+raises such a count, so a column whose true count reaches the top bound belongs to a best pair (lazy
+greedy). Memory is linear in the non-zeros, and no step takes time proportional to a hub's degree.
 
 Two shortcuts make it approximate on dense graphs: `SLACK` and `SCAN_BUDGET`.
 """
@@ -14,30 +14,29 @@ from typing import NamedTuple
 import numpy as np
 
 from ..ops.cpu.jit import inlined, kernel
-from ..ops.cpu.ranking import keep_best
-from ..ops.cpu.rows import CSRArrays, select_rows
+from ..ops.cpu.rows import CSRArrays, select_rows, top_k
 
-# A pair is taken if it is within this factor of the top bound.
+# A pair is accepted if its count is at least this fraction of the top bound.
 SLACK = 0.8
-# Partners are sought in an even sample of a column's rows, of about this many entries. The best
-# CANDIDATES of the sample are then counted exactly.
+# Partners are sought in evenly spaced rows of a column, with about this many non-zeros in all. The
+# best CANDIDATES from that sample are then counted exactly.
 SCAN_BUDGET = 2**13
 CANDIDATES = 4
-DEAD = -1
+REMOVED = -1
 
 
 class _State(NamedTuple):
-    """A 0/1 matrix by rows and by columns, linked so that an entry is removed in constant time.
+    """A 0/1 matrix in cross-linked CSR and CSC form, so that a non-zero is removed in O(1).
 
-    Row v is `items[starts[v]:][:lengths[v]]`. Column c is `readers[begin[c]:end[c]]`, ascending, of
-    which `live[c]` are left. `slots` maps a place in `readers` to its place in `items`, or to DEAD,
-    and `reader_places` maps back.
+    Row v has the columns `items[starts[v]:][:lengths[v]]`. Column c has the sorted rows
+    `readers[begin[c]:end[c]]`, of which `live[c]` are not yet removed. `slots` maps an index in
+    `readers` to its index in `items`, or to REMOVED, and `reader_slots` maps back.
     """
 
     starts: np.ndarray
     lengths: np.ndarray
     items: np.ndarray
-    reader_places: np.ndarray
+    reader_slots: np.ndarray
     begin: np.ndarray
     end: np.ndarray
     live: np.ndarray
@@ -46,7 +45,7 @@ class _State(NamedTuple):
 
 
 class Limit(NamedTuple):
-    """Stop after `merges`, or after the first `trial` ones if they save under a `share` of all."""
+    """Stop after `merges`, or after `trial` merges if they save under `share` of the non-zeros."""
 
     merges: int
     trial: int = 0
@@ -56,36 +55,36 @@ class Limit(NamedTuple):
 def merge_pairs(
     matrix: CSRArrays, limit: Limit, nest: bool, slack: float = SLACK, budget: int = SCAN_BUDGET
 ) -> tuple[np.ndarray, CSRArrays]:
-    """The (k, 2) pairs merged, and the matrix left, in which pair j is column `columns` + j.
+    """Return the (k, 2) merged pairs, and the new matrix in which pair j is column `columns` + j.
 
-    With `nest` a merged pair may be merged again.
+    With `nest`, a merged column may be merged again.
     """
-    entries = len(matrix.indices)
+    nnz = len(matrix.indices)
     transpose, order = matrix.transposed()
-    most = min(limit.merges, entries // 2)  # every merge removes two entries or more
-    reader_places = np.empty(entries, np.int64)
-    reader_places[order] = np.arange(entries)
-    # A merged column replaces twice as many entries, so all of them fit in a second half.
+    max_merges = min(limit.merges, nnz // 2)  # every merge removes at least two non-zeros
+    reader_slots = np.empty(nnz, np.int64)
+    reader_slots[order] = np.arange(nnz)
+    # A merged column replaces twice as many non-zeros as it has, so doubling the buffers suffices.
     state = _State(
         starts=matrix.indptr[:-1],
         lengths=np.diff(matrix.indptr),
         items=matrix.indices.copy(),
-        reader_places=reader_places,
-        begin=np.pad(transpose.indptr[:-1], (0, most)),
-        end=np.pad(transpose.indptr[1:], (0, most)),
-        live=np.pad(np.diff(transpose.indptr), (0, most)),
-        readers=np.pad(transpose.indices, (0, entries)),
-        slots=np.pad(order, (0, entries)),
+        reader_slots=reader_slots,
+        begin=np.pad(transpose.indptr[:-1], (0, max_merges)),
+        end=np.pad(transpose.indptr[1:], (0, max_merges)),
+        live=np.pad(np.diff(transpose.indptr), (0, max_merges)),
+        readers=np.pad(transpose.indices, (0, nnz)),
+        slots=np.pad(order, (0, nnz)),
     )
-    pairs = _search(state, matrix.columns, nest, slack, budget, limit.trial, limit.share * entries)
+    pairs = _search(state, matrix.columns, nest, slack, budget, limit.trial, limit.share * nnz)
     bounds = np.c_[state.starts, state.starts + state.lengths].ravel()
-    indptr, left = select_rows(bounds, 2 * np.arange(matrix.rows))
-    return pairs, CSRArrays(indptr, state.items[left], matrix.columns + len(pairs))
+    indptr, remaining = select_rows(bounds, 2 * np.arange(matrix.rows))
+    return pairs, CSRArrays(indptr, state.items[remaining], matrix.columns + len(pairs))
 
 
 @kernel
 def _search(
-    s: _State, columns: int, nest: bool, slack: float, budget: int, trial: int, promise: float
+    s: _State, columns: int, nest: bool, slack: float, budget: int, trial: int, min_saving: float
 ) -> np.ndarray:
     total = len(s.live)
     counts = np.zeros(total, np.int32)
@@ -94,16 +93,16 @@ def _search(
     candidates = np.empty(CANDIDATES, np.int64)
     common = np.empty((len(s.lengths), 2), np.int64)
     pairs = np.empty((total - columns, 2), np.int32)
-    made = 0
+    merges = 0
     free = len(s.items)
     heap = [(-s.live[column], column) for column in range(columns)]
     heapq.heapify(heap)
-    while made < len(pairs) and heap:
-        if made == trial > 0 and free - len(s.items) - made < promise:
+    while merges < len(pairs) and heap:
+        if merges == trial > 0 and free - len(s.items) - merges < min_saving:
             break
         a = heapq.heappop(heap)[1]
         needed = max(2.0, slack * -heap[0][0] if heap else 0.0)
-        # The partner from the last look often still does, which saves a scan.
+        # The previous partner is often still good enough, which saves a scan.
         shared = s.live[a]
         if shared >= needed:
             shared = _intersect(s, a, partners[a], common) if partners[a] >= 0 else 0
@@ -117,41 +116,41 @@ def _search(
                         shared = count
         if shared >= needed:
             b = partners[a]
-            merged = columns + made
-            pairs[made, 0] = a
-            pairs[made, 1] = b
+            merged = columns + merges
+            pairs[merges, 0] = a
+            pairs[merges, 1] = b
             _intersect(s, a, b, common)
             _merge(s, a, b, merged, common[:shared], free)
-            made = made + 1
+            merges = merges + 1
             free = free + shared
             if nest:
                 heapq.heappush(heap, (-shared, merged))
         if min(shared, s.live[a]) >= 2:
             heapq.heappush(heap, (-min(shared, s.live[a]), a))
-    return pairs[:made]
+    return pairs[:merges]
 
 
 @inlined
 def _scan(
     s: _State,
     a: int,
-    below: int,
+    limit: int,
     budget: int,
     counts: np.ndarray,
     touched: np.ndarray,
     candidates: np.ndarray,
 ) -> None:
-    """The columns under `below` that seem to share most rows with a. `counts` stays all zeros."""
+    """Write the likely best partners of column a, up to `limit`, to `candidates`."""
     first = s.begin[a]
     last = s.end[a]
-    glance = 1 + (last - first) // 64
+    stride = 1 + (last - first) // 64
     work = 0
-    for place in range(first, last, glance):
-        work += glance * s.lengths[s.readers[place]] * (s.lengths[s.readers[place]] <= budget)
+    for position in range(first, last, stride):
+        work += stride * s.lengths[s.readers[position]] * (s.lengths[s.readers[position]] <= budget)
     distinct = 0
-    for place in range(first, last, 1 + work // budget):
-        row = s.readers[place]
-        if s.slots[place] != DEAD and s.lengths[row] <= budget:
+    for position in range(first, last, 1 + work // budget):
+        row = s.readers[position]
+        if s.slots[position] != REMOVED and s.lengths[row] <= budget:
             for other in s.items[s.starts[row] : s.starts[row] + s.lengths[row]]:
                 touched[np.uint64(distinct)] = other
                 distinct += counts[np.uint32(other)] == 0
@@ -159,62 +158,63 @@ def _scan(
     allowed = 0
     for other in touched[:distinct]:
         touched[np.uint64(allowed)] = other
-        if other != a and other < below:
+        if other != a and other < limit:
             allowed += 1
         else:
             counts[other] = 0
-    for place in range(len(candidates)):
-        candidates[place] = -1
-    keep_best(touched[:allowed], counts, candidates[: CANDIDATES if work >= budget else 2])
+    for position in range(len(candidates)):
+        candidates[position] = -1
+    top_k(touched[:allowed], counts, candidates[: CANDIDATES if work >= budget else 2])
     for other in touched[:allowed]:
         counts[other] = 0
 
 
 @inlined
 def _intersect(s: _State, a: int, b: int, common: np.ndarray) -> int:
-    """How many rows a and b share. `common` gets their places in `readers`, in two columns."""
+    """Count the rows that a and b share, and write their indices in `readers` to `common`."""
     if s.end[a] - s.begin[a] > s.end[b] - s.begin[b]:
         a, b = b, a
-    found = 0
-    place = s.begin[b]
+    count = 0
+    position = s.begin[b]
     stop = s.end[b]
-    for a_place in range(s.begin[a], s.end[a]):
-        if s.slots[a_place] != DEAD:
-            # Galloping, so that a short column pays little to meet a hub.
-            row = s.readers[a_place]
+    for a_position in range(s.begin[a], s.end[a]):
+        if s.slots[a_position] != REMOVED:
+            # Galloping search, so that intersecting a short column with a hub is cheap.
+            row = s.readers[a_position]
             step = 1
-            while place + step < stop and s.readers[place + step] <= row:
-                place = place + step
+            while position + step < stop and s.readers[position + step] <= row:
+                position = position + step
                 step = 2 * step
             while step > 1:
                 step //= 2
-                if place + step < stop and s.readers[place + step] <= row:
-                    place += step
-            if s.readers[place] == row and s.slots[place] != DEAD:
-                common[found, 0] = a_place
-                common[found, 1] = place
-                found += 1
-    return found
+                if position + step < stop and s.readers[position + step] <= row:
+                    position += step
+            if s.readers[position] == row and s.slots[position] != REMOVED:
+                common[count, 0] = a_position
+                common[count, 1] = position
+                count += 1
+    return count
 
 
 @inlined
 def _merge(s: _State, a: int, b: int, merged: int, common: np.ndarray, free: int) -> None:
-    for number in range(len(common)):
-        row = s.readers[common[number, 0]]
-        new = free + number
-        kept = s.slots[common[number, 0]]
-        emptied = s.slots[common[number, 1]]
-        s.items[kept] = merged
-        s.reader_places[kept] = new
+    """Replace a and b by the column `merged` in their common rows, stored from index `free`."""
+    for index in range(len(common)):
+        row = s.readers[common[index, 0]]
+        new = free + index
+        a_slot = s.slots[common[index, 0]]
+        b_slot = s.slots[common[index, 1]]
+        s.items[a_slot] = merged
+        s.reader_slots[a_slot] = new
         s.readers[new] = row
-        s.slots[new] = kept
-        # The row's last entry fills the gap.
+        s.slots[new] = a_slot
+        # The row's last non-zero fills the gap.
         s.lengths[row] -= 1
         last = s.starts[row] + s.lengths[row]
-        s.items[emptied] = s.items[last]
-        s.reader_places[emptied] = s.reader_places[last]
-        s.slots[s.reader_places[emptied]] = emptied
-        s.slots[common[number, 0]] = s.slots[common[number, 1]] = DEAD
+        s.items[b_slot] = s.items[last]
+        s.reader_slots[b_slot] = s.reader_slots[last]
+        s.slots[s.reader_slots[b_slot]] = b_slot
+        s.slots[common[index, 0]] = s.slots[common[index, 1]] = REMOVED
     s.begin[merged] = free
     s.end[merged] = free + len(common)
     s.live[merged] = len(common)
@@ -224,13 +224,13 @@ def _merge(s: _State, a: int, b: int, merged: int, common: np.ndarray, free: int
 
 @inlined
 def _compact(s: _State, column: int) -> None:
-    """Close the gaps in a column once they are a quarter of it."""
+    """Compact a column once more than a quarter of its non-zeros are removed."""
     if 4 * s.live[column] < 3 * (s.end[column] - s.begin[column]):
         new = s.begin[column]
-        for place in range(s.begin[column], s.end[column]):
-            if s.slots[place] != DEAD:
-                s.readers[new] = s.readers[place]
-                s.slots[new] = s.slots[place]
-                s.reader_places[s.slots[new]] = new
+        for position in range(s.begin[column], s.end[column]):
+            if s.slots[position] != REMOVED:
+                s.readers[new] = s.readers[position]
+                s.slots[new] = s.slots[position]
+                s.reader_slots[s.slots[new]] = new
                 new += 1
         s.end[column] = new

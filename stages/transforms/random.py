@@ -1,15 +1,11 @@
-"""Parts of equal size that ignore the edges: the baseline for any other partition."""
+"""Random partitioning into equal parts, which ignores the edges: the baseline for the others."""
 
 import numpy as np
-from scipy import sparse
 
 from ..graph.view import View
 from .partition import partition
 
 
 def compute(view: View, parts: int | None) -> np.ndarray:
-    return partition(view, parts, _divide)
-
-
-def _divide(matrix: sparse.csr_array, parts: int) -> np.ndarray:
-    return np.random.default_rng(0).permutation(matrix.shape[0]) % parts
+    rng = np.random.default_rng(0)
+    return partition(view, parts, lambda matrix, count: rng.permutation(matrix.shape[0]) % count)

@@ -1,7 +1,7 @@
-"""The transposed HAG: an intermediate adds all the sources that two nodes have in common.
+"""The transposed HAG: an intermediate sums all the sources that two destinations have in common.
 
-It is the construction in the survey of Goel, Shetty and Goel (Eq. 22–25). An intermediate has just
-those two readers, so no later pair can share it, and intermediates never nest.
+It is the construction in the survey of Goel, Shetty and Goel (Eq. 22–25). Only those two nodes
+read the intermediate, so no later pair can share it, and intermediates never nest.
 """
 
 import numpy as np
@@ -18,12 +18,11 @@ def compute(view: View, capacity: Capacity, width: int = 0) -> Hag:
 
 
 def search(edges: CSRArrays, limit: Limit) -> CSRArrays:
-    pairs, left = merge_pairs(edges.transposed()[0], limit, nest=False)
+    pairs, remaining = merge_pairs(edges.transposed()[0], limit, nest=False)
     nodes = edges.rows
     count = len(pairs)
-    # By columns: each source's remaining readers, then each intermediate's two.
+    # Build the transpose: each source's remaining consumers, then each intermediate's two.
     row_of = np.r_[count : count + nodes, :count].astype(np.int32)
-    indptr = np.r_[left.indptr, left.indptr[-1] + 2 * np.arange(1, count + 1)]
-    return CSRArrays(
-        indptr, row_of[np.r_[left.indices, pairs.ravel()]], count + nodes
-    ).transposed()[0]
+    indptr = np.r_[remaining.indptr, remaining.indptr[-1] + 2 * np.arange(1, count + 1)]
+    transpose = CSRArrays(indptr, row_of[np.r_[remaining.indices, pairs.ravel()]], count + nodes)
+    return transpose.transposed()[0]

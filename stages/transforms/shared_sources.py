@@ -1,4 +1,4 @@
-"""The HAG of Jia et al. 2020: an intermediate adds two sources for all nodes that read both."""
+"""The HAG of Jia et al. 2020: an intermediate sums two sources once, for all their consumers."""
 
 import numpy as np
 
@@ -14,6 +14,6 @@ def compute(view: View, capacity: Capacity, width: int = 0) -> Hag:
 
 
 def search(edges: CSRArrays, limit: Limit) -> CSRArrays:
-    pairs, left = merge_pairs(edges, limit, nest=True)
-    indptr = np.r_[0 : pairs.size : 2, pairs.size + left.indptr]
-    return CSRArrays(indptr, np.r_[pairs.ravel(), left.indices], left.columns)
+    pairs, remaining = merge_pairs(edges, limit, nest=True)
+    indptr = np.r_[0 : pairs.size : 2, pairs.size + remaining.indptr]
+    return CSRArrays(indptr, np.r_[pairs.ravel(), remaining.indices], remaining.columns)

@@ -1,4 +1,6 @@
-"""Where a node lies in its graph, from the regularised spectrum (Qin and Rohe 2013)."""
+"""Regularised spectral embeddings (Qin and Rohe 2013), and the eigensolver that computes them."""
+
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -7,17 +9,16 @@ from torch import Tensor
 from ..graph.relations import undirected
 from ..graph.view import View
 from .neighbourhoods import Neighbourhoods
-from .subspace import leading_vectors
 
 ITERATIONS = 5
-# Products between two orthogonalisations, which cost more than they do.
+# The number of sparse products between two QR steps, which cost more than the products.
 POWER = 4
 
 
 def fit_spectrum(view: View, width: int) -> np.ndarray:
-    """(n, width): leading eigenvectors of D_τ^-½ A D_τ^-½, with τ the mean degree added to D.
+    """Return (n, width) leading eigenvectors of D_τ^-½ A D_τ^-½, with D_τ = D + mean degree · I.
 
-    Each row has a mean square of 1, or is zero if the node has no edge.
+    Each row is scaled to a mean square of 1. An isolated node gets zeros.
     """
     graph = Neighbourhoods(undirected(view.edges))
     degrees = graph.edges.weighted_degrees[:, None]
@@ -35,5 +36,20 @@ def fit_spectrum(view: View, width: int) -> np.ndarray:
 
 
 def spectral_features(view: View, graph: Neighbourhoods, spectrum: np.ndarray) -> np.ndarray:
-    """(n, width): the mean over the neighbours, which a new node has as well as a known one."""
+    """Average the embedding over each node's neighbours, which also works for unseen nodes."""
     return graph.mean(view.carried_over(spectrum))
+
+
+def leading_vectors(
+    multiply: Callable[[Tensor], Tensor], size: int, count: int, iterations: int
+) -> np.ndarray:
+    """Find (size, count) leading eigenvectors by subspace iteration (Halko et al. 2011).
+
+    `multiply` applies a symmetric positive semi-definite (size, size) matrix. The largest is first.
+    """
+    start = np.random.default_rng(0).standard_normal((size, min(count, size)), np.float32)
+    basis = torch.from_numpy(start)
+    for _ in range(iterations):
+        basis = torch.linalg.qr(multiply(basis)).Q.contiguous()
+    _, rotation = torch.linalg.eigh(basis.T @ multiply(basis))
+    return (basis @ rotation.flip(1)).numpy()

@@ -1,4 +1,4 @@
-"""The pairs of nodes at distance 1 or 2, as H2GCN reads them."""
+"""H2GCN's normalised 1-hop and 2-hop adjacency matrices."""
 
 from dataclasses import replace
 
@@ -9,12 +9,12 @@ from ..graph.view import View
 from ..io.limits import require_memory
 from ..storage.artifact import Arrays
 
-# The memory that a pair takes while the adjacency is being made.
+# The peak memory per pair of nodes while the adjacency is built.
 BYTES_PER_PAIR = 48
 
 
 def compute(view: View) -> Arrays:
-    """An adjacency whose (m, 2) features are D₁^-½ A₁ D₁^-½ and D₂^-½ A₂ D₂^-½.
+    """Return a CSR whose (nnz, 2) edge features are D₁^-½ A₁ D₁^-½ and D₂^-½ A₂ D₂^-½.
 
     A₁ has the graph's weights, and A₂ has 1 wherever the shortest path has two edges.
     """
@@ -23,9 +23,11 @@ def compute(view: View) -> Arrays:
     linked = replace(edges, weights=None).to_scipy().astype(bool)
     pairs = int(np.minimum(linked @ np.diff(edges.indptr), count).sum())
     require_memory(BYTES_PER_PAIR * pairs, f"Listing up to {pairs:,} pairs", "Leave out h2gcn.")
-    far = (linked @ linked) > (linked + sparse.eye_array(count, dtype=bool))
-    # As the two parts of complex numbers they stay apart in the union.
-    both = sparse.csr_array(_symmetric(edges.to_scipy()) + 1j * _symmetric(far.astype(np.float32)))
+    two_hop = (linked @ linked) > (linked + sparse.eye_array(count, dtype=bool))
+    # Storing them as real and imaginary parts keeps them separate in the union of their edges.
+    both = sparse.csr_array(
+        _normalised(edges.to_scipy()) + 1j * _normalised(two_hop.astype(np.float32))
+    )
     both.sort_indices()
     return {
         "indptr": both.indptr.astype(np.int64),
@@ -34,7 +36,7 @@ def compute(view: View) -> Arrays:
     }
 
 
-def _symmetric(a: sparse.csr_array) -> sparse.csr_array:
+def _normalised(a: sparse.csr_array) -> sparse.csr_array:
     degrees = a.sum(1)
     root = sparse.diags_array(np.power(degrees, -0.5, np.zeros_like(degrees), where=degrees > 0))
     return root @ a @ root

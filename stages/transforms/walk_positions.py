@@ -1,4 +1,4 @@
-"""The chances that a random walk is back at its start, as features (Dwivedi et al. 2022)."""
+"""Random-walk positional encodings: a walk's return probabilities (Dwivedi et al. 2022)."""
 
 import numpy as np
 import torch
@@ -9,31 +9,31 @@ from ..sampling.block import Operator
 from ..sampling.expansion import whole_block
 from ..storage.artifact import Arrays
 
-MOST_PROBES = 4096
-PROBES_AT_ONCE = 64
+MAX_PROBES = 4096
+CHUNK_PROBES = 64
 
 
 def compute(view: View, width: int) -> Arrays:
-    """(n, width): the diagonals of (D⁻¹ A)^k for k = 1 … width.
+    """Return `positions` (n, width): the diagonals of (D⁻¹ A)^k for k = 1 … width.
 
-    Each node's walk is followed in one column of a dense matrix. Nodes of different components
-    share a column without meeting. In a component of more than MOST_PROBES nodes, they share with
-    random signs, which gives an unbiased estimate (Bekas et al. 2007).
+    Each node's walk is propagated in one column (probe) of a dense matrix. Nodes in different
+    components share a probe exactly. In a component of more than MAX_PROBES nodes they share with
+    random signs, which gives an unbiased estimate of the diagonal (Bekas et al. 2007).
     """
     count = view.edges.node_count
-    random = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     _, components = connected_components(view.edges.to_scipy(), directed=False)
-    order = np.lexsort([random.random(count), components])
+    order = np.lexsort([rng.random(count), components])
     columns = np.empty(count, np.int64)
     columns[order] = np.arange(count) - components[order].searchsorted(components[order])
-    columns %= MOST_PROBES
-    signs = random.choice(np.array([-1, 1], np.float32), count)
+    columns %= MAX_PROBES
+    signs = rng.choice(np.array([-1, 1], np.float32), count)
     step = whole_block(view.edges).matrix(Operator("mean"))
     positions = np.empty((count, width), np.float32)
-    for first in range(0, columns.max() + 1, PROBES_AT_ONCE):
-        nodes = np.flatnonzero((first <= columns) & (columns < first + PROBES_AT_ONCE))
+    for first in range(0, columns.max() + 1, CHUNK_PROBES):
+        nodes = np.flatnonzero((first <= columns) & (columns < first + CHUNK_PROBES))
         starts = (nodes, columns[nodes] - first)
-        walks = torch.zeros(count, PROBES_AT_ONCE)
+        walks = torch.zeros(count, CHUNK_PROBES)
         walks.numpy()[starts] = signs[nodes]
         for k in range(width):
             walks = step @ walks

@@ -1,7 +1,6 @@
-"""Sums over stretches of timelines.
+"""Windowed sums and extremes over time-sorted rows, grouped by owner in CSR form.
 
-Each owner's running total begins anew, so not even its rounding depends on another owner's rows or
-on later ones.
+Prefix sums restart for each owner, so that not even rounding depends on other or later rows.
 """
 
 import numpy as np
@@ -13,29 +12,33 @@ from ..ops.cpu.jit import kernel
 def window_sums(
     indptr: np.ndarray, values: np.ndarray, starts: np.ndarray, cuts: np.ndarray, stops: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The (k, w) sums of values[cuts[q, j] : stops[q]] less any NaN, and how many each has.
+    """Return the (k, w) sums and counts of values[cuts[q, j] : stops[q]], ignoring NaN.
 
-    `starts` (k,) is where the list of each query's owner begins.
+    There are k queries with w windows each. `starts` (k,) is the first row of each query's owner.
     """
-    totals = np.empty(len(values), np.float64)
-    known = np.empty(len(values), np.int32)
+    prefix_sums = np.empty(len(values), np.float64)
+    prefix_counts = np.empty(len(values), np.int32)
     for owner in range(len(indptr) - 1):
         total = 0.0
         count = 0
-        for entry in range(indptr[owner], indptr[owner + 1]):
-            if not np.isnan(values[entry]):
-                total += values[entry]
+        for row in range(indptr[owner], indptr[owner + 1]):
+            if not np.isnan(values[row]):
+                total += values[row]
                 count += 1
-            totals[entry] = total
-            known[entry] = count
+            prefix_sums[row] = total
+            prefix_counts[row] = count
     sums = np.zeros(cuts.shape, np.float32)
     counts = np.zeros(cuts.shape, np.float32)
     for query, stop in enumerate(stops):
         for window, cut in enumerate(cuts[query]):
             if cut < stop:
-                whole = cut == starts[query]
-                sums[query, window] = totals[stop - 1] - (0.0 if whole else totals[cut - 1])
-                counts[query, window] = known[stop - 1] - (0 if whole else known[cut - 1])
+                from_start = cut == starts[query]
+                sums[query, window] = prefix_sums[stop - 1] - (
+                    0.0 if from_start else prefix_sums[cut - 1]
+                )
+                counts[query, window] = prefix_counts[stop - 1] - (
+                    0 if from_start else prefix_counts[cut - 1]
+                )
     return sums, counts
 
 
@@ -43,15 +46,15 @@ def window_sums(
 def extremes(
     indptr: np.ndarray, values: np.ndarray, starts: np.ndarray, stops: np.ndarray
 ) -> np.ndarray:
-    """(k, 2): the least and the largest of values[starts[q] : stops[q]], or NaN."""
+    """Return the minimum and maximum of values[starts[q] : stops[q]], (k, 2), or NaN if empty."""
     running = np.empty((len(values), 2), np.float32)
     for owner in range(len(indptr) - 1):
-        least = largest = np.float32(np.nan)
-        for entry in range(indptr[owner], indptr[owner + 1]):
-            least = running[entry, 0] = np.fmin(least, values[entry])
-            largest = running[entry, 1] = np.fmax(largest, values[entry])
-    found = np.full((len(stops), 2), np.nan, np.float32)
+        minimum = maximum = np.float32(np.nan)
+        for row in range(indptr[owner], indptr[owner + 1]):
+            minimum = running[row, 0] = np.fmin(minimum, values[row])
+            maximum = running[row, 1] = np.fmax(maximum, values[row])
+    result = np.full((len(stops), 2), np.nan, np.float32)
     for query, stop in enumerate(stops):
         if stop > starts[query]:
-            found[query] = running[stop - 1]
-    return found
+            result[query] = running[stop - 1]
+    return result

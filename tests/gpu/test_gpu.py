@@ -27,7 +27,7 @@ from graphmill.ops.features import Features
 from graphmill.sampling.base import SamplerInput
 from graphmill.sampling.block import Operator
 from graphmill.sampling.expansion import Expander, whole_block
-from graphmill.sampling.on_device import DeviceSampler
+from graphmill.sampling.neighbor import DeviceSampler
 from graphmill.training.devices import lock_least_used
 from graphmill.training.replay import Replay
 
@@ -40,10 +40,10 @@ TRITON = Accelerations(triton=True)
 def triton(monkeypatch):
     """The device. Rows of more than 5 entries are split, and read 4 at a time in 8 columns."""
     pytest.importorskip("triton")
-    from graphmill.ops.cuda import segments
+    from graphmill.ops.cuda import aggregation
 
-    for name, size in {"LONGEST_SEGMENT": 5, "TILE_ENTRIES": 4, "MOST_TILE_COLUMNS": 8}.items():
-        monkeypatch.setattr(segments, name, size)
+    for name, size in {"MAX_SEGMENT_LENGTH": 5, "TILE_NONZEROS": 4, "MAX_TILE_COLUMNS": 8}.items():
+        monkeypatch.setattr(aggregation, name, size)
     monkeypatch.setattr(backend, "on_numba", lambda x: False)
     return DEVICE
 
@@ -115,18 +115,16 @@ def test_attention_dropout_has_the_same_mask_in_both_passes(triton):
 COMPILE = """
 import triton
 from triton.backends.compiler import GPUTarget
-from graphmill.ops.cuda import maxima
-from graphmill.ops.cuda import softmax
-from graphmill.ops.cuda import sums
+from graphmill.ops.cuda import aggregation, attention
 
-kinds = dict.fromkeys(["rows", "starts", "stops", "winners"], "*i64") | {"indices": "*i32"}
+kinds = dict.fromkeys(["rows", "starts", "stops", "argmax"], "*i64") | {"indices": "*i32"}
 kinds |= dict.fromkeys(["width", "heads", "seed"], "i32") | {"rate": "fp32", "slope": "fp32"}
 for kernel, fixed, own in [
-    (sums._gather, {}, {"x": "*bf16"}),
-    (maxima._winners, {"weights": None}, {}),
-    (maxima._winners, {}, {}),
-    (softmax._attend, {"d": None, "DROPS": False}, {}),
-    (softmax._attend, {"DROPS": True}, {}),
+    (aggregation._gather, {}, {"x": "*bf16"}),
+    (aggregation._argmax, {"weights": None}, {}),
+    (aggregation._argmax, {}, {}),
+    (attention._attend, {"d": None, "DROPS": False}, {}),
+    (attention._attend, {"DROPS": True}, {}),
 ]:
     fixed = fixed | {"E": 16, "C": 64}
     known = kinds | own | dict.fromkeys(fixed, "constexpr")

@@ -183,7 +183,7 @@ def test_walk_positions_match_pyg():
 def test_walk_positions_are_unbiased_where_nodes_share_a_probe(monkeypatch):
     view = view_of(random_adjacency(2000, 5000))
     exact = walk_positions.compute(view, 4)["positions"]
-    monkeypatch.setattr(walk_positions, "MOST_PROBES", 128)
+    monkeypatch.setattr(walk_positions, "MAX_PROBES", 128)
     errors = walk_positions.compute(view, 4)["positions"] - exact
     assert 0 < np.abs(errors).mean() < 0.01
     assert np.abs(errors.mean(0)).max() < 0.002
@@ -191,7 +191,7 @@ def test_walk_positions_are_unbiased_where_nodes_share_a_probe(monkeypatch):
 
 @pytest.mark.parametrize("most_dense", [0, 500])
 def test_laplacian_positions_are_each_components_eigenvectors(monkeypatch, most_dense):
-    monkeypatch.setattr(laplacian_positions, "MOST_DENSE", most_dense)
+    monkeypatch.setattr(laplacian_positions, "MAX_DENSE_NODES", most_dense)
     karate = nx.karate_club_graph()
     edges = relation(37, [*karate.edges, (34, 36)])
     positions = laplacian_positions.compute(view_of(edges), 3)["positions"]

@@ -3,8 +3,8 @@ import torch
 from support.graphs import assert_same_function, dense, random_adjacency
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from graphmill.nn import reconstruction
-from graphmill.nn.reconstruction import all_pairs_loss
+from graphmill.nn import gae
+from graphmill.nn.gae import all_pairs_loss
 from graphmill.sampling.expansion import whole_block
 
 
@@ -19,7 +19,7 @@ def weighted_cross_entropy(a, z):
 
 @pytest.mark.parametrize("rows_at_once", [7, 128])
 def test_the_loss_over_all_pairs_is_the_authors(device, monkeypatch, rows_at_once):
-    monkeypatch.setattr(reconstruction, "ROWS_AT_ONCE", rows_at_once)
+    monkeypatch.setattr(gae, "CHUNK_ROWS", rows_at_once)
     edges = random_adjacency()
     block = whole_block(edges).to(device)
     assert_same_function(
@@ -31,7 +31,7 @@ def test_the_loss_over_all_pairs_is_the_authors(device, monkeypatch, rows_at_onc
 
 
 def test_on_a_large_graph_some_nodes_stand_in_for_all(monkeypatch):
-    monkeypatch.setattr(reconstruction, "MOST_NODES", 300)
+    monkeypatch.setattr(gae, "MAX_NODES", 300)
     edges = random_adjacency(600, 3000)
     z = torch.randn(600, 3)
     estimates = torch.stack([all_pairs_loss(whole_block(edges), z) for _ in range(20)])

@@ -31,7 +31,7 @@ def test_a_pair_beyond_the_rows_is_refused(row):
 @pytest.mark.parametrize("width", [80, 85])
 def test_a_sum_in_slabs_of_columns_equals_the_dense_one(device, monkeypatch, width):
     monkeypatch.setattr(sparse, "SLAB_BYTES", 4 * 16 * 40)
-    monkeypatch.setattr(sparse, "READS_TO_REPAY", 1)
+    monkeypatch.setattr(sparse, "MIN_READS_PER_ROW", 1)
     edges = random_adjacency(directed=True, weighted=True)
     matrix = whole_block(edges).to(device).matrix(Operator("sum"))
     x = torch.randn(40, width)

@@ -174,7 +174,7 @@ def test_kernels_refuse_what_they_would_misread():
 @pytest.mark.parametrize(("inputs", "outputs"), [(1, 1), (37, 7), (5, 40), (16, 16), (70, 2)])
 @pytest.mark.parametrize("bias", [False, True])
 def test_thin_products(device, monkeypatch, inputs, outputs, bias):
-    monkeypatch.setattr(thin, "FEWEST_ITEMS", 1029)
+    monkeypatch.setattr(thin, "MIN_ELEMENTS", 1029)
     given = [torch.randn(1029, inputs) / 8, torch.randn(inputs, outputs), torch.randn(outputs)]
     layer = Linear(inputs, outputs, bias)
     assert thin.suits(given[0].to(device), given[1]) == backend.on_numba(given[0].to(device))
@@ -192,11 +192,11 @@ def communities(mixing):
 def test_an_order_is_used_only_on_a_large_graph_that_has_one(monkeypatch):
     assert order.local_groups(communities(0.2)) is None
     monkeypatch.setattr(order, "FEWEST_NODES", 0)
-    monkeypatch.setattr(order, "LARGEST_GROUP", 250)
+    monkeypatch.setattr(order, "MAX_GROUP_SIZE", 250)
     edges = communities(0.2)
     places = np.argsort(np.argsort(order.local_groups(edges), kind="stable"))
     assert np.mean(abs(places[edges.indices] - places[edges.destinations()]) < 250) > 0.6
-    monkeypatch.setattr(order, "LARGEST_GROUP", 10)  # which is as small a share as in a large one
+    monkeypatch.setattr(order, "MAX_GROUP_SIZE", 10)  # which is as small a share as in a large one
     assert order.local_groups(communities(1)) is None
 
 

@@ -21,8 +21,8 @@ from torch.nn.functional import elu
 
 from graphmill.nn.network import Shape
 from graphmill.ops.cpu.draws import proportional_subsets
-from graphmill.ops.cpu.entries import entry_dots
 from graphmill.ops.cpu.random import key_of
+from graphmill.ops.dots import edge_dots
 from graphmill.sampling.block import Operator
 from graphmill.sampling.expansion import whole_block
 
@@ -275,7 +275,7 @@ def test_entry_dots():
     csr, (rows, columns) = whole_block(VIEW.edges).csr, A.nonzero().T
     inputs = [torch.randn(14, 5), torch.randn(14, 5)]
     assert_same_function(
-        lambda *x: entry_dots(csr, *x), lambda a, b: (a @ b.T)[rows, columns], inputs
+        lambda *x: edge_dots(csr, *x), lambda a, b: (a @ b.T)[rows, columns], inputs
     )
 
 

@@ -1,1 +1,1 @@
-"""The numba kernels."""
+"""CPU kernels, compiled by numba."""

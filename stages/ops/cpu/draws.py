@@ -1,21 +1,21 @@
-"""Drawing entries from the rows of a CSR. A row's draw depends on the key and its node alone."""
+"""Random sampling of edges and nodes. A CSR row's sample depends only on the key and its node."""
 
 import numpy as np
 from numba import prange
 
 from .jit import inlined, parallel_kernel
-from .random import below, mix, uniform
+from .random import mix, randint, uniform
 
 
 def uniform_subsets(
     offsets: np.ndarray, nodes: np.ndarray, sizes: np.ndarray | int, key: np.uint64
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Draw up to `sizes` distinct entries of each node's row, with all subsets equally likely.
+    """Sample up to `sizes` edges of each node's row, uniformly and without replacement.
 
-    `offsets` is the graph's `indptr`. Returns the sample's `indptr`, and the entries drawn.
+    `offsets` is the graph's `indptr`. Returns the sample's `indptr` and the edges' indices.
     """
-    wanted = np.full(len(nodes), sizes, np.int64)
-    return _subsets(offsets, nodes.astype(np.int32, copy=False), wanted, key)
+    sample_sizes = np.full(len(nodes), sizes, np.int64)
+    return _uniform_rows(offsets, nodes.astype(np.int32, copy=False), sample_sizes, key)
 
 
 def proportional_subsets(
@@ -25,67 +25,87 @@ def proportional_subsets(
     sizes: np.ndarray | int,
     key: np.uint64,
 ) -> np.ndarray:
-    """Up to `sizes` distinct entries of each row, e with probability π = min(1, c weights[e]).
+    """Sample up to `sizes` edges per row, with inclusion probabilities π = min(1, c · weights).
 
-    Returns (m,) float32: 1 / π for an entry drawn, which makes a sum over them unbiased; else 0.
+    Returns Horvitz–Thompson weights, (nnz,) float32: 1 / π for a sampled edge, and 0 otherwise.
     """
-    wanted = np.full(len(nodes), sizes, np.int64)
-    return _systematic(indptr, weights.astype(np.float64), nodes.astype(np.int32), wanted, key)
+    sample_sizes = np.full(len(nodes), sizes, np.int64)
+    return _systematic_rows(
+        indptr, weights.astype(np.float64), nodes.astype(np.int32), sample_sizes, key
+    )
+
+
+def draw_without_replacement(weights: np.ndarray, size: int, key: np.uint64) -> np.ndarray:
+    """Return a boolean mask of `size` distinct items, each drawn in proportion to `weights`."""
+    # Weighted sampling by exponential keys (Efraimidis and Spirakis 2006).
+    exponentials = np.random.default_rng(key).standard_exponential(len(weights))
+    drawn = weights > 0
+    if size < drawn.sum():
+        drawn[np.argpartition(-weights / exponentials, size)[size:]] = False
+    return drawn
+
+
+def draw_with_replacement(cumulative: np.ndarray, size: int, key: np.uint64) -> np.ndarray:
+    """Return the indices of `size` independent draws, given the cumulative sum of the weights."""
+    points = np.random.default_rng(key).random(size) * cumulative[-1]
+    return np.searchsorted(cumulative, points, side="right")
 
 
 @inlined
-def _subset(first: int, degree: int, key: np.uint64, chosen: np.ndarray) -> None:
-    """Fill `chosen` with distinct numbers from `first` to before `first + degree`."""
+def _uniform_row(first: int, degree: int, key: np.uint64, chosen: np.ndarray) -> None:
+    """Fill `chosen` with distinct integers drawn uniformly from [first, first + degree)."""
     size = len(chosen)
     if size == degree:
-        for place in range(size):
-            chosen[place] = first + place
+        for position in range(size):
+            chosen[position] = first + position
     elif degree < 64:
-        # Floyd's algorithm, with a bit for each entry that has been drawn.
+        # Floyd's algorithm, with a bit mask of the integers drawn so far.
         taken = 0
-        for place in range(size):
-            newest = degree - size + place
-            drawn = below(key, place, newest + 1)
-            drawn = newest if taken >> drawn & 1 else drawn
-            chosen[place] = first + drawn
+        for position in range(size):
+            upper = degree - size + position
+            drawn = randint(key, position, upper + 1)
+            drawn = upper if taken >> drawn & 1 else drawn
+            chosen[position] = first + drawn
             taken |= 1 << drawn
     elif size * size < 8 * degree:
-        # Floyd's algorithm with a search for repeats, which takes size² steps at any degree.
-        for place in range(size):
-            newest = first + degree - size + place
-            drawn = first + below(key, place, newest - first + 1)
+        # Floyd's algorithm with a linear search for duplicates: O(size²) at any degree.
+        for position in range(size):
+            upper = first + degree - size + position
+            drawn = first + randint(key, position, upper - first + 1)
             repeated = False
-            for earlier in range(place):
+            for earlier in range(position):
                 repeated |= chosen[earlier] == drawn
-            chosen[place] = newest if repeated else drawn
+            chosen[position] = upper if repeated else drawn
     else:
-        # Selection sampling, which looks at each entry once.
-        place = 0
+        # Selection sampling (Knuth's Algorithm S): O(degree).
+        position = 0
         for candidate in range(degree):
-            if below(key, candidate, degree - candidate) < size - place:
-                chosen[place] = first + candidate
-                place += 1
+            if randint(key, candidate, degree - candidate) < size - position:
+                chosen[position] = first + candidate
+                position += 1
 
 
 @parallel_kernel
-def _subsets(
+def _uniform_rows(
     offsets: np.ndarray, nodes: np.ndarray, sizes: np.ndarray, key: np.uint64
 ) -> tuple[np.ndarray, np.ndarray]:
     indptr = np.empty(len(nodes) + 1, np.int64)
     indptr[0] = 0
     for row, node in enumerate(nodes):
         indptr[row + 1] = indptr[row] + min(offsets[node + 1] - offsets[node], sizes[row])
-    entries = np.empty(indptr[-1], np.int64)
+    nonzeros = np.empty(indptr[-1], np.int64)
     for row in prange(len(nodes)):
         first = offsets[nodes[row]]
         last = offsets[nodes[row] + 1]
-        _subset(first, last - first, mix(key, nodes[row]), entries[indptr[row] : indptr[row + 1]])
-    return indptr, entries
+        _uniform_row(
+            first, last - first, mix(key, nodes[row]), nonzeros[indptr[row] : indptr[row + 1]]
+        )
+    return indptr, nonzeros
 
 
 @inlined
-def _certain_from(weights: np.ndarray, size: int) -> float:
-    """1 / c: the weight from which π is 1. It is 0 if there is room for every positive weight."""
+def _certainty_threshold(weights: np.ndarray, size: int) -> float:
+    """Return 1 / c, the weight from which π is 1, or 0 if all positive weights fit the sample."""
     threshold = np.inf
     certain = -1
     while True:
@@ -104,25 +124,25 @@ def _certain_from(weights: np.ndarray, size: int) -> float:
 
 @inlined
 def _systematic_row(weights: np.ndarray, size: int, start: float, out: np.ndarray) -> None:
-    # Madow's method: lay the π end to end, and take those under the points start, start + 1, …
-    threshold = _certain_from(weights, size)
+    # Systematic sampling (Madow): select where the running sum of π passes start, start + 1, …
+    threshold = _certainty_threshold(weights, size)
     covered = 0.0
-    for entry, weight in enumerate(weights):
+    for nonzero, weight in enumerate(weights):
         if weight >= threshold:
-            out[entry] = weight > 0
+            out[nonzero] = weight > 0
         else:
             covered += weight / threshold
-            out[entry] = threshold / weight if covered > start else 0
+            out[nonzero] = threshold / weight if covered > start else 0
             start += covered > start
 
 
 @parallel_kernel
-def _systematic(
+def _systematic_rows(
     indptr: np.ndarray, weights: np.ndarray, nodes: np.ndarray, sizes: np.ndarray, key: np.uint64
 ) -> np.ndarray:
     corrections = np.empty(len(weights), np.float32)
     for row in prange(len(nodes)):
-        entries = slice(indptr[row], indptr[row + 1])
+        nonzeros = slice(indptr[row], indptr[row + 1])
         start = uniform(key, nodes[row])
-        _systematic_row(weights[entries], sizes[row], start, corrections[entries])
+        _systematic_row(weights[nonzeros], sizes[row], start, corrections[nonzeros])
     return corrections

@@ -1,7 +1,8 @@
-"""How kernels are compiled, cached and shared among threads."""
+"""Decorators that compile and cache numba kernels, and the division of work among threads."""
 
 import hashlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,12 +12,12 @@ import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# numba notices edits only in a kernel's own file. Kernels may call compiled code from these files
-# too, so their digest goes into the name under which a kernel is cached.
-SHARED_FILES = ("jit.py", "panels.py", "paths.py", "random.py", "ranking.py", "vector.py")
+# numba invalidates its cache only for edits in a kernel's own file. Kernels also call compiled code
+# from these files, so a digest of them is part of each kernel's cache key.
+SHARED_FILES = ("jit.py", "panels.py", "paths.py", "random.py", "rows.py", "vector.py")
 _SHARED = hashlib.sha256(b"".join(Path(__file__).with_name(f).read_bytes() for f in SHARED_FILES))
 
-# Writing a row of the result costs about as much as this many entries.
+# Writing an output row costs about as much as reading this many non-zeros.
 ROW_COST = 4
 
 
@@ -25,7 +26,7 @@ def _cached(function: Function, **options: Any) -> Function:
         f"_{_SHARED.hexdigest()[:8]}{'_checked' * bool(numba.config.BOUNDSCHECK)}"
     )
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    # If neither the installation nor the home can be written to, each process compiles for itself.
+    # Without a writable cache directory, each process compiles its own kernels.
     with suppress(RuntimeError, AttributeError):  # the latter under NUMBA_DISABLE_JIT
         compiled.enable_caching()
     return compiled
@@ -37,7 +38,7 @@ def kernel(function: Function) -> Function:
 
 
 def reordering_kernel(function: Function) -> Function:
-    """Compile a function that may add in any order, so that dot products are vectorised."""
+    """Compile a function whose sums may be reassociated, so that dot products are vectorised."""
     return _cached(function, fastmath={"reassoc", "contract"})
 
 
@@ -50,16 +51,29 @@ def parallel_kernel(function: Function) -> Function:
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a part of a kernel that allocates nothing.
+    """Compile a helper that is inlined into kernels. It must not allocate.
 
-    It counts no references: threads would fight over the counts of the arrays that they share.
+    Reference counting is off, because threads would contend for the counts of shared arrays.
     """
     return numba.njit(error_model="numpy", forceinline=True, _nrt=False)(function)
 
 
 @kernel
 def load_compiler() -> None:
-    """Do nothing. The first call of any kernel makes numba load the rest of itself."""
+    """Do nothing. Calling any kernel once makes numba finish its lazy initialisation."""
+
+
+def run_on_threads(function: Callable[..., None], *arguments: Any) -> None:
+    """Run a `kernel` once on each thread, as `function(*arguments, thread, threads)`."""
+    threads = numba.get_num_threads()
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lambda thread: function(*arguments, thread, threads), range(threads)))
+
+
+@inlined
+def thread_range(thread: int, threads: int, rows: int) -> tuple[np.int64, np.int64]:
+    """Return the start and stop of one thread's equal share of the rows."""
+    return rows * np.int64(thread) // threads, rows * (np.int64(thread) + 1) // threads
 
 
 @inlined
@@ -77,6 +91,6 @@ def _first_row(indptr: np.ndarray, part: int, parts: int) -> int:
 
 
 @inlined
-def share(indptr: np.ndarray, part: int, parts: int) -> tuple[int, int]:
-    """The rows of one of `parts` threads, with equal work for each however skewed the degrees."""
+def csr_thread_range(indptr: np.ndarray, part: int, parts: int) -> tuple[int, int]:
+    """Return the start and stop of one thread's CSR rows, balanced by their non-zeros."""
     return _first_row(indptr, np.int64(part), parts), _first_row(indptr, np.int64(part) + 1, parts)

@@ -1,7 +1,7 @@
-"""An order of the nodes in which neighbours are near, so that aggregation finds them in cache.
+"""Node reordering for cache locality: neighbours get nearby positions in the order of work.
 
-It comes from label propagation (Raghavan et al. 2007): each node joins the group that most of its
-neighbours are in. That serves the cache as well as Metis's parts do, in a fraction of the time.
+Nodes are grouped by label propagation (Raghavan et al. 2007), in which each joins its neighbours'
+most frequent group. That gives the locality of a METIS partition in a fraction of the time.
 """
 
 from weakref import WeakKeyDictionary
@@ -11,60 +11,64 @@ import numpy as np
 from ...graph.record import Adjacency
 from .jit import kernel
 
-# The states of fewer nodes stay in cache in any order.
+# The embeddings of fewer nodes fit in the cache in any order.
 FEWEST_NODES = 2**15
-# The order pays if at least this share of the edges stays within a group.
-LEAST_INSIDE = 0.2
+# Reordering is used only if at least this fraction of the edges lies within groups.
+MIN_INTERNAL_FRACTION = 0.2
 ROUNDS = 5
-LARGEST_GROUP = 1024
+MAX_GROUP_SIZE = 1024
 
 _cache: WeakKeyDictionary[Adjacency, np.ndarray | None] = WeakKeyDictionary()
 
 
 def local_groups(edges: Adjacency) -> np.ndarray | None:
-    """(n,) int32 keys to sort the nodes by, or None where no order would pay."""
+    """Return each node's group, (n,) int32, to sort by, or None if reordering would not help."""
     if edges.node_count < FEWEST_NODES:
         return None
     if edges not in _cache:
         groups = np.arange(edges.node_count, dtype=np.int32)
-        inside = propagate_labels(edges.indptr, edges.indices, groups, ROUNDS, LARGEST_GROUP)
-        _cache[edges] = groups if inside > LEAST_INSIDE * len(edges.indices) else None
+        internal_edges = propagate_labels(
+            edges.indptr, edges.indices, groups, ROUNDS, MAX_GROUP_SIZE
+        )
+        _cache[edges] = (
+            groups if internal_edges > MIN_INTERNAL_FRACTION * len(edges.indices) else None
+        )
     return _cache[edges]
 
 
 @kernel
 def propagate_labels(
-    indptr: np.ndarray, indices: np.ndarray, groups: np.ndarray, rounds: int, largest: int
+    indptr: np.ndarray, indices: np.ndarray, groups: np.ndarray, rounds: int, max_size: int
 ) -> int:
-    """Move each node to its neighbours' commonest group that has under `largest` nodes.
+    """Move each node to its neighbours' most frequent group that has under `max_size` nodes.
 
-    Changes `groups` (n,) in place. Returns the last round's count of edges within a group.
+    Updates `groups` (n,) in place. Returns the number of edges within groups in the last round.
     """
     count = len(indptr) - 1
-    inside = 0
+    internal_edges = 0
     sizes = np.zeros(count, np.int32)
     for node in range(count):
         sizes[groups[node]] += 1
     votes = np.zeros(count, np.int32)
     neighbour_groups = np.empty(count, np.int32)
     for _ in range(rounds):
-        inside = 0
+        internal_edges = 0
         for node in range(count):
             degree = indptr[node + 1] - indptr[node]
             # Gathering first lets the cache misses overlap.
-            for place in range(degree):
-                neighbour_groups[place] = groups[indices[indptr[node] + place]]
+            for position in range(degree):
+                neighbour_groups[position] = groups[indices[indptr[node] + position]]
             sizes[groups[node]] -= 1
             best = groups[node]
             most_votes = 0
             for group in neighbour_groups[:degree]:
                 votes[group] += 1
-                if votes[group] > most_votes and sizes[group] < largest:
+                if votes[group] > most_votes and sizes[group] < max_size:
                     best = group
                     most_votes = votes[group]
             for group in neighbour_groups[:degree]:
                 votes[group] = 0
             groups[node] = best
             sizes[best] += 1
-            inside += most_votes
-    return inside
+            internal_edges += most_votes
+    return internal_edges

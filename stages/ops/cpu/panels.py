@@ -1,7 +1,7 @@
-"""The two inner loops of aggregation.
+"""The SIMD inner loops of sparse-dense products: gather and scatter for one row.
 
-A plain loop adds every neighbour into memory. These keep a panel of a row in up to eight
-registers for all of its neighbours.
+A plain loop would accumulate every neighbour in memory. These keep a panel, a block of adjacent
+columns, in up to eight registers while they visit all neighbours. A panel has `used` columns.
 """
 
 from typing import Any
@@ -11,16 +11,16 @@ import numpy as np
 from .jit import inlined
 from .vector import REGISTER, add_scaled, load, prefetch, store, zeros
 
-# A row is prefetched this many floats before it is used, but at most this many entries before.
+# The prefetch distance in floats, and its cap in non-zeros.
 FLOATS_AHEAD = 1536
-MOST_ENTRIES_AHEAD = 48
+MAX_NONZEROS_AHEAD = 48
 
 
 @inlined
 def prefetch_ahead(
-    like: Any, used: int, x: Any, sources: np.ndarray, entry: int, column: int
+    like: Any, used: int, x: Any, sources: np.ndarray, nonzero: int, column: int
 ) -> None:
-    later = np.uint64(entry) + np.uint64(min(FLOATS_AHEAD // used, MOST_ENTRIES_AHEAD))
+    later = np.uint64(nonzero) + np.uint64(min(FLOATS_AHEAD // used, MAX_NONZEROS_AHEAD))
     prefetch(like, x, sources[min(later, np.uint64(len(sources) - 1))], column)
 
 
@@ -28,9 +28,9 @@ def prefetch_ahead(
 def _gather_panel(
     total: Any, used: int, column: int, sources: Any, weights: Any, x: Any, out: Any, row: int
 ) -> int:
-    for entry in range(len(weights)):
-        prefetch_ahead(total, used, x, sources, entry, column)
-        total = add_scaled(total, weights[entry], load(total, x, sources[entry], column, used))
+    for nonzero in range(len(weights)):
+        prefetch_ahead(total, used, x, sources, nonzero, column)
+        total = add_scaled(total, weights[nonzero], load(total, x, sources[nonzero], column, used))
     store(total, out, row, column, used)
     return column + used
 
@@ -39,12 +39,12 @@ def _gather_panel(
 def _gather_narrow_panel(
     total: Any, used: int, column: int, sources: Any, weights: Any, x: Any, out: Any, row: int
 ) -> int:
-    """In so short a sum each addition would wait for the last. So there are two sums."""
+    """Sum a narrow panel with two accumulators, to hide the latency of dependent additions."""
     other = total
     for pair in range(len(weights) // 2):
         even = np.uint64(2 * pair)
         odd = np.uint64(2 * pair + 1)
-        if used > 2:  # with less to read, asking ahead costs more than it saves
+        if used > 2:  # for narrower rows, prefetching costs more than it saves
             prefetch_ahead(total, used, x, sources, 2 * pair, column)
             prefetch_ahead(total, used, x, sources, 2 * pair + 1, column)
         total = add_scaled(total, weights[even], load(total, x, sources[even], column, used))
@@ -66,10 +66,10 @@ def gather_row(
     start: int,
     stop: int,
 ) -> None:
-    """out[row, start:stop] = Σ_e weights[e] · x[sources[e], start:stop].
+    """Set out[row, start:stop] = Σ_e weights[e] · x[sources[e], start:stop].
 
-    `sources` may run on past `weights`. The rest is used only to prefetch for the next rows.
-    `x` may be a pair of matrices, which count as one stacked on the other.
+    `sources` may be longer than `weights`; the surplus is used only to prefetch for the next rows.
+    `x` may be a pair of matrices, which are read as if concatenated along the rows.
     """
     column = start
     while stop - column >= 128 and 8 * REGISTER >= 128:
@@ -93,9 +93,11 @@ def _scatter_panel(
     like: Any, used: int, column: int, columns: Any, weights: Any, x: Any, out: Any, row: int
 ) -> int:
     vector = load(like, x, row, column, used)
-    for entry in range(len(weights)):
-        total = add_scaled(load(like, out, columns[entry], column, used), weights[entry], vector)
-        store(total, out, columns[entry], column, used)
+    for nonzero in range(len(weights)):
+        total = add_scaled(
+            load(like, out, columns[nonzero], column, used), weights[nonzero], vector
+        )
+        store(total, out, columns[nonzero], column, used)
     return column + used
 
 
@@ -103,7 +105,7 @@ def _scatter_panel(
 def scatter_row(
     columns: np.ndarray, weights: np.ndarray, x: np.ndarray, out: np.ndarray, row: int
 ) -> None:
-    """out[columns[e]] += weights[e] · x[row] for every e."""
+    """Add weights[e] · x[row] to out[columns[e]], for every e."""
     stop = x.shape[1]
     column = np.int64(0)
     while stop - column >= 64:

@@ -1,6 +1,6 @@
-"""Random numbers as a function of a key and an item, by SplitMix64 (Steele et al. 2014).
+"""Counter-based random numbers, by SplitMix64 (Steele et al. 2014) of a PRNG key and an item.
 
-There is no state to share, so a draw is the same on any thread and in any order.
+There is no shared state, so a draw is the same on any thread and in any order.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ from .jit import inlined
 
 
 def key_of(*numbers: int | np.uint64) -> np.uint64:
-    """The key of the random stream that these numbers name, such as (seed, epoch, step)."""
+    """Derive a PRNG key from a tuple of integers, such as (seed, epoch, step)."""
     # SeedSequence pads with zeros, so without the length (1, 0) would repeat (1,).
     entropy = [len(numbers), *map(int, numbers)]
     return np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0]
@@ -17,7 +17,7 @@ def key_of(*numbers: int | np.uint64) -> np.uint64:
 
 @inlined
 def mix(key: np.uint64, item: int) -> np.uint64:
-    """64 random bits for an item. They can serve as the key of a further stream."""
+    """Return 64 random bits for an item. They can be used as the key of another stream."""
     z = key + (np.uint64(item) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -26,11 +26,11 @@ def mix(key: np.uint64, item: int) -> np.uint64:
 
 @inlined
 def uniform(key: np.uint64, item: int) -> float:
-    """A number in [0, 1)."""
+    """Draw a float uniformly from [0, 1)."""
     return np.float64(np.int64(mix(key, item) >> np.uint64(11))) * 2.0**-53
 
 
 @inlined
-def below(key: np.uint64, item: int, bound: int) -> int:
-    """A whole number in [0, bound)."""
+def randint(key: np.uint64, item: int, bound: int) -> int:
+    """Draw an integer uniformly from [0, bound)."""
     return int(uniform(key, item) * bound)

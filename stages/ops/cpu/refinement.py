@@ -8,16 +8,16 @@ from .jit import kernel
 
 
 def node_colours(edges: Adjacency, features: FeatureMatrix) -> np.ndarray:
-    """(n,) int64 from 0: the stable colours, starting from the features. Weights colour the edges.
+    """Return each node's stable colour, (n,) int64, from the features and the edge weights.
 
-    Two nodes keep one colour for as long as their neighbours' colours form the same multiset.
+    Two nodes share a colour for as long as their neighbours' colours form the same multiset.
     """
     x = sparse.csr_array(features)
     x.sort_indices()
-    colours = _classes(x.indptr, x.indices.astype(np.int64) << 32 | x.data.view(np.uint32))
+    colours = _multiset_ids(x.indptr, x.indices.astype(np.int64) << 32 | x.data.view(np.uint32))
     weights = edges.to_scipy().data.view(np.uint32)
     while True:
-        neighbourhoods = _classes(edges.indptr, colours[edges.indices] << 32 | weights)
+        neighbourhoods = _multiset_ids(edges.indptr, colours[edges.indices] << 32 | weights)
         refined = np.unique(colours << 32 | neighbourhoods, return_inverse=True)[1]
         if refined.max() == colours.max():
             return colours
@@ -25,19 +25,19 @@ def node_colours(edges: Adjacency, features: FeatureMatrix) -> np.ndarray:
 
 
 def graph_colours(edges: Adjacency, features: FeatureMatrix, graph_index: np.ndarray) -> np.ndarray:
-    """(graphs,) int64 from 0, equal for the graphs that the test cannot tell apart."""
+    """Return each graph's colour, (graphs,) int64. Equal colours mean 1-WL equivalence."""
     colours = node_colours(edges, features)[np.argsort(graph_index)]
-    return _classes(np.r_[0, np.cumsum(np.bincount(graph_index))], colours)
+    return _multiset_ids(np.r_[0, np.cumsum(np.bincount(graph_index))], colours)
 
 
-def _classes(indptr: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """A number from 0 for each row, equal where the rows' multisets of items are."""
+def _multiset_ids(indptr: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """Number the rows from 0, giving the same id to rows with equal multisets of items."""
     return np.unique(_trie_ends(indptr.astype(np.int64), items), return_inverse=True)[1]
 
 
 @kernel
 def _trie_ends(indptr: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """Where each row's sorted items end in a trie of all rows."""
+    """Insert each row's sorted items into one trie, and return the trie node where each ends."""
     children = {(0, 0): 1}
     ends = np.zeros(len(indptr) - 1, np.int64)
     for row in range(len(ends)):

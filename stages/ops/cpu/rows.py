@@ -1,14 +1,14 @@
-"""Selecting and transposing the rows of a CSR structure or a dense matrix, in numpy arrays."""
+"""Row operations on CSR structures and dense matrices, in numpy arrays."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numba import prange
 
-from .jit import kernel, parallel_kernel
-from .vector import LINE, load, prefetch, prefetch_item, store, zeros
+from .jit import inlined, kernel, parallel_kernel
+from .vector import CACHE_LINE, load, prefetch, prefetch_item, store, zeros
 
-# How far ahead of the copy the kernels prefetch.
+# Prefetch distances.
 ROWS_AHEAD = 12
 ITEMS_AHEAD = 96
 
@@ -25,7 +25,7 @@ class CSRArrays(NamedTuple):
         return len(self.indptr) - 1
 
     def transposed(self) -> tuple["CSRArrays", np.ndarray]:
-        """The transpose, with ascending rows, and the (m,) position here of each of its entries."""
+        """Return the transpose, with sorted rows, and the original index of each non-zero."""
         indptr, indices, order = _transpose(self.indptr, self.indices, self.columns)
         return CSRArrays(indptr, indices, self.rows), order
 
@@ -34,7 +34,7 @@ class CSRArrays(NamedTuple):
 def _transpose(
     indptr: np.ndarray, indices: np.ndarray, columns: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    # A counting sort. Counts start two places up, so that filling leaves the offsets in place.
+    # A counting sort. Counts are shifted by two, so that the fill leaves the final offsets.
     offsets = np.zeros(columns + 2, np.int64)
     for column in indices:
         offsets[column + 2] += 1
@@ -43,59 +43,105 @@ def _transpose(
     rows = np.empty(len(indices), np.int32)
     order = np.empty(len(indices), np.int64)
     for row in range(len(indptr) - 1):
-        for entry in range(indptr[row], indptr[row + 1]):
-            place = offsets[indices[entry] + 1]
-            offsets[indices[entry] + 1] = place + 1
-            rows[place] = row
-            order[place] = entry
+        for nonzero in range(indptr[row], indptr[row + 1]):
+            position = offsets[indices[nonzero] + 1]
+            offsets[indices[nonzero] + 1] = position + 1
+            rows[position] = row
+            order[position] = nonzero
     return offsets[:-1], rows, order
 
 
 def select_rows(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The `indptr` of a CSR of `rows` alone, and the old position of each of its entries."""
+    """Return the `indptr` of the selected `rows`, and the original index of each non-zero."""
     return _select_rows(indptr, rows.astype(np.int32, copy=False))
 
 
 @kernel
 def _select_rows(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     offsets = np.zeros(len(rows) + 1, np.int64)
-    for place, row in enumerate(rows):
-        offsets[place + 1] = offsets[place] + indptr[row + 1] - indptr[row]
-    entries = np.empty(offsets[-1], np.int64)
-    for place, row in enumerate(rows):
-        row_entries = entries[offsets[place] : offsets[place + 1]]
+    for position, row in enumerate(rows):
+        offsets[position + 1] = offsets[position] + indptr[row + 1] - indptr[row]
+    nonzeros = np.empty(offsets[-1], np.int64)
+    for position, row in enumerate(rows):
+        row_entries = nonzeros[offsets[position] : offsets[position + 1]]
         for step in range(len(row_entries)):
             row_entries[step] = indptr[row] + step
-    return offsets, entries
+    return offsets, nonzeros
 
 
 @kernel
 def reached(indptr: np.ndarray, indices: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """(n,) bool: the nodes in the (n,) mask `rows`, and their neighbours."""
-    found = rows.copy()
+    """Expand an (n,) boolean mask of nodes by one hop, to include their neighbours."""
+    expanded = rows.copy()
     for row in np.flatnonzero(rows):
         for column in indices[indptr[row] : indptr[row + 1]]:
-            found[np.uint32(column)] = True
-    return found
+            expanded[np.uint32(column)] = True
+    return expanded
 
 
 @parallel_kernel
 def take_rows(x: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    """out = x[rows], for float32. Unlike numpy, it prefetches the next rows."""
-    for place in prange(len(rows)):
-        later = rows[min(int(np.int64(place)) + ROWS_AHEAD, len(rows) - 1)]
-        for column in range(0, x.shape[1], LINE):
-            prefetch(zeros(LINE), x, later, column)
+    """Set out = x[rows] for float32 x, prefetching the next rows, which numpy does not."""
+    for position in prange(len(rows)):
+        later = rows[min(int(np.int64(position)) + ROWS_AHEAD, len(rows) - 1)]
+        for column in range(0, x.shape[1], CACHE_LINE):
+            prefetch(zeros(CACHE_LINE), x, later, column)
             used = x.shape[1] - column
-            store(load(zeros(LINE), x, rows[place], column, used), out, place, column, used)
+            store(
+                load(zeros(CACHE_LINE), x, rows[position], column, used),
+                out,
+                position,
+                column,
+                used,
+            )
 
 
 @parallel_kernel
-def take_items(items: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """items[places], for a one-dimensional array. It prefetches the next items."""
-    out = np.empty(len(places), items.dtype)
-    for item in prange(len(places)):
-        later = min(int(np.int64(item)) + ITEMS_AHEAD, len(places) - 1)
-        prefetch_item(items, places[np.uint64(later)])
-        out[item] = items[np.uint64(places[item])]
+def take_items(items: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Return items[positions] for a one-dimensional array, prefetching the next items."""
+    out = np.empty(len(positions), items.dtype)
+    for item in prange(len(positions)):
+        later = min(int(np.int64(item)) + ITEMS_AHEAD, len(positions) - 1)
+        prefetch_item(items, positions[np.uint64(later)])
+        out[item] = items[np.uint64(positions[item])]
     return out
+
+
+@kernel
+def shared_columns(
+    indptr: np.ndarray, indices: np.ndarray, pairs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Intersect (k, 2) pairs of CSR rows with sorted columns. Returns a k-row CSR of the results.
+
+    Each column of the shorter row is found in the longer by binary search, so hubs cost little.
+    """
+    lengths = indptr[1:] - indptr[:-1]
+    shared = np.empty(np.minimum(lengths[pairs[:, 0]], lengths[pairs[:, 1]]).sum(), np.int32)
+    starts = np.zeros(len(pairs) + 1, np.int64)
+    count = 0
+    for pair, (u, v) in enumerate(pairs):
+        if lengths[u] > lengths[v]:
+            u, v = v, u
+        longer = indices[indptr[v] : indptr[v + 1]]
+        for column in indices[indptr[u] : indptr[u + 1]]:
+            position = np.searchsorted(longer, column)
+            if position < len(longer) and longer[position] == column:
+                shared[count] = column
+                count += 1
+        starts[pair + 1] = count
+    return starts, shared[:count]
+
+
+@inlined
+def top_k(nodes: np.ndarray, scores: np.ndarray, best: np.ndarray) -> None:
+    """Fill `best`, initially all −1, with the top nodes by score. Ties go to the earlier node."""
+    for node in nodes:
+        position = len(best)
+        while position > 0 and (
+            best[position - 1] < 0 or scores[best[position - 1]] < scores[node]
+        ):
+            position -= 1
+            if position + 1 < len(best):
+                best[position + 1] = best[position]
+        if position < len(best):
+            best[position] = node

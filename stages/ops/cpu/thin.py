@@ -1,6 +1,6 @@
-"""Dense products of many rows with a thin matrix, such as that of a layer's few classes.
+"""Dense products x W in which W has few rows or columns, as in a classifier with few classes.
 
-BLAS is tuned for wide matrices. On these it takes several times as long as reading the rows.
+BLAS is tuned for wide matrices. On thin ones it takes several times as long as reading x.
 """
 
 from typing import Any
@@ -12,17 +12,17 @@ from torch import Tensor
 
 from .. import backend
 from ..backend import array
-from .jit import inlined, parallel_kernel
-from .vector import LINE, REGISTER, add_scaled, load, store, zeros
+from .jit import inlined, parallel_kernel, thread_range
+from .vector import CACHE_LINE, REGISTER, add_scaled, load, store, zeros
 
-FEWEST_ITEMS = 2**14  # of x, below which the call costs more than it saves
-TILE = 8  # rows of the result that are summed at once, so that no addition waits for another
-CACHED_ROWS = 128  # rows of x that stay in cache while their share of ∂W is summed
+MIN_ELEMENTS = 2**14  # for a smaller x, the call's overhead outweighs the gain
+TILE = 8  # output rows that are accumulated together, to hide the latency of additions
+CACHED_ROWS = 128  # rows of x that stay in cache while their contribution to ∂W is summed
 
 
-def suits(x: Tensor, weight: Tensor) -> bool:
-    """Whether `ThinProduct` should compute x W."""
-    thin = 0 < min(weight.shape) <= LINE and x.dim() == 2 and x.numel() >= FEWEST_ITEMS
+def is_thin(x: Tensor, weight: Tensor) -> bool:
+    """Return whether `ThinProduct` should compute x W."""
+    thin = 0 < min(weight.shape) <= CACHE_LINE and x.dim() == 2 and x.numel() >= MIN_ELEMENTS
     return thin and backend.on_numba(x) and x.dtype == torch.float32
 
 
@@ -40,33 +40,33 @@ class ThinProduct(torch.autograd.Function):
         needs_gradient = ctx.needs_input_grad
         return (
             _product(g, weight.T, None) if needs_gradient[0] else None,
-            _inner(x, g) if x.shape[1] <= g.shape[1] else _inner(g, x).T,
+            _transposed_product(x, g) if x.shape[1] <= g.shape[1] else _transposed_product(g, x).T,
             g.sum(0) if needs_gradient[2] else None,
         )
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if weight.shape[1] > LINE:  # where BLAS is as fast
+    if weight.shape[1] > CACHE_LINE:  # where BLAS is as fast
         return x @ weight if bias is None else torch.addmm(bias, x, weight)
     out = x.new_empty(len(x), weight.shape[1])
     start = np.zeros(weight.shape[1], np.float32) if bias is None else array(bias)
-    _rows(array(x), array(weight), start[None], array(out), get_num_threads())
+    _product_kernel(array(x), array(weight), start[None], array(out), get_num_threads())
     return out
 
 
-def _inner(x: Tensor, y: Tensor) -> Tensor:
-    """xᵀ y."""
+def _transposed_product(x: Tensor, y: Tensor) -> Tensor:
+    """Compute xᵀ y."""
     sums = np.zeros((get_num_threads(), x.shape[1], y.shape[1]), np.float32)
-    _columns(array(x), array(y), sums)
+    _transposed_product_kernel(array(x), array(y), sums)
     return torch.from_numpy(sums.sum(0))
 
 
 @inlined
 def _tile(a: Any, b: np.ndarray, start: np.ndarray, out: np.ndarray, row: int, column: int) -> None:
-    """out = start + a b, in TILE rows and a register of columns. The last row fills a gap."""
+    """Set out = start + a b for TILE rows and one register of columns, padding by the last row."""
     used = min(REGISTER, b.shape[1] - column)
     last = len(a) - 1
-    last_start = len(start) - 1  # a bias has one row, which serves all
+    last_start = len(start) - 1  # a bias has one row, which is broadcast
     like = zeros(REGISTER)
     rows = (
         row, min(row + 1, last), min(row + 2, last), min(row + 3, last),
@@ -83,10 +83,10 @@ def _tile(a: Any, b: np.ndarray, start: np.ndarray, out: np.ndarray, row: int, c
         t5 = add_scaled(t5, a[rows[5], k], line)
         t6 = add_scaled(t6, a[rows[6], k], line)
         t7 = add_scaled(t7, a[rows[7], k], line)
-    for place, total in enumerate((t0, t1, t2, t3, t4, t5, t6, t7)):
-        if row + place <= last:
-            before = load(like, start, min(row + place, last_start), column, used)
-            store(before + total, out, row + place, column, used)
+    for position, total in enumerate((t0, t1, t2, t3, t4, t5, t6, t7)):
+        if row + position <= last:
+            before = load(like, start, min(row + position, last_start), column, used)
+            store(before + total, out, row + position, column, used)
 
 
 @inlined
@@ -97,20 +97,18 @@ def _tiles(a: Any, b: np.ndarray, start: np.ndarray, out: np.ndarray) -> None:
 
 
 @parallel_kernel
-def _rows(
+def _product_kernel(
     x: np.ndarray, weight: np.ndarray, bias: np.ndarray, out: np.ndarray, threads: int
 ) -> None:
     for thread in prange(threads):
-        first = len(x) * thread // threads
-        last = len(x) * (thread + 1) // threads
+        first, last = thread_range(thread, threads, len(x))
         _tiles(x[first:last], weight, bias, out[first:last])
 
 
 @parallel_kernel
-def _columns(x: np.ndarray, y: np.ndarray, sums: np.ndarray) -> None:
+def _transposed_product_kernel(x: np.ndarray, y: np.ndarray, sums: np.ndarray) -> None:
     for thread in prange(len(sums)):
-        first = len(x) * thread // len(sums)
-        last = len(x) * (thread + 1) // len(sums)
+        first, last = thread_range(thread, len(sums), len(x))
         for start in range(first, last, CACHED_ROWS):
             stop = min(start + CACHED_ROWS, last)
             _tiles(x[start:stop].T, y[start:stop], sums[thread], sums[thread])

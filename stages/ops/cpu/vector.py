@@ -1,6 +1,6 @@
-"""Explicit SIMD vectors of floats for numba. LLVM cuts them to the registers that the CPU has.
+"""Explicit SIMD vectors of float32 for numba. LLVM splits them into the CPU's registers.
 
-`+`, `-` and `*` work lane by lane, between two vectors or with a number on the right.
+`+`, `-` and `*` are element-wise, between two vectors or with a scalar on the right.
 """
 
 import math
@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LINE = 16  # floats in a cache line
+CACHE_LINE = 16  # floats in a cache line
 REGISTER = 16 if "+avx512f" in get_host_cpu_features() else 8  # floats in a vector register
 _INT = ir.IntType(32)
 
@@ -50,8 +50,8 @@ def _mask(builder: Any, used: Any, lanes: int) -> Any:
 
 def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
     if isinstance(kind, types.UniTuple):
-        # Two matrices of one width, the second below the first. Choosing between two origins is
-        # the one instruction that this adds to an address.
+        # Two matrices of equal width, read as if concatenated along the rows. That costs one
+        # more instruction, which selects the base address.
         upper, lower = (
             context.make_array(kind.dtype)(context, builder, part)
             for part in cgutils.unpack_tuple(builder, matrix)
@@ -71,8 +71,8 @@ def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, colum
     )
 
 
-def _span(context: Any, builder: Any, kind: Any, arguments: Any) -> Any:
-    """The pointer for a `load` or a `store`, with a bounds check of its last lane if asked."""
+def _vector_pointer(context: Any, builder: Any, kind: Any, arguments: Any) -> Any:
+    """Return the pointer for a `load` or `store`, bounds-checking its last lane if enabled."""
     vector, matrix, row, column, used = arguments
     if context.enable_boundscheck:
         lanes = used.type(vector.type.count)
@@ -85,7 +85,7 @@ def _span(context: Any, builder: Any, kind: Any, arguments: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def zeros(typing: Any, lanes: Any) -> Any:
-    """A vector of zeros. Functions take one as `like`, to be told how many lanes to use."""
+    """Return a vector of zeros. Other functions take one as `like`, to set their lane count."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return context.get_value_type(signature.return_type)(None)
@@ -95,11 +95,11 @@ def zeros(typing: Any, lanes: Any) -> Any:
 
 @intrinsic
 def load(typing: Any, like: Any, matrix: Any, row: Any, column: Any, used: Any) -> Any:
-    """matrix[row, column : column + used], padded with zeros to the lanes of `like`."""
+    """Load matrix[row, column : column + used], padded with zeros to the lanes of `like`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = arguments[0].type
-        pointer = _span(context, builder, matrix, arguments)
+        pointer = _vector_pointer(context, builder, matrix, arguments)
         mask = _mask(builder, arguments[4], like.lanes)
         name = f"llvm.masked.load.v{like.lanes}f32.p0"
         return _call(builder, name, vector, pointer, _INT(4), mask, vector(None))
@@ -109,14 +109,14 @@ def load(typing: Any, like: Any, matrix: Any, row: Any, column: Any, used: Any) 
 
 @intrinsic
 def store(typing: Any, vector: Any, matrix: Any, row: Any, column: Any, used: Any) -> Any:
-    """matrix[row, column : column + used] = vector[:used]."""
+    """Store vector[:used] in matrix[row, column : column + used]."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer = _span(context, builder, matrix, arguments)
+        pointer = _vector_pointer(context, builder, matrix, arguments)
         mask = _mask(builder, arguments[4], vector.lanes)
         name = f"llvm.masked.store.v{vector.lanes}f32.p0"
         is_whole = builder.icmp_signed(">=", arguments[4], arguments[4].type(vector.lanes))
-        # AMD's processors take dozens of cycles over a masked store, unless they have AVX-512.
+        # A masked store takes dozens of cycles on AMD processors without AVX-512.
         with builder.if_else(is_whole) as (whole, partly):
             with whole:
                 builder.store(arguments[0], pointer, align=4)
@@ -128,7 +128,7 @@ def store(typing: Any, vector: Any, matrix: Any, row: Any, column: Any, used: An
 
 @intrinsic
 def add_scaled(typing: Any, total: Any, scale: Any, vector: Any) -> Any:
-    """total + scale · vector."""
+    """Return total + scale · vector, by a fused multiply-add."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         scales = _splat(builder, arguments[1], total.lanes)
@@ -140,19 +140,19 @@ def add_scaled(typing: Any, total: Any, scale: Any, vector: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, like: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Ask the cache for what `load` with these arguments will read."""
+    """Prefetch the cache lines that `load` would read with these arguments."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, matrix, *arguments[1:])
-        for lane in range(0, like.lanes, LINE):
+        for lane in range(0, like.lanes, CACHE_LINE):
             _prefetch(builder, builder.gep(address, [_INT(lane)]))
 
     return types.void(like, matrix, types.int64, types.int64), generate
 
 
 @intrinsic
-def prefetch_item(typing: Any, items: Any, place: Any) -> Any:
-    """Ask the cache for items[place]. A place out of bounds does no harm."""
+def prefetch_item(typing: Any, items: Any, position: Any) -> Any:
+    """Prefetch items[position]. The position may be out of bounds."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         array = context.make_array(items)(context, builder, arguments[0])
@@ -163,15 +163,11 @@ def prefetch_item(typing: Any, items: Any, place: Any) -> Any:
 
 def _prefetch(builder: Any, address: Any) -> None:
     pointer = builder.bitcast(address, cgutils.voidptr_t)
-    for_reading = _INT(0)
-    into_all_caches = _INT(3)
-    as_data = _INT(1)
-    _call(
-        builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, into_all_caches, as_data
-    )
+    read, high_locality, data_cache = _INT(0), _INT(3), _INT(1)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, high_locality, data_cache)
 
 
-def _arithmetic(python: Any, instruction: str) -> None:
+def _register_operator(python: Any, instruction: str) -> None:
     @type_callable(python)
     def _(context: Any) -> Any:
         return lambda left, right: left if isinstance(left, Vector) else None
@@ -186,14 +182,14 @@ def _arithmetic(python: Any, instruction: str) -> None:
         return getattr(builder, instruction)(vector, other, flags=("contract",))
 
 
-_arithmetic(operator.add, "fadd")
-_arithmetic(operator.sub, "fsub")
-_arithmetic(operator.mul, "fmul")
+_register_operator(operator.add, "fadd")
+_register_operator(operator.sub, "fsub")
+_register_operator(operator.mul, "fmul")
 
 
 @intrinsic
 def where_positive(typing: Any, test: Any, chosen: Any, otherwise: Any) -> Any:
-    """In each lane, `chosen` if `test` is above 0, and else `otherwise`."""
+    """Select `chosen` in the lanes where `test` is positive, and `otherwise` in the rest."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         positive = builder.fcmp_ordered(">", arguments[0], arguments[0].type(None))
@@ -204,7 +200,7 @@ def where_positive(typing: Any, test: Any, chosen: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def tiled(typing: Any, vector: Any, like: Any) -> Any:
-    """The vector repeated to fill the lanes of `like`."""
+    """Repeat the vector to fill the lanes of `like`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lanes = [_INT(lane % vector.lanes) for lane in range(like.lanes)]
@@ -224,28 +220,28 @@ def reciprocal(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def exp(typing: Any, vector: Any) -> Any:
-    """e^x = 2^n e^r, with |r| ≤ ½ ln 2 and Taylor's series for e^r. x is clipped to [−60, 80]."""
+    """Compute e^x = 2^n e^r, with |r| ≤ ½ ln 2 and a Taylor series. x is clipped to [−60, 80]."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         x = arguments[0]
         integers = ir.VectorType(_INT, vector.lanes)
 
-        def each(number: float) -> Any:
+        def splat(number: float) -> Any:
             return _splat(builder, ir.FloatType()(number), vector.lanes)
 
         def multiply_add(*terms: Any) -> Any:
             return _call(builder, f"llvm.fmuladd.v{vector.lanes}f32", x.type, *terms)
 
-        for beyond, bound in (("<", each(-60)), (">", each(80))):  # a NaN stays a NaN
+        for beyond, bound in (("<", splat(-60)), (">", splat(80))):  # a NaN stays a NaN
             x = builder.select(builder.fcmp_ordered(beyond, x, bound), bound, x)
-        # Adding 1.5 · 2²³ rounds to a whole number, and leaves that in the lowest bits.
-        shifted = multiply_add(x, each(1 / math.log(2)), each(1.5 * 2**23))
-        n = builder.fsub(shifted, each(1.5 * 2**23))
+        # Adding 1.5 · 2²³ rounds to an integer, and leaves it in the lowest bits.
+        shifted = multiply_add(x, splat(1 / math.log(2)), splat(1.5 * 2**23))
+        n = builder.fsub(shifted, splat(1.5 * 2**23))
         # ln 2 in two parts, of which the first has so few bits that n times it is exact.
-        r = multiply_add(n, each(355 / 512 - math.log(2)), multiply_add(n, each(-355 / 512), x))
-        series = each(1 / math.factorial(6))
+        r = multiply_add(n, splat(355 / 512 - math.log(2)), multiply_add(n, splat(-355 / 512), x))
+        series = splat(1 / math.factorial(6))
         for power in reversed(range(6)):
-            series = multiply_add(series, r, each(1 / math.factorial(power)))
+            series = multiply_add(series, r, splat(1 / math.factorial(power)))
         biased = builder.add(
             builder.bitcast(shifted, integers), _splat(builder, _INT(127), vector.lanes)
         )
@@ -257,19 +253,23 @@ def exp(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def uniforms(typing: Any, like: Any, bits: Any, period: Any) -> Any:
-    """Numbers in (0, 1] from random `bits`, which repeat after `period` lanes, a power of two."""
+    """Hash `bits` to uniform floats in (0, 1] that repeat every `period` (a power of two) lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def each(number: Any) -> Any:
+        def splat(number: Any) -> Any:
             return _splat(builder, number, like.lanes)
 
         seed, size = (builder.trunc(argument, _INT) for argument in arguments[1:])
         lanes = ir.VectorType(_INT, like.lanes)([_INT(lane) for lane in range(like.lanes)])
-        items = builder.and_(lanes, each(builder.sub(size, _INT(1))))
-        z = builder.add(each(seed), builder.mul(items, each(_INT(0x9E3779B9))))
-        for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):  # MurmurHash3's last step
-            z = builder.mul(builder.xor(z, builder.lshr(z, each(_INT(shift)))), each(_INT(factor)))
-        counts = builder.add(builder.lshr(z, each(_INT(8))), each(_INT(1)))
-        return builder.fmul(builder.sitofp(counts, arguments[0].type), each(ir.FloatType()(2**-24)))
+        items = builder.and_(lanes, splat(builder.sub(size, _INT(1))))
+        z = builder.add(splat(seed), builder.mul(items, splat(_INT(0x9E3779B9))))
+        for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):  # MurmurHash3's finaliser
+            z = builder.mul(
+                builder.xor(z, builder.lshr(z, splat(_INT(shift)))), splat(_INT(factor))
+            )
+        counts = builder.add(builder.lshr(z, splat(_INT(8))), splat(_INT(1)))
+        return builder.fmul(
+            builder.sitofp(counts, arguments[0].type), splat(ir.FloatType()(2**-24))
+        )
 
     return like(like, types.uint64, types.int64), generate

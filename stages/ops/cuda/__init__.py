@@ -1,1 +1,1 @@
-"""Aggregation in Triton, which is imported only by a job that asks for it."""
+"""GPU kernels in Triton. They are imported only if `training.accelerate` lists `triton`."""

@@ -1,4 +1,4 @@
-"""The sums of attention.py in Triton, with the interface of cpu/softmax.py."""
+"""The Triton kernel of fused attention. ops/attention.py defines the symbols."""
 
 import numpy as np
 import triton
@@ -6,16 +6,16 @@ import triton.language as tl
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from ..cpu.softmax import SLOPE, EdgeDropout
+from ..cpu.attention import NEGATIVE_SLOPE, EdgeDropout
 from ..sparse import SparseMatrix
-from .maxima import row_maximum
-from .segments import segments_of
+from .aggregation import row_maximum, segments_of
 
 
 def forward_sums(
     matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, dropout: EdgeDropout, with_slopes: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    peak = leaky_relu(a + row_maximum(matrix.csr, b, matrix.values), SLOPE)
+    """Return y, Σ s k α z, Σ s α and the log of the softmax's denominator."""
+    peak = leaky_relu(a + row_maximum(matrix.csr, b, matrix.values), NEGATIVE_SLOPE)
     y, sloped_y, total, sloped_total = _sums(matrix, z, a, b, peak, None, *dropout)
     scale = total.reciprocal().where(total != 0, 0)
     return y * scale[:, None], sloped_y * scale[:, None], sloped_total * scale, peak + total.log()
@@ -30,6 +30,7 @@ def backward_sums(
     log_total: Tensor,
     d: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
+    """Return ∂z, Σ s k α g and Σ s α D."""
     dz, sloped_g, _, sloped_d = _sums(transposed, g, a, b, log_total, d, *dropout)
     return dz, sloped_g, sloped_d
 
@@ -44,7 +45,7 @@ def _sums(
     rate: float,
     key: np.uint64,
 ) -> list[Tensor]:
-    """Σ k p x, Σ s k p x, Σ p and Σ s p, for p = w exp(e − shift). Given `d`, Σ s p D is last."""
+    """Return Σ k p x, Σ s k p x, Σ p and Σ s p (Σ s p D given `d`), for p = w exp(e − shift)."""
     segments = segments_of(matrix.csr)
     heads = x.shape[2]
     width = x[0].numel()
@@ -53,7 +54,7 @@ def _sums(
     grid, tile = segments.launch(width)
     structure = (segments.rows, segments.starts, segments.stops, matrix.csr.indices)
     inputs = (matrix.values, x, a, b, shift, d)
-    numbers = (width, heads, float(rate), int(key) % 2**31, SLOPE)
+    numbers = (width, heads, float(rate), int(key) % 2**31, NEGATIVE_SLOPE)
     _attend[grid](*structure, *inputs, *outputs, *numbers, DROPS=rate > 0, **tile)
     return list(map(segments.row_sums, outputs))
 
@@ -94,21 +95,21 @@ def _attend(
     total = tl.zeros((E, C), tl.float32)
     sloped_total = tl.zeros((E, C), tl.float32)
     while start < stop:
-        entries = start + tl.arange(0, E)
-        neighbours = tl.load(indices + entries, entries < stop, 0).to(tl.int64)[:, None]
-        weights = tl.load(values + entries, entries < stop, 0)[:, None]
-        inside = (weights > 0) & (columns < width)[None, :]
+        nonzeros = start + tl.arange(0, E)
+        neighbours = tl.load(indices + nonzeros, nonzeros < stop, 0).to(tl.int64)[:, None]
+        weights = tl.load(values + nonzeros, nonzeros < stop, 0)[:, None]
+        mask = (weights > 0) & (columns < width)[None, :]
         if d is None:  # the forward pass, whose rows are the destinations v
             v = in_row
             u = neighbours * heads + head
         else:
             v = neighbours * heads + head
             u = in_row
-        logits = tl.load(a + v, inside, 0) + tl.load(b + u, inside, 0)
+        logits = tl.load(a + v, mask, 0) + tl.load(b + u, mask, 0)
         slopes = tl.where(logits > 0, 1.0, slope)
-        p = weights * tl.exp(slopes * logits - tl.load(shift + v, inside, 0))
+        p = weights * tl.exp(slopes * logits - tl.load(shift + v, mask, 0))
         total += p
-        sloped_total += slopes * p if d is None else slopes * p * tl.load(d + v, inside, 0)
+        sloped_total += slopes * p if d is None else slopes * p * tl.load(d + v, mask, 0)
         if DROPS:
             bits, _, _, _ = tl.philox(
                 seed,
@@ -118,7 +119,7 @@ def _attend(
                 tl.zeros((E, C), tl.uint32),
             )
             p = tl.where(tl.uint_to_uniform_float(bits) >= rate, p / (1 - rate), 0.0)
-        messages = p * tl.load(x + neighbours * width + columns[None, :], inside, 0)
+        messages = p * tl.load(x + neighbours * width + columns[None, :], mask, 0)
         summed += messages
         sloped_summed += slopes * messages
         start += E

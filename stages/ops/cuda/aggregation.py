@@ -1,0 +1,158 @@
+"""Sum and max aggregation in Triton.
+
+Long rows are split into segments, so that a hub does not keep one thread block busy after the rest.
+"""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ..csr import CSR
+
+MAX_SEGMENT_LENGTH = 512
+# The size of the tile that a Triton program reads at a time.
+TILE_NONZEROS = 16
+MAX_TILE_COLUMNS = 128
+
+
+class Segments(NamedTuple):
+    """Rows split into segments: segment j is the non-zeros [starts[j], stops[j]) of row rows[j].
+
+    The first `row_count` segments begin the rows, and the others continue long rows.
+    """
+
+    rows: Tensor
+    starts: Tensor
+    stops: Tensor
+    row_count: int
+
+    def launch(self, width: int) -> tuple[tuple[int, int], dict[str, int]]:
+        """Return a kernel's launch grid, and its tile size of E non-zeros by C columns."""
+        columns = min(triton.next_power_of_2(width), MAX_TILE_COLUMNS)
+        return (len(self.rows), triton.cdiv(width, columns)), {"E": TILE_NONZEROS, "C": columns}
+
+    def row_sums(self, partial: Tensor) -> Tensor:
+        """Add up the sums of each row's segments, in place: (segments, …) → (rows, …)."""
+        count = self.row_count
+        return partial[:count].index_add_(0, self.rows[count:], partial[count:].clone())
+
+
+_cache: WeakKeyDictionary[CSR, Segments] = WeakKeyDictionary()
+
+
+def segments_of(csr: CSR) -> Segments:
+    if csr not in _cache:
+        continuations = (csr.indptr.diff() - 1).clamp(min=0) // MAX_SEGMENT_LENGTH
+        long_rows = torch.repeat_interleave(continuations)
+        first_of_row = (continuations.cumsum(0) - continuations)[long_rows]
+        within_row = 1 + torch.arange(len(long_rows), device=csr.device) - first_of_row
+        rows = torch.cat([torch.arange(csr.rows, device=csr.device), long_rows])
+        starts = torch.cat(
+            [csr.indptr[:-1], csr.indptr[long_rows] + within_row * MAX_SEGMENT_LENGTH]
+        )
+        stops = torch.minimum(starts + MAX_SEGMENT_LENGTH, csr.indptr[rows + 1])
+        _cache[csr] = Segments(rows, starts, stops, csr.rows)
+    return _cache[csr]
+
+
+def product(csr: CSR, values: Tensor, x: Tensor) -> Tensor:
+    """Multiply the matrix by x (n_src, width). x may be bfloat16; the sums are always float32."""
+    segments = segments_of(csr)
+    width = x.shape[1]
+    out = x.new_empty(len(segments.rows), width, dtype=torch.float32)
+    grid, tile = segments.launch(width)
+    structure = (segments.starts, segments.stops, csr.indices)
+    _gather[grid](*structure, values.contiguous(), x.contiguous(), out, width, **tile)
+    return segments.row_sums(out)
+
+
+@triton.jit
+def _gather(
+    starts: tl.tensor,
+    stops: tl.tensor,
+    indices: tl.tensor,
+    values: tl.tensor,
+    x: tl.tensor,
+    out: tl.tensor,
+    width: int,
+    E: tl.constexpr,
+    C: tl.constexpr,
+) -> None:
+    segment = tl.program_id(0).to(tl.int64)
+    columns = tl.program_id(1) * C + tl.arange(0, C)
+    start = tl.load(starts + segment)
+    stop = tl.load(stops + segment)
+    total = tl.zeros((E, C), tl.float32)
+    while start < stop:
+        nonzeros = start + tl.arange(0, E)
+        sources = tl.load(indices + nonzeros, nonzeros < stop, 0).to(tl.int64)
+        weights = tl.load(values + nonzeros, nonzeros < stop, 0)
+        mask = (nonzeros < stop)[:, None] & (columns < width)[None, :]
+        rows = tl.load(x + sources[:, None] * width + columns[None, :], mask, 0)
+        total += weights[:, None] * rows.to(tl.float32)
+        start += E
+    tl.store(out + segment * width + columns, tl.sum(total, 0), columns < width)
+
+
+def row_maximum(csr: CSR, x: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Max-aggregate x (n_src, width) to (n_dst, width), with 0 for an empty row.
+
+    Edges of weight 0 are masked. The kernel finds the argmax, and torch gathers the values.
+    """
+    segments = segments_of(csr)
+    width = x.shape[1]
+    best = x.new_empty(len(segments.rows), width)
+    argmax = torch.empty_like(best, dtype=torch.int64)
+    grid, tile = segments.launch(width)
+    structure = (segments.starts, segments.stops, csr.indices)
+    _argmax[grid](*structure, weights, x.detach().contiguous(), best, argmax, width, **tile)
+    if len(best) > csr.rows:  # reduce over the segments of each long row
+        rows = segments.rows[:, None].expand_as(best)
+        peaks = best[: csr.rows].scatter_reduce(0, rows, best, "amax")
+        argmax = argmax.where(best == peaks[segments.rows], -1)
+        argmax = argmax[: csr.rows].scatter_reduce(0, rows, argmax, "amax")
+    return x.gather(0, argmax.clamp(min=0)).where(argmax >= 0, 0)
+
+
+@triton.jit
+def _argmax(
+    starts: tl.tensor,
+    stops: tl.tensor,
+    indices: tl.tensor,
+    weights: tl.tensor,
+    x: tl.tensor,
+    best: tl.tensor,
+    argmax: tl.tensor,
+    width: int,
+    E: tl.constexpr,
+    C: tl.constexpr,
+) -> None:
+    segment = tl.program_id(0).to(tl.int64)
+    columns = tl.program_id(1) * C + tl.arange(0, C)
+    start = tl.load(starts + segment)
+    stop = tl.load(stops + segment)
+    largest = tl.full((E, C), float("-inf"), tl.float32)
+    largest_sources = tl.full((E, C), -1, tl.int32)
+    while start < stop:
+        nonzeros = start + tl.arange(0, E)
+        valid = nonzeros < stop
+        if weights is not None:
+            valid = valid & (tl.load(weights + nonzeros, valid, 0) > 0)
+        sources = tl.load(indices + nonzeros, valid, 0)
+        mask = valid[:, None] & (columns < width)[None, :]
+        messages = tl.load(x + sources[:, None].to(tl.int64) * width + columns[None, :], mask, 0)
+        # Treat NaN as the maximum, so that it propagates.
+        messages = tl.where(messages != messages, float("inf"), messages)
+        better = mask & (messages >= largest)
+        largest = tl.where(better, messages, largest)
+        largest_sources = tl.where(better, sources[:, None], largest_sources)
+        start += E
+    peak = tl.max(largest, 0)
+    best_source = tl.max(tl.where(largest == peak[None, :], largest_sources, -1), 0)
+    offset = segment * width + columns
+    tl.store(best + offset, peak, columns < width)
+    tl.store(argmax + offset, best_source, columns < width)
