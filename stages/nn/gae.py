@@ -63,10 +63,8 @@ def all_pairs_loss(block: Block, z: Tensor) -> Tensor:
     """Compute the authors' loss over the block's destinations, with embeddings z (n_dst, width)."""
     n = len(z)
     rows, columns = block.csr.coordinates
-    is_internal = columns < n
-    edge_scores = (
-        z.index_select(0, rows[is_internal]) * z.index_select(0, columns[is_internal])
-    ).sum(1)
+    in_batch = columns < n
+    edge_scores = (z.index_select(0, rows[in_batch]) * z.index_select(0, columns[in_batch])).sum(1)
     m = max(1, len(edge_scores))
     s = torch.cat([edge_scores, z.square().sum(1)])
     sample = z if n <= MAX_NODES else z[torch.randperm(n)[:MAX_NODES].to(z.device)]

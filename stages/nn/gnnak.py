@@ -27,8 +27,6 @@ from .network import ACTIVATIONS, Diffusion, Network, Shape, stack
 # Memory estimates for a subgraph node's embeddings and gradients, and for an edge's indices.
 BYTES_PER_NODE = 4096
 BYTES_PER_EDGE = 64
-
-
 # All layers and steps that read one block share its subgraphs.
 _cache: WeakKeyDictionary[Block, dict[tuple[int, int], tuple[Block, Tensor]]] = WeakKeyDictionary()
 
@@ -89,9 +87,9 @@ def _extract_ego_nets(block: Block, centres: int, radius: int) -> tuple[Block, n
     rows = block.destinations
     indptr, indices, columns = block.csr.arrays
     weights = block.matrix(Operator("sum")).values.numpy()
-    induced = sparse.csr_array((weights, indices, indptr), (rows, columns))[:, :rows]
-    linked = induced.astype(bool)
-    degrees = np.diff(induced.indptr)
+    matrix = sparse.csr_array((weights, indices, indptr), (rows, columns))[:, :rows]
+    linked = matrix.astype(bool)
+    degrees = np.diff(matrix.indptr)
 
     identity = sparse.eye_array(centres, rows, dtype=bool, format="csr")
     reached = identity
@@ -103,9 +101,7 @@ def _extract_ego_nets(block: Block, centres: int, radius: int) -> tuple[Block, n
     others = (reached != identity).tocoo()
     members = np.r_[np.arange(centres), others.col]
     centre_of_row = np.r_[np.arange(centres), others.row]
-    edges = Adjacency(
-        induced.indptr.astype(np.int64), induced.indices.astype(np.int32), induced.data
-    )
+    edges = Adjacency(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data)
     return Expander(edges).induced(members, centre_of_row), centre_of_row
 
 

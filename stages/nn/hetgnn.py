@@ -11,9 +11,8 @@ from ..ops.sparse import Rows
 from ..sampling.block import Block
 from ..settings.model import Aggregation, ModelSettings
 from ..transforms.restart import per_type
-from .heterogeneous import NodeTypes, by_type
 from .linear import Linear
-from .network import Convolution, Network, Shape, stack
+from .network import Convolution, Network, NodeTypes, Shape, by_type, stack
 
 
 class Settings(ModelSettings):
@@ -88,9 +87,7 @@ class HetConv(Convolution):
         candidates = [f[:rows]]
         present = [f.new_ones(rows, dtype=torch.bool)]
         for node_type, encoder in enumerate(self.neighbours):
-            has_type, sequences = _neighbour_sequences(
-                block, types == node_type, self.sizes[node_type]
-            )
+            has_type, sequences = _sequences(block, types == node_type, self.sizes[node_type])
             g = f.new_zeros(rows, f.shape[1])
             if len(sequences):
                 neighbours = f.index_select(0, sequences.ravel()).unflatten(0, sequences.shape)
@@ -105,7 +102,7 @@ class HetConv(Convolution):
         return (alpha[:, :, None] * e).sum(1)
 
 
-def _neighbour_sequences(block: Block, mask: Tensor, size: int) -> tuple[Tensor, Tensor]:
+def _sequences(block: Block, mask: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """Select each destination's first `size` neighbours among the sources in `mask` (n_src,).
 
     Returns an (n_dst,) mask of the k destinations that have any, and their (k, size) source rows.

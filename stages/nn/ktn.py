@@ -18,9 +18,8 @@ from torch import Tensor, nn
 from ..ops.sparse import Rows
 from ..sampling.block import Block, Operator
 from ..settings.model import Aggregation, ModelSettings
-from .heterogeneous import NodeTypes, by_type
 from .linear import Linear
-from .network import Convolution, Layer, Network, Shape, TaskLoss, stack
+from .network import Convolution, Layer, Network, NodeTypes, Shape, TaskLoss, by_type, stack
 
 
 class Settings(ModelSettings):

@@ -42,9 +42,8 @@ class MixHopConv(Diffusion):
 
     def __init__(self, inputs: int, outputs: int, order: int, concat: bool) -> None:
         super().__init__(hops=order)
-        self.widths = [
-            (outputs + j) // (order + 1) if concat else outputs for j in range(order + 1)
-        ]
+        powers = order + 1
+        self.widths = [(outputs + j) // powers if concat else outputs for j in range(powers)]
         self.linear = Linear(inputs, sum(self.widths), bias=False)
         self.concat = concat
         self.bias = torch.nn.Parameter(torch.zeros(outputs))

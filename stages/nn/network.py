@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple, Self, cast
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from ..ops.backend import Accelerations
@@ -85,6 +86,31 @@ class PerRelation(Convolution):
         return cast(Tensor, sum(convolution(part, x) for convolution, part in parts))
 
 
+class NodeTypes(nn.Module):
+    """Looks up node types, in a buffer that moves with the network and is not saved.
+
+    `types` (n,) has each node's type, or is None where all have type 0.
+    """
+
+    table: Tensor | None
+
+    def __init__(self, types: np.ndarray | None) -> None:
+        super().__init__()
+        table = None if types is None else torch.from_numpy(types)
+        self.register_buffer("table", table, persistent=False)
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        return (torch.zeros_like(nodes) if self.table is None else self.table[nodes]).long()
+
+
+def by_type(modules: nn.ModuleList, x: Tensor, types: Tensor) -> Tensor:
+    """Apply modules[types[i]] to each row i of x."""
+    order = types.argsort(stable=True)
+    pieces = x.index_select(0, order).split(types.bincount(minlength=len(modules)).tolist())
+    outputs = [module(piece) for module, piece in zip(modules, pieces, strict=True) if len(piece)]
+    return torch.cat(outputs).index_select(0, order.argsort())
+
+
 class Diffusion(nn.Module):
     """A multi-hop layer, which propagates over `hops` consecutive blocks.
 
@@ -128,9 +154,9 @@ class Layer(nn.Module):
         self.hops = core.hops if isinstance(core, Convolution | Diffusion) else 0
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
-        inputs_after_dropout = apply_dropout(x, self.rate) if self.training and self.rate else x
+        dropped = apply_dropout(x, self.rate) if self.training and self.rate else x
         arguments = [blocks] if isinstance(self.core, Diffusion) else blocks
-        h = self.core(*arguments, inputs_after_dropout)
+        h = self.core(*arguments, dropped)
         residual = None if self.skip is None else self.skip(top(x, len(h)))
         if isinstance(self.after, Nonlinearity):
             h = self.after(h, residual)

@@ -23,7 +23,7 @@ class BatchNorm(nn.BatchNorm1d):
         statistics = (self.running_mean, self.running_var)
         return functional.batch_norm(input, *statistics, self.weight, self.bias, eps=self.eps)
 
-    def update_statistics(self, h: Tensor) -> Tensor:
+    def track(self, h: Tensor) -> Tensor:
         """Update the running statistics, and return the batch's mean and 1 / σ as (2, width)."""
         mean, variance = column_moments(h)
         cast(Tensor, self.running_mean).lerp_(mean, MOMENTUM)
@@ -75,8 +75,6 @@ class Nonlinearity(nn.Sequential):
             if isinstance(norm, nn.LayerNorm) and h.dim() == 2:
                 return LayerNormRelu.apply(h, norm.weight, norm.bias, residual, norm.eps)
             if isinstance(norm, BatchNorm) and norm.training and len(h) > 1:
-                return BatchNormRelu.apply(
-                    h, norm.weight, norm.bias, residual, norm.update_statistics(h)
-                )
+                return BatchNormRelu.apply(h, norm.weight, norm.bias, residual, norm.track(h))
         h = activation(norm(h))
         return h if residual is None else h + residual

@@ -32,9 +32,7 @@ class Settings(ModelSettings):
     @model_validator(mode="after")
     def _check_linear(self) -> Self:
         if self.classifier or self.input_layer or self.activation != "relu":
-            raise ValueError(
-                "sgc is linear: it takes no `classifier`, `input_layer` or `activation`"
-            )
+            raise ValueError("sgc is linear, with no `classifier`, `input_layer` or `activation`")
         if not self.plain_inputs():
             raise ValueError(
                 "sgc propagates only the raw features: it takes no `learn_ids`, `contents`, "

@@ -100,7 +100,7 @@ def _add_row(out: np.ndarray, residual: np.ndarray, row: int) -> None:
 
 
 @reordering_kernel
-def _layer_forward_rows(
+def _forward_rows(
     x: np.ndarray,
     gain: np.ndarray,
     shift: np.ndarray,
@@ -137,20 +137,12 @@ def _layer_forward(
     threads: int,
 ) -> None:
     for thread in prange(threads):
-        start, stop = thread_range(thread, threads, len(x))
-        _layer_forward_rows(
-            x[start:stop],
-            gain,
-            shift,
-            residual[start:stop],
-            eps,
-            statistics[start:stop],
-            out[start:stop],
-        )
+        lo, hi = thread_range(thread, threads, len(x))
+        _forward_rows(x[lo:hi], gain, shift, residual[lo:hi], eps, statistics[lo:hi], out[lo:hi])
 
 
 @reordering_kernel
-def _layer_backward_rows(
+def _backward_rows(
     x: np.ndarray,
     gain: np.ndarray,
     shift: np.ndarray,
@@ -194,23 +186,17 @@ def _layer_backward(
     sums: np.ndarray,
 ) -> None:
     for thread in prange(len(sums)):
-        start, stop = thread_range(thread, len(sums), len(x))
-        _layer_backward_rows(
-            x[start:stop],
-            gain,
-            shift,
-            statistics[start:stop],
-            gradient[start:stop],
-            dx[start:stop],
-            sums[thread],
+        lo, hi = thread_range(thread, len(sums), len(x))
+        _backward_rows(
+            x[lo:hi], gain, shift, statistics[lo:hi], gradient[lo:hi], dx[lo:hi], sums[thread]
         )
 
 
 @parallel_kernel
 def _column_sums(x: np.ndarray, sums: np.ndarray) -> None:
     for thread in prange(len(sums)):
-        start, stop = thread_range(thread, len(sums), len(x))
-        for row in range(start, stop):
+        lo, hi = thread_range(thread, len(sums), len(x))
+        for row in range(lo, hi):
             for column in range(x.shape[1]):
                 value = np.float64(x[row, column])
                 sums[thread, 0, column] += value
@@ -245,8 +231,8 @@ def _batch_relu_backward(
 ) -> None:
     """Compute g, and accumulate Σ g x̂ and Σ g in each thread's `sums`."""
     for thread in prange(len(sums)):
-        start, stop = thread_range(thread, len(sums), len(x))
-        for row in range(start, stop):
+        lo, hi = thread_range(thread, len(sums), len(x))
+        for row in range(lo, hi):
             for column in range(x.shape[1]):
                 x_hat = (x[row, column] - statistics[0, column]) * statistics[1, column]
                 incoming = gradient[row, column]

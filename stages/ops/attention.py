@@ -44,7 +44,7 @@ def attention(matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate: float
     elif not backend.on_numba(z):
         return _torch_attention(matrix, z, a, b, rate)
 
-    # The kernels take at most LINE heads, as the last axis, and their count must be a power of two.
+    # The kernels take at most 16 heads, as the last axis, and their count must be a power of two.
     heads = a.shape[1]
     if heads > CACHE_LINE:
         groups = zip(*(x.split(CACHE_LINE, 1) for x in (z, a, b)), strict=True)

@@ -137,14 +137,14 @@ def _sum_rows(
     x: np.ndarray,
     hidden: np.ndarray,
     out: np.ndarray,
-    part: int,
-    parts: int,
+    thread: int,
+    threads: int,
 ) -> None:
-    first, last = csr_thread_range(indptr, part, parts)
+    first, last = csr_thread_range(indptr, thread, threads)
     for row in range(first, last):
         start = indptr[row]
         stop = indptr[row + 1]
-        gather_row(indices[start:], values[start:stop], (x, hidden), out, row, 0, x.shape[1])
+        gather_row(indices[start:], values[start:stop], (x, hidden), out, row)
 
 
 @parallel_kernel

@@ -18,7 +18,7 @@ class CSR:
     """The sparsity pattern of a (rows, columns) matrix with nnz non-zeros.
 
     indptr:        (rows + 1,) int64
-    indices:       (m,) int32, in any order within a row
+    indices:       (nnz,) int32, in any order within a row
     groups:        a group id for each row and column index; the CPU kernels visit the rows group by
                    group, which keeps related rows in cache
     accelerations: which kernels multiply by this matrix on a GPU

@@ -29,7 +29,7 @@ class PairDots(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         (z,) = ctx.saved_tensors
         out = z.new_zeros(z.shape)
-        _pair_dots_backward(array(z), ctx.pairs, array(gradient[:, 0]), array(out))
+        _pair_gradients(array(z), ctx.pairs, array(gradient[:, 0]), array(out))
         return out, None
 
 
@@ -50,12 +50,10 @@ def row_dots(
 
 
 @reordering_kernel
-def _pair_dots_backward(
-    z: np.ndarray, pairs: np.ndarray, gradient: np.ndarray, out: np.ndarray
-) -> None:
+def _pair_gradients(z: np.ndarray, pairs: np.ndarray, g: np.ndarray, out: np.ndarray) -> None:
     """Accumulate ∂z_u += g z_v and ∂z_v += g z_u in `out`."""
     for pair in range(len(pairs)):
-        scale = gradient[pair]
+        scale = g[pair]
         for end in range(2):
             total = out[pairs[pair, end]]
             other = z[pairs[pair, 1 - end]]
@@ -75,9 +73,8 @@ class _EdgeDots(torch.autograd.Function):
     def forward(ctx: Any, csr: CSR, a: Tensor, b: Tensor) -> Tensor:
         ctx.csr = csr
         ctx.save_for_backward(a, b)
-        return torch.from_numpy(
-            _edge_dots(csr.arrays.indptr, csr.arrays.indices, array(a), array(b))
-        )
+        indptr, indices, _ = csr.arrays
+        return torch.from_numpy(_edge_dots(indptr, indices, array(a), array(b)))
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:

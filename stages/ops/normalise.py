@@ -60,9 +60,8 @@ def normalised(
     edge_positions = torch.arange(csr.nnz, device=csr.device) + loops_before[rows + 1]
     positions = torch.cat([edge_positions, indptr[intermediates:-1]])
     loop_columns = torch.arange(destinations, dtype=torch.int32, device=csr.device)
-    diagonal = (
-        left[intermediates:] * (1 if loop_values is None else loop_values) * right[:destinations]
-    )
+    loop_weights = 1 if loop_values is None else loop_values
+    diagonal = left[intermediates:] * loop_weights * right[:destinations]
     indices = torch.cat([csr.indices, loop_columns])
     values = torch.cat([values, diagonal])
     with_loops = csr.like(indptr, indices.index_copy(0, positions, indices), csr.columns)

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -27,21 +27,11 @@ SLAB_BYTES = 2**24
 MIN_READS_PER_ROW = 24
 
 
-class LinearMap(Protocol):
-    """A constant matrix A, given by its products with dense matrices."""
-
-    def apply(self, x: Tensor) -> Tensor:
-        """Compute A x."""
-
-    def apply_transposed(self, x: Tensor) -> Tensor:
-        """Compute Aᵀ x."""
-
-
 class Product(torch.autograd.Function):
-    """The differentiable product y = A x, with ∂x = Aᵀ ∂y."""
+    """Computes y = A x by the matrix's `apply`, and ∂x = Aᵀ ∂y by its `apply_transposed`."""
 
     @staticmethod
-    def forward(ctx: Any, matrix: LinearMap, x: Tensor) -> Tensor:
+    def forward(ctx: Any, matrix: Any, x: Tensor) -> Tensor:
         ctx.matrix = matrix
         return matrix.apply(x)
 
@@ -189,13 +179,11 @@ def stacked(matrices: Sequence[SparseMatrix]) -> Stack:
     indptr = pad(lengths[non_empty].cumsum(0), (1, 0))
     indices = torch.cat([matrix.csr.indices for matrix in matrices])
     values = torch.cat([matrix.values for matrix in matrices])
-    rows = CSR(indptr, indices, first.csr.columns, accelerations=first.csr.accelerations)
+    rows = first.csr.like(indptr, indices, first.csr.columns)
 
     destinations = non_empty.nonzero()[:, 1].int()
     one_per_row = torch.arange(len(destinations) + 1, device=destinations.device)
-    selection = CSR(
-        one_per_row, destinations, first.csr.rows, accelerations=first.csr.accelerations
-    )
+    selection = first.csr.like(one_per_row, destinations, first.csr.rows)
     summing = SparseMatrix(selection, values.new_ones(len(destinations)), first.reused).transposed
     return Stack(SparseMatrix(rows, values, first.reused), non_empty.sum(1).tolist(), summing)
 
@@ -232,7 +220,7 @@ def _gather(
             start = indptr[position]
             stop = indptr[position + 1]
             row = rows[position] if len(rows) else position
-            gather_row(indices[start:], values[start:stop], x, out, row, 0, x.shape[1])
+            gather_row(indices[start:], values[start:stop], x, out, row)
 
 
 @parallel_kernel

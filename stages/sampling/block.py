@@ -109,9 +109,9 @@ class Block:
             self.nodes,
             self.edges[: csr.nnz],
             self.degrees,
-            weights=_first(self.weights, csr.nnz),
-            corrections=_first(self.corrections, csr.nnz),
-            loops=_first(self.loops, destinations),
+            weights=_index(self.weights, slice(csr.nnz)),
+            corrections=_index(self.corrections, slice(csr.nnz)),
+            loops=_index(self.loops, slice(destinations)),
             adjacency=self.adjacency,
         )
 
@@ -151,18 +151,17 @@ class Block:
         """The mean aggregators of all relations, stacked so that one product applies them."""
         return stacked([part.matrix(Operator("mean")) for part in self.by_relation])
 
-    def thinned(self, nonzeros: np.ndarray) -> "Block":
+    def thinned(self, edges: np.ndarray) -> "Block":
         """Keep only the edges at these ascending indices. The block must be on the CPU."""
         indptr, indices, columns = self.csr.arrays
-        selected = torch.from_numpy(nonzeros)
+        csr = CSR.from_numpy(edges.searchsorted(indptr), indices[edges], columns, self.csr.groups)
+        selected = torch.from_numpy(edges)
         return replace(
             self,
-            csr=CSR.from_numpy(
-                nonzeros.searchsorted(indptr), indices[nonzeros], columns, self.csr.groups
-            ),
+            csr=csr,
             edges=self.edges[selected],
-            weights=None if self.weights is None else self.weights[selected],
-            corrections=None if self.corrections is None else self.corrections[selected],
+            weights=_index(self.weights, selected),
+            corrections=_index(self.corrections, selected),
         )
 
     def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
@@ -228,5 +227,5 @@ def _product(a: Tensor | None, b: Tensor | None) -> Tensor | None:
     return a * b
 
 
-def _first(values: Tensor | None, count: int) -> Tensor | None:
-    return None if values is None else values[:count]
+def _index(values: Tensor | None, index: Tensor | slice) -> Tensor | None:
+    return None if values is None else values[index]

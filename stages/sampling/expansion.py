@@ -1,4 +1,4 @@
-"""Building blocks on the CPU: select edges of the graph, then relabel their sources from 0."""
+"""Construction of blocks on the CPU: select the edges, then relabel their sources from 0."""
 
 from dataclasses import replace
 
@@ -66,11 +66,9 @@ class Expander:
         corrections: np.ndarray,
     ) -> Block:
         """Build the block of those `edges` whose importance weight in `corrections` is positive."""
-        sampled = np.flatnonzero(corrections > 0)
-        corrections = corrections[sampled].astype(np.float32, copy=False)
-        return self.block(
-            destinations, np.searchsorted(sampled, indptr), edges[sampled], corrections
-        )
+        keep = np.flatnonzero(corrections > 0)
+        corrections = corrections[keep].astype(np.float32, copy=False)
+        return self.block(destinations, np.searchsorted(keep, indptr), edges[keep], corrections)
 
     def keep_sources(
         self, whole: Block, corrections: np.ndarray, loops: np.ndarray | None = None

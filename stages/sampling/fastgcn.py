@@ -35,10 +35,8 @@ class Settings(AggregatingSettings):
 
     def transforms(self, model: ModelSettings) -> dict[str, Transform]:
         transforms = {"norms": Transform("precompute", "column_norms", {})}
-        can_precompute = (
-            model.operator() and model.plain_inputs() and not (model.residual or model.input_layer)
-        )
-        if self.exact_first and model.depth > 1 and can_precompute:
+        has_raw_input = model.plain_inputs() and not (model.residual or model.input_layer)
+        if self.exact_first and model.depth > 1 and model.operator() and has_raw_input:
             options = {"hops": 1, "operator": model.operator()}
             options |= model.model_dump(include={"unit_features", "residual"})
             transforms["features"] = Transform("precompute", "propagation", options)

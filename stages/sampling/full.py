@@ -29,9 +29,9 @@ class Sampler(BaseSampler):
         needed = np.zeros(edges.node_count, bool)
         needed[self.input.seed_nodes] = True
         for _ in range(self.input.hops):
-            nonzeros = int(np.diff(edges.indptr)[needed].sum())
+            edge_count = int(np.diff(edges.indptr)[needed].sum())
             needed = reached(edges.indptr, edges.indices, needed)
-            sizes.insert(0, (int(needed.sum()), nonzeros))
+            sizes.insert(0, (int(needed.sum()), edge_count))
         return sizes or [(int(needed.sum()), 0)]
 
     @cached_property

@@ -48,9 +48,8 @@ class Timeline(NamedTuple):
 
     def before(self, owners: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the start and stop of each owner's rows before its cut-off. Owner −1 has none."""
-        return _visible_ranges(
-            self.indptr, self.times, owners.astype(np.int64, copy=False), moments
-        )
+        owners = owners.astype(np.int64, copy=False)
+        return _visible_ranges(self.indptr, self.times, owners, moments)
 
 
 class History:
@@ -97,7 +96,7 @@ class History:
         return np.where(rows < 0, -np.inf, times[rows])
 
     def example_times(self, examples: np.ndarray) -> np.ndarray:
-        """Return the examples' timestamps. Placeholder rows, which are in no output, get 0."""
+        """Return the examples' timestamps. A row added only for a key gets 0, and no output."""
         return np.nan_to_num(self.times(self.forecast.table, examples), posinf=0, neginf=0)
 
     def moments(self, examples: np.ndarray) -> np.ndarray:
@@ -162,9 +161,8 @@ class History:
         if self.is_symmetric(keys[0].table):
             firsts, seconds = np.minimum(firsts, seconds), np.maximum(firsts, seconds)
         width = self.sizes[keys[1].target]
-        query_codes = np.where(
-            (firsts < 0) | (seconds < 0), -1, firsts.astype(np.int64) * width + seconds
-        )
+        is_missing = (firsts < 0) | (seconds < 0)
+        query_codes = np.where(is_missing, -1, firsts.astype(np.int64) * width + seconds)
         pairs = np.unique(np.r_[-1, query_codes])
         wanted = np.zeros(self.sizes[keys[0].target] + 1, bool)
         wanted[firsts] = True
@@ -187,14 +185,10 @@ class History:
         if table not in self._columns:
             nodes = self._tables[table]
             spans = nodes.encoding.spans()
-            feature_columns = {
-                name: span for name, span in spans.items() if name not in nodes.outcomes
-            }
-            width = sum(map(len, feature_columns.values()))
-            outcome_columns = {
-                name: span - width for name, span in spans.items() if name not in feature_columns
-            }
-            self._columns[table] = feature_columns, outcome_columns
+            features = {name: span for name, span in spans.items() if name not in nodes.outcomes}
+            width = sum(map(len, features.values()))
+            outcomes = {name: span - width for name, span in spans.items() if name not in features}
+            self._columns[table] = features, outcomes
         return self._columns[table]
 
     def features(self, table: str, rows: np.ndarray) -> FeatureMatrix:
@@ -233,7 +227,7 @@ class History:
         return np.minimum(*ends) if self._is_first(key) else np.maximum(*ends)
 
     def _visible_from(self, table: str, rows: np.ndarray) -> np.ndarray:
-        """Return when rows become visible. A target row would leak its label, so it waits."""
+        """Return when rows become visible: for a target row, once its label cannot leak."""
         if self._database.holds_targets(table):
             return self._outcome_times(table, rows)
         return self.times(table, rows)

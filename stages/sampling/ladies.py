@@ -1,7 +1,7 @@
 """LADIES: layer-dependent importance sampling among a layer's neighbours (Zou et al. 2019).
 
 With P = D̃⁻¹ (A + I) and the destinations V, a source has probability p(u) ∝ Σ_{v ∈ V} P[v, u]².
-V is always kept, and t more nodes are sampled by one of two estimators:
+V is always kept, and t nodes are sampled in addition, by one of two estimators:
 
 unbiased: with inclusion probabilities π = min(1, c p), and weights 1 / π.
 authors:  without replacement by p. All nodes are weighted 1 / p, and rows are then renormalised.

@@ -19,7 +19,7 @@ class Settings(SamplerSettings):
     parts: int = Field(
         default=5,
         ge=2,
-        description="Number of steps in an epoch. Each masks that fraction (1 / `parts`) of links.",
+        description="Minimum steps per epoch. Each step masks an equal share of the links.",
     )
     batch_size: PositiveInt = Field(default=8192, description="Maximum links masked per step.")
 
@@ -27,7 +27,7 @@ class Settings(SamplerSettings):
 
 
 class Sampler(BaseSampler):
-    """Its groups hold links, as indices into `_keys`. A link's two directions share one key."""
+    """A sampler whose groups are links, as indices into `_keys`, which ignore direction."""
 
     fixes_batch = True
 

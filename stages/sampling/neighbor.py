@@ -108,10 +108,8 @@ class DeviceSampler:
         indptr = pad(sizes.cumsum(0), (1, 0))
         csr = CSR(indptr, row_of_node[neighbours], len(nodes), accelerations=self._accelerations)
         corrections = (degrees / sizes).repeat_interleave(sizes, output_size=len(edges))
-        source_degrees = self._degrees[nodes]
-        return Block(
-            csr, nodes, edges, source_degrees, corrections=corrections, adjacency=self._adjacency
-        )
+        degrees = self._degrees[nodes]
+        return Block(csr, nodes, edges, degrees, corrections=corrections, adjacency=self._adjacency)
 
 
 def _floyd_subsets(degrees: Tensor, size: int, generator: torch.Generator) -> Tensor:

@@ -19,9 +19,7 @@ class Settings(AggregatingSettings):
     scope: Literal["ppr", "khop"] = Field(
         default="ppr", description="Select by personalised PageRank, or sample a k-hop subgraph."
     )
-    size: PositiveInt = Field(
-        default=20, description="For `ppr`: nodes per subgraph, less the seed."
-    )
+    size: PositiveInt = Field(default=20, description="For `ppr`: nodes besides the seed node.")
     teleport: float = Field(
         default=0.15, gt=0, lt=1, description="For `ppr`: teleport probability of the lazy walk."
     )

@@ -79,9 +79,8 @@ class Sampler(BaseSampler):
                 owners = np.flatnonzero(neighbours >= 0)
                 neighbours = neighbours[owners]
             else:
-                owners, neighbours = self._children(
-                    foreign_key, rows, cutoffs, fanout, key + np.uint64(relation)
-                )
+                stream = key + np.uint64(relation)
+                owners, neighbours = self._children(foreign_key, rows, cutoffs, fanout, stream)
             receivers.append(positions[owners])
             start = self._numbering.starts[foreign_key.target if to_parent else foreign_key.table]
             senders.append(start + neighbours.astype(np.int64))
@@ -116,17 +115,15 @@ class Sampler(BaseSampler):
         Whether a row is a destination depends on the rest of the batch, and its degree must not.
         """
         by_table = self._numbering.by_table(row_ids)
-        degrees = np.zeros((len(self._numbering.relations), len(row_ids)), np.float32)
-        for counts, (foreign_key, to_parent) in zip(
-            degrees, self._numbering.relations, strict=True
-        ):
+        relations = self._numbering.relations
+        degrees = np.zeros((len(relations), len(row_ids)), np.float32)
+        for counts, (foreign_key, to_parent) in zip(degrees, relations, strict=True):
             positions, rows = by_table[foreign_key.table if to_parent else foreign_key.target]
+            cutoffs = moments[positions]
             if len(rows) and to_parent:
-                counts[positions] = (
-                    self._history.parents(foreign_key, rows, moments[positions]) >= 0
-                )
+                counts[positions] = self._history.parents(foreign_key, rows, cutoffs) >= 0
             elif len(rows):
-                starts, stops = self._history.timeline(foreign_key).before(rows, moments[positions])
+                starts, stops = self._history.timeline(foreign_key).before(rows, cutoffs)
                 counts[positions] = np.minimum(stops - starts, fanout)
         return degrees
 

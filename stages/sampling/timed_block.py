@@ -90,10 +90,8 @@ class TimedBlock(Block):
         bounds = np.r_[starts, len(order)]
         lengths = np.diff(bounds)
         means = self._matrix(bounds, indices[order], columns, np.repeat(1 / lengths, lengths))
-        indptr = np.arange(len(bounds))
-        selection = self._matrix(
-            indptr, destinations[starts], self.destinations, np.ones(len(starts))
-        )
+        indptr, ones = np.arange(len(bounds)), np.ones(len(starts))
+        selection = self._matrix(indptr, destinations[starts], self.destinations, ones)
         sizes = np.bincount(relations[starts], minlength=len(self.relation_degrees))
         return Stack(means, sizes.tolist(), selection.transposed)
 

@@ -69,10 +69,8 @@ def filled_rows(features: FeatureMatrix) -> np.ndarray:
 
 
 def dense_columns(features: FeatureMatrix, columns: np.ndarray) -> np.ndarray:
-    selected = features[:, columns]
-    return np.ascontiguousarray(
-        selected if isinstance(selected, np.ndarray) else selected.toarray()
-    )
+    subset = features[:, columns]
+    return np.ascontiguousarray(subset if isinstance(subset, np.ndarray) else subset.toarray())
 
 
 def _as_tensor(features: FeatureMatrix) -> Tensor | SparseMatrix:

@@ -38,9 +38,8 @@ def contents_of(view: View, basis: np.ndarray, vectors: np.ndarray) -> np.ndarra
     types = view.node_types()
     deepwalk = _l2_normalised(view.imputed(vectors))
     for _ in range(2):
-        deepwalk = np.where(
-            deepwalk.any(axis=1, keepdims=True), deepwalk, _l2_normalised(adjacency @ deepwalk)
-        )
+        has_vector = deepwalk.any(axis=1, keepdims=True)
+        deepwalk = np.where(has_vector, deepwalk, _l2_normalised(adjacency @ deepwalk))
     by_type = (adjacency @ (deepwalk * (types == t)[:, None]) for t in range(types.max() + 1))
     parts = [deepwalk, *by_type]
     if basis.any():

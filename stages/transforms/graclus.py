@@ -14,9 +14,7 @@ from . import metis
 from .partition import partition
 
 COARSEST_PER_PART = 20
-MAX_COARSENING_RATIO = (
-    0.95  # coarsening stalls on stars and isolated nodes, which cannot be matched
-)
+MAX_COARSENING_RATIO = 0.95  # stars and isolated nodes cannot be matched, so coarsening stalls
 SWEEPS = 10
 
 # indptr, indices, edge weights and node volumes (weighted degrees).
@@ -37,10 +35,8 @@ def _divide(matrix: sparse.csr_array, parts: int) -> np.ndarray:
         merge = sparse.csr_array((np.ones(count), (np.arange(count), merged)))
         assignment = _divide(sparse.csr_array(merge.T @ matrix @ merge), parts)[merged]
     else:
-        off_diagonal = sparse.triu(matrix, 1)
-        assignment = metis.divide(sparse.csr_array(off_diagonal + off_diagonal.T), parts).astype(
-            np.int64
-        )
+        upper = sparse.triu(matrix, 1)
+        assignment = metis.divide(sparse.csr_array(upper + upper.T), parts).astype(np.int64)
     _refine(csr, assignment, parts)
     return assignment
 
@@ -92,9 +88,8 @@ def _refine(graph: WeightedGraph, part: np.ndarray, parts: int) -> None:
                     links_to[part[other]] += links[indptr[node] + position]
             remaining = internal[current] - 2 * links_to[current] - loop
             chosen = current
-            best = (
-                internal[current] / volume[current] - remaining / (volume[current] - size) + 1e-12
-            )
+            loss = internal[current] / volume[current] - remaining / (volume[current] - size)
+            best = loss + 1e-12
             for other in neighbours:
                 c = part[other]
                 joined = (internal[c] + 2 * links_to[c] + loop) / (volume[c] + size)

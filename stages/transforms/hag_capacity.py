@@ -66,11 +66,8 @@ def neighbour_overlap(edges: Adjacency, width: int) -> float:
     common = (matrix[:, sampled].T.tocsr() @ matrix).tocoo()
     nonzero_cost, row_cost = costs(edges.node_count, width)
     sources = sampled[common.row]
-    overlaps = (
-        2
-        * (common.data - row_cost / nonzero_cost - 2)
-        / (out_degrees[sources] + out_degrees[common.col])
-    )
+    saved = common.data - row_cost / nonzero_cost - 2
+    overlaps = 2 * saved / (out_degrees[sources] + out_degrees[common.col])
     best = np.zeros(len(sampled))
     np.maximum.at(best, common.row, overlaps * (sources != common.col))
     return float(best.mean())
@@ -94,15 +91,12 @@ def sized_hag(
 
     if neighbour_overlap(edges, width) < MIN_OVERLAP:
         return Hag(edges.indptr, edges.indices, np.array([0, nodes]))
-    largest = search(
-        plain, Limit(int(CAPACITIES[-1] * visible), int(TRIAL * visible), TRIAL_SAVING)
-    )
+    limit = Limit(int(CAPACITIES[-1] * visible), int(TRIAL * visible), TRIAL_SAVING)
+    largest = search(plain, limit)
     best = plain
     best_cost = traffic(plain, width) / MIN_SPEEDUP
-    for candidate in CAPACITIES:
-        wiring = inline_intermediates(
-            largest, np.arange(largest.rows - nodes) >= candidate * visible
-        )
+    for size in CAPACITIES:
+        wiring = inline_intermediates(largest, np.arange(largest.rows - nodes) >= size * visible)
         nonzero_cost, row_cost = costs(wiring.columns, width)
         wiring = prune(wiring, nodes, row_cost / nonzero_cost)
         if traffic(wiring, width) < best_cost:

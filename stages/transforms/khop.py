@@ -16,10 +16,8 @@ def compute(view: View, fanout: list[int]) -> Arrays:
     identity = reached = frontier = sparse.eye_array(edges.node_count, dtype=bool, format="csr")
     for hop, size in enumerate(fanout):
         indptr, drawn = uniform_subsets(edges.indptr, all_nodes, size, key_of(hop))
-        is_drawn = np.ones(len(drawn), bool)
-        frontier = frontier @ sparse.csr_array(
-            (is_drawn, edges.indices[drawn], indptr), identity.shape
-        )
+        csr = (np.ones(len(drawn), bool), edges.indices[drawn], indptr)
+        frontier = frontier @ sparse.csr_array(csr, identity.shape)
         reached = reached + frontier
     others = reached != identity
     return {"indptr": others.indptr.astype(np.int64), "indices": others.indices.astype(np.int32)}

@@ -27,9 +27,8 @@ def compute(view: View, width: int) -> Arrays:
     positions = np.zeros((len(order), width), np.float32)
     for component in np.flatnonzero(np.diff(bounds) > 1):
         members = slice(*bounds[component : component + 2])
-        vectors = _lowest_eigenvectors(laplacian[members, members].astype(np.float64), width + 1)[
-            :, 1:
-        ]
+        block = laplacian[members, members].astype(np.float64)
+        vectors = _lowest_eigenvectors(block, width + 1)[:, 1:]
         positions[order[members], : vectors.shape[1]] = vectors * np.sqrt(len(vectors))
     return {"positions": positions}
 

@@ -31,17 +31,14 @@ def divide(matrix: sparse.csr_array, parts: int) -> np.ndarray:
         return _metis(matrix, parts)
     csr = (matrix.indptr.astype(np.int64, copy=False), matrix.indices.astype(np.int32, copy=False))
     links, sizes, merged = coarsened(*csr, parts)
-    note = (
-        "%d directed edges are too many for Metis, so it partitions a coarsened graph of %d nodes"
-    )
+    note = "%d directed edges are too many for Metis, so the graph was coarsened to %d nodes"
     log.info(note, matrix.nnz, len(sizes))
     if len(sizes) <= parts:
         return merged
     assignment = _metis(links, parts, vweights=sizes, eweights=links.data).astype(np.int32)[merged]
     # Refine: single nodes move to their neighbours' most frequent part, if it has room.
-    propagate_labels(
-        *csr, assignment, REFINING_ROUNDS, math.ceil(IMBALANCE * len(assignment) / parts)
-    )
+    max_size = math.ceil(IMBALANCE * len(assignment) / parts)
+    propagate_labels(*csr, assignment, REFINING_ROUNDS, max_size)
     return assignment
 
 

@@ -33,9 +33,8 @@ def walk_vectors(
     for epoch in range(walks):
         starts = rng.permutation(np.flatnonzero(np.diff(edges.indptr)))
         paths = walker.paths(starts, length - 1, key_of(seed, epoch, 0))
-        rates = LEARNING_RATE * np.maximum(
-            1 - (epoch + np.arange(len(paths)) / len(paths)) / walks, 1e-4
-        )
+        progress = (epoch + np.arange(len(paths)) / len(paths)) / walks
+        rates = LEARNING_RATE * np.maximum(1 - progress, 1e-4)
         _sgd_epoch(paths, rates, window, noise, key_of(seed, epoch, 1), vectors, contexts)
     return vectors
 
@@ -65,21 +64,17 @@ def _sgd_epoch(
             last = min(end, centre + radius + 1)
             update[:] = 0
             # The window's pairs share their negatives, each weighted by the number of pairs.
-            for position in range(first, last + NEGATIVES):
-                is_positive = position < last
-                if position == centre:
+            for slot in range(first, last + NEGATIVES):
+                is_context = slot < last
+                if slot == centre:
                     continue
-                c = (
-                    paths[row, position]
-                    if is_positive
-                    else noise[randint(path_key, draws, len(noise))]
-                )
+                c = paths[row, slot] if is_context else noise[randint(path_key, draws, len(noise))]
                 draws += 1
                 dot = np.float32(0)
                 for k in range(width):
                     dot += vectors[v, k] * contexts[c, k]
-                rate = rates[row] * (1 if is_positive else last - first - 1)
-                gain = np.float32(rate * (is_positive - 1 / (1 + np.exp(-dot))))
+                rate = rates[row] * (1 if is_context else last - first - 1)
+                gain = np.float32(rate * (is_context - 1 / (1 + np.exp(-dot))))
                 for k in range(width):
                     update[k] += gain * contexts[c, k]
                     contexts[c, k] += gain * vectors[v, k]

@@ -23,11 +23,9 @@ def compute(view: View) -> Arrays:
     linked = replace(edges, weights=None).to_scipy().astype(bool)
     pairs = int(np.minimum(linked @ np.diff(edges.indptr), count).sum())
     require_memory(BYTES_PER_PAIR * pairs, f"Listing up to {pairs:,} pairs", "Leave out h2gcn.")
-    two_hop = (linked @ linked) > (linked + sparse.eye_array(count, dtype=bool))
+    a2 = ((linked @ linked) > (linked + sparse.eye_array(count, dtype=bool))).astype(np.float32)
     # Storing them as real and imaginary parts keeps them separate in the union of their edges.
-    both = sparse.csr_array(
-        _normalised(edges.to_scipy()) + 1j * _normalised(two_hop.astype(np.float32))
-    )
+    both = sparse.csr_array(_normalised(edges.to_scipy()) + 1j * _normalised(a2))
     both.sort_indices()
     return {
         "indptr": both.indptr.astype(np.int64),

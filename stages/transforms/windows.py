@@ -16,8 +16,8 @@ def window_sums(
 
     There are k queries with w windows each. `starts` (k,) is the first row of each query's owner.
     """
-    prefix_sums = np.empty(len(values), np.float64)
-    prefix_counts = np.empty(len(values), np.int32)
+    cumsum = np.empty(len(values), np.float64)
+    cumcount = np.empty(len(values), np.int32)
     for owner in range(len(indptr) - 1):
         total = 0.0
         count = 0
@@ -25,20 +25,16 @@ def window_sums(
             if not np.isnan(values[row]):
                 total += values[row]
                 count += 1
-            prefix_sums[row] = total
-            prefix_counts[row] = count
+            cumsum[row] = total
+            cumcount[row] = count
     sums = np.zeros(cuts.shape, np.float32)
     counts = np.zeros(cuts.shape, np.float32)
     for query, stop in enumerate(stops):
         for window, cut in enumerate(cuts[query]):
             if cut < stop:
-                from_start = cut == starts[query]
-                sums[query, window] = prefix_sums[stop - 1] - (
-                    0.0 if from_start else prefix_sums[cut - 1]
-                )
-                counts[query, window] = prefix_counts[stop - 1] - (
-                    0 if from_start else prefix_counts[cut - 1]
-                )
+                is_all = cut == starts[query]
+                sums[query, window] = cumsum[stop - 1] - (0.0 if is_all else cumsum[cut - 1])
+                counts[query, window] = cumcount[stop - 1] - (0 if is_all else cumcount[cut - 1])
     return sums, counts
 
 

@@ -40,9 +40,8 @@ def forward_sums(
     """Return y, Σ s k α z (if `with_slopes`), Σ s α and the log of the softmax's denominator."""
     heads = a.shape[1]
     lines = _cache_lines(a, a, a)  # the kernel overwrites the last two
-    sums = _sums(
-        matrix, lines, _cache_lines(b), z, dropout, backward=False, with_slopes=with_slopes
-    )
+    sources = _cache_lines(b)
+    sums = _sums(matrix, lines, sources, z, dropout, backward=False, with_slopes=with_slopes)
     peak = lines[:, SHIFT : SHIFT + heads]
     total = lines[:, INNER : INNER + heads]
     return *sums, peak + total.log()
@@ -59,9 +58,8 @@ def backward_sums(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return ∂z, Σ s k α g and Σ s α D."""
     destinations = _cache_lines(a, log_total, d)
-    return _sums(
-        transposed, _cache_lines(b), destinations, g, dropout, backward=True, with_slopes=True
-    )
+    sources = _cache_lines(b)
+    return _sums(transposed, sources, destinations, g, dropout, backward=True, with_slopes=True)
 
 
 def _cache_lines(*parts: Tensor) -> Tensor:
@@ -129,11 +127,9 @@ def _attend_panel(
         slopes = _slopes(logits)
         p = vector.exp(slopes * logits - shift) * weights[nonzero]
         total = total + p
-        sloped = (
-            slopes * p * load(total, column_lines, neighbour, INNER, CACHE_LINE)
-            if backward
-            else slopes * p
-        )
+        sloped = slopes * p
+        if backward:
+            sloped = sloped * load(total, column_lines, neighbour, INNER, CACHE_LINE)
         sloped_total = sloped_total + sloped
         if rate:
             edge = (neighbour << 32) + row if backward else (row << 32) + neighbour
@@ -163,9 +159,8 @@ def _attend_row(row: int, edges: Any, tables: Any, options: Any) -> None:
     width = x.shape[1]
     column = np.int64(0)
     while width - column > CACHE_LINE:
-        column = _attend_panel(
-            zeros(64), min(64, width - column), column, row, edges, tables, options
-        )
+        used = min(64, width - column)
+        column = _attend_panel(zeros(64), used, column, row, edges, tables, options)
     if width > column:
         _attend_panel(zeros(CACHE_LINE), width - column, column, row, edges, tables, options)
 
@@ -190,9 +185,5 @@ def _attend(
         for position in range(first, last):
             edges = (indices[indptr[position] :], values[indptr[position] : indptr[position + 1]])
             row = rows[position] if len(rows) else position
-            _attend_row(
-                row,
-                edges,
-                (row_lines, column_lines, x, sums, sloped_sums, totals),
-                (rate, key, heads, backward),
-            )
+            arrays = (row_lines, column_lines, x, sums, sloped_sums, totals)
+            _attend_row(row, edges, arrays, (rate, key, heads, backward))

@@ -14,8 +14,8 @@ def uniform_subsets(
 
     `offsets` is the graph's `indptr`. Returns the sample's `indptr` and the edges' indices.
     """
-    sample_sizes = np.full(len(nodes), sizes, np.int64)
-    return _uniform_rows(offsets, nodes.astype(np.int32, copy=False), sample_sizes, key)
+    limits = np.full(len(nodes), sizes, np.int64)
+    return _uniform_rows(offsets, nodes.astype(np.int32, copy=False), limits, key)
 
 
 def proportional_subsets(
@@ -29,10 +29,8 @@ def proportional_subsets(
 
     Returns Horvitz–Thompson weights, (nnz,) float32: 1 / π for a sampled edge, and 0 otherwise.
     """
-    sample_sizes = np.full(len(nodes), sizes, np.int64)
-    return _systematic_rows(
-        indptr, weights.astype(np.float64), nodes.astype(np.int32), sample_sizes, key
-    )
+    limits = np.full(len(nodes), sizes, np.int64)
+    return _systematic_rows(indptr, weights.astype(np.float64), nodes.astype(np.int32), limits, key)
 
 
 def draw_without_replacement(weights: np.ndarray, size: int, key: np.uint64) -> np.ndarray:
@@ -52,7 +50,7 @@ def draw_with_replacement(cumulative: np.ndarray, size: int, key: np.uint64) -> 
 
 
 @inlined
-def _uniform_row(first: int, degree: int, key: np.uint64, chosen: np.ndarray) -> None:
+def _sample_row(first: int, degree: int, key: np.uint64, chosen: np.ndarray) -> None:
     """Fill `chosen` with distinct integers drawn uniformly from [first, first + degree)."""
     size = len(chosen)
     if size == degree:
@@ -93,14 +91,12 @@ def _uniform_rows(
     indptr[0] = 0
     for row, node in enumerate(nodes):
         indptr[row + 1] = indptr[row] + min(offsets[node + 1] - offsets[node], sizes[row])
-    nonzeros = np.empty(indptr[-1], np.int64)
+    edges = np.empty(indptr[-1], np.int64)
     for row in prange(len(nodes)):
         first = offsets[nodes[row]]
         last = offsets[nodes[row] + 1]
-        _uniform_row(
-            first, last - first, mix(key, nodes[row]), nonzeros[indptr[row] : indptr[row + 1]]
-        )
-    return indptr, nonzeros
+        _sample_row(first, last - first, mix(key, nodes[row]), edges[indptr[row] : indptr[row + 1]])
+    return indptr, edges
 
 
 @inlined

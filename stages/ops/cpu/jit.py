@@ -22,9 +22,8 @@ ROW_COST = 4
 
 
 def _cached(function: Function, **options: Any) -> Function:
-    function.__qualname__ += (
-        f"_{_SHARED.hexdigest()[:8]}{'_checked' * bool(numba.config.BOUNDSCHECK)}"
-    )
+    checked = "_checked" if numba.config.BOUNDSCHECK else ""
+    function.__qualname__ += f"_{_SHARED.hexdigest()[:8]}{checked}"
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     # Without a writable cache directory, each process compiles its own kernels.
     with suppress(RuntimeError, AttributeError):  # the latter under NUMBA_DISABLE_JIT
@@ -77,10 +76,10 @@ def thread_range(thread: int, threads: int, rows: int) -> tuple[np.int64, np.int
 
 
 @inlined
-def _first_row(indptr: np.ndarray, part: int, parts: int) -> int:
+def _first_row(indptr: np.ndarray, thread: int, threads: int) -> int:
     low = 0
     high = len(indptr) - 1
-    work = (indptr[high] - indptr[0] + ROW_COST * high) * part // parts
+    work = (indptr[high] - indptr[0] + ROW_COST * high) * thread // threads
     while low < high:
         middle = (low + high) // 2
         if indptr[middle] - indptr[0] + ROW_COST * middle < work:
@@ -91,6 +90,7 @@ def _first_row(indptr: np.ndarray, part: int, parts: int) -> int:
 
 
 @inlined
-def csr_thread_range(indptr: np.ndarray, part: int, parts: int) -> tuple[int, int]:
+def csr_thread_range(indptr: np.ndarray, thread: int, threads: int) -> tuple[int, int]:
     """Return the start and stop of one thread's CSR rows, balanced by their non-zeros."""
-    return _first_row(indptr, np.int64(part), parts), _first_row(indptr, np.int64(part) + 1, parts)
+    start = _first_row(indptr, np.int64(thread), threads)
+    return start, _first_row(indptr, np.int64(thread) + 1, threads)

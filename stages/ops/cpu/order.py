@@ -27,12 +27,8 @@ def local_groups(edges: Adjacency) -> np.ndarray | None:
         return None
     if edges not in _cache:
         groups = np.arange(edges.node_count, dtype=np.int32)
-        internal_edges = propagate_labels(
-            edges.indptr, edges.indices, groups, ROUNDS, MAX_GROUP_SIZE
-        )
-        _cache[edges] = (
-            groups if internal_edges > MIN_INTERNAL_FRACTION * len(edges.indices) else None
-        )
+        internal = propagate_labels(edges.indptr, edges.indices, groups, ROUNDS, MAX_GROUP_SIZE)
+        _cache[edges] = groups if internal > MIN_INTERNAL_FRACTION * len(edges.indices) else None
     return _cache[edges]
 
 

@@ -57,21 +57,14 @@ def _gather_narrow_panel(
 
 
 @inlined
-def gather_row(
-    sources: np.ndarray,
-    weights: np.ndarray,
-    x: np.ndarray | tuple[np.ndarray, np.ndarray],
-    out: np.ndarray,
-    row: int,
-    start: int,
-    stop: int,
-) -> None:
-    """Set out[row, start:stop] = Σ_e weights[e] · x[sources[e], start:stop].
+def gather_row(sources: np.ndarray, weights: np.ndarray, x: Any, out: np.ndarray, row: int) -> None:
+    """Set out[row] = Σ_e weights[e] · x[sources[e]].
 
     `sources` may be longer than `weights`; the surplus is used only to prefetch for the next rows.
-    `x` may be a pair of matrices, which are read as if concatenated along the rows.
+    `x` is a matrix, or a pair of matrices that are read as if concatenated along the rows.
     """
-    column = start
+    stop = out.shape[1]
+    column = np.int64(0)
     while stop - column >= 128 and 8 * REGISTER >= 128:
         column = _gather_panel(zeros(128), 128, column, sources, weights, x, out, row)
     while stop - column >= 64:
@@ -94,10 +87,8 @@ def _scatter_panel(
 ) -> int:
     vector = load(like, x, row, column, used)
     for nonzero in range(len(weights)):
-        total = add_scaled(
-            load(like, out, columns[nonzero], column, used), weights[nonzero], vector
-        )
-        store(total, out, columns[nonzero], column, used)
+        previous = load(like, out, columns[nonzero], column, used)
+        store(add_scaled(previous, weights[nonzero], vector), out, columns[nonzero], column, used)
     return column + used
 
 

@@ -69,9 +69,8 @@ def _advance(
             lows[walk] = indptr[max(node, 0)]
             highs[walk] = indptr[np.uint64(node + 1)]
         for walk in range(len(paths)):
-            lows[walk] = _draw_edge(
-                lows[walk], highs[walk], cumulative, mix(key, first + walk), step
-            )
+            walk_key = mix(key, first + walk)
+            lows[walk] = _draw_edge(lows[walk], highs[walk], cumulative, walk_key, step)
         for walk, edge in enumerate(lows):
             paths[walk, step] = nodes[walk] = indices[np.uint64(edge)] if edge >= 0 else -1
 

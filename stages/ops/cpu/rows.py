@@ -14,7 +14,7 @@ ITEMS_AHEAD = 96
 
 
 class CSRArrays(NamedTuple):
-    """A CSR structure on the host: `indptr` (rows + 1,) int64 and `indices` (m,) int32."""
+    """A CSR sparsity pattern in numpy: `indptr` (rows + 1,) int64 and `indices` (nnz,) int32."""
 
     indptr: np.ndarray
     indices: np.ndarray
@@ -63,9 +63,9 @@ def _select_rows(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.n
         offsets[position + 1] = offsets[position] + indptr[row + 1] - indptr[row]
     nonzeros = np.empty(offsets[-1], np.int64)
     for position, row in enumerate(rows):
-        row_entries = nonzeros[offsets[position] : offsets[position + 1]]
-        for step in range(len(row_entries)):
-            row_entries[step] = indptr[row] + step
+        row_nonzeros = nonzeros[offsets[position] : offsets[position + 1]]
+        for step in range(len(row_nonzeros)):
+            row_nonzeros[step] = indptr[row] + step
     return offsets, nonzeros
 
 
@@ -87,13 +87,8 @@ def take_rows(x: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
         for column in range(0, x.shape[1], CACHE_LINE):
             prefetch(zeros(CACHE_LINE), x, later, column)
             used = x.shape[1] - column
-            store(
-                load(zeros(CACHE_LINE), x, rows[position], column, used),
-                out,
-                position,
-                column,
-                used,
-            )
+            line = load(zeros(CACHE_LINE), x, rows[position], column, used)
+            store(line, out, position, column, used)
 
 
 @parallel_kernel
@@ -136,12 +131,10 @@ def shared_columns(
 def top_k(nodes: np.ndarray, scores: np.ndarray, best: np.ndarray) -> None:
     """Fill `best`, initially all −1, with the top nodes by score. Ties go to the earlier node."""
     for node in nodes:
-        position = len(best)
-        while position > 0 and (
-            best[position - 1] < 0 or scores[best[position - 1]] < scores[node]
-        ):
-            position -= 1
-            if position + 1 < len(best):
-                best[position + 1] = best[position]
-        if position < len(best):
-            best[position] = node
+        rank = len(best)
+        while rank > 0 and (best[rank - 1] < 0 or scores[best[rank - 1]] < scores[node]):
+            rank -= 1
+            if rank + 1 < len(best):
+                best[rank + 1] = best[rank]
+        if rank < len(best):
+            best[rank] = node

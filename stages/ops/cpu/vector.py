@@ -65,10 +65,8 @@ def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, colum
         origin = builder.select(builder.icmp_signed("<", row, height), upper.data, lower_origin)
         return builder.gep(origin, [builder.add(builder.mul(row, width), column)])
     array = context.make_array(kind)(context, builder, matrix)
-    checked = context.enable_boundscheck
-    return cgutils.get_item_pointer(
-        context, builder, kind, array, [row, column], boundscheck=checked
-    )
+    check = context.enable_boundscheck
+    return cgutils.get_item_pointer(context, builder, kind, array, [row, column], boundscheck=check)
 
 
 def _vector_pointer(context: Any, builder: Any, kind: Any, arguments: Any) -> Any:
@@ -224,7 +222,6 @@ def exp(typing: Any, vector: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         x = arguments[0]
-        integers = ir.VectorType(_INT, vector.lanes)
 
         def splat(number: float) -> Any:
             return _splat(builder, ir.FloatType()(number), vector.lanes)
@@ -242,9 +239,8 @@ def exp(typing: Any, vector: Any) -> Any:
         series = splat(1 / math.factorial(6))
         for power in reversed(range(6)):
             series = multiply_add(series, r, splat(1 / math.factorial(power)))
-        biased = builder.add(
-            builder.bitcast(shifted, integers), _splat(builder, _INT(127), vector.lanes)
-        )
+        bits = builder.bitcast(shifted, ir.VectorType(_INT, vector.lanes))
+        biased = builder.add(bits, _splat(builder, _INT(127), vector.lanes))
         scale = builder.shl(biased, _splat(builder, _INT(23), vector.lanes))
         return builder.fmul(series, builder.bitcast(scale, x.type))
 
@@ -264,12 +260,10 @@ def uniforms(typing: Any, like: Any, bits: Any, period: Any) -> Any:
         items = builder.and_(lanes, splat(builder.sub(size, _INT(1))))
         z = builder.add(splat(seed), builder.mul(items, splat(_INT(0x9E3779B9))))
         for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):  # MurmurHash3's finaliser
-            z = builder.mul(
-                builder.xor(z, builder.lshr(z, splat(_INT(shift)))), splat(_INT(factor))
-            )
+            z = builder.xor(z, builder.lshr(z, splat(_INT(shift))))
+            z = builder.mul(z, splat(_INT(factor)))
         counts = builder.add(builder.lshr(z, splat(_INT(8))), splat(_INT(1)))
-        return builder.fmul(
-            builder.sitofp(counts, arguments[0].type), splat(ir.FloatType()(2**-24))
-        )
+        floats = builder.sitofp(counts, arguments[0].type)
+        return builder.fmul(floats, splat(ir.FloatType()(2**-24)))
 
     return like(like, types.uint64, types.int64), generate

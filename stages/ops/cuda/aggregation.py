@@ -51,9 +51,8 @@ def segments_of(csr: CSR) -> Segments:
         first_of_row = (continuations.cumsum(0) - continuations)[long_rows]
         within_row = 1 + torch.arange(len(long_rows), device=csr.device) - first_of_row
         rows = torch.cat([torch.arange(csr.rows, device=csr.device), long_rows])
-        starts = torch.cat(
-            [csr.indptr[:-1], csr.indptr[long_rows] + within_row * MAX_SEGMENT_LENGTH]
-        )
+        later_starts = csr.indptr[long_rows] + within_row * MAX_SEGMENT_LENGTH
+        starts = torch.cat([csr.indptr[:-1], later_starts])
         stops = torch.minimum(starts + MAX_SEGMENT_LENGTH, csr.indptr[rows + 1])
         _cache[csr] = Segments(rows, starts, stops, csr.rows)
     return _cache[csr]

@@ -111,13 +111,8 @@ def _attend(
         total += p
         sloped_total += slopes * p if d is None else slopes * p * tl.load(d + v, mask, 0)
         if DROPS:
-            bits, _, _, _ = tl.philox(
-                seed,
-                v.to(tl.uint32),
-                u.to(tl.uint32),
-                tl.zeros((E, C), tl.uint32),
-                tl.zeros((E, C), tl.uint32),
-            )
+            zero = tl.zeros((E, C), tl.uint32)
+            bits, _, _, _ = tl.philox(seed, v.to(tl.uint32), u.to(tl.uint32), zero, zero)
             p = tl.where(tl.uint_to_uniform_float(bits) >= rate, p / (1 - rate), 0.0)
         messages = p * tl.load(x + neighbours * width + columns[None, :], mask, 0)
         summed += messages
