@@ -78,7 +78,7 @@ def test_ktn_matches_its_equations(device):
     layer = scrambled(ktn.Translation(4, shape)).to(device)
     t = torch.eye(4, device=device) + layer.delta.double()
     errors = (h - means[1] @ t)[(a * masks[1]).sum(1) > 0]
-    assert_same(layer, layer.mismatch(block, h), errors.square().mean())
+    assert_same(layer, layer.matching_loss(block, h), errors.square().mean())
     t = torch.eye(4, device=device) + layer.delta.double()
     assert_same(layer, layer(block, h), torch.where(masks[1][:, None], h.double() @ t, h))
 

@@ -80,10 +80,10 @@ def test_sage_lstm_matches_torchs_lstm_node_by_node(device):
     assert_matches(sage.LSTMConv(5, 3, width=4), oracle, pairs, edges, 5, device, call)
 
 
-@pytest.mark.parametrize("join", [True, False])
-def test_gat_matches_pyg(device, join):
-    layer = gat.GATConv(5, 6, heads=3, join=join, settings=gat.Settings())
-    oracle = geometric.GATConv(5, 2 if join else 6, heads=3, concat=join)
+@pytest.mark.parametrize("concat", [True, False])
+def test_gat_matches_pyg(device, concat):
+    layer = gat.GATConv(5, 6, heads=3, concat=concat, settings=gat.Settings())
+    oracle = geometric.GATConv(5, 2 if concat else 6, heads=3, concat=concat)
     pairs = {"linear.weight": "lin.weight", "bias": "bias", "a": "att_dst att_src"}
     assert_matches(layer, oracle, pairs, random_adjacency(directed=True), 5, device)
 

@@ -177,7 +177,7 @@ def test_thin_products(device, monkeypatch, inputs, outputs, bias):
     monkeypatch.setattr(thin, "MIN_ELEMENTS", 1029)
     given = [torch.randn(1029, inputs) / 8, torch.randn(inputs, outputs), torch.randn(outputs)]
     layer = Linear(inputs, outputs, bias)
-    assert thin.suits(given[0].to(device), given[1]) == backend.on_numba(given[0].to(device))
+    assert thin.is_thin(given[0].to(device), given[1]) == backend.on_numba(given[0].to(device))
 
     def ours(x, *parameters):
         return functional_call(layer, dict(zip(("weight", "bias"), parameters, strict=False)), x)

@@ -218,7 +218,7 @@ def test_training_on_a_hag_equals_full(name, keys, monkeypatch):
     network = full.network(Shape(6, 3))
     expected = epoch_outputs(full, view, network, seed_nodes)
     # Without the plain route, the result can only have come by the HAG.
-    for plain in ("_times", "maximum", "sequences"):
+    for plain in ("_multiply", "maximum", "sequences"):
         monkeypatch.delattr(f"graphmill.sampling.block.Block.{plain}")
     actual = epoch_outputs(shared, view, network, seed_nodes)
     assert_close(actual, expected)
