@@ -32,7 +32,7 @@ def normalised(
     """
     exponents = EXPONENTS[normalisation]
     if backend.on_numba(degrees):
-        indptr, indices, scaled = _normalise(
+        offsets, sources, scaled = _normalise(
             *csr.arrays,
             _ONES if values is None else values.numpy(),
             degrees.numpy(),
@@ -40,7 +40,7 @@ def normalised(
             loops,
             _ONES if loop_values is None else loop_values.numpy(),
         )
-        return CSR.from_numpy(indptr, indices, csr.columns, csr.groups), torch.from_numpy(scaled)
+        return CSR.from_numpy(offsets, sources, csr.columns, csr.groups), torch.from_numpy(scaled)
 
     intermediates = csr.columns - len(degrees)
     destinations = csr.rows - intermediates
