@@ -14,9 +14,9 @@ import torch
 
 from graphmill.estimators.base import Context
 from graphmill.estimators.network import NetworkEstimator
-from graphmill.estimators.trial import open_trial
+from graphmill.estimators.trial import Trial
 from graphmill.io.writing import write_csv
-from graphmill.storage.artifact import Metadata
+from graphmill.settings.method import NamedSettings, TrialSettings
 from graphmill.study.default_run import select_studies
 from graphmill.study.job import Job
 from graphmill.study.plan import Plan
@@ -24,17 +24,17 @@ from graphmill.training.trainer import Trainer
 
 SECONDS = 3
 FEWEST_EPOCHS = 5
-PLAIN = {"sampler": {"name": "full", "settings": {}}}
+PLAIN = {"sampler": NamedSettings(name="full", settings={})}
 
 
-def trainer_of(job: Job, settings: Metadata) -> Trainer:
-    trial = open_trial(job.inputs, settings, Context())
+def trainer_of(job: Job, settings: TrialSettings) -> Trainer:
+    trial = Trial(job.inputs, settings, Context())
     estimator = cast(NetworkEstimator, trial.estimator)
     return estimator.trainer(trial.training_task, trial.evaluation_view)
 
 
 def measure(job: Job) -> dict[str, Any]:
-    trainers = trainer_of(job, job.settings | PLAIN), trainer_of(job, job.settings)
+    trainers = trainer_of(job, job.settings.model_copy(update=PLAIN)), trainer_of(job, job.settings)
     times: tuple[list[float], ...] = ([], [])
     while len(times[0]) < FEWEST_EPOCHS or sum(times[0][1:]) < SECONDS:
         losses = []
@@ -57,11 +57,11 @@ def main(threads: int = 1) -> None:
     torch.set_flush_denormal(True)
     rows = []
     for job in Plan(select_studies("hag")).jobs.values():
-        if job.stage == "train" and job.settings["sampler"]["name"] == "hag":
+        if job.stage == "train" and job.settings.sampler.name == "hag":
             row = {
                 "dataset": job.output.split("/")[2].rpartition("-")[0],
-                "model": job.settings["model"]["name"],
-                "capacity": str(job.settings["sampler"]["settings"]["capacity"]),
+                "model": job.settings.model.name,
+                "capacity": str(job.settings.sampler.settings["capacity"]),
                 "threads": threads,
             }
             rows.append(row | measure(job))

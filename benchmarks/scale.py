@@ -28,10 +28,11 @@ def costs() -> dict[str, dict[str, float]]:
 def described(job: Job) -> dict[str, object]:
     graphs = [path for path in (job.output, *job.inputs.values()) if path.endswith("graph.h5")]
     graph = read_graph(graphs[0]) if graphs else None
-    methods = [job.settings[part]["name"] for part in ("model", "sampler") if part in job.settings]
+    settings = job.settings.to_dict()
+    methods = [settings[part]["name"] for part in ("model", "sampler") if part in settings]
     return {
         "stage": job.stage,
-        "method": " ".join(methods) or job.settings.get("method"),
+        "method": " ".join(methods) or settings.get("method"),
         "nodes": graph and len(graph.nodes),
         "entries": graph and len(graph.edges.indices),
     }

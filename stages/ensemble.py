@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from .errors import GraphmillError
 from .estimators.base import Context, Member, State
-from .estimators.trial import open_trial, trial_settings
+from .estimators.trial import Trial, searched_settings
 from .estimators.winner import ALL_DIVERGED
 from .runner.provenance import provenance_of
+from .settings.method import TrialSettings
 from .storage.runs import Run, SeedRun, member_name, read_run, write_run
 from .study.job import Job
 from .study.job_settings import EnsembleSettings
@@ -29,7 +30,8 @@ def _fit_seed(job: Job[EnsembleSettings], runs: list[Run], seed: int) -> SeedRun
         fitted = run.seeds[seed]
         costs.append(fitted.metadata)
         if fitted.metadata.status == "ok":
-            settings = trial_settings(run.provenance["settings"], fitted.metadata.search)
+            stored = TrialSettings.from_stored(run.provenance["settings"])
+            settings = searched_settings(stored, fitted.metadata.search)
             member = Member(
                 run=number,
                 model=settings.model,
@@ -42,7 +44,7 @@ def _fit_seed(job: Job[EnsembleSettings], runs: list[Run], seed: int) -> SeedRun
             members.append(member)
     if not members:
         raise GraphmillError(ALL_DIVERGED)
-    ensemble = open_trial(job.inputs, job.settings.to_dict(), Context(seed, members=members)).run()
+    ensemble = Trial(job.inputs, job.settings, Context(seed, members=members)).run()
     log.info("seed %d: validation %.4f", seed, ensemble.validation)
 
     # The cost includes all candidates, since each was trained whatever its weight.

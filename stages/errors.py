@@ -1,4 +1,4 @@
-"""The error that users are meant to read."""
+"""The error whose message is meant for users, and helpers for writing such messages."""
 
 import difflib
 import errno
@@ -15,30 +15,34 @@ SYSTEM_ERRORS = {
 
 
 class GraphmillError(Exception):
-    """A fault in the input or the set-up. It is shown as its message, without a traceback."""
+    """An error in the input or the set-up. It is shown as its message, without a traceback.
+
+    The message names any setting that resolves it in backticks, as a study spells that setting.
+    Each interface respells those in its own way (api/spelling.py).
+    """
 
 
 def unknown(what: str, name: object, choices: Iterable[object]) -> str:
     """Say that `name` is not among `choices`, with the nearest spelling when one is near."""
     known = sorted(map(str, choices))
     near = difflib.get_close_matches(typed := str(name).lower(), known, n=1 + len(known))
-    # Among short names, two swapped letters are nearer than difflib thinks.
+    # Among short names, a transposition is a closer match than difflib rates it.
     near.sort(key=lambda candidate: sorted(candidate) != sorted(typed))
     hint = f" Did you mean '{near[0]}'?" if near else ""
     return f"unknown {what} '{name}'.{hint} Choices: {', '.join(known) or 'none'}."
 
 
 def raise_system_error(error: BaseException, path: object) -> None:
-    """Raise an `OSError` if the system is to blame for a failure to read `path`, and not the file.
+    """Raise an `OSError` if reading `path` failed because of the system, and not the file's content.
 
-    It is no `GraphmillError`, so code that skips damaged files does not skip this one.
+    It is not a `GraphmillError`, so code that skips damaged files does not skip this one.
     """
     if isinstance(error, OSError) and error.errno in SYSTEM_ERRORS:
         raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
 
 
 def explain(error: GraphmillError | OSError | MemoryError) -> str:
-    """The message for a user."""
+    """Return an error's message for a user."""
     if isinstance(error, MemoryError):
         return f"the job ran out of memory. {error}"
     if isinstance(error, GraphmillError) or not error.errno:

@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 def run(job: Job[WinnerSettings]) -> None:
-    candidates = Candidates(job.settings.candidate_dicts())
+    candidates = Candidates(job.settings.candidates)
     winner = candidates.winner()
     trial = winner.open(job.settings.device)
     task = trial.task

@@ -24,7 +24,7 @@ def run(job: Job[WinnerSettings]) -> None:
 
 
 def _measure(job: Job[WinnerSettings]) -> Importances:
-    candidates = Candidates(job.settings.candidate_dicts())
+    candidates = Candidates(job.settings.candidates)
     fitted = candidates.winner()
     trial = fitted.open(job.settings.device)
     edge_count = trial.evaluation_view.entries

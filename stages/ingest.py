@@ -1,7 +1,6 @@
 """Stage: read a data set in its own format and write the canonical graph.h5."""
 
 import logging
-from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 
@@ -9,22 +8,22 @@ from .errors import GraphmillError
 from .graph.warnings import with_warnings
 from .io.archives import check_archive
 from .io.digests import sha256_of
+from .io.sources import NO_SOURCES, Sources
 from .runner.provenance import provenance_of
 from .storage.artifact import Artifact
 from .storage.graphs import write_graph
-from .study.document import Source
 from .study.job import Job
 from .study.job_settings import IngestSettings
 
 log = logging.getLogger(__name__)
 
 
-def run(job: Job[IngestSettings], sources: Mapping[str, Source] | None = None) -> None:
+def run(job: Job[IngestSettings], sources: Sources = NO_SOURCES) -> None:
     """Read the data set. `sources` are the tables in memory, by the name that stands for a path."""
     reader = import_module(f"graphmill.datasets.readers.{job.settings.reader}")
     files = [file for receipt in job.inputs.values() for file in _downloaded_files(Path(receipt))]
     digests = job.settings.files or {}
-    on_disk = {path: digest for path, digest in digests.items() if path not in (sources or {})}
+    on_disk = {path: digest for path, digest in digests.items() if path not in sources}
     files += _verified_files(on_disk, "the run began. Run the study again.")
     for file in files:
         check_archive(file)
@@ -33,7 +32,7 @@ def run(job: Job[IngestSettings], sources: Mapping[str, Source] | None = None) -
     graph = with_warnings(lambda: reader.read(*arguments))
     nodes = sum(map(len, graph.node_types.values()))
     edges = sum(len(relation.edges.indices) for relation in graph.relations.values())
-    size = f"{nodes} nodes and {edges} entries" if graph.relations else f"{nodes} rows"
+    size = f"{nodes} nodes and {edges} directed edges" if graph.relations else f"{nodes} rows"
     cleaned = [f"{what.replace('_', ' ')}: {count}" for what, count in graph.cleaned.items()]
     log.info("%s", "; ".join([size, *cleaned]))
     write_graph(job.output, graph, provenance_of(job))

@@ -19,7 +19,7 @@ from .study.job_settings import MapReduceSettings
 
 
 def run(job: Job[MapReduceSettings]) -> None:
-    trial = Candidates(job.settings.candidate_dicts()).winner().open(job.settings.device)
+    trial = Candidates(job.settings.candidates).winner().open(job.settings.device)
     h = _previous_states(job)
     if job.settings.round is not None and job.settings.shard is not None:
         nodes = np.arange(trial.view(WHOLE_VIEW).edges.node_count)

@@ -18,12 +18,13 @@ from .sampling.base import SamplerInput
 from .sampling.history import History
 from .sampling.timed_block import Numbering
 from .settings.registry import load
+from .settings.task import capabilities
 from .storage.artifact import write_artifact
 from .storage.splits import read_split
 from .storage.views import read_encoded_graph
 from .study.allotment import allot
 from .study.job import Job
-from .study.portfolio import Member
+from .study.job_settings import PortfolioSettings
 from .study.schedule import TRAINED_BEFORE_REFIT
 
 # The depth of the deepest network for a forecast.
@@ -35,12 +36,10 @@ OVERHEAD_SECONDS = 15
 log = logging.getLogger(__name__)
 
 
-def run(job: Job) -> None:
-    entries = job.settings["members"]
-    members = [(Member(**entry["member"]), entry["settings"]) for entry in entries]
-
+def run(job: Job[PortfolioSettings]) -> None:
+    members = [(m.member, m.settings.model_dump(mode="json")) for m in job.settings.members]
     workers = min(clock.cores(), len(members))
-    limit = job.settings["seconds_per_seed"]
+    limit = job.settings.seconds_per_seed
     allotments = allot(members, _profile(job), limit and limit * workers)
 
     seconds = [allotment.seconds for allotment in allotments]
@@ -56,14 +55,14 @@ def run(job: Job) -> None:
     write_artifact(job.output, "portfolio", {}, by_label, provenance_of(job))
 
 
-def _profile(job: Job) -> Profile:
+def _profile(job: Job[PortfolioSettings]) -> Profile:
     graph = read_encoded_graph(job.inputs, WHOLE_VIEW)
     view = whole_view(graph)
     split = read_split(job.inputs["split"], 0)
     with_features = [nodes for nodes in graph.node_types.values() if not nodes.encoding.stand_in]
     examples = np.flatnonzero(split.roles == Role.TRAIN)
     batch_size = load("sampling", "minibatch").Settings().batch_size
-    device = job.settings["device"]
+    device = job.settings.device
     profile = Profile(
         nodes=view.edges.node_count,
         edges=view.entries * (1 + view.edges.directed),
@@ -75,7 +74,7 @@ def _profile(job: Job) -> Profile:
         steps=1 if split.graph_index is None else math.ceil(len(examples) / batch_size),
         # With `cuda`, the training jobs have a GPU even if this job's machine has none.
         gpu=device == "cuda" or (device == "auto" and torch.cuda.is_available()),
-        ranks=split.metadata.of in ("links", "histories"),
+        ranks=bool(capabilities(job.settings.task).ranks),
     )
     return _with_temporal_batch(profile, view, examples) if view.database else profile
 

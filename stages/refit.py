@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def run(job: Job[RefitSettings]) -> None:
-    candidates = Candidates(job.settings.candidate_dicts())
+    candidates = Candidates(job.settings.candidates)
     winner = candidates.winner()
     models = candidates.members(winner) if winner.run.is_ensemble else {THE_WINNER: winner}
     deadline = clock.deadline(job.settings.due)

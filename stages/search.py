@@ -11,7 +11,7 @@ import numpy as np
 
 from .errors import GraphmillError
 from .estimators.base import Context
-from .estimators.trial import Trial, open_trial
+from .estimators.trial import Trial
 from .ops.stopwatch import stopwatch
 from .runner.provenance import provenance_of
 from .storage.artifact import Artifact, Metadata, write_artifact
@@ -54,7 +54,7 @@ def run(job: Job[SearchSettings]) -> None:
         for standing in standings(goal, trials)
     ]
     search = SearchResult(
-        settings=candidates[best.candidate].settings.to_dict(),
+        settings=candidates[best.candidate].settings.model_dump(mode="json"),
         chosen=Design(**candidates[best.candidate].shown),
         goal=goal,
         met=not best.shortfall,
@@ -76,9 +76,9 @@ def _try(job: Job[SearchSettings], candidate: int, repeat: int) -> TrialResult:
     """Train a candidate. No test label is read, and there is no score if it diverged."""
     splits = len(read_split_metadata(job.inputs["split"]).views)
     seed = job.settings.split + splits * (FIRST_SEED + repeat)
-    settings = job.settings.to_dict() | job.settings.candidates[candidate].settings.to_dict()
+    settings = job.settings.with_method(job.settings.candidates[candidate].settings)
     with stopwatch() as watch:
-        trial = open_trial(job.inputs, settings, Context(seed, choose_device(job.settings.device)))
+        trial = Trial(job.inputs, settings, Context(seed, choose_device(job.settings.device)))
         score = trial.fit().kept_score
         return TrialResult(candidate, repeat, score, _inference_seconds(trial), watch.seconds)
 

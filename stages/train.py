@@ -16,10 +16,11 @@ from numba import get_num_threads
 
 from .errors import GraphmillError
 from .estimators.base import Context
-from .estimators.trial import open_trial
+from .estimators.trial import Trial
 from .runner import clock
 from .runner.provenance import provenance_of
 from .runner.workers import run_in_workers
+from .settings.method import Method
 from .storage.artifact import Artifact, Metadata
 from .storage.description import Description
 from .storage.graphs import read_graph
@@ -39,7 +40,7 @@ log = logging.getLogger(__name__)
 def run(job: Job[TrainSettings]) -> None:
     if member := job.settings.member:
         allotment = Artifact(job.inputs["portfolio"], "portfolio").metadata[member]
-        job = replace(job, settings=TrainSettings(**job.settings.to_dict() | allotment["settings"]))
+        job = replace(job, settings=job.settings.with_method(Method(**allotment["settings"])))
         # The first member runs however late it is, so that there is always a model.
         first = members_for(job.settings.task.name)[0].label
         late = time.time() > clock.deadline(job.settings.due) and member != first
@@ -84,7 +85,7 @@ def _train(job: Job[TrainSettings], device: torch.device, process_group: Process
         seconds_left = clock.deadline(job.settings.due) - time.time()
         deadline = time.time() + seconds_left / (len(missing) - number)
         context = Context(seed, device, checkpoint, process_group, deadline=deadline)
-        trial = open_trial(job.inputs, job.settings.to_dict(), context)
+        trial = Trial(job.inputs, job.settings, context)
         if seed == missing[0]:
             trial.warm_up()
         if not process_group.is_main:

@@ -18,7 +18,7 @@ import torch
 from scipy import sparse
 
 from graphmill.estimators.base import Context
-from graphmill.estimators.trial import open_trial
+from graphmill.estimators.trial import Trial
 from graphmill.graph.record import Role
 from graphmill.ranking.nearest import Nearest
 from graphmill.study.plan import Plan
@@ -35,8 +35,8 @@ VARIANTS = ("walks", "walks-content", "successive", "successive-content")
 def movielens() -> HistoryTask:
     """The task of the study `recommend`, whose split has been made."""
     jobs = Plan([load_study(Path("workflow/studies/recommend.yaml"))]).jobs.values()
-    job = next(j for j in jobs if j.stage == "train" and j.settings["model"]["name"] == "mlp")
-    return cast(HistoryTask, open_trial(job.inputs, job.settings, Context()).task)
+    job = next(j for j in jobs if j.stage == "train" and j.settings.model.name == "mlp")
+    return cast(HistoryTask, Trial(job.inputs, job.settings, Context()).task)
 
 
 def write_inputs(task: HistoryTask) -> None:

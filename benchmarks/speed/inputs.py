@@ -12,7 +12,7 @@ from cases import CASES, FOLDER, THREADS, Part
 from graphmill.estimators.base import Context
 from graphmill.estimators.network import NetworkEstimator
 from graphmill.estimators.network_builder import weights_of
-from graphmill.estimators.trial import Trial, open_trial
+from graphmill.estimators.trial import Trial
 from graphmill.graph.record import Role
 from graphmill.graph.scaling import unit_rows
 from graphmill.ops.cpu.order import local_groups
@@ -34,7 +34,7 @@ def trial_of(part: Part) -> Trial:
     threads = min(THREADS, resources.threads(job, plan.jobs))
     numba.set_num_threads(threads)
     torch.set_num_threads(threads)
-    return open_trial(job.inputs, job.settings, Context(0, choose_device(job.settings["device"])))
+    return Trial(job.inputs, job.settings, Context(0, choose_device(job.settings.device)))
 
 
 def trainer_of(trial: Trial) -> Trainer:

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -28,10 +28,13 @@ from .flags import (
     UnknownNodes,
     Weight,
     flag,
-    given,
-    show_log,
+    speaking_in_flags,
 )
 from .init_command import init_command
+
+if TYPE_CHECKING:
+    from ..data.new_tables import NewTables
+    from ..serving.predictor import Predictor
 
 app = typer.Typer(
     help="Compare graph neural networks and their samplers on a graph.",
@@ -70,6 +73,7 @@ def run(study: Study, context: typer.Context) -> None:
 
 @app.command()
 def predict(
+    context: typer.Context,
     model: Annotated[Path, typer.Argument(help="A model.h5 from a study's report folder.")],
     out: Annotated[Path, flag("The predictions, as .csv or .parquet.", "FILE")],
     nodes: Annotated[
@@ -108,91 +112,95 @@ def predict(
     ] = False,
 ) -> None:
     """Apply a saved model to new tables. They are read as its own were, unless a flag differs."""
-    from ..data.reuse import NewFiles
-    from .predict import predict
-    from .scoring import Request
+    from ..io.writing import write_csv, write_parquet
+    from .predict import check_output
 
-    flags = given(
-        id=id,
-        source=source,
-        target=target,
-        weight=weight,
-        unknown_nodes=unknown_nodes,
-        encoding=encoding,
-        decimal=decimal,
-        date_format=date_format,
-        latest_year=latest_year,
-        sheet=sheet,
-        edge_sheet=edge_sheet,
-        quotes=quotes,
+    with speaking_in_flags(context):
+        predictor, new = _load(model, context)
+        check_output(out, new, force)
+        table = predictor.predict(new, join, at)
+        (write_csv if out.suffix.lower() == ".csv" else write_parquet)(out, table)
+        print(f"Wrote {len(table):,} rows of predictions to {out}.", file=sys.stderr)
+
+
+def _load(model: Path, context: typer.Context) -> tuple["Predictor", "NewTables"]:
+    """Build a saved model's predictor, and collect the running command's flags about tables."""
+    from ..data.new_tables import NewTables, ReadOptions
+    from ..serving.loading import build_predictor
+    from ..storage.models import read_model
+    from .predict import parse_tables
+
+    stored = read_model(model)
+    flags = context.params
+    new = NewTables(
+        parse_tables(flags["nodes"], stored.graph),
+        parse_tables(flags["edges"], stored.graph),
+        flags.get("pairs"),
+        flags["feature_file"] or [],
+        ReadOptions(**{key: flags.get(key) for key in ReadOptions.model_fields}),
     )
-    show_log()
-    files = NewFiles(nodes or [], edges or [], feature_file or [])
-    predict(model, Request(files, pairs, flags, join, at), out, force)
+    return build_predictor(stored), new
 
 
 @app.command()
 def recommend(
+    context: typer.Context,
     model: Annotated[Path, typer.Argument(help="A model.h5 of the task `recommend` or `link`.")],
     item: Annotated[
         list[str] | None,
-        flag("Find the items to follow it, or its new links. May be repeated.", "ID"),
+        flag("Find the next items after this one, or its new links. May be repeated.", "ID"),
     ] = None,
     user: Annotated[list[str] | None, flag("Find new items for this user or board.", "ID")] = None,
     k: Annotated[int, typer.Option("-k", min=1, help="Items in each list.")] = 10,
     show: Annotated[list[str] | None, flag("Add a column of the items, such as a title.")] = None,
     nodes: Annotated[list[str] | None, flag("The columns of new items.", "[TYPE=]FILE")] = None,
-    edges: Annotated[list[str] | None, flag("New rows of any history.", "[TYPE=]FILE")] = None,
+    edges: Annotated[list[str] | None, flag("New interactions.", "[TYPE=]FILE")] = None,
     feature_file: Annotated[list[str] | None, flag("One for each node table.", "FILE")] = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
     date_format: DateFormat = None,
 ) -> None:
     """Print recommendations as CSV. With new rows alone, they are for those that the rows name."""
-    from ..data.reuse import NewFiles
-    from ..estimators.pipeline import Pipeline
     from ..io.writing import stream_csv
-    from ..storage.models import read_model
-    from ..training.devices import choose_device
-    from .recommend import recommend
-    from .scoring import Request
 
-    show_log()
-    pipeline = Pipeline(read_model(model), choose_device("auto"))
-    flags = given(encoding=encoding, decimal=decimal, date_format=date_format)
-    request = Request(NewFiles(nodes or [], edges or [], feature_file or []), flags=flags)
-    lists = recommend(pipeline, user or [], item or [], k, request, show or [])
+    with speaking_in_flags(context):
+        predictor, new = _load(model, context)
+        lists = predictor.recommend(user or [], item or [], k, new, show or [])
     stream_csv(sys.stdout.buffer, lists)
 
 
 @app.command("explain")
 def explain_(
+    context: typer.Context,
     model: Annotated[Path, typer.Argument(help="A model.h5 of the task `node` or `forecast`.")],
     id: Annotated[list[str], flag("A node of the training graph. May be repeated.", "NODE")],
     at: At = None,
-    k: Annotated[int, typer.Option("-k", min=1, help="The most causes for each node.")] = 10,
+    k: Annotated[
+        int, typer.Option("-k", min=1, help="The maximum number of causes for each node.")
+    ] = 10,
 ) -> None:
     """Print the columns, neighbours and tables that most moved a prediction, as CSV."""
-    from ..estimators.pipeline import Pipeline
     from ..io.writing import stream_csv
+    from ..serving.loading import build_predictor
     from ..storage.models import read_model
-    from ..training.devices import choose_device
-    from .explain import explain
 
-    pipeline = Pipeline(read_model(model), choose_device("auto"))
-    stream_csv(sys.stdout.buffer, explain(pipeline, id, k, at))
+    with speaking_in_flags(context):
+        causes = build_predictor(read_model(model)).explain(id, k, at)
+    stream_csv(sys.stdout.buffer, causes)
 
 
 @app.command()
 def report(study: Study) -> None:
     """Rebuild a study's report from the runs in this folder. Never downloads or trains."""
+    from ..study.job_settings import JobSettings
+
     if Path(study).is_file():
         name = study_name(Path(study), Path())
     else:
         name = Path(study).stem if Path(study).suffix in (".yaml", ".yml") else study
     if not Path(manifest_path(name)).is_file():
         raise GraphmillError(f"The study '{name}' has not been run in this folder. Run it first.")
-    job = Job("report", {"manifest": manifest_path(name)}, report_paths(name), {})
+    job = Job("report", {"manifest": manifest_path(name)}, report_paths(name), JobSettings())
     raise typer.Exit(0 if launch(job, 1, None) else 1)
 
 

@@ -1,9 +1,14 @@
-"""The flags that several commands share, and what the commands do with them."""
+"""The flags that several commands share, and the spelling of settings as flags."""
 
 import logging
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
+
+from .spelling import respell, respelling_errors
 
 
 def flag(description: str, metavar: str = "COLUMN") -> Any:
@@ -19,35 +24,59 @@ def linked_flag(description: str, metavar: str = "TABLE.COLUMN") -> Any:
 
 # Each of these is the key of the same name under a study's `nodes` or `edges`.
 Id = Annotated[str | None, flag("The node table's column of ids.")]
-Source = Annotated[str | None, flag("The edge table's column of senders.")]
-Target = Annotated[str | None, flag("The edge table's column of receivers.")]
+Source = Annotated[str | None, flag("The edge table's column of source nodes.")]
+Target = Annotated[str | None, flag("The edge table's column of target nodes.")]
 Weight = Annotated[str | None, flag("The edge table's column of weights.")]
 UnknownNodes = Annotated[
     str | None, flag("What to do with ids that only the edges name.", "refuse|add|drop")
 ]
 Encoding = Annotated[str | None, flag("The encoding of text that is not UTF-8 or cp1252.", "NAME")]
-Decimal = Annotated[str | None, flag("The decimal mark, where it is in doubt.", ".|,")]
+Decimal = Annotated[str | None, flag("The decimal mark, if it is ambiguous.", ".|,")]
 DateFormat = Annotated[
-    str | None, flag("The form of dates, such as %d/%m/%Y, where it is in doubt.", "FORMAT")
+    str | None, flag("The format of dates, such as %d/%m/%Y, if it is ambiguous.", "FORMAT")
 ]
 LatestYear = Annotated[int | None, flag("The latest year that two digits can mean.", "YEAR")]
 Sheet = Annotated[str | None, flag("The workbook's sheet of nodes.", "NAME")]
 EdgeSheet = Annotated[str | None, flag("The workbook's sheet of edges.", "NAME")]
 Quotes = Annotated[
     bool | None,
-    typer.Option(help="Whether quotes enclose cells, where it is in doubt.", show_default=False),
+    typer.Option(help="Whether quotes enclose cells, if it is ambiguous.", show_default=False),
 ]
 
 
 At = Annotated[str | None, flag("For a forecast: the time to predict as of.", "TIME")]
 
 
-def given(**keys: Any) -> dict[str, Any]:
-    return {key: value for key, value in keys.items() if value is not None}
+# The settings whose flags have other names.
+FLAG_NAMES = {"kinds": "kind", "edges.sheet": "edge_sheet", "users": "user", "items": "item"}
 
 
-def show_log() -> None:
-    logging.addLevelName(logging.WARNING, "Warning: ")
-    logging.addLevelName(logging.INFO, "")
-    logging.basicConfig(format="%(levelname)s%(message)s")
-    logging.getLogger("graphmill").setLevel(logging.INFO)
+@contextmanager
+def speaking_in_flags(context: typer.Context) -> Iterator[None]:
+    """Show the library's log, and name the running command's flags in its messages and errors."""
+    options = {p.name: p for p in context.command.params if p.opts[0].startswith("-")}
+
+    def spell(key: str, value: str | None) -> str | None:
+        if (option := options.get(FLAG_NAMES.get(key, key))) is None:
+            return None
+        if value == "false":
+            return next(iter(option.secondary_opts), None)
+        if value is None or value == "true":
+            return option.opts[0]
+        return f"{option.opts[0]}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
+
+    class Formatter(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            prefix = "Warning: " if record.levelno == logging.WARNING else ""
+            return prefix + respell(record.getMessage(), spell)
+
+    logger = logging.getLogger("graphmill")
+    handler = logging.StreamHandler()
+    handler.setFormatter(Formatter())
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        with respelling_errors(spell):
+            yield
+    finally:
+        logger.removeHandler(handler)

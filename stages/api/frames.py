@@ -1,21 +1,21 @@
-"""The caller's tables: frames on their way in, and answers in the same kind of frame."""
+"""Converting the caller's data frames to tables, and results back to that kind of frame."""
 
 import os
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
-from pyarrow import parquet
+from scipy import sparse
 
 from ..errors import GraphmillError
 from ..io.ids import places
-from ..io.table import UNNAMED, Column, Table
+from ..io.sources import InMemory, InMemoryMatrix
+from ..io.table import UNNAMED, Column
 from ..io.typed import table_of
 
 # A path, or a frame of pandas, polars or Arrow.
@@ -27,8 +27,12 @@ def is_path(table: TableLike) -> bool:
     return isinstance(table, str | os.PathLike)
 
 
+def absolute(path: str | os.PathLike[str]) -> str:
+    return str(Path(path).expanduser().absolute())
+
+
 def columns_of(frame: Any) -> dict[str, Any]:
-    """A pandas frame's index comes first, as it does in the frame's CSV file."""
+    """Return a frame's columns by name. A pandas index comes first, as it does in a CSV file."""
     names = getattr(frame, "column_names", getattr(frame, "columns", None))
     if names is None or len(set(names)) < len(names):
         raise GraphmillError("A table must be a DataFrame with distinct column names.")
@@ -41,21 +45,20 @@ def columns_of(frame: Any) -> dict[str, Any]:
     return index | columns
 
 
-class Frames:
-    """Writes frames as Parquet files in a folder, so that they are read as any file is.
+class Inputs:
+    """Collects the in-memory `sources` of one call. `library` is that of its first frame.
 
-    `library` is that of the first frame, if there was one.
+    Each method returns the name by which settings refer to the input: the absolute path of a file,
+    or else a unique variant of `name`, which messages show.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self) -> None:
+        self.sources: dict[str, InMemory | InMemoryMatrix] = {}
         self.library: str | None = None
-        self._written: dict[Path, Table] = {}
 
-    def path(self, table: TableLike, name: str) -> str:
-        """The absolute path of a file with the table. `name` stands for a frame in messages."""
+    def add_table(self, table: TableLike, name: str) -> str:
         if is_path(table):
-            return str(Path(table).expanduser().absolute())
+            return absolute(table)
         frame = nw.from_native(table, eager_only=True, pass_through=True)
         if not isinstance(frame, nw.DataFrame):
             raise GraphmillError(
@@ -63,36 +66,40 @@ class Frames:
                 f"{type(table).__name__}."
             )
         self.library = self.library or frame.implementation.value
-        # A table's name is the user's text, and must not lead out of the folder.
-        stem = re.sub(r"[^\w-]", "_", name)[:100]
-        path = self.folder / f"{stem}.parquet"
-        if path in self._written:
-            path = path.with_stem(f"{stem}-{len(self._written) + 1}")
         # Arrow alone would refuse a pandas column of mixed types.
         native = table if frame.implementation.is_pandas() else frame.to_arrow()
-        self._written[path] = table_of(name, columns_of(native))
-        parquet.write_table(self._written[path].content, path)
-        return str(path)
+        return self.add_columns(columns_of(native), name)
 
-    def column(self, path: str, name: object) -> Column | None:
-        """None unless the path is that of a frame with such a column."""
-        table = self._written.get(Path(path).absolute())
-        return table[str(name)] if table is not None and name in table.names else None
+    def add_columns(self, columns: Mapping[str, Any], name: str) -> str:
+        table = table_of(name := self._unused(name), columns)
+        self.sources[name] = InMemory(replace(table, rows=table.rows + 1))
+        return name
 
+    def add_matrix(self, matrix: Any, name: str) -> str:
+        if is_path(matrix):
+            return absolute(matrix)
+        array = sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
+        if array.ndim != 2 or array.dtype.kind not in "biuf":
+            raise GraphmillError(f"`{name}` must be a path, or a matrix of real numbers.")
+        name = self._unused(name)
+        self.sources[name] = InMemoryMatrix(name, array)
+        return name
 
-@contextmanager
-def temporary_folder() -> Iterator[Path]:
-    """An error that leaves the block names its files without the folder, which is gone by then."""
-    with TemporaryDirectory(prefix="graphmill-") as folder:
-        try:
-            yield Path(folder).resolve()
-        except GraphmillError as error:
-            message = str(error).replace(f"{Path(folder).resolve()}{os.sep}", "")
-            raise GraphmillError(message) from None
+    def column(self, source_name: str, name: object) -> Column | None:
+        """Return a column of a table in memory, or None for a file or an unknown column."""
+        source = self.sources.get(source_name)
+        if isinstance(source, InMemory) and name in source.table.names:
+            return source.table[str(name)]
+        return None
+
+    def _unused(self, name: str) -> str:
+        while name in self.sources:
+            name = f"{name}-{len(self.sources) + 1}"
+        return name
 
 
 def with_types(table: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
-    """Those columns of text in the caller's own types, where every value is of that type."""
+    """Cast text columns to the caller's own types, wherever every value can be cast."""
     for name in types.keys() & set(table.column_names):
         if table[name].type in (pa.string(), pa.large_string()):
             with suppress(pa.ArrowException):
@@ -102,20 +109,17 @@ def with_types(table: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
 
 
 def in_order_of(table: pa.Table, ids: Column) -> tuple[pa.Table, bool]:
-    """The rows in the order of the caller's ids, and then any others.
-
-    The flag says whether there is exactly one row for each id.
-    """
-    found = places(ids.cells, table["id"].combine_chunks())
-    others = np.setdiff1d(np.arange(len(table)), found)
-    ordered = table.take(np.r_[found[found >= 0], others])
-    if len(others) or (found < 0).any():
+    """Put rows in the order of the caller's ids, and say whether they correspond one to one."""
+    rows = places(ids.cells, table["id"].combine_chunks())
+    others = np.setdiff1d(np.arange(len(table)), rows)
+    ordered = table.take(np.r_[rows[rows >= 0], others])
+    if len(others) or (rows < 0).any():
         return with_types(ordered, {"id": ids.values.type}), False
     return ordered.set_column(table.column_names.index("id"), "id", ids.values), True
 
 
 def as_frame(table: pa.Table, library: str, like: TableLike = None) -> Any:
-    """The table as a frame of that library. It takes the index of a pandas frame of its length."""
+    """Convert a table to a frame, with the index of the pandas frame `like` if their lengths match."""
     frame = nw.from_arrow(table, backend=cast(Any, library)).to_native()
     if library == "pandas" and hasattr(like, "iloc") and len(like) == len(frame):
         frame.index = like.index

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from ..errors import GraphmillError
 from .flags import (
     DateFormat,
     Decimal,
@@ -19,13 +18,13 @@ from .flags import (
     UnknownNodes,
     Weight,
     flag,
-    given,
     linked_flag,
-    show_log,
+    speaking_in_flags,
 )
 
 
 def init_command(
+    context: typer.Context,
     nodes: Annotated[str | None, typer.Argument(help="A table with a row per node.")] = None,
     edges: Annotated[str | None, typer.Argument(help="A table with a row per edge.")] = None,
     label: Annotated[
@@ -37,12 +36,18 @@ def init_command(
     task: Annotated[
         str | None,
         flag(
-            "In place of a label: list new links, or items for users. It needs no node table.",
-            "link|recommend",
+            "What to predict. The default is node, or graph with --graphs. For link, recommend, "
+            "edge and forecast, the node table is optional.",
+            "node|link|recommend|edge|forecast|graph|embed|separate",
         ),
     ] = None,
+    graphs: Annotated[
+        str | None, flag("For a collection: a table with each graph's label.", "FILE")
+    ] = None,
+    graph: Annotated[str | None, flag("For a collection: the column of graph ids.")] = None,
     show: Annotated[
-        list[str] | None, flag("With --task: a column to show in the lists, such as a title.")
+        list[str] | None,
+        flag("For link and recommend: a column to show in the lists, such as a title."),
     ] = None,
     liked: Annotated[
         float | None, flag("With --task recommend: the lowest rating that is liked.", "RATING")
@@ -52,7 +57,7 @@ def init_command(
         flag("The kind of label, if the guess is wrong.", "classification|multilabel|regression"),
     ] = None,
     separator: Annotated[
-        str | None, flag("What stands between several labels in one cell.", "TEXT")
+        str | None, flag("The separator between several labels in one cell.", "TEXT")
     ] = None,
     missing: Annotated[
         list[str] | None, flag("A label that means unknown. May be repeated.", "TEXT")
@@ -63,6 +68,9 @@ def init_command(
     ] = None,
     split: Annotated[str | None, flag("The column of train, validation and test.")] = None,
     feature: Annotated[list[str] | None, flag("Use only this feature. May be repeated.")] = None,
+    edge_feature: Annotated[
+        list[str] | None, flag("Use only this feature of the edges. May be repeated.")
+    ] = None,
     kind: Annotated[
         list[str] | None, flag("Read a column as another kind. May be repeated.", "COLUMN=KIND")
     ] = None,
@@ -81,7 +89,7 @@ def init_command(
     ] = None,
     unknown_nodes: UnknownNodes = None,
     same_type: Annotated[
-        bool, typer.Option("--same-type", help="Both ends of an edge are one kind of node.")
+        bool, typer.Option("--same-type", help="Sources and targets are of one node type.")
     ] = False,
     sheet: Sheet = None,
     edge_sheet: EdgeSheet = None,
@@ -109,7 +117,7 @@ def init_command(
     mean: Annotated[str | None, linked_flag("Predict their mean.")] = None,
     entity: Annotated[str | None, linked_flag("Whom to predict those for.", "TABLE")] = None,
     via: Annotated[
-        str | None, linked_flag("The link to follow there, of several.", "COLUMN")
+        str | None, linked_flag("The foreign key to follow there, if there are several.", "COLUMN")
     ] = None,
     within: Annotated[str | None, linked_flag("The window that a label sums up.", "90d")] = None,
     link: Annotated[
@@ -118,7 +126,7 @@ def init_command(
     time: Annotated[
         list[str] | None,
         linked_flag(
-            "A table's time, a link to take it from, or TABLE=none. With --task: COLUMN or none."
+            "A table's timestamp, a foreign key to inherit it through, or TABLE=none. For an edge table: COLUMN or none."
         ),
     ] = None,
     outcome: Annotated[list[str] | None, linked_flag("A column that is filled in later.")] = None,
@@ -128,6 +136,19 @@ def init_command(
     leave_out: Annotated[list[str] | None, linked_flag("Do not read it.", "TABLE[.COLUMN]")] = None,
     metric: Annotated[str | None, flag("The score to choose by.", "NAME")] = None,
     time_limit: Annotated[float | None, flag("How long the run may take.", "SECONDS")] = None,
+    seed: Annotated[int | None, flag("The random seed of training. The default is 0.", "N")] = None,
+    device: Annotated[str | None, flag("Where to train.", "auto|cpu|cuda")] = None,
+    refit: Annotated[
+        bool | None,
+        typer.Option(
+            help="Whether the saved model learns from the held-out labels too. By default it does.",
+            show_default=False,
+        ),
+    ] = None,
+    inductive: Annotated[
+        bool, typer.Option("--inductive", help="Hide validation and test nodes from training.")
+    ] = False,
+    folds: Annotated[int | None, flag("Cross-validate with this many folds.", "N")] = None,
     name: Annotated[
         str | None, flag("The data set's name. The default is the label's.", "TEXT")
     ] = None,
@@ -135,78 +156,17 @@ def init_command(
     force: Annotated[bool, typer.Option("--force", help="Replace it if it exists.")] = False,
 ) -> None:
     """Write a study for your own node table and edge table, or for linked tables."""
-    from .init import init, propose_study
+    from ..schema.infer import InputTables
+    from ..schema.options import InitOptions
+    from .init import init
 
-    shared = given(
-        label_kind=label_kind,
-        separator=separator,
-        split=split,
-        kinds=dict(pair.rpartition("=")[::2] for pair in kind or []),
-        unknown_nodes=unknown_nodes,
-        missing=missing or None,
-        sheet=sheet,
-        quotes=quotes,
-        latest_year=latest_year,
-        header=not no_header,
-        encoding=encoding,
-        decimal=decimal,
-        date_format=date_format,
-        metric=metric,
-        time_limit=time_limit,
-        name=name,
-    )
-    of_two = given(
-        features=feature,
-        feature_file=feature_file,
-        source=source,
-        target=target,
-        weight=weight,
-        relation=relation,
-        directed=directed,
-        same_type=same_type or None,
-        edge_sheet=edge_sheet,
-    )
-    of_linked = given(
-        positive=positive,
-        any=any,
-        count=count,
-        sum=sum,
-        mean=mean,
-        entity=entity,
-        via=via,
-        within=within,
-        link=link,
-        time=time,
-        outcome=outcome,
-        known_after=known_after,
-        leave_out=leave_out,
-    )
-    shared["label"] = label and (label if label[1:] else label[0])
-    show_log()
-    if task and nodes and not tables:
-        from .init_lists import propose_list_study
-
-        files = (nodes, edges) if edges else (None, nodes)
-        keys = shared | of_two | of_linked | given(id=id and id[-1], time=time and time[-1])
-        keys |= given(show=show, liked=liked)
-        init(
-            lambda folder: propose_list_study(*files, task=task, folder=folder, **keys), out, force
-        )
-    elif task or show or liked:
-        raise GraphmillError(
-            "--task takes an edge table, after any node table. --show and --liked go with it."
-        )
-    elif tables and not nodes:
-        from .init_tables import propose_linked_study
-
-        keys = shared | of_two | of_linked | given(id=id)
-        init(lambda folder: propose_linked_study(tables, folder=folder, **keys), out, force)
-    elif nodes and edges and label and not (tables or of_linked):
-        keys = shared | of_two | given(id=id and id[-1])
-        init(lambda folder: propose_study(nodes, edges, folder=folder, **keys), out, force)
-    else:
-        raise GraphmillError(
-            "Give a node table, an edge table and --label; or an edge table and --task; or "
-            "--tables. The flags under “Linked tables” in `graphmill init --help` go with "
-            "--tables only."
-        )
+    keys = {key: context.params[key] for key in InitOptions.model_fields.keys() & context.params}
+    keys |= {
+        "features": feature,
+        "edge_features": edge_feature,
+        "kinds": kind,
+        "header": not no_header,
+    }
+    with speaking_in_flags(context):
+        options = InitOptions.of({key: value for key, value in keys.items() if value != ()})
+        init(InputTables(nodes, edges, graphs, tables or None), options, out, force)

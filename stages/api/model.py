@@ -1,47 +1,47 @@
-"""A fitted model, as a Python program holds it."""
+"""`graphmill.Model`: a fitted model, as a Python program holds it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..data.reuse import FLAGS, NewFiles, typed_path
+from ..data.new_tables import NewTable, NewTables, ReadOptions
 from ..errors import GraphmillError, unknown
-from ..estimators.pipeline import Pipeline
-from ..graph.database import Database
+from ..io.atomic import replacing
 from ..io.table import Column
-from ..reporting.templating import write_text
 from ..runner.in_process import as_in_a_job
+from ..serving.loading import build_predictor
+from ..serving.predictor import Predictor
+from ..settings.strict import checked
+from ..settings.task import Level
 from ..storage.models import Results, StoredModel, read_model, write_model
-from ..training.devices import choose_device
-from .explain import explain
-from .frames import (
-    ARROW,
-    Frames,
-    TableLike,
-    as_frame,
-    in_order_of,
-    temporary_folder,
-    with_types,
-)
-from .recommend import recommend
-from .scoring import Request, score
+from .frames import ARROW, Inputs, TableLike, as_frame, in_order_of, with_types
+from .graph_objects import graph_tables, heterogeneous_schema, is_heterogeneous
+from .spelling import as_arguments, respelling_errors
 
-# One table, several, or several by the name of their type.
+# One table, a list of them, or a dict of them by type.
 OneOrMoreTables = TableLike | Sequence[TableLike] | Mapping[str, TableLike]
+ARGUMENTS = (*ReadOptions.model_fields, "nodes", "edges", "pairs", "join", "at")
 
 
 class Model:
-    """What `graphmill.fit` and `graphmill.load` return. It needs no other file."""
+    """What `graphmill.fit` and `graphmill.load` return. It needs no other file, and writes none."""
 
-    def __init__(self, stored: StoredModel) -> None:
+    def __init__(self, stored: StoredModel, device: str = "auto") -> None:
         self._stored = stored
+        self._device = device
 
     def __repr__(self) -> str:
         metadata = self._stored.metadata
         return f"<graphmill.Model: {metadata.model.name} for the task {metadata.task.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The predictor may hold GPU memory and native handles, so a copy builds its own.
+        return Model, (self._stored, self._device)
 
     @property
     def leaderboard(self) -> Any:
@@ -50,26 +50,36 @@ class Model:
 
     @property
     def predictions(self) -> Any:
-        """A frame of the predictions for the training tables, with each row's part of the split."""
+        """A frame of the predictions for the training tables, with each row's split and label."""
         return as_frame(self._results.predictions, self._library)
 
     @property
-    def importance(self) -> Any:
-        """A frame of the columns that the model relies on, the most important first.
+    def embeddings(self) -> Any:
+        """A frame with the embedding of each node or graph, in the columns h0, h1, …
 
-        `whose` is `own`, `neighbours` or `nodes`, and `rise` is how much worse the validation loss
-        gets when the column is shuffled. It is empty unless the study has `auto`.
+        If trees or an ensemble won, the embeddings are those of the best network.
+        """
+        if self._results.embeddings is None:
+            raise GraphmillError("This model was saved without its embeddings. Fit it again.")
+        return as_frame(self._results.embeddings, self._library)
+
+    @property
+    def importance(self) -> Any:
+        """A frame of permutation importances, the largest first. It is empty without `auto`.
+
+        `whose` says where the column was shuffled: in a node's `own` row, among its `neighbours`,
+        or in all `nodes`. `rise` is the resulting increase of the validation loss.
         """
         rows = [importance.model_dump() for importance in self._stored.metadata.importance]
         schema = pa.schema({"column": pa.string(), "whose": pa.string(), "rise": pa.float64()})
         return as_frame(pa.Table.from_pylist(rows, schema), self._library)
 
     def explain(self, ids: Sequence[object], k: int = 10, at: object = None) -> Any:
-        """What most moved the predictions for nodes of the training graph, as `graphmill explain`.
+        """Name what most moved the predictions for training nodes, as `graphmill explain` does.
 
         Args:
-            ids: Those of the nodes.
-            k: The most columns and neighbours to name for each.
+            ids: The ids of the nodes.
+            k: The maximum number of columns and neighbours to name for each.
             at: For a forecast, the time to explain as of.
 
         Example:
@@ -77,9 +87,8 @@ class Model:
         """
         if isinstance(ids, str) or k < 1:
             raise GraphmillError("`ids` is a list of ids, and `k` is at least 1.")
-        with as_in_a_job():
-            pipeline = Pipeline(self._stored, choose_device("auto"))
-            table = explain(pipeline, list(map(str, ids)), k, _as_text(at))
+        with self._serving() as predictor:
+            table = predictor.explain(list(map(str, ids)), k, _as_text(at))
         types = {name: kind for name, kind in self._types.items() if name == "id"}
         return as_frame(with_types(table, types), self._library)
 
@@ -91,18 +100,19 @@ class Model:
         pairs: TableLike = None,
         join: bool | None = None,
         at: object = None,
-        feature_file: str | Path | Sequence[str | Path] = (),
+        feature_file: Any = (),
         **keys: Any,
     ) -> Any:
         """Predict for the rows of `nodes`, or for `pairs`, as `graphmill predict` does.
 
         Args:
-            nodes: A frame or a path; a list of them; or a dict of them by node type.
+            nodes: A frame or a path; a list of them; or a dict of them by node type. Or a whole
+                graph, of any kind that `fit` takes.
             edges: Likewise, by the edges' type. They may name nodes of the training graph.
             pairs: For the tasks `link` and `edge`, a table of the pairs to score.
             join: Whether the tables extend the training graph. By default, if it knows any id.
             at: For a forecast, the time to predict as of: a date, a number or text.
-            feature_file: One for each node table, if the model was trained with one.
+            feature_file: A path or a matrix for each node table, if the model was trained with one.
             **keys: The command's other flags, such as `id="user"` or `unknown_nodes="drop"`.
 
         Returns:
@@ -112,32 +122,23 @@ class Model:
         Example:
             >>> model.predict(new_nodes, new_edges)["prediction"]
         """
-        if extra := keys.keys() - FLAGS:
-            raise GraphmillError(unknown("argument", min(extra), FLAGS))
-        matrices = [feature_file] if isinstance(feature_file, str | Path) else feature_file
-        with temporary_folder() as folder, as_in_a_job():
-            frames = Frames(folder)
-            files = NewFiles(
-                _arguments(frames, nodes, "nodes"),
-                _arguments(frames, edges, "edges"),
-                list(map(str, matrices)),
-            )
-            pairs_path = None if pairs is None else frames.path(pairs, "pairs")
-            pipeline = Pipeline(self._stored, choose_device("auto"))
-            table = score(pipeline, Request(files, pairs_path, keys, join, _as_text(at)))
-        like = pairs
-        if isinstance(graph := self._stored.graph, Database):
-            given = nodes if isinstance(nodes, Mapping) else {}
-            like = given.get(graph.forecast.table) if pairs is None else pairs
-            types = self._types
-        elif pairs is None and (ids := self._listed_ids(frames, files, keys)) is not None:
-            table, row_for_row = in_order_of(table, ids)
-            like = _listed(nodes)[0] if row_for_row else None
-            types = {name: kind for name, kind in self._types.items() if name != "id"}
-        else:
-            types = self._types
-        table = with_types(table, types)
-        return as_frame(table, frames.library or self._library, like)
+        if extra := keys.keys() - ReadOptions.model_fields.keys():
+            raise GraphmillError(unknown("argument", min(extra), ReadOptions.model_fields))
+        inputs = Inputs()
+        new = _new_tables(inputs, nodes, edges, pairs, feature_file, checked(ReadOptions, keys))
+        with self._serving() as predictor:
+            table = predictor.predict(new, join, _as_text(at))
+        like, types = pairs, self._types
+        if (
+            predictor.task.level is Level.NODE
+            and (ids := self._listed_ids(inputs, new)) is not None
+        ):
+            table, is_aligned = in_order_of(table, ids)
+            like = _as_list(nodes)[0] if is_aligned else None
+            types = {name: kind for name, kind in types.items() if name != "id"}
+        elif pairs is None and isinstance(nodes, Mapping) and predictor.example_table:
+            like = nodes.get(predictor.example_table)
+        return as_frame(with_types(table, types), inputs.library or self._library, like)
 
     def recommend(
         self,
@@ -149,15 +150,15 @@ class Model:
         nodes: OneOrMoreTables = None,
         edges: OneOrMoreTables = None,
     ) -> Any:
-        """The lists of a model of the task `recommend` or `link`, as `graphmill recommend`.
+        """Return top-k lists for the task `recommend` or `link`, as `graphmill recommend` does.
 
         Args:
-            users: Ids of users to find new items for. One that is unknown gets the most popular.
-            items: Ids of items to find the items to follow, or of nodes to find new links for.
+            users: Ids of users to find new items for. An unknown user gets the most popular.
+            items: Ids of items to find the next items for, or of nodes to find new links for.
             k: The length of each list.
             show: Columns of the items to add, such as a title.
             nodes: The rows of new items, as for `predict`.
-            edges: New rows of any history. Without ids, the lists are for those that the rows name.
+            edges: New interactions. Without ids, the lists are for the users that these name.
 
         Example:
             >>> model.recommend(["R001"], k=5, show="title")
@@ -165,20 +166,18 @@ class Model:
         """
         if np.isscalar(users) or np.isscalar(items) or k < 1:
             raise GraphmillError("`users` and `items` are lists of ids, and `k` is at least 1.")
-        with temporary_folder() as folder, as_in_a_job():
-            frames = Frames(folder)
-            files = NewFiles(_arguments(frames, nodes, "nodes"), _arguments(frames, edges, "edges"))
-            pipeline = Pipeline(self._stored, choose_device("auto"))
+        inputs = Inputs()
+        new = _new_tables(inputs, nodes, edges)
+        with self._serving() as predictor:
             ids = list(map(str, users)), list(map(str, items))
-            shown = [show] if isinstance(show, str) else show
-            table = recommend(pipeline, *ids, k, Request(files), shown)
-        ends = {"item": "target"}
-        if self._stored.metadata.task.name == "link" or not (len(items) or files.nodes):
-            ends["id"] = "source"
-        elif not (len(users) or files.edges):
-            ends["id"] = "target"
-        types = {name: self._types[end] for name, end in ends.items() if end in self._types}
-        return as_frame(with_types(table, types), frames.library or self._library)
+            table = predictor.recommend(*ids, k, new, [show] if isinstance(show, str) else show)
+        endpoints = {"item": "target"}
+        if predictor.task.ranks == "links" or not (len(items) or new.nodes):
+            endpoints["id"] = "source"
+        elif not (len(users) or new.edges):
+            endpoints["id"] = "target"
+        types = {name: self._types[end] for name, end in endpoints.items() if end in self._types}
+        return as_frame(with_types(table, types), inputs.library or self._library)
 
     def report(self, path: str | Path) -> None:
         """Write the report, as one page of HTML that needs no other file.
@@ -186,7 +185,9 @@ class Model:
         Example:
             >>> model.report("report.html")
         """
-        write_text(Path(path), self._results.page)
+        page = self._results.render_page()
+        with replacing(path) as temporary:
+            temporary.write_text(page, encoding="utf-8")
 
     def save(self, path: str | Path) -> None:
         """Write a file for `graphmill.load` and `graphmill predict`. It holds the training rows.
@@ -196,12 +197,22 @@ class Model:
         """
         write_model(path, self._stored)
 
+    @cached_property
+    def _predictor(self) -> Predictor:
+        with as_in_a_job():
+            return build_predictor(self._stored, self._device)
+
+    @contextmanager
+    def _serving(self) -> Iterator[Predictor]:
+        with respelling_errors(as_arguments(ARGUMENTS)), as_in_a_job():
+            yield self._predictor
+
     @property
     def _results(self) -> Results:
         if self._stored.results is None:
             raise GraphmillError(
-                "This model is from `graphmill run`, which keeps the leaderboard, the predictions "
-                "and the report beside it, in reports/."
+                "This model is from `graphmill run`, which keeps the leaderboard, the predictions, "
+                "the embeddings and the report beside it, in reports/."
             )
         return self._stored.results
 
@@ -215,23 +226,21 @@ class Model:
         schema = self._stored.results.predictions.schema if self._stored.results else []
         return {field.name: field.type for field in schema}
 
-    def _listed_ids(
-        self, frames: Frames, files: NewFiles, keys: Mapping[str, Any]
-    ) -> Column | None:
-        """The column of ids, if the nodes came as one frame and are what is predicted for."""
+    def _listed_ids(self, inputs: Inputs, new: NewTables) -> Column | None:
+        """Return the id column of the nodes, if they came as a single frame."""
         graph = self._stored.graph
-        if len(files.nodes) != 1 or graph.collection:
+        if len(new.nodes) != 1 or graph.collection:
             return None
-        name, path = typed_path(files.nodes[0], graph.node_types)
-        candidates = [graph.node_types[name]] if name else graph.node_types.values()
-        named = next(
-            filter(None, (nodes.encoding.settings.get("id") for nodes in candidates)), "id"
+        path, name = new.nodes[0]
+        tables = (
+            nodes.encoding.table for key, nodes in graph.node_types.items() if name in (key, None)
         )
-        return frames.column(path, keys.get("id", named))
+        trained_id = next((table.id for table in tables if table), "id")
+        return inputs.column(path, trained_id if new.options.id is None else str(new.options.id))
 
 
 def load(path: str | Path) -> Model:
-    """Open a model that `Model.save` or `graphmill run` wrote.
+    """Open a model that `Model.save` or `graphmill run` wrote, and prepare it for predicting.
 
     Args:
         path: The file, usually model.h5.
@@ -239,23 +248,51 @@ def load(path: str | Path) -> Model:
     Example:
         >>> graphmill.load("model.h5").predict(new_nodes, new_edges)
     """
-    return Model(read_model(path))
+    model = Model(read_model(path))
+    with model._serving():
+        return model
 
 
-def _as_text(time: object) -> str | None:
-    return None if time is None else str(time)
+def _new_tables(
+    inputs: Inputs,
+    nodes: OneOrMoreTables,
+    edges: OneOrMoreTables,
+    pairs: TableLike = None,
+    matrices: Any = (),
+    options: ReadOptions | None = None,
+) -> NewTables:
+    """Add the caller's tables to the inputs, and describe them for the predictor."""
+    matrices = [inputs.add_matrix(matrix, "feature_file") for matrix in _as_list(matrices)]
+    if edges is None and is_heterogeneous(nodes):
+        schema = heterogeneous_schema(nodes, inputs)
+        node_tables = [NewTable(table.path, table.type) for table in schema.nodes]
+        edge_tables = [NewTable(table.path, table.type) for table in schema.edges]
+        matrices = [table.feature_file for table in schema.nodes if table.feature_file]
+    elif edges is None and (converted := graph_tables(nodes)):
+        node_tables = [NewTable(inputs.add_columns(converted.nodes or {}, "nodes"))]
+        edge_tables = [NewTable(inputs.add_columns(converted.edges, "edges"))]
+        matrices += [] if converted.matrix is None else [inputs.add_matrix(converted.matrix, "x")]
+    else:
+        node_tables, edge_tables = _added(inputs, nodes, "nodes"), _added(inputs, edges, "edges")
+    pairs = None if pairs is None else inputs.add_table(pairs, "pairs")
+    return NewTables(
+        node_tables, edge_tables, pairs, matrices, options or ReadOptions(), inputs.sources
+    )
 
 
-def _arguments(frames: Frames, tables: OneOrMoreTables, name: str) -> list[str]:
-    """As the command's --nodes or --edges."""
+def _added(inputs: Inputs, tables: OneOrMoreTables, name: str) -> list[NewTable]:
     if isinstance(tables, Mapping):
-        return [f"{kind}={frames.path(table, name)}" for kind, table in tables.items()]
-    return [frames.path(table, name) for table in _listed(tables)]
+        return [NewTable(inputs.add_table(t, str(key)), str(key)) for key, t in tables.items()]
+    return [NewTable(inputs.add_table(table, name)) for table in _as_list(tables)]
 
 
-def _listed(tables: OneOrMoreTables) -> Sequence[TableLike]:
+def _as_list(tables: OneOrMoreTables) -> Sequence[TableLike]:
     if isinstance(tables, Mapping):
         return list(tables.values())
     if isinstance(tables, list | tuple):
         return tables
     return [] if tables is None else [tables]
+
+
+def _as_text(time: object) -> str | None:
+    return None if time is None else str(time)

@@ -1,18 +1,14 @@
-"""`graphmill predict`: apply a saved model to new tables, and write a file of predictions."""
+"""The parts of `graphmill predict` that deal with file arguments and the output file."""
 
-import logging
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from pyarrow import csv, parquet
 
-from ..data.reuse import typed_path
+from ..data.new_tables import NewTable, NewTables
 from ..errors import GraphmillError
-from ..estimators.pipeline import Pipeline
-from ..io.writing import write_csv, write_parquet
-from ..storage.models import read_model
-from ..training.devices import choose_device
-from .scoring import Request, score
+from ..graph.record import Graph
 
 # The header of any file that this command writes, with a tab after each name.
 PREDICTIONS = re.compile(
@@ -21,37 +17,39 @@ PREDICTIONS = re.compile(
     r"(type\t|new_node\t)?"
 )
 
-log = logging.getLogger(__name__)
+
+def parse_tables(arguments: Sequence[str] | None, graph: Graph) -> list[NewTable]:
+    """Parse arguments of the form [TYPE=]FILE. A file's own name may contain an equals sign."""
+    tables = []
+    for argument in arguments or []:
+        types = [] if Path(argument).exists() else [*graph.node_types, *graph.relations]
+        name = next((name for name in types if argument.startswith(f"{name}=")), None)
+        tables.append(NewTable(argument.removeprefix(f"{name}=") if name else argument, name))
+    return tables
 
 
-def predict(model: Path, request: Request, out: Path, force: bool = False) -> None:
-    """Without `force`, only an earlier file of predictions is replaced."""
+def check_output(out: Path, new: NewTables, force: bool) -> None:
+    """Refuse to replace an input, or without `force` anything but earlier predictions."""
     if out.suffix.lower() not in (".csv", ".parquet", ".pq"):
         raise GraphmillError(f"--out {out} must end in .csv or .parquet.")
-    as_text = out.suffix.lower() == ".csv"
-    stored = read_model(model)
-    if out.exists():
-        types = [*stored.graph.node_types, *stored.graph.relations]
-        arguments = [*request.files.nodes, *request.files.edges]
-        tables = [typed_path(argument, types)[1] for argument in arguments]
-        inputs = filter(None, [*tables, request.pairs])
-        if any(Path(path).exists() and out.samefile(path) for path in inputs):
-            raise GraphmillError(f"--out {out} is also an input. Choose another name.")
-        if not (force or _holds_predictions(out, as_text)):
-            raise GraphmillError(
-                f"--out {out} exists, and is not a file that `graphmill predict` wrote. Choose "
-                "another name, or give --force to replace it."
-            )
-    table = score(Pipeline(stored, choose_device("auto")), request)
-    (write_csv if as_text else write_parquet)(out, table)
-    log.info("Wrote %s rows of predictions to %s.", f"{len(table):,}", out)
+    if not out.exists():
+        return
+    inputs = filter(None, [*(table.path for table in (*new.nodes, *new.edges)), new.pairs])
+    if any(Path(path).exists() and out.samefile(path) for path in inputs):
+        raise GraphmillError(f"--out {out} is also an input. Choose another name.")
+    if not (force or _holds_predictions(out)):
+        raise GraphmillError(
+            f"--out {out} exists, and is not a file that `graphmill predict` wrote. Choose "
+            "another name, or give --force to replace it."
+        )
 
 
-def _holds_predictions(path: Path, as_text: bool) -> bool:
+def _holds_predictions(path: Path) -> bool:
     if not path.stat().st_size:
         return True
     try:
-        names = (csv.open_csv(path).schema if as_text else parquet.read_schema(path)).names
+        is_csv = path.suffix.lower() == ".csv"
+        names = (csv.open_csv(path).schema if is_csv else parquet.read_schema(path)).names
     except (ValueError, OSError):
         return False
     return PREDICTIONS.fullmatch("".join(f"{name}\t" for name in names)) is not None

@@ -1,57 +1,52 @@
-"""A node table's feature columns, kept in the graph so that each split can fit its own encoders."""
+"""Raw feature columns that are stored in a graph, so that each split can fit its own encoders."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import fields, replace
 
 import numpy as np
 import pyarrow as pa
 
+from ..encoders.base import ScalarEncoder
 from ..graph.record import Nodes
 from ..io.table import Table
-from ..settings.encoders import ScalarEncoder
 from ..settings.tables import Kind
-from .features import encode, fit_encoders, stacked
+from .builder import encode_rows
+from .features import fit_encoders
 
-# The column of the rows' numbers in their file. A table's own names have no space at either end.
+# The column of row numbers. Its name cannot collide, because column names are stripped.
 ROW = " row"
 
 
-def kept_cells(table: Table, kinds: dict[str, Kind]) -> pa.Table:
-    """Those columns. Their kinds, and how the table is to be read, are the schema's metadata."""
-    reading = {key: value for key, value in vars(table).items() if key not in ("content", "rows")}
-    metadata = {"kinds": json.dumps(kinds), "reading": json.dumps(reading)}
+def raw_cells(table: Table, kinds: Mapping[str, Kind]) -> pa.Table | None:
+    """Select columns to store, with their kinds and the table's format as schema metadata."""
+    if not kinds:
+        return None
+    names = (field.name for field in fields(table) if field.name not in ("content", "rows"))
+    reading = {name: getattr(table, name) for name in names}
     cells = table.content.select(list(kinds)).append_column(ROW, pa.array(table.rows, pa.int32()))
-    return cells.replace_schema_metadata(metadata)
+    return cells.replace_schema_metadata(
+        {"kinds": json.dumps(kinds), "reading": json.dumps(reading)}
+    )
 
 
-def texts_of(table: Table, names: Iterable[str]) -> pa.Table | None:
-    """Those columns as text, if there are any."""
-    columns = {name: table[name].cells for name in names}
-    return pa.table(columns) if columns else None
+def refit_encoders(nodes: Nodes, mask: np.ndarray, outcome_mask: np.ndarray | None = None) -> Nodes:
+    """Encode the nodes' raw cells with encoders that are fitted on the rows of an (n,) mask only.
 
-
-def refitted(
-    nodes: Nodes, cells: pa.Table, shown: np.ndarray, settled: np.ndarray | None = None
-) -> Nodes:
-    """The nodes, with features from encoders that have seen only the rows of an (n,) mask.
-
-    Those of any outcomes have seen the rows of the mask `settled`.
+    The encoders of outcome columns are fitted on the rows of `outcome_mask`.
     """
-    metadata = cells.schema.metadata
-    reading = json.loads(metadata[b"reading"])
-    table = Table(content=cells.drop_columns(ROW), rows=cells[ROW].to_numpy(), **reading)
+    assert nodes.cells is not None
+    metadata = nodes.cells.schema.metadata
+    content, rows = nodes.cells.drop_columns(ROW), nodes.cells[ROW].to_numpy()
+    table = Table(content=content, rows=rows, **json.loads(metadata[b"reading"]))
     kinds = json.loads(metadata[b"kinds"])
     outcomes = {name: kinds.pop(name) for name in nodes.outcomes}
-    encoders = fit_encoders(table, kinds, shown)
-    if settled is not None:
-        # A later row may lack its outcomes, though none of these does.
-        encoders |= {
-            name: encoder.model_copy(update={"lacks": True})
-            if isinstance(encoder, ScalarEncoder)
-            else encoder
-            for name, encoder in fit_encoders(table, outcomes, settled).items()
-        }
-    ready_made = nodes.features[:, nodes.features.shape[1] - nodes.encoding.matrix :]
-    features = stacked([*encode(table, encoders).values(), ready_made], axis=1)
-    return replace(nodes, features=features, encoding=replace(nodes.encoding, columns=encoders))
+    encoders = fit_encoders(table, kinds, mask)
+    if outcome_mask is not None:
+        # A later row's outcomes may be missing, even if none of these rows' are.
+        for name, encoder in fit_encoders(table, outcomes, outcome_mask).items():
+            is_scalar = isinstance(encoder, ScalarEncoder)
+            encoders[name] = encoder.model_copy(update={"lacks": True} if is_scalar else {})
+    encoding = replace(nodes.encoding, columns=encoders)
+    matrix = nodes.features[:, nodes.features.shape[1] - encoding.matrix :]
+    return replace(nodes, features=encode_rows(table, encoding, matrix), encoding=encoding)

@@ -1,110 +1,124 @@
-"""Reading the node tables and edge tables of a graph, for training or for prediction."""
+"""`Dataset`: a schema with its tables in memory."""
 
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Self
 
 import pyarrow as pa
 
-from ..graph.record import FeatureMatrix
+from ..graph.record import Nodes
 from ..io.delimited import WINDOWS
 from ..io.ends import read_edges
-from ..io.files import read_table
 from ..io.ids import NO_IDS
+from ..io.sources import NO_SOURCES, Sources, read_table
 from ..io.stray_rows import without_node_totals
 from ..io.table import Table
-from ..settings.tables import EdgeTable, File, NodeTable, TableFile, settings_from
+from ..settings.schema import Schema
+from ..settings.tables import LabelledTable, NodeTable, TableFile
+from ..settings.targets import TargetTable
 from .bipartite import check_one_type
-from .features import has_no_key
-from .labels import label_columns
-from .matrices import read_feature_file
+from .matrices import read_feature_matrix
+from .static_tables import as_static_tables
+from .tables import EdgeData, NodeData, primary_key
+from .temporal_tables import as_temporal_tables
 
 log = logging.getLogger(__name__)
 
 
-class NodeSource(NamedTuple):
-    """A node table. `matrix` holds further features, with a row for each of its rows."""
+@dataclass(frozen=True)
+class Dataset:
+    """The tables of a schema, in the form that its `GraphBuilder` takes.
 
-    settings: NodeTable
-    table: Table
-    matrix: FeatureMatrix | None
+    For a static graph, each foreign key and each relation has become an edge table of its own. For
+    a temporal database, each edge table has become a node table with two foreign keys. `graphs` is
+    a collection's table of graph labels.
+    """
+
+    schema: Schema
+    nodes: Sequence[NodeData]
+    edges: Sequence[EdgeData] = ()
+    graphs: Table | None = None
+
+    @classmethod
+    def read(cls, schema: Schema, sources: Sources = NO_SOURCES) -> Self:
+        """Read each table from the source that its path names, or else from that file."""
+        nodes, edges = read_tables(schema, sources)
+        labels = schema.targets if isinstance(schema.targets, TargetTable) else schema.graphs
+        return cls.of(schema, nodes, edges, _read_labelled(labels, sources) if labels else None)
+
+    @classmethod
+    def of(
+        cls,
+        schema: Schema,
+        nodes: Sequence[NodeData],
+        edges: Sequence[EdgeData] = (),
+        labels: Table | None = None,
+    ) -> Self:
+        """Make a data set of tables in memory. `labels` is the table of `targets` or `graphs`."""
+        if schema.forecast:
+            return cls(schema, as_temporal_tables(nodes, edges, schema.targets, labels))
+        return cls(schema, *as_static_tables(nodes, edges), labels)
 
 
-class EdgeSource(NamedTuple):
-    settings: EdgeTable
-    table: Table
-
-
-class KnownNodes(NamedTuple):
-    """What a trained model knows of a node type: its ids, and the width of its feature file."""
-
-    ids: pa.Array
-    matrix_width: int | None
-
-
-def read_sources(
-    node_files: Sequence[NodeTable],
-    edge_files: Sequence[EdgeTable],
-    known: Mapping[str, KnownNodes] | None = None,
-) -> tuple[list[NodeSource], list[EdgeSource]]:
-    """Several files may be of one type. `known` is given, by type, when a model reads new files."""
+def read_tables(
+    schema: Schema, sources: Sources, trained: Mapping[str, Nodes] = {}
+) -> tuple[list[NodeData], list[EdgeData]]:
+    """Read the node and edge tables. `trained` has a model's node types, if it reads new rows."""
     tables = [
-        read_table(file, [file.id, *label_columns(file), *(file.features or []), *file.links])
-        for file in node_files
+        _read_labelled(settings, sources, [*(settings.features or []), *settings.links])
+        for settings in schema.nodes
     ]
-    ids = {name: [nodes.ids] for name, nodes in (known or {}).items()}
-    for file, table in zip(node_files, tables, strict=True):
-        if not has_no_key(file, table):
-            ids.setdefault(file.type, []).append(table[file.id].cells)
-        _mention_encoding(file, table)
+    ids = {name: [nodes.ids] for name, nodes in trained.items()}
+    for settings, table in zip(schema.nodes, tables, strict=True):
+        if key := primary_key(settings, table):
+            ids.setdefault(settings.type, []).append(table[key].cells)
     edges = []
-    for edge_file in edge_files:
-        types = dict.fromkeys([edge_file.source_type, edge_file.target_type])
-        listed = pa.concat_arrays([NO_IDS, *(part for name in types for part in ids.get(name, []))])
-        table = read_edges(edge_file, listed)
-        _mention_encoding(edge_file, table)
-        if known is None:
-            id_name = next((file.id for file in node_files if file.type in types), None)
-            check_one_type(edge_file, table, listed, id_name)
-        edges.append(EdgeSource(edge_file, table))
-    widths = {name: nodes.matrix_width for name, nodes in (known or {}).items()}
+    for edge_settings in schema.edges:
+        types = dict.fromkeys(edge_settings.types)
+        node_ids = pa.concat_arrays([NO_IDS, *(part for t in types for part in ids.get(t, []))])
+        table = read_edges(edge_settings, node_ids, sources)
+        _warn_of_encoding(edge_settings, table)
+        if not trained:
+            id_name = next((nodes.id for nodes in schema.nodes if nodes.type in types), None)
+            check_one_type(edge_settings, table, node_ids, id_name)
+        edges.append(EdgeData(edge_settings, table))
+    widths = {name: nodes.encoding.matrix for name, nodes in trained.items()}
     nodes = [
-        node_source(file, table, edges, widths.get(file.type))
-        for file, table in zip(node_files, tables, strict=True)
+        node_data(settings, table, edges, sources, widths.get(settings.type))
+        for settings, table in zip(schema.nodes, tables, strict=True)
     ]
     return nodes, edges
 
 
-def node_source(
-    file: NodeTable, table: Table, edges: Sequence[EdgeSource], matrix_width: int | None = None
-) -> NodeSource:
-    """The table less any row of totals, with its feature file."""
-    if not has_no_key(file, table):
-        table = without_node_totals(table, file.id, [source.table for source in edges])
-    if not file.feature_file:
-        return NodeSource(file, table, None)
-    return NodeSource(
-        file, table, read_feature_file(file.feature_file, table[file.id], matrix_width)
-    )
+def node_data(
+    settings: NodeTable,
+    table: Table,
+    edges: Sequence[EdgeData],
+    sources: Sources,
+    matrix_width: int | None = None,
+) -> NodeData:
+    """Drop any row of totals from a node table, and read its feature matrix."""
+    if key := primary_key(settings, table):
+        table = without_node_totals(table, key, [data.table for data in edges])
+    if not settings.feature_file:
+        return NodeData(settings, table)
+    matrix = read_feature_matrix(settings.feature_file, table[settings.id], sources, matrix_width)
+    return NodeData(settings, table, matrix)
 
 
-def settings_like(
-    schema: type[File], trained: Mapping[str, Any], flags: Mapping[str, Any], **keys: Any
-) -> File:
-    """The settings of a new file: those of the training file, unless the user's flags differ."""
-    inherited = dict(trained)
-    # That one file was Unicode says nothing about another that is not.
-    if inherited.get("encoding") in ("utf-8", "utf-8-sig", "utf-16", "utf-32"):
-        del inherited["encoding"]
-    if schema is EdgeTable and "source" in flags:
-        inherited.pop("header", None)
-    return settings_from(schema, inherited | dict(flags), **keys)
+def _read_labelled(settings: LabelledTable, sources: Sources, columns: Sequence[str] = ()) -> Table:
+    timestamp = [settings.time] if isinstance(settings, TargetTable) else []
+    expected = [settings.id, *timestamp, *settings.label_columns, *columns]
+    table = read_table(settings, expected, sources)
+    _warn_of_encoding(settings, table)
+    return table
 
 
-def _mention_encoding(file: TableFile, table: Table) -> None:
-    if table.encoding == WINDOWS and not file.encoding:
+def _warn_of_encoding(settings: TableFile, table: Table) -> None:
+    if table.encoding == WINDOWS and not settings.encoding:
         log.warning(
             "%s is not UTF-8, and is read as %s. If it has another `encoding`, give that.",
-            file.path,
+            settings.path,
             WINDOWS,
         )

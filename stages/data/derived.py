@@ -1,5 +1,7 @@
-"""Examples that are derived from a table's rows: for each entity and cut-off t, an aggregate of its
-rows in the window [t, t + within).
+"""Deriving a forecast's examples from an event table.
+
+There is an example for each entity and cut-off t. Its label is an aggregate of the entity's rows
+in the window [t, t + within).
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,51 +17,56 @@ from ..io.table import TEXT
 from ..io.times import spelled_time
 from ..settings.targets import DerivedTargets
 from ..settings.times import DAY, ticks
-from .labels import BINARY
-from .listings import Listing
-from .timing import beginnings
+from .labels import BINARY_CLASSES
+from .tables import NodeData
+from .timing import first_seen
 
-# The name of an example's link to its entity.
-ENTITY = "id"
+# The name of an example's foreign key to its entity.
+ENTITY_KEY = "id"
 # Training, validation and the test each need a cut-off.
-FEWEST_WINDOWS = 3
-MOST_LINKS = 3
-EXAMPLE_BYTES = 400
-STRAY_SHARE = 0.01
+MIN_WINDOWS = 3
+MAX_HOPS = 3
+BYTES_PER_EXAMPLE = 400
+# At most this fraction of the rows can be taken for outliers at the end of the data.
+OUTLIER_FRACTION = 0.01
 
 
 def derived_targets(
-    targets: DerivedTargets, listings: Sequence[Listing], tables: Mapping[str, Nodes], dated: bool
+    targets: DerivedTargets,
+    tables: Sequence[NodeData],
+    node_types: Mapping[str, Nodes],
+    dated: bool,
 ) -> tuple[Nodes, float]:
-    """The examples in order of time, and how long after its cut-off a label is known.
+    """Return the examples in order of time, and the delay from a cut-off until its label is known.
 
     The last cut-off is the end of the data. Its examples have no label, and are the forecast.
     """
-    name, values, delay = _aggregated(targets, listings, tables)
-    rows = tables[name]
-    if rows.times is None:
+    data, values, delay = _aggregated_values(targets, tables, node_types)
+    name = data.type
+    times = node_types[name].times
+    if times is None:
         raise GraphmillError(f"`targets`: {name} needs a `time`, to tell which rows a window has.")
     within = ticks(targets.within, dated, "within")
-    (listing,) = (listing for listing in listings if listing.settings.type == name)
-    _check_last_rows(listing, rows.times, within)
-    cut_offs = _cut_offs(rows.times, within, targets, name, dated)
-    owners = _owners(name, targets, tables)
-    # Each entity has an example at every cut-off from its first on.
-    began = beginnings(targets.type, tables, [(owner, rows.times) for owner in owners])
-    firsts = cut_offs.searchsorted(began, "right")
-    sizes = len(cut_offs) - firsts
+    _refuse_late_outliers(data, times, within)
+    cut_offs = _cut_offs(times, within, targets, name, dated)
+    entity_columns = _entities_of_rows(name, targets, node_types)
+    # Each entity has an example at every cut-off after it is first seen.
+    seen = first_seen(targets.type, node_types, [(column, times) for column in entity_columns])
+    first_window = cut_offs.searchsorted(seen, "right")
+    sizes = len(cut_offs) - first_window
     work = f"Deriving {sizes.sum():,} examples at {len(cut_offs):,} cut-offs"
-    require_memory(EXAMPLE_BYTES * int(sizes.sum()), work, "Lengthen `within`.")
-    starts = np.cumsum(sizes) - sizes
+    require_memory(BYTES_PER_EXAMPLE * int(sizes.sum()), work, "Lengthen `within`.")
+    # The example of entity e in window w has the index offsets[e] + w.
+    offsets = np.cumsum(sizes) - sizes - first_window
     entities = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    windows = np.arange(len(entities)) - (starts - firsts)[entities]
+    windows = np.arange(len(entities)) - offsets[entities]
 
     totals = np.zeros(len(entities))
     counts = np.zeros(len(entities))
-    of_rows = cut_offs.searchsorted(rows.times, "right") - 1
-    for owner in owners:
-        counted = (owner >= 0) & (of_rows >= firsts[owner]) & ~np.isnan(values)
-        examples = (starts - firsts)[owner[counted]] + of_rows[counted]
+    window_of_row = cut_offs.searchsorted(times, "right") - 1
+    for entity in entity_columns:
+        counted = (entity >= 0) & (window_of_row >= first_window[entity]) & ~np.isnan(values)
+        examples = offsets[entity[counted]] + window_of_row[counted]
         totals += np.bincount(examples, values[counted], len(entities))
         counts += np.bincount(examples, minlength=len(entities))
 
@@ -80,47 +87,48 @@ def derived_targets(
         ids=pa.array(np.arange(1, len(kept) + 1)).cast(TEXT),
         features=np.empty((len(kept), 0), np.float32),
         labels=labels[kept],
-        classes=BINARY if targets.aggregate == "any" else None,
+        classes=BINARY_CLASSES if targets.aggregate == "any" else None,
         times=cut_offs[windows[kept]],
-        links={ENTITY: Link(targets.type, entities[kept])},
+        links={ENTITY_KEY: Link(targets.type, entities[kept])},
     )
     known_after = ticks(targets.known_after or "0", dated, "known_after")
     return examples, max(within + delay, known_after)
 
 
-def _aggregated(
-    targets: DerivedTargets, listings: Sequence[Listing], tables: Mapping[str, Nodes]
-) -> tuple[str, np.ndarray, float]:
-    """The table, the (n,) value of each of its rows, and how long after a row that is known."""
-    listed = {listing.settings.type: listing for listing in listings}
+def _aggregated_values(
+    targets: DerivedTargets, tables: Sequence[NodeData], node_types: Mapping[str, Nodes]
+) -> tuple[NodeData, np.ndarray, float]:
+    """Return the event table, each row's value, and the delay until that value is known."""
+    by_type = {data.type: data for data in tables}
     if targets.aggregate in ("any", "count"):
-        if targets.of not in listed:
-            raise GraphmillError(f"`targets`: {unknown('table', targets.of, listed)}")
-        return targets.of, np.ones(len(tables[targets.of])), 0.0
-    name = max((name for name in listed if targets.of.startswith(f"{name}.")), key=len, default="")
+        if targets.of not in by_type:
+            raise GraphmillError(f"`targets`: {unknown('table', targets.of, by_type)}")
+        return by_type[targets.of], np.ones(len(node_types[targets.of])), 0.0
+    name = max((name for name in by_type if targets.of.startswith(f"{name}.")), key=len, default="")
     if not name:
         raise GraphmillError(
             f"`targets`: `{targets.aggregate}` takes a table and its column, as in order.amount. "
-            f"The tables are: {', '.join(listed)}."
+            f"The tables are: {', '.join(by_type)}."
         )
-    settings, table, *_ = listed[name]
-    column = table[targets.of.removeprefix(f"{name}.")]
-    values = np.full(len(tables[name]), np.nan)
-    values[: len(table)] = numbers(column, "Correct it, or empty it.")
-    return name, values, (tables[name].delay or 0.0) if column.name in settings.outcomes else 0.0
+    data = by_type[name]
+    column = data.table[targets.of.removeprefix(f"{name}.")]
+    values = np.full(len(node_types[name]), np.nan)
+    values[: len(data.table)] = numbers(column, "Correct it, or empty it.")
+    is_outcome = column.name in data.settings.outcomes
+    return data, values, (node_types[name].delay or 0.0) if is_outcome else 0.0
 
 
-def _check_last_rows(listing: Listing, times: np.ndarray, within: float) -> None:
-    """Cut-offs count back from the last row, so one mistyped year would leave the test empty."""
-    times = times[: len(listing.table)]
-    ordered = np.sort(times)
-    gaps = np.diff(ordered)
-    bulk = int((1 - STRAY_SHARE) * len(gaps))
-    strays = np.flatnonzero(gaps[bulk:] > max(within, 2 * gaps[:bulk].max(initial=0)))
-    if bulk and len(strays):
-        time = listing.settings.time
-        listing.table[time["from"] if isinstance(time, dict) else str(time)].refuse(
-            times > ordered[bulk + strays[0]],
+def _refuse_late_outliers(data: NodeData, times: np.ndarray, within: float) -> None:
+    # Cut-offs count back from the last row, so one mistyped year would leave the test empty.
+    times = times[: len(data.table)]
+    ascending = np.sort(times)
+    gaps = np.diff(ascending)
+    bulk = int((1 - OUTLIER_FRACTION) * len(gaps))
+    jumps = np.flatnonzero(gaps[bulk:] > max(within, 2 * gaps[:bulk].max(initial=0)))
+    if bulk and len(jumps):
+        time = data.settings.time
+        data.table[time["from"] if isinstance(time, dict) else str(time)].refuse(
+            times > ascending[bulk + jumps[0]],
             "is long after the other rows, and the last windows would be empty. Correct it, or "
             "remove the row.",
         )
@@ -129,49 +137,51 @@ def _check_last_rows(listing: Listing, times: np.ndarray, within: float) -> None
 def _cut_offs(
     times: np.ndarray, within: float, targets: DerivedTargets, name: str, dated: bool
 ) -> np.ndarray:
-    """One window apart and ascending. The last is the end of the last whole window."""
-    known = times[np.isfinite(times)]
-    first = known.min()
-    # Windows of whole days run from midnight.
-    end = known.max() // DAY * DAY if dated and not within % DAY else known.max()
+    """Return ascending cut-offs, one window apart, up to the end of the last complete window."""
+    finite = times[np.isfinite(times)]
+    first, last = finite.min(), finite.max()
+    # Windows of whole days start at midnight.
+    end = last // DAY * DAY if dated and not within % DAY else last
     windows = int(np.ceil((end - first) / within)) - 1
-    span = f"{name} runs from {spelled_time(first, dated)} to {spelled_time(known.max(), dated)}"
-    if windows < FEWEST_WINDOWS:
+    span = f"{name} runs from {spelled_time(first, dated)} to {spelled_time(last, dated)}"
+    if windows < MIN_WINDOWS:
         raise GraphmillError(
             f"`within: {targets.within}` is too long for the data: {span}. Training, validation "
             "and the test each need a whole window, after some history. Shorten it."
         )
-    require_memory(EXAMPLE_BYTES * windows, f"{span}. Cutting that up", "Lengthen `within`.")
+    require_memory(BYTES_PER_EXAMPLE * windows, f"{span}. Cutting that up", "Lengthen `within`.")
     return end - within * np.arange(windows, -1, -1)
 
 
-def _owners(name: str, targets: DerivedTargets, tables: Mapping[str, Nodes]) -> list[np.ndarray]:
-    """The entity of each row, or −1, along the shortest chain of links.
+def _entities_of_rows(
+    name: str, targets: DerivedTargets, node_types: Mapping[str, Nodes]
+) -> list[np.ndarray]:
+    """Return each row's entity, or −1, along the shortest chain of foreign keys.
 
-    An undirected edge counts for both of its ends, and so there may be two such arrays.
+    An undirected edge counts for both of its endpoints, so there may be two arrays.
     """
-    if targets.type not in tables:
-        raise GraphmillError(f"`targets`: {unknown('type', targets.type, tables)}")
-    chains = dict(tables[name].links)
+    if targets.type not in node_types:
+        raise GraphmillError(f"`targets`: {unknown('type', targets.type, node_types)}")
+    chains = dict(node_types[name].links)
     if targets.via:
         if targets.via not in chains:
             raise GraphmillError(f"`targets`: `via`: {unknown('link', targets.via, chains)}")
         chains = {targets.via: chains[targets.via]}
-    for _ in range(MOST_LINKS):
+    for _ in range(MAX_HOPS):
         arrived = {path: link.rows for path, link in chains.items() if link.target == targets.type}
-        if len(arrived) == 2 and tables[name].symmetric:
+        if len(arrived) == 2 and node_types[name].symmetric:
             one, other = arrived.values()
             return [one, np.where(one == other, -1, other)]
         if len(arrived) > 1:
             raise GraphmillError(
                 f"`targets`: {name} leads to {targets.type} in several ways: {'; '.join(arrived)}. "
-                "Name the link to follow with `via` (--via)."
+                "Name the foreign key to follow with `via`."
             )
         if arrived:
             return list(arrived.values())
         chains = {
             f"{path}, then {column}": Link(onward.target, np.r_[onward.rows, -1][link.rows])
             for path, link in chains.items()
-            for column, onward in tables[link.target].links.items()
+            for column, onward in node_types[link.target].links.items()
         }
     raise GraphmillError(f"`targets`: no `links` lead from {name} to {targets.type}.")

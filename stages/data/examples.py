@@ -1,46 +1,79 @@
-"""What names the examples of a database in an output."""
+"""The examples of a forecast: adding new ones to a database, and identifying them in an output."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from ..graph.database import Database
+from ..graph.record import Link
+from ..io.table import TEXT
 from ..io.times import time_column
+from ..settings.times import DAY, SECOND
+from .upsert import assigned, with_blank_rows
 
 # The other columns of a table of predictions.
-TAKEN = ("time", "split", "prediction", "confidence", "row")
+RESERVED_COLUMNS = ("time", "split", "prediction", "confidence", "row", "label")
 
 
-def linked_names(database: Database) -> dict[str, Any]:
-    """By their titles in an output, the links that name an example which has no id of its own."""
-    rows = database.examples
-    if rows.encoding.settings.get("key"):
+def identifying_keys(database: Database) -> dict[str, str]:
+    """Map output columns to the foreign keys that identify an example without a primary key."""
+    examples = database.examples
+    if examples.encoding.key:
         return {}
-    own = [f"{name} (link)" if name in TAKEN else name for name in rows.links]
-    titles = {"nodes": own, "targets": ["id"], "edges": ["source", "target"]}
-    return dict(zip(titles[database.forecast.origin], rows.links, strict=True))
+    own = [f"{name} (link)" if name in RESERVED_COLUMNS else name for name in examples.links]
+    names = {"nodes": own, "targets": ["id"], "edges": ["source", "target"]}
+    return dict(zip(names[database.forecast.origin], examples.links, strict=True))
 
 
 def example_names(database: Database, examples: np.ndarray) -> pa.Table:
-    """Their `id` or their `linked_names`, and their `time`.
+    """Return the columns that identify examples: `id` or their foreign keys, and `time`.
 
-    A row without an id, such as an edge, also has its number in its file as `row`.
+    A row without a primary key, such as an edge, also gets its number in its file as `row`.
     """
     forecast = database.forecast
-    rows = database.examples
+    table = database.examples
     columns = {}
-    for title, column in linked_names(database).items():
-        link = rows.links[column]
-        named = link.rows[examples]
-        columns[title] = database.node_types[link.target].ids.take(pa.array(named, mask=named < 0))
-    is_keyed = bool(rows.encoding.settings.get("key"))
-    if is_keyed:
-        columns["id"] = rows.ids.take(examples)
+    for name, key in identifying_keys(database).items():
+        link = table.links[key]
+        rows = link.rows[examples]
+        columns[name] = database.node_types[link.target].ids.take(pa.array(rows, mask=rows < 0))
+    if table.encoding.key:
+        columns["id"] = table.ids.take(examples)
     times = database.example_times[examples]
-    timed = np.isfinite(times)
-    shown = time_column(np.where(timed, times, 0), forecast.dated)
-    columns["time"] = shown.take(pa.array(np.arange(len(times)), mask=~timed))
-    if not is_keyed and forecast.origin != "targets":
-        columns["row"] = rows.ids.take(examples).cast(pa.int64())
+    has_time = np.isfinite(times)
+    formatted = time_column(np.where(has_time, times, 0), forecast.dated)
+    columns["time"] = formatted.take(pa.array(np.arange(len(times)), mask=~has_time))
+    if not table.encoding.key and forecast.origin != "targets":
+        columns["row"] = table.ids.take(examples).cast(pa.int64())
     return pa.table(columns)
+
+
+def with_targets(
+    database: Database, entities: np.ndarray, time: float
+) -> tuple[Database, np.ndarray]:
+    """Add an example at `time` for each entity, and return the database and the examples' rows."""
+    nodes = database.examples
+    rows = len(nodes) + np.arange(len(entities))
+    nodes = with_blank_rows(nodes, pa.repeat(pa.scalar("0", TEXT), len(entities)))
+    ((column, link),) = nodes.links.items()
+    nodes = replace(nodes, links={column: Link(link.target, assigned(link.rows, rows, entities))})
+    return with_default_time(database.with_examples(nodes), rows, time), rows
+
+
+def with_default_time(database: Database, examples: np.ndarray, time: float) -> Database:
+    """Give a timestamp to those of the examples that have none."""
+    times = database.example_times
+    untimed = examples[np.isinf(times[examples])]
+    return database.with_examples(replace(database.examples, times=assigned(times, untimed, time)))
+
+
+def next_time(database: Database) -> float:
+    """Return the first whole day after all rows, or the first second if the last has a time of day."""
+    forecast = database.forecast
+    times = {name: t.times for name, t in database.node_types.items() if t.times is not None}
+    if forecast.origin == "targets" and len(times) > 1:
+        del times[forecast.table]
+    latest = max(float(t.max(where=np.isfinite(t), initial=-np.inf)) for t in times.values())
+    step = DAY if forecast.dated and not latest % DAY else SECOND
+    return (latest // step + 1) * step

@@ -1,85 +1,78 @@
-"""The ids of each table's rows, and the row that each foreign key names."""
+"""Checks of primary keys and foreign keys."""
 
-import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import compute
 
-from ..graph.record import Link
-from ..io.ids import NO_IDS, distinct, places
-from ..io.table import TEXT, Column, quoted
-from .edge_columns import filled
-from .foreign_keys import is_empty_key
-from .links import listed_ids
-from .listings import Listing
+from ..io.ids import are_ascending, require_ids
+from ..io.table import TEXT, Column, flags, quoted
+from ..settings.tables import UnknownNodes
+from .labels import MISSING_LABELS
 
-EXAMPLES = 5
-
-log = logging.getLogger(__name__)
+NULL_KEYS = pa.array(["", *MISSING_LABELS], TEXT)
+MAX_EXAMPLES = 5
 
 
-def row_ids(listing: Listing) -> pa.Array:
-    """The primary keys, or in a table without any, each row's number in its file."""
-    if listing.key:
-        return listed_ids([listing.table[listing.key]])
-    return pa.array(listing.table.rows).cast(TEXT)
+def is_null_key(keys: pa.Array) -> np.ndarray:
+    """Return the mask of the keys that are empty, or spell a null as SQL and R do."""
+    return flags(compute.is_in(keys, NULL_KEYS))
 
 
-def strangers(
-    listings: Sequence[Listing], ids: Mapping[str, pa.Array], unlisted: Collection[str]
-) -> dict[str, pa.Array]:
-    """By type, the keys that name no row and are to become rows. `unlisted` types have no table."""
-    found: dict[str, list[pa.Array]] = {name: [NO_IDS] for name in ids}
-    for listing in listings:
-        for column, target in listing.settings.links.items():
-            if target in unlisted or listing.settings.unknown_nodes == "add":
-                keys = listing.table[column].cells.unique()
-                unknown = (places(keys, ids[target]) < 0) & ~_is_empty(listing, keys)
-                found[target].append(keys.filter(unknown))
-    return {name: distinct(pa.concat_arrays(parts)) for name, parts in found.items()}
+def unique_ids(columns: Sequence[Column]) -> pa.Array:
+    """Concatenate the primary keys of one type's tables, after checking that none repeats."""
+    ids = pa.concat_arrays([require_ids(column).cells for column in columns])
+    if not len(ids):
+        columns[0].table.require_rows()
+    if are_ascending(ids) or (len(columns) == 1 and len(columns[0].distinct) == len(ids)):
+        return ids
+    first_use = compute.index_in(ids, ids).to_numpy()
+    start = 0
+    for column in columns:
+        rows = start + np.arange(len(column.cells))
+        if (repeated := first_use[rows] != rows).any():
+            earlier = first_use[rows[repeated][0]] - start
+            where = f"row {column.table.rows[earlier]}" if earlier >= 0 else "an earlier table"
+            column.refuse(repeated, f"is also the id in {where}. Give each node one row.")
+        start += len(column.cells)
+    return ids
 
 
-def linked(listing: Listing, ids: Mapping[str, pa.Array]) -> tuple[Listing, dict[str, Link]]:
-    """The table's links, and the table less any rows that are dropped.
+def check_unknown_keys(
+    columns: Sequence[Column],
+    unknown: Sequence[np.ndarray],
+    parents: Sequence[str],
+    policy: UnknownNodes,
+    row_noun: str,
+) -> None:
+    """Refuse rows whose foreign keys match nothing, unless they are a minority to be dropped.
 
-    Under `drop`, a key that matches nothing counts as empty. An edge or a target goes with it.
+    Each of a table's key `columns` has a mask in `unknown`, and a description in `parents` of where
+    its keys should be listed.
     """
-    links = {}
-    for name, target in listing.settings.links.items():
-        column = listing.table[name]
-        if listing.origin != "nodes":
-            filled(column)
-        rows = places(column.cells, ids[target]).astype(np.int32)
-        unknown = rows < 0
-        unknown[unknown] = ~_is_empty(listing, column.cells.filter(unknown))
-        if unknown.any():
-            _check_unknown(column, unknown, target, listing.settings.unknown_nodes == "drop")
-        links[name] = Link(target, rows)
-    whole = np.all([link.rows >= 0 for link in links.values()], axis=0)
-    if listing.origin == "nodes" or whole.all():
-        return listing, links
-    kept = {name: Link(link.target, link.rows[whole]) for name, link in links.items()}
-    return listing._replace(table=listing.table.take(np.flatnonzero(whole))), kept
-
-
-def _is_empty(listing: Listing, keys: pa.Array) -> np.ndarray:
-    """An edge or a target must have its ids, so there NA is an id like any other."""
-    return is_empty_key(keys) & (listing.origin == "nodes")
-
-
-def _check_unknown(column: Column, unknown: np.ndarray, target: str, dropping: bool) -> None:
-    count = int(unknown.sum())
-    if dropping and 2 * count <= len(unknown):
-        log.warning("%s: %s keys name no %s, and are dropped.", column.title, f"{count:,}", target)
+    invalid = np.any(unknown, axis=0)
+    count = int(invalid.sum())
+    if not count or (policy == "drop" and 2 * count <= len(invalid)):
         return
-    keys = column.cells.filter(unknown).unique()
-    examples = ", ".join(map(quoted, keys[:EXAMPLES].to_pylist()))
+    cells = [column.cells.filter(mask) for column, mask in zip(columns, unknown, strict=True)]
+    keys = pa.concat_arrays(cells).unique()
+    examples = list(map(quoted, keys[:MAX_EXAMPLES].to_pylist()))
+    examples += ["…"] if len(keys) > MAX_EXAMPLES else []
     remedy = (
-        "That is most of the keys, and too many to drop. Check that the tables spell them alike."
-        if dropping
-        else "Supply those rows, or set `unknown_nodes` (--unknown-nodes) to add or drop."
+        f"That is most of the {len(invalid):,} {row_noun}s, and too many to drop. Check that the "
+        "tables spell their ids alike; or remove those rows, or set `unknown_nodes` to add."
+        if policy == "drop"
+        else "Supply those nodes, or set `unknown_nodes` to add or drop."
     )
-    column.refuse(
-        unknown, f"is the id of no {target}. Keys that match nothing: {examples}. {remedy}"
+    row = invalid.argmax()
+    first = next(number for number, mask in enumerate(unknown) if mask[row])
+    columns[first].refuse(
+        np.arange(len(invalid)) == row,
+        f"is not an id in {parents[first]}. In all, {_counted(len(keys), 'unknown id')} in "
+        f"{_counted(count, row_noun)}: {', '.join(examples)}. {remedy}",
     )
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

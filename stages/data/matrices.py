@@ -1,4 +1,4 @@
-"""A `feature_file`: a matrix with a row for each row of the node table."""
+"""Reading a `feature_file`: a matrix with a row for each row of the node table."""
 
 import json
 import logging
@@ -9,14 +9,14 @@ from zipfile import BadZipFile
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
-from scipy.io import mmread
 
+from ..encoders.base import FeatureMatrix
 from ..errors import GraphmillError
 from ..graph.build import canonical_features
-from ..graph.record import FeatureMatrix
 from ..io.archives import check_archive
 from ..io.ids import places
 from ..io.limits import MAX_FEATURES, require_memory
+from ..io.sources import InMemoryMatrix, Sources
 from ..io.table import TEXT, Column, quoted
 
 WRITERS = {
@@ -29,8 +29,12 @@ WRITERS = {
 log = logging.getLogger(__name__)
 
 
-def read_feature_file(path: str, ids: Column, width: int | None = None) -> FeatureMatrix:
-    """`width` is that of a trained model's matrix. A JSON file's indices past it are ignored."""
+def read_feature_matrix(
+    path: str, ids: Column, sources: Sources, width: int | None = None
+) -> FeatureMatrix:
+    """Read and check a matrix. JSON indices beyond a trained model's `width` are ignored."""
+    if isinstance(source := sources.get(path), InMemoryMatrix):
+        return _checked(path, source.matrix, ids, width)
     suffix = Path(path).suffix.lower()
     if suffix not in WRITERS:
         raise GraphmillError(f"{path}: a feature file must end in one of {', '.join(WRITERS)}.")
@@ -38,19 +42,19 @@ def read_feature_file(path: str, ids: Column, width: int | None = None) -> Featu
         require_memory(3 * Path(path).stat().st_size, f"Reading {path}", "Use fewer features.")
         check_archive(path)
         if suffix == ".json":
-            matrix = _from_lists(path, json.loads(Path(path).read_bytes()), ids, width)
+            matrix = _from_active_indices(path, json.loads(Path(path).read_bytes()), ids, width)
         else:
+            from scipy.io import mmread  # slow to import
+
             matrix = {".npy": np.load, ".npz": sparse.load_npz, ".mtx": mmread}[suffix](path)
     except (OSError, ValueError, EOFError, KeyError, BadZipFile) as error:
         raise GraphmillError(
             f"{path} cannot be read ({error}). Write it with {WRITERS[suffix]}."
         ) from error
-    return checked_matrix(path, matrix, ids, width)
+    return _checked(path, matrix, ids, width)
 
 
-def checked_matrix(
-    name: str, matrix: FeatureMatrix, ids: Column, width: int | None = None
-) -> FeatureMatrix:
+def _checked(name: str, matrix: FeatureMatrix, ids: Column, width: int | None) -> FeatureMatrix:
     if len(getattr(matrix, "shape", ())) != 2 or matrix.dtype.kind not in "biuf":
         raise GraphmillError(f"{name} must hold a matrix of real numbers, with a row per node.")
     rows, columns = matrix.shape
@@ -67,7 +71,9 @@ def checked_matrix(
         raise GraphmillError(f"{name}: {error}") from error
 
 
-def _from_lists(path: str, active: object, ids: Column, width: int | None) -> sparse.csr_array:
+def _from_active_indices(
+    path: str, active: object, ids: Column, width: int | None
+) -> sparse.csr_array:
     if not isinstance(active, dict):
         raise GraphmillError(f'{path} must map each id to its active indices: {{"a": [0, 7]}}.')
     for key, indices in active.items():
@@ -75,19 +81,19 @@ def _from_lists(path: str, active: object, ids: Column, width: int | None) -> sp
             type(index) is int and 0 <= index < MAX_FEATURES for index in indices
         ):
             raise GraphmillError(
-                f"{path}, id {quoted(key)}: expected a list of whole numbers from 0 to "
+                f"{path}, id {quoted(key)}: expected a list of integers from 0 to "
                 f"{MAX_FEATURES - 1:,}, not {quoted(json.dumps(indices))}."
             )
     keys = pa.array([key.strip() for key in active], TEXT)
     nodes = places(keys, ids.cells)
-    if lacking := len(ids.cells) - len(np.unique(nodes[nodes >= 0])):
-        if lacking == len(ids.cells):
+    if missing := len(ids.cells) - len(np.unique(nodes[nodes >= 0])):
+        if missing == len(ids.cells):
             raise GraphmillError(f"{path} has none of the ids of {ids.title}. Check the id column.")
-        log.warning("%s lacks %d of the nodes. None of their features is active.", path, lacking)
+        log.warning("%s lacks %d of the nodes. None of their features is active.", path, missing)
     rows = np.repeat(nodes, [len(indices) for indices in active.values()])
     columns = np.fromiter(chain.from_iterable(active.values()), np.int64)
     width = width or int(columns[rows >= 0].max(initial=-1)) + 1
     kept = (rows >= 0) & (columns < width)
-    # Truth values, so that an index that is listed twice is still just active.
-    entries = (np.ones(kept.sum(), bool), (rows[kept], columns[kept]))
-    return sparse.csr_array(entries, shape=(len(ids.cells), width))
+    # Booleans, so that an index that is listed twice still gives 1.
+    ones = (np.ones(kept.sum(), bool), (rows[kept], columns[kept]))
+    return sparse.csr_array(ones, shape=(len(ids.cells), width))

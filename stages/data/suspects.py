@@ -1,99 +1,128 @@
-"""Columns that should probably not be features: they name the row, or give the label away."""
+"""Detecting columns that should not be features: row identifiers, and columns that leak the label."""
 
-from dataclasses import replace
+import logging
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
-from scipy.stats import rankdata
-from sklearn.tree import DecisionTreeRegressor
 
-from ..encoders.fitting import apply_encoder, fit_encoder
-from ..graph.record import FeatureMatrix, Nodes, Role
+from ..encoders.base import FeatureMatrix
+from ..encoders.registry import encoder_class
+from ..graph.record import Nodes, Role
 from ..io.table import Column, Table
 from ..io.vocabulary import ROW_COUNTER, called
 from ..io.words import words_per_cell
 from ..settings.tables import COLUMN_SPLIT, Kind
 
-FEWEST_ROWS = 10
-MOST_ROWS = 2000
-MOST_LABELS = 50
-# The share of the labels' variance that one column must explain, in rows that it was not fitted on.
-GIVEN_AWAY = 0.95
+MIN_ROWS = 10
+SAMPLE_ROWS = 2000
+MAX_LABELS = 50
+# A column leaks if it alone explains this fraction of the labels' variance on held-out rows.
+LEAK_R2 = 0.95
+UNRELATED_RATIO = 0.7
 SENTENCE_WORDS = 5
 
+log = logging.getLogger(__name__)
 
-def is_unique(column: Column, kind: Kind) -> bool:
-    """Whether it names rows. Measurements, dates and sentences are unique without doing so."""
-    if kind in ("date", "tags", "vector"):
-        return False
-    cells = column.cells.filter(~column.empty)
-    if not FEWEST_ROWS <= len(cells) == len(cells.unique()):
+
+def why_unusable(column: Column) -> str | None:
+    """Return the reason why a column is not a feature by default, if there is one."""
+    if column.is_nested:
+        return "holds nested values"
+    is_counter = called(ROW_COUNTER, [column.name]) and _count_if_unique(column) is not None
+    return "counts the rows" if is_counter and column.matches(r"\d*").all() else None
+
+
+def is_identifier(column: Column, kind: Kind) -> bool:
+    """Check whether a column names its rows. Measurements, dates and sentences do not."""
+    if kind in ("date", "tags", "vector") or (_count_if_unique(column) or 0) < MIN_ROWS:
         return False
     if kind == "number":
         return bool(column.matches(r"\d*").all())
-    return not column.matches(".* .*").any() or words_per_cell(cells[:MOST_ROWS]) < SENTENCE_WORDS
+    sample = column.cells.filter(~column.empty)[:SAMPLE_ROWS]
+    return not column.matches(".* .*").any() or words_per_cell(sample) < SENTENCE_WORDS
 
 
-def is_row_counter(column: Column) -> bool:
-    """Whether it has a name such as `index`, and a whole number of its own in each row."""
-    if not called(ROW_COUNTER, [column.name]) or column.is_nested:
-        return False
-    cells = column.cells.filter(~column.empty)
-    return len(cells) == len(cells.unique()) and bool(column.matches(r"\d*").all())
+def _count_if_unique(column: Column) -> int | None:
+    """Return the number of non-empty cells if they all differ."""
+    distinct = len(column.distinct)
+    empty = int(column.empty.sum())
+    count = len(column.values) - empty
+    return count if count == distinct - bool(empty) else None
 
 
-def counts_rows(column: Column) -> bool:
-    """Whether it runs 0, 1, 2, … or 1, 2, 3, … down the table, whatever its name."""
-    if column.is_list or len(column.values) < FEWEST_ROWS or not column.matches(r"\d{1,18}").all():
+def is_row_number(column: Column) -> bool:
+    """Check whether a column runs 0, 1, 2, … or 1, 2, 3, … down the table."""
+    if column.is_list or len(column.values) < MIN_ROWS or not column.matches(r"\d{1,18}").all():
         return False
     values = column.cells.cast(pa.int64()).to_numpy()
     return bool(values[0] <= 1 and (np.diff(values) == 1).all())
 
 
-def giving_away(table: Table, kinds: dict[str, Kind], nodes: Nodes) -> list[str]:
-    """Those of the columns that tell the labels, judged on a sample that is encoded for this."""
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(nodes.labelled))[:MOST_ROWS]
-    if not len(rows):
+def warn_of_identifiers(table: Table, kinds: Mapping[str, Kind]) -> None:
+    for name in (name for name, kind in kinds.items() if is_identifier(table[name], kind)):
+        log.warning(
+            "%s is unique per row. Take it out of `features` if it only names the row.",
+            table[name].title,
+        )
+
+
+def warn_of_leaks(table: Table, kinds: Mapping[str, Kind], nodes: Nodes, remedy: str) -> list[str]:
+    """Warn of each column that predicts the labels almost perfectly by itself, and list them.
+
+    The test uses a sample of the labelled rows, without those that a split column marks as test.
+    """
+    usable = nodes.labelled
+    if COLUMN_SPLIT in nodes.splits:
+        usable = usable & (nodes.splits[COLUMN_SPLIT][0] != Role.TEST)
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(usable))[:SAMPLE_ROWS]
+    if len(rows) < MIN_ROWS:
         return []
-    splits = {name: roles[:, rows] for name, roles in nodes.splits.items()}
-    probe = LabelProbe(replace(nodes, labels=nodes.labels[rows], splits=splits))
+    y = _regression_targets(nodes.labels[rows], nodes.classes is None)
     sample = table.take(rows)
-    shown = np.ones(len(rows), bool)
-    encoders = {name: fit_encoder(kind, sample[name], shown) for name, kind in kinds.items()}
-    return [
-        name
-        for name, encoder in encoders.items()
-        if probe.given_away_by(apply_encoder(encoder, sample[name]))
-    ]
+    leaks = []
+    for name, kind in kinds.items():
+        encoder = encoder_class(kind).fit(sample[name], np.ones(len(rows), bool))
+        if encoder.width and _predicts(encoder.transform(sample[name]), y):
+            log.warning("%s gives the label away. %s", table[name].title, remedy)
+            leaks.append(name)
+    return leaks
 
 
-class LabelProbe:
-    """Tries to tell the labels from one column's features, with a decision tree."""
+def _regression_targets(labels: np.ndarray, are_values: bool) -> np.ndarray:
+    """Convert labels to (n, k) floats: ranks, indicators of the commonest classes, or label sets."""
+    if are_values:
+        ascending = np.sort(labels)
+        ranks = ascending.searchsorted(labels) + ascending.searchsorted(labels, "right")
+        return ranks[:, None] / 2
+    if labels.ndim == 1:
+        labels = labels[:, None] == np.argsort(-np.bincount(labels))[:MAX_LABELS]
+    return labels[:, :MAX_LABELS].astype(float)
 
-    def __init__(self, nodes: Nodes) -> None:
-        usable = nodes.labelled
-        if COLUMN_SPLIT in nodes.splits:
-            usable = usable & (nodes.splits[COLUMN_SPLIT][0] != Role.TEST)
-        self._rows = np.random.default_rng(0).permutation(np.flatnonzero(usable))[:MOST_ROWS]
-        labels = nodes.labels[self._rows]
-        if nodes.classes is None or not len(labels):
-            self._y = rankdata(labels)[:, None]
-        elif labels.ndim == 2:
-            self._y = labels[:, :MOST_LABELS]
-        else:
-            self._y = labels[:, None] == np.argsort(-np.bincount(labels))[:MOST_LABELS]
 
-    def given_away_by(self, features: FeatureMatrix) -> bool:
-        if len(self._rows) < FEWEST_ROWS or not features.shape[1]:
-            return False
-        x = features[self._rows]
-        y = self._y.astype(float)
-        if sparse.issparse(x):
-            x = x.toarray()[:, np.unique(x.indices)] if x.nnz else np.zeros((len(y), 1))
-        fitted = 3 * len(y) // 4
-        tree = DecisionTreeRegressor(max_leaf_nodes=4 * MOST_LABELS, random_state=0)
-        guessed = tree.fit(x[:fitted], y[:fitted]).predict(x[fitted:]).reshape(-1, y.shape[1])
-        error = ((y[fitted:] - guessed) ** 2).mean(axis=0).sum()
-        variance = y[fitted:].var(axis=0).sum()
-        return bool(error < (1 - GIVEN_AWAY) * variance)
+def _predicts(x: FeatureMatrix, y: np.ndarray) -> bool:
+    """Fit a decision tree on three quarters of the rows, and check its R² on the rest."""
+    if not isinstance(x, np.ndarray):
+        x = x.toarray()[:, np.unique(x.indices)] if x.nnz else np.zeros((len(y), 1))
+    if _is_unrelated(x, y):
+        return False
+    from sklearn.tree import DecisionTreeRegressor  # slow to import
+
+    cut = 3 * len(y) // 4
+    tree = DecisionTreeRegressor(max_leaf_nodes=4 * MAX_LABELS, random_state=0)
+    predicted = tree.fit(x[:cut], y[:cut]).predict(x[cut:]).reshape(-1, y.shape[1])
+    error = ((y[cut:] - predicted) ** 2).mean(axis=0).sum()
+    return bool(error < (1 - LEAK_R2) * y[cut:].var(axis=0).sum())
+
+
+def _is_unrelated(x: np.ndarray, y: np.ndarray) -> bool:
+    """Screen out a number or a category whose neighbouring values have unrelated labels.
+
+    This is von Neumann's ratio, which is about 1 for independent labels and near 0 for a leak.
+    """
+    if (np.count_nonzero(x, axis=1) > 1).any():
+        return False
+    order = np.lexsort([x.sum(axis=1), (x != 0).argmax(axis=1)])
+    return bool(
+        (np.diff(y[order], axis=0) ** 2).mean() / 2 > UNRELATED_RATIO * y.var(axis=0).mean()
+    )

@@ -1,4 +1,4 @@
-"""The times of a database's rows, from a column of their own or from the row that a link names."""
+"""The timestamps of a database's rows, from their own column or inherited through a foreign key."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -10,104 +10,105 @@ from ..graph.record import Nodes
 from ..io.times import TimeFormat
 from ..settings.times import DAY
 
-# The entity of each of some rows, or −1, and its time.
-Dated = tuple[np.ndarray, np.ndarray]
-
 
 def are_dated(formats: Mapping[str, TimeFormat]) -> bool:
-    """Whether the times of these columns, by their titles, are dates. All must agree."""
-    titles = {written.dated: title for title, written in formats.items()}
-    if len(titles) > 1:
+    """Check that the tables' timestamps are all dates or all plain numbers, and say which."""
+    files = {time_format.dated: file for file, time_format in formats.items()}
+    if len(files) > 1:
         raise GraphmillError(
-            f"{titles[True]} holds dates and {titles[False]} plain numbers, so their rows cannot "
+            f"{files[True]} holds dates and {files[False]} plain numbers, so their rows cannot "
             "be put in order. Write both as dates, or give the `date_format` of the numbers."
         )
-    return next(iter(titles), True)
+    return next(iter(files), True)
+
+
+def _time_source(nodes: Nodes) -> str | None:
+    """Return the foreign key through which a table inherits its timestamps, if it does."""
+    time = nodes.encoding.table and nodes.encoding.table.time
+    return time["from"] if isinstance(time, dict) else None
 
 
 def with_inherited_times(tables: Mapping[str, Nodes]) -> dict[str, Nodes]:
-    """The tables, with the times of those whose settings say `time: {from: link}`."""
-    done = dict(tables)
+    """Fill in the timestamps of the tables whose settings say `time: {from: COLUMN}`."""
 
-    def times_of(name: str, asking: tuple[str, ...]) -> np.ndarray | None:
-        time = tables[name].encoding.settings.get("time")
-        if not isinstance(time, dict):
+    def times_of(name: str, heirs: tuple[str, ...]) -> np.ndarray | None:
+        if not (key := _time_source(tables[name])):
             return tables[name].times
-        if name in asking:
-            raise GraphmillError(f"The tables {', '.join(asking)} take their time from each other.")
-        link = tables[name].links[time["from"]]
-        inherited = times_of(link.target, (*asking, name))
-        if inherited is None:
+        if name in heirs:
+            raise GraphmillError(f"The tables {', '.join(heirs)} take their time from each other.")
+        link = tables[name].links[key]
+        parent_times = times_of(link.target, (*heirs, name))
+        if parent_times is None:
             raise GraphmillError(f"{name} takes its time from {link.target}, which has no `time`.")
-        # A row whose link leads to no time could be from any time, so no example may see it.
-        times = np.r_[inherited, np.inf][link.rows]
+        # A row whose parent has no timestamp could be from any time, so no example may see it.
+        times = np.r_[parent_times, np.inf][link.rows]
         return np.where(np.isfinite(times), times, np.inf)
 
-    for name, nodes in tables.items():
-        done[name] = replace(nodes, times=times_of(name, ()))
-    return done
+    return {name: replace(nodes, times=times_of(name, ())) for name, nodes in tables.items()}
 
 
-def has_hours(times: np.ndarray) -> bool:
+def has_time_of_day(times: np.ndarray) -> bool:
     return bool((times[np.isfinite(times)] % DAY).any())
 
 
 def end_of_day(times: np.ndarray) -> np.ndarray:
-    """Each bare date as its day's last tick."""
+    """Move each timestamp at midnight to the last tick of its day."""
     return times + (np.nan_to_num(times) % DAY == 0) * (DAY - 1)
 
 
-def with_days_ended(tables: Mapping[str, Nodes]) -> dict[str, Nodes]:
-    """For examples with times of day. A row with a bare date may be from any moment of its day."""
-    ended = dict(tables)
+def with_dates_at_end_of_day(tables: Mapping[str, Nodes]) -> dict[str, Nodes]:
+    """Move the tables that have only dates to the end of each day.
+
+    Such a row may be from any moment of its day, so it would leak to an example earlier that day.
+    """
+    moved = dict(tables)
     for name, nodes in tables.items():
-        settings = nodes.encoding.settings
-        if nodes.times is not None and settings["time_format"] and not has_hours(nodes.times):
-            encoding = replace(nodes.encoding, settings=settings | {"ends_days": True})
-            ended[name] = replace(nodes, times=end_of_day(nodes.times), encoding=encoding)
-    return with_inherited_times(ended)
+        if (
+            nodes.times is not None
+            and nodes.encoding.time_format
+            and not has_time_of_day(nodes.times)
+        ):
+            encoding = replace(nodes.encoding, ends_days=True)
+            moved[name] = replace(nodes, times=end_of_day(nodes.times), encoding=encoding)
+    return with_inherited_times(moved)
 
 
-def beginnings(
-    entity: str, tables: Mapping[str, Nodes], further: Iterable[Dated] = ()
+def first_seen(
+    entity: str, tables: Mapping[str, Nodes], events: Iterable[tuple[np.ndarray, np.ndarray]] = ()
 ) -> np.ndarray:
-    """Each entity's own time, or else that of its first linked row; infinity if it has neither."""
-    linked = [
+    """Return each entity's own timestamp, else that of the first row that refers to it, else +∞.
+
+    `events` has further rows to count, as pairs of their entities (or −1) and their timestamps.
+    """
+    referring = [
         (link.rows, rows.times)
         for rows in tables.values()
         for link in rows.links.values()
         if link.target == entity and rows.times is not None
     ]
     first = np.full(len(tables[entity]), np.inf)
-    for owners, times in (*linked, *further):
-        usable = (owners >= 0) & np.isfinite(times)
-        np.minimum.at(first, owners[usable], times[usable])
+    for entities, times in (*referring, *events):
+        usable = (entities >= 0) & np.isfinite(times)
+        np.minimum.at(first, entities[usable], times[usable])
     own = tables[entity].times
     return first if own is None else np.where(np.isfinite(own), own, first)
 
 
-def latest_time(tables: Mapping[str, Nodes]) -> float:
-    timed = (nodes.times for nodes in tables.values() if nodes.times is not None)
-    return max(float(times.max(where=np.isfinite(times), initial=-np.inf)) for times in timed)
-
-
 def untimed_tables(tables: Mapping[str, Nodes]) -> list[str]:
-    """The tables with columns or links whose rows may have come later than they seem to.
+    """List the tables that can leak the future, because their rows may be later than they seem.
 
-    An inherited time is trusted unless rows with times of their own name the same table. An account
-    goes on gaining rows after it was opened, and a race has all of its results at once.
+    An inherited timestamp is trusted unless rows with their own timestamps refer to the same parent:
+    an account keeps gaining rows after it is opened, while a race gets all its results at once.
     """
-    inherited = {
-        name: nodes.links[time["from"]].target
+    parents = {
+        name: nodes.links[key].target
         for name, nodes in tables.items()
-        if isinstance(time := nodes.encoding.settings.get("time"), dict)
+        if (key := _time_source(nodes))
     }
-    timed = [
-        nodes for name, nodes in tables.items() if nodes.times is not None and name not in inherited
-    ]
-    lasting = {link.target for nodes in timed for link in nodes.links.values()}
+    timed = [n for name, n in tables.items() if n.times is not None and name not in parents]
+    long_lived = {link.target for nodes in timed for link in nodes.links.values()}
     return [
         name
         for name, nodes in tables.items()
-        if (nodes.times is None and (nodes.links or nodes.cells)) or inherited.get(name) in lasting
+        if (nodes.times is None and (nodes.links or nodes.cells)) or parents.get(name) in long_lived
     ]

@@ -1,4 +1,4 @@
-"""Telling a column's kind from its cells."""
+"""Inferring a column's kind, such as number or category, from its cells."""
 
 import numpy as np
 from pyarrow import compute
@@ -9,45 +9,44 @@ from ..io.numbers import ABSENT, FALSE, NUMBER, TRUE, unit_of, without_unit
 from ..io.table import ITEM_SEPARATOR, Column, matching
 from ..io.words import words_per_cell
 from ..settings.tables import Kind
+from .category import MAX_CATEGORIES
 
-MOST_CATEGORIES = 1000
-# Of a column's distinct values. With this share of numbers, the rest are mistakes to point out.
-MOSTLY = 0.8
-JUDGED_VALUES = 5000
-JUDGED_LISTS = 200
+# If this fraction of the distinct values is of one kind, the rest are reported as errors.
+MAJORITY = 0.8
+SAMPLE_VALUES = 5000
+SAMPLE_LISTS = 200
 FEW_VALUES = 20
-# Codes such as postcodes show themselves by leading zeros: in this share of the values, or in any
-# if all have the same length of at least so many digits.
-PADDED_SHARE = 0.05
+# Numbers are codes, such as postcodes, if this fraction of them has a leading zero, or if any has
+# and all have the same length of at least `CODE_DIGITS`.
+ZERO_PADDED_FRACTION = 0.05
 CODE_DIGITS = 4
 
 
-def kind_of(column: Column) -> Kind:
-    """What a column's distinct values suggest."""
+def infer_kind(column: Column) -> Kind:
     if column.is_list:
         return _kind_of_lists(column)
-    values = _sample(column)
+    values = _distinct_sample(column)
     if not len(values.cells):
         return "category"
     if values.matches(f"{TRUE}|{FALSE}").all():
         return "boolean"
-    if _is_mostly(values.matches(NUMBER)):
+    if _is_majority(values.matches(NUMBER)):
         return "category" if _are_codes(values) else "number"
-    if _is_mostly(values.matches(DATE)):
+    if _is_majority(values.matches(DATE)):
         return "date"
-    if _is_mostly(matching(without_unit(values.cells, unit_of(values)), NUMBER)):
+    if _is_majority(matching(without_unit(values.cells, unit_of(values)), NUMBER)):
         return "number"
-    if _is_mostly(values.matches(BRACKETED)):
+    if _is_majority(values.matches(BRACKETED)):
         return _kind_of_lists(column)
-    if values.matches(rf".*\S\{ITEM_SEPARATOR}\S.*").mean() >= 1 - MOSTLY:
+    if values.matches(rf".*\S\{ITEM_SEPARATOR}\S.*").mean() >= 1 - MAJORITY:
         return "tags"
-    many = min(MOST_CATEGORIES, max(FEW_VALUES, len(column.cells) / 10))
+    many = min(MAX_CATEGORIES, max(FEW_VALUES, len(column.values) / 10))
     return "text" if len(values.cells) > many and words_per_cell(values.cells) > 1.5 else "category"
 
 
 def is_mostly_digits(column: Column) -> bool:
-    """Whether text may be numbers or dates in a form that Graphmill does not read."""
-    values = _sample(column)
+    """Check whether text may be numbers or dates in an unsupported format."""
+    values = _distinct_sample(column)
     if len(values.cells) <= FEW_VALUES or values.matches(r"\d+").all():
         return False
     digits = compute.count_substring_regex(values.cells, r"\d").to_numpy()
@@ -56,15 +55,14 @@ def is_mostly_digits(column: Column) -> bool:
     return bool(((digits >= letters) & (digits > 0) & ~is_code).mean() >= 0.5)
 
 
-def _sample(column: Column) -> Column:
-    """Distinct values from all over the column, other than those that stand for no value."""
-    distinct = column.cells.unique()
-    sample = distinct[:: 1 + len(distinct) // JUDGED_VALUES]
+def _distinct_sample(column: Column) -> Column:
+    """Sample distinct values evenly from the whole column, skipping missing ones."""
+    sample = column.distinct[:: 1 + len(column.distinct) // SAMPLE_VALUES]
     return column.with_cells(sample.filter(~matching(sample, ABSENT)))
 
 
-def _is_mostly(mask: np.ndarray) -> bool:
-    return bool(mask.mean() >= MOSTLY)
+def _is_majority(mask: np.ndarray) -> bool:
+    return bool(mask.mean() >= MAJORITY)
 
 
 def _are_codes(values: Column) -> bool:
@@ -72,16 +70,16 @@ def _are_codes(values: Column) -> bool:
     lengths = compute.utf8_length(values.cells).to_numpy()
     if padded.any() and lengths.min() == lengths.max() >= CODE_DIGITS:
         return True
-    return bool(padded.sum() > 1 and padded.mean() >= PADDED_SHARE)
+    return bool(padded.sum() > 1 and padded.mean() >= ZERO_PADDED_FRACTION)
 
 
 def _kind_of_lists(column: Column) -> Kind:
-    """Numbers are a vector, unless they are whole and their count varies, as ids' would."""
+    """Classify lists of numbers as vectors, unless they are integers of varying count, like ids."""
     filled = np.flatnonzero(~column.empty)
-    sample = column.with_cells(column.values.take(filled[:: 1 + len(filled) // JUDGED_LISTS]))
-    positions, items = items_of(sample)
-    if not len(positions) or not _is_mostly(items.matches(f"{ABSENT}|{NUMBER}")):
+    sample = column.with_cells(column.values.take(filled[:: 1 + len(filled) // SAMPLE_LISTS]))
+    rows, items = items_of(sample)
+    if not len(rows) or not _is_majority(items.matches(f"{ABSENT}|{NUMBER}")):
         return "tags"
-    lengths = np.bincount(positions)
+    lengths = np.bincount(rows)
     varying = len(set(lengths[lengths > 0])) > 1
     return "tags" if varying and items.matches(r"-?\d*").all() else "vector"

@@ -13,9 +13,10 @@ from torch import Tensor, nn
 from ..graph.record import Role
 from ..graph.view import View
 from ..ops.backend import HOST, NO_ACCELERATIONS, Accelerations
+from ..settings.method import NamedModel, NamedSettings
 from ..settings.transform import Transform
 from ..storage.artifact import Arrays, Metadata
-from ..storage.models import Choice, ModelChoice, StoredModel
+from ..storage.models import StoredModel
 from ..tasks.base import BaseTask, Outputs
 from ..tasks.labelled import LabelledTask
 from ..training.checkpoint import Checkpoint
@@ -38,8 +39,8 @@ class Member(NamedTuple):
     """A fitted model that an ensemble may include."""
 
     run: int  # its index among the ensemble's input runs
-    model: ModelChoice
-    sampler: Choice
+    model: NamedModel
+    sampler: NamedSettings
     state: State
     outputs: Arrays  # for the `validation` and the `test` examples
     width: int  # of its node vectors

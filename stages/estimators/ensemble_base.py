@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Generic, Self, TypeVar
 
 from ..graph.view import View
+from ..settings.method import NamedModel, NamedSettings
 from ..settings.transform import Transform
 from ..storage.artifact import Arrays, Metadata, nested, within
-from ..storage.models import Choice, ModelChoice
 from ..storage.record import Record
 from ..tasks.base import BaseTask
 from .base import BaseEstimator, Diagnostics, State
@@ -18,8 +18,8 @@ class MemberRecord(Record):
     """A member of an ensemble, as the state's metadata stores it."""
 
     run: int  # its index among the ensemble's input runs
-    model: ModelChoice
-    sampler: Choice
+    model: NamedModel
+    sampler: NamedSettings
     estimator: Metadata = {}  # the metadata of the member's own state
     weight: float = 1.0
 

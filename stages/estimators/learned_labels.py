@@ -12,10 +12,11 @@ from ..graph.flatten import identities
 from ..graph.record import Graph, Role
 from ..io.ids import places
 from ..nn.network import Network
+from ..settings.method import NamedModel
 from ..settings.registry import load
 from ..settings.task import Level, capabilities
 from ..storage.artifact import Arrays
-from ..storage.models import ModelChoice, StoredModel
+from ..storage.models import StoredModel
 from ..storage.splits import Split
 from ..tasks.targets.kinds import Target, read_target
 from .network_builder import submodule_weights, with_weights
@@ -56,7 +57,7 @@ def copy_initial_weights(initial: StoredModel, network: Network, name: str, targ
     log.debug("copied %s from the initial model", ", ".join(copied))
 
 
-def _advice(saved: ModelChoice) -> str:
+def _advice(saved: NamedModel) -> str:
     """Tell the user which entry of `models` builds the saved network."""
     if saved.family != "models":
         return "It has no network."

@@ -16,6 +16,7 @@ from ..settings.model import ModelSettings
 from ..settings.transform import Transform
 from ..storage.artifact import Arrays, Metadata, nested, within
 from ..tasks.base import BaseTask, Outputs
+from ..tasks.drawing import node_colours, validation_embeddings
 from ..training.convex import ConvexTrainer
 from ..training.diagnostics import batch_statistics, growth
 from ..training.distributed import SINGLE_PROCESS, ProcessGroup
@@ -174,7 +175,8 @@ class NetworkEstimator(BaseEstimator):
             "embedding_spread": spread(hidden),
             "parameters": sum(p.numel() for p in network.parameters() if p.requires_grad),
         }
-        points = embedding_map(*task.map_points(outputs)) if self.context.is_plotted else {}
+        is_plotted = self.context.is_plotted
+        points = embedding_map(*validation_embeddings(task, outputs)) if is_plotted else {}
         return Diagnostics(fields, self._picture(task, evaluation), points)
 
     def _fit_inputs(self, task: BaseTask, evaluation: View | None = None) -> _FittedInputs:
@@ -235,7 +237,7 @@ class NetworkEstimator(BaseEstimator):
     def _picture(self, task: BaseTask, evaluation: View) -> Arrays:
         """Project the hidden states of a small graph to 2D, before and after training."""
         edges = evaluation.edges
-        if edges.node_count > MAX_DRAWN_NODES or not (classes := task.picture_colours()):
+        if edges.node_count > MAX_DRAWN_NODES or not (classes := node_colours(task)):
             return {}
         with self._forked_rng():
             untrained = self._untrained(task, self.prepared)

@@ -22,12 +22,12 @@ from ..ops.positions import PositionalEncodings
 from ..sampling.base import BaseSampler, SamplerInput, Transformed
 from ..sampling.history import History
 from ..sampling.timed_block import Numbering
+from ..settings.method import NamedSettings
 from ..settings.model import ModelSettings
 from ..settings.registry import load
 from ..settings.sampler import SamplerSettings
 from ..settings.transform import Transform
 from ..storage.artifact import Arrays
-from ..storage.models import Choice
 from ..training.inference import AnyInference, Inference, SampledInference
 from ..training.timed_features import TimedFeatures
 from ..transforms.contents import contents_of
@@ -45,8 +45,8 @@ class NetworkBuilder:
 
     def __init__(
         self,
-        model: Choice,
-        sampler: Choice,
+        model: NamedSettings,
+        sampler: NamedSettings,
         device: torch.device,
         accelerations: Accelerations = NO_ACCELERATIONS,
     ) -> None:

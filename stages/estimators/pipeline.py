@@ -1,6 +1,7 @@
-"""A saved model's transforms and estimator, applied to a graph that its encoders have made."""
+"""Running a saved model's preprocessing and estimator on a graph that is already encoded."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -20,9 +21,11 @@ from ..tasks.targets.kinds import read_target
 from .base import BaseEstimator, Context, State
 from .registry import build_estimator
 
+MISSING_GRAPH = "The model was saved by Graphmill 0.1.0 without its training graph, which is no longer in data/."
+
 
 def with_transforms(estimator: BaseEstimator, view: View) -> View:
-    """The view, with all computed anew that the estimator needs for each view."""
+    """Return the view with the estimator's per-view preprocessing computed for it."""
     computed = {
         transform.key: load("transforms", transform.method).compute(view, **transform.options)
         for transform in estimator.transforms().values()
@@ -32,7 +35,13 @@ def with_transforms(estimator: BaseEstimator, view: View) -> View:
 
 
 class Pipeline:
-    """`graph` is the training graph, which holds the fitted encoders."""
+    """A saved model's prepared estimator and calibrated target.
+
+    Attributes:
+        graph: The training graph, which holds the fitted encoders.
+        missing_graph: An explanation, if that graph has only its encoders and no rows.
+        refusal: The reason why the model cannot read new tables, if it cannot.
+    """
 
     def __init__(self, model: StoredModel, device: torch.device) -> None:
         self.model = model
@@ -42,22 +51,26 @@ class Pipeline:
         context = Context(model.provenance["seed"], device)
         state = State(model.weights, metadata.estimator)
         self.estimator = build_estimator(metadata.model, metadata.sampler, context, state)
+        self._training_view = whole_view(self.graph)
+        self.estimator.prepare(self._training_view)
+        self.missing_graph = "" if metadata.has_training_rows else MISSING_GRAPH
+        self.refusal = metadata.refusal or self._why_edges_are_unreadable()
 
-    def refusal(self) -> str | None:
-        """Why it cannot read new tables, if it cannot."""
-        ready_made = any(
-            relation.edges.feature_count and not relation.encoding.columns
-            for relation in self.graph.relations.values()
-        )
-        columns = any(relation.encoding.columns for relation in self.graph.relations.values())
-        if self.metadata.refusal:
-            return self.metadata.refusal
-        if self.estimator.reads_edge_features and (ready_made or not columns):
+    def _why_edges_are_unreadable(self) -> str | None:
+        relations = self.graph.relations.values()
+        is_precomputed = any(r.edges.feature_count and not r.encoding.columns for r in relations)
+        has_columns = any(relation.encoding.columns for relation in relations)
+        if self.estimator.reads_edge_features and (is_precomputed or not has_columns):
             return "it reads features of the edges that did not come from a table's columns"
         return None
 
+    def require_training_graph(self) -> None:
+        if self.missing_graph:
+            raise GraphmillError(f"{self.missing_graph} Run its study again.")
+
+    @cached_property
     def stored_outputs(self) -> Outputs:
-        """Those for all nodes of the training graph, of a model of pairs or of lists."""
+        """The outputs for all nodes of the training graph, in a model of pairs or of lists."""
         index = self.model.index
         assert index
         vectors = torch.from_numpy(index.vectors)
@@ -65,34 +78,35 @@ class Pipeline:
             return Outputs(vectors, scorer=Product(index.factors))
         if index.vectors.size:
             return Outputs(vectors, self.estimator.pair_decoder(), edges=all_edges(self.graph))
-        return self._computed(whole_view(self.graph), np.arange(len(vectors)))
+        return self._transform_and_predict(self._training_view, np.arange(len(vectors)))
 
     def predict(self, graph: Graph, nodes: np.ndarray) -> Outputs:
-        """For distinct nodes of a graph that was built with the training graph's encoders."""
+        """Predict for distinct nodes of a graph that was built with the training encoders."""
         return self.predict_on(self.view(graph), nodes)
 
     def predict_on(self, view: View, nodes: np.ndarray) -> Outputs:
         transforms = self.estimator.transforms()
-        computed = [transform for transform in transforms.values() if transform.per_view]
-        reaches = [transform.reach for transform in computed if transform.reach is not None]
+        per_view = [transform for transform in transforms.values() if transform.per_view]
+        reaches = [transform.reach for transform in per_view if transform.reach is not None]
         # A network computes only the receptive field by itself, but a transform takes a whole view.
         hops = self.estimator.receptive_hops
-        if computed and len(reaches) == len(computed) and hops is not None:
+        if per_view and len(reaches) == len(per_view) and hops is not None:
             view, nodes = cropped(view, nodes, hops + sum(reaches))
-        return self._computed(view, nodes)
+        return self._transform_and_predict(view, nodes)
 
-    def _computed(self, view: View, nodes: np.ndarray) -> Outputs:
+    def _transform_and_predict(self, view: View, nodes: np.ndarray) -> Outputs:
         transforms = self.estimator.transforms()
         transformed = {transforms[name].key: arrays for name, arrays in self.model.carried.items()}
         view = with_transforms(self.estimator, replace(view, transformed=transformed))
         return self.estimator.predict(view, nodes)
 
     def view(self, graph: Graph) -> View:
+        """Return the view of a new graph, with its nodes matched to the training graph's."""
         trained = self.graph
         training_index = []
         for name, nodes in graph.node_types.items():
-            found = places(nodes.ids, trained.node_types[name].ids)
-            training_index.append(np.where(found < 0, -1, found + trained.span(name).start))
+            indices = places(nodes.ids, trained.node_types[name].ids)
+            training_index.append(np.where(indices < 0, -1, indices + trained.span(name).start))
         matching = NodeMatching(
             all_edges(graph),
             graph.types,
@@ -104,7 +118,7 @@ class Pipeline:
         ]
         if (by_id or self.estimator.knows_nodes) and (matching.training_index < 0).all():
             raise GraphmillError(
-                "The model knows nodes by their ids, and scores a new one through its neighbours. "
+                "The model has an embedding for each training node, and scores a new one through its neighbours. "
                 "But none of these ids is in its training graph. Add edges to nodes that are, or "
                 "train a model on features alone."
             )

@@ -1,4 +1,4 @@
-"""The lists that a saved model serves, for the nodes of its own graph or of one with new rows."""
+"""The top-k lists of a saved model, on its training graph or on that graph with new rows."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from ..data.builder import NewGraph
+from ..data.static import NewGraph
 from ..graph.flatten import identities
 from ..graph.record import Graph, Nodes
 from ..ranking.new_items import WithNewItems, stand_ins
 from ..ranking.preferences import is_liked, preferences
 from ..ranking.queries import Catalogue, Queries, by_source, marked, of_nodes
 from ..ranking.scorer import Scorer, top_lists
+from ..settings.task import capabilities
 from ..storage.embedding_index import EmbeddingIndex
 from ..tasks.listing import scorer_of
 from ..tasks.splits.histories import in_sequence
@@ -25,10 +26,11 @@ COLUMNS = ("id", "type", "rank", "item", "score", "fallback")
 
 @dataclass(frozen=True)
 class Recommender:
-    """`new` is the training graph with new rows joined to it, if there are any."""
+    """Makes lists. With new rows, `new` is the joined graph and `trained` the recommender without."""
 
     pipeline: Pipeline
     new: NewGraph | None = None
+    trained: "Recommender | None" = None
 
     @property
     def _index(self) -> EmbeddingIndex:
@@ -39,12 +41,12 @@ class Recommender:
         return self.new.graph if self.new else self.pipeline.graph
 
     @property
-    def of_links(self) -> bool:
-        return self.pipeline.metadata.task.name == "link"
+    def ranks_links(self) -> bool:
+        return capabilities(self.pipeline.metadata.task.name).ranks == "links"
 
     @property
     def types(self) -> list[str]:
-        """Of the sources or users, and of the items."""
+        """The node type of the sources or users, and that of the items."""
         return self._index.types
 
     @property
@@ -57,18 +59,18 @@ class Recommender:
 
     @cached_property
     def ends(self) -> list[range]:
-        """The numbers of the nodes of those two types."""
+        """The ranges of the node numbers of the two `types`."""
         return list(map(self._graph.span, self.types)) if self.new else self._index.ends
 
     @property
     def everyone(self) -> np.ndarray:
         """The nodes that have a list."""
-        return np.array(self.ends[0]) if self.of_links else np.union1d(*self.ends)
+        return np.array(self.ends[0]) if self.ranks_links else np.union1d(*self.ends)
 
     @cached_property
     def _rows(self) -> tuple[np.ndarray, np.ndarray | None]:
-        """The (k, 2) known links or each user's items in order of time, and any weights."""
-        if self._settings.get("query", "latest") == "latest" and not (self.of_links or self.new):
+        """The (k, 2) known links or interactions, by source and then by time, and any weights."""
+        if self._settings.get("query", "latest") == "latest" and not (self.ranks_links or self.new):
             return self._index.history, None
         events = self._graph.events(str(self.pipeline.metadata.relation))
         # New rows follow the old, and that is their order if they have no times.
@@ -82,13 +84,13 @@ class Recommender:
 
     @cached_property
     def known(self) -> sparse.csr_array:
-        """(n, n): what each source is linked to, or each user has had."""
+        """(n, n) indicators of each source's links, or of each user's past items."""
         relation = self._graph.relations[str(self.pipeline.metadata.relation)]
         return by_source(self._rows[0], len(self.ids), relation.symmetric)
 
     @cached_property
-    def _liking(self) -> sparse.csr_array:
-        """(n, n): what each user's list rests on."""
+    def _query_weights(self) -> sparse.csr_array:
+        """(n, n) weights of the past items from which each user's list is computed."""
         pairs, weights = self._rows
         if self._settings.get("query") == "history":
             return preferences(pairs, weights, self._settings["liked"], len(self.ids))
@@ -100,44 +102,44 @@ class Recommender:
         liked = self._settings.get("liked")
         counted = self.known.indices
         if liked:
-            counted = self._liking.indices[is_liked(self._liking.data, liked)]
+            counted = self._query_weights.indices[is_liked(self._query_weights.data, liked)]
         return Catalogue(self.ends[1], np.bincount(counted, minlength=len(self.ids)))
 
     @cached_property
     def _scorer(self) -> Scorer:
         pipeline = self.pipeline
         if self.new is None:
-            return scorer_of(pipeline.stored_outputs())
-        if self.of_links:
+            return scorer_of(pipeline.stored_outputs)
+        if self.ranks_links:
             return scorer_of(pipeline.predict(self._graph, np.arange(len(self.ids))))
-        trained = Recommender(pipeline)
+        trained = self.trained or Recommender(pipeline)
         mixtures = stand_ins(pipeline.graph, self._graph, self.types[1], self.new.listed)
         return WithNewItems(trained._scorer, trained.catalogue, mixtures)
 
     def grounds(self, source: int) -> np.ndarray:
-        """What a source's list rests on, the weightiest first."""
-        row = (self.known if self.of_links else self._liking)[[source]]
+        """Return the nodes that a source's list is based on, by decreasing weight."""
+        row = (self.known if self.ranks_links else self._query_weights)[[source]]
         return row.indices[np.argsort(-row.data, kind="stable")]
 
     def lists(self, nodes: np.ndarray, k: int) -> pa.Table:
-        """`COLUMNS`, and the items' numbers as `node`. The node −1 is a stranger without an id."""
+        """Return the `COLUMNS` and the items' numbers as `node`. The node −1 is an unknown user."""
         count = len(self.ids)
         queries = of_nodes(nodes.clip(0), count, self.known)
-        rests_on_itself = nodes >= 0 if self.of_links else np.isin(nodes, self.ends[1])
-        is_own = sparse.diags_array(rests_on_itself.astype(np.float32))
+        is_item_query = nodes >= 0 if self.ranks_links else np.isin(nodes, self.ends[1])
+        own_weight = sparse.diags_array(is_item_query.astype(np.float32))
         exists = sparse.diags_array((nodes >= 0).astype(np.float32))
-        weights = is_own @ queries.weights
-        if not self.of_links:
-            weights += exists @ self._liking[queries.nodes]
+        weights = own_weight @ queries.weights
+        if not self.ranks_links:
+            weights += exists @ self._query_weights[queries.nodes]
         queries = Queries(queries.nodes, weights, exists @ queries.known)
         lists = top_lists(self._scorer, queries, self.catalogue, k)
-        rows, places = (lists.items >= 0).nonzero()
-        items = lists.items[rows, places]
-        scores = lists.scores[rows, places]
+        rows, ranks = (lists.items >= 0).nonzero()
+        items = lists.items[rows, ranks]
+        scores = lists.scores[rows, ranks]
         columns = [
             self.ids.take(pa.array(nodes[rows], mask=nodes[rows] < 0)),
-            pa.array(self.types).take(np.where(rests_on_itself & (not self.of_links), 1, 0)[rows]),
-            1 + places,
+            pa.array(self.types).take(np.where(is_item_query & (not self.ranks_links), 1, 0)[rows]),
+            1 + ranks,
             self.ids.take(items),
             pa.array(scores, mask=np.isinf(scores)),
             np.isinf(scores),
@@ -146,7 +148,7 @@ class Recommender:
 
 
 def with_texts(lists: pa.Table, texts: pa.Table | None, first_item: int) -> pa.Table:
-    """The `COLUMNS` of the lists, and then the texts of each item."""
+    """Return the `COLUMNS` of the lists, followed by each item's displayed columns."""
     table = lists.select(COLUMNS)
     if texts is None:
         return table

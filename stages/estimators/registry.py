@@ -1,21 +1,21 @@
 """Building an estimator from the names and the settings of a model and a sampler."""
 
+from ..settings.method import NamedModel, NamedSettings
 from ..settings.registry import FAMILIES, load
-from ..storage.models import Choice, ModelChoice
 from .base import BaseEstimator, Context, State
 from .correct_and_smooth import CorrectAndSmooth
 from .network import NetworkEstimator
 from .network_builder import NetworkBuilder
 
 
-def estimator_class(model: ModelChoice) -> type[BaseEstimator]:
+def estimator_class(model: NamedModel) -> type[BaseEstimator]:
     """A module in `nn/` defines only an architecture. Any other model defines an `Estimator`."""
     package = FAMILIES[model.family]
     return NetworkEstimator if package == "nn" else load(package, model.name).Estimator
 
 
 def build_estimator(
-    model: ModelChoice, sampler: Choice, context: Context, state: State | None = None
+    model: NamedModel, sampler: NamedSettings, context: Context, state: State | None = None
 ) -> BaseEstimator:
     """Build an estimator, which is fitted already if a `state` is given."""
     if (kind := estimator_class(model)) is NetworkEstimator:

@@ -11,13 +11,12 @@ from ..graph.record import Role
 from ..graph.view import FROZEN_VIEW, WHOLE_VIEW, View
 from ..ops.backend import Accelerations
 from ..ops.stopwatch import stopwatch
+from ..settings.method import Method, TrialSettings
 from ..settings.registry import load
-from ..settings.training import Training
 from ..settings.transform import Transform
 from ..storage.artifact import Arrays, Artifact, Metadata
 from ..storage.graphs import read_graph
-from ..storage.models import Choice, ModelChoice, TaskChoice, read_model
-from ..storage.record import Record
+from ..storage.models import read_model
 from ..storage.runs import Preprocessing, SearchResult, SeedMetadata, SeedRun, search_name
 from ..storage.splits import Split, read_split, read_split_metadata
 from ..storage.validation import check_transform_matches
@@ -36,20 +35,11 @@ CONVERGED_WITHIN = 0.005
 FAILED: Metadata = {"status": "failed", "validation": None, "test": None}
 
 
-class TrialSettings(Record):
-    """The settings of a training job. `search` is the hyperparameter search that chose them."""
-
-    task: TaskChoice
-    model: ModelChoice
-    sampler: Choice
-    training: Training
-    search: SearchResult | None = None
-
-
 class Trial:
     """An estimator with its task and its views. The seed selects the draw of the split.
 
-    `inputs` are the paths that a training job reads. With a `state`, the estimator is fitted.
+    `inputs` are the paths that a training job reads, and may include the result of a search. With
+    a `state`, the estimator is fitted.
     """
 
     def __init__(
@@ -60,7 +50,11 @@ class Trial:
         state: State | None = None,
     ) -> None:
         self.inputs = inputs
-        self.settings = settings
+        self.search = None
+        if draws := sum(name.startswith("search/") for name in inputs):
+            stored = Artifact(inputs[search_name(context.seed % draws)], "search")
+            self.search = SearchResult.model_validate(stored.metadata)
+        self.settings = settings = searched_settings(settings, self.search)
         self.seed = context.seed
         views = read_split_metadata(inputs["split"]).views
         self.draw = self.seed % len(views)
@@ -135,7 +129,7 @@ class Trial:
         metadata = SeedMetadata(
             seed=self.seed,
             split=self.draw,
-            search=self.settings.search,
+            search=self.search,
             estimator=self.estimator.state.metadata,
             epochs=len(fit.epochs),
             device=device.type,
@@ -231,21 +225,9 @@ class Trial:
         }
 
 
-def open_trial(
-    inputs: Mapping[str, str], settings: Metadata, context: Context, state: State | None = None
-) -> Trial:
-    """Build the trial of a job, with the result of any search among its inputs."""
-    search = None
-    if draws := sum(name.startswith("search/") for name in inputs):
-        stored = Artifact(inputs[search_name(context.seed % draws)], "search")
-        search = SearchResult.model_validate(stored.metadata)
-    return Trial(inputs, trial_settings(settings, search), context, state)
-
-
-def trial_settings(settings: Metadata, search: SearchResult | None) -> TrialSettings:
-    """Validate a job's settings, overridden by those that a search chose."""
-    overrides = search.settings | {"search": search} if search else {}
-    return TrialSettings.model_validate(settings | overrides)
+def searched_settings(settings: TrialSettings, search: SearchResult | None) -> TrialSettings:
+    """Replace the method by the one that a hyperparameter search chose, if there was a search."""
+    return settings.with_method(Method(**search.settings)) if search else settings
 
 
 def _validation_fields(fit: FitResult) -> Metadata:

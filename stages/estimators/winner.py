@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 from ..errors import GraphmillError
+from ..settings.method import CandidateRun, TrialSettings
 from ..storage.artifact import Metadata
 from ..storage.runs import Run, SeedRun, member_name, read_run
 from ..training.devices import choose_device
 from .base import Context, State
-from .trial import Trial, open_trial
+from .trial import Trial
 
 ALL_DIVERGED = "Every run diverged, so there is no model. Lower the `learning_rate`."
 
@@ -24,20 +25,24 @@ class Fitted(NamedTuple):
         return self.run.provenance | {"seed": self.seed.metadata.seed}
 
     @property
+    def settings(self) -> TrialSettings:
+        return TrialSettings.from_stored(self.run.provenance["settings"])
+
+    @property
     def family(self) -> str:
-        return self.run.provenance["settings"]["model"]["family"]
+        return self.settings.model.family
 
     def open(self, device: str, deadline: float = float("inf")) -> Trial:
         context = Context(self.seed.metadata.seed, choose_device(device), deadline=deadline)
         state = State(self.seed.weights, self.seed.metadata.estimator)
-        return open_trial(self.inputs, self.run.provenance["settings"], context, state)
+        return Trial(self.inputs, self.settings, context, state)
 
 
 class Candidates:
-    """The runs of one problem. Each of `entries` has a run's path as `run`, and its `inputs`."""
+    """The runs of one problem."""
 
-    def __init__(self, entries: list[Metadata]) -> None:
-        self._runs = {c["run"]: (read_run(c["run"]), c["inputs"]) for c in entries}
+    def __init__(self, candidates: list[CandidateRun]) -> None:
+        self._runs = {c.run: (read_run(c.run), c.inputs) for c in candidates}
 
     def winner(self) -> Fitted:
         """Return the best seed of the run that ranks first by `Run.merit`."""

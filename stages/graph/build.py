@@ -1,4 +1,4 @@
-"""From what a reader found to a canonical graph."""
+"""Building a validated graph in canonical form from a reader's arrays."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ SPARSE_DENSITY = 0.4
 
 
 class Edges(NamedTuple):
-    """A relation as a reader found it. The fields are those of `Relation`."""
+    """The rows of a relation before they are merged. The fields are those of `Relation`."""
 
     source: str
     destination: str
@@ -47,7 +47,7 @@ def build_graph(
     logarithm: bool = False,
     edge_features: np.ndarray | None = None,
 ) -> Graph:
-    """A homogeneous graph. Edges name rows of `features`; ids default to the row numbers."""
+    """Build a homogeneous graph. Edges refer to rows of `features`; ids default to the row numbers."""
     nodes = build_nodes(features, labels, classes, ids=ids, splits=splits, logarithm=logarithm)
     events = Events(sources, destinations, weights, edge_features)
     relation, cleaned = build_relation(len(nodes), Edges("node", "node", events, directed))
@@ -63,7 +63,7 @@ def build_nodes(
     splits: dict[str, np.ndarray] | None = None,
     logarithm: bool = False,
 ) -> Nodes:
-    """The nodes of one type. Ids default to the row numbers."""
+    """Build the nodes of one type. Ids default to the row numbers."""
     count = features.shape[0]
     labels = np.full(count, -1) if labels is None else labels
     if count > MAX_NODES:
@@ -83,9 +83,9 @@ def build_nodes(
 
 
 def build_relation(count: int, edges: Edges) -> tuple[Relation, dict[str, int]]:
-    """The relation among `count` nodes, and the counts of the rows that made no edge of their own.
+    """Merge a relation among `count` nodes, and count the self loops and the repeated rows.
 
-    The events number the nodes of all types.
+    The events' nodes are numbered across all types.
     """
     events = edges.events
     _check_edges(count, events.sources, events.destinations, events.weights)
@@ -104,9 +104,9 @@ def build_relation(count: int, edges: Edges) -> tuple[Relation, dict[str, int]]:
         repeated > 0 and edges.repeats != "max" and repeats_matter(events, edges.repeats)
     )
     kept = events if has_examples or merging_loses else None
-    described: dict[str, Any] = edges._asdict() | {"events": kept}
-    del described["directed"]
-    return Relation(adjacency, **described), {"self_loops": loops, "repeated_edges": repeated}
+    fields: dict[str, Any] = edges._asdict() | {"events": kept}
+    del fields["directed"]
+    return Relation(adjacency, **fields), {"self_loops": loops, "repeated_edges": repeated}
 
 
 def _check_edges(
@@ -126,7 +126,7 @@ def _check_edges(
 
 
 def canonical_features(features: FeatureMatrix) -> FeatureMatrix:
-    """Finite float32, sparse or dense by the share of zeros and not by how the source stored it."""
+    """Convert features to finite float32, in the sparse or dense format that suits their density."""
     if sparse.issparse(features):
         matrix = sparse.csr_array(features, dtype=np.float32, copy=True)
         matrix.sum_duplicates()
@@ -136,11 +136,11 @@ def canonical_features(features: FeatureMatrix) -> FeatureMatrix:
         with np.errstate(over="ignore"):  # what overflows is refused below
             matrix = values = np.ascontiguousarray(features, np.float32)
     if not np.isfinite(values).all():
-        entries = sparse.coo_array(matrix)
-        bad = np.flatnonzero(~np.isfinite(entries.data))[0]
+        non_zeros = sparse.coo_array(matrix)
+        bad = np.flatnonzero(~np.isfinite(non_zeros.data))[0]
         raise GraphmillError(
-            f"The feature in row {entries.row[bad]}, column {entries.col[bad]} is "
-            f"{entries.data[bad]}. Features must be finite. Rows and columns count from 0 here."
+            f"The feature in row {non_zeros.row[bad]}, column {non_zeros.col[bad]} is "
+            f"{non_zeros.data[bad]}. Features must be finite. Rows and columns count from 0 here."
         )
     if np.count_nonzero(values) <= SPARSE_DENSITY * matrix.shape[0] * matrix.shape[1]:
         return sparse.csr_array(matrix)

@@ -1,4 +1,4 @@
-"""Making a collection out of a graph whose nodes each belong to one of many."""
+"""Building collections of graphs, each stored as one disjoint union."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from .record import Adjacency, Collection, Graph, Nodes
 
 
 def collected(graph: Graph, graphs: Nodes, graph_index: np.ndarray) -> Graph:
-    """`graph_index` (n,) has each node's position among the `graphs`."""
+    """Mark a graph as a collection. `graph_index` (n,) has each node's index among the `graphs`."""
     if len(empty := np.flatnonzero(np.bincount(graph_index, minlength=len(graphs)) == 0)):
         raise GraphmillError(
             f"{len(empty):,} of the graphs have no node, such as {graphs.ids[empty[0]].as_py()!r}. "
@@ -35,7 +35,7 @@ def require_apart(edges: Adjacency, graph_index: np.ndarray, ids: pa.Array) -> N
 def side_by_side(
     pairs: Sequence[np.ndarray], features: Sequence[np.ndarray], labels: np.ndarray | None = None
 ) -> Graph:
-    """From each graph's (m, 2) edges and (n, f) features, and (graphs,) classes if it has any."""
+    """Build a collection from each graph's (m, 2) edges and (n, f) features, and any classes."""
     sizes = list(map(len, features))
     starts = np.cumsum([0, *sizes[:-1]])
     ends = np.concatenate([start + edges for start, edges in zip(starts, pairs, strict=True)])

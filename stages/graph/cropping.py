@@ -1,4 +1,4 @@
-"""The part of a view that lies near some nodes."""
+"""Extracting the k-hop subgraph of some nodes."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from .view import View
 
 
 def cropped(view: View, nodes: np.ndarray, hops: int) -> tuple[View, np.ndarray]:
-    """The subgraph of all that sends to the nodes within `hops`, and their numbers in it."""
+    """Return the subgraph that can reach the nodes within `hops`, and their numbers in it."""
     edges = view.edges
     destinations = edges.destinations()
     near = np.zeros(edges.node_count, bool)

@@ -1,10 +1,11 @@
-"""The graph of a forecast: tables whose rows have links and times."""
+"""The temporal database of a forecast: tables whose rows have foreign keys and timestamps."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self, cast
+from typing import Self, cast
 
 import numpy as np
 
+from .encoding import Origin
 from .record import Graph, Nodes
 
 
@@ -12,7 +13,7 @@ from .record import Graph, Nodes
 class Forecast:
     """What is predicted in a database. The examples are the rows of `table`.
 
-    origin: the key of the study that those stand under
+    origin: the study key that the table is listed under
     dated:  whether the times are dates, and not numbers in a unit of their own
     wait:   how long after an example's time its label is known
     within: the length of the window that a label sums up, or 0
@@ -20,7 +21,7 @@ class Forecast:
     """
 
     table: str
-    origin: Literal["nodes", "edges", "targets"]
+    origin: Origin
     dated: bool
     wait: float = 0.0
     within: float = 0.0
@@ -29,8 +30,10 @@ class Forecast:
 
 @dataclass(frozen=True, kw_only=True)
 class Database(Graph):
-    """Each node type is a table. It has no relations, because what a row is joined to depends on
-    who asks, and when. `graphmill.sampling.history` answers that from the links and the times.
+    """A graph in which each node type is a table, and which has no fixed edges.
+
+    A row's neighbours depend on the time of the example. sampling/history.py derives them from the
+    foreign keys and the timestamps.
     """
 
     forecast: Forecast
@@ -45,7 +48,7 @@ class Database(Graph):
 
     @property
     def entities(self) -> str:
-        """The type that `targets` are about."""
+        """The node type that the `targets` make predictions for."""
         (link,) = self.examples.links.values()
         return link.target
 
@@ -53,7 +56,7 @@ class Database(Graph):
         return table == self.forecast.table and self.forecast.origin == "targets"
 
     def is_seen(self, table: str) -> bool:
-        """Whether an example may ever see its rows."""
+        """Check whether an example may ever see a table's rows."""
         return not self.holds_targets(table) or self.node_types[table].delay is not None
 
     def with_examples(self, examples: Nodes) -> Self:

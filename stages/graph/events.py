@@ -13,10 +13,10 @@ class Events:
     weights:  (k,) float32
     features: (k, f) float32
     times:    (k,) float64
-    labels:   (k,), as those of `Nodes`
+    labels:   (k,), in the format of `Nodes.labels`
     rows:     (k,) int64, each row's number in its file
 
-    All but the first two are None where the table has no such thing.
+    Any field but the first two is None if the table lacks it.
     """
 
     sources: np.ndarray
@@ -31,20 +31,22 @@ class Events:
         return len(self.sources)
 
     def pairs(self) -> np.ndarray:
-        """(k, 2): the source and the destination of each row."""
+        """Return the (k, 2) source and destination of each row."""
         return np.column_stack([self.sources, self.destinations])
 
     def columns(self) -> dict[str, np.ndarray]:
-        """The fields that are not None."""
+        """Return the fields that are not None."""
         return {name: column for name, column in vars(self).items() if column is not None}
 
-    def take(self, chosen: np.ndarray) -> "Events":
-        """The rows at some positions, or those of a mask."""
-        return Events(**{name: column[chosen] for name, column in self.columns().items()})
+    def take(self, rows: np.ndarray) -> "Events":
+        """Select rows by index or by mask."""
+        return Events(**{name: column[rows] for name, column in self.columns().items()})
 
 
 def concatenated(parts: list[Events]) -> Events:
-    """The rows of all parts, with the fields that every part has. A missing weight is 1."""
+    """Concatenate rows, keeping the fields that every part has. A missing weight is 1."""
+    if len(parts) == 1:
+        return parts[0]
     if any(part.weights is not None for part in parts):
         parts = [part if part.weights is not None else _weighted(part) for part in parts]
     shared = set.intersection(*(set(part.columns()) for part in parts))

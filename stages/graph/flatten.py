@@ -1,4 +1,4 @@
-"""A heterogeneous graph as a homogeneous one, which is how every sampler and model reads it."""
+"""Flattening a heterogeneous graph to a homogeneous one, which every sampler and model reads."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,24 +10,24 @@ from .record import Adjacency, Encoding, Graph, Nodes, Relation
 
 
 def flatten(graph: Graph) -> Graph:
-    """All nodes, type after type, with the union of the relations that pass messages.
+    """Concatenate the node types, and take the union of the relations that pass messages.
 
     Each type has feature columns of its own, so a first layer has separate weights for each.
     """
     if graph.homogeneous:
         return graph
-    nodes = _joined(list(graph.node_types.values()))
+    nodes = _concatenated(list(graph.node_types.values()))
     relation = Relation(all_edges(graph))
     return Graph({"node": nodes}, {"edge": relation}, graph.cleaned, graph.warnings)
 
 
 def all_edges(graph: Graph) -> Adjacency:
-    """The union of the relations that pass messages."""
+    """Return the union of the relations that pass messages."""
     return united([relation.edges for relation in graph.relations.values() if not relation.future])
 
 
 def identities(graph: Graph) -> pa.Table:
-    """What names each node in an output: its `id`, and its `type` where there are several."""
+    """Return the columns that identify each node: `id`, and `type` if there are several."""
     columns = {"id": pa.concat_arrays([nodes.ids for nodes in graph.node_types.values()])}
     if len(graph.node_types) > 1:
         columns["type"] = pa.array(list(graph.node_types)).take(graph.types)
@@ -35,23 +35,23 @@ def identities(graph: Graph) -> pa.Table:
 
 
 def united(relations: list[Adjacency]) -> Adjacency:
-    """A pair that several relations join gets the largest of their weights, and all features."""
+    """Take the union of relations. A shared edge gets the largest weight, and all features."""
     if len(relations) == 1:
         return relations[0]
     count = relations[0].node_count
     keys = np.concatenate(
         [r.destinations().astype(np.int64) * count + r.indices for r in relations]
     )
-    distinct, places = np.unique(keys, return_inverse=True)
+    distinct, inverse = np.unique(keys, return_inverse=True)
     weights = None
     if any(relation.weights is not None for relation in relations):
         weights = np.zeros(len(distinct), np.float32)
-        np.maximum.at(weights, places, np.concatenate([r.to_scipy().data for r in relations]))
+        np.maximum.at(weights, inverse, np.concatenate([r.to_scipy().data for r in relations]))
     indptr = distinct.searchsorted(np.arange(count + 1) * count)
     indices = distinct % count
     features = None
     if any(relation.feature_count for relation in relations):
-        parts = np.split(places, np.cumsum([len(r.indices) for r in relations])[:-1])
+        parts = np.split(inverse, np.cumsum([len(r.indices) for r in relations])[:-1])
         columns = [np.zeros((len(distinct), r.feature_count), np.float32) for r in relations]
         for relation, rows, block in zip(relations, parts, columns, strict=True):
             block[rows] = 0 if relation.features is None else relation.features
@@ -60,7 +60,7 @@ def united(relations: list[Adjacency]) -> Adjacency:
     return Adjacency(indptr, indices.astype(np.int32), weights, directed, features=features)
 
 
-def _joined(types: list[Nodes]) -> Nodes:
+def _concatenated(types: list[Nodes]) -> Nodes:
     if len(types) == 1:
         return types[0]
     labelled = [nodes for nodes in types if nodes.labelled.any()] or types[:1]
@@ -82,22 +82,22 @@ def _joined(types: list[Nodes]) -> Nodes:
         classes=None if first.classes is None else names,
         splits=splits,
         logarithm=first.logarithm,
-        encoding=Encoding(first.encoding.settings),
+        encoding=Encoding(first.encoding.table),
     )
 
 
 def _relabelled(nodes: Nodes, like: Nodes, names: list[str]) -> np.ndarray:
-    """Labels of the kind that `like` has. A class is the same in all types that use its name."""
+    """Convert labels to the format of `like`, matching classes across types by name."""
     shape = (len(nodes), len(names)) if like.labels.ndim == 2 else len(nodes)
     labels = np.full(shape, np.nan if like.classes is None else -1, like.labels.dtype)
     if not (known := np.flatnonzero(nodes.labelled)).size:
         return labels
     if nodes.classes is None:
         return nodes.labels
-    places = np.array([names.index(name) for name in nodes.classes])
+    classes = np.array([names.index(name) for name in nodes.classes])
     if labels.ndim == 1:
-        labels[known] = places[nodes.labels[known]]
+        labels[known] = classes[nodes.labels[known]]
     else:
         labels[known] = 0
-        labels[np.ix_(known, places)] = nodes.labels[known]
+        labels[np.ix_(known, classes)] = nodes.labels[known]
     return labels

@@ -6,10 +6,10 @@ import numpy as np
 
 
 class Hag(NamedTuple):
-    """A wiring as it is stored.
+    """A HAG in CSR form, in which each row lists the rows that it aggregates.
 
-    `levels` holds the offsets of groups of rows that read only earlier groups; the last group is
-    the nodes.
+    `levels` has the offsets of groups of rows that read only earlier groups. The last group is the
+    graph's nodes, and the others are intermediate aggregates.
     """
 
     indptr: np.ndarray

@@ -1,4 +1,4 @@
-"""From what a reader found to a canonical graph with several types of node or of edge."""
+"""Building a graph with several node types or relations."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -16,9 +16,9 @@ def build_heterogeneous(
     relations: dict[str, Edges],
     stand_ins: Mapping[str, str] | None = None,
 ) -> Graph:
-    """The events number their nodes within each type.
+    """Build a graph of several types, from events whose nodes are numbered within their types.
 
-    `stand_ins` has the choice for a type without features, where that is not `auto`.
+    `stand_ins` chooses the substitute features of a featureless type. The default is `auto`.
     """
     count = sum(map(len, node_types.values()))
     if count > MAX_NODES:

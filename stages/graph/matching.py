@@ -13,10 +13,10 @@ HOPS = 2
 
 @dataclass(frozen=True, eq=False)
 class NodeMatching:
-    """Of the n nodes of a new graph, which has these `edges` and (n,) `types`.
+    """Matches the n nodes of a new graph, which has these `edges` and (n,) `types`.
 
-    training_index:    (n,) each node's number in the training graph, or −1 for a new node
-    trained_count: the nodes of the training graph
+    training_index: (n,) each node's number in the training graph, or −1 for a new node
+    trained_count:  the number of nodes in the training graph
     """
 
     edges: Adjacency
@@ -26,14 +26,14 @@ class NodeMatching:
 
     @cached_property
     def identity(self) -> sparse.csr_array:
-        """(n, trained_count): 1 where the two are the same node."""
+        """(n, trained_count) indicators of the pairs that are the same node."""
         known = np.flatnonzero(self.training_index >= 0)
-        entries = (np.ones(len(known), np.float32), (known, self.training_index[known]))
-        return sparse.csr_array(entries, shape=(self.edges.node_count, self.trained_count))
+        ones = (np.ones(len(known), np.float32), (known, self.training_index[known]))
+        return sparse.csr_array(ones, shape=(self.edges.node_count, self.trained_count))
 
     @cached_property
     def imputation(self) -> sparse.csr_array:
-        """M (n, trained_count), such that M V has a row for each node, given V for the trained.
+        """The (n, trained_count) matrix M, for which M V extends the training nodes' vectors V.
 
         A trained node keeps its own row. A new one gets the mean over the nearest trained nodes of
         its type, along edges in either direction, or zeros if there is none within two hops.
@@ -51,8 +51,8 @@ class NodeMatching:
             usable = (self.training_index[end] >= 0) & (self.types[start] == self.types[end])
             totals = np.bincount(start[usable], walks.data[usable], count)
             shares = (walks.data[usable] / totals[start[usable]]).astype(np.float32)
-            places = (start[usable], self.training_index[end[usable]])
-            result = result + sparse.csr_array((shares, places), result.shape)
-            # Only the nodes that found none walk on.
+            coordinates = (start[usable], self.training_index[end[usable]])
+            result = result + sparse.csr_array((shares, coordinates), result.shape)
+            # Only the nodes that have not reached a training node continue.
             walks = sparse.diags_array((totals == 0).astype(np.float32)) @ walks
         return sparse.csr_array(result)

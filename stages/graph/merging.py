@@ -24,10 +24,10 @@ ROUNDING = 1e-6
 
 
 def merged(events: Events, count: int, directed: bool, repeats: Repeats | None) -> Adjacency:
-    """The edges among `count` nodes."""
+    """Merge rows into the adjacency of `count` nodes."""
     events = events.take(events.sources != events.destinations)
-    if not repeats_matter(events, repeats):
-        return _adjacency(events, count, directed)
+    if events.weights is None and events.features is None:
+        return _adjacency(events, count, directed, counts_rows=repeats == "sum")
     keys = pair_keys(events.pairs(), directed)
     if repeats in ("max", "last"):
         order = _heaviest_first(events) if repeats == "max" else _latest_first(events)
@@ -41,7 +41,7 @@ def merged(events: Events, count: int, directed: bool, repeats: Repeats | None) 
 
 
 def visible_edges(relation: Relation, hidden: np.ndarray, start: float | None) -> Adjacency:
-    """The edges of the rows before `start`; without times, all but the `hidden` pair keys."""
+    """Merge the rows before `start`. Without timestamps, drop the `hidden` pair keys instead."""
     edges = relation.edges
     events = relation.events
     if start is None or events is None or events.times is None:
@@ -51,16 +51,16 @@ def visible_edges(relation: Relation, hidden: np.ndarray, start: float | None) -
 
 
 def repeats_matter(events: Events, repeats: Repeats | None) -> bool:
-    """Whether a second row of a pair could change its edge."""
+    """Check whether a second row of a pair could change its merged edge."""
     return repeats == "sum" or events.weights is not None or events.features is not None
 
 
 def _heaviest_first(events: Events) -> np.ndarray:
-    """Ties go by a hash of the features, so that the order of the rows decides nothing."""
+    """Order rows by decreasing weight. A hash of the features breaks ties, so row order does not."""
     keys = []
     if events.features is not None:
-        mixture = np.random.default_rng(0).random(events.features.shape[1])
-        keys.append((events.features * mixture).sum(1))
+        projection = np.random.default_rng(0).random(events.features.shape[1])
+        keys.append((events.features * projection).sum(1))
     if events.weights is not None:
         keys.append(-events.weights)
     return np.lexsort(keys)
@@ -74,7 +74,7 @@ def _latest_first(events: Events) -> np.ndarray:
 def _total_weights(
     events: Events, pair: np.ndarray, directed: bool, repeats: Repeats | None
 ) -> np.ndarray | None:
-    """(pairs,) float32, or None where all are 1. `pair` (k,) numbers each row's pair."""
+    """Return each pair's weight, or None if all are 1. `pair` (k,) has each row's pair."""
     sizes = np.bincount(pair)
     if events.weights is None:
         return sizes.astype(np.float32) if repeats == "sum" and (sizes > 1).any() else None
@@ -89,27 +89,37 @@ def _total_weights(
 
 
 def _means(features: np.ndarray, pair: np.ndarray, pairs: int) -> np.ndarray:
-    """(k, f) → (pairs, f)."""
+    """Average the (k, f) features of each pair's rows."""
     shares = 1 / np.bincount(pair)[pair]
     mean = sparse.csr_array((shares, (pair, np.arange(len(pair)))), shape=(pairs, len(pair)))
     return (mean @ features).astype(np.float32)
 
 
-def _adjacency(events: Events, count: int, directed: bool) -> Adjacency:
-    """A pair may repeat only among rows that have neither weights nor features."""
+def _adjacency(events: Events, count: int, directed: bool, counts_rows: bool = False) -> Adjacency:
+    """Convert rows to CSR. A pair may repeat only if the rows have no weights or features.
+
+    With `counts_rows`, the weight of such a pair is its number of rows.
+    """
     rows = events.destinations.astype(np.int32)
     columns = events.sources.astype(np.int32)
-    bare = events.weights is None and events.features is None
+    is_unweighted = events.weights is None and events.features is None
     # Positions stand in for the values, so that scipy drops no weight of zero.
-    values = np.ones(len(rows), bool) if bare else 1 + np.arange(len(rows))
+    values = (
+        np.ones(len(rows), np.int32 if counts_rows else bool)
+        if is_unweighted
+        else 1 + np.arange(len(rows))
+    )
     matrix = sparse.csr_array((values, (rows, columns)), shape=(count, count))
     if not directed:
         matrix = matrix + matrix.T
     matrix.sort_indices()
+    weights = None if events.weights is None else events.weights[matrix.data - 1]
+    if counts_rows and (matrix.data > 1).any():
+        weights = matrix.data.astype(np.float32)
     return Adjacency(
         matrix.indptr.astype(np.int64),
         matrix.indices.astype(np.int32, copy=False),
-        None if events.weights is None else events.weights[matrix.data - 1],
+        weights,
         directed,
         None if events.features is None else events.features[matrix.data - 1],
     )

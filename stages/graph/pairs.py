@@ -1,14 +1,14 @@
-"""Pairs of nodes as single whole numbers, which sort and compare quickly."""
+"""Encoding pairs of nodes as single integers, which sort and compare quickly."""
 
 import numpy as np
 
-KEYS_AT_ONCE = 2**20
+CHUNK_KEYS = 2**20
 
 
 def pair_keys(pairs: np.ndarray, ordered: bool) -> np.ndarray:
-    """(k, 2) → (k,) int64. Unless `ordered`, (u, v) and (v, u) have the same key.
+    """Encode (k, 2) pairs as (k,) int64 keys. Unless `ordered`, (u, v) and (v, u) have the same key.
 
-    The keys ascend as the entries of an `Adjacency` do: by destination, then by source.
+    The keys ascend as the edges of an `Adjacency` do: by destination, then by source.
     """
     sources, destinations = pairs.astype(np.int64).T
     if ordered:
@@ -17,17 +17,17 @@ def pair_keys(pairs: np.ndarray, ordered: bool) -> np.ndarray:
 
 
 def hashed(keys: np.ndarray) -> np.ndarray:
-    """(k,) uint64: a pseudo-random number for each key, to break ties without regard to ids."""
+    """Return a pseudo-random uint64 for each key, to break ties independently of node order."""
     mixed = keys.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     return (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
 
 
 def among(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
-    """(k,) bool: which keys occur in a sorted array."""
-    found = np.zeros(len(keys), bool)
-    for start in range(0, len(keys) if len(ascending) else 0, KEYS_AT_ONCE):
-        # In order, one search ends near where the last did, which is in cache.
-        order = start + np.argsort(keys[start : start + KEYS_AT_ONCE])
+    """Return the mask of the keys that occur in a sorted array."""
+    mask = np.zeros(len(keys), bool)
+    for start in range(0, len(keys) if len(ascending) else 0, CHUNK_KEYS):
+        # With sorted keys, each binary search ends near the last one, in cached memory.
+        order = start + np.argsort(keys[start : start + CHUNK_KEYS])
         nearest = ascending.take(ascending.searchsorted(keys[order]), mode="clip")
-        found[order] = nearest == keys[order]
-    return found
+        mask[order] = nearest == keys[order]
+    return mask

@@ -1,25 +1,23 @@
-"""The graph as every stage sees it."""
+"""The graph's data structures, which every stage shares."""
 
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
-from itertools import accumulate
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from ..encoders.base import FeatureMatrix
 from ..errors import GraphmillError, unknown
-from ..settings.encoders import Encoder
-from ..settings.tables import Repeats
+from ..settings.tables import EdgeTable, NodeTable, Repeats
+from .encoding import Encoding
 from .events import Events
-
-FeatureMatrix: TypeAlias = np.ndarray | sparse.csr_array
 
 
 class Role(IntEnum):
-    """What a split does with a node."""
+    """The part of a split that an example belongs to."""
 
     NONE = 0
     TRAIN = 1
@@ -31,37 +29,15 @@ PARTS = (Role.TRAIN, Role.VALIDATION, Role.TEST)
 
 
 def is_known(labels: np.ndarray) -> np.ndarray:
-    """(n,) bool, for labels of any of the kinds that `Nodes` describes."""
+    """Return the (n,) mask of the known labels, for any label format of `Nodes`."""
     if labels.dtype.kind == "f":
         return ~np.isnan(labels)
     return (labels if labels.ndim == 1 else labels[:, 0]) >= 0
 
 
-@dataclass(frozen=True)
-class Encoding:
-    """How a table's rows became features, so that a model can read new rows alike.
-
-    settings: the keys that the table was read with; empty where there was no table
-    columns:  the fitted encoder of each feature column
-    matrix:   how many features came ready-made, after those of the columns
-    stand_in: what replaces the features of nodes that have none: ids, structure or type
-    """
-
-    settings: dict[str, Any] = field(default_factory=dict)
-    columns: dict[str, Encoder] = field(default_factory=dict)
-    matrix: int = 0
-    stand_in: str | None = None
-
-    def spans(self) -> dict[str, np.ndarray]:
-        """By name, the positions of each column's features."""
-        stops = accumulate(encoder.width for encoder in self.columns.values())
-        named = zip(self.columns.items(), stops, strict=True)
-        return {name: np.arange(stop - encoder.width, stop) for (name, encoder), stop in named}
-
-
 @dataclass(frozen=True, eq=False)
 class Link:
-    """A foreign key. `rows` (n,) int32 has the row of the type `target` that each names, or −1."""
+    """A foreign key. `rows` (n,) int32 has the row of `target` that each key refers to, or −1."""
 
     target: str
     rows: np.ndarray
@@ -73,22 +49,22 @@ class Nodes:
 
     ids:      (n,) text, as the source gives it
     features: (n, f) float32, dense or CSR
-    labels:   (n,) int32 positions in `classes`, -1 if unknown; or (n,) float64 values, NaN if
+    labels:   (n,) int32 indices into `classes`, -1 if unknown; or (n,) float64 values, NaN if
               unknown; or (n, classes) int8 with 1 for each class that applies, all -1 if unknown
     classes:  the class names, or None where the labels are values
-    splits:   the source's own splits by name, each (count, n) int8 of `Role`
+    splits:   the predefined splits by name, each (count, n) int8 of `Role`
     logarithm: whether the labels are the logarithms of the source's values
-    cells:    the feature columns as text, kept where each split fits encoders of its own
-    texts:    columns as the table has them, which a list can show beside an id
-    shown:    those of the `texts` that every list shows
+    cells:    the raw feature columns, if each split fits its own encoders
+    texts:    raw columns that a ranked list can display beside an id
+    shown:    the names of the `texts` that every list displays
 
-    Only the tables of a database have the rest. Times are those of `graphmill.settings.times`.
+    Only the tables of a temporal database have the rest. Times are in ticks (settings/times.py).
 
     times:     (n,) float64, with −∞ for a row that has none
     links:     the foreign keys, by their columns
     delay:     how long after a row's time its `outcomes` are known; None if no example sees them
-    outcomes:  the last of the feature columns, with the label among them
-    symmetric: whether its two links are the ends of an undirected edge
+    outcomes:  the feature columns that are known only after the delay, such as the label
+    symmetric: whether its two foreign keys are the endpoints of an undirected edge
     """
 
     ids: pa.LargeStringArray
@@ -97,7 +73,7 @@ class Nodes:
     classes: list[str] | None
     splits: dict[str, np.ndarray] = field(default_factory=dict)
     logarithm: bool = False
-    encoding: Encoding = field(default_factory=Encoding)
+    encoding: Encoding[NodeTable] = field(default_factory=Encoding)
     cells: pa.Table | None = None
     texts: pa.Table | None = None
     shown: list[str] = field(default_factory=list)
@@ -112,8 +88,13 @@ class Nodes:
 
     @property
     def labelled(self) -> np.ndarray:
-        """(n,) bool."""
+        """(n,) the mask of the nodes that have a label."""
         return is_known(self.labels)
+
+    @property
+    def label_separator(self) -> str:
+        """The text between the labels of a multilabel prediction."""
+        return (self.encoding.table and self.encoding.table.separator) or "|"
 
     @property
     def label_kind(self) -> str:
@@ -131,8 +112,8 @@ class Adjacency:
     weights: (m,) float32, or None where all are 1
     features: (m, f) float32, or None
 
-    An undirected edge is stored in both directions. There are no repeats and no self loops. Rows
-    and indices count the nodes of all types, one type after the other.
+    An undirected edge is stored in both directions. There are no repeats and no self loops. Nodes
+    are numbered across all types, one type after the other.
     """
 
     indptr: np.ndarray
@@ -151,53 +132,56 @@ class Adjacency:
 
     @cached_property
     def weighted_degrees(self) -> np.ndarray:
-        """(n,) float32: the total weight that each node receives."""
+        """(n,) float32: each node's weighted in-degree."""
         if self.weights is None:
             return np.diff(self.indptr).astype(np.float32)
         return np.bincount(self.destinations(), self.weights, self.node_count).astype(np.float32)
 
     @cached_property
     def neighbours(self) -> sparse.csr_array:
-        """(n, n) float32, symmetric, with 1 for each pair that an edge joins."""
+        """(n, n) float32: the unweighted, symmetrised adjacency matrix."""
         matrix = replace(self, weights=None).to_scipy()
         return matrix.maximum(matrix.T) if self.directed else matrix
 
     def destinations(self) -> np.ndarray:
-        """(m,) int32: the row of each edge."""
+        """Return the (m,) int32 destination of each edge."""
         return np.repeat(np.arange(self.node_count, dtype=np.int32), np.diff(self.indptr))
 
     def pairs(self) -> np.ndarray:
-        """(m, 2) int32: the source and the destination of each edge."""
+        """Return the (m, 2) int32 source and destination of each edge."""
         return np.column_stack([self.indices, self.destinations()])
 
     def keep(self, edges: np.ndarray) -> "Adjacency":
-        """The relation with only the edges marked in an (m,) mask."""
+        """Select the edges of an (m,) mask."""
         kept = np.flatnonzero(edges)
         columns: dict[str, Any] = {name: column[kept] for name, column in self.columns().items()}
         return replace(self, indptr=np.searchsorted(kept, self.indptr), **columns)
 
     def columns(self) -> dict[str, np.ndarray]:
-        """The fields that have a value per edge."""
+        """Return the fields that have a value for each edge."""
         names = ("indices", "weights", "features")
         return {name: column for name in names if (column := getattr(self, name)) is not None}
 
     def to_scipy(self) -> sparse.csr_array:
-        """The (n, n) matrix A with A[v, u] the weight of u → v."""
+        """Return the (n, n) matrix A with A[v, u] the weight of u → v."""
         values = np.ones(len(self.indices), np.float32) if self.weights is None else self.weights
         return sparse.csr_array(
             (values, self.indices, self.indptr), shape=(self.node_count, self.node_count)
         )
 
 
+NO_EDGES = Adjacency(np.zeros(1, np.int64), np.empty(0, np.int32))
+
+
 @dataclass(frozen=True, eq=False)
 class Relation:
     """The edges from one node type to another, and the rows that they were merged from.
 
-    events:  the rows, or None where the merged `edges` say all that the rows did
+    events:  the rows of the edge table, or None if merging them lost no information
     repeats: how the rows of one pair merge; see `graphmill.graph.merging`
     classes: the names of the events' classes, as for `Nodes`
     dated:   whether the events' times are days since 1970, and not the source's own numbers
-    future:  whether the edges are only there to be predicted, and pass no messages
+    future:  whether the edges are only prediction targets, and pass no messages
     """
 
     edges: Adjacency
@@ -208,7 +192,7 @@ class Relation:
     classes: list[str] | None = None
     dated: bool = False
     future: bool = False
-    encoding: Encoding = field(default_factory=Encoding)
+    encoding: Encoding[EdgeTable] = field(default_factory=Encoding)
 
     @property
     def directed(self) -> bool:
@@ -216,7 +200,7 @@ class Relation:
 
     @property
     def symmetric(self) -> bool:
-        """Whether the two ends of an edge can be swapped."""
+        """Whether the two endpoints of an edge can be swapped."""
         return self.source == self.destination and not self.directed
 
     @property
@@ -226,7 +210,7 @@ class Relation:
 
 @dataclass(frozen=True)
 class Collection:
-    """Many graphs side by side. `graphs` has a row for each, as `Nodes` has for a node.
+    """A disjoint union of graphs. `graphs` holds their ids and labels, a row for each.
 
     graph_index: (n,) int32, the graph of each node. Each graph has a node, and no edge leaves it.
     """
@@ -263,19 +247,19 @@ class Graph:
 
     @cached_property
     def types(self) -> np.ndarray:
-        """(n,) int16: each node's type, as a position in `node_types`."""
+        """(n,) int16: each node's type, as an index into `node_types`."""
         sizes = [len(nodes) for nodes in self.node_types.values()]
         return np.repeat(np.arange(len(sizes), dtype=np.int16), sizes)
 
     def span(self, node_type: str) -> range:
-        """The numbers of one type's nodes."""
+        """Return the range of the node numbers of one type."""
         if node_type not in self.node_types:
             raise GraphmillError(unknown("node type", node_type, self.node_types))
         number = list(self.node_types).index(node_type)
         return range(*self.types.searchsorted([number, number + 1]).tolist())
 
     def events(self, name: str) -> Events:
-        """A relation's rows. Where none are stored, each edge is one, from the source's type."""
+        """Return a relation's rows. If none are stored, each edge gives one, from the source type."""
         relation = self.relations[name]
         if relation.events is not None:
             return relation.events

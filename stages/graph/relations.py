@@ -1,4 +1,4 @@
-"""The edges of a view, kept apart by their relation and their direction."""
+"""Separating the edges of a view by relation and by direction."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,14 +24,16 @@ class RelationalAdjacency(Adjacency):
     def degree_shares(self) -> np.ndarray:
         """(n, r) float32: each relation's share of the weight that a node receives."""
         weights = self.to_scipy().data
-        entries = np.arange(len(weights))
-        by_node = sparse.csr_array((weights, entries, self.indptr), (self.node_count, len(weights)))
+        edge_ids = np.arange(len(weights))
+        by_node = sparse.csr_array(
+            (weights, edge_ids, self.indptr), (self.node_count, len(weights))
+        )
         degrees = np.where(self.weighted_degrees > 0, self.weighted_degrees, 1)
         return (by_node @ self.shares).toarray() / degrees[:, None]
 
 
 def relations_of(view: View, direction: Direction, relations: Relations) -> list[Adjacency]:
-    """One adjacency for each kind of neighbour that a model tells apart."""
+    """Return an adjacency for each kind of neighbour that a model distinguishes."""
     kinds = []
     for edges in view.relations if relations == "separate" and view.relations else [view.edges]:
         if not edges.directed or direction == "along":
@@ -44,7 +46,7 @@ def relations_of(view: View, direction: Direction, relations: Relations) -> list
 
 
 def inverse(edges: Adjacency) -> Adjacency:
-    """The edges turned round."""
+    """Reverse every edge."""
     order = np.argsort(edges.indices, kind="stable")
     sizes = np.bincount(edges.indices, minlength=edges.node_count)
     columns: dict = {name: column[order] for name, column in edges.columns().items()}
@@ -53,7 +55,7 @@ def inverse(edges: Adjacency) -> Adjacency:
 
 
 def undirected(edges: Adjacency) -> Adjacency:
-    """The edges both ways. A pair that they join both ways has the sum of the two weights."""
+    """Symmetrise the edges. A pair that is connected both ways gets the sum of the two weights."""
     if not edges.directed:
         return edges
     both = relational([edges, inverse(edges)])
@@ -61,25 +63,25 @@ def undirected(edges: Adjacency) -> Adjacency:
 
 
 def relational(relations: list[Adjacency]) -> RelationalAdjacency:
-    """Their union. Each relation's edge features have columns of their own."""
+    """Take the union of relations. Each relation's edge features have columns of their own."""
     count = relations[0].node_count
     keys = [edges.destinations().astype(np.int64) * count + edges.indices for edges in relations]
-    distinct, places = np.unique(np.concatenate(keys), return_inverse=True)
+    distinct, edge_of_row = np.unique(np.concatenate(keys), return_inverse=True)
     parts = np.concatenate([edges.to_scipy().data for edges in relations])
-    weights = np.bincount(places, parts, len(distinct)).astype(np.float32)
+    weights = np.bincount(edge_of_row, parts, len(distinct)).astype(np.float32)
     numbers = np.repeat(np.arange(len(relations)), list(map(len, keys)))
-    shares = parts / np.where(weights > 0, weights, 1)[places]
+    shares = parts / np.where(weights > 0, weights, 1)[edge_of_row]
 
     blocks = []
     for number, edges in enumerate(relations):
         if edges.features is not None:
             blocks.append(np.zeros((len(distinct), edges.feature_count), np.float32))
-            blocks[-1][places[numbers == number]] = edges.features
+            blocks[-1][edge_of_row[numbers == number]] = edges.features
     return RelationalAdjacency(
         indptr=distinct.searchsorted(np.arange(count + 1) * count),
         indices=(distinct % count).astype(np.int32),
         weights=weights,
         directed=True,
         features=np.hstack(blocks) if blocks else None,
-        shares=sparse.csr_array((shares, (places, numbers)), (len(distinct), len(relations))),
+        shares=sparse.csr_array((shares, (edge_of_row, numbers)), (len(distinct), len(relations))),
     )

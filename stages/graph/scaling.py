@@ -1,4 +1,4 @@
-"""Scaling of feature rows."""
+"""Row normalisation of matrices."""
 
 import numpy as np
 from scipy import sparse
@@ -7,7 +7,7 @@ from .record import FeatureMatrix
 
 
 def unit_rows(features: FeatureMatrix) -> FeatureMatrix:
-    """Each row divided by its L1 norm. A row of zeros is unchanged."""
+    """Divide each row by its L1 norm. A row of zeros is unchanged."""
     norms = abs(features).sum(axis=1)
     norms[norms == 0] = 1
     if isinstance(features, np.ndarray):
@@ -17,6 +17,6 @@ def unit_rows(features: FeatureMatrix) -> FeatureMatrix:
 
 
 def scaled_rows(matrix: sparse.csr_array, power: float) -> sparse.csr_array:
-    """D^-power A, with D the row sums."""
+    """Compute D^-power A, where D is the diagonal matrix of the row sums."""
     sums = matrix.sum(axis=1)
     return sparse.csr_array(sparse.diags_array(np.where(sums > 0, sums, 1) ** -power) @ matrix)

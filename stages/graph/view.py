@@ -1,4 +1,4 @@
-"""Views: what a split lets a stage see of the graph."""
+"""Views: the part of a graph that is visible under a split."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,26 +14,26 @@ from .record import Adjacency, FeatureMatrix, Graph, Relation
 
 # The name of the view that hides nothing.
 WHOLE_VIEW = "whole"
-# That of the view of a database which hides all from the start of the test period on.
+# The name of the view of a database that hides every row from the start of the test period on.
 FROZEN_VIEW = "frozen"
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """The visible part of a graph, with all types as one. Hidden nodes keep their rows.
+    """The visible part of a graph, flattened to one node type. Hidden nodes keep their rows.
 
     features:    (n, f)
     visible:     (n,) bool; a hidden node has no edges
     types:       (n,) int16, the number of each node's type; None where there is only one
-    matching:     how its nodes relate to a model's training graph; None in a view of that graph
+    matching:    how its nodes relate to a model's training graph; None in a view of that graph
     transformed: the outputs of transforms that were computed beforehand, by `Transform.key`
     relations:   the edges of each relation, where `edges` is the union of several
-    structural:  whether the features only stand in, and were computed from the edges
+    structural:  whether the features are degree statistics, which depend on the visible edges
     _origins:    the relations that `edges` was merged from, hidden rows too, if any has times
 
-    The nodes of a view of a `database` are its examples. They have neither features nor edges, so
-    all that a model can see comes through a `History`, which shows none of them
-    anything from its time in `horizons` on.
+    In a view of a `database`, the nodes are the examples, and have neither features nor edges. A
+    model reads the tables through a `History`, which hides from each example all rows at or after
+    its own time, or its time in `horizons`.
     """
 
     edges: Adjacency
@@ -53,26 +53,26 @@ class View:
 
     @property
     def entries(self) -> int:
-        """How many edges it has in either direction, or its database keys."""
+        """The number of directed edges. A foreign key of a database counts as two."""
         tables = self.database.node_types.values() if self.database else ()
         return len(self.edges.indices) + sum(2 * len(nodes) * len(nodes.links) for nodes in tables)
 
     @property
     def trained_count(self) -> int:
-        """The nodes of the training graph."""
+        """The number of nodes in the training graph."""
         return self.matching.trained_count if self.matching else self.edges.node_count
 
     def edges_before(self, time: float, hidden: np.ndarray) -> Adjacency:
-        """Merged from the rows before a time of training.
+        """Return the edges that the rows before a time merge into.
 
-        A relation without times loses the `hidden` pairs, which are sorted and unordered keys.
+        A relation without times loses the `hidden` pairs, given as sorted, unordered `pair_keys`.
         """
         parts = zip(self._origins, self.relations or [self.edges], strict=True)
         visible = [replace(relation, edges=edges) for relation, edges in parts]
         return united([visible_edges(relation, hidden, time) for relation in visible])
 
     def outputs_of(self, transforms: Mapping[str, Transform]) -> dict[str, dict[str, np.ndarray]]:
-        """By the transforms' names. Those that were not computed for this view are left out."""
+        """Return the outputs of those transforms that were computed for this view, by name."""
         return {
             name: self.transformed[transform.key]
             for name, transform in transforms.items()
@@ -80,11 +80,11 @@ class View:
         }
 
     def carried_over(self, rows: np.ndarray) -> np.ndarray:
-        """As `imputed`, but a node that the training graph lacks gets zeros."""
+        """Map rows from the training graph's nodes to this view's. A new node gets zeros."""
         return rows if self.matching is None else self.matching.identity @ rows
 
     def with_hidden_imputed(self, vectors: np.ndarray, whole: "View") -> np.ndarray:
-        """Its nodes' vectors, where a hidden node gets its neighbours' in the `whole` view."""
+        """Replace each hidden node's vector by the mean of its neighbours' in the `whole` view."""
         if self.visible.all():
             return vectors
         count = len(self.visible)
@@ -92,7 +92,7 @@ class View:
         return NodeMatching(whole.edges, whole.node_types(), seen_as, count).imputation @ vectors
 
     def imputed(self, vectors: FeatureMatrix) -> FeatureMatrix:
-        """A row for each of its nodes, from a row for each node of the training graph."""
+        """Map rows from the training graph's nodes to this view's, imputing those of new nodes."""
         return vectors if self.matching is None else self.matching.imputation @ vectors
 
 
@@ -106,13 +106,15 @@ def whole_view(graph: Graph) -> View:
     flat = flatten(graph)
     types = graph.types if len(graph.node_types) > 1 else None
     visible = np.ones(len(flat.nodes), bool)
-    passing = [relation for relation in graph.relations.values() if not relation.future]
+    message_passing = [relation for relation in graph.relations.values() if not relation.future]
     return View(
         flat.edges,
         flat.nodes.features,
         visible,
         types,
-        relations=[relation.edges for relation in passing] if len(passing) > 1 else [],
+        relations=[relation.edges for relation in message_passing]
+        if len(message_passing) > 1
+        else [],
         structural=graph.homogeneous and graph.nodes.encoding.stand_in == "structure",
-        _origins=passing if any(relation.has_times for relation in passing) else [],
+        _origins=message_passing if any(relation.has_times for relation in message_passing) else [],
     )

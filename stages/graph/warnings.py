@@ -1,4 +1,4 @@
-"""Keeping the warnings about a graph with the graph, so that its report can repeat them."""
+"""Recording the warnings from building a graph in that graph, for its report."""
 
 import logging
 import sys
@@ -11,10 +11,10 @@ from .record import Graph
 
 def with_warnings(read: Callable[[], Graph]) -> Graph:
     logger = logging.getLogger("graphmill")
-    kept = BufferingHandler(sys.maxsize)
-    kept.setLevel(logging.WARNING)
+    recorder = BufferingHandler(sys.maxsize)
+    recorder.setLevel(logging.WARNING)
     # Python shows warnings by itself only while there is no handler at all.
-    handlers = [kept] if logger.hasHandlers() else [kept, logging.StreamHandler()]
+    handlers = [recorder] if logger.hasHandlers() else [recorder, logging.StreamHandler()]
     for handler in handlers:
         logger.addHandler(handler)
     try:
@@ -22,4 +22,6 @@ def with_warnings(read: Callable[[], Graph]) -> Graph:
     finally:
         for handler in handlers:
             logger.removeHandler(handler)
-    return replace(graph, warnings=graph.warnings + [record.getMessage() for record in kept.buffer])
+    return replace(
+        graph, warnings=graph.warnings + [record.getMessage() for record in recorder.buffer]
+    )

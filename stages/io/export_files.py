@@ -9,11 +9,12 @@ from ..errors import GraphmillError
 from ..settings.tables import TableFile, settings_from
 from .files import COMPRESSIONS, format_of, is_parquet
 from .sqlite import Declared, declared_keys, is_sqlite
+from .typed import VERSIONED_FORMATS
 from .workbooks import WORKBOOKS
 
 FORMATS = (".csv", ".tsv", ".tab", ".txt", ".asc", ".dat", ".parquet", ".pq", *WORKBOOKS)
 # Hidden files, a spreadsheet's lock files, and text that comes with an export.
-NO_TABLE = re.compile(r"[._~].*|(read_?me|licen[cs]e|changelog|notes)\.txt", re.IGNORECASE)
+NOT_A_TABLE = re.compile(r"[._~].*|(read_?me|licen[cs]e|changelog|notes)\.txt", re.IGNORECASE)
 
 
 class ExportFile(NamedTuple):
@@ -22,13 +23,15 @@ class ExportFile(NamedTuple):
 
 
 def export_files(
-    places: Sequence[str] | Mapping[str, str], reading: Mapping[str, Any]
+    paths: Sequence[str] | Mapping[str, str], reading: Mapping[str, Any]
 ) -> dict[str, ExportFile]:
-    """By the tables' names. `reading` has keys of a `TableFile` that hold for all of them."""
-    if isinstance(places, Mapping):
-        return {name: _file(path, reading) for name, path in places.items()}
+    """Find the tables, by name. `reading` has the settings of a `TableFile` that all share."""
+    if isinstance(paths, Mapping):
+        return {name: _file(path, reading) for name, path in paths.items()}
     files: dict[str, ExportFile] = {}
-    for name, file in (found for place in places for found in _within(Path(place), reading)):
+    for name, file in (
+        table for location in paths for table in _tables_in(Path(location), reading)
+    ):
         if name in files:
             raise GraphmillError(
                 f"{files[name].settings.path} and {file.settings.path} are both the table {name}. "
@@ -36,14 +39,14 @@ def export_files(
             )
         files[name] = file
     if not files:
-        raise GraphmillError(f"There is no table in {', '.join(places)}.")
+        raise GraphmillError(f"There is no table in {', '.join(paths)}.")
     return files
 
 
-def _within(place: Path, reading: Mapping[str, Any]) -> Iterator[tuple[str, ExportFile]]:
-    if not place.exists():
-        raise GraphmillError(f"There is no file or folder {place}.")
-    paths = sorted(filter(_is_table, place.iterdir())) if place.is_dir() else [place]
+def _tables_in(location: Path, reading: Mapping[str, Any]) -> Iterator[tuple[str, ExportFile]]:
+    if not location.exists():
+        raise GraphmillError(f"There is no file or folder {location}.")
+    paths = sorted(filter(_is_table, location.iterdir())) if location.is_dir() else [location]
     for path in paths:
         if is_sqlite(path):
             for name, declared in declared_keys(str(path)).items():
@@ -54,11 +57,12 @@ def _within(place: Path, reading: Mapping[str, Any]) -> Iterator[tuple[str, Expo
 
 
 def _is_table(path: Path) -> bool:
-    if NO_TABLE.fullmatch(path.name):
+    if NOT_A_TABLE.fullmatch(path.name):
         return False
     if path.is_dir():  # of Parquet parts, which a run's own folders are not
         parts = [*path.glob("*"), *path.glob("*=*/**/*")]
-        return any(is_parquet(str(part)) for part in parts)
+        is_versioned = any(any(path.glob(metadata)) for metadata in VERSIONED_FORMATS.values())
+        return is_versioned or any(is_parquet(str(part)) for part in parts)
     return format_of(str(path)) in FORMATS or is_sqlite(path)
 
 

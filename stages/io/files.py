@@ -1,4 +1,4 @@
-"""Opening a user's table, in whichever format it is."""
+"""Opening a table file in any of the supported formats."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -17,7 +17,6 @@ from .networks import (
     read_xml,
 )
 from .sqlite import is_sqlite, read_sqlite
-from .stray_rows import without_repeated_headers
 from .table import Table
 from .typed import read_parquet, require_room
 from .workbooks import WORKBOOKS, read_sheet
@@ -30,30 +29,22 @@ def is_parquet(path: str) -> bool:
 
 
 def format_of(path: str) -> str:
-    """The suffix in lower case, less that of a compression."""
+    """Return a file's lower-case suffix, ignoring a compression suffix such as .gz."""
     name = Path(path)
     return (Path(name.stem) if name.suffix in COMPRESSIONS else name).suffix.lower()
 
 
-def read_table(file: TableFile, wanted: Collection[str] = ()) -> Table:
-    """A table of nodes or graphs. The `wanted` columns help to find its sheet and its header."""
-    opened = open_table(file, wanted)
-    if isinstance(opened, Table):
-        return opened
-    return without_repeated_headers(opened.table(opened.layout(file.header, wanted), file.header))
-
-
-def open_table(file: TableFile, wanted: Collection[str] = ()) -> Table | TextFile:
-    """Text has yet to be divided into cells, because its header may be in doubt."""
+def open_file(file: TableFile, expected_columns: Collection[str] = ()) -> Table | TextFile:
+    """Read a table. Delimited text is left unsplit, as its header may be ambiguous."""
     try:
-        opened = _open(file, wanted)
+        opened = _open(file, expected_columns)
     except (OSError, pa.ArrowException) as error:
         raise_system_error(error, file.path)
         raise GraphmillError(f"{file.path} cannot be read as a table: {error}") from error
     return opened.with_settings(file) if isinstance(opened, Table) else opened
 
 
-def _open(file: TableFile, wanted: Collection[str]) -> Table | TextFile:
+def _open(file: TableFile, expected_columns: Collection[str]) -> Table | TextFile:
     path = file.path
     suffix = format_of(path)
     if is_parquet(path) or Path(path).is_dir():
@@ -63,7 +54,7 @@ def _open(file: TableFile, wanted: Collection[str]) -> Table | TextFile:
     with pa.input_stream(path) as stream:
         require_room(path, unpacked_size(stream, path))
     if suffix in WORKBOOKS:
-        return read_sheet(file, wanted)
+        return read_sheet(file, expected_columns)
     with pa.input_stream(path) as stream:
         content = stream.read()
     if suffix in XML_FORMATS:

@@ -1,30 +1,74 @@
-"""Matching and ordering ids. They are text, so 007 and 7 differ; but 12.0 is how some write 12."""
+"""Matching and sorting ids. Ids are text, so 007 differs from 7, but 12.0 equals 12."""
 
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from .table import TEXT, flags
+from .table import TEXT, Column, flags
 
 NO_IDS = pa.array([], TEXT)
-# How pandas and spreadsheets write a whole number in a column of floats, and how R writes 100000.
+# pandas and spreadsheets write the integer 12 as 12.0 in a column of floats, and R 100000 as 1e+05.
 ZERO_FRACTION = r"^(-?\d+)\.0+$"
 EXPONENT = r"^\d(\.\d+)?e\+\d\d$"
+# Above this ratio of ids to cells, hashing the cells is faster than hashing the ids.
+MANY_IDS_PER_CELL = 8
+SAMPLE_ROWS = 10_000
 
 
 def places(cells: pa.Array, ids: pa.Array) -> np.ndarray:
-    """(k,): each cell's position among the ids, or −1. An exact match comes first."""
-    found = np.array(compute.index_in(cells, ids).fill_null(-1))
-    if len(ids) and (missed := found < 0).any():
-        similar = compute.index_in(as_integers(cells.filter(missed)), as_integers(ids))
-        found[missed] = similar.fill_null(-1).to_numpy()
-    return found
+    """Return the index of each cell among the ids, or −1. An exact match takes precedence."""
+    indices = _exact_indices(cells, ids)
+    if len(ids) and (unmatched := indices < 0).any():
+        indices[unmatched] = _exact_indices(as_integers(cells.filter(unmatched)), as_integers(ids))
+    return indices
+
+
+def _exact_indices(cells: pa.Array, ids: pa.Array) -> np.ndarray:
+    if len(ids) <= MANY_IDS_PER_CELL * len(cells):
+        return np.array(compute.index_in(cells, ids).fill_null(-1))
+    candidates = np.flatnonzero(flags(compute.is_in(ids, cells)))
+    indices = compute.index_in(cells, ids.take(candidates)).fill_null(-1).to_numpy()
+    return np.r_[candidates, -1][indices].astype(np.int32)
+
+
+def lookup(column: Column, ids: pa.Array) -> np.ndarray:
+    """Return the index among the ids of each row's foreign key, or −1."""
+    keys, codes = column.factorised
+    return places(keys, ids)[codes]
+
+
+def match_rate(column: Column, ids: pa.Array) -> float:
+    """Estimate the fraction of a column's cells that are among the ids, from a sample."""
+    if not column.is_scalar or not len(column.values):
+        return 0.0
+    return float((places(column.sample(SAMPLE_ROWS).cells, ids) >= 0).mean())
+
+
+def require_ids(column: Column) -> Column:
+    """Return a column of ids, after checking that no cell is empty."""
+    column.forbid(column.empty, "is empty, and must hold an id. Fill it in, or remove the row.")
+    return column
+
+
+def factorise(columns: Iterable[Column]) -> None:
+    """Compute and cache the columns' dictionary encodings in parallel. Arrow releases the GIL."""
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        list(pool.map(attrgetter("factorised"), columns))
+
+
+def are_ascending(ids: pa.Array) -> bool:
+    """Check for the strict order of `id_order`, which proves uniqueness without hashing."""
+    growth = np.diff(compute.binary_length(ids).to_numpy())
+    return bool(((growth > 0) | ((growth == 0) & flags(compute.less(ids[:-1], ids[1:])))).all())
 
 
 def distinct(cells: pa.Array) -> pa.Array:
-    """Each id once, in order. Of several spellings of a whole number, the shortest stays."""
+    """Return the sorted distinct ids. Of several spellings of an integer, the shortest is kept."""
     ids = cells.unique()
     ids = ids.take(id_order(ids))
     numbers = as_integers(ids)
@@ -32,17 +76,20 @@ def distinct(cells: pa.Array) -> pa.Array:
 
 
 def id_order(ids: pa.Array) -> np.ndarray:
-    """The positions that sort ids. Short comes before long, which puts whole numbers in order."""
+    """Return the indices that sort ids by length and then by text, which orders integers too."""
     keys = pa.table({"length": compute.binary_length(ids), "id": ids})
     order = compute.sort_indices(keys, [("length", "ascending"), ("id", "ascending")])
     return order.to_numpy().astype(np.int64)
 
 
 def as_integers(ids: pa.Array) -> pa.Array:
-    """The ids, with each whole number in floating-point notation written as an integer."""
+    """Rewrite the ids that are integers in floating-point notation, such as 12.0, as integers."""
+    characters = np.frombuffer(ids.buffers()[2] or b"", np.uint8)
+    if not any(ord(mark) in characters for mark in ".+"):  # far faster than the patterns
+        return ids
     ids = compute.replace_substring_regex(ids, ZERO_FRACTION, r"\1")
     scientific = compute.match_substring_regex(ids, EXPONENT)
     if not flags(scientific).any():
         return ids
-    written = [f"{Decimal(number):f}" for number in ids.filter(scientific).to_pylist()]
-    return compute.replace_with_mask(ids, scientific, pa.array(written, TEXT))
+    integers = [f"{Decimal(number):f}" for number in ids.filter(scientific).to_pylist()]
+    return compute.replace_with_mask(ids, scientific, pa.array(integers, TEXT))

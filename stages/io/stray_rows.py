@@ -10,7 +10,7 @@ from pyarrow import compute
 from ..errors import GraphmillError
 from .layout import plain
 from .numbers import ABSENT, NUMBER
-from .table import TEXT, UNNAMED, Column, Table, flags, matching, quoted
+from .table import TEXT, UNNAMED, Column, Table, flags, mask_in_parallel, matching, quoted
 
 TOTAL = (
     r"(?:(?:grand |sub ?)?totals?|sum|average|mean|summe|gesamt\w*|totale|totaal|合计|合計)"
@@ -80,7 +80,7 @@ def without_edge_totals(table: Table, ends: Sequence[str]) -> Table:
 def _rows_where_all(table: Table, test: Callable[[pa.ChunkedArray], pa.ChunkedArray]) -> np.ndarray:
     """Return the indices of the rows whose cells all pass `test`. The first column decides most."""
     first, *others = table.content.columns
-    indices = np.flatnonzero(flags(test(first)))
+    indices = np.flatnonzero(mask_in_parallel(lambda cells: flags(test(cells)), first))
     for column in others:
         if len(indices):
             indices = indices[flags(test(column.take(indices)))]

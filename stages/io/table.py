@@ -1,10 +1,12 @@
-"""A table and its columns. Each cell can be read as text, and knows its row in the file."""
+"""An Arrow table whose cells can be read as text, and traced to their rows in the source."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NoReturn
+from itertools import accumulate
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +17,11 @@ from ..settings.tables import TableFile
 from .layout import plain
 
 TEXT = pa.large_string()
-SHOWN = 60  # characters of a cell in a message
-# What pandas calls a first column that has no name. It is usually a data frame's index.
+MAX_QUOTED_CHARACTERS = 60
+BATCH_ROWS = 2**17
+# pandas' name for a first column without a header, which is usually a data frame's index.
 UNNAMED = "Unnamed: 0"
-# What stands between the items of a list when it is read as text.
+# The separator between the items of a list that is read as text.
 ITEM_SEPARATOR = "|"
 
 
@@ -27,20 +30,32 @@ def text(value: str) -> pa.Scalar:
 
 
 def flags(values: pa.Array) -> np.ndarray:
+    """Convert an Arrow array of booleans to a NumPy mask."""
     return np.asarray(values.to_numpy(zero_copy_only=False))
 
 
 def whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return the values as one contiguous array."""
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
 def quoted(cell: str) -> str:
-    return repr(cell if len(cell) <= SHOWN else f"{cell[:SHOWN]}…")
+    """Quote a cell for a message, truncated if it is long."""
+    return repr(cell if len(cell) <= MAX_QUOTED_CHARACTERS else f"{cell[:MAX_QUOTED_CHARACTERS]}…")
 
 
 def matching(cells: pa.Array, pattern: str) -> np.ndarray:
-    """Which cells are that regular expression from end to end, in any letter case."""
+    """Return the mask of the cells that fully match a regular expression, ignoring case."""
     return flags(compute.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True))
+
+
+def mask_in_parallel(predicate: Callable[[pa.Array], np.ndarray], cells: pa.Array) -> np.ndarray:
+    """Apply a predicate to batches of cells in threads, which also keeps its temporaries small."""
+    if len(cells) <= BATCH_ROWS:
+        return predicate(cells)
+    batches = (cells[start : start + BATCH_ROWS] for start in range(0, len(cells), BATCH_ROWS))
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return np.concatenate(list(pool.map(predicate, batches)))
 
 
 def is_unnamed(name: str) -> bool:
@@ -49,13 +64,14 @@ def is_unnamed(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Table:
-    """A table of n rows, with how its file was read.
+    """A table of n rows, with what is known about the format of its source.
 
-    rows:        (n,) each row's number in the file, as a spreadsheet would show it
+    file:        the name of the source, for messages
+    rows:        (n,) each row's number in the source, as a spreadsheet would show it
     decimal, date_format, latest_year: the user's settings of these names
-    semicolons:  they divide the cells, which hints that the decimal mark is a comma
-    header, encoding, sheet: the settings of these names, as the file turned out to need them
-    directed, bipartite: the file's format declares its edges to be so
+    semicolons:  whether the delimiter is a semicolon, which suggests a decimal comma
+    header, encoding, sheet: the settings of these names, as detected
+    directed, bipartite: whether the file format declares its graph to be so
     """
 
     file: str
@@ -76,62 +92,133 @@ class Table:
 
     @property
     def names(self) -> list[str]:
-        """A column without a name has the empty one, or `UNNAMED` if it is the first."""
+        """All column names. A missing name is empty, or `UNNAMED` in the first column."""
         return self.content.column_names
 
     @property
     def named(self) -> list[str]:
+        """The names of the columns that have a header."""
         return [name for name in self.names if not is_unnamed(name)]
 
     def find(self, name: str) -> str:
-        """The table's own spelling of a column's name."""
-        found = [name] * len(self.content.schema.get_all_field_indices(name))
-        found = found or [other for other in self.names if plain(other) == plain(name)]
-        if not found:
+        """Return the table's own spelling of a column name, ignoring case and separators."""
+        matches = [name] * len(self.content.schema.get_all_field_indices(name))
+        matches = matches or [other for other in self.names if plain(other) == plain(name)]
+        if not matches:
             raise GraphmillError(
                 f"{self.file}: {unknown('column', name, filter(None, self.names))}"
             )
-        if len(found) > 1:
+        if len(matches) > 1:
             raise GraphmillError(
-                f"{self.file}: {len(found)} columns are called {name!r}. Rename all but one."
+                f"{self.file}: {len(matches)} columns are called {name!r}. Rename all but one."
             )
-        return found[0]
+        return matches[0]
+
+    def missing_columns(self, names: Iterable[str]) -> list[str]:
+        present = set(map(plain, self.names))
+        return [name for name in names if plain(name) not in present]
+
+    def require_rows(self) -> None:
+        if not len(self):
+            raise GraphmillError(f"{self.file} has no rows below its header.")
+
+    @cached_property
+    def _parsed(self) -> dict[str, "ParsedValues"]:
+        return {}
 
     def __getitem__(self, name: str) -> "Column":
         name = self.find(name)
-        return Column(self, name, self.content[name])
+        if name not in self._parsed:
+            self._parsed[name] = ParsedValues()
+        return Column(self, name, self.content[name], self._parsed[name])
 
     def with_settings(self, file: TableFile) -> "Table":
-        return replace(
-            self, decimal=file.decimal, date_format=file.date_format, latest_year=file.latest_year
-        )
+        settings = file.model_dump(include={"decimal", "date_format", "latest_year"})
+        is_unchanged = all(getattr(self, key) == value for key, value in settings.items())
+        return self if is_unchanged else replace(self, **settings)
 
-    def take(self, positions: np.ndarray) -> "Table":
-        """Those rows. Position −1 makes a row of empty cells."""
-        content = self.content.take(pa.array(positions, mask=positions < 0))
-        return replace(self, content=content, rows=np.r_[self.rows, 0][positions])
+    def with_columns(self, columns: Mapping[str, pa.Array]) -> "Table":
+        """Return the table with these columns appended, or replaced if it has them."""
+        content = self.content
+        for name, values in columns.items():
+            if name in self.names:
+                content = content.set_column(self.names.index(name), name, values)
+            else:
+                content = content.append_column(name, values)
+        return replace(self, content=content)
 
-    def without(self, positions: np.ndarray) -> "Table":
-        return self.take(np.delete(np.arange(len(self)), positions)) if len(positions) else self
+    def with_empty_columns(self, names: Iterable[str]) -> "Table":
+        return self.with_columns({name: pa.nulls(len(self), TEXT) for name in names})
+
+    def take(self, indices: np.ndarray) -> "Table":
+        """Select rows by index. The index −1 gives a row of empty cells."""
+        content = self.content.take(pa.array(indices, mask=indices < 0))
+        return replace(self, content=content, rows=np.r_[self.rows, 0][indices])
+
+    def without(self, indices: np.ndarray) -> "Table":
+        """Drop rows by index."""
+        return self.take(np.delete(np.arange(len(self)), indices)) if len(indices) else self
 
 
-def blank_table(columns: Sequence[str], rows: int = 1) -> Table:
-    """A table whose cells are all empty."""
-    content = pa.table({name: pa.nulls(rows, TEXT) for name in columns})
-    return Table("", content, np.zeros(rows, np.int64))
+def blank_table(columns: Sequence[str]) -> Table:
+    """Return a table with one row of empty cells."""
+    content = pa.table({name: pa.nulls(1, TEXT) for name in columns})
+    return Table("", content, np.zeros(1, np.int64))
+
+
+class Factorised(NamedTuple):
+    """A column as its distinct cells, in order of first appearance, and (n,) indices into them."""
+
+    distinct: pa.LargeStringArray
+    codes: np.ndarray
+
+
+@dataclass
+class ParsedValues:
+    """A cache of what has been computed from one column's values.
+
+    The table holds these and not its columns, because a reference cycle would delay freeing it.
+    """
+
+    cells: pa.LargeStringArray | None = None
+    factorised: Factorised | None = None
 
 
 @dataclass(frozen=True)
 class Column:
-    """`values` (n,) have the file's own type: text, numbers, dates, truth values or lists."""
+    """A column of n `values` in the source's own type: text, numbers, dates, booleans or lists."""
 
     table: Table
     name: str
     values: pa.Array | pa.ChunkedArray
+    _cache: ParsedValues = field(default_factory=ParsedValues)
 
-    @cached_property
+    @property
     def cells(self) -> pa.LargeStringArray:
-        """(n,) text without surrounding spaces, and empty where there is no value."""
+        """(n,) the values as text, stripped of whitespace, and empty where a value is missing."""
+        if self._cache.cells is None:
+            self._cache.cells = self._as_text()
+        return self._cache.cells
+
+    @property
+    def factorised(self) -> Factorised:
+        """The dictionary encoding of `cells`, with which a repeated value is processed once."""
+        if self._cache.factorised is None:
+            is_hashable = self.is_scalar and not pa.types.is_null(self.values.type)
+            values, codes = _dictionary_encoded(self.values if is_hashable else self.cells)
+            cells = self.with_cells(values).cells
+            if not cells.equals(values):  # values that differ may have the same text
+                cells, merged = _dictionary_encoded(cells)
+                codes = merged[codes]
+            self._cache.factorised = Factorised(cells, codes)
+        return self._cache.factorised
+
+    @property
+    def distinct(self) -> pa.LargeStringArray:
+        """The distinct cells, in order of first appearance."""
+        return self.factorised.distinct
+
+    def _as_text(self) -> pa.LargeStringArray:
         if self.is_nested:
             raise GraphmillError(
                 f"{self.title} holds nested values, such as structs, maps or lists of lists. Make "
@@ -141,17 +228,24 @@ class Column:
         if pa.types.is_floating(values.type):
             values = compute.if_else(compute.is_nan(values), None, values)
         if self.is_list:
-            values = compute.binary_join(self._items_as_text(), text(ITEM_SEPARATOR))
+            # A null item would make the whole joined cell null.
+            items = whole(compute.list_flatten(values).cast(TEXT).fill_null(""))
+            lengths = compute.list_value_length(values).fill_null(0).to_numpy()
+            lists = pa.LargeListArray.from_arrays(np.r_[0, lengths.cumsum()], items)
+            values = compute.binary_join(lists, text(ITEM_SEPARATOR))
         return whole(compute.utf8_trim_whitespace(values.cast(TEXT)).fill_null(""))
 
-    def _items_as_text(self) -> pa.LargeListArray:
-        """A null among the items would make the whole cell null."""
-        items = compute.list_flatten(self.values).cast(TEXT).fill_null("")
-        lengths = compute.list_value_length(self.values).fill_null(0).to_numpy()
-        return pa.LargeListArray.from_arrays(np.r_[0, lengths.cumsum()], whole(items))
+    def sample(self, size: int) -> "Column":
+        """Return at most `size` evenly spaced values. Their row numbers are not kept."""
+        step = 1 + len(self.values) // size
+        chunks = getattr(self.values, "chunks", [self.values])
+        # Slicing all chunks at once would concatenate them first.
+        starts = accumulate(map(len, chunks), initial=0)
+        parts = [chunk[-start % step :: step] for chunk, start in zip(chunks, starts, strict=False)]
+        return self.with_cells(pa.chunked_array(parts, self.values.type))
 
     def with_cells(self, cells: pa.Array) -> "Column":
-        return replace(self, values=cells)
+        return Column(self.table, self.name, cells)
 
     @property
     def is_nested(self) -> bool:
@@ -162,43 +256,65 @@ class Column:
         return pa.types.is_large_list(self.values.type)
 
     @property
+    def is_scalar(self) -> bool:
+        return not (self.is_nested or self.is_list)
+
+    @property
     def is_numeric(self) -> bool:
-        """Whether the file holds the values as numbers, and not as text that spells them."""
+        """Whether the source stores the values as numbers, and not as text."""
         kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
         return any(is_kind(self.values.type) for is_kind in kinds)
 
     @property
     def is_temporal(self) -> bool:
-        """Whether the file holds the values as dates or moments."""
+        """Whether the source stores the values as dates or timestamps, and not as text."""
         return pa.types.is_timestamp(self.values.type) or pa.types.is_date(self.values.type)
 
     @property
     def empty(self) -> np.ndarray:
-        if self.is_list:  # long vectors would take long to spell out
+        """(n,) the mask of the empty cells."""
+        if self.is_list:  # converting long vectors to text would be slow
             return compute.list_value_length(self.values).fill_null(0).to_numpy() == 0
         return self.holds("")
 
     def holds(self, value: str) -> np.ndarray:
-        return flags(compute.equal(self.cells, text(value)))
+        """Return the (n,) mask of the cells that equal a value."""
+        return self._mask(lambda cells: flags(compute.equal(cells, text(value))))
+
+    def matches(self, pattern: str) -> np.ndarray:
+        """Return the (n,) mask of the cells that fully match a pattern, ignoring case."""
+        return self._mask(lambda cells: matching(cells, pattern))
+
+    def _mask(self, predicate: Callable[[pa.Array], np.ndarray]) -> np.ndarray:
+        if self._cache.factorised is None:
+            return mask_in_parallel(predicate, self.cells)
+        distinct, codes = self._cache.factorised
+        return mask_in_parallel(predicate, distinct)[codes]
 
     @property
     def title(self) -> str:
+        """The source and the name of the column, for messages."""
         return f"{self.table.file}, column {self.name!r}"
 
-    def matches(self, pattern: str) -> np.ndarray:
-        return matching(self.cells, pattern)
-
-    def refuse(self, faulty: np.ndarray, problem: str) -> NoReturn:
-        """Stop at the file's first cell in an (n,) mask, of which `problem` is said."""
-        positions = np.flatnonzero(faulty)
-        first = positions[self.table.rows[positions].argmin()]
+    def refuse(self, invalid: np.ndarray, problem: str) -> NoReturn:
+        """Raise an error about the first cell in an (n,) mask. `problem` completes the sentence."""
+        indices = np.flatnonzero(invalid)
+        first = indices[self.table.rows[indices].argmin()]
         cell = self.cells[first].as_py()
-        more = f" ({len(positions):,} such rows)" if len(positions) > 1 else ""
+        more = f" ({len(indices):,} such rows)" if len(indices) > 1 else ""
         raise GraphmillError(
             f"{self.table.file}, row {self.table.rows[first]}, column {self.name!r}{more}: "
             f"{quoted(cell) if cell else 'the cell'} {problem}"
         )
 
-    def forbid(self, faulty: np.ndarray, problem: str) -> None:
-        if faulty.any():
-            self.refuse(faulty, problem)
+    def forbid(self, invalid: np.ndarray, problem: str) -> None:
+        """Call `refuse` if the mask marks any cell."""
+        if invalid.any():
+            self.refuse(invalid, problem)
+
+
+def _dictionary_encoded(values: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    encoded = compute.dictionary_encode(values if len(values) else whole(values), "encode")
+    # All chunks share one dictionary.
+    chunks = getattr(encoded, "chunks", [encoded])
+    return chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in chunks])

@@ -90,7 +90,7 @@ def spelled_time(time: float, dated: bool) -> str:
 
 def sample_of(column: Column) -> Column:
     """Return the distinct non-missing values among evenly spaced rows of a column."""
-    sample = column.with_cells(column.values[:: 1 + len(column.values) // SAMPLE_SIZE])
+    sample = column.sample(SAMPLE_SIZE)
     distinct = sample.with_cells(sample.cells.unique())
     return distinct.with_cells(distinct.cells.filter(~distinct.matches(ABSENT)))
 

@@ -3,6 +3,7 @@
 import shlex
 
 from ..storage.lists import ListSummary
+from ..study import paths
 from . import advice, fronts, graph_summary, plots, uncertainty
 from .exports import Exports
 from .leaderboard import Leaderboard
@@ -41,5 +42,7 @@ def command(manifest: Manifest) -> str:
     """Return the command that reproduces the study, from the folder that holds reports/."""
     if manifest.shortened:
         return "snakemake --cores all"
+    if manifest.file and manifest.file.endswith(paths.IN_MEMORY_STUDY.format(study="fit")):
+        return "graphmill.fit(…)  # with the same tables and arguments"
     study = manifest.file or manifest.study
     return shlex.join(["graphmill", "run", f"./{study}" if study.startswith("-") else study])

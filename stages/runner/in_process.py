@@ -1,5 +1,6 @@
 """Execution of a study's plan in the calling process, without Snakemake."""
 
+import gc
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,8 +15,7 @@ from threadpoolctl import threadpool_limits
 from ..study import paths
 from ..study.job import Job
 from ..study.plan import Plan
-from ..study.resolve import Study, load_study
-from ..study.shipped import find_study
+from ..study.resolve import Study
 from . import clock, resources
 from .launch import NETWORK_STAGES, title
 from .ownership import refuse_to_replace_user_files
@@ -37,9 +37,10 @@ class Progress:
 
 
 def run_in_process(
-    study: Study | str | Path,
+    study: Study,
     folder: str | Path,
     on_progress: Callable[[Progress], None] = lambda progress: None,
+    with_report: bool = True,
 ) -> Path:
     """Do what `graphmill run` does in `folder`, one job at a time. Return the report's folder.
 
@@ -47,16 +48,15 @@ def run_in_process(
     logger `graphmill` as usual, and all other lines only to `on_progress`.
     """
     folder = Path(folder).resolve()
-    with process_lock(), _torch_defaults(), clock.running():
-        if not isinstance(study, Study):
-            study = load_study(find_study(str(study)))
+    with process_lock(), _torch_defaults(), clock.running(), _frozen_objects() as freeze:
         plan = Plan([study], folder)
         refuse_to_replace_user_files(plan.jobs.values())
-        jobs = _jobs_to_run(plan)
+        jobs = [job for job in _jobs_to_run(plan) if with_report or job.stage != "report"]
         for done, job in enumerate(jobs):
             progress = Progress(done, len(jobs), title(job, folder))
             on_progress(progress)
             with _log_to(on_progress, progress):
+                freeze()
                 _run(job, resources.threads(job, plan.jobs), study)
     on_progress(Progress(len(jobs), len(jobs)))
     return folder / paths.REPORT_FOLDER.format(study=plan.names[0])
@@ -96,6 +96,27 @@ def _run(job: Job, threads: int, study: Study) -> None:
             stage.run(job, study.sources)
         else:
             stage.run(job)
+
+
+@contextmanager
+def _frozen_objects() -> Iterator[Callable[[], None]]:
+    """Yield a function that hides existing objects from the garbage collector until the exit.
+
+    Each training collects garbage, which would otherwise scan all of torch's objects every time.
+    """
+    if gc.get_freeze_count():  # the caller has frozen some, which must stay so
+        yield lambda: None
+        return
+
+    def freeze() -> None:
+        gc.collect()
+        gc.freeze()
+
+    try:
+        gc.freeze()
+        yield freeze
+    finally:
+        gc.unfreeze()
 
 
 @contextmanager

@@ -20,7 +20,7 @@ THREADED_MB = 500
 # With smaller inputs, threads cannot make up for the cold start of a job that has several.
 ALONE_MB = 4
 MOST_THREADS = 16
-THREADED_STAGES = (*NETWORK_STAGES, "precompute", "lookup")
+THREADED_STAGES = (*NETWORK_STAGES, "ingest", "precompute", "lookup")
 
 
 def threads(job: Job, jobs: Mapping[str, Job]) -> int:

@@ -1,264 +1,174 @@
-"""The schema that `init` proposes for linked tables. A guess never overrides what the user said."""
+"""Inferring the schema of linked tables, such as a database export: its target and its features."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-import numpy as np
+from ..errors import GraphmillError, unknown
+from ..io.export_files import export_files
+from ..io.sources import Sources, read_table
+from ..io.table import Column
+from ..io.vocabulary import called, spaced
+from ..settings.strict import checked
+from ..settings.tables import LabelledTable, NodeTable
+from ..settings.targets import AGGREGATES, TARGETS, DerivedTargets, TargetTable
+from .features import select_features
+from .keys import is_key_name
+from .labels import infer_label_settings
+from .linked_options import ResolvedOptions, check_target_options, resolve_options
+from .options import FILE_OPTIONS, NONE, InitOptions
+from .relational import LinkedTable, Tables, infer_keys_and_timestamps, is_referenced
+from .result import InferredSchema, InferredTable, detected_format
+from .timestamps import is_after_timestamp, is_birth_date
 
-from ..data.features import why_no_feature
-from ..data.foreign_keys import is_empty_key
-from ..encoders.kinds import kind_of
-from ..errors import GraphmillError
-from ..io.export_files import ExportFile
-from ..io.files import read_table
-from ..io.ids import places
-from ..io.layout import plain
-from ..io.stray_rows import without_node_totals
-from ..io.table import Table
-from ..io.times import read_times
-from ..settings.tables import Kind, NodeTable, settings_from
-from .key_guesses import guess_key, guess_link, is_key_name
-from .proposal import label_keys, names_rows, read_as, split_column
-from .time_guesses import date_columns, guess_time, is_birth, is_later
-from .wishes import NONE, Answers, Wishes, resolved
-
-# A link to a table of so few rows, such as of statuses, is a category too.
-FEW_ROWS = 200
+# A foreign key to a table of at most this many rows, such as statuses, is also a category.
+MAX_LOOKUP_ROWS = 200
+LABEL_TABLE_NAME = r"(.* )?(label|target)s?( .*)?"
 
 
-@dataclass
-class Draft:
-    """A table with what has been found of it.
-
-    labelling: the keys of its label, if it has that
-    kinds:     of its features
-    left_out:  the columns that nothing reads, each with the reason
-    times:     (n,) its rows', in ticks
-    """
-
-    name: str
-    file: ExportFile
-    table: Table
-    key: str | None = None
-    links: dict[str, str] = field(default_factory=dict)
-    time: str | dict[str, str] | None = None
-    labelling: dict[str, Any] = field(default_factory=dict)
-    kinds: dict[str, Kind] = field(default_factory=dict)
-    stated_kinds: dict[str, Kind] = field(default_factory=dict)
-    outcomes: list[str] = field(default_factory=list)
-    known_after: str | None = None
-    left_out: dict[str, str] = field(default_factory=dict)
-    times: np.ndarray | None = None
-
-    def keys(self, answers: Answers) -> dict[str, Any]:
-        """As an entry of a study's `nodes`, without those that are at their defaults."""
-        file = self.file.settings.model_copy(update=read_as(self.table))
-        keys = file.model_dump(exclude_defaults=True)
-        if keys.get("encoding") == "utf-8":
-            del keys["encoding"]
-        further = {
-            "type": self.name,
-            "id": self.key or ("id" in map(plain, self.table.names) and NONE),
-            "links": self.links,
-            "unknown_nodes": self.links and answers.unknown_nodes,
-            "time": self.time,
-            **self.labelling,
-            "kinds": self.stated_kinds,
-            "outcomes": self.outcomes,
-            "known_after": self.known_after,
-        }
-        keys |= {key: value for key, value in further.items() if value}
-        return keys | {"features": list(self.kinds)}
-
-
-def propose_tables(files: Mapping[str, ExportFile], wishes: Wishes) -> tuple[list[Draft], Answers]:
-    """The tables that links join to the predicted one."""
-    wishes.check_tables(files)
-    wanted = {name: file for name, file in files.items() if name not in wishes.leave_out}
-    drafts = {name: Draft(name, file, read_table(file.settings)) for name, file in wanted.items()}
-    answers = resolved(wishes, {name: draft.table for name, draft in drafts.items()})
-    if not len(drafts[answers.subject].table):
-        raise GraphmillError(f"{drafts[answers.subject].table.file} has no rows below its header.")
-    drafts = {name: draft for name, draft in drafts.items() if len(draft.table)}
-    for draft in drafts.values():
-        _find_key(draft, answers)
-    _find_links(drafts, answers)
-    joined = _joined(drafts, answers.subject)
-    drafts = {name: draft for name, draft in drafts.items() if name in joined}
-    dates = {name: _find_time(draft, answers) for name, draft in drafts.items()}
-    # Each round takes the times one link further.
-    for _ in drafts:
-        before = [(draft.time, draft.times is None) for draft in drafts.values()]
-        for draft in drafts.values():
-            _inherit_time(draft, drafts, answers)
-        if before == [(draft.time, draft.times is None) for draft in drafts.values()]:
-            break
-    for name, draft in drafts.items():
-        _forget_doubtful_key(draft, drafts, answers)
-        _find_label(draft, answers)
-        _find_features(draft, drafts, dates[name], answers)
-    return list(drafts.values()), answers
-
-
-def _find_key(draft: Draft, answers: Answers) -> None:
-    if draft.name in answers.ids:
-        draft.key = answers.ids[draft.name]
-    elif not draft.file.declared.has_compound_key:
-        draft.key = draft.file.declared.key or guess_key(draft.name, draft.table)
-    if draft.key:
-        draft.table = without_node_totals(draft.table, draft.key, [])
-
-
-def _find_links(drafts: Mapping[str, Draft], answers: Answers) -> None:
-    tables = {name: draft.table for name, draft in drafts.items()}
-    keys = {name: draft.key for name, draft in drafts.items() if draft.key}
-    for name, draft in drafts.items():
-        declared = {key: table for key, table in draft.file.declared.links.items() if table in keys}
-        for column in draft.table.named:
-            if (name, column) in answers.links:
-                target = answers.links[name, column]
-            elif (name, column) in (*answers.omitted, *answers.outcomes, answers.labelled):
-                target = None
-            else:
-                target = declared.get(column) or guess_link(name, draft.table[column], tables, keys)
-            if target:
-                draft.links[column] = target
-    for draft in drafts.values():
-        # A first column that merely does not repeat may be a date or an amount.
-        if draft.key and not (_has_certain_key(draft, drafts, answers) or is_key_name(draft.key)):
-            draft.key = None
-
-
-def _has_certain_key(draft: Draft, drafts: Mapping[str, Draft], answers: Answers) -> bool:
-    is_named = any(draft.name in other.links.values() for other in drafts.values())
-    return is_named or draft.name in answers.ids or bool(draft.file.declared.key)
-
-
-def _forget_doubtful_key(draft: Draft, drafts: Mapping[str, Draft], answers: Answers) -> None:
-    """A log with one row for each customer so far may get a second, which replaces nothing."""
-    is_log = draft.key in draft.links and isinstance(draft.time, str)
-    if is_log and not _has_certain_key(draft, drafts, answers):
-        draft.key = None
-
-
-def _joined(drafts: Mapping[str, Draft], subject: str) -> set[str]:
-    pairs = [{name, target} for name, draft in drafts.items() for target in draft.links.values()]
-    joined = {subject}
-    for _ in pairs:
-        joined = joined.union(*(pair for pair in pairs if pair & joined))
-    if not any(pair & joined for pair in pairs):
-        columns = ", ".join(drafts[subject].table.named)
-        raise GraphmillError(
-            f"No key joins {subject} to any table. Name one, as in --link {subject}.COLUMN=TABLE. "
-            f"Its columns: {columns}."
-        )
-    return joined
-
-
-def _find_time(draft: Draft, answers: Answers) -> list[str]:
-    """Returns the table's other columns of dates."""
-    omitted = [column for table, column in answers.omitted if table == draft.name]
-    labels = [column for table, column in filter(None, [answers.labelled]) if table == draft.name]
-    dates = date_columns(draft.table, [*filter(None, [draft.key]), *draft.links, *omitted, *labels])
-    if draft.name in answers.times:
-        time = answers.times[draft.name]
-    else:
-        time = guess_time(draft.name, draft.table, dates, bool(draft.links))
-    if time in draft.links:
-        draft.time = {"from": time}
-    elif time:
-        draft.time = time
-        draft.times = read_times(draft.table[time])[0]
-    return [date for date in dates if date != time]
-
-
-def _inherit_time(draft: Draft, drafts: Mapping[str, Draft], answers: Answers) -> None:
-    """A row is no older than those that it names. Its table follows the link that is latest."""
-    inherited = dict(_inherited_times(draft, drafts))
-    if isinstance(draft.time, dict) and draft.name in answers.times:
-        draft.times = inherited.get(draft.time["from"])
-    elif inherited and draft.name not in answers.times and not isinstance(draft.time, str):
-        latest = max(inherited, key=lambda column: inherited[column].mean())
-        draft.time = {"from": latest}
-        draft.times = inherited[latest]
-
-
-def _inherited_times(draft: Draft, drafts: Mapping[str, Draft]) -> Iterator[tuple[str, np.ndarray]]:
-    for column, target in draft.links.items() if not isinstance(draft.time, str) else ():
-        parent = drafts.get(target)
-        if (
-            not (parent and parent.key)
-            or parent.times is None
-            or _takes_time(parent, draft, drafts)
-        ):
-            continue
-        keys = draft.table[column].cells
-        rows = places(keys, parent.table[parent.key].cells)
-        if not is_empty_key(keys).any():
-            yield column, np.where(rows < 0, parent.times.max(), parent.times[rows])
-
-
-def _takes_time(draft: Draft, source: Draft, drafts: Mapping[str, Draft]) -> bool:
-    while draft is not source and isinstance(draft.time, dict):
-        draft = drafts[draft.links[draft.time["from"]]]
-    return draft is source
-
-
-def _find_label(draft: Draft, answers: Answers) -> None:
-    if not answers.labelled or answers.labelled[0] != draft.name:
-        return
-    label = answers.labelled[1]
-    given = answers.model_dump(include={"label_kind", "separator", "positive"}, exclude_none=True)
-    missing = draft.file.settings.missing
-    settings = settings_from(NodeTable, given, path=draft.table.file, label=label, missing=missing)
-    found = {} if answers.positive else label_keys(draft.table[label], settings)
-    taken = [label, *filter(None, [draft.key]), *draft.links]
-    split = draft.table.find(answers.split) if answers.split else split_column(draft.table, taken)
-    draft.labelling = {"label": label} | given | found | {"split": split}
-
-
-def _find_features(
-    draft: Draft, drafts: Mapping[str, Draft], dates: list[str], answers: Answers
-) -> None:
-    stated = {
-        column: kind
-        for (table, column), kind in answers.stated_kinds.items()
-        if table == draft.name
+def infer_linked_tables(
+    paths: Sequence[str] | Mapping[str, str], options: InitOptions, sources: Sources
+) -> InferredSchema:
+    files = export_files(paths, options.stated(*FILE_OPTIONS, "missing"))
+    check_target_options(options, files)
+    tables: Tables = {
+        name: LinkedTable(name, file, read_table(file.settings, (), sources))
+        for name, file in files.items()
+        if name not in options.leave_out
     }
-    draft.outcomes = [column for table, column in answers.outcomes if table == draft.name]
-    draft.known_after = answers.delays.get(draft.name)
-    draft.stated_kinds = stated
-    taken = [draft.key, draft.time, draft.labelling.get("label"), draft.labelling.get("split")]
-    has_times = any(other.time for other in drafts.values())
-    for name in draft.table.named:
-        column = draft.table[name]
-        if name in taken or name in draft.outcomes:
-            continue
-        if name in draft.links:
-            parent = drafts.get(draft.links[name])
-            if parent and not parent.time and len(parent.table) <= FEW_ROWS < len(draft.table):
-                draft.kinds[name] = stated[name] = "category"
-        elif reason := _why_left_out(draft, name, has_times and name in dates, answers):
-            draft.left_out[name] = reason
-        elif is_key_name(name) and name not in stated:
-            draft.kinds[name] = stated[name] = "category"
-        else:
-            draft.kinds[name] = stated.get(name) or kind_of(column)
+    resolved = resolve_options(options, {name: table.table for name, table in tables.items()})
+    subject = tables[resolved.subject]
+    subject.table.require_rows()
+    tables = infer_keys_and_timestamps(
+        {n: table for n, table in tables.items() if len(table.table)}, resolved
+    )
+    nodes = {name: _node_table(table, tables, options, resolved) for name, table in tables.items()}
+
+    labels = derived = None
+    if resolved.label:
+        target = resolved.label[1]
+        if labels := _target_table(subject, nodes[subject.name], tables, options):
+            del nodes[subject.name]
+    else:
+        derived = _derived_targets(subject, tables, options)
+        target = f"{derived.aggregate}-{derived.of}"
+    if (labels or derived) and TARGETS in nodes:
+        raise GraphmillError(
+            f"'{TARGETS}' is the name of a forecast's examples. Rename the table of that name, or "
+            f"give `leave_out: {TARGETS}`."
+        )
+    forecast = bool(derived or subject.time)
+    if not forecast and (timed := [name for name, table in tables.items() if table.time]):
+        raise GraphmillError(
+            f"The rows of {', '.join(timed)} have times, and those of {subject.name} have none. A "
+            "model would see what happened after a label was settled, and score too well. Give "
+            f"the time to predict at, with `time: {subject.name}.COLUMN`; or derive the label, "
+            f"with `any: {timed[-1]}` and `within: 90d`. If all rows came before the labels, give "
+            f"`time: {subject.name}=none`."
+        )
+    return InferredSchema(
+        "forecast" if forecast else "node",
+        target,
+        list(nodes.values()),
+        labels=labels,
+        derived=derived,
+        forecast=forecast,
+        unused_tables=sorted(files.keys() - tables.keys()),
+    )
 
 
-def _why_left_out(draft: Draft, name: str, is_date: bool, answers: Answers) -> str | None:
-    column = draft.table[name]
-    if (draft.name, name) in answers.omitted:
-        return "was named with --leave-out"
-    if reason := why_no_feature(column):
-        return reason
-    if is_date and not is_birth(name):
-        if draft.times is None:
-            return "is a date in a table that has no time, and may be later than an example"
-        if is_later(column, draft.times):
-            return "has dates after its row's time, and may have been filled in later"
-    if len(column.cells.unique()) == 1:
-        return "is the same in every row"
-    kind = draft.stated_kinds.get(name) or kind_of(column)
-    return "is unique per row" if names_rows(column, kind) else None
+def _node_table(
+    linked: LinkedTable, tables: Tables, options: InitOptions, resolved: ResolvedOptions
+) -> InferredTable[NodeTable]:
+    name, table = linked.name, linked.table
+    keys = linked.file.settings.model_dump(exclude_defaults=True) | detected_format(table)
+    keys |= {
+        "type": name,
+        "id": linked.key or ("id" if table.missing_columns(["id"]) else NONE),
+        "links": linked.links,
+        "time": linked.time,
+        "outcomes": [column for owner, column in resolved.outcomes if owner == name],
+        "known_after": resolved.delays.get(name),
+    }
+    keys |= options.stated("unknown_nodes") if linked.links else {}
+    if resolved.label and resolved.label[0] == name:
+        keys |= options.stated("label_kind", "separator", "positive", "split")
+        keys["label"] = resolved.label[1]
+    settings = checked(NodeTable, keys, f"{name}: ")
+    if settings.label:
+        settings = infer_label_settings(table, settings)
+    has_times = any(other.time for other in tables.values())
+
+    def why_excluded(column: Column) -> str | None:
+        if (name, column.name) in resolved.omitted:
+            return "was named with `leave_out`"
+        if has_times and column.name in linked.dates and not is_birth_date(column.name):
+            if linked.timestamps is None:
+                return "is a date in a table that has no time, and may be later than an example"
+            if is_after_timestamp(column, linked.timestamps):
+                return "has dates after its row's time, and may have been filled in later"
+        return "is the same in every row" if len(column.distinct) == 1 else None
+
+    taken = [linked.key, linked.time, settings.label, settings.split, *settings.outcomes]
+    columns = [column for column in table.named if column not in taken]
+    stated = {column: kind for (owner, column), kind in resolved.kinds.items() if owner == name}
+    candidates = [column for column in columns if column not in linked.links]
+    kinds, excluded = select_features(table, candidates, stated, None, why_excluded)
+    for column in columns:
+        parent = tables.get(linked.links.get(column, ""))
+        is_lookup = parent and not parent.time and len(parent.table) <= MAX_LOOKUP_ROWS < len(table)
+        if is_lookup or (column in kinds and is_key_name(column) and column not in stated):
+            kinds[column] = stated[column] = "category"
+    settings = settings.model_copy(update={"features": list(kinds), "kinds": stated})
+    return InferredTable(settings, table, kinds, excluded)
+
+
+def _target_table(
+    subject: LinkedTable, nodes: InferredTable[NodeTable], tables: Tables, options: InitOptions
+) -> InferredTable[LabelledTable] | None:
+    """Return the labelled table as `targets`, if it only says whom to predict for, and when."""
+    has_shape = len(subject.links) == 1 and isinstance(subject.time, str)
+    has_shape = has_shape and not is_referenced(subject, tables)
+    if options.within and not has_shape:
+        raise GraphmillError(
+            "`within` is for a table with one foreign key and its own timestamp, that no table "
+            f"refers to. {subject.name} is not such a table. Say how long after a row's time its "
+            "label is known, with `known_after`."
+        )
+    kinds = {column: kind for column, kind in nodes.kinds.items() if column not in subject.links}
+    holds_only_labels = not kinds or called(LABEL_TABLE_NAME, [spaced(subject.name)])
+    if not options.within and not (has_shape and holds_only_labels):
+        return None
+    ((column, entity),) = subject.links.items()
+    if not options.within:
+        raise GraphmillError(
+            f"{subject.table.file} has a label for each {entity} and time. If a label sums up what "
+            "happens in some period after that time, give its length, as in `within: 30d`. If it "
+            "is known at once, give `within: 0`."
+        )
+    keys = nodes.settings.model_dump(include=set(TargetTable.model_fields), exclude_defaults=True)
+    keys |= {"type": entity, "id": column, "within": options.within, "features": list(kinds)}
+    keys["kinds"] = {name: kind for name, kind in nodes.settings.kinds.items() if name in kinds}
+    return replace(nodes, settings=checked(TargetTable, keys), kinds=kinds)  # type: ignore[arg-type]
+
+
+def _derived_targets(subject: LinkedTable, tables: Tables, options: InitOptions) -> DerivedTargets:
+    ((aggregate, of),) = options.stated(*AGGREGATES).items()
+    if not options.within:
+        raise GraphmillError(f"`{aggregate}` needs the length of its window, as in `within: 90d`.")
+    parents = list(dict.fromkeys(subject.links.values()))
+    if not options.entity and len(parents) != 1:
+        raise GraphmillError(
+            f"Say whom to predict for, with `entity`. The rows of {subject.name} refer to: "
+            f"{', '.join(parents) or 'nothing'}."
+        )
+    types = {*tables, *(parent for table in tables.values() for parent in table.links.values())}
+    if options.entity and options.entity not in types:
+        raise GraphmillError(f"`entity`: {unknown('table', options.entity, types)}")
+    if aggregate in ("sum", "mean") and not of.startswith(f"{subject.name}."):
+        of = f"{subject.name}.{of}"
+    keys = {
+        "type": options.entity or parents[0],
+        aggregate: of,
+        "known_after": next((delay for delay in options.known_after if "=" not in delay), None),
+    }
+    return checked(DerivedTargets, keys | options.stated("within", "via"))

@@ -2,6 +2,7 @@
 
 import ast
 import keyword
+import re
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -13,7 +14,7 @@ FAMILIES = {"models": "nn", "estimators": "estimators", "classical": "estimators
 
 
 def module_name(package: str, name: str) -> str:
-    """A name that is a keyword, such as the sampler `pass`, has a trailing underscore."""
+    """Return a module's dotted name. A keyword, such as the sampler `pass`, gets an underscore."""
     return f"{package}.{name}_" if keyword.iskeyword(name) else f"{package}.{name}"
 
 
@@ -22,17 +23,21 @@ def load(package: str, name: str) -> ModuleType:
 
 
 @cache
-def available(package: str) -> dict[str, str]:
-    """The names in a package, each with the first line of its docstring. None is imported."""
-    found = {}
+def available(package: str, class_name: str = "Settings") -> dict[str, str]:
+    """List the modules of a package that define a class, without importing them.
+
+    Returns each module's name with the first line of its docstring. In `class_name`, {} stands
+    for the module's capitalised name.
+    """
+    modules = {}
     for path in sorted(PACKAGE.joinpath(*package.split(".")).glob("*.py")):
-        tree = ast.parse(path.read_bytes(), path)
-        if any(isinstance(node, ast.ClassDef) and node.name == "Settings" for node in tree.body):
-            description = ast.get_docstring(tree) or ""
-            found[path.stem.removesuffix("_")] = description.partition("\n")[0]
-    return found
+        source = path.read_text(encoding="utf-8")
+        if re.search(rf"^class {re.escape(class_name.format(path.stem.title()))}\b", source, re.M):
+            description = ast.get_docstring(ast.parse(source, path)) or ""
+            modules[path.stem.removesuffix("_")] = description.partition("\n")[0]
+    return modules
 
 
 def model_families() -> dict[str, str]:
-    """The family of each model, by its name."""
+    """Map each model's name to its family."""
     return {name: family for family, package in FAMILIES.items() for name in available(package)}

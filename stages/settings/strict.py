@@ -1,4 +1,4 @@
-"""The base of all settings, and their faults in words."""
+"""The base class of all settings, and readable messages for their validation errors."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -18,12 +18,12 @@ Schema = TypeVar("Schema", bound=Strict)
 
 
 def checked(schema: type[Schema], keys: Mapping[str, Any], where: str = "") -> Schema:
-    """Settings from flags or arguments. The message of a fault in them begins with `where`."""
+    """Validate settings from flags or arguments. An error's message begins with `where`."""
     try:
         return schema.model_validate(keys)
     except ValidationError as error:
         first = error.errors()[0]
-        key = "".join(f"{key}: " for key in first["loc"][:1])
+        key = "".join(f"`{key}`: " for key in first["loc"][:1])
         raise GraphmillError(where + key + validation_message(first)) from None
 
 

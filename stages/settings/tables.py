@@ -1,15 +1,26 @@
 """The settings of a user's own node tables and edge tables."""
 
 import codecs
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
+from ..errors import unknown
+from .registry import available
 from .strict import Strict, checked
 from .times import Duration
 
-Kind = Literal["number", "boolean", "category", "date", "text", "tags", "vector"]
+
+def known_kind(name: str) -> str:
+    """Check that a kind of column has an encoder."""
+    if name not in (kinds := available("encoders", "{}Encoder")):
+        raise ValueError(unknown("kind", name, kinds).removesuffix("."))
+    return name
+
+
+Kind = Annotated[str, AfterValidator(known_kind)]
 LabelKind = Literal["classification", "multilabel", "regression"]
 UnknownNodes = Literal["refuse", "add", "drop"]
 Repeats = Literal["sum", "mean", "max", "last"]
@@ -18,6 +29,12 @@ TypeName = Annotated[str, Field(min_length=1)]
 
 # The name of the split that a table's own column gives.
 COLUMN_SPLIT = "column"
+# A data set's name is also the name of its folder, beside index.html and results.csv.
+DATASET_NAME = re.compile(r"\w[\w-]{0,99}")
+# The default metric for each kind of label, and a forecast's default split.
+DEFAULT_METRICS = {"classification": "accuracy", "multilabel": "micro_f1", "regression": "r2"}
+FORECAST_METRICS = {"classification": "roc_auc", "multilabel": "roc_auc", "regression": "r2"}
+FORECAST_SHARES = {"train": 0.7, "validation": 0.15}
 
 OUTCOMES = "Columns that become known only after the row's time. An example never sees its own."
 KNOWN_AFTER = (
@@ -49,7 +66,7 @@ class TableFile(Strict):
     )
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = Field(
         default=None,
-        description="Of text that is not UTF-8 and has no byte-order mark, such as `shift_jis`. "
+        description="The encoding of text that is not UTF-8 and has no byte-order mark, such as `shift_jis`. "
         "The default is `cp1252`.",
     )
     quotes: bool | None = Field(
@@ -67,17 +84,17 @@ class TableFile(Strict):
         default=None,
         ge=1100,
         le=9999,
-        description="The latest that a year of two digits can mean, needed only for 40 to 68.",
+        description="The latest year that a two-digit year can mean, needed only for 40 to 68.",
     )
     missing: list[str] | None = Field(
         default=None,
         description="The labels that mean unknown, besides the empty one. The default is "
-        "[the usual spellings of a gap](../guides/own-data.md#labels-and-splits).",
+        "[the usual spellings of a missing value](../guides/own-data.md#labels-and-splits).",
     )
 
 
 class LabelledTable(TableFile):
-    """A row for each node, or for each graph of a collection."""
+    """The settings of a table with a row for each node, or for each graph of a collection."""
 
     id: str = Field(default="id", description="The column of ids.")
     label: str | Annotated[list[str], Field(min_length=1)] | None = Field(
@@ -90,7 +107,7 @@ class LabelledTable(TableFile):
         "`logarithm` or the metric `r2`, and else `classification`.",
     )
     separator: str | None = Field(
-        default=None, min_length=1, description="What stands between several labels in one cell."
+        default=None, min_length=1, description="The separator between several labels in one cell."
     )
     positive: list[str] = Field(
         default=[], description="Predict only whether the label is one of these, as 1 or 0."
@@ -103,6 +120,10 @@ class LabelledTable(TableFile):
     split: str | None = Field(
         default=None, description="A column of `train`, `validation`, `test` or nothing."
     )
+
+    @property
+    def label_columns(self) -> list[str]:
+        return [self.label] if isinstance(self.label, str) else self.label or []
 
     def labels_are(self) -> LabelKind:
         if self.label_kind:
@@ -150,7 +171,7 @@ class NodeTable(LabelledTable):
     )
     featureless: Featureless = Field(
         default="auto",
-        description="What stands in where there are no features: a learned vector per node, or "
+        description="The substitute if there are no features: a learned embedding per node, or "
         "statistics of the degrees. `auto` takes `ids` unless the graph is inductive, is a "
         "collection or has over 200,000 nodes.",
     )
@@ -161,8 +182,8 @@ class NodeTable(LabelledTable):
     links: dict[str, TypeName] = Field(
         default={},
         description="[Foreign keys](../guides/forecasting.md#tables): by column, the type "
-        "whose ids it holds. A table that has links, and that no link names, needs no `id`; "
-        "`id: none` says that its column `id` is no key.",
+        "whose ids it holds. A table that has foreign keys, and that none refers to, needs no `id`; "
+        "`id: none` says that its column `id` is not a key.",
     )
     unknown_nodes: UnknownNodes = Field(
         default="refuse",
@@ -171,8 +192,8 @@ class NodeTable(LabelledTable):
     )
     time: str | dict[Literal["from"], str] | None = Field(
         default=None,
-        description="The column of the times at which the rows came to be. `{from: COLUMN}` takes "
-        "the time of the row that a link names.",
+        description="The timestamp column: when each row was created. `{from: COLUMN}` inherits "
+        "the timestamp of the row that a foreign key refers to.",
     )
     outcomes: list[str] = Field(default=[], description=OUTCOMES)
     known_after: Duration | None = Field(default=None, description=KNOWN_AFTER)
@@ -181,8 +202,7 @@ class NodeTable(LabelledTable):
     def _time_keys_agree(self) -> Self:
         if isinstance(self.time, dict) and self.time.get("from") not in self.links:
             raise ValueError("`time: {from: COLUMN}` takes one of the columns under `links`")
-        labels = [self.label] if isinstance(self.label, str) else self.label or []
-        late = {name.casefold() for name in (*labels, *self.outcomes)}
+        late = {name.casefold() for name in (*self.label_columns, *self.outcomes)}
         for link in (link for link in self.links if link.casefold() in late):
             raise ValueError(
                 f"'{link}' is not known at its row's time, so no model may follow it. Remove it "
@@ -194,16 +214,16 @@ class NodeTable(LabelledTable):
 
 class EdgeTable(TableFile):
     type: TypeName | None = Field(
-        default=None, description="The name of this relation. The default is made of its ends'."
+        default=None, description="The name of this relation. The default joins the two node types."
     )
     source_type: TypeName = Field(
         default="node",
-        description="The senders' type. Without a node table, the edges supply its ids.",
+        description="The node type of the sources. Without a node table, the edges supply its ids.",
     )
-    target_type: TypeName = Field(default="node", description="Likewise the receivers'.")
+    target_type: TypeName = Field(default="node", description="The node type of the targets.")
     same_type: bool = Field(
         default=False,
-        description="Both ends are one kind of node, although the table suggests two, as "
+        description="Sources and targets are of one node type, although the table suggests two, as "
         "`userId,movieId` does.",
     )
     header: bool | None = Field(  # type: ignore[assignment]
@@ -211,9 +231,9 @@ class EdgeTable(TableFile):
         description="By default the first row shows whether it is a header or an edge.",
     )
     source: str | None = Field(
-        default=None, description="The column of senders. The default is the one that fits."
+        default=None, description="The column of source nodes. By default it is inferred."
     )
-    target: str | None = Field(default=None, description="Likewise the column of receivers.")
+    target: str | None = Field(default=None, description="The column of target nodes.")
     relation: str | None = Field(
         default=None, description="A column that names each row's relation, in place of `type`."
     )
@@ -254,7 +274,7 @@ class EdgeTable(TableFile):
     )
 
     @model_validator(mode="after")
-    def _ends_come_together(self) -> Self:
+    def _edge_keys_agree(self) -> Self:
         if (self.source is None) != (self.target is None):
             raise ValueError("give both `source` and `target`, or neither")
         if self.split and not (self.time and self.label):
@@ -265,14 +285,25 @@ class EdgeTable(TableFile):
         return self
 
     @property
+    def types(self) -> tuple[str, str]:
+        """The node types of the source and the target."""
+        return self.source_type, self.target_type
+
+    @property
+    def label_settings(self) -> LabelledTable:
+        return LabelledTable(
+            **self.model_dump(include=set(LabelledTable.model_fields) - {"header"})
+        )
+
+    @property
     def further_columns(self) -> list[str]:
-        """Those that it names besides the two ends."""
+        """The columns that the settings name, other than the source and the target."""
         named = (self.weight, self.relation, self.time, self.label, self.graph, self.split)
         return [*filter(None, named), *self.features, *self.outcomes]
 
     @property
     def name(self) -> str:
-        """Of its relation."""
+        """The name of the table's relation."""
         ends = f"{self.source_type}-{self.target_type}"
         return self.type or ("edge" if ends == "node-node" else ends)
 
@@ -286,7 +317,7 @@ File = TypeVar("File", bound=TableFile)
 
 
 def settings_from(schema: type[File], keys: Mapping[str, Any], **more: Any) -> File:
-    """Settings from flags or arguments, among which may be some for the other table."""
+    """Validate a table's settings from arguments, ignoring those that are for the other table."""
     of_nodes = {"label", "label_kind", "features", "kinds", "split", "positive"}
     fields = schema.model_fields.keys() - (of_nodes if schema is EdgeTable else set())
     relevant = {key: value for key, value in keys.items() if key in fields}

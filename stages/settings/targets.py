@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from .strict import Strict
-from .tables import Kind, LabelledTable, TypeName, UnknownNodes
+from .tables import Kind, LabelKind, LabelledTable, TypeName, UnknownNodes
 from .times import DURATION, Duration
 
 # The name of the table of these examples, among the node types.
@@ -60,7 +60,7 @@ class DerivedTargets(Strict):
         description="How long after its cut-off a label is known, if that is longer than `within`.",
     )
     via: str | None = Field(
-        default=None, description="That table's link to the entity, if it has several."
+        default=None, description="That table's foreign key to the entity, if it has several."
     )
 
     @field_validator("within")
@@ -80,6 +80,10 @@ class DerivedTargets(Strict):
     @property
     def aggregate(self) -> Aggregate:
         return next(key for key in AGGREGATES if getattr(self, key))
+
+    @property
+    def label_kind(self) -> LabelKind:
+        return "classification" if self.any else "regression"
 
     @property
     def of(self) -> str:

@@ -1,7 +1,7 @@
-"""Durations, and the unit in which the times of a database are kept.
+"""Durations, and the unit of a temporal database's timestamps.
 
-A time is a whole number of ticks in a float64, so that a time plus a duration is exact. A tick is
-a microsecond since 1970, or where times are plain numbers, a millionth of their unit.
+A timestamp is an integer number of ticks in a float64, so that a time plus a duration is exact. A tick
+is a microsecond, counted from 1970, or a millionth of the unit if the times are plain numbers.
 """
 
 import re
@@ -36,7 +36,7 @@ Duration = Annotated[str, AfterValidator(_readable)]
 
 
 def ticks(duration: str, dated: bool, key: str) -> float:
-    """The length of a `Duration`. `dated` says whether the times are dates, and `key` names it."""
+    """Convert a `Duration` to ticks. `dated` says whether times are dates; `key` is for messages."""
     parts = DURATION.fullmatch(duration)
     assert parts
     amount = float(parts["amount"])

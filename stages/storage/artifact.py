@@ -194,6 +194,15 @@ def _checksum(attributes: Mapping[str, Any]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def read_digest(path: str | Path) -> str:
+    """Read an artifact's digest without its arrays, which are verified when they are opened."""
+    try:
+        with HeapCheckingFile(path) as file, h5py.File(file, "r") as hdf5:
+            return _read_attributes(hdf5)["digest"]
+    except READ_ERRORS:
+        return Artifact(path).digest  # which raises the error with its remedy
+
+
 def read_provenance(path: str | Path) -> Metadata | None:
     """Read an artifact's provenance without verifying the file. Return None if it is unreadable."""
     try:

@@ -13,7 +13,7 @@ from ..graph.record import (
     Nodes,
     Relation,
 )
-from ..settings.tables import Repeats
+from ..settings.tables import EdgeTable, NodeTable, Repeats
 from .arrays import (
     matrix_arrays,
     read_matrix,
@@ -28,7 +28,7 @@ from .record import Record
 
 
 class NodesMetadata(Record):
-    """Of a node type, or of a collection's graphs. `features` is their width.
+    """The metadata of a node type, or of a collection's graphs. `features` is their width.
 
     `links` has each foreign key's column and target.
     """
@@ -38,7 +38,7 @@ class NodesMetadata(Record):
     features: int
     classes: list[str] | None
     logarithm: bool
-    encoding: Encoding
+    encoding: Encoding[NodeTable]
     shown: list[str] = []
     links: list[tuple[str, str]] = []
     delay: float | None = None
@@ -55,7 +55,7 @@ class RelationMetadata(Record):
     classes: list[str] | None
     dated: bool
     future: bool
-    encoding: Encoding
+    encoding: Encoding[EdgeTable]
 
 
 class GraphMetadata(Record):

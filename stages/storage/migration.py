@@ -1,6 +1,6 @@
-"""Artifacts of format 1 as the arrays and metadata of format 2. The files stay as they are.
+"""Migrating the arrays and metadata of older artifacts in memory. The files stay as they are.
 
-Only graphs and models differ. What the other kinds have gained has a default.
+Only graphs and models need it. The fields that the other kinds have gained all have defaults.
 """
 
 from contextlib import suppress
@@ -8,13 +8,46 @@ from contextlib import suppress
 import numpy as np
 
 from ..errors import GraphmillError
+from ..settings.tables import EdgeTable, NodeTable
 from .artifact import Arrays, Artifact, Metadata, nested, within
 
+FITTED_KEYS = {"origin", "key", "time_format", "ends_days"}
 TARGET_KINDS = {"classes": "multiclass", "label sets": "multilabel", "values": "regression"}
 
 
 def upgraded_graph(graph: Artifact) -> tuple[Arrays, Metadata]:
-    """Format 1 kept one row of each pair, as `repeats: max` does, with its time and its label."""
+    arrays, metadata = _graph_in_format_2(graph)
+    return arrays, _graph_in_format_3(metadata) if graph.format_version < 3 else metadata
+
+
+def upgraded_model(model: Artifact) -> tuple[Arrays, Metadata]:
+    arrays, metadata = _model_in_format_2(model)
+    if model.format_version < 3:
+        metadata = metadata | {"graph": _graph_in_format_3(metadata["graph"])}
+    return arrays, metadata
+
+
+def _graph_in_format_3(graph: Metadata) -> Metadata:
+    """Type each table's `settings`, which format 2 stored as one dictionary with fitted state."""
+
+    def typed(part: Metadata, schema: type[NodeTable | EdgeTable]) -> Metadata:
+        settings = part["encoding"]["settings"]
+        table = {key: settings[key] for key in settings.keys() & schema.model_fields.keys()}
+        state = {key: settings[key] for key in settings.keys() & FITTED_KEYS}
+        stated_endpoints = settings.get("source") and (settings["source"], settings["target"])
+        state["endpoints"] = settings.get("ends") or stated_endpoints
+        state["table"] = table | {"path": ""} if settings else None
+        return part | {"encoding": part["encoding"] | state}
+
+    return graph | {
+        "node_types": [typed(nodes, NodeTable) for nodes in graph["node_types"]],
+        "relations": [typed(relation, EdgeTable) for relation in graph["relations"]],
+        "graphs": graph.get("graphs") and typed(graph["graphs"], NodeTable),
+    }
+
+
+def _graph_in_format_2(graph: Artifact) -> tuple[Arrays, Metadata]:
+    """Upgrade format 1, which kept one row for each pair of nodes, as `repeats: max` does."""
     arrays = graph.arrays
     metadata = graph.metadata
     if graph.format_version > 1:
@@ -38,8 +71,8 @@ def upgraded_graph(graph: Artifact) -> tuple[Arrays, Metadata]:
     }
 
 
-def upgraded_model(model: Artifact) -> tuple[Arrays, Metadata]:
-    """Format 1 held the path of its training graph, and not the graph.
+def _model_in_format_2(model: Artifact) -> tuple[Arrays, Metadata]:
+    """Upgrade format 1, which held the path of its training graph and not the graph itself.
 
     Where that file is gone, the model gets a graph with its encoders and no edges.
     """
@@ -48,7 +81,7 @@ def upgraded_model(model: Artifact) -> tuple[Arrays, Metadata]:
     if model.format_version > 1:
         return arrays, metadata
     graph = _training_graph(model)
-    graph_arrays, graph_metadata = upgraded_graph(graph) if graph else _edgeless_graph(model)
+    graph_arrays, graph_metadata = _graph_in_format_2(graph) if graph else _edgeless_graph(model)
     if metadata["ordinary"]:
         graph_metadata["node_types"][0]["encoding"]["settings"] = metadata["encoding"]["nodes"]
     upgrades = {
@@ -66,7 +99,7 @@ def upgraded_model(model: Artifact) -> tuple[Arrays, Metadata]:
 
 
 def upgraded_target(stored: Metadata) -> Metadata:
-    """The fields of a target that predicts as the stored one did."""
+    """Convert a stored target to the fields of one that makes the same predictions."""
     fields: Metadata = stored | {"kind": TARGET_KINDS.get(stored["kind"], stored["kind"])}
     if "temperature" in fields:
         # Its predictions favour the classes that its loss did, which these thresholds restore.
@@ -92,7 +125,7 @@ def _reads_new_tables(model: Metadata) -> bool:
 
 
 def _events(relation: Arrays, directed: bool, ascending: bool) -> Arrays:
-    """One for each edge, from the source's type, if the edges have times or labels."""
+    """Make one event of each edge, from the source type, if the edges have times or labels."""
     if not relation.keys() & {"times", "labels"}:
         return {}
     sources = relation["indices"]
@@ -119,14 +152,16 @@ def _encoding(old: Metadata, width: int) -> Metadata:
 
 def _training_graph(model: Artifact) -> Artifact | None:
     with suppress(GraphmillError):
-        graph = Artifact(model.path.resolve().parent / model.metadata["graph"], "graph")
+        graph = Artifact(
+            model.path.resolve().parent / model.metadata["graph"], "graph", private=True
+        )
         if graph.digest == model.provenance["inputs"]["graph"]:
             return graph
     return None
 
 
 def _edgeless_graph(artifact: Artifact) -> tuple[Arrays, Metadata]:
-    """Its nodes are those that the model has learned a vector for, if any."""
+    """Make a graph without edges, of the nodes that the model has learned an embedding for."""
     model = artifact.metadata
     encodings = model["node_types"]
     if model["ordinary"]:

@@ -1,6 +1,8 @@
 """The layout of model.h5: all that prediction needs, including the training graph. No pickle."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ import pyarrow as pa
 
 from ..errors import GraphmillError
 from ..graph.record import Graph
+from ..settings.method import NamedModel, NamedSettings, NamedTask
 from .arrays import read_table_bytes, table_bytes
 from .artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
 from .embedding_index import EmbeddingIndex, IndexMetadata, deserialise_index, serialise_index
@@ -15,23 +18,6 @@ from .graphs import GraphMetadata, restored_graph, stored_graph
 from .importance import Importance
 from .migration import upgraded_model
 from .record import Record
-
-
-class Choice(Record):
-    """The name and the resolved settings of a sampler, a task or a model."""
-
-    name: str
-    settings: Metadata
-
-
-class TaskChoice(Choice):
-    metric: str
-
-
-class ModelChoice(Choice):
-    """A model's name, settings and package. `settings.registry.FAMILIES` lists the packages."""
-
-    family: str
 
 
 class ModelMetadata(Record):
@@ -48,9 +34,9 @@ class ModelMetadata(Record):
     refitted:          whether the model was refitted on the validation and test labels too
     """
 
-    task: TaskChoice
-    model: ModelChoice
-    sampler: Choice
+    task: NamedTask
+    model: NamedModel
+    sampler: NamedSettings
     estimator: Metadata
     target: Metadata
     relation: str | None = None
@@ -58,7 +44,7 @@ class ModelMetadata(Record):
     predicted_types: list[int] = []
     has_training_rows: bool = True
     refusal: str | None = None
-    network: ModelChoice | None = None
+    network: NamedModel | None = None
     refitted: bool = False
     importance: list[Importance] = []
 
@@ -68,13 +54,15 @@ class Results:
     """The results that `graphmill.fit` stores in a model, in place of a reports folder.
 
     predictions: the predictions for the training tables, with ids and labels in the caller's dtypes
-    page:        the report, as HTML
+    embeddings:  the embeddings, which format 2 did not store
+    render_page: returns the report as HTML, which is slow for a model that has not been saved
     library:     the name of the caller's data frame library
     """
 
     leaderboard: pa.Table
     predictions: pa.Table
-    page: str
+    embeddings: pa.Table | None
+    render_page: Callable[[], str]
     library: str
 
 
@@ -118,7 +106,9 @@ def write_model(path: str | Path, model: StoredModel) -> None:
     if results := model.results:
         arrays["results/leaderboard"] = table_bytes(results.leaderboard)
         arrays["results/predictions"] = table_bytes(results.predictions)
-        arrays["results/page"] = np.frombuffer(results.page.encode(), np.uint8)
+        arrays["results/page"] = np.frombuffer(results.render_page().encode(), np.uint8)
+        if results.embeddings is not None:
+            arrays["results/embeddings"] = table_bytes(results.embeddings)
         metadata["library"] = results.library
     write_artifact(path, "model", arrays, metadata, model.provenance)
 
@@ -155,6 +145,7 @@ def _read_results(arrays: Arrays, metadata: Metadata) -> Results | None:
     return Results(
         read_table_bytes(arrays["leaderboard"]),
         read_table_bytes(arrays["predictions"]),
-        arrays["page"].tobytes().decode(),
+        read_table_bytes(arrays["embeddings"]) if "embeddings" in arrays else None,
+        partial(bytes.decode, arrays["page"].tobytes()),
         metadata["library"],
     )

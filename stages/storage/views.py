@@ -18,11 +18,11 @@ from .validation import check_split_matches
 
 
 def read_view(inputs: Mapping[str, str], name: str) -> View:
-    """The view `name` of `inputs["graph"]`.
+    """Read the view `name` of `inputs["graph"]`.
 
     The whole graph needs no split, so all problems on it share its preprocessing. Any other view
     is stored in `inputs["split"]`: two masks, and the edges' values where hiding rows changed them.
-    That of a database is a horizon for each example.
+    A database's view is stored as a horizon for each example.
     """
     graph = read_encoded_graph(inputs, name)
     view = whole_view(graph)
@@ -35,8 +35,8 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
     edges = _visible(view.edges, stored["edges"], stored)
     relations = []
     for number, relation in enumerate(view.relations):
-        if of_relation := within(f"relations/{name}/{number}", arrays):
-            relations.append(_visible(relation, of_relation["kept"], of_relation))
+        if overrides := within(f"relations/{name}/{number}", arrays):
+            relations.append(_visible(relation, overrides["kept"], overrides))
         else:  # the view hides nodes, and their edges with them
             relations.append(relation.keep(stored["nodes"][relation.pairs()].all(axis=1)))
     # Ingest computed structural features from all edges, so compute them from the visible ones.
@@ -56,7 +56,7 @@ def _visible(edges: Adjacency, kept: np.ndarray, values: Arrays) -> Adjacency:
 
 
 def read_encoded_graph(inputs: Mapping[str, str], view: str) -> Graph:
-    """The graph, with the features and the encoders of the draw that a view belongs to."""
+    """Read the graph, with the features and encoders that were fitted for a view's split."""
     graph = read_graph(inputs["graph"])
     if "split" not in inputs:
         return graph
@@ -84,5 +84,6 @@ def _with_encoders(graph: Graph, split: Artifact, metadata: SplitMetadata, draw:
         features = read_matrix(stored, refitted.features)
         if features.shape[0] != len(node_types[name]):
             raise split.damaged(f"it has features for {features.shape[0]:,} rows of {name}")
-        node_types[name] = replace(node_types[name], features=features, encoding=refitted.encoding)
+        encoding = replace(node_types[name].encoding, columns=refitted.encoding.columns)
+        node_types[name] = replace(node_types[name], features=features, encoding=encoding)
     return replace(graph, node_types=node_types)

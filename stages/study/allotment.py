@@ -2,8 +2,8 @@
 
 from ..estimators.cost import WIDE, Allotment, Profile, override
 from ..estimators.registry import estimator_class
+from ..settings.method import NamedModel
 from ..storage.artifact import Metadata
-from ..storage.models import ModelChoice
 from .portfolio import Member
 
 # The budget is BASE_SECONDS up to BASE_SIZE, and then grows with the size to the power GROWTH.
@@ -26,7 +26,7 @@ def allot(
             continue
         if profile.is_large:
             settings = override(settings, model=member.large)
-        estimator = estimator_class(ModelChoice(**settings["model"]))
+        estimator = estimator_class(NamedModel(**settings["model"]))
         allotments.append(estimator.allot(settings, profile, budget * member.share / shares))
         budget = max(0.0, budget - allotments[-1].seconds)
         shares -= member.share

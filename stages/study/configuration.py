@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..settings.goal import Goal
+from ..settings.method import Method, NamedModel, NamedSettings, NamedTask
 from ..settings.model import EstimatorSettings, ModelSettings
 from ..settings.registry import FAMILIES, module_name
 from ..settings.sampler import SamplerSettings
@@ -89,19 +90,19 @@ class Configuration:
             modules.add(module_name("sampling", c.sampler_name))
         return sorted(modules)
 
-    def method_settings(self) -> job_settings.MethodSettings:
-        model = job_settings.NamedModel(
+    def method_settings(self) -> Method:
+        model = NamedModel(
             name=self.model_name, family=self.family, settings=self.model.model_dump()
         )
         keys = self.sampler.model_dump()
-        sampler = job_settings.NamedSettings(name=self.sampler_name, settings=keys)
-        return job_settings.MethodSettings(model=model, sampler=sampler, training=self.training)
+        sampler = NamedSettings(name=self.sampler_name, settings=keys)
+        return Method(model=model, sampler=sampler, training=self.training)
 
     def run_settings(self, device: Device) -> job_settings.RunSettings:
         problem = self.problem
         # The shards matter only after training, so changing them must not retrain.
         keys = problem.task.model_dump(exclude={"shards"})
-        task = job_settings.NamedTask(name=problem.task_name, metric=problem.metric, settings=keys)
+        task = NamedTask(name=problem.task_name, metric=problem.metric, settings=keys)
         return job_settings.RunSettings(
             **dict(self.method_settings()), task=task, initial=self.initial, device=device
         )

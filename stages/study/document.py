@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -12,16 +12,12 @@ from pydantic import BaseModel, ValidationError
 from ..errors import GraphmillError, unknown
 from ..settings.strict import validation_message
 
+if TYPE_CHECKING:
+    from ..io.sources import Sources
+
 # The keys and list indices that lead from the top of a study to a value.
 KeyPath = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
-
-
-class Source(Protocol):
-    """A table that is not a file. Its `fingerprint` changes whenever its content does."""
-
-    @property
-    def fingerprint(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -37,7 +33,7 @@ class Document:
 
     content: Any
     path: Path | None = None
-    sources: Mapping[str, Source] = field(default_factory=dict)
+    sources: "Sources" = field(default_factory=dict)
     yaml_root: yaml.Node | None = None
 
     @classmethod
@@ -53,7 +49,7 @@ class Document:
         return cls(content, path, yaml_root=root)
 
     @classmethod
-    def from_mapping(cls, content: Mapping[str, Any], sources: Mapping[str, Source]) -> "Document":
+    def from_mapping(cls, content: Mapping[str, Any], sources: "Sources") -> "Document":
         return cls(_with_yaml_types(content), sources=sources)
 
     def refuse(self, where: KeyPath, message: str) -> NoReturn:

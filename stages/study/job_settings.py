@@ -6,13 +6,11 @@ This module must not import numpy or torch, which a job loads only after it has 
 from typing import Any
 
 from ..settings.goal import Goal
+from ..settings.method import CandidateRun, Method, Options, TrialSettings
 from ..settings.split import SplitSettings
 from ..settings.strict import Strict
-from ..settings.training import Device, Training
+from ..settings.training import Device
 from .portfolio import Member
-
-# The keys of a reader, task, model or sampler. Its own `Settings` class parses them in the job.
-Options = dict[str, Any]
 
 
 class JobSettings(Strict):
@@ -21,13 +19,6 @@ class JobSettings(Strict):
         fields = type(self).model_fields
         absent = {name for name, value in self if value is None and not fields[name].is_required()}
         return self.model_dump(mode="json", exclude={*absent, *excluded})
-
-    # These two serve callers that still treat the settings as a dictionary.
-    def __getitem__(self, key: str) -> Any:
-        return self.to_dict()[key]
-
-    def __or__(self, changes: dict[str, Any]) -> dict[str, Any]:
-        return self.to_dict() | changes
 
 
 class DownloadSettings(JobSettings):
@@ -63,29 +54,9 @@ class TransformSettings(JobSettings):
     options: Options
 
 
-class NamedSettings(Strict):
-    name: str
-    settings: Options
-
-
-class NamedTask(NamedSettings):
-    metric: str
-
-
-class NamedModel(NamedSettings):
-    family: str
-
-
-class MethodSettings(JobSettings):
-    model: NamedModel
-    sampler: NamedSettings
-    training: Training
-
-
-class RunSettings(MethodSettings):
+class RunSettings(TrialSettings, JobSettings):
     """A method on a task. `initial` is the sha256 of the model that training starts from."""
 
-    task: NamedTask
     initial: str | None
     device: Device
 
@@ -111,7 +82,7 @@ class EnsembleSettings(RunSettings):
 class SearchCandidate(Strict):
     """`shown` is the candidate's description in the report."""
 
-    settings: MethodSettings
+    settings: Method
     shown: dict[str, Any]
 
 
@@ -129,20 +100,14 @@ class SearchSettings(RunSettings, SearchSpace):
 
 class PortfolioMember(Strict):
     member: Member
-    settings: MethodSettings
+    settings: Method
 
 
 class PortfolioSettings(JobSettings):
     members: list[PortfolioMember]
     device: Device
     seconds_per_seed: float | None
-
-
-class CandidateRun(Strict):
-    """The path of a run that may win, and the inputs that are needed to apply its model."""
-
-    run: str
-    inputs: dict[str, str]
+    task: str
 
 
 class WinnerSettings(TimeLimited):
@@ -150,9 +115,6 @@ class WinnerSettings(TimeLimited):
 
     candidates: list[CandidateRun]
     device: Device
-
-    def candidate_dicts(self) -> list[dict[str, Any]]:
-        return [candidate.model_dump() for candidate in self.candidates]
 
 
 class RefitSettings(WinnerSettings):

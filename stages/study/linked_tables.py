@@ -4,13 +4,12 @@ import difflib
 from typing import Any
 
 from ..errors import unknown
-from ..settings.tables import COLUMN_SPLIT, EdgeTable, NodeTable
+from ..settings.tables import COLUMN_SPLIT, FORECAST_METRICS, EdgeTable, NodeTable
 from ..settings.targets import TARGETS, DerivedTargets, TargetTable
 from ..settings.task import Level, capabilities
 from .document import Document, KeyPath
 from .study_file import DatasetEntry
 
-FORECAST_METRICS = {"classification": "roc_auc", "multilabel": "roc_auc", "regression": "r2"}
 DUPLICATE_TYPE = "two tables are of the type '{}'. Give each a `type` of its own."
 
 # A data set's node tables and edge tables, by their key path in the study.
@@ -119,7 +118,7 @@ def forecast_keys(
         message = "a forecast has either `targets`, or a `label` on exactly one table."
         document.refuse(labelled[-1] if labelled else where, message)
     if isinstance(targets, DerivedTargets):
-        kind = "classification" if targets.aggregate == "any" else "regression"
+        kind = targets.label_kind
         return {"task": "forecast", "metric": FORECAST_METRICS[kind], "official": {}}
     examples = targets or tables[labelled[0]]
     if not examples.time:

@@ -193,6 +193,7 @@ class Plan:
             ],
             device=study.device,
             seconds_per_seed=seconds and seconds / study.seeds,
+            task=members[0].problem.task_name,
         )
         digest = _digest(settings.to_dict(), data)
         path = self._artifact(paths.PORTFOLIO, data["graph"], "auto", digest)

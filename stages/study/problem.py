@@ -1,6 +1,5 @@
 """Resolution of an entry of a study's `datasets` into a problem, with every default filled in."""
 
-import re
 from dataclasses import dataclass
 
 from ..datasets.catalogue import CatalogueEntry, catalogue
@@ -8,15 +7,12 @@ from ..graph.view import FROZEN_VIEW, WHOLE_VIEW
 from ..settings.registry import available, load
 from ..settings.split import SplitSettings
 from ..settings.strict import Strict
+from ..settings.tables import DATASET_NAME, DEFAULT_METRICS, FORECAST_SHARES
 from ..settings.task import EvaluationProtocol, Level, TaskSettings, capabilities
 from .document import Document, KeyPath
 from .linked_tables import can_be_forecast, label_level
 from .study_file import DatasetEntry
-from .user_files import DEFAULT_METRICS, UserFiles
-
-# A data set's name is also its folder's, beside index.html and results.csv.
-DATASET_NAME = re.compile(r"\w[\w-]{0,99}")
-FORECAST_SHARES = {"train": 0.7, "validation": 0.15}
+from .user_files import UserFiles
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..io.sources import Sources
 from ..settings.registry import FAMILIES, load
 from ..settings.split import SplitSettings
 from ..settings.training import Device
 from .compatibility import model_with_task
 from .configuration import Configuration
-from .document import Document, KeyPath, Source, entries_at
+from .document import Document, KeyPath, entries_at
 from .grid import cells, classical_configuration
 from .portfolio import AUTO
 from .problem import Problem, load_problem
@@ -47,7 +48,7 @@ class Study:
 
     name: str
     path: Path | None
-    sources: Mapping[str, Source]
+    sources: Sources
     description: str
     seeds: int
     device: Device
@@ -70,9 +71,7 @@ def load_study(path: Path, most_trials: int | None = None) -> Study:
     return _resolve(Document.from_file(path), path.stem, most_trials)
 
 
-def study_from(
-    content: Mapping[str, Any], sources: Mapping[str, Source], name: str = "fit"
-) -> Study:
+def study_from(content: Mapping[str, Any], sources: Sources, name: str = "fit") -> Study:
     """Validate a study that is given as a dictionary. Errors give the key path.
 
     Paths are relative to the working folder. A table's `path` or `feature_file` may instead be a

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from ..datasets.catalogue import CatalogueEntry
 from ..io.digests import sha256_of, size_of
-from ..settings.tables import COLUMN_SPLIT, EdgeTable, LabelledTable, NodeTable
+from ..settings.tables import COLUMN_SPLIT, DEFAULT_METRICS, EdgeTable, LabelledTable, NodeTable
 from ..settings.targets import DerivedTargets, TargetTable
 from ..settings.task import Level, capabilities
 from . import linked_tables
@@ -15,7 +15,6 @@ from .document import Document, KeyPath, entries_at
 from .linked_tables import TablesByPath, Targets, label_level
 from .study_file import DatasetEntry
 
-DEFAULT_METRICS = {"classification": "accuracy", "multilabel": "micro_f1", "regression": "r2"}
 # Reading a larger file would need more memory than the machines that Graphmill is meant for have.
 LARGEST_FILE = 2**38
 

@@ -18,7 +18,7 @@ from ..nn.network import Pairing, Shape
 from ..ranking.questions import Questions
 from ..ranking.scorer import Scorer
 from ..settings.training import Training
-from ..storage.artifact import Arrays, Metadata
+from ..storage.artifact import Metadata
 from ..storage.splits import Split
 from .targets.kinds import Target
 from .targets.vectors import Vectors
@@ -178,16 +178,6 @@ class BaseTask(ABC):
     def history(self) -> np.ndarray:
         """Return the (m, 2) user–item pairs by user and then by time, if the task has users."""
         return np.empty((0, 2), np.int32)
-
-    def map_points(self, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
-        from .drawing import validation_embeddings
-
-        return validation_embeddings(self, outputs)
-
-    def picture_colours(self) -> Arrays:
-        from .drawing import node_colours
-
-        return node_colours(self)
 
     def require_metric(self, choices: Collection[str], subject: str) -> None:
         if self.input.metric not in choices:

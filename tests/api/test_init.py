@@ -36,7 +36,7 @@ def test_columns_are_told_by_their_content():
     assert chosen == {"id": "account", "split": "fold", "features": ["age", "region"]}
     ends = [entry["edges"][key] for key in ("source", "target", "weight")]
     assert ends == ["payer", "payee", "Weight"]
-    for fact in ("id column account", "age (number)", "Left out: email", "edge column year"):
+    for fact in ("Id:       account", "age (number)", "Left out: email", "Not used: year"):
         assert fact in printed
 
 

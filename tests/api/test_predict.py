@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
+from support.commands import graphmill as command
 from support.methods import SAMPLERS, method_of
 from support.studies import jobs_of, plan_of, results, run_plan, write_study
 from support.tables import own_dataset, shop, write
 
-from graphmill.api.predict import predict
-from graphmill.api.scoring import Request
-from graphmill.data.reuse import NewFiles
+import graphmill
 from graphmill.errors import GraphmillError
 from graphmill.settings.registry import available
 from graphmill.storage.runs import read_run
@@ -33,14 +32,14 @@ def trained(nodes, edges, *keys, model="sage", sampler="full", training=None, **
 
 
 def predicted(nodes, edges, matrices=(), model=OUT / "model.h5", **flags):
-    files = NewFiles([write("new.csv", nodes)], [write("links.csv", edges)], list(matrices))
-    predict(model, Request(files, None, flags), Path("scored.parquet"))
-    return pd.read_parquet("scored.parquet").set_index("id")
+    tables = write("new.csv", nodes), write("links.csv", edges)
+    scored = graphmill.load(model).predict(*tables, feature_file=list(matrices), **flags)
+    return scored.to_pandas().set_index("id")
 
 
 def assert_same(scored, exported):
     pd.testing.assert_frame_equal(
-        scored, exported.drop(columns="split", errors="ignore"), atol=1e-5
+        scored, exported.drop(columns=["split", "label"], errors="ignore"), atol=1e-5
     )
 
 
@@ -111,22 +110,17 @@ def test_faults_of_the_new_tables():
         predicted(nodes.assign(age="old"), edges)
     with pytest.raises(GraphmillError, match=r"row 2, column 'target': 'nobody'"):
         predicted(nodes[:1], "source,target\nn0,nobody\nn0,n5\n")
-    with pytest.raises(GraphmillError, match="also an input"):
-        predict(
-            OUT / "model.h5",
-            Request(NewFiles(["nodes.csv"], ["edges.csv"], []), None, {}),
-            Path("nodes.csv"),
-        )
+    flags = ["--nodes", "nodes.csv", "--edges", "edges.csv", "--out", "nodes.csv"]
+    assert "also an input" in command("predict", OUT / "model.h5", *flags, succeeds=False)
     with pytest.raises(GraphmillError, match="not a Graphmill artifact"):
         predicted(nodes, edges, model=Path("nodes.csv"))
-    assert not Path("scored.parquet").exists()
 
 
 def test_several_labels_per_node():
     nodes, edges = shop()
     nodes["label"] = nodes.label.map({"a": "x;y", "b": "y", "c": "z"})
     exported = trained(nodes, edges, {"separator": ";"}, training={"epochs": 60})
-    tested = nodes.set_index("id").join(exported).query("split == 'test'")
+    tested = nodes.set_index("id").join(exported.drop(columns="label")).query("split == 'test'")
     truth, guess = (tested[name].str.get_dummies(";") for name in ("label", "prediction"))
     score = metrics.f1_score(truth, guess, average="micro")
     assert float(results()[0]["test"]) == pytest.approx(score)
@@ -140,7 +134,7 @@ def test_numbers_are_predicted_in_their_own_units(logarithm):
     nodes["label"] = nodes.label.map({"a": 1e6, "b": 2e6, "c": 4e6})
     keys = {"label_kind": "regression", "logarithm": logarithm}
     exported = trained(nodes, edges, keys, training={"epochs": 80})
-    tested = nodes.set_index("id").join(exported).query("split == 'test'")
+    tested = nodes.set_index("id").join(exported.drop(columns="label")).query("split == 'test'")
     score = metrics.r2_score(tested.label, tested.prediction)
     assert float(results()[0]["test_plain_r2" if logarithm else "test"]) == pytest.approx(score)
     assert score > 0.7

@@ -55,7 +55,7 @@ def predict(nodes, edges=None, *flags, model=MODEL, succeeds=True):
 
 def exported():
     table = pd.read_csv("reports/study/segment/predictions.csv", index_col="id")
-    return table.drop(columns="split")
+    return table.drop(columns=["split", "label"])
 
 
 def assert_same(a, b):

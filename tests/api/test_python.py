@@ -129,13 +129,15 @@ def test_a_recommender_answers_in_the_callers_ids(folder):
     assert set(lists["item"]) < set(range(40)) - set(loans.book[loans.reader == 7])
 
 
-def test_faults_are_named_without_the_temporary_folder(folder):
+def test_errors_name_the_frame_and_the_argument(folder):
     nodes, edges = shop()
-    with pytest.raises(graphmill.GraphmillError, match=r"^nodes.parquet.*'lable'"):
+    with pytest.raises(graphmill.GraphmillError, match=r"^nodes: .*'lable'"):
         graphmill.fit(nodes, edges, label="lable")
     with pytest.raises(graphmill.GraphmillError, match="`edges` must be a path, or a frame"):
         graphmill.fit(nodes, [(1, 2)], label="label")
     with pytest.raises(graphmill.GraphmillError, match="lable_kind"):
         graphmill.fit(nodes, edges, label="label", lable_kind="regression")
-    with pytest.raises(graphmill.GraphmillError, match="Give `nodes`, `edges` and `label`"):
+    with pytest.raises(
+        graphmill.GraphmillError, match="Give a node table, an edge table and `label`"
+    ):
         graphmill.fit(nodes, edges)

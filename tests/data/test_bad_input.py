@@ -45,7 +45,7 @@ def derived(**targets):
     [
         (
             cell("orders", 4, "customer", "c99"),
-            r"orders.csv, row 6, .*'c99' is the id of no customers",
+            r"orders.csv, row 6, .*'c99' is not an id in customers",
         ),
         (
             cell("customers", 3, "name", "c1"),
@@ -159,24 +159,6 @@ def test_plain_numbers_keep_their_own_unit(folder):
     assert (database.examples.times / database.forecast.wait * 3).round().tolist() == tables[
         "orders"
     ].day.tolist()
-
-
-@pytest.mark.parametrize(
-    ("models", "keys", "task"),
-    [
-        (["gcn"], {}, "edge"),
-        (["gcn"], {"known_after": 0}, "forecast"),
-        (["gcn", "trees"], {}, "forecast"),
-        (["auto"], {}, "forecast"),
-    ],
-)
-def test_timed_edges_are_a_forecast_unless_the_study_is_of_a_kind_that_predates_those(
-    folder, models, keys, task
-):
-    edges = {"path": "payments.csv", "source": "payer", "target": "payee", "time": "day"}
-    entry = {"edges": edges | {"label": "label"} | keys, "task": "edge"}
-    study = load_study(databases.write(databases.shop(), entry, models))
-    assert {c.problem.task_name for c in study.configurations} == {task}
 
 
 def test_what_would_see_the_future_is_left_out_with_its_reason(folder):

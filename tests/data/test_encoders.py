@@ -1,7 +1,5 @@
 """From columns to features."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -12,14 +10,13 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from support.graphs import assert_close, relation
 from support.tables import features_of, read, shop
 
-from graphmill.encoders.fitting import apply_encoder, fit_encoder
-from graphmill.encoders.kinds import kind_of
+from graphmill.encoders.kinds import infer_kind
+from graphmill.encoders.registry import Encoder, encoder_class
 from graphmill.errors import GraphmillError
 from graphmill.graph.featureless import structure
 from graphmill.io.dates import days
 from graphmill.io.numbers import numbers
 from graphmill.io.table import Table
-from graphmill.settings.encoders import Encoder
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -31,8 +28,8 @@ def column(cells, **keys):
 
 def fitted(kind, cells):
     """A function that applies the encoder, as that comes back from a saved model."""
-    encoder = fit_encoder(kind, column(cells), np.ones(len(cells), bool))
-    return partial(apply_encoder, TypeAdapter(Encoder).validate_json(encoder.model_dump_json()))
+    encoder = encoder_class(kind).fit(column(cells), np.ones(len(cells), bool))
+    return TypeAdapter(Encoder).validate_json(encoder.model_dump_json()).transform
 
 
 @pytest.mark.parametrize(
@@ -54,7 +51,7 @@ def fitted(kind, cells):
     ],
 )
 def test_kinds(cells, kind):
-    assert kind_of(column(cells)) == kind
+    assert infer_kind(column(cells)) == kind
 
 
 @pytest.mark.parametrize(
@@ -135,7 +132,7 @@ def test_a_date_encoder_of_format_1_ignores_zones_as_it_did():
     }
     encoder = TypeAdapter(Encoder).validate_python(stored)
     cells = ["2024-03-25 18:00", "2024-03-25T18:00:00.5+09:00", "25/03/24 18:00"]
-    assert len({apply_encoder(encoder, column([cell])).tobytes() for cell in cells}) == 1
+    assert len({encoder.transform(column([cell])).tobytes() for cell in cells}) == 1
 
 
 @pytest.mark.parametrize(

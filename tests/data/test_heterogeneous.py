@@ -85,7 +85,7 @@ def test_the_order_of_rows_changes_neither_the_nodes_nor_the_merged_edges():
         ({"wrote": "author,paper,day\n1,2,\n2,1,2020-01-01\n"}, "row 2, column 'day'.* no time"),
         ({"wrote": "author,paper,day\n1,2,soon\n"}, "row 2, column 'day': 'soon' is not a date"),
         ({"at": "paper,venue\n"}, "at.csv has no rows, and so there is no venue"),
-        ({"at": "paper,venue,year\n1,kdd,1\n"}, "cannot tell which two columns"),
+        ({"at": "paper,venue,year\n1,kdd,1\n"}, "cannot identify the source and target"),
     ],
 )
 def test_faults_in_typed_tables_name_their_place(changes, message):
@@ -108,7 +108,7 @@ def test_faults_in_typed_settings_name_their_place():
 def test_an_edge_table_alone_is_a_graph_for_links():
     study = write_study(models=["gcn"], dataset={"edges": {"path": write("e.txt", "1 2\n2 10\n")}})
     plan = run_plan(plan_of(study), "ingest")
-    assert jobs_of(plan, "train")[0].settings["task"]["name"] == "link"
+    assert jobs_of(plan, "train")[0].settings.task.name == "link"
     assert read_graph(jobs_of(plan, "ingest")[0].output).nodes.ids.to_pylist() == ["1", "2", "10"]
 
 

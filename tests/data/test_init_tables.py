@@ -56,7 +56,7 @@ def test_keys_links_and_times_are_found(folder, tables):
     times = [table.get("time") for table in nodes.values()]
     assert times == ["joined", {"from": "OrderID"}, "placed", None]
     assert "shipped" not in nodes["orders"]["features"]
-    assert "can carry the future: items, products." in printed
+    assert "can leak the future: items, products." in printed
     assert "Not used: weather" in printed
     run_plan(plan_of("study.yaml"), "ingest", "split")
 
@@ -170,7 +170,7 @@ def test_it_asks_where_it_cannot_tell(folder, tables, change, flags, question, a
 @pytest.mark.parametrize(
     ("table", "column", "value", "message"),
     [
-        ("orders", "customer_id", 999, "'999' is the id of no customers"),
+        ("orders", "customer_id", 999, "'999' is not an id in customers"),
         ("customers", "customer_id", 1, "is also the id in row 2"),
         ("orders", "placed", "yesterday", "'yesterday' is not a date"),
         ("orders", "placed", None, "holds no time"),
@@ -248,9 +248,7 @@ def test_berka_goes_from_its_raw_files_to_predictions(folder, mirror):
     bank = Path(mirror, "caionormando/berka-financial-data-set")
     places = ["--tables", bank, "--tables", Path(mirror, "JoeWar99/feup-cac/data")]
     label = ["--label", "loan.status", "--positive", "B", "--positive", "D"]
-    assert "can carry the future: client, disp, district, order." in command(
-        "init", *places, *label
-    )
+    assert "can leak the future: client, disp, district, order." in command("init", *places, *label)
     printed = command("init", *places, *label, "--leave-out", "order", "--force")
     assert "477 from 1993-07-05 to 1997-10-07" in printed
     model = graphmill.fit(study="study.yaml", progress=False)

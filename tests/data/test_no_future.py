@@ -19,7 +19,7 @@ import graphmill
 from graphmill.estimators.base import Context, State
 from graphmill.estimators.history_table import HistoryTable
 from graphmill.estimators.network import NetworkEstimator
-from graphmill.estimators.trial import open_trial
+from graphmill.estimators.trial import Trial
 from graphmill.settings.registry import available
 from graphmill.storage.artifact import within
 from graphmill.storage.runs import read_run
@@ -63,8 +63,8 @@ def fitted(request, tmp_path_factory):
         for job in jobs_of(plan, "train") + jobs_of(plan, "ensemble"):
             (seed,) = read_run(job.output).seeds
             state = State(seed.weights, seed.metadata.estimator)
-            trial = open_trial(job.inputs, job.settings, Context(), state)
-            estimators[job.settings["model"]["name"], os.fspath(job.output)] = trial.estimator
+            trial = Trial(job.inputs, job.settings, Context(), state)
+            estimators[job.settings.model.name, os.fspath(job.output)] = trial.estimator
     return Fitted(origin, entry, folder, trial.evaluation_view.database, estimators)
 
 

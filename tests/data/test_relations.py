@@ -7,7 +7,7 @@ import pytest
 from support.tables import own_dataset, read, write
 
 import graphmill
-from graphmill.schema.direction import has_direction
+from graphmill.schema.edges import has_direction
 
 pytestmark = pytest.mark.usefixtures("folder")
 

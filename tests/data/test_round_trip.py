@@ -8,9 +8,10 @@ import networkx as nx
 import pandas as pd
 import pytest
 
-from graphmill.data.dataset import read_sources
+from graphmill.data.dataset import read_tables
 from graphmill.errors import GraphmillError
-from graphmill.io.ends import named_ends
+from graphmill.io.ends import endpoint_names
+from graphmill.settings.schema import Schema
 from graphmill.settings.tables import EdgeTable, NodeTable
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -127,8 +128,10 @@ def test_every_row_comes_back_or_the_error_is_plain(form):
         node_file = NodeTable(path=write("nodes", ("id", "note", "label"), nodes), label="label")
         edge_file = EdgeTable(path=write("edges", ("source", "target", "note"), edges))
         try:
-            (node_source,), (edge_source,) = read_sources([node_file], [edge_file])
-            ends = named_ends(edge_source.table, edge_file, node_source.table["id"].cells)
+            (node_source,), (edge_source,) = read_tables(
+                Schema(nodes=[node_file], edges=[edge_file]), {}
+            )
+            ends = endpoint_names(edge_source.table, edge_file, node_source.table["id"].cells)
         except GraphmillError as error:
             refused.append(str(error))
             continue

@@ -120,7 +120,7 @@ def test_the_command_scores_tomorrows_rows_and_ids_never_seen(saved, folder):
     assert scored.columns[:4].tolist() == ["source", "target", "time", "prediction"]
     assert scored.source.tolist() == ["c1", "who"]
     flags = ["--pairs", "pairs.csv", "--out", "o.csv", "--unknown-nodes", "refuse"]
-    assert "'who' is the id of no customers" in command(
+    assert "'who' is not an id in customers" in command(
         "predict", saved / "edges.h5", *flags, succeeds=False
     )
 
@@ -131,7 +131,7 @@ def test_the_command_scores_tomorrows_rows_and_ids_never_seen(saved, folder):
         ("targets", {"at": "soon"}, "'soon' is not a time such as 2024-02-04"),
         ("targets", {"at": "17"}, "is not a time"),
         ("edges", {}, "Give the edges to predict for"),
-        ("nodes", {"at": "2024-03-01"}, "--nodes orders=FILE"),
+        ("nodes", {"at": "2024-03-01"}, "nodes={'orders': frame}"),
         ("nodes", {"nodes": pd.DataFrame({"name": [1]})}, "Say which one"),
         (
             "nodes",
@@ -169,5 +169,5 @@ def test_explain_and_importance_name_the_table_and_the_column(folder):
     model.report("report.html")
     page = (folder / "report.html").read_text()
     first, last = model.predictions.query("split == 'test'").time.agg(["min", "max"])
-    assert f"were tested on {first} to {last}." in page
-    assert "no time of their own: customers." in page
+    assert f"and tested on {first} to {last}." in page
+    assert "no timestamp column: customers." in page

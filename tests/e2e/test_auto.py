@@ -96,7 +96,7 @@ def test_initial_refuses_a_model_that_has_learned_the_held_out_labels():
 
 def test_the_spare_network_is_of_the_winners_seed():
     plan = run_plan(plan_of(write_study(models=["gcn"], seeds=3)), "ingest", "split", "train")
-    candidates = Candidates(jobs_of(plan, "export")[0].settings["candidates"])
+    candidates = Candidates(jobs_of(plan, "export")[0].settings.candidates)
     winner = candidates.winner()
     for seed in winner.run.seeds:
         assert candidates.best_network(winner._replace(seed=seed)).seed is seed

@@ -13,10 +13,10 @@ import pandas as pd
 import pytest
 import yaml
 from scipy import sparse
+from support.commands import graphmill as graphmill_command
 from support.studies import ROOT, command, jobs_of, plan_of, results, run_plan, write_study
 from support.tables import EDGES, NODES, own_dataset
 
-from graphmill.api.init import propose_study
 from graphmill.storage.graphs import read_graph
 from graphmill.study.plan import Plan
 from graphmill.study.resolve import load_study
@@ -124,10 +124,9 @@ def test_musae_files(mirror, name, label, id_column, metric, least):
     """With the study that `init` writes, cut down to one run."""
     files = Path(mirror, "benedekrozemberczki/MUSAE/input")
     tables = f"{files}/target/{name}_target.csv", f"{files}/edges/{name}_edges.csv"
-    given = {"label": label, "feature_file": f"{files}/features/{name}.json"}
-    dataset = yaml.safe_load(propose_study(*tables, name="small", **given).text)["datasets"][
-        "small"
-    ]
+    flags = ["--label", label, "--feature-file", f"{files}/features/{name}.json"]
+    graphmill_command("init", *tables, *flags)
+    (dataset,) = yaml.safe_load(Path("study.yaml").read_bytes())["datasets"].values()
     assert (dataset["nodes"]["id"], dataset["metric"]) == (id_column, metric)
     run_plan(
         plan_of(write_study(models=["sage"], dataset=dataset, seeds=1, training={"epochs": 60}))

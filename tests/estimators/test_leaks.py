@@ -139,7 +139,8 @@ def exported_by_auto(dataset):
     run_plan(plan_of(study), "ingest", "split", "portfolio", "train", "ensemble", "importance")
     run_plan(plan_of(study), "export")
     folder = "reports/study/small"
-    return read_model(f"{folder}/model.h5"), pd.read_parquet(f"{folder}/predictions.parquet")
+    predictions = pd.read_parquet(f"{folder}/predictions.parquet").drop(columns="label")
+    return read_model(f"{folder}/model.h5"), predictions
 
 
 @pytest.mark.slow

@@ -58,7 +58,7 @@ def test_a_model_that_knows_its_nodes_scores_new_ones_through_their_neighbours(m
     exported = train(own_dataset(nodes, edges, node_keys), model)
     assert (predict(*files).prediction.to_numpy() == new.label).mean() > 0.85
     again = predict("--nodes", "nodes.csv")
-    pd.testing.assert_frame_equal(again, exported.drop(columns="split"), atol=1e-5)
+    pd.testing.assert_frame_equal(again, exported.drop(columns=["split", "label"]), atol=1e-5)
     assert "none of these ids" in predict(*files[:2], succeeds=False)
 
 

@@ -12,7 +12,7 @@ from support.tables import own_dataset, shop
 
 from graphmill.estimators.base import Context, State
 from graphmill.estimators.registry import build_estimator
-from graphmill.estimators.trial import open_trial
+from graphmill.estimators.trial import Trial
 from graphmill.graph.matching import NodeMatching
 from graphmill.ranking.queries import marked, of_nodes
 from graphmill.storage.runs import read_run
@@ -41,7 +41,7 @@ def fitted_trials(task):
     for job in jobs_of(plan, "train") + jobs_of(plan, "ensemble"):
         (seed,) = read_run(job.output).seeds
         state = State(seed.weights, seed.metadata.estimator)
-        yield open_trial(job.inputs, job.settings, Context(), state)
+        yield Trial(job.inputs, job.settings, Context(), state)
 
 
 def with_fewer_edges(view):

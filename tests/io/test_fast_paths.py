@@ -8,8 +8,8 @@ from support.tables import write
 from graphmill import GraphmillError
 from graphmill.io import delimited
 from graphmill.io.dates import days
-from graphmill.io.files import read_table
 from graphmill.io.numbers import read_numbers
+from graphmill.io.sources import read_table
 from graphmill.io.typed import table_of
 from graphmill.settings.tables import TableFile
 

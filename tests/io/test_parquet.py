@@ -12,7 +12,7 @@ from support.tables import content_of, read, write
 
 from graphmill import GraphmillError
 from graphmill.io.dates import days
-from graphmill.io.files import read_table
+from graphmill.io.sources import read_table
 from graphmill.io.times import read_times, time_column
 from graphmill.settings.tables import TableFile
 

@@ -23,7 +23,7 @@ from support.tables import (
     write,
 )
 
-from graphmill.data.assembly import Tables, read_graph_tables
+from graphmill.datasets.readers import tables as table_reader
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
 from graphmill.io.ends import read_edges
@@ -121,7 +121,7 @@ def test_a_first_row_that_could_be_either_is_asked_about():
 def test_bitcoin_otc_as_a_users_own_file(mirror):
     path = next(Path(mirror).rglob("soc-sign-bitcoinotc.csv.gz"))
     keys = {"path": str(path), "label": 3, "label_kind": "regression", "time": 4, "directed": True}
-    graph = read_graph_tables(Tables(nodes=[], edges=[keys]))
+    graph = table_reader.read(table_reader.Settings(nodes=[], edges=[keys]), [])
     events = graph.events("edge")
     assert (len(graph.nodes), len(events)) == (5881, 35_592)
     assert (events.labels[0], events.times[0]) == (4, 1289241911.72836)
@@ -194,7 +194,7 @@ FAULTS = [
     ({"edges": "s,t,w\na,b,x\n", **WEIGHTED}, "row 2, column 'w': 'x' is not a number"),
     ({"edges": EDGES + "a,q\nr,q\n"}, "row 4, column 'target': 'q' .* 2 unknown ids in 2 edges"),
     ({"edges": EDGES + "a,\n"}, "edges.csv, row 4, column 'target': the cell is empty"),
-    ({"edges": "p,q,r\na,b,c\n"}, "cannot tell which two columns.*--source"),
+    ({"edges": "p,q,r\na,b,c\n"}, "cannot identify the source and target.*`source`"),
     ({"nodes": NODES.replace("-3", "inf")}, "nodes.csv, row 4, column 'size': 'inf' is infinite"),
     ({"nodes": "Title\n" + NODES.replace("-3", "1e39")}, "row 5, column 'size': '1e39'"),
     ({"nodes": NODES + "b,1,x\n"}, "row 6, column 'id': 'b' is also the id in row 3"),
@@ -279,7 +279,7 @@ def test_a_feature_file_follows_the_tables_rows(suffix):
         ("x.npy", np.array([[0, 1], [0, np.inf]] * 2), "x.npy: The feature in row 1, column 1"),
         ("x.npy", np.array([[{}]] * 4), "x.npy cannot be read"),
         ("x.npy", np.ones(4), "must hold a matrix"),
-        ("x.json", '{"a": [-1]}', "x.json, id 'a': expected a list of whole numbers"),
+        ("x.json", '{"a": [-1]}', "x.json, id 'a': expected a list of integers"),
         ("x.json", '{"q": [1]}', "has none of the ids"),
         ("x.npz", "text", "x.npz cannot be read"),
     ],

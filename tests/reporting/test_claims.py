@@ -150,10 +150,10 @@ def test_the_default_run_caps_the_epochs_of_the_named_configurations_alone():
 def test_an_ensemble_has_the_seeds_that_the_default_run_gives_it():
     plan = Plan([study for study in select_studies(None) if study.path.stem == "temporal"])
     blends = [plan.jobs[path] for path in plan.outputs("ensemble")]
-    assert [job.settings["seeds"] for job in blends] == [6, 3, 3, 1]
+    assert [job.settings.seeds for job in blends] == [6, 3, 3, 1]
     for job in blends:
         members = [plan.jobs[path] for path in plan.inputs(job, "train")]
-        assert min(member.settings["seeds"] for member in members) == job.settings["seeds"]
+        assert min(member.settings.seeds for member in members) == job.settings.seeds
 
 
 def test_configurations_on_several_splits_all_run_on_the_same():

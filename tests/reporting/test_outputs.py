@@ -69,7 +69,7 @@ def test_exports_agree_with_the_run_and_the_saved_model(folder, model, sampler, 
         parquet.read_table(OUT / "predictions.parquet"),
     )
     chances = [f"probability_{name}" for name in nodes.classes]
-    assert table.column_names == ["id", "prediction", "confidence", "split", *chances]
+    assert table.column_names == ["id", "prediction", "confidence", "split", *chances, "label"]
     assert table["id"].to_pylist() == [str(node) for node in range(300)]
     right = table["prediction"].to_numpy() == np.array(nodes.classes)[nodes.labels]
     best = max(results(), key=lambda row: float(row["validation"]))

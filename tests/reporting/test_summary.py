@@ -25,7 +25,8 @@ def box_and_test_rows(labels, **keys):
     model = graphmill.fit(study=study, progress=False)
     model.report("report.html")
     (box,) = Page(Path("report.html").read_text(encoding="utf-8")).boxes
-    return box, model.predictions.merge(nodes, on="id").query("split == 'test'")
+    predictions = model.predictions.drop(columns="label")
+    return box, predictions.merge(nodes, on="id").query("split == 'test'")
 
 
 def test_several_classes_are_counted():

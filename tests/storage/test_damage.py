@@ -16,7 +16,7 @@ from support.trials import training_job
 
 from graphmill.errors import GraphmillError
 from graphmill.io.archives import check_archive
-from graphmill.io.files import read_table
+from graphmill.io.sources import read_table
 from graphmill.settings.tables import TableFile
 from graphmill.storage.artifact import Artifact, write_artifact
 

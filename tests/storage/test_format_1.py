@@ -10,16 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import sparse
+from support.commands import graphmill as command
 from support.studies import results, run_job
 
-from graphmill.api.predict import predict
-from graphmill.api.recommend import recommend
-from graphmill.api.scoring import Request
-from graphmill.data.reuse import NewFiles
-from graphmill.estimators.pipeline import Pipeline
-from graphmill.ops.backend import HOST
+import graphmill
 from graphmill.storage.graphs import read_graph
-from graphmill.storage.models import read_model
 from graphmill.storage.runs import read_run
 from graphmill.study.job import Job
 from graphmill.study.paths import manifest_path, report_paths
@@ -64,8 +59,8 @@ def test_a_report_of_that_run(folder):
 
 
 def test_a_model_predicts_what_it_did(folder):
-    files = NewFiles([str(STORED / "nodes.csv")], [str(STORED / "edges.csv")], [])
-    predict(STORED / "model.h5", Request(files, None, {}), Path("new.csv"))
+    tables = ["--nodes", STORED / "nodes.csv", "--edges", STORED / "edges.csv"]
+    command("predict", STORED / "model.h5", *tables, "--out", "new.csv")
     for old, new in zip(rows(STORED / "predictions.csv"), rows("new.csv"), strict=True):
         assert (new["id"], new["prediction"]) == (old["id"], old["prediction"])
         assert float(new["confidence"]) == pytest.approx(float(old["confidence"]), abs=1e-4)
@@ -79,18 +74,18 @@ def assert_same_answers(task, answers, number):
 
 
 def test_a_model_of_links_scores_what_it_did(folder):
-    pairs = str(STORED / "edges.csv")
-    predict(STORED / "model-link.h5", Request(NewFiles([], [], []), pairs, {}), Path("new.csv"))
+    command(
+        "predict", STORED / "model-link.h5", "--pairs", STORED / "edges.csv", "--out", "new.csv"
+    )
     assert_same_answers("link", rows("new.csv"), "probability")
 
 
 def test_a_model_of_whole_graphs_predicts_what_it_did(folder):
-    files = NewFiles([str(STORED / "atoms.csv")], [str(STORED / "bonds.csv")], [])
-    predict(STORED / "model-graph.h5", Request(files, None, {}), Path("new.csv"))
+    tables = ["--nodes", STORED / "atoms.csv", "--edges", STORED / "bonds.csv"]
+    command("predict", STORED / "model-graph.h5", *tables, "--out", "new.csv")
     assert_same_answers("graph", rows("new.csv"), "probability_yes")
 
 
 def test_a_recommender_lists_what_it_did():
-    pipeline = Pipeline(read_model(STORED / "model-recommend.h5"), HOST)
-    lists = recommend(pipeline, ["R001", "R002"], ["B065"], 3)
+    lists = graphmill.load(STORED / "model-recommend.h5").recommend(["R001", "R002"], ["B065"], 3)
     assert_same_answers("recommend", lists.to_pylist(), "score")

@@ -7,7 +7,6 @@ from support.studies import jobs_of, plan_of, write_study
 
 from graphmill.estimators.cost import Profile
 from graphmill.study.allotment import allot
-from graphmill.study.portfolio import Member
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -27,7 +26,7 @@ HUGE = replace(TINY, nodes=2_400_000, edges=124_000_000, nonzeros=24_000_000, ex
 
 def allotted(profile, seconds=None):
     (job,) = jobs_of(plan_of(write_study(models=["auto"], training={"epochs": 200})), "portfolio")
-    members = [(Member(**entry["member"]), entry["settings"]) for entry in job.settings["members"]]
+    members = [(m.member, m.settings.model_dump(mode="json")) for m in job.settings.members]
     return dict(zip((m.label for m, _ in members), allot(members, profile, seconds), strict=True))
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 import yaml
 from support.studies import jobs_of, plan_of, run_plan
 
-from graphmill.data.database import read_database
 from graphmill.data.features import encode, stacked
+from graphmill.datasets.readers import tables as table_reader
 from graphmill.graph.view import whole_view
 from graphmill.io.table import Table
 from graphmill.storage.views import read_encoded_graph
@@ -132,7 +132,7 @@ def write(tables, entry, models=("trees",), folder=Path(), **experiment):
 def read(tables, entry, folder=Path()):
     """The database as ingest makes it, without features."""
     study = load_study(write(tables, entry, folder=folder))
-    return read_database(study.configurations[0].problem.options)
+    return table_reader.read(study.configurations[0].problem.options, [])
 
 
 def encoded(tables, entry):

@@ -9,9 +9,9 @@ from graphmill.estimators.network_builder import NetworkBuilder
 from graphmill.ops.backend import HOST
 from graphmill.ops.features import Features
 from graphmill.ops.gather import gather_rows
+from graphmill.settings.method import NamedSettings
 from graphmill.settings.registry import available, load
 from graphmill.settings.training import Training
-from graphmill.storage.models import Choice
 from graphmill.study.compatibility import model_with_sampler
 from graphmill.tasks.base import LabelBatch
 from graphmill.training.loader import Loader
@@ -41,9 +41,9 @@ PLAIN = {"width": 8, "dropout": 0, "contents": None, "learn_ids": False}
 
 def method_of(model, model_keys=None, sampler="full", sampler_keys=None, device="cpu"):
     """Narrow, on the features alone and without dropout, unless asked."""
-    model = Choice(name=model, settings=PLAIN | (model_keys or {}))
+    model = NamedSettings(name=model, settings=PLAIN | (model_keys or {}))
     return NetworkBuilder(
-        model, Choice(name=sampler, settings=sampler_keys or {}), torch.device(device)
+        model, NamedSettings(name=sampler, settings=sampler_keys or {}), torch.device(device)
     )
 
 

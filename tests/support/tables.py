@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from graphmill.data.assembly import Tables, read_graph_tables
+from graphmill.datasets.readers import tables as table_reader
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.graphs import write_graph
 
@@ -26,7 +26,9 @@ def read(nodes=NODES, edges=EDGES, *, node_keys=None, edge_keys=None, **keys):
     """The graph of two tables. A `path` among the keys stands for a file that is already there."""
     node_keys = {"path": write("nodes.csv", nodes), "label": "label"} | (node_keys or {})
     edge_keys = {"path": write("edges.csv", edges)} | (edge_keys or {})
-    return read_graph_tables(Tables(nodes=[node_keys], edges=[edge_keys], **keys))
+    return table_reader.read(
+        table_reader.Settings(nodes=[node_keys], edges=[edge_keys], **keys), []
+    )
 
 
 def features_of(graph):

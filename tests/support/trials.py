@@ -5,7 +5,7 @@ import torch
 from support.studies import jobs_of, plan_of, run_plan, write_study
 
 from graphmill.estimators.base import Context
-from graphmill.estimators.trial import open_trial
+from graphmill.estimators.trial import Trial
 
 BEFORE_TRAINING = ("ingest", "split", "cluster", "hag", "precompute")
 
@@ -17,9 +17,7 @@ def training_job(**keys):
 
 
 def trial(job, seed=0, device="cpu", **context):
-    return open_trial(
-        job.inputs, job.settings.to_dict(), Context(seed, torch.device(device), **context)
-    )
+    return Trial(job.inputs, job.settings, Context(seed, torch.device(device), **context))
 
 
 def trainer_of(trial):

@@ -26,12 +26,12 @@ PLAIN = {"name": "sage", "dropout": 0}
 WORKER = """
 import json, sys, torch
 from graphmill.estimators.base import Context
-from graphmill.estimators.trial import open_trial
+from graphmill.estimators.trial import Trial
 from graphmill.training.distributed import joined
 
 job = json.loads(sys.argv[1])
 with joined(2, torch.device("cpu")) as team:
-    trial = open_trial(job["inputs"], job["settings"], Context())
+    trial = Trial(job["inputs"], job["settings"], Context())
     trainer, seen = trial.estimator.trainer(trial.training_task, trial.evaluation_view, team), []
     step, own = trainer.optimiser.step, list(trainer.network.parameters())
     trainer.optimiser.step = lambda: (seen.append([p.grad for p in own]), step())

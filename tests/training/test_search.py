@@ -166,7 +166,7 @@ def test_each_split_is_searched_and_trained_on_its_own(monkeypatch):
     study, splits, real = (
         searching(SMALL | {"split": {"count": 2}}, 3, trials=2),
         [],
-        search.open_trial,
+        search.Trial,
     )
 
     def watched(inputs, settings, context):
@@ -174,7 +174,7 @@ def test_each_split_is_searched_and_trained_on_its_own(monkeypatch):
         splits.append((settings["split"], trial.draw, context.seed < 3))
         return trial
 
-    monkeypatch.setattr(search, "open_trial", watched)
+    monkeypatch.setattr(search, "Trial", watched)
     jobs = jobs_of(
         run_plan(plan_of(study), *BEFORE, "search", "train", "manifest", "report"), "search"
     )

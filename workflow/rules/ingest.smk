@@ -8,7 +8,7 @@ rule ingest:
         "data/logs/ingest/{graph}.log",
     conda:
         ENVIRONMENT
-    threads: 1
+    threads: threads_of(paths.GRAPH)
     resources:
         mem_mb=memory_of(paths.GRAPH),
         runtime=minutes_of(paths.GRAPH),

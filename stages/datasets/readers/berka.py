@@ -6,10 +6,10 @@ The standing orders are left out. They have no dates, and include the loans' own
 from pathlib import Path
 from typing import Any
 
-from ...data.database import assemble_database
-from ...data.listings import of_nodes
+from ...data.ingestion import graph_from_tables
 from ...graph.record import Graph
-from ...io.files import read_table
+from ...io.sources import read_table
+from ...settings.schema import Schema
 from ...settings.strict import Strict
 from ...settings.tables import NodeTable
 
@@ -51,4 +51,4 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         )
         for path in files
     ]
-    return assemble_database([of_nodes(table, read_table(table)) for table in tables])
+    return graph_from_tables(Schema(nodes=tables, forecast=True), *map(read_table, tables))

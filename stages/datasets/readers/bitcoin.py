@@ -4,12 +4,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ...data.database import assemble_database
-from ...data.dataset import EdgeSource
-from ...data.listings import of_edges
+from ...data.ingestion import graph_from_tables
 from ...graph.record import Graph
-from ...io.files import read_table
+from ...io.sources import read_table
 from ...io.table import Table
+from ...settings.schema import Schema
 from ...settings.strict import Strict
 from ...settings.tables import EdgeTable, TableFile
 
@@ -22,8 +21,8 @@ class Settings(Strict):
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     (path,) = map(str, files)
-    written = read_table(TableFile(path=path, header=False))
-    table = Table(path, pa.table(written.content.columns, COLUMNS), written.rows)
+    raw = read_table(TableFile(path=path, header=False))
+    table = Table(path, pa.table(raw.content.columns, COLUMNS), raw.rows)
     edges = EdgeTable(
         path=path,
         type="rating",
@@ -38,4 +37,4 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         outcomes=["rating"],
         known_after="0",
     )
-    return assemble_database([of_edges(EdgeSource(edges, table))])
+    return graph_from_tables(Schema(edges=[edges], forecast=True), table)

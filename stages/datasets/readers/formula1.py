@@ -3,7 +3,6 @@
 An example is a driver and a cut-off t, if the driver has a row in the window (t, t + its length].
 """
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -12,13 +11,13 @@ import pyarrow as pa
 from pyarrow import compute
 from pydantic import Field
 
-from ...data.database import assemble_database
-from ...data.listings import Listing, of_nodes, of_targets
+from ...data.ingestion import graph_from_tables
 from ...graph.record import Graph
-from ...io.files import read_table
 from ...io.ids import places
 from ...io.numbers import numbers
+from ...io.sources import read_table
 from ...io.table import Table, text
+from ...settings.schema import Schema
 from ...settings.strict import Strict
 from ...settings.tables import NodeTable, TableFile
 from ...settings.targets import TargetTable
@@ -69,13 +68,11 @@ class Settings(Strict):
 def read(settings: Settings, files: list[Path]) -> Graph:
     tables = {path.stem: read_table(TableFile(path=str(path))) for path in files}
     times = _times(tables)
-    listings: list[Listing] = []
+    node_tables = []
     for name, (node_type, key, links, features) in TABLES.items():
         table = tables[name]
         if name in times:
-            table = replace(
-                table, content=table.content.append_column("when", pa.array(times[name]))
-            )
+            tables[name] = table.with_columns({"when": pa.array(times[name])})
         nodes = NodeTable(
             path=table.file,
             type=node_type,
@@ -85,7 +82,7 @@ def read(settings: Settings, files: list[Path]) -> Graph:
             features=features,
             kinds={"statusId": "category"} if "statusId" in features else {},
         )
-        listings.append(of_nodes(nodes, table))
+        node_tables.append(nodes)
 
     question = QUESTIONS[settings.label]
     examples = _examples(settings, tables[question.table], times[question.table])
@@ -99,8 +96,9 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         split="part",
         within=f"{question.days}d",
     )
-    listings.append(of_targets(targets, Table("targets", examples, 1 + np.arange(len(examples)))))
-    return assemble_database(listings, targets)
+    target_table = Table("targets", examples, 1 + np.arange(len(examples)))
+    schema = Schema(nodes=node_tables, targets=targets, forecast=True)
+    return graph_from_tables(schema, *tables.values(), target_table)
 
 
 def _times(tables: dict[str, Table]) -> dict[str, np.ndarray]:

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from ...data.database import assemble_database
-from ...data.listings import of_nodes
+from ...data.ingestion import graph_from_tables
 from ...graph.record import Graph
 from ...io.typed import table_of
+from ...settings.schema import Schema
 from ...settings.strict import Strict
 from ...settings.tables import NodeTable
 from ...settings.targets import DerivedTargets
@@ -95,12 +95,13 @@ def read(settings: Settings, files: list[Path]) -> Graph:
             "known_after": "7d",
         },
     }
-    listings = [
-        of_nodes(
-            NodeTable(path=name, type=name, **keys[name]),
-            table_of(name, dict(zip(table.column_names, table.columns, strict=True))),
-        )
+    tables = [
+        table_of(name, dict(zip(table.column_names, table.columns, strict=True)))
         for name, table in generate(settings).items()
     ]
-    targets = DerivedTargets(type="customers", any="orders", within=settings.within)
-    return assemble_database(listings, targets)
+    schema = Schema(
+        nodes=[NodeTable(path=table.file, type=table.file, **keys[table.file]) for table in tables],
+        targets=DerivedTargets(type="customers", any="orders", within=settings.within),
+        forecast=True,
+    )
+    return graph_from_tables(schema, *tables)

@@ -2,14 +2,18 @@
 
 from pathlib import Path
 
-from ...data.assembly import Tables, read_graph_tables
-from ...data.database import read_database
+from ...data.dataset import Dataset
+from ...data.ingestion import training_graph
 from ...graph.record import Graph
+from ...io.sources import NO_SOURCES, Sources
+from ...settings.schema import Schema
 
 
-class Settings(Tables):
+class Settings(Schema):
     pass
 
 
-def read(settings: Settings, files: list[Path]) -> Graph:
-    return read_database(settings) if settings.forecast else read_graph_tables(settings)
+def read(settings: Settings, files: list[Path], sources: Sources = NO_SOURCES) -> Graph:
+    graph = training_graph(Dataset.read(settings, sources))
+    # Raw cells are needed only where each split fits its own encoders.
+    return graph if settings.inductive or settings.forecast else graph.without_cells()

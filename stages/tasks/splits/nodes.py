@@ -1,8 +1,8 @@
-"""Labelled nodes, each with a role."""
+"""Splitting labelled nodes into training, validation and test sets."""
 
 import numpy as np
 
-from ...data.cells import refitted
+from ...data.cells import refit_encoders
 from ...errors import GraphmillError
 from ...graph.flatten import flatten
 from ...graph.record import PARTS, Adjacency, Graph, Nodes, Role
@@ -27,8 +27,8 @@ def divide(
     in_target_type[graph.span(transfer_to) if transfer_to else []] = True
     usable = nodes.labelled & ~in_target_type
     if not usable.any():
-        lacking = f"No type other than {transfer_to} has" if transfer_to else "The graph has no"
-        raise GraphmillError(f"{lacking} labels, so there is nothing to learn on its nodes.")
+        subject = f"No type other than {transfer_to} has" if transfer_to else "The graph has no"
+        raise GraphmillError(f"{subject} labels, so there is nothing to learn on its nodes.")
     roles = nodes.splits[split] if isinstance(split, str) else random_splits(nodes, split, usable)
     roles = roles * usable
     if transfer_to:
@@ -41,12 +41,12 @@ def divide(
     for draw, (training, evaluation) in enumerate(views):
         visible = roles[draw] < Role.VALIDATION
         if training != WHOLE_VIEW:
-            arrays |= _view(training, flat.edges, visible)
+            arrays |= _induced_view(training, flat.edges, visible)
         if evaluation != WHOLE_VIEW:
-            features, described_types = _refitted(graph, visible)
-            arrays |= _view(evaluation, flat.edges, np.ones_like(visible))
+            features, encodings = _refitted(graph, visible)
+            arrays |= _induced_view(evaluation, flat.edges, np.ones_like(visible))
             arrays |= nested(f"refitted/{draw}", features)
-            encoders.append(described_types)
+            encoders.append(encodings)
     if transfer_to:
         arrays |= nested("transfer", _from_target_type(flat.edges, in_target_type, roles))
     future = {name: relation for name, relation in graph.relations.items() if relation.future}
@@ -54,23 +54,23 @@ def divide(
         events = sorted_events(graph, name)
         labels = {} if events.labels is None else {"labels": events.labels}
         arrays |= nested(f"future/{name}", {"pairs": events.pairs(), **labels})
-    further = {
+    details = {
         "labelled_types": np.unique(graph.types[usable]).tolist(),
         "transfer_types": [list(graph.node_types).index(transfer_to)] if transfer_to else [],
         "future": {name: ends_of(graph, relation) for name, relation in future.items()},
         "later_edges": any(relation.has_times for relation in graph.relations.values())
-        or any(table.encoding.settings.get("time") for table in graph.node_types.values()),
+        or any(n.encoding.table and n.encoding.table.time for n in graph.node_types.values()),
         "refitted": encoders,
     }
-    return arrays, metadata.model_copy(update=further)
+    return arrays, metadata.model_copy(update=details)
 
 
 def described(
     rows: Nodes, split: str | SplitSettings, roles: np.ndarray, unit: str, tested: bool = True
 ) -> SplitMetadata:
-    """The metadata of a split of labelled nodes or graphs. One that lacks a part is refused."""
+    """Return the metadata of a split of nodes or graphs, refusing one with an empty part."""
     official = isinstance(split, str)
-    # A split that comes with the graph may do without a test.
+    # A split that comes with the graph may have no test set.
     for role in PARTS if tested and not official else PARTS[:2]:
         if not (roles == role).any(axis=1).all():
             raise GraphmillError(
@@ -84,23 +84,23 @@ def described(
         folds=folds,
         classes=rows.classes,
         logarithm=rows.logarithm,
-        separator=rows.encoding.settings.get("separator") or "|",
+        separator=rows.label_separator,
         sizes=np.bincount(roles[0], minlength=len(Role))[1:].tolist(),
     )
 
 
-def _view(name: str, edges: Adjacency, visible: np.ndarray) -> Arrays:
+def _induced_view(name: str, edges: Adjacency, visible: np.ndarray) -> Arrays:
     kept = visible[edges.indices] & visible[edges.destinations()]
     return nested(f"views/{name}", {"nodes": visible, "edges": kept})
 
 
 def _refitted(graph: Graph, visible: np.ndarray) -> tuple[Arrays, dict[str, Refitted]]:
-    """The features of each type that has feature columns, from encoders that saw `visible` rows."""
+    """Encode each type's feature columns with encoders that are fitted on the `visible` rows."""
     arrays = Arrays()
     types = {}
     for number, (name, nodes) in enumerate(graph.node_types.items()):
         if nodes.cells is not None:
-            nodes = refitted(nodes, nodes.cells, visible[graph.types == number])
+            nodes = refit_encoders(nodes, visible[graph.types == number])
             arrays |= nested(str(number), matrix_arrays(nodes.features))
             width = nodes.features.shape[1]
             types[name] = Refitted(number=number, encoding=nodes.encoding, features=width)
@@ -108,7 +108,7 @@ def _refitted(graph: Graph, visible: np.ndarray) -> tuple[Arrays, dict[str, Refi
 
 
 def _from_target_type(edges: Adjacency, in_target_type: np.ndarray, roles: np.ndarray) -> Arrays:
-    """The edges from the type `transfer_to`, by which the validation nodes judge it."""
+    """Select the edges from the type `transfer_to`, through which validation nodes are predicted."""
     edges = edges.keep(in_target_type[edges.indices])
     reached = np.diff(edges.indptr) > 0
     if not ((roles == Role.VALIDATION) & reached).any(axis=1).all():

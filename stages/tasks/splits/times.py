@@ -1,11 +1,11 @@
-"""The examples of a forecast, split by time, with the encoders of the training period.
+"""Splitting a forecast's examples by time, and fitting encoders on the training period.
 
 An example whose label is not yet known when the next part starts is in no part.
 """
 
 import numpy as np
 
-from ...data.cells import refitted
+from ...data.cells import refit_encoders
 from ...errors import GraphmillError
 from ...graph.database import Database, Forecast
 from ...graph.record import PARTS, Graph, Role
@@ -17,8 +17,8 @@ from ...storage.artifact import Arrays, nested
 from ...storage.splits import Refitted, SplitMetadata
 from .periods import spelled_periods
 
-# Of the training rows, the latest that validate where a column names no validation rows.
-VALIDATING = 0.2
+# If a split column has no validation rows, this latest fraction of its training rows is used.
+VALIDATION_FRACTION = 0.2
 
 
 def divide(
@@ -32,10 +32,10 @@ def divide(
     times = graph.example_times
     forecast = graph.forecast
     if isinstance(split, str):
-        named = _named(examples.splits[split][0], times, forecast)
+        assigned = _from_column(examples.splits[split][0], times, forecast)
     else:
-        named = _by_shares(times, examples.labelled, split, forecast.wait)
-    roles = _without_gaps(named, times, forecast.wait)
+        assigned = _by_shares(times, examples.labelled, split, forecast.wait)
+    roles = _without_gaps(assigned, times, forecast.wait)
     _check_parts(roles, times[examples.labelled], forecast)
 
     starts = [times[roles == role].min(initial=np.inf) for role in PARTS]
@@ -47,10 +47,10 @@ def divide(
         column=split if isinstance(split, str) else None,
         classes=examples.classes,
         logarithm=examples.logarithm,
-        separator=examples.encoding.settings.get("separator") or "|",
+        separator=examples.label_separator,
         sizes=np.bincount(roles, minlength=len(Role))[1:].tolist(),
         periods=spelled_periods(bounds, time_column(ends.ravel(), forecast.dated)),
-        dropped=int(np.count_nonzero(named != roles)),
+        dropped=int(np.count_nonzero(assigned != roles)),
         span=starts[1] - starts[0],
         frozen=FROZEN_VIEW in views[0],
         refitted=[encoders],
@@ -63,7 +63,7 @@ def divide(
 def _by_shares(
     times: np.ndarray, labelled: np.ndarray, split: SplitSettings, wait: float
 ) -> np.ndarray:
-    """Validation is a share of what the gap before the test leaves. Equal times stay together."""
+    """Assign roles by time. Validation is a fraction of what remains after the gap before the test."""
     test_start = _start_of_last(times[labelled], 1 - split.train - split.validation)
     usable = labelled & (times < test_start) & (times + wait <= test_start)
     share = split.validation / (split.train + split.validation)
@@ -72,7 +72,7 @@ def _by_shares(
 
 
 def _start_of_last(times: np.ndarray, share: float) -> float:
-    """The time from which on there is most nearly that share of them. It is not the first."""
+    """Return the timestamp, other than the first, at which the latest `share` of the rows begins."""
     distinct, counts = np.unique(times, return_counts=True)
     if len(distinct) < 2:
         return float(distinct.max(initial=0))
@@ -80,13 +80,15 @@ def _start_of_last(times: np.ndarray, share: float) -> float:
     return float(distinct[1:][np.abs(later[1:] - share).argmin()])
 
 
-def _named(roles: np.ndarray, times: np.ndarray, forecast: Forecast) -> np.ndarray:
-    """A column's roles, which must for the most part follow the times."""
+def _from_column(roles: np.ndarray, times: np.ndarray, forecast: Forecast) -> np.ndarray:
+    """Complete the roles of a split column, which must mostly follow the timestamps."""
     roles = roles.copy()
     if Role.VALIDATION not in roles:
         training = roles == Role.TRAIN
         test_start = times[roles == Role.TEST].min(initial=np.inf)
-        start = _start_of_last(times[training & (times + forecast.wait <= test_start)], VALIDATING)
+        start = _start_of_last(
+            times[training & (times + forecast.wait <= test_start)], VALIDATION_FRACTION
+        )
         roles[training & (times >= start)] = Role.VALIDATION
     for role in PARTS[:2]:
         start = times[roles > role].min(initial=np.inf)
@@ -122,10 +124,10 @@ def _check_parts(roles: np.ndarray, times: np.ndarray, forecast: Forecast) -> No
 
 
 def _horizons(times: np.ndarray, roles: np.ndarray) -> np.ndarray:
-    """(k,): the time from which on each example sees nothing, where the history is frozen.
+    """Return for each example the time from which rows are hidden, if the history is frozen.
 
-    A model that has learned from fresh histories trusts a stale one too much, and takes everyone
-    who came since for a newcomer. So each earlier example is made as stale as a random test one.
+    A model that has learned from fresh histories trusts a stale one too much, and mistakes active
+    entities for inactive ones. So each earlier example is made as stale as a random test one.
     """
     tested = np.sort(times[roles == Role.TEST])
     if not len(tested):
@@ -137,13 +139,13 @@ def _horizons(times: np.ndarray, roles: np.ndarray) -> np.ndarray:
 
 
 def _encoded(graph: Graph, end: float) -> tuple[Arrays, dict[str, Refitted]]:
-    """The features of each table, from encoders that have seen what was known before `end`."""
+    """Encode each table with encoders that are fitted on what was known before `end`."""
     arrays = Arrays()
     tables = {}
     for number, (name, nodes) in enumerate(graph.node_types.items()):
         if nodes.cells is not None:
             times = np.full(len(nodes), -np.inf) if nodes.times is None else nodes.times
-            nodes = refitted(nodes, nodes.cells, times < end, times + (nodes.delay or 0) < end)
+            nodes = refit_encoders(nodes, times < end, times + (nodes.delay or 0) < end)
             arrays |= nested(f"refitted/0/{number}", matrix_arrays(nodes.features))
             width = nodes.features.shape[1]
             tables[name] = Refitted(number=number, encoding=nodes.encoding, features=width)

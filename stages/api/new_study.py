@@ -1,0 +1,82 @@
+"""The study for an inferred schema: the dictionary that `fit` runs and `init` writes as YAML."""
+
+import re
+from typing import Any
+
+from ..data.tables import primary_key
+from ..errors import GraphmillError
+from ..schema.options import InitOptions
+from ..schema.result import InferredSchema, InferredTable
+from ..schema.tasks import TASKS
+from ..settings.tables import DATASET_NAME, FORECAST_SHARES, EdgeTable, NodeTable
+
+RANDOM_SHARES = {"train": 0.6, "validation": 0.2}
+LEADING_KEYS = ("path", "type", "id", "source", "target")
+
+
+def new_study(inferred: InferredSchema, options: InitOptions) -> dict[str, Any]:
+    if options.name and not DATASET_NAME.fullmatch(options.name):
+        raise GraphmillError("`name` may hold letters, digits, '-' and '_' only.")
+    name = options.name or re.sub(r"\W+", "-", inferred.target).strip("-")[:100] or "graph"
+    task = TASKS[inferred.task]
+    experiment: dict[str, Any] = {"datasets": [name], "models": task.models}
+    if "refit" in task.options:
+        experiment["refit"] = options.refit is not False
+    if options.seed:
+        experiment["training"] = {"seed_offset": options.seed}
+    if options.time_limit and task.models != "auto":
+        raise GraphmillError(f"`time_limit` does not apply to the task {inferred.task}.")
+    return {
+        "seeds": options.folds or 1,
+        "device": options.device,
+        "datasets": {name: _dataset(inferred, options)},
+        "experiments": [experiment | options.stated("time_limit")],
+    }
+
+
+def _dataset(inferred: InferredSchema, options: InitOptions) -> dict[str, Any]:
+    """Return the entry of `datasets`. It names its task, so that the models cannot change that."""
+    entry: dict[str, Any] = {}
+    for key, tables in (("nodes", inferred.nodes), ("edges", inferred.edges)):
+        if listed := [_table_keys(table, inferred) for table in tables]:
+            entry[key] = listed if listed[1:] or not inferred.edges else listed[0]
+    if inferred.labels:
+        entry["targets" if inferred.forecast else "graphs"] = _table_keys(inferred.labels, inferred)
+    if inferred.derived:
+        entry["targets"] = inferred.derived.model_dump(exclude_defaults=True)
+    task_settings = inferred.task_settings
+    entry["task"] = {"name": inferred.task, **task_settings} if task_settings else inferred.task
+    labelled = inferred.labelled
+    task = TASKS[inferred.task]
+    if labelled and labelled.settings.split:
+        options.refuse(["folds"], f"cannot divide rows that {labelled.settings.split!r} divides.")
+    elif options.folds:
+        entry["split"] = {"folds": options.folds}
+    elif inferred.forecast:
+        entry["split"] = FORECAST_SHARES
+    elif labelled and task.rows != "edges":
+        entry["split"] = RANDOM_SHARES
+    if inferred.metric:
+        entry["metric"] = inferred.metric
+    if options.inductive or (labelled and task.rows == "nodes"):
+        entry["inductive"] = options.inductive
+    return entry
+
+
+def _table_keys(table: InferredTable, inferred: InferredSchema) -> dict[str, Any]:
+    """Return a table's non-default settings, and the defaults that a user may want to change."""
+    settings = table.settings
+    shown = set()
+    if isinstance(settings, EdgeTable):
+        shown |= {"directed"} if settings.source_type == settings.target_type else set()
+        shown |= {"unknown_nodes"} if inferred.nodes else set()
+    elif not isinstance(settings, NodeTable) or primary_key(settings, table.table):
+        shown |= {"id", "logarithm"} if settings.label_kind == "regression" else {"id"}
+    keys = settings.model_dump(exclude_defaults=True) | settings.model_dump(include=shown)
+    for key, usual in (("encoding", "utf-8"), ("header", True)):
+        if keys.get(key) == usual:
+            del keys[key]
+    order = dict.fromkeys([*LEADING_KEYS, *type(settings).model_fields])
+    return {
+        key: keys[key] for key in sorted(order, key=lambda key: key == "features") if key in keys
+    }

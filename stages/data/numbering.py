@@ -1,0 +1,115 @@
+"""Numbering the nodes of a static graph, and resolving each edge's endpoints to those numbers."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..io.ends import endpoint_columns
+from ..io.ids import NO_IDS, distinct, id_order, places
+from ..io.table import Column
+from .dataset import Dataset
+from .keys import check_unknown_keys, unique_ids
+
+
+class NodeIndex(NamedTuple):
+    """The n nodes of one type: those of the base graph, and then the others sorted by id.
+
+    `rows` (n,) has each node's row in the concatenated node tables, or −1 if none lists it.
+    """
+
+    ids: pa.LargeStringArray
+    rows: np.ndarray
+
+
+class Endpoints(NamedTuple):
+    """An edge table's two id columns, and each row's node numbers within their types, or −1."""
+
+    columns: tuple[str, str]
+    sources: np.ndarray
+    destinations: np.ndarray
+
+    @property
+    def resolved(self) -> np.ndarray:
+        """The mask of the rows whose two endpoints exist. The others are dropped."""
+        return (self.sources >= 0) & (self.destinations >= 0)
+
+
+class Numbering(NamedTuple):
+    """The nodes by type, the endpoints of each edge table, and counts of added and dropped rows."""
+
+    nodes: dict[str, NodeIndex]
+    endpoints: list[Endpoints]
+    cleaned: dict[str, int]
+
+
+def number_nodes(
+    dataset: Dataset, base_ids: Mapping[str, pa.Array], implicit_types: Collection[str]
+) -> Numbering:
+    """Number the nodes of a data set, after the `base_ids` that each type already has.
+
+    The `implicit_types` have no node table, so every id that an edge names is one of their nodes.
+    """
+    id_columns = defaultdict(list)
+    for listing in dataset.nodes:
+        id_columns[listing.type].append(listing.table[listing.settings.id])
+    listed = {name: unique_ids(columns) for name, columns in id_columns.items()}
+    types = [*base_ids, *listed, *(name for data in dataset.edges for name in data.settings.types)]
+    bases = {name: base_ids.get(name, NO_IDS) for name in types}
+    nodes = {name: _index(base, listed.get(name, NO_IDS)) for name, base in bases.items()}
+
+    endpoint_pairs = []
+    matches = []
+    unlisted = {name: [NO_IDS] for name in nodes}
+    for data in dataset.edges:
+        settings = data.settings
+        # Between two types, the ids cannot tell which column is the source.
+        hints = nodes[settings.source_type].ids if len(set(settings.types)) == 1 else NO_IDS
+        endpoint_pairs.append(columns := endpoint_columns(data.table, settings, hints))
+        matches.append(_match(columns, [nodes[name].ids for name in settings.types]))
+        unknown = []
+        for column, indices, name in zip(columns, matches[-1], settings.types, strict=True):
+            is_added = name in implicit_types or settings.unknown_nodes == "add"
+            unlisted[name] += [column.distinct.filter(indices < 0)] if is_added else []
+            unknown.append(((indices < 0) & (not is_added))[column.factorised.codes])
+        parents = [_describe(id_columns[name], len(bases[name]) > 0) for name in settings.types]
+        check_unknown_keys(columns, unknown, parents, settings.unknown_nodes, "edge")
+
+    cleaned = Counter[str]()
+    added = {name: distinct(pa.concat_arrays(parts)) for name, parts in unlisted.items()}
+    for name in (name for name in added if len(added[name])):
+        nodes[name] = _index(bases[name], listed.get(name, NO_IDS), added[name])
+        cleaned["added_nodes"] += 0 if name in implicit_types else len(added[name])
+
+    endpoints = []
+    for data, columns, match in zip(dataset.edges, endpoint_pairs, matches, strict=True):
+        if any(len(added[name]) for name in data.settings.types):
+            match = _match(columns, [nodes[name].ids for name in data.settings.types])
+        numbers = (indices[c.factorised.codes] for c, indices in zip(columns, match, strict=True))
+        endpoints.append(Endpoints((columns[0].name, columns[1].name), *numbers))
+        cleaned["dropped_edges"] += int((~endpoints[-1].resolved).sum())
+    return Numbering(nodes, endpoints, dict(+cleaned))
+
+
+def _index(base: pa.Array, listed: pa.Array, added: pa.Array = NO_IDS) -> NodeIndex:
+    in_base = places(listed, base)
+    new_rows = np.flatnonzero(in_base < 0)
+    new_ids = pa.concat_arrays([listed.take(new_rows), added])
+    order = id_order(new_ids)
+    rows = np.r_[np.full(len(base), -1), np.r_[new_rows, np.full(len(added), -1)][order]]
+    rows[in_base[in_base >= 0]] = np.flatnonzero(in_base >= 0)
+    return NodeIndex(pa.concat_arrays([base, new_ids.take(order)]), rows)
+
+
+def _match(columns: Sequence[Column], ids: Sequence[pa.Array]) -> list[np.ndarray]:
+    """Look up each column's distinct keys among its ids."""
+    return [places(column.distinct, known) for column, known in zip(columns, ids, strict=True)]
+
+
+def _describe(id_columns: Sequence[Column], has_base: bool) -> str:
+    """Say where a type's ids are listed, for a message."""
+    locations = [column.title for column in id_columns[:1]]
+    locations += ["the training graph"] if has_base else []
+    return " or in ".join(locations) or "any node table"

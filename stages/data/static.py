@@ -1,0 +1,307 @@
+"""The builder of static graphs, in which edge rows are merged into CSR adjacency matrices."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+
+from ..errors import GraphmillError, unknown
+from ..graph.build import Edges, build_nodes
+from ..graph.encoding import Encoding
+from ..graph.events import Events, concatenated
+from ..graph.heterogeneous import build_heterogeneous
+from ..graph.record import NO_EDGES, Graph, Nodes, Relation
+from ..io.ends import endpoint_columns
+from ..io.ids import NO_IDS, distinct, places
+from ..io.table import TEXT
+from ..settings.tables import EdgeTable, NodeTable, TableFile
+from ..storage.models import read_model
+from .builder import GraphBuilder, blank_row, encode_rows
+from .cells import raw_cells
+from .collection import as_collection
+from .dataset import Dataset
+from .edge_columns import edge_labels, edge_times, edge_weights, holds_dates
+from .features import column_kinds, default_features, edge_features, fit_encoders, stacked
+from .joining import Overlap, joined_events
+from .labels import labelled_rows
+from .numbering import Endpoints, NodeIndex, Numbering, number_nodes
+from .suspects import warn_of_identifiers, warn_of_leaks
+from .tables import EdgeData, NodeData, candidate_features
+
+# The settings that a model keeps, to read new tables as it read the training tables.
+FILE_KEYS = set(TableFile.model_fields) - {"path"}
+NODE_KEYS = FILE_KEYS | {"id", "graph", "separator", "links", "unknown_nodes", "time"}
+EDGE_KEYS = FILE_KEYS | {"source", "target", "weight", "time", "graph", "directed"}
+EDGE_KEYS |= {"unknown_nodes", "relation"}
+
+
+@dataclass(frozen=True)
+class NewGraph:
+    """A graph built from new tables, with four (n,) masks over its nodes.
+
+    listed:   the nodes that a node table has a row for
+    named:    the nodes that an edge table names
+    isolated: the nodes that exist only because they were among the `required_ids`
+    known:    the nodes of the base graph
+    """
+
+    graph: Graph
+    overlap: Overlap
+    listed: np.ndarray
+    named: np.ndarray
+    isolated: np.ndarray
+    known: np.ndarray
+
+
+class StaticGraphBuilder(GraphBuilder[NewGraph]):
+    """Builds the graphs of all tasks but forecasting."""
+
+    @classmethod
+    def fit_transform(cls, dataset: Dataset) -> Graph:
+        _require_distinct_relations(dataset.edges)
+        tables = {data.type: data for data in dataset.nodes}
+        endpoint_types = {name for data in dataset.edges for name in data.settings.types}
+        numbering = number_nodes(dataset, {}, endpoint_types - tables.keys())
+        node_types = {
+            name: _fit_nodes(tables[name], index, dataset.schema.texts)
+            if name in tables
+            else _implicit_nodes(name, index, dataset)
+            for name, index in numbering.nodes.items()
+        }
+        relations = {
+            data.settings.name: _fit_relation(data, endpoints)
+            for data, endpoints in zip(dataset.edges, numbering.endpoints, strict=True)
+        }
+        graph = cls(Graph(node_types, relations))._build(dataset, numbering, None, Overlap())
+        labelled = {
+            name: replace(node_types[name], features=nodes.features, encoding=nodes.encoding)
+            for name, nodes in graph.node_types.items()
+        }
+        return replace(graph, node_types=labelled)
+
+    def transform(
+        self, dataset: Dataset, base: Graph | None = None, required_ids: Mapping[str, pa.Array] = {}
+    ) -> NewGraph:
+        """Build a graph that also has a node for each of the `required_ids`, by type.
+
+        A listed node that the base graph has takes its features from the table, and keeps its
+        edges. Several tables may be of one type.
+        """
+        types = self.template.node_types
+        base_ids = {name: base.node_types[name].ids if base else NO_IDS for name in types}
+        implicit_types = {
+            name
+            for name, nodes in types.items()
+            if nodes.encoding.stand_in and not nodes.encoding.table
+        } - {data.type for data in dataset.nodes}
+        numbering = number_nodes(dataset, base_ids, implicit_types)
+        masks = []
+        for name in types:
+            count = len(numbering.nodes[name].ids)
+            index = _with_ids(numbering.nodes[name], required_ids.get(name, NO_IDS))
+            if not len(index.ids):
+                raise GraphmillError(f"The tables name no {name}, and the model needs every type.")
+            numbering.nodes[name] = index
+            numbers = np.arange(len(index.ids))
+            named = np.isin(numbers, _endpoints_of_type(name, dataset, numbering))
+            masks.append([index.rows >= 0, named, numbers >= count, numbers < len(base_ids[name])])
+        overlap = Overlap()
+        graph = self._build(dataset, numbering, base, overlap)
+        return NewGraph(replace(graph, cleaned=numbering.cleaned), overlap, *np.hstack(masks))
+
+    def shares_ids(self, dataset: Dataset, required_ids: Mapping[str, pa.Array]) -> bool:
+        """Check whether new tables name any node of a homogeneous template graph."""
+        listed = [data.table[data.settings.id].cells for data in dataset.nodes]
+        template_ids = self.template.nodes.ids
+        all_ids = pa.concat_arrays([template_ids, *listed])
+        endpoints = [
+            column.distinct
+            for data in dataset.edges
+            for column in endpoint_columns(data.table, data.settings, all_ids)
+        ]
+        mentioned = pa.concat_arrays([NO_IDS, *listed, *endpoints, *required_ids.values()])
+        return bool((places(mentioned, template_ids) >= 0).any())
+
+    def _build(
+        self, dataset: Dataset, numbering: Numbering, base: Graph | None, overlap: Overlap
+    ) -> Graph:
+        node_types = {}
+        for name, template in self.template.node_types.items():
+            tables = [data for data in dataset.nodes if data.type == name]
+            stored = base.node_types[name] if base else None
+            node_types[name] = _nodes(template, tables, numbering.nodes[name], stored)
+            overlap.count_nodes(node_types[name], numbering.nodes[name], stored)
+        relations = {}
+        for name, relation in self.template.relations.items():
+            if relation.future:
+                continue
+            pairs = zip(dataset.edges, numbering.endpoints, strict=True)
+            parts = [_events(d, ends, relation) for d, ends in pairs if d.settings.name == name]
+            if parts:
+                events = concatenated([events for events, _ in parts])
+            else:
+                events = self.template.events(name).take(np.arange(0))
+            relations[name] = Edges(
+                relation.source,
+                relation.destination,
+                joined_events(base, name, events, numbering, overlap) if base else events,
+                directed=relation.directed,
+                repeats=relation.repeats,
+                classes=parts[0][1] if parts else None,
+                dated=relation.dated,
+                encoding=relation.encoding,
+            )
+        stand_ins = {name: nodes.encoding.stand_in or "" for name, nodes in node_types.items()}
+        graph = as_collection(
+            build_heterogeneous(node_types, relations, stand_ins), dataset, numbering
+        )
+        return replace(graph, cleaned=graph.cleaned | numbering.cleaned)
+
+
+def _require_distinct_relations(edges: Sequence[EdgeData]) -> None:
+    files: dict[str, str] = {}
+    for data in edges:
+        if (name := data.settings.name) in files:
+            raise GraphmillError(
+                f"{files[name]} and {data.table.file} both have the relation {name!r}. Rename one, "
+                "or put their rows in one table."
+            )
+        files[name] = data.table.file
+
+
+def _fit_nodes(data: NodeData, index: NodeIndex, keeps_texts: bool) -> Nodes:
+    """Read a node table's labels and fit its encoders. An unlisted node counts as an empty row."""
+    settings = data.settings
+    table = data.table.take(index.rows)
+    candidates = candidate_features(settings, table)
+    names = default_features(table, candidates) if settings.features is None else settings.features
+    kinds = column_kinds(table, names, settings.label_columns, settings.kinds)
+    nodes = labelled_rows(table, settings, index.ids)
+    if settings.encoders_from:
+        encoders = _saved_encoding(settings.encoders_from, settings.type).columns
+    else:
+        encoders = fit_encoders(table, kinds, np.ones(len(table), bool))
+        fitted_kinds = {name: kinds[name] for name in encoders}
+        nodes = replace(nodes, cells=raw_cells(table, fitted_kinds))
+    kinds = {name: encoder.kind for name, encoder in encoders.items()}
+    remedy = "Take it out of `features` unless new nodes will have it."
+    excused = [*warn_of_leaks(table, kinds, nodes, remedy), *settings.show]
+    warn_of_identifiers(table, {name: kinds[name] for name in kinds if name not in excused})
+    if keeps_texts:
+        shown = [table.find(name) for name in settings.show]
+        others = (name for name in encoders if name in table.named and not table[name].is_nested)
+        texts = {name: table[name].cells for name in (*shown, *others)}
+        nodes = replace(nodes, texts=pa.table(texts) if texts else None, shown=shown)
+    width = 0 if data.matrix is None else data.matrix.shape[1]
+    has_features = width or any(encoder.width for encoder in encoders.values())
+    stored = NodeTable(path="", **settings.model_dump(include=NODE_KEYS))
+    stand_in = None if has_features else settings.featureless
+    return replace(nodes, encoding=Encoding(stored, encoders, width, stand_in))
+
+
+def _implicit_nodes(name: str, index: NodeIndex, dataset: Dataset) -> Nodes:
+    """Make the nodes of a type that has no table of its own."""
+    if not len(index.ids):
+        file = next(data.table.file for data in dataset.edges if name in data.settings.types)
+        raise GraphmillError(f"{file} has no rows, and so there is no {name}.")
+    nodes = build_nodes(np.empty((len(index.ids), 0)), ids=index.ids)
+    stand_in = "structure" if dataset.schema.inductive else "auto"
+    return replace(nodes, encoding=Encoding(stand_in=stand_in))
+
+
+def _saved_encoding(model_path: str, node_type: str) -> Encoding:
+    types = read_model(model_path).graph.node_types
+    if node_type not in types:
+        problem = unknown("node type", node_type, types)
+        raise GraphmillError(f"`encoders_from`: {model_path}: {problem}")
+    return types[node_type].encoding
+
+
+def _fit_relation(data: EdgeData, endpoints: Endpoints) -> Relation:
+    settings, table = data.settings, data.table
+    labels = [settings.label] if settings.label else []
+    kinds = column_kinds(table, settings.features, labels, settings.kinds)
+    encoding = Encoding(
+        EdgeTable(path="", **settings.model_dump(include=EDGE_KEYS)),
+        fit_encoders(table, kinds, np.ones(len(table), bool)),
+        endpoints=endpoints.columns,
+    )
+    return Relation(
+        replace(NO_EDGES, directed=settings.directed),
+        *settings.types,
+        repeats=settings.repeats,
+        dated=settings.time is not None and holds_dates(table[settings.time]),
+        encoding=encoding,
+    )
+
+
+def _nodes(template: Nodes, tables: list[NodeData], index: NodeIndex, base: Nodes | None) -> Nodes:
+    """Give each node the features of its table row, else of the base graph, else of a blank row."""
+    encoding = template.encoding
+    if encoding.stand_in:
+        features = np.empty((len(index.ids), 0))
+    else:
+        parts = [] if base is None else [base.features]
+        parts += [encode_rows(data.table, encoding, data.matrix) for data in tables]
+        offset = 0 if base is None else len(base)
+        numbers = np.arange(len(index.ids))
+        rows = np.where(
+            index.rows < 0, np.where(numbers < offset, numbers, -1), offset + index.rows
+        )
+        parts += [blank_row(encoding)] if (rows < 0).any() else []
+        features = stacked(parts, axis=0)[rows]
+    nodes = replace(build_nodes(features, ids=index.ids), encoding=encoding, shown=template.shown)
+    if base is None or not base.texts:
+        return nodes
+    return replace(nodes, texts=_updated_texts(base.texts, tables, index))
+
+
+def _updated_texts(stored: pa.Table, tables: list[NodeData], index: NodeIndex) -> pa.Table:
+    """Take a listed node's texts from its row, in the columns that its table has."""
+    numbers = np.arange(len(index.ids))
+    columns = {}
+    for name in stored.column_names:
+        parts = [
+            pa.nulls(len(t), TEXT) if t.missing_columns([name]) else t[name].cells
+            for t in (data.table for data in tables)
+        ]
+        listed = pa.concat_arrays([NO_IDS, *parts]).take(pa.array(index.rows, mask=index.rows < 0))
+        earlier = stored[name].cast(TEXT).take(pa.array(numbers, mask=numbers >= len(stored)))
+        columns[name] = compute.coalesce(listed, earlier)
+    return pa.table(columns)
+
+
+def _events(
+    data: EdgeData, endpoints: Endpoints, relation: Relation
+) -> tuple[Events, list[str] | None]:
+    """Return the rows whose two endpoints exist, and the class names of any labels."""
+    settings, table = data.settings, data.table
+    labels, classes = edge_labels(table, settings)
+    events = Events(
+        endpoints.sources,
+        endpoints.destinations,
+        weights=edge_weights(table[settings.weight]) if settings.weight else None,
+        features=edge_features(table, relation.encoding.columns) if settings.features else None,
+        times=edge_times(table[settings.time]) if settings.time else None,
+        labels=labels,
+        rows=None if labels is None else table.rows.astype(np.int64),
+    )
+    resolved = endpoints.resolved
+    return events if resolved.all() else events.take(resolved), classes
+
+
+def _with_ids(index: NodeIndex, required: pa.Array) -> NodeIndex:
+    missing = distinct(required.filter(places(required, index.ids) < 0))
+    rows = np.r_[index.rows, np.full(len(missing), -1)]
+    return NodeIndex(pa.concat_arrays([index.ids, missing]), rows)
+
+
+def _endpoints_of_type(node_type: str, dataset: Dataset, numbering: Numbering) -> np.ndarray:
+    """Return the numbers of the nodes of one type that the edge tables name, with repeats."""
+    numbers = [np.empty(0, int)]
+    for data, endpoints in zip(dataset.edges, numbering.endpoints, strict=True):
+        sides = zip(data.settings.types, (endpoints.sources, endpoints.destinations), strict=True)
+        numbers += [nodes[endpoints.resolved] for name, nodes in sides if name == node_type]
+    return np.concatenate(numbers)

@@ -1,0 +1,251 @@
+"""The builder of temporal databases: rows with foreign keys and timestamps, and no edge lists.
+
+No column encoder is fitted here, because the split decides which rows an encoder may see.
+"""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import GraphmillError
+from ..graph.database import Database, Forecast
+from ..graph.encoding import Encoding
+from ..graph.record import Graph, Link, Nodes
+from ..io.ids import NO_IDS, distinct, factorise, lookup, places, require_ids
+from ..io.table import Table
+from ..io.times import spelled_time
+from ..settings.tables import COLUMN_SPLIT, Kind
+from ..settings.targets import TARGETS, DerivedTargets
+from ..settings.times import ticks
+from .builder import GraphBuilder
+from .cells import raw_cells
+from .dataset import Dataset
+from .derived import derived_targets
+from .features import column_kinds
+from .keys import check_unknown_keys, is_null_key, unique_ids
+from .labels import label_outcomes, parse_roles, read_labels, with_label_outcomes
+from .suspects import warn_of_leaks
+from .tables import NodeData
+from .timing import are_dated, has_time_of_day, with_dates_at_end_of_day, with_inherited_times
+from .upsert import upsert, with_blank_rows
+
+log = logging.getLogger(__name__)
+
+
+class NewDatabase(NamedTuple):
+    """A database with new rows. `rows` has, for each new table, its rows' indices in their type."""
+
+    database: Database
+    rows: list[np.ndarray]
+
+
+class _Inserted(NamedTuple):
+    """The result of inserting tables.
+
+    tables: the new tables, without their dropped rows
+    rows:   the indices of those rows in their types
+    added:  by type, the unknown foreign keys that became blank rows
+    """
+
+    node_types: dict[str, Nodes]
+    tables: list[NodeData]
+    rows: list[np.ndarray]
+    added: dict[str, pa.Array]
+
+
+class TemporalGraphBuilder(GraphBuilder[NewDatabase]):
+    """Builds the databases of forecasts."""
+
+    @classmethod
+    def fit_transform(cls, dataset: Dataset) -> Database:
+        """Without derived targets, exactly one table has a label and holds the examples."""
+        targets = dataset.schema.targets
+        node_types, tables, _, added = _insert(_empty_types(dataset.nodes), dataset.nodes)
+        formats = {data.table.file: node_types[data.type].encoding.time_format for data in tables}
+        dated = are_dated({file: form for file, form in formats.items() if form})
+        within = ticks(targets.within, dated, "within") if targets and targets.within else 0.0
+        for data in tables:
+            node_types[data.type] = _with_labels(node_types[data.type], data, dated, within)
+            _require_inherited_times(node_types[data.type], data)
+
+        labelled = next((data for data in tables if data.settings.label), None)
+        # Derived examples are one window apart.
+        example_times = node_types[labelled.type].times if labelled else np.array([within])
+        if dated and example_times is not None and has_time_of_day(example_times):
+            node_types = with_dates_at_end_of_day(node_types)
+        if isinstance(targets, DerivedTargets):
+            node_types[TARGETS], wait = derived_targets(targets, tables, node_types, dated)
+            forecast = Forecast(TARGETS, "targets", dated, wait, within)
+        else:
+            assert labelled
+            wait = max(within, node_types[labelled.type].delay or 0.0)
+            forecast = Forecast(labelled.type, labelled.origin, dated, wait, within)
+            _require_long_enough_history(node_types[labelled.type], forecast)
+        count = sum(len(added[data.type]) for data in tables)
+        return Database(node_types, {}, {"added_nodes": count} if count else {}, forecast=forecast)
+
+    def transform(self, dataset: Dataset, base: Graph | None = None) -> NewDatabase:
+        """Add rows to the `base`, which is the template by default: a forecast needs its history.
+
+        A new example without a timestamp gets +∞, for the caller to replace.
+        """
+        database = cast(Database, base or self.template)
+        node_types, _, rows, added = _insert(database.node_types, dataset.nodes)
+        for name, ids in added.items():
+            if len(ids) and node_types[name].encoding.table:
+                log.warning(
+                    "%s ids of %s are in no table, such as %r. They count as rows without features.",
+                    *(f"{len(ids):,}", name, ids[0].as_py()),
+                )
+        return NewDatabase(replace(database, node_types=node_types), rows)
+
+
+def _empty_types(tables: Sequence[NodeData]) -> dict[str, Nodes]:
+    """Make a node type without rows for each table, and for each other type that a key names."""
+    keyed = [data.type for data in tables if data.key]
+    referenced = [name for data in tables for name in data.settings.links.values()]
+    empty = Nodes(NO_IDS, np.empty((0, 0), np.float32), np.empty(0, np.int32), [])
+    node_types = dict.fromkeys([*keyed, *referenced], empty)
+    for data in tables:
+        data.table.require_rows()
+        if data.type in referenced and not data.key:
+            raise GraphmillError(
+                f"{data.table.file} has no primary key, so no foreign key can refer to it. Name "
+                "its id column with `id`."
+            )
+        settings = data.settings.model_copy(update={"path": ""})
+        node_types[data.type] = replace(
+            empty,
+            encoding=Encoding(settings, origin=data.origin, key=data.key),
+            times=np.empty(0) if isinstance(settings.time, str) else None,
+            links={key: Link(to, np.empty(0, np.int32)) for key, to in settings.links.items()},
+            symmetric=data.symmetric,
+        )
+    return node_types
+
+
+def _insert(stored: Mapping[str, Nodes], tables: Sequence[NodeData]) -> _Inserted:
+    """Insert or update the tables' rows. All ids are added first, as keys may refer to any table."""
+    factorise(data.table[column] for data in tables for column in data.settings.links)
+    node_types = dict(stored)
+    keyed_rows = {}
+    for number, data in enumerate(tables):
+        if data.key:
+            ids = unique_ids([data.table[data.key]])
+            nodes = node_types[data.type]
+            keyed_rows[number] = rows = places(ids, nodes.ids)
+            node_types[data.type] = with_blank_rows(nodes, ids.filter(rows < 0))
+            rows[rows < 0] = np.arange(len(nodes), len(node_types[data.type]))
+    added = _keys_to_add(node_types, tables)
+    node_types = {name: with_blank_rows(nodes, added[name]) for name, nodes in node_types.items()}
+    inserted = _Inserted({}, [], [], added)
+    for number, data in enumerate(tables):
+        data, links = _resolve_foreign_keys(data, node_types)
+        node_types[data.type], rows = upsert(
+            node_types[data.type], data, links, keyed_rows.get(number)
+        )
+        inserted.tables.append(data)
+        inserted.rows.append(rows)
+    return inserted._replace(node_types=with_inherited_times(node_types))
+
+
+def _keys_to_add(
+    node_types: Mapping[str, Nodes], tables: Sequence[NodeData]
+) -> dict[str, pa.Array]:
+    """Collect, by type, the foreign keys that match no row and are to become blank rows."""
+    # A type without a table takes its first ids from the keys that refer to it.
+    implicit = {
+        name for name, nodes in node_types.items() if not (len(nodes) or nodes.encoding.table)
+    }
+    unknown: dict[str, list[pa.Array]] = {name: [NO_IDS] for name in node_types}
+    for data in tables:
+        for column, target in data.settings.links.items():
+            if target in implicit or data.settings.unknown_nodes == "add":
+                keys = data.table[column].distinct
+                is_unknown = (places(keys, node_types[target].ids) < 0) & ~_is_null(data, keys)
+                unknown[target].append(keys.filter(is_unknown))
+    return {name: distinct(pa.concat_arrays(parts)) for name, parts in unknown.items()}
+
+
+def _resolve_foreign_keys(
+    data: NodeData, node_types: Mapping[str, Nodes]
+) -> tuple[NodeData, dict[str, Link]]:
+    """Return the table without its dropped rows, and the row that each foreign key refers to.
+
+    Under `drop`, an unknown key counts as null, and an edge or a target that has one is dropped.
+    """
+    links = {}
+    for name, target in data.settings.links.items():
+        column = data.table[name] if data.origin == "nodes" else require_ids(data.table[name])
+        rows = lookup(column, node_types[target].ids).astype(np.int32, copy=False)
+        keys, codes = column.factorised
+        unknown = (rows < 0) & ~_is_null(data, keys)[codes]
+        check_unknown_keys([column], [unknown], [target], data.settings.unknown_nodes, "row")
+        if count := unknown.sum():
+            log.warning(
+                "%s: %s keys name no %s, and are dropped.", column.title, f"{count:,}", target
+            )
+        links[name] = Link(target, rows)
+    resolved = np.all([link.rows >= 0 for link in links.values()], axis=0)
+    if data.origin == "nodes" or resolved.all():
+        return data, links
+    links = {name: Link(link.target, link.rows[resolved]) for name, link in links.items()}
+    return replace(data, table=data.table.take(np.flatnonzero(resolved))), links
+
+
+def _is_null(data: NodeData, keys: pa.Array) -> np.ndarray:
+    # An edge or a target must have its ids, so there NA is an id like any other.
+    return is_null_key(keys) & (data.origin == "nodes")
+
+
+def _with_labels(nodes: Nodes, data: NodeData, dated: bool, within: float) -> Nodes:
+    """Attach a training table's labels and split, and the raw cells that the split will encode."""
+    settings = data.settings
+    table = _padded(data.table, len(nodes))
+    labels, classes = read_labels(table, settings)
+    nodes = replace(nodes, labels=labels, classes=classes, logarithm=settings.logarithm)
+    if settings.split:
+        roles = parse_roles(table[settings.split], nodes.labelled)
+        nodes = replace(nodes, splits={COLUMN_SPLIT: roles[None]})
+    features = column_kinds(table, settings.features or [], settings.label_columns, settings.kinds)
+    warn_of_leaks(table, features, nodes, "List it under `outcomes` unless new rows will have it.")
+    outcomes: dict[str, Kind] = {}
+    if settings.known_after is not None:
+        delay = ticks(settings.known_after, dated, "known_after")
+        nodes = replace(nodes, delay=max(delay, within) if data.origin == "targets" else delay)
+        outcomes = column_kinds(table, settings.outcomes, [], settings.kinds)
+        outcomes |= label_outcomes(settings)
+        table = with_label_outcomes(table, settings)
+    return replace(nodes, cells=raw_cells(table, features | outcomes), outcomes=list(outcomes))
+
+
+def _padded(table: Table, count: int) -> Table:
+    """Append empty rows for the ids that only foreign keys name."""
+    if count == len(table):
+        return table
+    return table.take(np.r_[np.arange(len(table)), np.full(count - len(table), -1)])
+
+
+def _require_inherited_times(nodes: Nodes, data: NodeData) -> None:
+    if isinstance(data.settings.time, dict) and nodes.times is not None:
+        data.table[data.settings.time["from"]].forbid(
+            np.isinf(nodes.times[: len(data.table)]),
+            "names no row that has a time, and this row takes its time from there. Correct it, or "
+            "remove the row.",
+        )
+
+
+def _require_long_enough_history(examples: Nodes, forecast: Forecast) -> None:
+    assert examples.times is not None
+    times = examples.times[examples.labelled]
+    if forecast.wait > times.max() - times.min():
+        first, last = (spelled_time(time, forecast.dated) for time in (times.min(), times.max()))
+        raise GraphmillError(
+            f"The labels of {forecast.table} run from {first} to {last}, and `within` or "
+            "`known_after` is longer than that. So none is known before the test begins. Shorten "
+            "it, or give more history."
+        )

@@ -1,0 +1,154 @@
+"""Inserting and updating the rows of one table of a temporal database.
+
+A row with a known primary key replaces the stored row. So does a row without a key that equals a
+stored one in its foreign keys, timestamp and features. A column that the new table lacks keeps its
+stored values.
+"""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from ..encoders.base import FeatureMatrix
+from ..graph.record import Link, Nodes
+from ..io.table import TEXT
+from ..io.times import read_times
+from .builder import blank_row, encode_rows
+from .joining import match_rows
+from .labels import with_label_outcomes
+from .tables import NodeData
+from .timing import end_of_day
+
+# Features that agree to this many decimals are equal.
+DECIMALS = 4
+
+log = logging.getLogger(__name__)
+
+
+def with_blank_rows(nodes: Nodes, ids: pa.Array) -> Nodes:
+    """Append rows with empty cells, no label, no timestamp and null foreign keys."""
+    if not len(ids):
+        return nodes
+    padding = (0, len(ids))
+    features: FeatureMatrix = np.empty((len(nodes) + len(ids), 0), np.float32)
+    if nodes.features.shape[1]:
+        features = _appended(nodes.features, blank_row(nodes.encoding)[np.zeros(len(ids), int)])
+    no_label = np.nan if nodes.classes is None else -1
+    labels = np.full((len(ids), *nodes.labels.shape[1:]), no_label, nodes.labels.dtype)
+    times = nodes.times
+    return replace(
+        nodes,
+        ids=pa.concat_arrays([nodes.ids, ids]),
+        features=features,
+        labels=np.concatenate([nodes.labels, labels]),
+        splits={},
+        times=None if times is None else np.pad(times, padding, constant_values=-np.inf),
+        links={
+            column: Link(link.target, np.pad(link.rows, padding, constant_values=-1))
+            for column, link in nodes.links.items()
+        },
+    )
+
+
+def upsert(
+    nodes: Nodes, data: NodeData, links: Mapping[str, Link], rows: np.ndarray | None
+) -> tuple[Nodes, np.ndarray]:
+    """Write a table into its node type, and return that with the indices of the table's rows.
+
+    `rows` has those indices already if the table has a primary key.
+    """
+    times = None
+    timestamp = data.settings.time
+    if isinstance(timestamp, str) and not data.table.missing_columns([timestamp]):
+        encoding = nodes.encoding
+        times, time_format = read_times(data.table[timestamp], encoding.time_format)
+        times = end_of_day(times) if encoding.ends_days else times
+        encoding = replace(encoding, time_format=encoding.time_format or time_format)
+        nodes = replace(nodes, encoding=encoding)
+    features, provided = _provided_features(data, nodes)
+
+    if rows is None:
+        rows = np.full(len(data.table), -1)
+        if len(nodes) and (times is not None or not isinstance(timestamp, str)):
+            stored, new = _equal_rows(nodes, links, times, features, provided)
+            rows[new] = stored
+        # A row without a primary key is identified by its number in its file.
+        count = len(nodes)
+        nodes = with_blank_rows(nodes, pa.array(data.table.rows[rows < 0]).cast(TEXT))
+        rows[rows < 0] = np.arange(count, len(nodes))
+
+    if len(provided):
+        new, old = (sparse.diags_array(mask.astype(np.float32)) for mask in (provided, ~provided))
+        features = sparse.csr_array(features) @ new + sparse.csr_array(nodes.features[rows]) @ old
+        order = assigned(np.arange(len(nodes)), rows, len(nodes) + np.arange(len(rows)))
+        nodes = replace(nodes, features=_appended(nodes.features, features)[order])
+    if nodes.times is not None and times is not None:
+        nodes = replace(nodes, times=assigned(nodes.times, rows, times))
+    elif nodes.times is not None:  # no example may see a row until it has a timestamp
+        untimed = rows[np.isinf(nodes.times[rows])]
+        nodes = replace(nodes, times=assigned(nodes.times, untimed, np.inf))
+    updated_links = {
+        column: Link(link.target, assigned(link.rows, rows, links[column].rows))
+        for column, link in nodes.links.items()
+    }
+    return replace(nodes, links=updated_links), rows
+
+
+def assigned(array: np.ndarray, indices: np.ndarray, values: np.ndarray | float) -> np.ndarray:
+    """Return a copy of an array with `values` at the `indices`."""
+    copy = array.copy()
+    copy[indices] = values
+    return copy
+
+
+def _provided_features(data: NodeData, nodes: Nodes) -> tuple[FeatureMatrix, np.ndarray]:
+    """Return the rows' features, and the (f,) mask of those whose columns the table has."""
+    table = data.table
+    if nodes.outcomes and not table.missing_columns(data.settings.label_columns):
+        table = with_label_outcomes(table, data.settings)
+    provided = np.ones(nodes.features.shape[1], bool)
+    missing = table.missing_columns(nodes.encoding.columns)
+    for name in missing:
+        if name not in nodes.outcomes:
+            log.warning("%s has no column %r, so it is scored without its value.", table.file, name)
+        provided[nodes.encoding.spans()[name]] = False
+    return encode_rows(table.with_empty_columns(missing), nodes.encoding), provided
+
+
+def _equal_rows(
+    nodes: Nodes,
+    links: Mapping[str, Link],
+    times: np.ndarray | None,
+    features: FeatureMatrix,
+    provided: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pair stored rows with the new rows that equal them, and return the indices of both."""
+    old = [link.rows for link in nodes.links.values()]
+    new = [links[column].rows for column in nodes.links]
+    if times is not None and nodes.times is not None:
+        old.insert(0, nodes.times)
+        new.insert(0, times)
+    candidates = np.flatnonzero(np.isin(old[0], new[0]))
+    compared = provided.copy()
+    for name in nodes.encoding.columns.keys() & set(nodes.outcomes):
+        compared[nodes.encoding.spans()[name]] = False
+    # A random projection serves as a hash of the features.
+    projection = np.random.default_rng(0).random(len(compared)) * compared
+    old = [column[candidates] for column in old]
+    old.append((nodes.features[candidates] @ projection).round(DECIMALS))
+    new.append((features @ projection).round(DECIMALS))
+    old_matches, new_matches = match_rows(np.column_stack(old), np.column_stack(new))
+    return candidates[old_matches], new_matches
+
+
+def _appended(old: FeatureMatrix, new: FeatureMatrix) -> FeatureMatrix:
+    """Stack two matrices in the format of the first, which may be large."""
+    if isinstance(old, np.ndarray):
+        return np.concatenate(
+            [old, new if isinstance(new, np.ndarray) else new.toarray()], dtype=np.float32
+        )
+    return sparse.vstack([old, sparse.csr_array(new)], "csr", np.float32)

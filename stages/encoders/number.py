@@ -1,0 +1,25 @@
+"""The encoder of numeric columns."""
+
+from typing import Self
+
+import numpy as np
+
+from ..io.numbers import Notation, read_numbers
+from ..io.table import Column
+from .base import REMEDY, ScalarEncoder
+
+
+class NumberEncoder(ScalarEncoder):
+    """Scales numbers. `decimal` and `unit` record the training column's notation."""
+
+    kind: str = "number"
+    decimal: str | None = None
+    unit: str | None = None
+
+    @classmethod
+    def fit(cls, column: Column, mask: np.ndarray) -> Self:
+        values, notation = read_numbers(column, REMEDY)
+        return cls.from_values(values[mask], **notation._asdict())
+
+    def transform(self, column: Column) -> np.ndarray:
+        return self.encode(read_numbers(column, REMEDY, Notation(self.decimal, self.unit))[0])

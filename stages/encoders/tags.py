@@ -1,0 +1,26 @@
+"""The multi-hot encoder of columns that hold lists of tags. It ignores letter case."""
+
+from typing import Self
+
+from scipy import sparse
+
+from ..io.lists import items_of
+from ..io.table import Column
+from .terms import MAX_VOCABULARY, VocabularyEncoder, folded_terms, frequent_terms, multi_hot
+
+
+class TagsEncoder(VocabularyEncoder):
+    kind: str = "tags"
+    tags: list[str]
+
+    @property
+    def width(self) -> int:
+        return len(self.tags)
+
+    @classmethod
+    def from_column(cls, column: Column) -> Self:
+        _, tags = items_of(column)
+        return cls(tags=frequent_terms(folded_terms(tags), MAX_VOCABULARY))
+
+    def look_up(self, column: Column) -> sparse.csr_array:
+        return multi_hot(*items_of(column), self.tags, len(column.values))

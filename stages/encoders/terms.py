@@ -1,0 +1,109 @@
+"""The base of the encoders that look values up in a vocabulary: categories, tags and text."""
+
+import logging
+import re
+import unicodedata
+from abc import abstractmethod
+from decimal import Decimal
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+from scipy import sparse
+
+from ..io.ids import ZERO_FRACTION
+from ..io.numbers import ABSENT
+from ..io.table import Column, quoted
+from .base import ColumnEncoder
+
+MAX_VOCABULARY = 5000
+# New rows get a warning if their out-of-vocabulary rate exceeds the training rate by this much.
+UNSEEN_MARGIN = 0.25
+
+log = logging.getLogger(__name__)
+
+
+class VocabularyEncoder(ColumnEncoder):
+    """Has a feature for each term of a vocabulary.
+
+    `unseen` is the out-of-vocabulary rate in training: the fraction of the non-empty cells that
+    contain no known term.
+    """
+
+    unseen: float = 0.0
+
+    @classmethod
+    @abstractmethod
+    def from_column(cls, column: Column) -> Self:
+        """Build the vocabulary from all cells of a column."""
+
+    @abstractmethod
+    def look_up(self, column: Column) -> sparse.csr_array:
+        """Return the (n, terms) features."""
+
+    @classmethod
+    def fit(cls, column: Column, mask: np.ndarray) -> Self:
+        column = column if mask.all() else column.with_cells(column.values.filter(mask))
+        encoder = cls.from_column(column)
+        _, rate = _out_of_vocabulary(column, encoder.look_up(column))
+        return encoder.model_copy(update={"unseen": rate})
+
+    def transform(self, column: Column) -> sparse.csr_array:
+        features = self.look_up(column)
+        unseen, rate = _out_of_vocabulary(column, features)
+        if rate > self.unseen + UNSEEN_MARGIN:
+            log.warning(
+                "%s: %d of %d rows have a value that the model has not learned, such as %s. Check "
+                "that the column is spelled as in training.",
+                column.title,
+                unseen.sum(),
+                len(unseen),
+                quoted(column.cells[unseen.argmax()].as_py()),
+            )
+        return features
+
+
+def _out_of_vocabulary(column: Column, features: sparse.csr_array) -> tuple[np.ndarray, float]:
+    """Return the mask of the cells with a value but no known term, and their rate."""
+    unseen = (np.diff(features.indptr) == 0) & ~column.matches(rf"{ABSENT}|\[\]")
+    return unseen, float(unseen.sum() / max(1, np.count_nonzero(~column.empty)))
+
+
+def frequent_terms(terms: pa.Array, limit: int) -> list[str]:
+    """Return the most frequent of the terms that occur at least twice, in alphabetical order."""
+    counts = pa.Table.from_struct_array(terms.value_counts())
+    repeated = counts.filter(compute.field("counts") > 1)
+    ranked = repeated.sort_by([("counts", "descending"), ("values", "ascending")])
+    return sorted(ranked["values"][:limit].to_pylist())
+
+
+def folded_terms(column: Column) -> pa.Array:
+    """Return the cells in lower case, with 1.0 written as 1."""
+    values, codes = column.factorised
+    folded = compute.replace_substring_regex(compute.utf8_lower(values), ZERO_FRACTION, r"\1")
+    return folded.take(codes)
+
+
+def multi_hot(rows: np.ndarray, terms: Column, vocabulary: list[str], n: int) -> sparse.csr_array:
+    """Return (n, vocabulary) indicators, given each term's row. An exact match takes precedence."""
+    exact = {term: index for index, term in enumerate(vocabulary)}
+    equivalent = {_canonical(term): index for term, index in reversed(exact.items())}
+    values, codes = terms.factorised
+    index_of_value = [
+        exact[value] if value in exact else equivalent.get(_canonical(value), -1)
+        for value in compute.utf8_lower(values).to_pylist()
+    ]
+    columns = np.array(index_of_value, int)[codes]
+    known = columns >= 0
+    ones = (np.ones(known.sum(), bool), (rows[known], columns[known]))
+    return sparse.csr_array(ones, shape=(n, len(vocabulary))).astype(float)
+
+
+def _canonical(value: str) -> Decimal | str:
+    """Return a form that survives saving by another program: 01, 1 and 1.0 are one number."""
+    if re.fullmatch(r"[+-]?\d+(\.\d*|,\d\d?)?", value):
+        return Decimal(value.replace(",", "."))
+    if value in ("na", "nan", "null", "\\n"):
+        return ""
+    return unicodedata.normalize("NFKC", value).removesuffix(".") or value

@@ -1,0 +1,52 @@
+"""The TF-IDF encoder of text columns."""
+
+from typing import Any, Self
+
+import numpy as np
+from pyarrow import compute
+from scipy import sparse
+
+from ..io.table import Column
+from ..io.words import normalised, spaced_words
+from .terms import MAX_VOCABULARY, VocabularyEncoder, frequent_terms
+
+
+class TextEncoder(VocabularyEncoder):
+    """Weights each word by (1 + log count) · idf, and scales each row to unit length.
+
+    `rarities` are the inverse document frequencies. With `normalised`, text is converted to the
+    Unicode form NFC first.
+    """
+
+    kind: str = "text"
+    words: list[str]
+    rarities: list[float]
+    normalised: bool = False
+
+    @property
+    def width(self) -> int:
+        return len(self.words)
+
+    @classmethod
+    def from_column(cls, column: Column) -> Self:
+        texts = spaced_words(normalised(column.cells))
+        words = compute.list_flatten(compute.ascii_split_whitespace(texts))
+        vocabulary = frequent_terms(words.filter(compute.not_equal(words, "")), MAX_VOCABULARY)
+        if not vocabulary:
+            return cls(words=[], rarities=[])
+        vectoriser = _vectoriser(vocabulary).fit(texts.to_pylist())
+        return cls(words=vocabulary, rarities=vectoriser.idf_.tolist(), normalised=True)
+
+    def look_up(self, column: Column) -> sparse.csr_array:
+        if not (len(column.values) and self.words):
+            return sparse.csr_array((len(column.values), self.width))
+        vectoriser = _vectoriser(self.words)
+        vectoriser.idf_ = np.array(self.rarities)
+        cells = normalised(column.cells) if self.normalised else column.cells
+        return sparse.csr_array(vectoriser.transform(spaced_words(cells).to_pylist()))
+
+
+def _vectoriser(vocabulary: list[str]) -> Any:
+    from sklearn.feature_extraction.text import TfidfVectorizer  # slow to import
+
+    return TfidfVectorizer(analyzer=str.split, vocabulary=vocabulary, sublinear_tf=True)

@@ -1,0 +1,49 @@
+"""The fitted state with which a table was encoded, so that new rows can be encoded alike."""
+
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Generic, Literal, TypeVar
+
+import numpy as np
+
+from ..encoders.registry import Encoder
+from ..io.times import TimeFormat
+
+# The key of a study under which a table is listed.
+Origin = Literal["nodes", "edges", "targets"]
+TableSettings = TypeVar("TableSettings")
+
+
+@dataclass(frozen=True)
+class Encoding(Generic[TableSettings]):
+    """How the rows of one node type or relation were read and encoded.
+
+    table:     the settings that the table was read with, without its path; None if there was none
+    columns:   the fitted encoder of each feature column
+    matrix:    the number of precomputed features, which follow those of the columns
+    stand_in:  the substitute features of nodes that have none: ids, structure or type
+    endpoints: the source and target columns of an edge table
+
+    Only the tables of a temporal database have these:
+
+    origin:      the study key that the table was listed under
+    key:         its primary key column, if it has one
+    time_format: the format of its timestamp column, if it has one
+    ends_days:   whether its dates were moved to the end of their day
+    """
+
+    table: TableSettings | None = None
+    columns: dict[str, Encoder] = field(default_factory=dict)
+    matrix: int = 0
+    stand_in: str | None = None
+    endpoints: tuple[str, str] | None = None
+    origin: Origin | None = None
+    key: str | None = None
+    time_format: TimeFormat | None = None
+    ends_days: bool = False
+
+    def spans(self) -> dict[str, np.ndarray]:
+        """Map each column's name to the indices of its features."""
+        stops = accumulate(encoder.width for encoder in self.columns.values())
+        named = zip(self.columns.items(), stops, strict=True)
+        return {name: np.arange(stop - encoder.width, stop) for (name, encoder), stop in named}

@@ -1,0 +1,259 @@
+"""Inferring the schema of an edge table, with any node table and any table of graph labels."""
+
+from dataclasses import replace
+from typing import Any
+
+from ..data.dataset import node_data, read_tables
+from ..data.tables import EdgeData, candidate_features
+from ..errors import GraphmillError
+from ..io.ends import read_edges
+from ..io.ids import match_rate
+from ..io.layout import plain
+from ..io.sources import Sources, read_table
+from ..io.table import Table
+from ..io.vocabulary import TITLE, called, words_in
+from ..settings.schema import Schema
+from ..settings.tables import EdgeTable, LabelledTable, NodeTable, settings_from
+from .edges import infer_interactions, infer_structure, liked_threshold, with_endpoints_and_weight
+from .features import select_features
+from .labels import infer_label_settings
+from .node_ids import choose_id, id_candidates, possible_ids
+from .options import FILE_OPTIONS, LABEL_OPTIONS, InitOptions
+from .result import InferredSchema, InferredTable, detected_format
+from .tasks import TASKS, TaskInputs
+
+EDGE_OPTIONS = ("source", "target", "weight", "relation", "repeats", "directed", "same_type")
+
+
+def infer_graph_tables(
+    node_path: str | None,
+    edge_path: str,
+    graph_path: str | None,
+    task_name: str,
+    options: InitOptions,
+    sources: Sources,
+) -> InferredSchema:
+    task = TASKS[task_name]
+    label_keys = options.stated(*LABEL_OPTIONS)
+    if len(options.label) == 1:
+        label_keys["label"] = options.label[0]
+    edge_settings = _edge_settings(edge_path, task, options, label_keys, has_nodes=bool(node_path))
+
+    nodes = graphs = None
+    if node_path:
+        keys = options.stated(*FILE_OPTIONS, "features", "feature_file", "graph")
+        keys |= label_keys if task.rows == "nodes" else {}
+        node_settings = settings_from(NodeTable, keys, path=node_path)
+        table = read_table(node_settings, node_settings.label_columns, sources)
+        table.require_rows()
+        nodes = InferredTable(node_settings.model_copy(update=detected_format(table)), table)
+    if graph_path:
+        keys = options.stated(*FILE_OPTIONS) | label_keys | {"sheet": None}
+        graph_settings = settings_from(LabelledTable, keys, path=graph_path)
+        table = read_table(graph_settings, graph_settings.label_columns, sources)
+        graphs = InferredTable(graph_settings.model_copy(update=detected_format(table)), table)
+    if nodes and task.rows == "graphs":
+        nodes, graphs = _with_graph_columns(nodes, graphs)
+
+    edges, nodes = _with_keys(edge_settings, nodes, task, options, sources)
+    if nodes:
+        nodes = _with_node_columns(nodes, edges, task, options, sources)
+    edges = _with_edge_columns(edges, task, options)
+    if graphs:
+        graphs = replace(graphs, settings=infer_label_settings(graphs.table, graphs.settings))
+    _check_kinds_are_used(options, [table for table in (nodes, edges) if table])
+
+    task_settings = dict(task.settings)
+    if liked := options.liked or (task.bipartite and liked_threshold(edges.table, edges.settings)):
+        if not edges.settings.weight:
+            raise GraphmillError("`liked` is a rating. Name the column of ratings with `weight`.")
+        task_settings["liked"] = liked
+        edges = replace(edges, settings=edges.settings.model_copy(update={"repeats": "last"}))
+    inferred = InferredSchema(
+        task_name,
+        task.target,
+        [nodes] if nodes else [],
+        [edges],
+        graphs,
+        forecast=task.forecast,
+        task_settings=task_settings,
+    )
+    if not inferred.labelled:
+        return inferred
+    label = inferred.labelled.settings.label
+    return replace(inferred, target=label if isinstance(label, str) else "labels")
+
+
+def describe_declared_tables(
+    schema: Schema, task_name: str, options: InitOptions, sources: Sources
+) -> InferredSchema:
+    """Read tables whose settings are complete, so that only the metric is left to choose."""
+    stated = (*FILE_OPTIONS, *LABEL_OPTIONS, *EDGE_OPTIONS, "id", "time", "features", "kinds")
+    options.refuse(stated, "does not apply to a graph whose types and labels are declared.")
+    task = TASKS[task_name]
+    is_labelled = any(table.label for table in schema.nodes)
+    if task.label == "required" and not (task.rows == "nodes" and is_labelled):
+        raise GraphmillError(f"The graph has no labels for the task {task_name}. Choose a `task`.")
+    nodes, edges = read_tables(schema, sources)
+    return InferredSchema(
+        task_name,
+        task.target or "labels",
+        [InferredTable(data.settings, data.table, matrix=data.matrix) for data in nodes],
+        [InferredTable(data.settings, data.table) for data in edges],
+        task_settings=dict(task.settings),
+    )
+
+
+def _edge_settings(
+    path: str, task: TaskInputs, options: InitOptions, label_keys: dict[str, Any], has_nodes: bool
+) -> EdgeTable:
+    """Collect the stated settings of the edge table."""
+    keys = options.stated(*FILE_OPTIONS, *EDGE_OPTIONS, "unknown_nodes")
+    # `header` and `sheet` are about the node table. An edge list reveals whether it has a header.
+    keys |= {"header": None, "sheet": options.edge_sheet or (None if has_nodes else options.sheet)}
+    if task.rows == "edges":
+        options.refuse(("separator", "logarithm", "split"), "does not apply to an edge's label.")
+    else:
+        label_keys = {}
+    features = options.edge_features or []
+    return settings_from(EdgeTable, keys, path=path, features=features, **label_keys)
+
+
+def _with_graph_columns(
+    nodes: InferredTable[NodeTable], graphs: InferredTable[LabelledTable] | None
+) -> tuple[InferredTable[NodeTable], InferredTable[LabelledTable] | None]:
+    """Identify the column of graph ids in the node table, and in the table of graph labels."""
+    keys = []
+    if graphs:
+        keys = id_candidates(graphs.table, map(graphs.table.find, graphs.settings.label_columns))
+    names = {plain(key.name) for key in keys}
+    stated = nodes.settings.graph
+    # A column called `id` in both tables holds node ids in one and graph ids in the other.
+    shared = [name for name in nodes.table.named if plain(name) in names - {"id"}]
+    candidates = [stated] if stated else shared or called("graph( ?id)?", nodes.table.named)
+    if len(candidates) != 1:
+        raise GraphmillError(
+            f"{nodes.table.file}: cannot identify the column of graph ids. Name it with `graph`. "
+            f"It may be one of: {', '.join(candidates or nodes.table.named)}."
+        )
+    column = nodes.table[candidates[0]]
+    nodes = replace(nodes, settings=nodes.settings.model_copy(update={"graph": column.name}))
+    if not graphs:
+        return nodes, None
+    same_name = [key for key in keys if plain(key.name) == plain(column.name)]
+    matching = same_name or [key for key in keys if match_rate(column, key.cells) > 0.5]
+    if len(matching) != 1:
+        raise GraphmillError(
+            f"{graphs.table.file}: cannot identify the column of graph ids. Call it "
+            f"{column.name!r}, as in {nodes.table.file}."
+        )
+    return nodes, replace(
+        graphs, settings=graphs.settings.model_copy(update={"id": matching[0].name})
+    )
+
+
+def _with_keys(
+    settings: EdgeTable,
+    nodes: InferredTable[NodeTable] | None,
+    task: TaskInputs,
+    options: InitOptions,
+    sources: Sources,
+) -> tuple[InferredTable[EdgeTable], InferredTable[NodeTable] | None]:
+    """Read the edge table, and identify its endpoints and the node table's primary key."""
+    candidates = []
+    if nodes and options.id:
+        candidates = [nodes.table[options.id[-1]]]
+    elif nodes:
+        taken = [*map(nodes.table.find, nodes.settings.label_columns), nodes.settings.graph]
+        candidates = id_candidates(nodes.table, taken, may_repeat=bool(nodes.settings.graph))
+    table = read_edges(settings, possible_ids(candidates), sources)
+    settings = settings.model_copy(update=detected_format(table))
+    if nodes and nodes.settings.graph and not table.missing_columns([nodes.settings.graph]):
+        settings = settings.model_copy(update={"graph": table.find(nodes.settings.graph)})
+    if task.rows == "edges":
+        settings = infer_interactions(settings, table, possible_ids(candidates), task, options)
+    if not nodes:
+        return InferredTable(settings, table), None
+
+    # An interaction table often names its key as the node table does.
+    endpoints = [plain(str(name)) for name in (settings.source, settings.target)]
+    by_name = [n for n in nodes.table.named if task.rows == "edges" and plain(n) in endpoints]
+    id = next(iter(options.id[-1:] + by_name), None)
+    ids = nodes.table[id or choose_id(nodes.table, candidates, table, settings)]
+    if task.rows == "nodes":
+        settings = infer_structure(settings, table, ids.cells, ids.name, options.directed)
+    elif task.rows == "graphs":
+        settings = with_endpoints_and_weight(settings, table, ids.cells)
+    keys = {"id": ids.name, "type": _described_type(nodes.table, ids.name, table, settings)}
+    nodes = replace(nodes, settings=nodes.settings.model_copy(update=keys))
+    return InferredTable(settings, table), nodes
+
+
+def _described_type(nodes: Table, id: str, edges: Table, settings: EdgeTable) -> str:
+    """Return the endpoint type that the node table describes. In doubt, that is the target's."""
+    if settings.source_type == settings.target_type:
+        return settings.source_type
+    columns = {
+        settings.target_type: edges[str(settings.target)],
+        settings.source_type: edges[str(settings.source)],
+    }
+
+    def evidence(node_type: str) -> tuple[bool, float]:
+        has_similar_name = bool(words_in(id) & words_in(columns[node_type].name) - {"id"})
+        return has_similar_name, round(match_rate(columns[node_type], nodes[id].cells), 1)
+
+    return max(columns, key=evidence)
+
+
+def _with_node_columns(
+    nodes: InferredTable[NodeTable],
+    edges: InferredTable[EdgeTable],
+    task: TaskInputs,
+    options: InitOptions,
+    sources: Sources,
+) -> InferredTable[NodeTable]:
+    """Infer the node table's label settings, features and displayed columns."""
+    data = node_data(nodes.settings, nodes.table, [EdgeData(edges.settings, edges.table)], sources)
+    settings, table = data.settings, data.table
+    if settings.label:
+        settings = infer_label_settings(table, settings)
+    titles = called(TITLE, [name for name in table.named if name != settings.id])
+    show = options.show or (titles[:1] if "show" in task.options else [])
+    stated = _stated_kinds(table, options)
+    kinds, excluded = select_features(
+        table, candidate_features(settings, table), stated, settings.features
+    )
+    columns = {"features": list(kinds), "kinds": stated, "show": list(map(table.find, show))}
+    return InferredTable(settings.model_copy(update=columns), table, kinds, excluded, data.matrix)
+
+
+def _with_edge_columns(
+    edges: InferredTable[EdgeTable], task: TaskInputs, options: InitOptions
+) -> InferredTable[EdgeTable]:
+    """Infer the edges' label kind and features. Only labelled edges and bonds get any by default."""
+    settings, table = edges.settings, edges.table
+    if settings.label:
+        label = infer_label_settings(table, settings.label_settings, with_split=False)
+        if label.label_kind == "multilabel":
+            raise GraphmillError(f"{table[settings.label].title}: an edge has a single label.")
+        settings = settings.model_copy(
+            update={"label": label.label, "label_kind": label.label_kind}
+        )
+    taken = (settings.source, settings.target, *settings.further_columns)
+    has_features = settings.label or task.rows == "graphs"
+    candidates = [name for name in table.named if name not in taken and has_features]
+    stated = _stated_kinds(table, options)
+    kinds, excluded = select_features(table, candidates, stated, options.edge_features)
+    columns = {"features": list(kinds), "kinds": {n: stated[n] for n in stated if n in kinds}}
+    return InferredTable(settings.model_copy(update=columns), table, kinds, excluded)
+
+
+def _stated_kinds(table: Table, options: InitOptions) -> dict[str, str]:
+    missing = table.missing_columns(options.kinds)
+    return {table.find(name): kind for name, kind in options.kinds.items() if name not in missing}
+
+
+def _check_kinds_are_used(options: InitOptions, tables: list[InferredTable]) -> None:
+    for name in options.kinds:
+        if all(inferred.table.missing_columns([name]) for inferred in tables):
+            tables[0].table.find(name)  # which raises the error, with the nearest name

@@ -1,0 +1,97 @@
+"""`infer_schema`: the one entry to schema inference, for every task."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ..errors import GraphmillError, unknown
+from ..io.sources import Sources
+from ..settings.schema import Schema
+from .graph_tables import describe_declared_tables, infer_graph_tables
+from .labels import choose_metric
+from .linked import infer_linked_tables
+from .options import (
+    GRAPH_TABLE_OPTIONS,
+    LABEL_OPTIONS,
+    LINKED_TABLE_OPTIONS,
+    NODE_TABLE_OPTIONS,
+    InitOptions,
+)
+from .result import InferredSchema
+from .tasks import TASK_OPTIONS, TASKS
+
+
+@dataclass(frozen=True)
+class InputTables:
+    """The user's tables, each by its path or by its name in `sources`.
+
+    nodes, edges: a node table and an edge table
+    graphs:       with those, a collection's table of graph labels
+    linked:       or linked tables: folders and files, or single tables by name
+    declared:     or tables whose keys are already known, as those of a PyG `HeteroData` are
+    """
+
+    nodes: str | None = None
+    edges: str | None = None
+    graphs: str | None = None
+    linked: Sequence[str] | Mapping[str, str] | None = None
+    declared: Schema | None = None
+    sources: Sources = field(default_factory=dict)
+
+
+def infer_schema(tables: InputTables, options: InitOptions) -> InferredSchema:
+    """Read the tables, and infer the keys, timestamps, features, label kind and metric."""
+    if options.task is not None and options.task not in TASKS:
+        raise GraphmillError(f"`task`: {unknown('task', options.task, TASKS)}")
+    if tables.linked is not None:
+        inferred = _infer_linked(tables, tables.linked, options)
+    else:
+        inferred = _infer_graph(tables, options)
+    return replace(inferred, metric=choose_metric(inferred, options.metric))
+
+
+def _infer_linked(
+    tables: InputTables, linked: Sequence[str] | Mapping[str, str], options: InitOptions
+) -> InferredSchema:
+    if tables.nodes or tables.edges or tables.graphs:
+        raise GraphmillError("Give either linked `tables`, or a node table and an edge table.")
+    options.refuse(GRAPH_TABLE_OPTIONS, "does not apply to linked `tables`.")
+    inferred = infer_linked_tables(linked, options, tables.sources)
+    if options.task not in (None, inferred.task):
+        raise GraphmillError(
+            f"These linked tables make the task {inferred.task}. Leave out `task`."
+        )
+    if inferred.forecast:
+        options.refuse(
+            ("inductive", "folds"), "does not apply to a forecast, which is split by time."
+        )
+    return inferred
+
+
+def _infer_graph(tables: InputTables, options: InitOptions) -> InferredSchema:
+    options.refuse(LINKED_TABLE_OPTIONS, "applies only to linked `tables`.")
+    name = options.task or ("graph" if tables.graphs else "node")
+    task = TASKS[name]
+    if task.rows == "edges" and not tables.edges:  # a single table is the edge table
+        tables = replace(tables, nodes=None, edges=tables.nodes)
+    options.refuse(TASK_OPTIONS - set(task.options), f"does not apply to the task {name}.")
+    if tables.declared:
+        return describe_declared_tables(tables.declared, name, options, tables.sources)
+    has_tables = tables.edges and (tables.nodes or task.rows == "edges")
+    if not has_tables or (task.label == "required" and not options.label):
+        raise GraphmillError(
+            "Give a node table, an edge table and `label`; or an edge table and `task`; or linked "
+            "`tables`."
+            if options.task is None
+            else f"The task {name} needs {'an' if task.rows == 'edges' else 'a node table and an'} "
+            f"edge table{', and a `label`' if task.label == 'required' else ''}."
+        )
+    if task.label == "refused":
+        options.refuse(LABEL_OPTIONS, f"does not apply to the task {name}, which has no label.")
+    if bool(tables.graphs) != (task.rows == "graphs" and task.label == "required"):
+        raise GraphmillError("The task graph, and no other, takes a table of labels as `graphs`.")
+    if not tables.nodes:
+        options.refuse(NODE_TABLE_OPTIONS, "is about a node table. Give one before the edges.")
+    assert tables.edges
+    return infer_graph_tables(
+        tables.nodes, tables.edges, tables.graphs, name, options, tables.sources
+    )

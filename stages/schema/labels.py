@@ -1,0 +1,186 @@
+"""Inferring the kind of label, the split column and the metric."""
+
+import logging
+import re
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..data.labels import (
+    ANY_ROLE,
+    FEW_CLASSES,
+    ROLE_PATTERNS,
+    holds_lists,
+    labelled_rows,
+    looks_continuous,
+    without_missing,
+)
+from ..errors import GraphmillError, unknown
+from ..graph.record import PARTS, Nodes, Role
+from ..io.ids import NO_IDS, as_integers, id_order
+from ..io.numbers import numbers, spells_numbers
+from ..io.table import ITEM_SEPARATOR, Column, Table, quoted
+from ..settings.tables import (
+    COLUMN_SPLIT,
+    DEFAULT_METRICS,
+    FORECAST_METRICS,
+    EdgeTable,
+    LabelledTable,
+)
+from ..settings.task import CLASS_METRICS
+from .result import InferredSchema, InferredTable
+from .tasks import TASKS
+
+Labelled = TypeVar("Labelled", bound=LabelledTable)
+
+# A positive label is learned as a logarithm if its 99th percentile is this many times its median.
+HEAVY_TAIL = 10
+# Numbers that often stand for a missing label.
+SENTINEL = r"-1|-9+"
+# Accuracy is misleading once the largest class is more than this many times the smallest.
+IMBALANCE = 4
+# A random split needs an example of each class for training, for validation and for the test.
+MIN_PER_CLASS = 3
+# Building the graph reads the labels again, and gives the warnings about them.
+SILENT = logging.Logger("silent", logging.ERROR)
+
+
+def infer_label_settings(table: Table, settings: Labelled, with_split: bool = True) -> Labelled:
+    """Complete a table's settings with its kind of label and any split column."""
+    labels = list(map(table.find, settings.label_columns))
+    keys: dict[str, Any] = {"label": labels if labels[1:] else labels[0]}
+    if not settings.positive:
+        keys |= _label_kind(table[labels[0]], settings)
+    if settings.split:
+        keys["split"] = table.find(settings.split)
+    elif with_split:
+        keys["split"] = _split_column(
+            table, [settings.id, *labels, *getattr(settings, "links", ())]
+        )
+    return settings.model_copy(update=keys)
+
+
+def _label_kind(column: Column, settings: LabelledTable) -> dict[str, Any]:
+    label = without_missing(column, settings.missing)
+    known = label.cells.filter(~label.empty)
+    kind = settings.labels_are()
+    if kind == "classification" and not settings.label_kind:
+        if holds_lists(label) or label.matches(rf".*\{ITEM_SEPARATOR}.*").mean() > 0.01:
+            return {"label_kind": "multilabel", "separator": ITEM_SEPARATOR}
+        has_fractions = spells_numbers(label) and label.matches(r".*[.,]\d*[1-9].*").any()
+        is_varied = len(known.unique()) > min(FEW_CLASSES, len(known) / 2)
+        kind = "regression" if looks_continuous(label) or (has_fractions and is_varied) else kind
+    if kind != "multilabel" and settings.missing is None:
+        # -1 beside 0, 1 and 2 may be a missing label. Beside 1 alone it is a class.
+        values = as_integers(known.unique()).unique().to_pylist()
+        negative = [value for value in values if value.startswith("-")]
+        if len(values) > 2 and len(negative) == 1 and re.fullmatch(SENTINEL, negative[0]):
+            raise GraphmillError(
+                f"{label.title}: {quoted(negative[0])} is the only negative label, and may stand "
+                f"for an unknown one. If it does, give `missing: {negative[0]}`. If it is a label "
+                "like the others, give `missing: NA`."
+            )
+    if kind != "regression" or not len(known):
+        return {"label_kind": kind}
+    values = numbers(label, "Correct it, or empty it if the label is unknown.")
+    if np.isnan(values).all() or "logarithm" in settings.model_fields_set:
+        return {"label_kind": kind}
+    least, median, high = np.nanquantile(values, [0, 0.5, 0.99])
+    return {"label_kind": kind, "logarithm": bool(least > 0 and high > HEAVY_TAIL * median)}
+
+
+def _split_column(table: Table, taken: list[str]) -> str | None:
+    """Find a column that mostly says train, validation or test. A stray value is reported later."""
+    columns = (table[name] for name in table.named if name not in taken)
+    candidates = [
+        column.name
+        for column in columns
+        if column.is_scalar and not column.is_numeric
+        if column.matches(ROLE_PATTERNS[Role.TRAIN]).any()
+        if without_missing(column, None).matches(ANY_ROLE).mean() > 0.8
+    ]
+    if candidates[1:]:
+        raise GraphmillError(
+            f"{table.file}: each of {', '.join(candidates)} looks like a split. Choose one with "
+            "`split`."
+        )
+    return next(iter(candidates), None)
+
+
+def choose_metric(inferred: InferredSchema, stated: str | None) -> str | None:
+    """Check a stated metric, or choose one that suits the task and the labels."""
+    if metrics := TASKS[inferred.task].metrics:
+        if stated and stated not in metrics:
+            raise GraphmillError(f"`metric`: {unknown('metric', stated, metrics)}")
+        return stated or metrics[0]
+    if inferred.derived:
+        kind = inferred.derived.label_kind
+    elif table := inferred.labelled:
+        kind = _label_settings(table).labels_are()
+    else:
+        return stated
+    suitable = ("r2",) if kind == "regression" else CLASS_METRICS
+    if stated and stated not in suitable:
+        raise GraphmillError(
+            f"`metric`: {quoted(stated)} does not suit a label for {kind}. Choose "
+            f"{', '.join(suitable)}, or another `label_kind`."
+        )
+    if stated or inferred.forecast or kind != "classification":
+        return stated or (FORECAST_METRICS if inferred.forecast else DEFAULT_METRICS)[kind]
+    assert inferred.labelled
+    return _classification_metric(inferred.labelled)
+
+
+def class_sizes(nodes: Nodes, mask: np.ndarray) -> dict[str, int]:
+    """Count the examples of each class among the rows of a mask."""
+    if not nodes.classes:
+        return {}
+    labels = nodes.labels[mask]
+    sizes = (
+        labels.sum(axis=0) if labels.ndim == 2 else np.bincount(labels, None, len(nodes.classes))
+    )
+    return dict(zip(nodes.classes, sizes.tolist(), strict=True))
+
+
+def _label_settings(table: InferredTable) -> LabelledTable:
+    return (
+        table.settings.label_settings if isinstance(table.settings, EdgeTable) else table.settings
+    )
+
+
+def _classification_metric(labelled: InferredTable) -> str:
+    settings, table = _label_settings(labelled), labelled.table
+    if settings.split and not table.missing_columns([settings.id]):
+        # Any validation rows are drawn in the order that the graph's nodes will have.
+        table = table.take(id_order(table[settings.id].cells))
+    nodes = labelled_rows(table, settings, NO_IDS, SILENT)
+    sizes = class_sizes(nodes, nodes.labelled).values()
+    is_imbalanced = max(sizes) > IMBALANCE * min(sizes)
+    if len(sizes) > 2:
+        return "macro_f1" if is_imbalanced else "accuracy"
+    obstacle = _why_no_roc_auc(nodes)
+    if obstacle and is_imbalanced:
+        raise GraphmillError(f"{table[settings.label_columns[0]].title}: {obstacle}")
+    return "accuracy" if obstacle else "roc_auc"
+
+
+def _why_no_roc_auc(nodes: Nodes) -> str | None:
+    """Explain why one of two classes would be absent from a part of the split, if it would."""
+    if COLUMN_SPLIT not in nodes.splits:
+        name, size = min(class_sizes(nodes, nodes.labelled).items(), key=lambda pair: pair[1])
+        if size >= MIN_PER_CLASS:
+            return None
+        return (
+            f"only {size} of {nodes.labelled.sum():,} labelled rows have the class {quoted(name)}. "
+            f"Training, validation and the test each need some. Label at least {MIN_PER_CLASS} "
+            "such rows, and dozens for a reliable score, or choose another `label`."
+        )
+    for role in PARTS:
+        sizes = class_sizes(nodes, nodes.splits[COLUMN_SPLIT][0] == role)
+        for name, size in sizes.items():
+            if not size and any(sizes.values()):
+                return (
+                    f"no row in the part {role.name.lower()} is {quoted(name)}, and each part "
+                    "needs both classes. Move some there in the split column, or label more."
+                )
+    return None

@@ -1,0 +1,93 @@
+"""Identifying a table's timestamp column: the time at which each row was created."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+import numpy as np
+
+from ..errors import GraphmillError
+from ..io.dates import DATE
+from ..io.numbers import ABSENT, NUMBER, numbers
+from ..io.table import Column, Table
+from ..io.times import packed_formats, read_times, sample_of, unix_unit
+from ..io.vocabulary import called, spaced
+
+# Patterns of column names: any time, a birth date, a row's creation, and a later change.
+TIME_NAME = r"(.* )?(date|time|datetime|timestamp|ts|day|when|at|on|created|issued|sent)( .*)?"
+BIRTH_NAME = r"(.* )?(dob|born|birth\w*)( .*)?"
+CREATION_NAME = (
+    r"date|time|datetime|timestamp|ts|(.* )?(creat|insert|plac|open|start|join|regist|issu|sign ?up"
+    r"|sent|order|purchas|event|transaction|posted)\w*( .*)?"
+)
+UPDATE_NAME = (
+    r"(.* )?(last|latest|updat|modif|clos|end|due|cancel|expir|delet|churn|deliver)\w*( .*)?"
+)
+# Plain numbers under such a name may count time in a unit of their own.
+COUNTER_NAME = r"date|time|timestamp|ts|day|week|step|period"
+
+
+def date_columns(table: Table, taken: Collection[str]) -> list[str]:
+    """List the columns of dates or Unix times, other than those that are `taken`."""
+    return [name for name in table.named if name not in taken and _holds_dates(table[name])]
+
+
+def is_birth_date(name: str) -> bool:
+    return _is_named(BIRTH_NAME, name)
+
+
+def infer_timestamp(
+    name: str, table: Table, dates: list[str], has_foreign_keys: bool
+) -> str | None:
+    """Choose the timestamp among a table's date columns, or ask if that is ambiguous."""
+    dates = [date for date in dates if not is_birth_date(date)]
+    complete = [date for date in dates if not _is_missing(table[date]).any()]
+    not_updates = [date for date in complete if not _is_named(UPDATE_NAME, date)]
+    creations = [date for date in dates if _is_named(CREATION_NAME, date)]
+    for candidates in (not_updates, [date for date in not_updates if date in creations]):
+        if len(candidates) == 1:
+            return candidates[0]
+    # Missing timestamps are an error to report, and no reason to treat the table as timeless.
+    if not complete and creations:
+        return creations[0]
+    counters = [
+        c for c in called(COUNTER_NAME, table.named) if sample_of(table[c]).matches(NUMBER).all()
+    ]
+    candidates = complete or (dates if has_foreign_keys else []) or counters
+    if not candidates:
+        return None
+    raise GraphmillError(
+        f"{table.file}: cannot identify the timestamp column. It may be {' or '.join(candidates)}. "
+        f"Say which with `time: {name}.{candidates[0]}`, or give `time: {name}=none` if the rows "
+        "never change."
+    )
+
+
+def is_after_timestamp(column: Column, timestamps: np.ndarray) -> bool:
+    """Check whether any date is after its row's timestamp, or cannot be compared with it."""
+    rows = np.flatnonzero(~_is_missing(column))
+    with suppress(GraphmillError):
+        return bool((read_times(column.table.take(rows)[column.name])[0] > timestamps[rows]).any())
+    return True
+
+
+def _is_named(pattern: str, name: str) -> bool:
+    return bool(called(pattern, [spaced(name)]))
+
+
+def _is_missing(column: Column) -> np.ndarray:
+    return np.asarray(column.values.is_null()) if column.is_temporal else column.matches(ABSENT)
+
+
+def _holds_dates(column: Column) -> bool:
+    if column.is_temporal or not column.is_scalar:
+        return column.is_temporal
+    values = sample_of(column)
+    if not len(values.cells):
+        return False
+    if not values.matches(NUMBER).all() and values.matches(DATE).mean() > 0.5:
+        return True
+    if not _is_named(f"{TIME_NAME}|{CREATION_NAME}|{UPDATE_NAME}", column.name):
+        return False
+    if packed_formats(column):
+        return True
+    return bool(values.matches(r"\d+(\.\d+)?").all()) and unix_unit(numbers(values, "")) is not None

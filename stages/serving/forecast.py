@@ -1,0 +1,132 @@
+"""The predictor of forecasts, which sees the database only as it was at a given time."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from ..data.examples import example_names, next_time, with_default_time, with_targets
+from ..data.new_tables import NewTables, read_temporal_dataset
+from ..data.temporal import TemporalGraphBuilder
+from ..data.timing import first_seen
+from ..errors import GraphmillError
+from ..graph.database import Database
+from ..graph.view import View, whole_view
+from ..io.ids import id_order
+from ..io.table import TEXT, Table, quoted
+from ..io.times import read_times, spelled_time
+from ..storage.models import StoredModel
+from .predictor import Predictor, RawOutputs, indices_of
+
+log = logging.getLogger(__name__)
+
+
+class ForecastPredictor(Predictor):
+    """Predicts for timed examples, in the order in which they are given."""
+
+    graph: Database
+
+    def __init__(self, stored: StoredModel, device: torch.device) -> None:
+        super().__init__(stored, device)
+        self.builder = TemporalGraphBuilder(self.graph)
+        self.example_table = self.graph.forecast.table
+
+    def _outputs(self, new: NewTables, join: bool | None, at: str | None) -> RawOutputs:
+        forecast = self.graph.forecast
+        if join is False:
+            raise GraphmillError("A forecast needs its stored history. Leave out `join: false`.")
+        if (forecast.origin == "edges") != bool(new.pairs):
+            is_of_entities = forecast.origin == "targets"
+            what = (
+                f"for each {self.graph.entities}" if is_of_entities else f"rows of {forecast.table}"
+            )
+            advice = "Leave out" if new.pairs else "Give the edges to predict for with"
+            raise GraphmillError(f"The model forecasts {what}. {advice} `pairs`.")
+        dataset = read_temporal_dataset(self.graph, new)
+        database, rows = self.builder.transform(dataset)
+
+        def rows_of(table: str) -> np.ndarray:
+            parts = (r for data, r in zip(dataset.nodes, rows, strict=True) if data.type == table)
+            return np.concatenate([np.empty(0, np.int64), *parts])
+
+        time = next_time(database) if at is None else _parse_time(at, database)
+        examples = rows[-1] if new.pairs else rows_of(forecast.table)
+        if len(examples):
+            database = with_default_time(database, examples, time)
+        elif forecast.origin == "targets":
+            entities = _entities(database, rows_of(database.entities), time)
+            database, examples = with_targets(database, entities, time)
+        else:
+            raise GraphmillError(
+                f"Give the rows to predict for, with `nodes: {forecast.table}=FILE`."
+            )
+        if at is None and (database.example_times[examples] == time).any():
+            shown = spelled_time(time, forecast.dated)
+            log.info("Predicting as of %s, after the latest row. `at` sets another time.", shown)
+        names = example_names(database, examples)
+        distinct, inverse = np.unique(examples, return_inverse=True)
+        values = self.pipeline.predict_on(_as_of(database, at), distinct).vectors[inverse]
+        return RawOutputs(
+            {name: names[name] for name in names.column_names if name != "row"}, values
+        )
+
+    def _locate(self, ids: Sequence[str], at: str | None) -> tuple[View, np.ndarray, pa.Array]:
+        """With `targets` the ids are those of entities, and otherwise those of example rows."""
+        database = self.graph
+        if database.forecast.origin != "targets":
+            rows = indices_of(ids, database.examples.ids, f"row of {database.forecast.table}")
+            return _as_of(database, at), rows, database.examples.ids.take(rows)
+        known = database.node_types[database.entities].ids
+        entities = indices_of(ids, known, database.entities)
+        time = next_time(database) if at is None else _parse_time(at, database)
+        database, examples = with_targets(database, entities, time)
+        return _as_of(database, at), examples, known.take(entities)
+
+
+def _as_of(database: Database, at: str | None) -> View:
+    """Return the view that hides every row from the time `at` on."""
+    view = whole_view(database)
+    return view if at is None else replace(view, horizons=_parse_time(at, database))
+
+
+def _parse_time(at: str, database: Database) -> float:
+    """Parse a time as ticks. A date is in ISO format, or in the format of the tables."""
+    encodings = (nodes.encoding for nodes in (database.examples, *database.node_types.values()))
+    encoding = next(encoding for encoding in encodings if encoding.time_format)
+    assert encoding.table
+    date_format = None if re.match(r"\d{4}-\d\d-\d\d", at) else encoding.table.date_format
+    cells = pa.table({"time": pa.array([at], TEXT)})
+    table = Table("at", cells, np.ones(1, np.int64), date_format=date_format)
+    try:
+        return float(read_times(table["time"], encoding.time_format)[0][0])
+    except GraphmillError:
+        example = spelled_time(next_time(database), database.forecast.dated)
+        raise GraphmillError(f"`at`: {quoted(at)} is not a time such as {example}.") from None
+
+
+def _entities(database: Database, listed: np.ndarray, time: float) -> np.ndarray:
+    """Return the entities that the new tables list, or else all that exist before `time`."""
+    examples = database.examples
+    if features := sorted(examples.encoding.columns.keys() - {*examples.outcomes}):
+        log.warning(
+            "The examples are scored without %s. To give those, pass `nodes: targets=FILE`.",
+            ", ".join(features),
+        )
+    tables = {name: nodes for name, nodes in database.node_types.items() if nodes is not examples}
+    seen = first_seen(database.entities, tables)
+    is_later = np.isfinite(seen) & (seen >= time)
+    if count := is_later[listed].sum():
+        log.warning("%s of the given ids begin after that time, and have no history.", count)
+    if len(listed):
+        return listed
+    entities = id_order(database.node_types[database.entities].ids)
+    entities = entities[~is_later[entities]]
+    if not len(entities):
+        raise GraphmillError(
+            f"No {database.entities} exists before that time. Choose a later `at`."
+        )
+    return entities

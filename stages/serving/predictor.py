@@ -1,0 +1,118 @@
+"""`Predictor`: a saved model's graph builder, prepared estimator and calibration."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from ..data.new_tables import NewTables
+from ..errors import GraphmillError
+from ..estimators.occlusion import Explanation
+from ..estimators.pipeline import Pipeline
+from ..graph.view import View
+from ..io.ids import places
+from ..io.table import TEXT, quoted
+from ..settings.task import capabilities
+from ..storage.models import StoredModel
+
+EXPLANATION_COLUMNS = pa.schema(
+    {
+        "id": TEXT,
+        "explained": TEXT,
+        "value": pa.float64(),
+        "kind": TEXT,
+        "name": TEXT,
+        "effect": pa.float64(),
+    }
+)
+
+
+class RawOutputs(NamedTuple):
+    """An estimator's uncalibrated (k, width) outputs, and the columns that identify their rows."""
+
+    identifiers: dict[str, pa.Array | np.ndarray]
+    values: torch.Tensor
+
+
+class Predictor(ABC):
+    """Answers requests in memory. It is built once, and no call changes what a later one returns.
+
+    There is a subclass for each level of task: nodes, graphs, pairs, users and timed examples.
+    """
+
+    # The table whose rows are predicted in the order in which they are given, if there is one.
+    example_table: str | None = None
+
+    def __init__(self, stored: StoredModel, device: torch.device) -> None:
+        self.pipeline = Pipeline(stored, device)
+        self.graph = stored.graph
+        self.task = capabilities(stored.metadata.task.name)
+
+    @torch.no_grad()
+    def predict(self, new: NewTables, join: bool | None = None, at: str | None = None) -> pa.Table:
+        """Predict for each listed node, graph, pair or example.
+
+        Args:
+            new: The tables to predict for.
+            join: Whether they extend the training graph. With None, their ids decide.
+            at: For a forecast, the time to predict as of.
+        """
+        identifiers, values = self._outputs(new, join, at)
+        if not values.isfinite().all():
+            raise GraphmillError(
+                "The model's outputs overflow. Check for weights or features far larger than it saw."
+            )
+        # These come last, so that the first columns are the same for every model.
+        last = {name: identifiers.pop(name) for name in ("type", "new_node") if name in identifiers}
+        return pa.table(identifiers | self.pipeline.target.columns(values) | last)
+
+    def recommend(
+        self,
+        users: Sequence[str],
+        items: Sequence[str],
+        k: int,
+        new: NewTables,
+        show: Sequence[str],
+    ) -> pa.Table:
+        """Return the top-k lists of users or items. Without ids, those that `new` names."""
+        raise self._wrong_task("Use `predict`.")
+
+    @torch.no_grad()
+    def explain(self, ids: Sequence[str], k: int, at: str | None = None) -> pa.Table:
+        """Return for each id the k columns, neighbours or tables that move its prediction most."""
+        if not self.task.explainable:
+            raise self._wrong_task("Only the prediction for a node or a forecast can be explained.")
+        self.pipeline.require_training_graph()
+        view, nodes, names = self._locate(ids, at)
+        rows = []
+        for node, name in zip(nodes.tolist(), names, strict=True):
+            explanation = Explanation(self.pipeline, view, node)
+            subject = {"id": name, "explained": explanation.quantity, "value": explanation.value}
+            rows += [
+                subject | cause._asdict() for cause in explanation.causes()[:k] if cause.effect
+            ]
+        return pa.Table.from_pylist(rows, EXPLANATION_COLUMNS)
+
+    @abstractmethod
+    def _outputs(self, new: NewTables, join: bool | None, at: str | None) -> RawOutputs:
+        """Build the graph of a request, and run the estimator on it."""
+
+    @abstractmethod
+    def _locate(self, ids: Sequence[str], at: str | None) -> tuple[View, np.ndarray, pa.Array]:
+        """Find ids in the training graph. Returns a view, their nodes in it, and their stored ids."""
+
+    def _wrong_task(self, advice: str) -> GraphmillError:
+        task = self.pipeline.metadata.task.name
+        return GraphmillError(f"The model was trained for the task {task}. {advice}")
+
+
+def indices_of(ids: Sequence[str], known: pa.Array, noun: str) -> np.ndarray:
+    """Return the index of each id among the known ones, refusing any that is unknown."""
+    indices = places(pa.array(ids, TEXT), known)
+    if (indices < 0).any():
+        unknown = quoted(ids[int(indices.argmin())])
+        raise GraphmillError(f"The model predicts for no {noun} {unknown} of its training graph.")
+    return indices

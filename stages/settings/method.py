@@ -1,0 +1,58 @@
+"""The resolved settings of a method: its model, its sampler and its training, and any task."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import ConfigDict
+
+from .strict import Strict
+from .training import Training
+
+# The keys of a reader, task, model or sampler, which its own `Settings` class parses.
+Options = dict[str, Any]
+
+
+class NamedSettings(Strict):
+    """The name and the settings of a sampler, a task or a model. These are stored keys."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    name: str
+    settings: Options
+
+
+class NamedTask(NamedSettings):
+    metric: str
+
+
+class NamedModel(NamedSettings):
+    """`family` is the model's package, as a key of `registry.FAMILIES`."""
+
+    family: str
+
+
+class Method(Strict):
+    model: NamedModel
+    sampler: NamedSettings
+    training: Training
+
+
+class TrialSettings(Method):
+    """A method on a task."""
+
+    task: NamedTask
+
+    @classmethod
+    def from_stored(cls, settings: Mapping[str, Any]) -> Self:
+        """Parse the settings in a run's provenance, which has further keys."""
+        return cls(**{key: settings[key] for key in cls.model_fields})
+
+    def with_method(self, method: Method) -> Self:
+        return self.model_copy(update={key: getattr(method, key) for key in Method.model_fields})
+
+
+class CandidateRun(Strict):
+    """The path of a run that may win, and the inputs that are needed to apply its model."""
+
+    run: str
+    inputs: dict[str, str]
