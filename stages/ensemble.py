@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 
 from .errors import GraphmillError
-from .estimators.base import Context, Member, State
+from .estimators.base import Context, FittedMember, State
 from .estimators.trial import Trial, searched_settings
 from .estimators.winner import ALL_DIVERGED
 from .runner.provenance import provenance_of
@@ -32,7 +32,7 @@ def _fit_seed(job: Job[EnsembleSettings], runs: list[Run], seed: int) -> SeedRun
         if fitted.metadata.status == "ok":
             stored = TrialSettings.from_stored(run.provenance["settings"])
             settings = searched_settings(stored, fitted.metadata.search)
-            member = Member(
+            member = FittedMember(
                 run=number,
                 model=settings.model,
                 sampler=settings.sampler,

@@ -33,7 +33,7 @@ def unknown(what: str, name: object, choices: Iterable[object]) -> str:
 
 
 def raise_system_error(error: BaseException, path: object) -> None:
-    """Raise an `OSError` if reading `path` failed because of the system, and not the file's content.
+    """Raise an `OSError` if reading `path` failed because of the system, not the file's content.
 
     It is not a `GraphmillError`, so code that skips damaged files does not skip this one.
     """
@@ -41,7 +41,7 @@ def raise_system_error(error: BaseException, path: object) -> None:
         raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
 
 
-def explain(error: GraphmillError | OSError | MemoryError) -> str:
+def user_message(error: GraphmillError | OSError | MemoryError) -> str:
     """Return an error's message for a user."""
     if isinstance(error, MemoryError):
         return f"the job ran out of memory. {error}"

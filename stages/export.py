@@ -11,20 +11,20 @@ import torch
 from .data.collection import with_graph_column
 from .estimators.base import State
 from .estimators.ensemble import Estimator as Ensemble
-from .estimators.learned_labels import labelled_examples
+from .estimators.fine_tuning import labelled_examples
 from .estimators.trial import Trial
 from .estimators.winner import Candidates
-from .graph.flatten import identities
+from .graph.flatten import node_identifiers
 from .graph.record import Graph, Role
 from .graph.view import WHOLE_VIEW
 from .io.writing import write_csv, write_parquet
 from .runner.publishing import publishing
 from .settings.task import Level, capabilities
-from .storage.artifact import Artifact, within
+from .storage.artifact import Artifact, select_group
 from .storage.embedding_index import EmbeddingIndex
 from .storage.importance import read_importances
 from .storage.models import ModelMetadata, StoredModel, write_model
-from .storage.runs import THE_WINNER
+from .storage.runs import SINGLE_MODEL
 from .storage.views import read_encoded_graph
 from .study.job import Job
 from .study.job_settings import WinnerSettings
@@ -42,7 +42,7 @@ def run(job: Job[WinnerSettings]) -> None:
     trial = winner.open(job.settings.device)
     task = trial.task
     graph = read_encoded_graph(trial.inputs, trial.evaluation_view_name)
-    names = task.names(graph)
+    names = task.id_columns(graph)
     all_nodes = np.arange(trial.evaluation_view.edges.node_count)
     outputs = trial.estimator.predict(trial.evaluation_view, all_nodes)
     target, predictions = task.predictions(outputs, names)
@@ -95,11 +95,11 @@ def _load_refits(job: Job[WinnerSettings], trial: Trial) -> bool:
     for name in (name for name in job.inputs if name.startswith("refit/")):
         artifact = Artifact(job.inputs[name], "refit")
         for number, metadata in artifact.metadata.items():
-            states[int(number)] = State(within(number, artifact.arrays), metadata)
+            states[int(number)] = State(select_group(number, artifact.arrays), metadata)
     if isinstance(trial.estimator, Ensemble):
         trial.estimator = trial.estimator.with_states(states)
     elif states:
-        trial.estimator.state = states[THE_WINNER]
+        trial.estimator.state = states[SINGLE_MODEL]
     return bool(states)
 
 
@@ -127,7 +127,7 @@ def _embedding_index(graph: Graph, task: BaseTask, outputs: Outputs) -> Embeddin
     relation = graph.relations[str(task.metadata.relation)]
     types = [relation.source, relation.destination]
     return EmbeddingIndex(
-        ids=identities(graph)["id"].combine_chunks(),
+        ids=node_identifiers(graph)["id"].combine_chunks(),
         ends=list(map(graph.span, types)),
         types=types,
         vectors=outputs.vectors[:, : 0 if outputs.scorer else None].cpu().numpy(),

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from .estimators.permutation import importances
+from .estimators.inspection.permutation import importances
 from .estimators.winner import Candidates
 from .runner import clock
 from .runner.provenance import provenance_of
@@ -27,7 +27,7 @@ def _measure(job: Job[WinnerSettings]) -> Importances:
     candidates = Candidates(job.settings.candidates)
     fitted = candidates.winner()
     trial = fitted.open(job.settings.device)
-    edge_count = trial.evaluation_view.entries
+    edge_count = trial.evaluation_view.edge_count
     if edge_count > MOST_FOR_ENSEMBLE:
         # A classical baseline reads no column.
         members = [m for m in candidates.members(fitted).values() if m.family != "classical"]

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from .estimators.pipeline import Pipeline
 from .estimators.recommendations import Recommender, with_texts
+from .estimators.restored import RestoredModel
 from .io.writing import write_parquet
-from .storage.lists import Example, ListSummary, with_summary
+from .storage.lists import ListSummary, SampleQuery, with_summary
 from .storage.models import read_model
 from .study.job import Job
 from .study.job_settings import LookupSettings
@@ -19,8 +19,8 @@ EXAMPLE_ITEMS = 5
 
 
 def run(job: Job[LookupSettings]) -> None:
-    pipeline = Pipeline(read_model(job.inputs["model"]), choose_device(job.settings.device))
-    recommender = Recommender(pipeline)
+    restored = RestoredModel(read_model(job.inputs["model"]), choose_device(job.settings.device))
+    recommender = Recommender(restored)
     lists = recommender.lists(recommender.everyone, job.settings.k)
     items = recommender.items
     texts = items.texts.select(items.shown) if items.texts and items.shown else None
@@ -46,7 +46,7 @@ def _summary(recommender: Recommender, lists: pa.Table) -> ListSummary:
     )
 
 
-def _examples(recommender: Recommender, lists: pa.Table) -> list[Example]:
+def _examples(recommender: Recommender, lists: pa.Table) -> list[SampleQuery]:
     """Return the lists of three sources: with a low, the median and a high degree."""
     items = recommender.items
     titles = items.texts[items.shown[0]] if items.texts and items.shown else None
@@ -66,7 +66,7 @@ def _examples(recommender: Recommender, lists: pa.Table) -> list[Example]:
         listed = np.asarray(lists.filter(compute.field("id") == id)["node"])
         history = labels(recommender.grounds(source)[:EXAMPLE_ITEMS])
         examples.append(
-            Example(
+            SampleQuery(
                 id=id.as_py(),
                 count=degrees[source],
                 had=history,

@@ -26,7 +26,7 @@ def run(job: Job[MapReduceSettings]) -> None:
         shard = np.array_split(nodes, job.settings.shards)[job.settings.shard]
         h = _map(trial, shard, job.settings.round, h)
     elif h is not None:
-        h = trial.task.served(h)
+        h = trial.task.serving_vectors(h)
     states = np.empty((0, 0), np.float32) if h is None else h.cpu().numpy()
     write_artifact(job.output, "states", {"states": states}, {}, provenance_of(job))
 

@@ -16,7 +16,7 @@ from .runner.provenance import provenance_of
 from .sampling import temporal
 from .sampling.base import SamplerInput
 from .sampling.history import History
-from .sampling.timed_block import Numbering
+from .sampling.timed_block import GlobalRowIds
 from .settings.registry import load
 from .settings.task import capabilities
 from .storage.artifact import write_artifact
@@ -65,7 +65,7 @@ def _profile(job: Job[PortfolioSettings]) -> Profile:
     device = job.settings.device
     profile = Profile(
         nodes=view.edges.node_count,
-        edges=view.entries * (1 + view.edges.directed),
+        edges=view.edge_count * (1 + view.edges.directed),
         features=sum(nodes.features.shape[1] for nodes in with_features),
         nonzeros=int(view.features.size),
         relations=sum(1 + edges.directed for edges in view.relations or [view.edges]),
@@ -89,7 +89,7 @@ def _with_temporal_batch(profile: Profile, view: View, examples: np.ndarray) -> 
     blocks = sampler.batch(groups[0], key_of(0)).blocks
     return replace(
         profile,
-        relations=len(Numbering(history).relations),
+        relations=len(GlobalRowIds(history).relations),
         steps=len(groups),
         block_edges=tuple(block.size for block in reversed(blocks)),
     )

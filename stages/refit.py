@@ -6,11 +6,11 @@ The members of an ensemble are divided among the stage's shards.
 import logging
 import time
 
-from .estimators.winner import Candidates, Fitted
+from .estimators.winner import Candidates, FittedSeed
 from .runner import clock
 from .runner.provenance import provenance_of
-from .storage.artifact import Arrays, nested, write_artifact
-from .storage.runs import THE_WINNER
+from .storage.artifact import Arrays, add_prefix, write_artifact
+from .storage.runs import SINGLE_MODEL
 from .study.job import Job
 from .study.job_settings import RefitSettings
 
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 def run(job: Job[RefitSettings]) -> None:
     candidates = Candidates(job.settings.candidates)
     winner = candidates.winner()
-    models = candidates.members(winner) if winner.run.is_ensemble else {THE_WINNER: winner}
+    models = candidates.members(winner) if winner.run.is_ensemble else {SINGLE_MODEL: winner}
     deadline = clock.deadline(job.settings.due)
     arrays: Arrays = {}
     metadata = {}
@@ -31,13 +31,13 @@ def run(job: Job[RefitSettings]) -> None:
             continue
         trial = fitted.open(job.settings.device, deadline)
         if trial.refit(fitted.seed.metadata.kept_epoch or 1) and time.time() <= deadline:
-            arrays |= nested(str(number), trial.estimator.state.arrays)
+            arrays |= add_prefix(str(number), trial.estimator.state.arrays)
             metadata[str(number)] = trial.estimator.state.metadata
             log.info("refitted %s", trial.settings.model.name)
     write_artifact(job.output, "refit", arrays, metadata, provenance_of(job))
 
 
-def _models_of_shard(models: dict[int, Fitted], shard: int, shards: int) -> list[int]:
+def _models_of_shard(models: dict[int, FittedSeed], shard: int, shards: int) -> list[int]:
     """Assign each model, the slowest first, to the least loaded shard. Return this shard's."""
     seconds = {number: fitted.seed.metadata.train_seconds for number, fitted in models.items()}
     assigned: list[list[int]] = [[] for _ in range(shards)]

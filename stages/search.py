@@ -20,7 +20,7 @@ from .storage.splits import read_split_metadata
 from .study.job import Job
 from .study.job_settings import SearchSettings
 from .training.devices import choose_device
-from .training.search import TrialResult, next_trial, standings, winner
+from .training.search import TrialResult, next_trial, ranked_candidates, winner
 
 # These seeds differ from the leaderboard's, so a lucky seed cannot inflate the score there.
 FIRST_SEED = 1_000_000
@@ -51,7 +51,7 @@ def run(job: Job[SearchSettings]) -> None:
             inference_seconds=standing.inference_seconds,
             won=standing == best,
         )
-        for standing in standings(goal, trials)
+        for standing in ranked_candidates(goal, trials)
     ]
     search = SearchResult(
         settings=candidates[best.candidate].settings.model_dump(mode="json"),

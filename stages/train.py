@@ -32,7 +32,7 @@ from .study.portfolio import members_for
 from .training.checkpoint import Checkpoint
 from .training.description import describe
 from .training.devices import choose_device
-from .training.distributed import ProcessGroup, is_worker, joined
+from .training.distributed import ProcessGroup, is_worker, join_process_group
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def run(job: Job[TrainSettings]) -> None:
         run_in_workers(job, workers, job.settings.device != "cpu" and torch.cuda.is_available())
         return
     device = choose_device(job.settings.device)
-    with joined(workers, device) as process_group:
+    with join_process_group(workers, device) as process_group:
         _train(job, device, process_group)
 
 

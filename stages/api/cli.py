@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..errors import GraphmillError, explain
+from ..errors import GraphmillError, user_message
 from ..runner.command import exec_snakemake
 from ..runner.launch import launch
 from ..study.job import Job
@@ -226,4 +226,4 @@ def main() -> None:
     try:
         app()
     except (GraphmillError, OSError, MemoryError) as error:
-        sys.exit(f"Error: {explain(error)}")
+        sys.exit(f"Error: {user_message(error)}")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pyarrow import parquet
 from tqdm import tqdm
@@ -119,7 +119,7 @@ def _describe(
 
 
 def _with_sources(value: Any, inputs: Inputs, keys: tuple[str, ...] = ()) -> Any:
-    """Copy a study's dictionary, with each frame or matrix replaced by its name among the inputs."""
+    """Copy a study's dictionary, replacing each frame or matrix by its name among the inputs."""
     if isinstance(value, Mapping):
         return {key: _with_sources(part, inputs, (*keys, key)) for key, part in value.items()}
     if isinstance(value, list | tuple):
@@ -184,8 +184,7 @@ def _callers_columns(model: StoredModel, schema: Any, inputs: Inputs) -> dict[st
         table = next((table for table in tables if table.label), tables[0])
         names = {"id": getattr(table, "id", None)}
     if schema.forecast:
-        assert isinstance(model.graph, Database)
-        names |= identifying_keys(model.graph)
+        names |= identifying_keys(cast(Database, model.graph))
     if not (table.positive or getattr(table, "separator", None)):
         names["prediction"] = table.label
     return {key: inputs.column(table.path, name) for key, name in names.items()}

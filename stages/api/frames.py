@@ -13,10 +13,10 @@ import pyarrow as pa
 from scipy import sparse
 
 from ..errors import GraphmillError
-from ..io.ids import places
+from ..io.ids import index_of
 from ..io.sources import InMemory, InMemoryMatrix
 from ..io.table import UNNAMED, Column
-from ..io.typed import table_of
+from ..io.typed import table_from_columns
 
 # A path, or a frame of pandas, polars or Arrow.
 TableLike = Any
@@ -71,7 +71,7 @@ class Inputs:
         return self.add_columns(columns_of(native), name)
 
     def add_columns(self, columns: Mapping[str, Any], name: str) -> str:
-        table = table_of(name := self._unused(name), columns)
+        table = table_from_columns(name := self._unused(name), columns)
         self.sources[name] = InMemory(replace(table, rows=table.rows + 1))
         return name
 
@@ -110,7 +110,7 @@ def with_types(table: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
 
 def in_order_of(table: pa.Table, ids: Column) -> tuple[pa.Table, bool]:
     """Put rows in the order of the caller's ids, and say whether they correspond one to one."""
-    rows = places(ids.cells, table["id"].combine_chunks())
+    rows = index_of(ids.cells, table["id"].combine_chunks())
     others = np.setdiff1d(np.arange(len(table)), rows)
     ordered = table.take(np.r_[rows[rows >= 0], others])
     if len(others) or (rows < 0).any():
@@ -119,7 +119,7 @@ def in_order_of(table: pa.Table, ids: Column) -> tuple[pa.Table, bool]:
 
 
 def as_frame(table: pa.Table, library: str, like: TableLike = None) -> Any:
-    """Convert a table to a frame, with the index of the pandas frame `like` if their lengths match."""
+    """Convert a table to a frame, with the pandas index of `like` if their lengths match."""
     frame = nw.from_arrow(table, backend=cast(Any, library)).to_native()
     if library == "pandas" and hasattr(like, "iloc") and len(like) == len(frame):
         frame.index = like.index

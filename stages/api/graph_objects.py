@@ -9,8 +9,8 @@ from scipy import sparse
 
 from ..errors import GraphmillError
 from ..io.networks import edge_columns, node_columns
-from ..io.typed import table_of
-from ..io.vocabulary import called
+from ..io.typed import table_from_columns
+from ..io.vocabulary import names_matching
 from ..schema.options import LABEL_OPTIONS
 from ..schema.tasks import TASK_OPTIONS, TASKS
 from ..settings.schema import Schema
@@ -37,7 +37,7 @@ class GraphTables(NamedTuple):
     graphs: Columns | None = None
 
     def options_for(self, task_name: str | None) -> dict[str, Any]:
-        """Return the implied options that apply to a task, since a graph may have more than it needs."""
+        """Return the implied options that apply to a task. A graph may hold more than it needs."""
         if (task := TASKS.get(task_name or "")) is None:
             return self.options
         unused = TASK_OPTIONS - set(task.options)
@@ -99,8 +99,8 @@ def adjacency_tables(adjacency: Any, nodes: Columns | None, id_column: str | Non
     """Convert a scipy matrix. It follows the order of the node rows, so any id column will do."""
     if nodes is None:
         return GraphTables(None, {}, {})
-    table = table_of("nodes", nodes)
-    ids = table[id_column or next(iter(called("id", table.names) + table.names))].cells
+    table = table_from_columns("nodes", nodes)
+    ids = table[id_column or next(iter(names_matching("id", table.names) + table.names))].cells
     matrix = sparse.coo_array(adjacency, copy=True)
     if matrix.shape != (len(ids), len(ids)):
         raise GraphmillError(f"The adjacency matrix is {matrix.shape}, for {len(ids):,} nodes.")

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jinja2
 import yaml
@@ -15,6 +15,7 @@ from ..data.labels import count_missing
 from ..data.tables import primary_key
 from ..data.timing import untimed_tables
 from ..errors import GraphmillError
+from ..graph.database import Database
 from ..graph.record import Graph, Nodes
 from ..graph.view import WHOLE_VIEW
 from ..io.atomic import replacing
@@ -85,7 +86,7 @@ def _forecast_facts(
     untimed = {*untimed_tables(graph.node_types), *inherited} - {TARGETS}
     stated = tuple(options.time)
     return {
-        "periods": divide(graph, split, [(WHOLE_VIEW, WHOLE_VIEW)])[1],
+        "periods": divide(cast(Database, graph), split, [(WHOLE_VIEW, WHOLE_VIEW)])[1],
         "untimed": sorted(
             name
             for name in untimed

@@ -126,7 +126,8 @@ def init_command(
     time: Annotated[
         list[str] | None,
         linked_flag(
-            "A table's timestamp, a foreign key to inherit it through, or TABLE=none. For an edge table: COLUMN or none."
+            "A table's timestamp, a foreign key to inherit it through, or TABLE=none. "
+            "For an edge table: COLUMN or none."
         ),
     ] = None,
     outcome: Annotated[list[str] | None, linked_flag("A column that is filled in later.")] = None,

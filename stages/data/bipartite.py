@@ -5,8 +5,8 @@ from pyarrow import compute
 
 from ..errors import GraphmillError
 from ..io.ends import endpoint_names
-from ..io.table import Column, Table, matching, quoted
-from ..io.vocabulary import ENTITY, ID_WORD, ROLE, called, words_in
+from ..io.table import Column, Table, full_match, quoted
+from ..io.vocabulary import ENTITY, ID_WORD, ROLE, names_matching, word_stems
 from ..settings.tables import EdgeTable
 
 # Words with a common prefix of this length, such as employer and employee, name one type.
@@ -27,7 +27,7 @@ def check_one_type(settings: EdgeTable, table: Table, ids: pa.Array, id_name: st
         return
     shared = _shared_ids(source, target)
     # A name in both columns is one node, but a number need not be.
-    if len(shared) and (table.bipartite or matching(shared, INTEGER).all()):
+    if len(shared) and (table.bipartite or full_match(shared, INTEGER).all()):
         raise GraphmillError(
             f"{table.file}: {evidence}, but both have the id {quoted(shared[0].as_py())}. If these "
             "are different nodes, name the two kinds in a study, as in `source_type: user` and "
@@ -40,7 +40,9 @@ def is_bipartite(table: Table, source: Column, target: Column) -> bool:
     shared = _shared_ids(source, target)
     if table.bipartite or not len(shared):
         return True
-    return _names_suggest_two_types(source, target, None) and bool(matching(shared, INTEGER).all())
+    return _names_suggest_two_types(source, target, None) and bool(
+        full_match(shared, INTEGER).all()
+    )
 
 
 def _shared_ids(source: Column, target: Column) -> pa.Array:
@@ -49,13 +51,13 @@ def _shared_ids(source: Column, target: Column) -> pa.Array:
 
 def _names_suggest_two_types(source: Column, target: Column, id_name: str | None) -> bool:
     first, second = (
-        {word for word in words_in(column.name) if not called(ID_WORD, [word])}
+        {word for word in word_stems(column.name) if not names_matching(ID_WORD, [word])}
         for column in (source, target)
     )
     words = first | second
-    if not (first and second) or called(ROLE, words):
+    if not (first and second) or names_matching(ROLE, words):
         return False
     if any(one[:STEM_LENGTH] == other[:STEM_LENGTH] for one in first for other in second):
         return False
     # A node table with every id suggests one type, unless it describes just one of the columns.
-    return id_name is None or bool(words & words_in(id_name) or called(ENTITY, words))
+    return id_name is None or bool(words & word_stems(id_name) or names_matching(ENTITY, words))

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from ..errors import GraphmillError
 from ..graph.build import build_nodes
-from ..graph.collection import collected
+from ..graph.collection import make_collection
 from ..graph.encoding import Encoding
 from ..graph.record import Graph, Nodes
-from ..io.ids import distinct, places, require_ids
+from ..io.ids import index_of, require_ids, sorted_unique
 from ..io.table import Table, quoted
 from ..settings.tables import LabelledTable, NodeTable
 from .dataset import Dataset
@@ -30,12 +30,12 @@ def as_collection(graph: Graph, dataset: Dataset, numbering: Numbering) -> Graph
         raise GraphmillError("A node that only the edges name would be in no graph. List it.")
     columns = [require_ids(data.table[str(data.settings.graph)]).cells for data in dataset.nodes]
     graph_of_node = pa.concat_arrays(columns).take(rows)
-    ids = distinct(graph_of_node)
+    ids = sorted_unique(graph_of_node)
     if dataset.schema.graphs and dataset.graphs is not None:
         graphs = _labelled_graphs(dataset.schema.graphs, dataset.graphs, ids)
     else:
         graphs = build_nodes(np.empty((len(ids), 0)), ids=ids)
-    return collected(graph, graphs, places(graph_of_node, ids))
+    return make_collection(graph, graphs, index_of(graph_of_node, ids))
 
 
 def with_graph_column(graph: Graph, predicts_graphs: bool) -> Graph:
@@ -60,9 +60,9 @@ def _labelled_graphs(settings: LabelledTable, table: Table, ids: pa.Array) -> No
     codes = listed.factorised.codes
     is_repeat = np.unique(codes, return_index=True)[1][codes] != np.arange(len(table))
     listed.forbid(is_repeat, "is listed twice. Give each graph one row.")
-    is_unknown = places(listed.cells, ids) < 0
+    is_unknown = index_of(listed.cells, ids) < 0
     listed.forbid(is_unknown, "is the graph of no node. Correct it, or remove the row.")
-    rows = places(ids, listed.cells)
+    rows = index_of(ids, listed.cells)
     if unlisted := ids.filter(rows < 0).to_pylist():
         log.warning(
             "%s has no row for %d of the graphs, such as %s. They are only predicted for.",

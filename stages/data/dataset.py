@@ -8,7 +8,7 @@ from typing import Self
 import pyarrow as pa
 
 from ..graph.record import Nodes
-from ..io.delimited import WINDOWS
+from ..io.delimited import DEFAULT_ENCODING
 from ..io.ends import read_edges
 from ..io.ids import NO_IDS
 from ..io.sources import NO_SOURCES, Sources, read_table
@@ -116,9 +116,9 @@ def _read_labelled(settings: LabelledTable, sources: Sources, columns: Sequence[
 
 
 def _warn_of_encoding(settings: TableFile, table: Table) -> None:
-    if table.encoding == WINDOWS and not settings.encoding:
+    if table.encoding == DEFAULT_ENCODING and not settings.encoding:
         log.warning(
             "%s is not UTF-8, and is read as %s. If it has another `encoding`, give that.",
             settings.path,
-            WINDOWS,
+            DEFAULT_ENCODING,
         )

@@ -12,9 +12,9 @@ import pyarrow as pa
 from ..errors import GraphmillError, unknown
 from ..graph.record import Link, Nodes
 from ..io.limits import require_memory
-from ..io.numbers import numbers
+from ..io.numbers import parse_numbers
 from ..io.table import TEXT
-from ..io.times import spelled_time
+from ..io.times import format_time
 from ..settings.targets import DerivedTargets
 from ..settings.times import DAY, ticks
 from .labels import BINARY_CLASSES
@@ -113,7 +113,7 @@ def _aggregated_values(
     data = by_type[name]
     column = data.table[targets.of.removeprefix(f"{name}.")]
     values = np.full(len(node_types[name]), np.nan)
-    values[: len(data.table)] = numbers(column, "Correct it, or empty it.")
+    values[: len(data.table)] = parse_numbers(column, "Correct it, or empty it.")
     is_outcome = column.name in data.settings.outcomes
     return data, values, (node_types[name].delay or 0.0) if is_outcome else 0.0
 
@@ -143,7 +143,7 @@ def _cut_offs(
     # Windows of whole days start at midnight.
     end = last // DAY * DAY if dated and not within % DAY else last
     windows = int(np.ceil((end - first) / within)) - 1
-    span = f"{name} runs from {spelled_time(first, dated)} to {spelled_time(last, dated)}"
+    span = f"{name} runs from {format_time(first, dated)} to {format_time(last, dated)}"
     if windows < MIN_WINDOWS:
         raise GraphmillError(
             f"`within: {targets.within}` is too long for the data: {span}. Training, validation "

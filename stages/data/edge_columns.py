@@ -4,8 +4,8 @@ import numpy as np
 
 from ..encoders.kinds import infer_kind
 from ..errors import GraphmillError
-from ..io.dates import days
-from ..io.numbers import numbers
+from ..io.dates import parse_days
+from ..io.numbers import parse_numbers
 from ..io.table import Column, Table
 from ..settings.tables import EdgeTable
 from .labels import read_labels
@@ -15,7 +15,7 @@ MAX_TOTAL_WEIGHT = 1e37
 
 
 def edge_weights(column: Column) -> np.ndarray:
-    weights = numbers(column, "Correct it.")
+    weights = parse_numbers(column, "Correct it.")
     column.forbid(np.isnan(weights), "holds no weight. Fill it in, or remove the row.")
     column.forbid(weights < 0, "is negative, and weights must be 0 or more. Correct it.")
     if (weights / MAX_TOTAL_WEIGHT).sum() > 1:
@@ -34,7 +34,7 @@ def holds_dates(column: Column) -> bool:
 
 def edge_times(column: Column) -> np.ndarray:
     """Parse timestamps as days since 1970, or as the plain numbers that they are."""
-    parse = days if holds_dates(column) else numbers
+    parse = parse_days if holds_dates(column) else parse_numbers
     times = parse(column, "A time must be a date or a number. Correct it.")
     column.forbid(np.isnan(times), "holds no time. Fill it in, or remove the row.")
     return times

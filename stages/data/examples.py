@@ -69,7 +69,7 @@ def with_default_time(database: Database, examples: np.ndarray, time: float) -> 
 
 
 def next_time(database: Database) -> float:
-    """Return the first whole day after all rows, or the first second if the last has a time of day."""
+    """Return the first midnight after all rows, or the next second if they have times of day."""
     forecast = database.forecast
     times = {name: t.times for name, t in database.node_types.items() if t.times is not None}
     if forecast.origin == "targets" and len(times) > 1:

@@ -11,7 +11,7 @@ from ..encoders.kinds import infer_kind, is_mostly_digits
 from ..encoders.registry import encoder_class
 from ..errors import GraphmillError
 from ..graph.build import canonical_features
-from ..io.layout import plain
+from ..io.layout import normalise_name
 from ..io.limits import require_memory
 from ..io.table import Column, Table
 from ..settings.tables import Kind
@@ -32,7 +32,7 @@ def column_kinds(
     table: Table, features: Sequence[str], labels: Sequence[str], stated: Mapping[str, Kind]
 ) -> dict[str, Kind]:
     """Return each feature's stated or inferred kind, sorted so that column order has no effect."""
-    names = sorted(map(table.find, features), key=plain)
+    names = sorted(map(table.find, features), key=normalise_name)
     if leaks := set(names) & set(map(table.find, labels)):
         raise GraphmillError(f"{table[min(leaks)].title} is the label. Take it out of `features`.")
     stated = {table.find(name): kind for name, kind in stated.items()}

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..graph.events import Events, concatenated
-from ..graph.pairs import among, pair_keys
+from ..graph.pairs import isin_sorted, pair_keys
 from ..graph.record import Graph, Nodes
 from .numbering import NodeIndex, Numbering
 from .static_tables import foreign_key_relation
@@ -75,7 +75,7 @@ def joined_events(
     kept = _without_duplicates(old, new, relation.symmetric)
     overlap.edges += len(new)
     overlap.between_known += len(between_known)
-    overlap.new_pairs += int((~among(pair_keys(between_known, ordered), connected)).sum())
+    overlap.new_pairs += int((~isin_sorted(pair_keys(between_known, ordered), connected)).sum())
     overlap.repeated += len(old) - len(kept)
     table = graph.node_types[relation.source].encoding.table
     if table and name in (foreign_key_relation(relation.source, key) for key in table.links):

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from ..io.ids import are_ascending, require_ids
-from ..io.table import TEXT, Column, flags, quoted
+from ..io.table import TEXT, Column, quoted, to_mask
 from ..settings.tables import UnknownNodes
 from .labels import MISSING_LABELS
 
@@ -17,7 +17,7 @@ MAX_EXAMPLES = 5
 
 def is_null_key(keys: pa.Array) -> np.ndarray:
     """Return the mask of the keys that are empty, or spell a null as SQL and R do."""
-    return flags(compute.is_in(keys, NULL_KEYS))
+    return to_mask(compute.is_in(keys, NULL_KEYS))
 
 
 def unique_ids(columns: Sequence[Column]) -> pa.Array:

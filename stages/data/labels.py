@@ -15,9 +15,9 @@ from ..errors import GraphmillError
 from ..graph.record import Nodes, Role
 from ..io.ids import as_integers, lookup
 from ..io.limits import MAX_CLASSES
-from ..io.lists import items_of
-from ..io.numbers import booleans, numbers, spells_numbers
-from ..io.table import ITEM_SEPARATOR, TEXT, Column, Table, flags, quoted, text
+from ..io.lists import flatten_lists
+from ..io.numbers import holds_only_numbers, parse_booleans, parse_numbers
+from ..io.table import ITEM_SEPARATOR, TEXT, Column, Table, quoted, text, to_mask
 from ..settings.tables import COLUMN_SPLIT, Kind, LabelledTable
 
 ROLE_PATTERNS = {
@@ -85,7 +85,7 @@ def read_labels(table: Table, settings: LabelledTable, log: logging.Logger = LOG
         return Labels(np.full(len(table), -1, np.int32), [])
     columns = [without_missing(column, settings.missing) for column in raw]
     column = columns[0]
-    kind = settings.labels_are()
+    kind = settings.resolved_label_kind()
     if (
         kind == "classification"
         and settings.missing is None
@@ -129,14 +129,14 @@ def count_missing(column: Column, missing: list[str] | None) -> dict[str, int]:
 def _is_missing(column: Column, missing: list[str] | None) -> np.ndarray:
     spellings = as_integers(pa.array(MISSING_LABELS if missing is None else missing, TEXT))
     values, codes = column.factorised
-    return flags(compute.is_in(as_integers(values), spellings))[codes]
+    return to_mask(compute.is_in(as_integers(values), spellings))[codes]
 
 
 def looks_continuous(column: Column) -> bool:
     """Check whether the cells are numbers that are too varied to be class codes."""
     values = column.distinct.filter(compute.not_equal(column.distinct, text("")))
     limit = max(FEW_CLASSES, np.count_nonzero(~column.empty) ** 0.5)
-    return len(as_integers(values).unique()) > limit and spells_numbers(column)
+    return len(as_integers(values).unique()) > limit and holds_only_numbers(column)
 
 
 def holds_lists(column: Column) -> bool:
@@ -148,7 +148,7 @@ def holds_lists(column: Column) -> bool:
 def label_outcomes(settings: LabelledTable) -> dict[str, Kind]:
     """Return the names and kinds of the columns that `with_label_outcomes` adds."""
     kind: Kind = "category"
-    if settings.labels_are() == "regression":
+    if settings.resolved_label_kind() == "regression":
         kind = "number"
     elif settings.separator:
         kind = "tags"
@@ -237,7 +237,7 @@ def _binary_labels(column: Column, positive: list[str]) -> Labels:
 
 
 def _regression_labels(column: Column, logarithm: bool) -> Labels:
-    values = numbers(column, "Correct it, or empty it if the label is unknown.")
+    values = parse_numbers(column, "Correct it, or empty it if the label is unknown.")
     if np.isnan(values).all():
         raise GraphmillError(f"{column.title} holds no number, so there is nothing to learn from.")
     if logarithm:
@@ -248,7 +248,7 @@ def _regression_labels(column: Column, logarithm: bool) -> Labels:
 def _label_sets(column: Column, separator: str, log: logging.Logger) -> Labels:
     """Parse cells with several labels. The separator alone is the empty set; no text is missing."""
     if holds_lists(column):
-        rows, items = items_of(column)
+        rows, items = flatten_lists(column)
         mentions = items.cells
     else:
         lists = compute.split_pattern(column.cells, separator)
@@ -257,7 +257,7 @@ def _label_sets(column: Column, separator: str, log: logging.Logger) -> Labels:
     classes, names = _class_indices(column, mentions, log)
     values = np.zeros((len(column.values), len(names)), np.int8)
     values[rows[classes >= 0], classes[classes >= 0]] = 1
-    values[flags(column.values.is_null()) if column.is_list else column.empty] = -1
+    values[to_mask(column.values.is_null()) if column.is_list else column.empty] = -1
     return Labels(values, names)
 
 
@@ -265,7 +265,7 @@ def _indicator_labels(columns: list[Column]) -> Labels:
     """Parse one column of 0 and 1 for each label."""
     is_missing = np.all([column.empty for column in columns], axis=0)
     remedy = "Fill it in, or empty all of the row's labels."
-    indicators = [booleans(column, remedy) for column in columns]
+    indicators = [parse_booleans(column, remedy) for column in columns]
     for column, values in zip(columns, indicators, strict=True):
         column.forbid(np.isnan(values) & ~is_missing, f"is not 1 or 0. {remedy}")
     labels = np.nan_to_num(np.column_stack(indicators), nan=-1).astype(np.int8)

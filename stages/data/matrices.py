@@ -14,7 +14,7 @@ from ..encoders.base import FeatureMatrix
 from ..errors import GraphmillError
 from ..graph.build import canonical_features
 from ..io.archives import check_archive
-from ..io.ids import places
+from ..io.ids import index_of
 from ..io.limits import MAX_FEATURES, require_memory
 from ..io.sources import InMemoryMatrix, Sources
 from ..io.table import TEXT, Column, quoted
@@ -85,7 +85,7 @@ def _from_active_indices(
                 f"{MAX_FEATURES - 1:,}, not {quoted(json.dumps(indices))}."
             )
     keys = pa.array([key.strip() for key in active], TEXT)
-    nodes = places(keys, ids.cells)
+    nodes = index_of(keys, ids.cells)
     if missing := len(ids.cells) - len(np.unique(nodes[nodes >= 0])):
         if missing == len(ids.cells):
             raise GraphmillError(f"{path} has none of the ids of {ids.title}. Check the id column.")

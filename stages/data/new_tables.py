@@ -17,7 +17,7 @@ from ..io.ends import endpoint_columns, read_edges
 from ..io.ids import NO_IDS
 from ..io.sources import Sources, read_table
 from ..io.stray_rows import without_node_totals
-from ..io.table import TEXT, Column, Table, flags
+from ..io.table import TEXT, Column, Table, to_mask
 from ..settings.schema import Schema
 from ..settings.strict import Strict
 from ..settings.tables import EdgeTable, File, NodeTable, TableFile, settings_from
@@ -54,7 +54,7 @@ class NewTable(NamedTuple):
 
 @dataclass(frozen=True)
 class NewTables:
-    """The input of a prediction. `matrices` has a feature matrix for each node table that needs one."""
+    """The input of a prediction. `matrices` has the feature matrices of the node tables."""
 
     nodes: Sequence[NewTable] = ()
     edges: Sequence[NewTable] = ()
@@ -221,7 +221,7 @@ def _with_trained_endpoints(data: EdgeData, graph: Graph) -> EdgeData:
     """Also checks that the model knows each relation that the table names."""
     if data.settings.relation:
         column = data.table[data.settings.relation]
-        is_known = flags(compute.is_in(column.cells, pa.array(list(graph.relations), TEXT)))
+        is_known = to_mask(compute.is_in(column.cells, pa.array(list(graph.relations), TEXT)))
         column.forbid(
             ~is_known, "is no relation that the model knows. Correct it, or remove the row."
         )

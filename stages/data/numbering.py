@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..io.ends import endpoint_columns
-from ..io.ids import NO_IDS, distinct, id_order, places
+from ..io.ids import NO_IDS, id_order, index_of, sorted_unique
 from ..io.table import Column
 from .dataset import Dataset
 from .keys import check_unknown_keys, unique_ids
@@ -78,7 +78,7 @@ def number_nodes(
         check_unknown_keys(columns, unknown, parents, settings.unknown_nodes, "edge")
 
     cleaned = Counter[str]()
-    added = {name: distinct(pa.concat_arrays(parts)) for name, parts in unlisted.items()}
+    added = {name: sorted_unique(pa.concat_arrays(parts)) for name, parts in unlisted.items()}
     for name in (name for name in added if len(added[name])):
         nodes[name] = _index(bases[name], listed.get(name, NO_IDS), added[name])
         cleaned["added_nodes"] += 0 if name in implicit_types else len(added[name])
@@ -94,7 +94,7 @@ def number_nodes(
 
 
 def _index(base: pa.Array, listed: pa.Array, added: pa.Array = NO_IDS) -> NodeIndex:
-    in_base = places(listed, base)
+    in_base = index_of(listed, base)
     new_rows = np.flatnonzero(in_base < 0)
     new_ids = pa.concat_arrays([listed.take(new_rows), added])
     order = id_order(new_ids)
@@ -105,7 +105,7 @@ def _index(base: pa.Array, listed: pa.Array, added: pa.Array = NO_IDS) -> NodeIn
 
 def _match(columns: Sequence[Column], ids: Sequence[pa.Array]) -> list[np.ndarray]:
     """Look up each column's distinct keys among its ids."""
-    return [places(column.distinct, known) for column, known in zip(columns, ids, strict=True)]
+    return [index_of(column.distinct, known) for column, known in zip(columns, ids, strict=True)]
 
 
 def _describe(id_columns: Sequence[Column], has_base: bool) -> str:

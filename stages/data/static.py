@@ -14,7 +14,7 @@ from ..graph.events import Events, concatenated
 from ..graph.heterogeneous import build_heterogeneous
 from ..graph.record import NO_EDGES, Graph, Nodes, Relation
 from ..io.ends import endpoint_columns
-from ..io.ids import NO_IDS, distinct, places
+from ..io.ids import NO_IDS, index_of, sorted_unique
 from ..io.table import TEXT
 from ..settings.tables import EdgeTable, NodeTable, TableFile
 from ..storage.models import read_model
@@ -122,7 +122,7 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
             for column in endpoint_columns(data.table, data.settings, all_ids)
         ]
         mentioned = pa.concat_arrays([NO_IDS, *listed, *endpoints, *required_ids.values()])
-        return bool((places(mentioned, template_ids) >= 0).any())
+        return bool((index_of(mentioned, template_ids) >= 0).any())
 
     def _build(
         self, dataset: Dataset, numbering: Numbering, base: Graph | None, overlap: Overlap
@@ -293,7 +293,7 @@ def _events(
 
 
 def _with_ids(index: NodeIndex, required: pa.Array) -> NodeIndex:
-    missing = distinct(required.filter(places(required, index.ids) < 0))
+    missing = sorted_unique(required.filter(index_of(required, index.ids) < 0))
     rows = np.r_[index.rows, np.full(len(missing), -1)]
     return NodeIndex(pa.concat_arrays([index.ids, missing]), rows)
 

@@ -11,7 +11,7 @@ from pyarrow import compute
 from ..errors import GraphmillError
 from ..io.ends import endpoint_names
 from ..io.ids import NO_IDS, as_integers, require_ids
-from ..io.layout import plain
+from ..io.layout import normalise_name
 from ..io.table import TEXT, Table, text
 from ..settings.tables import EdgeTable
 from .keys import is_null_key
@@ -54,7 +54,7 @@ def _with_ids(data: NodeData) -> NodeData:
     table = data.table
     if primary_key(data.settings, table):
         return data
-    columns = (table[name] for name in sorted(table.named, key=plain))
+    columns = (table[name] for name in sorted(table.named, key=normalise_name))
     cells = [as_integers(column.cells) for column in columns if not column.is_nested]
     occurrences = Counter[str]()
     ids = []

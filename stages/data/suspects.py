@@ -1,4 +1,4 @@
-"""Detecting columns that should not be features: row identifiers, and columns that leak the label."""
+"""Detecting columns that must not be features: identifiers, and those that leak the label."""
 
 import logging
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from ..encoders.base import FeatureMatrix
 from ..encoders.registry import encoder_class
 from ..graph.record import Nodes, Role
 from ..io.table import Column, Table
-from ..io.vocabulary import ROW_COUNTER, called
+from ..io.vocabulary import ROW_COUNTER, names_matching
 from ..io.words import words_per_cell
 from ..settings.tables import COLUMN_SPLIT, Kind
 
@@ -29,7 +29,7 @@ def why_unusable(column: Column) -> str | None:
     """Return the reason why a column is not a feature by default, if there is one."""
     if column.is_nested:
         return "holds nested values"
-    is_counter = called(ROW_COUNTER, [column.name]) and _count_if_unique(column) is not None
+    is_counter = names_matching(ROW_COUNTER, [column.name]) and _count_if_unique(column) is not None
     return "counts the rows" if is_counter and column.matches(r"\d*").all() else None
 
 
@@ -90,7 +90,7 @@ def warn_of_leaks(table: Table, kinds: Mapping[str, Kind], nodes: Nodes, remedy:
 
 
 def _regression_targets(labels: np.ndarray, are_values: bool) -> np.ndarray:
-    """Convert labels to (n, k) floats: ranks, indicators of the commonest classes, or label sets."""
+    """Convert labels to (n, k) floats: ranks, indicators of frequent classes, or label sets."""
     if are_values:
         ascending = np.sort(labels)
         ranks = ascending.searchsorted(labels) + ascending.searchsorted(labels, "right")

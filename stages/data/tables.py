@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..encoders.base import FeatureMatrix
 from ..errors import GraphmillError
 from ..graph.encoding import Origin
-from ..io.layout import plain
+from ..io.layout import normalise_name
 from ..io.table import Table
 from ..settings.tables import EdgeTable, NodeTable
 
@@ -43,7 +43,7 @@ class EdgeData:
 def primary_key(settings: NodeTable, table: Table) -> str | None:
     """Return the id column. A table with foreign keys or timestamps may have none."""
     is_optional = settings.id in ("id", "none") and bool(settings.links or settings.time)
-    if is_optional and settings.id not in map(plain, table.names):
+    if is_optional and settings.id not in map(normalise_name, table.names):
         return None
     return table.find(settings.id)
 

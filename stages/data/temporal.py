@@ -15,9 +15,9 @@ from ..errors import GraphmillError
 from ..graph.database import Database, Forecast
 from ..graph.encoding import Encoding
 from ..graph.record import Graph, Link, Nodes
-from ..io.ids import NO_IDS, distinct, factorise, lookup, places, require_ids
+from ..io.ids import NO_IDS, factorise, index_of, lookup, require_ids, sorted_unique
 from ..io.table import Table
-from ..io.times import spelled_time
+from ..io.times import format_time
 from ..settings.tables import COLUMN_SPLIT, Kind
 from ..settings.targets import TARGETS, DerivedTargets
 from ..settings.times import ticks
@@ -98,7 +98,7 @@ class TemporalGraphBuilder(GraphBuilder[NewDatabase]):
         for name, ids in added.items():
             if len(ids) and node_types[name].encoding.table:
                 log.warning(
-                    "%s ids of %s are in no table, such as %r. They count as rows without features.",
+                    "%s ids of %s are in no table, such as %r. They become rows without features.",
                     *(f"{len(ids):,}", name, ids[0].as_py()),
                 )
         return NewDatabase(replace(database, node_types=node_types), rows)
@@ -129,7 +129,7 @@ def _empty_types(tables: Sequence[NodeData]) -> dict[str, Nodes]:
 
 
 def _insert(stored: Mapping[str, Nodes], tables: Sequence[NodeData]) -> _Inserted:
-    """Insert or update the tables' rows. All ids are added first, as keys may refer to any table."""
+    """Insert or update the tables' rows. Ids are added first, as keys may refer to any table."""
     factorise(data.table[column] for data in tables for column in data.settings.links)
     node_types = dict(stored)
     keyed_rows = {}
@@ -137,7 +137,7 @@ def _insert(stored: Mapping[str, Nodes], tables: Sequence[NodeData]) -> _Inserte
         if data.key:
             ids = unique_ids([data.table[data.key]])
             nodes = node_types[data.type]
-            keyed_rows[number] = rows = places(ids, nodes.ids)
+            keyed_rows[number] = rows = index_of(ids, nodes.ids)
             node_types[data.type] = with_blank_rows(nodes, ids.filter(rows < 0))
             rows[rows < 0] = np.arange(len(nodes), len(node_types[data.type]))
     added = _keys_to_add(node_types, tables)
@@ -166,9 +166,9 @@ def _keys_to_add(
         for column, target in data.settings.links.items():
             if target in implicit or data.settings.unknown_nodes == "add":
                 keys = data.table[column].distinct
-                is_unknown = (places(keys, node_types[target].ids) < 0) & ~_is_null(data, keys)
+                is_unknown = (index_of(keys, node_types[target].ids) < 0) & ~_is_null(data, keys)
                 unknown[target].append(keys.filter(is_unknown))
-    return {name: distinct(pa.concat_arrays(parts)) for name, parts in unknown.items()}
+    return {name: sorted_unique(pa.concat_arrays(parts)) for name, parts in unknown.items()}
 
 
 def _resolve_foreign_keys(
@@ -243,7 +243,7 @@ def _require_long_enough_history(examples: Nodes, forecast: Forecast) -> None:
     assert examples.times is not None
     times = examples.times[examples.labelled]
     if forecast.wait > times.max() - times.min():
-        first, last = (spelled_time(time, forecast.dated) for time in (times.min(), times.max()))
+        first, last = (format_time(time, forecast.dated) for time in (times.min(), times.max()))
         raise GraphmillError(
             f"The labels of {forecast.table} run from {first} to {last}, and `within` or "
             "`known_after` is longer than that. So none is known before the test begins. Shorten "

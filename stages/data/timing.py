@@ -97,7 +97,7 @@ def first_seen(
 def untimed_tables(tables: Mapping[str, Nodes]) -> list[str]:
     """List the tables that can leak the future, because their rows may be later than they seem.
 
-    An inherited timestamp is trusted unless rows with their own timestamps refer to the same parent:
+    An inherited timestamp is trusted unless rows with their own timestamps have the same parent:
     an account keeps gaining rows after it is opened, while a race gets all its results at once.
     """
     parents = {

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from ..io.numbers import booleans
+from ..io.numbers import parse_booleans
 from ..io.table import Column
 from .base import REMEDY, ScalarEncoder
 
@@ -14,7 +14,7 @@ class BooleanEncoder(ScalarEncoder):
 
     @classmethod
     def fit(cls, column: Column, mask: np.ndarray) -> Self:
-        return cls.from_values(booleans(column, REMEDY)[mask])
+        return cls.from_values(parse_booleans(column, REMEDY)[mask])
 
     def transform(self, column: Column) -> np.ndarray:
-        return self.encode(booleans(column, REMEDY))
+        return self.encode(parse_booleans(column, REMEDY))

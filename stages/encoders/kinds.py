@@ -4,9 +4,9 @@ import numpy as np
 from pyarrow import compute
 
 from ..io.dates import DATE
-from ..io.lists import BRACKETED, items_of
-from ..io.numbers import ABSENT, FALSE, NUMBER, TRUE, unit_of, without_unit
-from ..io.table import ITEM_SEPARATOR, Column, matching
+from ..io.lists import BRACKETED, flatten_lists
+from ..io.numbers import FALSE, MISSING, NUMBER, TRUE, unit_of, without_unit
+from ..io.table import ITEM_SEPARATOR, Column, full_match
 from ..io.words import words_per_cell
 from ..settings.tables import Kind
 from .category import MAX_CATEGORIES
@@ -34,7 +34,7 @@ def infer_kind(column: Column) -> Kind:
         return "category" if _are_codes(values) else "number"
     if _is_majority(values.matches(DATE)):
         return "date"
-    if _is_majority(matching(without_unit(values.cells, unit_of(values)), NUMBER)):
+    if _is_majority(full_match(without_unit(values.cells, unit_of(values)), NUMBER)):
         return "number"
     if _is_majority(values.matches(BRACKETED)):
         return _kind_of_lists(column)
@@ -58,7 +58,7 @@ def is_mostly_digits(column: Column) -> bool:
 def _distinct_sample(column: Column) -> Column:
     """Sample distinct values evenly from the whole column, skipping missing ones."""
     sample = column.distinct[:: 1 + len(column.distinct) // SAMPLE_VALUES]
-    return column.with_cells(sample.filter(~matching(sample, ABSENT)))
+    return column.with_cells(sample.filter(~full_match(sample, MISSING)))
 
 
 def _is_majority(mask: np.ndarray) -> bool:
@@ -77,8 +77,8 @@ def _kind_of_lists(column: Column) -> Kind:
     """Classify lists of numbers as vectors, unless they are integers of varying count, like ids."""
     filled = np.flatnonzero(~column.empty)
     sample = column.with_cells(column.values.take(filled[:: 1 + len(filled) // SAMPLE_LISTS]))
-    rows, items = items_of(sample)
-    if not len(rows) or not _is_majority(items.matches(f"{ABSENT}|{NUMBER}")):
+    rows, items = flatten_lists(sample)
+    if not len(rows) or not _is_majority(items.matches(f"{MISSING}|{NUMBER}")):
         return "tags"
     lengths = np.bincount(rows)
     varying = len(set(lengths[lengths > 0])) > 1

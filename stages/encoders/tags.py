@@ -4,7 +4,7 @@ from typing import Self
 
 from scipy import sparse
 
-from ..io.lists import items_of
+from ..io.lists import flatten_lists
 from ..io.table import Column
 from .terms import MAX_VOCABULARY, VocabularyEncoder, folded_terms, frequent_terms, multi_hot
 
@@ -19,8 +19,8 @@ class TagsEncoder(VocabularyEncoder):
 
     @classmethod
     def from_column(cls, column: Column) -> Self:
-        _, tags = items_of(column)
+        _, tags = flatten_lists(column)
         return cls(tags=frequent_terms(folded_terms(tags), MAX_VOCABULARY))
 
     def look_up(self, column: Column) -> sparse.csr_array:
-        return multi_hot(*items_of(column), self.tags, len(column.values))
+        return multi_hot(*flatten_lists(column), self.tags, len(column.values))

@@ -13,7 +13,7 @@ from pyarrow import compute
 from scipy import sparse
 
 from ..io.ids import ZERO_FRACTION
-from ..io.numbers import ABSENT
+from ..io.numbers import MISSING
 from ..io.table import Column, quoted
 from .base import ColumnEncoder
 
@@ -66,7 +66,7 @@ class VocabularyEncoder(ColumnEncoder):
 
 def _out_of_vocabulary(column: Column, features: sparse.csr_array) -> tuple[np.ndarray, float]:
     """Return the mask of the cells with a value but no known term, and their rate."""
-    unseen = (np.diff(features.indptr) == 0) & ~column.matches(rf"{ABSENT}|\[\]")
+    unseen = (np.diff(features.indptr) == 0) & ~column.matches(rf"{MISSING}|\[\]")
     return unseen, float(unseen.sum() / max(1, np.count_nonzero(~column.empty)))
 
 

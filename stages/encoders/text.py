@@ -7,7 +7,7 @@ from pyarrow import compute
 from scipy import sparse
 
 from ..io.table import Column
-from ..io.words import normalised, spaced_words
+from ..io.words import to_nfc, tokenise
 from .terms import MAX_VOCABULARY, VocabularyEncoder, frequent_terms
 
 
@@ -29,7 +29,7 @@ class TextEncoder(VocabularyEncoder):
 
     @classmethod
     def from_column(cls, column: Column) -> Self:
-        texts = spaced_words(normalised(column.cells))
+        texts = tokenise(to_nfc(column.cells))
         words = compute.list_flatten(compute.ascii_split_whitespace(texts))
         vocabulary = frequent_terms(words.filter(compute.not_equal(words, "")), MAX_VOCABULARY)
         if not vocabulary:
@@ -42,8 +42,8 @@ class TextEncoder(VocabularyEncoder):
             return sparse.csr_array((len(column.values), self.width))
         vectoriser = _vectoriser(self.words)
         vectoriser.idf_ = np.array(self.rarities)
-        cells = normalised(column.cells) if self.normalised else column.cells
-        return sparse.csr_array(vectoriser.transform(spaced_words(cells).to_pylist()))
+        cells = to_nfc(column.cells) if self.normalised else column.cells
+        return sparse.csr_array(vectoriser.transform(tokenise(cells).to_pylist()))
 
 
 def _vectoriser(vocabulary: list[str]) -> Any:

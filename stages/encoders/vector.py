@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from ..io.lists import vectors
+from ..io.lists import parse_vectors
 from ..io.table import Column
 from .base import REMEDY, ColumnEncoder
 
@@ -29,7 +29,7 @@ class VectorEncoder(ColumnEncoder):
     def fit(cls, column: Column, mask: np.ndarray) -> Self:
         from sklearn.preprocessing import StandardScaler  # slow to import
 
-        matrix = vectors(column, REMEDY)[mask]
+        matrix = parse_vectors(column, REMEDY)[mask]
         missing = np.isnan(matrix)
         if missing.all():
             return cls(means=[0] * matrix.shape[1], scales=[1] * matrix.shape[1], lacks=True)
@@ -38,7 +38,7 @@ class VectorEncoder(ColumnEncoder):
         return cls(means=scaler.mean_.tolist(), scales=scaler.scale_.tolist(), lacks=lacks)
 
     def transform(self, column: Column) -> np.ndarray:
-        matrix = vectors(column, REMEDY, len(self.means))
+        matrix = parse_vectors(column, REMEDY, len(self.means))
         scaled = (matrix - np.array(self.means)) / np.array(self.scales)
         indicator = [np.isnan(matrix).all(axis=1)] if self.lacks else []
         return np.column_stack([np.nan_to_num(scaled), *indicator])

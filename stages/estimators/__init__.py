@@ -1,1 +1,1 @@
-"""Estimators, and the pipeline that takes one from tables to predictions."""
+"""Estimators, and the code that trains, restores and inspects them."""

@@ -35,7 +35,7 @@ class State:
     metadata: Metadata = field(default_factory=dict)
 
 
-class Member(NamedTuple):
+class FittedMember(NamedTuple):
     """A fitted model that an ensemble may include."""
 
     run: int  # its index among the ensemble's input runs
@@ -58,7 +58,7 @@ class Context:
     initial: StoredModel | None = None  # a model to fine-tune
     accelerations: Accelerations = NO_ACCELERATIONS
     deadline: float = math.inf  # the `time.time()` by which training should stop
-    members: Sequence[Member] = ()
+    members: Sequence[FittedMember] = ()
     is_plotted: bool = False  # whether the report has plots of this seed
 
 
@@ -170,7 +170,7 @@ class BaseEstimator(ABC):
         return HOST
 
     @property
-    def knows_nodes(self) -> bool:
+    def is_transductive(self) -> bool:
         """Whether the model is transductive: its state has values for individual nodes."""
         return False
 
@@ -179,7 +179,7 @@ class BaseEstimator(ABC):
         return False
 
     @property
-    def scores_from_ends(self) -> bool:
+    def scores_from_endpoints(self) -> bool:
         """Whether the score of a link depends only on the vectors of its two endpoints."""
         return False
 

@@ -9,9 +9,9 @@ from numba import get_num_threads
 from scipy import special
 
 from ..storage.artifact import Arrays
+from ..tasks.targets.classification import Multilabel
 from ..tasks.targets.kinds import Target
 from ..tasks.targets.links import Links
-from ..tasks.targets.multilabel import Multilabel
 from ..tasks.targets.regression import Regression
 from .base import Context
 from .features.base import Examples

@@ -19,7 +19,7 @@ from scipy import special
 from ..graph.record import Role
 from ..graph.relations import undirected
 from ..graph.view import View
-from ..storage.artifact import nested, within
+from ..storage.artifact import add_prefix, select_group
 from ..tasks.base import BaseTask, Outputs
 from ..tasks.labelled import LabelledTask
 from ..training.trainer import Epoch
@@ -95,14 +95,14 @@ class CorrectAndSmooth(NetworkEstimator):
 
     def _store_propagation(self, task: BaseTask, parameters: dict[str, Any]) -> None:
         known = KnownLabels(*cast(tuple, task.known_labels()))
-        arrays = self.state.arrays | nested("known", known._asdict())
+        arrays = self.state.arrays | add_prefix("known", known._asdict())
         preprocessor = self.prepared
         self.state = State(arrays, self.state.metadata | {"spreading": parameters})
         self.prepared = preprocessor
 
     def _propagation(self, view: View, kind: str) -> tuple["_Propagation", Outputs]:
         raw = super().predict(view, np.arange(view.edges.node_count))
-        y = KnownLabels(**within("known", self.state.arrays)).on(view)
+        y = KnownLabels(**select_group("known", self.state.arrays)).matrix(view)
         graph = Neighbourhoods(undirected(view.edges))
         return _Propagation(graph, kind, raw.vectors.cpu().numpy(), y), raw
 

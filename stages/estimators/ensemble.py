@@ -35,7 +35,7 @@ MIN_DEGREE_RANK = 5
 
 class Settings(EstimatorSettings):
     tasks = ("node", "edge", "graph", "forecast")
-    combines = True
+    is_ensemble = True
 
 
 class BlendedMember(MemberRecord):
@@ -58,8 +58,8 @@ class Estimator(BaseEnsemble[BlendedMember]):
     record_type = BlendedMember
 
     @property
-    def knows_nodes(self) -> bool:
-        return not any(record.far_weight for record in self.records) and super().knows_nodes
+    def is_transductive(self) -> bool:
+        return not any(record.far_weight for record in self.records) and super().is_transductive
 
     def fit(self, task: BaseTask, evaluation: View) -> FitResult:
         task = cast(LabelledTask, task)
@@ -82,7 +82,7 @@ class Estimator(BaseEnsemble[BlendedMember]):
             blend, out_of_fold = cross_fitted(task.target, outputs, labels)
             fitted = [build_estimator(m.model, m.sampler, self.context, m.state) for m in members]
 
-            inductive = np.array([not estimator.knows_nodes for estimator in fitted])
+            inductive = np.array([not estimator.is_transductive for estimator in fitted])
             needs_fallback = task.unit == "nodes" and blend.weights[~inductive].any()
             unreachable_weights, _ = blend_subset(inductive & needs_fallback)
 

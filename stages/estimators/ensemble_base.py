@@ -7,7 +7,7 @@ from typing import Generic, Self, TypeVar
 from ..graph.view import View
 from ..settings.method import NamedModel, NamedSettings
 from ..settings.transform import Transform
-from ..storage.artifact import Arrays, Metadata, nested, within
+from ..storage.artifact import Arrays, Metadata, add_prefix, select_group
 from ..storage.record import Record
 from ..tasks.base import BaseTask
 from .base import BaseEstimator, Diagnostics, State
@@ -49,8 +49,8 @@ class BaseEnsemble(BaseEstimator, Generic[AnyRecord]):
         return self.prepared or [(record, self.build_member(record)) for record in self.records]
 
     @property
-    def knows_nodes(self) -> bool:
-        return any(member.knows_nodes for _, member in self.members)
+    def is_transductive(self) -> bool:
+        return any(member.is_transductive for _, member in self.members)
 
     @property
     def reads_edge_features(self) -> bool:
@@ -81,7 +81,7 @@ class BaseEnsemble(BaseEstimator, Generic[AnyRecord]):
         return ensemble
 
     def build_member(self, record: AnyRecord) -> BaseEstimator:
-        state = State(within(str(record.run), self.state.arrays), record.estimator)
+        state = State(select_group(str(record.run), self.state.arrays), record.estimator)
         return build_estimator(record.model, record.sampler, self.context, state)
 
     def store(
@@ -92,5 +92,5 @@ class BaseEnsemble(BaseEstimator, Generic[AnyRecord]):
         parts = []
         for record, state in members:
             parts.append(record.model_dump(mode="json") | {"estimator": state.metadata})
-            arrays |= nested(str(record.run), state.arrays)
+            arrays |= add_prefix(str(record.run), state.arrays)
         self.state = State(arrays, metadata | {"parts": parts})

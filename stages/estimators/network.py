@@ -14,20 +14,20 @@ from ..ops.backend import upload
 from ..ops.stopwatch import stopwatch
 from ..settings.model import ModelSettings
 from ..settings.transform import Transform
-from ..storage.artifact import Arrays, Metadata, nested, within
+from ..storage.artifact import Arrays, Metadata, add_prefix, select_group
 from ..tasks.base import BaseTask, Outputs
 from ..tasks.drawing import node_colours, validation_embeddings
+from ..training.checkpoint import ResumableTraining
 from ..training.convex import ConvexTrainer
-from ..training.diagnostics import batch_statistics, growth
+from ..training.diagnostics import batch_statistics, receptive_field_sizes
 from ..training.distributed import SINGLE_PROCESS, ProcessGroup
-from ..training.embedding_map import embedding_map, plane, spread
+from ..training.embedding_map import embedding_map, mean_cosine_distance, pca_2d
 from ..training.inference import AnyInference
 from ..training.loader import Loader, Step
-from ..training.resumable import ResumableTraining
 from ..training.trainer import Trainer
 from ..transforms.known_labels import KnownLabels
 from .base import BaseEstimator, Context, Diagnostics, FitResult, State
-from .learned_labels import copy_initial_weights
+from .fine_tuning import copy_initial_weights
 from .network_builder import NetworkBuilder, submodule_weights, weights_of, with_weights
 from .network_cost import allot_network
 from .network_inputs import NetworkInputs, Preprocessor
@@ -62,15 +62,15 @@ class NetworkEstimator(BaseEstimator):
         return self.context.device
 
     @property
-    def knows_nodes(self) -> bool:
-        return not self.settings.portable()
+    def is_transductive(self) -> bool:
+        return not self.settings.is_inductive()
 
     @property
     def reads_edge_features(self) -> bool:
         return self.state.metadata.get("edge_features", self._stored_shape().edge_inputs > 0)
 
     @property
-    def scores_from_ends(self) -> bool:
+    def scores_from_endpoints(self) -> bool:
         return not self.settings.reads_common_neighbours
 
     @property
@@ -172,7 +172,7 @@ class NetworkEstimator(BaseEstimator):
         output, hidden = cast(AnyInference, self._trainer.validation)(network)
         outputs = Outputs(output, network.decoder, hidden=hidden)
         fields = self._sampling_costs(task) | {
-            "embedding_spread": spread(hidden),
+            "embedding_spread": mean_cosine_distance(hidden),
             "parameters": sum(p.numel() for p in network.parameters() if p.requires_grad),
         }
         is_plotted = self.context.is_plotted
@@ -187,7 +187,9 @@ class NetworkEstimator(BaseEstimator):
             known = task.known_labels() if self.settings.labels else None
             with stopwatch() as watch:
                 inputs = NetworkInputs(self.settings, {}, views)
-                inputs.fit(task.input.view, within("inputs", initial.network if initial else {}))
+                inputs.fit(
+                    task.input.view, select_group("inputs", initial.network if initial else {})
+                )
                 labels = known and KnownLabels(*known)
                 preprocessor = Preprocessor(self.builder, inputs, labels, views)
                 preprocessor(task.input.view)
@@ -196,8 +198,8 @@ class NetworkEstimator(BaseEstimator):
 
     def _load_preprocessor(self, *cached_views: View) -> Preprocessor:
         arrays = self.state.arrays
-        inputs = NetworkInputs(self.settings, within("inputs", arrays), cached_views)
-        known = KnownLabels(**within("known", arrays)) if self.settings.labels else None
+        inputs = NetworkInputs(self.settings, select_group("inputs", arrays), cached_views)
+        known = KnownLabels(**select_group("known", arrays)) if self.settings.labels else None
         return Preprocessor(self.builder, inputs, known, cached_views)
 
     def _store(self, task: BaseTask, network: Network) -> None:
@@ -206,9 +208,9 @@ class NetworkEstimator(BaseEstimator):
         del metadata["types"]
         if self.settings.structure:
             metadata["edge_features"] = task.input.view.edges.feature_count > 0
-        arrays = weights_of(network) | nested("inputs", preprocessor.inputs.arrays)
+        arrays = weights_of(network) | add_prefix("inputs", preprocessor.inputs.arrays)
         if preprocessor.known:
-            arrays |= nested("known", preprocessor.known._asdict())
+            arrays |= add_prefix("known", preprocessor.known._asdict())
         self.state = State(arrays, metadata)
         self.prepared = preprocessor
 
@@ -243,7 +245,7 @@ class NetworkEstimator(BaseEstimator):
             untrained = self._untrained(task, self.prepared)
         networks = {"untrained": untrained, "trained": self._trainer.network}
         inference = self.inference(evaluation, np.arange(edges.node_count))
-        points = {name: plane(inference(network).hidden) for name, network in networks.items()}
+        points = {name: pca_2d(inference(network).hidden) for name, network in networks.items()}
         return points | classes | {"edges": edges.pairs()}
 
     def _sampling_costs(self, task: BaseTask) -> dict[str, Any]:
@@ -259,7 +261,7 @@ class NetworkEstimator(BaseEstimator):
             "sampling_cpu_seconds": seconds,
             "sampling_mb": tables_mb + (step.megabytes * (1 + loader.ahead) if step else 0),
             **batch_statistics(loader.sampler, task, self.context.seed),
-            "growth": growth(loader.sampler) if self.context.is_plotted else [],
+            "growth": receptive_field_sizes(loader.sampler) if self.context.is_plotted else [],
         }
 
 

@@ -17,11 +17,10 @@ from ..nn.decoders import build_decoder
 from ..nn.network import Network, Shape
 from ..nn.readout import Readout
 from ..ops.backend import NO_ACCELERATIONS, Accelerations
-from ..ops.features import Features
-from ..ops.positions import PositionalEncodings
+from ..ops.features import Features, PositionalEncodings
 from ..sampling.base import BaseSampler, SamplerInput, Transformed
 from ..sampling.history import History
-from ..sampling.timed_block import Numbering
+from ..sampling.timed_block import GlobalRowIds
 from ..settings.method import NamedSettings
 from ..settings.model import ModelSettings
 from ..settings.registry import load
@@ -109,7 +108,7 @@ class NetworkBuilder:
         """Count the relations with separate weights. The view's edges must come from `edges`."""
         if history := self._history(view):
             separate = self.model_settings.relations == "separate"
-            return max(1, len(Numbering(history).relations)) if separate else 1
+            return max(1, len(GlobalRowIds(history).relations)) if separate else 1
         return view.edges.shares.shape[1] if isinstance(view.edges, RelationalAdjacency) else 1
 
     def _history(self, view: View) -> History | None:

@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from ..ranking.questions import MOST_VALIDATED
+from ..ranking.evaluation import MAX_VALIDATION_QUERIES
 from ..settings.model import ModelSettings
 from ..settings.registry import load
 from ..storage.artifact import Metadata
@@ -55,7 +55,7 @@ def _allot_ranking(settings: Metadata, profile: Profile, seconds: float) -> Allo
     step = _pass_seconds(model, profile, profile.nodes, profile.edges, 1)
     if model.reads_common_neighbours:
         steps = max(sampler["parts"], profile.examples / sampler["batch_size"])
-        pairs = 2 * profile.examples + 20 * min(profile.examples / 10, MOST_VALIDATED)
+        pairs = 2 * profile.examples + 20 * min(profile.examples / 10, MAX_VALIDATION_QUERIES)
         epoch = steps * (step + 3e-7 * profile.edges) + 2e-7 * model.width * pairs
     else:
         epoch = settings["training"]["steps"] * (step + 0.04)

@@ -18,15 +18,15 @@ from ..storage.artifact import Arrays
 from ..training.inference import AnyInference
 from ..transforms.compression import (
     Compression,
+    column_nonzeros,
     dense_columns,
-    filled_rows,
     fit_compression,
     fitting_rows,
 )
 from ..transforms.known_labels import KnownLabels
 from ..transforms.neighbourhoods import Neighbourhoods
 from ..transforms.spectrum import fit_spectrum, spectral_features
-from ..transforms.structure import edge_summary, structure
+from ..transforms.structure import edge_summary, structural_features
 from .base import GraphCache
 from .network_builder import NetworkBuilder
 
@@ -156,18 +156,18 @@ class Preprocessor:
         transformed = view.outputs_of(builder.transforms())
         edges = self._edges.get(view, builder.edges)
         enriched = replace(builder.enriched(self.inputs(view), transformed), edges=edges)
-        labels = self.known.on(view) if self.known else None
+        labels = self.known.matrix(view) if self.known else None
         return PreprocessedView(builder.bound_to(enriched), enriched, transformed, labels)
 
 
 def _structural_features(view: View) -> np.ndarray:
     summaries = map(edge_summary, relations_of(view, "both", "separate"))
-    return np.hstack([structure(Neighbourhoods(undirected(view.edges))), *summaries])
+    return np.hstack([structural_features(Neighbourhoods(undirected(view.edges))), *summaries])
 
 
 def _fit_bins(features: FeatureMatrix) -> Arrays:
     """Divide each mostly non-zero column into quantile bins. Each array has a value per bin."""
-    dense = np.flatnonzero(filled_rows(features) > 0.5 * features.shape[0])
+    dense = np.flatnonzero(column_nonzeros(features) > 0.5 * features.shape[0])
     bins = []
     for column in dense if len(dense) <= MAX_BINNED_COLUMNS else ():
         values = dense_columns(features, np.array([column]))

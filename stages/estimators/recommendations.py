@@ -9,40 +9,51 @@ import pyarrow as pa
 from scipy import sparse
 
 from ..data.static import NewGraph
-from ..graph.flatten import identities
+from ..graph.flatten import node_identifiers
 from ..graph.record import Graph, Nodes
-from ..ranking.new_items import WithNewItems, stand_ins
-from ..ranking.preferences import is_liked, preferences
-from ..ranking.queries import Catalogue, Queries, by_source, marked, of_nodes
+from ..ranking.new_items import WithNewItems, item_mixtures
+from ..ranking.queries import (
+    Catalogue,
+    Queries,
+    binary_matrix,
+    is_liked,
+    link_matrix,
+    node_queries,
+    preferences,
+)
 from ..ranking.scorer import Scorer, top_lists
 from ..settings.task import capabilities
 from ..storage.embedding_index import EmbeddingIndex
 from ..tasks.listing import scorer_of
-from ..tasks.splits.histories import in_sequence
-from .pipeline import Pipeline
+from ..tasks.splits.histories import time_sort_keys
+from .restored import RestoredModel
 
 COLUMNS = ("id", "type", "rank", "item", "score", "fallback")
 
 
 @dataclass(frozen=True)
 class Recommender:
-    """Makes lists. With new rows, `new` is the joined graph and `trained` the recommender without."""
+    """Makes top-k lists from a restored model.
 
-    pipeline: Pipeline
+    To recommend with new rows, `new` is the training graph with them added, and `trained` is the
+    recommender on the training graph alone.
+    """
+
+    restored: RestoredModel
     new: NewGraph | None = None
     trained: "Recommender | None" = None
 
     @property
     def _index(self) -> EmbeddingIndex:
-        return cast(EmbeddingIndex, self.pipeline.model.index)
+        return cast(EmbeddingIndex, self.restored.model.index)
 
     @property
     def _graph(self) -> Graph:
-        return self.new.graph if self.new else self.pipeline.graph
+        return self.new.graph if self.new else self.restored.graph
 
     @property
     def ranks_links(self) -> bool:
-        return capabilities(self.pipeline.metadata.task.name).ranks == "links"
+        return capabilities(self.restored.metadata.task.name).ranks == "links"
 
     @property
     def types(self) -> list[str]:
@@ -55,7 +66,7 @@ class Recommender:
 
     @cached_property
     def ids(self) -> pa.Array:
-        return identities(self._graph)["id"].combine_chunks() if self.new else self._index.ids
+        return node_identifiers(self._graph)["id"].combine_chunks() if self.new else self._index.ids
 
     @cached_property
     def ends(self) -> list[range]:
@@ -72,21 +83,21 @@ class Recommender:
         """The (k, 2) known links or interactions, by source and then by time, and any weights."""
         if self._settings.get("query", "latest") == "latest" and not (self.ranks_links or self.new):
             return self._index.history, None
-        events = self._graph.events(str(self.pipeline.metadata.relation))
+        events = self._graph.events(str(self.restored.metadata.relation))
         # New rows follow the old, and that is their order if they have no times.
-        sequence = [] if self.new and events.times is None else in_sequence(events)
+        sequence = [] if self.new and events.times is None else time_sort_keys(events)
         events = events.take(np.lexsort([*sequence, events.sources]))
         return events.pairs(), events.weights
 
     @property
     def _settings(self) -> dict:
-        return self.pipeline.metadata.task.settings
+        return self.restored.metadata.task.settings
 
     @cached_property
     def known(self) -> sparse.csr_array:
         """(n, n) indicators of each source's links, or of each user's past items."""
-        relation = self._graph.relations[str(self.pipeline.metadata.relation)]
-        return by_source(self._rows[0], len(self.ids), relation.symmetric)
+        relation = self._graph.relations[str(self.restored.metadata.relation)]
+        return link_matrix(self._rows[0], len(self.ids), relation.symmetric)
 
     @cached_property
     def _query_weights(self) -> sparse.csr_array:
@@ -95,7 +106,7 @@ class Recommender:
         if self._settings.get("query") == "history":
             return preferences(pairs, weights, self._settings["liked"], len(self.ids))
         is_latest = np.diff(pairs[:, 0], append=-1) != 0
-        return marked(pairs[is_latest], self.known.shape)
+        return binary_matrix(pairs[is_latest], self.known.shape)
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -107,13 +118,13 @@ class Recommender:
 
     @cached_property
     def _scorer(self) -> Scorer:
-        pipeline = self.pipeline
+        restored = self.restored
         if self.new is None:
-            return scorer_of(pipeline.stored_outputs)
+            return scorer_of(restored.stored_outputs)
         if self.ranks_links:
-            return scorer_of(pipeline.predict(self._graph, np.arange(len(self.ids))))
-        trained = self.trained or Recommender(pipeline)
-        mixtures = stand_ins(pipeline.graph, self._graph, self.types[1], self.new.listed)
+            return scorer_of(restored.predict(self._graph, np.arange(len(self.ids))))
+        trained = self.trained or Recommender(restored)
+        mixtures = item_mixtures(restored.graph, self._graph, self.types[1], self.new.listed)
         return WithNewItems(trained._scorer, trained.catalogue, mixtures)
 
     def grounds(self, source: int) -> np.ndarray:
@@ -124,7 +135,7 @@ class Recommender:
     def lists(self, nodes: np.ndarray, k: int) -> pa.Table:
         """Return the `COLUMNS` and the items' numbers as `node`. The node −1 is an unknown user."""
         count = len(self.ids)
-        queries = of_nodes(nodes.clip(0), count, self.known)
+        queries = node_queries(nodes.clip(0), count, self.known)
         is_item_query = nodes >= 0 if self.ranks_links else np.isin(nodes, self.ends[1])
         own_weight = sparse.diags_array(is_item_query.astype(np.float32))
         exists = sparse.diags_array((nodes >= 0).astype(np.float32))

@@ -9,11 +9,11 @@ from scipy import sparse
 
 from ..graph.record import Role
 from ..graph.view import View
+from ..ranking.evaluation import EvaluationQueries
 from ..ranking.lists import Lists
-from ..ranking.queries import Catalogue, Queries, marked, rows_of
-from ..ranking.questions import Questions
-from ..ranking.scorer import Scorer, pieces
-from ..ranking.weighting import Scored, fitted_weights
+from ..ranking.queries import Catalogue, Queries, binary_matrix, row_indices
+from ..ranking.scorer import Scorer, query_batches
+from ..ranking.weighting import ScoredCandidates, fitted_weights
 from ..settings.model import EstimatorSettings
 from ..tasks.base import BaseTask, Outputs
 from ..tasks.listing import scorer_of
@@ -26,7 +26,7 @@ ANCHORS = 100
 
 class Settings(EstimatorSettings):
     tasks = ("link", "recommend")
-    combines = True
+    is_ensemble = True
 
 
 class RankingMember(MemberRecord):
@@ -55,8 +55,8 @@ class WeightedScorer(Scorer):
         first, *others = (scorer.candidates(queries, catalogue, k) for scorer in self._scorers)
         return sum(others, first)
 
-    def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
-        return self.member_scores(queries, asked) @ self._weights
+    def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
+        return self.member_scores(queries, requested) @ self._weights
 
     def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
         if len(self._scorers) == 1 and not len(self._anchors):
@@ -69,19 +69,23 @@ class WeightedScorer(Scorer):
         if not len(self._anchors):
             return scores
         rows = np.repeat(np.arange(queries.size), len(self._anchors))
-        anchors = marked(np.column_stack([rows, np.tile(self._anchors, queries.size)]), pairs.shape)
+        anchors = binary_matrix(
+            np.column_stack([rows, np.tile(self._anchors, queries.size)]), pairs.shape
+        )
         typical = [s.scores(queries, anchors).reshape(queries.size, -1) for s in self._scorers]
         scales = np.sqrt(np.square(typical).mean(axis=2)).T
         # With a short history, all anchors may score 0.
-        return scores / np.where(scales > 0, scales, 1)[rows_of(pairs)]
+        return scores / np.where(scales > 0, scales, 1)[row_indices(pairs)]
 
 
 class Estimator(BaseEnsemble[RankingMember]):
     record_type = RankingMember
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
-        questions = task.questions(Role.VALIDATION)
-        arrays = {"anchors": questions.catalogue.by_popularity[: 0 if task.pairing else ANCHORS]}
+        evaluation_set = task.evaluation_queries(Role.VALIDATION)
+        arrays = {
+            "anchors": evaluation_set.catalogue.by_popularity[: 0 if task.pairing else ANCHORS]
+        }
         members = [
             (RankingMember(run=m.run, model=m.model, sampler=m.sampler), m.state)
             for m in self.context.members
@@ -89,7 +93,7 @@ class Estimator(BaseEnsemble[RankingMember]):
         ]
         self.store(members, arrays, {})
         k = task.input.settings.k
-        scored = _score_candidates(self._scorer(evaluation), questions, k)
+        scored = _score_candidates(self._scorer(evaluation), evaluation_set, k)
         selected = [
             (record.model_copy(update={"weight": weight, "share": share}), state)
             for (record, state), weight, share in zip(
@@ -112,19 +116,21 @@ class Estimator(BaseEnsemble[RankingMember]):
         return WeightedScorer(scorers, weights, self.state.arrays["anchors"])
 
 
-def _score_candidates(scorer: WeightedScorer, questions: Questions, k: int) -> Scored:
+def _score_candidates(
+    scorer: WeightedScorer, evaluation_set: EvaluationQueries, k: int
+) -> ScoredCandidates:
     """Retrieve candidates for held-out queries, and return their scores and their relevance."""
     scores = []
     targets = []
     sizes = []
-    for batch in pieces(questions.queries.size):
-        queries = questions.queries.take(batch)
-        pairs = scorer.candidates(queries, questions.catalogue, k)
+    for batch in query_batches(evaluation_set.queries.size):
+        queries = evaluation_set.queries.take(batch)
+        pairs = scorer.candidates(queries, evaluation_set.catalogue, k)
         scores.append(scorer.member_scores(queries, pairs))
-        rows = rows_of(pairs)
-        relevant = questions.answers[batch][rows, pairs.indices] if pairs.nnz else np.empty(0)
+        rows = row_indices(pairs)
+        relevant = evaluation_set.relevant[batch][rows, pairs.indices] if pairs.nnz else np.empty(0)
         # Without this, a query with hundreds of relevant items would dominate the loss.
-        targets.append(relevant / np.sqrt(questions.sizes[batch][rows]))
+        targets.append(relevant / np.sqrt(evaluation_set.relevant_counts[batch][rows]))
         sizes.append(np.diff(pairs.indptr))
     lengths = np.concatenate(sizes)
-    return Scored(np.concatenate(scores), np.concatenate(targets), lengths[lengths > 0])
+    return ScoredCandidates(np.concatenate(scores), np.concatenate(targets), lengths[lengths > 0])

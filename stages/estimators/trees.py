@@ -12,15 +12,15 @@ from torch import nn
 from ..graph.view import View
 from ..settings.model import EstimatorSettings
 from ..settings.times import Duration
-from ..storage.artifact import Metadata, nested, within
+from ..storage.artifact import Metadata, add_prefix, select_group
 from ..tasks.base import BaseTask, Outputs
 from .base import BaseEstimator, State
 from .boosting import Forest, fit_forest
 from .cost import WIDE, Allotment, Profile, override
 from .features.base import FeatureTable
+from .features.history import MAX_COLUMNS, HistoryTable
+from .features.links import LinkTable
 from .features.nodes import NeighbourhoodTable
-from .history_table import MAX_COLUMNS, HistoryTable
-from .link_trees import LinkTable
 
 TABLES: tuple[type[FeatureTable], ...] = (NeighbourhoodTable, HistoryTable, LinkTable)
 # For cost estimates: the rounds before early stopping, and the smallest sample to train on.
@@ -70,7 +70,6 @@ class Settings(EstimatorSettings):
     )
 
     tasks = ("node", "edge", "graph", "forecast", "link")
-    prefers_time = True
     imports = ("estimators.lightgbm_import",)
 
     def ignores_edges(self) -> bool:
@@ -83,7 +82,7 @@ class Estimator(BaseEstimator):
     settings: Settings
 
     @property
-    def knows_nodes(self) -> bool:
+    def is_transductive(self) -> bool:
         return bool(self.state.arrays.keys() & {"table/labels", "table/spectrum", "pair_labels"})
 
     @property
@@ -140,10 +139,10 @@ class Estimator(BaseEstimator):
         table = kind.load(self.settings, state, [evaluation] if evaluation else [])
         examples = list(table.examples(task, evaluation, self.context.seed))
         forest = fit_forest(self.settings, task.target, examples, self.context, rounds)
-        self.state = State(state.arrays | nested("forest", forest), state.metadata)
+        self.state = State(state.arrays | add_prefix("forest", forest), state.metadata)
         self.prepared = table, Forest(forest)
 
     def _load(self, cached_views: Sequence[View] = ()) -> tuple[FeatureTable, Forest]:
         kind = next(kind for kind in TABLES if kind.can_load(self.state))
         table = kind.load(self.settings, self.state, cached_views)
-        return table, Forest(within("forest", self.state.arrays))
+        return table, Forest(select_group("forest", self.state.arrays))

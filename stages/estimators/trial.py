@@ -23,11 +23,10 @@ from ..storage.validation import check_transform_matches
 from ..storage.views import read_view
 from ..tasks.base import BaseTask, TaskInput
 from ..tasks.labelled import LabelledTask
-from ..training.devices import hardware
-from ..training.memory import peak_memory
+from ..training.devices import hardware, peak_memory
 from ..training.trainer import Epoch
 from .base import Context, FitResult, State
-from .learned_labels import check_leakage
+from .fine_tuning import check_leakage
 from .registry import build_estimator
 
 # A run has converged once its validation score is this close to the final one.
@@ -201,7 +200,9 @@ class Trial:
         fields |= {
             "test": scores.pop(metric),
             "other_scores": scores,
-            "breakdown": task.with_target(target).errors(output, np.diff(view.edges.indptr)),
+            "breakdown": task.with_target(target).error_analysis(
+                output, np.diff(view.edges.indptr)
+            ),
         }
         return fields, stored | {"test": output.cpu().numpy()}
 

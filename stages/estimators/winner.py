@@ -13,7 +13,7 @@ from .trial import Trial
 ALL_DIVERGED = "Every run diverged, so there is no model. Lower the `learning_rate`."
 
 
-class Fitted(NamedTuple):
+class FittedSeed(NamedTuple):
     """One seed of a finished run, with the input paths that reopen it as a `Trial`."""
 
     run: Run
@@ -44,23 +44,23 @@ class Candidates:
     def __init__(self, candidates: list[CandidateRun]) -> None:
         self._runs = {c.run: (read_run(c.run), c.inputs) for c in candidates}
 
-    def winner(self) -> Fitted:
-        """Return the best seed of the run that ranks first by `Run.merit`."""
+    def winner(self) -> FittedSeed:
+        """Return the best seed of the run that ranks first by `Run.selection_key`."""
         finished = [(run, inputs) for run, inputs in self._runs.values() if run.finished]
         if not finished:
             raise GraphmillError(ALL_DIVERGED)
-        run, inputs = max(finished, key=lambda candidate: candidate[0].merit)
-        return Fitted(run, run.best_seed, inputs)
+        run, inputs = max(finished, key=lambda candidate: candidate[0].selection_key)
+        return FittedSeed(run, run.best_seed, inputs)
 
-    def best_network(self, winner: Fitted) -> Fitted | None:
+    def best_network(self, winner: FittedSeed) -> FittedSeed | None:
         """Return the best network at the winner's seed, so that both held out the same labels."""
         seed = winner.seed.metadata.seed
         runs = [(run, inputs) for run, inputs in self._runs.values() if seed < len(run.seeds)]
-        fitted = (Fitted(run, run.seeds[seed], inputs) for run, inputs in runs)
+        fitted = (FittedSeed(run, run.seeds[seed], inputs) for run, inputs in runs)
         networks = (f for f in fitted if f.family == "models" and f.seed.metadata.status == "ok")
-        return max(networks, key=lambda network: network.run.merit, default=None)
+        return max(networks, key=lambda network: network.run.selection_key, default=None)
 
-    def members(self, ensemble: Fitted) -> dict[int, Fitted]:
+    def members(self, ensemble: FittedSeed) -> dict[int, FittedSeed]:
         """Return an ensemble's members by their index among its runs, by decreasing weight.
 
         Members with no weight are left out. So is the constant baseline, which is not a candidate.
@@ -69,5 +69,7 @@ class Candidates:
         for member in ensemble.seed.metadata.members:
             if (path := ensemble.inputs[member_name(member.run)]) in self._runs:
                 run, inputs = self._runs[path]
-                members[member.run] = Fitted(run, run.seeds[ensemble.seed.metadata.seed], inputs)
+                members[member.run] = FittedSeed(
+                    run, run.seeds[ensemble.seed.metadata.seed], inputs
+                )
         return members

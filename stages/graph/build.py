@@ -47,7 +47,7 @@ def build_graph(
     logarithm: bool = False,
     edge_features: np.ndarray | None = None,
 ) -> Graph:
-    """Build a homogeneous graph. Edges refer to rows of `features`; ids default to the row numbers."""
+    """Build a homogeneous graph. Edges index `features`, and ids default to row numbers."""
     nodes = build_nodes(features, labels, classes, ids=ids, splits=splits, logarithm=logarithm)
     events = Events(sources, destinations, weights, edge_features)
     relation, cleaned = build_relation(len(nodes), Edges("node", "node", events, directed))
@@ -126,7 +126,7 @@ def _check_edges(
 
 
 def canonical_features(features: FeatureMatrix) -> FeatureMatrix:
-    """Convert features to finite float32, in the sparse or dense format that suits their density."""
+    """Convert features to finite float32, sparse or dense according to their density."""
     if sparse.issparse(features):
         matrix = sparse.csr_array(features, dtype=np.float32, copy=True)
         matrix.sum_duplicates()

@@ -11,18 +11,18 @@ from .build import build_graph, build_nodes
 from .record import Adjacency, Collection, Graph, Nodes
 
 
-def collected(graph: Graph, graphs: Nodes, graph_index: np.ndarray) -> Graph:
+def make_collection(graph: Graph, graphs: Nodes, graph_index: np.ndarray) -> Graph:
     """Mark a graph as a collection. `graph_index` (n,) has each node's index among the `graphs`."""
     if len(empty := np.flatnonzero(np.bincount(graph_index, minlength=len(graphs)) == 0)):
         raise GraphmillError(
             f"{len(empty):,} of the graphs have no node, such as {graphs.ids[empty[0]].as_py()!r}. "
             "Give them nodes, or remove them."
         )
-    require_apart(graph.edges, graph_index, graph.nodes.ids)
+    require_no_crossing_edge(graph.edges, graph_index, graph.nodes.ids)
     return replace(graph, collection=Collection(graphs, graph_index.astype(np.int32)))
 
 
-def require_apart(edges: Adjacency, graph_index: np.ndarray, ids: pa.Array) -> None:
+def require_no_crossing_edge(edges: Adjacency, graph_index: np.ndarray, ids: pa.Array) -> None:
     ends = edges.pairs()
     if len(crossing := ends[graph_index[ends[:, 0]] != graph_index[ends[:, 1]]]):
         first, second = ids.take(crossing[0]).to_pylist()
@@ -32,7 +32,7 @@ def require_apart(edges: Adjacency, graph_index: np.ndarray, ids: pa.Array) -> N
         )
 
 
-def side_by_side(
+def disjoint_union(
     pairs: Sequence[np.ndarray], features: Sequence[np.ndarray], labels: np.ndarray | None = None
 ) -> Graph:
     """Build a collection from each graph's (m, 2) edges and (n, f) features, and any classes."""
@@ -44,4 +44,4 @@ def side_by_side(
     )
     classes, numbers = ((), None) if labels is None else np.unique(labels, return_inverse=True)
     graphs = build_nodes(np.empty((len(sizes), 0)), numbers, list(classes))
-    return collected(graph, graphs, np.repeat(np.arange(len(sizes)), sizes))
+    return make_collection(graph, graphs, np.repeat(np.arange(len(sizes)), sizes))

@@ -22,7 +22,7 @@ def with_stand_in(graph: Graph, choice: str, node_type: str = "node") -> Graph:
     if choice == "ids":
         features = one_hot(np.arange(len(nodes)), len(nodes))
     elif choice == "structure" and graph.homogeneous:
-        features = structure(graph.edges)
+        features = degree_profile(graph.edges)
     else:  # the type is all that is known, and a model learns the structure from the neighbours'
         choice = "type"
         features = np.ones((len(nodes), 1), np.float32)
@@ -36,7 +36,7 @@ def one_hot(indices: np.ndarray, width: int) -> sparse.csr_array:
     return sparse.csr_array(parts, shape=(len(indices), width))
 
 
-def structure(edges: Adjacency) -> np.ndarray:
+def degree_profile(edges: Adjacency) -> np.ndarray:
     """Return (n, 21) inductive features, like Cai and Wang's local degree profile.
 
     With l = log(1 + in-degree), they are l, the same of the out-degree and of the total weight, the

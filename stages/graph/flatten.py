@@ -23,10 +23,12 @@ def flatten(graph: Graph) -> Graph:
 
 def all_edges(graph: Graph) -> Adjacency:
     """Return the union of the relations that pass messages."""
-    return united([relation.edges for relation in graph.relations.values() if not relation.future])
+    return union_of(
+        [relation.edges for relation in graph.relations.values() if not relation.future]
+    )
 
 
-def identities(graph: Graph) -> pa.Table:
+def node_identifiers(graph: Graph) -> pa.Table:
     """Return the columns that identify each node: `id`, and `type` if there are several."""
     columns = {"id": pa.concat_arrays([nodes.ids for nodes in graph.node_types.values()])}
     if len(graph.node_types) > 1:
@@ -34,7 +36,7 @@ def identities(graph: Graph) -> pa.Table:
     return pa.table(columns)
 
 
-def united(relations: list[Adjacency]) -> Adjacency:
+def union_of(relations: list[Adjacency]) -> Adjacency:
     """Take the union of relations. A shared edge gets the largest weight, and all features."""
     if len(relations) == 1:
         return relations[0]

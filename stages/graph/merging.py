@@ -16,7 +16,7 @@ from scipy import sparse
 
 from ..settings.tables import Repeats
 from .events import Events
-from .pairs import among, pair_keys
+from .pairs import isin_sorted, pair_keys
 from .record import Adjacency, Relation
 
 # Totals of float32 weights that differ by less than this share are equal.
@@ -45,7 +45,7 @@ def visible_edges(relation: Relation, hidden: np.ndarray, start: float | None) -
     edges = relation.edges
     events = relation.events
     if start is None or events is None or events.times is None:
-        return edges.keep(~among(pair_keys(edges.pairs(), ordered=False), hidden))
+        return edges.keep(~isin_sorted(pair_keys(edges.pairs(), ordered=False), hidden))
     earlier = events.take(events.times < start)
     return merged(earlier, edges.node_count, relation.directed, relation.repeats)
 
@@ -56,7 +56,7 @@ def repeats_matter(events: Events, repeats: Repeats | None) -> bool:
 
 
 def _heaviest_first(events: Events) -> np.ndarray:
-    """Order rows by decreasing weight. A hash of the features breaks ties, so row order does not."""
+    """Order rows by decreasing weight. Ties are broken by a hash of the features."""
     keys = []
     if events.features is not None:
         projection = np.random.default_rng(0).random(events.features.shape[1])

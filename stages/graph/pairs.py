@@ -6,7 +6,7 @@ CHUNK_KEYS = 2**20
 
 
 def pair_keys(pairs: np.ndarray, ordered: bool) -> np.ndarray:
-    """Encode (k, 2) pairs as (k,) int64 keys. Unless `ordered`, (u, v) and (v, u) have the same key.
+    """Encode (k, 2) pairs as (k,) int64 keys. Unless `ordered`, (u, v) and (v, u) share a key.
 
     The keys ascend as the edges of an `Adjacency` do: by destination, then by source.
     """
@@ -22,7 +22,7 @@ def hashed(keys: np.ndarray) -> np.ndarray:
     return (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
 
 
-def among(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+def isin_sorted(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
     """Return the mask of the keys that occur in a sorted array."""
     mask = np.zeros(len(keys), bool)
     for start in range(0, len(keys) if len(ascending) else 0, CHUNK_KEYS):

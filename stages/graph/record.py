@@ -259,7 +259,7 @@ class Graph:
         return range(*self.types.searchsorted([number, number + 1]).tolist())
 
     def events(self, name: str) -> Events:
-        """Return a relation's rows. If none are stored, each edge gives one, from the source type."""
+        """Return a relation's rows. If none are stored, they are derived from its edges."""
         relation = self.relations[name]
         if relation.events is not None:
             return relation.events

@@ -39,13 +39,13 @@ def relations_of(view: View, direction: Direction, relations: Relations) -> list
         if not edges.directed or direction == "along":
             kinds.append(edges)
         elif direction == "both":
-            kinds += [edges, inverse(edges)]
+            kinds += [edges, reversed_edges(edges)]
         else:
             kinds.append(undirected(edges))
     return kinds
 
 
-def inverse(edges: Adjacency) -> Adjacency:
+def reversed_edges(edges: Adjacency) -> Adjacency:
     """Reverse every edge."""
     order = np.argsort(edges.indices, kind="stable")
     sizes = np.bincount(edges.indices, minlength=edges.node_count)
@@ -58,7 +58,7 @@ def undirected(edges: Adjacency) -> Adjacency:
     """Symmetrise the edges. A pair that is connected both ways gets the sum of the two weights."""
     if not edges.directed:
         return edges
-    both = relational([edges, inverse(edges)])
+    both = relational([edges, reversed_edges(edges)])
     return Adjacency(both.indptr, both.indices, both.weights, features=both.features)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..settings.transform import Transform
 from .database import Database
-from .flatten import flatten, united
+from .flatten import flatten, union_of
 from .matching import NodeMatching
 from .merging import visible_edges
 from .record import Adjacency, FeatureMatrix, Graph, Relation
@@ -52,7 +52,7 @@ class View:
         return np.zeros(len(self.visible), np.int16) if self.types is None else self.types
 
     @property
-    def entries(self) -> int:
+    def edge_count(self) -> int:
         """The number of directed edges. A foreign key of a database counts as two."""
         tables = self.database.node_types.values() if self.database else ()
         return len(self.edges.indices) + sum(2 * len(nodes) * len(nodes.links) for nodes in tables)
@@ -69,7 +69,7 @@ class View:
         """
         parts = zip(self._origins, self.relations or [self.edges], strict=True)
         visible = [replace(relation, edges=edges) for relation, edges in parts]
-        return united([visible_edges(relation, hidden, time) for relation in visible])
+        return union_of([visible_edges(relation, hidden, time) for relation in visible])
 
     def outputs_of(self, transforms: Mapping[str, Transform]) -> dict[str, dict[str, np.ndarray]]:
         """Return the outputs of those transforms that were computed for this view, by name."""

@@ -8,7 +8,7 @@ from zipfile import BadZipFile, ZipFile
 import pyarrow as pa
 
 from ..errors import GraphmillError
-from .limits import memory_allowed, require_memory
+from .limits import memory_limit, require_memory
 
 ARCHIVES = (".zip", ".npz")
 REMEDY = "The file was not decompressed."
@@ -54,7 +54,7 @@ def unpacked_size(stream: pa.NativeFile, name: object) -> int:
     if stream.seekable():
         return stream.size()
     size = 0
-    while size <= memory_allowed() and (piece := stream.read_buffer(2**24).size):
+    while size <= memory_limit() and (piece := stream.read_buffer(2**24).size):
         size += piece
     require_memory(size, f"Unpacking {name}", REMEDY)
     return size

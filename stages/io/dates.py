@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from .numbers import ABSENT
-from .table import TEXT, Column, flags, matching, whole
+from .numbers import MISSING
+from .table import TEXT, Column, contiguous, full_match, to_mask
 from .typed import UNITS_PER_SECOND
 
 WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
@@ -64,7 +64,7 @@ class Dates(NamedTuple):
     order: str | None
 
 
-def days(column: Column, remedy: str) -> np.ndarray:
+def parse_days(column: Column, remedy: str) -> np.ndarray:
     """Parse dates into (n,) float64 days since 1970 in UTC, with NaN for a missing value."""
     return read_dates(column, remedy).days
 
@@ -89,7 +89,7 @@ def read_dates(column: Column, remedy: str, learned: str | None = None, utc: boo
 def _local_and_utc_timestamps(column: Column) -> tuple[pa.Array, pa.Array] | None:
     """Convert typed dates or uniform ISO text without the general parser, or else return None."""
     if column.is_temporal:
-        values = whole(column.values)
+        values = contiguous(column.values)
         if pa.types.is_date(values.type):
             values = values.cast(pa.timestamp("ms"))
         return compute.local_timestamp(values), values
@@ -104,7 +104,7 @@ def _local_and_utc_timestamps(column: Column) -> tuple[pa.Array, pa.Array] | Non
         if not zone:
             return instants, instants
         zones = compute.utf8_slice_codeunits(cells, -len(zone)).unique().drop_null()
-        if matching(zones, ISO_ZONE).all():
+        if full_match(zones, ISO_ZONE).all():
             local = compute.utf8_slice_codeunits(cells, 0, -len(zone))
             return local.cast(pa.timestamp(unit)), instants
     return None
@@ -117,14 +117,14 @@ def _timestamp_days(local: pa.Array, instants: pa.Array) -> np.ndarray:
     seconds, fractions = np.divmod(clock, per_second)
     dates, seconds = np.divmod(seconds, SECONDS_PER_DAY)
     seconds = seconds + fractions / per_second - (clock - universal) // per_second
-    return np.where(flags(local.is_null()), np.nan, dates + seconds / SECONDS_PER_DAY)
+    return np.where(to_mask(local.is_null()), np.nan, dates + seconds / SECONDS_PER_DAY)
 
 
 def _calendar_days(
     column: Column, texts: pa.Array, remedy: str, learned: str | None, short_years: bool
 ) -> Dates:
     """Parse `texts`, the cells without their weekday and their time of day."""
-    present = ~column.matches(ABSENT)
+    present = ~column.matches(MISSING)
     slashed = compute.replace_substring_regex(texts, r"(?i)(\d)(?:st|nd|rd|th)|(sep)t\b", r"\1\2")
     slashed = compute.replace_substring_regex(slashed, r"^(\d{4})(\d\d)(\d\d)$", r"\1/\2/\3")
     slashed = compute.replace_substring_regex(slashed, r"[-/., ]+", "/")
@@ -146,7 +146,7 @@ def _calendar_days(
         unparsed = min(failures.values(), key=np.sum, default=remaining)
         if not date_format:
             column.forbid(
-                unparsed & matching(slashed, r"\d\d?/\w+/\d\d"),
+                unparsed & full_match(slashed, r"\d\d?/\w+/\d\d"),
                 "has a year of two digits. Give its position with `date_format`, such as "
                 "'%d/%m/%y' or '%y-%m-%d'.",
             )
@@ -197,16 +197,16 @@ def _seconds_since_midnight(column: Column, parts: pa.StructArray) -> np.ndarray
     hour, minute, second = _integer_fields(parts, "hour", "minute", "second")
     invalid = (hour > 24) | (minute > 59) | (second > 60)
     column.forbid(invalid, "has an invalid time of day. Correct it.")
-    am, pm = (matching(parts.field("am_pm"), suffix) for suffix in ("am", "pm"))
+    am, pm = (full_match(parts.field("am_pm"), suffix) for suffix in ("am", "pm"))
     return 3600 * (np.where(am | pm, hour % 12, hour) + 12 * pm) + 60 * minute + second
 
 
 def _utc_offsets(column: Column, parts: pa.StructArray) -> np.ndarray:
     """Return (n,) seconds ahead of UTC. An unknown zone is ignored only if all cells share it."""
     hours, minutes = _integer_fields(parts, "offset_hours", "offset_minutes")
-    offsets = np.where(matching(parts.field("sign"), "-"), -1, 1) * (3600 * hours + 60 * minutes)
-    has_offset = ~matching(parts.field("sign"), "")
-    needs_zone = ~matching(parts.field("hour"), "") & ~has_offset
+    offsets = np.where(full_match(parts.field("sign"), "-"), -1, 1) * (3600 * hours + 60 * minutes)
+    has_offset = ~full_match(parts.field("sign"), "")
+    needs_zone = ~full_match(parts.field("hour"), "") & ~has_offset
     zones = compute.utf8_lower(parts.field("zone"))
     names = set(zones.filter(needs_zone).unique().to_pylist())
     known = ZONES | US_ZONES
@@ -217,7 +217,7 @@ def _utc_offsets(column: Column, parts: pa.StructArray) -> np.ndarray:
     offsets = np.where(has_offset, offsets, zone_offsets)
     if offsets.any() or len(names - known.keys()) > 1:
         column.forbid(
-            needs_zone & flags(indices.is_null()),
+            needs_zone & to_mask(indices.is_null()),
             "has no known time zone, so it cannot be compared with the cells in other zones. "
             "Give it a UTC offset, such as +01:00.",
         )

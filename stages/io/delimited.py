@@ -17,11 +17,11 @@ from ..errors import GraphmillError
 from ..settings.tables import TableFile
 from .layout import COMMENT, DELIMITERS, SPACES, Layout, find_layout, split_line
 from .stray_rows import without_blank_rows
-from .table import TEXT, UNNAMED, Table, flags
+from .table import TEXT, UNNAMED, Table, to_mask
 
 SAMPLE_LINES = 200
 BLOCK_BYTES = 2**24  # Arrow parses blocks of this size, so it also limits the length of a row.
-WINDOWS = "cp1252"
+DEFAULT_ENCODING = "cp1252"
 # No table holds this character, so with it as the delimiter each line is a single cell.
 NO_DELIMITER = "\x1f"
 QUOTES_REMEDY = "Close it, or set `quotes: false` if quotes are ordinary characters in this file."
@@ -36,7 +36,7 @@ def decode(file: TableFile, content: bytes) -> "TextFile":
 
     if content in (b"", codecs.BOM_UTF8):
         return TextFile(file, b"")
-    fallback = file.encoding or WINDOWS
+    fallback = file.encoding or DEFAULT_ENCODING
     # UTF-16 without a mark can also be valid UTF-8, so it has to be tried first.
     allowed = [fallback, "utf-8"] if fallback.endswith(("-le", "-be")) else ["utf-8", fallback]
     decoded = UnicodeDammit(content, user_encodings=allowed)
@@ -145,7 +145,7 @@ class _Body:
         (lines,), rows = parsed
         is_data = compute.invert(compute.match_substring_regex(lines, rf"{COMMENT}|^\s*$"))
         lines = compute.utf8_trim_whitespace(lines.filter(is_data))
-        rows = rows[flags(is_data)]
+        rows = rows[to_mask(is_data)]
         if self.has_quotes and compute.any(compute.match_substring(lines, '"')).as_py():
             split = [split_line(line, SPACES, quotes=True) for line in lines.to_pylist()]
             cells = pa.array(split, pa.list_(TEXT))
@@ -235,7 +235,7 @@ class _Body:
         """Detect two stray quotes in a column, which merge the rows between them into one cell."""
         delimiter = self.layout.delimiter
         for index, column in enumerate(columns):
-            multiline = flags(compute.match_substring_regex(column, r"[\r\n]"))
+            multiline = to_mask(compute.match_substring_regex(column, r"[\r\n]"))
             cells = column.filter(multiline).to_pylist()
             for row, cell in zip(rows[multiline], cells, strict=True):
                 record = delimiter * index + cell + delimiter * (len(columns) - 1 - index)

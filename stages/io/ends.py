@@ -8,19 +8,19 @@ import pyarrow as pa
 from ..errors import GraphmillError
 from ..settings.tables import EdgeTable
 from .files import format_of
-from .headers import divide_edges
-from .ids import factorise, match_rate, places, require_ids
+from .headers import parse_edge_file
+from .ids import factorise, index_of, match_rate, require_ids
 from .sources import NO_SOURCES, Sources, source_of
 from .stray_rows import without_edge_totals
-from .table import Column, Table, matching
-from .vocabulary import SOURCE, TARGET, WEIGHT, called
+from .table import Column, Table, full_match
+from .vocabulary import SOURCE, TARGET, WEIGHT, names_matching
 
 
 def read_edges(settings: EdgeTable, node_ids: pa.Array, sources: Sources = NO_SOURCES) -> Table:
     """Read an edge table. Any known node ids help to tell a header from a first edge."""
-    expected = [*filter(None, (settings.source, settings.target)), *settings.further_columns]
+    expected = [*filter(None, (settings.source, settings.target)), *settings.attribute_columns]
     opened = source_of(settings, sources).open(settings, expected)
-    table = opened if isinstance(opened, Table) else divide_edges(opened, settings, node_ids)
+    table = opened if isinstance(opened, Table) else parse_edge_file(opened, settings, node_ids)
     with suppress(GraphmillError):  # the caller may still identify the endpoints
         table = without_edge_totals(table, endpoint_names(table, settings, node_ids))
     return table
@@ -39,7 +39,7 @@ def endpoint_names(table: Table, settings: EdgeTable, node_ids: pa.Array) -> lis
     """Return the names of the source and target columns, as set or else as inferred."""
     if settings.source and settings.target:
         return [settings.source, settings.target]
-    return infer_endpoints(table, node_ids, settings.further_columns)
+    return infer_endpoints(table, node_ids, settings.attribute_columns)
 
 
 def infer_endpoints(table: Table, node_ids: pa.Array, excluded: Sequence[str] = ()) -> list[str]:
@@ -59,13 +59,13 @@ def infer_endpoints(table: Table, node_ids: pa.Array, excluded: Sequence[str] = 
 
 def endpoints_by_name(table: Table, names: list[str], node_ids: pa.Array) -> list[str]:
     """Return the source and target columns if names or positions identify them, else nothing."""
-    sources = called(SOURCE, names)
-    targets = called(TARGET, names)
+    sources = names_matching(SOURCE, names)
+    targets = names_matching(TARGET, names)
     if len(sources) == len(targets) == 1:
         return sources + targets
     if names[:3] == ["1", "2", "3"] and _holds_triples(table, node_ids):
         return ["1", "3"]
-    others = [name for name in names if not called(WEIGHT, [name])]
+    others = [name for name in names if not names_matching(WEIGHT, [name])]
     return others[:2] if len(others) == 2 or names[:2] == ["1", "2"] else []
 
 
@@ -76,9 +76,9 @@ def _holds_triples(table: Table, node_ids: pa.Array) -> bool:
     first, middle, last = (table[name] for name in "123")
     relations = middle.distinct
     endpoints = pa.concat_arrays([first.distinct, last.distinct]).unique()
-    if 2 * len(relations) > len(endpoints) or matching(relations, r".*\d.*").any():
+    if 2 * len(relations) > len(endpoints) or full_match(relations, r".*\d.*").any():
         return False
-    if (places(relations, pa.concat_arrays([endpoints, node_ids])) >= 0).any():
+    if (index_of(relations, pa.concat_arrays([endpoints, node_ids])) >= 0).any():
         return False
     if len(node_ids):
         return match_rate(last, node_ids) > 0.5

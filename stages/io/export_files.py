@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..errors import GraphmillError
 from ..settings.tables import TableFile, settings_from
 from .files import COMPRESSIONS, format_of, is_parquet
-from .sqlite import Declared, declared_keys, is_sqlite
+from .sqlite import DeclaredKeys, declared_keys, is_sqlite
 from .typed import VERSIONED_FORMATS
 from .workbooks import WORKBOOKS
 
@@ -19,7 +19,7 @@ NOT_A_TABLE = re.compile(r"[._~].*|(read_?me|licen[cs]e|changelog|notes)\.txt", 
 
 class ExportFile(NamedTuple):
     settings: TableFile
-    declared: Declared = Declared()
+    declared: DeclaredKeys = DeclaredKeys()
 
 
 def export_files(

@@ -18,7 +18,7 @@ from .networks import (
 )
 from .sqlite import is_sqlite, read_sqlite
 from .table import Table
-from .typed import read_parquet, require_room
+from .typed import read_parquet, require_table_fits
 from .workbooks import WORKBOOKS, read_sheet
 
 COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4")
@@ -52,7 +52,7 @@ def _open(file: TableFile, expected_columns: Collection[str]) -> Table | TextFil
     if is_sqlite(path):
         return read_sqlite(path, file.table)
     with pa.input_stream(path) as stream:
-        require_room(path, unpacked_size(stream, path))
+        require_table_fits(path, unpacked_size(stream, path))
     if suffix in WORKBOOKS:
         return read_sheet(file, expected_columns)
     with pa.input_stream(path) as stream:

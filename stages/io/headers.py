@@ -13,15 +13,15 @@ from .delimited import TextFile
 from .ids import as_integers
 from .layout import Layout, is_title, split_line
 from .stray_rows import without_repeated_headers
-from .table import TEXT, Table, matching, quoted
-from .vocabulary import SOURCE, TARGET, called, sounds_like_a_column
+from .table import TEXT, Table, full_match, quoted
+from .vocabulary import SOURCE, TARGET, is_typical_column_name, names_matching
 
 NUMERAL = r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?"
 
 
-def divide_edges(text: TextFile, file: EdgeTable, ids: pa.Array) -> Table:
+def parse_edge_file(text: TextFile, file: EdgeTable, ids: pa.Array) -> Table:
     """Parse an edge file that may lack a header. `ids` are the known node ids, if there are any."""
-    wanted = [*filter(None, (file.source, file.target)), *file.further_columns]
+    wanted = [*filter(None, (file.source, file.target)), *file.attribute_columns]
     headerless = text.layout(False, _ids_in_first_line(text, ids))
     column_numbers = [str(index + 1) for index in range(len(headerless.first.cells))]
     by_number = bool(wanted) and set(wanted) <= set(column_numbers)
@@ -69,8 +69,8 @@ def _parse_with_header(text: TextFile, layout: Layout, ids: pa.Array) -> Table:
 def _source_and_target_names(layout: Layout) -> list[str]:
     """Search the first rows, which may begin with a title, for usual source and target names."""
     for row in [layout.first, *layout.below[:5]]:
-        sources = called(SOURCE, row.cells)
-        targets = called(TARGET, row.cells)
+        sources = names_matching(SOURCE, row.cells)
+        targets = names_matching(TARGET, row.cells)
         # Single letters could equally be ids.
         if sources and targets and len(sources[0]) > 1:
             return [sources[0], targets[0]]
@@ -86,7 +86,7 @@ def _starts_with_edge(layout: Layout, ids: pa.Array, may_add_nodes: bool) -> boo
     if len(cells) < 2 or not cells[0] or is_title(layout.first):
         return False
     known = _known_ids(cells[:2], ids)
-    if called(SOURCE, cells) and called(TARGET, cells):
+    if names_matching(SOURCE, cells) and names_matching(TARGET, cells):
         return None if len(known) == 2 else False
     if known or all(re.fullmatch(NUMERAL, cell) for cell in cells[:2]):
         return True
@@ -102,7 +102,7 @@ def _starts_with_edge(layout: Layout, ids: pa.Array, may_add_nodes: bool) -> boo
     if any(map(_shares_code_pattern, cells[:2], columns)):
         # user1,user2 is also a common header.
         return None if re.findall(r"\d+", ",".join(cells[:2])) == ["1", "2"] else True
-    return None if may_add_nodes and not any(map(sounds_like_a_column, cells)) else False
+    return None if may_add_nodes and not any(map(is_typical_column_name, cells)) else False
 
 
 def _shares_code_pattern(cell: str, column: Sequence[str]) -> bool:
@@ -121,7 +121,7 @@ def _is_name_above_digits(cell: str, column: Sequence[str]) -> bool:
 def _known_ids(cells: list[str], ids: pa.Array) -> list[str]:
     """Return the cells that are node ids. The few cells are hashed, and not the many ids."""
     values = as_integers(pa.array(cells, TEXT))
-    if matching(values, NUMERAL).any():
+    if full_match(values, NUMERAL).any():
         ids = as_integers(ids)
     known = set(ids.filter(compute.is_in(ids, values)).to_pylist())
     return [cell for cell, value in zip(cells, values.to_pylist(), strict=True) if value in known]

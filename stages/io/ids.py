@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from .table import TEXT, Column, flags
+from .table import TEXT, Column, to_mask
 
 NO_IDS = pa.array([], TEXT)
 # pandas and spreadsheets write the integer 12 as 12.0 in a column of floats, and R 100000 as 1e+05.
@@ -20,7 +20,7 @@ MANY_IDS_PER_CELL = 8
 SAMPLE_ROWS = 10_000
 
 
-def places(cells: pa.Array, ids: pa.Array) -> np.ndarray:
+def index_of(cells: pa.Array, ids: pa.Array) -> np.ndarray:
     """Return the index of each cell among the ids, or −1. An exact match takes precedence."""
     indices = _exact_indices(cells, ids)
     if len(ids) and (unmatched := indices < 0).any():
@@ -31,7 +31,7 @@ def places(cells: pa.Array, ids: pa.Array) -> np.ndarray:
 def _exact_indices(cells: pa.Array, ids: pa.Array) -> np.ndarray:
     if len(ids) <= MANY_IDS_PER_CELL * len(cells):
         return np.array(compute.index_in(cells, ids).fill_null(-1))
-    candidates = np.flatnonzero(flags(compute.is_in(ids, cells)))
+    candidates = np.flatnonzero(to_mask(compute.is_in(ids, cells)))
     indices = compute.index_in(cells, ids.take(candidates)).fill_null(-1).to_numpy()
     return np.r_[candidates, -1][indices].astype(np.int32)
 
@@ -39,14 +39,14 @@ def _exact_indices(cells: pa.Array, ids: pa.Array) -> np.ndarray:
 def lookup(column: Column, ids: pa.Array) -> np.ndarray:
     """Return the index among the ids of each row's foreign key, or −1."""
     keys, codes = column.factorised
-    return places(keys, ids)[codes]
+    return index_of(keys, ids)[codes]
 
 
 def match_rate(column: Column, ids: pa.Array) -> float:
     """Estimate the fraction of a column's cells that are among the ids, from a sample."""
     if not column.is_scalar or not len(column.values):
         return 0.0
-    return float((places(column.sample(SAMPLE_ROWS).cells, ids) >= 0).mean())
+    return float((index_of(column.sample(SAMPLE_ROWS).cells, ids) >= 0).mean())
 
 
 def require_ids(column: Column) -> Column:
@@ -64,10 +64,10 @@ def factorise(columns: Iterable[Column]) -> None:
 def are_ascending(ids: pa.Array) -> bool:
     """Check for the strict order of `id_order`, which proves uniqueness without hashing."""
     growth = np.diff(compute.binary_length(ids).to_numpy())
-    return bool(((growth > 0) | ((growth == 0) & flags(compute.less(ids[:-1], ids[1:])))).all())
+    return bool(((growth > 0) | ((growth == 0) & to_mask(compute.less(ids[:-1], ids[1:])))).all())
 
 
-def distinct(cells: pa.Array) -> pa.Array:
+def sorted_unique(cells: pa.Array) -> pa.Array:
     """Return the sorted distinct ids. Of several spellings of an integer, the shortest is kept."""
     ids = cells.unique()
     ids = ids.take(id_order(ids))
@@ -89,7 +89,7 @@ def as_integers(ids: pa.Array) -> pa.Array:
         return ids
     ids = compute.replace_substring_regex(ids, ZERO_FRACTION, r"\1")
     scientific = compute.match_substring_regex(ids, EXPONENT)
-    if not flags(scientific).any():
+    if not to_mask(scientific).any():
         return ids
     integers = [f"{Decimal(number):f}" for number in ids.filter(scientific).to_pylist()]
     return compute.replace_with_mask(ids, scientific, pa.array(integers, TEXT))

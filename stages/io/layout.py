@@ -31,7 +31,7 @@ class Layout(NamedTuple):
 
 
 @lru_cache(maxsize=2**16)
-def plain(name: str) -> str:
+def normalise_name(name: str) -> str:
     """Normalise a column name, so that letter case and word separators do not matter."""
     return re.sub(r"[\s_\-]+", " ", name).strip().casefold()
 
@@ -44,14 +44,14 @@ def find_layout(
     `wanted` are cells that the first row is likely to have. Comments may precede that row, and
     so may a title if it is a header.
     """
-    names = {plain(name) for name in wanted}
+    names = {normalise_name(name) for name in wanted}
     candidates = []
     for delimiter in delimiters:
         rows = _nonblank_rows(lines, delimiter, quotes)
         content = [
             row
             for row in rows
-            if not re.match(COMMENT, lines[row.start]) or plain(row.cells[0]) in names
+            if not re.match(COMMENT, lines[row.start]) or normalise_name(row.cells[0]) in names
         ]
         if not content:
             continue
@@ -98,7 +98,7 @@ def _score_layout(layout: Layout, rows: int, names: set[str]) -> tuple[int, ...]
 
 
 def _count_names(row: Row, names: set[str]) -> int:
-    return len(names.intersection(map(plain, row.cells))) if names else 0
+    return len(names.intersection(map(normalise_name, row.cells))) if names else 0
 
 
 def _nonblank_rows(lines: list[str], delimiter: str, quotes: bool) -> list[Row]:

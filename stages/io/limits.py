@@ -15,7 +15,7 @@ LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
 
 @cache
-def memory_allowed() -> int:
+def memory_limit() -> int:
     """Return the memory limit in bytes: the machine's, or that of a container's or job's cgroup."""
     limits = [psutil.virtual_memory().total]
     membership = Path("/proc/self/cgroup")
@@ -30,7 +30,7 @@ def memory_allowed() -> int:
 
 def require_memory(size: int, work: str, remedy: str) -> None:
     """Refuse `work` that needs `size` bytes if that exceeds the limit, before the OS kills it."""
-    if size > (memory := memory_allowed()):
+    if size > (memory := memory_limit()):
         raise GraphmillError(
             f"{work} needs about {size / 1e9:,.1f} GB of memory, and this job may use "
             f"{memory / 1e9:,.1f} GB. {remedy}"

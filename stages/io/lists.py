@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from .numbers import ABSENT, FLOAT32_MAX, numbers
-from .table import ITEM_SEPARATOR, TEXT, Column, whole
+from .numbers import FLOAT32_MAX, MISSING, parse_numbers
+from .table import ITEM_SEPARATOR, TEXT, Column, contiguous
 
 # A list as Python, JSON or PostgreSQL prints it. Braces that contain a colon are a mapping.
 BRACKETED = r"(?s)\[.*\]|\{[^:]*\}"
@@ -17,7 +17,7 @@ SPLIT_MARK = "\x1f"  # This replaces each notation's own separator before the sp
 def _parse_lists(column: Column) -> pa.LargeListArray:
     """Return (n,) lists, with null for a missing value. Items parsed from text remain text."""
     if column.is_list:
-        return whole(column.values)
+        return contiguous(column.values)
     cells = column.cells
     inside = compute.utf8_trim_whitespace(compute.utf8_slice_codeunits(cells, 1, -1))
     quoted = compute.match_substring_regex(inside, r"""(?s)^['"].*['"]$""")
@@ -35,11 +35,11 @@ def _parse_lists(column: Column) -> pa.LargeListArray:
         compute.replace_substring_regex(inside, r"\s+", SPLIT_MARK),
         compute.replace_substring(inside, ",", SPLIT_MARK),
     )
-    present = compute.if_else(column.matches(ABSENT), None, marked)
+    present = compute.if_else(column.matches(MISSING), None, marked)
     return compute.split_pattern(present, SPLIT_MARK).cast(pa.large_list(TEXT))
 
 
-def items_of(column: Column) -> tuple[np.ndarray, Column]:
+def flatten_lists(column: Column) -> tuple[np.ndarray, Column]:
     """Flatten a list column. Return each non-empty item's row index, and the items as a column."""
     lists = _parse_lists(column)
     indices = compute.list_parent_indices(lists).to_numpy()
@@ -56,9 +56,9 @@ def _item_column(column: Column, indices: np.ndarray, values: pa.Array) -> Colum
     return Column(table, column.name, values)
 
 
-def vectors(column: Column, remedy: str, width: int | None = None) -> np.ndarray:
+def parse_vectors(column: Column, remedy: str, width: int | None = None) -> np.ndarray:
     """Parse lists into (n, width) float32, with NaN if missing. `width` defaults to the mode."""
-    indices, items = items_of(column)
+    indices, items = flatten_lists(column)
     lengths = np.bincount(indices, minlength=len(column.values))
     width = width or int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
     present = lengths > 0
@@ -67,7 +67,7 @@ def vectors(column: Column, remedy: str, width: int | None = None) -> np.ndarray
         values = items.values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         items.forbid(np.abs(values) > FLOAT32_MAX, "is infinite or too large. Correct it.")
     else:
-        values = numbers(items, remedy)
+        values = parse_numbers(items, remedy)
     matrix = np.full((len(lengths), width), np.nan, np.float32)
     matrix[present] = values.reshape(np.count_nonzero(lengths), width)
     return matrix

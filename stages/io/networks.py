@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import GraphmillError
 from .delimited import TextFile
 from .table import Table
-from .typed import table_of
+from .typed import table_from_columns
 
 XML_FORMATS = (".graphml", ".gexf")
 MATRIX_MARKET = b"%%matrixmarket"
@@ -38,7 +38,7 @@ def read_xml(path: str, content: bytes, suffix: str, of_edges: bool) -> Table:
         graph = read(io.BytesIO(content))
     except (networkx.NetworkXError, ParseError, ValueError, KeyError, TypeError) as error:
         raise GraphmillError(f"{path} cannot be read as a {suffix} file: {error}") from error
-    table = table_of(path, edge_columns(graph) if of_edges else node_columns(graph))
+    table = table_from_columns(path, edge_columns(graph) if of_edges else node_columns(graph))
     return replace(table, rows=table.rows + 1, directed=graph.is_directed())
 
 
@@ -55,7 +55,7 @@ def read_matrix_market(path: str, content: bytes) -> Table:
     columns = {"source": matrix.row + 1, "target": matrix.col + 1}
     if field not in ("pattern", "complex"):
         columns["weight"] = matrix.data
-    table = table_of(path, columns)
+    table = table_from_columns(path, columns)
     directed = height != width or bool((matrix != matrix.T).nnz)
     return replace(table, rows=table.rows + 1, directed=directed, bipartite=height != width)
 
@@ -75,7 +75,7 @@ def read_sif(file: TextFile) -> Table:
         edges += [(cells[0], cells[1], target) for target in cells[2:]]
         rows += [number] * len(cells[2:])
     columns = {str(column + 1): [edge[column] for edge in edges] for column in range(3)}
-    table = table_of(file.settings.path, columns)
+    table = table_from_columns(file.settings.path, columns)
     return replace(table, rows=np.array(rows, np.int64), header=False, encoding=file.encoding)
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from .table import TEXT, Column, flags, matching
+from .table import TEXT, Column, full_match, to_mask
 
 # Spellings of a missing value in a column of numbers, booleans or dates. The first is empty.
-ABSENT = (
+MISSING = (
     r"|na|n/a|n\.a\.|nan|nat|null|\(null\)|none|<na>|\\N|[-–—?.]|--"
     r"|#n/a|#nv|#(?:null|div/0|value|num|ref)!|#name\?"
 )
@@ -48,7 +48,7 @@ class Notation(NamedTuple):
     unit: str | None = None
 
 
-def numbers(column: Column, remedy: str) -> np.ndarray:
+def parse_numbers(column: Column, remedy: str) -> np.ndarray:
     """Parse numbers into (n,) float64, with NaN for a missing value. See `read_numbers`."""
     return read_numbers(column, remedy)[0]
 
@@ -74,26 +74,26 @@ def read_numbers(
     return parsed
 
 
-def booleans(column: Column, remedy: str) -> np.ndarray:
+def parse_booleans(column: Column, remedy: str) -> np.ndarray:
     """Parse booleans into (n,) float64: 1, 0, or NaN for a missing value."""
-    true, false, missing = (column.matches(pattern) for pattern in (TRUE, FALSE, ABSENT))
+    true, false, missing = (column.matches(pattern) for pattern in (TRUE, FALSE, MISSING))
     column.forbid(~(true | false | missing), f"is not 1, 0, true, false, yes or no. {remedy}")
     return np.select([true, false], [1.0, 0.0], np.nan)
 
 
-def spells_numbers(column: Column) -> bool:
+def holds_only_numbers(column: Column) -> bool:
     """Return whether every cell is a number or a missing value."""
     if column.is_numeric:
         return True
     distinct = column.with_cells(column.cells.unique())
     cells = without_unit(distinct.cells, unit_of(distinct))
-    return bool(matching(cells, f"{ABSENT}|{NUMBER}").all())
+    return bool(full_match(cells, f"{MISSING}|{NUMBER}").all())
 
 
 def unit_of(column: Column) -> str | None:
     """Return the unit that follows the number in most cells, if no cell has a different one."""
     with_unit = column.cells.filter(compute.match_substring_regex(column.cells, UNIT))
-    if 2 * len(with_unit) <= np.count_nonzero(~column.matches(ABSENT)):
+    if 2 * len(with_unit) <= np.count_nonzero(~column.matches(MISSING)):
         return None
     units = compute.extract_regex(with_unit, UNIT).field("unit").unique()
     return units[0].as_py() if len(units) == 1 else None
@@ -128,15 +128,15 @@ def _to_floats(cells: pa.Array, missing: np.ndarray) -> np.ndarray:
 def _parse_formatted_numbers(
     column: Column, remedy: str, learned_mark: str | None, unit: str | None
 ) -> tuple[np.ndarray, Notation]:
-    missing = column.matches(ABSENT)
+    missing = column.matches(MISSING)
     cells = without_unit(column.cells, unit)
-    column.forbid(~missing & ~matching(cells, NUMBER), f"is not a number. {remedy}")
+    column.forbid(~missing & ~full_match(cells, NUMBER), f"is not a number. {remedy}")
     _check_one_currency(column, missing)
     decimal = _decimal_mark(column, cells, missing, learned_mark)
     group = "," if decimal == "." else "."
-    signs = np.where(matching(cells, r".*\).*|.*-"), -1, 1)
-    divisors = np.where(matching(cells, ".*%.*"), 100, 1)
-    has_mark = matching(cells, ".*[.,].*")[~missing].any()
+    signs = np.where(full_match(cells, r".*\).*|.*-"), -1, 1)
+    divisors = np.where(full_match(cells, ".*%.*"), 100, 1)
+    has_mark = full_match(cells, ".*[.,].*")[~missing].any()
     cells = compute.replace_substring_regex(cells, rf"(?i){CURRENCY}|{SPACER}|[%(){group}]|-$", "")
     cells = compute.replace_substring(cells, decimal, ".")
     cells = compute.replace_substring(cells, "−", "-")
@@ -150,14 +150,14 @@ def _check_one_currency(column: Column, missing: np.ndarray) -> None:
     distinct = symbols.drop_null().unique().to_pylist()
     if len(distinct) > 1:
         column.refuse(
-            flags(compute.equal(symbols, distinct[1]).fill_null(False)),
+            to_mask(compute.equal(symbols, distinct[1]).fill_null(False)),
             f"is in another currency than the cells with {distinct[0]}. Convert them to one.",
         )
 
 
 def _decimal_mark(column: Column, cells: pa.Array, missing: np.ndarray, learned: str | None) -> str:
     marks = column.table.decimal or ".,"
-    failures = {mark: ~missing & ~matching(cells, _number_pattern(mark)) for mark in marks}
+    failures = {mark: ~missing & ~full_match(cells, _number_pattern(mark)) for mark in marks}
     valid = [mark for mark in marks if not failures[mark].any()]
     if not valid:
         mark = min(marks, key=lambda mark: failures[mark].sum())
@@ -169,7 +169,7 @@ def _decimal_mark(column: Column, cells: pa.Array, missing: np.ndarray, learned:
         return learned
     # 1.234 is ambiguous only in a semicolon-separated file, and 1,234 in any file.
     column.forbid(
-        ~missing & matching(cells, ".*[.,].*" if column.table.semicolons else ".*,.*"),
+        ~missing & full_match(cells, ".*[.,].*" if column.table.semicolons else ".*,.*"),
         "may hold a decimal mark or a thousands separator. Say which character is the decimal "
         "mark, with `decimal`.",
     )

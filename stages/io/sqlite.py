@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from ..errors import GraphmillError, unknown
 from .table import Table
-from .typed import table_of
+from .typed import table_from_columns
 
 SIGNATURE = b"SQLite format 3\0"
 
 
-class Declared(NamedTuple):
+class DeclaredKeys(NamedTuple):
     """A table's single-column primary `key`, and its `links` from foreign key to parent table."""
 
     key: str | None = None
@@ -42,11 +42,11 @@ def read_sqlite(path: str, name: str | None) -> Table:
         cursor = database.execute(f'SELECT * FROM "{quoted_name}"')
         columns = [description[0] for description in cursor.description]
         values = list(zip(*cursor, strict=True)) or [()] * len(columns)
-    table = table_of(f"{path}, table {name}", dict(zip(columns, values, strict=True)))
+    table = table_from_columns(f"{path}, table {name}", dict(zip(columns, values, strict=True)))
     return replace(table, rows=table.rows + 1)
 
 
-def declared_keys(path: str) -> dict[str, Declared]:
+def declared_keys(path: str) -> dict[str, DeclaredKeys]:
     """Return each table's keys. A foreign key must be one column that references a primary key."""
     with _connect(path) as database:
         query = "SELECT name FROM pragma_table_info(?) WHERE pk"
@@ -67,7 +67,7 @@ def declared_keys(path: str) -> dict[str, Declared]:
                 if (parent_key := keys.get(tables.get(parent, "")))
                 if referenced in (None, parent_key.lower())
             }
-            declared[name] = Declared(key, links, has_compound_key=len(primary[name]) > 1)
+            declared[name] = DeclaredKeys(key, links, has_compound_key=len(primary[name]) > 1)
     return declared
 
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 from pyarrow import compute
 
 from ..errors import GraphmillError
-from .layout import plain
-from .numbers import ABSENT, NUMBER
-from .table import TEXT, UNNAMED, Column, Table, flags, mask_in_parallel, matching, quoted
+from .layout import normalise_name
+from .numbers import MISSING, NUMBER
+from .table import TEXT, UNNAMED, Column, Table, full_match, mask_in_parallel, quoted, to_mask
 
 TOTAL = (
     r"(?:(?:grand |sub ?)?totals?|sum|average|mean|summe|gesamt\w*|totale|totaal|合计|合計)"
@@ -39,10 +39,10 @@ def without_repeated_headers(table: Table) -> Table:
         lowercase = compute.utf8_lower(compute.utf8_trim_whitespace(cells))
         return compute.is_in(lowercase, lowercase_names)
 
-    header = list(map(plain, names))
+    header = list(map(normalise_name, names))
     repeats = []
     for index in _rows_where_all(table, is_name):
-        row = [plain(column[index].as_py()) for column in table.content.columns]
+        row = [normalise_name(column[index].as_py()) for column in table.content.columns]
         if row == header:
             repeats.append(index)
         elif sorted(row) == sorted(header):
@@ -80,10 +80,10 @@ def without_edge_totals(table: Table, ends: Sequence[str]) -> Table:
 def _rows_where_all(table: Table, test: Callable[[pa.ChunkedArray], pa.ChunkedArray]) -> np.ndarray:
     """Return the indices of the rows whose cells all pass `test`. The first column decides most."""
     first, *others = table.content.columns
-    indices = np.flatnonzero(mask_in_parallel(lambda cells: flags(test(cells)), first))
+    indices = np.flatnonzero(mask_in_parallel(lambda cells: to_mask(test(cells)), first))
     for column in others:
         if len(indices):
-            indices = indices[flags(test(column.take(indices)))]
+            indices = indices[to_mask(test(column.take(indices)))]
     return indices
 
 
@@ -91,8 +91,8 @@ def _totals_caption(table: Table, index: int) -> str | None:
     """Return a row's only non-numeric cell, if that is a word such as Total."""
     row = [Column(table, "", column[index : index + 1]) for column in table.content.columns]
     cells = pa.concat_arrays([column.cells for column in row if not column.is_nested])
-    words = cells.filter(~matching(cells, f"{ABSENT}|{NUMBER}"))
-    return words[0].as_py() if len(words) == 1 and matching(words, TOTAL)[0] else None
+    words = cells.filter(~full_match(cells, f"{MISSING}|{NUMBER}"))
+    return words[0].as_py() if len(words) == 1 and full_match(words, TOTAL)[0] else None
 
 
 def _contains(table: Table, value: str) -> bool:

@@ -14,7 +14,7 @@ from pyarrow import compute
 
 from ..errors import GraphmillError, unknown
 from ..settings.tables import TableFile
-from .layout import plain
+from .layout import normalise_name
 
 TEXT = pa.large_string()
 MAX_QUOTED_CHARACTERS = 60
@@ -29,12 +29,12 @@ def text(value: str) -> pa.Scalar:
     return pa.scalar(value, TEXT)
 
 
-def flags(values: pa.Array) -> np.ndarray:
+def to_mask(values: pa.Array) -> np.ndarray:
     """Convert an Arrow array of booleans to a NumPy mask."""
     return np.asarray(values.to_numpy(zero_copy_only=False))
 
 
-def whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+def contiguous(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Return the values as one contiguous array."""
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
@@ -44,9 +44,9 @@ def quoted(cell: str) -> str:
     return repr(cell if len(cell) <= MAX_QUOTED_CHARACTERS else f"{cell[:MAX_QUOTED_CHARACTERS]}…")
 
 
-def matching(cells: pa.Array, pattern: str) -> np.ndarray:
+def full_match(cells: pa.Array, pattern: str) -> np.ndarray:
     """Return the mask of the cells that fully match a regular expression, ignoring case."""
-    return flags(compute.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True))
+    return to_mask(compute.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True))
 
 
 def mask_in_parallel(predicate: Callable[[pa.Array], np.ndarray], cells: pa.Array) -> np.ndarray:
@@ -103,7 +103,9 @@ class Table:
     def find(self, name: str) -> str:
         """Return the table's own spelling of a column name, ignoring case and separators."""
         matches = [name] * len(self.content.schema.get_all_field_indices(name))
-        matches = matches or [other for other in self.names if plain(other) == plain(name)]
+        matches = matches or [
+            other for other in self.names if normalise_name(other) == normalise_name(name)
+        ]
         if not matches:
             raise GraphmillError(
                 f"{self.file}: {unknown('column', name, filter(None, self.names))}"
@@ -115,8 +117,8 @@ class Table:
         return matches[0]
 
     def missing_columns(self, names: Iterable[str]) -> list[str]:
-        present = set(map(plain, self.names))
-        return [name for name in names if plain(name) not in present]
+        present = set(map(normalise_name, self.names))
+        return [name for name in names if normalise_name(name) not in present]
 
     def require_rows(self) -> None:
         if not len(self):
@@ -229,11 +231,11 @@ class Column:
             values = compute.if_else(compute.is_nan(values), None, values)
         if self.is_list:
             # A null item would make the whole joined cell null.
-            items = whole(compute.list_flatten(values).cast(TEXT).fill_null(""))
+            items = contiguous(compute.list_flatten(values).cast(TEXT).fill_null(""))
             lengths = compute.list_value_length(values).fill_null(0).to_numpy()
             lists = pa.LargeListArray.from_arrays(np.r_[0, lengths.cumsum()], items)
             values = compute.binary_join(lists, text(ITEM_SEPARATOR))
-        return whole(compute.utf8_trim_whitespace(values.cast(TEXT)).fill_null(""))
+        return contiguous(compute.utf8_trim_whitespace(values.cast(TEXT)).fill_null(""))
 
     def sample(self, size: int) -> "Column":
         """Return at most `size` evenly spaced values. Their row numbers are not kept."""
@@ -279,11 +281,11 @@ class Column:
 
     def holds(self, value: str) -> np.ndarray:
         """Return the (n,) mask of the cells that equal a value."""
-        return self._mask(lambda cells: flags(compute.equal(cells, text(value))))
+        return self._mask(lambda cells: to_mask(compute.equal(cells, text(value))))
 
     def matches(self, pattern: str) -> np.ndarray:
         """Return the (n,) mask of the cells that fully match a pattern, ignoring case."""
-        return self._mask(lambda cells: matching(cells, pattern))
+        return self._mask(lambda cells: full_match(cells, pattern))
 
     def _mask(self, predicate: Callable[[pa.Array], np.ndarray]) -> np.ndarray:
         if self._cache.factorised is None:
@@ -314,7 +316,7 @@ class Column:
 
 
 def _dictionary_encoded(values: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
-    encoded = compute.dictionary_encode(values if len(values) else whole(values), "encode")
+    encoded = compute.dictionary_encode(values if len(values) else contiguous(values), "encode")
     # All chunks share one dictionary.
     chunks = getattr(encoded, "chunks", [encoded])
     return chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in chunks])

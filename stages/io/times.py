@@ -11,8 +11,8 @@ from pyarrow import compute
 from ..errors import GraphmillError
 from ..settings.times import DAY, SECOND
 from .dates import read_dates
-from .numbers import ABSENT, NUMBER, numbers
-from .table import TEXT, Column, flags, quoted, whole
+from .numbers import MISSING, NUMBER, parse_numbers
+from .table import TEXT, Column, contiguous, quoted, to_mask
 
 REMEDY = "A time must be a date or a number. Correct it."
 # Numbers in this range of seconds, from 1973 to 2096, are read as Unix times.
@@ -60,7 +60,7 @@ def read_times(column: Column, learned: TimeFormat | None = None) -> tuple[np.nd
 
 def packed_formats(column: Column) -> list[str]:
     """Return the formats in `PACKED` that match every value in a sample of the column."""
-    sample = _restore_leading_zeros(sample_of(column))
+    sample = _restore_leading_zeros(distinct_sample(column))
     if not len(sample.cells):
         return []
     return [form for form, digits in PACKED.items() if sample.matches(digits + TIME_OF_DAY).all()]
@@ -83,23 +83,23 @@ def time_column(times: np.ndarray, dated: bool) -> pa.Array:
     return pa.array(timestamps.astype(f"datetime64[{unit}]"))
 
 
-def spelled_time(time: float, dated: bool) -> str:
+def format_time(time: float, dated: bool) -> str:
     """Format a time in ticks for a message."""
     return time_column(np.array([time]), dated).cast(TEXT)[0].as_py()
 
 
-def sample_of(column: Column) -> Column:
+def distinct_sample(column: Column) -> Column:
     """Return the distinct non-missing values among evenly spaced rows of a column."""
     sample = column.sample(SAMPLE_SIZE)
     distinct = sample.with_cells(sample.cells.unique())
-    return distinct.with_cells(distinct.cells.filter(~distinct.matches(ABSENT)))
+    return distinct.with_cells(distinct.cells.filter(~distinct.matches(MISSING)))
 
 
 def _parse_times(column: Column, learned: TimeFormat) -> tuple[np.ndarray, TimeFormat]:
     if column.is_temporal:
         zone = getattr(column.values.type, "tz", None)
-        return _to_ticks(whole(column.values), zone), TimeFormat()
-    sample = sample_of(column)
+        return _to_ticks(contiguous(column.values), zone), TimeFormat()
+    sample = distinct_sample(column)
     if not len(sample.cells):
         return np.full(len(column.values), np.nan), learned
     if packed := _choose_packed_format(sample, learned):
@@ -122,10 +122,10 @@ def _parse_times(column: Column, learned: TimeFormat) -> tuple[np.ndarray, TimeF
 
 def _parse_numeric_times(column: Column, learned: TimeFormat) -> tuple[np.ndarray, TimeFormat]:
     if column.is_numeric:
-        values = whole(column.values).cast(pa.float64(), safe=False).to_numpy(False)
+        values = contiguous(column.values).cast(pa.float64(), safe=False).to_numpy(False)
         column.forbid(np.isinf(values), "is infinite. Correct it.")
     else:
-        values = numbers(column, REMEDY)
+        values = parse_numbers(column, REMEDY)
     if learned.unit and not learned.dated:
         return values * learned.unit, learned
     unit = unix_unit(values)
@@ -158,7 +158,7 @@ def _to_ticks(values: pa.Array, zone: str | None) -> np.ndarray:
     """Convert typed dates or ISO text to (n,) float64 microseconds, with NaN for a null."""
     timestamps = values.cast(pa.timestamp("us", zone), safe=values.type == TEXT)
     exact = timestamps.cast(pa.int64()).fill_null(0).to_numpy()
-    ticks = np.where(flags(timestamps.is_null()), np.nan, exact)
+    ticks = np.where(to_mask(timestamps.is_null()), np.nan, exact)
     # float64 cannot hold every microsecond after the year 2255. Rounding down keeps the usual
     # "no end" value, 9999-12-31 23:59:59.999999, from moving into the year 10000.
     if exact.max(initial=0) > 2**53:

@@ -13,7 +13,7 @@ from pyarrow import compute, parquet, types
 from ..errors import GraphmillError
 from .digests import part_files
 from .limits import MAX_NODES, require_memory
-from .table import TEXT, UNNAMED, Table, whole
+from .table import TEXT, UNNAMED, Table, contiguous
 
 # Peak bytes of memory per byte of a table, while it is read and its ids are matched.
 WORKING_COPIES = 4
@@ -29,7 +29,7 @@ VERSIONED_FORMATS = {
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def require_room(path: str, size: int) -> None:
+def require_table_fits(path: str, size: int) -> None:
     """Refuse a table of `size` bytes if reading it would exceed the memory limit."""
     require_memory(WORKING_COPIES * size, f"Reading {path}", "Remove columns or rows.")
 
@@ -45,7 +45,7 @@ def read_parquet(path: str) -> Table:
     if count > MAX_NODES:
         raise GraphmillError(f"{path} has {count:,} rows; the limit is {MAX_NODES:,}.")
     groups = (footer.row_group(i) for footer in footers for i in range(footer.num_row_groups))
-    require_room(path, sum(group.total_byte_size for group in groups))
+    require_table_fits(path, sum(group.total_byte_size for group in groups))
     parts = [_read_part(file, path) for file in files]
     content = _concatenate(parts) if len(parts) > 1 else parts[0]
     # pandas stores an unnamed index as __index_level_0__.
@@ -56,7 +56,7 @@ def read_parquet(path: str) -> Table:
     return _make_table(path, index + columns, np.arange(1, count + 1))
 
 
-def table_of(name: str, columns: Mapping[str, Any]) -> Table:
+def table_from_columns(name: str, columns: Mapping[str, Any]) -> Table:
     """Build a table from columns of any type that Arrow can convert. Rows are numbered from 0."""
     arrays = [(key, _to_arrow(values)) for key, values in columns.items()]
     lengths = sorted({len(array) for _, array in arrays})
@@ -139,7 +139,7 @@ def _to_supported_type(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.Chun
     dtype = values.type
     if dtype in (TEXT, pa.string(), pa.string_view()):
         return values.cast(TEXT)
-    values = whole(values)
+    values = contiguous(values)
     if isinstance(dtype, pa.UuidType):
         return pa.array([value and str(value) for value in values.to_pylist()], TEXT)
     if isinstance(dtype, pa.BaseExtensionType):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from .layout import plain
+from .layout import normalise_name
 
 SOURCE = r"(source|src|from|sender|start|u)( ?(node)? ?(id)?)|(id|node) ?1"
 TARGET = r"(target|dst|dest|destination|to|receiver|end|v)( ?(node)? ?(id)?)|(id|node) ?2"
@@ -40,23 +40,23 @@ USER = (
 ID_WORD = r"id|key|no|nr|number|code|index|idx|name|\w"
 
 
-def called(pattern: str, names: Iterable[str]) -> list[str]:
+def names_matching(pattern: str, names: Iterable[str]) -> list[str]:
     """Return the column names that match a pattern in full."""
-    return [name for name in names if re.fullmatch(pattern, plain(name))]
+    return [name for name in names if re.fullmatch(pattern, normalise_name(name))]
 
 
-def spaced(name: str) -> str:
+def split_camel_case(name: str) -> str:
     """Split camel case with spaces: movieId becomes `movie Id`."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
 
 
-def words_in(name: str) -> set[str]:
+def word_stems(name: str) -> set[str]:
     """Return a name's word stems: movieId, MOVIEID and movies_id all contain `movie`."""
-    words = re.findall(r"[^\W\d_]+", spaced(name).casefold())
+    words = re.findall(r"[^\W\d_]+", split_camel_case(name).casefold())
     return {re.sub(r"(?<=...)(id|(?<![su])s)$", "", word) for word in words}
 
 
-def sounds_like_a_column(name: str) -> bool:
+def is_typical_column_name(name: str) -> bool:
     """Return whether a cell contains a word that is typical of an edge table's header."""
-    words = [word for word in words_in(name) if len(word) > 1]
-    return bool(called(f"{ROLE}|{ENTITY}|{ID_WORD}|{WEIGHT}", words))
+    words = [word for word in word_stems(name) if len(word) > 1]
+    return bool(names_matching(f"{ROLE}|{ENTITY}|{ID_WORD}|{WEIGHT}", words))

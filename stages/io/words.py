@@ -10,16 +10,16 @@ IDEOGRAPHS = r"[\x{3040}-\x{30ff}\x{3400}-\x{9fff}]"
 BETWEEN_WORDS = r"[^\pL\pM\pN]+"
 
 
-def normalised(cells: pa.Array) -> pa.Array:
+def to_nfc(cells: pa.Array) -> pa.Array:
     """Normalise text to Unicode NFC, as macOS writes é as two code points and Windows as one."""
     return pa.array([unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()], cells.type)
 
 
-def spaced_words(cells: pa.Array) -> pa.Array:
+def tokenise(cells: pa.Array) -> pa.Array:
     """Convert each cell to lowercase words that are separated only by spaces."""
     spaced = compute.replace_substring_regex(compute.utf8_lower(cells), BETWEEN_WORDS, " ")
     return compute.replace_substring_regex(spaced, IDEOGRAPHS, r" \0 ")
 
 
 def words_per_cell(cells: pa.Array) -> float:
-    return float(compute.count_substring_regex(spaced_words(cells), "[^ ]+").to_numpy().mean())
+    return float(compute.count_substring_regex(tokenise(cells), "[^ ]+").to_numpy().mean())

@@ -9,8 +9,8 @@ from datetime import timedelta
 from ..errors import GraphmillError, unknown
 from ..settings.tables import EdgeTable, TableFile
 from .delimited import SAMPLE_LINES, TextFile
-from .layout import plain
-from .vocabulary import called
+from .layout import normalise_name
+from .vocabulary import names_matching
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 EDGE_SHEET = r"edges?|links?|edge ?list"
@@ -55,7 +55,7 @@ def _choose_sheet(file: TableFile, sheets: dict[str, Sheet], wanted: Collection[
             raise GraphmillError(f"{file.path}: {unknown('sheet', file.sheet, sheets)}")
         return file.sheet
     is_edge_table = isinstance(file, EdgeTable)
-    by_title = called(EDGE_SHEET if is_edge_table else NODE_SHEET, sheets)
+    by_title = names_matching(EDGE_SHEET if is_edge_table else NODE_SHEET, sheets)
     by_header = [name for name, rows in sheets.items() if wanted and _has_columns(rows, wanted)]
     for candidates in (by_title, by_header):
         if len(candidates) == 1:
@@ -67,8 +67,10 @@ def _choose_sheet(file: TableFile, sheets: dict[str, Sheet], wanted: Collection[
 
 
 def _has_columns(rows: Sheet, wanted: Collection[str]) -> bool:
-    names = set(map(plain, wanted))
-    return any(names <= {plain(_as_text(cell)) for cell in row} for row in rows[:SAMPLE_LINES])
+    names = set(map(normalise_name, wanted))
+    return any(
+        names <= {normalise_name(_as_text(cell)) for cell in row} for row in rows[:SAMPLE_LINES]
+    )
 
 
 def _as_text(cell: object, decimal: str | None = None) -> str:

@@ -8,6 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from ..ops.sequences import take_rows
 from ..ops.sparse import Rows
 from ..sampling.block import Block, Operator
 from ..settings.model import Aggregation, ModelSettings
@@ -87,12 +88,12 @@ class LSTMConv(Convolution):
         h = c = gates.new_zeros(1, gates.shape[1] // 4)
         finished = [h]
         for step, rows in zip(sequences.steps, sequences.rows(gates), strict=True):
-            i, f, g, o = (rows + self.recurrent(h[step.parents])).chunk(4, dim=1)
-            c = f.sigmoid() * c[step.parents] + i.sigmoid() * g.tanh()
+            i, f, g, o = (rows + self.recurrent(take_rows(h, step.parents))).chunk(4, dim=1)
+            c = f.sigmoid() * take_rows(c, step.parents) + i.sigmoid() * g.tanh()
             h = o.sigmoid() * c.tanh()
             # Copy, since a view would keep every step's states in memory during evaluation.
-            finished.append(h[step.ending].clone())
-        last = torch.cat(finished)[sequences.last_states]
+            finished.append(take_rows(h, step.ending).clone())
+        last = take_rows(torch.cat(finished), sequences.last_states)
         return self.own(top(x, block.destinations)) + self.neighbours(last)
 
 

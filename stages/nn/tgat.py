@@ -25,7 +25,6 @@ class Settings(ModelSettings):
     frequencies: PositiveInt = Field(default=16, description="Dimension of the time encoding.")
 
     tasks = ("forecast",)
-    prefers_time = True
     separable = True
 
     @model_validator(mode="after")

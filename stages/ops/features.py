@@ -12,13 +12,45 @@ from ..graph.record import FeatureMatrix
 from ..graph.scaling import unit_rows
 from . import backend
 from .backend import NO_ACCELERATIONS, Accelerations
+from .cpu.jit import kernel
+from .cpu.random import key_of, mix, uniform
 from .cpu.rows import take_rows
 from .csr import CSR
-from .positions import PositionalEncodings
 from .sparse import Rows, SparseMatrix
 
 # For at least this fraction of the nodes, multiplying all sparse rows is faster than selecting.
 FULL_MATRIX_FRACTION = 0.7
+
+
+@dataclass(frozen=True)
+class PositionalEncodings:
+    """Extra feature columns: positional encodings, followed by random features.
+
+    positions: (n, p) float32, where p may be 0
+    unsigned:  whether a column's sign is arbitrary, as in eigenvectors; training flips it at random
+    noise:     the number of random columns
+    """
+
+    positions: np.ndarray
+    unsigned: bool
+    noise: int
+
+    @property
+    def width(self) -> int:
+        return self.positions.shape[1] + self.noise
+
+    @property
+    def redrawn(self) -> bool:
+        """Whether the encodings change between training steps."""
+        return self.unsigned or self.noise > 0
+
+    def rows(self, nodes: np.ndarray, key: np.uint64 | None) -> np.ndarray:
+        """Return (len(nodes), width) encodings for a step's PRNG key, or fixed ones for None."""
+        positions = self.positions[nodes]
+        if self.unsigned and key is not None:
+            positions *= np.random.default_rng(key).choice([-1, 1], positions.shape[1])
+        noise_key = key_of() if key is None else key
+        return np.hstack([positions, _noise(noise_key, nodes.astype(np.int64), self.noise)])
 
 
 @dataclass(frozen=True)
@@ -27,7 +59,7 @@ class Features:
 
     unit:      whether to L1-normalise each row as it is read
     encodings: positional encodings to append to each row
-    labels:    (n, c + 1) known labels to append after those, from `KnownLabels.on`
+    labels:    (n, c + 1) known labels to append after those, from `KnownLabels.matrix`
     hidden:    the nodes whose labels are masked
     """
 
@@ -54,11 +86,11 @@ class Features:
         self,
         nodes: np.ndarray | Tensor,
         key: np.uint64 | None = None,
-        moments: np.ndarray | None = None,
+        cutoffs: np.ndarray | None = None,
     ) -> Rows:
         """Fetch (len(nodes), width) features to the device. They are sparse if the matrix is.
 
-        `key` is the step's PRNG key. `moments` is ignored: only time-dependent features use it.
+        `key` is the step's PRNG key. `cutoffs` is ignored: only time-dependent features use it.
         """
         dense = isinstance(self.matrix, np.ndarray)
         if not self.encodings and self.labels is None:
@@ -135,3 +167,13 @@ class PickedRows(SparseMatrix):
 
     def __matmul__(self, x: Tensor) -> Tensor:
         return (SparseMatrix(self.csr, self.values) @ x).index_select(0, self.picks)
+
+
+@kernel
+def _noise(key: np.uint64, nodes: np.ndarray, width: int) -> np.ndarray:
+    """Draw (len(nodes), width) uniform noise of variance 1, a function of the key and the node."""
+    noise = np.empty((len(nodes), width), np.float32)
+    for row, node in enumerate(nodes):
+        for column in range(width):
+            noise[row, column] = (uniform(mix(key, node), column) - 0.5) * np.sqrt(12)
+    return noise

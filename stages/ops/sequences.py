@@ -43,8 +43,13 @@ class Sequences(NamedTuple):
         if x.requires_grad and self.steps:
             # One gather for all steps, because the gradient of each gather is as large as x.
             sources = [step.sources for step in self.steps]
-            return iter(x[torch.cat(sources)].split(list(map(len, sources))))
+            return iter(take_rows(x, torch.cat(sources)).split(list(map(len, sources))))
         return (x[step.sources] for step in self.steps)
+
+
+def take_rows(x: Tensor, rows: Tensor | slice) -> Tensor:
+    """Compute x[rows] with a deterministic gradient. That of indexing adds in any thread order."""
+    return x[rows] if isinstance(rows, slice) else x.index_select(0, rows)
 
 
 def separate_sequences(csr: CSR, nodes: Tensor, degrees: Tensor) -> Sequences:

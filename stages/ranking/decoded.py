@@ -12,8 +12,8 @@ from ..nn.decoders import decode
 from .nearest import Nearest
 from .paths import Paths
 from .products import MIN_CANDIDATES
-from .queries import Catalogue, Queries, rows_of
-from .scorer import Indifferent, Scorer, top_lists
+from .queries import Catalogue, Queries, row_indices
+from .scorer import ConstantScorer, Scorer, top_lists
 
 # In a catalogue of at most this many items, all are candidates.
 SMALL_CATALOGUE = 300
@@ -38,7 +38,7 @@ class Decoded(Scorer):
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         is_small = len(catalogue.items) <= SMALL_CATALOGUE
-        lists = top_lists(Indifferent(), queries, catalogue, SMALL_CATALOGUE if is_small else k)
+        lists = top_lists(ConstantScorer(), queries, catalogue, SMALL_CATALOGUE if is_small else k)
         popular = lists.as_matrix(queries.known.shape[1])
         if is_small:
             return popular
@@ -47,7 +47,7 @@ class Decoded(Scorer):
         return near + nearest.candidates(queries, catalogue, k) + popular
 
     @torch.no_grad()
-    def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
-        pairs = np.column_stack([queries.nodes[rows_of(asked)], asked.indices])
+    def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
+        pairs = np.column_stack([queries.nodes[row_indices(requested)], requested.indices])
         self._decoder.eval()
         return decode(self._vectors, self._decoder, pairs, edges=self._edges)[:, 0].cpu().numpy()

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ..graph.record import FeatureMatrix
 from ..ops.cpu.jit import inlined, kernel
-from .queries import Catalogue, Queries, marked
+from .queries import Catalogue, Queries, binary_matrix
 
 # The `indptr` and `indices` of a CSR matrix.
 Pattern = tuple[np.ndarray, np.ndarray]
@@ -26,7 +26,7 @@ class Lists(NamedTuple):
         """Return the binary (q, count) matrix of the listed items."""
         listed = self.items >= 0
         pairs = np.column_stack([listed.nonzero()[0], self.items[listed]])
-        return marked(pairs, (len(self.items), count))
+        return binary_matrix(pairs, (len(self.items), count))
 
 
 def empty_lists(count: int, k: int) -> Lists:

@@ -6,13 +6,13 @@ from scipy import sparse
 from ..graph.record import Graph
 from ..graph.scaling import scaled_rows
 from .products import Product
-from .queries import Catalogue, Queries, marked, of_nodes, rows_of
+from .queries import Catalogue, Queries, binary_matrix, node_queries, row_indices
 from .scorer import Scorer
 
 NEIGHBOURS = 10
 
 
-def stand_ins(
+def item_mixtures(
     trained: Graph, joined: Graph, item_type: str, described: np.ndarray
 ) -> sparse.csr_array:
     """Return M (joined nodes, trained nodes): each node as a weighted mean of trained nodes.
@@ -22,7 +22,7 @@ def stand_ins(
     """
     indices = [joined.span(name)[: len(nodes)] for name, nodes in trained.node_types.items()]
     same = np.column_stack([np.concatenate(indices), np.arange(len(trained.types))])
-    identity = marked(same, (len(joined.types), len(trained.types)))
+    identity = binary_matrix(same, (len(joined.types), len(trained.types)))
     items = joined.node_types[item_type]
     first = joined.span(item_type).start
     known = len(trained.node_types[item_type])
@@ -33,7 +33,7 @@ def stand_ins(
     lengths = np.sqrt((items.features * items.features).sum(axis=1)).clip(1e-12)
     unit = sparse.diags_array(1 / lengths) @ items.features
     catalogue = Catalogue(range(known), np.zeros(len(items)))
-    similar = Product([unit, unit.T]).best(of_nodes(new, len(items)), catalogue, NEIGHBOURS)
+    similar = Product([unit, unit.T]).best(node_queries(new, len(items)), catalogue, NEIGHBOURS)
     rows, ranks = (similar.items >= 0).nonzero()
     ends = first + new[rows], trained.span(item_type).start + similar.items[rows, ranks]
     by_features = sparse.csr_array((similar.scores[rows, ranks] ** 2, ends), identity.shape)
@@ -41,7 +41,7 @@ def stand_ins(
 
 
 class WithNewItems(Scorer):
-    """Extends a scorer to a larger graph, whose nodes are the `mixtures` from `stand_ins`."""
+    """Extends a scorer to a larger graph, whose nodes are the `mixtures` from `item_mixtures`."""
 
     def __init__(self, scorer: Scorer, catalogue: Catalogue, mixtures: sparse.csr_array) -> None:
         self._scorer = scorer
@@ -61,14 +61,18 @@ class WithNewItems(Scorer):
         candidates = sparse.diags_array(has_known_items) @ (candidates + known)
         return sparse.csr_array(candidates @ self._mixtures.T)
 
-    def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
-        rows = rows_of(asked)
-        mixtures = self._mixtures[asked.indices]
-        pairs_by_query = (np.ones(asked.nnz, np.float32), np.arange(asked.nnz), asked.indptr)
-        needed = sparse.csr_array(pairs_by_query, (queries.size, asked.nnz)) @ mixtures
+    def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
+        rows = row_indices(requested)
+        mixtures = self._mixtures[requested.indices]
+        pairs_by_query = (
+            np.ones(requested.nnz, np.float32),
+            np.arange(requested.nnz),
+            requested.indptr,
+        )
+        needed = sparse.csr_array(pairs_by_query, (queries.size, requested.nnz)) @ mixtures
         weights = queries.weights @ self._mixtures
         needed.data = self._scorer.scores(Queries(queries.nodes, weights, needed), needed)
         if not mixtures.nnz:
-            return np.zeros(asked.nnz, np.float32)
-        terms = mixtures.data * needed[rows[rows_of(mixtures)], mixtures.indices]
-        return np.bincount(rows_of(mixtures), terms, asked.nnz).astype(np.float32)
+            return np.zeros(requested.nnz, np.float32)
+        terms = mixtures.data * needed[rows[row_indices(mixtures)], mixtures.indices]
+        return np.bincount(row_indices(mixtures), terms, requested.nnz).astype(np.float32)

@@ -6,12 +6,12 @@ With d the degree, these columns are sums over the common neighbours w:
     ADAMIC_ADAR   1 / log d_w
     RESOURCE      1 / d_w, the resource allocation index
     WEIGHTED      the probability of the random walk u, w, v, with log-scaled edge weights
-    CLOSE         the cosine similarity of the neighbourhoods of u and w, divided by √d_w
+    SIMILARITY    the cosine similarity of the neighbourhoods of u and w, divided by √d_w
     DIRECTED…     1 / d_w, in one column for each of the four orientations of the two edges
 
-WALK_3, PATHS_3, ALIKE_3 and WALK_4 are sums over paths of three and four edges. They extend only
-the `FRONTIER` best nodes of the length before. REVERSE marks an edge from v to u without one from
-u to v. No path passes through a hub.
+WALK_3, PATHS_3, SIMILARITY_3 and WALK_4 are sums over paths of three and four edges. They extend
+only the `FRONTIER` best nodes of the length before. REVERSE marks an edge from v to u without one
+from u to v. No path passes through a hub.
 """
 
 import numpy as np
@@ -23,8 +23,8 @@ from ..ops.cpu.jit import inlined, kernel, parallel_kernel
 from .lists import empty_lists, pattern
 from .queries import Catalogue, Queries
 
-COMMON, ADAMIC_ADAR, RESOURCE, WEIGHTED, CLOSE, DIRECTED = range(6)
-WALK_3, PATHS_3, ALIKE_3, WALK_4, REVERSE = range(DIRECTED + 4, DIRECTED + 9)
+COMMON, ADAMIC_ADAR, RESOURCE, WEIGHTED, SIMILARITY, DIRECTED = range(6)
+WALK_3, PATHS_3, SIMILARITY_3, WALK_4, REVERSE = range(DIRECTED + 4, DIRECTED + 9)
 COLUMNS = REVERSE + 1
 # Each of these columns retrieves its best nodes, as many as its share of the requested count.
 RETRIEVED = np.array([RESOURCE, WALK_3, PATHS_3, WALK_4])
@@ -68,15 +68,15 @@ class Paths:
         return lists.as_matrix(len(self.degrees))
 
     def columns(
-        self, sources: np.ndarray, asked: sparse.csr_array
+        self, sources: np.ndarray, requested: sparse.csr_array
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return (m, COLUMNS) features for the non-zeros of a (q, n) matrix, and their peaks.
 
         The (q, COLUMNS) peaks are the maxima over the nodes that are not neighbours of the source.
         """
-        columns = np.empty((asked.nnz, COLUMNS), np.float32)
+        columns = np.empty((requested.nnz, COLUMNS), np.float32)
         peaks = np.zeros((len(sources), COLUMNS), np.float32)
-        operands = (*pattern(asked), columns, peaks)
+        operands = (*pattern(requested), columns, peaks)
         _gather_in_parallel(self._graph, self._sums, sources.astype(np.int32), operands)
         return columns, peaks
 
@@ -124,7 +124,7 @@ def _retrieve(
 def _gather(
     graph: PathGraph, buffers: np.ndarray, sources: np.ndarray, operands: Operands, thread: int
 ) -> None:
-    asked_indptr, asked, columns, peaks = operands
+    requested_indptr, requested, columns, peaks = operands
     indptr = graph[0]
     sums = buffers[thread]
     reached = np.empty(len(sums), np.int32)
@@ -132,9 +132,9 @@ def _gather(
     for query in range(*_thread_bounds(len(sources), thread, len(buffers))):
         source = sources[query]
         count = _sum_paths(graph, source, sums, reached, is_reached)
-        for index in range(asked_indptr[query], asked_indptr[query + 1]):
+        for index in range(requested_indptr[query], requested_indptr[query + 1]):
             for column in range(COLUMNS):
-                columns[index, column] = sums[asked[index], column]
+                columns[index, column] = sums[requested[index], column]
         # The source and its neighbours were reached first.
         for node in reached[1 + indptr[source + 1] - indptr[source] : count]:
             for column in range(COLUMNS):
@@ -178,7 +178,7 @@ def _sum_paths(
         degree = indptr[w + 1] - indptr[w]
         closeness = sums[w, COMMON] / (degree * np.sqrt(source_degree))
         for v in indices[indptr[w] : indptr[w + 1] if closeness and degree <= HUB_DEGREE else 0]:
-            sums[v, CLOSE] += closeness
+            sums[v, SIMILARITY] += closeness
 
     for x in _frontier(indptr, sums, reached[1:count], RESOURCE):
         degree = indptr[x + 1] - indptr[x]
@@ -189,7 +189,7 @@ def _sum_paths(
             count = _visit(v, reached, is_reached, count)
             sums[v, WALK_3] += walk
             sums[v, PATHS_3] += paths
-            sums[v, ALIKE_3] += alike
+            sums[v, SIMILARITY_3] += alike
 
     for x in _frontier(indptr, sums, reached[1:count], WALK_3):
         walk = sums[x, WALK_3] / (indptr[x + 1] - indptr[x])

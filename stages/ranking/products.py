@@ -11,7 +11,7 @@ from ..graph.record import FeatureMatrix
 from ..ops.cpu.jit import kernel
 from ..ops.dots import row_dots
 from .lists import Lists, concatenated, empty_lists, fill_with_popular, pattern, top_k
-from .queries import Catalogue, Queries, chunks, rows_of, uneven_chunks
+from .queries import Catalogue, Queries, chunks, row_indices, uneven_chunks
 from .scorer import Scorer
 
 # An exact scorer gives a reranker at least this many candidates.
@@ -56,12 +56,12 @@ class Product(Scorer):
             lists.append(top_k(scores, batch, catalogue, k, self.floor))
         return concatenated(lists, k)
 
-    def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
+    def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
         right = self._item_vectors
         scores = [np.empty(0, np.float32)]
         for part in self._chunks(queries, 1):
             left = self.embedded(queries.take(part))
-            pairs = rows_of(asked[part]), asked[part].indices.astype(np.int64)
+            pairs = row_indices(requested[part]), requested[part].indices.astype(np.int64)
             if isinstance(right, np.ndarray):
                 scores.append(row_dots(_dense(left), right, *pairs))
             else:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..graph.pairs import hashed
+from ..graph.pairs import hashed, pair_keys
 
 VALUES_AT_ONCE = 2**24
 
@@ -25,19 +25,19 @@ def uneven_chunks(widths: np.ndarray) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise([*starts, len(widths)])]
 
 
-def marked(pairs: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+def binary_matrix(pairs: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
     """Build the binary matrix with a 1 at each of the (k, 2) row and column indices."""
     matrix = sparse.csr_array((np.ones(len(pairs), np.float32), tuple(pairs.T)), shape)
     matrix.data[:] = 1
     return matrix
 
 
-def by_source(links: np.ndarray, count: int, symmetric: bool) -> sparse.csr_array:
+def link_matrix(links: np.ndarray, count: int, symmetric: bool) -> sparse.csr_array:
     """Build the binary adjacency matrix of (k, 2) links, in both directions if `symmetric`."""
-    return marked(np.r_[links, links[:, ::-1]] if symmetric else links, (count, count))
+    return binary_matrix(np.r_[links, links[:, ::-1]] if symmetric else links, (count, count))
 
 
-def rows_of(matrix: sparse.csr_array) -> np.ndarray:
+def row_indices(matrix: sparse.csr_array) -> np.ndarray:
     """Return the row index of each non-zero."""
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
 
@@ -62,9 +62,9 @@ class Queries(NamedTuple):
         return Queries(self.nodes[rows], self.weights[rows], self.known[rows])
 
 
-def of_nodes(nodes: np.ndarray, count: int, links: sparse.csr_array | None = None) -> Queries:
+def node_queries(nodes: np.ndarray, count: int, links: sparse.csr_array | None = None) -> Queries:
     """Build a query for each node. It excludes that node and its row of the (n, n) `links`."""
-    identity = marked(np.column_stack([np.arange(len(nodes)), nodes]), (len(nodes), count))
+    identity = binary_matrix(np.column_stack([np.arange(len(nodes)), nodes]), (len(nodes), count))
     return Queries(nodes, identity, identity if links is None else identity + links[nodes])
 
 
@@ -87,3 +87,27 @@ class Catalogue:
         ranks = np.full(len(self.popularity), -1, np.int32)
         ranks[self.by_popularity] = np.arange(len(self.items))
         return ranks
+
+
+def preferences(
+    pairs: np.ndarray, weights: np.ndarray | None, liked: float | None, count: int
+) -> sparse.csr_array:
+    """Return the (count, count) user–item preferences, from (k, 2) interactions in order of time.
+
+    With `liked`, the weights are ratings, and a pair's last rating r becomes 2 r / liked − 1. That
+    is at least 1 if it is liked, and negative if r < liked / 2. Otherwise a pair's weights, each 1
+    by default, add up to t, which becomes log₂(1 + t).
+    """
+    weights = np.ones(len(pairs), np.float32) if weights is None else weights
+    if liked is None:
+        totals = sparse.csr_array((weights, tuple(pairs.T)), (count, count), np.float32)
+        totals.data = np.log2(1 + totals.data)
+        return totals
+    last = len(pairs) - 1 - np.unique(pair_keys(pairs, True)[::-1], return_index=True)[1]
+    values = 2 * weights[last] / np.float32(liked) - 1
+    return sparse.csr_array((values, tuple(pairs[last].T)), (count, count), np.float32)
+
+
+def is_liked(values: np.ndarray, liked: float | None) -> np.ndarray:
+    """Mask the values from `preferences` that count as liked."""
+    return values > 0 if liked is None else values >= 1

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .lists import Lists, concatenated, empty_lists, fill_with_popular, top_k
-from .queries import Catalogue, Queries, marked, of_nodes
+from .queries import Catalogue, Queries, binary_matrix, node_queries
 
 QUERIES_AT_ONCE = 2048
 
@@ -19,8 +19,8 @@ class Scorer(ABC):
         """Return a (q, n) matrix with a non-zero for each candidate for a list of length k."""
 
     @abstractmethod
-    def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
-        """Return a float32 score for each non-zero of the (q, n) matrix `asked`."""
+    def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
+        """Return a float32 score for each non-zero of the (q, n) matrix `requested`."""
 
     def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
         """Return each query's k best candidates, or fewer if it has fewer."""
@@ -30,20 +30,22 @@ class Scorer(ABC):
             candidates.data = self.scores(batch, candidates)
             return top_k(candidates, batch, catalogue, k)
 
-        return concatenated((reranked(queries.take(part)) for part in pieces(queries.size)), k)
+        return concatenated(
+            (reranked(queries.take(part)) for part in query_batches(queries.size)), k
+        )
 
 
-class Indifferent(Scorer):
+class ConstantScorer(Scorer):
     """A scorer with no candidates and equal scores, whose lists are the most popular items."""
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         return sparse.csr_array(queries.known.shape, dtype=np.float32)
 
-    def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
-        return np.zeros(asked.nnz, np.float32)
+    def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
+        return np.zeros(requested.nnz, np.float32)
 
 
-def pieces(count: int) -> list[slice]:
+def query_batches(count: int) -> list[slice]:
     return [slice(start, start + QUERIES_AT_ONCE) for start in range(0, count, QUERIES_AT_ONCE)]
 
 
@@ -67,7 +69,9 @@ def pair_scores(scorer: Scorer, pairs: np.ndarray, count: int, symmetric: bool) 
     keys = pairs[:, 0].astype(np.int64) * count + pairs[:, 1]
     keys, inverse = np.unique(keys, return_inverse=True)
     sources, rows = np.unique(keys // count, return_inverse=True)
-    asked = marked(np.column_stack([rows, keys % count]), (len(sources), count))
-    queries = of_nodes(sources, count)
-    scores = [scorer.scores(queries.take(part), asked[part]) for part in pieces(len(sources))]
+    requested = binary_matrix(np.column_stack([rows, keys % count]), (len(sources), count))
+    queries = node_queries(sources, count)
+    scores = [
+        scorer.scores(queries.take(part), requested[part]) for part in query_batches(len(sources))
+    ]
     return np.concatenate([np.empty(0, np.float32), *scores])[inverse]

@@ -12,7 +12,7 @@ RIDGE = 1e-3
 SHRINKAGES = (0.5, 0.25, 0.75, 0.0, 1.0)
 
 
-class Scored(NamedTuple):
+class ScoredCandidates(NamedTuple):
     """The m candidates of several queries, concatenated.
 
     terms:   (m, members) each member's scores
@@ -40,7 +40,7 @@ class Scored(NamedTuple):
         return self.targets[order] @ ((ranks < k) / np.log2(2 + ranks))
 
 
-def fitted_weights(scored: Scored, k: int) -> tuple[np.ndarray, np.ndarray]:
+def fitted_weights(scored: ScoredCandidates, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the members' weights, and their shares: weight × within-list deviation, normalised.
 
     The softmax loss is smooth but covers whole lists, and only the top k are shown. So its solution
@@ -62,7 +62,7 @@ def fitted_weights(scored: Scored, k: int) -> tuple[np.ndarray, np.ndarray]:
     return smooth.sum() * shares / scales, shares / shares.sum()
 
 
-def softmax_weights(scored: Scored) -> np.ndarray:
+def softmax_weights(scored: ScoredCandidates) -> np.ndarray:
     """Return the w ≥ 0 that minimise −Σ_i target_i log softmax_list(terms w)_i + RIDGE ‖w‖²."""
     x = scored.terms
     targets = scored.targets / scored.targets.sum()

@@ -125,7 +125,7 @@ class Selection(NamedTuple):
 
 def choose_overall(entries: Sequence[Entry]) -> Selection:
     """Select the entry with the best mean validation score. A tie goes to the earlier one."""
-    best = max(entries, key=lambda entry: entry.run.merit)
+    best = max(entries, key=lambda entry: entry.run.selection_key)
     return Selection([best.model], [row for row in best.rows if row["status"] == "ok"])
 
 
@@ -138,7 +138,7 @@ def choose_within_splits(entries: Sequence[Entry]) -> Selection:
     models = []
     rows = []
     for split in sorted({split for entry in entries for split in entry.values("split")}):
-        merits = [entry.on_split(split).merit for entry in entries]
+        merits = [entry.on_split(split).selection_key for entry in entries]
         best = entries[merits.index(max(merits))]
         selected = [row for row in best.rows if row["split"] == split and row["status"] == "ok"]
         models += [row.get("model", best.model) for row in selected]

@@ -14,7 +14,7 @@ COSTS = {
 }
 
 
-def undominated(points: np.ndarray) -> np.ndarray:
+def pareto_front(points: np.ndarray) -> np.ndarray:
     """Return the indices of the Pareto front of (n, 2) costs and scores, cheapest first."""
     order = np.lexsort((-points[:, 1], points[:, 0]))
     scores = points[order, 1]
@@ -29,7 +29,7 @@ def leaderboard_front(axes: Axes, board: Leaderboard, cost: str) -> list[Series]
     costs = [max(getattr(entry, cost), minimum) for entry in board.ranked]
     scores = [100 * entry.stats("validation").mean for entry in board.ranked]
     points = np.column_stack([costs, scores])
-    front = undominated(points)
+    front = pareto_front(points)
     # Outliers are drawn on one line at the bottom, so that they do not compress the axis.
     low, high = board.score_range("validation")
     is_outlier = points[:, 1] < low
@@ -70,7 +70,7 @@ def search_front(axes: Axes, board: Leaderboard, entry: Entry) -> list[Series]:
     scores = 100 * np.array([design.score for design in designs])
     points = np.column_stack([milliseconds, scores])
     methods = np.array([f"{design.model}, {design.sampler}" for design in designs])
-    axes.step(*points[undominated(points)].T, where="post", color=GREY, lw=1)
+    axes.step(*points[pareto_front(points)].T, where="post", color=GREY, lw=1)
     legend = make_legend(np.unique(methods).tolist())
     for series in legend:
         axes.plot(*points[methods == series.text].T, **series.point_style(6))

@@ -37,7 +37,7 @@ class Leaderboard:
     @cached_property
     def ranked(self) -> list[Entry]:
         """The candidates from best to worst. The first is the winner, as in the export stage."""
-        return sorted(self.candidates, key=lambda entry: entry.run.merit, reverse=True)
+        return sorted(self.candidates, key=lambda entry: entry.run.selection_key, reverse=True)
 
     @property
     def winner(self) -> Entry:

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 
-from ..errors import GraphmillError, explain
+from ..errors import GraphmillError, user_message
 from ..study.job import QUIET, Job
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
@@ -62,7 +62,7 @@ def run_logged(job: Job, threads: int) -> bool:
         _flush_subnormals(job)
         stage.run(job)
     except (GraphmillError, OSError, MemoryError) as error:
-        log.error("%s", explain(error))
+        log.error("%s", user_message(error))
     except Exception:
         log.exception("the job failed in a way that Graphmill does not expect.")
     else:

@@ -19,7 +19,7 @@ COPIES = {"ingest": 8, "split": 1, "cluster": 8, "hag": 16, "report": 1, "portfo
 THREADED_MB = 500
 # With smaller inputs, threads cannot make up for the cold start of a job that has several.
 ALONE_MB = 4
-MOST_THREADS = 16
+MAX_THREADS = 16
 THREADED_STAGES = (*NETWORK_STAGES, "ingest", "precompute", "lookup")
 
 
@@ -29,7 +29,7 @@ def threads(job: Job, jobs: Mapping[str, Job]) -> int:
         return 1
     size = _input_mb(job)
     threaded = size >= THREADED_MB or (size >= ALONE_MB and _runs_alone(job, jobs))
-    return max(_workers(job), MOST_THREADS if threaded else 1)
+    return max(_workers(job), MAX_THREADS if threaded else 1)
 
 
 def _runs_alone(job: Job, jobs: Mapping[str, Job]) -> bool:

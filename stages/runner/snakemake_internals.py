@@ -15,7 +15,7 @@ from snakemake.logging import ColorizingTextHandler, logger
 from snakemake.settings.enums import RerunTrigger
 from snakemake_interface_logger_plugins.common import LogEvent
 
-from ..io.limits import memory_allowed
+from ..io.limits import memory_limit
 from ..study.plan import Plan
 from .locks import clear_stale_locks
 from .staleness import is_stale
@@ -65,7 +65,7 @@ def adjust_before_scheduling(workflow: Workflow, plan: Plan, aliases: Mapping[st
             clear_stale_locks(Path(".snakemake"))
         _drop_default_rate_limit(workflow.scheduling_settings)
         if runs_jobs_locally(workflow) and "mem_mb" not in workflow.global_resources:
-            workflow.register_resource("mem_mb", memory_allowed() // 10**6)
+            workflow.register_resource("mem_mb", memory_limit() // 10**6)
         prepare_dag(*arguments, **options)
         # `--forcerun` would also make targets of these, and so run past the stage asked for.
         if workflow.is_main_process:

@@ -64,7 +64,7 @@ class Batch:
         return self.blocks[0].nodes if self.blocks else torch.tensor(self.seed_nodes)
 
     @property
-    def moments(self) -> np.ndarray | None:
+    def cutoffs(self) -> np.ndarray | None:
         """The cut-off time of each of the `inputs`, if they are rows of linked tables."""
         return self.timed_inputs[1] if self.timed_inputs else None
 

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..ops.cpu.rows import reached
+from ..ops.cpu.rows import expand_mask
 from ..settings.sampler import SamplerSettings
 from .base import BaseSampler, Batch
 
@@ -30,7 +30,7 @@ class Sampler(BaseSampler):
         needed[self.input.seed_nodes] = True
         for _ in range(self.input.hops):
             edge_count = int(np.diff(edges.indptr)[needed].sum())
-            needed = reached(edges.indptr, edges.indices, needed)
+            needed = expand_mask(edges.indptr, edges.indices, needed)
             sizes.insert(0, (int(needed.sum()), edge_count))
         return sizes or [(int(needed.sum()), 0)]
 

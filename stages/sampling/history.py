@@ -1,9 +1,9 @@
 """Point-in-time access to linked tables. Every model reads rows through it, to prevent leakage.
 
-An example has a cut-off time, called its moment: its timestamp, or the view's horizon if that is
-earlier. At every hop it sees only rows from strictly before the cut-off (see `_is_before`). It sees
-their outcomes, the columns that are filled in later, only if those were also known before it. Of
-its own row it sees only the features. A row's parent is the row that its foreign key references.
+An example has a cut-off time: its timestamp, or the view's horizon if that is earlier. At every hop
+it sees only rows from strictly before the cut-off (see `_is_before`). It sees their outcomes, the
+columns that are filled in later, only if those were also known before it. Of its own row it sees
+only the features. A row's parent is the row that its foreign key references.
 """
 
 from collections.abc import Iterator
@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ..encoders.base import ScalarEncoder
 from ..graph.record import FeatureMatrix, Nodes
 from ..graph.view import View
 from ..ops.cpu.jit import kernel
-from ..settings.encoders import ScalarEncoder
 
 
-class Key(NamedTuple):
+class ForeignKey(NamedTuple):
     """A foreign key: `column` of `table` references the rows of `target`."""
 
     table: str
@@ -46,10 +46,10 @@ class Timeline(NamedTuple):
     rows: np.ndarray
     times: np.ndarray
 
-    def before(self, owners: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def before(self, owners: np.ndarray, cutoffs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the start and stop of each owner's rows before its cut-off. Owner −1 has none."""
         owners = owners.astype(np.int64, copy=False)
-        return _visible_ranges(self.indptr, self.times, owners, moments)
+        return _visible_ranges(self.indptr, self.times, owners, cutoffs)
 
 
 class History:
@@ -66,18 +66,18 @@ class History:
         self.sizes = {name: len(nodes) for name, nodes in self._tables.items()}
         self.encoders = {name: nodes.encoding.columns for name, nodes in self._tables.items()}
         self._keys = [
-            Key(name, column, link.target)
+            ForeignKey(name, column, link.target)
             for name, nodes in self._tables.items()
             for column, link in nodes.links.items()
         ]
         self._columns: dict[str, tuple[dict[str, np.ndarray], dict[str, np.ndarray]]] = {}
         self._outcome_masks: dict[str, np.ndarray] = {}
-        self._timelines: dict[Key, Timeline] = {}
+        self._timelines: dict[ForeignKey, Timeline] = {}
 
-    def keys_from(self, table: str) -> list[Key]:
+    def keys_from(self, table: str) -> list[ForeignKey]:
         return [key for key in self._keys if key.table == table]
 
-    def keys_to(self, table: str) -> list[Key]:
+    def keys_to(self, table: str) -> list[ForeignKey]:
         """Return the foreign keys that reference a table. An undirected edge table counts once."""
         keys = (key for key in self._keys if key.target == table and self.is_seen(key.table))
         return [key for key in keys if not self.is_symmetric(key.table) or self._is_first(key)]
@@ -99,22 +99,22 @@ class History:
         """Return the examples' timestamps. A row added only for a key gets 0, and no output."""
         return np.nan_to_num(self.times(self.forecast.table, examples), posinf=0, neginf=0)
 
-    def moments(self, examples: np.ndarray) -> np.ndarray:
+    def cutoffs(self, examples: np.ndarray) -> np.ndarray:
         """Return the examples' cut-off times."""
         return np.minimum(self.example_times(examples), self._horizons[examples])
 
-    def parents(self, key: Key, rows: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    def parents(self, key: ForeignKey, rows: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
         """Return the row that each of `rows` references, or −1 if it is not yet visible."""
         parents = np.where(rows < 0, -1, self._referenced(key, rows))
-        return np.where(_is_before(self._visible_from(key.target, parents), moments), parents, -1)
+        return np.where(_is_before(self._visible_from(key.target, parents), cutoffs), parents, -1)
 
-    def timeline(self, key: Key) -> Timeline:
+    def timeline(self, key: ForeignKey) -> Timeline:
         """Return the children of each row of the key's target table, sorted by time."""
         if key not in self._timelines:
-            self._timelines[key] = in_order(self.children(key))
+            self._timelines[key] = timeline_of(self.children(key))
         return self._timelines[key]
 
-    def children(self, key: Key, wanted: np.ndarray | None = None) -> Route:
+    def children(self, key: ForeignKey, wanted: np.ndarray | None = None) -> Route:
         """Join the key's target rows, or those in the boolean mask `wanted`, to their children."""
         nodes = self._tables[key.table]
         wanted = np.ones(self.sizes[key.target], bool) if wanted is None else wanted
@@ -130,12 +130,12 @@ class History:
             owners, rows = owners[order], rows[order]
         return Route(key.table, len(wanted), owners, rows, self._visible_from(key.table, rows))
 
-    def everything(self, table: str) -> Route:
+    def all_rows(self, table: str) -> Route:
         """Return the route from a single owner to all rows of a table."""
         rows = np.arange(self.sizes[table], dtype=np.int32)
         return Route(table, 1, np.zeros_like(rows), rows, self._visible_from(table, rows))
 
-    def on_to_parents(self, route: Route, key: Key) -> Route:
+    def join_parents(self, route: Route, key: ForeignKey) -> Route:
         """Extend a route to its rows' parents. For an undirected edge, that is the other end."""
         parents = self._referenced(key, route.rows)
         if self.is_symmetric(key.table):
@@ -145,7 +145,7 @@ class History:
         times = np.maximum(route.times[valid], self._visible_from(key.target, parents[valid]))
         return Route(key.target, route.size, route.owners[valid], parents[valid], times)
 
-    def on_to_children(self, route: Route, key: Key) -> Route:
+    def join_children(self, route: Route, key: ForeignKey) -> Route:
         """Extend a route to its rows' children. The route must reach no row twice."""
         paths = np.full(self.sizes[route.table], -1)
         paths[route.rows] = np.arange(len(route.rows))
@@ -154,8 +154,8 @@ class History:
         times = np.maximum(route.times[paths], onward.times)
         return Route(key.table, route.size, route.owners[paths], onward.rows, times)
 
-    def between(
-        self, keys: tuple[Key, Key], firsts: np.ndarray, seconds: np.ndarray
+    def join_pairs(
+        self, keys: tuple[ForeignKey, ForeignKey], firsts: np.ndarray, seconds: np.ndarray
     ) -> tuple[Route, np.ndarray]:
         """Join pairs of rows to the rows that reference both. Also returns each pair's owner id."""
         if self.is_symmetric(keys[0].table):
@@ -175,7 +175,7 @@ class History:
         route = Route(keys[0].table, len(pairs), owners[valid], rows[valid], times)
         return route, pairs.searchsorted(query_codes)
 
-    def settled(self, route: Route) -> Route:
+    def with_outcome_times(self, route: Route) -> Route:
         """Return the route with the times at which the outcomes of its rows become known."""
         times = np.maximum(route.times, self._outcome_times(route.table, route.rows))
         return route._replace(times=times)
@@ -198,27 +198,27 @@ class History:
         return features if width == features.shape[1] else features[:, :width]
 
     def outcomes(
-        self, table: str, rows: np.ndarray, moments: np.ndarray | float
+        self, table: str, rows: np.ndarray, cutoffs: np.ndarray | float
     ) -> tuple[FeatureMatrix, np.ndarray]:
         """Return the rows' outcomes, zeroed if unknown at the cut-off, and a mask of the known."""
-        known = _is_before(self._outcome_times(table, rows), moments) & (rows >= 0)
+        known = _is_before(self._outcome_times(table, rows), cutoffs) & (rows >= 0)
         outcomes = self._tables[table].features[rows][:, self._feature_width(table) :]
         if sparse.issparse(outcomes):
             return sparse.diags_array(known.astype(np.float32)) @ outcomes, known
         return np.where(known[:, None], outcomes, np.float32(0)), known
 
-    def rows_before(self, moment: float) -> Iterator[tuple[str, np.ndarray]]:
+    def rows_before(self, cutoff: float) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each table's name with its rows from before the cut-off."""
         for table, size in self.sizes.items():
-            yield table, np.flatnonzero(_is_before(self.times(table, np.arange(size)), moment))
+            yield table, np.flatnonzero(_is_before(self.times(table, np.arange(size)), cutoff))
 
     def _feature_width(self, table: str) -> int:
         return sum(map(len, self.columns(table)[0].values()))
 
-    def _is_first(self, key: Key) -> bool:
+    def _is_first(self, key: ForeignKey) -> bool:
         return key == self.keys_from(key.table)[0]
 
-    def _referenced(self, key: Key, rows: np.ndarray) -> np.ndarray:
+    def _referenced(self, key: ForeignKey, rows: np.ndarray) -> np.ndarray:
         """Follow a foreign key. An undirected edge's first key gives its lower-numbered end."""
         nodes = self._tables[key.table]
         if not nodes.symmetric:
@@ -254,7 +254,7 @@ def _has_outcomes(nodes: Nodes) -> np.ndarray:
     return filled
 
 
-def in_order(route: Route) -> Timeline:
+def timeline_of(route: Route) -> Timeline:
     """Group a route by owner and sort it by time. Rows with equal times keep their order."""
     owners = route.owners.astype(np.int32, copy=False)
     rows = route.rows.astype(np.int32, copy=False)
@@ -262,13 +262,13 @@ def in_order(route: Route) -> Timeline:
 
 
 @kernel
-def _is_before(times: np.ndarray, moments: np.ndarray | float) -> np.ndarray:
-    return times < moments
+def _is_before(times: np.ndarray, cutoffs: np.ndarray | float) -> np.ndarray:
+    return times < cutoffs
 
 
 @kernel
 def _visible_ranges(
-    indptr: np.ndarray, times: np.ndarray, owners: np.ndarray, moments: np.ndarray
+    indptr: np.ndarray, times: np.ndarray, owners: np.ndarray, cutoffs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Find each owner's range of rows before its cut-off, by binary search."""
     starts = np.zeros(len(owners), np.int64)
@@ -280,7 +280,7 @@ def _visible_ranges(
         high = indptr[owner + 1]
         while low < high:
             middle = (low + high) // 2
-            if _is_before(times[middle], moments[query]):
+            if _is_before(times[middle], cutoffs[query]):
                 low = middle + 1
             else:
                 high = middle

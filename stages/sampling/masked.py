@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from ..graph.pairs import among, pair_keys
+from ..graph.pairs import isin_sorted, pair_keys
 from ..settings.sampler import SamplerSettings
 from .base import BaseSampler, Batch
 from .expansion import Expander
@@ -45,7 +45,7 @@ class Sampler(BaseSampler):
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
         hidden = self._keys[np.sort(nodes)]
-        edges = self.input.edges.keep(~among(self._edge_keys, hidden))
+        edges = self.input.edges.keep(~isin_sorted(self._edge_keys, hidden))
         all_nodes = np.arange(edges.node_count, dtype=np.int32)
         blocks = Expander(edges).receptive_field(all_nodes, self.input.hops)
         return Batch(blocks, all_nodes, masked=(edges, hidden))

@@ -1,6 +1,6 @@
 """Temporal neighbour sampling along the foreign keys of linked tables.
 
-A node of a block is a table row at a cut-off time (`moments`). Its neighbours are its parents, the
+A node of a block is a table row at a cut-off time (`cutoffs`). Its neighbours are its parents, the
 rows that it references, and for each foreign key up to `fanout` children from before the cut-off.
 Each key gives two relations, one per direction. A sample depends on no other example or later row.
 """
@@ -17,8 +17,8 @@ from ..ops.csr import CSR
 from ..settings.sampler import FanoutSettings
 from .base import BaseSampler, Batch, SamplerInput
 from .block import Block
-from .history import History, Key
-from .timed_block import Numbering, TimedBlock
+from .history import ForeignKey, History
+from .timed_block import GlobalRowIds, TimedBlock
 
 
 class Settings(FanoutSettings):
@@ -42,59 +42,64 @@ class Sampler(BaseSampler):
     def __init__(self, settings: Settings, sampler_input: SamplerInput) -> None:
         super().__init__(settings, sampler_input)
         self._history = cast(History, sampler_input.history)
-        self._numbering = Numbering(self._history)
+        self._numbering = GlobalRowIds(self._history)
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
         """Sample for the examples `nodes`. Those with the same cut-off share their neighbours."""
         history = self._history
-        moments, when = np.unique(history.moments(nodes), return_inverse=True)
+        cutoffs, cutoff_index = np.unique(history.cutoffs(nodes), return_inverse=True)
         row_ids = self._numbering.starts[history.forecast.table] + nodes.astype(np.int64)
         blocks: list[Block] = []
         for distance in range(self.input.hops):
             fanout = self.settings.fanout_at(distance)
-            block, when = self._hop(row_ids, when, moments, fanout, key_of(key, distance))
+            block, cutoff_index = self._hop(
+                row_ids, cutoff_index, cutoffs, fanout, key_of(key, distance)
+            )
             row_ids = block.nodes.numpy()
             blocks.insert(0, block)
-        return Batch(blocks, nodes, (row_ids, moments[when]))
+        return Batch(blocks, nodes, (row_ids, cutoffs[cutoff_index]))
 
     def _hop(
         self,
         row_ids: np.ndarray,
-        when: np.ndarray,
-        moments: np.ndarray,
+        cutoff_index: np.ndarray,
+        cutoffs: np.ndarray,
         fanout: int,
         key: np.uint64,
     ) -> tuple[TimedBlock, np.ndarray]:
-        """Sample the block into rows at cut-offs `moments[when]`, and its sources' `when`."""
+        """Sample one hop. Returns the block, and the index in `cutoffs` of each of its sources."""
         by_table = self._numbering.by_table(row_ids)
         receivers = []
         senders = []
         for relation, (foreign_key, to_parent) in enumerate(self._numbering.relations):
             positions, rows = by_table[foreign_key.table if to_parent else foreign_key.target]
-            cutoffs = moments[when[positions]]
+            row_cutoffs = cutoffs[cutoff_index[positions]]
             if not len(rows):
                 neighbours = owners = rows
             elif to_parent:
-                neighbours = self._history.parents(foreign_key, rows, cutoffs)
+                neighbours = self._history.parents(foreign_key, rows, row_cutoffs)
                 owners = np.flatnonzero(neighbours >= 0)
                 neighbours = neighbours[owners]
             else:
                 stream = key + np.uint64(relation)
-                owners, neighbours = self._children(foreign_key, rows, cutoffs, fanout, stream)
+                owners, neighbours = self._children(foreign_key, rows, row_cutoffs, fanout, stream)
             receivers.append(positions[owners])
             start = self._numbering.starts[foreign_key.target if to_parent else foreign_key.table]
             senders.append(start + neighbours.astype(np.int64))
 
         count = len(row_ids)
         destinations = np.concatenate([np.empty(0, np.int64), *receivers])
-        codes = np.concatenate([row_ids, *senders]) * len(moments) + np.r_[when, when[destinations]]
+        codes = (
+            np.concatenate([row_ids, *senders]) * len(cutoffs)
+            + np.r_[cutoff_index, cutoff_index[destinations]]
+        )
         distinct, sources = _unique_unsorted(codes)
-        row_ids, when = np.divmod(distinct, len(moments))
+        row_ids, cutoff_index = np.divmod(distinct, len(cutoffs))
 
         order = destinations.argsort(kind="stable")
         indptr = np.r_[0, np.bincount(destinations, minlength=count).cumsum()]
         relations = np.repeat(np.arange(len(receivers)), list(map(len, receivers)))[order]
-        degrees = self._degrees(row_ids, moments[when], fanout)
+        degrees = self._degrees(row_ids, cutoffs[cutoff_index], fanout)
         if not (self.input.separate_relations and receivers):
             relations = np.zeros_like(relations)
             degrees = degrees.sum(axis=0, keepdims=True)
@@ -105,11 +110,11 @@ class Sampler(BaseSampler):
             degrees=torch.from_numpy(degrees.sum(axis=0)),
             relations=relations,
             relation_degrees=degrees,
-            row_ages=self._numbering.ages(row_ids, moments[when]),
+            row_ages=self._numbering.ages(row_ids, cutoffs[cutoff_index]),
         )
-        return block, when
+        return block, cutoff_index
 
-    def _degrees(self, row_ids: np.ndarray, moments: np.ndarray, fanout: int) -> np.ndarray:
+    def _degrees(self, row_ids: np.ndarray, cutoffs: np.ndarray, fanout: int) -> np.ndarray:
         """Count the neighbours that each row would get as a destination: (relations, n_src).
 
         Whether a row is a destination depends on the rest of the batch, and its degree must not.
@@ -119,20 +124,25 @@ class Sampler(BaseSampler):
         degrees = np.zeros((len(relations), len(row_ids)), np.float32)
         for counts, (foreign_key, to_parent) in zip(degrees, relations, strict=True):
             positions, rows = by_table[foreign_key.table if to_parent else foreign_key.target]
-            cutoffs = moments[positions]
+            row_cutoffs = cutoffs[positions]
             if len(rows) and to_parent:
-                counts[positions] = self._history.parents(foreign_key, rows, cutoffs) >= 0
+                counts[positions] = self._history.parents(foreign_key, rows, row_cutoffs) >= 0
             elif len(rows):
-                starts, stops = self._history.timeline(foreign_key).before(rows, cutoffs)
+                starts, stops = self._history.timeline(foreign_key).before(rows, row_cutoffs)
                 counts[positions] = np.minimum(stops - starts, fanout)
         return degrees
 
     def _children(
-        self, foreign_key: Key, rows: np.ndarray, moments: np.ndarray, fanout: int, key: np.uint64
+        self,
+        foreign_key: ForeignKey,
+        rows: np.ndarray,
+        cutoffs: np.ndarray,
+        fanout: int,
+        key: np.uint64,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Sample children. Returns the index in `rows` of each one's parent, and the children."""
         timeline = self._history.timeline(foreign_key)
-        starts, stops = timeline.before(rows, moments)
+        starts, stops = timeline.before(rows, cutoffs)
         recent = self.settings.choice == "recent"
         owners, indices = _draw(starts, stops, timeline.times.view(np.int64), fanout, recent, key)
         return owners, timeline.rows[indices]

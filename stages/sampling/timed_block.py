@@ -14,7 +14,7 @@ from .block import Block
 from .history import History
 
 
-class Numbering:
+class GlobalRowIds:
     """Global row ids, which number the rows of all tables consecutively.
 
     starts:    the id of each table's first row
@@ -37,18 +37,18 @@ class Numbering:
             groups[name] = positions, row_ids[positions] - start
         return groups
 
-    def ages(self, row_ids: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    def ages(self, row_ids: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
         """Return the `row_ages` of rows given by their global ids, as float32."""
         ages = np.zeros(len(row_ids), np.float32)
         for table, (positions, rows) in self.by_table(row_ids).items():
-            ages[positions] = row_ages(self._history, table, rows, moments[positions])
+            ages[positions] = row_ages(self._history, table, rows, cutoffs[positions])
         return ages
 
 
-def row_ages(history: History, table: str, rows: np.ndarray, moments: np.ndarray) -> np.ndarray:
+def row_ages(history: History, table: str, rows: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
     """Return cut-off time minus timestamp, in training periods, or 0 for a row without one."""
     times = history.times(table, rows)
-    return np.where(np.isfinite(times), moments - times, 0).clip(min=0) / history.forecast.span
+    return np.where(np.isfinite(times), cutoffs - times, 0).clip(min=0) / history.forecast.span
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -13,8 +13,8 @@ from ..errors import GraphmillError
 from ..graph.pairs import hashed
 from ..io.ends import endpoint_columns, endpoint_names, infer_endpoints
 from ..io.ids import as_integers, lookup
-from ..io.layout import plain
-from ..io.numbers import numbers, spells_numbers
+from ..io.layout import normalise_name
+from ..io.numbers import holds_only_numbers, parse_numbers
 from ..io.table import Column, Table
 from ..io.vocabulary import (
     COUNT,
@@ -26,8 +26,8 @@ from ..io.vocabulary import (
     TARGET,
     USER,
     WEIGHT,
-    called,
-    words_in,
+    names_matching,
+    word_stems,
 )
 from ..settings.tables import EdgeTable
 from .keys import is_key_name
@@ -90,7 +90,9 @@ def infer_interactions(
     label = settings.label and table.find(settings.label)
     pattern = f"{WEIGHT}|{RATING}|{COUNT}" if task.bipartite else WEIGHT
     amounts = (
-        n for n in called(pattern, table.named) if n != label and _is_mostly_numeric(table[n])
+        n
+        for n in names_matching(pattern, table.named)
+        if n != label and _is_mostly_numeric(table[n])
     )
     weight = table.find(settings.weight) if settings.weight else next(amounts, None)
     if settings.source and settings.target:
@@ -110,7 +112,7 @@ def infer_interactions(
 
 def liked_threshold(table: Table, settings: EdgeTable) -> float | None:
     """Return the lowest rating that counts as liked, if the weight column holds ratings."""
-    if not (settings.weight and called(RATING, [settings.weight])):
+    if not (settings.weight and names_matching(RATING, [settings.weight])):
         return None
     ratings = np.unique(edge_weights(table[settings.weight]))
     if len(ratings) < 2:
@@ -142,14 +144,14 @@ def with_endpoints_and_weight(settings: EdgeTable, table: Table, node_ids: pa.Ar
     """Fill in the source, target and weight columns."""
     source, target = map(table.find, endpoint_names(table, settings, node_ids))
     others = [name for name in table.named if name not in (source, target, settings.label)]
-    weights = [table.find(settings.weight)] if settings.weight else called(WEIGHT, others)
+    weights = [table.find(settings.weight)] if settings.weight else names_matching(WEIGHT, others)
     columns = {"source": source, "target": target, "weight": next(iter(weights), None)}
     return settings.model_copy(update=columns)
 
 
 def _relation_column(table: Table, names: list[str]) -> str | None:
     """Find a column that is named like a relation, has few values and no empty cell."""
-    columns = (table[name] for name in called(RELATION, names))
+    columns = (table[name] for name in names_matching(RELATION, names))
     complete = (column for column in columns if not (column.is_nested or column.empty.any()))
     return next((c.name for c in complete if 1 < len(c.distinct) <= MAX_INFERRED_RELATIONS), None)
 
@@ -159,7 +161,7 @@ def _is_mirrored(source: Column, target: Column, weight: Column | None) -> bool:
     ids = as_integers(pa.concat_arrays([source.distinct, target.distinct])).dictionary_encode()
     source_ids, target_ids = np.split(ids.indices.to_numpy(), [len(source.distinct)])
     u, v = source_ids[source.factorised.codes], target_ids[target.factorised.codes]
-    weights = numbers(weight, "Correct it.") if weight else np.ones(len(u))
+    weights = parse_numbers(weight, "Correct it.") if weight else np.ones(len(u))
     # The hash is symmetric, so a sampled pair has all of its rows in both directions.
     buckets = hashed((u + 1).astype(np.int64) * (v + 1)) >> np.uint64(32)
     sampled = (u != v) & (buckets <= 2**32 * MIRROR_SAMPLE_ROWS // max(len(u), 1))
@@ -177,12 +179,14 @@ def _is_mirrored(source: Column, target: Column, weight: Column | None) -> bool:
 
 def _is_mostly_numeric(column: Column) -> bool:
     # One malformed rating should be refused later, and not turn all ratings into likes.
-    return spells_numbers(column) or bool(column.matches(r".*\d.*").mean() > 0.9)
+    return holds_only_numbers(column) or bool(column.matches(r".*\d.*").mean() > 0.9)
 
 
 def _timestamp_column(table: Table, taken: list[str]) -> str | None:
-    counters = called(f"{COUNTER_NAME}|year", [name for name in table.named if name not in taken])
-    candidates = date_columns(table, taken) or [n for n in counters if spells_numbers(table[n])]
+    counters = names_matching(
+        f"{COUNTER_NAME}|year", [name for name in table.named if name not in taken]
+    )
+    candidates = date_columns(table, taken) or [n for n in counters if holds_only_numbers(table[n])]
     if candidates[1:]:
         raise GraphmillError(
             f"{table.file}: cannot identify the timestamp column. It may be "
@@ -194,23 +198,27 @@ def _timestamp_column(table: Table, taken: list[str]) -> str | None:
 
 def _user_and_item(table: Table, node_ids: pa.Array, names: list[str]) -> list[str]:
     """Infer the two endpoint columns among `names`. A column of users is the source."""
-    endpoints = called(f"{SOURCE}|{TARGET}", names)
-    entities = [name for name in names if called(f"{USER}|{ENTITY}", words_in(name))]
-    keys = [name for name in names if is_key_name(name) and plain(name) != "id"]
+    endpoints = names_matching(f"{SOURCE}|{TARGET}", names)
+    entities = [name for name in names if names_matching(f"{USER}|{ENTITY}", word_stems(name))]
+    keys = [name for name in names if is_key_name(name) and normalise_name(name) != "id"]
     by_priority = endpoints, [name for name in entities if name in keys], entities, keys
     candidates = next((pair for pair in by_priority if len(pair) == 2), names)
     columns = infer_endpoints(table, node_ids, [n for n in table.named if n not in candidates])
-    first_is_user, second_is_user = (bool(called(USER, words_in(name))) for name in columns)
+    first_is_user, second_is_user = (
+        bool(names_matching(USER, word_stems(name))) for name in columns
+    )
     return columns[::-1] if second_is_user and not first_is_user else columns
 
 
 def _type_names(source: Column, target: Column) -> list[str]:
     """Name the two node types after their columns, so that `movieId` holds a `movie`."""
     names = [
-        "-".join(word for word in sorted(words_in(column.name)) if not called(ID_WORD, [word]))
+        "-".join(
+            word for word in sorted(word_stems(column.name)) if not names_matching(ID_WORD, [word])
+        )
         for column in (source, target)
     ]
     are_simple = all(re.fullmatch(r"[a-z][a-z-]{0,40}", name) for name in names)
-    if are_simple and names[0] != names[1] and not called(f"{SOURCE}|{TARGET}", names):
+    if are_simple and names[0] != names[1] and not names_matching(f"{SOURCE}|{TARGET}", names):
         return names
     return ["user", "item"]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from ..data.suspects import is_identifier, is_row_number, why_unusable
 from ..encoders.kinds import infer_kind
 from ..io.table import Column, Table
-from ..io.vocabulary import ID_LIKE, called
+from ..io.vocabulary import ID_LIKE, names_matching
 from ..settings.tables import Kind
 
 
@@ -37,4 +37,4 @@ def _only_names_rows(column: Column, kind: Kind) -> bool:
     if not is_identifier(column, kind):
         return False
     is_code = kind == "category" or (kind == "text" and not column.matches(".* .*").any())
-    return is_code or is_row_number(column) or bool(called(ID_LIKE, [column.name]))
+    return is_code or is_row_number(column) or bool(names_matching(ID_LIKE, [column.name]))

@@ -8,10 +8,10 @@ from ..data.tables import EdgeData, candidate_features
 from ..errors import GraphmillError
 from ..io.ends import read_edges
 from ..io.ids import match_rate
-from ..io.layout import plain
+from ..io.layout import normalise_name
 from ..io.sources import Sources, read_table
 from ..io.table import Table
-from ..io.vocabulary import TITLE, called, words_in
+from ..io.vocabulary import TITLE, names_matching, word_stems
 from ..settings.schema import Schema
 from ..settings.tables import EdgeTable, LabelledTable, NodeTable, settings_from
 from .edges import infer_interactions, infer_structure, liked_threshold, with_endpoints_and_weight
@@ -126,11 +126,11 @@ def _with_graph_columns(
     keys = []
     if graphs:
         keys = id_candidates(graphs.table, map(graphs.table.find, graphs.settings.label_columns))
-    names = {plain(key.name) for key in keys}
+    names = {normalise_name(key.name) for key in keys}
     stated = nodes.settings.graph
     # A column called `id` in both tables holds node ids in one and graph ids in the other.
-    shared = [name for name in nodes.table.named if plain(name) in names - {"id"}]
-    candidates = [stated] if stated else shared or called("graph( ?id)?", nodes.table.named)
+    shared = [name for name in nodes.table.named if normalise_name(name) in names - {"id"}]
+    candidates = [stated] if stated else shared or names_matching("graph( ?id)?", nodes.table.named)
     if len(candidates) != 1:
         raise GraphmillError(
             f"{nodes.table.file}: cannot identify the column of graph ids. Name it with `graph`. "
@@ -140,7 +140,7 @@ def _with_graph_columns(
     nodes = replace(nodes, settings=nodes.settings.model_copy(update={"graph": column.name}))
     if not graphs:
         return nodes, None
-    same_name = [key for key in keys if plain(key.name) == plain(column.name)]
+    same_name = [key for key in keys if normalise_name(key.name) == normalise_name(column.name)]
     matching = same_name or [key for key in keys if match_rate(column, key.cells) > 0.5]
     if len(matching) != 1:
         raise GraphmillError(
@@ -176,8 +176,10 @@ def _with_keys(
         return InferredTable(settings, table), None
 
     # An interaction table often names its key as the node table does.
-    endpoints = [plain(str(name)) for name in (settings.source, settings.target)]
-    by_name = [n for n in nodes.table.named if task.rows == "edges" and plain(n) in endpoints]
+    endpoints = [normalise_name(str(name)) for name in (settings.source, settings.target)]
+    by_name = [
+        n for n in nodes.table.named if task.rows == "edges" and normalise_name(n) in endpoints
+    ]
     id = next(iter(options.id[-1:] + by_name), None)
     ids = nodes.table[id or choose_id(nodes.table, candidates, table, settings)]
     if task.rows == "nodes":
@@ -199,7 +201,7 @@ def _described_type(nodes: Table, id: str, edges: Table, settings: EdgeTable) ->
     }
 
     def evidence(node_type: str) -> tuple[bool, float]:
-        has_similar_name = bool(words_in(id) & words_in(columns[node_type].name) - {"id"})
+        has_similar_name = bool(word_stems(id) & word_stems(columns[node_type].name) - {"id"})
         return has_similar_name, round(match_rate(columns[node_type], nodes[id].cells), 1)
 
     return max(columns, key=evidence)
@@ -217,7 +219,7 @@ def _with_node_columns(
     settings, table = data.settings, data.table
     if settings.label:
         settings = infer_label_settings(table, settings)
-    titles = called(TITLE, [name for name in table.named if name != settings.id])
+    titles = names_matching(TITLE, [name for name in table.named if name != settings.id])
     show = options.show or (titles[:1] if "show" in task.options else [])
     stated = _stated_kinds(table, options)
     kinds, excluded = select_features(
@@ -230,7 +232,7 @@ def _with_node_columns(
 def _with_edge_columns(
     edges: InferredTable[EdgeTable], task: TaskInputs, options: InitOptions
 ) -> InferredTable[EdgeTable]:
-    """Infer the edges' label kind and features. Only labelled edges and bonds get any by default."""
+    """Infer the edges' label kind and features. Unlabelled edges get none, except bonds."""
     settings, table = edges.settings, edges.table
     if settings.label:
         label = infer_label_settings(table, settings.label_settings, with_split=False)
@@ -239,7 +241,7 @@ def _with_edge_columns(
         settings = settings.model_copy(
             update={"label": label.label, "label_kind": label.label_kind}
         )
-    taken = (settings.source, settings.target, *settings.further_columns)
+    taken = (settings.source, settings.target, *settings.attribute_columns)
     has_features = settings.label or task.rows == "graphs"
     candidates = [name for name in table.named if name not in taken and has_features]
     stated = _stated_kinds(table, options)

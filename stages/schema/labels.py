@@ -18,7 +18,7 @@ from ..data.labels import (
 from ..errors import GraphmillError, unknown
 from ..graph.record import PARTS, Nodes, Role
 from ..io.ids import NO_IDS, as_integers, id_order
-from ..io.numbers import numbers, spells_numbers
+from ..io.numbers import holds_only_numbers, parse_numbers
 from ..io.table import ITEM_SEPARATOR, Column, Table, quoted
 from ..settings.tables import (
     COLUMN_SPLIT,
@@ -63,11 +63,11 @@ def infer_label_settings(table: Table, settings: Labelled, with_split: bool = Tr
 def _label_kind(column: Column, settings: LabelledTable) -> dict[str, Any]:
     label = without_missing(column, settings.missing)
     known = label.cells.filter(~label.empty)
-    kind = settings.labels_are()
+    kind = settings.resolved_label_kind()
     if kind == "classification" and not settings.label_kind:
         if holds_lists(label) or label.matches(rf".*\{ITEM_SEPARATOR}.*").mean() > 0.01:
             return {"label_kind": "multilabel", "separator": ITEM_SEPARATOR}
-        has_fractions = spells_numbers(label) and label.matches(r".*[.,]\d*[1-9].*").any()
+        has_fractions = holds_only_numbers(label) and label.matches(r".*[.,]\d*[1-9].*").any()
         is_varied = len(known.unique()) > min(FEW_CLASSES, len(known) / 2)
         kind = "regression" if looks_continuous(label) or (has_fractions and is_varied) else kind
     if kind != "multilabel" and settings.missing is None:
@@ -82,7 +82,7 @@ def _label_kind(column: Column, settings: LabelledTable) -> dict[str, Any]:
             )
     if kind != "regression" or not len(known):
         return {"label_kind": kind}
-    values = numbers(label, "Correct it, or empty it if the label is unknown.")
+    values = parse_numbers(label, "Correct it, or empty it if the label is unknown.")
     if np.isnan(values).all() or "logarithm" in settings.model_fields_set:
         return {"label_kind": kind}
     least, median, high = np.nanquantile(values, [0, 0.5, 0.99])
@@ -116,7 +116,7 @@ def choose_metric(inferred: InferredSchema, stated: str | None) -> str | None:
     if inferred.derived:
         kind = inferred.derived.label_kind
     elif table := inferred.labelled:
-        kind = _label_settings(table).labels_are()
+        kind = _label_settings(table).resolved_label_kind()
     else:
         return stated
     suitable = ("r2",) if kind == "regression" else CLASS_METRICS

@@ -7,7 +7,7 @@ from ..errors import GraphmillError, unknown
 from ..io.export_files import export_files
 from ..io.sources import Sources, read_table
 from ..io.table import Column
-from ..io.vocabulary import called, spaced
+from ..io.vocabulary import names_matching, split_camel_case
 from ..settings.strict import checked
 from ..settings.tables import LabelledTable, NodeTable
 from ..settings.targets import AGGREGATES, TARGETS, DerivedTargets, TargetTable
@@ -135,7 +135,9 @@ def _target_table(
             "label is known, with `known_after`."
         )
     kinds = {column: kind for column, kind in nodes.kinds.items() if column not in subject.links}
-    holds_only_labels = not kinds or called(LABEL_TABLE_NAME, [spaced(subject.name)])
+    holds_only_labels = not kinds or names_matching(
+        LABEL_TABLE_NAME, [split_camel_case(subject.name)]
+    )
     if not options.within and not (has_shape and holds_only_labels):
         return None
     ((column, entity),) = subject.links.items()

@@ -8,7 +8,7 @@ from ..errors import GraphmillError
 from ..io.ends import endpoints_by_name
 from ..io.ids import NO_IDS, match_rate
 from ..io.table import UNNAMED, Column, Table
-from ..io.vocabulary import ID, ROW_COUNTER, called, sounds_like_a_column
+from ..io.vocabulary import ID, ROW_COUNTER, is_typical_column_name, names_matching
 from ..settings.tables import EdgeTable
 
 # A row counter is taken for the ids only if it contains this fraction of the edges' endpoints.
@@ -42,7 +42,7 @@ def choose_id(nodes: Table, candidates: list[Column], edges: Table, settings: Ed
     others = [column for column in candidates if not _is_row_counter(column)]
     rivals = (
         _best_matching(candidates, match_rates)
-        or [nodes[name] for name in called(ID, nodes.names)]
+        or [nodes[name] for name in names_matching(ID, nodes.names)]
         or (others if len(others) == 1 else [])
     )
     if choice := _break_tie(rivals):
@@ -67,7 +67,7 @@ def _best_matching(candidates: list[Column], rates: dict[str, float]) -> list[Co
 
 
 def _is_row_counter(column: Column) -> bool:
-    return bool(called(ROW_COUNTER, [column.name])) and bool(column.matches(r"\d+").all())
+    return bool(names_matching(ROW_COUNTER, [column.name])) and bool(column.matches(r"\d+").all())
 
 
 def _break_tie(rivals: list[Column]) -> str | None:
@@ -76,11 +76,11 @@ def _break_tie(rivals: list[Column]) -> str | None:
     rivals = [column for column in rivals if len(column.distinct) >= MIN_DISTINCT_FRACTION * most]
     others = [column.name for column in rivals if not _is_row_counter(column)]
     if rivals and all(column.cells.equals(rivals[0].cells) for column in rivals):
-        return (called(ID, others) or others or [rivals[0].name])[0]
+        return (names_matching(ID, others) or others or [rivals[0].name])[0]
     if len(others) != 1:
         return None
     # A data frame has an index even if its author never meant one.
     is_beside_index = len(rivals) == 2 and rivals[0].name == UNNAMED and rivals[0].is_numeric
-    if called(ID, others) or (is_beside_index and sounds_like_a_column(others[0])):
+    if names_matching(ID, others) or (is_beside_index and is_typical_column_name(others[0])):
         return others[0]
     return None

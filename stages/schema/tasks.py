@@ -5,7 +5,7 @@ This is apart from `graphmill.tasks`, so that `graphmill init` need not import t
 
 from typing import Any, Literal, NamedTuple
 
-from ..ranking.metrics import LINK_METRICS, PAIR_METRICS, USER_METRICS
+from ..settings.task import LINK_METRICS, PAIR_METRICS, USER_METRICS
 
 
 class TaskInputs(NamedTuple):

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..errors import GraphmillError
 from ..io.dates import DATE
-from ..io.numbers import ABSENT, NUMBER, numbers
+from ..io.numbers import MISSING, NUMBER, parse_numbers
 from ..io.table import Column, Table
-from ..io.times import packed_formats, read_times, sample_of, unix_unit
-from ..io.vocabulary import called, spaced
+from ..io.times import distinct_sample, packed_formats, read_times, unix_unit
+from ..io.vocabulary import names_matching, split_camel_case
 
 # Patterns of column names: any time, a birth date, a row's creation, and a later change.
 TIME_NAME = r"(.* )?(date|time|datetime|timestamp|ts|day|when|at|on|created|issued|sent)( .*)?"
@@ -50,7 +50,9 @@ def infer_timestamp(
     if not complete and creations:
         return creations[0]
     counters = [
-        c for c in called(COUNTER_NAME, table.named) if sample_of(table[c]).matches(NUMBER).all()
+        c
+        for c in names_matching(COUNTER_NAME, table.named)
+        if distinct_sample(table[c]).matches(NUMBER).all()
     ]
     candidates = complete or (dates if has_foreign_keys else []) or counters
     if not candidates:
@@ -71,17 +73,17 @@ def is_after_timestamp(column: Column, timestamps: np.ndarray) -> bool:
 
 
 def _is_named(pattern: str, name: str) -> bool:
-    return bool(called(pattern, [spaced(name)]))
+    return bool(names_matching(pattern, [split_camel_case(name)]))
 
 
 def _is_missing(column: Column) -> np.ndarray:
-    return np.asarray(column.values.is_null()) if column.is_temporal else column.matches(ABSENT)
+    return np.asarray(column.values.is_null()) if column.is_temporal else column.matches(MISSING)
 
 
 def _holds_dates(column: Column) -> bool:
     if column.is_temporal or not column.is_scalar:
         return column.is_temporal
-    values = sample_of(column)
+    values = distinct_sample(column)
     if not len(values.cells):
         return False
     if not values.matches(NUMBER).all() and values.matches(DATE).mean() > 0.5:
@@ -90,4 +92,7 @@ def _holds_dates(column: Column) -> bool:
         return False
     if packed_formats(column):
         return True
-    return bool(values.matches(r"\d+(\.\d+)?").all()) and unix_unit(numbers(values, "")) is not None
+    return (
+        bool(values.matches(r"\d+(\.\d+)?").all())
+        and unix_unit(parse_numbers(values, "")) is not None
+    )

@@ -18,7 +18,7 @@ from ..graph.database import Database
 from ..graph.view import View, whole_view
 from ..io.ids import id_order
 from ..io.table import TEXT, Table, quoted
-from ..io.times import read_times, spelled_time
+from ..io.times import format_time, read_times
 from ..storage.models import StoredModel
 from .predictor import Predictor, RawOutputs, indices_of
 
@@ -65,11 +65,11 @@ class ForecastPredictor(Predictor):
                 f"Give the rows to predict for, with `nodes: {forecast.table}=FILE`."
             )
         if at is None and (database.example_times[examples] == time).any():
-            shown = spelled_time(time, forecast.dated)
+            shown = format_time(time, forecast.dated)
             log.info("Predicting as of %s, after the latest row. `at` sets another time.", shown)
         names = example_names(database, examples)
         distinct, inverse = np.unique(examples, return_inverse=True)
-        values = self.pipeline.predict_on(_as_of(database, at), distinct).vectors[inverse]
+        values = self.restored.predict_on(_as_of(database, at), distinct).vectors[inverse]
         return RawOutputs(
             {name: names[name] for name in names.column_names if name != "row"}, values
         )
@@ -104,7 +104,7 @@ def _parse_time(at: str, database: Database) -> float:
     try:
         return float(read_times(table["time"], encoding.time_format)[0][0])
     except GraphmillError:
-        example = spelled_time(next_time(database), database.forecast.dated)
+        example = format_time(next_time(database), database.forecast.dated)
         raise GraphmillError(f"`at`: {quoted(at)} is not a time such as {example}.") from None
 
 

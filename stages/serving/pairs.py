@@ -15,7 +15,7 @@ from ..data.static import NewGraph
 from ..errors import GraphmillError, unknown
 from ..estimators.recommendations import Recommender, with_texts
 from ..graph.record import Nodes
-from ..io.ids import NO_IDS, lookup, places
+from ..io.ids import NO_IDS, index_of, lookup
 from ..io.table import TEXT
 from ..storage.embedding_index import EmbeddingIndex
 from ..tasks.pairs import pair_outputs
@@ -32,7 +32,7 @@ class ListPredictor(StaticPredictor):
 
     @cached_property
     def _recommender(self) -> Recommender:
-        return Recommender(self.pipeline)
+        return Recommender(self.restored)
 
     def _outputs(self, new: NewTables, join: bool | None, at: str | None) -> RawOutputs:
         raise self._wrong_task("Use `recommend`.")
@@ -51,10 +51,10 @@ class ListPredictor(StaticPredictor):
             raise GraphmillError("Say what to recommend for, with `users` or `items`.")
         recommender = self._recommender
         if recommender.ranks_links:  # a list must exclude the known links
-            self.pipeline.require_training_graph()
+            self.restored.require_training_graph()
         built = self._build(new.adding_unknown_nodes(), join=True) if new.has_rows else None
         if built:
-            recommender = Recommender(self.pipeline, built, recommender)
+            recommender = Recommender(self.restored, built, recommender)
         user_nodes = _nodes_of(recommender, SOURCES, users)
         nodes = np.unique(np.r_[user_nodes, _item_nodes(recommender, items)])
         if built and not len(nodes):
@@ -78,20 +78,22 @@ class PairPredictor(ListPredictor):
         refuse_time(at)
         if not new.pairs:
             raise self._wrong_task("Give it `pairs`.")
-        pipeline = self.pipeline
-        index = cast(EmbeddingIndex, pipeline.model.index)
-        relation = self.graph.relations[str(pipeline.metadata.relation)]
-        pairs = read_pairs(relation, new, index.ids, pipeline.metadata.pair_features)
-        indices = [lookup(column, index.ids_of(end)) for end, column in enumerate(pairs.endpoints)]
+        restored = self.restored
+        index = cast(EmbeddingIndex, restored.model.index)
+        relation = self.graph.relations[str(restored.metadata.relation)]
+        pairs = read_pairs(relation, new, index.ids, restored.metadata.pair_features)
+        indices = [
+            lookup(column, index.endpoint_ids(end)) for end, column in enumerate(pairs.endpoints)
+        ]
         is_unknown = np.column_stack(indices) < 0
-        can_add_nodes = not (pipeline.missing_graph or pipeline.refusal)
+        can_add_nodes = not (restored.missing_graph or restored.refusal)
         if new.has_rows or (is_unknown.any() and can_add_nodes):
             values, is_unknown = self._score_on_new_graph(new, join, pairs, index.types)
         else:
             _refuse_unknown(pairs, is_unknown, index.types)
             nodes = np.column_stack(indices) + [end.start for end in index.ends]
             values = pair_outputs(
-                pipeline.stored_outputs, nodes, pairs.features, relation.symmetric
+                restored.stored_outputs, nodes, pairs.features, relation.symmetric
             )
         new_node = is_unknown.any(axis=1)
         if new_node.any():
@@ -122,10 +124,10 @@ class PairPredictor(ListPredictor):
         if new.options.unknown_nodes == "refuse":
             _refuse_unknown(pairs, built.isolated[numbers], types)
         nodes = np.unique(numbers)
-        if self.task.ranks and not self.pipeline.estimator.scores_from_ends:
+        if self.task.ranks and not self.restored.estimator.scores_from_endpoints:
             nodes = np.arange(len(graph.types))
-        symmetric = graph.relations[str(self.pipeline.metadata.relation)].symmetric
-        outputs = self.pipeline.predict(graph, nodes)
+        symmetric = graph.relations[str(self.restored.metadata.relation)].symmetric
+        outputs = self.restored.predict(graph, nodes)
         values = pair_outputs(outputs, nodes.searchsorted(numbers), pairs.features, symmetric)
         return values, built.isolated[numbers]
 
@@ -139,7 +141,7 @@ def _nodes_of(recommender: Recommender, end: int, ids: Sequence[str]) -> np.ndar
     """Return the node numbers of ids among the `SOURCES` or the `ITEMS`, or −1."""
     span = recommender.ends[end]
     stripped = pa.array([id.strip() for id in ids], TEXT)
-    indices = places(stripped, recommender.ids[span.start : span.stop])
+    indices = index_of(stripped, recommender.ids[span.start : span.stop])
     return np.where(indices < 0, -1, span.start + indices)
 
 

@@ -10,10 +10,10 @@ import torch
 
 from ..data.new_tables import NewTables
 from ..errors import GraphmillError
-from ..estimators.occlusion import Explanation
-from ..estimators.pipeline import Pipeline
+from ..estimators.inspection.occlusion import Explanation
+from ..estimators.restored import RestoredModel
 from ..graph.view import View
-from ..io.ids import places
+from ..io.ids import index_of
 from ..io.table import TEXT, quoted
 from ..settings.task import capabilities
 from ..storage.models import StoredModel
@@ -47,7 +47,7 @@ class Predictor(ABC):
     example_table: str | None = None
 
     def __init__(self, stored: StoredModel, device: torch.device) -> None:
-        self.pipeline = Pipeline(stored, device)
+        self.restored = RestoredModel(stored, device)
         self.graph = stored.graph
         self.task = capabilities(stored.metadata.task.name)
 
@@ -63,11 +63,12 @@ class Predictor(ABC):
         identifiers, values = self._outputs(new, join, at)
         if not values.isfinite().all():
             raise GraphmillError(
-                "The model's outputs overflow. Check for weights or features far larger than it saw."
+                "The model's outputs overflow. Check for weights or features far larger than "
+                "those in training."
             )
         # These come last, so that the first columns are the same for every model.
         last = {name: identifiers.pop(name) for name in ("type", "new_node") if name in identifiers}
-        return pa.table(identifiers | self.pipeline.target.columns(values) | last)
+        return pa.table(identifiers | self.restored.target.columns(values) | last)
 
     def recommend(
         self,
@@ -85,11 +86,11 @@ class Predictor(ABC):
         """Return for each id the k columns, neighbours or tables that move its prediction most."""
         if not self.task.explainable:
             raise self._wrong_task("Only the prediction for a node or a forecast can be explained.")
-        self.pipeline.require_training_graph()
+        self.restored.require_training_graph()
         view, nodes, names = self._locate(ids, at)
         rows = []
         for node, name in zip(nodes.tolist(), names, strict=True):
-            explanation = Explanation(self.pipeline, view, node)
+            explanation = Explanation(self.restored, view, node)
             subject = {"id": name, "explained": explanation.quantity, "value": explanation.value}
             rows += [
                 subject | cause._asdict() for cause in explanation.causes()[:k] if cause.effect
@@ -102,16 +103,16 @@ class Predictor(ABC):
 
     @abstractmethod
     def _locate(self, ids: Sequence[str], at: str | None) -> tuple[View, np.ndarray, pa.Array]:
-        """Find ids in the training graph. Returns a view, their nodes in it, and their stored ids."""
+        """Find ids in the training graph. Returns a view, their nodes, and the stored ids."""
 
     def _wrong_task(self, advice: str) -> GraphmillError:
-        task = self.pipeline.metadata.task.name
+        task = self.restored.metadata.task.name
         return GraphmillError(f"The model was trained for the task {task}. {advice}")
 
 
 def indices_of(ids: Sequence[str], known: pa.Array, noun: str) -> np.ndarray:
     """Return the index of each id among the known ones, refusing any that is unknown."""
-    indices = places(pa.array(ids, TEXT), known)
+    indices = index_of(pa.array(ids, TEXT), known)
     if (indices < 0).any():
         unknown = quoted(ids[int(indices.argmin())])
         raise GraphmillError(f"The model predicts for no {noun} {unknown} of its training graph.")

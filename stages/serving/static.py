@@ -10,7 +10,7 @@ import torch
 from ..data.new_tables import NewTables, read_static_dataset
 from ..data.static import NewGraph, StaticGraphBuilder
 from ..errors import GraphmillError
-from ..graph.flatten import identities
+from ..graph.flatten import node_identifiers
 from ..graph.view import View
 from ..io.ids import id_order
 from ..storage.models import StoredModel
@@ -31,13 +31,13 @@ class StaticPredictor(Predictor):
         self, new: NewTables, join: bool | None, required_ids: Mapping[str, pa.Array] = {}
     ) -> NewGraph:
         """Build the graph of new tables, joined to the training graph or on its own."""
-        if self.pipeline.refusal:
+        if self.restored.refusal:
             raise GraphmillError(
-                f"The model cannot read new tables: {self.pipeline.refusal}. Add the new rows to "
+                f"The model cannot read new tables: {self.restored.refusal}. Add the new rows to "
                 "the study's tables, and run it again."
             )
         join = self._check_join(join)
-        dataset = read_static_dataset(self.graph, new, self.pipeline.estimator.reads_edge_features)
+        dataset = read_static_dataset(self.graph, new, self.restored.estimator.reads_edge_features)
         is_joined = join
         if join is None:
             is_joined = not self.graph.homogeneous or self.builder.shares_ids(dataset, required_ids)
@@ -58,7 +58,7 @@ class StaticPredictor(Predictor):
         """Return `join`, or False if the model has no graph to join to."""
         if self.graph.collection:
             obstacle = "The graphs of a collection stand alone."
-        elif obstacle := self.pipeline.missing_graph:
+        elif obstacle := self.restored.missing_graph:
             obstacle += " To score nodes among their old neighbours, give the old tables too."
             if join is None:
                 log.warning(obstacle)
@@ -78,10 +78,10 @@ class StaticPredictor(Predictor):
     def _locate(self, ids: Sequence[str], at: str | None) -> tuple[View, np.ndarray, pa.Array]:
         refuse_time(at)
         types = self.graph.types
-        predicted = np.flatnonzero(np.isin(types, self.pipeline.metadata.predicted_types or types))
-        known = identities(self.graph)["id"].take(predicted).combine_chunks()
+        predicted = np.flatnonzero(np.isin(types, self.restored.metadata.predicted_types or types))
+        known = node_identifiers(self.graph)["id"].take(predicted).combine_chunks()
         indices = indices_of(ids, known, "node")
-        return self.pipeline.view(self.graph), predicted[indices], known.take(indices)
+        return self.restored.view(self.graph), predicted[indices], known.take(indices)
 
 
 class NodePredictor(StaticPredictor):
@@ -92,19 +92,19 @@ class NodePredictor(StaticPredictor):
         built = self._build(new, join)
         graph = built.graph
         mask = built.listed | built.named if self._edges_list_nodes(new) else built.listed
-        if types := self.pipeline.metadata.predicted_types:
+        if types := self.restored.metadata.predicted_types:
             mask = mask & np.isin(graph.types, types)
         if not mask.any():
             names = " or ".join(list(graph.node_types)[number] for number in types or [0])
             raise GraphmillError(
                 f"The tables have no {names} to predict for. List some in `nodes`."
             )
-        identifiers = identities(graph)
+        identifiers = node_identifiers(graph)
         nodes = np.flatnonzero(mask)
         nodes = nodes[id_order(identifiers["id"].take(nodes).combine_chunks())]
         nodes = nodes[graph.types[nodes].argsort(kind="stable")]
         columns = {name: identifiers[name].take(nodes) for name in identifiers.column_names}
-        return RawOutputs(columns, self.pipeline.predict(graph, nodes).vectors)
+        return RawOutputs(columns, self.restored.predict(graph, nodes).vectors)
 
     def _edges_list_nodes(self, new: NewTables) -> bool:
         """Check whether the nodes that only the edges name get predictions too."""
@@ -123,7 +123,7 @@ class GraphPredictor(StaticPredictor):
         graph = self._build(new, join).graph
         if not graph.collection:
             raise GraphmillError("Give the graphs' `nodes`, with their column of graph ids.")
-        outputs = self.pipeline.predict(graph, np.arange(len(graph.types)))
+        outputs = self.restored.predict(graph, np.arange(len(graph.types)))
         values = graph_outputs(outputs, graph.collection.graph_index)
         return RawOutputs({"id": graph.collection.graphs.ids}, values)
 
@@ -138,7 +138,8 @@ def _log_join(built: NewGraph, is_stated: bool) -> None:
     if built.known.any():
         log.info(
             f"Joined the tables to the training graph. It knew {overlap.known:,} of their "
-            f"{overlap.listed:,} nodes, and had {overlap.repeated:,} of their {overlap.edges:,} edges."
+            f"{overlap.listed:,} nodes, and had {overlap.repeated:,} of their "
+            f"{overlap.edges:,} edges."
         )
     else:
         reason = "" if is_stated else ", since the training graph has none of their ids"

@@ -27,9 +27,7 @@ class EstimatorSettings(Strict):
     # A trivial baseline reads no input. It is selected as the best only if nothing else is listed.
     trivial: ClassVar[bool] = False
     # Whether the model is an ensemble of the study's other models, and so is fitted after them.
-    combines: ClassVar[bool] = False
-    # Whether listing it makes a forecast of labelled edges that have times.
-    prefers_time: ClassVar[bool] = False
+    is_ensemble: ClassVar[bool] = False
     # Modules that the model imports lazily. A run preloads them once for all of its jobs.
     imports: ClassVar[tuple[str, ...]] = ()
 
@@ -151,9 +149,9 @@ class ModelSettings(EstimatorSettings):
     def plain_inputs(self) -> bool:
         """Return whether the input is the raw features, with nothing added or projected."""
         extras = self.random_features or self.projection or self.piecewise or self.structure
-        return self.portable() and self.positional == "none" and not extras
+        return self.is_inductive() and self.positional == "none" and not extras
 
-    def portable(self) -> bool:
+    def is_inductive(self) -> bool:
         """Return whether the model can be applied to a graph other than its training graph."""
         return not (self.learn_ids or self.contents or self.labels or self.spectral)
 

@@ -66,8 +66,8 @@ class TableFile(Strict):
     )
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = Field(
         default=None,
-        description="The encoding of text that is not UTF-8 and has no byte-order mark, such as `shift_jis`. "
-        "The default is `cp1252`.",
+        description="The encoding of text that is not UTF-8 and has no byte-order mark, such as "
+        "`shift_jis`. The default is `cp1252`.",
     )
     quotes: bool | None = Field(
         default=None,
@@ -125,7 +125,7 @@ class LabelledTable(TableFile):
     def label_columns(self) -> list[str]:
         return [self.label] if isinstance(self.label, str) else self.label or []
 
-    def labels_are(self) -> LabelKind:
+    def resolved_label_kind(self) -> LabelKind:
         if self.label_kind:
             return self.label_kind
         if self.separator or isinstance(self.label, list):
@@ -135,13 +135,13 @@ class LabelledTable(TableFile):
     @model_validator(mode="after")
     def _label_keys_agree(self) -> Self:
         several = [isinstance(self.label, list), bool(self.separator)]
-        if sum(several) != (self.labels_are() == "multilabel"):
+        if sum(several) != (self.resolved_label_kind() == "multilabel"):
             raise ValueError(
                 "multilabel, and nothing else, takes either a list as `label` or a `separator`"
             )
-        if self.logarithm and self.labels_are() != "regression":
+        if self.logarithm and self.resolved_label_kind() != "regression":
             raise ValueError("`logarithm` is for regression only")
-        if self.positive and self.labels_are() != "classification":
+        if self.positive and self.resolved_label_kind() != "classification":
             raise ValueError("`positive` makes two classes of one column of labels")
         if self.split and self.label is None:
             raise ValueError("`split` divides the labelled rows, so it needs a `label`")
@@ -182,8 +182,8 @@ class NodeTable(LabelledTable):
     links: dict[str, TypeName] = Field(
         default={},
         description="[Foreign keys](../guides/forecasting.md#tables): by column, the type "
-        "whose ids it holds. A table that has foreign keys, and that none refers to, needs no `id`; "
-        "`id: none` says that its column `id` is not a key.",
+        "whose ids it holds. A table that has foreign keys, and that none refers to, needs no "
+        "`id`; `id: none` says that its column `id` is not a key.",
     )
     unknown_nodes: UnknownNodes = Field(
         default="refuse",
@@ -296,7 +296,7 @@ class EdgeTable(TableFile):
         )
 
     @property
-    def further_columns(self) -> list[str]:
+    def attribute_columns(self) -> list[str]:
         """The columns that the settings name, other than the source and the target."""
         named = (self.weight, self.relation, self.time, self.label, self.graph, self.split)
         return [*filter(None, named), *self.features, *self.outcomes]

@@ -15,6 +15,9 @@ Metric = Literal[
     "average_precision", "hits", "recall", "precision", "hit_rate", "mrr", "ndcg", "unique",
 ]  # fmt: skip
 CLASS_METRICS = ("accuracy", "micro_f1", "macro_f1", "roc_auc")
+LINK_METRICS = ("recall", "mrr")
+PAIR_METRICS = ("roc_auc", "average_precision", "hits")
+USER_METRICS = ("ndcg", "recall", "precision", "hit_rate", "mrr")
 
 
 class Level(StrEnum):

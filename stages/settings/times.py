@@ -1,7 +1,7 @@
 """Durations, and the unit of a temporal database's timestamps.
 
-A timestamp is an integer number of ticks in a float64, so that a time plus a duration is exact. A tick
-is a microsecond, counted from 1970, or a millionth of the unit if the times are plain numbers.
+A timestamp is an integer number of ticks in a float64, so that a time plus a duration is exact. A
+tick is a microsecond, counted from 1970, or a millionth of the unit if the times are plain numbers.
 """
 
 import re
@@ -36,7 +36,7 @@ Duration = Annotated[str, AfterValidator(_readable)]
 
 
 def ticks(duration: str, dated: bool, key: str) -> float:
-    """Convert a `Duration` to ticks. `dated` says whether times are dates; `key` is for messages."""
+    """Convert a `Duration` to ticks. `dated` is whether times are dates; `key` is for errors."""
     parts = DURATION.fullmatch(duration)
     assert parts
     amount = float(parts["amount"])

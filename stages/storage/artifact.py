@@ -18,7 +18,7 @@ import numpy as np
 
 from ..errors import GraphmillError, raise_system_error
 from ..io.atomic import replacing
-from ..io.limits import memory_allowed
+from ..io.limits import memory_limit
 from .files import (
     ALIGNMENT,
     DeferringFile,
@@ -145,7 +145,7 @@ class Artifact:
                 _verified_files.add(identity)
         for array in arrays.values():
             # Reading ahead would evict rows of a matrix that cannot stay in memory whole.
-            if array.ndim == 2 and array.nbytes > memory_allowed() // 2:
+            if array.ndim == 2 and array.nbytes > memory_limit() // 2:
                 disable_read_ahead(array)
         return arrays
 
@@ -213,12 +213,12 @@ def read_provenance(path: str | Path) -> Metadata | None:
         return None
 
 
-def nested(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+def add_prefix(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
     """Move the arrays into the group `prefix`."""
     return {f"{prefix}/{name}": array for name, array in arrays.items()}
 
 
-def within(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+def select_group(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
     """Select the arrays of the group `prefix`, and remove the prefix from their names."""
     start = f"{prefix}/"
     return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}

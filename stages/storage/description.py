@@ -19,7 +19,7 @@ class ClassShare(Record):
     share: float
 
 
-class Timing(Record):
+class ForecastProtocol(Record):
     """The temporal protocol of a forecast.
 
     dropped: the examples removed because their labels were not known when the next period began
@@ -67,7 +67,7 @@ class Description(Record):
     sizes: tuple[int, int, int]
     periods: dict[str, tuple[str, str]] = {}
     later_edges: bool = False
-    forecast: Timing | None = None
+    forecast: ForecastProtocol | None = None
 
     label_kind: str | None = None
     classes: int | None = None

@@ -7,7 +7,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from .arrays import matrix_arrays, read_matrix, read_texts, text_arrays
-from .artifact import Arrays, nested, within
+from .artifact import Arrays, add_prefix, select_group
 from .record import Record
 
 
@@ -37,16 +37,16 @@ class EmbeddingIndex:
     history: np.ndarray
     factors: list[sparse.csr_array] = field(default_factory=list)
 
-    def ids_of(self, end: int) -> pa.LargeStringArray:
+    def endpoint_ids(self, end: int) -> pa.LargeStringArray:
         """Return the ids of the source nodes if `end` is 0, or of the target nodes if it is 1."""
         return self.ids[self.ends[end].start : self.ends[end].stop]
 
 
 def serialise_index(index: EmbeddingIndex) -> tuple[Arrays, IndexMetadata]:
     arrays = {"vectors": index.vectors, "history": index.history}
-    arrays |= nested("ids", text_arrays(index.ids))
+    arrays |= add_prefix("ids", text_arrays(index.ids))
     for number, factor in enumerate(index.factors):
-        arrays |= nested(f"factors/{number}", matrix_arrays(factor))
+        arrays |= add_prefix(f"factors/{number}", matrix_arrays(factor))
     return arrays, IndexMetadata(
         ends=[(end.start, end.stop) for end in index.ends],
         types=index.types,
@@ -56,11 +56,11 @@ def serialise_index(index: EmbeddingIndex) -> tuple[Arrays, IndexMetadata]:
 
 def deserialise_index(arrays: Arrays, metadata: IndexMetadata) -> EmbeddingIndex:
     factors = [
-        read_matrix(within(f"factors/{number}", arrays), columns)
+        read_matrix(select_group(f"factors/{number}", arrays), columns)
         for number, columns in enumerate(metadata.columns)
     ]
     return EmbeddingIndex(
-        ids=read_texts(within("ids", arrays)),
+        ids=read_texts(select_group("ids", arrays)),
         ends=[range(*end) for end in metadata.ends],
         types=metadata.types,
         vectors=arrays["vectors"],

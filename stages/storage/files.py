@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..io.limits import memory_allowed
+from ..io.limits import memory_limit
 
 ALIGNMENT = 64
 # Without this flag, Linux refuses a private map that is larger than the memory.
@@ -57,7 +57,7 @@ def copy_file(file: io.BufferedReader) -> np.ndarray:
     """
     size = os.fstat(file.fileno()).st_size
     file.seek(0)
-    if size > memory_allowed() // 4:
+    if size > memory_limit() // 4:
         with tempfile.TemporaryFile() as copy:
             shutil.copyfileobj(file, copy)
             copy.flush()

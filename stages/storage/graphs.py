@@ -22,7 +22,7 @@ from .arrays import (
     table_bytes,
     text_arrays,
 )
-from .artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
+from .artifact import Arrays, Artifact, Metadata, add_prefix, select_group, write_artifact
 from .migration import upgraded_graph
 from .record import Record
 
@@ -82,11 +82,11 @@ def read_graph(path: str | Path) -> Graph:
 def stored_graph(graph: Graph) -> tuple[Arrays, GraphMetadata]:
     arrays: Arrays = {}
     for number, nodes in enumerate(graph.node_types.values()):
-        arrays |= nested(f"nodes/{number}", _node_arrays(nodes))
+        arrays |= add_prefix(f"nodes/{number}", _node_arrays(nodes))
     for number, relation in enumerate(graph.relations.values()):
-        arrays |= nested(f"relations/{number}", _relation_arrays(relation))
+        arrays |= add_prefix(f"relations/{number}", _relation_arrays(relation))
     if collection := graph.collection:
-        arrays |= nested("graphs", _node_arrays(collection.graphs))
+        arrays |= add_prefix("graphs", _node_arrays(collection.graphs))
         arrays["graphs/owners"] = collection.graph_index
     return arrays, GraphMetadata(
         node_types=[_node_metadata(*named) for named in graph.node_types.items()],
@@ -100,16 +100,16 @@ def stored_graph(graph: Graph) -> tuple[Arrays, GraphMetadata]:
 
 def restored_graph(arrays: Arrays, metadata: GraphMetadata) -> Graph:
     node_types = {
-        nodes.name: _read_nodes(within(f"nodes/{number}", arrays), nodes)
+        nodes.name: _read_nodes(select_group(f"nodes/{number}", arrays), nodes)
         for number, nodes in enumerate(metadata.node_types)
     }
     relations = {
-        relation.name: _read_relation(within(f"relations/{number}", arrays), relation)
+        relation.name: _read_relation(select_group(f"relations/{number}", arrays), relation)
         for number, relation in enumerate(metadata.relations)
     }
     collection = None
     if metadata.graphs:
-        graphs = _read_nodes(within("graphs", arrays), metadata.graphs)
+        graphs = _read_nodes(select_group("graphs", arrays), metadata.graphs)
         collection = Collection(graphs, arrays["graphs/owners"])
     parts = (node_types, relations, metadata.cleaned, metadata.warnings, collection)
     return Database(*parts, forecast=metadata.forecast) if metadata.forecast else Graph(*parts)
@@ -133,9 +133,9 @@ def _node_metadata(name: str, nodes: Nodes) -> NodesMetadata:
 
 def _node_arrays(nodes: Nodes) -> Arrays:
     return {
-        **nested("ids", text_arrays(nodes.ids)),
-        **nested("features", matrix_arrays(nodes.features)),
-        **nested("splits", nodes.splits),
+        **add_prefix("ids", text_arrays(nodes.ids)),
+        **add_prefix("features", matrix_arrays(nodes.features)),
+        **add_prefix("splits", nodes.splits),
         **({} if nodes.cells is None else {"cells": table_bytes(nodes.cells)}),
         **({} if nodes.texts is None else {"texts": table_bytes(nodes.texts)}),
         **({} if nodes.times is None else {"times": nodes.times}),
@@ -146,11 +146,11 @@ def _node_arrays(nodes: Nodes) -> Arrays:
 
 def _read_nodes(arrays: Arrays, metadata: NodesMetadata) -> Nodes:
     return Nodes(
-        ids=read_texts(within("ids", arrays)),
-        features=read_matrix(within("features", arrays), metadata.features),
+        ids=read_texts(select_group("ids", arrays)),
+        features=read_matrix(select_group("features", arrays), metadata.features),
         labels=arrays["labels"],
         classes=metadata.classes,
-        splits=within("splits", arrays),
+        splits=select_group("splits", arrays),
         logarithm=metadata.logarithm,
         encoding=metadata.encoding,
         cells=read_table_bytes(arrays["cells"]) if "cells" in arrays else None,
@@ -174,7 +174,11 @@ def _relation_metadata(name: str, relation: Relation) -> RelationMetadata:
 
 def _relation_arrays(relation: Relation) -> Arrays:
     events = {} if relation.events is None else relation.events.columns()
-    return {"indptr": relation.edges.indptr, **relation.edges.columns(), **nested("events", events)}
+    return {
+        "indptr": relation.edges.indptr,
+        **relation.edges.columns(),
+        **add_prefix("events", events),
+    }
 
 
 def _read_relation(arrays: Arrays, metadata: RelationMetadata) -> Relation:
@@ -185,6 +189,6 @@ def _read_relation(arrays: Arrays, metadata: RelationMetadata) -> Relation:
         metadata.directed,
         arrays.get("features"),
     )
-    events = within("events", arrays)
+    events = select_group("events", arrays)
     fields = {key: value for key, value in metadata if key not in ("name", "directed")}
     return Relation(edges, events=Events(**events) if events else None, **fields)

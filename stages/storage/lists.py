@@ -10,7 +10,7 @@ from .record import Record
 KEY = b"graphmill"
 
 
-class Example(Record):
+class SampleQuery(Record):
     """A sample query: its id, its degree, its main known items (`had`) and its top results."""
 
     id: str
@@ -35,7 +35,7 @@ class ListSummary(Record):
     popular_in_lists: float
     popular_in_data: float
     fallbacks: float
-    examples: list[Example]
+    examples: list[SampleQuery]
 
 
 def with_summary(lists: pa.Table, summary: ListSummary) -> pa.Table:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import GraphmillError
 from ..settings.tables import EdgeTable, NodeTable
-from .artifact import Arrays, Artifact, Metadata, nested, within
+from .artifact import Arrays, Artifact, Metadata, add_prefix, select_group
 
 FITTED_KEYS = {"origin", "key", "time_format", "ends_days"}
 TARGET_KINDS = {"classes": "multiclass", "label sets": "multilabel", "values": "regression"}
@@ -59,8 +59,8 @@ def _graph_in_format_2(graph: Artifact) -> tuple[Arrays, Metadata]:
     for number, relation in enumerate(metadata["relations"]):
         group = f"relations/{number}"
         ascending = types.index(relation["source"]) <= types.index(relation["destination"])
-        events = _events(within(group, arrays), relation["directed"], ascending)
-        arrays |= nested(f"{group}/events", events)
+        events = _events(select_group(group, arrays), relation["directed"], ascending)
+        arrays |= add_prefix(f"{group}/events", events)
         settings = metadata["edge_tables"].get(relation["name"], {})
         encoding = {"settings": settings, "columns": edge_columns}
         relations.append(relation | {"repeats": "max", "dated": False, "encoding": encoding})
@@ -95,7 +95,7 @@ def _model_in_format_2(model: Artifact) -> tuple[Arrays, Metadata]:
         if _reads_new_tables(metadata)
         else "Graphmill 0.1.0 saved too little of it",
     }
-    return arrays | nested("graph", graph_arrays), metadata | upgrades
+    return arrays | add_prefix("graph", graph_arrays), metadata | upgrades
 
 
 def upgraded_target(stored: Metadata) -> Metadata:
@@ -167,9 +167,9 @@ def _edgeless_graph(artifact: Artifact) -> tuple[Arrays, Metadata]:
     if model["ordinary"]:
         encodings = dict.fromkeys(encodings, model["encoding"])
     no_ids: Arrays = {"offsets": np.zeros(1, np.int64), "utf8": np.empty(0, np.uint8)}
-    ids = within("ids", artifact.arrays) if model["ordinary"] else {}
+    ids = select_group("ids", artifact.arrays) if model["ordinary"] else {}
     count = len((ids or no_ids)["offsets"]) - 1
-    rows = nested("ids", ids or no_ids) | {
+    rows = add_prefix("ids", ids or no_ids) | {
         "features/dense": np.empty((count, 0), np.float32),
         "labels": np.full(count, -1, np.int32),
     }
@@ -179,7 +179,7 @@ def _edgeless_graph(artifact: Artifact) -> tuple[Arrays, Metadata]:
     }
     node_types = []
     for number, (name, encoding) in enumerate(encodings.items()):
-        arrays |= nested(f"nodes/{number}", rows)
+        arrays |= add_prefix(f"nodes/{number}", rows)
         nodes = {"name": name, "count": count, "features": 0, "classes": [], "logarithm": False}
         node_types.append(_nodes(nodes | {"encoding": encoding}))
     source, destination = model.get("served", {}).get("types") or [next(iter(encodings))] * 2

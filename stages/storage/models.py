@@ -12,7 +12,7 @@ from ..errors import GraphmillError
 from ..graph.record import Graph
 from ..settings.method import NamedModel, NamedSettings, NamedTask
 from .arrays import read_table_bytes, table_bytes
-from .artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
+from .artifact import Arrays, Artifact, Metadata, add_prefix, select_group, write_artifact
 from .embedding_index import EmbeddingIndex, IndexMetadata, deserialise_index, serialise_index
 from .graphs import GraphMetadata, restored_graph, stored_graph
 from .importance import Importance
@@ -93,15 +93,15 @@ class StoredModel:
 
 def write_model(path: str | Path, model: StoredModel) -> None:
     graph_arrays, graph_metadata = stored_graph(model.graph)
-    arrays = nested("graph", graph_arrays) | nested("weights", model.weights)
-    arrays |= nested("network", model.spare_network) | nested("learned", model.learned)
+    arrays = add_prefix("graph", graph_arrays) | add_prefix("weights", model.weights)
+    arrays |= add_prefix("network", model.spare_network) | add_prefix("learned", model.learned)
     metadata = model.metadata.model_dump(mode="json")
     metadata |= {"graph": graph_metadata.model_dump(mode="json"), "carried": list(model.carried)}
     for name, outputs in model.carried.items():
-        arrays |= nested(f"carried/{name}", outputs)
+        arrays |= add_prefix(f"carried/{name}", outputs)
     if model.index:
         index_arrays, index_metadata = serialise_index(model.index)
-        arrays |= nested("served", index_arrays)
+        arrays |= add_prefix("served", index_arrays)
         metadata["served"] = index_metadata.model_dump(mode="json")
     if results := model.results:
         arrays["results/leaderboard"] = table_bytes(results.leaderboard)
@@ -125,17 +125,17 @@ def read_model(path: str | Path) -> StoredModel:
         index = None
         if "served" in metadata:
             index_metadata = IndexMetadata.model_validate(metadata["served"])
-            index = deserialise_index(within("served", arrays), index_metadata)
+            index = deserialise_index(select_group("served", arrays), index_metadata)
         return StoredModel(
             ModelMetadata.model_validate(metadata),
-            restored_graph(within("graph", arrays), graph_metadata),
-            within("weights", arrays),
-            {name: within(f"carried/{name}", arrays) for name in metadata["carried"]},
+            restored_graph(select_group("graph", arrays), graph_metadata),
+            select_group("weights", arrays),
+            {name: select_group(f"carried/{name}", arrays) for name in metadata["carried"]},
             index,
             artifact.provenance,
-            _read_results(within("results", arrays), metadata),
-            within("network", arrays),
-            within("learned", arrays),
+            _read_results(select_group("results", arrays), metadata),
+            select_group("network", arrays),
+            select_group("learned", arrays),
         )
 
 

@@ -8,13 +8,13 @@ from typing import Literal
 from pydantic import AliasChoices, ConfigDict, Field
 
 from ..settings.goal import Goal
-from .artifact import Arrays, Artifact, Metadata, nested, within, write_artifact
+from .artifact import Arrays, Artifact, Metadata, add_prefix, select_group, write_artifact
 from .description import Description
 from .record import Record
 
 GROUPS = ("curves", "weights", "picture", "map", "outputs")
 # The member index that is used when the winner is a single model and not an ensemble.
-THE_WINNER = -1
+SINGLE_MODEL = -1
 
 
 class Confusion(Record):
@@ -24,7 +24,7 @@ class Confusion(Record):
     counts: list[list[int]]
 
 
-class InRows(Record):
+class ScoreAsCount(Record):
     """The test result as a count of correct predictions, or as an error in the label's units.
 
     rows:          the number of test examples, or of those ranked highest for `ranked_for`
@@ -48,7 +48,7 @@ class Breakdown(Record):
     """
 
     confusion: Confusion | None = None
-    in_rows: InRows | None = None
+    in_rows: ScoreAsCount | None = None
     by_degree: list[tuple[int, int, float]] = []
     by_period: list[tuple[str, int, float]] = []
     lists: tuple[int, int] | None = None
@@ -103,7 +103,7 @@ class SearchResult(Record):
     seconds: float
 
 
-class Share(Record):
+class MemberWeight(Record):
     """A member of an ensemble: the index of its run, and its weight."""
 
     run: int
@@ -126,7 +126,7 @@ class SeedMetadata(Record):
     split: int
     status: Literal["ok", "failed", "skipped"]
     reason: str | None = None
-    members: list[Share] = []
+    members: list[MemberWeight] = []
     validation: float | None
     test: float | None
     other_scores: dict[str, float] = Field(
@@ -211,7 +211,7 @@ class Run:
         return any(seed.metadata.members for seed in self.seeds)
 
     @property
-    def merit(self) -> tuple[bool, bool, float]:
+    def selection_key(self) -> tuple[bool, bool, float]:
         """The sort key for model selection: complete runs, then ensembles, then validation score.
 
         An ensemble outranks its members because its score is cross-fitted, whereas the best
@@ -229,7 +229,7 @@ def write_run(path: str | Path, run: Run) -> None:
     arrays: Arrays = {}
     for seed in run.seeds:
         for group in GROUPS:
-            arrays |= nested(f"seeds/{seed.metadata.seed}/{group}", getattr(seed, group))
+            arrays |= add_prefix(f"seeds/{seed.metadata.seed}/{group}", getattr(seed, group))
     metadata = {
         "seeds": [seed.metadata.model_dump(by_alias=True) for seed in run.seeds],
         "graph": run.description and run.description.model_dump(),
@@ -244,8 +244,8 @@ def read_run(path: str | Path) -> Run:
         description = Description.model_validate(artifact.metadata["graph"])
     seeds = []
     for record in records:
-        arrays = within(f"seeds/{record.seed}", artifact.arrays)
-        seeds.append(SeedRun(record, *(within(group, arrays) for group in GROUPS)))
+        arrays = select_group(f"seeds/{record.seed}", artifact.arrays)
+        seeds.append(SeedRun(record, *(select_group(group, arrays) for group in GROUPS)))
     return Run(seeds, description, artifact.provenance, artifact.versions)
 
 

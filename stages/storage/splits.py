@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from ..graph.record import Adjacency, Encoding, Role
-from .artifact import Arrays, Artifact, within
+from .artifact import Arrays, Artifact, select_group
 from .record import Record
 
 # The (start, stop) node indices of a relation's source type, and then of its target type.
 NodeRanges = list[tuple[int, int]]
 
 
-class Refitted(Record):
+class FittedEncoders(Record):
     """A node type's index, encoders and feature width, as fitted on one draw's training rows."""
 
     number: int
@@ -49,7 +49,7 @@ class SplitMetadata(Record):
     transfer_types: list[int] = []
     future: dict[str, NodeRanges] = {}
     later_edges: bool = False
-    refitted: list[dict[str, Refitted]] = []
+    refitted: list[dict[str, FittedEncoders]] = []
 
     relation: str | None = None
     ends: NodeRanges = []
@@ -129,7 +129,7 @@ def read_split(path: str | Path, draw: int) -> Split:
     with artifact.checking():
         metadata = SplitMetadata.model_validate(artifact.metadata)
     arrays = artifact.arrays
-    if examples := within(f"examples/{draw}", arrays):
+    if examples := select_group(f"examples/{draw}", arrays):
         return Split(
             metadata,
             examples["roles"],
@@ -141,7 +141,7 @@ def read_split(path: str | Path, draw: int) -> Split:
             weights=examples.get("weights"),
             history=arrays.get("history", examples["pairs"]),
         )
-    transfer = within("transfer", arrays)
+    transfer = select_group("transfer", arrays)
     return Split(
         metadata,
         arrays["roles"][draw] if "roles" in arrays else np.empty(0, np.int8),
@@ -149,5 +149,5 @@ def read_split(path: str | Path, draw: int) -> Split:
         np.empty((0, 2), np.int32),
         graph_index=arrays.get("owners"),
         transfer=Adjacency(transfer["indptr"], transfer["indices"]) if transfer else None,
-        future={name: within(f"future/{name}", arrays) for name in metadata.future},
+        future={name: select_group(f"future/{name}", arrays) for name in metadata.future},
     )

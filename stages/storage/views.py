@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..graph.database import Database
-from ..graph.featureless import structure
+from ..graph.featureless import degree_profile
 from ..graph.flatten import all_edges
 from ..graph.record import Adjacency, Graph
 from ..graph.view import WHOLE_VIEW, View, whole_view
 from .arrays import read_matrix
-from .artifact import Arrays, Artifact, within
+from .artifact import Arrays, Artifact, select_group
 from .graphs import read_graph
 from .splits import SplitMetadata
 from .validation import check_split_matches
@@ -31,16 +31,16 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
     arrays = Artifact(inputs["split"], "split").arrays
     if isinstance(graph, Database):
         return replace(view, horizons=arrays["horizons"])
-    stored = within(f"views/{name}", arrays)
+    stored = select_group(f"views/{name}", arrays)
     edges = _visible(view.edges, stored["edges"], stored)
     relations = []
     for number, relation in enumerate(view.relations):
-        if overrides := within(f"relations/{name}/{number}", arrays):
+        if overrides := select_group(f"relations/{name}/{number}", arrays):
             relations.append(_visible(relation, overrides["kept"], overrides))
         else:  # the view hides nodes, and their edges with them
             relations.append(relation.keep(stored["nodes"][relation.pairs()].all(axis=1)))
     # Ingest computed structural features from all edges, so compute them from the visible ones.
-    features = structure(edges) if view.structural else view.features
+    features = degree_profile(edges) if view.structural else view.features
     return replace(
         view, edges=edges, features=features, visible=stored["nodes"], relations=relations
     )
@@ -80,7 +80,7 @@ def read_encoded_graph(inputs: Mapping[str, str], view: str) -> Graph:
 def _with_encoders(graph: Graph, split: Artifact, metadata: SplitMetadata, draw: int) -> Graph:
     node_types = dict(graph.node_types)
     for name, refitted in metadata.refitted[draw].items():
-        stored = within(f"refitted/{draw}/{refitted.number}", split.arrays)
+        stored = select_group(f"refitted/{draw}/{refitted.number}", split.arrays)
         features = read_matrix(stored, refitted.features)
         if features.shape[0] != len(node_types[name]):
             raise split.damaged(f"it has features for {features.shape[0]:,} rows of {name}")

@@ -4,7 +4,7 @@ from ..estimators.cost import WIDE, Allotment, Profile, override
 from ..estimators.registry import estimator_class
 from ..settings.method import NamedModel
 from ..storage.artifact import Metadata
-from .portfolio import Member
+from .portfolio import PortfolioEntry
 
 # The budget is BASE_SECONDS up to BASE_SIZE, and then grows with the size to the power GROWTH.
 BASE_SECONDS = 130
@@ -13,7 +13,9 @@ GROWTH = 0.7
 
 
 def allot(
-    members: list[tuple[Member, Metadata]], profile: Profile, max_seconds: float | None = None
+    members: list[tuple[PortfolioEntry, Metadata]],
+    profile: Profile,
+    max_seconds: float | None = None,
 ) -> list[Allotment]:
     """Adapt each member's job settings to its share. Unused time passes to the later members."""
     budget = BASE_SECONDS * max(1, profile.size / BASE_SIZE) ** GROWTH
@@ -33,7 +35,7 @@ def allot(
     return allotments
 
 
-def _reason_to_skip(member: Member, profile: Profile) -> str | None:
+def _reason_to_skip(member: PortfolioEntry, profile: Profile) -> str | None:
     if profile.is_large and member.large is None:
         return "the graph is large, and other models use the time better"
     requirements = {

@@ -57,7 +57,9 @@ def incompatibility(
 
 def missing_task_key(model: EstimatorSettings, task: TaskSettings) -> str | None:
     """Return the setting that the task must have for this model and lacks, as a study spells it."""
-    return "query: history" if model.combines and getattr(task, "query", None) == "latest" else None
+    return (
+        "query: history" if model.is_ensemble and getattr(task, "query", None) == "latest" else None
+    )
 
 
 def _temporal_leak(problem: Problem, model: ModelSettings, sampler: SamplerSettings) -> str | None:

@@ -13,7 +13,7 @@ from ..settings.sampler import SamplerSettings
 from ..settings.training import Device, Training
 from ..settings.transform import Transform
 from . import compatibility, job_settings
-from .portfolio import Member
+from .portfolio import PortfolioEntry
 from .problem import Problem
 
 
@@ -54,7 +54,7 @@ class Configuration:
     initial: str | None
     variant: str = field(compare=False)
     space: Space | None = None
-    member: Member | None = None
+    member: PortfolioEntry | None = None
     seeds: int | None = None
 
     @property

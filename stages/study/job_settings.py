@@ -10,7 +10,7 @@ from ..settings.method import CandidateRun, Method, Options, TrialSettings
 from ..settings.split import SplitSettings
 from ..settings.strict import Strict
 from ..settings.training import Device
-from .portfolio import Member
+from .portfolio import PortfolioEntry
 
 
 class JobSettings(Strict):
@@ -99,7 +99,7 @@ class SearchSettings(RunSettings, SearchSpace):
 
 
 class PortfolioMember(Strict):
-    member: Member
+    member: PortfolioEntry
     settings: Method
 
 

@@ -131,7 +131,7 @@ def forecast_keys(
     if isinstance(examples, EdgeTable):
         kind = examples.label_kind or "classification"
     else:
-        kind = examples.labels_are()
+        kind = examples.resolved_label_kind()
     official = {COLUMN_SPLIT: 1} if examples.split else {}
     return {"task": "forecast", "metric": FORECAST_METRICS[kind], "official": official}
 

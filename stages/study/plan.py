@@ -139,9 +139,9 @@ class Plan:
         runs = [
             (c, self._add_training(c, study, portfolio, schedule))
             for c in configurations
-            if not c.model.combines
+            if not c.model.is_ensemble
         ]
-        ensembles = [c for c in configurations if c.model.combines]
+        ensembles = [c for c in configurations if c.model.is_ensemble]
         return runs + [(c, self._add_ensemble(c, runs, study)) for c in ensembles]
 
     def _add_data(self, problem: Problem) -> dict[str, str]:
@@ -261,7 +261,7 @@ class Plan:
         for c, job in runs:
             run_inputs = dict(job.inputs)
             # An ensemble may use any of the other runs.
-            for used in configurations if c.model.combines else [c]:
+            for used in configurations if c.model.is_ensemble else [c]:
                 for transform, view in _export_transforms(used, schedule.refit, job.settings.seeds):
                     path = self._add_transform(transform, view, data)
                     run_inputs[transform.input_name(view)] = path
@@ -276,7 +276,7 @@ class Plan:
             return [self._add("export", inputs, outputs, settings)]
 
         shards, k = lookup
-        if shards and not any(c.model.combines for c in configurations):
+        if shards and not any(c.model.is_ensemble for c in configurations):
             rounds = 1 + max(design.model.hops() for c in configurations for design in c.candidates)
             reduced = self._add_mapreduce(data["graph"], inputs, settings, rounds, shards)
             inputs["embeddings"] = reduced
@@ -299,7 +299,7 @@ class Plan:
         modules = _modules(configurations)
         outputs = {}
         if schedule.refit:
-            shards = REFIT_SHARDS if any(c.model.combines for c in configurations) else 1
+            shards = REFIT_SHARDS if any(c.model.is_ensemble for c in configurations) else 1
             for shard in range(shards):
                 refit = RefitSettings(**dict(winner), shard=shard, shards=shards)
                 path = self._artifact(
@@ -327,7 +327,7 @@ class Plan:
         def add(name: str, previous: list[str], **position: int) -> str:
             path = self._artifact(paths.STATES, graph, name, digest)
             states = {f"shard-{number}": shard for number, shard in enumerate(previous)}
-            settings = MapReduceSettings(**dict(winner, **position), shards=shards)
+            settings = MapReduceSettings.model_validate(dict(winner, **position, shards=shards))
             return self._add("mapreduce", inputs | states, [path], settings).output
 
         latest: list[str] = []

@@ -14,7 +14,7 @@ AUTO = "auto"
 Need = Literal["features", "wide", "narrow"]
 
 
-class Member(Strict):
+class PortfolioEntry(Strict):
     """A model with its settings, which a study can also select by the name in `recipe`.
 
     Attributes:
@@ -38,11 +38,11 @@ class Member(Strict):
 
 
 @cache
-def portfolio() -> list[Member]:
+def portfolio() -> list[PortfolioEntry]:
     """Return all members, those that are cheapest and likeliest to win first."""
     listed = yaml.safe_load(Path(__file__).with_name("portfolio.yaml").read_bytes())
-    return [Member(**keys) for keys in listed]
+    return [PortfolioEntry(**keys) for keys in listed]
 
 
-def members_for(task: str) -> list[Member]:
+def members_for(task: str) -> list[PortfolioEntry]:
     return [member for member in portfolio() if task in member.tasks]

@@ -196,8 +196,8 @@ def _constant_baselines(document: Document, listed: list[Configuration]) -> list
     baselines = []
     for problem in _distinct_problems(listed):
         models = [c.model for c in listed if c.problem.name == problem.name]
-        has_ensemble = any(model.combines for model in models)
-        if has_ensemble and all(model.combines or model.trivial for model in models):
+        has_ensemble = any(model.is_ensemble for model in models)
+        if has_ensemble and all(model.is_ensemble or model.trivial for model in models):
             message = f"`ensemble` needs other models on '{problem.name}' to blend."
             document.refuse(("experiments",), message)
         is_wanted = problem.user_files or has_ensemble

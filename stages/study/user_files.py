@@ -73,7 +73,7 @@ class UserFiles:
         self.has_ambiguous_task = linked_tables.is_ambiguous(dataset, self._task, tables)
 
         examples: Sequence[LabelledTable] = [graphs] if graphs else nodes
-        label_kind = next((t.labels_are() for t in examples if t.label), "classification")
+        label_kind = next((t.resolved_label_kind() for t in examples if t.label), "classification")
         edge_task = "edge" if any(table.label for table in edges) else "link"
         task = "graph" if graphs else "node" if any(table.label for table in nodes) else edge_task
         ranks = bool(capabilities(self._task or task).ranks)
@@ -141,7 +141,7 @@ class UserFiles:
 
     def _label_kind_from_metric(self, table: LabelledTable) -> dict[str, Any]:
         """Return the update by which the metric `r2` makes a regression of unspecified labels."""
-        is_open = not table.label_kind and table.labels_are() == "classification"
+        is_open = not table.label_kind and table.resolved_label_kind() == "classification"
         return {"label_kind": "regression"} if self._dataset.metric == "r2" and is_open else {}
 
     def _ogb(self, name: str) -> dict[str, Any]:

@@ -11,11 +11,11 @@ import pyarrow as pa
 from torch import Tensor, nn
 
 from ..errors import GraphmillError
-from ..graph.flatten import identities
+from ..graph.flatten import node_identifiers
 from ..graph.record import Adjacency, Graph, Role
 from ..graph.view import View
 from ..nn.network import Pairing, Shape
-from ..ranking.questions import Questions
+from ..ranking.evaluation import EvaluationQueries
 from ..ranking.scorer import Scorer
 from ..settings.training import Training
 from ..storage.artifact import Metadata
@@ -112,7 +112,7 @@ class BaseTask(ABC):
     ) -> LabelBatch:
         """Sample a step's examples from the random `key`; among the seed nodes if `fixed_batch`."""
 
-    def hidden_batch(self, edges: Adjacency, hidden: np.ndarray, key: np.uint64) -> LabelBatch:
+    def masked_batch(self, edges: Adjacency, hidden: np.ndarray, key: np.uint64) -> LabelBatch:
         """Return the examples of a full-graph step whose `edges` lack the `hidden` pair keys."""
         raise NotImplementedError
 
@@ -128,7 +128,7 @@ class BaseTask(ABC):
         """Return the nodes whose outputs are needed to score the examples of a role."""
         return np.arange(self.node_count, dtype=np.int32)
 
-    def questions(self, role: Role) -> Questions:
+    def evaluation_queries(self, role: Role) -> EvaluationQueries:
         """Return the validation or test queries of a task that `makes_lists`."""
         raise NotImplementedError
 
@@ -153,11 +153,11 @@ class BaseTask(ABC):
         """Return the error analysis of the test outputs, as fields of a `Breakdown`."""
         return {}
 
-    def names(self, graph: Graph) -> pa.Table:
+    def id_columns(self, graph: Graph) -> pa.Table:
         """Return the columns that identify each node, or each graph, in an exported table."""
         if graph.collection and self.graph_index is not None:
             return pa.table({"id": graph.collection.graphs.ids})
-        return identities(graph)
+        return node_identifiers(graph)
 
     @abstractmethod
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
@@ -171,7 +171,7 @@ class BaseTask(ABC):
         """Return an embedding for each node, or each graph, from the outputs of all nodes."""
         return outputs.vectors
 
-    def served(self, vectors: Tensor) -> Tensor:
+    def serving_vectors(self, vectors: Tensor) -> Tensor:
         """Turn a network's outputs for all nodes into the vectors that a saved model stores."""
         return vectors
 

@@ -6,16 +6,16 @@ import numpy as np
 from torch import Tensor
 
 from ..errors import GraphmillError
-from ..io.times import spelled_time
+from ..io.times import format_time
 from ..settings.times import SECOND
 from ..storage.artifact import Metadata
+from .targets.classification import Multiclass
 from .targets.kinds import Labelled
 from .targets.links import Links
-from .targets.multiclass import Multiclass
 from .targets.regression import Regression
 
 MIN_BAND_SIZE = 10
-MOST_CLASSES = 12
+MAX_CLASSES = 12
 MAX_RANKED = 100
 MAX_PERIODS = 12
 MIN_PERIOD_SIZE = 50
@@ -27,8 +27,8 @@ def degree_bands(degrees: np.ndarray) -> np.ndarray:
 
 
 def most_common(counts: np.ndarray) -> np.ndarray:
-    """Return the indices of the `MOST_CLASSES` most frequent classes, in ascending order."""
-    return np.sort(np.argsort(-counts, kind="stable")[:MOST_CLASSES])
+    """Return the indices of the `MAX_CLASSES` most frequent classes, in ascending order."""
+    return np.sort(np.argsort(-counts, kind="stable")[:MAX_CLASSES])
 
 
 def confusion(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> Metadata | None:
@@ -102,5 +102,5 @@ def by_period(
         mask = periods == period
         with suppress(GraphmillError):  # the metric is undefined if all labels are equal
             score = target.score(output[mask], labels[mask], metric)
-            rows.append((spelled_time(start, dated), int(mask.sum()), score))
+            rows.append((format_time(start, dated), int(mask.sum()), score))
     return rows

@@ -10,7 +10,7 @@ from ..nn.readout import Readout
 from ..settings.task import Level
 from ..storage.artifact import Arrays
 from .base import BaseTask, Outputs
-from .targets.multiclass import Multiclass
+from .targets.classification import Multiclass
 
 
 def validation_embeddings(task: BaseTask, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:

@@ -29,8 +29,8 @@ from ..storage.artifact import Metadata
 from . import link, node
 from .base import BaseTask, LabelBatch, Outputs, TaskInput, indexed_batch
 from .metrics import roc_auc
+from .targets.classification import Multiclass
 from .targets.kinds import Labelled, Target
-from .targets.multiclass import Multiclass
 
 # Unnormalised dot products start so large that training only shrinks them, so cosines are scaled.
 COSINE_SCALE = 3.0

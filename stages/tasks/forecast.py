@@ -34,7 +34,7 @@ class Task(node.Task):
     def _database(self) -> Database:
         return cast(Database, self.input.view.database)
 
-    def names(self, graph: Graph) -> pa.Table:
+    def id_columns(self, graph: Graph) -> pa.Table:
         return example_names(self._database, np.arange(len(self.roles)))
 
     def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
@@ -51,12 +51,12 @@ class Task(node.Task):
         table = pa.table(columns | split | target.columns(outputs.vectors) | last)
         return self._with_labels(table).filter(table["time"].is_valid())
 
-    def errors(self, output: Tensor, degrees: np.ndarray) -> Metadata:
+    def error_analysis(self, output: Tensor, degrees: np.ndarray) -> Metadata:
         database = self._database
         times = database.example_times[self.nodes(Role.TEST)]
         test = (self.target, output, self.example_labels(Role.TEST), self.input.metric)
         periods = by_period(*test, times, database.forecast.dated)
-        return super().errors(output, degrees) | {"by_degree": [], "by_period": periods}
+        return super().error_analysis(output, degrees) | {"by_degree": [], "by_period": periods}
 
     def known_labels(self) -> None:  # type: ignore[override]
         """Return None: labels reach a model only through `History`, which prevents leakage."""

@@ -6,8 +6,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..ranking.preferences import preferences
-from ..ranking.queries import marked
+from ..ranking.queries import binary_matrix, preferences
 from .base import BaseTask, TaskInput
 
 
@@ -27,10 +26,10 @@ class HistoryTask(BaseTask):
     def history(self) -> np.ndarray:
         return self.pairs if self.split.history is None else self.split.history
 
-    def served(self, vectors: Tensor) -> Tensor:
+    def serving_vectors(self, vectors: Tensor) -> Tensor:
         """Embed each user as the normalised mean of their items (Ying et al. 2018)."""
         users = np.unique(self.pairs[:, 0])
-        interactions = marked(self.pairs, (len(vectors), len(vectors)))[users]
+        interactions = binary_matrix(self.pairs, (len(vectors), len(vectors)))[users]
         vectors = vectors.clone()
         vectors[users] = normalize(torch.from_numpy(interactions @ vectors.numpy()))
         return vectors

@@ -77,9 +77,9 @@ class LabelledTask(BaseTask):
         return self.target.scores(*self.examples(outputs, Role.TEST), self.input.metric)
 
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
-        return self.errors(self.examples(outputs, Role.TEST)[0], degrees)
+        return self.error_analysis(self.examples(outputs, Role.TEST)[0], degrees)
 
-    def errors(self, output: Tensor, degrees: np.ndarray) -> Metadata:
+    def error_analysis(self, output: Tensor, degrees: np.ndarray) -> Metadata:
         """Return the fields of a `Breakdown`, from the outputs for the test examples."""
         test = (self.target, output, self.example_labels(Role.TEST))
         fields: Metadata = {"confusion": confusion(*test), "in_rows": in_rows(*test)}
@@ -91,11 +91,11 @@ class LabelledTask(BaseTask):
         """Return the task on another split, with the same target, so outputs keep their meaning."""
         return type(self)(replace(self.input, split=split)).with_target(self.target)
 
-    def sampled(self, most: int) -> Self:
-        """Return the task on a sample of at most `most` training and `most` validation examples."""
+    def subsampled(self, limit: int) -> Self:
+        """Return the task on a sample of up to `limit` training and `limit` validation examples."""
         roles = self.roles.copy()
         for role in (Role.TRAIN, Role.VALIDATION):
             examples = np.random.default_rng(0).permutation(np.flatnonzero(roles == role))
-            roles[examples[most:]] = Role.NONE
+            roles[examples[limit:]] = Role.NONE
         unchanged = np.array_equal(roles, self.roles)
         return self if unchanged else self.with_split(replace(self.split, roles=roles))

@@ -13,14 +13,19 @@ import pyarrow as pa
 import torch
 from pydantic import Field, PositiveInt
 
-from ..graph.pairs import among, pair_keys
+from ..graph.pairs import isin_sorted, pair_keys
 from ..graph.record import Adjacency, Role
 from ..nn.network import Pairing
 from ..ops.cpu.random import key_of
-from ..ranking.metrics import LINK_METRICS, link_scores
-from ..ranking.queries import Catalogue, by_source, of_nodes
-from ..ranking.questions import MOST_TESTED, MOST_VALIDATED, Questions, sample_queries
-from ..settings.task import EvaluationProtocol, Level, RelationSettings
+from ..ranking.evaluation import (
+    MAX_TEST_QUERIES,
+    MAX_VALIDATION_QUERIES,
+    EvaluationQueries,
+    link_scores,
+    sample_queries,
+)
+from ..ranking.queries import Catalogue, link_matrix, node_queries
+from ..settings.task import LINK_METRICS, EvaluationProtocol, Level, RelationSettings
 from ..storage.artifact import Metadata
 from .base import LabelBatch, Outputs, TaskInput, indexed_batch
 from .listing import scorer_of
@@ -57,7 +62,7 @@ class Task(PairTask):
         self.target = Links(task_input.settings.k)
         self.pairing = Pairing(None, self.metadata.symmetric, self.metadata.ordered)
         self.require_metric([*LINK_METRICS, *self.target.metrics], "links")
-        self._questions: dict[Role, Questions] = {}
+        self._questions: dict[Role, EvaluationQueries] = {}
         # Pairs are scored against the sampled negatives even when the task's metric is a list's.
         self._pair_metric = "roc_auc" if task_input.metric in LINK_METRICS else task_input.metric
 
@@ -70,7 +75,7 @@ class Task(PairTask):
 
     def _non_links(self, pairs: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """Drop self loops, and the pairs whose key is among the sorted `keys`."""
-        known = among(pair_keys(pairs, self.metadata.ordered), keys)
+        known = isin_sorted(pair_keys(pairs, self.metadata.ordered), keys)
         return pairs[(pairs[:, 0] != pairs[:, 1]) & ~known]
 
     def label_batch(
@@ -83,9 +88,9 @@ class Task(PairTask):
         links = self.training_pairs.pairs[indices]
         return self._with_negatives(links, seed_nodes, fixed_batch, key)
 
-    def hidden_batch(self, edges: Adjacency, hidden: np.ndarray, key: np.uint64) -> LabelBatch:
+    def masked_batch(self, edges: Adjacency, hidden: np.ndarray, key: np.uint64) -> LabelBatch:
         links = self.training_pairs.pairs
-        links = links[among(pair_keys(links, ordered=False), hidden)]
+        links = links[isin_sorted(pair_keys(links, ordered=False), hidden)]
         batch = self._with_negatives(links, np.arange(edges.node_count), True, key)
         return batch._replace(edges=edges)
 
@@ -104,28 +109,32 @@ class Task(PairTask):
         labels = np.repeat(np.array([1, 0], np.int8), [len(links), len(negatives)])
         return indexed_batch(seed_nodes, fixed_batch, np.r_[links, negatives], labels=labels)
 
-    def questions(self, role: Role) -> Questions:
+    def evaluation_queries(self, role: Role) -> EvaluationQueries:
         """Return a role's queries. Links of earlier roles are filtered out; its own are not."""
         if role not in self._questions:
             links = self.pairs[self.labels == 1]
             roles = self.roles[self.labels == 1]
             known, held_out = links[roles < role], links[roles == role]
-            limit = MOST_TESTED if role == Role.TEST else MOST_VALIDATED
-            self._questions[role] = self.questions_on(known, held_out, limit)
+            limit = MAX_TEST_QUERIES if role == Role.TEST else MAX_VALIDATION_QUERIES
+            self._questions[role] = self.build_queries(known, held_out, limit)
         return self._questions[role]
 
-    def questions_on(self, known: np.ndarray, held_out: np.ndarray, limit: int) -> Questions:
+    def build_queries(
+        self, known: np.ndarray, held_out: np.ndarray, limit: int
+    ) -> EvaluationQueries:
         """Build queries for at most `limit` sources of the (k, 2) held-out links."""
         count = self.node_count
-        links, answers = (by_source(p, count, self.metadata.symmetric) for p in (known, held_out))
+        links, answers = (link_matrix(p, count, self.metadata.symmetric) for p in (known, held_out))
         sources, total = sample_queries(answers, limit)
         catalogue = Catalogue(self.ends[1], links.sum(axis=0))
-        return Questions(of_nodes(sources, count, links), answers[sources], catalogue, total)
+        return EvaluationQueries(
+            node_queries(sources, count, links), answers[sources], catalogue, total
+        )
 
     def _list_scores(self, outputs: Outputs, role: Role) -> dict[str, float]:
-        questions = self.questions(role)
-        hits = questions.hits(scorer_of(outputs), self.input.settings.k)
-        return link_scores(hits, questions.sizes)
+        evaluation_set = self.evaluation_queries(role)
+        hits = evaluation_set.hits(scorer_of(outputs), self.input.settings.k)
+        return link_scores(hits, evaluation_set.relevant_counts)
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
         outputs = outputs._replace(edges=self.input.view.edges)
@@ -140,9 +149,9 @@ class Task(PairTask):
         return self._list_scores(outputs, Role.TEST) | pair_scores
 
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
-        questions = self.questions(Role.TEST)
+        evaluation_set = self.evaluation_queries(Role.TEST)
         errors = {} if self.input.metric in LINK_METRICS else super().breakdown(outputs, degrees)
-        return {"lists": (questions.queries.size, questions.total)} | errors
+        return {"lists": (evaluation_set.queries.size, evaluation_set.total)} | errors
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
         target = self.target_for_export(self.calibrated(outputs).target, outputs)

@@ -16,14 +16,26 @@ from ..graph.record import Role
 from ..ops.csr import CSR
 from ..ops.gather import gather_rows
 from ..ops.sparse import SparseMatrix
-from ..ranking.metrics import USER_METRICS, user_scores
+from ..ranking.evaluation import (
+    MAX_TEST_QUERIES,
+    MAX_VALIDATION_QUERIES,
+    EvaluationQueries,
+    sample_queries,
+    user_scores,
+)
 from ..ranking.nearest import Nearest
-from ..ranking.preferences import is_liked
 from ..ranking.products import Product
-from ..ranking.queries import Catalogue, Queries, chunks, marked, of_nodes, rows_of
-from ..ranking.questions import MOST_TESTED, MOST_VALIDATED, Questions, sample_queries
+from ..ranking.queries import (
+    Catalogue,
+    Queries,
+    binary_matrix,
+    chunks,
+    is_liked,
+    node_queries,
+    row_indices,
+)
 from ..ranking.scorer import top_lists
-from ..settings.task import EvaluationProtocol, Level, RelationSettings
+from ..settings.task import USER_METRICS, EvaluationProtocol, Level, RelationSettings
 from ..settings.training import Training
 from ..settings.transform import Transform
 from ..storage.artifact import Metadata
@@ -112,12 +124,12 @@ class WholeHistory(HistoryTask):
         self._threshold = task_input.settings.liked
         if self._threshold and self.split.weights is None:
             raise GraphmillError("`liked` needs ratings. Name their column as the edges' `weight`.")
-        self._questions: dict[Role, Questions] = {}
+        self._questions: dict[Role, EvaluationQueries] = {}
 
     def _liked_pairs(self, mask: np.ndarray) -> np.ndarray:
         """Return the (k, 2) liked user–item pairs among those that the mask selects."""
         preferences = self.preferences(mask)
-        pairs = np.column_stack([rows_of(preferences), preferences.indices])
+        pairs = np.column_stack([row_indices(preferences), preferences.indices])
         return pairs[is_liked(preferences.data, self._threshold)]
 
     @cached_property
@@ -134,7 +146,7 @@ class WholeHistory(HistoryTask):
         preferences, liked = self._training_preferences
         users = np.unique(liked.pairs[liked.starting_at(seed_nodes, False), 1])
         histories = preferences[random.choice(users, min(len(users), MAX_USERS), replace=False)]
-        rows = rows_of(histories)
+        rows = row_indices(histories)
         lengths = np.diff(histories.indptr)[rows]
         items = histories.indices
         pool = seed_nodes if fixed_batch else self.seed_nodes
@@ -160,12 +172,12 @@ class WholeHistory(HistoryTask):
         negatives = (q @ gather_rows(z, shared).T).logsumexp(1, keepdim=True)
         return softplus(gather_rows(negatives, users) - positives).mean()
 
-    def questions(self, role: Role) -> Questions:
+    def evaluation_queries(self, role: Role) -> EvaluationQueries:
         if role not in self._questions:
             self._questions[role] = self._build_questions(role)
         return self._questions[role]
 
-    def _build_questions(self, role: Role) -> Questions:
+    def _build_questions(self, role: Role) -> EvaluationQueries:
         users = self.pairs[:, 0]
         earlier = self.roles < role
         current = np.flatnonzero(self.roles == role)
@@ -176,10 +188,10 @@ class WholeHistory(HistoryTask):
         observed[current[positions < halves[users[current]]]] = True
 
         shape = self.node_count, self.node_count
-        known = marked(self.pairs[observed], shape)
-        liked = marked(self._liked_pairs((self.roles == role) & ~observed), shape)
+        known = binary_matrix(self.pairs[observed], shape)
+        liked = binary_matrix(self._liked_pairs((self.roles == role) & ~observed), shape)
         answers = sparse.csr_array(liked > known)
-        limit = MOST_TESTED if role == Role.TEST else MOST_VALIDATED
+        limit = MAX_TEST_QUERIES if role == Role.TEST else MAX_VALIDATION_QUERIES
         queried, total = sample_queries(answers, limit)
         if not total:
             raise GraphmillError(
@@ -189,12 +201,12 @@ class WholeHistory(HistoryTask):
         training_items = self._liked_pairs(self.roles == Role.TRAIN)[:, 1]
         queries = Queries(queried, self.preferences(observed)[queried], known[queried])
         catalogue = Catalogue(self.items, np.bincount(training_items, minlength=self.node_count))
-        return Questions(queries, answers[queried].astype(np.float32), catalogue, total)
+        return EvaluationQueries(queries, answers[queried].astype(np.float32), catalogue, total)
 
     def _scores(self, outputs: Outputs, role: Role) -> dict[str, float]:
-        questions = self.questions(role)
-        hits = questions.hits(scorer_of(outputs), self.input.settings.k)
-        return user_scores(hits, questions.sizes)
+        evaluation_set = self.evaluation_queries(role)
+        hits = evaluation_set.hits(scorer_of(outputs), self.input.settings.k)
+        return user_scores(hits, evaluation_set.relevant_counts)
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
         """Return 1 − NDCG as the loss, and the score."""
@@ -206,17 +218,17 @@ class WholeHistory(HistoryTask):
         return self._scores(outputs, Role.TEST)
 
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
-        questions = self.questions(Role.TEST)
-        return {"lists": (questions.queries.size, questions.total)}
+        evaluation_set = self.evaluation_queries(Role.TEST)
+        return {"lists": (evaluation_set.queries.size, evaluation_set.total)}
 
     def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
         """List each relevant item, with its rank if it is among its user's top k."""
         scorer = scorer_of(outputs)
         tables = []
         for role in (Role.VALIDATION, Role.TEST):
-            queries, answers, catalogue, _ = self.questions(role)
+            queries, answers, catalogue, _ = self.evaluation_queries(role)
             lists = top_lists(scorer, queries, catalogue, self.input.settings.k).items
-            rows = rows_of(answers)
+            rows = row_indices(answers)
             hits = lists[rows] == answers.indices[:, None]
             columns = pair_names(names, np.column_stack([queries.nodes[rows], answers.indices])) | {
                 "split": role_names(np.full(len(rows), role)),
@@ -281,8 +293,8 @@ class NextItem(HistoryTask):
         excess = (gather_rows((query[:, None] * hard).sum(2), query_index) - floor).relu()
         return loss + excess.sum(1).mean() / max(training.hard_negatives, 1)
 
-    def served(self, vectors: Tensor) -> Tensor:
-        return super().served(normalize(vectors))
+    def serving_vectors(self, vectors: Tensor) -> Tensor:
+        return super().serving_vectors(normalize(vectors))
 
     def _evaluated_rows(self, role: Role) -> np.ndarray:
         """Return the indices of a role's pairs whose item is predicted from the previous one."""
@@ -299,7 +311,7 @@ class NextItem(HistoryTask):
         starts = users.searchsorted(users[answers])
         counts = np.empty((len(evaluated), 3), np.int64)
         for part in chunks(len(queries), len(items)):
-            scores = scorer.rows(of_nodes(queries[part], len(outputs.vectors)), items)
+            scores = scorer.rows(node_queries(queries[part], len(outputs.vectors)), items)
             subset = np.flatnonzero((inverse >= part.start) & (inverse < part.stop))
             rows = inverse[subset] - part.start
             counts[subset] = count_ranks(scores, rows, seen, starts[subset], answers[subset])

@@ -11,9 +11,9 @@ from ..graph.flatten import flatten
 from ..graph.homophily import adjusted_homophily
 from ..graph.record import Graph, is_known
 from ..storage.artifact import Metadata
-from ..storage.description import ClassShare, Degrees, Description, Timing
+from ..storage.description import ClassShare, Degrees, Description, ForecastProtocol
 from ..storage.splits import Split
-from ..tasks.breakdown import MOST_CLASSES, degree_bands, most_common
+from ..tasks.breakdown import MAX_CLASSES, degree_bands, most_common
 
 
 def describe(graph: Graph, split: Split) -> Description:
@@ -28,7 +28,7 @@ def describe(graph: Graph, split: Split) -> Description:
         split=metadata.name,
         splits=len(metadata.views),
         classes=len(metadata.classes) if metadata.classes else None,
-        balance=balance(split.labels if has_labels else None, metadata.classes),
+        balance=class_frequencies(split.labels if has_labels else None, metadata.classes),
         **metadata.model_dump(include={"folds", "sizes", "periods", "later_edges"}),
         **fields,
     )
@@ -69,13 +69,15 @@ def _table_fields(graph: Graph, split: Split) -> Metadata:
         "features": sum(table.features for table in metadata.refitted[0].values()),
         "cleaned": graph.cleaned,
         "warnings": graph.warnings,
-        "forecast": Timing(dropped=metadata.dropped, frozen=metadata.frozen, untimed=untimed),
+        "forecast": ForecastProtocol(
+            dropped=metadata.dropped, frozen=metadata.frozen, untimed=untimed
+        ),
         "label_kind": cast(Database, graph).examples.label_kind,
         "logarithm": metadata.logarithm,
     }
 
 
-def balance(labels: np.ndarray | None, classes: list[str] | None) -> list[ClassShare]:
+def class_frequencies(labels: np.ndarray | None, classes: list[str] | None) -> list[ClassShare]:
     """Return the frequencies of the most common classes, or a histogram of a numeric target."""
     if labels is None or not len(known := labels[is_known(labels)]):
         return []
@@ -91,9 +93,9 @@ def balance(labels: np.ndarray | None, classes: list[str] | None) -> list[ClassS
 
 def _histogram(values: np.ndarray) -> tuple[np.ndarray, list[str]]:
     distinct, counts = np.unique(values, return_counts=True)
-    if len(distinct) <= MOST_CLASSES:
+    if len(distinct) <= MAX_CLASSES:
         return counts, [f"{value:.4g}" for value in distinct]
     # Unlike np.histogram, this accepts a range that is too narrow for distinct bin edges.
-    ends = np.linspace(distinct[0], distinct[-1], MOST_CLASSES + 1)
-    counts = np.bincount(np.digitize(values, ends[1:-1]), minlength=MOST_CLASSES)
+    ends = np.linspace(distinct[0], distinct[-1], MAX_CLASSES + 1)
+    counts = np.bincount(np.digitize(values, ends[1:-1]), minlength=MAX_CLASSES)
     return counts, [f"{low:.4g} to {high:.4g}" for low, high in pairwise(ends)]

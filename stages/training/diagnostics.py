@@ -13,7 +13,7 @@ from ..sampling.block import Block, Operator
 from ..sampling.expansion import Expander
 from ..storage.artifact import Metadata
 from ..tasks.base import BaseTask
-from ..tasks.targets.multiclass import Multiclass
+from ..tasks.targets.classification import Multiclass
 
 BATCHES = 8
 PROBE_WIDTH = 16
@@ -50,7 +50,7 @@ def _label_entropy(task: BaseTask, nodes: np.ndarray) -> float:
     return float(shares @ np.log2(1 / shares))
 
 
-def growth(sampler: BaseSampler) -> list[int]:
+def receptive_field_sizes(sampler: BaseSampler) -> list[int]:
     """Return the size of a few seed nodes' sampled receptive field at depth 1, 2, …"""
     if not sampler.input.hops or sampler.settings.hides_links:
         return []

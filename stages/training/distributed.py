@@ -66,7 +66,7 @@ def is_worker() -> bool:
 
 
 @contextmanager
-def joined(workers: int, device: torch.device) -> Iterator[ProcessGroup]:
+def join_process_group(workers: int, device: torch.device) -> Iterator[ProcessGroup]:
     """Join the process group that this worker was started in."""
     if workers == 1:
         yield SINGLE_PROCESS

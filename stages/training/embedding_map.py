@@ -10,7 +10,7 @@ from ..storage.artifact import Arrays
 MAX_POINTS = 1000
 
 
-def spread(hidden: Tensor) -> float | None:
+def mean_cosine_distance(hidden: Tensor) -> float | None:
     """Return the mean cosine distance between rows. It is 0 when all point the same way."""
     unit = normalize(hidden.double())
     variance = float(unit.var(0, correction=0).sum())
@@ -23,13 +23,15 @@ def embedding_map(embeddings: Tensor, labels: np.ndarray | None) -> Arrays:
     The rows are normalised first, or a few hubs would squeeze all others into one spot.
     """
     rows = np.random.default_rng(0).permutation(len(embeddings))[:MAX_POINTS]
-    arrays = {"places": plane(normalize(gather_rows(embeddings.detach(), rows))).astype(np.float32)}
+    arrays = {
+        "places": pca_2d(normalize(gather_rows(embeddings.detach(), rows))).astype(np.float32)
+    }
     if labels is not None and labels.ndim == 1:
         arrays["labels"] = labels[rows]
     return arrays
 
 
-def plane(hidden: Tensor) -> np.ndarray:
+def pca_2d(hidden: Tensor) -> np.ndarray:
     """Project the rows onto their first two principal components."""
     h = np.nan_to_num(hidden.cpu().double().numpy())
     left, singular_values, _ = np.linalg.svd(h - h.mean(0), full_matrices=False)

@@ -13,7 +13,7 @@ from torch import Tensor
 from ..nn.network import Layer, Network
 from ..ops.backend import upload
 from ..ops.cpu.order import local_groups
-from ..ops.cpu.rows import reached
+from ..ops.cpu.rows import expand_mask
 from ..ops.features import Features
 from ..ops.gather import gather_rows
 from ..ops.sparse import Rows
@@ -86,7 +86,7 @@ class Inference:
         for _ in range(self._hops):
             is_needed = np.zeros(self._edges.node_count, bool)
             is_needed[levels[0]] = True
-            added = reached(self._edges.indptr, self._edges.indices, is_needed) & ~is_needed
+            added = expand_mask(self._edges.indptr, self._edges.indices, is_needed) & ~is_needed
             levels.insert(0, np.r_[levels[0], np.flatnonzero(added)])
         return levels
 
@@ -154,7 +154,7 @@ class SampledInference:
         for start in range(0, len(self.nodes), size):
             batch = self._sampler.batch(self.nodes[start : start + size], np.uint64(0))
             blocks = blocks_for(self._features, batch.blocks)
-            states = network.states(blocks, self._features.rows(batch.inputs, None, batch.moments))
+            states = network.states(blocks, self._features.rows(batch.inputs, None, batch.cutoffs))
             pieces.append(_last_states(states, len(batch.seed_nodes)))
         return Inferred(*map(torch.cat, zip(*pieces, strict=True)))
 

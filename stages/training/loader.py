@@ -104,7 +104,7 @@ class Loader:
         batch = self.sampler.batch(nodes, key) if self.sampler.fixes_batch else None
         seed_nodes = batch.seed_nodes if batch else nodes
         if batch and batch.masked:
-            label_batch = self.task.hidden_batch(*batch.masked, task_key)
+            label_batch = self.task.masked_batch(*batch.masked, task_key)
         else:
             label_batch = self.task.label_batch(seed_nodes, batch is not None, task_key, epoch)
         if not label_batch.size:
@@ -121,7 +121,7 @@ class Loader:
         if last and not features.redrawn:
             x = last.x
         else:
-            x = features.rows(batch.inputs, task_key ^ np.uint64(1), batch.moments)
+            x = features.rows(batch.inputs, task_key ^ np.uint64(1), batch.cutoffs)
         self._last = Step(batch, blocks, x, label_batch)
         return self._last
 

@@ -30,7 +30,7 @@ class TrialResult(NamedTuple):
     seconds: float
 
 
-class Standing(NamedTuple):
+class CandidateSummary(NamedTuple):
     """A candidate's aggregate result. `shortfall` is its violation of the goal's constraint."""
 
     candidate: int
@@ -39,7 +39,7 @@ class Standing(NamedTuple):
     shortfall: float
 
 
-def standings(goal: Goal, trials: Sequence[TrialResult]) -> list[Standing]:
+def ranked_candidates(goal: Goal, trials: Sequence[TrialResult]) -> list[CandidateSummary]:
     """Rank the candidates from best to worst. A tie goes to the one that was tried first."""
     summaries = []
     for candidate in dict.fromkeys(trial.candidate for trial in trials):
@@ -47,19 +47,23 @@ def standings(goal: Goal, trials: Sequence[TrialResult]) -> list[Standing]:
         scores = [trial.score for trial in repeats if trial.score is not None]
         latency = min(trial.inference_seconds for trial in repeats)
         if len(scores) < len(repeats):
-            summaries.append(Standing(candidate, None, latency, inf))
+            summaries.append(CandidateSummary(candidate, None, latency, inf))
             continue
         too_low = 0.0 if goal.min_score is None else goal.min_score - fmean(scores)
         too_slow = latency - (goal.max_inference_seconds or inf)
-        summaries.append(Standing(candidate, fmean(scores), latency, max(0.0, too_low, too_slow)))
+        summaries.append(
+            CandidateSummary(candidate, fmean(scores), latency, max(0.0, too_low, too_slow))
+        )
     if goal.min_score is None:
         return sorted(summaries, key=lambda s: (s.shortfall, -(s.score or 0)))
     return sorted(summaries, key=lambda s: (s.shortfall, s.inference_seconds))
 
 
-def winner(goal: Goal, trials: Sequence[TrialResult]) -> Standing:
+def winner(goal: Goal, trials: Sequence[TrialResult]) -> CandidateSummary:
     finalists = _finalists(goal, trials)
-    return next(standing for standing in standings(goal, trials) if standing.candidate in finalists)
+    return next(
+        standing for standing in ranked_candidates(goal, trials) if standing.candidate in finalists
+    )
 
 
 def next_trial(
@@ -79,7 +83,7 @@ def next_trial(
 
 def _finalists(goal: Goal, trials: Sequence[TrialResult]) -> list[int]:
     """Return the candidates to repeat: the best after one seed, and the default (candidate 0)."""
-    ranked = standings(goal, [trial for trial in trials if not trial.repeat])
+    ranked = ranked_candidates(goal, [trial for trial in trials if not trial.repeat])
     return list(dict.fromkeys([*(standing.candidate for standing in ranked[:FINALISTS]), 0]))
 
 
@@ -98,7 +102,9 @@ def _suggest(goal: Goal, points: list[Point], trials: Sequence[TrialResult]) -> 
     study = optuna.create_study(sampler=sampler)
     optuna.logging.set_verbosity(verbosity)
     # TPE uses only the order of its trials, so ranks can express any goal.
-    ranks = {standing.candidate: rank for rank, standing in enumerate(standings(goal, trials))}
+    ranks = {
+        standing.candidate: rank for rank, standing in enumerate(ranked_candidates(goal, trials))
+    }
     for trial in trials:
         params = dict(zip(axes, indices[trial.candidate].tolist(), strict=True))
         value = ranks[trial.candidate]

@@ -8,14 +8,13 @@ import numpy as np
 from scipy import sparse
 from torch import Tensor
 
+from ..encoders.date import PERIODS, DateEncoder
 from ..graph.record import FeatureMatrix
 from ..ops.features import Features
 from ..ops.sparse import Rows
 from ..sampling.history import History
-from ..sampling.timed_block import Numbering, row_ages
-from ..settings.encoders import PERIODS, DateEncoder
+from ..sampling.timed_block import GlobalRowIds, row_ages
 from ..settings.times import DAY
-from ..transforms.column_values import unscaled
 from ..transforms.compression import dense_columns
 
 # A row's age a, in lengths of the training period, is encoded as exp(−a / scale) for each scale.
@@ -26,7 +25,7 @@ MAX_DEVIATIONS = 5
 
 @dataclass(frozen=True, kw_only=True)
 class TimedFeatures(Features):
-    """The features of rows as of given moments. Each table has its own columns, and so weights.
+    """The features of rows as of cut-off times. Each table has its own columns, and so weights.
 
     A row has its encoded columns, its outcomes if they are known by then, its age, and for each
     foreign key the number of rows that refer to it so far. An example also has the staleness of its
@@ -38,8 +37,8 @@ class TimedFeatures(Features):
     with_parents: bool
 
     @cached_property
-    def _numbering(self) -> Numbering:
-        return Numbering(self.history)
+    def _numbering(self) -> GlobalRowIds:
+        return GlobalRowIds(self.history)
 
     @cached_property
     def _offsets(self) -> np.ndarray:
@@ -56,56 +55,56 @@ class TimedFeatures(Features):
         self,
         nodes: np.ndarray | Tensor,
         key: np.uint64 | None = None,
-        moments: np.ndarray | None = None,
+        cutoffs: np.ndarray | None = None,
     ) -> Rows:
-        """Return the features of `nodes`, numbered by `Numbering`, each as of its moment."""
-        assert moments is not None
+        """Return the features of `nodes`, numbered by `GlobalRowIds`, each as of its cut-off."""
+        assert cutoffs is not None
         parts = []
         order = []
         by_table = self._numbering.by_table(np.asarray(nodes))
         for (table, (positions, rows)), start in zip(by_table.items(), self._offsets, strict=False):
             if len(rows):
-                x = _hstack(list(self._blocks(table, rows, moments[positions])))
+                x = _hstack(list(self._blocks(table, rows, cutoffs[positions])))
                 values = x.data.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
                 shifted = (values, x.indices + start, x.indptr)
                 parts.append(sparse.csr_array(shifted, (len(rows), self.width), np.float32))
                 order.append(positions)
         return self._sparse(sparse.vstack(parts, "csr")[np.concatenate(order).argsort()])
 
-    def _blocks(self, table: str, rows: np.ndarray, moments: np.ndarray) -> Iterator[FeatureMatrix]:
+    def _blocks(self, table: str, rows: np.ndarray, cutoffs: np.ndarray) -> Iterator[FeatureMatrix]:
         history = self.history
         yield np.ones((len(rows), 1))
-        yield self._features(table, rows, moments)
+        yield self._features(table, rows, cutoffs)
         if history.columns(table)[1]:
-            outcomes, known = history.outcomes(table, rows, moments)
+            outcomes, known = history.outcomes(table, rows, cutoffs)
             yield from (outcomes, known[:, None])
         if history.is_timed(table):
-            yield np.exp(-row_ages(history, table, rows, moments)[:, None] / AGE_SCALES)
+            yield np.exp(-row_ages(history, table, rows, cutoffs)[:, None] / AGE_SCALES)
         if table == history.forecast.table:
-            lags = (history.example_times(rows) - moments).clip(min=0) / history.forecast.span
+            lags = (history.example_times(rows) - cutoffs).clip(min=0) / history.forecast.span
             yield np.exp(-lags[:, None] / AGE_SCALES)
         if table == history.forecast.table and history.forecast.dated:
             angles = 2 * np.pi * (history.example_times(rows)[:, None] / DAY / PERIODS % 1)
             yield np.hstack([np.sin(angles), np.cos(angles)])
         for key in () if self.with_parents else history.keys_to(table):
-            starts, stops = history.timeline(key).before(rows, moments)
+            starts, stops = history.timeline(key).before(rows, cutoffs)
             yield np.log1p(stops - starts)[:, None] / 2
         for key in history.keys_from(table) if self.with_parents else ():
-            parents = history.parents(key, rows, moments)
+            parents = history.parents(key, rows, cutoffs)
             has_parent = sparse.diags_array((parents >= 0).astype(np.float32))
-            yield has_parent @ self._features(key.target, parents, moments)
+            yield has_parent @ self._features(key.target, parents, cutoffs)
 
-    def _features(self, table: str, rows: np.ndarray, moments: np.ndarray) -> FeatureMatrix:
+    def _features(self, table: str, rows: np.ndarray, cutoffs: np.ndarray) -> FeatureMatrix:
         """Return the encoded columns with dates as ages, since later dates are out of range."""
         history = self.history
         features = history.features(table, rows)
-        days = np.maximum(moments, history.times(table, rows)) / DAY
+        days = np.maximum(cutoffs, history.times(table, rows)) / DAY
         mask = np.ones(features.shape[1], bool)
         ages = []
         for name, span in history.columns(table)[0].items():
             encoder = history.encoders[table][name]
             if isinstance(encoder, DateEncoder) and history.forecast.dated:
-                dates = unscaled(encoder, dense_columns(features, span[: 1 + encoder.lacks]))
+                dates = encoder.decode(dense_columns(features, span[: 1 + encoder.lacks]))
                 ages.append(np.arcsinh(np.nan_to_num(days - dates) / 30)[:, None] / 2)
                 mask[span[0]] = False
         return _hstack([features[:, mask], *ages]) if ages else features

@@ -9,10 +9,10 @@ from ..ops.cpu.order import ROUNDS, propagate_labels
 # A coarse node holds at most this fraction of a part, so that the parts can still be balanced.
 MAX_PART_FRACTION = 1 / 8
 # Random edges do not merge under coarsening, so a coarse node keeps only this many of its heaviest.
-LINKS = 32
+MAX_LINKS = 32
 
 
-def coarsened(
+def coarsen(
     indptr: np.ndarray, indices: np.ndarray, parts: int
 ) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
     """Merge nodes into k groups. Returns (k, k) edge counts, (k,) sizes and (n,) group ids."""
@@ -22,7 +22,9 @@ def coarsened(
     _, merged, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     members = np.argsort(merged, kind="stable")
     bounds = np.r_[0, np.cumsum(sizes)]
-    heaviest = _heaviest_links((indptr, indices), merged.astype(np.int32), members, bounds, LINKS)
+    heaviest = _heaviest_links(
+        (indptr, indices), merged.astype(np.int32), members, bounds, MAX_LINKS
+    )
     links = sparse.csr_array(heaviest, shape=(len(sizes), len(sizes)))
     return sparse.csr_array(links.maximum(links.T)), sizes, merged
 

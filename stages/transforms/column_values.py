@@ -4,18 +4,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ..encoders.base import ColumnEncoder, ScalarEncoder
+from ..encoders.category import CategoryEncoder
+from ..encoders.date import DateEncoder
+from ..encoders.number import NumberEncoder
 from ..graph.record import FeatureMatrix
-from ..settings.encoders import CategoryEncoder, DateEncoder, Encoder, NumberEncoder, ScalarEncoder
-from .compression import FEWEST_ROWS, dense_columns, filled_rows
-
-ZERO_TOLERANCE = 1e-6
+from .compression import MIN_NONZEROS, column_nonzeros, dense_columns
 
 
-def commonest(
-    encoders: Mapping[str, Encoder], spans: Mapping[str, np.ndarray], sample: FeatureMatrix
+def frequent_features(
+    encoders: Mapping[str, ColumnEncoder], spans: Mapping[str, np.ndarray], sample: FeatureMatrix
 ) -> np.ndarray:
     """Select the informative features of each column, most frequently non-zero first."""
-    nonzero_counts = filled_rows(sample)
+    nonzero_counts = column_nonzeros(sample)
     chosen = [np.empty(0, np.int64)]
     for name, span in spans.items():
         if isinstance(encoders[name], ScalarEncoder):
@@ -24,7 +25,7 @@ def commonest(
         ranked = span[np.argsort(-nonzero_counts[span], kind="stable")]
         # With two categories, the second indicator is redundant.
         is_binary = isinstance(encoders[name], CategoryEncoder) and len(span) == 2
-        chosen.append(ranked[:1] if is_binary else ranked[nonzero_counts[ranked] >= FEWEST_ROWS])
+        chosen.append(ranked[:1] if is_binary else ranked[nonzero_counts[ranked] >= MIN_NONZEROS])
     return np.concatenate(chosen)
 
 
@@ -37,7 +38,7 @@ class ColumnValues:
 
     def __init__(
         self,
-        encoders: Mapping[str, Encoder],
+        encoders: Mapping[str, ColumnEncoder],
         spans: Mapping[str, np.ndarray],
         chosen: np.ndarray,
         most: int,
@@ -62,18 +63,9 @@ class ColumnValues:
             block = values[start : start + len(selected)]
             start += len(selected)
             if isinstance(encoder, ScalarEncoder) and len(selected):
-                block[0] = unscaled(encoder, dense_columns(by_column, span[: 1 + encoder.lacks]))
+                block[0] = encoder.decode(dense_columns(by_column, span[: 1 + encoder.lacks]))
             elif len(selected):
                 block[:] = dense_columns(by_column, selected).T
             if isinstance(encoder, CategoryEncoder):
                 block[:, by_column[:, span].sum(axis=1) == 0] = np.nan
         return values
-
-
-def unscaled(encoder: ScalarEncoder, encoded: np.ndarray) -> np.ndarray:
-    """Invert a scalar encoder. `encoded` is (k, 1), or (k, 2) with a missing-value indicator."""
-    arcsinh = encoded[:, 0].astype(np.float64) * encoder.scale + encoder.mean
-    values = np.sinh(arcsinh) * encoder.spread + encoder.centre
-    # Round to exact zeros: LightGBM reserves a bin for 0, and extra trees fail if it is empty.
-    values[np.abs(values) < ZERO_TOLERANCE * encoder.spread] = 0
-    return np.where(encoded[:, 1] > 0, np.nan, values) if encoder.lacks else values

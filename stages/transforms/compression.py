@@ -14,8 +14,8 @@ from ..ops.sparse import SparseMatrix
 from .spectrum import leading_vectors
 
 # In wide features, a column with fewer non-zeros is dropped. It is usually a one-hot id.
-FEWEST_ROWS = 3
-FITTED_ROWS = 50_000
+MIN_NONZEROS = 3
+MAX_FIT_ROWS = 50_000
 ITERATIONS = 3
 
 
@@ -40,8 +40,8 @@ def fit_compression(view: View, width: int) -> Compression:
     their `width` leading singular vectors, scaled to a mean square of 1.
     """
     rows = fitting_rows(view)
-    nonzero_counts = filled_rows(rows)
-    usable = nonzero_counts >= (FEWEST_ROWS if len(nonzero_counts) > width else 0)
+    nonzero_counts = column_nonzeros(rows)
+    usable = nonzero_counts >= (MIN_NONZEROS if len(nonzero_counts) > width else 0)
     if usable.sum() <= width:
         return Compression(np.flatnonzero(usable), np.empty((len(usable), 0), np.float32))
     is_dense = nonzero_counts > 0.9 * rows.shape[0]
@@ -58,12 +58,12 @@ def fit_compression(view: View, width: int) -> Compression:
 def fitting_rows(view: View) -> FeatureMatrix:
     """Return the features of the visible nodes, subsampled to at most FITTED_ROWS."""
     nodes = np.flatnonzero(view.visible)
-    if len(nodes) > FITTED_ROWS:
-        nodes = np.sort(np.random.default_rng(0).choice(nodes, FITTED_ROWS, replace=False))
+    if len(nodes) > MAX_FIT_ROWS:
+        nodes = np.sort(np.random.default_rng(0).choice(nodes, MAX_FIT_ROWS, replace=False))
     return view.features[nodes]
 
 
-def filled_rows(features: FeatureMatrix) -> np.ndarray:
+def column_nonzeros(features: FeatureMatrix) -> np.ndarray:
     """Count the non-zeros in each column: (f,)."""
     return np.asarray((features != 0).sum(axis=0))
 

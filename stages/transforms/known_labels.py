@@ -19,7 +19,7 @@ class KnownLabels(NamedTuple):
     nodes: np.ndarray
     labels: np.ndarray
 
-    def on(self, view: View, dtype: type = np.float32) -> np.ndarray:
+    def matrix(self, view: View, dtype: type = np.float32) -> np.ndarray:
         """Return (n, c + 1) for a view's nodes: the label followed by 1, or zeros if unknown."""
         y = np.zeros((view.trained_count, self.labels.shape[1] + 1), dtype)
         y[self.nodes, :-1] = self.labels
@@ -38,7 +38,7 @@ class KnownLabels(NamedTuple):
             yield np.flatnonzero(folds[nodes] == fold), np.flatnonzero((folds == fold) & (fold > 0))
 
 
-def spread_labels(graph: Neighbourhoods, y: np.ndarray, hops: int) -> list[np.ndarray]:
+def multi_hop_labels(graph: Neighbourhoods, y: np.ndarray, hops: int) -> list[np.ndarray]:
     """Propagate y (n, c + 1). Returns its 1-hop mean, 2-hop mean and damped sum up to `hops`."""
     one_hop = graph.mean(y)
     two_hops = farthest = graph.mean(one_hop)

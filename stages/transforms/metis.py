@@ -9,13 +9,13 @@ from scipy import sparse
 
 from ..graph.view import View
 from ..ops.cpu.order import propagate_labels
-from .coarsening import coarsened
+from .coarsening import coarsen
 from .partition import partition
 
 # Direct k-way partitioning is faster, but leaves parts empty when they are smaller than this.
 SMALL_PART = 32
 # METIS needs about 100 bytes per directed edge, and with many parts its time outgrows n log n.
-MOST_ENTRIES = 2**22
+MAX_EDGES = 2**22
 REFINING_ROUNDS = 3
 IMBALANCE = 1.1
 
@@ -27,10 +27,10 @@ def compute(view: View, parts: int | None) -> np.ndarray:
 
 
 def divide(matrix: sparse.csr_array, parts: int) -> np.ndarray:
-    if matrix.nnz <= MOST_ENTRIES:
+    if matrix.nnz <= MAX_EDGES:
         return _metis(matrix, parts)
     csr = (matrix.indptr.astype(np.int64, copy=False), matrix.indices.astype(np.int32, copy=False))
-    links, sizes, merged = coarsened(*csr, parts)
+    links, sizes, merged = coarsen(*csr, parts)
     note = "%d directed edges are too many for Metis, so the graph was coarsened to %d nodes"
     log.info(note, matrix.nnz, len(sizes))
     if len(sizes) <= parts:

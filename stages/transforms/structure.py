@@ -15,7 +15,7 @@ MAX_NEIGHBOURS = 48
 CLUSTERING_WORK = 200_000_000
 
 
-def structure(graph: Neighbourhoods) -> np.ndarray:
+def structural_features(graph: Neighbourhoods) -> np.ndarray:
     """Return (n, 4): log1p of degree, weighted degree and PageRank, and the clustering coefficient.
 
     The graph must be undirected.

@@ -13,9 +13,9 @@ from support.tables import features_of, read, shop
 from graphmill.encoders.kinds import infer_kind
 from graphmill.encoders.registry import Encoder, encoder_class
 from graphmill.errors import GraphmillError
-from graphmill.graph.featureless import structure
-from graphmill.io.dates import days
-from graphmill.io.numbers import numbers
+from graphmill.graph.featureless import degree_profile
+from graphmill.io.dates import parse_days
+from graphmill.io.numbers import parse_numbers
 from graphmill.io.table import Table
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -67,7 +67,7 @@ def test_kinds(cells, kind):
     ],
 )
 def test_numbers_as_people_write_them(cells, keys, values):
-    np.testing.assert_array_equal(numbers(column(cells, **keys), ""), values)
+    np.testing.assert_array_equal(parse_numbers(column(cells, **keys), ""), values)
 
 
 def test_a_typing_mistake_among_numbers_is_not_a_category():
@@ -96,7 +96,7 @@ def test_a_typing_mistake_among_numbers_is_not_a_category():
 )
 def test_dates_as_people_write_them(cell, keys):
     expected = pd.Timestamp("2024-03-25 18:00").timestamp() / 86_400
-    np.testing.assert_array_equal(days(column([cell, ""], **keys), ""), [expected, np.nan])
+    np.testing.assert_array_equal(parse_days(column([cell, ""], **keys), ""), [expected, np.nan])
 
 
 def test_times_are_ordered_in_utc_to_the_microsecond():
@@ -106,18 +106,20 @@ def test_times_are_ordered_in_utc_to_the_microsecond():
         "2024-01-02T04:00:00.000001Z",
         "2024-01-02 05:00:00,25 CET",
     ]
-    assert (np.diff(days(column(cells), "")) > 0).all()
+    assert (np.diff(parse_days(column(cells), "")) > 0).all()
 
 
 @pytest.mark.parametrize("other", ["2024-01-01 10:00", "2024-01-01 10:00 IST"])
 def test_a_time_in_no_known_zone_cannot_stand_among_others(other):
-    assert days(column([other]), "") == days(column(["2024-01-01 10:00Z"]), "")
+    assert parse_days(column([other]), "") == parse_days(column(["2024-01-01 10:00Z"]), "")
     with pytest.raises(GraphmillError, match=r"row 3.*no known time zone"):
-        days(column(["2024-01-01 10:00+02:00", other]), "")
+        parse_days(column(["2024-01-01 10:00+02:00", other]), "")
 
 
 def test_years_of_two_digits_end_at_the_latest_year():
-    found = days(column(["25/12/65", "01/03/05"], date_format="%d/%m/%y", latest_year=2010), "")
+    found = parse_days(
+        column(["25/12/65", "01/03/05"], date_format="%d/%m/%y", latest_year=2010), ""
+    )
     assert found.astype("datetime64[D]").astype(str).tolist() == ["1965-12-25", "2005-03-01"]
 
 
@@ -162,7 +164,7 @@ def test_new_cells_are_read_as_in_training(kind, trained, new, meant):
 
 def test_a_number_is_no_date():
     with pytest.raises(GraphmillError, match="'44736' is not a date"):
-        days(column(["44736"]), "")
+        parse_days(column(["44736"]), "")
 
 
 def test_another_unit_than_in_training_is_refused():
@@ -230,7 +232,7 @@ def test_without_features_ids_or_structure_stand_in():
 
 
 def test_structure_of_a_star():
-    hub, leaf, *_, alone = structure(relation(5, [(0, 1), (0, 2), (0, 3)]))
+    hub, leaf, *_, alone = degree_profile(relation(5, [(0, 1), (0, 2), (0, 3)]))
     assert_close(hub[:8], [*np.log([4, 4, 4, 2]), 0, 0, 0, 1], 1e-3)
     assert_close(leaf[:8], [*np.log([2, 2, 2, 4]), 0, 0, 1, 0], 1e-3)
     assert alone.nonzero()[0].tolist() == [5]

@@ -12,13 +12,14 @@ from support.databases import day
 from support.graphs import assert_close
 from support.methods import gradients, method_of
 
-from graphmill.estimators import history_summary, history_table
-from graphmill.estimators.history_table import HistoryTable, fit_history_table
+from graphmill.estimators.features import history as history_table
+from graphmill.estimators.features import windows
+from graphmill.estimators.features.history import HistoryTable, fit_history_table
 from graphmill.estimators.trees import Settings
 from graphmill.graph.view import whole_view
 from graphmill.nn.network import Shape
 from graphmill.sampling.history import History
-from graphmill.sampling.timed_block import Numbering
+from graphmill.sampling.timed_block import GlobalRowIds
 
 TREES = Settings(windows=["2d", "7d"])
 
@@ -52,9 +53,9 @@ def test_a_bare_date_may_be_any_moment_of_its_day(folder, tables):
     orders["day"] += pd.Timedelta(hours=9)
     history = History(whole_view(databases.encoded(tables, databases.dataset("nodes"))[0]))
     examples = np.arange(len(orders))
-    moments = history.moments(examples)
-    customers = history.parents(history.keys_from("orders")[0], examples, moments)
-    starts, stops = history.timeline(history.keys_from("payments")[0]).before(customers, moments)
+    cutoffs = history.cutoffs(examples)
+    customers = history.parents(history.keys_from("orders")[0], examples, cutoffs)
+    starts, stops = history.timeline(history.keys_from("payments")[0]).before(customers, cutoffs)
     payments = tables["payments"]
     expected = [
         ((payments.payer == order.customer) & (payments.day < order.day.normalize())).sum()
@@ -131,8 +132,8 @@ def test_an_undirected_edge_has_one_history_and_no_order(folder, tables):
 def test_the_table_is_the_same_in_pieces(folder, tables, monkeypatch):
     view = whole_view(databases.encoded(tables, databases.dataset("nodes"))[0])
     whole = table_of(view)
-    monkeypatch.setattr(history_summary, "ENTRIES_AT_ONCE", 7)
-    monkeypatch.setattr(history_table, "CELLS_AT_ONCE", 20_000)
+    monkeypatch.setattr(windows, "CHUNK_ROWS", 7)
+    monkeypatch.setattr(history_table, "CHUNK_CELLS", 20_000)
     np.testing.assert_array_equal(table_of(view), whole)
 
 
@@ -150,7 +151,7 @@ def neighbours(view, example, choice, key=0, fanout=4):
     examples = np.array([example])
     block = builder.sampler(view, {}, examples).batch(examples, np.uint64(key)).blocks[0]
     indptr, indices, _ = block.csr.arrays
-    numbering = Numbering(History(view))
+    numbering = GlobalRowIds(History(view))
     (customer,) = numbering.by_table(block.nodes.numpy()[: block.destinations])["customers"][0]
     heard = block.nodes.numpy()[indices[indptr[customer] : indptr[customer + 1]]]
     return numbering.by_table(heard)["orders"][1].tolist()

@@ -17,11 +17,11 @@ from support.studies import jobs_of, plan_of, run_plan
 
 import graphmill
 from graphmill.estimators.base import Context, State
-from graphmill.estimators.history_table import HistoryTable
+from graphmill.estimators.features.history import HistoryTable
 from graphmill.estimators.network import NetworkEstimator
 from graphmill.estimators.trial import Trial
 from graphmill.settings.registry import available
-from graphmill.storage.artifact import within
+from graphmill.storage.artifact import select_group
 from graphmill.storage.runs import read_run
 from graphmill.study.resolve import load_study
 
@@ -80,11 +80,11 @@ def seen(fitted, tables, name):
         predictions[key] = estimator.predict(view, everyone).vectors[example]
         if isinstance(estimator, NetworkEstimator):
             batch = estimator.builder.sampler(view, {}, example).batch(example, np.uint64(0))
-            x = estimator.builder.features(view, {}).rows(batch.inputs, None, batch.moments)
+            x = estimator.builder.features(view, {}).rows(batch.inputs, None, batch.cutoffs)
             structure = [part for b in batch.blocks for part in (*b.csr.arrays[:2], b.row_ages)]
             inputs[key] = [(x @ torch.eye(x.shape[1])).numpy(), *structure]
         elif key[0] == "trees":
-            table = HistoryTable(estimator.settings, within("table", estimator.state.arrays))
+            table = HistoryTable(estimator.settings, select_group("table", estimator.state.arrays))
             ((positions, rows),) = table.rows(view, everyone)
             inputs[key] = [rows[positions == example]]
     return inputs, predictions

@@ -12,7 +12,7 @@ from support.databases import ORIGINS, day
 
 import graphmill
 from graphmill.errors import GraphmillError
-from graphmill.estimators.pipeline import Pipeline
+from graphmill.estimators.restored import RestoredModel
 from graphmill.storage.models import read_model
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("serving")]
@@ -59,11 +59,11 @@ def predicted(model, origin, tables, **keys):
 def test_new_rows_of_every_table_count_as_if_they_had_been_there(saved, folder, origin):
     old, new = divided()
     scored = predicted(graphmill.load(saved / f"{origin}.h5"), origin, new)
-    pipeline = Pipeline(read_model(saved / f"{origin}.h5"), torch.device("cpu"))
+    restored = RestoredModel(read_model(saved / f"{origin}.h5"), torch.device("cpu"))
     whole = {name: pd.concat([frame, new.get(name)]) for name, frame in old.items()}
-    view = databases.view_like(pipeline.graph, databases.read(whole, databases.dataset(origin)))
+    view = databases.view_like(restored.graph, databases.read(whole, databases.dataset(origin)))
     examples = np.arange(len(old[TABLES[origin]]), len(whole[TABLES[origin]]))
-    expected = pipeline.target.columns(pipeline.predict_on(view, examples).vectors)
+    expected = restored.target.columns(restored.predict_on(view, examples).vectors)
     assert scored.probability_yes.to_numpy() == pytest.approx(
         np.array(expected["probability_yes"]), abs=1e-5
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support.studies import ROOT, SMALL, command, plan_of, results, write_study
 
-from graphmill.io.limits import memory_allowed
+from graphmill.io.limits import memory_limit
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("workflow")]
 # Spaces and shell syntax in the study's name must stay text in every path and command.
@@ -84,7 +84,7 @@ def test_a_changed_model_setting_reruns_that_job_and_the_reporting(done):
     study(done, width=16)
     output = command("graphmill", "run", STUDY, cwd=done, PYTHONPROFILEIMPORTTIME="1")
     assert "5 of 5 steps" in output
-    assert re.search(rf"mem_mb\D+{memory_allowed() // 10**6}\b", output)
+    assert re.search(rf"mem_mb\D+{memory_limit() // 10**6}\b", output)
     # Once to plan, and once for all of the jobs.
     assert len(re.findall(r"\| +torch$", output, re.MULTILINE)) <= 2
     assert f"The report is reports/{NAME}/index.html" in output

@@ -14,7 +14,7 @@ from graphmill.estimators.base import Context, State
 from graphmill.estimators.registry import build_estimator
 from graphmill.estimators.trial import Trial
 from graphmill.graph.matching import NodeMatching
-from graphmill.ranking.queries import marked, of_nodes
+from graphmill.ranking.queries import binary_matrix, node_queries
 from graphmill.storage.runs import read_run
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -59,8 +59,8 @@ def predicted(estimator, view):
     outputs = estimator.predict(view, NODES)
     if outputs.scorer is None:
         return outputs.vectors.numpy()
-    pairs = marked(np.column_stack([NODES, np.roll(NODES, 3)]), (len(NODES), len(NODES)))
-    return outputs.scorer.scores(of_nodes(NODES, len(NODES), view.edges.neighbours), pairs)
+    pairs = binary_matrix(np.column_stack([NODES, np.roll(NODES, 3)]), (len(NODES), len(NODES)))
+    return outputs.scorer.scores(node_queries(NODES, len(NODES), view.edges.neighbours), pairs)
 
 
 @pytest.mark.parametrize("task", MODELS)

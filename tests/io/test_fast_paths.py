@@ -7,15 +7,15 @@ from support.tables import write
 
 from graphmill import GraphmillError
 from graphmill.io import delimited
-from graphmill.io.dates import days
+from graphmill.io.dates import parse_days
 from graphmill.io.numbers import read_numbers
 from graphmill.io.sources import read_table
-from graphmill.io.typed import table_of
+from graphmill.io.typed import table_from_columns
 from graphmill.settings.tables import TableFile
 
 
 def column_of(values):
-    return table_of("table", {"v": values})["v"]
+    return table_from_columns("table", {"v": values})["v"]
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,9 @@ def test_typed_numbers_equal_their_text(values):
 )
 def test_iso_dates_equal_the_same_dates_with_slashes(cells):
     slashed = [cell.replace("-", "/", 2) for cell in cells]
-    assert np.array_equal(days(column_of(cells), ""), days(column_of(slashed), ""), equal_nan=True)
+    assert np.array_equal(
+        parse_days(column_of(cells), ""), parse_days(column_of(slashed), ""), equal_nan=True
+    )
 
 
 @pytest.mark.parametrize("zone", [None, "UTC", "America/New_York", "+05:30"])
@@ -58,7 +60,7 @@ def test_typed_timestamps_equal_their_text(zone):
     ticks = np.random.default_rng(0).integers(0, 2 * 10**18, 200)
     column = column_of(pa.array(ticks).cast(pa.timestamp("ns", zone)))
     slashed = [cell.replace("-", "/", 2) for cell in column.cells.to_pylist()]
-    assert np.array_equal(days(column, ""), days(column_of(slashed), ""))
+    assert np.array_equal(parse_days(column, ""), parse_days(column_of(slashed), ""))
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from support.commands import graphmill
 from support.tables import content_of, read, write
 
 from graphmill import GraphmillError
-from graphmill.io.dates import days
+from graphmill.io.dates import parse_days
 from graphmill.io.sources import read_table
 from graphmill.io.times import read_times, time_column
 from graphmill.settings.tables import TableFile
@@ -51,7 +51,7 @@ def test_int96_timestamps_are_exact(layout):
         save_as_spark("nodes.parquet/part-1.parquet", NODES[1:])
     column = column_of("nodes.parquet", "until")
     assert column.values.to_pylist() == ENDS
-    assert days(column, "").tolist() == [19_844 + 12.5 / 24, 2_932_896, -719_162, -79_257]
+    assert parse_days(column, "").tolist() == [19_844 + 12.5 / 24, 2_932_896, -719_162, -79_257]
     assert time_column(read_times(column)[0], dated=True).to_pylist() == ENDS
 
 

@@ -11,7 +11,7 @@ from support.oracles import edge_index
 from torch import nn
 from torch_geometric import nn as geometric
 
-from graphmill.graph.relations import inverse, relational, undirected
+from graphmill.graph.relations import relational, reversed_edges, undirected
 from graphmill.nn.network import Shape
 from graphmill.ops.gather import gather_rows
 
@@ -89,7 +89,7 @@ def test_a_layer_with_both_directions_is_a_sum_of_two():
     network, actual = outputs_of("sage", POOL | {"direction": "both"}, view, 2)
     expected = 0
     for layer, edges in zip(
-        network.layers[0].core.convolutions, (view.edges, inverse(view.edges)), strict=True
+        network.layers[0].core.convolutions, (view.edges, reversed_edges(view.edges)), strict=True
     ):
         plain, _ = outputs_of("sage", POOL, view, 1)
         plain.layers[0].core = layer
@@ -101,7 +101,7 @@ def test_a_layer_with_both_directions_is_a_sum_of_two():
 
 def test_turning_and_joining_edges_keeps_their_weights():
     edges = random_adjacency(edges=300, weighted=True, directed=True)
-    assert_close(dense(inverse(edges)), dense(edges).T)
+    assert_close(dense(reversed_edges(edges)), dense(edges).T)
     assert_close(dense(undirected(edges)), dense(edges) + dense(edges).T)
 
 

@@ -43,4 +43,4 @@ def test_keys_are_found_in_pieces(monkeypatch):
     monkeypatch.setattr(pair_keys, "KEYS_AT_ONCE", 7)
     keys = np.random.default_rng(0).integers(30, size=50)
     for known in (np.arange(5, 20, 2), np.arange(0)):
-        assert np.array_equal(pair_keys.among(keys, known), np.isin(keys, known))
+        assert np.array_equal(pair_keys.isin_sorted(keys, known), np.isin(keys, known))

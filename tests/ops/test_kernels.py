@@ -191,7 +191,7 @@ def communities(mixing):
 
 def test_an_order_is_used_only_on_a_large_graph_that_has_one(monkeypatch):
     assert order.local_groups(communities(0.2)) is None
-    monkeypatch.setattr(order, "FEWEST_NODES", 0)
+    monkeypatch.setattr(order, "MIN_NODES", 0)
     monkeypatch.setattr(order, "MAX_GROUP_SIZE", 250)
     edges = communities(0.2)
     places = np.argsort(np.argsort(order.local_groups(edges), kind="stable"))
@@ -201,7 +201,7 @@ def test_an_order_is_used_only_on_a_large_graph_that_has_one(monkeypatch):
 
 
 def test_the_order_of_work_changes_no_bit(monkeypatch):
-    monkeypatch.setattr(order, "FEWEST_NODES", 0)
+    monkeypatch.setattr(order, "MIN_NODES", 0)
     expander, results = Expander(communities(0.2)), []
     for reused in (False, True):
         block = expander.whole(np.arange(300)[::-1], reused)

@@ -15,18 +15,17 @@ from graphmill.nn.decoders import decode
 from graphmill.nn.network import Pairing, Shape
 from graphmill.ranking import paths
 from graphmill.ranking.decoded import Decoded
-from graphmill.ranking.metrics import link_scores, user_scores
+from graphmill.ranking.evaluation import link_scores, user_scores
 from graphmill.ranking.nearest import Nearest
-from graphmill.ranking.preferences import preferences
 from graphmill.ranking.products import Product
-from graphmill.ranking.queries import Catalogue, Queries, by_source, of_nodes
+from graphmill.ranking.queries import Catalogue, Queries, link_matrix, node_queries, preferences
 from graphmill.ranking.scorer import pair_scores, top_lists
 
 COUNT = 40
 EDGES = random_adjacency(COUNT)
 NODES = np.arange(COUNT)
 ALL_PAIRS = np.argwhere(np.ones((COUNT, COUNT)))
-QUERIES = of_nodes(NODES, COUNT, EDGES.neighbours)
+QUERIES = node_queries(NODES, COUNT, EDGES.neighbours)
 CATALOGUE = Catalogue(range(5, COUNT), np.random.default_rng(0).permutation(COUNT))
 VECTORS = np.random.default_rng(0).standard_normal((COUNT, 4), np.float32)
 
@@ -68,7 +67,7 @@ def test_a_product_takes_little_memory_where_users_far_outnumber_items(dense, mo
     monkeypatch.setattr("graphmill.ranking.queries.VALUES_AT_ONCE", 10**5)
     count = 4000
     pairs = np.column_stack([np.arange(20, count), np.arange(20, count) % 3])
-    had = by_source(pairs, count, symmetric=True)
+    had = link_matrix(pairs, count, symmetric=True)
     items = sparse.eye_array(count, 20, dtype=np.float32, format="csr")
     scorer = Product(
         [items, np.ones((20, 20), np.float32), items.T.tocsr()] if dense else [had, had]

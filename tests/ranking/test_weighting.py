@@ -2,14 +2,16 @@ import numpy as np
 import pytest
 from sklearn.metrics import dcg_score
 
-from graphmill.ranking.weighting import Scored, fitted_weights, softmax_weights
+from graphmill.ranking.weighting import ScoredCandidates, fitted_weights, softmax_weights
 
 LISTS = 5000
 
 
 def chosen_by(utilities, terms):
     targets = np.arange(20) == utilities.argmax(axis=1)[:, None]
-    return Scored(terms.reshape(LISTS * 20, -1), targets.ravel().astype(float), np.full(LISTS, 20))
+    return ScoredCandidates(
+        terms.reshape(LISTS * 20, -1), targets.ravel().astype(float), np.full(LISTS, 20)
+    )
 
 
 def test_the_weights_are_those_that_made_the_choices():

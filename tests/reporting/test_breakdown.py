@@ -19,8 +19,8 @@ from graphmill.reporting.text_tables import latex_tables, markdown_tables
 from graphmill.storage.graphs import read_graph
 from graphmill.storage.runs import read_run
 from graphmill.tasks.breakdown import by_degree, confusion, degree_bands
-from graphmill.tasks.targets.multiclass import Multiclass
-from graphmill.training.description import MOST_CLASSES, balance
+from graphmill.tasks.targets.classification import Multiclass
+from graphmill.training.description import MOST_CLASSES, class_frequencies
 
 pytestmark = pytest.mark.slow
 
@@ -61,15 +61,15 @@ def test_rare_classes_share_a_place():
     found = confusion(Multiclass(names), torch.eye(1000)[labels], labels)
     assert found["classes"] == names[500 : 500 + MOST_CLASSES]
     assert np.array_equal(found["counts"], np.diag([6] * MOST_CLASSES + [1000 - MOST_CLASSES]))
-    assert [c.name for c in balance(labels, names)] == found["classes"]
+    assert [c.name for c in class_frequencies(labels, names)] == found["classes"]
 
 
 def test_balance_counts_known_labels_of_any_kind():
     sets = np.array([[1, 1], [1, 0], [-1, -1]], np.int8)
-    assert [c.share for c in balance(sets, ["a", "b"])] == [1, 0.5]
-    values = balance(np.array([0, 12, 12, 12, np.nan]), None)
+    assert [c.share for c in class_frequencies(sets, ["a", "b"])] == [1, 0.5]
+    values = class_frequencies(np.array([0, 12, 12, 12, np.nan]), None)
     assert [(c.name, c.share) for c in values] == [("0", 0.25), ("12", 0.75)]
-    last = balance(np.arange(25.0), None)[-1]
+    last = class_frequencies(np.arange(25.0), None)[-1]
     assert (last.name, last.share) == ("22 to 24", 3 / 25)
 
 

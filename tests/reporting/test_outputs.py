@@ -15,7 +15,7 @@ from support.reports import with_metadata
 from support.studies import jobs_of, plan_of, results, run_job, run_plan, write_study
 
 from graphmill.errors import GraphmillError
-from graphmill.estimators.pipeline import Pipeline
+from graphmill.estimators.restored import RestoredModel
 from graphmill.storage.graphs import read_graph, write_graph
 from graphmill.storage.models import read_model
 from graphmill.storage.runs import read_run, write_run
@@ -76,7 +76,7 @@ def test_exports_agree_with_the_run_and_the_saved_model(folder, model, sampler, 
     for part in ("validation", "test"):
         assert right[table["split"].to_numpy() == part].mean() == pytest.approx(float(best[part]))
 
-    saved = Pipeline(read_model(OUT / "model.h5"), torch.device("cpu"))
+    saved = RestoredModel(read_model(OUT / "model.h5"), torch.device("cpu"))
     output, _, _, hidden, _ = saved.predict(saved.graph, np.arange(300))
     assert [saved.target.names[i] for i in output.argmax(1)] == table["prediction"].to_pylist()
     calibrated = (output * saved.target.calibration.slope).softmax(1)

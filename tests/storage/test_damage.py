@@ -102,7 +102,7 @@ def zipped(members):
 @pytest.fixture
 def little_memory(monkeypatch):
     for module in ("io.limits", "io.archives"):
-        monkeypatch.setattr(f"graphmill.{module}.memory_allowed", lambda: 10**6)
+        monkeypatch.setattr(f"graphmill.{module}.memory_limit", lambda: 10**6)
 
 
 @pytest.mark.parametrize("name", ["../x", "a/../../x", "/etc/x", "..\\x", "C:\\x"])

@@ -70,7 +70,7 @@ def test_a_loaded_model_does_not_change_with_its_file(folder, version, change):
 
 def test_nor_does_one_that_is_too_large_for_the_memory(folder, monkeypatch):
     expected = graphmill.load(path := copy_model(3)).predict(NODES)
-    monkeypatch.setattr("graphmill.storage.files.memory_allowed", lambda: 1000)
+    monkeypatch.setattr("graphmill.storage.files.memory_limit", lambda: 1000)
     model = graphmill.load(path)
     overwrite(path)
     assert model.predict(NODES).equals(expected)

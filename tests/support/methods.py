@@ -27,7 +27,9 @@ SAMPLERS = [
 MODELS = [
     (name, {})
     for name in available("nn")
-    if not ((model := load("nn", name).Settings).prefers_time or model.reads_common_neighbours)
+    if not (
+        (model := load("nn", name).Settings).tasks == ("forecast",) or model.reads_common_neighbours
+    )
 ] + [
     ("sage", {"aggregator": "gcn", "unit_length": True}),
     ("sage", {"aggregator": "pool"}),

@@ -15,7 +15,7 @@ from support.studies import plan_of, results, run_plan, write_study
 
 from graphmill.datasets.readers import trees
 from graphmill.graph.build import build_graph
-from graphmill.graph.collection import side_by_side
+from graphmill.graph.collection import disjoint_union
 from graphmill.graph.homophily import adjusted_homophily
 from graphmill.ops.cpu.refinement import graph_colours
 
@@ -39,7 +39,7 @@ def test_refinement_agrees_with_networkx(colours):
     random, graphs = np.random.default_rng(0), nx.graph_atlas_g()[1:209] * 2
     given = [random.integers(colours, size=len(graph)) for graph in graphs]
     pairs = [np.array(graph.edges, int).reshape(-1, 2) for graph in graphs]
-    union = side_by_side(pairs, [np.eye(colours)[own] for own in given])
+    union = disjoint_union(pairs, [np.eye(colours)[own] for own in given])
     ours, hashes = (
         graph_colours(union.edges, union.nodes.features, union.collection.graph_index),
         [],

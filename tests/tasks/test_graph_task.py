@@ -12,13 +12,11 @@ from support.tables import own_dataset, write
 from support.trials import trainer_of
 from torch.testing import assert_close
 
+import graphmill
 from graphmill import save_graph
-from graphmill.api.predict import predict
-from graphmill.api.scoring import Request
-from graphmill.data.reuse import NewFiles
 from graphmill.errors import GraphmillError
 from graphmill.estimators.base import Context
-from graphmill.estimators.trial import open_trial
+from graphmill.estimators.trial import Trial
 from graphmill.graph.record import Role
 from graphmill.nn.readout import Readout
 from graphmill.storage.artifact import Artifact
@@ -66,9 +64,8 @@ def exported():
 
 
 def predicted(atoms, bonds):
-    files = NewFiles([write("new.csv", atoms)], [write("links.csv", bonds)], [])
-    predict(OUT / "model.h5", Request(files, None, {}), Path("scored.parquet"))
-    return pd.read_parquet("scored.parquet").set_index("id")
+    tables = write("new.csv", atoms), write("links.csv", bonds)
+    return graphmill.load(OUT / "model.h5").predict(*tables).to_pandas().set_index("id")
 
 
 @pytest.mark.parametrize("kind", ["sum", "mean", "max"])
@@ -97,7 +94,7 @@ def test_ten_stratified_folds_test_each_graph_once_and_select_on_others():
 def test_a_step_holds_whole_graphs_and_an_epoch_each_training_graph_once():
     plan = planned(FOREST, samplers=[{"name": "minibatch", "batch_size": 16}])
     (job,) = jobs_of(run_plan(plan, "ingest", "split"), "train")
-    trial = open_trial(job.inputs, job.settings.to_dict(), Context())
+    trial = Trial(job.inputs, job.settings, Context())
     graph_index, seen = trial.task.graph_index, []
     with trainer_of(trial).loader.epoch(1) as steps:
         for step in steps:

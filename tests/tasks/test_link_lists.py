@@ -15,7 +15,7 @@ from support.trials import fitted_outputs, trainer_of
 from support.typed import purchase_dataset, purchases, same_weights, trial_of
 
 import graphmill
-from graphmill.estimators import link_trees
+from graphmill.estimators.features import links as link_trees
 from graphmill.graph.record import Role
 from graphmill.tasks.base import Outputs
 from graphmill.tasks.pairs import pair_outputs
@@ -115,9 +115,9 @@ def test_a_fold_of_the_trees_sees_neither_its_links_nor_later_ones(time, relatio
     when = dict(zip(map(frozenset, task.pairs.tolist()), times, strict=True))
     folds = list(link_trees._folds(task, 0))
     assert len(folds) == (4 if time else 10)
-    for edges, questions in folds:
-        rows, items = questions.answers.nonzero()
-        answers = set(map(frozenset, zip(questions.queries.nodes[rows], items, strict=True)))
+    for edges, evaluation_set in folds:
+        rows, items = evaluation_set.relevant.nonzero()
+        answers = set(map(frozenset, zip(evaluation_set.queries.nodes[rows], items, strict=True)))
         seen = set(map(frozenset, edges.pairs().tolist()))
         assert answers
         assert not answers & seen
@@ -138,9 +138,9 @@ def test_a_timed_fold_weighs_an_edge_by_its_earlier_rows_alone(relations):
         data = {"edges": [data["edges"], owes], "task": TASK | {"relation": "knows"}}
     task = trial_of(data, "trees").training_task
     when = dict(zip(map(frozenset, task.pairs.tolist()), task.split.times, strict=True))
-    for edges, questions in link_trees._folds(task, 0):
-        sources, items = questions.answers.nonzero()
-        answers = map(frozenset, zip(questions.queries.nodes[sources], items, strict=True))
+    for edges, evaluation_set in link_trees._folds(task, 0):
+        sources, items = evaluation_set.relevant.nonzero()
+        answers = map(frozenset, zip(evaluation_set.queries.nodes[sources], items, strict=True))
         start = min(map(when.get, answers))
         expected = Counter()
         for table in tables:

@@ -23,9 +23,7 @@ from support.tables import write
 from support.trials import fitted_outputs, training_job, trial
 from support.typed import BEFORE_TRAINING, purchase_dataset, purchases, same_weights, trial_of
 
-from graphmill.api.predict import predict
-from graphmill.api.scoring import Request
-from graphmill.data.reuse import NewFiles
+import graphmill
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
 from graphmill.ops.cpu.random import key_of
@@ -52,11 +50,9 @@ def ring(directed):
     return {"edges": {"path": write("ring.csv", table), "directed": directed}}
 
 
-def scored(pairs, files=None, **flags):
-    predict(
-        MODEL, Request(files or NewFiles(), write("pairs.csv", pairs), flags), Path("out.parquet")
-    )
-    return pd.read_parquet("out.parquet")
+def scored(pairs, *tables, **flags):
+    model = graphmill.load(MODEL)
+    return model.predict(*tables, pairs=write("pairs.csv", pairs), **flags).to_pandas()
 
 
 @pytest.mark.parametrize("directed", [False, True])
@@ -203,7 +199,7 @@ def test_pairs_are_scored_on_new_tables_as_on_the_models_own():
     dataset = ring(False) | {"nodes": {"path": write("nodes.csv", table)}}
     run_plan(plan_of(write_study(models=["gcn"], dataset=dataset)))
     pairs = "a,b\n1,3\n1,50\n"
-    stored, anew = scored(pairs), scored(pairs, NewFiles(["nodes.csv"], ["ring.csv"], []))
+    stored, anew = scored(pairs), scored(pairs, "nodes.csv", "ring.csv")
     assert anew["score"].tolist() == pytest.approx(stored["score"].tolist(), rel=1e-4)
     output = command("graphmill", "predict", MODEL, "--out", "x.csv", succeeds=False)
     assert "task link. Give it --pairs." in output

@@ -8,7 +8,7 @@ from support.studies import SMALL, jobs_of, plan_of, run_plan, transform_of, wri
 
 from graphmill.errors import GraphmillError
 from graphmill.estimators.base import Context
-from graphmill.estimators.trial import open_trial
+from graphmill.estimators.trial import Trial
 from graphmill.graph.build import build_graph
 from graphmill.graph.record import Role
 from graphmill.settings.split import SplitSettings
@@ -18,7 +18,7 @@ from graphmill.tasks import metrics
 from graphmill.tasks.base import Outputs
 from graphmill.tasks.splits.stratified import random_splits
 from graphmill.tasks.targets.calibration import fit_temperature
-from graphmill.tasks.targets.multilabel import Multilabel
+from graphmill.tasks.targets.classification import Multilabel
 
 
 def split_of(labels, **keys):
@@ -76,7 +76,7 @@ def test_only_validation_labels_calibrate(folder):
     split, output = Artifact(job.inputs["split"]), torch.randn(300, 3)
     held = split["roles"][0] == Role.VALIDATION
     expected = fit_temperature(output[held].double().numpy(), split["targets"][held])
-    task = open_trial(job.inputs, job.settings.to_dict(), Context()).task
+    task = Trial(job.inputs, job.settings, Context()).task
     names = pa.table({"id": range(300)})
     assert task.predictions(Outputs(output), names)[0].calibration.slope == 1 / expected
 

@@ -21,7 +21,7 @@ from graphmill.estimators.winner import Candidates
 from graphmill.graph.record import Role
 from graphmill.nn.pinsage import PinSageConv
 from graphmill.ops.cpu.random import key_of
-from graphmill.ranking.queries import of_nodes
+from graphmill.ranking.queries import node_queries
 from graphmill.storage.artifact import Artifact
 from graphmill.tasks.base import Outputs
 from graphmill.tasks.metrics import rank_scores
@@ -123,7 +123,7 @@ def test_baselines_match_their_definitions(name):
         "walk_visits": (r / r.sum(1, keepdims=True).clip(1)) @ (r / r.sum(0).clip(1)).T,
     }
     scorer = fitted_outputs(trial, "train-0", np.arange(210)).scorer
-    queries = of_nodes(np.arange(120, 210), 210)
+    queries = node_queries(np.arange(120, 210), 210)
     assert_close(scorer.rows(queries, range(120, 210)), expected[name])
 
 

@@ -14,10 +14,9 @@ from graphmill.tasks.targets.calibration import (
     fit_affine,
     label_thresholds,
 )
+from graphmill.tasks.targets.classification import Multiclass, Multilabel
 from graphmill.tasks.targets.kinds import read_target, stored_target
 from graphmill.tasks.targets.links import Links
-from graphmill.tasks.targets.multiclass import Multiclass
-from graphmill.tasks.targets.multilabel import Multilabel
 from graphmill.tasks.targets.regression import Regression
 from graphmill.tasks.targets.vectors import Vectors
 

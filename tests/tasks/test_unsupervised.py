@@ -16,15 +16,13 @@ from support.trials import fitted_outputs, trainer_of
 from support.typed import TYPED, same_weights, trial_of
 from torch.nn.functional import normalize
 
-from graphmill.api.predict import predict
-from graphmill.api.scoring import Request
-from graphmill.data.reuse import NewFiles
+import graphmill
 from graphmill.errors import GraphmillError
 from graphmill.ops.cpu.random import key_of
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.graphs import read_graph, write_graph
 from graphmill.tasks.embed import PROBE_PENALTY, future_scores, linear_probe
-from graphmill.tasks.targets.multiclass import Multiclass
+from graphmill.tasks.targets.classification import Multiclass
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 EMBED, MODEL = SMALL | {"task": "embed"}, Path("reports/study/small/model.h5")
@@ -103,11 +101,9 @@ def test_without_labels_links_judge_and_new_nodes_get_embeddings():
     dataset = own_dataset(nodes.drop(columns="label"), edges, {"label": None}, task="embed")
     run_plan(plan_of(write_study(models=["sage"], dataset=dataset, training={"epochs": 2})))
     assert Artifact(MODEL).metadata["task"]["metric"] == "roc_auc"
-    predict(
-        MODEL, Request(NewFiles(["nodes.csv"], ["edges.csv"], []), None, {}), Path("new.parquet")
-    )
+    new = graphmill.load(MODEL).predict("nodes.csv", "edges.csv").to_pandas()
     stored = pd.read_parquet(MODEL.with_name("embeddings.parquet"))
-    pd.testing.assert_frame_equal(pd.read_parquet("new.parquet"), stored, atol=1e-5)
+    pd.testing.assert_frame_equal(new, stored, atol=1e-5)
 
 
 def test_deepwalk_puts_a_node_that_training_hides_among_its_neighbours():

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-import yaml
 from support.graphs import assert_close, assert_same_function
 from support.studies import jobs_of, plan_of, write_study
 from support.tables import write
@@ -14,10 +13,12 @@ from support.trials import fitted_outputs
 from support.typed import purchase_dataset, purchases, trial_of
 
 import graphmill
-from graphmill.api.init_lists import propose_list_study
+from graphmill.api.new_study import new_study
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
 from graphmill.ops.cpu.random import key_of
+from graphmill.schema.infer import InputTables, infer_schema
+from graphmill.schema.options import InitOptions
 from graphmill.storage.graphs import read_graph
 from graphmill.tasks.base import Outputs
 
@@ -35,16 +36,16 @@ def dataset(table):
     return purchase_dataset(table, TASK, label=None, weight="stars")
 
 
-def ids_of(trial):
-    return trial.task.names(read_graph(trial.inputs["graph"]))["id"].to_numpy()
+def endpoint_ids(trial):
+    return trial.task.id_columns(read_graph(trial.inputs["graph"]))["id"].to_numpy()
 
 
 def test_a_user_is_asked_with_their_past_alone_and_a_newcomer_halfway():
     newcomer = {"user": "new", "item": ["000", "004", "008", "001"], "stars": [5, 1, 5, 1]}
     table = pd.concat([ratings(), pd.DataFrame(newcomer | {"when": range(900, 904)})])
     trial = trial_of(dataset(table), "popularity")
-    ids = ids_of(trial)
-    queries, answers, _, total = trial.task.questions(Role.TEST)
+    ids = endpoint_ids(trial)
+    queries, answers, _, total = trial.task.evaluation_queries(Role.TEST)
     start = np.sort(table.when)[round(0.9 * len(table))]
     expected = table[(table.when >= start) & (table.stars == 5)].user.nunique()
     assert queries.size == total == expected
@@ -61,7 +62,7 @@ def fitted(model, users):
     """Fit a model. Returns its validation scores, the users' histories and the preferences."""
     trial = trial_of(dataset(ratings(users)), model)
     scorer = fitted_outputs(trial, "train-0", np.arange(40 + users)).scorer
-    queries = trial.task.questions(Role.VALIDATION).queries
+    queries = trial.task.evaluation_queries(Role.VALIDATION).queries
     stars = trial.view("train-0").edges.to_scipy().toarray()[40:, :40].astype(float)
     x = np.where(stars > 0, stars / 2 - 1, 0)
     return trial, scorer.rows(queries, range(40)), queries.weights.toarray()[:, :40], x
@@ -224,7 +225,8 @@ class TestAuto:
 
 def proposed(edges, nodes=None, **keys):
     files = nodes and write("nodes.csv", nodes), write("edges.csv", edges)
-    (entry,) = yaml.safe_load(propose_list_study(*files, **keys).text)["datasets"].values()
+    options = InitOptions.of(keys)
+    (entry,) = new_study(infer_schema(InputTables(*files), options), options)["datasets"].values()
     return entry
 
 
@@ -274,7 +276,7 @@ def test_init_finds_the_liked_rating_and_the_end_that_a_node_table_describes():
         ("user,item,seen,paid\na,b,2024-01-01,2024-01-02\n", {}, "may be seen or paid"),
         ("user,item\na,b\n", {"liked": 4}, "Name the column of ratings"),
         ("user,item\na,b\n", {"show": ["title"]}, "is about a node table"),
-        ("user,item\na,b\n", {"metric": "accuracy"}, "--metric"),
+        ("user,item\na,b\n", {"metric": "accuracy"}, "`metric`"),
         ("user,item\n", {}, "has no rows"),
         ("user,item,rating\na,b,4\nc,b,about 3\n", {}, "row 3, column 'rating'"),
     ],

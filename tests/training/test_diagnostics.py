@@ -8,7 +8,7 @@ from support.graphs import random_adjacency, relation, view_of
 from support.methods import sampler_of
 from support.studies import plan_of, results, run_plan, write_study
 
-from graphmill.training.diagnostics import batch_statistics, growth
+from graphmill.training.diagnostics import batch_statistics, receptive_field_sizes
 
 NO_LABELS = SimpleNamespace(target=None)
 RING = view_of(relation(200, [(node, (node + 1) % 200) for node in range(200)]), features=200)
@@ -44,18 +44,18 @@ def test_a_fixed_subgraph_has_bias_and_no_variance():
 
 def test_growth_is_exponential_node_wise_and_linear_layer_wise():
     view, targets = view_of(random_adjacency(100_000, 1_000_000)), np.arange(1, 50)
-    sizes = growth(sampler_of(view, "neighbor", targets, fanout=[2]))
+    sizes = receptive_field_sizes(sampler_of(view, "neighbor", targets, fanout=[2]))
     assert all(2.5 < after / before <= 3 for before, after in itertools.pairwise([8, *sizes]))
     ladies = sampler_of(view, "ladies", targets, layer_size=30, estimator="unbiased")
-    assert growth(ladies) == [38, 68, 98, 128, 158, 188]
-    assert len(set(growth(sampler_of(view, "shadow", targets, scope="khop")))) == 1
+    assert receptive_field_sizes(ladies) == [38, 68, 98, 128, 158, 188]
+    assert len(set(receptive_field_sizes(sampler_of(view, "shadow", targets, scope="khop")))) == 1
 
 
 def test_growth_neither_reads_nor_moves_the_callers_generator():
     sampler = sampler_of(view_of(random_adjacency(300, 6000)), "pass", np.arange(50), fanout=[2])
-    sizes = growth(sampler)
+    sizes = receptive_field_sizes(sampler)
     before = torch.manual_seed(1).get_state()
-    assert growth(sampler) == sizes
+    assert receptive_field_sizes(sampler) == sizes
     assert torch.equal(torch.get_rng_state(), before)
 
 

@@ -21,7 +21,7 @@ def test_coarsening_first_cuts_about_as_well_as_metis_alone(monkeypatch, caplog)
     edges = communities.read(communities.Settings(nodes=6000, degree=20), []).edges
     cuts = []
     for most in (len(edges.indices), 0):
-        monkeypatch.setattr(metis, "MOST_ENTRIES", most)
+        monkeypatch.setattr(metis, "MAX_EDGES", most)
         with caplog.at_level("INFO"):
             parts = metis.compute(view_of(edges), 24)
         assert ("too many for Metis" in caplog.text) == (most == 0)
@@ -31,9 +31,9 @@ def test_coarsening_first_cuts_about_as_well_as_metis_alone(monkeypatch, caplog)
 
 
 def test_a_coarse_graph_counts_the_edges_between_its_groups(monkeypatch):
-    monkeypatch.setattr(coarsening, "LINKS", 10**6)
+    monkeypatch.setattr(coarsening, "MAX_LINKS", 10**6)
     edges = communities.read(communities.Settings(nodes=400), []).edges
-    links, sizes, merged = coarsening.coarsened(edges.indptr, edges.indices, 5)
+    links, sizes, merged = coarsening.coarsen(edges.indptr, edges.indices, 5)
     member = np.eye(len(sizes))[merged]
     expected = member.T @ edges.to_scipy().toarray() @ member
     assert np.array_equal(links.toarray(), expected - np.diag(expected.diagonal()))
@@ -56,7 +56,7 @@ def test_sampled_training_never_fetches_all_features(folder, monkeypatch):
     job = training_job(models=["sage"], samplers=[sampler], dataset=dataset, training={"epochs": 1})
     whole, fetched, rows = trial(job).run(), [], Features.rows
     monkeypatch.setattr("graphmill.training.inference.MAX_FEATURE_BYTES", 400 * 400)
-    monkeypatch.setattr("graphmill.ops.cpu.order.FEWEST_NODES", 0)
+    monkeypatch.setattr("graphmill.ops.cpu.order.MIN_NODES", 0)
     monkeypatch.setattr(
         Features, "rows", lambda s, n, *a: (fetched.append(len(n)), rows(s, n, *a))[1]
     )
@@ -67,7 +67,7 @@ def test_sampled_training_never_fetches_all_features(folder, monkeypatch):
 def test_what_cannot_fit_is_refused_with_a_sampler_that_does(folder, monkeypatch):
     keys = {"models": [{"name": "gcn", "width": 512}], "seeds": 1, "training": {"epochs": 1}}
     full, sampled = training_job(**keys), training_job(samplers=["neighbor"], **keys)
-    monkeypatch.setattr("graphmill.io.limits.memory_allowed", lambda: 500_000)
+    monkeypatch.setattr("graphmill.io.limits.memory_limit", lambda: 500_000)
     with pytest.raises(
         GraphmillError, match=r"gcn with the sampler full needs .* sampler neighbor"
     ):

@@ -10,7 +10,7 @@ from support.tables import own_dataset, shop
 
 from graphmill import search
 from graphmill.errors import GraphmillError
-from graphmill.reporting.fronts import undominated
+from graphmill.reporting.fronts import pareto_front
 from graphmill.settings.goal import Goal
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.models import read_model
@@ -95,7 +95,7 @@ def test_the_front_holds_what_nothing_beats_in_both():
         any(t <= time and s >= score and (t, s) != (time, score) for t, s in points)
         for time, score in points
     ]
-    front = points[undominated(points)]
+    front = points[pareto_front(points)]
     assert front.tolist() == np.unique(points[~np.array(beaten)], axis=0).tolist()
 
 
@@ -171,7 +171,7 @@ def test_each_split_is_searched_and_trained_on_its_own(monkeypatch):
 
     def watched(inputs, settings, context):
         trial = real(inputs, settings, context)
-        splits.append((settings["split"], trial.draw, context.seed < 3))
+        splits.append((settings.split, trial.draw, context.seed < 3))
         return trial
 
     monkeypatch.setattr(search, "Trial", watched)

@@ -17,8 +17,7 @@ from graphmill.settings.training import Training
 from graphmill.storage.artifact import Artifact, write_artifact
 from graphmill.storage.graphs import read_graph, write_graph
 from graphmill.storage.runs import read_run
-from graphmill.training.devices import choose_device
-from graphmill.training.memory import peak_memory
+from graphmill.training.devices import choose_device, peak_memory
 from graphmill.training.trainer import EarlyStopping, Epoch
 
 CPU = torch.device("cpu")
@@ -145,7 +144,7 @@ def test_an_interrupted_job_keeps_its_finished_seeds(folder, trained_seeds, monk
 
 
 def test_progress_is_shown(folder, caplog, monkeypatch):
-    monkeypatch.setattr("graphmill.training.resumable.PROGRESS_SECONDS", 1e-9)
+    monkeypatch.setattr("graphmill.training.checkpoint.PROGRESS_SECONDS", 1e-9)
     with caplog.at_level(logging.INFO):
         run_job(training_job(models=["mlp"]))
     assert "seed 1, epoch 20: loss" in caplog.text

@@ -29,7 +29,7 @@ def test_aggregates_are_numpys_of_each_nodes_neighbours(name, reduce):
 def test_structure_matches_networkx(monkeypatch):
     monkeypatch.setattr(structure, "PAGERANK_STEPS", 100)
     karate = nx.karate_club_graph()
-    found = structure.structure(Neighbourhoods(relation(34, list(karate.edges))))
+    found = structure.structural_features(Neighbourhoods(relation(34, list(karate.edges))))
     assert_close(np.expm1(found[:, 0]), [degree for _, degree in karate.degree])
     ranks = nx.pagerank(karate, weight=None, tol=1e-9)
     assert_close(np.expm1(found[:, 2]) / 34, list(ranks.values()))

@@ -2,7 +2,7 @@ import os
 import sys
 from pathlib import Path
 
-from graphmill.errors import GraphmillError, explain
+from graphmill.errors import GraphmillError, user_message
 from graphmill.runner import clock, server, snakemake_internals
 from graphmill.runner import resources as job_resources
 from graphmill.runner.failures import write_blocked_reports
@@ -23,7 +23,7 @@ try:
     refuse_to_replace_user_files(PLAN.jobs.values())
     remove_abandoned_folders()
 except (GraphmillError, OSError) as error:
-    sys.exit(f"Error: {explain(error)}")
+    sys.exit(f"Error: {user_message(error)}")
 
 # The interpreter is a variable, so that moving the environment changes no rule's command.
 os.environ.update(GRAPHMILL_PYTHON=sys.executable)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...graph.collection import side_by_side
+from ...graph.collection import disjoint_union
 from ...graph.record import Graph
 from ...settings.strict import Strict as Settings
 from ..pickles import load_pickle
@@ -18,4 +18,4 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         matrices = load_pickle(file)
     pairs = [np.column_stack(matrix.coords) for matrix in matrices]
     features = [np.ones((matrix.shape[0], 1)) for matrix in matrices]
-    return side_by_side(pairs, features, np.arange(len(matrices)) // COPIES)
+    return disjoint_union(pairs, features, np.arange(len(matrices)) // COPIES)

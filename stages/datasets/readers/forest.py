@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from ...graph.collection import side_by_side
+from ...graph.collection import disjoint_union
 from ...graph.record import Graph
 from ...settings.strict import Strict
 
@@ -37,4 +37,4 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         parents = (rates / random.standard_exponential(rates.shape)).argmax(1)
         pairs.append(np.column_stack([np.arange(size), parents])[1:])
         features.append(np.eye(COLOURS)[colours])
-    return side_by_side(pairs, features, np.where(alike, "alike", "unlike"))
+    return disjoint_union(pairs, features, np.where(alike, "alike", "unlike"))

@@ -13,8 +13,8 @@ from pydantic import Field
 
 from ...data.ingestion import graph_from_tables
 from ...graph.record import Graph
-from ...io.ids import places
-from ...io.numbers import numbers
+from ...io.ids import index_of
+from ...io.numbers import parse_numbers
 from ...io.sources import read_table
 from ...io.table import Table, text
 from ...settings.schema import Schema
@@ -110,7 +110,7 @@ def _times(tables: dict[str, Table]) -> dict[str, np.ndarray]:
     for name, (_, _, links, _) in TABLES.items():
         if "raceId" in links:
             times[name] = times["races"][
-                places(tables[name]["raceId"].cells, races["raceId"].cells)
+                index_of(tables[name]["raceId"].cells, races["raceId"].cells)
             ]
     return times | {"qualifying": times["qualifying"] - DAY}
 
@@ -127,8 +127,8 @@ def _examples(settings: Settings, rows: Table, times: np.ndarray) -> pa.Table:
         "validation": np.arange(validation, test - window + DAY, window)[:MOST_CUT_OFFS],
         "test": np.arange(test, times.max() - window + DAY, window)[:MOST_CUT_OFFS],
     }
-    drivers = numbers(rows["driverId"], "").astype(np.int64)
-    values = numbers(rows[question.column], "")
+    drivers = parse_numbers(rows["driverId"], "").astype(np.int64)
+    values = parse_numbers(rows[question.column], "")
     examples = []
     for part, starts in cut_offs.items():
         for start in np.sort(starts):

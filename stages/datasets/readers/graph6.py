@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 
 from ...errors import GraphmillError
-from ...graph.collection import side_by_side
+from ...graph.collection import disjoint_union
 from ...graph.record import Graph
 from ...settings.strict import Strict as Settings
 
@@ -21,4 +21,4 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     if not graphs:
         raise GraphmillError(f"{files[0]} holds no graph.")
     pairs = [np.array(graph.edges, np.int64).reshape(-1, 2) for graph in graphs]
-    return side_by_side(pairs, [np.ones((len(graph), 1)) for graph in graphs])
+    return disjoint_union(pairs, [np.ones((len(graph), 1)) for graph in graphs])

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from ...graph.collection import side_by_side
+from ...graph.collection import disjoint_union
 from ...graph.record import Graph
 from ...settings.strict import Strict
 
@@ -24,4 +24,4 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     ]
     pairs = [np.array([(0, leaf + 1) for leaf in range(len(multiset))]) for multiset in multisets]
     one_hot = np.eye(1 + settings.colours)  # The centre has the colour 0.
-    return side_by_side(pairs, [one_hot[[0, *multiset]] for multiset in multisets])
+    return disjoint_union(pairs, [one_hot[[0, *multiset]] for multiset in multisets])

@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from ...data.ingestion import graph_from_tables
 from ...graph.record import Graph
-from ...io.typed import table_of
+from ...io.typed import table_from_columns
 from ...settings.schema import Schema
 from ...settings.strict import Strict
 from ...settings.tables import NodeTable
@@ -96,7 +96,7 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         },
     }
     tables = [
-        table_of(name, dict(zip(table.column_names, table.columns, strict=True)))
+        table_from_columns(name, dict(zip(table.column_names, table.columns, strict=True)))
         for name, table in generate(settings).items()
     ]
     schema = Schema(

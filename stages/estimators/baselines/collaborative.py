@@ -20,7 +20,7 @@ from ..base import BaseEstimator, State
 class Collaborative(BaseEstimator):
     """Solves for each of `settings.penalties`, and keeps the one with the best validation score."""
 
-    knows_nodes = True
+    is_transductive = True
 
     @abstractmethod
     def solve(self, preferences: sparse.csr_array, penalties: list[float]) -> Iterator[Arrays]:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ...graph.view import View
 from ...nn.readout import Readout
-from ...ranking.scorer import Indifferent
+from ...ranking.scorer import ConstantScorer
 from ...settings.model import EstimatorSettings
 from ...tasks.base import BaseTask, Outputs
 from ...tasks.targets.base import Supervised
@@ -44,7 +44,7 @@ class Estimator(BaseEstimator):
         prior = torch.from_numpy(self.state.arrays["prior"]).float()
         # The maximum of equal rows is exact. A mean's rounding would rank graphs by their size.
         decoder = Readout("max", 0, 0) if self.state.metadata["per_graph"] else SourceDecoder()
-        scorer = Indifferent() if self.state.metadata.get("lists") else None
+        scorer = ConstantScorer() if self.state.metadata.get("lists") else None
         return Outputs(prior.repeat(len(nodes), 1), decoder, scorer)
 
     def pair_decoder(self) -> nn.Module:

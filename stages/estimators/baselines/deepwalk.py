@@ -26,7 +26,7 @@ class Settings(EstimatorSettings):
 class Estimator(BaseEstimator):
     """The state is an embedding table. A held-out node gets the mean of its neighbours' rows."""
 
-    knows_nodes = True
+    is_transductive = True
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
         view = task.input.view

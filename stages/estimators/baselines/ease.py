@@ -16,9 +16,9 @@ from scipy import sparse
 
 from ...graph.view import View
 from ...ranking.products import Product
-from ...ranking.queries import chunks, marked
+from ...ranking.queries import binary_matrix, chunks
 from ...settings.model import EstimatorSettings
-from ...storage.artifact import Arrays, nested
+from ...storage.artifact import Arrays, add_prefix
 from ...tasks.base import Outputs
 from .collaborative import Collaborative
 
@@ -54,7 +54,7 @@ class Estimator(Collaborative):
             if by_users:
                 diagonal = 1 - _quadratic_forms(x.T.tocsr(), inverse)
                 parts = {"data": x.data, "indices": x.indices, "indptr": x.indptr}
-                yield {"core": inverse, "diagonal": diagonal} | nested("x", parts)
+                yield {"core": inverse, "diagonal": diagonal} | add_prefix("x", parts)
             else:
                 h = np.eye(len(items), dtype=np.float32) - ridge * inverse
                 yield {"core": h, "diagonal": ridge * inverse.diagonal(), "items": items}
@@ -64,7 +64,7 @@ class Estimator(Collaborative):
         items = self.ends[1]
         modelled = arrays.get("items", np.arange(len(items)))
         pairs = np.column_stack([items.start + modelled, np.arange(len(modelled))])
-        left = marked(pairs, (view.edges.node_count, len(modelled)))
+        left = binary_matrix(pairs, (view.edges.node_count, len(modelled)))
         right = sparse.diags_array(1 / arrays["diagonal"]) @ left.T
         if "items" not in arrays:
             parts = arrays["x/data"], arrays["x/indices"], arrays["x/indptr"]

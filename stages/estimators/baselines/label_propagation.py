@@ -34,7 +34,7 @@ class Settings(EstimatorSettings):
 class Estimator(BaseEstimator):
     """The state is the training `nodes`, and their `labels` encoded as outputs."""
 
-    knows_nodes = True
+    is_transductive = True
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
         if not (known := task.known_labels()):
@@ -48,7 +48,7 @@ class Estimator(BaseEstimator):
             folds = known.out_of_fold(view, nodes)
         outputs = np.tile(known.labels.mean(axis=0), (len(nodes), 1))  # the prior, if unreachable
         for indices, masked in folds:
-            y = known.on(view, np.float64)
+            y = known.matrix(view, np.float64)
             y[masked] = 0
             f = self._propagate(view.edges, y)[nodes[indices]]
             mass = f[:, -1:]

@@ -27,7 +27,7 @@ from ...nn.linear import Linear
 from ...ops.adam import Adam
 from ...ops.cpu.paths import Walker
 from ...ops.sparse import Rows
-from ...tasks.targets.multiclass import Multiclass
+from ...tasks.targets.classification import Multiclass
 from .semi_supervised import LossInputs, SemiSupervised, SemiSupervisedSettings, gradient_step
 
 
@@ -70,7 +70,7 @@ class Planetoid(nn.Module):
 
 class Estimator(SemiSupervised):
     @property
-    def knows_nodes(self) -> bool:
+    def is_transductive(self) -> bool:
         return not self.settings.inductive
 
     def module(self, inputs: int, outputs: int, nodes: int) -> nn.Module:
@@ -82,7 +82,7 @@ class Estimator(SemiSupervised):
         for _ in range(self.settings.pretraining):
             gradient_step(optimiser, self._context_loss(module, batch))
         module.vectors.requires_grad_(False)
-        if self.knows_nodes:
+        if self.is_transductive:
             view = batch.task.input.view
             vectors = view.with_hidden_imputed(module.vectors.numpy(), evaluation)
             module.vectors.copy_(torch.from_numpy(vectors))
@@ -96,7 +96,7 @@ class Estimator(SemiSupervised):
 
     def outputs(self, module: nn.Module, view: View, x: Rows, nodes: np.ndarray) -> Tensor:
         e = cast(Planetoid, module).embed(x)
-        if self.knows_nodes:
+        if self.is_transductive:
             e = torch.from_numpy(view.imputed(e.detach().numpy())[nodes].astype(np.float32))
         return module(x, e)[0]
 

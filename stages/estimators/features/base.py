@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ...graph.record import Role
 from ...graph.view import View
-from ...storage.artifact import Arrays, within
+from ...storage.artifact import Arrays, select_group
 from ...tasks.base import BaseTask, Outputs
 from ...tasks.labelled import LabelledTask
 from ..base import State
@@ -50,7 +50,7 @@ class FeatureTable(ABC):
 
     @classmethod
     def load(cls, settings: Any, state: State, cached_views: Sequence[View] = ()) -> Self:
-        return cls(settings, within("table", state.arrays))
+        return cls(settings, select_group("table", state.arrays))
 
     @abstractmethod
     def examples(self, task: BaseTask, evaluation: View | None, seed: int) -> Iterator[Examples]:
@@ -73,7 +73,7 @@ class LabelledTable(FeatureTable):
         """Yield indices into `nodes` with their float32 rows, in chunks that bound the memory."""
 
     def examples(self, task: BaseTask, evaluation: View | None, seed: int) -> Iterator[Examples]:
-        sample = cast(LabelledTask, task).sampled(self.settings.examples)
+        sample = cast(LabelledTask, task).subsampled(self.settings.examples)
         for view, role in ((task.input.view, Role.TRAIN), (evaluation, Role.VALIDATION)):
             if view:
                 outputs = self.outputs(view, sample.nodes(role), torch.from_numpy)

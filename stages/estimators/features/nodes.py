@@ -15,21 +15,21 @@ from ...graph.record import Role
 from ...graph.relations import relations_of, undirected
 from ...graph.view import View
 from ...nn.readout import Readout
-from ...storage.artifact import Metadata, nested, within
+from ...storage.artifact import Metadata, add_prefix, select_group
 from ...tasks.base import BaseTask, Outputs
 from ...tasks.labelled import LabelledTask
 from ...transforms.compression import (
-    FEWEST_ROWS,
+    MIN_NONZEROS,
     Compression,
+    column_nonzeros,
     dense_columns,
-    filled_rows,
     fit_compression,
     fitting_rows,
 )
-from ...transforms.known_labels import FOLDS, KnownLabels, mean_label, spread_labels
+from ...transforms.known_labels import FOLDS, KnownLabels, mean_label, multi_hop_labels
 from ...transforms.neighbourhoods import Neighbourhoods
 from ...transforms.spectrum import fit_spectrum, spectral_features
-from ...transforms.structure import edge_summary, structure
+from ...transforms.structure import edge_summary, structural_features
 from ..base import GraphCache, State
 from .base import LabelledTable, RowModel
 
@@ -42,7 +42,7 @@ CHUNK_ROWS = 50_000
 
 class NeighbourhoodTable(LabelledTable):
     def __init__(self, settings: Any, state: State, cached_views: Sequence[View]) -> None:
-        super().__init__(settings, within("table", state.arrays))
+        super().__init__(settings, select_group("table", state.arrays))
         self._metadata = state.metadata
         self._pair_labels = state.arrays.get("pair_labels")
         self._compression = Compression(self.arrays["kept"], self.arrays["basis"])
@@ -57,17 +57,17 @@ class NeighbourhoodTable(LabelledTable):
         task = cast(LabelledTask, task)
         view = task.input.view
         compression = fit_compression(view, settings.projection)
-        counts = filled_rows(fitting_rows(view))
+        counts = column_nonzeros(fitting_rows(view))
         counts[compression.kept] = 0
         frequent = np.argsort(-counts, kind="stable")[:MAX_RAW_COLUMNS]
-        table = compression._asdict() | {"frequent": frequent[counts[frequent] >= FEWEST_ROWS]}
+        table = compression._asdict() | {"frequent": frequent[counts[frequent] >= MIN_NONZEROS]}
         # Spectral positions cannot be compared between the disconnected graphs of a collection.
         if settings.graph and settings.spectral and task.graph_index is None:
             table["spectrum"] = fit_spectrum(view, settings.spectral)
         reads_labels = settings.graph and settings.labels
         if reads_labels and (known := task.known_labels()):
             table |= KnownLabels(*known)._asdict()
-        arrays = nested("table", table)
+        arrays = add_prefix("table", table)
         reads_edge_features = settings.graph and view.edges.feature_count > 0
         metadata: Metadata = {"examples": task.unit, "edge_features": reads_edge_features}
         if task.pairing:
@@ -140,14 +140,14 @@ class NeighbourhoodTable(LabelledTable):
         """Yield each fold's indices into `nodes`, with (n, c + 1) sums of out-of-fold labels."""
         known = KnownLabels(self.arrays["nodes"], self.arrays["labels"])
         # There are no self-loops, so a single hop cannot leak a node's own label.
-        by_relation = [relation.mean(known.on(view)) for relation in topology.relations]
+        by_relation = [relation.mean(known.matrix(view)) for relation in topology.relations]
         for indices, masked in known.out_of_fold(view, nodes):
-            y = known.on(view)
+            y = known.matrix(view)
             count = y[:, -1].sum()
             y[masked] = 0
             # As in dropout, rescaling keeps the expected sums equal in training and prediction.
             y *= count / max(1, y[:, -1].sum())
-            sums = [*spread_labels(topology.graph, y, self.settings.label_hops), *by_relation]
+            sums = [*multi_hop_labels(topology.graph, y, self.settings.label_hops), *by_relation]
             yield indices, sums
 
 
@@ -158,7 +158,7 @@ class _Topology:
         self.graph = graph = Neighbourhoods(undirected(view.edges))
         relations = relations_of(view, "both", "separate")
         self.relations = list(map(Neighbourhoods, relations)) if len(relations) > 1 else []
-        x = structure(graph)
+        x = structural_features(graph)
         mean = graph.mean(x)
         columns = [x, mean, graph.mean(mean), *_extremes(graph, x, mean)]
         columns += map(edge_summary, relations)

@@ -16,14 +16,14 @@ from ...graph.relations import undirected
 from ...graph.view import View
 from ...ranking import paths
 from ...ranking.products import Product
-from ...ranking.queries import Catalogue, Queries, rows_of
-from ...ranking.scorer import Indifferent, top_lists
+from ...ranking.queries import Catalogue, Queries, row_indices
+from ...ranking.scorer import ConstantScorer, top_lists
 from ...storage.artifact import Arrays
 from ...transforms.compression import (
-    FEWEST_ROWS,
+    MIN_NONZEROS,
     Compression,
+    column_nonzeros,
     dense_columns,
-    filled_rows,
     fit_compression,
     fitting_rows,
 )
@@ -33,17 +33,17 @@ MAX_DENSE_COLUMNS = 8
 POPULAR_ITEMS = 5
 # With more items than this, retrieval by similarity takes too long.
 MAX_COMPARED_ITEMS = 50_000
-PER_DEGREE = [paths.RESOURCE, paths.CLOSE, paths.WALK_3, paths.ALIKE_3, paths.WALK_4]
+PER_DEGREE = [paths.RESOURCE, paths.SIMILARITY, paths.WALK_3, paths.SIMILARITY_3, paths.WALK_4]
 PER_MAXIMUM = [paths.COMMON, *PER_DEGREE]
 
 
 def fit_node_contents(view: View, width: int) -> Arrays:
     """Learn the arrays of `NodeContents`. There are none if no feature is informative."""
     rows = fitting_rows(view)
-    counts = filled_rows(rows)
+    counts = column_nonzeros(rows)
     ranges = rows.max(axis=0) - rows.min(axis=0)
     varies = (ranges if isinstance(ranges, np.ndarray) else ranges.toarray()) > 0
-    usable = (counts >= FEWEST_ROWS) & varies
+    usable = (counts >= MIN_NONZEROS) & varies
     if view.structural or not usable.any():
         return {}
     # As in TF-IDF, a shared feature counts more if it is rare.
@@ -92,7 +92,7 @@ class PairFeatures:
         nodes = len(self._degrees)
         count = max(self._count, k)
         retrieved = self._paths.candidates(queries, catalogue, count)
-        retrieved += top_lists(Indifferent(), queries, catalogue, POPULAR_ITEMS).as_matrix(nodes)
+        retrieved += top_lists(ConstantScorer(), queries, catalogue, POPULAR_ITEMS).as_matrix(nodes)
         if len(catalogue.items) <= MAX_COMPARED_ITEMS:
             for similarity in self._similarities[1:3]:
                 retrieved += similarity.best(queries, catalogue, 1 + count // 3).as_matrix(nodes)
@@ -101,7 +101,7 @@ class PairFeatures:
     def rows(self, queries: Queries, selected: sparse.csr_array) -> np.ndarray:
         """Compute a float32 row for each non-zero of the (queries, n) matrix `selected`."""
         sums, maxima = self._paths.columns(queries.nodes, selected)
-        rows = rows_of(selected)
+        rows = row_indices(selected)
         u = self._node_columns[queries.nodes[rows]]
         v = self._node_columns[selected.indices]
         common = sums[:, [paths.COMMON]]

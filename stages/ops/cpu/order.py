@@ -12,7 +12,7 @@ from ...graph.record import Adjacency
 from .jit import kernel
 
 # The embeddings of fewer nodes fit in the cache in any order.
-FEWEST_NODES = 2**15
+MIN_NODES = 2**15
 # Reordering is used only if at least this fraction of the edges lies within groups.
 MIN_INTERNAL_FRACTION = 0.2
 ROUNDS = 5
@@ -23,7 +23,7 @@ _cache: WeakKeyDictionary[Adjacency, np.ndarray | None] = WeakKeyDictionary()
 
 def local_groups(edges: Adjacency) -> np.ndarray | None:
     """Return each node's group, (n,) int32, to sort by, or None if reordering would not help."""
-    if edges.node_count < FEWEST_NODES:
+    if edges.node_count < MIN_NODES:
         return None
     if edges not in _cache:
         groups = np.arange(edges.node_count, dtype=np.int32)

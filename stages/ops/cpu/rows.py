@@ -70,7 +70,7 @@ def _select_rows(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 @kernel
-def reached(indptr: np.ndarray, indices: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def expand_mask(indptr: np.ndarray, indices: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Expand an (n,) boolean mask of nodes by one hop, to include their neighbours."""
     expanded = rows.copy()
     for row in np.flatnonzero(rows):

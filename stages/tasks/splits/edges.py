@@ -3,7 +3,7 @@
 from ...errors import GraphmillError
 from ...graph.record import Graph, is_known
 from ...settings.split import SplitSettings
-from ...storage.artifact import Arrays, nested
+from ...storage.artifact import Arrays, add_prefix
 from ...storage.splits import SplitMetadata
 from .pairs import PairSplit
 
@@ -17,9 +17,9 @@ def divide(
         raise GraphmillError(f"The task `edge` needs a `label` on the edges '{edges.name}'.")
     columns = edges.examples.columns()
     shared = {key: columns[key] for key in columns.keys() & {"features", "rows"}}
-    arrays = nested("examples", shared)
+    arrays = add_prefix("examples", shared)
     draws = [edges.roles(number, is_known(labels)) for number in range(len(views))]
     for number, ((view, _), roles) in enumerate(zip(views, draws, strict=True)):
         examples = {"pairs": edges.pairs, "roles": roles, "targets": labels}
-        arrays |= nested(f"examples/{number}", examples) | edges.view(view, roles)
+        arrays |= add_prefix(f"examples/{number}", examples) | edges.view(view, roles)
     return arrays, edges.metadata(draws[0]).model_copy(update={"classes": edges.relation.classes})

@@ -5,7 +5,7 @@ from ...graph.record import Graph
 from ...settings.split import SplitSettings
 from ...storage.artifact import Arrays
 from ...storage.splits import SplitMetadata
-from .nodes import described
+from .nodes import split_metadata
 from .stratified import random_splits
 
 
@@ -27,4 +27,4 @@ def divide(
         raise GraphmillError("The graphs have no labels. Give a table of them under `graphs`.")
     roles = graphs.splits[split] if isinstance(split, str) else random_splits(graphs, split)
     arrays = {"owners": graph_index, "roles": roles, "targets": graphs.labels}
-    return arrays, described(graphs, split, roles, "graphs")
+    return arrays, split_metadata(graphs, split, roles, "graphs")

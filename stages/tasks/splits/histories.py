@@ -7,7 +7,7 @@ from ...graph.events import Events
 from ...graph.pairs import hashed, pair_keys
 from ...graph.record import PARTS, Graph
 from ...settings.split import SplitSettings
-from ...storage.artifact import Arrays, nested
+from ...storage.artifact import Arrays, add_prefix
 from ...storage.splits import SplitMetadata
 from .pairs import PairSplit
 
@@ -27,7 +27,7 @@ def divide(
         )
     users = edges.pairs[:, 0]
     times = edges.examples.times
-    sequence = in_sequence(edges.examples)
+    sequence = time_sort_keys(edges.examples)
     arrays = {} if times is None else {"history": edges.pairs[np.lexsort([*sequence, users])]}
     for number, (view, _) in enumerate(views):
         roles = edges.roles(number)
@@ -41,11 +41,11 @@ def divide(
         examples = {"pairs": edges.pairs[order], "roles": roles[order]}
         if edges.examples.weights is not None:
             examples["weights"] = edges.examples.weights[order]
-        arrays |= nested(f"examples/{number}", examples) | edges.view(view, roles)
+        arrays |= add_prefix(f"examples/{number}", examples) | edges.view(view, roles)
     return arrays, edges.metadata(edges.roles(0))
 
 
-def in_sequence(rows: Events) -> list[np.ndarray]:
+def time_sort_keys(rows: Events) -> list[np.ndarray]:
     """Return `np.lexsort` keys that sort rows by time. A hash breaks ties, and not the ids."""
     tie_breaker = hashed(pair_keys(rows.pairs(), ordered=False))
     return [tie_breaker] if rows.times is None else [tie_breaker, rows.times]

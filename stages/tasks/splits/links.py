@@ -3,10 +3,10 @@
 import numpy as np
 
 from ...errors import GraphmillError
-from ...graph.pairs import among, pair_keys
+from ...graph.pairs import isin_sorted, pair_keys
 from ...graph.record import Graph, Role
 from ...settings.split import SplitSettings
-from ...storage.artifact import Arrays, nested
+from ...storage.artifact import Arrays, add_prefix
 from ...storage.splits import SplitMetadata
 from .pairs import PairSplit
 
@@ -34,7 +34,7 @@ def divide(
         if edges.times is not None:
             examples["times"] = np.full(len(examples["pairs"]), np.inf)
             examples["times"][: len(link_roles)] = edges.times
-        arrays |= nested(f"examples/{number}", examples) | edges.view(view, link_roles)
+        arrays |= add_prefix(f"examples/{number}", examples) | edges.view(view, link_roles)
     links = sum(metadata.sizes[:2]) / (split.train + split.validation)
     return arrays, metadata.model_copy(update={"density": links / metadata.possible_pairs})
 
@@ -47,7 +47,7 @@ def _sample_negatives(
     negatives = np.empty((0, 2), np.int32)
     for _ in range(MAX_ROUNDS):
         drawn = random.integers(starts, stops, (2 * count, 2), np.int32)
-        is_edge = among(pair_keys(drawn, metadata.ordered), linked)
+        is_edge = isin_sorted(pair_keys(drawn, metadata.ordered), linked)
         negatives = np.r_[negatives, drawn[(drawn[:, 0] != drawn[:, 1]) & ~is_edge]]
         _, first = np.unique(pair_keys(negatives, metadata.ordered), return_index=True)
         negatives = negatives[np.sort(first)[:count]]

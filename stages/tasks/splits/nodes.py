@@ -9,9 +9,9 @@ from ...graph.record import PARTS, Adjacency, Graph, Nodes, Role
 from ...graph.view import WHOLE_VIEW
 from ...settings.split import SplitSettings
 from ...storage.arrays import matrix_arrays
-from ...storage.artifact import Arrays, nested
-from ...storage.splits import Refitted, SplitMetadata
-from .pairs import ends_of, sorted_events
+from ...storage.artifact import Arrays, add_prefix
+from ...storage.splits import FittedEncoders, SplitMetadata
+from .pairs import endpoint_ranges, sorted_events
 from .stratified import random_splits
 
 
@@ -34,7 +34,7 @@ def divide(
     if transfer_to:
         roles[roles == Role.TEST] = Role.NONE
         roles[:, in_target_type & nodes.labelled] = Role.TEST
-    metadata = described(nodes, split, roles, "nodes", tested=not transfer_to)
+    metadata = split_metadata(nodes, split, roles, "nodes", tested=not transfer_to)
 
     arrays = {"roles": roles, "targets": nodes.labels}
     encoders = []
@@ -45,19 +45,19 @@ def divide(
         if evaluation != WHOLE_VIEW:
             features, encodings = _refitted(graph, visible)
             arrays |= _induced_view(evaluation, flat.edges, np.ones_like(visible))
-            arrays |= nested(f"refitted/{draw}", features)
+            arrays |= add_prefix(f"refitted/{draw}", features)
             encoders.append(encodings)
     if transfer_to:
-        arrays |= nested("transfer", _from_target_type(flat.edges, in_target_type, roles))
+        arrays |= add_prefix("transfer", _from_target_type(flat.edges, in_target_type, roles))
     future = {name: relation for name, relation in graph.relations.items() if relation.future}
     for name in future:
         events = sorted_events(graph, name)
         labels = {} if events.labels is None else {"labels": events.labels}
-        arrays |= nested(f"future/{name}", {"pairs": events.pairs(), **labels})
+        arrays |= add_prefix(f"future/{name}", {"pairs": events.pairs(), **labels})
     details = {
         "labelled_types": np.unique(graph.types[usable]).tolist(),
         "transfer_types": [list(graph.node_types).index(transfer_to)] if transfer_to else [],
-        "future": {name: ends_of(graph, relation) for name, relation in future.items()},
+        "future": {name: endpoint_ranges(graph, relation) for name, relation in future.items()},
         "later_edges": any(relation.has_times for relation in graph.relations.values())
         or any(n.encoding.table and n.encoding.table.time for n in graph.node_types.values()),
         "refitted": encoders,
@@ -65,7 +65,7 @@ def divide(
     return arrays, metadata.model_copy(update=details)
 
 
-def described(
+def split_metadata(
     rows: Nodes, split: str | SplitSettings, roles: np.ndarray, unit: str, tested: bool = True
 ) -> SplitMetadata:
     """Return the metadata of a split of nodes or graphs, refusing one with an empty part."""
@@ -91,24 +91,24 @@ def described(
 
 def _induced_view(name: str, edges: Adjacency, visible: np.ndarray) -> Arrays:
     kept = visible[edges.indices] & visible[edges.destinations()]
-    return nested(f"views/{name}", {"nodes": visible, "edges": kept})
+    return add_prefix(f"views/{name}", {"nodes": visible, "edges": kept})
 
 
-def _refitted(graph: Graph, visible: np.ndarray) -> tuple[Arrays, dict[str, Refitted]]:
+def _refitted(graph: Graph, visible: np.ndarray) -> tuple[Arrays, dict[str, FittedEncoders]]:
     """Encode each type's feature columns with encoders that are fitted on the `visible` rows."""
     arrays = Arrays()
     types = {}
     for number, (name, nodes) in enumerate(graph.node_types.items()):
         if nodes.cells is not None:
             nodes = refit_encoders(nodes, visible[graph.types == number])
-            arrays |= nested(str(number), matrix_arrays(nodes.features))
+            arrays |= add_prefix(str(number), matrix_arrays(nodes.features))
             width = nodes.features.shape[1]
-            types[name] = Refitted(number=number, encoding=nodes.encoding, features=width)
+            types[name] = FittedEncoders(number=number, encoding=nodes.encoding, features=width)
     return arrays, types
 
 
 def _from_target_type(edges: Adjacency, in_target_type: np.ndarray, roles: np.ndarray) -> Arrays:
-    """Select the edges from the type `transfer_to`, through which validation nodes are predicted."""
+    """Select the edges from the type `transfer_to`, which are used to predict validation nodes."""
     edges = edges.keep(in_target_type[edges.indices])
     reached = np.diff(edges.indptr) > 0
     if not ((roles == Role.VALIDATION) & reached).any(axis=1).all():

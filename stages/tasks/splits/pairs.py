@@ -6,12 +6,12 @@ import numpy as np
 
 from ...errors import GraphmillError, unknown
 from ...graph.events import Events
-from ...graph.flatten import all_edges, united
+from ...graph.flatten import all_edges, union_of
 from ...graph.merging import visible_edges
-from ...graph.pairs import among, pair_keys
+from ...graph.pairs import isin_sorted, pair_keys
 from ...graph.record import PARTS, Adjacency, Graph, Relation, Role
 from ...settings.split import SplitSettings
-from ...storage.artifact import Arrays, nested
+from ...storage.artifact import Arrays, add_prefix
 from ...storage.splits import NodeRanges, SplitMetadata
 from .periods import periods
 
@@ -21,7 +21,7 @@ TIES_HINT = (
 )
 
 
-def ends_of(graph: Graph, relation: Relation) -> NodeRanges:
+def endpoint_ranges(graph: Graph, relation: Relation) -> NodeRanges:
     spans = map(graph.span, (relation.source, relation.destination))
     return [(span.start, span.stop) for span in spans]
 
@@ -105,13 +105,13 @@ class PairSplit:
         start = None if self.times is None else self.times[held_out].min()
         relations = self._message_relations.values()
         visible = [visible_edges(relation, pairs, start) for relation in relations]
-        mask, values = _edge_mask(self.edges, united(visible))
+        mask, values = _edge_mask(self.edges, union_of(visible))
         masks = {"nodes": np.ones(self.edges.node_count, bool), "edges": mask}
-        arrays = nested(f"views/{name}", masks | values)
+        arrays = add_prefix(f"views/{name}", masks | values)
         # A pair may be visible in one relation and held out in another.
         for number, relation in enumerate(relations if len(visible) > 1 else ()):
             mask, values = _edge_mask(relation.edges, visible[number])
-            arrays |= nested(f"relations/{name}/{number}", {"kept": mask} | values)
+            arrays |= add_prefix(f"relations/{name}/{number}", {"kept": mask} | values)
         return arrays
 
     def metadata(self, roles: np.ndarray) -> SplitMetadata:
@@ -119,7 +119,7 @@ class PairSplit:
         return SplitMetadata(
             name="random" if self.times is None else "by time",
             relation=self.name,
-            ends=ends_of(self._graph, relation),
+            ends=endpoint_ranges(self._graph, relation),
             symmetric=relation.symmetric,
             sizes=np.bincount(roles, minlength=len(Role))[1:].tolist(),
             periods={} if self.times is None else periods(self.times, roles, relation.dated),
@@ -128,7 +128,7 @@ class PairSplit:
 
 def _edge_mask(whole: Adjacency, part: Adjacency) -> tuple[np.ndarray, Arrays]:
     """Return the mask of the edges that `part` keeps, and any weights or features that differ."""
-    mask = among(pair_keys(whole.pairs(), True), pair_keys(part.pairs(), True))
+    mask = isin_sorted(pair_keys(whole.pairs(), True), pair_keys(part.pairs(), True))
     masked = whole.keep(mask)
     values = {}
     weights = part.to_scipy().data

@@ -14,11 +14,11 @@ def periods(times: np.ndarray, roles: np.ndarray, dated: bool) -> dict[str, tupl
     """Format the edges' periods. `times` are days since 1970 if `dated`, else as in the file."""
     ends = np.ravel([[times[roles == role].min(), times[roles == role].max()] for role in PARTS])
     if unit := DAY if dated else unix_unit(ends):
-        return spelled_periods(PARTS, time_column((ends * unit / SECOND).round() * SECOND, True))
-    return spelled_periods(PARTS, pa.array([np.format_float_positional(e, trim="-") for e in ends]))
+        return format_periods(PARTS, time_column((ends * unit / SECOND).round() * SECOND, True))
+    return format_periods(PARTS, pa.array([np.format_float_positional(e, trim="-") for e in ends]))
 
 
-def spelled_periods(parts: Iterable[Role], ends: pa.Array) -> dict[str, tuple[str, str]]:
+def format_periods(parts: Iterable[Role], ends: pa.Array) -> dict[str, tuple[str, str]]:
     """Format `ends`, which holds the first and the last timestamp of each part in turn."""
     if pa.types.is_timestamp(ends.type):
         ends = ends.cast(pa.timestamp("s"), safe=False)

@@ -10,24 +10,20 @@ from ...errors import GraphmillError
 from ...graph.database import Database, Forecast
 from ...graph.record import PARTS, Graph, Role
 from ...graph.view import FROZEN_VIEW
-from ...io.times import spelled_time, time_column
+from ...io.times import format_time, time_column
 from ...settings.split import SplitSettings
 from ...storage.arrays import matrix_arrays
-from ...storage.artifact import Arrays, nested
-from ...storage.splits import Refitted, SplitMetadata
-from .periods import spelled_periods
+from ...storage.artifact import Arrays, add_prefix
+from ...storage.splits import FittedEncoders, SplitMetadata
+from .periods import format_periods
 
 # If a split column has no validation rows, this latest fraction of its training rows is used.
 VALIDATION_FRACTION = 0.2
 
 
 def divide(
-    graph: Graph, split: str | SplitSettings, views: list[tuple[str, str]]
+    graph: Database, split: str | SplitSettings, views: list[tuple[str, str]]
 ) -> tuple[Arrays, SplitMetadata]:
-    if not isinstance(graph, Database):
-        raise GraphmillError(
-            "The task forecast needs `targets`, or a label on a table with `time`."
-        )
     examples = graph.examples
     times = graph.example_times
     forecast = graph.forecast
@@ -49,7 +45,7 @@ def divide(
         logarithm=examples.logarithm,
         separator=examples.label_separator,
         sizes=np.bincount(roles, minlength=len(Role))[1:].tolist(),
-        periods=spelled_periods(bounds, time_column(ends.ravel(), forecast.dated)),
+        periods=format_periods(bounds, time_column(ends.ravel(), forecast.dated)),
         dropped=int(np.count_nonzero(assigned != roles)),
         span=starts[1] - starts[0],
         frozen=FROZEN_VIEW in views[0],
@@ -63,7 +59,7 @@ def divide(
 def _by_shares(
     times: np.ndarray, labelled: np.ndarray, split: SplitSettings, wait: float
 ) -> np.ndarray:
-    """Assign roles by time. Validation is a fraction of what remains after the gap before the test."""
+    """Assign roles by time. Validation is a fraction of the rows before the test and its gap."""
     test_start = _start_of_last(times[labelled], 1 - split.train - split.validation)
     usable = labelled & (times < test_start) & (times + wait <= test_start)
     share = split.validation / (split.train + split.validation)
@@ -72,7 +68,7 @@ def _by_shares(
 
 
 def _start_of_last(times: np.ndarray, share: float) -> float:
-    """Return the timestamp, other than the first, at which the latest `share` of the rows begins."""
+    """Return the timestamp, not the first, at which the latest `share` of the rows begins."""
     distinct, counts = np.unique(times, return_counts=True)
     if len(distinct) < 2:
         return float(distinct.max(initial=0))
@@ -96,7 +92,7 @@ def _from_column(roles: np.ndarray, times: np.ndarray, forecast: Forecast) -> np
         if 2 * late > np.count_nonzero(roles == role):
             raise GraphmillError(
                 f"The `split` column does not follow the times: {late:,} {role.name.lower()} "
-                f"examples are not before {spelled_time(start, forecast.dated)}, where a later "
+                f"examples are not before {format_time(start, forecast.dated)}, where a later "
                 "part begins. A model would learn from the future. Correct the column, or leave "
                 "it out to split by time."
             )
@@ -114,7 +110,7 @@ def _without_gaps(roles: np.ndarray, times: np.ndarray, wait: float) -> np.ndarr
 def _check_parts(roles: np.ndarray, times: np.ndarray, forecast: Forecast) -> None:
     for role in PARTS[:2]:
         if role not in roles:
-            first, last = (spelled_time(end, forecast.dated) for end in (times.min(), times.max()))
+            first, last = (format_time(end, forecast.dated) for end in (times.min(), times.max()))
             raise GraphmillError(
                 f"The split by time leaves no {role.name.lower()} examples. The {len(times):,} "
                 f"labelled ones have {len(np.unique(times)):,} different times, from {first} to "
@@ -138,7 +134,7 @@ def _horizons(times: np.ndarray, roles: np.ndarray) -> np.ndarray:
     return np.where(times < tested[0], times - lags, tested[0])
 
 
-def _encoded(graph: Graph, end: float) -> tuple[Arrays, dict[str, Refitted]]:
+def _encoded(graph: Graph, end: float) -> tuple[Arrays, dict[str, FittedEncoders]]:
     """Encode each table with encoders that are fitted on what was known before `end`."""
     arrays = Arrays()
     tables = {}
@@ -146,7 +142,7 @@ def _encoded(graph: Graph, end: float) -> tuple[Arrays, dict[str, Refitted]]:
         if nodes.cells is not None:
             times = np.full(len(nodes), -np.inf) if nodes.times is None else nodes.times
             nodes = refit_encoders(nodes, times < end, times + (nodes.delay or 0) < end)
-            arrays |= nested(f"refitted/0/{number}", matrix_arrays(nodes.features))
+            arrays |= add_prefix(f"refitted/0/{number}", matrix_arrays(nodes.features))
             width = nodes.features.shape[1]
-            tables[name] = Refitted(number=number, encoding=nodes.encoding, features=width)
+            tables[name] = FittedEncoders(number=number, encoding=nodes.encoding, features=width)
     return arrays, tables

@@ -8,9 +8,8 @@ import numpy as np
 from ...storage.artifact import Metadata
 from ...storage.splits import SplitMetadata
 from .calibration import Calibration
+from .classification import Multiclass, Multilabel
 from .links import Links
-from .multiclass import Multiclass
-from .multilabel import Multilabel
 from .regression import Regression
 from .vectors import Vectors
 

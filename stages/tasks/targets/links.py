@@ -10,7 +10,7 @@ from scipy import special
 from torch import Tensor
 from torch.nn import functional
 
-from ...ranking.metrics import PAIR_METRICS
+from ...settings.task import PAIR_METRICS
 from .. import metrics
 from .base import Supervised
 from .calibration import Calibration, fit_sigmoid

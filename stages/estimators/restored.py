@@ -12,7 +12,7 @@ from ..graph.flatten import all_edges
 from ..graph.matching import NodeMatching
 from ..graph.record import Graph
 from ..graph.view import View, whole_view
-from ..io.ids import places
+from ..io.ids import index_of
 from ..ranking.products import Product
 from ..settings.registry import load
 from ..storage.models import StoredModel
@@ -21,7 +21,10 @@ from ..tasks.targets.kinds import read_target
 from .base import BaseEstimator, Context, State
 from .registry import build_estimator
 
-MISSING_GRAPH = "The model was saved by Graphmill 0.1.0 without its training graph, which is no longer in data/."
+MISSING_GRAPH = (
+    "The model was saved by Graphmill 0.1.0 without its training graph, which is no longer in "
+    "data/."
+)
 
 
 def with_transforms(estimator: BaseEstimator, view: View) -> View:
@@ -34,7 +37,7 @@ def with_transforms(estimator: BaseEstimator, view: View) -> View:
     return replace(view, transformed={**view.transformed, **computed})
 
 
-class Pipeline:
+class RestoredModel:
     """A saved model's prepared estimator and calibrated target.
 
     Attributes:
@@ -105,7 +108,7 @@ class Pipeline:
         trained = self.graph
         training_index = []
         for name, nodes in graph.node_types.items():
-            indices = places(nodes.ids, trained.node_types[name].ids)
+            indices = index_of(nodes.ids, trained.node_types[name].ids)
             training_index.append(np.where(indices < 0, -1, indices + trained.span(name).start))
         matching = NodeMatching(
             all_edges(graph),
@@ -116,11 +119,11 @@ class Pipeline:
         by_id = [
             name for name, nodes in trained.node_types.items() if nodes.encoding.stand_in == "ids"
         ]
-        if (by_id or self.estimator.knows_nodes) and (matching.training_index < 0).all():
+        if (by_id or self.estimator.is_transductive) and (matching.training_index < 0).all():
             raise GraphmillError(
-                "The model has an embedding for each training node, and scores a new one through its neighbours. "
-                "But none of these ids is in its training graph. Add edges to nodes that are, or "
-                "train a model on features alone."
+                "The model has an embedding for each training node, and scores a new one through "
+                "its neighbours. But none of these ids is in its training graph. Add edges to "
+                "nodes that are, or train a model on features alone."
             )
         node_types = dict(graph.node_types)
         for name in by_id:

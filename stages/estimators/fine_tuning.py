@@ -8,9 +8,9 @@ import pyarrow as pa
 from torch import nn
 
 from ..errors import GraphmillError
-from ..graph.flatten import identities
+from ..graph.flatten import node_identifiers
 from ..graph.record import Graph, Role
-from ..io.ids import places
+from ..io.ids import index_of
 from ..nn.network import Network
 from ..settings.method import NamedModel
 from ..settings.registry import load
@@ -86,7 +86,7 @@ def check_leakage(initial: StoredModel, graph: Graph, split: Split) -> None:
     per_graph = split.graph_index is not None
     if per_graph != (capabilities(initial.metadata.task.name).level is Level.GRAPH):
         return
-    old_ends = places(_ids(initial.graph, per_graph), _ids(graph, per_graph))[old["ends"]]
+    old_ends = index_of(_ids(initial.graph, per_graph), _ids(graph, per_graph))[old["ends"]]
     rows = np.column_stack([np.r_[old_ends, new["ends"]], np.r_[old["rows"], new["rows"]]])
     old_keys, new_keys = np.split(np.unique(rows, axis=0, return_inverse=True)[1], [len(old_ends)])
     shared, in_old, in_new = np.intersect1d(old_keys, new_keys, return_indices=True)
@@ -106,7 +106,7 @@ def check_leakage(initial: StoredModel, graph: Graph, split: Split) -> None:
 def _ids(graph: Graph, per_graph: bool) -> pa.Array:
     if per_graph and graph.collection:
         return graph.collection.graphs.ids
-    return identities(graph)["id"].combine_chunks()
+    return node_identifiers(graph)["id"].combine_chunks()
 
 
 def _as_strings(labels: np.ndarray, classes: list[str] | None) -> np.ndarray:

@@ -17,25 +17,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graph.database import Forecast
-from ..graph.view import View
-from ..sampling.history import History, Key, Route, in_order
-from ..settings.encoders import PERIODS
-from ..settings.times import DAY, ticks
-from ..storage.artifact import Arrays, nested
-from ..tasks.base import BaseTask
-from ..transforms.column_values import ColumnValues, commonest
-from ..transforms.compression import FITTED_ROWS
-from .base import State
-from .features.base import LabelledTable
-from .history_summary import Detail, Summary
+from ...encoders.date import PERIODS
+from ...graph.database import Forecast
+from ...graph.view import View
+from ...sampling.history import ForeignKey, History, Route, timeline_of
+from ...settings.times import DAY, ticks
+from ...storage.artifact import Arrays, add_prefix
+from ...tasks.base import BaseTask
+from ...transforms.column_values import ColumnValues, frequent_features
+from ...transforms.compression import MAX_FIT_ROWS
+from ..base import State
+from .base import LabelledTable
+from .windows import Detail, Summary
 
 # The most features used per encoded column: in an anchor, a full summary and a brief summary.
 MAX_ANCHOR = 64
 MAX_SUMMARISED = 6
 MAX_BRIEF = 2
 MAX_COLUMNS = 600
-CELLS_AT_ONCE = 2**27
+CHUNK_CELLS = 2**27
 # A summary also aggregates over the last 1, 4 and 16 rows.
 LATEST = (1, 4, 16)
 # The default windows, as multiples of the label's window or else of the training period.
@@ -47,13 +47,13 @@ PARTS = ("features", "outcomes")
 def fit_history_table(view: View, examples: np.ndarray, settings: Any) -> Arrays:
     """Learn the arrays of a `HistoryTable` from the rows before the last training example."""
     history = History(view)
-    moment = history.moments(examples).max()
+    cutoff = history.cutoffs(examples).max()
     arrays = {"windows": np.array(_windows(settings, history.forecast))}
-    for number, (table, rows) in enumerate(history.rows_before(moment)):
-        rows = rows[:: 1 + len(rows) // FITTED_ROWS]
-        samples = history.features(table, rows), history.outcomes(table, rows, moment)[0]
+    for number, (table, rows) in enumerate(history.rows_before(cutoff)):
+        rows = rows[:: 1 + len(rows) // MAX_FIT_ROWS]
+        samples = history.features(table, rows), history.outcomes(table, rows, cutoff)[0]
         for part, spans, sample in zip(PARTS, history.columns(table), samples, strict=True):
-            arrays[f"{part}/{number}"] = commonest(history.encoders[table], spans, sample)
+            arrays[f"{part}/{number}"] = frequent_features(history.encoders[table], spans, sample)
     blocks = _FeatureBlocks(history, settings, arrays, examples[:1])
     return arrays | {"width": np.array(sum(block.shape[1] for block in blocks))}
 
@@ -66,7 +66,7 @@ class HistoryTable(LabelledTable):
     @staticmethod
     def fit(task: BaseTask, settings: Any) -> State:
         arrays = fit_history_table(task.input.view, task.seed_nodes, settings)
-        return State(nested("table", arrays), {"examples": "nodes", "edge_features": False})
+        return State(add_prefix("table", arrays), {"examples": "nodes", "edge_features": False})
 
     @staticmethod
     def can_load(state: State) -> bool:
@@ -77,9 +77,9 @@ class HistoryTable(LabelledTable):
         width = int(self.arrays["width"])
         # Examples of one entity share a chunk, so that its history is read once.
         keys = history.keys_from(history.forecast.table)[:1]
-        entities = [history.parents(key, nodes, history.moments(nodes)) for key in keys]
+        entities = [history.parents(key, nodes, history.cutoffs(nodes)) for key in keys]
         order = np.lexsort([nodes, *entities])
-        for indices in np.array_split(order, 1 + len(nodes) * width // CELLS_AT_ONCE):
+        for indices in np.array_split(order, 1 + len(nodes) * width // CHUNK_CELLS):
             table = np.empty((width, len(indices)), np.float32)
             start = 0
             for block in _FeatureBlocks(history, self.settings, self.arrays, nodes[indices]):
@@ -108,7 +108,7 @@ class _FeatureBlocks:
         self._arrays = arrays
         self._root = _Anchor(history.forecast.table, examples, 0)
         self._times = history.example_times(examples)
-        self._moments = history.moments(examples)
+        self._cutoffs = history.cutoffs(examples)
         windows = arrays["windows"].tolist()
         self._full = Detail(windows, LATEST, totals=True)
         self._brief = Detail(windows[1::2], LATEST[1:2], totals=False)
@@ -136,8 +136,8 @@ class _FeatureBlocks:
             yield self._summarise(self._children(anchor, key), anchor.rows, self._full)
         yield self._pairs(direct)
         if self._settings.labels and history.columns(self._root.table)[1]:
-            route = history.everything(self._root.table)
-            yield self._outcome_blocks(route, np.zeros(len(self._moments), np.int64), self._brief)
+            route = history.all_rows(self._root.table)
+            yield self._outcome_blocks(route, np.zeros(len(self._cutoffs), np.int64), self._brief)
         for anchor, key in links[len(near) :]:
             yield self._summarise(self._children(anchor, key), anchor.rows, self._brief)
         for anchor, key in near:
@@ -151,14 +151,14 @@ class _FeatureBlocks:
         anchors = [self._root]
         for anchor in anchors:
             for key in self._history.keys_from(anchor.table) if anchor.distance < hops else ():
-                rows = self._history.parents(key, anchor.rows, self._moments)
+                rows = self._history.parents(key, anchor.rows, self._cutoffs)
                 anchors.append(_Anchor(key.target, rows, anchor.distance + 1))
         return anchors
 
     def _anchor_columns(self, anchors: list[_Anchor]) -> Iterator[np.ndarray]:
         history = self._history
         days = self._times / DAY
-        yield np.column_stack([days, self._times - self._moments])
+        yield np.column_stack([days, self._times - self._cutoffs])
         if history.forecast.dated:
             yield np.column_stack([days % period for period in PERIODS])
         for table, rows, distance in anchors:
@@ -169,13 +169,13 @@ class _FeatureBlocks:
                 x[values.is_date] = days - x[values.is_date]
             yield x.T
             if distance and history.is_timed(table):
-                yield (self._moments - history.times(table, rows))[:, None]
+                yield (self._cutoffs - history.times(table, rows))[:, None]
             if distance and self._reads_outcomes(table):
-                outcomes, known = history.outcomes(table, rows, self._moments)
+                outcomes, known = history.outcomes(table, rows, self._cutoffs)
                 y = self._values(table, "outcomes", MAX_ANCHOR)(outcomes)
                 yield np.where(known, y, np.nan).T
 
-    def _children(self, anchor: _Anchor, key: Key) -> Route:
+    def _children(self, anchor: _Anchor, key: ForeignKey) -> Route:
         mask = np.zeros(self._history.sizes[anchor.table] + 1, bool)
         mask[anchor.rows] = True
         return self._history.children(key, mask[:-1])
@@ -188,35 +188,37 @@ class _FeatureBlocks:
                 for other in keys[keys.index(key) + 1 :]:
                     is_duplicate = history.is_symmetric(key.table) and j < i
                     if other.target == second.table and not is_duplicate:
-                        route, owners = history.between((key, other), first.rows, second.rows)
+                        route, owners = history.join_pairs((key, other), first.rows, second.rows)
                         yield from self._summarise(route, owners, self._brief._replace(latest=[1]))
 
-    def _two_hops(self, anchor: _Anchor, key: Key) -> Iterator[np.ndarray]:
+    def _two_hops(self, anchor: _Anchor, key: ForeignKey) -> Iterator[np.ndarray]:
         history = self._history
         route = self._children(anchor, key)
         for next_key in self._other_keys(key):
-            parents = history.on_to_parents(route, next_key)
+            parents = history.join_parents(route, next_key)
             timed = history.is_timed(key.table) or history.is_timed(next_key.target)
             yield from self._feature_blocks(parents, anchor.rows, self._brief, timed)
             yield from self._outcome_blocks(parents, anchor.rows, self._brief)
         for next_key in history.keys_to(key.table):
-            children = history.on_to_children(route, next_key)
+            children = history.join_children(route, next_key)
             detail = self._brief._replace(totals=True)
             yield from self._summarise(children, anchor.rows, detail, history.is_timed(key.table))
 
-    def _siblings_of_latest(self, anchor: _Anchor, key: Key) -> Iterator[Iterator[np.ndarray]]:
+    def _siblings_of_latest(
+        self, anchor: _Anchor, key: ForeignKey
+    ) -> Iterator[Iterator[np.ndarray]]:
         """Summarise the latest child's siblings, such as the results of a driver's current team."""
         history = self._history
         if history.is_symmetric(key.table):
             return
-        timeline = in_order(self._children(anchor, key))
-        latest = Summary(timeline, anchor.rows, self._moments, self._brief).last_rows()
+        timeline = timeline_of(self._children(anchor, key))
+        latest = Summary(timeline, anchor.rows, self._cutoffs, self._brief).last_rows()
         for next_key in self._other_keys(key):
-            parent = _Anchor(next_key.target, history.parents(next_key, latest, self._moments), 2)
+            parent = _Anchor(next_key.target, history.parents(next_key, latest, self._cutoffs), 2)
             for sibling in () if history.is_timed(parent.table) else history.keys_to(parent.table):
                 yield self._summarise(self._children(parent, sibling), parent.rows, self._brief)
 
-    def _other_keys(self, key: Key) -> list[Key]:
+    def _other_keys(self, key: ForeignKey) -> list[ForeignKey]:
         return [other for other in self._history.keys_from(key.table) if other != key]
 
     def _summarise(
@@ -234,7 +236,7 @@ class _FeatureBlocks:
         if not (len(values) or counts):
             return
         detail = detail if timed else detail._replace(windows=[], latest=[])
-        summary = Summary(in_order(route), owners, self._moments, detail)
+        summary = Summary(timeline_of(route), owners, self._cutoffs, detail)
         if counts:
             yield from summary.counts()
         blocks = summary.aggregates(
@@ -249,7 +251,9 @@ class _FeatureBlocks:
             return
         history = self._history
         values = self._values(route.table, "outcomes", MAX_SUMMARISED)
-        summary = Summary(in_order(history.settled(route)), owners, self._moments, detail)
+        summary = Summary(
+            timeline_of(history.with_outcome_times(route)), owners, self._cutoffs, detail
+        )
         # All outcomes are read here. The timeline hides those that an example cannot know yet.
         blocks = summary.aggregates(
             lambda rows: values(history.outcomes(route.table, rows, np.inf)[0]),
@@ -262,7 +266,7 @@ class _FeatureBlocks:
     ) -> Iterator[np.ndarray]:
         are_dates = values.is_date & self._history.forecast.dated
         for block, is_date in zip(blocks, are_dates, strict=True):
-            yield self._moments[:, None] / DAY - block if is_date else block
+            yield self._cutoffs[:, None] / DAY - block if is_date else block
 
     def _reads_outcomes(self, table: str) -> bool:
         return self._settings.labels and bool(self._history.columns(table)[1])

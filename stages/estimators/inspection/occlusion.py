@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..graph.flatten import identities
-from ..graph.record import Adjacency
-from ..graph.relations import undirected
-from ..graph.view import View
-from .inspection.ablation import (
+from ...graph.flatten import node_identifiers
+from ...graph.record import Adjacency
+from ...graph.relations import undirected
+from ...graph.view import View
+from ..restored import RestoredModel
+from .ablation import (
     FeatureGroup,
     ablate,
     feature_groups,
@@ -20,7 +21,6 @@ from .inspection.ablation import (
     shortlist,
     with_values,
 )
-from .pipeline import Pipeline
 
 
 class Cause(NamedTuple):
@@ -38,8 +38,8 @@ class Explanation:
     or else the predicted number. `value` is that column's value.
     """
 
-    def __init__(self, pipeline: Pipeline, view: View, node: int) -> None:
-        self._pipeline = pipeline
+    def __init__(self, restored: RestoredModel, view: View, node: int) -> None:
+        self._restored = restored
         self._view = view
         self._node = node
         edges = undirected(view.edges)
@@ -55,8 +55,8 @@ class Explanation:
         return sorted(causes, key=lambda cause: -abs(cause.effect))
 
     def _predict(self, view: View) -> dict:
-        output = self._pipeline.predict_on(view, np.array([self._node])).vectors
-        columns = self._pipeline.target.columns(output)
+        output = self._restored.predict_on(view, np.array([self._node])).vectors
+        columns = self._restored.target.columns(output)
         return {name: np.asarray(column)[0] for name, column in columns.items()}
 
     def _effect(self, view: View) -> float:
@@ -79,7 +79,7 @@ class Explanation:
         view = self._view
         types = view.node_types()
         means = np.array([view.features[types == t].mean(axis=0) for t in np.unique(types)])
-        columns = node_columns(self._pipeline.graph)
+        columns = node_columns(self._restored.graph)
 
         def effect(names: list[str], rows: np.ndarray) -> float:
             indices = np.concatenate([columns[name] for name in names])
@@ -98,7 +98,7 @@ class Explanation:
     def _edges(self) -> Iterator[Cause]:
         """Remove the edges between the node and each of its neighbours."""
         view = self._view
-        names = identities(self._pipeline.graph)
+        names = node_identifiers(self._restored.graph)
 
         def disconnect(edges: Adjacency, neighbours: list[int]) -> Adjacency:
             pairs = edges.pairs()

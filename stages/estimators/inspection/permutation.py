@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from ..graph.record import Graph, Role
-from ..graph.relations import undirected
-from ..graph.view import View
-from ..storage.importance import Importance, Whose
-from ..tasks.labelled import LabelledTask
-from .base import BaseEstimator
-from .inspection.ablation import (
+from ...graph.record import Graph, Role
+from ...graph.relations import undirected
+from ...graph.view import View
+from ...storage.importance import Importance, Whose
+from ...tasks.labelled import LabelledTask
+from ..base import BaseEstimator
+from ..restored import with_transforms
+from .ablation import (
     FeatureGroup,
     ablate,
     feature_groups,
@@ -23,7 +24,6 @@ from .inspection.ablation import (
     table_columns,
     with_values,
 )
-from .pipeline import with_transforms
 
 MAX_EXAMPLES = 2000
 # At least this many validation nodes are used, even if some of them are adjacent.
@@ -38,7 +38,7 @@ def importances(
     An importance is the rise in validation loss, as a fraction of a constant prediction's loss.
     """
     estimator.prepare(view)
-    task = task.sampled(MAX_EXAMPLES)
+    task = task.subsampled(MAX_EXAMPLES)
     if task.unit == "nodes" and not task.metadata.transfer_types:
         task = _without_adjacent_nodes(task, view)
     nodes = task.nodes(Role.VALIDATION)

@@ -10,7 +10,7 @@ from support.studies import plan_of, run_plan, write_study
 from support.tables import own_dataset, shop, write
 from support.typed import trial_of
 
-from graphmill.estimators.pipeline import Pipeline
+from graphmill.estimators.restored import RestoredModel
 from graphmill.graph.matching import NodeMatching
 from graphmill.graph.record import Role, is_known
 from graphmill.ops.features import Features
@@ -120,8 +120,8 @@ def test_only_the_receptive_field_is_computed(model, monkeypatch):
         model,
         epochs=2,
     )
-    pipeline = Pipeline(read_model(MODEL), torch.device("cpu"))
-    everyone = pipeline.predict(pipeline.graph, np.arange(500)).vectors
+    restored = RestoredModel(read_model(MODEL), torch.device("cpu"))
+    everyone = restored.predict(restored.graph, np.arange(500)).vectors
     sizes, rows, compute = [], Features.rows, propagation.compute
     monkeypatch.setattr(
         Features,
@@ -134,7 +134,7 @@ def test_only_the_receptive_field_is_computed(model, monkeypatch):
         lambda view, **keys: sizes.append(view.edges.node_count) or compute(view, **keys),
     )
     asked = np.array([250, 14])
-    assert_close(pipeline.predict(pipeline.graph, asked).vectors, everyone[asked], 1e-5)
+    assert_close(restored.predict(restored.graph, asked).vectors, everyone[asked], 1e-5)
     assert 0 < max(sizes) < 40
 
 

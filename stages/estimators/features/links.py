@@ -14,18 +14,18 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from ..graph.pairs import among, pair_keys
-from ..graph.record import Adjacency, Role
-from ..graph.view import View
-from ..ranking.queries import Catalogue, Queries, marked, rows_of
-from ..ranking.questions import Questions
-from ..ranking.scorer import Scorer, pieces
-from ..storage.artifact import nested
-from ..tasks.base import BaseTask, Outputs
-from ..tasks.link import Task as LinkTask
-from .base import State
-from .features.base import Examples, FeatureTable, RowModel
-from .features.pairs import NodeContents, PairFeatures, fit_node_contents
+from ...graph.pairs import isin_sorted, pair_keys
+from ...graph.record import Adjacency, Role
+from ...graph.view import View
+from ...ranking.evaluation import EvaluationQueries
+from ...ranking.queries import Catalogue, Queries, binary_matrix, row_indices
+from ...ranking.scorer import Scorer, query_batches
+from ...storage.artifact import add_prefix
+from ...tasks.base import BaseTask, Outputs
+from ...tasks.link import Task as LinkTask
+from ..base import State
+from .base import Examples, FeatureTable, RowModel
+from .pairs import NodeContents, PairFeatures, fit_node_contents
 
 FOLDS = 10
 # Only the latest periods are used, because earlier ones resemble the future less.
@@ -47,7 +47,7 @@ class LinkTable(FeatureTable):
     @staticmethod
     def fit(task: BaseTask, settings: Any) -> State:
         arrays = fit_node_contents(task.input.view, settings.projection)
-        return State(nested("table", arrays), {"examples": "links", "edge_features": False})
+        return State(add_prefix("table", arrays), {"examples": "links", "edge_features": False})
 
     @staticmethod
     def can_load(state: State) -> bool:
@@ -59,19 +59,23 @@ class LinkTable(FeatureTable):
         rng = np.random.default_rng(seed)
         limit = self.settings.examples
 
-        def sample(edges: Adjacency, questions: Questions, count: int) -> list[Examples]:
+        def sample(
+            edges: Adjacency, evaluation_set: EvaluationQueries, count: int
+        ) -> list[Examples]:
             features = PairFeatures(edges, contents, self.settings.candidates)
-            return list(_sample_pairs(features, questions, count, rng))
+            return list(_sample_pairs(features, evaluation_set, count, rng))
 
         batches: list[Examples] = []
-        for edges, questions in _folds(cast(LinkTask, task), seed):
+        for edges, evaluation_set in _folds(cast(LinkTask, task), seed):
             remaining = limit - sum(len(batch.rows) for batch in batches)
             if remaining < limit / FOLDS:
                 break
-            batches += sample(edges, questions, remaining)
+            batches += sample(edges, evaluation_set, remaining)
         yield _concatenate(batches)
         if evaluation:
-            yield _concatenate(sample(view.edges, task.questions(Role.VALIDATION), limit // 3))
+            yield _concatenate(
+                sample(view.edges, task.evaluation_queries(Role.VALIDATION), limit // 3)
+            )
 
     def outputs(self, view: View, nodes: np.ndarray, model: RowModel) -> Outputs:
         features = PairFeatures(view.edges, self._contents(view), self.settings.candidates)
@@ -91,13 +95,13 @@ class TreeScorer(Scorer):
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         return self.features.candidates(queries, catalogue, k)
 
-    def scores(self, queries: Queries, asked: sparse.csr_array) -> np.ndarray:
-        if not asked.nnz:
+    def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
+        if not requested.nnz:
             return np.empty(0, np.float32)
-        return self.model(self.features.rows(queries, asked))[:, 0].numpy()
+        return self.model(self.features.rows(queries, requested))[:, 0].numpy()
 
 
-def _folds(task: LinkTask, seed: int) -> Iterator[tuple[Adjacency, Questions]]:
+def _folds(task: LinkTask, seed: int) -> Iterator[tuple[Adjacency, EvaluationQueries]]:
     """Yield the graph without a fold's links, and the queries that have those as positives."""
     view = task.input.view
     training = task.roles == Role.TRAIN
@@ -108,33 +112,35 @@ def _folds(task: LinkTask, seed: int) -> Iterator[tuple[Adjacency, Questions]]:
         folds = (np.random.default_rng(seed).permutation(len(distinct)) % FOLDS)[inverse]
         for fold in np.unique(folds):
             held_out = folds == fold
-            removed = among(pair_keys(view.edges.pairs(), False), np.sort(keys[held_out]))
-            questions = task.questions_on(links[~held_out], links[held_out], MAX_SOURCES)
-            yield view.edges.keep(~removed), questions
+            removed = isin_sorted(pair_keys(view.edges.pairs(), False), np.sort(keys[held_out]))
+            evaluation_set = task.build_queries(links[~held_out], links[held_out], MAX_SOURCES)
+            yield view.edges.keep(~removed), evaluation_set
         return
     times = task.split.times[training]
     starts = np.unique(np.quantile(times, np.arange(FOLDS) / FOLDS, method="lower"))
     for start, stop in reversed(list(pairwise([*starts, np.inf]))[-TIMED_FOLDS:]):
         future = times >= start
-        questions = task.questions_on(links[~future], links[future & (times < stop)], MAX_SOURCES)
-        yield view.edges_before(start, np.unique(keys[future])), questions
+        evaluation_set = task.build_queries(
+            links[~future], links[future & (times < stop)], MAX_SOURCES
+        )
+        yield view.edges_before(start, np.unique(keys[future])), evaluation_set
 
 
 def _sample_pairs(
-    features: PairFeatures, questions: Questions, count: int, rng: np.random.Generator
+    features: PairFeatures, evaluation_set: EvaluationQueries, count: int, rng: np.random.Generator
 ) -> Iterator[Examples]:
     """Yield about `count` pairs in batches, weighted by the inverse of their sampling rate."""
-    items = questions.catalogue.items
-    order = rng.permutation(questions.queries.size)
-    for batch in pieces(len(order)):
-        queries = questions.queries.take(order[batch])
-        links = questions.answers[order[batch]]
-        candidates = features.candidates(queries, questions.catalogue, 1)
+    items = evaluation_set.catalogue.items
+    order = rng.permutation(evaluation_set.queries.size)
+    for batch in query_batches(len(order)):
+        queries = evaluation_set.queries.take(order[batch])
+        links = evaluation_set.relevant[order[batch]]
+        candidates = features.candidates(queries, evaluation_set.catalogue, 1)
         retrieved_links = links.multiply(candidates > 0)
         rate = min(1.0, NEGATIVES * links.nnz / max(candidates.nnz, 1))
         rows = np.repeat(np.arange(queries.size), RANDOM_NEGATIVES)
         drawn = np.column_stack([rows, rng.integers(items.start, items.stop, len(rows))])
-        random_pairs = marked(drawn, candidates.shape) > candidates + queries.known
+        random_pairs = binary_matrix(drawn, candidates.shape) > candidates + queries.known
         candidates.data = (rng.random(candidates.nnz) < rate) / np.float32(rate)
         # All pairs that were not retrieved are down-weighted alike, which preserves their odds.
         scale = min(1.0, MAX_RANDOM_WEIGHT / rate * RANDOM_NEGATIVES / len(items))
@@ -142,7 +148,7 @@ def _sample_pairs(
         positives = scale * links + (1 - scale) * retrieved_links
         weights = sparse.csr_array(negatives - negatives.multiply(links) + positives)
         weights.eliminate_zeros()
-        labels = links[rows_of(weights), weights.indices].astype(np.int8)
+        labels = links[row_indices(weights), weights.indices].astype(np.int8)
         yield Examples(features.rows(queries, weights), labels, weights.data)
         count -= weights.nnz
         if count <= 0:

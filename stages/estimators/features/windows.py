@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..sampling.history import Timeline
-from ..transforms.windows import extremes, window_sums
+from ...sampling.history import Timeline
+from ...transforms.windows import extremes, window_sums
 
 # The values of this many rows are in memory at once, unless a single owner has more.
-ENTRIES_AT_ONCE = 1_000_000
+CHUNK_ROWS = 1_000_000
 
 
 class Detail(NamedTuple):
@@ -22,16 +22,16 @@ class Detail(NamedTuple):
 
 
 class Summary:
-    """Aggregates of the rows linked to k parent rows, the `owners`, before each one's moment."""
+    """Aggregates of the rows linked to k parent rows, the `owners`, before each one's cut-off."""
 
     def __init__(
-        self, timeline: Timeline, owners: np.ndarray, moments: np.ndarray, detail: Detail
+        self, timeline: Timeline, owners: np.ndarray, cutoffs: np.ndarray, detail: Detail
     ) -> None:
         self._timeline = timeline
-        self._moments = moments
+        self._cutoffs = cutoffs
         self._detail = detail
-        self._starts, self._stops = timeline.before(owners, moments)
-        by_window = [timeline.before(owners, moments - window)[1] for window in detail.windows]
+        self._starts, self._stops = timeline.before(owners, cutoffs)
+        by_window = [timeline.before(owners, cutoffs - window)[1] for window in detail.windows]
         latest = [np.maximum(self._starts, self._stops - count) for count in detail.latest]
         # (k, ranges): the start of each range. The first `_window_count` are lengths of time.
         self._range_starts = np.column_stack([self._starts, *by_window, *latest])
@@ -46,7 +46,7 @@ class Summary:
         yield self._stops[:, None] - self._range_starts[:, : self._window_count]
         if self._detail.latest:
             for starts in (self._starts, *self._range_starts[:, self._window_count :].T):
-                yield (self._moments - self._take(self._timeline.times, starts, np.nan))[:, None]
+                yield (self._cutoffs - self._take(self._timeline.times, starts, np.nan))[:, None]
 
     def aggregates(
         self, read: Callable[[np.ndarray], np.ndarray], is_amount: np.ndarray
@@ -81,7 +81,7 @@ class Summary:
         queries = np.flatnonzero(self._stops > self._starts)
         queries = queries[self._starts[queries].argsort(kind="stable")]
         starts = self._starts[queries]
-        owners = indptr.searchsorted(np.arange(0, indptr[-1], ENTRIES_AT_ONCE))
+        owners = indptr.searchsorted(np.arange(0, indptr[-1], CHUNK_ROWS))
         for first, last in pairwise(np.unique(np.r_[owners, len(indptr) - 1])):
             low, high = starts.searchsorted(indptr[[first, last]])
             if high > low:

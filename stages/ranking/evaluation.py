@@ -1,0 +1,65 @@
+"""Evaluation of ranked lists: the queries with their held-out items, and the metrics."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..graph.pairs import hashed
+from .queries import Catalogue, Queries
+from .scorer import Scorer, top_lists
+
+# Beyond these numbers of queries, a fixed sample is scored. Each still ranks all items.
+MAX_VALIDATION_QUERIES = 3000
+MAX_TEST_QUERIES = 20_000
+
+
+def link_scores(hits: np.ndarray, relevant_counts: np.ndarray) -> dict[str, float]:
+    """Average each metric over the held-out links. A link outside the top k counts as 0."""
+    ranks = np.arange(1, hits.shape[1] + 1)
+    return {
+        "recall": hits.sum() / relevant_counts.sum(),
+        "mrr": (hits / ranks).sum() / relevant_counts.sum(),
+    }
+
+
+def user_scores(hits: np.ndarray, relevant_counts: np.ndarray) -> dict[str, float]:
+    """Average each metric over the users. `mrr` uses each user's first hit."""
+    ranks = np.arange(1, hits.shape[1] + 1)
+    gains = 1 / np.log2(1 + ranks)
+    ideal = gains.cumsum()[relevant_counts.clip(max=len(ranks)) - 1]
+    by_user = {
+        "ndcg": hits @ gains / ideal,
+        "recall": hits.sum(axis=1) / relevant_counts,
+        "precision": hits.mean(axis=1),
+        "hit_rate": hits.any(axis=1),
+        "mrr": (hits / ranks).max(axis=1),
+    }
+    return {name: float(values.mean()) for name, values in by_user.items()}
+
+
+class EvaluationQueries(NamedTuple):
+    """A sample of q out of `total` queries. `relevant` (q, n) has a 1 for each relevant item."""
+
+    queries: Queries
+    relevant: sparse.csr_array
+    catalogue: Catalogue
+    total: int
+
+    def hits(self, scorer: Scorer, k: int) -> np.ndarray:
+        """Return the (q, k) mask of the ranks that hold a relevant item."""
+        items = top_lists(scorer, self.queries, self.catalogue, k).items
+        rows = np.repeat(np.arange(len(items)), items.shape[1])
+        relevance = self.relevant[rows, items.ravel()].reshape(items.shape)
+        return (relevance > 0) & (items >= 0)
+
+    @property
+    def relevant_counts(self) -> np.ndarray:
+        """The number of relevant items of each query."""
+        return np.diff(self.relevant.indptr)
+
+
+def sample_queries(relevant: sparse.csr_array, limit: int) -> tuple[np.ndarray, int]:
+    """Return a fixed sample of at most `limit` non-empty rows, and the number of all such rows."""
+    rows = np.flatnonzero(np.diff(relevant.indptr))
+    return np.sort(rows[hashed(rows).argsort()[:limit]]), len(rows)
