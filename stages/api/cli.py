@@ -13,23 +13,8 @@ from ..runner.launch import launch
 from ..study.job import Job
 from ..study.naming import study_name
 from ..study.paths import manifest_path, report_paths
-from .flags import (
-    At,
-    DateFormat,
-    Decimal,
-    EdgeSheet,
-    Encoding,
-    Id,
-    LatestYear,
-    Quotes,
-    Sheet,
-    Source,
-    Target,
-    UnknownNodes,
-    Weight,
-    flag,
-    speaking_in_flags,
-)
+from . import flags
+from .flags import flag, speaking_in_flags
 from .init_command import init_command
 
 if TYPE_CHECKING:
@@ -85,20 +70,20 @@ def predict(
     pairs: Annotated[
         str | None, flag("For link and edge: a table of pairs to score.", "FILE")
     ] = None,
-    at: At = None,
+    at: flags.At = None,
     feature_file: Annotated[list[str] | None, flag("One for each node table.", "FILE")] = None,
-    id: Id = None,
-    source: Source = None,
-    target: Target = None,
-    weight: Weight = None,
-    unknown_nodes: UnknownNodes = None,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
-    date_format: DateFormat = None,
-    latest_year: LatestYear = None,
-    sheet: Sheet = None,
-    edge_sheet: EdgeSheet = None,
-    quotes: Quotes = None,
+    id: flags.Id = None,
+    source: flags.Source = None,
+    target: flags.Target = None,
+    weight: flags.Weight = None,
+    unknown_nodes: flags.UnknownNodes = None,
+    encoding: flags.Encoding = None,
+    decimal: flags.Decimal = None,
+    date_format: flags.DateFormat = None,
+    latest_year: flags.LatestYear = None,
+    sheet: flags.Sheet = None,
+    edge_sheet: flags.EdgeSheet = None,
+    quotes: flags.Quotes = None,
     join: Annotated[
         bool | None,
         typer.Option(
@@ -131,13 +116,13 @@ def _load(model: Path, context: typer.Context) -> tuple["Predictor", "NewTables"
     from .predict import parse_tables
 
     stored = read_model(model)
-    flags = context.params
+    values = context.params
     new = NewTables(
-        parse_tables(flags["nodes"], stored.graph),
-        parse_tables(flags["edges"], stored.graph),
-        flags.get("pairs"),
-        flags["feature_file"] or [],
-        ReadOptions(**{key: flags.get(key) for key in ReadOptions.model_fields}),
+        parse_tables(values["nodes"], stored.graph),
+        parse_tables(values["edges"], stored.graph),
+        values.get("pairs"),
+        values["feature_file"] or [],
+        ReadOptions(**{key: values.get(key) for key in ReadOptions.model_fields}),
     )
     return build_predictor(stored), new
 
@@ -156,9 +141,9 @@ def recommend(
     nodes: Annotated[list[str] | None, flag("The columns of new items.", "[TYPE=]FILE")] = None,
     edges: Annotated[list[str] | None, flag("New interactions.", "[TYPE=]FILE")] = None,
     feature_file: Annotated[list[str] | None, flag("One for each node table.", "FILE")] = None,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
-    date_format: DateFormat = None,
+    encoding: flags.Encoding = None,
+    decimal: flags.Decimal = None,
+    date_format: flags.DateFormat = None,
 ) -> None:
     """Print recommendations as CSV. With new rows alone, they are for those that the rows name."""
     from ..io.writing import stream_csv
@@ -174,7 +159,7 @@ def explain_(
     context: typer.Context,
     model: Annotated[Path, typer.Argument(help="A model.h5 of the task `node` or `forecast`.")],
     id: Annotated[list[str], flag("A node of the training graph. May be repeated.", "NODE")],
-    at: At = None,
+    at: flags.At = None,
     k: Annotated[
         int, typer.Option("-k", min=1, help="The maximum number of causes for each node.")
     ] = 10,

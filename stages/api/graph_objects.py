@@ -11,8 +11,7 @@ from ..errors import GraphmillError
 from ..io.networks import edge_columns, node_columns
 from ..io.typed import table_from_columns
 from ..io.vocabulary import names_matching
-from ..schema.options import LABEL_OPTIONS
-from ..schema.tasks import TASK_OPTIONS, TASKS
+from ..schema.options import LABEL_OPTIONS, TASK_OPTIONS, TASKS
 from ..settings.schema import Schema
 from ..settings.tables import EdgeTable, NodeTable
 from .frames import Inputs
@@ -108,9 +107,8 @@ def adjacency_tables(adjacency: Any, nodes: Columns | None, id_column: str | Non
     matrix.eliminate_zeros()
     edges = {"source": ids.take(matrix.row), "target": ids.take(matrix.col), "weight": matrix.data}
     options: dict[str, Any] = {"directed": bool((matrix != matrix.T).nnz)}
-    return GraphTables(
-        None, edges, options | ({"weight": "weight"} if (matrix.data != 1).any() else {})
-    )
+    options |= {"weight": "weight"} if (matrix.data != 1).any() else {}
+    return GraphTables(None, edges, options)
 
 
 def _array(store: Any, name: str) -> Any:
@@ -125,9 +123,8 @@ def _pyg_nodes(store: Any) -> tuple[Columns, dict[str, Any]]:
     if (y := _array(store, "y")) is None or len(y) != store.num_nodes:
         return columns, options
     labels, label_options = _pyg_labels(y.reshape(len(y), -1))
-    if masks := {
-        role: mask for name, role in MASKS.items() if (mask := _array(store, name)) is not None
-    }:
+    masks = {role: _array(store, name) for name, role in MASKS.items() if name in store}
+    if masks:
         # Some data sets have several splits side by side. The first is used.
         firsts = [mask.reshape(len(mask), -1)[:, 0].astype(bool) for mask in masks.values()]
         columns["split"] = np.select(firsts, list(masks), "")
@@ -161,10 +158,8 @@ def _pyg_labels(y: np.ndarray) -> tuple[Columns, dict[str, Any]]:
 
 def _from_pyg_collection(graphs: Sequence[Any]) -> GraphTables:
     """Number the graphs from 0, and their nodes consecutively across all graphs."""
-    if (
-        len({frozenset(data.keys()) & {"x", "y", "edge_attr", "edge_weight"} for data in graphs})
-        > 1
-    ):
+    optional = {"x", "y", "edge_attr", "edge_weight"}
+    if len({frozenset(data.keys()) & optional for data in graphs}) > 1:
         raise GraphmillError(
             "The graphs differ in which of x, y, edge_attr and edge_weight they have."
         )

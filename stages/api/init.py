@@ -84,15 +84,10 @@ def _forecast_facts(
     split = SplitSettings(**entry["split"]) if "split" in entry else COLUMN_SPLIT
     inherited = [t.settings.type for t in inferred.nodes if isinstance(t.settings.time, dict)]
     untimed = {*untimed_tables(graph.node_types), *inherited} - {TARGETS}
-    stated = tuple(options.time)
-    return {
-        "periods": divide(cast(Database, graph), split, [(WHOLE_VIEW, WHOLE_VIEW)])[1],
-        "untimed": sorted(
-            name
-            for name in untimed
-            if not any(s.startswith((f"{name}.", f"{name}=")) for s in stated)
-        ),
-    }
+    for stated in options.time:
+        untimed -= {name for name in untimed if stated.startswith((f"{name}.", f"{name}="))}
+    _, periods = divide(cast(Database, graph), split, [(WHOLE_VIEW, WHOLE_VIEW)])
+    return {"periods": periods, "untimed": sorted(untimed)}
 
 
 def _environment(folder: Path) -> jinja2.Environment:

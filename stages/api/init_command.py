@@ -5,22 +5,8 @@ from typing import Annotated
 
 import typer
 
-from .flags import (
-    DateFormat,
-    Decimal,
-    EdgeSheet,
-    Encoding,
-    LatestYear,
-    Quotes,
-    Sheet,
-    Source,
-    Target,
-    UnknownNodes,
-    Weight,
-    flag,
-    linked_flag,
-    speaking_in_flags,
-)
+from . import flags
+from .flags import flag, linked_flag, speaking_in_flags
 
 
 def init_command(
@@ -75,9 +61,9 @@ def init_command(
         list[str] | None, flag("Read a column as another kind. May be repeated.", "COLUMN=KIND")
     ] = None,
     feature_file: Annotated[str | None, flag("A .npy, .npz, .mtx or .json file.", "FILE")] = None,
-    source: Source = None,
-    target: Target = None,
-    weight: Weight = None,
+    source: flags.Source = None,
+    target: flags.Target = None,
+    weight: flags.Weight = None,
     relation: Annotated[str | None, flag("The edge table's column of relations.")] = None,
     directed: Annotated[
         bool | None,
@@ -87,20 +73,20 @@ def init_command(
             show_default=False,
         ),
     ] = None,
-    unknown_nodes: UnknownNodes = None,
+    unknown_nodes: flags.UnknownNodes = None,
     same_type: Annotated[
         bool, typer.Option("--same-type", help="Sources and targets are of one node type.")
     ] = False,
-    sheet: Sheet = None,
-    edge_sheet: EdgeSheet = None,
-    quotes: Quotes = None,
+    sheet: flags.Sheet = None,
+    edge_sheet: flags.EdgeSheet = None,
+    quotes: flags.Quotes = None,
     no_header: Annotated[
         bool, typer.Option("--no-header", help="The node table's columns are 1, 2, …")
     ] = False,
-    encoding: Encoding = None,
-    decimal: Decimal = None,
-    date_format: DateFormat = None,
-    latest_year: LatestYear = None,
+    encoding: flags.Encoding = None,
+    decimal: flags.Decimal = None,
+    date_format: flags.DateFormat = None,
+    latest_year: flags.LatestYear = None,
     tables: Annotated[
         list[str] | None,
         linked_flag("In place of two tables: a folder, a SQLite file or one more table.", "PATH"),

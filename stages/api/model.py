@@ -129,10 +129,8 @@ class Model:
         with self._serving() as predictor:
             table = predictor.predict(new, join, _as_text(at))
         like, types = pairs, self._types
-        if (
-            predictor.task.level is Level.NODE
-            and (ids := self._listed_ids(inputs, new)) is not None
-        ):
+        ids = self._listed_ids(inputs, new) if predictor.task.level is Level.NODE else None
+        if ids is not None:
             table, is_aligned = in_order_of(table, ids)
             like = _as_list(nodes)[0] if is_aligned else None
             types = {name: kind for name, kind in types.items() if name != "id"}

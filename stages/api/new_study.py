@@ -5,9 +5,8 @@ from typing import Any
 
 from ..data.tables import primary_key
 from ..errors import GraphmillError
-from ..schema.options import InitOptions
+from ..schema.options import TASKS, InitOptions
 from ..schema.result import InferredSchema, InferredTable
-from ..schema.tasks import TASKS
 from ..settings.tables import DATASET_NAME, FORECAST_SHARES, EdgeTable, NodeTable
 
 RANDOM_SHARES = {"train": 0.6, "validation": 0.2}

@@ -15,7 +15,7 @@ from ..io.sources import InMemory
 from ..io.table import UNNAMED, Table
 from ..io.typed import table_from_columns
 from ..io.vocabulary import names_matching
-from ..schema.node_ids import choose_id, id_candidates
+from ..schema.keys import choose_id, id_candidates
 from ..settings.schema import Schema
 from ..settings.tables import EdgeTable, NodeTable, settings_from
 from ..storage.graphs import write_graph
@@ -66,10 +66,8 @@ def save_graph(
     node_settings = settings_from(NodeTable, keys, path="nodes", feature_file=feature_file)
     features = edge_features or keys.get("edge_features", [])
     edge_settings = settings_from(EdgeTable, keys, path="edges", features=features)
-    node_table, edge_table = (
-        table_from_columns("nodes", columns),
-        table_from_columns("edges", tables.edges),
-    )
+    node_table = table_from_columns("nodes", columns)
+    edge_table = table_from_columns("edges", tables.edges)
     if "id" not in keys and not names_matching("id", node_table.names):
         node_settings, node_table = _with_id(node_settings, node_table, edge_settings, edge_table)
     sources = inputs.sources | {"nodes": InMemory(node_table), "edges": InMemory(edge_table)}

@@ -11,8 +11,7 @@ from ..encoders.base import ScalarEncoder
 from ..graph.record import Nodes
 from ..io.table import Table
 from ..settings.tables import Kind
-from .builder import encode_rows
-from .features import fit_encoders
+from .features import encode_rows, fit_encoders
 
 # The column of row numbers. Its name cannot collide, because column names are stripped.
 ROW = " row"

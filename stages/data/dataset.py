@@ -17,11 +17,9 @@ from ..io.table import Table
 from ..settings.schema import Schema
 from ..settings.tables import LabelledTable, NodeTable, TableFile
 from ..settings.targets import TargetTable
-from .bipartite import check_one_type
+from .keys import check_one_type
 from .matrices import read_feature_matrix
-from .static_tables import as_static_tables
-from .tables import EdgeData, NodeData, primary_key
-from .temporal_tables import as_temporal_tables
+from .tables import EdgeData, NodeData, as_static_tables, as_temporal_tables, primary_key
 
 log = logging.getLogger(__name__)
 

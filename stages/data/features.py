@@ -11,9 +11,10 @@ from ..encoders.kinds import infer_kind, is_mostly_digits
 from ..encoders.registry import encoder_class
 from ..errors import GraphmillError
 from ..graph.build import canonical_features
+from ..graph.encoding import Encoding
 from ..io.layout import normalise_name
 from ..io.limits import require_memory
-from ..io.table import Column, Table
+from ..io.table import Column, Table, blank_table
 from ..settings.tables import Kind
 from .suspects import why_unusable
 
@@ -66,11 +67,6 @@ def fit_encoders(
     return encoders
 
 
-def encode(table: Table, encoders: Mapping[str, ColumnEncoder]) -> dict[str, FeatureMatrix]:
-    """Return the float32 features of each column."""
-    return {name: e.transform(table[name]).astype(np.float32) for name, e in encoders.items()}
-
-
 def edge_features(table: Table, encoders: Mapping[str, ColumnEncoder]) -> np.ndarray | None:
     """Return the dense (rows, f) features of an edge table, or None without encoders."""
     if not encoders:
@@ -89,3 +85,22 @@ def stacked(parts: Sequence[FeatureMatrix], axis: int) -> FeatureMatrix:
         return canonical_features(np.concatenate(parts, axis))
     stack = sparse.hstack if axis else sparse.vstack
     return canonical_features(stack([sparse.csr_array(part) for part in parts], format="csr"))
+
+
+def encode_rows(
+    table: Table, encoding: Encoding, matrix: FeatureMatrix | None = None
+) -> FeatureMatrix:
+    """Return the features of a table's rows: the encoded columns, and then any matrix."""
+    blocks = [np.empty((len(table), 0), np.float32), *encode(table, encoding.columns).values()]
+    return stacked(blocks if matrix is None else [*blocks, matrix], axis=1)
+
+
+def blank_row(encoding: Encoding) -> FeatureMatrix:
+    """Return the (1, f) features of a node that no table describes."""
+    zeros = np.zeros((1, encoding.matrix), np.float32)
+    return encode_rows(blank_table(list(encoding.columns)), encoding, zeros)
+
+
+def encode(table: Table, encoders: Mapping[str, ColumnEncoder]) -> dict[str, FeatureMatrix]:
+    """Return the float32 features of each column."""
+    return {name: e.transform(table[name]).astype(np.float32) for name, e in encoders.items()}

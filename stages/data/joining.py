@@ -9,7 +9,7 @@ from ..graph.events import Events, concatenated
 from ..graph.pairs import isin_sorted, pair_keys
 from ..graph.record import Graph, Nodes
 from .numbering import NodeIndex, Numbering
-from .static_tables import foreign_key_relation
+from .tables import foreign_key_relation
 
 # Features that differ by no more than this are equal.
 TOLERANCE = 1e-5
@@ -56,10 +56,8 @@ class Overlap:
             # Degree statistics alone cannot show that two nodes are the same.
             self.changed += len(known) if base.encoding.stand_in == "structure" else 0
         elif len(known):
-            change = sparse.csr_array(nodes.features[known]) - sparse.csr_array(
-                base.features[known]
-            )
-            self.changed += len(np.unique((abs(change) > TOLERANCE).nonzero()[0]))
+            new, old = (sparse.csr_array(side.features[known]) for side in (nodes, base))
+            self.changed += len(np.unique((abs(new - old) > TOLERANCE).nonzero()[0]))
 
 
 def joined_events(
@@ -106,15 +104,10 @@ def _without_duplicates(old: Events, new: Events, symmetric: bool) -> Events:
         old_keys, new_keys = (pair_keys(rows.pairs(), ordered) for rows in (old, new))
         candidates = np.flatnonzero(np.isin(old_keys, new_keys))
         fields = old.columns().keys() & new.columns().keys() & {"weights", "times", "features"}
-        values = [
-            np.column_stack(
-                [
-                    rows.pairs() if ordered else np.sort(rows.pairs(), axis=1),
-                    *(getattr(rows, field) for field in sorted(fields)),
-                ]
-            )
-            for rows in (old.take(candidates), new)
-        ]
+        values = []
+        for rows in (old.take(candidates), new):
+            pairs = rows.pairs() if ordered else np.sort(rows.pairs(), axis=1)
+            values.append(np.column_stack([pairs, *(getattr(rows, f) for f in sorted(fields))]))
         old_matches, new_matches = match_rows(*values)
         old = old.take(np.delete(np.arange(len(old)), candidates[old_matches]))
         new = new.take(np.delete(np.arange(len(new)), new_matches))

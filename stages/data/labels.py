@@ -86,11 +86,8 @@ def read_labels(table: Table, settings: LabelledTable, log: logging.Logger = LOG
     columns = [without_missing(column, settings.missing) for column in raw]
     column = columns[0]
     kind = settings.resolved_label_kind()
-    if (
-        kind == "classification"
-        and settings.missing is None
-        and (counts := count_missing(raw[0], None))
-    ):
+    may_hide_a_class = kind == "classification" and settings.missing is None
+    if may_hide_a_class and (counts := count_missing(raw[0], None)):
         log.warning(
             "%s: %s count as unknown. If one of them is a class, list only the others under "
             "`missing`.",

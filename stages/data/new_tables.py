@@ -198,9 +198,8 @@ def _edge_settings(graph: Graph, new: NewTables, table: NewTable, with_features:
     defaults: dict[object, str] = {}
     for name, relation in relations.items():
         column = relation.encoding.table and relation.encoding.table.relation
-        defaults.setdefault(
-            (column, relation.source, relation.destination) if column else name, name
-        )
+        group = (column, relation.source, relation.destination) if column else name
+        defaults.setdefault(group, name)
     name = _type_of(table, "edges", list(relations), list(defaults.values()))
     relation = relations[name]
     return new.settings(

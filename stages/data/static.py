@@ -18,12 +18,20 @@ from ..io.ids import NO_IDS, index_of, sorted_unique
 from ..io.table import TEXT
 from ..settings.tables import EdgeTable, NodeTable, TableFile
 from ..storage.models import read_model
-from .builder import GraphBuilder, blank_row, encode_rows
+from .builder import GraphBuilder
 from .cells import raw_cells
 from .collection import as_collection
 from .dataset import Dataset
 from .edge_columns import edge_labels, edge_times, edge_weights, holds_dates
-from .features import column_kinds, default_features, edge_features, fit_encoders, stacked
+from .features import (
+    blank_row,
+    column_kinds,
+    default_features,
+    edge_features,
+    encode_rows,
+    fit_encoders,
+    stacked,
+)
 from .joining import Overlap, joined_events
 from .labels import labelled_rows
 from .numbering import Endpoints, NodeIndex, Numbering, number_nodes
@@ -154,9 +162,8 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
                 encoding=relation.encoding,
             )
         stand_ins = {name: nodes.encoding.stand_in or "" for name, nodes in node_types.items()}
-        graph = as_collection(
-            build_heterogeneous(node_types, relations, stand_ins), dataset, numbering
-        )
+        graph = build_heterogeneous(node_types, relations, stand_ins)
+        graph = as_collection(graph, dataset, numbering)
         return replace(graph, cleaned=graph.cleaned | numbering.cleaned)
 
 
@@ -247,9 +254,8 @@ def _nodes(template: Nodes, tables: list[NodeData], index: NodeIndex, base: Node
         parts += [encode_rows(data.table, encoding, data.matrix) for data in tables]
         offset = 0 if base is None else len(base)
         numbers = np.arange(len(index.ids))
-        rows = np.where(
-            index.rows < 0, np.where(numbers < offset, numbers, -1), offset + index.rows
-        )
+        base_rows = np.where(numbers < offset, numbers, -1)
+        rows = np.where(index.rows < 0, base_rows, offset + index.rows)
         parts += [blank_row(encoding)] if (rows < 0).any() else []
         features = stacked(parts, axis=0)[rows]
     nodes = replace(build_nodes(features, ids=index.ids), encoding=encoding, shown=template.shown)

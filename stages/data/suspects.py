@@ -123,6 +123,5 @@ def _is_unrelated(x: np.ndarray, y: np.ndarray) -> bool:
     if (np.count_nonzero(x, axis=1) > 1).any():
         return False
     order = np.lexsort([x.sum(axis=1), (x != 0).argmax(axis=1)])
-    return bool(
-        (np.diff(y[order], axis=0) ** 2).mean() / 2 > UNRELATED_RATIO * y.var(axis=0).mean()
-    )
+    successive_variance = (np.diff(y[order], axis=0) ** 2).mean() / 2
+    return bool(successive_variance > UNRELATED_RATIO * y.var(axis=0).mean())

@@ -1,13 +1,34 @@
-"""A table in memory together with its settings."""
+"""Tables in memory with their settings, and their conversion to what each graph builder takes.
 
-from dataclasses import dataclass
+A static graph takes node tables with ids, and one edge table for each relation. A temporal database
+takes one form only: rows with foreign keys and timestamps, whose settings list every feature.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
 
 from ..encoders.base import FeatureMatrix
 from ..errors import GraphmillError
 from ..graph.encoding import Origin
+from ..io.ends import endpoint_columns, endpoint_names
+from ..io.ids import NO_IDS, as_integers, require_ids
 from ..io.layout import normalise_name
-from ..io.table import Table
+from ..io.table import TEXT, Table, text
 from ..settings.tables import EdgeTable, NodeTable
+from ..settings.targets import TARGETS, DerivedTargets, TargetTable
+from .features import default_features
+from .keys import is_null_key
+
+# Each relation costs an index over all nodes, and weights of its own in a network.
+MAX_RELATIONS = 500
+# In a collection, this joins a graph's id and the id of a node within that graph.
+GRAPH_ID_SEPARATOR = ": "
 
 
 @dataclass(frozen=True)
@@ -58,3 +79,160 @@ def candidate_features(settings: NodeTable, table: Table) -> list[str]:
         )
     taken += map(table.find, [*settings.links, *settings.outcomes])
     return [name for name in table.named if name not in taken]
+
+
+def as_static_tables(
+    nodes: Sequence[NodeData], edges: Sequence[EdgeData]
+) -> tuple[list[NodeData], list[EdgeData]]:
+    nodes = list(map(_with_ids, nodes))
+    edges = [*edges, *(edge for data in nodes for edge in _foreign_key_edges(data))]
+    if nodes and edges and nodes[0].settings.graph and edges[0].settings.graph:
+        nodes = [
+            replace(n, table=_prefixed(n.table, n.settings.graph, [n.settings.id])) for n in nodes
+        ]
+        edges = [
+            replace(e, table=_prefixed(e.table, e.settings.graph, _endpoints(e, NO_IDS)))
+            for e in edges
+        ]
+    node_ids = pa.concat_arrays([NO_IDS, *(n.table[n.settings.id].cells for n in nodes)])
+    return nodes, [part for data in edges for part in _split_by_relation(data, node_ids)]
+
+
+def foreign_key_relation(node_type: str, column: str) -> str:
+    """Return the name of the relation that a foreign key becomes."""
+    return f"{node_type}.{column}"
+
+
+def _endpoints(data: EdgeData, node_ids: pa.Array) -> list[str]:
+    return endpoint_names(data.table, data.settings, node_ids)
+
+
+def _with_ids(data: NodeData) -> NodeData:
+    """Give a table without a primary key one: each row's cells, and its count of duplicates."""
+    table = data.table
+    if primary_key(data.settings, table):
+        return data
+    columns = (table[name] for name in sorted(table.named, key=normalise_name))
+    cells = [as_integers(column.cells) for column in columns if not column.is_nested]
+    occurrences = Counter[str]()
+    ids = []
+    for row in compute.binary_join_element_wise(*cells, text("|")).to_pylist():
+        occurrences[row] += 1
+        ids.append(f"{row}|{occurrences[row]}")
+    return replace(data, table=table.with_columns({data.settings.id: pa.array(ids, TEXT)}))
+
+
+def _foreign_key_edges(data: NodeData) -> list[EdgeData]:
+    """Make an edge table of each foreign key, with a row for each key that is not null."""
+    ids = data.table[data.settings.id]
+    edges = []
+    for column, target in data.settings.links.items():
+        keys = data.table[column]
+        # The primary key may be a foreign key too, so the source column needs another name.
+        endpoints = pa.table({f"row's {ids.name}": ids.values, keys.name: keys.values})
+        settings = EdgeTable(
+            path=data.settings.path,
+            type=foreign_key_relation(data.type, column),
+            source_type=data.type,
+            target_type=target,
+            source=endpoints.column_names[0],
+            target=keys.name,
+            unknown_nodes=data.settings.unknown_nodes,
+        )
+        rows = np.flatnonzero(~is_null_key(keys.cells))
+        edges.append(EdgeData(settings, replace(data.table, content=endpoints).take(rows)))
+    return edges
+
+
+def _prefixed(table: Table, graph_column: str | None, id_columns: list[str]) -> Table:
+    """Prefix node ids with their graph's id, for a collection in which ids repeat across graphs."""
+    graphs = as_integers(require_ids(table[str(graph_column)]).cells)
+    separator = text(GRAPH_ID_SEPARATOR)
+    prefixed = {
+        column.name: compute.binary_join_element_wise(graphs, as_integers(column.cells), separator)
+        for column in (require_ids(table[name]) for name in id_columns)
+    }
+    return table.with_columns(prefixed)
+
+
+def _split_by_relation(data: EdgeData, node_ids: pa.Array) -> list[EdgeData]:
+    """Split an edge table by its `relation` column, in alphabetical order."""
+    if not data.settings.relation:
+        return [data]
+    column = data.table[data.settings.relation]
+    names = sorted(column.distinct.to_pylist())
+    column.forbid(
+        column.empty, "is empty, and must name a relation. Fill it in, or remove the row."
+    )
+    if len(names) > MAX_RELATIONS:
+        raise GraphmillError(
+            f"{column.title} names {len(names):,} relations, and the limit is {MAX_RELATIONS}. "
+            "Merge the rare ones, or list the column under `features`."
+        )
+    # The endpoints are inferred once, because the few rows of one relation may not reveal them.
+    endpoints = dict(zip(("source", "target"), _endpoints(data, node_ids), strict=True))
+    return [
+        EdgeData(
+            data.settings.model_copy(update=endpoints | {"type": name}),
+            data.table.take(np.flatnonzero(column.holds(name))),
+        )
+        for name in names
+    ]
+
+
+def as_temporal_tables(
+    nodes: Sequence[NodeData],
+    edges: Sequence[EdgeData],
+    targets: TargetTable | DerivedTargets | None,
+    target_table: Table | None,
+) -> list[NodeData]:
+    tables = [*map(_from_nodes, nodes), *map(_from_edges, edges)]
+    if isinstance(targets, TargetTable) and target_table is not None:
+        settings = _as_node_table(targets, type=TARGETS, id="id", links={targets.id: targets.type})
+        settings = _resolved(settings, target_table, targets.features)
+        tables.append(NodeData(settings, target_table, origin="targets"))
+    return tables
+
+
+def _from_nodes(data: NodeData) -> NodeData:
+    settings, table = data.settings, data.table
+    features = settings.features
+    if features is None:
+        timestamp = table.find(settings.time) if isinstance(settings.time, str) else None
+        candidates = [name for name in candidate_features(settings, table) if name != timestamp]
+        features = default_features(table, candidates)
+    key = primary_key(settings, table)
+    return replace(data, settings=_resolved(settings, table, features), key=key)
+
+
+def _from_edges(data: EdgeData) -> NodeData:
+    """Make each edge a row with two foreign keys. Its weight and its relation become features."""
+    edges, table = data.settings, data.table
+    endpoints = [column.name for column in endpoint_columns(table, edges, NO_IDS)]
+    links = dict(zip(endpoints, edges.types, strict=True))
+    kinds = ({edges.relation: "category"} if edges.relation else {}) | edges.kinds
+    settings = _as_node_table(edges, type=edges.name, links=links, kinds=kinds, header=table.header)
+    features = [*edges.features, *filter(None, [edges.weight, edges.relation])]
+    symmetric = edges.source_type == edges.target_type and not edges.directed
+    return NodeData(
+        _resolved(settings, table, features), table, origin="edges", symmetric=symmetric
+    )
+
+
+def _as_node_table(settings: EdgeTable | TargetTable, **changes: Any) -> NodeTable:
+    return NodeTable(**settings.model_dump(include=set(NodeTable.model_fields)) | changes)
+
+
+def _resolved(settings: NodeTable, table: Table, features: list[str]) -> NodeTable:
+    """Respell each column name as the table does, and remove the outcomes from the features."""
+    outcomes = list(dict.fromkeys(map(table.find, settings.outcomes)))
+    time = settings.time
+    if isinstance(time, dict):
+        time = {"from": table.find(time["from"])}
+    resolved = {
+        "links": {table.find(column): target for column, target in settings.links.items()},
+        "features": [n for n in dict.fromkeys(map(table.find, features)) if n not in outcomes],
+        "outcomes": outcomes,
+        "time": table.find(time) if isinstance(time, str) else time,
+    }
+    return settings.model_copy(update=resolved)

@@ -63,13 +63,10 @@ def with_dates_at_end_of_day(tables: Mapping[str, Nodes]) -> dict[str, Nodes]:
     """
     moved = dict(tables)
     for name, nodes in tables.items():
-        if (
-            nodes.times is not None
-            and nodes.encoding.time_format
-            and not has_time_of_day(nodes.times)
-        ):
+        times = nodes.times
+        if times is not None and nodes.encoding.time_format and not has_time_of_day(times):
             encoding = replace(nodes.encoding, ends_days=True)
-            moved[name] = replace(nodes, times=end_of_day(nodes.times), encoding=encoding)
+            moved[name] = replace(nodes, times=end_of_day(times), encoding=encoding)
     return with_inherited_times(moved)
 
 

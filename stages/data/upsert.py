@@ -17,7 +17,7 @@ from ..encoders.base import FeatureMatrix
 from ..graph.record import Link, Nodes
 from ..io.table import TEXT
 from ..io.times import read_times
-from .builder import blank_row, encode_rows
+from .features import blank_row, encode_rows
 from .joining import match_rows
 from .labels import with_label_outcomes
 from .tables import NodeData
@@ -148,7 +148,6 @@ def _equal_rows(
 def _appended(old: FeatureMatrix, new: FeatureMatrix) -> FeatureMatrix:
     """Stack two matrices in the format of the first, which may be large."""
     if isinstance(old, np.ndarray):
-        return np.concatenate(
-            [old, new if isinstance(new, np.ndarray) else new.toarray()], dtype=np.float32
-        )
+        dense = new if isinstance(new, np.ndarray) else new.toarray()
+        return np.concatenate([old, dense], dtype=np.float32)
     return sparse.vstack([old, sparse.csr_array(new)], "csr", np.float32)

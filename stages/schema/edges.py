@@ -7,8 +7,8 @@ import pyarrow as pa
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ..data.bipartite import check_one_type, is_bipartite
 from ..data.edge_columns import edge_weights
+from ..data.keys import check_one_type, entity_words, is_bipartite
 from ..errors import GraphmillError
 from ..graph.pairs import hashed
 from ..io.ends import endpoint_columns, endpoint_names, infer_endpoints
@@ -19,7 +19,6 @@ from ..io.table import Column, Table
 from ..io.vocabulary import (
     COUNT,
     ENTITY,
-    ID_WORD,
     RATING,
     RELATION,
     SOURCE,
@@ -31,8 +30,7 @@ from ..io.vocabulary import (
 )
 from ..settings.tables import EdgeTable
 from .keys import is_key_name
-from .options import NONE, InitOptions
-from .tasks import TaskInputs
+from .options import NONE, InitOptions, TaskInputs
 from .timestamps import COUNTER_NAME, date_columns
 
 # A table is mirrored if this fraction of its pairs has the same total weight in both directions.
@@ -56,16 +54,14 @@ def infer_structure(
     """Complete the settings of edges within one node type. `id_name` is the nodes' id column."""
     settings = with_endpoints_and_weight(settings, table, node_ids)
     others = [name for name in table.named if name not in (settings.source, settings.target)]
-    relation = (
-        table.find(settings.relation) if settings.relation else _relation_column(table, others)
-    )
+    stated = settings.relation
+    relation = table.find(stated) if stated else _relation_column(table, others)
     is_directed = table.directed if directed is None else directed
     settings = settings.model_copy(update={"relation": relation, "directed": is_directed})
     check_one_type(settings, table, node_ids, id_name)
     source, target = endpoint_columns(table, settings, node_ids)
-    if not is_directed and _is_mirrored(
-        source, target, table[settings.weight] if settings.weight else None
-    ):
+    weight = table[settings.weight] if settings.weight else None
+    if not is_directed and _is_mirrored(source, target, weight):
         return settings
     if directed is None and not is_directed:
         sources, targets = lookup(source, node_ids), lookup(target, node_ids)
@@ -89,11 +85,8 @@ def infer_interactions(
         raise GraphmillError(f"{table.file}: a forecast needs a timestamp. Name it with `time`.")
     label = settings.label and table.find(settings.label)
     pattern = f"{WEIGHT}|{RATING}|{COUNT}" if task.bipartite else WEIGHT
-    amounts = (
-        n
-        for n in names_matching(pattern, table.named)
-        if n != label and _is_mostly_numeric(table[n])
-    )
+    candidates = names_matching(pattern, table.named)
+    amounts = (name for name in candidates if name != label and _is_mostly_numeric(table[name]))
     weight = table.find(settings.weight) if settings.weight else next(amounts, None)
     if settings.source and settings.target:
         source, target = table[settings.source], table[settings.target]
@@ -183,9 +176,8 @@ def _is_mostly_numeric(column: Column) -> bool:
 
 
 def _timestamp_column(table: Table, taken: list[str]) -> str | None:
-    counters = names_matching(
-        f"{COUNTER_NAME}|year", [name for name in table.named if name not in taken]
-    )
+    others = [name for name in table.named if name not in taken]
+    counters = names_matching(f"{COUNTER_NAME}|year", others)
     candidates = date_columns(table, taken) or [n for n in counters if holds_only_numbers(table[n])]
     if candidates[1:]:
         raise GraphmillError(
@@ -204,20 +196,13 @@ def _user_and_item(table: Table, node_ids: pa.Array, names: list[str]) -> list[s
     by_priority = endpoints, [name for name in entities if name in keys], entities, keys
     candidates = next((pair for pair in by_priority if len(pair) == 2), names)
     columns = infer_endpoints(table, node_ids, [n for n in table.named if n not in candidates])
-    first_is_user, second_is_user = (
-        bool(names_matching(USER, word_stems(name))) for name in columns
-    )
+    first_is_user, second_is_user = (names_matching(USER, word_stems(name)) for name in columns)
     return columns[::-1] if second_is_user and not first_is_user else columns
 
 
 def _type_names(source: Column, target: Column) -> list[str]:
     """Name the two node types after their columns, so that `movieId` holds a `movie`."""
-    names = [
-        "-".join(
-            word for word in sorted(word_stems(column.name)) if not names_matching(ID_WORD, [word])
-        )
-        for column in (source, target)
-    ]
+    names = ["-".join(sorted(entity_words(column.name))) for column in (source, target)]
     are_simple = all(re.fullmatch(r"[a-z][a-z-]{0,40}", name) for name in names)
     if are_simple and names[0] != names[1] and not names_matching(f"{SOURCE}|{TARGET}", names):
         return names

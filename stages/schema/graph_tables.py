@@ -16,13 +16,10 @@ from ..settings.schema import Schema
 from ..settings.tables import EdgeTable, LabelledTable, NodeTable, settings_from
 from .edges import infer_interactions, infer_structure, liked_threshold, with_endpoints_and_weight
 from .features import select_features
+from .keys import choose_id, id_candidates, possible_ids
 from .labels import infer_label_settings
-from .node_ids import choose_id, id_candidates, possible_ids
-from .options import FILE_OPTIONS, LABEL_OPTIONS, InitOptions
+from .options import EDGE_OPTIONS, FILE_OPTIONS, LABEL_OPTIONS, TASKS, InitOptions, TaskInputs
 from .result import InferredSchema, InferredTable, detected_format
-from .tasks import TASKS, TaskInputs
-
-EDGE_OPTIONS = ("source", "target", "weight", "relation", "repeats", "directed", "same_type")
 
 
 def infer_graph_tables(
@@ -68,7 +65,7 @@ def infer_graph_tables(
         if not edges.settings.weight:
             raise GraphmillError("`liked` is a rating. Name the column of ratings with `weight`.")
         task_settings["liked"] = liked
-        edges = replace(edges, settings=edges.settings.model_copy(update={"repeats": "last"}))
+        edges = edges.with_settings(repeats="last")
     inferred = InferredSchema(
         task_name,
         task.target,
@@ -137,7 +134,7 @@ def _with_graph_columns(
             f"It may be one of: {', '.join(candidates or nodes.table.named)}."
         )
     column = nodes.table[candidates[0]]
-    nodes = replace(nodes, settings=nodes.settings.model_copy(update={"graph": column.name}))
+    nodes = nodes.with_settings(graph=column.name)
     if not graphs:
         return nodes, None
     same_name = [key for key in keys if normalise_name(key.name) == normalise_name(column.name)]
@@ -147,9 +144,7 @@ def _with_graph_columns(
             f"{graphs.table.file}: cannot identify the column of graph ids. Call it "
             f"{column.name!r}, as in {nodes.table.file}."
         )
-    return nodes, replace(
-        graphs, settings=graphs.settings.model_copy(update={"id": matching[0].name})
-    )
+    return nodes, graphs.with_settings(id=matching[0].name)
 
 
 def _with_keys(
@@ -177,18 +172,16 @@ def _with_keys(
 
     # An interaction table often names its key as the node table does.
     endpoints = [normalise_name(str(name)) for name in (settings.source, settings.target)]
-    by_name = [
-        n for n in nodes.table.named if task.rows == "edges" and normalise_name(n) in endpoints
-    ]
+    names = nodes.table.named if task.rows == "edges" else []
+    by_name = [name for name in names if normalise_name(name) in endpoints]
     id = next(iter(options.id[-1:] + by_name), None)
     ids = nodes.table[id or choose_id(nodes.table, candidates, table, settings)]
     if task.rows == "nodes":
         settings = infer_structure(settings, table, ids.cells, ids.name, options.directed)
     elif task.rows == "graphs":
         settings = with_endpoints_and_weight(settings, table, ids.cells)
-    keys = {"id": ids.name, "type": _described_type(nodes.table, ids.name, table, settings)}
-    nodes = replace(nodes, settings=nodes.settings.model_copy(update=keys))
-    return InferredTable(settings, table), nodes
+    node_type = _described_type(nodes.table, ids.name, table, settings)
+    return InferredTable(settings, table), nodes.with_settings(id=ids.name, type=node_type)
 
 
 def _described_type(nodes: Table, id: str, edges: Table, settings: EdgeTable) -> str:

@@ -14,10 +14,11 @@ from .options import (
     LABEL_OPTIONS,
     LINKED_TABLE_OPTIONS,
     NODE_TABLE_OPTIONS,
+    TASK_OPTIONS,
+    TASKS,
     InitOptions,
 )
 from .result import InferredSchema
-from .tasks import TASK_OPTIONS, TASKS
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,25 @@
-"""Inferring the primary and foreign keys of linked tables from their names and values."""
+"""Inferring primary and foreign keys from the names and values of columns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+
+import pyarrow as pa
 
 from ..data.keys import is_null_key
 from ..errors import GraphmillError
-from ..io.ids import index_of
+from ..io.ends import endpoints_by_name
+from ..io.ids import NO_IDS, index_of, match_rate
 from ..io.layout import normalise_name
-from ..io.table import Column, Table, full_match
-from ..io.vocabulary import ROLE, names_matching, split_camel_case, word_stems
+from ..io.table import UNNAMED, Column, Table, full_match
+from ..io.vocabulary import (
+    ID,
+    ROLE,
+    ROW_COUNTER,
+    is_typical_column_name,
+    names_matching,
+    word_stems,
+)
+from ..settings.tables import EdgeTable
+from .timestamps import is_named
 
 KEY_NAME = r"(.* )?(id|key|uuid|guid|code|no|nr|ref)|\w{3,}id"
 KEY_WORDS = {"id", "key", "uuid", "guid", "code", "no", "nr", "ref"}
@@ -18,20 +30,22 @@ SAMPLE_ROWS = 5000
 # The fraction of a column's values that must be a table's keys, with and without a matching name.
 MIN_MATCH_WITH_NAME = 0.5
 MIN_MATCH_WITHOUT_NAME = 0.9
+# A row counter is taken for the ids only if it contains this fraction of the edges' endpoints.
+MIN_MATCH_RATE = 0.5
+# A column with less than this fraction of a rival's distinct values is not the id column.
+MIN_DISTINCT_FRACTION = 0.9
 
 
 def is_key_name(name: str) -> bool:
-    names = [split_camel_case(name)]
-    return bool(names_matching(KEY_NAME, names)) and not names_matching(ORDINARY_WORDS_IN_ID, names)
+    return is_named(KEY_NAME, name) and not is_named(ORDINARY_WORDS_IN_ID, name)
 
 
 def infer_primary_key(name: str, table: Table) -> str | None:
     """Return a column named as the table's id, even if it repeats, or a unique first column."""
     scalars = [column for column in table.named if table[column].is_scalar]
     for column in sorted(scalars, key=_ends_in_id, reverse=True):
-        if normalise_name(column) == "id" or (
-            is_key_name(column) and _entity(column) == _entity(name)
-        ):
+        names_table = is_key_name(column) and _entity(column) == _entity(name)
+        if names_table or normalise_name(column) == "id":
             return column
     if not scalars:
         return None
@@ -52,16 +66,15 @@ def infer_foreign_key(
     if not len(sample):
         return None
 
-    def match_rate(parent: str) -> float:
+    def parent_match_rate(parent: str) -> float:
         return float((index_of(sample, tables[parent][parents[parent]].cells) >= 0).mean())
 
     entity = _entity(column.name)
     for parent in (parent for parent in parents if entity and entity == _entity(parent)):
         # Such a name leaves no doubt, so keys that match nothing are an error to report.
-        is_certain = _ends_in_id(column.name) or normalise_name(column.name) == normalise_name(
-            parents[parent]
-        )
-        if (is_certain and parent != name) or match_rate(parent) > MIN_MATCH_WITH_NAME:
+        has_same_name = normalise_name(column.name) == normalise_name(parents[parent])
+        is_certain = has_same_name or _ends_in_id(column.name)
+        if (is_certain and parent != name) or parent_match_rate(parent) > MIN_MATCH_WITH_NAME:
             return parent
     if is_primary:
         return None
@@ -71,11 +84,13 @@ def infer_foreign_key(
         if is_key_name(column.name)
         if _entity(parent) <= entity
         or (entity and normalise_name(key) == normalise_name(column.name))
-        if match_rate(parent) > MIN_MATCH_WITH_NAME
+        if parent_match_rate(parent) > MIN_MATCH_WITH_NAME
     ]
     is_code = not full_match(sample, r"[-+\d.,]+").any() and len(sample) > 2
     if not candidates and (is_code or is_key_name(column.name) or _names_a_role(column.name)):
-        candidates = [parent for parent in parents if match_rate(parent) >= MIN_MATCH_WITHOUT_NAME]
+        candidates = [
+            parent for parent in parents if parent_match_rate(parent) >= MIN_MATCH_WITHOUT_NAME
+        ]
     if candidates[1:]:
         raise GraphmillError(
             f"{column.title} may hold the ids of {' or '.join(candidates)}. Say which with "
@@ -98,3 +113,69 @@ def _names_a_role(name: str) -> bool:
     """Check for a name such as `sender` or `referred_by`, which implies a foreign key."""
     words = word_stems(name)
     return bool(words) and len(names_matching(ROLE, words)) == len(words)
+
+
+def id_candidates(
+    table: Table, taken: Iterable[str | None], may_repeat: bool = False
+) -> list[Column]:
+    """List the possible id columns. Some repeats are allowed, so that they are reported as such."""
+    excluded = {"", *taken}
+    columns = (table[name] for name in table.names if name not in excluded)
+    return [c for c in columns if c.is_scalar and (may_repeat or 2 * len(c.distinct) >= len(table))]
+
+
+def possible_ids(candidates: list[Column]) -> pa.Array:
+    return pa.concat_arrays([NO_IDS, *(column.distinct for column in candidates)])
+
+
+def choose_id(nodes: Table, candidates: list[Column], edges: Table, settings: EdgeTable) -> str:
+    """Choose the column that contains most of the edges' endpoints, or ask if that is ambiguous."""
+    stated = [name for name in (settings.source, settings.target) if name]
+    names = stated or endpoints_by_name(edges, edges.named, NO_IDS) or dict.fromkeys(edges.named)
+    match_rates = {}
+    for column in candidates:
+        best_two = sorted(match_rate(edges[name], column.distinct) for name in names)[-2:]
+        match_rates[column.name] = sum(best_two) / 2
+    others = [column for column in candidates if not _is_row_counter(column)]
+    rivals = (
+        _best_matching(candidates, match_rates)
+        or [nodes[name] for name in names_matching(ID, nodes.names)]
+        or (others if len(others) == 1 else [])
+    )
+    if choice := _break_tie(rivals):
+        return choice
+    choices = [column.name for column in rivals] or list(filter(None, nodes.names))
+    raise GraphmillError(
+        f"{nodes.file}: cannot identify the id column that {edges.file} refers to. Name it with "
+        f"`id`. It may be one of: {', '.join(choices)}."
+    )
+
+
+def _best_matching(candidates: list[Column], rates: dict[str, float]) -> list[Column]:
+    # A row counter matches any edges between small integers, so it never displaces another column.
+    others = [column for column in candidates if not _is_row_counter(column)]
+    counters = [c for c in candidates if _is_row_counter(c) and rates[c.name] > MIN_MATCH_RATE]
+    best = max((rates[column.name] for column in others), default=0)
+    if not best or (counters and best <= MIN_MATCH_RATE):
+        return counters
+    return [column for column in (*counters, *others) if rates[column.name] >= best]
+
+
+def _is_row_counter(column: Column) -> bool:
+    return bool(names_matching(ROW_COUNTER, [column.name])) and bool(column.matches(r"\d+").all())
+
+
+def _break_tie(rivals: list[Column]) -> str | None:
+    """Choose among columns that match equally well, if they are identical or their names decide."""
+    most = max((len(column.distinct) for column in rivals), default=0)
+    rivals = [column for column in rivals if len(column.distinct) >= MIN_DISTINCT_FRACTION * most]
+    others = [column.name for column in rivals if not _is_row_counter(column)]
+    if rivals and all(column.cells.equals(rivals[0].cells) for column in rivals):
+        return (names_matching(ID, others) or others or [rivals[0].name])[0]
+    if len(others) != 1:
+        return None
+    # A data frame has an index even if its author never meant one.
+    is_beside_index = len(rivals) == 2 and rivals[0].name == UNNAMED and rivals[0].is_numeric
+    if names_matching(ID, others) or (is_beside_index and is_typical_column_name(others[0])):
+        return others[0]
+    return None

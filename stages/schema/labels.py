@@ -28,8 +28,8 @@ from ..settings.tables import (
     LabelledTable,
 )
 from ..settings.task import CLASS_METRICS
+from .options import TASKS
 from .result import InferredSchema, InferredTable
-from .tasks import TASKS
 
 Labelled = TypeVar("Labelled", bound=LabelledTable)
 
@@ -54,9 +54,8 @@ def infer_label_settings(table: Table, settings: Labelled, with_split: bool = Tr
     if settings.split:
         keys["split"] = table.find(settings.split)
     elif with_split:
-        keys["split"] = _split_column(
-            table, [settings.id, *labels, *getattr(settings, "links", ())]
-        )
+        taken = [settings.id, *labels, *getattr(settings, "links", ())]
+        keys["split"] = _split_column(table, taken)
     return settings.model_copy(update=keys)
 
 
@@ -136,16 +135,14 @@ def class_sizes(nodes: Nodes, mask: np.ndarray) -> dict[str, int]:
     if not nodes.classes:
         return {}
     labels = nodes.labels[mask]
-    sizes = (
-        labels.sum(axis=0) if labels.ndim == 2 else np.bincount(labels, None, len(nodes.classes))
-    )
+    count = len(nodes.classes)
+    sizes = labels.sum(axis=0) if labels.ndim == 2 else np.bincount(labels, minlength=count)
     return dict(zip(nodes.classes, sizes.tolist(), strict=True))
 
 
 def _label_settings(table: InferredTable) -> LabelledTable:
-    return (
-        table.settings.label_settings if isinstance(table.settings, EdgeTable) else table.settings
-    )
+    settings = table.settings
+    return settings.label_settings if isinstance(settings, EdgeTable) else settings
 
 
 def _classification_metric(labelled: InferredTable) -> str:

@@ -7,7 +7,6 @@ from ..errors import GraphmillError, unknown
 from ..io.export_files import export_files
 from ..io.sources import Sources, read_table
 from ..io.table import Column
-from ..io.vocabulary import names_matching, split_camel_case
 from ..settings.strict import checked
 from ..settings.tables import LabelledTable, NodeTable
 from ..settings.targets import AGGREGATES, TARGETS, DerivedTargets, TargetTable
@@ -18,7 +17,7 @@ from .linked_options import ResolvedOptions, check_target_options, resolve_optio
 from .options import FILE_OPTIONS, NONE, InitOptions
 from .relational import LinkedTable, Tables, infer_keys_and_timestamps, is_referenced
 from .result import InferredSchema, InferredTable, detected_format
-from .timestamps import is_after_timestamp, is_birth_date
+from .timestamps import BIRTH_NAME, is_after_timestamp, is_named
 
 # A foreign key to a table of at most this many rows, such as statuses, is also a category.
 MAX_LOOKUP_ROWS = 200
@@ -101,7 +100,7 @@ def _node_table(
     def why_excluded(column: Column) -> str | None:
         if (name, column.name) in resolved.omitted:
             return "was named with `leave_out`"
-        if has_times and column.name in linked.dates and not is_birth_date(column.name):
+        if has_times and column.name in linked.dates and not is_named(BIRTH_NAME, column.name):
             if linked.timestamps is None:
                 return "is a date in a table that has no time, and may be later than an example"
             if is_after_timestamp(column, linked.timestamps):
@@ -135,9 +134,7 @@ def _target_table(
             "label is known, with `known_after`."
         )
     kinds = {column: kind for column, kind in nodes.kinds.items() if column not in subject.links}
-    holds_only_labels = not kinds or names_matching(
-        LABEL_TABLE_NAME, [split_camel_case(subject.name)]
-    )
+    holds_only_labels = not kinds or is_named(LABEL_TABLE_NAME, subject.name)
     if not options.within and not (has_shape and holds_only_labels):
         return None
     ((column, entity),) = subject.links.items()

@@ -1,13 +1,17 @@
-"""The options of schema inference: the flags of `graphmill init` and the keywords of `fit`."""
+"""The options of `graphmill init` and `fit`, and the tables and options that each task takes.
+
+The tasks are described here and not in `graphmill.tasks`, so that `init` need not import torch.
+"""
 
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat
 
 from ..errors import GraphmillError, unknown
 from ..settings.strict import Strict, checked
-from ..settings.tables import Kind, LabelKind, Repeats, UnknownNodes
+from ..settings.tables import Kind, LabelKind, Repeats, TableFile, UnknownNodes
+from ..settings.task import LINK_METRICS, PAIR_METRICS, USER_METRICS
 from ..settings.training import Device
 
 # The value that says that a table has no such column.
@@ -112,32 +116,75 @@ class InitOptions(Strict):
             raise GraphmillError(f"`{min(stated)}` {reason}")
 
 
-FILE_OPTIONS = (
-    "sheet",
-    "table",
-    "header",
-    "encoding",
-    "quotes",
-    "decimal",
-    "date_format",
-    "latest_year",
-)
+FILE_OPTIONS = tuple(TableFile.model_fields.keys() - {"path", "missing"})
 LABEL_OPTIONS = ("label", "label_kind", "separator", "logarithm", "missing", "split")
 NODE_TABLE_OPTIONS = ("id", "features", "feature_file", "show")
+EDGE_OPTIONS = ("source", "target", "weight", "relation", "repeats", "directed", "same_type")
 GRAPH_TABLE_OPTIONS = (
-    *(
-        "features",
-        "edge_features",
-        "feature_file",
-        "edge_sheet",
-        "logarithm",
-        "graph",
-        "show",
-        "liked",
-    ),
-    *("source", "target", "weight", "relation", "repeats", "directed", "same_type"),
+    *EDGE_OPTIONS,
+    *("features", "edge_features", "feature_file", "edge_sheet"),
+    *("logarithm", "graph", "show", "liked"),
 )
 LINKED_TABLE_OPTIONS = (
     *("positive", "any", "count", "sum", "mean", "entity", "via", "within"),
     *("link", "outcome", "known_after", "leave_out"),
 )
+
+
+class TaskInputs(NamedTuple):
+    """The inputs of one task.
+
+    rows:       the table whose rows the task is about, and which holds any label
+    label:      whether a label is required, optional or refused
+    options:    the task-specific options that it accepts
+    target:     the data set's default name if there is no label
+    models:     the study's `models`
+    settings:   the study's settings of the task
+    metrics:    its metrics, with the default first, if they do not depend on a label
+    bipartite:  whether the sources and targets are always users and items
+    forecast:   whether each example may see only earlier rows
+    """
+
+    rows: Literal["nodes", "edges", "graphs"]
+    label: Literal["required", "optional", "refused"]
+    options: tuple[str, ...] = ()
+    target: str = ""
+    models: str | list[str] = "auto"
+    settings: dict[str, Any] = {}
+    metrics: tuple[str, ...] = ()
+    bipartite: bool = False
+    forecast: bool = False
+
+
+ONE_TYPE = ("directed", "same_type")
+OF_NODES = (*ONE_TYPE, "relation", "inductive", "folds", "edge_features")
+OF_EDGES = (*ONE_TYPE, "time", "edge_features", "refit")
+OF_GRAPHS = (*ONE_TYPE, "graph", "edge_features")
+TASKS = {
+    "node": TaskInputs("nodes", "required", (*OF_NODES, "refit")),
+    "embed": TaskInputs("nodes", "optional", OF_NODES, "embeddings", ["sage", "dgi"]),
+    "edge": TaskInputs("edges", "required", OF_EDGES),
+    "forecast": TaskInputs("edges", "required", OF_EDGES, forecast=True),
+    "link": TaskInputs(
+        "edges",
+        "refused",
+        (*ONE_TYPE, "time", "show"),
+        "links",
+        settings={"k": 10},
+        metrics=(*LINK_METRICS, *PAIR_METRICS),
+    ),
+    "recommend": TaskInputs(
+        "edges",
+        "refused",
+        ("time", "show", "liked"),
+        "recommendations",
+        settings={"k": 10, "query": "history"},
+        metrics=USER_METRICS,
+        bipartite=True,
+    ),
+    "graph": TaskInputs("graphs", "required", (*OF_GRAPHS, "folds", "refit")),
+    "separate": TaskInputs(
+        "graphs", "refused", OF_GRAPHS, "graphs", ["wl", "gin"], metrics=("unique",)
+    ),
+}
+TASK_OPTIONS = {option for task in TASKS.values() for option in task.options}

@@ -1,8 +1,8 @@
 """The result of schema inference."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Self, TypeVar
 
 from ..data.dataset import Dataset
 from ..data.tables import EdgeData, NodeData
@@ -29,6 +29,9 @@ class InferredTable(Generic[Settings]):
     kinds: dict[str, Kind] = field(default_factory=dict)
     excluded: dict[str, str] = field(default_factory=dict)
     matrix: FeatureMatrix | None = None
+
+    def with_settings(self, **changes: Any) -> Self:
+        return replace(self, settings=self.settings.model_copy(update=changes))
 
 
 @dataclass(frozen=True)

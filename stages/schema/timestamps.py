@@ -31,29 +31,22 @@ def date_columns(table: Table, taken: Collection[str]) -> list[str]:
     return [name for name in table.named if name not in taken and _holds_dates(table[name])]
 
 
-def is_birth_date(name: str) -> bool:
-    return _is_named(BIRTH_NAME, name)
-
-
 def infer_timestamp(
     name: str, table: Table, dates: list[str], has_foreign_keys: bool
 ) -> str | None:
     """Choose the timestamp among a table's date columns, or ask if that is ambiguous."""
-    dates = [date for date in dates if not is_birth_date(date)]
+    dates = [date for date in dates if not is_named(BIRTH_NAME, date)]
     complete = [date for date in dates if not _is_missing(table[date]).any()]
-    not_updates = [date for date in complete if not _is_named(UPDATE_NAME, date)]
-    creations = [date for date in dates if _is_named(CREATION_NAME, date)]
+    not_updates = [date for date in complete if not is_named(UPDATE_NAME, date)]
+    creations = [date for date in dates if is_named(CREATION_NAME, date)]
     for candidates in (not_updates, [date for date in not_updates if date in creations]):
         if len(candidates) == 1:
             return candidates[0]
     # Missing timestamps are an error to report, and no reason to treat the table as timeless.
     if not complete and creations:
         return creations[0]
-    counters = [
-        c
-        for c in names_matching(COUNTER_NAME, table.named)
-        if distinct_sample(table[c]).matches(NUMBER).all()
-    ]
+    counters = names_matching(COUNTER_NAME, table.named)
+    counters = [c for c in counters if distinct_sample(table[c]).matches(NUMBER).all()]
     candidates = complete or (dates if has_foreign_keys else []) or counters
     if not candidates:
         return None
@@ -72,7 +65,8 @@ def is_after_timestamp(column: Column, timestamps: np.ndarray) -> bool:
     return True
 
 
-def _is_named(pattern: str, name: str) -> bool:
+def is_named(pattern: str, name: str) -> bool:
+    """Match a name against a pattern of words, whether it is in camel case or not."""
     return bool(names_matching(pattern, [split_camel_case(name)]))
 
 
@@ -88,11 +82,9 @@ def _holds_dates(column: Column) -> bool:
         return False
     if not values.matches(NUMBER).all() and values.matches(DATE).mean() > 0.5:
         return True
-    if not _is_named(f"{TIME_NAME}|{CREATION_NAME}|{UPDATE_NAME}", column.name):
+    if not is_named(f"{TIME_NAME}|{CREATION_NAME}|{UPDATE_NAME}", column.name):
         return False
     if packed_formats(column):
         return True
-    return (
-        bool(values.matches(r"\d+(\.\d+)?").all())
-        and unix_unit(parse_numbers(values, "")) is not None
-    )
+    are_numbers = bool(values.matches(r"\d+(\.\d+)?").all())
+    return are_numbers and unix_unit(parse_numbers(values, "")) is not None

@@ -40,10 +40,9 @@ class ForecastPredictor(Predictor):
         if join is False:
             raise GraphmillError("A forecast needs its stored history. Leave out `join: false`.")
         if (forecast.origin == "edges") != bool(new.pairs):
-            is_of_entities = forecast.origin == "targets"
-            what = (
-                f"for each {self.graph.entities}" if is_of_entities else f"rows of {forecast.table}"
-            )
+            what = f"rows of {forecast.table}"
+            if forecast.origin == "targets":
+                what = f"for each {self.graph.entities}"
             advice = "Leave out" if new.pairs else "Give the edges to predict for with"
             raise GraphmillError(f"The model forecasts {what}. {advice} `pairs`.")
         dataset = read_temporal_dataset(self.graph, new)

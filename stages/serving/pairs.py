@@ -115,12 +115,8 @@ class PairPredictor(ListPredictor):
             required_ids[name] = pa.concat_arrays([required_ids[name], column.distinct])
         built = self._build(new, join, required_ids)
         graph = built.graph
-        numbers = np.column_stack(
-            [
-                graph.span(name).start + lookup(c, graph.node_types[name].ids)
-                for name, c in endpoints
-            ]
-        )
+        indices = [lookup(column, graph.node_types[name].ids) for name, column in endpoints]
+        numbers = np.column_stack(indices) + [graph.span(name).start for name in types]
         if new.options.unknown_nodes == "refuse":
             _refuse_unknown(pairs, built.isolated[numbers], types)
         nodes = np.unique(numbers)

@@ -18,15 +18,9 @@ from ..io.table import TEXT, quoted
 from ..settings.task import capabilities
 from ..storage.models import StoredModel
 
+REAL = pa.float64()
 EXPLANATION_COLUMNS = pa.schema(
-    {
-        "id": TEXT,
-        "explained": TEXT,
-        "value": pa.float64(),
-        "kind": TEXT,
-        "name": TEXT,
-        "effect": pa.float64(),
-    }
+    {"id": TEXT, "explained": TEXT, "value": REAL, "kind": TEXT, "name": TEXT, "effect": REAL}
 )
 
 
