@@ -14,7 +14,7 @@ from ..study.job import Job
 from ..study.naming import study_name
 from ..study.paths import manifest_path, report_paths
 from . import flags
-from .flags import flag, speaking_in_flags
+from .flags import flag, messages_with_flags
 from .init_command import init_command
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-Study = Annotated[str, typer.Argument(help="A study file, or the name of a shipped study.")]
+Study = Annotated[str, typer.Argument(help="A study file, or the name of a built-in study.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -62,16 +62,20 @@ def predict(
     model: Annotated[Path, typer.Argument(help="A model.h5 from a study's report folder.")],
     out: Annotated[Path, flag("The predictions, as .csv or .parquet.", "FILE")],
     nodes: Annotated[
-        list[str] | None, flag("A node table. Repeat it to join several.", "[TYPE=]FILE")
+        list[str] | None,
+        flag("A node table. Repeat the flag to concatenate several.", "[TYPE=]FILE"),
     ] = None,
     edges: Annotated[
-        list[str] | None, flag("An edge table. Repeat it to join several.", "[TYPE=]FILE")
+        list[str] | None,
+        flag("An edge table. Repeat the flag to concatenate several.", "[TYPE=]FILE"),
     ] = None,
     pairs: Annotated[
-        str | None, flag("For link and edge: a table of pairs to score.", "FILE")
+        str | None, flag("For the tasks link and edge: a table of node pairs to score.", "FILE")
     ] = None,
     at: flags.At = None,
-    feature_file: Annotated[list[str] | None, flag("One for each node table.", "FILE")] = None,
+    feature_file: Annotated[
+        list[str] | None, flag("A feature matrix per node table.", "FILE")
+    ] = None,
     id: flags.Id = None,
     source: flags.Source = None,
     target: flags.Target = None,
@@ -88,19 +92,20 @@ def predict(
         bool | None,
         typer.Option(
             "--join/--alone",
-            help="Whether the tables extend the training graph. By default, if it knows any id.",
+            help="Whether to add the tables to the training graph. The default is --join if any of "
+            "their ids is in that graph.",
             show_default=False,
         ),
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Replace --out even if it holds no predictions.")
+        bool, typer.Option("--force", help="Overwrite --out even if it is not a predictions file.")
     ] = False,
 ) -> None:
-    """Apply a saved model to new tables. They are read as its own were, unless a flag differs."""
+    """Apply a saved model to new tables. They are parsed like its training tables, by default."""
     from ..io.writing import write_csv, write_parquet
     from .predict import check_output
 
-    with speaking_in_flags(context):
+    with messages_with_flags(context):
         predictor, new = _load(model, context)
         check_output(out, new, force)
         table = predictor.predict(new, join, at)
@@ -109,7 +114,7 @@ def predict(
 
 
 def _load(model: Path, context: typer.Context) -> tuple["Predictor", "NewTables"]:
-    """Build a saved model's predictor, and collect the running command's flags about tables."""
+    """Build a saved model's predictor, and the description of the tables that the flags name."""
     from ..data.new_tables import NewTables, ReadOptions
     from ..serving.loading import build_predictor
     from ..storage.models import read_model
@@ -133,22 +138,26 @@ def recommend(
     model: Annotated[Path, typer.Argument(help="A model.h5 of the task `recommend` or `link`.")],
     item: Annotated[
         list[str] | None,
-        flag("Find the next items after this one, or its new links. May be repeated.", "ID"),
+        flag("A query item, or for the task link a node to find links for. May be repeated.", "ID"),
     ] = None,
-    user: Annotated[list[str] | None, flag("Find new items for this user or board.", "ID")] = None,
-    k: Annotated[int, typer.Option("-k", min=1, help="Items in each list.")] = 10,
-    show: Annotated[list[str] | None, flag("Add a column of the items, such as a title.")] = None,
-    nodes: Annotated[list[str] | None, flag("The columns of new items.", "[TYPE=]FILE")] = None,
-    edges: Annotated[list[str] | None, flag("New interactions.", "[TYPE=]FILE")] = None,
-    feature_file: Annotated[list[str] | None, flag("One for each node table.", "FILE")] = None,
+    user: Annotated[list[str] | None, flag("A user to recommend items to.", "ID")] = None,
+    k: Annotated[int, typer.Option("-k", min=1, help="The length of each list.")] = 10,
+    show: Annotated[list[str] | None, flag("An item column to print, such as a title.")] = None,
+    nodes: Annotated[list[str] | None, flag("A node table of new items.", "[TYPE=]FILE")] = None,
+    edges: Annotated[
+        list[str] | None, flag("An edge table of new interactions.", "[TYPE=]FILE")
+    ] = None,
+    feature_file: Annotated[
+        list[str] | None, flag("A feature matrix per node table.", "FILE")
+    ] = None,
     encoding: flags.Encoding = None,
     decimal: flags.Decimal = None,
     date_format: flags.DateFormat = None,
 ) -> None:
-    """Print recommendations as CSV. With new rows alone, they are for those that the rows name."""
+    """Print recommendations as CSV: for --user and --item, or else for the new tables' ids."""
     from ..io.writing import stream_csv
 
-    with speaking_in_flags(context):
+    with messages_with_flags(context):
         predictor, new = _load(model, context)
         lists = predictor.recommend(user or [], item or [], k, new, show or [])
     stream_csv(sys.stdout.buffer, lists)
@@ -161,17 +170,17 @@ def explain_(
     id: Annotated[list[str], flag("A node of the training graph. May be repeated.", "NODE")],
     at: flags.At = None,
     k: Annotated[
-        int, typer.Option("-k", min=1, help="The maximum number of causes for each node.")
+        int, typer.Option("-k", min=1, help="The maximum number of attributions for each node.")
     ] = 10,
 ) -> None:
-    """Print the columns, neighbours and tables that most moved a prediction, as CSV."""
+    """Print the columns, neighbours and tables that contribute most to a prediction, as CSV."""
     from ..io.writing import stream_csv
     from ..serving.loading import build_predictor
     from ..storage.models import read_model
 
-    with speaking_in_flags(context):
-        causes = build_predictor(read_model(model)).explain(id, k, at)
-    stream_csv(sys.stdout.buffer, causes)
+    with messages_with_flags(context):
+        attributions = build_predictor(read_model(model)).explain(id, k, at)
+    stream_csv(sys.stdout.buffer, attributions)
 
 
 @app.command()

@@ -29,7 +29,7 @@ from .frames import ARROW, Inputs, TableLike, absolute, is_path, with_types
 from .graph_objects import graph_tables, heterogeneous_schema, is_heterogeneous
 from .model import Model
 from .new_study import new_study
-from .spelling import as_arguments, respelling_errors
+from .setting_names import argument_formatter, translating_errors
 
 
 def fit(
@@ -74,8 +74,12 @@ def fit(
     if study is not None and (keys or any(t is not None for t in (nodes, edges, graphs, tables))):
         raise GraphmillError("A `study` names its own tables and settings. Give nothing beside it.")
     inputs = Inputs()
-    spelling = respelling_errors(as_arguments(InitOptions.model_fields))
-    with workspace(folder) as root, clock.running(), spelling if study is None else nullcontext():
+    translation = translating_errors(argument_formatter(InitOptions.model_fields))
+    with (
+        workspace(folder) as root,
+        clock.running(),
+        translation if study is None else nullcontext(),
+    ):
         if study is None:
             described, options = _describe(inputs, nodes, edges, graphs, tables, keys)
             content = new_study(infer_schema(described, options), options)

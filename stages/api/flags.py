@@ -1,4 +1,4 @@
-"""The flags that several commands share, and the spelling of settings as flags."""
+"""The flags that several commands share, and the translation of settings to flags."""
 
 import logging
 import shlex
@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .spelling import respell, respelling_errors
+from .setting_names import translate_settings, translating_errors
 
 
 def flag(description: str, metavar: str = "COLUMN") -> Any:
@@ -28,23 +28,23 @@ Source = Annotated[str | None, flag("The edge table's column of source nodes.")]
 Target = Annotated[str | None, flag("The edge table's column of target nodes.")]
 Weight = Annotated[str | None, flag("The edge table's column of weights.")]
 UnknownNodes = Annotated[
-    str | None, flag("What to do with ids that only the edges name.", "refuse|add|drop")
+    str | None, flag("What to do with edge endpoints that no node table lists.", "refuse|add|drop")
 ]
 Encoding = Annotated[str | None, flag("The encoding of text that is not UTF-8 or cp1252.", "NAME")]
 Decimal = Annotated[str | None, flag("The decimal mark, if it is ambiguous.", ".|,")]
 DateFormat = Annotated[
     str | None, flag("The format of dates, such as %d/%m/%Y, if it is ambiguous.", "FORMAT")
 ]
-LatestYear = Annotated[int | None, flag("The latest year that two digits can mean.", "YEAR")]
-Sheet = Annotated[str | None, flag("The workbook's sheet of nodes.", "NAME")]
-EdgeSheet = Annotated[str | None, flag("The workbook's sheet of edges.", "NAME")]
+LatestYear = Annotated[int | None, flag("The latest year that a two-digit year can mean.", "YEAR")]
+Sheet = Annotated[str | None, flag("The workbook sheet that holds the nodes.", "NAME")]
+EdgeSheet = Annotated[str | None, flag("The workbook sheet that holds the edges.", "NAME")]
 Quotes = Annotated[
     bool | None,
     typer.Option(help="Whether quotes enclose cells, if it is ambiguous.", show_default=False),
 ]
 
 
-At = Annotated[str | None, flag("For a forecast: the time to predict as of.", "TIME")]
+At = Annotated[str | None, flag("For a forecast: the cut-off time of the prediction.", "TIME")]
 
 
 # The settings whose flags have other names.
@@ -52,11 +52,11 @@ FLAG_NAMES = {"kinds": "kind", "edges.sheet": "edge_sheet", "users": "user", "it
 
 
 @contextmanager
-def speaking_in_flags(context: typer.Context) -> Iterator[None]:
+def messages_with_flags(context: typer.Context) -> Iterator[None]:
     """Show the library's log, and name the running command's flags in its messages and errors."""
     options = {p.name: p for p in context.command.params if p.opts[0].startswith("-")}
 
-    def spell(key: str, value: str | None) -> str | None:
+    def format_setting(key: str, value: str | None) -> str | None:
         if (option := options.get(FLAG_NAMES.get(key, key))) is None:
             return None
         if value == "false":
@@ -68,7 +68,7 @@ def speaking_in_flags(context: typer.Context) -> Iterator[None]:
     class Formatter(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
             prefix = "Warning: " if record.levelno == logging.WARNING else ""
-            return prefix + respell(record.getMessage(), spell)
+            return prefix + translate_settings(record.getMessage(), format_setting)
 
     logger = logging.getLogger("graphmill")
     handler = logging.StreamHandler()
@@ -76,7 +76,7 @@ def speaking_in_flags(context: typer.Context) -> Iterator[None]:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        with respelling_errors(spell):
+        with translating_errors(format_setting):
             yield
     finally:
         logger.removeHandler(handler)

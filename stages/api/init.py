@@ -67,7 +67,7 @@ def _label_facts(inferred: InferredSchema, graph: Graph) -> dict[str, Any]:
             parts.append(Nodes(parts[0].ids[:0], parts[0].features[:0], labels, relation.classes))
     examples = next((rows for rows in parts if rows.labelled.any()), None)
     missing = {}
-    if table := inferred.labelled:
+    if table := inferred.table_with_label:
         label = table.settings.label
         column = table.table[label if isinstance(label, str) else label[0]]
         missing = count_missing(column, table.settings.missing)
@@ -84,8 +84,8 @@ def _forecast_facts(
     split = SplitSettings(**entry["split"]) if "split" in entry else COLUMN_SPLIT
     inherited = [t.settings.type for t in inferred.nodes if isinstance(t.settings.time, dict)]
     untimed = {*untimed_tables(graph.node_types), *inherited} - {TARGETS}
-    for stated in options.time:
-        untimed -= {name for name in untimed if stated.startswith((f"{name}.", f"{name}="))}
+    for explicit in options.time:
+        untimed -= {name for name in untimed if explicit.startswith((f"{name}.", f"{name}="))}
     _, periods = divide(cast(Database, graph), split, [(WHOLE_VIEW, WHOLE_VIEW)])
     return {"periods": periods, "untimed": sorted(untimed)}
 

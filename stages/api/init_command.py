@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from . import flags
-from .flags import flag, linked_flag, speaking_in_flags
+from .flags import flag, linked_flag, messages_with_flags
 
 
 def init_command(
@@ -15,9 +15,7 @@ def init_command(
     edges: Annotated[str | None, typer.Argument(help="A table with a row per edge.")] = None,
     label: Annotated[
         list[str] | None,
-        flag(
-            "The column to predict. Repeat it for several 0/1 labels. With --tables: TABLE.COLUMN."
-        ),
+        flag("The label column. Repeat it for several 0/1 labels. With --tables: TABLE.COLUMN."),
     ] = None,
     task: Annotated[
         str | None,
@@ -36,31 +34,42 @@ def init_command(
         flag("For link and recommend: a column to show in the lists, such as a title."),
     ] = None,
     liked: Annotated[
-        float | None, flag("With --task recommend: the lowest rating that is liked.", "RATING")
+        float | None,
+        flag("With --task recommend: the lowest rating that counts as liked.", "RATING"),
     ] = None,
     label_kind: Annotated[
         str | None,
-        flag("The kind of label, if the guess is wrong.", "classification|multilabel|regression"),
+        flag(
+            "The kind of label, if it is inferred wrongly.", "classification|multilabel|regression"
+        ),
     ] = None,
     separator: Annotated[
         str | None, flag("The separator between several labels in one cell.", "TEXT")
     ] = None,
     missing: Annotated[
-        list[str] | None, flag("A label that means unknown. May be repeated.", "TEXT")
+        list[str] | None, flag("A label value that means missing. May be repeated.", "TEXT")
     ] = None,
     id: Annotated[
         list[str] | None,
         flag("The node table's column of ids. With --tables: TABLE.COLUMN or TABLE=none."),
     ] = None,
-    split: Annotated[str | None, flag("The column of train, validation and test.")] = None,
-    feature: Annotated[list[str] | None, flag("Use only this feature. May be repeated.")] = None,
+    split: Annotated[
+        str | None, flag("The column that assigns rows to train, validation and test.")
+    ] = None,
+    feature: Annotated[
+        list[str] | None,
+        flag("A node feature column, in place of the inferred ones. May be repeated."),
+    ] = None,
     edge_feature: Annotated[
-        list[str] | None, flag("Use only this feature of the edges. May be repeated.")
+        list[str] | None,
+        flag("An edge feature column, in place of the inferred ones. May be repeated."),
     ] = None,
     kind: Annotated[
-        list[str] | None, flag("Read a column as another kind. May be repeated.", "COLUMN=KIND")
+        list[str] | None, flag("Override a column's inferred kind. May be repeated.", "COLUMN=KIND")
     ] = None,
-    feature_file: Annotated[str | None, flag("A .npy, .npz, .mtx or .json file.", "FILE")] = None,
+    feature_file: Annotated[
+        str | None, flag("A feature matrix: .npy, .npz, .mtx or .json.", "FILE")
+    ] = None,
     source: flags.Source = None,
     target: flags.Target = None,
     weight: flags.Weight = None,
@@ -69,7 +78,7 @@ def init_command(
         bool | None,
         typer.Option(
             "--directed/--undirected",
-            help="Whether edges go one way. By default, if the table shows it.",
+            help="Whether edges are directed. By default this is inferred from the table.",
             show_default=False,
         ),
     ] = None,
@@ -81,7 +90,10 @@ def init_command(
     edge_sheet: flags.EdgeSheet = None,
     quotes: flags.Quotes = None,
     no_header: Annotated[
-        bool, typer.Option("--no-header", help="The node table's columns are 1, 2, …")
+        bool,
+        typer.Option(
+            "--no-header", help="The node table has no header. Its columns are named 1, 2, …"
+        ),
     ] = False,
     encoding: flags.Encoding = None,
     decimal: flags.Decimal = None,
@@ -89,25 +101,36 @@ def init_command(
     latest_year: flags.LatestYear = None,
     tables: Annotated[
         list[str] | None,
-        linked_flag("In place of two tables: a folder, a SQLite file or one more table.", "PATH"),
+        linked_flag("Linked tables: a folder, a SQLite file or a table. May be repeated.", "PATH"),
     ] = None,
     positive: Annotated[
         list[str] | None,
-        linked_flag("Predict only whether the label is this, or one of these.", "TEXT"),
+        linked_flag(
+            "A label value that is the positive class of a binary task. May be repeated.", "TEXT"
+        ),
     ] = None,
     any: Annotated[
-        str | None, linked_flag("Predict whether there will be such a row.", "TABLE")
+        str | None, linked_flag("Predict whether this table gets a row in the window.", "TABLE")
     ] = None,
-    count: Annotated[str | None, linked_flag("Predict how many there will be.", "TABLE")] = None,
-    sum: Annotated[str | None, linked_flag("Predict their total.")] = None,
-    mean: Annotated[str | None, linked_flag("Predict their mean.")] = None,
-    entity: Annotated[str | None, linked_flag("Whom to predict those for.", "TABLE")] = None,
+    count: Annotated[
+        str | None, linked_flag("Predict how many rows this table gets in the window.", "TABLE")
+    ] = None,
+    sum: Annotated[str | None, linked_flag("Predict this column's sum over the window.")] = None,
+    mean: Annotated[str | None, linked_flag("Predict this column's mean over the window.")] = None,
+    entity: Annotated[
+        str | None, linked_flag("The table of entities to predict for, such as customers.", "TABLE")
+    ] = None,
     via: Annotated[
-        str | None, linked_flag("The foreign key to follow there, if there are several.", "COLUMN")
+        str | None, linked_flag("The foreign key that leads to --entity, if several do.", "COLUMN")
     ] = None,
-    within: Annotated[str | None, linked_flag("The window that a label sums up.", "90d")] = None,
+    within: Annotated[
+        str | None, linked_flag("The length of a label's time window.", "90d")
+    ] = None,
     link: Annotated[
-        list[str] | None, linked_flag("A foreign key, or with =none no key.", "TABLE.COLUMN=TABLE")
+        list[str] | None,
+        linked_flag(
+            "Declare a foreign key, or with =none remove an inferred one.", "TABLE.COLUMN=TABLE"
+        ),
     ] = None,
     time: Annotated[
         list[str] | None,
@@ -116,19 +139,27 @@ def init_command(
             "For an edge table: COLUMN or none."
         ),
     ] = None,
-    outcome: Annotated[list[str] | None, linked_flag("A column that is filled in later.")] = None,
-    known_after: Annotated[
-        list[str] | None, linked_flag("When a row's label and outcomes are known.", "[TABLE=]30d")
+    outcome: Annotated[
+        list[str] | None, linked_flag("A column that is filled in after its row's timestamp.")
     ] = None,
-    leave_out: Annotated[list[str] | None, linked_flag("Do not read it.", "TABLE[.COLUMN]")] = None,
-    metric: Annotated[str | None, flag("The score to choose by.", "NAME")] = None,
-    time_limit: Annotated[float | None, flag("How long the run may take.", "SECONDS")] = None,
+    known_after: Annotated[
+        list[str] | None,
+        linked_flag(
+            "The delay from a row's timestamp until its label and outcomes are known.",
+            "[TABLE=]30d",
+        ),
+    ] = None,
+    leave_out: Annotated[
+        list[str] | None, linked_flag("A table or a column to exclude.", "TABLE[.COLUMN]")
+    ] = None,
+    metric: Annotated[str | None, flag("The metric that selects the best model.", "NAME")] = None,
+    time_limit: Annotated[float | None, flag("The time budget of the run.", "SECONDS")] = None,
     seed: Annotated[int | None, flag("The random seed of training. The default is 0.", "N")] = None,
-    device: Annotated[str | None, flag("Where to train.", "auto|cpu|cuda")] = None,
+    device: Annotated[str | None, flag("The device to train on.", "auto|cpu|cuda")] = None,
     refit: Annotated[
         bool | None,
         typer.Option(
-            help="Whether the saved model learns from the held-out labels too. By default it does.",
+            help="Whether to refit the saved model on all labels after the test (the default).",
             show_default=False,
         ),
     ] = None,
@@ -137,10 +168,10 @@ def init_command(
     ] = False,
     folds: Annotated[int | None, flag("Cross-validate with this many folds.", "N")] = None,
     name: Annotated[
-        str | None, flag("The data set's name. The default is the label's.", "TEXT")
+        str | None, flag("The data set's name. The default is the label's name.", "TEXT")
     ] = None,
     out: Annotated[Path, typer.Option(help="The study file.")] = Path("study.yaml"),
-    force: Annotated[bool, typer.Option("--force", help="Replace it if it exists.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Overwrite --out if it exists.")] = False,
 ) -> None:
     """Write a study for your own node table and edge table, or for linked tables."""
     from ..schema.infer import InputTables
@@ -154,6 +185,6 @@ def init_command(
         "kinds": kind,
         "header": not no_header,
     }
-    with speaking_in_flags(context):
+    with messages_with_flags(context):
         options = InitOptions.of({key: value for key, value in keys.items() if value != ()})
         init(InputTables(nodes, edges, graphs, tables or None), options, out, force)

@@ -21,7 +21,7 @@ from ..settings.task import Level
 from ..storage.models import Results, StoredModel, read_model, write_model
 from .frames import ARROW, Inputs, TableLike, as_frame, in_order_of, with_types
 from .graph_objects import graph_tables, heterogeneous_schema, is_heterogeneous
-from .spelling import as_arguments, respelling_errors
+from .setting_names import argument_formatter, translating_errors
 
 # One table, a list of them, or a dict of them by type.
 OneOrMoreTables = TableLike | Sequence[TableLike] | Mapping[str, TableLike]
@@ -75,12 +75,12 @@ class Model:
         return as_frame(pa.Table.from_pylist(rows, schema), self._library)
 
     def explain(self, ids: Sequence[object], k: int = 10, at: object = None) -> Any:
-        """Name what most moved the predictions for training nodes, as `graphmill explain` does.
+        """Attribute training nodes' predictions to their inputs, as `graphmill explain` does.
 
         Args:
             ids: The ids of the nodes.
             k: The maximum number of columns and neighbours to name for each.
-            at: For a forecast, the time to explain as of.
+            at: For a forecast, the cut-off time.
 
         Example:
             >>> model.explain(["C001"])[["kind", "name", "effect"]]
@@ -108,10 +108,11 @@ class Model:
         Args:
             nodes: A frame or a path; a list of them; or a dict of them by node type. Or a whole
                 graph, of any kind that `fit` takes.
-            edges: Likewise, by the edges' type. They may name nodes of the training graph.
+            edges: Edge tables, in the same forms. They may refer to nodes of the training graph.
             pairs: For the tasks `link` and `edge`, a table of the pairs to score.
-            join: Whether the tables extend the training graph. By default, if it knows any id.
-            at: For a forecast, the time to predict as of: a date, a number or text.
+            join: Whether to add the tables to the training graph. By default they are added if any
+                of their ids is in that graph.
+            at: For a forecast, the cut-off time: a date, a number or text.
             feature_file: A path or a matrix for each node table, if the model was trained with one.
             **keys: The command's other flags, such as `id="user"` or `unknown_nodes="drop"`.
 
@@ -156,7 +157,7 @@ class Model:
             k: The length of each list.
             show: Columns of the items to add, such as a title.
             nodes: The rows of new items, as for `predict`.
-            edges: New interactions. Without ids, the lists are for the users that these name.
+            edges: New interactions. Without `users` or `items`, their users get the lists.
 
         Example:
             >>> model.recommend(["R001"], k=5, show="title")
@@ -202,7 +203,7 @@ class Model:
 
     @contextmanager
     def _serving(self) -> Iterator[Predictor]:
-        with respelling_errors(as_arguments(ARGUMENTS)), as_in_a_job():
+        with translating_errors(argument_formatter(ARGUMENTS)), as_in_a_job():
             yield self._predictor
 
     @property

@@ -9,7 +9,7 @@ from ..schema.options import TASKS, InitOptions
 from ..schema.result import InferredSchema, InferredTable
 from ..settings.tables import DATASET_NAME, FORECAST_SHARES, EdgeTable, NodeTable
 
-RANDOM_SHARES = {"train": 0.6, "validation": 0.2}
+RANDOM_SPLIT_FRACTIONS = {"train": 0.6, "validation": 0.2}
 LEADING_KEYS = ("path", "type", "id", "source", "target")
 
 
@@ -26,35 +26,39 @@ def new_study(inferred: InferredSchema, options: InitOptions) -> dict[str, Any]:
     if options.time_limit and task.models != "auto":
         raise GraphmillError(f"`time_limit` does not apply to the task {inferred.task}.")
     return {
-        "seeds": options.folds or 1,
+        "seeds": options.folds or 1,  # each seed runs one fold
         "device": options.device,
         "datasets": {name: _dataset(inferred, options)},
-        "experiments": [experiment | options.stated("time_limit")],
+        "experiments": [experiment | options.explicit("time_limit")],
     }
 
 
 def _dataset(inferred: InferredSchema, options: InitOptions) -> dict[str, Any]:
-    """Return the entry of `datasets`. It names its task, so that the models cannot change that."""
+    """Return the entry of `datasets`. It states the task, which is then never inferred."""
     entry: dict[str, Any] = {}
     for key, tables in (("nodes", inferred.nodes), ("edges", inferred.edges)):
-        if listed := [_table_keys(table, inferred) for table in tables]:
-            entry[key] = listed if listed[1:] or not inferred.edges else listed[0]
-    if inferred.labels:
-        entry["targets" if inferred.forecast else "graphs"] = _table_keys(inferred.labels, inferred)
+        if table_settings := [_table_settings(table, inferred) for table in tables]:
+            entry[key] = (
+                table_settings if table_settings[1:] or not inferred.edges else table_settings[0]
+            )
+    if inferred.target_table:
+        entry["targets" if inferred.forecast else "graphs"] = _table_settings(
+            inferred.target_table, inferred
+        )
     if inferred.derived:
         entry["targets"] = inferred.derived.model_dump(exclude_defaults=True)
     task_settings = inferred.task_settings
     entry["task"] = {"name": inferred.task, **task_settings} if task_settings else inferred.task
-    labelled = inferred.labelled
+    labelled = inferred.table_with_label
     task = TASKS[inferred.task]
     if labelled and labelled.settings.split:
-        options.refuse(["folds"], f"cannot divide rows that {labelled.settings.split!r} divides.")
+        options.refuse(["folds"], f"conflicts with the split column {labelled.settings.split!r}.")
     elif options.folds:
         entry["split"] = {"folds": options.folds}
     elif inferred.forecast:
         entry["split"] = FORECAST_SHARES
     elif labelled and task.rows != "edges":
-        entry["split"] = RANDOM_SHARES
+        entry["split"] = RANDOM_SPLIT_FRACTIONS
     if inferred.metric:
         entry["metric"] = inferred.metric
     if options.inductive or (labelled and task.rows == "nodes"):
@@ -62,18 +66,20 @@ def _dataset(inferred: InferredSchema, options: InitOptions) -> dict[str, Any]:
     return entry
 
 
-def _table_keys(table: InferredTable, inferred: InferredSchema) -> dict[str, Any]:
+def _table_settings(table: InferredTable, inferred: InferredSchema) -> dict[str, Any]:
     """Return a table's non-default settings, and the defaults that a user may want to change."""
     settings = table.settings
-    shown = set()
+    explicit_defaults = set()
     if isinstance(settings, EdgeTable):
-        shown |= {"directed"} if settings.source_type == settings.target_type else set()
-        shown |= {"unknown_nodes"} if inferred.nodes else set()
+        explicit_defaults |= {"directed"} if settings.source_type == settings.target_type else set()
+        explicit_defaults |= {"unknown_nodes"} if inferred.nodes else set()
     elif not isinstance(settings, NodeTable) or primary_key(settings, table.table):
-        shown |= {"id", "logarithm"} if settings.label_kind == "regression" else {"id"}
-    keys = settings.model_dump(exclude_defaults=True) | settings.model_dump(include=shown)
-    for key, usual in (("encoding", "utf-8"), ("header", True)):
-        if keys.get(key) == usual:
+        explicit_defaults |= {"id", "logarithm"} if settings.label_kind == "regression" else {"id"}
+    keys = settings.model_dump(exclude_defaults=True) | settings.model_dump(
+        include=explicit_defaults
+    )
+    for key, default in (("encoding", "utf-8"), ("header", True)):
+        if keys.get(key) == default:
             del keys[key]
     order = dict.fromkeys([*LEADING_KEYS, *type(settings).model_fields])
     return {

@@ -14,8 +14,8 @@ Built = TypeVar("Built")
 class GraphBuilder(ABC, Generic[Built]):
     """Builds graphs with the node types, relations and fitted encoders of its `template`.
 
-    A saved model's training graph is such a template. `fit_transform` makes one without rows from
-    a data set, and then adds the rows by the same code as `transform`.
+    The template defines the graph's schema; a saved model's training graph is one. `fit_transform`
+    fits an empty template on a data set, and then adds the rows by the same code as `transform`.
     """
 
     template: Graph
@@ -27,4 +27,4 @@ class GraphBuilder(ABC, Generic[Built]):
 
     @abstractmethod
     def transform(self, dataset: Dataset, base: Graph | None = None) -> Built:
-        """Build a graph of new tables, on their own or added to a `base` graph."""
+        """Build a graph of new tables, on their own or added to `base`, the training graph."""

@@ -22,10 +22,10 @@ def raw_cells(table: Table, kinds: Mapping[str, Kind]) -> pa.Table | None:
     if not kinds:
         return None
     names = (field.name for field in fields(table) if field.name not in ("content", "rows"))
-    reading = {name: getattr(table, name) for name in names}
+    file_format = {name: getattr(table, name) for name in names}
     cells = table.content.select(list(kinds)).append_column(ROW, pa.array(table.rows, pa.int32()))
     return cells.replace_schema_metadata(
-        {"kinds": json.dumps(kinds), "reading": json.dumps(reading)}
+        {"kinds": json.dumps(kinds), "file_format": json.dumps(file_format)}
     )
 
 
@@ -37,7 +37,7 @@ def refit_encoders(nodes: Nodes, mask: np.ndarray, outcome_mask: np.ndarray | No
     assert nodes.cells is not None
     metadata = nodes.cells.schema.metadata
     content, rows = nodes.cells.drop_columns(ROW), nodes.cells[ROW].to_numpy()
-    table = Table(content=content, rows=rows, **json.loads(metadata[b"reading"]))
+    table = Table(content=content, rows=rows, **json.loads(metadata[b"file_format"]))
     kinds = json.loads(metadata[b"kinds"])
     outcomes = {name: kinds.pop(name) for name in nodes.outcomes}
     encoders = fit_encoders(table, kinds, mask)

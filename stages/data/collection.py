@@ -1,4 +1,4 @@
-"""Dividing a graph into a collection, by the node table's column of graph ids."""
+"""Splitting a disjoint union of graphs into a collection, by the node table's graph ids."""
 
 import logging
 from dataclasses import replace
@@ -25,9 +25,12 @@ def as_collection(graph: Graph, dataset: Dataset, numbering: Numbering) -> Graph
     """Return the graph as a collection if its node tables name each node's graph."""
     if not (dataset.nodes and dataset.nodes[0].settings.graph):
         return graph
-    rows = numbering.nodes[dataset.nodes[0].type].rows
+    node_ids, rows = numbering.nodes[dataset.nodes[0].type]
     if (rows < 0).any():
-        raise GraphmillError("A node that only the edges name would be in no graph. List it.")
+        raise GraphmillError(
+            f"The node {quoted(node_ids[rows.argmin()].as_py())} is in no node table, so it has no "
+            "graph id. Add a row for it."
+        )
     columns = [require_ids(data.table[str(data.settings.graph)]).cells for data in dataset.nodes]
     graph_of_node = pa.concat_arrays(columns).take(rows)
     ids = sorted_unique(graph_of_node)
@@ -61,11 +64,14 @@ def _labelled_graphs(settings: LabelledTable, table: Table, ids: pa.Array) -> No
     is_repeat = np.unique(codes, return_index=True)[1][codes] != np.arange(len(table))
     listed.forbid(is_repeat, "is listed twice. Give each graph one row.")
     is_unknown = index_of(listed.cells, ids) < 0
-    listed.forbid(is_unknown, "is the graph of no node. Correct it, or remove the row.")
+    listed.forbid(
+        is_unknown, "matches no graph id in the node table. Correct it, or remove the row."
+    )
     rows = index_of(ids, listed.cells)
     if unlisted := ids.filter(rows < 0).to_pylist():
         log.warning(
-            "%s has no row for %d of the graphs, such as %s. They are only predicted for.",
+            "%s has no row for %d of the graphs, such as %s. They get predictions, but are not "
+            "used for training or evaluation.",
             *(settings.path, len(unlisted), quoted(unlisted[0])),
         )
     encoding = Encoding(NodeTable(path="", separator=settings.separator))

@@ -73,23 +73,23 @@ def derived_targets(
     is_open = windows == len(cut_offs) - 1
     if not counts[~is_open].any():
         raise GraphmillError(
-            f"`targets`: no row of {name} is later than the beginning of its {targets.type}, so "
+            f"`targets`: no row of {name} is later than its {targets.type}'s first appearance, so "
             "every window is empty. Give it a `time` of its own."
         )
-    kept = np.flatnonzero(is_open | (counts > 0) | (targets.aggregate != "mean"))
-    kept = kept[windows[kept].argsort(kind="stable")]
+    retained = np.flatnonzero(is_open | (counts > 0) | (targets.aggregate != "mean"))
+    retained = retained[windows[retained].argsort(kind="stable")]
     if targets.aggregate == "any":
         labels = np.where(is_open, -1, counts > 0).astype(np.int32)
     else:
         means = totals / np.maximum(counts, 1)
         labels = np.where(is_open, np.nan, means if targets.aggregate == "mean" else totals)
     examples = Nodes(
-        ids=pa.array(np.arange(1, len(kept) + 1)).cast(TEXT),
-        features=np.empty((len(kept), 0), np.float32),
-        labels=labels[kept],
+        ids=pa.array(np.arange(1, len(retained) + 1)).cast(TEXT),
+        features=np.empty((len(retained), 0), np.float32),
+        labels=labels[retained],
         classes=BINARY_CLASSES if targets.aggregate == "any" else None,
-        times=cut_offs[windows[kept]],
-        links={ENTITY_KEY: Link(targets.type, entities[kept])},
+        times=cut_offs[windows[retained]],
+        links={ENTITY_KEY: Link(targets.type, entities[retained])},
     )
     known_after = ticks(targets.known_after or "0", dated, "known_after")
     return examples, max(within + delay, known_after)
@@ -149,7 +149,9 @@ def _cut_offs(
             f"`within: {targets.within}` is too long for the data: {span}. Training, validation "
             "and the test each need a whole window, after some history. Shorten it."
         )
-    require_memory(BYTES_PER_EXAMPLE * windows, f"{span}. Cutting that up", "Lengthen `within`.")
+    require_memory(
+        BYTES_PER_EXAMPLE * windows, f"{span}. Dividing that into windows", "Lengthen `within`."
+    )
     return end - within * np.arange(windows, -1, -1)
 
 
@@ -168,17 +170,20 @@ def _entities_of_rows(
             raise GraphmillError(f"`targets`: `via`: {unknown('link', targets.via, chains)}")
         chains = {targets.via: chains[targets.via]}
     for _ in range(MAX_HOPS):
-        arrived = {path: link.rows for path, link in chains.items() if link.target == targets.type}
-        if len(arrived) == 2 and node_types[name].symmetric:
-            one, other = arrived.values()
+        complete_chains = {
+            path: link.rows for path, link in chains.items() if link.target == targets.type
+        }
+        if len(complete_chains) == 2 and node_types[name].symmetric:
+            one, other = complete_chains.values()
             return [one, np.where(one == other, -1, other)]
-        if len(arrived) > 1:
+        if len(complete_chains) > 1:
             raise GraphmillError(
-                f"`targets`: {name} leads to {targets.type} in several ways: {'; '.join(arrived)}. "
+                f"`targets`: {name} leads to {targets.type} in several ways: "
+                f"{'; '.join(complete_chains)}. "
                 "Name the foreign key to follow with `via`."
             )
-        if arrived:
-            return list(arrived.values())
+        if complete_chains:
+            return list(complete_chains.values())
         chains = {
             f"{path}, then {column}": Link(onward.target, np.r_[onward.rows, -1][link.rows])
             for path, link in chains.items()

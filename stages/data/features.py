@@ -30,14 +30,14 @@ def default_features(table: Table, candidates: Sequence[str]) -> list[str]:
 
 
 def column_kinds(
-    table: Table, features: Sequence[str], labels: Sequence[str], stated: Mapping[str, Kind]
+    table: Table, features: Sequence[str], labels: Sequence[str], explicit: Mapping[str, Kind]
 ) -> dict[str, Kind]:
-    """Return each feature's stated or inferred kind, sorted so that column order has no effect."""
+    """Return each feature's explicit or inferred kind, sorted so that column order is ignored."""
     names = sorted(map(table.find, features), key=normalise_name)
     if leaks := set(names) & set(map(table.find, labels)):
         raise GraphmillError(f"{table[min(leaks)].title} is the label. Take it out of `features`.")
-    stated = {table.find(name): kind for name, kind in stated.items()}
-    return {name: stated.get(name) or _inferred_kind(table[name]) for name in names}
+    explicit = {table.find(name): kind for name, kind in explicit.items()}
+    return {name: explicit.get(name) or _inferred_kind(table[name]) for name in names}
 
 
 def _inferred_kind(column: Column) -> Kind:

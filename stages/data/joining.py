@@ -70,16 +70,16 @@ def joined_events(
     sizes = [len(graph.node_types[end]) for end in (relation.source, relation.destination)]
     between_known = new.pairs()[(new.pairs() < sizes).all(axis=1)]
     connected = np.sort(pair_keys(old.pairs(), ordered))
-    kept = _without_duplicates(old, new, relation.symmetric)
+    retained = _without_duplicates(old, new, relation.symmetric)
     overlap.edges += len(new)
     overlap.between_known += len(between_known)
     overlap.new_pairs += int((~isin_sorted(pair_keys(between_known, ordered), connected)).sum())
-    overlap.repeated += len(old) - len(kept)
+    overlap.repeated += len(old) - len(retained)
     table = graph.node_types[relation.source].encoding.table
     if table and name in (foreign_key_relation(relation.source, key) for key in table.links):
         # A row that is listed again replaces its foreign keys.
-        kept = kept.take(numbering.nodes[relation.source].rows[kept.sources] < 0)
-    return concatenated([kept, new])
+        retained = retained.take(numbering.nodes[relation.source].rows[retained.sources] < 0)
+    return concatenated([retained, new])
 
 
 def _events_within_types(graph: Graph, name: str) -> Events:

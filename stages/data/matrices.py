@@ -93,7 +93,7 @@ def _from_active_indices(
     rows = np.repeat(nodes, [len(indices) for indices in active.values()])
     columns = np.fromiter(chain.from_iterable(active.values()), np.int64)
     width = width or int(columns[rows >= 0].max(initial=-1)) + 1
-    kept = (rows >= 0) & (columns < width)
+    retained = (rows >= 0) & (columns < width)
     # Booleans, so that an index that is listed twice still gives 1.
-    ones = (np.ones(kept.sum(), bool), (rows[kept], columns[kept]))
+    ones = (np.ones(retained.sum(), bool), (rows[retained], columns[retained]))
     return sparse.csr_array(ones, shape=(len(ids.cells), width))

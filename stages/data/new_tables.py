@@ -74,7 +74,7 @@ class NewTables:
         return replace(self, options=self.options.model_copy(update=policy))
 
     def settings(
-        self, schema: type[File], trained: TableFile | None, of_edges: bool, **keys: Any
+        self, schema: type[File], trained: TableFile | None, is_edge_table: bool, **keys: Any
     ) -> File:
         """Combine the training table's settings, the user's options, and then `keys`."""
         inherited = trained.model_dump() if trained else {}
@@ -84,9 +84,9 @@ class NewTables:
         if schema is EdgeTable and self.options.source is not None:
             inherited.pop("header", None)
         options = self.options.model_dump()
-        options["sheet"] = options["edge_sheet" if of_edges else "sheet"]
-        stated = {key: value for key, value in options.items() if value is not None}
-        return settings_from(schema, inherited | stated, **keys)
+        options["sheet"] = options["edge_sheet" if is_edge_table else "sheet"]
+        explicit = {key: value for key, value in options.items() if value is not None}
+        return settings_from(schema, inherited | explicit, **keys)
 
 
 class Pairs(NamedTuple):
@@ -117,8 +117,8 @@ def read_pairs(relation: Relation, new: NewTables, ids: pa.Array, needs_features
     settings = new.settings(EdgeTable, trained, True, path=new.pairs, weight=None)
     table = read_edges(settings, ids, new.sources)
     table.require_rows()
-    hints = ids if relation.source == relation.destination else NO_IDS
-    endpoints = endpoint_columns(table, _trained_endpoints(settings, table, encoding), hints)
+    known_ids = ids if relation.source == relation.destination else NO_IDS
+    endpoints = endpoint_columns(table, _trained_endpoints(settings, table, encoding), known_ids)
     if not needs_features:
         return Pairs(endpoints, None)
     missing = table.missing_columns(encoding.columns)
@@ -274,8 +274,8 @@ def _read_rows(database: Database, name: str, path: str, new: NewTables) -> Node
 
 def _read_edge_rows(database: Database, settings: NodeTable, new: NewTables) -> Table:
     """Read an edge table, and rename its endpoint columns to their names in training."""
-    reading = TableFile(**settings.model_dump(include=set(TableFile.model_fields)))
-    edges = new.settings(EdgeTable, reading, True, weight=None)
+    file_format = TableFile(**settings.model_dump(include=set(TableFile.model_fields)))
+    edges = new.settings(EdgeTable, file_format, True, weight=None)
     types = dict.fromkeys(settings.links.values())
     ids = pa.concat_arrays([database.node_types[name].ids for name in types])
     table = read_edges(edges, ids, new.sources)
@@ -283,8 +283,8 @@ def _read_edge_rows(database: Database, settings: NodeTable, new: NewTables) -> 
         return table
     endpoints = endpoint_columns(table, edges, ids if len(types) == 1 else NO_IDS)
     names = {column.name: name for column, name in zip(endpoints, settings.links, strict=True)}
-    kept = [name for name in table.names if name in names or name not in settings.links]
-    return replace(table, content=table.content.select(kept).rename_columns(names))
+    retained = [name for name in table.names if name in names or name not in settings.links]
+    return replace(table, content=table.content.select(retained).rename_columns(names))
 
 
 def _require_columns(table: Table, names: Iterable[str]) -> None:

@@ -15,7 +15,7 @@ from .keys import check_unknown_keys, unique_ids
 
 
 class NodeIndex(NamedTuple):
-    """The n nodes of one type: those of the base graph, and then the others sorted by id.
+    """The n nodes of one type: those of any training graph, and then the others sorted by id.
 
     `rows` (n,) has each node's row in the concatenated node tables, or −1 if none lists it.
     """
@@ -42,7 +42,7 @@ class Numbering(NamedTuple):
 
     nodes: dict[str, NodeIndex]
     endpoints: list[Endpoints]
-    cleaned: dict[str, int]
+    cleaning_counts: dict[str, int]
 
 
 def number_nodes(
@@ -53,52 +53,60 @@ def number_nodes(
     The `implicit_types` have no node table, so every id that an edge names is one of their nodes.
     """
     id_columns = defaultdict(list)
-    for listing in dataset.nodes:
-        id_columns[listing.type].append(listing.table[listing.settings.id])
-    listed = {name: unique_ids(columns) for name, columns in id_columns.items()}
-    types = [*base_ids, *listed, *(name for data in dataset.edges for name in data.settings.types)]
+    for node_table in dataset.nodes:
+        id_columns[node_table.type].append(node_table.table[node_table.settings.id])
+    table_ids = {name: unique_ids(columns) for name, columns in id_columns.items()}
+    types = [
+        *base_ids,
+        *table_ids,
+        *(name for data in dataset.edges for name in data.settings.types),
+    ]
     bases = {name: base_ids.get(name, NO_IDS) for name in types}
-    nodes = {name: _index(base, listed.get(name, NO_IDS)) for name, base in bases.items()}
+    nodes = {name: _index(base, table_ids.get(name, NO_IDS)) for name, base in bases.items()}
 
     endpoint_pairs = []
     matches = []
-    unlisted = {name: [NO_IDS] for name in nodes}
+    edge_only_ids = {name: [NO_IDS] for name in nodes}
     for data in dataset.edges:
         settings = data.settings
-        # Between two types, the ids cannot tell which column is the source.
-        hints = nodes[settings.source_type].ids if len(set(settings.types)) == 1 else NO_IDS
-        endpoint_pairs.append(columns := endpoint_columns(data.table, settings, hints))
+        # The known ids help to find unnamed endpoint columns, but only if both are of one type.
+        known_ids = nodes[settings.source_type].ids if len(set(settings.types)) == 1 else NO_IDS
+        endpoint_pairs.append(columns := endpoint_columns(data.table, settings, known_ids))
         matches.append(_match(columns, [nodes[name].ids for name in settings.types]))
         unknown = []
         for column, indices, name in zip(columns, matches[-1], settings.types, strict=True):
             is_added = name in implicit_types or settings.unknown_nodes == "add"
-            unlisted[name] += [column.distinct.filter(indices < 0)] if is_added else []
+            edge_only_ids[name] += [column.distinct.filter(indices < 0)] if is_added else []
             unknown.append(((indices < 0) & (not is_added))[column.factorised.codes])
-        parents = [_describe(id_columns[name], len(bases[name]) > 0) for name in settings.types]
-        check_unknown_keys(columns, unknown, parents, settings.unknown_nodes, "edge")
+        id_locations = [
+            _describe(id_columns[name], len(bases[name]) > 0) for name in settings.types
+        ]
+        check_unknown_keys(columns, unknown, id_locations, settings.unknown_nodes, "edge")
 
-    cleaned = Counter[str]()
-    added = {name: sorted_unique(pa.concat_arrays(parts)) for name, parts in unlisted.items()}
-    for name in (name for name in added if len(added[name])):
-        nodes[name] = _index(bases[name], listed.get(name, NO_IDS), added[name])
-        cleaned["added_nodes"] += 0 if name in implicit_types else len(added[name])
+    cleaning_counts = Counter[str]()
+    added_ids = {
+        name: sorted_unique(pa.concat_arrays(parts)) for name, parts in edge_only_ids.items()
+    }
+    for name in (name for name in added_ids if len(added_ids[name])):
+        nodes[name] = _index(bases[name], table_ids.get(name, NO_IDS), added_ids[name])
+        cleaning_counts["added_nodes"] += 0 if name in implicit_types else len(added_ids[name])
 
     endpoints = []
     for data, columns, match in zip(dataset.edges, endpoint_pairs, matches, strict=True):
-        if any(len(added[name]) for name in data.settings.types):
+        if any(len(added_ids[name]) for name in data.settings.types):
             match = _match(columns, [nodes[name].ids for name in data.settings.types])
         numbers = (indices[c.factorised.codes] for c, indices in zip(columns, match, strict=True))
         endpoints.append(Endpoints((columns[0].name, columns[1].name), *numbers))
-        cleaned["dropped_edges"] += int((~endpoints[-1].resolved).sum())
-    return Numbering(nodes, endpoints, dict(+cleaned))
+        cleaning_counts["dropped_edges"] += int((~endpoints[-1].resolved).sum())
+    return Numbering(nodes, endpoints, dict(+cleaning_counts))
 
 
-def _index(base: pa.Array, listed: pa.Array, added: pa.Array = NO_IDS) -> NodeIndex:
-    in_base = index_of(listed, base)
+def _index(base: pa.Array, table_ids: pa.Array, added_ids: pa.Array = NO_IDS) -> NodeIndex:
+    in_base = index_of(table_ids, base)
     new_rows = np.flatnonzero(in_base < 0)
-    new_ids = pa.concat_arrays([listed.take(new_rows), added])
+    new_ids = pa.concat_arrays([table_ids.take(new_rows), added_ids])
     order = id_order(new_ids)
-    rows = np.r_[np.full(len(base), -1), np.r_[new_rows, np.full(len(added), -1)][order]]
+    rows = np.r_[np.full(len(base), -1), np.r_[new_rows, np.full(len(added_ids), -1)][order]]
     rows[in_base[in_base >= 0]] = np.flatnonzero(in_base >= 0)
     return NodeIndex(pa.concat_arrays([base, new_ids.take(order)]), rows)
 

@@ -117,7 +117,9 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
             masks.append([index.rows >= 0, named, numbers >= count, numbers < len(base_ids[name])])
         overlap = Overlap()
         graph = self._build(dataset, numbering, base, overlap)
-        return NewGraph(replace(graph, cleaned=numbering.cleaned), overlap, *np.hstack(masks))
+        return NewGraph(
+            replace(graph, cleaned=numbering.cleaning_counts), overlap, *np.hstack(masks)
+        )
 
     def shares_ids(self, dataset: Dataset, required_ids: Mapping[str, pa.Array]) -> bool:
         """Check whether new tables name any node of a homogeneous template graph."""
@@ -164,7 +166,7 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
         stand_ins = {name: nodes.encoding.stand_in or "" for name, nodes in node_types.items()}
         graph = build_heterogeneous(node_types, relations, stand_ins)
         graph = as_collection(graph, dataset, numbering)
-        return replace(graph, cleaned=graph.cleaned | numbering.cleaned)
+        return replace(graph, cleaned=graph.cleaned | numbering.cleaning_counts)
 
 
 def _require_distinct_relations(edges: Sequence[EdgeData]) -> None:
@@ -194,8 +196,8 @@ def _fit_nodes(data: NodeData, index: NodeIndex, keeps_texts: bool) -> Nodes:
         nodes = replace(nodes, cells=raw_cells(table, fitted_kinds))
     kinds = {name: encoder.kind for name, encoder in encoders.items()}
     remedy = "Take it out of `features` unless new nodes will have it."
-    excused = [*warn_of_leaks(table, kinds, nodes, remedy), *settings.show]
-    warn_of_identifiers(table, {name: kinds[name] for name in kinds if name not in excused})
+    exempt = [*warn_of_leaks(table, kinds, nodes, remedy), *settings.show]
+    warn_of_identifiers(table, {name: kinds[name] for name in kinds if name not in exempt})
     if keeps_texts:
         shown = [table.find(name) for name in settings.show]
         others = (name for name in encoders if name in table.named and not table[name].is_nested)

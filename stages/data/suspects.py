@@ -34,7 +34,7 @@ def why_unusable(column: Column) -> str | None:
 
 
 def is_identifier(column: Column, kind: Kind) -> bool:
-    """Check whether a column names its rows. Measurements, dates and sentences do not."""
+    """Check whether a column is a row identifier. Measurements, dates and sentences are not."""
     if kind in ("date", "tags", "vector") or (_count_if_unique(column) or 0) < MIN_ROWS:
         return False
     if kind == "number":
@@ -62,7 +62,7 @@ def is_row_number(column: Column) -> bool:
 def warn_of_identifiers(table: Table, kinds: Mapping[str, Kind]) -> None:
     for name in (name for name, kind in kinds.items() if is_identifier(table[name], kind)):
         log.warning(
-            "%s is unique per row. Take it out of `features` if it only names the row.",
+            "%s is unique per row. Take it out of `features` if it is only an identifier.",
             table[name].title,
         )
 

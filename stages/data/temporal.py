@@ -78,12 +78,12 @@ class TemporalGraphBuilder(GraphBuilder[NewDatabase]):
         if dated and example_times is not None and has_time_of_day(example_times):
             node_types = with_dates_at_end_of_day(node_types)
         if isinstance(targets, DerivedTargets):
-            node_types[TARGETS], wait = derived_targets(targets, tables, node_types, dated)
-            forecast = Forecast(TARGETS, "targets", dated, wait, within)
+            node_types[TARGETS], label_delay = derived_targets(targets, tables, node_types, dated)
+            forecast = Forecast(TARGETS, "targets", dated, label_delay, within)
         else:
             assert labelled
-            wait = max(within, node_types[labelled.type].delay or 0.0)
-            forecast = Forecast(labelled.type, labelled.origin, dated, wait, within)
+            label_delay = max(within, node_types[labelled.type].delay or 0.0)
+            forecast = Forecast(labelled.type, labelled.origin, dated, label_delay, within)
             _require_long_enough_history(node_types[labelled.type], forecast)
         count = sum(len(added[data.type]) for data in tables)
         return Database(node_types, {}, {"added_nodes": count} if count else {}, forecast=forecast)
@@ -234,7 +234,8 @@ def _require_inherited_times(nodes: Nodes, data: NodeData) -> None:
     if isinstance(data.settings.time, dict) and nodes.times is not None:
         data.table[data.settings.time["from"]].forbid(
             np.isinf(nodes.times[: len(data.table)]),
-            "names no row that has a time, and this row takes its time from there. Correct it, or "
+            "refers to no row that has a timestamp, and this row inherits its timestamp through "
+            "it. Correct it, or "
             "remove the row.",
         )
 

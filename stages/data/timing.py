@@ -31,15 +31,19 @@ def _time_source(nodes: Nodes) -> str | None:
 def with_inherited_times(tables: Mapping[str, Nodes]) -> dict[str, Nodes]:
     """Fill in the timestamps of the tables whose settings say `time: {from: COLUMN}`."""
 
-    def times_of(name: str, heirs: tuple[str, ...]) -> np.ndarray | None:
+    def times_of(name: str, inheriting_tables: tuple[str, ...]) -> np.ndarray | None:
         if not (key := _time_source(tables[name])):
             return tables[name].times
-        if name in heirs:
-            raise GraphmillError(f"The tables {', '.join(heirs)} take their time from each other.")
+        if name in inheriting_tables:
+            raise GraphmillError(
+                f"The tables {', '.join(inheriting_tables)} inherit their timestamps in a cycle."
+            )
         link = tables[name].links[key]
-        parent_times = times_of(link.target, (*heirs, name))
+        parent_times = times_of(link.target, (*inheriting_tables, name))
         if parent_times is None:
-            raise GraphmillError(f"{name} takes its time from {link.target}, which has no `time`.")
+            raise GraphmillError(
+                f"{name} inherits its timestamps from {link.target}, which has no `time`."
+            )
         # A row whose parent has no timestamp could be from any time, so no example may see it.
         times = np.r_[parent_times, np.inf][link.rows]
         return np.where(np.isfinite(times), times, np.inf)
@@ -103,9 +107,10 @@ def untimed_tables(tables: Mapping[str, Nodes]) -> list[str]:
         if (key := _time_source(nodes))
     }
     timed = [n for name, n in tables.items() if n.times is not None and name not in parents]
-    long_lived = {link.target for nodes in timed for link in nodes.links.values()}
+    growing_parents = {link.target for nodes in timed for link in nodes.links.values()}
     return [
         name
         for name, nodes in tables.items()
-        if (nodes.times is None and (nodes.links or nodes.cells)) or parents.get(name) in long_lived
+        if (nodes.times is None and (nodes.links or nodes.cells))
+        or parents.get(name) in growing_parents
     ]

@@ -54,8 +54,8 @@ def infer_structure(
     """Complete the settings of edges within one node type. `id_name` is the nodes' id column."""
     settings = with_endpoints_and_weight(settings, table, node_ids)
     others = [name for name in table.named if name not in (settings.source, settings.target)]
-    stated = settings.relation
-    relation = table.find(stated) if stated else _relation_column(table, others)
+    explicit = settings.relation
+    relation = table.find(explicit) if explicit else _relation_column(table, others)
     is_directed = table.directed if directed is None else directed
     settings = settings.model_copy(update={"relation": relation, "directed": is_directed})
     check_one_type(settings, table, node_ids, id_name)
@@ -77,9 +77,9 @@ def infer_interactions(
 ) -> EdgeTable:
     """Complete the settings of edges that are themselves predicted, within or between types."""
     table.require_rows()
-    stated = (settings.source, settings.target, settings.weight, settings.label)
-    taken = [table.find(name) for name in stated if name]
-    time = options.time[-1] if options.time else _timestamp_column(table, taken)
+    explicit = (settings.source, settings.target, settings.weight, settings.label)
+    reserved = [table.find(name) for name in explicit if name]
+    time = options.time[-1] if options.time else _timestamp_column(table, reserved)
     time = table.find(time) if time and time != NONE else None
     if task.forecast and not time:
         raise GraphmillError(f"{table.file}: a forecast needs a timestamp. Name it with `time`.")
@@ -175,10 +175,12 @@ def _is_mostly_numeric(column: Column) -> bool:
     return holds_only_numbers(column) or bool(column.matches(r".*\d.*").mean() > 0.9)
 
 
-def _timestamp_column(table: Table, taken: list[str]) -> str | None:
-    others = [name for name in table.named if name not in taken]
+def _timestamp_column(table: Table, reserved: list[str]) -> str | None:
+    others = [name for name in table.named if name not in reserved]
     counters = names_matching(f"{COUNTER_NAME}|year", others)
-    candidates = date_columns(table, taken) or [n for n in counters if holds_only_numbers(table[n])]
+    candidates = date_columns(table, reserved) or [
+        n for n in counters if holds_only_numbers(table[n])
+    ]
     if candidates[1:]:
         raise GraphmillError(
             f"{table.file}: cannot identify the timestamp column. It may be "

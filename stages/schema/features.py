@@ -12,20 +12,22 @@ from ..settings.tables import Kind
 def select_features(
     table: Table,
     candidates: Sequence[str],
-    stated_kinds: Mapping[str, Kind],
-    stated_features: Sequence[str] | None = None,
+    explicit_kinds: Mapping[str, Kind],
+    explicit_features: Sequence[str] | None = None,
     why_excluded: Callable[[Column], str | None] = lambda column: None,
 ) -> tuple[dict[str, Kind], dict[str, str]]:
     """Return the kind of each selected feature, and the reason for each excluded candidate."""
-    if stated_features is not None:
-        names = map(table.find, stated_features)
-        return {name: stated_kinds.get(name) or infer_kind(table[name]) for name in names}, {}
+    if explicit_features is not None:
+        names = map(table.find, explicit_features)
+        return {name: explicit_kinds.get(name) or infer_kind(table[name]) for name in names}, {}
     kinds = {}
     excluded = {}
     for column in (table[name] for name in candidates):
         if reason := why_unusable(column) or why_excluded(column):
             excluded[column.name] = reason
-        elif _only_names_rows(column, kind := stated_kinds.get(column.name) or infer_kind(column)):
+        elif _only_names_rows(
+            column, kind := explicit_kinds.get(column.name) or infer_kind(column)
+        ):
             excluded[column.name] = "is unique per row"
         else:
             kinds[column.name] = kind

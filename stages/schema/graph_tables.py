@@ -31,21 +31,21 @@ def infer_graph_tables(
     sources: Sources,
 ) -> InferredSchema:
     task = TASKS[task_name]
-    label_keys = options.stated(*LABEL_OPTIONS)
+    label_keys = options.explicit(*LABEL_OPTIONS)
     if len(options.label) == 1:
         label_keys["label"] = options.label[0]
     edge_settings = _edge_settings(edge_path, task, options, label_keys, has_nodes=bool(node_path))
 
     nodes = graphs = None
     if node_path:
-        keys = options.stated(*FILE_OPTIONS, "features", "feature_file", "graph")
+        keys = options.explicit(*FILE_OPTIONS, "features", "feature_file", "graph")
         keys |= label_keys if task.rows == "nodes" else {}
         node_settings = settings_from(NodeTable, keys, path=node_path)
         table = read_table(node_settings, node_settings.label_columns, sources)
         table.require_rows()
         nodes = InferredTable(node_settings.model_copy(update=detected_format(table)), table)
     if graph_path:
-        keys = options.stated(*FILE_OPTIONS) | label_keys | {"sheet": None}
+        keys = options.explicit(*FILE_OPTIONS) | label_keys | {"sheet": None}
         graph_settings = settings_from(LabelledTable, keys, path=graph_path)
         table = read_table(graph_settings, graph_settings.label_columns, sources)
         graphs = InferredTable(graph_settings.model_copy(update=detected_format(table)), table)
@@ -75,9 +75,9 @@ def infer_graph_tables(
         forecast=task.forecast,
         task_settings=task_settings,
     )
-    if not inferred.labelled:
+    if not inferred.table_with_label:
         return inferred
-    label = inferred.labelled.settings.label
+    label = inferred.table_with_label.settings.label
     return replace(inferred, target=label if isinstance(label, str) else "labels")
 
 
@@ -85,8 +85,8 @@ def describe_declared_tables(
     schema: Schema, task_name: str, options: InitOptions, sources: Sources
 ) -> InferredSchema:
     """Read tables whose settings are complete, so that only the metric is left to choose."""
-    stated = (*FILE_OPTIONS, *LABEL_OPTIONS, *EDGE_OPTIONS, "id", "time", "features", "kinds")
-    options.refuse(stated, "does not apply to a graph whose types and labels are declared.")
+    explicit = (*FILE_OPTIONS, *LABEL_OPTIONS, *EDGE_OPTIONS, "id", "time", "features", "kinds")
+    options.refuse(explicit, "does not apply to a graph whose types and labels are declared.")
     task = TASKS[task_name]
     is_labelled = any(table.label for table in schema.nodes)
     if task.label == "required" and not (task.rows == "nodes" and is_labelled):
@@ -104,8 +104,8 @@ def describe_declared_tables(
 def _edge_settings(
     path: str, task: TaskInputs, options: InitOptions, label_keys: dict[str, Any], has_nodes: bool
 ) -> EdgeTable:
-    """Collect the stated settings of the edge table."""
-    keys = options.stated(*FILE_OPTIONS, *EDGE_OPTIONS, "unknown_nodes")
+    """Collect the explicit settings of the edge table."""
+    keys = options.explicit(*FILE_OPTIONS, *EDGE_OPTIONS, "unknown_nodes")
     # `header` and `sheet` are about the node table. An edge list reveals whether it has a header.
     keys |= {"header": None, "sheet": options.edge_sheet or (None if has_nodes else options.sheet)}
     if task.rows == "edges":
@@ -124,10 +124,12 @@ def _with_graph_columns(
     if graphs:
         keys = id_candidates(graphs.table, map(graphs.table.find, graphs.settings.label_columns))
     names = {normalise_name(key.name) for key in keys}
-    stated = nodes.settings.graph
+    explicit = nodes.settings.graph
     # A column called `id` in both tables holds node ids in one and graph ids in the other.
     shared = [name for name in nodes.table.named if normalise_name(name) in names - {"id"}]
-    candidates = [stated] if stated else shared or names_matching("graph( ?id)?", nodes.table.named)
+    candidates = (
+        [explicit] if explicit else shared or names_matching("graph( ?id)?", nodes.table.named)
+    )
     if len(candidates) != 1:
         raise GraphmillError(
             f"{nodes.table.file}: cannot identify the column of graph ids. Name it with `graph`. "
@@ -159,8 +161,8 @@ def _with_keys(
     if nodes and options.id:
         candidates = [nodes.table[options.id[-1]]]
     elif nodes:
-        taken = [*map(nodes.table.find, nodes.settings.label_columns), nodes.settings.graph]
-        candidates = id_candidates(nodes.table, taken, may_repeat=bool(nodes.settings.graph))
+        reserved = [*map(nodes.table.find, nodes.settings.label_columns), nodes.settings.graph]
+        candidates = id_candidates(nodes.table, reserved, may_repeat=bool(nodes.settings.graph))
     table = read_edges(settings, possible_ids(candidates), sources)
     settings = settings.model_copy(update=detected_format(table))
     if nodes and nodes.settings.graph and not table.missing_columns([nodes.settings.graph]):
@@ -214,11 +216,11 @@ def _with_node_columns(
         settings = infer_label_settings(table, settings)
     titles = names_matching(TITLE, [name for name in table.named if name != settings.id])
     show = options.show or (titles[:1] if "show" in task.options else [])
-    stated = _stated_kinds(table, options)
+    explicit = _explicit_kinds(table, options)
     kinds, excluded = select_features(
-        table, candidate_features(settings, table), stated, settings.features
+        table, candidate_features(settings, table), explicit, settings.features
     )
-    columns = {"features": list(kinds), "kinds": stated, "show": list(map(table.find, show))}
+    columns = {"features": list(kinds), "kinds": explicit, "show": list(map(table.find, show))}
     return InferredTable(settings.model_copy(update=columns), table, kinds, excluded, data.matrix)
 
 
@@ -234,16 +236,16 @@ def _with_edge_columns(
         settings = settings.model_copy(
             update={"label": label.label, "label_kind": label.label_kind}
         )
-    taken = (settings.source, settings.target, *settings.attribute_columns)
+    reserved = (settings.source, settings.target, *settings.attribute_columns)
     has_features = settings.label or task.rows == "graphs"
-    candidates = [name for name in table.named if name not in taken and has_features]
-    stated = _stated_kinds(table, options)
-    kinds, excluded = select_features(table, candidates, stated, options.edge_features)
-    columns = {"features": list(kinds), "kinds": {n: stated[n] for n in stated if n in kinds}}
+    candidates = [name for name in table.named if name not in reserved and has_features]
+    explicit = _explicit_kinds(table, options)
+    kinds, excluded = select_features(table, candidates, explicit, options.edge_features)
+    columns = {"features": list(kinds), "kinds": {n: explicit[n] for n in explicit if n in kinds}}
     return InferredTable(settings.model_copy(update=columns), table, kinds, excluded)
 
 
-def _stated_kinds(table: Table, options: InitOptions) -> dict[str, str]:
+def _explicit_kinds(table: Table, options: InitOptions) -> dict[str, str]:
     missing = table.missing_columns(options.kinds)
     return {table.find(name): kind for name, kind in options.kinds.items() if name not in missing}
 

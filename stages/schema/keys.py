@@ -30,7 +30,7 @@ SAMPLE_ROWS = 5000
 # The fraction of a column's values that must be a table's keys, with and without a matching name.
 MIN_MATCH_WITH_NAME = 0.5
 MIN_MATCH_WITHOUT_NAME = 0.9
-# A row counter is taken for the ids only if it contains this fraction of the edges' endpoints.
+# A row counter is chosen as the id only if it contains this fraction of the edges' endpoints.
 MIN_MATCH_RATE = 0.5
 # A column with less than this fraction of a rival's distinct values is not the id column.
 MIN_DISTINCT_FRACTION = 0.9
@@ -116,10 +116,10 @@ def _names_a_role(name: str) -> bool:
 
 
 def id_candidates(
-    table: Table, taken: Iterable[str | None], may_repeat: bool = False
+    table: Table, reserved: Iterable[str | None], may_repeat: bool = False
 ) -> list[Column]:
     """List the possible id columns. Some repeats are allowed, so that they are reported as such."""
-    excluded = {"", *taken}
+    excluded = {"", *reserved}
     columns = (table[name] for name in table.names if name not in excluded)
     return [c for c in columns if c.is_scalar and (may_repeat or 2 * len(c.distinct) >= len(table))]
 
@@ -130,21 +130,21 @@ def possible_ids(candidates: list[Column]) -> pa.Array:
 
 def choose_id(nodes: Table, candidates: list[Column], edges: Table, settings: EdgeTable) -> str:
     """Choose the column that contains most of the edges' endpoints, or ask if that is ambiguous."""
-    stated = [name for name in (settings.source, settings.target) if name]
-    names = stated or endpoints_by_name(edges, edges.named, NO_IDS) or dict.fromkeys(edges.named)
+    explicit = [name for name in (settings.source, settings.target) if name]
+    names = explicit or endpoints_by_name(edges, edges.named, NO_IDS) or dict.fromkeys(edges.named)
     match_rates = {}
     for column in candidates:
         best_two = sorted(match_rate(edges[name], column.distinct) for name in names)[-2:]
         match_rates[column.name] = sum(best_two) / 2
     others = [column for column in candidates if not _is_row_counter(column)]
-    rivals = (
+    tied = (
         _best_matching(candidates, match_rates)
         or [nodes[name] for name in names_matching(ID, nodes.names)]
         or (others if len(others) == 1 else [])
     )
-    if choice := _break_tie(rivals):
+    if choice := _break_tie(tied):
         return choice
-    choices = [column.name for column in rivals] or list(filter(None, nodes.names))
+    choices = [column.name for column in tied] or list(filter(None, nodes.names))
     raise GraphmillError(
         f"{nodes.file}: cannot identify the id column that {edges.file} refers to. Name it with "
         f"`id`. It may be one of: {', '.join(choices)}."
@@ -165,17 +165,17 @@ def _is_row_counter(column: Column) -> bool:
     return bool(names_matching(ROW_COUNTER, [column.name])) and bool(column.matches(r"\d+").all())
 
 
-def _break_tie(rivals: list[Column]) -> str | None:
+def _break_tie(tied: list[Column]) -> str | None:
     """Choose among columns that match equally well, if they are identical or their names decide."""
-    most = max((len(column.distinct) for column in rivals), default=0)
-    rivals = [column for column in rivals if len(column.distinct) >= MIN_DISTINCT_FRACTION * most]
-    others = [column.name for column in rivals if not _is_row_counter(column)]
-    if rivals and all(column.cells.equals(rivals[0].cells) for column in rivals):
-        return (names_matching(ID, others) or others or [rivals[0].name])[0]
+    most = max((len(column.distinct) for column in tied), default=0)
+    tied = [column for column in tied if len(column.distinct) >= MIN_DISTINCT_FRACTION * most]
+    others = [column.name for column in tied if not _is_row_counter(column)]
+    if tied and all(column.cells.equals(tied[0].cells) for column in tied):
+        return (names_matching(ID, others) or others or [tied[0].name])[0]
     if len(others) != 1:
         return None
     # A data frame has an index even if its author never meant one.
-    is_beside_index = len(rivals) == 2 and rivals[0].name == UNNAMED and rivals[0].is_numeric
+    is_beside_index = len(tied) == 2 and tied[0].name == UNNAMED and tied[0].is_numeric
     if names_matching(ID, others) or (is_beside_index and is_typical_column_name(others[0])):
         return others[0]
     return None

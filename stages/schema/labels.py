@@ -54,8 +54,8 @@ def infer_label_settings(table: Table, settings: Labelled, with_split: bool = Tr
     if settings.split:
         keys["split"] = table.find(settings.split)
     elif with_split:
-        taken = [settings.id, *labels, *getattr(settings, "links", ())]
-        keys["split"] = _split_column(table, taken)
+        reserved = [settings.id, *labels, *getattr(settings, "links", ())]
+        keys["split"] = _split_column(table, reserved)
     return settings.model_copy(update=keys)
 
 
@@ -88,9 +88,9 @@ def _label_kind(column: Column, settings: LabelledTable) -> dict[str, Any]:
     return {"label_kind": kind, "logarithm": bool(least > 0 and high > HEAVY_TAIL * median)}
 
 
-def _split_column(table: Table, taken: list[str]) -> str | None:
+def _split_column(table: Table, reserved: list[str]) -> str | None:
     """Find a column that mostly says train, validation or test. A stray value is reported later."""
-    columns = (table[name] for name in table.named if name not in taken)
+    columns = (table[name] for name in table.named if name not in reserved)
     candidates = [
         column.name
         for column in columns
@@ -106,28 +106,28 @@ def _split_column(table: Table, taken: list[str]) -> str | None:
     return next(iter(candidates), None)
 
 
-def choose_metric(inferred: InferredSchema, stated: str | None) -> str | None:
-    """Check a stated metric, or choose one that suits the task and the labels."""
+def choose_metric(inferred: InferredSchema, explicit: str | None) -> str | None:
+    """Check an explicit metric, or choose one that suits the task and the labels."""
     if metrics := TASKS[inferred.task].metrics:
-        if stated and stated not in metrics:
-            raise GraphmillError(f"`metric`: {unknown('metric', stated, metrics)}")
-        return stated or metrics[0]
+        if explicit and explicit not in metrics:
+            raise GraphmillError(f"`metric`: {unknown('metric', explicit, metrics)}")
+        return explicit or metrics[0]
     if inferred.derived:
         kind = inferred.derived.label_kind
-    elif table := inferred.labelled:
+    elif table := inferred.table_with_label:
         kind = _label_settings(table).resolved_label_kind()
     else:
-        return stated
+        return explicit
     suitable = ("r2",) if kind == "regression" else CLASS_METRICS
-    if stated and stated not in suitable:
+    if explicit and explicit not in suitable:
         raise GraphmillError(
-            f"`metric`: {quoted(stated)} does not suit a label for {kind}. Choose "
+            f"`metric`: {quoted(explicit)} does not suit a label for {kind}. Choose "
             f"{', '.join(suitable)}, or another `label_kind`."
         )
-    if stated or inferred.forecast or kind != "classification":
-        return stated or (FORECAST_METRICS if inferred.forecast else DEFAULT_METRICS)[kind]
-    assert inferred.labelled
-    return _classification_metric(inferred.labelled)
+    if explicit or inferred.forecast or kind != "classification":
+        return explicit or (FORECAST_METRICS if inferred.forecast else DEFAULT_METRICS)[kind]
+    assert inferred.table_with_label
+    return _classification_metric(inferred.table_with_label)
 
 
 def class_sizes(nodes: Nodes, mask: np.ndarray) -> dict[str, int]:
@@ -155,10 +155,10 @@ def _classification_metric(labelled: InferredTable) -> str:
     is_imbalanced = max(sizes) > IMBALANCE * min(sizes)
     if len(sizes) > 2:
         return "macro_f1" if is_imbalanced else "accuracy"
-    obstacle = _why_no_roc_auc(nodes)
-    if obstacle and is_imbalanced:
-        raise GraphmillError(f"{table[settings.label_columns[0]].title}: {obstacle}")
-    return "accuracy" if obstacle else "roc_auc"
+    problem = _why_no_roc_auc(nodes)
+    if problem and is_imbalanced:
+        raise GraphmillError(f"{table[settings.label_columns[0]].title}: {problem}")
+    return "accuracy" if problem else "roc_auc"
 
 
 def _why_no_roc_auc(nodes: Nodes) -> str | None:

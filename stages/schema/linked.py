@@ -27,7 +27,7 @@ LABEL_TABLE_NAME = r"(.* )?(label|target)s?( .*)?"
 def infer_linked_tables(
     paths: Sequence[str] | Mapping[str, str], options: InitOptions, sources: Sources
 ) -> InferredSchema:
-    files = export_files(paths, options.stated(*FILE_OPTIONS, "missing"))
+    files = export_files(paths, options.explicit(*FILE_OPTIONS, "missing"))
     check_target_options(options, files)
     tables: Tables = {
         name: LinkedTable(name, file, read_table(file.settings, (), sources))
@@ -35,8 +35,8 @@ def infer_linked_tables(
         if name not in options.leave_out
     }
     resolved = resolve_options(options, {name: table.table for name, table in tables.items()})
-    subject = tables[resolved.subject]
-    subject.table.require_rows()
+    label_source = tables[resolved.label_source]
+    label_source.table.require_rows()
     tables = infer_keys_and_timestamps(
         {n: table for n, table in tables.items() if len(table.table)}, resolved
     )
@@ -45,30 +45,30 @@ def infer_linked_tables(
     labels = derived = None
     if resolved.label:
         target = resolved.label[1]
-        if labels := _target_table(subject, nodes[subject.name], tables, options):
-            del nodes[subject.name]
+        if labels := _target_table(label_source, nodes[label_source.name], tables, options):
+            del nodes[label_source.name]
     else:
-        derived = _derived_targets(subject, tables, options)
+        derived = _derived_targets(label_source, tables, options)
         target = f"{derived.aggregate}-{derived.of}"
     if (labels or derived) and TARGETS in nodes:
         raise GraphmillError(
-            f"'{TARGETS}' is the name of a forecast's examples. Rename the table of that name, or "
-            f"give `leave_out: {TARGETS}`."
+            f"The table name '{TARGETS}' is reserved for a forecast's examples. Rename the table, "
+            f"or give `leave_out: {TARGETS}`."
         )
-    forecast = bool(derived or subject.time)
+    forecast = bool(derived or label_source.time)
     if not forecast and (timed := [name for name, table in tables.items() if table.time]):
         raise GraphmillError(
-            f"The rows of {', '.join(timed)} have times, and those of {subject.name} have none. A "
-            "model would see what happened after a label was settled, and score too well. Give "
-            f"the time to predict at, with `time: {subject.name}.COLUMN`; or derive the label, "
+            f"The rows of {', '.join(timed)} have timestamps, and those of {label_source.name} "
+            "have none, so later rows would leak into the examples. Give each example's "
+            f"timestamp, with `time: {label_source.name}.COLUMN`; or derive the label, "
             f"with `any: {timed[-1]}` and `within: 90d`. If all rows came before the labels, give "
-            f"`time: {subject.name}=none`."
+            f"`time: {label_source.name}=none`."
         )
     return InferredSchema(
         "forecast" if forecast else "node",
         target,
         list(nodes.values()),
-        labels=labels,
+        target_table=labels,
         derived=derived,
         forecast=forecast,
         unused_tables=sorted(files.keys() - tables.keys()),
@@ -82,15 +82,16 @@ def _node_table(
     keys = linked.file.settings.model_dump(exclude_defaults=True) | detected_format(table)
     keys |= {
         "type": name,
+        # Without a primary key, the default name `id` is harmless unless a column has it.
         "id": linked.key or ("id" if table.missing_columns(["id"]) else NONE),
         "links": linked.links,
         "time": linked.time,
         "outcomes": [column for owner, column in resolved.outcomes if owner == name],
-        "known_after": resolved.delays.get(name),
+        "known_after": resolved.known_after.get(name),
     }
-    keys |= options.stated("unknown_nodes") if linked.links else {}
+    keys |= options.explicit("unknown_nodes") if linked.links else {}
     if resolved.label and resolved.label[0] == name:
-        keys |= options.stated("label_kind", "separator", "positive", "split")
+        keys |= options.explicit("label_kind", "separator", "positive", "split")
         keys["label"] = resolved.label[1]
     settings = checked(NodeTable, keys, f"{name}: ")
     if settings.label:
@@ -98,50 +99,54 @@ def _node_table(
     has_times = any(other.time for other in tables.values())
 
     def why_excluded(column: Column) -> str | None:
-        if (name, column.name) in resolved.omitted:
+        if (name, column.name) in resolved.leave_out:
             return "was named with `leave_out`"
         if has_times and column.name in linked.dates and not is_named(BIRTH_NAME, column.name):
             if linked.timestamps is None:
-                return "is a date in a table that has no time, and may be later than an example"
+                return "is a date in a table without timestamps, and may leak the future"
             if is_after_timestamp(column, linked.timestamps):
-                return "has dates after its row's time, and may have been filled in later"
+                return "has dates after its row's timestamp, and may leak the future"
         return "is the same in every row" if len(column.distinct) == 1 else None
 
-    taken = [linked.key, linked.time, settings.label, settings.split, *settings.outcomes]
-    columns = [column for column in table.named if column not in taken]
-    stated = {column: kind for (owner, column), kind in resolved.kinds.items() if owner == name}
+    reserved = [linked.key, linked.time, settings.label, settings.split, *settings.outcomes]
+    columns = [column for column in table.named if column not in reserved]
+    explicit = {column: kind for (owner, column), kind in resolved.kinds.items() if owner == name}
     candidates = [column for column in columns if column not in linked.links]
-    kinds, excluded = select_features(table, candidates, stated, None, why_excluded)
+    kinds, excluded = select_features(table, candidates, explicit, None, why_excluded)
     for column in columns:
         parent = tables.get(linked.links.get(column, ""))
         is_lookup = parent and not parent.time and len(parent.table) <= MAX_LOOKUP_ROWS < len(table)
-        if is_lookup or (column in kinds and is_key_name(column) and column not in stated):
-            kinds[column] = stated[column] = "category"
-    settings = settings.model_copy(update={"features": list(kinds), "kinds": stated})
+        if is_lookup or (column in kinds and is_key_name(column) and column not in explicit):
+            kinds[column] = explicit[column] = "category"
+    settings = settings.model_copy(update={"features": list(kinds), "kinds": explicit})
     return InferredTable(settings, table, kinds, excluded)
 
 
 def _target_table(
-    subject: LinkedTable, nodes: InferredTable[NodeTable], tables: Tables, options: InitOptions
+    label_source: LinkedTable, nodes: InferredTable[NodeTable], tables: Tables, options: InitOptions
 ) -> InferredTable[LabelledTable] | None:
-    """Return the labelled table as `targets`, if it only says whom to predict for, and when."""
-    has_shape = len(subject.links) == 1 and isinstance(subject.time, str)
-    has_shape = has_shape and not is_referenced(subject, tables)
-    if options.within and not has_shape:
+    """Return the labelled table as `targets`, if it has only an entity and a timestamp."""
+    is_entity_time_table = len(label_source.links) == 1 and isinstance(label_source.time, str)
+    is_entity_time_table = is_entity_time_table and not is_referenced(label_source, tables)
+    if options.within and not is_entity_time_table:
         raise GraphmillError(
             "`within` is for a table with one foreign key and its own timestamp, that no table "
-            f"refers to. {subject.name} is not such a table. Say how long after a row's time its "
+            f"refers to. {label_source.name} is not such a table. Say how long after a row's time "
+            "its "
             "label is known, with `known_after`."
         )
-    kinds = {column: kind for column, kind in nodes.kinds.items() if column not in subject.links}
-    holds_only_labels = not kinds or is_named(LABEL_TABLE_NAME, subject.name)
-    if not options.within and not (has_shape and holds_only_labels):
+    kinds = {
+        column: kind for column, kind in nodes.kinds.items() if column not in label_source.links
+    }
+    holds_only_labels = not kinds or is_named(LABEL_TABLE_NAME, label_source.name)
+    if not options.within and not (is_entity_time_table and holds_only_labels):
         return None
-    ((column, entity),) = subject.links.items()
+    ((column, entity),) = label_source.links.items()
     if not options.within:
         raise GraphmillError(
-            f"{subject.table.file} has a label for each {entity} and time. If a label sums up what "
-            "happens in some period after that time, give its length, as in `within: 30d`. If it "
+            f"{label_source.table.file} has a label for each {entity} and time. If a label "
+            "aggregates what happens in a window after that time, give its length, as in `within: "
+            "30d`. If it "
             "is known at once, give `within: 0`."
         )
     keys = nodes.settings.model_dump(include=set(TargetTable.model_fields), exclude_defaults=True)
@@ -150,24 +155,27 @@ def _target_table(
     return replace(nodes, settings=checked(TargetTable, keys), kinds=kinds)  # type: ignore[arg-type]
 
 
-def _derived_targets(subject: LinkedTable, tables: Tables, options: InitOptions) -> DerivedTargets:
-    ((aggregate, of),) = options.stated(*AGGREGATES).items()
+def _derived_targets(
+    label_source: LinkedTable, tables: Tables, options: InitOptions
+) -> DerivedTargets:
+    ((aggregate, of),) = options.explicit(*AGGREGATES).items()
     if not options.within:
         raise GraphmillError(f"`{aggregate}` needs the length of its window, as in `within: 90d`.")
-    parents = list(dict.fromkeys(subject.links.values()))
+    parents = list(dict.fromkeys(label_source.links.values()))
     if not options.entity and len(parents) != 1:
         raise GraphmillError(
-            f"Say whom to predict for, with `entity`. The rows of {subject.name} refer to: "
+            "Name the table of entities to predict for, with `entity`. The rows of "
+            f"{label_source.name} refer to: "
             f"{', '.join(parents) or 'nothing'}."
         )
     types = {*tables, *(parent for table in tables.values() for parent in table.links.values())}
     if options.entity and options.entity not in types:
         raise GraphmillError(f"`entity`: {unknown('table', options.entity, types)}")
-    if aggregate in ("sum", "mean") and not of.startswith(f"{subject.name}."):
-        of = f"{subject.name}.{of}"
+    if aggregate in ("sum", "mean") and not of.startswith(f"{label_source.name}."):
+        of = f"{label_source.name}.{of}"
     keys = {
         "type": options.entity or parents[0],
         aggregate: of,
         "known_after": next((delay for delay in options.known_after if "=" not in delay), None),
     }
-    return checked(DerivedTargets, keys | options.stated("within", "via"))
+    return checked(DerivedTargets, keys | options.explicit("within", "via"))

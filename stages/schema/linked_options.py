@@ -10,42 +10,46 @@ from ..settings.tables import Kind
 from ..settings.targets import AGGREGATES
 from .options import NONE, InitOptions
 
-# A table's name, and its own spelling of a column's name.
+# A table's name, and a column's name as the file spells it.
 ColumnRef = tuple[str, str]
 
 
 @dataclass(frozen=True)
 class ResolvedOptions:
-    """The options for linked tables, checked against those tables. None stands for `none`.
+    """The `InitOptions` for linked tables, with their table and column names resolved.
 
-    subject: the table that has the label, or whose rows are aggregated into one
-    delays:  by table, its `known_after`
-    omitted: the columns that are to be left out
+    None in `ids`, `links` or `times` means that the user disabled that key or timestamp.
+
+    label_source: the table that has the label, or whose rows are aggregated into a label
+    outcomes:     the columns that are filled in after their row's timestamp
+    known_after:  by table, the delay until its label and outcomes are known
     """
 
-    subject: str
+    label_source: str
     label: ColumnRef | None
     ids: dict[str, str | None]
     links: dict[ColumnRef, str | None]
     times: dict[str, str | None]
     outcomes: list[ColumnRef]
-    delays: dict[str, str]
-    omitted: list[ColumnRef]
+    known_after: dict[str, str]
+    leave_out: list[ColumnRef]
     kinds: dict[ColumnRef, Kind]
 
 
 def check_target_options(options: InitOptions, table_names: Collection[str]) -> None:
     """Check what can be checked before any table is read."""
-    if len(options.stated("label", *AGGREGATES)) != 1 or options.label[1:]:
+    if len(options.explicit("label", *AGGREGATES)) != 1 or options.label[1:]:
         raise GraphmillError(
             "Say what to predict: one column, with `label: TABLE.COLUMN`; or what will happen "
             "`within` some time, with one of `any: TABLE`, `count: TABLE`, `sum: TABLE.COLUMN` and "
             "`mean: TABLE.COLUMN`."
         )
     if options.label:
-        options.refuse(("entity", "via"), "goes with a derived label only.")
+        options.refuse(("entity", "via"), "is only valid with a derived label.")
     else:
-        options.refuse(("label_kind", "separator", "positive", "split"), "goes with `label` only.")
+        options.refuse(
+            ("label_kind", "separator", "positive", "split"), "is only valid with `label`."
+        )
     for name in options.leave_out:
         if not any(name == table or name.startswith(f"{table}.") for table in table_names):
             raise GraphmillError(f"`leave_out`: {unknown('table', name, table_names)}")
@@ -54,11 +58,13 @@ def check_target_options(options: InitOptions, table_names: Collection[str]) -> 
 def resolve_options(options: InitOptions, tables: Mapping[str, Table]) -> ResolvedOptions:
     label = _column("label", options.label[0], tables) if options.label else None
     if label:
-        subject = label[0]
+        label_source = label[0]
     else:
-        ((aggregate, of),) = options.stated(*AGGREGATES).items()
+        ((aggregate, of),) = options.explicit(*AGGREGATES).items()
         is_column = aggregate in ("sum", "mean")
-        subject = _column(aggregate, of, tables)[0] if is_column else _table(aggregate, of, tables)
+        label_source = (
+            _column(aggregate, of, tables)[0] if is_column else _table(aggregate, of, tables)
+        )
     links = {}
     for link in options.link:
         column, _, target = link.rpartition("=")
@@ -70,19 +76,21 @@ def resolve_options(options: InitOptions, tables: Mapping[str, Table]) -> Resolv
             raise GraphmillError(f"`link`: {unknown('table', target, tables)}")
         links[_column("link", column, tables)] = None if target == NONE else target
     times = dict(_column_or_none("time", value, tables) for value in options.time)
-    if label and times.get(subject, NONE) is None:  # then no row is later than an example
+    if label and times.get(label_source, NONE) is None:  # untimed examples make a static graph
         times = dict.fromkeys(tables)
     delays = (delay.rpartition("=") for delay in options.known_after)
-    omitted = (name for name in options.leave_out if name.rpartition(".")[0] in tables)
+    leave_out = (name for name in options.leave_out if name.rpartition(".")[0] in tables)
     return ResolvedOptions(
-        subject=subject,
+        label_source=label_source,
         label=label,
         ids=dict(_column_or_none("id", value, tables) for value in options.id),
         links=links,
         times=times,
         outcomes=[_column("outcome", column, tables) for column in options.outcome],
-        delays={_table("known_after", name or subject, tables): delay for name, _, delay in delays},
-        omitted=[_column("leave_out", name, tables) for name in omitted],
+        known_after={
+            _table("known_after", name or label_source, tables): delay for name, _, delay in delays
+        },
+        leave_out=[_column("leave_out", name, tables) for name in leave_out],
         kinds={_column("kinds", name, tables): kind for name, kind in options.kinds.items()},
     )
 

@@ -35,7 +35,7 @@ Repeated = Annotated[list[str], BeforeValidator(_as_list)]
 
 
 class InitOptions(Strict):
-    """What the user states. Inference fills in the rest, and never overrides a stated option."""
+    """The user's explicit options. Inference fills in the rest, and never overrides them."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -101,19 +101,19 @@ class InitOptions(Strict):
 
     @classmethod
     def of(cls, keys: Mapping[str, Any]) -> Self:
-        """Validate keyword arguments. A value of None counts as not stated."""
+        """Validate keyword arguments. A value of None counts as not given."""
         if extra := keys.keys() - cls.model_fields.keys():
             raise GraphmillError(unknown("argument", min(extra), cls.model_fields))
         return checked(cls, {key: value for key, value in keys.items() if value is not None})
 
-    def stated(self, *keys: str) -> dict[str, Any]:
+    def explicit(self, *keys: str) -> dict[str, Any]:
         """Return the options that differ from their defaults, or only those among `keys`."""
         return self.model_dump(include=set(keys) or None, exclude_defaults=True)
 
     def refuse(self, keys: Collection[str], reason: str) -> None:
-        """Raise an error if any of these options is stated. `reason` completes the sentence."""
-        if stated := self.stated().keys() & set(keys):
-            raise GraphmillError(f"`{min(stated)}` {reason}")
+        """Raise an error if any of these options is given. `reason` completes the sentence."""
+        if explicit := self.explicit().keys() & set(keys):
+            raise GraphmillError(f"`{min(explicit)}` {reason}")
 
 
 FILE_OPTIONS = tuple(TableFile.model_fields.keys() - {"path", "missing"})
@@ -134,7 +134,7 @@ LINKED_TABLE_OPTIONS = (
 class TaskInputs(NamedTuple):
     """The inputs of one task.
 
-    rows:       the table whose rows the task is about, and which holds any label
+    rows:       the table whose rows are the task's examples, and which holds any label
     label:      whether a label is required, optional or refused
     options:    the task-specific options that it accepts
     target:     the data set's default name if there is no label
@@ -156,19 +156,19 @@ class TaskInputs(NamedTuple):
     forecast: bool = False
 
 
-ONE_TYPE = ("directed", "same_type")
-OF_NODES = (*ONE_TYPE, "relation", "inductive", "folds", "edge_features")
-OF_EDGES = (*ONE_TYPE, "time", "edge_features", "refit")
-OF_GRAPHS = (*ONE_TYPE, "graph", "edge_features")
+HOMOGENEOUS_OPTIONS = ("directed", "same_type")
+NODE_TASK_OPTIONS = (*HOMOGENEOUS_OPTIONS, "relation", "inductive", "folds", "edge_features")
+EDGE_TASK_OPTIONS = (*HOMOGENEOUS_OPTIONS, "time", "edge_features", "refit")
+GRAPH_TASK_OPTIONS = (*HOMOGENEOUS_OPTIONS, "graph", "edge_features")
 TASKS = {
-    "node": TaskInputs("nodes", "required", (*OF_NODES, "refit")),
-    "embed": TaskInputs("nodes", "optional", OF_NODES, "embeddings", ["sage", "dgi"]),
-    "edge": TaskInputs("edges", "required", OF_EDGES),
-    "forecast": TaskInputs("edges", "required", OF_EDGES, forecast=True),
+    "node": TaskInputs("nodes", "required", (*NODE_TASK_OPTIONS, "refit")),
+    "embed": TaskInputs("nodes", "optional", NODE_TASK_OPTIONS, "embeddings", ["sage", "dgi"]),
+    "edge": TaskInputs("edges", "required", EDGE_TASK_OPTIONS),
+    "forecast": TaskInputs("edges", "required", EDGE_TASK_OPTIONS, forecast=True),
     "link": TaskInputs(
         "edges",
         "refused",
-        (*ONE_TYPE, "time", "show"),
+        (*HOMOGENEOUS_OPTIONS, "time", "show"),
         "links",
         settings={"k": 10},
         metrics=(*LINK_METRICS, *PAIR_METRICS),
@@ -182,9 +182,9 @@ TASKS = {
         metrics=USER_METRICS,
         bipartite=True,
     ),
-    "graph": TaskInputs("graphs", "required", (*OF_GRAPHS, "folds", "refit")),
+    "graph": TaskInputs("graphs", "required", (*GRAPH_TASK_OPTIONS, "folds", "refit")),
     "separate": TaskInputs(
-        "graphs", "refused", OF_GRAPHS, "graphs", ["wl", "gin"], metrics=("unique",)
+        "graphs", "refused", GRAPH_TASK_OPTIONS, "graphs", ["wl", "gin"], metrics=("unique",)
     ),
 }
 TASK_OPTIONS = {option for task in TASKS.values() for option in task.options}

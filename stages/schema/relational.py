@@ -52,11 +52,11 @@ Tables = Mapping[str, LinkedTable]
 
 
 def infer_keys_and_timestamps(tables: Tables, options: ResolvedOptions) -> Tables:
-    """Fill in keys and timestamps, and return the tables that are connected to the subject."""
+    """Fill in keys and timestamps, and return the tables that are connected to the label."""
     for table in tables.values():
         _set_primary_key(table, options)
     _set_foreign_keys(tables, options)
-    connected = _connected_component(tables, options.subject)
+    connected = _connected_component(tables, options.label_source)
     tables = {name: table for name, table in tables.items() if name in connected}
     for table in tables.values():
         _set_timestamp(table, options)
@@ -68,7 +68,7 @@ def infer_keys_and_timestamps(tables: Tables, options: ResolvedOptions) -> Table
         if before == [(table.time, table.inherited is None) for table in tables.values()]:
             break
     for table in tables.values():
-        # A log with one row for each customer so far may get a second, which replaces nothing.
+        # An event table may later get a second row for a customer, so that id is no primary key.
         is_log = table.key in table.links and isinstance(table.time, str)
         if is_log and not _has_certain_key(table, tables, options):
             table.key = None
@@ -98,7 +98,7 @@ def _set_foreign_keys(tables: Tables, options: ResolvedOptions) -> None:
         for column in table.table.named:
             if (name, column) in options.links:
                 parent = options.links[name, column]
-            elif (name, column) in (*options.omitted, *options.outcomes, options.label):
+            elif (name, column) in (*options.leave_out, *options.outcomes, options.label):
                 parent = None
             else:
                 parent = declared.get(column)
@@ -117,23 +117,24 @@ def _has_certain_key(table: LinkedTable, tables: Tables, options: ResolvedOption
     )
 
 
-def _connected_component(tables: Tables, subject: str) -> set[str]:
+def _connected_component(tables: Tables, label_source: str) -> set[str]:
     pairs = [{name, parent} for name, table in tables.items() for parent in table.links.values()]
-    connected = {subject}
+    connected = {label_source}
     for _ in pairs:
         connected = connected.union(*(pair for pair in pairs if pair & connected))
     if not any(pair & connected for pair in pairs):
         raise GraphmillError(
-            f"No key joins {subject} to any table. Name one, as in `link: {subject}.COLUMN=TABLE`. "
-            f"Its columns: {', '.join(tables[subject].table.named)}."
+            f"No key joins {label_source} to any table. Name one, as in `link: "
+            f"{label_source}.COLUMN=TABLE`. "
+            f"Its columns: {', '.join(tables[label_source].table.named)}."
         )
     return connected
 
 
 def _set_timestamp(table: LinkedTable, options: ResolvedOptions) -> None:
-    references = [*options.omitted, *filter(None, [options.label])]
-    taken = [column for name, column in references if name == table.name]
-    dates = date_columns(table.table, [*filter(None, [table.key]), *table.links, *taken])
+    references = [*options.leave_out, *filter(None, [options.label])]
+    reserved = [column for name, column in references if name == table.name]
+    dates = date_columns(table.table, [*filter(None, [table.key]), *table.links, *reserved])
     if table.name in options.times:
         time = options.times[table.name]
     else:

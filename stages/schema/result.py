@@ -40,7 +40,7 @@ class InferredSchema:
 
     target:        a name for what is predicted
     task_settings: the settings of the task that depend on the data
-    labels:        the table of `targets` in a forecast, or of `graphs` in a collection
+    target_table:  the table of `targets` in a forecast, or of `graphs` in a collection
     derived:       how a forecast's labels are derived, if no table holds them
     unused_tables: the tables that no foreign key connects to the others
     """
@@ -49,7 +49,7 @@ class InferredSchema:
     target: str
     nodes: Sequence[InferredTable[NodeTable]]
     edges: Sequence[InferredTable[EdgeTable]] = ()
-    labels: InferredTable[LabelledTable] | None = None
+    target_table: InferredTable[LabelledTable] | None = None
     derived: DerivedTargets | None = None
     forecast: bool = False
     metric: str | None = None
@@ -58,16 +58,16 @@ class InferredSchema:
 
     @property
     def tables(self) -> list[InferredTable]:
-        return [*self.nodes, *self.edges, *filter(None, [self.labels])]
+        return [*self.nodes, *self.edges, *filter(None, [self.target_table])]
 
     @property
-    def labelled(self) -> InferredTable | None:
+    def table_with_label(self) -> InferredTable | None:
         """The table that has the label column, if any does."""
         return next((table for table in self.tables if table.settings.label), None)
 
     @property
     def schema(self) -> Schema:
-        labels = self.labels.settings if self.labels else None
+        labels = self.target_table.settings if self.target_table else None
         return Schema(
             nodes=[table.settings for table in self.nodes],
             edges=[table.settings for table in self.edges],
@@ -79,7 +79,9 @@ class InferredSchema:
     def dataset(self) -> Dataset:
         nodes = [NodeData(t.settings, t.table, t.matrix) for t in self.nodes]
         edges = [EdgeData(t.settings, t.table) for t in self.edges]
-        return Dataset.of(self.schema, nodes, edges, self.labels.table if self.labels else None)
+        return Dataset.of(
+            self.schema, nodes, edges, self.target_table.table if self.target_table else None
+        )
 
 
 def detected_format(table: Table) -> dict[str, Any]:

@@ -26,9 +26,9 @@ UPDATE_NAME = (
 COUNTER_NAME = r"date|time|timestamp|ts|day|week|step|period"
 
 
-def date_columns(table: Table, taken: Collection[str]) -> list[str]:
-    """List the columns of dates or Unix times, other than those that are `taken`."""
-    return [name for name in table.named if name not in taken and _holds_dates(table[name])]
+def date_columns(table: Table, reserved: Collection[str]) -> list[str]:
+    """List the columns of dates or Unix times, other than those that are `reserved`."""
+    return [name for name in table.named if name not in reserved and _holds_dates(table[name])]
 
 
 def infer_timestamp(

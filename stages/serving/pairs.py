@@ -22,13 +22,13 @@ from ..tasks.pairs import pair_outputs
 from .predictor import RawOutputs
 from .static import StaticPredictor, refuse_time
 
-SOURCES, ITEMS = 0, 1
+SOURCE_END, ITEM_END = 0, 1
 
 log = logging.getLogger(__name__)
 
 
 class ListPredictor(StaticPredictor):
-    """Ranks items for users and for other items, or new links for nodes."""
+    """Ranks items for a user or a query item, or candidate links for a node."""
 
     @cached_property
     def _recommender(self) -> Recommender:
@@ -55,19 +55,19 @@ class ListPredictor(StaticPredictor):
         built = self._build(new.adding_unknown_nodes(), join=True) if new.has_rows else None
         if built:
             recommender = Recommender(self.restored, built, recommender)
-        user_nodes = _nodes_of(recommender, SOURCES, users)
+        user_nodes = _nodes_of(recommender, SOURCE_END, users)
         nodes = np.unique(np.r_[user_nodes, _item_nodes(recommender, items)])
         if built and not len(nodes):
-            is_source = np.isin(np.arange(len(built.named)), recommender.ends[SOURCES])
-            mentioned = np.flatnonzero(built.listed | (built.named & is_source))
-            nodes = np.intersect1d(mentioned, recommender.everyone)
+            is_source = np.isin(np.arange(len(built.named)), recommender.ends[SOURCE_END])
+            in_new_tables = np.flatnonzero(built.listed | (built.named & is_source))
+            nodes = np.intersect1d(in_new_tables, recommender.everyone)
         if built and not recommender.ranks_links:
             _warn_of_featureless_items(recommender, built)
         lists = recommender.lists(nodes, k)
         if unknown_users := list(dict.fromkeys(np.array(users, object)[user_nodes < 0])):
             lists = _with_popular_lists(lists, unknown_users)
         return with_texts(
-            lists, _item_texts(recommender.items, show), recommender.ends[ITEMS].start
+            lists, _item_texts(recommender.items, show), recommender.ends[ITEM_END].start
         )
 
 
@@ -134,7 +134,7 @@ def _refuse_unknown(pairs: Pairs, is_unknown: np.ndarray, types: list[str]) -> N
 
 
 def _nodes_of(recommender: Recommender, end: int, ids: Sequence[str]) -> np.ndarray:
-    """Return the node numbers of ids among the `SOURCES` or the `ITEMS`, or −1."""
+    """Return the node numbers of ids among the `SOURCE_END` or the `ITEM_END`, or −1."""
     span = recommender.ends[end]
     stripped = pa.array([id.strip() for id in ids], TEXT)
     indices = index_of(stripped, recommender.ids[span.start : span.stop])
@@ -143,13 +143,13 @@ def _nodes_of(recommender: Recommender, end: int, ids: Sequence[str]) -> np.ndar
 
 def _item_nodes(recommender: Recommender, ids: Sequence[str]) -> np.ndarray:
     """Return the node numbers of the items to make lists for, refusing any that is unknown."""
-    end = SOURCES if recommender.ranks_links else ITEMS
+    end = SOURCE_END if recommender.ranks_links else ITEM_END
     nodes = _nodes_of(recommender, end, ids)
     for id in np.array(ids, object)[nodes < 0]:
         name = recommender.types[end]
-        if recommender.ranks_links and _nodes_of(recommender, ITEMS, [id])[0] >= 0:
+        if recommender.ranks_links and _nodes_of(recommender, ITEM_END, [id])[0] >= 0:
             raise GraphmillError(
-                f"{id!r} is a {recommender.types[ITEMS]}. Only a {name} has a list."
+                f"{id!r} is a {recommender.types[ITEM_END]}. Only a {name} has a list."
             )
         raise GraphmillError(
             f"The model knows no {name} with the id {id!r}. For a new one, give its row with "
@@ -167,11 +167,11 @@ def _with_popular_lists(lists: pa.Table, users: list[str]) -> pa.Table:
 
 
 def _warn_of_featureless_items(recommender: Recommender, built: NewGraph) -> None:
-    items = np.intersect1d(np.flatnonzero(~built.known & ~built.listed), recommender.ends[ITEMS])
+    items = np.intersect1d(np.flatnonzero(~built.known & ~built.listed), recommender.ends[ITEM_END])
     if len(items):
         log.warning(
-            "%d of the items, such as %r, are unknown and count for nothing. Give their columns "
-            "with `nodes`.",
+            "%d of the items, such as %r, are not in the training graph, and are ignored. Give "
+            "their features with `nodes`.",
             len(items),
             recommender.ids[items[0]].as_py(),
         )

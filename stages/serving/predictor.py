@@ -52,7 +52,7 @@ class Predictor(ABC):
         Args:
             new: The tables to predict for.
             join: Whether they extend the training graph. With None, their ids decide.
-            at: For a forecast, the time to predict as of.
+            at: For a forecast, the cut-off time.
         """
         identifiers, values = self._outputs(new, join, at)
         if not values.isfinite().all():
@@ -72,12 +72,12 @@ class Predictor(ABC):
         new: NewTables,
         show: Sequence[str],
     ) -> pa.Table:
-        """Return the top-k lists of users or items. Without ids, those that `new` names."""
+        """Return a top-k list for each user or item, or without any for the ids in `new`."""
         raise self._wrong_task("Use `predict`.")
 
     @torch.no_grad()
     def explain(self, ids: Sequence[str], k: int, at: str | None = None) -> pa.Table:
-        """Return for each id the k columns, neighbours or tables that move its prediction most."""
+        """Return each id's k columns, neighbours or tables with the largest attributions."""
         if not self.task.explainable:
             raise self._wrong_task("Only the prediction for a node or a forecast can be explained.")
         self.restored.require_training_graph()

@@ -51,21 +51,21 @@ class StaticPredictor(Predictor):
                 "same nodes."
             )
         if new.has_rows:
-            _log_join(built, is_stated=join is False)
+            _log_join(built, is_explicit=join is False)
         return built
 
     def _check_join(self, join: bool | None) -> bool | None:
         """Return `join`, or False if the model has no graph to join to."""
         if self.graph.collection:
-            obstacle = "The graphs of a collection stand alone."
-        elif obstacle := self.restored.missing_graph:
-            obstacle += " To score nodes among their old neighbours, give the old tables too."
+            reason = "The graphs of a collection stand alone."
+        elif reason := self.restored.missing_graph:
+            reason += " To score nodes among their old neighbours, give the old tables too."
             if join is None:
-                log.warning(obstacle)
+                log.warning(reason)
         else:
             return join
         if join:
-            raise GraphmillError(f"{obstacle} Leave out `join`.")
+            raise GraphmillError(f"{reason} Leave out `join`.")
         return False
 
     def _require_rows(self, new: NewTables, at: str | None) -> None:
@@ -133,7 +133,7 @@ def refuse_time(at: str | None) -> None:
         raise GraphmillError("`at` applies only to forecasts.")
 
 
-def _log_join(built: NewGraph, is_stated: bool) -> None:
+def _log_join(built: NewGraph, is_explicit: bool) -> None:
     overlap = built.overlap
     if built.known.any():
         log.info(
@@ -142,7 +142,7 @@ def _log_join(built: NewGraph, is_stated: bool) -> None:
             f"{overlap.edges:,} edges."
         )
     else:
-        reason = "" if is_stated else ", since the training graph has none of their ids"
+        reason = "" if is_explicit else ", since the training graph has none of their ids"
         log.info("The tables stand alone%s.", reason)
     for key, action in (("dropped_edges", "Edges dropped"), ("added_nodes", "Nodes added")):
         if count := built.graph.cleaned.get(key):
