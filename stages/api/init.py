@@ -44,6 +44,8 @@ def init(tables: InputTables, options: InitOptions, out: Path, force: bool) -> N
     # The graph is built, so that any error in the tables shows now and not during the run.
     graph = training_graph(inferred.dataset())
     context = {"inferred": inferred, "study": study, "entry": entry, "graph": graph}
+    adjacencies = [relation.edges for relation in graph.relations.values() if not relation.future]
+    context["edge_count"] = sum(len(edges.indices) // (2 - edges.directed) for edges in adjacencies)
     context |= _label_facts(inferred, graph) | _forecast_facts(inferred, graph, entry, options)
     environment = _environment(out.parent)
     text, summary = (

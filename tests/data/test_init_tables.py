@@ -153,7 +153,7 @@ def with_table(name, **columns):
         (
             None,
             ["--label", "products.price"],
-            "would see what happened",
+            "later rows would leak",
             ["--time", "products=none"],
         ),
     ],
@@ -187,7 +187,7 @@ def test_a_fault_shows_before_the_run(folder, tables, table, column, value, mess
     ("flags", "message"),
     [
         ([*CHURN, "--link", "orders.customer_id=customer"], "Did you mean 'customers'"),
-        ([*CHURN, "--positive", "yes"], "--positive goes with --label only"),
+        ([*CHURN, "--positive", "yes"], "--positive is only valid with --label"),
         (["--any", "nothing", "--within", "9d"], "nothing.csv has no rows"),
         (["--any", "cancels", "--within", "9d"], "every window is empty"),
     ],

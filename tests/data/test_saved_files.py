@@ -83,7 +83,7 @@ def test_a_stray_quote_swallows_no_row(delimiter, later):
 def test_spellings_of_a_gap_are_unknown_labels():
     nodes = NODES.assign(label=["yes", "no", "None", "NA", "NULL", "\\N"] * 10)
     printed = init(nodes)
-    assert "known for 30 nodes: classification with 3 classes" in printed
+    assert "known for 30 examples: classification with 3 classes" in printed
     assert 'None (10), "no" (10), "yes" (10)' in printed
     assert "Unknown:  NA (10)" in printed
     assert "with 4 classes" in init(nodes, EDGES, "--missing", "NULL", "--missing", "\\N")
@@ -93,7 +93,7 @@ def test_spellings_of_a_gap_are_unknown_labels():
 def test_a_lone_negative_label_is_asked_about():
     nodes = NODES.assign(label=[-1, 0, 1, 2] * 15)
     assert "--missing=-1" in refusal(nodes)
-    assert "known for 45 nodes" in init(nodes, EDGES, "--missing=-1")
+    assert "known for 45 examples" in init(nodes, EDGES, "--missing=-1")
     assert "with 4 classes" in init(nodes, EDGES, "--missing=NA")
     assert "with 2 classes" in init(NODES.assign(label=[-1, 1] * 30))
 
@@ -121,7 +121,7 @@ def test_save_graph_finds_the_ids_as_in_a_file():
     save_graph("plain.h5", edges, nodes, label="label")
     save_graph("capital.h5", edges, nodes.rename(columns={"id": "Id"}), label="label")
     assert Path("capital.h5").read_bytes() == Path("plain.h5").read_bytes()
-    with pytest.raises(GraphmillError, match="cannot tell which column holds the ids"):
+    with pytest.raises(GraphmillError, match="cannot identify the id column"):
         save_graph("g.h5", edges, nodes.rename(columns={"id": "rank"}), label="label")
     with pytest.raises(GraphmillError, match="unknown column 'usr'"):
         save_graph("g.h5", edges, nodes, label="label", id="usr")
@@ -193,7 +193,7 @@ def test_a_folder_of_part_files():
     EDGES[20:].assign(year=2024).to_parquet("edges.parquet/part-1.parquet")
     printed = init(Path("nodes"), Path("edges.parquet"))
     assert counts(printed) == (COUNT, COUNT)
-    assert "the edge column year" in printed
+    assert "Not used: year" in printed
 
 
 def test_parts_joined_with_their_headers():
@@ -205,7 +205,7 @@ def test_parts_joined_with_their_headers():
 
 
 def test_the_first_row_of_an_edge_list_without_a_node_table_is_an_edge():
-    assert "3 nodes and 6 entries" in link_study("ann bob\nbob cat\ncat ann\n")
+    assert "3 nodes and 6 directed edges" in link_study("ann bob\nbob cat\ncat ann\n")
 
 
 def test_a_konect_file_with_two_kinds_of_node_is_asked_about():
@@ -249,7 +249,7 @@ def test_a_workbook_with_a_sheet_for_each_table():
         )
         NUMBERED_EDGES.to_excel(book, sheet_name="Ties", index=False)
     path = Path("book.xlsx")
-    assert "People, Ties. Name one with `sheet` (--edge-sheet)" in refusal(path, path)
+    assert "People, Ties. Name one with --edge-sheet" in refusal(path, path)
     printed = init(path, path, "--edge-sheet", "Ties")
     assert counts(printed) == (COUNT, COUNT)
     assert "size (number)" in printed
@@ -318,9 +318,9 @@ def test_two_classes_get_roc_auc_and_no_class_weights(positives):
 
 def test_too_few_positives_are_refused_before_the_run():
     nodes = NODES.assign(label=[1] * 2 + [0] * (COUNT - 2))
-    assert "only 2 of 60 labelled nodes have the class '1'" in refusal(nodes)
+    assert "only 2 of 60 labelled rows have the class '1'" in refusal(nodes)
     nodes = NODES.assign(label=[1] * 5 + [0] * 55, part=["train"] * 30 + ["val", "test"] * 15)
-    assert "no node in the part validation is '1'" in refusal(nodes)
+    assert "no row in the part validation is '1'" in refusal(nodes)
 
 
 def test_repeats_are_summed_unless_the_table_is_mirrored():
