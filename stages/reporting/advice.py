@@ -1,23 +1,30 @@
 """The report's interpretation of a leaderboard, as text."""
 
 from . import uncertainty
-from .formatting import counted, format_number, format_score, points
-from .leaderboard import Leaderboard
+from .entries import Entry
+from .formatting import counted, format_number, points
+from .leaderboard import Leaderboard, Selection
 
 MAX_NAMED_TIES = 4
 METRIC_MEANINGS = {
-    "accuracy": "Accuracy is the share of correct predictions.",
+    "accuracy": "Accuracy is the fraction of correct predictions.",
     "micro_f1": "Micro-F1 is 100 % if there are no false positives and no false negatives.",
     "macro_f1": "Macro-F1 is the mean F1 score over the classes, each weighted equally.",
     "roc_auc": "ROC AUC is the probability that a positive example ranks above a negative one.",
-    "recall": "Recall is the share of the held-out items that are in the lists.",
-    "precision": "Precision is the share of a list that its user later liked.",
+    "recall": "Recall is the fraction of the held-out items that are in the lists.",
+    "precision": "Precision is the fraction of a list that its user later liked.",
     "ndcg": "NDCG is 100 % if every list starts with all of its held-out items.",
-    "r2": "R² is the share of the label's variance that is explained.",
-    "log_r2": "This is the share of the variance of the label's logarithm that is explained.",
+    "r2": "R² is the fraction of the label's variance that is explained.",
+    "log_r2": "This is the fraction of the variance of the label's logarithm that is explained.",
 }
 FEATURELESS_INPUTS = {"structure": "sees only degree statistics", "ids": "has no features"}
 PERIOD_VERBS = {"train": "trained", "validation": "validated", "test": "tested"}
+LATER_EDGES_WARNING = (
+    "Later edges were in view, which may be leakage. The edges have timestamps, but each node was "
+    "scored with all of them, including any created after its label was known. A forecast cannot "
+    "use those, and may score far lower. To evaluate one, give the labelled rows a `time`, or give "
+    "the labels as `targets`."
+)
 
 
 def summary(board: Leaderboard) -> list[str]:
@@ -25,19 +32,20 @@ def summary(board: Leaderboard) -> list[str]:
     if not board.ranked:
         finished = "Only the constant baseline has" if board.constant else "No run has"
         return [f"{finished} finished, so there is nothing to recommend."]
-    if not board.trains:
+    if not board.has_training_set:
         return [_expressiveness(board)]
-    texts = [quality(board), *_timing(board), _warning_on_later_edges(board), _list_protocol(board)]
+    texts = [quality(board), *_forecast_protocol(board)]
+    texts += [LATER_EDGES_WARNING if board.graph.later_edges else "", _list_protocol(board)]
     if warning := warning_on_constant(board):
         texts.insert(0, warning)
     else:
-        texts += [_score_as_count(board), verdict_on_edges(board), _saved_model(board)]
+        texts += [_concrete_score(board), verdict_on_edges(board), _saved_model(board)]
     return [text for text in texts if text]
 
 
 def comparison(board: Leaderboard) -> list[str]:
     """Write the paragraphs above the leaderboard."""
-    if not (board.ranked and board.trains):
+    if not (board.ranked and board.has_training_set):
         return []
     texts = [_recommendation(board)]
     # Comparing the models is meaningless when none has learned anything.
@@ -46,12 +54,17 @@ def comparison(board: Leaderboard) -> list[str]:
     return [text for text in texts if text]
 
 
+def _score(entry: Entry | Selection, column: str) -> str:
+    """Format the mean of a column of results.csv as a percentage."""
+    return f"{points(entry.stats(column).mean)} %"
+
+
 def _expressiveness(board: Leaderboard) -> str:
     """Say how many graphs the best untrained network distinguishes, and which ones beat 1-WL."""
     winner = board.winner
     stronger = [entry.label for entry in board.ranked if entry.stats("test_pairs_beyond_wl").mean]
     if winner.stats("test").mean:
-        subject = f"{winner.label} distinguishes {format_score(winner, 'test')}"
+        subject = f"{winner.label} distinguishes {_score(winner, 'test')}"
     else:
         subject = "No model distinguishes any"
     return (
@@ -65,94 +78,83 @@ def warning_on_constant(board: Leaderboard) -> str:
     best = board.best()
     if best is None or board.constant is None or uncertainty.has_useful_winner(board):
         return ""
-    part = board.final_part
-    is_ahead = best.stats(part).mean > board.constant.stats(part).mean
+    subset = board.quoted_subset
+    is_ahead = best.stats(subset).mean > board.constant.stats(subset).mean
     qualifier = " by more than chance explains" if is_ahead else ""
-    baseline = "The popularity baseline" if board.ranks else "A constant prediction"
+    baseline = "The popularity baseline" if board.is_top_k_metric else "A constant prediction"
     return (
         f"Nothing beats the constant baseline{qualifier}. {baseline} gets "
-        f"{format_score(board.constant, part)} in {part} {board.metric_name}, and the best model "
-        f"{format_score(best, part)}. Do not rely on the predictions."
+        f"{_score(board.constant, subset)} in {subset} {board.metric_name}, and the best model "
+        f"{_score(best, subset)}. Do not rely on the predictions."
     )
 
 
 def quality(board: Leaderboard) -> str:
     """State the score to expect, with its margin and the baselines' scores."""
     best = board.best()
-    part = board.final_part
+    subset = board.quoted_subset
     assert best is not None
-    sample = f"{board.sample_size(part):,} held-out {board.unit}"
+    sample = f"{board.sample_size(subset):,} held-out {board.unit}"
     if board.chooses_within_splits:
         sample += f", with the model selected separately on each of {board.splits_run} splits"
     sentences = [
-        f"{part.capitalize()} {board.metric_name}: {format_score(best, part)} "
+        f"{subset.capitalize()} {board.metric_name}: {_score(best, subset)} "
         f"± {points(uncertainty.margin(board, best))} ({sample}).",
         "The margin is two standard errors.",
         METRIC_MEANINGS.get(board.metric, ""),
     ]
-    if part != "test":
+    if subset != "test":
         sentences.append(
             f"There are no test {board.unit}, and the validation set was used to select the "
             "model, so expect a lower score on new data."
         )
     if board.has_plain_score:
-        plain = format_score(best, "test_plain_r2")
+        plain = _score(best, "test_plain_r2")
         sentences.append(f"The plain R², in the label's units, is {plain}.")
-    if board.ranks:
+    if board.is_top_k_metric:
         if popular := board.constant or board.best(lambda entry: entry.model == "popularity"):
-            sentences.append(f"The popularity baseline gets {format_score(popular, part)}.")
+            sentences.append(f"The popularity baseline gets {_score(popular, subset)}.")
     elif board.constant:
-        sentences.append(f"A constant prediction gets {format_score(board.constant, part)}.")
+        sentences.append(f"A constant prediction gets {_score(board.constant, subset)}.")
     if (baseline := board.best_without_edges) and not board.winner.ignores_edges:
-        sentences.append(f"Ignoring the {board.context_name} gets {format_score(baseline, part)}.")
+        sentences.append(f"Ignoring the {board.context_name} gets {_score(baseline, subset)}.")
     return " ".join(filter(None, sentences))
 
 
-def _timing(board: Leaderboard) -> list[str]:
+def _forecast_protocol(board: Leaderboard) -> list[str]:
     """Describe a forecast's periods, what its examples saw, and its tables without timestamps."""
-    if (timing := board.description.forecast) is None:
+    if (forecast := board.graph.forecast) is None:
         return []
     spans = [
-        f"{PERIOD_VERBS[part]} on {first}" + ("" if first == last else f" to {last}")
-        for part, (first, last) in board.description.periods.items()
+        f"{PERIOD_VERBS[subset]} on {first}" + ("" if first == last else f" to {last}")
+        for subset, (first, last) in board.graph.periods.items()
     ]
     text = f"The models were {', '.join(spans[:-1])} and {spans[-1]}."
-    if timing.frozen:
+    if forecast.frozen:
         text += " No example used rows with a timestamp in or after the test period."
     else:
         text += " No example used rows with a timestamp after its prediction time."
-    if timing.dropped:
+    if forecast.dropped:
         text += (
-            f" The split dropped {counted(timing.dropped, 'example')} whose labels were not yet "
+            f" The split dropped {counted(forecast.dropped, 'example')} whose labels were not yet "
             "known when the next period began."
         )
-    if not timing.untimed:
+    if not forecast.untimed:
         return [text]
     return [
         text,
-        f"These tables have no timestamp column: {', '.join(timing.untimed)}. If their rows were "
+        f"These tables have no timestamp column: {', '.join(forecast.untimed)}. If their rows were "
         "added or changed later, they leak future information, and the score is too high.",
     ]
 
 
-def _warning_on_later_edges(board: Leaderboard) -> str:
-    if not board.description.later_edges:
-        return ""
-    return (
-        "Later edges were in view, which may be leakage. The edges have timestamps, but each node "
-        "was scored with all of them, including any created after its label was known. A forecast "
-        "cannot use those, and may score far lower. To evaluate one, give the labelled rows a "
-        "`time`, or give the labels as `targets`."
-    )
-
-
 def _list_protocol(board: Leaderboard) -> str:
     """Say which candidates were ranked, and for how many queries."""
-    if not (board.ranks and board.list_counts):
+    if not (board.is_top_k_metric and board.query_counts):
         return ""
-    tested, total = board.list_counts
-    queries = "users" if board.scores_users else "sources"
-    if board.scores_users:
+    tested, total = board.query_counts
+    queries = "users" if board.averages_over_users else "sources"
+    if board.averages_over_users:
         text = "Each user's list was ranked over all items outside their history."
     else:
         text = (
@@ -164,29 +166,30 @@ def _list_protocol(board: Leaderboard) -> str:
     return f"{text} The score is from the lists of {tested:,} {queries}."
 
 
-def _score_as_count(board: Leaderboard) -> str:
+def _concrete_score(board: Leaderboard) -> str:
     """Restate the saved model's test score as a count, or as an error in the label's units."""
     seed = board.winner.run.best_seed.metadata
-    result = seed.breakdown.in_rows
-    if result is None or (result.typical_error is None and not result.rows):
+    result = seed.breakdown.concrete_score
+    if result is None or (result.median_absolute_error is None and not result.n_examples):
         return ""
-    constants = [run.metadata for run in board.constant.run.finished] if board.constant else []
-    baseline = next((run.breakdown.in_rows for run in constants if run.split == seed.split), None)
-    correct = f"{round(result.right):,}"
-    examples = f"{result.rows:,} test {board.unit}"
-    if result.typical_error is not None:
-        text = f"The median absolute error is {_amount(result.typical_error)} in the label's units"
-        if baseline and baseline.typical_error is not None:
-            text += f", against {_amount(baseline.typical_error)} for a constant prediction"
-    elif result.ranked_for is None:
+    constants = board.constant.finished_rows if board.constant else []
+    on_split = (row["breakdown"].concrete_score for row in constants if row["split"] == seed.split)
+    baseline = next(on_split, None)
+    correct = f"{round(result.n_correct):,}"
+    examples = f"{result.n_examples:,} test {board.unit}"
+    if (error := result.median_absolute_error) is not None:
+        text = f"The median absolute error is {_amount(error)} in the label's units"
+        if baseline and baseline.median_absolute_error is not None:
+            text += f", against {_amount(baseline.median_absolute_error)} for a constant prediction"
+    elif result.positive_class is None:
         text = f"{correct} of {examples} are predicted correctly"
         if baseline:
-            text += f", against {round(baseline.right):,} for a constant prediction"
+            text += f", against {round(baseline.n_correct):,} for a constant prediction"
     else:
-        top = f"{examples} ranked highest for “{result.ranked_for}”"
+        top = f"{examples} ranked highest for “{result.positive_class}”"
         text = f"Of the {top}, {correct} have that label"
         if baseline:
-            text += f", against {round(baseline.right):,} for a random ranking"
+            text += f", against {round(baseline.n_correct):,} for a random ranking"
     return text + (" (on the saved model's split)." if board.splits_run > 1 else ".")
 
 
@@ -202,11 +205,11 @@ def _saved_model(board: Leaderboard) -> str:
         return f"The saved model is {winner.label}."
     count = len(winner.run.best_seed.metadata.members)
     members = "kept only one" if count == 1 else f"averages {count}"
-    cheap = uncertainty.cheap_runner_up(board)
+    fastest = uncertainty.fastest_near_best(board)
     return (
         f"The saved model is an ensemble, which {members} of the models below. A cheaper "
-        f"alternative is {cheap.label}: it gets {format_score(cheap, board.final_part)}, and "
-        f"trains in {format_number(cheap.seconds)} s against {format_number(winner.seconds)} s."
+        f"alternative is {fastest.label}: it gets {_score(fastest, board.quoted_subset)}, and "
+        f"trains in {format_number(fastest.seconds)} s against {format_number(winner.seconds)} s."
     )
 
 
@@ -214,8 +217,8 @@ def _recommendation(board: Leaderboard) -> str:
     """Name the winner, and say why it won."""
     winner = board.winner
     metric = f"validation {board.metric_name}"
-    score = format_score(winner, "validation")
-    if winner.run.is_ensemble and board.list_counts:
+    score = _score(winner, "validation")
+    if winner.run.is_ensemble and board.query_counts:
         return (
             f"The reranker is ranked first. Its {metric} is {score}, but it was fitted on the "
             "validation set, so judge it by its test score."
@@ -235,8 +238,9 @@ def _recommendation(board: Leaderboard) -> str:
 
 def certainty(board: Leaderboard) -> str:
     """Say whether the winner's lead is significant, or else which tied entry is the fastest."""
-    seeds = len(board.winner.run.finished)
-    if board.winner.run.is_ensemble:
+    winner = board.winner
+    seeds = len(winner.run.finished)
+    if winner.run.is_ensemble:
         return ""
     if seeds < 2:
         return "This result is from one seed. Run more seeds to estimate its variance."
@@ -245,7 +249,14 @@ def certainty(board: Leaderboard) -> str:
         if len(names) > MAX_NAMED_TIES:
             names[MAX_NAMED_TIES - 1 :] = [f"and {len(names) - MAX_NAMED_TIES + 1} others"]
         tie = f"Over {seeds} seeds it is statistically tied with {'; '.join(names)}."
-        return f"{tie} {_fastest_of_tied(board)}"
+        fastest = min([winner, *board.tied_with_winner], key=lambda entry: entry.seconds)
+        standing = "fastest of them" if len(names) > 1 else "faster of the two"
+        if fastest is winner:
+            return f"{tie} It is also the {standing}, at {format_number(winner.seconds)} s per run."
+        return (
+            f"{tie} The {standing} is {fastest.label}, at {format_number(fastest.seconds)} s per "
+            f"run against {format_number(winner.seconds)} s."
+        )
     lead = board.lead
     if lead is None:
         return ""
@@ -275,24 +286,16 @@ def certainty_in_brief(board: Leaderboard) -> str:
     return "a clear lead" if is_clear else "a likely lead"
 
 
-def _fastest_of_tied(board: Leaderboard) -> str:
-    winner = board.winner
-    fastest = min([winner, *board.tied_with_winner], key=lambda entry: entry.seconds)
-    standing = "fastest of them" if len(board.tied_with_winner) > 1 else "faster of the two"
-    if fastest is winner:
-        return f"It is also the {standing}, at {format_number(winner.seconds)} s per run."
-    return (
-        f"The {standing} is {fastest.label}, at {format_number(fastest.seconds)} s per run "
-        f"against {format_number(winner.seconds)} s."
-    )
-
-
 def verdict_on_edges(board: Leaderboard) -> str:
     """Compare the best model that uses the edges with the best that ignores them."""
     edges = board.context_name
     baseline = board.best_without_edges
     with_edges = board.best(lambda entry: not entry.ignores_edges)
-    if baseline is None and any(entry.run.is_ensemble for entry in board.ranked) and board.ranks:
+    if (
+        baseline is None
+        and any(entry.run.is_ensemble for entry in board.ranked)
+        and board.is_top_k_metric
+    ):
         return ""
     if baseline is None:
         return f"No model here ignores the {edges}. Add mlp to see whether they help."
@@ -301,15 +304,15 @@ def verdict_on_edges(board: Leaderboard) -> str:
     gain = uncertainty.gain(board, with_edges, baseline)
     if gain.is_significant:
         verdict = f"The {edges} helped"
-    elif gain.size >= -gain.margin:
+    elif gain.difference >= -gain.margin:
         verdict = f"It is undecided whether the {edges} help"
     else:
         verdict = f"The {edges} did not help"
-    limitation = FEATURELESS_INPUTS.get(board.description.stand_in or "", "ignores them")
+    subset = board.quoted_subset
+    limitation = FEATURELESS_INPUTS.get(board.graph.fallback_features or "", "ignores them")
     return (
-        f"{verdict}: {with_edges.name} gets {format_score(with_edges, board.final_part)}, and the "
-        f"{baseline.name} baseline, which {limitation}, gets "
-        f"{format_score(baseline, board.final_part)}. "
+        f"{verdict}: {with_edges.name} gets {_score(with_edges, subset)}, and the "
+        f"{baseline.name} baseline, which {limitation}, gets {_score(baseline, subset)}. "
         f"Chance could explain a difference of about {points(gain.margin)} points."
     )
 
@@ -323,13 +326,13 @@ def verdict_on_networks(board: Leaderboard) -> str:
     gain = uncertainty.gain(board, network, classical)
     if gain.is_significant:
         verdict = "A neural network is clearly better here"
-    elif gain.size >= 0:
+    elif gain.difference >= 0:
         verdict = f"No network is clearly better than {classical.name}, which is simpler"
-    elif gain.size >= -gain.margin:
+    elif gain.difference >= -gain.margin:
         verdict = f"{classical.name} is ahead of every network, by no more than chance explains"
     else:
         verdict = f"{classical.name} beats every network here"
     return (
-        f"{verdict}: {classical.name} gets {format_score(classical, board.final_part)} and "
-        f"{network.name} {format_score(network, board.final_part)}."
+        f"{verdict}: {classical.name} gets {_score(classical, board.quoted_subset)} and "
+        f"{network.name} {_score(network, board.quoted_subset)}."
     )

@@ -57,7 +57,7 @@ class Case(Strict):
         return self.column.split(" + ")
 
     @property
-    def is_share(self) -> bool:
+    def is_fraction(self) -> bool:
         """True if the column is a fraction, which claims.yaml and the page give in per cent."""
         if self.column.startswith("test"):
             return self.column.removeprefix("test_") not in NON_FRACTIONS
@@ -65,7 +65,7 @@ class Case(Strict):
 
     @property
     def scale(self) -> int:
-        return 100 if self.is_share else 1
+        return 100 if self.is_fraction else 1
 
 
 class Claim(Strict):
@@ -128,13 +128,12 @@ def judge(case: Case, studies: Mapping[str, Sequence[Row]]) -> Finding:
     values = [_measure(case, row) for row in method]
     measured = _format_measurement(case, values)
     if not baselines:
-        verdict, reason = _judge_bound(case, values)
-        return Finding(verdict, reason, measured, len(values))
+        return Finding(*_judge_bound(case, values), measured, len(values))
 
     # Several baselines are averaged, seed by seed.
     against = [fmean(_measure(case, row) for row in rows) for rows in zip(*baselines, strict=True)]
-    paired = are_paired(_splits(method), _splits(baselines[0]))
-    verdict, reason = _judge_comparison(case, values, against, paired)
+    splits = [[int(row["split"]) for row in rows] for rows in (method, baselines[0])]
+    verdict, reason = _judge_comparison(case, values, against, are_paired(*splits))
     measured += f" against {_format_measurement(case, against)}"
     return Finding(verdict, reason, measured, min(len(values), len(against)))
 
@@ -149,10 +148,6 @@ def _select_rows(case: Case, selector: Selector, results: Sequence[Row]) -> list
         and all(row.get(column) for column in case.columns)
         and selector.matches(row)
     ]
-
-
-def _splits(rows: list[Row]) -> list[int]:
-    return [int(row["split"]) for row in rows]
 
 
 def _judge_bound(case: Case, values: list[float]) -> tuple[Verdict, str]:
@@ -179,11 +174,9 @@ def _judge_comparison(
         return Verdict.NOT_REPRODUCED, "Both are 0."
     times = case.times or MIN_RATIO
     slack = lead(values, [times * value for value in against], paired)
-    reason = (
-        f"The ratio is {fmean(values) / fmean(against):.2f}"
-        if any(against)
-        else "The baseline is 0"
-    )
+    reason = "The baseline is 0"
+    if any(against):
+        reason = f"The ratio is {fmean(values) / fmean(against):.2f}"
     return _decide(slack, f"{reason}, and the claim requires {times:g}")
 
 
@@ -207,10 +200,7 @@ def _measure(case: Case, row: Row) -> float:
 
 def _format_measurement(case: Case, values: list[float]) -> str:
     stats = summarise(values)
-    if case.is_share:
+    if case.is_fraction:
         return percent(stats)
-    deviation = "" if stats.deviation is None else f" ± {format_number(stats.deviation)}"
     unit = " s" if case.column.endswith("seconds") else ""
-    if case.per_epoch:
-        unit = " ms per epoch"
-    return format_number(stats.mean) + deviation + unit
+    return stats.format(format_number) + (" ms per epoch" if case.per_epoch else unit)

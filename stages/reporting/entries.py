@@ -1,13 +1,12 @@
 """One row of a leaderboard: a configuration with its run."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from ..storage.artifact import Metadata
-from ..storage.runs import Design, Preprocessing, Run, SearchResult, SeedMetadata, SeedRun
+from ..storage.runs import Design, Run, SearchResult, SeedMetadata, SeedRun
 from .statistics import Lead, SeedStats, are_paired, lead, summarise
 
 
@@ -71,23 +70,26 @@ class Entry:
         """The rows of results.csv, one per seed."""
         return [_results_row(seed.metadata) for seed in self.run.seeds]
 
+    @property
+    def finished_rows(self) -> list[dict[str, Any]]:
+        return [row for row in self.rows if row["status"] == "ok"]
+
     def values(self, column: str) -> list[Any]:
         """Return a column of results.csv for the finished seeds, without missing values."""
-        cells = [row.get(column) for row in self.rows if row["status"] == "ok"]
-        return [cell for cell in cells if cell is not None]
+        return [row[column] for row in self.finished_rows if row.get(column) is not None]
 
     def stats(self, column: str) -> SeedStats:
         return summarise(self.values(column))
 
     def test_scores(self, breakdown: Literal["by_degree", "by_period"]) -> dict[Any, float]:
-        """Return each group's test score, averaged over seeds and weighted by sample size."""
+        """Return each bin's test score, averaged over seeds and weighted by sample size."""
         totals: defaultdict[Any, float] = defaultdict(float)
         sizes: defaultdict[Any, int] = defaultdict(int)
         for seed in self.run.finished:
-            for group, size, score in getattr(seed.metadata.breakdown, breakdown):
-                totals[group] += size * score
-                sizes[group] += size
-        return {group: totals[group] / sizes[group] for group in sizes}
+            for key, size, score in getattr(seed.metadata.breakdown, breakdown):
+                totals[key] += size * score
+                sizes[key] += size
+        return {key: totals[key] / sizes[key] for key in sizes}
 
     def lead_over(self, other: "Entry", column: str) -> Lead:
         paired = are_paired(self.values("split"), other.values("split"))
@@ -103,48 +105,6 @@ class Entry:
         """The mean peak memory of a seed, on the host and the GPU together."""
         return self.stats("peak_mb").mean + self.stats("peak_gpu_mb").mean
 
-    def on_split(self, split: int) -> Run:
-        """Restrict the run to the seeds that used that split."""
-        seeds = [seed for seed in self.run.seeds if seed.metadata.split == split]
-        return replace(self.run, seeds=seeds)
-
-
-class Selection(NamedTuple):
-    """The result of model selection: the selected models' names, and their rows of results."""
-
-    models: list[str]
-    rows: list[dict[str, Any]]
-
-    @property
-    def name(self) -> str:
-        return " or ".join(self.models)
-
-    def stats(self, column: str) -> SeedStats:
-        return summarise([row[column] for row in self.rows if row.get(column) is not None])
-
-
-def choose_overall(entries: Sequence[Entry]) -> Selection:
-    """Select the entry with the best mean validation score. A tie goes to the earlier one."""
-    best = max(entries, key=lambda entry: entry.run.selection_key)
-    return Selection([best.model], [row for row in best.rows if row["status"] == "ok"])
-
-
-def choose_within_splits(entries: Sequence[Entry]) -> Selection:
-    """Select the best entry on each split's own validation set. A tie goes to the earlier one.
-
-    One split's test examples are validation examples in another, so selecting by the mean over
-    splits would leak test labels and bias the test score upwards.
-    """
-    models = []
-    rows = []
-    for split in sorted({split for entry in entries for split in entry.values("split")}):
-        merits = [entry.on_split(split).selection_key for entry in entries]
-        best = entries[merits.index(max(merits))]
-        selected = [row for row in best.rows if row["split"] == split and row["status"] == "ok"]
-        models += [row.get("model", best.model) for row in selected]
-        rows += selected
-    return Selection(list(dict.fromkeys(models)), rows)
-
 
 def make_entry(design: Design, run: Run) -> Entry:
     """Build a configuration's entry, named after the design that any search selected."""
@@ -155,30 +115,18 @@ def make_entry(design: Design, run: Run) -> Entry:
         return entry
     best = entry.searches[run.best_seed.metadata.split].chosen
     ignores_edges = all(search.chosen.ignores_edges for search in entry.searches.values())
-    return replace(
-        entry,
-        model=best.model,
-        sampler=best.sampler,
-        ignores_edges=ignores_edges,
-        chosen=best.variant,
-    )
+    entry = replace(entry, model=best.model, sampler=best.sampler, chosen=best.variant)
+    return replace(entry, ignores_edges=ignores_edges)
 
 
 def _results_row(seed: SeedMetadata) -> dict[str, Any]:
     row = dict(seed) | {f"test_{metric}": score for metric, score in seed.other_scores.items()}
     row["preprocess_seconds"] = sum(step.seconds for step in seed.preprocessing)
-    row["hag_saving"] = _hag_saving(seed.preprocessing)
+    if hags := [step.metadata for step in seed.preprocessing if "plain_additions" in step.metadata]:
+        row["hag_saving"] = hags[0]["plain_additions"] / max(1, hags[0]["additions"])
     if search := seed.search:
         row["model"] = search.chosen.model
         row["sampler"] = search.chosen.sampler
         row["chosen"] = search.chosen.variant
         row["search_seconds"] = search.seconds
     return row
-
-
-def _hag_saving(steps: list[Preprocessing]) -> float | None:
-    """Return the ratio of additions without and with the HAG, or None if there is no HAG."""
-    for step in steps:
-        if "plain_additions" in step.metadata:
-            return step.metadata["plain_additions"] / max(1, step.metadata["additions"])
-    return None

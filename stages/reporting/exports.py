@@ -41,14 +41,18 @@ class Exports(NamedTuple):
 
 
 def find_exports(folder: Path, boards: list[Leaderboard]) -> Exports:
-    current = {board.problem.name: _find_export(folder, board) for board in boards}
+    current = {}
+    for board in boards:
+        dataset = board.problem.name
+        files = _existing_files(folder / dataset)
+        run = _read_saved_run(folder / dataset / MODEL)
+        if from_winner := run is not None and _is_winner(board, run.provenance):
+            files = [name for name in files if name in board.problem.exports]
+        current[dataset] = Export(dataset, files, run, from_winner)
     leftovers = []
     for subfolder in sorted(path for path in folder.glob("[!.]*") if path.is_dir()):
-        export = current.get(subfolder.name)
-        files = [
-            name for name in _existing_files(subfolder) if not export or name not in export.files
-        ]
-        if files:
+        current_files = current[subfolder.name].files if subfolder.name in current else []
+        if files := [name for name in _existing_files(subfolder) if name not in current_files]:
             run = _read_saved_run(subfolder / MODEL) if MODEL in files else None
             leftovers.append(Export(subfolder.name, files, run))
     return Exports(current, leftovers)
@@ -63,16 +67,6 @@ def find_lists(folder: Path, boards: list[Leaderboard]) -> dict[str, ListSummary
         if is_current and LISTS in board.problem.exports:
             summaries[board.problem.name] = read_summary(exported / LISTS)
     return {dataset: summary for dataset, summary in summaries.items() if summary}
-
-
-def _find_export(folder: Path, board: Leaderboard) -> Export:
-    dataset = board.problem.name
-    files = _existing_files(folder / dataset)
-    run = _read_saved_run(folder / dataset / MODEL)
-    if run and _is_winner(board, run.provenance):
-        planned = [name for name in files if name in board.problem.exports]
-        return Export(dataset, planned, run, from_winner=True)
-    return Export(dataset, files, run)
 
 
 def _is_winner(board: Leaderboard, provenance: Metadata | None) -> bool:

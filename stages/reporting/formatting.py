@@ -1,6 +1,5 @@
 """Display names of metrics, and number formats."""
 
-from .entries import Entry, Selection
 from .statistics import SeedStats
 
 METRIC_NAMES = {
@@ -35,15 +34,9 @@ def points(fraction: float) -> str:
     return f"{100 * fraction:.1f}"
 
 
-def format_score(entry: Entry | Selection, column: str) -> str:
-    """Format the mean of a column of results.csv as a percentage."""
-    return f"{points(entry.stats(column).mean)} %"
-
-
 def percent(stats: SeedStats) -> str:
     """Format the mean ± the standard deviation as percentage points."""
-    deviation = "" if stats.deviation is None else f" ± {points(stats.deviation)}"
-    return points(stats.mean) + deviation
+    return stats.format(points)
 
 
 def interval(stats: SeedStats) -> tuple[float, float] | None:

@@ -1,18 +1,19 @@
 """The runs of one problem, ranked by their validation scores."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import median
+from typing import Any, NamedTuple
 
 from ..storage.description import Description
 from ..storage.importance import Importances, read_importances
 from ..storage.runs import Preprocessing, Run, read_run
-from .entries import Entry, Selection, choose_overall, choose_within_splits, make_entry
+from .entries import Entry, make_entry
 from .formatting import METRIC_NAMES
 from .manifest import Manifest, Problem
-from .statistics import Lead
+from .statistics import Lead, SeedStats, summarise
 
 # A score within this many points of the best is never treated as an outlier.
 NARROWEST_RANGE = 5.0
@@ -20,19 +21,29 @@ TOP_K_METRICS = ("recall", "precision", "hit_rate", "ndcg", "mrr")
 NOT_RUN = Run([], None, {})
 
 
+class Selection(NamedTuple):
+    """The result of model selection: the selected models' names, and their rows of results."""
+
+    name: str
+    rows: list[dict[str, Any]]
+
+    def stats(self, column: str) -> SeedStats:
+        return summarise([row[column] for row in self.rows if row.get(column) is not None])
+
+
 @dataclass(frozen=True)
 class Leaderboard:
-    """The entries of one problem. `listed` has them in the study's order, which breaks ties."""
+    """The entries of one problem. Ties are broken by their order in the study."""
 
     problem: Problem
-    listed: list[Entry]
+    in_study_order: list[Entry]
     importances: Importances | None = None
 
     @cached_property
     def candidates(self) -> list[Entry]:
         """The finished entries that may win, in the order of the study."""
-        eligible = [entry for entry in self.listed if not entry.trivial] or self.listed
-        return [entry for entry in eligible if entry.run.finished]
+        eligible = [entry for entry in self.in_study_order if not entry.trivial]
+        return [entry for entry in eligible or self.in_study_order if entry.run.finished]
 
     @cached_property
     def ranked(self) -> list[Entry]:
@@ -50,50 +61,48 @@ class Leaderboard:
     @cached_property
     def constant(self) -> Entry | None:
         """The trivial baseline, if it has finished and is not itself a candidate."""
-        finished = (entry for entry in self.listed if entry.run.finished)
+        finished = (entry for entry in self.in_study_order if entry.run.finished)
         return next((entry for entry in finished if entry not in self.candidates), None)
 
     @cached_property
     def entries(self) -> list[Entry]:
         """All entries in display order: ranked ones, the constant baseline, and unfinished ones."""
-        unranked = [entry for entry in self.listed if entry not in self.ranked]
+        unranked = [entry for entry in self.in_study_order if entry not in self.ranked]
         return self.ranked + sorted(unranked, key=lambda entry: entry is not self.constant)
 
     @property
-    def described(self) -> bool:
-        """True if any run exists, so that `description` is available."""
-        return any(entry.run.description for entry in self.listed)
+    def has_runs(self) -> bool:
+        return any(entry.run.description for entry in self.in_study_order)
 
     @cached_property
-    def description(self) -> Description:
-        return next(entry.run.description for entry in self.listed if entry.run.description)
+    def graph(self) -> Description:
+        """The statistics of the graph and its split. They exist only if `has_runs`."""
+        return next(entry.run.description for entry in self.in_study_order if entry.run.description)
 
     @property
     def metric(self) -> str:
         """The metric's key, which is `log_r2` for the R² of a log-transformed target."""
-        logarithm = self.has_plain_score or (self.described and self.description.logarithm)
+        logarithm = self.has_plain_score or (self.has_runs and self.graph.logarithm)
         return "log_r2" if logarithm and self.problem.metric == "r2" else self.problem.metric
 
     @property
     def metric_name(self) -> str:
         name = METRIC_NAMES[self.metric]
-        return f"{name} at {self.problem.task_settings['k']}" if self.ranks else name
+        return f"{name} at {self.problem.task_settings['k']}" if self.is_top_k_metric else name
 
     @property
-    def ranks(self) -> bool:
-        """True if the metric evaluates top-k lists."""
-        return self.metric in TOP_K_METRICS and self.list_counts is not None
+    def is_top_k_metric(self) -> bool:
+        return self.metric in TOP_K_METRICS and self.query_counts is not None
 
     @cached_property
-    def list_counts(self) -> tuple[int, int] | None:
+    def query_counts(self) -> tuple[int, int] | None:
         """For a ranking task, the number of evaluated queries and the number of all queries."""
-        finished = (entry.run.best_seed for entry in self.listed if entry.run.finished)
-        return next((seed.metadata.breakdown.lists for seed in finished), None)
+        seeds = (entry.run.best_seed for entry in self.in_study_order if entry.run.finished)
+        return next((seed.metadata.breakdown.query_counts for seed in seeds), None)
 
     @property
-    def scores_users(self) -> bool:
-        """True if a score is a mean over users."""
-        return self.list_counts is not None and self.description.of == "histories"
+    def averages_over_users(self) -> bool:
+        return self.query_counts is not None and self.graph.split_kind == "histories"
 
     @property
     def other_metrics(self) -> list[str]:
@@ -112,13 +121,13 @@ class Leaderboard:
         """The report's noun for the held-out examples."""
         if self.is_forecast:
             return "examples"
-        if self.scores_users:
+        if self.averages_over_users:
             return "users"
-        return self.description.of if self.description.of in ("nodes", "graphs") else "edges"
+        return self.graph.split_kind if self.graph.split_kind in ("nodes", "graphs") else "edges"
 
     @property
     def is_forecast(self) -> bool:
-        return self.described and self.description.forecast is not None
+        return self.has_runs and self.graph.forecast is not None
 
     @property
     def context_name(self) -> str:
@@ -126,27 +135,27 @@ class Leaderboard:
         return "earlier rows" if self.is_forecast else "edges"
 
     @property
-    def trains(self) -> bool:
+    def has_training_set(self) -> bool:
         """False for a task that only measures untrained networks."""
-        return bool(self.description.sizes[0])
+        return bool(self.graph.sizes[0])
 
     @property
-    def final_part(self) -> str:
+    def quoted_subset(self) -> str:
         """The set whose score the report quotes: `test`, or `validation` if that is empty."""
-        return "test" if not self.described or self.description.sizes[2] else "validation"
+        return "test" if not self.has_runs or self.graph.sizes[2] else "validation"
 
-    def sample_size(self, part: str) -> int:
+    def sample_size(self, subset: str) -> int:
         """Count the examples behind a `validation` or `test` score, over all folds that ran."""
-        _, validation, test = self.description.sizes
-        if self.ranks and self.list_counts:
+        _, validation, test = self.graph.sizes
+        if self.is_top_k_metric and self.query_counts:
             # The number of validation users is not stored, so assume that it is proportional.
-            evaluated, total = self.list_counts
-            tested = evaluated if self.scores_users else test * evaluated / total
+            evaluated, total = self.query_counts
+            tested = evaluated if self.averages_over_users else test * evaluated / total
             validated = min(tested * validation / test, validation)
-            return max(1, round(tested if part == "test" else validated))
-        folds = min(self.description.folds or 1, len(self.winner.run.seeds))
+            return max(1, round(tested if subset == "test" else validated))
+        folds = min(self.graph.folds or 1, len(self.winner.run.seeds))
         # The folds' validation sets may overlap.
-        return min(folds * (test if part == "test" else validation), sum(self.description.sizes))
+        return min(folds * (test if subset == "test" else validation), sum(self.graph.sizes))
 
     @property
     def splits_run(self) -> int:
@@ -155,36 +164,45 @@ class Leaderboard:
 
     @property
     def chooses_within_splits(self) -> bool:
-        """True if the winner's own test score has selection bias. See `choose_within_splits`."""
+        """True if the winner's own test score has selection bias. See `best`."""
         has_choice = len(self.candidates) > 1 and not self.winner.run.is_ensemble
-        return self.final_part == "test" and self.splits_run > 1 and has_choice
+        return self.quoted_subset == "test" and self.splits_run > 1 and has_choice
 
     def best(self, condition: Callable[[Entry], bool] = lambda entry: True) -> Selection | None:
-        """Select among the matching candidates. Quote test scores from this, not from `winner`."""
+        """Select among the matching candidates. Quote test scores from this, not from `winner`.
+
+        One split's test examples are validation examples in another, so selecting by the mean over
+        splits would leak test labels. Each split therefore selects on its own validation set.
+        """
         entries = list(filter(condition, self.candidates))
         if not entries:
             return None
-        if self.final_part == "test" and self.splits_run > 1:
-            return choose_within_splits(entries)
-        return choose_overall(entries)
+        if self.quoted_subset != "test" or self.splits_run < 2:
+            best = max(entries, key=lambda entry: entry.run.selection_key)
+            return Selection(best.model, best.finished_rows)
+        rows = []
+        for split in sorted({split for entry in entries for split in entry.values("split")}):
+            best = max(entries, key=partial(_selection_key, split))
+            rows += [{"model": best.model} | r for r in best.finished_rows if r["split"] == split]
+        return Selection(" or ".join(dict.fromkeys(row["model"] for row in rows)), rows)
 
     @property
     def best_without_edges(self) -> Selection | None:
         """The best candidate that ignores the edges. Recommenders have none: a history is edges."""
-        return None if self.scores_users else self.best(lambda entry: entry.ignores_edges)
+        return None if self.averages_over_users else self.best(lambda entry: entry.ignores_edges)
 
     @cached_property
     def tied_with_winner(self) -> list[Entry]:
-        """The complete entries whose validation scores are statistically tied with the winner's."""
-        others = [entry for entry in self.ranked[1:] if entry.run.complete]
+        """The entries without a failed seed that are statistically tied with the winner."""
         if self.winner.run.is_ensemble:
             return []
+        others = [entry for entry in self.ranked[1:] if entry.run.all_finished]
         return [entry for entry in others if self.winner.lead_over(entry, "validation").is_tie]
 
     @property
     def lead(self) -> Lead | None:
         """The winner's validation lead over the runner-up, if all the latter's seeds finished."""
-        if len(self.ranked) < 2 or not self.ranked[1].run.complete:
+        if len(self.ranked) < 2 or not self.ranked[1].run.all_finished:
             return None
         return self.winner.lead_over(self.ranked[1], "validation")
 
@@ -196,7 +214,7 @@ class Leaderboard:
         return min(mean for mean in means if mean >= highest - tolerance), highest
 
     @property
-    def sampled(self) -> list[Entry]:
+    def with_samplers(self) -> list[Entry]:
         """The ranked entries with sampler diagnostics. Empty unless one of them samples edges."""
         with_blocks = [entry for entry in self.ranked if entry.values("batch_edges")]
         samples = any(entry.sampler not in ("full", "minibatch") for entry in with_blocks)
@@ -207,8 +225,13 @@ class Leaderboard:
         """The distinct preprocessing steps of all runs."""
         seeds = [seed.metadata for entry in self.entries for seed in entry.run.seeds]
         steps = [step for seed in seeds for step in seed.preprocessing]
-        distinct = {(step.method, step.view, str(step.options)): step for step in steps}
+        distinct = {(step.transform, step.view, str(step.options)): step for step in steps}
         return list(distinct.values())
+
+
+def _selection_key(split: int, entry: Entry) -> tuple[bool, bool, float]:
+    seeds = [seed for seed in entry.run.seeds if seed.metadata.split == split]
+    return replace(entry.run, seeds=seeds).selection_key
 
 
 def leaderboards(

@@ -6,23 +6,22 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from ..study.paths import LEDGER, MANIFESTS, RESULTS
 from .claims import MIN_RATIO, TOLERANCE, Row, judge_all, tally
-from .manifest import Manifest, read_manifest
+from .manifest import read_manifest
 from .templating import render, write_text
 
 
-class ReportedStudy(NamedTuple):
-    manifest: Manifest
-    rows: list[Row]
-
-
 def write_ledger(root: Path) -> None:
-    """Write the page. `root` is the folder that holds reports/ and data/."""
+    """Write reports/index.html under `root`: the list of studies, and the claims' verdicts."""
     with _locked((root / LEDGER).parent):
-        studies = list(_reported_studies(root))
+        studies = []
+        for path in sorted((root / MANIFESTS).glob("*.json")):
+            # Snakemake removes a study's files to remake them. That job rewrites the ledger.
+            with suppress(FileNotFoundError):
+                rows = read_rows(root / RESULTS.format(study=path.stem))
+                studies.append((read_manifest(path), rows))
         # A user's study may have the name of a shipped one.
         shipped = {manifest.study: rows for manifest, rows in studies if manifest.file is None}
         judged = judge_all(shipped)
@@ -38,12 +37,9 @@ def write_ledger(root: Path) -> None:
         write_text(root / LEDGER, html)
 
 
-def _reported_studies(root: Path) -> Iterator[ReportedStudy]:
-    for path in sorted((root / MANIFESTS).glob("*.json")):
-        results = root / RESULTS.format(study=path.stem)
-        # Snakemake removes a study's files while it remakes them. That job writes the ledger again.
-        with suppress(FileNotFoundError), results.open(encoding="utf-8", newline="") as file:
-            yield ReportedStudy(read_manifest(path), list(csv.DictReader(file)))
+def read_rows(path: Path) -> list[Row]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 @contextmanager

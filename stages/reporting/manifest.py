@@ -2,9 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Any
-
-from pydantic import model_validator
 
 from ..storage.artifact import Metadata
 from ..storage.record import Record
@@ -12,12 +9,12 @@ from ..storage.runs import Design
 
 
 class Configuration(Design):
-    """A design with the path of its run, which need not exist yet."""
+    """A configuration with the path of its run, which need not exist yet."""
 
     run: str
 
 
-class Source(Record):
+class DataSource(Record):
     """A graph's reader and split. `files` has each input file's name and SHA-256."""
 
     reader: str
@@ -37,7 +34,7 @@ class Problem(Record):
     description: str = ""
     credit: str = ""
     generated: bool = False
-    source: Source | None = None
+    source: DataSource | None = None
     task: str
     task_settings: Metadata = {}
     metric: str
@@ -47,7 +44,7 @@ class Problem(Record):
     importance: str | None = None
 
 
-class LeftOut(Record):
+class IncompatiblePair(Record):
     """A model and a sampler that the study combines but that cannot run together."""
 
     dataset: str
@@ -70,14 +67,10 @@ class Manifest(Record):
     shortened: bool = False
     seeds: int
     datasets: list[Problem] = []
-    left_out: list[LeftOut] = []
-
-    @model_validator(mode="before")
-    @classmethod
-    def _default_file(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        """Give an old manifest a `file`, or the ledger would take it for a shipped study."""
-        return {"file": f"{stored.get('study')}.yaml"} | stored
+    left_out: list[IncompatiblePair] = []
 
 
 def read_manifest(path: str | Path) -> Manifest:
-    return Manifest.model_validate(json.loads(Path(path).read_bytes()))
+    stored = json.loads(Path(path).read_bytes())
+    # An old manifest has no `file`, and the ledger must not take it for a shipped study.
+    return Manifest.model_validate({"file": f"{stored.get('study')}.yaml"} | stored)

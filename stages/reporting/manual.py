@@ -7,37 +7,19 @@ import csv
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from ..study.default_run import default_run
 from ..study.paths import RESULTS
 from .claims import Row, claims, judge_all, tally
 from .formatting import METRIC_NAMES, format_number, percent
+from .ledger import read_rows
 from .statistics import summarise
 from .templating import render
 
 ROWS = "reference/results.csv"
 PAGE = "reference/results.md"
-KEY_COLUMNS = (
-    "study",
-    "dataset",
-    "model",
-    "sampler",
-    "variant",
-    "seed",
-    "split",
-    "status",
-    "metric",
-)
+CONFIGURATION_COLUMNS = ("study", "dataset", "model", "sampler", "variant")
 DIGITS = 5
-
-
-class ScoreTable(NamedTuple):
-    """A study's table: a column for each data set with its metric, and a row for each method."""
-
-    study: str
-    columns: list[str]
-    rows: list[list[str]]
 
 
 def record(root: Path, path: Path) -> None:
@@ -45,54 +27,42 @@ def record(root: Path, path: Path) -> None:
     claimed = {column for claim in claims() for case in claim.cases for column in case.columns}
     measured = sorted(claimed | {"test", "train_seconds"})
     with path.open("w", encoding="utf-8", newline="") as file:
-        columns = [*KEY_COLUMNS, "epochs", *measured]
+        columns = [*CONFIGURATION_COLUMNS, "seed", "split", "status", "metric", "epochs", *measured]
         writer = csv.DictWriter(file, columns, extrasaction="ignore", lineterminator="\n")
         writer.writeheader()
         for study in default_run():
-            for row in _read_rows(root / RESULTS.format(study=study)):
+            for row in read_rows(root / RESULTS.format(study=study)):
                 rounded = {c: f"{float(row[c]):.{DIGITS}g}" for c in measured if row.get(c)}
                 writer.writerow({**row, **rounded, "study": study})
 
 
 def results_page(path: Path) -> str:
     studies: dict[str, list[Row]] = {}
-    for row in _read_rows(path):
+    for row in read_rows(path):
         studies.setdefault(row["study"], []).append(row)
     judged = judge_all(studies)
-    return render(
-        "results.md.jinja",
-        judged=judged,
-        tally=tally(judged),
-        tables=[_score_table(study, rows) for study, rows in studies.items() if study != "demo"],
-    )
+    tables = {study: _score_table(rows) for study, rows in studies.items() if study != "demo"}
+    return render("results.md.jinja", judged=judged, tally=tally(judged), tables=tables)
 
 
-def _read_rows(path: Path) -> list[Row]:
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def _score_table(study: str, rows: Sequence[Row]) -> ScoreTable:
-    cells: dict[str, dict[str, list[Row]]] = {}
-    columns = {}
+def _score_table(rows: Sequence[Row]) -> list[list[str]]:
+    """Tabulate a study: a header with each data set and its metric, then a row for each method."""
+    by_method: dict[str, list[Row]] = {}
+    titles = {}
     for row in rows:
         if row["status"] == "ok" and row["test"]:
-            columns[row["dataset"]] = f"`{row['dataset']}`, {METRIC_NAMES[row['metric']]}"
-            cells.setdefault(_method_name(row), {}).setdefault(row["dataset"], []).append(row)
-    lines = [
-        [method, *(_format_cell(by_dataset.get(dataset, [])) for dataset in columns)]
-        for method, by_dataset in cells.items()
-    ]
-    return ScoreTable(study, ["Method", *columns.values()], lines)
+            titles[row["dataset"]] = f"`{row['dataset']}`, {METRIC_NAMES[row['metric']]}"
+            sampler = "" if row["sampler"] == "full" else f", `{row['sampler']}`"
+            method = f"`{row['model']}`{sampler} {row['variant']}".strip()
+            by_method.setdefault(method, []).append(row)
+    table = [["Method", *titles.values()]]
+    for method, seeds in by_method.items():
+        table.append([method, *(_format_cell(seeds, dataset) for dataset in titles)])
+    return table
 
 
-def _method_name(row: Row) -> str:
-    sampler = "" if row["sampler"] == "full" else f", `{row['sampler']}`"
-    return f"`{row['model']}`{sampler} {row['variant']}".strip()
-
-
-def _format_cell(rows: Sequence[Row]) -> str:
-    if not rows:
+def _format_cell(rows: Sequence[Row], dataset: str) -> str:
+    if not (rows := [row for row in rows if row["dataset"] == dataset]):
         return ""
     score = summarise([float(row["test"]) for row in rows])
     seconds = summarise([float(row["train_seconds"]) for row in rows]).mean

@@ -6,7 +6,7 @@ legends, so that long class names wrap and remain text.
 
 import io
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import wraps
 from itertools import pairwise
@@ -75,14 +75,13 @@ class Plot(NamedTuple):
     legend: list[Series]
 
 
-def nth_series(index: int, text: str) -> Series:
-    cycle, colour = divmod(index, len(COLOURS))
-    marker = list(MARKERS)[cycle % len(MARKERS)]
-    return Series(text, COLOURS[colour], marker, DASHES[cycle % len(DASHES)])
-
-
 def make_legend(names: Iterable[str]) -> list[Series]:
-    return [nth_series(index, name) for index, name in enumerate(names)]
+    legend = []
+    for index, name in enumerate(names):
+        cycle, colour = divmod(index, len(COLOURS))
+        marker = list(MARKERS)[cycle % len(MARKERS)]
+        legend.append(Series(name, COLOURS[colour], marker, DASHES[cycle % len(DASHES)]))
+    return legend
 
 
 def plot(draw: Callable[Concatenate[Axes, P], list[Series]]) -> Callable[P, Plot]:
@@ -119,52 +118,47 @@ def log_scale_if_wide(axes: Axes, which: str) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def format_score_axis(axes: Axes, board: Leaderboard, part: str) -> None:
+def format_score_axis(axes: Axes, board: Leaderboard, subset: str) -> None:
     """Label the y axis, and widen it until an insignificant difference fills at most a quarter."""
-    axes.set(ylabel=f"{part} {board.metric_name} (%)")
+    axes.set(ylabel=f"{subset} {board.metric_name} (%)")
     low, high = axes.get_ylim()
-    shortfall = 4 * 100 * uncertainty.tie_margin(board, part) - (high - low)
+    shortfall = 4 * 100 * uncertainty.tie_margin(board, subset) - (high - low)
     if shortfall > 0:
         above = min(shortfall / 2, max(0.0, 102 - high))
         axes.set_ylim(low - (shortfall - above), high + above)
 
 
-def leaders(board: Leaderboard) -> list[Entry]:
-    """Return the entries to draw: the top few, and the best one that ignores the edges."""
+def leaders(board: Leaderboard) -> dict[Series, Entry]:
+    """Return the top few entries and the best that ignores the edges, by their style in plots."""
     baselines = [entry for entry in board.ranked if entry.ignores_edges]
-    return list(dict.fromkeys(board.ranked[:MAX_LEADERS] + baselines[:1]))
-
-
-def _styled_leaders(board: Leaderboard) -> Iterator[tuple[Series, Entry]]:
-    """Pair each leader with the style that it has in every plot."""
-    for index, entry in enumerate(leaders(board)):
-        series = nth_series(index, f"{board.rank(entry)}. {entry.label}")
-        series = series._replace(dashes=DASHES[index % len(DASHES)])
-        if entry.ignores_edges:
-            series = series._replace(colour=GREY, marker="s")
-        yield series, entry
+    styled = {}
+    for index, entry in enumerate(dict.fromkeys(board.ranked[:MAX_LEADERS] + baselines[:1])):
+        colour, marker = (GREY, "s") if entry.ignores_edges else (COLOURS[index], "o")
+        text = f"{board.rank(entry)}. {entry.label}"
+        styled[Series(text, colour, marker, DASHES[index % len(DASHES)])] = entry
+    return styled
 
 
 @plot
 def learning_curves(axes: Axes, board: Leaderboard, curve: str) -> list[Series]:
     """Plot a loss or a score against the epoch, for each leader's first finished seed."""
-    networks = [(series, entry) for series, entry in _styled_leaders(board) if not entry.classical]
+    networks = {series: entry for series, entry in leaders(board).items() if not entry.classical}
     is_score = curve == "validation_score"
-    for series, entry in networks:
+    for series, entry in networks.items():
         values = entry.first_seed.curves[curve] * (100 if is_score else 1)
         epochs = np.unique(np.linspace(0, len(values) - 1, MAX_EPOCHS_DRAWN).astype(int))
         axes.plot(epochs + 1, values[epochs], markevery=[-1], **series.line_style)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     label = f"validation {board.metric_name} (%)" if is_score else "training loss"
     axes.set(xlabel="epoch", ylabel=label)
-    return [series for series, _ in networks]
+    return list(networks)
 
 
 @plot
-def against_period(axes: Axes, board: Leaderboard) -> list[Series]:
+def score_by_period(axes: Axes, board: Leaderboard) -> list[Series]:
     """Plot the leaders' test scores in each period of a forecast."""
     periods = list(board.winner.test_scores("by_period"))
-    for series, entry in _styled_leaders(board):
+    for series, entry in leaders(board).items():
         scores = entry.test_scores("by_period")
         axes.plot([100 * scores.get(period, np.nan) for period in periods], **series.line_style)
     days = [period.partition(" ")[0] for period in periods]
@@ -174,14 +168,14 @@ def against_period(axes: Axes, board: Leaderboard) -> list[Series]:
     axes.margins(x=0.15 if names is days else 0.3)
     format_score_axis(axes, board, "test")
     axes.set(xlabel="start of the period")
-    return [series for series, _ in _styled_leaders(board)]
+    return list(leaders(board))
 
 
 @plot
-def against_degree(axes: Axes, board: Leaderboard) -> list[Series]:
+def score_by_degree(axes: Axes, board: Leaderboard) -> list[Series]:
     """Plot the leaders' test scores in each degree band."""
     bands: set[int] = set()
-    for series, entry in _styled_leaders(board):
+    for series, entry in leaders(board).items():
         scores = dict(sorted(entry.test_scores("by_degree").items()))
         axes.plot(list(scores), [100 * score for score in scores.values()], **series.line_style)
         bands |= scores.keys()
@@ -189,7 +183,7 @@ def against_degree(axes: Axes, board: Leaderboard) -> list[Series]:
     axes.set_xticks(ticks, [f"{2 ** (band - 1):,}+" if band > 1 else str(band) for band in ticks])
     format_score_axis(axes, board, "test")
     axes.set(xlabel="smaller degree of the two endpoints" if board.unit == "edges" else "degree")
-    return [series for series, _ in _styled_leaders(board)]
+    return list(leaders(board))
 
 
 def depth_sweeps(board: Leaderboard) -> dict[str, dict[int, Entry]]:
@@ -200,15 +194,12 @@ def depth_sweeps(board: Leaderboard) -> dict[str, dict[int, Entry]]:
             others = [word for word in entry.variant.split() if not word.startswith("depth=")]
             name = replace(entry, variant=" ".join(others), chosen="").label
             groups[name][depth] = entry
-    return {
-        name: dict(sorted(entries.items()))
-        for name, entries in sorted(groups.items())
-        if len(entries) > 2
-    }
+    long_enough = sorted(name for name, entries in groups.items() if len(entries) > 2)
+    return {name: dict(sorted(groups[name].items())) for name in long_enough}
 
 
 @plot
-def against_depth(axes: Axes, board: Leaderboard, column: str) -> list[Series]:
+def score_by_depth(axes: Axes, board: Leaderboard, column: str) -> list[Series]:
     """Plot the column `validation`, `test` or `embedding_spread` against the depth."""
     is_score = column != "embedding_spread"
     groups = depth_sweeps(board)
@@ -226,9 +217,9 @@ def against_depth(axes: Axes, board: Leaderboard, column: str) -> list[Series]:
 
 
 @plot
-def batch_growth(axes: Axes, board: Leaderboard) -> list[Series]:
+def receptive_field(axes: Axes, board: Leaderboard) -> list[Series]:
     """Plot a small batch's input nodes against the depth, for each sampler's best entry."""
-    best = {entry.sampler: entry for entry in reversed(board.sampled)}
+    best = {entry.sampler: entry for entry in reversed(board.with_samplers)}
     legend = make_legend(sorted(best))
     for series in legend:
         sizes = best[series.text].run.seeds[0].metadata.growth
@@ -241,8 +232,8 @@ def batch_growth(axes: Axes, board: Leaderboard) -> list[Series]:
 @plot
 def embedding_sample(axes: Axes, board: Leaderboard, entry: Entry) -> list[Series]:
     """Plot a sample of the validation embeddings, coloured by label."""
-    positions = entry.first_seed.map["places"]
-    labels = entry.first_seed.map.get("labels")
+    positions = entry.first_seed.sample_projection["places"]
+    labels = entry.first_seed.sample_projection.get("labels")
     _hide_axes(axes)
     if labels is None:
         axes.plot(*positions.T, ".", color=COLOURS[0], ms=4, alpha=0.6)
@@ -256,13 +247,15 @@ def embedding_sample(axes: Axes, board: Leaderboard, entry: Entry) -> list[Serie
 @plot
 def small_graph(axes: Axes, board: Leaderboard, entry: Entry, state: str) -> list[Series]:
     """Plot a small graph at its nodes' embeddings. `state` is `untrained` or `trained`."""
-    picture = entry.first_seed.picture
-    positions = picture[state]
-    groups = _group_by_class(board, picture["classes"])
-    axes.add_collection(LineCollection(list(positions[picture["edges"]]), colors="#dddddd", lw=0.5))
+    projection = entry.first_seed.graph_projection
+    positions = projection[state]
+    groups = _group_by_class(board, projection["classes"])
+    axes.add_collection(
+        LineCollection(list(positions[projection["edges"]]), colors="#dddddd", lw=0.5)
+    )
     for series, mask in groups:
         axes.plot(*positions[mask].T, mec="white", **series.point_style(8))
-    training = picture["roles"] == Role.TRAIN
+    training = projection["roles"] == Role.TRAIN
     axes.plot(*positions[training].T, "o", ms=12, mfc="none", mec="black")
     _hide_axes(axes)
     return [series for series, _ in groups]
@@ -275,7 +268,7 @@ def _hide_axes(axes: Axes) -> None:
 
 def _group_by_class(board: Leaderboard, labels: np.ndarray) -> list[tuple[Series, np.ndarray]]:
     """Return a style and a mask for each common class, and one for all other classes."""
-    common = board.description.balance
+    common = board.graph.label_distribution
     legend = make_legend(row.name for row in common)
     groups = [(series, labels == row.number) for series, row in zip(legend, common, strict=True)]
     is_rare = ~np.isin(labels, [row.number for row in common])
@@ -286,7 +279,7 @@ def _group_by_value(board: Leaderboard, labels: np.ndarray) -> list[tuple[Series
     """Return a style and a mask for each quantile bin of a numeric label."""
     limits = np.unique(np.quantile(labels, np.linspace(0, 1, QUANTILE_BINS + 1)))
     bins = np.digitize(labels, limits[1:-1])
-    if board.description.logarithm:
+    if board.graph.logarithm:
         limits = np.exp(limits)
     groups = []
     for index, (low, high) in enumerate(pairwise(limits)):

@@ -1,5 +1,6 @@
 """A study's results in memory, from which the page is rendered on demand."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -47,15 +48,5 @@ def load_report(folder: str | Path, study: str) -> Report:
 def _read_run_into_memory(path: Path) -> Run:
     """Copy the arrays that the plots need, and drop the weights and the outputs."""
     run = read_run(path)
-    seeds = [
-        replace(
-            seed,
-            curves={name: array.copy() for name, array in seed.curves.items()},
-            picture={name: array.copy() for name, array in seed.picture.items()},
-            map={name: array.copy() for name, array in seed.map.items()},
-            weights={},
-            outputs={},
-        )
-        for seed in run.seeds
-    ]
+    seeds = [deepcopy(replace(seed, weights={}, outputs={})) for seed in run.seeds]
     return replace(run, seeds=seeds)

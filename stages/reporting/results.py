@@ -10,65 +10,61 @@ from .leaderboard import Leaderboard
 STRING = pa.string()
 INTEGER = pa.int64()
 FLOAT = pa.float64()
-RESULTS_COLUMNS = pa.schema(
-    {
-        "dataset": STRING,
-        "task": STRING,
-        "model": STRING,
-        "sampler": STRING,
-        "variant": STRING,
-        "seed": INTEGER,
-        "status": STRING,
-        "metric": STRING,
-        "validation": FLOAT,
-        "test": FLOAT,
-        "epochs": INTEGER,
-        "train_seconds": FLOAT,
-        "peak_mb": FLOAT,
-        "preprocess_seconds": FLOAT,
-        "cpu_seconds": FLOAT,
-        "threads": INTEGER,
-        "device": STRING,
-        "peak_gpu_mb": FLOAT,
-        "kept_epoch": INTEGER,
-        "parameters": INTEGER,
-        "split": INTEGER,
-        "generated": pa.bool_(),
-        "converge_seconds": FLOAT,
-        "batch_nodes": FLOAT,
-        "batch_edges": FLOAT,
-        "estimator_variance": FLOAT,
-        "estimator_error": FLOAT,
-        "empty_rows": FLOAT,
-        "label_entropy": FLOAT,
-        "utilisation": FLOAT,
-        "sampling_cpu_seconds": FLOAT,
-        "sampling_mb": FLOAT,
-        "embedding_spread": FLOAT,
-        "homophily": FLOAT,
-        "chosen": STRING,
-        "search_seconds": FLOAT,
-        "hag_saving": FLOAT,
-    }
-)
-LEADERBOARD_COLUMNS = pa.schema(
-    {
-        "dataset": STRING,
-        "rank": INTEGER,
-        "model": STRING,
-        "sampler": STRING,
-        "variant": STRING,
-        "metric": STRING,
-        "validation": FLOAT,
-        "validation_std": FLOAT,
-        "test": FLOAT,
-        "test_std": FLOAT,
-        "expected": FLOAT,
-        "seeds": INTEGER,
-        "seconds": FLOAT,
-        "peak_mb": FLOAT,
-    }
-)
+RESULTS_COLUMNS = {
+    "dataset": STRING,
+    "task": STRING,
+    "model": STRING,
+    "sampler": STRING,
+    "variant": STRING,
+    "seed": INTEGER,
+    "status": STRING,
+    "metric": STRING,
+    "validation": FLOAT,
+    "test": FLOAT,
+    "epochs": INTEGER,
+    "train_seconds": FLOAT,
+    "peak_mb": FLOAT,
+    "preprocess_seconds": FLOAT,
+    "cpu_seconds": FLOAT,
+    "threads": INTEGER,
+    "device": STRING,
+    "peak_gpu_mb": FLOAT,
+    "kept_epoch": INTEGER,
+    "parameters": INTEGER,
+    "split": INTEGER,
+    "generated": pa.bool_(),
+    "converge_seconds": FLOAT,
+    "batch_nodes": FLOAT,
+    "batch_edges": FLOAT,
+    "estimator_variance": FLOAT,
+    "estimator_error": FLOAT,
+    "empty_rows": FLOAT,
+    "label_entropy": FLOAT,
+    "utilisation": FLOAT,
+    "sampling_cpu_seconds": FLOAT,
+    "sampling_mb": FLOAT,
+    "embedding_spread": FLOAT,
+    "homophily": FLOAT,
+    "chosen": STRING,
+    "search_seconds": FLOAT,
+    "hag_saving": FLOAT,
+}
+LEADERBOARD_COLUMNS = {
+    "dataset": STRING,
+    "rank": INTEGER,
+    "model": STRING,
+    "sampler": STRING,
+    "variant": STRING,
+    "metric": STRING,
+    "validation": FLOAT,
+    "validation_std": FLOAT,
+    "test": FLOAT,
+    "test_std": FLOAT,
+    "expected": FLOAT,
+    "seeds": INTEGER,
+    "seconds": FLOAT,
+    "peak_mb": FLOAT,
+}
 
 
 def results_table(boards: list[Leaderboard], seeds: int) -> pa.Table:
@@ -81,7 +77,7 @@ def results_table(boards: list[Leaderboard], seeds: int) -> pa.Table:
             "task": board.problem.task,
             "metric": board.metric,
             "generated": board.problem.generated,
-            "homophily": board.description.homophily if board.described else None,
+            "homophily": board.graph.homophily if board.has_runs else None,
         }
         for entry in board.entries:
             design = {"model": entry.model, "sampler": entry.sampler, "variant": entry.variant}
@@ -116,15 +112,15 @@ def _leaderboard_row(board: Leaderboard, entry: Entry) -> dict[str, Any]:
     for column in ("validation", "test", *(f"test_{metric}" for metric in board.other_metrics)):
         if entry.values(column):
             row[column] = entry.stats(column).mean
-            row[f"{column}_std"] = entry.stats(column).deviation
-    if board.rank(entry) == 1 and board.final_part == "test" and (best := board.best()):
+            row[f"{column}_std"] = entry.stats(column).std
+    if board.rank(entry) == 1 and board.quoted_subset == "test" and (best := board.best()):
         row["expected"] = best.stats("test").mean
     return row
 
 
 def _build_table(
-    rows: list[dict[str, Any]], columns: pa.Schema, boards: list[Leaderboard]
+    rows: list[dict[str, Any]], columns: dict[str, pa.DataType], boards: list[Leaderboard]
 ) -> pa.Table:
     """Build a table of those columns, followed by one for each secondary test metric."""
     secondary = {f"test_{metric}": FLOAT for board in boards for metric in board.other_metrics}
-    return pa.Table.from_pylist(rows, pa.schema([*columns, *secondary.items()]))
+    return pa.Table.from_pylist(rows, pa.schema(columns | secondary))

@@ -1,27 +1,32 @@
 """Means, confidence intervals and t-tests over seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import nan, sqrt
 from statistics import fmean, stdev, variance
 from typing import NamedTuple
 
 CONFIDENCE = 0.95
-STANDARD_ERRORS = 2
+# The number of standard errors in a margin of about 95 %.
+Z_VALUE = 2
 
 
 class SeedStats(NamedTuple):
     """The mean over seeds, and the sample standard deviation if there are several."""
 
     mean: float
-    deviation: float | None
+    std: float | None
     seeds: int
 
     @property
     def margin(self) -> float | None:
         """The half-width of Student's t confidence interval for the mean."""
-        if self.deviation is None:
+        if self.std is None:
             return None
-        return _t_quantile(self.seeds - 1) * self.deviation / sqrt(self.seeds)
+        return _t_quantile(self.seeds - 1) * self.std / sqrt(self.seeds)
+
+    def format(self, number: Callable[[float], str]) -> str:
+        """Write the mean ± the standard deviation, with a function that formats each."""
+        return " ± ".join(number(value) for value in (self.mean, self.std) if value is not None)
 
 
 class Lead(NamedTuple):
@@ -49,14 +54,14 @@ class Lead(NamedTuple):
     @property
     def is_tie(self) -> bool:
         """True within two standard errors of 0. A lead can be neither a tie nor significant."""
-        return self.error is not None and abs(self.mean) <= STANDARD_ERRORS * self.error + 1e-9
+        return self.error is not None and abs(self.mean) <= Z_VALUE * self.error + 1e-9
 
 
 def summarise(values: Sequence[float]) -> SeedStats:
     """Summarise the values. The mean is NaN if there are none."""
     mean = fmean(values) if values else nan
-    deviation = stdev(values) if len(values) > 1 else None
-    return SeedStats(mean, deviation, len(values))
+    std = stdev(values) if len(values) > 1 else None
+    return SeedStats(mean, std, len(values))
 
 
 def lead(ahead: Sequence[float], behind: Sequence[float], paired: bool) -> Lead:

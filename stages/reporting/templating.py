@@ -57,7 +57,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(formatting=formatting)
+    environment.globals.update(formatting=formatting, zip=zip)
     environment.filters.update(
         percent=formatting.percent,
         points=formatting.points,

@@ -1,18 +1,10 @@
 """The leaderboards as Markdown and as LaTeX."""
 
-from typing import NamedTuple
-
 from .advice import warning_on_constant
 from .entries import Entry
 from .formatting import format_number, interval, percent
 from .leaderboard import Leaderboard
 from .templating import render
-
-
-class Table(NamedTuple):
-    caption: str
-    columns: list[str]
-    rows: list[list[str]]
 
 
 def markdown_tables(boards: list[Leaderboard]) -> str:
@@ -23,33 +15,25 @@ def latex_tables(boards: list[Leaderboard]) -> str:
     return render("leaderboard.tex.jinja", tables=list(map(_table, boards)))
 
 
-def _table(board: Leaderboard) -> Table:
+def _table(board: Leaderboard) -> tuple[str, list[str], list[list[str]]]:
+    """Return a leaderboard's caption, column titles and rows."""
     columns = ["Configuration", "Validation", "Test", "95 % interval", "Seeds", "Seconds", "MB"]
-    if board.has_plain_score:
-        columns.insert(3, "Test, plain R²")
-    rows = []
-    for entry in board.entries:
-        cells = _cells(board, entry)
-        rows.append([cells.get(column, "–") for column in columns])
-    return Table(_caption(board), columns, rows)
-
-
-def _caption(board: Leaderboard) -> str:
     problem = board.problem
     name = f"{problem.name} (generated)" if problem.generated else problem.name
     caption = (
         f"{name}: {board.metric_name} in per cent, as mean ± standard deviation, ranked by "
-        f"validation. The confidence interval is for the mean {board.final_part} score."
+        f"validation. The confidence interval is for the mean {board.quoted_subset} score."
     )
     if board.has_plain_score:
+        columns.insert(3, "Test, plain R²")
         caption += " The plain R² is in the label's units."
     if board.chooses_within_splits and (best := board.best()):
-        caption += (
-            f" Selecting within each split gives a test score of {percent(best.stats('test'))}."
-        )
+        score = percent(best.stats("test"))
+        caption += f" Selecting within each split gives a test score of {score}."
     if warning_on_constant(board):
         caption += " Nothing beats the constant baseline by more than chance explains."
-    return caption
+    rows = [_cells(board, entry) for entry in board.entries]
+    return caption, columns, [[row.get(column, "–") for column in columns] for row in rows]
 
 
 def _cells(board: Leaderboard, entry: Entry) -> dict[str, str]:
@@ -61,7 +45,7 @@ def _cells(board: Leaderboard, entry: Entry) -> dict[str, str]:
     seeds = str(len(run.seeds))
     cells = {
         "Configuration": entry.label,
-        "Seeds": seeds if run.complete else f"{len(run.finished)} of {seeds}",
+        "Seeds": seeds if run.all_finished else f"{len(run.finished)} of {seeds}",
         "Seconds": format_number(entry.seconds),
         "MB": format_number(entry.megabytes),
     }
@@ -69,6 +53,6 @@ def _cells(board: Leaderboard, entry: Entry) -> dict[str, str]:
     for title, column in scores.items():
         if entry.values(column):
             cells[title] = percent(entry.stats(column))
-    if bounds := interval(entry.stats(board.final_part)):
+    if bounds := interval(entry.stats(board.quoted_subset)):
         cells["95 % interval"] = "{:.1f} to {:.1f}".format(*bounds)
     return cells

@@ -3,9 +3,9 @@
 from math import sqrt
 from typing import NamedTuple
 
-from .entries import Entry, Selection, choose_overall
-from .leaderboard import Leaderboard
-from .statistics import STANDARD_ERRORS
+from .entries import Entry
+from .leaderboard import Leaderboard, Selection
+from .statistics import Z_VALUE
 
 # These weight all classes equally, so the rarest class limits their precision.
 BALANCED_METRICS = ("roc_auc", "macro_f1", "average_precision")
@@ -14,25 +14,25 @@ BALANCED_METRICS = ("roc_auc", "macro_f1", "average_precision")
 class Gain(NamedTuple):
     """A difference of two scores, with a margin of two standard errors."""
 
-    size: float
+    difference: float
     margin: float
 
     @property
     def is_significant(self) -> bool:
-        return self.size > self.margin
+        return self.difference > self.margin
 
 
-def gain(board: Leaderboard, selection: Selection, other: Selection) -> Gain:
-    """Compute the gain of `selection` over `other` on `board.final_part`."""
-    part = board.final_part
-    size = selection.stats(part).mean - other.stats(part).mean
+def gain(board: Leaderboard, selection: Selection, other: Selection | Entry) -> Gain:
+    """Compute the gain of `selection` over `other` on `board.quoted_subset`."""
+    subset = board.quoted_subset
+    difference = selection.stats(subset).mean - other.stats(subset).mean
     variance = _variance(board, selection) + _variance(board, other)
-    return Gain(size, STANDARD_ERRORS * sqrt(variance))
+    return Gain(difference, Z_VALUE * sqrt(variance))
 
 
 def margin(board: Leaderboard, selection: Selection) -> float:
-    """Return two standard errors of the score on `board.final_part`."""
-    return STANDARD_ERRORS * sqrt(_variance(board, selection))
+    """Return two standard errors of the score on `board.quoted_subset`."""
+    return Z_VALUE * sqrt(_variance(board, selection))
 
 
 def has_useful_winner(board: Leaderboard) -> bool:
@@ -40,28 +40,26 @@ def has_useful_winner(board: Leaderboard) -> bool:
     best = board.best()
     if best is None:
         return False
-    return (
-        board.constant is None or gain(board, best, choose_overall([board.constant])).is_significant
-    )
+    return board.constant is None or gain(board, best, board.constant).is_significant
 
 
 def lead_exceeds_sampling_error(board: Leaderboard) -> bool:
     """Check that the winner's validation lead exceeds the sampling error of the validation set.
 
-    The variance over seeds omits that error: deterministic models differ equally on every seed.
+    The variance over seeds omits that error: a deterministic model has no such variance at all.
     """
     scores = [entry.stats("validation").mean for entry in board.ranked[:2]]
     variance = sum(_sampling_variance(board, "validation", score) for score in scores)
-    return Gain(scores[0] - scores[1], STANDARD_ERRORS * sqrt(variance)).is_significant
+    return scores[0] - scores[1] > Z_VALUE * sqrt(variance)
 
 
-def tie_margin(board: Leaderboard, part: str) -> float:
+def tie_margin(board: Leaderboard, subset: str) -> float:
     """Return the largest difference between two top scores that sampling error explains."""
-    score = board.winner.stats(part).mean
-    return STANDARD_ERRORS * sqrt(2 * _sampling_variance(board, part, score))
+    score = board.winner.stats(subset).mean
+    return Z_VALUE * sqrt(2 * _sampling_variance(board, subset, score))
 
 
-def cheap_runner_up(board: Leaderboard) -> Entry:
+def fastest_near_best(board: Leaderboard) -> Entry:
     """Return the fastest single model within one standard error of the best validation score."""
     singles = [entry for entry in board.ranked if not entry.run.is_ensemble]
     best = singles[0].stats("validation").mean
@@ -70,30 +68,30 @@ def cheap_runner_up(board: Leaderboard) -> Entry:
     return min(close, key=lambda entry: entry.seconds)
 
 
-def _variance(board: Leaderboard, selection: Selection) -> float:
-    """Return the variance of a mean score on `board.final_part`."""
-    stats = selection.stats(board.final_part)
-    over_seeds = (stats.deviation or 0.0) ** 2 / stats.seeds
-    return over_seeds + _sampling_variance(board, board.final_part, stats.mean)
+def _variance(board: Leaderboard, selection: Selection | Entry) -> float:
+    """Return the variance of a mean score on `board.quoted_subset`."""
+    stats = selection.stats(board.quoted_subset)
+    over_seeds = (stats.std or 0.0) ** 2 / stats.seeds
+    return over_seeds + _sampling_variance(board, board.quoted_subset, stats.mean)
 
 
-def _sampling_variance(board: Leaderboard, part: str, score: float) -> float:
+def _sampling_variance(board: Leaderboard, subset: str, score: float) -> float:
     """Approximate the variance of a score p on n examples: 4p(1 − p)²/n for R², else p(1 − p)/n.
 
     The second is the binomial variance of an accuracy, and is rough for other metrics. If k classes
     of sizes n_c are weighted equally, n is the effective sample size k² / Σ (1 / n_c).
     """
-    examples = float(board.sample_size(part))
-    share = min(max(score, 0.0), 1.0)
+    examples = float(board.sample_size(subset))
+    p = min(max(score, 0.0), 1.0)
     if board.problem.metric == "r2":
-        return 4 * abs(score) * (1 - share) ** 2 / examples
-    class_sizes = [row.share * examples for row in board.description.balance if row.share]
+        return 4 * abs(score) * (1 - p) ** 2 / examples
+    class_sizes = [row.share * examples for row in board.graph.label_distribution if row.share]
     # A temporal split is not stratified, so a class may be far rarer in the test set than overall.
     confusion = board.winner.run.best_seed.metadata.breakdown.confusion
-    if board.is_forecast and part == "test" and confusion:
+    if board.is_forecast and subset == "test" and confusion:
         class_sizes = [float(sum(row)) for row in confusion.counts if any(row)]
     if board.problem.metric in BALANCED_METRICS and class_sizes:
         examples = min(examples, len(class_sizes) ** 2 / sum(1 / count for count in class_sizes))
     # The Agresti-Coull adjustment. Without it, 5 correct out of 5 would have zero variance.
-    share = (share * examples + 2) / (examples + 4)
-    return share * (1 - share) / (examples + 4)
+    p = (p * examples + 2) / (examples + 4)
+    return p * (1 - p) / (examples + 4)

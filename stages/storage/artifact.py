@@ -31,10 +31,10 @@ from .validation import validate
 
 FORMAT_VERSION = 3
 LIBRARIES = ("graphmill", "h5py", "numba", "numpy", "pymetis", "scipy", "torch")
-MADE_BY_A_STUDY = re.compile(r"(^|/)(data/(raw|artifacts)|reports)/")
-SHARED_BY_JOBS = re.compile(r"(^|/)data/artifacts/")
-# The attributes that the checksum covers. The digest among them covers all the rest.
-CHECKSUMMED = ("format_version", "digest", "origin", "cost", "versions")
+STUDY_OUTPUT_PATH = re.compile(r"(^|/)(data/(raw|artifacts)|reports)/")
+SHARED_ARTIFACT_PATH = re.compile(r"(^|/)data/artifacts/")
+# The attributes that the checksum covers. The digest covers the kind, the metadata and the arrays.
+CHECKSUM_ATTRIBUTES = ("format_version", "digest", "origin", "cost", "versions")
 # A mapped file above this size is not hashed: each job would read all of it, and may need little.
 MAX_HASHED_BYTES = 2**32
 CHUNK_BYTES = 2**24
@@ -55,7 +55,7 @@ class Artifact:
 
     Args:
         kind: The kind that the file must hold.
-        private: Whether to copy the file whatever it holds.
+        copy: Whether to copy the file whatever its kind.
 
     Attributes:
         metadata: A description of the content, stored as `facts`.
@@ -64,17 +64,16 @@ class Artifact:
         cost: The time that the job took.
     """
 
-    def __init__(self, path: str | Path, kind: str | None = None, private: bool = False) -> None:
+    def __init__(self, path: str | Path, kind: str | None = None, copy: bool = False) -> None:
         self.path = Path(path)
         try:
             with HeapCheckingFile(path) as file:
                 with h5py.File(file, "r") as hdf5:
                     self._parse_attributes(_read_attributes(hdf5), kind)
                     layout = _read_layout(hdf5)
-                is_own_graph = self.kind == "graph" and not SHARED_BY_JOBS.search(str(path))
-                self.arrays = self._read_arrays(
-                    file, layout, private or is_own_graph or self.kind == "model"
-                )
+                is_user_graph = self.kind == "graph" and not SHARED_ARTIFACT_PATH.search(str(path))
+                copy = copy or is_user_graph or self.kind == "model"
+                self.arrays = self._read_arrays(file, layout, copy)
             validate(self.kind, self.arrays, self.metadata)
         except READ_ERRORS as error:
             raise_system_error(error, path)
@@ -99,7 +98,7 @@ class Artifact:
 
     @property
     def _remedy(self) -> str:
-        if not MADE_BY_A_STUDY.search(self.path.as_posix()):
+        if not STUDY_OUTPUT_PATH.search(self.path.as_posix()):
             return "copy or save it again"
         return f"run `rm -f {shlex.quote(str(self.path))}` and then `graphmill run` with its study"
 
@@ -122,8 +121,8 @@ class Artifact:
         self.cost: Metadata = json.loads(attributes["cost"])
         self.versions: Metadata = json.loads(attributes["versions"])
 
-    def _read_arrays(self, file: io.BufferedReader, layout: Metadata, private: bool) -> Arrays:
-        content = copy_file(file) if private else map_file(file)
+    def _read_arrays(self, file: io.BufferedReader, layout: Metadata, copy: bool) -> Arrays:
+        content = copy_file(file) if copy else map_file(file)
         arrays = {
             name: np.ndarray(shape, dtype, content, offset)
             for name, (shape, dtype, offset) in layout.items()
@@ -137,8 +136,8 @@ class Artifact:
 
         status = os.fstat(file.fileno())
         identity = status.st_dev, status.st_ino, status.st_ctime_ns
-        if private or (status.st_size <= MAX_HASHED_BYTES and identity not in _verified_files):
-            chunks = None if private else read_chunks
+        if copy or (status.st_size <= MAX_HASHED_BYTES and identity not in _verified_files):
+            chunks = None if copy else read_chunks
             if _digest(self.kind, self.metadata, arrays, chunks) != self.digest:
                 raise ValueError("its content does not match its digest")
             if status.st_size > CHUNK_BYTES:
@@ -189,8 +188,8 @@ def _digest(
 
 
 def _checksum(attributes: Mapping[str, Any]) -> str:
-    """Hash the attributes that the digest omits, because they do not identify the content."""
-    text = "\n".join(str(attributes[name]) for name in CHECKSUMMED)
+    """Hash the digest together with the attributes that do not identify the content."""
+    text = "\n".join(str(attributes[name]) for name in CHECKSUM_ATTRIBUTES)
     return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -214,12 +213,12 @@ def read_provenance(path: str | Path) -> Metadata | None:
 
 
 def add_prefix(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
-    """Move the arrays into the group `prefix`."""
+    """Prefix the arrays' names, which puts them into the HDF5 group `prefix`."""
     return {f"{prefix}/{name}": array for name, array in arrays.items()}
 
 
 def select_group(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
-    """Select the arrays of the group `prefix`, and remove the prefix from their names."""
+    """Select the arrays of the HDF5 group `prefix`, and remove the prefix from their names."""
     start = f"{prefix}/"
     return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
 

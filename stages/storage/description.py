@@ -1,6 +1,6 @@
 """Statistics of a graph and its split. Each run stores them, so that a report needs neither."""
 
-from .record import Record
+from .record import Record, stored_as
 
 
 class Degrees(Record):
@@ -37,14 +37,13 @@ class Description(Record):
 
     graphs: the number of graphs in a collection
     types: the number of nodes of each type
-    stand_in: the substitute features of a featureless graph: `ids` or `structure`
-    cleaned: the number of rows that ingest dropped, merged or added, by reason
-    of: the kind of split, as the name of a module in `tasks.splits`
-    split, splits, folds: the split's name, the number of draws, and the number of folds
-    sizes: the numbers of training, validation and test examples in the first draw
+    fallback_features: the features of a featureless graph: `ids` or `structure`
+    cleaning_counts: the number of rows that ingest dropped, merged or added, by reason
+    split_kind: the kind of split, as the name of a module in `tasks.splits`
+    split, splits, folds: the split's name, and the numbers of its repetitions and folds
+    sizes: the numbers of training, validation and test examples in the first repetition
     periods: for a temporal split, the first and last timestamp of each set, as text
     later_edges: whether a node's prediction could use edges that are later than its label
-    balance: the distribution of the labels
     logarithm: whether the labels are log-transformed
     """
 
@@ -54,13 +53,13 @@ class Description(Record):
     graphs: int | None = None
     types: dict[str, int]
     features: int
-    stand_in: str | None = None
+    fallback_features: str | None = stored_as("stand_in", None)
     degrees: Degrees | None = None
     homophily: float | None = None
-    cleaned: dict[str, int] | None = None
+    cleaning_counts: dict[str, int] | None = stored_as("cleaned", None)
     warnings: list[str] = []
 
-    of: str
+    split_kind: str = stored_as("of")
     split: str
     splits: int = 1
     folds: int | None = None
@@ -71,5 +70,5 @@ class Description(Record):
 
     label_kind: str | None = None
     classes: int | None = None
-    balance: list[ClassShare] = []
+    label_distribution: list[ClassShare] = stored_as("balance", [])
     logarithm: bool | None = None

@@ -1,18 +1,10 @@
-"""The layout of a graph, in graph.h5 or in a model. Groups are numbered, so a name is any text."""
+"""The layout of a graph in an artifact. Its HDF5 groups are numbered, so names may be any text."""
 
 from pathlib import Path
 
 from ..graph.database import Database, Forecast
 from ..graph.events import Events
-from ..graph.record import (
-    Adjacency,
-    Collection,
-    Encoding,
-    Graph,
-    Link,
-    Nodes,
-    Relation,
-)
+from ..graph.record import Adjacency, Collection, Encoding, Graph, Link, Nodes, Relation
 from ..settings.tables import EdgeTable, NodeTable, Repeats
 from .arrays import (
     matrix_arrays,
@@ -23,14 +15,17 @@ from .arrays import (
     text_arrays,
 )
 from .artifact import Arrays, Artifact, Metadata, add_prefix, select_group, write_artifact
-from .migration import upgraded_graph
+from .migration import upgrade_graph
 from .record import Record
+
+# The fields that `Nodes` and `NodesMetadata` have in common.
+NODE_FIELDS = ("classes", "logarithm", "encoding", "shown", "delay", "outcomes", "symmetric")
 
 
 class NodesMetadata(Record):
-    """The metadata of a node type, or of a collection's graphs. `features` is their width.
+    """The metadata of a `Nodes`: a node type, or the graphs of a collection.
 
-    `links` has each foreign key's column and target.
+    `features` is the feature width. `links` has each foreign key's column and referenced table.
     """
 
     name: str = ""
@@ -47,6 +42,8 @@ class NodesMetadata(Record):
 
 
 class RelationMetadata(Record):
+    """A relation's name, and the fields of `Relation` that are not arrays."""
+
     name: str
     source: str
     destination: str
@@ -68,29 +65,35 @@ class GraphMetadata(Record):
 
 
 def write_graph(path: str | Path, graph: Graph, provenance: Metadata) -> None:
-    arrays, metadata = stored_graph(graph)
+    arrays, metadata = serialise_graph(graph)
     write_artifact(path, "graph", arrays, metadata.model_dump(mode="json"), provenance)
 
 
 def read_graph(path: str | Path) -> Graph:
     artifact = Artifact(path, "graph")
     with artifact.checking():
-        arrays, metadata = upgraded_graph(artifact)
-        return restored_graph(arrays, GraphMetadata.model_validate(metadata))
+        arrays, metadata = upgrade_graph(artifact)
+        return deserialise_graph(arrays, GraphMetadata.model_validate(metadata))
 
 
-def stored_graph(graph: Graph) -> tuple[Arrays, GraphMetadata]:
+def serialise_graph(graph: Graph) -> tuple[Arrays, GraphMetadata]:
     arrays: Arrays = {}
     for number, nodes in enumerate(graph.node_types.values()):
         arrays |= add_prefix(f"nodes/{number}", _node_arrays(nodes))
-    for number, relation in enumerate(graph.relations.values()):
-        arrays |= add_prefix(f"relations/{number}", _relation_arrays(relation))
+    relations = []
+    for number, (name, relation) in enumerate(graph.relations.items()):
+        group = f"relations/{number}"
+        arrays |= add_prefix(group, {"indptr": relation.edges.indptr} | relation.edges.columns())
+        if relation.events is not None:
+            arrays |= add_prefix(f"{group}/events", relation.events.columns())
+        keys = RelationMetadata.model_fields.keys() - {"name"}
+        relations.append(RelationMetadata(name=name, **{k: getattr(relation, k) for k in keys}))
     if collection := graph.collection:
         arrays |= add_prefix("graphs", _node_arrays(collection.graphs))
         arrays["graphs/owners"] = collection.graph_index
     return arrays, GraphMetadata(
         node_types=[_node_metadata(*named) for named in graph.node_types.items()],
-        relations=[_relation_metadata(*named) for named in graph.relations.items()],
+        relations=relations,
         graphs=_node_metadata("", collection.graphs) if collection else None,
         cleaned=graph.cleaned,
         warnings=graph.warnings,
@@ -98,7 +101,7 @@ def stored_graph(graph: Graph) -> tuple[Arrays, GraphMetadata]:
     )
 
 
-def restored_graph(arrays: Arrays, metadata: GraphMetadata) -> Graph:
+def deserialise_graph(arrays: Arrays, metadata: GraphMetadata) -> Graph:
     node_types = {
         nodes.name: _read_nodes(select_group(f"nodes/{number}", arrays), nodes)
         for number, nodes in enumerate(metadata.node_types)
@@ -120,14 +123,8 @@ def _node_metadata(name: str, nodes: Nodes) -> NodesMetadata:
         name=name,
         count=len(nodes),
         features=nodes.features.shape[1],
-        classes=nodes.classes,
-        logarithm=nodes.logarithm,
-        encoding=nodes.encoding,
-        shown=nodes.shown,
         links=[(column, link.target) for column, link in nodes.links.items()],
-        delay=nodes.delay,
-        outcomes=nodes.outcomes,
-        symmetric=nodes.symmetric,
+        **{key: getattr(nodes, key) for key in NODE_FIELDS},
     )
 
 
@@ -149,46 +146,21 @@ def _read_nodes(arrays: Arrays, metadata: NodesMetadata) -> Nodes:
         ids=read_texts(select_group("ids", arrays)),
         features=read_matrix(select_group("features", arrays), metadata.features),
         labels=arrays["labels"],
-        classes=metadata.classes,
         splits=select_group("splits", arrays),
-        logarithm=metadata.logarithm,
-        encoding=metadata.encoding,
         cells=read_table_bytes(arrays["cells"]) if "cells" in arrays else None,
         texts=read_table_bytes(arrays["texts"]) if "texts" in arrays else None,
-        shown=metadata.shown,
         times=arrays.get("times"),
         links={
             column: Link(target, arrays[f"links/{number}"])
             for number, (column, target) in enumerate(metadata.links)
         },
-        delay=metadata.delay,
-        outcomes=metadata.outcomes,
-        symmetric=metadata.symmetric,
+        **{key: getattr(metadata, key) for key in NODE_FIELDS},
     )
-
-
-def _relation_metadata(name: str, relation: Relation) -> RelationMetadata:
-    fields = RelationMetadata.model_fields.keys() - {"name"}
-    return RelationMetadata(name=name, **{key: getattr(relation, key) for key in fields})
-
-
-def _relation_arrays(relation: Relation) -> Arrays:
-    events = {} if relation.events is None else relation.events.columns()
-    return {
-        "indptr": relation.edges.indptr,
-        **relation.edges.columns(),
-        **add_prefix("events", events),
-    }
 
 
 def _read_relation(arrays: Arrays, metadata: RelationMetadata) -> Relation:
-    edges = Adjacency(
-        arrays["indptr"],
-        arrays["indices"],
-        arrays.get("weights"),
-        metadata.directed,
-        arrays.get("features"),
-    )
+    columns = {name: arrays.get(name) for name in ("weights", "features")}
+    edges = Adjacency(arrays["indptr"], arrays["indices"], directed=metadata.directed, **columns)
     events = select_group("events", arrays)
     fields = {key: value for key, value in metadata if key not in ("name", "directed")}
     return Relation(edges, events=Events(**events) if events else None, **fields)

@@ -6,8 +6,8 @@ from typing import Literal
 from .artifact import Artifact, Metadata, write_artifact
 from .record import Record
 
-# Which rows were permuted: the example's own, its neighbours', or all nodes' for pairs and graphs.
-# In a forecast the neighbours are all other rows, and `rows` means that a whole table was masked.
+# Which values were permuted: the example's own, its neighbours', or, for pairs and graphs, those of
+# all nodes. In a forecast all other rows are neighbours, and `rows` means that a table was masked.
 Whose = Literal["own", "neighbours", "nodes", "rows"]
 
 

@@ -15,94 +15,98 @@ FITTED_KEYS = {"origin", "key", "time_format", "ends_days"}
 TARGET_KINDS = {"classes": "multiclass", "label sets": "multilabel", "values": "regression"}
 
 
-def upgraded_graph(graph: Artifact) -> tuple[Arrays, Metadata]:
-    arrays, metadata = _graph_in_format_2(graph)
-    return arrays, _graph_in_format_3(metadata) if graph.format_version < 3 else metadata
+def upgrade_graph(graph: Artifact) -> tuple[Arrays, Metadata]:
+    arrays, metadata = _graph_to_format_2(graph)
+    return arrays, _graph_to_format_3(metadata) if graph.format_version < 3 else metadata
 
 
-def upgraded_model(model: Artifact) -> tuple[Arrays, Metadata]:
-    arrays, metadata = _model_in_format_2(model)
+def upgrade_model(model: Artifact) -> tuple[Arrays, Metadata]:
+    is_format_1 = model.format_version < 2
+    arrays, metadata = _model_to_format_2(model) if is_format_1 else (model.arrays, model.metadata)
     if model.format_version < 3:
-        metadata = metadata | {"graph": _graph_in_format_3(metadata["graph"])}
+        metadata = metadata | {"graph": _graph_to_format_3(metadata["graph"])}
     return arrays, metadata
 
 
-def _graph_in_format_3(graph: Metadata) -> Metadata:
-    """Type each table's `settings`, which format 2 stored as one dictionary with fitted state."""
+def _graph_to_format_3(graph: Metadata) -> Metadata:
+    """Split each table's `settings` into its options and its fitted state, which format 2 mixed."""
 
-    def typed(part: Metadata, schema: type[NodeTable | EdgeTable]) -> Metadata:
+    def convert(part: Metadata, schema: type[NodeTable | EdgeTable]) -> Metadata:
         settings = part["encoding"]["settings"]
         table = {key: settings[key] for key in settings.keys() & schema.model_fields.keys()}
         state = {key: settings[key] for key in settings.keys() & FITTED_KEYS}
-        stated_endpoints = settings.get("source") and (settings["source"], settings["target"])
-        state["endpoints"] = settings.get("ends") or stated_endpoints
+        explicit_endpoints = settings.get("source") and (settings["source"], settings["target"])
+        state["endpoints"] = settings.get("ends") or explicit_endpoints
         state["table"] = table | {"path": ""} if settings else None
         return part | {"encoding": part["encoding"] | state}
 
     return graph | {
-        "node_types": [typed(nodes, NodeTable) for nodes in graph["node_types"]],
-        "relations": [typed(relation, EdgeTable) for relation in graph["relations"]],
-        "graphs": graph.get("graphs") and typed(graph["graphs"], NodeTable),
+        "node_types": [convert(nodes, NodeTable) for nodes in graph["node_types"]],
+        "relations": [convert(relation, EdgeTable) for relation in graph["relations"]],
+        "graphs": graph.get("graphs") and convert(graph["graphs"], NodeTable),
     }
 
 
-def _graph_in_format_2(graph: Artifact) -> tuple[Arrays, Metadata]:
+def _graph_to_format_2(graph: Artifact) -> tuple[Arrays, Metadata]:
     """Upgrade format 1, which kept one row for each pair of nodes, as `repeats: max` does."""
-    arrays = graph.arrays
-    metadata = graph.metadata
     if graph.format_version > 1:
-        return arrays, metadata
+        return graph.arrays, graph.metadata
+    arrays = dict(graph.arrays)
+    metadata = graph.metadata
     types = [nodes["name"] for nodes in metadata["node_types"]]
     edge_columns = metadata["node_types"][0]["encoding"].get("edge_columns", {})
-    arrays = dict(arrays)
     relations = []
     for number, relation in enumerate(metadata["relations"]):
         group = f"relations/{number}"
         ascending = types.index(relation["source"]) <= types.index(relation["destination"])
-        events = _events(select_group(group, arrays), relation["directed"], ascending)
+        events = _edges_as_events(select_group(group, arrays), relation["directed"], ascending)
         arrays |= add_prefix(f"{group}/events", events)
         settings = metadata["edge_tables"].get(relation["name"], {})
         encoding = {"settings": settings, "columns": edge_columns}
         relations.append(relation | {"repeats": "max", "dated": False, "encoding": encoding})
     return arrays, metadata | {
-        "node_types": list(map(_nodes, metadata["node_types"])),
+        "node_types": list(map(_upgrade_nodes, metadata["node_types"])),
         "relations": relations,
-        "graphs": _nodes(metadata["graphs"]) if "graphs" in metadata else None,
+        "graphs": _upgrade_nodes(metadata["graphs"]) if "graphs" in metadata else None,
     }
 
 
-def _model_in_format_2(model: Artifact) -> tuple[Arrays, Metadata]:
+def _model_to_format_2(model: Artifact) -> tuple[Arrays, Metadata]:
     """Upgrade format 1, which held the path of its training graph and not the graph itself.
 
-    Where that file is gone, the model gets a graph with its encoders and no edges.
+    If that file is gone, the model gets a graph with its encoders and no edges. Format 1 calls
+    a homogeneous graph `ordinary`.
     """
-    arrays = model.arrays
     metadata = model.metadata
-    if model.format_version > 1:
-        return arrays, metadata
     graph = _training_graph(model)
-    graph_arrays, graph_metadata = _graph_in_format_2(graph) if graph else _edgeless_graph(model)
+    graph_arrays, graph_metadata = _graph_to_format_2(graph) if graph else _edgeless_graph(model)
     if metadata["ordinary"]:
         graph_metadata["node_types"][0]["encoding"]["settings"] = metadata["encoding"]["nodes"]
-    upgrades = {
+    relation = None
+    if "served" in metadata:  # it predicts edges
+        names = [other["name"] for other in graph_metadata["relations"] if not other["future"]]
+        requested = metadata["task"]["settings"].get("relation")
+        relation = requested if requested in names else names[0]
+    settings = metadata["model"]["settings"]
+    is_transductive = settings.get("learn_ids") or settings.get("contents")
+    is_network = metadata["model"]["family"] == "models"
+    reads_new_tables = is_network and metadata["ordinary"] and not is_transductive
+    return model.arrays | add_prefix("graph", graph_arrays), metadata | {
         "graph": graph_metadata,
         "has_training_rows": graph is not None,
         "estimator": metadata["shape"],
-        "relation": _predicted_relation(metadata, graph_metadata["relations"]),
+        "relation": relation,
         "target": upgraded_target(metadata["target"]),
         "carried": [],
-        "refusal": None
-        if _reads_new_tables(metadata)
-        else "Graphmill 0.1.0 saved too little of it",
+        "refusal": None if reads_new_tables else "Graphmill 0.1.0 saved too little of it",
     }
-    return arrays | add_prefix("graph", graph_arrays), metadata | upgrades
 
 
 def upgraded_target(stored: Metadata) -> Metadata:
     """Convert a stored target to the fields of one that makes the same predictions."""
     fields: Metadata = stored | {"kind": TARGET_KINDS.get(stored["kind"], stored["kind"])}
     if "temperature" in fields:
-        # Its predictions favour the classes that its loss did, which these thresholds restore.
+        # Class weights in the loss biased the old predictions. These thresholds keep that bias.
         thresholds = fields["weights"] and (-np.log(fields["weights"])).tolist()
         fields["calibration"] = {"slope": 1 / fields.pop("temperature"), "thresholds": thresholds}
     if "shift" in fields:
@@ -110,51 +114,33 @@ def upgraded_target(stored: Metadata) -> Metadata:
     return fields
 
 
-def _predicted_relation(model: Metadata, relations: list[Metadata]) -> str | None:
-    if "served" not in model:
-        return None
-    names = [relation["name"] for relation in relations if not relation["future"]]
-    chosen = model["task"]["settings"].get("relation")
-    return chosen if chosen in names else names[0]
-
-
-def _reads_new_tables(model: Metadata) -> bool:
-    settings = model["model"]["settings"]
-    per_node = settings.get("learn_ids") or settings.get("contents")
-    return model["model"]["family"] == "models" and model["ordinary"] and not per_node
-
-
-def _events(relation: Arrays, directed: bool, ascending: bool) -> Arrays:
-    """Make one event of each edge, from the source type, if the edges have times or labels."""
+def _edges_as_events(relation: Arrays, directed: bool, ascending: bool) -> Arrays:
+    """Make one event per edge, directed from the source type, if the edges have times or labels."""
     if not relation.keys() & {"times", "labels"}:
         return {}
     sources = relation["indices"]
     degrees = np.diff(relation["indptr"])
     destinations = np.repeat(np.arange(len(degrees), dtype=np.int32), degrees)
-    once = directed | ((sources < destinations) == ascending)
+    is_forward = directed | ((sources < destinations) == ascending)
     columns = {name: relation[name] for name in relation.keys() - {"indptr", "indices"}}
     columns |= {"sources": sources, "destinations": destinations}
-    return {name: column[once] for name, column in columns.items()}
+    return {name: column[is_forward] for name, column in columns.items()}
 
 
-def _nodes(metadata: Metadata) -> Metadata:
-    return metadata | {"encoding": _encoding(metadata["encoding"], metadata["features"])}
-
-
-def _encoding(old: Metadata, width: int) -> Metadata:
-    return {
+def _upgrade_nodes(metadata: Metadata) -> Metadata:
+    old = metadata["encoding"]
+    encoding = {
         "settings": old.get("nodes", {}),
         "columns": old.get("columns", {}),
-        "matrix": old.get("matrix", 0 if old else width),
+        "matrix": old.get("matrix", 0 if old else metadata["features"]),
         "stand_in": old.get("stand_in"),
     }
+    return metadata | {"encoding": encoding}
 
 
 def _training_graph(model: Artifact) -> Artifact | None:
     with suppress(GraphmillError):
-        graph = Artifact(
-            model.path.resolve().parent / model.metadata["graph"], "graph", private=True
-        )
+        graph = Artifact(model.path.resolve().parent / model.metadata["graph"], "graph", copy=True)
         if graph.digest == model.provenance["inputs"]["graph"]:
             return graph
     return None
@@ -181,7 +167,7 @@ def _edgeless_graph(artifact: Artifact) -> tuple[Arrays, Metadata]:
     for number, (name, encoding) in enumerate(encodings.items()):
         arrays |= add_prefix(f"nodes/{number}", rows)
         nodes = {"name": name, "count": count, "features": 0, "classes": [], "logarithm": False}
-        node_types.append(_nodes(nodes | {"encoding": encoding}))
+        node_types.append(_upgrade_nodes(nodes | {"encoding": encoding}))
     source, destination = model.get("served", {}).get("types") or [next(iter(encodings))] * 2
     settings = model["pairs"] or model["encoding"].get("edges", {})
     relation = {

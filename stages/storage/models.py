@@ -11,12 +11,19 @@ import pyarrow as pa
 from ..errors import GraphmillError
 from ..graph.record import Graph
 from ..settings.method import NamedModel, NamedSettings, NamedTask
-from .arrays import read_table_bytes, table_bytes
+from .arrays import (
+    matrix_arrays,
+    read_matrix,
+    read_table_bytes,
+    read_texts,
+    table_bytes,
+    text_arrays,
+)
 from .artifact import Arrays, Artifact, Metadata, add_prefix, select_group, write_artifact
-from .embedding_index import EmbeddingIndex, IndexMetadata, deserialise_index, serialise_index
-from .graphs import GraphMetadata, restored_graph, stored_graph
+from .embedding_index import EmbeddingIndex
+from .graphs import GraphMetadata, deserialise_graph, serialise_graph
 from .importance import Importance
-from .migration import upgraded_model
+from .migration import upgrade_model
 from .record import Record
 
 
@@ -49,12 +56,20 @@ class ModelMetadata(Record):
     importance: list[Importance] = []
 
 
+class IndexMetadata(Record):
+    """The metadata of an `EmbeddingIndex`. `columns` has the width of each of its `factors`."""
+
+    ends: list[tuple[int, int]]
+    types: list[str]
+    columns: list[int]
+
+
 @dataclass(frozen=True)
 class Results:
     """The results that `graphmill.fit` stores in a model, in place of a reports folder.
 
     predictions: the predictions for the training tables, with ids and labels in the caller's dtypes
-    embeddings:  the embeddings, which format 2 did not store
+    embeddings:  the embeddings, which files of format version 2 lack
     render_page: returns the report as HTML, which is slow for a model that has not been saved
     library:     the name of the caller's data frame library
     """
@@ -70,8 +85,8 @@ class Results:
 class StoredModel:
     """The content of a model.h5.
 
-    carried:       the outputs of the transforms that the weights depend on, by transform name
-    spare_network: the weights of `metadata.network`
+    carried:       the training graph's transform outputs that the weights depend on, by transform
+    spare_network: the weights of `metadata.network`, kept for fine-tuning
     learned:       the examples that the model was trained on and their labels, to detect leakage
     """
 
@@ -92,17 +107,21 @@ class StoredModel:
 
 
 def write_model(path: str | Path, model: StoredModel) -> None:
-    graph_arrays, graph_metadata = stored_graph(model.graph)
+    graph_arrays, graph_metadata = serialise_graph(model.graph)
     arrays = add_prefix("graph", graph_arrays) | add_prefix("weights", model.weights)
     arrays |= add_prefix("network", model.spare_network) | add_prefix("learned", model.learned)
     metadata = model.metadata.model_dump(mode="json")
     metadata |= {"graph": graph_metadata.model_dump(mode="json"), "carried": list(model.carried)}
     for name, outputs in model.carried.items():
         arrays |= add_prefix(f"carried/{name}", outputs)
-    if model.index:
-        index_arrays, index_metadata = serialise_index(model.index)
-        arrays |= add_prefix("served", index_arrays)
-        metadata["served"] = index_metadata.model_dump(mode="json")
+    if index := model.index:
+        arrays |= {"served/vectors": index.vectors, "served/history": index.history}
+        arrays |= add_prefix("served/ids", text_arrays(index.ids))
+        for number, factor in enumerate(index.factors):
+            arrays |= add_prefix(f"served/factors/{number}", matrix_arrays(factor))
+        ends = [(end.start, end.stop) for end in index.ends]
+        columns = [factor.shape[1] for factor in index.factors]
+        metadata["served"] = dict(IndexMetadata(ends=ends, types=index.types, columns=columns))
     if results := model.results:
         arrays["results/leaderboard"] = table_bytes(results.leaderboard)
         arrays["results/predictions"] = table_bytes(results.predictions)
@@ -118,30 +137,34 @@ def read_model(path: str | Path) -> StoredModel:
         raise GraphmillError(f"There is no file {path}.")
     artifact = Artifact(path, "model")
     with artifact.checking():
-        arrays, metadata = upgraded_model(artifact)
-        if artifact.format_version == 1:  # its training graph is mapped from another file
-            arrays = {name: array.copy() for name, array in arrays.items()}
+        arrays, metadata = upgrade_model(artifact)
         graph_metadata = GraphMetadata.model_validate(metadata["graph"])
-        index = None
-        if "served" in metadata:
-            index_metadata = IndexMetadata.model_validate(metadata["served"])
-            index = deserialise_index(select_group("served", arrays), index_metadata)
+        results = select_group("results", arrays)
         return StoredModel(
             ModelMetadata.model_validate(metadata),
-            restored_graph(select_group("graph", arrays), graph_metadata),
+            deserialise_graph(select_group("graph", arrays), graph_metadata),
             select_group("weights", arrays),
             {name: select_group(f"carried/{name}", arrays) for name in metadata["carried"]},
-            index,
+            _read_index(select_group("served", arrays), metadata) if "served" in metadata else None,
             artifact.provenance,
-            _read_results(select_group("results", arrays), metadata),
+            _read_results(results, metadata) if results else None,
             select_group("network", arrays),
             select_group("learned", arrays),
         )
 
 
-def _read_results(arrays: Arrays, metadata: Metadata) -> Results | None:
-    if not arrays:
-        return None
+def _read_index(arrays: Arrays, metadata: Metadata) -> EmbeddingIndex:
+    index = IndexMetadata.model_validate(metadata["served"])
+    ids = read_texts(select_group("ids", arrays))
+    ends = [range(*end) for end in index.ends]
+    factors = [
+        read_matrix(select_group(f"factors/{number}", arrays), columns)
+        for number, columns in enumerate(index.columns)
+    ]
+    return EmbeddingIndex(ids, ends, index.types, arrays["vectors"], arrays["history"], factors)
+
+
+def _read_results(arrays: Arrays, metadata: Metadata) -> Results:
     return Results(
         read_table_bytes(arrays["leaderboard"]),
         read_table_bytes(arrays["predictions"]),

@@ -1,18 +1,28 @@
-"""The run artifact: the scores, costs and weights of each seed of one configuration."""
+"""The run artifact: the scores, costs and weights of one configuration's replicates.
+
+A replicate is one training run, and is called a seed after the random seed that identifies it.
+"""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 from typing import Literal
 
-from pydantic import AliasChoices, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from ..settings.goal import Goal
 from .artifact import Arrays, Artifact, Metadata, add_prefix, select_group, write_artifact
 from .description import Description
-from .record import Record
+from .record import Record, stored_as
 
-GROUPS = ("curves", "weights", "picture", "map", "outputs")
+# The HDF5 group of each of a `SeedRun`'s sets of arrays.
+GROUPS = {
+    "curves": "curves",
+    "weights": "weights",
+    "graph_projection": "picture",
+    "sample_projection": "map",
+    "outputs": "outputs",
+}
 # The member index that is used when the winner is a single model and not an ensemble.
 SINGLE_MODEL = -1
 
@@ -24,19 +34,17 @@ class Confusion(Record):
     counts: list[list[int]]
 
 
-class ScoreAsCount(Record):
-    """The test result as a count of correct predictions, or as an error in the label's units.
+class ConcreteScore(Record):
+    """A test result as a count of correct predictions, or as an error in the label's units.
 
-    rows:          the number of test examples, or of those ranked highest for `ranked_for`
-    right:         how many of those rows are correct
-    ranked_for:    the minority class of a binary target
-    typical_error: the median absolute error of a regression
+    A binary target is scored by precision at k, with the minority class as `positive_class`.
+    `n_examples` is then k, and otherwise the size of the test set.
     """
 
-    rows: int = 0
-    right: float = 0
-    ranked_for: str | None = None
-    typical_error: float | None = None
+    n_examples: int = stored_as("rows", 0)
+    n_correct: float = stored_as("right", 0)
+    positive_class: str | None = stored_as("ranked_for", None)
+    median_absolute_error: float | None = stored_as("typical_error", None)
 
 
 class Breakdown(Record):
@@ -44,25 +52,23 @@ class Breakdown(Record):
 
     by_degree: (degree band, number of examples, score) for each band
     by_period: (start time, number of examples, score) for each period of a forecast
-    lists:     the number of evaluated queries, and the number of all queries
+    query_counts: for a ranking task, the numbers of evaluated queries and of all queries
     """
 
     confusion: Confusion | None = None
-    in_rows: ScoreAsCount | None = None
+    concrete_score: ConcreteScore | None = stored_as("in_rows", None)
     by_degree: list[tuple[int, int, float]] = []
     by_period: list[tuple[str, int, float]] = []
-    lists: tuple[int, int] | None = None
+    query_counts: tuple[int, int] | None = stored_as("lists", None)
 
 
 class Preprocessing(Record):
     """A transform that a run needed: its settings, the metadata of its output, and its cost."""
 
-    method: str
+    transform: str = stored_as("method")
     view: str
     options: Metadata
-    metadata: Metadata = Field(
-        validation_alias=AliasChoices("metadata", "facts"), serialization_alias="facts"
-    )
+    metadata: Metadata = stored_as("facts")
     seconds: float
     cpu_seconds: float = 0.0
     threads: int = 1
@@ -79,7 +85,7 @@ class Design(Record):
     model: str
     sampler: str
     variant: str
-    ignores_edges: bool = Field(validation_alias=AliasChoices("ignores_edges", "baseline"))
+    ignores_edges: bool = Field(validation_alias="baseline")  # its key in older files
     classical: bool
     trivial: bool = False
 
@@ -93,7 +99,7 @@ class TriedDesign(Design):
 
 
 class SearchResult(Record):
-    """The result of a search on one split: the chosen design, and whether it `met` the goal."""
+    """A hyperparameter search on one split. `designs` are its trials; `met` refers to the goal."""
 
     settings: Metadata
     chosen: Design
@@ -111,13 +117,17 @@ class MemberWeight(Record):
 
 
 class SeedMetadata(Record):
-    """The scores and costs of one seed. docs/reference/outputs.md defines those of results.csv.
+    """The scores and costs of one seed.
+
+    docs/reference/outputs.md defines the fields that are also columns of results.csv. Among them
+    are the sampler's diagnostics, where `estimator_…` refers to the sampled aggregation.
 
     reason: why the seed was skipped
     members: the members of an ensemble that have a non-zero weight
-    other_scores: the task's other test scores, by metric
+    other_scores: the task's other test scores, by metric; `further` in older files
     estimator: the non-array part of the estimator's state
-    growth: the number of input nodes that a small batch needs at depth 1, 2, …
+    vector_width: the width of the model's output vector for one node
+    growth: the receptive field: the number of input nodes of a small batch at depth 1, 2, …
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -129,9 +139,7 @@ class SeedMetadata(Record):
     members: list[MemberWeight] = []
     validation: float | None
     test: float | None
-    other_scores: dict[str, float] = Field(
-        default={}, validation_alias=AliasChoices("other_scores", "further")
-    )
+    other_scores: dict[str, float] = Field(default={}, validation_alias="further")
     breakdown: Breakdown = Breakdown()
     search: SearchResult | None = None
     estimator: Metadata = {}
@@ -169,21 +177,21 @@ class SeedRun:
     """One seed of a configuration.
 
     curves: each loss and score by epoch
-    picture: a 2D projection of all nodes of a small graph, before and after training
-    map: a 2D projection of a sample of the validation embeddings
+    graph_projection: a 2D projection of all nodes of a small graph, before and after training
+    sample_projection: a 2D projection of a sample of the validation embeddings
     outputs: the model's outputs for the labelled `validation` and `test` examples
     """
 
     metadata: SeedMetadata
     curves: Arrays
     weights: Arrays
-    picture: Arrays = field(default_factory=dict)
-    map: Arrays = field(default_factory=dict)
+    graph_projection: Arrays = field(default_factory=dict)
+    sample_projection: Arrays = field(default_factory=dict)
     outputs: Arrays = field(default_factory=dict)
 
     @property
     def validation(self) -> float:
-        """The validation score, or minus infinity if the seed diverged."""
+        """The validation score, or minus infinity if training diverged."""
         score = self.metadata.validation
         return float("-inf") if score is None else score
 
@@ -199,11 +207,11 @@ class Run:
 
     @property
     def finished(self) -> list[SeedRun]:
+        """The seeds that neither diverged nor were skipped."""
         return [seed for seed in self.seeds if seed.metadata.status == "ok"]
 
     @property
-    def complete(self) -> bool:
-        """True if the run has seeds and all of them finished."""
+    def all_finished(self) -> bool:
         return 0 < len(self.finished) == len(self.seeds)
 
     @property
@@ -212,13 +220,13 @@ class Run:
 
     @property
     def selection_key(self) -> tuple[bool, bool, float]:
-        """The sort key for model selection: complete runs, then ensembles, then validation score.
+        """The sort key for model selection: all seeds finished, is an ensemble, validation score.
 
         An ensemble outranks its members because its score is cross-fitted, whereas the best
         member's score is biased upwards by selection.
         """
         scores = [seed.validation for seed in self.finished]
-        return self.complete, self.is_ensemble, fmean(scores or [float("-inf")])
+        return self.all_finished, self.is_ensemble, fmean(scores or [float("-inf")])
 
     @property
     def best_seed(self) -> SeedRun:
@@ -228,11 +236,11 @@ class Run:
 def write_run(path: str | Path, run: Run) -> None:
     arrays: Arrays = {}
     for seed in run.seeds:
-        for group in GROUPS:
-            arrays |= add_prefix(f"seeds/{seed.metadata.seed}/{group}", getattr(seed, group))
+        for name, group in GROUPS.items():
+            arrays |= add_prefix(f"seeds/{seed.metadata.seed}/{group}", getattr(seed, name))
     metadata = {
         "seeds": [seed.metadata.model_dump(by_alias=True) for seed in run.seeds],
-        "graph": run.description and run.description.model_dump(),
+        "graph": run.description and run.description.model_dump(by_alias=True),
     }
     write_artifact(path, "run", arrays, metadata, run.provenance)
 
@@ -245,7 +253,8 @@ def read_run(path: str | Path) -> Run:
     seeds = []
     for record in records:
         arrays = select_group(f"seeds/{record.seed}", artifact.arrays)
-        seeds.append(SeedRun(record, *(select_group(group, arrays) for group in GROUPS)))
+        groups = {name: select_group(group, arrays) for name, group in GROUPS.items()}
+        seeds.append(SeedRun(record, **groups))
     return Run(seeds, description, artifact.provenance, artifact.versions)
 
 

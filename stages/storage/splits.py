@@ -1,4 +1,7 @@
-"""The layout of a split artifact: the training, validation and test sets of each of its draws."""
+"""The layout of a split artifact: the training, validation and test sets of each draw.
+
+A draw is one repetition of a random split, or one fold.
+"""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,7 +12,7 @@ from ..graph.record import Adjacency, Encoding, Role
 from .artifact import Arrays, Artifact, select_group
 from .record import Record
 
-# The (start, stop) node indices of a relation's source type, and then of its target type.
+# The (start, stop) node indices of a relation's source type, and then of its destination type.
 NodeRanges = list[tuple[int, int]]
 
 
@@ -30,6 +33,8 @@ class SplitMetadata(Record):
     refitted: for each draw and node type, the encoders fitted on the training rows only
     density:  the fraction of all pairs that are edges, estimated without the test edges
     periods:  the first and last timestamp of each set, as text
+    …_types:  the indices of the node types that have labels, and of those that they transfer to
+    future:   the node ranges of each relation that is predicted but never an input
     column:   in a forecast, the name of the predefined split that assigned the roles, if any
     dropped:  in a forecast, the examples whose labels were not known when the next period began
     span:     in a forecast, the length of the training period
@@ -70,9 +75,9 @@ class SplitMetadata(Record):
     @property
     def possible_pairs(self) -> int:
         """The number of candidate edges of the relation."""
-        sources, targets = (stop - start for start, stop in self.ends)
+        sources, destinations = (stop - start for start, stop in self.ends)
         if self.ends[0] != self.ends[1]:
-            return sources * targets
+            return sources * destinations
         return sources * (sources - 1) // (2 if self.symmetric else 1)
 
 
@@ -82,7 +87,7 @@ class Split:
 
     roles:       (k,) int8 values of `Role`
     labels:      (k, …) in the format of `Nodes.labels`; for link prediction, 1 or 0
-    pairs:       (k, 2) source and target nodes
+    pairs:       (k, 2) source and destination nodes
     features:    (k, f) the pairs' edge features
     rows:        (k,) the pairs' row numbers in their file
     times:       (k,) the pairs' timestamps, in a temporal split

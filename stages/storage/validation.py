@@ -26,8 +26,8 @@ def validate(kind: str, arrays: Arrays, metadata: Metadata) -> None:
 def check_transform_matches(arrays: Arrays, nodes: int) -> None:
     """Check that a transform's output was made for a graph of that many nodes."""
     if "indptr" in arrays:
-        inner = arrays["levels"][-2] if "levels" in arrays else 0
-        _check_rows(arrays, "indptr", nodes + inner + 1)
+        aggregation_nodes = arrays["levels"][-2] if "levels" in arrays else 0
+        _check_rows(arrays, "indptr", nodes + aggregation_nodes + 1)
         return
     for name in arrays.keys() - NOT_PER_NODE:
         _check_rows(arrays, name, nodes)
@@ -67,11 +67,11 @@ def _check_range(arrays: Arrays, name: str, low: int, stop: int) -> None:
         raise ValueError(f"{name} has a value outside {low} to {stop - 1:,}")
 
 
-def _check_offsets(arrays: Arrays, name: str, rows: int, last: int, partial: bool = False) -> None:
+def _check_offsets(arrays: Arrays, name: str, rows: int, last: int, sliced: bool = False) -> None:
     _check_rows(arrays, name, rows + 1)
     _check_range(arrays, name, 0, last + 1)
     offsets = arrays[name]
-    ends_match = partial or (offsets[0], offsets[-1]) == (0, last)
+    ends_match = sliced or (offsets[0], offsets[-1]) == (0, last)
     if offsets.shape != (rows + 1,) or not ends_match or (offsets[1:] < offsets[:-1]).any():
         raise ValueError(f"{name} does not ascend from 0 to {last:,}")
 
@@ -86,15 +86,14 @@ def _check_csr(arrays: Arrays, group: str, rows: int, columns: int) -> None:
 
 def _check_matrix(arrays: Arrays, group: str, rows: int | None, columns: int) -> None:
     if (dense := arrays.get(f"{group}dense")) is None:
-        _check_csr(
-            arrays, group, len(arrays[f"{group}indptr"]) - 1 if rows is None else rows, columns
-        )
+        rows = len(arrays[f"{group}indptr"]) - 1 if rows is None else rows
+        _check_csr(arrays, group, rows, columns)
     elif dense.shape != (len(dense) if rows is None else rows, columns):
         raise ValueError(f"{group}dense has the shape {dense.shape}")
 
 
 def _check_texts(arrays: Arrays, group: str, count: int) -> None:
-    _check_offsets(arrays, f"{group}offsets", count, len(arrays[f"{group}utf8"]), partial=True)
+    _check_offsets(arrays, f"{group}offsets", count, len(arrays[f"{group}utf8"]), sliced=True)
 
 
 def _check_table(arrays: Arrays, group: str, metadata: Metadata) -> None:
@@ -107,10 +106,12 @@ def _check_table(arrays: Arrays, group: str, metadata: Metadata) -> None:
         _check_range(arrays, f"{group}labels", -1, 2 if is_multilabel else len(metadata["classes"]))
 
 
-def _check_links(arrays: Arrays, group: str, metadata: Metadata, tables: list[Metadata]) -> None:
+def _check_foreign_keys(
+    arrays: Arrays, group: str, metadata: Metadata, tables: list[Metadata]
+) -> None:
     """Check the foreign keys and the timestamps of a database table."""
-    for number, (_, target) in enumerate(metadata.get("links", [])):
-        (count,) = (table["count"] for table in tables if table["name"] == target)
+    for number, (_, parent) in enumerate(metadata.get("links", [])):
+        (count,) = (table["count"] for table in tables if table["name"] == parent)
         _check_rows(arrays, f"{group}links/{number}", metadata["count"])
         _check_range(arrays, f"{group}links/{number}", -1, count)
     if f"{group}times" in arrays:
@@ -130,7 +131,7 @@ def _check_graph(arrays: Arrays, metadata: Metadata) -> None:
     nodes = sum(node_type["count"] for node_type in metadata["node_types"])
     for number, node_type in enumerate(metadata["node_types"]):
         _check_table(arrays, f"nodes/{number}/", node_type)
-        _check_links(arrays, f"nodes/{number}/", node_type, metadata["node_types"])
+        _check_foreign_keys(arrays, f"nodes/{number}/", node_type, metadata["node_types"])
     for number, relation in enumerate(metadata["relations"]):
         _check_csr(arrays, f"relations/{number}/", nodes, nodes)
         _check_events(arrays, f"relations/{number}/events/", nodes, relation["classes"])
@@ -168,6 +169,5 @@ def _check_hag(arrays: Arrays, metadata: Metadata) -> None:
     nodes = levels[-1] - levels[-2]
     for first, last in pairwise(levels):
         name = f"the level from row {first}"
-        _check_range(
-            {name: arrays["indices"][indptr[first] : indptr[last]]}, name, 0, nodes + first
-        )
+        level = {name: arrays["indices"][indptr[first] : indptr[last]]}
+        _check_range(level, name, 0, nodes + first)

@@ -1,4 +1,4 @@
-"""Reading a view from a graph and its split."""
+"""Reading a view: the part of a graph that a split leaves visible in training or evaluation."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +11,7 @@ from ..graph.flatten import all_edges
 from ..graph.record import Adjacency, Graph
 from ..graph.view import WHOLE_VIEW, View, whole_view
 from .arrays import read_matrix
-from .artifact import Arrays, Artifact, select_group
+from .artifact import Arrays, Artifact, Metadata, select_group
 from .graphs import read_graph
 from .splits import SplitMetadata
 from .validation import check_split_matches
@@ -22,7 +22,7 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
 
     The whole graph needs no split, so all problems on it share its preprocessing. Any other view
     is stored in `inputs["split"]`: two masks, and the edges' values where hiding rows changed them.
-    A database's view is stored as a horizon for each example.
+    A database's view is stored as its `View.horizons`.
     """
     graph = read_encoded_graph(inputs, name)
     view = whole_view(graph)
@@ -32,11 +32,11 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
     if isinstance(graph, Database):
         return replace(view, horizons=arrays["horizons"])
     stored = select_group(f"views/{name}", arrays)
-    edges = _visible(view.edges, stored["edges"], stored)
+    edges = _select_edges(view.edges, stored["edges"], stored)
     relations = []
     for number, relation in enumerate(view.relations):
         if overrides := select_group(f"relations/{name}/{number}", arrays):
-            relations.append(_visible(relation, overrides["kept"], overrides))
+            relations.append(_select_edges(relation, overrides["kept"], overrides))
         else:  # the view hides nodes, and their edges with them
             relations.append(relation.keep(stored["nodes"][relation.pairs()].all(axis=1)))
     # Ingest computed structural features from all edges, so compute them from the visible ones.
@@ -46,13 +46,10 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
     )
 
 
-def _visible(edges: Adjacency, kept: np.ndarray, values: Arrays) -> Adjacency:
-    edges = edges.keep(kept)
-    return replace(
-        edges,
-        weights=values.get("weights", edges.weights),
-        features=values.get("features", edges.features),
-    )
+def _select_edges(edges: Adjacency, mask: np.ndarray, stored: Arrays) -> Adjacency:
+    """Keep the edges of a mask, with any weights and features that the view stores for them."""
+    values: Metadata = {name: stored[name] for name in stored.keys() & {"weights", "features"}}
+    return replace(edges.keep(mask), **values)
 
 
 def read_encoded_graph(inputs: Mapping[str, str], view: str) -> Graph:

@@ -12,15 +12,14 @@ from sklearn.metrics import confusion_matrix
 from support.reports import board, entry, with_metadata
 from support.studies import SMALL, jobs_of, plan_of, results, run_plan, write_study
 
-from graphmill.reporting.graph_summary import band_name
 from graphmill.reporting.manifest import Manifest
-from graphmill.reporting.page import command
+from graphmill.reporting.page import band_name, command
 from graphmill.reporting.text_tables import latex_tables, markdown_tables
 from graphmill.storage.graphs import read_graph
 from graphmill.storage.runs import read_run
-from graphmill.tasks.breakdown import by_degree, confusion, degree_bands
+from graphmill.tasks.breakdown import MAX_CLASSES, by_degree, confusion, degree_bands
 from graphmill.tasks.targets.classification import Multiclass
-from graphmill.training.description import MOST_CLASSES, class_frequencies
+from graphmill.training.description import class_frequencies
 
 pytestmark = pytest.mark.slow
 
@@ -45,9 +44,11 @@ def test_the_breakdown_is_that_of_the_exported_predictions(folder, keys):
     assert np.allclose(found.by_degree, bands.reset_index())
     assert run.description.degrees.bands == np.bincount(table.band).tolist()
     assert run.description.degrees.largest == max(degrees)
-    assert [c.share for c in run.description.balance] == [np.mean(truth == c) for c in "012"]
+    assert [c.share for c in run.description.label_distribution] == [
+        np.mean(truth == c) for c in "012"
+    ]
     held = graph.nodes.labels[table.split == "validation"]
-    assert sorted(run.seeds[0].map["labels"]) == sorted(held)
+    assert sorted(run.seeds[0].sample_projection["labels"]) == sorted(held)
 
 
 def test_a_band_is_named_for_the_degrees_in_it():
@@ -57,10 +58,10 @@ def test_a_band_is_named_for_the_degrees_in_it():
 
 def test_rare_classes_share_a_place():
     names = [f"c{number}" for number in range(1000)]
-    labels = np.r_[np.arange(1000), np.repeat(np.arange(500, 500 + MOST_CLASSES), 5)]
+    labels = np.r_[np.arange(1000), np.repeat(np.arange(500, 500 + MAX_CLASSES), 5)]
     found = confusion(Multiclass(names), torch.eye(1000)[labels], labels)
-    assert found["classes"] == names[500 : 500 + MOST_CLASSES]
-    assert np.array_equal(found["counts"], np.diag([6] * MOST_CLASSES + [1000 - MOST_CLASSES]))
+    assert found["classes"] == names[500 : 500 + MAX_CLASSES]
+    assert np.array_equal(found["counts"], np.diag([6] * MAX_CLASSES + [1000 - MAX_CLASSES]))
     assert [c.name for c in class_frequencies(labels, names)] == found["classes"]
 
 
@@ -92,7 +93,9 @@ def test_the_page_does_not_grow_with_the_graph_or_the_epochs(folder):
     models = [{"name": "mlp", "width": 2}]
     training = {"epochs": 600, "patience": None}
     plan = run_plan(plan_of(write_study(models=models, dataset=large, seeds=1, training=training)))
-    assert len(read_run(jobs_of(plan, "train")[0].output).seeds[0].map["places"]) == 1000
+    assert (
+        len(read_run(jobs_of(plan, "train")[0].output).seeds[0].sample_projection["places"]) == 1000
+    )
     assert Path("reports/study/index.html").stat().st_size < 250_000
 
 

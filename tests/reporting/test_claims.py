@@ -119,7 +119,7 @@ def test_a_time_per_epoch_does_not_reward_stopping_early():
 @pytest.mark.parametrize("choice", [None, "all"])
 def test_each_claim_names_one_configuration_of_the_default_run_and_of_the_full_studies(choice):
     studies = {study.path.stem: study for study in select_studies(choice)}
-    columns = {*RESULTS_COLUMNS.names, *(f"test_{name}" for name in METRIC_NAMES)}
+    columns = {*RESULTS_COLUMNS, *(f"test_{name}" for name in METRIC_NAMES)}
     for own in (own for claim in claims() for own in claim.cases if not own.needs):
         study = studies[own.study]
         there = [c for c in study.configurations if c.problem.name == own.dataset]

@@ -11,7 +11,7 @@ from support.tables import shop
 
 import graphmill
 from graphmill.reporting.plots import format_score_axis
-from graphmill.reporting.uncertainty import cheap_runner_up
+from graphmill.reporting.uncertainty import fastest_near_best
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -55,7 +55,7 @@ def test_the_error_of_a_number_is_in_its_own_units():
 def test_the_runner_up_is_the_quickest_that_is_level_with_the_best():
     runs = [("gat", 0.5, 9), ("gcn", 0.495, 3), ("mlp", 0.49, 1)]
     entries = [entry(name, [score], seconds=seconds) for name, score, seconds in runs]
-    assert cheap_runner_up(board(*entries)).model == "gcn"
+    assert fastest_near_best(board(*entries)).model == "gcn"
 
 
 def test_an_axis_is_four_times_as_long_as_a_tie():

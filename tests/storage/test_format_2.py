@@ -6,13 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 from support.format_2 import QUESTIONS, STORED, answers
 from support.studies import run_job
 
 import graphmill
 from graphmill.graph.record import Role
+from graphmill.storage.artifact import Artifact
 from graphmill.storage.graphs import read_graph
+from graphmill.storage.lists import ListSummary, read_summary, with_summary
+from graphmill.storage.runs import read_run, write_run
 from graphmill.storage.splits import read_split
 from graphmill.study.job import Job
 from graphmill.study.paths import manifest_path, report_paths
@@ -47,6 +52,38 @@ def test_a_report_of_a_run(folder):
     run_job(Job("report", {"manifest": manifest_path("study")}, report_paths("study"), {}))
     old = pd.read_csv(STORED / "results.csv")
     pd.testing.assert_frame_equal(pd.read_csv("reports/study/results.csv")[old.columns], old)
+
+
+def leaves(value, path=()):
+    """Every value of nested dictionaries and lists, with the keys that lead to it."""
+    if not isinstance(value, dict | list):
+        return {(*path, value)}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {leaf for key, item in items for leaf in leaves(item, (*path, key))}
+
+
+def test_a_run_is_written_with_the_keys_and_array_names_that_it_was_read_from(folder):
+    write_run("run.h5", read_run(STORED / "run.h5"))
+    old, new = Artifact(STORED / "run.h5"), Artifact("run.h5")
+    assert leaves(old.metadata) - leaves(new.metadata) == set()
+    assert old.arrays.keys() == new.arrays.keys()
+
+
+def test_a_summary_of_recommendations_keeps_its_keys(folder):
+    stored = {
+        "types": ["user", "film"],
+        "items": 9,
+        "covered": 4,
+        "popular_in_lists": 0.5,
+        "popular_in_data": 0.25,
+        "fallbacks": 0.125,
+        "examples": [{"id": "ann", "count": 2, "had": ["a", "b"], "listed": ["c"]}],
+    }
+    table = with_summary(pa.table({"id": ["ann"]}), ListSummary.model_validate(stored))
+    assert json.loads(table.schema.metadata[b"graphmill"]) == stored
+    parquet.write_table(table, "lists.parquet")
+    summary = read_summary(Path("lists.parquet"))
+    assert (summary.fallback_rate, summary.examples[0].known_items) == (0.125, ["a", "b"])
 
 
 @pytest.mark.parametrize("name", QUESTIONS)
