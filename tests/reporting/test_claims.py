@@ -210,7 +210,7 @@ def test_a_seed_offset_gives_the_runs_of_later_seeds(folder):
     assert same_run(later, moved)
     (study,) = select_studies("search", seed_offset=7)
     assert {one.training.seed_offset for c in study.configurations for one in c.candidates} == {7}
-    with pytest.raises(GraphmillError, match="whole number"):
+    with pytest.raises(GraphmillError, match="non-negative integer"):
         select_studies("search", seed_offset="many")
 
 
