@@ -77,22 +77,16 @@ def decode(
             chunks.append((u * v).sum(1, keepdim=True))
         elif isinstance(decoder, NeighbourDecoder):
             assert edges
-            common, incidence = _common_neighbours(edges, pairs[part], z.device)
+            a = edges.neighbours
+            indptr, shared = shared_columns(a.indptr, a.indices, pairs[part].astype(np.int64))
+            # A (pairs, common neighbours) incidence matrix sums each pair's messages.
+            common, columns = np.unique(shared, return_inverse=True)
+            csr = CSR.from_numpy(indptr, columns.astype(np.int32), len(common)).to(z.device)
+            incidence = SparseMatrix(csr, torch.ones(len(shared), device=z.device))
             chunks.append(decoder(u, v, incidence @ decoder.messages(gather_rows(z, common))))
         else:
             chunks.append(decoder(u, v, torch.from_numpy(features[part]).to(u)))
     return torch.cat(chunks)
-
-
-def _common_neighbours(
-    edges: Adjacency, pairs: np.ndarray, device: torch.device
-) -> tuple[np.ndarray, SparseMatrix]:
-    """Return the c common neighbours of any of the k pairs, and their (k, c) incidence matrix."""
-    neighbours = edges.neighbours
-    indptr, shared = shared_columns(neighbours.indptr, neighbours.indices, pairs.astype(np.int64))
-    common, columns = np.unique(shared, return_inverse=True)
-    csr = CSR.from_numpy(indptr, columns.astype(np.int32), len(common))
-    return common, SparseMatrix(csr.to(device), torch.ones(len(shared), device=device))
 
 
 def build_decoder(name: str, width: int, pairing: Pairing | None) -> nn.Module | None:

@@ -76,17 +76,12 @@ def _ego_nets(block: Block, centres: int, radius: int) -> tuple[Block, Tensor]:
     hops of a centre must be destinations of the block. The search runs on the CPU.
     """
     cached = _cache.setdefault(block, {})
-    if (centres, radius) not in cached:
-        union, centre_of_row = _extract_ego_nets(block.on_host(), centres, radius)
-        union = union.to(block.device, block.csr.accelerations)
-        cached[centres, radius] = union, upload(centre_of_row, block.device)
-    return cached[centres, radius]
-
-
-def _extract_ego_nets(block: Block, centres: int, radius: int) -> tuple[Block, np.ndarray]:
-    rows = block.destinations
-    indptr, indices, columns = block.csr.arrays
-    weights = block.matrix(Operator("sum")).values.numpy()
+    if (centres, radius) in cached:
+        return cached[centres, radius]
+    host = block.on_host()
+    rows = host.destinations
+    indptr, indices, columns = host.csr.arrays
+    weights = host.matrix(Operator("sum")).values.numpy()
     matrix = sparse.csr_array((weights, indices, indptr), (rows, columns))[:, :rows]
     linked = matrix.astype(bool)
     degrees = np.diff(matrix.indptr)
@@ -102,7 +97,10 @@ def _extract_ego_nets(block: Block, centres: int, radius: int) -> tuple[Block, n
     members = np.r_[np.arange(centres), others.col]
     centre_of_row = np.r_[np.arange(centres), others.row]
     edges = Adjacency(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data)
-    return Expander(edges).induced(members, centre_of_row), centre_of_row
+    union = Expander(edges).induced(members, centre_of_row)
+    union = union.to(block.device, block.csr.accelerations)
+    cached[centres, radius] = union, upload(centre_of_row, block.device)
+    return cached[centres, radius]
 
 
 def _check_memory(size: int) -> None:

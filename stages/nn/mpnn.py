@@ -42,14 +42,11 @@ class MessageConv(Convolution):
         e = sent + self.receiver(destinations).index_select(0, rows)
         if self.edge:
             e = e + self.edge(block.edge_features)
-        return self.own(destinations) + self.messages(_incidence(block) @ e.relu())
-
-
-def _incidence(block: Block) -> SparseMatrix:
-    """Return the weighted (n_dst, nnz) incidence matrix of destinations and edges."""
-    edges = torch.arange(block.size, dtype=torch.int32, device=block.device)
-    csr = block.csr.like(block.csr.indptr, edges, block.size)
-    return SparseMatrix(csr, block.matrix(Operator("sum")).values)
+        # The weighted (n_dst, nnz) incidence matrix sums each destination's messages.
+        edges = torch.arange(block.size, dtype=torch.int32, device=block.device)
+        csr = block.csr.like(block.csr.indptr, edges, block.size)
+        incidence = SparseMatrix(csr, block.matrix(Operator("sum")).values)
+        return self.own(destinations) + self.messages(incidence @ e.relu())
 
 
 def build(settings: Settings, shape: Shape) -> Network:

@@ -56,9 +56,7 @@ class Settings(ModelSettings):
 
 
 def build(settings: Settings, shape: Shape) -> Network:
-    inputs = shape.inputs
-    outputs = shape.outputs
-    width = settings.width or inputs
-    projection = Linear(inputs, width, bias=False) if settings.width else nn.Identity()
+    width = settings.width or shape.inputs
+    projection = Linear(shape.inputs, width, bias=False) if settings.width else nn.Identity()
     first = Layer(projection, settings.input_dropout, NORMALISATIONS[settings.normalisation](width))
-    return Network([first, Layer(Linear(width, outputs), settings.dropout)])
+    return Network([first, Layer(Linear(width, shape.outputs), settings.dropout)])

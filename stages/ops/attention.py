@@ -12,21 +12,36 @@ With g = ∂y, D_v = ⟨g_v, y_v⟩ and s_vu the slope of the LeakyReLU at that 
     ∂a_v = ⟨g_v, Σ_u s k α z_u⟩ − D_v Σ_u s α
 
 Each sum runs along one row of the matrix or of its transpose, so threads never share an output.
+
+The CPU kernel serves both passes, and computes all heads at once in the lanes of a SIMD vector. So
+the heads are the last axis, their count is a power of two, and they are tiled to a cache line.
 """
 
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
+from numba import get_num_threads, prange
 from torch import Tensor
 from torch.nn import functional
 
 from . import backend
-from .cpu import attention as cpu_kernels
-from .cpu.attention import NEGATIVE_SLOPE, EdgeDropout
-from .cpu.vector import CACHE_LINE
+from .backend import array
+from .cpu import vector
+from .cpu.jit import csr_thread_range, inlined, parallel_kernel
+from .cpu.panels import prefetch_ahead
+from .cpu.random import mix
+from .cpu.vector import CACHE_LINE, load, store, tiled, where_positive, zeros
 from .sparse import SparseMatrix, require_rows
+
+NEGATIVE_SLOPE = 0.2
+# The column offsets of each node's cache lines of scalars. A destination has three, which hold a,
+# log Σ w exp(e) and D. A source has only the first, which holds b.
+SCORE = 0
+SHIFT = CACHE_LINE
+INNER = 2 * CACHE_LINE
+# The dropout rate, and the PRNG key from which both passes draw the same mask.
+EdgeDropout = tuple[float, np.uint64]
 
 
 def attention(matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate: float = 0.0) -> Tensor:
@@ -38,22 +53,18 @@ def attention(matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate: float
     require_rows(z, columns)
     require_rows(a, rows)
     require_rows(b, columns)
-    kernels: ModuleType = cpu_kernels
-    if matrix.csr.on_triton:
-        from .cuda import attention as kernels
-    elif not backend.on_numba(z):
+    if not (matrix.csr.on_triton or backend.on_numba(z)):
         return _torch_attention(matrix, z, a, b, rate)
 
-    # The kernels take at most 16 heads, as the last axis, and their count must be a power of two.
     heads = a.shape[1]
-    if heads > CACHE_LINE:
+    if heads > CACHE_LINE:  # the kernels take at most 16
         groups = zip(*(x.split(CACHE_LINE, 1) for x in (z, a, b)), strict=True)
         return torch.cat([attention(matrix, z, a, b, rate) for z, a, b in groups], 1)
     padding = 2 ** (heads - 1).bit_length() - heads
     inputs = [functional.pad(x, (0, padding)) if padding else x for x in (z.mT, a, b)]
-    dropout = EdgeDropout(rate, backend.draw_key() if rate else np.uint64(0))
+    dropout = (rate, backend.draw_key() if rate else np.uint64(0))
     with_slopes = torch.is_grad_enabled() and a.requires_grad
-    y = _Attention.apply(*(x.contiguous() for x in inputs), matrix, kernels, dropout, with_slopes)
+    y = _Attention.apply(*(x.contiguous() for x in inputs), matrix, dropout, with_slopes)
     return (y[..., :heads] if padding else y).mT
 
 
@@ -75,7 +86,11 @@ def _torch_attention(matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate
 
 
 class _Attention(torch.autograd.Function):
-    """Attention with the heads last: z is (n_src, width, heads), y is (n_dst, width, heads)."""
+    """Attention with the heads last: z is (n_src, width, heads), y is (n_dst, width, heads).
+
+    A `sloped_` sum has the LeakyReLU's slope s as a factor in each term: `sloped_y` is Σ s k α z,
+    `sloped_total` is Σ s α, `sloped_g` is Σ s k α g and `sloped_d` is Σ s α D.
+    """
 
     @staticmethod
     def forward(
@@ -84,26 +99,167 @@ class _Attention(torch.autograd.Function):
         a: Tensor,
         b: Tensor,
         matrix: SparseMatrix,
-        kernels: ModuleType,
         dropout: EdgeDropout,
         with_slopes: bool,
     ) -> Tensor:
-        y, *for_backward = kernels.forward_sums(matrix, z, a, b, dropout, with_slopes)
-        ctx.save_for_backward(z, a, b, y, *for_backward)
+        if matrix.csr.on_triton:
+            from .cuda.attention import forward_sums
+
+            y, sloped_y, sloped_total, log_total = forward_sums(matrix, z, a, b, *dropout)
+        else:
+            lines = _cache_lines(a, a, a)  # the kernel overwrites the last two
+            y, sloped_y, sloped_total = _sums(
+                matrix, lines, _cache_lines(b), z, dropout, backward=False, with_slopes=with_slopes
+            )
+            peak, total = (lines[:, start : start + a.shape[1]] for start in (SHIFT, INNER))
+            log_total = peak + total.log()
+        ctx.save_for_backward(z, a, b, y, sloped_y, sloped_total, log_total)
         ctx.matrix = matrix
-        ctx.kernels = kernels
         ctx.dropout = dropout
         return y
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
-        # A `sloped_` sum has the LeakyReLU's slope s as a factor in each term.
         z, a, b, y, sloped_y, sloped_total, log_total = ctx.saved_tensors
         g = g.contiguous()
         d = (g * y).sum(1)
-        dz, sloped_g, sloped_d = ctx.kernels.backward_sums(
-            ctx.matrix.transposed, g, a, b, ctx.dropout, log_total, d
-        )
+        transposed = ctx.matrix.transposed
+        if transposed.csr.on_triton:
+            from .cuda.attention import row_sums
+
+            dz, sloped_g, _, sloped_d = row_sums(transposed, g, a, b, log_total, d, *ctx.dropout)
+        else:
+            lines = _cache_lines(b), _cache_lines(a, log_total, d)
+            dz, sloped_g, sloped_d = _sums(
+                transposed, *lines, g, ctx.dropout, backward=True, with_slopes=True
+            )
         da = (g * sloped_y).sum(1) - d * sloped_total if ctx.needs_input_grad[1] else None
         db = (z * sloped_g).sum(1) - sloped_d
-        return dz, da, db, None, None, None, None
+        return dz, da, db, None, None, None
+
+
+def _cache_lines(*parts: Tensor) -> Tensor:
+    """Tile each (n, heads) part to a cache line and concatenate them: (n, 16 · len(parts))."""
+    return torch.stack(parts, 1).repeat(1, 1, CACHE_LINE // parts[0].shape[1]).flatten(1)
+
+
+def _sums(
+    matrix: SparseMatrix,
+    row_lines: Tensor,
+    column_lines: Tensor,
+    x: Tensor,
+    dropout: EdgeDropout,
+    backward: bool,
+    with_slopes: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Sum along each row: Σ k α x; Σ s k α x if `with_slopes`; Σ s α (Σ s α D if `backward`)."""
+    rows = len(row_lines)
+    heads = x.shape[2]
+    sums = x.new_empty(rows, *x.shape[1:])
+    sloped_sums = x.new_empty(rows if with_slopes else 0, *x.shape[1:])
+    totals = x.new_empty(rows, CACHE_LINE)
+    tensors = (row_lines, column_lines, x, sums, sloped_sums, totals)
+    tables = tuple(array(tensor.flatten(1)) for tensor in tensors)
+    _attend(*matrix.schedule, tables, *dropout, heads, backward, get_num_threads())
+    return sums, sloped_sums, totals[:, :heads]
+
+
+@inlined
+def _slopes(logits: Any) -> Any:
+    return where_positive(logits, zeros(CACHE_LINE) + 1, zeros(CACHE_LINE) + NEGATIVE_SLOPE)
+
+
+@inlined
+def _max_logit(sources: np.ndarray, weights: np.ndarray, a: Any, column_lines: np.ndarray) -> Any:
+    """Return the row's largest logit e. LeakyReLU is monotonic, so it has the largest b."""
+    top = zeros(CACHE_LINE) - 1e38
+    for nonzero in range(len(weights)):
+        if weights[nonzero] > 0:
+            b = load(top, column_lines, sources[nonzero], SCORE, CACHE_LINE)
+            top = where_positive(b - top, b, top)
+    return _slopes(a + top) * (a + top)
+
+
+@inlined
+def _attend_panel(
+    like: Any, used: int, column: int, row: int, edges: Any, tables: Any, options: Any
+) -> int:
+    """Sum `used` columns of one row, from `column` on. Returns the next column."""
+    sources, weights = edges
+    row_lines, column_lines, x, sums, sloped_sums, totals = tables
+    rate, key, heads, backward = options
+    summed = sloped_summed = like
+    total = sloped_total = zeros(CACHE_LINE)
+    score = load(total, row_lines, row, SCORE, CACHE_LINE)
+    shift = total if backward else load(total, row_lines, row, SHIFT, CACHE_LINE)
+    for nonzero in range(len(weights)):
+        prefetch_ahead(like, used, x, sources, nonzero, column)
+        if weights[nonzero] == 0:
+            continue
+        neighbour = np.int64(sources[nonzero])
+        logits = score + load(total, column_lines, neighbour, SCORE, CACHE_LINE)
+        if backward:
+            shift = load(total, column_lines, neighbour, SHIFT, CACHE_LINE)
+        slopes = _slopes(logits)
+        p = vector.exp(slopes * logits - shift) * weights[nonzero]
+        total = total + p
+        sloped = slopes * p
+        if backward:
+            sloped = sloped * load(total, column_lines, neighbour, INNER, CACHE_LINE)
+        sloped_total = sloped_total + sloped
+        if rate:
+            edge = (neighbour << 32) + row if backward else (row << 32) + neighbour
+            noise = vector.uniforms(total, mix(key, edge), heads)
+            p = where_positive(noise - rate, p * (1 / (1 - rate)), zeros(CACHE_LINE))
+        message = load(like, x, neighbour, column, used)
+        summed = summed + tiled(p, like) * message
+        sloped_summed = sloped_summed + tiled(slopes * p, like) * message
+    scale = zeros(CACHE_LINE) + 1
+    if not backward:  # the forward pass has yet to divide by the softmax's denominator
+        store(total, row_lines, row, INNER, CACHE_LINE)
+        scale = where_positive(total, vector.reciprocal(total), total)
+    store(summed * tiled(scale, like), sums, row, column, used)
+    store(sloped_total * scale, totals, row, 0, CACHE_LINE)
+    if len(sloped_sums):
+        store(sloped_summed * tiled(scale, like), sloped_sums, row, column, used)
+    return column + used
+
+
+@inlined
+def _attend_row(row: int, edges: Any, tables: Any, options: Any) -> None:
+    row_lines, column_lines, x = tables[:3]
+    _, _, _, backward = options
+    if not backward:
+        a = load(zeros(CACHE_LINE), row_lines, row, SCORE, CACHE_LINE)
+        store(_max_logit(edges[0], edges[1], a, column_lines), row_lines, row, SHIFT, CACHE_LINE)
+    width = x.shape[1]
+    column = np.int64(0)
+    while width - column > CACHE_LINE:
+        used = min(64, width - column)
+        column = _attend_panel(zeros(64), used, column, row, edges, tables, options)
+    if width > column:
+        _attend_panel(zeros(CACHE_LINE), width - column, column, row, edges, tables, options)
+
+
+@parallel_kernel
+def _attend(
+    rows: np.ndarray,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    tables: tuple[np.ndarray, ...],
+    rate: float,
+    key: np.uint64,
+    heads: int,
+    backward: bool,
+    threads: int,
+) -> None:
+    # A parallel loop cannot capture this tuple of arrays, so it is unpacked and rebuilt inside.
+    row_lines, column_lines, x, sums, sloped_sums, totals = tables
+    for thread in prange(threads):
+        first, last = csr_thread_range(indptr, thread, threads)
+        for position in range(first, last):
+            edges = (indices[indptr[position] :], values[indptr[position] : indptr[position + 1]])
+            row = rows[position] if len(rows) else position
+            arrays = (row_lines, column_lines, x, sums, sloped_sums, totals)
+            _attend_row(row, edges, arrays, (rate, key, heads, backward))

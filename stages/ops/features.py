@@ -100,33 +100,25 @@ class Features:
                 picks = backend.upload(nodes, self.device).long()
                 return PickedRows(self._full_matrix.csr, self._full_matrix.values, picks=picks)
         # The features are on the CPU, so node ids that were sampled on a GPU are copied back.
-        return self._from_host(nodes.cpu().numpy() if isinstance(nodes, Tensor) else nodes, key)
-
-    def _from_host(self, nodes: np.ndarray, key: np.uint64 | None) -> Rows:
-        dense = isinstance(self.matrix, np.ndarray)
-        rows = self._normalised(self._dense_rows(nodes) if dense else self.matrix[nodes])
-        parts = [rows]
-        if self.encodings:
-            parts.append(self.encodings.rows(nodes, key))
+        nodes = nodes.cpu().numpy() if isinstance(nodes, Tensor) else nodes
+        if dense:
+            # torch aligns its memory to cache lines, and numpy does not.
+            rows = backend.array(torch.empty(len(nodes), self.matrix.shape[1]))
+            take_rows(np.ascontiguousarray(self.matrix), nodes.astype(np.int32, copy=False), rows)
+        else:
+            rows = self.matrix[nodes]
+        rows = self._normalised(rows)
+        extras = [self.encodings.rows(nodes, key)] if self.encodings else []
         if self.labels is not None:
-            parts.append(self._masked_labels(self.labels, nodes))
-        if len(parts) > 1:
-            rows = np.hstack(parts) if dense else sparse.hstack(parts, "csr")
+            labels = self.labels[nodes]
+            if self.hidden is not None:  # mask their labels, and rescale the others as dropout does
+                known = int(np.count_nonzero(self.labels[:, -1]))
+                scale = np.float32(known / max(1, known - len(self.hidden)))
+                labels = labels * (scale * ~np.isin(nodes, self.hidden))[:, None]
+            extras.append(labels)
+        if extras:
+            rows = np.hstack([rows, *extras]) if dense else sparse.hstack([rows, *extras], "csr")
         return backend.upload(rows, self.device) if dense else self._sparse(rows)
-
-    def _masked_labels(self, labels: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-        """Mask the hidden nodes' labels, and rescale the others as dropout does."""
-        if self.hidden is None:
-            return labels[nodes]
-        known = int(np.count_nonzero(labels[:, -1]))
-        scale = np.float32(known / max(1, known - len(self.hidden)))
-        return labels[nodes] * (scale * ~np.isin(nodes, self.hidden))[:, None]
-
-    def _dense_rows(self, nodes: np.ndarray) -> np.ndarray:
-        # torch aligns its memory to cache lines, and numpy does not.
-        rows = backend.array(torch.empty(len(nodes), self.matrix.shape[1]))
-        take_rows(np.ascontiguousarray(self.matrix), nodes.astype(np.int32, copy=False), rows)
-        return rows
 
     @cached_property
     def _on_device(self) -> Tensor | None:

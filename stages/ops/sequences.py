@@ -48,7 +48,7 @@ class Sequences(NamedTuple):
 
 
 def take_rows(x: Tensor, rows: Tensor | slice) -> Tensor:
-    """Compute x[rows] with a deterministic gradient. That of indexing adds in any thread order."""
+    """Return x[rows] with a deterministic gradient. Plain indexing sums it in any thread order."""
     return x[rows] if isinstance(rows, slice) else x.index_select(0, rows)
 
 
@@ -57,7 +57,12 @@ def separate_sequences(csr: CSR, nodes: Tensor, degrees: Tensor) -> Sequences:
 
     The longest sequences come first, so each step's states are a prefix of the previous step's.
     """
-    neighbours = _ordered_neighbours(csr, nodes, degrees)
+    hashes = nodes.long() * KNUTH_MULTIPLIER & LOW_32_BITS
+    by_hash = hashes.argsort(stable=True)
+    precedence = by_hash[torch.argsort(-degrees[by_hash], stable=True)].argsort()
+    destinations, columns = csr.coordinates
+    neighbours = columns[torch.argsort(destinations * csr.columns + precedence[columns])]
+
     lengths = csr.indptr.diff()
     rows = torch.argsort(-lengths, stable=True)
     starts = csr.indptr[rows]
@@ -72,16 +77,6 @@ def separate_sequences(csr: CSR, nodes: Tensor, degrees: Tensor) -> Sequences:
     empty = csr.rows - sequences_per_step[0]
     ranks = lengths.argsort(stable=True).argsort()
     return Sequences(steps, (ranks + 1 - empty).clamp(min=0))
-
-
-def _ordered_neighbours(csr: CSR, nodes: Tensor, degrees: Tensor) -> Tensor:
-    """Sort each row's columns by descending degree and then by a hash: (nnz,) int64."""
-    hashes = nodes.long() * KNUTH_MULTIPLIER & LOW_32_BITS
-    by_hash = hashes.argsort(stable=True)
-    by_degree = by_hash[torch.argsort(-degrees[by_hash], stable=True)]
-    precedence = by_degree.argsort()
-    rows, columns = csr.coordinates
-    return columns[torch.argsort(rows * csr.columns + precedence[columns])]
 
 
 def share_prefixes(sequences: Sequences) -> Sequences:

@@ -40,18 +40,6 @@ class Product(torch.autograd.Function):
         return None, ctx.matrix.apply_transposed(gradient)
 
 
-class PermutedRows(NamedTuple):
-    """A matrix with its rows permuted into the order in which the CPU kernels visit them.
-
-    Row i here is row rows[i] of the original. An empty `rows` means the identity permutation.
-    """
-
-    rows: np.ndarray
-    indptr: np.ndarray
-    indices: np.ndarray
-    values: np.ndarray
-
-
 @dataclass(frozen=True, eq=False)
 class SparseMatrix:
     """A CSR sparsity pattern with (nnz,) float32 `values`, and no duplicate non-zeros.
@@ -80,15 +68,18 @@ class SparseMatrix:
         return SparseMatrix(csr, self.values[order], self.reused)
 
     @cached_property
-    def schedule(self) -> PermutedRows:
-        """The rows sorted by `csr.groups`, for cache locality. Results do not depend on it."""
+    def schedule(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """(rows, indptr, indices, values) of the matrix with its rows sorted by `csr.groups`.
+
+        Row i is the original's row rows[i], or i if `rows` is empty. The order affects only speed.
+        """
         csr = self.csr.arrays
         values = array(self.values)
         if self.csr.groups is None:
-            return PermutedRows(np.empty(0, np.int64), csr.indptr, csr.indices, values)
+            return np.empty(0, np.int64), csr.indptr, csr.indices, values
         rows = np.argsort(self.csr.groups[: csr.rows], kind="stable")
         indptr, nonzeros = select_rows(csr.indptr, rows)
-        return PermutedRows(rows, indptr, csr.indices[nonzeros], values[nonzeros])
+        return rows, indptr, csr.indices[nonzeros], values[nonzeros]
 
     def __matmul__(self, x: Tensor) -> Tensor:
         """Multiply, with gradients for x: (rows, columns) @ (columns, width) → (rows, width)."""

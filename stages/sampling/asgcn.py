@@ -9,7 +9,7 @@ and weights each by 1 / (t q), which is unbiased. The variance of the output lay
 The paper's relu is replaced by elu, because one bad step could leave a relu permanently dead.
 """
 
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -24,22 +24,12 @@ from ..ops.features import Features
 from ..ops.sparse import column_squares
 from ..settings.sampler import LearnedSettings
 from .base import BaseSampler, Batch, SamplerInput
-from .block import Block, Operator
-from .observed import ObservedBlock
+from .block import Block, ObservedBlock, Operator
 
 
 class Settings(LearnedSettings):
     layer_size: PositiveInt = Field(default=2048, description="t, the number of draws per layer.")
     policy_rate: PositiveFloat = Field(default=0.01, description="Learning rate of a and b.")
-
-
-class Draw(NamedTuple):
-    """The candidate sources of one hop, with their c², q and importance weight (0 if not drawn)."""
-
-    nodes: np.ndarray
-    squares: np.ndarray
-    q: Tensor
-    corrections: np.ndarray
 
 
 class Sampler(BaseSampler):
@@ -51,7 +41,7 @@ class Sampler(BaseSampler):
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
         whole = self.expander.whole(nodes)
-        squares = column_squares(whole.matrix(Operator("symmetric", loops=True)))
+        squares = column_squares(whole.matrix(Operator("symmetric", loops=True)))  # c²
         a, b = (self._features.rows(whole.nodes) @ self.policy).double().unbind(1)
         q = torch.from_numpy(squares).sqrt() * (elu(a + b[: len(nodes)].mean()) + 1) * (elu(a) + 1)
         q = q / q.sum()
@@ -61,22 +51,21 @@ class Sampler(BaseSampler):
         counts = np.bincount(draw_with_replacement(np.cumsum(p), size, key), minlength=len(q))
         corrections = np.divide(counts, size * p, out=np.zeros(len(q)), where=counts > 0)
         block = self.expander.keep_sources(whole, corrections)
-        draw = Draw(whole.nodes.numpy(), squares, q, corrections)
-        return ObservedBlock.from_block(block, draw=draw)
+        return ObservedBlock.from_block(block, draw=(whole.nodes.numpy(), squares, q, corrections))
 
     def state(self) -> dict[str, Tensor]:
         return {"policy": self.policy.detach()} | self._optimiser.state()
 
     def learn(self, batch: Batch) -> None:
         block = cast(ObservedBlock, batch.blocks[-1])
-        draw: Draw = block.draw
-        drawn = np.flatnonzero(draw.corrections)
+        candidates, squares, q, corrections = block.draw
+        drawn = np.flatnonzero(corrections)
         nodes = block.nodes.numpy()
-        _, rows, positions = np.intersect1d(nodes, draw.nodes[drawn], return_indices=True)
+        _, rows, positions = np.intersect1d(nodes, candidates[drawn], return_indices=True)
         drawn = drawn[positions]
         # With the importance weights, the sum over the draws estimates the sum over all candidates.
-        terms = torch.from_numpy((draw.squares * draw.corrections)[drawn])
-        variance = (terms * block.messages_on_host()[rows].square().sum(1) / draw.q[drawn]).sum()
+        terms = torch.from_numpy((squares * corrections)[drawn])
+        variance = (terms * block.messages_on_host()[rows].square().sum(1) / q[drawn]).sum()
         if 0 < variance < torch.inf:
             self._optimiser.zero_grad()
             variance.log().backward()

@@ -229,3 +229,48 @@ def _product(a: Tensor | None, b: Tensor | None) -> Tensor | None:
 
 def _index(values: Tensor | None, index: Tensor | slice) -> Tensor | None:
     return None if values is None else values[index]
+
+
+@dataclass(frozen=True, eq=False)
+class ObservedBlock(Block):
+    """A block that records its aggregations for a learned sampler. Its copies share the record.
+
+    `draw` holds whatever the sampler needs from the sampling step to update its policy. Policies
+    stay on the CPU, so messages and gradients are copied there. `observations` holds the operator,
+    the sources' messages and the destinations' aggregates of each aggregation.
+    """
+
+    draw: Any = None
+    observations: list[tuple[Operator, Tensor, Tensor]] = field(default_factory=list)
+
+    def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
+        return self._observe(operator, x, super().aggregate(operator, x))
+
+    def maximum(self, x: Tensor) -> Tensor:
+        return self._observe(Operator("mean"), x, super().maximum(x))
+
+    def attend(self, z: Tensor, a: Tensor, b: Tensor, dropout: float = 0.0) -> Tensor:
+        return self._observe(Operator("mean", loops=True), z, super().attend(z, a, b, dropout))
+
+    def _observe(self, operator: Operator, messages: Tensor, aggregates: Tensor) -> Tensor:
+        if torch.is_grad_enabled():
+            aggregates.requires_grad_().retain_grad()
+            self.observations.append((operator, messages, aggregates))
+        return aggregates
+
+    @property
+    def operator(self) -> Operator:
+        """The operator that the layer applied. Max and attention are approximated by a mean."""
+        operator, _, _ = self.observations[-1]
+        return operator
+
+    def messages_on_host(self) -> Tensor:
+        """Return the sources' messages, (n_src, width)."""
+        _, messages, _ = self.observations[-1]
+        return messages.detach().flatten(1).cpu()
+
+    def gradients_on_host(self) -> Tensor:
+        """Return the gradient of the loss with respect to the aggregates, (n_dst, width)."""
+        _, _, aggregates = self.observations[-1]
+        gradient = torch.zeros_like(aggregates) if aggregates.grad is None else aggregates.grad
+        return gradient.flatten(1).cpu()

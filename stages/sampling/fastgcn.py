@@ -60,7 +60,11 @@ class Sampler(BaseSampler):
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
         if self.settings.exact_first and 0 < distance == self.input.hops - 1:
-            return self._unsampled_hop(nodes)
+            if "features" not in self.input.transformed:
+                return self.expander.whole(nodes)
+            indptr = np.zeros(len(nodes) + 1, np.int64)
+            edgeless = self.expander.block(nodes, indptr, np.empty(0, np.int64))
+            return AggregatedBlock.from_block(edgeless, adjacency=None)
         whole = self.expander.whole(nodes)
         sources = whole.nodes.numpy()
         size = self.settings.layer_size
@@ -71,10 +75,3 @@ class Sampler(BaseSampler):
             return self.expander.keep_sources(whole, counts / (size * q))
         corrections = draw_without_replacement(q, size, key) / (min(size, len(q)) * q)
         return self.expander.keep_sources(whole, corrections, loops=corrections[: len(nodes)])
-
-    def _unsampled_hop(self, nodes: np.ndarray) -> Block:
-        if "features" not in self.input.transformed:
-            return self.expander.whole(nodes)
-        indptr = np.zeros(len(nodes) + 1, np.int64)
-        edgeless = self.expander.block(nodes, indptr, np.empty(0, np.int64))
-        return AggregatedBlock.from_block(edgeless, adjacency=None)

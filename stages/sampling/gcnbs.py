@@ -17,8 +17,7 @@ from ..ops.cpu.jit import kernel
 from ..ops.cpu.rows import select_rows
 from ..settings.sampler import FanoutSettings, LearnedSettings
 from .base import BaseSampler, Batch, SamplerInput
-from .block import Block
-from .observed import ObservedBlock
+from .block import Block, ObservedBlock
 
 
 class Settings(FanoutSettings, LearnedSettings):

@@ -44,14 +44,10 @@ class Sampler(BaseSampler):
         sampled = draw_without_replacement(p, size, key)
         sampled[:n_dst] = True
         corrections = np.divide(p.mean(), p, out=np.zeros_like(p), where=sampled)
-        return _row_normalised(self.expander.keep_sources(whole, corrections, corrections[:n_dst]))
-
-
-def _row_normalised(block: Block) -> Block:
-    """Rescale a block's importance weights so that each row of P sums to 1."""
-    sums = block.matrix(P).apply(torch.ones(block.csr.columns, 1))
-    scale = 1 / sums.numpy().ravel()
-    per_edge = np.repeat(scale, np.diff(block.csr.arrays.indptr))
-    corrections = cast(Tensor, block.corrections).numpy() * per_edge
-    loops = cast(Tensor, block.loops).numpy() * scale
-    return replace(block, corrections=torch.from_numpy(corrections), loops=torch.from_numpy(loops))
+        block = self.expander.keep_sources(whole, corrections, corrections[:n_dst])
+        # Rescale the importance weights so that each row of P sums to 1.
+        scale = 1 / block.matrix(P).apply(torch.ones(block.csr.columns, 1)).numpy().ravel()
+        per_edge = np.repeat(scale, np.diff(block.csr.arrays.indptr))
+        edge_weights = torch.from_numpy(cast(Tensor, block.corrections).numpy() * per_edge)
+        loops = torch.from_numpy(cast(Tensor, block.loops).numpy() * scale)
+        return replace(block, corrections=edge_weights, loops=loops)

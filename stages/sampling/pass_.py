@@ -24,8 +24,7 @@ from ..ops.dots import edge_dots
 from ..ops.features import Features
 from ..settings.sampler import ALL_NEIGHBOURS, FanoutSettings, LearnedSettings
 from .base import BaseSampler, Batch, SamplerInput
-from .block import Block
-from .observed import ObservedBlock
+from .block import Block, ObservedBlock
 
 FLOOR = 1e-9  # keeps every candidate's probability positive
 

@@ -5,20 +5,25 @@ rows that it references, and for each foreign key up to `fanout` children from b
 Each key gives two relations, one per direction. A sample depends on no other example or later row.
 """
 
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, cast
 
 import numpy as np
 import torch
 from pydantic import Field, PositiveInt
+from torch import Tensor
 
+from ..ops.backend import upload
 from ..ops.cpu.jit import kernel
 from ..ops.cpu.random import key_of, mix, randint
 from ..ops.csr import CSR
+from ..ops.sparse import SparseMatrix, Stack
 from ..settings.sampler import FanoutSettings
 from .base import BaseSampler, Batch, SamplerInput
 from .block import Block
-from .history import ForeignKey, History
-from .timed_block import GlobalRowIds, TimedBlock
+from .history import History
+from .timed_block import GlobalRowIds
 
 
 class Settings(FanoutSettings):
@@ -36,19 +41,70 @@ class Settings(FanoutSettings):
     follows_time = True
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TimedBlock(Block):
+    """A block whose `nodes` are global row ids, which may repeat with different cut-off times.
+
+    relations:        (nnz,) the relation of each edge. All three arrays stay on the CPU.
+    relation_degrees: (relations, n_src) float32, which sum to `degrees`
+    row_ages:         (n_src,) float32, each source's age in training periods
+    """
+
+    relations: np.ndarray
+    relation_degrees: np.ndarray
+    row_ages: np.ndarray
+
+    @cached_property
+    def ages(self) -> Tensor:
+        return upload(self.row_ages, self.device)
+
+    @cached_property
+    def by_relation(self) -> list[Block]:
+        host = self.on_host()
+        blocks: list[Block] = []
+        for relation, degrees in enumerate(self.relation_degrees):
+            part = host.thinned(np.flatnonzero(self.relations == relation))
+            part = replace(part, degrees=torch.from_numpy(degrees))
+            blocks.append(part.to(self.device, self.csr.accelerations))
+        return blocks
+
+    @cached_property
+    def relation_means(self) -> Stack:
+        """The stacked mean aggregators, built directly, since a block per relation is slow."""
+        indptr, indices, columns = self.on_host().csr.arrays
+        order = self.relations.argsort(kind="stable")
+        rows = np.repeat(np.arange(self.destinations, dtype=np.int32), np.diff(indptr))
+        destinations = rows[order]
+        relations = self.relations[order]
+        starts = np.flatnonzero(np.diff(relations * self.destinations + destinations, prepend=-1))
+        bounds = np.r_[starts, len(order)]
+        lengths = np.diff(bounds)
+        means = self._matrix(bounds, indices[order], columns, np.repeat(1 / lengths, lengths))
+        indptr, ones = np.arange(len(bounds)), np.ones(len(starts))
+        selection = self._matrix(indptr, destinations[starts], self.destinations, ones)
+        sizes = np.bincount(relations[starts], minlength=len(self.relation_degrees))
+        return Stack(means, sizes.tolist(), selection.transposed)
+
+    def _matrix(
+        self, indptr: np.ndarray, indices: np.ndarray, columns: int, values: np.ndarray
+    ) -> SparseMatrix:
+        csr = CSR.from_numpy(indptr, indices, columns).to(self.device, self.csr.accelerations)
+        return SparseMatrix(csr, upload(torch.from_numpy(values).float(), self.device))
+
+
 class Sampler(BaseSampler):
     evaluates = True
 
     def __init__(self, settings: Settings, sampler_input: SamplerInput) -> None:
         super().__init__(settings, sampler_input)
         self._history = cast(History, sampler_input.history)
-        self._numbering = GlobalRowIds(self._history)
+        self._global_ids = GlobalRowIds(self._history)
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
         """Sample for the examples `nodes`. Those with the same cut-off share their neighbours."""
         history = self._history
         cutoffs, cutoff_index = np.unique(history.cutoffs(nodes), return_inverse=True)
-        row_ids = self._numbering.starts[history.forecast.table] + nodes.astype(np.int64)
+        row_ids = self._global_ids.starts[history.forecast.table] + nodes.astype(np.int64)
         blocks: list[Block] = []
         for distance in range(self.input.hops):
             fanout = self.settings.fanout_at(distance)
@@ -68,10 +124,11 @@ class Sampler(BaseSampler):
         key: np.uint64,
     ) -> tuple[TimedBlock, np.ndarray]:
         """Sample one hop. Returns the block, and the index in `cutoffs` of each of its sources."""
-        by_table = self._numbering.by_table(row_ids)
+        by_table = self._global_ids.by_table(row_ids)
+        recent = self.settings.choice == "recent"
         receivers = []
         senders = []
-        for relation, (foreign_key, to_parent) in enumerate(self._numbering.relations):
+        for relation, (foreign_key, to_parent) in enumerate(self._global_ids.relations):
             positions, rows = by_table[foreign_key.table if to_parent else foreign_key.target]
             row_cutoffs = cutoffs[cutoff_index[positions]]
             if not len(rows):
@@ -81,10 +138,14 @@ class Sampler(BaseSampler):
                 owners = np.flatnonzero(neighbours >= 0)
                 neighbours = neighbours[owners]
             else:
+                timeline = self._history.timeline(foreign_key)
+                starts, stops = timeline.before(rows, row_cutoffs)
+                time_bits = timeline.times.view(np.int64)
                 stream = key + np.uint64(relation)
-                owners, neighbours = self._children(foreign_key, rows, row_cutoffs, fanout, stream)
+                owners, indices = _draw(starts, stops, time_bits, fanout, recent, stream)
+                neighbours = timeline.rows[indices]
             receivers.append(positions[owners])
-            start = self._numbering.starts[foreign_key.target if to_parent else foreign_key.table]
+            start = self._global_ids.starts[foreign_key.target if to_parent else foreign_key.table]
             senders.append(start + neighbours.astype(np.int64))
 
         count = len(row_ids)
@@ -110,7 +171,7 @@ class Sampler(BaseSampler):
             degrees=torch.from_numpy(degrees.sum(axis=0)),
             relations=relations,
             relation_degrees=degrees,
-            row_ages=self._numbering.ages(row_ids, cutoffs[cutoff_index]),
+            row_ages=self._global_ids.ages(row_ids, cutoffs[cutoff_index]),
         )
         return block, cutoff_index
 
@@ -119,8 +180,8 @@ class Sampler(BaseSampler):
 
         Whether a row is a destination depends on the rest of the batch, and its degree must not.
         """
-        by_table = self._numbering.by_table(row_ids)
-        relations = self._numbering.relations
+        by_table = self._global_ids.by_table(row_ids)
+        relations = self._global_ids.relations
         degrees = np.zeros((len(relations), len(row_ids)), np.float32)
         for counts, (foreign_key, to_parent) in zip(degrees, relations, strict=True):
             positions, rows = by_table[foreign_key.table if to_parent else foreign_key.target]
@@ -131,21 +192,6 @@ class Sampler(BaseSampler):
                 starts, stops = self._history.timeline(foreign_key).before(rows, row_cutoffs)
                 counts[positions] = np.minimum(stops - starts, fanout)
         return degrees
-
-    def _children(
-        self,
-        foreign_key: ForeignKey,
-        rows: np.ndarray,
-        cutoffs: np.ndarray,
-        fanout: int,
-        key: np.uint64,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Sample children. Returns the index in `rows` of each one's parent, and the children."""
-        timeline = self._history.timeline(foreign_key)
-        starts, stops = timeline.before(rows, cutoffs)
-        recent = self.settings.choice == "recent"
-        owners, indices = _draw(starts, stops, timeline.times.view(np.int64), fanout, recent, key)
-        return owners, timeline.rows[indices]
 
 
 @kernel

@@ -1,16 +1,7 @@
-"""Blocks over linked tables, and the global ids that they use for the tables' rows."""
-
-from dataclasses import dataclass, replace
-from functools import cached_property
+"""Global ids and ages of the rows of linked tables."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from ..ops.backend import upload
-from ..ops.csr import CSR
-from ..ops.sparse import SparseMatrix, Stack
-from .block import Block
 from .history import History
 
 
@@ -49,54 +40,3 @@ def row_ages(history: History, table: str, rows: np.ndarray, cutoffs: np.ndarray
     """Return cut-off time minus timestamp, in training periods, or 0 for a row without one."""
     times = history.times(table, rows)
     return np.where(np.isfinite(times), cutoffs - times, 0).clip(min=0) / history.forecast.span
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class TimedBlock(Block):
-    """A block whose `nodes` are global row ids, which may repeat with different cut-off times.
-
-    relations:        (nnz,) the relation of each edge. All three arrays stay on the CPU.
-    relation_degrees: (relations, n_src) float32, which sum to `degrees`
-    row_ages:         (n_src,) from `Numbering.ages`
-    """
-
-    relations: np.ndarray
-    relation_degrees: np.ndarray
-    row_ages: np.ndarray
-
-    @cached_property
-    def ages(self) -> Tensor:
-        return upload(self.row_ages, self.device)
-
-    @cached_property
-    def by_relation(self) -> list[Block]:
-        host = self.on_host()
-        blocks: list[Block] = []
-        for relation, degrees in enumerate(self.relation_degrees):
-            part = host.thinned(np.flatnonzero(self.relations == relation))
-            part = replace(part, degrees=torch.from_numpy(degrees))
-            blocks.append(part.to(self.device, self.csr.accelerations))
-        return blocks
-
-    @cached_property
-    def relation_means(self) -> Stack:
-        """The stacked mean aggregators, built directly, since a block per relation is slow."""
-        indptr, indices, columns = self.on_host().csr.arrays
-        order = self.relations.argsort(kind="stable")
-        rows = np.repeat(np.arange(self.destinations, dtype=np.int32), np.diff(indptr))
-        destinations = rows[order]
-        relations = self.relations[order]
-        starts = np.flatnonzero(np.diff(relations * self.destinations + destinations, prepend=-1))
-        bounds = np.r_[starts, len(order)]
-        lengths = np.diff(bounds)
-        means = self._matrix(bounds, indices[order], columns, np.repeat(1 / lengths, lengths))
-        indptr, ones = np.arange(len(bounds)), np.ones(len(starts))
-        selection = self._matrix(indptr, destinations[starts], self.destinations, ones)
-        sizes = np.bincount(relations[starts], minlength=len(self.relation_degrees))
-        return Stack(means, sizes.tolist(), selection.transposed)
-
-    def _matrix(
-        self, indptr: np.ndarray, indices: np.ndarray, columns: int, values: np.ndarray
-    ) -> SparseMatrix:
-        csr = CSR.from_numpy(indptr, indices, columns).to(self.device, self.csr.accelerations)
-        return SparseMatrix(csr, upload(torch.from_numpy(values).float(), self.device))

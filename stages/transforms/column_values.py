@@ -30,7 +30,7 @@ def frequent_features(
 
 
 class ColumnValues:
-    """Decodes up to `most` features per column, out of those `chosen` by `commonest`: c in all.
+    """Decodes c features: up to `most` per column, out of those `chosen` by `frequent_features`.
 
     is_amount: (c,) mask of the numeric values, for which sums and extremes are meaningful
     is_date:   (c,) mask of the dates, which are in days since 1970

@@ -56,7 +56,7 @@ def fit_compression(view: View, width: int) -> Compression:
 
 
 def fitting_rows(view: View) -> FeatureMatrix:
-    """Return the features of the visible nodes, subsampled to at most FITTED_ROWS."""
+    """Return the features of the visible nodes, subsampled to at most MAX_FIT_ROWS."""
     nodes = np.flatnonzero(view.visible)
     if len(nodes) > MAX_FIT_ROWS:
         nodes = np.sort(np.random.default_rng(0).choice(nodes, MAX_FIT_ROWS, replace=False))

@@ -206,8 +206,8 @@ def test_the_order_of_work_changes_no_bit(monkeypatch):
     for reused in (False, True):
         block = expander.whole(np.arange(300)[::-1], reused)
         matrix = replace(block.matrix(Operator("mean", True)), reused=True)
-        assert len(matrix.schedule.rows) == 300 * reused
-        assert len(matrix.transposed.schedule.rows) == len(block.nodes) * reused
+        assert len(matrix.schedule[0]) == 300 * reused
+        assert len(matrix.transposed.schedule[0]) == len(block.nodes) * reused
         torch.manual_seed(0)
         z = torch.randn(len(block.nodes), 2, 9, requires_grad=True)
         y = (matrix @ z[:, 0]) + block.attend(z, z[:300, :, 0], z[:, :, 1], 0.3)[:, 1]

@@ -6,36 +6,22 @@ import triton.language as tl
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from ..cpu.attention import NEGATIVE_SLOPE, EdgeDropout
+from ..attention import NEGATIVE_SLOPE
 from ..sparse import SparseMatrix
 from .aggregation import row_maximum, segments_of
 
 
 def forward_sums(
-    matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, dropout: EdgeDropout, with_slopes: bool
+    matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate: float, key: np.uint64
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Return y, Σ s k α z, Σ s α and the log of the softmax's denominator."""
     peak = leaky_relu(a + row_maximum(matrix.csr, b, matrix.values), NEGATIVE_SLOPE)
-    y, sloped_y, total, sloped_total = _sums(matrix, z, a, b, peak, None, *dropout)
+    y, sloped_y, total, sloped_total = row_sums(matrix, z, a, b, peak, None, rate, key)
     scale = total.reciprocal().where(total != 0, 0)
     return y * scale[:, None], sloped_y * scale[:, None], sloped_total * scale, peak + total.log()
 
 
-def backward_sums(
-    transposed: SparseMatrix,
-    g: Tensor,
-    a: Tensor,
-    b: Tensor,
-    dropout: EdgeDropout,
-    log_total: Tensor,
-    d: Tensor,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Return ∂z, Σ s k α g and Σ s α D."""
-    dz, sloped_g, _, sloped_d = _sums(transposed, g, a, b, log_total, d, *dropout)
-    return dz, sloped_g, sloped_d
-
-
-def _sums(
+def row_sums(
     matrix: SparseMatrix,
     x: Tensor,
     a: Tensor,

@@ -162,7 +162,8 @@ def test_the_remaining_preprocessing(edges):
     view, count = view_of(edges), edges.node_count
     order.propagate_labels(edges.indptr, edges.indices, groups := np.int32(range(count)), 3, 4)
     assert np.bincount(groups).max() <= 4
-    assert coarsening.coarsen(edges.indptr, edges.indices, 2).sizes.sum() == count
+    _, sizes, _ = coarsening.coarsen(edges.indptr, edges.indices, 2)
+    assert sizes.sum() == count
     assert (
         -1 <= (nodes := hard_negatives.compute(view, [1, 3])["nodes"]).min() <= nodes.max() < count
     )
