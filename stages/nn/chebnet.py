@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..ops.sparse import Rows
 from ..sampling.block import Block, Operator
 from ..settings.model import ModelSettings
-from .linear import Linear, top
+from .linear import Linear, first_rows
 from .network import Diffusion, Network, Shape, stack
 
 
@@ -40,7 +40,7 @@ class ChebConv(Diffusion):
         for k, block in zip(reversed(range(self.hops)), blocks, strict=True):
             rows = block.destinations
             propagated = -block.aggregate(Operator("symmetric"), b)
-            z = self.linears[k](top(x, rows))
+            z = self.linears[k](first_rows(x, rows))
             b_next = z + (2 if k else 1) * propagated - previous[:rows]
             previous = b
             b = b_next

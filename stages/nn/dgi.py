@@ -15,7 +15,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from ..ops.features import PickedRows
+from ..ops.features import SelectedRows
 from ..ops.sparse import Rows
 from ..sampling.block import Block
 from ..settings.model import ModelSettings
@@ -51,7 +51,8 @@ def _shuffled(x: Rows) -> Rows:
     if isinstance(x, Tensor):
         return x[torch.randperm(len(x)).to(x.device)]
     order = torch.randperm(x.shape[0]).to(x.values.device)
-    return PickedRows(x.csr, x.values, picks=x.picks[order] if isinstance(x, PickedRows) else order)
+    index = x.index[order] if isinstance(x, SelectedRows) else order
+    return SelectedRows(x.csr, x.values, index=index)
 
 
 def build(settings: Settings, shape: Shape) -> Network:

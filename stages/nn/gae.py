@@ -1,9 +1,9 @@
 """GAE: a graph auto-encoder, with a GCN encoder and a dot-product decoder (Kipf and Welling 2016).
 
-The authors' loss covers all pairs of the n nodes. With s = Z Zᵀ, and L the m directed edges of A
+The authors' loss covers all pairs of the n nodes. With s = Z Zᵀ, and E⁺ the m directed edges of A
 together with the n self loops,
 
-    loss = (Σ_L softplus(−s) / m + Σ_not L softplus(s) / (n² − m)) / 2
+    loss = (Σ_E⁺ softplus(−s) / m + Σ_not E⁺ softplus(s) / (n² − m)) / 2
 """
 
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ class Settings(ModelSettings):
     tasks = ("link", "edge")
 
     def operator(self) -> tuple[str, bool]:
-        return "symmetric", True
+        return "symmetric", True  # the degree normalisation, with self loops
 
 
 class Autoencoder(Network):
@@ -53,8 +53,8 @@ class Autoencoder(Network):
         return self.reconstruction_loss(blocks[-1], self(blocks, x), task_loss)
 
     def reconstruction_loss(self, block: Block, z: Tensor, task_loss: TaskLoss) -> Tensor:
-        # Only a full batch, whose block is reused, contains all edges among its nodes.
-        if self._uses_all_pairs and block.reused and self.decoder is None:
+        is_full_batch = block.reused  # no other block contains all edges among its nodes
+        if self._uses_all_pairs and is_full_batch and self.decoder is None:
             return all_pairs_loss(block, z)
         return task_loss(z)
 

@@ -18,7 +18,7 @@ class Settings(ModelSettings):
     separable = True
 
     def operator(self) -> tuple[str, bool]:
-        return "symmetric", True
+        return "symmetric", True  # the degree normalisation, with self loops
 
 
 class GCNConv(Convolution):

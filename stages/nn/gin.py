@@ -34,8 +34,8 @@ class GINConv(Convolution):
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         def summed(h: Tensor) -> Tensor:
-            destinations = (1 + self.epsilon) * h[: block.destinations]
-            return destinations + block.aggregate(Operator("sum"), h)
+            h_dst = (1 + self.epsilon) * h[: block.destinations]
+            return h_dst + block.aggregate(Operator("sum"), h)
 
         return self.second(self.between(self.first.with_aggregation(summed, x)))
 

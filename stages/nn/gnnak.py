@@ -21,7 +21,7 @@ from ..sampling.block import Block, Operator
 from ..sampling.expansion import Expander
 from ..settings.model import Aggregation, SummingSettings
 from . import gin
-from .linear import Linear, top
+from .linear import Linear, first_rows
 from .network import ACTIVATIONS, Diffusion, Network, Shape, stack
 
 # Memory estimates for a subgraph node's embeddings and gradients, and for an edge's indices.
@@ -60,7 +60,7 @@ class KernelConv(Diffusion):
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
         rows = blocks[-1].destinations
-        h = self.entry(top(x, blocks[0].destinations))
+        h = self.entry(first_rows(x, blocks[0].destinations))
         union, centres = _ego_nets(blocks[0], rows, self.hops - 1)
         copies = h.index_select(0, union.nodes)
         e = self.activation(self.base(union, copies))

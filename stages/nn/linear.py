@@ -17,11 +17,11 @@ from ..sampling.block import Block, Operator
 DENSE_SPEED_UP = 8
 
 
-def top(x: Rows, rows: int) -> Rows:
+def first_rows(x: Rows, rows: int) -> Rows:
     """Return the first `rows` rows of x. In a block, those are the destinations."""
     if rows == x.shape[0]:
         return x
-    return x.top(rows) if isinstance(x, SparseMatrix) else x[:rows]
+    return x.first_rows(rows) if isinstance(x, SparseMatrix) else x[:rows]
 
 
 def apply_dropout(x: Rows, rate: float) -> Rows:
@@ -53,12 +53,12 @@ class Linear(nn.Module):
             return _add_bias(y.addmm_(x, self.weight), self.bias)
         return y + self(x)
 
-    def with_aggregation(self, mix: Callable[[Tensor], Tensor], x: Rows) -> Tensor:
-        """Return mix(x) W + b, running the linear aggregation `mix` on the narrower side of W."""
+    def with_aggregation(self, aggregate: Callable[[Tensor], Tensor], x: Rows) -> Tensor:
+        """Return aggregate(x) W + b. `aggregate` is linear, and runs on the narrower side of W."""
         inputs, outputs = self.weight.shape
         if isinstance(x, Tensor) and inputs <= outputs:
-            return self(mix(x))
-        return _add_bias(mix(self._product(x, None)), self.bias)
+            return self(aggregate(x))
+        return _add_bias(aggregate(self._product(x, None)), self.bias)
 
     def aggregated(self, block: Block, operator: Operator, x: Rows) -> Tensor:
         """Return A x W + b for the operator's matrix A: (n_src, inputs) → (n_dst, outputs)."""

@@ -8,7 +8,7 @@ from torch import Tensor
 from ..ops.sparse import Rows, SparseMatrix
 from ..sampling.block import Block, Operator
 from ..settings.model import Aggregation, SummingSettings
-from .linear import Linear, top
+from .linear import Linear, first_rows
 from .network import Convolution, Network, Shape, stack
 
 
@@ -36,17 +36,17 @@ class MessageConv(Convolution):
         self.messages = Linear(width, outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
-        destinations = top(x, block.destinations)
+        x_dst = first_rows(x, block.destinations)
         rows, columns = block.csr.coordinates
         sent = self.sender(x).index_select(0, columns)
-        e = sent + self.receiver(destinations).index_select(0, rows)
+        e = sent + self.receiver(x_dst).index_select(0, rows)
         if self.edge:
             e = e + self.edge(block.edge_features)
         # The weighted (n_dst, nnz) incidence matrix sums each destination's messages.
         edges = torch.arange(block.size, dtype=torch.int32, device=block.device)
         csr = block.csr.like(block.csr.indptr, edges, block.size)
         incidence = SparseMatrix(csr, block.matrix(Operator("sum")).values)
-        return self.own(destinations) + self.messages(incidence @ e.relu())
+        return self.own(x_dst) + self.messages(incidence @ e.relu())
 
 
 def build(settings: Settings, shape: Shape) -> Network:

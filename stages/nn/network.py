@@ -13,7 +13,7 @@ from ..ops.backend import Accelerations
 from ..ops.sparse import Rows
 from ..sampling.block import Block
 from ..settings.model import ModelSettings
-from .linear import Linear, apply_dropout, top
+from .linear import Linear, apply_dropout, first_rows
 from .normalisations import NORMALISATIONS, Nonlinearity
 
 # Maps a network's outputs to the task's mean loss.
@@ -157,7 +157,7 @@ class Layer(nn.Module):
         dropped = apply_dropout(x, self.rate) if self.training and self.rate else x
         arguments = [blocks] if isinstance(self.core, Diffusion) else blocks
         h = self.core(*arguments, dropped)
-        residual = None if self.skip is None else self.skip(top(x, len(h)))
+        residual = None if self.skip is None else self.skip(first_rows(x, len(h)))
         if isinstance(self.after, Nonlinearity):
             h = self.after(h, residual)
         else:
@@ -193,7 +193,7 @@ class Network(nn.Module):
                 module.bf16 = accelerations.bf16
 
     def states(self, blocks: Sequence[Block], x: Rows) -> Iterator[Tensor]:
-        """Yield the output of each layer in turn."""
+        """Yield the hidden representation after each layer, and last the output."""
         remaining = iter(blocks)
         for layer in self:
             x = layer(list(islice(remaining, layer.hops)), x)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ..ops.sparse import Rows
 from ..sampling.block import Block, Operator
 from ..settings.model import ModelSettings
-from .linear import Linear, top
+from .linear import Linear, first_rows
 from .network import Convolution, Layer, Network, Shape, stack
 from .normalisations import UnitLength
 
@@ -35,7 +35,7 @@ class PinSageConv(Convolution):
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         pooled = block.aggregate(Operator("mean"), self.q(x).relu())
-        return self.own(top(x, block.destinations)) + self.neighbours(pooled)
+        return self.own(first_rows(x, block.destinations)) + self.neighbours(pooled)
 
 
 def build(settings: Settings, shape: Shape) -> Network:

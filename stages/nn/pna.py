@@ -8,7 +8,7 @@ from torch import Tensor
 from ..ops.sparse import Rows
 from ..sampling.block import Block, Operator
 from ..settings.model import Aggregation, SummingSettings
-from .linear import Linear, top
+from .linear import Linear, first_rows
 from .network import Convolution, Network, Shape, stack
 
 
@@ -40,18 +40,18 @@ class PNAConv(Convolution):
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         z = self.sender(x)
-        destinations = top(x, block.destinations)
+        x_dst = first_rows(x, block.destinations)
         largest, negated = block.maximum(torch.cat([z, -z], 1)).chunk(2, 1)
         mean, square = block.aggregate(Operator("mean"), torch.cat([z, z * z], 1)).chunk(2, 1)
         variance = square - mean * mean
         # A smaller variance is rounding error, which the square root would amplify in the gradient.
         deviation = (variance * (variance > 1e-6 * square) + 1e-5).sqrt()
         degrees = block.degrees[: block.destinations, None]
-        shift = self.receiver(destinations)
+        shift = self.receiver(x_dst)
         a = torch.cat([mean + shift, largest + shift, shift - negated, deviation], 1)
         s = degrees.clamp(min=1).log1p() / self.delta
         plain, amplified, attenuated = self.scales(a * (degrees > 0)).chunk(3, 1)
-        return self.own(destinations) + plain + s * amplified + attenuated / s
+        return self.own(x_dst) + plain + s * amplified + attenuated / s
 
 
 def build(settings: Settings, shape: Shape) -> Network:

@@ -4,8 +4,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from ..ops.csr import CSR
-from ..ops.maximum import row_maximum
-from ..ops.sparse import SparseMatrix
+from ..ops.sparse import SparseMatrix, row_maximum
 from .linear import Linear
 from .normalisations import BatchNorm
 

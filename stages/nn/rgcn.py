@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ..ops.sparse import Rows
 from ..sampling.block import Block, Operator
 from ..settings.model import Direction, ModelSettings, Relations
-from .linear import Linear, top
+from .linear import Linear, first_rows
 from .network import Convolution, Network, Shape, stack
 
 # With more relations, a node usually has only some, and skipping its empty ones is faster.
@@ -39,11 +39,11 @@ class RGCNConv(Convolution):
         )
 
     def forward(self, block: Block, x: Rows) -> Tensor:
-        h = self.own(top(x, block.destinations))
+        h = self.own(first_rows(x, block.destinations))
         if isinstance(x, Tensor) and len(self.neighbours) > FEW_RELATIONS:
             means = block.relation_means
             by_relation = zip(self.neighbours, (means.rows @ x).split(means.sizes), strict=True)
-            return h + means.summing @ torch.cat([linear(mean) for linear, mean in by_relation])
+            return h + means.scatter @ torch.cat([linear(mean) for linear, mean in by_relation])
         for linear, part in zip(self.neighbours.children(), block.by_relation, strict=True):
             assert isinstance(linear, Linear)
             if part.size:
@@ -61,7 +61,7 @@ class BasisConv(Convolution):
         self.mixtures = nn.Parameter(torch.randn(relations, bases) / bases**0.5)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
-        h = self.own(top(x, block.destinations))
+        h = self.own(first_rows(x, block.destinations))
         products = torch.stack([basis(x) for basis in self.bases], dim=2)
         for mixture, part in zip(self.mixtures, block.by_relation, strict=True):
             if part.size:

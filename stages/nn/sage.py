@@ -13,7 +13,7 @@ from ..ops.sparse import Rows
 from ..sampling.block import Block, Operator
 from ..settings.model import Aggregation, ModelSettings
 from .gcn import GCNConv
-from .linear import Linear, top
+from .linear import Linear, first_rows
 from .network import Convolution, Network, Shape, stack
 from .normalisations import UnitLength
 from .rgcn import RGCNConv
@@ -37,7 +37,7 @@ class Settings(ModelSettings):
 
 
 class MeanConv(Convolution):
-    """The mean aggregator: h'_v = h_v W₁ + mean_u(h_u) W₂ + b."""
+    """The mean aggregator: h'_v = h_v W₁ + mean_u(h_u) W₂ + b. `own` is the root weight W₁."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -46,7 +46,7 @@ class MeanConv(Convolution):
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         mean = self.neighbours.aggregated(block, Operator("mean"), x)
-        return self.own.add_to(mean, top(x, block.destinations))
+        return self.own.add_to(mean, first_rows(x, block.destinations))
 
 
 class InclusiveMeanConv(GCNConv):
@@ -66,7 +66,7 @@ class PoolConv(Convolution):
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         pooled = block.maximum(self.pool(x).relu())
-        return self.own(top(x, block.destinations)) + self.neighbours(pooled)
+        return self.own(first_rows(x, block.destinations)) + self.neighbours(pooled)
 
 
 class LSTMConv(Convolution):
@@ -94,7 +94,7 @@ class LSTMConv(Convolution):
             # Copy, since a view would keep every step's states in memory during evaluation.
             finished.append(take_rows(h, step.ending).clone())
         last = take_rows(torch.cat(finished), sequences.last_states)
-        return self.own(top(x, block.destinations)) + self.neighbours(last)
+        return self.own(first_rows(x, block.destinations)) + self.neighbours(last)
 
 
 def build(settings: Settings, shape: Shape) -> Network:

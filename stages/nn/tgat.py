@@ -8,15 +8,15 @@ import torch
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from ..ops.attention import group_softmax
+from ..ops.attention import segment_softmax
 from ..ops.gather import gather_rows
 from ..ops.sparse import Rows
 from ..sampling.block import Block
 from ..settings.model import Aggregation, ModelSettings
-from .linear import Linear, top
+from .linear import Linear, first_rows
 from .network import Convolution, Network, Shape, stack
 
-# The initial frequencies span this many powers of ten, from one radian per training period.
+# The initial frequencies span this many powers of ten, upwards of 1 / the training time span.
 DECADES = 4
 
 
@@ -50,13 +50,14 @@ class TimeEncoding(nn.Module):
 
 
 class TGATConv(Convolution):
-    """TGAT layer. With z_u = h_u ‖ Φ(age of u), for each attention head and relation r:
+    """TGAT layer. With z_u = h_u ‖ Φ(cut-off time − u's timestamp), for each head and relation r:
 
         α_vu = softmax_{u in N_r(v)} (z_v Q + c_r) · (z_u K) / √width
         m_vr = Σ_u α_vu z_u V
         h'_v = relu(h_v W₀ + Σ_r m_vr W_r + b) W₁ + b'
 
     (n_src, inputs) → (n_dst, outputs). The paper has one relation, and so no c_r and one W_r.
+    Q, K and V are split into `of_states` for h and `of_ages` for Φ. `queries` is c, and `own` W₀.
     """
 
     def __init__(self, inputs: int, outputs: int, relations: int, settings: Settings) -> None:
@@ -72,25 +73,26 @@ class TGATConv(Convolution):
         self.output = Linear(width, outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
-        # A group is the neighbours of one destination in one relation.
-        groups, sizes, summing = block.relation_means
-        group, source = groups.csr.coordinates
-        destinations = top(x, block.destinations)
+        # A segment is one non-empty N_r(v). `segments` is (segments, n_src), `sizes` counts them by
+        # relation, and `scatter` (n_dst, segments) adds each to its destination v.
+        segments, sizes, scatter = block.relation_means
+        segment, source = segments.csr.coordinates
+        x_dst = first_rows(x, block.destinations)
         phi = self.time(block.ages)
-        q = self.of_states[0](destinations) + self.of_ages[0](phi[: block.destinations])
+        q = self.of_states[0](x_dst) + self.of_ages[0](phi[: block.destinations])
         k = self.of_states[1](x) + self.of_ages[1](phi)
         v = self.of_states[2](x) + self.of_ages[2](phi)
 
         c = gather_rows(self.queries, np.repeat(np.arange(len(sizes)), sizes))
-        q = summing.transposed @ q + c
+        q = scatter.transposed @ q + c
         q, k, v = (z.unflatten(1, (self.heads, -1)) for z in (q, k, v))
-        scores = (q.index_select(0, group) * k.index_select(0, source)).sum(2) / k.shape[2] ** 0.5
-        alpha = group_softmax(scores + groups.values.log()[:, None], group, len(q))
-        m = torch.zeros_like(q).index_add(0, group, alpha[..., None] * v.index_select(0, source))
+        scores = (q.index_select(0, segment) * k.index_select(0, source)).sum(2) / k.shape[2] ** 0.5
+        alpha = segment_softmax(scores + segments.values.log()[:, None], segment, len(q))
+        m = torch.zeros_like(q).index_add(0, segment, alpha[..., None] * v.index_select(0, source))
 
         by_relation = zip(self.relations, m.flatten(1).split(sizes), strict=True)
-        aggregated = summing @ torch.cat([linear(message) for linear, message in by_relation])
-        return self.output((self.own(destinations) + aggregated).relu())
+        aggregated = scatter @ torch.cat([linear(message) for linear, message in by_relation])
+        return self.output((self.own(x_dst) + aggregated).relu())
 
 
 def build(settings: Settings, shape: Shape) -> Network:

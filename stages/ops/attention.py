@@ -58,8 +58,8 @@ def attention(matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate: float
 
     heads = a.shape[1]
     if heads > CACHE_LINE:  # the kernels take at most 16
-        groups = zip(*(x.split(CACHE_LINE, 1) for x in (z, a, b)), strict=True)
-        return torch.cat([attention(matrix, z, a, b, rate) for z, a, b in groups], 1)
+        chunks = zip(*(x.split(CACHE_LINE, 1) for x in (z, a, b)), strict=True)
+        return torch.cat([attention(matrix, z, a, b, rate) for z, a, b in chunks], 1)
     padding = 2 ** (heads - 1).bit_length() - heads
     inputs = [functional.pad(x, (0, padding)) if padding else x for x in (z.mT, a, b)]
     dropout = (rate, backend.draw_key() if rate else np.uint64(0))
@@ -68,20 +68,20 @@ def attention(matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate: float
     return (y[..., :heads] if padding else y).mT
 
 
-def group_softmax(scores: Tensor, group: Tensor, groups: int) -> Tensor:
-    """Apply softmax to `scores` (nnz, heads) over the rows that have the same `group` (nnz,)."""
-    floor = scores.new_full((groups, scores.shape[1]), torch.finfo(scores.dtype).min)
-    peaks = floor.scatter_reduce(0, group[:, None].expand_as(scores), scores.detach(), "amax")
-    p = (scores - peaks.index_select(0, group)).exp()
-    # The largest term of a group is 1, so the clamp changes only groups whose weights are all 0.
-    return p / torch.zeros_like(floor).index_add(0, group, p).clamp_min(1).index_select(0, group)
+def segment_softmax(scores: Tensor, index: Tensor, segments: int) -> Tensor:
+    """Apply softmax to `scores` (nnz, heads) within segments. `index` (nnz,) has their ids."""
+    floor = scores.new_full((segments, scores.shape[1]), torch.finfo(scores.dtype).min)
+    peaks = floor.scatter_reduce(0, index[:, None].expand_as(scores), scores.detach(), "amax")
+    p = (scores - peaks.index_select(0, index)).exp()
+    # A segment's largest term is 1, so the clamp changes only segments whose weights are all 0.
+    return p / torch.zeros_like(floor).index_add(0, index, p).clamp_min(1).index_select(0, index)
 
 
 def _torch_attention(matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate: float) -> Tensor:
     """Compute attention with torch's own operators, which store a message per edge."""
     rows, columns = matrix.csr.coordinates
     e = functional.leaky_relu(a[rows] + b[columns], NEGATIVE_SLOPE) + matrix.values.log()[:, None]
-    messages = functional.dropout(group_softmax(e, rows, len(a)), rate)[..., None] * z[columns]
+    messages = functional.dropout(segment_softmax(e, rows, len(a)), rate)[..., None] * z[columns]
     return z.new_zeros(len(a), *z.shape[1:]).index_add(0, rows, messages)
 
 

@@ -16,8 +16,7 @@ from .backend import array
 from .cpu.jit import csr_thread_range, inlined, parallel_kernel
 from .cpu.panels import gather_row
 from .cpu.rows import CSRArrays
-from .maximum import max_backward, max_forward, row_maximum
-from .sparse import Product, SparseMatrix, require_rows
+from .sparse import Product, SparseMatrix, max_backward, max_forward, require_rows, row_maximum
 
 # A level with fewer non-zeros runs on one thread, as starting the others would take longer.
 MIN_PARALLEL_NNZ = 2048
@@ -28,8 +27,8 @@ class Circuit:
     """A linear circuit: input rows are summed into intermediate rows, and both into output rows.
 
     `matrix` has a row for each intermediate and then each output, and a column for each input and
-    then each intermediate. `levels` holds the offsets of groups of rows that read only inputs and
-    earlier groups; the last group is the outputs.
+    then each intermediate. `levels` holds the row offsets of the levels, each of which reads only
+    inputs and earlier levels. The last level is the outputs.
     """
 
     matrix: SparseMatrix

@@ -1,4 +1,4 @@
-"""The structure of a sparse matrix in compressed sparse row (CSR) form, on any device."""
+"""Sparsity patterns in compressed sparse row (CSR) form, and their degree normalisation."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,7 +10,13 @@ from torch.nn.functional import pad
 
 from . import backend
 from .backend import NO_ACCELERATIONS, Accelerations
+from .cpu.jit import kernel
 from .cpu.rows import CSRArrays, select_rows
+
+# The powers of D̃⁻¹ on the left and on the right of Ã.
+EXPONENTS = {"sum": (0.0, 0.0), "mean": (1.0, 0.0), "symmetric": (0.5, 0.5)}
+# The kernel reads an empty array as all ones.
+_ONES = np.empty(0, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +35,7 @@ class CSR:
     columns: int
     groups: np.ndarray | None = None
     accelerations: Accelerations = NO_ACCELERATIONS
-    _tops: dict[int, "CSR"] = field(default_factory=dict, init=False, repr=False)
+    _slices: dict[int, "CSR"] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
     def from_numpy(
@@ -77,7 +83,7 @@ class CSR:
         return rows, self.indices.long()
 
     @cached_property
-    def ascending(self) -> tuple[Tensor, Tensor]:
+    def sorted_columns(self) -> tuple[Tensor, Tensor]:
         """The columns sorted within each row, as cuSPARSE needs, and the sorting permutation."""
         rows, columns = self.coordinates
         order = torch.argsort(rows * self.columns + columns)
@@ -98,12 +104,12 @@ class CSR:
             indices = rows[order].int()
         return replace(self, indptr=indptr, indices=indices, columns=self.rows), order
 
-    def top(self, rows: int) -> "CSR":
+    def first_rows(self, rows: int) -> "CSR":
         """Return the first `rows` rows."""
-        if rows not in self._tops:
+        if rows not in self._slices:
             indices = self.indices[: int(self.indptr[rows])]
-            self._tops[rows] = self.like(self.indptr[: rows + 1], indices, self.columns)
-        return self._tops[rows]
+            self._slices[rows] = self.like(self.indptr[: rows + 1], indices, self.columns)
+        return self._slices[rows]
 
     def select(self, rows: Tensor) -> tuple["CSR", Tensor]:
         """Return the given rows, and the index in this CSR of each of their non-zeros."""
@@ -119,3 +125,108 @@ class CSR:
     def like(self, indptr: Tensor, indices: Tensor, columns: int) -> "CSR":
         """Make another CSR with the same `accelerations`."""
         return CSR(indptr, indices, columns, accelerations=self.accelerations)
+
+
+def normalised(
+    csr: CSR,
+    values: Tensor | None,
+    degrees: Tensor,
+    normalisation: str,
+    loops: bool,
+    loop_values: Tensor | None = None,
+) -> tuple[CSR, Tensor]:
+    """Return the sparsity pattern and the values of D̃^-p Ã D̃^-q, with p and q from `EXPONENTS`.
+
+    Ã is A = (csr, values), and D̃ is `degrees` (n_src,). With `loops`, each destination gets a self
+    loop of weight `loop_values` (n_dst,), and D̃ grows by 1. None means all ones, and 1 / 0 is 0.
+
+    A `Circuit`'s matrix also has rows for its intermediates before the destinations, and columns
+    for them after the sources. Those are not scaled and get no self loops.
+    """
+    exponents = EXPONENTS[normalisation]
+    if backend.on_numba(degrees):
+        offsets, sources, scaled = _normalise(
+            *csr.arrays,
+            _ONES if values is None else values.numpy(),
+            degrees.numpy(),
+            *exponents,
+            loops,
+            _ONES if loop_values is None else loop_values.numpy(),
+        )
+        return CSR.from_numpy(offsets, sources, csr.columns, csr.groups), torch.from_numpy(scaled)
+
+    intermediates = csr.columns - len(degrees)
+    destinations = csr.rows - intermediates
+    degrees = degrees + int(loops)
+    inverse = degrees.reciprocal().where(degrees > 0, 0)
+    unscaled = degrees.new_ones(intermediates)
+    left = torch.cat([unscaled, inverse[:destinations] ** exponents[0]])
+    right = torch.cat([inverse ** exponents[1], unscaled])
+    rows, columns = csr.coordinates
+    values = left[rows] * (1 if values is None else values) * right[columns]
+    if not loops:
+        return csr, values
+
+    loops_before = (torch.arange(csr.rows + 1, device=csr.device) - intermediates).clamp(min=0)
+    indptr = csr.indptr + loops_before
+    # A self loop comes first in its row, as in the CPU kernel.
+    edge_positions = torch.arange(csr.nnz, device=csr.device) + loops_before[rows + 1]
+    positions = torch.cat([edge_positions, indptr[intermediates:-1]])
+    loop_columns = torch.arange(destinations, dtype=torch.int32, device=csr.device)
+    loop_weights = 1 if loop_values is None else loop_values
+    diagonal = left[intermediates:] * loop_weights * right[:destinations]
+    indices = torch.cat([csr.indices, loop_columns])
+    values = torch.cat([values, diagonal])
+    with_loops = csr.like(indptr, indices.index_copy(0, positions, indices), csr.columns)
+    return with_loops, values.index_copy(0, positions, values)
+
+
+@kernel
+def _inverse_powers(degrees: np.ndarray, loops: bool, exponent: float, out: np.ndarray) -> None:
+    """Set out = (degrees + loops)^−exponent, for the exponent 1 or ½. For 0, do nothing."""
+    for node in range(len(degrees) if exponent else 0):
+        degree = degrees[node] + np.float32(loops)
+        inverse = np.float32(1) / degree if degree > 0 else np.float32(0)
+        out[node] = inverse if exponent == 1 else np.sqrt(inverse)
+
+
+@kernel
+def _normalise(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    columns: int,
+    values: np.ndarray,
+    degrees: np.ndarray,
+    left_exponent: float,
+    right_exponent: float,
+    loops: bool,
+    loop_values: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rows = len(indptr) - 1
+    intermediates = columns - len(degrees)
+    destinations = rows - intermediates
+    left = np.ones(rows, np.float32)
+    right = np.ones(columns, np.float32)
+    _inverse_powers(degrees[:destinations], loops, left_exponent, left[intermediates:])
+    _inverse_powers(degrees, loops, right_exponent, right)
+
+    new_indptr = np.zeros(rows + 1, np.int64)
+    new_indices = np.empty(len(indices) + (destinations if loops else 0), np.int32)
+    new_values = np.empty(len(new_indices), np.float32)
+    position = 0
+    for row in range(rows):
+        if loops and row >= intermediates:
+            column = row - intermediates
+            value = loop_values[column] if len(loop_values) else np.float32(1)
+            new_indices[position] = column
+            new_values[position] = left[row] * value * right[column]
+            position += 1
+        # Unsigned indices let numba skip the check for negative ones.
+        for nonzero in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            source = np.uint32(indices[nonzero])
+            value = values[nonzero] if len(values) else np.float32(1)
+            new_indices[np.uint64(position)] = source
+            new_values[np.uint64(position)] = left[row] * value * right[source]
+            position += 1
+        new_indptr[row + 1] = position
+    return new_indptr, new_indices, new_values

@@ -60,7 +60,7 @@ class Features:
     unit:      whether to L1-normalise each row as it is read
     encodings: positional encodings to append to each row
     labels:    (n, c + 1) known labels to append after those, from `KnownLabels.matrix`
-    hidden:    the nodes whose labels are masked
+    hidden:    the nodes whose labels are masked, because the loss reads them
     """
 
     matrix: FeatureMatrix
@@ -97,8 +97,8 @@ class Features:
             if dense and self._on_device is not None:
                 return self._on_device.index_select(0, backend.upload(nodes, self.device))
             if not dense and len(nodes) >= FULL_MATRIX_FRACTION * self.matrix.shape[0]:
-                picks = backend.upload(nodes, self.device).long()
-                return PickedRows(self._full_matrix.csr, self._full_matrix.values, picks=picks)
+                index = backend.upload(nodes, self.device).long()
+                return SelectedRows(self._full_matrix.csr, self._full_matrix.values, index=index)
         # The features are on the CPU, so node ids that were sampled on a GPU are copied back.
         nodes = nodes.cpu().numpy() if isinstance(nodes, Tensor) else nodes
         if dense:
@@ -142,23 +142,23 @@ class Features:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PickedRows(SparseMatrix):
-    """A lazy selection of the rows `picks` of a sparse matrix, applied after each product."""
+class SelectedRows(SparseMatrix):
+    """A lazy selection of the rows `index` of a sparse matrix, applied after each product."""
 
-    picks: Tensor
+    index: Tensor
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.picks), self.csr.columns
+        return len(self.index), self.csr.columns
 
-    def top(self, rows: int) -> SparseMatrix:
+    def first_rows(self, rows: int) -> SparseMatrix:
         if rows >= FULL_MATRIX_FRACTION * self.csr.rows:
-            return replace(self, picks=self.picks[:rows])
-        csr, nonzeros = self.csr.select(self.picks[:rows])
+            return replace(self, index=self.index[:rows])
+        csr, nonzeros = self.csr.select(self.index[:rows])
         return SparseMatrix(csr, self.values[nonzeros])
 
     def __matmul__(self, x: Tensor) -> Tensor:
-        return (SparseMatrix(self.csr, self.values) @ x).index_select(0, self.picks)
+        return (SparseMatrix(self.csr, self.values) @ x).index_select(0, self.index)
 
 
 @kernel

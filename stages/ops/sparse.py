@@ -1,4 +1,4 @@
-"""Sparse-dense matrix products (SpMM), for sum aggregation and for layers on sparse features."""
+"""Aggregation over a sparse matrix: sparse-dense products (SpMM), and row-wise maxima."""
 
 import timeit
 import warnings
@@ -15,7 +15,7 @@ from torch.nn.functional import pad
 
 from . import backend
 from .backend import array
-from .cpu.jit import csr_thread_range, kernel, parallel_kernel
+from .cpu.jit import csr_thread_range, inlined, kernel, parallel_kernel
 from .cpu.panels import gather_row, scatter_row
 from .cpu.rows import select_rows
 from .csr import CSR
@@ -57,9 +57,9 @@ class SparseMatrix:
     def shape(self) -> tuple[int, int]:
         return self.csr.rows, self.csr.columns
 
-    def top(self, rows: int) -> "SparseMatrix":
+    def first_rows(self, rows: int) -> "SparseMatrix":
         """Return the first `rows` rows."""
-        csr = self.csr.top(rows)
+        csr = self.csr.first_rows(rows)
         return SparseMatrix(csr, self.values[: csr.nnz])
 
     @cached_property
@@ -141,7 +141,7 @@ class SparseMatrix:
 
     @cached_property
     def _torch_csr(self) -> Tensor:
-        columns, order = self.csr.ascending
+        columns, order = self.csr.sorted_columns
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR is in beta"
             return torch.sparse_csr_tensor(self.csr.indptr, columns, self.values[order], self.shape)
 
@@ -154,16 +154,16 @@ class Stack(NamedTuple):
     """Sparse (n_dst, n_src) matrices concatenated along the rows, without their empty rows.
 
     rows:    (k, n_src), the k non-empty rows
-    sizes:   the number of those in each matrix
-    summing: (n_dst, k), a 0/1 matrix that adds each of them to its destination
+    sizes:   the number of non-empty rows in each matrix
+    scatter: (n_dst, k), a 0/1 matrix that adds each non-empty row to its destination
     """
 
     rows: SparseMatrix
     sizes: list[int]
-    summing: SparseMatrix
+    scatter: SparseMatrix
 
 
-def stacked(matrices: Sequence[SparseMatrix]) -> Stack:
+def stack_rows(matrices: Sequence[SparseMatrix]) -> Stack:
     first = matrices[0]
     lengths = torch.stack([matrix.csr.indptr.diff() for matrix in matrices])
     non_empty = lengths > 0
@@ -175,8 +175,8 @@ def stacked(matrices: Sequence[SparseMatrix]) -> Stack:
     destinations = non_empty.nonzero()[:, 1].int()
     one_per_row = torch.arange(len(destinations) + 1, device=destinations.device)
     selection = first.csr.like(one_per_row, destinations, first.csr.rows)
-    summing = SparseMatrix(selection, values.new_ones(len(destinations)), first.reused).transposed
-    return Stack(SparseMatrix(rows, values, first.reused), non_empty.sum(1).tolist(), summing)
+    scatter = SparseMatrix(selection, values.new_ones(len(destinations)), first.reused).transposed
+    return Stack(SparseMatrix(rows, values, first.reused), non_empty.sum(1).tolist(), scatter)
 
 
 def column_squares(matrix: SparseMatrix) -> np.ndarray:
@@ -233,3 +233,85 @@ def _column_squares(indices: np.ndarray, values: np.ndarray, columns: int) -> np
     for nonzero, column in enumerate(indices):
         sums[column] += np.float64(values[nonzero]) ** 2
     return sums
+
+
+def row_maximum(csr: CSR, x: Tensor) -> Tensor:
+    """Compute y[v] = max_u x[u] element-wise, over the non-zeros (v, u). An empty row gives 0.
+
+    x: (n_src, width) → (n_dst, width)
+    """
+    require_rows(x, csr.columns)
+    if backend.on_numba(x):
+        return _Maximum.apply(csr, x)
+    if csr.on_triton:
+        from .cuda import aggregation
+
+        return aggregation.row_maximum(csr, x)
+    rows, columns = csr.coordinates
+    # torch shares the gradient with an initial value that ties, so start from −∞.
+    lowest = x.new_full((csr.rows, x.shape[1]), -torch.inf)
+    largest = lowest.scatter_reduce(0, rows[:, None].expand(-1, x.shape[1]), x[columns], "amax")
+    return largest.where(csr.indptr.diff()[:, None] > 0, 0)
+
+
+class _Maximum(torch.autograd.Function):
+    """Max aggregation on the CPU. The backward pass needs only the argmax of each output."""
+
+    @staticmethod
+    def forward(ctx: Any, csr: CSR, x: Tensor) -> Tensor:
+        out = x.new_empty(csr.rows, x.shape[1])
+        ctx.argmax = np.empty(out.shape, np.int32)
+        ctx.shape = x.shape
+        indptr, indices, _ = csr.arrays
+        max_forward(indptr, indices, array(x), array(out), ctx.argmax, get_num_threads())
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        out = gradient.new_zeros(ctx.shape)
+        max_backward(ctx.argmax, array(gradient), array(out), get_num_threads())
+        return None, out
+
+
+@inlined
+def _max_row(sources: np.ndarray, x: np.ndarray, best: np.ndarray, argmax: np.ndarray) -> None:
+    for column in range(len(best)):
+        best[column] = x[sources[0], column] if len(sources) else 0
+        argmax[column] = sources[0] if len(sources) else -1
+    for nonzero in range(1, len(sources)):
+        source = sources[nonzero]
+        message = x[source]
+        for column in range(len(best)):
+            value = message[column]
+            current = best[column]
+            better = (value > current) | (value != value)  # NaN propagates
+            best[column] = value if better else current
+            argmax[column] = source if better else argmax[column]
+
+
+@parallel_kernel
+def max_forward(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    x: np.ndarray,
+    out: np.ndarray,
+    argmax: np.ndarray,
+    threads: int,
+) -> None:
+    """Write each row's maxima to `out`, and their source rows to `argmax` (−1 if it is empty)."""
+    for thread in prange(threads):
+        first, last = csr_thread_range(indptr, thread, threads)
+        for row in range(first, last):
+            _max_row(indices[indptr[row] : indptr[row + 1]], x, out[row], argmax[row])
+
+
+@parallel_kernel
+def max_backward(argmax: np.ndarray, gradient: np.ndarray, out: np.ndarray, threads: int) -> None:
+    """Add each output's gradient to `out`, in the row of its argmax."""
+    # Threads divide the columns, because two rows may have the same argmax.
+    rows, width = argmax.shape
+    for thread in prange(threads):
+        for row in range(rows):
+            for column in range(width * thread // threads, width * (thread + 1) // threads):
+                if argmax[row, column] >= 0:
+                    out[argmax[row, column], column] += gradient[row, column]

@@ -49,22 +49,22 @@ class Sampler(BaseSampler):
         size = self.settings.layer_size
         p = q.detach().numpy()
         counts = np.bincount(draw_with_replacement(np.cumsum(p), size, key), minlength=len(q))
-        corrections = np.divide(counts, size * p, out=np.zeros(len(q)), where=counts > 0)
-        block = self.expander.keep_sources(whole, corrections)
-        return ObservedBlock.from_block(block, draw=(whole.nodes.numpy(), squares, q, corrections))
+        importance = np.divide(counts, size * p, out=np.zeros(len(q)), where=counts > 0)
+        block = self.expander.keep_sources(whole, importance)
+        return ObservedBlock.from_block(block, draw=(whole.nodes.numpy(), squares, q, importance))
 
     def state(self) -> dict[str, Tensor]:
         return {"policy": self.policy.detach()} | self._optimiser.state()
 
     def learn(self, batch: Batch) -> None:
         block = cast(ObservedBlock, batch.blocks[-1])
-        candidates, squares, q, corrections = block.draw
-        drawn = np.flatnonzero(corrections)
+        candidates, squares, q, importance = block.draw
+        drawn = np.flatnonzero(importance)
         nodes = block.nodes.numpy()
         _, rows, positions = np.intersect1d(nodes, candidates[drawn], return_indices=True)
         drawn = drawn[positions]
         # With the importance weights, the sum over the draws estimates the sum over all candidates.
-        terms = torch.from_numpy((squares * corrections)[drawn])
+        terms = torch.from_numpy((squares * importance)[drawn])
         variance = (terms * block.messages_on_host()[rows].square().sum(1) / q[drawn]).sum()
         if 0 < variance < torch.inf:
             self._optimiser.zero_grad()

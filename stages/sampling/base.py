@@ -72,14 +72,14 @@ class Batch:
 class BaseSampler:
     """Divides the seed nodes among the steps of an epoch, and makes each step's blocks.
 
-    Both depend only on the PRNG `key` that is passed in and, for a learned sampler, on its policy.
+    The results depend only on the PRNG `key` argument and, in a learned sampler, on its policy.
     """
 
-    # Whether evaluation uses this sampler's batches instead of layer-wise inference.
+    # Whether evaluation uses this sampler's batches too, instead of layer-wise inference.
     evaluates = False
-    # Whether the sampler fixes a batch's nodes, so that a task cannot add to them.
+    # Whether a batch's node set is closed, so that a task cannot add to it, such as negatives.
     fixes_batch = False
-    # Whether every step has the same batch.
+    # Whether every step has the same batch, as in full-batch training.
     repeats_batch = False
 
     def __init__(self, settings: Any, sampler_input: SamplerInput) -> None:
@@ -89,7 +89,7 @@ class BaseSampler:
 
     @staticmethod
     def neighbourhoods(settings: Any, sampler_input: SamplerInput) -> Expander:
-        """Return the expander of the message-passing edges, for training and evaluation."""
+        """Return the block builder for the message-passing edges, in training and evaluation."""
         return Expander(sampler_input.edges)
 
     def groups(self, key: np.uint64) -> list[np.ndarray]:
@@ -109,7 +109,7 @@ class BaseSampler:
         return -(-count // self.settings.batch_size)
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
-        """Sample the batch for one group: by default, hop by hop outwards from the seed nodes."""
+        """Sample the batch for one step's nodes: by default, hop by hop outwards from them."""
         blocks: list[Block] = []
         for distance in range(self.input.hops):
             destinations = blocks[0].nodes.numpy() if blocks else nodes
@@ -117,11 +117,11 @@ class BaseSampler:
         return Batch(blocks, nodes)
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
-        """Sample the block whose destinations are `nodes`, up to `distance` hops from the seeds."""
+        """Sample the block into `nodes`, which are up to `distance` hops from the seed nodes."""
         return self.expander.whole(nodes)
 
     def extent(self) -> list[tuple[int, int]]:
-        """Return (sources, edges) for each block of a step, if their size grows with the graph."""
+        """Return (n_src, nnz) for each block of a step, or [] unless they grow with the graph."""
         return []
 
     def state(self) -> dict[str, torch.Tensor]:
@@ -131,7 +131,7 @@ class BaseSampler:
     def learn(self, batch: Batch) -> None:
         """Update the sampling policy. This is called after each backward pass."""
 
-    def within(self, block: Block, seed_nodes: np.ndarray) -> Batch:
+    def subgraph_batch(self, block: Block, seed_nodes: np.ndarray) -> Batch:
         """Make a batch that uses one subgraph at every hop. Its first rows are the seed nodes."""
-        blocks = [block] * (self.input.hops - 1) + [block.top(len(seed_nodes))]
+        blocks = [block] * (self.input.hops - 1) + [block.first_rows(len(seed_nodes))]
         return Batch(blocks[: self.input.hops], seed_nodes)

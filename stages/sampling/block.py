@@ -14,11 +14,9 @@ from ..graph.record import Adjacency
 from ..graph.relations import RelationalAdjacency
 from ..ops.attention import attention
 from ..ops.backend import HOST, NO_ACCELERATIONS, Accelerations, upload
-from ..ops.csr import CSR
-from ..ops.maximum import row_maximum
-from ..ops.normalise import normalised
+from ..ops.csr import CSR, normalised
 from ..ops.sequences import Sequences, separate_sequences
-from ..ops.sparse import SparseMatrix, Stack, stacked
+from ..ops.sparse import SparseMatrix, Stack, row_maximum, stack_rows
 
 
 class Operator(NamedTuple):
@@ -41,16 +39,16 @@ class Block:
     As in DGL's blocks, the destinations are the first n_dst sources, so `x[:n_dst]` holds their
     embeddings. All tensors are on one device, which must be that of x.
 
-    csr:         (n_dst, n_src), without self loops
-    nodes:       (n_src,) int32, each source's node id in the graph
-    edges:       (nnz,) int64, each edge's id in the graph
-    degrees:     (n_src,) float32, the weighted in-degrees by which operators normalise
-    weights:     (nnz,) float32, the edge weights; None if all are 1
-    corrections: (nnz,) float32, the importance weights that compensate for sampling; or None
-    loops:       (n_dst,) float32, the weights of the self loops that an operator adds; or None
-    reused:      whether the block is used for many steps, so that transposes are worth caching
-    adjacency:   the graph's edges, for a layer that reads their features
-    moved_from:  the CPU block that this one is a copy of, if any
+    csr:        (n_dst, n_src), without self loops. Its rows and columns are local node indices.
+    nodes:      (n_src,) int32, each source's node id in the graph
+    edges:      (nnz,) int64, each edge's id in the graph
+    degrees:    (n_src,) float32, the weighted in-degrees by which operators normalise
+    weights:    (nnz,) float32, the edge weights; None if all are 1
+    importance: (nnz,) float32, the importance weights that compensate for sampling; or None
+    loops:      (n_dst,) float32, the weights of the self loops that an operator adds; or None
+    reused:     whether many steps use the block, as in full-batch training, so that caching pays
+    adjacency:  the graph's edges, for a layer that reads their features
+    moved_from: the CPU block that this one is a copy of, if any
     """
 
     csr: CSR
@@ -58,7 +56,7 @@ class Block:
     edges: Tensor
     degrees: Tensor
     weights: Tensor | None = None
-    corrections: Tensor | None = None
+    importance: Tensor | None = None
     loops: Tensor | None = None
     reused: bool = False
     adjacency: Adjacency | None = None
@@ -91,7 +89,7 @@ class Block:
         csr = self.csr.to(device, accelerations)
         if csr is self.csr:
             return self
-        names = ("nodes", "edges", "degrees", "weights", "corrections", "loops")
+        names = ("nodes", "edges", "degrees", "weights", "importance", "loops")
         tensors = {name: getattr(self, name) for name in names}
         copies: dict = {name: upload(x, device) for name, x in tensors.items() if x is not None}
         moved_from = self if self.nodes.is_cpu else self.moved_from
@@ -101,16 +99,16 @@ class Block:
         """Return the block on the CPU. This copies only a block that was sampled on a GPU."""
         return self.moved_from or self.to(HOST)
 
-    def top(self, destinations: int) -> "Block":
+    def first_rows(self, destinations: int) -> "Block":
         """Restrict the block to its first `destinations` rows, keeping all sources."""
-        csr = self.csr.top(destinations)
+        csr = self.csr.first_rows(destinations)
         return Block(
             csr,
             self.nodes,
             self.edges[: csr.nnz],
             self.degrees,
             weights=_index(self.weights, slice(csr.nnz)),
-            corrections=_index(self.corrections, slice(csr.nnz)),
+            importance=_index(self.importance, slice(csr.nnz)),
             loops=_index(self.loops, slice(destinations)),
             adjacency=self.adjacency,
         )
@@ -149,7 +147,7 @@ class Block:
     @cached_property
     def relation_means(self) -> Stack:
         """The mean aggregators of all relations, stacked so that one product applies them."""
-        return stacked([part.matrix(Operator("mean")) for part in self.by_relation])
+        return stack_rows([part.matrix(Operator("mean")) for part in self.by_relation])
 
     def thinned(self, edges: np.ndarray) -> "Block":
         """Keep only the edges at these ascending indices. The block must be on the CPU."""
@@ -161,7 +159,7 @@ class Block:
             csr=csr,
             edges=self.edges[selected],
             weights=_index(self.weights, selected),
-            corrections=_index(self.corrections, selected),
+            importance=_index(self.importance, selected),
         )
 
     def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
@@ -196,7 +194,7 @@ class Block:
     def matrix(self, operator: Operator) -> SparseMatrix:
         """Return the operator as an (n_dst, n_src) matrix, with all weights and self loops."""
         if operator not in self._matrices:
-            values = _product(self.weights, self.corrections)
+            values = _product(self.weights, self.importance)
             if operator.feature is not None:
                 values = _product(values, self.edge_features[:, operator.feature].contiguous())
             csr, values = normalised(

@@ -52,23 +52,24 @@ class Sampler(BaseSampler):
         super().__init__(settings, sampler_input)
         parts = sampler_input.transformed["parts"]["parts"]
         by_part = np.argsort(parts, kind="stable").astype(np.int32)
-        # Drop the first group, which holds the nodes that the split hides (part −1).
+        # Drop part −1, which holds the nodes that the split hides.
         self.members = np.split(by_part, np.cumsum(np.bincount(parts + 1))[:-1])[1:]
         self.is_seed = np.zeros(len(parts), bool)
         self.is_seed[sampler_input.seed_nodes] = True
 
     @staticmethod
     def neighbourhoods(settings: Settings, sampler_input: SamplerInput) -> Expander:
-        return Expander(sampler_input.edges, loop=1 + settings.diagonal)
+        return Expander(sampler_input.edges, loop_weight=1 + settings.diagonal)
 
     def groups(self, key: np.uint64) -> list[np.ndarray]:
         count = len(self.members)
         size = self.settings.batch_parts or min(-(-count // 4), MAX_BATCH_PARTS)
         batches = np.array_split(np.random.default_rng(key).permutation(count), -(-count // size))
-        groups = (np.concatenate([self.members[part] for part in parts]) for parts in batches)
-        return [nodes for nodes in groups if self.is_seed[nodes].any()]
+        node_sets = (np.concatenate([self.members[part] for part in parts]) for parts in batches)
+        return [nodes for nodes in node_sets if self.is_seed[nodes].any()]
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
         seed_nodes = nodes[self.is_seed[nodes]]
         others = nodes[~self.is_seed[nodes]]
-        return self.within(self.expander.induced(np.concatenate([seed_nodes, others])), seed_nodes)
+        block = self.expander.induced(np.concatenate([seed_nodes, others]))
+        return self.subgraph_batch(block, seed_nodes)

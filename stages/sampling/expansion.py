@@ -18,41 +18,45 @@ from .block import Block
 class Expander:
     """Builds blocks from one adjacency, in time proportional to the block and not to the graph.
 
-    It reuses a node-to-row lookup table between calls, so it is not thread-safe. `loop` is the
-    weight of the self loops in its blocks.
+    It reuses a table from node ids to local indices between calls, so it is not thread-safe.
     """
 
-    def __init__(self, adjacency: Adjacency, loop: float = 1.0) -> None:
+    def __init__(self, adjacency: Adjacency, loop_weight: float = 1.0) -> None:
         self.adjacency = adjacency
-        self._loop = loop
-        self._table = np.full(adjacency.node_count, -1, np.int32)
+        self._loop_weight = loop_weight
+        self._local_index = np.full(adjacency.node_count, -1, np.int32)
 
-    def _weights(self, edges: np.ndarray) -> np.ndarray | None:
-        return None if self.adjacency.weights is None else self.adjacency.weights[edges]
+    def _weights(self, edge_ids: np.ndarray) -> np.ndarray | None:
+        return None if self.adjacency.weights is None else self.adjacency.weights[edge_ids]
 
     def _loops(self, count: int) -> Tensor | None:
-        return None if self._loop == 1 else torch.full((count,), self._loop, dtype=torch.float32)
+        weight = self._loop_weight
+        return None if weight == 1 else torch.full((count,), weight, dtype=torch.float32)
 
     def block(
         self,
         destinations: np.ndarray,
         indptr: np.ndarray,
-        edges: np.ndarray,
-        corrections: np.ndarray | None = None,
+        edge_ids: np.ndarray,
+        importance: np.ndarray | None = None,
         reused: bool = False,
     ) -> Block:
-        """Build the block of the `edges` into distinct `destinations`, grouped by `indptr`."""
+        """Build the block of the edges into distinct `destinations`, given their ids in CSR form.
+
+        Set `reused` if many steps will use it. It is then ordered for cache locality, and caches
+        its transposes and the aggregates of constant features.
+        """
         destinations = destinations.astype(np.int32, copy=False)
-        indices = take_items(self.adjacency.indices, edges)
-        nodes = _relabel(destinations, indices, self._table)
+        indices = take_items(self.adjacency.indices, edge_ids)
+        nodes = _relabel(destinations, indices, self._local_index)
         groups = local_groups(self.adjacency) if reused else None
         return Block(
             CSR.from_numpy(indptr, indices, len(nodes), None if groups is None else groups[nodes]),
             nodes=torch.from_numpy(nodes),
-            edges=torch.from_numpy(edges),
+            edges=torch.from_numpy(edge_ids),
             degrees=torch.from_numpy(take_items(self.adjacency.weighted_degrees, nodes)),
-            weights=_tensor(self._weights(edges)),
-            corrections=_tensor(corrections),
+            weights=_tensor(self._weights(edge_ids)),
+            importance=_tensor(importance),
             loops=self._loops(len(destinations)),
             reused=reused,
             adjacency=self.adjacency,
@@ -62,27 +66,27 @@ class Expander:
         self,
         destinations: np.ndarray,
         indptr: np.ndarray,
-        edges: np.ndarray,
-        corrections: np.ndarray,
+        edge_ids: np.ndarray,
+        importance: np.ndarray,
     ) -> Block:
-        """Build the block of those `edges` whose importance weight in `corrections` is positive."""
-        keep = np.flatnonzero(corrections > 0)
-        corrections = corrections[keep].astype(np.float32, copy=False)
-        return self.block(destinations, np.searchsorted(keep, indptr), edges[keep], corrections)
+        """Build the block of the edges whose `importance` weight is positive."""
+        keep = np.flatnonzero(importance > 0)
+        importance = importance[keep].astype(np.float32, copy=False)
+        return self.block(destinations, np.searchsorted(keep, indptr), edge_ids[keep], importance)
 
     def keep_sources(
-        self, whole: Block, corrections: np.ndarray, loops: np.ndarray | None = None
+        self, whole: Block, importance: np.ndarray, loops: np.ndarray | None = None
     ) -> Block:
         """Keep the edges of `whole` from sources with a positive importance weight (n_src,)."""
         destinations = whole.nodes.numpy()[: whole.destinations]
         indptr, indices, _ = whole.csr.arrays
-        block = self.thinned(destinations, indptr, whole.edges.numpy(), corrections[indices])
+        block = self.thinned(destinations, indptr, whole.edges.numpy(), importance[indices])
         return block if loops is None else replace(block, loops=_tensor(loops.astype(np.float32)))
 
     def whole(self, destinations: np.ndarray, reused: bool = False) -> Block:
         """Build the block of all edges into `destinations`."""
-        indptr, edges = select_rows(self.adjacency.indptr, destinations)
-        return self.block(destinations, indptr, edges, reused=reused)
+        indptr, edge_ids = select_rows(self.adjacency.indptr, destinations)
+        return self.block(destinations, indptr, edge_ids, reused=reused)
 
     def receptive_field(self, nodes: np.ndarray, hops: int, reused: bool = False) -> list[Block]:
         """Build the blocks of the nodes' full `hops`-hop neighbourhoods, input layer first."""
@@ -107,7 +111,7 @@ class Expander:
         order = np.argsort(subgraphs, kind="stable")
         bounds = np.r_[0, np.cumsum(np.bincount(subgraphs))]
         indptr, indices, edges = _induce(
-            self.adjacency.indptr, self.adjacency.indices, nodes, order, bounds, self._table
+            self.adjacency.indptr, self.adjacency.indices, nodes, order, bounds, self._local_index
         )
         if len(bounds) > 2:
             indptr, nonzeros = select_rows(indptr, np.argsort(order))
@@ -144,7 +148,7 @@ def _tensor(values: np.ndarray | None) -> Tensor | None:
 
 @kernel
 def _relabel(destinations: np.ndarray, sources: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """Relabel `sources` to rows, in place. Returns the block's nodes, destinations first."""
+    """Relabel `sources` to local indices in place. Returns the node ids, destinations first."""
     nodes = np.empty(1 + min(len(table), len(destinations) + len(sources)), np.int32)
     for row, node in enumerate(destinations):
         nodes[row] = node
@@ -176,18 +180,18 @@ def _induce(
     """Return the induced CSR and edge ids. Subgraph i is order[bounds[i] : bounds[i + 1]]."""
     capacity = 1
     max_degree = 0
-    for group in range(len(bounds) - 1):
-        for row in order[bounds[group] : bounds[group + 1]]:
+    for subgraph in range(len(bounds) - 1):
+        for row in order[bounds[subgraph] : bounds[subgraph + 1]]:
             degree = indptr[nodes[row] + 1] - indptr[nodes[row]]
-            capacity += min(degree, bounds[group + 1] - bounds[group])
+            capacity += min(degree, bounds[subgraph + 1] - bounds[subgraph])
             max_degree = max(max_degree, degree)
     neighbour_rows = np.empty(max_degree, np.int32)
     offsets = np.zeros(len(nodes) + 1, np.int64)
     indices = np.empty(capacity, np.int32)
     edges = np.empty(capacity, np.int64)
     count = 0
-    for group in range(len(bounds) - 1):
-        rows = order[bounds[group] : bounds[group + 1]]
+    for subgraph in range(len(bounds) - 1):
+        rows = order[bounds[subgraph] : bounds[subgraph + 1]]
         for row in rows:
             table[nodes[row]] = row
         for position, row in enumerate(rows):
@@ -203,7 +207,7 @@ def _induce(
                 indices[np.uint64(count)] = neighbour_rows[item]
                 edges[np.uint64(count)] = first + item
                 count += neighbour_rows[item] >= 0
-            offsets[bounds[group] + position + 1] = count
+            offsets[bounds[subgraph] + position + 1] = count
         for row in rows:
             table[nodes[row]] = -1
     return offsets, indices[:count], edges[:count]

@@ -73,5 +73,5 @@ class Sampler(BaseSampler):
             drawn = np.sort(draw_with_replacement(self._cumulative, size, key))
             counts = drawn.searchsorted(sources, "right") - drawn.searchsorted(sources)
             return self.expander.keep_sources(whole, counts / (size * q))
-        corrections = draw_without_replacement(q, size, key) / (min(size, len(q)) * q)
-        return self.expander.keep_sources(whole, corrections, loops=corrections[: len(nodes)])
+        importance = draw_without_replacement(q, size, key) / (min(size, len(q)) * q)
+        return self.expander.keep_sources(whole, importance, loops=importance[: len(nodes)])

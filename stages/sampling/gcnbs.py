@@ -35,8 +35,8 @@ class Sampler(BaseSampler):
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
         indptr, edges = select_rows(self.input.edges.indptr, nodes)
         q = _probabilities(indptr, self.theta[edges], self.settings.exploration)
-        corrections = proportional_subsets(indptr, q, nodes, self.settings.fanout_at(distance), key)
-        block = self.expander.thinned(nodes, indptr, edges, corrections)
+        importance = proportional_subsets(indptr, q, nodes, self.settings.fanout_at(distance), key)
+        block = self.expander.thinned(nodes, indptr, edges, importance)
         return ObservedBlock.from_block(block, draw=np.diff(indptr))  # the degrees before sampling
 
     def state(self) -> dict[str, torch.Tensor]:
@@ -49,7 +49,7 @@ class Sampler(BaseSampler):
             _add_rewards(
                 indptr,
                 block.edges.numpy(),
-                cast(torch.Tensor, block.corrections).numpy(),
+                cast(torch.Tensor, block.importance).numpy(),
                 block.coefficients(block.operator).numpy() * message_norms,
                 block.draw,
                 self.settings.policy_rate,
@@ -79,7 +79,7 @@ def _probabilities(indptr: np.ndarray, theta: np.ndarray, exploration: float) ->
 def _add_rewards(
     indptr: np.ndarray,
     edges: np.ndarray,
-    corrections: np.ndarray,
+    importance: np.ndarray,
     norms: np.ndarray,
     degrees: np.ndarray,
     learning_rate: float,
@@ -94,10 +94,10 @@ def _add_rewards(
         last = indptr[row + 1]
         total = 0.0
         for edge in range(first, last):
-            total += np.float64(norms[edge] * corrections[edge]) ** 2
+            total += np.float64(norms[edge] * importance[edge]) ** 2
         if last - first < degrees[row] and 0 < total < np.inf:
             for edge in range(first, last):
-                reward = np.float64(norms[edge] * corrections[edge]) ** 2 * (last - first) / total
+                reward = np.float64(norms[edge] * importance[edge]) ** 2 * (last - first) / total
                 # EXP3 divides by the sampling probability, here relative to uniform sampling.
-                importance = corrections[edge] * (last - first) / degrees[row]
-                theta[edges[edge]] += min(1.0, learning_rate * reward * importance)
+                inverse_probability = importance[edge] * (last - first) / degrees[row]
+                theta[edges[edge]] += min(1.0, learning_rate * reward * inverse_probability)

@@ -19,8 +19,7 @@ from ..graph.record import Adjacency
 from ..ops.backend import NO_ACCELERATIONS, Accelerations
 from ..ops.circuit import Circuit
 from ..ops.cpu.rows import select_rows
-from ..ops.csr import CSR
-from ..ops.normalise import normalised
+from ..ops.csr import CSR, normalised
 from ..ops.sequences import Sequences, separate_sequences, share_prefixes
 from ..ops.sparse import SparseMatrix
 from ..settings.model import ModelSettings

@@ -29,7 +29,8 @@ class ForeignKey(NamedTuple):
 class Route(NamedTuple):
     """The result of a chain of joins: path i leads from row `owners[i]` to `rows[i]` of `table`.
 
-    `size` is the number of possible owners. `times[i]` is the latest timestamp on path i, or −∞.
+    An owner is a path's starting row, and is below `size`. `times[i]` is the latest timestamp on
+    path i, or −∞.
     """
 
     table: str
@@ -114,21 +115,21 @@ class History:
             self._timelines[key] = timeline_of(self.children(key))
         return self._timelines[key]
 
-    def children(self, key: ForeignKey, wanted: np.ndarray | None = None) -> Route:
-        """Join the key's target rows, or those in the boolean mask `wanted`, to their children."""
+    def children(self, key: ForeignKey, mask: np.ndarray | None = None) -> Route:
+        """Join the key's target rows, or those in a boolean `mask`, to their children."""
         nodes = self._tables[key.table]
-        wanted = np.ones(self.sizes[key.target], bool) if wanted is None else wanted
+        mask = np.ones(self.sizes[key.target], bool) if mask is None else mask
         ends = [nodes.links[key.column].rows]
         if nodes.symmetric:
             one, other = (link.rows for link in nodes.links.values())
             ends = [one, np.where(one == other, -1, other)]
-        parts = [np.flatnonzero(np.r_[wanted, False][end]).astype(np.int32) for end in ends]
+        parts = [np.flatnonzero(np.r_[mask, False][end]).astype(np.int32) for end in ends]
         owners = np.concatenate([end[part] for end, part in zip(ends, parts, strict=True)])
         rows = np.concatenate(parts)
         if nodes.symmetric:  # rows with equal timestamps keep their order in the table
             order = rows.argsort(kind="stable")
             owners, rows = owners[order], rows[order]
-        return Route(key.table, len(wanted), owners, rows, self._visible_from(key.table, rows))
+        return Route(key.table, len(mask), owners, rows, self._visible_from(key.table, rows))
 
     def all_rows(self, table: str) -> Route:
         """Return the route from a single owner to all rows of a table."""
@@ -164,9 +165,9 @@ class History:
         is_missing = (firsts < 0) | (seconds < 0)
         query_codes = np.where(is_missing, -1, firsts.astype(np.int64) * width + seconds)
         pairs = np.unique(np.r_[-1, query_codes])
-        wanted = np.zeros(self.sizes[keys[0].target] + 1, bool)
-        wanted[firsts] = True
-        rows = np.unique(self.children(keys[0], wanted[:-1]).rows)
+        mask = np.zeros(self.sizes[keys[0].target] + 1, bool)
+        mask[firsts] = True
+        rows = np.unique(self.children(keys[0], mask[:-1]).rows)
         one, other = (self._referenced(key, rows).astype(np.int64) for key in keys)
         codes = one * width + other
         owners = pairs.searchsorted(codes).clip(max=len(pairs) - 1)

@@ -23,18 +23,18 @@ class Sampler(BaseSampler):
         graph = self.input.edges
         fanout = self.settings.fanout_at(distance)
         indptr, edges = select_rows(graph.indptr, nodes)
-        corrections = _corrections(indptr, edges, graph.indices, fanout, key)
-        return self.expander.thinned(nodes, indptr, edges, corrections)
+        importance = _importance_weights(indptr, edges, graph.indices, fanout, key)
+        return self.expander.thinned(nodes, indptr, edges, importance)
 
 
 @kernel
-def _corrections(
+def _importance_weights(
     indptr: np.ndarray, edges: np.ndarray, sources: np.ndarray, fanout: int, key: np.uint64
 ) -> np.ndarray:
     """Return each edge's importance weight: 1 / p if it is kept with probability p, else 0."""
-    corrections = np.empty(len(edges), np.float32)
+    importance = np.empty(len(edges), np.float32)
     for row in range(len(indptr) - 1):
         p = min(1.0, fanout / (indptr[row + 1] - indptr[row]))
         for nonzero in range(indptr[row], indptr[row + 1]):
-            corrections[nonzero] = 1 / p if uniform(key, sources[edges[nonzero]]) < p else 0
-    return corrections
+            importance[nonzero] = 1 / p if uniform(key, sources[edges[nonzero]]) < p else 0
+    return importance

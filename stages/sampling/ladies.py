@@ -39,15 +39,15 @@ class Sampler(BaseSampler):
         p = column_squares(whole.matrix(P))
         if self.settings.estimator == "unbiased":
             one_row = np.array([0, len(p) - n_dst])
-            corrections = proportional_subsets(one_row, p[n_dst:], np.zeros(1), size, key)
-            return self.expander.keep_sources(whole, np.r_[np.ones(n_dst), corrections])
+            importance = proportional_subsets(one_row, p[n_dst:], np.zeros(1), size, key)
+            return self.expander.keep_sources(whole, np.r_[np.ones(n_dst), importance])
         sampled = draw_without_replacement(p, size, key)
         sampled[:n_dst] = True
-        corrections = np.divide(p.mean(), p, out=np.zeros_like(p), where=sampled)
-        block = self.expander.keep_sources(whole, corrections, corrections[:n_dst])
+        importance = np.divide(p.mean(), p, out=np.zeros_like(p), where=sampled)
+        block = self.expander.keep_sources(whole, importance, importance[:n_dst])
         # Rescale the importance weights so that each row of P sums to 1.
         scale = 1 / block.matrix(P).apply(torch.ones(block.csr.columns, 1)).numpy().ravel()
         per_edge = np.repeat(scale, np.diff(block.csr.arrays.indptr))
-        edge_weights = torch.from_numpy(cast(Tensor, block.corrections).numpy() * per_edge)
+        edge_weights = torch.from_numpy(cast(Tensor, block.importance).numpy() * per_edge)
         loops = torch.from_numpy(cast(Tensor, block.loops).numpy() * scale)
-        return replace(block, corrections=edge_weights, loops=loops)
+        return replace(block, importance=edge_weights, loops=loops)

@@ -27,25 +27,25 @@ class Settings(SamplerSettings):
 
 
 class Sampler(BaseSampler):
-    """A sampler whose groups are links, as indices into `_keys`, which ignore direction."""
+    """A sampler whose steps get links instead of nodes, as indices into the undirected `_links`."""
 
     fixes_batch = True
 
     @cached_property
-    def _edge_keys(self) -> np.ndarray:
+    def _edge_links(self) -> np.ndarray:
         return pair_keys(self.input.edges.pairs(), ordered=False)
 
     @cached_property
-    def _keys(self) -> np.ndarray:
-        return np.unique(self._edge_keys)
+    def _links(self) -> np.ndarray:
+        return np.unique(self._edge_links)
 
     def groups(self, key: np.uint64) -> list[np.ndarray]:
-        links = np.random.default_rng(key).permutation(len(self._keys))
+        links = np.random.default_rng(key).permutation(len(self._links))
         return np.array_split(links, max(self.settings.parts, self._steps(len(links))))
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
-        hidden = self._keys[np.sort(nodes)]
-        edges = self.input.edges.keep(~isin_sorted(self._edge_keys, hidden))
+        hidden = self._links[np.sort(nodes)]
+        edges = self.input.edges.keep(~isin_sorted(self._edge_links, hidden))
         all_nodes = np.arange(edges.node_count, dtype=np.int32)
         blocks = Expander(edges).receptive_field(all_nodes, self.input.hops)
         return Batch(blocks, all_nodes, masked=(edges, hidden))

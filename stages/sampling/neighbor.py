@@ -57,12 +57,12 @@ class Sampler(BaseSampler):
             sizes = np.ceil(sizes * relative**self.settings.degree_exponent).astype(np.int64)
         if self.settings.by_weight and graph.weights is not None:
             indptr, edges = select_rows(graph.indptr, nodes)
-            corrections = proportional_subsets(indptr, graph.weights[edges], nodes, sizes, key)
-            return self.expander.thinned(nodes, indptr, edges, corrections)
+            importance = proportional_subsets(indptr, graph.weights[edges], nodes, sizes, key)
+            return self.expander.thinned(nodes, indptr, edges, importance)
         indptr, edges = uniform_subsets(graph.indptr, nodes, sizes, key)
         counts = np.diff(indptr)
-        corrections = np.repeat((degrees / np.maximum(counts, 1)).astype(np.float32), counts)
-        return self.expander.block(nodes, indptr, edges, corrections)
+        importance = np.repeat((degrees / np.maximum(counts, 1)).astype(np.float32), counts)
+        return self.expander.block(nodes, indptr, edges, importance)
 
 
 class DeviceSampler:
@@ -107,9 +107,9 @@ class DeviceSampler:
         sizes = degrees.clamp(max=fanout)
         indptr = pad(sizes.cumsum(0), (1, 0))
         csr = CSR(indptr, row_of_node[neighbours], len(nodes), accelerations=self._accelerations)
-        corrections = (degrees / sizes).repeat_interleave(sizes, output_size=len(edges))
+        importance = (degrees / sizes).repeat_interleave(sizes, output_size=len(edges))
         degrees = self._degrees[nodes]
-        return Block(csr, nodes, edges, degrees, corrections=corrections, adjacency=self._adjacency)
+        return Block(csr, nodes, edges, degrees, importance=importance, adjacency=self._adjacency)
 
 
 def _floyd_subsets(degrees: Tensor, size: int, generator: torch.Generator) -> Tensor:

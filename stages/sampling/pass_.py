@@ -65,9 +65,9 @@ class Sampler(BaseSampler):
         indptr = candidates.csr.arrays.indptr
         degrees = self.input.edges.indptr[nodes + 1] - self.input.edges.indptr[nodes]
         draws = self.settings.fanout_at(distance)
-        corrections = _draw(indptr, q.detach().numpy(), nodes.astype(np.int32), degrees, draws, key)
-        block = self.expander.thinned(nodes, indptr, candidates.edges.numpy(), corrections)
-        return ObservedBlock.from_block(block, draw=q[torch.from_numpy(corrections > 0)])
+        importance = _draw(indptr, q.detach().numpy(), nodes.astype(np.int32), degrees, draws, key)
+        block = self.expander.thinned(nodes, indptr, candidates.edges.numpy(), importance)
+        return ObservedBlock.from_block(block, draw=q[torch.from_numpy(importance > 0)])
 
     def state(self) -> dict[str, Tensor]:
         return {"w": self.w.detach(), "a": self.a.detach()} | self._optimiser.state()
@@ -93,12 +93,12 @@ def _draw(
     key: np.uint64,
 ) -> np.ndarray:
     """Return edge weights (nnz,): degree / number of distinct draws if sampled, and else 0."""
-    corrections = np.zeros(len(q), np.float32)
+    importance = np.zeros(len(q), np.float32)
     for row, node in enumerate(nodes):
         first = indptr[row]
         last = indptr[row + 1]
         if draws >= ALL_NEIGHBOURS:
-            corrections[first:last] = 1
+            importance[first:last] = 1
         else:
             for draw in range(draws if last > first else 0):
                 remaining = uniform(mix(key, node), draw) - q[first]
@@ -106,8 +106,8 @@ def _draw(
                 while remaining >= 0 and edge + 1 < last:
                     edge += 1
                     remaining -= q[edge]
-                corrections[edge] = 1
-        scale = degrees[row] / corrections[first:last].sum()
+                importance[edge] = 1
+        scale = degrees[row] / importance[first:last].sum()
         for edge in range(first, last):
-            corrections[edge] *= scale
-    return corrections
+            importance[edge] *= scale
+    return importance

@@ -45,4 +45,4 @@ class Sampler(BaseSampler):
         members = np.r_[nodes, scopes["indices"][nonzeros]]
         subgraph_ids = np.arange(len(nodes))
         subgraphs = np.r_[subgraph_ids, np.repeat(subgraph_ids, np.diff(indptr))]
-        return self.within(self.expander.induced(members, subgraphs), nodes)
+        return self.subgraph_batch(self.expander.induced(members, subgraphs), nodes)

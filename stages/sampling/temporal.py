@@ -47,7 +47,7 @@ class TimedBlock(Block):
 
     relations:        (nnz,) the relation of each edge. All three arrays stay on the CPU.
     relation_degrees: (relations, n_src) float32, which sum to `degrees`
-    row_ages:         (n_src,) float32, each source's age in training periods
+    row_ages:         (n_src,) float32, each source's age, as `row_ages` defines it
     """
 
     relations: np.ndarray

@@ -37,6 +37,6 @@ class GlobalRowIds:
 
 
 def row_ages(history: History, table: str, rows: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
-    """Return cut-off time minus timestamp, in training periods, or 0 for a row without one."""
+    """Return (cut-off time − timestamp) / the training data's span, or 0 without a timestamp."""
     times = history.times(table, rows)
     return np.where(np.isfinite(times), cutoffs - times, 0).clip(min=0) / history.forecast.span

@@ -30,7 +30,7 @@ def frequent_features(
 
 
 class ColumnValues:
-    """Decodes c features: up to `most` per column, out of those `chosen` by `frequent_features`.
+    """Decodes c features: up to `limit` per column, out of those `chosen` by `frequent_features`.
 
     is_amount: (c,) mask of the numeric values, for which sums and extremes are meaningful
     is_date:   (c,) mask of the dates, which are in days since 1970
@@ -41,10 +41,10 @@ class ColumnValues:
         encoders: Mapping[str, ColumnEncoder],
         spans: Mapping[str, np.ndarray],
         chosen: np.ndarray,
-        most: int,
+        limit: int,
     ) -> None:
         self._columns = [
-            (encoders[name], span, chosen[np.isin(chosen, span)][:most])
+            (encoders[name], span, chosen[np.isin(chosen, span)][:limit])
             for name, span in spans.items()
         ]
         value_encoders = [encoder for encoder, _, selected in self._columns for _ in selected]

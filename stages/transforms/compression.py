@@ -11,7 +11,7 @@ from ..graph.record import FeatureMatrix
 from ..graph.view import View
 from ..ops.csr import CSR
 from ..ops.sparse import SparseMatrix
-from .spectrum import leading_vectors
+from .spectrum import top_eigenvectors
 
 # In wide features, a column with fewer non-zeros is dropped. It is usually a one-hot id.
 MIN_NONZEROS = 3
@@ -49,7 +49,7 @@ def fit_compression(view: View, width: int) -> Compression:
     others = np.flatnonzero(usable & ~kept)
     matrix = _as_tensor(rows[:, others])
     transpose = matrix.T if isinstance(matrix, Tensor) else matrix.transposed
-    vectors = leading_vectors(lambda x: transpose @ (matrix @ x), len(others), width, ITERATIONS)
+    vectors = top_eigenvectors(lambda x: transpose @ (matrix @ x), len(others), width, ITERATIONS)
     basis = np.zeros((len(usable), vectors.shape[1]), np.float32)
     basis[others] = vectors / float((matrix @ torch.from_numpy(vectors)).square().mean().sqrt())
     return Compression(np.flatnonzero(kept), basis)

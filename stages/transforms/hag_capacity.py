@@ -40,7 +40,7 @@ WRITE_COST = 4.0  # writing a cache line
 CACHES = ((2**20, 1.0), (2**25, 4.0))
 
 
-def costs(rows: int, width: int) -> tuple[float, float]:
+def unit_costs(rows: int, width: int) -> tuple[float, float]:
     """Return the cost per non-zero and per row, for random reads of a (rows, width) matrix."""
     lines = -(-width // 16)
     line = 1 + sum(extra * max(0, 1 - size / (4 * width * rows)) for size, extra in CACHES)
@@ -49,7 +49,7 @@ def costs(rows: int, width: int) -> tuple[float, float]:
 
 def traffic(wiring: CSRArrays, width: int) -> float:
     """Return the modelled cost of one pass, which is the same forward and backward."""
-    nonzero_cost, row_cost = costs(wiring.columns, width)
+    nonzero_cost, row_cost = unit_costs(wiring.columns, width)
     return nonzero_cost * len(wiring.indices) + row_cost * wiring.rows
 
 
@@ -64,7 +64,7 @@ def neighbour_overlap(edges: Adjacency, width: int) -> float:
     out_degrees = np.bincount(edges.indices)
     sampled = edges.indices[np.linspace(0, len(edges.indices) - 1, SAMPLED_SOURCES).astype(int)]
     common = (matrix[:, sampled].T.tocsr() @ matrix).tocoo()
-    nonzero_cost, row_cost = costs(edges.node_count, width)
+    nonzero_cost, row_cost = unit_costs(edges.node_count, width)
     sources = sampled[common.row]
     saved = common.data - row_cost / nonzero_cost - 2
     overlaps = 2 * saved / (out_degrees[sources] + out_degrees[common.col])
@@ -73,7 +73,7 @@ def neighbour_overlap(edges: Adjacency, width: int) -> float:
     return float(best.mean())
 
 
-def sized_hag(
+def build_hag(
     view: View, search: Callable[[CSRArrays, Limit], CSRArrays], capacity: Capacity, width: int
 ) -> Hag:
     """Build a view's HAG with up to `capacity` intermediates per node, or the best for `auto`.
@@ -97,7 +97,7 @@ def sized_hag(
     best_cost = traffic(plain, width) / MIN_SPEEDUP
     for size in CAPACITIES:
         wiring = inline_intermediates(largest, np.arange(largest.rows - nodes) >= size * visible)
-        nonzero_cost, row_cost = costs(wiring.columns, width)
+        nonzero_cost, row_cost = unit_costs(wiring.columns, width)
         wiring = prune(wiring, nodes, row_cost / nonzero_cost)
         if traffic(wiring, width) < best_cost:
             best = wiring

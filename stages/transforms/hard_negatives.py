@@ -9,14 +9,15 @@ from ..ops.cpu.random import key_of, mix, randint, uniform
 from ..storage.artifact import Arrays
 
 NEGATIVES_PER_NODE = 32
-RESTART = 0.25
+RESTART_PROBABILITY = 0.25
 STEPS_PER_RANK = 10
 
 
 def compute(view: View, ranks: list[int]) -> Arrays:
-    """Return `nodes` (n, 32): for each node, a sample of its own type within `ranks`, or all −1.
+    """Return `nodes` (n, 32): for each node, a sample of the nodes of its type ranked low to high.
 
-    Nodes are ranked by their visit counts in one random walk with restart.
+    `ranks` is [low, high], counted from 1 by the visits of one random walk with restart. If it
+    visits fewer than `high` nodes, the range shrinks in proportion. With none, the row is −1.
     """
     nodes = np.full((view.edges.node_count, NEGATIVES_PER_NODE), -1, np.int32)
     graph = Walker(view.edges).graph
@@ -50,7 +51,7 @@ def _sample(
                     visited[distinct] = node
                     distinct += 1
                 visits[node] += 1
-            if node < 0 or uniform(walk_key, 2 * step + 1) < RESTART:
+            if node < 0 or uniform(walk_key, 2 * step + 1) < RESTART_PROBABILITY:
                 node = start
         touched = visited[:distinct]
         ranked = touched[np.argsort(-visits[touched], kind="mergesort")[:high]]

@@ -23,7 +23,7 @@ class Neighbourhoods:
         """Compute D^-½ A D^-½ x."""
         return self._block.aggregate(Operator("symmetric"), _tensor(x)).numpy()
 
-    def total(self, x: np.ndarray) -> np.ndarray:
+    def sum(self, x: np.ndarray) -> np.ndarray:
         """Compute A x."""
         return self._block.aggregate(Operator("sum"), _tensor(x)).numpy()
 

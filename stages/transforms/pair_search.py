@@ -45,11 +45,11 @@ class _State(NamedTuple):
 
 
 class Limit(NamedTuple):
-    """Stop after `merges`, or after `trial` merges if they save under `share` of the non-zeros."""
+    """Stop after `merges`, or after `trial` merges that save under `fraction` of the non-zeros."""
 
     merges: int
     trial: int = 0
-    share: float = 0.0
+    fraction: float = 0.0
 
 
 def merge_pairs(
@@ -76,7 +76,7 @@ def merge_pairs(
         readers=np.pad(transpose.indices, (0, nnz)),
         slots=np.pad(order, (0, nnz)),
     )
-    pairs = _search(state, matrix.columns, nest, slack, budget, limit.trial, limit.share * nnz)
+    pairs = _search(state, matrix.columns, nest, slack, budget, limit.trial, limit.fraction * nnz)
     bounds = np.c_[state.starts, state.starts + state.lengths].ravel()
     indptr, remaining = select_rows(bounds, 2 * np.arange(matrix.rows))
     return pairs, CSRArrays(indptr, state.items[remaining], matrix.columns + len(pairs))

@@ -9,12 +9,12 @@ import numpy as np
 from ..graph.hag import Hag
 from ..graph.view import View
 from ..ops.cpu.rows import CSRArrays
-from .hag_capacity import Capacity, sized_hag
+from .hag_capacity import Capacity, build_hag
 from .pair_search import Limit, merge_pairs
 
 
 def compute(view: View, capacity: Capacity, width: int = 0) -> Hag:
-    return sized_hag(view, search, capacity, width)
+    return build_hag(view, search, capacity, width)
 
 
 def search(edges: CSRArrays, limit: Limit) -> CSRArrays:

@@ -27,10 +27,10 @@ def fit_spectrum(view: View, width: int) -> np.ndarray:
     def multiply(vectors: Tensor) -> Tensor:
         x = vectors.numpy()
         for _ in range(POWER):
-            x = scale * graph.total(scale * x)
+            x = scale * graph.sum(scale * x)
         return torch.from_numpy(x)
 
-    vectors = leading_vectors(multiply, len(degrees), width, ITERATIONS) * (degrees > 0)
+    vectors = top_eigenvectors(multiply, len(degrees), width, ITERATIONS) * (degrees > 0)
     lengths = np.sqrt(np.mean(vectors**2, axis=1, keepdims=True))
     return vectors / np.where(lengths > 0, lengths, 1)
 
@@ -40,7 +40,7 @@ def spectral_features(view: View, graph: Neighbourhoods, spectrum: np.ndarray) -
     return graph.mean(view.carried_over(spectrum))
 
 
-def leading_vectors(
+def top_eigenvectors(
     multiply: Callable[[Tensor], Tensor], size: int, count: int, iterations: int
 ) -> np.ndarray:
     """Find (size, count) leading eigenvectors by subspace iteration (Halko et al. 2011).

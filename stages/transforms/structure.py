@@ -24,7 +24,7 @@ def structural_features(graph: Neighbourhoods) -> np.ndarray:
     weights = edges.weighted_degrees[:, None]
     rank = np.ones_like(weights)
     for _ in range(PAGERANK_STEPS):
-        rank = 1 - DAMPING + DAMPING * graph.total(rank / np.where(weights > 0, weights, 1))
+        rank = 1 - DAMPING + DAMPING * graph.sum(rank / np.where(weights > 0, weights, 1))
     sizes = np.log1p(np.column_stack([np.diff(edges.indptr), weights, rank]))
     sample_size = np.clip(CLUSTERING_WORK // (1 + len(edges.indices)), 4, MAX_NEIGHBOURS)
     clustering = _clustering(edges.indptr, edges.indices, int(sample_size))

@@ -10,7 +10,7 @@ from ..ops.cpu.rows import top_k
 from ..storage.artifact import Arrays
 
 
-def compute(view: View, walks: int, length: int, neighbours: int, seed: int = 0) -> Arrays:
+def compute(view: View, walks: int, length: int, neighbours: int) -> Arrays:
     """Return a weighted CSR whose row v lists the `neighbours` other nodes most visited from v.
 
     The weights are visit counts, normalised to sum to 1 over the nodes kept. Only nodes of v's own
@@ -22,7 +22,7 @@ def compute(view: View, walks: int, length: int, neighbours: int, seed: int = 0)
     counts = np.zeros(shape, np.float32)
     graph = Walker(edges).graph
     types = view.node_types()
-    run_on_threads(_most_visited, graph, types, walks, length, key_of(seed), nodes, counts)
+    run_on_threads(_most_visited, graph, types, walks, length, key_of(0), nodes, counts)
     is_visited = counts > 0
     counts /= np.maximum(counts.sum(axis=1, keepdims=True), 1)
     indptr = np.r_[0, np.cumsum(is_visited.sum(axis=1))]

@@ -136,9 +136,9 @@ def _systematic_row(weights: np.ndarray, size: int, start: float, out: np.ndarra
 def _systematic_rows(
     indptr: np.ndarray, weights: np.ndarray, nodes: np.ndarray, sizes: np.ndarray, key: np.uint64
 ) -> np.ndarray:
-    corrections = np.empty(len(weights), np.float32)
+    importance = np.empty(len(weights), np.float32)
     for row in prange(len(nodes)):
         nonzeros = slice(indptr[row], indptr[row + 1])
         start = uniform(key, nodes[row])
-        _systematic_row(weights[nonzeros], sizes[row], start, corrections[nonzeros])
-    return corrections
+        _systematic_row(weights[nonzeros], sizes[row], start, importance[nonzeros])
+    return importance
