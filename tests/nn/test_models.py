@@ -13,6 +13,7 @@ from torch_geometric import nn as geometric
 from graphmill.nn import gat, gcn, gin, sage
 from graphmill.nn.network import Shape
 from graphmill.sampling.expansion import Expander, whole_block
+from graphmill.sampling.hag import PrefixBlock
 from graphmill.training.inference import Inference
 
 every_model = pytest.mark.parametrize(("name", "keys"), MODELS, ids=MODEL_IDS)
@@ -78,6 +79,25 @@ def test_sage_lstm_matches_torchs_lstm_node_by_node(device):
     pairs = SAGE | {"gates.weight": "lstm.weight_ih_l0", "gates.bias": "lstm.bias_ih_l0"}
     pairs |= {"recurrent.weight": "lstm.weight_hh_l0"}
     assert_matches(sage.LSTMConv(5, 3, width=4), oracle, pairs, edges, 5, device, call)
+
+
+@pytest.mark.parametrize("shares_prefixes", [False, True])
+def test_sage_lstm_repeats_bit_for_bit_on_two_threads(shares_prefixes):
+    # torch divides a gather's gradient among threads only above 32,768 elements.
+    block = whole_block(random_adjacency(count=700, edges=3000))
+    if shares_prefixes:
+        block = PrefixBlock.from_block(block)
+    layer = sage.LSTMConv(20, 88, width=88)
+    x = torch.randn(700, 20, requires_grad=True)
+    torch.set_num_threads(2)
+
+    def run():
+        outputs = layer(block, x)
+        return [outputs, *torch.autograd.grad(outputs.sin().sum(), [x, *layer.parameters()])]
+
+    first = run()
+    for _ in range(4):
+        torch.testing.assert_close(run(), first, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("concat", [True, False])
