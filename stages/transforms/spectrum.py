@@ -10,8 +10,8 @@ from ..graph.relations import undirected
 from ..graph.view import View
 from .neighbourhoods import Neighbourhoods
 
+# Subspace iteration takes this many QR steps, with POWER cheaper sparse products between two.
 ITERATIONS = 5
-# The number of sparse products between two QR steps, which cost more than the products.
 POWER = 4
 
 
