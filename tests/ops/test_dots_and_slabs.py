@@ -40,7 +40,7 @@ def test_a_sum_in_slabs_of_columns_equals_the_dense_one(device, monkeypatch, wid
 
 
 def test_keys_are_found_in_pieces(monkeypatch):
-    monkeypatch.setattr(pair_keys, "KEYS_AT_ONCE", 7)
+    monkeypatch.setattr(pair_keys, "CHUNK_KEYS", 7)
     keys = np.random.default_rng(0).integers(30, size=50)
     for known in (np.arange(5, 20, 2), np.arange(0)):
         assert np.array_equal(pair_keys.isin_sorted(keys, known), np.isin(keys, known))
