@@ -74,7 +74,7 @@ def test_hard_negatives_are_items_from_the_band_of_ranks():
     view = bipartite()
     drawn, ranks = (
         hard_negatives.compute(view, [2000, 4000])["nodes"],
-        pagerank(view.edges, 20, hard_negatives.RESTART),
+        pagerank(view.edges, 20, hard_negatives.RESTART_PROBABILITY),
     )
     ranks[[*range(15), 20]] = 0
     order = np.argsort(-ranks)[: np.count_nonzero(ranks > 1e-9)].tolist()
