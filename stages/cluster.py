@@ -4,7 +4,6 @@ import logging
 
 import numpy as np
 
-from .runner.provenance import provenance_of
 from .runner.transforming import apply_transform
 from .storage.artifact import write_artifact
 from .study.job import Job
@@ -17,9 +16,8 @@ def run(job: Job[TransformSettings]) -> None:
     view, parts, cost = apply_transform(job)
     edges = view.edges
     sizes = np.bincount(parts[view.visible])
-    cut_nonzeros = int(
-        np.count_nonzero(parts[edges.indices] != np.repeat(parts, np.diff(edges.indptr)))
-    )
+    row_parts = np.repeat(parts, np.diff(edges.indptr))
+    cut_nonzeros = int(np.count_nonzero(parts[edges.indices] != row_parts))
     metadata = {
         "parts": len(sizes),
         "cut_edges": cut_nonzeros if edges.directed else cut_nonzeros // 2,
@@ -27,4 +25,4 @@ def run(job: Job[TransformSettings]) -> None:
         "balance": float(sizes.max() / sizes.mean()),
     }
     log.info("%s", metadata)
-    write_artifact(job.output, "cluster", {"parts": parts}, metadata, provenance_of(job), cost)
+    write_artifact(job.output, "cluster", {"parts": parts}, metadata, job.provenance(), cost)

@@ -9,7 +9,6 @@ import pooch
 
 from .errors import GraphmillError
 from .io.archives import is_broken_archive
-from .runner.provenance import provenance_of
 from .storage.artifact import write_artifact
 from .study.job import QUIET, Job
 from .study.job_settings import DownloadSettings
@@ -39,7 +38,7 @@ def run(job: Job[DownloadSettings]) -> None:
             ) from error
         # Where the catalogue has no checksum, ingest can at least detect a later change.
         digests[name] = sha256 or pooch.file_hash(folder / name)
-    write_artifact(job.output, "download", {}, {"files": digests}, provenance_of(job))
+    write_artifact(job.output, "download", {}, {"files": digests}, job.provenance())
 
 
 def _fetch(base: str, name: str, sha256: str | None, folder: Path) -> None:

@@ -7,7 +7,6 @@ from .errors import GraphmillError
 from .estimators.base import Context, FittedMember, State
 from .estimators.trial import Trial, searched_settings
 from .estimators.winner import ALL_DIVERGED
-from .runner.provenance import provenance_of
 from .settings.method import TrialSettings
 from .storage.runs import Run, SeedRun, member_name, read_run, write_run
 from .study.job import Job
@@ -19,7 +18,7 @@ log = logging.getLogger(__name__)
 def run(job: Job[EnsembleSettings]) -> None:
     runs = [read_run(job.inputs[member_name(n)]) for n in range(job.settings.members)]
     seeds = [_fit_seed(job, runs, seed) for seed in range(job.settings.seeds)]
-    write_run(job.output, Run(seeds, runs[0].description, provenance_of(job)))
+    write_run(job.output, Run(seeds, runs[0].description, job.provenance()))
 
 
 def _fit_seed(job: Job[EnsembleSettings], runs: list[Run], seed: int) -> SeedRun:

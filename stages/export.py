@@ -1,7 +1,11 @@
 """Stage: apply a problem's winner to the graph, and save it with what it predicts."""
 
 import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -17,8 +21,8 @@ from .estimators.winner import Candidates
 from .graph.flatten import node_identifiers
 from .graph.record import Graph, Role
 from .graph.view import WHOLE_VIEW
+from .io.atomic import replacing
 from .io.writing import write_csv, write_parquet
-from .runner.publishing import publishing
 from .settings.task import Level, capabilities
 from .storage.artifact import Artifact, select_group
 from .storage.embedding_index import EmbeddingIndex
@@ -26,6 +30,7 @@ from .storage.importance import read_importances
 from .storage.models import ModelMetadata, StoredModel, write_model
 from .storage.runs import SINGLE_MODEL
 from .storage.views import read_encoded_graph
+from .study import paths
 from .study.job import Job
 from .study.job_settings import WinnerSettings
 from .tasks.base import BaseTask, Outputs
@@ -79,11 +84,11 @@ def run(job: Job[WinnerSettings]) -> None:
 
     columns = Vectors().columns(task.embeddings(outputs))
     embeddings = pa.table([*names.columns, *columns.values()], [*names.column_names, *columns])
-    with publishing(job) as paths:
-        write_parquet(paths["predictions.parquet"], predictions)
-        write_csv(paths["predictions.csv"], predictions)
-        write_parquet(paths["embeddings.parquet"], embeddings)
-        write_model(paths["model.h5"], model)
+    with _publishing(job) as staged:
+        write_parquet(staged["predictions.parquet"], predictions)
+        write_csv(staged["predictions.csv"], predictions)
+        write_parquet(staged["embeddings.parquet"], embeddings)
+        write_model(staged["model.h5"], model)
     settings = trial.settings
     sampler = f" with {settings.sampler.name}" if winner.family == "models" else ""
     log.info("exported %s%s, seed %d", settings.model.name, sampler, trial.seed)
@@ -172,3 +177,27 @@ def _stored_model(trial: Trial, graph: Graph, target: Target, refitted: bool) ->
     roles = trial.split.roles
     learned = roles != Role.NONE if refitted else roles == Role.TRAIN
     return replace(model, learned=labelled_examples(trial.split, learned))
+
+
+@contextmanager
+def _publishing(job: Job) -> Iterator[dict[str, str]]:
+    """Yield where to write each of an export's files, by name. They are moved into place on exit.
+
+    Snakemake deletes a rule's outputs before it starts the job. So the rule names only the
+    receipt, which is written last, and a job that fails leaves the earlier files as they were.
+    """
+    receipt, *files = map(Path, job.outputs)
+    folder = files[0].parent
+    staging = folder.with_name(f".{folder.name}.tmp")
+    try:
+        yield {file.name: str(staging / file.name) for file in files}
+        with replacing(receipt) as temporary:
+            temporary.write_text(job.to_json(), encoding="utf-8")
+            receipt.unlink(missing_ok=True)
+            folder.mkdir(exist_ok=True)
+            # The recommendations came from the model that is being replaced.
+            (folder / Path(paths.RECOMMENDATIONS).name).unlink(missing_ok=True)
+            for file in files:
+                (staging / file.name).replace(file)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)

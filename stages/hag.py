@@ -2,7 +2,6 @@
 
 import logging
 
-from .runner.provenance import provenance_of
 from .runner.transforming import apply_transform
 from .storage.artifact import write_artifact
 from .study.job import Job
@@ -21,4 +20,4 @@ def run(job: Job[TransformSettings]) -> None:
         "levels": len(hag.levels) - 2,
     }
     log.info("%s", metadata)
-    write_artifact(job.output, "hag", hag._asdict(), metadata, provenance_of(job), cost)
+    write_artifact(job.output, "hag", hag._asdict(), metadata, job.provenance(), cost)

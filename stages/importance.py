@@ -5,7 +5,6 @@ from typing import cast
 from .estimators.inspection.permutation import importances
 from .estimators.winner import Candidates
 from .runner import clock
-from .runner.provenance import provenance_of
 from .storage.importance import Importances, write_importances
 from .storage.views import read_encoded_graph
 from .study.job import Job
@@ -14,13 +13,13 @@ from .tasks.labelled import LabelledTask
 
 # The measurement takes some fifty predictions. On a graph with more directed edges than this, an
 # ensemble is represented by its highest-weighted member that reads both columns and edges.
-MOST_FOR_ENSEMBLE = 50_000
+MAX_ENSEMBLE_EDGES = 50_000
 # On a graph with more than this, it would take longer than training, and is skipped.
 MAX_EDGES = 20_000_000
 
 
 def run(job: Job[WinnerSettings]) -> None:
-    write_importances(job.output, _measure(job), provenance_of(job))
+    write_importances(job.output, _measure(job), job.provenance())
 
 
 def _measure(job: Job[WinnerSettings]) -> Importances:
@@ -28,7 +27,7 @@ def _measure(job: Job[WinnerSettings]) -> Importances:
     fitted = candidates.winner()
     trial = fitted.open(job.settings.device)
     edge_count = trial.evaluation_view.edge_count
-    if edge_count > MOST_FOR_ENSEMBLE:
+    if edge_count > MAX_ENSEMBLE_EDGES:
         # A classical baseline reads no column.
         members = [m for m in candidates.members(fitted).values() if m.family != "classical"]
         trials = (member.open(job.settings.device) for member in members)

@@ -9,7 +9,6 @@ from .graph.warnings import with_warnings
 from .io.archives import check_archive
 from .io.digests import sha256_of
 from .io.sources import NO_SOURCES, Sources
-from .runner.provenance import provenance_of
 from .storage.artifact import Artifact
 from .storage.graphs import write_graph
 from .study.job import Job
@@ -35,7 +34,7 @@ def run(job: Job[IngestSettings], sources: Sources = NO_SOURCES) -> None:
     size = f"{nodes} nodes and {edges} directed edges" if graph.relations else f"{nodes} rows"
     cleaned = [f"{what.replace('_', ' ')}: {count}" for what, count in graph.cleaned.items()]
     log.info("%s", "; ".join([size, *cleaned]))
-    write_graph(job.output, graph, provenance_of(job))
+    write_graph(job.output, graph, job.provenance())
 
 
 def _downloaded_files(receipt: Path) -> list[Path]:

@@ -1,6 +1,5 @@
 """Stage: compute once what a model or a sampler would otherwise compute at every step."""
 
-from .runner.provenance import provenance_of
 from .runner.transforming import apply_transform
 from .storage.artifact import write_artifact
 from .study.job import Job
@@ -9,4 +8,4 @@ from .study.job_settings import TransformSettings
 
 def run(job: Job[TransformSettings]) -> None:
     _, arrays, cost = apply_transform(job)
-    write_artifact(job.output, job.settings.method, arrays, {}, provenance_of(job), cost)
+    write_artifact(job.output, job.settings.method, arrays, {}, job.provenance(), cost)

@@ -8,7 +8,6 @@ import time
 
 from .estimators.winner import Candidates, FittedSeed
 from .runner import clock
-from .runner.provenance import provenance_of
 from .storage.artifact import Arrays, add_prefix, write_artifact
 from .storage.runs import SINGLE_MODEL
 from .study.job import Job
@@ -34,7 +33,7 @@ def run(job: Job[RefitSettings]) -> None:
             arrays |= add_prefix(str(number), trial.estimator.state.arrays)
             metadata[str(number)] = trial.estimator.state.metadata
             log.info("refitted %s", trial.settings.model.name)
-    write_artifact(job.output, "refit", arrays, metadata, provenance_of(job))
+    write_artifact(job.output, "refit", arrays, metadata, job.provenance())
 
 
 def _models_of_shard(models: dict[int, FittedSeed], shard: int, shards: int) -> list[int]:

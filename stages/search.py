@@ -13,8 +13,7 @@ from .errors import GraphmillError
 from .estimators.base import Context
 from .estimators.trial import Trial
 from .ops.stopwatch import stopwatch
-from .runner.provenance import provenance_of
-from .storage.artifact import Artifact, Metadata, write_artifact
+from .storage.artifact import Artifact, write_artifact
 from .storage.runs import Design, SearchResult, TriedDesign
 from .storage.splits import read_split_metadata
 from .study.job import Job
@@ -33,9 +32,12 @@ def run(job: Job[SearchSettings]) -> None:
     goal = job.settings.goal
     candidates = job.settings.candidates
     part = Path(job.output).with_suffix(".part.h5")
-    provenance = provenance_of(job)
-    if trials := _stored_trials(part, provenance):
-        log.info("going on after %d trials", len(trials))
+    provenance = job.provenance()
+    trials = []
+    with suppress(GraphmillError):
+        if (stored := Artifact(part, "trials")).provenance == provenance:
+            trials = [TrialResult(*trial) for trial in stored.metadata["trials"]]
+            log.info("going on after %d trials", len(trials))
     while proposal := next_trial(goal, job.settings.points, trials):
         trials.append(_try(job, *proposal))
         write_artifact(part, "trials", {}, {"trials": trials}, provenance)
@@ -46,12 +48,12 @@ def run(job: Job[SearchSettings]) -> None:
         log.warning("no design that was tried meets the goal, so the closest one is taken")
     designs = [
         TriedDesign(
-            **candidates[standing.candidate].shown,
-            score=standing.score,
-            inference_seconds=standing.inference_seconds,
-            won=standing == best,
+            **candidates[summary.candidate].shown,
+            score=summary.score,
+            inference_seconds=summary.inference_seconds,
+            won=summary == best,
         )
-        for standing in ranked_candidates(goal, trials)
+        for summary in ranked_candidates(goal, trials)
     ]
     search = SearchResult(
         settings=candidates[best.candidate].settings.model_dump(mode="json"),
@@ -63,13 +65,6 @@ def run(job: Job[SearchSettings]) -> None:
     )
     write_artifact(job.output, "search", {}, search.model_dump(mode="json"), provenance)
     part.unlink()
-
-
-def _stored_trials(part: Path, provenance: Metadata) -> list[TrialResult]:
-    with suppress(GraphmillError):
-        if (stored := Artifact(part, "trials")).provenance == provenance:
-            return [TrialResult(*trial) for trial in stored.metadata["trials"]]
-    return []
 
 
 def _try(job: Job[SearchSettings], candidate: int, repeat: int) -> TrialResult:
@@ -92,7 +87,5 @@ def _inference_seconds(trial: Trial) -> float:
             trial.estimator.predict(view, np.arange(view.edges.node_count)).vectors.cpu()
             seconds.append(watch.seconds)
     repeated = [transform for transform in trial.transforms().values() if transform.per_view]
-    preprocessing = [
-        trial.preprocessing(transform, trial.evaluation_view_name) for transform in repeated
-    ]
-    return min(seconds) + sum(step.seconds for step in preprocessing)
+    steps = (trial.preprocessing(transform, trial.evaluation_view_name) for transform in repeated)
+    return min(seconds) + sum(step.seconds for step in steps)

@@ -2,7 +2,6 @@
 
 from importlib import import_module
 
-from .runner.provenance import provenance_of
 from .storage.artifact import write_artifact
 from .storage.graphs import read_graph
 from .study.job import Job
@@ -15,6 +14,4 @@ def run(job: Job[SplitJobSettings]) -> None:
     graph = read_graph(job.inputs["graph"])
     arrays, metadata = splitter.divide(graph, settings.split, settings.views, **settings.options)
     metadata = metadata.model_copy(update={"of": settings.of, "views": settings.views})
-    write_artifact(
-        job.output, "split", arrays, metadata.model_dump(mode="json"), provenance_of(job)
-    )
+    write_artifact(job.output, "split", arrays, metadata.model_dump(mode="json"), job.provenance())

@@ -18,7 +18,6 @@ from .errors import GraphmillError
 from .estimators.base import Context
 from .estimators.trial import Trial
 from .runner import clock
-from .runner.provenance import provenance_of
 from .runner.workers import run_in_workers
 from .settings.method import Method
 from .storage.artifact import Artifact, Metadata
@@ -28,7 +27,7 @@ from .storage.runs import Run, SeedMetadata, SeedRun, read_run, write_run
 from .storage.splits import read_split, read_split_metadata
 from .study.job import Job
 from .study.job_settings import TrainSettings
-from .study.portfolio import members_for
+from .study.presets import members_for
 from .training.checkpoint import Checkpoint
 from .training.description import describe
 from .training.devices import choose_device
@@ -64,13 +63,13 @@ def _skip(job: Job[TrainSettings], reason: str) -> None:
         SeedRun(SeedMetadata(seed=seed, split=seed % draws, **outcome), {}, {})
         for seed in range(job.settings.seeds)
     ]
-    write_run(job.output, Run(seeds, _describe(job), provenance_of(job)))
+    write_run(job.output, Run(seeds, _describe(job), job.provenance()))
 
 
 def _train(job: Job[TrainSettings], device: torch.device, process_group: ProcessGroup) -> None:
     output = Path(job.output)
     seeds = job.settings.seeds
-    provenance = provenance_of(job)
+    provenance = job.provenance()
     hardware = (device.type, get_num_threads())
     done = _finished_seeds(output.parent, provenance, hardware)
     missing = process_group.broadcast([seed for seed in range(seeds) if seed not in done])
@@ -108,15 +107,12 @@ def _finished_seeds(
         # Checkpoints have the same names and are skipped, as is a file that another job removes.
         with suppress(GraphmillError):
             other = read_run(path)
-            if _same_code_and_inputs(other.provenance, provenance):
+            # Runs in one folder have the same settings. One with more seeds may have more inputs.
+            ours, theirs = provenance["inputs"], other.provenance["inputs"]
+            same_inputs = all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
+            if same_inputs and other.provenance["code"] == provenance["code"]:
                 done |= {seed.metadata.seed: seed for seed in other.seeds}
     return {n: s for n, s in done.items() if (s.metadata.device, s.metadata.threads) == hardware}
-
-
-def _same_code_and_inputs(a: Metadata, b: Metadata) -> bool:
-    # Runs in one folder have the same settings. One with more seeds may have more inputs.
-    shared = a["inputs"].keys() & b["inputs"].keys()
-    return a["code"] == b["code"] and all(a["inputs"][n] == b["inputs"][n] for n in shared)
 
 
 def _describe(job: Job[TrainSettings]) -> Description:

@@ -16,18 +16,7 @@ MIN_DESCRIPTORS = 20
 
 
 def exec_snakemake(study: str, arguments: list[str]) -> NoReturn:
-    _check_system(arguments)
-    # The path is absolute, so that it stays valid under Snakemake's --directory.
-    choice = str(Path(study).absolute()) if Path(study).is_file() else study
-    # The value is read as YAML, so it is quoted. The padding keeps Snakemake from unquoting it.
-    setting = f"study= {json.dumps(choice, ensure_ascii=False)} "
-    snakemake = [sys.executable, "-P", "-m", "snakemake", "--snakefile", WORKFLOW / "Snakefile"]
-    command = [*map(str, snakemake), *arguments, "--config", setting]
-    os.execve(sys.executable, command, os.environ | _cache_variables())
-
-
-def _check_system(arguments: list[str]) -> None:
-    """Raise a clear error for conditions on which Snakemake would print a traceback."""
+    # On either of these conditions, Snakemake would print a traceback.
     descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= descriptors < MIN_DESCRIPTORS:
         raise GraphmillError(
@@ -40,6 +29,13 @@ def _check_system(arguments: list[str]) -> None:
             f"A run writes data/ and reports/ in {Path.cwd()}, which is read-only. "
             "Run it in another folder, or give --directory."
         )
+    # The path is absolute, so that it stays valid under Snakemake's --directory.
+    choice = str(Path(study).absolute()) if Path(study).is_file() else study
+    # The value is read as YAML, so it is quoted. The padding keeps Snakemake from unquoting it.
+    setting = f"study= {json.dumps(choice, ensure_ascii=False)} "
+    snakemake = [sys.executable, "-P", "-m", "snakemake", "--snakefile", WORKFLOW / "Snakefile"]
+    command = [*map(str, snakemake), *arguments, "--config", setting]
+    os.execve(sys.executable, command, os.environ | _cache_variables())
 
 
 def _cache_variables() -> dict[str, str]:

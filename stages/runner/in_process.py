@@ -19,7 +19,7 @@ from ..study.resolve import Study
 from . import clock, resources
 from .launch import NETWORK_STAGES, title
 from .ownership import refuse_to_replace_user_files
-from .staleness import is_stale
+from .staleness import jobs_to_run
 from .workspace import process_lock
 
 
@@ -51,7 +51,7 @@ def run_in_process(
     with process_lock(), _torch_defaults(), clock.running(), _frozen_objects() as freeze:
         plan = Plan([study], folder)
         refuse_to_replace_user_files(plan.jobs.values())
-        jobs = [job for job in _jobs_to_run(plan) if with_report or job.stage != "report"]
+        jobs = [job for job in jobs_to_run(plan) if with_report or job.stage != "report"]
         for done, job in enumerate(jobs):
             progress = Progress(done, len(jobs), title(job, folder))
             on_progress(progress)
@@ -71,27 +71,16 @@ def as_in_a_job() -> Iterator[None]:
             yield
 
 
-def _jobs_to_run(plan: Plan) -> list[Job]:
-    """Return the jobs whose output is missing, stale or outdated, and their descendants."""
-    jobs: dict[str, Job] = {}
-    for output, job in plan.jobs.items():
-        inputs = job.inputs.values()
-        missing = not Path(output).exists() or jobs.keys() & inputs
-        if missing or is_stale(job) or any(_is_newer(path, output) for path in inputs):
-            jobs[output] = job
-    return list(jobs.values())
-
-
-def _is_newer(path: str, other: str) -> bool:
-    return Path(path).stat().st_mtime_ns > Path(other).stat().st_mtime_ns
-
-
 def _run(job: Job, threads: int, study: Study) -> None:
     """Run a job with the threads and floating-point mode of a process of its own."""
     # A limit on threads reaches only the libraries that are loaded.
     stage, *_ = [import_module(f"graphmill.{name}") for name in (job.stage, *job.modules)]
     threads = min(threads, numba.config.NUMBA_NUM_THREADS)
-    with _threads(threads), _subnormals(flushed=job.stage in NETWORK_STAGES):
+    with _threads(threads), ExitStack() as restore:
+        # torch can set this flag of the processor, but not read it.
+        flushes_subnormals = bool(torch.tensor(1e-30) * 1e-10 == 0)
+        restore.callback(torch.set_flush_denormal, flushes_subnormals)
+        torch.set_flush_denormal(job.stage in NETWORK_STAGES)
         if job.stage == "ingest":
             stage.run(job, study.sources)
         else:
@@ -129,17 +118,6 @@ def _threads(count: int) -> Iterator[None]:
         torch.set_num_threads(count)
         numba.set_num_threads(count)
         yield
-
-
-@contextmanager
-def _subnormals(flushed: bool) -> Iterator[None]:
-    # torch can set this flag of the processor, but not read it.
-    were_flushed = bool(torch.tensor(1e-30) * 1e-10 == 0)
-    torch.set_flush_denormal(flushed)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(were_flushed)
 
 
 @contextmanager

@@ -59,14 +59,20 @@ def run_logged(job: Job, threads: int) -> bool:
     try:
         with frozen_objects():
             stage = import_module(f"graphmill.{job.stage}")
-        _flush_subnormals(job)
+        if job.stage in NETWORK_STAGES:
+            # Weight decay makes a dead unit's weights subnormal (below 1e-38), and a CPU is many
+            # times slower on those. Threads that start from here on flush them to 0 too.
+            import_module("torch").set_flush_denormal(True)
         stage.run(job)
     except (GraphmillError, OSError, MemoryError) as error:
         log.error("%s", user_message(error))
     except Exception:
         log.exception("the job failed in a way that Graphmill does not expect.")
     else:
-        _log_cost(time.perf_counter() - started)
+        # The peak includes the interpreter and mapped files.
+        processes = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+        peak = max(resource.getrusage(who).ru_maxrss for who in processes) * MAXRSS_UNIT / 1e6
+        log.debug("finished in %.1f s, with a peak of %.0f MB", time.perf_counter() - started, peak)
         return True
     finally:
         # The process is about to end, and would first scan all remaining objects for cycles.
@@ -103,27 +109,9 @@ def exit_with(pid: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _log_cost(seconds: float) -> None:
-    """Log the time and the peak memory, which includes the interpreter and mapped files."""
-    processes = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    peak = max(resource.getrusage(who).ru_maxrss for who in processes) * MAXRSS_UNIT / 1e6
-    log.debug("finished in %.1f s, with a peak of %.0f MB", seconds, peak)
-
-
 def variables(threads: int) -> dict[str, str]:
     """Return a job's environment. Huge pages make a large tensor several times cheaper to fill."""
     return dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"THP_MEM_ALLOC_ENABLE": "1"}
-
-
-def _flush_subnormals(job: Job) -> None:
-    """Flush subnormal numbers (below 1e-38) to 0 in this thread and the threads that it starts.
-
-    Weight decay makes a dead unit's weights subnormal, and a CPU is many times slower on those.
-    """
-    if job.stage in NETWORK_STAGES:
-        import torch
-
-        torch.set_flush_denormal(True)
 
 
 def title(job: Job, folder: Path = Path()) -> str:

@@ -98,6 +98,6 @@ def _input_mb(job: Job) -> float:
         paths = {file for receipt in paths for file in receipt.parent.rglob("*")}
         paths |= {file for path in job.settings.files or () for file in part_files(path)}
         if job.settings.reader == "communities":  # the only generator of arbitrarily large graphs
-            size = job.settings.options
-            generated = 2 * size["nodes"] * (size["degree"] + size["features"])
+            size = load("datasets.readers", "communities").Settings(**job.settings.options)
+            generated = 2 * size.nodes * (size.degree + size.features)
     return (generated + sum(path.stat().st_size for path in paths if path.is_file())) / 1e6

@@ -24,7 +24,6 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from ..study.job import Job
 from .client import SERVER, STARTED
@@ -69,9 +68,11 @@ def serve(listener: socket.socket) -> None:
         connection, _ = listener.accept()
         with connection, connection.makefile("rb") as lines, suppress(OSError, ValueError):
             request = json.loads(lines.readline())
-            _preload(Job(**request["job"]))
+            job = Job(**request["job"])
+            _preload(job)
             if _can_fork():
-                _fork(partial(_supervise, connection, request), closing=listener)
+                arguments = (connection, job, request["log"], request["environment"])
+                _fork(partial(_supervise, *arguments), closing=listener)
         with suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
@@ -112,10 +113,21 @@ def _fork(work: Callable[[], int], closing: socket.socket) -> int:
         os._exit(status)
 
 
-def _supervise(connection: socket.socket, request: dict[str, Any]) -> int:
+def _supervise(connection: socket.socket, job: Job, log: str, environment: dict[str, str]) -> int:
+    supervisor = os.getpid()
+
+    def run() -> int:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), LIFELINE)
+        os.environ.clear()
+        os.environ.update(environment)
+        tempfile.tempdir = None
+        exit_with(supervisor)
+        return 0 if launch(job, 1, log) else 1
+
     connection.sendall(STARTED)
     ended, running = os.pipe()
-    pid = _fork(partial(_run, request, os.getpid()), closing=connection)
+    pid = _fork(run, closing=connection)
     os.close(running)
     if ended not in select.select([ended, connection.fileno(), LIFELINE], [], [])[0]:
         os.kill(pid, signal.SIGKILL)
@@ -123,28 +135,14 @@ def _supervise(connection: socket.socket, request: dict[str, Any]) -> int:
         return 1
     status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     if status < 0:
-        _report_death(request, signal.Signals(-status))
+        hint = " The system does that when memory runs out." if -status == signal.SIGKILL else ""
+        message = f"Error: the job was ended by {signal.Signals(-status).name}.{hint}"
+        print(f"[{title(job)}] {message}", file=sys.stderr, flush=True)
+        with Path(log).open("a", encoding="utf-8") as file:
+            print(message, file=file)
     with suppress(OSError):  # the client has just ended
         connection.sendall(b"1\n" if status else b"0\n")
     return 0
-
-
-def _run(request: dict[str, Any], supervisor: int) -> int:
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), LIFELINE)
-    os.environ.clear()
-    os.environ.update(request["environment"])
-    tempfile.tempdir = None
-    exit_with(supervisor)
-    return 0 if launch(Job(**request["job"]), 1, request["log"]) else 1
-
-
-def _report_death(request: dict[str, Any], cause: signal.Signals) -> None:
-    hint = " The system does that when memory runs out." if cause == signal.SIGKILL else ""
-    message = f"Error: the job was ended by {cause.name}.{hint}"
-    print(f"[{title(Job(**request['job']))}] {message}", file=sys.stderr, flush=True)
-    with Path(request["log"]).open("a", encoding="utf-8") as log:
-        print(message, file=log)
 
 
 if __name__ == "__main__":

@@ -17,8 +17,9 @@ from snakemake_interface_logger_plugins.common import LogEvent
 
 from ..io.limits import memory_limit
 from ..study.plan import Plan
-from .locks import clear_stale_locks
+from .resources import slurm_has_gpus
 from .staleness import is_stale
+from .workspace import clear_stale_locks
 
 # The object that a Snakefile knows as `workflow`.
 Workflow = Any
@@ -63,50 +64,39 @@ def adjust_before_scheduling(workflow: Workflow, plan: Plan, aliases: Mapping[st
         settings.targets = [aliases.get(target, target) for target in settings.targets]
         if workflow.is_main_process:
             clear_stale_locks(Path(".snakemake"))
-        _drop_default_rate_limit(workflow.scheduling_settings)
+        # With a limit on jobs per second, each finished job leaks a timer, and a hundred timers
+        # take a quarter of a core. So the default limit is removed, but not one that the user set.
+        scheduling = workflow.scheduling_settings
+        rate = scheduling and scheduling.max_jobs_per_timespan
+        if rate and (rate.max_jobs, rate.timespan) == DEFAULT_RATE:
+            scheduling.max_jobs_per_timespan = None
         if runs_jobs_locally(workflow) and "mem_mb" not in workflow.global_resources:
             workflow.register_resource("mem_mb", memory_limit() // 10**6)
         prepare_dag(*arguments, **options)
-        # `--forcerun` would also make targets of these, and so run past the stage asked for.
         if workflow.is_main_process:
-            workflow.dag.forcefiles.update(_stale_outputs(plan, settings.rerun_triggers))
+            jobs = list(plan.jobs.values())
+            # `--rerun-triggers mtime` is how a user keeps artifacts across a change to the code.
+            if RerunTrigger.PARAMS not in settings.rerun_triggers:
+                jobs = [job for job in jobs if job.stage in ("manifest", "export", "report")]
+            # `--forcerun` would also make targets of these, and so run past the stage asked for.
+            workflow.dag.forcefiles.update(job.output for job in jobs if is_stale(job))
 
     workflow._prepare_dag = prepare_adjusted
-
-
-def _stale_outputs(plan: Plan, triggers: frozenset[RerunTrigger]) -> list[str]:
-    jobs = list(plan.jobs.values())
-    # `--rerun-triggers mtime` is how a user keeps artifacts across a change to the code.
-    if RerunTrigger.PARAMS not in triggers:
-        jobs = [job for job in jobs if job.stage in ("manifest", "export", "report")]
-    return [job.output for job in jobs if is_stale(job)]
-
-
-def _drop_default_rate_limit(settings: Any) -> None:
-    """Remove the default limit on jobs per second, but not one that the user has set.
-
-    With a limit, each finished job leaks a timer, and a hundred timers take a quarter of a core.
-    """
-    rate = settings and settings.max_jobs_per_timespan
-    if rate and (rate.max_jobs, rate.timespan) == DEFAULT_RATE:
-        settings.max_jobs_per_timespan = None
 
 
 def runs_jobs_locally(workflow: Workflow) -> bool:
     return bool(workflow.local_exec)
 
 
-def submits_to_slurm(workflow: Workflow) -> bool:
-    return workflow.executor_plugin is not None and workflow.executor_plugin.name == "slurm"
-
-
-def slurm_partition(workflow: Workflow, rule: str) -> str | None:
-    """Return the partition that the user has chosen for a rule's jobs, if any."""
+def offers_gpus(workflow: Workflow, rule: str) -> bool:
+    """Return whether a rule's jobs are submitted to a Slurm partition that has GPUs."""
+    if workflow.executor_plugin is None or workflow.executor_plugin.name != "slurm":
+        return False
     settings = workflow.resource_settings
     for chosen in (settings.overwrite_resources.get(rule), settings.default_resources):
         if chosen and "slurm_partition" in chosen:
-            return str(chosen["slurm_partition"].raw)
-    return None
+            return slurm_has_gpus(str(chosen["slurm_partition"].raw))
+    return slurm_has_gpus(None)
 
 
 def was_interrupted(workflow: Workflow) -> bool:
@@ -120,13 +110,9 @@ def is_verbose(workflow: Workflow) -> bool:
 
 def shorten_output(workflow: Workflow) -> None:
     """Keep the jobs' own messages from being buried under Snakemake's."""
-    logger.addFilter(_is_not_a_failed_command)
+    # Snakemake's report of a failed job would repeat its whole JSON.
+    logger.addFilter(lambda record: not FAILED_COMMAND.search(record.getMessage()))
     if not is_verbose(workflow):
         for handler in logger.handlers:
             if isinstance(handler, ColorizingTextHandler):
                 handler.addFilter(ProgressFilter())
-
-
-def _is_not_a_failed_command(record: logging.LogRecord) -> bool:
-    """Filter out Snakemake's report of a failed job, which would repeat its whole JSON."""
-    return not FAILED_COMMAND.search(record.getMessage())

@@ -1,13 +1,17 @@
-"""Detection of outputs that were made with other settings or code, from the files alone.
+"""Which outputs are current, judged from the files alone, and which jobs must therefore run.
 
 Snakemake keeps its own records in .snakemake/, which users delete.
 """
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 from ..storage.artifact import read_provenance
 from ..study.job import Job
+from ..study.plan import Plan
 
 
 def is_stale(job: Job) -> bool:
@@ -36,3 +40,39 @@ def _read_json(path: Path) -> object:
         return json.loads(path.read_bytes())
     except ValueError:
         return None
+
+
+def jobs_to_run(plan: Plan) -> list[Job]:
+    """Return the jobs whose output is missing, stale or outdated, and their descendants."""
+    jobs: dict[str, Job] = {}
+    for output, job in plan.jobs.items():
+        inputs = job.inputs.values()
+        written = Path(output).exists() and Path(output).stat().st_mtime_ns
+        is_due = not written or jobs.keys() & inputs or is_stale(job)
+        if is_due or any(Path(path).stat().st_mtime_ns > written for path in inputs):
+            jobs[output] = job
+    return list(jobs.values())
+
+
+def write_blocked_reports(plan: Plan) -> list[str]:
+    """Write each report that a failed job blocks, if it has a run to show. Return their pages.
+
+    Such a report marks the missing runs, and names the run that the saved model comes from.
+    """
+
+    def is_current(path: str) -> bool:
+        return Path(path).exists() and not is_stale(plan.jobs[path])
+
+    written = []
+    for page in plan.outputs("report"):
+        job = plan.jobs[page]
+        trained = plan.inputs(job, "train")
+        has_runs = is_current(job.inputs["manifest"]) and any(map(is_current, trained))
+        runs = plan.inputs(job, "train", "ensemble")
+        # The report would show a stale run as if it were current.
+        are_current = all(is_current(path) for path in runs if Path(path).exists())
+        if has_runs and are_current and not all(map(is_current, job.inputs.values())):
+            command = [sys.executable, "-P", "-m", "graphmill.runner.client", "1", os.devnull]
+            if subprocess.run(command, input=job.to_json().encode()).returncode == os.EX_OK:
+                written.append(page)
+    return written

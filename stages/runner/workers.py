@@ -19,13 +19,18 @@ import torch
 from ..errors import GraphmillError
 from ..study.job import Job
 from ..training.distributed import RENDEZVOUS
-from .launch import variables
+from .launch import exit_with, run_logged, variables
 from .workspace import temporary_folder
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 POLL_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps({"level": record.levelno, "message": super().format(record)})
 
 
 def run_in_workers(job: Job, workers: int, on_gpus: bool) -> None:
@@ -46,11 +51,10 @@ def run_in_workers(job: Job, workers: int, on_gpus: bool) -> None:
 
 
 def _start(folder: Path, rank: int, workers: int, threads: int) -> subprocess.Popen[bytes]:
-    arguments = map(str, (folder / "job.json", folder / "records.jsonl", threads, os.getpid()))
     environment = {"GLOO_SOCKET_IFNAME": LOOPBACK} | os.environ | variables(threads)
     environment["RANK"] = str(rank)
     environment[RENDEZVOUS] = f"file://{folder}/store?rank={rank}&world_size={workers}"
-    command = [sys.executable, "-P", "-m", "graphmill.runner.worker_main", *arguments]
+    command = [sys.executable, "-P", "-m", __name__, *map(str, (folder, threads, os.getpid()))]
     return subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)
 
 
@@ -83,3 +87,17 @@ def _relay(records: IO[bytes]) -> list[str]:
         else:
             log.log(record["level"], "%s", record["message"])
     return errors
+
+
+def _work(folder: str, threads: str, parent: str) -> bool:
+    """Run the job as one worker. Return whether it succeeded."""
+    exit_with(int(parent))
+    handler = logging.FileHandler(Path(folder, "records.jsonl"), encoding="utf-8")
+    handler.setLevel(logging.INFO)
+    handler.setFormatter(JsonFormatter())
+    logging.getLogger("graphmill").addHandler(handler)
+    return run_logged(Job(**json.loads(Path(folder, "job.json").read_bytes())), int(threads))
+
+
+if __name__ == "__main__":
+    sys.exit(0 if _work(*sys.argv[1:]) else 1)

@@ -1,13 +1,17 @@
-"""Exclusive use of a working folder and of the process, and temporary folders that never leak."""
+"""Locks on a working folder and on the process, and temporary folders that never leak."""
 
+import fcntl
 import logging
 import os
 import shutil
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
+from typing import IO
 
 from filelock import FileLock, Timeout
 
@@ -45,15 +49,13 @@ def workspace(folder: str | Path | None) -> Iterator[Path]:
             raise
 
 
-@contextmanager
-def process_lock() -> Iterator[None]:
-    """Let one thread at a time compute. The lock is re-entrant.
+def process_lock() -> AbstractContextManager[bool]:
+    """Return the re-entrant lock that lets one thread at a time compute.
 
     Jobs use state that all threads share: torch's random generator and defaults, the thread pools,
     the environment and the logger.
     """
-    with _process_lock:
-        yield
+    return _process_lock
 
 
 @contextmanager
@@ -72,8 +74,7 @@ def remove_abandoned_folders() -> None:
     for folder in Path(tempfile.gettempdir()).glob(f"{TEMPORARY_PREFIX}*"):
         # `Timeout` is an `OSError` too, and means that the folder's process is alive.
         with suppress(OSError):
-            # Windows has no user ids, and a separate temporary directory for each user.
-            is_ours = not hasattr(os, "getuid") or folder.lstat().st_uid == os.getuid()
+            is_ours = folder.lstat().st_uid == os.getuid()
             if is_ours and not folder.is_symlink() and (folder / TEMPORARY_MARKER).exists():
                 with FileLock(folder / OWNER_LOCK, timeout=0):
                     pass
@@ -96,11 +97,42 @@ def _folder_lock(folder: Path) -> Iterator[None]:
         yield
 
 
+@cache  # The cache keeps the file open.
+def wait_for_fit(path: Path) -> IO[bytes]:
+    """Take a shared lock on the file that `fit` locks exclusively while it uses the folder."""
+    path.parent.mkdir(exist_ok=True)
+    file = path.open("a+b")
+    with suppress(OSError):  # a file system without locks
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            print("The folder is in use by another run. Waiting for it to finish.", file=sys.stderr)
+            fcntl.flock(file, fcntl.LOCK_SH)
+    return file
+
+
+@cache  # The cache keeps the file open.
+def clear_stale_locks(folder: Path) -> IO[bytes]:
+    """Remove Snakemake's locks in `folder`, unless another run is alive there.
+
+    A killed run leaves them behind. Each run holds a shared lock on one file, which the system
+    releases however the run ends. So a run that can lock that file exclusively is the only one.
+    """
+    folder.mkdir(exist_ok=True)
+    alive = (folder / "graphmill.alive").open("a+b")
+    # On a file system without locks, Snakemake's own stay for the user to judge.
+    with suppress(OSError):
+        fcntl.flock(alive, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        shutil.rmtree(folder / "locks")
+    with suppress(OSError):
+        fcntl.flock(alive, fcntl.LOCK_SH)
+    return alive
+
+
 def _reset_process_lock() -> None:
     """Give a forked child a free lock, since a thread that holds the parent's is not copied."""
     global _process_lock
     _process_lock = threading.RLock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_process_lock)
+os.register_at_fork(after_in_child=_reset_process_lock)

@@ -57,9 +57,8 @@ def incompatibility(
 
 def missing_task_key(model: EstimatorSettings, task: TaskSettings) -> str | None:
     """Return the setting that the task must have for this model and lacks, as a study spells it."""
-    return (
-        "query: history" if model.is_ensemble and getattr(task, "query", None) == "latest" else None
-    )
+    queries_by_item = getattr(task, "query", None) == "latest"
+    return "query: history" if model.is_ensemble and queries_by_item else None
 
 
 def _temporal_leak(problem: Problem, model: ModelSettings, sampler: SamplerSettings) -> str | None:

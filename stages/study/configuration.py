@@ -1,19 +1,18 @@
 """A model, a sampler and a training on one problem, with every setting filled in."""
 
-import json
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..settings.goal import Goal
 from ..settings.method import Method, NamedModel, NamedSettings, NamedTask
 from ..settings.model import EstimatorSettings, ModelSettings
-from ..settings.registry import FAMILIES, module_name
+from ..settings.registry import FAMILIES, load, model_families, module_name
 from ..settings.sampler import SamplerSettings
 from ..settings.training import Device, Training
 from ..settings.transform import Transform
-from . import compatibility, job_settings
-from .portfolio import PortfolioEntry
+from . import compatibility
+from .job_settings import RunSettings, SearchCandidate, SearchSpace
+from .presets import PortfolioEntry
 from .problem import Problem
 
 
@@ -24,12 +23,12 @@ class Space(NamedTuple):
     candidates: list["Configuration"]
     points: list[dict[str, Any]]
 
-    def settings(self) -> job_settings.SearchSpace:
+    def settings(self) -> SearchSpace:
         candidates = [
-            job_settings.SearchCandidate(settings=c.method_settings(), shown=c.description())
+            SearchCandidate(settings=c.method_settings(), shown=c.description())
             for c in self.candidates
         ]
-        return job_settings.SearchSpace(goal=self.goal, candidates=candidates, points=self.points)
+        return SearchSpace(goal=self.goal, candidates=candidates, points=self.points)
 
 
 @dataclass(frozen=True)
@@ -45,14 +44,14 @@ class Configuration:
     """
 
     problem: Problem
-    family: str
     model_name: str
     model: EstimatorSettings
-    sampler_name: str
-    sampler: SamplerSettings
-    training: Training
-    initial: str | None
-    variant: str = field(compare=False)
+    variant: str = field(default="", compare=False)
+    # A model that is not a network keeps these defaults, and does not use them.
+    sampler_name: str = "full"
+    sampler: SamplerSettings = field(default_factory=lambda: load("sampling", "full").Settings())
+    training: Training = field(default_factory=Training)
+    initial: str | None = None
     space: Space | None = None
     member: PortfolioEntry | None = None
     seeds: int | None = None
@@ -85,27 +84,23 @@ class Configuration:
         if self.member:  # On a large graph, the portfolio switches to this sampler.
             modules.add("sampling.neighbor")
         for c in self.candidates:
-            modules.add(module_name(FAMILIES[c.family], c.model_name))
+            modules.add(module_name(FAMILIES[model_families()[c.model_name]], c.model_name))
             modules.update(c.model.imports)
             modules.add(module_name("sampling", c.sampler_name))
         return sorted(modules)
 
     def method_settings(self) -> Method:
-        model = NamedModel(
-            name=self.model_name, family=self.family, settings=self.model.model_dump()
-        )
-        keys = self.sampler.model_dump()
-        sampler = NamedSettings(name=self.sampler_name, settings=keys)
+        family = model_families()[self.model_name]
+        model = NamedModel(name=self.model_name, family=family, settings=self.model.model_dump())
+        sampler = NamedSettings(name=self.sampler_name, settings=self.sampler.model_dump())
         return Method(model=model, sampler=sampler, training=self.training)
 
-    def run_settings(self, device: Device) -> job_settings.RunSettings:
-        problem = self.problem
+    def run_settings(self, device: Device) -> RunSettings:
         # The shards matter only after training, so changing them must not retrain.
-        keys = problem.task.model_dump(exclude={"shards"})
-        task = NamedTask(name=problem.task_name, metric=problem.metric, settings=keys)
-        return job_settings.RunSettings(
-            **dict(self.method_settings()), task=task, initial=self.initial, device=device
-        )
+        keys = self.problem.task.model_dump(exclude={"shards"})
+        task = NamedTask(name=self.problem.task_name, metric=self.problem.metric, settings=keys)
+        method = self.method_settings()
+        return RunSettings(**dict(method), task=task, initial=self.initial, device=device)
 
     def description(self) -> dict[str, Any]:
         """Return its entry in the manifest, from which a report labels it."""
@@ -117,12 +112,3 @@ class Configuration:
             "classical": not self.is_network,
             "trivial": self.model.trivial,
         }
-
-
-def variant_label(start: str, *settings: Mapping[str, Any]) -> str:
-    """Append settings to the label `start`, as in `depth=3 fanout=[15,10]`."""
-    words = [start]
-    for key, value in (item for group in settings for item in group.items()):
-        text = json.dumps(value, separators=(",", ":"), ensure_ascii=False).replace('"', "")
-        words.append(f"{key}={text}")
-    return " ".join(words).strip()

@@ -8,7 +8,7 @@ from ..errors import GraphmillError
 from ..settings.strict import Strict
 from ..settings.training import Training
 from .configuration import Configuration
-from .resolve import Study, load_study
+from .resolve import NO_LIMIT, Study, load_study
 from .selector import Selector
 from .shipped import WORKFLOW, find_study, shipped_studies
 
@@ -20,13 +20,13 @@ class Cut(Strict):
     more_seeds: dict[int, list[Selector]] = {}
     epochs: dict[int, list[Selector]] = {}
     without: list[Selector] = []
-    trials: int | None = None
+    trials: int = NO_LIMIT
 
     def apply(self, full: Study) -> Study:
         kept = [c for c in full.configurations if not _is_selected(c, self.without)]
         kept = [replace(c, seeds=self._seeds(c, kept), training=self._training(c)) for c in kept]
         study = replace(full, seeds=self.seeds, configurations=kept)
-        return replace(study, shortened=study != full or self.trials is not None)
+        return replace(study, shortened=study != full or self.trials != NO_LIMIT)
 
     def _seeds(self, configuration: Configuration, kept: list[Configuration]) -> int | None:
         # Where each seed has its own split, configurations are comparable only with equal seeds.
@@ -56,9 +56,8 @@ def select_studies(choice: str | None, seed_offset: object = None) -> list[Study
         cuts = default_run().items()
         studies = [cut.apply(load_study(shipped[name], cut.trials)) for name, cut in cuts]
     else:
-        studies = list(
-            map(load_study, shipped.values() if choice == "all" else [find_study(choice)])
-        )
+        files = shipped.values() if choice == "all" else [find_study(choice)]
+        studies = list(map(load_study, files))
     if seed_offset is None:
         return studies
     if not isinstance(seed_offset, int) or seed_offset < 0:

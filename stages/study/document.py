@@ -2,39 +2,37 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
 from ..errors import GraphmillError, unknown
+from ..io.sources import Sources
 from ..settings.strict import validation_message
 
-if TYPE_CHECKING:
-    from ..io.sources import Sources
-
-# The keys and list indices that lead from the top of a study to a value.
-KeyPath = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
 
 
 @dataclass(frozen=True)
 class Document:
-    """The unvalidated content of a study, from a YAML file or from memory.
+    """The unvalidated content of a study, and the position in it that errors refer to.
 
     Attributes:
-        content: Nested dictionaries and lists.
-        path: The file, or None for a study in memory.
+        content: The whole study, as nested dictionaries and lists.
+        path: The YAML file, or None for a study in memory.
         sources: The tables in memory, by the name that the study gives in place of a path.
         yaml_root: The file's syntax tree, which has the line numbers.
+        position: The keys and list indices that lead from the top of the study to a value.
     """
 
     content: Any
     path: Path | None = None
-    sources: "Sources" = field(default_factory=dict)
+    sources: Sources = field(default_factory=dict)
     yaml_root: yaml.Node | None = None
+    position: tuple[str | int, ...] = ()
 
     @classmethod
     def from_file(cls, path: Path) -> "Document":
@@ -48,51 +46,55 @@ class Document:
         _refuse_repeated_keys(path, root, set())
         return cls(content, path, yaml_root=root)
 
-    @classmethod
-    def from_mapping(cls, content: Mapping[str, Any], sources: "Sources") -> "Document":
-        return cls(_with_yaml_types(content), sources=sources)
+    def at(self, *steps: str | int) -> "Document":
+        """Return the document with its position extended by these keys or list indices."""
+        return replace(self, position=(*self.position, *steps))
 
-    def refuse(self, where: KeyPath, message: str) -> NoReturn:
-        """Raise a `GraphmillError` about the value at `where`."""
-        raise GraphmillError(self._with_location(where, message))
+    def entries(self, key: str, value: object) -> list[tuple["Document", object]]:
+        """Return the entries of a key that holds one or a list of them, each with its position."""
+        if isinstance(value, list):
+            return [(self.at(key, index), entry) for index, entry in enumerate(value)]
+        return [(self.at(key), value)]
 
-    def choose(self, where: KeyPath, what: str, name: object, choices: Iterable[str]) -> str:
+    def refuse(self, message: str) -> NoReturn:
+        """Raise a `GraphmillError` about the value at this position."""
+        raise GraphmillError(self._with_location(message))
+
+    def choose(self, what: str, name: object, choices: Iterable[str]) -> str:
         """Return `name` if it is among `choices`, and otherwise refuse it as an unknown `what`."""
         if not isinstance(name, str) or name not in choices:
-            self.refuse(where, unknown(what, name, choices))
+            self.refuse(unknown(what, name, choices))
         return name
 
     def name_and_keys(
-        self, where: KeyPath, what: str, entry: object, choices: Iterable[str]
+        self, what: str, entry: object, choices: Iterable[str]
     ) -> tuple[str, dict[str, Any]]:
         """Split an entry such as `gcn` or `{name: gcn, depth: 3}` into its name and other keys."""
         keys = dict(entry) if isinstance(entry, dict) else {"name": entry}
         if "name" not in keys:
-            self.refuse(where, "the key 'name' is missing.")
-        return self.choose((*where, "name"), what, keys.pop("name"), choices), keys
+            self.refuse("the key 'name' is missing.")
+        return self.at("name").choose(what, keys.pop("name"), choices), keys
 
-    def validate(self, model: type[Model], values: object, where: KeyPath = ()) -> Model:
-        """Parse `values`, which are at `where` in the study, into a pydantic model."""
+    def validate(self, model: type[Model], values: object) -> Model:
+        """Parse the `values` at this position into a pydantic model."""
         if not isinstance(values, Mapping):
-            self.refuse(where, f"expected keys with values, not {values!r}.")
+            self.refuse(f"expected keys with values, not {values!r}.")
         keys = [info.alias or name for name, info in model.model_fields.items()]
         for key in values:
-            self.choose((*where, key), "key", key, keys)
+            self.at(key).choose("key", key, keys)
         try:
             return model.model_validate(values)
         except ValidationError as error:
-            lines = [
-                self._with_location((*where, *detail["loc"]), validation_message(detail))
-                for detail in error.errors()
-            ]
+            faults = error.errors()
+            lines = (self.at(*f["loc"])._with_location(validation_message(f)) for f in faults)
             raise GraphmillError("\n".join(dict.fromkeys(lines))) from error
 
-    def _with_location(self, where: KeyPath, message: str) -> str:
+    def _with_location(self, message: str) -> str:
         """Return "FILE, line N, KEY.PATH: message", skipping the steps that the study lacks."""
         value, node = self.content, self.yaml_root
         line = 0
         key_path = ""
-        for step in where:
+        for step in self.position:
             if isinstance(value, list) and isinstance(step, int):
                 key_path += f"[{step}]"
             elif isinstance(value, dict) and step in value:
@@ -104,13 +106,6 @@ class Document:
         parts = [f"{self.path}, line {line + 1}" if self.path else "", key_path.lstrip(".")]
         location = ", ".join(filter(None, parts))
         return f"{location}: {message}" if location else message
-
-
-def entries_at(where: KeyPath, value: object) -> list[tuple[KeyPath, object]]:
-    """Return the entries, with their key paths, of a key that holds one entry or a list of them."""
-    if isinstance(value, list):
-        return [((*where, index), entry) for index, entry in enumerate(value)]
-    return [(where, value)]
 
 
 def _child_node(node: yaml.Node | None, step: str | int) -> tuple[yaml.Node, int] | None:
@@ -140,10 +135,10 @@ def _refuse_repeated_keys(path: Path, node: yaml.Node | None, visited: set[int])
         _refuse_repeated_keys(path, child, visited)
 
 
-def _with_yaml_types(value: Any) -> Any:
+def with_yaml_types(value: Any) -> Any:
     """Copy a value, turning mappings into dictionaries, tuples into lists and paths into text."""
     if isinstance(value, Mapping):
-        return {key: _with_yaml_types(item) for key, item in value.items()}
+        return {key: with_yaml_types(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_with_yaml_types, value))
+        return list(map(with_yaml_types, value))
     return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -1,157 +1,218 @@
-"""Expansion of an experiment's data sets, models and samplers into one configuration per cell.
+"""Expansion of a study's `experiments` and `search` into configurations and search spaces.
 
 A setting comes from the study, or else from the recipe, the model's defaults, the task's defaults
 and the settings class, in that order.
 """
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from pydantic import ValidationError
+
 from ..datasets.catalogue import catalogue
-from ..settings.model import EstimatorSettings, ModelSettings
+from ..settings.goal import Goal
+from ..settings.model import ModelSettings
 from ..settings.registry import FAMILIES, available, load, model_families
 from ..settings.training import Training
 from .compatibility import missing_task_key
-from .configuration import Configuration, variant_label
-from .document import Document, KeyPath, Model
-from .portfolio import AUTO, members_for
-from .presets import Preset, defaults, recipes
+from .configuration import Configuration, Space
+from .document import Document, Model
+from .presets import AUTO, Preset, defaults, members_for, recipes
 from .problem import Problem, load_problem
-from .study_file import Experiment, Grid
+from .study_file import Experiment, Grid, Search
 from .user_files import locate_file
 
+SEARCHED = ("width", "depth", "activation")
+TUNED = {
+    "learning_rate": [0.001, 0.003, 0.01, 0.03],
+    "weight_decay": [0.0, 5e-5, 5e-4, 5e-3],
+    "dropout": [0.0, 0.2, 0.5, 0.7],
+}
 
-def cells(
-    document: Document, where: KeyPath, grid: Grid, defined: dict[str, Problem]
+
+def expand_experiment(
+    document: Document, experiment: Experiment, problems: dict[str, Problem], max_trials: int
+) -> Iterator[Configuration]:
+    """Yield each cell. With `tune`, a network has a search space over the keys that are not set."""
+    for c, explicit_keys in _cells(document, experiment, problems):
+        if not (c.is_network and experiment.tune):
+            yield c
+            continue
+        goal = Goal(trials=min(experiment.tune, max_trials), repeats=0)
+        # Each axis also has the cell's own value, so that the tuning starts from there.
+        start = vars(c.model) | vars(c.training)
+        axes = {key: sorted({*TUNED[key], start[key]}) for key in TUNED if key not in explicit_keys}
+        yield _with_space(goal, [c], axes, _label(c.variant, {"tune": goal.trials})) or c
+
+
+def expand_search(
+    document: Document, search: Search, problems: dict[str, Problem], max_trials: int
+) -> Iterator[Configuration]:
+    """Yield a configuration for each data set, and the model-sampler pairs that cannot run."""
+    cells = list(_cells(document, search, problems))
+    for c, explicit_keys in cells:
+        if not c.is_network:
+            document.at("models").refuse(f"{c.model_name} has no design to search over.")
+        if c.initial:
+            document.at("training").refuse("`initial` fixes the design. Use `tune` with it.")
+        if key := min(explicit_keys & set(SEARCHED), default=None):
+            document.at("models").refuse(f"list the choices of `{key}` beside `models`.")
+    trials = min(search.trials, max_trials)
+    goal = Goal(**search.model_dump(include=set(Goal.model_fields)) | {"trials": trials})
+    axes = {key: getattr(search, key) for key in SEARCHED}
+    variant = _label("search", goal.model_dump(exclude_defaults=True))
+    for name in search.datasets:
+        bases = [c for c, _ in cells if c.problem.name == name]
+        incompatible = [c for c in bases if c.incompatibility()]
+        if configuration := _with_space(goal, bases, axes, variant):
+            yield configuration
+        elif len(incompatible) < len(bases):
+            document.refuse("none of the models allows these widths, depths and activations.")
+        yield from incompatible
+
+
+def _cells(
+    document: Document, grid: Grid, defined: dict[str, Problem]
 ) -> Iterator[tuple[Configuration, set[str]]]:
     """Yield each model with each sampler on each data set, and the keys that the study sets for it.
 
     `defined` has the study's own `datasets`. Any other name is looked up in the catalogue.
     """
-    names = [*defined, *catalogue()]
     problems = []
     for number, name in enumerate(grid.datasets):
-        document.choose((*where, "datasets", number), "data set", name, names)
-        problems.append(defined.get(name) or load_problem(document, name, {"from": name}))
+        at_name = document.at("datasets", number)
+        at_name.choose("data set", name, [*defined, *catalogue()])
+        problems.append(defined.get(name) or load_problem(at_name, name, {"from": name}))
     samplers = range(len(grid.samplers) if grid.samplers else 1)
     for problem, model, sampler in itertools.product(problems, range(len(grid.models)), samplers):
         entry = grid.models[model]
         explicit_keys = {*grid.training, *(entry if isinstance(entry, dict) else ())}
-        cell = _Cell(document, where, grid, problem, model, sampler)
-        is_auto = entry == AUTO and isinstance(grid, Experiment)
-        for configuration in cell.auto_configurations() if is_auto else [cell.configuration(entry)]:
-            yield configuration, explicit_keys
+        if entry == AUTO and isinstance(grid, Experiment):
+            configurations = _expand_auto(document, grid, problem, model)
+        else:
+            configurations = [_configure(document, grid, problem, entry, model, sampler)]
+        yield from ((configuration, explicit_keys) for configuration in configurations)
 
 
-def classical_configuration(
-    problem: Problem, name: str, model: EstimatorSettings, variant: str = ""
+def _expand_auto(
+    document: Document, grid: Grid, problem: Problem, index: int
+) -> list[Configuration]:
+    """Return the members of `auto` for the problem's task, and then their ensemble."""
+    task = problem.task_name
+    if not (members := members_for(task)):
+        document.at("models").refuse(f"`auto` does not serve the task {task}. Name the models.")
+    name = "reranker" if problem.task.ranks else "ensemble"
+    ensemble = _configure(document, grid, problem, name, index)
+    if key := missing_task_key(ensemble.model, problem.task):
+        document.at("models").refuse(
+            f"`auto` needs `{key}`. Under `datasets`, give '{problem.name}' "
+            f"`task: {{name: {task}, {key}}}`."
+        )
+    configurations = []
+    for member in members:
+        entry = {"name": member.name, "recipe": member.recipe}
+        configuration = _configure(document, grid, problem, entry, index)
+        configurations.append(replace(configuration, member=member))
+    return [*configurations, ensemble]
+
+
+def _configure(
+    document: Document,
+    grid: Grid,
+    problem: Problem,
+    entry: object,
+    model_index: int,
+    sampler_index: int = 0,
 ) -> Configuration:
-    """Configure a model that is not a network. Its sampler and training are unused defaults."""
-    return Configuration(
-        problem=problem,
-        family=model_families()[name],
-        model_name=name,
-        model=model,
-        sampler_name="full",
-        sampler=load("sampling", "full").Settings(),
-        training=Training(),
-        initial=None,
-        variant=variant,
-    )
+    """Resolve an entry of `models`, with one of the grid's `samplers` and its `training`."""
+    at_model = document.at("models", model_index)
+    name, keys = at_model.name_and_keys("model", entry, model_families())
+    recipe = Preset()
+    recipe_key = {}
+    if "recipe" in keys:
+        recipe_name = at_model.at("recipe").choose("recipe", keys.pop("recipe"), recipes(name))
+        recipe = recipes(name)[recipe_name]
+        recipe_key = {"recipe": recipe_name}
+
+    model_class = load(FAMILIES[model_families()[name]], name).Settings
+    is_network = issubclass(model_class, ModelSettings)
+    task = problem.task.preset() or problem.task_name
+    task_preset = defaults().tasks.get(task, Preset()) if is_network else Preset()
+    per_relation = task_preset.separable if is_network and model_class.separable else {}
+    preset = task_preset.model | per_relation | recipe.model
+    model, model_changes = _override(at_model, model_class, preset, keys)
+    variant = _label("", recipe_key, model_changes)
+
+    # Only a network uses the sampler and the training, but they are always validated.
+    at_sampler = document.at("samplers", sampler_index)
+    entry = grid.samplers[sampler_index] if grid.samplers else model.sampler or problem.task.sampler
+    sampler_name, keys = at_sampler.name_and_keys("sampler", entry, available("sampling"))
+    sampler_class = load("sampling", sampler_name).Settings
+    sampler, sampler_changes = _override(at_sampler, sampler_class, {}, keys)
+
+    preset = task_preset.training | defaults().models.get(name, {})
+    preset |= recipe.training | recipe.datasets.get(problem.source, {})
+    training, training_changes = _override(document.at("training"), Training, preset, grid.training)
+    if not is_network:
+        return Configuration(problem, name, model, variant)
+
+    initial = None
+    if training.initial:
+        path, initial = locate_file(document.at("training", "initial"), training.initial)
+        training = training.model_copy(update={"initial": path})
+    variant = _label(variant, sampler_changes, training_changes)
+    return Configuration(problem, name, model, variant, sampler_name, sampler, training, initial)
 
 
-@dataclass(frozen=True)
-class _Cell:
-    """One problem, model and sampler of the grid that is at `where` in the study."""
+def _override(
+    document: Document, model: type[Model], preset: dict[str, Any], keys: dict[str, Any]
+) -> tuple[Model, dict[str, Any]]:
+    """Return `preset` overridden by the study's `keys`, and the values that this changed."""
+    settings = document.validate(model, preset | keys)
+    before = model.model_validate(preset).model_dump()
+    after = settings.model_dump()
+    return settings, {key: value for key, value in after.items() if value != before[key]}
 
-    document: Document
-    where: KeyPath
-    grid: Grid
-    problem: Problem
-    model_index: int
-    sampler_index: int
 
-    def auto_configurations(self) -> Iterator[Configuration]:
-        """Yield the members of `auto` for the problem's task, and then their ensemble."""
-        task = self.problem.task_name
-        if not (members := members_for(task)):
-            message = f"`auto` does not serve the task {task}. Name the models."
-            self.document.refuse((*self.where, "models"), message)
-        ensemble = self.configuration("reranker" if self.problem.task.ranks else "ensemble")
-        if key := missing_task_key(ensemble.model, self.problem.task):
-            self.document.refuse(
-                (*self.where, "models"),
-                f"`auto` needs `{key}`. Under `datasets`, give '{self.problem.name}' "
-                f"`task: {{name: {task}, {key}}}`.",
-            )
-        for member in members:
-            entry = {"name": member.name, "recipe": member.recipe}
-            yield replace(self.configuration(entry), member=member)
-        yield ensemble
+def _with_space(
+    goal: Goal, bases: list[Configuration], axes: Mapping[str, Sequence[Any]], variant: str
+) -> Configuration | None:
+    """Return the first valid candidate, if there is one, with all of them as its search space.
 
-    def configuration(self, entry: object) -> Configuration:
-        """Resolve an entry of `models`, with this cell's sampler and the grid's `training`."""
-        document, problem = self.document, self.problem
-        at_model = (*self.where, "models", self.model_index)
-        families = model_families()
-        name, keys = document.name_and_keys(at_model, "model", entry, families)
-        recipe = Preset()
-        model_changes: dict[str, Any] = {}
-        if "recipe" in keys:
-            choice = keys.pop("recipe")
-            recipe_name = document.choose((*at_model, "recipe"), "recipe", choice, recipes(name))
-            recipe = recipes(name)[recipe_name]
-            model_changes["recipe"] = recipe_name
+    The candidates are each base with each combination of values on the `axes`, the nearest first.
+    """
+    space = Space(goal, [], [])
+    distinct = [dict.fromkeys(values) for values in axes.values()]
+    points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*distinct)]
+    for base in bases:
+        method = {
+            "model": f"{base.model_name} {base.model.model_dump(exclude_defaults=True)}",
+            "sampler": f"{base.sampler_name} {base.sampler.model_dump(exclude_defaults=True)}",
+        }
+        start = vars(base.model) | vars(base.training)
+        for point in sorted(points, key=lambda point: sum(point[k] != start[k] for k in axes)):
+            changes = {key: value for key, value in point.items() if value != start[key]}
+            training_keys = {key: changes[key] for key in changes if key in Training.model_fields}
+            model_keys = {key: changes[key] for key in changes if key not in training_keys}
+            try:
+                model = type(base.model)(**vars(base.model) | model_keys)
+            except ValidationError:  # such as a width that is not divisible by the number of heads
+                continue
+            training = base.training.model_copy(update=training_keys)
+            c = replace(base, model=model, training=training, variant=_label(base.variant, changes))
+            if not c.incompatibility():
+                space.candidates.append(c)
+                space.points.append(method | point)
+    return replace(space.candidates[0], variant=variant, space=space) if space.points else None
 
-        model_class = load(FAMILIES[families[name]], name).Settings
-        is_network = issubclass(model_class, ModelSettings)
-        task = problem.task.preset() or problem.task_name
-        task_preset = defaults().tasks.get(task, Preset()) if is_network else Preset()
-        per_relation = task_preset.separable if is_network and model_class.separable else {}
-        preset = task_preset.model | per_relation | recipe.model
-        model, changes = self._override(model_class, preset, keys, at_model)
-        model_changes |= changes
 
-        # Only a network uses the sampler and the training, but they are always validated.
-        at_sampler = (*self.where, "samplers", self.sampler_index)
-        samplers = self.grid.samplers
-        entry = samplers[self.sampler_index] if samplers else model.sampler or problem.task.sampler
-        sampler_name, keys = document.name_and_keys(
-            at_sampler, "sampler", entry, available("sampling")
-        )
-        sampler_class = load("sampling", sampler_name).Settings
-        sampler, sampler_changes = self._override(sampler_class, {}, keys, at_sampler)
-
-        at_training = (*self.where, "training")
-        preset = task_preset.training | defaults().models.get(name, {})
-        preset |= recipe.training | recipe.datasets.get(problem.source, {})
-        training, changes = self._override(Training, preset, self.grid.training, at_training)
-        if not is_network:
-            return classical_configuration(problem, name, model, variant_label("", model_changes))
-
-        initial = None
-        if training.initial:
-            path, initial = locate_file(document, (*at_training, "initial"), training.initial)
-            training = training.model_copy(update={"initial": path})
-        return Configuration(
-            problem=problem,
-            family=families[name],
-            model_name=name,
-            model=model,
-            sampler_name=sampler_name,
-            sampler=sampler,
-            training=training,
-            initial=initial,
-            variant=variant_label("", model_changes, sampler_changes, changes),
-        )
-
-    def _override(
-        self, model: type[Model], preset: dict[str, Any], keys: dict[str, Any], where: KeyPath
-    ) -> tuple[Model, dict[str, Any]]:
-        """Return `preset` overridden by the study's `keys`, and the values that this changed."""
-        settings = self.document.validate(model, preset | keys, where)
-        before = model.model_validate(preset).model_dump()
-        after = settings.model_dump()
-        return settings, {key: value for key, value in after.items() if value != before[key]}
+def _label(start: str, *settings: Mapping[str, Any]) -> str:
+    """Append settings to the variant label `start`, as in `depth=3 fanout=[15,10]`."""
+    words = [start]
+    for key, value in (item for group in settings for item in group.items()):
+        text = json.dumps(value, separators=(",", ":"), ensure_ascii=False).replace('"', "")
+        words.append(f"{key}={text}")
+    return " ".join(words).strip()

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 if TYPE_CHECKING:
     from .job_settings import JobSettings
@@ -45,6 +45,13 @@ class Job(Generic[Settings]):
     def output(self) -> str:
         """The first output, which identifies the job."""
         return self.outputs[0]
+
+    def provenance(self) -> dict[str, Any]:
+        """Return what the output records: the settings, and the digests of inputs and code."""
+        from ..storage.artifact import read_digest  # which loads numpy, so not before the job runs
+
+        inputs = {name: read_digest(path) for name, path in self.inputs.items()}
+        return {"settings": self.settings.to_dict(), "inputs": inputs, "code": self.code}
 
     def to_json(self) -> str:
         # Snakemake misses some changes in structured params, but none in one sorted string.

@@ -10,7 +10,7 @@ from ..settings.method import CandidateRun, Method, Options, TrialSettings
 from ..settings.split import SplitSettings
 from ..settings.strict import Strict
 from ..settings.training import Device
-from .portfolio import PortfolioEntry
+from .presets import PortfolioEntry
 
 
 class JobSettings(Strict):

@@ -5,7 +5,7 @@ from rich.table import Table
 
 from ..datasets.catalogue import catalogue
 from ..settings.registry import available
-from .portfolio import AUTO
+from .presets import AUTO
 from .resolve import load_study
 from .shipped import shipped_studies
 

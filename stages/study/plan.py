@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..graph.view import WHOLE_VIEW
+from ..settings.method import CandidateRun
 from ..settings.training import Device
 from ..settings.transform import Transform
 from ..storage.runs import member_name, search_name
@@ -16,7 +17,6 @@ from .code_digest import code_digest
 from .configuration import Configuration
 from .job import Job
 from .job_settings import (
-    CandidateRun,
     DownloadSettings,
     EnsembleSettings,
     IngestSettings,
@@ -45,6 +45,8 @@ REFIT_SHARDS = 3
 ORDERED_STAGES = ("portfolio", "train", "ensemble", "refit", "importance")
 TOP_PRIORITY = 10**6
 
+# The paths that a job reads, by name.
+Inputs = dict[str, str]
 # Configurations, each with the job that trains it.
 Runs = list[tuple[Configuration, Job]]
 
@@ -76,22 +78,17 @@ class Plan:
     def _path(self, pattern: str, **wildcards: object) -> str:
         return str(self.folder / pattern.format(**wildcards))
 
-    def _artifact(self, pattern: str, graph: str, name: str, digest: str, **wildcards: int) -> str:
-        """Return the path of an artifact that derives from the graph at the path `graph`."""
-        graph_name = Path(graph).parent.name
-        return self._path(pattern, graph=graph_name, name=f"{name}-{digest}", **wildcards)
-
     def _add(
-        self,
-        stage: str,
-        inputs: dict[str, str],
-        outputs: list[str],
-        settings: JobSettings,
-        *modules: str,
+        self, stage: str, inputs: Inputs, outputs: list[str], settings: JobSettings, *modules: str
     ) -> Job:
         """Add a job unless it is planned already. It loads `modules` by name."""
         job = Job(stage, inputs, outputs, settings, code_digest(stage, *modules), list(modules))
         return self.jobs.setdefault(job.output, job)
+
+    def _artifact(self, pattern: str, graph: str, name: str, digest: str, **wildcards: int) -> str:
+        """Return the path of an artifact that derives from the graph at the path `graph`."""
+        graph_name = Path(graph).parent.name
+        return self._path(pattern, graph=graph_name, name=f"{name}-{digest}", **wildcards)
 
     def _add_study(self, study: Study) -> str:
         """Add all of a study's jobs, and return the name under which it is stored."""
@@ -144,7 +141,7 @@ class Plan:
         ensembles = [c for c in configurations if c.model.is_ensemble]
         return runs + [(c, self._add_ensemble(c, runs, study)) for c in ensembles]
 
-    def _add_data(self, problem: Problem) -> dict[str, str]:
+    def _add_data(self, problem: Problem) -> Inputs:
         """Add the download, the ingest and the split. Return the inputs `graph` and `split`."""
         entry = problem.entry
         receipts = {}
@@ -173,7 +170,7 @@ class Plan:
         self._add("split", {"graph": graph}, [split], settings, f"tasks.splits.{kind}")
         return {"graph": graph, "split": split}
 
-    def _add_transform(self, transform: Transform, view: str, data: dict[str, str]) -> str:
+    def _add_transform(self, transform: Transform, view: str, data: Inputs) -> str:
         inputs = {"graph": data["graph"]} if view == WHOLE_VIEW else data
         method = transform.method
         settings = TransformSettings(view=view, method=method, options=transform.options)
@@ -185,12 +182,9 @@ class Plan:
     def _add_portfolio(self, members: list[Configuration], study: Study, schedule: Schedule) -> str:
         data = self._add_data(members[0].problem)
         seconds = schedule.training_seconds
+        methods = [(c.member, c.method_settings()) for c in members if c.member]
         settings = PortfolioSettings(
-            members=[
-                PortfolioMember(member=c.member, settings=c.method_settings())
-                for c in members
-                if c.member
-            ],
+            members=[PortfolioMember(member=member, settings=method) for member, method in methods],
             device=study.device,
             seconds_per_seed=seconds and seconds / study.seeds,
             task=members[0].problem.task_name,
@@ -241,9 +235,8 @@ class Plan:
         }
         inputs |= {member_name(number): job.output for number, (_, job) in enumerate(members)}
         seeds = c.seeds or study.seeds
-        settings = EnsembleSettings(
-            **dict(c.run_settings(study.device)), seeds=seeds, members=len(members)
-        )
+        run = c.run_settings(study.device)
+        settings = EnsembleSettings(**dict(run), seeds=seeds, members=len(members))
         digest = _digest(settings.to_dict("seeds"), inputs)
         path = self._artifact(paths.ENSEMBLE, inputs["graph"], "blend", digest, seeds=seeds)
         modules = _modules([c, *(member for member, _ in members)])
@@ -255,9 +248,12 @@ class Plan:
         """Add the export, and the lookup if the task ranks. Any run may win, so all are inputs."""
         runs = [(c, job) for c, job in runs if not c.model.trivial] or runs
         configurations = [c for c, _ in runs]
+        has_ensemble = any(c.model.is_ensemble for c in configurations)
+        modules = _modules(configurations)
         data = self._add_data(problem)
+        graph = data["graph"]
         candidates = []
-        inputs: dict[str, str] = {}
+        inputs: Inputs = {}
         for c, job in runs:
             run_inputs = dict(job.inputs)
             # An ensemble may use any of the other runs.
@@ -267,59 +263,37 @@ class Plan:
                     run_inputs[transform.input_name(view)] = path
             candidates.append(CandidateRun(run=job.output, inputs=run_inputs))
             inputs |= {path: path for path in (job.output, *run_inputs.values())}
-        settings = WinnerSettings(candidates=candidates, device=device)
+        winner = WinnerSettings(candidates=candidates, device=device)
 
-        inputs |= self._add_finishing(data["graph"], configurations, inputs, settings, schedule)
+        export_inputs = dict(inputs)
+        timed = winner.model_copy(update={"due": schedule.finishing_due})
+        shards = REFIT_SHARDS if has_ensemble else 1
+        for shard in range(shards if schedule.refit else 0):
+            refit = RefitSettings(**dict(timed), shard=shard, shards=shards)
+            path = self._artifact(paths.REFIT, graph, f"shard-{shard}", _digest(refit.to_dict()))
+            self._add("refit", inputs, [path], refit, *modules)
+            export_inputs[f"refit/{shard}"] = path
+        if not problem.task.ranks and any(c.member for c in configurations):
+            path = self._artifact(paths.IMPORTANCE, graph, "columns", _digest(timed.to_dict()))
+            self._add("importance", inputs, [path], timed, *modules)
+            export_inputs["importance"] = path
+        shards, k = problem.task.lookup() or (0, 0)
+        if shards and not has_ensemble:
+            rounds = 1 + max(design.model.hops() for c in configurations for design in c.candidates)
+            export_inputs["embeddings"] = self._add_mapreduce(graph, inputs, winner, rounds, shards)
+
         names = {"study": study, "dataset": problem.name}
         outputs = [self._path(path, **names) for path in (paths.EXPORT_RECEIPT, *paths.EXPORTS)]
-        if not (lookup := problem.task.lookup()):
-            return [self._add("export", inputs, outputs, settings)]
-
-        shards, k = lookup
-        if shards and not any(c.model.is_ensemble for c in configurations):
-            rounds = 1 + max(design.model.hops() for c in configurations for design in c.candidates)
-            reduced = self._add_mapreduce(data["graph"], inputs, settings, rounds, shards)
-            inputs["embeddings"] = reduced
-        export = self._add("export", inputs, outputs, settings)
+        export = self._add("export", export_inputs, outputs, winner)
+        if not k:
+            return [export]
         exported = {"export": export.output, "model": self._path(paths.MODEL, **names)}
         path = self._path(paths.RECOMMENDATIONS, **names)
         lists = LookupSettings(k=k, device=device)
-        return [export, self._add("lookup", exported, [path], lists, *_modules(configurations))]
-
-    def _add_finishing(
-        self,
-        graph: str,
-        configurations: list[Configuration],
-        inputs: dict[str, str],
-        winner: WinnerSettings,
-        schedule: Schedule,
-    ) -> dict[str, str]:
-        """Add any `refit` and `importance` jobs. Return their outputs, as inputs of the export."""
-        winner = winner.model_copy(update={"due": schedule.finishing_due})
-        modules = _modules(configurations)
-        outputs = {}
-        if schedule.refit:
-            shards = REFIT_SHARDS if any(c.model.is_ensemble for c in configurations) else 1
-            for shard in range(shards):
-                refit = RefitSettings(**dict(winner), shard=shard, shards=shards)
-                path = self._artifact(
-                    paths.REFIT, graph, f"shard-{shard}", _digest(refit.to_dict())
-                )
-                self._add("refit", dict(inputs), [path], refit, *modules)
-                outputs[f"refit/{shard}"] = path
-        if any(c.member and not c.problem.task.ranks for c in configurations):
-            path = self._artifact(paths.IMPORTANCE, graph, "columns", _digest(winner.to_dict()))
-            self._add("importance", dict(inputs), [path], winner, *modules)
-            outputs["importance"] = path
-        return outputs
+        return [export, self._add("lookup", exported, [path], lists, *modules)]
 
     def _add_mapreduce(
-        self,
-        graph: str,
-        inputs: dict[str, str],
-        winner: WinnerSettings,
-        rounds: int,
-        shards: int,
+        self, graph: str, inputs: Inputs, winner: WinnerSettings, rounds: int, shards: int
     ) -> str:
         """Add a job per round and shard, which reads the whole previous round, and the reduce."""
         digest = _digest(winner.to_dict(), shards)
@@ -355,7 +329,6 @@ def _manifest_entry(problem: Problem, runs: Runs) -> dict[str, Any]:
         "name": problem.name,
         **problem.entry.model_dump(include={"description", "credit", "generated"}),
         "task": problem.task_name,
-        "level": problem.task.level,
         "task_settings": problem.task.model_dump(),
         "exports": [Path(pattern).name for pattern in exports],
         "metric": problem.metric,

@@ -1,5 +1,5 @@
 # The members of `auto`, the cheapest and likeliest to win first. The first always runs.
-# portfolio.py describes the keys. All settings were chosen on validation scores.
+# presets.py describes the keys. All settings were chosen on validation scores.
 - name: trees
   recipe: boosted
   model: {learning_rate: 0.07, patience: 25}

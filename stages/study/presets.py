@@ -1,13 +1,48 @@
-"""The settings that ship as YAML files: defaults by task and model, and the papers' recipes."""
+"""The settings that ship as YAML files: the defaults, the papers' recipes and `auto`'s members."""
 
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 
 from ..settings.strict import Strict
-from .portfolio import portfolio
+
+AUTO = "auto"
+
+
+class PortfolioEntry(Strict):
+    """A model with its settings, which a study can also select by the name in `recipe`.
+
+    Attributes:
+        tasks: The tasks on which it runs.
+        needs: Its requirements on the features, which the stage `portfolio` checks.
+        share: Its share of the portfolio's compute budget.
+        large: Overrides of `model` for a large graph. With None, it is skipped on such a graph.
+    """
+
+    name: str
+    recipe: str
+    model: dict[str, Any] = {}
+    training: dict[str, Any] = {}
+    tasks: list[str]
+    needs: list[Literal["features", "wide", "narrow"]] = []
+    share: float
+    large: dict[str, Any] | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} {self.recipe}"
+
+
+@cache
+def portfolio() -> list[PortfolioEntry]:
+    """Return all members, those that are cheapest and likeliest to win first."""
+    return [PortfolioEntry(**keys) for keys in _read("portfolio.yaml")]
+
+
+def members_for(task: str) -> list[PortfolioEntry]:
+    return [member for member in portfolio() if task in member.tasks]
 
 
 class Preset(Strict):

@@ -9,10 +9,12 @@ from ..settings.split import SplitSettings
 from ..settings.strict import Strict
 from ..settings.tables import DATASET_NAME, DEFAULT_METRICS, FORECAST_SHARES
 from ..settings.task import EvaluationProtocol, Level, TaskSettings, capabilities
-from .document import Document, KeyPath
-from .linked_tables import can_be_forecast, label_level
+from .document import Document
 from .study_file import DatasetEntry
-from .user_files import UserFiles
+from .user_files import UserFiles, can_be_forecast, label_level
+
+# The name of an official split, or the settings of one that Graphmill draws.
+Split = str | SplitSettings
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,6 @@ class Problem:
     Attributes:
         source: The name of the catalogue entry, or of the reader of the user's files.
         options: The reader's settings.
-        split: The name of an official split, or the settings of one that Graphmill draws.
         user_files: The sha256 of each of the user's files, or the fingerprint of a source.
         frozen: Whether a forecast sees nothing from the start of its test period on.
         has_ambiguous_task: Whether its keys suit both `edge` and `forecast`, and name neither.
@@ -37,7 +38,7 @@ class Problem:
     task_name: str
     task: TaskSettings
     protocol: EvaluationProtocol
-    split: str | SplitSettings
+    split: Split
     metric: str
     inductive: bool
     user_files: dict[str, str]
@@ -61,40 +62,38 @@ class Problem:
 
 
 def load_problem(document: Document, name: str, values: object) -> Problem:
-    where = ("datasets", name)
+    """Validate the entry of `datasets` at the document's position."""
     if not DATASET_NAME.fullmatch(name):
-        document.refuse(where, "a data set's name may hold letters, digits, '-' and '_' only.")
-    dataset = document.validate(DatasetEntry, values, where)
-    at_task = (*where, "task")
-    task_name, task_keys = (
-        document.name_and_keys(at_task, "task", dataset.task, available("tasks"))
-        if dataset.task
-        else (None, {})
-    )
-    user_files = UserFiles(document, where, dataset, task_name)
+        document.refuse("a data set's name may hold letters, digits, '-' and '_' only.")
+    dataset = document.validate(DatasetEntry, values)
+    at_task = document.at("task")
+    task_name = None
+    task_keys: dict[str, object] = {}
+    if dataset.task:
+        task_name, task_keys = at_task.name_and_keys("task", dataset.task, available("tasks"))
+    user_files = UserFiles(document, dataset, task_name)
     if dataset.source:
-        entries = catalogue()
-        entry = entries[document.choose((*where, "from"), "data set", dataset.source, entries)]
+        entry = catalogue()[document.at("from").choose("data set", dataset.source, catalogue())]
     else:
         entry = user_files.catalogue_entry()
 
     if label_level(entry.task) is Level.TIMED:
         if not can_be_forecast(task_name) or task_keys.keys() - {"relation"}:
-            document.refuse(at_task, "these examples have times, so their task is `forecast`.")
+            at_task.refuse("these examples have times, so their task is `forecast`.")
         task_name, task_keys = entry.task, {}
     elif label_level(task_name) is Level.TIMED or dataset.history:
-        document.refuse(where, "only linked tables whose examples have times make a forecast.")
+        document.refuse("only linked tables whose examples have times make a forecast.")
     task_name = task_name or entry.task
-    task = document.validate(capabilities(task_name), task_keys, at_task)
+    task = at_task.validate(capabilities(task_name), task_keys)
     protocol = task.protocol(label_level(entry.task) is Level.NODE)
     if dataset.inductive and (protocol.holds_out_edges or task.level is not Level.NODE):
         held_out = {Level.GRAPH: "whole graphs", Level.TIMED: "all later rows"}.get(task.level)
         message = f"this task holds out {held_out or 'edges'}, and training never sees those."
-        document.refuse((*where, "inductive"), message)
+        document.at("inductive").refuse(message)
     if task.level is Level.TIMED:
-        split = _forecast_split(document, (*where, "split"), dataset.split, entry)
+        split = _forecast_split(document.at("split"), dataset.split, entry)
     else:
-        split = _static_split(document, (*where, "split"), dataset.split, entry, protocol)
+        split = _static_split(document.at("split"), dataset.split, entry, protocol)
 
     reader = load("datasets.readers", entry.reader).Settings
     inductive = {"inductive": dataset.inductive} if "inductive" in reader.model_fields else {}
@@ -106,7 +105,7 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
         name=name,
         source=dataset.source or entry.reader,
         entry=entry,
-        options=document.validate(reader, options, (*where, "options")),
+        options=document.at("options").validate(reader, options),
         task_name=task_name,
         task=task,
         protocol=protocol,
@@ -119,57 +118,49 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
     )
 
 
-def _forecast_split(
-    document: Document, where: KeyPath, requested: object, entry: CatalogueEntry
-) -> str | SplitSettings:
+def _forecast_split(document: Document, requested: object, entry: CatalogueEntry) -> Split:
     choice = entry.split if requested is None else requested
     if isinstance(choice, str):
-        if choice in entry.official:
+        if document.choose("split", choice, [*entry.official, "random", "time"]) in entry.official:
             return choice
-        document.choose(where, "split", choice, [*entry.official, "random", "time"])
         choice = {"by": "chance" if requested == "random" else "time"}
-    split = document.validate(SplitSettings, choice, where)
+    split = document.validate(SplitSettings, choice)
     if split.by == "chance" or split.splits > 1:
         document.refuse(
-            where,
             "examples that have times are split once, by time. A random split or folds would "
-            "let a model learn from the future.",
+            "let a model learn from the future."
         )
     explicit = split.model_dump(include=split.model_fields_set)
-    split = document.validate(SplitSettings, FORECAST_SHARES | explicit | {"by": "time"}, where)
+    split = document.validate(SplitSettings, FORECAST_SHARES | explicit | {"by": "time"})
     if max(split.train, split.validation) >= 1:
-        document.refuse(where, "a split by time takes shares below 1.")
+        document.refuse("a split by time takes shares below 1.")
     return split
 
 
 def _static_split(
-    document: Document,
-    where: KeyPath,
-    requested: object,
-    entry: CatalogueEntry,
-    protocol: EvaluationProtocol,
-) -> str | SplitSettings:
+    document: Document, requested: object, entry: CatalogueEntry, protocol: EvaluationProtocol
+) -> Split:
     """Resolve the split of any task but a forecast."""
     splits_edges = protocol.holds_out_edges
     default = {} if splits_edges else entry.split
     choice = default if requested is None else requested
     if isinstance(choice, str):
         names = ["random", "time"] if splits_edges else [*entry.official, "random"]
-        if document.choose(where, "split", choice, names) in entry.official:
+        if document.choose("split", choice, names) in entry.official:
             return choice
         choice = {"by": "time" if choice == "time" else "chance"}
     if isinstance(choice, dict) and choice.get("folds"):
         if splits_edges:
-            document.refuse((*where, "folds"), "this task holds out edges, which have no folds.")
+            document.at("folds").refuse("this task holds out edges, which have no folds.")
         if "train" in choice:
-            document.refuse((*where, "train"), "with `folds`, all that is left over trains.")
+            document.at("train").refuse("with `folds`, all that is left over trains.")
         choice = {"validation": 0.1} | choice
     if protocol.shares and isinstance(choice, dict):
         choice = dict(zip(("train", "validation"), protocol.shares, strict=True)) | choice
-    split = document.validate(SplitSettings, choice, where)
+    split = document.validate(SplitSettings, choice)
     if not splits_edges and split.by == "time":
-        document.refuse((*where, "by"), "this task splits nodes that have no `time`.")
+        document.at("by").refuse("this task splits nodes that have no `time`.")
     if splits_edges and max(split.train, split.validation) >= 1:
-        document.refuse(where, "a split of edges takes shares below 1.")
+        document.refuse("a split of edges takes shares below 1.")
     # Nodes are split at random either way, and one spelling lets problems share their artifacts.
     return split if splits_edges else split.model_copy(update={"by": "chance"})

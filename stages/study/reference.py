@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from pydantic.fields import FieldInfo
-
 from ..datasets.catalogue import CatalogueEntry, catalogue
 from ..settings.model import ModelSettings
 from ..settings.registry import available, load
@@ -18,9 +16,9 @@ from ..settings.tables import EdgeTable, LabelledTable, NodeTable
 from ..settings.targets import DerivedTargets, TargetTable
 from ..settings.task import Level
 from ..settings.training import Training
-from .linked_tables import label_level
 from .presets import defaults
 from .study_file import DatasetEntry, Experiment, Search, StudyFile
+from .user_files import label_level
 
 INTRODUCTION = """\
 # Settings
@@ -69,7 +67,9 @@ def reference_page() -> str:
 
 
 def datasets_page() -> str:
-    parts = [DATASETS, _dataset_table(), LICENCES, _licence_table(), "## Options"]
+    rows = [(f"`{name}`", e.credit, _host_links(e), e.licence) for name, e in catalogue().items()]
+    licences = _table(("Name", "Credit", "Host", "Its licence"), rows)
+    parts = [DATASETS, _dataset_table(), LICENCES, licences, "## Options"]
     for name, entry in catalogue().items():
         settings = load("datasets.readers", entry.reader).Settings
         if not entry.options and settings.model_fields:
@@ -91,25 +91,20 @@ def _method_sections(package: str, base: type[Strict]) -> Iterable[str]:
 
 def _key_table(settings: type[Strict], base: type[Strict] = Strict) -> str:
     """Return a table of the keys that `settings` adds to `base` or changes."""
-    inherited = _key_rows(base)
+    inherited = set(_key_rows(base))
     rows = [row for row in _key_rows(settings) if row not in inherited]
     return _table(("Key", "Default", "Meaning"), rows) if rows else ""
 
 
-def _key_rows(settings: type[Strict]) -> list[tuple[str, ...]]:
-    rows: list[tuple[str, ...]] = []
+def _key_rows(settings: type[Strict]) -> Iterable[tuple[str, ...]]:
+    """Yield each key with its default, and its description followed by any choices."""
     for name, field in settings.model_fields.items():
         default = "required" if field.is_required() else _as_code(field.default)
-        rows.append((f"`{field.alias or name}`", default, _meaning(field)))
-    return rows
-
-
-def _meaning(field: FieldInfo) -> str:
-    """Return a key's description, followed by its choices if it has any."""
-    types = (field.annotation, *get_args(field.annotation))
-    literals = [kind for kind in types if get_origin(kind) is Literal]
-    choices = ", ".join(f"`{choice}`" for literal in literals for choice in get_args(literal))
-    return f"{field.description} One of {choices}." if choices else f"{field.description}"
+        types = (field.annotation, *get_args(field.annotation))
+        literals = [kind for kind in types if get_origin(kind) is Literal]
+        choices = ", ".join(f"`{choice}`" for literal in literals for choice in get_args(literal))
+        meaning = f"{field.description} One of {choices}." if choices else f"{field.description}"
+        yield f"`{field.alias or name}`", default, meaning
 
 
 def _defaults_table() -> str:
@@ -133,11 +128,6 @@ def _dataset_table() -> str:
             metric = _as_code(entry.metric)
         rows.append((f"`{name}`", entry.description, _as_code(entry.task), splits, metric))
     return _table(("Name", "Graph", "Task", "Splits (default first)", "Metric"), rows)
-
-
-def _licence_table() -> str:
-    rows = [(f"`{name}`", e.credit, _host_links(e), e.licence) for name, e in catalogue().items()]
-    return _table(("Name", "Credit", "Host", "Its licence"), rows)
 
 
 def _host_links(entry: CatalogueEntry) -> str:

@@ -9,7 +9,7 @@ from ..settings.model import Activation
 from ..settings.strict import Strict
 from ..settings.task import Metric
 from ..settings.training import Device
-from .portfolio import AUTO
+from .presets import AUTO
 
 
 class StudyFile(Strict):

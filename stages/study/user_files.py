@@ -1,24 +1,44 @@
 """Data sets in a user's own files: tables, a benchmark's folder layout, or a saved graph."""
 
+import difflib
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ..datasets.catalogue import CatalogueEntry
+from ..errors import unknown
 from ..io.digests import sha256_of, size_of
-from ..settings.tables import COLUMN_SPLIT, DEFAULT_METRICS, EdgeTable, LabelledTable, NodeTable
-from ..settings.targets import DerivedTargets, TargetTable
+from ..settings.tables import (
+    COLUMN_SPLIT,
+    DEFAULT_METRICS,
+    FORECAST_METRICS,
+    EdgeTable,
+    LabelledTable,
+    NodeTable,
+)
+from ..settings.targets import TARGETS, DerivedTargets, TargetTable
 from ..settings.task import Level, capabilities
-from . import linked_tables
-from .document import Document, KeyPath, entries_at
-from .linked_tables import TablesByPath, Targets, label_level
+from ..storage.graphs import read_graph
+from .document import Document
 from .study_file import DatasetEntry
 
 # Reading a larger file would need more memory than the machines that Graphmill is meant for have.
-LARGEST_FILE = 2**38
+MAX_FILE_BYTES = 2**38
+DUPLICATE_TYPE = "two tables are of the type '{}'. Give each a `type` of its own."
 
 Labelled = TypeVar("Labelled", bound=LabelledTable)
+Targets = TargetTable | DerivedTargets | None
+
+
+def label_level(task: str | None) -> Level | None:
+    """Return what a task's labels belong to. None for no task, or for one without labels."""
+    return capabilities(task).level if task and capabilities(task).supervised else None
+
+
+def can_be_forecast(task: str | None) -> bool:
+    """Return whether the task that a study names, if any, admits examples with timestamps."""
+    return task is None or label_level(task) not in (None, Level.GRAPH)
 
 
 class UserFiles:
@@ -28,50 +48,53 @@ class UserFiles:
     `digests` and `has_ambiguous_task`, which `Problem` documents.
     """
 
-    def __init__(
-        self, document: Document, where: KeyPath, dataset: DatasetEntry, task: str | None
-    ) -> None:
+    def __init__(self, document: Document, dataset: DatasetEntry, task: str | None) -> None:
         self._document = document
-        self._where = where
         self._dataset = dataset
         self._task = task
+        # The node tables and then the edge tables, each with its position in the study.
+        self._tables: list[tuple[Document, NodeTable | EdgeTable]] = []
         self.digests: dict[str, str] = {}
         self.has_ambiguous_task = False
 
     def catalogue_entry(self) -> CatalogueEntry:
         dataset = self._dataset
         if dataset.options:
-            self._document.refuse((*self._where, "options"), "`options` goes with `from` only.")
+            self._document.at("options").refuse("`options` goes with `from` only.")
         formats = {"ogb": self._ogb, "tu": self._tu, "graph6": self._graph6, "graph": self._saved}
-        described = (read(name) for key, read in formats.items() if (name := getattr(dataset, key)))
-        keys = next(described, None) or self._tables()
+        if key := next((key for key in formats if getattr(dataset, key)), None):
+            keys = formats[key](self._document.at(key), getattr(dataset, key))
+        else:
+            keys = self._tabular()
         default_split = {"folds": 10} if label_level(keys.get("task")) is Level.GRAPH else "random"
         split = next(iter(keys.get("official", {})), default_split)
         return CatalogueEntry(credit="", licence="", split=split, **keys)
 
-    def _tables(self) -> dict[str, Any]:
-        document, dataset = self._document, self._dataset
-        tables: TablesByPath = {
-            where: read(where, values)
-            for key, read in (("nodes", self._node_table), ("edges", self._edge_table))
-            for where, values in entries_at((*self._where, key), getattr(dataset, key) or [])
-        }
-        nodes = [table for table in tables.values() if isinstance(table, NodeTable)]
-        edges = [table for table in tables.values() if isinstance(table, EdgeTable)]
-        linked_tables.check_foreign_keys(document, tables)
+    def _tabular(self) -> dict[str, Any]:
+        entries, dataset = self._document.entries, self._dataset
+        nodes = [self._add_nodes(*entry) for entry in entries("nodes", dataset.nodes or [])]
+        edges = [self._add_edges(*entry) for entry in entries("edges", dataset.edges or [])]
         targets = self._targets()
-        linked_tables.check_connected(document, self._where, tables, targets)
+        self._check_schema(nodes, targets)
         graphs = self._graph_table(nodes, edges)
 
-        files = [*tables.values(), *(t for t in (graphs, targets) if isinstance(t, LabelledTable))]
+        files = [*nodes, *edges, *(t for t in (graphs, targets) if isinstance(t, LabelledTable))]
         names = dict.fromkeys(Path(table.path).name for table in files)
         options = {"nodes": list(map(vars, nodes)), "edges": list(map(vars, edges))}
         keys = {"description": f"From {' and '.join(names)}.", "reader": "tables"}
-        if linked_tables.is_forecast(dataset, self._task, tables):
-            keys |= linked_tables.forecast_keys(document, self._where, self._task, tables, targets)
+        if self._is_forecast():
+            keys |= self._forecast_keys(targets)
             return keys | {"options": options | {"targets": targets, "forecast": True}}
-        self.has_ambiguous_task = linked_tables.is_ambiguous(dataset, self._task, tables)
 
+        labelled = [table for _, table in self._tables if table.label]
+        split_by = dataset.split.get("by") if isinstance(dataset.split, dict) else dataset.split
+        self.has_ambiguous_task = (
+            (self._task is None or label_level(self._task) is Level.NODE)
+            and len(labelled) == 1
+            and bool(labelled[0].time)
+            and split_by not in ("random", "chance")
+            and not any(table.feature_file or table.encoders_from for table in nodes)
+        )
         examples: Sequence[LabelledTable] = [graphs] if graphs else nodes
         label_kind = next((t.resolved_label_kind() for t in examples if t.label), "classification")
         edge_task = "edge" if any(table.label for table in edges) else "link"
@@ -86,10 +109,10 @@ class UserFiles:
             "weighted": any(table.weight or table.repeats == "sum" for table in edges),
         }
 
-    def _node_table(self, where: KeyPath, values: object) -> NodeTable:
-        table = self._document.validate(NodeTable, values, where)
+    def _add_nodes(self, document: Document, values: object) -> NodeTable:
+        table = document.validate(NodeTable, values)
         updates: dict[str, Any] = {
-            key: self._add_table(name, (*where, key))
+            key: self._add_source(document.at(key), name)
             for key in ("path", "feature_file", "encoders_from")
             if (name := getattr(table, key))
         }
@@ -97,60 +120,140 @@ class UserFiles:
             updates |= self._label_kind_from_metric(table)
         if (self._dataset.inductive or table.graph) and table.featureless == "auto":
             updates["featureless"] = "structure"
-        return table.model_copy(update=updates)
+        self._tables.append((document, table := table.model_copy(update=updates)))
+        return table
 
-    def _edge_table(self, where: KeyPath, values: object) -> EdgeTable:
-        table = self._document.validate(EdgeTable, values, where)
-        updates = {"path": self._add_table(table.path, (*where, "path"))}
+    def _add_edges(self, document: Document, values: object) -> EdgeTable:
+        table = document.validate(EdgeTable, values)
+        updates = {"path": self._add_source(document.at("path"), table.path)}
         if self._dataset.metric == "r2" and table.label and not table.label_kind:
             updates["label_kind"] = "regression"
-        return table.model_copy(update=updates)
+        self._tables.append((document, table := table.model_copy(update=updates)))
+        return table
 
     def _label_table(self, model: type[Labelled], key: str) -> Labelled:
         """Validate the table under `targets` or `graphs`."""
-        where = (*self._where, key)
-        table = self._document.validate(model, getattr(self._dataset, key), where)
+        document = self._document.at(key)
+        table = document.validate(model, getattr(self._dataset, key))
         if not table.label:
-            self._document.refuse(where, "the key 'label' is missing.")
-        path = self._add_table(table.path, (*where, "path"))
+            document.refuse("the key 'label' is missing.")
+        path = self._add_source(document.at("path"), table.path)
         return table.model_copy(update={"path": path} | self._label_kind_from_metric(table))
+
+    def _label_kind_from_metric(self, table: LabelledTable) -> dict[str, Any]:
+        """Return the update by which the metric `r2` makes a regression of unspecified labels."""
+        is_default = not table.label_kind and table.resolved_label_kind() == "classification"
+        return {"label_kind": "regression"} if self._dataset.metric == "r2" and is_default else {}
 
     def _targets(self) -> Targets:
         if (values := self._dataset.targets) is None:
             return None
         if isinstance(values, dict) and values.keys() & {"path", "label"}:
             return self._label_table(TargetTable, "targets")
-        return self._document.validate(DerivedTargets, values, (*self._where, "targets"))
+        return self._document.at("targets").validate(DerivedTargets, values)
+
+    def _check_schema(self, nodes: list[NodeTable], targets: Targets) -> None:
+        """Check that types are unique, and that edges or foreign keys reach each node table."""
+        types = [table.type for table in nodes]
+        connected = {targets.type} if targets else set()
+        seen = set()
+        for document, table in self._tables:
+            if isinstance(table, EdgeTable):
+                connected |= {table.source_type, table.target_type}
+            elif table.links:
+                connected |= {table.type, *table.links.values()}
+                # A type without a table takes its ids from the foreign keys, unless it is a typo.
+                others = [name.lower() for name in types if name != table.type]
+                for column, to in table.links.items():
+                    if to not in types and difflib.get_close_matches(to.lower(), others, 1, 0.8):
+                        document.at("links", column).refuse(unknown("type", to, types))
+            if (type(table), _type_name(table)) in seen:
+                document.refuse(DUPLICATE_TYPE.format(_type_name(table)))
+            seen.add((type(table), _type_name(table)))
+        if not connected:
+            self._document.refuse("give `edges`, or `links` among the `nodes`.")
+        for document, table in self._tables:
+            if isinstance(table, NodeTable) and table.type not in connected:
+                document.refuse(
+                    f"no edge table has '{table.type}' as its `source_type` or `target_type`, and "
+                    f"no link joins it. They have: {', '.join(sorted(connected))}."
+                )
 
     def _graph_table(self, nodes: list[NodeTable], edges: list[EdgeTable]) -> LabelledTable | None:
         """Validate the tables of a collection of graphs, and return its table of labels, if any."""
-        refuse, where = self._document.refuse, self._where
+        at = self._document.at
         if not any(table.graph for table in nodes):
             if self._dataset.graphs or any(table.graph for table in edges):
-                refuse((*where, "nodes"), "name the nodes' column of graph ids with `graph`.")
+                at("nodes").refuse("name the nodes' column of graph ids with `graph`.")
             return None
         has_two_tables = len(nodes) == len(edges) == 1
         if not has_two_tables or nodes[0].links or edges[0].source_type != edges[0].target_type:
-            refuse(where, "a collection has one node table, one edge table and one type.")
+            self._document.refuse("a collection has one node table, one edge table and one type.")
         if edges[0].relation:
             message = "a collection has one relation. List the column under `features`."
-            refuse((*where, "edges", "relation"), message)
+            at("edges", "relation").refuse(message)
         if edges[0].unknown_nodes == "add":
-            refuse((*where, "edges", "unknown_nodes"), "an added node would be in no graph.")
+            at("edges", "unknown_nodes").refuse("an added node would be in no graph.")
         return self._label_table(LabelledTable, "graphs") if self._dataset.graphs else None
 
-    def _label_kind_from_metric(self, table: LabelledTable) -> dict[str, Any]:
-        """Return the update by which the metric `r2` makes a regression of unspecified labels."""
-        is_open = not table.label_kind and table.resolved_label_kind() == "classification"
-        return {"label_kind": "regression"} if self._dataset.metric == "r2" and is_open else {}
+    def _is_forecast(self) -> bool:
+        """Return whether the data set's keys describe a forecast.
 
-    def _ogb(self, name: str) -> dict[str, Any]:
-        folder = _resolve_path(self._document, name)
-        where = (*self._where, "ogb")
+        A `time` on labelled edges is not enough. Such edges are split by time and read as one
+        graph, which suits any model and sampler.
+        """
+        if self._dataset.targets or self._dataset.history or label_level(self._task) is Level.TIMED:
+            return True
+        return any(
+            table.outcomes
+            or table.known_after is not None
+            or (table.time and isinstance(table, NodeTable))
+            or (table.time and table.label and table.split and can_be_forecast(self._task))
+            for _, table in self._tables
+        )
+
+    def _forecast_keys(self, targets: Targets) -> dict[str, Any]:
+        """Validate a forecast's tables, and return its task, metric and official splits."""
+        if not can_be_forecast(self._task):
+            self._document.at("task").refuse(
+                f"the task {self._task} takes no `targets`, `history`, `outcomes`, `known_after` "
+                "or `time` of nodes. Those belong to a forecast."
+            )
+        # In a forecast, edge tables and the targets are node types too.
+        types = [TARGETS] if targets else []
+        for document, table in self._tables:
+            if _type_name(table) in types:
+                document.refuse(DUPLICATE_TYPE.format(_type_name(table)))
+            types.append(_type_name(table))
+            for key in ("feature_file", "encoders_from", "graph"):
+                if getattr(table, key, None):
+                    document.at(key).refuse(f"the tables of a forecast take no `{key}`.")
+        labelled = [(document, table) for document, table in self._tables if table.label]
+        document = labelled[-1][0] if labelled else self._document
+        if len(labelled) + bool(targets) != 1:
+            document.refuse("a forecast has either `targets`, or a `label` on exactly one table.")
+        if isinstance(targets, DerivedTargets):
+            return {"task": "forecast", "metric": FORECAST_METRICS[targets.label_kind]}
+        examples = targets or labelled[0][1]
+        if not examples.time:
+            document.refuse(
+                "these rows have a label but no `time`, so their prediction time is unknown. Give "
+                "them one, or give the labels with their times as `targets`. If all rows came "
+                "before the labels, remove each table's `time`."
+            )
+        if isinstance(examples, EdgeTable):
+            kind = examples.label_kind or "classification"
+        else:
+            kind = examples.resolved_label_kind()
+        official = {COLUMN_SPLIT: 1} if examples.split else {}
+        return {"task": "forecast", "metric": FORECAST_METRICS[kind], "official": official}
+
+    def _ogb(self, document: Document, name: str) -> dict[str, Any]:
+        folder = _resolve_path(document, name)
         for required in ("edge", "num-node-list", "node-label"):
-            self._add_file(f"{name}/raw/{required}.csv.gz", where)
+            self._add_file(document, f"{name}/raw/{required}.csv.gz")
         for path in (*folder.glob("raw/node-feat.csv.gz"), *folder.glob("split/*/*.gz")):
-            self._add_file(str(path.absolute()), where)
+            self._add_file(document, str(path.absolute()))
         splits = sorted(path.parent.name for path in folder.glob("split/*/train.csv.gz"))
         featureless = "structure" if self._dataset.inductive else "auto"
         return {
@@ -160,22 +263,20 @@ class UserFiles:
             "official": dict.fromkeys(splits, 1),
         }
 
-    def _tu(self, name: str) -> dict[str, Any]:
-        folder = _resolve_path(self._document, name)
-        where = (*self._where, "tu")
+    def _tu(self, document: Document, name: str) -> dict[str, Any]:
+        folder = _resolve_path(document, name)
         files = sorted(folder.glob("*_*.txt"))
         edges, indicators, classes, attributes = (
             sum(path.name.endswith(f"_{part}.txt") for path in files)
             for part in ("A", "graph_indicator", "graph_labels", "graph_attributes")
         )
         if {edges, indicators, classes or attributes} != {1}:
-            self._document.refuse(
-                where,
+            document.refuse(
                 f"the folder {folder} needs one each of NAME_A.txt, NAME_graph_indicator.txt and "
-                "NAME_graph_labels.txt, or for regression NAME_graph_attributes.txt.",
+                "NAME_graph_labels.txt, or for regression NAME_graph_attributes.txt."
             )
         for path in files:
-            self._add_file(str(path.absolute()), where)
+            self._add_file(document, str(path.absolute()))
         return {
             "description": f"From the folder {folder.absolute().name}, in TU's layout.",
             "reader": "tu",
@@ -183,15 +284,12 @@ class UserFiles:
             "metric": "accuracy" if classes else "r2",
         }
 
-    def _graph6(self, name: str) -> dict[str, Any]:
-        path = self._add_file(name, (*self._where, "graph6"))
+    def _graph6(self, document: Document, name: str) -> dict[str, Any]:
+        path = self._add_file(document, name)
         return {"description": f"From {Path(path).name}.", "reader": "graph6", "task": "separate"}
 
-    def _saved(self, name: str) -> dict[str, Any]:
-        # Imported here, because planning is otherwise quicker without h5py.
-        from ..storage.graphs import read_graph
-
-        graph = read_graph(path := self._add_file(name, (*self._where, "graph")))
+    def _saved(self, document: Document, name: str) -> dict[str, Any]:
+        graph = read_graph(path := self._add_file(document, name))
         return {
             "description": f"From {Path(path).name}.",
             "reader": "saved",
@@ -201,19 +299,23 @@ class UserFiles:
             "weighted": graph.edges.weights is not None,
         }
 
-    def _add_table(self, name: str, where: KeyPath) -> str:
-        """Record the digest of a source in memory or of a file, and return its key in `digests`."""
-        if name not in self._document.sources:
-            return self._add_file(name, where)
-        self.digests[name] = self._document.sources[name].fingerprint
+    def _add_source(self, document: Document, name: str) -> str:
+        """Record the digest of a table in memory or of a file, and return its key in `digests`."""
+        if name not in document.sources:
+            return self._add_file(document, name)
+        self.digests[name] = document.sources[name].fingerprint
         return name
 
-    def _add_file(self, name: str, where: KeyPath) -> str:
-        path, self.digests[path] = locate_file(self._document, where, name)
+    def _add_file(self, document: Document, name: str) -> str:
+        path, self.digests[path] = locate_file(document, name)
         # SQLite keeps the latest changes in a write-ahead log until it moves them to the database.
         if Path(log := f"{path}-wal").is_file() and Path(log).stat().st_size:
             self.digests[log] = sha256_of(log)
         return path
+
+
+def _type_name(table: NodeTable | EdgeTable) -> str:
+    return table.name if isinstance(table, EdgeTable) else table.type
 
 
 def _resolve_path(document: Document, name: str) -> Path:
@@ -223,14 +325,14 @@ def _resolve_path(document: Document, name: str) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
-def locate_file(document: Document, where: KeyPath, name: str) -> tuple[str, str]:
-    """Return the path and the sha256 of the file that a study names at `where`."""
+def locate_file(document: Document, name: str) -> tuple[str, str]:
+    """Return the path and the sha256 of a file that a study names."""
     path = str(_resolve_path(document, name))
     try:
-        if (size := size_of(path)) > LARGEST_FILE:
-            limit = f"the limit is {LARGEST_FILE / 2**30:,.0f} GiB"
-            document.refuse(where, f"{path} has {size / 2**30:,.0f} GiB; {limit}.")
+        if (size := size_of(path)) > MAX_FILE_BYTES:
+            limit = f"the limit is {MAX_FILE_BYTES / 2**30:,.0f} GiB"
+            document.refuse(f"{path} has {size / 2**30:,.0f} GiB; {limit}.")
         return path, sha256_of(path)
     except OSError as error:
         hint = " Paths are relative to the study." if document.path else ""
-        document.refuse(where, f"cannot read {path}: {error.strerror}.{hint}")
+        document.refuse(f"cannot read {path}: {error.strerror}.{hint}")

@@ -128,7 +128,7 @@ def test_a_node_without_features_or_edges_gets_the_shares_of_the_classes():
 
 
 def test_typed_graphs_are_explained_by_type(monkeypatch):
-    monkeypatch.setattr(importance, "MOST_FOR_ENSEMBLE", 0)
+    monkeypatch.setattr(importance, "MAX_ENSEMBLE_EDGES", 0)
     random = np.random.default_rng(0)
     items = pd.DataFrame({"id": range(200), "price": random.normal(size=200)})
     bought = pd.DataFrame({"source": range(200), "target": random.permutation(200)})

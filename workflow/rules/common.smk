@@ -5,11 +5,10 @@ from pathlib import Path
 from graphmill.errors import GraphmillError, user_message
 from graphmill.runner import clock, server, snakemake_internals
 from graphmill.runner import resources as job_resources
-from graphmill.runner.failures import write_blocked_reports
 from graphmill.runner.launch import frozen_objects
-from graphmill.runner.locks import wait_for_fit
 from graphmill.runner.ownership import is_user_file, refuse_to_replace_user_files
-from graphmill.runner.workspace import remove_abandoned_folders
+from graphmill.runner.staleness import write_blocked_reports
+from graphmill.runner.workspace import remove_abandoned_folders, wait_for_fit
 from graphmill.study import paths
 from graphmill.study.default_run import select_studies
 from graphmill.study.job import ALLOCATOR, QUIET
@@ -94,10 +93,7 @@ def priority_of(output):
 def gpus_of(output):
     def gpus(wildcards):
         job = planned(output, wildcards)
-        offered = False
-        if snakemake_internals.submits_to_slurm(workflow):
-            partition = snakemake_internals.slurm_partition(workflow, job.stage)
-            offered = job_resources.slurm_has_gpus(partition)
+        offered = snakemake_internals.offers_gpus(workflow, job.stage)
         return job_resources.gpus(job, offered)
 
     return gpus
