@@ -30,9 +30,9 @@ def run(job: Job[DownloadSettings]) -> None:
         try:
             _fetch(base, name, sha256, folder)
         except (OSError, ValueError) as error:  # requests' errors, and those for wrong content
-            tried = f" from the mirror, at {base}/{name}" if mirror else ""
+            via_mirror = f" from the mirror, at {base}/{name}" if mirror else ""
             raise GraphmillError(
-                f"Could not download {job.settings.url}/{name}{tried}: {error}\n"
+                f"Could not download {job.settings.url}/{name}{via_mirror}: {error}\n"
                 "Set GRAPHMILL_MIRROR to a folder or a base URL that holds that file as "
                 f"{job.settings.mirror}/{name}."
             ) from error

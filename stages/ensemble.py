@@ -24,10 +24,10 @@ def run(job: Job[EnsembleSettings]) -> None:
 def _fit_seed(job: Job[EnsembleSettings], runs: list[Run], seed: int) -> SeedRun:
     """Fit the ensemble of one seed. The members have this seed too, and so the same split."""
     members = []
-    costs = []
+    all_metadata = []
     for number, run in enumerate(runs):
         fitted = run.seeds[seed]
-        costs.append(fitted.metadata)
+        all_metadata.append(fitted.metadata)
         if fitted.metadata.status == "ok":
             stored = TrialSettings.from_stored(run.provenance["settings"])
             settings = searched_settings(stored, fitted.metadata.search)
@@ -47,12 +47,12 @@ def _fit_seed(job: Job[EnsembleSettings], runs: list[Run], seed: int) -> SeedRun
     log.info("seed %d: validation %.4f", seed, ensemble.validation)
 
     # The cost includes all candidates, since each was trained whatever its weight.
-    costs.append(ensemble.metadata)
+    all_metadata.append(ensemble.metadata)
     totals = {
-        "train_seconds": sum(cost.train_seconds for cost in costs),
-        "cpu_seconds": sum(cost.cpu_seconds for cost in costs),
-        "peak_mb": max(cost.peak_mb for cost in costs),
-        "peak_gpu_mb": max(cost.peak_gpu_mb for cost in costs),
-        "preprocessing": [step for cost in costs for step in cost.preprocessing],
+        "train_seconds": sum(m.train_seconds for m in all_metadata),
+        "cpu_seconds": sum(m.cpu_seconds for m in all_metadata),
+        "peak_mb": max(m.peak_mb for m in all_metadata),
+        "peak_gpu_mb": max(m.peak_gpu_mb for m in all_metadata),
+        "preprocessing": [step for m in all_metadata for step in m.preprocessing],
     }
     return replace(ensemble, metadata=ensemble.metadata.model_copy(update=totals))

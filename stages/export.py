@@ -72,12 +72,12 @@ def run(job: Job[WinnerSettings]) -> None:
 
     # Trees and ensembles have no embeddings and cannot be fine-tuned, so the best network is added.
     if winner.family == "estimators" and (network := candidates.best_network(winner)):
-        spare = network.open(job.settings.device)
-        outputs = spare.estimator.predict(spare.view(view_name), all_nodes)
-        metadata = model.metadata.model_copy(update={"network": spare.settings.model})
+        spare_trial = network.open(job.settings.device)
+        outputs = spare_trial.estimator.predict(spare_trial.view(view_name), all_nodes)
+        metadata = model.metadata.model_copy(update={"network": spare_trial.settings.model})
         model = replace(model, metadata=metadata, spare_network=network.seed.weights)
         # The network's caches are as large as the tables that are built next.
-        del spare
+        del spare_trial
     if path := job.inputs.get("importance"):
         update = {"importance": read_importances(path).columns}
         model = replace(model, metadata=model.metadata.model_copy(update=update))
@@ -166,17 +166,17 @@ def _stored_model(trial: Trial, graph: Graph, target: Target, refitted: bool) ->
         if isinstance(target, Vectors)
         else split.labelled_types + split.transfer_types,
     )
-    carried = {name: t for name, t in estimator.transforms().items() if t.carried}
+    carried_transforms = {name: t for name, t in estimator.transforms().items() if t.carried}
     graph = with_graph_column(graph.without_cells(), trial.task.graph_index is not None)
     graph = _keep_item_texts(graph, split.relation if trial.task.makes_lists else None)
-    transformed = trial.evaluation_view.outputs_of(carried)
+    transformed = trial.evaluation_view.outputs_of(carried_transforms)
     model = StoredModel(metadata, graph, estimator.state.arrays, transformed)
     if not isinstance(target, Labelled) or capabilities(metadata.task.name).level is Level.TIMED:
         return model
     # Fine-tuning checks that the examples it holds out are not among those learned here.
     roles = trial.split.roles
-    learned = roles != Role.NONE if refitted else roles == Role.TRAIN
-    return replace(model, learned=labelled_examples(trial.split, learned))
+    learned_mask = roles != Role.NONE if refitted else roles == Role.TRAIN
+    return replace(model, learned=labelled_examples(trial.split, learned_mask))
 
 
 @contextmanager

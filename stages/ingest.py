@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def run(job: Job[IngestSettings], sources: Sources = NO_SOURCES) -> None:
-    """Read the data set. `sources` are the tables in memory, by the name that stands for a path."""
+    """Read the data set. `sources` are the tables in memory, by their name in the study."""
     reader = import_module(f"graphmill.datasets.readers.{job.settings.reader}")
     files = [file for receipt in job.inputs.values() for file in _downloaded_files(Path(receipt))]
     digests = job.settings.files or {}
@@ -39,8 +39,8 @@ def run(job: Job[IngestSettings], sources: Sources = NO_SOURCES) -> None:
 
 def _downloaded_files(receipt: Path) -> list[Path]:
     """Return the files on a receipt. Snakemake tracks only the receipt, so they are verified."""
-    listed = Artifact(receipt, "download").metadata["files"]
-    digests = {str(receipt.parent / name): sha256 for name, sha256 in listed.items()}
+    checksums = Artifact(receipt, "download").metadata["files"]
+    digests = {str(receipt.parent / name): sha256 for name, sha256 in checksums.items()}
     return _verified_files(digests, f"it was downloaded. Delete {receipt} and run the study again.")
 
 

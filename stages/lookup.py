@@ -31,17 +31,17 @@ def run(job: Job[LookupSettings]) -> None:
 def _summary(recommender: Recommender, lists: pa.Table) -> ListSummary:
     """Summarise the users' or sources' lists. The top tenth of the items count as popular."""
     lists = lists.filter(compute.field("type") == recommender.types[0])
-    listed = np.asarray(lists["node"])
+    recommended = np.asarray(lists["node"])
     catalogue = recommender.catalogue
     popular = catalogue.by_popularity[: -(-len(catalogue.items) // 10)]
     popularity = catalogue.popularity
     return ListSummary(
         types=recommender.types,
         items=len(catalogue.items),
-        covered=len(np.unique(listed)),
-        popular_in_lists=np.isin(listed, popular).sum() / max(len(listed), 1),
+        covered=len(np.unique(recommended)),
+        popular_in_lists=np.isin(recommended, popular).sum() / max(len(recommended), 1),
         popular_in_data=popularity[popular].sum() / max(popularity.sum(), 1),
-        fallbacks=np.asarray(lists["fallback"]).sum() / max(len(listed), 1),
+        fallbacks=np.asarray(lists["fallback"]).sum() / max(len(recommended), 1),
         examples=_examples(recommender, lists),
     )
 
@@ -51,7 +51,7 @@ def _examples(recommender: Recommender, lists: pa.Table) -> list[SampleQuery]:
     items = recommender.items
     titles = items.texts[items.shown[0]] if items.texts and items.shown else None
 
-    def labels(nodes: np.ndarray) -> list[str]:
+    def display_names(nodes: np.ndarray) -> list[str]:
         ids = recommender.ids.take(nodes).to_pylist()
         texts = titles.take(nodes - recommender.ends[1].start).to_pylist() if titles else ids
         return [title or id for title, id in zip(texts, ids, strict=True)]
@@ -63,14 +63,14 @@ def _examples(recommender: Recommender, lists: pa.Table) -> list[SampleQuery]:
     examples = []
     for source in dict.fromkeys(by_degree[(quantiles * len(sources)).astype(int)]):
         id = recommender.ids[source]
-        listed = np.asarray(lists.filter(compute.field("id") == id)["node"])
-        history = labels(recommender.grounds(source)[:EXAMPLE_ITEMS])
+        recommended = np.asarray(lists.filter(compute.field("id") == id)["node"])
+        history = display_names(recommender.grounds(source)[:EXAMPLE_ITEMS])
         examples.append(
             SampleQuery(
                 id=id.as_py(),
                 count=degrees[source],
                 had=history,
-                listed=labels(listed[:EXAMPLE_ITEMS]),
+                listed=display_names(recommended[:EXAMPLE_ITEMS]),
             )
         )
     return examples

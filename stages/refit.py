@@ -39,7 +39,7 @@ def run(job: Job[RefitSettings]) -> None:
 def _models_of_shard(models: dict[int, FittedSeed], shard: int, shards: int) -> list[int]:
     """Assign each model, the slowest first, to the least loaded shard. Return this shard's."""
     seconds = {number: fitted.seed.metadata.train_seconds for number, fitted in models.items()}
-    assigned: list[list[int]] = [[] for _ in range(shards)]
+    by_shard: list[list[int]] = [[] for _ in range(shards)]
     for number in sorted(models, key=lambda number: -seconds[number]):
-        min(assigned, key=lambda taken: sum(seconds[n] for n in taken)).append(number)
-    return assigned[shard]
+        min(by_shard, key=lambda numbers: sum(seconds[n] for n in numbers)).append(number)
+    return by_shard[shard]

@@ -45,7 +45,7 @@ def run(job: Job[SearchSettings]) -> None:
         outcome = "diverged" if trials[-1].score is None else f"validation {trials[-1].score:.4f}"
         log.info("trial %d: %s: %s", len(trials), label, outcome)
     if (best := winner(goal, trials)).shortfall:
-        log.warning("no design that was tried meets the goal, so the closest one is taken")
+        log.warning("no candidate that was tried meets the goal, so the closest one is chosen")
     designs = [
         TriedDesign(
             **candidates[summary.candidate].shown,
@@ -86,6 +86,6 @@ def _inference_seconds(trial: Trial) -> float:
         with stopwatch() as watch:
             trial.estimator.predict(view, np.arange(view.edges.node_count)).vectors.cpu()
             seconds.append(watch.seconds)
-    repeated = [transform for transform in trial.transforms().values() if transform.per_view]
-    steps = (trial.preprocessing(transform, trial.evaluation_view_name) for transform in repeated)
+    per_view = [transform for transform in trial.transforms().values() if transform.per_view]
+    steps = (trial.preprocessing(transform, trial.evaluation_view_name) for transform in per_view)
     return min(seconds) + sum(step.seconds for step in steps)

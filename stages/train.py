@@ -57,10 +57,10 @@ def run(job: Job[TrainSettings]) -> None:
 
 def _skip(job: Job[TrainSettings], reason: str) -> None:
     log.debug("skipped, because %s", reason)
-    draws = len(read_split_metadata(job.inputs["split"]).views)
+    splits = len(read_split_metadata(job.inputs["split"]).views)
     outcome: Metadata = {"status": "skipped", "reason": reason, "validation": None, "test": None}
     seeds = [
-        SeedRun(SeedMetadata(seed=seed, split=seed % draws, **outcome), {}, {})
+        SeedRun(SeedMetadata(seed=seed, split=seed % splits, **outcome), {}, {})
         for seed in range(job.settings.seeds)
     ]
     write_run(job.output, Run(seeds, _describe(job), job.provenance()))
@@ -71,8 +71,8 @@ def _train(job: Job[TrainSettings], device: torch.device, process_group: Process
     seeds = job.settings.seeds
     provenance = job.provenance()
     hardware = (device.type, get_num_threads())
-    done = _finished_seeds(output.parent, provenance, hardware)
-    missing = process_group.broadcast([seed for seed in range(seeds) if seed not in done])
+    finished = _finished_seeds(output.parent, provenance, hardware)
+    missing = process_group.broadcast([seed for seed in range(seeds) if seed not in finished])
     description = _describe(job) if process_group.is_main else None
     main_hardware = process_group.broadcast(list(hardware))
     if len(missing) < seeds and process_group.is_main:
@@ -90,11 +90,11 @@ def _train(job: Job[TrainSettings], device: torch.device, process_group: Process
         if not process_group.is_main:
             trial.fit()
             continue
-        done[seed] = trial.run()
-        write_run(part, Run([done[seed]], description, provenance))
-        _log_result(done[seed].metadata, seeds)
+        finished[seed] = trial.run()
+        write_run(part, Run([finished[seed]], description, provenance))
+        _log_result(finished[seed].metadata, seeds)
     if process_group.is_main:
-        write_run(output, Run([done[seed] for seed in range(seeds)], description, provenance))
+        write_run(output, Run([finished[seed] for seed in range(seeds)], description, provenance))
         for part in output.parent.glob(f"{output.stem}.part-*.h5"):
             part.unlink()
 
@@ -102,7 +102,7 @@ def _train(job: Job[TrainSettings], device: torch.device, process_group: Process
 def _finished_seeds(
     folder: Path, provenance: Metadata, hardware: tuple[str, int]
 ) -> dict[int, SeedRun]:
-    done: dict[int, SeedRun] = {}
+    finished: dict[int, SeedRun] = {}
     for path in sorted(folder.glob("*.h5")):
         # Checkpoints have the same names and are skipped, as is a file that another job removes.
         with suppress(GraphmillError):
@@ -111,8 +111,10 @@ def _finished_seeds(
             ours, theirs = provenance["inputs"], other.provenance["inputs"]
             same_inputs = all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
             if same_inputs and other.provenance["code"] == provenance["code"]:
-                done |= {seed.metadata.seed: seed for seed in other.seeds}
-    return {n: s for n, s in done.items() if (s.metadata.device, s.metadata.threads) == hardware}
+                for seed in other.seeds:
+                    if (seed.metadata.device, seed.metadata.threads) == hardware:
+                        finished[seed.metadata.seed] = seed
+    return finished
 
 
 def _describe(job: Job[TrainSettings]) -> Description:

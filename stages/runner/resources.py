@@ -34,15 +34,15 @@ def threads(job: Job, jobs: Mapping[str, Job]) -> int:
 
 def _runs_alone(job: Job, jobs: Mapping[str, Job]) -> bool:
     """Return whether every other job is an ancestor or a descendant of this one, or is brief."""
-    before = {job.output}
-    after = {job.output}
+    ancestors = {job.output}
+    descendants = {job.output}
     for output, other in reversed(list(jobs.items())):
-        if output in before:
-            before.update(other.inputs.values())
+        if output in ancestors:
+            ancestors.update(other.inputs.values())
     for output, other in jobs.items():
-        if not after.isdisjoint(other.inputs.values()):
-            after.add(output)
-    return all(_is_brief(jobs[output]) for output in jobs.keys() - before - after)
+        if not descendants.isdisjoint(other.inputs.values()):
+            descendants.add(output)
+    return all(_is_brief(jobs[output]) for output in jobs.keys() - ancestors - descendants)
 
 
 def _is_brief(job: Job) -> bool:
@@ -93,11 +93,11 @@ def _workers(job: Job) -> int:
 def _input_mb(job: Job) -> float:
     """Return the size of the inputs that exist. Snakemake asks again before it starts the job."""
     paths = {Path(path) for path in job.inputs.values()}
-    generated = 0
+    generated_bytes = 0
     if isinstance(job.settings, IngestSettings):
         paths = {file for receipt in paths for file in receipt.parent.rglob("*")}
         paths |= {file for path in job.settings.files or () for file in part_files(path)}
         if job.settings.reader == "communities":  # the only generator of arbitrarily large graphs
             size = load("datasets.readers", "communities").Settings(**job.settings.options)
-            generated = 2 * size.nodes * (size.degree + size.features)
-    return (generated + sum(path.stat().st_size for path in paths if path.is_file())) / 1e6
+            generated_bytes = 2 * size.nodes * (size.degree + size.features)
+    return (generated_bytes + sum(path.stat().st_size for path in paths if path.is_file())) / 1e6

@@ -36,18 +36,18 @@ class ProgressFilter(logging.Filter):
 
     def __init__(self) -> None:
         super().__init__()
-        self._part = 0
+        self._last_step = 0
         self._last_shown = time.monotonic()
 
     def filter(self, record: logging.LogRecord) -> bool:
         event = vars(record).get("event")
         if event != LogEvent.PROGRESS:
             return event != LogEvent.JOB_FINISHED and not SCHEDULING.match(record.getMessage())
-        part = PROGRESS_LINES * vars(record)["done"] // vars(record)["total"]
+        step = PROGRESS_LINES * vars(record)["done"] // vars(record)["total"]
         now = time.monotonic()
-        if part <= self._part and now - self._last_shown <= MAX_SILENT_SECONDS:
+        if step <= self._last_step and now - self._last_shown <= MAX_SILENT_SECONDS:
             return False
-        self._part = part
+        self._last_step = step
         self._last_shown = now
         return True
 

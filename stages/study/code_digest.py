@@ -42,11 +42,11 @@ def code_digest(*modules: str) -> str:
     """Return a digest of these modules, all that they import, and the files that they read."""
     cached = dict(_parse_cache())
     digests: dict[str, bytes] = {}
-    waiting = set(modules)
-    while waiting:
-        module = waiting.pop()
+    pending = set(modules)
+    while pending:
+        module = pending.pop()
         digests[module], imports = _digest_and_imports(module)
-        waiting |= imports - digests.keys()
+        pending |= imports - digests.keys()
     if cached != _parse_cache():
         # The installation may be read-only, or another process may be writing the same file.
         with suppress(OSError, GraphmillError), replacing(CACHE_FILE) as temporary:

@@ -51,7 +51,7 @@ def incompatibility(
     if problem.task.level is Level.GRAPH and not sampler.keeps_graphs_whole:
         return "the sampler cuts graphs apart, and a readout needs them whole"
     if training.workers > 1 and not sampler.divisible:
-        return "workers need a sampler whose batches are many and independent"
+        return "several workers need a sampler with many independent batches"
     return model_with_sampler(model, sampler) if isinstance(model, ModelSettings) else None
 
 
@@ -68,7 +68,7 @@ def _temporal_leak(problem: Problem, model: ModelSettings, sampler: SamplerSetti
     if not sampler.follows_time:
         return "the sampler would show an example what came after it"
     if not model.plain_inputs() or model.transforms() or model.unit_features:
-        return "the model's inputs are made from the whole graph, and not as of an example's time"
+        return "the model's inputs are computed on the whole graph, which would leak later rows"
     if model.normalisation == "pair":
         return "PairNorm would leak later examples in the batch"
     if model.aggregation() in ("ordered", "typed", "subgraph"):
@@ -89,7 +89,7 @@ def model_with_task(model: EstimatorSettings, task_name: str) -> str | None:
         if model.spectral and task.level is Level.GRAPH:
             return "spectral features are not comparable between the graphs of a collection"
     elif task.ranks == "links" and model.ignores_edges() and not model.trivial:
-        return "it finds the candidates for a link along the edges"
+        return "the model needs the edges to find candidate links"
     if model.tasks and task_name not in model.tasks:
         return f"the model is for the task {' or '.join(model.tasks)}"
     return None
@@ -113,5 +113,5 @@ def model_with_sampler(model: ModelSettings, sampler: SamplerSettings) -> str | 
     if isinstance(sampler, AggregatingSettings | SharingSettings) and not model.hops():
         return "the model aggregates nothing while it trains"
     if sampler.needs_self_loops() and not model.self_loops():
-        return "the model has no self loops to enhance"
+        return "the model has no self loops for the sampler to reweight"
     return None

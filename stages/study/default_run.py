@@ -6,14 +6,13 @@ import yaml
 
 from ..errors import GraphmillError
 from ..settings.strict import Strict
-from ..settings.training import Training
 from .configuration import Configuration
 from .resolve import NO_LIMIT, Study, load_study
 from .selector import Selector
 from .shipped import WORKFLOW, find_study, shipped_studies
 
 
-class Cut(Strict):
+class Shortening(Strict):
     """How the default run shortens a study. workflow/default-run.yaml documents the keys."""
 
     seeds: int
@@ -23,22 +22,19 @@ class Cut(Strict):
     trials: int = NO_LIMIT
 
     def apply(self, full: Study) -> Study:
-        kept = [c for c in full.configurations if not _is_selected(c, self.without)]
-        kept = [replace(c, seeds=self._seeds(c, kept), training=self._training(c)) for c in kept]
-        study = replace(full, seeds=self.seeds, configurations=kept)
+        remaining = [c for c in full.configurations if not _is_selected(c, self.without)]
+        configurations = [self._shorten(c, remaining) for c in remaining]
+        study = replace(full, seeds=self.seeds, configurations=configurations)
         return replace(study, shortened=study != full or self.trials != NO_LIMIT)
 
-    def _seeds(self, configuration: Configuration, kept: list[Configuration]) -> int | None:
+    def _shorten(self, c: Configuration, configurations: list[Configuration]) -> Configuration:
         # Where each seed has its own split, configurations are comparable only with equal seeds.
-        problem = configuration.problem
-        rivals = [c for c in kept if c.problem.name == problem.name]
-        group = rivals if len(problem.views) > 1 else [configuration]
-        counts = [n for n, rule in self.more_seeds.items() for c in group if _is_selected(c, rule)]
-        return max(counts, default=None)
-
-    def _training(self, c: Configuration) -> Training:
+        rivals = [other for other in configurations if other.problem.name == c.problem.name]
+        peers = rivals if len(c.problem.views) > 1 else [c]
+        seeds = [n for n, rule in self.more_seeds.items() for p in peers if _is_selected(p, rule)]
         caps = [cap for cap, selectors in self.epochs.items() if _is_selected(c, selectors)]
-        return c.training.model_copy(update={"epochs": min([c.training.epochs, *caps])})
+        training = c.training.model_copy(update={"epochs": min([c.training.epochs, *caps])})
+        return replace(c, seeds=max(seeds, default=None), training=training)
 
 
 def _is_selected(configuration: Configuration, selectors: list[Selector]) -> bool:
@@ -53,8 +49,8 @@ def select_studies(choice: str | None, seed_offset: object = None) -> list[Study
     """
     shipped = shipped_studies()
     if choice is None:
-        cuts = default_run().items()
-        studies = [cut.apply(load_study(shipped[name], cut.trials)) for name, cut in cuts]
+        shortenings = default_run().items()
+        studies = [s.apply(load_study(shipped[name], s.trials)) for name, s in shortenings]
     else:
         files = shipped.values() if choice == "all" else [find_study(choice)]
         studies = list(map(load_study, files))
@@ -76,7 +72,7 @@ def _with_offset(configurations: list[Configuration], offset: int) -> list[Confi
     ]
 
 
-def default_run() -> dict[str, Cut]:
+def default_run() -> dict[str, Shortening]:
     """Return the studies of a plain `snakemake --cores all`, each with how it is shortened."""
-    cuts = yaml.safe_load((WORKFLOW / "default-run.yaml").read_bytes())
-    return {name: Cut(**cut) for name, cut in cuts.items()}
+    studies = yaml.safe_load((WORKFLOW / "default-run.yaml").read_bytes())
+    return {name: Shortening(**keys) for name, keys in studies.items()}

@@ -36,7 +36,7 @@ TUNED = {
 def expand_experiment(
     document: Document, experiment: Experiment, problems: dict[str, Problem], max_trials: int
 ) -> Iterator[Configuration]:
-    """Yield each cell. With `tune`, a network has a search space over the keys that are not set."""
+    """Yield each cell. With `tune`, a network searches the keys of `TUNED` that are not set."""
     for c, explicit_keys in _cells(document, experiment, problems):
         if not (c.is_network and experiment.tune):
             yield c
@@ -57,7 +57,7 @@ def expand_search(
         if not c.is_network:
             document.at("models").refuse(f"{c.model_name} has no design to search over.")
         if c.initial:
-            document.at("training").refuse("`initial` fixes the design. Use `tune` with it.")
+            document.at("training").refuse("`initial` fixes the architecture. Use `tune` instead.")
         if key := min(explicit_keys & set(SEARCHED), default=None):
             document.at("models").refuse(f"list the choices of `{key}` beside `models`.")
     trials = min(search.trials, max_trials)
@@ -75,17 +75,17 @@ def expand_search(
 
 
 def _cells(
-    document: Document, grid: Grid, defined: dict[str, Problem]
+    document: Document, grid: Grid, defined_problems: dict[str, Problem]
 ) -> Iterator[tuple[Configuration, set[str]]]:
     """Yield each model with each sampler on each data set, and the keys that the study sets for it.
 
-    `defined` has the study's own `datasets`. Any other name is looked up in the catalogue.
+    `defined_problems` has the study's own `datasets`. Any other name is looked up in the catalogue.
     """
     problems = []
     for number, name in enumerate(grid.datasets):
         at_name = document.at("datasets", number)
-        at_name.choose("data set", name, [*defined, *catalogue()])
-        problems.append(defined.get(name) or load_problem(at_name, name, {"from": name}))
+        at_name.choose("data set", name, [*defined_problems, *catalogue()])
+        problems.append(defined_problems.get(name) or load_problem(at_name, name, {"from": name}))
     samplers = range(len(grid.samplers) if grid.samplers else 1)
     for problem, model, sampler in itertools.product(problems, range(len(grid.models)), samplers):
         entry = grid.models[model]
@@ -103,7 +103,7 @@ def _expand_auto(
     """Return the members of `auto` for the problem's task, and then their ensemble."""
     task = problem.task_name
     if not (members := members_for(task)):
-        document.at("models").refuse(f"`auto` does not serve the task {task}. Name the models.")
+        document.at("models").refuse(f"`auto` does not support the task {task}. Name the models.")
     name = "reranker" if problem.task.ranks else "ensemble"
     ensemble = _configure(document, grid, problem, name, index)
     if key := missing_task_key(ensemble.model, problem.task):
@@ -154,7 +154,7 @@ def _configure(
     sampler, sampler_changes = _override(at_sampler, sampler_class, {}, keys)
 
     preset = task_preset.training | defaults().models.get(name, {})
-    preset |= recipe.training | recipe.datasets.get(problem.source, {})
+    preset |= recipe.training | recipe.datasets.get(problem.origin, {})
     training, training_changes = _override(document.at("training"), Training, preset, grid.training)
     if not is_network:
         return Configuration(problem, name, model, variant)

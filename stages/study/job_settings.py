@@ -30,7 +30,7 @@ class DownloadSettings(JobSettings):
 
 
 class IngestSettings(JobSettings):
-    """`files` has the sha256 of each of the user's files, or the fingerprint of a source."""
+    """`files` has the sha256 of each of the user's files, or the hash of a table in memory."""
 
     reader: str
     options: Options = {}
@@ -38,7 +38,10 @@ class IngestSettings(JobSettings):
 
 
 class SplitJobSettings(JobSettings):
-    """`of` names the module in tasks/splits/. `split` may be the name of an official split."""
+    """`of` is the unit that is split, which names the module in tasks/splits/.
+
+    `split` may be the name of an official split. `options` are the module's keyword arguments.
+    """
 
     split: str | SplitSettings
     views: list[tuple[str, str]]
@@ -76,11 +79,11 @@ class TrainSettings(RunSettings, TimeLimited):
 
 class EnsembleSettings(RunSettings):
     seeds: int
-    members: int
+    members: int  # the number of runs among the inputs
 
 
 class SearchCandidate(Strict):
-    """`shown` is the candidate's description in the report."""
+    """A method that a search may try. `shown` is its description in the report."""
 
     settings: Method
     shown: dict[str, Any]
@@ -95,7 +98,7 @@ class SearchSpace(JobSettings):
 
 
 class SearchSettings(RunSettings, SearchSpace):
-    split: int
+    split: int  # the index of the repetition or fold
 
 
 class PortfolioMember(Strict):
@@ -131,7 +134,7 @@ class MapReduceSettings(WinnerSettings):
 
 
 class LookupSettings(JobSettings):
-    k: int
+    k: int  # the length of a list
     device: Device
 
 

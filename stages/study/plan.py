@@ -95,7 +95,7 @@ class Plan:
         file = study.path or Path(self._path(paths.IN_MEMORY_STUDY, study=study.name))
         name = study_name(file, self.folder)
         # The report depends on the exports, so that it describes the files that lie beside it.
-        reported = []
+        report_inputs = []
         datasets = []
         start = 0.0
         for problem in study.problems:
@@ -110,8 +110,8 @@ class Plan:
                     if job.stage in ORDERED_STAGES:
                         self.priorities[job.output] = TOP_PRIORITY - len(self.priorities)
             importance = exports[0].inputs.get("importance")
-            reported += [job.output for _, job in runs] + [job.output for job in exports]
-            reported += filter(None, [importance])
+            report_inputs += [job.output for _, job in runs] + [job.output for job in exports]
+            report_inputs += filter(None, [importance])
             datasets.append(_manifest_entry(problem, runs) | {"importance": importance})
         settings = ManifestSettings(
             study=name,
@@ -123,7 +123,7 @@ class Plan:
             left_out=[pair._asdict() for pair in study.left_out],
         )
         manifest = self._add("manifest", {}, [self._path(paths.MANIFEST, study=name)], settings)
-        inputs = {"manifest": manifest.output} | {path: path for path in reported}
+        inputs = {"manifest": manifest.output} | {path: path for path in report_inputs}
         pages = [self._path(pattern, study=name) for pattern in paths.REPORTS]
         self._add("report", inputs, pages, JobSettings())
         return name
@@ -147,9 +147,9 @@ class Plan:
         receipts = {}
         for number, host in enumerate(entry.hosts, 1):
             suffix = f"-{number}" if number > 1 else ""
-            source = DownloadSettings(url=host.url, mirror=host.mirror, files=host.files)
-            receipt = self._path(paths.DOWNLOAD, dataset=problem.source + suffix)
-            receipts[f"download{suffix}"] = self._add("download", {}, [receipt], source).output
+            download = DownloadSettings(url=host.url, mirror=host.mirror, files=host.files)
+            receipt = self._path(paths.DOWNLOAD, dataset=problem.origin + suffix)
+            receipts[f"download{suffix}"] = self._add("download", {}, [receipt], download).output
 
         # The files' digests are settings, so an edited file makes a new graph whatever its mtime.
         ingest = IngestSettings(
@@ -158,7 +158,7 @@ class Plan:
             files=problem.user_files or None,
         )
         digest = _digest(ingest.to_dict(), entry.all_files)
-        graph = self._path(paths.GRAPH, graph=f"{problem.source}-{digest}")
+        graph = self._path(paths.GRAPH, graph=f"{problem.origin}-{digest}")
         self._add("ingest", receipts, [graph], ingest, f"datasets.readers.{entry.reader}")
 
         kind = problem.protocol.split_kind
@@ -209,19 +209,19 @@ class Plan:
         # Runs that differ only in their number of seeds share a folder, and reuse finished seeds.
         digest = _digest(settings.to_dict("seeds") | (space.to_dict() if space else {}), inputs)
         transforms = c.transforms()
-        for draw, views in enumerate(c.problem.views[:seeds]):
-            draw_inputs = data | {
+        for split, views in enumerate(c.problem.views[:seeds]):
+            split_inputs = data | {
                 transform.input_name(view): self._add_transform(transform, view, data)
                 for transform in transforms
                 for view in transform.views(*views)
             }
-            inputs |= draw_inputs
-            # Each split has its own search: one's validation nodes are another's test nodes.
+            inputs |= split_inputs
+            # Each split has its own search, as another's validation set would leak its test nodes.
             if space:
-                path = self._artifact(paths.SEARCH, data["graph"], f"split-{draw}", digest)
-                search = SearchSettings(**dict(run), **dict(space), split=draw)
-                self._add("search", draw_inputs, [path], search, *c.modules())
-                inputs[search_name(draw)] = path
+                path = self._artifact(paths.SEARCH, data["graph"], f"split-{split}", digest)
+                search = SearchSettings(**dict(run), **dict(space), split=split)
+                self._add("search", split_inputs, [path], search, *c.modules())
+                inputs[search_name(split)] = path
         name = "search" if space else f"{c.model_name}-{c.sampler_name}"
         path = self._artifact(paths.RUN, data["graph"], name, digest, seeds=seeds)
         return self._add("train", inputs, [path], settings, *c.modules())
@@ -256,9 +256,10 @@ class Plan:
         inputs: Inputs = {}
         for c, job in runs:
             run_inputs = dict(job.inputs)
+            seeds = job.settings.seeds
             # An ensemble may use any of the other runs.
-            for used in configurations if c.model.is_ensemble else [c]:
-                for transform, view in _export_transforms(used, schedule.refit, job.settings.seeds):
+            for other in configurations if c.model.is_ensemble else [c]:
+                for transform, view in _export_transforms(other, schedule.refit, seeds):
                     path = self._add_transform(transform, view, data)
                     run_inputs[transform.input_name(view)] = path
             candidates.append(CandidateRun(run=job.output, inputs=run_inputs))
@@ -266,16 +267,16 @@ class Plan:
         winner = WinnerSettings(candidates=candidates, device=device)
 
         export_inputs = dict(inputs)
-        timed = winner.model_copy(update={"due": schedule.finishing_due})
+        with_due = winner.model_copy(update={"due": schedule.finishing_due})
         shards = REFIT_SHARDS if has_ensemble else 1
         for shard in range(shards if schedule.refit else 0):
-            refit = RefitSettings(**dict(timed), shard=shard, shards=shards)
+            refit = RefitSettings(**dict(with_due), shard=shard, shards=shards)
             path = self._artifact(paths.REFIT, graph, f"shard-{shard}", _digest(refit.to_dict()))
             self._add("refit", inputs, [path], refit, *modules)
             export_inputs[f"refit/{shard}"] = path
         if not problem.task.ranks and any(c.member for c in configurations):
-            path = self._artifact(paths.IMPORTANCE, graph, "columns", _digest(timed.to_dict()))
-            self._add("importance", inputs, [path], timed, *modules)
+            path = self._artifact(paths.IMPORTANCE, graph, "columns", _digest(with_due.to_dict()))
+            self._add("importance", inputs, [path], with_due, *modules)
             export_inputs["importance"] = path
         shards, k = problem.task.lookup() or (0, 0)
         if shards and not has_ensemble:

@@ -17,7 +17,7 @@ class PortfolioEntry(Strict):
     Attributes:
         tasks: The tasks on which it runs.
         needs: Its requirements on the features, which the stage `portfolio` checks.
-        share: Its share of the portfolio's compute budget.
+        share: Its weight when the portfolio's time budget is divided.
         large: Overrides of `model` for a large graph. With None, it is skipped on such a graph.
     """
 

@@ -21,18 +21,18 @@ Split = str | SplitSettings
 class Problem:
     """A graph with a task, a split and a metric. Models are compared within one problem.
 
-    It follows from the data set's own keys, and never from the models that a study lists.
+    It depends only on the data set's settings, and never on the models that a study lists.
 
     Attributes:
-        source: The name of the catalogue entry, or of the reader of the user's files.
+        origin: The name of the catalogue entry, or of the reader of the user's files.
         options: The reader's settings.
-        user_files: The sha256 of each of the user's files, or the fingerprint of a source.
-        frozen: Whether a forecast sees nothing from the start of its test period on.
-        has_ambiguous_task: Whether its keys suit both `edge` and `forecast`, and name neither.
+        user_files: The sha256 of each of the user's files, or the hash of a table in memory.
+        freezes_history: Whether a forecast's history ends where its test period starts.
+        has_ambiguous_task: Whether no task is named, and both `edge` and `forecast` would apply.
     """
 
     name: str
-    source: str
+    origin: str
     entry: CatalogueEntry
     options: Strict
     task_name: str
@@ -42,23 +42,23 @@ class Problem:
     metric: str
     inductive: bool
     user_files: dict[str, str]
-    frozen: bool
+    freezes_history: bool
     has_ambiguous_task: bool
 
     @property
     def views(self) -> list[tuple[str, str]]:
-        """The names of the training view and the evaluation view, for each draw of the split."""
+        """The names of the training view and the evaluation view, for each repetition or fold."""
         split = self.split
-        draws = range(self.entry.official[split] if isinstance(split, str) else split.splits)
+        splits = range(self.entry.official[split] if isinstance(split, str) else split.splits)
         if self.protocol.holds_out_edges:
-            return [(f"train-{draw}", f"train-{draw}") for draw in draws]
-        if self.frozen:
+            return [(f"train-{n}", f"train-{n}") for n in splits]
+        if self.freezes_history:
             return [(FROZEN_VIEW, FROZEN_VIEW)]
         if not self.inductive:
-            return [(WHOLE_VIEW, WHOLE_VIEW) for _ in draws]
-        # Each draw fits its own encoders of a user's columns, so it has its own features.
+            return [(WHOLE_VIEW, WHOLE_VIEW) for _ in splits]
+        # The encoders of a user's columns are fitted on each split, so the features differ too.
         has_encoders = "inductive" in type(self.options).model_fields
-        return [(f"train-{draw}", f"all-{draw}" if has_encoders else WHOLE_VIEW) for draw in draws]
+        return [(f"train-{n}", f"all-{n}" if has_encoders else WHOLE_VIEW) for n in splits]
 
 
 def load_problem(document: Document, name: str, values: object) -> Problem:
@@ -79,16 +79,16 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
 
     if label_level(entry.task) is Level.TIMED:
         if not can_be_forecast(task_name) or task_keys.keys() - {"relation"}:
-            at_task.refuse("these examples have times, so their task is `forecast`.")
+            at_task.refuse("the examples have timestamps, so the task must be `forecast`.")
         task_name, task_keys = entry.task, {}
     elif label_level(task_name) is Level.TIMED or dataset.history:
-        document.refuse("only linked tables whose examples have times make a forecast.")
+        document.refuse("a forecast needs linked tables with timestamped labels.")
     task_name = task_name or entry.task
     task = at_task.validate(capabilities(task_name), task_keys)
     protocol = task.protocol(label_level(entry.task) is Level.NODE)
     if dataset.inductive and (protocol.holds_out_edges or task.level is not Level.NODE):
         held_out = {Level.GRAPH: "whole graphs", Level.TIMED: "all later rows"}.get(task.level)
-        message = f"this task holds out {held_out or 'edges'}, and training never sees those."
+        message = f"the task holds out {held_out or 'edges'}, so `inductive` does not apply."
         document.at("inductive").refuse(message)
     if task.level is Level.TIMED:
         split = _forecast_split(document.at("split"), dataset.split, entry)
@@ -103,7 +103,7 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
     user_data_metric = protocol.own_metric if user_files.digests else None
     return Problem(
         name=name,
-        source=dataset.source or entry.reader,
+        origin=dataset.source or entry.reader,
         entry=entry,
         options=document.at("options").validate(reader, options),
         task_name=task_name,
@@ -113,7 +113,7 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
         metric=dataset.metric or user_data_metric or protocol.metric or label_metric,
         inductive=dataset.inductive,
         user_files=user_files.digests,
-        frozen=(dataset.history or entry.history) == "frozen",
+        freezes_history=(dataset.history or entry.history) == "frozen",
         has_ambiguous_task=user_files.has_ambiguous_task,
     )
 
@@ -127,13 +127,12 @@ def _forecast_split(document: Document, requested: object, entry: CatalogueEntry
     split = document.validate(SplitSettings, choice)
     if split.by == "chance" or split.splits > 1:
         document.refuse(
-            "examples that have times are split once, by time. A random split or folds would "
-            "let a model learn from the future."
+            "a forecast is split once, by time. A random split or folds would leak future labels."
         )
     explicit = split.model_dump(include=split.model_fields_set)
     split = document.validate(SplitSettings, FORECAST_SHARES | explicit | {"by": "time"})
     if max(split.train, split.validation) >= 1:
-        document.refuse("a split by time takes shares below 1.")
+        document.refuse("in a split by time, `train` and `validation` must be fractions below 1.")
     return split
 
 
@@ -151,16 +150,16 @@ def _static_split(
         choice = {"by": "time" if choice == "time" else "chance"}
     if isinstance(choice, dict) and choice.get("folds"):
         if splits_edges:
-            document.at("folds").refuse("this task holds out edges, which have no folds.")
+            document.at("folds").refuse("`folds` does not apply to a task that holds out edges.")
         if "train" in choice:
-            document.at("train").refuse("with `folds`, all that is left over trains.")
+            document.at("train").refuse("with `folds`, the training set is the remaining data.")
         choice = {"validation": 0.1} | choice
     if protocol.shares and isinstance(choice, dict):
         choice = dict(zip(("train", "validation"), protocol.shares, strict=True)) | choice
     split = document.validate(SplitSettings, choice)
     if not splits_edges and split.by == "time":
-        document.at("by").refuse("this task splits nodes that have no `time`.")
+        document.at("by").refuse("nodes that have no `time` cannot be split by time.")
     if splits_edges and max(split.train, split.validation) >= 1:
-        document.refuse("a split of edges takes shares below 1.")
-    # Nodes are split at random either way, and one spelling lets problems share their artifacts.
+        document.refuse("in a split of edges, `train` and `validation` must be shares below 1.")
+    # Nodes are split at random either way, and a canonical value lets problems share artifacts.
     return split if splits_edges else split.model_copy(update={"by": "chance"})

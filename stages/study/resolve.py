@@ -41,10 +41,10 @@ class Study:
 
     Attributes:
         path: Its file, or None if it was given as a dictionary.
-        sources: Its tables in memory, by the name that stands for their path.
+        sources: Its tables in memory, by the name that the study gives in place of a path.
         refitted: The names of the data sets with `refit`.
         time_limits: The `time_limit` of each data set that has one, in seconds.
-        shortened: Whether the default run has cut part of it.
+        shortened: Whether the default run has reduced its seeds, epochs or configurations.
     """
 
     name: str
@@ -86,18 +86,18 @@ def _resolve(document: Document, name: str, max_trials: int) -> Study:
         key: load_problem(document.at("datasets", key), key, entry)
         for key, entry in file.datasets.items()
     }
-    listed: list[Configuration] = []
+    requested: list[Configuration] = []
     for section, experiment in experiments:
         _require_explicit_task(document, experiment, defined)
-        listed += expand_experiment(section, experiment, defined, max_trials)
+        requested += expand_experiment(section, experiment, defined, max_trials)
     for section, entry in document.entries("search", file.search):
-        listed += expand_search(section, section.validate(Search, entry), defined, max_trials)
-    if not listed:
+        requested += expand_search(section, section.validate(Search, entry), defined, max_trials)
+    if not requested:
         document.at("experiments").refuse("there are no `experiments` and no `search`.")
 
     configurations = []
     left_out = []
-    for c in listed:
+    for c in requested:
         if reason := c.incompatibility():
             names = (c.problem.name, c.model_name, c.sampler_name, c.variant)
             left_out.append(LeftOut(*names, reason))
@@ -114,7 +114,7 @@ def _resolve(document: Document, name: str, max_trials: int) -> Study:
         models = [c.model for c in configurations if c.problem.name == problem.name]
         has_ensemble = any(model.is_ensemble for model in models)
         if has_ensemble and all(model.is_ensemble or model.trivial for model in models):
-            message = f"`ensemble` needs other models on '{problem.name}' to blend."
+            message = f"`ensemble` needs other models on '{problem.name}' as its members."
             document.at("experiments").refuse(message)
         # The user's own data and ensembles always get the constant baseline.
         lacks_baseline = (problem.user_files or has_ensemble) and constant not in models
@@ -123,7 +123,7 @@ def _resolve(document: Document, name: str, max_trials: int) -> Study:
 
     folds = [p.split.folds or 0 for p in problems if isinstance(p.split, SplitSettings)]
     _check_experiments(experiments, problems)
-    listings = [(dataset, e) for _, e in experiments for dataset in e.datasets]
+    uses = [(dataset, e) for _, e in experiments for dataset in e.datasets]
     return Study(
         name=name,
         path=document.path,
@@ -133,8 +133,8 @@ def _resolve(document: Document, name: str, max_trials: int) -> Study:
         device=file.device,
         configurations=configurations,
         left_out=list(dict.fromkeys(left_out)),
-        refitted={dataset for dataset, e in listings if e.refit},
-        time_limits={dataset: e.time_limit for dataset, e in listings if e.time_limit},
+        refitted={dataset for dataset, e in uses if e.refit},
+        time_limits={dataset: e.time_limit for dataset, e in uses if e.time_limit},
     )
 
 

@@ -15,9 +15,9 @@ from .presets import AUTO
 class StudyFile(Strict):
     """The top level of a study. Its entries are validated later, each by its own class."""
 
-    description: str = Field(default="", description="Shown at the top of the report.")
+    description: str = Field(default="", description="A text for the top of the report.")
     seeds: PositiveInt | None = Field(
-        default=None, description="Runs per configuration. The default is 5, or one for each fold."
+        default=None, description="The runs per configuration: by default 5, or one for each fold."
     )
     device: Device = Field(
         default="auto", description="The device to train on. `auto` takes a GPU if there is one."
@@ -41,28 +41,28 @@ class DatasetEntry(Strict):
     )
     graphs: Any = Field(default=None, description="For a collection, your table of graph labels.")
     graph: str | None = Field(
-        default=None, description="Instead of tables, a file from `graphmill.save_graph`."
+        default=None, description="A file from `graphmill.save_graph`, instead of tables."
     )
     ogb: str | None = Field(
-        default=None, description="Instead of tables, a folder in OGB's layout for node tasks."
+        default=None, description="A folder in OGB's layout for node tasks, instead of tables."
     )
     tu: str | None = Field(
-        default=None, description="Instead of tables, a collection's folder in TU's layout."
+        default=None, description="A folder of graphs in TU's layout, instead of tables."
     )
     graph6: str | None = Field(
-        default=None, description="Instead of tables, a collection's file in graph6 format."
+        default=None, description="A file of graphs in graph6 format, instead of tables."
     )
     source: str | None = Field(
-        default=None, alias="from", description="Instead of tables, a catalogue entry."
+        default=None, alias="from", description="A catalogue entry, instead of tables."
     )
     options: dict[str, Any] = Field(
         default={}, description="Settings of the catalogue entry's reader, such as a graph's size."
     )
     task: Any = Field(
         default=None,
-        description="A name, or `name` with settings. The default is the catalogue's. For your own "
-        "files it is `forecast` if they have `targets`, `outcomes`, `known_after` or nodes with a "
-        "`time`; else `graph`, `node` or `edge`, whichever has a label; else `link`.",
+        description="The task's name, or `name` with settings. The default is the catalogue's. For "
+        "your files it is `forecast` if they have `targets`, `outcomes`, `known_after` or nodes "
+        "with a `time`; else `graph`, `node` or `edge`, whichever has a label; else `link`.",
     )
     split: Any = Field(
         default=None,
@@ -80,8 +80,8 @@ class DatasetEntry(Strict):
     )
     history: Literal["ongoing", "frozen"] | None = Field(
         default=None,
-        description="In a forecast, whether a test example sees all that came before it, which is "
-        "the default, or nothing from the start of the test period on.",
+        description="The history that a forecast's test example sees. By default it is all earlier "
+        "rows. With `frozen`, it ends where the test period starts.",
     )
 
     @model_validator(mode="after")
@@ -97,18 +97,18 @@ class DatasetEntry(Strict):
 
 
 class Grid(Strict):
-    """The keys that experiments and searches share. Each model meets each sampler and data set."""
+    """The keys that experiments and searches share. Their grid is a Cartesian product."""
 
     datasets: list[str] = Field(min_length=1, description="Names of data sets.")
     models: list[Any] = Field(
-        min_length=1, description="Each a name, or `name` with settings and perhaps a `recipe`."
+        min_length=1, description="The models: each a name, or `name` with settings or a `recipe`."
     )
     samplers: list[Any] | None = Field(
         default=None,
         min_length=1,
-        description="Each a name, or `name` with settings. The default is `importance` for "
-        "`pinsage`, `restart` for `hetgnn`, `minibatch` for the task `graph`, `temporal` "
-        "for `forecast`, and else `full`.",
+        description="The samplers: each a name, or `name` with settings. The default is "
+        "`importance` for `pinsage`, `restart` for `hetgnn`, `minibatch` for the task `graph`, "
+        "`temporal` for `forecast`, and else `full`.",
     )
     training: dict[str, Any] = Field(
         default={}, description="Training settings. They override those of a recipe."
@@ -120,12 +120,12 @@ class Experiment(Grid):
 
     tune: PositiveInt | None = Field(
         default=None,
-        description="Trials per network to tune whichever of `learning_rate`, "
-        "`weight_decay` and `dropout` the experiment does not set.",
+        description="The number of trials in which each network tunes `learning_rate`, "
+        "`weight_decay` and `dropout`. A key that the experiment sets is not tuned.",
     )
     models: list[Any] = Field(
         min_length=1,
-        description="Each a name, or `name` with settings and perhaps a `recipe`. "
+        description="The models: each a name, or `name` with settings or a `recipe`. "
         "[`auto`](../guides/auto.md) stands for a portfolio of models and their ensemble.",
     )
     refit: bool = Field(
@@ -145,11 +145,13 @@ class Experiment(Grid):
     @model_validator(mode="after")
     def _check_auto_keys(self) -> Self:
         if AUTO in self.models and (self.samplers or self.tune):
-            raise ValueError("`auto` chooses by itself, and takes no `samplers` or `tune`")
+            raise ValueError("`auto` chooses its own settings, and takes no `samplers` or `tune`")
         if AUTO in self.models and (self.training.keys() & {"initial", "workers"}):
-            raise ValueError("`auto` takes no `initial` or `workers`. Name the model for those")
+            raise ValueError(
+                "`auto` takes no `initial` or `workers`. List a model by name to use them"
+            )
         if self.time_limit and AUTO not in self.models:
-            raise ValueError("`time_limit` goes with `models: auto`")
+            raise ValueError("`time_limit` needs `models: auto`")
         return self
 
 

@@ -60,7 +60,7 @@ class UserFiles:
     def catalogue_entry(self) -> CatalogueEntry:
         dataset = self._dataset
         if dataset.options:
-            self._document.at("options").refuse("`options` goes with `from` only.")
+            self._document.at("options").refuse("`options` applies only with `from`.")
         formats = {"ogb": self._ogb, "tu": self._tu, "graph6": self._graph6, "graph": self._saved}
         if key := next((key for key in formats if getattr(dataset, key)), None):
             keys = formats[key](self._document.at(key), getattr(dataset, key))
@@ -112,7 +112,7 @@ class UserFiles:
     def _add_nodes(self, document: Document, values: object) -> NodeTable:
         table = document.validate(NodeTable, values)
         updates: dict[str, Any] = {
-            key: self._add_source(document.at(key), name)
+            key: self._add_table_input(document.at(key), name)
             for key in ("path", "feature_file", "encoders_from")
             if (name := getattr(table, key))
         }
@@ -125,7 +125,7 @@ class UserFiles:
 
     def _add_edges(self, document: Document, values: object) -> EdgeTable:
         table = document.validate(EdgeTable, values)
-        updates = {"path": self._add_source(document.at("path"), table.path)}
+        updates = {"path": self._add_table_input(document.at("path"), table.path)}
         if self._dataset.metric == "r2" and table.label and not table.label_kind:
             updates["label_kind"] = "regression"
         self._tables.append((document, table := table.model_copy(update=updates)))
@@ -137,7 +137,7 @@ class UserFiles:
         table = document.validate(model, getattr(self._dataset, key))
         if not table.label:
             document.refuse("the key 'label' is missing.")
-        path = self._add_source(document.at("path"), table.path)
+        path = self._add_table_input(document.at("path"), table.path)
         return table.model_copy(update={"path": path} | self._label_kind_from_metric(table))
 
     def _label_kind_from_metric(self, table: LabelledTable) -> dict[str, Any]:
@@ -176,7 +176,7 @@ class UserFiles:
             if isinstance(table, NodeTable) and table.type not in connected:
                 document.refuse(
                     f"no edge table has '{table.type}' as its `source_type` or `target_type`, and "
-                    f"no link joins it. They have: {', '.join(sorted(connected))}."
+                    f"no foreign key refers to it. Connected types: {', '.join(sorted(connected))}."
                 )
 
     def _graph_table(self, nodes: list[NodeTable], edges: list[EdgeTable]) -> LabelledTable | None:
@@ -299,7 +299,7 @@ class UserFiles:
             "weighted": graph.edges.weights is not None,
         }
 
-    def _add_source(self, document: Document, name: str) -> str:
+    def _add_table_input(self, document: Document, name: str) -> str:
         """Record the digest of a table in memory or of a file, and return its key in `digests`."""
         if name not in document.sources:
             return self._add_file(document, name)

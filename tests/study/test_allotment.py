@@ -6,7 +6,7 @@ import pytest
 from support.studies import jobs_of, plan_of, write_study
 
 from graphmill.estimators.cost import Profile
-from graphmill.portfolio import allot
+from graphmill.study.allotment import allot
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -160,7 +160,7 @@ def test_default_run_has_every_method():
 def test_the_shipped_studies_use_every_graph_that_is_verified():
     configurations = [c for study in select_studies("all") for c in study.configurations]
     usable = {name for name, entry in catalogue().items() if entry.verified}
-    assert usable - {"com-dblp"} == {c.problem.source for c in configurations}
+    assert usable - {"com-dblp"} == {c.problem.origin for c in configurations}
 
 
 def test_a_study_run_by_name_keeps_what_the_default_run_cuts():
