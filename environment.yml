@@ -6,6 +6,7 @@ dependencies:
   - python>=3.11
   - beautifulsoup4>=4.13
   - faiss-cpu>=1.9
+  - filelock>=3.15
   - h5py>=3.12
   - jinja2>=3.1
   - lightgbm>=4.4

@@ -37,7 +37,7 @@ def experiment(models="[gcn]", more=""):
         (experiment("[{name: sage, aggregator: lsmt}]"), ["Did you mean 'lstm'"]),
         (experiment("[{name: gcn, dropout: 1}]"), ["models[0].dropout:", "less than 1"]),
         (experiment("[{name: gcn, recipe: papers}]"), ["Did you mean 'paper'"]),
-        (experiment("[{name: sgc, classifier: true}]"), ["line 3", "no classifier"]),
+        (experiment("[{name: sgc, classifier: true}]"), ["line 3", "no `classifier`"]),
         (experiment("[{depth: 3}]"), ["line 3", "'name' is missing"]),
         (experiment("[[gcn]]"), ["line 3", "unknown model"]),
         (experiment("gcn"), ["line 3, experiments[0].models:", "list"]),
