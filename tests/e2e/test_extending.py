@@ -29,7 +29,7 @@ def extended(folder):
 def test_a_model_a_sampler_an_estimator_and_a_data_set_take_one_file_each(extended, mirror):
     extended("run", "new.yaml", GRAPHMILL_MIRROR=mirror)
     found = {(r["dataset"], r["model"], r["variant"]) for r in results("new")}
-    assert found == {("texas-folds", "neighbours", "chance=0.8"), ("texas-folds", "ridge", "")}
+    assert found == {("texas-folds", "neighbours", "probability=0.8"), ("texas-folds", "ridge", "")}
     assert all(float(row["validation"]) > 0.4 for row in results("new"))
 
 

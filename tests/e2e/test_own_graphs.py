@@ -24,10 +24,12 @@ from graphmill.study.resolve import load_study
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 
 
-def documented(page):
-    """The commands on a page of the manual, with the example's files at hand."""
+def documented(page, section=None):
+    """The commands on a page of the manual or in one section, with the example's files at hand."""
     shutil.copytree(ROOT / "docs/example", ".", dirs_exist_ok=True)
     text = (ROOT / "docs/guides" / page).read_text(encoding="utf-8")
+    if section:
+        text = text.split(f"\n## {section}\n")[1].split("\n## ")[0]
     return text, [shlex.split(line) for line in re.findall(r"^graphmill .*", text, re.MULTILINE)]
 
 
@@ -40,7 +42,7 @@ def printed(line):
 def test_the_tutorial():
     tutorial, lines = documented("tutorial.md")
     assert [line[1] for line in lines] == ["init", "run", "predict", "explain"]
-    assert command(*lines[0]).split("\n\n")[0] in tutorial
+    assert command(*lines[0]).split("\nWrote")[0] in tutorial
     run_plan(Plan([load_study(Path(lines[1][2]))]))
     command(*lines[2])
     assert '"neighbour","C' in command(*lines[3])
@@ -53,7 +55,7 @@ def test_the_tutorial():
 
 def test_the_tutorial_for_forecasts():
     tutorial, (write, run, predict, explain) = documented("forecasting-tutorial.md")
-    assert command(*write).split("\nIf rows")[0] in tutorial
+    assert command(*write).split("\nWrote")[0] in tutorial
     run_plan(Plan([load_study(Path(run[2]))]))
     scores = {row["model"]: float(row["test"]) for row in results()}
     assert scores["ensemble"] > 0.75
@@ -70,7 +72,7 @@ def test_the_tutorial_for_forecasts():
 
 
 def test_the_example_of_recommending():
-    page, (write, run, *asking) = documented("recommending.md")
+    page, (write, run, *asking) = documented("recommending.md", "Recommending items")
     command(*write)
     run_plan(plan_of(run[2]))
     reader, book, newcomer = (pd.read_csv(io.StringIO(printed(line))) for line in asking)
@@ -93,7 +95,7 @@ def test_the_example_of_recommending():
 
 
 def test_the_example_of_links():
-    _, (write, run, recommend) = documented("links.md")
+    _, (write, run, recommend) = documented("recommending.md", "Predicting links")
     command(*write)
     study = load_study(Path(run[2]))
     kept = [c for c in study.configurations if not c.is_network]
@@ -149,7 +151,9 @@ def test_cora_without_features_does_as_well_as_a_gcn_on_one_hot_ids(mirror):
 
 
 def test_the_example_of_a_collection():
-    page, (run, predict) = documented("collections.md")
+    page, (write, run, predict) = documented("collections.md")
+    command(*write)
+    assert [problem.task_name for problem in load_study(Path(write[-1])).problems] == ["graph"]
     assert Path(run[2]).read_text() in page
     run_plan(Plan([replace(load_study(Path(run[2])), seeds=1)]))
     assert "Use mpnn" in Path("reports/chemistry/index.html").read_text(encoding="utf-8")
