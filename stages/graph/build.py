@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from ..errors import GraphmillError
 from ..io.limits import MAX_NODES
 from ..settings.tables import Repeats
 from .events import Events
-from .merging import merged, repeats_matter
+from .merging import merged
 from .record import Encoding, FeatureMatrix, Graph, Nodes, Relation
 
 # Up to this share of non-zeros the sparse product beats the dense one and takes less memory.
@@ -88,7 +88,7 @@ def build_relation(count: int, edges: Edges) -> tuple[Relation, dict[str, int]]:
     The events' nodes are numbered across all types.
     """
     events = edges.events
-    _check_edges(count, events.sources, events.destinations, events.weights)
+    _check_edges(events, count)
     events = replace(
         events,
         sources=events.sources.astype(np.int32, copy=False),
@@ -100,25 +100,22 @@ def build_relation(count: int, edges: Edges) -> tuple[Relation, dict[str, int]]:
     repeated = len(events) - loops - len(adjacency.indices) // (1 if edges.directed else 2)
     has_examples = events.times is not None or events.labels is not None
     # Under `max` a merged edge is one of the rows, and without times no split divides a pair.
-    merging_loses = (
-        repeated > 0 and edges.repeats != "max" and repeats_matter(events, edges.repeats)
-    )
-    kept = events if has_examples or merging_loses else None
-    fields: dict[str, Any] = edges._asdict() | {"events": kept}
+    combines_rows = edges.repeats == "sum" or (edges.repeats != "max" and events.has_values)
+    is_lossy = repeated > 0 and combines_rows
+    fields = edges._asdict() | {"events": events if has_examples or is_lossy else None}
     del fields["directed"]
     return Relation(adjacency, **fields), {"self_loops": loops, "repeated_edges": repeated}
 
 
-def _check_edges(
-    count: int, sources: np.ndarray, destinations: np.ndarray, weights: np.ndarray | None
-) -> None:
-    for ends in (sources, destinations):
+def _check_edges(events: Events, count: int) -> None:
+    for ends in (events.sources, events.destinations):
         outside = ends[(ends < 0) | (ends >= count)]
         if len(outside):
             raise GraphmillError(
                 f"{len(outside):,} edges name a node outside 0 to {count - 1}, "
                 f"such as {outside[:3].tolist()}."
             )
+    weights = events.weights
     if weights is not None and len(bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
         raise GraphmillError(
             f"Edge {bad[0]} has the weight {weights[bad[0]]}. Weights must be finite and 0 or more."

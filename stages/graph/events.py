@@ -30,6 +30,11 @@ class Events:
     def __len__(self) -> int:
         return len(self.sources)
 
+    @property
+    def has_values(self) -> bool:
+        """True if the rows have weights or features."""
+        return self.weights is not None or self.features is not None
+
     def pairs(self) -> np.ndarray:
         """Return the (k, 2) source and destination of each row."""
         return np.column_stack([self.sources, self.destinations])
@@ -48,11 +53,9 @@ def concatenated(parts: list[Events]) -> Events:
     if len(parts) == 1:
         return parts[0]
     if any(part.weights is not None for part in parts):
-        parts = [part if part.weights is not None else _weighted(part) for part in parts]
+        parts = [
+            replace(part, weights=np.ones(len(part), np.float32)) if part.weights is None else part
+            for part in parts
+        ]
     shared = set.intersection(*(set(part.columns()) for part in parts))
-    columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in shared}
-    return Events(**columns)
-
-
-def _weighted(events: Events) -> Events:
-    return replace(events, weights=np.ones(len(events), np.float32))
+    return Events(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in shared})

@@ -1,5 +1,7 @@
 """Flattening a heterogeneous graph to a homogeneous one, which every sampler and model reads."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
@@ -16,16 +18,14 @@ def flatten(graph: Graph) -> Graph:
     """
     if graph.homogeneous:
         return graph
-    nodes = _concatenated(list(graph.node_types.values()))
+    nodes = _concatenate_types(list(graph.node_types.values()))
     relation = Relation(all_edges(graph))
     return Graph({"node": nodes}, {"edge": relation}, graph.cleaned, graph.warnings)
 
 
 def all_edges(graph: Graph) -> Adjacency:
     """Return the union of the relations that pass messages."""
-    return union_of(
-        [relation.edges for relation in graph.relations.values() if not relation.future]
-    )
+    return union_of([relation.edges for relation in graph.message_relations.values()])
 
 
 def node_identifiers(graph: Graph) -> pa.Table:
@@ -37,32 +37,39 @@ def node_identifiers(graph: Graph) -> pa.Table:
 
 
 def union_of(relations: list[Adjacency]) -> Adjacency:
-    """Take the union of relations. A shared edge gets the largest weight, and all features."""
+    """Take the union of relations. A shared edge gets the largest of its weights."""
     if len(relations) == 1:
         return relations[0]
+    union, edge_ids = unweighted_union(relations)
+    if all(relation.weights is None for relation in relations):
+        return union
+    weights = np.zeros(len(union.indices), np.float32)
+    np.maximum.at(weights, edge_ids, np.concatenate([r.to_scipy().data for r in relations]))
+    return replace(union, weights=weights)
+
+
+def unweighted_union(relations: list[Adjacency]) -> tuple[Adjacency, np.ndarray]:
+    """Return the union of relations, and the id in it of each edge of each relation in turn.
+
+    Each relation's edge features have columns of their own, which are 0 for other edges.
+    """
     count = relations[0].node_count
-    keys = np.concatenate(
-        [r.destinations().astype(np.int64) * count + r.indices for r in relations]
-    )
-    distinct, inverse = np.unique(keys, return_inverse=True)
-    weights = None
-    if any(relation.weights is not None for relation in relations):
-        weights = np.zeros(len(distinct), np.float32)
-        np.maximum.at(weights, inverse, np.concatenate([r.to_scipy().data for r in relations]))
+    keys = [edges.destinations().astype(np.int64) * count + edges.indices for edges in relations]
+    distinct, edge_ids = np.unique(np.concatenate(keys), return_inverse=True)
+    by_relation = np.split(edge_ids, np.cumsum(list(map(len, keys)))[:-1])
+    blocks = []
+    for edges, rows in zip(relations, by_relation, strict=True):
+        if edges.feature_count:
+            blocks.append(np.zeros((len(distinct), edges.feature_count), np.float32))
+            blocks[-1][rows] = edges.features
     indptr = distinct.searchsorted(np.arange(count + 1) * count)
-    indices = distinct % count
-    features = None
-    if any(relation.feature_count for relation in relations):
-        parts = np.split(inverse, np.cumsum([len(r.indices) for r in relations])[:-1])
-        columns = [np.zeros((len(distinct), r.feature_count), np.float32) for r in relations]
-        for relation, rows, block in zip(relations, parts, columns, strict=True):
-            block[rows] = 0 if relation.features is None else relation.features
-        features = np.hstack(columns)
-    directed = any(relation.directed for relation in relations)
-    return Adjacency(indptr, indices.astype(np.int32), weights, directed, features=features)
+    indices = (distinct % count).astype(np.int32)
+    directed = any(edges.directed for edges in relations)
+    features = np.hstack(blocks) if blocks else None
+    return Adjacency(indptr, indices, None, directed, features), edge_ids
 
 
-def _concatenated(types: list[Nodes]) -> Nodes:
+def _concatenate_types(types: list[Nodes]) -> Nodes:
     if len(types) == 1:
         return types[0]
     labelled = [nodes for nodes in types if nodes.labelled.any()] or types[:1]
@@ -80,7 +87,7 @@ def _concatenated(types: list[Nodes]) -> Nodes:
         features=canonical_features(
             sparse.block_diag([sparse.csr_array(n.features) for n in types])
         ),
-        labels=np.concatenate([_relabelled(nodes, first, names) for nodes in types]),
+        labels=np.concatenate([_convert_labels(nodes, first, names) for nodes in types]),
         classes=None if first.classes is None else names,
         splits=splits,
         logarithm=first.logarithm,
@@ -88,7 +95,7 @@ def _concatenated(types: list[Nodes]) -> Nodes:
     )
 
 
-def _relabelled(nodes: Nodes, like: Nodes, names: list[str]) -> np.ndarray:
+def _convert_labels(nodes: Nodes, like: Nodes, names: list[str]) -> np.ndarray:
     """Convert labels to the format of `like`, matching classes across types by name."""
     shape = (len(nodes), len(names)) if like.labels.ndim == 2 else len(nodes)
     labels = np.full(shape, np.nan if like.classes is None else -1, like.labels.dtype)

@@ -26,7 +26,7 @@ ROUNDING = 1e-6
 def merged(events: Events, count: int, directed: bool, repeats: Repeats | None) -> Adjacency:
     """Merge rows into the adjacency of `count` nodes."""
     events = events.take(events.sources != events.destinations)
-    if events.weights is None and events.features is None:
+    if not events.has_values:
         return _adjacency(events, count, directed, counts_rows=repeats == "sum")
     keys = pair_keys(events.pairs(), directed)
     if repeats in ("max", "last"):
@@ -35,7 +35,11 @@ def merged(events: Events, count: int, directed: bool, repeats: Repeats | None) 
         return _adjacency(events.take(order[first]), count, directed)
     _, first, pair = np.unique(keys, return_index=True, return_inverse=True)
     weights = _total_weights(events, pair, directed, repeats)
-    features = None if events.features is None else _means(events.features, pair, len(first))
+    features = events.features
+    if features is not None:
+        shares = 1 / np.bincount(pair)[pair]
+        mean = sparse.csr_array((shares, (pair, np.arange(len(pair)))), (len(first), len(pair)))
+        features = (mean @ features).astype(np.float32)
     distinct = Events(events.sources[first], events.destinations[first], weights, features)
     return _adjacency(distinct, count, directed)
 
@@ -48,11 +52,6 @@ def visible_edges(relation: Relation, hidden: np.ndarray, start: float | None) -
         return edges.keep(~isin_sorted(pair_keys(edges.pairs(), ordered=False), hidden))
     earlier = events.take(events.times < start)
     return merged(earlier, edges.node_count, relation.directed, relation.repeats)
-
-
-def repeats_matter(events: Events, repeats: Repeats | None) -> bool:
-    """Check whether a second row of a pair could change its merged edge."""
-    return repeats == "sum" or events.weights is not None or events.features is not None
 
 
 def _heaviest_first(events: Events) -> np.ndarray:
@@ -88,13 +87,6 @@ def _total_weights(
     return totals.astype(np.float32)
 
 
-def _means(features: np.ndarray, pair: np.ndarray, pairs: int) -> np.ndarray:
-    """Average the (k, f) features of each pair's rows."""
-    shares = 1 / np.bincount(pair)[pair]
-    mean = sparse.csr_array((shares, (pair, np.arange(len(pair)))), shape=(pairs, len(pair)))
-    return (mean @ features).astype(np.float32)
-
-
 def _adjacency(events: Events, count: int, directed: bool, counts_rows: bool = False) -> Adjacency:
     """Convert rows to CSR. A pair may repeat only if the rows have no weights or features.
 
@@ -102,13 +94,10 @@ def _adjacency(events: Events, count: int, directed: bool, counts_rows: bool = F
     """
     rows = events.destinations.astype(np.int32)
     columns = events.sources.astype(np.int32)
-    is_unweighted = events.weights is None and events.features is None
-    # Positions stand in for the values, so that scipy drops no weight of zero.
-    values = (
-        np.ones(len(rows), np.int32 if counts_rows else bool)
-        if is_unweighted
-        else 1 + np.arange(len(rows))
-    )
+    if events.has_values:  # Row numbers replace the values, so that scipy drops no weight of zero.
+        values = 1 + np.arange(len(rows))
+    else:
+        values = np.ones(len(rows), np.int32 if counts_rows else bool)
     matrix = sparse.csr_array((values, (rows, columns)), shape=(count, count))
     if not directed:
         matrix = matrix + matrix.T

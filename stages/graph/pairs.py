@@ -16,6 +16,11 @@ def pair_keys(pairs: np.ndarray, ordered: bool) -> np.ndarray:
     return np.maximum(sources, destinations) << 32 | np.minimum(sources, destinations)
 
 
+def non_links(pairs: np.ndarray, links: np.ndarray, ordered: bool) -> np.ndarray:
+    """Drop from (k, 2) pairs the self loops, and those whose key is among the sorted `links`."""
+    return pairs[(pairs[:, 0] != pairs[:, 1]) & ~isin_sorted(pair_keys(pairs, ordered), links)]
+
+
 def hashed(keys: np.ndarray) -> np.ndarray:
     """Return a pseudo-random uint64 for each key, to break ties independently of node order."""
     mixed = keys.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)

@@ -245,6 +245,11 @@ class Graph:
     def homogeneous(self) -> bool:
         return len(self.node_types) == len(self.relations) == 1
 
+    @property
+    def message_relations(self) -> dict[str, Relation]:
+        """The relations that pass messages, which are all but the `future` ones."""
+        return {name: relation for name, relation in self.relations.items() if not relation.future}
+
     @cached_property
     def types(self) -> np.ndarray:
         """(n,) int16: each node's type, as an index into `node_types`."""

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..settings.model import Direction, Relations
+from .flatten import unweighted_union
 from .record import Adjacency
 from .view import View
 
@@ -63,25 +64,14 @@ def undirected(edges: Adjacency) -> Adjacency:
 
 
 def relational(relations: list[Adjacency]) -> RelationalAdjacency:
-    """Take the union of relations. Each relation's edge features have columns of their own."""
-    count = relations[0].node_count
-    keys = [edges.destinations().astype(np.int64) * count + edges.indices for edges in relations]
-    distinct, edge_of_row = np.unique(np.concatenate(keys), return_inverse=True)
+    """Take the union of relations, recording each one's share of an edge's total weight."""
+    union, edge_ids = unweighted_union(relations)
+    shape = len(union.indices), len(relations)
     parts = np.concatenate([edges.to_scipy().data for edges in relations])
-    weights = np.bincount(edge_of_row, parts, len(distinct)).astype(np.float32)
-    numbers = np.repeat(np.arange(len(relations)), list(map(len, keys)))
-    shares = parts / np.where(weights > 0, weights, 1)[edge_of_row]
-
-    blocks = []
-    for number, edges in enumerate(relations):
-        if edges.features is not None:
-            blocks.append(np.zeros((len(distinct), edges.feature_count), np.float32))
-            blocks[-1][edge_of_row[numbers == number]] = edges.features
+    weights = np.bincount(edge_ids, parts, shape[0]).astype(np.float32)
+    relation_ids = np.repeat(np.arange(len(relations)), [len(r.indices) for r in relations])
+    values = parts / np.where(weights > 0, weights, 1)[edge_ids]
+    shares = sparse.csr_array((values, (edge_ids, relation_ids)), shape)
     return RelationalAdjacency(
-        indptr=distinct.searchsorted(np.arange(count + 1) * count),
-        indices=(distinct % count).astype(np.int32),
-        weights=weights,
-        directed=True,
-        features=np.hstack(blocks) if blocks else None,
-        shares=sparse.csr_array((shares, (edge_of_row, numbers)), (len(distinct), len(relations))),
+        union.indptr, union.indices, weights, directed=True, features=union.features, shares=shares
     )

@@ -16,6 +16,12 @@ def unit_rows(features: FeatureMatrix) -> FeatureMatrix:
     return sparse.csr_array((values, features.indices, features.indptr), shape=features.shape)
 
 
+def l2_normalise(features: FeatureMatrix) -> FeatureMatrix:
+    """Divide each row by its L2 norm, so that the dot products of rows are cosine similarities."""
+    lengths = np.sqrt((features * features).sum(axis=1))
+    return sparse.diags_array(1 / np.maximum(lengths, np.float32(1e-12))) @ features
+
+
 def scaled_rows(matrix: sparse.csr_array, power: float) -> sparse.csr_array:
     """Compute D^-power A, where D is the diagonal matrix of the row sums."""
     sums = matrix.sum(axis=1)

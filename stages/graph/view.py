@@ -100,21 +100,16 @@ def whole_view(graph: Graph) -> View:
     if isinstance(graph, Database):
         count = len(graph.examples)
         no_edges = Adjacency(np.zeros(count + 1, np.int64), np.empty(0, np.int32))
-        return View(
-            no_edges, np.empty((count, 0), np.float32), np.ones(count, bool), database=graph
-        )
+        no_features = np.empty((count, 0), np.float32)
+        return View(no_edges, no_features, np.ones(count, bool), database=graph)
     flat = flatten(graph)
-    types = graph.types if len(graph.node_types) > 1 else None
-    visible = np.ones(len(flat.nodes), bool)
-    message_passing = [relation for relation in graph.relations.values() if not relation.future]
+    relations = list(graph.message_relations.values())
     return View(
         flat.edges,
         flat.nodes.features,
-        visible,
-        types,
-        relations=[relation.edges for relation in message_passing]
-        if len(message_passing) > 1
-        else [],
+        visible=np.ones(len(flat.nodes), bool),
+        types=graph.types if len(graph.node_types) > 1 else None,
+        relations=[relation.edges for relation in relations] if len(relations) > 1 else [],
         structural=graph.homogeneous and graph.nodes.encoding.stand_in == "structure",
-        _origins=message_passing if any(relation.has_times for relation in message_passing) else [],
+        _origins=relations if any(relation.has_times for relation in relations) else [],
     )

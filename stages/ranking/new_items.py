@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from ..graph.record import Graph
-from ..graph.scaling import scaled_rows
+from ..graph.scaling import l2_normalise, scaled_rows
 from .products import Product
 from .queries import Catalogue, Queries, binary_matrix, node_queries, row_indices
 from .scorer import Scorer
@@ -30,8 +30,7 @@ def item_mixtures(
     if items.encoding.stand_in or not len(new):
         return identity
 
-    lengths = np.sqrt((items.features * items.features).sum(axis=1)).clip(1e-12)
-    unit = sparse.diags_array(1 / lengths) @ items.features
+    unit = l2_normalise(items.features)
     catalogue = Catalogue(range(known), np.zeros(len(items)))
     similar = Product([unit, unit.T]).best(node_queries(new, len(items)), catalogue, NEIGHBOURS)
     rows, ranks = (similar.items >= 0).nonzero()
@@ -64,12 +63,8 @@ class WithNewItems(Scorer):
     def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
         rows = row_indices(requested)
         mixtures = self._mixtures[requested.indices]
-        pairs_by_query = (
-            np.ones(requested.nnz, np.float32),
-            np.arange(requested.nnz),
-            requested.indptr,
-        )
-        needed = sparse.csr_array(pairs_by_query, (queries.size, requested.nnz)) @ mixtures
+        query_and_pair = np.column_stack([rows, np.arange(requested.nnz)])
+        needed = binary_matrix(query_and_pair, (queries.size, requested.nnz)) @ mixtures
         weights = queries.weights @ self._mixtures
         needed.data = self._scorer.scores(Queries(queries.nodes, weights, needed), needed)
         if not mixtures.nnz:

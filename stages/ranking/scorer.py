@@ -24,15 +24,12 @@ class Scorer(ABC):
 
     def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
         """Return each query's k best candidates, or fewer if it has fewer."""
-
-        def reranked(batch: Queries) -> Lists:
+        lists = []
+        for batch in map(queries.take, query_batches(queries.size)):
             candidates = self.candidates(batch, catalogue, k)
             candidates.data = self.scores(batch, candidates)
-            return top_k(candidates, batch, catalogue, k)
-
-        return concatenated(
-            (reranked(queries.take(part)) for part in query_batches(queries.size)), k
-        )
+            lists.append(top_k(candidates, batch, catalogue, k))
+        return concatenated(lists, k)
 
 
 class ConstantScorer(Scorer):

@@ -14,13 +14,13 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
-Schema = TypeVar("Schema", bound=Strict)
+Settings = TypeVar("Settings", bound=Strict)
 
 
-def checked(schema: type[Schema], keys: Mapping[str, Any], where: str = "") -> Schema:
+def checked(settings_class: type[Settings], keys: Mapping[str, Any], where: str = "") -> Settings:
     """Validate settings from flags or arguments. An error's message begins with `where`."""
     try:
-        return schema.model_validate(keys)
+        return settings_class.model_validate(keys)
     except ValidationError as error:
         first = error.errors()[0]
         key = "".join(f"`{key}`: " for key in first["loc"][:1])

@@ -318,7 +318,7 @@ File = TypeVar("File", bound=TableFile)
 
 def settings_from(schema: type[File], keys: Mapping[str, Any], **more: Any) -> File:
     """Validate a table's settings from arguments, ignoring those that are for the other table."""
-    of_nodes = {"label", "label_kind", "features", "kinds", "split", "positive"}
-    fields = schema.model_fields.keys() - (of_nodes if schema is EdgeTable else set())
+    node_keys = {"label", "label_kind", "features", "kinds", "split", "positive"}
+    fields = schema.model_fields.keys() - (node_keys if schema is EdgeTable else set())
     relevant = {key: value for key, value in keys.items() if key in fields}
     return checked(schema, relevant | more)

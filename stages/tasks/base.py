@@ -15,7 +15,7 @@ from ..graph.flatten import node_identifiers
 from ..graph.record import Adjacency, Graph, Role
 from ..graph.view import View
 from ..nn.network import Pairing, Shape
-from ..ranking.evaluation import EvaluationQueries
+from ..ranking.evaluation import MAX_TEST_QUERIES, MAX_VALIDATION_QUERIES, EvaluationQueries
 from ..ranking.scorer import Scorer
 from ..settings.training import Training
 from ..storage.artifact import Metadata
@@ -102,6 +102,7 @@ class BaseTask(ABC):
         self.node_count = len(task_input.view.visible)
         # Ranked lists need the outputs of all nodes.
         self.makes_lists = bool(task_input.settings.ranks)
+        self._queries: dict[Role, EvaluationQueries] = {}
 
     def shape(self, inputs: int, embedding: int) -> Shape:
         return Shape(inputs, embedding, self.pairing, self.input.view.types)
@@ -130,6 +131,12 @@ class BaseTask(ABC):
 
     def evaluation_queries(self, role: Role) -> EvaluationQueries:
         """Return the validation or test queries of a task that `makes_lists`."""
+        if role not in self._queries:
+            limit = MAX_TEST_QUERIES if role == Role.TEST else MAX_VALIDATION_QUERIES
+            self._queries[role] = self._sample_queries(role, limit)
+        return self._queries[role]
+
+    def _sample_queries(self, role: Role, limit: int) -> EvaluationQueries:
         raise NotImplementedError
 
     @abstractmethod

@@ -13,17 +13,11 @@ import pyarrow as pa
 import torch
 from pydantic import Field, PositiveInt
 
-from ..graph.pairs import isin_sorted, pair_keys
+from ..graph.pairs import isin_sorted, non_links, pair_keys
 from ..graph.record import Adjacency, Role
 from ..nn.network import Pairing
 from ..ops.cpu.random import key_of
-from ..ranking.evaluation import (
-    MAX_TEST_QUERIES,
-    MAX_VALIDATION_QUERIES,
-    EvaluationQueries,
-    link_scores,
-    sample_queries,
-)
+from ..ranking.evaluation import EvaluationQueries, link_scores, sample_queries
 from ..ranking.queries import Catalogue, link_matrix, node_queries
 from ..settings.task import LINK_METRICS, EvaluationProtocol, Level, RelationSettings
 from ..storage.artifact import Metadata
@@ -62,21 +56,12 @@ class Task(PairTask):
         self.target = Links(task_input.settings.k)
         self.pairing = Pairing(None, self.metadata.symmetric, self.metadata.ordered)
         self.require_metric([*LINK_METRICS, *self.target.metrics], "links")
-        self._questions: dict[Role, EvaluationQueries] = {}
         # Pairs are scored against the sampled negatives even when the task's metric is a list's.
         self._pair_metric = "roc_auc" if task_input.metric in LINK_METRICS else task_input.metric
 
     @cached_property
     def _edge_keys(self) -> np.ndarray:
-        return self._unique_keys(self.input.view.edges.pairs())
-
-    def _unique_keys(self, pairs: np.ndarray) -> np.ndarray:
-        return np.unique(pair_keys(pairs, self.metadata.ordered))
-
-    def _non_links(self, pairs: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        """Drop self loops, and the pairs whose key is among the sorted `keys`."""
-        known = isin_sorted(pair_keys(pairs, self.metadata.ordered), keys)
-        return pairs[(pairs[:, 0] != pairs[:, 1]) & ~known]
+        return np.unique(pair_keys(self.input.view.edges.pairs(), self.metadata.ordered))
 
     def label_batch(
         self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
@@ -105,31 +90,27 @@ class Task(PairTask):
             pools[1] = random.integers(self.ends[1].start, self.ends[1].stop, len(seed_nodes))
         count = self.input.training.negatives * len(links)
         negatives = np.column_stack([random.choice(pool, count) for pool in pools])
-        negatives = self._non_links(negatives, self._edge_keys)
+        negatives = non_links(negatives, self._edge_keys, self.metadata.ordered)
         labels = np.repeat(np.array([1, 0], np.int8), [len(links), len(negatives)])
         return indexed_batch(seed_nodes, fixed_batch, np.r_[links, negatives], labels=labels)
 
-    def evaluation_queries(self, role: Role) -> EvaluationQueries:
-        """Return a role's queries. Links of earlier roles are filtered out; its own are not."""
-        if role not in self._questions:
-            links = self.pairs[self.labels == 1]
-            roles = self.roles[self.labels == 1]
-            known, held_out = links[roles < role], links[roles == role]
-            limit = MAX_TEST_QUERIES if role == Role.TEST else MAX_VALIDATION_QUERIES
-            self._questions[role] = self.build_queries(known, held_out, limit)
-        return self._questions[role]
+    def _sample_queries(self, role: Role, limit: int) -> EvaluationQueries:
+        """Build a role's queries. Links of earlier roles are filtered out; its own are not."""
+        links = self.pairs[self.labels == 1]
+        roles = self.roles[self.labels == 1]
+        return self.build_queries(links[roles < role], links[roles == role], limit)
 
     def build_queries(
         self, known: np.ndarray, held_out: np.ndarray, limit: int
     ) -> EvaluationQueries:
         """Build queries for at most `limit` sources of the (k, 2) held-out links."""
         count = self.node_count
-        links, answers = (link_matrix(p, count, self.metadata.symmetric) for p in (known, held_out))
-        sources, total = sample_queries(answers, limit)
+        links = link_matrix(known, count, self.metadata.symmetric)
+        relevant = link_matrix(held_out, count, self.metadata.symmetric)
+        sources, total = sample_queries(relevant, limit)
         catalogue = Catalogue(self.ends[1], links.sum(axis=0))
-        return EvaluationQueries(
-            node_queries(sources, count, links), answers[sources], catalogue, total
-        )
+        queries = node_queries(sources, count, links)
+        return EvaluationQueries(queries, relevant[sources], catalogue, total)
 
     def _list_scores(self, outputs: Outputs, role: Role) -> dict[str, float]:
         evaluation_set = self.evaluation_queries(role)
@@ -168,7 +149,8 @@ class Task(PairTask):
         known = self.pairs[(self.labels == 1) & (self.roles != Role.TEST)]
         starts, stops = np.array(self.metadata.ends).T
         negatives = random.integers(starts, stops, (CALIBRATION_PAIRS, 2))
-        negatives = self._non_links(negatives, self._unique_keys(known))
+        ordered = self.metadata.ordered
+        negatives = non_links(negatives, np.unique(pair_keys(known, ordered)), ordered)
         links = random.permutation(known)[:CALIBRATION_PAIRS]
         share = len(known) / self.metadata.possible_pairs
         sizes = [len(links), len(negatives)]

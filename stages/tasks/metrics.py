@@ -117,13 +117,13 @@ def count_ranks(
     counts = np.empty((len(stops), 3), np.int64)
     for j in range(len(stops)):
         row = scores[rows[j]]
-        answer = row[items[stops[j]]]
+        true_score = row[items[stops[j]]]
         above = tied = 0
         for item in range(len(row)):
-            above += row[item] > answer
-            tied += row[item] == answer
+            above += row[item] > true_score
+            tied += row[item] == true_score
         for seen in range(starts[j], stops[j]):
-            above -= row[items[seen]] > answer
-            tied -= row[items[seen]] == answer
+            above -= row[items[seen]] > true_score
+            tied -= row[items[seen]] == true_score
         counts[j] = above, max(tied - 1, 0), len(row) - 1 - (stops[j] - starts[j])
     return counts

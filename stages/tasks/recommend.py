@@ -16,13 +16,7 @@ from ..graph.record import Role
 from ..ops.csr import CSR
 from ..ops.gather import gather_rows
 from ..ops.sparse import SparseMatrix
-from ..ranking.evaluation import (
-    MAX_TEST_QUERIES,
-    MAX_VALIDATION_QUERIES,
-    EvaluationQueries,
-    sample_queries,
-    user_scores,
-)
+from ..ranking.evaluation import EvaluationQueries, sample_queries, user_scores
 from ..ranking.nearest import Nearest
 from ..ranking.products import Product
 from ..ranking.queries import (
@@ -124,7 +118,6 @@ class WholeHistory(HistoryTask):
         self._threshold = task_input.settings.liked
         if self._threshold and self.split.weights is None:
             raise GraphmillError("`liked` needs ratings. Name their column as the edges' `weight`.")
-        self._questions: dict[Role, EvaluationQueries] = {}
 
     def _liked_pairs(self, mask: np.ndarray) -> np.ndarray:
         """Return the (k, 2) liked user–item pairs among those that the mask selects."""
@@ -172,12 +165,7 @@ class WholeHistory(HistoryTask):
         negatives = (q @ gather_rows(z, shared).T).logsumexp(1, keepdim=True)
         return softplus(gather_rows(negatives, users) - positives).mean()
 
-    def evaluation_queries(self, role: Role) -> EvaluationQueries:
-        if role not in self._questions:
-            self._questions[role] = self._build_questions(role)
-        return self._questions[role]
-
-    def _build_questions(self, role: Role) -> EvaluationQueries:
+    def _sample_queries(self, role: Role, limit: int) -> EvaluationQueries:
         users = self.pairs[:, 0]
         earlier = self.roles < role
         current = np.flatnonzero(self.roles == role)
@@ -190,9 +178,8 @@ class WholeHistory(HistoryTask):
         shape = self.node_count, self.node_count
         known = binary_matrix(self.pairs[observed], shape)
         liked = binary_matrix(self._liked_pairs((self.roles == role) & ~observed), shape)
-        answers = sparse.csr_array(liked > known)
-        limit = MAX_TEST_QUERIES if role == Role.TEST else MAX_VALIDATION_QUERIES
-        queried, total = sample_queries(answers, limit)
+        relevant = sparse.csr_array(liked > known)
+        queried, total = sample_queries(relevant, limit)
         if not total:
             raise GraphmillError(
                 f"No {role.name.lower()} row has a liked item that is new to its user, "
@@ -201,7 +188,7 @@ class WholeHistory(HistoryTask):
         training_items = self._liked_pairs(self.roles == Role.TRAIN)[:, 1]
         queries = Queries(queried, self.preferences(observed)[queried], known[queried])
         catalogue = Catalogue(self.items, np.bincount(training_items, minlength=self.node_count))
-        return EvaluationQueries(queries, answers[queried].astype(np.float32), catalogue, total)
+        return EvaluationQueries(queries, relevant[queried].astype(np.float32), catalogue, total)
 
     def _scores(self, outputs: Outputs, role: Role) -> dict[str, float]:
         evaluation_set = self.evaluation_queries(role)
@@ -226,11 +213,13 @@ class WholeHistory(HistoryTask):
         scorer = scorer_of(outputs)
         tables = []
         for role in (Role.VALIDATION, Role.TEST):
-            queries, answers, catalogue, _ = self.evaluation_queries(role)
+            queries, relevant, catalogue, _ = self.evaluation_queries(role)
             lists = top_lists(scorer, queries, catalogue, self.input.settings.k).items
-            rows = row_indices(answers)
-            hits = lists[rows] == answers.indices[:, None]
-            columns = pair_names(names, np.column_stack([queries.nodes[rows], answers.indices])) | {
+            rows = row_indices(relevant)
+            hits = lists[rows] == relevant.indices[:, None]
+            columns = pair_names(
+                names, np.column_stack([queries.nodes[rows], relevant.indices])
+            ) | {
                 "split": role_names(np.full(len(rows), role)),
                 "rank": pa.array(1 + hits.argmax(axis=1), mask=~hits.any(axis=1)),
             }
@@ -307,14 +296,14 @@ class NextItem(HistoryTask):
         queries, inverse = np.unique(self.pairs[evaluated - 1, 1], return_inverse=True)
         users, seen = self.pairs[self._first_rows].T
         seen = seen - items.start
-        answers = self._first_rows.searchsorted(evaluated)
-        starts = users.searchsorted(users[answers])
+        stops = self._first_rows.searchsorted(evaluated)
+        starts = users.searchsorted(users[stops])
         counts = np.empty((len(evaluated), 3), np.int64)
         for part in chunks(len(queries), len(items)):
             scores = scorer.rows(node_queries(queries[part], len(outputs.vectors)), items)
             subset = np.flatnonzero((inverse >= part.start) & (inverse < part.stop))
             rows = inverse[subset] - part.start
-            counts[subset] = count_ranks(scores, rows, seen, starts[subset], answers[subset])
+            counts[subset] = count_ranks(scores, rows, seen, starts[subset], stops[subset])
         return counts
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:

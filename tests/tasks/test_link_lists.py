@@ -231,6 +231,6 @@ def test_auto_from_tables_to_lists():
 
 
 def test_the_report_says_when_it_asks_a_sample(monkeypatch):
-    monkeypatch.setattr("graphmill.tasks.link.MOST_TESTED", 30)
+    monkeypatch.setattr("graphmill.tasks.base.MAX_TEST_QUERIES", 30)
     run_plan(plan_of(write_study(models=["resource_allocation"], dataset=dataset(), seeds=1)))
     assert "a fixed sample: 30 of the" in Path("reports/study/index.html").read_text()

@@ -1,5 +1,7 @@
 """Splitting labelled nodes into training, validation and test sets."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from ...data.cells import refit_encoders
@@ -43,12 +45,12 @@ def divide(
         if training != WHOLE_VIEW:
             arrays |= _induced_view(training, flat.edges, visible)
         if evaluation != WHOLE_VIEW:
-            features, encodings = _refitted(graph, visible)
-            arrays |= _induced_view(evaluation, flat.edges, np.ones_like(visible))
-            arrays |= add_prefix(f"refitted/{draw}", features)
+            masks = {name: (visible[graph.types == n],) for n, name in enumerate(graph.node_types)}
+            features, encodings = refit_features(graph, draw, masks)
+            arrays |= _induced_view(evaluation, flat.edges, np.ones_like(visible)) | features
             encoders.append(encodings)
     if transfer_to:
-        arrays |= add_prefix("transfer", _from_target_type(flat.edges, in_target_type, roles))
+        arrays |= add_prefix("transfer", _transfer_edges(flat.edges, in_target_type, roles))
     future = {name: relation for name, relation in graph.relations.items() if relation.future}
     for name in future:
         events = sorted_events(graph, name)
@@ -94,20 +96,25 @@ def _induced_view(name: str, edges: Adjacency, visible: np.ndarray) -> Arrays:
     return add_prefix(f"views/{name}", {"nodes": visible, "edges": kept})
 
 
-def _refitted(graph: Graph, visible: np.ndarray) -> tuple[Arrays, dict[str, FittedEncoders]]:
-    """Encode each type's feature columns with encoders that are fitted on the `visible` rows."""
+def refit_features(
+    graph: Graph, draw: int, masks: Mapping[str, tuple[np.ndarray, ...]]
+) -> tuple[Arrays, dict[str, FittedEncoders]]:
+    """Encode each node type's feature columns with encoders fitted on its training rows only.
+
+    `masks` has each type's training rows, as the arguments of `refit_encoders`.
+    """
     arrays = Arrays()
-    types = {}
+    encoders = {}
     for number, (name, nodes) in enumerate(graph.node_types.items()):
         if nodes.cells is not None:
-            nodes = refit_encoders(nodes, visible[graph.types == number])
-            arrays |= add_prefix(str(number), matrix_arrays(nodes.features))
+            nodes = refit_encoders(nodes, *masks[name])
+            arrays |= add_prefix(f"refitted/{draw}/{number}", matrix_arrays(nodes.features))
             width = nodes.features.shape[1]
-            types[name] = FittedEncoders(number=number, encoding=nodes.encoding, features=width)
-    return arrays, types
+            encoders[name] = FittedEncoders(number=number, encoding=nodes.encoding, features=width)
+    return arrays, encoders
 
 
-def _from_target_type(edges: Adjacency, in_target_type: np.ndarray, roles: np.ndarray) -> Arrays:
+def _transfer_edges(edges: Adjacency, in_target_type: np.ndarray, roles: np.ndarray) -> Arrays:
     """Select the edges from the type `transfer_to`, which are used to predict validation nodes."""
     edges = edges.keep(in_target_type[edges.indices])
     reached = np.diff(edges.indptr) > 0

@@ -1,8 +1,9 @@
 """Splitting a relation's edges: their roles, and the view that hides the held-out ones."""
 
-from functools import cached_property
+from collections.abc import Iterable
 
 import numpy as np
+import pyarrow as pa
 
 from ...errors import GraphmillError, unknown
 from ...graph.events import Events
@@ -10,10 +11,11 @@ from ...graph.flatten import all_edges, union_of
 from ...graph.merging import visible_edges
 from ...graph.pairs import isin_sorted, pair_keys
 from ...graph.record import PARTS, Adjacency, Graph, Relation, Role
+from ...io.times import time_column, unix_unit
 from ...settings.split import SplitSettings
+from ...settings.times import DAY, SECOND
 from ...storage.artifact import Arrays, add_prefix
 from ...storage.splits import NodeRanges, SplitMetadata
-from .periods import periods
 
 TIES_HINT = (
     " Edges with the same timestamp stay together, so the `time` may be too coarse. Without it, "
@@ -39,6 +41,7 @@ class PairSplit:
     """Splits the edges of the relation `name`, or of the graph's only relation.
 
     Each row is an example. With `distinct`, only each pair's earliest row is, and no self loop.
+    `edges` is the union of all relations that pass messages.
     """
 
     def __init__(
@@ -46,8 +49,7 @@ class PairSplit:
     ) -> None:
         self._graph = graph
         self._split = split
-        self._message_relations = {key: r for key, r in graph.relations.items() if not r.future}
-        choices = list(self._message_relations)
+        choices = list(graph.message_relations)
         if name is None and len(choices) > 1:
             raise GraphmillError(f"Give the task a `relation` to predict: {', '.join(choices)}.")
         if name and name not in choices:
@@ -56,6 +58,7 @@ class PairSplit:
         self.relation = graph.relations[self.name]
         if split.by == "time" and not self.relation.has_times:
             raise GraphmillError(f"The edges '{self.name}' have no `time` to split by.")
+        self.edges = all_edges(graph)
         self.examples = sorted_events(graph, self.name)
         if distinct:
             keys = pair_keys(self.examples.pairs(), self.relation.directed)
@@ -65,11 +68,6 @@ class PairSplit:
         self.pairs = self.examples.pairs()
         # None if the split is random.
         self.times = None if split.by == "chance" else self.examples.times
-
-    @cached_property
-    def edges(self) -> Adjacency:
-        """The union of all relations that messages pass along."""
-        return all_edges(self._graph)
 
     def roles(self, number: int, eligible: np.ndarray | None = None) -> np.ndarray:
         """Return the (k,) int8 roles of split `number`. Examples outside `eligible` get none.
@@ -103,7 +101,7 @@ class PairSplit:
         held_out = roles > Role.TRAIN
         pairs = np.unique(pair_keys(self.pairs[held_out], ordered=False))
         start = None if self.times is None else self.times[held_out].min()
-        relations = self._message_relations.values()
+        relations = self._graph.message_relations.values()
         visible = [visible_edges(relation, pairs, start) for relation in relations]
         mask, values = _edge_mask(self.edges, union_of(visible))
         masks = {"nodes": np.ones(self.edges.node_count, bool), "edges": mask}
@@ -122,7 +120,7 @@ class PairSplit:
             ends=endpoint_ranges(self._graph, relation),
             symmetric=relation.symmetric,
             sizes=np.bincount(roles, minlength=len(Role))[1:].tolist(),
-            periods={} if self.times is None else periods(self.times, roles, relation.dated),
+            periods={} if self.times is None else edge_periods(self.times, roles, relation.dated),
         )
 
 
@@ -138,3 +136,19 @@ def _edge_mask(whole: Adjacency, part: Adjacency) -> tuple[np.ndarray, Arrays]:
     if old is not None and new is not None and not np.array_equal(old, new):
         values["features"] = new
     return mask, values
+
+
+def edge_periods(times: np.ndarray, roles: np.ndarray, dated: bool) -> dict[str, tuple[str, str]]:
+    """Format the edges' periods. `times` are days since 1970 if `dated`, else as in the file."""
+    ends = np.ravel([[times[roles == role].min(), times[roles == role].max()] for role in PARTS])
+    if unit := DAY if dated else unix_unit(ends):
+        return format_periods(PARTS, time_column((ends * unit / SECOND).round() * SECOND, True))
+    return format_periods(PARTS, pa.array([np.format_float_positional(e, trim="-") for e in ends]))
+
+
+def format_periods(parts: Iterable[Role], ends: pa.Array) -> dict[str, tuple[str, str]]:
+    """Format `ends`, which holds the first and the last timestamp of each part in turn."""
+    if pa.types.is_timestamp(ends.type):
+        ends = ends.cast(pa.timestamp("s"), safe=False)
+    texts = ends.cast(pa.string()).to_pylist()
+    return {role.name.lower(): (texts[2 * n], texts[2 * n + 1]) for n, role in enumerate(parts)}

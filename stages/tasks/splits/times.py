@@ -5,17 +5,16 @@ An example whose label is not yet known when the next part starts is in no part.
 
 import numpy as np
 
-from ...data.cells import refit_encoders
 from ...errors import GraphmillError
 from ...graph.database import Database, Forecast
-from ...graph.record import PARTS, Graph, Role
+from ...graph.record import PARTS, Nodes, Role
 from ...graph.view import FROZEN_VIEW
 from ...io.times import format_time, time_column
 from ...settings.split import SplitSettings
-from ...storage.arrays import matrix_arrays
-from ...storage.artifact import Arrays, add_prefix
-from ...storage.splits import FittedEncoders, SplitMetadata
-from .periods import format_periods
+from ...storage.artifact import Arrays
+from ...storage.splits import SplitMetadata
+from .nodes import refit_features
+from .pairs import format_periods
 
 # If a split column has no validation rows, this latest fraction of its training rows is used.
 VALIDATION_FRACTION = 0.2
@@ -28,14 +27,15 @@ def divide(
     times = graph.example_times
     forecast = graph.forecast
     if isinstance(split, str):
-        assigned = _from_column(examples.splits[split][0], times, forecast)
+        assigned = _roles_from_column(examples.splits[split][0], times, forecast)
     else:
-        assigned = _by_shares(times, examples.labelled, split, forecast.wait)
-    roles = _without_gaps(assigned, times, forecast.wait)
+        assigned = _roles_by_time(times, examples.labelled, split, forecast.wait)
+    roles = _drop_gaps(assigned, times, forecast.wait)
     _check_parts(roles, times[examples.labelled], forecast)
 
     starts = [times[roles == role].min(initial=np.inf) for role in PARTS]
-    arrays, encoders = _encoded(graph, starts[1])
+    masks = {name: _known_before(nodes, starts[1]) for name, nodes in graph.node_types.items()}
+    arrays, encoders = refit_features(graph, 0, masks)
     bounds = {role: times[roles == role] for role in PARTS if role in roles}
     ends = np.array([[part.min(), part.max()] for part in bounds.values()])
     metadata = SplitMetadata(
@@ -56,7 +56,13 @@ def divide(
     return arrays | {"roles": roles[None], "targets": examples.labels}, metadata
 
 
-def _by_shares(
+def _known_before(nodes: Nodes, end: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the masks of the rows that exist, and of those whose outcomes are known, by `end`."""
+    times = np.full(len(nodes), -np.inf) if nodes.times is None else nodes.times
+    return times < end, times + (nodes.delay or 0) < end
+
+
+def _roles_by_time(
     times: np.ndarray, labelled: np.ndarray, split: SplitSettings, wait: float
 ) -> np.ndarray:
     """Assign roles by time. Validation is a fraction of the rows before the test and its gap."""
@@ -76,7 +82,7 @@ def _start_of_last(times: np.ndarray, share: float) -> float:
     return float(distinct[1:][np.abs(later[1:] - share).argmin()])
 
 
-def _from_column(roles: np.ndarray, times: np.ndarray, forecast: Forecast) -> np.ndarray:
+def _roles_from_column(roles: np.ndarray, times: np.ndarray, forecast: Forecast) -> np.ndarray:
     """Complete the roles of a split column, which must mostly follow the timestamps."""
     roles = roles.copy()
     if Role.VALIDATION not in roles:
@@ -99,7 +105,8 @@ def _from_column(roles: np.ndarray, times: np.ndarray, forecast: Forecast) -> np
     return roles
 
 
-def _without_gaps(roles: np.ndarray, times: np.ndarray, wait: float) -> np.ndarray:
+def _drop_gaps(roles: np.ndarray, times: np.ndarray, wait: float) -> np.ndarray:
+    """Unassign the examples whose labels are not yet known when a later part starts."""
     roles = roles.copy()
     for role in (Role.VALIDATION, Role.TRAIN):
         start = times[roles > role].min(initial=np.inf)
@@ -132,17 +139,3 @@ def _horizons(times: np.ndarray, roles: np.ndarray) -> np.ndarray:
         )
     lags = np.random.default_rng(0).choice(tested - tested[0], len(times))
     return np.where(times < tested[0], times - lags, tested[0])
-
-
-def _encoded(graph: Graph, end: float) -> tuple[Arrays, dict[str, FittedEncoders]]:
-    """Encode each table with encoders that are fitted on what was known before `end`."""
-    arrays = Arrays()
-    tables = {}
-    for number, (name, nodes) in enumerate(graph.node_types.items()):
-        if nodes.cells is not None:
-            times = np.full(len(nodes), -np.inf) if nodes.times is None else nodes.times
-            nodes = refit_encoders(nodes, times < end, times + (nodes.delay or 0) < end)
-            arrays |= add_prefix(f"refitted/0/{number}", matrix_arrays(nodes.features))
-            width = nodes.features.shape[1]
-            tables[name] = FittedEncoders(number=number, encoding=nodes.encoding, features=width)
-    return arrays, tables
