@@ -15,12 +15,12 @@ from .events import Events
 from .merging import merged
 from .record import Encoding, FeatureMatrix, Graph, Nodes, Relation
 
-# Up to this share of non-zeros the sparse product beats the dense one and takes less memory.
+# Up to this fraction of non-zeros the sparse product beats the dense one and takes less memory.
 SPARSE_DENSITY = 0.4
 
 
 class Edges(NamedTuple):
-    """The rows of a relation before they are merged. The fields are those of `Relation`."""
+    """A relation's `events` before they are merged. `Relation` describes the other fields."""
 
     source: str
     destination: str

@@ -1,25 +1,24 @@
 """Extracting the k-hop subgraph of some nodes."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from .record import Adjacency
 from .view import View
 
 
 def cropped(view: View, nodes: np.ndarray, hops: int) -> tuple[View, np.ndarray]:
-    """Return the subgraph that can reach the nodes within `hops`, and their numbers in it."""
+    """Return the subgraph that can reach the nodes within `hops`, and their indices in it."""
     edges = view.edges
     destinations = edges.destinations()
-    near = np.zeros(edges.node_count, bool)
-    near[nodes] = True
+    mask = np.zeros(edges.node_count, bool)
+    mask[nodes] = True
     for _ in range(hops):
-        near[edges.indices[near[destinations]]] = True
-    kept = np.flatnonzero(near)
-    numbers = np.cumsum(near, dtype=np.int32) - 1
-    inner = edges.keep(near[edges.indices] & near[destinations])
-    indptr = np.r_[inner.indptr[kept], len(inner.indices)]
-    subgraph = Adjacency(
-        indptr, numbers[inner.indices], inner.weights, inner.directed, inner.features
-    )
-    types = None if view.types is None else view.types[kept]
-    return View(subgraph, view.features[kept], view.visible[kept], types), numbers[nodes]
+        mask[edges.indices[mask[destinations]]] = True
+    subset = np.flatnonzero(mask)
+    local_ids = np.cumsum(mask, dtype=np.int32) - 1
+    induced = edges.keep(mask[edges.indices] & mask[destinations])
+    indptr = np.r_[induced.indptr[subset], len(induced.indices)]
+    subgraph = replace(induced, indptr=indptr, indices=local_ids[induced.indices])
+    types = None if view.types is None else view.types[subset]
+    return View(subgraph, view.features[subset], view.visible[subset], types), local_ids[nodes]

@@ -11,12 +11,12 @@ from .record import Graph, Nodes
 
 @dataclass(frozen=True)
 class Forecast:
-    """What is predicted in a database. The examples are the rows of `table`.
+    """The prediction problem of a temporal database. The examples are the rows of `table`.
 
-    origin: the study key that the table is listed under
-    dated:  whether the times are dates, and not numbers in a unit of their own
+    origin: the setting that the table is listed under
+    dated:  whether the times are dates rather than plain numbers
     wait:   how long after an example's time its label is known
-    within: the length of the window that a label sums up, or 0
+    within: the prediction horizon, over which a label is aggregated, or 0
     span:   the length of the training period, once there is a split
     """
 
@@ -48,7 +48,7 @@ class Database(Graph):
 
     @property
     def entities(self) -> str:
-        """The node type that the `targets` make predictions for."""
+        """The node type that the examples refer to, if they are listed under `targets`."""
         (link,) = self.examples.links.values()
         return link.target
 

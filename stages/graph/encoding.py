@@ -9,7 +9,7 @@ import numpy as np
 from ..encoders.registry import Encoder
 from ..io.times import TimeFormat
 
-# The key of a study under which a table is listed.
+# The setting of a study under which a table is listed.
 Origin = Literal["nodes", "edges", "targets"]
 TableSettings = TypeVar("TableSettings")
 
@@ -21,15 +21,15 @@ class Encoding(Generic[TableSettings]):
     table:     the settings that the table was read with, without its path; None if there was none
     columns:   the fitted encoder of each feature column
     matrix:    the number of precomputed features, which follow those of the columns
-    stand_in:  the substitute features of nodes that have none: ids, structure or type
+    stand_in:  the fallback features of nodes that have none: ids, structure or type
     endpoints: the source and target columns of an edge table
 
     Only the tables of a temporal database have these:
 
-    origin:      the study key that the table was listed under
-    key:         its primary key column, if it has one
-    time_format: the format of its timestamp column, if it has one
-    ends_days:   whether its dates were moved to the end of their day
+    origin:      the setting that the table was listed under
+    key:         the primary key column, if any
+    time_format: the format of the timestamp column, if any
+    ends_days:   whether dates were moved to the end of their day
     """
 
     table: TableSettings | None = None

@@ -1,4 +1,4 @@
-"""Substitute features for nodes that have none: one-hot ids, or degree statistics."""
+"""Fallback features for nodes that have none: one-hot ids, or degree statistics."""
 
 from dataclasses import replace
 
@@ -7,9 +7,9 @@ from scipy import sparse
 
 from .record import Adjacency, Graph
 
-# Past this, updating a vector per node at every step costs more than the rest of the step.
+# With more nodes, updating all embeddings at every step costs more than the rest of the step.
 MAX_EMBEDDED_NODES = 200_000
-DEGREE_CLASSES = 16
+DEGREE_BINS = 16
 
 
 def with_stand_in(graph: Graph, choice: str, node_type: str = "node") -> Graph:
@@ -23,7 +23,7 @@ def with_stand_in(graph: Graph, choice: str, node_type: str = "node") -> Graph:
         features = one_hot(np.arange(len(nodes)), len(nodes))
     elif choice == "structure" and graph.homogeneous:
         features = degree_profile(graph.edges)
-    else:  # the type is all that is known, and a model learns the structure from the neighbours'
+    else:  # a constant feature, so that a model learns the structure from the neighbours' types
         choice = "type"
         features = np.ones((len(nodes), 1), np.float32)
     nodes = replace(nodes, features=features, encoding=replace(nodes.encoding, stand_in=choice))
@@ -39,8 +39,8 @@ def one_hot(indices: np.ndarray, width: int) -> sparse.csr_array:
 def degree_profile(edges: Adjacency) -> np.ndarray:
     """Return (n, 21) inductive features, like Cai and Wang's local degree profile.
 
-    With l = log(1 + in-degree), they are l, the same of the out-degree and of the total weight, the
-    mean and the deviation of l among the neighbours, and ⌊log₂(1 + in-degree)⌋ one-hot.
+    The columns are l = log(1 + in-degree), log(1 + out-degree), log(1 + weighted in-degree), the
+    mean and standard deviation of the neighbours' l, and the one-hot bin ⌊log₂(1 + in-degree)⌋.
     """
     degrees = np.diff(edges.indptr)
     adjacency = replace(edges, weights=None).to_scipy()
@@ -48,8 +48,7 @@ def degree_profile(edges: Adjacency) -> np.ndarray:
     log_out = np.log1p(np.bincount(edges.indices, minlength=edges.node_count))
     mean = adjacency @ log_in / np.maximum(degrees, 1)
     square = adjacency @ log_in**2 / np.maximum(degrees, 1)
-    deviation = np.sqrt(np.maximum(square - mean**2, 0))
-    classes = np.minimum(np.log2(1 + degrees).astype(int), DEGREE_CLASSES - 1)
-    profile = [log_in, log_out, np.log1p(edges.weighted_degrees), mean, deviation]
-    bands = np.eye(DEGREE_CLASSES, dtype=bool)[classes]
-    return np.column_stack([*profile, bands]).astype(np.float32)
+    std = np.sqrt(np.maximum(square - mean**2, 0))
+    bins = np.minimum(np.log2(1 + degrees).astype(int), DEGREE_BINS - 1)
+    profile = [log_in, log_out, np.log1p(edges.weighted_degrees), mean, std]
+    return np.column_stack([*profile, np.eye(DEGREE_BINS, dtype=bool)[bins]]).astype(np.float32)

@@ -18,7 +18,7 @@ def build_heterogeneous(
 ) -> Graph:
     """Build a graph of several types, from events whose nodes are numbered within their types.
 
-    `stand_ins` chooses the substitute features of a featureless type. The default is `auto`.
+    `stand_ins` chooses the fallback features of a featureless type. The default is `auto`.
     """
     count = sum(map(len, node_types.values()))
     if count > MAX_NODES:

@@ -10,9 +10,8 @@ CHUNK_ROWS = 2**16  # bounds the temporary arrays
 def adjusted_homophily(nodes: Nodes, edges: Adjacency) -> float | None:
     """Compute (h − Σ_k p_k²) / (1 − Σ_k p_k²), or None if it is undefined (Platonov et al. 2023).
 
-    Among the edges between labelled nodes, h is the share within a class and p_k the share of
-    their endpoints in class k. It is 1 if all stay within a class, and about 0 if classes do not
-    matter.
+    Among the edges between labelled nodes, h is the fraction within a class and p_k the fraction of
+    their endpoints in class k. The result is 1 if h is 1, and about 0 for random edges.
     """
     if nodes.label_kind != "classification":
         return None

@@ -13,9 +13,9 @@ HOPS = 2
 
 @dataclass(frozen=True, eq=False)
 class NodeMatching:
-    """Matches the n nodes of a new graph, which has these `edges` and (n,) `types`.
+    """Maps the n nodes of a new graph, with its `edges` and (n,) `types`, to training nodes.
 
-    training_index: (n,) each node's number in the training graph, or −1 for a new node
+    training_index: (n,) each node's index in the training graph, or −1 for a new node
     trained_count:  the number of nodes in the training graph
     """
 
@@ -50,9 +50,9 @@ class NodeMatching:
             start, end = walks.coords
             usable = (self.training_index[end] >= 0) & (self.types[start] == self.types[end])
             totals = np.bincount(start[usable], walks.data[usable], count)
-            shares = (walks.data[usable] / totals[start[usable]]).astype(np.float32)
+            weights = (walks.data[usable] / totals[start[usable]]).astype(np.float32)
             coordinates = (start[usable], self.training_index[end[usable]])
-            result = result + sparse.csr_array((shares, coordinates), result.shape)
+            result = result + sparse.csr_array((weights, coordinates), result.shape)
             # Only the nodes that have not reached a training node continue.
             walks = sparse.diags_array((totals == 0).astype(np.float32)) @ walks
         return sparse.csr_array(result)

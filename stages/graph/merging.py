@@ -19,7 +19,7 @@ from .events import Events
 from .pairs import isin_sorted, pair_keys
 from .record import Adjacency, Relation
 
-# Totals of float32 weights that differ by less than this share are equal.
+# Totals of float32 weights that differ by less than this fraction are equal.
 ROUNDING = 1e-6
 
 
@@ -37,8 +37,8 @@ def merged(events: Events, count: int, directed: bool, repeats: Repeats | None) 
     weights = _total_weights(events, pair, directed, repeats)
     features = events.features
     if features is not None:
-        shares = 1 / np.bincount(pair)[pair]
-        mean = sparse.csr_array((shares, (pair, np.arange(len(pair)))), (len(first), len(pair)))
+        factors = 1 / np.bincount(pair)[pair]
+        mean = sparse.csr_array((factors, (pair, np.arange(len(pair)))), (len(first), len(pair)))
         features = (mean @ features).astype(np.float32)
     distinct = Events(events.sources[first], events.destinations[first], weights, features)
     return _adjacency(distinct, count, directed)

@@ -17,7 +17,7 @@ from .events import Events
 
 
 class Role(IntEnum):
-    """The part of a split that an example belongs to."""
+    """The subset that a split assigns an example to. `NONE` means that it is unused."""
 
     NONE = 0
     TRAIN = 1
@@ -56,9 +56,9 @@ class Nodes:
     logarithm: whether the labels are the logarithms of the source's values
     cells:    the raw feature columns, if each split fits its own encoders
     texts:    raw columns that a ranked list can display beside an id
-    shown:    the names of the `texts` that every list displays
+    shown:    the names of the `texts` that every ranked list displays
 
-    Only the tables of a temporal database have the rest. Times are in ticks (settings/times.py).
+    The other fields apply only to a temporal database. Times are in ticks (settings/times.py).
 
     times:     (n,) float64, with −∞ for a row that has none
     links:     the foreign keys, by their columns
@@ -88,7 +88,7 @@ class Nodes:
 
     @property
     def labelled(self) -> np.ndarray:
-        """(n,) the mask of the nodes that have a label."""
+        """The (n,) mask of the nodes that have a label."""
         return is_known(self.labels)
 
     @property
@@ -180,7 +180,7 @@ class Relation:
     events:  the rows of the edge table, or None if merging them lost no information
     repeats: how the rows of one pair merge; see `graphmill.graph.merging`
     classes: the names of the events' classes, as for `Nodes`
-    dated:   whether the events' times are days since 1970, and not the source's own numbers
+    dated:   whether the events' times are days since 1970, rather than plain numbers
     future:  whether the edges are only prediction targets, and pass no messages
     """
 
@@ -221,7 +221,7 @@ class Collection:
 
 @dataclass(frozen=True)
 class Graph:
-    """Node types and relations by name. `cleaned` counts what ingest dropped or merged."""
+    """Node types and relations by name. `cleaned` counts the dropped and merged rows."""
 
     node_types: dict[str, Nodes]
     relations: dict[str, Relation]

@@ -16,14 +16,14 @@ from .view import View
 class RelationalAdjacency(Adjacency):
     """The union of r relations, in which an edge has the sum of its weights in them.
 
-    shares: (m, r), each relation's share of an edge's weight
+    shares: (m, r), each relation's fraction of an edge's weight
     """
 
     shares: sparse.csr_array
 
     @cached_property
     def degree_shares(self) -> np.ndarray:
-        """(n, r) float32: each relation's share of the weight that a node receives."""
+        """(n, r) float32: each relation's fraction of a node's weighted in-degree."""
         weights = self.to_scipy().data
         edge_ids = np.arange(len(weights))
         by_node = sparse.csr_array(
@@ -35,15 +35,15 @@ class RelationalAdjacency(Adjacency):
 
 def relations_of(view: View, direction: Direction, relations: Relations) -> list[Adjacency]:
     """Return an adjacency for each kind of neighbour that a model distinguishes."""
-    kinds = []
+    adjacencies = []
     for edges in view.relations if relations == "separate" and view.relations else [view.edges]:
         if not edges.directed or direction == "along":
-            kinds.append(edges)
+            adjacencies.append(edges)
         elif direction == "both":
-            kinds += [edges, reversed_edges(edges)]
+            adjacencies += [edges, reversed_edges(edges)]
         else:
-            kinds.append(undirected(edges))
-    return kinds
+            adjacencies.append(undirected(edges))
+    return adjacencies
 
 
 def reversed_edges(edges: Adjacency) -> Adjacency:
@@ -64,13 +64,13 @@ def undirected(edges: Adjacency) -> Adjacency:
 
 
 def relational(relations: list[Adjacency]) -> RelationalAdjacency:
-    """Take the union of relations, recording each one's share of an edge's total weight."""
+    """Take the union of relations, recording each one's fraction of an edge's weight."""
     union, edge_ids = unweighted_union(relations)
     shape = len(union.indices), len(relations)
-    parts = np.concatenate([edges.to_scipy().data for edges in relations])
-    weights = np.bincount(edge_ids, parts, shape[0]).astype(np.float32)
+    input_weights = np.concatenate([edges.to_scipy().data for edges in relations])
+    weights = np.bincount(edge_ids, input_weights, shape[0]).astype(np.float32)
     relation_ids = np.repeat(np.arange(len(relations)), [len(r.indices) for r in relations])
-    values = parts / np.where(weights > 0, weights, 1)[edge_ids]
+    values = input_weights / np.where(weights > 0, weights, 1)[edge_ids]
     shares = sparse.csr_array((values, (edge_ids, relation_ids)), shape)
     return RelationalAdjacency(
         union.indptr, union.indices, weights, directed=True, features=union.features, shares=shares

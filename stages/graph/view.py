@@ -24,16 +24,16 @@ class View:
 
     features:    (n, f)
     visible:     (n,) bool; a hidden node has no edges
-    types:       (n,) int16, the number of each node's type; None where there is only one
+    types:       (n,) int16, the index of each node's type; None where there is only one
     matching:    how its nodes relate to a model's training graph; None in a view of that graph
     transformed: the outputs of transforms that were computed beforehand, by `Transform.key`
     relations:   the edges of each relation, where `edges` is the union of several
     structural:  whether the features are degree statistics, which depend on the visible edges
-    _origins:    the relations that `edges` was merged from, hidden rows too, if any has times
+    _origins:    the unmasked relations behind `edges`; empty unless one has timestamps
 
     In a view of a `database`, the nodes are the examples, and have neither features nor edges. A
     model reads the tables through a `History`, which hides from each example all rows at or after
-    its own time, or its time in `horizons`.
+    its prediction time, or at or after its cut-off in `horizons` if that is earlier.
     """
 
     edges: Adjacency
@@ -63,12 +63,12 @@ class View:
         return self.matching.trained_count if self.matching else self.edges.node_count
 
     def edges_before(self, time: float, hidden: np.ndarray) -> Adjacency:
-        """Return the edges that the rows before a time merge into.
+        """Return the graph's edges as they were before `time`.
 
         A relation without times loses the `hidden` pairs, given as sorted, unordered `pair_keys`.
         """
-        parts = zip(self._origins, self.relations or [self.edges], strict=True)
-        visible = [replace(relation, edges=edges) for relation, edges in parts]
+        origins = zip(self._origins, self.relations or [self.edges], strict=True)
+        visible = [replace(relation, edges=edges) for relation, edges in origins]
         return union_of([visible_edges(relation, hidden, time) for relation in visible])
 
     def outputs_of(self, transforms: Mapping[str, Transform]) -> dict[str, dict[str, np.ndarray]]:
@@ -88,8 +88,11 @@ class View:
         if self.visible.all():
             return vectors
         count = len(self.visible)
-        seen_as = np.where(self.visible, np.arange(count), -1)
-        return NodeMatching(whole.edges, whole.node_types(), seen_as, count).imputation @ vectors
+        training_index = np.where(self.visible, np.arange(count), -1)
+        return (
+            NodeMatching(whole.edges, whole.node_types(), training_index, count).imputation
+            @ vectors
+        )
 
     def imputed(self, vectors: FeatureMatrix) -> FeatureMatrix:
         """Map rows from the training graph's nodes to this view's, imputing those of new nodes."""

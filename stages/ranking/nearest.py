@@ -40,11 +40,11 @@ class Nearest(Product):
             group = np.flatnonzero(powers == power)
             depth = int(min(k + 2**power, len(items)))
             index.hnsw.efSearch = max(2 * HNSW_LINKS, 2 * depth)
-            for part in chunks(len(group), depth):
-                batch = queries.take(group[part])
+            for chunk in chunks(len(group), depth):
+                batch = queries.take(group[chunk])
                 scores, indices = index.search(self.embedded(batch), depth)
                 valid = indices >= 0
                 non_zeros = scores[valid], (valid.nonzero()[0], items.start + indices[valid])
                 best = top_k(sparse.csr_array(non_zeros, batch.known.shape), batch, catalogue, k)
-                lists.items[group[part]], lists.scores[group[part]] = best
+                lists.items[group[chunk]], lists.scores[group[chunk]] = best
         return lists

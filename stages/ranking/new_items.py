@@ -13,25 +13,25 @@ NEIGHBOURS = 10
 
 
 def item_mixtures(
-    trained: Graph, joined: Graph, item_type: str, described: np.ndarray
+    trained: Graph, joined: Graph, item_type: str, has_features: np.ndarray
 ) -> sparse.csr_array:
     """Return M (joined nodes, trained nodes): each node as a weighted mean of trained nodes.
 
-    A trained node maps to itself, and comes first in its type. A new item in the mask `described`
-    has features, and maps to its nearest trained items by cosine. Any other node's row is empty.
+    A trained node maps to itself, and comes first in its type. A new item that `has_features` maps
+    to its nearest trained items by cosine similarity. Any other node's row is empty.
     """
     indices = [joined.span(name)[: len(nodes)] for name, nodes in trained.node_types.items()]
     same = np.column_stack([np.concatenate(indices), np.arange(len(trained.types))])
     identity = binary_matrix(same, (len(joined.types), len(trained.types)))
     items = joined.node_types[item_type]
     first = joined.span(item_type).start
-    known = len(trained.node_types[item_type])
-    new = known + np.flatnonzero(described[joined.span(item_type)[known:]])
+    old_count = len(trained.node_types[item_type])
+    new = old_count + np.flatnonzero(has_features[joined.span(item_type)[old_count:]])
     if items.encoding.stand_in or not len(new):
         return identity
 
     unit = l2_normalise(items.features)
-    catalogue = Catalogue(range(known), np.zeros(len(items)))
+    catalogue = Catalogue(range(old_count), np.zeros(len(items)))
     similar = Product([unit, unit.T]).best(node_queries(new, len(items)), catalogue, NEIGHBOURS)
     rows, ranks = (similar.items >= 0).nonzero()
     ends = first + new[rows], trained.span(item_type).start + similar.items[rows, ranks]
@@ -50,9 +50,9 @@ class WithNewItems(Scorer):
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         """Return the scorer's candidates, and each new item whose mixture holds one of them."""
         start = catalogue.items.start
-        is_known = np.zeros(queries.known.shape[1], np.float32)
-        is_known[start : start + len(self._catalogue.items)] = 1
-        known = queries.known @ sparse.diags_array(is_known) @ self._mixtures
+        is_trained = np.zeros(queries.known.shape[1], np.float32)
+        is_trained[start : start + len(self._catalogue.items)] = 1
+        known = queries.known @ sparse.diags_array(is_trained) @ self._mixtures
         mapped = Queries(queries.nodes, queries.weights @ self._mixtures, known)
         candidates = self._scorer.candidates(mapped, self._catalogue, k)
         # A history of only unknown items retrieves no candidates.

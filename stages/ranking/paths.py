@@ -26,9 +26,9 @@ from .queries import Catalogue, Queries
 COMMON, ADAMIC_ADAR, RESOURCE, WEIGHTED, SIMILARITY, DIRECTED = range(6)
 WALK_3, PATHS_3, SIMILARITY_3, WALK_4, REVERSE = range(DIRECTED + 4, DIRECTED + 9)
 COLUMNS = REVERSE + 1
-# Each of these columns retrieves its best nodes, as many as its share of the requested count.
+# Each of these columns retrieves its best nodes, as many as its fraction of the requested count.
 RETRIEVED = np.array([RESOURCE, WALK_3, PATHS_3, WALK_4])
-SHARES = np.array([1.0, 0.5, 0.25, 0.25])
+FRACTIONS = np.array([1.0, 0.5, 0.25, 0.25])
 FRONTIER = 48
 HUB_DEGREE = 10_000
 FORWARDS = 1
@@ -61,7 +61,7 @@ class Paths:
 
     def candidates(self, queries: Queries, catalogue: Catalogue, count: int) -> sparse.csr_array:
         """Return (q, n) candidates: about `count` for each query, and at most twice that."""
-        bounds = np.r_[0, np.ceil(SHARES * count).cumsum()].astype(np.int64)
+        bounds = np.r_[0, np.ceil(FRACTIONS * count).cumsum()].astype(np.int64)
         lists = empty_lists(queries.size, bounds[-1])
         operands = (*pattern(queries.known), catalogue.popularity_ranks, bounds, lists.items)
         _retrieve_in_parallel(self._graph, self._sums, queries.nodes.astype(np.int32), operands)

@@ -59,9 +59,9 @@ class Product(Scorer):
     def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
         right = self._item_vectors
         scores = [np.empty(0, np.float32)]
-        for part in self._chunks(queries, 1):
-            left = self.embedded(queries.take(part))
-            pairs = row_indices(requested[part]), requested[part].indices.astype(np.int64)
+        for chunk in self._chunks(queries, 1):
+            left = self.embedded(queries.take(chunk))
+            pairs = row_indices(requested[chunk]), requested[chunk].indices.astype(np.int64)
             if isinstance(right, np.ndarray):
                 scores.append(row_dots(_dense(left), right, *pairs))
             else:

@@ -109,5 +109,5 @@ def preferences(
 
 
 def is_liked(values: np.ndarray, liked: float | None) -> np.ndarray:
-    """Mask the values from `preferences` that count as liked."""
+    """Return the mask of the values from `preferences` that count as liked."""
     return values > 0 if liked is None else values >= 1

@@ -69,6 +69,7 @@ def pair_scores(scorer: Scorer, pairs: np.ndarray, count: int, symmetric: bool) 
     requested = binary_matrix(np.column_stack([rows, keys % count]), (len(sources), count))
     queries = node_queries(sources, count)
     scores = [
-        scorer.scores(queries.take(part), requested[part]) for part in query_batches(len(sources))
+        scorer.scores(queries.take(chunk), requested[chunk])
+        for chunk in query_batches(len(sources))
     ]
     return np.concatenate([np.empty(0, np.float32), *scores])[inverse]

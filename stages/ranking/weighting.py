@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # which loads `optimize` on first use
 
-# A member with a smaller share is not worth its inference time.
-MIN_SHARE = 0.05
+# A member with a smaller importance is not worth its inference time.
+MIN_IMPORTANCE = 0.05
 RIDGE = 1e-3
-# The fractions by which the shares may move towards the best single member.
+# The candidate steps by which the importances may move towards the best single member.
 SHRINKAGES = (0.5, 0.25, 0.75, 0.0, 1.0)
 
 
@@ -41,8 +41,9 @@ class ScoredCandidates(NamedTuple):
 
 
 def fitted_weights(scored: ScoredCandidates, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the members' weights, and their shares: weight × within-list deviation, normalised.
+    """Return the members' weights, and their importances, which sum to 1.
 
+    An importance is proportional to the weight times the standard deviation of scores within lists.
     The softmax loss is smooth but covers whole lists, and only the top k are shown. So its solution
     is then shrunk towards the best single member, as far as that improves the gain at k.
     """
@@ -57,9 +58,9 @@ def fitted_weights(scored: ScoredCandidates, k: int) -> tuple[np.ndarray, np.nda
     smooth = softmax_weights(scored)
     best = max(singles, key=lambda weights: scored.gain(weights, k))
     mixtures = [(1 - step) * smooth / smooth.sum() + step * best for step in SHRINKAGES]
-    mixtures = [shares * (shares >= min(MIN_SHARE, shares.max())) for shares in mixtures]
-    shares = max(mixtures, key=lambda weights: scored.gain(weights, k))
-    return smooth.sum() * shares / scales, shares / shares.sum()
+    mixtures = [w * (w >= min(MIN_IMPORTANCE, w.max())) for w in mixtures]
+    importances = max(mixtures, key=lambda weights: scored.gain(weights, k))
+    return smooth.sum() * importances / scales, importances / importances.sum()
 
 
 def softmax_weights(scored: ScoredCandidates) -> np.ndarray:

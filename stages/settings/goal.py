@@ -22,7 +22,7 @@ class Goal(Strict):
     min_score: float | None = Field(
         default=None,
         le=1,
-        description="Or find the fastest candidate with this validation score, such as 0.8.",
+        description="Find the fastest candidate that reaches this validation score, such as 0.8.",
     )
     repeats: NonNegativeInt = Field(
         default=2, description="Extra seeds for the three best candidates and the default one."

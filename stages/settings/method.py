@@ -1,4 +1,4 @@
-"""The resolved settings of a method: its model, its sampler and its training, and any task."""
+"""The resolved settings of a method: its model, sampler and training, and optionally a task."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -8,12 +8,12 @@ from pydantic import ConfigDict
 from .strict import Strict
 from .training import Training
 
-# The keys of a reader, task, model or sampler, which its own `Settings` class parses.
+# Unparsed settings, which the `Settings` class of a reader, task, model or sampler validates.
 Options = dict[str, Any]
 
 
 class NamedSettings(Strict):
-    """The name and the settings of a sampler, a task or a model. These are stored keys."""
+    """A sampler, task or model with its settings. The field names are part of the file format."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -52,7 +52,7 @@ class TrialSettings(Method):
 
 
 class CandidateRun(Strict):
-    """The path of a run that may win, and the inputs that are needed to apply its model."""
+    """A candidate in model selection: the paths of its run and of its model's input files."""
 
     run: str
     inputs: dict[str, str]

@@ -10,10 +10,12 @@ from .strict import Strict
 class SplitSettings(Strict):
     train: PositiveFloat = Field(
         default=0.6,
-        description="Below 1, a fraction of each class or of the edges; from 1, nodes per class.",
+        description="The size of the training set. Below 1, it is a fraction of each class or of "
+        "the edges. From 1, it is a number of nodes per class.",
     )
     validation: PositiveFloat = Field(
-        default=0.2, description="The same for validation. The rest is the test set."
+        default=0.2,
+        description="The validation set's size, like `train`. The rest is the test set.",
     )
     folds: Annotated[int, Field(ge=2)] | None = Field(
         default=None,

@@ -27,7 +27,7 @@ Repeats = Literal["sum", "mean", "max", "last"]
 Featureless = Literal["auto", "ids", "structure"]
 TypeName = Annotated[str, Field(min_length=1)]
 
-# The name of the split that a table's own column gives.
+# The name of the split that is read from a table's `split` column.
 COLUMN_SPLIT = "column"
 # A data set's name is also the name of its folder, beside index.html and results.csv.
 DATASET_NAME = re.compile(r"\w[\w-]{0,99}")
@@ -36,10 +36,12 @@ DEFAULT_METRICS = {"classification": "accuracy", "multilabel": "micro_f1", "regr
 FORECAST_METRICS = {"classification": "roc_auc", "multilabel": "roc_auc", "regression": "r2"}
 FORECAST_SHARES = {"train": 0.7, "validation": 0.15}
 
-OUTCOMES = "Columns that become known only after the row's time. An example never sees its own."
+FEATURE_KINDS = "The column types of `features`, as for a node table."
+POSITIVE = "Make the label binary: 1 for these values, and 0 for all others."
+OUTCOMES = "Post-outcome columns, known only after the row's time. An example never sees its own."
 KNOWN_AFTER = (
-    "How long after a row's time its label and `outcomes` are known, such as `30d` or `0`. Only "
-    "with this key do later examples see them."
+    "How long after a row's time its label and `outcomes` are known, such as `30d` or `0`. If it "
+    "is set, later examples use them as features."
 )
 
 
@@ -109,9 +111,7 @@ class LabelledTable(TableFile):
     separator: str | None = Field(
         default=None, min_length=1, description="The separator between several labels in one cell."
     )
-    positive: list[str] = Field(
-        default=[], description="Predict only whether the label is one of these, as 1 or 0."
-    )
+    positive: list[str] = Field(default=[], description=POSITIVE)
     logarithm: bool = Field(
         default=False,
         description="Learn and score a positive number's logarithm. Predictions are means, in "
@@ -137,14 +137,15 @@ class LabelledTable(TableFile):
         several = [isinstance(self.label, list), bool(self.separator)]
         if sum(several) != (self.resolved_label_kind() == "multilabel"):
             raise ValueError(
-                "multilabel, and nothing else, takes either a list as `label` or a `separator`"
+                "`multilabel` needs either a list as `label` or a `separator`, and no other "
+                "`label_kind` takes them"
             )
         if self.logarithm and self.resolved_label_kind() != "regression":
             raise ValueError("`logarithm` is for regression only")
         if self.positive and self.resolved_label_kind() != "classification":
-            raise ValueError("`positive` makes two classes of one column of labels")
+            raise ValueError("`positive` is only valid for classification with one label column")
         if self.split and self.label is None:
-            raise ValueError("`split` divides the labelled rows, so it needs a `label`")
+            raise ValueError("`split` assigns the labelled rows, so it needs a `label`")
         return self
 
 
@@ -156,8 +157,8 @@ class NodeTable(LabelledTable):
     )
     kinds: dict[str, Kind] = Field(
         default={},
-        description="By column, `number`, `boolean`, `category`, `date`, `text`, `tags` or "
-        "`vector`, to override what its cells suggest.",
+        description="Column types that override the inferred ones: `number`, `boolean`, "
+        "`category`, `date`, `text`, `tags` or `vector`.",
     )
     feature_file: str | None = Field(
         default=None,
@@ -171,8 +172,8 @@ class NodeTable(LabelledTable):
     )
     featureless: Featureless = Field(
         default="auto",
-        description="The substitute if there are no features: a learned embedding per node, or "
-        "statistics of the degrees. `auto` takes `ids` unless the graph is inductive, is a "
+        description="The fallback features: `ids` is a learned embedding per node, and `structure` "
+        "is degree statistics. `auto` takes `ids` unless the graph is inductive, is a "
         "collection or has over 200,000 nodes.",
     )
     encoders_from: str | None = Field(
@@ -187,8 +188,8 @@ class NodeTable(LabelledTable):
     )
     unknown_nodes: UnknownNodes = Field(
         default="refuse",
-        description="For a foreign key that matches nothing: stop, add a row without features, or "
-        "count the key as empty.",
+        description="For a foreign key that matches nothing: `refuse` the data, `add` a row "
+        "without features, or `drop` the reference.",
     )
     time: str | dict[Literal["from"], str] | None = Field(
         default=None,
@@ -202,10 +203,10 @@ class NodeTable(LabelledTable):
     def _time_keys_agree(self) -> Self:
         if isinstance(self.time, dict) and self.time.get("from") not in self.links:
             raise ValueError("`time: {from: COLUMN}` takes one of the columns under `links`")
-        late = {name.casefold() for name in (*self.label_columns, *self.outcomes)}
-        for link in (link for link in self.links if link.casefold() in late):
+        post_outcome = {name.casefold() for name in (*self.label_columns, *self.outcomes)}
+        for link in (link for link in self.links if link.casefold() in post_outcome):
             raise ValueError(
-                f"'{link}' is not known at its row's time, so no model may follow it. Remove it "
+                f"'{link}' is not known at its row's time, so following it would leak. Remove it "
                 "from `links`"
             )
         _require_time(self)
@@ -228,7 +229,7 @@ class EdgeTable(TableFile):
     )
     header: bool | None = Field(  # type: ignore[assignment]
         default=None,
-        description="By default the first row shows whether it is a header or an edge.",
+        description="Whether the first row is a header. By default this is inferred.",
     )
     source: str | None = Field(
         default=None, description="The column of source nodes. By default it is inferred."
@@ -245,13 +246,15 @@ class EdgeTable(TableFile):
     label_kind: Literal["classification", "regression"] | None = Field(
         default=None, description="The default is `regression` with the metric `r2`, else classes."
     )
-    positive: list[str] = Field(default=[], description="As for nodes.")
-    split: str | None = Field(default=None, description="As for nodes, if the edges have a `time`.")
+    positive: list[str] = Field(default=[], description=POSITIVE)
+    split: str | None = Field(
+        default=None, description="A column of `train`, `validation` or `test`. It needs a `time`."
+    )
     features: list[str] = Field(
         default=[],
         description="Feature columns, which `mpnn`, `trees` and any network with `structure` read.",
     )
-    kinds: dict[str, Kind] = Field(default={}, description="Their kinds, as for nodes.")
+    kinds: dict[str, Kind] = Field(default={}, description=FEATURE_KINDS)
     graph: str | None = Field(
         default=None,
         description="In a collection whose node ids repeat from graph to graph, the column of "
@@ -269,8 +272,8 @@ class EdgeTable(TableFile):
     )
     unknown_nodes: UnknownNodes = Field(
         default="refuse",
-        description="For an id that the node table lacks: stop, add a node without a label or "
-        "features, or drop the edge.",
+        description="For an id that the node table lacks: `refuse` the data, `add` a node "
+        "without a label or features, or `drop` the edge.",
     )
 
     @model_validator(mode="after")
@@ -278,9 +281,9 @@ class EdgeTable(TableFile):
         if (self.source is None) != (self.target is None):
             raise ValueError("give both `source` and `target`, or neither")
         if self.split and not (self.time and self.label):
-            raise ValueError("`split` divides edges that have a `label` and a `time`")
+            raise ValueError("`split` needs the edges' `label` and `time`")
         if self.positive and self.label_kind == "regression":
-            raise ValueError("`positive` makes two classes of one column of labels")
+            raise ValueError("`positive` is only valid for classification with one label column")
         _require_time(self)
         return self
 

@@ -1,14 +1,17 @@
-"""The settings of `targets`: the examples of a forecast, from a table or derived from the rows."""
+"""The settings of `targets`: a forecast's (entity, cut-off time, label) examples.
+
+The examples are read from a table, or their labels are aggregated from a table of events.
+"""
 
 from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from .strict import Strict
-from .tables import Kind, LabelKind, LabelledTable, TypeName, UnknownNodes
+from .tables import FEATURE_KINDS, Kind, LabelKind, LabelledTable, TypeName, UnknownNodes
 from .times import DURATION, Duration
 
-# The name of the table of these examples, among the node types.
+# The name of the node type that holds the examples.
 TARGETS = "targets"
 
 Aggregate = Literal["any", "count", "sum", "mean"]
@@ -16,25 +19,25 @@ AGGREGATES: tuple[Aggregate, ...] = ("any", "count", "sum", "mean")
 
 
 class TargetTable(LabelledTable):
-    """A row for each entity and time to predict at."""
+    """A table of examples, with a row for each entity and cut-off time."""
 
-    type: TypeName = Field(default="node", description="The entities' type.")
+    type: TypeName = Field(default="node", description="The entities' node type.")
     id: str = Field(default="id", description="The column of the entities' ids, which may repeat.")
-    time: str = Field(description="The column of the times at which the predictions are made.")
+    time: str = Field(description="The column of cut-off times, at which predictions are made.")
     within: Duration | None = Field(
-        default=None, description="The length of the window after that time which a label sums up."
+        default=None, description="The prediction horizon, over which a label is aggregated."
     )
     known_after: Duration | None = Field(
         default=None,
-        description="How long after its time a label is known, if that is longer than `within`. "
-        "Only with this key are earlier rows of this table inputs.",
+        description="How long after its cut-off a label is known, if that is longer than `within`. "
+        "If it is set, past labels are used as features.",
     )
-    features: list[str] = Field(default=[], description="Columns that are known at that time.")
-    kinds: dict[str, Kind] = Field(default={}, description="Their kinds, as for nodes.")
+    features: list[str] = Field(default=[], description="Feature columns, known at the cut-off.")
+    kinds: dict[str, Kind] = Field(default={}, description=FEATURE_KINDS)
     unknown_nodes: UnknownNodes = Field(
         default="refuse",
-        description="For an id that the entities' table lacks: stop, add an entity without "
-        "features, or drop the row.",
+        description="For an id that the entities' table lacks: `refuse` the data, `add` an "
+        "entity without features, or `drop` the row.",
     )
 
     @model_validator(mode="after")
@@ -45,22 +48,30 @@ class TargetTable(LabelledTable):
 
 
 class DerivedTargets(Strict):
-    """A label for each entity and cut-off t, from its rows in the window [t, t + `within`)."""
+    """A label for each entity and cut-off t, from its events in the window [t, t + `within`)."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    type: TypeName = Field(description="The entities' type.")
-    any: str | None = Field(default=None, description="A table: whether the window has a row.")
-    count: str | None = Field(default=None, description="Or a table: how many rows it has.")
-    sum: str | None = Field(default=None, description="Or `table.column`: their total.")
-    mean: str | None = Field(default=None, description="Or `table.column`: their mean.")
+    type: TypeName = Field(description="The entities' node type.")
+    any: str | None = Field(
+        default=None, description="An event table. The label is whether the window has a row."
+    )
+    count: str | None = Field(
+        default=None, description="An event table. The label is its number of rows in the window."
+    )
+    sum: str | None = Field(
+        default=None, description="A `table.column`. The label is its sum over the window."
+    )
+    mean: str | None = Field(
+        default=None, description="A `table.column`. The label is its mean over the window."
+    )
     within: Duration = Field(description="The length of the window, such as `90d`.")
     known_after: Duration | None = Field(
         default=None,
         description="How long after its cut-off a label is known, if that is longer than `within`.",
     )
     via: str | None = Field(
-        default=None, description="That table's foreign key to the entity, if it has several."
+        default=None, description="The event table's foreign key to the entity, if it has several."
     )
 
     @field_validator("within")

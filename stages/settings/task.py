@@ -37,7 +37,7 @@ class EvaluationProtocol(NamedTuple):
     options:    that module's further arguments
     shares:     the default training and validation fractions, if the task holds out edges
     metric:     the default metric, if the data set's own does not apply
-    own_metric: the default metric on a user's own files, if it differs
+    own_metric: the default metric on a user's data rather than a benchmark, if it differs
     """
 
     split_kind: str

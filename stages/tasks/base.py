@@ -77,9 +77,10 @@ class Outputs(NamedTuple):
 class BaseTask(ABC):
     """The examples of one split, with their loss and metrics.
 
-    A role is a part of the split: training, validation or test. `roles`, `labels`, `pairs` and
+    A `Role` selects the training, validation or test set. `roles`, `labels`, `pairs` and
     `graph_index` are described in `Split`.
 
+    target:     the kind of prediction, with its loss, metrics and calibration
     convex:     whether the loss is deterministic, and convex in the outputs
     seed_nodes: the nodes that the sampler divides among the steps of an epoch
     pairing:    the shape of a pair's prediction, if the examples are pairs
@@ -111,7 +112,7 @@ class BaseTask(ABC):
     def label_batch(
         self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
     ) -> LabelBatch:
-        """Sample a step's examples from the random `key`; among the seed nodes if `fixed_batch`."""
+        """Sample a step's examples with a PRNG `key`. A `fixed_batch` may use only seed nodes."""
 
     def masked_batch(self, edges: Adjacency, hidden: np.ndarray, key: np.uint64) -> LabelBatch:
         """Return the examples of a full-graph step whose `edges` lack the `hidden` pair keys."""
@@ -161,13 +162,13 @@ class BaseTask(ABC):
         return {}
 
     def id_columns(self, graph: Graph) -> pa.Table:
-        """Return the columns that identify each node, or each graph, in an exported table."""
+        """Return the `ids`: the columns that identify each node or graph in an exported table."""
         if graph.collection and self.graph_index is not None:
             return pa.table({"id": graph.collection.graphs.ids})
         return node_identifiers(graph)
 
     @abstractmethod
-    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
+    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
         """Return the calibrated target and the table of predictions, from all nodes' outputs."""
 
     def target_for_export(self, target: Target, outputs: Outputs) -> Target:

@@ -32,7 +32,7 @@ def most_common(counts: np.ndarray) -> np.ndarray:
 
 
 def confusion(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> Metadata | None:
-    """Return a confusion matrix with true classes as rows. Rare classes share the last one."""
+    """Return a confusion matrix with true classes as rows. The last row pools rare classes."""
     if not isinstance(target, Multiclass):
         return None
     classes = most_common(np.bincount(labels, minlength=target.outputs))
@@ -44,11 +44,11 @@ def confusion(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> M
     return {"classes": [target.names[number] for number in classes], "counts": counts.tolist()}
 
 
-def in_rows(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> Metadata | None:
-    """Restate the score concretely, as the fields of `InRows`.
+def score_as_count(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> Metadata | None:
+    """Express the test result as a count or in the label's units, for a `ScoreAsCount`.
 
-    That is the median absolute error of a regression, the hits among the top-ranked examples for
-    the rarer of two classes, or else the number of correct predictions.
+    That is the median absolute error of a regression, the precision at k for the minority of two
+    classes, or else the number of correct predictions.
     """
     if isinstance(target, Links):
         return None
@@ -63,8 +63,8 @@ def in_rows(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> Met
         lowest = np.sort(margins)[-ranked]
         above = labels[margins > lowest] == rarer
         tied = labels[margins == lowest] == rarer
-        right = above.sum() + (ranked - len(above)) * tied.mean()
-        return {"ranked_for": target.names[rarer], "rows": ranked, "right": float(right)}
+        correct = above.sum() + (ranked - len(above)) * tied.mean()
+        return {"ranked_for": target.names[rarer], "rows": ranked, "right": float(correct)}
     hits = (target.predict(output) == labels).reshape(len(labels), -1).all(axis=1)
     return {"rows": len(hits), "right": float(hits.sum())}
 

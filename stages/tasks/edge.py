@@ -35,9 +35,9 @@ class Task(PairTask):
         batch = indexed_batch(seed_nodes, fixed_batch, self.pairs[examples])
         return batch._replace(labels=self.labels[examples], features=self.edge_features(examples))
 
-    def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
+    def table(self, target: Target, outputs: Outputs, ids: pa.Table) -> pa.Table:
         """Return the predictions in the order of the edge table, with each row's number."""
-        table = super().table(target, outputs, names)
+        table = super().table(target, outputs, ids)
         if self.split.rows is None:
             return self._with_labels(table)
         table = table.append_column("row", pa.array(self.split.rows))

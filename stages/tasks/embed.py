@@ -124,14 +124,15 @@ class Task(BaseTask):
             nodes = task.nodes(Role.TEST)
             scores["nmi"] = clustering_nmi(unit[nodes], task.labels[nodes])
         for name, ends in self.metadata.future.items():
-            scores |= future_scores(name, unit, range(*ends[1]), **self.split.future[name])
+            pairs, labels = self.split.future[name]["pairs"], self.split.future[name].get("labels")
+            scores |= future_scores(name, unit, range(*ends[1]), pairs, labels)
         return scores
 
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
         return self._downstream.breakdown(self._task_outputs(outputs, Role.TEST), degrees)
 
-    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        return self.target, self._downstream.predictions(self._task_outputs(outputs), names)[1]
+    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
+        return self.target, self._downstream.predictions(self._task_outputs(outputs), ids)[1]
 
 
 def linear_probe(vectors: Tensor, train: Tensor, labels: Tensor, target: Labelled) -> Tensor:
@@ -169,18 +170,18 @@ def clustering_nmi(unit: np.ndarray, labels: np.ndarray) -> float:
 
 
 def future_scores(
-    name: str, unit: np.ndarray, targets: range, pairs: np.ndarray, labels: np.ndarray | None = None
+    name: str, unit: np.ndarray, candidates: range, pairs: np.ndarray, labels: np.ndarray | None
 ) -> dict[str, float]:
     """Score how well the cosines of `unit` embeddings predict a relation held out as a whole.
 
     With 0/1 `labels` the score is ROC AUC. Without, all `pairs` are positives, and the score is the
-    recall among each source's three nearest targets, averaged over the sources.
+    recall among each source's three nearest `candidates`, averaged over the sources.
     """
     if labels is not None:
         cosines = np.einsum("ij,ij->i", unit[pairs[:, 0]], unit[pairs[:, 1]])
         return {f"{name}_auc": roc_auc(cosines, labels == 1)}
     sources, inverse = np.unique(pairs[:, 0], return_inverse=True)
-    cosines = unit[sources] @ unit[targets.start : targets.stop].T
-    nearest = targets.start + np.argsort(-cosines, axis=1, kind="stable")[:, :FUTURE_TOP_K]
+    cosines = unit[sources] @ unit[candidates.start : candidates.stop].T
+    nearest = candidates.start + np.argsort(-cosines, axis=1, kind="stable")[:, :FUTURE_TOP_K]
     hits = (nearest[inverse] == pairs[:, 1:]).any(axis=1)
     return {f"{name}_recall": float(np.mean(np.bincount(inverse, hits) / np.bincount(inverse)))}

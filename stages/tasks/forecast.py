@@ -37,17 +37,17 @@ class Task(node.Task):
     def id_columns(self, graph: Graph) -> pa.Table:
         return example_names(self._database, np.arange(len(self.roles)))
 
-    def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
+    def table(self, target: Target, outputs: Outputs, ids: pa.Table) -> pa.Table:
         """Return the predictions. Labelled examples between two periods have the split `gap`."""
-        parts = role_names(self.roles).to_numpy(False)
+        subsets = role_names(self.roles).to_numpy(False)
         is_gap = is_known(self.labels) & (self.roles == Role.NONE)
         # An example that the user's split column leaves empty is unused, and not in a gap.
         if (column := self._database.examples.splits.get(self.metadata.column or "")) is not None:
             is_gap &= column[0] != Role.NONE
-        parts[is_gap] = "gap"
-        columns = dict(zip(names.column_names, names.columns, strict=True))
+        subsets[is_gap] = "gap"
+        columns = dict(zip(ids.column_names, ids.columns, strict=True))
         last = {"row": columns.pop("row")} if "row" in columns else {}
-        split = {"split": pa.array(parts, pa.string())}
+        split = {"split": pa.array(subsets, pa.string())}
         table = pa.table(columns | split | target.columns(outputs.vectors) | last)
         return self._with_labels(table).filter(table["time"].is_valid())
 

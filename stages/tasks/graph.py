@@ -54,14 +54,14 @@ class Task(LabelledTask):
     def examples(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
         return graph_outputs(outputs, self.graph_index[self.nodes(role)]), self.example_labels(role)
 
-    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
+    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
         output = graph_outputs(outputs, self.graph_index)
         mask = self.roles == Role.VALIDATION
         target = self.target.calibrated(output[mask], self.labels[mask], self.input.metric)
-        return target, self.table(target, outputs, names)
+        return target, self.table(target, outputs, ids)
 
-    def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
-        return self._table_by_id(target, graph_outputs(outputs, self.graph_index), names)
+    def table(self, target: Target, outputs: Outputs, ids: pa.Table) -> pa.Table:
+        return self._table_by_id(target, graph_outputs(outputs, self.graph_index), ids)
 
     def embeddings(self, outputs: Outputs) -> Tensor:
         return cast(Readout, outputs.decoder).pooled(outputs.vectors, self.graph_index)

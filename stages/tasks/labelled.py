@@ -13,12 +13,12 @@ from ..ops.gather import gather_rows
 from ..storage.artifact import Metadata
 from ..storage.splits import Split
 from .base import BaseTask, Outputs, role_names
-from .breakdown import by_degree, confusion, in_rows
+from .breakdown import by_degree, confusion, score_as_count
 from .targets.kinds import Labelled, Target, target_for
 
 
 class LabelledTask(BaseTask):
-    """A task with a role and a label for each example. `unit` is "nodes", "pairs" or "graphs"."""
+    """A task whose examples have labels. `unit` is "nodes", "pairs" or "graphs"."""
 
     unit: ClassVar[str]
     target: Labelled
@@ -28,13 +28,13 @@ class LabelledTask(BaseTask):
         """Return the outputs and labels of a role's examples, from the outputs of `nodes(role)`."""
 
     @abstractmethod
-    def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
+    def table(self, target: Target, outputs: Outputs, ids: pa.Table) -> pa.Table:
         """Return the predictions for all examples, from the outputs of all nodes."""
 
-    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
+    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
         validation = gather_rows(outputs.vectors, self.nodes(Role.VALIDATION))
         target = self.calibrated(outputs._replace(vectors=validation)).target
-        return target, self.table(target, outputs, names)
+        return target, self.table(target, outputs, ids)
 
     def _fit_target(self) -> None:
         balanced = self.input.training.class_weights == "balanced"
@@ -42,13 +42,13 @@ class LabelledTask(BaseTask):
         self.target = target_for(self.metadata, self.training_labels, balanced)
         self.require_metric(self.target.metrics, f"a {self.target.kind} label")
 
-    def _table_by_id(self, target: Target, output: Tensor, names: pa.Table) -> pa.Table:
+    def _table_by_id(self, target: Target, output: Tensor, ids: pa.Table) -> pa.Table:
         """Lay out the predictions for nodes or graphs, with the most used columns first."""
         columns = target.columns(output)
-        first = {name: columns[name] for name in ("prediction", "confidence")}
-        first |= {"split": role_names(self.roles)}
-        identifiers = dict(zip(names.column_names, names.columns, strict=True))
-        return self._with_labels(pa.table({"id": names["id"]} | first | identifiers | columns))
+        leading = {name: columns[name] for name in ("prediction", "confidence")}
+        leading |= {"split": role_names(self.roles)}
+        identifiers = dict(zip(ids.column_names, ids.columns, strict=True))
+        return self._with_labels(pa.table({"id": ids["id"]} | leading | identifiers | columns))
 
     def _with_labels(self, table: pa.Table) -> pa.Table:
         """Append the true `label` to a table with one row per example."""
@@ -82,7 +82,7 @@ class LabelledTask(BaseTask):
     def error_analysis(self, output: Tensor, degrees: np.ndarray) -> Metadata:
         """Return the fields of a `Breakdown`, from the outputs for the test examples."""
         test = (self.target, output, self.example_labels(Role.TEST))
-        fields: Metadata = {"confusion": confusion(*test), "in_rows": in_rows(*test)}
+        fields: Metadata = {"confusion": confusion(*test), "in_rows": score_as_count(*test)}
         if (example_degrees := self.test_degrees(degrees)) is not None:
             fields["by_degree"] = by_degree(*test, self.input.metric, example_degrees)
         return fields

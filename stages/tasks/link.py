@@ -37,7 +37,7 @@ class Settings(RelationSettings):
     k: PositiveInt = Field(
         default=20,
         description="The length of a ranked list, for `recall`, `mrr` and the output. `hits` is "
-        "the share of links that score above the k-th highest negative.",
+        "the fraction of links that score above the k-th highest negative.",
     )
 
     def protocol(self, labelled: bool) -> EvaluationProtocol:
@@ -86,7 +86,7 @@ class Task(PairTask):
             return LabelBatch(seed_nodes, 0)
         random = np.random.default_rng(key)
         pools = [seed_nodes[(seed_nodes >= e.start) & (seed_nodes < e.stop)] for e in self.ends]
-        if not fixed_batch:  # one random target per seed node, so that the batch stays small
+        if not fixed_batch:  # one random destination per seed node, so that the batch stays small
             pools[1] = random.integers(self.ends[1].start, self.ends[1].stop, len(seed_nodes))
         count = self.input.training.negatives * len(links)
         negatives = np.column_stack([random.choice(pool, count) for pool in pools])
@@ -134,9 +134,9 @@ class Task(PairTask):
         errors = {} if self.input.metric in LINK_METRICS else super().breakdown(outputs, degrees)
         return {"lists": (evaluation_set.queries.size, evaluation_set.total)} | errors
 
-    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
+    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
         target = self.target_for_export(self.calibrated(outputs).target, outputs)
-        table = self.table(target, outputs, names)
+        table = self.table(target, outputs, ids)
         return target, table.append_column("linked", pa.array(self.labels == 1))
 
     @torch.no_grad()
@@ -152,8 +152,8 @@ class Task(PairTask):
         ordered = self.metadata.ordered
         negatives = non_links(negatives, np.unique(pair_keys(known, ordered)), ordered)
         links = random.permutation(known)[:CALIBRATION_PAIRS]
-        share = len(known) / self.metadata.possible_pairs
+        density = len(known) / self.metadata.possible_pairs
         sizes = [len(links), len(negatives)]
-        weights = np.repeat([share / sizes[0], (1 - share) / sizes[1]], sizes)
+        weights = np.repeat([density / sizes[0], (1 - density) / sizes[1]], sizes)
         output = pair_outputs(outputs, np.r_[links, negatives], symmetric=self.metadata.symmetric)
-        return cast(Links, target).with_mean(output, weights, self.metadata.density or share)
+        return cast(Links, target).with_mean(output, weights, self.metadata.density or density)

@@ -83,7 +83,7 @@ def average_precision(scores: np.ndarray, positive: np.ndarray) -> float:
 
 
 def hits(scores: np.ndarray, positive: np.ndarray, k: int) -> float:
-    """Return Hits@k: the share of positives above the k-th highest negative (Hu et al. 2020)."""
+    """Return Hits@k: the fraction of positives above the k-th highest negative (Hu et al. 2020)."""
     negatives = np.sort(scores[~positive])
     return float(np.mean(scores[positive] > negatives[-k])) if len(negatives) >= k else 1.0
 

@@ -91,8 +91,8 @@ class Task(LabelledTask):
     def test_degrees(self, degrees: np.ndarray) -> np.ndarray:
         return degrees[self.nodes(Role.TEST)]
 
-    def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
-        table = self._table_by_id(target, outputs.vectors, names)
+    def table(self, target: Target, outputs: Outputs, ids: pa.Table) -> pa.Table:
+        table = self._table_by_id(target, outputs.vectors, ids)
         predicted_types = self.metadata.labelled_types + self.metadata.transfer_types
         return table.filter(np.isin(self.input.view.node_types(), predicted_types))
 

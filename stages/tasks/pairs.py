@@ -27,8 +27,8 @@ def pair_outputs(
     return decode(outputs.vectors, outputs.decoder, pairs, features, outputs.edges)
 
 
-def pair_names(names: pa.Table, pairs: np.ndarray) -> dict[str, pa.ChunkedArray]:
-    return {"source": names["id"].take(pairs[:, 0]), "target": names["id"].take(pairs[:, 1])}
+def pair_names(ids: pa.Table, pairs: np.ndarray) -> dict[str, pa.ChunkedArray]:
+    return {"source": ids["id"].take(pairs[:, 0]), "target": ids["id"].take(pairs[:, 1])}
 
 
 class PairIndex:
@@ -50,7 +50,7 @@ class PairIndex:
 
 
 class PairTask(LabelledTask):
-    """A task on `pairs`. `ends` holds the range of source nodes and the range of target nodes."""
+    """A task on `pairs`. `ends` holds the ranges of the source and the destination nodes."""
 
     unit = "pairs"
 
@@ -82,7 +82,7 @@ class PairTask(LabelledTask):
         return degrees[self.pairs[self.roles == Role.TEST]].min(axis=1)
 
     @torch.no_grad()
-    def table(self, target: Target, outputs: Outputs, names: pa.Table) -> pa.Table:
-        columns = pair_names(names, self.pairs) | {"split": role_names(self.roles)}
+    def table(self, target: Target, outputs: Outputs, ids: pa.Table) -> pa.Table:
+        columns = pair_names(ids, self.pairs) | {"split": role_names(self.roles)}
         output = self._decode(outputs, np.ones(len(self.pairs), bool))
         return pa.table(columns | target.columns(output))

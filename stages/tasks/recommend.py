@@ -45,7 +45,7 @@ from .targets.kinds import Target
 MAX_USERS = 256
 MAX_CONTEXT = 100
 MAX_MASKED = 20
-MASKED_SHARE = 0.3
+MASKED_FRACTION = 0.3
 # A `NextItem` step samples this many pairs, because its loss has a term per pair and negative.
 MAX_PAIRS = 4096
 
@@ -103,8 +103,8 @@ class WholeHistory(HistoryTask):
     """Recommends the items that a user will like, from the user's whole history.
 
     A user is queried once in validation and once in the test, with all of their interactions from
-    before that part. For a user with none, the first half of those in the part is the history. The
-    relevant items are the liked ones that follow, if they are new to the user.
+    the earlier sets. A user with none has the first half of those in the evaluated set as history.
+    The relevant items are the liked ones that follow, if they are new to the user.
 
     A network's query is the sum of its item embeddings z, weighted by the user's preferences p. A
     step masks some liked items i of each user, and contrasts each with shared negatives n:
@@ -143,7 +143,7 @@ class WholeHistory(HistoryTask):
         lengths = np.diff(histories.indptr)[rows]
         items = histories.indices
         pool = seed_nodes if fixed_batch else self.seed_nodes
-        masked = random.random(len(items)) < np.minimum(MASKED_SHARE, MAX_MASKED / lengths)
+        masked = random.random(len(items)) < np.minimum(MASKED_FRACTION, MAX_MASKED / lengths)
         context = (random.random(len(items)) < MAX_CONTEXT / lengths) & np.isin(items, pool)
         context &= ~masked
         positive = masked & is_liked(histories.data, self._threshold) & np.isin(items, seed_nodes)
@@ -208,7 +208,7 @@ class WholeHistory(HistoryTask):
         evaluation_set = self.evaluation_queries(Role.TEST)
         return {"lists": (evaluation_set.queries.size, evaluation_set.total)}
 
-    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
+    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
         """List each relevant item, with its rank if it is among its user's top k."""
         scorer = scorer_of(outputs)
         tables = []
@@ -217,9 +217,7 @@ class WholeHistory(HistoryTask):
             lists = top_lists(scorer, queries, catalogue, self.input.settings.k).items
             rows = row_indices(relevant)
             hits = lists[rows] == relevant.indices[:, None]
-            columns = pair_names(
-                names, np.column_stack([queries.nodes[rows], relevant.indices])
-            ) | {
+            columns = pair_names(ids, np.column_stack([queries.nodes[rows], relevant.indices])) | {
                 "split": role_names(np.full(len(rows), role)),
                 "rank": pa.array(1 + hits.argmax(axis=1), mask=~hits.any(axis=1)),
             }
@@ -299,15 +297,15 @@ class NextItem(HistoryTask):
         stops = self._first_rows.searchsorted(evaluated)
         starts = users.searchsorted(users[stops])
         counts = np.empty((len(evaluated), 3), np.int64)
-        for part in chunks(len(queries), len(items)):
-            scores = scorer.rows(node_queries(queries[part], len(outputs.vectors)), items)
-            subset = np.flatnonzero((inverse >= part.start) & (inverse < part.stop))
-            rows = inverse[subset] - part.start
+        for chunk in chunks(len(queries), len(items)):
+            scores = scorer.rows(node_queries(queries[chunk], len(outputs.vectors)), items)
+            subset = np.flatnonzero((inverse >= chunk.start) & (inverse < chunk.stop))
+            rows = inverse[subset] - chunk.start
             counts[subset] = count_ranks(scores, rows, seen, starts[subset], stops[subset])
         return counts
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
-        """Return the mean share of items that outrank the true one as the loss, and the score."""
+        """Return the mean fraction of items above the true one as the loss, and the score."""
         above, tied, ranked = self._ranks(outputs, self._evaluated_rows(Role.VALIDATION)).T
         loss = np.mean((above + tied / 2) / np.maximum(ranked, 1))
         finite = bool(torch.isfinite(outputs.vectors).all())
@@ -318,12 +316,12 @@ class NextItem(HistoryTask):
         above, tied, _ = self._ranks(outputs, self._evaluated_rows(Role.TEST)).T
         return rank_scores(above, tied, self.input.settings.k)
 
-    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
+    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
         evaluated = np.flatnonzero(self._is_next_item & (self.roles > Role.TRAIN))
         above, tied, _ = self._ranks(outputs, evaluated).T
-        columns = pair_names(names, self.pairs[evaluated]) | {
+        columns = pair_names(ids, self.pairs[evaluated]) | {
             "split": role_names(self.roles[evaluated]),
-            "previous": names["id"].take(self.pairs[evaluated - 1, 1]),
+            "previous": ids["id"].take(self.pairs[evaluated - 1, 1]),
             "rank": 1 + above + tied / 2,
         }
         return self.target, pa.table(columns)

@@ -15,7 +15,7 @@ from .base import BaseTask, LabelBatch, Outputs, TaskInput
 from .graph import graph_outputs
 from .targets.kinds import Target
 
-# Two graphs are indistinguishable if no output differs by more than this share of the largest one.
+# Two graphs are indistinguishable if no output differs by more than this fraction of the largest.
 # The rounding errors of reordered sums are ten times smaller.
 TOLERANCE = 1e-5
 
@@ -72,8 +72,8 @@ class Task(BaseTask):
             "pairs_beyond_wl": float((sizes @ (sizes - 1) - within_wl_class.sum()) // 2),
         }
 
-    def predictions(self, outputs: Outputs, names: pa.Table) -> tuple[Target, pa.Table]:
-        columns = {"id": names["id"], "lookalikes": _count_duplicates(self._points(outputs))}
+    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
+        columns = {"id": ids["id"], "lookalikes": _count_duplicates(self._points(outputs))}
         return self.target, pa.table(columns | {"wl_class": self._wl_classes})
 
     def embeddings(self, outputs: Outputs) -> Tensor:

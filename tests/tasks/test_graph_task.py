@@ -203,7 +203,7 @@ def test_faulty_tables_are_refused(table, column, value, message):
 
 
 def test_the_task_refuses_a_single_graph():
-    with pytest.raises(GraphmillError, match="the data set is a single one"):
+    with pytest.raises(GraphmillError, match="the data set is a single graph"):
         run_plan(planned({"from": "karate", "task": "graph"}))
 
 

@@ -11,15 +11,16 @@ from .pairs import PairSplit
 def divide(
     graph: Graph, split: SplitSettings, views: list[tuple[str, str]], relation: str | None = None
 ) -> tuple[Arrays, SplitMetadata]:
-    edges = PairSplit(graph, relation, split)
-    labels = edges.examples.labels
+    splitter = PairSplit(graph, relation, split)
+    labels = splitter.examples.labels
     if labels is None:
-        raise GraphmillError(f"The task `edge` needs a `label` on the edges '{edges.name}'.")
-    columns = edges.examples.columns()
+        raise GraphmillError(f"The task `edge` needs a `label` on the edges '{splitter.name}'.")
+    columns = splitter.examples.columns()
     shared = {key: columns[key] for key in columns.keys() & {"features", "rows"}}
     arrays = add_prefix("examples", shared)
-    draws = [edges.roles(number, is_known(labels)) for number in range(len(views))]
+    draws = [splitter.roles(number, is_known(labels)) for number in range(len(views))]
     for number, ((view, _), roles) in enumerate(zip(views, draws, strict=True)):
-        examples = {"pairs": edges.pairs, "roles": roles, "targets": labels}
-        arrays |= add_prefix(f"examples/{number}", examples) | edges.view(view, roles)
-    return arrays, edges.metadata(draws[0]).model_copy(update={"classes": edges.relation.classes})
+        examples = {"pairs": splitter.pairs, "roles": roles, "targets": labels}
+        arrays |= add_prefix(f"examples/{number}", examples) | splitter.view(view, roles)
+    metadata = splitter.metadata(draws[0])
+    return arrays, metadata.model_copy(update={"classes": splitter.relation.classes})

@@ -15,8 +15,8 @@ def divide(
     """Split the graphs. Unless `labelled`, all of them are used for both validation and test."""
     if graph.collection is None:
         raise GraphmillError(
-            "This task is for a collection of graphs, and the data set is a single one. Name the "
-            "node table's column of graph ids with `graph`."
+            "This task is for a collection of graphs, and the data set is a single graph. Name "
+            "the node table's column of graph ids with `graph`."
         )
     graphs = graph.collection.graphs
     graph_index = graph.collection.graph_index

@@ -16,13 +16,13 @@ MAX_ROUNDS = 50
 def divide(
     graph: Graph, split: SplitSettings, views: list[tuple[str, str]], relation: str | None = None
 ) -> tuple[Arrays, SplitMetadata]:
-    edges = PairSplit(graph, relation, split, distinct=True)
-    metadata = edges.metadata(edges.roles(0))
-    linked = np.unique(pair_keys(edges.edges.pairs(), metadata.ordered))
+    splitter = PairSplit(graph, relation, split, distinct=True)
+    metadata = splitter.metadata(splitter.roles(0))
+    linked = np.unique(pair_keys(splitter.edges.pairs(), metadata.ordered))
     arrays = Arrays()
     for number, (view, _) in enumerate(views):
-        link_roles = edges.roles(number)
-        pairs = [edges.pairs]
+        link_roles = splitter.roles(number)
+        pairs = [splitter.pairs]
         roles = [link_roles]
         for role in (Role.VALIDATION, Role.TEST):
             random = np.random.default_rng([split.seed, number, role])
@@ -31,10 +31,10 @@ def divide(
             roles.append(np.full(len(pairs[-1]), role, np.int8))
         examples = {"pairs": np.concatenate(pairs), "roles": np.concatenate(roles)}
         examples["targets"] = (np.arange(len(examples["pairs"])) < len(link_roles)).astype(np.int8)
-        if edges.times is not None:
+        if splitter.times is not None:
             examples["times"] = np.full(len(examples["pairs"]), np.inf)
-            examples["times"][: len(link_roles)] = edges.times
-        arrays |= add_prefix(f"examples/{number}", examples) | edges.view(view, link_roles)
+            examples["times"][: len(link_roles)] = splitter.times
+        arrays |= add_prefix(f"examples/{number}", examples) | splitter.view(view, link_roles)
     links = sum(metadata.sizes[:2]) / (split.train + split.validation)
     return arrays, metadata.model_copy(update={"density": links / metadata.possible_pairs})
 

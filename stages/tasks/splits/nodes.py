@@ -36,7 +36,7 @@ def divide(
     if transfer_to:
         roles[roles == Role.TEST] = Role.NONE
         roles[:, in_target_type & nodes.labelled] = Role.TEST
-    metadata = split_metadata(nodes, split, roles, "nodes", tested=not transfer_to)
+    metadata = split_metadata(nodes, split, roles, "nodes", needs_test=not transfer_to)
 
     arrays = {"roles": roles, "targets": nodes.labels}
     encoders = []
@@ -68,17 +68,17 @@ def divide(
 
 
 def split_metadata(
-    rows: Nodes, split: str | SplitSettings, roles: np.ndarray, unit: str, tested: bool = True
+    rows: Nodes, split: str | SplitSettings, roles: np.ndarray, unit: str, needs_test: bool = True
 ) -> SplitMetadata:
-    """Return the metadata of a split of nodes or graphs, refusing one with an empty part."""
-    official = isinstance(split, str)
+    """Return the metadata of a split of nodes or graphs, refusing one with an empty subset."""
+    predefined = isinstance(split, str)
     # A split that comes with the graph may have no test set.
-    for role in PARTS if tested and not official else PARTS[:2]:
+    for role in PARTS if needs_test and not predefined else PARTS[:2]:
         if not (roles == role).any(axis=1).all():
             raise GraphmillError(
-                f"The split {split if official else vars(split)} leaves no {role.name.lower()} "
-                f"{unit} among the {rows.labelled.sum():,} labelled ones. Label more, or ask for "
-                "smaller parts."
+                f"The split {split if predefined else vars(split)} leaves no {role.name.lower()} "
+                f"{unit} among the {rows.labelled.sum():,} labelled ones. Label more, or change "
+                "the sizes under `split`."
             )
     folds = None if isinstance(split, str) else split.folds
     return SplitMetadata(
@@ -92,8 +92,8 @@ def split_metadata(
 
 
 def _induced_view(name: str, edges: Adjacency, visible: np.ndarray) -> Arrays:
-    kept = visible[edges.indices] & visible[edges.destinations()]
-    return add_prefix(f"views/{name}", {"nodes": visible, "edges": kept})
+    mask = visible[edges.indices] & visible[edges.destinations()]
+    return add_prefix(f"views/{name}", {"nodes": visible, "edges": mask})
 
 
 def refit_features(

@@ -66,7 +66,7 @@ class PairSplit:
             not_loop = self.examples.sources != self.examples.destinations
             self.examples = self.examples.take(first & not_loop)
         self.pairs = self.examples.pairs()
-        # None if the split is random.
+        # The timestamps to split by, or None if the split is random.
         self.times = None if split.by == "chance" else self.examples.times
 
     def roles(self, number: int, eligible: np.ndarray | None = None) -> np.ndarray:
@@ -83,8 +83,8 @@ class PairSplit:
         else:
             sort_keys = self.times[indices]
             inverse = np.arange(len(indices))
-        shares = np.cumsum([self._split.train, self._split.validation])
-        cuts = np.r_[np.sort(sort_keys), np.inf][np.round(shares * len(sort_keys)).astype(int)]
+        fractions = np.cumsum([self._split.train, self._split.validation])
+        cuts = np.r_[np.sort(sort_keys), np.inf][np.round(fractions * len(sort_keys)).astype(int)]
         roles = np.zeros(len(self.pairs), np.int8)
         roles[indices] = Role.TRAIN + cuts.searchsorted(sort_keys, "right")[inverse]
         for role in PARTS:
@@ -92,7 +92,7 @@ class PairSplit:
                 ties = "" if self.times is None else TIES_HINT
                 raise GraphmillError(
                     f"The split leaves no {role.name.lower()} edges among the {len(sort_keys):,} "
-                    f"of '{self.name}'.{ties} Give more edges, or other shares under `split`."
+                    f"of '{self.name}'.{ties} Give more edges, or other fractions under `split`."
                 )
         return roles
 
@@ -124,15 +124,15 @@ class PairSplit:
         )
 
 
-def _edge_mask(whole: Adjacency, part: Adjacency) -> tuple[np.ndarray, Arrays]:
-    """Return the mask of the edges that `part` keeps, and any weights or features that differ."""
-    mask = isin_sorted(pair_keys(whole.pairs(), True), pair_keys(part.pairs(), True))
-    masked = whole.keep(mask)
+def _edge_mask(edges: Adjacency, visible: Adjacency) -> tuple[np.ndarray, Arrays]:
+    """Return the mask of the edges that are `visible`, and any weights or features that differ."""
+    mask = isin_sorted(pair_keys(edges.pairs(), True), pair_keys(visible.pairs(), True))
+    masked = edges.keep(mask)
     values = {}
-    weights = part.to_scipy().data
+    weights = visible.to_scipy().data
     if masked.weights is not None and not np.array_equal(weights, masked.weights):
         values["weights"] = weights
-    old, new = masked.features, part.features
+    old, new = masked.features, visible.features
     if old is not None and new is not None and not np.array_equal(old, new):
         values["features"] = new
     return mask, values
@@ -146,9 +146,9 @@ def edge_periods(times: np.ndarray, roles: np.ndarray, dated: bool) -> dict[str,
     return format_periods(PARTS, pa.array([np.format_float_positional(e, trim="-") for e in ends]))
 
 
-def format_periods(parts: Iterable[Role], ends: pa.Array) -> dict[str, tuple[str, str]]:
-    """Format `ends`, which holds the first and the last timestamp of each part in turn."""
+def format_periods(roles: Iterable[Role], ends: pa.Array) -> dict[str, tuple[str, str]]:
+    """Format `ends`, which holds the first and the last timestamp of each role's set in turn."""
     if pa.types.is_timestamp(ends.type):
         ends = ends.cast(pa.timestamp("s"), safe=False)
     texts = ends.cast(pa.string()).to_pylist()
-    return {role.name.lower(): (texts[2 * n], texts[2 * n + 1]) for n, role in enumerate(parts)}
+    return {role.name.lower(): (texts[2 * n], texts[2 * n + 1]) for n, role in enumerate(roles)}

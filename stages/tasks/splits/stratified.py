@@ -13,13 +13,13 @@ log = logging.getLogger(__name__)
 
 
 def random_splits(
-    nodes: Nodes, settings: SplitSettings, among: np.ndarray | None = None
+    nodes: Nodes, settings: SplitSettings, mask: np.ndarray | None = None
 ) -> np.ndarray:
-    """Return (splits, n) int8 roles for the labelled rows, or those of the mask `among`.
+    """Return (splits, n) int8 roles for the labelled rows, or those in `mask`.
 
     Only classes are stratified. Regression and multilabel targets form a single stratum.
     """
-    labelled = np.flatnonzero(nodes.labelled if among is None else among)
+    labelled = np.flatnonzero(nodes.labelled if mask is None else mask)
     stratified = nodes.label_kind == "classification"
     strata = nodes.labels[labelled] if stratified else np.zeros(len(labelled), int)
     if settings.folds:
@@ -28,14 +28,14 @@ def random_splits(
     scarce = []
     for stratum in np.unique(strata):
         members = labelled[strata == stratum]
-        sizes = _part_sizes(len(members), settings)
+        sizes = _subset_sizes(len(members), settings)
         if not all(sizes):
             classes = nodes.classes if stratified else None
             scarce.append((f"class {classes[stratum]!r}" if classes else "the graph", *sizes))
-        parts = np.repeat([Role.TRAIN, Role.VALIDATION, Role.TEST], sizes)
+        assignment = np.repeat([Role.TRAIN, Role.VALIDATION, Role.TEST], sizes)
         for number in range(settings.count):
             random = np.random.default_rng([settings.seed, number, stratum])
-            roles[number, members] = random.permutation(parts)
+            roles[number, members] = random.permutation(assignment)
     for shortage in scarce[:MAX_WARNINGS]:
         log.warning("%s has too few labelled nodes: %d train, %d validation, %d test", *shortage)
     if scarce[MAX_WARNINGS:]:
@@ -49,23 +49,23 @@ def _cross_validation_roles(
     """Assign folds round-robin, so that each stratum's folds differ in size by at most one."""
     roles = np.zeros((settings.splits, count), np.int8)
     requested = settings.validation
-    for number, parts in enumerate(roles):
+    for number, assignment in enumerate(roles):
         draw, fold = divmod(number, folds)
         shuffle = np.random.default_rng([settings.seed, draw]).random(len(strata))
         order = np.lexsort([shuffle, strata])
-        parts[labelled] = Role.TRAIN
-        parts[labelled[order[fold::folds]]] = Role.TEST
+        assignment[labelled] = Role.TRAIN
+        assignment[labelled[order[fold::folds]]] = Role.TEST
         random = np.random.default_rng([settings.seed, draw, 1 + fold])
         for stratum in np.unique(strata):
-            is_left = (strata == stratum) & (parts[labelled] == Role.TRAIN)
+            is_left = (strata == stratum) & (assignment[labelled] == Role.TRAIN)
             rest = random.permutation(labelled[is_left])
             size = int(requested) if requested >= 1 else max(1, round(requested * len(rest)))
-            parts[rest[1 : 1 + size]] = Role.VALIDATION  # one example always stays in training
+            assignment[rest[1 : 1 + size]] = Role.VALIDATION  # one example always stays in training
     return roles
 
 
-def _part_sizes(members: int, settings: SplitSettings) -> tuple[int, int, int]:
-    """Size a stratum's parts, training first. A share leaves one node for each later part."""
+def _subset_sizes(members: int, settings: SplitSettings) -> tuple[int, int, int]:
+    """Size a stratum's subsets, training first. A fraction leaves a node for each later subset."""
     sizes = []
     remaining = members
     for requested, later in ((settings.train, 2), (settings.validation, 1)):

@@ -1,6 +1,6 @@
 """Splitting a forecast's examples by time, and fitting encoders on the training period.
 
-An example whose label is not yet known when the next part starts is in no part.
+An example whose label is not yet known when the next period starts is left unused.
 """
 
 import numpy as np
@@ -31,13 +31,13 @@ def divide(
     else:
         assigned = _roles_by_time(times, examples.labelled, split, forecast.wait)
     roles = _drop_gaps(assigned, times, forecast.wait)
-    _check_parts(roles, times[examples.labelled], forecast)
+    _check_periods(roles, times[examples.labelled], forecast)
 
     starts = [times[roles == role].min(initial=np.inf) for role in PARTS]
     masks = {name: _known_before(nodes, starts[1]) for name, nodes in graph.node_types.items()}
     arrays, encoders = refit_features(graph, 0, masks)
-    bounds = {role: times[roles == role] for role in PARTS if role in roles}
-    ends = np.array([[part.min(), part.max()] for part in bounds.values()])
+    periods = {role: times[roles == role] for role in PARTS if role in roles}
+    ends = np.array([[period.min(), period.max()] for period in periods.values()])
     metadata = SplitMetadata(
         name="by time",
         column=split if isinstance(split, str) else None,
@@ -45,7 +45,7 @@ def divide(
         logarithm=examples.logarithm,
         separator=examples.label_separator,
         sizes=np.bincount(roles, minlength=len(Role))[1:].tolist(),
-        periods=format_periods(bounds, time_column(ends.ravel(), forecast.dated)),
+        periods=format_periods(periods, time_column(ends.ravel(), forecast.dated)),
         dropped=int(np.count_nonzero(assigned != roles)),
         span=starts[1] - starts[0],
         frozen=FROZEN_VIEW in views[0],
@@ -68,18 +68,18 @@ def _roles_by_time(
     """Assign roles by time. Validation is a fraction of the rows before the test and its gap."""
     test_start = _start_of_last(times[labelled], 1 - split.train - split.validation)
     usable = labelled & (times < test_start) & (times + wait <= test_start)
-    share = split.validation / (split.train + split.validation)
-    starts = [_start_of_last(times[usable], share), test_start]
+    fraction = split.validation / (split.train + split.validation)
+    starts = [_start_of_last(times[usable], fraction), test_start]
     return (labelled * (Role.TRAIN + np.searchsorted(starts, times, "right"))).astype(np.int8)
 
 
-def _start_of_last(times: np.ndarray, share: float) -> float:
-    """Return the timestamp, not the first, at which the latest `share` of the rows begins."""
+def _start_of_last(times: np.ndarray, fraction: float) -> float:
+    """Return the start of the latest `fraction` of the rows. It is never the first timestamp."""
     distinct, counts = np.unique(times, return_counts=True)
     if len(distinct) < 2:
         return float(distinct.max(initial=0))
     later = counts[::-1].cumsum()[::-1] / len(times)
-    return float(distinct[1:][np.abs(later[1:] - share).argmin()])
+    return float(distinct[1:][np.abs(later[1:] - fraction).argmin()])
 
 
 def _roles_from_column(roles: np.ndarray, times: np.ndarray, forecast: Forecast) -> np.ndarray:
@@ -99,14 +99,14 @@ def _roles_from_column(roles: np.ndarray, times: np.ndarray, forecast: Forecast)
             raise GraphmillError(
                 f"The `split` column does not follow the times: {late:,} {role.name.lower()} "
                 f"examples are not before {format_time(start, forecast.dated)}, where a later "
-                "part begins. A model would learn from the future. Correct the column, or leave "
-                "it out to split by time."
+                "period begins. Future data would leak into training. Correct the column, or "
+                "leave it out to split by time."
             )
     return roles
 
 
 def _drop_gaps(roles: np.ndarray, times: np.ndarray, wait: float) -> np.ndarray:
-    """Unassign the examples whose labels are not yet known when a later part starts."""
+    """Unassign the examples whose labels are not yet known when a later period starts."""
     roles = roles.copy()
     for role in (Role.VALIDATION, Role.TRAIN):
         start = times[roles > role].min(initial=np.inf)
@@ -114,15 +114,15 @@ def _drop_gaps(roles: np.ndarray, times: np.ndarray, wait: float) -> np.ndarray:
     return roles
 
 
-def _check_parts(roles: np.ndarray, times: np.ndarray, forecast: Forecast) -> None:
+def _check_periods(roles: np.ndarray, times: np.ndarray, forecast: Forecast) -> None:
     for role in PARTS[:2]:
         if role not in roles:
             first, last = (format_time(end, forecast.dated) for end in (times.min(), times.max()))
             raise GraphmillError(
                 f"The split by time leaves no {role.name.lower()} examples. The {len(times):,} "
                 f"labelled ones have {len(np.unique(times)):,} different times, from {first} to "
-                f"{last}, and each part's labels must be known before the next begins. Give more "
-                "history, or a shorter `within` or `known_after`."
+                f"{last}, and each period's labels must be known before the next begins. Give "
+                "more history, or a shorter `within` or `known_after`."
             )
 
 
@@ -132,10 +132,8 @@ def _horizons(times: np.ndarray, roles: np.ndarray) -> np.ndarray:
     A model that has learned from fresh histories trusts a stale one too much, and mistakes active
     entities for inactive ones. So each earlier example is made as stale as a random test one.
     """
-    tested = np.sort(times[roles == Role.TEST])
-    if not len(tested):
-        raise GraphmillError(
-            "`history: frozen` counts from the start of a test, and there is none."
-        )
-    lags = np.random.default_rng(0).choice(tested - tested[0], len(times))
-    return np.where(times < tested[0], times - lags, tested[0])
+    test_times = np.sort(times[roles == Role.TEST])
+    if not len(test_times):
+        raise GraphmillError("`history: frozen` needs a test set, and the split has none.")
+    lags = np.random.default_rng(0).choice(test_times - test_times[0], len(times))
+    return np.where(times < test_times[0], times - lags, test_times[0])

@@ -16,6 +16,7 @@ class Calibration:
 
     `slope` · z + `intercepts` gives the logits, or the logarithm of a regression's expected value.
 
+    slope:      the inverse temperature
     intercepts: one for each output, or one for all
     thresholds: one for each output. The prediction is the class with the largest z − thresholds, or
                 the labels with z > thresholds. With None, it is the most probable outcome.
@@ -82,14 +83,14 @@ def fit_sigmoid(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     """
     smoothing = 1 / (len(labels) + 1)
     smoothed = (1 - smoothing) * labels + smoothing / 2
-    spread = float(scores.std()) or 1.0
+    std = float(scores.std()) or 1.0
 
     def loss(parameters: np.ndarray) -> float:
-        logits = parameters[0] * scores / spread + parameters[1]
+        logits = parameters[0] * scores / std + parameters[1]
         return np.mean(np.logaddexp(0, logits) - smoothed * logits)
 
     slope, shift = scipy.optimize.minimize(loss, np.zeros(2), bounds=[(0, None), (None, None)]).x
-    return float(slope / spread), float(shift)
+    return float(slope / std), float(shift)
 
 
 def label_thresholds(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -10,8 +10,9 @@ from scipy import special
 from torch import Tensor
 from torch.nn import functional
 
+from ...settings.task import CLASS_METRICS
 from .. import metrics
-from .base import Classification
+from .base import Supervised
 from .calibration import (
     Calibration,
     class_thresholds,
@@ -19,6 +20,44 @@ from .calibration import (
     fit_temperature,
     label_thresholds,
 )
+
+
+@dataclass(frozen=True)
+class Classification(Supervised):
+    """A target with one logit for each class in `names`.
+
+    `weights` are the loss's class weights, if any. Training with them adds their logarithms to the
+    logits, so those are subtracted again for probabilities and predictions.
+    """
+
+    names: list[str]
+    weights: list[float] | None = None
+    metrics: ClassVar = CLASS_METRICS
+
+    @property
+    def outputs(self) -> int:
+        return len(self.names)
+
+    def _weights_like(self, output: Tensor) -> Tensor | None:
+        return None if self.weights is None else output.new_tensor(self.weights)
+
+    def _logits(self, output: Tensor) -> np.ndarray:
+        """Return (n, classes) float64 logits, corrected for the class weights."""
+        return output.cpu().double().numpy() - np.log(self.weights or 1.0)
+
+    def _decision_values(self, logits: np.ndarray) -> np.ndarray:
+        """Return (n, classes) values whose argmax, or for multilabel whose sign, is predicted."""
+        thresholds = self.calibration.thresholds
+        return self.calibration.apply(logits) if thresholds is None else logits - thresholds
+
+    def _columns(
+        self, prediction: pa.Array, confidence: np.ndarray, probabilities: np.ndarray
+    ) -> dict[str, Any]:
+        columns = {"prediction": prediction, "confidence": confidence.astype(np.float32)}
+        by_name = np.ascontiguousarray(probabilities.T, np.float32)
+        for name, column in zip(self.names, by_name, strict=True):
+            columns[f"probability_{name}"] = pa.array(column)
+        return columns
 
 
 @dataclass(frozen=True)
