@@ -124,8 +124,7 @@ class Task(BaseTask):
             nodes = task.nodes(Role.TEST)
             scores["nmi"] = clustering_nmi(unit[nodes], task.labels[nodes])
         for name, ends in self.metadata.future.items():
-            pairs, labels = self.split.future[name]["pairs"], self.split.future[name].get("labels")
-            scores |= future_scores(name, unit, range(*ends[1]), pairs, labels)
+            scores |= future_scores(name, unit, range(*ends[1]), **self.split.future[name])
         return scores
 
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
@@ -170,18 +169,18 @@ def clustering_nmi(unit: np.ndarray, labels: np.ndarray) -> float:
 
 
 def future_scores(
-    name: str, unit: np.ndarray, candidates: range, pairs: np.ndarray, labels: np.ndarray | None
+    name: str, unit: np.ndarray, items: range, pairs: np.ndarray, labels: np.ndarray | None = None
 ) -> dict[str, float]:
     """Score how well the cosines of `unit` embeddings predict a relation held out as a whole.
 
     With 0/1 `labels` the score is ROC AUC. Without, all `pairs` are positives, and the score is the
-    recall among each source's three nearest `candidates`, averaged over the sources.
+    recall among each source's three nearest `items`, averaged over the sources.
     """
     if labels is not None:
         cosines = np.einsum("ij,ij->i", unit[pairs[:, 0]], unit[pairs[:, 1]])
         return {f"{name}_auc": roc_auc(cosines, labels == 1)}
     sources, inverse = np.unique(pairs[:, 0], return_inverse=True)
-    cosines = unit[sources] @ unit[candidates.start : candidates.stop].T
-    nearest = candidates.start + np.argsort(-cosines, axis=1, kind="stable")[:, :FUTURE_TOP_K]
+    cosines = unit[sources] @ unit[items.start : items.stop].T
+    nearest = items.start + np.argsort(-cosines, axis=1, kind="stable")[:, :FUTURE_TOP_K]
     hits = (nearest[inverse] == pairs[:, 1:]).any(axis=1)
     return {f"{name}_recall": float(np.mean(np.bincount(inverse, hits) / np.bincount(inverse)))}
