@@ -191,7 +191,7 @@ def test_test_labels_change_no_weight():
     [
         (1, "target", "m9-0", "which are in different graphs"),
         (2, "id", "m1", "graphs.csv.*is listed twice"),
-        (2, "id", "m999", "graphs.csv.*is the graph of no node"),
+        (2, "id", "m999", "graphs.csv.*matches no graph id"),
         (0, "molecule", "", "nodes.csv.*is empty"),
     ],
 )

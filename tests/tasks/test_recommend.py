@@ -31,7 +31,7 @@ OUT = Path("reports/study/small")
 
 
 def winner_of(plan):
-    return Candidates(jobs_of(plan, "export")[0].settings.candidate_dicts()).winner().open("cpu")
+    return Candidates(jobs_of(plan, "export")[0].settings.candidates).winner().open("cpu")
 
 
 def study(models, dataset=SHOP, **keys):
