@@ -112,6 +112,12 @@ class BaseEstimator(ABC):
     state and then predicts the same. `prepared` holds what `prepare` derived from the state.
     """
 
+    device = HOST
+    # Whether the score of a link depends only on the vectors of its two endpoints.
+    scores_from_endpoints = False
+    # The radius of a node's receptive field, not counting transforms. None if unbounded.
+    receptive_hops: int | None = None
+
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings = settings
         self.context = context
@@ -166,10 +172,6 @@ class BaseEstimator(ABC):
         return task.examples(outputs, role)[0], outputs.vectors.shape[1]
 
     @property
-    def device(self) -> torch.device:
-        return HOST
-
-    @property
     def is_transductive(self) -> bool:
         """Whether the model is transductive: its state has values for individual nodes."""
         return False
@@ -177,16 +179,6 @@ class BaseEstimator(ABC):
     @property
     def reads_edge_features(self) -> bool:
         return False
-
-    @property
-    def scores_from_endpoints(self) -> bool:
-        """Whether the score of a link depends only on the vectors of its two endpoints."""
-        return False
-
-    @property
-    def receptive_hops(self) -> int | None:
-        """The radius of a node's receptive field, not counting transforms. None if unbounded."""
-        return None
 
     def transforms(self) -> dict[str, Transform]:
         """Return the preprocessing that `View.transformed` must hold, by name."""

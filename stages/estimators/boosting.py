@@ -1,23 +1,76 @@
 """Gradient boosting with LightGBM. Boosters are stored as text, so no pickle is needed."""
 
 import time
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numba import get_num_threads
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 from scipy import special
 
+from ..settings.model import EstimatorSettings
+from ..settings.times import Duration
 from ..storage.artifact import Arrays
 from ..tasks.targets.classification import Multilabel
 from ..tasks.targets.kinds import Target
 from ..tasks.targets.links import Links
 from ..tasks.targets.regression import Regression
 from .base import Context
-from .features.base import Examples
 
 # A deadline applies only after this many rounds, since fewer add little to the prior.
 MIN_ROUNDS = 30
+
+
+class TreeSettings(EstimatorSettings):
+    """The settings of `trees`, for its table of features and for boosting."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    graph: bool = Field(default=True, description="`false` uses only a row's own columns.")
+    labels: bool = Field(
+        default=True,
+        description="Use nearby training labels as features, out of fold. In a forecast, use the "
+        "labels and outcomes that are already known.",
+    )
+    label_hops: int = Field(default=10, ge=2, description="Hops of label propagation.")
+    spectral: NonNegativeInt = Field(
+        default=32, description="The number of spectral positional features."
+    )
+    projection: PositiveInt = Field(
+        default=64, description="Project the features to this dimension if there are more."
+    )
+    windows: list[Duration] = Field(
+        default=[],
+        description="In a forecast, the windows to aggregate over, such as `[7d, 30d]`. By default "
+        "they follow from `within`, or from the length of the training period.",
+    )
+    candidates: PositiveInt = Field(
+        default=50,
+        description="For links, the approximate number of candidates retrieved per source.",
+    )
+    rounds: PositiveInt = Field(default=1000, description="The maximum number of boosting rounds.")
+    patience: PositiveInt = Field(
+        default=30, description="Stop after this many rounds without a lower validation loss."
+    )
+    learning_rate: PositiveFloat = Field(default=0.05, description="The shrinkage of each tree.")
+    leaves: int = Field(default=31, ge=2, description="The maximum number of leaves of a tree.")
+    column_share: float = Field(
+        default=0.25, gt=0, le=1, description="The fraction of the columns sampled for each tree."
+    )
+    random_cuts: bool = Field(
+        default=False, description="Extra trees: try one random threshold for each column."
+    )
+    examples: PositiveInt = Field(
+        default=300_000, description="The maximum number of training, and of validation, examples."
+    )
+
+
+class Examples(NamedTuple):
+    rows: np.ndarray  # (k, columns)
+    labels: np.ndarray
+    weights: np.ndarray | None = None
 
 
 class Forest:
@@ -40,7 +93,7 @@ class Forest:
 
 
 def fit_forest(
-    settings: Any,
+    settings: TreeSettings,
     target: Any,
     examples: list[Examples],
     context: Context,
@@ -51,6 +104,10 @@ def fit_forest(
     `rounds` fixes the number of rounds of each booster.
     """
     from .lightgbm_import import lightgbm
+
+    def stop_at(deadline: float, progress: Any) -> None:
+        if progress.iteration + 1 >= MIN_ROUNDS and time.time() > deadline:
+            raise lightgbm.EarlyStopException(progress.iteration, progress.evaluation_result_list)
 
     training = examples[0]
     prior = target.prior(training.labels)
@@ -71,7 +128,7 @@ def fit_forest(
         ]
         now = time.time()
         deadline = now + (context.deadline - now) / (len(objectives) - index)
-        callbacks = [_stop_at(deadline, lightgbm.EarlyStopException)]
+        callbacks: list[Any] = [partial(stop_at, deadline)]
         if held_out:
             callbacks.append(lightgbm.early_stopping(settings.patience, verbose=False))
         booster = lightgbm.train(
@@ -106,7 +163,7 @@ def _labels(target: Target, labels: np.ndarray, booster: int) -> np.ndarray:
     return np.ascontiguousarray(labels[:, booster]) if labels.ndim == 2 else labels
 
 
-def _parameters(settings: Any, rows: int, seed: int) -> dict[str, Any]:
+def _parameters(settings: TreeSettings, rows: int, seed: int) -> dict[str, Any]:
     return {
         "learning_rate": settings.learning_rate,
         "num_leaves": settings.leaves,
@@ -123,11 +180,3 @@ def _parameters(settings: Any, rows: int, seed: int) -> dict[str, Any]:
         "num_threads": get_num_threads(),
         "verbosity": -1,
     }
-
-
-def _stop_at(deadline: float, stop: type[Exception]) -> Any:
-    def callback(progress: Any) -> None:
-        if progress.iteration + 1 >= MIN_ROUNDS and time.time() > deadline:
-            raise stop(progress.iteration, progress.evaluation_result_list)
-
-    return callback

@@ -38,10 +38,6 @@ MIN_PROBABILITY = 1e-4
 class CorrectAndSmooth(NetworkEstimator):
     """The state adds the training labels as `known`, and α, s and β as the metadata `spreading`."""
 
-    @property
-    def receptive_hops(self) -> None:
-        return None
-
     def fit(self, task: BaseTask, evaluation: View) -> FitResult:
         fit = super().fit(task, evaluation)
         if not fit.kept:

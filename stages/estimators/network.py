@@ -1,7 +1,7 @@
 """The estimator that trains a neural network on a sampler's batches."""
 
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -14,32 +14,31 @@ from ..ops.backend import upload
 from ..ops.stopwatch import stopwatch
 from ..settings.model import ModelSettings
 from ..settings.transform import Transform
-from ..storage.artifact import Arrays, Metadata, add_prefix, select_group
+from ..storage.artifact import Arrays, add_prefix, select_group
 from ..tasks.base import BaseTask, Outputs
 from ..tasks.drawing import node_colours, validation_embeddings
 from ..training.checkpoint import ResumableTraining
 from ..training.convex import ConvexTrainer
-from ..training.diagnostics import batch_statistics, receptive_field_sizes
+from ..training.diagnostics import (
+    embedding_map,
+    mean_cosine_distance,
+    pca_2d,
+    receptive_field_sizes,
+    sampling_statistics,
+)
 from ..training.distributed import SINGLE_PROCESS, ProcessGroup
-from ..training.embedding_map import embedding_map, mean_cosine_distance, pca_2d
 from ..training.inference import AnyInference
-from ..training.loader import Loader, Step
+from ..training.loader import Loader
 from ..training.trainer import Trainer
 from ..transforms.known_labels import KnownLabels
 from .base import BaseEstimator, Context, Diagnostics, FitResult, State
+from .cost import allot_network
 from .fine_tuning import copy_initial_weights
 from .network_builder import NetworkBuilder, submodule_weights, weights_of, with_weights
-from .network_cost import allot_network
-from .network_inputs import NetworkInputs, Preprocessor
+from .network_inputs import Preprocessor
 
 # The report draws the nodes' embeddings with their edges only for a graph this small.
 MAX_DRAWN_NODES = 100
-
-
-class _FittedInputs(NamedTuple):
-    task: BaseTask
-    preprocessor: Preprocessor
-    cost: Metadata
 
 
 class NetworkEstimator(BaseEstimator):
@@ -51,15 +50,15 @@ class NetworkEstimator(BaseEstimator):
 
     settings: ModelSettings
     allot = staticmethod(allot_network)
-    _fitted_inputs: _FittedInputs | None = None
+    _preprocessed_task: BaseTask | None = None
 
     def __init__(self, builder: NetworkBuilder, context: Context) -> None:
         super().__init__(builder.model_settings, context)
         self.builder = builder
-
-    @property
-    def device(self) -> torch.device:
-        return self.context.device
+        self.device = context.device
+        self.scores_from_endpoints = not self.settings.reads_common_neighbours
+        if self.settings.plain_inputs() and not self.settings.correct_and_smooth:
+            self.receptive_hops = self.settings.hops()
 
     @property
     def is_transductive(self) -> bool:
@@ -69,26 +68,20 @@ class NetworkEstimator(BaseEstimator):
     def reads_edge_features(self) -> bool:
         return self.state.metadata.get("edge_features", self._stored_shape().edge_inputs > 0)
 
-    @property
-    def scores_from_endpoints(self) -> bool:
-        return not self.settings.reads_common_neighbours
-
-    @property
-    def receptive_hops(self) -> int | None:
-        return self.settings.hops() if self.settings.plain_inputs() else None
-
     def transforms(self) -> dict[str, Transform]:
         return self.builder.transforms()
 
     def fit(self, task: BaseTask, evaluation: View) -> FitResult:
-        # `warm_up` may have fitted the inputs already, so their cost is measured separately.
-        inputs_cost = self._fit_inputs(task, evaluation).cost
+        # `warm_up` may have fitted the preprocessor already, so its cost is measured separately.
+        self._fit_preprocessor(task, evaluation)
         with self._forked_rng(), stopwatch() as watch:
             self._trainer = self.trainer(task, evaluation, self.context.process_group)
             training = ResumableTraining(self._trainer, watch, self.context.checkpoint)
             kept = training.fit()
             cost = training.cost()
-        cost |= {key: cost[key] + inputs_cost[key] for key in ("seconds", "cpu_seconds")}
+        cost |= {
+            key: cost[key] + self._preprocessing_cost[key] for key in ("seconds", "cpu_seconds")
+        }
         self._store(task, self._trainer.network)
         return FitResult(training.epochs, training.seconds, kept, cost)
 
@@ -105,8 +98,8 @@ class NetworkEstimator(BaseEstimator):
     def warm_up(self, task: BaseTask, evaluation: View) -> None:
         with self._forked_rng():
             trainer = self.trainer(task, evaluation)
-            trainer.step(_first_step(trainer.loader))
-            inputs = self._fit_inputs(task, evaluation).preprocessor(evaluation)
+            trainer.step(trainer.loader.first_step())
+            inputs = self._fit_preprocessor(task, evaluation)(evaluation)
             inputs.inference(task.nodes(Role.VALIDATION)[:1])(trainer.network)
 
     def trainer(
@@ -114,7 +107,7 @@ class NetworkEstimator(BaseEstimator):
     ) -> Trainer:
         """Return a trainer for a newly initialised network. This seeds torch's generators."""
         training = task.input.training
-        preprocessor = self._fit_inputs(task, evaluation).preprocessor
+        preprocessor = self._fit_preprocessor(task, evaluation)
         inputs = preprocessor(task.input.view)
         network = self._untrained(task, preprocessor)
         if initial := self.context.initial:
@@ -134,11 +127,11 @@ class NetworkEstimator(BaseEstimator):
         return kind(network, loader, validation, training, process_group, self.context.deadline)
 
     def prepare(self, view: View) -> None:
-        self.prepared = self._load_preprocessor(view)
+        self.prepared = Preprocessor(self.builder, self.state.arrays, [view])
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         network = self.network(view)
-        preprocessor = self.prepared or self._load_preprocessor()
+        preprocessor = self._restored_preprocessor()
         inputs = preprocessor(view)
         if preprocessor.known is None:
             output, hidden = inputs.inference(nodes)(network)
@@ -159,7 +152,7 @@ class NetworkEstimator(BaseEstimator):
             return self.builder.network(self._stored_shape()._replace(types=view.types), weights)
 
     def inference(self, view: View, nodes: np.ndarray) -> AnyInference:
-        return (self.prepared or self._load_preprocessor())(view).inference(nodes)
+        return self._restored_preprocessor()(view).inference(nodes)
 
     def pair_decoder(self) -> nn.Module | None:
         with self._forked_rng():
@@ -171,39 +164,40 @@ class NetworkEstimator(BaseEstimator):
         network = self._trainer.network
         output, hidden = cast(AnyInference, self._trainer.validation)(network)
         outputs = Outputs(output, network.decoder, hidden=hidden)
-        fields = self._sampling_costs(task) | {
+        is_plotted = self.context.is_plotted
+        transforms = self.transforms() | task.input.settings.transforms(task.input.training)
+        stored = task.input.view.outputs_of(transforms)
+        tables = [stored[name] for name in stored.keys() - self.settings.transforms().keys()]
+        fields = sampling_statistics(self._trainer.loader, task, tables) | {
+            "growth": receptive_field_sizes(self._trainer.loader.sampler) if is_plotted else [],
             "embedding_spread": mean_cosine_distance(hidden),
             "parameters": sum(p.numel() for p in network.parameters() if p.requires_grad),
         }
-        is_plotted = self.context.is_plotted
         points = embedding_map(*validation_embeddings(task, outputs)) if is_plotted else {}
         return Diagnostics(fields, self._picture(task, evaluation), points)
 
-    def _fit_inputs(self, task: BaseTask, evaluation: View | None = None) -> _FittedInputs:
+    def _fit_preprocessor(self, task: BaseTask, evaluation: View | None = None) -> Preprocessor:
         """Fit the preprocessing on the training view, once for each task."""
-        if self._fitted_inputs is None or self._fitted_inputs.task is not task:
+        if self._preprocessed_task is not task:
+            view = task.input.view
             initial = self.context.initial
-            views = [task.input.view, evaluation or task.input.view]
-            known = task.known_labels() if self.settings.labels else None
+            preprocessor = Preprocessor(self.builder, {}, [view, evaluation or view])
+            if self.settings.labels and (known := task.known_labels()):
+                preprocessor.known = KnownLabels(*known)
             with stopwatch() as watch:
-                inputs = NetworkInputs(self.settings, {}, views)
-                inputs.fit(
-                    task.input.view, select_group("inputs", initial.network if initial else {})
-                )
-                labels = known and KnownLabels(*known)
-                preprocessor = Preprocessor(self.builder, inputs, labels, views)
-                preprocessor(task.input.view)
-                self._fitted_inputs = _FittedInputs(task, preprocessor, watch.cost())
-        return self._fitted_inputs
+                inherited = select_group("inputs", initial.network if initial else {})
+                preprocessor.inputs.fit(view, inherited)
+                preprocessor(view)
+                self._preprocessing_cost = watch.cost()
+            self._preprocessor = preprocessor
+            self._preprocessed_task = task
+        return self._preprocessor
 
-    def _load_preprocessor(self, *cached_views: View) -> Preprocessor:
-        arrays = self.state.arrays
-        inputs = NetworkInputs(self.settings, select_group("inputs", arrays), cached_views)
-        known = KnownLabels(**select_group("known", arrays)) if self.settings.labels else None
-        return Preprocessor(self.builder, inputs, known, cached_views)
+    def _restored_preprocessor(self) -> Preprocessor:
+        return self.prepared or Preprocessor(self.builder, self.state.arrays, [])
 
     def _store(self, task: BaseTask, network: Network) -> None:
-        preprocessor = self._fit_inputs(task).preprocessor
+        preprocessor = self._fit_preprocessor(task)
         metadata = self._shape(task, preprocessor)._asdict()
         del metadata["types"]
         if self.settings.structure:
@@ -218,7 +212,7 @@ class NetworkEstimator(BaseEstimator):
         view = task.input.view
         inputs = preprocessor(view)
         return task.shape(inputs.features().width, self.settings.embedding)._replace(
-            relations=inputs.builder.relation_count(inputs.view),
+            relations=inputs.relation_count(),
             edge_inputs=inputs.view.edges.feature_count if self.settings.reads_edge_features else 0,
             log_degree=float(np.log1p(view.edges.weighted_degrees[view.visible]).mean()),
         )
@@ -247,23 +241,3 @@ class NetworkEstimator(BaseEstimator):
         inference = self.inference(evaluation, np.arange(edges.node_count))
         points = {name: pca_2d(inference(network).hidden) for name, network in networks.items()}
         return points | classes | {"edges": edges.pairs()}
-
-    def _sampling_costs(self, task: BaseTask) -> dict[str, Any]:
-        """Measure the sampler's time and memory, and the statistics of its batches."""
-        loader = self._trainer.loader
-        seconds = loader.cpu_seconds
-        step = _first_step(loader)
-        transforms = self.transforms() | task.input.settings.transforms(task.input.training)
-        stored = task.input.view.outputs_of(transforms)
-        tables = [stored[name] for name in stored.keys() - self.settings.transforms().keys()]
-        tables_mb = sum(array.nbytes for arrays in tables for array in arrays.values()) / 1e6
-        return {
-            "sampling_cpu_seconds": seconds,
-            "sampling_mb": tables_mb + (step.megabytes * (1 + loader.ahead) if step else 0),
-            **batch_statistics(loader.sampler, task, self.context.seed),
-            "growth": receptive_field_sizes(loader.sampler) if self.context.is_plotted else [],
-        }
-
-
-def _first_step(loader: Loader) -> Step | None:
-    return next(filter(None, (loader.make(*group, 0) for group in loader.groups(0))), None)

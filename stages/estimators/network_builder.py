@@ -1,14 +1,12 @@
 """Construction of a network, its sampler and its inference from their names and settings."""
 
-from copy import copy
-from dataclasses import replace
-from typing import Self, TypeVar
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import torch
-from scipy import sparse
 
-from ..graph.featureless import one_hot
 from ..graph.record import Adjacency
 from ..graph.relations import RelationalAdjacency, relational, relations_of
 from ..graph.view import View
@@ -29,7 +27,6 @@ from ..settings.transform import Transform
 from ..storage.artifact import Arrays
 from ..training.inference import AnyInference, Inference, SampledInference
 from ..training.timed_features import TimedFeatures
-from ..transforms.contents import contents_of
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
@@ -54,16 +51,10 @@ class NetworkBuilder:
         self.device = device
         self.accelerations = accelerations
         self._model_module = load("nn", model.name)
-        self._sampler_module = load("sampling", sampler.name)
+        sampler_module = load("sampling", sampler.name)
+        self.sampler_class: type[BaseSampler] = sampler_module.Sampler
         self.model_settings: ModelSettings = self._model_module.Settings(**model.settings)
-        self.sampler_settings: SamplerSettings = self._sampler_module.Settings(**sampler.settings)
-        self._bound_history: dict[View, History | None] = {}
-
-    def bound_to(self, view: View) -> Self:
-        """Return a copy whose features and samplers of this view share one sorted `History`."""
-        builder = copy(self)
-        builder._bound_history = {view: self._history(view)}
-        return builder
+        self.sampler_settings: SamplerSettings = sampler_module.Settings(**sampler.settings)
 
     def transforms(self) -> dict[str, Transform]:
         return self.model_settings.transforms() | self.sampler_settings.transforms(
@@ -86,99 +77,30 @@ class NetworkBuilder:
             return self._model_module.build_decoder(settings, shape)
         return build_decoder(settings.decoder, shape.outputs, shape.pairing)
 
-    def enriched(self, view: View, transformed: Transformed) -> View:
-        """Apply the settings `contents` and `learn_ids` to the features of a view."""
-        settings = self.model_settings
-        features = view.features
-        if settings.contents:
-            features = contents_of(view, **transformed["contents"])
-        if settings.learn_ids:
-            ids = view.imputed(one_hot(np.arange(view.trained_count), view.trained_count))
-            blocks = [] if settings.ids_replace_features else [sparse.csr_array(features)]
-            features = sparse.hstack([*blocks, ids], format="csr")
-        return replace(view, features=features)
-
     def edges(self, view: View) -> Adjacency:
         """Return the edges along which the model passes messages."""
         settings = self.model_settings
         relations = relations_of(view, settings.direction, settings.relations)
         return relations[0] if len(relations) == 1 else relational(relations)
 
-    def relation_count(self, view: View) -> int:
-        """Count the relations with separate weights. The view's edges must come from `edges`."""
-        if history := self._history(view):
-            separate = self.model_settings.relations == "separate"
-            return max(1, len(GlobalRowIds(history).relations)) if separate else 1
-        return view.edges.shares.shape[1] if isinstance(view.edges, RelationalAdjacency) else 1
-
-    def _history(self, view: View) -> History | None:
-        return (self._bound_history.get(view) or History(view)) if view.database else None
-
-    def features(
+    def bind(
         self, view: View, transformed: Transformed, labels: np.ndarray | None = None
-    ) -> Features:
-        """Return the first layer's input: a transform's output, or the view's features."""
-        if history := self._history(view):
-            return TimedFeatures(
-                view.features,
-                unit=False,
-                device=self.device,
-                accelerations=self.accelerations,
-                history=history,
-                with_parents=not self.model_settings.hops(),
-            )
-        if "features" in transformed:
-            matrix = transformed["features"]["features"]
-            return Features(matrix, False, self.device, accelerations=self.accelerations)
-        if "positions" in transformed:
-            positions = transformed["positions"]["positions"]
-        else:
-            positions = np.empty((view.edges.node_count, 0), np.float32)
-        encodings = PositionalEncodings(
-            positions,
-            unsigned=self.model_settings.positional == "laplacian",
-            noise=self.model_settings.random_features,
-        )
-        return Features(
-            view.features,
-            unit=self.model_settings.unit_features,
-            device=self.device,
-            encodings=encodings if encodings.width else None,
-            accelerations=self.accelerations,
-            labels=labels,
-        )
+    ) -> "NetworkView":
+        """Combine a view with the outputs of `transforms`, and any labels that are features."""
+        history = History(view) if view.database else None
+        return NetworkView(self, view, transformed, labels, history)
 
-    def sampler(
-        self,
-        view: View,
-        transformed: Transformed,
-        seed_nodes: np.ndarray,
-        graph_index: np.ndarray | None = None,
-    ) -> BaseSampler:
-        sampler_input = self._sampler_input(view, transformed, seed_nodes, graph_index)
-        return self._sampler_module.Sampler(self.sampler_settings, sampler_input)
+    def relation_count(self, view: View) -> int:
+        return self.bind(view, {}).relation_count()
 
-    def inference(
-        self,
-        view: View,
-        transformed: Transformed,
-        nodes: np.ndarray,
-        labels: np.ndarray | None = None,
-        masked: np.ndarray | None = None,
-        is_training_view: bool = False,
-    ) -> AnyInference:
-        """Set up inference for some nodes. The network cannot read the `masked` nodes' labels."""
-        transformed = {
-            name: transformed[name]
-            for name, transform in self.transforms().items()
-            if transform.per_view or (transform.exact and is_training_view)
-        }
-        features = replace(self.features(view, transformed, labels), hidden=masked)
-        if self._sampler_module.Sampler.evaluates:
-            return SampledInference(self.sampler(view, transformed, nodes), features)
-        sampler_input = self._sampler_input(view, transformed, nodes)
-        expander = self._sampler_module.Sampler.neighbourhoods(self.sampler_settings, sampler_input)
-        return Inference(expander, features, self.model_settings.hops(), nodes)
+    def features(self, view: View, transformed: Transformed) -> Features:
+        return self.bind(view, transformed).features()
+
+    def sampler(self, view: View, transformed: Transformed, nodes: np.ndarray) -> BaseSampler:
+        return self.bind(view, transformed).sampler(nodes)
+
+    def inference(self, view: View, transformed: Transformed, nodes: np.ndarray) -> AnyInference:
+        return self.bind(view, transformed).inference(nodes)
 
     def check_memory(self, sampler: BaseSampler) -> None:
         """Raise an error before training starts if a step cannot fit in memory."""
@@ -200,27 +122,83 @@ class NetworkBuilder:
         suitable = "neighbor" if self.model_settings.hops() else "minibatch"
         return f"The sampler {suitable} holds only a batch at a time."
 
+
+@dataclass(frozen=True)
+class NetworkView:
+    """A view as one network reads it. Its features and samplers share one sorted `history`."""
+
+    builder: NetworkBuilder
+    view: View
+    transformed: Transformed
+    labels: np.ndarray | None
+    history: History | None
+
+    def relation_count(self) -> int:
+        """Count the relations with separate weights, in edges from `NetworkBuilder.edges`."""
+        if self.history:
+            separate = self.builder.model_settings.relations == "separate"
+            return max(1, len(GlobalRowIds(self.history).relations)) if separate else 1
+        edges = self.view.edges
+        return edges.shares.shape[1] if isinstance(edges, RelationalAdjacency) else 1
+
+    def features(self) -> Features:
+        """Return the first layer's input: a transform's output, or the view's features."""
+        model = self.builder.model_settings
+        device = self.builder.device
+        accelerations = self.builder.accelerations
+        matrix = self.view.features
+        if self.history:
+            timed = partial(TimedFeatures, history=self.history, with_parents=not model.hops())
+            return timed(matrix, False, device, accelerations=accelerations)
+        if arrays := self.transformed.get("features"):
+            return Features(arrays["features"], False, device, accelerations=accelerations)
+        positions = np.empty((self.view.edges.node_count, 0), np.float32)
+        if arrays := self.transformed.get("positions"):
+            positions = arrays["positions"]
+        unsigned = model.positional == "laplacian"
+        extra = PositionalEncodings(positions, unsigned, model.random_features)
+        encodings = extra if extra.width else None
+        return Features(matrix, model.unit_features, device, encodings, accelerations, self.labels)
+
+    def sampler(self, seed_nodes: np.ndarray, graph_index: np.ndarray | None = None) -> BaseSampler:
+        sampler_input = self._sampler_input(seed_nodes, graph_index)
+        return self.builder.sampler_class(self.builder.sampler_settings, sampler_input)
+
+    def inference(
+        self, nodes: np.ndarray, masked: np.ndarray | None = None, is_training_view: bool = False
+    ) -> AnyInference:
+        """Set up inference for some nodes. The network cannot read the `masked` nodes' labels."""
+        builder = self.builder
+        transformed = {
+            name: self.transformed[name]
+            for name, transform in builder.transforms().items()
+            if transform.per_view or (transform.exact and is_training_view)
+        }
+        inputs = replace(self, transformed=transformed)
+        features = replace(inputs.features(), hidden=masked)
+        if builder.sampler_class.evaluates:
+            return SampledInference(inputs.sampler(nodes), features)
+        sampler_input = inputs._sampler_input(nodes, None)
+        expander = builder.sampler_class.neighbourhoods(builder.sampler_settings, sampler_input)
+        return Inference(expander, features, builder.model_settings.hops(), nodes)
+
     def _sampler_input(
-        self,
-        view: View,
-        transformed: Transformed,
-        seed_nodes: np.ndarray,
-        graph_index: np.ndarray | None = None,
+        self, seed_nodes: np.ndarray, graph_index: np.ndarray | None
     ) -> SamplerInput:
-        edges = view.edges
-        if arrays := transformed.get("edges"):
+        edges = self.view.edges
+        if arrays := self.transformed.get("edges"):
             edges = Adjacency(arrays["indptr"], arrays["indices"], features=arrays["features"])
         return SamplerInput(
             edges,
             seed_nodes,
-            hops=self.model_settings.hops(),
-            transformed=transformed,
-            features=view.features,
+            hops=self.builder.model_settings.hops(),
+            transformed=self.transformed,
+            features=self.view.features,
             graph_index=graph_index,
-            device=self.device,
-            accelerations=self.accelerations,
-            history=self._history(view),
-            separate_relations=self.model_settings.relations == "separate",
+            device=self.builder.device,
+            accelerations=self.builder.accelerations,
+            history=self.history,
+            separate_relations=self.builder.model_settings.relations == "separate",
         )
 
 

@@ -3,19 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from ..graph.featureless import one_hot
 from ..graph.record import FeatureMatrix
 from ..graph.relations import relations_of, undirected
 from ..graph.view import View
-from ..ops.features import Features
-from ..sampling.base import BaseSampler, Transformed
 from ..settings.model import ModelSettings
-from ..storage.artifact import Arrays
-from ..training.inference import AnyInference
+from ..storage.artifact import Arrays, select_group
 from ..transforms.compression import (
     Compression,
     column_nonzeros,
@@ -23,12 +20,13 @@ from ..transforms.compression import (
     fit_compression,
     fitting_rows,
 )
+from ..transforms.contents import contents_of
 from ..transforms.known_labels import KnownLabels
 from ..transforms.neighbourhoods import Neighbourhoods
 from ..transforms.spectrum import fit_spectrum, spectral_features
 from ..transforms.structure import edge_summary, structural_features
 from .base import GraphCache
-from .network_builder import NetworkBuilder
+from .network_builder import NetworkBuilder, NetworkView
 
 BINS = 8
 # Structural features are clipped, or the few nodes of a rare relation would dominate all inputs.
@@ -67,9 +65,8 @@ class NetworkInputs:
             arrays |= _fit_bins(fitting_rows(view))
         if arrays:
             arrays["features"] = np.array(view.features.shape[1])
-        if arrays.keys() == inherited.keys() and arrays.get("features") == inherited.get(
-            "features"
-        ):
+        same_width = arrays.get("features") == inherited.get("features")
+        if same_width and arrays.keys() == inherited.keys():
             graph_independent = inherited.keys() - {"spectrum", "centre", "scale"}
             arrays |= {name: inherited[name] for name in graph_independent}
 
@@ -107,57 +104,43 @@ class NetworkInputs:
         return np.hstack(columns, dtype=np.float32)
 
 
-class PreprocessedView(NamedTuple):
-    """A view with the features and edges that a network reads, and its other inputs."""
-
-    builder: NetworkBuilder
-    view: View
-    transformed: Transformed
-    labels: np.ndarray | None
-
-    def features(self) -> Features:
-        return self.builder.features(self.view, self.transformed, self.labels)
-
-    def sampler(self, seed_nodes: np.ndarray, graph_index: np.ndarray | None) -> BaseSampler:
-        return self.builder.sampler(self.view, self.transformed, seed_nodes, graph_index)
-
-    def inference(
-        self, nodes: np.ndarray, masked: np.ndarray | None = None, is_training_view: bool = False
-    ) -> AnyInference:
-        return self.builder.inference(
-            self.view, self.transformed, nodes, self.labels, masked, is_training_view
-        )
-
-
 class Preprocessor:
-    """Turns a view into a `PreprocessedView`, and caches the results for `cached_views` only."""
+    """Turns a view into a `NetworkView`, and caches the results for `cached_views` only.
+
+    `arrays` are those of a network's state, of which it reads the groups `inputs` and `known`.
+    """
 
     def __init__(
-        self,
-        builder: NetworkBuilder,
-        inputs: NetworkInputs,
-        known: KnownLabels | None,
-        cached_views: Sequence[View],
+        self, builder: NetworkBuilder, arrays: Arrays, cached_views: Sequence[View]
     ) -> None:
+        settings = builder.model_settings
         self._builder = builder
-        self.inputs = inputs
-        self.known = known
+        self.inputs = NetworkInputs(settings, select_group("inputs", arrays), cached_views)
+        known = select_group("known", arrays)
+        self.known = KnownLabels(**known) if known and settings.labels else None
         self._edges = GraphCache(cached_views)
-        self._results: dict[View, PreprocessedView | None] = dict.fromkeys(cached_views)
+        self._results: dict[View, NetworkView | None] = dict.fromkeys(cached_views)
 
-    def __call__(self, view: View) -> PreprocessedView:
-        result = self._results.get(view) or self._preprocess(view)
+    def __call__(self, view: View) -> NetworkView:
+        if cached := self._results.get(view):
+            return cached
+        settings = self._builder.model_settings
+        transformed = view.outputs_of(self._builder.transforms())
+        edges = self._edges.get(view, self._builder.edges)
+        features = (extended := self.inputs(view)).features
+        if settings.contents:
+            features = contents_of(extended, **transformed["contents"])
+        if settings.learn_ids:
+            ids = view.imputed(one_hot(np.arange(view.trained_count), view.trained_count))
+            blocks = [] if settings.ids_replace_features else [sparse.csr_array(features)]
+            features = sparse.hstack([*blocks, ids], format="csr")
+        labels = self.known.matrix(view) if self.known else None
+        result = self._builder.bind(
+            replace(view, features=features, edges=edges), transformed, labels
+        )
         if view in self._results:
             self._results[view] = result
         return result
-
-    def _preprocess(self, view: View) -> PreprocessedView:
-        builder = self._builder
-        transformed = view.outputs_of(builder.transforms())
-        edges = self._edges.get(view, builder.edges)
-        enriched = replace(builder.enriched(self.inputs(view), transformed), edges=edges)
-        labels = self.known.matrix(view) if self.known else None
-        return PreprocessedView(builder.bound_to(enriched), enriched, transformed, labels)
 
 
 def _structural_features(view: View) -> np.ndarray:

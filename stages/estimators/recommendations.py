@@ -1,8 +1,7 @@
 """The top-k lists of a saved model, on its training graph or on that graph with new rows."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +9,7 @@ from scipy import sparse
 
 from ..data.static import NewGraph
 from ..graph.flatten import node_identifiers
-from ..graph.record import Graph, Nodes
+from ..graph.record import Nodes
 from ..ranking.new_items import WithNewItems, item_mixtures
 from ..ranking.queries import (
     Catalogue,
@@ -31,34 +30,28 @@ from .restored import RestoredModel
 COLUMNS = ("id", "type", "rank", "item", "score", "fallback")
 
 
-@dataclass(frozen=True)
 class Recommender:
     """Makes top-k lists from a restored model.
 
     To recommend with new rows, `new` is the training graph with them added, and `trained` is the
-    recommender on the training graph alone.
+    recommender on the training graph alone. `types` are the node types of the sources or users, and
+    of the items.
     """
 
-    restored: RestoredModel
-    new: NewGraph | None = None
-    trained: "Recommender | None" = None
-
-    @property
-    def _index(self) -> EmbeddingIndex:
-        return cast(EmbeddingIndex, self.restored.model.index)
-
-    @property
-    def _graph(self) -> Graph:
-        return self.new.graph if self.new else self.restored.graph
-
-    @property
-    def ranks_links(self) -> bool:
-        return capabilities(self.restored.metadata.task.name).ranks == "links"
-
-    @property
-    def types(self) -> list[str]:
-        """The node type of the sources or users, and that of the items."""
-        return self._index.types
+    def __init__(
+        self, restored: RestoredModel, new: NewGraph | None = None, trained: Self | None = None
+    ) -> None:
+        self.restored = restored
+        self.new = new
+        self._trained = trained
+        self._graph = new.graph if new else restored.graph
+        self._index = cast(EmbeddingIndex, restored.model.index)
+        self.types = self._index.types
+        task = restored.metadata.task
+        self.ranks_links = capabilities(task.name).ranks == "links"
+        # A model of links has neither key.
+        self._queries_history = task.settings.get("query") == "history"
+        self._liked: float | None = task.settings.get("liked")
 
     @property
     def items(self) -> Nodes:
@@ -81,17 +74,13 @@ class Recommender:
     @cached_property
     def _rows(self) -> tuple[np.ndarray, np.ndarray | None]:
         """The (k, 2) known links or interactions, by source and then by time, and any weights."""
-        if self._settings.get("query", "latest") == "latest" and not (self.ranks_links or self.new):
+        if not (self._queries_history or self.ranks_links or self.new):
             return self._index.history, None
         events = self._graph.events(str(self.restored.metadata.relation))
         # New rows follow the old, and that is their order if they have no times.
         sequence = [] if self.new and events.times is None else time_sort_keys(events)
         events = events.take(np.lexsort([*sequence, events.sources]))
         return events.pairs(), events.weights
-
-    @property
-    def _settings(self) -> dict:
-        return self.restored.metadata.task.settings
 
     @cached_property
     def known(self) -> sparse.csr_array:
@@ -103,17 +92,16 @@ class Recommender:
     def _query_weights(self) -> sparse.csr_array:
         """(n, n) weights of the past items from which each user's list is computed."""
         pairs, weights = self._rows
-        if self._settings.get("query") == "history":
-            return preferences(pairs, weights, self._settings["liked"], len(self.ids))
+        if self._queries_history:
+            return preferences(pairs, weights, self._liked, len(self.ids))
         is_latest = np.diff(pairs[:, 0], append=-1) != 0
         return binary_matrix(pairs[is_latest], self.known.shape)
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        liked = self._settings.get("liked")
         counted = self.known.indices
-        if liked:
-            counted = self._query_weights.indices[is_liked(self._query_weights.data, liked)]
+        if self._liked:
+            counted = self._query_weights.indices[is_liked(self._query_weights.data, self._liked)]
         return Catalogue(self.ends[1], np.bincount(counted, minlength=len(self.ids)))
 
     @cached_property
@@ -123,7 +111,7 @@ class Recommender:
             return scorer_of(restored.stored_outputs)
         if self.ranks_links:
             return scorer_of(restored.predict(self._graph, np.arange(len(self.ids))))
-        trained = self.trained or Recommender(restored)
+        trained = self._trained or Recommender(restored)
         mixtures = item_mixtures(restored.graph, self._graph, self.types[1], self.new.listed)
         return WithNewItems(trained._scorer, trained.catalogue, mixtures)
 

@@ -1,6 +1,7 @@
 """A weighted sum of the study's other models, on the candidates that any of them retrieves."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -37,6 +38,7 @@ class RankingMember(MemberRecord):
         return self.share
 
 
+@dataclass(frozen=True, eq=False)
 class WeightedScorer(Scorer):
     """Scores a pair as Σ_m weight_m · score_m, over the members m.
 
@@ -44,35 +46,30 @@ class WeightedScorer(Scorer):
     each is divided by the root mean square of that user's scores for the `anchors`, if any.
     """
 
-    def __init__(
-        self, scorers: Sequence[Scorer], weights: Sequence[float], anchors: np.ndarray
-    ) -> None:
-        self._scorers = scorers
-        self._weights = np.array(weights, np.float32)
-        self._anchors = anchors
+    scorers: Sequence[Scorer]
+    weights: np.ndarray
+    anchors: np.ndarray
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
-        first, *others = (scorer.candidates(queries, catalogue, k) for scorer in self._scorers)
+        first, *others = (scorer.candidates(queries, catalogue, k) for scorer in self.scorers)
         return sum(others, first)
 
     def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
-        return self.member_scores(queries, requested) @ self._weights
+        return self.member_scores(queries, requested) @ self.weights
 
     def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
-        if len(self._scorers) == 1 and not len(self._anchors):
-            return self._scorers[0].best(queries, catalogue, k)
+        if len(self.scorers) == 1 and not len(self.anchors):
+            return self.scorers[0].best(queries, catalogue, k)
         return super().best(queries, catalogue, k)
 
     def member_scores(self, queries: Queries, pairs: sparse.csr_array) -> np.ndarray:
         """Return the normalised scores of the non-zeros of `pairs`: (non-zeros, members)."""
-        scores = np.column_stack([scorer.scores(queries, pairs) for scorer in self._scorers])
-        if not len(self._anchors):
+        scores = np.column_stack([scorer.scores(queries, pairs) for scorer in self.scorers])
+        if not len(self.anchors):
             return scores
-        rows = np.repeat(np.arange(queries.size), len(self._anchors))
-        anchors = binary_matrix(
-            np.column_stack([rows, np.tile(self._anchors, queries.size)]), pairs.shape
-        )
-        typical = [s.scores(queries, anchors).reshape(queries.size, -1) for s in self._scorers]
+        rows = np.repeat(np.arange(queries.size), len(self.anchors))
+        anchors = binary_matrix(np.c_[rows, np.tile(self.anchors, queries.size)], pairs.shape)
+        typical = [s.scores(queries, anchors).reshape(queries.size, -1) for s in self.scorers]
         scales = np.sqrt(np.square(typical).mean(axis=2)).T
         # With a short history, all anchors may score 0.
         return scores / np.where(scales > 0, scales, 1)[row_indices(pairs)]
@@ -83,25 +80,22 @@ class Estimator(BaseEnsemble[RankingMember]):
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
         evaluation_set = task.evaluation_queries(Role.VALIDATION)
-        arrays = {
-            "anchors": evaluation_set.catalogue.by_popularity[: 0 if task.pairing else ANCHORS]
-        }
+        anchors = evaluation_set.catalogue.by_popularity[: 0 if task.pairing else ANCHORS]
         members = [
             (RankingMember(run=m.run, model=m.model, sampler=m.sampler), m.state)
             for m in self.context.members
             if not build_estimator(m.model, m.sampler, self.context).settings.trivial
         ]
-        self.store(members, arrays, {})
+        self.store(members, {"anchors": anchors}, {})
         k = task.input.settings.k
         scored = _score_candidates(self._scorer(evaluation), evaluation_set, k)
+        weights, shares = fitted_weights(scored, k)
         selected = [
             (record.model_copy(update={"weight": weight, "share": share}), state)
-            for (record, state), weight, share in zip(
-                members, *fitted_weights(scored, k), strict=True
-            )
+            for (record, state), weight, share in zip(members, weights, shares, strict=True)
             if share
         ]
-        self.store(sorted(selected, key=lambda member: -member[0].share), arrays, {})
+        self.store(sorted(selected, key=lambda member: -member[0].share), {"anchors": anchors}, {})
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         return Outputs(torch.empty(len(nodes), 0), scorer=self._scorer(view))
@@ -112,7 +106,7 @@ class Estimator(BaseEnsemble[RankingMember]):
     def _scorer(self, view: View) -> WeightedScorer:
         nodes = np.arange(view.edges.node_count)
         scorers = [scorer_of(member.predict(view, nodes)) for _, member in self.members]
-        weights = [record.weight for record in self.records]
+        weights = np.array([record.weight for record in self.records], np.float32)
         return WeightedScorer(scorers, weights, self.state.arrays["anchors"])
 
 

@@ -57,15 +57,12 @@ class RestoredModel:
         self._training_view = whole_view(self.graph)
         self.estimator.prepare(self._training_view)
         self.missing_graph = "" if metadata.has_training_rows else MISSING_GRAPH
-        self.refusal = metadata.refusal or self._why_edges_are_unreadable()
-
-    def _why_edges_are_unreadable(self) -> str | None:
+        self.refusal = metadata.refusal
         relations = self.graph.relations.values()
         is_precomputed = any(r.edges.feature_count and not r.encoding.columns for r in relations)
-        has_columns = any(relation.encoding.columns for relation in relations)
-        if self.estimator.reads_edge_features and (is_precomputed or not has_columns):
-            return "it reads features of the edges that did not come from a table's columns"
-        return None
+        has_encoders = any(r.encoding.columns for r in relations) and not is_precomputed
+        if not (self.refusal or has_encoders) and self.estimator.reads_edge_features:
+            self.refusal = "it reads features of the edges that did not come from a table's columns"
 
     def require_training_graph(self) -> None:
         if self.missing_graph:
@@ -110,15 +107,10 @@ class RestoredModel:
         for name, nodes in graph.node_types.items():
             indices = index_of(nodes.ids, trained.node_types[name].ids)
             training_index.append(np.where(indices < 0, -1, indices + trained.span(name).start))
-        matching = NodeMatching(
-            all_edges(graph),
-            graph.types,
-            np.concatenate(training_index),
-            len(trained.types),
-        )
-        by_id = [
-            name for name, nodes in trained.node_types.items() if nodes.encoding.stand_in == "ids"
-        ]
+        indices = np.concatenate(training_index)
+        matching = NodeMatching(all_edges(graph), graph.types, indices, len(trained.types))
+        # The node types without features, whose inputs are one-hot ids.
+        by_id = [t for t, nodes in trained.node_types.items() if nodes.encoding.stand_in == "ids"]
         if (by_id or self.estimator.is_transductive) and (matching.training_index < 0).all():
             raise GraphmillError(
                 "The model has an embedding for each training node, and scores a new one through "
@@ -127,10 +119,7 @@ class RestoredModel:
             )
         node_types = dict(graph.node_types)
         for name in by_id:
-            rows, columns = (
-                slice(span.start, span.stop) for span in (graph.span(name), trained.span(name))
-            )
-            node_types[name] = replace(
-                node_types[name], features=matching.imputation[rows, columns]
-            )
+            rows, columns = graph.span(name), trained.span(name)
+            features = matching.imputation[rows.start : rows.stop, columns.start : columns.stop]
+            node_types[name] = replace(node_types[name], features=features)
         return replace(whole_view(replace(graph, node_types=node_types)), matching=matching)

@@ -4,71 +4,29 @@ In a forecast they read windowed aggregates of earlier rows. For links they rera
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import nn
 
 from ..graph.view import View
-from ..settings.model import EstimatorSettings
-from ..settings.times import Duration
 from ..storage.artifact import Metadata, add_prefix, select_group
 from ..tasks.base import BaseTask, Outputs
+from ..tasks.labelled import LabelledTask
 from .base import BaseEstimator, State
-from .boosting import Forest, fit_forest
+from .boosting import Forest, TreeSettings, fit_forest
 from .cost import WIDE, Allotment, Profile, override
 from .features.base import FeatureTable
-from .features.history import MAX_COLUMNS, HistoryTable
-from .features.links import LinkTable
-from .features.nodes import NeighbourhoodTable
+from .features.history import MAX_COLUMNS, HistoryTable, fit_history_table
+from .features.links import LinkTable, fit_node_contents
+from .features.nodes import NeighbourhoodTable, fit_neighbourhood_table
 
-TABLES: tuple[type[FeatureTable], ...] = (NeighbourhoodTable, HistoryTable, LinkTable)
 # For cost estimates: the rounds before early stopping, and the smallest sample to train on.
 TYPICAL_ROUNDS = 150
 MIN_EXAMPLES = 10_000
 
 
-class Settings(EstimatorSettings):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    graph: bool = Field(default=True, description="`false` uses only a row's own columns.")
-    labels: bool = Field(
-        default=True,
-        description="Use nearby training labels as features, out of fold. In a forecast, use the "
-        "labels and outcomes that are already known.",
-    )
-    label_hops: int = Field(default=10, ge=2, description="Hops of label propagation.")
-    spectral: NonNegativeInt = Field(
-        default=32, description="The number of spectral positional features."
-    )
-    projection: PositiveInt = Field(
-        default=64, description="Project the features to this dimension if there are more."
-    )
-    windows: list[Duration] = Field(
-        default=[],
-        description="In a forecast, the windows to aggregate over, such as `[7d, 30d]`. By default "
-        "they follow from `within`, or from the length of the training period.",
-    )
-    candidates: PositiveInt = Field(
-        default=50,
-        description="For links, the approximate number of candidates retrieved per source.",
-    )
-    rounds: PositiveInt = Field(default=1000, description="The maximum number of boosting rounds.")
-    patience: PositiveInt = Field(
-        default=30, description="Stop after this many rounds without a lower validation loss."
-    )
-    learning_rate: PositiveFloat = Field(default=0.05, description="The shrinkage of each tree.")
-    leaves: int = Field(default=31, ge=2, description="The maximum number of leaves of a tree.")
-    column_share: float = Field(
-        default=0.25, gt=0, le=1, description="The fraction of the columns sampled for each tree."
-    )
-    random_cuts: bool = Field(
-        default=False, description="Extra trees: try one random threshold for each column."
-    )
-    examples: PositiveInt = Field(
-        default=300_000, description="The maximum number of training, and of validation, examples."
-    )
-
+class Settings(TreeSettings):
     tasks = ("node", "edge", "graph", "forecast", "link")
     imports = ("estimators.lightgbm_import",)
 
@@ -134,15 +92,30 @@ class Estimator(BaseEstimator):
         return Allotment(override(settings, model=changes), table + boosting / max(1, speedup))
 
     def _boost(self, task: BaseTask, evaluation: View | None, rounds: np.ndarray | None) -> None:
-        kind = next(kind for kind in TABLES if kind.supports(task))
-        state = kind.fit(task, self.settings)
-        table = kind.load(self.settings, state, [evaluation] if evaluation else [])
+        state = self._fit_table(task)
+        table = self._table(state, [evaluation] if evaluation else [])
         examples = list(table.examples(task, evaluation, self.context.seed))
         forest = fit_forest(self.settings, task.target, examples, self.context, rounds)
         self.state = State(state.arrays | add_prefix("forest", forest), state.metadata)
         self.prepared = table, Forest(forest)
 
+    def _fit_table(self, task: BaseTask) -> State:
+        view = task.input.view
+        if view.database:
+            unit, arrays = "nodes", fit_history_table(view, task.seed_nodes, self.settings)
+        elif task.makes_lists:
+            unit, arrays = "links", fit_node_contents(view, self.settings.projection)
+        else:
+            return fit_neighbourhood_table(cast(LabelledTask, task), self.settings)
+        return State(add_prefix("table", arrays), {"examples": unit, "edge_features": False})
+
+    def _table(self, state: State, cached_views: Sequence[View]) -> FeatureTable:
+        """Build the kind of table that the state was fitted for."""
+        arrays = select_group("table", state.arrays)
+        if "frequent" in arrays:
+            return NeighbourhoodTable(self.settings, state, cached_views)
+        return (HistoryTable if "windows" in arrays else LinkTable)(self.settings, arrays)
+
     def _load(self, cached_views: Sequence[View] = ()) -> tuple[FeatureTable, Forest]:
-        kind = next(kind for kind in TABLES if kind.can_load(self.state))
-        table = kind.load(self.settings, self.state, cached_views)
-        return table, Forest(select_group("forest", self.state.arrays))
+        forest = Forest(select_group("forest", self.state.arrays))
+        return self._table(self.state, cached_views), forest

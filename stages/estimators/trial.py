@@ -31,7 +31,6 @@ from .registry import build_estimator
 
 # A run has converged once its validation score is this close to the final one.
 CONVERGED_WITHIN = 0.005
-FAILED: Metadata = {"status": "failed", "validation": None, "test": None}
 
 
 class Trial:
@@ -83,8 +82,19 @@ class Trial:
         return self._build_task(self.split)
 
     def view(self, name: str) -> View:
-        if name not in self._views:
-            self._views[name] = self._read_view(name)
+        """Return a view with the stored outputs of its transforms. It is read only once."""
+        if name in self._views:
+            return self._views[name]
+        view = read_view(self.inputs, name)
+        transformed = {}
+        for transform in self.transforms().values():
+            source_view = self.training_view_name if transform.carried else name
+            if path := self.inputs.get(transform.input_name(source_view)):
+                artifact = self._artifact(path)
+                with artifact.checking():
+                    check_transform_matches(artifact.arrays, view.edges.node_count)
+                transformed[transform.key] = artifact.arrays
+        self._views[name] = replace(view, transformed=transformed)
         return self._views[name]
 
     def warm_up(self) -> None:
@@ -118,11 +128,21 @@ class Trial:
     def run(self) -> SeedRun:
         """Fit, test, and record the scores and the costs."""
         device = self.estimator.device
-        transforms = self.transforms()
         with peak_memory(device) as peak:
             fit = self.fit()
         scores, outputs = self._test() if fit.kept else (None, {})
-        outcome = FAILED if scores is None else scores | _validation_fields(fit)
+        curves = dict(zip(Epoch._fields, np.array(fit.epochs).T, strict=True))
+        curves["seconds"] = np.array(fit.seconds)
+        outcome: Metadata = {"status": "failed", "validation": None, "test": None}
+        if scores is not None:
+            converged = curves["validation_score"] >= cast(float, fit.kept_score) - CONVERGED_WITHIN
+            outcome = scores | {
+                "status": "ok",
+                "validation": fit.kept_score,
+                "kept_epoch": fit.kept,
+            }
+            outcome["converge_seconds"] = fit.seconds[converged.argmax()]
+        view_names = self.training_view_name, self.evaluation_view_name
         # Training is over, so the plots may use the test labels.
         diagnostics = self.estimator.diagnostics(self.task, self.evaluation_view)
         metadata = SeedMetadata(
@@ -140,16 +160,12 @@ class Trial:
             peak_gpu_mb=peak.gpu_mb,
             preprocessing=[
                 self.preprocessing(transform, view)
-                for transform in transforms.values()
-                for view in dict.fromkeys(
-                    transform.views(self.training_view_name, self.evaluation_view_name)
-                )
+                for transform in self.transforms().values()
+                for view in dict.fromkeys(transform.views(*view_names))
             ],
             **outcome,
             **diagnostics.fields,
         )
-        curves = dict(zip(Epoch._fields, np.array(fit.epochs).T, strict=True))
-        curves["seconds"] = np.array(fit.seconds)
         weights = self.estimator.state.arrays
         return SeedRun(metadata, curves, weights, diagnostics.picture, diagnostics.map, outputs)
 
@@ -161,18 +177,6 @@ class Trial:
         artifact = self._artifact(self.inputs[transform.input_name(view)])
         settings, statistics = artifact.provenance["settings"], {"metadata": artifact.metadata}
         return Preprocessing.model_validate(settings | statistics | artifact.cost)
-
-    def _read_view(self, name: str) -> View:
-        view = read_view(self.inputs, name)
-        transformed = {}
-        for transform in self.transforms().values():
-            source_view = self.training_view_name if transform.carried else name
-            if transform.input_name(source_view) in self.inputs:
-                artifact = self._artifact(self.inputs[transform.input_name(source_view)])
-                with artifact.checking():
-                    check_transform_matches(artifact.arrays, view.edges.node_count)
-                transformed[transform.key] = artifact.arrays
-        return replace(view, transformed=transformed)
 
     def _build_task(self, split: Split, view_name: str | None = None) -> BaseTask:
         settings = self.settings
@@ -197,12 +201,11 @@ class Trial:
             return None, {}
         target = task.target.calibrated(validation, task.example_labels(Role.VALIDATION), metric)
         scores = target.scores(output, task.example_labels(Role.TEST), metric)
+        degrees = np.diff(view.edges.indptr)
         fields |= {
             "test": scores.pop(metric),
             "other_scores": scores,
-            "breakdown": task.with_target(target).error_analysis(
-                output, np.diff(view.edges.indptr)
-            ),
+            "breakdown": task.with_target(target).error_analysis(output, degrees),
         }
         return fields, stored | {"test": output.cpu().numpy()}
 
@@ -229,14 +232,3 @@ class Trial:
 def searched_settings(settings: TrialSettings, search: SearchResult | None) -> TrialSettings:
     """Replace the method by the one that a hyperparameter search chose, if there was a search."""
     return settings.with_method(Method(**search.settings)) if search else settings
-
-
-def _validation_fields(fit: FitResult) -> Metadata:
-    scores = np.array([epoch.validation_score for epoch in fit.epochs])
-    score = cast(float, fit.kept_score)
-    return {
-        "status": "ok",
-        "validation": score,
-        "kept_epoch": fit.kept,
-        "converge_seconds": fit.seconds[np.argmax(scores >= score - CONVERGED_WITHIN)],
-    }

@@ -66,10 +66,9 @@ class Candidates:
         Members with no weight are left out. So is the constant baseline, which is not a candidate.
         """
         members = {}
-        for member in ensemble.seed.metadata.members:
+        metadata = ensemble.seed.metadata
+        for member in metadata.members:
             if (path := ensemble.inputs[member_name(member.run)]) in self._runs:
                 run, inputs = self._runs[path]
-                members[member.run] = FittedSeed(
-                    run, run.seeds[ensemble.seed.metadata.seed], inputs
-                )
+                members[member.run] = FittedSeed(run, run.seeds[metadata.seed], inputs)
         return members

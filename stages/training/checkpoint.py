@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,7 +35,11 @@ class Checkpoint:
 
     def restore(self, state: Mapping[str, Tensor]) -> Metadata | None:
         """Overwrite the tensors and torch's generators, and return the progress, if any."""
-        if not (stored := self._stored()):
+        try:
+            stored = Artifact(self.path, "checkpoint")
+        except GraphmillError:
+            return None
+        if stored.provenance != self.provenance:
             return None
         for name, tensor in state.items():
             tensor.copy_(torch.from_numpy(stored[name]))
@@ -44,12 +47,6 @@ class Checkpoint:
         if self.device.type == "cuda":
             torch.cuda.set_rng_state(torch.from_numpy(stored["random/cuda"]), self.device)
         return stored.metadata
-
-    def _stored(self) -> Artifact | None:
-        with suppress(GraphmillError):
-            if (stored := Artifact(self.path, "checkpoint")).provenance == self.provenance:
-                return stored
-        return None
 
 
 class ResumableTraining:

@@ -93,12 +93,11 @@ def peak_memory(device: torch.device) -> Iterator[Peak]:
     done = threading.Event()
     baseline = process.memory_info().rss
 
-    def measure() -> None:
-        peak.host_mb = max(peak.host_mb, (process.memory_info().rss - baseline) / 1e6)
-
     def poll() -> None:
-        while not done.wait(POLL_SECONDS):
-            measure()
+        is_last = False
+        while not is_last:
+            is_last = done.wait(POLL_SECONDS)
+            peak.host_mb = max(peak.host_mb, (process.memory_info().rss - baseline) / 1e6)
 
     watcher = threading.Thread(target=poll)
     watcher.start()
@@ -107,6 +106,5 @@ def peak_memory(device: torch.device) -> Iterator[Peak]:
     finally:
         done.set()
         watcher.join()
-    measure()
     if device.type == "cuda":
         peak.gpu_mb = torch.cuda.max_memory_allocated(device) / 1e6

@@ -1,4 +1,4 @@
-"""Statistics of a sampler's batches, measured on a few of them after training."""
+"""Measurements for the report after training: of a sampler's batches, and of the embeddings."""
 
 from dataclasses import replace
 from statistics import fmean
@@ -6,21 +6,35 @@ from statistics import fmean
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from ..ops.cpu.random import key_of
-from ..sampling.base import BaseSampler, Batch, SamplerInput
+from ..ops.gather import gather_rows
+from ..sampling.base import BaseSampler, Batch
 from ..sampling.block import Block, Operator
 from ..sampling.expansion import Expander
-from ..storage.artifact import Metadata
+from ..storage.artifact import Arrays, Metadata
 from ..tasks.base import BaseTask
 from ..tasks.targets.classification import Multiclass
+from .loader import Loader
 
 BATCHES = 8
 PROBE_WIDTH = 16
-# `growth` follows this many seed nodes, up to this depth or until a batch has this many nodes.
+# `receptive_field_sizes` follows this many seed nodes, up to this depth or this many nodes.
 GROWTH_SEED_NODES = 8
 GROWTH_DEPTH = 6
 GROWTH_NODES = 200_000
+MAX_POINTS = 1000
+
+
+def sampling_statistics(loader: Loader, task: BaseTask, tables: list[Arrays]) -> Metadata:
+    """Return a loader's CPU time, memory and batch statistics. It reads precomputed `tables`."""
+    seconds = loader.cpu_seconds
+    step = loader.first_step()
+    megabytes = sum(array.nbytes for arrays in tables for array in arrays.values()) / 1e6
+    megabytes += step.megabytes * (1 + loader.ahead) if step else 0
+    statistics = batch_statistics(loader.sampler, task, loader.seed)
+    return statistics | {"sampling_cpu_seconds": seconds, "sampling_mb": megabytes}
 
 
 def batch_statistics(sampler: BaseSampler, task: BaseTask, seed: int) -> Metadata:
@@ -33,7 +47,9 @@ def batch_statistics(sampler: BaseSampler, task: BaseTask, seed: int) -> Metadat
         if isinstance(task.target, Multiclass) and not task.pairing:
             row["label_entropy"] = _label_entropy(task, batch.seed_nodes)
         if batch.blocks:
-            row |= _edge_statistics(batch)
+            edges = sum(block.size for block in batch.blocks)
+            sources = sum(int(b.csr.indices.bincount().count_nonzero()) for b in batch.blocks)
+            row |= {"batch_edges": edges, "utilisation": edges / max(1, sources)}
         # Timestamped examples share no single graph, so there is no exact aggregation to compare.
         if batch.blocks and not sampler.input.history:
             row |= probe.errors(batch, other)
@@ -57,19 +73,16 @@ def receptive_field_sizes(sampler: BaseSampler) -> list[int]:
     seeds = np.random.default_rng(0).permutation(sampler.input.seed_nodes)[:GROWTH_SEED_NODES]
     sizes = []
     for hops in range(1, GROWTH_DEPTH + 1):
-        deeper = _untrained_like(sampler, replace(sampler.input, seed_nodes=seeds, hops=hops))
+        sampler_input = replace(sampler.input, seed_nodes=seeds, hops=hops)
+        # A learned sampler initialises its policy from torch's generator, which must not advance.
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(0)
+            deeper = type(sampler)(sampler.settings, sampler_input)
         first_group = deeper.groups(key_of(0, 0))[0]
         sizes.append(len(deeper.batch(first_group, key_of(0, 0, 0)).inputs))
         if sizes[-1] > GROWTH_NODES:
             break
     return sizes
-
-
-def _untrained_like(sampler: BaseSampler, sampler_input: SamplerInput) -> BaseSampler:
-    # A learned sampler initialises its policy from torch's generator, which must not advance.
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(0)
-        return type(sampler)(sampler.settings, sampler_input)
 
 
 def _two_batches(sampler: BaseSampler, key: np.uint64) -> tuple[Batch, Batch]:
@@ -81,12 +94,6 @@ def _two_batches(sampler: BaseSampler, key: np.uint64) -> tuple[Batch, Batch]:
     # A sampler that masks links has all nodes in every batch.
     nearest = groups[0] if batch.masked else max(groups, key=lambda nodes: is_seed[nodes].sum())
     return batch, sampler.batch(nearest, key_of(key, 3))
-
-
-def _edge_statistics(batch: Batch) -> dict[str, float]:
-    edges = sum(block.size for block in batch.blocks)
-    senders = sum(int(block.csr.indices.bincount().count_nonzero()) for block in batch.blocks)
-    return {"batch_edges": edges, "utilisation": edges / max(1, senders)}
 
 
 class _Probe:
@@ -119,3 +126,30 @@ class _Probe:
             "estimator_variance": float(difference.square().mean()) / 2 / scale,
             "empty_rows": int(emptied.sum()) / max(1, int(has_neighbours.sum())),
         }
+
+
+def mean_cosine_distance(hidden: Tensor) -> float | None:
+    """Return the mean cosine distance between rows. It is 0 when all point the same way."""
+    unit = normalize(hidden.double())
+    variance = float(unit.var(0, correction=0).sum())
+    return variance if np.isfinite(variance) else None
+
+
+def embedding_map(embeddings: Tensor, labels: np.ndarray | None) -> Arrays:
+    """Project a sample of the rows to 2-D `places`, with their `labels` unless multilabel.
+
+    The rows are normalised first, or a few hubs would squeeze all others into one spot.
+    """
+    rows = np.random.default_rng(0).permutation(len(embeddings))[:MAX_POINTS]
+    points = pca_2d(normalize(gather_rows(embeddings.detach(), rows)))
+    arrays = {"places": points.astype(np.float32)}
+    if labels is not None and labels.ndim == 1:
+        arrays["labels"] = labels[rows]
+    return arrays
+
+
+def pca_2d(hidden: Tensor) -> np.ndarray:
+    """Project the rows onto their first two principal components."""
+    h = np.nan_to_num(hidden.cpu().double().numpy())
+    left, singular_values, _ = np.linalg.svd(h - h.mean(0), full_matrices=False)
+    return np.pad(left * singular_values, ((0, 0), (0, 2)))[:, :2]

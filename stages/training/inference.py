@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 from typing import NamedTuple, cast
@@ -46,44 +47,40 @@ def blocks_for(features: Features, blocks: list[Block]) -> list[Block]:
     return blocks_to(blocks, features.device, features.accelerations)
 
 
+@dataclass
 class Inference:
     """Evaluates networks of `hops` hops on distinct `nodes`, computing each state only once."""
 
-    def __init__(
-        self,
-        expander: Expander,
-        features: Features,
-        hops: int,
-        nodes: np.ndarray,
-        chunk: int = CHUNK,
-    ) -> None:
-        if isinstance(features.matrix, np.ndarray) and features.matrix.nbytes > MAX_FEATURE_BYTES:
-            chunk = min(chunk, MAX_FEATURE_BYTES // features.matrix[0].nbytes)
-        self.nodes = nodes
-        self._features = features
-        self._hops = hops
-        self._chunk = chunk
-        self._edges = expander.adjacency
-        self._expander = expander
+    expander: Expander
+    features: Features
+    hops: int
+    nodes: np.ndarray
+    chunk: int = CHUNK
+
+    def __post_init__(self) -> None:
+        matrix = self.features.matrix
+        if isinstance(matrix, np.ndarray) and matrix.nbytes > MAX_FEATURE_BYTES:
+            self.chunk = min(self.chunk, MAX_FEATURE_BYTES // matrix[0].nbytes)
+        self._edges = self.expander.adjacency
 
     @torch.no_grad()
     def __call__(self, network: Network) -> Inferred:
         network.eval()
-        fits = len(self._edges.indices) + NODE_COST * self._edges.node_count <= self._chunk
+        fits = len(self._edges.indices) + NODE_COST * self._edges.node_count <= self.chunk
         states = network.states(*self._receptive_field) if fits else self._states_in_chunks(network)
         return _last_states(states, len(self.nodes))
 
     @cached_property
     def _receptive_field(self) -> tuple[list[Block], Rows]:
-        blocks = self._expander.receptive_field(self.nodes, self._hops, reused=True)
-        x = self._features.rows(blocks[0].nodes if blocks else self.nodes)
-        return blocks_for(self._features, blocks), x
+        blocks = self.expander.receptive_field(self.nodes, self.hops, reused=True)
+        x = self.features.rows(blocks[0].nodes if blocks else self.nodes)
+        return blocks_for(self.features, blocks), x
 
     @cached_property
     def _levels(self) -> list[np.ndarray]:
         """The nodes whose state is needed after 0, 1, … hops. Each array begins with the next."""
         levels = [self.nodes]
-        for _ in range(self._hops):
+        for _ in range(self.hops):
             is_needed = np.zeros(self._edges.node_count, bool)
             is_needed[levels[0]] = True
             added = expand_mask(self._edges.indptr, self._edges.indices, is_needed) & ~is_needed
@@ -93,9 +90,9 @@ class Inference:
     def _chunks(self, nodes: np.ndarray) -> list[np.ndarray]:
         """Split the indices of `nodes` into chunks. Nearby nodes stay together, to share inputs."""
         work = self._edges.indptr[nodes + 1] - self._edges.indptr[nodes] + NODE_COST
-        groups = local_groups(self._edges) if self._hops and work.sum() > self._chunk else None
+        groups = local_groups(self._edges) if self.hops and work.sum() > self.chunk else None
         order = np.arange(len(nodes)) if groups is None else groups[nodes].argsort(kind="stable")
-        return np.split(order, np.flatnonzero(np.diff(work[order].cumsum() // self._chunk)) + 1)
+        return np.split(order, np.flatnonzero(np.diff(work[order].cumsum() // self.chunk)) + 1)
 
     def _states_in_chunks(self, network: Network) -> Iterator[Tensor]:
         row = np.empty(self._edges.node_count, np.int64)
@@ -115,10 +112,10 @@ class Inference:
         # Over several hops each chunk would reach most of the graph, and repeat the others' work.
         chunks = self._chunks(nodes) if layer.hops < 2 else [np.arange(len(nodes))]
         for positions in chunks:
-            blocks = self._expander.receptive_field(nodes[positions], layer.hops)
+            blocks = self.expander.receptive_field(nodes[positions], layer.hops)
             sources = blocks[0].nodes.numpy() if blocks else nodes[positions]
-            x = self._features.rows(sources) if h is None else gather_rows(h, row[sources])
-            piece = layer(blocks_for(self._features, blocks), x)
+            x = self.features.rows(sources) if h is None else gather_rows(h, row[sources])
+            piece = layer(blocks_for(self.features, blocks), x)
             out = piece.new_empty(len(nodes), *piece.shape[1:]) if out is None else out
             out[upload(positions, out.device)] = piece
         return cast(Tensor, out)
@@ -144,7 +141,7 @@ class SampledInference:
     def __init__(self, sampler: BaseSampler, features: Features) -> None:
         self.nodes = sampler.input.seed_nodes
         self._sampler = sampler
-        self._features = features
+        self.features = features
 
     @torch.no_grad()
     def __call__(self, network: Network) -> Inferred:
@@ -153,8 +150,8 @@ class SampledInference:
         size = self._sampler.settings.batch_size
         for start in range(0, len(self.nodes), size):
             batch = self._sampler.batch(self.nodes[start : start + size], np.uint64(0))
-            blocks = blocks_for(self._features, batch.blocks)
-            states = network.states(blocks, self._features.rows(batch.inputs, None, batch.cutoffs))
+            blocks = blocks_for(self.features, batch.blocks)
+            states = network.states(blocks, self.features.rows(batch.inputs, None, batch.cutoffs))
             pieces.append(_last_states(states, len(batch.seed_nodes)))
         return Inferred(*map(torch.cat, zip(*pieces, strict=True)))
 

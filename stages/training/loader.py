@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple, cast
 
@@ -53,44 +53,36 @@ class Step(NamedTuple):
         return (inputs + sum(array.nbytes for array in arrays)) / 1e6
 
 
+@dataclass
 class Loader:
-    """Builds the steps of each epoch, on the device of the features.
+    """Builds the steps of each epoch, on the device of the features."""
 
-    cpu_seconds: the CPU time spent on building steps so far
-    ahead:       the number of steps that were prefetched, or 0 without prefetching
-    """
-
-    def __init__(
-        self,
-        sampler: BaseSampler,
-        task: BaseTask,
-        features: Features,
-        training: Training,
-        seed: int,
-    ) -> None:
-        self.sampler = sampler
-        self.task = task
-        self.seed = seed
-        self.cpu_seconds = 0.0
-        self.ahead = 0
-        self._features = features
-        self._training = training
-        self._last: Step | None = None
+    sampler: BaseSampler
+    task: BaseTask
+    features: Features
+    training: Training
+    seed: int
+    cpu_seconds: float = 0.0  # spent on building steps so far
+    ahead: int = 0  # the number of steps that were prefetched, or 0 without prefetching
+    _last: Step | None = None
 
     def groups(self, epoch: int) -> list[tuple[np.ndarray, np.uint64]]:
         """Return each step's seed nodes and random key: one pass, or exactly `steps` steps."""
         groups = self._one_pass(self.seed, epoch)
-        if self._training.steps is None:
+        if self.training.steps is None:
             return groups
         number = 0
-        while len(groups) < self._training.steps:
+        while len(groups) < self.training.steps:
             number += 1
             groups += self._one_pass(self.seed, epoch, 0, number)
-        return groups[: self._training.steps]
+        return groups[: self.training.steps]
 
     def _one_pass(self, *stream: int) -> list[tuple[np.ndarray, np.uint64]]:
         groups = self.sampler.groups(key_of(*stream))
         return [(nodes, key_of(*stream, step)) for step, nodes in enumerate(groups)]
+
+    def first_step(self) -> Step | None:
+        return next(filter(None, (self.make(*group, 0) for group in self.groups(0))), None)
 
     def make(self, nodes: np.ndarray, key: np.uint64, epoch: int) -> Step | None:
         """Build the step of one group of seed nodes, or return None if it has no examples."""
@@ -111,7 +103,7 @@ class Loader:
             return None
         batch = batch or self.sampler.batch(label_batch.nodes, key)
 
-        features = self._features
+        features = self.features
         if features.labels is not None:
             label_batch = self._mask_labels(label_batch, task_key)
             features = replace(features, hidden=label_batch.nodes[label_batch.positions[0]])
@@ -142,7 +134,7 @@ class Loader:
         An error in the producer is raised at its step. The thread ends with the `with` statement.
         """
         groups = self.groups(number)[process_group.rank :: process_group.size]
-        if not (self._training.prefetch and len(groups) > 1 and self._can_overlap()):
+        if not (self.training.prefetch and len(groups) > 1 and self._can_overlap()):
             yield filter(None, (self.make(*group, number) for group in groups))
             return
         self.ahead = AHEAD
@@ -164,6 +156,6 @@ class Loader:
             return False
         threads = numba.get_num_threads()  # this call also makes numba choose its threading layer
         # If training uses every core, a producer would displace one thread and stall the rest.
-        if self._features.device.type == "cpu" and threads > 1 and threads >= (os.cpu_count() or 1):
+        if self.features.device.type == "cpu" and threads > 1 and threads >= (os.cpu_count() or 1):
             return False
         return numba.threading_layer() != "workqueue"  # that layer is not thread-safe

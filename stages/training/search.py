@@ -49,11 +49,10 @@ def ranked_candidates(goal: Goal, trials: Sequence[TrialResult]) -> list[Candida
         if len(scores) < len(repeats):
             summaries.append(CandidateSummary(candidate, None, latency, inf))
             continue
-        too_low = 0.0 if goal.min_score is None else goal.min_score - fmean(scores)
+        score = fmean(scores)
+        too_low = 0.0 if goal.min_score is None else goal.min_score - score
         too_slow = latency - (goal.max_inference_seconds or inf)
-        summaries.append(
-            CandidateSummary(candidate, fmean(scores), latency, max(0.0, too_low, too_slow))
-        )
+        summaries.append(CandidateSummary(candidate, score, latency, max(0.0, too_low, too_slow)))
     if goal.min_score is None:
         return sorted(summaries, key=lambda s: (s.shortfall, -(s.score or 0)))
     return sorted(summaries, key=lambda s: (s.shortfall, s.inference_seconds))
@@ -61,9 +60,7 @@ def ranked_candidates(goal: Goal, trials: Sequence[TrialResult]) -> list[Candida
 
 def winner(goal: Goal, trials: Sequence[TrialResult]) -> CandidateSummary:
     finalists = _finalists(goal, trials)
-    return next(
-        standing for standing in ranked_candidates(goal, trials) if standing.candidate in finalists
-    )
+    return next(s for s in ranked_candidates(goal, trials) if s.candidate in finalists)
 
 
 def next_trial(
@@ -84,7 +81,7 @@ def next_trial(
 def _finalists(goal: Goal, trials: Sequence[TrialResult]) -> list[int]:
     """Return the candidates to repeat: the best after one seed, and the default (candidate 0)."""
     ranked = ranked_candidates(goal, [trial for trial in trials if not trial.repeat])
-    return list(dict.fromkeys([*(standing.candidate for standing in ranked[:FINALISTS]), 0]))
+    return list(dict.fromkeys([*(summary.candidate for summary in ranked[:FINALISTS]), 0]))
 
 
 def _suggest(goal: Goal, points: list[Point], trials: Sequence[TrialResult]) -> int:
@@ -102,9 +99,7 @@ def _suggest(goal: Goal, points: list[Point], trials: Sequence[TrialResult]) -> 
     study = optuna.create_study(sampler=sampler)
     optuna.logging.set_verbosity(verbosity)
     # TPE uses only the order of its trials, so ranks can express any goal.
-    ranks = {
-        standing.candidate: rank for rank, standing in enumerate(ranked_candidates(goal, trials))
-    }
+    ranks = {s.candidate: rank for rank, s in enumerate(ranked_candidates(goal, trials))}
     for trial in trials:
         params = dict(zip(axes, indices[trial.candidate].tolist(), strict=True))
         value = ranks[trial.candidate]

@@ -28,7 +28,7 @@ class Collaborative(BaseEstimator):
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
         metadata = {"ends": task.metadata.ends}
-        self.state = State(metadata=metadata)
+        self.state = State(metadata=metadata)  # `_preferences` reads the `ends`
         penalties = self.settings.penalties
         nodes = np.arange(evaluation.edges.node_count)
         best: tuple[float, State] | None = None

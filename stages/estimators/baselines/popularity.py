@@ -22,9 +22,8 @@ class Estimator(Heuristic):
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
         sources, destinations = task.metadata.ends
-        self.state = State(
-            metadata={"symmetric": task.metadata.symmetric and sources == destinations}
-        )
+        symmetric = task.metadata.symmetric and sources == destinations
+        self.state = State(metadata={"symmetric": symmetric})
 
     def factors(self, view: View) -> list[sparse.csr_array]:
         degrees = view.edges.neighbours.sum(axis=0)

@@ -64,10 +64,9 @@ class SemiSupervised(BaseEstimator):
 
     def fit(self, task: BaseTask, evaluation: View) -> FitResult:
         with torch.random.fork_rng([]), stopwatch() as watch:
-            module, batch = self._initialise(task, evaluation)
+            module, optimiser, batch = self._initialise(task, evaluation)
             validation_nodes = task.nodes(Role.VALIDATION)
             validation_x = _features(evaluation, validation_nodes)
-            optimiser = self._optimiser(module)
             stopping = EarlyStopping(Training(epochs=self.settings.epochs, patience=None))
             epochs: list[Epoch] = []
             seconds = []
@@ -85,8 +84,7 @@ class SemiSupervised(BaseEstimator):
 
     def refit(self, task: BaseTask, epochs: int) -> None:
         with torch.random.fork_rng([]):
-            module, batch = self._initialise(task, task.input.view)
-            optimiser = self._optimiser(module)
+            module, optimiser, batch = self._initialise(task, task.input.view)
             losses = [gradient_step(optimiser, self.loss(module, batch)) for _ in range(epochs)]
         if np.isfinite(losses).all():
             self._store(module, task)
@@ -97,7 +95,7 @@ class SemiSupervised(BaseEstimator):
             module = with_weights(self.module(**self.state.metadata), self.state.arrays)
         return Outputs(self.outputs(module, view, _features(view, nodes), nodes))
 
-    def _initialise(self, task: BaseTask, evaluation: View) -> tuple[nn.Module, LossInputs]:
+    def _initialise(self, task: BaseTask, evaluation: View) -> tuple[nn.Module, Adam, LossInputs]:
         view = task.input.view
         if not len(view.edges.indices):
             raise GraphmillError("This model learns from edges, but the training graph has none.")
@@ -111,11 +109,8 @@ class SemiSupervised(BaseEstimator):
         x = _features(view, np.arange(view.edges.node_count))
         batch = LossInputs(task, x, task_loss, np.random.default_rng(self.context.seed))
         self.pretrain(module, batch, evaluation)
-        return module, batch
-
-    def _optimiser(self, module: nn.Module) -> Adam:
-        parameters = list(module.parameters())
-        return Adam([(parameters, self.settings.weight_decay)], self.settings.learning_rate)
+        groups = [(list(module.parameters()), self.settings.weight_decay)]
+        return module, Adam(groups, self.settings.learning_rate), batch
 
     def _store(self, module: nn.Module, task: BaseTask) -> None:
         weights = {name: array.copy() for name, array in weights_of(module).items()}

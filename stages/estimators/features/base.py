@@ -1,8 +1,8 @@
 """The interface between boosted trees and the tables of features that they learn from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Self, cast
+from collections.abc import Callable, Iterator
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,47 +10,24 @@ from torch import Tensor, nn
 
 from ...graph.record import Role
 from ...graph.view import View
-from ...storage.artifact import Arrays, select_group
+from ...storage.artifact import Arrays
 from ...tasks.base import BaseTask, Outputs
 from ...tasks.labelled import LabelledTask
-from ..base import State
+from ..boosting import Examples, TreeSettings
 
 # Maps (k, columns) feature rows to (k, outputs). With `torch.from_numpy`, the outputs are the rows.
 RowModel = Callable[[np.ndarray], Tensor]
 
 
-class Examples(NamedTuple):
-    rows: np.ndarray  # (k, columns)
-    labels: np.ndarray
-    weights: np.ndarray | None = None
-
-
 class FeatureTable(ABC):
     """Computes a row of features for each example of a task.
 
-    `settings` are those of the model `trees`, and `arrays` the group `table` of its state.
+    `arrays` are the table's fitted parameters: the group `table` in the state of `trees`.
     """
 
-    def __init__(self, settings: Any, arrays: Arrays) -> None:
+    def __init__(self, settings: TreeSettings, arrays: Arrays) -> None:
         self.settings = settings
         self.arrays = arrays
-
-    @staticmethod
-    @abstractmethod
-    def supports(task: BaseTask) -> bool: ...
-
-    @staticmethod
-    @abstractmethod
-    def fit(task: BaseTask, settings: Any) -> State:
-        """Learn the table's parameters on the training view."""
-
-    @staticmethod
-    @abstractmethod
-    def can_load(state: State) -> bool: ...
-
-    @classmethod
-    def load(cls, settings: Any, state: State, cached_views: Sequence[View] = ()) -> Self:
-        return cls(settings, select_group("table", state.arrays))
 
     @abstractmethod
     def examples(self, task: BaseTask, evaluation: View | None, seed: int) -> Iterator[Examples]:

@@ -13,20 +13,18 @@ Groups of columns are added in that order until the table has `MAX_COLUMNS`.
 
 from collections.abc import Iterator
 from itertools import permutations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...encoders.date import PERIODS
-from ...graph.database import Forecast
 from ...graph.view import View
 from ...sampling.history import ForeignKey, History, Route, timeline_of
 from ...settings.times import DAY, ticks
-from ...storage.artifact import Arrays, add_prefix
-from ...tasks.base import BaseTask
+from ...storage.artifact import Arrays
 from ...transforms.column_values import ColumnValues, frequent_features
 from ...transforms.compression import MAX_FIT_ROWS
-from ..base import State
+from ..boosting import TreeSettings
 from .base import LabelledTable
 from .windows import Detail, Summary
 
@@ -44,11 +42,15 @@ SPAN_WINDOWS = (1 / 864, 1 / 144, 1 / 24, 1 / 4)
 PARTS = ("features", "outcomes")
 
 
-def fit_history_table(view: View, examples: np.ndarray, settings: Any) -> Arrays:
+def fit_history_table(view: View, examples: np.ndarray, settings: TreeSettings) -> Arrays:
     """Learn the arrays of a `HistoryTable` from the rows before the last training example."""
     history = History(view)
     cutoff = history.cutoffs(examples).max()
-    arrays = {"windows": np.array(_windows(settings, history.forecast))}
+    forecast = history.forecast
+    windows = sorted(ticks(window, forecast.dated, "windows") for window in settings.windows)
+    factors = LABEL_WINDOWS if forecast.within else SPAN_WINDOWS
+    windows = windows or [factor * (forecast.within or forecast.span) for factor in factors]
+    arrays = {"windows": np.array(windows)}
     for number, (table, rows) in enumerate(history.rows_before(cutoff)):
         rows = rows[:: 1 + len(rows) // MAX_FIT_ROWS]
         samples = history.features(table, rows), history.outcomes(table, rows, cutoff)[0]
@@ -59,19 +61,6 @@ def fit_history_table(view: View, examples: np.ndarray, settings: Any) -> Arrays
 
 
 class HistoryTable(LabelledTable):
-    @staticmethod
-    def supports(task: BaseTask) -> bool:
-        return task.input.view.database is not None
-
-    @staticmethod
-    def fit(task: BaseTask, settings: Any) -> State:
-        arrays = fit_history_table(task.input.view, task.seed_nodes, settings)
-        return State(add_prefix("table", arrays), {"examples": "nodes", "edge_features": False})
-
-    @staticmethod
-    def can_load(state: State) -> bool:
-        return "table/windows" in state.arrays
-
     def rows(self, view: View, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         history = History(view)
         width = int(self.arrays["width"])
@@ -101,7 +90,7 @@ class _FeatureBlocks:
     """Iterates over the features of k examples, as (k, columns) blocks."""
 
     def __init__(
-        self, history: History, settings: Any, arrays: Arrays, examples: np.ndarray
+        self, history: History, settings: TreeSettings, arrays: Arrays, examples: np.ndarray
     ) -> None:
         self._history = history
         self._settings = settings
@@ -251,9 +240,8 @@ class _FeatureBlocks:
             return
         history = self._history
         values = self._values(route.table, "outcomes", MAX_SUMMARISED)
-        summary = Summary(
-            timeline_of(history.with_outcome_times(route)), owners, self._cutoffs, detail
-        )
+        timeline = timeline_of(history.with_outcome_times(route))
+        summary = Summary(timeline, owners, self._cutoffs, detail)
         # All outcomes are read here. The timeline hides those that an example cannot know yet.
         blocks = summary.aggregates(
             lambda rows: values(history.outcomes(route.table, rows, np.inf)[0]),
@@ -276,11 +264,3 @@ class _FeatureBlocks:
         spans = history.columns(table)[PARTS.index(part)]
         selected = self._arrays[f"{part}/{list(history.sizes).index(table)}"]
         return ColumnValues(history.encoders[table], spans, selected, limit)
-
-
-def _windows(settings: Any, forecast: Forecast) -> list[float]:
-    if settings.windows:
-        return sorted(ticks(window, forecast.dated, "windows") for window in settings.windows)
-    if forecast.within:
-        return [factor * forecast.within for factor in LABEL_WINDOWS]
-    return [factor * forecast.span for factor in SPAN_WINDOWS]

@@ -1,32 +1,57 @@
-"""The table on which boosted trees rerank the candidates for a link.
+"""The candidates for a link, and the table of features on which boosted trees rerank them.
+
+A source's candidates are the nodes on short paths from it, the most similar, and the most popular.
+The columns are:
+
+    paths       the path counts of `ranking.paths`; some also relative to the target's degree, or to
+                the source's maximum
+    endpoints   the degrees of both nodes, and their dense features if there are few
+    similarity  cosines between their features, also after one and two hops of propagation
 
 Training uses folds of the training links. A fold is removed from the graph, and the candidates of
 its sources are labelled by whether they are in it. So a link never leaks into its own features.
 With timestamps, the folds are periods, the latest first, and all later rows are removed too.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import torch
 from scipy import sparse
 
 from ...graph.pairs import isin_sorted, pair_keys
-from ...graph.record import Adjacency, Role
+from ...graph.record import Adjacency, FeatureMatrix, Role
+from ...graph.relations import undirected
 from ...graph.view import View
+from ...ranking import paths
 from ...ranking.evaluation import EvaluationQueries
+from ...ranking.products import Product
 from ...ranking.queries import Catalogue, Queries, binary_matrix, row_indices
-from ...ranking.scorer import Scorer, query_batches
-from ...storage.artifact import add_prefix
+from ...ranking.scorer import ConstantScorer, Scorer, query_batches, top_lists
+from ...storage.artifact import Arrays
 from ...tasks.base import BaseTask, Outputs
 from ...tasks.link import Task as LinkTask
-from ..base import State
-from .base import Examples, FeatureTable, RowModel
-from .pairs import NodeContents, PairFeatures, fit_node_contents
+from ...transforms.compression import (
+    MIN_NONZEROS,
+    Compression,
+    column_nonzeros,
+    dense_columns,
+    fit_compression,
+    fitting_rows,
+)
+from ...transforms.neighbourhoods import Neighbourhoods
+from ..boosting import Examples
+from .base import FeatureTable, RowModel
 
+MAX_DENSE_COLUMNS = 8
+POPULAR_ITEMS = 5
+# With more items than this, retrieval by similarity takes too long.
+MAX_COMPARED_ITEMS = 50_000
+PER_DEGREE = [paths.RESOURCE, paths.SIMILARITY, paths.WALK_3, paths.SIMILARITY_3, paths.WALK_4]
+PER_MAXIMUM = [paths.COMMON, *PER_DEGREE]
 FOLDS = 10
 # Only the latest periods are used, because earlier ones resemble the future less.
 TIMED_FOLDS = 4
@@ -39,43 +64,115 @@ MAX_RANDOM_WEIGHT = 30
 MAX_SOURCES = 30_000
 
 
+def fit_node_contents(view: View, width: int) -> Arrays:
+    """Learn the arrays of `NodeContents`. There are none if no feature is informative."""
+    rows = fitting_rows(view)
+    counts = column_nonzeros(rows)
+    ranges = rows.max(axis=0) - rows.min(axis=0)
+    varies = (ranges if isinstance(ranges, np.ndarray) else ranges.toarray()) > 0
+    usable = (counts >= MIN_NONZEROS) & varies
+    if view.structural or not usable.any():
+        return {}
+    # As in TF-IDF, a shared feature counts more if it is rare.
+    rarity = usable * np.log(1 + rows.shape[0] / np.maximum(counts, 1))
+    arrays = {"rarity": rarity.astype(np.float32)}
+    weighted = View(view.edges, _idf_weighted(view.features, arrays["rarity"]), view.visible)
+    dense = np.flatnonzero(usable & (counts > 0.9 * rows.shape[0]))
+    arrays["numbers"] = dense if len(dense) <= MAX_DENSE_COLUMNS else dense[:0]
+    return arrays | fit_compression(weighted, width)._asdict()
+
+
+class NodeContents:
+    """The nodes' features in the forms that `PairFeatures` reads, which all folds share."""
+
+    def __init__(self, features: FeatureMatrix, arrays: Arrays) -> None:
+        self.weighted = _idf_weighted(features, arrays["rarity"])
+        projected = Compression(arrays["kept"], arrays["basis"])(self.weighted)
+        self.projected = projected - projected.mean(axis=0)
+        self.dense = dense_columns(features, arrays["numbers"])
+
+
+class PairFeatures:
+    """Candidates and features on one graph. Paths retrieve about `count` targets per source."""
+
+    def __init__(self, edges: Adjacency, contents: NodeContents | None, count: int) -> None:
+        self._count = count
+        self._paths = paths.Paths(edges)
+        self._degrees = self._paths.degrees.astype(np.float32)
+        node_columns = [self._degrees[:, None]]
+        if edges.directed:
+            node_columns.append(np.diff(edges.indptr)[:, None])
+        self._similarities = []
+        if contents:
+            node_columns.append(contents.dense)
+            graph = Neighbourhoods(undirected(edges))
+            x = contents.projected
+            one_hop = graph.symmetric(x)
+            two_hops = graph.symmetric(one_hop + x) + one_hop + x
+            x, one_hop, two_hops = map(_unit_rows, (x, one_hop, two_hops))
+            pairs = [(contents.weighted, contents.weighted), (two_hops, two_hops), (one_hop, x)]
+            pairs += [(x, one_hop), (x, x), (one_hop, one_hop)]
+            self._similarities = [Product([left, right.T]) for left, right in pairs]
+        self._node_columns = np.hstack(node_columns, dtype=np.float32)
+
+    def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
+        nodes = len(self._degrees)
+        count = max(self._count, k)
+        retrieved = self._paths.candidates(queries, catalogue, count)
+        retrieved += top_lists(ConstantScorer(), queries, catalogue, POPULAR_ITEMS).as_matrix(nodes)
+        if len(catalogue.items) <= MAX_COMPARED_ITEMS:
+            for similarity in self._similarities[1:3]:
+                retrieved += similarity.best(queries, catalogue, 1 + count // 3).as_matrix(nodes)
+        return retrieved
+
+    def rows(self, queries: Queries, selected: sparse.csr_array) -> np.ndarray:
+        """Compute a float32 row for each non-zero of the (queries, n) matrix `selected`."""
+        sums, maxima = self._paths.columns(queries.nodes, selected)
+        rows = row_indices(selected)
+        u = self._node_columns[queries.nodes[rows]]
+        v = self._node_columns[selected.indices]
+        common = sums[:, [paths.COMMON]]
+        columns = [
+            sums,
+            common / (u[:, :1] + v[:, :1] - common).clip(1),
+            common / np.minimum(u[:, :1], v[:, :1]).clip(1),
+            sums[:, PER_DEGREE] / v[:, :1].clip(1),
+            sums[:, PER_MAXIMUM] / maxima[:, PER_MAXIMUM].clip(1e-12)[rows],
+            u,
+            v,
+            v - u,
+            *(similarity.scores(queries, selected)[:, None] for similarity in self._similarities),
+        ]
+        return np.hstack(columns, dtype=np.float32)
+
+
+def _idf_weighted(features: FeatureMatrix, rarity: np.ndarray) -> FeatureMatrix:
+    return _unit_rows(features @ sparse.diags_array(rarity))
+
+
+def _unit_rows(rows: FeatureMatrix) -> FeatureMatrix:
+    lengths = np.sqrt((rows * rows).sum(axis=1))
+    return sparse.diags_array(1 / np.maximum(lengths, np.float32(1e-12))) @ rows
+
+
 class LinkTable(FeatureTable):
-    @staticmethod
-    def supports(task: BaseTask) -> bool:
-        return task.makes_lists
-
-    @staticmethod
-    def fit(task: BaseTask, settings: Any) -> State:
-        arrays = fit_node_contents(task.input.view, settings.projection)
-        return State(add_prefix("table", arrays), {"examples": "links", "edge_features": False})
-
-    @staticmethod
-    def can_load(state: State) -> bool:
-        return state.metadata["examples"] == "links"
-
     def examples(self, task: BaseTask, evaluation: View | None, seed: int) -> Iterator[Examples]:
         view = task.input.view
         contents = self._contents(view)
         rng = np.random.default_rng(seed)
         limit = self.settings.examples
-
-        def sample(
-            edges: Adjacency, evaluation_set: EvaluationQueries, count: int
-        ) -> list[Examples]:
-            features = PairFeatures(edges, contents, self.settings.candidates)
-            return list(_sample_pairs(features, evaluation_set, count, rng))
-
         batches: list[Examples] = []
         for edges, evaluation_set in _folds(cast(LinkTask, task), seed):
             remaining = limit - sum(len(batch.rows) for batch in batches)
             if remaining < limit / FOLDS:
                 break
-            batches += sample(edges, evaluation_set, remaining)
+            features = PairFeatures(edges, contents, self.settings.candidates)
+            batches += _sample_pairs(features, evaluation_set, remaining, rng)
         yield _concatenate(batches)
         if evaluation:
-            yield _concatenate(
-                sample(view.edges, task.evaluation_queries(Role.VALIDATION), limit // 3)
-            )
+            features = PairFeatures(view.edges, contents, self.settings.candidates)
+            evaluation_set = task.evaluation_queries(Role.VALIDATION)
+            yield _concatenate(_sample_pairs(features, evaluation_set, limit // 3, rng))
 
     def outputs(self, view: View, nodes: np.ndarray, model: RowModel) -> Outputs:
         features = PairFeatures(view.edges, self._contents(view), self.settings.candidates)
@@ -120,9 +217,8 @@ def _folds(task: LinkTask, seed: int) -> Iterator[tuple[Adjacency, EvaluationQue
     starts = np.unique(np.quantile(times, np.arange(FOLDS) / FOLDS, method="lower"))
     for start, stop in reversed(list(pairwise([*starts, np.inf]))[-TIMED_FOLDS:]):
         future = times >= start
-        evaluation_set = task.build_queries(
-            links[~future], links[future & (times < stop)], MAX_SOURCES
-        )
+        held_out = future & (times < stop)
+        evaluation_set = task.build_queries(links[~future], links[held_out], MAX_SOURCES)
         yield view.edges_before(start, np.unique(keys[future])), evaluation_set
 
 
@@ -155,5 +251,5 @@ def _sample_pairs(
             return
 
 
-def _concatenate(batches: list[Examples]) -> Examples:
+def _concatenate(batches: Iterable[Examples]) -> Examples:
     return Examples(*map(np.concatenate, zip(*batches, strict=True)))

@@ -5,7 +5,6 @@ its neighbours' features, structural and spectral features, and the mean trainin
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -16,7 +15,7 @@ from ...graph.relations import relations_of, undirected
 from ...graph.view import View
 from ...nn.readout import Readout
 from ...storage.artifact import Metadata, add_prefix, select_group
-from ...tasks.base import BaseTask, Outputs
+from ...tasks.base import Outputs
 from ...tasks.labelled import LabelledTask
 from ...transforms.compression import (
     MIN_NONZEROS,
@@ -31,6 +30,7 @@ from ...transforms.neighbourhoods import Neighbourhoods
 from ...transforms.spectrum import fit_spectrum, spectral_features
 from ...transforms.structure import edge_summary, structural_features
 from ..base import GraphCache, State
+from ..boosting import TreeSettings
 from .base import LabelledTable, RowModel
 
 # Beside the projection, the trees read this many of the most frequent features unchanged.
@@ -40,49 +40,37 @@ MAX_RELATION_COLUMNS = 256
 CHUNK_ROWS = 50_000
 
 
+def fit_neighbourhood_table(task: LabelledTask, settings: TreeSettings) -> State:
+    """Learn the arrays of a `NeighbourhoodTable` on the training view."""
+    view = task.input.view
+    compression = fit_compression(view, settings.projection)
+    counts = column_nonzeros(fitting_rows(view))
+    counts[compression.kept] = 0
+    frequent = np.argsort(-counts, kind="stable")[:MAX_RAW_COLUMNS]
+    table = compression._asdict() | {"frequent": frequent[counts[frequent] >= MIN_NONZEROS]}
+    # Spectral positions cannot be compared between the disconnected graphs of a collection.
+    if settings.graph and settings.spectral and task.graph_index is None:
+        table["spectrum"] = fit_spectrum(view, settings.spectral)
+    reads_labels = settings.graph and settings.labels
+    if reads_labels and (known := task.known_labels()):
+        table |= KnownLabels(*known)._asdict()
+    arrays = add_prefix("table", table)
+    reads_edge_features = settings.graph and view.edges.feature_count > 0
+    metadata: Metadata = {"examples": task.unit, "edge_features": reads_edge_features}
+    if task.pairing:
+        metadata["symmetric"] = task.pairing.symmetric
+    if task.pairing and reads_labels:
+        arrays["pair_labels"] = _pair_label_columns(task, task.pairing.symmetric)
+    return State(arrays, metadata)
+
+
 class NeighbourhoodTable(LabelledTable):
-    def __init__(self, settings: Any, state: State, cached_views: Sequence[View]) -> None:
+    def __init__(self, settings: TreeSettings, state: State, cached_views: Sequence[View]) -> None:
         super().__init__(settings, select_group("table", state.arrays))
         self._metadata = state.metadata
         self._pair_labels = state.arrays.get("pair_labels")
         self._compression = Compression(self.arrays["kept"], self.arrays["basis"])
         self._topology = GraphCache(cached_views)
-
-    @staticmethod
-    def supports(task: BaseTask) -> bool:
-        return not (task.makes_lists or task.input.view.database)
-
-    @staticmethod
-    def fit(task: BaseTask, settings: Any) -> State:
-        task = cast(LabelledTask, task)
-        view = task.input.view
-        compression = fit_compression(view, settings.projection)
-        counts = column_nonzeros(fitting_rows(view))
-        counts[compression.kept] = 0
-        frequent = np.argsort(-counts, kind="stable")[:MAX_RAW_COLUMNS]
-        table = compression._asdict() | {"frequent": frequent[counts[frequent] >= MIN_NONZEROS]}
-        # Spectral positions cannot be compared between the disconnected graphs of a collection.
-        if settings.graph and settings.spectral and task.graph_index is None:
-            table["spectrum"] = fit_spectrum(view, settings.spectral)
-        reads_labels = settings.graph and settings.labels
-        if reads_labels and (known := task.known_labels()):
-            table |= KnownLabels(*known)._asdict()
-        arrays = add_prefix("table", table)
-        reads_edge_features = settings.graph and view.edges.feature_count > 0
-        metadata: Metadata = {"examples": task.unit, "edge_features": reads_edge_features}
-        if task.pairing:
-            metadata["symmetric"] = task.pairing.symmetric
-        if task.pairing and reads_labels:
-            arrays["pair_labels"] = _pair_label_columns(task, task.pairing.symmetric)
-        return State(arrays, metadata)
-
-    @staticmethod
-    def can_load(state: State) -> bool:
-        return "table/frequent" in state.arrays
-
-    @classmethod
-    def load(cls, settings: Any, state: State, cached_views: Sequence[View] = ()) -> Self:
-        return cls(settings, state, cached_views)
 
     def outputs(self, view: View, nodes: np.ndarray, model: RowModel) -> Outputs:
         decoder = self.decoder(model)
