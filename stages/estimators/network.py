@@ -44,7 +44,7 @@ MAX_DRAWN_NODES = 100
 class NetworkEstimator(BaseEstimator):
     """A network with its sampler.
 
-    The state's arrays are the weights, the group `inputs` of `NetworkInputs`, and the group `known`
+    The state's arrays are the weights, the group `inputs` of `Preprocessor`, and the group `known`
     if the network reads training labels. Its metadata is the `Shape`, without the node types.
     """
 
@@ -79,9 +79,8 @@ class NetworkEstimator(BaseEstimator):
             training = ResumableTraining(self._trainer, watch, self.context.checkpoint)
             kept = training.fit()
             cost = training.cost()
-        cost |= {
-            key: cost[key] + self._preprocessing_cost[key] for key in ("seconds", "cpu_seconds")
-        }
+        for key in ("seconds", "cpu_seconds"):
+            cost[key] += self._preprocessing_cost[key]
         self._store(task, self._trainer.network)
         return FitResult(training.epochs, training.seconds, kept, cost)
 
@@ -118,9 +117,8 @@ class NetworkEstimator(BaseEstimator):
         validation = None
         if evaluation:
             nodes = task.nodes(Role.VALIDATION)
-            validation = preprocessor(evaluation).inference(
-                nodes, is_training_view=evaluation is task.input.view
-            )
+            is_training_view = evaluation is task.input.view
+            validation = preprocessor(evaluation).inference(nodes, None, is_training_view)
         is_convex = self.settings.convex() and task.convex and sampler.repeats_batch
         # A convex problem has one optimum, so solving it would discard the initial weights.
         kind = ConvexTrainer if is_convex and not initial else Trainer
