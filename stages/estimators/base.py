@@ -43,7 +43,7 @@ class FittedMember(NamedTuple):
     sampler: NamedSettings
     state: State
     outputs: Arrays  # for the `validation` and the `test` examples
-    width: int  # of its node vectors
+    width: int  # the dimension of its outputs for a node
     balanced: bool  # whether it was trained with balanced class weights
 
 
@@ -55,11 +55,11 @@ class Context:
     device: torch.device = HOST
     checkpoint: Checkpoint | None = None
     process_group: ProcessGroup = SINGLE_PROCESS
-    initial: StoredModel | None = None  # a model to fine-tune
+    pretrained: StoredModel | None = None  # a model to fine-tune
     accelerations: Accelerations = NO_ACCELERATIONS
     deadline: float = math.inf  # the `time.time()` by which training should stop
     members: Sequence[FittedMember] = ()
-    is_plotted: bool = False  # whether the report has plots of this seed
+    is_plotted: bool = False  # whether the report has plots of this replicate
 
 
 class FitResult(NamedTuple):
@@ -67,21 +67,22 @@ class FitResult(NamedTuple):
 
     epochs: list[Epoch]
     seconds: list[float]  # the elapsed time at the end of each epoch
-    kept: int | None  # the epoch of the state, counted from 1; None if training diverged
+    selected_epoch: int | None  # whose weights the state has, from 1; None if training diverged
     cost: Metadata  # from `Stopwatch.cost`
 
     @property
     def kept_score(self) -> float | None:
-        """The validation score of the epoch that the state is from."""
-        return float(self.epochs[self.kept - 1].validation_score) if self.kept else None
+        """The validation score of the selected epoch."""
+        epoch = self.selected_epoch
+        return float(self.epochs[epoch - 1].validation_score) if epoch else None
 
 
 class Diagnostics(NamedTuple):
-    """Data for the report: fields of `SeedMetadata`, and the two plots of a `SeedRun`."""
+    """Measurements of a fitted model, for the report."""
 
-    fields: Metadata
-    picture: Arrays
-    map: Arrays
+    fields: Metadata  # of `SeedMetadata`
+    small_graph_projection: Arrays  # all nodes in 2D, before and after training
+    validation_projection: Arrays  # a sample of the validation embeddings in 2D
 
 
 class GraphCache:
@@ -109,7 +110,7 @@ class BaseEstimator(ABC):
     """A model that learns a `state` in `fit`, from which `predict` computes outputs.
 
     A subclass needs only those two methods. Any instance with the same settings can be given the
-    state and then predicts the same. `prepared` holds what `prepare` derived from the state.
+    state and then predicts the same. `cache` holds what `prepare` derived from the state.
     """
 
     device = HOST
@@ -130,7 +131,7 @@ class BaseEstimator(ABC):
     @state.setter
     def state(self, state: State) -> None:
         self._state = state
-        self.prepared: Any = None
+        self.cache: Any = None
 
     @abstractmethod
     def fit(self, task: BaseTask, evaluation: View) -> FitResult | None:
@@ -167,7 +168,7 @@ class BaseEstimator(ABC):
         self.fit(task, task.input.view)
 
     def example_outputs(self, task: LabelledTask, view: View, role: Role) -> tuple[Tensor, int]:
-        """Return the outputs for a role's examples, and the width of the node vectors."""
+        """Return the outputs for the validation or test examples, and the node vectors' width."""
         outputs = self.predict(view, task.nodes(role))
         return task.examples(outputs, role)[0], outputs.vectors.shape[1]
 

@@ -68,7 +68,7 @@ class TreeSettings(EstimatorSettings):
 
 
 class Examples(NamedTuple):
-    rows: np.ndarray  # (k, columns)
+    rows: np.ndarray  # (examples, columns)
     labels: np.ndarray
     weights: np.ndarray | None = None
 
@@ -84,7 +84,7 @@ class Forest:
         self._boosters = [lightgbm.Booster(model_str=text.tobytes().decode()) for text in texts]
 
     def __call__(self, rows: np.ndarray) -> torch.Tensor:
-        """Map (k, columns) feature rows to (k, outputs)."""
+        """Map (examples, columns) feature rows to (examples, outputs)."""
         options = {"raw_score": True, "num_threads": get_num_threads()}
         raw = np.column_stack([booster.predict(rows, **options) for booster in self._boosters])
         if raw.shape[1] < len(self._prior):  # a binary objective has one score for two classes

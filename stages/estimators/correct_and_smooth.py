@@ -36,11 +36,11 @@ MIN_PROBABILITY = 1e-4
 
 
 class CorrectAndSmooth(NetworkEstimator):
-    """The state adds the training labels as `known`, and α, s and β as the metadata `spreading`."""
+    """The state adds the training labels (prefix `known/`), and α, s and β (key `spreading`)."""
 
     def fit(self, task: BaseTask, evaluation: View) -> FitResult:
         fit = super().fit(task, evaluation)
-        if not fit.kept:
+        if not fit.selected_epoch:
             return fit
         task = cast(LabelledTask, task)
         self._store_propagation(task, {})
@@ -50,10 +50,9 @@ class CorrectAndSmooth(NetworkEstimator):
         def loss(z: np.ndarray) -> float:
             output, labels = task.examples(Outputs(propagation.outputs(z[nodes])), Role.VALIDATION)
             # A smoothed prediction is underconfident, which calibration will correct.
-            slopes = (1,) if task.target.kind == "regression" else (0.7, 1, 1.4, 2)
-            return min(
-                float(task.target.loss(s * output, torch.from_numpy(labels))) for s in slopes
-            )
+            factors = (1,) if task.target.kind == "regression" else (0.7, 1, 1.4, 2)
+            y = torch.from_numpy(labels)
+            return min(float(task.target.loss(factor * output, y)) for factor in factors)
 
         residuals = {alpha: propagation.residuals(alpha) for alpha in ALPHAS}
         alpha, scale = min(
@@ -68,7 +67,7 @@ class CorrectAndSmooth(NetworkEstimator):
 
         epochs = list(fit.epochs)
         scores = task.validate(Outputs(propagation.outputs(smoothed[beta][nodes])))
-        epochs[fit.kept - 1] = Epoch(epochs[fit.kept - 1].train_loss, *scores)
+        epochs[fit.selected_epoch - 1] = Epoch(epochs[fit.selected_epoch - 1].train_loss, *scores)
         return fit._replace(epochs=epochs)
 
     def refit(self, task: BaseTask, epochs: int) -> None:
@@ -86,15 +85,15 @@ class CorrectAndSmooth(NetworkEstimator):
         corrected = propagation.corrected(residuals, parameters["scale"])
         outputs = propagation.outputs(propagation.smoothed(corrected, parameters["beta"]))
         # A training node's own label propagates back to it, so it keeps the network's output.
-        outputs[propagation.known] = raw.vectors.cpu()[propagation.known]
+        outputs[propagation.train_nodes] = raw.vectors.cpu()[propagation.train_nodes]
         return Outputs(outputs[nodes], hidden=raw.representations.cpu()[nodes])
 
     def _store_propagation(self, task: BaseTask, parameters: dict[str, Any]) -> None:
         known = KnownLabels(*cast(tuple, task.known_labels()))
         arrays = self.state.arrays | add_prefix("known", known._asdict())
-        preprocessor = self.prepared
+        preprocessor = self.cache
         self.state = State(arrays, self.state.metadata | {"spreading": parameters})
-        self.prepared = preprocessor
+        self.cache = preprocessor
 
     def _propagation(self, view: View, kind: str) -> tuple["_Propagation", Outputs]:
         raw = super().predict(view, np.arange(view.edges.node_count))
@@ -109,8 +108,8 @@ class _Propagation:
     def __init__(self, graph: Neighbourhoods, kind: str, outputs: np.ndarray, y: np.ndarray):
         self._graph = graph
         self._kind = kind
-        self.known = np.flatnonzero(y[:, -1])
-        self._labels = y[self.known, :-1]
+        self.train_nodes = np.flatnonzero(y[:, -1])
+        self._labels = y[self.train_nodes, :-1]
         self._z = outputs
         if kind == "multiclass":
             self._z = special.softmax(outputs, axis=1)
@@ -121,7 +120,7 @@ class _Propagation:
     def residuals(self, alpha: float) -> np.ndarray:
         e = np.zeros_like(self._z)
         for _ in range(ITERATIONS):
-            e[self.known] = self._labels - self._z[self.known]
+            e[self.train_nodes] = self._labels - self._z[self.train_nodes]
             e = alpha * self._graph.symmetric(e)
         return e
 
@@ -134,7 +133,7 @@ class _Propagation:
             return z
         # The last column propagates ones. Dividing by it keeps the others probabilities.
         start = np.column_stack([z, np.ones(len(z), np.float32)])
-        start[self.known, :-1] = self._labels
+        start[self.train_nodes, :-1] = self._labels
         g = start
         for _ in range(ITERATIONS):
             g = beta * self._graph.symmetric(g) + (1 - beta) * start

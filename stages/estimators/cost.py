@@ -76,6 +76,7 @@ def override(
 
 
 def allot_network(settings: Metadata, profile: Profile, seconds: float) -> Allotment:
+    """Reduce a network's epochs, width or sampling so that its training fits into `seconds`."""
     if profile.ranks:
         return _allot_ranking(settings, profile, seconds)
     if profile.block_edges:

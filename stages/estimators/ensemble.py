@@ -39,7 +39,7 @@ ROUNDS = 22
 # A member with a smaller weight is not worth its inference time.
 MIN_WEIGHT = 0.05
 MAX_EXAMPLES = 20_000
-SLOPES = np.geomspace(1 / 4, 8, 11)
+INVERSE_TEMPERATURES = np.geomspace(1 / 4, 8, 11)
 
 
 class Settings(EstimatorSettings):
@@ -52,9 +52,9 @@ class BlendedMember(MemberRecord):
 
     far_weight: float  # the weight for unreachable nodes
     lone_weight: float  # the weight for isolated nodes
-    slope: float  # the inverse temperature
-    offsets: list[float]  # what class weights have added to its logits
-    width: int  # of its node vectors
+    slope: float  # the inverse temperature β
+    offsets: list[float]  # the shift in its logits that class weights caused
+    width: int  # the dimension of its outputs for a node
 
     def calibrate(self, output: Tensor) -> Tensor:
         output = output.cpu()
@@ -95,12 +95,12 @@ class Estimator(BaseEnsemble[BlendedMember]):
             needs_fallback = task.unit == "nodes" and blend.weights[~inductive].any()
             unreachable_weights, _ = blend_subset(inductive & needs_fallback)
 
-            edgeless = np.array([estimator.settings.ignores_edges() for estimator in fitted])
+            ignores_edges = np.array([estimator.settings.ignores_edges() for estimator in fitted])
             threshold = 0.0
-            if task.unit == "nodes" and not task.metadata.transfer_types and edgeless.any():
+            if task.unit == "nodes" and not task.metadata.transfer_types and ignores_edges.any():
                 degrees = np.sort(_degrees(task.input.view)[task.nodes(Role.TRAIN)])
                 threshold = float(degrees[:MIN_DEGREE_RANK][-1] / 2)
-            isolated_weights, isolated_outputs = blend_subset(edgeless & bool(threshold))
+            isolated_weights, isolated_outputs = blend_subset(ignores_edges & bool(threshold))
             if threshold:
                 isolated = _degrees(evaluation)[task.nodes(Role.VALIDATION)] == 0
                 out_of_fold[isolated] = isolated_outputs[isolated]
@@ -116,7 +116,7 @@ class Estimator(BaseEnsemble[BlendedMember]):
                 weight=blend.weights[index],
                 far_weight=unreachable_weights[index],
                 lone_weight=isolated_weights[index],
-                slope=blend.slopes[index],
+                slope=blend.inverse_temperatures[index],
                 offsets=offsets[index].tolist(),
                 width=member.width,
             )
@@ -199,21 +199,22 @@ def _degrees(view: View) -> np.ndarray:
 
 
 class Blend(NamedTuple):
-    """Combines the members' outputs z as Σ_i weights_i · slopes_i · z_i. The weights sum to 1.
+    """Combines the members' outputs z as Σ_i w_i β_i z_i, with weights w that sum to 1.
 
-    A slope is a member's inverse temperature, so that none wins by its confidence alone.
+    The inverse temperatures β calibrate the members, so that none wins by its confidence alone.
     """
 
     weights: np.ndarray
-    slopes: np.ndarray
+    inverse_temperatures: np.ndarray
 
     def __call__(self, outputs: Tensor) -> Tensor:
-        """Map (members, k, outputs) to (k, outputs)."""
-        return torch.tensordot(outputs.new_tensor(self.weights * self.slopes), outputs, 1)
+        """Map (members, examples, outputs) to (examples, outputs)."""
+        factors = outputs.new_tensor(self.weights * self.inverse_temperatures)
+        return torch.tensordot(factors, outputs, 1)
 
 
-def cross_fitted(target: Labelled, outputs: Tensor, labels: np.ndarray) -> tuple[Blend, Tensor]:
-    """Fit a blend to (members, k, outputs) validation outputs. Also return out-of-fold outputs.
+def cross_fitted(objective: Labelled, outputs: Tensor, labels: np.ndarray) -> tuple[Blend, Tensor]:
+    """Fit a blend to (members, examples, outputs) logits. Also return out-of-fold outputs.
 
     Each fold is predicted by a blend fitted to the others, so those outputs give an unbiased score.
     The blend returned is the mean of the folds' blends, which has less variance than any one.
@@ -223,29 +224,30 @@ def cross_fitted(target: Labelled, outputs: Tensor, labels: np.ndarray) -> tuple
     held_out = torch.empty_like(outputs[0])
     for fold in np.array_split(order, min(FOLDS, len(order))):
         train = order[~np.isin(order, fold)][:MAX_EXAMPLES] if len(order) > 1 else order
-        blends.append(_select_greedily(target, outputs[:, train], torch.from_numpy(labels[train])))
+        blends.append(_select_greedily(objective, outputs[:, train], labels[train]))
         held_out[fold] = blends[-1](outputs[:, fold])
-    weights, slopes = np.mean(blends, axis=0)
+    weights, betas = np.mean(blends, axis=0)
     weights[weights < min(MIN_WEIGHT, weights.max())] = 0
-    return Blend(weights / weights.sum(), slopes), held_out
+    return Blend(weights / weights.sum(), betas), held_out
 
 
-def _select_greedily(target: Labelled, outputs: Tensor, labels: Tensor) -> Blend:
+def _select_greedily(objective: Labelled, outputs: Tensor, labels: np.ndarray) -> Blend:
     """Select members greedily and with replacement (Caruana et al. 2004).
 
-    Start from the best members. In each round, add the one that most lowers the mean's loss.
+    Start from the best members. In each round, add the member that most lowers the loss of the
+    averaged outputs.
     """
 
     def loss(output: Tensor) -> float:
-        return float(target.loss(output, labels))
+        return float(objective.loss(output, torch.from_numpy(labels)))
 
-    choices = [1.0] if isinstance(target, Regression) else SLOPES.tolist()
-    slopes = [min(choices, key=lambda slope: loss(slope * output)) for output in outputs]
-    scaled = [slope * output for slope, output in zip(slopes, outputs, strict=True)]
+    choices = [1.0] if isinstance(objective, Regression) else INVERSE_TEMPERATURES.tolist()
+    betas = [min(choices, key=lambda beta: loss(beta * output)) for output in outputs]
+    scaled = [beta * output for beta, output in zip(betas, outputs, strict=True)]
     selected = np.argsort(list(map(loss, scaled)), kind="stable")[:INITIAL_MEMBERS].tolist()
     total = torch.stack([scaled[index] for index in selected]).sum(0)
     for _ in range(ROUNDS):
         losses = [loss((total + output) / (len(selected) + 1)) for output in scaled]
         selected.append(int(np.argmin(losses)))
         total += scaled[selected[-1]]
-    return Blend(np.bincount(selected, minlength=len(outputs)) / len(selected), np.array(slopes))
+    return Blend(np.bincount(selected, minlength=len(outputs)) / len(selected), np.array(betas))

@@ -35,7 +35,7 @@ class BaseEnsemble(BaseEstimator, Generic[AnyRecord]):
     """An estimator that `fit` builds from the fitted models in `context.members`.
 
     The metadata `parts` has a record for each member that is used, by decreasing weight. A member's
-    arrays are in a group that is named after its `run`.
+    array names are prefixed with its `run`.
     """
 
     record_type: type[AnyRecord]
@@ -46,7 +46,7 @@ class BaseEnsemble(BaseEstimator, Generic[AnyRecord]):
 
     @property
     def members(self) -> list[tuple[AnyRecord, BaseEstimator]]:
-        return self.prepared or [(record, self.build_member(record)) for record in self.records]
+        return self.cache or [(record, self.build_member(record)) for record in self.records]
 
     @property
     def is_transductive(self) -> bool:
@@ -67,7 +67,7 @@ class BaseEnsemble(BaseEstimator, Generic[AnyRecord]):
         members = [(record, self.build_member(record)) for record in self.records]
         for _, member in members:
             member.prepare(view)
-        self.prepared = members
+        self.cache = members
 
     def diagnostics(self, task: BaseTask, evaluation: View) -> Diagnostics:
         weights = [{"run": record.run, "weight": record.reported_weight} for record in self.records]
@@ -87,7 +87,7 @@ class BaseEnsemble(BaseEstimator, Generic[AnyRecord]):
     def store(
         self, members: Iterable[tuple[AnyRecord, State]], arrays: Arrays, metadata: Metadata
     ) -> None:
-        """Set the state from the members and the ensemble's own ungrouped arrays and metadata."""
+        """Set the state from the members and the ensemble's own unprefixed arrays and metadata."""
         arrays = {name: array for name, array in arrays.items() if "/" not in name}
         parts = []
         for record, state in members:

@@ -21,15 +21,15 @@ from ..storage.splits import Split
 from ..tasks.targets.kinds import Target, read_target
 from .network_builder import submodule_weights, with_weights
 
-# Examples with equal ids are taken to be the same if this fraction of each class's labels agree.
+# Examples with equal ids are assumed identical if this fraction of each class's labels agree.
 MIN_AGREEMENT = 0.9
 
 log = logging.getLogger(__name__)
 
 
-def copy_initial_weights(initial: StoredModel, network: Network, name: str, target: Target) -> None:
+def copy_weights(pretrained: StoredModel, network: Network, name: str, target: Target) -> None:
     """Copy each layer whose shapes match. The output layer must also have the same target."""
-    saved = initial.metadata.network or initial.metadata.model
+    saved = pretrained.metadata.network or pretrained.metadata.model
     if saved.name != name:
         raise GraphmillError(
             f"`initial` holds a {saved.name}, from which a {name} cannot start. {_advice(saved)}"
@@ -37,14 +37,14 @@ def copy_initial_weights(initial: StoredModel, network: Network, name: str, targ
     modules: dict[str, nn.Module] = {
         f"layers.{index}": layer for index, layer in enumerate(network) if layer.state_dict()
     }
-    old = read_target(initial.metadata.target)
+    old = read_target(pretrained.metadata.target)
     if old.kind != target.kind or getattr(old, "names", None) != getattr(target, "names", None):
         modules.popitem()
     elif network.decoder is not None:
         modules["decoder"] = network.decoder
     copied = []
     for prefix, module in modules.items():
-        weights = submodule_weights(initial.network, prefix)
+        weights = submodule_weights(pretrained.network, prefix)
         shapes = {key: tensor.shape for key, tensor in module.state_dict().items()}
         if shapes == {key: array.shape for key, array in weights.items()}:
             with_weights(module, weights)
@@ -54,7 +54,7 @@ def copy_initial_weights(initial: StoredModel, network: Network, name: str, targ
             f"No layer of `initial` fits. {_advice(saved)} The graph also needs the same features, "
             "which `encoders_from` gives to a node table."
         )
-    log.debug("copied %s from the initial model", ", ".join(copied))
+    log.debug("copied %s from the pretrained model", ", ".join(copied))
 
 
 def _advice(saved: NamedModel) -> str:
@@ -69,29 +69,29 @@ def _advice(saved: NamedModel) -> str:
 def labelled_examples(split: Split, mask: np.ndarray) -> Arrays:
     """Identify the k examples in a mask, for a saved model to record what it was trained on.
 
-    `ends` has the indices of their nodes or graphs, (k, 1), or of their pairs, (k, 2). `rows` has
-    their rows in an edge table, because a pair may repeat.
+    `ends` holds the index of each example's node or graph, (k, 1), or of its two endpoints, (k, 2).
+    `rows` holds each example's row in the edge table, because a pair may repeat.
     """
     ends = split.pairs[mask] if len(split.pairs) else np.flatnonzero(mask)[:, None]
     rows = np.zeros(len(ends), np.int64) if split.rows is None else split.rows[mask]
     return {"ends": ends, "rows": rows, "labels": split.labels[mask]}
 
 
-def check_leakage(initial: StoredModel, graph: Graph, split: Split) -> None:
-    """Raise an error if `initial` was trained on labels that the split holds out."""
-    old = initial.learned
+def check_leakage(pretrained: StoredModel, graph: Graph, split: Split) -> None:
+    """Raise an error if the model was trained on labels that the split holds out."""
+    old = pretrained.learned
     new = labelled_examples(split, split.roles >= Role.VALIDATION)
     if not old or old["ends"].shape[1] != new["ends"].shape[1]:
         return
     per_graph = split.graph_index is not None
-    if per_graph != (capabilities(initial.metadata.task.name).level is Level.GRAPH):
+    if per_graph != (capabilities(pretrained.metadata.task.name).level is Level.GRAPH):
         return
-    old_ends = index_of(_ids(initial.graph, per_graph), _ids(graph, per_graph))[old["ends"]]
+    old_ends = index_of(_ids(pretrained.graph, per_graph), _ids(graph, per_graph))[old["ends"]]
     rows = np.column_stack([np.r_[old_ends, new["ends"]], np.r_[old["rows"], new["rows"]]])
     old_keys, new_keys = np.split(np.unique(rows, axis=0, return_inverse=True)[1], [len(old_ends)])
     shared, in_old, in_new = np.intersect1d(old_keys, new_keys, return_indices=True)
 
-    learned = _as_strings(old["labels"][in_old], initial.metadata.target.get("names"))
+    learned = _as_strings(old["labels"][in_old], pretrained.metadata.target.get("names"))
     held_out = _as_strings(new["labels"][in_new], split.metadata.classes)
     groups = held_out if split.metadata.classes else np.zeros(len(shared))
     agrees = learned == held_out

@@ -33,7 +33,7 @@ from ..training.trainer import Trainer
 from ..transforms.known_labels import KnownLabels
 from .base import BaseEstimator, Context, Diagnostics, FitResult, State
 from .cost import allot_network
-from .fine_tuning import copy_initial_weights
+from .fine_tuning import copy_weights
 from .network_builder import NetworkBuilder, submodule_weights, weights_of, with_weights
 from .network_inputs import Preprocessor
 
@@ -44,8 +44,8 @@ MAX_DRAWN_NODES = 100
 class NetworkEstimator(BaseEstimator):
     """A network with its sampler.
 
-    The state's arrays are the weights, the group `inputs` of `Preprocessor`, and the group `known`
-    if the network reads training labels. Its metadata is the `Shape`, without the node types.
+    The state holds the weights, the fitted feature transformer under the prefix `inputs/`, and any
+    training labels that are features under `known/`. Its metadata is the `Shape`, without `types`.
     """
 
     settings: ModelSettings
@@ -76,30 +76,31 @@ class NetworkEstimator(BaseEstimator):
         self._fit_preprocessor(task, evaluation)
         with self._forked_rng(), stopwatch() as watch:
             self._trainer = self.trainer(task, evaluation, self.context.process_group)
-            training = ResumableTraining(self._trainer, watch, self.context.checkpoint)
-            kept = training.fit()
-            cost = training.cost()
+            loop = ResumableTraining(self._trainer, watch, self.context.checkpoint)
+            selected_epoch = loop.fit()
+            cost = loop.cost()
         for key in ("seconds", "cpu_seconds"):
             cost[key] += self._preprocessing_cost[key]
         self._store(task, self._trainer.network)
-        return FitResult(training.epochs, training.seconds, kept, cost)
+        return FitResult(loop.epochs, loop.seconds, selected_epoch, cost)
 
     def refit(self, task: BaseTask, epochs: int) -> None:
-        """Train for a fixed number of epochs. The state stays if that diverges or times out."""
+        """Train for exactly `epochs`. If that diverges or times out, keep the previous weights."""
         with self._forked_rng():
             trainer = self.trainer(task, None)
             fixed = {"epochs": epochs, "patience": None, "keep": "last"}
             trainer.training = trainer.training.model_copy(update=fixed)
-            kept = trainer.fit(lambda epoch: None)
-            if kept == epochs or (kept and trainer.converged):
+            last_epoch = trainer.fit(lambda epoch: None)
+            if last_epoch == epochs or (last_epoch and trainer.converged):
                 self._store(task, trainer.network)
 
     def warm_up(self, task: BaseTask, evaluation: View) -> None:
+        """Compile the kernels of training and of inference, by running each once."""
         with self._forked_rng():
             trainer = self.trainer(task, evaluation)
             trainer.step(trainer.loader.first_step())
-            inputs = self._fit_preprocessor(task, evaluation)(evaluation)
-            inputs.inference(task.nodes(Role.VALIDATION)[:1])(trainer.network)
+            data = self._fit_preprocessor(task, evaluation)(evaluation)
+            data.inference(task.nodes(Role.VALIDATION)[:1])(trainer.network)
 
     def trainer(
         self, task: BaseTask, evaluation: View | None, process_group: ProcessGroup = SINGLE_PROCESS
@@ -107,37 +108,37 @@ class NetworkEstimator(BaseEstimator):
         """Return a trainer for a newly initialised network. This seeds torch's generators."""
         training = task.input.training
         preprocessor = self._fit_preprocessor(task, evaluation)
-        inputs = preprocessor(task.input.view)
+        data = preprocessor(task.input.view)
         network = self._untrained(task, preprocessor)
-        if initial := self.context.initial:
-            copy_initial_weights(initial, network, self.builder.model_name, task.target)
-        sampler = inputs.sampler(task.seed_nodes, task.graph_index)
+        if pretrained := self.context.pretrained:
+            copy_weights(pretrained, network, self.builder.model_name, task.target)
+        sampler = data.sampler(task.seed_nodes, task.graph_index)
         self.builder.check_memory(sampler)
-        loader = Loader(sampler, task, inputs.features(), training, self.context.seed)
+        loader = Loader(sampler, task, data.features(), training, self.context.seed)
         validation = None
         if evaluation:
             nodes = task.nodes(Role.VALIDATION)
             is_training_view = evaluation is task.input.view
             validation = preprocessor(evaluation).inference(nodes, None, is_training_view)
         is_convex = self.settings.convex() and task.convex and sampler.repeats_batch
-        # A convex problem has one optimum, so solving it would discard the initial weights.
-        kind = ConvexTrainer if is_convex and not initial else Trainer
+        # A convex problem has one optimum, so solving it would discard the pretrained weights.
+        kind = ConvexTrainer if is_convex and not pretrained else Trainer
         return kind(network, loader, validation, training, process_group, self.context.deadline)
 
     def prepare(self, view: View) -> None:
-        self.prepared = Preprocessor(self.builder, self.state.arrays, [view])
+        self.cache = Preprocessor(self.builder, self.state.arrays, [view])
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         network = self.network(view)
         preprocessor = self._restored_preprocessor()
-        inputs = preprocessor(view)
-        if preprocessor.known is None:
-            output, hidden = inputs.inference(nodes)(network)
+        data = preprocessor(view)
+        if preprocessor.known_labels is None:
+            output, hidden = data.inference(nodes)(network)
             return Outputs(output, network.decoder, hidden=hidden, edges=view.edges)
         # A training node is predicted out of fold, so that it never reads its own label.
         results: list[torch.Tensor] = []
-        for indices, masked in preprocessor.known.out_of_fold(view, nodes):
-            chunks = inputs.inference(nodes[indices], masked)(network)
+        for indices, masked in preprocessor.known_labels.out_of_fold(view, nodes):
+            chunks = data.inference(nodes[indices], masked)(network)
             results = results or [chunk.new_empty(len(nodes), chunk.shape[1]) for chunk in chunks]
             for result, chunk in zip(results, chunks, strict=True):
                 result[upload(indices, result.device)] = chunk
@@ -165,26 +166,26 @@ class NetworkEstimator(BaseEstimator):
         is_plotted = self.context.is_plotted
         transforms = self.transforms() | task.input.settings.transforms(task.input.training)
         stored = task.input.view.outputs_of(transforms)
-        tables = [stored[name] for name in stored.keys() - self.settings.transforms().keys()]
-        fields = sampling_statistics(self._trainer.loader, task, tables) | {
+        sampler_arrays = [stored[n] for n in stored.keys() - self.settings.transforms().keys()]
+        fields = sampling_statistics(self._trainer.loader, task, sampler_arrays) | {
             "growth": receptive_field_sizes(self._trainer.loader.sampler) if is_plotted else [],
             "embedding_spread": mean_cosine_distance(hidden),
             "parameters": sum(p.numel() for p in network.parameters() if p.requires_grad),
         }
         points = embedding_map(*validation_embeddings(task, outputs)) if is_plotted else {}
-        return Diagnostics(fields, self._picture(task, evaluation), points)
+        return Diagnostics(fields, self._project_small_graph(task, evaluation), points)
 
     def _fit_preprocessor(self, task: BaseTask, evaluation: View | None = None) -> Preprocessor:
         """Fit the preprocessing on the training view, once for each task."""
         if self._preprocessed_task is not task:
             view = task.input.view
-            initial = self.context.initial
+            pretrained = self.context.pretrained
             preprocessor = Preprocessor(self.builder, {}, [view, evaluation or view])
             if self.settings.labels and (known := task.known_labels()):
-                preprocessor.known = KnownLabels(*known)
+                preprocessor.known_labels = KnownLabels(*known)
             with stopwatch() as watch:
-                inherited = select_group("inputs", initial.network if initial else {})
-                preprocessor.inputs.fit(view, inherited)
+                inherited = select_group("inputs", pretrained.network if pretrained else {})
+                preprocessor.transformer.fit(view, inherited)
                 preprocessor(view)
                 self._preprocessing_cost = watch.cost()
             self._preprocessor = preprocessor
@@ -192,7 +193,7 @@ class NetworkEstimator(BaseEstimator):
         return self._preprocessor
 
     def _restored_preprocessor(self) -> Preprocessor:
-        return self.prepared or Preprocessor(self.builder, self.state.arrays, [])
+        return self.cache or Preprocessor(self.builder, self.state.arrays, [])
 
     def _store(self, task: BaseTask, network: Network) -> None:
         preprocessor = self._fit_preprocessor(task)
@@ -200,18 +201,18 @@ class NetworkEstimator(BaseEstimator):
         del metadata["types"]
         if self.settings.structure:
             metadata["edge_features"] = task.input.view.edges.feature_count > 0
-        arrays = weights_of(network) | add_prefix("inputs", preprocessor.inputs.arrays)
-        if preprocessor.known:
-            arrays |= add_prefix("known", preprocessor.known._asdict())
+        arrays = weights_of(network) | add_prefix("inputs", preprocessor.transformer.arrays)
+        if preprocessor.known_labels:
+            arrays |= add_prefix("known", preprocessor.known_labels._asdict())
         self.state = State(arrays, metadata)
-        self.prepared = preprocessor
+        self.cache = preprocessor
 
     def _shape(self, task: BaseTask, preprocessor: Preprocessor) -> Shape:
         view = task.input.view
-        inputs = preprocessor(view)
-        return task.shape(inputs.features().width, self.settings.embedding)._replace(
-            relations=inputs.relation_count(),
-            edge_inputs=inputs.view.edges.feature_count if self.settings.reads_edge_features else 0,
+        data = preprocessor(view)
+        return task.shape(data.features().width, self.settings.embedding)._replace(
+            relations=data.relation_count(),
+            edge_inputs=data.view.edges.feature_count if self.settings.reads_edge_features else 0,
             log_degree=float(np.log1p(view.edges.weighted_degrees[view.visible]).mean()),
         )
 
@@ -228,13 +229,13 @@ class NetworkEstimator(BaseEstimator):
         """Return a context that restores torch's random generators on exit."""
         return torch.random.fork_rng([self.device] if self.device.type == "cuda" else [])
 
-    def _picture(self, task: BaseTask, evaluation: View) -> Arrays:
+    def _project_small_graph(self, task: BaseTask, evaluation: View) -> Arrays:
         """Project the hidden states of a small graph to 2D, before and after training."""
         edges = evaluation.edges
         if edges.node_count > MAX_DRAWN_NODES or not (classes := node_colours(task)):
             return {}
         with self._forked_rng():
-            untrained = self._untrained(task, self.prepared)
+            untrained = self._untrained(task, self.cache)
         networks = {"untrained": untrained, "trained": self._trainer.network}
         inference = self.inference(evaluation, np.arange(edges.node_count))
         points = {name: pca_2d(inference(network).hidden) for name, network in networks.items()}

@@ -31,14 +31,15 @@ from .network_builder import NetworkBuilder, NetworkView
 BINS = 8
 # Structural features are clipped, or the few nodes of a rare relation would dominate all inputs.
 MAX_Z_SCORE = 5
-# More dense columns than this are taken for an embedding, whose components are not worth binning.
+# More mostly non-zero columns than this are assumed to be an embedding, and are not binned.
 MAX_BINNED_COLUMNS = 64
 
 
 class NetworkInputs:
     """Applies the settings `projection`, `piecewise`, `structure` and `spectral` to a view.
 
-    `arrays` are the parameters that `fit` learns on the training view.
+    `arrays` are the parameters that `fit` learns on the training view. `kept` and `basis` are the
+    projection (a truncated SVD), and `features` is the number of input columns.
     """
 
     def __init__(
@@ -72,22 +73,22 @@ class NetworkInputs:
 
     def __call__(self, view: View) -> View:
         arrays = self.arrays
-        blocks: list[FeatureMatrix] = [view.features]
+        parts: list[FeatureMatrix] = [view.features]
         if "basis" in arrays:
-            blocks = [Compression(arrays["kept"], arrays["basis"])(view.features)]
+            parts = [Compression(arrays["kept"], arrays["basis"])(view.features)]
         if "binned" in arrays:
             # Piecewise linear encoding (Gorishniy et al. 2022): −1 below a bin, and 1 above it.
             x = dense_columns(view.features, arrays["binned"])
             lows, highs = arrays["lows"], arrays["highs"]
-            blocks.append(2 * np.clip((x - lows) / (highs - lows), 0, 1) - 1)
+            parts.append(2 * np.clip((x - lows) / (highs - lows), 0, 1) - 1)
         if self._settings.structure or self._settings.spectral:
-            blocks.append(self._graph_features.get(view, self._compute_graph_features))
-        if len(blocks) == 1:
-            features = blocks[0]
-        elif sparse.issparse(blocks[0]):
-            features = sparse.hstack(list(map(sparse.csr_array, blocks)), format="csr")
+            parts.append(self._graph_features.get(view, self._compute_graph_features))
+        if len(parts) == 1:
+            features = parts[0]
+        elif sparse.issparse(parts[0]):
+            features = sparse.hstack(list(map(sparse.csr_array, parts)), format="csr")
         else:
-            features = np.hstack(blocks)
+            features = np.hstack(parts)
         if not features.shape[1]:  # the projection of one-hot ids has no columns
             features = np.ones((len(view.visible), 1), np.float32)
         return replace(view, features=features)
@@ -107,7 +108,7 @@ class NetworkInputs:
 class Preprocessor:
     """Turns a view into a `NetworkView`, and caches the results for `cached_views` only.
 
-    `arrays` are those of a network's state, of which it reads the groups `inputs` and `known`.
+    `arrays` are a network's state, of which it reads those prefixed `inputs/` and `known/`.
     """
 
     def __init__(
@@ -115,9 +116,9 @@ class Preprocessor:
     ) -> None:
         settings = builder.model_settings
         self._builder = builder
-        self.inputs = NetworkInputs(settings, select_group("inputs", arrays), cached_views)
+        self.transformer = NetworkInputs(settings, select_group("inputs", arrays), cached_views)
         known = select_group("known", arrays)
-        self.known = KnownLabels(**known) if known and settings.labels else None
+        self.known_labels = KnownLabels(**known) if known and settings.labels else None
         self._edges = GraphCache(cached_views)
         self._results: dict[View, NetworkView | None] = dict.fromkeys(cached_views)
 
@@ -127,14 +128,14 @@ class Preprocessor:
         settings = self._builder.model_settings
         transformed = view.outputs_of(self._builder.transforms())
         edges = self._edges.get(view, self._builder.edges)
-        features = (extended := self.inputs(view)).features
+        features = (extended := self.transformer(view)).features
         if settings.contents:
             features = contents_of(extended, **transformed["contents"])
         if settings.learn_ids:
             ids = view.imputed(one_hot(np.arange(view.trained_count), view.trained_count))
-            blocks = [] if settings.ids_replace_features else [sparse.csr_array(features)]
-            features = sparse.hstack([*blocks, ids], format="csr")
-        labels = self.known.matrix(view) if self.known else None
+            parts = [] if settings.ids_replace_features else [sparse.csr_array(features)]
+            features = sparse.hstack([*parts, ids], format="csr")
+        labels = self.known_labels.matrix(view) if self.known_labels else None
         result = self._builder.bind(
             replace(view, features=features, edges=edges), transformed, labels
         )
@@ -150,9 +151,9 @@ def _structural_features(view: View) -> np.ndarray:
 
 def _fit_bins(features: FeatureMatrix) -> Arrays:
     """Divide each mostly non-zero column into quantile bins. Each array has a value per bin."""
-    dense = np.flatnonzero(column_nonzeros(features) > 0.5 * features.shape[0])
+    mostly_nonzero = np.flatnonzero(column_nonzeros(features) > 0.5 * features.shape[0])
     bins = []
-    for column in dense if len(dense) <= MAX_BINNED_COLUMNS else ():
+    for column in mostly_nonzero if len(mostly_nonzero) <= MAX_BINNED_COLUMNS else ():
         values = dense_columns(features, np.array([column]))
         bounds = np.unique(np.quantile(values, np.linspace(0, 1, BINS + 1)).astype(np.float32))
         if len(bounds) > 2:

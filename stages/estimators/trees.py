@@ -35,7 +35,7 @@ class Settings(TreeSettings):
 
 
 class Estimator(BaseEstimator):
-    """The state has the groups of arrays `table` and `forest`."""
+    """The state's arrays are prefixed `table/` for the features, and `forest/` for the boosters."""
 
     settings: Settings
 
@@ -54,14 +54,14 @@ class Estimator(BaseEstimator):
         self._boost(task, None, self.state.arrays["forest/rounds"])
 
     def prepare(self, view: View) -> None:
-        self.prepared = self._load([view])
+        self.cache = self._load([view])
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
-        table, forest = self.prepared or self._load()
+        table, forest = self.cache or self._load()
         return table.outputs(view, nodes, forest)
 
     def pair_decoder(self) -> nn.Module | None:
-        table, forest = self.prepared or self._load()
+        table, forest = self.cache or self._load()
         return table.decoder(forest)
 
     @classmethod
@@ -97,7 +97,7 @@ class Estimator(BaseEstimator):
         examples = list(table.examples(task, evaluation, self.context.seed))
         forest = fit_forest(self.settings, task.target, examples, self.context, rounds)
         self.state = State(state.arrays | add_prefix("forest", forest), state.metadata)
-        self.prepared = table, Forest(forest)
+        self.cache = table, Forest(forest)
 
     def _fit_table(self, task: BaseTask) -> State:
         view = task.input.view

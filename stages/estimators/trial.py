@@ -1,4 +1,4 @@
-"""Training and testing one seed of a configuration, on the artifacts of earlier stages."""
+"""Training and testing one replicate of a configuration, on the artifacts of earlier stages."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -34,10 +34,10 @@ CONVERGED_WITHIN = 0.005
 
 
 class Trial:
-    """An estimator with its task and its views. The seed selects the draw of the split.
+    """An estimator with its task and its views. The seed selects the split's repetition or fold.
 
-    `inputs` are the paths that a training job reads, and may include the result of a search. With
-    a `state`, the estimator is fitted.
+    `inputs` are the paths that a training job reads, and may include the result of a search. If a
+    `state` is given, the estimator is restored from it and needs no `fit`.
     """
 
     def __init__(
@@ -65,9 +65,9 @@ class Trial:
             accelerations=Accelerations.named(settings.training.accelerate),
         )
         if settings.training.initial:
-            initial = read_model(settings.training.initial)
-            check_leakage(initial, read_graph(inputs["graph"]), self.split)
-            context = replace(context, initial=initial)
+            pretrained = read_model(settings.training.initial)
+            check_leakage(pretrained, read_graph(inputs["graph"]), self.split)
+            context = replace(context, pretrained=pretrained)
         self.estimator = build_estimator(settings.model, settings.sampler, context, state)
         self._task_module = load("tasks", settings.task.name)
         self._task_settings = self._task_module.Settings(**settings.task.settings)
@@ -78,7 +78,7 @@ class Trial:
 
     @cached_property
     def task(self) -> BaseTask:
-        """The task with its test labels. The estimator learns from `training_task`, without."""
+        """The task with its test labels. `training_task` is the same task without them."""
         return self._build_task(self.split)
 
     def view(self, name: str) -> View:
@@ -101,7 +101,7 @@ class Trial:
         self.estimator.warm_up(self.training_task, self.evaluation_view)
 
     def fit(self) -> FitResult:
-        """Fit the estimator. If it reports no epochs, validate it and count that as one."""
+        """Fit the estimator. One that has no epochs is validated once, which counts as an epoch."""
         task = self.training_task
         evaluation = self.evaluation_view
         with stopwatch() as watch:
@@ -130,7 +130,7 @@ class Trial:
         device = self.estimator.device
         with peak_memory(device) as peak:
             fit = self.fit()
-        scores, outputs = self._test() if fit.kept else (None, {})
+        scores, outputs = self._test() if fit.selected_epoch else (None, {})
         curves = dict(zip(Epoch._fields, np.array(fit.epochs).T, strict=True))
         curves["seconds"] = np.array(fit.seconds)
         outcome: Metadata = {"status": "failed", "validation": None, "test": None}
@@ -139,7 +139,7 @@ class Trial:
             outcome = scores | {
                 "status": "ok",
                 "validation": fit.kept_score,
-                "kept_epoch": fit.kept,
+                "kept_epoch": fit.selected_epoch,
             }
             outcome["converge_seconds"] = fit.seconds[converged.argmax()]
         view_names = self.training_view_name, self.evaluation_view_name
@@ -167,7 +167,8 @@ class Trial:
             **diagnostics.fields,
         )
         weights = self.estimator.state.arrays
-        return SeedRun(metadata, curves, weights, diagnostics.picture, diagnostics.map, outputs)
+        projections = diagnostics.small_graph_projection, diagnostics.validation_projection
+        return SeedRun(metadata, curves, weights, *projections, outputs)
 
     def transforms(self) -> dict[str, Transform]:
         return self.estimator.transforms() | self._task_settings.transforms(self.settings.training)

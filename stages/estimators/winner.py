@@ -1,4 +1,4 @@
-"""Choosing the configuration and the seed to export."""
+"""Choosing the configuration, and its replicate (seed), to export."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ ALL_DIVERGED = "Every run diverged, so there is no model. Lower the `learning_ra
 
 
 class FittedSeed(NamedTuple):
-    """One seed of a finished run, with the input paths that reopen it as a `Trial`."""
+    """One replicate of a finished run, with the input paths that reopen it as a `Trial`."""
 
     run: Run
     seed: SeedRun
@@ -39,13 +39,13 @@ class FittedSeed(NamedTuple):
 
 
 class Candidates:
-    """The runs of one problem."""
+    """The runs of one problem, which are the candidates in model selection."""
 
     def __init__(self, candidates: list[CandidateRun]) -> None:
         self._runs = {c.run: (read_run(c.run), c.inputs) for c in candidates}
 
     def winner(self) -> FittedSeed:
-        """Return the best seed of the run that ranks first by `Run.selection_key`."""
+        """Return the best replicate of the run that ranks first by `Run.selection_key`."""
         finished = [(run, inputs) for run, inputs in self._runs.values() if run.finished]
         if not finished:
             raise GraphmillError(ALL_DIVERGED)

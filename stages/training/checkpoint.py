@@ -69,7 +69,7 @@ class ResumableTraining:
             log.info("seed %d goes on after epoch %d", trainer.loader.seed, len(self.epochs))
 
     def fit(self) -> int | None:
-        """Train to the end. Returns the kept epoch, or None if training diverged."""
+        """Train to the end. Returns the selected epoch, or None if training diverged."""
         return self._trainer.fit(self._record, tuple(self.epochs))
 
     def cost(self) -> Metadata:

@@ -17,7 +17,7 @@ ITERATIONS = 10  # per step, and so between two validations
 MEMORY = 10  # the correction pairs from which the curvature is estimated
 # The fit has converged once a whole step's relative decrease of the objective is below this.
 TOLERANCE = 1e-3
-# Armijo's condition: a move is halved until it achieves this share of its predicted decrease.
+# Armijo's condition: a move is halved until it achieves this fraction of its predicted decrease.
 ARMIJO = 1e-4
 MAX_HALVINGS = 20
 # The preconditioner samples this many rows, and rescales this many principal directions.

@@ -27,12 +27,12 @@ GROWTH_NODES = 200_000
 MAX_POINTS = 1000
 
 
-def sampling_statistics(loader: Loader, task: BaseTask, tables: list[Arrays]) -> Metadata:
-    """Return a loader's CPU time, memory and batch statistics. It reads precomputed `tables`."""
+def sampling_statistics(loader: Loader, task: BaseTask, precomputed: list[Arrays]) -> Metadata:
+    """Return a loader's batch statistics, CPU time and memory, with its `precomputed` arrays."""
     seconds = loader.cpu_seconds
     step = loader.first_step()
-    megabytes = sum(array.nbytes for arrays in tables for array in arrays.values()) / 1e6
-    megabytes += step.megabytes * (1 + loader.ahead) if step else 0
+    megabytes = sum(array.nbytes for arrays in precomputed for array in arrays.values()) / 1e6
+    megabytes += step.megabytes * (1 + loader.prefetched) if step else 0
     statistics = batch_statistics(loader.sampler, task, loader.seed)
     return statistics | {"sampling_cpu_seconds": seconds, "sampling_mb": megabytes}
 
@@ -62,8 +62,8 @@ def batch_statistics(sampler: BaseSampler, task: BaseTask, seed: int) -> Metadat
 def _label_entropy(task: BaseTask, nodes: np.ndarray) -> float:
     """Return the entropy, in bits, of the classes of these nodes or of their graphs."""
     examples = nodes if task.graph_index is None else np.unique(task.graph_index[nodes])
-    shares = np.unique(task.labels[examples], return_counts=True)[1] / len(examples)
-    return float(shares @ np.log2(1 / shares))
+    frequencies = np.unique(task.labels[examples], return_counts=True)[1] / len(examples)
+    return float(frequencies @ np.log2(1 / frequencies))
 
 
 def receptive_field_sizes(sampler: BaseSampler) -> list[int]:
@@ -78,8 +78,8 @@ def receptive_field_sizes(sampler: BaseSampler) -> list[int]:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(0)
             deeper = type(sampler)(sampler.settings, sampler_input)
-        first_group = deeper.groups(key_of(0, 0))[0]
-        sizes.append(len(deeper.batch(first_group, key_of(0, 0, 0)).inputs))
+        first_seeds = deeper.groups(key_of(0, 0))[0]
+        sizes.append(len(deeper.batch(first_seeds, key_of(0, 0, 0)).inputs))
         if sizes[-1] > GROWTH_NODES:
             break
     return sizes
@@ -110,15 +110,15 @@ class _Probe:
         return block.aggregate(Operator("symmetric", loops=True), signal).detach()
 
     def errors(self, batch: Batch, other: Batch) -> dict[str, float]:
-        whole = self._expander.whole(batch.seed_nodes)
+        full_block = self._expander.whole(batch.seed_nodes)
         sampled = batch.blocks[-1].on_host()
-        exact = self._estimate(whole)
+        exact = self._estimate(full_block)
         first = self._estimate(sampled)
         second = self._estimate(other.blocks[-1].on_host())
         _, *shared = np.intersect1d(batch.seed_nodes, other.seed_nodes, return_indices=True)
         difference = first[shared[0]] - second[shared[1]]
         scale = float(exact.square().mean()) or 1.0
-        has_neighbours = whole.csr.indptr.diff() > 0
+        has_neighbours = full_block.csr.indptr.diff() > 0
         emptied = has_neighbours & (sampled.csr.indptr.diff() == 0)
         return {
             "estimator_error": float((first - exact).square().mean()) / scale,

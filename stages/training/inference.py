@@ -23,39 +23,39 @@ from ..sampling.block import Block, blocks_to
 from ..sampling.expansion import Expander
 
 # The maximum edges in a block. A node counts as NODE_COST edges, which bounds the rows too.
-CHUNK = 2**23
+MAX_CHUNK_EDGES = 2**23
 NODE_COST = 16
 # At most this much of the dense features is read at once, so that the rest can stay on disk.
 MAX_FEATURE_BYTES = 2**28
 
 
-class Inferred(NamedTuple):
+class InferenceResult(NamedTuple):
     """Each node's output, and its last hidden state (the output, if there is only one layer)."""
 
     output: Tensor
     hidden: Tensor
 
 
-def _last_states(states: Iterator[Tensor], rows: int) -> Inferred:
+def _last_states(states: Iterator[Tensor], rows: int) -> InferenceResult:
     last_two = deque(states, maxlen=2)
     hidden = last_two[0]
-    return Inferred(last_two[-1], hidden if len(hidden) == rows else hidden[:rows].clone())
+    return InferenceResult(last_two[-1], hidden if len(hidden) == rows else hidden[:rows].clone())
 
 
-def blocks_for(features: Features, blocks: list[Block]) -> list[Block]:
+def blocks_to_device(features: Features, blocks: list[Block]) -> list[Block]:
     """Move blocks to the device of the features."""
     return blocks_to(blocks, features.device, features.accelerations)
 
 
 @dataclass
 class Inference:
-    """Evaluates networks of `hops` hops on distinct `nodes`, computing each state only once."""
+    """Evaluates networks on distinct `nodes`, computing each hidden state only once."""
 
     expander: Expander
     features: Features
     hops: int
     nodes: np.ndarray
-    chunk: int = CHUNK
+    chunk: int = MAX_CHUNK_EDGES
 
     def __post_init__(self) -> None:
         matrix = self.features.matrix
@@ -64,21 +64,21 @@ class Inference:
         self._edges = self.expander.adjacency
 
     @torch.no_grad()
-    def __call__(self, network: Network) -> Inferred:
+    def __call__(self, network: Network) -> InferenceResult:
         network.eval()
-        fits = len(self._edges.indices) + NODE_COST * self._edges.node_count <= self.chunk
-        states = network.states(*self._receptive_field) if fits else self._states_in_chunks(network)
-        return _last_states(states, len(self.nodes))
+        if len(self._edges.indices) + NODE_COST * self._edges.node_count > self.chunk:
+            return _last_states(self._states_in_chunks(network), len(self.nodes))
+        return _last_states(network.states(*self._receptive_field), len(self.nodes))
 
     @cached_property
     def _receptive_field(self) -> tuple[list[Block], Rows]:
         blocks = self.expander.receptive_field(self.nodes, self.hops, reused=True)
         x = self.features.rows(blocks[0].nodes if blocks else self.nodes)
-        return blocks_for(self.features, blocks), x
+        return blocks_to_device(self.features, blocks), x
 
     @cached_property
     def _levels(self) -> list[np.ndarray]:
-        """The nodes whose state is needed after 0, 1, … hops. Each array begins with the next."""
+        """The nodes that are needed after 0, 1, … hops. levels[i + 1] is a prefix of levels[i]."""
         levels = [self.nodes]
         for _ in range(self.hops):
             is_needed = np.zeros(self._edges.node_count, bool)
@@ -115,28 +115,28 @@ class Inference:
             blocks = self.expander.receptive_field(nodes[positions], layer.hops)
             sources = blocks[0].nodes.numpy() if blocks else nodes[positions]
             x = self.features.rows(sources) if h is None else gather_rows(h, row[sources])
-            piece = layer(blocks_for(self.features, blocks), x)
+            piece = layer(blocks_to_device(self.features, blocks), x)
             out = piece.new_empty(len(nodes), *piece.shape[1:]) if out is None else out
             out[upload(positions, out.device)] = piece
         return cast(Tensor, out)
 
     @torch.no_grad()
-    def round(self, network: Network, number: int, h: Tensor | None) -> Tensor | None:
-        """Run one MapReduce round: from all nodes' states h to those after `number` hops.
+    def round(self, network: Network, hop: int, h: Tensor | None) -> Tensor | None:
+        """Apply one hop's layers to all nodes' hidden states h, for the stage `mapreduce`.
 
-        None stands for the input features, when no layer comes before the first hop.
+        An h of None stands for the input features, when no layer comes before the first hop.
         """
         network.eval()
         row = np.arange(self._edges.node_count)
         hops = np.cumsum([layer.hops for layer in network])
-        for layer in compress(network, hops == number):
+        for layer in compress(network, hops == hop):
             h = self._apply_layer(layer, self.nodes, h, row)
             row[self.nodes] = np.arange(len(self.nodes))
         return None if h is None else gather_rows(h, row[self.nodes])
 
 
 class SampledInference:
-    """Evaluates networks on sampled batches, for samplers that are part of the model."""
+    """Evaluates networks on sampled batches, for samplers such as ShaDow that testing uses too."""
 
     def __init__(self, sampler: BaseSampler, features: Features) -> None:
         self.nodes = sampler.input.seed_nodes
@@ -144,19 +144,19 @@ class SampledInference:
         self.features = features
 
     @torch.no_grad()
-    def __call__(self, network: Network) -> Inferred:
+    def __call__(self, network: Network) -> InferenceResult:
         network.eval()
         pieces = []
         size = self._sampler.settings.batch_size
         for start in range(0, len(self.nodes), size):
             batch = self._sampler.batch(self.nodes[start : start + size], np.uint64(0))
-            blocks = blocks_for(self.features, batch.blocks)
+            blocks = blocks_to_device(self.features, batch.blocks)
             states = network.states(blocks, self.features.rows(batch.inputs, None, batch.cutoffs))
             pieces.append(_last_states(states, len(batch.seed_nodes)))
-        return Inferred(*map(torch.cat, zip(*pieces, strict=True)))
+        return InferenceResult(*map(torch.cat, zip(*pieces, strict=True)))
 
-    def round(self, network: Network, number: int, h: Tensor | None) -> Tensor | None:
-        """Do all the work in the first round, since each node has its own subgraph."""
+    def round(self, network: Network, hop: int, h: Tensor | None) -> Tensor | None:
+        """Do all the work in the first call, since each node has its own subgraph."""
         return self(network).output if h is None else gather_rows(h, self.nodes)
 
 

@@ -23,10 +23,10 @@ from ..settings.sampler import LearnedSettings
 from ..settings.training import Training
 from ..tasks.base import BaseTask, LabelBatch
 from .distributed import SINGLE_PROCESS, ProcessGroup
-from .inference import blocks_for
+from .inference import blocks_to_device
 
 # The number of steps that are prefetched beyond the one in training.
-AHEAD = 2
+PREFETCHED_STEPS = 2
 
 
 class Step(NamedTuple):
@@ -63,11 +63,11 @@ class Loader:
     training: Training
     seed: int
     cpu_seconds: float = 0.0  # spent on building steps so far
-    ahead: int = 0  # the number of steps that were prefetched, or 0 without prefetching
+    prefetched: int = 0  # the length of the queue of steps, or 0 without prefetching
     _last: Step | None = None
 
     def groups(self, epoch: int) -> list[tuple[np.ndarray, np.uint64]]:
-        """Return each step's seed nodes and random key: one pass, or exactly `steps` steps."""
+        """Return each step's seed nodes and PRNG key: one pass, or exactly `steps` steps."""
         groups = self._one_pass(self.seed, epoch)
         if self.training.steps is None:
             return groups
@@ -85,7 +85,7 @@ class Loader:
         return next(filter(None, (self.make(*group, 0) for group in self.groups(0))), None)
 
     def make(self, nodes: np.ndarray, key: np.uint64, epoch: int) -> Step | None:
-        """Build the step of one group of seed nodes, or return None if it has no examples."""
+        """Build the step for some seed nodes, or return None if it has no examples."""
         started = time.thread_time()
         step = self._make(nodes, key, epoch)
         self.cpu_seconds += time.thread_time() - started
@@ -109,7 +109,7 @@ class Loader:
             features = replace(features, hidden=label_batch.nodes[label_batch.positions[0]])
         # Full-batch training repeats its batch, which then goes to the device only once.
         last = self._last if self._last and self._last.batch is batch else None
-        blocks = last.blocks if last else blocks_for(features, batch.blocks)
+        blocks = last.blocks if last else blocks_to_device(features, batch.blocks)
         if last and not features.redrawn:
             x = last.x
         else:
@@ -137,13 +137,13 @@ class Loader:
         if not (self.training.prefetch and len(groups) > 1 and self._can_overlap()):
             yield filter(None, (self.make(*group, number) for group in groups))
             return
-        self.ahead = AHEAD
+        self.prefetched = PREFETCHED_STEPS
         # The producer's kernels get one thread, because training already uses all of the job's.
         with ThreadPoolExecutor(1, initializer=numba.set_num_threads, initargs=(1,)) as producer:
             futures = (producer.submit(self.make, *group, number) for group in groups)
 
             def collected() -> Iterator[Step | None]:
-                queue = deque(islice(futures, AHEAD))
+                queue = deque(islice(futures, PREFETCHED_STEPS))
                 while queue:
                     queue.extend(islice(futures, 1))
                     yield queue.popleft().result()

@@ -20,7 +20,7 @@ from ..transforms.compression import dense_columns
 # A row's age a, in lengths of the training period, is encoded as exp(−a / scale) for each scale.
 AGE_SCALES = 4.0 ** -np.arange(8)
 # Features are clipped, because later rows may lie far outside the range that the encoders saw.
-MAX_DEVIATIONS = 5
+MAX_Z_SCORE = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,7 @@ class TimedFeatures(Features):
     def _offsets(self) -> np.ndarray:
         """The first column of each table, followed by the total width."""
         no_rows = np.empty(0, np.int64), np.empty(0)
-        tables = (self._blocks(table, *no_rows) for table in self.history.sizes)
+        tables = (self._columns(table, *no_rows) for table in self.history.sizes)
         return np.cumsum([0, *(sum(block.shape[1] for block in blocks) for blocks in tables)])
 
     @property
@@ -64,14 +64,16 @@ class TimedFeatures(Features):
         by_table = self._numbering.by_table(np.asarray(nodes))
         for (table, (positions, rows)), start in zip(by_table.items(), self._offsets, strict=False):
             if len(rows):
-                x = _hstack(list(self._blocks(table, rows, cutoffs[positions])))
-                values = x.data.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+                x = _hstack(list(self._columns(table, rows, cutoffs[positions])))
+                values = x.data.clip(-MAX_Z_SCORE, MAX_Z_SCORE)
                 shifted = (values, x.indices + start, x.indptr)
                 parts.append(sparse.csr_array(shifted, (len(rows), self.width), np.float32))
                 order.append(positions)
         return self._sparse(sparse.vstack(parts, "csr")[np.concatenate(order).argsort()])
 
-    def _blocks(self, table: str, rows: np.ndarray, cutoffs: np.ndarray) -> Iterator[FeatureMatrix]:
+    def _columns(
+        self, table: str, rows: np.ndarray, cutoffs: np.ndarray
+    ) -> Iterator[FeatureMatrix]:
         history = self.history
         yield np.ones((len(rows), 1))
         yield self._features(table, rows, cutoffs)

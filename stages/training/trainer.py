@@ -32,14 +32,14 @@ class Epoch(NamedTuple):
 
 
 class EarlyStopping:
-    """Decides when to stop, and which epoch's weights are `kept`, counted from 1."""
+    """Decides when to stop, and which epoch's weights to keep. Epochs are counted from 1."""
 
     def __init__(self, training: Training) -> None:
         self._training = training
-        self._epochs = self._last_improved = self.kept = 0
+        self._epochs = self._last_improved = self.selected_epoch = 0
         self._best_score = -math.inf
         self._best_loss = math.inf
-        self._kept_key = (-math.inf, -math.inf)
+        self._selected_key = (-math.inf, -math.inf)
 
     def update(self, epoch: Epoch) -> bool:
         """Record the next epoch, and return True if its weights are the best so far."""
@@ -51,10 +51,10 @@ class EarlyStopping:
         self._best_score = max(score, self._best_score)
         self._best_loss = min(loss, self._best_loss)
         sort_keys = {"score": (score, -loss), "loss": (-loss, 0), "last": (self._epochs, 0)}
-        if sort_keys[self._training.keep] > self._kept_key:
-            self._kept_key = sort_keys[self._training.keep]
-            self.kept = self._epochs
-        return self.kept == self._epochs
+        if sort_keys[self._training.keep] > self._selected_key:
+            self._selected_key = sort_keys[self._training.keep]
+            self.selected_epoch = self._epochs
+        return self.selected_epoch == self._epochs
 
     @property
     def exhausted(self) -> bool:
@@ -67,7 +67,7 @@ class EarlyStopping:
 class Trainer:
     """Trains `network` in place, using only training and validation labels.
 
-    No epoch but the first starts after `deadline`, a Unix time.
+    After the `deadline`, a Unix time, no new epoch starts. The first epoch always runs.
     """
 
     network: Network
@@ -85,7 +85,7 @@ class Trainer:
         self.optimiser = Adam([(first, decay), (later, later_decay)], self.training.learning_rate)
         self._parameters = [*first, *later]
         self._weights = self.network.state_dict()
-        self._kept_weights = {name: weight.clone() for name, weight in self._weights.items()}
+        self._selected_weights = {name: weight.clone() for name, weight in self._weights.items()}
         replays = Accelerations.named(self.training.accelerate).replay and first[0].is_cuda
         self.replay = Replay(self.network) if replays else None
 
@@ -98,7 +98,7 @@ class Trainer:
         """Return the live tensors that training changes, for a checkpoint to save or overwrite."""
         parts = {
             "weights": self._weights,
-            "kept": self._kept_weights,
+            "kept": self._selected_weights,
             "optimiser": self.optimiser.state(),
             "sampler": self.loader.sampler.state(),
         }
@@ -170,12 +170,12 @@ class Trainer:
             epoch = self.epoch(number)
             if stopping.update(epoch):
                 for name, weight in self._weights.items():
-                    self._kept_weights[name].copy_(weight)
+                    self._selected_weights[name].copy_(weight)
             after_epoch(epoch)
             if epoch.diverged:
                 return None
-        self.network.load_state_dict(self._kept_weights)
-        return stopping.kept
+        self.network.load_state_dict(self._selected_weights)
+        return stopping.selected_epoch
 
 
 def _first_layer_parameters(network: Network) -> list[Tensor]:

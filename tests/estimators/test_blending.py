@@ -32,7 +32,7 @@ def test_members_that_err_apart_share_the_weight_and_noise_gets_none():
     outputs = torch.stack([evidence[0], 4 * evidence[1], *torch.randn(2, 3000, 3)])
     blend, held_out = cross_fitted(three_classes(), outputs, labels)
     assert blend.weights == pytest.approx([0.5, 0.5, 0, 0], abs=0.07)
-    assert blend.slopes[0] / blend.slopes[1] == pytest.approx(4, rel=0.3)
+    assert np.divide(*blend.inverse_temperatures[:2]) == pytest.approx(4, rel=0.3)
     best = (evidence.sum(0).argmax(1).numpy() == labels).mean()
     assert (held_out.argmax(1).numpy() == labels).mean() == pytest.approx(best, abs=0.01)
 

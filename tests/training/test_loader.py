@@ -7,7 +7,7 @@ from support.studies import SMALL
 from support.trials import trainer_of
 from support.typed import SHOP, same_weights, trial_of
 
-from graphmill.training.loader import AHEAD, Loader
+from graphmill.training.loader import PREFETCHED_STEPS, Loader
 
 pytestmark = pytest.mark.usefixtures("folder")
 BATCHED = {"name": "neighbor", "batch_size": 10}
@@ -51,7 +51,7 @@ def test_the_queue_is_bounded_and_the_thread_ends_with_its_epoch(makers):
     loader, before = trainer_of(trial_of(SMALL, "gcn", BATCHED)).loader, threading.active_count()
     with loader.epoch(1) as steps:
         next(steps)
-    assert len(makers) == 1 + AHEAD < len(loader.groups(1))
+    assert len(makers) == 1 + PREFETCHED_STEPS < len(loader.groups(1))
     assert threading.active_count() == before
 
 

@@ -37,7 +37,7 @@ def test_selection_keeps_the_right_epoch_and_stops_in_time(keep, kept):
         assert not selection.exhausted
         selection.update(Epoch(1, loss, score))
     assert selection.exhausted
-    assert selection.kept == kept
+    assert selection.selected_epoch == kept
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)

@@ -13,13 +13,13 @@ from ..base import BaseEstimator, State
 
 
 class Heuristic(BaseEstimator):
-    scorer = Product
+    scorer_class = Product
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
         """There is nothing to learn."""
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
-        return Outputs(torch.empty(len(nodes), 0), scorer=self.scorer(self.factors(view)))
+        return Outputs(torch.empty(len(nodes), 0), scorer=self.scorer_class(self.factors(view)))
 
     @abstractmethod
     def factors(self, view: View) -> list[sparse.csr_array]:
@@ -27,9 +27,10 @@ class Heuristic(BaseEstimator):
 
 
 class PathCount(Heuristic):
-    """Sums over the paths between two nodes: of length two or, between two node types, three.
+    """Weighted path counts: common neighbours, Adamic-Adar and resource allocation.
 
-    A path counts as the product of the weights of its inner nodes.
+    Paths have length two, or three in a bipartite graph. A path's weight is the product of the
+    weights of its inner nodes.
     """
 
     @abstractmethod
@@ -37,8 +38,8 @@ class PathCount(Heuristic):
         """Compute each node's weight from its degree."""
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
-        sources, targets = task.metadata.ends
-        self.state = State(metadata={"hops": 2 if sources == targets else 3})
+        source_range, destination_range = task.metadata.ends
+        self.state = State(metadata={"hops": 2 if source_range == destination_range else 3})
 
     def factors(self, view: View) -> list[sparse.csr_array]:
         neighbours = view.edges.neighbours

@@ -18,11 +18,11 @@ class Settings(EstimatorSettings):
 class Estimator(Heuristic):
     """score(u, v) = d(v). Where (u, v) and (v, u) are one pair, it is d(u) d(v)."""
 
-    scorer = Popular
+    scorer_class = Popular
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
-        sources, destinations = task.metadata.ends
-        symmetric = task.metadata.symmetric and sources == destinations
+        source_range, destination_range = task.metadata.ends
+        symmetric = task.metadata.symmetric and source_range == destination_range
         self.state = State(metadata={"symmetric": symmetric})
 
     def factors(self, view: View) -> list[sparse.csr_array]:

@@ -80,7 +80,7 @@ class SemiSupervised(BaseEstimator):
                     return FitResult(epochs, seconds, None, watch.cost())
                 if stopping.update(epochs[-1]):
                     self._store(module, task)
-            return FitResult(epochs, seconds, stopping.kept, watch.cost())
+            return FitResult(epochs, seconds, stopping.selected_epoch, watch.cost())
 
     def refit(self, task: BaseTask, epochs: int) -> None:
         with torch.random.fork_rng([]):

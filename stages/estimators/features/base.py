@@ -15,14 +15,14 @@ from ...tasks.base import BaseTask, Outputs
 from ...tasks.labelled import LabelledTask
 from ..boosting import Examples, TreeSettings
 
-# Maps (k, columns) feature rows to (k, outputs). With `torch.from_numpy`, the outputs are the rows.
+# Maps (examples, columns) to (examples, outputs). `torch.from_numpy` returns the rows unchanged.
 RowModel = Callable[[np.ndarray], Tensor]
 
 
 class FeatureTable(ABC):
     """Computes a row of features for each example of a task.
 
-    `arrays` are the table's fitted parameters: the group `table` in the state of `trees`.
+    `arrays` are the table's fitted parameters: those prefixed `table/` in the state of `trees`.
     """
 
     def __init__(self, settings: TreeSettings, arrays: Arrays) -> None:

@@ -87,7 +87,7 @@ class _Anchor(NamedTuple):
 
 
 class _FeatureBlocks:
-    """Iterates over the features of k examples, as (k, columns) blocks."""
+    """Iterates over the features of k examples, as (examples, columns) blocks."""
 
     def __init__(
         self, history: History, settings: TreeSettings, arrays: Arrays, examples: np.ndarray

@@ -3,8 +3,8 @@
 A source's candidates are the nodes on short paths from it, the most similar, and the most popular.
 The columns are:
 
-    paths       the path counts of `ranking.paths`; some also relative to the target's degree, or to
-                the source's maximum
+    paths       the path counts of `ranking.paths`; some also relative to the destination's degree,
+                or to the source's maximum
     endpoints   the degrees of both nodes, and their dense features if there are few
     similarity  cosines between their features, also after one and two hops of propagation
 
@@ -57,7 +57,7 @@ FOLDS = 10
 TIMED_FOLDS = 4
 # Retrieved candidates that are not links are subsampled to about this many for each link.
 NEGATIVES = 15
-# Each source also gets this many random targets, so that the trees can score any pair.
+# Each source also gets this many random destinations, so that the trees can score any pair.
 RANDOM_NEGATIVES = 2
 # The weight of a random negative is capped, in candidates, or a few would dominate the loss.
 MAX_RANDOM_WEIGHT = 30
@@ -93,7 +93,7 @@ class NodeContents:
 
 
 class PairFeatures:
-    """Candidates and features on one graph. Paths retrieve about `count` targets per source."""
+    """Candidates and features on one graph. Paths retrieve about `count` candidates per source."""
 
     def __init__(self, edges: Adjacency, contents: NodeContents | None, count: int) -> None:
         self._count = count

@@ -51,9 +51,10 @@ class Summary:
     def aggregates(
         self, read: Callable[[np.ndarray], np.ndarray], is_amount: np.ndarray
     ) -> list[np.ndarray]:
-        """Return a (k, columns) block for each of c features. `read` maps m rows to (c, m) values.
+        """Return an (examples, columns) block for each of c features.
 
-        A block has the mean over each range, followed by any sums and extremes.
+        `read` maps m rows to (c, m) values. A block has the mean over each range, followed by any
+        sums and extremes.
         """
         ranges = self._range_starts.shape[1]
         has_totals = is_amount & self._detail.totals

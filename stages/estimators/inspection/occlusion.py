@@ -23,8 +23,8 @@ from .ablation import (
 )
 
 
-class Cause(NamedTuple):
-    """An input, whose `effect` is the prediction minus the prediction without that input."""
+class Attribution(NamedTuple):
+    """An input's `effect` is the prediction minus the prediction without that input."""
 
     kind: str
     name: str
@@ -49,7 +49,7 @@ class Explanation:
         self.quantity = max(probabilities, key=columns.__getitem__, default="prediction")
         self.value = float(columns[self.quantity])
 
-    def causes(self) -> list[Cause]:
+    def causes(self) -> list[Attribution]:
         """Return the inputs by decreasing absolute effect."""
         causes = self._tables() if self._view.database else [*self._columns(), *self._edges()]
         return sorted(causes, key=lambda cause: -abs(cause.effect))
@@ -62,7 +62,7 @@ class Explanation:
     def _effect(self, view: View) -> float:
         return self.value - float(self._predict(view)[self.quantity])
 
-    def _tables(self) -> Iterator[Cause]:
+    def _tables(self) -> Iterator[Attribution]:
         """In a forecast, hide the rows of each table, and replace each column by its mean."""
 
         def effect(groups: list[FeatureGroup]) -> float:
@@ -70,11 +70,13 @@ class Explanation:
 
         tables, columns = feature_groups(self._view)
         for table in tables:
-            yield Cause("table", table.name, effect([table]))
+            yield Attribution("table", table.name, effect([table]))
         for column in shortlist(columns, lambda groups: abs(effect(groups))):
-            yield Cause("own column" if column.own else "column", column.name, effect([column]))
+            yield Attribution(
+                "own column" if column.own else "column", column.name, effect([column])
+            )
 
-    def _columns(self) -> Iterator[Cause]:
+    def _columns(self) -> Iterator[Attribution]:
         """Replace each column by the node type's mean, in the node and then in its neighbours."""
         view = self._view
         types = view.node_types()
@@ -93,9 +95,9 @@ class Explanation:
         for kind, rows in row_sets.items():
             names = list(columns) if len(rows) else []
             for name in shortlist(names, partial(magnitude, rows=rows)):
-                yield Cause(kind, name, effect([name], rows))
+                yield Attribution(kind, name, effect([name], rows))
 
-    def _edges(self) -> Iterator[Cause]:
+    def _edges(self) -> Iterator[Attribution]:
         """Remove the edges between the node and each of its neighbours."""
         view = self._view
         names = node_identifiers(self._restored.graph)
@@ -113,4 +115,4 @@ class Explanation:
         for neighbour in shortlist(self._neighbours.tolist(), lambda group: abs(effect(group))):
             (row,) = names.slice(neighbour, 1).to_pylist()
             name = f"{row['type']}: {row['id']}" if "type" in row else row["id"]
-            yield Cause("neighbour", name, effect([neighbour]))
+            yield Attribution("neighbour", name, effect([neighbour]))
