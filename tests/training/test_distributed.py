@@ -27,15 +27,16 @@ WORKER = """
 import json, sys, torch
 from graphmill.estimators.base import Context
 from graphmill.estimators.trial import Trial
-from graphmill.training.distributed import joined
+from graphmill.settings.method import TrialSettings
+from graphmill.training.distributed import join_process_group
 
 job = json.loads(sys.argv[1])
-with joined(2, torch.device("cpu")) as team:
-    trial = Trial(job["inputs"], job["settings"], Context())
-    trainer, seen = trial.estimator.trainer(trial.training_task, trial.evaluation_view, team), []
+with join_process_group(2, torch.device("cpu")) as group:
+    trial = Trial(job["inputs"], TrialSettings.from_stored(job["settings"]), Context())
+    trainer, seen = trial.estimator.trainer(trial.training_task, trial.evaluation_view, group), []
     step, own = trainer.optimiser.step, list(trainer.network.parameters())
     trainer.optimiser.step = lambda: (seen.append([p.grad for p in own]), step())
-    torch.save((trainer.train(1), seen, trainer.network.state_dict()), f"{team.rank}.pt")
+    torch.save((trainer.train(1), seen, trainer.network.state_dict()), f"{group.rank}.pt")
 """
 
 

@@ -194,7 +194,7 @@ def test_tune_gives_each_network_the_same_trials_and_keeps_what_is_given():
     mlp, gcn = jobs_of(plan, "search")
     assert len(designs(mlp)) == len(designs(gcn)) == 3
     for job, varied in ((mlp, {"learning_rate", "dropout"}), (gcn, {"learning_rate"})):
-        own = [c.settings.to_dict() for c in job.settings.candidates]
+        own = [c.settings.model_dump(mode="json") for c in job.settings.candidates]
         own = [c["model"]["settings"] | c["training"] for c in own]
         assert {key for c in own for key in c if c[key] != own[0][key]} == varied
         assert own[0]["learning_rate"] == 0.01
