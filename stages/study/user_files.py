@@ -242,11 +242,11 @@ class UserFiles:
                 "before the labels, remove each table's `time`."
             )
         if isinstance(examples, EdgeTable):
-            kind = examples.label_kind or "classification"
+            metric = FORECAST_METRICS[examples.label_kind or "classification"]
         else:
-            kind = examples.resolved_label_kind()
+            metric = FORECAST_METRICS[examples.resolved_label_kind()]
         official = {COLUMN_SPLIT: 1} if examples.split else {}
-        return {"task": "forecast", "metric": FORECAST_METRICS[kind], "official": official}
+        return {"task": "forecast", "metric": metric, "official": official}
 
     def _ogb(self, document: Document, name: str) -> dict[str, Any]:
         folder = _resolve_path(document, name)
