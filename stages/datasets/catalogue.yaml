@@ -1,5 +1,6 @@
 # `CatalogueEntry` in catalogue.py defines the fields. A licence is the one that the hosting
 # repository states for all of its content; only MovieLens's covers the data specifically.
+# `<<: *name` copies the keys of an earlier entry from the same host, except those that follow it.
 
 karate:
   description: Friendships in a karate club, labelled by the side each member took when it split.
@@ -59,7 +60,7 @@ generated-trees:
   split: {train: 0.8, validation: 0.1}
   generated: true
 
-cora:
+cora: &cora
   description: Machine-learning papers and their citations, labelled by topic.
   credit: Sen et al. 2008; Yang et al. 2016
   licence: MIT
@@ -67,7 +68,6 @@ cora:
   official: {public: 1, full: 1}
   split: public
   url: https://raw.githubusercontent.com/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3
-  mirror: kimiyoung/planetoid
   files:
     data/ind.cora.x: 23cfa55d91c6f624233f5eb7b6e3f141f1bd2b2ae39608a63cf5d084bb27baab
     data/ind.cora.y: 94465c14eb53e04ca262198dcbb2521ee8af60fb3f3d546cd6ca24a511b0e7d1
@@ -79,14 +79,9 @@ cora:
     data/ind.cora.test.index: 297ce89af2b51a6a194181c7dbe1796c6a1cf9cd9349a88383b1b1e227867875
 
 citeseer:
+  <<: *cora
   description: Computer-science papers and their citations, labelled by field.
   credit: Sen et al. 2008; Yang et al. 2016
-  licence: MIT
-  reader: planetoid
-  official: {public: 1, full: 1}
-  split: public
-  url: https://raw.githubusercontent.com/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3
-  mirror: kimiyoung/planetoid
   files:
     data/ind.citeseer.x: d20de19150741e555de0ed037195630fc194114ebc7fd72ced62810148aa22f6
     data/ind.citeseer.y: 8ba87e515d8e3ee3cf52f6d2c5b86aa73f11ecad825a808455209ec26cd54924
@@ -98,15 +93,10 @@ citeseer:
     data/ind.citeseer.test.index: 2af990671580b6b2df5d158d1038f8292e30c9cd821b5453f399659b25b723d4
 
 pubmed:
-  verified: false
+  <<: *cora
   description: Papers on diabetes and their citations, labelled by type of diabetes. Unverified.
+  verified: false
   credit: Sen et al. 2008; Yang et al. 2016
-  licence: MIT
-  reader: planetoid
-  official: {public: 1, full: 1}
-  split: public
-  url: https://raw.githubusercontent.com/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3
-  mirror: kimiyoung/planetoid
   files:
     data/ind.pubmed.x: fbe9cb5c47200d1b7769a26e579be3b7130b556831f9d850e77c4c74f2599b33
     data/ind.pubmed.y: e6c807633307a07ed659249006536a147c7999c797f11a2560752990181b41b3
@@ -124,47 +114,38 @@ citation-dblp:
   licence: MIT (a third party's copy)
   reader: graphdata
   url: https://raw.githubusercontent.com/EdisonLeeeee/GraphData/f8022c26b917346f2a461ffec0ec5ae24b36de68
-  mirror: EdisonLeeeee/GraphData
   files:
     datasets/dblp.npz: e1c460c864735b88158e230e715715b08a8f7bb7c94f7f6c3b5efc412558877d
 
-amazon-photo:
+amazon-photo: &amazon-photo
   description: Photography products that are bought together, labelled by category.
   credit: McAuley et al. 2015; Shchur et al. 2018
   licence: MIT (a third party's copy)
   reader: graphdata
   url: https://raw.githubusercontent.com/EdisonLeeeee/GraphData/f8022c26b917346f2a461ffec0ec5ae24b36de68
-  mirror: EdisonLeeeee/GraphData
   files:
     datasets/amazon_photo.npz: bdb98b54cd3125bfa69b23ba0aae84fabcb770c6727175b8f6eb1d64f3be4b2b
 
 amazon-computers:
+  <<: *amazon-photo
   description: Computer products that are bought together, labelled by category.
   credit: McAuley et al. 2015; Shchur et al. 2018
-  licence: MIT (a third party's copy)
-  reader: graphdata
-  url: https://raw.githubusercontent.com/EdisonLeeeee/GraphData/f8022c26b917346f2a461ffec0ec5ae24b36de68
-  mirror: EdisonLeeeee/GraphData
   files:
     datasets/amazon_cs.npz: a6942db609f196b53503d91b99a02ad8d052d5d9be8ef41db976fb65f66ed1f3
 
-blogcatalog:
+blogcatalog: &blogcatalog
   description: Bloggers and their contacts, labelled by interest.
   credit: Huang, Li and Hu 2017
   licence: none stated
   reader: lane
   url: https://raw.githubusercontent.com/xhuang31/LANE/93afd69f23dc5160694dbf0fa212b2b02b3d6e41
-  mirror: xhuang31/LANE
   files:
     BlogCatalog.mat: 886e1d8dec043588247ef7188fe6459f2ba657b6b9211d73f255d28b42f06b0c
 
 flickr-attributed:
+  <<: *blogcatalog
   description: Flickr users and their contacts, labelled by group.
   credit: Huang, Li and Hu 2017
-  licence: none stated
-  reader: lane
-  url: https://raw.githubusercontent.com/xhuang31/LANE/93afd69f23dc5160694dbf0fa212b2b02b3d6e41
-  mirror: xhuang31/LANE
   files:
     Flickr.mat: 1493f3f261395b232dd37845beae9215c0abccc9d63902a3cc0af7fd4f0972cd
 
@@ -177,11 +158,10 @@ tolokers:
   split: public
   metric: roc_auc
   url: https://raw.githubusercontent.com/yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318
-  mirror: yandex-research/heterophilous-graphs
   files:
     data/tolokers.npz: dacf3ac94cec53d03cd2adb5255c08b33dee1656c33ca8164a464bd9450a1667
 
-squirrel-filtered:
+squirrel-filtered: &squirrel-filtered
   description: Wikipedia pages on squirrels without duplicates, in five classes of traffic.
   credit: Rozemberczki et al. 2021; Platonov et al. 2023
   licence: MIT
@@ -189,84 +169,63 @@ squirrel-filtered:
   official: {public: 10}
   split: public
   url: https://raw.githubusercontent.com/yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318
-  mirror: yandex-research/heterophilous-graphs
   files:
     data/squirrel_filtered.npz: f06370ffb3116c5de8b7a600005400b2293c025e0ce2f6916d8201a825505ac7
 
 chameleon-filtered:
+  <<: *squirrel-filtered
   description: Wikipedia pages on chameleons without duplicates, in five classes of traffic.
   credit: Rozemberczki et al. 2021; Platonov et al. 2023
-  licence: MIT
-  reader: heterophilous
-  official: {public: 10}
-  split: public
-  url: https://raw.githubusercontent.com/yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318
-  mirror: yandex-research/heterophilous-graphs
   files:
     data/chameleon_filtered.npz: bf46f07e1fb5249280447e5fe3100f3e82fc4b93ad1e13ffcfdec924b6ac0bb5
 
 actor:
+  <<: *squirrel-filtered
   description: Actors who appear on the same Wikipedia page, in five classes.
   credit: Tang et al. 2009; Pei et al. 2020
   licence: MIT (a third party's copy)
-  reader: heterophilous
-  official: {public: 10}
-  split: public
-  url: https://raw.githubusercontent.com/yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318
-  mirror: yandex-research/heterophilous-graphs
   files:
     data/actor.npz: c350eef06b2c2a9bf8218be2b57cac6d4003d0922eb597a039e9123f75817816
 
 texas:
+  <<: *squirrel-filtered
   description: Web pages of a university department and their links, labelled by kind of page.
   credit: CMU WebKB; Pei et al. 2020
   licence: MIT (a third party's copy)
-  reader: heterophilous
-  official: {public: 10}
-  split: public
-  url: https://raw.githubusercontent.com/yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318
-  mirror: yandex-research/heterophilous-graphs
   files:
     data/texas.npz: b164b99e6c3d43e4ab07488ec59bd8c815f90cbc1bd4cf425ce587d2b534d844
 
-facebook-pages:
+facebook-pages: &facebook-pages
   description: Verified Facebook pages that like each other, labelled by type.
   credit: Rozemberczki, Allen and Sarkar 2021
   licence: GPL-3.0
   reader: musae
   options: {label: page_type}
   url: https://raw.githubusercontent.com/benedekrozemberczki/MUSAE/5f901232957b6c9985d750aac48cda39a4b24285
-  mirror: benedekrozemberczki/MUSAE
   files:
     input/edges/facebook_edges.csv: 7c50d8f02a75cc0829577814a1fc14535164daa38d79c3612340c9e9cdbd4022
     input/features/facebook.json: ea870537646a93642a0008d38aa9bfeff02018070ba97b1f3f469d9622626436
     input/target/facebook_target.csv: 7bd96eafea3c2ca40f44bfa9e73642194696c21e38c7b29ed409c32ad14075cd
 
 twitch-ptbr:
+  <<: *facebook-pages
   description: Portuguese-language Twitch streamers and their friends, labelled by mature content.
   credit: Rozemberczki, Allen and Sarkar 2021
-  licence: GPL-3.0
-  reader: musae
   options: {id: new_id, label: mature}
   metric: roc_auc
-  url: https://raw.githubusercontent.com/benedekrozemberczki/MUSAE/5f901232957b6c9985d750aac48cda39a4b24285
-  mirror: benedekrozemberczki/MUSAE
   files:
     input/edges/PTBR_edges.csv: b72d93a3c8a82883771a2f3822fce229885fa0d40367fb105c0535fb36c773b9
     input/features/PTBR.json: 5012dee29ca3ae57cbdb4f46279506e3b87ff79d8c43affcafd7576acb21f960
     input/target/PTBR_target.csv: ecba7d1287e72ae7c3f42c922be475283288c0c67346245c72109690460444bd
 
 wiki-chameleon:
+  <<: *facebook-pages
   description: >-
     Wikipedia pages on chameleons, with the logarithm of their traffic as the target. Many pages
     have a duplicate with the same links and target, so scores here are optimistic.
   credit: Rozemberczki, Allen and Sarkar 2021
-  licence: GPL-3.0
-  reader: musae
   options: {label: target, logarithm: true}
   metric: r2
-  url: https://raw.githubusercontent.com/benedekrozemberczki/MUSAE/5f901232957b6c9985d750aac48cda39a4b24285
-  mirror: benedekrozemberczki/MUSAE
   files:
     input/edges/chameleon_edges.csv: b90d671846530ea7c0f6f6d0e3be98eb512ecd8e9741811940fe4029d991b266
     input/features/chameleon.json: a958c2158cb81bb05cc01f5605ffb3449a7b20b389c8f1e94a0da61dbed6bdbe
@@ -280,7 +239,6 @@ ogbl-ddi:
   task: link
   # The commit belongs to a pull request, so this URL may not last.
   url: https://raw.githubusercontent.com/snap-stanford/relbench/a372f1eafe320f6fc0f61a807c775a09f1a8df0b
-  mirror: snap-stanford/relbench
   files:
     dataset/ogbl_ddi/raw/edge.csv.gz: b2c585f425f49b640ee5a3b451069124651ee0f2863a5b6ee6737a6b14c27a6e
 
@@ -292,7 +250,6 @@ com-dblp:
   options: {delimiter: "\t"}
   task: link
   url: https://raw.githubusercontent.com/GiulioRossetti/cdlib_datasets/ab0c4710a2303ba39dae278cb452fe10c4e75f64
-  mirror: GiulioRossetti/cdlib_datasets
   files:
     networks/dblp.csv.gz: 6b64a23e60083fa52d64320a2cd4366ff1b33d8a89ac4fa1b30f159e88c1730c
 
@@ -304,13 +261,12 @@ movielens-small:
   task: recommend
   edge_labels: regression
   url: https://raw.githubusercontent.com/smanihwr/ml-latest-small/ba3cd91761e54faa64483456b619d1a1f4d70971
-  mirror: smanihwr/ml-latest-small
   files:
     README.txt: 63d22ac138e80fae37021797ed8e1b9424b5239dc576a137422adf783ae3f404
     movies.csv: c47b783f23eb304413307e1bb05335e427737da20ec8d3c0e96335567dd5f3dc
     ratings.csv: 80da8b3393dae325bbba5a31f291a6ba55d8d4f4396de3c456f2c1635b1b70e8
 
-f1-dnf: &formula1
+f1-dnf: &f1-dnf
   description: Formula 1 since 1950, in nine tables. Will a driver fail to finish a race within 30 days?
   credit: Ergast; Robinson et al. 2024
   licence: CC BY-NC-SA 3.0 for the data (a third party's copy)
@@ -322,7 +278,6 @@ f1-dnf: &formula1
   history: frozen
   metric: roc_auc
   url: https://raw.githubusercontent.com/matheusfsanna/dados_f1/d167c2a76bfbd1af5230225e2675308931591efa
-  mirror: matheusfsanna/dados_f1
   files:
     circuits.csv: 8a2ac67a0946ac238ddeaa4a212a1f3969f0108527b0213e7a38b3a5c3cba6eb
     constructor_results.csv: e7bda74825a829ae118b9def840d888b9ec8232a83ffd5d87173c14692169cdb
@@ -335,12 +290,12 @@ f1-dnf: &formula1
     results.csv: a6a0febbfc5349226c2e233111dd6a877564bd53b5f0f151240153b31cc08c10
 
 f1-top3:
-  <<: *formula1
+  <<: *f1-dnf
   description: The tables of f1-dnf. Will a driver qualify in the top three within 30 days?
   options: {label: top3}
 
 f1-position:
-  <<: *formula1
+  <<: *f1-dnf
   description: The tables of f1-dnf. What will a driver's mean position be over 60 days?
   options: {label: position}
   metric: r2
@@ -354,7 +309,6 @@ bitcoin-otc:
   split: time
   metric: roc_auc
   url: https://raw.githubusercontent.com/Starkiller13/LFN_project/afdf7f1e69d824f6044380969559fec91cfeee13
-  mirror: Starkiller13/LFN_project
   files:
     data/soc-sign-bitcoinotc.csv.gz: 6424ac981dad3a019f697fc1b9fcd85c19d8d9f039797758e9ffb6fea100c373
 
@@ -367,7 +321,6 @@ berka:
   split: {train: 0.6, validation: 0.2}
   metric: roc_auc
   url: https://raw.githubusercontent.com/caionormando/berka-financial-data-set/7469b6072f8741a34e0bea86bfff12be041da28f
-  mirror: caionormando/berka-financial-data-set
   files:
     account.asc: 215f4bfcb2520ab8d41154f22b5b294050cc142bb0c7362b05ab6da4742432eb
     card.asc: a4531f8d48f21ed54ba994701547170eac156260fe5c781ec8e2063e1976ba25
@@ -377,7 +330,6 @@ berka:
     loan.asc: 0cf9fbe7ec2ebb7a2547243d9af5f63f8c064e8f9982917cc000292bcee1fa1e
   further_hosts:
     - url: https://raw.githubusercontent.com/JoeWar99/feup-cac/833a984176732ebdd12b2dc30f5cf771551f3c2b
-      mirror: JoeWar99/feup-cac
       files:
         data/trans_test.csv: 6d22a3e0da36f692c6d771bcc06433834b3aad28a2f4847ef830c176f664f161
 
@@ -390,7 +342,6 @@ academic:
   split: public
   metric: macro_f1
   url: https://raw.githubusercontent.com/chuxuzhang/KDD2019_HetGNN/2f020acce23d0d59407560b0e106c2f6c1b16720
-  mirror: chuxuzhang/KDD2019_HetGNN
   files:
     data/academic/a_p_list_train.txt: a9e134814c0fcf7a17b9715956a98a07cd8598bcf850e9a680efd336bbd3a43d
     data/academic/a_p_list_test.txt: 493cc26e5f1cebf5fa44b145b24229073b5043c7dc2180483f1d7c592c33c868
@@ -400,7 +351,7 @@ academic:
     data/academic/a_class_test.txt: da990b9ecb34c553016b476cc4635fd43d0c3912135494dd584f0d2e04779e71
     data/academic/a_a_list_test.txt: eee80a6fb3dd7ac4b45219f26ce646afe482eba85ea48a4910719465fe321b15
 
-hetero-acm:
+hetero-acm: &hetero-acm
   description: Papers, their authors and subjects. Papers have keywords, and are labelled by field.
   credit: Zhao et al. 2020; Wang et al. 2021
   licence: none stated
@@ -410,7 +361,6 @@ hetero-acm:
   split: per-class-20
   metric: macro_f1
   url: https://raw.githubusercontent.com/liun-online/HeCo/20e8ca2042838877b2c815279920218b6bbea1db
-  mirror: liun-online/HeCo
   files:
     data/acm/p_feat.npz: 9e1019dfceaaabb19ee5b5f09de3147ffbaa818b43c3fc3f92bdfaf4ed5f02f4
     data/acm/pa.txt: e67385fc13c3b3b624d81de7eb6e4245d9aeafa063c5466c6fab0f151bcb84d6
@@ -427,16 +377,10 @@ hetero-acm:
     data/acm/test_60.npy: 5181ccdeacc54b88ed53681ba9f2c789cc6d67a499f40a68ac6827a96932b976
 
 hetero-dblp:
+  <<: *hetero-acm
   description: Authors, papers, conferences and terms. Authors are labelled by research area.
   credit: Fu et al. 2020; Wang et al. 2021
-  licence: none stated
-  reader: heco
   options: {labelled: author}
-  official: {per-class-20: 1, per-class-40: 1, per-class-60: 1}
-  split: per-class-20
-  metric: macro_f1
-  url: https://raw.githubusercontent.com/liun-online/HeCo/20e8ca2042838877b2c815279920218b6bbea1db
-  mirror: liun-online/HeCo
   files:
     data/dblp/a_feat.npz: 997876bf8d90d29fdb90bf4801a9909893a9ee5646a85aeca079ce167595ec41
     data/dblp/p_feat.npz: 99c3d1836c44cda016f790d1cdbcc76fed729e48b9e2a9332eac145960716d9f
@@ -455,7 +399,7 @@ hetero-dblp:
     data/dblp/test_60.npy: 52122be025ae02256f82376bc62d1ba74083a4473a211e89a1389d67ca6e68bb
 
 # These four have been read only from small files of the same layout, and have no known checksum.
-ogbn-arxiv:
+ogbn-arxiv: &ogbn-arxiv
   description: Computer science papers on arXiv that cite each other, labelled by subject. Unverified.
   credit: Wang et al. 2020; Hu et al. 2020
   licence: see the host
@@ -465,20 +409,15 @@ ogbn-arxiv:
   split: time
   verified: false
   url: https://snap.stanford.edu/ogb/data/nodeproppred
-  mirror: snap.stanford.edu/ogb/data/nodeproppred
   files: {arxiv.zip: null}
 
 ogbn-products:
+  <<: *ogbn-arxiv
   description: Amazon products that are bought together, labelled by category. Unverified.
   credit: Chiang et al. 2019; Hu et al. 2020
-  licence: see the host
-  reader: ogb
   options: {folder: products}
   official: {sales_ranking: 1}
   split: sales_ranking
-  verified: false
-  url: https://snap.stanford.edu/ogb/data/nodeproppred
-  mirror: snap.stanford.edu/ogb/data/nodeproppred
   files: {products.zip: null}
 
 ppi:
@@ -492,7 +431,6 @@ ppi:
   metric: micro_f1
   verified: false
   url: https://data.dgl.ai/dataset
-  mirror: data.dgl.ai/dataset
   files: {ppi.zip: null}
 
 reddit:
@@ -504,5 +442,4 @@ reddit:
   split: public
   verified: false
   url: https://data.dgl.ai/dataset
-  mirror: data.dgl.ai/dataset
   files: {reddit.zip: null}

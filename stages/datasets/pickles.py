@@ -1,9 +1,10 @@
 """A restricted unpickler for downloaded data sets, which cannot execute arbitrary code."""
 
 import collections
+import io
 import pickle
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
@@ -29,9 +30,9 @@ class _Unpickler(pickle.Unpickler):
         return ALLOWED[module, name]
 
 
-def load_pickle(file: IO[bytes]) -> Any:
+def load_pickle(content: bytes) -> Any:
     # latin1 preserves the bytes of Python 2 strings, which hold the data of old NumPy arrays.
-    return _Unpickler(file, encoding="latin1").load()
+    return _Unpickler(io.BytesIO(content), encoding="latin1").load()
 
 
 def load_object(path: Path, name: str) -> Any:
@@ -39,4 +40,4 @@ def load_object(path: Path, name: str) -> Any:
     with ZipFile(path) as archive, archive.open(f"{name}.npy") as file:
         np.lib.format.read_magic(file)
         np.lib.format.read_array_header_1_0(file)
-        return load_pickle(file).item()
+        return load_pickle(file.read()).item()

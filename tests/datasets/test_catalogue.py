@@ -1,5 +1,4 @@
 import csv
-import io
 import json
 import pickle
 import re
@@ -156,7 +155,7 @@ class WritesAFile:
 
 def test_a_pickle_off_the_allow_list_is_refused(folder):
     with pytest.raises(GraphmillError, match="allow-list"):
-        load_pickle(io.BytesIO(pickle.dumps(WritesAFile())))
+        load_pickle(pickle.dumps(WritesAFile()))
     np.savez("a.npz", item=np.array(WritesAFile()))
     with pytest.raises(GraphmillError, match="allow-list"):
         load_object(Path("a.npz"), "item")

@@ -4,7 +4,6 @@ The graph covers the years up to 2011. Two relations from later years are held o
 prediction targets: co-authorship, and an author's first paper at a venue.
 """
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +34,7 @@ class Settings(Strict):
 def read(settings: Settings, files: list[Path]) -> Graph:
     paths = {path.stem: path for path in files}
     wrote = _read_adjacency_lists(paths["a_p_list_train"])
-    later = _read_adjacency_lists(paths["a_p_list_test"])
+    wrote_later = _read_adjacency_lists(paths["a_p_list_test"])
     cites = _read_adjacency_lists(paths["p_p_cite_list_train"])
     train, test, coauthors, published = (
         np.loadtxt(paths[name], int, delimiter=",").T
@@ -45,24 +44,24 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     # Authors and papers that occur only in later years would be isolated, and are left out.
     authors = np.unique(wrote[0])
     papers = np.unique(wrote[1])
-    author_index: Callable[[np.ndarray], np.ndarray] = authors.searchsorted
-    paper_index: Callable[[np.ndarray], np.ndarray] = papers.searchsorted
+    author_index = authors.searchsorted
+    paper_index = papers.searchsorted
 
     labels = np.full(len(authors), -1)
     roles = np.zeros((1, len(authors)), np.int8)
     for (members, classes), role in ((train, Role.TRAIN), (test, Role.TEST)):
         labels[author_index(members)] = classes
         roles[0, author_index(members)] = role
-    shuffled = np.random.default_rng(0).permutation(author_index(train[0]))
-    roles[0, shuffled[::VALIDATE_ONE_IN]] = Role.VALIDATION
+    train_authors = np.random.default_rng(0).permutation(author_index(train[0]))
+    roles[0, train_authors[::VALIDATE_ONE_IN]] = Role.VALIDATION
 
-    shape = (max(wrote[0].max(), later[0].max()) + 1, venue.max() + 1)
-    before, after = (
+    shape = (max(wrote[0].max(), wrote_later[0].max()) + 1, venue.max() + 1)
+    early_venues, later_venues = (
         sparse.csr_array((np.ones(len(a)), (a, venue[p])), shape)[authors]
-        for a, p in (wrote, later)
+        for a, p in (wrote, wrote_later)
     )
     train_one_hot = (labels[:, None] == CLASSES) & (roles.T == Role.TRAIN)
-    paper_classes = (before.T @ train_one_hot).argmax(1)[venue[papers]]
+    paper_classes = (early_venues.T @ train_one_hot).argmax(1)[venue[papers]]
 
     author_x, paper_x = np.empty((len(authors), 0)), np.empty((len(papers), 0))
     paper_labels = (paper_classes, CLASSES) if settings.paper_labels else ()
@@ -70,8 +69,8 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         "author": build_nodes(author_x, labels, CLASSES, ids=authors, splits={"public": roles}),
         "paper": build_nodes(paper_x, *paper_labels, ids=papers),
     }
-    a, b, together = coauthors[:, np.isin(coauthors[:2], authors).all(axis=0)]
-    pairs = _distinct_pairs(author_index(a), author_index(b), together)
+    a, b, pair_labels = coauthors[:, np.isin(coauthors[:2], authors).all(axis=0)]
+    pairs = _distinct_pairs(author_index(a), author_index(b), pair_labels)
     citing, cited = cites[:, np.isin(cites, papers).all(axis=0)]
     relations = {
         "wrote": Edges("author", "paper", Events(author_index(wrote[0]), paper_index(wrote[1]))),
@@ -81,14 +80,14 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     if settings.venues:
         node_types["venue"] = build_nodes(np.empty((shape[1], 0)))
         relations["published"] = Edges("paper", "venue", Events(paper_index(papers), venue[papers]))
-        newcomers, venues = ((after > 0) > (before > 0)).nonzero()
+        newcomers, venues = ((later_venues > 0) > (early_venues > 0)).nonzero()
         relations["venue"] = Edges("author", "venue", Events(newcomers, venues), future=True)
     return build_heterogeneous(node_types, relations)
 
 
-def _distinct_pairs(a: np.ndarray, b: np.ndarray, together: np.ndarray) -> Events:
+def _distinct_pairs(a: np.ndarray, b: np.ndarray, pair_labels: np.ndarray) -> Events:
     """Drop self-loops and duplicate pairs. A pair that is labelled both 0 and 1 keeps the 1."""
-    events = Events(a, b, labels=together.astype(np.int32)).take(np.argsort(-together))
+    events = Events(a, b, labels=pair_labels.astype(np.int32)).take(np.argsort(-pair_labels))
     events = events.take(events.sources != events.destinations)
     return events.take(np.unique(pair_keys(events.pairs(), False), return_index=True)[1])
 

@@ -10,12 +10,12 @@ from ...data.ingestion import graph_from_tables
 from ...graph.record import Graph
 from ...io.sources import read_table
 from ...settings.schema import Schema
-from ...settings.strict import Strict
+from ...settings.strict import Strict as Settings
 from ...settings.tables import NodeTable
 
 ACCOUNT = {"account_id": "account"}
 DISTRICT = {"district_id": "district"}
-# The keys of each file's node table.
+# The settings of each file's node table.
 TABLES: dict[str, dict[str, Any]] = {
     "district": {"id": "A1", "features": ["A3", *(f"A{number}" for number in range(4, 17))]},
     "client": {"id": "client_id", "links": DISTRICT, "features": []},
@@ -39,16 +39,9 @@ TABLES: dict[str, dict[str, Any]] = {
 }
 
 
-class Settings(Strict):
-    pass
-
-
 def read(settings: Settings, files: list[Path]) -> Graph:
-    shared = {"decimal": ".", "date_format": "%y%m%d"}
-    tables = [
-        NodeTable.model_validate(
-            {"path": str(path), "type": path.stem} | shared | TABLES[path.stem]
-        )
-        for path in files
-    ]
+    tables = []
+    for path in files:
+        keys = {"type": path.stem} | TABLES[path.stem]
+        tables.append(NodeTable(path=str(path), decimal=".", date_format="%y%m%d", **keys))
     return graph_from_tables(Schema(nodes=tables, forecast=True), *map(read_table, tables))

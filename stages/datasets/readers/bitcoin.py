@@ -9,14 +9,10 @@ from ...graph.record import Graph
 from ...io.sources import read_table
 from ...io.table import Table
 from ...settings.schema import Schema
-from ...settings.strict import Strict
+from ...settings.strict import Strict as Settings
 from ...settings.tables import EdgeTable, TableFile
 
 COLUMNS = ["rater", "rated", "rating", "time"]
-
-
-class Settings(Strict):
-    pass
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:

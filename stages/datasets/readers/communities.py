@@ -51,7 +51,7 @@ def _sample_edges(
 ) -> np.ndarray:
     """Sample (2, m) edges, with both endpoints drawn in proportion to Pareto weights."""
     count = settings.nodes
-    total = round(settings.nodes * settings.degree / 2)
+    total = round(count * settings.degree / 2)
     # The cap keeps one node from attracting most of the edges as duplicates.
     weights = np.minimum(1 + random.pareto(settings.exponent - 1, count), np.sqrt(count))
     cumulative = np.concatenate([[0], np.cumsum(weights)])
@@ -61,10 +61,10 @@ def _sample_edges(
     edges[0] = np.repeat(np.arange(count, dtype=np.int32), out_degrees)
     for start in range(0, total, CHUNK_EDGES):
         chunk = edges[:, start : start + CHUNK_EDGES]
-        home = community[chunk[0]]
+        source_community = community[chunk[0]]
         is_random = random.random(chunk.shape[1]) < settings.mixing
-        low = np.where(is_random, 0, borders[home])
-        high = np.where(is_random, cumulative[-1], borders[home + 1])
+        low = np.where(is_random, 0, borders[source_community])
+        high = np.where(is_random, cumulative[-1], borders[source_community + 1])
         points = random.uniform(low, high)
         order = np.argsort(points)  # Sorted searches stay in the cache.
         chunk[1, order] = np.searchsorted(cumulative[1:-1], points[order], side="right")

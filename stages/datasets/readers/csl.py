@@ -14,8 +14,7 @@ COPIES = 15
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
-    with files[0].open("rb") as file:
-        matrices = load_pickle(file)
+    matrices = load_pickle(files[0].read_bytes())
     pairs = [np.column_stack(matrix.coords) for matrix in matrices]
     features = [np.ones((matrix.shape[0], 1)) for matrix in matrices]
     return disjoint_union(pairs, features, np.arange(len(matrices)) // COPIES)

@@ -4,7 +4,7 @@ An example is a driver and a cut-off t, if the driver has a row in the window (t
 """
 
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from pydantic import Field
 
 from ...data.ingestion import graph_from_tables
 from ...graph.record import Graph
-from ...io.ids import index_of
+from ...io.ids import lookup
 from ...io.numbers import parse_numbers
 from ...io.sources import read_table
 from ...io.table import Table, text
@@ -23,14 +23,14 @@ from ...settings.tables import NodeTable, TableFile
 from ...settings.targets import TargetTable
 
 DAY = np.timedelta64(1, "D")
-MOST_CUT_OFFS = 40
+MAX_CUT_OFFS = 40
 RACE = {"raceId": "race"}
 DRIVER = {"driverId": "driver"}
 TEAM = {"constructorId": "constructor"}
 STANDING = ["points", "position", "wins"]
 RESULT = ["number", "grid", "position", "positionOrder", "points", "laps", "milliseconds"]
 RESULT += ["fastestLap", "rank", "statusId"]
-# By file: the type, the key, the links, and the columns that RelBench keeps, less mere names.
+# By file: the node type, the primary key, the foreign keys, and RelBench's features without names.
 TABLES: dict[str, tuple[str, str, dict[str, str], list[str]]] = {
     "circuits": ("circuit", "circuitId", {}, ["country", "lat", "lng", "alt"]),
     "drivers": ("driver", "driverId", {}, ["dob", "nationality"]),
@@ -42,21 +42,13 @@ TABLES: dict[str, tuple[str, str, dict[str, str], list[str]]] = {
     "constructor_results": ("team_result", "constructorResultsId", RACE | TEAM, ["points"]),
     "constructor_standings": ("team_standing", "constructorStandingsId", RACE | TEAM, STANDING),
 }
-
-
-class Question(NamedTuple):
-    """A label is made of the values of a table's `column` within so many `days`."""
-
-    table: str
-    column: str
-    days: int
-
-
-QUESTIONS = {
-    "dnf": Question("results", "statusId", 30),
-    "top3": Question("qualifying", "position", 30),
-    "position": Question("results", "positionOrder", 60),
+# By label: the table and the column that it is computed from, and the window's length in days.
+LABELS = {
+    "dnf": ("results", "statusId", 30),
+    "top3": ("qualifying", "position", 30),
+    "position": ("results", "positionOrder", 60),
 }
+FINISHED = 1  # the statusId of a driver who completed the race
 
 
 class Settings(Strict):
@@ -67,7 +59,7 @@ class Settings(Strict):
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     tables = {path.stem: read_table(TableFile(path=str(path))) for path in files}
-    times = _times(tables)
+    times = _timestamps(tables)
     node_tables = []
     for name, (node_type, key, links, features) in TABLES.items():
         table = tables[name]
@@ -84,8 +76,8 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         )
         node_tables.append(nodes)
 
-    question = QUESTIONS[settings.label]
-    examples = _examples(settings, tables[question.table], times[question.table])
+    source, column, days = LABELS[settings.label]
+    examples = _build_examples(settings, tables[source], times[source], column, days * DAY)
     targets = TargetTable(
         path="targets",
         type="driver",
@@ -94,53 +86,52 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         label=settings.label,
         label_kind="regression" if settings.label == "position" else "classification",
         split="part",
-        within=f"{question.days}d",
+        within=f"{days}d",
     )
     target_table = Table("targets", examples, 1 + np.arange(len(examples)))
     schema = Schema(nodes=node_tables, targets=targets, forecast=True)
     return graph_from_tables(schema, *tables.values(), target_table)
 
 
-def _times(tables: dict[str, Table]) -> dict[str, np.ndarray]:
-    """A row has the start of its race, and a qualifying the day before."""
+def _timestamps(tables: dict[str, Table]) -> dict[str, np.ndarray]:
+    """Return each row's timestamp: the start of its race, or a day earlier for qualifying."""
     races = tables["races"]
-    clock = compute.if_else(races["time"].holds("\\N"), text("00:00:00"), races["time"].cells)
-    starts = compute.binary_join_element_wise(races["date"].cells, clock, text(" "))
+    time_of_day = compute.if_else(races["time"].holds("\\N"), text("00:00:00"), races["time"].cells)
+    starts = compute.binary_join_element_wise(races["date"].cells, time_of_day, text(" "))
     times = {"races": starts.cast(pa.timestamp("s")).to_numpy()}
     for name, (_, _, links, _) in TABLES.items():
         if "raceId" in links:
-            times[name] = times["races"][
-                index_of(tables[name]["raceId"].cells, races["raceId"].cells)
-            ]
+            times[name] = times["races"][lookup(tables[name]["raceId"], races["raceId"].cells)]
     return times | {"qualifying": times["qualifying"] - DAY}
 
 
-def _examples(settings: Settings, rows: Table, times: np.ndarray) -> pa.Table:
-    question = QUESTIONS[settings.label]
-    window = question.days * DAY
+def _build_examples(
+    settings: Settings, rows: Table, times: np.ndarray, column: str, window: np.timedelta64
+) -> pa.Table:
+    """Return a row for each cut-off and active driver, with its label and its part of the split."""
     validation, test = (
         np.datetime64(f"{year}-01-01", "s")
         for year in (settings.validation_year, settings.test_year)
     )
     cut_offs = {
         "train": np.arange(validation - window, times.min() - 1, -window),
-        "validation": np.arange(validation, test - window + DAY, window)[:MOST_CUT_OFFS],
-        "test": np.arange(test, times.max() - window + DAY, window)[:MOST_CUT_OFFS],
+        "validation": np.arange(validation, test - window + DAY, window)[:MAX_CUT_OFFS],
+        "test": np.arange(test, times.max() - window + DAY, window)[:MAX_CUT_OFFS],
     }
     drivers = parse_numbers(rows["driverId"], "").astype(np.int64)
-    values = parse_numbers(rows[question.column], "")
+    values = parse_numbers(rows[column], "")
     examples = []
-    for part, starts in cut_offs.items():
+    for subset, starts in cut_offs.items():
         for start in np.sort(starts):
-            within = (times > start) & (times <= start + window)
-            for driver in np.unique(drivers[within]).tolist():
-                label = _label(settings.label, values[within & (drivers == driver)])
-                example = {"driverId": driver, "date": start.item(), "part": part}
+            in_window = (times > start) & (times <= start + window)
+            for driver in np.unique(drivers[in_window]).tolist():
+                label = _aggregate_label(settings.label, values[in_window & (drivers == driver)])
+                example = {"driverId": driver, "date": start.item(), "part": subset}
                 examples.append(example | {settings.label: label})
     return pa.Table.from_pylist(examples)
 
 
-def _label(name: str, values: np.ndarray) -> float | int:
+def _aggregate_label(name: str, values: np.ndarray) -> float | int:
     if name == "position":
         return float(values.mean())
-    return int((values != 1).any() if name == "dnf" else values.min() <= 3)
+    return int((values != FINISHED).any() if name == "dnf" else values.min() <= 3)

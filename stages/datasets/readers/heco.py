@@ -14,7 +14,7 @@ from ...settings.strict import Strict
 
 # Files are named by the initials of the node types.
 TYPES = {"p": "paper", "a": "author", "s": "subject", "c": "conference", "t": "term"}
-PARTS = {"train": Role.TRAIN, "val": Role.VALIDATION, "test": Role.TEST}
+ROLES = {"train": Role.TRAIN, "val": Role.VALIDATION, "test": Role.TEST}
 
 
 class Settings(Strict):
@@ -35,7 +35,7 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     splits = {}
     for size in (20, 40, 60):
         splits[f"per-class-{size}"] = roles = np.zeros((1, len(labels)), np.int8)
-        for part, role in PARTS.items():
+        for part, role in ROLES.items():
             roles[0, np.load(paths[f"{part}_{size}"])] = role
     node_types[settings.labelled] = build_nodes(
         features[settings.labelled], labels, range(labels.max() + 1), splits=splits

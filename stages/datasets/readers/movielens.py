@@ -1,4 +1,4 @@
-"""MovieLens (Harper and Konstan 2015). Tags are left out, because users gave them over time."""
+"""MovieLens (Harper and Konstan 2015). Tags are left out, because later ones would leak."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -38,8 +38,8 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         classes = names.tolist()
 
     # Features are binary, but some lists repeat an index, hence the set.
-    active = json.loads(paths["features"].read_bytes())
-    rows, columns = np.array([(int(node), i) for node in active for i in set(active[node])]).T
+    indices = json.loads(paths["features"].read_bytes())
+    rows, columns = np.array([(int(node), i) for node in indices for i in set(indices[node])]).T
     features = sparse.csr_array((np.ones(len(rows)), (rows, columns)))
     sources, destinations = (column.to_numpy() for column in csv.read_csv(paths["edges"]).columns)
     return build_graph(

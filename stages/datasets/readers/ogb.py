@@ -17,7 +17,7 @@ from ...io.archives import unpacked_size
 from ...settings.strict import Strict
 from ...settings.tables import Featureless
 
-PARTS = {"train": Role.TRAIN, "valid": Role.VALIDATION, "test": Role.TEST}
+ROLES = {"train": Role.TRAIN, "valid": Role.VALIDATION, "test": Role.TEST}
 
 
 class Settings(Strict):
@@ -26,8 +26,8 @@ class Settings(Strict):
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
-    zipped = files[0].suffix == ".zip"
-    root = zipfile.Path(files[0], f"{settings.folder}/") if zipped else Path(settings.folder)
+    is_zip = files[0].suffix == ".zip"
+    root = zipfile.Path(files[0], f"{settings.folder}/") if is_zip else Path(settings.folder)
     sizes = _read_matrix(root / "raw/num-node-list.csv.gz", pa.int64())
     if sizes.size != 1:
         raise GraphmillError(f"{root} holds {sizes.size:,} graphs, and a node task has one.")
@@ -55,10 +55,10 @@ def _read_matrix(path: Path | zipfile.Path, dtype: pa.DataType) -> np.ndarray:
         with path.open("rb") as file:
             options = csv.ReadOptions(autogenerate_column_names=True, block_size=2**24)
             table = csv.read_csv(pa.input_stream(file, "gzip"), options)
-        exact = pa.types.is_integer(dtype)
-        if exact and any(column.null_count for column in table.columns):
+        is_int = pa.types.is_integer(dtype)
+        if is_int and any(column.null_count for column in table.columns):
             raise GraphmillError(f"{path} has an empty cell.")
-        return np.column_stack([column.cast(dtype, exact).to_numpy() for column in table.columns])
+        return np.column_stack([column.cast(dtype, is_int).to_numpy() for column in table.columns])
     except (OSError, pa.ArrowException) as error:
         raise GraphmillError(f"{path} is not a gzipped table of numbers: {error}") from error
 
@@ -78,7 +78,7 @@ def _read_labels(path: Path | zipfile.Path) -> tuple[np.ndarray, list[int]]:
 
 def _read_split(folder: Path | zipfile.Path, count: int) -> np.ndarray:
     roles = np.zeros((1, count), np.int8)
-    for name, role in PARTS.items():
+    for name, role in ROLES.items():
         nodes = _read_matrix(path := folder / f"{name}.csv.gz", pa.int64())[:, 0]
         if ((nodes < 0) | (nodes >= count)).any() or roles[0, nodes].any():
             raise GraphmillError(f"{path} names a node in another split, or outside the graph.")

@@ -1,7 +1,7 @@
-"""A generator of a shop's database. Customers order at their own pace, until they are put off.
+"""A generator of a shop's database, in which customers order at their own rates until they churn.
 
-Late deliveries put a customer off, and some products are late more often than others. So whether
-someone will order again shows in how often and how lately they ordered, and in what happened then.
+Late deliveries cause churn, and some products are late more often than others. So the frequency,
+the recency and the lateness of past orders predict whether a customer will order again.
 """
 
 from pathlib import Path
@@ -22,8 +22,8 @@ START = np.datetime64("2023-01-01T00:00:00")
 DAY = 86_400
 REGIONS = ["east", "north", "south", "west"]
 AISLES = ["books", "garden", "kitchen", "toys"]
-# The chance that an order is the last, after one on time and after a late one.
-LEAVING = (0.01, 0.25)
+# The probability that a customer churns after a punctual delivery, and after a late one.
+CHURN = (0.01, 0.25)
 
 
 class Settings(Strict):
@@ -38,70 +38,67 @@ class Settings(Strict):
 
 
 def generate(settings: Settings) -> dict[str, pa.Table]:
-    """The tables `customers`, `products` and `orders`."""
+    """Return the tables `customers`, `products` and `orders`."""
     random = np.random.default_rng(settings.seed)
     end = settings.days * DAY
-    joined = random.integers(end // 2, size=settings.customers)
+    join_times = random.integers(end // 2, size=settings.customers)
     is_member = random.random(settings.customers) < 0.3
     prices = random.lognormal(3, 0.7, settings.products).round(2)
     lateness = random.beta(1, 8, settings.products)
 
-    pace = random.gamma(2, 1 / 2, settings.customers) * np.where(is_member, 1.5, 0.8)
-    sizes = random.poisson(settings.orders * pace)
+    rates = random.gamma(2, 1 / 2, settings.customers) * np.where(is_member, 1.5, 0.8)
+    sizes = random.poisson(settings.orders * rates)
     customers = np.repeat(np.arange(settings.customers), sizes)
-    seconds = random.integers(joined[customers] + 1, end)
+    seconds = random.integers(join_times[customers] + 1, end)
     seconds = seconds[np.lexsort([seconds, customers])]
     products = random.integers(settings.products, size=len(customers))
     is_late = random.random(len(customers)) < lateness[products]
-    is_last = random.random(len(customers)) < np.take(LEAVING, is_late)
-    lasts_before = is_last.cumsum() - is_last
-    placed = np.flatnonzero(lasts_before == lasts_before[(sizes.cumsum() - sizes)[customers]])
-    placed = placed[seconds[placed].argsort(kind="stable")]
-    quantities = 1 + random.poisson(0.5, len(placed))
+    is_last = random.random(len(customers)) < np.take(CHURN, is_late)
+    # A customer's orders after the last one are dropped.
+    prior_churns = is_last.cumsum() - is_last
+    order_rows = np.flatnonzero(prior_churns == prior_churns[(sizes.cumsum() - sizes)[customers]])
+    order_rows = order_rows[seconds[order_rows].argsort(kind="stable")]
+    quantities = 1 + random.poisson(0.5, len(order_rows))
 
-    of_customers = {
+    customer_table = {
         "customer_id": 1 + np.arange(settings.customers),
-        "joined": (START + joined).astype("datetime64[D]"),
+        "joined": (START + join_times).astype("datetime64[D]"),
         "region": pa.array(REGIONS).take(random.integers(len(REGIONS), size=settings.customers)),
         "member": is_member,
     }
-    of_products = {
+    product_table = {
         "product_id": 1 + np.arange(settings.products),
         "aisle": pa.array(AISLES).take(random.integers(len(AISLES), size=settings.products)),
         "price": prices,
     }
-    of_orders = {
-        "order_id": 1 + np.arange(len(placed)),
-        "customer_id": 1 + customers[placed],
-        "product_id": 1 + products[placed],
-        "placed": START + seconds[placed],
-        "amount": (prices[products[placed]] * quantities).round(2),
-        "late": is_late[placed],
+    order_table = {
+        "order_id": 1 + np.arange(len(order_rows)),
+        "customer_id": 1 + customers[order_rows],
+        "product_id": 1 + products[order_rows],
+        "placed": START + seconds[order_rows],
+        "amount": (prices[products[order_rows]] * quantities).round(2),
+        "late": is_late[order_rows],
     }
-    columns = {"customers": of_customers, "products": of_products, "orders": of_orders}
-    return {name: pa.table(table) for name, table in columns.items()}
+    tables = {"customers": customer_table, "products": product_table, "orders": order_table}
+    return {name: pa.table(columns) for name, columns in tables.items()}
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
-    links = {"customer_id": "customers", "product_id": "products"}
-    keys: dict[str, dict] = {
-        "customers": {"id": "customer_id", "time": "joined"},
-        "products": {"id": "product_id"},
-        "orders": {
-            "id": "order_id",
-            "time": "placed",
-            "links": links,
-            "outcomes": ["late"],
-            "known_after": "7d",
-        },
-    }
     tables = [
         table_from_columns(name, dict(zip(table.column_names, table.columns, strict=True)))
         for name, table in generate(settings).items()
     ]
-    schema = Schema(
-        nodes=[NodeTable(path=table.file, type=table.file, **keys[table.file]) for table in tables],
-        targets=DerivedTargets(type="customers", any="orders", within=settings.within),
-        forecast=True,
+    customers = NodeTable(path="customers", type="customers", id="customer_id", time="joined")
+    products = NodeTable(path="products", type="products", id="product_id")
+    orders = NodeTable(
+        path="orders",
+        type="orders",
+        id="order_id",
+        time="placed",
+        links={"customer_id": "customers", "product_id": "products"},
+        outcomes=["late"],
+        known_after="7d",
     )
+    targets = DerivedTargets(type="customers", any="orders", within=settings.within)
+    schema = Schema(nodes=[customers, products, orders], targets=targets, forecast=True)
     return graph_from_tables(schema, *tables)

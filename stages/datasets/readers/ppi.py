@@ -10,7 +10,7 @@ from ...graph.build import build_graph
 from ...graph.record import Graph, Role
 from ...settings.strict import Strict as Settings
 
-PARTS = {"train": Role.TRAIN, "valid": Role.VALIDATION, "test": Role.TEST}
+ROLES = {"train": Role.TRAIN, "valid": Role.VALIDATION, "test": Role.TEST}
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
@@ -19,7 +19,7 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     edges = []
     roles = []
     with ZipFile(files[0]) as archive:
-        for name, role in PARTS.items():
+        for name, role in ROLES.items():
             offset = sum(map(len, labels))
             links = json.loads(archive.read(f"{name}_graph.json"))["links"]
             edges.append(offset + np.array([(e["source"], e["target"]) for e in links]))

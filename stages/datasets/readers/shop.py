@@ -40,30 +40,31 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     aisle = np.arange(settings.products) % aisles
     means = random.standard_normal((aisles, FEATURES)) * settings.signal / FEATURES**0.5
 
-    def perturb(usual: np.ndarray) -> np.ndarray:
-        is_random = random.random(len(usual)) < settings.mixing
-        others = random.integers(aisles, size=len(usual))
+    def perturb(original: np.ndarray) -> np.ndarray:
+        """Replace a fraction `mixing` of the aisles by random ones."""
+        is_random = random.random(len(original)) < settings.mixing
+        samples = random.integers(aisles, size=len(original))
         if departments:
-            others = (others - others % departments + usual % departments) % aisles
-        return np.where(is_random, others, usual)
+            samples = (samples - samples % departments + original % departments) % aisles
+        return np.where(is_random, samples, original)
 
-    favourite = random.integers(aisles, size=settings.customers)
+    favourites = random.integers(aisles, size=settings.customers)
     buyers = np.repeat(np.arange(settings.customers), settings.purchases)
     # Squaring makes the first products of an aisle the most popular.
     ranks = (per_aisle * random.random(len(buyers)) ** 2).astype(int)
-    bought = (ranks * aisles + perturb(favourite[buyers])) % settings.products
-    stars = 2 + 2 * (aisle[bought] == favourite[buyers]) + random.integers(-1, 2, len(buyers))
+    products = (ranks * aisles + perturb(favourites[buyers])) % settings.products
+    stars = 2 + 2 * (aisle[products] == favourites[buyers]) + random.integers(-1, 2, len(buyers))
     centres = means[aisle % (departments or aisles)]
     node_types = {
-        "customer": build_nodes(np.empty((settings.customers, 0)), favourite, range(aisles)),
+        "customer": build_nodes(np.empty((settings.customers, 0)), favourites, range(aisles)),
         "product": build_nodes(centres + random.standard_normal((len(aisle), FEATURES))),
     }
     times = random.random(len(buyers))
-    sales = Events(buyers, bought, times=times, labels=stars.astype(float)).take(times.argsort())
+    sales = Events(buyers, products, times=times, labels=stars.astype(float)).take(times.argsort())
     _, first_sales = np.unique(sales.pairs(), return_index=True, axis=0)
     relations = {"bought": Edges("customer", "product", sales.take(first_sales))}
     if settings.brands:
         node_types["brand"] = build_nodes(np.empty((aisles * settings.brands, 0)))
-        makers = perturb(aisle) + aisles * random.integers(settings.brands, size=len(aisle))
-        relations["made"] = Edges("brand", "product", Events(makers, np.arange(len(aisle))))
+        brands = perturb(aisle) + aisles * random.integers(settings.brands, size=len(aisle))
+        relations["made"] = Edges("brand", "product", Events(brands, np.arange(len(aisle))))
     return build_heterogeneous(node_types, relations)

@@ -1,4 +1,4 @@
-"""A user's own node tables and edge tables."""
+"""A reader for a user's own node tables and edge tables."""
 
 from pathlib import Path
 
@@ -6,11 +6,7 @@ from ...data.dataset import Dataset
 from ...data.ingestion import training_graph
 from ...graph.record import Graph
 from ...io.sources import NO_SOURCES, Sources
-from ...settings.schema import Schema
-
-
-class Settings(Schema):
-    pass
+from ...settings.schema import Schema as Settings
 
 
 def read(settings: Settings, files: list[Path], sources: Sources = NO_SOURCES) -> Graph:

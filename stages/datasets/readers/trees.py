@@ -31,14 +31,14 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     children = np.arange(1, size)
     parents = np.where(children <= stem, children - 1, stem + (children - stem - 1) // 2)
     keys, values = random.permuted(np.tile(np.arange(leaves), (2, len(trees), 1)), axis=2)
-    queried = random.integers(leaves, size=len(trees))
+    query_leaves = random.integers(leaves, size=len(trees))
 
     roots = trees * size
     leaf_nodes = (roots[:, None] + np.arange(size - leaves, size)).ravel()
     rows = np.r_[leaf_nodes, leaf_nodes, roots]
-    columns = np.r_[keys.ravel(), leaves + values.ravel(), 2 * leaves + keys[trees, queried]]
+    columns = np.r_[keys.ravel(), leaves + values.ravel(), 2 * leaves + keys[trees, query_leaves]]
     labels = np.full(size * len(trees), -1)
     features = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (len(labels), 3 * leaves))
-    labels[roots] = values[trees, queried]
+    labels[roots] = values[trees, query_leaves]
     sources, destinations = ((roots[:, None] + end).ravel() for end in (children, parents))
     return build_graph(sources, destinations, features, labels, range(leaves), directed=True)

@@ -65,9 +65,11 @@ def _parse(texts: dict[str, bytes], part: str, dtype: type, rows: int | None = N
     return matrix
 
 
-def _features(texts: dict[str, bytes], kind: str, rows: int, attributes: bool) -> np.ndarray:
+def _features(texts: dict[str, bytes], level: str, rows: int, attributes: bool) -> np.ndarray:
     """Concatenate the one-hot labels and the standardised attributes of nodes or of edges."""
-    one_hot = [c[:, None] == np.unique(c) for c in _parse(texts, f"{kind}_labels", int, rows).T]
-    values = _parse(texts, f"{kind}_attributes", float, rows) if attributes else np.empty((rows, 0))
+    one_hot = [c[:, None] == np.unique(c) for c in _parse(texts, f"{level}_labels", int, rows).T]
+    values = (
+        _parse(texts, f"{level}_attributes", float, rows) if attributes else np.empty((rows, 0))
+    )
     scaled = (values - values.mean(0)) / np.where(values.std(0) > 0, values.std(0), 1)
     return np.hstack([*one_hot, scaled]).astype(np.float32)
