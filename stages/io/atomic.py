@@ -25,32 +25,32 @@ def replacing(path: str | Path) -> Iterator[Path]:
 
     Threads and processes may write one path at the same time. The last to finish wins.
     """
-    target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    _remove_abandoned(target)
-    temporary = target.with_name(f".{target.name}.{HOST}-{os.getpid()}-{secrets.token_hex(4)}.tmp")
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned(path)
+    temporary = path.with_name(f".{path.name}.{HOST}-{os.getpid()}-{secrets.token_hex(4)}.tmp")
     try:
         yield temporary
-        with temporary.open("rb") as written:
-            os.fsync(written.fileno())
-        temporary.replace(target)
+        with temporary.open("rb") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
-        raise GraphmillError(f"Could not write {target}: {cause}.") from error
+        raise GraphmillError(f"Could not write {path}: {cause}.") from error
     finally:
         temporary.unlink(missing_ok=True)
 
 
-def _remove_abandoned(target: Path) -> None:
-    """Delete the temporary files that killed writers of `target` have left."""
-    pattern = re.compile(rf"\.{re.escape(target.name)}\.(\w{{8}})-(\d{{1,9}})-\w{{8}}\.tmp")
-    for file in target.parent.glob(".*.tmp"):
+def _remove_abandoned(path: Path) -> None:
+    """Delete the temporary files that killed writers of `path` have left."""
+    pattern = re.compile(rf"\.{re.escape(path.name)}\.(\w{{8}})-(\d{{1,9}})-\w{{8}}\.tmp")
+    for file in path.parent.glob(".*.tmp"):
         if not (match := pattern.fullmatch(file.name)):
             continue
-        with suppress(OSError):  # just renamed by its writer, or another user's
+        with suppress(OSError):  # The file was just renamed, or belongs to another user.
             if match[1] == HOST:
-                abandoned = not psutil.pid_exists(int(match[2]))
+                is_abandoned = not psutil.pid_exists(int(match[2]))
             else:
-                abandoned = time.time() - file.stat().st_mtime > EXPIRY_SECONDS
-            if abandoned:
+                is_abandoned = time.time() - file.stat().st_mtime > EXPIRY_SECONDS
+            if is_abandoned:
                 file.unlink()

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -56,34 +55,30 @@ YEAR_1000 = -354_285  # In days since 1970. An earlier result means that %Y matc
 # %y reads 00 to 68 as 2000 to 2068. From this year on, the previous century is equally likely.
 FIRST_AMBIGUOUS_YEAR = 2040
 
-
-class Dates(NamedTuple):
-    """Parsed dates: (n,) `days` since 1970, and the day-month `order` if the cells determine it."""
-
-    days: np.ndarray
-    order: str | None
+# (n,) days since 1970, and the day-month order as a strptime format, if the cells determine it.
+Dates = tuple[np.ndarray, str | None]
 
 
 def parse_days(column: Column, remedy: str) -> np.ndarray:
     """Parse dates into (n,) float64 days since 1970 in UTC, with NaN for a missing value."""
-    return read_dates(column, remedy).days
+    return read_dates(column, remedy)[0]
 
 
-def read_dates(column: Column, remedy: str, learned: str | None = None, utc: bool = True) -> Dates:
-    """Parse dates. `learned` is the day-month order from training, which resolves ambiguity.
+def read_dates(column: Column, remedy: str, order: str | None = None, utc: bool = True) -> Dates:
+    """Parse dates. `order` is the day-month order of the training data, and resolves ambiguity.
 
     `remedy` ends the message about an invalid cell. `utc=False` is for encoders of storage format
     1: it ignores time zones and fractional seconds, and expects a two-digit year to come last.
     """
     if utc and (timestamps := _local_and_utc_timestamps(column)):
-        return Dates(_timestamp_days(*timestamps), None)
-    parts = compute.extract_regex(column.cells, f"(?is)^{WEEKDAY}(?P<day>.*?)(?:{TIME})?$")
-    dates = _calendar_days(column, parts.field("day"), remedy, learned, short_years=not utc)
-    seconds = _seconds_since_midnight(column, parts)
+        return _timestamp_days(*timestamps), None
+    groups = compute.extract_regex(column.cells, f"(?is)^{WEEKDAY}(?P<day>.*?)(?:{TIME})?$")
+    days, order = _calendar_days(column, groups.field("day"), remedy, order, short_years=not utc)
+    seconds = _seconds_since_midnight(column, groups)
     if utc:
-        fractions = compute.utf8_replace_slice(parts.field("fraction"), 0, 0, "0.")
-        seconds = seconds + fractions.cast(pa.float64()).to_numpy() - _utc_offsets(column, parts)
-    return dates._replace(days=dates.days + seconds / SECONDS_PER_DAY)
+        fractions = compute.utf8_replace_slice(groups.field("fraction"), 0, 0, "0.")
+        seconds = seconds + fractions.cast(pa.float64()).to_numpy() - _utc_offsets(column, groups)
+    return days + seconds / SECONDS_PER_DAY, order
 
 
 def _local_and_utc_timestamps(column: Column) -> tuple[pa.Array, pa.Array] | None:
@@ -113,61 +108,61 @@ def _local_and_utc_timestamps(column: Column) -> tuple[pa.Array, pa.Array] | Non
 def _timestamp_days(local: pa.Array, instants: pa.Array) -> np.ndarray:
     """Return days since 1970 in UTC, with the same rounding as the general parser."""
     per_second = UNITS_PER_SECOND[local.type.unit]
-    clock, universal = (t.cast(pa.int64()).fill_null(0).to_numpy() for t in (local, instants))
-    seconds, fractions = np.divmod(clock, per_second)
+    ticks, utc_ticks = (t.cast(pa.int64()).fill_null(0).to_numpy() for t in (local, instants))
+    seconds, fractions = np.divmod(ticks, per_second)
     dates, seconds = np.divmod(seconds, SECONDS_PER_DAY)
-    seconds = seconds + fractions / per_second - (clock - universal) // per_second
+    seconds = seconds + fractions / per_second - (ticks - utc_ticks) // per_second
     return np.where(to_mask(local.is_null()), np.nan, dates + seconds / SECONDS_PER_DAY)
 
 
 def _calendar_days(
-    column: Column, texts: pa.Array, remedy: str, learned: str | None, short_years: bool
+    column: Column, texts: pa.Array, remedy: str, order: str | None, short_years: bool
 ) -> Dates:
     """Parse `texts`, the cells without their weekday and their time of day."""
     present = ~column.matches(MISSING)
     slashed = compute.replace_substring_regex(texts, r"(?i)(\d)(?:st|nd|rd|th)|(sep)t\b", r"\1\2")
     slashed = compute.replace_substring_regex(slashed, r"^(\d{4})(\d\d)(\d\d)$", r"\1/\2/\3")
     slashed = compute.replace_substring_regex(slashed, r"[-/., ]+", "/")
-    parsed = np.full(len(texts), np.nan)
+    days = np.full(len(texts), np.nan)
     if date_format := column.table.date_format:
-        parsed = _days_in_format(column, texts, date_format, short_years)
+        days = _days_in_format(column, texts, date_format, short_years)
     for form in UNAMBIGUOUS_FORMATS:
         # A column may mix these formats, and `date_format` may be meant for another column.
-        if (present & np.isnan(parsed)).any():
-            parsed = np.where(np.isnan(parsed), _strptime(slashed, form), parsed)
-    remaining = present & np.isnan(parsed)
-    if not remaining.any():
-        return Dates(parsed, None)
+        if (present & np.isnan(days)).any():
+            days = np.where(np.isnan(days), _strptime(slashed, form), days)
+    is_unparsed = present & np.isnan(days)
+    if not is_unparsed.any():
+        return days, None
     forms = () if date_format else AMBIGUOUS_FORMATS + (SHORT_YEAR_FORMATS if short_years else ())
-    attempts = {form: np.where(remaining, _strptime(slashed, form), parsed) for form in forms}
+    attempts = {form: np.where(is_unparsed, _strptime(slashed, form), days) for form in forms}
     failures = {form: present & np.isnan(attempt) for form, attempt in attempts.items()}
     valid = [form for form in forms if not failures[form].any()]
     if not valid:
-        unparsed = min(failures.values(), key=np.sum, default=remaining)
+        invalid = min(failures.values(), key=np.sum, default=is_unparsed)
         if not date_format:
             column.forbid(
-                unparsed & full_match(slashed, r"\d\d?/\w+/\d\d"),
+                invalid & full_match(slashed, r"\d\d?/\w+/\d\d"),
                 "has a year of two digits. Give its position with `date_format`, such as "
                 "'%d/%m/%y' or '%y-%m-%d'.",
             )
-        column.refuse(unparsed, f"is not a date in the column's format. {remedy}")
-    if learned in valid:
-        return Dates(attempts[learned], learned)
+        column.refuse(invalid, f"is not a date in the column's format. {remedy}")
+    if order in valid:
+        return attempts[order], order
     column.forbid(
         present & (attempts[valid[0]] != attempts[valid[-1]]),
         "may begin with the day or with the month. Say which with `date_format`, such as "
         "'%d/%m/%Y'.",
     )
-    return Dates(attempts[valid[0]], None if valid[1:] else valid[0])
+    return attempts[valid[0]], None if valid[1:] else valid[0]
 
 
 def _days_in_format(column: Column, texts: pa.Array, form: str, short_years: bool) -> np.ndarray:
     """Parse dates by the user's `date_format`, and put two-digit years in the right century."""
     # The time of day is parsed separately.
-    parsed = _strptime(texts, re.sub(r"(?:T| +|, )%[HI]:%M.*", "", form))
-    if "%y" not in form or np.isnan(parsed).all():
-        return parsed
-    months = np.nan_to_num(parsed).astype("datetime64[D]").astype("datetime64[M]")
+    days = _strptime(texts, re.sub(r"(?:T| +|, )%[HI]:%M.*", "", form))
+    if "%y" not in form or np.isnan(days).all():
+        return days
+    months = np.nan_to_num(days).astype("datetime64[D]").astype("datetime64[M]")
     years = 1970 + months.astype(int) // 12
     if column.table.latest_year is None:
         column.forbid(
@@ -175,47 +170,47 @@ def _days_in_format(column: Column, texts: pa.Array, form: str, short_years: boo
             "has a year of two digits, which may be in this century or the last. Set "
             "`latest_year` to the latest year that the table can hold.",
         )
-        return parsed
+        return days
     centuries = (column.table.latest_year - years) // 100
     shift = (months + 1200 * centuries).astype("datetime64[D]") - months.astype("datetime64[D]")
-    return parsed + shift.astype(float)
+    return days + shift.astype(float)
 
 
 def _strptime(cells: pa.Array, form: str) -> np.ndarray:
     """Return (n,) days since 1970, with NaN where a cell does not match the format."""
     timestamps = compute.strptime(cells, form, "s", error_is_null=True)
-    parsed = timestamps.cast(pa.int64()).to_numpy(zero_copy_only=False) / SECONDS_PER_DAY
-    return np.where(parsed >= YEAR_1000, parsed, np.nan)
+    days = timestamps.cast(pa.int64()).to_numpy(zero_copy_only=False) / SECONDS_PER_DAY
+    return np.where(days >= YEAR_1000, days, np.nan)
 
 
-def _integer_fields(parts: pa.StructArray, *names: str) -> list[np.ndarray]:
+def _integer_fields(groups: pa.StructArray, *names: str) -> list[np.ndarray]:
     """Return the named regex groups as integers, with 0 where a cell lacks the group."""
-    return [compute.utf8_lpad(parts.field(n), 1, "0").cast(pa.int64()).to_numpy() for n in names]
+    return [compute.utf8_lpad(groups.field(n), 1, "0").cast(pa.int64()).to_numpy() for n in names]
 
 
-def _seconds_since_midnight(column: Column, parts: pa.StructArray) -> np.ndarray:
-    hour, minute, second = _integer_fields(parts, "hour", "minute", "second")
+def _seconds_since_midnight(column: Column, groups: pa.StructArray) -> np.ndarray:
+    hour, minute, second = _integer_fields(groups, "hour", "minute", "second")
     invalid = (hour > 24) | (minute > 59) | (second > 60)
     column.forbid(invalid, "has an invalid time of day. Correct it.")
-    am, pm = (full_match(parts.field("am_pm"), suffix) for suffix in ("am", "pm"))
+    am, pm = (full_match(groups.field("am_pm"), suffix) for suffix in ("am", "pm"))
     return 3600 * (np.where(am | pm, hour % 12, hour) + 12 * pm) + 60 * minute + second
 
 
-def _utc_offsets(column: Column, parts: pa.StructArray) -> np.ndarray:
+def _utc_offsets(column: Column, groups: pa.StructArray) -> np.ndarray:
     """Return (n,) seconds ahead of UTC. An unknown zone is ignored only if all cells share it."""
-    hours, minutes = _integer_fields(parts, "offset_hours", "offset_minutes")
-    offsets = np.where(full_match(parts.field("sign"), "-"), -1, 1) * (3600 * hours + 60 * minutes)
-    has_offset = ~full_match(parts.field("sign"), "")
-    needs_zone = ~full_match(parts.field("hour"), "") & ~has_offset
-    zones = compute.utf8_lower(parts.field("zone"))
+    hours, minutes = _integer_fields(groups, "offset_hours", "offset_minutes")
+    offsets = np.where(full_match(groups.field("sign"), "-"), -1, 1) * (3600 * hours + 60 * minutes)
+    has_offset = ~full_match(groups.field("sign"), "")
+    needs_zone = ~full_match(groups.field("hour"), "") & ~has_offset
+    zones = compute.utf8_lower(groups.field("zone"))
     names = set(zones.filter(needs_zone).unique().to_pylist())
-    known = ZONES | US_ZONES
+    zone_hours = ZONES | US_ZONES
     if not names <= {*US_ZONES, "z", "utc", "gmt"}:
-        del known["cst"]
-    indices = compute.index_in(zones, pa.array(known, TEXT))
-    zone_offsets = 3600 * pa.array(known.values()).take(indices).fill_null(0).to_numpy()
+        del zone_hours["cst"]
+    indices = compute.index_in(zones, pa.array(zone_hours, TEXT))
+    zone_offsets = 3600 * pa.array(zone_hours.values()).take(indices).fill_null(0).to_numpy()
     offsets = np.where(has_offset, offsets, zone_offsets)
-    if offsets.any() or len(names - known.keys()) > 1:
+    if offsets.any() or len(names - zone_hours.keys()) > 1:
         column.forbid(
             needs_zone & to_mask(indices.is_null()),
             "has no known time zone, so it cannot be compared with the cells in other zones. "

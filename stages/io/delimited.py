@@ -22,7 +22,7 @@ from .table import TEXT, UNNAMED, Table, to_mask
 SAMPLE_LINES = 200
 BLOCK_BYTES = 2**24  # Arrow parses blocks of this size, so it also limits the length of a row.
 DEFAULT_ENCODING = "cp1252"
-# No table holds this character, so with it as the delimiter each line is a single cell.
+# This character occurs in no table, so as a delimiter it makes each line a single cell.
 NO_DELIMITER = "\x1f"
 QUOTES_REMEDY = "Close it, or set `quotes: false` if quotes are ordinary characters in this file."
 
@@ -38,15 +38,15 @@ def decode(file: TableFile, content: bytes) -> "TextFile":
         return TextFile(file, b"")
     fallback = file.encoding or DEFAULT_ENCODING
     # UTF-16 without a mark can also be valid UTF-8, so it has to be tried first.
-    allowed = [fallback, "utf-8"] if fallback.endswith(("-le", "-be")) else ["utf-8", fallback]
-    decoded = UnicodeDammit(content, user_encodings=allowed)
-    by_mark = decoded.detector.sniffed_encoding
+    encodings = [fallback, "utf-8"] if fallback.endswith(("-le", "-be")) else ["utf-8", fallback]
+    decoded = UnicodeDammit(content, user_encodings=encodings)
+    bom_encoding = decoded.detector.sniffed_encoding
     encoding = str(decoded.original_encoding)
     characters = str(decoded.unicode_markup)
-    is_allowed = encoding in ([by_mark] if by_mark else allowed)
+    is_allowed = encoding in ([bom_encoding] if bom_encoding else encodings)
     if not is_allowed or decoded.contains_replacement_characters:
         raise GraphmillError(
-            f"{file.path} is not text in UTF-8 or {by_mark or fallback}. Save it as UTF-8, or "
+            f"{file.path} is not text in UTF-8 or {bom_encoding or fallback}. Save it as UTF-8, or "
             "set `encoding`, for example to shift_jis."
         )
     if "\0" in characters:
@@ -58,7 +58,7 @@ def decode(file: TableFile, content: bytes) -> "TextFile":
     # Concatenated files may each bring a byte-order mark.
     if encoding != "utf-8" or "\ufeff" in characters:
         utf8 = characters.replace("\ufeff", "").encode()
-    return TextFile(file, utf8, re.sub("[bl]e$", "", encoding) if by_mark else encoding)
+    return TextFile(file, utf8, re.sub("[bl]e$", "", encoding) if bom_encoding else encoding)
 
 
 @dataclass(frozen=True)
@@ -76,10 +76,10 @@ class TextFile:
         stream = io.TextIOWrapper(io.BytesIO(self.utf8), "utf-8", newline="")
         return list(islice(stream, SAMPLE_LINES))
 
-    def layout(self, header: bool, wanted: Collection[str] = ()) -> Layout:
-        """Detect the layout. The `wanted` column names distinguish the header from a title."""
+    def layout(self, header: bool, expected: Collection[str] = ()) -> Layout:
+        """Detect the layout. The `expected` column names distinguish the header from a title."""
         quotes = self.settings.quotes is not False
-        layout = find_layout(self.first_lines, header, wanted, self.delimiters, quotes)
+        layout = find_layout(self.first_lines, header, expected, self.delimiters, quotes)
         if layout is None:
             raise GraphmillError(f"{self.settings.path} is empty. It needs at least a header.")
         return layout
@@ -152,41 +152,41 @@ class _Body:
         else:
             cells = compute.utf8_split_whitespace(lines)
         widths = compute.list_value_length(cells).to_numpy()
-        if len(ragged := np.flatnonzero(widths != width)):
-            raise self._ragged_row_error(int(rows[ragged[0]]), int(widths[ragged[0]]))
+        if len(ragged_rows := np.flatnonzero(widths != width)):
+            raise self._ragged_row_error(int(rows[ragged_rows[0]]), int(widths[ragged_rows[0]]))
         return [compute.list_element(cells, index) for index in range(width)], rows
 
     def _parse_in_parallel(self, delimiter: str, width: int) -> Parsed | None:
-        """Parse with threads. Return None if any row is irregular, as threads cannot number it."""
+        """Parse with threads, which lose row numbers. So return None if any row is irregular."""
         with suppress(pa.ArrowInvalid):
             return self._read_csv(delimiter, width, None)
         return None
 
     def _parse_serially(self, delimiter: str, width: int) -> Parsed:
         """Parse row by row, to skip comments and blank rows, and to report a ragged row."""
-        skipped: list[int] = []
-        ragged: list[csv.InvalidRow] = []
+        skipped_rows: list[int] = []
+        ragged_rows: list[csv.InvalidRow] = []
 
         def handle_invalid(row: csv.InvalidRow) -> str:
             is_comment = re.match(COMMENT, row.text) and not re.search(r"[\r\n]", row.text)
             if is_comment or not row.text.strip(f" \t{delimiter}"):
-                skipped.append(row.number - 1)
+                skipped_rows.append(row.number - 1)
                 return "skip"
-            ragged.append(row)
+            ragged_rows.append(row)
             return "error"
 
         try:
             columns, rows = self._read_csv(delimiter, width, handle_invalid)
         except pa.ArrowInvalid as error:
-            if ragged:
-                number = self.lines_above + ragged[0].number
-                raise self._ragged_row_error(number, ragged[0].actual_columns) from None
+            if ragged_rows:
+                number = self.lines_above + ragged_rows[0].number
+                raise self._ragged_row_error(number, ragged_rows[0].actual_columns) from None
             raise GraphmillError(
                 f"{self.settings.path} has a row of over {BLOCK_BYTES // 2**20} MiB, which is the "
                 "limit for text. Shorten it, or save the table as Parquet."
             ) from error
-        rows = self.lines_above + 1 + np.arange(len(rows) + len(skipped))
-        return columns, np.delete(rows, skipped)
+        rows = self.lines_above + 1 + np.arange(len(rows) + len(skipped_rows))
+        return columns, np.delete(rows, skipped_rows)
 
     def _read_csv(self, delimiter: str, width: int, handler: Callable | None) -> Parsed:
         names = [str(index) for index in range(width)]
@@ -223,9 +223,9 @@ class _Body:
         # Before Python 3.11.5, a possessive repeat ends at the wrong index if its last alternative
         # fails halfway. So the last one, (?!), fails at once.
         pattern = rf'(?:[^"]++|{within_a_cell}|{on_one_line}|{whole_cell}|(?!))*+'
-        valid = re.compile(pattern.encode()).match(self.utf8, start)
-        if valid and valid.end() < len(self.utf8):
-            line = self.lines_above + len(self.utf8[self.start : valid.end() + 1].splitlines())
+        prefix = re.compile(pattern.encode()).match(self.utf8, start)
+        if prefix and prefix.end() < len(self.utf8):
+            line = self.lines_above + len(self.utf8[self.start : prefix.end() + 1].splitlines())
             raise GraphmillError(
                 f"{self.settings.path}, row {line}: a quote opens a cell and is not closed. "
                 f"{QUOTES_REMEDY}"
@@ -235,9 +235,9 @@ class _Body:
         """Detect two stray quotes in a column, which merge the rows between them into one cell."""
         delimiter = self.layout.delimiter
         for index, column in enumerate(columns):
-            multiline = to_mask(compute.match_substring_regex(column, r"[\r\n]"))
-            cells = column.filter(multiline).to_pylist()
-            for row, cell in zip(rows[multiline], cells, strict=True):
+            is_multiline = to_mask(compute.match_substring_regex(column, r"[\r\n]"))
+            cells = column.filter(is_multiline).to_pylist()
+            for row, cell in zip(rows[is_multiline], cells, strict=True):
                 record = delimiter * index + cell + delimiter * (len(columns) - 1 - index)
                 lines = filter(None, re.split(r"[\r\n]+", record))
                 widths = [1 + line.count(delimiter) for line in lines]

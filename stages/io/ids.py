@@ -85,7 +85,7 @@ def id_order(ids: pa.Array) -> np.ndarray:
 def as_integers(ids: pa.Array) -> pa.Array:
     """Rewrite the ids that are integers in floating-point notation, such as 12.0, as integers."""
     characters = np.frombuffer(ids.buffers()[2] or b"", np.uint8)
-    if not any(ord(mark) in characters for mark in ".+"):  # far faster than the patterns
+    if not any(ord(mark) in characters for mark in ".+"):  # This is far faster than a regex.
         return ids
     ids = compute.replace_substring_regex(ids, ZERO_FRACTION, r"\1")
     scientific = compute.match_substring_regex(ids, EXPONENT)

@@ -4,13 +4,15 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from functools import lru_cache
+from contextlib import suppress
 from typing import Any, NamedTuple
+
+from .vocabulary import normalise_name
 
 SPACES = " "
 # Of delimiters that fit equally well, the earlier wins. A comma may also be a decimal mark.
 DELIMITERS = ("\t", ";", ",", "|", SPACES)
-# A comment line, as in SNAP's and KONECT's edge lists. It needs a space, as `#python` is an id.
+# A comment, as in SNAP's and KONECT's edge lists. A space must follow, as `#python` is an id.
 COMMENT = r"^\s*[#%](\s|$)"
 
 
@@ -30,34 +32,28 @@ class Layout(NamedTuple):
     below: list[Row]
 
 
-@lru_cache(maxsize=2**16)
-def normalise_name(name: str) -> str:
-    """Normalise a column name, so that letter case and word separators do not matter."""
-    return re.sub(r"[\s_\-]+", " ", name).strip().casefold()
-
-
 def find_layout(
-    lines: list[str], header: bool, wanted: Collection[str], delimiters: Sequence[str], quotes: bool
+    lines: list[str], header: bool, hints: Collection[str], delimiters: Sequence[str], quotes: bool
 ) -> Layout | None:
     """Return the layout of the delimiter that fits best, or None if there is no row.
 
-    `wanted` are cells that the first row is likely to have. Comments may precede that row, and
-    so may a title if it is a header.
+    `hints` are cells that the first row is likely to have. Comments may precede the first row.
+    With `header`, a title may precede it too.
     """
-    names = {normalise_name(name) for name in wanted}
+    names = {normalise_name(name) for name in hints}
     candidates = []
     for delimiter in delimiters:
         rows = _nonblank_rows(lines, delimiter, quotes)
-        content = [
+        data = [
             row
             for row in rows
             if not re.match(COMMENT, lines[row.start]) or normalise_name(row.cells[0]) in names
         ]
-        if not content:
+        if not data:
             continue
-        first = _find_header(rows, content, names) if header else content[0]
-        layout = Layout(delimiter, first, [row for row in content if row.start > first.start])
-        candidates.append((_score_layout(layout, len(content), names), layout))
+        first = _find_header(rows, data, names) if header else data[0]
+        layout = Layout(delimiter, first, [row for row in data if row.start > first.start])
+        candidates.append((_score_layout(layout, len(data), names), layout))
     return max(candidates, key=lambda pair: pair[0])[1] if candidates else None
 
 
@@ -75,16 +71,16 @@ def _csv_reader(lines: list[str], delimiter: str) -> Any:
     return csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=delimiter == SPACES)
 
 
-def _find_header(rows: list[Row], content: list[Row], names: set[str]) -> Row:
+def _find_header(rows: list[Row], data: list[Row], names: set[str]) -> Row:
     """Return the row with the most `names`, or else the first that has the table's usual width."""
     # Counting backwards lets the rows of a short table win a tie against its title.
-    width = Counter(len(row.cells) for row in reversed(content)).most_common(1)[0][0]
+    width = Counter(len(row.cells) for row in reversed(data)).most_common(1)[0][0]
     counts = [_count_names(row, names) for row in rows]
-    if most := max(counts):
-        best = [row for row, count in zip(rows, counts, strict=True) if count == most]
+    if max_count := max(counts):
+        best = [row for row, count in zip(rows, counts, strict=True) if count == max_count]
         return next((row for row in best if len(row.cells) == width), best[0])
-    full = (row for row in content if len(row.cells) == width and not is_title(row))
-    return next(full, content[0])
+    full_rows = (row for row in data if len(row.cells) == width and not is_title(row))
+    return next(full_rows, data[0])
 
 
 def _score_layout(layout: Layout, rows: int, names: set[str]) -> tuple[int, ...]:
@@ -109,11 +105,9 @@ def _nonblank_rows(lines: list[str], delimiter: str, quotes: bool) -> list[Row]:
         stop = start + 1
         if quotes and delimiter != SPACES and lines[start].count('"') % 2:
             reader = _csv_reader(lines[start:], delimiter)
-            try:
+            with suppress(csv.Error):  # An unmatched quote is reported when the file is parsed.
                 cells = next(reader)
                 stop = start + reader.line_num
-            except csv.Error:
-                pass  # An unmatched quote is reported later, when the whole file is parsed.
         rows.append(Row([cell.strip() for cell in cells], start, stop))
         start = stop
     return [row for row in rows if any(row.cells)]
@@ -121,5 +115,5 @@ def _nonblank_rows(lines: list[str], delimiter: str, quotes: bool) -> list[Row]:
 
 def is_title(row: Row) -> bool:
     """Return whether a row is a title, which a spreadsheet has padded with empty cells."""
-    filled = 2 if len(row.cells) > 3 else 1
-    return len(row.cells) > 1 and not any(row.cells[filled:])
+    max_filled = 2 if len(row.cells) > 3 else 1
+    return len(row.cells) > 1 and not any(row.cells[max_filled:])

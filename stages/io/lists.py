@@ -20,12 +20,12 @@ def _parse_lists(column: Column) -> pa.LargeListArray:
         return contiguous(column.values)
     cells = column.cells
     inside = compute.utf8_trim_whitespace(compute.utf8_slice_codeunits(cells, 1, -1))
-    quoted = compute.match_substring_regex(inside, r"""(?s)^['"].*['"]$""")
+    is_quoted = compute.match_substring_regex(inside, r"""(?s)^['"].*['"]$""")
     unquoted = compute.utf8_slice_codeunits(inside, 1, -1)
-    marked = compute.case_when(
+    joined_items = compute.case_when(
         compute.make_struct(
             pa.array(~column.matches(BRACKETED)),
-            quoted,
+            is_quoted,
             # NumPy prints only spaces between numbers.
             compute.match_substring_regex(inside, r"^[-+.\de\sna]*$"),
             field_names=["plain", "quoted", "spaced"],
@@ -35,7 +35,7 @@ def _parse_lists(column: Column) -> pa.LargeListArray:
         compute.replace_substring_regex(inside, r"\s+", SPLIT_MARK),
         compute.replace_substring(inside, ",", SPLIT_MARK),
     )
-    present = compute.if_else(column.matches(MISSING), None, marked)
+    present = compute.if_else(column.matches(MISSING), None, joined_items)
     return compute.split_pattern(present, SPLIT_MARK).cast(pa.large_list(TEXT))
 
 
@@ -46,8 +46,8 @@ def flatten_lists(column: Column) -> tuple[np.ndarray, Column]:
     items = _item_column(column, indices, compute.list_flatten(lists))
     if items.is_numeric:
         return indices, items
-    filled = ~items.empty
-    return indices[filled], _item_column(column, indices[filled], items.cells.filter(filled))
+    nonempty = ~items.empty
+    return indices[nonempty], _item_column(column, indices[nonempty], items.cells.filter(nonempty))
 
 
 def _item_column(column: Column, indices: np.ndarray, values: pa.Array) -> Column:

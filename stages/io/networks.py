@@ -25,11 +25,11 @@ def node_columns(graph: Any, id_column: str = "id") -> dict[str, list[Any]]:
 def edge_columns(graph: Any) -> dict[str, list[Any]]:
     """Return the `source`, the `target` and the attributes of a networkx graph's edges."""
     edges = list(graph.edges(data=True))
-    ends = {"source": [str(u) for u, _, _ in edges], "target": [str(v) for _, v, _ in edges]}
-    return _attribute_columns([values for _, _, values in edges], graph, "edge") | ends
+    endpoints = {"source": [str(u) for u, _, _ in edges], "target": [str(v) for _, v, _ in edges]}
+    return _attribute_columns([values for _, _, values in edges], graph, "edge") | endpoints
 
 
-def read_xml(path: str, content: bytes, suffix: str, of_edges: bool) -> Table:
+def read_xml(path: str, content: bytes, suffix: str, is_edge_table: bool) -> Table:
     """Read the edge table or the node table of a GraphML or GEXF file. Rows count from 1."""
     import networkx  # It is slow to import, and few files need it.
 
@@ -38,8 +38,8 @@ def read_xml(path: str, content: bytes, suffix: str, of_edges: bool) -> Table:
         graph = read(io.BytesIO(content))
     except (networkx.NetworkXError, ParseError, ValueError, KeyError, TypeError) as error:
         raise GraphmillError(f"{path} cannot be read as a {suffix} file: {error}") from error
-    table = table_from_columns(path, edge_columns(graph) if of_edges else node_columns(graph))
-    return replace(table, rows=table.rows + 1, directed=graph.is_directed())
+    columns = edge_columns(graph) if is_edge_table else node_columns(graph)
+    return replace(table_from_columns(path, columns, first_row=1), directed=graph.is_directed())
 
 
 def read_matrix_market(path: str, content: bytes) -> Table:
@@ -55,9 +55,9 @@ def read_matrix_market(path: str, content: bytes) -> Table:
     columns = {"source": matrix.row + 1, "target": matrix.col + 1}
     if field not in ("pattern", "complex"):
         columns["weight"] = matrix.data
-    table = table_from_columns(path, columns)
+    table = table_from_columns(path, columns, first_row=1)
     directed = height != width or bool((matrix != matrix.T).nnz)
-    return replace(table, rows=table.rows + 1, directed=directed, bipartite=height != width)
+    return replace(table, directed=directed, bipartite=height != width)
 
 
 def read_sif(file: TextFile) -> Table:
@@ -79,7 +79,7 @@ def read_sif(file: TextFile) -> Table:
     return replace(table, rows=np.array(rows, np.int64), header=False, encoding=file.encoding)
 
 
-def _attribute_columns(items: list[dict[Any, Any]], graph: Any, kind: str) -> dict[str, list[Any]]:
-    defaults = graph.graph.get(f"{kind}_default", {})
+def _attribute_columns(items: list[dict[Any, Any]], graph: Any, level: str) -> dict[str, list[Any]]:
+    defaults = graph.graph.get(f"{level}_default", {})
     names = dict.fromkeys([*(name for item in items for name in item), *defaults])
     return {str(name): [item.get(name, defaults.get(name)) for item in items] for name in names}

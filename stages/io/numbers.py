@@ -54,22 +54,22 @@ def parse_numbers(column: Column, remedy: str) -> np.ndarray:
 
 
 def read_numbers(
-    column: Column, remedy: str, learned: Notation | None = None
+    column: Column, remedy: str, training: Notation | None = None
 ) -> tuple[np.ndarray, Notation]:
     """Parse numbers, and report their notation. `remedy` ends the message about an invalid cell.
 
-    `learned` is the notation from training. Its decimal mark resolves ambiguous cells, and its
-    unit is the only one that is accepted.
+    `training` is the notation of the training data. Its decimal mark resolves ambiguous cells,
+    and its unit is the only one that is accepted.
     """
-    learned_mark = learned.decimal if learned else None
+    training_mark = training.decimal if training else None
     decimal = "." if column.is_numeric else column.table.decimal
     parsed = None
-    if (decimal or learned_mark or ("," if column.table.semicolons else ".")) == ".":
+    if (decimal or training_mark or ("," if column.table.semicolons else ".")) == ".":
         with suppress(pa.ArrowInvalid):
             parsed = _parse_plain_numbers(column)
     if parsed is None:
-        unit = learned.unit if learned else unit_of(column)
-        parsed = _parse_formatted_numbers(column, remedy, learned_mark, unit)
+        unit = training.unit if training else unit_of(column)
+        parsed = _parse_formatted_numbers(column, remedy, training_mark, unit)
     column.forbid(np.abs(parsed[0]) > FLOAT32_MAX, "is infinite or too large. Correct it.")
     return parsed
 
@@ -126,13 +126,13 @@ def _to_floats(cells: pa.Array, missing: np.ndarray) -> np.ndarray:
 
 
 def _parse_formatted_numbers(
-    column: Column, remedy: str, learned_mark: str | None, unit: str | None
+    column: Column, remedy: str, training_mark: str | None, unit: str | None
 ) -> tuple[np.ndarray, Notation]:
     missing = column.matches(MISSING)
     cells = without_unit(column.cells, unit)
     column.forbid(~missing & ~full_match(cells, NUMBER), f"is not a number. {remedy}")
     _check_one_currency(column, missing)
-    decimal = _decimal_mark(column, cells, missing, learned_mark)
+    decimal = _decimal_mark(column, cells, missing, training_mark)
     group = "," if decimal == "." else "."
     signs = np.where(full_match(cells, r".*\).*|.*-"), -1, 1)
     divisors = np.where(full_match(cells, ".*%.*"), 100, 1)
@@ -155,18 +155,18 @@ def _check_one_currency(column: Column, missing: np.ndarray) -> None:
         )
 
 
-def _decimal_mark(column: Column, cells: pa.Array, missing: np.ndarray, learned: str | None) -> str:
+def _decimal_mark(column: Column, cells: pa.Array, missing: np.ndarray, default: str | None) -> str:
     marks = column.table.decimal or ".,"
     failures = {mark: ~missing & ~full_match(cells, _number_pattern(mark)) for mark in marks}
-    valid = [mark for mark in marks if not failures[mark].any()]
-    if not valid:
+    valid_marks = [mark for mark in marks if not failures[mark].any()]
+    if not valid_marks:
         mark = min(marks, key=lambda mark: failures[mark].sum())
         problem = f"does not fit the column's decimal mark {mark!r}. Correct it."
         column.refuse(failures[mark], problem)
-    if len(valid) == 1:
-        return valid[0]
-    if learned:
-        return learned
+    if len(valid_marks) == 1:
+        return valid_marks[0]
+    if default:
+        return default
     # 1.234 is ambiguous only in a semicolon-separated file, and 1,234 in any file.
     column.forbid(
         ~missing & full_match(cells, ".*[.,].*" if column.table.semicolons else ".*,.*"),

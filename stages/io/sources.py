@@ -1,4 +1,4 @@
-"""Where a table comes from: a file, or memory."""
+"""Opening a table from its source: a file in any of the supported formats, or memory."""
 
 import hashlib
 from collections.abc import Collection, Mapping
@@ -9,47 +9,32 @@ from types import MappingProxyType
 from typing import Protocol
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
-from ..errors import GraphmillError
-from ..settings.tables import TableFile
-from .delimited import TextFile
-from .digests import sha256_of
-from .files import open_file
+from ..errors import GraphmillError, raise_system_error
+from ..settings.tables import EdgeTable, TableFile
+from .archives import unpacked_size
+from .delimited import TextFile, decode
+from .networks import MATRIX_MARKET, XML_FORMATS, read_matrix_market, read_sif, read_xml
+from .sqlite import is_sqlite, read_sqlite
 from .stray_rows import without_repeated_headers
 from .table import Table
+from .typed import read_parquet, require_table_fits
+from .workbooks import WORKBOOKS, read_sheet
+
+COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4")
+PARQUET = (".parquet", ".pq")
 
 
 class Source(Protocol):
-    """A source of one table. Its `name` is the `path` in the table's settings."""
-
-    @property
-    def name(self) -> str: ...
+    """The source of a table that is not a file."""
 
     @property
     def fingerprint(self) -> str:
         """A digest of the content, which decides whether finished jobs can be reused."""
 
-    def open(self, settings: TableFile, expected_columns: Collection[str]) -> Table | TextFile:
-        """Read the table. Delimited text is left unsplit, as its header may be ambiguous."""
-
-
-@dataclass(frozen=True)
-class File:
-    """A file, or a folder of Parquet files."""
-
-    name: str
-
-    def __post_init__(self) -> None:
-        if not Path(self.name).exists():
-            raise GraphmillError(f"There is no file {self.name}.")
-
-    @property
-    def fingerprint(self) -> str:
-        return sha256_of(self.name)
-
-    def open(self, settings: TableFile, expected_columns: Collection[str]) -> Table | TextFile:
-        return open_file(settings, expected_columns)
+    def read(self) -> Table: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +42,6 @@ class InMemory:
     """A table in memory, such as a caller's data frame."""
 
     table: Table
-
-    @property
-    def name(self) -> str:
-        return self.table.file
 
     @cached_property
     def fingerprint(self) -> str:
@@ -70,8 +51,8 @@ class InMemory:
             digest.update(batch.serialize())
         return digest.hexdigest()
 
-    def open(self, settings: TableFile, expected_columns: Collection[str]) -> Table:
-        return self.table.with_settings(settings)
+    def read(self) -> Table:
+        return self.table
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,35 +64,70 @@ class InMemoryMatrix:
 
     @cached_property
     def fingerprint(self) -> str:
-        matrix = self.matrix
-        arrays = (
-            [matrix]
-            if isinstance(matrix, np.ndarray)
-            else [matrix.data, matrix.indices, matrix.indptr]
-        )
-        digest = hashlib.sha256(f"{matrix.shape} {matrix.dtype}".encode())
+        x = self.matrix
+        arrays = [x] if isinstance(x, np.ndarray) else [x.data, x.indices, x.indptr]
+        digest = hashlib.sha256(f"{x.shape} {x.dtype}".encode())
         for array in arrays:
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
 
-# The sources that are not files, by the name that a study gives as their path.
+# The sources that are not files, by the name that the settings give as their `path`.
 Sources = Mapping[str, Source | InMemoryMatrix]
 NO_SOURCES: Sources = MappingProxyType({})
-
-
-def source_of(settings: TableFile, sources: Sources) -> Source:
-    source = sources.get(settings.path) or File(settings.path)
-    assert not isinstance(source, InMemoryMatrix)
-    return source
 
 
 def read_table(
     settings: TableFile, expected_columns: Collection[str] = (), sources: Sources = NO_SOURCES
 ) -> Table:
     """Read a table with a header. The expected columns help to find its sheet and header row."""
-    opened = source_of(settings, sources).open(settings, expected_columns)
-    if isinstance(opened, Table):
-        return opened
-    layout = opened.layout(settings.header, expected_columns)
-    return without_repeated_headers(opened.table(layout, settings.header))
+    content = open_table(settings, expected_columns, sources)
+    if isinstance(content, Table):
+        return content
+    layout = content.layout(settings.header, expected_columns)
+    return without_repeated_headers(content.table(layout, settings.header))
+
+
+def open_table(
+    settings: TableFile, expected_columns: Collection[str], sources: Sources
+) -> Table | TextFile:
+    """Open a table. Delimited text is left unsplit, as its header may be ambiguous."""
+    path = settings.path
+    if source := sources.get(path):
+        assert not isinstance(source, InMemoryMatrix)
+        return source.read().with_settings(settings)
+    if not Path(path).exists():
+        raise GraphmillError(f"There is no file {path}.")
+    try:
+        table = _open_file(settings, expected_columns)
+    except (OSError, pa.ArrowException) as error:
+        raise_system_error(error, path)
+        raise GraphmillError(f"{path} cannot be read as a table: {error}") from error
+    return table.with_settings(settings) if isinstance(table, Table) else table
+
+
+def _open_file(settings: TableFile, expected_columns: Collection[str]) -> Table | TextFile:
+    path = settings.path
+    suffix = format_of(path)
+    if Path(path).suffix.lower() in PARQUET or Path(path).is_dir():
+        return read_parquet(path)
+    if is_sqlite(path):
+        return read_sqlite(path, settings.table)
+    with pa.input_stream(path) as stream:
+        require_table_fits(path, unpacked_size(stream, path))
+    if suffix in WORKBOOKS:
+        return read_sheet(settings, expected_columns)
+    with pa.input_stream(path) as stream:
+        content = stream.read()
+    if suffix in XML_FORMATS:
+        return read_xml(path, content, suffix, isinstance(settings, EdgeTable))
+    if content[: len(MATRIX_MARKET)].lower() == MATRIX_MARKET:
+        return read_matrix_market(path, content)
+    text = decode(settings, content)
+    return read_sif(text) if suffix == ".sif" else text
+
+
+def format_of(path: str | Path) -> str:
+    """Return a file's lower-case suffix, ignoring a compression suffix such as .gz."""
+    name = Path(path)
+    return (Path(name.stem) if name.suffix in COMPRESSIONS else name).suffix.lower()

@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ SIGNATURE = b"SQLite format 3\0"
 
 
 class DeclaredKeys(NamedTuple):
-    """A table's single-column primary `key`, and its `links` from foreign key to parent table."""
+    """A table's single-column primary `key`, and its foreign keys' parent tables, `links`."""
 
     key: str | None = None
     links: dict[str, str] = {}
@@ -42,22 +41,22 @@ def read_sqlite(path: str, name: str | None) -> Table:
         cursor = database.execute(f'SELECT * FROM "{quoted_name}"')
         columns = [description[0] for description in cursor.description]
         values = list(zip(*cursor, strict=True)) or [()] * len(columns)
-    table = table_from_columns(f"{path}, table {name}", dict(zip(columns, values, strict=True)))
-    return replace(table, rows=table.rows + 1)
+    content = dict(zip(columns, values, strict=True))
+    return table_from_columns(f"{path}, table {name}", content, first_row=1)
 
 
 def declared_keys(path: str) -> dict[str, DeclaredKeys]:
     """Return each table's keys. A foreign key must be one column that references a primary key."""
     with _connect(path) as database:
         query = "SELECT name FROM pragma_table_info(?) WHERE pk"
-        primary = {
+        key_columns = {
             name: [column for (column,) in database.execute(query, [name])]
             for name in _list_tables(database, "table")
         }
-        keys = {name: names[0] if len(names) == 1 else None for name, names in primary.items()}
+        keys = {name: names[0] if len(names) == 1 else None for name, names in key_columns.items()}
         # SQL ignores the letter case of names.
         tables = {name.lower(): name for name in keys}
-        declared = {}
+        keys_by_table = {}
         for name, key in keys.items():
             query = """SELECT "from", lower("table"), lower("to") FROM pragma_foreign_key_list(?)
                 GROUP BY id HAVING count(*) = 1"""
@@ -67,13 +66,13 @@ def declared_keys(path: str) -> dict[str, DeclaredKeys]:
                 if (parent_key := keys.get(tables.get(parent, "")))
                 if referenced in (None, parent_key.lower())
             }
-            declared[name] = DeclaredKeys(key, links, has_compound_key=len(primary[name]) > 1)
-    return declared
+            keys_by_table[name] = DeclaredKeys(key, links, len(key_columns[name]) > 1)
+    return keys_by_table
 
 
-def _list_tables(database: sqlite3.Connection, *kinds: str) -> list[str]:
+def _list_tables(database: sqlite3.Connection, *types: str) -> list[str]:
     objects = database.execute("SELECT name, type FROM sqlite_master ORDER BY name")
-    return [name for name, kind in objects if kind in kinds and not name.startswith("sqlite_")]
+    return [name for name, kind in objects if kind in types and not name.startswith("sqlite_")]
 
 
 @contextmanager

@@ -8,9 +8,9 @@ import pyarrow as pa
 from pyarrow import compute
 
 from ..errors import GraphmillError
-from .layout import normalise_name
 from .numbers import MISSING, NUMBER
 from .table import TEXT, UNNAMED, Column, Table, full_match, mask_in_parallel, quoted, to_mask
+from .vocabulary import normalise_name
 
 TOTAL = (
     r"(?:(?:grand |sub ?)?totals?|sum|average|mean|summe|gesamt\w*|totale|totaal|合计|合計)"
@@ -25,7 +25,7 @@ def without_blank_rows(table: Table) -> Table:
         is_empty = compute.equal(compute.binary_length(cells), 0)
         return compute.or_(is_empty, compute.utf8_is_space(cells))
 
-    return table.without(_rows_where_all(table, is_blank))
+    return table.drop_rows(_rows_where_all(table, is_blank))
 
 
 def without_repeated_headers(table: Table) -> Table:
@@ -40,25 +40,25 @@ def without_repeated_headers(table: Table) -> Table:
         return compute.is_in(lowercase, lowercase_names)
 
     header = list(map(normalise_name, names))
-    repeats = []
+    repeated_rows = []
     for index in _rows_where_all(table, is_name):
         row = [normalise_name(column[index].as_py()) for column in table.content.columns]
         if row == header:
-            repeats.append(index)
+            repeated_rows.append(index)
         elif sorted(row) == sorted(header):
             raise GraphmillError(
                 f"{table.file}, row {table.rows[index]}: the header is repeated, with its columns "
                 "in another order. Give all parts of the table the same column order."
             )
-    if repeats:
-        rows = f"row {table.rows[repeats[0]]}"
-        rows += f" and {len(repeats) - 1:,} more" if repeats[1:] else ""
+    if repeated_rows:
+        rows = f"row {table.rows[repeated_rows[0]]}"
+        rows += f" and {len(repeated_rows) - 1:,} more" if repeated_rows[1:] else ""
         log.warning("%s: the header is repeated in %s, which is left out.", table.file, rows)
-    return table.without(np.array(repeats, int))
+    return table.drop_rows(np.array(repeated_rows, int))
 
 
 def without_node_totals(table: Table, id_column: str, edges: Sequence[Table]) -> Table:
-    """Drop rows of totals. A row called Total stays if an edge names it, or it has other text."""
+    """Drop rows of totals. A node called Total is kept if it has an edge, or another text cell."""
     ids = table[id_column]
     totals = {}
     # The last row without an id may have the word Total in another column.
@@ -69,16 +69,16 @@ def without_node_totals(table: Table, id_column: str, edges: Sequence[Table]) ->
     return _drop_totals(table, totals)
 
 
-def without_edge_totals(table: Table, ends: Sequence[str]) -> Table:
+def without_edge_totals(table: Table, id_columns: Sequence[str]) -> Table:
     """Drop a last row of totals. It lacks a source or a target, so it cannot be an edge."""
     last = len(table) - 1
-    cells = (Column(table, name, table[name].values[last:]) for name in ends)
+    cells = (Column(table, name, table[name].values[last:]) for name in id_columns)
     caption = last >= 0 and any(cell.empty[0] for cell in cells) and _totals_caption(table, last)
     return _drop_totals(table, {last: caption} if caption else {})
 
 
 def _rows_where_all(table: Table, test: Callable[[pa.ChunkedArray], pa.ChunkedArray]) -> np.ndarray:
-    """Return the indices of the rows whose cells all pass `test`. The first column decides most."""
+    """Return the indices of the rows whose cells all pass `test`. Most rows fail at column 0."""
     first, *others = table.content.columns
     indices = np.flatnonzero(mask_in_parallel(lambda cells: to_mask(test(cells)), first))
     for column in others:
@@ -104,4 +104,4 @@ def _drop_totals(table: Table, captions: dict[int, str]) -> Table:
     for index, caption in captions.items():
         row = f"{table.file}, row {table.rows[index]}"
         log.warning("%s: %s is a summary of other rows, and is left out.", row, quoted(caption))
-    return table.without(np.array(list(captions), int))
+    return table.drop_rows(np.array(list(captions), int))

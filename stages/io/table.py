@@ -14,13 +14,14 @@ from pyarrow import compute
 
 from ..errors import GraphmillError, unknown
 from ..settings.tables import TableFile
-from .layout import normalise_name
+from .vocabulary import normalise_name
 
 TEXT = pa.large_string()
 MAX_QUOTED_CHARACTERS = 60
 BATCH_ROWS = 2**17
 # pandas' name for a first column without a header, which is usually a data frame's index.
 UNNAMED = "Unnamed: 0"
+NO_HEADER = r"(Unnamed: \d+(\.\d+)?)?"
 # The separator between the items of a list that is read as text.
 ITEM_SEPARATOR = "|"
 
@@ -35,7 +36,6 @@ def to_mask(values: pa.Array) -> np.ndarray:
 
 
 def contiguous(values: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Return the values as one contiguous array."""
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
@@ -58,20 +58,17 @@ def mask_in_parallel(predicate: Callable[[pa.Array], np.ndarray], cells: pa.Arra
         return np.concatenate(list(pool.map(predicate, batches)))
 
 
-def is_unnamed(name: str) -> bool:
-    return bool(re.fullmatch(r"(Unnamed: \d+(\.\d+)?)?", name))
-
-
 @dataclass(frozen=True)
 class Table:
     """A table of n rows, with what is known about the format of its source.
 
     file:        the name of the source, for messages
+    content:     the columns, in the source's own types
     rows:        (n,) each row's number in the source, as a spreadsheet would show it
-    decimal, date_format, latest_year: the user's settings of these names
+    decimal, date_format, latest_year: the `TableFile` settings, as the user gave them
     semicolons:  whether the delimiter is a semicolon, which suggests a decimal comma
-    header, encoding, sheet: the settings of these names, as detected
-    directed, bipartite: whether the file format declares its graph to be so
+    header, encoding, sheet: the `TableFile` settings, as detected
+    directed, bipartite: whether the file itself declares its graph directed, or bipartite
     """
 
     file: str
@@ -98,7 +95,7 @@ class Table:
     @property
     def named(self) -> list[str]:
         """The names of the columns that have a header."""
-        return [name for name in self.names if not is_unnamed(name)]
+        return [name for name in self.names if not re.fullmatch(NO_HEADER, name)]
 
     def find(self, name: str) -> str:
         """Return the table's own spelling of a column name, ignoring case and separators."""
@@ -107,9 +104,8 @@ class Table:
             other for other in self.names if normalise_name(other) == normalise_name(name)
         ]
         if not matches:
-            raise GraphmillError(
-                f"{self.file}: {unknown('column', name, filter(None, self.names))}"
-            )
+            problem = unknown("column", name, filter(None, self.names))
+            raise GraphmillError(f"{self.file}: {problem}")
         if len(matches) > 1:
             raise GraphmillError(
                 f"{self.file}: {len(matches)} columns are called {name!r}. Rename all but one."
@@ -125,14 +121,12 @@ class Table:
             raise GraphmillError(f"{self.file} has no rows below its header.")
 
     @cached_property
-    def _parsed(self) -> dict[str, "ParsedValues"]:
+    def _caches(self) -> dict[str, "ColumnCache"]:
         return {}
 
     def __getitem__(self, name: str) -> "Column":
         name = self.find(name)
-        if name not in self._parsed:
-            self._parsed[name] = ParsedValues()
-        return Column(self, name, self.content[name], self._parsed[name])
+        return Column(self, name, self.content[name], self._caches.setdefault(name, ColumnCache()))
 
     def with_settings(self, file: TableFile) -> "Table":
         settings = file.model_dump(include={"decimal", "date_format", "latest_year"})
@@ -157,8 +151,7 @@ class Table:
         content = self.content.take(pa.array(indices, mask=indices < 0))
         return replace(self, content=content, rows=np.r_[self.rows, 0][indices])
 
-    def without(self, indices: np.ndarray) -> "Table":
-        """Drop rows by index."""
+    def drop_rows(self, indices: np.ndarray) -> "Table":
         return self.take(np.delete(np.arange(len(self)), indices)) if len(indices) else self
 
 
@@ -176,10 +169,10 @@ class Factorised(NamedTuple):
 
 
 @dataclass
-class ParsedValues:
+class ColumnCache:
     """A cache of what has been computed from one column's values.
 
-    The table holds these and not its columns, because a reference cycle would delay freeing it.
+    A table caches these rather than `Column`s, as a reference cycle would delay freeing memory.
     """
 
     cells: pa.LargeStringArray | None = None
@@ -193,7 +186,7 @@ class Column:
     table: Table
     name: str
     values: pa.Array | pa.ChunkedArray
-    _cache: ParsedValues = field(default_factory=ParsedValues)
+    _cache: ColumnCache = field(default_factory=ColumnCache)
 
     @property
     def cells(self) -> pa.LargeStringArray:
@@ -209,7 +202,7 @@ class Column:
             is_hashable = self.is_scalar and not pa.types.is_null(self.values.type)
             values, codes = _dictionary_encoded(self.values if is_hashable else self.cells)
             cells = self.with_cells(values).cells
-            if not cells.equals(values):  # values that differ may have the same text
+            if not cells.equals(values):  # Different values may have the same text.
                 cells, merged = _dictionary_encoded(cells)
                 codes = merged[codes]
             self._cache.factorised = Factorised(cells, codes)

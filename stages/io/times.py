@@ -19,7 +19,7 @@ REMEDY = "A time must be a date or a number. Correct it."
 UNIX_SECONDS = (1e8, 4e9)
 UNIX_UNITS = (SECOND, SECOND / 1e3, SECOND / 1e6, SECOND / 1e9)
 YY, YYYY, MM, DD = r"\d\d", r"(?:19|20)\d\d", "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
-# A packed date has digits only, such as 20240131. Each format maps to the pattern of its cells.
+# A packed date has digits only, such as 20240131. This maps each format to its pattern.
 PACKED = {
     "%y%m%d": YY + MM + DD,
     "%d%m%y": DD + MM + YY,
@@ -48,12 +48,12 @@ class TimeFormat(NamedTuple):
     order: str | None = None
 
 
-def read_times(column: Column, learned: TimeFormat | None = None) -> tuple[np.ndarray, TimeFormat]:
-    """Parse timestamps into (n,) float64 ticks, none missing. `learned` is from training."""
-    times, time_format = _parse_times(column, learned or TimeFormat())
+def read_times(column: Column, training: TimeFormat | None = None) -> tuple[np.ndarray, TimeFormat]:
+    """Parse timestamps into (n,) float64 ticks. `training` is the training data's format."""
+    times, time_format = _parse_times(column, training or TimeFormat())
     column.forbid(np.isnan(times), "holds no time. Fill it in, or remove the row.")
-    if learned and len(times) and time_format.dated != learned.dated:
-        kind = "a date" if learned.dated else "a plain number"
+    if training and len(times) and time_format.dated != training.dated:
+        kind = "a date" if training.dated else "a plain number"
         column.refuse(np.ones(len(times), bool), f"is not {kind}, as the model's times are.")
     return times.round(), time_format
 
@@ -95,50 +95,49 @@ def distinct_sample(column: Column) -> Column:
     return distinct.with_cells(distinct.cells.filter(~distinct.matches(MISSING)))
 
 
-def _parse_times(column: Column, learned: TimeFormat) -> tuple[np.ndarray, TimeFormat]:
+def _parse_times(column: Column, training: TimeFormat) -> tuple[np.ndarray, TimeFormat]:
     if column.is_temporal:
         zone = getattr(column.values.type, "tz", None)
         return _to_ticks(contiguous(column.values), zone), TimeFormat()
     sample = distinct_sample(column)
     if not len(sample.cells):
-        return np.full(len(column.values), np.nan), learned
-    if packed := _choose_packed_format(sample, learned):
+        return np.full(len(column.values), np.nan), training
+    if packed := _choose_packed_format(sample, training):
         column = _restore_leading_zeros(column)
         column = replace(column, table=replace(column.table, date_format=packed))
     elif sample.matches(NUMBER).mean() > 0.5 and sample.matches(r"\d+\.\d+\.\d+").mean() < 0.5:
-        return _parse_numeric_times(column, learned)
+        return _parse_numeric_times(column, training)
     elif not column.table.date_format:
         for zone in (None, "UTC"):  # Arrow parses ISO text if no cell, or every cell, has a zone.
             with suppress(pa.ArrowInvalid):
                 _to_ticks(sample.cells, zone)  # A cast that fails is slow, so try the sample first.
                 return _to_ticks(column.cells, zone), TimeFormat()
     # Each distinct cell is parsed once. A message names the first row that holds it.
-    encoded = column.cells.dictionary_encode()
-    codes = encoded.indices.to_numpy()
+    distinct, codes = column.factorised
     table = replace(column.table, rows=column.table.rows[np.unique(codes, return_index=True)[1]])
-    days, order = read_dates(Column(table, column.name, encoded.dictionary), REMEDY, learned.order)
+    days, order = read_dates(Column(table, column.name, distinct), REMEDY, training.order)
     return days[codes] * DAY, TimeFormat(packed=packed, order=order)
 
 
-def _parse_numeric_times(column: Column, learned: TimeFormat) -> tuple[np.ndarray, TimeFormat]:
+def _parse_numeric_times(column: Column, training: TimeFormat) -> tuple[np.ndarray, TimeFormat]:
     if column.is_numeric:
         values = contiguous(column.values).cast(pa.float64(), safe=False).to_numpy(False)
         column.forbid(np.isinf(values), "is infinite. Correct it.")
     else:
         values = parse_numbers(column, REMEDY)
-    if learned.unit and not learned.dated:
-        return values * learned.unit, learned
+    if training.unit and not training.dated:
+        return values * training.unit, training
     unit = unix_unit(values)
     return values * (unit or SECOND), TimeFormat(dated=unit is not None, unit=unit or SECOND)
 
 
-def _choose_packed_format(sample: Column, learned: TimeFormat) -> str | None:
-    if not learned.dated:
+def _choose_packed_format(sample: Column, training: TimeFormat) -> str | None:
+    if not training.dated:
         return None
-    expected = sample.table.date_format or learned.packed
-    if expected in PACKED:
+    form = sample.table.date_format or training.packed
+    if form in PACKED:
         is_packed = _restore_leading_zeros(sample).matches(rf"\d{{6,8}}{TIME_OF_DAY}")
-        return expected if is_packed.mean() > 0.5 else None
+        return form if is_packed.mean() > 0.5 else None
     candidates = packed_formats(sample)
     if len(candidates) > 1:
         raise GraphmillError(

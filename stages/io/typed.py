@@ -56,13 +56,13 @@ def read_parquet(path: str) -> Table:
     return _make_table(path, index + columns, np.arange(1, count + 1))
 
 
-def table_from_columns(name: str, columns: Mapping[str, Any]) -> Table:
-    """Build a table from columns of any type that Arrow can convert. Rows are numbered from 0."""
+def table_from_columns(name: str, columns: Mapping[str, Any], first_row: int = 0) -> Table:
+    """Build a table from any columns that Arrow can convert. Rows count from `first_row`."""
     arrays = [(key, _to_arrow(values)) for key, values in columns.items()]
     lengths = sorted({len(array) for _, array in arrays})
     if len(lengths) > 1:
         raise GraphmillError(f"The columns of the {name} differ in length: {lengths}.")
-    return _make_table(name, arrays, np.arange(sum(lengths)))
+    return _make_table(name, arrays, first_row + np.arange(sum(lengths)))
 
 
 def _to_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
@@ -108,13 +108,14 @@ def _read_part(file: Path, root: str) -> pa.Table:
 
 def _concatenate(parts: list[pa.Table]) -> pa.Table:
     """Stack parts whose columns and types may differ."""
-    # Arrow promotes mixed units to the finest, so nanoseconds are lowered to avoid an overflow.
-    coarse = {f.name for part in parts for f in part.schema if getattr(f.type, "unit", "") == "us"}
+    # Arrow promotes mixed units to the finest, so nanoseconds are truncated against overflow.
+    fields = [field for part in parts for field in part.schema]
+    coarse_names = {field.name for field in fields if getattr(field.type, "unit", "") == "us"}
     for number, part in enumerate(parts):
         for index, field in enumerate(part.schema):
-            if field.name in coarse and types.is_timestamp(field.type):
-                lowered = part[index].cast(pa.timestamp("us", field.type.tz), safe=False)
-                parts[number] = parts[number].set_column(index, field.name, lowered)
+            if field.name in coarse_names and types.is_timestamp(field.type):
+                timestamps = part[index].cast(pa.timestamp("us", field.type.tz), safe=False)
+                parts[number] = parts[number].set_column(index, field.name, timestamps)
     return pa.concat_tables(parts, promote_options="permissive")
 
 

@@ -1,9 +1,8 @@
-"""Patterns of common column names. They match names that `layout.plain` has normalised."""
+"""Patterns of common column names. They are matched against the result of `normalise_name`."""
 
 import re
 from collections.abc import Iterable
-
-from .layout import normalise_name
+from functools import lru_cache
 
 SOURCE = r"(source|src|from|sender|start|u)( ?(node)? ?(id)?)|(id|node) ?1"
 TARGET = r"(target|dst|dest|destination|to|receiver|end|v)( ?(node)? ?(id)?)|(id|node) ?2"
@@ -38,6 +37,12 @@ USER = (
 )
 # Words that mark a column of ids without naming a node type.
 ID_WORD = r"id|key|no|nr|number|code|index|idx|name|\w"
+
+
+@lru_cache(maxsize=2**16)
+def normalise_name(name: str) -> str:
+    """Normalise a column name, so that letter case and word separators do not matter."""
+    return re.sub(r"[\s_\-]+", " ", name).strip().casefold()
 
 
 def names_matching(pattern: str, names: Iterable[str]) -> list[str]:

@@ -36,5 +36,6 @@ def _escape_formulas(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.Chunke
         values = values.cast(values.type.value_type)
     if values.type not in (pa.string(), pa.large_string()):
         return values
-    risky = compute.and_not(*(compute.match_substring_regex(values, p) for p in (FORMULA, NUMBER)))
-    return compute.if_else(risky, compute.utf8_replace_slice(values, 0, 0, "'"), values)
+    formula, number = (compute.match_substring_regex(values, p) for p in (FORMULA, NUMBER))
+    escaped = compute.utf8_replace_slice(values, 0, 0, "'")
+    return compute.if_else(compute.and_not(formula, number), escaped, values)
