@@ -4,6 +4,7 @@ The graph covers the years up to 2011. Two relations from later years are held o
 prediction targets: co-authorship, and an author's first paper at a venue.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -44,8 +45,8 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     # Authors and papers that occur only in later years would be isolated, and are left out.
     authors = np.unique(wrote[0])
     papers = np.unique(wrote[1])
-    author_index = authors.searchsorted
-    paper_index = papers.searchsorted
+    author_index: Callable[[np.ndarray], np.ndarray] = authors.searchsorted
+    paper_index: Callable[[np.ndarray], np.ndarray] = papers.searchsorted
 
     labels = np.full(len(authors), -1)
     roles = np.zeros((1, len(authors)), np.int8)

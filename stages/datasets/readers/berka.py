@@ -42,6 +42,6 @@ TABLES: dict[str, dict[str, Any]] = {
 def read(settings: Settings, files: list[Path]) -> Graph:
     tables = []
     for path in files:
-        keys = {"type": path.stem} | TABLES[path.stem]
+        keys: dict[str, Any] = {"type": path.stem} | TABLES[path.stem]
         tables.append(NodeTable(path=str(path), decimal=".", date_format="%y%m%d", **keys))
     return graph_from_tables(Schema(nodes=tables, forecast=True), *map(read_table, tables))
