@@ -102,7 +102,7 @@ def build_relation(count: int, edges: Edges) -> tuple[Relation, dict[str, int]]:
     # Under `max` a merged edge is one of the rows, and without times no split divides a pair.
     combines_rows = edges.repeats == "sum" or (edges.repeats != "max" and events.has_values)
     is_lossy = repeated > 0 and combines_rows
-    fields = edges._asdict() | {"events": events if has_examples or is_lossy else None}
+    fields: dict = edges._asdict() | {"events": events if has_examples or is_lossy else None}
     del fields["directed"]
     return Relation(adjacency, **fields), {"self_loops": loops, "repeated_edges": repeated}
 
