@@ -59,6 +59,7 @@ bench-scale: $(INSTALLED)
 
 bench-start: $(INSTALLED)
 	$(BIN)/python benchmarks/warm_start.py
+	$(BIN)/python benchmarks/first_fit.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
