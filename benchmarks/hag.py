@@ -20,14 +20,13 @@ from graphmill.graph.view import WHOLE_VIEW, View
 from graphmill.io.writing import write_csv
 from graphmill.ops.stopwatch import stopwatch
 from graphmill.sampling.block import Block, Operator
-from graphmill.sampling.expansion import whole_block
+from graphmill.sampling.expansion import full_graph_block
 from graphmill.sampling.hag import with_hag
-from graphmill.storage.views import read_view
+from graphmill.storage.splits import read_view
 from graphmill.study.plan import Plan
 from graphmill.study.resolve import load_study
 from graphmill.transforms import shared_consumers, shared_sources
-from graphmill.transforms.hag import additions
-from graphmill.transforms.hag_capacity import Capacity
+from graphmill.transforms.hag import Capacity, additions
 from graphmill.transforms.pair_search import Limit, merge_pairs
 
 WIDTHS = (16, 64, 128, 256)
@@ -58,7 +57,7 @@ def pass_ms(blocks: tuple[Block, Block], width: int) -> list[float]:
 
 
 def measure(view: View, method: ModuleType, capacity: Any) -> Iterator[dict[str, Any]]:
-    plain = whole_block(view.edges)
+    plain = full_graph_block(view.edges)
     for width in WIDTHS:
         if capacity == "auto" or width == WIDTHS[0]:
             with stopwatch() as watch:
@@ -84,7 +83,7 @@ def measure(view: View, method: ModuleType, capacity: Any) -> Iterator[dict[str,
 
 def measure_search(view: View) -> dict[str, Any]:
     """The search's time, and what its shortcuts cost in additions at capacity n / 4."""
-    csr = whole_block(view.edges).csr.arrays
+    csr = full_graph_block(view.edges).csr.arrays
     row: dict[str, Any] = {"entries": len(csr.indices)}
     capacities: tuple[Capacity, ...] = (0.25, "auto")
     for capacity in capacities:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pooch
 
 from .errors import GraphmillError
-from .io.archives import is_broken_archive
+from .io.integrity import is_broken_archive
 from .storage.artifact import write_artifact
 from .study.job import QUIET, Job
 from .study.job_settings import DownloadSettings

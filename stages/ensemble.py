@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 def run(job: Job[EnsembleSettings]) -> None:
     runs = [read_run(job.inputs[member_name(n)]) for n in range(job.settings.members)]
     seeds = [_fit_seed(job, runs, seed) for seed in range(job.settings.seeds)]
-    write_run(job.output, Run(seeds, runs[0].description, job.provenance()))
+    write_run(job.output, Run(seeds, runs[0].graph_statistics, job.provenance()))
 
 
 def _fit_seed(job: Job[EnsembleSettings], runs: list[Run], seed: int) -> SeedRun:

@@ -25,18 +25,16 @@ from .io.atomic import replacing
 from .io.writing import write_csv, write_parquet
 from .settings.task import Level, capabilities
 from .storage.artifact import Artifact, select_group
-from .storage.embedding_index import EmbeddingIndex
-from .storage.importance import read_importances
-from .storage.models import ModelMetadata, StoredModel, write_model
+from .storage.models import EmbeddingIndex, ModelMetadata, StoredModel, write_model
 from .storage.runs import SINGLE_MODEL
-from .storage.views import read_encoded_graph
+from .storage.splits import read_encoded_graph
+from .storage.summaries import read_importances
 from .study import paths
 from .study.job import Job
 from .study.job_settings import WinnerSettings
-from .tasks.base import BaseTask, Outputs
-from .tasks.labelled import LabelledTask
-from .tasks.targets.kinds import Labelled, Target, stored_target
-from .tasks.targets.vectors import Vectors
+from .tasks.base import BaseTask, LabelledTask, Outputs
+from .tasks.targets.base import Vectors
+from .tasks.targets.kinds import LabelledTarget, Target, stored_target
 
 log = logging.getLogger(__name__)
 
@@ -171,7 +169,10 @@ def _stored_model(trial: Trial, graph: Graph, target: Target, refitted: bool) ->
     graph = _keep_item_texts(graph, split.relation if trial.task.makes_lists else None)
     transformed = trial.evaluation_view.outputs_of(carried_transforms)
     model = StoredModel(metadata, graph, estimator.state.arrays, transformed)
-    if not isinstance(target, Labelled) or capabilities(metadata.task.name).level is Level.TIMED:
+    if (
+        not isinstance(target, LabelledTarget)
+        or capabilities(metadata.task.name).level is Level.TEMPORAL
+    ):
         return model
     # Fine-tuning checks that the examples it holds out are not among those learned here.
     roles = trial.split.roles

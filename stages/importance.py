@@ -2,14 +2,14 @@
 
 from typing import cast
 
-from .estimators.inspection.permutation import importances
+from .estimators.inspection import importances
 from .estimators.winner import Candidates
-from .runner import clock
-from .storage.importance import Importances, write_importances
-from .storage.views import read_encoded_graph
+from .storage.splits import read_encoded_graph
+from .storage.summaries import Importances, write_importances
+from .study import clock
 from .study.job import Job
 from .study.job_settings import WinnerSettings
-from .tasks.labelled import LabelledTask
+from .tasks.base import LabelledTask
 
 # The measurement takes some fifty predictions. On a graph with more directed edges than this, an
 # ensemble is represented by its highest-weighted member that reads both columns and edges.

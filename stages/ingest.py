@@ -5,9 +5,8 @@ from importlib import import_module
 from pathlib import Path
 
 from .errors import GraphmillError
-from .graph.warnings import with_warnings
-from .io.archives import check_archive
-from .io.digests import sha256_of
+from .graph.build import with_warnings
+from .io.integrity import check_archive, sha256_of
 from .io.sources import NO_SOURCES, Sources
 from .storage.artifact import Artifact
 from .storage.graphs import write_graph

@@ -7,8 +7,8 @@ from pyarrow import compute
 from .estimators.recommendations import Recommender, with_texts
 from .estimators.restored import RestoredModel
 from .io.writing import write_parquet
-from .storage.lists import ListSummary, SampleQuery, with_summary
 from .storage.models import read_model
+from .storage.summaries import RecommendationSummary, SampleQuery, with_summary
 from .study.job import Job
 from .study.job_settings import LookupSettings
 from .training.devices import choose_device
@@ -21,27 +21,27 @@ EXAMPLE_ITEMS = 5
 def run(job: Job[LookupSettings]) -> None:
     restored = RestoredModel(read_model(job.inputs["model"]), choose_device(job.settings.device))
     recommender = Recommender(restored)
-    lists = recommender.lists(recommender.everyone, job.settings.k)
+    lists = recommender.lists(recommender.query_nodes, job.settings.k)
     items = recommender.items
     texts = items.texts.select(items.shown) if items.texts and items.shown else None
     table = with_texts(lists, texts, recommender.ends[1].start)
     write_parquet(job.output, with_summary(table, _summary(recommender, lists)))
 
 
-def _summary(recommender: Recommender, lists: pa.Table) -> ListSummary:
+def _summary(recommender: Recommender, lists: pa.Table) -> RecommendationSummary:
     """Summarise the users' or sources' lists. The top tenth of the items count as popular."""
     lists = lists.filter(compute.field("type") == recommender.types[0])
     recommended = np.asarray(lists["node"])
     catalogue = recommender.catalogue
     popular = catalogue.by_popularity[: -(-len(catalogue.items) // 10)]
     popularity = catalogue.popularity
-    return ListSummary(
+    return RecommendationSummary(
         types=recommender.types,
         items=len(catalogue.items),
         covered=len(np.unique(recommended)),
         popular_in_lists=np.isin(recommended, popular).sum() / max(len(recommended), 1),
         popular_in_data=popularity[popular].sum() / max(popularity.sum(), 1),
-        fallbacks=np.asarray(lists["fallback"]).sum() / max(len(recommended), 1),
+        fallback_rate=np.asarray(lists["fallback"]).sum() / max(len(recommended), 1),
         examples=_examples(recommender, lists),
     )
 
@@ -64,13 +64,13 @@ def _examples(recommender: Recommender, lists: pa.Table) -> list[SampleQuery]:
     for source in dict.fromkeys(by_degree[(quantiles * len(sources)).astype(int)]):
         id = recommender.ids[source]
         recommended = np.asarray(lists.filter(compute.field("id") == id)["node"])
-        history = display_names(recommender.grounds(source)[:EXAMPLE_ITEMS])
+        history = display_names(recommender.query_items(source)[:EXAMPLE_ITEMS])
         examples.append(
             SampleQuery(
                 id=id.as_py(),
-                count=degrees[source],
-                had=history,
-                listed=display_names(recommended[:EXAMPLE_ITEMS]),
+                degree=degrees[source],
+                known_items=history,
+                recommended_items=display_names(recommended[:EXAMPLE_ITEMS]),
             )
         )
     return examples

@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 def run(job: Job[ManifestSettings]) -> None:
-    reasons = ("{model} with {sampler}: {reason}".format(**pair) for pair in job.settings.left_out)
+    reasons = (f"{pair.model} with {pair.sampler}: {pair.reason}" for pair in job.settings.left_out)
     for reason in dict.fromkeys(reasons):
         log.warning("left out %s", reason)
     with replacing(job.output) as temporary:

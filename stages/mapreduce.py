@@ -34,6 +34,6 @@ def run(job: Job[MapReduceSettings]) -> None:
         if len(nodes):
             previous = None if previous is None else previous.to(estimator.device)
             network = estimator.network(view)
-            h = estimator.inference(view, nodes).round(network, settings.round, previous)
+            h = estimator.inference(view, nodes).run_hop(network, settings.round, previous)
     states = np.empty((0, 0), np.float32) if h is None else h.cpu().numpy()
     write_artifact(job.output, "states", {"states": states}, {}, job.provenance())

@@ -10,36 +10,39 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from .estimators.cost import Profile
+from .estimators.cost import WIDE, Allotment, Profile, override
+from .estimators.registry import estimator_class
 from .graph.record import Role
 from .graph.view import WHOLE_VIEW, whole_view
 from .ops.cpu.random import key_of
-from .runner import clock
 from .sampling import temporal
 from .sampling.base import SamplerInput
-from .sampling.history import History
-from .sampling.timed_block import GlobalRowIds
+from .sampling.history import GlobalRowIds, History
+from .settings.method import Method
 from .settings.registry import load
 from .settings.task import capabilities
 from .storage.artifact import write_artifact
-from .storage.splits import read_split
-from .storage.views import read_encoded_graph
-from .study.allotment import allot
+from .storage.splits import read_encoded_graph, read_split
+from .study import clock
 from .study.job import Job
 from .study.job_settings import PortfolioSettings
-from .study.schedule import TRAINED_BEFORE_REFIT
+from .study.presets import PortfolioEntry
 
 # The depth of the deepest network for a forecast.
 MAX_HOPS = 3
 # The time of the stages after training: a fraction of the training time, plus a constant.
 OVERHEAD_FRACTION = 0.4
 OVERHEAD_SECONDS = 15
+# The budget is BASE_SECONDS up to BASE_SIZE, and then grows with the size to the power GROWTH.
+BASE_SECONDS = 130
+BASE_SIZE = 1_200_000
+GROWTH = 0.7
 
 log = logging.getLogger(__name__)
 
 
 def run(job: Job[PortfolioSettings]) -> None:
-    members = [(m.member, m.settings.model_dump(mode="json")) for m in job.settings.members]
+    members = [(m.member, m.settings) for m in job.settings.members]
     workers = min(clock.cores(), len(members))
     limit = job.settings.seconds_per_seed
     allotments = allot(members, _profile(job), limit and limit * workers)
@@ -47,9 +50,12 @@ def run(job: Job[PortfolioSettings]) -> None:
     seconds = [allotment.seconds for allotment in allotments]
     total = max(sum(seconds) / workers, *seconds) * (1 + OVERHEAD_FRACTION) + OVERHEAD_SECONDS
     n_running = sum(not allotment.skipped for allotment in allotments)
-    duration = _format_duration(min(total, limit / TRAINED_BEFORE_REFIT) if limit else total)
+    duration = _format_duration(min(total, limit / clock.TRAINED_BEFORE_REFIT) if limit else total)
     log.info("auto trains %d models. Expect up to about %s for each seed.", n_running, duration)
-    by_label = {m.label: a._asdict() for (m, _), a in zip(members, allotments, strict=True)}
+    by_label = {
+        member.label: allotment._asdict() | {"settings": allotment.settings.model_dump(mode="json")}
+        for (member, _), allotment in zip(members, allotments, strict=True)
+    }
     write_artifact(job.output, "portfolio", {}, by_label, job.provenance())
 
 
@@ -80,7 +86,7 @@ def _profile(job: Job[PortfolioSettings]) -> Profile:
     history = History(view)
     sampler_input = SamplerInput(view.edges, examples, MAX_HOPS, {}, view.features, history=history)
     sampler = temporal.Sampler(temporal.Settings(), sampler_input)
-    groups = sampler.groups(key_of(0))
+    groups = sampler.node_batches(key_of(0))
     blocks = sampler.batch(groups[0], key_of(0)).blocks
     return replace(
         profile,
@@ -94,3 +100,38 @@ def _format_duration(seconds: float) -> str:
     if seconds < 100:
         return f"{10 * math.ceil(seconds / 10)} seconds"
     return f"{round(seconds / 60)} minutes" if seconds < 6000 else f"{seconds / 3600:.1f} hours"
+
+
+def allot(
+    members: list[tuple[PortfolioEntry, Method]],
+    profile: Profile,
+    max_seconds: float | None = None,
+) -> list[Allotment]:
+    """Adapt each member's job settings to its share. Unused time passes to the later members."""
+    budget = BASE_SECONDS * max(1, profile.size / BASE_SIZE) ** GROWTH
+    budget = min(budget, max_seconds or budget)
+    shares = sum(member.share for member, _ in members if not _reason_to_skip(member, profile))
+    allotments = []
+    for member, settings in members:
+        if reason := _reason_to_skip(member, profile):
+            allotments.append(Allotment(settings, skipped=reason))
+            continue
+        if profile.is_large:
+            settings = override(settings, model=member.large)
+        estimator = estimator_class(settings.model)
+        allotments.append(estimator.allot(settings, profile, budget * member.share / shares))
+        budget = max(0.0, budget - allotments[-1].seconds)
+        shares -= member.share
+    return allotments
+
+
+def _reason_to_skip(member: PortfolioEntry, profile: Profile) -> str | None:
+    if profile.is_large and member.large is None:
+        return "the graph is large, and other models use the time better"
+    requirements = {
+        "features": (profile.features > 0, "the nodes have no features"),
+        "wide": (not 0 < profile.features <= WIDE, "it is meant for data with many features"),
+        "narrow": (profile.features <= WIDE, "it is meant for data with few features"),
+    }
+    checks = (requirements[need] for need in member.needs)
+    return next((reason for is_met, reason in checks if not is_met), None)

@@ -7,9 +7,9 @@ import logging
 import time
 
 from .estimators.winner import Candidates, FittedSeed
-from .runner import clock
 from .storage.artifact import Arrays, add_prefix, write_artifact
 from .storage.runs import SINGLE_MODEL
+from .study import clock
 from .study.job import Job
 from .study.job_settings import RefitSettings
 

@@ -5,15 +5,13 @@ from pathlib import Path
 
 from .io.writing import write_csv
 from .reporting.advice import warning_on_constant
+from .reporting.claims import write_ledger
 from .reporting.exports import find_exports, find_lists
 from .reporting.leaderboard import leaderboards
-from .reporting.ledger import write_ledger
-from .reporting.manifest import read_manifest
-from .reporting.page import page
-from .reporting.results import results_table
-from .reporting.templating import write_text
-from .reporting.text_tables import latex_tables, markdown_tables
+from .reporting.rendering import latex_tables, markdown_tables, page, write_text
+from .reporting.report import results_table
 from .runner.ownership import is_user_file, refuse_to_replace_user_files
+from .settings.manifest import read_manifest
 from .study import paths
 from .study.job import Job
 

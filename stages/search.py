@@ -14,7 +14,7 @@ from .estimators.base import Context
 from .estimators.trial import Trial
 from .ops.stopwatch import stopwatch
 from .storage.artifact import Artifact, write_artifact
-from .storage.runs import Design, SearchResult, TriedDesign
+from .storage.runs import SearchResult, SearchTrial
 from .storage.splits import read_split_metadata
 from .study.job import Job
 from .study.job_settings import SearchSettings
@@ -41,14 +41,15 @@ def run(job: Job[SearchSettings]) -> None:
     while proposal := next_trial(goal, job.settings.points, trials):
         trials.append(_try(job, *proposal))
         write_artifact(part, "trials", {}, {"trials": trials}, provenance)
-        label = "{model}, {sampler} {variant}".format(**candidates[proposal[0]].shown).strip()
+        shown = candidates[proposal[0]].shown
+        label = f"{shown.model}, {shown.sampler} {shown.variant}".strip()
         outcome = "diverged" if trials[-1].score is None else f"validation {trials[-1].score:.4f}"
         log.info("trial %d: %s: %s", len(trials), label, outcome)
     if (best := winner(goal, trials)).shortfall:
         log.warning("no candidate that was tried meets the goal, so the closest one is chosen")
     designs = [
-        TriedDesign(
-            **candidates[summary.candidate].shown,
+        SearchTrial(
+            **dict(candidates[summary.candidate].shown),
             score=summary.score,
             inference_seconds=summary.inference_seconds,
             won=summary == best,
@@ -57,7 +58,7 @@ def run(job: Job[SearchSettings]) -> None:
     ]
     search = SearchResult(
         settings=candidates[best.candidate].settings.model_dump(mode="json"),
-        chosen=Design(**candidates[best.candidate].shown),
+        chosen=candidates[best.candidate].shown,
         goal=goal,
         met=not best.shortfall,
         designs=designs,
@@ -74,7 +75,7 @@ def _try(job: Job[SearchSettings], candidate: int, repeat: int) -> TrialResult:
     settings = job.settings.with_method(job.settings.candidates[candidate].settings)
     with stopwatch() as watch:
         trial = Trial(job.inputs, settings, Context(seed, choose_device(job.settings.device)))
-        score = trial.fit().kept_score
+        score = trial.fit().selected_score
         return TrialResult(candidate, repeat, score, _inference_seconds(trial), watch.seconds)
 
 

@@ -12,6 +12,8 @@ def run(job: Job[SplitJobSettings]) -> None:
     settings = job.settings
     splitter = import_module(f"graphmill.tasks.splits.{settings.of}")
     graph = read_graph(job.inputs["graph"])
-    arrays, metadata = splitter.divide(graph, settings.split, settings.views, **settings.options)
+    arrays, metadata = splitter.make_splits(
+        graph, settings.split, settings.views, **settings.options
+    )
     metadata = metadata.model_copy(update={"of": settings.of, "views": settings.views})
     write_artifact(job.output, "split", arrays, metadata.model_dump(mode="json"), job.provenance())

@@ -17,14 +17,13 @@ from numba import get_num_threads
 from .errors import GraphmillError
 from .estimators.base import Context
 from .estimators.trial import Trial
-from .runner import clock
 from .runner.workers import run_in_workers
 from .settings.method import Method
 from .storage.artifact import Artifact, Metadata
-from .storage.description import Description
 from .storage.graphs import read_graph
-from .storage.runs import Run, SeedMetadata, SeedRun, read_run, write_run
+from .storage.runs import GraphStatistics, Run, SeedMetadata, SeedRun, read_run, write_run
 from .storage.splits import read_split, read_split_metadata
+from .study import clock
 from .study.job import Job
 from .study.job_settings import TrainSettings
 from .study.presets import members_for
@@ -117,7 +116,7 @@ def _finished_seeds(
     return finished
 
 
-def _describe(job: Job[TrainSettings]) -> Description:
+def _describe(job: Job[TrainSettings]) -> GraphStatistics:
     return describe(read_graph(job.inputs["graph"]), read_split(job.inputs["split"], 0))
 
 

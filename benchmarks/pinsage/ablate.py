@@ -20,11 +20,11 @@ from scipy import sparse
 from graphmill.estimators.base import Context
 from graphmill.estimators.trial import Trial
 from graphmill.graph.record import Role
-from graphmill.ranking.nearest import Nearest
+from graphmill.ranking.products import EmbeddingScorer
 from graphmill.study.plan import Plan
 from graphmill.study.resolve import load_study
 from graphmill.tasks.base import Outputs
-from graphmill.tasks.histories import HistoryTask
+from graphmill.tasks.recommend import HistoryTask
 
 WORK = Path("data/benchmarks/pinsage")
 REPORTS = Path("reports/benchmarks")
@@ -64,7 +64,7 @@ def scores(task: HistoryTask, variant: str, seed: int) -> dict[str, float]:
     for of_items in np.load(WORK / f"dgl-{variant}-{seed}.npy"):
         vectors = np.zeros((len(task.input.view.visible), of_items.shape[1]), np.float32)
         vectors[task.items] = of_items
-        outputs = Outputs(torch.from_numpy(vectors), scorer=Nearest(vectors))
+        outputs = Outputs(torch.from_numpy(vectors), scorer=EmbeddingScorer(vectors))
         rounds.append((task.validate(outputs)[1], outputs))
     validation, outputs = max(rounds, key=lambda one: one[0])
     return {"validation": 100 * validation, "test": 100 * task.test(outputs)["hit_rate"]}

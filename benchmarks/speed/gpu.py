@@ -39,7 +39,7 @@ from torch_geometric.utils import add_self_loops, to_torch_csr_tensor
 
 from graphmill.io.writing import write_csv
 from graphmill.sampling.block import Block, Operator
-from graphmill.sampling.expansion import whole_block
+from graphmill.sampling.expansion import full_graph_block
 from graphmill.training.devices import choose_device
 
 DEVICE = choose_device("auto")
@@ -69,7 +69,9 @@ def _summing(part: Part, block: Block) -> Call:
 
 def our_aggregate(part: Part) -> Ways:
     trial = inputs.trial_of(part)
-    block = whole_block(trial.view("whole").edges).to(DEVICE, trial.estimator.context.accelerations)
+    block = full_graph_block(trial.view("whole").edges).to(
+        DEVICE, trial.estimator.context.accelerations
+    )
     yield "graphmill", _summing(part, block)
 
 

@@ -14,7 +14,7 @@ from graphmill.estimators.network import NetworkEstimator
 from graphmill.estimators.network_builder import weights_of
 from graphmill.estimators.trial import Trial
 from graphmill.graph.record import Role
-from graphmill.graph.scaling import unit_rows
+from graphmill.graph.scaling import l1_normalise
 from graphmill.ops.cpu.order import local_groups
 from graphmill.runner import resources
 from graphmill.study.plan import Plan
@@ -46,7 +46,7 @@ def trainer_of(trial: Trial) -> Trainer:
 def arrays_of(trial: Trial) -> dict[str, Any]:
     view = trial.view("whole")
     task = trial.task
-    x = unit_rows(view.features) if trial.estimator.settings.unit_features else view.features
+    x = l1_normalise(view.features) if trial.estimator.settings.unit_features else view.features
     membership = view.outputs_of(trial.transforms()).get("parts", {}).get("parts", np.zeros(1, int))
     return weights_of(trainer_of(trial).network) | {
         "indptr": view.edges.indptr,

@@ -9,7 +9,7 @@ from graphmill.graph.record import Adjacency
 from graphmill.ops.cpu.paths import Walker
 from graphmill.ops.cpu.random import key_of
 from graphmill.sampling.block import Block, Operator
-from graphmill.sampling.expansion import Expander, whole_block
+from graphmill.sampling.expansion import Expander, full_graph_block
 from graphmill.training.trainer import Epoch
 
 
@@ -19,17 +19,17 @@ def _edges(part: Part) -> Adjacency:
 
 
 def aggregate(part: Part) -> Ways:
-    yield from _sums(part, whole_block(_edges(part)))
+    yield from _sums(part, full_graph_block(_edges(part)))
 
 
 def aggregate_ordered(part: Part) -> Ways:
     """As in full-batch training, which works through the rows in an order of its own."""
     edges = _edges(part)
-    yield from _sums(part, Expander(edges).whole(np.arange(edges.node_count), reused=True))
+    yield from _sums(part, Expander(edges).unsampled(np.arange(edges.node_count), reused=True))
 
 
 def _sums(part: Part, block: Block) -> Ways:
-    x, upstream = part.operands(block.destinations)
+    x, upstream = part.operands(block.n_dst)
 
     def call() -> tuple[torch.Tensor, ...]:
         y = block.aggregate(Operator("sum"), x)

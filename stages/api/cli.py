@@ -201,7 +201,7 @@ def report(study: Study) -> None:
 @app.command("list")
 def list_() -> None:
     """Show the data sets, tasks, models, samplers and studies."""
-    from ..study.listing import show_listing
+    from ..study.reference import show_listing
 
     show_listing()
 

@@ -14,17 +14,15 @@ from ..errors import GraphmillError
 from ..graph.database import Database
 from ..io.table import Column
 from ..reporting.report import load_report
-from ..runner import clock
 from ..runner.in_process import Progress, run_in_process
 from ..runner.workspace import workspace
 from ..schema.infer import InputTables, infer_schema
 from ..schema.options import InitOptions
-from ..settings.schema import Schema
-from ..settings.targets import DerivedTargets
+from ..settings.schema import DerivedTargets, Schema
 from ..storage.models import Results, StoredModel, read_model
-from ..study import paths
+from ..study import clock, paths
+from ..study.naming import find_study
 from ..study.resolve import Study, load_study, study_from
-from ..study.shipped import find_study
 from .frames import ARROW, Inputs, TableLike, absolute, is_path, with_types
 from .graph_objects import graph_tables, heterogeneous_schema, is_heterogeneous
 from .model import Model

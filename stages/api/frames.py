@@ -82,7 +82,7 @@ class Inputs:
         if array.ndim != 2 or array.dtype.kind not in "biuf":
             raise GraphmillError(f"`{name}` must be a path, or a matrix of real numbers.")
         name = self._unused(name)
-        self.sources[name] = InMemoryMatrix(name, array)
+        self.sources[name] = InMemoryMatrix(array)
         return name
 
     def column(self, source_name: str, name: object) -> Column | None:

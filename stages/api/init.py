@@ -23,12 +23,12 @@ from ..schema.infer import InputTables, infer_schema
 from ..schema.labels import class_sizes
 from ..schema.options import InitOptions
 from ..schema.result import InferredSchema
-from ..settings.split import SplitSettings
+from ..settings.schema import TARGETS
 from ..settings.tables import COLUMN_SPLIT
-from ..settings.targets import TARGETS
+from ..settings.task import SplitSettings
 from ..study.naming import study_name
 from ..study.paths import REPORT_FOLDER
-from ..tasks.splits.times import divide
+from ..tasks.splits.times import make_splits
 from .new_study import new_study
 
 
@@ -88,7 +88,7 @@ def _forecast_facts(
     untimed = {*untimed_tables(graph.node_types), *inherited} - {TARGETS}
     for explicit in options.time:
         untimed -= {name for name in untimed if explicit.startswith((f"{name}.", f"{name}="))}
-    _, periods = divide(cast(Database, graph), split, [(WHOLE_VIEW, WHOLE_VIEW)])
+    _, periods = make_splits(cast(Database, graph), split, [(WHOLE_VIEW, WHOLE_VIEW)])
     return {"periods": periods, "untimed": sorted(untimed)}
 
 

@@ -16,7 +16,7 @@ from ..io.table import Column
 from ..runner.in_process import as_in_a_job
 from ..serving.loading import build_predictor
 from ..serving.predictor import Predictor
-from ..settings.strict import checked
+from ..settings.strict import parse_settings
 from ..settings.task import Level
 from ..storage.models import Results, StoredModel, read_model, write_model
 from .frames import ARROW, Inputs, TableLike, as_frame, in_order_of, with_types
@@ -126,7 +126,9 @@ class Model:
         if extra := keys.keys() - ReadOptions.model_fields.keys():
             raise GraphmillError(unknown("argument", min(extra), ReadOptions.model_fields))
         inputs = Inputs()
-        new = _new_tables(inputs, nodes, edges, pairs, feature_file, checked(ReadOptions, keys))
+        new = _new_tables(
+            inputs, nodes, edges, pairs, feature_file, parse_settings(ReadOptions, keys)
+        )
         with self._serving() as predictor:
             table = predictor.predict(new, join, _as_text(at))
         like, types = pairs, self._types

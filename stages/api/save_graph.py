@@ -10,7 +10,7 @@ from scipy import sparse
 from ..data.dataset import Dataset
 from ..data.ingestion import training_graph
 from ..errors import GraphmillError, unknown
-from ..graph.warnings import with_warnings
+from ..graph.build import with_warnings
 from ..io.sources import InMemory
 from ..io.table import UNNAMED, Table
 from ..io.typed import table_from_columns

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import GraphmillError
-from ..graph.build import build_nodes
-from ..graph.collection import make_collection
+from ..graph.build import build_nodes, make_collection
 from ..graph.encoding import Encoding
 from ..graph.record import Graph, Nodes
 from ..io.ids import index_of, require_ids, sorted_unique

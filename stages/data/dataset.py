@@ -9,14 +9,13 @@ import pyarrow as pa
 
 from ..graph.record import Nodes
 from ..io.delimited import DEFAULT_ENCODING
-from ..io.ends import read_edges
+from ..io.edge_tables import read_edges
 from ..io.ids import NO_IDS
 from ..io.sources import NO_SOURCES, Sources, read_table
 from ..io.stray_rows import without_node_totals
 from ..io.table import Table
-from ..settings.schema import Schema
+from ..settings.schema import Schema, TargetTable
 from ..settings.tables import LabelledTable, NodeTable, TableFile
-from ..settings.targets import TargetTable
 from .keys import check_one_type
 from .matrices import read_feature_matrix
 from .tables import EdgeData, NodeData, as_static_tables, as_temporal_tables, primary_key

@@ -15,7 +15,7 @@ from ..io.limits import require_memory
 from ..io.numbers import parse_numbers
 from ..io.table import TEXT
 from ..io.times import format_time
-from ..settings.targets import DerivedTargets
+from ..settings.schema import DerivedTargets
 from ..settings.times import DAY, ticks
 from .labels import BINARY_CLASSES
 from .tables import NodeData
@@ -101,17 +101,19 @@ def _aggregated_values(
     """Return the event table, each row's value, and the delay until that value is known."""
     by_type = {data.type: data for data in tables}
     if targets.aggregate in ("any", "count"):
-        if targets.of not in by_type:
-            raise GraphmillError(f"`targets`: {unknown('table', targets.of, by_type)}")
-        return by_type[targets.of], np.ones(len(node_types[targets.of])), 0.0
-    name = max((name for name in by_type if targets.of.startswith(f"{name}.")), key=len, default="")
+        if targets.operand not in by_type:
+            raise GraphmillError(f"`targets`: {unknown('table', targets.operand, by_type)}")
+        return by_type[targets.operand], np.ones(len(node_types[targets.operand])), 0.0
+    name = max(
+        (name for name in by_type if targets.operand.startswith(f"{name}.")), key=len, default=""
+    )
     if not name:
         raise GraphmillError(
             f"`targets`: `{targets.aggregate}` takes a table and its column, as in order.amount. "
             f"The tables are: {', '.join(by_type)}."
         )
     data = by_type[name]
-    column = data.table[targets.of.removeprefix(f"{name}.")]
+    column = data.table[targets.operand.removeprefix(f"{name}.")]
     values = np.full(len(node_types[name]), np.nan)
     values[: len(data.table)] = parse_numbers(column, "Correct it, or empty it.")
     is_outcome = column.name in data.settings.outcomes

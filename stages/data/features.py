@@ -12,9 +12,9 @@ from ..encoders.registry import encoder_class
 from ..errors import GraphmillError
 from ..graph.build import canonical_features
 from ..graph.encoding import Encoding
-from ..io.layout import normalise_name
 from ..io.limits import require_memory
 from ..io.table import Column, Table, blank_table
+from ..io.vocabulary import normalise_name
 from ..settings.tables import Kind
 from .suspects import why_unusable
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ..graph.events import Events, concatenated
 from ..graph.pairs import isin_sorted, pair_keys
-from ..graph.record import Graph, Nodes
+from ..graph.record import Events, Graph, Nodes, concatenate_events
 from .numbering import NodeIndex, Numbering
 from .tables import foreign_key_relation
 
@@ -79,7 +78,7 @@ def joined_events(
     if table and name in (foreign_key_relation(relation.source, key) for key in table.links):
         # A row that is listed again replaces its foreign keys.
         retained = retained.take(numbering.nodes[relation.source].rows[retained.sources] < 0)
-    return concatenated([retained, new])
+    return concatenate_events([retained, new])
 
 
 def _events_within_types(graph: Graph, name: str) -> Events:

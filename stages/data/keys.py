@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from ..errors import GraphmillError
-from ..io.ends import endpoint_names
+from ..io.edge_tables import endpoint_names
 from ..io.ids import are_ascending, require_ids
 from ..io.table import TEXT, Column, Table, full_match, quoted, to_mask
 from ..io.vocabulary import ENTITY, ID_WORD, ROLE, names_matching, word_stems

@@ -13,7 +13,7 @@ from ..errors import GraphmillError
 from ..graph.database import Database
 from ..graph.encoding import Encoding
 from ..graph.record import Graph, Relation
-from ..io.ends import endpoint_columns, read_edges
+from ..io.edge_tables import endpoint_columns, read_edges
 from ..io.ids import NO_IDS
 from ..io.sources import Sources, read_table
 from ..io.stray_rows import without_node_totals

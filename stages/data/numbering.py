@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..io.ends import endpoint_columns
+from ..io.edge_tables import endpoint_columns
 from ..io.ids import NO_IDS, id_order, index_of, sorted_unique
 from ..io.table import Column
 from .dataset import Dataset

@@ -8,12 +8,10 @@ import pyarrow as pa
 from pyarrow import compute
 
 from ..errors import GraphmillError, unknown
-from ..graph.build import Edges, build_nodes
+from ..graph.build import Edges, build_heterogeneous, build_nodes
 from ..graph.encoding import Encoding
-from ..graph.events import Events, concatenated
-from ..graph.heterogeneous import build_heterogeneous
-from ..graph.record import NO_EDGES, Graph, Nodes, Relation
-from ..io.ends import endpoint_columns
+from ..graph.record import NO_EDGES, Events, Graph, Nodes, Relation, concatenate_events
+from ..io.edge_tables import endpoint_columns
 from ..io.ids import NO_IDS, index_of, sorted_unique
 from ..io.table import TEXT
 from ..settings.tables import EdgeTable, NodeTable, TableFile
@@ -150,7 +148,7 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
             pairs = zip(dataset.edges, numbering.endpoints, strict=True)
             parts = [_events(d, ends, relation) for d, ends in pairs if d.settings.name == name]
             if parts:
-                events = concatenated([events for events, _ in parts])
+                events = concatenate_events([events for events, _ in parts])
             else:
                 events = self.template.events(name).take(np.arange(0))
             relations[name] = Edges(

@@ -16,12 +16,12 @@ from pyarrow import compute
 from ..encoders.base import FeatureMatrix
 from ..errors import GraphmillError
 from ..graph.encoding import Origin
-from ..io.ends import endpoint_columns, endpoint_names
+from ..io.edge_tables import endpoint_columns, endpoint_names
 from ..io.ids import NO_IDS, as_integers, require_ids
-from ..io.layout import normalise_name
 from ..io.table import TEXT, Table, text
+from ..io.vocabulary import normalise_name
+from ..settings.schema import TARGETS, DerivedTargets, TargetTable
 from ..settings.tables import EdgeTable, NodeTable
-from ..settings.targets import TARGETS, DerivedTargets, TargetTable
 from .features import default_features
 from .keys import is_null_key
 

@@ -18,8 +18,8 @@ from ..graph.record import Graph, Link, Nodes
 from ..io.ids import NO_IDS, factorise, index_of, lookup, require_ids, sorted_unique
 from ..io.table import Table
 from ..io.times import format_time
+from ..settings.schema import TARGETS, DerivedTargets
 from ..settings.tables import COLUMN_SPLIT, Kind
-from ..settings.targets import TARGETS, DerivedTargets
 from ..settings.times import ticks
 from .builder import GraphBuilder
 from .cells import raw_cells

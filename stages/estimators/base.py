@@ -13,12 +13,11 @@ from torch import Tensor, nn
 from ..graph.record import Role
 from ..graph.view import View
 from ..ops.backend import HOST, NO_ACCELERATIONS, Accelerations
-from ..settings.method import NamedModel, NamedSettings
+from ..settings.method import Method, NamedModel, NamedSettings
 from ..settings.transform import Transform
 from ..storage.artifact import Arrays, Metadata
 from ..storage.models import StoredModel
-from ..tasks.base import BaseTask, Outputs
-from ..tasks.labelled import LabelledTask
+from ..tasks.base import BaseTask, LabelledTask, Outputs
 from ..training.checkpoint import Checkpoint
 from ..training.distributed import SINGLE_PROCESS, ProcessGroup
 from ..training.trainer import Epoch
@@ -71,7 +70,7 @@ class FitResult(NamedTuple):
     cost: Metadata  # from `Stopwatch.cost`
 
     @property
-    def kept_score(self) -> float | None:
+    def selected_score(self) -> float | None:
         """The validation score of the selected epoch."""
         epoch = self.selected_epoch
         return float(self.epochs[epoch - 1].validation_score) if epoch else None
@@ -115,7 +114,7 @@ class BaseEstimator(ABC):
 
     device = HOST
     # Whether the score of a link depends only on the vectors of its two endpoints.
-    scores_from_endpoints = False
+    uses_only_endpoint_vectors = False
     # The radius of a node's receptive field, not counting transforms. None if unbounded.
     receptive_hops: int | None = None
 
@@ -154,14 +153,14 @@ class BaseEstimator(ABC):
         """
 
     @classmethod
-    def allot(cls, settings: Metadata, profile: Profile, seconds: float) -> Allotment:
+    def allot(cls, method: Method, profile: Profile, seconds: float) -> Allotment:
         """Estimate the cost of a training job, and reduce its settings to fit into `seconds`.
 
         The default suits a method that passes over the edges a few times, or bounds its own work.
         """
         if profile.ranks:
-            return Allotment(settings, min(seconds, 1e-4 * profile.examples))
-        return Allotment(settings, 2e-8 * profile.edges * profile.outputs)
+            return Allotment(method, min(seconds, 1e-4 * profile.examples))
+        return Allotment(method, 2e-8 * profile.edges * profile.outputs)
 
     def refit(self, task: BaseTask, epochs: int) -> None:
         """Train again on a task without validation data, reusing what validation chose in `fit`."""

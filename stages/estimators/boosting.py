@@ -13,9 +13,8 @@ from scipy import special
 from ..settings.model import EstimatorSettings
 from ..settings.times import Duration
 from ..storage.artifact import Arrays
-from ..tasks.targets.classification import Multilabel
+from ..tasks.targets.classification import Links, Multilabel
 from ..tasks.targets.kinds import Target
-from ..tasks.targets.links import Links
 from ..tasks.targets.regression import Regression
 from .base import Context
 

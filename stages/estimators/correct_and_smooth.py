@@ -17,14 +17,13 @@ import torch
 from scipy import special
 
 from ..graph.record import Role
-from ..graph.relations import undirected
+from ..graph.relations import to_undirected
 from ..graph.view import View
 from ..storage.artifact import add_prefix, select_group
-from ..tasks.base import BaseTask, Outputs
-from ..tasks.labelled import LabelledTask
+from ..tasks.base import BaseTask, LabelledTask, Outputs
 from ..training.trainer import Epoch
+from ..transforms.graph_features import Neighbourhoods
 from ..transforms.known_labels import KnownLabels
-from ..transforms.neighbourhoods import Neighbourhoods
 from .base import FitResult, State
 from .network import NetworkEstimator
 
@@ -98,7 +97,7 @@ class CorrectAndSmooth(NetworkEstimator):
     def _propagation(self, view: View, kind: str) -> tuple["_Propagation", Outputs]:
         raw = super().predict(view, np.arange(view.edges.node_count))
         y = KnownLabels(**select_group("known", self.state.arrays)).matrix(view)
-        graph = Neighbourhoods(undirected(view.edges))
+        graph = Neighbourhoods(to_undirected(view.edges))
         return _Propagation(graph, kind, raw.vectors.cpu().numpy(), y), raw
 
 

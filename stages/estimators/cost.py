@@ -9,9 +9,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ..ranking.evaluation import MAX_VALIDATION_QUERIES
+from ..settings.method import Method, NamedSettings, Options
 from ..settings.model import ModelSettings
 from ..settings.registry import load
-from ..storage.artifact import Metadata
 
 # Above this `size`, networks train on sampled batches, and only some members of `auto` run.
 LARGE = 8_000_000
@@ -60,83 +60,80 @@ class Profile:
 class Allotment(NamedTuple):
     """The settings of a training job with a bound on its cost, or the reason to skip it."""
 
-    settings: Metadata
+    settings: Method
     seconds: float = 0.0
     skipped: str | None = None
 
 
-def override(
-    settings: Metadata, model: Metadata | None = None, training: Metadata | None = None
-) -> Metadata:
-    """Return a training job's settings with some keys of the model or of training replaced."""
-    return settings | {
-        "model": settings["model"] | {"settings": settings["model"]["settings"] | (model or {})},
-        "training": settings["training"] | (training or {}),
-    }
+def override(method: Method, model: Options | None = None, **training: int) -> Method:
+    """Return a method with some keys of its model or of its training replaced."""
+    named = method.model.model_copy(update={"settings": method.model.settings | (model or {})})
+    changes = {"model": named, "training": method.training.model_copy(update=training)}
+    return method.model_copy(update=changes)
 
 
-def allot_network(settings: Metadata, profile: Profile, seconds: float) -> Allotment:
+def allot_network(method: Method, profile: Profile, seconds: float) -> Allotment:
     """Reduce a network's epochs, width or sampling so that its training fits into `seconds`."""
     if profile.ranks:
-        return _allot_ranking(settings, profile, seconds)
+        return _allot_ranking(method, profile, seconds)
     if profile.block_edges:
-        return _allot_temporal(settings, profile, seconds)
-    if profile.is_large and settings["sampler"]["name"] == "full":
-        return _allot_sampled(settings, profile, seconds)
-    reductions = [{"width": min(MIN_WIDTH, _model(settings).width)}]
+        return _allot_temporal(method, profile, seconds)
+    if profile.is_large and method.sampler.name == "full":
+        return _allot_sampled(method, profile, seconds)
+    reductions = [{"width": min(MIN_WIDTH, _model(method).width)}]
     if profile.nonzeros > PROJECTION * profile.nodes:
         reductions.insert(0, {"projection": PROJECTION})
-    target = min(settings["training"]["epochs"], TARGET_EPOCHS)
+    target = min(method.training.epochs, TARGET_EPOCHS)
     for reduction in reductions:
-        if seconds < target * _epoch_seconds(settings, profile):
-            settings = override(settings, model=reduction)
-    return _allot_epochs(settings, _epoch_seconds(settings, profile), seconds)
+        if seconds < target * _epoch_seconds(method, profile):
+            method = override(method, model=reduction)
+    return _allot_epochs(method, _epoch_seconds(method, profile), seconds)
 
 
-def _allot_epochs(settings: Metadata, epoch_seconds: float, seconds: float) -> Allotment:
-    requested = settings["training"]["epochs"]
+def _allot_epochs(method: Method, epoch_seconds: float, seconds: float) -> Allotment:
+    requested = method.training.epochs
     epochs = min(requested, int(seconds / epoch_seconds))
     if epochs < min(requested, MIN_EPOCHS):
-        return Allotment(settings, skipped=TOO_SLOW)
-    return Allotment(override(settings, training={"epochs": epochs}), epochs * epoch_seconds)
+        return Allotment(method, skipped=TOO_SLOW)
+    return Allotment(override(method, epochs=epochs), epochs * epoch_seconds)
 
 
-def _allot_ranking(settings: Metadata, profile: Profile, seconds: float) -> Allotment:
+def _allot_ranking(method: Method, profile: Profile, seconds: float) -> Allotment:
     """In a ranking task, each step passes over the whole graph."""
-    model = _model(settings)
-    sampler = settings["sampler"]["settings"]
+    model = _model(method)
+    sampler = method.sampler.settings
     step = _pass_seconds(model, profile, profile.nodes, profile.edges, 1)
     if model.reads_common_neighbours:
         steps = max(sampler["parts"], profile.examples / sampler["batch_size"])
         pairs = 2 * profile.examples + 20 * min(profile.examples / 10, MAX_VALIDATION_QUERIES)
         epoch = steps * (step + 3e-7 * profile.edges) + 2e-7 * model.width * pairs
     else:
-        epoch = settings["training"]["steps"] * (step + 0.04)
-    return _allot_epochs(settings, epoch, seconds)
+        epoch = (method.training.steps or profile.steps) * (step + 0.04)
+    return _allot_epochs(method, epoch, seconds)
 
 
-def _allot_temporal(settings: Metadata, profile: Profile, seconds: float) -> Allotment:
+def _allot_temporal(method: Method, profile: Profile, seconds: float) -> Allotment:
     """In a forecast, epochs are shortened to fit. Each still ends in a full validation."""
-    model = _model(settings)
+    model = _model(method)
     edges = sum(profile.block_edges[: model.hops()])
     factor = 2.5 if model.aggregation() != "linear" else 1
     layers = model.hops() * 3e-4 * profile.relations + factor * 2e-8 * model.width * edges
     step = 0.01 + 6e-7 * edges + layers / _speedup(profile)
     # Inference takes a third of the time of a training step, on a fifth as many examples.
     validation = step * profile.steps / 15
-    epochs = settings["training"]["epochs"]
+    epochs = method.training.epochs
     while epochs > 1 and epochs * validation > seconds / 3:
         epochs -= 1
     steps = min(profile.steps, int((seconds / epochs - validation) / step))
     if steps < profile.steps and epochs * steps < MIN_STEPS:
-        return Allotment(settings, skipped=TOO_SLOW)
+        return Allotment(method, skipped=TOO_SLOW)
     training = {"epochs": epochs} | ({"steps": steps} if steps < profile.steps else {})
-    return Allotment(override(settings, training=training), epochs * (steps * step + validation))
+    return Allotment(override(method, None, **training), epochs * (steps * step + validation))
 
 
-def _allot_sampled(settings: Metadata, profile: Profile, seconds: float) -> Allotment:
+def _allot_sampled(method: Method, profile: Profile, seconds: float) -> Allotment:
     """Switch to neighbour sampling, for a few epochs. Each validates on the whole graph."""
-    model = _model(settings)
+    model = _model(method)
     rows = [BATCH_SIZE]
     for fanout in (FANOUT + FANOUT[-1:] * model.hops())[: model.hops()]:
         rows.append(min(profile.nodes, rows[-1] * (1 + fanout)))
@@ -144,17 +141,17 @@ def _allot_sampled(settings: Metadata, profile: Profile, seconds: float) -> Allo
     mean_rows = int(fmean(rows if model.input_layer else rows[:-1]))
     gathering = 3e-9 * rows[-1] * profile.nonzeros / profile.nodes
     step = gathering + _pass_seconds(model, profile, mean_rows, rows[-1], 1) / _speedup(profile)
-    validation = _epoch_seconds(settings, profile) / 3
+    validation = _epoch_seconds(method, profile) / 3
     steps = min(max(50, int((seconds / SAMPLED_EPOCHS - validation) / step)), 1000)
-    epochs = min(SAMPLED_EPOCHS, settings["training"]["epochs"])
+    epochs = min(SAMPLED_EPOCHS, method.training.epochs)
     sampler = load("sampling", "neighbor").Settings(fanout=FANOUT, batch_size=BATCH_SIZE)
-    settings = settings | {"sampler": {"name": "neighbor", "settings": sampler.model_dump()}}
-    training = {"epochs": epochs, "steps": steps}
-    return Allotment(override(settings, training=training), epochs * (steps * step + validation))
+    named = NamedSettings(name="neighbor", settings=sampler.model_dump())
+    method = override(method.model_copy(update={"sampler": named}), epochs=epochs, steps=steps)
+    return Allotment(method, epochs * (steps * step + validation))
 
 
-def _epoch_seconds(settings: Metadata, profile: Profile) -> float:
-    seconds = _pass_seconds(_model(settings), profile, profile.nodes, profile.edges, profile.steps)
+def _epoch_seconds(method: Method, profile: Profile) -> float:
+    seconds = _pass_seconds(_model(method), profile, profile.nodes, profile.edges, profile.steps)
     return seconds / _speedup(profile)
 
 
@@ -177,5 +174,5 @@ def _speedup(profile: Profile) -> int:
     return GPU_SPEEDUP if profile.gpu else 1
 
 
-def _model(settings: Metadata) -> ModelSettings:
-    return load("nn", settings["model"]["name"]).Settings(**settings["model"]["settings"])
+def _model(method: Method) -> ModelSettings:
+    return load("nn", method.model.name).Settings(**method.model.settings)

@@ -19,9 +19,8 @@ from ..graph.record import Role
 from ..graph.view import View
 from ..ops.stopwatch import stopwatch
 from ..settings.model import EstimatorSettings
-from ..tasks.base import BaseTask, Outputs
-from ..tasks.labelled import LabelledTask
-from ..tasks.targets.kinds import Labelled
+from ..tasks.base import BaseTask, LabelledTask, Outputs
+from ..tasks.targets.kinds import LabelledTarget
 from ..tasks.targets.regression import Regression
 from ..training.trainer import Epoch
 from .base import BaseEstimator, FitResult
@@ -213,7 +212,9 @@ class Blend(NamedTuple):
         return torch.tensordot(factors, outputs, 1)
 
 
-def cross_fitted(objective: Labelled, outputs: Tensor, labels: np.ndarray) -> tuple[Blend, Tensor]:
+def cross_fitted(
+    objective: LabelledTarget, outputs: Tensor, labels: np.ndarray
+) -> tuple[Blend, Tensor]:
     """Fit a blend to (members, examples, outputs) logits. Also return out-of-fold outputs.
 
     Each fold is predicted by a blend fitted to the others, so those outputs give an unbiased score.
@@ -231,7 +232,7 @@ def cross_fitted(objective: Labelled, outputs: Tensor, labels: np.ndarray) -> tu
     return Blend(weights / weights.sum(), betas), held_out
 
 
-def _select_greedily(objective: Labelled, outputs: Tensor, labels: np.ndarray) -> Blend:
+def _select_greedily(objective: LabelledTarget, outputs: Tensor, labels: np.ndarray) -> Blend:
     """Select members greedily and with replacement (Caruana et al. 2004).
 
     Start from the best members. In each round, add the member that most lowers the loss of the

@@ -6,9 +6,9 @@ from typing import Generic, Self, TypeVar
 
 from ..graph.view import View
 from ..settings.method import NamedModel, NamedSettings
+from ..settings.strict import Record
 from ..settings.transform import Transform
 from ..storage.artifact import Arrays, Metadata, add_prefix, select_group
-from ..storage.record import Record
 from ..tasks.base import BaseTask
 from .base import BaseEstimator, Diagnostics, State
 from .registry import build_estimator

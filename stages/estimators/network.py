@@ -16,15 +16,16 @@ from ..settings.model import ModelSettings
 from ..settings.transform import Transform
 from ..storage.artifact import Arrays, add_prefix, select_group
 from ..tasks.base import BaseTask, Outputs
-from ..tasks.drawing import node_colours, validation_embeddings
 from ..training.checkpoint import ResumableTraining
 from ..training.convex import ConvexTrainer
 from ..training.diagnostics import (
     embedding_map,
     mean_cosine_distance,
+    node_colours,
     pca_2d,
     receptive_field_sizes,
     sampling_statistics,
+    validation_embeddings,
 )
 from ..training.distributed import SINGLE_PROCESS, ProcessGroup
 from ..training.inference import AnyInference
@@ -56,8 +57,8 @@ class NetworkEstimator(BaseEstimator):
         super().__init__(builder.model_settings, context)
         self.builder = builder
         self.device = context.device
-        self.scores_from_endpoints = not self.settings.reads_common_neighbours
-        if self.settings.plain_inputs() and not self.settings.correct_and_smooth:
+        self.uses_only_endpoint_vectors = not self.settings.reads_common_neighbours
+        if self.settings.uses_raw_features() and not self.settings.correct_and_smooth:
             self.receptive_hops = self.settings.hops()
 
     @property

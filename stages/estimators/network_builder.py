@@ -8,17 +8,15 @@ import numpy as np
 import torch
 
 from ..graph.record import Adjacency
-from ..graph.relations import RelationalAdjacency, relational, relations_of
+from ..graph.relations import RelationalAdjacency, relational_union, relations_of
 from ..graph.view import View
 from ..io.limits import require_memory
-from ..nn.decoders import build_decoder
+from ..nn.decoders import Readout, build_decoder
 from ..nn.network import Network, Shape
-from ..nn.readout import Readout
 from ..ops.backend import NO_ACCELERATIONS, Accelerations
 from ..ops.features import Features, PositionalEncodings
-from ..sampling.base import BaseSampler, SamplerInput, Transformed
-from ..sampling.history import History
-from ..sampling.timed_block import GlobalRowIds
+from ..sampling.base import BaseSampler, SamplerInput, TransformOutputs
+from ..sampling.history import GlobalRowIds, History
 from ..settings.method import NamedSettings
 from ..settings.model import ModelSettings
 from ..settings.registry import load
@@ -81,30 +79,18 @@ class NetworkBuilder:
         """Return the edges along which the model passes messages."""
         settings = self.model_settings
         relations = relations_of(view, settings.direction, settings.relations)
-        return relations[0] if len(relations) == 1 else relational(relations)
+        return relations[0] if len(relations) == 1 else relational_union(relations)
 
     def bind(
-        self, view: View, transformed: Transformed, labels: np.ndarray | None = None
+        self, view: View, transformed: TransformOutputs, labels: np.ndarray | None = None
     ) -> "NetworkView":
         """Combine a view with the outputs of `transforms`, and any labels that are features."""
         history = History(view) if view.database else None
         return NetworkView(self, view, transformed, labels, history)
 
-    def relation_count(self, view: View) -> int:
-        return self.bind(view, {}).relation_count()
-
-    def features(self, view: View, transformed: Transformed) -> Features:
-        return self.bind(view, transformed).features()
-
-    def sampler(self, view: View, transformed: Transformed, nodes: np.ndarray) -> BaseSampler:
-        return self.bind(view, transformed).sampler(nodes)
-
-    def inference(self, view: View, transformed: Transformed, nodes: np.ndarray) -> AnyInference:
-        return self.bind(view, transformed).inference(nodes)
-
     def check_memory(self, sampler: BaseSampler) -> None:
         """Raise an error before training starts if a step cannot fit in memory."""
-        if not (extent := sampler.extent()):
+        if not (extent := sampler.block_sizes()):
             return
         model = self.model_settings
         size = EDGE_BYTES * sum(edges for _, edges in set(extent))
@@ -129,7 +115,7 @@ class NetworkView:
 
     builder: NetworkBuilder
     view: View
-    transformed: Transformed
+    transformed: TransformOutputs
     labels: np.ndarray | None
     history: History | None
 
@@ -179,7 +165,7 @@ class NetworkView:
         if builder.sampler_class.evaluates:
             return SampledInference(inputs.sampler(nodes), features)
         sampler_input = inputs._sampler_input(nodes, None)
-        expander = builder.sampler_class.neighbourhoods(builder.sampler_settings, sampler_input)
+        expander = builder.sampler_class.make_expander(builder.sampler_settings, sampler_input)
         return Inference(expander, features, builder.model_settings.hops(), nodes)
 
     def _sampler_input(

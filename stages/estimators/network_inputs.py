@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ..graph.featureless import one_hot
 from ..graph.record import FeatureMatrix
-from ..graph.relations import relations_of, undirected
+from ..graph.relations import relations_of, to_undirected
 from ..graph.view import View
 from ..settings.model import ModelSettings
 from ..storage.artifact import Arrays, select_group
@@ -20,11 +20,15 @@ from ..transforms.compression import (
     fit_compression,
     fitting_rows,
 )
-from ..transforms.contents import contents_of
+from ..transforms.contents import content_vectors
+from ..transforms.graph_features import (
+    Neighbourhoods,
+    edge_summary,
+    fit_spectrum,
+    spectral_features,
+    structural_features,
+)
 from ..transforms.known_labels import KnownLabels
-from ..transforms.neighbourhoods import Neighbourhoods
-from ..transforms.spectrum import fit_spectrum, spectral_features
-from ..transforms.structure import edge_summary, structural_features
 from .base import GraphCache
 from .network_builder import NetworkBuilder, NetworkView
 
@@ -35,7 +39,7 @@ MAX_Z_SCORE = 5
 MAX_BINNED_COLUMNS = 64
 
 
-class NetworkInputs:
+class FeatureTransformer:
     """Applies the settings `projection`, `piecewise`, `structure` and `spectral` to a view.
 
     `arrays` are the parameters that `fit` learns on the training view. `kept` and `basis` are the
@@ -100,7 +104,7 @@ class NetworkInputs:
             z_scores = (x - self.arrays["centre"]) / self.arrays["scale"]
             columns.append(z_scores.clip(-MAX_Z_SCORE, MAX_Z_SCORE))
         if self._settings.spectral:
-            graph = Neighbourhoods(undirected(view.edges))
+            graph = Neighbourhoods(to_undirected(view.edges))
             columns.append(spectral_features(view, graph, self.arrays["spectrum"]))
         return np.hstack(columns, dtype=np.float32)
 
@@ -116,7 +120,9 @@ class Preprocessor:
     ) -> None:
         settings = builder.model_settings
         self._builder = builder
-        self.transformer = NetworkInputs(settings, select_group("inputs", arrays), cached_views)
+        self.transformer = FeatureTransformer(
+            settings, select_group("inputs", arrays), cached_views
+        )
         known = select_group("known", arrays)
         self.known_labels = KnownLabels(**known) if known and settings.labels else None
         self._edges = GraphCache(cached_views)
@@ -130,7 +136,7 @@ class Preprocessor:
         edges = self._edges.get(view, self._builder.edges)
         features = (extended := self.transformer(view)).features
         if settings.contents:
-            features = contents_of(extended, **transformed["contents"])
+            features = content_vectors(extended, **transformed["contents"])
         if settings.learn_ids:
             ids = view.imputed(one_hot(np.arange(view.trained_count), view.trained_count))
             parts = [] if settings.ids_replace_features else [sparse.csr_array(features)]
@@ -146,7 +152,7 @@ class Preprocessor:
 
 def _structural_features(view: View) -> np.ndarray:
     summaries = map(edge_summary, relations_of(view, "both", "separate"))
-    return np.hstack([structural_features(Neighbourhoods(undirected(view.edges))), *summaries])
+    return np.hstack([structural_features(Neighbourhoods(to_undirected(view.edges))), *summaries])
 
 
 def _fit_bins(features: FeatureMatrix) -> Arrays:

@@ -10,7 +10,7 @@ from scipy import sparse
 from ..data.static import NewGraph
 from ..graph.flatten import node_identifiers
 from ..graph.record import Nodes
-from ..ranking.new_items import WithNewItems, item_mixtures
+from ..ranking.new_items import ColdStartScorer, item_mixtures
 from ..ranking.queries import (
     Catalogue,
     Queries,
@@ -22,8 +22,8 @@ from ..ranking.queries import (
 )
 from ..ranking.scorer import Scorer, top_lists
 from ..settings.task import capabilities
-from ..storage.embedding_index import EmbeddingIndex
-from ..tasks.listing import scorer_of
+from ..storage.models import EmbeddingIndex
+from ..tasks.pairs import scorer_of
 from ..tasks.splits.histories import time_sort_keys
 from .restored import RestoredModel
 
@@ -67,7 +67,7 @@ class Recommender:
         return list(map(self._graph.span, self.types)) if self.new else self._index.ends
 
     @property
-    def everyone(self) -> np.ndarray:
+    def query_nodes(self) -> np.ndarray:
         """The nodes that have a list."""
         return np.array(self.ends[0]) if self.ranks_links else np.union1d(*self.ends)
 
@@ -113,9 +113,9 @@ class Recommender:
             return scorer_of(restored.predict(self._graph, np.arange(len(self.ids))))
         trained = self._trained or Recommender(restored)
         mixtures = item_mixtures(restored.graph, self._graph, self.types[1], self.new.listed)
-        return WithNewItems(trained._scorer, trained.catalogue, mixtures)
+        return ColdStartScorer(trained._scorer, trained.catalogue, mixtures)
 
-    def grounds(self, source: int) -> np.ndarray:
+    def query_items(self, source: int) -> np.ndarray:
         """Return the nodes that a source's list is based on, by decreasing weight."""
         row = (self.known if self.ranks_links else self._query_weights)[[source]]
         return row.indices[np.argsort(-row.data, kind="stable")]
@@ -130,7 +130,7 @@ class Recommender:
         weights = own_weight @ queries.weights
         if not self.ranks_links:
             weights += exists @ self._query_weights[queries.nodes]
-        queries = Queries(queries.nodes, weights, exists @ queries.known)
+        queries = Queries(queries.nodes, weights, exists @ queries.excluded)
         lists = top_lists(self._scorer, queries, self.catalogue, k)
         rows, ranks = (lists.items >= 0).nonzero()
         items = lists.items[rows, ranks]

@@ -11,13 +11,12 @@ from scipy import sparse
 from ..graph.record import Role
 from ..graph.view import View
 from ..ranking.evaluation import EvaluationQueries
-from ..ranking.lists import Lists
 from ..ranking.queries import Catalogue, Queries, binary_matrix, row_indices
-from ..ranking.scorer import Scorer, query_batches
+from ..ranking.scorer import Lists, Scorer, query_batches
 from ..ranking.weighting import ScoredCandidates, fitted_weights
 from ..settings.model import EstimatorSettings
 from ..tasks.base import BaseTask, Outputs
-from ..tasks.listing import scorer_of
+from ..tasks.pairs import scorer_of
 from .ensemble_base import BaseEnsemble, MemberRecord
 from .registry import build_estimator
 

@@ -7,13 +7,11 @@ import numpy as np
 import torch
 
 from ..errors import GraphmillError
-from ..graph.cropping import cropped
 from ..graph.flatten import all_edges
-from ..graph.matching import NodeMatching
 from ..graph.record import Graph
-from ..graph.view import View, whole_view
+from ..graph.view import NodeMatching, View, k_hop_subgraph, whole_view
 from ..io.ids import index_of
-from ..ranking.products import Product
+from ..ranking.products import ProductScorer
 from ..settings.registry import load
 from ..storage.models import StoredModel
 from ..tasks.base import Outputs
@@ -75,7 +73,7 @@ class RestoredModel:
         assert index
         vectors = torch.from_numpy(index.vectors)
         if index.factors:
-            return Outputs(vectors, scorer=Product(index.factors))
+            return Outputs(vectors, scorer=ProductScorer(index.factors))
         if index.vectors.size:
             return Outputs(vectors, self.estimator.pair_decoder(), edges=all_edges(self.graph))
         return self._transform_and_predict(self._training_view, np.arange(len(vectors)))
@@ -91,7 +89,7 @@ class RestoredModel:
         # A network computes only the receptive field by itself, but a transform takes a whole view.
         hops = self.estimator.receptive_hops
         if per_view and len(reaches) == len(per_view) and hops is not None:
-            view, nodes = cropped(view, nodes, hops + sum(reaches))
+            view, nodes = k_hop_subgraph(view, nodes, hops + sum(reaches))
         return self._transform_and_predict(view, nodes)
 
     def _transform_and_predict(self, view: View, nodes: np.ndarray) -> Outputs:

@@ -10,9 +10,9 @@ import numpy as np
 from torch import nn
 
 from ..graph.view import View
-from ..storage.artifact import Metadata, add_prefix, select_group
-from ..tasks.base import BaseTask, Outputs
-from ..tasks.labelled import LabelledTask
+from ..settings.method import Method, Options
+from ..storage.artifact import add_prefix, select_group
+from ..tasks.base import BaseTask, LabelledTask, Outputs
 from .base import BaseEstimator, State
 from .boosting import Forest, TreeSettings, fit_forest
 from .cost import WIDE, Allotment, Profile, override
@@ -65,31 +65,31 @@ class Estimator(BaseEstimator):
         return table.decoder(forest)
 
     @classmethod
-    def allot(cls, settings: Metadata, profile: Profile, seconds: float) -> Allotment:
+    def allot(cls, method: Method, profile: Profile, seconds: float) -> Allotment:
         """Trees are never skipped. They get fewer examples, and then a higher learning rate."""
         if profile.ranks:
-            return super().allot(settings, profile, seconds)
-        model = settings["model"]["settings"]
+            return super().allot(method, profile, seconds)
+        model = Settings(**method.model.settings)
         columns = 20 + min(profile.features, WIDE)
         table = 5e-8 * profile.nonzeros
-        if model["graph"] and profile.block_edges:
+        if model.graph and profile.block_edges:
             columns += min(MAX_COLUMNS, 20 * profile.relations)
             table += 2e-7 * profile.size + 1e-7 * columns * profile.nodes
-        elif model["graph"]:
-            columns += 60 + 4 * min(profile.features, model["projection"]) + 3 * profile.outputs
+        elif model.graph:
+            columns += 60 + 4 * min(profile.features, model.projection) + 3 * profile.outputs
             table += 2e-6 * profile.size
         trees = profile.outputs if profile.outputs > 2 else 1
         per_example = 3e-9 * columns * trees * TYPICAL_ROUNDS
         inference = 5e-8 * trees * TYPICAL_ROUNDS * profile.nodes
         affordable = int(max(seconds - table - inference, seconds / 3) / per_example)
-        changes = {"examples": min(max(MIN_EXAMPLES, affordable), model["examples"])}
+        changes: Options = {"examples": min(max(MIN_EXAMPLES, affordable), model.examples)}
         examples = min(changes["examples"], profile.examples)
         boosting = per_example * examples + 0.1 * trees + inference
         speedup = min(3.0, boosting / max(seconds, 1.0))
         if speedup > 1:
-            changes["learning_rate"] = round(speedup * model["learning_rate"], 3)
+            changes["learning_rate"] = round(speedup * model.learning_rate, 3)
             changes["rounds"] = round(TYPICAL_ROUNDS / speedup)
-        return Allotment(override(settings, model=changes), table + boosting / max(1, speedup))
+        return Allotment(override(method, model=changes), table + boosting / max(1, speedup))
 
     def _boost(self, task: BaseTask, evaluation: View | None, rounds: np.ndarray | None) -> None:
         state = self._fit_table(task)

@@ -18,11 +18,9 @@ from ..storage.artifact import Arrays, Artifact, Metadata
 from ..storage.graphs import read_graph
 from ..storage.models import read_model
 from ..storage.runs import Preprocessing, SearchResult, SeedMetadata, SeedRun, search_name
-from ..storage.splits import Split, read_split, read_split_metadata
+from ..storage.splits import Split, read_split, read_split_metadata, read_view
 from ..storage.validation import check_transform_matches
-from ..storage.views import read_view
-from ..tasks.base import BaseTask, TaskInput
-from ..tasks.labelled import LabelledTask
+from ..tasks.base import BaseTask, LabelledTask, TaskInput
 from ..training.devices import hardware, peak_memory
 from ..training.trainer import Epoch
 from .base import Context, FitResult, State
@@ -135,10 +133,12 @@ class Trial:
         curves["seconds"] = np.array(fit.seconds)
         outcome: Metadata = {"status": "failed", "validation": None, "test": None}
         if scores is not None:
-            converged = curves["validation_score"] >= cast(float, fit.kept_score) - CONVERGED_WITHIN
+            converged = (
+                curves["validation_score"] >= cast(float, fit.selected_score) - CONVERGED_WITHIN
+            )
             outcome = scores | {
                 "status": "ok",
-                "validation": fit.kept_score,
+                "validation": fit.selected_score,
                 "kept_epoch": fit.selected_epoch,
             }
             outcome["converge_seconds"] = fit.seconds[converged.argmax()]
@@ -206,7 +206,7 @@ class Trial:
         fields |= {
             "test": scores.pop(metric),
             "other_scores": scores,
-            "breakdown": task.with_target(target).error_analysis(output, degrees),
+            "breakdown": task.with_target(target).example_breakdown(output, degrees),
         }
         return fields, stored | {"test": output.cpu().numpy()}
 

@@ -1,7 +1,11 @@
-"""Building a validated graph in canonical form from a reader's arrays."""
+"""Building validated graphs in canonical form: homogeneous, heterogeneous, or collections."""
 
-from collections.abc import Sequence
+import logging
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from logging.handlers import BufferingHandler
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +15,9 @@ from scipy import sparse
 from ..errors import GraphmillError
 from ..io.limits import MAX_NODES
 from ..settings.tables import Repeats
-from .events import Events
-from .merging import merged
-from .record import Encoding, FeatureMatrix, Graph, Nodes, Relation
+from .featureless import with_fallback_features
+from .merging import merge_rows
+from .record import Adjacency, Collection, Encoding, Events, FeatureMatrix, Graph, Nodes, Relation
 
 # Up to this fraction of non-zeros the sparse product beats the dense one and takes less memory.
 SPARSE_DENSITY = 0.4
@@ -95,7 +99,7 @@ def build_relation(count: int, edges: Edges) -> tuple[Relation, dict[str, int]]:
         destinations=events.destinations.astype(np.int32, copy=False),
         weights=None if events.weights is None else events.weights.astype(np.float32),
     )
-    adjacency = merged(events, count, edges.directed, edges.repeats)
+    adjacency = merge_rows(events, count, edges.directed, edges.repeats)
     loops = int((events.sources == events.destinations).sum())
     repeated = len(events) - loops - len(adjacency.indices) // (1 if edges.directed else 2)
     has_examples = events.times is not None or events.labels is not None
@@ -142,3 +146,87 @@ def canonical_features(features: FeatureMatrix) -> FeatureMatrix:
     if np.count_nonzero(values) <= SPARSE_DENSITY * matrix.shape[0] * matrix.shape[1]:
         return sparse.csr_array(matrix)
     return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def build_heterogeneous(
+    node_types: dict[str, Nodes],
+    relations: dict[str, Edges],
+    stand_ins: Mapping[str, str] | None = None,
+) -> Graph:
+    """Build a graph of several types, from events whose nodes are numbered within their types.
+
+    `stand_ins` chooses the fallback features of a featureless type. The default is `auto`.
+    """
+    count = sum(map(len, node_types.values()))
+    if count > MAX_NODES:
+        raise GraphmillError(f"The graph has {count:,} nodes; the limit is {MAX_NODES:,}.")
+    span = Graph(node_types, {}).span
+    built = {}
+    cleaned = Counter[str]()
+    for name, edges in relations.items():
+        events = replace(
+            edges.events,
+            sources=edges.events.sources + span(edges.source).start,
+            destinations=edges.events.destinations + span(edges.destination).start,
+        )
+        built[name], counts = build_relation(count, edges._replace(events=events))
+        cleaned.update(counts)
+    graph = Graph(node_types, built, dict(cleaned))
+    for name in node_types:
+        graph = with_fallback_features(graph, (stand_ins or {}).get(name, "auto"), name)
+    return graph
+
+
+def make_collection(graph: Graph, graphs: Nodes, graph_index: np.ndarray) -> Graph:
+    """Mark a graph as a collection. `graph_index` (n,) has each node's index among the `graphs`."""
+    if len(empty := np.flatnonzero(np.bincount(graph_index, minlength=len(graphs)) == 0)):
+        raise GraphmillError(
+            f"{len(empty):,} of the graphs have no node, such as {graphs.ids[empty[0]].as_py()!r}. "
+            "Give them nodes, or remove them."
+        )
+    require_no_crossing_edge(graph.edges, graph_index, graph.nodes.ids)
+    return replace(graph, collection=Collection(graphs, graph_index.astype(np.int32)))
+
+
+def require_no_crossing_edge(edges: Adjacency, graph_index: np.ndarray, ids: pa.Array) -> None:
+    ends = edges.pairs()
+    if len(crossing := ends[graph_index[ends[:, 0]] != graph_index[ends[:, 1]]]):
+        first, second = ids.take(crossing[0]).to_pylist()
+        raise GraphmillError(
+            f"An edge joins the nodes {first!r} and {second!r}, which are in different graphs. "
+            "Remove it, or correct their graphs."
+        )
+
+
+def disjoint_union(
+    pairs: Sequence[np.ndarray], features: Sequence[np.ndarray], labels: np.ndarray | None = None
+) -> Graph:
+    """Build a collection from each graph's (m, 2) edges and (n, f) features, and any classes."""
+    sizes = list(map(len, features))
+    starts = np.cumsum([0, *sizes[:-1]])
+    ends = np.concatenate([start + edges for start, edges in zip(starts, pairs, strict=True)])
+    graph = build_graph(
+        ends[:, 0], ends[:, 1], np.concatenate(features), np.full(sum(sizes), -1), ()
+    )
+    classes, numbers = ((), None) if labels is None else np.unique(labels, return_inverse=True)
+    graphs = build_nodes(np.empty((len(sizes), 0)), numbers, list(classes))
+    return make_collection(graph, graphs, np.repeat(np.arange(len(sizes)), sizes))
+
+
+def with_warnings(read: Callable[[], Graph]) -> Graph:
+    """Build a graph with `read`, and store the warnings that it logs in it, for the report."""
+    logger = logging.getLogger("graphmill")
+    recorder = BufferingHandler(sys.maxsize)
+    recorder.setLevel(logging.WARNING)
+    # Python shows warnings by itself only while there is no handler at all.
+    handlers = [recorder] if logger.hasHandlers() else [recorder, logging.StreamHandler()]
+    for handler in handlers:
+        logger.addHandler(handler)
+    try:
+        graph = read()
+    finally:
+        for handler in handlers:
+            logger.removeHandler(handler)
+    return replace(
+        graph, warnings=graph.warnings + [record.getMessage() for record in recorder.buffer]
+    )

@@ -12,7 +12,7 @@ MAX_EMBEDDED_NODES = 200_000
 DEGREE_BINS = 16
 
 
-def with_stand_in(graph: Graph, choice: str, node_type: str = "node") -> Graph:
+def with_fallback_features(graph: Graph, choice: str, node_type: str = "node") -> Graph:
     """Give a featureless node type one-hot `ids` or its `structure` as features."""
     nodes = graph.node_types[node_type]
     if nodes.features.shape[1]:

@@ -15,15 +15,14 @@ import numpy as np
 from scipy import sparse
 
 from ..settings.tables import Repeats
-from .events import Events
 from .pairs import isin_sorted, pair_keys
-from .record import Adjacency, Relation
+from .record import Adjacency, Events, Relation
 
 # Totals of float32 weights that differ by less than this fraction are equal.
 ROUNDING = 1e-6
 
 
-def merged(events: Events, count: int, directed: bool, repeats: Repeats | None) -> Adjacency:
+def merge_rows(events: Events, count: int, directed: bool, repeats: Repeats | None) -> Adjacency:
     """Merge rows into the adjacency of `count` nodes."""
     events = events.take(events.sources != events.destinations)
     if not events.has_values:
@@ -51,7 +50,7 @@ def visible_edges(relation: Relation, hidden: np.ndarray, start: float | None) -
     if start is None or events is None or events.times is None:
         return edges.keep(~isin_sorted(pair_keys(edges.pairs(), ordered=False), hidden))
     earlier = events.take(events.times < start)
-    return merged(earlier, edges.node_count, relation.directed, relation.repeats)
+    return merge_rows(earlier, edges.node_count, relation.directed, relation.repeats)
 
 
 def _heaviest_first(events: Events) -> np.ndarray:

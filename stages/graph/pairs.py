@@ -21,7 +21,7 @@ def non_links(pairs: np.ndarray, links: np.ndarray, ordered: bool) -> np.ndarray
     return pairs[(pairs[:, 0] != pairs[:, 1]) & ~isin_sorted(pair_keys(pairs, ordered), links)]
 
 
-def hashed(keys: np.ndarray) -> np.ndarray:
+def hash_keys(keys: np.ndarray) -> np.ndarray:
     """Return a pseudo-random uint64 for each key, to break ties independently of node order."""
     mixed = keys.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     return (mixed ^ mixed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)

@@ -42,7 +42,7 @@ def relations_of(view: View, direction: Direction, relations: Relations) -> list
         elif direction == "both":
             adjacencies += [edges, reversed_edges(edges)]
         else:
-            adjacencies.append(undirected(edges))
+            adjacencies.append(to_undirected(edges))
     return adjacencies
 
 
@@ -55,15 +55,15 @@ def reversed_edges(edges: Adjacency) -> Adjacency:
     return replace(edges, indptr=np.r_[0, np.cumsum(sizes)], **columns)
 
 
-def undirected(edges: Adjacency) -> Adjacency:
+def to_undirected(edges: Adjacency) -> Adjacency:
     """Symmetrise the edges. A pair that is connected both ways gets the sum of the two weights."""
     if not edges.directed:
         return edges
-    both = relational([edges, reversed_edges(edges)])
+    both = relational_union([edges, reversed_edges(edges)])
     return Adjacency(both.indptr, both.indices, both.weights, features=both.features)
 
 
-def relational(relations: list[Adjacency]) -> RelationalAdjacency:
+def relational_union(relations: list[Adjacency]) -> RelationalAdjacency:
     """Take the union of relations, recording each one's fraction of an edge's weight."""
     union, edge_ids = unweighted_union(relations)
     shape = len(union.indices), len(relations)

@@ -6,7 +6,7 @@ from scipy import sparse
 from .record import FeatureMatrix
 
 
-def unit_rows(features: FeatureMatrix) -> FeatureMatrix:
+def l1_normalise(features: FeatureMatrix) -> FeatureMatrix:
     """Divide each row by its L1 norm. A row of zeros is unchanged."""
     norms = abs(features).sum(axis=1)
     norms[norms == 0] = 1

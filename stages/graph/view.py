@@ -1,21 +1,71 @@
-"""Views: the part of a graph that is visible under a split."""
+"""Views: the part of a graph that a model may see, and how it maps to the training graph."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from ..settings.transform import Transform
 from .database import Database
 from .flatten import flatten, union_of
-from .matching import NodeMatching
 from .merging import visible_edges
 from .record import Adjacency, FeatureMatrix, Graph, Relation
 
+# A new node is imputed from the training nodes within this many hops.
+IMPUTATION_HOPS = 2
 # The name of the view that hides nothing.
 WHOLE_VIEW = "whole"
 # The name of the view of a database that hides every row from the start of the test period on.
 FROZEN_VIEW = "frozen"
+
+
+@dataclass(frozen=True, eq=False)
+class NodeMatching:
+    """Maps the n nodes of a new graph, with its `edges` and (n,) `types`, to training nodes.
+
+    training_index: (n,) each node's index in the training graph, or −1 for a new node
+    trained_count:  the number of nodes in the training graph
+    """
+
+    edges: Adjacency
+    types: np.ndarray
+    training_index: np.ndarray
+    trained_count: int
+
+    @cached_property
+    def identity(self) -> sparse.csr_array:
+        """(n, trained_count) indicators of the pairs that are the same node."""
+        known = np.flatnonzero(self.training_index >= 0)
+        ones = (np.ones(len(known), np.float32), (known, self.training_index[known]))
+        return sparse.csr_array(ones, shape=(self.edges.node_count, self.trained_count))
+
+    @cached_property
+    def imputation(self) -> sparse.csr_array:
+        """The (n, trained_count) matrix M, for which M V extends the training nodes' vectors V.
+
+        A trained node keeps its own row. A new one gets the mean over the nearest trained nodes of
+        its type, along edges in either direction, or zeros if there is none within two hops.
+        """
+        count = self.edges.node_count
+        adjacency = replace(self.edges, weights=None).to_scipy()
+        if self.edges.directed:
+            adjacency = adjacency + adjacency.T
+        new = np.flatnonzero(self.training_index < 0)
+        walks = sparse.csr_array((np.ones(len(new), np.float32), (new, new)), (count, count))
+        result = self.identity
+        for _ in range(IMPUTATION_HOPS):
+            walks = sparse.coo_array(walks @ adjacency)
+            start, end = walks.coords
+            usable = (self.training_index[end] >= 0) & (self.types[start] == self.types[end])
+            totals = np.bincount(start[usable], walks.data[usable], count)
+            weights = (walks.data[usable] / totals[start[usable]]).astype(np.float32)
+            coordinates = (start[usable], self.training_index[end[usable]])
+            result = result + sparse.csr_array((weights, coordinates), result.shape)
+            # Only the nodes that have not reached a training node continue.
+            walks = sparse.diags_array((totals == 0).astype(np.float32)) @ walks
+        return sparse.csr_array(result)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,3 +166,20 @@ def whole_view(graph: Graph) -> View:
         structural=graph.homogeneous and graph.nodes.encoding.stand_in == "structure",
         _origins=relations if any(relation.has_times for relation in relations) else [],
     )
+
+
+def k_hop_subgraph(view: View, nodes: np.ndarray, hops: int) -> tuple[View, np.ndarray]:
+    """Return the subgraph that can reach the nodes within `hops`, and their indices in it."""
+    edges = view.edges
+    destinations = edges.destinations()
+    mask = np.zeros(edges.node_count, bool)
+    mask[nodes] = True
+    for _ in range(hops):
+        mask[edges.indices[mask[destinations]]] = True
+    subset = np.flatnonzero(mask)
+    local_ids = np.cumsum(mask, dtype=np.int32) - 1
+    induced = edges.keep(mask[edges.indices] & mask[destinations])
+    indptr = np.r_[induced.indptr[subset], len(induced.indices)]
+    subgraph = replace(induced, indptr=indptr, indices=local_ids[induced.indices])
+    types = None if view.types is None else view.types[subset]
+    return View(subgraph, view.features[subset], view.visible[subset], types), local_ids[nodes]

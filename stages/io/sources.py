@@ -1,30 +1,34 @@
-"""Opening a table from its source: a file in any of the supported formats, or memory."""
+"""Finding and opening tables: files in any of the supported formats, or tables in memory."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from types import MappingProxyType
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
 from ..errors import GraphmillError, raise_system_error
-from ..settings.tables import EdgeTable, TableFile
-from .archives import unpacked_size
+from ..settings.tables import EdgeTable, TableFile, settings_from
 from .delimited import TextFile, decode
+from .integrity import unpacked_size
 from .networks import MATRIX_MARKET, XML_FORMATS, read_matrix_market, read_sif, read_xml
-from .sqlite import is_sqlite, read_sqlite
+from .sqlite import DeclaredKeys, declared_keys, is_sqlite, read_sqlite
 from .stray_rows import without_repeated_headers
 from .table import Table
-from .typed import read_parquet, require_table_fits
+from .typed import VERSIONED_FORMATS, read_parquet, require_table_fits
 from .workbooks import WORKBOOKS, read_sheet
 
 COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4")
 PARQUET = (".parquet", ".pq")
+FORMATS = (".csv", ".tsv", ".tab", ".txt", ".asc", ".dat", *PARQUET, *WORKBOOKS)
+# Hidden files, a spreadsheet's lock files, and text that comes with an export.
+NOT_A_TABLE = re.compile(r"[._~].*|(read_?me|licen[cs]e|changelog|notes)\.txt", re.IGNORECASE)
 
 
 class Source(Protocol):
@@ -59,7 +63,6 @@ class InMemory:
 class InMemoryMatrix:
     """A feature matrix in memory, which takes the place of a `feature_file`."""
 
-    name: str
     matrix: np.ndarray | sparse.csr_array
 
     @cached_property
@@ -131,3 +134,55 @@ def format_of(path: str | Path) -> str:
     """Return a file's lower-case suffix, ignoring a compression suffix such as .gz."""
     name = Path(path)
     return (Path(name.stem) if name.suffix in COMPRESSIONS else name).suffix.lower()
+
+
+class ExportFile(NamedTuple):
+    """A table's settings, and the keys that its database declares."""
+
+    settings: TableFile
+    declared: DeclaredKeys = DeclaredKeys()
+
+
+def export_files(
+    paths: Sequence[str] | Mapping[str, str], file_options: Mapping[str, Any]
+) -> dict[str, ExportFile]:
+    """Find the tables, by name. `file_options` are `TableFile` settings that apply to them all."""
+    settings_for = partial(settings_from, TableFile, file_options)
+    if isinstance(paths, Mapping):
+        return {name: ExportFile(settings_for(path=path)) for name, path in paths.items()}
+    files: dict[str, ExportFile] = {}
+
+    def add(name: str, file: ExportFile) -> None:
+        if name in files:
+            raise GraphmillError(
+                f"{files[name].settings.path} and {file.settings.path} are both the table {name}. "
+                "Rename or move one."
+            )
+        files[name] = file
+
+    for path in (path for location in paths for path in _table_paths(Path(location))):
+        if is_sqlite(path):
+            for name, keys in declared_keys(str(path)).items():
+                add(name, ExportFile(settings_for(path=str(path), table=name), keys))
+        else:
+            name = Path(path.stem).stem if path.suffix in COMPRESSIONS else path.stem
+            add(name, ExportFile(settings_for(path=str(path))))
+    if not files:
+        raise GraphmillError(f"There is no table in {', '.join(paths)}.")
+    return files
+
+
+def _table_paths(location: Path) -> list[Path]:
+    if not location.exists():
+        raise GraphmillError(f"There is no file or folder {location}.")
+    return sorted(filter(_is_table, location.iterdir())) if location.is_dir() else [location]
+
+
+def _is_table(path: Path) -> bool:
+    if NOT_A_TABLE.fullmatch(path.name):
+        return False
+    if path.is_dir():  # A folder is a table only if it holds Parquet files, or a versioned table.
+        parts = [*path.glob("*"), *path.glob("*=*/**/*")]
+        is_versioned = any(any(path.glob(metadata)) for metadata in VERSIONED_FORMATS.values())
+        return is_versioned or any(part.suffix.lower() in PARQUET for part in parts)
+    return format_of(path) in FORMATS or is_sqlite(path)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import compute, parquet, types
 
 from ..errors import GraphmillError
-from .digests import part_files
+from .integrity import part_files
 from .limits import MAX_NODES, require_memory
 from .table import TEXT, UNNAMED, Table, contiguous
 

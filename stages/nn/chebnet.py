@@ -38,7 +38,7 @@ class ChebConv(Diffusion):
         b = self.linears[-1](x)
         previous = torch.zeros_like(b)
         for k, block in zip(reversed(range(self.hops)), blocks, strict=True):
-            rows = block.destinations
+            rows = block.n_dst
             propagated = -block.aggregate(Operator("symmetric"), b)
             z = self.linears[k](first_rows(x, rows))
             b_next = z + (2 if k else 1) * propagated - previous[:rows]

@@ -1,6 +1,6 @@
-"""Decoders for link prediction and edge-level tasks, which score pairs of node embeddings.
+"""Decoders, which turn node embeddings into outputs for pairs of nodes or for whole graphs.
 
-Each maps z_u and z_v (k, width), and the pair's own features e (k, features), to (k, outputs).
+A pair decoder maps z_u and z_v (k, width) and the pair's features e (k, features) to (k, outputs).
 """
 
 import numpy as np
@@ -9,13 +9,14 @@ from torch import Tensor, nn
 
 from ..graph.record import Adjacency
 from ..ops import backend
+from ..ops.backend import gather_rows
 from ..ops.cpu.rows import shared_columns
 from ..ops.csr import CSR
 from ..ops.dots import PairDots
-from ..ops.gather import gather_rows
-from ..ops.sparse import SparseMatrix
+from ..ops.sparse import SparseMatrix, row_maximum
 from .linear import Linear
 from .network import Pairing
+from .normalisations import BatchNorm
 
 CHUNK_PAIRS = 2**14
 
@@ -96,3 +97,32 @@ def build_decoder(name: str, width: int, pairing: Pairing | None) -> nn.Module |
     if name == "mlp" or (name == "auto" and (pairing.ordered or pairing.features)):
         return Perceptron(width, pairing)
     return Product(width, pairing.outputs, pairing.features) if pairing.outputs else None
+
+
+class Readout(nn.Module):
+    """Computes y_G = MLP(pool_{v in G} z_v): (n, width) → (graphs, outputs), sorted by graph id.
+
+    `graph_index` (n,) has each row's graph. With no `outputs` there is no MLP.
+    """
+
+    def __init__(self, kind: str, width: int, outputs: int) -> None:
+        super().__init__()
+        self.kind = kind
+        self.head = nn.Sequential()
+        if outputs:
+            self.head.extend(
+                [Linear(width, width), BatchNorm(width), nn.ReLU(), Linear(width, outputs)]
+            )
+
+    def pooled(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
+        """Pool the embeddings of each graph: (n, width) → (graphs, width)."""
+        sizes = np.unique(graph_index, return_counts=True)[1]
+        rows = np.argsort(graph_index, kind="stable").astype(np.int32)
+        members = CSR.from_numpy(np.r_[0, np.cumsum(sizes)], rows, len(rows)).to(z.device)
+        if self.kind == "max":
+            return row_maximum(members, z)
+        total = SparseMatrix(members, z.new_ones(len(rows))) @ z
+        return total if self.kind == "sum" else total / members.indptr.diff()[:, None]
+
+    def forward(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
+        return self.head(self.pooled(z, graph_index))

@@ -33,7 +33,7 @@ class Settings(ModelSettings):
     @model_validator(mode="after")
     def _check_heads(self) -> Self:
         if self.width % self.heads:
-            raise ValueError(f"width {self.width} cannot be shared among {self.heads} heads")
+            raise ValueError(f"`width` ({self.width}) must be divisible by `heads` ({self.heads})")
         return self
 
     def aggregation(self) -> Aggregation:
@@ -63,7 +63,7 @@ class GATConv(Convolution):
         message_rate = self.message_dropout if self.training else 0.0
         attention_rate = self.attention_dropout if self.training else 0.0
         z = self.linear(x).unflatten(1, self.a.shape[1:])
-        a_dst = (z[: block.destinations] * self.a[0]).sum(-1)
+        a_dst = (z[: block.n_dst] * self.a[0]).sum(-1)
         a_src = (z * self.a[1]).sum(-1)
         h = block.attend(dropout(z, message_rate), a_dst, a_src, attention_rate)
         return (h.flatten(1) if self.concat else h.mean(1)) + self.bias

@@ -34,7 +34,7 @@ class GINConv(Convolution):
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         def summed(h: Tensor) -> Tensor:
-            h_dst = (1 + self.epsilon) * h[: block.destinations]
+            h_dst = (1 + self.epsilon) * h[: block.n_dst]
             return h_dst + block.aggregate(Operator("sum"), h)
 
         return self.second(self.between(self.first.with_aggregation(summed, x)))

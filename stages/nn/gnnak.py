@@ -59,8 +59,8 @@ class KernelConv(Diffusion):
         self.activation = ACTIVATIONS[settings.activation]()
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
-        rows = blocks[-1].destinations
-        h = self.entry(first_rows(x, blocks[0].destinations))
+        rows = blocks[-1].n_dst
+        h = self.entry(first_rows(x, blocks[0].n_dst))
         union, centres = _ego_nets(blocks[0], rows, self.hops - 1)
         copies = h.index_select(0, union.nodes)
         e = self.activation(self.base(union, copies))
@@ -79,7 +79,7 @@ def _ego_nets(block: Block, centres: int, radius: int) -> tuple[Block, Tensor]:
     if (centres, radius) in cached:
         return cached[centres, radius]
     host = block.on_host()
-    rows = host.destinations
+    rows = host.n_dst
     indptr, indices, columns = host.csr.arrays
     weights = host.matrix(Operator("sum")).values.numpy()
     matrix = sparse.csr_array((weights, indices, indptr), (rows, columns))[:, :rows]

@@ -39,7 +39,7 @@ class Propagation(Diffusion):
         self.gamma = nn.Parameter(gamma)
 
     def forward(self, blocks: Sequence[Block], h: Tensor) -> Tensor:
-        rows = blocks[-1].destinations
+        rows = blocks[-1].n_dst
         total = self.gamma[0] * h[:rows]
         for gamma, block in zip(self.gamma[1:], blocks, strict=True):
             h = block.aggregate(Operator("symmetric", loops=True), h)

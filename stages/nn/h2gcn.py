@@ -43,7 +43,7 @@ class Rounds(Diffusion):
             one_hop = block.aggregate(Operator("sum", feature=0), rounds[-1])
             two_hops = block.aggregate(Operator("sum", feature=1), rounds[-1])
             rounds.append(torch.cat([one_hop, two_hops], 1))
-        return torch.cat([r[: blocks[-1].destinations] for r in rounds], 1)
+        return torch.cat([r[: blocks[-1].n_dst] for r in rounds], 1)
 
 
 def build(settings: Settings, shape: Shape) -> Network:

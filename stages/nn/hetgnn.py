@@ -77,7 +77,7 @@ class HetConv(Convolution):
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         types = self.types_of(block.nodes)
-        rows = block.destinations
+        rows = block.n_dst
         if self.content_width:
             contents = cast(Tensor, x).unflatten(1, (-1, self.content_width))
             f = by_type(self.encoders, contents, types)

@@ -55,7 +55,7 @@ class TypedConv(Convolution):
 
     def forward(self, block: Block, h: Tensor) -> Tensor:
         types = self.types_of(block.nodes)
-        rows = block.destinations
+        rows = block.n_dst
         means = (_masked_mean(block, types == t, h)[0] for t in range(len(self.linears)))
         return by_type(self.linears, torch.cat([h[:rows], *means], 1), types[:rows])
 
@@ -80,7 +80,7 @@ class Translation(Convolution):
         return is_target
 
     def forward(self, block: Block, h: Tensor) -> Tensor:
-        rows = block.destinations
+        rows = block.n_dst
         is_target = self._is_target(block.nodes[:rows]).to(h.dtype)
         return h[:rows] + is_target[:, None] * (h[:rows] @ self.delta)
 

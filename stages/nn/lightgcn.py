@@ -35,7 +35,7 @@ class LayerMean(Diffusion):
         self.residual = residual
 
     def forward(self, blocks: Sequence[Block], e: Tensor) -> Tensor:
-        rows = blocks[-1].destinations
+        rows = blocks[-1].n_dst
         total = e[:rows]
         for block in blocks:
             propagated = block.aggregate(Operator("symmetric"), e)

@@ -65,7 +65,7 @@ class Linear(nn.Module):
         # Aggregating first leaves only the destinations for the dense product. A sampled block has
         # so many more sources that this can be faster even on the wider side of W.
         inputs, outputs = self.weight.shape
-        skipped_rows = x.shape[0] - block.destinations
+        skipped_rows = x.shape[0] - block.n_dst
         saving = skipped_rows * inputs * outputs / DENSE_SPEED_UP - block.size * (inputs - outputs)
         if isinstance(x, Tensor) and saving > 0:
             return self(block.aggregate(operator, x))

@@ -24,7 +24,7 @@ class Settings(ModelSettings):
     @model_validator(mode="after")
     def _check_width(self) -> Self:
         if self.width <= self.order:
-            raise ValueError(f"width {self.width} cannot be shared among {self.order + 1} powers")
+            raise ValueError(f"`width` ({self.width}) must be greater than `order` ({self.order})")
         return self
 
     def self_loops(self) -> bool:
@@ -52,7 +52,7 @@ class MixHopConv(Diffusion):
         h = self.linear(x)
         terms = []
         for block, width in zip(blocks, self.widths, strict=False):
-            terms.append(h[: blocks[-1].destinations, :width])
+            terms.append(h[: blocks[-1].n_dst, :width])
             h = block.aggregate(Operator("symmetric", loops=True), h[:, width:])
         return (torch.cat([*terms, h], 1) if self.concat else sum(terms, h)) + self.bias
 

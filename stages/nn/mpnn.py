@@ -36,7 +36,7 @@ class MessageConv(Convolution):
         self.messages = Linear(width, outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
-        x_dst = first_rows(x, block.destinations)
+        x_dst = first_rows(x, block.n_dst)
         rows, columns = block.csr.coordinates
         sent = self.sender(x).index_select(0, columns)
         e = sent + self.receiver(x_dst).index_select(0, rows)

@@ -35,7 +35,7 @@ class PinSageConv(Convolution):
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         pooled = block.aggregate(Operator("mean"), self.q(x).relu())
-        return self.own(first_rows(x, block.destinations)) + self.neighbours(pooled)
+        return self.own(first_rows(x, block.n_dst)) + self.neighbours(pooled)
 
 
 def build(settings: Settings, shape: Shape) -> Network:

@@ -40,13 +40,13 @@ class PNAConv(Convolution):
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         z = self.sender(x)
-        x_dst = first_rows(x, block.destinations)
+        x_dst = first_rows(x, block.n_dst)
         largest, negated = block.maximum(torch.cat([z, -z], 1)).chunk(2, 1)
         mean, square = block.aggregate(Operator("mean"), torch.cat([z, z * z], 1)).chunk(2, 1)
         variance = square - mean * mean
         # A smaller variance is rounding error, which the square root would amplify in the gradient.
         deviation = (variance * (variance > 1e-6 * square) + 1e-5).sqrt()
-        degrees = block.degrees[: block.destinations, None]
+        degrees = block.degrees[: block.n_dst, None]
         shift = self.receiver(x_dst)
         a = torch.cat([mean + shift, largest + shift, shift - negated, deviation], 1)
         s = degrees.clamp(min=1).log1p() / self.delta

@@ -39,7 +39,7 @@ class RGCNConv(Convolution):
         )
 
     def forward(self, block: Block, x: Rows) -> Tensor:
-        h = self.own(first_rows(x, block.destinations))
+        h = self.own(first_rows(x, block.n_dst))
         if isinstance(x, Tensor) and len(self.neighbours) > FEW_RELATIONS:
             means = block.relation_means
             by_relation = zip(self.neighbours, (means.rows @ x).split(means.sizes), strict=True)
@@ -61,7 +61,7 @@ class BasisConv(Convolution):
         self.mixtures = nn.Parameter(torch.randn(relations, bases) / bases**0.5)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
-        h = self.own(first_rows(x, block.destinations))
+        h = self.own(first_rows(x, block.n_dst))
         products = torch.stack([basis(x) for basis in self.bases], dim=2)
         for mixture, part in zip(self.mixtures, block.by_relation, strict=True):
             if part.size:

@@ -46,7 +46,7 @@ class MeanConv(Convolution):
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         mean = self.neighbours.aggregated(block, Operator("mean"), x)
-        return self.own.add_to(mean, first_rows(x, block.destinations))
+        return self.own.add_to(mean, first_rows(x, block.n_dst))
 
 
 class InclusiveMeanConv(GCNConv):
@@ -66,7 +66,7 @@ class PoolConv(Convolution):
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         pooled = block.maximum(self.pool(x).relu())
-        return self.own(first_rows(x, block.destinations)) + self.neighbours(pooled)
+        return self.own(first_rows(x, block.n_dst)) + self.neighbours(pooled)
 
 
 class LSTMConv(Convolution):
@@ -94,7 +94,7 @@ class LSTMConv(Convolution):
             # Copy, since a view would keep every step's states in memory during evaluation.
             finished.append(take_rows(h, step.ending).clone())
         last = take_rows(torch.cat(finished), sequences.last_states)
-        return self.own(first_rows(x, block.destinations)) + self.neighbours(last)
+        return self.own(first_rows(x, block.n_dst)) + self.neighbours(last)
 
 
 def build(settings: Settings, shape: Shape) -> Network:

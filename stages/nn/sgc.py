@@ -33,7 +33,7 @@ class Settings(ModelSettings):
     def _check_linear(self) -> Self:
         if self.classifier or self.input_layer or self.activation != "relu":
             raise ValueError("sgc is linear, with no `classifier`, `input_layer` or `activation`")
-        if not self.plain_inputs():
+        if not self.uses_raw_features():
             raise ValueError(
                 "sgc propagates only the raw features: it takes no `learn_ids`, `contents`, "
                 "`positional` or other extra inputs"

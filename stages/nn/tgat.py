@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from ..ops.attention import segment_softmax
-from ..ops.gather import gather_rows
+from ..ops.backend import gather_rows
 from ..ops.sparse import Rows
 from ..sampling.block import Block
 from ..settings.model import Aggregation, ModelSettings
@@ -30,7 +30,7 @@ class Settings(ModelSettings):
     @model_validator(mode="after")
     def _check_heads(self) -> Self:
         if self.width % self.heads:
-            raise ValueError(f"width {self.width} cannot be shared among {self.heads} heads")
+            raise ValueError(f"`width` ({self.width}) must be divisible by `heads` ({self.heads})")
         return self
 
     def aggregation(self) -> Aggregation:
@@ -77,9 +77,9 @@ class TGATConv(Convolution):
         # relation, and `scatter` (n_dst, segments) adds each to its destination v.
         segments, sizes, scatter = block.relation_means
         segment, source = segments.csr.coordinates
-        x_dst = first_rows(x, block.destinations)
+        x_dst = first_rows(x, block.n_dst)
         phi = self.time(block.ages)
-        q = self.of_states[0](x_dst) + self.of_ages[0](phi[: block.destinations])
+        q = self.of_states[0](x_dst) + self.of_ages[0](phi[: block.n_dst])
         k = self.of_states[1](x) + self.of_ages[1](phi)
         v = self.of_states[2](x) + self.of_ages[2](phi)
 

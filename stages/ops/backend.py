@@ -56,3 +56,9 @@ def array(x: Tensor) -> np.ndarray:
 def draw_key() -> np.uint64:
     """Draw a PRNG key from torch's generator, so that `torch.manual_seed` seeds the kernels too."""
     return np.uint64(int(torch.randint(2**62, ())))
+
+
+def gather_rows(vectors: Tensor, rows: np.ndarray) -> Tensor:
+    """Return vectors[rows] by `index_select`, whose gradient is fast and deterministic."""
+    positions = torch.from_numpy(rows.ravel()).to(vectors.device, torch.int64)
+    return vectors.index_select(0, positions).unflatten(0, rows.shape)

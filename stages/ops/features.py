@@ -9,7 +9,7 @@ from scipy import sparse
 from torch import Tensor
 
 from ..graph.record import FeatureMatrix
-from ..graph.scaling import unit_rows
+from ..graph.scaling import l1_normalise
 from . import backend
 from .backend import NO_ACCELERATIONS, Accelerations
 from .cpu.jit import kernel
@@ -132,7 +132,7 @@ class Features:
         return self._sparse(self._normalised(self.matrix))
 
     def _normalised(self, rows: FeatureMatrix) -> FeatureMatrix:
-        return unit_rows(rows) if self.unit else rows
+        return l1_normalise(rows) if self.unit else rows
 
     def _sparse(self, rows: sparse.csr_array) -> SparseMatrix:
         indptr = rows.indptr.astype(np.int64)

@@ -9,9 +9,8 @@ from torch import Tensor, nn
 
 from ..graph.record import Adjacency
 from ..nn.decoders import decode
-from .nearest import Nearest
 from .paths import Paths
-from .products import MIN_CANDIDATES
+from .products import MIN_CANDIDATES, EmbeddingScorer
 from .queries import Catalogue, Queries, row_indices
 from .scorer import ConstantScorer, Scorer, top_lists
 
@@ -19,7 +18,7 @@ from .scorer import ConstantScorer, Scorer, top_lists
 SMALL_CATALOGUE = 300
 
 
-class Decoded(Scorer):
+class DecoderScorer(Scorer):
     """Reranks candidates with a decoder, which is too slow to score all pairs.
 
     The candidates are the items that short paths along `edges` reach, those with the nearest
@@ -32,14 +31,14 @@ class Decoded(Scorer):
         self._edges = edges
 
     @cached_property
-    def _retrievers(self) -> tuple[Paths, Nearest]:
+    def _retrievers(self) -> tuple[Paths, EmbeddingScorer]:
         centred = self._vectors - self._vectors.mean(0)
-        return Paths(self._edges), Nearest(nn.functional.normalize(centred).cpu().numpy())
+        return Paths(self._edges), EmbeddingScorer(nn.functional.normalize(centred).cpu().numpy())
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         is_small = len(catalogue.items) <= SMALL_CATALOGUE
         lists = top_lists(ConstantScorer(), queries, catalogue, SMALL_CATALOGUE if is_small else k)
-        popular = lists.as_matrix(queries.known.shape[1])
+        popular = lists.as_matrix(queries.excluded.shape[1])
         if is_small:
             return popular
         paths, nearest = self._retrievers

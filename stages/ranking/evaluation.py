@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..graph.pairs import hashed
+from ..graph.pairs import hash_keys
 from .queries import Catalogue, Queries
 from .scorer import Scorer, top_lists
 
@@ -62,4 +62,4 @@ class EvaluationQueries(NamedTuple):
 def sample_queries(relevant: sparse.csr_array, limit: int) -> tuple[np.ndarray, int]:
     """Return a fixed sample of at most `limit` non-empty rows, and the number of all such rows."""
     rows = np.flatnonzero(np.diff(relevant.indptr))
-    return np.sort(rows[hashed(rows).argsort()[:limit]]), len(rows)
+    return np.sort(rows[hash_keys(rows).argsort()[:limit]]), len(rows)

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from ..graph.record import Graph
 from ..graph.scaling import l2_normalise, scaled_rows
-from .products import Product
+from .products import ProductScorer
 from .queries import Catalogue, Queries, binary_matrix, node_queries, row_indices
 from .scorer import Scorer
 
@@ -32,14 +32,16 @@ def item_mixtures(
 
     unit = l2_normalise(items.features)
     catalogue = Catalogue(range(old_count), np.zeros(len(items)))
-    similar = Product([unit, unit.T]).best(node_queries(new, len(items)), catalogue, NEIGHBOURS)
+    similar = ProductScorer([unit, unit.T]).best(
+        node_queries(new, len(items)), catalogue, NEIGHBOURS
+    )
     rows, ranks = (similar.items >= 0).nonzero()
     ends = first + new[rows], trained.span(item_type).start + similar.items[rows, ranks]
     by_features = sparse.csr_array((similar.scores[rows, ranks] ** 2, ends), identity.shape)
     return identity + scaled_rows(by_features, 1)
 
 
-class WithNewItems(Scorer):
+class ColdStartScorer(Scorer):
     """Extends a scorer to a larger graph, whose nodes are the `mixtures` from `item_mixtures`."""
 
     def __init__(self, scorer: Scorer, catalogue: Catalogue, mixtures: sparse.csr_array) -> None:
@@ -50,9 +52,9 @@ class WithNewItems(Scorer):
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         """Return the scorer's candidates, and each new item whose mixture holds one of them."""
         start = catalogue.items.start
-        is_trained = np.zeros(queries.known.shape[1], np.float32)
+        is_trained = np.zeros(queries.excluded.shape[1], np.float32)
         is_trained[start : start + len(self._catalogue.items)] = 1
-        known = queries.known @ sparse.diags_array(is_trained) @ self._mixtures
+        known = queries.excluded @ sparse.diags_array(is_trained) @ self._mixtures
         mapped = Queries(queries.nodes, queries.weights @ self._mixtures, known)
         candidates = self._scorer.candidates(mapped, self._catalogue, k)
         # A history of only unknown items retrieves no candidates.

@@ -20,8 +20,8 @@ from scipy import sparse
 
 from ..graph.record import Adjacency
 from ..ops.cpu.jit import inlined, kernel, parallel_kernel
-from .lists import empty_lists, pattern
 from .queries import Catalogue, Queries
+from .scorer import empty_lists, pattern
 
 COMMON, ADAMIC_ADAR, RESOURCE, WEIGHTED, SIMILARITY, DIRECTED = range(6)
 WALK_3, PATHS_3, SIMILARITY_3, WALK_4, REVERSE = range(DIRECTED + 4, DIRECTED + 9)
@@ -63,7 +63,7 @@ class Paths:
         """Return (q, n) candidates: about `count` for each query, and at most twice that."""
         bounds = np.r_[0, np.ceil(FRACTIONS * count).cumsum()].astype(np.int64)
         lists = empty_lists(queries.size, bounds[-1])
-        operands = (*pattern(queries.known), catalogue.popularity_ranks, bounds, lists.items)
+        operands = (*pattern(queries.excluded), catalogue.popularity_ranks, bounds, lists.items)
         _retrieve_in_parallel(self._graph, self._sums, queries.nodes.astype(np.int32), operands)
         return lists.as_matrix(len(self.degrees))
 

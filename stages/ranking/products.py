@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache, cached_property, reduce
 from operator import matmul
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,16 +11,18 @@ from scipy import sparse
 from ..graph.record import FeatureMatrix
 from ..ops.cpu.jit import kernel
 from ..ops.dots import row_dots
-from .lists import Lists, concatenated, empty_lists, fill_with_popular, pattern, top_k
 from .queries import Catalogue, Queries, chunks, row_indices, uneven_chunks
-from .scorer import Scorer
+from .scorer import Lists, Scorer, concatenate_lists, empty_lists, fill_with_popular, pattern, top_k
 
 # An exact scorer gives a reranker at least this many candidates.
 MIN_CANDIDATES = 50
 CsrArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
+# Up to this many scores in all, comparing every pair is quicker than building a graph index.
+MAX_EXACT_SCORES = 10**10
+HNSW_LINKS = 32
 
 
-class Product(Scorer):
+class ProductScorer(Scorer):
     """Scores S = W F₁ F₂ …, where W holds the query vectors and each factor is sparse or dense.
 
     An item is listed only if its score is above `floor`, since 0 means no evidence.
@@ -44,7 +47,7 @@ class Product(Scorer):
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         lists = self.best(queries, catalogue, max(k, MIN_CANDIDATES))
-        return lists.as_matrix(queries.known.shape[1])
+        return lists.as_matrix(queries.excluded.shape[1])
 
     def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
         """Return the exact top k among all items."""
@@ -54,7 +57,7 @@ class Product(Scorer):
             scores = self.embedded(batch) @ last
             scores = scores if self._is_sparse else _dense(scores)
             lists.append(top_k(scores, batch, catalogue, k, self.floor))
-        return concatenated(lists, k)
+        return concatenate_lists(lists, k)
 
     def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
         right = self._item_vectors
@@ -94,7 +97,7 @@ class Product(Scorer):
         return _csr_arrays(self._item_vectors)
 
 
-class Popular(Product):
+class PopularityScorer(ProductScorer):
     """A rank-one product of popularity, under which all lists have the same order."""
 
     def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
@@ -133,3 +136,39 @@ def _sparse_dots(
             total += dense_row[indices[index]] * values[index]
         dots[pair] = total
     return dots
+
+
+class EmbeddingScorer(ProductScorer):
+    """Scores S = W Z Zᵀ for (n, width) embeddings Z. Large searches use faiss's HNSW index."""
+
+    floor = -np.inf
+
+    def __init__(self, vectors: np.ndarray) -> None:
+        super().__init__([vectors, vectors.T])
+        self.vectors = vectors
+
+    def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
+        items = catalogue.items
+        if queries.size * len(items) <= MAX_EXACT_SCORES:
+            return super().best(queries, catalogue, k)
+        import faiss  # which is slow to load, and only large graphs need
+
+        width = self.vectors.shape[1]
+        index: Any = faiss.index_factory(width, f"HNSW{HNSW_LINKS}", faiss.METRIC_INNER_PRODUCT)
+        index.add(self.vectors[items.start : items.stop])
+        lists = empty_lists(queries.size, k)
+        # A search must return k items plus all excluded ones. Queries are grouped by that number,
+        # in powers of two, so that one long history does not deepen every search.
+        powers = np.ceil(np.log2(np.diff(queries.excluded.indptr).clip(1))).astype(int)
+        for power in np.unique(powers):
+            group = np.flatnonzero(powers == power)
+            depth = int(min(k + 2**power, len(items)))
+            index.hnsw.efSearch = max(2 * HNSW_LINKS, 2 * depth)
+            for chunk in chunks(len(group), depth):
+                batch = queries.take(group[chunk])
+                scores, indices = index.search(self.embedded(batch), depth)
+                valid = indices >= 0
+                non_zeros = scores[valid], (valid.nonzero()[0], items.start + indices[valid])
+                best = top_k(sparse.csr_array(non_zeros, batch.excluded.shape), batch, catalogue, k)
+                lists.items[group[chunk]], lists.scores[group[chunk]] = best
+        return lists

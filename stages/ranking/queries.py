@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..graph.pairs import hashed, pair_keys
+from ..graph.pairs import hash_keys, pair_keys
 
 VALUES_AT_ONCE = 2**24
 
@@ -45,21 +45,21 @@ def row_indices(matrix: sparse.csr_array) -> np.ndarray:
 class Queries(NamedTuple):
     """A batch of q queries, each for one ranked list, in a graph of n nodes.
 
-    nodes:   (q,) the source node or user
-    weights: (q, n) the query vector: the node itself, or the user's items weighted by preference
-    known:   (q, n) the nodes to exclude from the list
+    nodes:    (q,) the source node or user
+    weights:  (q, n) the query vector: the node itself, or the user's items weighted by preference
+    excluded: (q, n) the nodes that may not be listed
     """
 
     nodes: np.ndarray
     weights: sparse.csr_array
-    known: sparse.csr_array
+    excluded: sparse.csr_array
 
     @property
     def size(self) -> int:
         return len(self.nodes)
 
     def take(self, rows: slice | np.ndarray) -> "Queries":
-        return Queries(self.nodes[rows], self.weights[rows], self.known[rows])
+        return Queries(self.nodes[rows], self.weights[rows], self.excluded[rows])
 
 
 def node_queries(nodes: np.ndarray, count: int, links: sparse.csr_array | None = None) -> Queries:
@@ -79,7 +79,7 @@ class Catalogue:
     def by_popularity(self) -> np.ndarray:
         """The items, most popular first. A hash breaks ties, because the ids' order may leak."""
         items = np.array(self.items, np.int32)
-        return items[np.lexsort([hashed(items), -self.popularity[items]])]
+        return items[np.lexsort([hash_keys(items), -self.popularity[items]])]
 
     @cached_property
     def popularity_ranks(self) -> np.ndarray:

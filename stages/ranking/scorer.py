@@ -1,14 +1,135 @@
-"""The interface of a scorer, which retrieves and scores items for queries."""
+"""The interface of a scorer, and top-k selection. A tie goes to the more popular item."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .lists import Lists, concatenated, empty_lists, fill_with_popular, top_k
+from ..graph.record import FeatureMatrix
+from ..ops.cpu.jit import inlined, kernel
 from .queries import Catalogue, Queries, binary_matrix, node_queries
 
+# The `indptr` and `indices` of a CSR matrix.
+Pattern = tuple[np.ndarray, np.ndarray]
+# Each query's excluded nodes, the catalogue's `popularity_ranks`, and the score to exceed.
+Filters = tuple[Pattern, np.ndarray, float]
 QUERIES_AT_ONCE = 2048
+
+
+class Lists(NamedTuple):
+    """The (q, k) ranked `items`, padded with −1, and their `scores`. A popular filler scores −∞."""
+
+    items: np.ndarray
+    scores: np.ndarray
+
+    def as_matrix(self, count: int) -> sparse.csr_array:
+        """Return the binary (q, count) matrix of the listed items."""
+        listed = self.items >= 0
+        pairs = np.column_stack([listed.nonzero()[0], self.items[listed]])
+        return binary_matrix(pairs, (len(self.items), count))
+
+
+def empty_lists(count: int, k: int) -> Lists:
+    return Lists(np.full((count, k), -1, np.int32), np.full((count, k), -np.inf, np.float32))
+
+
+def concatenate_lists(parts: Iterable[Lists], k: int) -> Lists:
+    return Lists(*map(np.concatenate, zip(empty_lists(0, k), *parts, strict=True)))
+
+
+def top_k(
+    scores: FeatureMatrix, queries: Queries, catalogue: Catalogue, k: int, floor: float = -np.inf
+) -> Lists:
+    """Select the best items above `floor`, from sparse (q, n) or dense (q, items) scores."""
+    lists = empty_lists(queries.size, k)
+    filters = (pattern(queries.excluded), catalogue.popularity_ranks, floor)
+    if isinstance(scores, np.ndarray):
+        values = np.ascontiguousarray(scores, np.float32)
+        _top_k_dense(values, catalogue.items.start, filters, *lists)
+    else:
+        _top_k_sparse(pattern(scores), scores.data.astype(np.float32, copy=False), filters, *lists)
+    return lists
+
+
+def fill_with_popular(lists: Lists, queries: Queries, catalogue: Catalogue) -> Lists:
+    """Complete short lists with the most popular items that are neither in them nor excluded."""
+    items = lists.items.copy()
+    _fill(items, pattern(queries.excluded), catalogue.by_popularity, len(catalogue.popularity))
+    return Lists(items, lists.scores)
+
+
+def pattern(matrix: sparse.csr_array) -> Pattern:
+    """Return the sparsity pattern in fixed dtypes, so that each kernel is compiled only once."""
+    return np.require(matrix.indptr, np.int64, "W"), np.require(matrix.indices, np.int32, "W")
+
+
+@inlined
+def _insert(
+    item: int, score: float, ranks: np.ndarray, items: np.ndarray, scores: np.ndarray
+) -> None:
+    position = len(items)
+    while position > 0 and (
+        score > scores[position - 1]
+        or (score == scores[position - 1] and ranks[item] < ranks[items[position - 1]])
+    ):
+        position -= 1
+        if position + 1 < len(items):
+            items[position + 1] = items[position]
+            scores[position + 1] = scores[position]
+    if position < len(items):
+        items[position] = item
+        scores[position] = score
+
+
+@kernel
+def _top_k_sparse(
+    matrix: Pattern, values: np.ndarray, filters: Filters, items: np.ndarray, scores: np.ndarray
+) -> None:
+    indptr, indices = matrix
+    (known_indptr, known), ranks, floor = filters
+    excluded_for = np.full(len(ranks), -1, np.int32)
+    for query in range(len(items)):
+        excluded_for[known[known_indptr[query] : known_indptr[query + 1]]] = query
+        top_items = items[query]
+        top_scores = scores[query]
+        for index in range(indptr[query], indptr[query + 1]):
+            item = indices[index]
+            if values[index] > floor and ranks[item] >= 0 and excluded_for[item] != query:
+                _insert(item, values[index], ranks, top_items, top_scores)
+
+
+@kernel
+def _top_k_dense(
+    values: np.ndarray, first_item: int, filters: Filters, items: np.ndarray, scores: np.ndarray
+) -> None:
+    (known_indptr, known), ranks, floor = filters
+    excluded_for = np.full(len(ranks), -1, np.int32)
+    for query in range(len(items)):
+        excluded_for[known[known_indptr[query] : known_indptr[query + 1]]] = query
+        top_items = items[query]
+        top_scores = scores[query]
+        for column, value in enumerate(values[query]):
+            item = first_item + column
+            if value >= top_scores[-1] and value > floor and excluded_for[item] != query:
+                _insert(item, value, ranks, top_items, top_scores)
+
+
+@kernel
+def _fill(items: np.ndarray, excluded: Pattern, popular: np.ndarray, node_count: int) -> None:
+    indptr, indices = excluded
+    excluded_for = np.full(node_count, -1, np.int32)
+    for query in range(len(items)):
+        length = (items[query] >= 0).sum()
+        excluded_for[items[query, :length]] = query
+        excluded_for[indices[indptr[query] : indptr[query + 1]]] = query
+        for item in popular:
+            if length == items.shape[1]:
+                break
+            if excluded_for[item] != query:
+                items[query, length] = item
+                length += 1
 
 
 class Scorer(ABC):
@@ -29,14 +150,14 @@ class Scorer(ABC):
             candidates = self.candidates(batch, catalogue, k)
             candidates.data = self.scores(batch, candidates)
             lists.append(top_k(candidates, batch, catalogue, k))
-        return concatenated(lists, k)
+        return concatenate_lists(lists, k)
 
 
 class ConstantScorer(Scorer):
     """A scorer with no candidates and equal scores, whose lists are the most popular items."""
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
-        return sparse.csr_array(queries.known.shape, dtype=np.float32)
+        return sparse.csr_array(queries.excluded.shape, dtype=np.float32)
 
     def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
         return np.zeros(requested.nnz, np.float32)

@@ -1,6 +1,10 @@
-"""Testing published claims against the results of the shipped studies."""
+"""Testing published claims against the shipped studies' results, for reports/index.html."""
 
-from collections.abc import Mapping, Sequence
+import csv
+import fcntl
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from functools import cache
 from pathlib import Path
@@ -9,9 +13,11 @@ from typing import NamedTuple
 
 import yaml
 
+from ..settings.manifest import Selector, read_manifest
 from ..settings.strict import Strict
-from ..study.selector import Selector
+from ..study.paths import LEDGER, MANIFESTS, RESULTS
 from .formatting import NON_FRACTIONS, format_number, percent
+from .rendering import render, write_text
 from .statistics import Lead, are_paired, lead, summarise
 
 # The planner reruns the report when this file changes.
@@ -204,3 +210,44 @@ def _format_measurement(case: Case, values: list[float]) -> str:
         return percent(stats)
     unit = " s" if case.column.endswith("seconds") else ""
     return stats.format(format_number) + (" ms per epoch" if case.per_epoch else unit)
+
+
+def write_ledger(root: Path) -> None:
+    """Write reports/index.html under `root`: the list of studies, and the claims' verdicts."""
+    with _locked((root / LEDGER).parent):
+        studies = []
+        for path in sorted((root / MANIFESTS).glob("*.json")):
+            # Snakemake removes a study's files to remake them. That job rewrites the ledger.
+            with suppress(FileNotFoundError):
+                rows = read_rows(root / RESULTS.format(study=path.stem))
+                studies.append((read_manifest(path), rows))
+        # A user's study may have the name of a shipped one.
+        shipped = {manifest.study: rows for manifest, rows in studies if manifest.file is None}
+        judged = judge_all(shipped)
+        any_measured = any(finding.measured for _, findings in judged for finding in findings)
+        html = render(
+            "ledger.html",
+            studies=studies,
+            judged=judged if any_measured else [],
+            tally=tally(judged),
+            tolerance=TOLERANCE,
+            min_ratio=MIN_RATIO,
+        )
+        write_text(root / LEDGER, html)
+
+
+def read_rows(path: Path) -> list[Row]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Hold a lock on the folder, so that the last report to write the ledger sees all others."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # a file system without locks
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
+from ..settings.manifest import ConfigurationInfo
 from ..storage.artifact import Metadata
-from ..storage.runs import Design, Run, SearchResult, SeedMetadata, SeedRun
+from ..storage.runs import Run, SearchResult, SeedMetadata, SeedRun
 from .statistics import Lead, SeedStats, are_paired, lead, summarise
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """A configuration and its run. `Design` documents the fields that the two classes share.
+    """A configuration and its run. `ConfigurationInfo` documents most of the fields.
 
-    After a search, the entry is named after its best seed's design, whose variant is `chosen`.
+    After a search, the entry is named after its best seed's trial, whose variant is `chosen`.
     """
 
     model: str
@@ -106,9 +107,9 @@ class Entry:
         return self.stats("peak_mb").mean + self.stats("peak_gpu_mb").mean
 
 
-def make_entry(design: Design, run: Run) -> Entry:
-    """Build a configuration's entry, named after the design that any search selected."""
-    entry = Entry(**design.model_dump(include=set(Design.model_fields)), run=run)
+def make_entry(info: ConfigurationInfo, run: Run) -> Entry:
+    """Build a configuration's entry, named after the trial that any search selected."""
+    entry = Entry(**info.model_dump(include=set(ConfigurationInfo.model_fields)), run=run)
     if run.finished:  # a member of `auto` gets its sampler only once the graph is known
         entry = replace(entry, sampler=run.provenance["settings"]["sampler"]["name"])
     if not (run.finished and entry.searches):

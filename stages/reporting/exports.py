@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..errors import GraphmillError
 from ..storage.artifact import Artifact, Metadata, read_provenance
-from ..storage.lists import ListSummary, read_summary
+from ..storage.summaries import RecommendationSummary, read_summary
 from ..study import paths
 from .leaderboard import Leaderboard
 
@@ -58,7 +58,7 @@ def find_exports(folder: Path, boards: list[Leaderboard]) -> Exports:
     return Exports(current, leftovers)
 
 
-def find_lists(folder: Path, boards: list[Leaderboard]) -> dict[str, ListSummary]:
+def find_lists(folder: Path, boards: list[Leaderboard]) -> dict[str, RecommendationSummary]:
     """Read the summary of each winner's recommendations, by data set."""
     summaries = {}
     for board in boards:

@@ -7,12 +7,11 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-from ..storage.description import Description
-from ..storage.importance import Importances, read_importances
-from ..storage.runs import Preprocessing, Run, read_run
+from ..settings.manifest import Manifest, Problem
+from ..storage.runs import GraphStatistics, Preprocessing, Run, read_run
+from ..storage.summaries import Importances, read_importances
 from .entries import Entry, make_entry
 from .formatting import METRIC_NAMES
-from .manifest import Manifest, Problem
 from .statistics import Lead, SeedStats, summarise
 
 # A score within this many points of the best is never treated as an outlier.
@@ -72,12 +71,12 @@ class Leaderboard:
 
     @property
     def has_runs(self) -> bool:
-        return any(entry.run.description for entry in self.in_study_order)
+        return any(entry.run.graph_statistics for entry in self.in_study_order)
 
     @cached_property
-    def graph(self) -> Description:
+    def graph(self) -> GraphStatistics:
         """The statistics of the graph and its split. They exist only if `has_runs`."""
-        return next(entry.run.description for entry in self.in_study_order if entry.run.description)
+        return next(filter(None, (entry.run.graph_statistics for entry in self.in_study_order)))
 
     @property
     def metric(self) -> str:

@@ -8,13 +8,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import yaml
+
 from ..study.default_run import default_run
 from ..study.paths import RESULTS
-from .claims import Row, claims, judge_all, tally
+from .claims import Row, claims, judge_all, read_rows, tally
 from .formatting import METRIC_NAMES, format_number, percent
-from .ledger import read_rows
+from .rendering import render
 from .statistics import summarise
-from .templating import render
 
 ROWS = "reference/results.csv"
 PAGE = "reference/results.md"
@@ -42,7 +43,10 @@ def results_page(path: Path) -> str:
         studies.setdefault(row["study"], []).append(row)
     judged = judge_all(studies)
     tables = {study: _score_table(rows) for study, rows in studies.items() if study != "demo"}
-    return render("results.md.jinja", judged=judged, tally=tally(judged), tables=tables)
+    notes = yaml.safe_load(path.with_name("results-notes.yaml").read_bytes())
+    return render(
+        "results.md.jinja", notes=notes, judged=judged, tally=tally(judged), tables=tables
+    )
 
 
 def _score_table(rows: Sequence[Row]) -> list[list[str]]:

@@ -1,19 +1,79 @@
-"""A study's results in memory, from which the page is rendered on demand."""
+"""A study's results in memory, and as tables with a row for each seed or each configuration."""
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
-from ..storage.lists import ListSummary
+from ..settings.manifest import Manifest, read_manifest
 from ..storage.runs import Run, read_run
+from ..storage.summaries import RecommendationSummary
 from ..study import paths
+from .entries import Entry
 from .exports import find_lists
 from .leaderboard import Leaderboard, leaderboards
-from .manifest import Manifest, read_manifest
-from .results import leaderboard_table
+
+STRING = pa.string()
+INTEGER = pa.int64()
+FLOAT = pa.float64()
+RESULTS_COLUMNS = {
+    "dataset": STRING,
+    "task": STRING,
+    "model": STRING,
+    "sampler": STRING,
+    "variant": STRING,
+    "seed": INTEGER,
+    "status": STRING,
+    "metric": STRING,
+    "validation": FLOAT,
+    "test": FLOAT,
+    "epochs": INTEGER,
+    "train_seconds": FLOAT,
+    "peak_mb": FLOAT,
+    "preprocess_seconds": FLOAT,
+    "cpu_seconds": FLOAT,
+    "threads": INTEGER,
+    "device": STRING,
+    "peak_gpu_mb": FLOAT,
+    "kept_epoch": INTEGER,
+    "parameters": INTEGER,
+    "split": INTEGER,
+    "generated": pa.bool_(),
+    "converge_seconds": FLOAT,
+    "batch_nodes": FLOAT,
+    "batch_edges": FLOAT,
+    "estimator_variance": FLOAT,
+    "estimator_error": FLOAT,
+    "empty_rows": FLOAT,
+    "label_entropy": FLOAT,
+    "utilisation": FLOAT,
+    "sampling_cpu_seconds": FLOAT,
+    "sampling_mb": FLOAT,
+    "embedding_spread": FLOAT,
+    "homophily": FLOAT,
+    "chosen": STRING,
+    "search_seconds": FLOAT,
+    "hag_saving": FLOAT,
+}
+LEADERBOARD_COLUMNS = {
+    "dataset": STRING,
+    "rank": INTEGER,
+    "model": STRING,
+    "sampler": STRING,
+    "variant": STRING,
+    "metric": STRING,
+    "validation": FLOAT,
+    "validation_std": FLOAT,
+    "test": FLOAT,
+    "test_std": FLOAT,
+    "expected": FLOAT,
+    "seeds": INTEGER,
+    "seconds": FLOAT,
+    "peak_mb": FLOAT,
+}
 
 
 @dataclass(frozen=True)
@@ -22,7 +82,7 @@ class Report:
 
     manifest: Manifest
     boards: list[Leaderboard]
-    lists: dict[str, ListSummary]
+    lists: dict[str, RecommendationSummary]
 
     @cached_property
     def leaderboard(self) -> pa.Table:
@@ -31,7 +91,7 @@ class Report:
 
     def page(self) -> str:
         """Render the report as a standalone HTML page."""
-        from .page import page  # imports matplotlib, which is slow
+        from .rendering import page  # imports matplotlib, which is slow
 
         return page(self.manifest, self.boards, lists=self.lists)
 
@@ -50,3 +110,62 @@ def _read_run_into_memory(path: Path) -> Run:
     run = read_run(path)
     seeds = [deepcopy(replace(seed, weights={}, outputs={})) for seed in run.seeds]
     return replace(run, seeds=seeds)
+
+
+def results_table(boards: list[Leaderboard], seeds: int) -> pa.Table:
+    """Build the table of results.csv. A configuration that has not run gets `seeds` empty rows."""
+    missing = [{"seed": seed, "status": "missing"} for seed in range(seeds)]
+    rows: list[dict[str, Any]] = []
+    for board in boards:
+        problem = {
+            "dataset": board.problem.name,
+            "task": board.problem.task,
+            "metric": board.metric,
+            "generated": board.problem.generated,
+            "homophily": board.graph.homophily if board.has_runs else None,
+        }
+        for entry in board.entries:
+            design = {"model": entry.model, "sampler": entry.sampler, "variant": entry.variant}
+            rows += [problem | design | row for row in entry.rows or missing]
+    return _build_table(rows, RESULTS_COLUMNS, boards)
+
+
+def leaderboard_table(boards: list[Leaderboard]) -> pa.Table:
+    """Build a table with one row per configuration, best first, averaged over finished seeds.
+
+    Only the winner has `expected`, the test score to quote. With several splits it comes from
+    selecting a model within each split. Otherwise it equals the winner's `test`.
+    """
+    rows = [_leaderboard_row(board, entry) for board in boards for entry in board.entries]
+    return _build_table(rows, LEADERBOARD_COLUMNS, boards)
+
+
+def _leaderboard_row(board: Leaderboard, entry: Entry) -> dict[str, Any]:
+    row: dict[str, Any] = {
+        "dataset": board.problem.name,
+        "rank": board.rank(entry),
+        "model": entry.model,
+        "sampler": entry.sampler,
+        "variant": entry.detail,
+        "metric": board.metric,
+        "seeds": len(entry.run.finished),
+    }
+    if not entry.run.finished:
+        return row
+    row["seconds"] = entry.seconds
+    row["peak_mb"] = entry.megabytes
+    for column in ("validation", "test", *(f"test_{metric}" for metric in board.other_metrics)):
+        if entry.values(column):
+            row[column] = entry.stats(column).mean
+            row[f"{column}_std"] = entry.stats(column).std
+    if board.rank(entry) == 1 and board.quoted_subset == "test" and (best := board.best()):
+        row["expected"] = best.stats("test").mean
+    return row
+
+
+def _build_table(
+    rows: list[dict[str, Any]], columns: dict[str, pa.DataType], boards: list[Leaderboard]
+) -> pa.Table:
+    """Build a table of those columns, followed by one for each secondary test metric."""
+    secondary = {f"test_{metric}": FLOAT for board in boards for metric in board.other_metrics}
+    return pa.Table.from_pylist(rows, pa.schema(columns | secondary))

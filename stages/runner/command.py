@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..errors import GraphmillError
-from ..study.shipped import WORKFLOW
+from ..study.naming import WORKFLOW
 
 # Snakemake keeps nearly this many files open, whatever the study.
 MIN_DESCRIPTORS = 20

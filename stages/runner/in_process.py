@@ -12,11 +12,11 @@ import numba
 import torch
 from threadpoolctl import threadpool_limits
 
-from ..study import paths
+from ..study import clock, paths
 from ..study.job import Job
 from ..study.plan import Plan
 from ..study.resolve import Study
-from . import clock, resources
+from . import resources
 from .launch import NETWORK_STAGES, title
 from .ownership import refuse_to_replace_user_files
 from .staleness import jobs_to_run

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from ..io.digests import part_files
+from ..io.integrity import part_files
 from ..settings.registry import FAMILIES, load
 from ..study.job import Job
 from ..study.job_settings import IngestSettings, TrainSettings

@@ -6,7 +6,7 @@ from typing import Any
 from ..graph.view import View
 from ..ops.stopwatch import stopwatch
 from ..storage.artifact import Metadata
-from ..storage.views import read_view
+from ..storage.splits import read_view
 from ..study.job import Job
 from ..study.job_settings import TransformSettings
 

@@ -40,9 +40,9 @@ class Sampler(BaseSampler):
         self._optimiser = Adam([([self.policy], 0.0)], settings.policy_rate)
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
-        whole = self.expander.whole(nodes)
-        squares = column_squares(whole.matrix(Operator("symmetric", loops=True)))  # c²
-        a, b = (self._features.rows(whole.nodes) @ self.policy).double().unbind(1)
+        unsampled = self.expander.unsampled(nodes)
+        squares = column_squares(unsampled.matrix(Operator("symmetric", loops=True)))  # c²
+        a, b = (self._features.rows(unsampled.nodes) @ self.policy).double().unbind(1)
         q = torch.from_numpy(squares).sqrt() * (elu(a + b[: len(nodes)].mean()) + 1) * (elu(a) + 1)
         q = q / q.sum()
 
@@ -50,8 +50,10 @@ class Sampler(BaseSampler):
         p = q.detach().numpy()
         counts = np.bincount(draw_with_replacement(np.cumsum(p), size, key), minlength=len(q))
         importance = np.divide(counts, size * p, out=np.zeros(len(q)), where=counts > 0)
-        block = self.expander.keep_sources(whole, importance)
-        return ObservedBlock.from_block(block, draw=(whole.nodes.numpy(), squares, q, importance))
+        block = self.expander.keep_sources(unsampled, importance)
+        return ObservedBlock.from_block(
+            block, draw=(unsampled.nodes.numpy(), squares, q, importance)
+        )
 
     def state(self) -> dict[str, Tensor]:
         return {"policy": self.policy.detach()} | self._optimiser.state()

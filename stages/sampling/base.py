@@ -16,7 +16,7 @@ from .expansion import Expander
 from .history import History
 
 # The output of each transform, under the name that `Settings.transforms` gave it.
-Transformed = Mapping[str, Arrays]
+TransformOutputs = Mapping[str, Arrays]
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class SamplerInput:
     edges: Adjacency
     seed_nodes: np.ndarray
     hops: int
-    transformed: Transformed
+    transformed: TransformOutputs
     features: FeatureMatrix
     graph_index: np.ndarray | None = None
     device: torch.device = HOST
@@ -57,7 +57,7 @@ class Batch:
     masked: tuple[Adjacency, np.ndarray] | None = None
 
     @property
-    def inputs(self) -> torch.Tensor:
+    def input_nodes(self) -> torch.Tensor:
         """The nodes whose features the first layer reads."""
         if self.timed_inputs:
             return torch.from_numpy(self.timed_inputs[0])
@@ -65,7 +65,7 @@ class Batch:
 
     @property
     def cutoffs(self) -> np.ndarray | None:
-        """The cut-off time of each of the `inputs`, if they are rows of linked tables."""
+        """The cut-off time of each of the `input_nodes`, if they are rows of linked tables."""
         return self.timed_inputs[1] if self.timed_inputs else None
 
 
@@ -85,14 +85,14 @@ class BaseSampler:
     def __init__(self, settings: Any, sampler_input: SamplerInput) -> None:
         self.settings = settings
         self.input = sampler_input
-        self.expander = self.neighbourhoods(settings, sampler_input)
+        self.expander = self.make_expander(settings, sampler_input)
 
     @staticmethod
-    def neighbourhoods(settings: Any, sampler_input: SamplerInput) -> Expander:
+    def make_expander(settings: Any, sampler_input: SamplerInput) -> Expander:
         """Return the block builder for the message-passing edges, in training and evaluation."""
         return Expander(sampler_input.edges)
 
-    def groups(self, key: np.uint64) -> list[np.ndarray]:
+    def node_batches(self, key: np.uint64) -> list[np.ndarray]:
         """Return the nodes of each step of an epoch: by default, shuffled batches of seed nodes."""
         rng = np.random.default_rng(key)
         nodes = self.input.seed_nodes
@@ -118,9 +118,9 @@ class BaseSampler:
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
         """Sample the block into `nodes`, which are up to `distance` hops from the seed nodes."""
-        return self.expander.whole(nodes)
+        return self.expander.unsampled(nodes)
 
-    def extent(self) -> list[tuple[int, int]]:
+    def block_sizes(self) -> list[tuple[int, int]]:
         """Return (n_src, nnz) for each block of a step, or [] unless they grow with the graph."""
         return []
 

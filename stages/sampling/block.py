@@ -72,7 +72,7 @@ class Block:
         return cls(**{f.name: getattr(block, f.name) for f in fields(Block) if f.init} | extra)
 
     @property
-    def destinations(self) -> int:
+    def n_dst(self) -> int:
         return self.csr.rows
 
     @property

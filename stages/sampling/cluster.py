@@ -58,10 +58,10 @@ class Sampler(BaseSampler):
         self.is_seed[sampler_input.seed_nodes] = True
 
     @staticmethod
-    def neighbourhoods(settings: Settings, sampler_input: SamplerInput) -> Expander:
+    def make_expander(settings: Settings, sampler_input: SamplerInput) -> Expander:
         return Expander(sampler_input.edges, loop_weight=1 + settings.diagonal)
 
-    def groups(self, key: np.uint64) -> list[np.ndarray]:
+    def node_batches(self, key: np.uint64) -> list[np.ndarray]:
         count = len(self.members)
         size = self.settings.batch_parts or min(-(-count // 4), MAX_BATCH_PARTS)
         batches = np.array_split(np.random.default_rng(key).permutation(count), -(-count // size))

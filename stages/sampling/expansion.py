@@ -75,15 +75,15 @@ class Expander:
         return self.block(destinations, np.searchsorted(keep, indptr), edge_ids[keep], importance)
 
     def keep_sources(
-        self, whole: Block, importance: np.ndarray, loops: np.ndarray | None = None
+        self, unsampled: Block, importance: np.ndarray, loops: np.ndarray | None = None
     ) -> Block:
-        """Keep the edges of `whole` from sources with a positive importance weight (n_src,)."""
-        destinations = whole.nodes.numpy()[: whole.destinations]
-        indptr, indices, _ = whole.csr.arrays
-        block = self.thinned(destinations, indptr, whole.edges.numpy(), importance[indices])
+        """Keep the edges of `unsampled` from sources with a positive importance weight (n_src,)."""
+        destinations = unsampled.nodes.numpy()[: unsampled.n_dst]
+        indptr, indices, _ = unsampled.csr.arrays
+        block = self.thinned(destinations, indptr, unsampled.edges.numpy(), importance[indices])
         return block if loops is None else replace(block, loops=_tensor(loops.astype(np.float32)))
 
-    def whole(self, destinations: np.ndarray, reused: bool = False) -> Block:
+    def unsampled(self, destinations: np.ndarray, reused: bool = False) -> Block:
         """Build the block of all edges into `destinations`."""
         indptr, edge_ids = select_rows(self.adjacency.indptr, destinations)
         return self.block(destinations, indptr, edge_ids, reused=reused)
@@ -92,10 +92,10 @@ class Expander:
         """Build the blocks of the nodes' full `hops`-hop neighbourhoods, input layer first."""
         blocks: list[Block] = []
         for _ in range(hops):
-            if blocks and len(nodes) == blocks[0].destinations:  # the field has stopped growing
+            if blocks and len(nodes) == blocks[0].n_dst:  # the field has stopped growing
                 blocks.insert(0, blocks[0])
             else:
-                blocks.insert(0, self.whole(nodes, reused))
+                blocks.insert(0, self.unsampled(nodes, reused))
                 nodes = blocks[0].nodes.numpy()
         return blocks
 
@@ -129,7 +129,7 @@ class Expander:
         )
 
 
-def whole_block(adjacency: Adjacency) -> Block:
+def full_graph_block(adjacency: Adjacency) -> Block:
     """Build the block of the whole graph, in which row v is node v."""
     return Block(
         CSR.from_numpy(adjacency.indptr, adjacency.indices, adjacency.node_count),

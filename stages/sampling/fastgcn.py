@@ -35,7 +35,7 @@ class Settings(AggregatingSettings):
 
     def transforms(self, model: ModelSettings) -> dict[str, Transform]:
         transforms = {"norms": Transform("precompute", "column_norms", {})}
-        has_raw_input = model.plain_inputs() and not (model.residual or model.input_layer)
+        has_raw_input = model.uses_raw_features() and not (model.residual or model.input_layer)
         if self.exact_first and model.depth > 1 and model.operator() and has_raw_input:
             options = {"hops": 1, "operator": model.operator()}
             options |= model.model_dump(include={"unit_features", "residual"})
@@ -61,17 +61,17 @@ class Sampler(BaseSampler):
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
         if self.settings.exact_first and 0 < distance == self.input.hops - 1:
             if "features" not in self.input.transformed:
-                return self.expander.whole(nodes)
+                return self.expander.unsampled(nodes)
             indptr = np.zeros(len(nodes) + 1, np.int64)
             edgeless = self.expander.block(nodes, indptr, np.empty(0, np.int64))
             return AggregatedBlock.from_block(edgeless, adjacency=None)
-        whole = self.expander.whole(nodes)
-        sources = whole.nodes.numpy()
+        unsampled = self.expander.unsampled(nodes)
+        sources = unsampled.nodes.numpy()
         size = self.settings.layer_size
         q = self.q[sources]
         if self.settings.estimator == "unbiased":
             drawn = np.sort(draw_with_replacement(self._cumulative, size, key))
             counts = drawn.searchsorted(sources, "right") - drawn.searchsorted(sources)
-            return self.expander.keep_sources(whole, counts / (size * q))
+            return self.expander.keep_sources(unsampled, counts / (size * q))
         importance = draw_without_replacement(q, size, key) / (min(size, len(q)) * q)
-        return self.expander.keep_sources(whole, importance, loops=importance[: len(nodes)])
+        return self.expander.keep_sources(unsampled, importance, loops=importance[: len(nodes)])

@@ -17,13 +17,13 @@ class Sampler(BaseSampler):
     fixes_batch = True
     repeats_batch = True
 
-    def groups(self, key: np.uint64) -> list[np.ndarray]:
+    def node_batches(self, key: np.uint64) -> list[np.ndarray]:
         return [self.input.seed_nodes]
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
         return self.only_batch
 
-    def extent(self) -> list[tuple[int, int]]:
+    def block_sizes(self) -> list[tuple[int, int]]:
         edges = self.input.edges
         sizes: list[tuple[int, int]] = []
         needed = np.zeros(edges.node_count, bool)

@@ -54,7 +54,7 @@ class Settings(SharingSettings):
 
 class Sampler(full.Sampler):
     @staticmethod
-    def neighbourhoods(settings: Settings, sampler_input: SamplerInput) -> Expander:
+    def make_expander(settings: Settings, sampler_input: SamplerInput) -> Expander:
         """Use the training view's HAG, which validation shares if it runs on the same view."""
         arrays = sampler_input.transformed.get("hag")
         return SharingExpander(sampler_input.edges, Hag(**arrays) if arrays else None)
@@ -67,8 +67,8 @@ class SharingExpander(Expander):
         super().__init__(adjacency)
         self._hag = hag
 
-    def whole(self, destinations: np.ndarray, reused: bool = False) -> Block:
-        block = super().whole(destinations, reused)
+    def unsampled(self, destinations: np.ndarray, reused: bool = False) -> Block:
+        block = super().unsampled(destinations, reused)
         if not reused:
             return block
         if self._hag:
@@ -117,7 +117,7 @@ def with_hag(block: Block, hag: Hag) -> Block:
     """Attach to a CPU block of full neighbourhoods the part of the graph's HAG that it needs."""
     sources = block.nodes.numpy()
     node_count = len(hag.indptr) - 1 - hag.intermediates
-    outputs = hag.intermediates + sources[: block.destinations]
+    outputs = hag.intermediates + sources[: block.n_dst]
 
     # Traverse the HAG backwards from the outputs, level by level, marking the columns they read.
     needed = np.zeros(node_count + hag.intermediates, bool)

@@ -32,7 +32,7 @@ class Settings(RewiringSettings):
 
 class Sampler(BaseSampler):
     @staticmethod
-    def neighbourhoods(settings: Settings, sampler_input: SamplerInput) -> Expander:
+    def make_expander(settings: Settings, sampler_input: SamplerInput) -> Expander:
         # A weighted mean is importance pooling at any scale of the weights. They are scaled to
         # average 1, like ordinary edges, so that a self loop does not outweigh the neighbourhood.
         walks = sampler_input.transformed["walks"]

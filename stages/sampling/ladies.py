@@ -33,18 +33,18 @@ class Settings(AggregatingSettings):
 
 class Sampler(BaseSampler):
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
-        whole = self.expander.whole(nodes)
+        unsampled = self.expander.unsampled(nodes)
         size = self.settings.layer_size
         n_dst = len(nodes)
-        p = column_squares(whole.matrix(P))
+        p = column_squares(unsampled.matrix(P))
         if self.settings.estimator == "unbiased":
             one_row = np.array([0, len(p) - n_dst])
             importance = proportional_subsets(one_row, p[n_dst:], np.zeros(1), size, key)
-            return self.expander.keep_sources(whole, np.r_[np.ones(n_dst), importance])
+            return self.expander.keep_sources(unsampled, np.r_[np.ones(n_dst), importance])
         sampled = draw_without_replacement(p, size, key)
         sampled[:n_dst] = True
         importance = np.divide(p.mean(), p, out=np.zeros_like(p), where=sampled)
-        block = self.expander.keep_sources(whole, importance, importance[:n_dst])
+        block = self.expander.keep_sources(unsampled, importance, importance[:n_dst])
         # Rescale the importance weights so that each row of P sums to 1.
         scale = 1 / block.matrix(P).apply(torch.ones(block.csr.columns, 1)).numpy().ravel()
         per_edge = np.repeat(scale, np.diff(block.csr.arrays.indptr))

@@ -39,7 +39,7 @@ class Sampler(BaseSampler):
     def _links(self) -> np.ndarray:
         return np.unique(self._edge_links)
 
-    def groups(self, key: np.uint64) -> list[np.ndarray]:
+    def node_batches(self, key: np.uint64) -> list[np.ndarray]:
         links = np.random.default_rng(key).permutation(len(self._links))
         return np.array_split(links, max(self.settings.parts, self._steps(len(links))))
 

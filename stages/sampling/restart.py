@@ -32,6 +32,6 @@ class Settings(RewiringSettings):
 
 class Sampler(BaseSampler):
     @staticmethod
-    def neighbourhoods(settings: Settings, sampler_input: SamplerInput) -> Expander:
+    def make_expander(settings: Settings, sampler_input: SamplerInput) -> Expander:
         visited = sampler_input.transformed["restart"]
         return Expander(Adjacency(visited["indptr"], visited["indices"], directed=True))

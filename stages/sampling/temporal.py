@@ -22,8 +22,7 @@ from ..ops.sparse import SparseMatrix, Stack
 from ..settings.sampler import FanoutSettings
 from .base import BaseSampler, Batch, SamplerInput
 from .block import Block
-from .history import History
-from .timed_block import GlobalRowIds
+from .history import GlobalRowIds, History
 
 
 class Settings(FanoutSettings):
@@ -73,15 +72,15 @@ class TimedBlock(Block):
         """The stacked mean aggregators, built directly, since a block per relation is slow."""
         indptr, indices, columns = self.on_host().csr.arrays
         order = self.relations.argsort(kind="stable")
-        rows = np.repeat(np.arange(self.destinations, dtype=np.int32), np.diff(indptr))
+        rows = np.repeat(np.arange(self.n_dst, dtype=np.int32), np.diff(indptr))
         destinations = rows[order]
         relations = self.relations[order]
-        starts = np.flatnonzero(np.diff(relations * self.destinations + destinations, prepend=-1))
+        starts = np.flatnonzero(np.diff(relations * self.n_dst + destinations, prepend=-1))
         bounds = np.r_[starts, len(order)]
         lengths = np.diff(bounds)
         means = self._matrix(bounds, indices[order], columns, np.repeat(1 / lengths, lengths))
         indptr, ones = np.arange(len(bounds)), np.ones(len(starts))
-        selection = self._matrix(indptr, destinations[starts], self.destinations, ones)
+        selection = self._matrix(indptr, destinations[starts], self.n_dst, ones)
         sizes = np.bincount(relations[starts], minlength=len(self.relation_degrees))
         return Stack(means, sizes.tolist(), selection.transposed)
 

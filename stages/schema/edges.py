@@ -10,10 +10,9 @@ from scipy.sparse.csgraph import connected_components
 from ..data.edge_columns import edge_weights
 from ..data.keys import check_one_type, entity_words, is_bipartite
 from ..errors import GraphmillError
-from ..graph.pairs import hashed
-from ..io.ends import endpoint_columns, endpoint_names, infer_endpoints
+from ..graph.pairs import hash_keys
+from ..io.edge_tables import endpoint_columns, endpoint_names, infer_endpoints
 from ..io.ids import as_integers, lookup
-from ..io.layout import normalise_name
 from ..io.numbers import holds_only_numbers, parse_numbers
 from ..io.table import Column, Table
 from ..io.vocabulary import (
@@ -26,6 +25,7 @@ from ..io.vocabulary import (
     USER,
     WEIGHT,
     names_matching,
+    normalise_name,
     word_stems,
 )
 from ..settings.tables import EdgeTable
@@ -156,7 +156,7 @@ def _is_mirrored(source: Column, target: Column, weight: Column | None) -> bool:
     u, v = source_ids[source.factorised.codes], target_ids[target.factorised.codes]
     weights = parse_numbers(weight, "Correct it.") if weight else np.ones(len(u))
     # The hash is symmetric, so a sampled pair has all of its rows in both directions.
-    buckets = hashed((u + 1).astype(np.int64) * (v + 1)) >> np.uint64(32)
+    buckets = hash_keys((u + 1).astype(np.int64) * (v + 1)) >> np.uint64(32)
     sampled = (u != v) & (buckets <= 2**32 * MIRROR_SAMPLE_ROWS // max(len(u), 1))
     shape = (len(ids.dictionary),) * 2
     totals = sparse.csr_array((weights[sampled], (u[sampled], v[sampled])), shape=shape)

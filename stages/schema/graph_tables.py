@@ -6,12 +6,11 @@ from typing import Any
 from ..data.dataset import node_data, read_tables
 from ..data.tables import EdgeData, candidate_features
 from ..errors import GraphmillError
-from ..io.ends import read_edges
+from ..io.edge_tables import read_edges
 from ..io.ids import match_rate
-from ..io.layout import normalise_name
 from ..io.sources import Sources, read_table
 from ..io.table import Table
-from ..io.vocabulary import TITLE, names_matching, word_stems
+from ..io.vocabulary import TITLE, names_matching, normalise_name, word_stems
 from ..settings.schema import Schema
 from ..settings.tables import EdgeTable, LabelledTable, NodeTable, settings_from
 from .edges import infer_interactions, infer_structure, liked_threshold, with_endpoints_and_weight

@@ -6,9 +6,8 @@ import pyarrow as pa
 
 from ..data.keys import is_null_key
 from ..errors import GraphmillError
-from ..io.ends import endpoints_by_name
+from ..io.edge_tables import endpoints_by_name
 from ..io.ids import NO_IDS, index_of, match_rate
-from ..io.layout import normalise_name
 from ..io.table import UNNAMED, Column, Table, full_match
 from ..io.vocabulary import (
     ID,
@@ -16,6 +15,7 @@ from ..io.vocabulary import (
     ROW_COUNTER,
     is_typical_column_name,
     names_matching,
+    normalise_name,
     word_stems,
 )
 from ..settings.tables import EdgeTable

@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..errors import GraphmillError, unknown
-from ..io.export_files import export_files
-from ..io.sources import Sources, read_table
+from ..io.sources import Sources, export_files, read_table
 from ..io.table import Column
-from ..settings.strict import checked
+from ..settings.schema import AGGREGATES, TARGETS, DerivedTargets, TargetTable
+from ..settings.strict import parse_settings
 from ..settings.tables import LabelledTable, NodeTable
-from ..settings.targets import AGGREGATES, TARGETS, DerivedTargets, TargetTable
 from .features import select_features
 from .keys import is_key_name
 from .labels import infer_label_settings
@@ -49,7 +48,7 @@ def infer_linked_tables(
             del nodes[label_source.name]
     else:
         derived = _derived_targets(label_source, tables, options)
-        target = f"{derived.aggregate}-{derived.of}"
+        target = f"{derived.aggregate}-{derived.operand}"
     if (labels or derived) and TARGETS in nodes:
         raise GraphmillError(
             f"The table name '{TARGETS}' is reserved for a forecast's examples. Rename the table, "
@@ -93,7 +92,7 @@ def _node_table(
     if resolved.label and resolved.label[0] == name:
         keys |= options.explicit("label_kind", "separator", "positive", "split")
         keys["label"] = resolved.label[1]
-    settings = checked(NodeTable, keys, f"{name}: ")
+    settings = parse_settings(NodeTable, keys, f"{name}: ")
     if settings.label:
         settings = infer_label_settings(table, settings)
     has_times = any(other.time for other in tables.values())
@@ -152,7 +151,7 @@ def _target_table(
     keys = nodes.settings.model_dump(include=set(TargetTable.model_fields), exclude_defaults=True)
     keys |= {"type": entity, "id": column, "within": options.within, "features": list(kinds)}
     keys["kinds"] = {name: kind for name, kind in nodes.settings.kinds.items() if name in kinds}
-    return replace(nodes, settings=checked(TargetTable, keys), kinds=kinds)  # type: ignore[arg-type]
+    return replace(nodes, settings=parse_settings(TargetTable, keys), kinds=kinds)  # type: ignore[arg-type]
 
 
 def _derived_targets(
@@ -178,4 +177,4 @@ def _derived_targets(
         aggregate: of,
         "known_after": next((delay for delay in options.known_after if "=" not in delay), None),
     }
-    return checked(DerivedTargets, keys | options.explicit("within", "via"))
+    return parse_settings(DerivedTargets, keys | options.explicit("within", "via"))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from ..errors import GraphmillError, unknown
 from ..io.table import Table
+from ..settings.schema import AGGREGATES
 from ..settings.tables import Kind
-from ..settings.targets import AGGREGATES
 from .options import NONE, InitOptions
 
 # A table's name, and a column's name as the file spells it.

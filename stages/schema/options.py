@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat
 
 from ..errors import GraphmillError, unknown
-from ..settings.strict import Strict, checked
+from ..settings.method import Device
+from ..settings.strict import Strict, parse_settings
 from ..settings.tables import Kind, LabelKind, Repeats, TableFile, UnknownNodes
 from ..settings.task import LINK_METRICS, PAIR_METRICS, USER_METRICS
-from ..settings.training import Device
 
 # The value that says that a table has no such column.
 NONE = "none"
@@ -104,7 +104,7 @@ class InitOptions(Strict):
         """Validate keyword arguments. A value of None counts as not given."""
         if extra := keys.keys() - cls.model_fields.keys():
             raise GraphmillError(unknown("argument", min(extra), cls.model_fields))
-        return checked(cls, {key: value for key, value in keys.items() if value is not None})
+        return parse_settings(cls, {key: value for key, value in keys.items() if value is not None})
 
     def explicit(self, *keys: str) -> dict[str, Any]:
         """Return the options that differ from their defaults, or only those among `keys`."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..data.keys import is_null_key
 from ..errors import GraphmillError
-from ..io.export_files import ExportFile
 from ..io.ids import lookup
+from ..io.sources import ExportFile
 from ..io.stray_rows import without_node_totals
 from ..io.table import Table
 from ..io.times import read_times

@@ -8,9 +8,8 @@ from ..data.dataset import Dataset
 from ..data.tables import EdgeData, NodeData
 from ..encoders.base import FeatureMatrix
 from ..io.table import Table
-from ..settings.schema import Schema
+from ..settings.schema import DerivedTargets, Schema, TargetTable
 from ..settings.tables import EdgeTable, Kind, LabelledTable, NodeTable, TableFile
-from ..settings.targets import DerivedTargets, TargetTable
 
 Settings = TypeVar("Settings", bound=TableFile, covariant=True)
 

@@ -13,7 +13,7 @@ PREDICTORS: dict[Level, type[Predictor]] = {
     Level.GRAPH: GraphPredictor,
     Level.PAIR: PairPredictor,
     Level.USER: ListPredictor,
-    Level.TIMED: ForecastPredictor,
+    Level.TEMPORAL: ForecastPredictor,
 }
 
 

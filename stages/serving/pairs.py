@@ -17,7 +17,7 @@ from ..estimators.recommendations import Recommender, with_texts
 from ..graph.record import Nodes
 from ..io.ids import NO_IDS, index_of, lookup
 from ..io.table import TEXT
-from ..storage.embedding_index import EmbeddingIndex
+from ..storage.models import EmbeddingIndex
 from ..tasks.pairs import pair_outputs
 from .predictor import RawOutputs
 from .static import StaticPredictor, refuse_time
@@ -60,7 +60,7 @@ class ListPredictor(StaticPredictor):
         if built and not len(nodes):
             is_source = np.isin(np.arange(len(built.named)), recommender.ends[SOURCE_END])
             in_new_tables = np.flatnonzero(built.listed | (built.named & is_source))
-            nodes = np.intersect1d(in_new_tables, recommender.everyone)
+            nodes = np.intersect1d(in_new_tables, recommender.query_nodes)
         if built and not recommender.ranks_links:
             _warn_of_featureless_items(recommender, built)
         lists = recommender.lists(nodes, k)
@@ -120,7 +120,7 @@ class PairPredictor(ListPredictor):
         if new.options.unknown_nodes == "refuse":
             _refuse_unknown(pairs, built.isolated[numbers], types)
         nodes = np.unique(numbers)
-        if self.task.ranks and not self.restored.estimator.scores_from_endpoints:
+        if self.task.ranks and not self.restored.estimator.uses_only_endpoint_vectors:
             nodes = np.arange(len(graph.types))
         symmetric = graph.relations[str(self.restored.metadata.relation)].symmetric
         outputs = self.restored.predict(graph, nodes)

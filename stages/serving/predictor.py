@@ -10,7 +10,7 @@ import torch
 
 from ..data.new_tables import NewTables
 from ..errors import GraphmillError
-from ..estimators.inspection.occlusion import Explanation
+from ..estimators.inspection import Explanation
 from ..estimators.restored import RestoredModel
 from ..graph.view import View
 from ..io.ids import index_of
@@ -87,7 +87,9 @@ class Predictor(ABC):
             explanation = Explanation(self.restored, view, node)
             subject = {"id": name, "explained": explanation.quantity, "value": explanation.value}
             rows += [
-                subject | cause._asdict() for cause in explanation.causes()[:k] if cause.effect
+                subject | cause._asdict()
+                for cause in explanation.attributions()[:k]
+                if cause.effect
             ]
         return pa.Table.from_pylist(rows, EXPLANATION_COLUMNS)
 

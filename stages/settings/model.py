@@ -146,7 +146,7 @@ class ModelSettings(EstimatorSettings):
         from_edges = self.structure or self.spectral or self.correct_and_smooth
         return not (self.hops() or self.transforms() or self.learn_ids or from_edges)
 
-    def plain_inputs(self) -> bool:
+    def uses_raw_features(self) -> bool:
         """Return whether the input is the raw features, with nothing added or projected."""
         extras = self.random_features or self.projection or self.piecewise or self.structure
         return self.is_inductive() and self.positional == "none" and not extras

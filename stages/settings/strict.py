@@ -1,9 +1,9 @@
-"""The base class of all settings, and readable messages for their validation errors."""
+"""The base classes of settings and of stored records, and messages for validation errors."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..errors import GraphmillError, unknown
 
@@ -17,7 +17,9 @@ class Strict(BaseModel):
 Settings = TypeVar("Settings", bound=Strict)
 
 
-def checked(settings_class: type[Settings], keys: Mapping[str, Any], where: str = "") -> Settings:
+def parse_settings(
+    settings_class: type[Settings], keys: Mapping[str, Any], where: str = ""
+) -> Settings:
     """Validate settings from flags or arguments. An error's message begins with `where`."""
     try:
         return settings_class.model_validate(keys)
@@ -36,3 +38,16 @@ def validation_message(error: Mapping[str, Any]) -> str:
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         return unknown("value", error["input"], choices)
     return f"{error['msg'].removeprefix('Input ')}, not {error['input']!r}."
+
+
+class Record(BaseModel):
+    """Immutable metadata, stored as JSON. A field that older formats lack needs a default."""
+
+    model_config = ConfigDict(
+        frozen=True, defer_build=True, protected_namespaces=(), populate_by_name=True
+    )
+
+
+def stored_as(key: str, default: Any = ...) -> Any:
+    """Declare a field whose key in files is not its name. Dump such a record `by_alias`."""
+    return Field(default, alias=key)

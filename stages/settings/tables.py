@@ -9,7 +9,7 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from ..errors import unknown
 from .registry import available
-from .strict import Strict, checked
+from .strict import Strict, parse_settings
 from .times import Duration
 
 
@@ -324,4 +324,4 @@ def settings_from(schema: type[File], keys: Mapping[str, Any], **more: Any) -> F
     node_keys = {"label", "label_kind", "features", "kinds", "split", "positive"}
     fields = schema.model_fields.keys() - (node_keys if schema is EdgeTable else set())
     relevant = {key: value for key, value in keys.items() if key in fields}
-    return checked(schema, relevant | more)
+    return parse_settings(schema, relevant | more)

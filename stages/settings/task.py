@@ -1,13 +1,13 @@
-"""The base of each task's settings: its capabilities and its evaluation protocol."""
+"""The base of each task's settings: its capabilities, its evaluation protocol and its split."""
 
 from enum import StrEnum
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from .method import Training
 from .registry import load
 from .strict import Strict
-from .training import Training
 from .transform import Transform
 
 Metric = Literal[
@@ -26,29 +26,29 @@ class Level(StrEnum):
     NODE = "node"
     PAIR = "pair"
     GRAPH = "graph"
-    TIMED = "timed example"
+    TEMPORAL = "timed example"
     USER = "user"
 
 
 class EvaluationProtocol(NamedTuple):
     """A task's evaluation protocol: what is held out, and the default split and metric.
 
-    split_kind: the module in `tasks/splits/` that makes the split
-    options:    that module's further arguments
-    shares:     the default training and validation fractions, if the task holds out edges
-    metric:     the default metric, if the data set's own does not apply
-    own_metric: the default metric on a user's data rather than a benchmark, if it differs
+    split_kind:  the module in `tasks/splits/` that makes the split
+    options:     that module's further arguments
+    fractions:   the default training and validation fractions, if the task holds out edges
+    metric:      the default metric, if the data set's own does not apply
+    user_metric: the default metric on a user's data rather than a benchmark, if it differs
     """
 
     split_kind: str
     options: dict[str, Any]
-    shares: tuple[float, float] | None = None
+    fractions: tuple[float, float] | None = None
     metric: Metric | None = None
-    own_metric: Metric | None = None
+    user_metric: Metric | None = None
 
     @property
     def holds_out_edges(self) -> bool:
-        return self.shares is not None
+        return self.fractions is not None
 
 
 class TaskSettings(Strict):
@@ -95,3 +95,42 @@ class RelationSettings(TaskSettings):
 def capabilities(task: str) -> type[TaskSettings]:
     """Return the `Settings` class of the task with this name. This imports torch."""
     return load("tasks", task).Settings
+
+
+class SplitSettings(Strict):
+    train: PositiveFloat = Field(
+        default=0.6,
+        description="The size of the training set. Below 1, it is a fraction of each class or of "
+        "the edges. From 1, it is a number of nodes per class.",
+    )
+    validation: PositiveFloat = Field(
+        default=0.2,
+        description="The validation set's size, like `train`. The rest is the test set.",
+    )
+    folds: Annotated[int, Field(ge=2)] | None = Field(
+        default=None,
+        description="Cross-validate: each fold is the test set of one split. `validation` is then "
+        "a fraction of the other folds, 0.1 by default, and the rest is the training set.",
+    )
+    count: PositiveInt = Field(
+        default=1, description="The number of random splits. The seeds cycle through them."
+    )
+    seed: NonNegativeInt = Field(default=0, description="The random seed of the splits.")
+    by: Literal["auto", "chance", "time"] = Field(
+        default="auto",
+        description="For edges: `chance` splits at random, and `time` trains on the earliest and "
+        "tests on the latest. `auto` is `time` if the edges have timestamps.",
+    )
+
+    @model_validator(mode="after")
+    def _leaves_a_test_set(self) -> Self:
+        sizes = (self.train, self.validation)
+        if any(size >= 1 and size % 1 for size in sizes):
+            raise ValueError("a size of 1 or more counts nodes per class, so it must be an integer")
+        if not self.folds and sum(size for size in sizes if size < 1) >= 1:
+            raise ValueError("`train` and `validation` leave no test set")
+        return self
+
+    @property
+    def splits(self) -> int:
+        return self.count * (self.folds or 1)

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from ..graph.database import Database, Forecast
-from ..graph.events import Events
-from ..graph.record import Adjacency, Collection, Encoding, Graph, Link, Nodes, Relation
+from ..graph.record import Adjacency, Collection, Encoding, Events, Graph, Link, Nodes, Relation
+from ..settings.strict import Record
 from ..settings.tables import EdgeTable, NodeTable, Repeats
 from .arrays import (
     matrix_arrays,
@@ -16,7 +16,6 @@ from .arrays import (
 )
 from .artifact import Arrays, Artifact, Metadata, add_prefix, select_group, write_artifact
 from .migration import upgrade_graph
-from .record import Record
 
 # The fields that `Nodes` and `NodesMetadata` have in common.
 NODE_FIELDS = ("classes", "logarithm", "encoding", "shown", "delay", "outcomes", "symmetric")

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from ..errors import GraphmillError
 from ..graph.record import Graph
 from ..settings.method import NamedModel, NamedSettings, NamedTask
+from ..settings.strict import Record
 from .arrays import (
     matrix_arrays,
     read_matrix,
@@ -20,11 +22,32 @@ from .arrays import (
     text_arrays,
 )
 from .artifact import Arrays, Artifact, Metadata, add_prefix, select_group, write_artifact
-from .embedding_index import EmbeddingIndex
 from .graphs import GraphMetadata, deserialise_graph, serialise_graph
-from .importance import Importance
 from .migration import upgrade_model
-from .record import Record
+from .summaries import Importance
+
+
+@dataclass(frozen=True)
+class EmbeddingIndex:
+    """The ids and embeddings of the training graph's n nodes, to score pairs with no forward pass.
+
+    ends:    the index ranges of the predicted relation's source and destination nodes
+    types:   the names of those two node types
+    vectors: (n, width) embeddings. Without these or `factors`, the estimator scores pairs itself.
+    history: (m, 2) user-item pairs, sorted by user and time; empty except for a recommender
+    factors: matrices whose product is the score matrix, for a format-1 model without its graph
+    """
+
+    ids: pa.LargeStringArray
+    ends: list[range]
+    types: list[str]
+    vectors: np.ndarray
+    history: np.ndarray
+    factors: list[sparse.csr_array] = field(default_factory=list)
+
+    def endpoint_ids(self, end: int) -> pa.LargeStringArray:
+        """Return the ids of the source nodes if `end` is 0, or of the destinations if it is 1."""
+        return self.ids[self.ends[end].start : self.ends[end].stop]
 
 
 class ModelMetadata(Record):

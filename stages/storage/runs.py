@@ -10,10 +10,10 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-from ..settings.goal import Goal
+from ..settings.manifest import ConfigurationInfo
+from ..settings.method import Goal
+from ..settings.strict import Record, stored_as
 from .artifact import Arrays, Artifact, Metadata, add_prefix, select_group, write_artifact
-from .description import Description
-from .record import Record, stored_as
 
 # The HDF5 group of each of a `SeedRun`'s sets of arrays.
 GROUPS = {
@@ -25,6 +25,77 @@ GROUPS = {
 }
 # The member index that is used when the winner is a single model and not an ensemble.
 SINGLE_MODEL = -1
+
+
+class Degrees(Record):
+    """The degree distribution. `bands` counts the nodes of degree 0, 1, 2–3, 4–7, and so on."""
+
+    bands: list[int]
+    median: float
+    largest: int
+
+
+class ClassShare(Record):
+    """A class or a histogram bin, by index and name, with its fraction of the labels."""
+
+    number: int
+    name: str
+    share: float
+
+
+class ForecastProtocol(Record):
+    """The temporal protocol of a forecast.
+
+    dropped: the examples removed because their labels were not known when the next period began
+    frozen: whether test examples saw no rows from the test period
+    untimed: the tables that have features or foreign keys, but no timestamp column
+    """
+
+    dropped: int
+    frozen: bool
+    untimed: list[str]
+
+
+class GraphStatistics(Record):
+    """Statistics of a graph and its split. Each run stores them, so that a report needs neither.
+
+    graphs: the number of graphs in a collection
+    types: the number of nodes of each type
+    fallback_features: the features of a featureless graph: `ids` or `structure`
+    cleaning_counts: the number of rows that ingest dropped, merged or added, by reason
+    split_kind: the kind of split, as the name of a module in `tasks.splits`
+    split, splits, folds: the split's name, and the numbers of its repetitions and folds
+    sizes: the numbers of training, validation and test examples in the first repetition
+    periods: for a temporal split, the first and last timestamp of each set, as text
+    later_edges: whether a node's prediction could use edges that are later than its label
+    logarithm: whether the labels are log-transformed
+    """
+
+    nodes: int
+    edges: int
+    directed: bool = False
+    graphs: int | None = None
+    types: dict[str, int]
+    features: int
+    fallback_features: str | None = stored_as("stand_in", None)
+    degrees: Degrees | None = None
+    homophily: float | None = None
+    cleaning_counts: dict[str, int] | None = stored_as("cleaned", None)
+    warnings: list[str] = []
+
+    split_kind: str = stored_as("of")
+    split: str
+    splits: int = 1
+    folds: int | None = None
+    sizes: tuple[int, int, int]
+    periods: dict[str, tuple[str, str]] = {}
+    later_edges: bool = False
+    forecast: ForecastProtocol | None = None
+
+    label_kind: str | None = None
+    classes: int | None = None
+    label_distribution: list[ClassShare] = stored_as("balance", [])
+    logarithm: bool | None = None
 
 
 class Confusion(Record):
@@ -74,23 +145,7 @@ class Preprocessing(Record):
     threads: int = 1
 
 
-class Design(Record):
-    """A configuration's name and properties, as the report shows them.
-
-    variant: the settings that differ from the defaults
-    classical: whether the model is not a neural network
-    trivial: whether it is the constant baseline, which wins only if the study has no other model
-    """
-
-    model: str
-    sampler: str
-    variant: str
-    ignores_edges: bool = Field(validation_alias="baseline")  # its key in older files
-    classical: bool
-    trivial: bool = False
-
-
-class TriedDesign(Design):
+class SearchTrial(ConfigurationInfo):
     """One trial of a search. Its validation `score` is None if training diverged."""
 
     score: float | None
@@ -102,10 +157,10 @@ class SearchResult(Record):
     """A hyperparameter search on one split. `designs` are its trials; `met` refers to the goal."""
 
     settings: Metadata
-    chosen: Design
+    chosen: ConfigurationInfo
     goal: Goal
     met: bool
-    designs: list[TriedDesign]
+    designs: list[SearchTrial]
     seconds: float
 
 
@@ -198,10 +253,10 @@ class SeedRun:
 
 @dataclass(frozen=True)
 class Run:
-    """All seeds of a configuration. One that has not been run has no seeds and no description."""
+    """All seeds of a configuration. One that has not been run has no seeds and no statistics."""
 
     seeds: list[SeedRun]
-    description: Description | None
+    graph_statistics: GraphStatistics | None
     provenance: Metadata
     versions: Metadata = field(default_factory=dict)
 
@@ -240,7 +295,7 @@ def write_run(path: str | Path, run: Run) -> None:
             arrays |= add_prefix(f"seeds/{seed.metadata.seed}/{group}", getattr(seed, name))
     metadata = {
         "seeds": [seed.metadata.model_dump(by_alias=True) for seed in run.seeds],
-        "graph": run.description and run.description.model_dump(by_alias=True),
+        "graph": run.graph_statistics and run.graph_statistics.model_dump(by_alias=True),
     }
     write_artifact(path, "run", arrays, metadata, run.provenance)
 
@@ -249,13 +304,13 @@ def read_run(path: str | Path) -> Run:
     artifact = Artifact(path, "run")
     with artifact.checking():
         records = [SeedMetadata.model_validate(seed) for seed in artifact.metadata["seeds"]]
-        description = Description.model_validate(artifact.metadata["graph"])
+        statistics = GraphStatistics.model_validate(artifact.metadata["graph"])
     seeds = []
     for record in records:
         arrays = select_group(f"seeds/{record.seed}", artifact.arrays)
         groups = {name: select_group(group, arrays) for name, group in GROUPS.items()}
         seeds.append(SeedRun(record, **groups))
-    return Run(seeds, description, artifact.provenance, artifact.versions)
+    return Run(seeds, statistics, artifact.provenance, artifact.versions)
 
 
 def member_name(number: int) -> str:

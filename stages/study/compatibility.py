@@ -4,6 +4,7 @@ Models, samplers and tasks only declare their properties, and every rule is here
 returns the reason why a combination cannot run, or None if it can.
 """
 
+from ..settings.method import Training
 from ..settings.model import Aggregation, EstimatorSettings, ModelSettings
 from ..settings.sampler import (
     AggregatingSettings,
@@ -13,7 +14,6 @@ from ..settings.sampler import (
     SharingSettings,
 )
 from ..settings.task import Level, TaskSettings, capabilities
-from ..settings.training import Training
 from .problem import Problem
 
 # By kind of sampler, the aggregations that it cannot train, and the reason.
@@ -63,11 +63,11 @@ def missing_task_key(model: EstimatorSettings, task: TaskSettings) -> str | None
 
 def _temporal_leak(problem: Problem, model: ModelSettings, sampler: SamplerSettings) -> str | None:
     """Check that a forecast computes nothing from the whole graph or across a batch's examples."""
-    if problem.task.level is not Level.TIMED:
+    if problem.task.level is not Level.TEMPORAL:
         return "the sampler is for the task forecast" if sampler.follows_time else None
     if not sampler.follows_time:
         return "the sampler would show an example what came after it"
-    if not model.plain_inputs() or model.transforms() or model.unit_features:
+    if not model.uses_raw_features() or model.transforms() or model.unit_features:
         return "the model's inputs are computed on the whole graph, which would leak later rows"
     if model.normalisation == "pair":
         return "PairNorm would leak later examples in the batch"

@@ -3,12 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..settings.goal import Goal
-from ..settings.method import Method, NamedModel, NamedSettings, NamedTask
+from ..settings.manifest import ConfigurationInfo
+from ..settings.method import Device, Goal, Method, NamedModel, NamedSettings, NamedTask, Training
 from ..settings.model import EstimatorSettings, ModelSettings
 from ..settings.registry import FAMILIES, load, model_families, module_name
 from ..settings.sampler import SamplerSettings
-from ..settings.training import Device, Training
 from ..settings.transform import Transform
 from . import compatibility
 from .job_settings import RunSettings, SearchCandidate, SearchSpace
@@ -102,13 +101,12 @@ class Configuration:
         method = self.method_settings()
         return RunSettings(**dict(method), task=task, initial=self.initial, device=device)
 
-    def description(self) -> dict[str, Any]:
-        """Return its entry in the manifest, from which a report labels it."""
-        return {
-            "model": self.model_name,
-            "sampler": self.sampler_name,
-            "variant": self.variant,
-            "ignores_edges": self.model.ignores_edges(),
-            "classical": not self.is_network,
-            "trivial": self.model.trivial,
-        }
+    def description(self) -> ConfigurationInfo:
+        return ConfigurationInfo(
+            model=self.model_name,
+            sampler=self.sampler_name,
+            variant=self.variant,
+            ignores_edges=self.model.ignores_edges(),
+            classical=not self.is_network,
+            trivial=self.model.trivial,
+        )

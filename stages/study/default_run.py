@@ -5,11 +5,11 @@ from dataclasses import replace
 import yaml
 
 from ..errors import GraphmillError
+from ..settings.manifest import Selector
 from ..settings.strict import Strict
 from .configuration import Configuration
+from .naming import WORKFLOW, find_study, shipped_studies
 from .resolve import NO_LIMIT, Study, load_study
-from .selector import Selector
-from .shipped import WORKFLOW, find_study, shipped_studies
 
 
 class Shortening(Strict):
@@ -38,7 +38,7 @@ class Shortening(Strict):
 
 
 def _is_selected(configuration: Configuration, selectors: list[Selector]) -> bool:
-    row = configuration.description() | {"dataset": configuration.problem.name}
+    row = dict(configuration.description()) | {"dataset": configuration.problem.name}
     return any(selector.matches(row) for selector in selectors)
 
 

@@ -13,10 +13,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..datasets.catalogue import catalogue
-from ..settings.goal import Goal
+from ..settings.method import Goal, Training
 from ..settings.model import ModelSettings
 from ..settings.registry import FAMILIES, available, load, model_families
-from ..settings.training import Training
 from .compatibility import missing_task_key
 from .configuration import Configuration, Space
 from .document import Document, Model

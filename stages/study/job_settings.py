@@ -5,11 +5,10 @@ This module must not import numpy or torch, which a job loads only after it has 
 
 from typing import Any
 
-from ..settings.goal import Goal
-from ..settings.method import CandidateRun, Method, Options, TrialSettings
-from ..settings.split import SplitSettings
+from ..settings.manifest import ConfigurationInfo, Manifest
+from ..settings.method import CandidateRun, Device, Goal, Method, Options, TrialSettings
 from ..settings.strict import Strict
-from ..settings.training import Device
+from ..settings.task import SplitSettings
 from .presets import PortfolioEntry
 
 
@@ -86,7 +85,7 @@ class SearchCandidate(Strict):
     """A method that a search may try. `shown` is its description in the report."""
 
     settings: Method
-    shown: dict[str, Any]
+    shown: ConfigurationInfo
 
 
 class SearchSpace(JobSettings):
@@ -138,16 +137,8 @@ class LookupSettings(JobSettings):
     device: Device
 
 
-class ManifestSettings(JobSettings):
-    """The content of a manifest, which `reporting.manifest.Manifest` describes."""
-
-    study: str
-    description: str
-    seeds: int
-    file: str | None
-    shortened: bool
-    datasets: list[dict[str, Any]]
-    left_out: list[dict[str, str]]
+class ManifestSettings(Manifest, JobSettings):
+    """The content of the manifest that the job writes."""
 
 
 STAGE_SETTINGS: dict[str, type[JobSettings]] = {

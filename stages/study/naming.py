@@ -1,4 +1,4 @@
-"""The name under which a study's manifest, report and models are stored in a folder."""
+"""Finding a shipped study by its name, and naming the results of any study in a folder."""
 
 import glob
 import json
@@ -8,14 +8,32 @@ import unicodedata
 from itertools import chain, count
 from pathlib import Path
 
-from ..errors import GraphmillError
+from ..errors import GraphmillError, unknown
 from . import paths
-from .shipped import is_shipped, shipped_studies
 
+_PACKAGE = Path(__file__).parent.parent
+# The workflow is inside the package in a wheel, and beside it in a checkout.
+WORKFLOW = next(p for p in (_PACKAGE / "workflow", _PACKAGE.parent / "workflow") if p.is_dir())
 # Snakemake reads braces as wildcards, and angle brackets as path variables.
 FORBIDDEN = re.compile(r"^\.|[{}]|<[a-z][a-z0-9_]*>")
 # File systems allow 255, and temporary files have longer names.
 MAX_NAME_BYTES = 200
+
+
+def shipped_studies() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((WORKFLOW / "studies").glob("*.yaml"))}
+
+
+def is_shipped(study_file: Path) -> bool:
+    return study_file.resolve() in (path.resolve() for path in shipped_studies().values())
+
+
+def find_study(name: str) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    if name in shipped_studies():
+        return shipped_studies()[name]
+    raise GraphmillError(f"No such file, and {unknown('study', name, shipped_studies())}")
 
 
 def study_name(study_file: Path, folder: Path) -> str:

@@ -5,14 +5,14 @@ import json
 from collections.abc import Iterable
 from os.path import relpath
 from pathlib import Path
-from typing import Any
 
 from ..graph.view import WHOLE_VIEW
-from ..settings.method import CandidateRun
-from ..settings.training import Device
+from ..settings import manifest
+from ..settings.method import CandidateRun, Device
 from ..settings.transform import Transform
 from ..storage.runs import member_name, search_name
 from . import paths
+from .clock import Schedule
 from .code_digest import code_digest
 from .configuration import Configuration
 from .job import Job
@@ -33,11 +33,9 @@ from .job_settings import (
     TransformSettings,
     WinnerSettings,
 )
-from .naming import study_name
+from .naming import is_shipped, study_name
 from .problem import Problem
 from .resolve import Study
-from .schedule import Schedule
-from .shipped import is_shipped
 
 # The number of jobs among which the members of an ensemble are refitted.
 REFIT_SHARDS = 3
@@ -112,7 +110,7 @@ class Plan:
             importance = exports[0].inputs.get("importance")
             report_inputs += [job.output for _, job in runs] + [job.output for job in exports]
             report_inputs += filter(None, [importance])
-            datasets.append(_manifest_entry(problem, runs) | {"importance": importance})
+            datasets.append(_manifest_entry(problem, runs, importance))
         settings = ManifestSettings(
             study=name,
             description=study.description,
@@ -120,10 +118,10 @@ class Plan:
             file=None if is_shipped(file) else relpath(file, self.folder),
             shortened=study.shortened,
             datasets=datasets,
-            left_out=[pair._asdict() for pair in study.left_out],
+            left_out=study.left_out,
         )
-        manifest = self._add("manifest", {}, [self._path(paths.MANIFEST, study=name)], settings)
-        inputs = {"manifest": manifest.output} | {path: path for path in report_inputs}
+        job = self._add("manifest", {}, [self._path(paths.MANIFEST, study=name)], settings)
+        inputs = {"manifest": job.output} | {path: path for path in report_inputs}
         pages = [self._path(pattern, study=name) for pattern in paths.REPORTS]
         self._add("report", inputs, pages, JobSettings())
         return name
@@ -323,25 +321,28 @@ def _export_transforms(c: Configuration, refit: bool, seeds: int) -> list[tuple[
     ]
 
 
-def _manifest_entry(problem: Problem, runs: Runs) -> dict[str, Any]:
+def _manifest_entry(problem: Problem, runs: Runs, importance: str | None) -> manifest.Problem:
     exports = (paths.RECOMMENDATIONS, *paths.EXPORTS) if problem.task.ranks else paths.EXPORTS
     files = problem.entry.all_files | problem.user_files
-    return {
-        "name": problem.name,
+    source = manifest.DataSource(
+        reader=problem.entry.reader,
+        options=problem.options.model_dump(mode="json"),
+        split=problem.split if isinstance(problem.split, str) else problem.split.model_dump(),
+        files=[(Path(path).name, sha256) for path, sha256 in files.items()],
+    )
+    rows = [manifest.Configuration(**dict(c.description()), run=job.output) for c, job in runs]
+    return manifest.Problem(
+        name=problem.name,
         **problem.entry.model_dump(include={"description", "credit", "generated"}),
-        "task": problem.task_name,
-        "task_settings": problem.task.model_dump(),
-        "exports": [Path(pattern).name for pattern in exports],
-        "metric": problem.metric,
-        "inductive": problem.inductive,
-        "source": {
-            "reader": problem.entry.reader,
-            "options": problem.options.model_dump(mode="json"),
-            "split": problem.split,
-            "files": [[Path(path).name, sha256] for path, sha256 in files.items()],
-        },
-        "configurations": [c.description() | {"run": job.output} for c, job in runs],
-    }
+        source=source,
+        task=problem.task_name,
+        task_settings=problem.task.model_dump(),
+        metric=problem.metric,
+        inductive=problem.inductive,
+        configurations=rows,
+        exports=[Path(pattern).name for pattern in exports],
+        importance=importance,
+    )
 
 
 def _modules(configurations: Iterable[Configuration]) -> list[str]:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from ..datasets.catalogue import CatalogueEntry, catalogue
 from ..graph.view import FROZEN_VIEW, WHOLE_VIEW
 from ..settings.registry import available, load
-from ..settings.split import SplitSettings
 from ..settings.strict import Strict
 from ..settings.tables import DATASET_NAME, DEFAULT_METRICS, FORECAST_SHARES
-from ..settings.task import EvaluationProtocol, Level, TaskSettings, capabilities
+from ..settings.task import EvaluationProtocol, Level, SplitSettings, TaskSettings, capabilities
 from .document import Document
 from .study_file import DatasetEntry
 from .user_files import UserFiles, can_be_forecast, label_level
@@ -77,20 +76,20 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
     else:
         entry = user_files.catalogue_entry()
 
-    if label_level(entry.task) is Level.TIMED:
+    if label_level(entry.task) is Level.TEMPORAL:
         if not can_be_forecast(task_name) or task_keys.keys() - {"relation"}:
             at_task.refuse("the examples have timestamps, so the task must be `forecast`.")
         task_name, task_keys = entry.task, {}
-    elif label_level(task_name) is Level.TIMED or dataset.history:
+    elif label_level(task_name) is Level.TEMPORAL or dataset.history:
         document.refuse("a forecast needs linked tables with timestamped labels.")
     task_name = task_name or entry.task
     task = at_task.validate(capabilities(task_name), task_keys)
     protocol = task.protocol(label_level(entry.task) is Level.NODE)
     if dataset.inductive and (protocol.holds_out_edges or task.level is not Level.NODE):
-        held_out = {Level.GRAPH: "whole graphs", Level.TIMED: "all later rows"}.get(task.level)
+        held_out = {Level.GRAPH: "whole graphs", Level.TEMPORAL: "all later rows"}.get(task.level)
         message = f"the task holds out {held_out or 'edges'}, so `inductive` does not apply."
         document.at("inductive").refuse(message)
-    if task.level is Level.TIMED:
+    if task.level is Level.TEMPORAL:
         split = _forecast_split(document.at("split"), dataset.split, entry)
     else:
         split = _static_split(document.at("split"), dataset.split, entry, protocol)
@@ -100,7 +99,7 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
     options = entry.options | dataset.options | inductive
     predicts_edges = label_level(task_name) is Level.PAIR
     label_metric = DEFAULT_METRICS[entry.edge_labels] if predicts_edges else entry.metric
-    user_data_metric = protocol.own_metric if user_files.digests else None
+    user_data_metric = protocol.user_metric if user_files.digests else None
     return Problem(
         name=name,
         origin=dataset.source or entry.reader,
@@ -154,12 +153,12 @@ def _static_split(
         if "train" in choice:
             document.at("train").refuse("with `folds`, the training set is the remaining data.")
         choice = {"validation": 0.1} | choice
-    if protocol.shares and isinstance(choice, dict):
-        choice = dict(zip(("train", "validation"), protocol.shares, strict=True)) | choice
+    if protocol.fractions and isinstance(choice, dict):
+        choice = dict(zip(("train", "validation"), protocol.fractions, strict=True)) | choice
     split = document.validate(SplitSettings, choice)
     if not splits_edges and split.by == "time":
         document.at("by").refuse("nodes that have no `time` cannot be split by time.")
     if splits_edges and max(split.train, split.validation) >= 1:
-        document.refuse("in a split of edges, `train` and `validation` must be shares below 1.")
+        document.refuse("in a split of edges, `train` and `validation` must be fractions below 1.")
     # Nodes are split at random either way, and a canonical value lets problems share artifacts.
     return split if splits_edges else split.model_copy(update={"by": "chance"})

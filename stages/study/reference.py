@@ -1,4 +1,4 @@
-"""The pages of the manual that are generated from the settings and the catalogue: `make docs`."""
+"""What is available, from the settings and the catalogue: `graphmill list` and `make docs`."""
 
 import json
 import sys
@@ -6,17 +6,21 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
+from rich.console import Console
+from rich.table import Table
+
 from ..datasets.catalogue import CatalogueEntry, catalogue
+from ..settings.method import Training
 from ..settings.model import ModelSettings
 from ..settings.registry import available, load
 from ..settings.sampler import SamplerSettings
-from ..settings.split import SplitSettings
+from ..settings.schema import DerivedTargets, TargetTable
 from ..settings.strict import Strict
 from ..settings.tables import EdgeTable, LabelledTable, NodeTable
-from ..settings.targets import DerivedTargets, TargetTable
-from ..settings.task import Level
-from ..settings.training import Training
-from .presets import defaults
+from ..settings.task import Level, SplitSettings
+from .naming import shipped_studies
+from .presets import AUTO, defaults
+from .resolve import load_study
 from .study_file import DatasetEntry, Experiment, Search, StudyFile
 from .user_files import label_level
 
@@ -38,6 +42,27 @@ LICENCES = """\
 Graphmill ships none of the downloaded files, and its own licence does not cover them. A licence
 below is what the host states for all of its content. Only MovieLens's and Formula 1's speak of the
 data itself, so check with a data set's authors before you pass it on or use it commercially."""
+
+
+def show_listing() -> None:
+    sections = {
+        "Data sets": {name: entry.description for name, entry in catalogue().items()},
+        "Tasks": available("tasks"),
+        "Models": {AUTO: "A portfolio of trees and networks, and their ensemble."}
+        | available("estimators")
+        | available("nn"),
+        "Classical models": available("estimators.baselines"),
+        "Samplers": available("sampling"),
+        "Studies": {name: load_study(path).description for name, path in shipped_studies().items()},
+    }
+    console = Console(markup=False)
+    for title, items in sections.items():
+        table = Table(box=None)
+        table.add_column(title, no_wrap=True, min_width=18)
+        table.add_column()
+        for row in items.items():
+            table.add_row(*row)
+        console.print(table, "")
 
 
 def reference_page() -> str:

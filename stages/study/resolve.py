@@ -4,12 +4,13 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..io.sources import Sources
+from ..settings.manifest import IncompatiblePair
+from ..settings.method import Device
 from ..settings.registry import FAMILIES, load
-from ..settings.split import SplitSettings
-from ..settings.training import Device
+from ..settings.task import SplitSettings
 from .compatibility import model_with_task
 from .configuration import Configuration
 from .document import Document, with_yaml_types
@@ -23,16 +24,6 @@ NO_LIMIT = sys.maxsize
 # In Graphmill 0.2, listing one of these models or samplers made a forecast of labelled edges with
 # timestamps. Such a study must now name its task, so that its meaning does not change unnoticed.
 IMPLIED_FORECAST = (AUTO, "trees", "tgat", "temporal")
-
-
-class LeftOut(NamedTuple):
-    """A configuration that a study lists but that cannot run, and the reason."""
-
-    dataset: str
-    model: str
-    sampler: str
-    variant: str
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -54,7 +45,7 @@ class Study:
     seeds: int
     device: Device
     configurations: list[Configuration]
-    left_out: list[LeftOut]
+    left_out: list[IncompatiblePair]
     refitted: set[str]
     time_limits: dict[str, float]
     shortened: bool = False
@@ -99,8 +90,8 @@ def _resolve(document: Document, name: str, max_trials: int) -> Study:
     left_out = []
     for c in requested:
         if reason := c.incompatibility():
-            names = (c.problem.name, c.model_name, c.sampler_name, c.variant)
-            left_out.append(LeftOut(*names, reason))
+            names = {"dataset": c.problem.name, "model": c.model_name, "sampler": c.sampler_name}
+            left_out.append(IncompatiblePair(**names, variant=c.variant, reason=reason))
         elif c not in configurations:
             configurations.append(c)
     if not configurations:

@@ -4,11 +4,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from ..settings.goal import Goal
+from ..settings.method import Device, Goal
 from ..settings.model import Activation
 from ..settings.strict import Strict
 from ..settings.task import Metric
-from ..settings.training import Device
 from .presets import AUTO
 
 

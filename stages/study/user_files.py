@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from ..datasets.catalogue import CatalogueEntry
 from ..errors import unknown
-from ..io.digests import sha256_of, size_of
+from ..io.integrity import sha256_of, size_of
+from ..settings.schema import TARGETS, DerivedTargets, TargetTable
 from ..settings.tables import (
     COLUMN_SPLIT,
     DEFAULT_METRICS,
@@ -17,7 +18,6 @@ from ..settings.tables import (
     LabelledTable,
     NodeTable,
 )
-from ..settings.targets import TARGETS, DerivedTargets, TargetTable
 from ..settings.task import Level, capabilities
 from ..storage.graphs import read_graph
 from .document import Document
@@ -202,7 +202,11 @@ class UserFiles:
         A `time` on labelled edges is not enough. Such edges are split by time and read as one
         graph, which suits any model and sampler.
         """
-        if self._dataset.targets or self._dataset.history or label_level(self._task) is Level.TIMED:
+        if (
+            self._dataset.targets
+            or self._dataset.history
+            or label_level(self._task) is Level.TEMPORAL
+        ):
             return True
         return any(
             table.outcomes

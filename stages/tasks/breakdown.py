@@ -9,9 +9,8 @@ from ..errors import GraphmillError
 from ..io.times import format_time
 from ..settings.times import SECOND
 from ..storage.artifact import Metadata
-from .targets.classification import Multiclass
-from .targets.kinds import Labelled
-from .targets.links import Links
+from .targets.classification import Links, Multiclass
+from .targets.kinds import LabelledTarget
 from .targets.regression import Regression
 
 MIN_BAND_SIZE = 10
@@ -31,7 +30,9 @@ def most_common(counts: np.ndarray) -> np.ndarray:
     return np.sort(np.argsort(-counts, kind="stable")[:MAX_CLASSES])
 
 
-def confusion(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> Metadata | None:
+def confusion(
+    target: LabelledTarget | Links, output: Tensor, labels: np.ndarray
+) -> Metadata | None:
     """Return a confusion matrix with true classes as rows. The last row pools rare classes."""
     if not isinstance(target, Multiclass):
         return None
@@ -44,8 +45,10 @@ def confusion(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> M
     return {"classes": [target.names[number] for number in classes], "counts": counts.tolist()}
 
 
-def score_as_count(target: Labelled | Links, output: Tensor, labels: np.ndarray) -> Metadata | None:
-    """Express the test result as a count or in the label's units, for a `ScoreAsCount`.
+def score_as_count(
+    target: LabelledTarget | Links, output: Tensor, labels: np.ndarray
+) -> Metadata | None:
+    """Express the test result as a count or in the label's units, for a `ConcreteScore`.
 
     That is the median absolute error of a regression, the precision at k for the minority of two
     classes, or else the number of correct predictions.
@@ -54,7 +57,7 @@ def score_as_count(target: Labelled | Links, output: Tensor, labels: np.ndarray)
         return None
     if isinstance(target, Regression):
         values = np.exp(labels) if target.logarithm else labels
-        return {"typical_error": float(np.median(np.abs(target.predict(output) - values)))}
+        return {"median_absolute_error": float(np.median(np.abs(target.predict(output) - values)))}
     if isinstance(target, Multiclass) and target.outputs == 2:
         rarer = int(2 * labels.sum() <= len(labels))
         ranked = min(MAX_RANKED, int((labels == rarer).sum()))
@@ -64,13 +67,21 @@ def score_as_count(target: Labelled | Links, output: Tensor, labels: np.ndarray)
         above = labels[margins > lowest] == rarer
         tied = labels[margins == lowest] == rarer
         correct = above.sum() + (ranked - len(above)) * tied.mean()
-        return {"ranked_for": target.names[rarer], "rows": ranked, "right": float(correct)}
+        return {
+            "positive_class": target.names[rarer],
+            "n_examples": ranked,
+            "n_correct": float(correct),
+        }
     hits = (target.predict(output) == labels).reshape(len(labels), -1).all(axis=1)
-    return {"rows": len(hits), "right": float(hits.sum())}
+    return {"n_examples": len(hits), "n_correct": float(hits.sum())}
 
 
 def by_degree(
-    target: Labelled | Links, output: Tensor, labels: np.ndarray, metric: str, degrees: np.ndarray
+    target: LabelledTarget | Links,
+    output: Tensor,
+    labels: np.ndarray,
+    metric: str,
+    degrees: np.ndarray,
 ) -> list[tuple[int, int, float]]:
     """Return (band, number of examples, score) for each band of degrees that can be scored."""
     bands = degree_bands(degrees)
@@ -86,7 +97,7 @@ def by_degree(
 
 
 def by_period(
-    target: Labelled,
+    target: LabelledTarget,
     output: Tensor,
     labels: np.ndarray,
     metric: str,

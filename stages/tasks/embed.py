@@ -22,15 +22,15 @@ from torch.optim import LBFGS
 
 from ..errors import GraphmillError
 from ..graph.record import Role
+from ..ops.backend import gather_rows
 from ..ops.cpu.paths import Walker
-from ..ops.gather import gather_rows
 from ..settings.task import EvaluationProtocol, Level, RelationSettings
 from ..storage.artifact import Metadata
 from . import link, node
 from .base import BaseTask, LabelBatch, Outputs, TaskInput, indexed_batch
 from .metrics import roc_auc
 from .targets.classification import Multiclass
-from .targets.kinds import Labelled, Target
+from .targets.kinds import LabelledTarget, Target
 
 # Unnormalised dot products start so large that training only shrinks them, so cosines are scaled.
 COSINE_SCALE = 3.0
@@ -134,7 +134,7 @@ class Task(BaseTask):
         return self.target, self._downstream.predictions(self._task_outputs(outputs), ids)[1]
 
 
-def linear_probe(vectors: Tensor, train: Tensor, labels: Tensor, target: Labelled) -> Tensor:
+def linear_probe(vectors: Tensor, train: Tensor, labels: Tensor, target: LabelledTarget) -> Tensor:
     """Fit an L2-penalised linear model on the rows `train`, and return its outputs for all rows.
 
     The (n, width) vectors are first centred and scaled to unit length.

@@ -18,7 +18,7 @@ from .targets.kinds import Target
 
 
 class Settings(TaskSettings):
-    level = Level.TIMED
+    level = Level.TEMPORAL
     supervised = True
     explainable = True
     sampler = "temporal"
@@ -51,12 +51,12 @@ class Task(node.Task):
         table = pa.table(columns | split | target.columns(outputs.vectors) | last)
         return self._with_labels(table).filter(table["time"].is_valid())
 
-    def error_analysis(self, output: Tensor, degrees: np.ndarray) -> Metadata:
+    def example_breakdown(self, output: Tensor, degrees: np.ndarray) -> Metadata:
         database = self._database
         times = database.example_times[self.nodes(Role.TEST)]
         test = (self.target, output, self.example_labels(Role.TEST), self.input.metric)
         periods = by_period(*test, times, database.forecast.dated)
-        return super().error_analysis(output, degrees) | {"by_degree": [], "by_period": periods}
+        return super().example_breakdown(output, degrees) | {"by_degree": [], "by_period": periods}
 
     def known_labels(self) -> None:  # type: ignore[override]
         """Return None: labels reach a model only through `History`, which prevents leakage."""

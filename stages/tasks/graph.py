@@ -8,11 +8,10 @@ import torch
 from torch import Tensor
 
 from ..graph.record import Role
+from ..nn.decoders import Readout
 from ..nn.network import Shape
-from ..nn.readout import Readout
 from ..settings.task import EvaluationProtocol, Level, TaskSettings
-from .base import LabelBatch, Outputs, TaskInput
-from .labelled import LabelledTask
+from .base import LabelBatch, LabelledTask, Outputs, TaskInput
 from .targets.kinds import Target
 
 

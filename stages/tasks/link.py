@@ -22,10 +22,9 @@ from ..ranking.queries import Catalogue, link_matrix, node_queries
 from ..settings.task import LINK_METRICS, EvaluationProtocol, Level, RelationSettings
 from ..storage.artifact import Metadata
 from .base import LabelBatch, Outputs, TaskInput, indexed_batch
-from .listing import scorer_of
-from .pairs import PairTask, pair_outputs
+from .pairs import PairTask, pair_outputs, scorer_of
+from .targets.classification import Links
 from .targets.kinds import Target
-from .targets.links import Links
 
 CALIBRATION_PAIRS = 50_000
 
@@ -42,7 +41,7 @@ class Settings(RelationSettings):
 
     def protocol(self, labelled: bool) -> EvaluationProtocol:
         options = {"relation": self.relation}
-        return EvaluationProtocol("links", options, (0.85, 0.05), "roc_auc", own_metric="recall")
+        return EvaluationProtocol("links", options, (0.85, 0.05), "roc_auc", user_metric="recall")
 
     def lookup(self) -> tuple[int, int]:
         return 0, self.k
@@ -132,7 +131,7 @@ class Task(PairTask):
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
         evaluation_set = self.evaluation_queries(Role.TEST)
         errors = {} if self.input.metric in LINK_METRICS else super().breakdown(outputs, degrees)
-        return {"lists": (evaluation_set.queries.size, evaluation_set.total)} | errors
+        return {"query_counts": (evaluation_set.queries.size, evaluation_set.total)} | errors
 
     def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
         target = self.target_for_export(self.calibrated(outputs).target, outputs)

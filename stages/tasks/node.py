@@ -12,10 +12,9 @@ from torch import Tensor
 
 from ..graph.record import Adjacency, Role
 from ..nn.network import Shape
-from ..ops.gather import gather_rows
+from ..ops.backend import gather_rows
 from ..settings.task import EvaluationProtocol, Level, TaskSettings
-from .base import LabelBatch, Outputs, TaskInput
-from .labelled import LabelledTask
+from .base import LabelBatch, LabelledTask, Outputs, TaskInput
 from .targets.kinds import Target
 
 

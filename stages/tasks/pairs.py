@@ -8,10 +8,21 @@ from torch import Tensor
 from ..graph.record import Role
 from ..nn.decoders import decode
 from ..ops.cpu.rows import select_rows
-from ..ranking.scorer import pair_scores
-from .base import LabelBatch, Outputs, TaskInput, role_names
-from .labelled import LabelledTask
+from ..ranking.decoded import DecoderScorer
+from ..ranking.products import EmbeddingScorer
+from ..ranking.scorer import Scorer, pair_scores
+from .base import LabelBatch, LabelledTask, Outputs, TaskInput, role_names
 from .targets.kinds import Target
+
+
+def scorer_of(outputs: Outputs) -> Scorer:
+    """Return the scorer that ranks items, from an estimator's outputs for all nodes."""
+    if outputs.scorer:
+        return outputs.scorer
+    if outputs.decoder is None:
+        return EmbeddingScorer(outputs.vectors.detach().cpu().numpy())
+    assert outputs.edges
+    return DecoderScorer(outputs.vectors, outputs.decoder, outputs.edges)
 
 
 def pair_outputs(

@@ -13,12 +13,11 @@ from torch.nn.functional import normalize, softplus
 
 from ..errors import GraphmillError
 from ..graph.record import Role
+from ..ops.backend import gather_rows
 from ..ops.csr import CSR
-from ..ops.gather import gather_rows
 from ..ops.sparse import SparseMatrix
 from ..ranking.evaluation import EvaluationQueries, sample_queries, user_scores
-from ..ranking.nearest import Nearest
-from ..ranking.products import Product
+from ..ranking.products import EmbeddingScorer, ProductScorer
 from ..ranking.queries import (
     Catalogue,
     Queries,
@@ -26,18 +25,17 @@ from ..ranking.queries import (
     chunks,
     is_liked,
     node_queries,
+    preferences,
     row_indices,
 )
 from ..ranking.scorer import top_lists
+from ..settings.method import Training
 from ..settings.task import USER_METRICS, EvaluationProtocol, Level, RelationSettings
-from ..settings.training import Training
 from ..settings.transform import Transform
 from ..storage.artifact import Metadata
 from .base import BaseTask, LabelBatch, Outputs, TaskInput, indexed_batch, role_names
-from .histories import HistoryTask
-from .listing import scorer_of
 from .metrics import RANK_METRICS, count_ranks, rank_scores
-from .pairs import PairIndex, pair_names
+from .pairs import PairIndex, pair_names, scorer_of
 from .splits.histories import is_first_interaction, is_next_item
 from .targets.kinds import Target
 
@@ -97,6 +95,31 @@ class Settings(RelationSettings):
 
 def Task(task_input: TaskInput) -> BaseTask:
     return (WholeHistory if task_input.settings.query == "history" else NextItem)(task_input)
+
+
+class HistoryTask(BaseTask):
+    """A task on (user, item) `pairs`, sorted by user, role and time. A pair may repeat."""
+
+    def __init__(self, task_input: TaskInput) -> None:
+        super().__init__(task_input)
+        self.items = range(*self.metadata.ends[1])
+        self.seed_nodes = np.array(self.items, np.int32)
+
+    def preferences(self, mask: np.ndarray) -> sparse.csr_array:
+        """Return the (n, n) user–item preferences, from the pairs that the mask selects."""
+        weights = None if self.split.weights is None else self.split.weights[mask]
+        return preferences(self.pairs[mask], weights, self.input.settings.liked, self.node_count)
+
+    def history(self) -> np.ndarray:
+        return self.pairs if self.split.history is None else self.split.history
+
+    def serving_vectors(self, vectors: Tensor) -> Tensor:
+        """Embed each user as the normalised mean of their items (Ying et al. 2018)."""
+        users = np.unique(self.pairs[:, 0])
+        interactions = binary_matrix(self.pairs, (len(vectors), len(vectors)))[users]
+        vectors = vectors.clone()
+        vectors[users] = normalize(torch.from_numpy(interactions @ vectors.numpy()))
+        return vectors
 
 
 class WholeHistory(HistoryTask):
@@ -206,7 +229,7 @@ class WholeHistory(HistoryTask):
 
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
         evaluation_set = self.evaluation_queries(Role.TEST)
-        return {"lists": (evaluation_set.queries.size, evaluation_set.total)}
+        return {"query_counts": (evaluation_set.queries.size, evaluation_set.total)}
 
     def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
         """List each relevant item, with its rank if it is among its user's top k."""
@@ -290,7 +313,9 @@ class NextItem(HistoryTask):
     def _ranks(self, outputs: Outputs, evaluated: np.ndarray) -> np.ndarray:
         """Rank each true item in the whole catalogue. Returns the counts of `count_ranks`."""
         items = self.items
-        scorer = cast(Product, outputs.scorer) or Nearest(normalize(outputs.vectors).cpu().numpy())
+        scorer = cast(ProductScorer, outputs.scorer) or EmbeddingScorer(
+            normalize(outputs.vectors).cpu().numpy()
+        )
         queries, inverse = np.unique(self.pairs[evaluated - 1, 1], return_inverse=True)
         users, seen = self.pairs[self._first_rows].T
         seen = seen - items.start

@@ -8,27 +8,30 @@ import numpy as np
 from ..data.timing import untimed_tables
 from ..graph.database import Database
 from ..graph.flatten import flatten
-from ..graph.homophily import adjusted_homophily
-from ..graph.record import Graph, is_known
+from ..graph.record import Adjacency, Graph, Nodes, is_known
 from ..storage.artifact import Metadata
-from ..storage.description import ClassShare, Degrees, Description, ForecastProtocol
+from ..storage.runs import ClassShare, Degrees, ForecastProtocol, GraphStatistics
 from ..storage.splits import Split
 from ..tasks.breakdown import MAX_CLASSES, degree_bands, most_common
 
+CHUNK_ROWS = 2**16  # bounds the temporary arrays
 
-def describe(graph: Graph, split: Split) -> Description:
+
+def describe(graph: Graph, split: Split) -> GraphStatistics:
     metadata = split.metadata
     # The placeholder labels of links and interactions are neither classes nor values.
     has_labels = metadata.classes or split.labels.dtype.kind == "f"
     # Linked tables have foreign keys and no relations.
     fields = _graph_fields(graph, split) if graph.relations else _table_fields(graph, split)
-    return Description(
+    return GraphStatistics(
         types={name: len(nodes) for name, nodes in graph.node_types.items()},
-        of=metadata.of,
+        split_kind=metadata.of,
         split=metadata.name,
         splits=len(metadata.views),
         classes=len(metadata.classes) if metadata.classes else None,
-        balance=class_frequencies(split.labels if has_labels else None, metadata.classes),
+        label_distribution=class_frequencies(
+            split.labels if has_labels else None, metadata.classes
+        ),
         **metadata.model_dump(include={"folds", "sizes", "periods", "later_edges"}),
         **fields,
     )
@@ -48,10 +51,10 @@ def _graph_fields(graph: Graph, split: Split) -> Metadata:
         "directed": flat.edges.directed,
         "graphs": len(graphs) if graphs else None,
         "features": flat.nodes.features.shape[1],
-        "stand_in": flat.nodes.encoding.stand_in,
+        "fallback_features": flat.nodes.encoding.stand_in,
         "degrees": Degrees(bands=bands, median=median, largest=int(degrees.max())),
         "homophily": adjusted_homophily(flat.nodes, flat.edges),
-        "cleaned": flat.cleaned,
+        "cleaning_counts": flat.cleaned,
         "warnings": flat.warnings,
         "label_kind": labelled.label_kind if labelled else None,
         "logarithm": labelled.logarithm if labelled else None,
@@ -67,7 +70,7 @@ def _table_fields(graph: Graph, split: Split) -> Metadata:
         "nodes": sum(map(len, tables.values())),
         "edges": sum(int(np.count_nonzero(link.rows >= 0)) for link in links),
         "features": sum(table.features for table in metadata.refitted[0].values()),
-        "cleaned": graph.cleaned,
+        "cleaning_counts": graph.cleaned,
         "warnings": graph.warnings,
         "forecast": ForecastProtocol(
             dropped=metadata.dropped, frozen=metadata.frozen, untimed=untimed
@@ -99,3 +102,26 @@ def _histogram(values: np.ndarray) -> tuple[np.ndarray, list[str]]:
     ends = np.linspace(distinct[0], distinct[-1], MAX_CLASSES + 1)
     counts = np.bincount(np.digitize(values, ends[1:-1]), minlength=MAX_CLASSES)
     return counts, [f"{low:.4g} to {high:.4g}" for low, high in pairwise(ends)]
+
+
+def adjusted_homophily(nodes: Nodes, edges: Adjacency) -> float | None:
+    """Compute (h − Σ_k p_k²) / (1 − Σ_k p_k²), or None if it is undefined (Platonov et al. 2023).
+
+    Among the edges between labelled nodes, h is the fraction within a class and p_k the fraction of
+    their endpoints in class k. The result is 1 if h is 1, and about 0 for random edges.
+    """
+    if nodes.label_kind != "classification":
+        return None
+    counts = np.zeros(len(nodes.classes or ()))
+    within_class = 0
+    for first in range(0, edges.node_count, CHUNK_ROWS):
+        indptr = edges.indptr[first : first + CHUNK_ROWS + 1]
+        sources = nodes.labels.take(edges.indices[indptr[0] : indptr[-1]])
+        destinations = np.repeat(nodes.labels[first : first + CHUNK_ROWS], np.diff(indptr))
+        known = (sources >= 0) & (destinations >= 0)
+        counts += np.bincount(np.r_[sources[known], destinations[known]], minlength=len(counts))
+        within_class += int(np.count_nonzero(known & (sources == destinations)))
+    if np.count_nonzero(counts) < 2:
+        return None
+    expected = np.square(counts / counts.sum()).sum()
+    return float((2 * within_class / counts.sum() - expected) / (1 - expected))

@@ -2,19 +2,23 @@
 
 from dataclasses import replace
 from statistics import fmean
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from ..graph.record import Role
+from ..nn.decoders import Readout
+from ..ops.backend import gather_rows
 from ..ops.cpu.random import key_of
-from ..ops.gather import gather_rows
 from ..sampling.base import BaseSampler, Batch
 from ..sampling.block import Block, Operator
 from ..sampling.expansion import Expander
+from ..settings.task import Level
 from ..storage.artifact import Arrays, Metadata
-from ..tasks.base import BaseTask
+from ..tasks.base import BaseTask, Outputs
 from ..tasks.targets.classification import Multiclass
 from .loader import Loader
 
@@ -43,7 +47,7 @@ def batch_statistics(sampler: BaseSampler, task: BaseTask, seed: int) -> Metadat
     rows = []
     for number in range(BATCHES):
         batch, other = _two_batches(sampler, key_of(seed, number))
-        row: dict[str, float] = {"batch_nodes": len(batch.inputs)}
+        row: dict[str, float] = {"batch_nodes": len(batch.input_nodes)}
         if isinstance(task.target, Multiclass) and not task.pairing:
             row["label_entropy"] = _label_entropy(task, batch.seed_nodes)
         if batch.blocks:
@@ -78,8 +82,8 @@ def receptive_field_sizes(sampler: BaseSampler) -> list[int]:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(0)
             deeper = type(sampler)(sampler.settings, sampler_input)
-        first_seeds = deeper.groups(key_of(0, 0))[0]
-        sizes.append(len(deeper.batch(first_seeds, key_of(0, 0, 0)).inputs))
+        first_seeds = deeper.node_batches(key_of(0, 0))[0]
+        sizes.append(len(deeper.batch(first_seeds, key_of(0, 0, 0)).input_nodes))
         if sizes[-1] > GROWTH_NODES:
             break
     return sizes
@@ -87,10 +91,10 @@ def receptive_field_sizes(sampler: BaseSampler) -> list[int]:
 
 def _two_batches(sampler: BaseSampler, key: np.uint64) -> tuple[Batch, Batch]:
     """Return a batch, and the batch of another epoch that shares the most seed nodes with it."""
-    batch = sampler.batch(sampler.groups(key_of(key, 0))[0], key_of(key, 1))
+    batch = sampler.batch(sampler.node_batches(key_of(key, 0))[0], key_of(key, 1))
     is_seed = np.zeros(sampler.input.edges.node_count, bool)
     is_seed[batch.seed_nodes] = True
-    groups = sampler.groups(key_of(key, 2))
+    groups = sampler.node_batches(key_of(key, 2))
     # A sampler that masks links has all nodes in every batch.
     nearest = groups[0] if batch.masked else max(groups, key=lambda nodes: is_seed[nodes].sum())
     return batch, sampler.batch(nearest, key_of(key, 3))
@@ -110,7 +114,7 @@ class _Probe:
         return block.aggregate(Operator("symmetric", loops=True), signal).detach()
 
     def errors(self, batch: Batch, other: Batch) -> dict[str, float]:
-        full_block = self._expander.whole(batch.seed_nodes)
+        full_block = self._expander.unsampled(batch.seed_nodes)
         sampled = batch.blocks[-1].on_host()
         exact = self._estimate(full_block)
         first = self._estimate(sampled)
@@ -153,3 +157,23 @@ def pca_2d(hidden: Tensor) -> np.ndarray:
     h = np.nan_to_num(hidden.cpu().double().numpy())
     left, singular_values, _ = np.linalg.svd(h - h.mean(0), full_matrices=False)
     return np.pad(left * singular_values, ((0, 0), (0, 2)))[:, :2]
+
+
+def validation_embeddings(task: BaseTask, outputs: Outputs) -> tuple[Tensor, np.ndarray | None]:
+    """Return node or graph embeddings, and any labels, from a network's validation outputs."""
+    rows = task.nodes(Role.VALIDATION)
+    if task.graph_index is None:
+        embeddings = task.embeddings(outputs)
+    else:
+        embeddings = cast(Readout, outputs.decoder).pooled(outputs.vectors, task.graph_index[rows])
+        rows = np.unique(task.graph_index[rows])
+    if len(task.pairs) or task.metadata.transfer_types or not len(task.labels):
+        return embeddings, None
+    mask = task.roles[rows] == Role.VALIDATION
+    return embeddings[mask], task.labels[rows[mask]]
+
+
+def node_colours(task: BaseTask) -> Arrays:
+    """Return each node's class and role, or nothing unless the task classifies nodes."""
+    classifies = task.input.settings.level is Level.NODE and isinstance(task.target, Multiclass)
+    return {"classes": task.labels, "roles": task.roles} if classifies else {}

@@ -12,11 +12,10 @@ import torch
 from torch import Tensor
 
 from ..nn.network import Layer, Network
-from ..ops.backend import upload
+from ..ops.backend import gather_rows, upload
 from ..ops.cpu.order import local_groups
 from ..ops.cpu.rows import expand_mask
 from ..ops.features import Features
-from ..ops.gather import gather_rows
 from ..ops.sparse import Rows
 from ..sampling.base import BaseSampler
 from ..sampling.block import Block, blocks_to
@@ -121,7 +120,7 @@ class Inference:
         return cast(Tensor, out)
 
     @torch.no_grad()
-    def round(self, network: Network, hop: int, h: Tensor | None) -> Tensor | None:
+    def run_hop(self, network: Network, hop: int, h: Tensor | None) -> Tensor | None:
         """Apply one hop's layers to all nodes' hidden states h, for the stage `mapreduce`.
 
         An h of None stands for the input features, when no layer comes before the first hop.
@@ -151,11 +150,13 @@ class SampledInference:
         for start in range(0, len(self.nodes), size):
             batch = self._sampler.batch(self.nodes[start : start + size], np.uint64(0))
             blocks = blocks_to_device(self.features, batch.blocks)
-            states = network.states(blocks, self.features.rows(batch.inputs, None, batch.cutoffs))
+            states = network.states(
+                blocks, self.features.rows(batch.input_nodes, None, batch.cutoffs)
+            )
             pieces.append(_last_states(states, len(batch.seed_nodes)))
         return InferenceResult(*map(torch.cat, zip(*pieces, strict=True)))
 
-    def round(self, network: Network, hop: int, h: Tensor | None) -> Tensor | None:
+    def run_hop(self, network: Network, hop: int, h: Tensor | None) -> Tensor | None:
         """Do all the work in the first call, since each node has its own subgraph."""
         return self(network).output if h is None else gather_rows(h, self.nodes)
 

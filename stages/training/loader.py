@@ -19,8 +19,8 @@ from ..ops.features import Features
 from ..ops.sparse import Rows
 from ..sampling.base import BaseSampler, Batch
 from ..sampling.block import Block
+from ..settings.method import Training
 from ..settings.sampler import LearnedSettings
-from ..settings.training import Training
 from ..tasks.base import BaseTask, LabelBatch
 from .distributed import SINGLE_PROCESS, ProcessGroup
 from .inference import blocks_to_device
@@ -78,7 +78,7 @@ class Loader:
         return groups[: self.training.steps]
 
     def _one_pass(self, *stream: int) -> list[tuple[np.ndarray, np.uint64]]:
-        groups = self.sampler.groups(key_of(*stream))
+        groups = self.sampler.node_batches(key_of(*stream))
         return [(nodes, key_of(*stream, step)) for step, nodes in enumerate(groups)]
 
     def first_step(self) -> Step | None:
@@ -113,7 +113,7 @@ class Loader:
         if last and not features.redrawn:
             x = last.x
         else:
-            x = features.rows(batch.inputs, task_key ^ np.uint64(1), batch.cutoffs)
+            x = features.rows(batch.input_nodes, task_key ^ np.uint64(1), batch.cutoffs)
         self._last = Step(batch, blocks, x, label_batch)
         return self._last
 

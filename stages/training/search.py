@@ -12,7 +12,7 @@ import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 
-from ..settings.goal import Goal
+from ..settings.method import Goal
 
 FINALISTS = 3
 RANDOM_TRIALS = 6

@@ -12,8 +12,7 @@ from ..encoders.date import PERIODS, DateEncoder
 from ..graph.record import FeatureMatrix
 from ..ops.features import Features
 from ..ops.sparse import Rows
-from ..sampling.history import History
-from ..sampling.timed_block import GlobalRowIds, row_ages
+from ..sampling.history import GlobalRowIds, History, row_ages
 from ..settings.times import DAY
 from ..transforms.compression import dense_columns
 

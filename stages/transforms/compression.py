@@ -11,7 +11,7 @@ from ..graph.record import FeatureMatrix
 from ..graph.view import View
 from ..ops.csr import CSR
 from ..ops.sparse import SparseMatrix
-from .spectrum import top_eigenvectors
+from .graph_features import top_eigenvectors
 
 # In wide features, a column with fewer non-zeros is dropped. It is usually a one-hot id.
 MIN_NONZEROS = 3

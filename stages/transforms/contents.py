@@ -5,7 +5,7 @@ from scipy import sparse
 
 from ..graph.view import View
 from ..storage.artifact import Arrays
-from .skipgram import walk_vectors
+from .skipgram import deepwalk_embeddings
 
 WALKS = 10
 LENGTH = 20
@@ -24,10 +24,13 @@ def compute(view: View, width: int) -> Arrays:
         columns = np.flatnonzero((rows != 0).sum(axis=0) > 1)
         if rank := min(width, len(columns), rows.shape[0]):
             basis[columns, :rank] = randomized_svd(rows[:, columns], rank, random_state=0)[2].T
-    return {"basis": basis, "vectors": walk_vectors(view.edges, width, WALKS, LENGTH, WINDOW, 0)}
+    return {
+        "basis": basis,
+        "vectors": deepwalk_embeddings(view.edges, width, WALKS, LENGTH, WINDOW, 0),
+    }
 
 
-def contents_of(view: View, basis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+def content_vectors(view: View, basis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """Concatenate each node's k content vectors, each of mean square 1 or 0: (n, k · width).
 
     They are its DeepWalk embedding and its neighbours' sum for each type. If there are features,

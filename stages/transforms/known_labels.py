@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..graph.view import View
-from .neighbourhoods import Neighbourhoods
+from .graph_features import Neighbourhoods
 
 FOLDS = 8
 # The factor by which a label's weight decays with each further hop.

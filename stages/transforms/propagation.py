@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from ..graph.scaling import unit_rows
+from ..graph.scaling import l1_normalise
 from ..graph.view import View
 from ..io.limits import require_memory
 from ..sampling.block import Operator
-from ..sampling.expansion import whole_block
+from ..sampling.expansion import full_graph_block
 from ..storage.artifact import Arrays
 
 # Columns are independent. Propagating a few at a time bounds the memory and keeps them in cache.
@@ -25,10 +25,10 @@ def compute(
     work = f"Propagating {columns:,} features of {rows:,} nodes"
     remedy = "Leave out sgc, and set fastgcn's `exact_first: false`."
     require_memory(4 * rows * columns, work, remedy)
-    features: Any = unit_rows(view.features) if unit_features else view.features
+    features: Any = l1_normalise(view.features) if unit_features else view.features
     if sparse.issparse(features):
         features = features.tocsc()
-    matrix = whole_block(view.edges).matrix(Operator(*operator))
+    matrix = full_graph_block(view.edges).matrix(Operator(*operator))
     result = np.empty(features.shape, np.float32)
     for start in range(0, features.shape[1], CHUNK_COLUMNS):
         panel = features[:, start : start + CHUNK_COLUMNS]

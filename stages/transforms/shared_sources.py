@@ -5,7 +5,7 @@ import numpy as np
 from ..graph.hag import Hag
 from ..graph.view import View
 from ..ops.cpu.rows import CSRArrays
-from .hag_capacity import Capacity, build_hag
+from .hag import Capacity, build_hag
 from .pair_search import Limit, merge_pairs
 
 

@@ -15,7 +15,7 @@ LEARNING_RATE = 0.025
 TABLE_PER_NODE = 16
 
 
-def walk_vectors(
+def deepwalk_embeddings(
     edges: Adjacency, width: int, walks: int, length: int, window: int, seed: int
 ) -> np.ndarray:
     """Train (n, width) embeddings on `walks` walks of `length` per node. Isolated nodes get 0."""

@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ..graph.view import View
 from ..sampling.block import Operator
-from ..sampling.expansion import whole_block
+from ..sampling.expansion import full_graph_block
 from ..storage.artifact import Arrays
 
 MAX_PROBES = 4096
@@ -28,7 +28,7 @@ def compute(view: View, width: int) -> Arrays:
     columns[order] = np.arange(count) - components[order].searchsorted(components[order])
     columns %= MAX_PROBES
     signs = rng.choice(np.array([-1, 1], np.float32), count)
-    step = whole_block(view.edges).matrix(Operator("mean"))
+    step = full_graph_block(view.edges).matrix(Operator("mean"))
     positions = np.empty((count, width), np.float32)
     for first in range(0, columns.max() + 1, CHUNK_PROBES):
         nodes = np.flatnonzero((first <= columns) & (columns < first + CHUNK_PROBES))

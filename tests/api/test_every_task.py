@@ -109,7 +109,7 @@ def test_the_options_of_the_study(studies):
     assert (studies[-1]["experiments"][0]["refit"], studies[-1]["device"]) == (False, "cpu")
     with pytest.raises(graphmill.GraphmillError, match="`folds` does not apply to the task link"):
         graphmill.fit(edges, task="link", folds=3)
-    with pytest.raises(graphmill.GraphmillError, match="`inductive` .* needs a `label`"):
+    with pytest.raises(graphmill.GraphmillError, match=r"`inductive` .* needs a `label`"):
         graphmill.fit(nodes, edges, task="embed", inductive=True)
 
 

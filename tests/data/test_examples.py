@@ -11,8 +11,7 @@ from support.databases import day
 from graphmill.data.examples import example_names
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
-from graphmill.storage.splits import read_split
-from graphmill.storage.views import read_view
+from graphmill.storage.splits import read_split, read_view
 
 
 def derived(**targets):

@@ -18,8 +18,7 @@ from graphmill.estimators.features.history import HistoryTable, fit_history_tabl
 from graphmill.estimators.trees import Settings
 from graphmill.graph.view import whole_view
 from graphmill.nn.network import Shape
-from graphmill.sampling.history import History
-from graphmill.sampling.timed_block import GlobalRowIds
+from graphmill.sampling.history import GlobalRowIds, History
 
 TREES = Settings(windows=["2d", "7d"])
 
@@ -149,10 +148,10 @@ def neighbours(view, example, choice, key=0, fanout=4):
     """The names of the rows that the customer of an order hears, by table."""
     builder = method_of("sage", {"depth": 2}, "temporal", {"fanout": [fanout], "choice": choice})
     examples = np.array([example])
-    block = builder.sampler(view, {}, examples).batch(examples, np.uint64(key)).blocks[0]
+    block = builder.bind(view, {}).sampler(examples).batch(examples, np.uint64(key)).blocks[0]
     indptr, indices, _ = block.csr.arrays
     numbering = GlobalRowIds(History(view))
-    (customer,) = numbering.by_table(block.nodes.numpy()[: block.destinations])["customers"][0]
+    (customer,) = numbering.by_table(block.nodes.numpy()[: block.n_dst])["customers"][0]
     heard = block.nodes.numpy()[indices[indptr[customer] : indptr[customer + 1]]]
     return numbering.by_table(heard)["orders"][1].tolist()
 
@@ -181,13 +180,13 @@ def layer_and_block(tables, name, device):
     keys = {"depth": 3, "relations": "separate"}
     builder = method_of(name, keys, "temporal", {"fanout": [3]}, device)
     examples = np.arange(5)
-    block = builder.sampler(view, {}, examples).batch(examples, np.uint64(0)).blocks[0]
-    network = builder.network(Shape(8, 8, relations=builder.relation_count(view)))
+    block = builder.bind(view, {}).sampler(examples).batch(examples, np.uint64(0)).blocks[0]
+    network = builder.network(Shape(8, 8, relations=builder.bind(view, {}).relation_count()))
     for parameter in network.parameters():
         torch.nn.init.normal_(parameter, std=0.3)
     indptr, indices, columns = block.csr.arrays
-    masks = torch.zeros(len(block.relation_degrees), block.destinations, columns)
-    destinations = np.repeat(np.arange(block.destinations), np.diff(indptr))
+    masks = torch.zeros(len(block.relation_degrees), block.n_dst, columns)
+    destinations = np.repeat(np.arange(block.n_dst), np.diff(indptr))
     np.add.at(masks.numpy(), (block.relations, destinations, indices), 1)
     return network.layers[0].core, block, masks, torch.randn(columns, 8)
 
@@ -204,17 +203,17 @@ def product(linear, x):
 
 def test_sage_has_a_mean_for_each_key_and_direction(folder, tables, device):
     layer, block, masks, x = layer_and_block(tables, "sage", device)
-    expected = product(layer.own, x[: block.destinations])
+    expected = product(layer.own, x[: block.n_dst])
     for mask, linear in zip(masks, layer.neighbours, strict=True):
         expected = expected + product(linear, mask @ x / mask.sum(1, keepdim=True).clamp_min(1))
     assert_same_gradients(layer, layer(block.to(device), x.to(device)), expected)
     for part, mask in zip(block.by_relation, masks, strict=True):
-        assert_close(part.degrees[: block.destinations], mask.sum(1))
+        assert_close(part.degrees[: block.n_dst], mask.sum(1))
 
 
 def test_tgat_equals_dense_attention(folder, tables, device):
     layer, block, masks, x = layer_and_block(tables, "tgat", device)
-    d = block.destinations
+    d = block.n_dst
     frequencies, phases = layer.time.log_frequencies.cpu().exp(), layer.time.phases.cpu()
     phi = (torch.from_numpy(block.row_ages)[:, None] * frequencies + phases).cos()
     q, k, v = (

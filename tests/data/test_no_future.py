@@ -79,8 +79,12 @@ def seen(fitted, tables, name):
     for key, estimator in fitted.estimators.items():
         predictions[key] = estimator.predict(view, everyone).vectors[example]
         if isinstance(estimator, NetworkEstimator):
-            batch = estimator.builder.sampler(view, {}, example).batch(example, np.uint64(0))
-            x = estimator.builder.features(view, {}).rows(batch.inputs, None, batch.cutoffs)
+            batch = estimator.builder.bind(view, {}).sampler(example).batch(example, np.uint64(0))
+            x = (
+                estimator.builder.bind(view, {})
+                .features()
+                .rows(batch.input_nodes, None, batch.cutoffs)
+            )
             structure = [part for b in batch.blocks for part in (*b.csr.arrays[:2], b.row_ages)]
             inputs[key] = [(x @ torch.eye(x.shape[1])).numpy(), *structure]
         elif key[0] == "trees":

@@ -10,7 +10,7 @@ import pytest
 
 from graphmill.data.dataset import read_tables
 from graphmill.errors import GraphmillError
-from graphmill.io.ends import endpoint_names
+from graphmill.io.edge_tables import endpoint_names
 from graphmill.settings.schema import Schema
 from graphmill.settings.tables import EdgeTable, NodeTable
 

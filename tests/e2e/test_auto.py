@@ -14,8 +14,8 @@ from support.tables import own_dataset, shop, write
 import graphmill
 from graphmill import importance
 from graphmill.estimators.winner import Candidates
-from graphmill.runner import clock
 from graphmill.storage.models import read_model
+from graphmill.study import clock
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 
@@ -212,7 +212,7 @@ def test_the_libraries_that_bring_openmp_share_a_process():
     script = """
 import numpy as np, faiss, lightgbm, torch
 from graphmill.graph.record import Adjacency
-from graphmill.transforms.neighbourhoods import Neighbourhoods
+from graphmill.transforms.graph_features import Neighbourhoods
 
 x = np.random.default_rng(0).random((2000, 8), np.float32)
 loops = Neighbourhoods(Adjacency(np.arange(2001), np.arange(2000, dtype=np.int32)))

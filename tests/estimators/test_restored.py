@@ -11,8 +11,8 @@ from support.tables import own_dataset, shop, write
 from support.typed import trial_of
 
 from graphmill.estimators.restored import RestoredModel
-from graphmill.graph.matching import NodeMatching
 from graphmill.graph.record import Role, is_known
+from graphmill.graph.view import NodeMatching
 from graphmill.ops.features import Features
 from graphmill.storage.models import read_model
 from graphmill.transforms import propagation

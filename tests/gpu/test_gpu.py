@@ -26,10 +26,10 @@ from graphmill.ops.cpu.random import key_of
 from graphmill.ops.features import Features
 from graphmill.sampling.base import SamplerInput
 from graphmill.sampling.block import Operator
-from graphmill.sampling.expansion import Expander, whole_block
+from graphmill.sampling.expansion import Expander, full_graph_block
 from graphmill.sampling.neighbor import DeviceSampler
 from graphmill.training.devices import lock_least_used
-from graphmill.training.replay import Replay
+from graphmill.training.trainer import Replay
 
 NODES = 12
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -51,7 +51,7 @@ def triton(monkeypatch):
 def small(**keys):
     edges = random_adjacency(NODES, 120, directed=True, **keys)
     assert (np.diff(edges.indptr).max(), np.diff(edges.indptr).min()) == (10, 0)
-    return Expander(edges).whole(np.arange(NODES)).to(DEVICE, TRITON), dense(edges)
+    return Expander(edges).unsampled(np.arange(NODES)).to(DEVICE, TRITON), dense(edges)
 
 
 @pytest.mark.parametrize("width", [1, 11])
@@ -62,7 +62,7 @@ def test_sum(triton, width):
 
 
 def test_a_reused_matrix_keeps_the_faster_product(triton, monkeypatch):
-    matrix = whole_block(random_adjacency(NODES)).to(triton, TRITON).matrix(Operator("sum"))
+    matrix = full_graph_block(random_adjacency(NODES)).to(triton, TRITON).matrix(Operator("sum"))
     seconds = iter([1.0, 2.0, 2.0, 1.0])
     monkeypatch.setattr(sparse, "_seconds", lambda *_: next(seconds))
     chosen = [matrix._fastest(torch.ones(NODES, width)) for width in (2, 3, 2)]
@@ -94,7 +94,7 @@ def test_attention_survives_huge_logits_and_zero_weights(triton):
     edges = relation(4, [(0, 3), (1, 3), (2, 3)], weights=[0, 1, 2], directed=True)
     offered = torch.tensor([[900.0], [200.0], [201.0], [-300.0]])
     inputs = [torch.randn(4, 1, 2), torch.zeros(4, 1) + 0.5, offered]
-    ours = whole_block(edges).to(triton, TRITON).attend
+    ours = full_graph_block(edges).to(triton, TRITON).attend
     assert_same_function(ours, lambda *x: dense_attention(dense(edges), *x), inputs, triton)
 
 

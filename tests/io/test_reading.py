@@ -26,11 +26,11 @@ from support.tables import (
 from graphmill.datasets.readers import tables as table_reader
 from graphmill.errors import GraphmillError
 from graphmill.graph.record import Role
-from graphmill.io.ends import read_edges
+from graphmill.io.edge_tables import read_edges
 from graphmill.io.ids import NO_IDS
-from graphmill.settings.split import SplitSettings
 from graphmill.settings.tables import EdgeTable
-from graphmill.tasks.splits.stratified import random_splits
+from graphmill.settings.task import SplitSettings
+from graphmill.tasks.splits.nodes import random_splits
 
 pytestmark = pytest.mark.usefixtures("folder")
 

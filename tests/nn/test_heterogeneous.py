@@ -13,7 +13,7 @@ from torch_geometric import nn as geometric
 from graphmill.nn import hetgnn, ktn, pinsage
 from graphmill.nn.decoders import build_decoder
 from graphmill.nn.network import Pairing, Shape
-from graphmill.sampling.expansion import whole_block
+from graphmill.sampling.expansion import full_graph_block
 
 NODES, TYPES = np.arange(40, dtype=np.int32), np.repeat([0, 1, 2], [18, 20, 2]).astype(np.int16)
 
@@ -40,7 +40,7 @@ def test_pinsage_pools_by_importance(device):
     layer = scrambled(pinsage.PinSageConv(5, 3)).to(device)
     pooled = normalised(dense(edges), "mean", False).to(device) @ affine(layer.q, x).relu()
     expected = affine(layer.own, x) + affine(layer.neighbours, pooled)
-    assert_same(layer, layer(whole_block(edges).to(device), x), expected)
+    assert_same(layer, layer(full_graph_block(edges).to(device), x), expected)
 
 
 def test_hetgnn_matches_its_equations_node_by_node():
@@ -57,14 +57,14 @@ def test_hetgnn_matches_its_equations_node_by_node():
                 parts.append(layer.neighbours[t].lstm(sequence)[0].mean(0))
         logits = torch.stack([layer.u[TYPES[v]].flatten() @ torch.cat([f[v], e]) for e in parts])
         expected.append(torch.nn.functional.leaky_relu(logits).softmax(0) @ torch.stack(parts))
-    assert_same(layer, layer(whole_block(edges), x), torch.stack(expected))
+    assert_same(layer, layer(full_graph_block(edges), x), torch.stack(expected))
 
 
 def test_ktn_matches_its_equations(device):
     edges, h = random_adjacency(weighted=True), torch.randn(40, 4, device=device)
     shape, block, a = (
         Shape(4, 2, None, TYPES, [1]),
-        whole_block(edges).to(device),
+        full_graph_block(edges).to(device),
         dense(edges).to(device),
     )
     masks = [torch.from_numpy(t == TYPES).to(device) for t in range(3)]
@@ -85,7 +85,7 @@ def test_ktn_matches_its_equations(device):
 
 def test_vgae_samples_in_training_and_adds_pygs_divergence():
     view, method = view_of(random_adjacency()), method_of("vgae")
-    network, blocks = method.network(Shape(6, 3)), [whole_block(view.edges)] * 2
+    network, blocks = method.network(Shape(6, 3)), [full_graph_block(view.edges)] * 2
     x = torch.from_numpy(view.features)
     mu, log_sigma = list(network.states(blocks, x))[-2].chunk(2, dim=1)
     assert torch.equal(network(blocks, x), mu)
@@ -102,8 +102,8 @@ def test_vgae_samples_in_training_and_adds_pygs_divergence():
 @pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
 def test_dgi_descends_pygs_loss(stored):
     view, method = view_of(random_adjacency()), method_of("dgi")
-    network, blocks = method.network(Shape(6, 3)), [whole_block(view.edges)]
-    rows = method.features(replace(view, features=stored(view.features)), {}).rows(NODES)
+    network, blocks = method.network(Shape(6, 3)), [full_graph_block(view.edges)]
+    rows = method.bind(replace(view, features=stored(view.features)), {}).features().rows(NODES)
     torch.manual_seed(1)
     actual = network.loss(blocks, rows, None)
     torch.manual_seed(1)

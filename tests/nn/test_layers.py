@@ -20,7 +20,7 @@ from graphmill.nn.network import Shape
 from graphmill.nn.normalisations import PairNorm
 from graphmill.ops.adam import Adam
 from graphmill.ops.cpu.random import key_of
-from graphmill.sampling.expansion import whole_block
+from graphmill.sampling.expansion import full_graph_block
 from graphmill.transforms import laplacian_positions, walk_positions
 
 NODES = np.arange(40, dtype=np.int32)
@@ -60,7 +60,7 @@ def test_mixhop_matches_pyg(device, join):
         linear.load_state_dict({"weight": weight.T})
     x = torch.randn(40, 5)
     actual, expected = (
-        layer([whole_block(edges).to(device)] * 2, x.to(device)),
+        layer([full_graph_block(edges).to(device)] * 2, x.to(device)),
         oracle(x.double(), edge_index(edges)),
     )
     expected = expected if join else sum(expected.chunk(3, 1))
@@ -74,7 +74,9 @@ def test_gprgnn_starts_as_appnp_and_learns_its_weights(device):
     propagation = method_of("gprgnn", device=device).network(Shape(6, 3)).layers[-1].core
     h, weights = torch.from_numpy(view.features), torch.from_numpy(view.edges.weights)
     expected = geometric.APPNP(10, 0.1)(h, edge_index(view.edges), weights)
-    assert_close(propagation([whole_block(view.edges).to(device)] * 10, h.to(device)), expected)
+    assert_close(
+        propagation([full_graph_block(view.edges).to(device)] * 10, h.to(device)), expected
+    )
 
     def equation(w, x):
         h = x @ w["0.core.weight"] + w["0.core.bias"]
@@ -160,7 +162,7 @@ def test_gnnak_tells_two_triangles_from_a_hexagon():
     layer = gnnak.KernelConv(1, 4, gnnak.Settings(normalisation="none"))
     triangles = [(0, 1), (1, 2), (2, 0), (3, 4), (4, 5), (5, 3)]
     edges = relation(12, triangles + [(6 + n, 6 + (n + 1) % 6) for n in range(6)])
-    h = layer([whole_block(edges)] * 2, torch.ones(12, 1))
+    h = layer([full_graph_block(edges)] * 2, torch.ones(12, 1))
     assert not torch.allclose(h[0], h[6], rtol=0.01)
 
 
@@ -206,7 +208,7 @@ def test_extra_features_change_by_the_step_and_not_by_the_batch(thin):
     view = replace(view, features=sparse.csr_array(view.features)) if thin else view
     keys = {"random_features": 2, "positional": "laplacian", "positional_width": 8}
     method = method_of("gcn", keys)
-    features = method.features(view, prepare(method, view))
+    features = method.bind(view, prepare(method, view)).features()
 
     def rows(nodes, key):
         return features.rows(nodes, key) @ torch.eye(16)

@@ -12,7 +12,7 @@ from torch_geometric import nn as geometric
 
 from graphmill.nn import gat, gcn, gin, sage
 from graphmill.nn.network import Shape
-from graphmill.sampling.expansion import Expander, whole_block
+from graphmill.sampling.expansion import Expander, full_graph_block
 from graphmill.sampling.hag import PrefixBlock
 from graphmill.training.inference import Inference
 
@@ -84,7 +84,7 @@ def test_sage_lstm_matches_torchs_lstm_node_by_node(device):
 @pytest.mark.parametrize("shares_prefixes", [False, True])
 def test_sage_lstm_repeats_bit_for_bit_on_two_threads(shares_prefixes):
     # torch divides a gather's gradient among threads only above 32,768 elements.
-    block = whole_block(random_adjacency(count=700, edges=3000))
+    block = full_graph_block(random_adjacency(count=700, edges=3000))
     if shares_prefixes:
         block = PrefixBlock.from_block(block)
     layer = sage.LSTMConv(20, 88, width=88)
@@ -163,7 +163,7 @@ def test_unit_length_outputs():
         view_of(random_adjacency()),
         method_of("sage", {"unit_length": True, "width": 32}),
     )
-    hidden = method.inference(view, {}, NODES)(method.network(Shape(6, 3))).hidden
+    hidden = method.bind(view, {}).inference(NODES)(method.network(Shape(6, 3))).hidden
     assert_close(hidden.norm(dim=1), torch.ones(40))
 
 
@@ -249,14 +249,14 @@ def test_layer_wise_inference_equals_the_forward_pass(device, name, keys, chunk)
     network, nodes = method.network(Shape(6, 3)), np.array([30, 2, 39, 11])
     transformed = prepare(method, view)
     features, edges = (
-        method.features(view, transformed),
-        method.sampler(view, transformed, nodes).input.edges,
+        method.bind(view, transformed).features(),
+        method.bind(view, transformed).sampler(nodes).input.edges,
     )
     inferred = Inference(Expander(edges), features, method.model_settings.hops(), nodes, chunk)(
         network
     )
     *_, hidden, output = network.states(
-        [whole_block(edges).to(device)] * method.model_settings.hops(), features.rows(NODES)
+        [full_graph_block(edges).to(device)] * method.model_settings.hops(), features.rows(NODES)
     )
     assert_close(inferred.output, output.cpu()[nodes])
     assert_close(inferred.hidden, hidden.cpu()[nodes])

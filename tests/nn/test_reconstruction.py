@@ -5,7 +5,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from graphmill.nn import gae
 from graphmill.nn.gae import all_pairs_loss
-from graphmill.sampling.expansion import whole_block
+from graphmill.sampling.expansion import full_graph_block
 
 
 def weighted_cross_entropy(a, z):
@@ -21,7 +21,7 @@ def weighted_cross_entropy(a, z):
 def test_the_loss_over_all_pairs_is_the_authors(device, monkeypatch, rows_at_once):
     monkeypatch.setattr(gae, "CHUNK_ROWS", rows_at_once)
     edges = random_adjacency()
-    block = whole_block(edges).to(device)
+    block = full_graph_block(edges).to(device)
     assert_same_function(
         lambda z: all_pairs_loss(block, z),
         lambda z: weighted_cross_entropy(dense(edges), z),
@@ -34,7 +34,7 @@ def test_on_a_large_graph_some_nodes_stand_in_for_all(monkeypatch):
     monkeypatch.setattr(gae, "MAX_NODES", 300)
     edges = random_adjacency(600, 3000)
     z = torch.randn(600, 3)
-    estimates = torch.stack([all_pairs_loss(whole_block(edges), z) for _ in range(20)])
+    estimates = torch.stack([all_pairs_loss(full_graph_block(edges), z) for _ in range(20)])
     exact = weighted_cross_entropy(dense(edges), z.double())
     assert estimates.std() > 0
     assert float(estimates.mean()) == pytest.approx(float(exact), rel=0.01)

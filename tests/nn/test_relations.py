@@ -11,9 +11,9 @@ from support.oracles import edge_index
 from torch import nn
 from torch_geometric import nn as geometric
 
-from graphmill.graph.relations import relational, reversed_edges, undirected
+from graphmill.graph.relations import relational_union, reversed_edges, to_undirected
 from graphmill.nn.network import Shape
-from graphmill.ops.gather import gather_rows
+from graphmill.ops.backend import gather_rows
 
 NODES = np.arange(40, dtype=np.int32)
 TWO = (200, 200)
@@ -30,7 +30,9 @@ def outputs_of(name, keys, view, relations, device="cpu", sampler=SAMPLERS[0]):
     view = replace(view, edges=method.edges(view))
     transformed = prepare(method, view)
     steps = list(
-        steps_of(method.sampler(view, transformed, NODES), method.features(view, transformed))
+        steps_of(
+            method.bind(view, transformed).sampler(NODES), method.bind(view, transformed).features()
+        )
     )
     outputs = torch.cat([network(step.blocks, step.x) for step in steps])
     order = np.concatenate([step.batch.seed_nodes for step in steps]).argsort()
@@ -42,7 +44,7 @@ def with_relations(sizes=TWO):
     relations = [
         random_adjacency(edges=size, directed=True, seed=n) for n, size in enumerate(sizes)
     ]
-    return replace(view_of(relational(relations)), relations=relations)
+    return replace(view_of(relational_union(relations)), relations=relations)
 
 
 def assert_same_gradients(network, actual, expected):
@@ -95,14 +97,14 @@ def test_a_layer_with_both_directions_is_a_sum_of_two():
         plain.layers[0].core = layer
         method = method_of("sage", POOL | {"depth": 1})
         one_way = replace(view, edges=edges)
-        expected += method.inference(one_way, {}, NODES)(plain)[0]
+        expected += method.bind(one_way, {}).inference(NODES)(plain)[0]
     assert_close(actual, expected)
 
 
 def test_turning_and_joining_edges_keeps_their_weights():
     edges = random_adjacency(edges=300, weighted=True, directed=True)
     assert_close(dense(reversed_edges(edges)), dense(edges).T)
-    assert_close(dense(undirected(edges)), dense(edges) + dense(edges).T)
+    assert_close(dense(to_undirected(edges)), dense(edges) + dense(edges).T)
 
 
 def test_a_model_without_weights_for_each_relation_says_so():

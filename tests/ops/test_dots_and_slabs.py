@@ -7,7 +7,7 @@ from graphmill.graph import pairs as pair_keys
 from graphmill.nn.decoders import decode
 from graphmill.ops import sparse
 from graphmill.sampling.block import Operator
-from graphmill.sampling.expansion import whole_block
+from graphmill.sampling.expansion import full_graph_block
 
 
 @pytest.mark.parametrize("width", [1, 19])
@@ -33,7 +33,7 @@ def test_a_sum_in_slabs_of_columns_equals_the_dense_one(device, monkeypatch, wid
     monkeypatch.setattr(sparse, "SLAB_BYTES", 4 * 16 * 40)
     monkeypatch.setattr(sparse, "MIN_READS_PER_ROW", 1)
     edges = random_adjacency(directed=True, weighted=True)
-    matrix = whole_block(edges).to(device).matrix(Operator("sum"))
+    matrix = full_graph_block(edges).to(device).matrix(Operator("sum"))
     x = torch.randn(40, width)
     assert matrix._slab_width(x) == 16
     assert_same_function(matrix.__matmul__, dense(edges).matmul, [x], device)

@@ -25,7 +25,7 @@ from graphmill.ops.cpu.draws import uniform_subsets
 from graphmill.ops.cpu.random import key_of
 from graphmill.ops.dropout import dropout
 from graphmill.sampling.block import Operator
-from graphmill.sampling.expansion import Expander, whole_block
+from graphmill.sampling.expansion import Expander, full_graph_block
 
 # Each path through the panels of 128, 64, 32 and 16 columns and the masked rest.
 WIDTHS = [1, 7, 16, 31, 32, 48, 64, 65, 127, 200, 377]
@@ -35,7 +35,7 @@ WIDTHS = [1, 7, 16, 31, 32, 48, 64, 65, 127, 200, 377]
 @pytest.mark.parametrize("reused", [False, True])
 def test_sum_at_every_width(device, width, reused):
     edges = random_adjacency(edges=900, weighted=True, directed=True)
-    block, a = Expander(edges).whole(np.arange(40), reused).to(device), dense(edges)
+    block, a = Expander(edges).unsampled(np.arange(40), reused).to(device), dense(edges)
     assert_same_function(
         lambda x: block.aggregate(Operator("sum"), x), a.matmul, [torch.randn(40, width)], device
     )
@@ -46,7 +46,7 @@ def test_sum_at_every_width(device, width, reused):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_operator_on_some_destinations(device, normalisation, loops, weighted):
     edges, destinations = random_adjacency(weighted=weighted), np.array([39, 5, 0, 17])
-    block = Expander(edges).whole(destinations).to(device)
+    block = Expander(edges).unsampled(destinations).to(device)
     a = normalised(dense(edges), normalisation, loops)[destinations]
     assert_same_function(
         lambda x: block.aggregate(Operator(normalisation, loops), x[block.nodes]),
@@ -58,7 +58,7 @@ def test_operator_on_some_destinations(device, normalisation, loops, weighted):
 
 def test_strided_input_and_gradient(device):
     edges = random_adjacency()
-    block, a = whole_block(edges).to(device), dense(edges)
+    block, a = full_graph_block(edges).to(device), dense(edges)
     assert_same_function(
         lambda x: block.aggregate(Operator("sum"), x.T[:, ::2]).T,
         lambda x: (a @ x.T[:, ::2]).T,
@@ -77,12 +77,12 @@ def test_maximum(device, width):
 
     # All negative, so that a maximum that starts from 0 would show.
     x = -torch.rand(40, width) - 1
-    assert_same_function(whole_block(edges).to(device).maximum, reference, [x], device)
+    assert_same_function(full_graph_block(edges).to(device).maximum, reference, [x], device)
 
 
 def test_maximum_passes_on_a_nan(device):
     x = torch.tensor([[1.0], [torch.nan], [2.0], [0.0]]).to(device)
-    assert whole_block(relation(4, [(0, 3), (1, 3), (2, 3)])).to(device).maximum(x)[3].isnan()
+    assert full_graph_block(relation(4, [(0, 3), (1, 3), (2, 3)])).to(device).maximum(x)[3].isnan()
 
 
 @pytest.mark.parametrize(("heads", "width"), [(1, 3), (8, 8), (3, 37), (2, 70), (19, 2)])
@@ -90,7 +90,7 @@ def test_attention(device, heads, width):
     edges = random_adjacency(weighted=True, directed=True)
     inputs = [torch.randn(40, heads, width), torch.randn(40, heads), torch.randn(40, heads)]
     assert_same_function(
-        whole_block(edges).to(device).attend,
+        full_graph_block(edges).to(device).attend,
         lambda *x: dense_attention(dense(edges), *x),
         inputs,
         device,
@@ -102,7 +102,7 @@ def test_attention_survives_huge_logits_and_zero_weights(device):
     offered = torch.tensor([[900.0], [200.0], [201.0], [-300.0]])
     inputs = [torch.randn(4, 1, 2), torch.zeros(4, 1) + 0.5, offered]
     assert_same_function(
-        whole_block(edges).to(device).attend,
+        full_graph_block(edges).to(device).attend,
         lambda *x: dense_attention(dense(edges), *x),
         inputs,
         device,
@@ -111,7 +111,7 @@ def test_attention_survives_huge_logits_and_zero_weights(device):
 
 def test_attention_dropout_has_the_same_mask_in_both_passes():
     edges = random_adjacency(edges=600)
-    block, own, offered = whole_block(edges), torch.randn(40, 2), torch.randn(40, 2)
+    block, own, offered = full_graph_block(edges), torch.randn(40, 2), torch.randn(40, 2)
 
     def dropping(*inputs):
         torch.manual_seed(1)
@@ -132,7 +132,7 @@ def test_attention_dropout_has_the_same_mask_in_both_passes():
 @pytest.mark.parametrize("aggregation", ["sum", "maximum", "attend"])
 def test_no_message_is_stored_per_edge(aggregation):
     edges = random_adjacency(edges=4000)
-    block, x, sizes = whole_block(edges), torch.randn(40, 2, 8, requires_grad=True), [0]
+    block, x, sizes = full_graph_block(edges), torch.randn(40, 2, 8, requires_grad=True), [0]
     with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()), lambda t: t):
         if aggregation == "attend":
             block.attend(x, x.sum(-1), x.sum(-1))
@@ -164,7 +164,7 @@ def test_keys_differ_with_a_trailing_zero():
 
 
 def test_kernels_refuse_what_they_would_misread():
-    block = whole_block(random_adjacency())
+    block = full_graph_block(random_adjacency())
     with pytest.raises(ValueError, match="40 rows"):
         block.aggregate(Operator("sum"), torch.ones(39, 2))
     with pytest.raises(TypeError, match="float32"):
@@ -204,7 +204,7 @@ def test_the_order_of_work_changes_no_bit(monkeypatch):
     monkeypatch.setattr(order, "MIN_NODES", 0)
     expander, results = Expander(communities(0.2)), []
     for reused in (False, True):
-        block = expander.whole(np.arange(300)[::-1], reused)
+        block = expander.unsampled(np.arange(300)[::-1], reused)
         matrix = replace(block.matrix(Operator("mean", True)), reused=True)
         assert len(matrix.schedule[0]) == 300 * reused
         assert len(matrix.transposed.schedule[0]) == len(block.nodes) * reused

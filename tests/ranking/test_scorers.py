@@ -14,10 +14,9 @@ from support.methods import method_of
 from graphmill.nn.decoders import decode
 from graphmill.nn.network import Pairing, Shape
 from graphmill.ranking import paths
-from graphmill.ranking.decoded import Decoded
+from graphmill.ranking.decoded import DecoderScorer
 from graphmill.ranking.evaluation import link_scores, user_scores
-from graphmill.ranking.nearest import Nearest
-from graphmill.ranking.products import Product
+from graphmill.ranking.products import EmbeddingScorer, ProductScorer
 from graphmill.ranking.queries import Catalogue, Queries, link_matrix, node_queries, preferences
 from graphmill.ranking.scorer import pair_scores, top_lists
 
@@ -32,7 +31,7 @@ VECTORS = np.random.default_rng(0).standard_normal((COUNT, 4), np.float32)
 
 def reference_lists(scores, k, floor=-np.inf):
     """Rank by score and then by popularity. Scores not above the floor are ignored."""
-    barred = QUERIES.known.toarray() > 0
+    barred = QUERIES.excluded.toarray() > 0
     return [
         sorted(
             (v for v in CATALOGUE.items if not barred[u, v]),
@@ -51,7 +50,7 @@ def listed(lists):
 def test_a_product_lists_the_best_and_then_the_most_popular(forms, k, monkeypatch):
     monkeypatch.setattr("graphmill.ranking.queries.VALUES_AT_ONCE", 300)
     a = EDGES.neighbours
-    scorer = Product([a if form == "s" else a.toarray() for form in forms])
+    scorer = ProductScorer([a if form == "s" else a.toarray() for form in forms])
     scores = (a @ a).toarray()
     lists = top_lists(scorer, QUERIES, CATALOGUE, k)
     assert listed(lists) == reference_lists(scores, k, floor=0)
@@ -69,7 +68,7 @@ def test_a_product_takes_little_memory_where_users_far_outnumber_items(dense, mo
     pairs = np.column_stack([np.arange(20, count), np.arange(20, count) % 3])
     had = link_matrix(pairs, count, symmetric=True)
     items = sparse.eye_array(count, 20, dtype=np.float32, format="csr")
-    scorer = Product(
+    scorer = ProductScorer(
         [items, np.ones((20, 20), np.float32), items.T.tocsr()] if dense else [had, had]
     )
     queries = Queries(pairs[:, 0], had[20:], had[20:])
@@ -84,8 +83,8 @@ def test_a_product_takes_little_memory_where_users_far_outnumber_items(dense, mo
 
 @pytest.mark.parametrize("most_exact", [0, 10**10])
 def test_the_nearest_vectors_with_and_without_an_index(most_exact, monkeypatch):
-    monkeypatch.setattr("graphmill.ranking.nearest.MAX_EXACT_SCORES", most_exact)
-    lists = top_lists(Nearest(VECTORS), QUERIES, CATALOGUE, 5)
+    monkeypatch.setattr("graphmill.ranking.products.MAX_EXACT_SCORES", most_exact)
+    lists = top_lists(EmbeddingScorer(VECTORS), QUERIES, CATALOGUE, 5)
     assert listed(lists) == reference_lists(VECTORS @ VECTORS.T, 5)
 
 
@@ -119,7 +118,7 @@ def test_path_columns_equal_their_sums(directed):
 def test_paths_retrieve_the_best_by_resource_allocation():
     graph = nx.from_scipy_sparse_array(EDGES.neighbours)
     found = paths.Paths(EDGES).candidates(QUERIES, CATALOGUE, 4).toarray() > 0
-    assert not (found & (QUERIES.known.toarray() > 0)).any()
+    assert not (found & (QUERIES.excluded.toarray() > 0)).any()
     assert not found[:, :5].any()
     for u in range(COUNT - 1):
         free = [(u, v) for v in CATALOGUE.items if v != u and v not in graph[u]]
@@ -156,7 +155,7 @@ def test_what_a_decoder_does_not_retrieve_is_not_listed(monkeypatch):
     decoder = ncn_decoder(True)
     with torch.no_grad():
         scores = decode(z, decoder, ALL_PAIRS, edges=EDGES).reshape(COUNT, COUNT).numpy()
-    scorer = Decoded(z, decoder, EDGES)
+    scorer = DecoderScorer(z, decoder, EDGES)
     assert listed(top_lists(scorer, QUERIES, CATALOGUE, 3)) == reference_lists(scores, 3)
 
     for name, value in (

@@ -12,9 +12,8 @@ from sklearn.metrics import confusion_matrix
 from support.reports import board, entry, with_metadata
 from support.studies import SMALL, jobs_of, plan_of, results, run_plan, write_study
 
-from graphmill.reporting.manifest import Manifest
-from graphmill.reporting.page import band_name, command
-from graphmill.reporting.text_tables import latex_tables, markdown_tables
+from graphmill.reporting.rendering import band_name, command, latex_tables, markdown_tables
+from graphmill.settings.manifest import Manifest
 from graphmill.storage.graphs import read_graph
 from graphmill.storage.runs import read_run
 from graphmill.tasks.breakdown import MAX_CLASSES, by_degree, confusion, degree_bands
@@ -42,9 +41,9 @@ def test_the_breakdown_is_that_of_the_exported_predictions(folder, keys):
     table["band"], table["right"] = [d.bit_length() for d in degrees], table.prediction == truth
     bands = table[tested].groupby("band").right.agg(["count", "mean"]).query("count >= 10")
     assert np.allclose(found.by_degree, bands.reset_index())
-    assert run.description.degrees.bands == np.bincount(table.band).tolist()
-    assert run.description.degrees.largest == max(degrees)
-    assert [c.share for c in run.description.label_distribution] == [
+    assert run.graph_statistics.degrees.bands == np.bincount(table.band).tolist()
+    assert run.graph_statistics.degrees.largest == max(degrees)
+    assert [c.share for c in run.graph_statistics.label_distribution] == [
         np.mean(truth == c) for c in "012"
     ]
     held = graph.nodes.labels[table.split == "validation"]

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from scipy import stats
 from support.studies import ROOT, SMALL, jobs_of, plan_of, results, run_job, run_plan, write_study
 from support.trials import same_run, training_job, trial
 
 from graphmill.errors import GraphmillError
 from graphmill.reporting import manual
-from graphmill.reporting.claims import Case, Verdict, claims, judge
+from graphmill.reporting.claims import Case, Verdict, claims, judge, write_ledger
 from graphmill.reporting.formatting import METRIC_NAMES
-from graphmill.reporting.ledger import write_ledger
-from graphmill.reporting.results import RESULTS_COLUMNS
+from graphmill.reporting.report import RESULTS_COLUMNS
 from graphmill.study.default_run import default_run, select_studies
 from graphmill.study.plan import Plan
 from graphmill.study.resolve import load_study
@@ -124,7 +124,7 @@ def test_each_claim_names_one_configuration_of_the_default_run_and_of_the_full_s
         study = studies[own.study]
         there = [c for c in study.configurations if c.problem.name == own.dataset]
         for pattern in (own.of, *own.against):
-            (match,) = (c for c in there if pattern.matches(c.description()))
+            (match,) = (c for c in there if pattern.matches(dict(c.description())))
             assert (match.seeds or study.seeds) > 1, own
         assert set(own.columns) <= columns
         alone = [own.reaches, own.at_least, own.at_most]
@@ -134,7 +134,9 @@ def test_each_claim_names_one_configuration_of_the_default_run_and_of_the_full_s
 def test_each_cut_of_the_default_run_leaves_something_out():
     full = {study.path.stem: study for study in select_studies("all")}
     for name, cut in default_run().items():
-        there = [c.description() | {"dataset": c.problem.name} for c in full[name].configurations]
+        there = [
+            dict(c.description()) | {"dataset": c.problem.name} for c in full[name].configurations
+        ]
         patterns = chain(cut.without, *cut.more_seeds.values(), *cut.epochs.values())
         assert all(any(map(pattern.matches, there)) for pattern in patterns), name
         assert cut.seeds <= full[name].seeds
@@ -217,3 +219,6 @@ def test_a_seed_offset_gives_the_runs_of_later_seeds(folder):
 def test_the_manuals_results_are_those_of_its_rows():
     page = (ROOT / "docs" / manual.PAGE).read_text(encoding="utf-8")
     assert page == manual.results_page(ROOT / "docs" / manual.ROWS), "make docs"
+    notes = yaml.safe_load((ROOT / "docs/reference/results-notes.yaml").read_bytes())
+    for key, note in (notes["claims"] | notes["studies"]).items():
+        assert page.count(note) == 1, key

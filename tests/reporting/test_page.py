@@ -8,11 +8,9 @@ import pytest
 from support.pages import Page
 from support.reports import board, entry
 
-from graphmill.reporting.manifest import Manifest
-from graphmill.reporting.page import page
-from graphmill.reporting.report import load_report
-from graphmill.reporting.results import leaderboard_table, results_table
-from graphmill.reporting.text_tables import latex_tables, markdown_tables
+from graphmill.reporting.rendering import latex_tables, markdown_tables, page
+from graphmill.reporting.report import leaderboard_table, load_report, results_table
+from graphmill.settings.manifest import Manifest
 from graphmill.storage.runs import write_run
 
 STUDY = Manifest(study="study", file=None, seeds=2)

@@ -33,8 +33,9 @@ OUTPUTS = [
     "reports/fit/small/recommendations.parquet",
 ]
 HOLD = """
-import sys
+import signal, sys
 from graphmill.runner.workspace import workspace
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # nohup would leave it ignored
 with workspace(sys.argv[1]) as folder:
     print(folder, flush=True)
     sys.stdin.read()

@@ -24,7 +24,7 @@ from graphmill.ops.cpu.draws import proportional_subsets
 from graphmill.ops.cpu.random import key_of
 from graphmill.ops.dots import edge_dots
 from graphmill.sampling.block import Operator
-from graphmill.sampling.expansion import whole_block
+from graphmill.sampling.expansion import full_graph_block
 
 pytestmark = pytest.mark.slow
 
@@ -170,13 +170,17 @@ def test_fastgcn_as_its_authors_coded_it():
 def test_fastgcn_first_layer_is_exact(model, keys, precomputed):
     method, full = method_of(model, keys, "fastgcn", {"layer_size": 4}), method_of(model, keys)
     transformed, network = prepare(method, VIEW), method.network(Shape(6, 3))
-    batch = batches_of(method.sampler(VIEW, transformed, SEED_NODES))[0]
+    batch = batches_of(method.bind(VIEW, transformed).sampler(SEED_NODES))[0]
     assert (len(batch.blocks[0].edges) == 0) == precomputed
     hidden = next(
-        network.states(batch.blocks, method.features(VIEW, transformed).rows(batch.inputs))
+        network.states(
+            batch.blocks, method.bind(VIEW, transformed).features().rows(batch.input_nodes)
+        )
     )
-    assert_close(hidden, full.inference(VIEW, {}, batch.blocks[1].nodes.numpy())(network).hidden)
-    evaluated = method.inference(VIEW, transformed, SEED_NODES)(network).output
+    assert_close(
+        hidden, full.bind(VIEW, {}).inference(batch.blocks[1].nodes.numpy())(network).hidden
+    )
+    evaluated = method.bind(VIEW, transformed).inference(SEED_NODES)(network).output
     assert_close(evaluated, epoch_outputs(full, VIEW, network, SEED_NODES))
 
 
@@ -272,7 +276,7 @@ def test_pass_learns_to_draw_the_neighbours_that_lower_the_loss(sign):
 
 
 def test_entry_dots():
-    csr, (rows, columns) = whole_block(VIEW.edges).csr, A.nonzero().T
+    csr, (rows, columns) = full_graph_block(VIEW.edges).csr, A.nonzero().T
     inputs = [torch.randn(14, 5), torch.randn(14, 5)]
     assert_same_function(
         lambda *x: edge_dots(csr, *x), lambda a, b: (a @ b.T)[rows, columns], inputs
@@ -313,7 +317,7 @@ def test_shadow_runs_each_target_on_its_own_subgraph(device, depth):
     method = method_of("gcn", {"depth": depth}, "shadow", {"size": 5, "batch_size": 2}, device)
     transformed, network = prepare(method, view), method.network(Shape(6, 3))
     trained = epoch_outputs(method, view, network, SEED_NODES)
-    assert_close(method.inference(view, transformed, SEED_NODES)(network).output, trained)
+    assert_close(method.bind(view, transformed).inference(SEED_NODES)(network).output, trained)
     for target, output in zip(SEED_NODES, trained, strict=True):
         nodes = np.r_[
             target,
@@ -334,4 +338,4 @@ def test_diagonal_enhancement_holds_in_training_and_evaluation():
     x, weight = torch.from_numpy(VIEW.features).double(), next(network.parameters()).double()
     expected = ((a + 2 * a.diag().diag()) @ x @ weight)[SEED_NODES]
     assert_close(epoch_outputs(method, VIEW, network, SEED_NODES), expected)
-    assert_close(method.inference(VIEW, {}, SEED_NODES)(network).output, expected)
+    assert_close(method.bind(VIEW, {}).inference(SEED_NODES)(network).output, expected)

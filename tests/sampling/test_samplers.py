@@ -105,7 +105,7 @@ def test_blocks_chain_and_hold_real_edges(sampler):
     for batch in batches:
         above = [block.nodes for block in batch.blocks[1:]] + [batch.seed_nodes]
         for block, destinations in zip(batch.blocks, above, strict=True):
-            assert np.array_equal(block.nodes[: block.destinations], destinations)
+            assert np.array_equal(block.nodes[: block.n_dst], destinations)
             assert made.evaluates or len(block.nodes.unique()) == len(block.nodes)
             assert edges.indices[block.edges.numpy()].tolist() == neighbours(block)
             rows = np.repeat(destinations, np.diff(block.csr.indptr))
@@ -186,13 +186,13 @@ def test_cluster_skips_a_batch_without_seed_nodes():
     sampler = sampler_of(
         view_of(relation(12, cliques)), "cluster", np.arange(3), parts=2, batch_parts=1
     )
-    assert [sorted(batch.inputs.tolist()) for batch in batches_of(sampler)] == [list(range(6))]
+    assert [sorted(batch.input_nodes.tolist()) for batch in batches_of(sampler)] == [list(range(6))]
 
 
 def test_cluster_leaves_out_hidden_nodes():
     view = replace(view_of(relation(9, [(0, 1), (1, 2), (3, 4)])), visible=np.arange(9) < 5)
     (batch,) = batches_of(sampler_of(view, "cluster", np.arange(2), parts=2, batch_parts=2))
-    assert sorted(batch.inputs.tolist()) == list(range(5))
+    assert sorted(batch.input_nodes.tolist()) == list(range(5))
 
 
 def test_importance_pools_by_visit_counts_in_training_and_evaluation():
@@ -202,7 +202,7 @@ def test_importance_pools_by_visit_counts_in_training_and_evaluation():
     )
     transformed = prepare(method, view)
     walks = transformed["walks"]
-    (batch,) = batches_of(method.sampler(view, transformed, SEED_NODES))
+    (batch,) = batches_of(method.bind(view, transformed).sampler(SEED_NODES))
     block = batch.blocks[-1]
     pooled = block.aggregate(Operator("mean"), torch.eye(40)[block.nodes])
     for row, node in zip(pooled, batch.seed_nodes, strict=True):
@@ -210,5 +210,5 @@ def test_importance_pools_by_visit_counts_in_training_and_evaluation():
         expected[walks["indices"][entries]] = walks["weights"][entries]
         assert_close(row, expected)
     network = method.network(Shape(6, 3))
-    evaluated = method.inference(view, transformed, SEED_NODES)(network).output
+    evaluated = method.bind(view, transformed).inference(SEED_NODES)(network).output
     assert_close(evaluated, epoch_outputs(method, view, network, SEED_NODES))

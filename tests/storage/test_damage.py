@@ -15,7 +15,7 @@ from support.studies import SMALL, jobs_of, plan_of, run_job, run_plan, transfor
 from support.trials import training_job
 
 from graphmill.errors import GraphmillError
-from graphmill.io.archives import check_archive
+from graphmill.io.integrity import check_archive
 from graphmill.io.sources import read_table
 from graphmill.settings.tables import TableFile
 from graphmill.storage.artifact import Artifact, write_artifact
@@ -101,7 +101,7 @@ def zipped(members):
 
 @pytest.fixture
 def little_memory(monkeypatch):
-    for module in ("io.limits", "io.archives"):
+    for module in ("io.limits", "io.integrity"):
         monkeypatch.setattr(f"graphmill.{module}.memory_limit", lambda: 10**6)
 
 

@@ -43,7 +43,7 @@ def test_a_graph():
 def test_a_run():
     run, (expected,) = read_run(STORED / "run.h5"), rows(STORED / "results.csv")
     (seed,) = run.seeds
-    assert (seed.metadata.test, run.description.nodes) == (float(expected["test"]), 60)
+    assert (seed.metadata.test, run.graph_statistics.nodes) == (float(expected["test"]), 60)
     assert seed.curves["validation_score"].max() == float(expected["validation"])
     assert sum(weight.size for weight in seed.weights.values()) == int(expected["parameters"])
 

@@ -16,9 +16,9 @@ import graphmill
 from graphmill.graph.record import Role
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.graphs import read_graph
-from graphmill.storage.lists import ListSummary, read_summary, with_summary
 from graphmill.storage.runs import read_run, write_run
 from graphmill.storage.splits import read_split
+from graphmill.storage.summaries import RecommendationSummary, read_summary, with_summary
 from graphmill.study.job import Job
 from graphmill.study.paths import manifest_path, report_paths
 
@@ -79,7 +79,7 @@ def test_a_summary_of_recommendations_keeps_its_keys(folder):
         "fallbacks": 0.125,
         "examples": [{"id": "ann", "count": 2, "had": ["a", "b"], "listed": ["c"]}],
     }
-    table = with_summary(pa.table({"id": ["ann"]}), ListSummary.model_validate(stored))
+    table = with_summary(pa.table({"id": ["ann"]}), RecommendationSummary.model_validate(stored))
     assert json.loads(table.schema.metadata[b"graphmill"]) == stored
     parquet.write_table(table, "lists.parquet")
     summary = read_summary(Path("lists.parquet"))

@@ -6,7 +6,7 @@ import pytest
 from support.studies import jobs_of, plan_of, write_study
 
 from graphmill.estimators.cost import Profile
-from graphmill.study.allotment import allot
+from graphmill.portfolio import allot
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -26,13 +26,13 @@ HUGE = replace(TINY, nodes=2_400_000, edges=124_000_000, nonzeros=24_000_000, ex
 
 def allotted(profile, seconds=None):
     (job,) = jobs_of(plan_of(write_study(models=["auto"], training={"epochs": 200})), "portfolio")
-    members = [(m.member, m.settings.model_dump(mode="json")) for m in job.settings.members]
+    members = [(m.member, m.settings) for m in job.settings.members]
     return dict(zip((m.label for m, _ in members), allot(members, profile, seconds), strict=True))
 
 
 def samplers(allotments):
     running = (one.settings for one in allotments.values() if not one.skipped)
-    return {s["sampler"]["name"] for s in running if s["model"]["family"] == "models"}
+    return {s.sampler.name for s in running if s.model.family == "models"}
 
 
 def test_networks_are_sampled_once_the_graph_is_large():

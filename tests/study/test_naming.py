@@ -7,9 +7,9 @@ import pytest
 from support.studies import SMALL, plan_of, run_plan, write_study
 
 from graphmill.errors import GraphmillError
+from graphmill.study.naming import shipped_studies
 from graphmill.study.plan import Plan
 from graphmill.study.resolve import study_from
-from graphmill.study.shipped import shipped_studies
 
 
 def stored_as(path):

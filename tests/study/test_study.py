@@ -33,7 +33,7 @@ def experiment(models="[gcn]", more=""):
         ("device: gpu\n" + experiment(), ["line 1, device:", "auto, cpu, cuda"]),
         (experiment("[mlp, gnc]"), ["line 3, experiments[0].models[1]:", "Did you mean 'gcn'"]),
         (experiment("[{name: gat, head: 4}]"), ["models[0].head:", "Did you mean 'heads'"]),
-        (experiment("[{name: gat, heads: 5}]"), ["line 3", "cannot be shared among 5 heads"]),
+        (experiment("[{name: gat, heads: 5}]"), ["line 3", "must be divisible by"]),
         (experiment("[{name: sage, aggregator: lsmt}]"), ["Did you mean 'lstm'"]),
         (experiment("[{name: gcn, dropout: 1}]"), ["models[0].dropout:", "less than 1"]),
         (experiment("[{name: gcn, recipe: papers}]"), ["Did you mean 'paper'"]),
@@ -90,9 +90,9 @@ def test_a_pair_that_makes_no_sense_is_left_out_with_its_reason(folder):
     study = load(experiment("[gcn, gat]", "samplers: [full, hag]"))
     pairs = [(c.model_name, c.sampler_name) for c in study.configurations]
     assert pairs == [("gcn", "full"), ("gcn", "hag"), ("gat", "full")]
-    ((*names, reason),) = study.left_out
-    assert names == ["cora", "gat", "hag", ""]
-    assert "attention" in reason
+    (pair,) = study.left_out
+    assert (pair.dataset, pair.model, pair.sampler, pair.variant) == ("cora", "gat", "hag", "")
+    assert "attention" in pair.reason
 
 
 def test_a_hag_is_left_out_on_weighted_edges(folder):
@@ -180,9 +180,9 @@ def test_a_study_run_by_name_keeps_what_the_default_run_cuts():
 def test_every_shipped_table_has_a_baseline(choice):
     for job in jobs_of(Plan(select_studies(choice)), "manifest"):
         for problem in job.settings.datasets:
-            baselines = {row["model"] for row in problem["configurations"] if row["ignores_edges"]}
+            baselines = {row.model for row in problem.configurations if row.ignores_edges}
             # In a forecast, trees on the example's own columns stand in for the mlp.
-            is_forecast = any(row["sampler"] == "temporal" for row in problem["configurations"])
+            is_forecast = any(row.sampler == "temporal" for row in problem.configurations)
             assert ("trees" if is_forecast else "mlp") in baselines
 
 

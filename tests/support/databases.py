@@ -12,7 +12,7 @@ from graphmill.data.features import encode, stacked
 from graphmill.datasets.readers import tables as table_reader
 from graphmill.graph.view import whole_view
 from graphmill.io.table import Table
-from graphmill.storage.views import read_encoded_graph
+from graphmill.storage.splits import read_encoded_graph
 from graphmill.study.resolve import load_study
 
 START = pd.Timestamp("2024-01-01")

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from graphmill.graph.build import Edges, build_relation
-from graphmill.graph.events import Events
+from graphmill.graph.record import Events
 from graphmill.graph.view import View
 
 

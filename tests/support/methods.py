@@ -6,12 +6,10 @@ import numpy as np
 import torch
 
 from graphmill.estimators.network_builder import NetworkBuilder
-from graphmill.ops.backend import HOST
+from graphmill.ops.backend import HOST, gather_rows
 from graphmill.ops.features import Features
-from graphmill.ops.gather import gather_rows
-from graphmill.settings.method import NamedSettings
+from graphmill.settings.method import NamedSettings, Training
 from graphmill.settings.registry import available, load
-from graphmill.settings.training import Training
 from graphmill.study.compatibility import model_with_sampler
 from graphmill.tasks.base import LabelBatch
 from graphmill.training.loader import Loader
@@ -69,7 +67,7 @@ def prepare(method, view):
 
 def sampler_of(view, name, seed_nodes, hops=2, **keys):
     method = method_of("gcn", {"depth": hops}, name, keys)
-    return method.sampler(view, prepare(method, view), seed_nodes)
+    return method.bind(view, prepare(method, view)).sampler(seed_nodes)
 
 
 class EveryNode:
@@ -94,8 +92,8 @@ def batches_of(sampler, seed=0, epoch=0):
 def epoch_outputs(method, view, network, seed_nodes):
     """The network's training outputs over one epoch, by ascending seed node."""
     transformed = prepare(method, view)
-    sampler = method.sampler(view, transformed, seed_nodes)
-    steps = list(steps_of(sampler, method.features(view, transformed)))
+    sampler = method.bind(view, transformed).sampler(seed_nodes)
+    steps = list(steps_of(sampler, method.bind(view, transformed).features()))
     outputs = torch.cat([network(step.blocks, step.x) for step in steps])
     return gather_rows(outputs, np.concatenate([step.batch.seed_nodes for step in steps]).argsort())
 

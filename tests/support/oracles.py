@@ -5,7 +5,7 @@ import torch
 from support.graphs import assert_close
 
 from graphmill.nn.network import Layer
-from graphmill.sampling.expansion import whole_block
+from graphmill.sampling.expansion import full_graph_block
 
 
 def edge_index(edges):
@@ -37,7 +37,7 @@ def assert_matches(layer, oracle, pairs, edges, inputs, device, call=None):
     x = torch.randn(edges.node_count, inputs, device=device, requires_grad=True)
     double = x.detach().cpu().double().requires_grad_()
     wrapped = Layer(layer, 0)
-    actual = wrapped([whole_block(edges).to(device)] * wrapped.hops, x)
+    actual = wrapped([full_graph_block(edges).to(device)] * wrapped.hops, x)
     expected = call(double) if call else oracle(double, edge_index(edges))
     assert_close(actual, expected)
     actual.sin().sum().backward()

@@ -6,9 +6,8 @@ import numpy as np
 
 from graphmill.reporting.entries import Entry
 from graphmill.reporting.leaderboard import Leaderboard
-from graphmill.reporting.manifest import Problem
-from graphmill.storage.description import Description
-from graphmill.storage.runs import Run, SeedMetadata, SeedRun
+from graphmill.settings.manifest import Problem
+from graphmill.storage.runs import GraphStatistics, Run, SeedMetadata, SeedRun
 
 GRAPH = {
     "nodes": 10_100,
@@ -26,7 +25,7 @@ def entry(model, scores, *, tests=None, further=None, seconds=1.0, classical=Fal
 
     `tests` are the same by default. `graph` replaces fields of the description.
     """
-    description = Description(**GRAPH | graph)
+    description = GraphStatistics(**GRAPH | graph)
     seeds = []
     for seed, (validation, test) in enumerate(zip(scores, tests or scores, strict=True)):
         metadata = SeedMetadata(

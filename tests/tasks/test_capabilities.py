@@ -13,7 +13,7 @@ def test_each_task_declares_its_capabilities():
         "link": (Level.PAIR, "links"),
         "graph": (Level.GRAPH, None),
         "separate": (Level.GRAPH, None),
-        "forecast": (Level.TIMED, None),
+        "forecast": (Level.TEMPORAL, None),
         "recommend": (Level.USER, "items"),
     }
     supervised = {name for name, task in tasks.items() if task.supervised}

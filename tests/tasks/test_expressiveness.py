@@ -14,10 +14,9 @@ import pytest
 from support.studies import plan_of, results, run_plan, write_study
 
 from graphmill.datasets.readers import trees
-from graphmill.graph.build import build_graph
-from graphmill.graph.collection import disjoint_union
-from graphmill.graph.homophily import adjusted_homophily
+from graphmill.graph.build import build_graph, disjoint_union
 from graphmill.ops.cpu.refinement import graph_colours
+from graphmill.training.description import adjusted_homophily
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 SCORING = ("download", "ingest", "split", "precompute", "train", "manifest", "report")
@@ -28,7 +27,9 @@ def separated(dataset, *models):
     study = write_study(models=models, dataset=dataset, seeds=1, training={"epochs": 1})
     plan = run_plan(plan_of(study), *SCORING)
     rows = {(row["model"], row["variant"]): row for row in results()}
-    listed = plan.jobs["data/studies/study.json"].settings.datasets[0]["configurations"]
+    listed = (
+        plan.jobs["data/studies/study.json"].settings.datasets[0].model_dump()["configurations"]
+    )
     own = [rows[c["model"], c["variant"]] for c in listed]
     return [(float(row["test_confused_pairs"]), float(row["test_pairs_beyond_wl"])) for row in own]
 

@@ -18,7 +18,7 @@ from graphmill.errors import GraphmillError
 from graphmill.estimators.base import Context
 from graphmill.estimators.trial import Trial
 from graphmill.graph.record import Role
-from graphmill.nn.readout import Readout
+from graphmill.nn.decoders import Readout
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.graphs import read_graph
 from graphmill.study.resolve import load_study

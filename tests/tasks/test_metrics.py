@@ -11,12 +11,12 @@ from graphmill.estimators.base import Context
 from graphmill.estimators.trial import Trial
 from graphmill.graph.build import build_graph
 from graphmill.graph.record import Role
-from graphmill.settings.split import SplitSettings
+from graphmill.settings.task import SplitSettings
 from graphmill.storage.artifact import Artifact
-from graphmill.storage.views import read_view
+from graphmill.storage.splits import read_view
 from graphmill.tasks import metrics
 from graphmill.tasks.base import Outputs
-from graphmill.tasks.splits.stratified import random_splits
+from graphmill.tasks.splits.nodes import random_splits
 from graphmill.tasks.targets.calibration import fit_temperature
 from graphmill.tasks.targets.classification import Multilabel
 

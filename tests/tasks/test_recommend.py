@@ -158,7 +158,7 @@ def test_each_node_is_embedded_once_per_layer_whichever_model_wins(monkeypatch):
     run_plan(plan, "ingest", "split", "precompute", "train")
     rows, forward = [], PinSageConv.forward
     monkeypatch.setattr(
-        PinSageConv, "forward", lambda *a: (rows.append(a[1].destinations), forward(*a))[1]
+        PinSageConv, "forward", lambda *a: (rows.append(a[1].n_dst), forward(*a))[1]
     )
     run_plan(plan, "mapreduce")
     assert len(jobs_of(plan, "mapreduce")) == 4 * 3 + 1
@@ -170,7 +170,7 @@ def test_each_node_is_embedded_once_per_layer_whichever_model_wins(monkeypatch):
     ("model", "exact"), [("pinsage", True), ("pinsage", False), ("item_knn", True)]
 )
 def test_recommendations_are_the_nearest_items_by_the_users_ids(model, exact, monkeypatch):
-    monkeypatch.setattr("graphmill.ranking.nearest.MAX_EXACT_SCORES", 10**10 * exact)
+    monkeypatch.setattr("graphmill.ranking.products.MAX_EXACT_SCORES", 10**10 * exact)
     table = purchases().sort_values("when")
     run_plan(study([model], purchase_dataset(table, {"name": "recommend", "k": 5})))
     listed = pd.read_parquet(OUT / "recommendations.parquet")

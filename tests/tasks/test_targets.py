@@ -8,17 +8,16 @@ from scipy.special import expit, softmax
 from sklearn.metrics import f1_score
 
 from graphmill.storage.migration import upgraded_target
+from graphmill.tasks.targets.base import Vectors
 from graphmill.tasks.targets.calibration import (
     Calibration,
     class_thresholds,
     fit_affine,
     label_thresholds,
 )
-from graphmill.tasks.targets.classification import Multiclass, Multilabel
+from graphmill.tasks.targets.classification import Links, Multiclass, Multilabel
 from graphmill.tasks.targets.kinds import read_target, stored_target
-from graphmill.tasks.targets.links import Links
 from graphmill.tasks.targets.regression import Regression
-from graphmill.tasks.targets.vectors import Vectors
 
 
 def drawn_classes(shares, count, seed=0):

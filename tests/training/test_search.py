@@ -11,7 +11,7 @@ from support.tables import own_dataset, shop
 from graphmill import search
 from graphmill.errors import GraphmillError
 from graphmill.reporting.fronts import pareto_front
-from graphmill.settings.goal import Goal
+from graphmill.settings.method import Goal
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.models import read_model
 from graphmill.study.resolve import load_study

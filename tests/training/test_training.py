@@ -13,7 +13,7 @@ from support.trials import same_weights, trainer_of, training_job, trial
 from graphmill.errors import GraphmillError
 from graphmill.estimators.trial import Trial
 from graphmill.graph.record import Role
-from graphmill.settings.training import Training
+from graphmill.settings.method import Training
 from graphmill.storage.artifact import Artifact, write_artifact
 from graphmill.storage.graphs import read_graph, write_graph
 from graphmill.storage.runs import read_run

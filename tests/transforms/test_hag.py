@@ -21,7 +21,7 @@ from graphmill.errors import GraphmillError
 from graphmill.graph.hag import Hag
 from graphmill.nn.network import Shape
 from graphmill.sampling.block import Operator
-from graphmill.sampling.expansion import Expander, whole_block
+from graphmill.sampling.expansion import Expander, full_graph_block
 from graphmill.sampling.hag import HagBlock, with_hag
 from graphmill.transforms import shared_consumers, shared_sources
 from graphmill.transforms.hag import additions
@@ -48,7 +48,7 @@ def most_shared(rows, columns):
 
 
 def csr_of(edges):
-    return whole_block(edges).csr.arrays
+    return full_graph_block(edges).csr.arrays
 
 
 @constructions
@@ -132,7 +132,7 @@ def test_auto_keeps_a_hag_only_where_it_pays(method):
     sparse = view_of(random_adjacency(2000, 8000))
     assert method.compute(sparse, 1).intermediates > 0
     assert method.compute(sparse, "auto", 64).intermediates == 0
-    block = whole_block(sparse.edges)
+    block = full_graph_block(sparse.edges)
     assert with_hag(block, method.compute(sparse, "auto", 64)) is block
     cliques = view_of(relation(200, [(u, v) for u in range(200) for v in range(u % 2, u, 2)]))
     first, again = (method.compute(cliques, "auto", 64) for _ in range(2))
@@ -144,9 +144,9 @@ def test_auto_keeps_a_hag_only_where_it_pays(method):
 @pytest.mark.parametrize("destinations", [np.arange(40), np.array([7, 39, 3])], ids=["all", "few"])
 def test_hag_maximum_equals_the_dense_one(device, method, destinations):
     edges = random_adjacency(edges=600, directed=True)
-    block = with_hag(Expander(edges).whole(destinations), method.compute(view_of(edges), 100)).to(
-        device
-    )
+    block = with_hag(
+        Expander(edges).unsampled(destinations), method.compute(view_of(edges), 100)
+    ).to(device)
     linked = dense(edges)[destinations, :, None] > 0
     assert_same_function(
         lambda x: block.maximum(x[block.nodes]),
@@ -158,7 +158,7 @@ def test_hag_maximum_equals_the_dense_one(device, method, destinations):
 
 def test_large_levels_are_shared_among_threads(device):
     edges = random_adjacency(300, 30_000)
-    block = with_hag(whole_block(edges), shared_sources.compute(view_of(edges), 4)).to(device)
+    block = with_hag(full_graph_block(edges), shared_sources.compute(view_of(edges), 4)).to(device)
     assert_same_function(
         lambda x: block.aggregate(Operator("mean"), x),
         normalised(dense(edges), "mean", False).matmul,
@@ -170,7 +170,7 @@ def test_large_levels_are_shared_among_threads(device):
 def test_lstm_takes_one_step_per_distinct_prefix():
     view = view_of(random_adjacency(edges=200))
     method = method_of("sage", {"aggregator": "lstm", "depth": 1}, "hag")
-    (batch,) = batches_of(method.sampler(view, {}, np.arange(40)))
+    (batch,) = batches_of(method.bind(view, {}).sampler(np.arange(40)))
     orders = [
         sorted(
             row, key=lambda node: (-view.edges.weighted_degrees[node], node * 0x9E3779B1 % 2**32)
@@ -200,7 +200,7 @@ def test_hag_aggregation_equals_the_dense_one(
 ):
     edges = random_adjacency(edges=600, directed=True)
     hag = method.compute(view_of(edges), capacity)
-    block = with_hag(Expander(edges).whole(destinations), hag).to(device)
+    block = with_hag(Expander(edges).unsampled(destinations), hag).to(device)
     assert_same_function(
         lambda x: block.aggregate(Operator(normalisation, loops), x[block.nodes]),
         normalised(dense(edges), normalisation, loops)[destinations].matmul,

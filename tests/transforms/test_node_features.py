@@ -8,16 +8,16 @@ import pytest
 from scipy import sparse
 from support.graphs import assert_close, dense, random_adjacency, relation, view_of
 
-from graphmill.estimators.network_inputs import NetworkInputs
+from graphmill.estimators.network_inputs import FeatureTransformer
 from graphmill.settings.model import ModelSettings
-from graphmill.transforms import spectrum, structure
+from graphmill.transforms import graph_features
 from graphmill.transforms.compression import fit_compression
-from graphmill.transforms.neighbourhoods import Neighbourhoods
+from graphmill.transforms.graph_features import Neighbourhoods
 
 
 @pytest.mark.parametrize(
     ("name", "reduce"),
-    [("mean", np.mean), ("maximum", np.max), ("minimum", np.min), ("deviation", np.std)],
+    [("mean", np.mean), ("maximum", np.max), ("minimum", np.min), ("std", np.std)],
 )
 def test_aggregates_are_numpys_of_each_nodes_neighbours(name, reduce):
     view = view_of(random_adjacency(directed=True))
@@ -27,9 +27,9 @@ def test_aggregates_are_numpys_of_each_nodes_neighbours(name, reduce):
 
 
 def test_structure_matches_networkx(monkeypatch):
-    monkeypatch.setattr(structure, "PAGERANK_STEPS", 100)
+    monkeypatch.setattr(graph_features, "PAGERANK_STEPS", 100)
     karate = nx.karate_club_graph()
-    found = structure.structural_features(Neighbourhoods(relation(34, list(karate.edges))))
+    found = graph_features.structural_features(Neighbourhoods(relation(34, list(karate.edges))))
     assert_close(np.expm1(found[:, 0]), [degree for _, degree in karate.degree])
     ranks = nx.pagerank(karate, weight=None, tol=1e-9)
     assert_close(np.expm1(found[:, 2]) / 34, list(ranks.values()))
@@ -37,13 +37,13 @@ def test_structure_matches_networkx(monkeypatch):
 
 
 def test_the_spectrum_is_that_of_the_regularised_adjacency(monkeypatch):
-    monkeypatch.setattr(spectrum, "ITERATIONS", 60)
+    monkeypatch.setattr(graph_features, "ITERATIONS", 60)
     edges = relation(60, list(nx.planted_partition_graph(3, 20, 0.7, 0.05, seed=0).edges))
     a = dense(edges).numpy()
     scale = (a.sum(1) + a.sum(1).mean()) ** -0.5
     vectors = np.linalg.eigh(scale[:, None] * a * scale)[1][:, -3:]
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    found = spectrum.fit_spectrum(view_of(edges), 3)
+    found = graph_features.fit_spectrum(view_of(edges), 3)
     assert_close(found @ found.T / 3, vectors @ vectors.T, 1e-3)
 
 
@@ -63,7 +63,7 @@ def test_wide_features_are_projected_and_numbers_kept(matrix):
 
 def test_piecewise_features_rise_through_one_octile_after_another():
     view = replace(view_of(random_adjacency(81)), features=np.arange(1, 82, dtype="f4")[:, None])
-    inputs = NetworkInputs(ModelSettings(piecewise=True), {})
+    inputs = FeatureTransformer(ModelSettings(piecewise=True), {})
     inputs.fit(view, {})
     assert inputs(view).features[25].tolist() == [26, 1, 1, 0, -1, -1, -1, -1, -1]
 
@@ -71,4 +71,4 @@ def test_piecewise_features_rise_through_one_octile_after_another():
 def test_the_features_of_a_nodes_edges_reach_any_network():
     edges = relation(3, [(0, 2), (1, 2)], directed=True)
     edges = replace(edges, features=np.array([[1], [4]], np.float32))
-    assert structure.edge_summary(edges)[:, 1].tolist() == [0, 0, 2.5]
+    assert graph_features.edge_summary(edges)[:, 1].tolist() == [0, 0, 2.5]

@@ -11,7 +11,7 @@ from support.graphs import dense, normalised, random_adjacency, relation, view_o
 from graphmill.ops.cpu.paths import Walker
 from graphmill.ops.cpu.random import key_of
 from graphmill.transforms import contents, hard_negatives, restart, walks
-from graphmill.transforms.skipgram import walk_vectors
+from graphmill.transforms.skipgram import deepwalk_embeddings
 
 
 def typed_view(edges, sizes):
@@ -96,7 +96,7 @@ def test_walks_are_the_same_on_one_thread_and_on_two():
 
 def test_skip_gram_puts_a_clique_together():
     pairs = [(u, v) for u in range(24) for v in range(u) if u // 8 == v // 8] + [(0, 8), (9, 16)]
-    vectors = walk_vectors(relation(25, pairs), 16, 20, 20, 3, seed=0)
+    vectors = deepwalk_embeddings(relation(25, pairs), 16, 20, 20, 3, seed=0)
     assert not vectors[24].any()
     unit = vectors[:24] / np.linalg.norm(vectors[:24], axis=1, keepdims=True)
     nearest = np.argsort(-unit @ unit.T, axis=1)[:, :8]
@@ -109,7 +109,7 @@ def test_a_new_node_takes_its_contents_from_its_neighbours():
     kept = visible[view.edges.indices] & visible[view.edges.destinations()]
     learned = contents.compute(replace(view, edges=view.edges.keep(kept), visible=visible), 4)
     assert not learned["vectors"][20].any()
-    parts = contents.contents_of(view, **learned).reshape(55, 5, 4) / 2
+    parts = contents.content_vectors(view, **learned).reshape(55, 5, 4) / 2
     mean = (dense(view.edges).numpy() @ parts[:, 0])[20]
     assert parts[20, 0] == pytest.approx(mean / np.linalg.norm(mean), abs=1e-5)
     assert parts[20, 1] == pytest.approx(parts[20, 0], abs=1e-5)

@@ -3,13 +3,13 @@ import sys
 from pathlib import Path
 
 from graphmill.errors import GraphmillError, user_message
-from graphmill.runner import clock, server, snakemake_internals
+from graphmill.runner import server, snakemake_internals
 from graphmill.runner import resources as job_resources
 from graphmill.runner.launch import frozen_objects
 from graphmill.runner.ownership import is_user_file, refuse_to_replace_user_files
 from graphmill.runner.staleness import write_blocked_reports
 from graphmill.runner.workspace import remove_abandoned_folders, wait_for_fit
-from graphmill.study import paths
+from graphmill.study import clock, paths
 from graphmill.study.default_run import select_studies
 from graphmill.study.job import ALLOCATOR, QUIET
 from graphmill.study.plan import Plan

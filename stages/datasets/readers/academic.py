@@ -11,11 +11,9 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from ...graph.build import Edges, build_nodes
-from ...graph.events import Events
-from ...graph.heterogeneous import build_heterogeneous
+from ...graph.build import Edges, build_heterogeneous, build_nodes
 from ...graph.pairs import pair_keys
-from ...graph.record import Graph, Role
+from ...graph.record import Events, Graph, Role
 from ...settings.strict import Strict
 
 CLASSES = range(4)

@@ -1,4 +1,4 @@
-"""A generator of degree-corrected block models (Karrer and Newman 2011), of any size."""
+"""A generator of degree-corrected block models (Karrer and Newman 2011). Each block has a class."""
 
 from pathlib import Path
 
@@ -18,8 +18,8 @@ class Settings(Strict):
         default=12.0, description="The mean degree, before duplicates and self-loops are dropped."
     )
     exponent: float = Field(default=2.5, gt=2, description="The degrees' power-law exponent.")
-    classes: int = Field(default=6, ge=2, description="The classes; a community has one.")
-    community_size: PositiveInt = Field(default=250, description="Nodes per community, roughly.")
+    classes: int = Field(default=6, ge=2, description="The number of classes.")
+    community_size: PositiveInt = Field(default=250, description="The mean size of a community.")
     mixing: float = Field(default=0.3, ge=0, le=1, description="The fraction of random edges.")
     features: PositiveInt = Field(default=32, description="Gaussian features per node.")
     signal: NonNegativeFloat = Field(

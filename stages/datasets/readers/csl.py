@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...graph.collection import disjoint_union
+from ...graph.build import disjoint_union
 from ...graph.record import Graph
 from ...settings.strict import Strict as Settings
 from ..pickles import load_pickle

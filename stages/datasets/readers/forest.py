@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from ...graph.collection import disjoint_union
+from ...graph.build import disjoint_union
 from ...graph.record import Graph
 from ...settings.strict import Strict
 

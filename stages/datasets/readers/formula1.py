@@ -17,10 +17,9 @@ from ...io.ids import lookup
 from ...io.numbers import parse_numbers
 from ...io.sources import read_table
 from ...io.table import Table, text
-from ...settings.schema import Schema
+from ...settings.schema import Schema, TargetTable
 from ...settings.strict import Strict
 from ...settings.tables import NodeTable, TableFile
-from ...settings.targets import TargetTable
 
 DAY = np.timedelta64(1, "D")
 MAX_CUT_OFFS = 40
@@ -52,9 +51,9 @@ FINISHED = 1  # the statusId of a driver who completed the race
 
 
 class Settings(Strict):
-    label: Literal["dnf", "top3", "position"] = Field(description="What to predict of a driver.")
-    validation_year: int = Field(default=2005, description="Validation starts with this year.")
-    test_year: int = Field(default=2010, description="The test starts with this one.")
+    label: Literal["dnf", "top3", "position"] = Field(description="The label of a driver.")
+    validation_year: int = Field(default=2005, description="The first validation year.")
+    test_year: int = Field(default=2010, description="The first test year.")
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:

@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 
 from ...errors import GraphmillError
-from ...graph.collection import disjoint_union
+from ...graph.build import disjoint_union
 from ...graph.record import Graph
 from ...settings.strict import Strict as Settings
 

@@ -6,10 +6,8 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from ...graph.build import Edges, build_nodes
-from ...graph.events import Events
-from ...graph.heterogeneous import build_heterogeneous
-from ...graph.record import Graph, Role
+from ...graph.build import Edges, build_heterogeneous, build_nodes
+from ...graph.record import Events, Graph, Role
 from ...settings.strict import Strict
 
 # Files are named by the initials of the node types.

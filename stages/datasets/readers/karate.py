@@ -13,7 +13,7 @@ from ...settings.strict import Strict
 
 class Settings(Strict):
     weighted: bool = Field(
-        default=False, description="Weight each friendship by the settings in which the two met."
+        default=False, description="Weight each friendship by its number of shared activities."
     )
 
 

@@ -9,10 +9,8 @@ from pyarrow import compute, csv
 from pydantic import Field
 
 from ...data.features import encode, fit_encoders, stacked
-from ...graph.build import Edges, build_nodes
-from ...graph.events import Events
-from ...graph.heterogeneous import build_heterogeneous
-from ...graph.record import Encoding, Graph
+from ...graph.build import Edges, build_heterogeneous, build_nodes
+from ...graph.record import Encoding, Events, Graph
 from ...io.table import Table
 from ...settings.strict import Strict
 from ...settings.tables import Kind
@@ -22,7 +20,7 @@ KINDS: dict[str, Kind] = {"genres": "text", "title": "text", "year": "number"}
 
 class Settings(Strict):
     titles: bool = Field(
-        default=True, description="With `false`, a film's features are its genres alone."
+        default=True, description="Use a film's title and year as features, besides its genres."
     )
 
 

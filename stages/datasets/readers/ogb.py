@@ -11,9 +11,9 @@ from pydantic import Field
 
 from ...errors import GraphmillError
 from ...graph.build import build_graph
-from ...graph.featureless import with_stand_in
+from ...graph.featureless import with_fallback_features
 from ...graph.record import Graph, Role
-from ...io.archives import unpacked_size
+from ...io.integrity import unpacked_size
 from ...settings.strict import Strict
 from ...settings.tables import Featureless
 
@@ -22,7 +22,7 @@ ROLES = {"train": Role.TRAIN, "valid": Role.VALIDATION, "test": Role.TEST}
 
 class Settings(Strict):
     folder: str = Field(description="The folder that holds raw/ and split/.")
-    featureless: Featureless = Field(default="auto", description="The same as in a node table.")
+    featureless: Featureless = Field(default="auto", description="The fallback features.")
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
@@ -45,7 +45,7 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     }
     edges = _read_matrix(root / "raw/edge.csv.gz", pa.int64())
     graph = build_graph(edges[:, 0], edges[:, -1], x, labels, classes, splits=splits)
-    return with_stand_in(graph, settings.featureless)
+    return with_fallback_features(graph, settings.featureless)
 
 
 def _read_matrix(path: Path | zipfile.Path, dtype: pa.DataType) -> np.ndarray:

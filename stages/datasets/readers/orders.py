@@ -13,10 +13,9 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from ...data.ingestion import graph_from_tables
 from ...graph.record import Graph
 from ...io.typed import table_from_columns
-from ...settings.schema import Schema
+from ...settings.schema import DerivedTargets, Schema
 from ...settings.strict import Strict
 from ...settings.tables import NodeTable
-from ...settings.targets import DerivedTargets
 
 START = np.datetime64("2023-01-01T00:00:00")
 DAY = 86_400
@@ -27,20 +26,21 @@ CHURN = (0.01, 0.25)
 
 
 class Settings(Strict):
-    customers: PositiveInt = Field(default=300, description="They join in the first half.")
-    products: PositiveInt = Field(default=40, description="Each has a price and an aisle.")
+    customers: PositiveInt = Field(default=300, description="The number of customers.")
+    products: PositiveInt = Field(default=40, description="The number of products.")
     orders: PositiveInt = Field(
-        default=30, description="Per customer who never leaves, on average."
+        default=30, description="The mean number of orders of a customer who never churns."
     )
-    days: PositiveInt = Field(default=730, description="The length of the history.")
+    days: PositiveInt = Field(default=730, description="The length of the history in days.")
     within: str = Field(default="60d", description="The window in which to predict an order.")
-    seed: NonNegativeInt = Field(default=0, description="Seeds the whole database.")
+    seed: NonNegativeInt = Field(default=0, description="The generator's random seed.")
 
 
 def generate(settings: Settings) -> dict[str, pa.Table]:
     """Return the tables `customers`, `products` and `orders`."""
     random = np.random.default_rng(settings.seed)
     end = settings.days * DAY
+    # All customers join in the first half of the history.
     join_times = random.integers(end // 2, size=settings.customers)
     is_member = random.random(settings.customers) < 0.3
     prices = random.lognormal(3, 0.7, settings.products).round(2)

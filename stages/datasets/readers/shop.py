@@ -1,30 +1,31 @@
-"""A generator of a customer-product graph, in which customers buy mostly from one aisle."""
+"""A generator of a customer-product graph, in which customers buy mostly from one aisle.
+
+That aisle is the customer's class. Products are split evenly into aisles.
+"""
 
 from pathlib import Path
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from ...graph.build import Edges, build_nodes
-from ...graph.events import Events
-from ...graph.heterogeneous import build_heterogeneous
-from ...graph.record import Graph
+from ...graph.build import Edges, build_heterogeneous, build_nodes
+from ...graph.record import Events, Graph
 from ...settings.strict import Strict
 
 FEATURES = 16
 
 
 class Settings(Strict):
-    customers: PositiveInt = Field(default=400, description="A customer's class is an aisle.")
-    products: PositiveInt = Field(default=600, description="Products are split evenly into aisles.")
+    customers: PositiveInt = Field(default=400, description="The number of customers.")
+    products: PositiveInt = Field(default=600, description="The number of products.")
     aisles: int = Field(default=12, ge=2, description="The number of product categories.")
     departments: NonNegativeInt = Field(
         default=0,
         description="The number of groups of aisles. If above 0, features reveal only the "
         "department, and a random edge stays within it.",
     )
-    brands: NonNegativeInt = Field(default=0, description="Brand nodes per aisle.")
-    purchases: PositiveInt = Field(default=15, description="Per customer, including repeats.")
+    brands: NonNegativeInt = Field(default=0, description="The number of brands per aisle.")
+    purchases: PositiveInt = Field(default=15, description="Purchases per customer, with repeats.")
     mixing: float = Field(default=0.3, ge=0, le=1, description="The fraction of random edges.")
     signal: NonNegativeFloat = Field(
         default=1.5, description="The norm of an aisle's mean features, with noise of variance 1."

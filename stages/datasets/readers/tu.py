@@ -7,9 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from ...errors import GraphmillError
-from ...graph.build import build_graph, build_nodes
-from ...graph.collection import make_collection
-from ...graph.featureless import with_stand_in
+from ...graph.build import build_graph, build_nodes, make_collection
+from ...graph.featureless import with_fallback_features
 from ...graph.record import Graph
 from ...settings.strict import Strict
 
@@ -46,7 +45,7 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     else:
         targets = _parse(texts, "graph_attributes", float, len(ids))[:, 0]
         graphs = build_nodes(no_features, targets, None, ids=ids)
-    return make_collection(with_stand_in(graph, "structure"), graphs, graph_index)
+    return make_collection(with_fallback_features(graph, "structure"), graphs, graph_index)
 
 
 def _parse(texts: dict[str, bytes], part: str, dtype: type, rows: int | None = None) -> np.ndarray:

@@ -13,7 +13,7 @@ from ...graph.record import Role
 from ...graph.view import View
 from ...storage.artifact import Arrays
 from ...tasks.base import BaseTask
-from ...tasks.histories import HistoryTask
+from ...tasks.recommend import HistoryTask
 from ..base import BaseEstimator, State
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ...graph.view import View
-from ...nn.readout import Readout
+from ...nn.decoders import Readout
 from ...ranking.scorer import ConstantScorer
 from ...settings.model import EstimatorSettings
 from ...tasks.base import BaseTask, Outputs

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt
 from ...graph.view import View
 from ...settings.model import EstimatorSettings
 from ...tasks.base import BaseTask, Outputs
-from ...transforms.skipgram import walk_vectors
+from ...transforms.skipgram import deepwalk_embeddings
 from ..base import BaseEstimator, State
 
 
@@ -46,4 +46,4 @@ class Estimator(BaseEstimator):
     def _vectors(self, view: View) -> np.ndarray:
         settings = self.settings
         walk_options = (settings.walks, settings.length, settings.window)
-        return walk_vectors(view.edges, settings.embedding, *walk_options, self.context.seed)
+        return deepwalk_embeddings(view.edges, settings.embedding, *walk_options, self.context.seed)

@@ -15,7 +15,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from scipy import sparse
 
 from ...graph.view import View
-from ...ranking.products import Product
+from ...ranking.products import ProductScorer
 from ...ranking.queries import binary_matrix, chunks
 from ...settings.model import EstimatorSettings
 from ...storage.artifact import Arrays, add_prefix
@@ -71,7 +71,7 @@ class Estimator(Collaborative):
             x = sparse.csr_array(parts, tuple(map(len, self.ends)), copy=True)
             left = left @ x.T
             right = x @ right
-        scorer = Product([left, arrays["core"], sparse.csr_array(right)])
+        scorer = ProductScorer([left, arrays["core"], sparse.csr_array(right)])
         return Outputs(torch.empty(len(nodes), 0), scorer=scorer)
 
 

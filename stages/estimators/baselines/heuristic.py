@@ -7,13 +7,13 @@ import torch
 from scipy import sparse
 
 from ...graph.view import View
-from ...ranking.products import Product
+from ...ranking.products import ProductScorer
 from ...tasks.base import BaseTask, Outputs
 from ..base import BaseEstimator, State
 
 
 class Heuristic(BaseEstimator):
-    scorer_class = Product
+    scorer_class = ProductScorer
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
         """There is nothing to learn."""

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from ...graph.view import View
 from ...ops.cpu.jit import reordering_kernel
-from ...ranking.nearest import Nearest
+from ...ranking.products import EmbeddingScorer
 from ...ranking.queries import Queries
 from ...settings.model import EstimatorSettings
 from ...storage.artifact import Arrays
@@ -65,7 +65,7 @@ class Estimator(Collaborative):
         return Outputs(torch.from_numpy(vectors[nodes]), scorer=scorer)
 
 
-class FoldingIn(Nearest):
+class FoldingIn(EmbeddingScorer):
     """Solves for a query's vector from its history. `vectors` are zero except for the items."""
 
     floor = 0.0

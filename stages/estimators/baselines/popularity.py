@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from ...graph.view import View
-from ...ranking.products import Popular
+from ...ranking.products import PopularityScorer
 from ...settings.model import EstimatorSettings
 from ...tasks.base import BaseTask
 from ..base import State
@@ -18,7 +18,7 @@ class Settings(EstimatorSettings):
 class Estimator(Heuristic):
     """score(u, v) = d(v). Where (u, v) and (v, u) are one pair, it is d(u) d(v)."""
 
-    scorer_class = Popular
+    scorer_class = PopularityScorer
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
         source_range, destination_range = task.metadata.ends

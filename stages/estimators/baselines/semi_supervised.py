@@ -14,13 +14,12 @@ from ...graph.record import Role
 from ...graph.view import View
 from ...nn.network import TaskLoss
 from ...ops.adam import Adam
-from ...ops.backend import HOST
+from ...ops.backend import HOST, gather_rows
 from ...ops.features import Features
-from ...ops.gather import gather_rows
 from ...ops.sparse import Rows
 from ...ops.stopwatch import stopwatch
+from ...settings.method import Training
 from ...settings.model import EstimatorSettings
-from ...settings.training import Training
 from ...tasks.base import BaseTask, Outputs
 from ...training.trainer import EarlyStopping, Epoch
 from ..base import BaseEstimator, FitResult, State

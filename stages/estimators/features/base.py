@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from ...graph.record import Role
 from ...graph.view import View
 from ...storage.artifact import Arrays
-from ...tasks.base import BaseTask, Outputs
-from ...tasks.labelled import LabelledTask
+from ...tasks.base import BaseTask, LabelledTask, Outputs
 from ..boosting import Examples, TreeSettings
 
 # Maps (examples, columns) to (examples, outputs). `torch.from_numpy` returns the rows unchanged.

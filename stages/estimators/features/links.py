@@ -24,11 +24,12 @@ from scipy import sparse
 
 from ...graph.pairs import isin_sorted, pair_keys
 from ...graph.record import Adjacency, FeatureMatrix, Role
-from ...graph.relations import undirected
+from ...graph.relations import to_undirected
+from ...graph.scaling import l2_normalise
 from ...graph.view import View
 from ...ranking import paths
 from ...ranking.evaluation import EvaluationQueries
-from ...ranking.products import Product
+from ...ranking.products import ProductScorer
 from ...ranking.queries import Catalogue, Queries, binary_matrix, row_indices
 from ...ranking.scorer import ConstantScorer, Scorer, query_batches, top_lists
 from ...storage.artifact import Arrays
@@ -42,7 +43,7 @@ from ...transforms.compression import (
     fit_compression,
     fitting_rows,
 )
-from ...transforms.neighbourhoods import Neighbourhoods
+from ...transforms.graph_features import Neighbourhoods
 from ..boosting import Examples
 from .base import FeatureTable, RowModel
 
@@ -105,14 +106,14 @@ class PairFeatures:
         self._similarities = []
         if contents:
             node_columns.append(contents.dense)
-            graph = Neighbourhoods(undirected(edges))
+            graph = Neighbourhoods(to_undirected(edges))
             x = contents.projected
             one_hop = graph.symmetric(x)
             two_hops = graph.symmetric(one_hop + x) + one_hop + x
-            x, one_hop, two_hops = map(_unit_rows, (x, one_hop, two_hops))
+            x, one_hop, two_hops = map(l2_normalise, (x, one_hop, two_hops))
             pairs = [(contents.weighted, contents.weighted), (two_hops, two_hops), (one_hop, x)]
             pairs += [(x, one_hop), (x, x), (one_hop, one_hop)]
-            self._similarities = [Product([left, right.T]) for left, right in pairs]
+            self._similarities = [ProductScorer([left, right.T]) for left, right in pairs]
         self._node_columns = np.hstack(node_columns, dtype=np.float32)
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
@@ -147,12 +148,7 @@ class PairFeatures:
 
 
 def _idf_weighted(features: FeatureMatrix, rarity: np.ndarray) -> FeatureMatrix:
-    return _unit_rows(features @ sparse.diags_array(rarity))
-
-
-def _unit_rows(rows: FeatureMatrix) -> FeatureMatrix:
-    lengths = np.sqrt((rows * rows).sum(axis=1))
-    return sparse.diags_array(1 / np.maximum(lengths, np.float32(1e-12))) @ rows
+    return l2_normalise(features @ sparse.diags_array(rarity))
 
 
 class LinkTable(FeatureTable):
@@ -236,7 +232,7 @@ def _sample_pairs(
         rate = min(1.0, NEGATIVES * links.nnz / max(candidates.nnz, 1))
         rows = np.repeat(np.arange(queries.size), RANDOM_NEGATIVES)
         drawn = np.column_stack([rows, rng.integers(items.start, items.stop, len(rows))])
-        random_pairs = binary_matrix(drawn, candidates.shape) > candidates + queries.known
+        random_pairs = binary_matrix(drawn, candidates.shape) > candidates + queries.excluded
         candidates.data = (rng.random(candidates.nnz) < rate) / np.float32(rate)
         # All pairs that were not retrieved are down-weighted alike, which preserves their odds.
         scale = min(1.0, MAX_RANDOM_WEIGHT / rate * RANDOM_NEGATIVES / len(items))

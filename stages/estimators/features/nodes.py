@@ -11,12 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from ...graph.record import Role
-from ...graph.relations import relations_of, undirected
+from ...graph.relations import relations_of, to_undirected
 from ...graph.view import View
-from ...nn.readout import Readout
+from ...nn.decoders import Readout
 from ...storage.artifact import Metadata, add_prefix, select_group
-from ...tasks.base import Outputs
-from ...tasks.labelled import LabelledTask
+from ...tasks.base import LabelledTask, Outputs
 from ...transforms.compression import (
     MIN_NONZEROS,
     Compression,
@@ -25,10 +24,14 @@ from ...transforms.compression import (
     fit_compression,
     fitting_rows,
 )
+from ...transforms.graph_features import (
+    Neighbourhoods,
+    edge_summary,
+    fit_spectrum,
+    spectral_features,
+    structural_features,
+)
 from ...transforms.known_labels import FOLDS, KnownLabels, mean_label, multi_hop_labels
-from ...transforms.neighbourhoods import Neighbourhoods
-from ...transforms.spectrum import fit_spectrum, spectral_features
-from ...transforms.structure import edge_summary, structural_features
 from ..base import GraphCache, State
 from ..boosting import TreeSettings
 from .base import LabelledTable, RowModel
@@ -143,7 +146,7 @@ class _Topology:
     """The aggregators and the columns of a view that do not depend on its node features."""
 
     def __init__(self, view: View, spectrum: np.ndarray | None) -> None:
-        self.graph = graph = Neighbourhoods(undirected(view.edges))
+        self.graph = graph = Neighbourhoods(to_undirected(view.edges))
         relations = relations_of(view, "both", "separate")
         self.relations = list(map(Neighbourhoods, relations)) if len(relations) > 1 else []
         x = structural_features(graph)
@@ -157,7 +160,7 @@ class _Topology:
 
 def _extremes(graph: Neighbourhoods, x: np.ndarray, mean: np.ndarray) -> list[np.ndarray]:
     """Return the neighbours' maximum, minimum and standard deviation, of x and of `mean`."""
-    aggregators = (graph.maximum, graph.minimum, graph.deviation)
+    aggregators = (graph.maximum, graph.minimum, graph.std)
     return [aggregate(values) for values in (x, mean) for aggregate in aggregators]
 
 

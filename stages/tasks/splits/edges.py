@@ -2,13 +2,13 @@
 
 from ...errors import GraphmillError
 from ...graph.record import Graph, is_known
-from ...settings.split import SplitSettings
+from ...settings.task import SplitSettings
 from ...storage.artifact import Arrays, add_prefix
 from ...storage.splits import SplitMetadata
 from .pairs import PairSplit
 
 
-def divide(
+def make_splits(
     graph: Graph, split: SplitSettings, views: list[tuple[str, str]], relation: str | None = None
 ) -> tuple[Arrays, SplitMetadata]:
     splitter = PairSplit(graph, relation, split)

@@ -2,14 +2,13 @@
 
 from ...errors import GraphmillError
 from ...graph.record import Graph
-from ...settings.split import SplitSettings
+from ...settings.task import SplitSettings
 from ...storage.artifact import Arrays
 from ...storage.splits import SplitMetadata
-from .nodes import split_metadata
-from .stratified import random_splits
+from .nodes import random_splits, split_metadata
 
 
-def divide(
+def make_splits(
     graph: Graph, split: str | SplitSettings, views: list[tuple[str, str]], labelled: bool
 ) -> tuple[Arrays, SplitMetadata]:
     """Split the graphs. Unless `labelled`, all of them are used for both validation and test."""

@@ -3,16 +3,15 @@
 import numpy as np
 
 from ...errors import GraphmillError
-from ...graph.events import Events
-from ...graph.pairs import hashed, pair_keys
-from ...graph.record import PARTS, Graph
-from ...settings.split import SplitSettings
+from ...graph.pairs import hash_keys, pair_keys
+from ...graph.record import PARTS, Events, Graph
+from ...settings.task import SplitSettings
 from ...storage.artifact import Arrays, add_prefix
 from ...storage.splits import SplitMetadata
 from .pairs import PairSplit
 
 
-def divide(
+def make_splits(
     graph: Graph,
     split: SplitSettings,
     views: list[tuple[str, str]],
@@ -48,7 +47,7 @@ def divide(
 
 def time_sort_keys(rows: Events) -> list[np.ndarray]:
     """Return `np.lexsort` keys that sort rows by time. Ties are broken by a hash, not by id."""
-    tie_breaker = hashed(pair_keys(rows.pairs(), ordered=False))
+    tie_breaker = hash_keys(pair_keys(rows.pairs(), ordered=False))
     return [tie_breaker] if rows.times is None else [tie_breaker, rows.times]
 
 

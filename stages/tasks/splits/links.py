@@ -5,7 +5,7 @@ import numpy as np
 from ...errors import GraphmillError
 from ...graph.pairs import non_links, pair_keys
 from ...graph.record import Graph, Role
-from ...settings.split import SplitSettings
+from ...settings.task import SplitSettings
 from ...storage.artifact import Arrays, add_prefix
 from ...storage.splits import SplitMetadata
 from .pairs import PairSplit
@@ -13,7 +13,7 @@ from .pairs import PairSplit
 MAX_ROUNDS = 50
 
 
-def divide(
+def make_splits(
     graph: Graph, split: SplitSettings, views: list[tuple[str, str]], relation: str | None = None
 ) -> tuple[Arrays, SplitMetadata]:
     splitter = PairSplit(graph, relation, split, distinct=True)

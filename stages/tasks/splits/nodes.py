@@ -1,5 +1,6 @@
-"""Splitting labelled nodes into training, validation and test sets."""
+"""Splitting labelled nodes or graphs, by a predefined or a seeded, stratified random split."""
 
+import logging
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,15 +10,18 @@ from ...errors import GraphmillError
 from ...graph.flatten import flatten
 from ...graph.record import PARTS, Adjacency, Graph, Nodes, Role
 from ...graph.view import WHOLE_VIEW
-from ...settings.split import SplitSettings
+from ...settings.task import SplitSettings
 from ...storage.arrays import matrix_arrays
 from ...storage.artifact import Arrays, add_prefix
 from ...storage.splits import FittedEncoders, SplitMetadata
 from .pairs import endpoint_ranges, sorted_events
-from .stratified import random_splits
+
+MAX_WARNINGS = 5
+
+log = logging.getLogger(__name__)
 
 
-def divide(
+def make_splits(
     graph: Graph,
     split: str | SplitSettings,
     views: list[tuple[str, str]],
@@ -123,3 +127,67 @@ def _transfer_edges(edges: Adjacency, in_target_type: np.ndarray, roles: np.ndar
             "No validation node has an edge from a node of the type `transfer_to`."
         )
     return {"indptr": edges.indptr, "indices": edges.indices}
+
+
+def random_splits(
+    nodes: Nodes, settings: SplitSettings, mask: np.ndarray | None = None
+) -> np.ndarray:
+    """Return (splits, n) int8 roles for the labelled rows, or those in `mask`.
+
+    Only classes are stratified. Regression and multilabel targets form a single stratum.
+    """
+    labelled = np.flatnonzero(nodes.labelled if mask is None else mask)
+    stratified = nodes.label_kind == "classification"
+    strata = nodes.labels[labelled] if stratified else np.zeros(len(labelled), int)
+    if settings.folds:
+        return _cross_validation_roles(len(nodes), labelled, strata, settings.folds, settings)
+    roles = np.zeros((settings.count, len(nodes)), np.int8)
+    scarce = []
+    for stratum in np.unique(strata):
+        members = labelled[strata == stratum]
+        sizes = _subset_sizes(len(members), settings)
+        if not all(sizes):
+            classes = nodes.classes if stratified else None
+            scarce.append((f"class {classes[stratum]!r}" if classes else "the graph", *sizes))
+        assignment = np.repeat([Role.TRAIN, Role.VALIDATION, Role.TEST], sizes)
+        for number in range(settings.count):
+            random = np.random.default_rng([settings.seed, number, stratum])
+            roles[number, members] = random.permutation(assignment)
+    for shortage in scarce[:MAX_WARNINGS]:
+        log.warning("%s has too few labelled nodes: %d train, %d validation, %d test", *shortage)
+    if scarce[MAX_WARNINGS:]:
+        log.warning("%d more classes have too few labelled nodes", len(scarce) - MAX_WARNINGS)
+    return roles
+
+
+def _cross_validation_roles(
+    count: int, labelled: np.ndarray, strata: np.ndarray, folds: int, settings: SplitSettings
+) -> np.ndarray:
+    """Assign folds round-robin, so that each stratum's folds differ in size by at most one."""
+    roles = np.zeros((settings.splits, count), np.int8)
+    requested = settings.validation
+    for number, assignment in enumerate(roles):
+        draw, fold = divmod(number, folds)
+        shuffle = np.random.default_rng([settings.seed, draw]).random(len(strata))
+        order = np.lexsort([shuffle, strata])
+        assignment[labelled] = Role.TRAIN
+        assignment[labelled[order[fold::folds]]] = Role.TEST
+        random = np.random.default_rng([settings.seed, draw, 1 + fold])
+        for stratum in np.unique(strata):
+            is_left = (strata == stratum) & (assignment[labelled] == Role.TRAIN)
+            rest = random.permutation(labelled[is_left])
+            size = int(requested) if requested >= 1 else max(1, round(requested * len(rest)))
+            assignment[rest[1 : 1 + size]] = Role.VALIDATION  # one example always stays in training
+    return roles
+
+
+def _subset_sizes(members: int, settings: SplitSettings) -> tuple[int, int, int]:
+    """Size a stratum's subsets, training first. A fraction leaves a node for each later subset."""
+    sizes = []
+    remaining = members
+    for requested, later in ((settings.train, 2), (settings.validation, 1)):
+        proportional = max(1, min(round(requested * members), remaining - later))
+        size = int(requested) if requested >= 1 else proportional
+        sizes.append(min(size, remaining))
+        remaining -= sizes[-1]
+    return sizes[0], sizes[1], remaining

@@ -6,13 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from ...errors import GraphmillError, unknown
-from ...graph.events import Events
 from ...graph.flatten import all_edges, union_of
 from ...graph.merging import visible_edges
 from ...graph.pairs import isin_sorted, pair_keys
-from ...graph.record import PARTS, Adjacency, Graph, Relation, Role
+from ...graph.record import PARTS, Adjacency, Events, Graph, Relation, Role
 from ...io.times import time_column, unix_unit
-from ...settings.split import SplitSettings
+from ...settings.task import SplitSettings
 from ...settings.times import DAY, SECOND
 from ...storage.artifact import Arrays, add_prefix
 from ...storage.splits import NodeRanges, SplitMetadata

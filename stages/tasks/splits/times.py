@@ -10,7 +10,7 @@ from ...graph.database import Database, Forecast
 from ...graph.record import PARTS, Nodes, Role
 from ...graph.view import FROZEN_VIEW
 from ...io.times import format_time, time_column
-from ...settings.split import SplitSettings
+from ...settings.task import SplitSettings
 from ...storage.artifact import Arrays
 from ...storage.splits import SplitMetadata
 from .nodes import refit_features
@@ -20,7 +20,7 @@ from .pairs import format_periods
 VALIDATION_FRACTION = 0.2
 
 
-def divide(
+def make_splits(
     graph: Database, split: str | SplitSettings, views: list[tuple[str, str]]
 ) -> tuple[Arrays, SplitMetadata]:
     examples = graph.examples

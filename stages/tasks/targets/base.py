@@ -1,4 +1,4 @@
-"""The base class of the targets that are learned from labels."""
+"""Targets: what a task predicts. A target holds the loss, the metrics and the calibration."""
 
 import math
 from abc import ABC, abstractmethod
@@ -56,3 +56,15 @@ class Supervised(ABC):
     def scores(self, output: Tensor, labels: np.ndarray, metric: str) -> dict[str, float]:
         """Compute `metric`, and any metrics that are reported beside it."""
         return {metric: self.score(output, labels, metric)}
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """The target of a task whose result is the embeddings themselves."""
+
+    kind: ClassVar = "vectors"
+
+    def columns(self, output: Tensor) -> dict[str, Any]:
+        """Split (n, width) embeddings into the columns h0, h1, …"""
+        units = output.T.contiguous().cpu().numpy()
+        return {f"h{number}": unit for number, unit in enumerate(units)}

@@ -7,18 +7,17 @@ import numpy as np
 
 from ...storage.artifact import Metadata
 from ...storage.splits import SplitMetadata
+from .base import Vectors
 from .calibration import Calibration
-from .classification import Multiclass, Multilabel
-from .links import Links
+from .classification import Links, Multiclass, Multilabel
 from .regression import Regression
-from .vectors import Vectors
 
-Labelled = Multiclass | Multilabel | Regression
-Target = Labelled | Links | Vectors
+LabelledTarget = Multiclass | Multilabel | Regression
+Target = LabelledTarget | Links | Vectors
 KINDS: dict[str, type[Target]] = {kind.kind: kind for kind in get_args(Target)}
 
 
-def target_for(split: SplitMetadata, labels: np.ndarray, balanced: bool) -> Labelled:
+def target_for(split: SplitMetadata, labels: np.ndarray, balanced: bool) -> LabelledTarget:
     """Build the target for these training labels. With `balanced`, its loss has class weights."""
     if split.classes is None:
         scale = float(labels.std()) or 1.0

@@ -19,8 +19,8 @@ from graphmill.ops.csr import CSR
 from graphmill.ops.dropout import dropout
 from graphmill.ops.sparse import SparseMatrix
 from graphmill.sampling.block import Operator
-from graphmill.sampling.expansion import Expander, whole_block
-from graphmill.transforms import coarsening, contents, hard_negatives, walk_positions
+from graphmill.sampling.expansion import Expander, full_graph_block
+from graphmill.transforms import contents, hard_negatives, metis, walk_positions
 
 seeded = settings(max_examples=25, derandomize=True, database=None, deadline=None)
 
@@ -58,7 +58,7 @@ def test_the_checks_are_on():
 @given(graphs(), st.integers(1, 260), st.booleans(), st.data())
 def test_sums_and_maxima(edges, width, reused, data):
     seed_nodes = some_of(data, edges)
-    block, x = Expander(edges).whole(seed_nodes, reused), torch.randn(edges.node_count, width)
+    block, x = Expander(edges).unsampled(seed_nodes, reused), torch.randn(edges.node_count, width)
     a = dense(edges)[seed_nodes]
     assert_same_function(lambda x: block.aggregate(Operator("sum"), x[block.nodes]), a.matmul, [x])
     linked = torch.zeros(edges.node_count, edges.node_count, 1, dtype=torch.bool)
@@ -74,7 +74,7 @@ def test_sums_and_maxima(edges, width, reused, data):
 @given(graphs(), st.integers(1, 18), st.integers(1, 20))
 def test_attention(edges, heads, width):
     inputs = [torch.randn(edges.node_count, heads, width), *torch.randn(2, edges.node_count, heads)]
-    block = whole_block(edges)
+    block = full_graph_block(edges)
     assert_same_function(block.attend, lambda *x: dense_attention(dense(edges), *x), inputs)
     assert block.attend(*inputs, dropout=0.5).isfinite().all()
 
@@ -92,8 +92,8 @@ def trains(method, view, seed_nodes):
     """An epoch, after which each target has had one finite output."""
     transformed, seen = prepare(method, view), []
     features, sampler = (
-        method.features(view, transformed),
-        method.sampler(view, transformed, seed_nodes),
+        method.bind(view, transformed).features(),
+        method.bind(view, transformed).sampler(seed_nodes),
     )
     network = method.network(Shape(features.width, 2))
     for batch, blocks, x, _ in steps_of(sampler, features):
@@ -104,7 +104,7 @@ def trains(method, view, seed_nodes):
         assert len(output) == len(batch.seed_nodes)
         seen += batch.seed_nodes.tolist()
     assert sorted(seen) == sorted(seed_nodes)
-    inference = method.inference(view, transformed, seed_nodes)
+    inference = method.bind(view, transformed).inference(seed_nodes)
     assert inference(network).output.isfinite().all()
 
 
@@ -132,8 +132,10 @@ def test_every_sampler(name, keys, data):
 @given(graphs(weights=False), st.sampled_from([0, 0.25, 4, "auto"]), st.integers(1, 70))
 def test_a_hag_aggregates_as_the_graph_does(construction, edges, capacity, width):
     method = method_of("gcn", {}, "hag", {"construction": construction, "capacity": capacity})
-    view, plain = view_of(edges), whole_block(edges)
-    block = method.sampler(view, prepare(method, view), plain.nodes.numpy()).only_batch.blocks[0]
+    view, plain = view_of(edges), full_graph_block(edges)
+    block = (
+        method.bind(view, prepare(method, view)).sampler(plain.nodes.numpy()).only_batch.blocks[0]
+    )
     x, operator = torch.randn(edges.node_count, width), Operator("symmetric", loops=True)
     a = plain.aggregate(operator, torch.eye(edges.node_count)).double()
     assert_same_function(lambda x: block.aggregate(operator, x), a.matmul, [x])
@@ -162,7 +164,7 @@ def test_the_remaining_preprocessing(edges):
     view, count = view_of(edges), edges.node_count
     order.propagate_labels(edges.indptr, edges.indices, groups := np.int32(range(count)), 3, 4)
     assert np.bincount(groups).max() <= 4
-    _, sizes, _ = coarsening.coarsen(edges.indptr, edges.indices, 2)
+    _, sizes, _ = metis.coarsen(edges.indptr, edges.indices, 2)
     assert sizes.sum() == count
     assert (
         -1 <= (nodes := hard_negatives.compute(view, [1, 3])["nodes"]).min() <= nodes.max() < count

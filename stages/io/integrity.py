@@ -1,5 +1,6 @@
-"""Safety checks on compressed files. Readers decompress in memory, and never to the disk."""
+"""Checks on input files: their sizes and digests, and the safety of compressed files."""
 
+import hashlib
 import zlib
 from pathlib import Path, PureWindowsPath
 from typing import IO
@@ -15,8 +16,34 @@ REMEDY = "The file was not decompressed."
 MAX_DEPTH = 2  # A zip file and the zip files directly inside it are checked.
 
 
+def part_files(path: str | Path) -> list[Path]:
+    """List the file itself, or a folder's files without hidden ones and markers like _SUCCESS."""
+    path = Path(path)
+    if not path.is_dir():
+        return [path]
+    return [
+        file
+        for file in sorted(path.rglob("*"))
+        if file.is_file()
+        if not any(name.startswith((".", "_")) for name in file.relative_to(path).parts)
+    ]
+
+
+def size_of(path: str | Path) -> int:
+    return sum(file.stat().st_size for file in part_files(path))
+
+
+def sha256_of(path: str | Path) -> str:
+    """Hash a file or a folder. A folder's digest includes its paths, which may hold partitions."""
+    if Path(path).is_dir():
+        parts = [(file.relative_to(path).as_posix(), sha256_of(file)) for file in part_files(path)]
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def check_archive(path: str | Path) -> None:
-    """Refuse a zip file that has a path outside its folder, or is too large for the memory."""
+    """Refuse a zip file with a path outside its folder, or too large to unpack in memory."""
     if str(path).lower().endswith(ARCHIVES):
         try:
             _check_members(Path(path), str(path), MAX_DEPTH)

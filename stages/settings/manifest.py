@@ -1,14 +1,33 @@
-"""A study's manifest: its data sets, and the path of each configuration's run."""
+"""A study's manifest, which lists its data sets and their runs, and selectors of its rows."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from ..storage.artifact import Metadata
-from ..storage.record import Record
-from ..storage.runs import Design
+from pydantic import Field
+
+from .method import Options
+from .strict import Record, Strict
 
 
-class Configuration(Design):
+class ConfigurationInfo(Record):
+    """A configuration's name and properties, as the report shows them.
+
+    variant: the settings that differ from the defaults
+    classical: whether the model is not a neural network
+    trivial: whether it is the constant baseline, which wins only if the study has no other model
+    """
+
+    model: str
+    sampler: str
+    variant: str
+    ignores_edges: bool = Field(validation_alias="baseline")  # its key in older files
+    classical: bool
+    trivial: bool = False
+
+
+class Configuration(ConfigurationInfo):
     """A configuration with the path of its run, which need not exist yet."""
 
     run: str
@@ -18,8 +37,8 @@ class DataSource(Record):
     """A graph's reader and split. `files` has each input file's name and SHA-256."""
 
     reader: str
-    options: Metadata
-    split: str | Metadata
+    options: Options
+    split: str | Options
     files: list[tuple[str, str | None]]
 
 
@@ -36,7 +55,7 @@ class Problem(Record):
     generated: bool = False
     source: DataSource | None = None
     task: str
-    task_settings: Metadata = {}
+    task_settings: Options = {}
     metric: str
     inductive: bool = False
     configurations: list[Configuration] = []
@@ -74,3 +93,19 @@ def read_manifest(path: str | Path) -> Manifest:
     stored = json.loads(Path(path).read_bytes())
     # An old manifest has no `file`, and the ledger must not take it for a shipped study.
     return Manifest.model_validate({"file": f"{stored.get('study')}.yaml"} | stored)
+
+
+class Selector(Strict):
+    """Each key is a column of results.csv, with the value or the values that it may have."""
+
+    dataset: str | list[str] | None = None
+    model: str | list[str] | None = None
+    sampler: str | list[str] | None = None
+    variant: str | list[str] | None = None
+
+    def matches(self, row: Mapping[str, Any]) -> bool:
+        for column, wanted in self.model_dump(exclude_none=True).items():
+            allowed = [wanted] if isinstance(wanted, str) else wanted
+            if row[column] not in allowed:
+                return False
+        return True

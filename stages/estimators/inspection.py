@@ -1,0 +1,350 @@
+"""Model inspection: measuring how a model's outputs change when one of its inputs is removed.
+
+`importances` permutes each column over the validation examples (Breiman 2001). `Explanation`
+explains one prediction by occlusion: each column and each neighbour is removed in turn.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from ..graph.flatten import node_identifiers
+from ..graph.record import Adjacency, Encoding, FeatureMatrix, Graph, Link, Role
+from ..graph.relations import to_undirected
+from ..graph.view import View
+from ..storage.summaries import Importance, Whose
+from ..tasks.base import LabelledTask
+from .base import BaseEstimator
+from .restored import RestoredModel, with_transforms
+
+# A precomputed feature matrix with more columns than this is treated as a single column.
+MAX_MATRIX_COLUMNS = 64
+# With more inputs than this, they are screened in groups before they are tested one by one.
+MAX_TESTED = 16
+GROUPS = 12
+
+Input = TypeVar("Input")
+# Maps a table's (n, c) features and k row indices to the (k, c) values that replace those rows.
+Imputer = Callable[[FeatureMatrix, np.ndarray], FeatureMatrix]
+MAX_EXAMPLES = 2000
+# At least this many validation nodes are used, even if some of them are adjacent.
+MIN_NODES = 30
+
+
+class FeatureGroup(NamedTuple):
+    """An input of a forecast: a column of a table or, if `column` is None, the table's rows."""
+
+    table: str
+    column: str | None = None
+    own: bool = False  # whether it is the column in the examples' own rows, or in all others
+
+    @property
+    def name(self) -> str:
+        return self.table if self.column is None else f"{self.table}: {self.column}"
+
+
+def shortlist(inputs: list[Input], effect: Callable[[list[Input]], float]) -> list[Input]:
+    """Halve the inputs by group testing, keeping those with the larger effect, until few remain."""
+    while len(inputs) > MAX_TESTED:
+        groups = sorted((inputs[n::GROUPS] for n in range(GROUPS)), key=effect, reverse=True)
+        inputs = [member for group in groups[: GROUPS // 2] for member in group]
+    return inputs
+
+
+def node_columns(graph: Graph) -> dict[str, np.ndarray]:
+    """Map each column of the node tables to the indices of its features in a view."""
+    columns: dict[str, np.ndarray] = {}
+    start = 0
+    for node_type, nodes in graph.node_types.items():
+        prefix = f"{node_type}: " if len(graph.node_types) > 1 else ""
+        if not nodes.encoding.stand_in:
+            spans = table_columns(nodes.encoding, nodes.features.shape[1])
+            columns |= {prefix + name: start + span for name, span in spans.items()}
+        start += nodes.features.shape[1]
+    return columns
+
+
+def table_columns(encoding: Encoding, width: int) -> dict[str, np.ndarray]:
+    """Map each column of one table to the indices of its features, of which there are `width`."""
+    spans = encoding.spans()
+    precomputed = np.arange(sum(map(len, spans.values())), width)
+    if len(precomputed) > MAX_MATRIX_COLUMNS:
+        return spans | {"the feature matrix": precomputed}
+    return spans | {f"feature {n}": precomputed[n : n + 1] for n in range(len(precomputed))}
+
+
+def with_values(
+    features: FeatureMatrix, rows: np.ndarray, columns: np.ndarray, values: FeatureMatrix
+) -> FeatureMatrix:
+    """Return a copy of the features with `values` in the block that rows and columns select."""
+    if isinstance(features, np.ndarray):
+        copy = features.copy()
+        copy[np.ix_(rows, columns)] = values
+        return copy
+    change = sparse.coo_array(sparse.csr_array(values) - features[rows][:, columns])
+    indices = (rows[change.row], columns[change.col])
+    return sparse.csr_array(features + sparse.csr_array((change.data, indices), features.shape))
+
+
+def feature_groups(view: View) -> tuple[list[FeatureGroup], list[FeatureGroup]]:
+    """List the inputs of a forecast: the visible tables that have foreign keys, and the columns."""
+    database = view.database
+    assert database
+    tables = []
+    columns = []
+    for name, nodes in database.node_types.items():
+        is_visible = database.is_seen(name)
+        if nodes.links and is_visible:
+            tables.append(FeatureGroup(name))
+        for column in nodes.encoding.columns:
+            if name == database.forecast.table and column not in nodes.outcomes:
+                columns.append(FeatureGroup(name, column, own=True))
+            if is_visible:
+                columns.append(FeatureGroup(name, column))
+    return tables, columns
+
+
+def ablate(view: View, groups: list[FeatureGroup], examples: np.ndarray, impute: Imputer) -> View:
+    """Impute the groups' columns, and clear their tables' foreign keys except in the examples."""
+    database = view.database
+    assert database
+    tables = dict(database.node_types)
+    for table, column, own in groups:
+        nodes = tables[table]
+        is_example = np.zeros(len(nodes), bool)
+        is_example[examples if table == database.forecast.table else []] = True
+        if column is None:
+            links = {
+                name: Link(link.target, np.where(is_example, link.rows, -1))
+                for name, link in nodes.links.items()
+            }
+            tables[table] = replace(nodes, links=links)
+            continue
+        # An example's outcomes are hidden from itself, but later examples read them.
+        rows = np.flatnonzero((is_example == own) | (column in nodes.outcomes))
+        span = nodes.encoding.spans()[column]
+        values = impute(nodes.features[:, span], rows)
+        tables[table] = replace(nodes, features=with_values(nodes.features, rows, span, values))
+    return replace(view, database=replace(database, node_types=tables))
+
+
+def impute_by_shuffling(features: FeatureMatrix, rows: np.ndarray) -> FeatureMatrix:
+    return features[np.random.default_rng(0).permutation(rows)]
+
+
+def impute_by_mean(features: FeatureMatrix, rows: np.ndarray) -> FeatureMatrix:
+    """Use the mean, or 0 for a feature that is non-zero in under 1 % of the rows."""
+    means = np.array(features.mean(axis=0), np.float32)
+    means[np.asarray((features != 0).mean(axis=0)) < 0.01] = 0
+    if isinstance(features, np.ndarray):
+        return np.broadcast_to(means, (len(rows), len(means)))
+    return type(features)(means[None])[np.zeros(len(rows), int)]
+
+
+def importances(
+    estimator: BaseEstimator, task: LabelledTask, view: View, graph: Graph, deadline: float
+) -> list[Importance]:
+    """Return the inputs by decreasing importance, or raise `TimeoutError` after the deadline.
+
+    An importance is the rise in validation loss, as a fraction of a constant prediction's loss.
+    """
+    estimator.prepare(view)
+    task = task.subsampled(MAX_EXAMPLES)
+    if task.unit == "nodes" and not task.metadata.transfer_types:
+        task = _without_adjacent_nodes(task, view)
+    nodes = task.nodes(Role.VALIDATION)
+    labels = torch.from_numpy(task.example_labels(Role.VALIDATION))
+    prior = torch.from_numpy(task.target.prior(task.training_labels)).repeat(len(labels), 1)
+    prior_loss = float(task.target.loss(prior.float(), labels)) or 1.0
+
+    def loss(task: LabelledTask, view: View) -> float:
+        if time.time() > deadline:
+            raise TimeoutError
+        outputs = estimator.predict(with_transforms(estimator, view), nodes)
+        output = task.examples(outputs, Role.VALIDATION)[0].cpu()
+        return float(task.target.loss(output, labels)) / prior_loss
+
+    baseline = loss(task, view)
+    measure = _linked_table_importances if view.database else _node_importances
+    results = [
+        *measure(task, view, graph, lambda permuted: loss(task, permuted) - baseline),
+        *_pair_importances(task, graph, lambda permuted: loss(permuted, view) - baseline),
+    ]
+    return sorted(results, key=lambda importance: -importance.rise)
+
+
+def _node_importances(
+    task: LabelledTask, view: View, graph: Graph, loss_increase: Callable[[View], float]
+) -> Iterator[Importance]:
+    columns = node_columns(graph)
+    all_nodes = np.arange(len(view.visible))
+    # A random permutation within each node type.
+    permutation = np.lexsort([np.random.default_rng(0).random(len(all_nodes)), view.node_types()])
+
+    def rise(names: list[str], rows: np.ndarray) -> float:
+        indices = np.concatenate([columns[name] for name in names])
+        values = view.features[permutation[rows]][:, indices]
+        features = with_values(view.features, rows, indices, values)
+        return loss_increase(replace(view, features=features))
+
+    row_sets: dict[Whose, np.ndarray] = {"nodes": all_nodes}
+    if task.unit == "nodes":
+        examples = task.nodes(Role.VALIDATION)
+        row_sets = {"own": examples, "neighbours": np.setdiff1d(all_nodes, examples)}
+    for name in shortlist(list(columns), lambda names: rise(names, all_nodes)):
+        for whose, rows in row_sets.items():
+            # A column of another node type is all zeros in these rows.
+            if abs(view.features[rows][:, columns[name]]).sum():
+                yield Importance(column=name, whose=whose, rise=rise([name], rows))
+
+
+def _linked_table_importances(
+    task: LabelledTask, view: View, graph: Graph, loss_increase: Callable[[View], float]
+) -> Iterator[Importance]:
+    examples = task.nodes(Role.VALIDATION)
+
+    def rise(groups: list[FeatureGroup]) -> float:
+        return loss_increase(ablate(view, groups, examples, impute_by_shuffling))
+
+    tables, columns = feature_groups(view)
+    for table in tables:
+        yield Importance(column=table.name, whose="rows", rise=rise([table]))
+    for column in shortlist(columns, rise):
+        whose: Whose = "own" if column.own else "neighbours"
+        yield Importance(column=column.name, whose=whose, rise=rise([column]))
+
+
+def _pair_importances(
+    task: LabelledTask, graph: Graph, loss_increase: Callable[[LabelledTask], float]
+) -> Iterator[Importance]:
+    """Measure the columns of the edge table, if its rows are the examples."""
+    if (features := task.split.features) is None:
+        return
+    relation = graph.relations[str(task.metadata.relation)]
+    columns = table_columns(relation.encoding, features.shape[1])
+    examples = np.flatnonzero(task.roles == Role.VALIDATION)
+    permutation = np.random.default_rng(0).permutation(examples)
+
+    def rise(names: list[str]) -> float:
+        indices = np.concatenate([columns[name] for name in names])
+        permuted = with_values(features, examples, indices, features[np.ix_(permutation, indices)])
+        return loss_increase(task.with_split(replace(task.split, features=permuted)))
+
+    for name in shortlist(list(columns), rise):
+        yield Importance(column=name, whose="own", rise=rise([name]))
+
+
+def _without_adjacent_nodes(task: LabelledTask, view: View) -> LabelledTask:
+    """Keep an independent set of validation nodes, so that permuting them changes no neighbour."""
+    edges = to_undirected(view.edges)
+    order = np.random.default_rng(0).permutation(task.nodes(Role.VALIDATION))
+    blocked = np.zeros(edges.node_count, bool)
+    for node in order:
+        if not blocked[node]:
+            blocked[edges.indices[edges.indptr[node] : edges.indptr[node + 1]]] = True
+    neighbours = order[blocked[order]]
+    shortfall = max(0, MIN_NODES - (len(order) - len(neighbours)))
+    roles = task.roles.copy()
+    roles[neighbours[shortfall:]] = Role.NONE
+    return task.with_split(replace(task.split, roles=roles))
+
+
+class Attribution(NamedTuple):
+    """An input's `effect` is the prediction minus the prediction without that input."""
+
+    kind: str
+    name: str
+    effect: float
+
+
+class Explanation:
+    """The explanation of a saved model's prediction for one node, or one example of a forecast.
+
+    `quantity` names the output column that is explained: the probability of the most likely class,
+    or else the predicted number. `value` is that column's value.
+    """
+
+    def __init__(self, restored: RestoredModel, view: View, node: int) -> None:
+        self._restored = restored
+        self._view = view
+        self._node = node
+        edges = to_undirected(view.edges)
+        self._neighbours = edges.indices[edges.indptr[node] : edges.indptr[node + 1]]
+        columns = self._predict(view)
+        probabilities = [name for name in columns if name.startswith("probability_")]
+        self.quantity = max(probabilities, key=columns.__getitem__, default="prediction")
+        self.value = float(columns[self.quantity])
+
+    def attributions(self) -> list[Attribution]:
+        """Return the inputs by decreasing absolute effect."""
+        attributions = self._tables() if self._view.database else [*self._columns(), *self._edges()]
+        return sorted(attributions, key=lambda attribution: -abs(attribution.effect))
+
+    def _predict(self, view: View) -> dict:
+        output = self._restored.predict_on(view, np.array([self._node])).vectors
+        columns = self._restored.target.columns(output)
+        return {name: np.asarray(column)[0] for name, column in columns.items()}
+
+    def _effect(self, view: View) -> float:
+        return self.value - float(self._predict(view)[self.quantity])
+
+    def _tables(self) -> Iterator[Attribution]:
+        """In a forecast, hide the rows of each table, and replace each column by its mean."""
+
+        def effect(groups: list[FeatureGroup]) -> float:
+            return self._effect(ablate(self._view, groups, np.array([self._node]), impute_by_mean))
+
+        tables, columns = feature_groups(self._view)
+        for table in tables:
+            yield Attribution("table", table.name, effect([table]))
+        for column in shortlist(columns, lambda groups: abs(effect(groups))):
+            yield Attribution(
+                "own column" if column.own else "column", column.name, effect([column])
+            )
+
+    def _columns(self) -> Iterator[Attribution]:
+        """Replace each column by the node type's mean, in the node and then in its neighbours."""
+        view = self._view
+        types = view.node_types()
+        means = np.array([view.features[types == t].mean(axis=0) for t in np.unique(types)])
+        columns = node_columns(self._restored.graph)
+
+        def effect(names: list[str], rows: np.ndarray) -> float:
+            indices = np.concatenate([columns[name] for name in names])
+            features = with_values(view.features, rows, indices, means[:, indices][types[rows]])
+            return self._effect(replace(view, features=features))
+
+        def magnitude(names: list[str], rows: np.ndarray) -> float:
+            return abs(effect(names, rows))
+
+        row_sets = {"own column": np.array([self._node]), "neighbours' column": self._neighbours}
+        for kind, rows in row_sets.items():
+            names = list(columns) if len(rows) else []
+            for name in shortlist(names, partial(magnitude, rows=rows)):
+                yield Attribution(kind, name, effect([name], rows))
+
+    def _edges(self) -> Iterator[Attribution]:
+        """Remove the edges between the node and each of its neighbours."""
+        view = self._view
+        names = node_identifiers(self._restored.graph)
+
+        def disconnect(edges: Adjacency, neighbours: list[int]) -> Adjacency:
+            pairs = edges.pairs()
+            incident = (pairs == self._node).any(axis=1) & np.isin(pairs, neighbours).any(axis=1)
+            return edges.keep(~incident)
+
+        def effect(neighbours: list[int]) -> float:
+            relations = [disconnect(edges, neighbours) for edges in view.relations]
+            edges = disconnect(view.edges, neighbours)
+            return self._effect(replace(view, edges=edges, relations=relations))
+
+        for neighbour in shortlist(self._neighbours.tolist(), lambda group: abs(effect(group))):
+            (row,) = names.slice(neighbour, 1).to_pylist()
+            name = f"{row['type']}: {row['id']}" if "type" in row else row["id"]
+            yield Attribution("neighbour", name, effect([neighbour]))

@@ -1,1 +1,0 @@
-"""Model inspection: which inputs a model relies on, overall and for one prediction."""

@@ -1,0 +1,235 @@
+"""Rendering the Jinja templates: a study's offline HTML page, and its Markdown and LaTeX tables."""
+
+import re
+import shlex
+from functools import cache
+from itertools import dropwhile
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+
+from ..io.atomic import replacing
+from ..settings.manifest import Manifest
+from ..storage.runs import Degrees
+from ..storage.summaries import RecommendationSummary
+from ..study import paths
+from . import advice, formatting, fronts, plots, uncertainty
+from .entries import Entry
+from .exports import Exports
+from .formatting import format_number, interval, percent
+from .leaderboard import Leaderboard
+
+PERIODS = {"train": "Training period", "validation": "Validation period", "test": "Test period"}
+FALLBACKS = {"ids": "a learned embedding per node", "structure": "degree statistics"}
+CLEANING_STEPS = {
+    "self_loops": "self-loops dropped",
+    "repeated_edges": "duplicate or reversed edges merged",
+    "added_nodes": "nodes added for unknown ids in edges or foreign keys",
+    "dropped_edges": "edges dropped for unknown ids",
+}
+# The planner reruns the report when these files change.
+READS = "templates/*"
+# An underscore needs an escape only where it is not between two letters or digits.
+MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+# TeX's default font encoding maps the last four characters to other glyphs.
+LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "±": r"$\pm$",
+    "²": "$^2$",
+    "–": "--",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+}
+
+
+def page(
+    manifest: Manifest,
+    boards: list[Leaderboard],
+    exports: Exports | None = None,
+    lists: dict[str, RecommendationSummary] | None = None,
+) -> str:
+    """Render the HTML. With `exports` it links to the files beside it, and else stands alone."""
+    entries = [entry for board in boards for entry in board.entries]
+    versions = {" ".join(pair) for entry in entries for pair in entry.run.versions.items()}
+    machines = {machine for entry in entries for machine in entry.values("hardware")}
+    return render(
+        "study.html",
+        study=manifest,
+        boards=boards,
+        exports=exports,
+        lists=lists or {},
+        command=command(manifest),
+        versions=sorted(versions),
+        machines=sorted(machines),
+        advice=advice,
+        fronts=fronts,
+        describe_graph=describe_graph,
+        degree_distribution=degree_distribution,
+        plots=plots,
+        uncertainty=uncertainty,
+    )
+
+
+def command(manifest: Manifest) -> str:
+    """Return the command that reproduces the study, from the folder that holds reports/."""
+    if manifest.shortened:
+        return "snakemake --cores all"
+    if manifest.file and manifest.file.endswith(paths.IN_MEMORY_STUDY.format(study="fit")):
+        return "graphmill.fit(…)  # with the same tables and arguments"
+    study = manifest.file or manifest.study
+    return shlex.join(["graphmill", "run", f"./{study}" if study.startswith("-") else study])
+
+
+def describe_graph(board: Leaderboard) -> dict[str, str]:
+    """Describe the graph, the task and the split, as a text for each title."""
+    graph = board.graph
+    problem = board.problem
+    graphs = f"{graph.graphs:,} graphs with " if graph.graphs else ""
+    edges = "directed edges" if graph.directed else "edges"
+    texts = {"Size": f"{graphs}{graph.nodes:,} nodes, {graph.edges:,} {edges}"}
+    if graph.forecast:
+        texts["Size"] = f"{graph.nodes:,} rows, {graph.edges:,} foreign key links"
+    if len(graph.types) > 1:
+        texts["Types"] = ", ".join(f"{name} {size:,}" for name, size in graph.types.items())
+    else:
+        texts["Features"] = FALLBACKS.get(graph.fallback_features or "", f"{graph.features:,}")
+
+    settings = problem.task_settings.items()
+    task = [f"{key}={value}" for key, value in settings if value and key != "shards"]
+    if board.has_training_set and graph.split_kind in ("nodes", "edges", "graphs", "times"):
+        noun = "labels" if graph.label_kind == "multilabel" else "classes"
+        task.append(f"with {graph.classes} {noun}" if graph.classes else "with a numeric target")
+    if graph.logarithm:
+        task.append("log-transformed")
+    texts["Task"] = ", ".join([problem.task, *task])
+
+    if board.has_training_set:
+        name = f"{graph.split}, inductive" if problem.inductive else graph.split
+        sizes = " / ".join(f"{size:,}" for size in graph.sizes)
+        unit = "edges" if board.averages_over_users else board.unit
+        texts["Split"] = f"{name}, with {sizes} training / validation / test {unit}"
+        if (splits := graph.splits) > 1:
+            texts["Split"] += f" in the first of {splits} splits; each seed uses the next split"
+    for subset, title in PERIODS.items():
+        if subset in graph.periods:
+            texts[title] = " to ".join(graph.periods[subset])
+
+    if graph.homophily is not None:
+        scale = "adjusted: 1 if edges stay within classes, 0 if they are independent of them"
+        texts["Homophily"] = f"{graph.homophily:.2f} ({scale})"
+    if (counts := graph.cleaning_counts) is not None:
+        steps = [(CLEANING_STEPS.get(key, key.replace("_", " ")), n) for key, n in counts.items()]
+        texts["Cleaned"] = "; ".join(f"{step}: {n:,}" for step, n in steps if n) or "nothing"
+    return texts
+
+
+def degree_distribution(degrees: Degrees) -> list[tuple[str, float]]:
+    """Return each degree band's name and fraction of the nodes, without leading empty bands."""
+    nodes = sum(degrees.bands)
+    bands = [(band_name(index), count / nodes) for index, count in enumerate(degrees.bands)]
+    return list(dropwhile(lambda band: band[1] == 0, bands))
+
+
+def band_name(index: int) -> str:
+    """Format the range of degrees in that band of `Degrees.bands`."""
+    if index < 2:
+        return str(index)
+    return f"{2 ** (index - 1):,}–{2**index - 1:,}"
+
+
+def markdown_tables(boards: list[Leaderboard]) -> str:
+    return render("leaderboard.md.jinja", tables=list(map(_table, boards)))
+
+
+def latex_tables(boards: list[Leaderboard]) -> str:
+    return render("leaderboard.tex.jinja", tables=list(map(_table, boards)))
+
+
+def _table(board: Leaderboard) -> tuple[str, list[str], list[list[str]]]:
+    """Return a leaderboard's caption, column titles and rows."""
+    columns = ["Configuration", "Validation", "Test", "95 % interval", "Seeds", "Seconds", "MB"]
+    problem = board.problem
+    name = f"{problem.name} (generated)" if problem.generated else problem.name
+    caption = (
+        f"{name}: {board.metric_name} in per cent, as mean ± standard deviation, ranked by "
+        f"validation. The confidence interval is for the mean {board.quoted_subset} score."
+    )
+    if board.has_plain_score:
+        columns.insert(3, "Test, plain R²")
+        caption += " The plain R² is in the label's units."
+    if board.chooses_within_splits and (best := board.best()):
+        score = percent(best.stats("test"))
+        caption += f" Selecting within each split gives a test score of {score}."
+    if advice.warning_on_constant(board):
+        caption += " Nothing beats the constant baseline by more than chance explains."
+    rows = [_cells(board, entry) for entry in board.entries]
+    return caption, columns, [[row.get(column, "–") for column in columns] for row in rows]
+
+
+def _cells(board: Leaderboard, entry: Entry) -> dict[str, str]:
+    """Format an entry's cells, by column title. Missing values are left out."""
+    run = entry.run
+    if not run.finished:
+        state = "skipped" if entry.skip_reason else "diverged" if run.seeds else "not run"
+        return {"Configuration": entry.label, "Validation": state}
+    seeds = str(len(run.seeds))
+    cells = {
+        "Configuration": entry.label,
+        "Seeds": seeds if run.all_finished else f"{len(run.finished)} of {seeds}",
+        "Seconds": format_number(entry.seconds),
+        "MB": format_number(entry.megabytes),
+    }
+    scores = {"Validation": "validation", "Test": "test", "Test, plain R²": "test_plain_r2"}
+    for title, column in scores.items():
+        if entry.values(column):
+            cells[title] = percent(entry.stats(column))
+    if bounds := interval(entry.stats(board.quoted_subset)):
+        cells["95 % interval"] = "{:.1f} to {:.1f}".format(*bounds)
+    return cells
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def write_text(path: str | Path, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def escape_markdown(text: str) -> str:
+    return MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def escape_latex(text: str) -> str:
+    return " ".join(text.split()).translate(str.maketrans(LATEX))
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=jinja2.select_autoescape(["html"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals.update(formatting=formatting, zip=zip)
+    environment.filters.update(
+        percent=formatting.percent,
+        points=formatting.points,
+        number=formatting.format_number,
+        counted=formatting.counted,
+        count="{:,}".format,
+        markdown=escape_markdown,
+        latex=escape_latex,
+        yaml=lambda value: yaml.safe_dump(value, default_flow_style=None, allow_unicode=True),
+    )
+    return environment
