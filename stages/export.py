@@ -33,7 +33,7 @@ from .study import paths
 from .study.job import Job
 from .study.job_settings import WinnerSettings
 from .tasks.base import BaseTask, LabelledTask, Outputs
-from .tasks.targets.base import Vectors
+from .tasks.targets.base import EmbeddingTarget
 from .tasks.targets.kinds import LabelledTarget, Target, stored_target
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ def run(job: Job[WinnerSettings]) -> None:
         # Evaluation is over, so the saved model may use the held-out edges.
         view_name = WHOLE_VIEW
         view = trial.view(view_name)
-        trial.estimator = trial.estimator.updated(task, view)
+        trial.estimator = trial.estimator.with_held_out_edges(task, view)
         outputs = _mapreduce_outputs(job) or trial.estimator.predict(view, all_nodes)
         target = task.target_for_export(target, outputs)
         index = _embedding_index(graph, task, outputs)
@@ -80,7 +80,7 @@ def run(job: Job[WinnerSettings]) -> None:
         update = {"importance": read_importances(path).columns}
         model = replace(model, metadata=model.metadata.model_copy(update=update))
 
-    columns = Vectors().columns(task.embeddings(outputs))
+    columns = EmbeddingTarget().columns(task.embeddings(outputs))
     embeddings = pa.table([*names.columns, *columns.values()], [*names.column_names, *columns])
     with _publishing(job) as staged:
         write_parquet(staged["predictions.parquet"], predictions)
@@ -161,12 +161,12 @@ def _stored_model(trial: Trial, graph: Graph, target: Target, refitted: bool) ->
         relation=split.relation,
         pair_features=trial.split.features is not None,
         predicted_types=[]
-        if isinstance(target, Vectors)
+        if isinstance(target, EmbeddingTarget)
         else split.labelled_types + split.transfer_types,
     )
     carried_transforms = {name: t for name, t in estimator.transforms().items() if t.carried}
     graph = with_graph_column(graph.without_cells(), trial.task.graph_index is not None)
-    graph = _keep_item_texts(graph, split.relation if trial.task.makes_lists else None)
+    graph = _keep_item_texts(graph, split.relation if trial.task.is_ranking else None)
     transformed = trial.evaluation_view.outputs_of(carried_transforms)
     model = StoredModel(metadata, graph, estimator.state.arrays, transformed)
     if (

@@ -26,7 +26,7 @@ from .storage.splits import read_encoded_graph, read_split
 from .study import clock
 from .study.job import Job
 from .study.job_settings import PortfolioSettings
-from .study.presets import PortfolioEntry
+from .study.presets import PortfolioMember
 
 # The depth of the deepest network for a forecast.
 MAX_HOPS = 3
@@ -78,7 +78,7 @@ def _profile(job: Job[PortfolioSettings]) -> Profile:
         steps=1 if split.graph_index is None else math.ceil(len(examples) / batch_size),
         # With `cuda`, the training jobs have a GPU even if this job's machine has none.
         gpu=device == "cuda" or (device == "auto" and torch.cuda.is_available()),
-        ranks=bool(capabilities(job.settings.task).ranks),
+        is_ranking=bool(capabilities(job.settings.task).ranks),
     )
     if not view.database:
         return profile
@@ -103,30 +103,34 @@ def _format_duration(seconds: float) -> str:
 
 
 def allot(
-    members: list[tuple[PortfolioEntry, Method]],
+    members: list[tuple[PortfolioMember, Method]],
     profile: Profile,
     max_seconds: float | None = None,
 ) -> list[Allotment]:
     """Adapt each member's job settings to its share. Unused time passes to the later members."""
     budget = BASE_SECONDS * max(1, profile.size / BASE_SIZE) ** GROWTH
     budget = min(budget, max_seconds or budget)
-    shares = sum(member.share for member, _ in members if not _reason_to_skip(member, profile))
+    remaining_weight = sum(
+        member.budget_weight for member, _ in members if not _reason_to_skip(member, profile)
+    )
     allotments = []
     for member, settings in members:
         if reason := _reason_to_skip(member, profile):
             allotments.append(Allotment(settings, skipped=reason))
             continue
         if profile.is_large:
-            settings = override(settings, model=member.large)
+            settings = override(settings, model=member.large_graph_overrides)
         estimator = estimator_class(settings.model)
-        allotments.append(estimator.allot(settings, profile, budget * member.share / shares))
+        allotments.append(
+            estimator.allot(settings, profile, budget * member.budget_weight / remaining_weight)
+        )
         budget = max(0.0, budget - allotments[-1].seconds)
-        shares -= member.share
+        remaining_weight -= member.budget_weight
     return allotments
 
 
-def _reason_to_skip(member: PortfolioEntry, profile: Profile) -> str | None:
-    if profile.is_large and member.large is None:
+def _reason_to_skip(member: PortfolioMember, profile: Profile) -> str | None:
+    if profile.is_large and member.large_graph_overrides is None:
         return "the graph is large, and other models use the time better"
     requirements = {
         "features": (profile.features > 0, "the nodes have no features"),

@@ -85,7 +85,7 @@ def _train(job: Job[TrainSettings], device: torch.device, process_group: Process
         context = Context(seed, device, checkpoint, process_group, deadline=deadline)
         trial = Trial(job.inputs, job.settings, context)
         if seed == missing[0]:
-            trial.warm_up()
+            trial.compile_kernels()
         if not process_group.is_main:
             trial.fit()
             continue

@@ -71,7 +71,7 @@ class Inputs:
         return self.add_columns(columns_of(native), name)
 
     def add_columns(self, columns: Mapping[str, Any], name: str) -> str:
-        table = table_from_columns(name := self._unused(name), columns)
+        table = table_from_columns(name := self._unused_name(name), columns)
         self.sources[name] = InMemory(replace(table, rows=table.rows + 1))
         return name
 
@@ -81,7 +81,7 @@ class Inputs:
         array = sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
         if array.ndim != 2 or array.dtype.kind not in "biuf":
             raise GraphmillError(f"`{name}` must be a path, or a matrix of real numbers.")
-        name = self._unused(name)
+        name = self._unused_name(name)
         self.sources[name] = InMemoryMatrix(array)
         return name
 
@@ -92,7 +92,7 @@ class Inputs:
             return source.table[str(name)]
         return None
 
-    def _unused(self, name: str) -> str:
+    def _unused_name(self, name: str) -> str:
         while name in self.sources:
             name = f"{name}-{len(self.sources) + 1}"
         return name

@@ -1,4 +1,4 @@
-"""Converting networkx, scipy and PyTorch Geometric graphs to tables, without importing them."""
+"""Converting networkx, scipy and PyG graphs to tables, without importing networkx or PyG."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ class GraphTables(NamedTuple):
     """The tables of a graph with one node type.
 
     options: the options of `fit` that the object implies, such as `directed`
-    matrix:  its node features
+    matrix:  the node feature matrix
     graphs:  the table of graph labels, if it is a collection
     """
 
@@ -36,11 +36,11 @@ class GraphTables(NamedTuple):
     graphs: Columns | None = None
 
     def options_for(self, task_name: str | None) -> dict[str, Any]:
-        """Return the implied options that apply to a task. A graph may hold more than it needs."""
+        """Return the implied options, without those that the task does not accept."""
         if (task := TASKS.get(task_name or "")) is None:
             return self.options
         unused = TASK_OPTIONS - set(task.options)
-        if task.label == "refused" or task.rows == "edges":
+        if task.label == "forbidden" or task.level == "edges":
             unused |= set(LABEL_OPTIONS)
         return {key: value for key, value in self.options.items() if key not in unused}
 
@@ -95,7 +95,7 @@ def heterogeneous_schema(data: Any, inputs: Inputs) -> Schema:
 
 
 def adjacency_tables(adjacency: Any, nodes: Columns | None, id_column: str | None) -> GraphTables:
-    """Convert a scipy matrix. It follows the order of the node rows, so any id column will do."""
+    """Convert a scipy matrix. Row i of the matrix is row i of the node table."""
     if nodes is None:
         return GraphTables(None, {}, {})
     table = table_from_columns("nodes", nodes)
@@ -146,7 +146,7 @@ def _pyg_edges(store: Any, directed: bool) -> tuple[Columns, dict[str, Any]]:
 
 
 def _pyg_labels(y: np.ndarray) -> tuple[Columns, dict[str, Any]]:
-    """Return the columns and the options of (n, labels) labels. A negative class is missing."""
+    """Convert a 2D `y` to columns and options. A negative class index means unlabelled."""
     if y.shape[1] > 1:
         columns = {str(number): column for number, column in enumerate(y.T)}
         return columns, {"label": list(columns)}

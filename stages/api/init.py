@@ -1,4 +1,4 @@
-"""`graphmill init`: infer a schema, print what was found, and write a commented study."""
+"""`graphmill init`: infer a schema, print what was found, and write a study file with comments."""
 
 import json
 import os
@@ -63,18 +63,23 @@ def init(tables: InputTables, options: InitOptions, out: Path, force: bool) -> N
 
 def _label_facts(inferred: InferredSchema, graph: Graph) -> dict[str, Any]:
     """Return the labelled rows, their class sizes, and the spellings of missing labels."""
-    parts = [*graph.node_types.values(), *([graph.collection.graphs] if graph.collection else [])]
+    node_sets = [
+        *graph.node_types.values(),
+        *([graph.collection.graphs] if graph.collection else []),
+    ]
     for relation in graph.relations.values():
         if relation.events is not None and (labels := relation.events.labels) is not None:
-            parts.append(Nodes(parts[0].ids[:0], parts[0].features[:0], labels, relation.classes))
-    examples = next((rows for rows in parts if rows.labelled.any()), None)
+            node_sets.append(
+                Nodes(node_sets[0].ids[:0], node_sets[0].features[:0], labels, relation.classes)
+            )
+    labelled_set = next((nodes for nodes in node_sets if nodes.labelled.any()), None)
     missing = {}
     if table := inferred.table_with_label:
         label = table.settings.label
         column = table.table[label if isinstance(label, str) else label[0]]
         missing = count_missing(column, table.settings.missing)
-    sizes = {} if examples is None else class_sizes(examples, examples.labelled)
-    return {"examples": examples, "class_sizes": sizes, "missing_labels": missing}
+    sizes = {} if labelled_set is None else class_sizes(labelled_set, labelled_set.labelled)
+    return {"examples": labelled_set, "class_sizes": sizes, "missing_labels": missing}
 
 
 def _forecast_facts(
@@ -84,12 +89,15 @@ def _forecast_facts(
     if not inferred.forecast:
         return {"periods": None, "untimed": []}
     split = SplitSettings(**entry["split"]) if "split" in entry else COLUMN_SPLIT
-    inherited = [t.settings.type for t in inferred.nodes if isinstance(t.settings.time, dict)]
-    untimed = {*untimed_tables(graph.node_types), *inherited} - {TARGETS}
+    # A `time` that is a mapping takes the timestamp from the row that a foreign key refers to.
+    with_inherited_time = [
+        t.settings.type for t in inferred.nodes if isinstance(t.settings.time, dict)
+    ]
+    untimed = {*untimed_tables(graph.node_types), *with_inherited_time} - {TARGETS}
     for explicit in options.time:
         untimed -= {name for name in untimed if explicit.startswith((f"{name}.", f"{name}="))}
-    _, periods = make_splits(cast(Database, graph), split, [(WHOLE_VIEW, WHOLE_VIEW)])
-    return {"periods": periods, "untimed": sorted(untimed)}
+    _, split_metadata = make_splits(cast(Database, graph), split, [(WHOLE_VIEW, WHOLE_VIEW)])
+    return {"periods": split_metadata, "untimed": sorted(untimed)}
 
 
 def _environment(folder: Path) -> jinja2.Environment:

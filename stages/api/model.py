@@ -274,14 +274,17 @@ def _new_tables(
         edge_tables = [NewTable(inputs.add_columns(converted.edges, "edges"))]
         matrices += [] if converted.matrix is None else [inputs.add_matrix(converted.matrix, "x")]
     else:
-        node_tables, edge_tables = _added(inputs, nodes, "nodes"), _added(inputs, edges, "edges")
+        node_tables, edge_tables = (
+            _add_tables(inputs, nodes, "nodes"),
+            _add_tables(inputs, edges, "edges"),
+        )
     pairs = None if pairs is None else inputs.add_table(pairs, "pairs")
     return NewTables(
         node_tables, edge_tables, pairs, matrices, options or ReadOptions(), inputs.sources
     )
 
 
-def _added(inputs: Inputs, tables: OneOrMoreTables, name: str) -> list[NewTable]:
+def _add_tables(inputs: Inputs, tables: OneOrMoreTables, name: str) -> list[NewTable]:
     if isinstance(tables, Mapping):
         return [NewTable(inputs.add_table(t, str(key)), str(key)) for key, t in tables.items()]
     return [NewTable(inputs.add_table(table, name)) for table in _as_list(tables)]

@@ -24,7 +24,7 @@ def new_study(inferred: InferredSchema, options: InitOptions) -> dict[str, Any]:
     if options.seed:
         experiment["training"] = {"seed_offset": options.seed}
     if options.time_limit and task.models != "auto":
-        raise GraphmillError(f"`time_limit` does not apply to the task {inferred.task}.")
+        raise GraphmillError(f"`time_limit` does not apply to the task '{inferred.task}'.")
     return {
         "seeds": options.folds or 1,  # each seed runs one fold
         "device": options.device,
@@ -59,11 +59,11 @@ def _dataset(inferred: InferredSchema, options: InitOptions) -> dict[str, Any]:
         entry["split"] = {"folds": options.folds}
     elif inferred.forecast:
         entry["split"] = FORECAST_SHARES
-    elif labelled and task.rows != "edges":
+    elif labelled and task.level != "edges":
         entry["split"] = RANDOM_SPLIT_FRACTIONS
     if inferred.metric:
         entry["metric"] = inferred.metric
-    if options.inductive or (labelled and task.rows == "nodes"):
+    if options.inductive or (labelled and task.level == "nodes"):
         entry["inductive"] = options.inductive
     return entry
 

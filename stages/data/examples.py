@@ -10,7 +10,7 @@ from ..graph.record import Link
 from ..io.table import TEXT
 from ..io.times import time_column
 from ..settings.times import DAY, SECOND
-from .upsert import assigned, with_blank_rows
+from .upsert import copy_with, with_blank_rows
 
 # The other columns of a table of predictions.
 RESERVED_COLUMNS = ("time", "split", "prediction", "confidence", "row", "label")
@@ -21,8 +21,10 @@ def identifying_keys(database: Database) -> dict[str, str]:
     examples = database.examples
     if examples.encoding.key:
         return {}
-    own = [f"{name} (link)" if name in RESERVED_COLUMNS else name for name in examples.links]
-    names = {"nodes": own, "targets": ["id"], "edges": ["source", "target"]}
+    link_columns = [
+        f"{name} (link)" if name in RESERVED_COLUMNS else name for name in examples.links
+    ]
+    names = {"nodes": link_columns, "targets": ["id"], "edges": ["source", "target"]}
     return dict(zip(names[database.forecast.origin], examples.links, strict=True))
 
 
@@ -57,7 +59,7 @@ def with_targets(
     rows = len(nodes) + np.arange(len(entities))
     nodes = with_blank_rows(nodes, pa.repeat(pa.scalar("0", TEXT), len(entities)))
     ((column, link),) = nodes.links.items()
-    nodes = replace(nodes, links={column: Link(link.target, assigned(link.rows, rows, entities))})
+    nodes = replace(nodes, links={column: Link(link.target, copy_with(link.rows, rows, entities))})
     return with_default_time(database.with_examples(nodes), rows, time), rows
 
 
@@ -65,7 +67,7 @@ def with_default_time(database: Database, examples: np.ndarray, time: float) -> 
     """Give a timestamp to those of the examples that have none."""
     times = database.example_times
     untimed = examples[np.isinf(times[examples])]
-    return database.with_examples(replace(database.examples, times=assigned(times, untimed, time)))
+    return database.with_examples(replace(database.examples, times=copy_with(times, untimed, time)))
 
 
 def next_time(database: Database) -> float:

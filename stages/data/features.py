@@ -16,7 +16,7 @@ from ..io.limits import require_memory
 from ..io.table import Column, Table, blank_table
 from ..io.vocabulary import normalise_name
 from ..settings.tables import Kind
-from .suspects import why_unusable
+from .column_checks import why_unusable
 
 log = logging.getLogger(__name__)
 
@@ -71,13 +71,13 @@ def edge_features(table: Table, encoders: Mapping[str, ColumnEncoder]) -> np.nda
     """Return the dense (rows, f) features of an edge table, or None without encoders."""
     if not encoders:
         return None
-    matrix = stacked(list(encode(table, encoders).values()), axis=1)
+    matrix = stack_features(list(encode(table, encoders).values()), axis=1)
     work = f"Holding {matrix.shape[1]:,} features of each edge"
     require_memory(16 * matrix.shape[0] * matrix.shape[1], work, "Name fewer under `features`.")
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
-def stacked(parts: Sequence[FeatureMatrix], axis: int) -> FeatureMatrix:
+def stack_features(parts: Sequence[FeatureMatrix], axis: int) -> FeatureMatrix:
     """Concatenate dense and sparse matrices, in the format that suits the result's density."""
     if len(parts) == 1:
         return canonical_features(parts[0])
@@ -92,7 +92,7 @@ def encode_rows(
 ) -> FeatureMatrix:
     """Return the features of a table's rows: the encoded columns, and then any matrix."""
     blocks = [np.empty((len(table), 0), np.float32), *encode(table, encoding.columns).values()]
-    return stacked(blocks if matrix is None else [*blocks, matrix], axis=1)
+    return stack_features(blocks if matrix is None else [*blocks, matrix], axis=1)
 
 
 def blank_row(encoding: Encoding) -> FeatureMatrix:

@@ -75,12 +75,12 @@ def check_unknown_keys(
     first = next(number for number, mask in enumerate(unknown) if mask[row])
     columns[first].refuse(
         np.arange(len(invalid)) == row,
-        f"is not an id in {parents[first]}. In all, {_counted(len(keys), 'unknown id')} in "
-        f"{_counted(count, row_noun)}: {', '.join(examples)}. {remedy}",
+        f"is not an id in {parents[first]}. In all, {_format_count(len(keys), 'unknown id')} in "
+        f"{_format_count(count, row_noun)}: {', '.join(examples)}. {remedy}",
     )
 
 
-def _counted(number: int, noun: str) -> str:
+def _format_count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 

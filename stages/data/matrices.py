@@ -34,7 +34,7 @@ def read_feature_matrix(
 ) -> FeatureMatrix:
     """Read and check a matrix. JSON indices beyond a trained model's `width` are ignored."""
     if isinstance(source := sources.get(path), InMemoryMatrix):
-        return _checked(path, source.matrix, ids, width)
+        return _check_matrix(path, source.matrix, ids, width)
     suffix = Path(path).suffix.lower()
     if suffix not in WRITERS:
         raise GraphmillError(f"{path}: a feature file must end in one of {', '.join(WRITERS)}.")
@@ -51,10 +51,12 @@ def read_feature_matrix(
         raise GraphmillError(
             f"{path} cannot be read ({error}). Write it with {WRITERS[suffix]}."
         ) from error
-    return _checked(path, matrix, ids, width)
+    return _check_matrix(path, matrix, ids, width)
 
 
-def _checked(name: str, matrix: FeatureMatrix, ids: Column, width: int | None) -> FeatureMatrix:
+def _check_matrix(
+    name: str, matrix: FeatureMatrix, ids: Column, width: int | None
+) -> FeatureMatrix:
     if len(getattr(matrix, "shape", ())) != 2 or matrix.dtype.kind not in "biuf":
         raise GraphmillError(f"{name} must hold a matrix of real numbers, with a row per node.")
     rows, columns = matrix.shape

@@ -19,6 +19,7 @@ from ..storage.models import read_model
 from .builder import GraphBuilder
 from .cells import raw_cells
 from .collection import as_collection
+from .column_checks import warn_of_identifiers, warn_of_leaks
 from .dataset import Dataset
 from .edge_columns import edge_labels, edge_times, edge_weights, holds_dates
 from .features import (
@@ -28,12 +29,11 @@ from .features import (
     edge_features,
     encode_rows,
     fit_encoders,
-    stacked,
+    stack_features,
 )
 from .joining import Overlap, joined_events
 from .labels import labelled_rows
 from .numbering import Endpoints, NodeIndex, Numbering, number_nodes
-from .suspects import warn_of_identifiers, warn_of_leaks
 from .tables import EdgeData, NodeData, candidate_features
 
 # The settings that a model keeps, to read new tables as it read the training tables.
@@ -116,7 +116,7 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
         overlap = Overlap()
         graph = self._build(dataset, numbering, base, overlap)
         return NewGraph(
-            replace(graph, cleaned=numbering.cleaning_counts), overlap, *np.hstack(masks)
+            replace(graph, cleaning_counts=numbering.cleaning_counts), overlap, *np.hstack(masks)
         )
 
     def shares_ids(self, dataset: Dataset, required_ids: Mapping[str, pa.Array]) -> bool:
@@ -164,7 +164,7 @@ class StaticGraphBuilder(GraphBuilder[NewGraph]):
         stand_ins = {name: nodes.encoding.stand_in or "" for name, nodes in node_types.items()}
         graph = build_heterogeneous(node_types, relations, stand_ins)
         graph = as_collection(graph, dataset, numbering)
-        return replace(graph, cleaned=graph.cleaned | numbering.cleaning_counts)
+        return replace(graph, cleaning_counts=graph.cleaning_counts | numbering.cleaning_counts)
 
 
 def _require_distinct_relations(edges: Sequence[EdgeData]) -> None:
@@ -257,7 +257,7 @@ def _nodes(template: Nodes, tables: list[NodeData], index: NodeIndex, base: Node
         base_rows = np.where(numbers < offset, numbers, -1)
         rows = np.where(index.rows < 0, base_rows, offset + index.rows)
         parts += [blank_row(encoding)] if (rows < 0).any() else []
-        features = stacked(parts, axis=0)[rows]
+        features = stack_features(parts, axis=0)[rows]
     nodes = replace(build_nodes(features, ids=index.ids), encoding=encoding, shown=template.shown)
     if base is None or not base.texts:
         return nodes

@@ -72,13 +72,13 @@ def primary_key(settings: NodeTable, table: Table) -> str | None:
 def candidate_features(settings: NodeTable, table: Table) -> list[str]:
     """List the named columns to which the settings give no other role."""
     roles = [primary_key(settings, table), settings.split, settings.graph, *settings.label_columns]
-    taken = [table.find(name) for name in roles if name]
-    if len(set(taken)) < len(taken):
+    reserved_columns = [table.find(name) for name in roles if name]
+    if len(set(reserved_columns)) < len(reserved_columns):
         raise GraphmillError(
             f"{table.file}: the id, the label, the split and the graph need a column each."
         )
-    taken += map(table.find, [*settings.links, *settings.outcomes])
-    return [name for name in table.named if name not in taken]
+    reserved_columns += map(table.find, [*settings.links, *settings.outcomes])
+    return [name for name in table.named if name not in reserved_columns]
 
 
 def as_static_tables(
@@ -88,10 +88,11 @@ def as_static_tables(
     edges = [*edges, *(edge for data in nodes for edge in _foreign_key_edges(data))]
     if nodes and edges and nodes[0].settings.graph and edges[0].settings.graph:
         nodes = [
-            replace(n, table=_prefixed(n.table, n.settings.graph, [n.settings.id])) for n in nodes
+            replace(n, table=_prefix_node_ids(n.table, n.settings.graph, [n.settings.id]))
+            for n in nodes
         ]
         edges = [
-            replace(e, table=_prefixed(e.table, e.settings.graph, _endpoints(e, NO_IDS)))
+            replace(e, table=_prefix_node_ids(e.table, e.settings.graph, _endpoints(e, NO_IDS)))
             for e in edges
         ]
     node_ids = pa.concat_arrays([NO_IDS, *(n.table[n.settings.id].cells for n in nodes)])
@@ -144,7 +145,7 @@ def _foreign_key_edges(data: NodeData) -> list[EdgeData]:
     return edges
 
 
-def _prefixed(table: Table, graph_column: str | None, id_columns: list[str]) -> Table:
+def _prefix_node_ids(table: Table, graph_column: str | None, id_columns: list[str]) -> Table:
     """Prefix node ids with their graph's id, for a collection in which ids repeat across graphs."""
     graphs = as_integers(require_ids(table[str(graph_column)]).cells)
     separator = text(GRAPH_ID_SEPARATOR)
@@ -161,7 +162,7 @@ def _split_by_relation(data: EdgeData, node_ids: pa.Array) -> list[EdgeData]:
         return [data]
     column = data.table[data.settings.relation]
     names = sorted(column.distinct.to_pylist())
-    column.forbid(
+    column.refuse_if_any(
         column.empty, "is empty, and must name a relation. Fill it in, or remove the row."
     )
     if len(names) > MAX_RELATIONS:
@@ -189,7 +190,7 @@ def as_temporal_tables(
     tables = [*map(_from_nodes, nodes), *map(_from_edges, edges)]
     if isinstance(targets, TargetTable) and target_table is not None:
         settings = _as_node_table(targets, type=TARGETS, id="id", links={targets.id: targets.type})
-        settings = _resolved(settings, target_table, targets.features)
+        settings = _resolve_column_names(settings, target_table, targets.features)
         tables.append(NodeData(settings, target_table, origin="targets"))
     return tables
 
@@ -202,7 +203,7 @@ def _from_nodes(data: NodeData) -> NodeData:
         candidates = [name for name in candidate_features(settings, table) if name != timestamp]
         features = default_features(table, candidates)
     key = primary_key(settings, table)
-    return replace(data, settings=_resolved(settings, table, features), key=key)
+    return replace(data, settings=_resolve_column_names(settings, table, features), key=key)
 
 
 def _from_edges(data: EdgeData) -> NodeData:
@@ -215,7 +216,7 @@ def _from_edges(data: EdgeData) -> NodeData:
     features = [*edges.features, *filter(None, [edges.weight, edges.relation])]
     symmetric = edges.source_type == edges.target_type and not edges.directed
     return NodeData(
-        _resolved(settings, table, features), table, origin="edges", symmetric=symmetric
+        _resolve_column_names(settings, table, features), table, origin="edges", symmetric=symmetric
     )
 
 
@@ -223,7 +224,7 @@ def _as_node_table(settings: EdgeTable | TargetTable, **changes: Any) -> NodeTab
     return NodeTable(**settings.model_dump(include=set(NodeTable.model_fields)) | changes)
 
 
-def _resolved(settings: NodeTable, table: Table, features: list[str]) -> NodeTable:
+def _resolve_column_names(settings: NodeTable, table: Table, features: list[str]) -> NodeTable:
     """Respell each column name as the table does, and remove the outcomes from the features."""
     outcomes = list(dict.fromkeys(map(table.find, settings.outcomes)))
     time = settings.time

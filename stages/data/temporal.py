@@ -23,12 +23,12 @@ from ..settings.tables import COLUMN_SPLIT, Kind
 from ..settings.times import ticks
 from .builder import GraphBuilder
 from .cells import raw_cells
+from .column_checks import warn_of_leaks
 from .dataset import Dataset
 from .derived import derived_targets
 from .features import column_kinds
 from .keys import check_unknown_keys, is_null_key, unique_ids
 from .labels import label_outcomes, parse_roles, read_labels, with_label_outcomes
-from .suspects import warn_of_leaks
 from .tables import NodeData
 from .timing import are_dated, has_time_of_day, with_dates_at_end_of_day, with_inherited_times
 from .upsert import upsert, with_blank_rows
@@ -205,7 +205,7 @@ def _is_null(data: NodeData, keys: pa.Array) -> np.ndarray:
 def _with_labels(nodes: Nodes, data: NodeData, dated: bool, within: float) -> Nodes:
     """Attach a training table's labels and split, and the raw cells that the split will encode."""
     settings = data.settings
-    table = _padded(data.table, len(nodes))
+    table = _pad_rows(data.table, len(nodes))
     labels, classes = read_labels(table, settings)
     nodes = replace(nodes, labels=labels, classes=classes, logarithm=settings.logarithm)
     if settings.split:
@@ -223,7 +223,7 @@ def _with_labels(nodes: Nodes, data: NodeData, dated: bool, within: float) -> No
     return replace(nodes, cells=raw_cells(table, features | outcomes), outcomes=list(outcomes))
 
 
-def _padded(table: Table, count: int) -> Table:
+def _pad_rows(table: Table, count: int) -> Table:
     """Append empty rows for the ids that only foreign keys name."""
     if count == len(table):
         return table
@@ -232,7 +232,7 @@ def _padded(table: Table, count: int) -> Table:
 
 def _require_inherited_times(nodes: Nodes, data: NodeData) -> None:
     if isinstance(data.settings.time, dict) and nodes.times is not None:
-        data.table[data.settings.time["from"]].forbid(
+        data.table[data.settings.time["from"]].refuse_if_any(
             np.isinf(nodes.times[: len(data.table)]),
             "refers to no row that has a timestamp, and this row inherits its timestamp through "
             "it. Correct it, or "

@@ -91,8 +91,10 @@ def first_seen(
     for entities, times in (*referring, *events):
         usable = (entities >= 0) & np.isfinite(times)
         np.minimum.at(first, entities[usable], times[usable])
-    own = tables[entity].times
-    return first if own is None else np.where(np.isfinite(own), own, first)
+    entity_times = tables[entity].times
+    return (
+        first if entity_times is None else np.where(np.isfinite(entity_times), entity_times, first)
+    )
 
 
 def untimed_tables(tables: Mapping[str, Nodes]) -> list[str]:

@@ -1,8 +1,8 @@
 """Inserting and updating the rows of one table of a temporal database.
 
-A row with a known primary key replaces the stored row. So does a row without a key that equals a
-stored one in its foreign keys, timestamp and features. A column that the new table lacks keeps its
-stored values.
+A row with a known primary key replaces the stored row. A row without a primary key replaces a
+stored row that has the same foreign keys, timestamp and features. A column that the new table lacks
+keeps its stored values.
 """
 
 import logging
@@ -36,7 +36,7 @@ def with_blank_rows(nodes: Nodes, ids: pa.Array) -> Nodes:
     padding = (0, len(ids))
     features: FeatureMatrix = np.empty((len(nodes) + len(ids), 0), np.float32)
     if nodes.features.shape[1]:
-        features = _appended(nodes.features, blank_row(nodes.encoding)[np.zeros(len(ids), int)])
+        features = _stack_rows(nodes.features, blank_row(nodes.encoding)[np.zeros(len(ids), int)])
     no_label = np.nan if nodes.classes is None else -1
     labels = np.full((len(ids), *nodes.labels.shape[1:]), no_label, nodes.labels.dtype)
     times = nodes.times
@@ -57,7 +57,7 @@ def with_blank_rows(nodes: Nodes, ids: pa.Array) -> Nodes:
 def upsert(
     nodes: Nodes, data: NodeData, links: Mapping[str, Link], rows: np.ndarray | None
 ) -> tuple[Nodes, np.ndarray]:
-    """Write a table into its node type, and return that with the indices of the table's rows.
+    """Write a table into its node type, and return the updated nodes and each row's node index.
 
     `rows` has those indices already if the table has a primary key.
     """
@@ -69,36 +69,41 @@ def upsert(
         times = end_of_day(times) if encoding.ends_days else times
         encoding = replace(encoding, time_format=encoding.time_format or time_format)
         nodes = replace(nodes, encoding=encoding)
-    features, provided = _provided_features(data, nodes)
+    features, provided_mask = _provided_features(data, nodes)
 
     if rows is None:
         rows = np.full(len(data.table), -1)
         if len(nodes) and (times is not None or not isinstance(timestamp, str)):
-            stored, new = _equal_rows(nodes, links, times, features, provided)
+            stored, new = _equal_rows(nodes, links, times, features, provided_mask)
             rows[new] = stored
         # A row without a primary key is identified by its number in its file.
         count = len(nodes)
         nodes = with_blank_rows(nodes, pa.array(data.table.rows[rows < 0]).cast(TEXT))
         rows[rows < 0] = np.arange(count, len(nodes))
 
-    if len(provided):
-        new, old = (sparse.diags_array(mask.astype(np.float32)) for mask in (provided, ~provided))
-        features = sparse.csr_array(features) @ new + sparse.csr_array(nodes.features[rows]) @ old
-        order = assigned(np.arange(len(nodes)), rows, len(nodes) + np.arange(len(rows)))
-        nodes = replace(nodes, features=_appended(nodes.features, features)[order])
+    if len(provided_mask):
+        take_new, keep_old = (
+            sparse.diags_array(mask.astype(np.float32)) for mask in (provided_mask, ~provided_mask)
+        )
+        features = (
+            sparse.csr_array(features) @ take_new
+            + sparse.csr_array(nodes.features[rows]) @ keep_old
+        )
+        order = copy_with(np.arange(len(nodes)), rows, len(nodes) + np.arange(len(rows)))
+        nodes = replace(nodes, features=_stack_rows(nodes.features, features)[order])
     if nodes.times is not None and times is not None:
-        nodes = replace(nodes, times=assigned(nodes.times, rows, times))
+        nodes = replace(nodes, times=copy_with(nodes.times, rows, times))
     elif nodes.times is not None:  # no example may see a row until it has a timestamp
         untimed = rows[np.isinf(nodes.times[rows])]
-        nodes = replace(nodes, times=assigned(nodes.times, untimed, np.inf))
+        nodes = replace(nodes, times=copy_with(nodes.times, untimed, np.inf))
     updated_links = {
-        column: Link(link.target, assigned(link.rows, rows, links[column].rows))
+        column: Link(link.target, copy_with(link.rows, rows, links[column].rows))
         for column, link in nodes.links.items()
     }
     return replace(nodes, links=updated_links), rows
 
 
-def assigned(array: np.ndarray, indices: np.ndarray, values: np.ndarray | float) -> np.ndarray:
+def copy_with(array: np.ndarray, indices: np.ndarray, values: np.ndarray | float) -> np.ndarray:
     """Return a copy of an array with `values` at the `indices`."""
     copy = array.copy()
     copy[indices] = values
@@ -110,13 +115,17 @@ def _provided_features(data: NodeData, nodes: Nodes) -> tuple[FeatureMatrix, np.
     table = data.table
     if nodes.outcomes and not table.missing_columns(data.settings.label_columns):
         table = with_label_outcomes(table, data.settings)
-    provided = np.ones(nodes.features.shape[1], bool)
+    provided_mask = np.ones(nodes.features.shape[1], bool)
     missing = table.missing_columns(nodes.encoding.columns)
     for name in missing:
         if name not in nodes.outcomes:
-            log.warning("%s has no column %r, so it is scored without its value.", table.file, name)
-        provided[nodes.encoding.spans()[name]] = False
-    return encode_rows(table.with_empty_columns(missing), nodes.encoding), provided
+            log.warning(
+                "%s has no column %r, so its rows are predicted with that feature missing.",
+                table.file,
+                name,
+            )
+        provided_mask[nodes.encoding.spans()[name]] = False
+    return encode_rows(table.with_empty_columns(missing), nodes.encoding), provided_mask
 
 
 def _equal_rows(
@@ -124,7 +133,7 @@ def _equal_rows(
     links: Mapping[str, Link],
     times: np.ndarray | None,
     features: FeatureMatrix,
-    provided: np.ndarray,
+    provided_mask: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pair stored rows with the new rows that equal them, and return the indices of both."""
     old = [link.rows for link in nodes.links.values()]
@@ -133,7 +142,7 @@ def _equal_rows(
         old.insert(0, nodes.times)
         new.insert(0, times)
     candidates = np.flatnonzero(np.isin(old[0], new[0]))
-    compared = provided.copy()
+    compared = provided_mask.copy()
     for name in nodes.encoding.columns.keys() & set(nodes.outcomes):
         compared[nodes.encoding.spans()[name]] = False
     # A random projection serves as a hash of the features.
@@ -145,7 +154,7 @@ def _equal_rows(
     return candidates[old_matches], new_matches
 
 
-def _appended(old: FeatureMatrix, new: FeatureMatrix) -> FeatureMatrix:
+def _stack_rows(old: FeatureMatrix, new: FeatureMatrix) -> FeatureMatrix:
     """Stack two matrices in the format of the first, which may be large."""
     if isinstance(old, np.ndarray):
         dense = new if isinstance(new, np.ndarray) else new.toarray()

@@ -16,10 +16,10 @@ def encoder_class(kind: str) -> type[ColumnEncoder]:
     return getattr(load("encoders", known_kind(kind)), f"{kind.title()}Encoder")
 
 
-def _restored(stored: Any) -> Any:
+def _restore_encoder(stored: Any) -> Any:
     is_json = isinstance(stored, dict)
     return encoder_class(stored["kind"]).model_validate(stored) if is_json else stored
 
 
 # An encoder of any kind, as a field that pydantic writes to JSON and restores.
-Encoder = Annotated[SerializeAsAny[ColumnEncoder], BeforeValidator(_restored)]
+Encoder = Annotated[SerializeAsAny[ColumnEncoder], BeforeValidator(_restore_encoder)]

@@ -158,7 +158,7 @@ class BaseEstimator(ABC):
 
         The default suits a method that passes over the edges a few times, or bounds its own work.
         """
-        if profile.ranks:
+        if profile.is_ranking:
             return Allotment(method, min(seconds, 1e-4 * profile.examples))
         return Allotment(method, 2e-8 * profile.edges * profile.outputs)
 
@@ -188,12 +188,12 @@ class BaseEstimator(ABC):
         """Return the module that scores a pair from two stored vectors. None is the dot product."""
         return None
 
-    def updated(self, task: BaseTask, view: View) -> Self:
+    def with_held_out_edges(self, task: BaseTask, view: View) -> Self:
         """Return the estimator to serve on a view that includes the task's held-out edges."""
         return self
 
-    def warm_up(self, task: BaseTask, evaluation: View) -> None:  # noqa: B027
-        """Run a step and discard it, so that measured costs exclude compilation."""
+    def compile_kernels(self, task: BaseTask, evaluation: View) -> None:  # noqa: B027
+        """Run a training step and discard it, so that measured costs exclude compilation."""
 
     def diagnostics(self, task: BaseTask, evaluation: View) -> Diagnostics:
         """Describe the last `fit` for the report."""

@@ -23,7 +23,7 @@ MIN_ROUNDS = 30
 
 
 class TreeSettings(EstimatorSettings):
-    """The settings of `trees`, for its table of features and for boosting."""
+    """The settings of `trees`, for its featuriser and for boosting."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -72,7 +72,7 @@ class Examples(NamedTuple):
     weights: np.ndarray | None = None
 
 
-class Forest:
+class Boosters:
     """Boosters whose concatenated raw scores are added to the `prior`."""
 
     def __init__(self, arrays: Arrays) -> None:
@@ -91,14 +91,14 @@ class Forest:
         return torch.from_numpy(raw + self._prior).float()
 
 
-def fit_forest(
+def fit_boosters(
     settings: TreeSettings,
     target: Any,
     examples: list[Examples],
     context: Context,
     rounds: np.ndarray | None,
 ) -> Arrays:
-    """Train a `Forest` on the first set of examples, with early stopping on any second set.
+    """Train a `Boosters` on the first set of examples, with early stopping on any second set.
 
     `rounds` fixes the number of rounds of each booster.
     """

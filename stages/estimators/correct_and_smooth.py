@@ -1,4 +1,4 @@
-"""Correct and Smooth: propagating a network's residuals along the edges, and then its outputs.
+"""Correct and Smooth: propagating a base predictor's residuals, and then its outputs.
 
 With S = D^-½ A D^-½, Z the predictions and Y the training labels (Huang et al. 2021):
 
@@ -35,7 +35,7 @@ MIN_PROBABILITY = 1e-4
 
 
 class CorrectAndSmooth(NetworkEstimator):
-    """The state adds the training labels (prefix `known/`), and α, s and β (key `spreading`)."""
+    """The state adds the training labels (prefix `known/`) and α, s and β (key `spreading`)."""
 
     def fit(self, task: BaseTask, evaluation: View) -> FitResult:
         fit = super().fit(task, evaluation)
@@ -49,17 +49,17 @@ class CorrectAndSmooth(NetworkEstimator):
         def loss(z: np.ndarray) -> float:
             output, labels = task.examples(Outputs(propagation.outputs(z[nodes])), Role.VALIDATION)
             # A smoothed prediction is underconfident, which calibration will correct.
-            factors = (1,) if task.target.kind == "regression" else (0.7, 1, 1.4, 2)
+            inverse_temperatures = (1,) if task.target.kind == "regression" else (0.7, 1, 1.4, 2)
             y = torch.from_numpy(labels)
-            return min(float(task.target.loss(factor * output, y)) for factor in factors)
+            return min(float(task.target.loss(scale * output, y)) for scale in inverse_temperatures)
 
         residuals = {alpha: propagation.residuals(alpha) for alpha in ALPHAS}
         alpha, scale = min(
             product(ALPHAS, SCALES),
-            key=lambda c: loss(propagation.corrected(residuals[c[0]], c[1])),
+            key=lambda c: loss(propagation.correct(residuals[c[0]], c[1])),
         )
-        corrected = propagation.corrected(residuals[alpha], scale)
-        smoothed = {beta: propagation.smoothed(corrected, beta) for beta in BETAS}
+        corrected = propagation.correct(residuals[alpha], scale)
+        smoothed = {beta: propagation.smooth(corrected, beta) for beta in BETAS}
         beta = min(BETAS, key=lambda beta: loss(smoothed[beta]))
         parameters = {"kind": task.target.kind, "alpha": alpha, "scale": scale, "beta": beta}
         self._store_propagation(task, parameters)
@@ -79,30 +79,33 @@ class CorrectAndSmooth(NetworkEstimator):
         parameters = self.state.metadata["spreading"]
         if not (parameters["scale"] or parameters["beta"]):
             return super().predict(view, nodes)
-        propagation, raw = self._propagation(view, parameters["kind"])
+        propagation, base_outputs = self._propagation(view, parameters["kind"])
         residuals = propagation.residuals(parameters["alpha"])
-        corrected = propagation.corrected(residuals, parameters["scale"])
-        outputs = propagation.outputs(propagation.smoothed(corrected, parameters["beta"]))
+        corrected = propagation.correct(residuals, parameters["scale"])
+        outputs = propagation.outputs(propagation.smooth(corrected, parameters["beta"]))
         # A training node's own label propagates back to it, so it keeps the network's output.
-        outputs[propagation.train_nodes] = raw.vectors.cpu()[propagation.train_nodes]
-        return Outputs(outputs[nodes], hidden=raw.representations.cpu()[nodes])
+        outputs[propagation.train_nodes] = base_outputs.vectors.cpu()[propagation.train_nodes]
+        return Outputs(outputs[nodes], hidden=base_outputs.representations.cpu()[nodes])
 
     def _store_propagation(self, task: BaseTask, parameters: dict[str, Any]) -> None:
         known = KnownLabels(*cast(tuple, task.known_labels()))
         arrays = self.state.arrays | add_prefix("known", known._asdict())
-        preprocessor = self.cache
+        preprocessor = self.cache  # assigning `state` clears the cache
         self.state = State(arrays, self.state.metadata | {"spreading": parameters})
         self.cache = preprocessor
 
     def _propagation(self, view: View, kind: str) -> tuple["_Propagation", Outputs]:
-        raw = super().predict(view, np.arange(view.edges.node_count))
+        base_outputs = super().predict(view, np.arange(view.edges.node_count))
         y = KnownLabels(**select_group("known", self.state.arrays)).matrix(view)
         graph = Neighbourhoods(to_undirected(view.edges))
-        return _Propagation(graph, kind, raw.vectors.cpu().numpy(), y), raw
+        return _Propagation(graph, kind, base_outputs.vectors.cpu().numpy(), y), base_outputs
 
 
 class _Propagation:
-    """The two steps, on probabilities or standardised values. All arrays are (n, outputs)."""
+    """The two steps, on probabilities or standardised values of shape (n, outputs).
+
+    `y` holds the training labels, and has a last column that is 1 for each labelled node.
+    """
 
     def __init__(self, graph: Neighbourhoods, kind: str, outputs: np.ndarray, y: np.ndarray):
         self._graph = graph
@@ -120,14 +123,14 @@ class _Propagation:
         e = np.zeros_like(self._z)
         for _ in range(ITERATIONS):
             e[self.train_nodes] = self._labels - self._z[self.train_nodes]
-            e = alpha * self._graph.symmetric(e)
+            e = alpha * self._graph.gcn_propagate(e)
         return e
 
-    def corrected(self, residuals: np.ndarray, scale: float) -> np.ndarray:
+    def correct(self, residuals: np.ndarray, scale: float) -> np.ndarray:
         z = self._z + scale * residuals
         return z if self._kind == "regression" else z.clip(0, 1)
 
-    def smoothed(self, z: np.ndarray, beta: float) -> np.ndarray:
+    def smooth(self, z: np.ndarray, beta: float) -> np.ndarray:
         if self._kind == "regression" or not beta:
             return z
         # The last column propagates ones. Dividing by it keeps the others probabilities.
@@ -135,7 +138,7 @@ class _Propagation:
         start[self.train_nodes, :-1] = self._labels
         g = start
         for _ in range(ITERATIONS):
-            g = beta * self._graph.symmetric(g) + (1 - beta) * start
+            g = beta * self._graph.gcn_propagate(g) + (1 - beta) * start
         return g[:, :-1] / g[:, -1:]
 
     def outputs(self, z: np.ndarray) -> torch.Tensor:

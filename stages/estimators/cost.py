@@ -34,7 +34,7 @@ BATCH_SIZE = 512
 
 @dataclass(frozen=True)
 class Profile:
-    """The statistics of a problem that the cost of training depends on."""
+    """The statistics of a problem that the cost of training depends on. Integers are counts."""
 
     nodes: int
     edges: int  # each counted in both directions
@@ -45,12 +45,16 @@ class Profile:
     outputs: int  # per example
     steps: int  # per epoch, with the task's default sampler
     gpu: bool
-    ranks: bool = False  # whether the task is to rank items
+    is_ranking: bool = False
     block_edges: tuple[int, ...] = ()  # in a forecast, a batch's edges at each hop
 
     @property
     def size(self) -> int:
         return self.edges + 10 * self.nodes
+
+    @property
+    def is_forecast(self) -> bool:
+        return bool(self.block_edges)
 
     @property
     def is_large(self) -> bool:
@@ -74,9 +78,9 @@ def override(method: Method, model: Options | None = None, **training: int) -> M
 
 def allot_network(method: Method, profile: Profile, seconds: float) -> Allotment:
     """Reduce a network's epochs, width or sampling so that its training fits into `seconds`."""
-    if profile.ranks:
+    if profile.is_ranking:
         return _allot_ranking(method, profile, seconds)
-    if profile.block_edges:
+    if profile.is_forecast:
         return _allot_temporal(method, profile, seconds)
     if profile.is_large and method.sampler.name == "full":
         return _allot_sampled(method, profile, seconds)

@@ -73,7 +73,7 @@ class NetworkEstimator(BaseEstimator):
         return self.builder.transforms()
 
     def fit(self, task: BaseTask, evaluation: View) -> FitResult:
-        # `warm_up` may have fitted the preprocessor already, so its cost is measured separately.
+        # `compile_kernels` may have fitted the preprocessor, so its cost is measured separately.
         self._fit_preprocessor(task, evaluation)
         with self._forked_rng(), stopwatch() as watch:
             self._trainer = self.trainer(task, evaluation, self.context.process_group)
@@ -95,7 +95,7 @@ class NetworkEstimator(BaseEstimator):
             if last_epoch == epochs or (last_epoch and trainer.converged):
                 self._store(task, trainer.network)
 
-    def warm_up(self, task: BaseTask, evaluation: View) -> None:
+    def compile_kernels(self, task: BaseTask, evaluation: View) -> None:
         """Compile the kernels of training and of inference, by running each once."""
         with self._forked_rng():
             trainer = self.trainer(task, evaluation)
@@ -110,7 +110,7 @@ class NetworkEstimator(BaseEstimator):
         training = task.input.training
         preprocessor = self._fit_preprocessor(task, evaluation)
         data = preprocessor(task.input.view)
-        network = self._untrained(task, preprocessor)
+        network = self._new_network(task, preprocessor)
         if pretrained := self.context.pretrained:
             copy_weights(pretrained, network, self.builder.model_name, task.target)
         sampler = data.sampler(task.seed_nodes, task.graph_index)
@@ -121,7 +121,7 @@ class NetworkEstimator(BaseEstimator):
             nodes = task.nodes(Role.VALIDATION)
             is_training_view = evaluation is task.input.view
             validation = preprocessor(evaluation).inference(nodes, None, is_training_view)
-        is_convex = self.settings.convex() and task.convex and sampler.repeats_batch
+        is_convex = self.settings.uses_lbfgs() and task.convex and sampler.repeats_batch
         # A convex problem has one optimum, so solving it would discard the pretrained weights.
         kind = ConvexTrainer if is_convex and not pretrained else Trainer
         return kind(network, loader, validation, training, process_group, self.context.deadline)
@@ -222,7 +222,7 @@ class NetworkEstimator(BaseEstimator):
         shape = Shape(**{key: metadata[key] for key in Shape._fields if key in metadata})
         return shape._replace(pairing=shape.pairing and Pairing(*shape.pairing))
 
-    def _untrained(self, task: BaseTask, preprocessor: Preprocessor) -> Network:
+    def _new_network(self, task: BaseTask, preprocessor: Preprocessor) -> Network:
         torch.manual_seed(self.context.seed)
         return self.builder.network(self._shape(task, preprocessor))
 
@@ -236,7 +236,7 @@ class NetworkEstimator(BaseEstimator):
         if edges.node_count > MAX_DRAWN_NODES or not (classes := node_colours(task)):
             return {}
         with self._forked_rng():
-            untrained = self._untrained(task, self.cache)
+            untrained = self._new_network(task, self.cache)
         networks = {"untrained": untrained, "trained": self._trainer.network}
         inference = self.inference(evaluation, np.arange(edges.node_count))
         points = {name: pca_2d(inference(network).hidden) for name, network in networks.items()}

@@ -161,7 +161,7 @@ class NetworkView:
             if transform.per_view or (transform.exact and is_training_view)
         }
         inputs = replace(self, transformed=transformed)
-        features = replace(inputs.features(), hidden=masked)
+        features = replace(inputs.features(), masked_nodes=masked)
         if builder.sampler_class.evaluates:
             return SampledInference(inputs.sampler(nodes), features)
         sampler_input = inputs._sampler_input(nodes, None)

@@ -99,8 +99,10 @@ class Estimator(BaseEnsemble[RankingMember]):
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         return Outputs(torch.empty(len(nodes), 0), scorer=self._scorer(view))
 
-    def updated(self, task: BaseTask, view: View) -> Self:
-        return self.with_states({r.run: m.updated(task, view).state for r, m in self.members})
+    def with_held_out_edges(self, task: BaseTask, view: View) -> Self:
+        return self.with_states(
+            {r.run: m.with_held_out_edges(task, view).state for r, m in self.members}
+        )
 
     def _scorer(self, view: View) -> WeightedScorer:
         nodes = np.arange(view.edges.node_count)

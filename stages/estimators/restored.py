@@ -85,11 +85,11 @@ class RestoredModel:
     def predict_on(self, view: View, nodes: np.ndarray) -> Outputs:
         transforms = self.estimator.transforms()
         per_view = [transform for transform in transforms.values() if transform.per_view]
-        reaches = [transform.reach for transform in per_view if transform.reach is not None]
+        radii = [transform.radius for transform in per_view if transform.radius is not None]
         # A network computes only the receptive field by itself, but a transform takes a whole view.
         hops = self.estimator.receptive_hops
-        if per_view and len(reaches) == len(per_view) and hops is not None:
-            view, nodes = k_hop_subgraph(view, nodes, hops + sum(reaches))
+        if per_view and len(radii) == len(per_view) and hops is not None:
+            view, nodes = k_hop_subgraph(view, nodes, hops + sum(radii))
         return self._transform_and_predict(view, nodes)
 
     def _transform_and_predict(self, view: View, nodes: np.ndarray) -> Outputs:

@@ -14,12 +14,12 @@ from ..settings.method import Method, Options
 from ..storage.artifact import add_prefix, select_group
 from ..tasks.base import BaseTask, LabelledTask, Outputs
 from .base import BaseEstimator, State
-from .boosting import Forest, TreeSettings, fit_forest
+from .boosting import Boosters, TreeSettings, fit_boosters
 from .cost import WIDE, Allotment, Profile, override
-from .features.base import FeatureTable
-from .features.history import MAX_COLUMNS, HistoryTable, fit_history_table
-from .features.links import LinkTable, fit_node_contents
-from .features.nodes import NeighbourhoodTable, fit_neighbourhood_table
+from .features.base import Featuriser
+from .features.history import MAX_COLUMNS, HistoryFeaturiser, fit_history_featuriser
+from .features.links import LinkFeaturiser, fit_feature_projection
+from .features.nodes import NeighbourhoodFeaturiser, fit_neighbourhood_featuriser
 
 # For cost estimates: the rounds before early stopping, and the smallest sample to train on.
 TYPICAL_ROUNDS = 150
@@ -35,7 +35,7 @@ class Settings(TreeSettings):
 
 
 class Estimator(BaseEstimator):
-    """The state's arrays are prefixed `table/` for the features, and `forest/` for the boosters."""
+    """The state's arrays are prefixed `table/` (the featuriser) and `forest/` (the boosters)."""
 
     settings: Settings
 
@@ -57,65 +57,69 @@ class Estimator(BaseEstimator):
         self.cache = self._load([view])
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
-        table, forest = self.cache or self._load()
-        return table.outputs(view, nodes, forest)
+        featuriser, boosters = self.cache or self._load()
+        return featuriser.outputs(view, nodes, boosters)
 
     def pair_decoder(self) -> nn.Module | None:
-        table, forest = self.cache or self._load()
-        return table.decoder(forest)
+        featuriser, boosters = self.cache or self._load()
+        return featuriser.decoder(boosters)
 
     @classmethod
     def allot(cls, method: Method, profile: Profile, seconds: float) -> Allotment:
-        """Trees are never skipped. They get fewer examples, and then a higher learning rate."""
-        if profile.ranks:
+        """Meet the time budget by subsampling, then by a higher learning rate. Never skip."""
+        if profile.is_ranking:
             return super().allot(method, profile, seconds)
         model = Settings(**method.model.settings)
-        columns = 20 + min(profile.features, WIDE)
-        table = 5e-8 * profile.nonzeros
-        if model.graph and profile.block_edges:
-            columns += min(MAX_COLUMNS, 20 * profile.relations)
-            table += 2e-7 * profile.size + 1e-7 * columns * profile.nodes
+        # The column counts are typical values, and the coefficients measured seconds (cost.py).
+        n_columns = 20 + min(profile.features, WIDE)
+        feature_seconds = 5e-8 * profile.nonzeros
+        if model.graph and profile.is_forecast:
+            n_columns += min(MAX_COLUMNS, 20 * profile.relations)
+            feature_seconds += 2e-7 * profile.size + 1e-7 * n_columns * profile.nodes
         elif model.graph:
-            columns += 60 + 4 * min(profile.features, model.projection) + 3 * profile.outputs
-            table += 2e-6 * profile.size
-        trees = profile.outputs if profile.outputs > 2 else 1
-        per_example = 3e-9 * columns * trees * TYPICAL_ROUNDS
-        inference = 5e-8 * trees * TYPICAL_ROUNDS * profile.nodes
-        affordable = int(max(seconds - table - inference, seconds / 3) / per_example)
-        changes: Options = {"examples": min(max(MIN_EXAMPLES, affordable), model.examples)}
-        examples = min(changes["examples"], profile.examples)
-        boosting = per_example * examples + 0.1 * trees + inference
-        speedup = min(3.0, boosting / max(seconds, 1.0))
+            n_columns += 60 + 4 * min(profile.features, model.projection) + 3 * profile.outputs
+            feature_seconds += 2e-6 * profile.size
+        n_trees = profile.outputs if profile.outputs > 2 else 1
+        example_seconds = 3e-9 * n_columns * n_trees * TYPICAL_ROUNDS
+        inference_seconds = 5e-8 * n_trees * TYPICAL_ROUNDS * profile.nodes
+        n_affordable = int(
+            max(seconds - feature_seconds - inference_seconds, seconds / 3) / example_seconds
+        )
+        changes: Options = {"examples": min(max(MIN_EXAMPLES, n_affordable), model.examples)}
+        n_examples = min(changes["examples"], profile.examples)
+        boosting_seconds = example_seconds * n_examples + 0.1 * n_trees + inference_seconds
+        speedup = min(3.0, boosting_seconds / max(seconds, 1.0))
         if speedup > 1:
             changes["learning_rate"] = round(speedup * model.learning_rate, 3)
             changes["rounds"] = round(TYPICAL_ROUNDS / speedup)
-        return Allotment(override(method, model=changes), table + boosting / max(1, speedup))
+        total_seconds = feature_seconds + boosting_seconds / max(1, speedup)
+        return Allotment(override(method, model=changes), total_seconds)
 
     def _boost(self, task: BaseTask, evaluation: View | None, rounds: np.ndarray | None) -> None:
-        state = self._fit_table(task)
-        table = self._table(state, [evaluation] if evaluation else [])
-        examples = list(table.examples(task, evaluation, self.context.seed))
-        forest = fit_forest(self.settings, task.target, examples, self.context, rounds)
-        self.state = State(state.arrays | add_prefix("forest", forest), state.metadata)
-        self.cache = table, Forest(forest)
+        state = self._fit_featuriser(task)
+        featuriser = self._build_featuriser(state, [evaluation] if evaluation else [])
+        examples = list(featuriser.examples(task, evaluation, self.context.seed))
+        boosters = fit_boosters(self.settings, task.target, examples, self.context, rounds)
+        self.state = State(state.arrays | add_prefix("forest", boosters), state.metadata)
+        self.cache = featuriser, Boosters(boosters)
 
-    def _fit_table(self, task: BaseTask) -> State:
+    def _fit_featuriser(self, task: BaseTask) -> State:
         view = task.input.view
         if view.database:
-            unit, arrays = "nodes", fit_history_table(view, task.seed_nodes, self.settings)
-        elif task.makes_lists:
-            unit, arrays = "links", fit_node_contents(view, self.settings.projection)
+            unit, arrays = "nodes", fit_history_featuriser(view, task.seed_nodes, self.settings)
+        elif task.is_ranking:
+            unit, arrays = "links", fit_feature_projection(view, self.settings.projection)
         else:
-            return fit_neighbourhood_table(cast(LabelledTask, task), self.settings)
+            return fit_neighbourhood_featuriser(cast(LabelledTask, task), self.settings)
         return State(add_prefix("table", arrays), {"examples": unit, "edge_features": False})
 
-    def _table(self, state: State, cached_views: Sequence[View]) -> FeatureTable:
-        """Build the kind of table that the state was fitted for."""
+    def _build_featuriser(self, state: State, cached_views: Sequence[View]) -> Featuriser:
+        """Build the kind of featuriser that the state was fitted for."""
         arrays = select_group("table", state.arrays)
         if "frequent" in arrays:
-            return NeighbourhoodTable(self.settings, state, cached_views)
-        return (HistoryTable if "windows" in arrays else LinkTable)(self.settings, arrays)
+            return NeighbourhoodFeaturiser(self.settings, state, cached_views)
+        return (HistoryFeaturiser if "windows" in arrays else LinkFeaturiser)(self.settings, arrays)
 
-    def _load(self, cached_views: Sequence[View] = ()) -> tuple[FeatureTable, Forest]:
-        forest = Forest(select_group("forest", self.state.arrays))
-        return self._table(self.state, cached_views), forest
+    def _load(self, cached_views: Sequence[View] = ()) -> tuple[Featuriser, Boosters]:
+        boosters = Boosters(select_group("forest", self.state.arrays))
+        return self._build_featuriser(self.state, cached_views), boosters

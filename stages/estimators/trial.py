@@ -95,8 +95,8 @@ class Trial:
         self._views[name] = replace(view, transformed=transformed)
         return self._views[name]
 
-    def warm_up(self) -> None:
-        self.estimator.warm_up(self.training_task, self.evaluation_view)
+    def compile_kernels(self) -> None:
+        self.estimator.compile_kernels(self.training_task, self.evaluation_view)
 
     def fit(self) -> FitResult:
         """Fit the estimator. One that has no epochs is validated once, which counts as an epoch."""
@@ -188,7 +188,7 @@ class Trial:
 
     def _test(self) -> tuple[Metadata | None, Arrays]:
         """Return fields of `SeedMetadata` (None for non-finite outputs), and outputs to store."""
-        if not isinstance(task := self.task, LabelledTask) or task.makes_lists:
+        if not isinstance(task := self.task, LabelledTask) or task.is_ranking:
             return self._test_from_nodes(), {}
         view = self.evaluation_view
         metric = self.settings.task.metric

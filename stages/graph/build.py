@@ -54,8 +54,8 @@ def build_graph(
     """Build a homogeneous graph. Edges index `features`, and ids default to row numbers."""
     nodes = build_nodes(features, labels, classes, ids=ids, splits=splits, logarithm=logarithm)
     events = Events(sources, destinations, weights, edge_features)
-    relation, cleaned = build_relation(len(nodes), Edges("node", "node", events, directed))
-    return Graph({"node": nodes}, {"edge": relation}, cleaned)
+    relation, cleaning_counts = build_relation(len(nodes), Edges("node", "node", events, directed))
+    return Graph({"node": nodes}, {"edge": relation}, cleaning_counts)
 
 
 def build_nodes(
@@ -162,7 +162,7 @@ def build_heterogeneous(
         raise GraphmillError(f"The graph has {count:,} nodes; the limit is {MAX_NODES:,}.")
     span = Graph(node_types, {}).span
     built = {}
-    cleaned = Counter[str]()
+    cleaning_counts = Counter[str]()
     for name, edges in relations.items():
         events = replace(
             edges.events,
@@ -170,8 +170,8 @@ def build_heterogeneous(
             destinations=edges.events.destinations + span(edges.destination).start,
         )
         built[name], counts = build_relation(count, edges._replace(events=events))
-        cleaned.update(counts)
-    graph = Graph(node_types, built, dict(cleaned))
+        cleaning_counts.update(counts)
+    graph = Graph(node_types, built, dict(cleaning_counts))
     for name in node_types:
         graph = with_fallback_features(graph, (stand_ins or {}).get(name, "auto"), name)
     return graph

@@ -15,7 +15,7 @@ class Forecast:
 
     origin: the setting that the table is listed under
     dated:  whether the times are dates rather than plain numbers
-    wait:   how long after an example's time its label is known
+    wait:   the label delay: how long after an example's timestamp its label is known
     within: the prediction horizon, over which a label is aggregated, or 0
     span:   the length of the training period, once there is a split
     """

@@ -29,7 +29,7 @@ class Encoding(Generic[TableSettings]):
     origin:      the setting that the table was listed under
     key:         the primary key column, if any
     time_format: the format of the timestamp column, if any
-    ends_days:   whether dates were moved to the end of their day
+    ends_days:   whether a date without a time of day stands for the end of that day
     """
 
     table: TableSettings | None = None

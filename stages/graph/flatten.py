@@ -20,7 +20,7 @@ def flatten(graph: Graph) -> Graph:
         return graph
     nodes = _concatenate_types(list(graph.node_types.values()))
     relation = Relation(all_edges(graph))
-    return Graph({"node": nodes}, {"edge": relation}, graph.cleaned, graph.warnings)
+    return Graph({"node": nodes}, {"edge": relation}, graph.cleaning_counts, graph.warnings)
 
 
 def all_edges(graph: Graph) -> Adjacency:

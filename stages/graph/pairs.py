@@ -16,7 +16,7 @@ def pair_keys(pairs: np.ndarray, ordered: bool) -> np.ndarray:
     return np.maximum(sources, destinations) << 32 | np.minimum(sources, destinations)
 
 
-def non_links(pairs: np.ndarray, links: np.ndarray, ordered: bool) -> np.ndarray:
+def drop_existing_edges(pairs: np.ndarray, links: np.ndarray, ordered: bool) -> np.ndarray:
     """Drop from (k, 2) pairs the self loops, and those whose key is among the sorted `links`."""
     return pairs[(pairs[:, 0] != pairs[:, 1]) & ~isin_sorted(pair_keys(pairs, ordered), links)]
 

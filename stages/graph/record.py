@@ -208,9 +208,11 @@ class Adjacency:
 
     def keep(self, edges: np.ndarray) -> "Adjacency":
         """Select the edges of an (m,) mask."""
-        kept = np.flatnonzero(edges)
-        columns: dict[str, Any] = {name: column[kept] for name, column in self.columns().items()}
-        return replace(self, indptr=np.searchsorted(kept, self.indptr), **columns)
+        edge_indices = np.flatnonzero(edges)
+        columns: dict[str, Any] = {
+            name: column[edge_indices] for name, column in self.columns().items()
+        }
+        return replace(self, indptr=np.searchsorted(edge_indices, self.indptr), **columns)
 
     def columns(self) -> dict[str, np.ndarray]:
         """Return the fields that have a value for each edge."""
@@ -276,11 +278,11 @@ class Collection:
 
 @dataclass(frozen=True)
 class Graph:
-    """Node types and relations by name. `cleaned` counts the dropped and merged rows."""
+    """Node types and relations by name. `cleaning_counts` counts the dropped and merged rows."""
 
     node_types: dict[str, Nodes]
     relations: dict[str, Relation]
-    cleaned: dict[str, int] = field(default_factory=dict)
+    cleaning_counts: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     collection: Collection | None = None
 

@@ -129,12 +129,12 @@ class View:
             if transform.key in self.transformed
         }
 
-    def carried_over(self, rows: np.ndarray) -> np.ndarray:
+    def reindex_from_training(self, rows: np.ndarray) -> np.ndarray:
         """Map rows from the training graph's nodes to this view's. A new node gets zeros."""
         return rows if self.matching is None else self.matching.identity @ rows
 
-    def with_hidden_imputed(self, vectors: np.ndarray, whole: "View") -> np.ndarray:
-        """Replace each hidden node's vector by the mean of its neighbours' in the `whole` view."""
+    def impute_held_out(self, vectors: np.ndarray, whole: "View") -> np.ndarray:
+        """Replace each held-out node's vector by its neighbours' mean in the `whole` view."""
         if self.visible.all():
             return vectors
         count = len(self.visible)

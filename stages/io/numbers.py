@@ -9,7 +9,7 @@ from pyarrow import compute
 
 from .table import TEXT, Column, full_match, to_mask
 
-# Spellings of a missing value in a column of numbers, booleans or dates. The first is empty.
+# Spellings of a missing number, boolean or date. The first alternative matches the empty string.
 MISSING = (
     r"|na|n/a|n\.a\.|nan|nat|null|\(null\)|none|<na>|\\N|[-–—?.]|--"
     r"|#n/a|#nv|#(?:null|div/0|value|num|ref)!|#name\?"
@@ -22,7 +22,7 @@ SPACER = r"[ '’\x{a0}\x{202f}\x{2009}]"
 # A digit followed by a unit, such as kg, km/h or °C.
 UNIT = rf"\d{SPACER}?(?P<unit>[\pL°][\pL°²³/]{{0,9}}\.?)$"
 FLOAT32_MAX = float(np.finfo(np.float32).max)
-# A check of this many first cells usually decides, and saves a pass over the whole column.
+# Look for a decimal point in this many cells first, which usually saves a pass over the column.
 PROBE_SIZE = 1000
 
 
@@ -49,11 +49,11 @@ class Notation(NamedTuple):
 
 
 def parse_numbers(column: Column, remedy: str) -> np.ndarray:
-    """Parse numbers into (n,) float64, with NaN for a missing value. See `read_numbers`."""
-    return read_numbers(column, remedy)[0]
+    """Parse numbers into (n,) float64, with NaN for a missing value."""
+    return parse_numbers_and_notation(column, remedy)[0]
 
 
-def read_numbers(
+def parse_numbers_and_notation(
     column: Column, remedy: str, training: Notation | None = None
 ) -> tuple[np.ndarray, Notation]:
     """Parse numbers, and report their notation. `remedy` ends the message about an invalid cell.
@@ -70,14 +70,16 @@ def read_numbers(
     if parsed is None:
         unit = training.unit if training else unit_of(column)
         parsed = _parse_formatted_numbers(column, remedy, training_mark, unit)
-    column.forbid(np.abs(parsed[0]) > FLOAT32_MAX, "is infinite or too large. Correct it.")
+    column.refuse_if_any(np.abs(parsed[0]) > FLOAT32_MAX, "is infinite or too large. Correct it.")
     return parsed
 
 
 def parse_booleans(column: Column, remedy: str) -> np.ndarray:
     """Parse booleans into (n,) float64: 1, 0, or NaN for a missing value."""
     true, false, missing = (column.matches(pattern) for pattern in (TRUE, FALSE, MISSING))
-    column.forbid(~(true | false | missing), f"is not 1, 0, true, false, yes or no. {remedy}")
+    column.refuse_if_any(
+        ~(true | false | missing), f"is not 1, 0, true, false, yes or no. {remedy}"
+    )
     return np.select([true, false], [1.0, 0.0], np.nan)
 
 
@@ -110,7 +112,7 @@ def _parse_plain_numbers(column: Column) -> tuple[np.ndarray, Notation]:
         return column.values.cast(pa.float64(), safe=False).to_numpy(False), Notation()
     if pa.types.is_float64(column.values.type):
         values = column.values.to_numpy(False)
-        # Arrow prints an integer below 1e10 without a point, so only the others need printing.
+        # Arrow formats an integer below 1e10 without a point, so only the others are cast to text.
         cells = pa.array(values[(np.floor(values) < values) | (np.abs(values) >= 1e10)])
     else:  # float32 and decimals take the value of their text, so 0.1 equals a CSV file's 0.1.
         cells = column.cells
@@ -130,7 +132,7 @@ def _parse_formatted_numbers(
 ) -> tuple[np.ndarray, Notation]:
     missing = column.matches(MISSING)
     cells = without_unit(column.cells, unit)
-    column.forbid(~missing & ~full_match(cells, NUMBER), f"is not a number. {remedy}")
+    column.refuse_if_any(~missing & ~full_match(cells, NUMBER), f"is not a number. {remedy}")
     _check_one_currency(column, missing)
     decimal = _decimal_mark(column, cells, missing, training_mark)
     group = "," if decimal == "." else "."
@@ -168,7 +170,7 @@ def _decimal_mark(column: Column, cells: pa.Array, missing: np.ndarray, default:
     if default:
         return default
     # 1.234 is ambiguous only in a semicolon-separated file, and 1,234 in any file.
-    column.forbid(
+    column.refuse_if_any(
         ~missing & full_match(cells, ".*[.,].*" if column.table.semicolons else ".*,.*"),
         "may hold a decimal mark or a thousands separator. Say which character is the decimal "
         "mark, with `decimal`.",

@@ -32,7 +32,7 @@ NOT_A_TABLE = re.compile(r"[._~].*|(read_?me|licen[cs]e|changelog|notes)\.txt", 
 
 
 class Source(Protocol):
-    """The source of a table that is not a file."""
+    """A table that is held in memory, and not in a file."""
 
     @property
     def fingerprint(self) -> str:
@@ -94,7 +94,7 @@ def read_table(
 def open_table(
     settings: TableFile, expected_columns: Collection[str], sources: Sources
 ) -> Table | TextFile:
-    """Open a table. Delimited text is left unsplit, as its header may be ambiguous."""
+    """Open a table. Delimited text is left unparsed, as its header may be ambiguous."""
     path = settings.path
     if source := sources.get(path):
         assert not isinstance(source, InMemoryMatrix)
@@ -136,23 +136,23 @@ def format_of(path: str | Path) -> str:
     return (Path(name.stem) if name.suffix in COMPRESSIONS else name).suffix.lower()
 
 
-class ExportFile(NamedTuple):
+class DiscoveredTable(NamedTuple):
     """A table's settings, and the keys that its database declares."""
 
     settings: TableFile
     declared: DeclaredKeys = DeclaredKeys()
 
 
-def export_files(
+def discover_tables(
     paths: Sequence[str] | Mapping[str, str], file_options: Mapping[str, Any]
-) -> dict[str, ExportFile]:
+) -> dict[str, DiscoveredTable]:
     """Find the tables, by name. `file_options` are `TableFile` settings that apply to them all."""
     settings_for = partial(settings_from, TableFile, file_options)
     if isinstance(paths, Mapping):
-        return {name: ExportFile(settings_for(path=path)) for name, path in paths.items()}
-    files: dict[str, ExportFile] = {}
+        return {name: DiscoveredTable(settings_for(path=path)) for name, path in paths.items()}
+    files: dict[str, DiscoveredTable] = {}
 
-    def add(name: str, file: ExportFile) -> None:
+    def add(name: str, file: DiscoveredTable) -> None:
         if name in files:
             raise GraphmillError(
                 f"{files[name].settings.path} and {file.settings.path} are both the table {name}. "
@@ -163,10 +163,10 @@ def export_files(
     for path in (path for location in paths for path in _table_paths(Path(location))):
         if is_sqlite(path):
             for name, keys in declared_keys(str(path)).items():
-                add(name, ExportFile(settings_for(path=str(path), table=name), keys))
+                add(name, DiscoveredTable(settings_for(path=str(path), table=name), keys))
         else:
             name = Path(path.stem).stem if path.suffix in COMPRESSIONS else path.stem
-            add(name, ExportFile(settings_for(path=str(path))))
+            add(name, DiscoveredTable(settings_for(path=str(path))))
     if not files:
         raise GraphmillError(f"There is no table in {', '.join(paths)}.")
     return files
@@ -181,7 +181,8 @@ def _table_paths(location: Path) -> list[Path]:
 def _is_table(path: Path) -> bool:
     if NOT_A_TABLE.fullmatch(path.name):
         return False
-    if path.is_dir():  # A folder is a table only if it holds Parquet files, or a versioned table.
+    # A folder is a table only if it holds Parquet files, or is a Delta Lake, Iceberg or Hudi table.
+    if path.is_dir():
         parts = [*path.glob("*"), *path.glob("*=*/**/*")]
         is_versioned = any(any(path.glob(metadata)) for metadata in VERSIONED_FORMATS.values())
         return is_versioned or any(part.suffix.lower() in PARQUET for part in parts)

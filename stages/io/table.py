@@ -302,7 +302,7 @@ class Column:
             f"{quoted(cell) if cell else 'the cell'} {problem}"
         )
 
-    def forbid(self, invalid: np.ndarray, problem: str) -> None:
+    def refuse_if_any(self, invalid: np.ndarray, problem: str) -> None:
         """Call `refuse` if the mask marks any cell."""
         if invalid.any():
             self.refuse(invalid, problem)

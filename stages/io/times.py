@@ -51,14 +51,14 @@ class TimeFormat(NamedTuple):
 def read_times(column: Column, training: TimeFormat | None = None) -> tuple[np.ndarray, TimeFormat]:
     """Parse timestamps into (n,) float64 ticks. `training` is the training data's format."""
     times, time_format = _parse_times(column, training or TimeFormat())
-    column.forbid(np.isnan(times), "holds no time. Fill it in, or remove the row.")
+    column.refuse_if_any(np.isnan(times), "holds no time. Fill it in, or remove the row.")
     if training and len(times) and time_format.dated != training.dated:
         kind = "a date" if training.dated else "a plain number"
         column.refuse(np.ones(len(times), bool), f"is not {kind}, as the model's times are.")
     return times.round(), time_format
 
 
-def packed_formats(column: Column) -> list[str]:
+def compact_date_formats(column: Column) -> list[str]:
     """Return the formats in `PACKED` that match every value in a sample of the column."""
     sample = _restore_leading_zeros(distinct_sample(column))
     if not len(sample.cells):
@@ -122,7 +122,7 @@ def _parse_times(column: Column, training: TimeFormat) -> tuple[np.ndarray, Time
 def _parse_numeric_times(column: Column, training: TimeFormat) -> tuple[np.ndarray, TimeFormat]:
     if column.is_numeric:
         values = contiguous(column.values).cast(pa.float64(), safe=False).to_numpy(False)
-        column.forbid(np.isinf(values), "is infinite. Correct it.")
+        column.refuse_if_any(np.isinf(values), "is infinite. Correct it.")
     else:
         values = parse_numbers(column, REMEDY)
     if training.unit and not training.dated:
@@ -138,7 +138,7 @@ def _choose_packed_format(sample: Column, training: TimeFormat) -> str | None:
     if form in PACKED:
         is_packed = _restore_leading_zeros(sample).matches(rf"\d{{6,8}}{TIME_OF_DAY}")
         return form if is_packed.mean() > 0.5 else None
-    candidates = packed_formats(sample)
+    candidates = compact_date_formats(sample)
     if len(candidates) > 1:
         raise GraphmillError(
             f"{sample.title}: dates such as {quoted(sample.cells[0].as_py())} can be read in "

@@ -42,12 +42,12 @@ class Infomax(Network):
 
     def loss(self, blocks: Sequence[Block], x: Rows, task_loss: TaskLoss) -> Tensor:
         real = self(blocks, x)
-        shuffled = self(blocks, _shuffled(x))
+        shuffled = self(blocks, _shuffle_rows(x))
         summary = self.discriminator.weight @ real.mean(0).sigmoid()
         return -(logsigmoid(real @ summary) + logsigmoid(-shuffled @ summary)).mean() / 2
 
 
-def _shuffled(x: Rows) -> Rows:
+def _shuffle_rows(x: Rows) -> Rows:
     if isinstance(x, Tensor):
         return x[torch.randperm(len(x)).to(x.device)]
     order = torch.randperm(x.shape[0]).to(x.values.device)

@@ -17,7 +17,7 @@ from .network import Convolution, Network, Shape, nonlinearity, stack
 class Settings(SummingSettings):
     learn_epsilon: bool = Field(default=True, description="Learn ε. Otherwise it is 0 (GIN-0).")
 
-    separable = True
+    supports_separate_relations = True
 
 
 class GINConv(Convolution):
@@ -33,11 +33,11 @@ class GINConv(Convolution):
         self.epsilon = nn.Parameter(torch.zeros(()), requires_grad=settings.learn_epsilon)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
-        def summed(h: Tensor) -> Tensor:
+        def sum_with_root(h: Tensor) -> Tensor:
             h_dst = (1 + self.epsilon) * h[: block.n_dst]
             return h_dst + block.aggregate(Operator("sum"), h)
 
-        return self.second(self.between(self.first.with_aggregation(summed, x)))
+        return self.second(self.between(self.first.with_aggregation(sum_with_root, x)))
 
 
 def build(settings: Settings, shape: Shape) -> Network:

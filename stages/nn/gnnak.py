@@ -18,7 +18,7 @@ from ..io.limits import require_memory
 from ..ops.backend import upload
 from ..ops.sparse import Rows
 from ..sampling.block import Block, Operator
-from ..sampling.expansion import Expander
+from ..sampling.expansion import BlockBuilder
 from ..settings.model import Aggregation, SummingSettings
 from . import gin
 from .linear import Linear, first_rows
@@ -97,7 +97,7 @@ def _ego_nets(block: Block, centres: int, radius: int) -> tuple[Block, Tensor]:
     members = np.r_[np.arange(centres), others.col]
     centre_of_row = np.r_[np.arange(centres), others.row]
     edges = Adjacency(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data)
-    union = Expander(edges).induced(members, centre_of_row)
+    union = BlockBuilder(edges).induced(members, centre_of_row)
     union = union.to(block.device, block.csr.accelerations)
     cached[centres, radius] = union, upload(centre_of_row, block.device)
     return cached[centres, radius]

@@ -14,7 +14,7 @@ from .network import Convolution, Network, Shape, stack
 
 class Settings(SummingSettings):
     reads_edge_features = True
-    separable = True
+    supports_separate_relations = True
 
     def aggregation(self) -> Aggregation:
         return "edgewise"

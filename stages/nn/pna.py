@@ -13,7 +13,7 @@ from .network import Convolution, Network, Shape, stack
 
 
 class Settings(SummingSettings):
-    separable = True
+    supports_separate_relations = True
 
     def aggregation(self) -> Aggregation:
         return "max"

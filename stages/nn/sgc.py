@@ -40,7 +40,7 @@ class Settings(ModelSettings):
             )
         return self
 
-    def convex(self) -> bool:
+    def uses_lbfgs(self) -> bool:
         is_plain = not (self.width or self.dropout or self.input_dropout)
         return self.solver == "auto" and is_plain and self.normalisation == "none"
 
@@ -50,8 +50,8 @@ class Settings(ModelSettings):
     def transforms(self) -> dict[str, Transform]:
         options = {"hops": self.depth, **self.model_dump(include={"unit_features", "residual"})}
         # One more hop is needed for the degrees of the outermost nodes.
-        reach = self.depth + 1
-        propagation = Transform("precompute", "propagation", options, per_view=True, reach=reach)
+        radius = self.depth + 1
+        propagation = Transform("precompute", "propagation", options, per_view=True, radius=radius)
         return {"features": propagation}
 
 

@@ -40,7 +40,7 @@ class PositionalEncodings:
         return self.positions.shape[1] + self.noise
 
     @property
-    def redrawn(self) -> bool:
+    def is_resampled_each_step(self) -> bool:
         """Whether the encodings change between training steps."""
         return self.unsigned or self.noise > 0
 
@@ -57,10 +57,10 @@ class PositionalEncodings:
 class Features:
     """An (n, f) matrix of node features, possibly memory-mapped, and the device to fetch them to.
 
-    unit:      whether to L1-normalise each row as it is read
-    encodings: positional encodings to append to each row
-    labels:    (n, c + 1) known labels to append after those, from `KnownLabels.matrix`
-    hidden:    the nodes whose labels are masked, because the loss reads them
+    unit:         whether to L1-normalise each row as it is read
+    encodings:    positional encodings to append to each row
+    labels:       (n, c + 1) known labels to append after those, from `KnownLabels.matrix`
+    masked_nodes: the nodes whose labels are masked, because the loss reads them
     """
 
     matrix: FeatureMatrix
@@ -69,7 +69,7 @@ class Features:
     encodings: PositionalEncodings | None = None
     accelerations: Accelerations = NO_ACCELERATIONS
     labels: np.ndarray | None = None
-    hidden: np.ndarray | None = None
+    masked_nodes: np.ndarray | None = None
 
     @property
     def width(self) -> int:
@@ -78,9 +78,11 @@ class Features:
         return self.matrix.shape[1] + encodings + labels
 
     @property
-    def redrawn(self) -> bool:
+    def is_resampled_each_step(self) -> bool:
         """Whether a node's features change between training steps."""
-        return self.labels is not None or (self.encodings is not None and self.encodings.redrawn)
+        return self.labels is not None or (
+            self.encodings is not None and self.encodings.is_resampled_each_step
+        )
 
     def rows(
         self,
@@ -107,14 +109,16 @@ class Features:
             take_rows(np.ascontiguousarray(self.matrix), nodes.astype(np.int32, copy=False), rows)
         else:
             rows = self.matrix[nodes]
-        rows = self._normalised(rows)
+        rows = self._normalise(rows)
         extras = [self.encodings.rows(nodes, key)] if self.encodings else []
         if self.labels is not None:
             labels = self.labels[nodes]
-            if self.hidden is not None:  # mask their labels, and rescale the others as dropout does
+            if (
+                self.masked_nodes is not None
+            ):  # mask their labels, and rescale the others as dropout does
                 known = int(np.count_nonzero(self.labels[:, -1]))
-                scale = np.float32(known / max(1, known - len(self.hidden)))
-                labels = labels * (scale * ~np.isin(nodes, self.hidden))[:, None]
+                scale = np.float32(known / max(1, known - len(self.masked_nodes)))
+                labels = labels * (scale * ~np.isin(nodes, self.masked_nodes))[:, None]
             extras.append(labels)
         if extras:
             rows = np.hstack([rows, *extras]) if dense else sparse.hstack([rows, *extras], "csr")
@@ -125,13 +129,13 @@ class Features:
         """A copy of all dense features on the GPU, or None if they do not fit."""
         if self.matrix.nbytes >= backend.spare_bytes(self.device):
             return None
-        return torch.from_numpy(self._normalised(self.matrix)).to(self.device)
+        return torch.from_numpy(self._normalise(self.matrix)).to(self.device)
 
     @cached_property
     def _full_matrix(self) -> SparseMatrix:
-        return self._sparse(self._normalised(self.matrix))
+        return self._sparse(self._normalise(self.matrix))
 
-    def _normalised(self, rows: FeatureMatrix) -> FeatureMatrix:
+    def _normalise(self, rows: FeatureMatrix) -> FeatureMatrix:
         return l1_normalise(rows) if self.unit else rows
 
     def _sparse(self, rows: sparse.csr_array) -> SparseMatrix:

@@ -48,7 +48,7 @@ class Sequences(NamedTuple):
 
 
 def take_rows(x: Tensor, rows: Tensor | slice) -> Tensor:
-    """Return x[rows] with a deterministic gradient. Plain indexing sums it in any thread order."""
+    """Return x[rows] with a deterministic gradient. Plain indexing has a nondeterministic one."""
     return x[rows] if isinstance(rows, slice) else x.index_select(0, rows)
 
 

@@ -37,6 +37,7 @@ class DecoderScorer(Scorer):
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         is_small = len(catalogue.items) <= SMALL_CATALOGUE
+        # All scores tie, and ties are broken by popularity.
         lists = top_lists(ConstantScorer(), queries, catalogue, SMALL_CATALOGUE if is_small else k)
         popular = lists.as_matrix(queries.excluded.shape[1])
         if is_small:

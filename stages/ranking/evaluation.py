@@ -14,7 +14,7 @@ MAX_VALIDATION_QUERIES = 3000
 MAX_TEST_QUERIES = 20_000
 
 
-def link_scores(hits: np.ndarray, relevant_counts: np.ndarray) -> dict[str, float]:
+def metrics_per_link(hits: np.ndarray, relevant_counts: np.ndarray) -> dict[str, float]:
     """Average each metric over the held-out links. A link outside the top k counts as 0."""
     ranks = np.arange(1, hits.shape[1] + 1)
     return {
@@ -23,13 +23,13 @@ def link_scores(hits: np.ndarray, relevant_counts: np.ndarray) -> dict[str, floa
     }
 
 
-def user_scores(hits: np.ndarray, relevant_counts: np.ndarray) -> dict[str, float]:
+def metrics_per_user(hits: np.ndarray, relevant_counts: np.ndarray) -> dict[str, float]:
     """Average each metric over the users. `mrr` uses each user's first hit."""
     ranks = np.arange(1, hits.shape[1] + 1)
-    gains = 1 / np.log2(1 + ranks)
-    ideal = gains.cumsum()[relevant_counts.clip(max=len(ranks)) - 1]
+    discounts = 1 / np.log2(1 + ranks)
+    ideal = discounts.cumsum()[relevant_counts.clip(max=len(ranks)) - 1]
     by_user = {
-        "ndcg": hits @ gains / ideal,
+        "ndcg": hits @ discounts / ideal,
         "recall": hits.sum(axis=1) / relevant_counts,
         "precision": hits.mean(axis=1),
         "hit_rate": hits.any(axis=1),

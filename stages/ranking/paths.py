@@ -9,9 +9,16 @@ With d the degree, these columns are sums over the common neighbours w:
     SIMILARITY    the cosine similarity of the neighbourhoods of u and w, divided by √d_w
     DIRECTED…     1 / d_w, in one column for each of the four orientations of the two edges
 
-WALK_3, PATHS_3, SIMILARITY_3 and WALK_4 are sums over paths of three and four edges. They extend
-only the `FRONTIER` best nodes of the length before. REVERSE marks an edge from v to u without one
-from u to v. No path passes through a hub.
+These columns extend the paths by one edge. Each is a sum over the neighbours x of v that are among
+the top `FRONTIER` nodes of the previous hop, as in a beam search:
+
+    WALK_3        RESOURCE(x) / d_x
+    PATHS_3       ADAMIC_ADAR(x) / √d_x
+    SIMILARITY_3  COMMON(x)² / (d_x d_u)
+    WALK_4        WALK_3(x) / d_x
+
+REVERSE marks an edge from v to u without one from u to v. No path passes through a node whose
+degree exceeds `HUB_DEGREE`.
 """
 
 import numpy as np
@@ -25,9 +32,9 @@ from .scorer import empty_lists, pattern
 
 COMMON, ADAMIC_ADAR, RESOURCE, WEIGHTED, SIMILARITY, DIRECTED = range(6)
 WALK_3, PATHS_3, SIMILARITY_3, WALK_4, REVERSE = range(DIRECTED + 4, DIRECTED + 9)
-COLUMNS = REVERSE + 1
-# Each of these columns retrieves its best nodes, as many as its fraction of the requested count.
-RETRIEVED = np.array([RESOURCE, WALK_3, PATHS_3, WALK_4])
+N_FEATURES = REVERSE + 1
+# The i-th of these features supplies the top FRACTIONS[i] · count candidates.
+RETRIEVAL_FEATURES = np.array([RESOURCE, WALK_3, PATHS_3, WALK_4])
 FRACTIONS = np.array([1.0, 0.5, 0.25, 0.25])
 FRONTIER = 48
 HUB_DEGREE = 10_000
@@ -44,8 +51,10 @@ class Paths:
 
     def __init__(self, edges: Adjacency) -> None:
         ones = np.ones(len(edges.indices), np.int8)
-        received = sparse.csr_array((ones, edges.indices, edges.indptr), (edges.node_count,) * 2)
-        directions = sparse.csr_array(FORWARDS * received.T + BACKWARDS * received)
+        in_adjacency = sparse.csr_array(
+            (ones, edges.indices, edges.indptr), (edges.node_count,) * 2
+        )
+        directions = sparse.csr_array(FORWARDS * in_adjacency.T + BACKWARDS * in_adjacency)
         directions.sort_indices()
         # Adding 1 keeps edges of weight 0, so that both matrices have the same non-zeros.
         weights = edges.to_scipy().copy()
@@ -57,7 +66,7 @@ class Paths:
         probabilities = weights.data / np.repeat(weights.sum(axis=1), self.degrees)
         values = directions.data.astype(np.int8), probabilities.astype(np.float32)
         self._graph = (*pattern(directions), *values)
-        self._sums = np.zeros((get_num_threads(), edges.node_count, COLUMNS), np.float32)
+        self._sums = np.zeros((get_num_threads(), edges.node_count, N_FEATURES), np.float32)
 
     def candidates(self, queries: Queries, catalogue: Catalogue, count: int) -> sparse.csr_array:
         """Return (q, n) candidates: about `count` for each query, and at most twice that."""
@@ -70,15 +79,15 @@ class Paths:
     def columns(
         self, sources: np.ndarray, requested: sparse.csr_array
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return (m, COLUMNS) features for the non-zeros of a (q, n) matrix, and their peaks.
+        """Return (m, N_FEATURES) features for the non-zeros of a (q, n) matrix, and their maxima.
 
-        The (q, COLUMNS) peaks are the maxima over the nodes that are not neighbours of the source.
+        The (q, N_FEATURES) maxima are taken over the nodes that are not neighbours of the source.
         """
-        columns = np.empty((requested.nnz, COLUMNS), np.float32)
-        peaks = np.zeros((len(sources), COLUMNS), np.float32)
-        operands = (*pattern(requested), columns, peaks)
+        columns = np.empty((requested.nnz, N_FEATURES), np.float32)
+        maxima = np.zeros((len(sources), N_FEATURES), np.float32)
+        operands = (*pattern(requested), columns, maxima)
         _gather_in_parallel(self._graph, self._sums, sources.astype(np.int32), operands)
-        return columns, peaks
+        return columns, maxima
 
 
 @parallel_kernel
@@ -97,7 +106,7 @@ def _gather_in_parallel(
         _gather(graph, sums, sources, operands, int64(thread))
 
 
-# Each thread takes a contiguous range of the sources, and has its own (n, COLUMNS) buffer.
+# Each thread takes a contiguous range of the sources, and has its own (n, N_FEATURES) buffer.
 @kernel
 def _retrieve(
     graph: PathGraph, buffers: np.ndarray, sources: np.ndarray, operands: Operands, thread: int
@@ -115,8 +124,10 @@ def _retrieve(
         top = items[query]
         for node in reached[:count]:
             if ranks[node] >= 0 and excluded_for[node] != query:
-                for number, column in enumerate(RETRIEVED):
-                    _keep(node, sums[node, column], top, values, bounds[number], bounds[number + 1])
+                for number, column in enumerate(RETRIEVAL_FEATURES):
+                    _insert_top_k(
+                        node, sums[node, column], top, values, bounds[number], bounds[number + 1]
+                    )
         _clear(sums, reached, is_reached, count)
 
 
@@ -124,7 +135,7 @@ def _retrieve(
 def _gather(
     graph: PathGraph, buffers: np.ndarray, sources: np.ndarray, operands: Operands, thread: int
 ) -> None:
-    requested_indptr, requested, columns, peaks = operands
+    requested_indptr, requested, columns, maxima = operands
     indptr = graph[0]
     sums = buffers[thread]
     reached = np.empty(len(sums), np.int32)
@@ -133,12 +144,12 @@ def _gather(
         source = sources[query]
         count = _sum_paths(graph, source, sums, reached, is_reached)
         for index in range(requested_indptr[query], requested_indptr[query + 1]):
-            for column in range(COLUMNS):
+            for column in range(N_FEATURES):
                 columns[index, column] = sums[requested[index], column]
         # The source and its neighbours were reached first.
         for node in reached[1 + indptr[source + 1] - indptr[source] : count]:
-            for column in range(COLUMNS):
-                peaks[query, column] = max(peaks[query, column], sums[node, column])
+            for column in range(N_FEATURES):
+                maxima[query, column] = max(maxima[query, column], sums[node, column])
         _clear(sums, reached, is_reached, count)
 
 
@@ -176,20 +187,20 @@ def _sum_paths(
     source_degree = indptr[u + 1] - indptr[u]
     for w in indices[indptr[u] : indptr[u + 1]]:
         degree = indptr[w + 1] - indptr[w]
-        closeness = sums[w, COMMON] / (degree * np.sqrt(source_degree))
-        for v in indices[indptr[w] : indptr[w + 1] if closeness and degree <= HUB_DEGREE else 0]:
-            sums[v, SIMILARITY] += closeness
+        similarity = sums[w, COMMON] / (degree * np.sqrt(source_degree))
+        for v in indices[indptr[w] : indptr[w + 1] if similarity and degree <= HUB_DEGREE else 0]:
+            sums[v, SIMILARITY] += similarity
 
     for x in _frontier(indptr, sums, reached[1:count], RESOURCE):
         degree = indptr[x + 1] - indptr[x]
         walk = sums[x, RESOURCE] / degree
         paths = sums[x, ADAMIC_ADAR] / np.sqrt(degree)
-        alike = sums[x, COMMON] ** 2 / (degree * source_degree)
+        squared_cosine = sums[x, COMMON] ** 2 / (degree * source_degree)
         for v in indices[indptr[x] : indptr[x + 1]]:
             count = _visit(v, reached, is_reached, count)
             sums[v, WALK_3] += walk
             sums[v, PATHS_3] += paths
-            sums[v, SIMILARITY_3] += alike
+            sums[v, SIMILARITY_3] += squared_cosine
 
     for x in _frontier(indptr, sums, reached[1:count], WALK_3):
         walk = sums[x, WALK_3] / (indptr[x + 1] - indptr[x])
@@ -207,7 +218,7 @@ def _frontier(indptr: np.ndarray, sums: np.ndarray, nodes: np.ndarray, column: i
     for node in nodes:
         degree = indptr[node + 1] - indptr[node]
         if sums[node, column] > 0 and degree <= HUB_DEGREE:
-            _keep(node, sums[node, column] / np.sqrt(degree), best, values, 0, FRONTIER)
+            _insert_top_k(node, sums[node, column] / np.sqrt(degree), best, values, 0, FRONTIER)
     return best[best >= 0]
 
 
@@ -221,7 +232,7 @@ def _visit(node: int, reached: np.ndarray, is_reached: np.ndarray, count: int) -
 
 
 @inlined
-def _keep(
+def _insert_top_k(
     node: int, value: float, nodes: np.ndarray, values: np.ndarray, start: int, stop: int
 ) -> None:
     """Insert a node into nodes[start:stop], sorted by descending value, if it is high enough."""
@@ -240,5 +251,5 @@ def _keep(
 def _clear(sums: np.ndarray, reached: np.ndarray, is_reached: np.ndarray, count: int) -> None:
     for position in range(count):
         is_reached[reached[position]] = False
-        for column in range(COLUMNS):
+        for column in range(N_FEATURES):
             sums[reached[position], column] = 0

@@ -35,7 +35,7 @@ class ProductScorer(Scorer):
         self._is_sparse = all(map(sparse.issparse, factors))
         self._last_factor = cache(lambda items: factors[-1][:, items.start : items.stop])
 
-    def embedded(self, queries: Queries) -> FeatureMatrix:
+    def embed_queries(self, queries: Queries) -> FeatureMatrix:
         """Return the (q, width) query embeddings: the product without the last factor."""
         return reduce(matmul, self.factors[:-1], queries.weights)
 
@@ -43,7 +43,7 @@ class ProductScorer(Scorer):
         """Return the (q, items) float32 scores of all items."""
         batches = map(queries.take, self._chunks(queries, len(items)))
         last = self._last_factor(items)
-        return np.concatenate([_dense(self.embedded(batch) @ last) for batch in batches])
+        return np.concatenate([_dense(self.embed_queries(batch) @ last) for batch in batches])
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         lists = self.best(queries, catalogue, max(k, MIN_CANDIDATES))
@@ -54,7 +54,7 @@ class ProductScorer(Scorer):
         last = self.factors[-1] if self._is_sparse else self._last_factor(catalogue.items)
         lists = []
         for batch in map(queries.take, self._chunks(queries, len(catalogue.items))):
-            scores = self.embedded(batch) @ last
+            scores = self.embed_queries(batch) @ last
             scores = scores if self._is_sparse else _dense(scores)
             lists.append(top_k(scores, batch, catalogue, k, self.floor))
         return concatenate_lists(lists, k)
@@ -63,7 +63,7 @@ class ProductScorer(Scorer):
         right = self._item_vectors
         scores = [np.empty(0, np.float32)]
         for chunk in self._chunks(queries, 1):
-            left = self.embedded(queries.take(chunk))
+            left = self.embed_queries(queries.take(chunk))
             pairs = row_indices(requested[chunk]), requested[chunk].indices.astype(np.int64)
             if isinstance(right, np.ndarray):
                 scores.append(row_dots(_dense(left), right, *pairs))
@@ -166,7 +166,7 @@ class EmbeddingScorer(ProductScorer):
             index.hnsw.efSearch = max(2 * HNSW_LINKS, 2 * depth)
             for chunk in chunks(len(group), depth):
                 batch = queries.take(group[chunk])
-                scores, indices = index.search(self.embedded(batch), depth)
+                scores, indices = index.search(self.embed_queries(batch), depth)
                 valid = indices >= 0
                 non_zeros = scores[valid], (valid.nonzero()[0], items.start + indices[valid])
                 best = top_k(sparse.csr_array(non_zeros, batch.excluded.shape), batch, catalogue, k)

@@ -214,7 +214,7 @@ def _format_measurement(case: Case, values: list[float]) -> str:
 
 def write_ledger(root: Path) -> None:
     """Write reports/index.html under `root`: the list of studies, and the claims' verdicts."""
-    with _locked((root / LEDGER).parent):
+    with _lock_folder((root / LEDGER).parent):
         studies = []
         for path in sorted((root / MANIFESTS).glob("*.json")):
             # Snakemake removes a study's files to remake them. That job rewrites the ledger.
@@ -242,7 +242,7 @@ def read_rows(path: Path) -> list[Row]:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _lock_folder(folder: Path) -> Iterator[None]:
     """Hold a lock on the folder, so that the last report to write the ledger sees all others."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:

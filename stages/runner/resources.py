@@ -67,10 +67,10 @@ def gpus(job: Job, offered: bool = False) -> int:
     """Return a job's GPUs. `offered` says that the scheduler has some to request."""
     settings = job.settings
     is_classical = isinstance(settings, TrainSettings) and settings.model.family != "models"
-    wanted = settings.device == "cuda" or (
+    wants_gpu = settings.device == "cuda" or (
         settings.device == "auto" and offered and not is_classical
     )
-    return _workers(job) if wanted else 0
+    return _workers(job) if wants_gpu else 0
 
 
 @cache

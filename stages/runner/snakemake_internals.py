@@ -24,7 +24,7 @@ from .workspace import clear_stale_locks
 # The object that a Snakefile knows as `workflow`.
 Workflow = Any
 
-DEFAULT_RATE = (100, 1)
+DEFAULT_RATE = (100, 1)  # Snakemake's limit on job starts: (jobs, seconds)
 FAILED_COMMAND = re.compile(r"(?s)graphmill.runner.client .* returned non-zero exit status 1\.")
 SCHEDULING = re.compile(r"Select jobs to execute|Execute \d+ jobs")
 PROGRESS_LINES = 20

@@ -12,7 +12,7 @@ from ..ops.backend import HOST, NO_ACCELERATIONS, Accelerations
 from ..ops.cpu.random import key_of
 from ..storage.artifact import Arrays
 from .block import Block
-from .expansion import Expander
+from .expansion import BlockBuilder
 from .history import History
 
 # The output of each transform, under the name that `Settings.transforms` gave it.
@@ -88,9 +88,9 @@ class BaseSampler:
         self.expander = self.make_expander(settings, sampler_input)
 
     @staticmethod
-    def make_expander(settings: Any, sampler_input: SamplerInput) -> Expander:
+    def make_expander(settings: Any, sampler_input: SamplerInput) -> BlockBuilder:
         """Return the block builder for the message-passing edges, in training and evaluation."""
-        return Expander(sampler_input.edges)
+        return BlockBuilder(sampler_input.edges)
 
     def node_batches(self, key: np.uint64) -> list[np.ndarray]:
         """Return the nodes of each step of an epoch: by default, shuffled batches of seed nodes."""

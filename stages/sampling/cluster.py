@@ -12,7 +12,7 @@ from ..settings.model import ModelSettings
 from ..settings.sampler import SamplerSettings
 from ..settings.transform import Transform
 from .base import BaseSampler, Batch, SamplerInput
-from .expansion import Expander
+from .expansion import BlockBuilder
 
 MAX_BATCH_PARTS = 64
 
@@ -58,8 +58,8 @@ class Sampler(BaseSampler):
         self.is_seed[sampler_input.seed_nodes] = True
 
     @staticmethod
-    def make_expander(settings: Settings, sampler_input: SamplerInput) -> Expander:
-        return Expander(sampler_input.edges, loop_weight=1 + settings.diagonal)
+    def make_expander(settings: Settings, sampler_input: SamplerInput) -> BlockBuilder:
+        return BlockBuilder(sampler_input.edges, loop_weight=1 + settings.diagonal)
 
     def node_batches(self, key: np.uint64) -> list[np.ndarray]:
         count = len(self.members)

@@ -15,7 +15,7 @@ from ..ops.csr import CSR
 from .block import Block
 
 
-class Expander:
+class BlockBuilder:
     """Builds blocks from one adjacency, in time proportional to the block and not to the graph.
 
     It reuses a table from node ids to local indices between calls, so it is not thread-safe.

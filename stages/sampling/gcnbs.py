@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveFloat
 
-from ..ops.cpu.draws import proportional_subsets
+from ..ops.cpu.draws import pps_sample_weights
 from ..ops.cpu.jit import kernel
 from ..ops.cpu.rows import select_rows
 from ..settings.sampler import FanoutSettings, LearnedSettings
@@ -35,7 +35,7 @@ class Sampler(BaseSampler):
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
         indptr, edges = select_rows(self.input.edges.indptr, nodes)
         q = _probabilities(indptr, self.theta[edges], self.settings.exploration)
-        importance = proportional_subsets(indptr, q, nodes, self.settings.fanout_at(distance), key)
+        importance = pps_sample_weights(indptr, q, nodes, self.settings.fanout_at(distance), key)
         block = self.expander.thinned(nodes, indptr, edges, importance)
         return ObservedBlock.from_block(block, draw=np.diff(indptr))  # the degrees before sampling
 

@@ -28,7 +28,7 @@ from ..settings.transform import Transform
 from . import full
 from .base import SamplerInput
 from .block import Block, Operator
-from .expansion import Expander
+from .expansion import BlockBuilder
 
 
 class Settings(SharingSettings):
@@ -54,13 +54,13 @@ class Settings(SharingSettings):
 
 class Sampler(full.Sampler):
     @staticmethod
-    def make_expander(settings: Settings, sampler_input: SamplerInput) -> Expander:
+    def make_expander(settings: Settings, sampler_input: SamplerInput) -> BlockBuilder:
         """Use the training view's HAG, which validation shares if it runs on the same view."""
         arrays = sampler_input.transformed.get("hag")
         return SharingExpander(sampler_input.edges, Hag(**arrays) if arrays else None)
 
 
-class SharingExpander(Expander):
+class SharingExpander(BlockBuilder):
     """Builds reused blocks that share partial sums by a HAG or, without one, sequence prefixes."""
 
     def __init__(self, adjacency: Adjacency, hag: Hag | None) -> None:

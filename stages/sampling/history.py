@@ -106,7 +106,7 @@ class History:
 
     def parents(self, key: ForeignKey, rows: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
         """Return the row that each of `rows` references, or −1 if it is not yet visible."""
-        parents = np.where(rows < 0, -1, self._referenced(key, rows))
+        parents = np.where(rows < 0, -1, self._referenced_rows(key, rows))
         return np.where(_is_before(self._visible_from(key.target, parents), cutoffs), parents, -1)
 
     def timeline(self, key: ForeignKey) -> Timeline:
@@ -138,7 +138,7 @@ class History:
 
     def join_parents(self, route: Route, key: ForeignKey) -> Route:
         """Extend a route to its rows' parents. For an undirected edge, that is the other end."""
-        parents = self._referenced(key, route.rows)
+        parents = self._referenced_rows(key, route.rows)
         if self.is_symmetric(key.table):
             ends = sum(link.rows[route.rows] for link in self._tables[key.table].links.values())
             parents = ends - route.owners
@@ -168,7 +168,7 @@ class History:
         mask = np.zeros(self.sizes[keys[0].target] + 1, bool)
         mask[firsts] = True
         rows = np.unique(self.children(keys[0], mask[:-1]).rows)
-        one, other = (self._referenced(key, rows).astype(np.int64) for key in keys)
+        one, other = (self._referenced_rows(key, rows).astype(np.int64) for key in keys)
         codes = one * width + other
         owners = pairs.searchsorted(codes).clip(max=len(pairs) - 1)
         valid = (pairs[owners] == codes) & (other >= 0)
@@ -219,7 +219,7 @@ class History:
     def _is_first(self, key: ForeignKey) -> bool:
         return key == self.keys_from(key.table)[0]
 
-    def _referenced(self, key: ForeignKey, rows: np.ndarray) -> np.ndarray:
+    def _referenced_rows(self, key: ForeignKey, rows: np.ndarray) -> np.ndarray:
         """Follow a foreign key. An undirected edge's first key gives its lower-numbered end."""
         nodes = self._tables[key.table]
         if not nodes.symmetric:

@@ -14,7 +14,7 @@ from ..settings.model import ModelSettings
 from ..settings.sampler import RewiringSettings
 from ..settings.transform import Transform
 from .base import BaseSampler, SamplerInput
-from .expansion import Expander
+from .expansion import BlockBuilder
 
 
 class Settings(RewiringSettings):
@@ -32,11 +32,13 @@ class Settings(RewiringSettings):
 
 class Sampler(BaseSampler):
     @staticmethod
-    def make_expander(settings: Settings, sampler_input: SamplerInput) -> Expander:
+    def make_expander(settings: Settings, sampler_input: SamplerInput) -> BlockBuilder:
         # A weighted mean is importance pooling at any scale of the weights. They are scaled to
         # average 1, like ordinary edges, so that a self loop does not outweigh the neighbourhood.
         walks = sampler_input.transformed["walks"]
         sizes = np.diff(walks["indptr"])
         weights = walks["weights"] * np.repeat(sizes, sizes).astype(np.float32)
         edge_weights = weights if settings.pooling == "importance" else None
-        return Expander(Adjacency(walks["indptr"], walks["indices"], edge_weights, directed=True))
+        return BlockBuilder(
+            Adjacency(walks["indptr"], walks["indices"], edge_weights, directed=True)
+        )

@@ -12,7 +12,7 @@ from pydantic import Field, PositiveInt
 from ..graph.pairs import isin_sorted, pair_keys
 from ..settings.sampler import SamplerSettings
 from .base import BaseSampler, Batch
-from .expansion import Expander
+from .expansion import BlockBuilder
 
 
 class Settings(SamplerSettings):
@@ -47,5 +47,5 @@ class Sampler(BaseSampler):
         hidden = self._links[np.sort(nodes)]
         edges = self.input.edges.keep(~isin_sorted(self._edge_links, hidden))
         all_nodes = np.arange(edges.node_count, dtype=np.int32)
-        blocks = Expander(edges).receptive_field(all_nodes, self.input.hops)
+        blocks = BlockBuilder(edges).receptive_field(all_nodes, self.input.hops)
         return Batch(blocks, all_nodes, masked=(edges, hidden))

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ..ops import backend
-from ..ops.cpu.draws import proportional_subsets, uniform_subsets
+from ..ops.cpu.draws import pps_sample_weights, uniform_subsets
 from ..ops.cpu.rows import select_rows
 from ..ops.csr import CSR
 from ..settings.sampler import FanoutSettings
@@ -57,7 +57,7 @@ class Sampler(BaseSampler):
             sizes = np.ceil(sizes * relative**self.settings.degree_exponent).astype(np.int64)
         if self.settings.by_weight and graph.weights is not None:
             indptr, edges = select_rows(graph.indptr, nodes)
-            importance = proportional_subsets(indptr, graph.weights[edges], nodes, sizes, key)
+            importance = pps_sample_weights(indptr, graph.weights[edges], nodes, sizes, key)
             return self.expander.thinned(nodes, indptr, edges, importance)
         indptr, edges = uniform_subsets(graph.indptr, nodes, sizes, key)
         counts = np.diff(indptr)

@@ -10,7 +10,7 @@ from ..settings.model import ModelSettings, Rate
 from ..settings.sampler import RewiringSettings
 from ..settings.transform import Transform
 from .base import BaseSampler, SamplerInput
-from .expansion import Expander
+from .expansion import BlockBuilder
 
 
 class Settings(RewiringSettings):
@@ -32,6 +32,6 @@ class Settings(RewiringSettings):
 
 class Sampler(BaseSampler):
     @staticmethod
-    def make_expander(settings: Settings, sampler_input: SamplerInput) -> Expander:
+    def make_expander(settings: Settings, sampler_input: SamplerInput) -> BlockBuilder:
         visited = sampler_input.transformed["restart"]
-        return Expander(Adjacency(visited["indptr"], visited["indices"], directed=True))
+        return BlockBuilder(Adjacency(visited["indptr"], visited["indices"], directed=True))

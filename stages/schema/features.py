@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from ..data.suspects import is_identifier, is_row_number, why_unusable
+from ..data.column_checks import is_identifier, is_row_number, why_unusable
 from ..encoders.kinds import infer_kind
 from ..io.table import Column, Table
 from ..io.vocabulary import ID_LIKE, names_matching

@@ -38,7 +38,7 @@ def infer_graph_tables(
     nodes = graphs = None
     if node_path:
         keys = options.explicit(*FILE_OPTIONS, "features", "feature_file", "graph")
-        keys |= label_keys if task.rows == "nodes" else {}
+        keys |= label_keys if task.level == "nodes" else {}
         node_settings = settings_from(NodeTable, keys, path=node_path)
         table = read_table(node_settings, node_settings.label_columns, sources)
         table.require_rows()
@@ -48,7 +48,7 @@ def infer_graph_tables(
         graph_settings = settings_from(LabelledTable, keys, path=graph_path)
         table = read_table(graph_settings, graph_settings.label_columns, sources)
         graphs = InferredTable(graph_settings.model_copy(update=detected_format(table)), table)
-    if nodes and task.rows == "graphs":
+    if nodes and task.level == "graphs":
         nodes, graphs = _with_graph_columns(nodes, graphs)
 
     edges, nodes = _with_keys(edge_settings, nodes, task, options, sources)
@@ -88,8 +88,10 @@ def describe_declared_tables(
     options.refuse(explicit, "does not apply to a graph whose types and labels are declared.")
     task = TASKS[task_name]
     is_labelled = any(table.label for table in schema.nodes)
-    if task.label == "required" and not (task.rows == "nodes" and is_labelled):
-        raise GraphmillError(f"The graph has no labels for the task {task_name}. Choose a `task`.")
+    if task.label == "required" and not (task.level == "nodes" and is_labelled):
+        raise GraphmillError(
+            f"The graph has no labels for the task '{task_name}'. Choose a `task`."
+        )
     nodes, edges = read_tables(schema, sources)
     return InferredSchema(
         task_name,
@@ -107,7 +109,7 @@ def _edge_settings(
     keys = options.explicit(*FILE_OPTIONS, *EDGE_OPTIONS, "unknown_nodes")
     # `header` and `sheet` are about the node table. An edge list reveals whether it has a header.
     keys |= {"header": None, "sheet": options.edge_sheet or (None if has_nodes else options.sheet)}
-    if task.rows == "edges":
+    if task.level == "edges":
         options.refuse(("separator", "logarithm", "split"), "does not apply to an edge's label.")
     else:
         label_keys = {}
@@ -166,20 +168,20 @@ def _with_keys(
     settings = settings.model_copy(update=detected_format(table))
     if nodes and nodes.settings.graph and not table.missing_columns([nodes.settings.graph]):
         settings = settings.model_copy(update={"graph": table.find(nodes.settings.graph)})
-    if task.rows == "edges":
+    if task.level == "edges":
         settings = infer_interactions(settings, table, possible_ids(candidates), task, options)
     if not nodes:
         return InferredTable(settings, table), None
 
     # An interaction table often names its key as the node table does.
     endpoints = [normalise_name(str(name)) for name in (settings.source, settings.target)]
-    names = nodes.table.named if task.rows == "edges" else []
+    names = nodes.table.named if task.level == "edges" else []
     by_name = [name for name in names if normalise_name(name) in endpoints]
     id = next(iter(options.id[-1:] + by_name), None)
     ids = nodes.table[id or choose_id(nodes.table, candidates, table, settings)]
-    if task.rows == "nodes":
+    if task.level == "nodes":
         settings = infer_structure(settings, table, ids.cells, ids.name, options.directed)
-    elif task.rows == "graphs":
+    elif task.level == "graphs":
         settings = with_endpoints_and_weight(settings, table, ids.cells)
     node_type = _described_type(nodes.table, ids.name, table, settings)
     return InferredTable(settings, table), nodes.with_settings(id=ids.name, type=node_type)
@@ -236,7 +238,7 @@ def _with_edge_columns(
             update={"label": label.label, "label_kind": label.label_kind}
         )
     reserved = (settings.source, settings.target, *settings.attribute_columns)
-    has_features = settings.label or task.rows == "graphs"
+    has_features = settings.label or task.level == "graphs"
     candidates = [name for name in table.named if name not in reserved and has_features]
     explicit = _explicit_kinds(table, options)
     kinds, excluded = select_features(table, candidates, explicit, options.edge_features)

@@ -25,10 +25,11 @@ from .result import InferredSchema
 class InputTables:
     """The user's tables, each by its path or by its name in `sources`.
 
-    nodes, edges: a node table and an edge table
-    graphs:       with those, a collection's table of graph labels
-    linked:       or linked tables: folders and files, or single tables by name
-    declared:     or tables whose keys are already known, as those of a PyG `HeteroData` are
+    Give one of:
+
+    nodes, edges: a node table and an edge table, with a collection's graph labels in `graphs`
+    linked:       linked (relational) tables: folders and files, or single tables by name
+    declared:     a schema whose keys are already known, such as that of a PyG `HeteroData`
     """
 
     nodes: str | None = None
@@ -59,7 +60,7 @@ def _infer_linked(
     inferred = infer_linked_tables(linked, options, tables.sources)
     if options.task not in (None, inferred.task):
         raise GraphmillError(
-            f"These linked tables make the task {inferred.task}. Leave out `task`."
+            f"These linked tables imply the task '{inferred.task}'. Leave out `task`."
         )
     if inferred.forecast:
         options.refuse(
@@ -72,26 +73,29 @@ def _infer_graph(tables: InputTables, options: InitOptions) -> InferredSchema:
     options.refuse(LINKED_TABLE_OPTIONS, "applies only to linked `tables`.")
     name = options.task or ("graph" if tables.graphs else "node")
     task = TASKS[name]
-    if task.rows == "edges" and not tables.edges:  # a single table is the edge table
+    if task.level == "edges" and not tables.edges:  # a single table is the edge table
         tables = replace(tables, nodes=None, edges=tables.nodes)
-    options.refuse(TASK_OPTIONS - set(task.options), f"does not apply to the task {name}.")
+    options.refuse(TASK_OPTIONS - set(task.options), f"does not apply to the task '{name}'.")
     if tables.declared:
         return describe_declared_tables(tables.declared, name, options, tables.sources)
-    has_tables = tables.edges and (tables.nodes or task.rows == "edges")
+    has_tables = tables.edges and (tables.nodes or task.level == "edges")
     if not has_tables or (task.label == "required" and not options.label):
         raise GraphmillError(
             "Give a node table, an edge table and `label`; or an edge table and `task`; or linked "
             "`tables`."
             if options.task is None
-            else f"The task {name} needs {'an' if task.rows == 'edges' else 'a node table and an'} "
+            else f"The task '{name}' needs "
+            f"{'an' if task.level == 'edges' else 'a node table and an'} "
             f"edge table{', and a `label`' if task.label == 'required' else ''}."
         )
-    if task.label == "refused":
-        options.refuse(LABEL_OPTIONS, f"does not apply to the task {name}, which has no label.")
-    if bool(tables.graphs) != (task.rows == "graphs" and task.label == "required"):
-        raise GraphmillError("The task graph, and no other, takes a table of labels as `graphs`.")
+    if task.label == "forbidden":
+        options.refuse(LABEL_OPTIONS, f"does not apply to the task '{name}', which has no label.")
+    if bool(tables.graphs) != (task.level == "graphs" and task.label == "required"):
+        raise GraphmillError(
+            "`graphs` is required for the task 'graph', and not allowed otherwise."
+        )
     if not tables.nodes:
-        options.refuse(NODE_TABLE_OPTIONS, "is about a node table. Give one before the edges.")
+        options.refuse(NODE_TABLE_OPTIONS, "needs a node table. Give one before the edge table.")
     assert tables.edges
     return infer_graph_tables(
         tables.nodes, tables.edges, tables.graphs, name, options, tables.sources

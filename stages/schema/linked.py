@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..errors import GraphmillError, unknown
-from ..io.sources import Sources, export_files, read_table
+from ..io.sources import Sources, discover_tables, read_table
 from ..io.table import Column
 from ..settings.schema import AGGREGATES, TARGETS, DerivedTargets, TargetTable
 from ..settings.strict import parse_settings
@@ -26,7 +26,7 @@ LABEL_TABLE_NAME = r"(.* )?(label|target)s?( .*)?"
 def infer_linked_tables(
     paths: Sequence[str] | Mapping[str, str], options: InitOptions, sources: Sources
 ) -> InferredSchema:
-    files = export_files(paths, options.explicit(*FILE_OPTIONS, "missing"))
+    files = discover_tables(paths, options.explicit(*FILE_OPTIONS, "missing"))
     check_target_options(options, files)
     tables: Tables = {
         name: LinkedTable(name, file, read_table(file.settings, (), sources))

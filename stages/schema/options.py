@@ -134,8 +134,8 @@ LINKED_TABLE_OPTIONS = (
 class TaskInputs(NamedTuple):
     """The inputs of one task.
 
-    rows:       the table whose rows are the task's examples, and which holds any label
-    label:      whether a label is required, optional or refused
+    level:      the table whose rows are the task's examples, and which holds any label
+    label:      whether a label is required, optional or forbidden
     options:    the task-specific options that it accepts
     target:     the data set's default name if there is no label
     models:     the study's `models`
@@ -145,8 +145,8 @@ class TaskInputs(NamedTuple):
     forecast:   whether each example may see only earlier rows
     """
 
-    rows: Literal["nodes", "edges", "graphs"]
-    label: Literal["required", "optional", "refused"]
+    level: Literal["nodes", "edges", "graphs"]
+    label: Literal["required", "optional", "forbidden"]
     options: tuple[str, ...] = ()
     target: str = ""
     models: str | list[str] = "auto"
@@ -167,7 +167,7 @@ TASKS = {
     "forecast": TaskInputs("edges", "required", EDGE_TASK_OPTIONS, forecast=True),
     "link": TaskInputs(
         "edges",
-        "refused",
+        "forbidden",
         (*HOMOGENEOUS_OPTIONS, "time", "show"),
         "links",
         settings={"k": 10},
@@ -175,7 +175,7 @@ TASKS = {
     ),
     "recommend": TaskInputs(
         "edges",
-        "refused",
+        "forbidden",
         ("time", "show", "liked"),
         "recommendations",
         settings={"k": 10, "query": "history"},
@@ -184,7 +184,7 @@ TASKS = {
     ),
     "graph": TaskInputs("graphs", "required", (*GRAPH_TASK_OPTIONS, "folds", "refit")),
     "separate": TaskInputs(
-        "graphs", "refused", GRAPH_TASK_OPTIONS, "graphs", ["wl", "gin"], metrics=("unique",)
+        "graphs", "forbidden", GRAPH_TASK_OPTIONS, "graphs", ["wl", "gin"], metrics=("unique",)
     ),
 }
 TASK_OPTIONS = {option for task in TASKS.values() for option in task.options}

@@ -9,7 +9,7 @@ import numpy as np
 from ..data.keys import is_null_key
 from ..errors import GraphmillError
 from ..io.ids import lookup
-from ..io.sources import ExportFile
+from ..io.sources import DiscoveredTable
 from ..io.stray_rows import without_node_totals
 from ..io.table import Table
 from ..io.times import read_times
@@ -30,7 +30,7 @@ class LinkedTable:
     """
 
     name: str
-    file: ExportFile
+    file: DiscoveredTable
     table: Table
     key: str | None = None
     links: dict[str, str] = field(default_factory=dict)

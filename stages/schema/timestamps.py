@@ -9,7 +9,7 @@ from ..errors import GraphmillError
 from ..io.dates import DATE
 from ..io.numbers import MISSING, NUMBER, parse_numbers
 from ..io.table import Column, Table
-from ..io.times import distinct_sample, packed_formats, read_times, unix_unit
+from ..io.times import compact_date_formats, distinct_sample, read_times, unix_unit
 from ..io.vocabulary import names_matching, split_camel_case
 
 # Patterns of column names: any time, a birth date, a row's creation, and a later change.
@@ -22,8 +22,8 @@ CREATION_NAME = (
 UPDATE_NAME = (
     r"(.* )?(last|latest|updat|modif|clos|end|due|cancel|expir|delet|churn|deliver)\w*( .*)?"
 )
-# Plain numbers under such a name may count time in a unit of their own.
-COUNTER_NAME = r"date|time|timestamp|ts|day|week|step|period"
+# A numeric column with such a name may hold time steps in an arbitrary unit.
+TIME_STEP_NAME = r"date|time|timestamp|ts|day|week|step|period"
 
 
 def date_columns(table: Table, reserved: Collection[str]) -> list[str]:
@@ -34,7 +34,7 @@ def date_columns(table: Table, reserved: Collection[str]) -> list[str]:
 def infer_timestamp(
     name: str, table: Table, dates: list[str], has_foreign_keys: bool
 ) -> str | None:
-    """Choose the timestamp among a table's date columns, or ask if that is ambiguous."""
+    """Choose the timestamp among a table's date columns, or raise if that is ambiguous."""
     dates = [date for date in dates if not is_named(BIRTH_NAME, date)]
     complete = [date for date in dates if not _is_missing(table[date]).any()]
     not_updates = [date for date in complete if not is_named(UPDATE_NAME, date)]
@@ -42,12 +42,12 @@ def infer_timestamp(
     for candidates in (not_updates, [date for date in not_updates if date in creations]):
         if len(candidates) == 1:
             return candidates[0]
-    # Missing timestamps are an error to report, and no reason to treat the table as timeless.
+    # Return the column despite its missing values, so that loading the table reports them.
     if not complete and creations:
         return creations[0]
-    counters = names_matching(COUNTER_NAME, table.named)
-    counters = [c for c in counters if distinct_sample(table[c]).matches(NUMBER).all()]
-    candidates = complete or (dates if has_foreign_keys else []) or counters
+    time_steps = names_matching(TIME_STEP_NAME, table.named)
+    time_steps = [c for c in time_steps if distinct_sample(table[c]).matches(NUMBER).all()]
+    candidates = complete or (dates if has_foreign_keys else []) or time_steps
     if not candidates:
         return None
     raise GraphmillError(
@@ -84,7 +84,7 @@ def _holds_dates(column: Column) -> bool:
         return True
     if not is_named(f"{TIME_NAME}|{CREATION_NAME}|{UPDATE_NAME}", column.name):
         return False
-    if packed_formats(column):
+    if compact_date_formats(column):
         return True
     are_numbers = bool(values.matches(r"\d+(\.\d+)?").all())
     return are_numbers and unix_unit(parse_numbers(values, "")) is not None

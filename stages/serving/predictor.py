@@ -103,7 +103,7 @@ class Predictor(ABC):
 
     def _wrong_task(self, advice: str) -> GraphmillError:
         task = self.restored.metadata.task.name
-        return GraphmillError(f"The model was trained for the task {task}. {advice}")
+        return GraphmillError(f"The model was trained for the task '{task}'. {advice}")
 
 
 def indices_of(ids: Sequence[str], known: pa.Array, noun: str) -> np.ndarray:

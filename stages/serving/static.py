@@ -145,5 +145,5 @@ def _log_join(built: NewGraph, is_explicit: bool) -> None:
         reason = "" if is_explicit else ", since the training graph has none of their ids"
         log.info("The tables stand alone%s.", reason)
     for key, action in (("dropped_edges", "Edges dropped"), ("added_nodes", "Nodes added")):
-        if count := built.graph.cleaned.get(key):
+        if count := built.graph.cleaning_counts.get(key):
             log.info("%s for unknown ids: %s.", action, f"{count:,}")

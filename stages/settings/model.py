@@ -129,11 +129,11 @@ class ModelSettings(EstimatorSettings):
     reads_edge_features: ClassVar[bool] = False
     reads_common_neighbours: ClassVar[bool] = False
     # Whether the layers support separate weights for each relation and direction.
-    separable: ClassVar[bool] = False
+    supports_separate_relations: ClassVar[bool] = False
 
     @model_validator(mode="after")
     def _check_edge_options(self) -> Self:
-        if self.separates_edges() and not self.separable:
+        if self.separates_edges() and not self.supports_separate_relations:
             raise ValueError("this model takes neither `direction: both` nor `relations: separate`")
         if self.direction != "along" and self.transforms().keys() & {"edges", "features"}:
             raise ValueError("this model precomputes its propagation, and so takes no `direction`")
@@ -155,7 +155,7 @@ class ModelSettings(EstimatorSettings):
         """Return whether the model can be applied to a graph other than its training graph."""
         return not (self.learn_ids or self.contents or self.labels or self.spectral)
 
-    def convex(self) -> bool:
+    def uses_lbfgs(self) -> bool:
         """Return whether the model is linear, so that L-BFGS can fit it under a convex loss."""
         return False
 

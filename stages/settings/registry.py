@@ -9,12 +9,13 @@ from pathlib import Path
 from types import ModuleType
 
 PACKAGE = Path(__file__).parent.parent
-# The packages of the models, under the names by which runs and saved models know them.
+# The package of each model family, by its stored name: `models` are the neural networks,
+# `classical` the baselines, and `estimators` the rest, such as boosted trees.
 FAMILIES = {"models": "nn", "estimators": "estimators", "classical": "estimators.baselines"}
 
 
 def module_name(package: str, name: str) -> str:
-    """Return a module's dotted name. A keyword, such as the sampler `pass`, gets an underscore."""
+    """Return a module's dotted name. A Python keyword, such as `pass`, gets an underscore."""
     return f"{package}.{name}_" if keyword.iskeyword(name) else f"{package}.{name}"
 
 
@@ -23,7 +24,7 @@ def load(package: str, name: str) -> ModuleType:
 
 
 @cache
-def available(package: str, class_name: str = "Settings") -> dict[str, str]:
+def list_modules(package: str, class_name: str = "Settings") -> dict[str, str]:
     """List the modules of a package that define a class, without importing them.
 
     Returns each module's name with the first line of its docstring. In `class_name`, {} stands
@@ -40,4 +41,4 @@ def available(package: str, class_name: str = "Settings") -> dict[str, str]:
 
 def model_families() -> dict[str, str]:
     """Map each model's name to its family."""
-    return {name: family for family, package in FAMILIES.items() for name in available(package)}
+    return {name: family for family, package in FAMILIES.items() for name in list_modules(package)}

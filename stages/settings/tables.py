@@ -8,14 +8,14 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from ..errors import unknown
-from .registry import available
+from .registry import list_modules
 from .strict import Strict, parse_settings
 from .times import Duration
 
 
 def known_kind(name: str) -> str:
     """Check that a kind of column has an encoder."""
-    if name not in (kinds := available("encoders", "{}Encoder")):
+    if name not in (kinds := list_modules("encoders", "{}Encoder")):
         raise ValueError(unknown("kind", name, kinds).removesuffix("."))
     return name
 

@@ -24,7 +24,7 @@ UNITS = {
 DURATION = re.compile(rf"(?P<amount>\d{{1,15}}(?:\.\d+)?) ?(?P<unit>{'|'.join(UNITS)}|)")
 
 
-def _readable(duration: str) -> str:
+def _check_duration(duration: str) -> str:
     if not DURATION.fullmatch(duration):
         raise ValueError(
             f"'{duration}' is not a duration, such as 90d. The units are {', '.join(UNITS)}"
@@ -32,7 +32,7 @@ def _readable(duration: str) -> str:
     return duration
 
 
-Duration = Annotated[str, AfterValidator(_readable)]
+Duration = Annotated[str, AfterValidator(_check_duration)]
 
 
 def ticks(duration: str, dated: bool, key: str) -> float:

@@ -11,7 +11,7 @@ class Transform(NamedTuple):
 
     per_view: whether it is recomputed on every view that the model is applied to
     carried:  whether it is saved with the model and used for all views, as the weights depend on it
-    reach:    the radius, in hops, of the neighbourhood that a node's output depends on, if bounded
+    radius:   the radius, in hops, of the neighbourhood that a node's output depends on, if bounded
     exact:    whether it changes no result, so that evaluation on the training view may use it too
     """
 
@@ -20,7 +20,7 @@ class Transform(NamedTuple):
     options: dict[str, Any]
     per_view: bool = False
     carried: bool = False
-    reach: int | None = None
+    radius: int | None = None
     exact: bool = False
 
     @property

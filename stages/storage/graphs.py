@@ -58,7 +58,7 @@ class GraphMetadata(Record):
     node_types: list[NodesMetadata]
     relations: list[RelationMetadata]
     graphs: NodesMetadata | None = None
-    cleaned: dict[str, int] = {}
+    cleaned: dict[str, int] = {}  # the counts of dropped and merged rows, by cause
     warnings: list[str] = []
     forecast: Forecast | None = None
 
@@ -94,7 +94,7 @@ def serialise_graph(graph: Graph) -> tuple[Arrays, GraphMetadata]:
         node_types=[_node_metadata(*named) for named in graph.node_types.items()],
         relations=relations,
         graphs=_node_metadata("", collection.graphs) if collection else None,
-        cleaned=graph.cleaned,
+        cleaned=graph.cleaning_counts,
         warnings=graph.warnings,
         forecast=graph.forecast if isinstance(graph, Database) else None,
     )

@@ -1,6 +1,7 @@
 """Migrating the arrays and metadata of older artifacts in memory. The files stay as they are.
 
 Only graphs and models need it. The fields that the other kinds have gained all have defaults.
+The current keys are defined by `Encoding` (graph/encoding.py) and in graphs.py and models.py.
 """
 
 from contextlib import suppress
@@ -33,11 +34,13 @@ def _graph_to_format_3(graph: Metadata) -> Metadata:
 
     def convert(part: Metadata, schema: type[NodeTable | EdgeTable]) -> Metadata:
         settings = part["encoding"]["settings"]
-        table = {key: settings[key] for key in settings.keys() & schema.model_fields.keys()}
+        table_settings = {
+            key: settings[key] for key in settings.keys() & schema.model_fields.keys()
+        }
         state = {key: settings[key] for key in settings.keys() & FITTED_KEYS}
         explicit_endpoints = settings.get("source") and (settings["source"], settings["target"])
         state["endpoints"] = settings.get("ends") or explicit_endpoints
-        state["table"] = table | {"path": ""} if settings else None
+        state["table"] = table_settings | {"path": ""} if settings else None
         return part | {"encoding": part["encoding"] | state}
 
     return graph | {
@@ -48,7 +51,7 @@ def _graph_to_format_3(graph: Metadata) -> Metadata:
 
 
 def _graph_to_format_2(graph: Artifact) -> tuple[Arrays, Metadata]:
-    """Upgrade format 1, which kept one row for each pair of nodes, as `repeats: max` does."""
+    """Upgrade format 1, which reduced duplicate edges by their maximum (`repeats: max`)."""
     if graph.format_version > 1:
         return graph.arrays, graph.metadata
     arrays = dict(graph.arrays)
@@ -58,8 +61,10 @@ def _graph_to_format_2(graph: Artifact) -> tuple[Arrays, Metadata]:
     relations = []
     for number, relation in enumerate(metadata["relations"]):
         group = f"relations/{number}"
-        ascending = types.index(relation["source"]) <= types.index(relation["destination"])
-        events = _edges_as_events(select_group(group, arrays), relation["directed"], ascending)
+        source_type_first = types.index(relation["source"]) <= types.index(relation["destination"])
+        events = _edges_as_events(
+            select_group(group, arrays), relation["directed"], source_type_first
+        )
         arrays |= add_prefix(f"{group}/events", events)
         settings = metadata["edge_tables"].get(relation["name"], {})
         encoding = {"settings": settings, "columns": edge_columns}
@@ -83,7 +88,7 @@ def _model_to_format_2(model: Artifact) -> tuple[Arrays, Metadata]:
     if metadata["ordinary"]:
         graph_metadata["node_types"][0]["encoding"]["settings"] = metadata["encoding"]["nodes"]
     relation = None
-    if "served" in metadata:  # it predicts edges
+    if "served" in metadata:  # format 1 has this key only for a model that predicts edges
         names = [other["name"] for other in graph_metadata["relations"] if not other["future"]]
         requested = metadata["task"]["settings"].get("relation")
         relation = requested if requested in names else names[0]
@@ -98,7 +103,9 @@ def _model_to_format_2(model: Artifact) -> tuple[Arrays, Metadata]:
         "relation": relation,
         "target": upgraded_target(metadata["target"]),
         "carried": [],
-        "refusal": None if reads_new_tables else "Graphmill 0.1.0 saved too little of it",
+        "refusal": None
+        if reads_new_tables
+        else "Graphmill 0.1.0 saved it without the data that this needs",
     }
 
 
@@ -114,14 +121,14 @@ def upgraded_target(stored: Metadata) -> Metadata:
     return fields
 
 
-def _edges_as_events(relation: Arrays, directed: bool, ascending: bool) -> Arrays:
+def _edges_as_events(relation: Arrays, directed: bool, source_type_first: bool) -> Arrays:
     """Make one event per edge, directed from the source type, if the edges have times or labels."""
     if not relation.keys() & {"times", "labels"}:
         return {}
     sources = relation["indices"]
     degrees = np.diff(relation["indptr"])
     destinations = np.repeat(np.arange(len(degrees), dtype=np.int32), degrees)
-    is_forward = directed | ((sources < destinations) == ascending)
+    is_forward = directed | ((sources < destinations) == source_type_first)
     columns = {name: relation[name] for name in relation.keys() - {"indptr", "indices"}}
     columns |= {"sources": sources, "destinations": destinations}
     return {name: column[is_forward] for name, column in columns.items()}
@@ -148,12 +155,12 @@ def _training_graph(model: Artifact) -> Artifact | None:
 
 def _edgeless_graph(artifact: Artifact) -> tuple[Arrays, Metadata]:
     """Make a graph without edges, of the nodes that the model has learned an embedding for."""
-    model = artifact.metadata
-    encodings = model["node_types"]
-    if model["ordinary"]:
-        encodings = dict.fromkeys(encodings, model["encoding"])
+    metadata = artifact.metadata
+    encodings = metadata["node_types"]
+    if metadata["ordinary"]:
+        encodings = dict.fromkeys(encodings, metadata["encoding"])
     no_ids: Arrays = {"offsets": np.zeros(1, np.int64), "utf8": np.empty(0, np.uint8)}
-    ids = select_group("ids", artifact.arrays) if model["ordinary"] else {}
+    ids = select_group("ids", artifact.arrays) if metadata["ordinary"] else {}
     count = len((ids or no_ids)["offsets"]) - 1
     rows = add_prefix("ids", ids or no_ids) | {
         "features/dense": np.empty((count, 0), np.float32),
@@ -168,8 +175,8 @@ def _edgeless_graph(artifact: Artifact) -> tuple[Arrays, Metadata]:
         arrays |= add_prefix(f"nodes/{number}", rows)
         nodes = {"name": name, "count": count, "features": 0, "classes": [], "logarithm": False}
         node_types.append(_upgrade_nodes(nodes | {"encoding": encoding}))
-    source, destination = model.get("served", {}).get("types") or [next(iter(encodings))] * 2
-    settings = model["pairs"] or model["encoding"].get("edges", {})
+    source, destination = metadata.get("served", {}).get("types") or [next(iter(encodings))] * 2
+    settings = metadata["pairs"] or metadata["encoding"].get("edges", {})
     relation = {
         "name": "edge",
         "source": source,
@@ -179,6 +186,6 @@ def _edgeless_graph(artifact: Artifact) -> tuple[Arrays, Metadata]:
         "classes": None,
         "dated": False,
         "future": False,
-        "encoding": {"settings": settings, "columns": model["encoding"].get("edge_columns", {})},
+        "encoding": {"settings": settings, "columns": metadata["encoding"].get("edge_columns", {})},
     }
     return arrays, {"node_types": node_types, "relations": [relation]}

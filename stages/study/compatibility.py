@@ -44,7 +44,7 @@ def incompatibility(
     if key := missing_task_key(model, problem.task):
         return f"it needs the task's `{key}`"
     if sampler.hides_links and problem.task.ranks != "links":
-        return "the sampler is for the task link"
+        return "the sampler is for the task 'link'"
     weighted = getattr(problem.options, "weighted", problem.entry.weighted)
     if weighted and not sampler.takes_weights:
         return "the sampler needs a graph without edge weights"
@@ -64,7 +64,7 @@ def missing_task_key(model: EstimatorSettings, task: TaskSettings) -> str | None
 def _temporal_leak(problem: Problem, model: ModelSettings, sampler: SamplerSettings) -> str | None:
     """Check that a forecast computes nothing from the whole graph or across a batch's examples."""
     if problem.task.level is not Level.TEMPORAL:
-        return "the sampler is for the task forecast" if sampler.follows_time else None
+        return "the sampler is for the task 'forecast'" if sampler.follows_time else None
     if not sampler.follows_time:
         return "the sampler would show an example what came after it"
     if not model.uses_raw_features() or model.transforms() or model.unit_features:
@@ -85,13 +85,13 @@ def model_with_task(model: EstimatorSettings, task_name: str) -> str | None:
         if model.decoder == "mlp" and task.level is not Level.PAIR:
             return "only the tasks link and edge have a decoder"
         if (model.labels or model.correct_and_smooth) and not has_node_labels:
-            return "only the task node has labels on the nodes"
+            return "only the task 'node' has labels on the nodes"
         if model.spectral and task.level is Level.GRAPH:
             return "spectral features are not comparable between the graphs of a collection"
     elif task.ranks == "links" and model.ignores_edges() and not model.trivial:
         return "the model needs the edges to find candidate links"
     if model.tasks and task_name not in model.tasks:
-        return f"the model is for the task {' or '.join(model.tasks)}"
+        return f"the model is for the task {' or '.join(map(repr, model.tasks))}"
     return None
 
 

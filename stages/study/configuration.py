@@ -11,7 +11,7 @@ from ..settings.sampler import SamplerSettings
 from ..settings.transform import Transform
 from . import compatibility
 from .job_settings import RunSettings, SearchCandidate, SearchSpace
-from .presets import PortfolioEntry
+from .presets import PortfolioMember
 from .problem import Problem
 
 
@@ -52,7 +52,7 @@ class Configuration:
     training: Training = field(default_factory=Training)
     initial: str | None = None
     space: Space | None = None
-    member: PortfolioEntry | None = None
+    member: PortfolioMember | None = None
     seeds: int | None = None
 
     @property

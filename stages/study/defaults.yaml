@@ -21,7 +21,7 @@ tasks:
     training: {epochs: 150, patience: 30, learning_rate: 0.003, weight_decay: 0.0}
   forecast:
     model: {depth: 3, dropout: 0.2}
-    separable: {relations: separate, input_layer: true, classifier: true, residual: true, normalisation: layer}
+    per_relation: {relations: separate, input_layer: true, classifier: true, residual: true, normalisation: layer}
     training: {epochs: 20, patience: 5, keep: loss, learning_rate: 0.003, weight_decay: 0.0}
   separate:
     model: {depth: 5, dropout: 0.0, activation: tanh}

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from ..datasets.catalogue import catalogue
 from ..settings.method import Goal, Training
 from ..settings.model import ModelSettings
-from ..settings.registry import FAMILIES, available, load, model_families
+from ..settings.registry import FAMILIES, list_modules, load, model_families
 from .compatibility import missing_task_key
 from .configuration import Configuration, Space
 from .document import Document, Model
@@ -102,7 +102,7 @@ def _expand_auto(
     """Return the members of `auto` for the problem's task, and then their ensemble."""
     task = problem.task_name
     if not (members := members_for(task)):
-        document.at("models").refuse(f"`auto` does not support the task {task}. Name the models.")
+        document.at("models").refuse(f"`auto` does not support the task '{task}'. Name the models.")
     name = "reranker" if problem.task.ranks else "ensemble"
     ensemble = _configure(document, grid, problem, name, index)
     if key := missing_task_key(ensemble.model, problem.task):
@@ -140,7 +140,9 @@ def _configure(
     is_network = issubclass(model_class, ModelSettings)
     task = problem.task.preset() or problem.task_name
     task_preset = defaults().tasks.get(task, Preset()) if is_network else Preset()
-    per_relation = task_preset.separable if is_network and model_class.separable else {}
+    per_relation = (
+        task_preset.per_relation if is_network and model_class.supports_separate_relations else {}
+    )
     preset = task_preset.model | per_relation | recipe.model
     model, model_changes = _override(at_model, model_class, preset, keys)
     variant = _label("", recipe_key, model_changes)
@@ -148,7 +150,7 @@ def _configure(
     # Only a network uses the sampler and the training, but they are always validated.
     at_sampler = document.at("samplers", sampler_index)
     entry = grid.samplers[sampler_index] if grid.samplers else model.sampler or problem.task.sampler
-    sampler_name, keys = at_sampler.name_and_keys("sampler", entry, available("sampling"))
+    sampler_name, keys = at_sampler.name_and_keys("sampler", entry, list_modules("sampling"))
     sampler_class = load("sampling", sampler_name).Settings
     sampler, sampler_changes = _override(at_sampler, sampler_class, {}, keys)
 

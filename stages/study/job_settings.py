@@ -9,7 +9,7 @@ from ..settings.manifest import ConfigurationInfo, Manifest
 from ..settings.method import CandidateRun, Device, Goal, Method, Options, TrialSettings
 from ..settings.strict import Strict
 from ..settings.task import SplitSettings
-from .presets import PortfolioEntry
+from .presets import PortfolioMember
 
 
 class JobSettings(Strict):
@@ -100,13 +100,13 @@ class SearchSettings(RunSettings, SearchSpace):
     split: int  # the index of the repetition or fold
 
 
-class PortfolioMember(Strict):
-    member: PortfolioEntry
+class ResolvedMember(Strict):
+    member: PortfolioMember
     settings: Method
 
 
 class PortfolioSettings(JobSettings):
-    members: list[PortfolioMember]
+    members: list[ResolvedMember]
     device: Device
     seconds_per_seed: float | None
     task: str

@@ -24,9 +24,9 @@ from .job_settings import (
     LookupSettings,
     ManifestSettings,
     MapReduceSettings,
-    PortfolioMember,
     PortfolioSettings,
     RefitSettings,
+    ResolvedMember,
     SearchSettings,
     SplitJobSettings,
     TrainSettings,
@@ -98,7 +98,7 @@ class Plan:
         start = 0.0
         for problem in study.problems:
             limit = study.time_limits.get(problem.name)
-            schedule = Schedule(start, limit, problem.name in study.refitted)
+            schedule = Schedule(start, limit, problem.name in study.refit_datasets)
             start += limit or 0
             first_new = len(self.jobs)
             runs = self._add_runs(problem, study, schedule)
@@ -182,7 +182,7 @@ class Plan:
         seconds = schedule.training_seconds
         methods = [(c.member, c.method_settings()) for c in members if c.member]
         settings = PortfolioSettings(
-            members=[PortfolioMember(member=member, settings=method) for member, method in methods],
+            members=[ResolvedMember(member=member, settings=method) for member, method in methods],
             device=study.device,
             seconds_per_seed=seconds and seconds / study.seeds,
             task=members[0].problem.task_name,

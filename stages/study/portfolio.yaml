@@ -4,29 +4,29 @@
   recipe: boosted
   model: {learning_rate: 0.07, patience: 25}
   tasks: [node, edge, graph, forecast]
-  share: 2
-  large: &large_trees {projection: 32, spectral: 0, label_hops: 2}
+  budget_weight: 2
+  large_graph_overrides: &large_trees {projection: 32, spectral: 0, label_hops: 2}
 
 - name: trees
   recipe: links
   model: {learning_rate: 0.15, rounds: 150, patience: 15, projection: 128, column_share: 0.5, examples: 600000}
   tasks: [link]
-  share: 3
-  large: {candidates: 20, learning_rate: 0.2, rounds: 60, projection: 32}
+  budget_weight: 3
+  large_graph_overrides: {candidates: 20, learning_rate: 0.2, rounds: 60, projection: 32}
 
 # The baseline that shows whether the edges help.
 - name: trees
   recipe: columns
   model: {graph: false, learning_rate: 0.1, patience: 20}
   tasks: [node, edge, graph, forecast]
-  share: 1
-  large: *large_trees
+  budget_weight: 1
+  large_graph_overrides: *large_trees
 
 - name: label_propagation
   recipe: plain
   model: {out_of_fold: true}
   tasks: [node]
-  share: 0.1
+  budget_weight: 0.1
 
 - name: gcn
   recipe: residual
@@ -42,31 +42,31 @@
     correct_and_smooth: true
   training: {epochs: 200, patience: 40}
   tasks: [node]
-  share: 4
-  large: {depth: 2, dropout: 0.2, input_dropout: 0.0, correct_and_smooth: false}
+  budget_weight: 4
+  large_graph_overrides: {depth: 2, dropout: 0.2, input_dropout: 0.0, correct_and_smooth: false}
 
 - name: gin
   recipe: residual
   model: {direction: both, residual: true, structure: true, normalisation: batch}
   training: {epochs: 100, patience: 25}
   tasks: [graph]
-  share: 4
-  large: {}
+  budget_weight: 4
+  large_graph_overrides: {}
 
 - name: sage
   recipe: history
   training: {epochs: 15, patience: 4}
   tasks: [forecast]
-  share: 4
-  large: {}
+  budget_weight: 4
+  large_graph_overrides: {}
 
 - name: rgcn
   recipe: pairs
   model: {embedding: 32, decoder: mlp, structure: true, piecewise: true, normalisation: layer}
   training: {epochs: 150}
   tasks: [edge]
-  share: 4
-  large: {projection: 64}
+  budget_weight: 4
+  large_graph_overrides: {projection: 64}
 
 - name: mlp
   recipe: plain
@@ -75,13 +75,13 @@
   training: {epochs: 150, patience: 20, learning_rate: 0.005}
   tasks: [node, edge, graph]
   needs: [features]
-  share: 1
+  budget_weight: 1
 
 - name: trees
   recipe: random
   model: {random_cuts: true, learning_rate: 0.1, patience: 20}
   tasks: [node, edge, graph, forecast]
-  share: 1.5
+  budget_weight: 1.5
 
 # A linear model on propagated features.
 - name: sage
@@ -96,7 +96,7 @@
   training: {epochs: 80, patience: 20, weight_decay: 0.005}
   tasks: [node]
   needs: [features]
-  share: 0.5
+  budget_weight: 0.5
 
 - name: rgcn
   recipe: labels
@@ -114,8 +114,8 @@
     labels: true
   training: {epochs: 200, patience: 40, weight_decay: 1.0e-4}
   tasks: [node]
-  share: 3
-  large: {depth: 2, projection: 64, piecewise: false, spectral: 0, dropout: 0.1}
+  budget_weight: 3
+  large_graph_overrides: {depth: 2, projection: 64, piecewise: false, spectral: 0, dropout: 0.1}
 
 - name: rgcn
   recipe: deep
@@ -134,7 +134,7 @@
   training: {epochs: 200, patience: 40, weight_decay: 1.0e-5}
   tasks: [node]
   needs: [narrow]
-  share: 2
+  budget_weight: 2
 
 - name: gcn
   recipe: shallow
@@ -142,72 +142,72 @@
   training: {epochs: 200, patience: 30}
   tasks: [node]
   needs: [wide]
-  share: 1
+  budget_weight: 1
 
 - name: mpnn
   recipe: residual
   model: {residual: true, width: 32, embedding: 32}
   training: {epochs: 100, patience: 25}
   tasks: [graph]
-  share: 3
+  budget_weight: 3
 
 - name: trees
   recipe: small
   model: {leaves: 7, learning_rate: 0.07}
   tasks: [forecast]
-  share: 1
+  budget_weight: 1
 
 - name: tgat
   recipe: history
   model: {depth: 2}
   training: {epochs: 15, patience: 4}
   tasks: [forecast]
-  share: 4
+  budget_weight: 4
 
 - name: resource_allocation
   recipe: plain
   tasks: [link]
-  share: 0.1
-  large: {}
+  budget_weight: 0.1
+  large_graph_overrides: {}
 
 - name: ncn
   recipe: small
   model: {embedding: 64, width: 64, input_dropout: 0.4, dropout: 0.1, output_dropout: 0.1}
   training: {epochs: 60, patience: 10, learning_rate: 0.01}
   tasks: [link]
-  share: 3
+  budget_weight: 3
 
 - name: ease
   recipe: plain
   tasks: [recommend]
-  share: 1
-  large: {}
+  budget_weight: 1
+  large_graph_overrides: {}
 
 - name: ials
   recipe: plain
   tasks: [recommend]
-  share: 1
-  large: {penalties: [30]}
+  budget_weight: 1
+  large_graph_overrides: {penalties: [30]}
 
 - name: item_knn
   recipe: plain
   tasks: [recommend]
-  share: 0.1
+  budget_weight: 0.1
 
 - name: popularity
   recipe: plain
   tasks: [recommend]
-  share: 0.1
-  large: {}
+  budget_weight: 0.1
+  large_graph_overrides: {}
 
 - name: lightgcn
   recipe: plain
   tasks: [recommend]
-  share: 3
+  budget_weight: 3
 
 - name: mlp
   recipe: contents
   model: {input_dropout: 0.2}
   tasks: [recommend]
   needs: [features]
-  share: 2
+  budget_weight: 2

@@ -1,4 +1,8 @@
-"""The settings that ship as YAML files: the defaults, the papers' recipes and `auto`'s members."""
+"""The settings that ship as YAML files: the defaults, the papers' recipes and `auto`'s members.
+
+A preset is a set of model and training settings, and a recipe is a preset that a study selects by
+name. The portfolio is the list of the members that `models: auto` trains.
+"""
 
 from functools import cache
 from pathlib import Path
@@ -11,14 +15,15 @@ from ..settings.strict import Strict
 AUTO = "auto"
 
 
-class PortfolioEntry(Strict):
+class PortfolioMember(Strict):
     """A model with its settings, which a study can also select by the name in `recipe`.
 
     Attributes:
         tasks: The tasks on which it runs.
-        needs: Its requirements on the features, which the stage `portfolio` checks.
-        share: Its weight when the portfolio's time budget is divided.
-        large: Overrides of `model` for a large graph. With None, it is skipped on such a graph.
+        needs: Its requirements on the number f of features, which the stage `portfolio` checks:
+            `features` (f > 0), `wide` (f > `cost.WIDE`, or f = 0) or `narrow` (f ≤ `cost.WIDE`).
+        budget_weight: Its weight when the portfolio's time budget is divided.
+        large_graph_overrides: Overrides of `model` for a large graph. None skips the member there.
     """
 
     name: str
@@ -27,8 +32,8 @@ class PortfolioEntry(Strict):
     training: dict[str, Any] = {}
     tasks: list[str]
     needs: list[Literal["features", "wide", "narrow"]] = []
-    share: float
-    large: dict[str, Any] | None = None
+    budget_weight: float
+    large_graph_overrides: dict[str, Any] | None = None
 
     @property
     def label(self) -> str:
@@ -36,23 +41,23 @@ class PortfolioEntry(Strict):
 
 
 @cache
-def portfolio() -> list[PortfolioEntry]:
+def portfolio() -> list[PortfolioMember]:
     """Return all members, those that are cheapest and likeliest to win first."""
-    return [PortfolioEntry(**keys) for keys in _read("portfolio.yaml")]
+    return [PortfolioMember(**keys) for keys in _read("portfolio.yaml")]
 
 
-def members_for(task: str) -> list[PortfolioEntry]:
+def members_for(task: str) -> list[PortfolioMember]:
     return [member for member in portfolio() if task in member.tasks]
 
 
 class Preset(Strict):
-    """Keys of a model and of its training. `datasets` has training keys by catalogue entry.
+    """Model and training settings. `datasets` has training overrides per built-in data set.
 
-    `separable` has further keys for a model that can have weights for each relation.
+    `per_relation` has model overrides for a model that can have weights for each relation.
     """
 
     model: dict[str, Any] = {}
-    separable: dict[str, Any] = {}
+    per_relation: dict[str, Any] = {}
     training: dict[str, Any] = {}
     datasets: dict[str, dict[str, Any]] = {}
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..datasets.catalogue import CatalogueEntry, catalogue
 from ..graph.view import FROZEN_VIEW, WHOLE_VIEW
-from ..settings.registry import available, load
+from ..settings.registry import list_modules, load
 from ..settings.strict import Strict
 from ..settings.tables import DATASET_NAME, DEFAULT_METRICS, FORECAST_SHARES
 from ..settings.task import EvaluationProtocol, Level, SplitSettings, TaskSettings, capabilities
@@ -69,7 +69,7 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
     task_name = None
     task_keys: dict[str, object] = {}
     if dataset.task:
-        task_name, task_keys = at_task.name_and_keys("task", dataset.task, available("tasks"))
+        task_name, task_keys = at_task.name_and_keys("task", dataset.task, list_modules("tasks"))
     user_files = UserFiles(document, dataset, task_name)
     if dataset.source:
         entry = catalogue()[document.at("from").choose("data set", dataset.source, catalogue())]

@@ -12,7 +12,7 @@ from rich.table import Table
 from ..datasets.catalogue import CatalogueEntry, catalogue
 from ..settings.method import Training
 from ..settings.model import ModelSettings
-from ..settings.registry import available, load
+from ..settings.registry import list_modules, load
 from ..settings.sampler import SamplerSettings
 from ..settings.schema import DerivedTargets, TargetTable
 from ..settings.strict import Strict
@@ -47,12 +47,12 @@ data itself, so check with a data set's authors before you pass it on or use it 
 def show_listing() -> None:
     sections = {
         "Data sets": {name: entry.description for name, entry in catalogue().items()},
-        "Tasks": available("tasks"),
+        "Tasks": list_modules("tasks"),
         "Models": {AUTO: "A portfolio of trees and networks, and their ensemble."}
-        | available("estimators")
-        | available("nn"),
-        "Classical models": available("estimators.baselines"),
-        "Samplers": available("sampling"),
+        | list_modules("estimators")
+        | list_modules("nn"),
+        "Classical models": list_modules("estimators.baselines"),
+        "Samplers": list_modules("sampling"),
         "Studies": {name: load_study(path).description for name, path in shipped_studies().items()},
     }
     console = Console(markup=False)
@@ -108,7 +108,7 @@ def _page(parts: Iterable[str]) -> str:
 
 def _method_sections(package: str, base: type[Strict]) -> Iterable[str]:
     """Yield a section for each task, model or sampler of a package."""
-    for name, summary in available(package).items():
+    for name, summary in list_modules(package).items():
         yield f"### `{name}`"
         yield summary
         yield _key_table(load(package, name).Settings, base)
@@ -136,8 +136,8 @@ def _defaults_table() -> str:
     rows = []
     for name, preset in defaults().tasks.items():
         rows.append((f"task `{name}`", _as_code(preset.model | preset.training)))
-        if preset.separable:
-            rows.append(("same, for a model that takes `relations`", _as_code(preset.separable)))
+        if preset.per_relation:
+            rows.append(("same, for a model that takes `relations`", _as_code(preset.per_relation)))
     for name, training in defaults().models.items():
         rows.append((f"model `{name}`", _as_code(training)))
     return _table(("With the", "These replace the defaults on this page"), rows)

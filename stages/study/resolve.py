@@ -21,8 +21,8 @@ from .study_file import Experiment, Search, StudyFile
 
 DEFAULT_SEEDS = 5
 NO_LIMIT = sys.maxsize
-# In Graphmill 0.2, listing one of these models or samplers made a forecast of labelled edges with
-# timestamps. Such a study must now name its task, so that its meaning does not change unnoticed.
+# In Graphmill 0.2, listing one of these models or samplers implied `task: forecast` for labelled
+# edges with timestamps. Such a study must now name its task, so that its meaning cannot change.
 IMPLIED_FORECAST = (AUTO, "trees", "tgat", "temporal")
 
 
@@ -33,9 +33,10 @@ class Study:
     Attributes:
         path: Its file, or None if it was given as a dictionary.
         sources: Its tables in memory, by the name that the study gives in place of a path.
-        refitted: The names of the data sets with `refit`.
+        refit_datasets: The names of the data sets with `refit`.
         time_limits: The `time_limit` of each data set that has one, in seconds.
-        shortened: Whether the default run has reduced its seeds, epochs or configurations.
+        shortened: Whether its seeds, epochs or configurations were reduced for the default run,
+            which is the workflow run without a study (default_run.py).
     """
 
     name: str
@@ -46,12 +47,13 @@ class Study:
     device: Device
     configurations: list[Configuration]
     left_out: list[IncompatiblePair]
-    refitted: set[str]
+    refit_datasets: set[str]
     time_limits: dict[str, float]
     shortened: bool = False
 
     @property
     def problems(self) -> list[Problem]:
+        """The distinct combinations of a data set, a task and a split."""
         return list({c.problem.name: c.problem for c in self.configurations}.values())
 
 
@@ -124,7 +126,7 @@ def _resolve(document: Document, name: str, max_trials: int) -> Study:
         device=file.device,
         configurations=configurations,
         left_out=list(dict.fromkeys(left_out)),
-        refitted={dataset for dataset, e in uses if e.refit},
+        refit_datasets={dataset for dataset, e in uses if e.refit},
         time_limits={dataset: e.time_limit for dataset, e in uses if e.time_limit},
     )
 
@@ -139,8 +141,8 @@ def _require_explicit_task(
         if name and dataset in problems and problems[dataset].has_ambiguous_task:
             document.at("datasets", dataset).refuse(
                 f"the labelled edges have a `time`, and listing `{name}` no longer makes them "
-                "a forecast. Add `task: forecast` for each example to see all earlier rows, or "
-                "`task: edge` for all held-out rows to see the training rows only."
+                "a forecast. Add `task: forecast` so that each example sees all earlier rows, or "
+                "`task: edge` so that held-out rows see the training rows only."
             )
 
 
@@ -152,10 +154,10 @@ def _check_experiments(
     for section, experiment in experiments:
         for problem in (problem for problem in problems if problem.name in experiment.datasets):
             if experiment.refit and not problem.task.supervised:
-                message = f"the task {problem.task_name} has no held-out labels to learn from."
+                message = f"the task '{problem.task_name}' has no held-out labels to learn from."
                 section.at("refit").refuse(message)
             if AUTO in experiment.models:
                 if problem.name in with_auto:
-                    remedy = "Give the data set a second name."
+                    remedy = "List the data set again under another name in `datasets`."
                     section.at("models").refuse(f"'{problem.name}' has `auto` already. {remedy}")
                 with_auto.add(problem.name)

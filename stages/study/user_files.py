@@ -61,7 +61,12 @@ class UserFiles:
         dataset = self._dataset
         if dataset.options:
             self._document.at("options").refuse("`options` applies only with `from`.")
-        formats = {"ogb": self._ogb, "tu": self._tu, "graph6": self._graph6, "graph": self._saved}
+        formats = {
+            "ogb": self._ogb,
+            "tu": self._tu,
+            "graph6": self._graph6,
+            "graph": self._saved_graph_entry,
+        }
         if key := next((key for key in formats if getattr(dataset, key)), None):
             keys = formats[key](self._document.at(key), getattr(dataset, key))
         else:
@@ -220,7 +225,7 @@ class UserFiles:
         """Validate a forecast's tables, and return its task, metric and official splits."""
         if not can_be_forecast(self._task):
             self._document.at("task").refuse(
-                f"the task {self._task} takes no `targets`, `history`, `outcomes`, `known_after` "
+                f"the task '{self._task}' takes no `targets`, `history`, `outcomes`, `known_after` "
                 "or `time` of nodes. Those belong to a forecast."
             )
         # In a forecast, edge tables and the targets are node types too.
@@ -292,7 +297,7 @@ class UserFiles:
         path = self._add_file(document, name)
         return {"description": f"From {Path(path).name}.", "reader": "graph6", "task": "separate"}
 
-    def _saved(self, document: Document, name: str) -> dict[str, Any]:
+    def _saved_graph_entry(self, document: Document, name: str) -> dict[str, Any]:
         graph = read_graph(path := self._add_file(document, name))
         return {
             "description": f"From {Path(path).name}.",

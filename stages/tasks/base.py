@@ -22,7 +22,7 @@ from ..settings.method import Training
 from ..storage.artifact import Metadata
 from ..storage.splits import Split
 from .breakdown import by_degree, confusion, score_as_count
-from .targets.base import Vectors
+from .targets.base import EmbeddingTarget
 from .targets.kinds import LabelledTarget, Target, target_for
 
 
@@ -90,7 +90,7 @@ class BaseTask(ABC):
 
     convex: ClassVar[bool] = False
     seed_nodes: np.ndarray
-    target: Target = Vectors()
+    target: Target = EmbeddingTarget()
     training_labels: np.ndarray = np.empty(0)
     pairing: Pairing | None = None
 
@@ -104,7 +104,7 @@ class BaseTask(ABC):
         self.graph_index = split.graph_index
         self.node_count = len(task_input.view.visible)
         # Ranked lists need the outputs of all nodes.
-        self.makes_lists = bool(task_input.settings.ranks)
+        self.is_ranking = bool(task_input.settings.ranks)
         self._queries: dict[Role, EvaluationQueries] = {}
 
     def shape(self, inputs: int, embedding: int) -> Shape:
@@ -133,7 +133,7 @@ class BaseTask(ABC):
         return np.arange(self.node_count, dtype=np.int32)
 
     def evaluation_queries(self, role: Role) -> EvaluationQueries:
-        """Return the validation or test queries of a task that `makes_lists`."""
+        """Return the validation or test queries of a ranking task."""
         if role not in self._queries:
             limit = MAX_TEST_QUERIES if role == Role.TEST else MAX_VALIDATION_QUERIES
             self._queries[role] = self._sample_queries(role, limit)

@@ -1,4 +1,4 @@
-"""Predict the labels of timestamped examples, each from the data known before its time."""
+"""Predict the labels of timestamped examples from point-in-time features of earlier rows."""
 
 from typing import cast
 
@@ -46,9 +46,9 @@ class Task(node.Task):
             is_gap &= column[0] != Role.NONE
         subsets[is_gap] = "gap"
         columns = dict(zip(ids.column_names, ids.columns, strict=True))
-        last = {"row": columns.pop("row")} if "row" in columns else {}
+        trailing_columns = {"row": columns.pop("row")} if "row" in columns else {}
         split = {"split": pa.array(subsets, pa.string())}
-        table = pa.table(columns | split | target.columns(outputs.vectors) | last)
+        table = pa.table(columns | split | target.columns(outputs.vectors) | trailing_columns)
         return self._with_labels(table).filter(table["time"].is_valid())
 
     def example_breakdown(self, output: Tensor, degrees: np.ndarray) -> Metadata:

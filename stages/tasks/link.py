@@ -13,11 +13,11 @@ import pyarrow as pa
 import torch
 from pydantic import Field, PositiveInt
 
-from ..graph.pairs import isin_sorted, non_links, pair_keys
+from ..graph.pairs import drop_existing_edges, isin_sorted, pair_keys
 from ..graph.record import Adjacency, Role
 from ..nn.network import Pairing
 from ..ops.cpu.random import key_of
-from ..ranking.evaluation import EvaluationQueries, link_scores, sample_queries
+from ..ranking.evaluation import EvaluationQueries, metrics_per_link, sample_queries
 from ..ranking.queries import Catalogue, link_matrix, node_queries
 from ..settings.task import LINK_METRICS, EvaluationProtocol, Level, RelationSettings
 from ..storage.artifact import Metadata
@@ -89,7 +89,7 @@ class Task(PairTask):
             pools[1] = random.integers(self.ends[1].start, self.ends[1].stop, len(seed_nodes))
         count = self.input.training.negatives * len(links)
         negatives = np.column_stack([random.choice(pool, count) for pool in pools])
-        negatives = non_links(negatives, self._edge_keys, self.metadata.ordered)
+        negatives = drop_existing_edges(negatives, self._edge_keys, self.metadata.ordered)
         labels = np.repeat(np.array([1, 0], np.int8), [len(links), len(negatives)])
         return indexed_batch(seed_nodes, fixed_batch, np.r_[links, negatives], labels=labels)
 
@@ -114,7 +114,7 @@ class Task(PairTask):
     def _list_scores(self, outputs: Outputs, role: Role) -> dict[str, float]:
         evaluation_set = self.evaluation_queries(role)
         hits = evaluation_set.hits(scorer_of(outputs), self.input.settings.k)
-        return link_scores(hits, evaluation_set.relevant_counts)
+        return metrics_per_link(hits, evaluation_set.relevant_counts)
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
         outputs = outputs._replace(edges=self.input.view.edges)
@@ -149,7 +149,7 @@ class Task(PairTask):
         starts, stops = np.array(self.metadata.ends).T
         negatives = random.integers(starts, stops, (CALIBRATION_PAIRS, 2))
         ordered = self.metadata.ordered
-        negatives = non_links(negatives, np.unique(pair_keys(known, ordered)), ordered)
+        negatives = drop_existing_edges(negatives, np.unique(pair_keys(known, ordered)), ordered)
         links = random.permutation(known)[:CALIBRATION_PAIRS]
         density = len(known) / self.metadata.possible_pairs
         sizes = [len(links), len(negatives)]

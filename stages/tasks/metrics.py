@@ -71,7 +71,9 @@ def multilabel_roc_auc(logits: np.ndarray, labels: np.ndarray) -> float:
     """Return the mean ROC AUC of the labels that have both positives and negatives."""
     varying = np.flatnonzero(labels.min(axis=0) < labels.max(axis=0))
     if not len(varying):
-        raise GraphmillError("roc_auc needs a label that varies in the validation and test sets.")
+        raise GraphmillError(
+            "roc_auc needs a label that varies in each of the validation and test sets."
+        )
     return float(np.mean([roc_auc(logits[:, label], labels[:, label] == 1) for label in varying]))
 
 
@@ -90,12 +92,17 @@ def hits(scores: np.ndarray, positive: np.ndarray, k: int) -> float:
 
 def r2(predicted: np.ndarray, labels: np.ndarray) -> float:
     if labels.min() == labels.max():
-        raise GraphmillError("r2 needs two different values in the validation and test sets.")
+        raise GraphmillError(
+            "r2 needs two different values in each of the validation and test sets."
+        )
     return float(1 - np.mean((predicted - labels) ** 2) / labels.var())
 
 
-def rank_scores(above: np.ndarray, tied: np.ndarray, k: int) -> dict[str, float]:
-    """Return each of `RANK_METRICS`. An item with `tied` equals gets the mean over their ranks."""
+def ranking_metrics(above: np.ndarray, tied: np.ndarray, k: int) -> dict[str, float]:
+    """Return each of `RANK_METRICS`, with ties averaged over the tied ranks.
+
+    For each query, `above` and `tied` count the other items with a higher and an equal score.
+    """
     ranks = np.arange(1, (above + tied).max() + 2)
     scores = {}
     for name, gain in RANK_METRICS.items():
@@ -111,8 +118,8 @@ def count_ranks(
 ) -> np.ndarray:
     """Rank the true item items[stops[j]] of each query j, by the scores in scores[rows[j]].
 
-    The user's earlier items, items[starts[j]:stops[j]], are left out. Returns (queries, 3): the
-    number of other items that score higher, that tie, and in all.
+    The user's earlier items, items[starts[j]:stops[j]], are left out. Returns (queries, 3)
+    counts of the other items: (n_higher, n_tied, n_candidates).
     """
     counts = np.empty((len(stops), 3), np.int64)
     for j in range(len(stops)):

@@ -16,7 +16,7 @@ from ..graph.record import Role
 from ..ops.backend import gather_rows
 from ..ops.csr import CSR
 from ..ops.sparse import SparseMatrix
-from ..ranking.evaluation import EvaluationQueries, sample_queries, user_scores
+from ..ranking.evaluation import EvaluationQueries, metrics_per_user, sample_queries
 from ..ranking.products import EmbeddingScorer, ProductScorer
 from ..ranking.queries import (
     Catalogue,
@@ -34,7 +34,7 @@ from ..settings.task import USER_METRICS, EvaluationProtocol, Level, RelationSet
 from ..settings.transform import Transform
 from ..storage.artifact import Metadata
 from .base import BaseTask, LabelBatch, Outputs, TaskInput, indexed_batch, role_names
-from .metrics import RANK_METRICS, count_ranks, rank_scores
+from .metrics import RANK_METRICS, count_ranks, ranking_metrics
 from .pairs import PairIndex, pair_names, scorer_of
 from .splits.histories import is_first_interaction, is_next_item
 from .targets.kinds import Target
@@ -216,7 +216,7 @@ class WholeHistory(HistoryTask):
     def _scores(self, outputs: Outputs, role: Role) -> dict[str, float]:
         evaluation_set = self.evaluation_queries(role)
         hits = evaluation_set.hits(scorer_of(outputs), self.input.settings.k)
-        return user_scores(hits, evaluation_set.relevant_counts)
+        return metrics_per_user(hits, evaluation_set.relevant_counts)
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
         """Return 1 − NDCG as the loss, and the score."""
@@ -334,12 +334,12 @@ class NextItem(HistoryTask):
         above, tied, ranked = self._ranks(outputs, self._evaluated_rows(Role.VALIDATION)).T
         loss = np.mean((above + tied / 2) / np.maximum(ranked, 1))
         finite = bool(torch.isfinite(outputs.vectors).all())
-        score = rank_scores(above, tied, self.input.settings.k)[self.input.metric]
+        score = ranking_metrics(above, tied, self.input.settings.k)[self.input.metric]
         return float(loss) if finite else np.nan, score
 
     def test(self, outputs: Outputs) -> dict[str, float]:
         above, tied, _ = self._ranks(outputs, self._evaluated_rows(Role.TEST)).T
-        return rank_scores(above, tied, self.input.settings.k)
+        return ranking_metrics(above, tied, self.input.settings.k)
 
     def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
         evaluated = np.flatnonzero(self._is_next_item & (self.roles > Role.TRAIN))

@@ -33,7 +33,7 @@ class Task(BaseTask):
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
         self.seed_nodes = np.flatnonzero(self.graph_index == 0).astype(np.int32)
-        self.require_metric(["unique"], "the task separate")
+        self.require_metric(["unique"], "the task 'separate'")
 
     def shape(self, inputs: int, embedding: int) -> Shape:
         return Shape(inputs, embedding, per_graph=0)
@@ -44,7 +44,7 @@ class Task(BaseTask):
         return LabelBatch(seed_nodes, 0)
 
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
-        raise GraphmillError("The task separate trains nothing.")
+        raise GraphmillError("The task 'separate' trains nothing.")
 
     @cached_property
     def _wl_classes(self) -> np.ndarray:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .loader import Step
+from .loader import StepInput
 from .trainer import Trainer
 
 ITERATIONS = 10  # per step, and so between two validations
@@ -80,7 +80,7 @@ class ConvexTrainer(Trainer):
     def _preconditioner(self) -> Preconditioner:
         return Preconditioner(cast(Tensor, self._step.x), self.training.weight_decay)
 
-    def step(self, step: Step | None) -> tuple[Tensor, int]:
+    def step(self, step: StepInput | None) -> tuple[Tensor, int]:
         if step is None:
             return self._weight.new_zeros(()), 0
         self._step = step

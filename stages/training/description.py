@@ -54,7 +54,7 @@ def _graph_fields(graph: Graph, split: Split) -> Metadata:
         "fallback_features": flat.nodes.encoding.stand_in,
         "degrees": Degrees(bands=bands, median=median, largest=int(degrees.max())),
         "homophily": adjusted_homophily(flat.nodes, flat.edges),
-        "cleaning_counts": flat.cleaned,
+        "cleaning_counts": flat.cleaning_counts,
         "warnings": flat.warnings,
         "label_kind": labelled.label_kind if labelled else None,
         "logarithm": labelled.logarithm if labelled else None,
@@ -70,7 +70,7 @@ def _table_fields(graph: Graph, split: Split) -> Metadata:
         "nodes": sum(map(len, tables.values())),
         "edges": sum(int(np.count_nonzero(link.rows >= 0)) for link in links),
         "features": sum(table.features for table in metadata.refitted[0].values()),
-        "cleaning_counts": graph.cleaned,
+        "cleaning_counts": graph.cleaning_counts,
         "warnings": graph.warnings,
         "forecast": ForecastProtocol(
             dropped=metadata.dropped, frozen=metadata.frozen, untimed=untimed

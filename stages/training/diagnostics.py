@@ -15,7 +15,7 @@ from ..ops.backend import gather_rows
 from ..ops.cpu.random import key_of
 from ..sampling.base import BaseSampler, Batch
 from ..sampling.block import Block, Operator
-from ..sampling.expansion import Expander
+from ..sampling.expansion import BlockBuilder
 from ..settings.task import Level
 from ..storage.artifact import Arrays, Metadata
 from ..tasks.base import BaseTask, Outputs
@@ -36,7 +36,7 @@ def sampling_statistics(loader: Loader, task: BaseTask, precomputed: list[Arrays
     seconds = loader.cpu_seconds
     step = loader.first_step()
     megabytes = sum(array.nbytes for arrays in precomputed for array in arrays.values()) / 1e6
-    megabytes += step.megabytes * (1 + loader.prefetched) if step else 0
+    megabytes += step.megabytes * (1 + loader.queue_length) if step else 0
     statistics = batch_statistics(loader.sampler, task, loader.seed)
     return statistics | {"sampling_cpu_seconds": seconds, "sampling_mb": megabytes}
 
@@ -105,7 +105,7 @@ class _Probe:
 
     def __init__(self, sampler: BaseSampler) -> None:
         self._features = sampler.input.features
-        self._expander = Expander(sampler.input.edges)
+        self._expander = BlockBuilder(sampler.input.edges)
         shape = (self._features.shape[1], PROBE_WIDTH)
         self._projection = np.random.default_rng(0).standard_normal(shape, np.float32)
 

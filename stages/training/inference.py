@@ -19,7 +19,7 @@ from ..ops.features import Features
 from ..ops.sparse import Rows
 from ..sampling.base import BaseSampler
 from ..sampling.block import Block, blocks_to
-from ..sampling.expansion import Expander
+from ..sampling.expansion import BlockBuilder
 
 # The maximum edges in a block. A node counts as NODE_COST edges, which bounds the rows too.
 MAX_CHUNK_EDGES = 2**23
@@ -50,7 +50,7 @@ def blocks_to_device(features: Features, blocks: list[Block]) -> list[Block]:
 class Inference:
     """Evaluates networks on distinct `nodes`, computing each hidden state only once."""
 
-    expander: Expander
+    expander: BlockBuilder
     features: Features
     hops: int
     nodes: np.ndarray

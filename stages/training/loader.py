@@ -29,7 +29,7 @@ from .inference import blocks_to_device
 PREFETCHED_STEPS = 2
 
 
-class Step(NamedTuple):
+class StepInput(NamedTuple):
     """The input of one training step.
 
     `batch` is the sampler's output. `blocks` are its blocks and `x` the features of its input
@@ -63,35 +63,38 @@ class Loader:
     training: Training
     seed: int
     cpu_seconds: float = 0.0  # spent on building steps so far
-    prefetched: int = 0  # the length of the queue of steps, or 0 without prefetching
-    _last: Step | None = None
+    queue_length: int = 0  # the number of prefetched steps, or 0 without prefetching
+    _last: StepInput | None = None
 
-    def groups(self, epoch: int) -> list[tuple[np.ndarray, np.uint64]]:
+    def seed_batches(self, epoch: int) -> list[tuple[np.ndarray, np.uint64]]:
         """Return each step's seed nodes and PRNG key: one pass, or exactly `steps` steps."""
-        groups = self._one_pass(self.seed, epoch)
+        seed_batches = self._one_pass(self.seed, epoch)
         if self.training.steps is None:
-            return groups
+            return seed_batches
         number = 0
-        while len(groups) < self.training.steps:
+        while len(seed_batches) < self.training.steps:
             number += 1
-            groups += self._one_pass(self.seed, epoch, 0, number)
-        return groups[: self.training.steps]
+            seed_batches += self._one_pass(self.seed, epoch, 0, number)
+        return seed_batches[: self.training.steps]
 
-    def _one_pass(self, *stream: int) -> list[tuple[np.ndarray, np.uint64]]:
-        groups = self.sampler.node_batches(key_of(*stream))
-        return [(nodes, key_of(*stream, step)) for step, nodes in enumerate(groups)]
+    def _one_pass(self, *counters: int) -> list[tuple[np.ndarray, np.uint64]]:
+        seed_batches = self.sampler.node_batches(key_of(*counters))
+        return [(nodes, key_of(*counters, step)) for step, nodes in enumerate(seed_batches)]
 
-    def first_step(self) -> Step | None:
-        return next(filter(None, (self.make(*group, 0) for group in self.groups(0))), None)
+    def first_step(self) -> StepInput | None:
+        return next(
+            filter(None, (self.make(*seed_batch, 0) for seed_batch in self.seed_batches(0))), None
+        )
 
-    def make(self, nodes: np.ndarray, key: np.uint64, epoch: int) -> Step | None:
+    def make(self, nodes: np.ndarray, key: np.uint64, epoch: int) -> StepInput | None:
         """Build the step for some seed nodes, or return None if it has no examples."""
         started = time.thread_time()
         step = self._make(nodes, key, epoch)
         self.cpu_seconds += time.thread_time() - started
         return step
 
-    def _make(self, nodes: np.ndarray, key: np.uint64, epoch: int) -> Step | None:
+    def _make(self, nodes: np.ndarray, key: np.uint64, epoch: int) -> StepInput | None:
+        # The sampler, the task and the feature noise get distinct PRNG keys, derived from `key`.
         task_key = key_of(key, 0, 0)
         batch = self.sampler.batch(nodes, key) if self.sampler.fixes_batch else None
         seed_nodes = batch.seed_nodes if batch else nodes
@@ -106,19 +109,19 @@ class Loader:
         features = self.features
         if features.labels is not None:
             label_batch = self._mask_labels(label_batch, task_key)
-            features = replace(features, hidden=label_batch.nodes[label_batch.positions[0]])
+            features = replace(features, masked_nodes=label_batch.nodes[label_batch.positions[0]])
         # Full-batch training repeats its batch, which then goes to the device only once.
         last = self._last if self._last and self._last.batch is batch else None
         blocks = last.blocks if last else blocks_to_device(features, batch.blocks)
-        if last and not features.redrawn:
+        if last and not features.is_resampled_each_step:
             x = last.x
         else:
             x = features.rows(batch.input_nodes, task_key ^ np.uint64(1), batch.cutoffs)
-        self._last = Step(batch, blocks, x, label_batch)
+        self._last = StepInput(batch, blocks, x, label_batch)
         return self._last
 
     def _mask_labels(self, label_batch: LabelBatch, key: np.uint64) -> LabelBatch:
-        """Choose the examples whose labels are predicted, leaving at least half as inputs."""
+        """Choose the labels to mask and predict: at most half of those available as inputs."""
         available = label_batch.size if self.sampler.fixes_batch else len(self.task.seed_nodes)
         size = min(label_batch.size, max(1, available // 2))
         masked = np.random.default_rng(key).permutation(label_batch.size)[:size]
@@ -128,27 +131,29 @@ class Loader:
     @contextmanager
     def epoch(
         self, number: int, process_group: ProcessGroup = SINGLE_PROCESS
-    ) -> Iterator[Iterator[Step]]:
+    ) -> Iterator[Iterator[StepInput]]:
         """Yield an iterator over this worker's steps of an epoch.
 
         An error in the producer is raised at its step. The thread ends with the `with` statement.
         """
-        groups = self.groups(number)[process_group.rank :: process_group.size]
-        if not (self.training.prefetch and len(groups) > 1 and self._can_overlap()):
-            yield filter(None, (self.make(*group, number) for group in groups))
+        seed_batches = self.seed_batches(number)[process_group.rank :: process_group.size]
+        if not (self.training.prefetch and len(seed_batches) > 1 and self._can_overlap()):
+            yield filter(None, (self.make(*seed_batch, number) for seed_batch in seed_batches))
             return
-        self.prefetched = PREFETCHED_STEPS
+        self.queue_length = PREFETCHED_STEPS
         # The producer's kernels get one thread, because training already uses all of the job's.
         with ThreadPoolExecutor(1, initializer=numba.set_num_threads, initargs=(1,)) as producer:
-            futures = (producer.submit(self.make, *group, number) for group in groups)
+            futures = (
+                producer.submit(self.make, *seed_batch, number) for seed_batch in seed_batches
+            )
 
-            def collected() -> Iterator[Step | None]:
+            def results_in_order() -> Iterator[StepInput | None]:
                 queue = deque(islice(futures, PREFETCHED_STEPS))
                 while queue:
                     queue.extend(islice(futures, 1))
                     yield queue.popleft().result()
 
-            yield filter(None, collected())
+            yield filter(None, results_in_order())
 
     def _can_overlap(self) -> bool:
         """Check whether a second thread may build steps while this one trains."""

@@ -18,7 +18,7 @@ from ..settings.method import Training
 from ..tasks.base import Outputs
 from .distributed import SINGLE_PROCESS, ProcessGroup
 from .inference import AnyInference
-from .loader import Loader, Step
+from .loader import Loader, StepInput
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +106,7 @@ class Trainer:
         }
         return {f"{part}/{name}": parts[part][name] for part in parts for name in parts[part]}
 
-    def _loss(self, step: Step) -> Tensor:
+    def _loss(self, step: StepInput) -> Tensor:
         def task_loss(output: Tensor) -> Tensor:
             return self.loader.task.loss(Outputs(output, self.network.decoder), step.label_batch)
 
@@ -114,7 +114,7 @@ class Trainer:
             return self.replay.loss(step, task_loss)
         return self.network.loss(step.blocks, step.x, task_loss)
 
-    def step(self, step: Step | None) -> tuple[Tensor, int]:
+    def step(self, step: StepInput | None) -> tuple[Tensor, int]:
         """Take one optimiser step. Returns the summed loss and examples of all workers."""
         loss = self._loss(step) if step else self._parameters[0].new_zeros(())
         size = step.label_batch.size if step else 0
@@ -199,10 +199,10 @@ class Replay:
 
     def __init__(self, network: Network) -> None:
         self._network = network
-        self._last: Step | None = None
+        self._last: StepInput | None = None
         self._passes: Callable[[], Tensor] | None = None
 
-    def loss(self, step: Step, task_loss: TaskLoss) -> Tensor:
+    def loss(self, step: StepInput, task_loss: TaskLoss) -> Tensor:
         last = self._last
         self._last = step
         if not (last and last.batch is step.batch and last.x is step.x):
@@ -215,7 +215,7 @@ class Replay:
 
 
 class _Passes(nn.Module):
-    def __init__(self, network: Network, step: Step) -> None:
+    def __init__(self, network: Network, step: StepInput) -> None:
         super().__init__()
         self.network = network
         self._step = step

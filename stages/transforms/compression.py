@@ -20,7 +20,11 @@ ITERATIONS = 3
 
 
 class Compression(NamedTuple):
-    """The map X → [X[:, kept] ‖ X basis]. `basis` (f, k) is 0 at kept columns; k may be 0."""
+    """The map X → [X[:, kept] ‖ X basis].
+
+    `kept` indexes the columns that pass through unchanged. `basis` (f, k) projects the others, and
+    is 0 at the kept columns. k may be 0.
+    """
 
     kept: np.ndarray
     basis: np.ndarray

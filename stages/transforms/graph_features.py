@@ -36,7 +36,7 @@ class Neighbourhoods:
         """Compute D⁻¹ A x."""
         return self._block.aggregate(Operator("mean"), _tensor(x)).numpy()
 
-    def symmetric(self, x: np.ndarray) -> np.ndarray:
+    def gcn_propagate(self, x: np.ndarray) -> np.ndarray:
         """Compute D^-½ A D^-½ x."""
         return self._block.aggregate(Operator("symmetric"), _tensor(x)).numpy()
 
@@ -130,7 +130,7 @@ def fit_spectrum(view: View, width: int) -> np.ndarray:
 
 def spectral_features(view: View, graph: Neighbourhoods, spectrum: np.ndarray) -> np.ndarray:
     """Average the embedding over each node's neighbours, which also works for unseen nodes."""
-    return graph.mean(view.carried_over(spectrum))
+    return graph.mean(view.reindex_from_training(spectrum))
 
 
 def top_eigenvectors(

@@ -24,7 +24,7 @@ class KnownLabels(NamedTuple):
         y = np.zeros((view.trained_count, self.labels.shape[1] + 1), dtype)
         y[self.nodes, :-1] = self.labels
         y[self.nodes, -1] = 1
-        return view.carried_over(y)
+        return view.reindex_from_training(y)
 
     def out_of_fold(self, view: View, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield, for each fold, its indices in `nodes` and the nodes whose labels must be masked.
@@ -33,13 +33,13 @@ class KnownLabels(NamedTuple):
         """
         folds = np.zeros(view.trained_count, np.float32)
         folds[self.nodes] = 1 + np.random.default_rng(0).permutation(len(self.nodes)) % FOLDS
-        folds = view.carried_over(folds)
+        folds = view.reindex_from_training(folds)
         for fold in np.unique(folds[nodes]) if len(nodes) else [0]:
             yield np.flatnonzero(folds[nodes] == fold), np.flatnonzero((folds == fold) & (fold > 0))
 
 
 def multi_hop_labels(graph: Neighbourhoods, y: np.ndarray, hops: int) -> list[np.ndarray]:
-    """Propagate y (n, c + 1). Returns its 1-hop mean, 2-hop mean and damped sum up to `hops`."""
+    """Return the 1-hop mean, 2-hop mean and damped sum up to `hops` of a `KnownLabels.matrix`."""
     one_hop = graph.mean(y)
     two_hops = farthest = graph.mean(one_hop)
     damped = one_hop + DAMPING * two_hops

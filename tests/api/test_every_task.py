@@ -18,7 +18,7 @@ from torch_geometric.transforms import ToUndirected
 
 import graphmill
 from graphmill.api import fit as fit_module
-from graphmill.settings.registry import available
+from graphmill.settings.registry import list_modules
 from graphmill.study.resolve import load_study
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
@@ -62,7 +62,7 @@ def payments():
 
 
 def test_every_task_has_a_case():
-    assert INIT_ARGUMENTS.keys() == available("tasks").keys()
+    assert INIT_ARGUMENTS.keys() == list_modules("tasks").keys()
 
 
 @pytest.mark.parametrize("task", INIT_ARGUMENTS)
@@ -107,7 +107,7 @@ def test_the_options_of_the_study(studies):
     (dataset,) = studies[-1]["datasets"].values()
     assert (dataset["inductive"], dataset["split"], studies[-1]["seeds"]) == (True, {"folds": 3}, 3)
     assert (studies[-1]["experiments"][0]["refit"], studies[-1]["device"]) == (False, "cpu")
-    with pytest.raises(graphmill.GraphmillError, match="`folds` does not apply to the task link"):
+    with pytest.raises(graphmill.GraphmillError, match="`folds` does not apply to the task 'link'"):
         graphmill.fit(edges, task="link", folds=3)
     with pytest.raises(graphmill.GraphmillError, match=r"`inductive` .* needs a `label`"):
         graphmill.fit(nodes, edges, task="embed", inductive=True)

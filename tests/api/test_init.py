@@ -77,7 +77,7 @@ def test_the_study_has_auto_and_any_time_limit():
     proposed(*shop(), "--time-limit", "90")
     study = load_study(Path("study.yaml"))
     assert {"trees", "rgcn", "ensemble", "constant"} <= {c.model_name for c in study.configurations}
-    assert (study.refitted, study.time_limits) == ({"label"}, {"label": 90})
+    assert (study.refit_datasets, study.time_limits) == ({"label"}, {"label": 90})
 
 
 def test_direction_and_relations_are_found_unless_they_are_given():

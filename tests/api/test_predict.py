@@ -15,7 +15,7 @@ from support.tables import own_dataset, shop, write
 
 import graphmill
 from graphmill.errors import GraphmillError
-from graphmill.settings.registry import available
+from graphmill.settings.registry import list_modules
 from graphmill.storage.runs import read_run
 from graphmill.study.compatibility import model_with_task
 
@@ -51,7 +51,7 @@ def page():
     ("model", "sampler"),
     [
         (model, "full")
-        for model in available("nn")
+        for model in list_modules("nn")
         if not model_with_task(method_of(model).model_settings, "node")
     ]
     + [("gcn", sampler) for sampler in SAMPLERS if sampler != "full"],
@@ -182,4 +182,4 @@ def test_the_report_opens_with_advice(columns, verdict):
     opening = page()[: page().index("<table")]
     assert f"Use {'gcn' if columns == 'noise' else 'mlp'} with the full sampler" in opening
     assert verdict in opening
-    assert ("&lt;i&gt;&#39; gives the label away" in opening) == (columns == "copy")
+    assert ("&lt;i&gt;&#39; may leak the label" in opening) == (columns == "copy")

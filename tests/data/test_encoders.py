@@ -217,10 +217,10 @@ def test_suspect_columns_get_a_warning_and_others_none(caplog):
     nodes["constant"] = "same"
     read(nodes, edges)
     assert sorted(record.message.split(". ")[0] for record in caplog.records) == [
-        "nodes.csv, column 'code' gives the label away",
+        "nodes.csv, column 'code' may leak the label",
         "nodes.csv, column 'constant' is the same in every row, and is left out.",
         "nodes.csv, column 'email' is unique per row",
-        "nodes.csv, column 'renamed' gives the label away",
+        "nodes.csv, column 'renamed' may leak the label",
     ]
 
 

@@ -14,7 +14,7 @@ from support.methods import gradients, method_of
 
 from graphmill.estimators.features import history as history_table
 from graphmill.estimators.features import windows
-from graphmill.estimators.features.history import HistoryTable, fit_history_table
+from graphmill.estimators.features.history import HistoryFeaturiser, fit_history_featuriser
 from graphmill.estimators.trees import Settings
 from graphmill.graph.view import whole_view
 from graphmill.nn.network import Shape
@@ -32,7 +32,7 @@ def tables():
 
 def table_of(view, settings=TREES):
     examples = np.arange(view.edges.node_count)
-    table = HistoryTable(settings, fit_history_table(view, examples, settings))
+    table = HistoryFeaturiser(settings, fit_history_featuriser(view, examples, settings))
     positions, rows = map(np.concatenate, zip(*table.rows(view, examples), strict=True))
     return rows[positions.argsort()]
 

@@ -17,10 +17,10 @@ from support.studies import jobs_of, plan_of, run_plan
 
 import graphmill
 from graphmill.estimators.base import Context, State
-from graphmill.estimators.features.history import HistoryTable
+from graphmill.estimators.features.history import HistoryFeaturiser
 from graphmill.estimators.network import NetworkEstimator
 from graphmill.estimators.trial import Trial
-from graphmill.settings.registry import available
+from graphmill.settings.registry import list_modules
 from graphmill.storage.artifact import select_group
 from graphmill.storage.runs import read_run
 from graphmill.study.resolve import load_study
@@ -48,7 +48,7 @@ def fitted(request, tmp_path_factory):
     """Every model that can forecast, on one origin of examples. On the others, the main ones."""
     origin = request.param.replace("undirected", "edges")
     entry = databases.dataset(origin, directed=request.param != "undirected")
-    networks = available("nn") if origin == "nodes" else ["mlp", "sage", "tgat"]
+    networks = list_modules("nn") if origin == "nodes" else ["mlp", "sage", "tgat"]
     models = [{"name": name, "width": 8} for name in networks]
     models += [{"name": "trees", "rounds": 10, "patience": 10}, "ensemble"]
     folder = tmp_path_factory.mktemp(request.param)
@@ -88,7 +88,9 @@ def seen(fitted, tables, name):
             structure = [part for b in batch.blocks for part in (*b.csr.arrays[:2], b.row_ages)]
             inputs[key] = [(x @ torch.eye(x.shape[1])).numpy(), *structure]
         elif key[0] == "trees":
-            table = HistoryTable(estimator.settings, select_group("table", estimator.state.arrays))
+            table = HistoryFeaturiser(
+                estimator.settings, select_group("table", estimator.state.arrays)
+            )
             ((positions, rows),) = table.rows(view, everyone)
             inputs[key] = [rows[positions == example]]
     return inputs, predictions

@@ -52,8 +52,8 @@ def rows_of_trees(dataset, monkeypatch):
     """What LightGBM is given to learn from and to stop on."""
     given = []
     with monkeypatch.context() as patch:
-        patch.setattr(trees, "fit_forest", lambda *arguments: given.extend(arguments[2]) or {})
-        patch.setattr(trees, "Forest", dict)
+        patch.setattr(trees, "fit_boosters", lambda *arguments: given.extend(arguments[2]) or {})
+        patch.setattr(trees, "Boosters", dict)
         trial = trial_of(dataset, "trees")
         trial.estimator.fit(trial.training_task, trial.evaluation_view)
     return given[0], given[1], trial
@@ -101,7 +101,7 @@ def test_an_edges_label_reaches_neither_it_nor_its_repeats_nor_its_reverse(direc
 def test_a_step_hides_the_labels_that_it_learns_from(sampler):
     def steps(changed):
         loader = trainer_of(trial_of(dataset_with(changed), WITH_LABELS, sampler)).loader
-        groups = [(*group, epoch) for epoch in range(6) for group in loader.groups(epoch)]
+        groups = [(*group, epoch) for epoch in range(6) for group in loader.seed_batches(epoch)]
         return [step for group in groups if (step := loader.make(*group))]
 
     same = {True: [], False: []}

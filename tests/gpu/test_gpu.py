@@ -26,7 +26,7 @@ from graphmill.ops.cpu.random import key_of
 from graphmill.ops.features import Features
 from graphmill.sampling.base import SamplerInput
 from graphmill.sampling.block import Operator
-from graphmill.sampling.expansion import Expander, full_graph_block
+from graphmill.sampling.expansion import BlockBuilder, full_graph_block
 from graphmill.sampling.neighbor import DeviceSampler
 from graphmill.training.devices import lock_least_used
 from graphmill.training.trainer import Replay
@@ -51,7 +51,7 @@ def triton(monkeypatch):
 def small(**keys):
     edges = random_adjacency(NODES, 120, directed=True, **keys)
     assert (np.diff(edges.indptr).max(), np.diff(edges.indptr).min()) == (10, 0)
-    return Expander(edges).unsampled(np.arange(NODES)).to(DEVICE, TRITON), dense(edges)
+    return BlockBuilder(edges).unsampled(np.arange(NODES)).to(DEVICE, TRITON), dense(edges)
 
 
 @pytest.mark.parametrize("width", [1, 11])
@@ -123,10 +123,10 @@ for kernel, fixed, own in [
     (aggregation._gather, {}, {"x": "*bf16"}),
     (aggregation._argmax, {"weights": None}, {}),
     (aggregation._argmax, {}, {}),
-    (attention._attend, {"d": None, "DROPS": False}, {}),
-    (attention._attend, {"DROPS": True}, {}),
+    (attention._attend, {"d": None, "HAS_DROPOUT": False}, {}),
+    (attention._attend, {"HAS_DROPOUT": True}, {}),
 ]:
-    fixed = fixed | {"E": 16, "C": 64}
+    fixed = fixed | {"TILE_EDGES": 16, "TILE_WIDTH": 64}
     known = kinds | own | dict.fromkeys(fixed, "constexpr")
     signature = {name: known.get(name, "*fp32") for name in kernel.arg_names}
     source = triton.compiler.ASTSource(kernel, signature, fixed)

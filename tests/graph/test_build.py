@@ -22,9 +22,9 @@ def small_graph(features=None, **keys):
 def test_loops_are_dropped_and_repeats_merged():
     ends = np.array([[0, 1, 1, 0, 1], [1, 0, 1, 1, 2]])
     graph = build_graph(*ends, np.ones((3, 1)), np.zeros(3), "a")
-    edges, cleaned = graph.edges, graph.cleaned
+    edges, cleaning_counts = graph.edges, graph.cleaning_counts
     assert dense(edges).tolist() == [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
-    assert cleaned == {"self_loops": 1, "repeated_edges": 2}
+    assert cleaning_counts == {"self_loops": 1, "repeated_edges": 2}
 
 
 def test_an_edge_repeated_hundreds_of_times_survives():

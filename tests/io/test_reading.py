@@ -161,7 +161,7 @@ def test_repeated_edges_add_up_unless_they_mirror_each_other():
     edges = "source,target,w\na,b,3\nb,a,3\nb,c,1\nb,c,2\nd,d,9\n"
     graph = read(edges=edges, edge_keys={"weight": "w"})
     assert edges_of(graph) == {("a", "b"): 3, ("b", "a"): 3, ("b", "c"): 3, ("c", "b"): 3}
-    assert graph.cleaned == {"self_loops": 1, "repeated_edges": 2}
+    assert graph.cleaning_counts == {"self_loops": 1, "repeated_edges": 2}
 
 
 def test_directed_edges_go_from_source_to_target_wherever_these_stand():
@@ -181,7 +181,10 @@ def test_unknown_nodes_are_added_or_dropped_on_request():
     assert ("r", "q") in edges_of(added)
     dropped = read(edges=edges, edge_keys={"unknown_nodes": "drop"})
     assert content_of(dropped) == content_of(read())
-    assert (added.cleaned["added_nodes"], dropped.cleaned["dropped_edges"]) == (2, 2)
+    assert (added.cleaning_counts["added_nodes"], dropped.cleaning_counts["dropped_edges"]) == (
+        2,
+        2,
+    )
 
 
 WEIGHTED = {"edge_keys": {"weight": "w"}}

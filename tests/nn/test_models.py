@@ -12,7 +12,7 @@ from torch_geometric import nn as geometric
 
 from graphmill.nn import gat, gcn, gin, sage
 from graphmill.nn.network import Shape
-from graphmill.sampling.expansion import Expander, full_graph_block
+from graphmill.sampling.expansion import BlockBuilder, full_graph_block
 from graphmill.sampling.hag import PrefixBlock
 from graphmill.training.inference import Inference
 
@@ -252,7 +252,7 @@ def test_layer_wise_inference_equals_the_forward_pass(device, name, keys, chunk)
         method.bind(view, transformed).features(),
         method.bind(view, transformed).sampler(nodes).input.edges,
     )
-    inferred = Inference(Expander(edges), features, method.model_settings.hops(), nodes, chunk)(
+    inferred = Inference(BlockBuilder(edges), features, method.model_settings.hops(), nodes, chunk)(
         network
     )
     *_, hidden, output = network.states(

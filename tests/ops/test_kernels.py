@@ -25,7 +25,7 @@ from graphmill.ops.cpu.draws import uniform_subsets
 from graphmill.ops.cpu.random import key_of
 from graphmill.ops.dropout import dropout
 from graphmill.sampling.block import Operator
-from graphmill.sampling.expansion import Expander, full_graph_block
+from graphmill.sampling.expansion import BlockBuilder, full_graph_block
 
 # Each path through the panels of 128, 64, 32 and 16 columns and the masked rest.
 WIDTHS = [1, 7, 16, 31, 32, 48, 64, 65, 127, 200, 377]
@@ -35,7 +35,7 @@ WIDTHS = [1, 7, 16, 31, 32, 48, 64, 65, 127, 200, 377]
 @pytest.mark.parametrize("reused", [False, True])
 def test_sum_at_every_width(device, width, reused):
     edges = random_adjacency(edges=900, weighted=True, directed=True)
-    block, a = Expander(edges).unsampled(np.arange(40), reused).to(device), dense(edges)
+    block, a = BlockBuilder(edges).unsampled(np.arange(40), reused).to(device), dense(edges)
     assert_same_function(
         lambda x: block.aggregate(Operator("sum"), x), a.matmul, [torch.randn(40, width)], device
     )
@@ -46,7 +46,7 @@ def test_sum_at_every_width(device, width, reused):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_operator_on_some_destinations(device, normalisation, loops, weighted):
     edges, destinations = random_adjacency(weighted=weighted), np.array([39, 5, 0, 17])
-    block = Expander(edges).unsampled(destinations).to(device)
+    block = BlockBuilder(edges).unsampled(destinations).to(device)
     a = normalised(dense(edges), normalisation, loops)[destinations]
     assert_same_function(
         lambda x: block.aggregate(Operator(normalisation, loops), x[block.nodes]),
@@ -202,7 +202,7 @@ def test_an_order_is_used_only_on_a_large_graph_that_has_one(monkeypatch):
 
 def test_the_order_of_work_changes_no_bit(monkeypatch):
     monkeypatch.setattr(order, "MIN_NODES", 0)
-    expander, results = Expander(communities(0.2)), []
+    expander, results = BlockBuilder(communities(0.2)), []
     for reused in (False, True):
         block = expander.unsampled(np.arange(300)[::-1], reused)
         matrix = replace(block.matrix(Operator("mean", True)), reused=True)

@@ -15,7 +15,7 @@ from graphmill.nn.decoders import decode
 from graphmill.nn.network import Pairing, Shape
 from graphmill.ranking import paths
 from graphmill.ranking.decoded import DecoderScorer
-from graphmill.ranking.evaluation import link_scores, user_scores
+from graphmill.ranking.evaluation import metrics_per_link, metrics_per_user
 from graphmill.ranking.products import EmbeddingScorer, ProductScorer
 from graphmill.ranking.queries import Catalogue, Queries, link_matrix, node_queries, preferences
 from graphmill.ranking.scorer import pair_scores, top_lists
@@ -110,9 +110,9 @@ def test_path_columns_equal_their_sums(directed):
         third * others / d @ a,
         arcs[1] > arcs[0],
     ]
-    columns, peaks = paths.Paths(edges).columns(NODES, sparse.csr_array(np.ones((COUNT, COUNT))))
-    assert_close(columns, np.stack(expected, 2).reshape(-1, paths.COLUMNS))
-    assert_close(peaks[:, paths.RESOURCE], (resource * others * (1 - a)).max(1))
+    columns, maxima = paths.Paths(edges).columns(NODES, sparse.csr_array(np.ones((COUNT, COUNT))))
+    assert_close(columns, np.stack(expected, 2).reshape(-1, paths.N_FEATURES))
+    assert_close(maxima[:, paths.RESOURCE], (resource * others * (1 - a)).max(1))
 
 
 def test_paths_retrieve_the_best_by_resource_allocation():
@@ -174,11 +174,11 @@ def test_what_a_decoder_does_not_retrieve_is_not_listed(monkeypatch):
 def test_metrics_match_their_definitions():
     hits = np.array([[0, 1, 1], [0, 0, 0], [1, 0, 0]], bool)
     sizes = np.array([5, 1, 1])
-    assert link_scores(hits, sizes) == pytest.approx(
+    assert metrics_per_link(hits, sizes) == pytest.approx(
         {"recall": 3 / 7, "mrr": (1 / 2 + 1 / 3 + 1) / 7}
     )
     relevant = np.hstack([hits, np.arange(3) < (sizes - hits.sum(1))[:, None]])
-    assert user_scores(hits, sizes) == pytest.approx(
+    assert metrics_per_user(hits, sizes) == pytest.approx(
         {
             "ndcg": ndcg_score(relevant, np.tile(-np.arange(6), (3, 1)), k=3),
             "recall": (2 / 5 + 1) / 3,

@@ -20,7 +20,7 @@ from support.methods import batches_of, epoch_outputs, method_of, prepare, sampl
 from torch.nn.functional import elu
 
 from graphmill.nn.network import Shape
-from graphmill.ops.cpu.draws import proportional_subsets
+from graphmill.ops.cpu.draws import pps_sample_weights
 from graphmill.ops.cpu.random import key_of
 from graphmill.ops.dots import edge_dots
 from graphmill.sampling.block import Operator
@@ -111,7 +111,7 @@ def test_exactly_the_estimators_called_unbiased_converge(name, keys):
 )
 def test_proportional_subsets(weights, size, expected):
     rows, indptr = np.arange(DRAWS), len(weights) * np.arange(DRAWS + 1)
-    drawn = proportional_subsets(indptr, np.tile(weights, DRAWS), rows, size, key_of(0))
+    drawn = pps_sample_weights(indptr, np.tile(weights, DRAWS), rows, size, key_of(0))
     drawn = torch.from_numpy(drawn).reshape(DRAWS, -1)
     assert_frequencies(drawn > 0, expected)
     assert ((drawn > 0).sum(1) == sum(expected)).all()

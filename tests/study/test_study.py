@@ -9,7 +9,7 @@ from support.studies import ROOT, SMALL, jobs_of, plan_of, write_study
 
 from graphmill.datasets.catalogue import catalogue
 from graphmill.errors import GraphmillError
-from graphmill.settings.registry import available
+from graphmill.settings.registry import list_modules
 from graphmill.study.default_run import select_studies
 from graphmill.study.plan import Plan
 from graphmill.study.reference import PAGES
@@ -149,12 +149,12 @@ def test_default_run_has_every_method():
     configurations = [c for study in select_studies(None) for c in study.configurations]
     # `constant` joins the leaderboards of a user's own data by itself.
     assert {c.model_name for c in configurations} | {"constant"} == {
-        *available("nn"),
-        *available("estimators.baselines"),
+        *list_modules("nn"),
+        *list_modules("estimators.baselines"),
         *("trees", "ensemble"),
     }
-    assert {c.sampler_name for c in configurations} == set(available("sampling"))
-    assert {c.problem.task_name for c in configurations} == set(available("tasks"))
+    assert {c.sampler_name for c in configurations} == set(list_modules("sampling"))
+    assert {c.problem.task_name for c in configurations} == set(list_modules("tasks"))
 
 
 def test_the_shipped_studies_use_every_graph_that_is_verified():

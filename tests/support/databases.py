@@ -8,7 +8,7 @@ import pandas as pd
 import yaml
 from support.studies import jobs_of, plan_of, run_plan
 
-from graphmill.data.features import encode, stacked
+from graphmill.data.features import encode, stack_features
 from graphmill.datasets.readers import tables as table_reader
 from graphmill.graph.view import whole_view
 from graphmill.io.table import Table
@@ -149,6 +149,8 @@ def view_like(trained, database):
         encoding = trained.node_types[name].encoding
         if nodes.cells is not None:
             cells = Table(name, nodes.cells, np.arange(len(nodes)))
-            nodes = replace(nodes, features=stacked([*encode(cells, encoding.columns).values()], 1))
+            nodes = replace(
+                nodes, features=stack_features([*encode(cells, encoding.columns).values()], 1)
+            )
         tables[name] = replace(nodes, encoding=encoding)
     return whole_view(replace(database, node_types=tables, forecast=trained.forecast))

@@ -9,7 +9,7 @@ from graphmill.estimators.network_builder import NetworkBuilder
 from graphmill.ops.backend import HOST, gather_rows
 from graphmill.ops.features import Features
 from graphmill.settings.method import NamedSettings, Training
-from graphmill.settings.registry import available, load
+from graphmill.settings.registry import list_modules, load
 from graphmill.study.compatibility import model_with_sampler
 from graphmill.tasks.base import LabelBatch
 from graphmill.training.loader import Loader
@@ -19,12 +19,12 @@ from graphmill.training.loader import Loader
 # tests/tasks/test_link_lists.py.
 SAMPLERS = [
     name
-    for name in available("sampling")
+    for name in list_modules("sampling")
     if not ((settings := load("sampling", name).Settings).follows_time or settings.hides_links)
 ]
 MODELS = [
     (name, {})
-    for name in available("nn")
+    for name in list_modules("nn")
     if not (
         (model := load("nn", name).Settings).tasks == ("forecast",) or model.reads_common_neighbours
     )

@@ -1,11 +1,11 @@
 """What each task declares, for the code that must not branch on its name."""
 
-from graphmill.settings.registry import available
+from graphmill.settings.registry import list_modules
 from graphmill.settings.task import Level, capabilities
 
 
 def test_each_task_declares_its_capabilities():
-    tasks = {name: capabilities(name) for name in available("tasks")}
+    tasks = {name: capabilities(name) for name in list_modules("tasks")}
     assert {name: (task.level, task.ranks) for name, task in tasks.items()} == {
         "node": (Level.NODE, None),
         "embed": (Level.NODE, None),
@@ -22,7 +22,7 @@ def test_each_task_declares_its_capabilities():
 
 
 def test_a_capability_is_no_key_of_a_study():
-    for name in available("tasks"):
+    for name in list_modules("tasks"):
         assert not {"level", "ranks", "supervised", "explainable"} & set(
             capabilities(name).model_fields
         )

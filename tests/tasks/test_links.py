@@ -202,7 +202,7 @@ def test_pairs_are_scored_on_new_tables_as_on_the_models_own():
     stored, anew = scored(pairs), scored(pairs, "nodes.csv", "ring.csv")
     assert anew["score"].tolist() == pytest.approx(stored["score"].tolist(), rel=1e-4)
     output = command("graphmill", "predict", MODEL, "--out", "x.csv", succeeds=False)
-    assert "task link. Give it --pairs." in output
+    assert "task 'link'. Give it --pairs." in output
 
 
 @pytest.mark.parametrize("decoder", ["dot", "mlp"])
@@ -238,7 +238,7 @@ def test_an_edges_class_or_value_is_learned_and_blanks_are_filled(decoder, metri
         (SMALL | {"task": "recommend"}, "gcn", "another `target_type` for the items"),
         (SMALL | {"task": "links"}, "gcn", "Did you mean 'link'"),
         (SMALL | {"split": {"by": "time"}}, "gcn", "nodes that have no `time`"),
-        (SMALL, "gae", "the model is for the task link or edge"),
+        (SMALL, "gae", "the model is for the task 'link' or 'edge'"),
         (SMALL, {"name": "gcn", "decoder": "mlp"}, "only the tasks link and edge have a decoder"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -24,7 +24,7 @@ from graphmill.ops.cpu.random import key_of
 from graphmill.ranking.queries import node_queries
 from graphmill.storage.artifact import Artifact
 from graphmill.tasks.base import Outputs
-from graphmill.tasks.metrics import rank_scores
+from graphmill.tasks.metrics import ranking_metrics
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 OUT = Path("reports/study/small")
@@ -108,7 +108,7 @@ def test_scores_rank_the_whole_catalogue_less_the_boards_past(monkeypatch):
 
 
 def test_a_tie_is_worth_the_mean_of_its_ranks():
-    scores = rank_scores(np.array([1]), np.array([3]), 2)
+    scores = ranking_metrics(np.array([1]), np.array([3]), 2)
     assert scores["hit_rate"] == 1 / 4
     assert scores["mrr"] == pytest.approx((1 / 2 + 1 / 3 + 1 / 4 + 1 / 5) / 4)
 

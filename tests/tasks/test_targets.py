@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 from sklearn.metrics import f1_score
 
 from graphmill.storage.migration import upgraded_target
-from graphmill.tasks.targets.base import Vectors
+from graphmill.tasks.targets.base import EmbeddingTarget
 from graphmill.tasks.targets.calibration import (
     Calibration,
     class_thresholds,
@@ -70,7 +70,7 @@ def test_the_affine_fit_undoes_a_distortion_of_true_logits():
         Multilabel(["a"], separator=";"),
         Regression(1.0, 2.0, True, calibration=Calibration(intercepts=[0.5])),
         Links(20, calibration=Calibration(3.0, [-1.0])),
-        Vectors(),
+        EmbeddingTarget(),
     ],
 )
 def test_a_stored_target_is_read_back(target):

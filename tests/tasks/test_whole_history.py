@@ -90,12 +90,12 @@ def test_ease_reads_the_last_rating_of_its_own_relation_alone():
     repeated["task"] = TASK | {"relation": "rated"}
     trial = trial_of(repeated, "ease")
     trial.fit()
-    updated = trial.estimator.updated(trial.task, trial.evaluation_view)
+    updated = trial.estimator.with_held_out_edges(trial.task, trial.evaluation_view)
     plain = trial_of(
         dataset(table), {"name": "ease", "penalties": [updated.state.metadata["penalty"]]}
     )
     plain.fit()
-    expected = plain.estimator.updated(plain.task, plain.evaluation_view)
+    expected = plain.estimator.with_held_out_edges(plain.task, plain.evaluation_view)
     assert_close(updated.state.arrays["core"], expected.state.arrays["core"])
 
 
@@ -275,7 +275,7 @@ def test_init_finds_the_liked_rating_and_the_end_that_a_node_table_describes():
     [
         ("user,item,seen,paid\na,b,2024-01-01,2024-01-02\n", {}, "may be seen or paid"),
         ("user,item\na,b\n", {"liked": 4}, "Name the column of ratings"),
-        ("user,item\na,b\n", {"show": ["title"]}, "is about a node table"),
+        ("user,item\na,b\n", {"show": ["title"]}, "needs a node table"),
         ("user,item\na,b\n", {"metric": "accuracy"}, "`metric`"),
         ("user,item\n", {}, "has no rows"),
         ("user,item,rating\na,b,4\nc,b,about 3\n", {}, "row 3, column 'rating'"),

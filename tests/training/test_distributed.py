@@ -50,7 +50,7 @@ def test_two_workers_have_the_gradients_of_one_on_their_joint_batch(folder):
     assert all(torch.equal(weights[name], second[2][name]) for name in weights)
 
     alone, losses = trainer_of(trial(job)), []
-    a, b, c = (nodes for nodes, _ in alone.loader.groups(1))
+    a, b, c = (nodes for nodes, _ in alone.loader.seed_batches(1))
     assert len(a) != len(b)
     for nodes, pooled in zip((np.r_[a, b], c), gradients, strict=False):
         losses.append(alone.step(alone.loader.make(nodes, np.uint64(0), 1))[0])

@@ -51,7 +51,7 @@ def test_the_queue_is_bounded_and_the_thread_ends_with_its_epoch(makers):
     loader, before = trainer_of(trial_of(SMALL, "gcn", BATCHED)).loader, threading.active_count()
     with loader.epoch(1) as steps:
         next(steps)
-    assert len(makers) == 1 + PREFETCHED_STEPS < len(loader.groups(1))
+    assert len(makers) == 1 + PREFETCHED_STEPS < len(loader.seed_batches(1))
     assert threading.active_count() == before
 
 
@@ -65,7 +65,7 @@ def test_an_error_in_the_producer_reaches_the_consumer(monkeypatch):
 
 @pytest.mark.parametrize("steps", [5, 40])
 def test_steps_cut_a_pass_short_or_add_further_ones(steps):
-    one_pass = trainer_of(trial_of(SMALL, "gcn", BATCHED)).loader.groups(1)
-    groups = trainer_of(trial_of(SMALL, "gcn", BATCHED, steps=steps)).loader.groups(1)
+    one_pass = trainer_of(trial_of(SMALL, "gcn", BATCHED)).loader.seed_batches(1)
+    groups = trainer_of(trial_of(SMALL, "gcn", BATCHED, steps=steps)).loader.seed_batches(1)
     assert len({key for _, key in groups}) == len({nodes.tobytes() for nodes, _ in groups}) == steps
     assert [key for _, key in groups[:5]] == [key for _, key in one_pass[:5]]

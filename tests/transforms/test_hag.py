@@ -21,7 +21,7 @@ from graphmill.errors import GraphmillError
 from graphmill.graph.hag import Hag
 from graphmill.nn.network import Shape
 from graphmill.sampling.block import Operator
-from graphmill.sampling.expansion import Expander, full_graph_block
+from graphmill.sampling.expansion import BlockBuilder, full_graph_block
 from graphmill.sampling.hag import HagBlock, with_hag
 from graphmill.transforms import shared_consumers, shared_sources
 from graphmill.transforms.hag import additions
@@ -145,7 +145,7 @@ def test_auto_keeps_a_hag_only_where_it_pays(method):
 def test_hag_maximum_equals_the_dense_one(device, method, destinations):
     edges = random_adjacency(edges=600, directed=True)
     block = with_hag(
-        Expander(edges).unsampled(destinations), method.compute(view_of(edges), 100)
+        BlockBuilder(edges).unsampled(destinations), method.compute(view_of(edges), 100)
     ).to(device)
     linked = dense(edges)[destinations, :, None] > 0
     assert_same_function(
@@ -200,7 +200,7 @@ def test_hag_aggregation_equals_the_dense_one(
 ):
     edges = random_adjacency(edges=600, directed=True)
     hag = method.compute(view_of(edges), capacity)
-    block = with_hag(Expander(edges).unsampled(destinations), hag).to(device)
+    block = with_hag(BlockBuilder(edges).unsampled(destinations), hag).to(device)
     assert_same_function(
         lambda x: block.aggregate(Operator(normalisation, loops), x[block.nodes]),
         normalised(dense(edges), normalisation, loops)[destinations].matmul,

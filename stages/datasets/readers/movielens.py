@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import compute, csv
 from pydantic import Field
 
-from ...data.features import encode, fit_encoders, stacked
+from ...data.features import encode, fit_encoders, stack_features
 from ...graph.build import Edges, build_heterogeneous, build_nodes
 from ...graph.record import Encoding, Events, Graph
 from ...io.table import Table
@@ -33,7 +33,7 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     table = Table("movies.csv", content, np.arange(len(content)))
     kinds = KINDS if settings.titles else {"genres": KINDS["genres"]}
     encoders = fit_encoders(table, kinds, np.ones(len(table), bool))
-    features = stacked(list(encode(table, encoders).values()), 1)
+    features = stack_features(list(encode(table, encoders).values()), 1)
     ids = films["movieId"].to_numpy()
 
     users, raters = np.unique(ratings["userId"].to_numpy(), return_inverse=True)

@@ -44,7 +44,7 @@ def generate(settings: Settings) -> dict[str, pa.Table]:
     join_times = random.integers(end // 2, size=settings.customers)
     is_member = random.random(settings.customers) < 0.3
     prices = random.lognormal(3, 0.7, settings.products).round(2)
-    lateness = random.beta(1, 8, settings.products)
+    late_probability = random.beta(1, 8, settings.products)
 
     rates = random.gamma(2, 1 / 2, settings.customers) * np.where(is_member, 1.5, 0.8)
     sizes = random.poisson(settings.orders * rates)
@@ -52,7 +52,7 @@ def generate(settings: Settings) -> dict[str, pa.Table]:
     seconds = random.integers(join_times[customers] + 1, end)
     seconds = seconds[np.lexsort([seconds, customers])]
     products = random.integers(settings.products, size=len(customers))
-    is_late = random.random(len(customers)) < lateness[products]
+    is_late = random.random(len(customers)) < late_probability[products]
     is_last = random.random(len(customers)) < np.take(CHURN, is_late)
     # A customer's orders after the last one are dropped.
     prior_churns = is_last.cumsum() - is_last

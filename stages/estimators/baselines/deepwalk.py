@@ -30,7 +30,7 @@ class Estimator(BaseEstimator):
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
         view = task.input.view
-        vectors = view.with_hidden_imputed(self._vectors(view), evaluation)
+        vectors = view.impute_held_out(self._vectors(view), evaluation)
         self.state = State({"vectors": vectors})
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
@@ -38,7 +38,7 @@ class Estimator(BaseEstimator):
         norms = np.linalg.norm(vectors, axis=1, keepdims=True)
         return Outputs(torch.from_numpy(vectors / np.maximum(norms, 1e-12)))
 
-    def updated(self, task: BaseTask, view: View) -> Self:
+    def with_held_out_edges(self, task: BaseTask, view: View) -> Self:
         estimator = copy(self)
         estimator.state = State({"vectors": self._vectors(view)})
         return estimator

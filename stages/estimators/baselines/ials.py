@@ -74,7 +74,7 @@ class FoldingIn(EmbeddingScorer):
         super().__init__(vectors)
         self._loss = _gram(vectors, penalty), confidence
 
-    def embedded(self, queries: Queries) -> np.ndarray:
+    def embed_queries(self, queries: Queries) -> np.ndarray:
         factors = np.zeros((queries.size, self.vectors.shape[1]), np.float32)
         _solve(queries.weights, factors, self.vectors, *self._loss, QUERY_STEPS)
         return factors

@@ -84,7 +84,7 @@ class Estimator(SemiSupervised):
         module.vectors.requires_grad_(False)
         if self.is_transductive:
             view = batch.task.input.view
-            vectors = view.with_hidden_imputed(module.vectors.numpy(), evaluation)
+            vectors = view.impute_held_out(module.vectors.numpy(), evaluation)
             module.vectors.copy_(torch.from_numpy(vectors))
 
     def loss(self, module: nn.Module, batch: LossInputs) -> Tensor:

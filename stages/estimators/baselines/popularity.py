@@ -16,7 +16,7 @@ class Settings(EstimatorSettings):
 
 
 class Estimator(Heuristic):
-    """score(u, v) = d(v). Where (u, v) and (v, u) are one pair, it is d(u) d(v)."""
+    """score(u, v) = d(v). For undirected pairs it is d(u) d(v)."""
 
     scorer_class = PopularityScorer
 

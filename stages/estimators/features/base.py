@@ -1,4 +1,4 @@
-"""The interface between boosted trees and the tables of features that they learn from."""
+"""The interface between boosted trees and the featurisers that compute their input."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -18,10 +18,10 @@ from ..boosting import Examples, TreeSettings
 RowModel = Callable[[np.ndarray], Tensor]
 
 
-class FeatureTable(ABC):
+class Featuriser(ABC):
     """Computes a row of features for each example of a task.
 
-    `arrays` are the table's fitted parameters: those prefixed `table/` in the state of `trees`.
+    `arrays` are its fitted parameters, which the state of `trees` stores with the prefix `table/`.
     """
 
     def __init__(self, settings: TreeSettings, arrays: Arrays) -> None:
@@ -41,8 +41,8 @@ class FeatureTable(ABC):
         return None
 
 
-class LabelledTable(FeatureTable):
-    """A table for the examples of a `LabelledTask`, which has a row for each node of a view."""
+class LabelledFeaturiser(Featuriser):
+    """A featuriser for a `LabelledTask`. It computes one row for each node of a view."""
 
     @abstractmethod
     def rows(self, view: View, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

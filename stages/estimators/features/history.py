@@ -8,7 +8,7 @@ An example's anchors are its own row and the rows that its foreign keys lead to.
     two hops  the same for the parents and the children of the one-hop rows, and for the other
               children of the latest one's parents
 
-Groups of columns are added in that order until the table has `MAX_COLUMNS`.
+Groups of columns are added in that order until their number reaches `MAX_COLUMNS`.
 """
 
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ from ...storage.artifact import Arrays
 from ...transforms.column_values import ColumnValues, frequent_features
 from ...transforms.compression import MAX_FIT_ROWS
 from ..boosting import TreeSettings
-from .base import LabelledTable
+from .base import LabelledFeaturiser
 from .windows import Detail, Summary
 
 # The most features used per encoded column: in an anchor, a full summary and a brief summary.
@@ -42,8 +42,8 @@ SPAN_WINDOWS = (1 / 864, 1 / 144, 1 / 24, 1 / 4)
 PARTS = ("features", "outcomes")
 
 
-def fit_history_table(view: View, examples: np.ndarray, settings: TreeSettings) -> Arrays:
-    """Learn the arrays of a `HistoryTable` from the rows before the last training example."""
+def fit_history_featuriser(view: View, examples: np.ndarray, settings: TreeSettings) -> Arrays:
+    """Learn the arrays of a `HistoryFeaturiser` from the rows before the last training example."""
     history = History(view)
     cutoff = history.cutoffs(examples).max()
     forecast = history.forecast
@@ -60,7 +60,7 @@ def fit_history_table(view: View, examples: np.ndarray, settings: TreeSettings) 
     return arrays | {"width": np.array(sum(block.shape[1] for block in blocks))}
 
 
-class HistoryTable(LabelledTable):
+class HistoryFeaturiser(LabelledFeaturiser):
     def rows(self, view: View, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         history = History(view)
         width = int(self.arrays["width"])
@@ -69,13 +69,13 @@ class HistoryTable(LabelledTable):
         entities = [history.parents(key, nodes, history.cutoffs(nodes)) for key in keys]
         order = np.lexsort([nodes, *entities])
         for indices in np.array_split(order, 1 + len(nodes) * width // CHUNK_CELLS):
-            table = np.empty((width, len(indices)), np.float32)
+            matrix = np.empty((width, len(indices)), np.float32)
             start = 0
             for block in _FeatureBlocks(history, self.settings, self.arrays, nodes[indices]):
-                table[start : start + block.shape[1]] = block.T
+                matrix[start : start + block.shape[1]] = block.T
                 start += block.shape[1]
-            table[np.isinf(table)] = np.nan
-            yield indices, table.T
+            matrix[np.isinf(matrix)] = np.nan
+            yield indices, matrix.T
 
 
 class _Anchor(NamedTuple):

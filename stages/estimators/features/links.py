@@ -1,4 +1,4 @@
-"""The candidates for a link, and the table of features on which boosted trees rerank them.
+"""The candidates for a link, and the features on which boosted trees rerank them.
 
 A source's candidates are the nodes on short paths from it, the most similar, and the most popular.
 The columns are:
@@ -45,7 +45,7 @@ from ...transforms.compression import (
 )
 from ...transforms.graph_features import Neighbourhoods
 from ..boosting import Examples
-from .base import FeatureTable, RowModel
+from .base import Featuriser, RowModel
 
 MAX_DENSE_COLUMNS = 8
 POPULAR_ITEMS = 5
@@ -65,7 +65,7 @@ MAX_RANDOM_WEIGHT = 30
 MAX_SOURCES = 30_000
 
 
-def fit_node_contents(view: View, width: int) -> Arrays:
+def fit_feature_projection(view: View, width: int) -> Arrays:
     """Learn the arrays of `NodeContents`. There are none if no feature is informative."""
     rows = fitting_rows(view)
     counts = column_nonzeros(rows)
@@ -108,8 +108,8 @@ class PairFeatures:
             node_columns.append(contents.dense)
             graph = Neighbourhoods(to_undirected(edges))
             x = contents.projected
-            one_hop = graph.symmetric(x)
-            two_hops = graph.symmetric(one_hop + x) + one_hop + x
+            one_hop = graph.gcn_propagate(x)
+            two_hops = graph.gcn_propagate(one_hop + x) + one_hop + x
             x, one_hop, two_hops = map(l2_normalise, (x, one_hop, two_hops))
             pairs = [(contents.weighted, contents.weighted), (two_hops, two_hops), (one_hop, x)]
             pairs += [(x, one_hop), (x, x), (one_hop, one_hop)]
@@ -151,7 +151,7 @@ def _idf_weighted(features: FeatureMatrix, rarity: np.ndarray) -> FeatureMatrix:
     return l2_normalise(features @ sparse.diags_array(rarity))
 
 
-class LinkTable(FeatureTable):
+class LinkFeaturiser(Featuriser):
     def examples(self, task: BaseTask, evaluation: View | None, seed: int) -> Iterator[Examples]:
         view = task.input.view
         contents = self._contents(view)

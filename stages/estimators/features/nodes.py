@@ -34,30 +34,33 @@ from ...transforms.graph_features import (
 from ...transforms.known_labels import FOLDS, KnownLabels, mean_label, multi_hop_labels
 from ..base import GraphCache, State
 from ..boosting import TreeSettings
-from .base import LabelledTable, RowModel
+from .base import LabelledFeaturiser, RowModel
 
-# Beside the projection, the trees read this many of the most frequent features unchanged.
-MAX_RAW_COLUMNS = 200
-# If the means of features by relation took more columns, a relation has only degrees and labels.
+# Beside the output of `Compression`, the trees read the columns with the most non-zeros
+# unchanged, up to this many. Their indices are stored as `by_nonzeros`.
+MAX_FREQUENT_COLUMNS = 200
+# Per-relation feature means are skipped if they would exceed this many columns.
 MAX_RELATION_COLUMNS = 256
 CHUNK_ROWS = 50_000
 
 
-def fit_neighbourhood_table(task: LabelledTask, settings: TreeSettings) -> State:
-    """Learn the arrays of a `NeighbourhoodTable` on the training view."""
+def fit_neighbourhood_featuriser(task: LabelledTask, settings: TreeSettings) -> State:
+    """Learn the arrays of a `NeighbourhoodFeaturiser` on the training view."""
     view = task.input.view
     compression = fit_compression(view, settings.projection)
     counts = column_nonzeros(fitting_rows(view))
     counts[compression.kept] = 0
-    frequent = np.argsort(-counts, kind="stable")[:MAX_RAW_COLUMNS]
-    table = compression._asdict() | {"frequent": frequent[counts[frequent] >= MIN_NONZEROS]}
-    # Spectral positions cannot be compared between the disconnected graphs of a collection.
+    by_nonzeros = np.argsort(-counts, kind="stable")[:MAX_FREQUENT_COLUMNS]
+    parameters = compression._asdict() | {
+        "frequent": by_nonzeros[counts[by_nonzeros] >= MIN_NONZEROS]
+    }
+    # Spectral positional encodings are not comparable between the graphs of a collection.
     if settings.graph and settings.spectral and task.graph_index is None:
-        table["spectrum"] = fit_spectrum(view, settings.spectral)
+        parameters["spectrum"] = fit_spectrum(view, settings.spectral)
     reads_labels = settings.graph and settings.labels
     if reads_labels and (known := task.known_labels()):
-        table |= KnownLabels(*known)._asdict()
-    arrays = add_prefix("table", table)
+        parameters |= KnownLabels(*known)._asdict()
+    arrays = add_prefix("table", parameters)
     reads_edge_features = settings.graph and view.edges.feature_count > 0
     metadata: Metadata = {"examples": task.unit, "edge_features": reads_edge_features}
     if task.pairing:
@@ -67,7 +70,7 @@ def fit_neighbourhood_table(task: LabelledTask, settings: TreeSettings) -> State
     return State(arrays, metadata)
 
 
-class NeighbourhoodTable(LabelledTable):
+class NeighbourhoodFeaturiser(LabelledFeaturiser):
     def __init__(self, settings: TreeSettings, state: State, cached_views: Sequence[View]) -> None:
         super().__init__(settings, select_group("table", state.arrays))
         self._metadata = state.metadata
@@ -79,7 +82,7 @@ class NeighbourhoodTable(LabelledTable):
         decoder = self.decoder(model)
         vectors = super().outputs(view, nodes, torch.from_numpy if decoder else model).vectors
         if self._pair_labels is not None:
-            labels = view.carried_over(self._pair_labels)[nodes]
+            labels = view.reindex_from_training(self._pair_labels)[nodes]
             vectors = torch.cat([vectors, torch.from_numpy(labels).float()], 1)
         return Outputs(vectors, decoder)
 
@@ -118,9 +121,9 @@ class NeighbourhoodTable(LabelledTable):
             return []
         mean = topology.graph.mean(x)
         columns = [mean, topology.graph.mean(mean)]
-        # The extremes of projected columns mean little, and would treble the time of boosting.
-        if raw := len(self._compression.kept):
-            columns += _extremes(topology.graph, x[:, :raw], mean[:, :raw])
+        # These statistics mean little for projected columns, and would treble the boosting time.
+        if n_unprojected := len(self._compression.kept):
+            columns += _max_min_std(topology.graph, x[:, :n_unprojected], mean[:, :n_unprojected])
         if len(topology.relations) * x.shape[1] <= MAX_RELATION_COLUMNS:
             columns += [relation.mean(x) for relation in topology.relations]
         return columns
@@ -128,7 +131,10 @@ class NeighbourhoodTable(LabelledTable):
     def _label_sums(
         self, view: View, topology: "_Topology", nodes: np.ndarray
     ) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
-        """Yield each fold's indices into `nodes`, with (n, c + 1) sums of out-of-fold labels."""
+        """Yield each fold's indices into `nodes`, with sums of out-of-fold labels.
+
+        Each sum is (n, c + 1): the c columns of the encoded label, and the count of labels.
+        """
         known = KnownLabels(self.arrays["nodes"], self.arrays["labels"])
         # There are no self-loops, so a single hop cannot leak a node's own label.
         by_relation = [relation.mean(known.matrix(view)) for relation in topology.relations]
@@ -151,14 +157,14 @@ class _Topology:
         self.relations = list(map(Neighbourhoods, relations)) if len(relations) > 1 else []
         x = structural_features(graph)
         mean = graph.mean(x)
-        columns = [x, mean, graph.mean(mean), *_extremes(graph, x, mean)]
+        columns = [x, mean, graph.mean(mean), *_max_min_std(graph, x, mean)]
         columns += map(edge_summary, relations)
         if spectrum is not None:
             columns.append(spectral_features(view, graph, spectrum))
         self.features = np.hstack(columns)
 
 
-def _extremes(graph: Neighbourhoods, x: np.ndarray, mean: np.ndarray) -> list[np.ndarray]:
+def _max_min_std(graph: Neighbourhoods, x: np.ndarray, mean: np.ndarray) -> list[np.ndarray]:
     """Return the neighbours' maximum, minimum and standard deviation, of x and of `mean`."""
     aggregators = (graph.maximum, graph.minimum, graph.std)
     return [aggregate(values) for values in (x, mean) for aggregate in aggregators]
@@ -167,17 +173,17 @@ def _extremes(graph: Neighbourhoods, x: np.ndarray, mean: np.ndarray) -> list[np
 def _pair_label_columns(task: LabelledTask, symmetric: bool) -> np.ndarray:
     """Target-encode the training pairs' labels at each node: (n, 1 + FOLDS · 2 (c + 1)).
 
-    The first column is a random tag. A pair's fold is the sum of its two tags, so its repeats and
-    its reverse share the fold. Each fold then has the `mean_label` of the node's outgoing and of
-    its incoming pairs in the other folds.
+    The first column is a random hash of the node. A pair's fold is the sum of its two hashes modulo
+    `FOLDS`, so its repeats and its reverse share the fold. Each fold then has the `mean_label` (c
+    label columns and a count) of the node's outgoing and of its incoming pairs in the other folds.
     """
     pairs = task.split.pairs[task.roles == Role.TRAIN]
-    tags = np.random.default_rng(0).integers(FOLDS, size=task.input.view.edges.node_count)
-    folds = tags[pairs].sum(axis=1) % FOLDS
+    fold_hashes = np.random.default_rng(0).integers(FOLDS, size=task.input.view.edges.node_count)
+    folds = fold_hashes[pairs].sum(axis=1) % FOLDS
     y = np.column_stack([task.target.encode(task.training_labels), np.ones(len(pairs))])
-    columns = [tags[:, None]]
+    columns = [fold_hashes[:, None]]
     for fold in range(FOLDS):
-        outgoing, incoming = np.zeros((2, len(tags), y.shape[1]))
+        outgoing, incoming = np.zeros((2, len(fold_hashes), y.shape[1]))
         np.add.at(outgoing, pairs[folds != fold, 0], y[folds != fold])
         np.add.at(incoming, pairs[folds != fold, 1], y[folds != fold])
         if symmetric:
@@ -189,8 +195,8 @@ def _pair_label_columns(task: LabelledTask, symmetric: bool) -> np.ndarray:
 class PairHead(nn.Module):
     """Applies a model to u ‖ v ‖ e, or to min(u, v) ‖ max(u, v) ‖ e if pairs are symmetric.
 
-    The last `label_width` columns of u and v are from `_pair_label_columns`. Of those, a pair reads
-    only its own fold's.
+    u and v are the endpoints' rows, and e the edge features. The last `label_width` columns of u
+    and v come from `_pair_label_columns`, and a pair reads only the columns of its own fold.
     """
 
     def __init__(self, model: RowModel, symmetric: bool, label_width: int) -> None:
@@ -201,10 +207,13 @@ class PairHead(nn.Module):
 
     def forward(self, u: Tensor, v: Tensor, e: Tensor) -> Tensor:
         if self.label_width:
-            tag = u.shape[1] - self.label_width
-            folds = torch.arange(len(u)), (u[:, tag] + v[:, tag]).long() % FOLDS
+            hash_column = u.shape[1] - self.label_width
+            folds = torch.arange(len(u)), (u[:, hash_column] + v[:, hash_column]).long() % FOLDS
             u, v = (
-                torch.cat([x[:, :tag], x[:, tag + 1 :].unflatten(1, (FOLDS, -1))[folds]], 1)
+                torch.cat(
+                    [x[:, :hash_column], x[:, hash_column + 1 :].unflatten(1, (FOLDS, -1))[folds]],
+                    1,
+                )
                 for x in (u, v)
             )
         endpoints = [u.minimum(v), u.maximum(v)] if self.symmetric else [u, v]

@@ -18,7 +18,7 @@ def uniform_subsets(
     return _uniform_rows(offsets, nodes.astype(np.int32, copy=False), limits, key)
 
 
-def proportional_subsets(
+def pps_sample_weights(
     indptr: np.ndarray,
     weights: np.ndarray,
     nodes: np.ndarray,

@@ -31,9 +31,12 @@ class Segments(NamedTuple):
     row_count: int
 
     def launch(self, width: int) -> tuple[tuple[int, int], dict[str, int]]:
-        """Return a kernel's launch grid, and its tile size of E non-zeros by C columns."""
+        """Return a kernel's launch grid, and the non-zeros and columns of its tile."""
         columns = min(triton.next_power_of_2(width), MAX_TILE_COLUMNS)
-        return (len(self.rows), triton.cdiv(width, columns)), {"E": TILE_NONZEROS, "C": columns}
+        return (len(self.rows), triton.cdiv(width, columns)), {
+            "TILE_EDGES": TILE_NONZEROS,
+            "TILE_WIDTH": columns,
+        }
 
     def row_sums(self, partial: Tensor) -> Tensor:
         """Add up the sums of each row's segments, in place: (segments, …) → (rows, …)."""
@@ -78,22 +81,22 @@ def _gather(
     x: tl.tensor,
     out: tl.tensor,
     width: int,
-    E: tl.constexpr,
-    C: tl.constexpr,
+    TILE_EDGES: tl.constexpr,
+    TILE_WIDTH: tl.constexpr,
 ) -> None:
     segment = tl.program_id(0).to(tl.int64)
-    columns = tl.program_id(1) * C + tl.arange(0, C)
+    columns = tl.program_id(1) * TILE_WIDTH + tl.arange(0, TILE_WIDTH)
     start = tl.load(starts + segment)
     stop = tl.load(stops + segment)
-    total = tl.zeros((E, C), tl.float32)
+    total = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.float32)
     while start < stop:
-        nonzeros = start + tl.arange(0, E)
+        nonzeros = start + tl.arange(0, TILE_EDGES)
         sources = tl.load(indices + nonzeros, nonzeros < stop, 0).to(tl.int64)
         weights = tl.load(values + nonzeros, nonzeros < stop, 0)
         mask = (nonzeros < stop)[:, None] & (columns < width)[None, :]
         rows = tl.load(x + sources[:, None] * width + columns[None, :], mask, 0)
         total += weights[:, None] * rows.to(tl.float32)
-        start += E
+        start += TILE_EDGES
     tl.store(out + segment * width + columns, tl.sum(total, 0), columns < width)
 
 
@@ -127,17 +130,17 @@ def _argmax(
     best: tl.tensor,
     argmax: tl.tensor,
     width: int,
-    E: tl.constexpr,
-    C: tl.constexpr,
+    TILE_EDGES: tl.constexpr,
+    TILE_WIDTH: tl.constexpr,
 ) -> None:
     segment = tl.program_id(0).to(tl.int64)
-    columns = tl.program_id(1) * C + tl.arange(0, C)
+    columns = tl.program_id(1) * TILE_WIDTH + tl.arange(0, TILE_WIDTH)
     start = tl.load(starts + segment)
     stop = tl.load(stops + segment)
-    largest = tl.full((E, C), float("-inf"), tl.float32)
-    largest_sources = tl.full((E, C), -1, tl.int32)
+    largest = tl.full((TILE_EDGES, TILE_WIDTH), float("-inf"), tl.float32)
+    largest_sources = tl.full((TILE_EDGES, TILE_WIDTH), -1, tl.int32)
     while start < stop:
-        nonzeros = start + tl.arange(0, E)
+        nonzeros = start + tl.arange(0, TILE_EDGES)
         valid = nonzeros < stop
         if weights is not None:
             valid = valid & (tl.load(weights + nonzeros, valid, 0) > 0)
@@ -149,7 +152,7 @@ def _argmax(
         better = mask & (messages >= largest)
         largest = tl.where(better, messages, largest)
         largest_sources = tl.where(better, sources[:, None], largest_sources)
-        start += E
+        start += TILE_EDGES
     peak = tl.max(largest, 0)
     best_source = tl.max(tl.where(largest == peak[None, :], largest_sources, -1), 0)
     offset = segment * width + columns

@@ -1,4 +1,10 @@
-"""The Triton kernel of fused attention. ops/attention.py defines the symbols."""
+"""The Triton kernel of fused attention. ops/attention.py derives the sums.
+
+For an edge u → v, `a` and `b` are the destination's and the source's terms of the logit
+e = LeakyReLU(a_v + b_u). α is the attention coefficient, w the edge weight, k the dropout factor,
+z the message, and s the derivative of the LeakyReLU. A `sloped` sum is weighted by s.
+`d` is D_v = ⟨∂y_v, y_v⟩ in the backward pass, and None selects the forward pass.
+"""
 
 import numpy as np
 import triton
@@ -15,10 +21,15 @@ def forward_sums(
     matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate: float, key: np.uint64
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Return y, Σ s k α z, Σ s α and the log of the softmax's denominator."""
-    peak = leaky_relu(a + row_maximum(matrix.csr, b, matrix.values), NEGATIVE_SLOPE)
-    y, sloped_y, total, sloped_total = row_sums(matrix, z, a, b, peak, None, rate, key)
+    max_logit = leaky_relu(a + row_maximum(matrix.csr, b, matrix.values), NEGATIVE_SLOPE)
+    y, sloped_y, total, sloped_total = row_sums(matrix, z, a, b, max_logit, None, rate, key)
     scale = total.reciprocal().where(total != 0, 0)
-    return y * scale[:, None], sloped_y * scale[:, None], sloped_total * scale, peak + total.log()
+    return (
+        y * scale[:, None],
+        sloped_y * scale[:, None],
+        sloped_total * scale,
+        max_logit + total.log(),
+    )
 
 
 def row_sums(
@@ -41,7 +52,7 @@ def row_sums(
     structure = (segments.rows, segments.starts, segments.stops, matrix.csr.indices)
     inputs = (matrix.values, x, a, b, shift, d)
     numbers = (width, heads, float(rate), int(key) % 2**31, NEGATIVE_SLOPE)
-    _attend[grid](*structure, *inputs, *outputs, *numbers, DROPS=rate > 0, **tile)
+    _attend[grid](*structure, *inputs, *outputs, *numbers, HAS_DROPOUT=rate > 0, **tile)
     return list(map(segments.row_sums, outputs))
 
 
@@ -66,22 +77,22 @@ def _attend(
     rate: float,
     seed: int,
     slope: float,
-    DROPS: tl.constexpr,
-    E: tl.constexpr,
-    C: tl.constexpr,
+    HAS_DROPOUT: tl.constexpr,
+    TILE_EDGES: tl.constexpr,
+    TILE_WIDTH: tl.constexpr,
 ) -> None:
     segment = tl.program_id(0).to(tl.int64)
-    columns = tl.program_id(1) * C + tl.arange(0, C)
+    columns = tl.program_id(1) * TILE_WIDTH + tl.arange(0, TILE_WIDTH)
     start = tl.load(starts + segment)
     stop = tl.load(stops + segment)
     head = (columns % heads)[None, :]
-    in_row = tl.load(rows + segment) * heads + head + tl.zeros((E, C), tl.int64)
-    summed = tl.zeros((E, C), tl.float32)
-    sloped_summed = tl.zeros((E, C), tl.float32)
-    total = tl.zeros((E, C), tl.float32)
-    sloped_total = tl.zeros((E, C), tl.float32)
+    in_row = tl.load(rows + segment) * heads + head + tl.zeros((TILE_EDGES, TILE_WIDTH), tl.int64)
+    message_sum = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.float32)
+    sloped_message_sum = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.float32)
+    total = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.float32)
+    sloped_total = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.float32)
     while start < stop:
-        nonzeros = start + tl.arange(0, E)
+        nonzeros = start + tl.arange(0, TILE_EDGES)
         neighbours = tl.load(indices + nonzeros, nonzeros < stop, 0).to(tl.int64)[:, None]
         weights = tl.load(values + nonzeros, nonzeros < stop, 0)[:, None]
         mask = (weights > 0) & (columns < width)[None, :]
@@ -96,15 +107,17 @@ def _attend(
         p = weights * tl.exp(slopes * logits - tl.load(shift + v, mask, 0))
         total += p
         sloped_total += slopes * p if d is None else slopes * p * tl.load(d + v, mask, 0)
-        if DROPS:
-            zero = tl.zeros((E, C), tl.uint32)
+        if HAS_DROPOUT:
+            zero = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.uint32)
             bits, _, _, _ = tl.philox(seed, v.to(tl.uint32), u.to(tl.uint32), zero, zero)
             p = tl.where(tl.uint_to_uniform_float(bits) >= rate, p / (1 - rate), 0.0)
         messages = p * tl.load(x + neighbours * width + columns[None, :], mask, 0)
-        summed += messages
-        sloped_summed += slopes * messages
-        start += E
-    tl.store(sums + segment * width + columns, tl.sum(summed, 0), columns < width)
-    tl.store(sloped_sums + segment * width + columns, tl.sum(sloped_summed, 0), columns < width)
+        message_sum += messages
+        sloped_message_sum += slopes * messages
+        start += TILE_EDGES
+    tl.store(sums + segment * width + columns, tl.sum(message_sum, 0), columns < width)
+    tl.store(
+        sloped_sums + segment * width + columns, tl.sum(sloped_message_sum, 0), columns < width
+    )
     tl.store(totals + segment * heads + columns, tl.sum(total, 0), columns < heads)
     tl.store(sloped_totals + segment * heads + columns, tl.sum(sloped_total, 0), columns < heads)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...errors import GraphmillError
-from ...graph.pairs import non_links, pair_keys
+from ...graph.pairs import drop_existing_edges, pair_keys
 from ...graph.record import Graph, Role
 from ...settings.task import SplitSettings
 from ...storage.artifact import Arrays, add_prefix
@@ -47,7 +47,7 @@ def _sample_negatives(
     negatives = np.empty((0, 2), np.int32)
     for _ in range(MAX_ROUNDS):
         drawn = random.integers(starts, stops, (2 * count, 2), np.int32)
-        negatives = np.r_[negatives, non_links(drawn, linked, metadata.ordered)]
+        negatives = np.r_[negatives, drop_existing_edges(drawn, linked, metadata.ordered)]
         _, first = np.unique(pair_keys(negatives, metadata.ordered), return_index=True)
         negatives = negatives[np.sort(first)[:count]]
         if len(negatives) == count:

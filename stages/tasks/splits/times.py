@@ -1,6 +1,7 @@
 """Splitting a forecast's examples by time, and fitting encoders on the training period.
 
-An example whose label is not yet known when the next period starts is left unused.
+An example's label is known `label_delay` (`Forecast.wait`) after its timestamp. An example whose
+label is not yet known when the next period starts is purged: it belongs to no set.
 """
 
 import numpy as np
@@ -23,21 +24,24 @@ VALIDATION_FRACTION = 0.2
 def make_splits(
     graph: Database, split: str | SplitSettings, views: list[tuple[str, str]]
 ) -> tuple[Arrays, SplitMetadata]:
+    """Split by time or by a column. `views` names each (training view, evaluation view)."""
     examples = graph.examples
     times = graph.example_times
     forecast = graph.forecast
     if isinstance(split, str):
-        assigned = _roles_from_column(examples.splits[split][0], times, forecast)
+        unpurged_roles = _roles_from_column(examples.splits[split][0], times, forecast)
     else:
-        assigned = _roles_by_time(times, examples.labelled, split, forecast.wait)
-    roles = _drop_gaps(assigned, times, forecast.wait)
+        unpurged_roles = _roles_by_time(times, examples.labelled, split, forecast.wait)
+    roles = _purge(unpurged_roles, times, forecast.wait)
     _check_periods(roles, times[examples.labelled], forecast)
 
-    starts = [times[roles == role].min(initial=np.inf) for role in PARTS]
-    masks = {name: _known_before(nodes, starts[1]) for name, nodes in graph.node_types.items()}
+    train_start, validation_start, _ = (times[roles == role].min(initial=np.inf) for role in PARTS)
+    masks = {
+        name: _known_before(nodes, validation_start) for name, nodes in graph.node_types.items()
+    }
     arrays, encoders = refit_features(graph, 0, masks)
     periods = {role: times[roles == role] for role in PARTS if role in roles}
-    ends = np.array([[period.min(), period.max()] for period in periods.values()])
+    period_bounds = np.array([[period.min(), period.max()] for period in periods.values()])
     metadata = SplitMetadata(
         name="by time",
         column=split if isinstance(split, str) else None,
@@ -45,14 +49,14 @@ def make_splits(
         logarithm=examples.logarithm,
         separator=examples.label_separator,
         sizes=np.bincount(roles, minlength=len(Role))[1:].tolist(),
-        periods=format_periods(periods, time_column(ends.ravel(), forecast.dated)),
-        dropped=int(np.count_nonzero(assigned != roles)),
-        span=starts[1] - starts[0],
+        periods=format_periods(periods, time_column(period_bounds.ravel(), forecast.dated)),
+        dropped=int(np.count_nonzero(unpurged_roles != roles)),
+        span=validation_start - train_start,
         frozen=FROZEN_VIEW in views[0],
         refitted=[encoders],
     )
     if metadata.frozen:
-        arrays["horizons"] = _horizons(times, roles)
+        arrays["horizons"] = _frozen_cutoffs(times, roles)
     return arrays | {"roles": roles[None], "targets": examples.labels}, metadata
 
 
@@ -63,11 +67,11 @@ def _known_before(nodes: Nodes, end: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _roles_by_time(
-    times: np.ndarray, labelled: np.ndarray, split: SplitSettings, wait: float
+    times: np.ndarray, labelled: np.ndarray, split: SplitSettings, label_delay: float
 ) -> np.ndarray:
-    """Assign roles by time. Validation is a fraction of the rows before the test and its gap."""
+    """Assign roles by time. Validation is the latest fraction of the unpurged pre-test rows."""
     test_start = _start_of_last(times[labelled], 1 - split.train - split.validation)
-    usable = labelled & (times < test_start) & (times + wait <= test_start)
+    usable = labelled & (times < test_start) & (times + label_delay <= test_start)
     fraction = split.validation / (split.train + split.validation)
     starts = [_start_of_last(times[usable], fraction), test_start]
     return (labelled * (Role.TRAIN + np.searchsorted(starts, times, "right"))).astype(np.int8)
@@ -105,12 +109,12 @@ def _roles_from_column(roles: np.ndarray, times: np.ndarray, forecast: Forecast)
     return roles
 
 
-def _drop_gaps(roles: np.ndarray, times: np.ndarray, wait: float) -> np.ndarray:
+def _purge(roles: np.ndarray, times: np.ndarray, label_delay: float) -> np.ndarray:
     """Unassign the examples whose labels are not yet known when a later period starts."""
     roles = roles.copy()
     for role in (Role.VALIDATION, Role.TRAIN):
         start = times[roles > role].min(initial=np.inf)
-        roles[(roles == role) & ((times >= start) | (times + wait > start))] = Role.NONE
+        roles[(roles == role) & ((times >= start) | (times + label_delay > start))] = Role.NONE
     return roles
 
 
@@ -126,11 +130,11 @@ def _check_periods(roles: np.ndarray, times: np.ndarray, forecast: Forecast) -> 
             )
 
 
-def _horizons(times: np.ndarray, roles: np.ndarray) -> np.ndarray:
-    """Return for each example the time from which rows are hidden, if the history is frozen.
+def _frozen_cutoffs(times: np.ndarray, roles: np.ndarray) -> np.ndarray:
+    """Return for each example the cutoff from which rows are hidden, under `history: frozen`.
 
-    A model that has learned from fresh histories trusts a stale one too much, and mistakes active
-    entities for inactive ones. So each earlier example is made as stale as a random test one.
+    Test examples see no rows after the test period starts. A model trained on complete histories
+    would mistake that lag for inactivity, so each earlier example gets a random test example's lag.
     """
     test_times = np.sort(times[roles == Role.TEST])
     if not len(test_times):

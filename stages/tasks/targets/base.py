@@ -13,7 +13,7 @@ from .calibration import Calibration
 
 
 @dataclass(frozen=True)
-class Supervised(ABC):
+class SupervisedTarget(ABC):
     """A target that is learned from labels. `metrics` names the metrics that apply to it.
 
     In every method, `output` is a model's (n, outputs) logits or values.
@@ -59,7 +59,7 @@ class Supervised(ABC):
 
 
 @dataclass(frozen=True)
-class Vectors:
+class EmbeddingTarget:
     """The target of a task whose result is the embeddings themselves."""
 
     kind: ClassVar = "vectors"

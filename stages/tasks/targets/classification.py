@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from ...settings.task import CLASS_METRICS, PAIR_METRICS
 from .. import metrics
-from .base import Supervised
+from .base import SupervisedTarget
 from .calibration import (
     Calibration,
     class_thresholds,
@@ -26,7 +26,7 @@ from .calibration import (
 
 
 @dataclass(frozen=True)
-class Classification(Supervised):
+class Classification(SupervisedTarget):
     """A target with one logit for each class in `names`.
 
     `weights` are the loss's class weights, if any. Training with them adds their logarithms to the
@@ -202,7 +202,7 @@ class Multilabel(Classification):
 
 
 @dataclass(frozen=True)
-class Links(Supervised):
+class Links(SupervisedTarget):
     """A binary target with (n,) labels: 1 for a link and 0 for none. `k` is the k of Hits@k."""
 
     k: int

@@ -7,13 +7,13 @@ import numpy as np
 
 from ...storage.artifact import Metadata
 from ...storage.splits import SplitMetadata
-from .base import Vectors
+from .base import EmbeddingTarget
 from .calibration import Calibration
 from .classification import Links, Multiclass, Multilabel
 from .regression import Regression
 
 LabelledTarget = Multiclass | Multilabel | Regression
-Target = LabelledTarget | Links | Vectors
+Target = LabelledTarget | Links | EmbeddingTarget
 KINDS: dict[str, type[Target]] = {kind.kind: kind for kind in get_args(Target)}
 
 

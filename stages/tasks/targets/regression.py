@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from .. import metrics
-from .base import Supervised
+from .base import SupervisedTarget
 from .calibration import Calibration
 
 
 @dataclass(frozen=True)
-class Regression(Supervised):
+class Regression(SupervisedTarget):
     """A target with (n,) numeric labels. A model predicts (label − mean) / scale.
 
     With `logarithm`, the labels are the logarithms of the user's values. The loss and `score` then

@@ -19,7 +19,7 @@ from graphmill.ops.csr import CSR
 from graphmill.ops.dropout import dropout
 from graphmill.ops.sparse import SparseMatrix
 from graphmill.sampling.block import Operator
-from graphmill.sampling.expansion import Expander, full_graph_block
+from graphmill.sampling.expansion import BlockBuilder, full_graph_block
 from graphmill.transforms import contents, hard_negatives, metis, walk_positions
 
 seeded = settings(max_examples=25, derandomize=True, database=None, deadline=None)
@@ -58,7 +58,10 @@ def test_the_checks_are_on():
 @given(graphs(), st.integers(1, 260), st.booleans(), st.data())
 def test_sums_and_maxima(edges, width, reused, data):
     seed_nodes = some_of(data, edges)
-    block, x = Expander(edges).unsampled(seed_nodes, reused), torch.randn(edges.node_count, width)
+    block, x = (
+        BlockBuilder(edges).unsampled(seed_nodes, reused),
+        torch.randn(edges.node_count, width),
+    )
     a = dense(edges)[seed_nodes]
     assert_same_function(lambda x: block.aggregate(Operator("sum"), x[block.nodes]), a.matmul, [x])
     linked = torch.zeros(edges.node_count, edges.node_count, 1, dtype=torch.bool)

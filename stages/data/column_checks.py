@@ -16,11 +16,11 @@ from ..settings.tables import COLUMN_SPLIT, Kind
 
 MIN_ROWS = 10
 SAMPLE_ROWS = 2000
-MAX_LABELS = 50
+MAX_TARGET_COLUMNS = 50
 # A column leaks if it alone explains this fraction of the labels' variance on held-out rows.
 LEAK_R2 = 0.95
-UNRELATED_RATIO = 0.7
-SENTENCE_WORDS = 5
+VON_NEUMANN_THRESHOLD = 0.7
+MIN_WORDS_FOR_TEXT = 5
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def why_unusable(column: Column) -> str | None:
     if column.is_nested:
         return "holds nested values"
     is_counter = names_matching(ROW_COUNTER, [column.name]) and _count_if_unique(column) is not None
-    return "counts the rows" if is_counter and column.matches(r"\d*").all() else None
+    return "is a row index" if is_counter and column.matches(r"\d*").all() else None
 
 
 def is_identifier(column: Column, kind: Kind) -> bool:
@@ -40,7 +40,7 @@ def is_identifier(column: Column, kind: Kind) -> bool:
     if kind == "number":
         return bool(column.matches(r"\d*").all())
     sample = column.cells.filter(~column.empty)[:SAMPLE_ROWS]
-    return not column.matches(".* .*").any() or words_per_cell(sample) < SENTENCE_WORDS
+    return not column.matches(".* .*").any() or words_per_cell(sample) < MIN_WORDS_FOR_TEXT
 
 
 def _count_if_unique(column: Column) -> int | None:
@@ -84,20 +84,20 @@ def warn_of_leaks(table: Table, kinds: Mapping[str, Kind], nodes: Nodes, remedy:
     for name, kind in kinds.items():
         encoder = encoder_class(kind).fit(sample[name], np.ones(len(rows), bool))
         if encoder.width and _predicts(encoder.transform(sample[name]), y):
-            log.warning("%s gives the label away. %s", table[name].title, remedy)
+            log.warning("%s may leak the label. %s", table[name].title, remedy)
             leaks.append(name)
     return leaks
 
 
-def _regression_targets(labels: np.ndarray, are_values: bool) -> np.ndarray:
-    """Convert labels to (n, k) floats: ranks, indicators of frequent classes, or label sets."""
-    if are_values:
+def _regression_targets(labels: np.ndarray, is_regression: bool) -> np.ndarray:
+    """Convert labels to (n, k) floats: ranks, one-hot top classes, or multilabel indicators."""
+    if is_regression:
         ascending = np.sort(labels)
         ranks = ascending.searchsorted(labels) + ascending.searchsorted(labels, "right")
         return ranks[:, None] / 2
     if labels.ndim == 1:
-        labels = labels[:, None] == np.argsort(-np.bincount(labels))[:MAX_LABELS]
-    return labels[:, :MAX_LABELS].astype(float)
+        labels = labels[:, None] == np.argsort(-np.bincount(labels))[:MAX_TARGET_COLUMNS]
+    return labels[:, :MAX_TARGET_COLUMNS].astype(float)
 
 
 def _predicts(x: FeatureMatrix, y: np.ndarray) -> bool:
@@ -109,14 +109,14 @@ def _predicts(x: FeatureMatrix, y: np.ndarray) -> bool:
     from sklearn.tree import DecisionTreeRegressor  # slow to import
 
     cut = 3 * len(y) // 4
-    tree = DecisionTreeRegressor(max_leaf_nodes=4 * MAX_LABELS, random_state=0)
+    tree = DecisionTreeRegressor(max_leaf_nodes=4 * MAX_TARGET_COLUMNS, random_state=0)
     predicted = tree.fit(x[:cut], y[:cut]).predict(x[cut:]).reshape(-1, y.shape[1])
     error = ((y[cut:] - predicted) ** 2).mean(axis=0).sum()
     return bool(error < (1 - LEAK_R2) * y[cut:].var(axis=0).sum())
 
 
 def _is_unrelated(x: np.ndarray, y: np.ndarray) -> bool:
-    """Screen out a number or a category whose neighbouring values have unrelated labels.
+    """Check whether the labels of consecutive rows are unrelated, once sorted by the column.
 
     This is von Neumann's ratio, which is about 1 for independent labels and near 0 for a leak.
     """
@@ -124,4 +124,4 @@ def _is_unrelated(x: np.ndarray, y: np.ndarray) -> bool:
         return False
     order = np.lexsort([x.sum(axis=1), (x != 0).argmax(axis=1)])
     successive_variance = (np.diff(y[order], axis=0) ** 2).mean() / 2
-    return bool(successive_variance > UNRELATED_RATIO * y.var(axis=0).mean())
+    return bool(successive_variance > VON_NEUMANN_THRESHOLD * y.var(axis=0).mean())
