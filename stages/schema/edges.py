@@ -31,7 +31,7 @@ from ..io.vocabulary import (
 from ..settings.tables import EdgeTable
 from .keys import is_key_name
 from .options import NONE, InitOptions, TaskInputs
-from .timestamps import date_columns
+from .timestamps import TIME_STEP_NAME, date_columns
 
 # A table is mirrored if this fraction of its pairs has the same total weight in both directions.
 MIRRORED_FRACTION = 0.9
@@ -177,9 +177,9 @@ def _is_mostly_numeric(column: Column) -> bool:
 
 def _timestamp_column(table: Table, reserved: list[str]) -> str | None:
     others = [name for name in table.named if name not in reserved]
-    counters = names_matching(f"{TIME_STEP_NAME}|year", others)
+    time_steps = names_matching(f"{TIME_STEP_NAME}|year", others)
     candidates = date_columns(table, reserved) or [
-        n for n in counters if holds_only_numbers(table[n])
+        n for n in time_steps if holds_only_numbers(table[n])
     ]
     if candidates[1:]:
         raise GraphmillError(
