@@ -93,7 +93,7 @@ def measure_search(view: View) -> dict[str, Any]:
         row.setdefault("additions", additions(hag.indptr))
     if len(csr.indices) > LARGE:
         return row | {"exact_additions": None}
-    pairs, left = merge_pairs(csr, Limit(csr.rows // 4), nest=True, slack=1.0, budget=2**62)
+    pairs, left = merge_pairs(csr, Limit(csr.n_rows // 4), nest=True, slack=1.0, budget=2**62)
     return row | {"exact_additions": len(pairs) + additions(left.indptr)}
 
 

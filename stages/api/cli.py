@@ -70,7 +70,7 @@ def predict(
         flag("An edge table. Repeat the flag to concatenate several.", "[TYPE=]FILE"),
     ] = None,
     pairs: Annotated[
-        str | None, flag("For the tasks link and edge: a table of node pairs to score.", "FILE")
+        str | None, flag("For the tasks 'link' and 'edge': a table of node pairs to score.", "FILE")
     ] = None,
     at: flags.At = None,
     feature_file: Annotated[

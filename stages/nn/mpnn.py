@@ -32,7 +32,7 @@ class MessageConv(Convolution):
         self.sender = Linear(inputs, width, bias=False)
         self.receiver = Linear(inputs, width)
         self.edge = Linear(edge_inputs, width, bias=False) if edge_inputs else None
-        self.own = Linear(inputs, outputs, bias=False)
+        self.own = Linear(inputs, outputs, bias=False)  # the root weight
         self.messages = Linear(width, outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:

@@ -30,7 +30,7 @@ class PinSageConv(Convolution):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.q = Linear(inputs, inputs)
-        self.own = Linear(inputs, outputs, bias=False)
+        self.own = Linear(inputs, outputs, bias=False)  # the root weight
         self.neighbours = Linear(inputs, outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:

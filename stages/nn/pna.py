@@ -34,7 +34,7 @@ class PNAConv(Convolution):
         super().__init__()
         self.sender = Linear(inputs, width, bias=False)
         self.receiver = Linear(inputs, width)
-        self.own = Linear(inputs, outputs)
+        self.own = Linear(inputs, outputs)  # the root weight
         self.scales = Linear(4 * width, 3 * outputs, bias=False)
         self.register_buffer("delta", torch.tensor(delta or 1.0))
 

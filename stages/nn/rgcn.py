@@ -33,7 +33,7 @@ class RGCNConv(Convolution):
 
     def __init__(self, inputs: int, outputs: int, relations: int) -> None:
         super().__init__()
-        self.own = Linear(inputs, outputs)
+        self.own = Linear(inputs, outputs)  # the root weight
         self.neighbours = nn.ModuleList(
             Linear(inputs, outputs, bias=False) for _ in range(relations)
         )
@@ -56,7 +56,7 @@ class BasisConv(Convolution):
 
     def __init__(self, inputs: int, outputs: int, relations: int, bases: int) -> None:
         super().__init__()
-        self.own = Linear(inputs, outputs)
+        self.own = Linear(inputs, outputs)  # the root weight
         self.bases = nn.ModuleList(Linear(inputs, outputs, bias=False) for _ in range(bases))
         self.mixtures = nn.Parameter(torch.randn(relations, bases) / bases**0.5)
 

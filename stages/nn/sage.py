@@ -41,7 +41,7 @@ class MeanConv(Convolution):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.own = Linear(inputs, outputs, bias=False)
+        self.own = Linear(inputs, outputs, bias=False)  # the root weight
         self.neighbours = Linear(inputs, outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
@@ -61,7 +61,7 @@ class PoolConv(Convolution):
     def __init__(self, inputs: int, outputs: int, width: int) -> None:
         super().__init__()
         self.pool = Linear(inputs, width)
-        self.own = Linear(inputs, outputs, bias=False)
+        self.own = Linear(inputs, outputs, bias=False)  # the root weight
         self.neighbours = Linear(width, outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
@@ -79,7 +79,7 @@ class LSTMConv(Convolution):
         super().__init__()
         self.gates = Linear(inputs, 4 * width)
         self.recurrent = Linear(width, 4 * width, bias=False)
-        self.own = Linear(inputs, outputs, bias=False)
+        self.own = Linear(inputs, outputs, bias=False)  # the root weight
         self.neighbours = Linear(width, outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:

@@ -69,7 +69,7 @@ class TGATConv(Convolution):
         self.of_ages = nn.ModuleList(Linear(settings.frequencies, width, bias=False) for _ in "QKV")
         self.queries = nn.Parameter(torch.zeros(relations, width))
         self.relations = nn.ModuleList(Linear(width, width, bias=False) for _ in range(relations))
-        self.own = Linear(inputs, width)
+        self.own = Linear(inputs, width)  # the root weight
         self.output = Linear(width, outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:

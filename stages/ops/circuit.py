@@ -40,11 +40,11 @@ class Circuit:
 
     @property
     def inputs(self) -> int:
-        return self.matrix.csr.columns - self.intermediates
+        return self.matrix.csr.n_columns - self.intermediates
 
     @property
     def outputs(self) -> int:
-        return self.matrix.csr.rows - self.intermediates
+        return self.matrix.csr.n_rows - self.intermediates
 
     def __matmul__(self, x: Tensor) -> Tensor:
         """Apply the circuit, with gradients: (inputs, width) → (outputs, width)."""
@@ -109,11 +109,11 @@ class _Maximum(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, levels: list[CSRArrays], x: Tensor) -> Tensor:
-        table = x.new_empty(levels[-1].columns + levels[-1].rows, x.shape[1])
+        table = x.new_empty(levels[-1].n_columns + levels[-1].n_rows, x.shape[1])
         table[: len(x)] = x
         states = array(table)
         ctx.argmax = argmax = np.empty(table.shape, np.int32)
-        ctx.rows = [slice(level.columns, level.columns + level.rows) for level in levels]
+        ctx.rows = [slice(level.n_columns, level.n_columns + level.n_rows) for level in levels]
         threads = get_num_threads()
         for level, rows in zip(levels, ctx.rows, strict=True):
             max_forward(level.indptr, level.indices, states, states[rows], argmax[rows], threads)

@@ -32,7 +32,7 @@ class CSR:
 
     indptr: Tensor
     indices: Tensor
-    columns: int
+    n_columns: int
     groups: np.ndarray | None = None
     accelerations: Accelerations = NO_ACCELERATIONS
     _slices: dict[int, "CSR"] = field(default_factory=dict, init=False, repr=False)
@@ -50,7 +50,7 @@ class CSR:
     @cached_property
     def arrays(self) -> CSRArrays:
         """Views of the tensors as numpy arrays. On a GPU this raises, and never copies."""
-        return CSRArrays(self.indptr.numpy(), self.indices.numpy(), self.columns)
+        return CSRArrays(self.indptr.numpy(), self.indices.numpy(), self.n_columns)
 
     def to(self, device: torch.device, accelerations: Accelerations = NO_ACCELERATIONS) -> "CSR":
         """Move the CSR to a device. Returns itself if nothing would change."""
@@ -58,14 +58,14 @@ class CSR:
             return self
         indptr = backend.upload(self.indptr, device)
         indices = backend.upload(self.indices, device)
-        return CSR(indptr, indices, self.columns, self.groups, accelerations)
+        return CSR(indptr, indices, self.n_columns, self.groups, accelerations)
 
     @property
     def device(self) -> torch.device:
         return self.indptr.device
 
     @property
-    def rows(self) -> int:
+    def n_rows(self) -> int:
         return self.indptr.shape[0] - 1
 
     @property
@@ -86,7 +86,7 @@ class CSR:
     def sorted_columns(self) -> tuple[Tensor, Tensor]:
         """The columns sorted within each row, as cuSPARSE needs, and the sorting permutation."""
         rows, columns = self.coordinates
-        order = torch.argsort(rows * self.columns + columns)
+        order = torch.argsort(rows * self.n_columns + columns)
         return columns[order], order
 
     @cached_property
@@ -100,15 +100,17 @@ class CSR:
         else:
             rows, columns = self.coordinates
             columns, order = columns.sort(stable=True)
-            indptr = torch.searchsorted(columns, torch.arange(self.columns + 1, device=self.device))
+            indptr = torch.searchsorted(
+                columns, torch.arange(self.n_columns + 1, device=self.device)
+            )
             indices = rows[order].int()
-        return replace(self, indptr=indptr, indices=indices, columns=self.rows), order
+        return replace(self, indptr=indptr, indices=indices, n_columns=self.n_rows), order
 
     def first_rows(self, rows: int) -> "CSR":
         """Return the first `rows` rows."""
         if rows not in self._slices:
             indices = self.indices[: int(self.indptr[rows])]
-            self._slices[rows] = self.like(self.indptr[: rows + 1], indices, self.columns)
+            self._slices[rows] = self.like(self.indptr[: rows + 1], indices, self.n_columns)
         return self._slices[rows]
 
     def select(self, rows: Tensor) -> tuple["CSR", Tensor]:
@@ -120,7 +122,7 @@ class CSR:
             indptr = pad(lengths.cumsum(0), (1, 0))
             shifts = (self.indptr[rows] - indptr[:-1]).repeat_interleave(lengths)
             nonzeros = shifts + torch.arange(len(shifts), device=self.device)
-        return self.like(indptr, self.indices.index_select(0, nonzeros), self.columns), nonzeros
+        return self.like(indptr, self.indices.index_select(0, nonzeros), self.n_columns), nonzeros
 
     def like(self, indptr: Tensor, indices: Tensor, columns: int) -> "CSR":
         """Make another CSR with the same `accelerations`."""
@@ -153,10 +155,10 @@ def normalised(
             loops,
             _ONES if loop_values is None else loop_values.numpy(),
         )
-        return CSR.from_numpy(offsets, sources, csr.columns, csr.groups), torch.from_numpy(scaled)
+        return CSR.from_numpy(offsets, sources, csr.n_columns, csr.groups), torch.from_numpy(scaled)
 
-    intermediates = csr.columns - len(degrees)
-    destinations = csr.rows - intermediates
+    intermediates = csr.n_columns - len(degrees)
+    destinations = csr.n_rows - intermediates
     degrees = degrees + int(loops)
     inverse = degrees.reciprocal().where(degrees > 0, 0)
     unscaled = degrees.new_ones(intermediates)
@@ -167,7 +169,7 @@ def normalised(
     if not loops:
         return csr, values
 
-    loops_before = (torch.arange(csr.rows + 1, device=csr.device) - intermediates).clamp(min=0)
+    loops_before = (torch.arange(csr.n_rows + 1, device=csr.device) - intermediates).clamp(min=0)
     indptr = csr.indptr + loops_before
     # A self loop comes first in its row, as in the CPU kernel.
     edge_positions = torch.arange(csr.nnz, device=csr.device) + loops_before[rows + 1]
@@ -177,7 +179,7 @@ def normalised(
     diagonal = left[intermediates:] * loop_weights * right[:destinations]
     indices = torch.cat([csr.indices, loop_columns])
     values = torch.cat([values, diagonal])
-    with_loops = csr.like(indptr, indices.index_copy(0, positions, indices), csr.columns)
+    with_loops = csr.like(indptr, indices.index_copy(0, positions, indices), csr.n_columns)
     return with_loops, values.index_copy(0, positions, values)
 
 

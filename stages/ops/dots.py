@@ -63,8 +63,8 @@ def _pair_gradients(z: np.ndarray, pairs: np.ndarray, g: np.ndarray, out: np.nda
 
 def edge_dots(csr: CSR, a: Tensor, b: Tensor) -> Tensor:
     """Compute ⟨a[v], b[u]⟩ at each non-zero (v, u) of `csr` (SDDMM), on the CPU: (nnz,)."""
-    require_rows(a, csr.rows)
-    require_rows(b, csr.columns)
+    require_rows(a, csr.n_rows)
+    require_rows(b, csr.n_columns)
     return _EdgeDots.apply(csr, a, b)
 
 

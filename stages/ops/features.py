@@ -153,10 +153,10 @@ class SelectedRows(SparseMatrix):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.index), self.csr.columns
+        return len(self.index), self.csr.n_columns
 
     def first_rows(self, rows: int) -> SparseMatrix:
-        if rows >= FULL_MATRIX_FRACTION * self.csr.rows:
+        if rows >= FULL_MATRIX_FRACTION * self.csr.n_rows:
             return replace(self, index=self.index[:rows])
         csr, nonzeros = self.csr.select(self.index[:rows])
         return SparseMatrix(csr, self.values[nonzeros])

@@ -61,12 +61,12 @@ def separate_sequences(csr: CSR, nodes: Tensor, degrees: Tensor) -> Sequences:
     by_hash = hashes.argsort(stable=True)
     precedence = by_hash[torch.argsort(-degrees[by_hash], stable=True)].argsort()
     destinations, columns = csr.coordinates
-    neighbours = columns[torch.argsort(destinations * csr.columns + precedence[columns])]
+    neighbours = columns[torch.argsort(destinations * csr.n_columns + precedence[columns])]
 
     lengths = csr.indptr.diff()
     rows = torch.argsort(-lengths, stable=True)
     starts = csr.indptr[rows]
-    sequences_per_step = (csr.rows - lengths.bincount(minlength=1).cumsum(0)).tolist()
+    sequences_per_step = (csr.n_rows - lengths.bincount(minlength=1).cumsum(0)).tolist()
 
     steps: list[SequenceStep] = []
     for position, (size, continuing) in enumerate(itertools.pairwise(sequences_per_step)):
@@ -74,7 +74,7 @@ def separate_sequences(csr: CSR, nodes: Tensor, degrees: Tensor) -> Sequences:
         parents = slice(size) if steps else torch.zeros_like(sources)
         steps.append(SequenceStep(sources, parents, slice(continuing, size)))
     # Sequences end in the order of their lengths. All empty ones end with the initial state.
-    empty = csr.rows - sequences_per_step[0]
+    empty = csr.n_rows - sequences_per_step[0]
     ranks = lengths.argsort(stable=True).argsort()
     return Sequences(steps, (ranks + 1 - empty).clamp(min=0))
 

@@ -55,7 +55,7 @@ class SparseMatrix:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.csr.rows, self.csr.columns
+        return self.csr.n_rows, self.csr.n_columns
 
     def first_rows(self, rows: int) -> "SparseMatrix":
         """Return the first `rows` rows."""
@@ -77,7 +77,7 @@ class SparseMatrix:
         values = array(self.values)
         if self.csr.groups is None:
             return np.empty(0, np.int64), csr.indptr, csr.indices, values
-        rows = np.argsort(self.csr.groups[: csr.rows], kind="stable")
+        rows = np.argsort(self.csr.groups[: csr.n_rows], kind="stable")
         indptr, nonzeros = select_rows(csr.indptr, rows)
         return rows, indptr, csr.indices[nonzeros], values[nonzeros]
 
@@ -86,12 +86,12 @@ class SparseMatrix:
         return Product.apply(self, x)
 
     def apply(self, x: Tensor) -> Tensor:
-        require_rows(x, self.csr.columns)
+        require_rows(x, self.csr.n_columns)
         if self.csr.on_triton:
             return self._fastest(x)(x)
         if not backend.on_numba(x):
             return self._by_torch(x)
-        out = x.new_empty(self.csr.rows, x.shape[1])
+        out = x.new_empty(self.csr.n_rows, x.shape[1])
         width = self._slab_width(x)
         if width == x.shape[1]:
             _gather(*self.schedule, array(x), array(out), get_num_threads())
@@ -111,7 +111,7 @@ class SparseMatrix:
     def apply_transposed(self, x: Tensor) -> Tensor:
         if self.reused or not backend.on_numba(x):
             return self.transposed.apply(x)
-        require_rows(x, self.csr.rows)
+        require_rows(x, self.csr.n_rows)
         indptr, indices, columns = self.csr.arrays
         # Each thread accumulates in its own copy of the result, so use few if rows get few updates.
         threads = min(get_num_threads(), max(1, len(indices) // max(1, 4 * columns)))
@@ -170,18 +170,18 @@ def stack_rows(matrices: Sequence[SparseMatrix]) -> Stack:
     indptr = pad(lengths[non_empty].cumsum(0), (1, 0))
     indices = torch.cat([matrix.csr.indices for matrix in matrices])
     values = torch.cat([matrix.values for matrix in matrices])
-    rows = first.csr.like(indptr, indices, first.csr.columns)
+    rows = first.csr.like(indptr, indices, first.csr.n_columns)
 
     destinations = non_empty.nonzero()[:, 1].int()
     one_per_row = torch.arange(len(destinations) + 1, device=destinations.device)
-    selection = first.csr.like(one_per_row, destinations, first.csr.rows)
+    selection = first.csr.like(one_per_row, destinations, first.csr.n_rows)
     scatter = SparseMatrix(selection, values.new_ones(len(destinations)), first.reused).transposed
     return Stack(SparseMatrix(rows, values, first.reused), non_empty.sum(1).tolist(), scatter)
 
 
 def column_squares(matrix: SparseMatrix) -> np.ndarray:
     """Return each column's sum of squares, (columns,) float64."""
-    return _column_squares(matrix.csr.arrays.indices, array(matrix.values), matrix.csr.columns)
+    return _column_squares(matrix.csr.arrays.indices, array(matrix.values), matrix.csr.n_columns)
 
 
 def _seconds(product: Callable[[Tensor], Tensor], x: Tensor) -> float:
@@ -240,7 +240,7 @@ def row_maximum(csr: CSR, x: Tensor) -> Tensor:
 
     x: (n_src, width) → (n_dst, width)
     """
-    require_rows(x, csr.columns)
+    require_rows(x, csr.n_columns)
     if backend.on_numba(x):
         return _Maximum.apply(csr, x)
     if csr.on_triton:
@@ -249,7 +249,7 @@ def row_maximum(csr: CSR, x: Tensor) -> Tensor:
         return aggregation.row_maximum(csr, x)
     rows, columns = csr.coordinates
     # torch shares the gradient with an initial value that ties, so start from −∞.
-    lowest = x.new_full((csr.rows, x.shape[1]), -torch.inf)
+    lowest = x.new_full((csr.n_rows, x.shape[1]), -torch.inf)
     largest = lowest.scatter_reduce(0, rows[:, None].expand(-1, x.shape[1]), x[columns], "amax")
     return largest.where(csr.indptr.diff()[:, None] > 0, 0)
 
@@ -259,7 +259,7 @@ class _Maximum(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, csr: CSR, x: Tensor) -> Tensor:
-        out = x.new_empty(csr.rows, x.shape[1])
+        out = x.new_empty(csr.n_rows, x.shape[1])
         ctx.argmax = np.empty(out.shape, np.int32)
         ctx.shape = x.shape
         indptr, indices, _ = csr.arrays

@@ -73,7 +73,7 @@ class Block:
 
     @property
     def n_dst(self) -> int:
-        return self.csr.rows
+        return self.csr.n_rows
 
     @property
     def size(self) -> int:

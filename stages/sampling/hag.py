@@ -135,5 +135,5 @@ def with_hag(block: Block, hag: Hag) -> Block:
     renumbered[np.r_[sources, node_count + intermediate_ids]] = np.arange(columns)
     indptr, nonzeros = select_rows(hag.indptr, np.r_[intermediate_ids, outputs])
     wires = CSR.from_numpy(indptr, renumbered[hag.indices[nonzeros]], columns)
-    levels = np.r_[np.unique(np.searchsorted(intermediate_ids, hag.levels[:-1])), wires.rows]
+    levels = np.r_[np.unique(np.searchsorted(intermediate_ids, hag.levels[:-1])), wires.n_rows]
     return HagBlock.from_block(block, wires=wires, levels=levels)

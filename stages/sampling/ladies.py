@@ -46,7 +46,7 @@ class Sampler(BaseSampler):
         importance = np.divide(p.mean(), p, out=np.zeros_like(p), where=sampled)
         block = self.expander.keep_sources(full_block, importance, importance[:n_dst])
         # Rescale the importance weights so that each row of P sums to 1.
-        scale = 1 / block.matrix(P).apply(torch.ones(block.csr.columns, 1)).numpy().ravel()
+        scale = 1 / block.matrix(P).apply(torch.ones(block.csr.n_columns, 1)).numpy().ravel()
         per_edge = np.repeat(scale, np.diff(block.csr.arrays.indptr))
         edge_weights = torch.from_numpy(cast(Tensor, block.importance).numpy() * per_edge)
         loops = torch.from_numpy(cast(Tensor, block.loops).numpy() * scale)

@@ -66,7 +66,7 @@ class SplitMetadata(Record):
     refitted: list[dict[str, FittedEncoders]] = []
 
     relation: str | None = None
-    ends: NodeRanges = []
+    ends: NodeRanges = []  # the node ranges of the sources and of the destinations
     symmetric: bool = True
     density: float | None = None
     periods: dict[str, tuple[str, str]] = {}

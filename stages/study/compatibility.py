@@ -81,9 +81,9 @@ def model_with_task(model: EstimatorSettings, task_name: str) -> str | None:
     if isinstance(model, ModelSettings):
         has_node_labels = task.supervised and task.level is Level.NODE
         if model.readout != "sum" and task.level is not Level.GRAPH:
-            return "only the tasks graph and separate have a readout"
+            return "only the tasks 'graph' and 'separate' have a readout"
         if model.decoder == "mlp" and task.level is not Level.PAIR:
-            return "only the tasks link and edge have a decoder"
+            return "only the tasks 'link' and 'edge' have a decoder"
         if (model.labels or model.correct_and_smooth) and not has_node_labels:
             return "only the task 'node' has labels on the nodes"
         if model.spectral and task.level is Level.GRAPH:

@@ -23,7 +23,7 @@ TIMEOUT = timedelta(hours=6)
 @dataclass(frozen=True)
 class ProcessGroup:
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
 
     @property
     def is_main(self) -> bool:
@@ -33,29 +33,31 @@ class ProcessGroup:
     def broadcast(self, value: Value) -> Value:
         """Return the main worker's value on every worker."""
         values = [value]
-        if self.size > 1:
+        if self.world_size > 1:
             distributed.broadcast_object_list(values)
         return values[0]
 
     def all_reduce(
-        self, parameters: Sequence[Tensor], loss: Tensor, size: int
+        self, parameters: Sequence[Tensor], loss: Tensor, batch_size: int
     ) -> tuple[Tensor, int]:
-        """Average the workers' gradients, each weighted by its batch's `size`.
+        """Average the workers' gradients, each weighted by its `batch_size`.
 
-        Returns the sums of `loss` and of `size`. A worker without a batch takes part with size 0.
+        Returns the sums of `loss` and `batch_size`. A worker without a batch passes a size of 0.
         """
-        if self.size == 1:
-            return loss, size
-        weighted = [p.new_zeros(p.numel()) if p.grad is None else size * p.grad for p in parameters]
+        if self.world_size == 1:
+            return loss, batch_size
+        weighted = [
+            p.new_zeros(p.numel()) if p.grad is None else batch_size * p.grad for p in parameters
+        ]
         # One message holds the gradients, the loss, the size, and which parameters were used.
-        counts = loss.new_tensor([size, *(p.grad is not None for p in parameters)])
+        counts = loss.new_tensor([batch_size, *(p.grad is not None for p in parameters)])
         sums = torch.cat([*(gradient.flatten() for gradient in weighted), loss[None], counts])
         distributed.all_reduce(sums)
         *gradients, loss, counts = sums.split([*(p.numel() for p in parameters), 1, len(counts)])
-        size, *used = map(int, counts.tolist())
+        batch_size, *used = map(int, counts.tolist())
         for parameter, gradient, users in zip(parameters, gradients, used, strict=True):
-            parameter.grad = gradient.view_as(parameter) / size if users else None
-        return loss[0], size
+            parameter.grad = gradient.view_as(parameter) / batch_size if users else None
+        return loss[0], batch_size
 
 
 SINGLE_PROCESS = ProcessGroup()

@@ -136,7 +136,7 @@ class Loader:
 
         An error in the producer is raised at its step. The thread ends with the `with` statement.
         """
-        seed_batches = self.seed_batches(number)[process_group.rank :: process_group.size]
+        seed_batches = self.seed_batches(number)[process_group.rank :: process_group.world_size]
         if not (self.training.prefetch and len(seed_batches) > 1 and self._can_overlap()):
             yield filter(None, (self.make(*seed_batch, number) for seed_batch in seed_batches))
             return

@@ -54,8 +54,8 @@ def unit_costs(rows: int, width: int) -> tuple[float, float]:
 
 def traffic(wiring: CSRArrays, width: int) -> float:
     """Return the modelled cost of one pass, which is the same forward and backward."""
-    nonzero_cost, row_cost = unit_costs(wiring.columns, width)
-    return nonzero_cost * len(wiring.indices) + row_cost * wiring.rows
+    nonzero_cost, row_cost = unit_costs(wiring.n_columns, width)
+    return nonzero_cost * len(wiring.indices) + row_cost * wiring.n_rows
 
 
 def neighbour_overlap(edges: Adjacency, width: int) -> float:
@@ -101,8 +101,8 @@ def build_hag(
     best = plain
     best_cost = traffic(plain, width) / MIN_SPEEDUP
     for size in CAPACITIES:
-        wiring = inline_intermediates(largest, np.arange(largest.rows - nodes) >= size * visible)
-        nonzero_cost, row_cost = unit_costs(wiring.columns, width)
+        wiring = inline_intermediates(largest, np.arange(largest.n_rows - nodes) >= size * visible)
+        nonzero_cost, row_cost = unit_costs(wiring.n_columns, width)
         wiring = prune(wiring, nodes, row_cost / nonzero_cost)
         if traffic(wiring, width) < best_cost:
             best = wiring
@@ -140,21 +140,23 @@ def sort_by_level(wiring: CSRArrays, nodes: int) -> Hag:
 
     Consecutive nodes then read nearby intermediates, which improves cache locality.
     """
-    count = wiring.rows - nodes
+    count = wiring.n_rows - nodes
     depths, first_needed = _levels_and_first_uses(wiring.indptr, wiring.indices, nodes)
     order = np.lexsort((first_needed, depths))
     new_ids = np.arange(nodes + count, dtype=np.int32)
     new_ids[nodes + order] = nodes + np.arange(count)
     indptr, nonzeros = select_rows(wiring.indptr, np.r_[order, count : count + nodes])
     # Transposing twice sorts each row.
-    transpose, _ = CSRArrays(indptr, new_ids[wiring.indices[nonzeros]], wiring.columns).transposed()
+    transpose, _ = CSRArrays(
+        indptr, new_ids[wiring.indices[nonzeros]], wiring.n_columns
+    ).transposed()
     ascending, _ = transpose.transposed()
     return Hag(indptr, ascending.indices, np.r_[0, np.cumsum(np.bincount(depths)), count + nodes])
 
 
 def _use_counts(wiring: CSRArrays, nodes: int) -> np.ndarray:
     """Count the rows that read each intermediate: (k,)."""
-    return np.bincount(wiring.indices, minlength=wiring.columns)[nodes:]
+    return np.bincount(wiring.indices, minlength=wiring.n_columns)[nodes:]
 
 
 @kernel

@@ -76,10 +76,10 @@ def merge_pairs(
         readers=np.pad(transpose.indices, (0, nnz)),
         slots=np.pad(order, (0, nnz)),
     )
-    pairs = _search(state, matrix.columns, nest, slack, budget, limit.trial, limit.fraction * nnz)
+    pairs = _search(state, matrix.n_columns, nest, slack, budget, limit.trial, limit.fraction * nnz)
     bounds = np.c_[state.starts, state.starts + state.lengths].ravel()
-    indptr, remaining = select_rows(bounds, 2 * np.arange(matrix.rows))
-    return pairs, CSRArrays(indptr, state.items[remaining], matrix.columns + len(pairs))
+    indptr, remaining = select_rows(bounds, 2 * np.arange(matrix.n_rows))
+    return pairs, CSRArrays(indptr, state.items[remaining], matrix.n_columns + len(pairs))
 
 
 @kernel

@@ -19,7 +19,7 @@ def compute(view: View, capacity: Capacity, width: int = 0) -> Hag:
 
 def search(edges: CSRArrays, limit: Limit) -> CSRArrays:
     pairs, remaining = merge_pairs(edges.transposed()[0], limit, nest=False)
-    nodes = edges.rows
+    nodes = edges.n_rows
     count = len(pairs)
     # Build the transpose: each source's remaining consumers, then each intermediate's two.
     row_of = np.r_[count : count + nodes, :count].astype(np.int32)

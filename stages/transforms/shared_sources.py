@@ -16,4 +16,4 @@ def compute(view: View, capacity: Capacity, width: int = 0) -> Hag:
 def search(edges: CSRArrays, limit: Limit) -> CSRArrays:
     pairs, remaining = merge_pairs(edges, limit, nest=True)
     indptr = np.r_[0 : pairs.size : 2, pairs.size + remaining.indptr]
-    return CSRArrays(indptr, np.r_[pairs.ravel(), remaining.indices], remaining.columns)
+    return CSRArrays(indptr, np.r_[pairs.ravel(), remaining.indices], remaining.n_columns)

@@ -239,7 +239,11 @@ def test_an_edges_class_or_value_is_learned_and_blanks_are_filled(decoder, metri
         (SMALL | {"task": "links"}, "gcn", "Did you mean 'link'"),
         (SMALL | {"split": {"by": "time"}}, "gcn", "nodes that have no `time`"),
         (SMALL, "gae", "the model is for the task 'link' or 'edge'"),
-        (SMALL, {"name": "gcn", "decoder": "mlp"}, "only the tasks link and edge have a decoder"),
+        (
+            SMALL,
+            {"name": "gcn", "decoder": "mlp"},
+            "only the tasks 'link' and 'edge' have a decoder",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

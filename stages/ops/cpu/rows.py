@@ -18,16 +18,16 @@ class CSRArrays(NamedTuple):
 
     indptr: np.ndarray
     indices: np.ndarray
-    columns: int
+    n_columns: int
 
     @property
-    def rows(self) -> int:
+    def n_rows(self) -> int:
         return len(self.indptr) - 1
 
     def transposed(self) -> tuple["CSRArrays", np.ndarray]:
         """Return the transpose, with sorted rows, and the original index of each non-zero."""
-        indptr, indices, order = _transpose(self.indptr, self.indices, self.columns)
-        return CSRArrays(indptr, indices, self.rows), order
+        indptr, indices, order = _transpose(self.indptr, self.indices, self.n_columns)
+        return CSRArrays(indptr, indices, self.n_rows), order
 
 
 @kernel

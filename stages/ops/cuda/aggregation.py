@@ -53,11 +53,11 @@ def segments_of(csr: CSR) -> Segments:
         long_rows = torch.repeat_interleave(continuations)
         first_of_row = (continuations.cumsum(0) - continuations)[long_rows]
         within_row = 1 + torch.arange(len(long_rows), device=csr.device) - first_of_row
-        rows = torch.cat([torch.arange(csr.rows, device=csr.device), long_rows])
+        rows = torch.cat([torch.arange(csr.n_rows, device=csr.device), long_rows])
         later_starts = csr.indptr[long_rows] + within_row * MAX_SEGMENT_LENGTH
         starts = torch.cat([csr.indptr[:-1], later_starts])
         stops = torch.minimum(starts + MAX_SEGMENT_LENGTH, csr.indptr[rows + 1])
-        _cache[csr] = Segments(rows, starts, stops, csr.rows)
+        _cache[csr] = Segments(rows, starts, stops, csr.n_rows)
     return _cache[csr]
 
 
@@ -112,11 +112,11 @@ def row_maximum(csr: CSR, x: Tensor, weights: Tensor | None = None) -> Tensor:
     grid, tile = segments.launch(width)
     structure = (segments.starts, segments.stops, csr.indices)
     _argmax[grid](*structure, weights, x.detach().contiguous(), best, argmax, width, **tile)
-    if len(best) > csr.rows:  # reduce over the segments of each long row
+    if len(best) > csr.n_rows:  # reduce over the segments of each long row
         rows = segments.rows[:, None].expand_as(best)
-        peaks = best[: csr.rows].scatter_reduce(0, rows, best, "amax")
-        argmax = argmax.where(best == peaks[segments.rows], -1)
-        argmax = argmax[: csr.rows].scatter_reduce(0, rows, argmax, "amax")
+        maxima = best[: csr.n_rows].scatter_reduce(0, rows, best, "amax")
+        argmax = argmax.where(best == maxima[segments.rows], -1)
+        argmax = argmax[: csr.n_rows].scatter_reduce(0, rows, argmax, "amax")
     return x.gather(0, argmax.clamp(min=0)).where(argmax >= 0, 0)
 
 
