@@ -64,7 +64,7 @@ def derived(**targets):
         (key(2, links={"customer": "customer"}), "Did you mean 'customers'"),
         (key(3, time={"from": "product"}), "its timestamps from products, which has no `time`"),
         (key(3, time={"from": "weight"}), "one of the columns under `links`"),
-        (key(2, outcomes=["Customer"]), "no model may follow it"),
+        (key(2, outcomes=["Customer"]), "following it would leak"),
         (label_without_time, "a label but no `time`"),
         (key(1, outcomes=["price"]), "count from a row's `time`"),
         (key(0, label="region"), "a `label` on exactly one table"),

@@ -235,7 +235,7 @@ def test_an_edges_class_or_value_is_learned_and_blanks_are_filled(decoder, metri
         (LINKS | {"inductive": True}, "gcn", "holds out edges"),
         (LINKS | {"metric": "accuracy"}, "gcn", "accuracy does not suit links"),
         (SMALL | {"task": "edge"}, "gcn", "needs a `label` on the edges"),
-        (SMALL | {"task": "recommend"}, "gcn", "another `target_type` for the items"),
+        (SMALL | {"task": "recommend"}, "gcn", "the items as `target_type`"),
         (SMALL | {"task": "links"}, "gcn", "Did you mean 'link'"),
         (SMALL | {"split": {"by": "time"}}, "gcn", "nodes that have no `time`"),
         (SMALL, "gae", "the model is for the task 'link' or 'edge'"),
