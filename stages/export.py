@@ -61,7 +61,7 @@ def run(job: Job[WinnerSettings]) -> None:
         # Evaluation is over, so the saved model may use the held-out edges.
         view_name = WHOLE_VIEW
         view = trial.view(view_name)
-        trial.estimator = trial.estimator.with_held_out_edges(task, view)
+        trial.estimator = trial.estimator.for_serving(task, view)
         outputs = _mapreduce_outputs(job) or trial.estimator.predict(view, all_nodes)
         target = task.target_for_export(target, outputs)
         index = _embedding_index(graph, task, outputs)

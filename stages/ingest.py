@@ -31,10 +31,8 @@ def run(job: Job[IngestSettings], sources: Sources = NO_SOURCES) -> None:
     nodes = sum(map(len, graph.node_types.values()))
     edges = sum(len(relation.edges.indices) for relation in graph.relations.values())
     size = f"{nodes} nodes and {edges} directed edges" if graph.relations else f"{nodes} rows"
-    cleaning_counts = [
-        f"{what.replace('_', ' ')}: {count}" for what, count in graph.cleaning_counts.items()
-    ]
-    log.info("%s", "; ".join([size, *cleaning_counts]))
+    notes = [f"{what.replace('_', ' ')}: {count}" for what, count in graph.cleaning_counts.items()]
+    log.info("%s", "; ".join([size, *notes]))
     write_graph(job.output, graph, job.provenance())
 
 

@@ -110,7 +110,7 @@ def allot(
     """Adapt each member's job settings to its share. Unused time passes to the later members."""
     budget = BASE_SECONDS * max(1, profile.size / BASE_SIZE) ** GROWTH
     budget = min(budget, max_seconds or budget)
-    remaining_weight = sum(
+    weights = sum(
         member.budget_weight for member, _ in members if not _reason_to_skip(member, profile)
     )
     allotments = []
@@ -121,11 +121,10 @@ def allot(
         if profile.is_large:
             settings = override(settings, model=member.large_graph_overrides)
         estimator = estimator_class(settings.model)
-        allotments.append(
-            estimator.allot(settings, profile, budget * member.budget_weight / remaining_weight)
-        )
+        seconds = budget * member.budget_weight / weights
+        allotments.append(estimator.allot(settings, profile, seconds))
         budget = max(0.0, budget - allotments[-1].seconds)
-        remaining_weight -= member.budget_weight
+        weights -= member.budget_weight
     return allotments
 
 

@@ -138,9 +138,7 @@ def recommend(
     model: Annotated[Path, typer.Argument(help="A model.h5 of the task `recommend` or `link`.")],
     item: Annotated[
         list[str] | None,
-        flag(
-            "A query item, or for the task 'link' a node to find links for. May be repeated.", "ID"
-        ),
+        flag("A query item, or for the task 'link' a node to find links for. Repeatable.", "ID"),
     ] = None,
     user: Annotated[list[str] | None, flag("A user to recommend items to.", "ID")] = None,
     k: Annotated[int, typer.Option("-k", min=1, help="The length of each list.")] = 10,

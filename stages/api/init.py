@@ -63,16 +63,12 @@ def init(tables: InputTables, options: InitOptions, out: Path, force: bool) -> N
 
 def _label_facts(inferred: InferredSchema, graph: Graph) -> dict[str, Any]:
     """Return the labelled rows, their class sizes, and the spellings of missing labels."""
-    node_sets = [
-        *graph.node_types.values(),
-        *([graph.collection.graphs] if graph.collection else []),
-    ]
+    tables = [*graph.node_types.values(), *([graph.collection.graphs] if graph.collection else [])]
     for relation in graph.relations.values():
         if relation.events is not None and (labels := relation.events.labels) is not None:
-            node_sets.append(
-                Nodes(node_sets[0].ids[:0], node_sets[0].features[:0], labels, relation.classes)
-            )
-    labelled_set = next((nodes for nodes in node_sets if nodes.labelled.any()), None)
+            empty = tables[0].ids[:0], tables[0].features[:0]
+            tables.append(Nodes(*empty, labels, relation.classes))
+    labelled_set = next((nodes for nodes in tables if nodes.labelled.any()), None)
     missing = {}
     if table := inferred.table_with_label:
         label = table.settings.label
@@ -90,10 +86,8 @@ def _forecast_facts(
         return {"periods": None, "untimed": []}
     split = SplitSettings(**entry["split"]) if "split" in entry else COLUMN_SPLIT
     # A `time` that is a mapping takes the timestamp from the row that a foreign key refers to.
-    with_inherited_time = [
-        t.settings.type for t in inferred.nodes if isinstance(t.settings.time, dict)
-    ]
-    untimed = {*untimed_tables(graph.node_types), *with_inherited_time} - {TARGETS}
+    inheriting = [t.settings.type for t in inferred.nodes if isinstance(t.settings.time, dict)]
+    untimed = {*untimed_tables(graph.node_types), *inheriting} - {TARGETS}
     for explicit in options.time:
         untimed -= {name for name in untimed if explicit.startswith((f"{name}.", f"{name}="))}
     _, split_metadata = make_splits(cast(Database, graph), split, [(WHOLE_VIEW, WHOLE_VIEW)])

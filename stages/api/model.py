@@ -274,10 +274,8 @@ def _new_tables(
         edge_tables = [NewTable(inputs.add_columns(converted.edges, "edges"))]
         matrices += [] if converted.matrix is None else [inputs.add_matrix(converted.matrix, "x")]
     else:
-        node_tables, edge_tables = (
-            _add_tables(inputs, nodes, "nodes"),
-            _add_tables(inputs, edges, "edges"),
-        )
+        node_tables = _add_tables(inputs, nodes, "nodes")
+        edge_tables = _add_tables(inputs, edges, "edges")
     pairs = None if pairs is None else inputs.add_table(pairs, "pairs")
     return NewTables(
         node_tables, edge_tables, pairs, matrices, options or ReadOptions(), inputs.sources

@@ -61,9 +61,9 @@ def _labelled_graphs(settings: LabelledTable, table: Table, ids: pa.Array) -> No
     listed = require_ids(table[settings.id])
     codes = listed.factorised.codes
     is_repeat = np.unique(codes, return_index=True)[1][codes] != np.arange(len(table))
-    listed.refuse_if_any(is_repeat, "is listed twice. Give each graph one row.")
+    listed.forbid(is_repeat, "is listed twice. Give each graph one row.")
     is_unknown = index_of(listed.cells, ids) < 0
-    listed.refuse_if_any(
+    listed.forbid(
         is_unknown, "matches no graph id in the node table. Correct it, or remove the row."
     )
     rows = index_of(ids, listed.cells)

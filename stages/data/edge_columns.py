@@ -16,8 +16,8 @@ MAX_TOTAL_WEIGHT = 1e37
 
 def edge_weights(column: Column) -> np.ndarray:
     weights = parse_numbers(column, "Correct it.")
-    column.refuse_if_any(np.isnan(weights), "holds no weight. Fill it in, or remove the row.")
-    column.refuse_if_any(weights < 0, "is negative, and weights must be 0 or more. Correct it.")
+    column.forbid(np.isnan(weights), "holds no weight. Fill it in, or remove the row.")
+    column.forbid(weights < 0, "is negative, and weights must be 0 or more. Correct it.")
     if (weights / MAX_TOTAL_WEIGHT).sum() > 1:
         column.refuse(
             weights == weights.max(),
@@ -36,7 +36,7 @@ def edge_times(column: Column) -> np.ndarray:
     """Parse timestamps as days since 1970, or as the plain numbers that they are."""
     parse = parse_days if holds_dates(column) else parse_numbers
     times = parse(column, "A time must be a date or a number. Correct it.")
-    column.refuse_if_any(np.isnan(times), "holds no time. Fill it in, or remove the row.")
+    column.forbid(np.isnan(times), "holds no time. Fill it in, or remove the row.")
     return times
 
 

@@ -21,10 +21,8 @@ def identifying_keys(database: Database) -> dict[str, str]:
     examples = database.examples
     if examples.encoding.key:
         return {}
-    link_columns = [
-        f"{name} (link)" if name in RESERVED_COLUMNS else name for name in examples.links
-    ]
-    names = {"nodes": link_columns, "targets": ["id"], "edges": ["source", "target"]}
+    keys = [f"{name} (link)" if name in RESERVED_COLUMNS else name for name in examples.links]
+    names = {"nodes": keys, "targets": ["id"], "edges": ["source", "target"]}
     return dict(zip(names[database.forecast.origin], examples.links, strict=True))
 
 

@@ -71,9 +71,7 @@ def labelled_rows(
 def parse_roles(column: Column, labelled: np.ndarray, log: logging.Logger = LOG) -> np.ndarray:
     """Return the (n,) int8 `Role` that a split column gives each labelled row."""
     column = without_missing(column, None)
-    column.refuse_if_any(
-        ~column.matches(ANY_ROLE), "is not train, validation, test or empty. Correct it."
-    )
+    column.forbid(~column.matches(ANY_ROLE), "is not train, validation, test or empty. Correct it.")
     roles = np.select(list(map(column.matches, ROLE_PATTERNS.values())), list(ROLE_PATTERNS))
     if count := np.count_nonzero(roles[~labelled]):
         log.warning("%s: %d of its rows have no label, and are in no split.", column.title, count)
@@ -175,9 +173,7 @@ def _class_indices(
     column: Column, cells: pa.Array, log: logging.Logger
 ) -> tuple[np.ndarray, list[str]]:
     """Return each cell's class index, or −1 if it is empty, and the class names."""
-    column.refuse_if_any(
-        column.matches(r"(?s).*[\r\n].*"), "runs over several lines. Close its quote."
-    )
+    column.forbid(column.matches(r"(?s).*[\r\n].*"), "runs over several lines. Close its quote.")
     counted = cells.filter(compute.not_equal(cells, text(""))).value_counts()
     counts = dict(zip(*(part.to_pylist() for part in counted.flatten()), strict=True))
     groups = defaultdict(list)
@@ -242,9 +238,7 @@ def _regression_labels(column: Column, logarithm: bool) -> Labels:
     if np.isnan(values).all():
         raise GraphmillError(f"{column.title} holds no number, so there is nothing to learn from.")
     if logarithm:
-        column.refuse_if_any(
-            values <= 0, "has no logarithm. Correct it, or set `logarithm: false`."
-        )
+        column.forbid(values <= 0, "has no logarithm. Correct it, or set `logarithm: false`.")
     return Labels(np.log(values) if logarithm else values, None)
 
 
@@ -270,6 +264,6 @@ def _indicator_labels(columns: list[Column]) -> Labels:
     remedy = "Fill it in, or empty all of the row's labels."
     indicators = [parse_booleans(column, remedy) for column in columns]
     for column, values in zip(columns, indicators, strict=True):
-        column.refuse_if_any(np.isnan(values) & ~is_missing, f"is not 1 or 0. {remedy}")
+        column.forbid(np.isnan(values) & ~is_missing, f"is not 1 or 0. {remedy}")
     labels = np.nan_to_num(np.column_stack(indicators), nan=-1).astype(np.int8)
     return Labels(labels, [column.name for column in columns])

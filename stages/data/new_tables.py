@@ -123,11 +123,7 @@ def read_pairs(relation: Relation, new: NewTables, ids: pa.Array, needs_features
         return Pairs(endpoints, None)
     missing = table.missing_columns(encoding.columns)
     for name in missing:
-        log.warning(
-            "%s has no column %r, so the pairs are scored with that feature missing.",
-            table.file,
-            name,
-        )
+        log.warning("%s has no column %r, so its values count as missing.", table.file, name)
     return Pairs(endpoints, edge_features(table.with_empty_columns(missing), encoding.columns))
 
 
@@ -223,7 +219,7 @@ def _with_trained_endpoints(data: EdgeData, graph: Graph) -> EdgeData:
     if data.settings.relation:
         column = data.table[data.settings.relation]
         is_known = to_mask(compute.is_in(column.cells, pa.array(list(graph.relations), TEXT)))
-        column.refuse_if_any(
+        column.forbid(
             ~is_known, "is no relation that the model knows. Correct it, or remove the row."
         )
     encoding = graph.relations[data.settings.name].encoding

@@ -88,11 +88,10 @@ def as_static_tables(
     edges = [*edges, *(edge for data in nodes for edge in _foreign_key_edges(data))]
     if nodes and edges and nodes[0].settings.graph and edges[0].settings.graph:
         nodes = [
-            replace(n, table=_prefix_node_ids(n.table, n.settings.graph, [n.settings.id]))
-            for n in nodes
+            replace(n, table=_prefix_ids(n.table, n.settings.graph, [n.settings.id])) for n in nodes
         ]
         edges = [
-            replace(e, table=_prefix_node_ids(e.table, e.settings.graph, _endpoints(e, NO_IDS)))
+            replace(e, table=_prefix_ids(e.table, e.settings.graph, _endpoints(e, NO_IDS)))
             for e in edges
         ]
     node_ids = pa.concat_arrays([NO_IDS, *(n.table[n.settings.id].cells for n in nodes)])
@@ -145,7 +144,7 @@ def _foreign_key_edges(data: NodeData) -> list[EdgeData]:
     return edges
 
 
-def _prefix_node_ids(table: Table, graph_column: str | None, id_columns: list[str]) -> Table:
+def _prefix_ids(table: Table, graph_column: str | None, id_columns: list[str]) -> Table:
     """Prefix node ids with their graph's id, for a collection in which ids repeat across graphs."""
     graphs = as_integers(require_ids(table[str(graph_column)]).cells)
     separator = text(GRAPH_ID_SEPARATOR)
@@ -162,7 +161,7 @@ def _split_by_relation(data: EdgeData, node_ids: pa.Array) -> list[EdgeData]:
         return [data]
     column = data.table[data.settings.relation]
     names = sorted(column.distinct.to_pylist())
-    column.refuse_if_any(
+    column.forbid(
         column.empty, "is empty, and must name a relation. Fill it in, or remove the row."
     )
     if len(names) > MAX_RELATIONS:

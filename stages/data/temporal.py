@@ -232,7 +232,7 @@ def _pad_rows(table: Table, count: int) -> Table:
 
 def _require_inherited_times(nodes: Nodes, data: NodeData) -> None:
     if isinstance(data.settings.time, dict) and nodes.times is not None:
-        data.table[data.settings.time["from"]].refuse_if_any(
+        data.table[data.settings.time["from"]].forbid(
             np.isinf(nodes.times[: len(data.table)]),
             "refers to no row that has a timestamp, and this row inherits its timestamp through "
             "it. Correct it, or "

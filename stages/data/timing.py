@@ -91,10 +91,8 @@ def first_seen(
     for entities, times in (*referring, *events):
         usable = (entities >= 0) & np.isfinite(times)
         np.minimum.at(first, entities[usable], times[usable])
-    entity_times = tables[entity].times
-    return (
-        first if entity_times is None else np.where(np.isfinite(entity_times), entity_times, first)
-    )
+    explicit = tables[entity].times
+    return first if explicit is None else np.where(np.isfinite(explicit), explicit, first)
 
 
 def untimed_tables(tables: Mapping[str, Nodes]) -> list[str]:

@@ -69,26 +69,22 @@ def upsert(
         times = end_of_day(times) if encoding.ends_days else times
         encoding = replace(encoding, time_format=encoding.time_format or time_format)
         nodes = replace(nodes, encoding=encoding)
-    features, provided_mask = _provided_features(data, nodes)
+    features, is_given = _provided_features(data, nodes)
 
     if rows is None:
         rows = np.full(len(data.table), -1)
         if len(nodes) and (times is not None or not isinstance(timestamp, str)):
-            stored, new = _equal_rows(nodes, links, times, features, provided_mask)
+            stored, new = _equal_rows(nodes, links, times, features, is_given)
             rows[new] = stored
         # A row without a primary key is identified by its number in its file.
         count = len(nodes)
         nodes = with_blank_rows(nodes, pa.array(data.table.rows[rows < 0]).cast(TEXT))
         rows[rows < 0] = np.arange(count, len(nodes))
 
-    if len(provided_mask):
-        take_new, keep_old = (
-            sparse.diags_array(mask.astype(np.float32)) for mask in (provided_mask, ~provided_mask)
-        )
-        features = (
-            sparse.csr_array(features) @ take_new
-            + sparse.csr_array(nodes.features[rows]) @ keep_old
-        )
+    if len(is_given):
+        mask, complement = (sparse.diags_array(m.astype(np.float32)) for m in (is_given, ~is_given))
+        stored_values = sparse.csr_array(nodes.features[rows]) @ complement
+        features = sparse.csr_array(features) @ mask + stored_values
         order = copy_with(np.arange(len(nodes)), rows, len(nodes) + np.arange(len(rows)))
         nodes = replace(nodes, features=_stack_rows(nodes.features, features)[order])
     if nodes.times is not None and times is not None:
@@ -115,17 +111,13 @@ def _provided_features(data: NodeData, nodes: Nodes) -> tuple[FeatureMatrix, np.
     table = data.table
     if nodes.outcomes and not table.missing_columns(data.settings.label_columns):
         table = with_label_outcomes(table, data.settings)
-    provided_mask = np.ones(nodes.features.shape[1], bool)
+    is_given = np.ones(nodes.features.shape[1], bool)
     missing = table.missing_columns(nodes.encoding.columns)
     for name in missing:
         if name not in nodes.outcomes:
-            log.warning(
-                "%s has no column %r, so its rows are predicted with that feature missing.",
-                table.file,
-                name,
-            )
-        provided_mask[nodes.encoding.spans()[name]] = False
-    return encode_rows(table.with_empty_columns(missing), nodes.encoding), provided_mask
+            log.warning("%s has no column %r, so its values count as missing.", table.file, name)
+        is_given[nodes.encoding.spans()[name]] = False
+    return encode_rows(table.with_empty_columns(missing), nodes.encoding), is_given
 
 
 def _equal_rows(
@@ -133,7 +125,7 @@ def _equal_rows(
     links: Mapping[str, Link],
     times: np.ndarray | None,
     features: FeatureMatrix,
-    provided_mask: np.ndarray,
+    is_given: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pair stored rows with the new rows that equal them, and return the indices of both."""
     old = [link.rows for link in nodes.links.values()]
@@ -142,7 +134,7 @@ def _equal_rows(
         old.insert(0, nodes.times)
         new.insert(0, times)
     candidates = np.flatnonzero(np.isin(old[0], new[0]))
-    compared = provided_mask.copy()
+    compared = is_given.copy()
     for name in nodes.encoding.columns.keys() & set(nodes.outcomes):
         compared[nodes.encoding.spans()[name]] = False
     # A random projection serves as a hash of the features.

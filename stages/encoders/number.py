@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from ..io.numbers import Notation, parse_numbers_and_notation
+from ..io.numbers import Notation, parse_with_notation
 from ..io.table import Column
 from .base import REMEDY, ScalarEncoder
 
@@ -18,10 +18,10 @@ class NumberEncoder(ScalarEncoder):
 
     @classmethod
     def fit(cls, column: Column, mask: np.ndarray) -> Self:
-        values, notation = parse_numbers_and_notation(column, REMEDY)
+        values, notation = parse_with_notation(column, REMEDY)
         return cls.from_values(values[mask], **notation._asdict())
 
     def transform(self, column: Column) -> np.ndarray:
         return self.encode(
-            parse_numbers_and_notation(column, REMEDY, Notation(self.decimal, self.unit))[0]
+            parse_with_notation(column, REMEDY, Notation(self.decimal, self.unit))[0]
         )

@@ -188,7 +188,7 @@ class BaseEstimator(ABC):
         """Return the module that scores a pair from two stored vectors. None is the dot product."""
         return None
 
-    def with_held_out_edges(self, task: BaseTask, view: View) -> Self:
+    def for_serving(self, task: BaseTask, view: View) -> Self:
         """Return the estimator to serve on a view that includes the task's held-out edges."""
         return self
 

@@ -99,10 +99,8 @@ class Estimator(BaseEnsemble[RankingMember]):
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         return Outputs(torch.empty(len(nodes), 0), scorer=self._scorer(view))
 
-    def with_held_out_edges(self, task: BaseTask, view: View) -> Self:
-        return self.with_states(
-            {r.run: m.with_held_out_edges(task, view).state for r, m in self.members}
-        )
+    def for_serving(self, task: BaseTask, view: View) -> Self:
+        return self.with_states({r.run: m.for_serving(task, view).state for r, m in self.members})
 
     def _scorer(self, view: View) -> WeightedScorer:
         nodes = np.arange(view.edges.node_count)

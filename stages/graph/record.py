@@ -208,11 +208,9 @@ class Adjacency:
 
     def keep(self, edges: np.ndarray) -> "Adjacency":
         """Select the edges of an (m,) mask."""
-        edge_indices = np.flatnonzero(edges)
-        columns: dict[str, Any] = {
-            name: column[edge_indices] for name, column in self.columns().items()
-        }
-        return replace(self, indptr=np.searchsorted(edge_indices, self.indptr), **columns)
+        ids = np.flatnonzero(edges)
+        columns: dict[str, Any] = {name: column[ids] for name, column in self.columns().items()}
+        return replace(self, indptr=np.searchsorted(ids, self.indptr), **columns)
 
     def columns(self) -> dict[str, np.ndarray]:
         """Return the fields that have a value for each edge."""

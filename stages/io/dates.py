@@ -140,7 +140,7 @@ def _calendar_days(
     if not valid:
         invalid = min(failures.values(), key=np.sum, default=is_unparsed)
         if not date_format:
-            column.refuse_if_any(
+            column.forbid(
                 invalid & full_match(slashed, r"\d\d?/\w+/\d\d"),
                 "has a year of two digits. Give its position with `date_format`, such as "
                 "'%d/%m/%y' or '%y-%m-%d'.",
@@ -148,7 +148,7 @@ def _calendar_days(
         column.refuse(invalid, f"is not a date in the column's format. {remedy}")
     if order in valid:
         return attempts[order], order
-    column.refuse_if_any(
+    column.forbid(
         present & (attempts[valid[0]] != attempts[valid[-1]]),
         "may begin with the day or with the month. Say which with `date_format`, such as "
         "'%d/%m/%Y'.",
@@ -165,7 +165,7 @@ def _days_in_format(column: Column, texts: pa.Array, form: str, short_years: boo
     months = np.nan_to_num(days).astype("datetime64[D]").astype("datetime64[M]")
     years = 1970 + months.astype(int) // 12
     if column.table.latest_year is None:
-        column.refuse_if_any(
+        column.forbid(
             (years >= FIRST_AMBIGUOUS_YEAR) & (not short_years),
             "has a year of two digits, which may be in this century or the last. Set "
             "`latest_year` to the latest year that the table can hold.",
@@ -191,7 +191,7 @@ def _integer_fields(groups: pa.StructArray, *names: str) -> list[np.ndarray]:
 def _seconds_since_midnight(column: Column, groups: pa.StructArray) -> np.ndarray:
     hour, minute, second = _integer_fields(groups, "hour", "minute", "second")
     invalid = (hour > 24) | (minute > 59) | (second > 60)
-    column.refuse_if_any(invalid, "has an invalid time of day. Correct it.")
+    column.forbid(invalid, "has an invalid time of day. Correct it.")
     am, pm = (full_match(groups.field("am_pm"), suffix) for suffix in ("am", "pm"))
     return 3600 * (np.where(am | pm, hour % 12, hour) + 12 * pm) + 60 * minute + second
 
@@ -211,7 +211,7 @@ def _utc_offsets(column: Column, groups: pa.StructArray) -> np.ndarray:
     zone_offsets = 3600 * pa.array(zone_hours.values()).take(indices).fill_null(0).to_numpy()
     offsets = np.where(has_offset, offsets, zone_offsets)
     if offsets.any() or len(names - zone_hours.keys()) > 1:
-        column.refuse_if_any(
+        column.forbid(
             needs_zone & to_mask(indices.is_null()),
             "has no known time zone, so it cannot be compared with the cells in other zones. "
             "Give it a UTC offset, such as +01:00.",

@@ -51,9 +51,7 @@ def match_rate(column: Column, ids: pa.Array) -> float:
 
 def require_ids(column: Column) -> Column:
     """Return a column of ids, after checking that no cell is empty."""
-    column.refuse_if_any(
-        column.empty, "is empty, and must hold an id. Fill it in, or remove the row."
-    )
+    column.forbid(column.empty, "is empty, and must hold an id. Fill it in, or remove the row.")
     return column
 
 

@@ -62,12 +62,10 @@ def parse_vectors(column: Column, remedy: str, width: int | None = None) -> np.n
     lengths = np.bincount(indices, minlength=len(column.values))
     width = width or int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
     present = lengths > 0
-    column.refuse_if_any(
-        present & (lengths != width), f"is not a list of {width:,} numbers. {remedy}"
-    )
+    column.forbid(present & (lengths != width), f"is not a list of {width:,} numbers. {remedy}")
     if items.is_numeric:
         values = items.values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        items.refuse_if_any(np.abs(values) > FLOAT32_MAX, "is infinite or too large. Correct it.")
+        items.forbid(np.abs(values) > FLOAT32_MAX, "is infinite or too large. Correct it.")
     else:
         values = parse_numbers(items, remedy)
     matrix = np.full((len(lengths), width), np.nan, np.float32)

@@ -50,10 +50,10 @@ class Notation(NamedTuple):
 
 def parse_numbers(column: Column, remedy: str) -> np.ndarray:
     """Parse numbers into (n,) float64, with NaN for a missing value."""
-    return parse_numbers_and_notation(column, remedy)[0]
+    return parse_with_notation(column, remedy)[0]
 
 
-def parse_numbers_and_notation(
+def parse_with_notation(
     column: Column, remedy: str, training: Notation | None = None
 ) -> tuple[np.ndarray, Notation]:
     """Parse numbers, and report their notation. `remedy` ends the message about an invalid cell.
@@ -70,16 +70,14 @@ def parse_numbers_and_notation(
     if parsed is None:
         unit = training.unit if training else unit_of(column)
         parsed = _parse_formatted_numbers(column, remedy, training_mark, unit)
-    column.refuse_if_any(np.abs(parsed[0]) > FLOAT32_MAX, "is infinite or too large. Correct it.")
+    column.forbid(np.abs(parsed[0]) > FLOAT32_MAX, "is infinite or too large. Correct it.")
     return parsed
 
 
 def parse_booleans(column: Column, remedy: str) -> np.ndarray:
     """Parse booleans into (n,) float64: 1, 0, or NaN for a missing value."""
     true, false, missing = (column.matches(pattern) for pattern in (TRUE, FALSE, MISSING))
-    column.refuse_if_any(
-        ~(true | false | missing), f"is not 1, 0, true, false, yes or no. {remedy}"
-    )
+    column.forbid(~(true | false | missing), f"is not 1, 0, true, false, yes or no. {remedy}")
     return np.select([true, false], [1.0, 0.0], np.nan)
 
 
@@ -132,7 +130,7 @@ def _parse_formatted_numbers(
 ) -> tuple[np.ndarray, Notation]:
     missing = column.matches(MISSING)
     cells = without_unit(column.cells, unit)
-    column.refuse_if_any(~missing & ~full_match(cells, NUMBER), f"is not a number. {remedy}")
+    column.forbid(~missing & ~full_match(cells, NUMBER), f"is not a number. {remedy}")
     _check_one_currency(column, missing)
     decimal = _decimal_mark(column, cells, missing, training_mark)
     group = "," if decimal == "." else "."
@@ -170,7 +168,7 @@ def _decimal_mark(column: Column, cells: pa.Array, missing: np.ndarray, default:
     if default:
         return default
     # 1.234 is ambiguous only in a semicolon-separated file, and 1,234 in any file.
-    column.refuse_if_any(
+    column.forbid(
         ~missing & full_match(cells, ".*[.,].*" if column.table.semicolons else ".*,.*"),
         "may hold a decimal mark or a thousands separator. Say which character is the decimal "
         "mark, with `decimal`.",

@@ -302,8 +302,8 @@ class Column:
             f"{quoted(cell) if cell else 'the cell'} {problem}"
         )
 
-    def refuse_if_any(self, invalid: np.ndarray, problem: str) -> None:
-        """Call `refuse` if the mask marks any cell."""
+    def forbid(self, invalid: np.ndarray, problem: str) -> None:
+        """Raise the error of `refuse` if the mask marks any cell, and otherwise do nothing."""
         if invalid.any():
             self.refuse(invalid, problem)
 

@@ -51,7 +51,7 @@ class TimeFormat(NamedTuple):
 def read_times(column: Column, training: TimeFormat | None = None) -> tuple[np.ndarray, TimeFormat]:
     """Parse timestamps into (n,) float64 ticks. `training` is the training data's format."""
     times, time_format = _parse_times(column, training or TimeFormat())
-    column.refuse_if_any(np.isnan(times), "holds no time. Fill it in, or remove the row.")
+    column.forbid(np.isnan(times), "holds no time. Fill it in, or remove the row.")
     if training and len(times) and time_format.dated != training.dated:
         kind = "a date" if training.dated else "a plain number"
         column.refuse(np.ones(len(times), bool), f"is not {kind}, as the model's times are.")
@@ -122,7 +122,7 @@ def _parse_times(column: Column, training: TimeFormat) -> tuple[np.ndarray, Time
 def _parse_numeric_times(column: Column, training: TimeFormat) -> tuple[np.ndarray, TimeFormat]:
     if column.is_numeric:
         values = contiguous(column.values).cast(pa.float64(), safe=False).to_numpy(False)
-        column.refuse_if_any(np.isinf(values), "is infinite. Correct it.")
+        column.forbid(np.isinf(values), "is infinite. Correct it.")
     else:
         values = parse_numbers(column, REMEDY)
     if training.unit and not training.dated:

@@ -28,7 +28,7 @@ class Settings(ModelSettings):
         default=0.0, description="Dropout rate on h W, after the attention weights are computed."
     )
 
-    supports_separate_relations = True
+    supports_relations = True
 
     @model_validator(mode="after")
     def _check_heads(self) -> Self:

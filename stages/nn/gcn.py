@@ -15,7 +15,7 @@ from .network import Convolution, Network, Shape, stack
 class Settings(ModelSettings):
     bias: bool = Field(default=True, description="Give each layer a bias.")
 
-    supports_separate_relations = True
+    supports_relations = True
 
     def operator(self) -> tuple[str, bool]:
         return "symmetric", True  # the degree normalisation, with self loops

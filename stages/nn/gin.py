@@ -17,7 +17,7 @@ from .network import Convolution, Network, Shape, nonlinearity, stack
 class Settings(SummingSettings):
     learn_epsilon: bool = Field(default=True, description="Learn ε. Otherwise it is 0 (GIN-0).")
 
-    supports_separate_relations = True
+    supports_relations = True
 
 
 class GINConv(Convolution):

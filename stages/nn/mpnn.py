@@ -14,7 +14,7 @@ from .network import Convolution, Network, Shape, stack
 
 class Settings(SummingSettings):
     reads_edge_features = True
-    supports_separate_relations = True
+    supports_relations = True
 
     def aggregation(self) -> Aggregation:
         return "edgewise"

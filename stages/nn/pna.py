@@ -13,7 +13,7 @@ from .network import Convolution, Network, Shape, stack
 
 
 class Settings(SummingSettings):
-    supports_separate_relations = True
+    supports_relations = True
 
     def aggregation(self) -> Aggregation:
         return "max"

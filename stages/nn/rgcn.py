@@ -25,7 +25,7 @@ class Settings(ModelSettings):
         "`null` gives each relation an independent matrix.",
     )
 
-    supports_separate_relations = True
+    supports_relations = True
 
 
 class RGCNConv(Convolution):

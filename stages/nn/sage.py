@@ -25,7 +25,7 @@ class Settings(ModelSettings):
     )
     unit_length: bool = Field(default=False, description="L2-normalise each hidden layer's output.")
 
-    supports_separate_relations = True
+    supports_relations = True
 
     def aggregation(self) -> Aggregation:
         if self.aggregator == "pool":

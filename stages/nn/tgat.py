@@ -25,7 +25,7 @@ class Settings(ModelSettings):
     frequencies: PositiveInt = Field(default=16, description="Dimension of the time encoding.")
 
     tasks = ("forecast",)
-    supports_separate_relations = True
+    supports_relations = True
 
     @model_validator(mode="after")
     def _check_heads(self) -> Self:

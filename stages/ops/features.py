@@ -40,7 +40,7 @@ class PositionalEncodings:
         return self.positions.shape[1] + self.noise
 
     @property
-    def is_resampled_each_step(self) -> bool:
+    def is_stochastic(self) -> bool:
         """Whether the encodings change between training steps."""
         return self.unsigned or self.noise > 0
 
@@ -78,10 +78,10 @@ class Features:
         return self.matrix.shape[1] + encodings + labels
 
     @property
-    def is_resampled_each_step(self) -> bool:
+    def is_stochastic(self) -> bool:
         """Whether a node's features change between training steps."""
         return self.labels is not None or (
-            self.encodings is not None and self.encodings.is_resampled_each_step
+            self.encodings is not None and self.encodings.is_stochastic
         )
 
     def rows(
@@ -113,9 +113,8 @@ class Features:
         extras = [self.encodings.rows(nodes, key)] if self.encodings else []
         if self.labels is not None:
             labels = self.labels[nodes]
-            if (
-                self.masked_nodes is not None
-            ):  # mask their labels, and rescale the others as dropout does
+            # The other labels are rescaled, as in dropout.
+            if self.masked_nodes is not None:
                 known = int(np.count_nonzero(self.labels[:, -1]))
                 scale = np.float32(known / max(1, known - len(self.masked_nodes)))
                 labels = labels * (scale * ~np.isin(nodes, self.masked_nodes))[:, None]

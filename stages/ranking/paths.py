@@ -51,10 +51,8 @@ class Paths:
 
     def __init__(self, edges: Adjacency) -> None:
         ones = np.ones(len(edges.indices), np.int8)
-        in_adjacency = sparse.csr_array(
-            (ones, edges.indices, edges.indptr), (edges.node_count,) * 2
-        )
-        directions = sparse.csr_array(FORWARDS * in_adjacency.T + BACKWARDS * in_adjacency)
+        incoming = sparse.csr_array((ones, edges.indices, edges.indptr), (edges.node_count,) * 2)
+        directions = sparse.csr_array(FORWARDS * incoming.T + BACKWARDS * incoming)
         directions.sort_indices()
         # Adding 1 keeps edges of weight 0, so that both matrices have the same non-zeros.
         weights = edges.to_scipy().copy()
@@ -125,7 +123,7 @@ def _retrieve(
         for node in reached[:count]:
             if ranks[node] >= 0 and excluded_for[node] != query:
                 for number, column in enumerate(RETRIEVAL_FEATURES):
-                    _insert_top_k(
+                    _push_top(
                         node, sums[node, column], top, values, bounds[number], bounds[number + 1]
                     )
         _clear(sums, reached, is_reached, count)
@@ -218,7 +216,7 @@ def _frontier(indptr: np.ndarray, sums: np.ndarray, nodes: np.ndarray, column: i
     for node in nodes:
         degree = indptr[node + 1] - indptr[node]
         if sums[node, column] > 0 and degree <= HUB_DEGREE:
-            _insert_top_k(node, sums[node, column] / np.sqrt(degree), best, values, 0, FRONTIER)
+            _push_top(node, sums[node, column] / np.sqrt(degree), best, values, 0, FRONTIER)
     return best[best >= 0]
 
 
@@ -232,7 +230,7 @@ def _visit(node: int, reached: np.ndarray, is_reached: np.ndarray, count: int) -
 
 
 @inlined
-def _insert_top_k(
+def _push_top(
     node: int, value: float, nodes: np.ndarray, values: np.ndarray, start: int, stop: int
 ) -> None:
     """Insert a node into nodes[start:stop], sorted by descending value, if it is high enough."""

@@ -91,9 +91,7 @@ def _infer_graph(tables: InputTables, options: InitOptions) -> InferredSchema:
     if task.label == "forbidden":
         options.refuse(LABEL_OPTIONS, f"does not apply to the task '{name}', which has no label.")
     if bool(tables.graphs) != (task.level == "graphs" and task.label == "required"):
-        raise GraphmillError(
-            "`graphs` is required for the task 'graph', and not allowed otherwise."
-        )
+        raise GraphmillError("`graphs` is required for the task 'graph', and only for it.")
     if not tables.nodes:
         options.refuse(NODE_TABLE_OPTIONS, "needs a node table. Give one before the edge table.")
     assert tables.edges

@@ -64,10 +64,8 @@ class ForecastPredictor(Predictor):
                 f"Give the rows to predict for, with `nodes: {forecast.table}=FILE`."
             )
         if at is None and (database.example_times[examples] == time).any():
-            time_text = format_time(time, forecast.dated)
-            log.info(
-                "Predicting as of %s, after the latest row. `at` sets another time.", time_text
-            )
+            cutoff = format_time(time, forecast.dated)
+            log.info("Predicting as of %s, after the latest row. `at` sets another time.", cutoff)
         names = example_names(database, examples)
         distinct, inverse = np.unique(examples, return_inverse=True)
         values = self.restored.predict_on(_as_of(database, at), distinct).vectors[inverse]

@@ -130,9 +130,7 @@ class PairPredictor(ListPredictor):
 
 def _refuse_unknown(pairs: Pairs, is_unknown: np.ndarray, types: list[str]) -> None:
     for column, mask, name in zip(pairs.endpoints, is_unknown.T, types, strict=True):
-        column.refuse_if_any(
-            mask, f"is the id of no {name} in the graph. Correct it, or remove the row."
-        )
+        column.forbid(mask, f"is the id of no {name} in the graph. Correct it, or remove the row.")
 
 
 def _nodes_of(recommender: Recommender, end: int, ids: Sequence[str]) -> np.ndarray:

@@ -129,11 +129,11 @@ class ModelSettings(EstimatorSettings):
     reads_edge_features: ClassVar[bool] = False
     reads_common_neighbours: ClassVar[bool] = False
     # Whether the layers support separate weights for each relation and direction.
-    supports_separate_relations: ClassVar[bool] = False
+    supports_relations: ClassVar[bool] = False
 
     @model_validator(mode="after")
     def _check_edge_options(self) -> Self:
-        if self.separates_edges() and not self.supports_separate_relations:
+        if self.separates_edges() and not self.supports_relations:
             raise ValueError("this model takes neither `direction: both` nor `relations: separate`")
         if self.direction != "along" and self.transforms().keys() & {"edges", "features"}:
             raise ValueError("this model precomputes its propagation, and so takes no `direction`")

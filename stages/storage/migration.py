@@ -34,13 +34,11 @@ def _graph_to_format_3(graph: Metadata) -> Metadata:
 
     def convert(part: Metadata, schema: type[NodeTable | EdgeTable]) -> Metadata:
         settings = part["encoding"]["settings"]
-        table_settings = {
-            key: settings[key] for key in settings.keys() & schema.model_fields.keys()
-        }
+        options = {key: settings[key] for key in settings.keys() & schema.model_fields.keys()}
         state = {key: settings[key] for key in settings.keys() & FITTED_KEYS}
         explicit_endpoints = settings.get("source") and (settings["source"], settings["target"])
         state["endpoints"] = settings.get("ends") or explicit_endpoints
-        state["table"] = table_settings | {"path": ""} if settings else None
+        state["table"] = options | {"path": ""} if settings else None
         return part | {"encoding": part["encoding"] | state}
 
     return graph | {
@@ -61,10 +59,8 @@ def _graph_to_format_2(graph: Artifact) -> tuple[Arrays, Metadata]:
     relations = []
     for number, relation in enumerate(metadata["relations"]):
         group = f"relations/{number}"
-        source_type_first = types.index(relation["source"]) <= types.index(relation["destination"])
-        events = _edges_as_events(
-            select_group(group, arrays), relation["directed"], source_type_first
-        )
+        source_first = types.index(relation["source"]) <= types.index(relation["destination"])
+        events = _edges_as_events(select_group(group, arrays), relation["directed"], source_first)
         arrays |= add_prefix(f"{group}/events", events)
         settings = metadata["edge_tables"].get(relation["name"], {})
         encoding = {"settings": settings, "columns": edge_columns}
@@ -103,9 +99,7 @@ def _model_to_format_2(model: Artifact) -> tuple[Arrays, Metadata]:
         "relation": relation,
         "target": upgraded_target(metadata["target"]),
         "carried": [],
-        "refusal": None
-        if reads_new_tables
-        else "Graphmill 0.1.0 saved it without the data that this needs",
+        "refusal": None if reads_new_tables else "Graphmill 0.1.0 did not save the data for that",
     }
 
 
@@ -121,14 +115,14 @@ def upgraded_target(stored: Metadata) -> Metadata:
     return fields
 
 
-def _edges_as_events(relation: Arrays, directed: bool, source_type_first: bool) -> Arrays:
+def _edges_as_events(relation: Arrays, directed: bool, source_first: bool) -> Arrays:
     """Make one event per edge, directed from the source type, if the edges have times or labels."""
     if not relation.keys() & {"times", "labels"}:
         return {}
     sources = relation["indices"]
     degrees = np.diff(relation["indptr"])
     destinations = np.repeat(np.arange(len(degrees), dtype=np.int32), degrees)
-    is_forward = directed | ((sources < destinations) == source_type_first)
+    is_forward = directed | ((sources < destinations) == source_first)
     columns = {name: relation[name] for name in relation.keys() - {"indptr", "indices"}}
     columns |= {"sources": sources, "destinations": destinations}
     return {name: column[is_forward] for name, column in columns.items()}

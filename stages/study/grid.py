@@ -140,9 +140,7 @@ def _configure(
     is_network = issubclass(model_class, ModelSettings)
     task = problem.task.preset() or problem.task_name
     task_preset = defaults().tasks.get(task, Preset()) if is_network else Preset()
-    per_relation = (
-        task_preset.per_relation if is_network and model_class.supports_separate_relations else {}
-    )
+    per_relation = task_preset.per_relation if is_network and model_class.supports_relations else {}
     preset = task_preset.model | per_relation | recipe.model
     model, model_changes = _override(at_model, model_class, preset, keys)
     variant = _label("", recipe_key, model_changes)

@@ -65,7 +65,7 @@ class UserFiles:
             "ogb": self._ogb,
             "tu": self._tu,
             "graph6": self._graph6,
-            "graph": self._saved_graph_entry,
+            "graph": self._saved_graph,
         }
         if key := next((key for key in formats if getattr(dataset, key)), None):
             keys = formats[key](self._document.at(key), getattr(dataset, key))
@@ -297,7 +297,7 @@ class UserFiles:
         path = self._add_file(document, name)
         return {"description": f"From {Path(path).name}.", "reader": "graph6", "task": "separate"}
 
-    def _saved_graph_entry(self, document: Document, name: str) -> dict[str, Any]:
+    def _saved_graph(self, document: Document, name: str) -> dict[str, Any]:
         graph = read_graph(path := self._add_file(document, name))
         return {
             "description": f"From {Path(path).name}.",

@@ -71,9 +71,7 @@ def multilabel_roc_auc(logits: np.ndarray, labels: np.ndarray) -> float:
     """Return the mean ROC AUC of the labels that have both positives and negatives."""
     varying = np.flatnonzero(labels.min(axis=0) < labels.max(axis=0))
     if not len(varying):
-        raise GraphmillError(
-            "roc_auc needs a label that varies in each of the validation and test sets."
-        )
+        raise GraphmillError("roc_auc needs a label that varies in each held-out set.")
     return float(np.mean([roc_auc(logits[:, label], labels[:, label] == 1) for label in varying]))
 
 
@@ -92,9 +90,7 @@ def hits(scores: np.ndarray, positive: np.ndarray, k: int) -> float:
 
 def r2(predicted: np.ndarray, labels: np.ndarray) -> float:
     if labels.min() == labels.max():
-        raise GraphmillError(
-            "r2 needs two different values in each of the validation and test sets."
-        )
+        raise GraphmillError("r2 needs two different values in each held-out set.")
     return float(1 - np.mean((predicted - labels) ** 2) / labels.var())
 
 

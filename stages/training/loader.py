@@ -82,9 +82,7 @@ class Loader:
         return [(nodes, key_of(*counters, step)) for step, nodes in enumerate(seed_batches)]
 
     def first_step(self) -> StepInput | None:
-        return next(
-            filter(None, (self.make(*seed_batch, 0) for seed_batch in self.seed_batches(0))), None
-        )
+        return next(filter(None, (self.make(*seeds, 0) for seeds in self.seed_batches(0))), None)
 
     def make(self, nodes: np.ndarray, key: np.uint64, epoch: int) -> StepInput | None:
         """Build the step for some seed nodes, or return None if it has no examples."""
@@ -113,7 +111,7 @@ class Loader:
         # Full-batch training repeats its batch, which then goes to the device only once.
         last = self._last if self._last and self._last.batch is batch else None
         blocks = last.blocks if last else blocks_to_device(features, batch.blocks)
-        if last and not features.is_resampled_each_step:
+        if last and not features.is_stochastic:
             x = last.x
         else:
             x = features.rows(batch.input_nodes, task_key ^ np.uint64(1), batch.cutoffs)
@@ -138,14 +136,12 @@ class Loader:
         """
         seed_batches = self.seed_batches(number)[process_group.rank :: process_group.world_size]
         if not (self.training.prefetch and len(seed_batches) > 1 and self._can_overlap()):
-            yield filter(None, (self.make(*seed_batch, number) for seed_batch in seed_batches))
+            yield filter(None, (self.make(*seeds, number) for seeds in seed_batches))
             return
         self.queue_length = PREFETCHED_STEPS
         # The producer's kernels get one thread, because training already uses all of the job's.
         with ThreadPoolExecutor(1, initializer=numba.set_num_threads, initargs=(1,)) as producer:
-            futures = (
-                producer.submit(self.make, *seed_batch, number) for seed_batch in seed_batches
-            )
+            futures = (producer.submit(self.make, *seeds, number) for seeds in seed_batches)
 
             def results_in_order() -> Iterator[StepInput | None]:
                 queue = deque(islice(futures, PREFETCHED_STEPS))

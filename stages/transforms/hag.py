@@ -129,7 +129,7 @@ def prune(wiring: CSRArrays, nodes: int, row_cost: float | None = None) -> CSRAr
     wiring = inline_intermediates(wiring, _use_counts(wiring, nodes) <= 1)
     if row_cost is None:
         return wiring
-    dropped = _unprofitable_intermediates(
+    dropped = _unprofitable_mask(
         wiring.indptr, wiring.indices, _use_counts(wiring, nodes), row_cost
     )
     return inline_intermediates(wiring, dropped)
@@ -197,7 +197,7 @@ def _inline(
 
 
 @kernel
-def _unprofitable_intermediates(
+def _unprofitable_mask(
     indptr: np.ndarray, indices: np.ndarray, uses: np.ndarray, row_cost: float
 ) -> np.ndarray:
     nodes = len(indptr) - 1 - len(uses)

@@ -25,9 +25,7 @@ def compute(view: View) -> Arrays:
     require_memory(BYTES_PER_PAIR * pairs, f"Listing up to {pairs:,} pairs", "Leave out h2gcn.")
     a2 = ((linked @ linked) > (linked + sparse.eye_array(count, dtype=bool))).astype(np.float32)
     # Storing them as real and imaginary parts keeps them separate in the union of their edges.
-    both = sparse.csr_array(
-        _normalise_symmetrically(edges.to_scipy()) + 1j * _normalise_symmetrically(a2)
-    )
+    both = sparse.csr_array(_gcn_normalise(edges.to_scipy()) + 1j * _gcn_normalise(a2))
     both.sort_indices()
     return {
         "indptr": both.indptr.astype(np.int64),
@@ -36,7 +34,7 @@ def compute(view: View) -> Arrays:
     }
 
 
-def _normalise_symmetrically(a: sparse.csr_array) -> sparse.csr_array:
+def _gcn_normalise(a: sparse.csr_array) -> sparse.csr_array:
     degrees = a.sum(1)
     root = sparse.diags_array(np.power(degrees, -0.5, np.zeros_like(degrees), where=degrees > 0))
     return root @ a @ root

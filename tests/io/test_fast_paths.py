@@ -8,7 +8,7 @@ from support.tables import write
 from graphmill import GraphmillError
 from graphmill.io import delimited
 from graphmill.io.dates import parse_days
-from graphmill.io.numbers import parse_numbers_and_notation
+from graphmill.io.numbers import parse_with_notation
 from graphmill.io.sources import read_table
 from graphmill.io.typed import table_from_columns
 from graphmill.settings.tables import TableFile
@@ -31,8 +31,8 @@ def column_of(values):
     ids=lambda values: str(values.type),
 )
 def test_typed_numbers_equal_their_text(values):
-    typed, notation = parse_numbers_and_notation(column_of(values), "")
-    as_text, text_notation = parse_numbers_and_notation(column_of(column_of(values).cells), "")
+    typed, notation = parse_with_notation(column_of(values), "")
+    as_text, text_notation = parse_with_notation(column_of(column_of(values).cells), "")
     assert np.array_equal(typed, as_text, equal_nan=True)
     assert notation == text_notation
 

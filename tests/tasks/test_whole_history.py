@@ -90,12 +90,12 @@ def test_ease_reads_the_last_rating_of_its_own_relation_alone():
     repeated["task"] = TASK | {"relation": "rated"}
     trial = trial_of(repeated, "ease")
     trial.fit()
-    updated = trial.estimator.with_held_out_edges(trial.task, trial.evaluation_view)
+    updated = trial.estimator.for_serving(trial.task, trial.evaluation_view)
     plain = trial_of(
         dataset(table), {"name": "ease", "penalties": [updated.state.metadata["penalty"]]}
     )
     plain.fit()
-    expected = plain.estimator.with_held_out_edges(plain.task, plain.evaluation_view)
+    expected = plain.estimator.for_serving(plain.task, plain.evaluation_view)
     assert_close(updated.state.arrays["core"], expected.state.arrays["core"])
 
 

@@ -42,7 +42,7 @@ class Collaborative(BaseEstimator):
                 break
         self.state = cast(tuple, best)[1]
 
-    def with_held_out_edges(self, task: BaseTask, view: View) -> Self:
+    def for_serving(self, task: BaseTask, view: View) -> Self:
         preferences = self._preferences(task, np.ones(len(task.split.roles), bool))
         estimator = copy(self)
         (arrays,) = self.solve(preferences, [self.state.metadata["penalty"]])

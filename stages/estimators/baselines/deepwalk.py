@@ -38,7 +38,7 @@ class Estimator(BaseEstimator):
         norms = np.linalg.norm(vectors, axis=1, keepdims=True)
         return Outputs(torch.from_numpy(vectors / np.maximum(norms, 1e-12)))
 
-    def with_held_out_edges(self, task: BaseTask, view: View) -> Self:
+    def for_serving(self, task: BaseTask, view: View) -> Self:
         estimator = copy(self)
         estimator.state = State({"vectors": self._vectors(view)})
         return estimator

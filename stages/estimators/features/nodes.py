@@ -37,7 +37,7 @@ from ..boosting import TreeSettings
 from .base import LabelledFeaturiser, RowModel
 
 # Beside the output of `Compression`, the trees read the columns with the most non-zeros
-# unchanged, up to this many. Their indices are stored as `by_nonzeros`.
+# unchanged, up to this many. Their indices are stored as `frequent`.
 MAX_FREQUENT_COLUMNS = 200
 # Per-relation feature means are skipped if they would exceed this many columns.
 MAX_RELATION_COLUMNS = 256
@@ -50,10 +50,8 @@ def fit_neighbourhood_featuriser(task: LabelledTask, settings: TreeSettings) -> 
     compression = fit_compression(view, settings.projection)
     counts = column_nonzeros(fitting_rows(view))
     counts[compression.kept] = 0
-    by_nonzeros = np.argsort(-counts, kind="stable")[:MAX_FREQUENT_COLUMNS]
-    parameters = compression._asdict() | {
-        "frequent": by_nonzeros[counts[by_nonzeros] >= MIN_NONZEROS]
-    }
+    densest = np.argsort(-counts, kind="stable")[:MAX_FREQUENT_COLUMNS]
+    parameters = compression._asdict() | {"frequent": densest[counts[densest] >= MIN_NONZEROS]}
     # Spectral positional encodings are not comparable between the graphs of a collection.
     if settings.graph and settings.spectral and task.graph_index is None:
         parameters["spectrum"] = fit_spectrum(view, settings.spectral)
@@ -207,13 +205,10 @@ class PairHead(nn.Module):
 
     def forward(self, u: Tensor, v: Tensor, e: Tensor) -> Tensor:
         if self.label_width:
-            hash_column = u.shape[1] - self.label_width
-            folds = torch.arange(len(u)), (u[:, hash_column] + v[:, hash_column]).long() % FOLDS
+            offset = u.shape[1] - self.label_width  # the column of the hash
+            folds = torch.arange(len(u)), (u[:, offset] + v[:, offset]).long() % FOLDS
             u, v = (
-                torch.cat(
-                    [x[:, :hash_column], x[:, hash_column + 1 :].unflatten(1, (FOLDS, -1))[folds]],
-                    1,
-                )
+                torch.cat([x[:, :offset], x[:, offset + 1 :].unflatten(1, (FOLDS, -1))[folds]], 1)
                 for x in (u, v)
             )
         endpoints = [u.minimum(v), u.maximum(v)] if self.symmetric else [u, v]

@@ -33,10 +33,8 @@ class Segments(NamedTuple):
     def launch(self, width: int) -> tuple[tuple[int, int], dict[str, int]]:
         """Return a kernel's launch grid, and the non-zeros and columns of its tile."""
         columns = min(triton.next_power_of_2(width), MAX_TILE_COLUMNS)
-        return (len(self.rows), triton.cdiv(width, columns)), {
-            "TILE_EDGES": TILE_NONZEROS,
-            "TILE_WIDTH": columns,
-        }
+        tile = {"TILE_EDGES": TILE_NONZEROS, "TILE_WIDTH": columns}
+        return (len(self.rows), triton.cdiv(width, columns)), tile
 
     def row_sums(self, partial: Tensor) -> Tensor:
         """Add up the sums of each row's segments, in place: (segments, …) → (rows, …)."""

@@ -24,12 +24,8 @@ def forward_sums(
     max_logit = leaky_relu(a + row_maximum(matrix.csr, b, matrix.values), NEGATIVE_SLOPE)
     y, sloped_y, total, sloped_total = row_sums(matrix, z, a, b, max_logit, None, rate, key)
     scale = total.reciprocal().where(total != 0, 0)
-    return (
-        y * scale[:, None],
-        sloped_y * scale[:, None],
-        sloped_total * scale,
-        max_logit + total.log(),
-    )
+    log_total = max_logit + total.log()
+    return y * scale[:, None], sloped_y * scale[:, None], sloped_total * scale, log_total
 
 
 def row_sums(
@@ -88,7 +84,7 @@ def _attend(
     head = (columns % heads)[None, :]
     in_row = tl.load(rows + segment) * heads + head + tl.zeros((TILE_EDGES, TILE_WIDTH), tl.int64)
     message_sum = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.float32)
-    sloped_message_sum = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.float32)
+    sloped_sum = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.float32)
     total = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.float32)
     sloped_total = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.float32)
     while start < stop:
@@ -113,11 +109,9 @@ def _attend(
             p = tl.where(tl.uint_to_uniform_float(bits) >= rate, p / (1 - rate), 0.0)
         messages = p * tl.load(x + neighbours * width + columns[None, :], mask, 0)
         message_sum += messages
-        sloped_message_sum += slopes * messages
+        sloped_sum += slopes * messages
         start += TILE_EDGES
     tl.store(sums + segment * width + columns, tl.sum(message_sum, 0), columns < width)
-    tl.store(
-        sloped_sums + segment * width + columns, tl.sum(sloped_message_sum, 0), columns < width
-    )
+    tl.store(sloped_sums + segment * width + columns, tl.sum(sloped_sum, 0), columns < width)
     tl.store(totals + segment * heads + columns, tl.sum(total, 0), columns < heads)
     tl.store(sloped_totals + segment * heads + columns, tl.sum(sloped_total, 0), columns < heads)

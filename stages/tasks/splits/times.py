@@ -35,10 +35,8 @@ def make_splits(
     roles = _purge(unpurged_roles, times, forecast.wait)
     _check_periods(roles, times[examples.labelled], forecast)
 
-    train_start, validation_start, _ = (times[roles == role].min(initial=np.inf) for role in PARTS)
-    masks = {
-        name: _known_before(nodes, validation_start) for name, nodes in graph.node_types.items()
-    }
+    train_start, train_end, _ = (times[roles == role].min(initial=np.inf) for role in PARTS)
+    masks = {name: _known_before(nodes, train_end) for name, nodes in graph.node_types.items()}
     arrays, encoders = refit_features(graph, 0, masks)
     periods = {role: times[roles == role] for role in PARTS if role in roles}
     period_bounds = np.array([[period.min(), period.max()] for period in periods.values()])
@@ -51,7 +49,7 @@ def make_splits(
         sizes=np.bincount(roles, minlength=len(Role))[1:].tolist(),
         periods=format_periods(periods, time_column(period_bounds.ravel(), forecast.dated)),
         dropped=int(np.count_nonzero(unpurged_roles != roles)),
-        span=validation_start - train_start,
+        span=train_end - train_start,
         frozen=FROZEN_VIEW in views[0],
         refitted=[encoders],
     )
