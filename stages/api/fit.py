@@ -97,9 +97,10 @@ def _describe(
     if edges is None and is_heterogeneous(nodes):
         names["declared"] = heterogeneous_schema(nodes, inputs)
     elif edges is None and (converted := graph_tables(nodes, keys.get("id", "id"))):
+        converted = converted.for_task(keys.get("task"))
         parts = {"nodes": converted.nodes, "edges": converted.edges, "graphs": converted.graphs}
         names = {key: inputs.add_columns(part, key) for key, part in parts.items() if part}
-        keys = converted.options_for(keys.get("task")) | {"feature_file": converted.matrix} | keys
+        keys = converted.options | {"feature_file": converted.matrix} | keys
     else:
         if isinstance(nodes, Mapping) and tables is None:
             nodes, tables = None, nodes

@@ -17,6 +17,10 @@ from ..settings.tables import EdgeTable, NodeTable
 from .frames import Inputs
 
 MASKS = {"train_mask": "train", "val_mask": "validation", "test_mask": "test"}
+ONE_NODE_TYPE = (
+    "A networkx graph or a PyG Data has one node type, and here several are needed, such as users "
+    "and items. Give tables, or a HeteroData."
+)
 
 Columns = dict[str, Any]
 
@@ -35,14 +39,18 @@ class GraphTables(NamedTuple):
     matrix: Any = None
     graphs: Columns | None = None
 
-    def options_for(self, task_name: str | None) -> dict[str, Any]:
-        """Return the implied options, without those that the task does not accept."""
+    def for_task(self, task_name: str | None) -> "GraphTables":
+        """Drop the options and the graph labels that a task does not accept."""
         if (task := TASKS.get(task_name or "")) is None:
-            return self.options
+            return self
+        if task.bipartite:
+            raise GraphmillError(ONE_NODE_TYPE)
         unused = TASK_OPTIONS - set(task.options)
         if task.label == "forbidden" or task.level == "edges":
             unused |= set(LABEL_OPTIONS)
-        return {key: value for key, value in self.options.items() if key not in unused}
+        options = {key: value for key, value in self.options.items() if key not in unused}
+        graphs = None if task.label == "forbidden" else self.graphs
+        return self._replace(options=options | {"same_type": True}, graphs=graphs)
 
 
 def is_heterogeneous(graph: Any) -> bool:
@@ -56,7 +64,11 @@ def graph_tables(graph: Any, id_column: str = "id") -> GraphTables | None:
     if hasattr(graph, "adjacency"):
         options = {"id": id_column, "source": "source", "target": "target"}
         options |= {"directed": graph.is_directed()}
-        return GraphTables(node_columns(graph, id_column), edge_columns(graph), options)
+        nodes, edges = node_columns(graph, id_column), edge_columns(graph)
+        if all(type(node) is int for node in graph):  # so that the results have integer ids too
+            nodes[id_column] = list(graph)
+            edges |= {end: list(map(int, edges[end])) for end in ("source", "target")}
+        return GraphTables(nodes, edges, options)
     # A PyG data set forwards attributes such as `edge_index` to all its graphs at once.
     if isinstance(graph, list | tuple) or hasattr(graph, "index_select"):
         graphs = [graph[number] for number in range(len(graph))]
@@ -113,15 +125,19 @@ def adjacency_tables(adjacency: Any, nodes: Columns | None, id_column: str | Non
 
 def _array(store: Any, name: str) -> Any:
     tensor = getattr(store, name, None)
-    return None if tensor is None else tensor.detach().cpu().to_dense().numpy()
+    if hasattr(tensor, "detach"):
+        return tensor.detach().cpu().to_dense().numpy()
+    return None if tensor is None else np.asarray(tensor)
 
 
 def _pyg_nodes(store: Any) -> tuple[Columns, dict[str, Any]]:
     """Return the columns and the options of a node store's ids, labels and masks."""
     columns: Columns = {"id": np.arange(store.num_nodes)}
     options: dict[str, Any] = {"id": "id", "features": []}
-    if (y := _array(store, "y")) is None or len(y) != store.num_nodes:
-        return columns, options
+    if (y := _array(store, "y")) is None or not y.ndim or len(y) == 1 != store.num_nodes:
+        return columns, options  # there is no label, or only the graph's
+    if len(y) != store.num_nodes:
+        raise GraphmillError(f"y has {len(y):,} rows, for {store.num_nodes:,} nodes.")
     labels, label_options = _pyg_labels(y.reshape(len(y), -1))
     masks = {role: _array(store, name) for name, role in MASKS.items() if name in store}
     if masks:
@@ -150,7 +166,8 @@ def _pyg_labels(y: np.ndarray) -> tuple[Columns, dict[str, Any]]:
     if y.shape[1] > 1:
         columns = {str(number): column for number, column in enumerate(y.T)}
         return columns, {"label": list(columns)}
-    is_regression = y.dtype.kind == "f" and np.nan_to_num(y % 1).any()
+    # In PyG, classes are integers, except that binary labels are often floats.
+    is_regression = y.dtype.kind == "f" and not np.isin(np.nan_to_num(y), (0, 1)).all()
     column = pa.array(y[:, 0], mask=(y[:, 0] < 0) & (y.dtype.kind == "i"))
     kind = "regression" if is_regression else "classification"
     return {"y": column}, {"label": "y", "label_kind": kind}

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ..data.new_tables import NewTable, NewTables, ReadOptions
 from ..errors import GraphmillError, unknown
+from ..graph.record import Graph
 from ..io.atomic import replacing
 from ..io.table import Column
 from ..runner.in_process import as_in_a_job
@@ -20,7 +21,7 @@ from ..settings.strict import parse_settings
 from ..settings.task import Level
 from ..storage.models import Results, StoredModel, read_model, write_model
 from .frames import ARROW, Inputs, TableLike, as_frame, in_order_of, with_types
-from .graph_objects import graph_tables, heterogeneous_schema, is_heterogeneous
+from .graph_objects import ONE_NODE_TYPE, graph_tables, heterogeneous_schema, is_heterogeneous
 from .setting_names import argument_formatter, translating_errors
 
 # One table, a list of them, or a dict of them by type.
@@ -127,7 +128,13 @@ class Model:
             raise GraphmillError(unknown("argument", min(extra), ReadOptions.model_fields))
         inputs = Inputs()
         new = _new_tables(
-            inputs, nodes, edges, pairs, feature_file, parse_settings(ReadOptions, keys)
+            self._stored.graph,
+            inputs,
+            nodes,
+            edges,
+            pairs,
+            feature_file,
+            parse_settings(ReadOptions, keys),
         )
         with self._serving() as predictor:
             table = predictor.predict(new, join, _as_text(at))
@@ -168,7 +175,7 @@ class Model:
         if np.isscalar(users) or np.isscalar(items) or k < 1:
             raise GraphmillError("`users` and `items` are lists of ids, and `k` is at least 1.")
         inputs = Inputs()
-        new = _new_tables(inputs, nodes, edges)
+        new = _new_tables(self._stored.graph, inputs, nodes, edges)
         with self._serving() as predictor:
             ids = list(map(str, users)), list(map(str, items))
             table = predictor.recommend(*ids, k, new, [show] if isinstance(show, str) else show)
@@ -255,6 +262,7 @@ def load(path: str | Path) -> Model:
 
 
 def _new_tables(
+    graph: Graph,
     inputs: Inputs,
     nodes: OneOrMoreTables,
     edges: OneOrMoreTables,
@@ -264,12 +272,18 @@ def _new_tables(
 ) -> NewTables:
     """Add the caller's tables to the inputs, and describe them for the predictor."""
     matrices = [inputs.add_matrix(matrix, "feature_file") for matrix in _as_list(matrices)]
+    trained = next(iter(graph.node_types.values())).encoding.table
+    id_column = (options and options.id) or (trained.id if trained else "id")
+    if graph.collection and hasattr(nodes, "edge_index") and not hasattr(nodes, "index_select"):
+        nodes = [nodes]  # a single PyG `Data`
     if edges is None and is_heterogeneous(nodes):
         schema = heterogeneous_schema(nodes, inputs)
         node_tables = [NewTable(table.path, table.type) for table in schema.nodes]
         edge_tables = [NewTable(table.path, table.type) for table in schema.edges]
         matrices = [table.feature_file for table in schema.nodes if table.feature_file]
-    elif edges is None and (converted := graph_tables(nodes)):
+    elif edges is None and (converted := graph_tables(nodes, str(id_column))):
+        if len(graph.node_types) > 1:
+            raise GraphmillError(ONE_NODE_TYPE)
         node_tables = [NewTable(inputs.add_columns(converted.nodes or {}, "nodes"))]
         edge_tables = [NewTable(inputs.add_columns(converted.edges, "edges"))]
         matrices += [] if converted.matrix is None else [inputs.add_matrix(converted.matrix, "x")]

@@ -88,10 +88,11 @@ def as_static_tables(
     edges = [*edges, *(edge for data in nodes for edge in _foreign_key_edges(data))]
     if nodes and edges and nodes[0].settings.graph and edges[0].settings.graph:
         nodes = [
-            replace(n, table=_prefix_ids(n.table, n.settings.graph, [n.settings.id])) for n in nodes
+            replace(n, table=with_graph_prefix(n.table, n.settings.graph, [n.settings.id]))
+            for n in nodes
         ]
         edges = [
-            replace(e, table=_prefix_ids(e.table, e.settings.graph, _endpoints(e, NO_IDS)))
+            replace(e, table=with_graph_prefix(e.table, e.settings.graph, _endpoints(e, NO_IDS)))
             for e in edges
         ]
     node_ids = pa.concat_arrays([NO_IDS, *(n.table[n.settings.id].cells for n in nodes)])
@@ -144,7 +145,7 @@ def _foreign_key_edges(data: NodeData) -> list[EdgeData]:
     return edges
 
 
-def _prefix_ids(table: Table, graph_column: str | None, id_columns: list[str]) -> Table:
+def with_graph_prefix(table: Table, graph_column: str | None, id_columns: list[str]) -> Table:
     """Prefix node ids with their graph's id, for a collection in which ids repeat across graphs."""
     graphs = as_integers(require_ids(table[str(graph_column)]).cells)
     separator = text(GRAPH_ID_SEPARATOR)

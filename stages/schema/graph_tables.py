@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from ..data.dataset import node_data, read_tables
-from ..data.tables import EdgeData, candidate_features
+from ..data.tables import EdgeData, candidate_features, with_graph_prefix
 from ..errors import GraphmillError
 from ..io.edge_tables import read_edges
 from ..io.ids import match_rate
 from ..io.sources import Sources, read_table
-from ..io.table import Table
+from ..io.table import Column, Table
 from ..io.vocabulary import TITLE, names_matching, normalise_name, word_stems
 from ..settings.schema import Schema
 from ..settings.tables import EdgeTable, LabelledTable, NodeTable, settings_from
@@ -85,8 +85,11 @@ def describe_declared_tables(
 ) -> InferredSchema:
     """Read tables whose settings are complete, so that only the metric is left to choose."""
     explicit = (*FILE_OPTIONS, *LABEL_OPTIONS, *EDGE_OPTIONS, "id", "time", "features", "kinds")
-    options.refuse(explicit, "does not apply to a graph whose types and labels are declared.")
     task = TASKS[task_name]
+    # The tasks without labels learn from the edges of one relation.
+    relation = {} if task.label == "required" else options.explicit("relation")
+    reason = "does not apply to a graph whose types and labels are declared."
+    options.refuse(set(explicit) - relation.keys(), reason)
     is_labelled = any(table.label for table in schema.nodes)
     if task.label == "required" and not (task.level == "nodes" and is_labelled):
         raise GraphmillError(
@@ -98,7 +101,7 @@ def describe_declared_tables(
         task.target or "labels",
         [InferredTable(data.settings, data.table, matrix=data.matrix) for data in nodes],
         [InferredTable(data.settings, data.table) for data in edges],
-        task_settings=dict(task.settings),
+        task_settings=task.settings | relation,
     )
 
 
@@ -178,13 +181,30 @@ def _with_keys(
     names = nodes.table.named if task.level == "edges" else []
     by_name = [name for name in names if normalise_name(name) in endpoints]
     id = next(iter(options.id[-1:] + by_name), None)
+    if id is None and settings.graph:
+        id = _id_within_graph(nodes, candidates, InferredTable(settings, table))
     ids = nodes.table[id or choose_id(nodes.table, candidates, table, settings)]
     if task.level == "nodes":
         settings = infer_structure(settings, table, ids.cells, ids.name, options.directed)
+        if "relation" not in task.options:
+            settings = settings.model_copy(update={"relation": None})
     elif task.level == "graphs":
         settings = with_endpoints_and_weight(settings, table, ids.cells)
     node_type = _described_type(nodes.table, ids.name, table, settings)
     return InferredTable(settings, table), nodes.with_settings(id=ids.name, type=node_type)
+
+
+def _id_within_graph(
+    nodes: InferredTable[NodeTable], candidates: list[Column], edges: InferredTable[EdgeTable]
+) -> str:
+    """Choose a collection's id column by matching (graph, id) pairs, since ids may repeat."""
+    names = [column.name for column in candidates if not column.empty.any()]
+    node_table = with_graph_prefix(nodes.table, nodes.settings.graph, names)
+    table, graph_column = edges.table, edges.settings.graph
+    columns = (table[name] for name in table.named if name != graph_column)
+    complete = [column.name for column in columns if column.is_scalar and not column.empty.any()]
+    edge_table = with_graph_prefix(table, graph_column, complete)
+    return choose_id(node_table, [node_table[name] for name in names], edge_table, edges.settings)
 
 
 def _described_type(nodes: Table, id: str, edges: Table, settings: EdgeTable) -> str:

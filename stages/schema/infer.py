@@ -75,7 +75,9 @@ def _infer_graph(tables: InputTables, options: InitOptions) -> InferredSchema:
     task = TASKS[name]
     if task.level == "edges" and not tables.edges:  # a single table is the edge table
         tables = replace(tables, nodes=None, edges=tables.nodes)
-    options.refuse(TASK_OPTIONS - set(task.options), f"does not apply to the task '{name}'.")
+    # In declared tables, `relation` names the edge type to predict, and not a column.
+    accepted = {*task.options, "relation"} if tables.declared else set(task.options)
+    options.refuse(TASK_OPTIONS - accepted, f"does not apply to the task '{name}'.")
     if tables.declared:
         return describe_declared_tables(tables.declared, name, options, tables.sources)
     has_tables = tables.edges and (tables.nodes or task.level == "edges")

@@ -3,7 +3,7 @@
 The tasks are described here and not in `graphmill.tasks`, so that `init` need not import torch.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat
@@ -21,7 +21,7 @@ NONE = "none"
 def _as_list(value: object) -> object:
     if isinstance(value, Mapping):
         return [f"{key}={NONE if item is None else item}" for key, item in value.items()]
-    return value if isinstance(value, list | tuple) else [value]
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def _as_mapping(value: object) -> object:
@@ -157,11 +157,11 @@ class TaskInputs(NamedTuple):
 
 
 HOMOGENEOUS_OPTIONS = ("directed", "same_type")
-NODE_TASK_OPTIONS = (*HOMOGENEOUS_OPTIONS, "relation", "inductive", "folds", "edge_features")
+NODE_TASK_OPTIONS = (*HOMOGENEOUS_OPTIONS, "inductive", "folds", "edge_features")
 EDGE_TASK_OPTIONS = (*HOMOGENEOUS_OPTIONS, "time", "edge_features", "refit")
 GRAPH_TASK_OPTIONS = (*HOMOGENEOUS_OPTIONS, "graph", "edge_features")
 TASKS = {
-    "node": TaskInputs("nodes", "required", (*NODE_TASK_OPTIONS, "refit")),
+    "node": TaskInputs("nodes", "required", (*NODE_TASK_OPTIONS, "relation", "refit")),
     "embed": TaskInputs("nodes", "optional", NODE_TASK_OPTIONS, "embeddings", ["sage", "dgi"]),
     "edge": TaskInputs("edges", "required", EDGE_TASK_OPTIONS),
     "forecast": TaskInputs("edges", "required", EDGE_TASK_OPTIONS, forecast=True),

@@ -209,3 +209,82 @@ def test_a_list_of_pyg_graphs(studies):
         )
     model = graphmill.fit(graphs, progress=False)
     assert accuracy(model.predict(graphs[:20]), np.arange(20) % 2) > 0.9
+
+
+def test_networkx_ids_keep_their_column_and_their_type(studies):
+    graph = nx.karate_club_graph()
+    model = graphmill.fit(graph, label="club", id="member", progress=False)
+    assert sorted(model.predictions["id"].to_pylist()) == list(graph)
+    assert model.predict(graph)["id"].to_pylist() == list(graph)
+
+
+@pytest.mark.parametrize("kind", [nx.Graph, nx.DiGraph])
+def test_a_graph_of_one_node_type_is_not_read_as_users_and_items(kind):
+    graph = kind((f"u{a}", f"i{b}") for a in range(9) for b in range(a, a + 4))
+    with pytest.raises(graphmill.GraphmillError, match="has one node type"):
+        graphmill.fit(graph, task="recommend")
+
+
+def test_node_ids_that_repeat_across_graphs_win_over_a_frames_index(studies):
+    atoms, bonds, molecules = map(pd.read_csv, [*MOLECULES, EXAMPLE / "molecules.csv"])
+    model = graphmill.fit(atoms, bonds, graphs=molecules, label="active", progress=False)
+    assert studies[0]["datasets"]["active"]["nodes"]["id"] == "atom"
+    assert len(model.predictions) == len(molecules)
+
+
+def test_embed_does_not_divide_the_edges_into_relations():
+    edges = pd.read_csv(PEOPLE[1])
+    write("edges.csv", edges.assign(kind=np.resize(["friend", "family"], len(edges))))
+    printed = command("init", PEOPLE[0], "edges.csv", "--task", "embed")
+    assert "Not used: " in printed
+    assert "relation" not in Path("study.yaml").read_text()
+
+
+def test_hetero_data_takes_the_relation_to_predict(studies):
+    _, edge_index, y = blocks()
+    data = HeteroData()
+    data["author"].num_nodes = data["paper"].num_nodes = len(y)
+    data["author", "wrote", "paper"].edge_index = edge_index
+    data["paper", "cites", "paper"].edge_index = edge_index.flip(0)
+    model = graphmill.fit(data, task="link", relation="author-wrote-paper", progress=False)
+    assert studies[0]["datasets"]["links"]["task"]["relation"] == "author-wrote-paper"
+    assert model.recommend(items=[0], k=3).num_rows == 3
+
+
+def paths(label):
+    """Return path graphs of 3 to 14 nodes, with the label that a function gives their size."""
+    sizes = [3 + number % 12 for number in range(60)]
+    edges = (torch.stack([torch.arange(size - 1), torch.arange(1, size)]) for size in sizes)
+    return [Data(torch.ones(n, 1), e, y=label(n)) for n, e in zip(sizes, edges, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("label", "kind"),
+    [
+        (lambda size: torch.tensor([float(size)]), "regression"),
+        (lambda size: torch.tensor([float(size > 8)]), "classification"),
+        (lambda size: size // 5, "classification"),
+    ],
+)
+def test_the_type_of_y_decides_the_kind_of_label(studies, label, kind):
+    graphs = paths(label)
+    model = graphmill.fit(graphs, progress=False)
+    assert studies[0]["datasets"]["y"]["graphs"]["label_kind"] == kind
+    assert model.predict(graphs[0])["prediction"][0] == model.predict(graphs)["prediction"][0]
+
+
+def test_separate_ignores_the_labels_of_a_list():
+    model = graphmill.fit(paths(lambda size: size), task="separate", progress=False)
+    assert len(model.predictions) == 60
+
+
+def test_labels_of_the_wrong_length_are_refused():
+    x, edge_index, y = blocks()
+    with pytest.raises(graphmill.GraphmillError, match="y has 149 rows, for 150 nodes"):
+        graphmill.save_graph("graph.h5", Data(x, edge_index, y=y[1:]))
+
+
+def test_features_may_be_any_collection(studies):
+    nodes, edges = map(pd.read_csv, PEOPLE)
+    graphmill.fit(nodes, edges, label="segment", features=nodes.columns[1:3], progress=False)
+    assert studies[0]["datasets"]["segment"]["nodes"]["features"] == ["age", "spend"]
