@@ -124,7 +124,7 @@ def adjacency_tables(adjacency: Any, nodes: Columns | None, id_column: str | Non
 
 
 def _array(store: Any, name: str) -> Any:
-    tensor = getattr(store, name, None)
+    tensor: Any = getattr(store, name, None)
     if hasattr(tensor, "detach"):
         return tensor.detach().cpu().to_dense().numpy()
     return None if tensor is None else np.asarray(tensor)

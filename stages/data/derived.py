@@ -59,16 +59,19 @@ def derived_targets(
     # The example of entity e in window w has the index offsets[e] + w.
     offsets = np.cumsum(sizes) - sizes - first_window
     entities = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    windows = np.arange(len(entities)) - offsets[entities]
+    # NumPy sorts integers of up to 16 bits in linear time.
+    window_type = np.min_scalar_type(len(cut_offs))
+    windows = (np.arange(len(entities)) - offsets[entities]).astype(window_type)
 
     totals = np.zeros(len(entities))
     counts = np.zeros(len(entities))
     window_of_row = cut_offs.searchsorted(times, "right") - 1
     for entity in entity_columns:
         counted = (entity >= 0) & (window_of_row >= first_window[entity]) & ~np.isnan(values)
-        examples = offsets[entity[counted]] + window_of_row[counted]
-        totals += np.bincount(examples, values[counted], len(entities))
+        examples = (offsets[entity] + window_of_row)[counted]
         counts += np.bincount(examples, minlength=len(entities))
+        if targets.aggregate != "any":
+            totals += np.bincount(examples, values[counted], len(entities))
 
     is_open = windows == len(cut_offs) - 1
     if not counts[~is_open].any():

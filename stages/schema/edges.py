@@ -5,7 +5,6 @@ import re
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from ..data.edge_columns import edge_weights
 from ..data.keys import check_one_type, entity_words, is_bipartite
@@ -130,6 +129,8 @@ def has_direction(sources: np.ndarray, targets: np.ndarray, node_count: int) -> 
     excess = ((out_degrees - in_degrees)[connected].astype(float) ** 2 / degrees - 1).sum()
     if abs(excess) <= DIRECTION_Z_SCORE * np.sqrt((2 * (1 - 1 / degrees)).sum()):
         return False
+    from scipy.sparse.csgraph import connected_components  # slow to import
+
     return bool(connected_components(adjacency, connection="strong")[0] < node_count)
 
 
