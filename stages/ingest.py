@@ -1,6 +1,7 @@
 """Stage: read a data set in its own format and write the canonical graph.h5."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from .storage.graphs import write_graph
 from .study.job import Job
 from .study.job_settings import IngestSettings
 
+CHANGED_INPUT = "the run began. Run the study again."
+
 log = logging.getLogger(__name__)
 
 
@@ -22,12 +25,17 @@ def run(job: Job[IngestSettings], sources: Sources = NO_SOURCES) -> None:
     files = [file for receipt in job.inputs.values() for file in _downloaded_files(Path(receipt))]
     digests = job.settings.files or {}
     on_disk = {path: digest for path, digest in digests.items() if path not in sources}
-    files += _verified_files(on_disk, "the run began. Run the study again.")
-    for file in files:
-        check_archive(file)
+    files += map(Path, on_disk)
     settings = reader.Settings(**job.settings.options)
     arguments = (settings, files) if on_disk == digests else (settings, files, sources)
-    graph = with_warnings(lambda: reader.read(*arguments))
+    with ThreadPoolExecutor(1) as background:
+        verified = background.submit(_verified_files, on_disk, CHANGED_INPUT)
+        try:
+            for file in files:
+                check_archive(file)
+            graph = with_warnings(lambda: reader.read(*arguments))
+        finally:  # a changed file explains any error in reading it
+            verified.result()
     nodes = sum(map(len, graph.node_types.values()))
     edges = sum(len(relation.edges.indices) for relation in graph.relations.values())
     size = f"{nodes} nodes and {edges} directed edges" if graph.relations else f"{nodes} rows"

@@ -5,6 +5,8 @@ No column encoder is fitted here, because the split decides which rows an encode
 
 import logging
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, cast
 
@@ -17,7 +19,7 @@ from ..graph.encoding import Encoding
 from ..graph.record import Graph, Link, Nodes
 from ..io.ids import NO_IDS, factorise, index_of, lookup, require_ids, sorted_unique
 from ..io.table import Table
-from ..io.times import format_time
+from ..io.times import format_time, read_times
 from ..settings.schema import TARGETS, DerivedTargets
 from ..settings.tables import COLUMN_SPLIT, Kind
 from ..settings.times import ticks
@@ -130,16 +132,23 @@ def _empty_types(tables: Sequence[NodeData]) -> dict[str, Nodes]:
 
 def _insert(stored: Mapping[str, Nodes], tables: Sequence[NodeData]) -> _Inserted:
     """Insert or update the tables' rows. Ids are added first, as keys may refer to any table."""
-    factorise(data.table[column] for data in tables for column in data.settings.links)
     node_types = dict(stored)
     keyed_rows = {}
-    for number, data in enumerate(tables):
-        if data.key:
-            ids = unique_ids([data.table[data.key]])
+    foreign_keys = [data.table[column] for data in tables for column in data.settings.links]
+    with ThreadPoolExecutor(1) as background:
+        # Hashing the foreign keys is the longest step, so it overlaps with the next ones.
+        background.submit(factorise, foreign_keys)
+        for number, data in enumerate(tables):
             nodes = node_types[data.type]
-            keyed_rows[number] = rows = index_of(ids, nodes.ids)
-            node_types[data.type] = with_blank_rows(nodes, ids.filter(rows < 0))
-            rows[rows < 0] = np.arange(len(nodes), len(node_types[data.type]))
+            if data.key:
+                ids = unique_ids([data.table[data.key]])
+                keyed_rows[number] = rows = index_of(ids, nodes.ids)
+                node_types[data.type] = with_blank_rows(nodes, ids.filter(rows < 0))
+                rows[rows < 0] = np.arange(len(nodes), len(node_types[data.type]))
+            if isinstance(data.settings.time, str):
+                # This only fills the cache. `upsert` reports errors, after any rows are dropped.
+                with suppress(GraphmillError):
+                    read_times(data.table[data.settings.time], nodes.encoding.time_format)
     added = _keys_to_add(node_types, tables)
     node_types = {name: with_blank_rows(nodes, added[name]) for name, nodes in node_types.items()}
     inserted = _Inserted({}, [], [], added)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -177,6 +177,8 @@ class ColumnCache:
 
     cells: pa.LargeStringArray | None = None
     factorised: Factorised | None = None
+    # The results of `io.times.read_times`, by the format that it was given.
+    times: dict[Any, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -186,27 +188,27 @@ class Column:
     table: Table
     name: str
     values: pa.Array | pa.ChunkedArray
-    _cache: ColumnCache = field(default_factory=ColumnCache)
+    cache: ColumnCache = field(default_factory=ColumnCache)
 
     @property
     def cells(self) -> pa.LargeStringArray:
         """(n,) the values as text, stripped of whitespace, and empty where a value is missing."""
-        if self._cache.cells is None:
-            self._cache.cells = self._as_text()
-        return self._cache.cells
+        if self.cache.cells is None:
+            self.cache.cells = self._as_text()
+        return self.cache.cells
 
     @property
     def factorised(self) -> Factorised:
         """The dictionary encoding of `cells`, with which a repeated value is processed once."""
-        if self._cache.factorised is None:
+        if self.cache.factorised is None:
             is_hashable = self.is_scalar and not pa.types.is_null(self.values.type)
             values, codes = _dictionary_encoded(self.values if is_hashable else self.cells)
             cells = self.with_cells(values).cells
             if not cells.equals(values):  # Different values may have the same text.
                 cells, merged = _dictionary_encoded(cells)
                 codes = merged[codes]
-            self._cache.factorised = Factorised(cells, codes)
-        return self._cache.factorised
+            self.cache.factorised = Factorised(cells, codes)
+        return self.cache.factorised
 
     @property
     def distinct(self) -> pa.LargeStringArray:
@@ -281,9 +283,9 @@ class Column:
         return self._mask(lambda cells: full_match(cells, pattern))
 
     def _mask(self, predicate: Callable[[pa.Array], np.ndarray]) -> np.ndarray:
-        if self._cache.factorised is None:
+        if self.cache.factorised is None:
             return mask_in_parallel(predicate, self.cells)
-        distinct, codes = self._cache.factorised
+        distinct, codes = self.cache.factorised
         return mask_in_parallel(predicate, distinct)[codes]
 
     @property

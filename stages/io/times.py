@@ -50,12 +50,14 @@ class TimeFormat(NamedTuple):
 
 def read_times(column: Column, training: TimeFormat | None = None) -> tuple[np.ndarray, TimeFormat]:
     """Parse timestamps into (n,) float64 ticks. `training` is the training data's format."""
+    if training in column.cache.times:
+        return column.cache.times[training]
     times, time_format = _parse_times(column, training or TimeFormat())
     column.forbid(np.isnan(times), "holds no time. Fill it in, or remove the row.")
     if training and len(times) and time_format.dated != training.dated:
         kind = "a date" if training.dated else "a plain number"
         column.refuse(np.ones(len(times), bool), f"is not {kind}, as the model's times are.")
-    return times.round(), time_format
+    return column.cache.times.setdefault(training, (times.round(), time_format))
 
 
 def compact_date_formats(column: Column) -> list[str]:

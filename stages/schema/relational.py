@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -41,11 +40,8 @@ class LinkedTable:
     @property
     def timestamps(self) -> np.ndarray | None:
         """(n,) the rows' timestamps in ticks. Most tables never need them parsed here."""
-        return self._own_timestamps if isinstance(self.time, str) else self.inherited
-
-    @cached_property
-    def _own_timestamps(self) -> np.ndarray:
-        return read_times(self.table[str(self.time)])[0]
+        has_column = isinstance(self.time, str)
+        return read_times(self.table[str(self.time)])[0] if has_column else self.inherited
 
 
 Tables = Mapping[str, LinkedTable]
