@@ -76,8 +76,8 @@ def derived_targets(
     is_open = windows == len(cut_offs) - 1
     if not counts[~is_open].any():
         raise GraphmillError(
-            f"`targets`: no row of {name} is later than its {targets.type}'s first appearance, so "
-            "every window is empty. Give it a `time` of its own."
+            f"`targets`: no row of {name} is later than the first timestamp of its entity in "
+            f"{targets.type}, so every window is empty. Give {name} a `time` of its own."
         )
     retained = np.flatnonzero(is_open | (counts > 0) | (targets.aggregate != "mean"))
     retained = retained[windows[retained].argsort(kind="stable")]
