@@ -134,8 +134,11 @@ def _pyg_nodes(store: Any) -> tuple[Columns, dict[str, Any]]:
     """Return the columns and the options of a node store's ids, labels and masks."""
     columns: Columns = {"id": np.arange(store.num_nodes)}
     options: dict[str, Any] = {"id": "id", "features": []}
-    if (y := _array(store, "y")) is None or not y.ndim or len(y) == 1 != store.num_nodes:
-        return columns, options  # there is no label, or only the graph's
+    if (y := _array(store, "y")) is None:
+        return columns, options
+    is_graph_label = y.ndim == 0 or (len(y) == 1 and store.num_nodes != 1)
+    if is_graph_label:
+        return columns, options
     if len(y) != store.num_nodes:
         raise GraphmillError(f"y has {len(y):,} rows, for {store.num_nodes:,} nodes.")
     labels, label_options = _pyg_labels(y.reshape(len(y), -1))

@@ -30,7 +30,7 @@ ARGUMENTS = (*ReadOptions.model_fields, "nodes", "edges", "pairs", "join", "at")
 
 
 class Model:
-    """What `graphmill.fit` and `graphmill.load` return. It needs no other file, and writes none."""
+    """A fitted model, from `graphmill.fit` or `graphmill.load`. It predicts in memory."""
 
     def __init__(self, stored: StoredModel, device: str = "auto") -> None:
         self._stored = stored
@@ -240,11 +240,7 @@ class Model:
         if len(new.nodes) != 1 or graph.collection:
             return None
         path, name = new.nodes[0]
-        tables = (
-            nodes.encoding.table for key, nodes in graph.node_types.items() if name in (key, None)
-        )
-        trained_id = next((table.id for table in tables if table), "id")
-        return inputs.column(path, trained_id if new.options.id is None else str(new.options.id))
+        return inputs.column(path, _id_column(graph, name, new.options))
 
 
 def load(path: str | Path) -> Model:
@@ -272,8 +268,7 @@ def _new_tables(
 ) -> NewTables:
     """Add the caller's tables to the inputs, and describe them for the predictor."""
     matrices = [inputs.add_matrix(matrix, "feature_file") for matrix in _as_list(matrices)]
-    trained = next(iter(graph.node_types.values())).encoding.table
-    id_column = (options and options.id) or (trained.id if trained else "id")
+    options = options or ReadOptions()
     if graph.collection and hasattr(nodes, "edge_index") and not hasattr(nodes, "index_select"):
         nodes = [nodes]  # a single PyG `Data`
     if edges is None and is_heterogeneous(nodes):
@@ -281,7 +276,7 @@ def _new_tables(
         node_tables = [NewTable(table.path, table.type) for table in schema.nodes]
         edge_tables = [NewTable(table.path, table.type) for table in schema.edges]
         matrices = [table.feature_file for table in schema.nodes if table.feature_file]
-    elif edges is None and (converted := graph_tables(nodes, str(id_column))):
+    elif edges is None and (converted := graph_tables(nodes, _id_column(graph, None, options))):
         if len(graph.node_types) > 1:
             raise GraphmillError(ONE_NODE_TYPE)
         node_tables = [NewTable(inputs.add_columns(converted.nodes or {}, "nodes"))]
@@ -291,9 +286,16 @@ def _new_tables(
         node_tables = _add_tables(inputs, nodes, "nodes")
         edge_tables = _add_tables(inputs, edges, "edges")
     pairs = None if pairs is None else inputs.add_table(pairs, "pairs")
-    return NewTables(
-        node_tables, edge_tables, pairs, matrices, options or ReadOptions(), inputs.sources
-    )
+    return NewTables(node_tables, edge_tables, pairs, matrices, options, inputs.sources)
+
+
+def _id_column(graph: Graph, node_type: str | None, options: ReadOptions) -> str:
+    """Return the name of a new node table's id column: the caller's, or the one in training."""
+    if options.id is not None:
+        return str(options.id)
+    types = graph.node_types.items()
+    tables = (nodes.encoding.table for name, nodes in types if node_type in (name, None))
+    return next((table.id for table in tables if table), "id")
 
 
 def _add_tables(inputs: Inputs, tables: OneOrMoreTables, name: str) -> list[NewTable]:

@@ -16,7 +16,7 @@ TableSettings = TypeVar("TableSettings")
 
 @dataclass(frozen=True)
 class Encoding(Generic[TableSettings]):
-    """How the rows of one node type or relation were read and encoded.
+    """The table settings and fitted encoders of one node type or relation.
 
     table:     the settings that the table was read with, without its path; None if there was none
     columns:   the fitted encoder of each feature column

@@ -75,7 +75,7 @@ class Case(Strict):
 
 
 class Claim(Strict):
-    """What a paper claims, and the cases that test it."""
+    """A published claim, with the cases that test it."""
 
     topic: str
     claim: str

@@ -52,11 +52,8 @@ def infer_structure(
 ) -> EdgeTable:
     """Complete the settings of edges within one node type. `id_name` is the nodes' id column."""
     settings = with_endpoints_and_weight(settings, table, node_ids)
-    others = [name for name in table.named if name not in (settings.source, settings.target)]
-    explicit = settings.relation
-    relation = table.find(explicit) if explicit else _relation_column(table, others)
     is_directed = table.directed if directed is None else directed
-    settings = settings.model_copy(update={"relation": relation, "directed": is_directed})
+    settings = settings.model_copy(update={"directed": is_directed})
     check_one_type(settings, table, node_ids, id_name)
     source, target = endpoint_columns(table, settings, node_ids)
     weight = table[settings.weight] if settings.weight else None
@@ -99,7 +96,7 @@ def infer_interactions(
         return settings.model_copy(update=types | {"repeats": settings.repeats or "sum"})
     ids = pa.concat_arrays([source.distinct, target.distinct]).unique()
     settings = infer_structure(settings, table, ids, None, options.directed)
-    return settings.model_copy(update={"relation": None, "weight": weight})
+    return settings.model_copy(update={"weight": weight})
 
 
 def liked_threshold(table: Table, settings: EdgeTable) -> float | None:
@@ -143,8 +140,11 @@ def with_endpoints_and_weight(settings: EdgeTable, table: Table, node_ids: pa.Ar
     return settings.model_copy(update=columns)
 
 
-def _relation_column(table: Table, names: list[str]) -> str | None:
-    """Find a column that is named like a relation, has few values and no empty cell."""
+def infer_relation(settings: EdgeTable, table: Table) -> str | None:
+    """Return the explicit relation column, or one with such a name, few values and none missing."""
+    if settings.relation:
+        return table.find(settings.relation)
+    names = [name for name in table.named if name not in (settings.source, settings.target)]
     columns = (table[name] for name in names_matching(RELATION, names))
     complete = (column for column in columns if not (column.is_nested or column.empty.any()))
     return next((c.name for c in complete if 1 < len(c.distinct) <= MAX_INFERRED_RELATIONS), None)

@@ -13,7 +13,13 @@ from ..io.table import Column, Table
 from ..io.vocabulary import TITLE, names_matching, normalise_name, word_stems
 from ..settings.schema import Schema
 from ..settings.tables import EdgeTable, LabelledTable, NodeTable, settings_from
-from .edges import infer_interactions, infer_structure, liked_threshold, with_endpoints_and_weight
+from .edges import (
+    infer_interactions,
+    infer_relation,
+    infer_structure,
+    liked_threshold,
+    with_endpoints_and_weight,
+)
 from .features import select_features
 from .keys import choose_id, id_candidates, possible_ids
 from .labels import infer_label_settings
@@ -186,8 +192,8 @@ def _with_keys(
     ids = nodes.table[id or choose_id(nodes.table, candidates, table, settings)]
     if task.level == "nodes":
         settings = infer_structure(settings, table, ids.cells, ids.name, options.directed)
-        if "relation" not in task.options:
-            settings = settings.model_copy(update={"relation": None})
+        if "relation" in task.options:
+            settings = settings.model_copy(update={"relation": infer_relation(settings, table)})
     elif task.level == "graphs":
         settings = with_endpoints_and_weight(settings, table, ids.cells)
     node_type = _described_type(nodes.table, ids.name, table, settings)

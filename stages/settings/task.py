@@ -21,7 +21,7 @@ USER_METRICS = ("ndcg", "recall", "precision", "hit_rate", "mrr")
 
 
 class Level(StrEnum):
-    """What one prediction is about, as in "node-level" and "graph-level" tasks."""
+    """The unit of prediction, as in "node-level" and "graph-level" tasks."""
 
     NODE = "node"
     PAIR = "pair"

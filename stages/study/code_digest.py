@@ -22,7 +22,7 @@ DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
 
 class ParsedModule(NamedTuple):
-    """What is cached of a module.
+    """The cache entry of one module.
 
     Attributes:
         key: A digest of its source and of this file, under which the other fields are valid.

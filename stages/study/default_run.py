@@ -13,7 +13,7 @@ from .resolve import NO_LIMIT, Study, load_study
 
 
 class Shortening(Strict):
-    """How the default run shortens a study. workflow/default-run.yaml documents the keys."""
+    """A study's reduced budget in the default run. workflow/default-run.yaml documents the keys."""
 
     seeds: int
     more_seeds: dict[int, list[Selector]] = {}

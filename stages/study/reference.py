@@ -1,4 +1,4 @@
-"""What is available, from the settings and the catalogue: `graphmill list` and `make docs`."""
+"""Listings of the settings and the catalogue, for `graphmill list` and `make docs`."""
 
 import json
 import sys
