@@ -17,11 +17,11 @@ def run(job: Job[TransformSettings]) -> None:
     edges = view.edges
     sizes = np.bincount(parts[view.visible])
     row_parts = np.repeat(parts, np.diff(edges.indptr))
-    cut_nonzeros = int(np.count_nonzero(parts[edges.indices] != row_parts))
+    cut_nnz = int(np.count_nonzero(parts[edges.indices] != row_parts))
     metadata = {
         "parts": len(sizes),
-        "cut_edges": cut_nonzeros if edges.directed else cut_nonzeros // 2,
-        "cut_share": cut_nonzeros / max(1, len(edges.indices)),
+        "cut_edges": cut_nnz if edges.directed else cut_nnz // 2,
+        "cut_share": cut_nnz / max(1, len(edges.indices)),
         "balance": float(sizes.max() / sizes.mean()),
     }
     log.info("%s", metadata)

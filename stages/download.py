@@ -13,9 +13,8 @@ from .storage.artifact import write_artifact
 from .study.job import QUIET, Job
 from .study.job_settings import DownloadSettings
 
-RETRIES = 2
-# The seconds that a server may stay silent.
-TIMEOUT = 30
+N_RETRIES = 2
+TIMEOUT_SECONDS = 30
 
 log = logging.getLogger(__name__)
 
@@ -44,19 +43,19 @@ def run(job: Job[DownloadSettings]) -> None:
 def _fetch(base: str, name: str, sha256: str | None, folder: Path) -> None:
     """Download a file, which gets its final name only once it has passed its checks."""
     is_remote = base.startswith(("http://", "https://"))
-    http = pooch.HTTPDownloader(progressbar=QUIET not in os.environ, timeout=TIMEOUT)
+    http = pooch.HTTPDownloader(progressbar=QUIET not in os.environ, timeout=TIMEOUT_SECONDS)
 
-    def download(source: str, target: str, fetcher: pooch.Pooch) -> None:
+    def download(source: str, path: str, fetcher: pooch.Pooch) -> None:
         if is_remote:
-            http(source, target, fetcher)
+            http(source, path, fetcher)
         else:
-            shutil.copyfile(source, target)
-        if not sha256 and is_broken_archive(target, name):
+            shutil.copyfile(source, path)
+        if not sha256 and is_broken_archive(path, name):
             raise ValueError("what arrived is not a whole zip file. It may be an error page.")
 
     _move_aside_if_wrong(folder / name, sha256)
-    retries = RETRIES if is_remote else 0
-    fetcher = pooch.create(folder, base, registry={name: sha256}, retry_if_failed=retries)
+    n_retries = N_RETRIES if is_remote else 0
+    fetcher = pooch.create(folder, base, registry={name: sha256}, retry_if_failed=n_retries)
     # pooch's own lines would repeat this stage's.
     pooch.get_logger().addFilter(_is_warning)
     try:

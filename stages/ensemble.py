@@ -25,19 +25,19 @@ def _fit_seed(job: Job[EnsembleSettings], runs: list[Run], seed: int) -> SeedRun
     """Fit the ensemble of one seed. The members have this seed too, and so the same split."""
     members = []
     all_metadata = []
-    for number, run in enumerate(runs):
-        fitted = run.seeds[seed]
-        all_metadata.append(fitted.metadata)
-        if fitted.metadata.status == "ok":
-            stored = TrialSettings.from_stored(run.provenance["settings"])
-            settings = searched_settings(stored, fitted.metadata.search)
+    for index, run in enumerate(runs):
+        seed_run = run.seeds[seed]
+        all_metadata.append(seed_run.metadata)
+        if seed_run.metadata.status == "ok":
+            run_settings = TrialSettings.from_stored(run.provenance["settings"])
+            settings = searched_settings(run_settings, seed_run.metadata.search)
             member = FittedMember(
-                run=number,
+                run=index,
                 model=settings.model,
                 sampler=settings.sampler,
-                state=State(fitted.weights, fitted.metadata.estimator),
-                outputs=fitted.outputs,
-                width=fitted.metadata.vector_width,
+                state=State(seed_run.weights, seed_run.metadata.estimator),
+                outputs=seed_run.outputs,
+                width=seed_run.metadata.vector_width,
                 balanced=settings.training.class_weights == "balanced",
             )
             members.append(member)

@@ -23,13 +23,13 @@ class GraphmillError(Exception):
 
 
 def unknown(what: str, name: object, choices: Iterable[object]) -> str:
-    """Say that `name` is not among `choices`, with the nearest spelling when one is near."""
-    known = sorted(map(str, choices))
-    near = difflib.get_close_matches(typed := str(name).lower(), known, n=1 + len(known))
+    """Say that `name` is not among `choices`, and suggest a close match if there is one."""
+    names = sorted(map(str, choices))
+    matches = difflib.get_close_matches(query := str(name).lower(), names, n=1 + len(names))
     # Among short names, a transposition is a closer match than difflib rates it.
-    near.sort(key=lambda candidate: sorted(candidate) != sorted(typed))
-    hint = f" Did you mean '{near[0]}'?" if near else ""
-    return f"unknown {what} '{name}'.{hint} Choices: {', '.join(known) or 'none'}."
+    matches.sort(key=lambda candidate: sorted(candidate) != sorted(query))
+    hint = f" Did you mean '{matches[0]}'?" if matches else ""
+    return f"unknown {what} '{name}'.{hint} Choices: {', '.join(names) or 'none'}."
 
 
 def raise_system_error(error: BaseException, path: object) -> None:
@@ -42,11 +42,10 @@ def raise_system_error(error: BaseException, path: object) -> None:
 
 
 def user_message(error: GraphmillError | OSError | MemoryError) -> str:
-    """Return an error's message for a user."""
     if isinstance(error, MemoryError):
         return f"the job ran out of memory. {error}"
     if isinstance(error, GraphmillError) or not error.errno:
         return str(error)
-    refused = f"access to {error.filename}" if error.filename else "a request"
+    request = f"access to {error.filename}" if error.filename else "a request"
     remedy = SYSTEM_ERRORS.get(error.errno, "")
-    return f"the system refused {refused}: {os.strerror(error.errno)}. {remedy}".strip()
+    return f"the system refused {request}: {os.strerror(error.errno)}. {remedy}".strip()

@@ -1,4 +1,4 @@
-"""Stage: apply a problem's winner to the graph, and save it with what it predicts."""
+"""Stage: apply a problem's winner to the graph, and save it with its predictions."""
 
 import logging
 import shutil
@@ -45,15 +45,15 @@ def run(job: Job[WinnerSettings]) -> None:
     trial = winner.open(job.settings.device)
     task = trial.task
     graph = read_encoded_graph(trial.inputs, trial.evaluation_view_name)
-    names = task.id_columns(graph)
+    ids = task.id_columns(graph)
     all_nodes = np.arange(trial.evaluation_view.edges.node_count)
     outputs = trial.estimator.predict(trial.evaluation_view, all_nodes)
-    target, predictions = task.predictions(outputs, names)
+    objective, predictions = task.predictions(outputs, ids)
 
     # Held-out rows keep the predictions of the model that had not seen them.
-    refitted = _load_refits(job, trial)
-    if refitted and predictions["split"].null_count:
-        predictions = _repredict_unlabelled(predictions, trial, target, names)
+    is_refitted = _load_refits(job, trial)
+    if is_refitted and predictions["split"].null_count:
+        predictions = _repredict_unlabelled(predictions, trial, objective, ids)
 
     index = None
     view_name = trial.evaluation_view_name
@@ -63,9 +63,9 @@ def run(job: Job[WinnerSettings]) -> None:
         view = trial.view(view_name)
         trial.estimator = trial.estimator.for_serving(task, view)
         outputs = _mapreduce_outputs(job) or trial.estimator.predict(view, all_nodes)
-        target = task.target_for_export(target, outputs)
+        objective = task.target_for_export(objective, outputs)
         index = _embedding_index(graph, task, outputs)
-    model = _stored_model(trial, graph, target, refitted)
+    model = _stored_model(trial, graph, objective, is_refitted)
     model = replace(model, index=index, provenance=winner.provenance)
 
     # Trees and ensembles have no embeddings and cannot be fine-tuned, so the best network is added.
@@ -81,12 +81,12 @@ def run(job: Job[WinnerSettings]) -> None:
         model = replace(model, metadata=model.metadata.model_copy(update=update))
 
     columns = EmbeddingTarget().columns(task.embeddings(outputs))
-    embeddings = pa.table([*names.columns, *columns.values()], [*names.column_names, *columns])
-    with _publishing(job) as staged:
-        write_parquet(staged["predictions.parquet"], predictions)
-        write_csv(staged["predictions.csv"], predictions)
-        write_parquet(staged["embeddings.parquet"], embeddings)
-        write_model(staged["model.h5"], model)
+    embeddings = pa.table([*ids.columns, *columns.values()], [*ids.column_names, *columns])
+    with _publishing(job) as staged_paths:
+        write_parquet(staged_paths["predictions.parquet"], predictions)
+        write_csv(staged_paths["predictions.csv"], predictions)
+        write_parquet(staged_paths["embeddings.parquet"], embeddings)
+        write_model(staged_paths["model.h5"], model)
     settings = trial.settings
     sampler = f" with {settings.sampler.name}" if winner.family == "models" else ""
     log.info("exported %s%s, seed %d", settings.model.name, sampler, trial.seed)
@@ -97,8 +97,8 @@ def _load_refits(job: Job[WinnerSettings], trial: Trial) -> bool:
     states = {}
     for name in (name for name in job.inputs if name.startswith("refit/")):
         artifact = Artifact(job.inputs[name], "refit")
-        for number, metadata in artifact.metadata.items():
-            states[int(number)] = State(select_group(number, artifact.arrays), metadata)
+        for member, metadata in artifact.metadata.items():
+            states[int(member)] = State(select_group(member, artifact.arrays), metadata)
     if isinstance(trial.estimator, Ensemble):
         trial.estimator = trial.estimator.with_states(states)
     elif states:
@@ -107,19 +107,18 @@ def _load_refits(job: Job[WinnerSettings], trial: Trial) -> bool:
 
 
 def _repredict_unlabelled(
-    predictions: pa.Table, trial: Trial, target: Target, names: pa.Table
+    predictions: pa.Table, trial: Trial, objective: Target, ids: pa.Table
 ) -> pa.Table:
     view = trial.view(trial.refit_view_name)
     outputs = trial.estimator.predict(view, np.arange(view.edges.node_count))
-    refitted = cast(LabelledTask, trial.task).table(target, outputs, names)
-    unlabelled = np.asarray(predictions["split"].is_null())
-    # Row i of the second table is row len(refitted) + i of the two together.
-    rows = np.arange(len(refitted)) + len(refitted) * unlabelled
-    return pa.concat_tables([predictions, refitted]).take(rows)
+    new_table = cast(LabelledTask, trial.task).table(objective, outputs, ids)
+    is_unlabelled = np.asarray(predictions["split"].is_null())
+    # In the concatenation, row i of the new table is row len(new_table) + i.
+    rows = np.arange(len(new_table)) + len(new_table) * is_unlabelled
+    return pa.concat_tables([predictions, new_table]).take(rows)
 
 
 def _mapreduce_outputs(job: Job[WinnerSettings]) -> Outputs | None:
-    """Return the embeddings that the stage `mapreduce` made, if it made any."""
     if "embeddings" not in job.inputs:
         return None
     states = Artifact(job.inputs["embeddings"])["states"]
@@ -140,15 +139,15 @@ def _embedding_index(graph: Graph, task: BaseTask, outputs: Outputs) -> Embeddin
 
 def _keep_item_texts(graph: Graph, relation: str | None) -> Graph:
     """Drop the display texts of all nodes but the relation's targets, which lists show."""
-    items = relation and graph.relations[relation].destination
+    item_type = relation and graph.relations[relation].destination
     node_types = {
-        name: nodes if name == items else replace(nodes, texts=None, shown=[])
+        name: nodes if name == item_type else replace(nodes, texts=None, shown=[])
         for name, nodes in graph.node_types.items()
     }
     return replace(graph, node_types=node_types)
 
 
-def _stored_model(trial: Trial, graph: Graph, target: Target, refitted: bool) -> StoredModel:
+def _stored_model(trial: Trial, graph: Graph, objective: Target, is_refitted: bool) -> StoredModel:
     estimator = trial.estimator
     split = trial.split.metadata
     metadata = ModelMetadata(
@@ -156,27 +155,27 @@ def _stored_model(trial: Trial, graph: Graph, target: Target, refitted: bool) ->
         model=trial.settings.model,
         sampler=trial.settings.sampler,
         estimator=estimator.state.metadata,
-        target=stored_target(target),
-        refitted=refitted,
+        target=stored_target(objective),
+        refitted=is_refitted,
         relation=split.relation,
         pair_features=trial.split.features is not None,
         predicted_types=[]
-        if isinstance(target, EmbeddingTarget)
+        if isinstance(objective, EmbeddingTarget)
         else split.labelled_types + split.transfer_types,
     )
     carried_transforms = {name: t for name, t in estimator.transforms().items() if t.carried}
     graph = with_graph_column(graph.without_cells(), trial.task.graph_index is not None)
     graph = _keep_item_texts(graph, split.relation if trial.task.is_ranking else None)
-    transformed = trial.evaluation_view.outputs_of(carried_transforms)
-    model = StoredModel(metadata, graph, estimator.state.arrays, transformed)
+    transform_outputs = trial.evaluation_view.outputs_of(carried_transforms)
+    model = StoredModel(metadata, graph, estimator.state.arrays, transform_outputs)
     if (
-        not isinstance(target, LabelledTarget)
+        not isinstance(objective, LabelledTarget)
         or capabilities(metadata.task.name).level is Level.TEMPORAL
     ):
         return model
     # Fine-tuning checks that the examples it holds out are not among those learned here.
     roles = trial.split.roles
-    learned_mask = roles != Role.NONE if refitted else roles == Role.TRAIN
+    learned_mask = roles != Role.NONE if is_refitted else roles == Role.TRAIN
     return replace(model, learned=labelled_examples(trial.split, learned_mask))
 
 

@@ -24,16 +24,16 @@ def run(job: Job[WinnerSettings]) -> None:
 
 def _measure(job: Job[WinnerSettings]) -> Importances:
     candidates = Candidates(job.settings.candidates)
-    fitted = candidates.winner()
-    trial = fitted.open(job.settings.device)
-    edge_count = trial.evaluation_view.edge_count
-    if edge_count > MAX_ENSEMBLE_EDGES:
+    winner = candidates.winner()
+    trial = winner.open(job.settings.device)
+    n_edges = trial.evaluation_view.edge_count
+    if n_edges > MAX_ENSEMBLE_EDGES:
         # A classical baseline reads no column.
-        members = [m for m in candidates.members(fitted).values() if m.family != "classical"]
+        members = [m for m in candidates.members(winner).values() if m.family != "classical"]
         trials = (member.open(job.settings.device) for member in members)
         trial = min(trials, key=lambda t: t.estimator.settings.ignores_edges(), default=trial)
     model = trial.settings.model.name
-    if edge_count > MAX_EDGES:
+    if n_edges > MAX_EDGES:
         return Importances(model=model, reason="the graph is too large")
     graph = read_encoded_graph(trial.inputs, trial.evaluation_view_name)
     task = cast(LabelledTask, trial.training_task)

@@ -14,8 +14,6 @@ from .storage.graphs import write_graph
 from .study.job import Job
 from .study.job_settings import IngestSettings
 
-CHANGED_INPUT = "the run began. Run the study again."
-
 log = logging.getLogger(__name__)
 
 
@@ -28,18 +26,19 @@ def run(job: Job[IngestSettings], sources: Sources = NO_SOURCES) -> None:
     files += map(Path, on_disk)
     settings = reader.Settings(**job.settings.options)
     arguments = (settings, files) if on_disk == digests else (settings, files, sources)
+    since = "the run began. Run the study again."
     with ThreadPoolExecutor(1) as background:
-        verified = background.submit(_verified_files, on_disk, CHANGED_INPUT)
+        verification = background.submit(_verified_files, on_disk, since)
         try:
             for file in files:
                 check_archive(file)
             graph = with_warnings(lambda: reader.read(*arguments))
         finally:  # a changed file explains any error in reading it
-            verified.result()
-    nodes = sum(map(len, graph.node_types.values()))
-    edges = sum(len(relation.edges.indices) for relation in graph.relations.values())
-    size = f"{nodes} nodes and {edges} directed edges" if graph.relations else f"{nodes} rows"
-    notes = [f"{what.replace('_', ' ')}: {count}" for what, count in graph.cleaning_counts.items()]
+            verification.result()
+    n_nodes = sum(map(len, graph.node_types.values()))
+    n_edges = sum(len(relation.edges.indices) for relation in graph.relations.values())
+    size = f"{n_nodes} nodes and {n_edges} directed edges" if graph.relations else f"{n_nodes} rows"
+    notes = [f"{step.replace('_', ' ')}: {count}" for step, count in graph.cleaning_counts.items()]
     log.info("%s", "; ".join([size, *notes]))
     write_graph(job.output, graph, job.provenance())
 

@@ -14,13 +14,13 @@ from .study.job_settings import LookupSettings
 from .training.devices import choose_device
 
 # The report shows this many example lists, and this many items of each.
-EXAMPLES = 3
-EXAMPLE_ITEMS = 5
+N_EXAMPLES = 3
+N_EXAMPLE_ITEMS = 5
 
 
 def run(job: Job[LookupSettings]) -> None:
-    restored = RestoredModel(read_model(job.inputs["model"]), choose_device(job.settings.device))
-    recommender = Recommender(restored)
+    model = RestoredModel(read_model(job.inputs["model"]), choose_device(job.settings.device))
+    recommender = Recommender(model)
     lists = recommender.lists(recommender.query_nodes, job.settings.k)
     items = recommender.items
     texts = items.texts.select(items.shown) if items.texts and items.shown else None
@@ -31,17 +31,17 @@ def run(job: Job[LookupSettings]) -> None:
 def _summary(recommender: Recommender, lists: pa.Table) -> RecommendationSummary:
     """Summarise the users' or sources' lists. The top tenth of the items count as popular."""
     lists = lists.filter(compute.field("type") == recommender.types[0])
-    recommended = np.asarray(lists["node"])
+    list_items = np.asarray(lists["node"])
     catalogue = recommender.catalogue
-    popular = catalogue.by_popularity[: -(-len(catalogue.items) // 10)]
+    top_items = catalogue.by_popularity[: -(-len(catalogue.items) // 10)]
     popularity = catalogue.popularity
     return RecommendationSummary(
         types=recommender.types,
-        items=len(catalogue.items),
-        covered=len(np.unique(recommended)),
-        popular_in_lists=np.isin(recommended, popular).sum() / max(len(recommended), 1),
-        popular_in_data=popularity[popular].sum() / max(popularity.sum(), 1),
-        fallback_rate=np.asarray(lists["fallback"]).sum() / max(len(recommended), 1),
+        n_items=len(catalogue.items),
+        n_covered=len(np.unique(list_items)),
+        popular_in_lists=np.isin(list_items, top_items).sum() / max(len(list_items), 1),
+        popular_in_data=popularity[top_items].sum() / max(popularity.sum(), 1),
+        fallback_rate=np.asarray(lists["fallback"]).sum() / max(len(list_items), 1),
         examples=_examples(recommender, lists),
     )
 
@@ -58,19 +58,19 @@ def _examples(recommender: Recommender, lists: pa.Table) -> list[SampleQuery]:
 
     degrees = np.diff(recommender.known.indptr)
     sources = np.flatnonzero(degrees)
-    quantiles = (np.arange(EXAMPLES) + 0.5) / EXAMPLES
+    quantiles = (np.arange(N_EXAMPLES) + 0.5) / N_EXAMPLES
     by_degree = sources[degrees[sources].argsort(kind="stable")]
     examples = []
     for source in dict.fromkeys(by_degree[(quantiles * len(sources)).astype(int)]):
         id = recommender.ids[source]
-        recommended = np.asarray(lists.filter(compute.field("id") == id)["node"])
-        history = display_names(recommender.query_items(source)[:EXAMPLE_ITEMS])
+        list_items = np.asarray(lists.filter(compute.field("id") == id)["node"])
+        history = display_names(recommender.query_items(source)[:N_EXAMPLE_ITEMS])
         examples.append(
             SampleQuery(
                 id=id.as_py(),
                 degree=degrees[source],
                 known_items=history,
-                recommended_items=display_names(recommended[:EXAMPLE_ITEMS]),
+                recommended_items=display_names(list_items[:N_EXAMPLE_ITEMS]),
             )
         )
     return examples

@@ -21,19 +21,19 @@ def run(job: Job[MapReduceSettings]) -> None:
     trial = Candidates(settings.candidates).winner().open(settings.device)
     estimator = trial.estimator
     # A job that has no nodes, or whose model has no layers, stores an empty array.
-    names = (f"shard-{number}" for number in range(settings.shards))
+    names = (f"shard-{shard}" for shard in range(settings.shards))
     shards = [Artifact(job.inputs[n], "states")["states"] for n in names if n in job.inputs]
-    filled = [states for states in shards if states.size]
-    previous = torch.from_numpy(np.concatenate(filled)) if filled else None
+    non_empty = [states for states in shards if states.size]
+    h_in = torch.from_numpy(np.concatenate(non_empty)) if non_empty else None
     h = None
     if settings.round is None or settings.shard is None:
-        h = None if previous is None else trial.task.serving_vectors(previous)
+        h = None if h_in is None else trial.task.serving_vectors(h_in)
     elif isinstance(estimator, NetworkEstimator):
         view = trial.view(WHOLE_VIEW)
         nodes = np.array_split(np.arange(view.edges.node_count), settings.shards)[settings.shard]
         if len(nodes):
-            previous = None if previous is None else previous.to(estimator.device)
+            h_in = None if h_in is None else h_in.to(estimator.device)
             network = estimator.network(view)
-            h = estimator.inference(view, nodes).run_hop(network, settings.round, previous)
+            h = estimator.inference(view, nodes).run_hop(network, settings.round, h_in)
     states = np.empty((0, 0), np.float32) if h is None else h.cpu().numpy()
     write_artifact(job.output, "states", {"states": states}, {}, job.provenance())

@@ -33,22 +33,22 @@ MAX_HOPS = 3
 # The time of the stages after training: a fraction of the training time, plus a constant.
 OVERHEAD_FRACTION = 0.4
 OVERHEAD_SECONDS = 15
-# The budget is BASE_SECONDS up to BASE_SIZE, and then grows with the size to the power GROWTH.
+# The budget is BASE_SECONDS up to BASE_SIZE, and then grows as a power of the size.
 BASE_SECONDS = 130
 BASE_SIZE = 1_200_000
-GROWTH = 0.7
+GROWTH_EXPONENT = 0.7
 
 log = logging.getLogger(__name__)
 
 
 def run(job: Job[PortfolioSettings]) -> None:
     members = [(m.member, m.settings) for m in job.settings.members]
-    workers = min(clock.cores(), len(members))
+    n_workers = min(clock.cores(), len(members))
     limit = job.settings.seconds_per_seed
-    allotments = allot(members, _profile(job), limit and limit * workers)
+    allotments = allot(members, _profile(job), limit and limit * n_workers)
 
     seconds = [allotment.seconds for allotment in allotments]
-    total = max(sum(seconds) / workers, *seconds) * (1 + OVERHEAD_FRACTION) + OVERHEAD_SECONDS
+    total = max(sum(seconds) / n_workers, *seconds) * (1 + OVERHEAD_FRACTION) + OVERHEAD_SECONDS
     n_running = sum(not allotment.skipped for allotment in allotments)
     duration = _format_duration(min(total, limit / clock.TRAINED_BEFORE_REFIT) if limit else total)
     log.info("auto trains %d models. Expect up to about %s for each seed.", n_running, duration)
@@ -63,14 +63,14 @@ def _profile(job: Job[PortfolioSettings]) -> Profile:
     graph = read_encoded_graph(job.inputs, WHOLE_VIEW)
     view = whole_view(graph)
     split = read_split(job.inputs["split"], 0)
-    with_features = [nodes for nodes in graph.node_types.values() if not nodes.encoding.stand_in]
+    featured_types = [nodes for nodes in graph.node_types.values() if not nodes.encoding.stand_in]
     examples = np.flatnonzero(split.roles == Role.TRAIN)
     batch_size = load("sampling", "minibatch").Settings().batch_size
     device = job.settings.device
     profile = Profile(
         nodes=view.edges.node_count,
         edges=view.edge_count * (1 + view.edges.directed),
-        features=sum(nodes.features.shape[1] for nodes in with_features),
+        features=sum(nodes.features.shape[1] for nodes in featured_types),
         nonzeros=int(view.features.size),
         relations=sum(1 + edges.directed for edges in view.relations or [view.edges]),
         examples=len(examples),
@@ -86,12 +86,12 @@ def _profile(job: Job[PortfolioSettings]) -> Profile:
     history = History(view)
     sampler_input = SamplerInput(view.edges, examples, MAX_HOPS, {}, view.features, history=history)
     sampler = temporal.Sampler(temporal.Settings(), sampler_input)
-    groups = sampler.node_batches(key_of(0))
-    blocks = sampler.batch(groups[0], key_of(0)).blocks
+    seed_batches = sampler.node_batches(key_of(0))
+    blocks = sampler.batch(seed_batches[0], key_of(0)).blocks
     return replace(
         profile,
         relations=len(GlobalRowIds(history).relations),
-        steps=len(groups),
+        steps=len(seed_batches),
         block_edges=tuple(block.size for block in reversed(blocks)),
     )
 
@@ -107,10 +107,10 @@ def allot(
     profile: Profile,
     max_seconds: float | None = None,
 ) -> list[Allotment]:
-    """Adapt each member's job settings to its share. Unused time passes to the later members."""
-    budget = BASE_SECONDS * max(1, profile.size / BASE_SIZE) ** GROWTH
+    """Fit each member's settings to its part of the budget. Later members get unused time."""
+    budget = BASE_SECONDS * max(1, profile.size / BASE_SIZE) ** GROWTH_EXPONENT
     budget = min(budget, max_seconds or budget)
-    weights = sum(
+    weight_left = sum(
         member.budget_weight for member, _ in members if not _reason_to_skip(member, profile)
     )
     allotments = []
@@ -121,10 +121,10 @@ def allot(
         if profile.is_large:
             settings = override(settings, model=member.large_graph_overrides)
         estimator = estimator_class(settings.model)
-        seconds = budget * member.budget_weight / weights
+        seconds = budget * member.budget_weight / weight_left
         allotments.append(estimator.allot(settings, profile, seconds))
         budget = max(0.0, budget - allotments[-1].seconds)
-        weights -= member.budget_weight
+        weight_left -= member.budget_weight
     return allotments
 
 

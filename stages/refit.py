@@ -23,23 +23,23 @@ def run(job: Job[RefitSettings]) -> None:
     deadline = clock.deadline(job.settings.due)
     arrays: Arrays = {}
     metadata = {}
-    for number in _models_of_shard(models, job.settings.shard, job.settings.shards):
-        fitted = models[number]
-        if time.time() + (fitted.seed.metadata.converge_seconds or 0) > deadline:
+    for index in _models_of_shard(models, job.settings.shard, job.settings.shards):
+        model = models[index]
+        if time.time() + (model.seed.metadata.converge_seconds or 0) > deadline:
             log.info("the time_limit leaves no time to refit a model, so it stays as it was scored")
             continue
-        trial = fitted.open(job.settings.device, deadline)
-        if trial.refit(fitted.seed.metadata.kept_epoch or 1) and time.time() <= deadline:
-            arrays |= add_prefix(str(number), trial.estimator.state.arrays)
-            metadata[str(number)] = trial.estimator.state.metadata
+        trial = model.open(job.settings.device, deadline)
+        if trial.refit(model.seed.metadata.kept_epoch or 1) and time.time() <= deadline:
+            arrays |= add_prefix(str(index), trial.estimator.state.arrays)
+            metadata[str(index)] = trial.estimator.state.metadata
             log.info("refitted %s", trial.settings.model.name)
     write_artifact(job.output, "refit", arrays, metadata, job.provenance())
 
 
-def _models_of_shard(models: dict[int, FittedSeed], shard: int, shards: int) -> list[int]:
+def _models_of_shard(models: dict[int, FittedSeed], shard: int, n_shards: int) -> list[int]:
     """Assign each model, the slowest first, to the least loaded shard. Return this shard's."""
-    seconds = {number: fitted.seed.metadata.train_seconds for number, fitted in models.items()}
-    by_shard: list[list[int]] = [[] for _ in range(shards)]
-    for number in sorted(models, key=lambda number: -seconds[number]):
-        min(by_shard, key=lambda numbers: sum(seconds[n] for n in numbers)).append(number)
+    seconds = {index: model.seed.metadata.train_seconds for index, model in models.items()}
+    by_shard: list[list[int]] = [[] for _ in range(n_shards)]
+    for index in sorted(models, key=lambda index: -seconds[index]):
+        min(by_shard, key=lambda indices: sum(seconds[i] for i in indices)).append(index)
     return by_shard[shard]

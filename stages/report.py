@@ -27,8 +27,8 @@ def run(job: Job) -> None:
     folder = Path(html).parent
     exports = find_exports(folder, boards)
 
-    if missing := sum(not entry.run.seeds for board in boards for entry in board.entries):
-        log.warning("%d configurations have not been run, and are shown as such", missing)
+    if n_missing := sum(not entry.run.seeds for board in boards for entry in board.entries):
+        log.warning("%d configurations have not been run, and are shown as such", n_missing)
     for board in boards:
         if warning := warning_on_constant(board):
             log.warning("%s: %s", board.problem.name, warning)
@@ -40,7 +40,7 @@ def run(job: Job) -> None:
     write_text(markdown, markdown_tables(boards))
     write_text(latex, latex_tables(boards))
     write_text(html, page(manifest, boards, exports, find_lists(folder, boards)))
-    # The ledger is no output of the rule, or studies in one folder would lock each other out.
+    # The ledger is not a rule's output: Snakemake would lock it against other studies.
     root = folder.parent.parent
     if is_user_file(ledger := root / paths.LEDGER):
         log.warning("%s was not written by Graphmill, so the list of studies is not saved", ledger)

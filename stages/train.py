@@ -40,62 +40,62 @@ def run(job: Job[TrainSettings]) -> None:
         allotment = Artifact(job.inputs["portfolio"], "portfolio").metadata[member]
         job = replace(job, settings=job.settings.with_method(Method(**allotment["settings"])))
         # The first member runs however late it is, so that there is always a model.
-        first = members_for(job.settings.task.name)[0].label
-        late = time.time() > clock.deadline(job.settings.due) and member != first
-        if reason := allotment["skipped"] or (late and "the time_limit was reached"):
+        first_member = members_for(job.settings.task.name)[0].label
+        is_late = time.time() > clock.deadline(job.settings.due) and member != first_member
+        if reason := allotment["skipped"] or (is_late and "the time_limit was reached"):
             _skip(job, reason)
             return
-    workers = job.settings.training.workers
-    if workers > 1 and not is_worker():
-        run_in_workers(job, workers, job.settings.device != "cpu" and torch.cuda.is_available())
+    n_workers = job.settings.training.workers
+    if n_workers > 1 and not is_worker():
+        run_in_workers(job, n_workers, job.settings.device != "cpu" and torch.cuda.is_available())
         return
     device = choose_device(job.settings.device)
-    with join_process_group(workers, device) as process_group:
+    with join_process_group(n_workers, device) as process_group:
         _train(job, device, process_group)
 
 
 def _skip(job: Job[TrainSettings], reason: str) -> None:
     log.debug("skipped, because %s", reason)
-    splits = len(read_split_metadata(job.inputs["split"]).views)
+    n_splits = len(read_split_metadata(job.inputs["split"]).views)
     outcome: Metadata = {"status": "skipped", "reason": reason, "validation": None, "test": None}
     seeds = [
-        SeedRun(SeedMetadata(seed=seed, split=seed % splits, **outcome), {}, {})
+        SeedRun(SeedMetadata(seed=seed, split=seed % n_splits, **outcome), {}, {})
         for seed in range(job.settings.seeds)
     ]
-    write_run(job.output, Run(seeds, _describe(job), job.provenance()))
+    write_run(job.output, Run(seeds, _graph_statistics(job), job.provenance()))
 
 
 def _train(job: Job[TrainSettings], device: torch.device, process_group: ProcessGroup) -> None:
     output = Path(job.output)
-    seeds = job.settings.seeds
+    n_seeds = job.settings.seeds
     provenance = job.provenance()
     hardware = (device.type, get_num_threads())
     finished = _finished_seeds(output.parent, provenance, hardware)
-    missing = process_group.broadcast([seed for seed in range(seeds) if seed not in finished])
-    description = _describe(job) if process_group.is_main else None
+    to_train = process_group.broadcast([seed for seed in range(n_seeds) if seed not in finished])
+    statistics = _graph_statistics(job) if process_group.is_main else None
     main_hardware = process_group.broadcast(list(hardware))
-    if len(missing) < seeds and process_group.is_main:
-        log.info("reusing %d finished seeds", seeds - len(missing))
-    for number, seed in enumerate(missing):
+    if len(to_train) < n_seeds and process_group.is_main:
+        log.info("reusing %d finished seeds", n_seeds - len(to_train))
+    for index, seed in enumerate(to_train):
         # A finished seed overwrites its checkpoint.
-        part = output.with_suffix(f".part-{seed}.h5")
-        checkpoint = Checkpoint(part, provenance | {"hardware": main_hardware}, device)
+        part_file = output.with_suffix(f".part-{seed}.h5")
+        checkpoint = Checkpoint(part_file, provenance | {"hardware": main_hardware}, device)
         seconds_left = clock.deadline(job.settings.due) - time.time()
-        deadline = time.time() + seconds_left / (len(missing) - number)
+        deadline = time.time() + seconds_left / (len(to_train) - index)
         context = Context(seed, device, checkpoint, process_group, deadline=deadline)
         trial = Trial(job.inputs, job.settings, context)
-        if seed == missing[0]:
+        if seed == to_train[0]:
             trial.compile_kernels()
         if not process_group.is_main:
             trial.fit()
             continue
         finished[seed] = trial.run()
-        write_run(part, Run([finished[seed]], description, provenance))
-        _log_result(finished[seed].metadata, seeds)
+        write_run(part_file, Run([finished[seed]], statistics, provenance))
+        _log_result(finished[seed].metadata, n_seeds)
     if process_group.is_main:
-        write_run(output, Run([finished[seed] for seed in range(seeds)], description, provenance))
-        for part in output.parent.glob(f"{output.stem}.part-*.h5"):
-            part.unlink()
+        write_run(output, Run([finished[seed] for seed in range(n_seeds)], statistics, provenance))
+        for part_file in output.parent.glob(f"{output.stem}.part-*.h5"):
+            part_file.unlink()
 
 
 def _finished_seeds(
@@ -108,20 +108,20 @@ def _finished_seeds(
             other = read_run(path)
             # Runs in one folder have the same settings. One with more seeds may have more inputs.
             ours, theirs = provenance["inputs"], other.provenance["inputs"]
-            same_inputs = all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
-            if same_inputs and other.provenance["code"] == provenance["code"]:
+            inputs_match = all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
+            if inputs_match and other.provenance["code"] == provenance["code"]:
                 for seed in other.seeds:
                     if (seed.metadata.device, seed.metadata.threads) == hardware:
                         finished[seed.metadata.seed] = seed
     return finished
 
 
-def _describe(job: Job[TrainSettings]) -> GraphStatistics:
+def _graph_statistics(job: Job[TrainSettings]) -> GraphStatistics:
     return describe(read_graph(job.inputs["graph"]), read_split(job.inputs["split"], 0))
 
 
-def _log_result(metadata: SeedMetadata, seeds: int) -> None:
-    label = f"seed {metadata.seed} ({metadata.seed + 1} of {seeds})"
+def _log_result(metadata: SeedMetadata, n_seeds: int) -> None:
+    label = f"seed {metadata.seed} ({metadata.seed + 1} of {n_seeds})"
     if metadata.status == "ok":
         epochs = f" after {metadata.epochs} epochs" if metadata.parameters else ""
         summary = f"{metadata.validation:.4f}{epochs}, {metadata.train_seconds:.1f} s"

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ..errors import GraphmillError
 
-ALLOWED = {
+ALLOWED_GLOBALS = {
     ("numpy.core.multiarray", "_reconstruct"): np.empty(0).__reduce__()[0],
     ("numpy", "ndarray"): np.ndarray,
     ("numpy", "dtype"): np.dtype,
@@ -25,9 +25,9 @@ ALLOWED = {
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) not in ALLOWED:
+        if (module, name) not in ALLOWED_GLOBALS:
             raise GraphmillError(f"A pickle names {module}.{name}, which is not on the allow-list.")
-        return ALLOWED[module, name]
+        return ALLOWED_GLOBALS[module, name]
 
 
 def load_pickle(content: bytes) -> Any:

@@ -30,16 +30,16 @@ LATER_EDGES_WARNING = (
 def summary(board: Leaderboard) -> list[str]:
     """Write the paragraphs of the page's first box, for a reader who knows no graph methods."""
     if not board.ranked:
-        finished = "Only the constant baseline has" if board.constant else "No run has"
-        return [f"{finished} finished, so there is nothing to recommend."]
+        subject = "Only the constant baseline has" if board.constant else "No run has"
+        return [f"{subject} finished, so there is nothing to recommend."]
     if not board.has_training_set:
-        return [_expressiveness(board)]
-    texts = [quality(board), *_forecast_protocol(board)]
-    texts += [LATER_EDGES_WARNING if board.graph.later_edges else "", _list_protocol(board)]
+        return [_describe_expressiveness(board)]
+    texts = [describe_quality(board), *_describe_forecast(board)]
+    texts += [LATER_EDGES_WARNING if board.graph.later_edges else "", _describe_lists(board)]
     if warning := warning_on_constant(board):
         texts.insert(0, warning)
     else:
-        texts += [_concrete_score(board), verdict_on_edges(board), _saved_model(board)]
+        texts += [_describe_concretely(board), verdict_on_edges(board), _describe_model(board)]
     return [text for text in texts if text]
 
 
@@ -50,26 +50,26 @@ def comparison(board: Leaderboard) -> list[str]:
     texts = [_recommendation(board)]
     # Comparing the models is meaningless when none has learned anything.
     if not warning_on_constant(board):
-        texts += [certainty(board), verdict_on_networks(board)]
+        texts += [describe_certainty(board), verdict_on_networks(board)]
     return [text for text in texts if text]
 
 
-def _score(entry: Entry | Selection, column: str) -> str:
+def _percent(entry: Entry | Selection, column: str) -> str:
     """Format the mean of a column of results.csv as a percentage."""
     return f"{points(entry.stats(column).mean)} %"
 
 
-def _expressiveness(board: Leaderboard) -> str:
+def _describe_expressiveness(board: Leaderboard) -> str:
     """Say how many graphs the best untrained network distinguishes, and which ones beat 1-WL."""
     winner = board.winner
-    stronger = [entry.label for entry in board.ranked if entry.stats("test_pairs_beyond_wl").mean]
+    beyond_wl = [entry.label for entry in board.ranked if entry.stats("test_pairs_beyond_wl").mean]
     if winner.stats("test").mean:
-        subject = f"{winner.label} distinguishes {_score(winner, 'test')}"
+        subject = f"{winner.label} distinguishes {_percent(winner, 'test')}"
     else:
         subject = "No model distinguishes any"
     return (
         f"{subject} of the {board.sample_size('test'):,} graphs from all others. "
-        f"Stronger than the 1-WL test here: {'; '.join(stronger) or 'none'}."
+        f"Stronger than the 1-WL test here: {'; '.join(beyond_wl) or 'none'}."
     )
 
 
@@ -84,21 +84,21 @@ def warning_on_constant(board: Leaderboard) -> str:
     baseline = "The popularity baseline" if board.is_top_k_metric else "A constant prediction"
     return (
         f"Nothing beats the constant baseline{qualifier}. {baseline} gets "
-        f"{_score(board.constant, subset)} in {subset} {board.metric_name}, and the best model "
-        f"{_score(best, subset)}. Do not rely on the predictions."
+        f"{_percent(board.constant, subset)} in {subset} {board.metric_name}, and the best model "
+        f"{_percent(best, subset)}. Do not rely on the predictions."
     )
 
 
-def quality(board: Leaderboard) -> str:
-    """State the score to expect, with its margin and the baselines' scores."""
+def describe_quality(board: Leaderboard) -> str:
+    """State the expected metric value, with its margin and the baselines' values."""
     best = board.best()
     subset = board.quoted_subset
     assert best is not None
     sample = f"{board.sample_size(subset):,} held-out {board.unit}"
     if board.chooses_within_splits:
-        sample += f", with the model selected separately on each of {board.splits_run} splits"
+        sample += f", with the model selected separately on each of {board.n_splits} splits"
     sentences = [
-        f"{subset.capitalize()} {board.metric_name}: {_score(best, subset)} "
+        f"{subset.capitalize()} {board.metric_name}: {_percent(best, subset)} "
         f"± {points(uncertainty.margin(board, best))} ({sample}).",
         "The margin is two standard errors.",
         METRIC_MEANINGS.get(board.metric, ""),
@@ -108,20 +108,20 @@ def quality(board: Leaderboard) -> str:
             f"There are no test {board.unit}, and the validation set was used to select the "
             "model, so expect a lower score on new data."
         )
-    if board.has_plain_score:
-        plain = _score(best, "test_plain_r2")
-        sentences.append(f"The plain R², in the label's units, is {plain}.")
+    if board.has_plain_r2:
+        plain_r2 = _percent(best, "test_plain_r2")
+        sentences.append(f"The plain R², in the label's units, is {plain_r2}.")
     if board.is_top_k_metric:
-        if popular := board.constant or board.best(lambda entry: entry.model == "popularity"):
-            sentences.append(f"The popularity baseline gets {_score(popular, subset)}.")
+        if popularity := board.constant or board.best(lambda entry: entry.model == "popularity"):
+            sentences.append(f"The popularity baseline gets {_percent(popularity, subset)}.")
     elif board.constant:
-        sentences.append(f"A constant prediction gets {_score(board.constant, subset)}.")
+        sentences.append(f"A constant prediction gets {_percent(board.constant, subset)}.")
     if (baseline := board.best_without_edges) and not board.winner.ignores_edges:
-        sentences.append(f"Ignoring the {board.context_name} gets {_score(baseline, subset)}.")
+        sentences.append(f"Ignoring the {board.context_name} gets {_percent(baseline, subset)}.")
     return " ".join(filter(None, sentences))
 
 
-def _forecast_protocol(board: Leaderboard) -> list[str]:
+def _describe_forecast(board: Leaderboard) -> list[str]:
     """Describe a forecast's periods, what its examples saw, and its tables without timestamps."""
     if (forecast := board.graph.forecast) is None:
         return []
@@ -148,12 +148,12 @@ def _forecast_protocol(board: Leaderboard) -> list[str]:
     ]
 
 
-def _list_protocol(board: Leaderboard) -> str:
+def _describe_lists(board: Leaderboard) -> str:
     """Say which candidates were ranked, and for how many queries."""
     if not (board.is_top_k_metric and board.query_counts):
         return ""
-    tested, total = board.query_counts
-    queries = "users" if board.averages_over_users else "sources"
+    n_tested, n_queries = board.query_counts
+    unit = "users" if board.averages_over_users else "sources"
     if board.averages_over_users:
         text = "Each user's list was ranked over all items outside their history."
     else:
@@ -161,26 +161,27 @@ def _list_protocol(board: Leaderboard) -> str:
             "Each held-out link was ranked among all nodes that its source is not known to be "
             "linked to. One that was never retrieved counts as a miss."
         )
-    if tested < total:
-        return f"{text} The score is from a fixed sample: {tested:,} of the {total:,} {queries}."
-    return f"{text} The score is from the lists of {tested:,} {queries}."
+    if n_tested < n_queries:
+        return f"{text} The score is from a fixed sample: {n_tested:,} of the {n_queries:,} {unit}."
+    return f"{text} The score is from the lists of {n_tested:,} {unit}."
 
 
-def _concrete_score(board: Leaderboard) -> str:
-    """Restate the saved model's test score as a count, or as an error in the label's units."""
+def _describe_concretely(board: Leaderboard) -> str:
+    """Restate the saved model's test metric as a count, or as an error in the label's units."""
     seed = board.winner.run.best_seed.metadata
     result = seed.breakdown.concrete_score
     if result is None or (result.median_absolute_error is None and not result.n_examples):
         return ""
-    constants = board.constant.finished_rows if board.constant else []
-    on_split = (row["breakdown"].concrete_score for row in constants if row["split"] == seed.split)
-    baseline = next(on_split, None)
+    rows = board.constant.finished_rows if board.constant else []
+    baselines = (row["breakdown"].concrete_score for row in rows if row["split"] == seed.split)
+    baseline = next(baselines, None)
     correct = f"{round(result.n_correct):,}"
     examples = f"{result.n_examples:,} test {board.unit}"
     if (error := result.median_absolute_error) is not None:
-        text = f"The median absolute error is {_amount(error)} in the label's units"
+        text = f"The median absolute error is {_format_amount(error)} in the label's units"
         if baseline and baseline.median_absolute_error is not None:
-            text += f", against {_amount(baseline.median_absolute_error)} for a constant prediction"
+            amount = _format_amount(baseline.median_absolute_error)
+            text += f", against {amount} for a constant prediction"
     elif result.positive_class is None:
         text = f"{correct} of {examples} are predicted correctly"
         if baseline:
@@ -190,25 +191,25 @@ def _concrete_score(board: Leaderboard) -> str:
         text = f"Of the {top}, {correct} have that label"
         if baseline:
             text += f", against {round(baseline.n_correct):,} for a random ranking"
-    return text + (" (on the saved model's split)." if board.splits_run > 1 else ".")
+    return text + (" (on the saved model's split)." if board.n_splits > 1 else ".")
 
 
-def _amount(value: float) -> str:
+def _format_amount(value: float) -> str:
     """Format with three significant digits, because a label can have any scale."""
     return format_number(value) if value >= 1 else f"{value:.3g}"
 
 
-def _saved_model(board: Leaderboard) -> str:
+def _describe_model(board: Leaderboard) -> str:
     """Name the winner and, for an ensemble, a cheap single model that is nearly as good."""
     winner = board.winner
     if not winner.run.is_ensemble:
         return f"The saved model is {winner.label}."
-    count = len(winner.run.best_seed.metadata.members)
-    members = "kept only one" if count == 1 else f"averages {count}"
+    n_members = len(winner.run.best_seed.metadata.members)
+    members = "kept only one" if n_members == 1 else f"averages {n_members}"
     fastest = uncertainty.fastest_near_best(board)
     return (
         f"The saved model is an ensemble, which {members} of the models below. A cheaper "
-        f"alternative is {fastest.label}: it gets {_score(fastest, board.quoted_subset)}, and "
+        f"alternative is {fastest.label}: it gets {_percent(fastest, board.quoted_subset)}, and "
         f"trains in {format_number(fastest.seconds)} s against {format_number(winner.seconds)} s."
     )
 
@@ -217,15 +218,15 @@ def _recommendation(board: Leaderboard) -> str:
     """Name the winner, and say why it won."""
     winner = board.winner
     metric = f"validation {board.metric_name}"
-    score = _score(winner, "validation")
+    value = _percent(winner, "validation")
     if winner.run.is_ensemble and board.query_counts:
         return (
-            f"The reranker is ranked first. Its {metric} is {score}, but it was fitted on the "
+            f"The reranker is ranked first. Its {metric} is {value}, but it was fitted on the "
             "validation set, so judge it by its test score."
         )
     if winner.run.is_ensemble:
         return (
-            f"The ensemble is ranked first. Its cross-fitted {metric} is {score}. A member may "
+            f"The ensemble is ranked first. Its cross-fitted {metric} is {value}. A member may "
             "show a higher score, because the best of many scores is biased upwards."
         )
     sampler = "" if winner.classical else f" with the {winner.sampler} sampler"
@@ -233,22 +234,22 @@ def _recommendation(board: Leaderboard) -> str:
     count = len(board.ranked)
     standing = f"the best of {count} configurations" if count > 1 else "the only configuration"
     verb = "Use" if uncertainty.has_useful_winner(board) else "The best model is"
-    return f"{verb} {winner.model}{sampler}{variant}. It was {standing}. Its {metric} is {score}."
+    return f"{verb} {winner.model}{sampler}{variant}. It was {standing}. Its {metric} is {value}."
 
 
-def certainty(board: Leaderboard) -> str:
+def describe_certainty(board: Leaderboard) -> str:
     """Say whether the winner's lead is significant, or else which tied entry is the fastest."""
     winner = board.winner
-    seeds = len(winner.run.finished)
+    n_seeds = len(winner.run.finished)
     if winner.run.is_ensemble:
         return ""
-    if seeds < 2:
+    if n_seeds < 2:
         return "This result is from one seed. Run more seeds to estimate its variance."
     if board.tied_with_winner:
         names = [entry.label for entry in board.tied_with_winner]
         if len(names) > MAX_NAMED_TIES:
             names[MAX_NAMED_TIES - 1 :] = [f"and {len(names) - MAX_NAMED_TIES + 1} others"]
-        tie = f"Over {seeds} seeds it is statistically tied with {'; '.join(names)}."
+        tie = f"Over {n_seeds} seeds it is statistically tied with {'; '.join(names)}."
         fastest = min([winner, *board.tied_with_winner], key=lambda entry: entry.seconds)
         standing = "fastest of them" if len(names) > 1 else "faster of the two"
         if fastest is winner:
@@ -267,13 +268,13 @@ def certainty(board: Leaderboard) -> str:
     else:
         verdict = "Its lead is clear"
     return (
-        f"{verdict}: over {seeds} seeds it is {points(lead.mean)} ± {points(lead.margin or 0)} "
+        f"{verdict}: over {n_seeds} seeds it is {points(lead.mean)} ± {points(lead.margin or 0)} "
         f"points ahead of the runner-up, {board.ranked[1].label}."
     )
 
 
 def certainty_in_brief(board: Leaderboard) -> str:
-    """Shorten `certainty` to a cell of the overview. Return "" if there is nothing to compare."""
+    """State the winner's lead in a few words, or return "" if there is nothing to compare."""
     if warning_on_constant(board):
         return "nothing beats the constant"
     if board.lead is None or board.winner.run.is_ensemble:
@@ -311,8 +312,8 @@ def verdict_on_edges(board: Leaderboard) -> str:
     subset = board.quoted_subset
     limitation = FEATURELESS_INPUTS.get(board.graph.fallback_features or "", "ignores them")
     return (
-        f"{verdict}: {with_edges.name} gets {_score(with_edges, subset)}, and the "
-        f"{baseline.name} baseline, which {limitation}, gets {_score(baseline, subset)}. "
+        f"{verdict}: {with_edges.name} gets {_percent(with_edges, subset)}, and the "
+        f"{baseline.name} baseline, which {limitation}, gets {_percent(baseline, subset)}. "
         f"Chance could explain a difference of about {points(gain.margin)} points."
     )
 
@@ -333,6 +334,6 @@ def verdict_on_networks(board: Leaderboard) -> str:
     else:
         verdict = f"{classical.name} beats every network here"
     return (
-        f"{verdict}: {classical.name} gets {_score(classical, board.quoted_subset)} and "
-        f"{network.name} {_score(network, board.quoted_subset)}."
+        f"{verdict}: {classical.name} gets {_percent(classical, board.quoted_subset)} and "
+        f"{network.name} {_percent(network, board.quoted_subset)}."
     )

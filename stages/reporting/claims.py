@@ -20,9 +20,9 @@ from .formatting import NON_FRACTIONS, format_number, percent
 from .rendering import render, write_text
 from .statistics import Lead, are_paired, lead, summarise
 
-# The planner reruns the report when this file changes.
+# The planner reruns the report when a file that `READS` names changes.
 READS = "claims.yaml"
-# A score may be this many points below the published one: about two standard deviations over seeds.
+# The points by which a result may miss the published one: about two standard deviations over seeds.
 TOLERANCE = 1.5
 # Beating a baseline takes at least this ratio, because no test can separate a tiny lead from none.
 MIN_RATIO = 1.01
@@ -75,8 +75,6 @@ class Case(Strict):
 
 
 class Claim(Strict):
-    """A published claim, with the cases that test it."""
-
     topic: str
     claim: str
     source: str
@@ -89,15 +87,15 @@ class Finding(NamedTuple):
 
     verdict: Verdict
     reason: str
-    measured: str = ""
-    seeds: int = 0
+    measurement: str = ""
+    n_seeds: int = 0
 
     @property
     def falls_short(self) -> bool:
         return self.verdict in (Verdict.NOT_REPRODUCED, Verdict.UNDECIDED)
 
 
-Judged = list[tuple[Claim, list[Finding]]]
+ClaimFindings = list[tuple[Claim, list[Finding]]]
 
 
 @cache
@@ -110,12 +108,11 @@ def claims() -> list[Claim]:
     return list(map(Claim.model_validate, documents))
 
 
-def judge_all(studies: Mapping[str, Sequence[Row]]) -> Judged:
+def judge_all(studies: Mapping[str, Sequence[Row]]) -> ClaimFindings:
     return [(claim, [judge(case, studies) for case in claim.cases]) for claim in claims()]
 
 
-def tally(judged: Judged) -> dict[Verdict, int]:
-    """Count the cases with each verdict."""
+def tally(judged: ClaimFindings) -> dict[Verdict, int]:
     verdicts = [finding.verdict for _, findings in judged for finding in findings]
     return {verdict: verdicts.count(verdict) for verdict in Verdict}
 
@@ -126,22 +123,22 @@ def judge(case: Case, studies: Mapping[str, Sequence[Row]]) -> Finding:
         return Finding(Verdict.NOT_TESTABLE, f"It needs {case.needs}.")
     if case.study not in studies:
         return Finding(Verdict.NOT_TESTABLE, f"The study {case.study} has not been run here.")
-    method = _select_rows(case, case.of, studies[case.study])
+    method_rows = _select_rows(case, case.of, studies[case.study])
     baselines = [_select_rows(case, selector, studies[case.study]) for selector in case.against]
-    if not (method and all(baselines)) or len(set(map(len, baselines))) > 1:
+    if not (method_rows and all(baselines)) or len(set(map(len, baselines))) > 1:
         return Finding(Verdict.NOT_TESTABLE, "A run that it needs is missing, or has diverged.")
 
-    values = [_measure(case, row) for row in method]
-    measured = _format_measurement(case, values)
+    values = [_measure(case, row) for row in method_rows]
+    measurement = _format_measurement(case, values)
     if not baselines:
-        return Finding(*_judge_bound(case, values), measured, len(values))
+        return Finding(*_judge_bound(case, values), measurement, len(values))
 
     # Several baselines are averaged, seed by seed.
     against = [fmean(_measure(case, row) for row in rows) for rows in zip(*baselines, strict=True)]
-    splits = [[int(row["split"]) for row in rows] for rows in (method, baselines[0])]
+    splits = [[int(row["split"]) for row in rows] for rows in (method_rows, baselines[0])]
     verdict, reason = _judge_comparison(case, values, against, are_paired(*splits))
-    measured += f" against {_format_measurement(case, against)}"
-    return Finding(verdict, reason, measured, min(len(values), len(against)))
+    measurement += f" against {_format_measurement(case, against)}"
+    return Finding(verdict, reason, measurement, min(len(values), len(against)))
 
 
 def _select_rows(case: Case, selector: Selector, results: Sequence[Row]) -> list[Row]:
@@ -159,35 +156,35 @@ def _select_rows(case: Case, selector: Selector, results: Sequence[Row]) -> list
 def _judge_bound(case: Case, values: list[float]) -> tuple[Verdict, str]:
     values = [case.scale * value for value in values]
     if case.at_most is not None:
-        slack = lead([case.at_most] * len(values), values, paired=True)
+        slack = lead([case.at_most] * len(values), values, is_paired=True)
         return _decide(slack, f"The claim requires at most {case.at_most:g}")
     minimum = case.at_least if case.reaches is None else round(case.reaches - case.within, 6)
     assert minimum is not None, case.name
-    slack = lead(values, [minimum] * len(values), paired=True)
+    slack = lead(values, [minimum] * len(values), is_paired=True)
     return _decide(slack, f"The claim requires at least {minimum:g}")
 
 
 def _judge_comparison(
-    case: Case, values: list[float], against: list[float], paired: bool
+    case: Case, values: list[float], against: list[float], is_paired: bool
 ) -> tuple[Verdict, str]:
     values = [case.scale * value for value in values]
     against = [case.scale * value for value in against]
     if case.ahead_by is not None:
-        slack = lead(values, [value + case.ahead_by for value in against], paired)
+        slack = lead(values, [value + case.ahead_by for value in against], is_paired)
         reason = f"The lead is {fmean(values) - fmean(against):+,.2f}"
         return _decide(slack, f"{reason}, and the claim requires {case.ahead_by:+g}")
     if not any(values + against):
         return Verdict.NOT_REPRODUCED, "Both are 0."
-    times = case.times or MIN_RATIO
-    slack = lead(values, [times * value for value in against], paired)
+    min_ratio = case.times or MIN_RATIO
+    slack = lead(values, [min_ratio * value for value in against], is_paired)
     reason = "The baseline is 0"
     if any(against):
         reason = f"The ratio is {fmean(values) / fmean(against):.2f}"
-    return _decide(slack, f"{reason}, and the claim requires {times:g}")
+    return _decide(slack, f"{reason}, and the claim requires {min_ratio:g}")
 
 
 def _decide(slack: Lead, reason: str) -> tuple[Verdict, str]:
-    """Apply a one-sided t-test to `slack`, the amount by which the case's bound is met."""
+    """Apply a one-sided t-test to `slack`, the amount by which the mean clears the bound."""
     margin = slack.one_sided_margin
     if margin is None:
         return Verdict.UNDECIDED, f"{reason}. One seed is too few for a test."
@@ -222,13 +219,13 @@ def write_ledger(root: Path) -> None:
                 rows = read_rows(root / RESULTS.format(study=path.stem))
                 studies.append((read_manifest(path), rows))
         # A user's study may have the name of a shipped one.
-        shipped = {manifest.study: rows for manifest, rows in studies if manifest.file is None}
-        judged = judge_all(shipped)
-        any_measured = any(finding.measured for _, findings in judged for finding in findings)
+        by_study = {manifest.study: rows for manifest, rows in studies if manifest.file is None}
+        judged = judge_all(by_study)
+        has_results = any(finding.measurement for _, findings in judged for finding in findings)
         html = render(
             "ledger.html",
             studies=studies,
-            judged=judged if any_measured else [],
+            judged=judged if has_results else [],
             tally=tally(judged),
             tolerance=TOLERANCE,
             min_ratio=MIN_RATIO,

@@ -30,8 +30,8 @@ class Entry:
     @property
     def detail(self) -> str:
         """The variant, followed by the settings that a search added to it."""
-        added = [word for word in self.chosen.split() if word not in self.variant.split()]
-        return f"{self.variant}: {' '.join(added)}" if added else self.variant
+        new_words = [word for word in self.chosen.split() if word not in self.variant.split()]
+        return f"{self.variant}: {' '.join(new_words)}" if new_words else self.variant
 
     @property
     def name(self) -> str:
@@ -43,7 +43,6 @@ class Entry:
 
     @property
     def skip_reason(self) -> str | None:
-        """The reason why the configuration was skipped, or None."""
         return self.run.seeds[0].metadata.reason if self.run.seeds else None
 
     @property
@@ -53,7 +52,7 @@ class Entry:
 
     @property
     def searches(self) -> dict[int, SearchResult]:
-        """The search on each split, by split index."""
+        """The search results, by split index."""
         seeds = [seed.metadata for seed in self.run.seeds]
         return {seed.split: seed.search for seed in seeds if seed.search}
 
@@ -82,19 +81,19 @@ class Entry:
     def stats(self, column: str) -> SeedStats:
         return summarise(self.values(column))
 
-    def test_scores(self, breakdown: Literal["by_degree", "by_period"]) -> dict[Any, float]:
-        """Return each bin's test score, averaged over seeds and weighted by sample size."""
+    def test_metric_by(self, breakdown: Literal["by_degree", "by_period"]) -> dict[Any, float]:
+        """Return each bin's test metric, averaged over seeds and weighted by sample size."""
         totals: defaultdict[Any, float] = defaultdict(float)
         sizes: defaultdict[Any, int] = defaultdict(int)
         for seed in self.run.finished:
-            for key, size, score in getattr(seed.metadata.breakdown, breakdown):
-                totals[key] += size * score
+            for key, size, value in getattr(seed.metadata.breakdown, breakdown):
+                totals[key] += size * value
                 sizes[key] += size
         return {key: totals[key] / sizes[key] for key in sizes}
 
     def lead_over(self, other: "Entry", column: str) -> Lead:
-        paired = are_paired(self.values("split"), other.values("split"))
-        return lead(self.values(column), other.values(column), paired)
+        is_paired = are_paired(self.values("split"), other.values("split"))
+        return lead(self.values(column), other.values(column), is_paired)
 
     @property
     def seconds(self) -> float:
@@ -121,7 +120,7 @@ def make_entry(info: ConfigurationInfo, run: Run) -> Entry:
 
 
 def _results_row(seed: SeedMetadata) -> dict[str, Any]:
-    row = dict(seed) | {f"test_{metric}": score for metric, score in seed.other_scores.items()}
+    row = dict(seed) | {f"test_{metric}": value for metric, value in seed.other_scores.items()}
     row["preprocess_seconds"] = sum(step.seconds for step in seed.preprocessing)
     if hags := [step.metadata for step in seed.preprocessing if "plain_additions" in step.metadata]:
         row["hag_saving"] = hags[0]["plain_additions"] / max(1, hags[0]["additions"])

@@ -10,16 +10,16 @@ from ..storage.summaries import RecommendationSummary, read_summary
 from ..study import paths
 from .leaderboard import Leaderboard
 
-MODEL = Path(paths.MODEL).name
-LISTS = Path(paths.RECOMMENDATIONS).name
-FILES = tuple(Path(pattern).name for pattern in (paths.RECOMMENDATIONS, *paths.EXPORTS))
+MODEL_FILE = Path(paths.MODEL).name
+LISTS_FILE = Path(paths.RECOMMENDATIONS).name
+EXPORT_FILES = tuple(Path(pattern).name for pattern in (paths.RECOMMENDATIONS, *paths.EXPORTS))
 
 
 class SavedRun(NamedTuple):
     """The run that a model.h5 holds. `settings` has the task, model, sampler and training."""
 
     label: str
-    saved: datetime
+    saved_at: datetime
     settings: Metadata
     provenance: Metadata
 
@@ -30,7 +30,7 @@ class Export(NamedTuple):
     dataset: str
     files: list[str]
     run: SavedRun | None = None
-    from_winner: bool = False
+    is_from_winner: bool = False
 
 
 class Exports(NamedTuple):
@@ -45,15 +45,15 @@ def find_exports(folder: Path, boards: list[Leaderboard]) -> Exports:
     for board in boards:
         dataset = board.problem.name
         files = _existing_files(folder / dataset)
-        run = _read_saved_run(folder / dataset / MODEL)
-        if from_winner := run is not None and _is_winner(board, run.provenance):
+        run = _read_saved_run(folder / dataset / MODEL_FILE)
+        if is_from_winner := run is not None and _is_winner(board, run.provenance):
             files = [name for name in files if name in board.problem.exports]
-        current[dataset] = Export(dataset, files, run, from_winner)
+        current[dataset] = Export(dataset, files, run, is_from_winner)
     leftovers = []
     for subfolder in sorted(path for path in folder.glob("[!.]*") if path.is_dir()):
         current_files = current[subfolder.name].files if subfolder.name in current else []
         if files := [name for name in _existing_files(subfolder) if name not in current_files]:
-            run = _read_saved_run(subfolder / MODEL) if MODEL in files else None
+            run = _read_saved_run(subfolder / MODEL_FILE) if MODEL_FILE in files else None
             leftovers.append(Export(subfolder.name, files, run))
     return Exports(current, leftovers)
 
@@ -62,15 +62,15 @@ def find_lists(folder: Path, boards: list[Leaderboard]) -> dict[str, Recommendat
     """Read the summary of each winner's recommendations, by data set."""
     summaries = {}
     for board in boards:
-        exported = folder / board.problem.name
-        is_current = _is_winner(board, read_provenance(exported / MODEL))
-        if is_current and LISTS in board.problem.exports:
-            summaries[board.problem.name] = read_summary(exported / LISTS)
+        subfolder = folder / board.problem.name
+        is_current = _is_winner(board, read_provenance(subfolder / MODEL_FILE))
+        if is_current and LISTS_FILE in board.problem.exports:
+            summaries[board.problem.name] = read_summary(subfolder / LISTS_FILE)
     return {dataset: summary for dataset, summary in summaries.items() if summary}
 
 
 def _is_winner(board: Leaderboard, provenance: Metadata | None) -> bool:
-    """Check whether a saved model with that provenance is the winner's best seed."""
+    """Check whether `provenance` is that of the winner's best seed."""
     if not board.ranked:
         return False
     run = board.winner.run
@@ -78,7 +78,7 @@ def _is_winner(board: Leaderboard, provenance: Metadata | None) -> bool:
 
 
 def _existing_files(folder: Path) -> list[str]:
-    return [name for name in FILES if (folder / name).is_file()]
+    return [name for name in EXPORT_FILES if (folder / name).is_file()]
 
 
 def _read_saved_run(path: Path) -> SavedRun | None:
@@ -87,10 +87,11 @@ def _read_saved_run(path: Path) -> SavedRun | None:
     except GraphmillError:
         return None
     # After a search, only the model's own metadata has the settings that were chosen.
-    stored = model.provenance["settings"] | model.metadata
-    settings = {part: stored[part] for part in ("task", "model", "sampler", "training")}
+    all_settings = model.provenance["settings"] | model.metadata
+    settings = {part: all_settings[part] for part in ("task", "model", "sampler", "training")}
     label = settings["model"]["name"]
     if settings["model"]["family"] == "models":
         label += f", {settings['sampler']['name']}"
-    saved = datetime.fromtimestamp(path.stat().st_mtime, UTC)
-    return SavedRun(f"{label}, seed {model.provenance['seed']}", saved, settings, model.provenance)
+    saved_at = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+    label += f", seed {model.provenance['seed']}"
+    return SavedRun(label, saved_at, settings, model.provenance)

@@ -62,6 +62,5 @@ def format_number(value: float) -> str:
     return f"{value:,.{digits}f}"
 
 
-def counted(number: int, noun: str) -> str:
-    """Format a count with its noun, in the singular or the plural."""
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -1,11 +1,11 @@
-"""Plots of score against cost, with their Pareto front."""
+"""Plots of the metric against cost, with their Pareto front."""
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from .entries import Entry
 from .leaderboard import Leaderboard
-from .plots import COLOURS, GREY, Series, format_score_axis, log_scale_if_wide, make_legend, plot
+from .plots import COLOURS, GREY, Series, format_metric_axis, log_scale_if_wide, make_legend, plot
 
 # Each cost's axis label, and the minimum drawn, because a log axis cannot show 0.
 COSTS = {
@@ -15,27 +15,27 @@ COSTS = {
 
 
 def pareto_front(points: np.ndarray) -> np.ndarray:
-    """Return the indices of the Pareto front of (n, 2) costs and scores, cheapest first."""
+    """Return the indices of the Pareto front of (n, 2) costs and metric values, cheapest first."""
     order = np.lexsort((-points[:, 1], points[:, 0]))
-    scores = points[order, 1]
-    best_of_cheaper = np.r_[-np.inf, np.maximum.accumulate(scores[:-1])]
-    return order[scores > best_of_cheaper]
+    values = points[order, 1]
+    best_of_cheaper = np.r_[-np.inf, np.maximum.accumulate(values[:-1])]
+    return order[values > best_of_cheaper]
 
 
 @plot
 def leaderboard_front(axes: Axes, board: Leaderboard, cost: str) -> list[Series]:
-    """Plot validation scores against a cost. Test scores would invite selection on the test set."""
+    """Plot the validation metric against a cost. Plotting the test metric would invite leakage."""
     title, minimum = COSTS[cost]
     costs = [max(getattr(entry, cost), minimum) for entry in board.ranked]
-    scores = [100 * entry.stats("validation").mean for entry in board.ranked]
-    points = np.column_stack([costs, scores])
+    values = [100 * entry.stats("validation").mean for entry in board.ranked]
+    points = np.column_stack([costs, values])
     front = pareto_front(points)
     # Outliers are drawn on one line at the bottom, so that they do not compress the axis.
-    low, high = board.score_range("validation")
+    low, high = board.metric_range("validation")
     is_outlier = points[:, 1] < low
     floor = low - max(1.0, (high - low) / 4)
-    for x, score in points[is_outlier]:
-        axes.annotate(f"{score:.0f}", (x, floor), (0, 13), textcoords="offset points", ha="center")
+    for x, value in points[is_outlier]:
+        axes.annotate(f"{value:.0f}", (x, floor), (0, 13), textcoords="offset points", ha="center")
     points[is_outlier, 1] = floor
     axes.step(*points[front].T, where="post", color=COLOURS[0], lw=1.2)
     # The front is drawn last, and better ranks after worse ones, so that they lie on top.
@@ -46,7 +46,7 @@ def leaderboard_front(axes: Axes, board: Leaderboard, cost: str) -> list[Series]
             shape = "v"
         _draw_rank(axes, points[index], index + 1, shape, index in front, 3 + 2 * layer)
     axes.margins(0.08)
-    format_score_axis(axes, board, "validation")
+    format_metric_axis(axes, board, "validation")
     log_scale_if_wide(axes, "x")
     axes.set(xlabel=title)
     return []
@@ -63,25 +63,25 @@ def _draw_rank(axes: Axes, xy: np.ndarray, rank: int, shape: str, filled: bool, 
 
 @plot
 def search_front(axes: Axes, board: Leaderboard, entry: Entry) -> list[Series]:
-    """Plot the score against the inference time, for the search trials on the first split."""
+    """Plot the metric against the inference time, for the search trials on the first split."""
     search = entry.searches[0]
-    designs = [design for design in search.designs if design.score is not None]
-    milliseconds = 1000 * np.array([design.inference_seconds for design in designs])
-    scores = 100 * np.array([design.score for design in designs])
-    points = np.column_stack([milliseconds, scores])
-    methods = np.array([f"{design.model}, {design.sampler}" for design in designs])
+    trials = [trial for trial in search.trials if trial.metric_value is not None]
+    milliseconds = 1000 * np.array([trial.inference_seconds for trial in trials])
+    values = 100 * np.array([trial.metric_value for trial in trials])
+    points = np.column_stack([milliseconds, values])
+    methods = np.array([f"{trial.model}, {trial.sampler}" for trial in trials])
     axes.step(*points[pareto_front(points)].T, where="post", color=GREY, lw=1)
     legend = make_legend(np.unique(methods).tolist())
     for series in legend:
         axes.plot(*points[methods == series.text].T, **series.point_style(6))
-    won = [design.won for design in designs]
-    axes.plot(*points[won].T, "o", ms=13, mfc="none", mec="black")
+    is_winner = [trial.is_winner for trial in trials]
+    axes.plot(*points[is_winner].T, "o", ms=13, mfc="none", mec="black")
     if limit := search.goal.min_score:
         axes.axhline(100 * limit, color="black", linestyle=":")
     if limit := search.goal.max_inference_seconds:
         axes.axvline(1000 * limit, color="black", linestyle=":")
     axes.margins(0.08)
-    format_score_axis(axes, board, "validation")
+    format_metric_axis(axes, board, "validation")
     log_scale_if_wide(axes, "x")
     axes.set(xlabel="milliseconds to predict for the whole graph")
     return legend

@@ -1,4 +1,4 @@
-"""The runs of one problem, ranked by their validation scores."""
+"""The runs of one problem, ranked by their validation metrics."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,8 +14,8 @@ from .entries import Entry, make_entry
 from .formatting import METRIC_NAMES
 from .statistics import Lead, SeedStats, summarise
 
-# A score within this many points of the best is never treated as an outlier.
-NARROWEST_RANGE = 5.0
+# A metric value within this many points of the best is never treated as an outlier.
+MIN_RANGE_POINTS = 5.0
 TOP_K_METRICS = ("recall", "precision", "hit_rate", "ndcg", "mrr")
 NOT_RUN = Run([], None, {})
 
@@ -80,9 +80,9 @@ class Leaderboard:
 
     @property
     def metric(self) -> str:
-        """The metric's key, which is `log_r2` for the R² of a log-transformed target."""
-        logarithm = self.has_plain_score or (self.has_runs and self.graph.logarithm)
-        return "log_r2" if logarithm and self.problem.metric == "r2" else self.problem.metric
+        """The metric's key, which is `log_r2` for the R² of a log-transformed label."""
+        is_log = self.has_plain_r2 or (self.has_runs and self.graph.logarithm)
+        return "log_r2" if is_log and self.problem.metric == "r2" else self.problem.metric
 
     @property
     def metric_name(self) -> str:
@@ -105,14 +105,13 @@ class Leaderboard:
 
     @property
     def other_metrics(self) -> list[str]:
-        """The task's test metrics other than the main one."""
         finished = [entry for entry in self.entries if entry.run.finished]
         names = (name for entry in finished for name in entry.first_seed.metadata.other_scores)
         return list(dict.fromkeys(names))
 
     @property
-    def has_plain_score(self) -> bool:
-        """True if a log-transformed target was also scored in its original units."""
+    def has_plain_r2(self) -> bool:
+        """True if a log-transformed label also has an R² in its original units."""
         return "plain_r2" in self.other_metrics
 
     @property
@@ -140,35 +139,35 @@ class Leaderboard:
 
     @property
     def quoted_subset(self) -> str:
-        """The set whose score the report quotes: `test`, or `validation` if that is empty."""
+        """The set whose metric the report quotes: `test`, or `validation` if that is empty."""
         return "test" if not self.has_runs or self.graph.sizes[2] else "validation"
 
     def sample_size(self, subset: str) -> int:
-        """Count the examples behind a `validation` or `test` score, over all folds that ran."""
-        _, validation, test = self.graph.sizes
+        """Count the examples behind a `validation` or `test` metric, over all folds that ran."""
+        _, n_validation, n_test = self.graph.sizes
         if self.is_top_k_metric and self.query_counts:
             # The number of validation users is not stored, so assume that it is proportional.
-            evaluated, total = self.query_counts
-            tested = evaluated if self.averages_over_users else test * evaluated / total
-            validated = min(tested * validation / test, validation)
-            return max(1, round(tested if subset == "test" else validated))
-        folds = min(self.graph.folds or 1, len(self.winner.run.seeds))
+            n_evaluated, n_queries = self.query_counts
+            n_tested = n_evaluated if self.averages_over_users else n_test * n_evaluated / n_queries
+            n_validated = min(n_tested * n_validation / n_test, n_validation)
+            return max(1, round(n_tested if subset == "test" else n_validated))
+        n_folds = min(self.graph.folds or 1, len(self.winner.run.seeds))
         # The folds' validation sets may overlap.
-        return min(folds * (test if subset == "test" else validation), sum(self.graph.sizes))
+        return min(n_folds * (n_test if subset == "test" else n_validation), sum(self.graph.sizes))
 
     @property
-    def splits_run(self) -> int:
+    def n_splits(self) -> int:
         """The number of distinct splits that the finished seeds used."""
         return len({split for entry in self.candidates for split in entry.values("split")})
 
     @property
     def chooses_within_splits(self) -> bool:
-        """True if the winner's own test score has selection bias. See `best`."""
+        """True if the winner's own test metric has selection bias. See `best`."""
         has_choice = len(self.candidates) > 1 and not self.winner.run.is_ensemble
-        return self.quoted_subset == "test" and self.splits_run > 1 and has_choice
+        return self.quoted_subset == "test" and self.n_splits > 1 and has_choice
 
     def best(self, condition: Callable[[Entry], bool] = lambda entry: True) -> Selection | None:
-        """Select among the matching candidates. Quote test scores from this, not from `winner`.
+        """Select among the matching candidates. Quote test metrics from this, not `winner`.
 
         One split's test examples are validation examples in another, so selecting by the mean over
         splits would leak test labels. Each split therefore selects on its own validation set.
@@ -176,7 +175,7 @@ class Leaderboard:
         entries = list(filter(condition, self.candidates))
         if not entries:
             return None
-        if self.quoted_subset != "test" or self.splits_run < 2:
+        if self.quoted_subset != "test" or self.n_splits < 2:
             best = max(entries, key=lambda entry: entry.run.selection_key)
             return Selection(best.model, best.finished_rows)
         rows = []
@@ -187,7 +186,7 @@ class Leaderboard:
 
     @property
     def best_without_edges(self) -> Selection | None:
-        """The best candidate that ignores the edges. Recommenders have none: a history is edges."""
+        """The best candidate that ignores the edges. Every recommender needs them, as histories."""
         return None if self.averages_over_users else self.best(lambda entry: entry.ignores_edges)
 
     @cached_property
@@ -200,24 +199,24 @@ class Leaderboard:
 
     @property
     def lead(self) -> Lead | None:
-        """The winner's validation lead over the runner-up, if all the latter's seeds finished."""
+        """The winner's validation lead over the runner-up, unless that has a failed seed."""
         if len(self.ranked) < 2 or not self.ranked[1].run.all_finished:
             return None
         return self.winner.lead_over(self.ranked[1], "validation")
 
-    def score_range(self, column: str) -> tuple[float, float]:
-        """Return the lowest and the highest mean score in per cent, without low outliers."""
+    def metric_range(self, column: str) -> tuple[float, float]:
+        """Return the lowest and the highest mean metric in per cent, without low outliers."""
         means = [100 * entry.stats(column).mean for entry in self.ranked] or [0.0]
         highest = max(means)
-        tolerance = max(NARROWEST_RANGE, 4 * (highest - median(means)))
+        tolerance = max(MIN_RANGE_POINTS, 4 * (highest - median(means)))
         return min(mean for mean in means if mean >= highest - tolerance), highest
 
     @property
-    def with_samplers(self) -> list[Entry]:
+    def sampler_entries(self) -> list[Entry]:
         """The ranked entries with sampler diagnostics. Empty unless one of them samples edges."""
-        with_blocks = [entry for entry in self.ranked if entry.values("batch_edges")]
-        samples = any(entry.sampler not in ("full", "minibatch") for entry in with_blocks)
-        return with_blocks if samples else []
+        entries = [entry for entry in self.ranked if entry.values("batch_edges")]
+        samples_edges = any(entry.sampler not in ("full", "minibatch") for entry in entries)
+        return entries if samples_edges else []
 
     @property
     def preprocessing(self) -> list[Preprocessing]:

@@ -17,24 +17,24 @@ from .formatting import METRIC_NAMES, format_number, percent
 from .rendering import render
 from .statistics import summarise
 
-ROWS = "reference/results.csv"
-PAGE = "reference/results.md"
+ROWS_FILE = "reference/results.csv"
+PAGE_FILE = "reference/results.md"
 CONFIGURATION_COLUMNS = ("study", "dataset", "model", "sampler", "variant")
-DIGITS = 5
+N_DIGITS = 5
 
 
-def record(root: Path, path: Path) -> None:
+def record_rows(root: Path, path: Path) -> None:
     """Save the columns that the page needs, from the default run in the folder `root`."""
-    claimed = {column for claim in claims() for case in claim.cases for column in case.columns}
-    measured = sorted(claimed | {"test", "train_seconds"})
+    needed = {column for claim in claims() for case in claim.cases for column in case.columns}
+    numeric = sorted(needed | {"test", "train_seconds"})
     with path.open("w", encoding="utf-8", newline="") as file:
-        columns = [*CONFIGURATION_COLUMNS, "seed", "split", "status", "metric", "epochs", *measured]
+        columns = [*CONFIGURATION_COLUMNS, "seed", "split", "status", "metric", "epochs", *numeric]
         writer = csv.DictWriter(file, columns, extrasaction="ignore", lineterminator="\n")
         writer.writeheader()
         for study in default_run():
             for row in read_rows(root / RESULTS.format(study=study)):
-                rounded = {c: f"{float(row[c]):.{DIGITS}g}" for c in measured if row.get(c)}
-                writer.writerow({**row, **rounded, "study": study})
+                values = {c: f"{float(row[c]):.{N_DIGITS}g}" for c in numeric if row.get(c)}
+                writer.writerow({**row, **values, "study": study})
 
 
 def results_page(path: Path) -> str:
@@ -42,14 +42,14 @@ def results_page(path: Path) -> str:
     for row in read_rows(path):
         studies.setdefault(row["study"], []).append(row)
     judged = judge_all(studies)
-    tables = {study: _score_table(rows) for study, rows in studies.items() if study != "demo"}
+    tables = {study: _metric_table(rows) for study, rows in studies.items() if study != "demo"}
     notes = yaml.safe_load(path.with_name("results-notes.yaml").read_bytes())
     return render(
         "results.md.jinja", notes=notes, judged=judged, tally=tally(judged), tables=tables
     )
 
 
-def _score_table(rows: Sequence[Row]) -> list[list[str]]:
+def _metric_table(rows: Sequence[Row]) -> list[list[str]]:
     """Tabulate a study: a header with each data set and its metric, then a row for each method."""
     by_method: dict[str, list[Row]] = {}
     titles = {}
@@ -68,13 +68,13 @@ def _score_table(rows: Sequence[Row]) -> list[list[str]]:
 def _format_cell(rows: Sequence[Row], dataset: str) -> str:
     if not (rows := [row for row in rows if row["dataset"] == dataset]):
         return ""
-    score = summarise([float(row["test"]) for row in rows])
+    stats = summarise([float(row["test"]) for row in rows])
     seconds = summarise([float(row["train_seconds"]) for row in rows]).mean
-    return f"{percent(score)} ({len(rows)} × {format_number(round(seconds, 2))} s)"
+    return f"{percent(stats)} ({len(rows)} × {format_number(round(seconds, 2))} s)"
 
 
 if __name__ == "__main__":
     manual = Path(sys.argv[1])
     for run in sys.argv[2:]:
-        record(Path(run), manual / ROWS)
-    (manual / PAGE).write_text(results_page(manual / ROWS), encoding="utf-8")
+        record_rows(Path(run), manual / ROWS_FILE)
+    (manual / PAGE_FILE).write_text(results_page(manual / ROWS_FILE), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""The report's learning curves, score breakdowns and embedding plots, as SVG.
+"""The report's learning curves, metric breakdowns and embedding plots, as SVG.
 
 A plot is as wide as a phone, and the page sets several side by side. The page also renders the
 legends, so that long class names wrap and remain text.
@@ -27,8 +27,8 @@ from .leaderboard import Leaderboard
 
 MAX_LEADERS = 5
 MAX_EPOCHS_DRAWN = 250
-QUANTILE_BINS = 5
-PALE = "#bbbbbb"
+N_QUANTILE_BINS = 5
+PALE_GREY = "#bbbbbb"
 # Okabe and Ito's palette without its yellow, which is too pale for a line.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#767676"
@@ -103,22 +103,22 @@ def plot(draw: Callable[Concatenate[Axes, P], list[Series]]) -> Callable[P, Plot
     return render
 
 
-def log_scale_if_wide(axes: Axes, which: str) -> None:
+def log_scale_if_wide(axes: Axes, name: str) -> None:
     """Give the `x` or `y` axis a log scale if its range is wide. Call it after drawing."""
-    axes.set(**{f"{which}scale": "log"})
-    axis = axes.xaxis if which == "x" else axes.yaxis
+    axes.set(**{f"{name}scale": "log"})
+    axis = axes.xaxis if name == "x" else axes.yaxis
     low, high = axis.get_view_interval()
     if high / low > 4:
         steps = (1, 2, 5) if high / low < 100 else (1,)
         axis.set_major_locator(LogLocator(subs=steps))
     else:
-        axes.set(**{f"{which}scale": "linear"})
+        axes.set(**{f"{name}scale": "linear"})
         axis.get_major_locator().set_params(nbins=5)  # type: ignore[call-arg]
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     axis.set_minor_locator(NullLocator())
 
 
-def format_score_axis(axes: Axes, board: Leaderboard, subset: str) -> None:
+def format_metric_axis(axes: Axes, board: Leaderboard, subset: str) -> None:
     """Label the y axis, and widen it until an insignificant difference fills at most a quarter."""
     axes.set(ylabel=f"{subset} {board.metric_name} (%)")
     low, high = axes.get_ylim()
@@ -131,57 +131,55 @@ def format_score_axis(axes: Axes, board: Leaderboard, subset: str) -> None:
 def leaders(board: Leaderboard) -> dict[Series, Entry]:
     """Return the top few entries and the best that ignores the edges, by their style in plots."""
     baselines = [entry for entry in board.ranked if entry.ignores_edges]
-    styled = {}
+    by_style = {}
     for index, entry in enumerate(dict.fromkeys(board.ranked[:MAX_LEADERS] + baselines[:1])):
         colour, marker = (GREY, "s") if entry.ignores_edges else (COLOURS[index], "o")
         text = f"{board.rank(entry)}. {entry.label}"
-        styled[Series(text, colour, marker, DASHES[index % len(DASHES)])] = entry
-    return styled
+        by_style[Series(text, colour, marker, DASHES[index % len(DASHES)])] = entry
+    return by_style
 
 
 @plot
 def learning_curves(axes: Axes, board: Leaderboard, curve: str) -> list[Series]:
-    """Plot a loss or a score against the epoch, for each leader's first finished seed."""
+    """Plot a loss or a metric against the epoch, for each leader's first finished seed."""
     networks = {series: entry for series, entry in leaders(board).items() if not entry.classical}
-    is_score = curve == "validation_score"
+    is_metric = curve == "validation_score"
     for series, entry in networks.items():
-        values = entry.first_seed.curves[curve] * (100 if is_score else 1)
+        values = entry.first_seed.curves[curve] * (100 if is_metric else 1)
         epochs = np.unique(np.linspace(0, len(values) - 1, MAX_EPOCHS_DRAWN).astype(int))
         axes.plot(epochs + 1, values[epochs], markevery=[-1], **series.line_style)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    label = f"validation {board.metric_name} (%)" if is_score else "training loss"
+    label = f"validation {board.metric_name} (%)" if is_metric else "training loss"
     axes.set(xlabel="epoch", ylabel=label)
     return list(networks)
 
 
 @plot
-def score_by_period(axes: Axes, board: Leaderboard) -> list[Series]:
-    """Plot the leaders' test scores in each period of a forecast."""
-    periods = list(board.winner.test_scores("by_period"))
+def metric_by_period(axes: Axes, board: Leaderboard) -> list[Series]:
+    periods = list(board.winner.test_metric_by("by_period"))
     for series, entry in leaders(board).items():
-        scores = entry.test_scores("by_period")
-        axes.plot([100 * scores.get(period, np.nan) for period in periods], **series.line_style)
+        values = entry.test_metric_by("by_period")
+        axes.plot([100 * values.get(period, np.nan) for period in periods], **series.line_style)
     days = [period.partition(" ")[0] for period in periods]
     names = days if len(set(days)) == len(days) else periods
     ticks = np.unique(np.linspace(0, len(periods) - 1, 3 if names is days else 2).astype(int))
     axes.set_xticks(ticks, [names[tick] for tick in ticks])
     axes.margins(x=0.15 if names is days else 0.3)
-    format_score_axis(axes, board, "test")
+    format_metric_axis(axes, board, "test")
     axes.set(xlabel="start of the period")
     return list(leaders(board))
 
 
 @plot
-def score_by_degree(axes: Axes, board: Leaderboard) -> list[Series]:
-    """Plot the leaders' test scores in each degree band."""
+def metric_by_degree(axes: Axes, board: Leaderboard) -> list[Series]:
     bands: set[int] = set()
     for series, entry in leaders(board).items():
-        scores = dict(sorted(entry.test_scores("by_degree").items()))
-        axes.plot(list(scores), [100 * score for score in scores.values()], **series.line_style)
-        bands |= scores.keys()
+        values = dict(sorted(entry.test_metric_by("by_degree").items()))
+        axes.plot(list(values), [100 * value for value in values.values()], **series.line_style)
+        bands |= values.keys()
     ticks = sorted(bands)[:: 1 + len(bands) // 10]
     axes.set_xticks(ticks, [f"{2 ** (band - 1):,}+" if band > 1 else str(band) for band in ticks])
-    format_score_axis(axes, board, "test")
+    format_metric_axis(axes, board, "test")
     axes.set(xlabel="smaller degree of the two endpoints" if board.unit == "edges" else "degree")
     return list(leaders(board))
 
@@ -191,25 +189,25 @@ def depth_sweeps(board: Leaderboard) -> dict[str, dict[int, Entry]]:
     groups: defaultdict[str, dict[int, Entry]] = defaultdict(dict)
     for entry in board.ranked:
         if depth := entry.run.provenance["settings"]["model"]["settings"].get("depth"):
-            others = [word for word in entry.variant.split() if not word.startswith("depth=")]
-            name = replace(entry, variant=" ".join(others), chosen="").label
+            words = [word for word in entry.variant.split() if not word.startswith("depth=")]
+            name = replace(entry, variant=" ".join(words), chosen="").label
             groups[name][depth] = entry
-    long_enough = sorted(name for name, entries in groups.items() if len(entries) > 2)
-    return {name: dict(sorted(groups[name].items())) for name in long_enough}
+    sweep_names = sorted(name for name, entries in groups.items() if len(entries) > 2)
+    return {name: dict(sorted(groups[name].items())) for name in sweep_names}
 
 
 @plot
-def score_by_depth(axes: Axes, board: Leaderboard, column: str) -> list[Series]:
+def metric_by_depth(axes: Axes, board: Leaderboard, column: str) -> list[Series]:
     """Plot the column `validation`, `test` or `embedding_spread` against the depth."""
-    is_score = column != "embedding_spread"
+    is_metric = column != "embedding_spread"
     groups = depth_sweeps(board)
     legend = make_legend(groups)
     for series, entries in zip(legend, groups.values(), strict=True):
-        means = [entry.stats(column).mean * (100 if is_score else 1) for entry in entries.values()]
+        means = [entry.stats(column).mean * (100 if is_metric else 1) for entry in entries.values()]
         axes.plot(list(entries), means, **series.line_style)
     axes.set(xlabel="depth", ylabel="embedding spread", xscale="log")
-    if is_score:
-        format_score_axis(axes, board, column)
+    if is_metric:
+        format_metric_axis(axes, board, column)
     ticks = sorted({depth for entries in groups.values() for depth in entries})
     axes.set_xticks(ticks, list(map(str, ticks)))
     axes.minorticks_off()
@@ -219,10 +217,10 @@ def score_by_depth(axes: Axes, board: Leaderboard, column: str) -> list[Series]:
 @plot
 def receptive_field(axes: Axes, board: Leaderboard) -> list[Series]:
     """Plot a small batch's input nodes against the depth, for each sampler's best entry."""
-    best = {entry.sampler: entry for entry in reversed(board.with_samplers)}
-    legend = make_legend(sorted(best))
+    by_sampler = {entry.sampler: entry for entry in reversed(board.sampler_entries)}
+    legend = make_legend(sorted(by_sampler))
     for series in legend:
-        sizes = best[series.text].run.seeds[0].metadata.growth
+        sizes = by_sampler[series.text].run.seeds[0].metadata.growth
         axes.plot(range(1, len(sizes) + 1), sizes, **series.line_style)
     log_scale_if_wide(axes, "y")
     axes.set(xlabel="depth", ylabel="input nodes")
@@ -255,8 +253,8 @@ def small_graph(axes: Axes, board: Leaderboard, entry: Entry, state: str) -> lis
     )
     for series, mask in groups:
         axes.plot(*positions[mask].T, mec="white", **series.point_style(8))
-    training = projection["roles"] == Role.TRAIN
-    axes.plot(*positions[training].T, "o", ms=12, mfc="none", mec="black")
+    is_train = projection["roles"] == Role.TRAIN
+    axes.plot(*positions[is_train].T, "o", ms=12, mfc="none", mec="black")
     _hide_axes(axes)
     return [series for series, _ in groups]
 
@@ -268,22 +266,22 @@ def _hide_axes(axes: Axes) -> None:
 
 def _group_by_class(board: Leaderboard, labels: np.ndarray) -> list[tuple[Series, np.ndarray]]:
     """Return a style and a mask for each common class, and one for all other classes."""
-    common = board.graph.label_distribution
-    legend = make_legend(row.name for row in common)
-    groups = [(series, labels == row.number) for series, row in zip(legend, common, strict=True)]
-    is_rare = ~np.isin(labels, [row.number for row in common])
-    return [(Series("other", PALE), is_rare), *groups] if is_rare.any() else groups
+    classes = board.graph.label_distribution
+    legend = make_legend(row.name for row in classes)
+    groups = [(series, labels == row.number) for series, row in zip(legend, classes, strict=True)]
+    is_rare = ~np.isin(labels, [row.number for row in classes])
+    return [(Series("other", PALE_GREY), is_rare), *groups] if is_rare.any() else groups
 
 
 def _group_by_value(board: Leaderboard, labels: np.ndarray) -> list[tuple[Series, np.ndarray]]:
     """Return a style and a mask for each quantile bin of a numeric label."""
-    limits = np.unique(np.quantile(labels, np.linspace(0, 1, QUANTILE_BINS + 1)))
+    limits = np.unique(np.quantile(labels, np.linspace(0, 1, N_QUANTILE_BINS + 1)))
     bins = np.digitize(labels, limits[1:-1])
     if board.graph.logarithm:
         limits = np.exp(limits)
     groups = []
     for index, (low, high) in enumerate(pairwise(limits)):
         # Avoid the colour map's yellow end, which is too pale.
-        shade = to_hex(matplotlib.colormaps["viridis"](index / (QUANTILE_BINS - 0.5)))
+        shade = to_hex(matplotlib.colormaps["viridis"](index / (N_QUANTILE_BINS - 0.5)))
         groups.append((Series(f"{low:.3g} to {high:.3g}", shade), bins == index))
     return groups

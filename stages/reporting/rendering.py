@@ -22,19 +22,19 @@ from .formatting import format_number, interval, percent
 from .leaderboard import Leaderboard
 
 PERIODS = {"train": "Training period", "validation": "Validation period", "test": "Test period"}
-FALLBACKS = {"ids": "a learned embedding per node", "structure": "degree statistics"}
+FALLBACK_NAMES = {"ids": "a learned embedding per node", "structure": "degree statistics"}
 CLEANING_STEPS = {
     "self_loops": "self-loops dropped",
     "repeated_edges": "duplicate or reversed edges merged",
     "added_nodes": "nodes added for unknown ids in edges or foreign keys",
     "dropped_edges": "edges dropped for unknown ids",
 }
-# The planner reruns the report when these files change.
+# The planner reruns the report when a file that `READS` names changes.
 READS = "templates/*"
 # An underscore needs an escape only where it is not between two letters or digits.
-MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+MARKDOWN_SPECIALS = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 # TeX's default font encoding maps the last four characters to other glyphs.
-LATEX = {character: f"\\{character}" for character in "#$%&_{}"} | {
+LATEX_ESCAPES = {character: f"\\{character}" for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
     "~": r"\textasciitilde{}",
@@ -54,7 +54,7 @@ def page(
     exports: Exports | None = None,
     lists: dict[str, RecommendationSummary] | None = None,
 ) -> str:
-    """Render the HTML. With `exports` it links to the files beside it, and else stands alone."""
+    """Render the HTML. It links to the exported files only if `exports` is given."""
     entries = [entry for board in boards for entry in board.entries]
     versions = {" ".join(pair) for entry in entries for pair in entry.run.versions.items()}
     machines = {machine for entry in entries for machine in entry.values("hardware")}
@@ -98,7 +98,7 @@ def describe_graph(board: Leaderboard) -> dict[str, str]:
     if len(graph.types) > 1:
         texts["Types"] = ", ".join(f"{name} {size:,}" for name, size in graph.types.items())
     else:
-        texts["Features"] = FALLBACKS.get(graph.fallback_features or "", f"{graph.features:,}")
+        texts["Features"] = FALLBACK_NAMES.get(graph.fallback_features or "", f"{graph.features:,}")
 
     settings = problem.task_settings.items()
     task = [f"{key}={value}" for key, value in settings if value and key != "shards"]
@@ -114,8 +114,8 @@ def describe_graph(board: Leaderboard) -> dict[str, str]:
         sizes = " / ".join(f"{size:,}" for size in graph.sizes)
         unit = "edges" if board.averages_over_users else board.unit
         texts["Split"] = f"{name}, with {sizes} training / validation / test {unit}"
-        if (splits := graph.splits) > 1:
-            texts["Split"] += f" in the first of {splits} splits; each seed uses the next split"
+        if (n_splits := graph.splits) > 1:
+            texts["Split"] += f" in the first of {n_splits} splits; each seed uses the next split"
     for subset, title in PERIODS.items():
         if subset in graph.periods:
             texts[title] = " to ".join(graph.periods[subset])
@@ -131,8 +131,8 @@ def describe_graph(board: Leaderboard) -> dict[str, str]:
 
 def degree_distribution(degrees: Degrees) -> list[tuple[str, float]]:
     """Return each degree band's name and fraction of the nodes, without leading empty bands."""
-    nodes = sum(degrees.bands)
-    bands = [(band_name(index), count / nodes) for index, count in enumerate(degrees.bands)]
+    n_nodes = sum(degrees.bands)
+    bands = [(band_name(index), count / n_nodes) for index, count in enumerate(degrees.bands)]
     return list(dropwhile(lambda band: band[1] == 0, bands))
 
 
@@ -144,14 +144,14 @@ def band_name(index: int) -> str:
 
 
 def markdown_tables(boards: list[Leaderboard]) -> str:
-    return render("leaderboard.md.jinja", tables=list(map(_table, boards)))
+    return render("leaderboard.md.jinja", tables=list(map(_tabulate, boards)))
 
 
 def latex_tables(boards: list[Leaderboard]) -> str:
-    return render("leaderboard.tex.jinja", tables=list(map(_table, boards)))
+    return render("leaderboard.tex.jinja", tables=list(map(_tabulate, boards)))
 
 
-def _table(board: Leaderboard) -> tuple[str, list[str], list[list[str]]]:
+def _tabulate(board: Leaderboard) -> tuple[str, list[str], list[list[str]]]:
     """Return a leaderboard's caption, column titles and rows."""
     columns = ["Configuration", "Validation", "Test", "95 % interval", "Seeds", "Seconds", "MB"]
     problem = board.problem
@@ -160,33 +160,33 @@ def _table(board: Leaderboard) -> tuple[str, list[str], list[list[str]]]:
         f"{name}: {board.metric_name} in per cent, as mean ± standard deviation, ranked by "
         f"validation. The confidence interval is for the mean {board.quoted_subset} score."
     )
-    if board.has_plain_score:
+    if board.has_plain_r2:
         columns.insert(3, "Test, plain R²")
         caption += " The plain R² is in the label's units."
     if board.chooses_within_splits and (best := board.best()):
-        score = percent(best.stats("test"))
-        caption += f" Selecting within each split gives a test score of {score}."
+        value = percent(best.stats("test"))
+        caption += f" Selecting within each split gives a test score of {value}."
     if advice.warning_on_constant(board):
         caption += " Nothing beats the constant baseline by more than chance explains."
-    rows = [_cells(board, entry) for entry in board.entries]
+    rows = [_format_cells(board, entry) for entry in board.entries]
     return caption, columns, [[row.get(column, "–") for column in columns] for row in rows]
 
 
-def _cells(board: Leaderboard, entry: Entry) -> dict[str, str]:
+def _format_cells(board: Leaderboard, entry: Entry) -> dict[str, str]:
     """Format an entry's cells, by column title. Missing values are left out."""
     run = entry.run
     if not run.finished:
         state = "skipped" if entry.skip_reason else "diverged" if run.seeds else "not run"
         return {"Configuration": entry.label, "Validation": state}
-    seeds = str(len(run.seeds))
+    n_seeds = str(len(run.seeds))
     cells = {
         "Configuration": entry.label,
-        "Seeds": seeds if run.all_finished else f"{len(run.finished)} of {seeds}",
+        "Seeds": n_seeds if run.all_finished else f"{len(run.finished)} of {n_seeds}",
         "Seconds": format_number(entry.seconds),
         "MB": format_number(entry.megabytes),
     }
-    scores = {"Validation": "validation", "Test": "test", "Test, plain R²": "test_plain_r2"}
-    for title, column in scores.items():
+    columns = {"Validation": "validation", "Test": "test", "Test, plain R²": "test_plain_r2"}
+    for title, column in columns.items():
         if entry.values(column):
             cells[title] = percent(entry.stats(column))
     if bounds := interval(entry.stats(board.quoted_subset)):
@@ -204,11 +204,11 @@ def write_text(path: str | Path, text: str) -> None:
 
 
 def escape_markdown(text: str) -> str:
-    return MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
+    return MARKDOWN_SPECIALS.sub(r"\\\g<0>", " ".join(text.split()))
 
 
 def escape_latex(text: str) -> str:
-    return " ".join(text.split()).translate(str.maketrans(LATEX))
+    return " ".join(text.split()).translate(str.maketrans(LATEX_ESCAPES))
 
 
 @cache

@@ -112,9 +112,9 @@ def _read_run_into_memory(path: Path) -> Run:
     return replace(run, seeds=seeds)
 
 
-def results_table(boards: list[Leaderboard], seeds: int) -> pa.Table:
-    """Build the table of results.csv. A configuration that has not run gets `seeds` empty rows."""
-    missing = [{"seed": seed, "status": "missing"} for seed in range(seeds)]
+def results_table(boards: list[Leaderboard], n_seeds: int) -> pa.Table:
+    """Build the table of results.csv. A configuration that has not run gets empty rows."""
+    placeholders = [{"seed": seed, "status": "missing"} for seed in range(n_seeds)]
     rows: list[dict[str, Any]] = []
     for board in boards:
         problem = {
@@ -125,15 +125,15 @@ def results_table(boards: list[Leaderboard], seeds: int) -> pa.Table:
             "homophily": board.graph.homophily if board.has_runs else None,
         }
         for entry in board.entries:
-            design = {"model": entry.model, "sampler": entry.sampler, "variant": entry.variant}
-            rows += [problem | design | row for row in entry.rows or missing]
+            method = {"model": entry.model, "sampler": entry.sampler, "variant": entry.variant}
+            rows += [problem | method | row for row in entry.rows or placeholders]
     return _build_table(rows, RESULTS_COLUMNS, boards)
 
 
 def leaderboard_table(boards: list[Leaderboard]) -> pa.Table:
     """Build a table with one row per configuration, best first, averaged over finished seeds.
 
-    Only the winner has `expected`, the test score to quote. With several splits it comes from
+    Only the winner has `expected`, the test metric to quote. With several splits it comes from
     selecting a model within each split. Otherwise it equals the winner's `test`.
     """
     rows = [_leaderboard_row(board, entry) for board in boards for entry in board.entries]
@@ -167,5 +167,5 @@ def _build_table(
     rows: list[dict[str, Any]], columns: dict[str, pa.DataType], boards: list[Leaderboard]
 ) -> pa.Table:
     """Build a table of those columns, followed by one for each secondary test metric."""
-    secondary = {f"test_{metric}": FLOAT for board in boards for metric in board.other_metrics}
-    return pa.Table.from_pylist(rows, pa.schema(columns | secondary))
+    other_columns = {f"test_{metric}": FLOAT for board in boards for metric in board.other_metrics}
+    return pa.Table.from_pylist(rows, pa.schema(columns | other_columns))

@@ -15,22 +15,22 @@ class SeedStats(NamedTuple):
 
     mean: float
     std: float | None
-    seeds: int
+    n_seeds: int
 
     @property
     def margin(self) -> float | None:
         """The half-width of Student's t confidence interval for the mean."""
         if self.std is None:
             return None
-        return _t_quantile(self.seeds - 1) * self.std / sqrt(self.seeds)
+        return _t_quantile(self.n_seeds - 1) * self.std / sqrt(self.n_seeds)
 
-    def format(self, number: Callable[[float], str]) -> str:
+    def format(self, formatter: Callable[[float], str]) -> str:
         """Write the mean ± the standard deviation, with a function that formats each."""
-        return " ± ".join(number(value) for value in (self.mean, self.std) if value is not None)
+        return " ± ".join(formatter(value) for value in (self.mean, self.std) if value is not None)
 
 
 class Lead(NamedTuple):
-    """A difference of means, with its standard error unless there is only one seed."""
+    """A difference of means, its standard error (None for one seed) and degrees of freedom."""
 
     mean: float
     error: float | None = None
@@ -64,20 +64,20 @@ def summarise(values: Sequence[float]) -> SeedStats:
     return SeedStats(mean, std, len(values))
 
 
-def lead(ahead: Sequence[float], behind: Sequence[float], paired: bool) -> Lead:
+def lead(a: Sequence[float], b: Sequence[float], is_paired: bool) -> Lead:
     """Compare two samples' means by a paired t-test, or else by Welch's t-test."""
-    difference = fmean(ahead) - fmean(behind)
-    if min(len(ahead), len(behind)) < 2:
+    difference = fmean(a) - fmean(b)
+    if min(len(a), len(b)) < 2:
         return Lead(difference)
-    if paired:
-        differences = [a - b for a, b in zip(ahead, behind, strict=True)]
-        return Lead(difference, stdev(differences) / sqrt(len(ahead)), len(ahead) - 1)
-    first = variance(ahead) / len(ahead)
-    second = variance(behind) / len(behind)
-    if first + second == 0:
+    if is_paired:
+        differences = [x - y for x, y in zip(a, b, strict=True)]
+        return Lead(difference, stdev(differences) / sqrt(len(a)), len(a) - 1)
+    var_a = variance(a) / len(a)
+    var_b = variance(b) / len(b)
+    if var_a + var_b == 0:
         return Lead(difference, 0.0)
-    dof = (first + second) ** 2 / (first**2 / (len(ahead) - 1) + second**2 / (len(behind) - 1))
-    return Lead(difference, sqrt(first + second), dof)
+    dof = (var_a + var_b) ** 2 / (var_a**2 / (len(a) - 1) + var_b**2 / (len(b) - 1))
+    return Lead(difference, sqrt(var_a + var_b), dof)
 
 
 def are_paired(splits: Sequence[int], others: Sequence[int]) -> bool:

@@ -1,4 +1,4 @@
-"""The uncertainty of a score, from the variance over seeds and the sampling of held-out data."""
+"""The uncertainty of a metric, from the variance over seeds and the sampling of held-out data."""
 
 from math import sqrt
 from typing import NamedTuple
@@ -12,7 +12,7 @@ BALANCED_METRICS = ("roc_auc", "macro_f1", "average_precision")
 
 
 class Gain(NamedTuple):
-    """A difference of two scores, with a margin of two standard errors."""
+    """A difference of two metric values, with a margin of two standard errors."""
 
     difference: float
     margin: float
@@ -31,7 +31,7 @@ def gain(board: Leaderboard, selection: Selection, other: Selection | Entry) -> 
 
 
 def margin(board: Leaderboard, selection: Selection) -> float:
-    """Return two standard errors of the score on `board.quoted_subset`."""
+    """Return two standard errors of the metric on `board.quoted_subset`."""
     return Z_VALUE * sqrt(_variance(board, selection))
 
 
@@ -48,50 +48,50 @@ def lead_exceeds_sampling_error(board: Leaderboard) -> bool:
 
     The variance over seeds omits that error: a deterministic model has no such variance at all.
     """
-    scores = [entry.stats("validation").mean for entry in board.ranked[:2]]
-    variance = sum(_sampling_variance(board, "validation", score) for score in scores)
-    return scores[0] - scores[1] > Z_VALUE * sqrt(variance)
+    means = [entry.stats("validation").mean for entry in board.ranked[:2]]
+    variance = sum(_sampling_variance(board, "validation", value) for value in means)
+    return means[0] - means[1] > Z_VALUE * sqrt(variance)
 
 
 def tie_margin(board: Leaderboard, subset: str) -> float:
-    """Return the largest difference between two top scores that sampling error explains."""
-    score = board.winner.stats(subset).mean
-    return Z_VALUE * sqrt(2 * _sampling_variance(board, subset, score))
+    """Return the largest difference between two top metric values that sampling error explains."""
+    value = board.winner.stats(subset).mean
+    return Z_VALUE * sqrt(2 * _sampling_variance(board, subset, value))
 
 
 def fastest_near_best(board: Leaderboard) -> Entry:
-    """Return the fastest single model within one standard error of the best validation score."""
+    """Return the fastest single model within one standard error of the best validation metric."""
     singles = [entry for entry in board.ranked if not entry.run.is_ensemble]
     best = singles[0].stats("validation").mean
     threshold = best - sqrt(_sampling_variance(board, "validation", best))
-    close = (entry for entry in singles if entry.stats("validation").mean >= threshold)
-    return min(close, key=lambda entry: entry.seconds)
+    near_best = (entry for entry in singles if entry.stats("validation").mean >= threshold)
+    return min(near_best, key=lambda entry: entry.seconds)
 
 
 def _variance(board: Leaderboard, selection: Selection | Entry) -> float:
-    """Return the variance of a mean score on `board.quoted_subset`."""
+    """Return the variance of a mean metric on `board.quoted_subset`."""
     stats = selection.stats(board.quoted_subset)
-    over_seeds = (stats.std or 0.0) ** 2 / stats.seeds
+    over_seeds = (stats.std or 0.0) ** 2 / stats.n_seeds
     return over_seeds + _sampling_variance(board, board.quoted_subset, stats.mean)
 
 
-def _sampling_variance(board: Leaderboard, subset: str, score: float) -> float:
-    """Approximate the variance of a score p on n examples: 4p(1 − p)²/n for R², else p(1 − p)/n.
+def _sampling_variance(board: Leaderboard, subset: str, value: float) -> float:
+    """Approximate the variance of a value p on n examples: 4p(1 − p)²/n for R², else p(1 − p)/n.
 
     The second is the binomial variance of an accuracy, and is rough for other metrics. If k classes
     of sizes n_c are weighted equally, n is the effective sample size k² / Σ (1 / n_c).
     """
-    examples = float(board.sample_size(subset))
-    p = min(max(score, 0.0), 1.0)
+    n = float(board.sample_size(subset))
+    p = min(max(value, 0.0), 1.0)
     if board.problem.metric == "r2":
-        return 4 * abs(score) * (1 - p) ** 2 / examples
-    class_sizes = [row.share * examples for row in board.graph.label_distribution if row.share]
+        return 4 * abs(value) * (1 - p) ** 2 / n
+    class_sizes = [row.share * n for row in board.graph.label_distribution if row.share]
     # A temporal split is not stratified, so a class may be far rarer in the test set than overall.
     confusion = board.winner.run.best_seed.metadata.breakdown.confusion
     if board.is_forecast and subset == "test" and confusion:
         class_sizes = [float(sum(row)) for row in confusion.counts if any(row)]
     if board.problem.metric in BALANCED_METRICS and class_sizes:
-        examples = min(examples, len(class_sizes) ** 2 / sum(1 / count for count in class_sizes))
+        n = min(n, len(class_sizes) ** 2 / sum(1 / count for count in class_sizes))
     # The Agresti-Coull adjustment. Without it, 5 correct out of 5 would have zero variance.
-    p = (p * examples + 2) / (examples + 4)
-    return p * (1 - p) / (examples + 4)
+    p = (p * n + 2) / (n + 4)
+    return p * (1 - p) / (n + 4)

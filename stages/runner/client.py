@@ -10,17 +10,16 @@ import socket
 import sys
 from contextlib import suppress
 
-# The environment variable that holds the path of the server's socket.
-SERVER = "GRAPHMILL_FORK_SERVER"
+SOCKET_VARIABLE = "GRAPHMILL_FORK_SERVER"
 STARTED = b"started\n"
 
 
 def main() -> int:
-    threads, log_file = sys.argv[1:]
+    n_threads, log_file = sys.argv[1:]
     fields = json.load(sys.stdin.buffer)
-    address = os.environ.pop(SERVER, None)
+    address = os.environ.pop(SOCKET_VARIABLE, None)
     # The libraries sized their thread pools as the server loaded them, for one thread.
-    if address and threads == "1":
+    if address and n_threads == "1":
         request = {"job": fields, "log": log_file, "environment": dict(os.environ)}
         if (status := _delegate(address, request)) is not None:
             return status
@@ -29,7 +28,7 @@ def main() -> int:
     from .launch import exit_with, launch
 
     exit_with(os.getppid())
-    return 0 if launch(Job(**fields), int(threads), log_file) else 1
+    return 0 if launch(Job(**fields), int(n_threads), log_file) else 1
 
 
 def _delegate(address: str, request: dict[str, object]) -> int | None:

@@ -12,16 +12,16 @@ from ..errors import GraphmillError
 from ..study.naming import WORKFLOW
 
 # Snakemake keeps nearly this many files open, whatever the study.
-MIN_DESCRIPTORS = 20
+MIN_OPEN_FILES = 20
 
 
 def exec_snakemake(study: str, arguments: list[str]) -> NoReturn:
     # On either of these conditions, Snakemake would print a traceback.
-    descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= descriptors < MIN_DESCRIPTORS:
+    max_open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= max_open_files < MIN_OPEN_FILES:
         raise GraphmillError(
-            f"The system allows {descriptors} open files, and a run needs at least "
-            f"{MIN_DESCRIPTORS}. Raise the limit with `ulimit -n`."
+            f"The system allows {max_open_files} open files, and a run needs at least "
+            f"{MIN_OPEN_FILES}. Raise the limit with `ulimit -n`."
         )
     runs_elsewhere = any(argument.startswith(("-d", "--dir")) for argument in arguments)
     if not runs_elsewhere and not os.access(".", os.W_OK):

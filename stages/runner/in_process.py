@@ -25,9 +25,9 @@ from .workspace import process_lock
 
 @dataclass(frozen=True)
 class Progress:
-    """`done` of `total` jobs have ended, and the one called `job` is running.
+    """`done` of `total` jobs have ended, and the one titled `job` is running.
 
-    `message` is a line of that job's log, or empty as it starts. The last report has no job.
+    `message` is a line of that job's log, or empty as it starts. The last update has no job.
     """
 
     done: int
@@ -48,12 +48,12 @@ def run_in_process(
     logger `graphmill` as usual, and all other lines only to `on_progress`.
     """
     folder = Path(folder).resolve()
-    with process_lock(), _torch_defaults(), clock.running(), _frozen_objects() as freeze:
+    with process_lock(), _torch_defaults(), clock.running(), _gc_freezer() as freeze:
         plan = Plan([study], folder)
         refuse_to_replace_user_files(plan.jobs.values())
         jobs = [job for job in jobs_to_run(plan) if with_report or job.stage != "report"]
-        for done, job in enumerate(jobs):
-            progress = Progress(done, len(jobs), title(job, folder))
+        for index, job in enumerate(jobs):
+            progress = Progress(index, len(jobs), title(job, folder))
             on_progress(progress)
             with _log_to(on_progress, progress):
                 freeze()
@@ -64,20 +64,20 @@ def run_in_process(
 
 @contextmanager
 def as_in_a_job() -> Iterator[None]:
-    """Compute with a job's settings but torch's current thread count. Other threads wait."""
+    """Hold the process lock and use a job's torch defaults, but the current thread count."""
     with process_lock():
-        threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
-        with _torch_defaults(), _threads(threads):
+        n_threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+        with _torch_defaults(), _limit_threads(n_threads):
             yield
 
 
-def _run(job: Job, threads: int, study: Study) -> None:
+def _run(job: Job, n_threads: int, study: Study) -> None:
     """Run a job with the threads and floating-point mode of a process of its own."""
     # A limit on threads reaches only the libraries that are loaded.
     stage, *_ = [import_module(f"graphmill.{name}") for name in (job.stage, *job.modules)]
-    threads = min(threads, numba.config.NUMBA_NUM_THREADS)
-    with _threads(threads), ExitStack() as restore:
-        # torch can set this flag of the processor, but not read it.
+    n_threads = min(n_threads, numba.config.NUMBA_NUM_THREADS)
+    with _limit_threads(n_threads), ExitStack() as restore:
+        # torch can set the CPU's flush-to-zero flag but not read it, so test its effect.
         flushes_subnormals = bool(torch.tensor(1e-30) * 1e-10 == 0)
         restore.callback(torch.set_flush_denormal, flushes_subnormals)
         torch.set_flush_denormal(job.stage in NETWORK_STAGES)
@@ -88,7 +88,7 @@ def _run(job: Job, threads: int, study: Study) -> None:
 
 
 @contextmanager
-def _frozen_objects() -> Iterator[Callable[[], None]]:
+def _gc_freezer() -> Iterator[Callable[[], None]]:
     """Yield a function that hides existing objects from the garbage collector until the exit.
 
     Each training collects garbage, which would otherwise scan all of torch's objects every time.
@@ -109,14 +109,14 @@ def _frozen_objects() -> Iterator[Callable[[], None]]:
 
 
 @contextmanager
-def _threads(count: int) -> Iterator[None]:
+def _limit_threads(n_threads: int) -> Iterator[None]:
     with ExitStack() as restore:
         # torch is asked first, because numba changes OpenMP's count as it starts its threads.
         restore.callback(torch.set_num_threads, torch.get_num_threads())
         restore.callback(numba.set_num_threads, numba.get_num_threads())
-        restore.enter_context(threadpool_limits(count))
-        torch.set_num_threads(count)
-        numba.set_num_threads(count)
+        restore.enter_context(threadpool_limits(n_threads))
+        torch.set_num_threads(n_threads)
+        numba.set_num_threads(n_threads)
         yield
 
 

@@ -34,8 +34,8 @@ class Formatter(logging.Formatter):
         return super().format(record)
 
 
-def launch(job: Job, threads: int, log_file: str | Path | None) -> bool:
-    """Run a job with progress and errors on the terminal and in its log. True if it succeeded."""
+def launch(job: Job, n_threads: int, log_file: str | Path | None) -> bool:
+    """Run a job, logging to the terminal and to `log_file`. Return whether it succeeded."""
     terminal = logging.StreamHandler(sys.stderr)
     terminal.setLevel(logging.WARNING if QUIET in os.environ else logging.INFO)
     terminal.setFormatter(Formatter("[%(job)s] %(label)s%(message)s", defaults={"job": title(job)}))
@@ -46,16 +46,16 @@ def launch(job: Job, threads: int, log_file: str | Path | None) -> bool:
         log.addHandler(file)
     # A full disk would otherwise put a traceback beside every line, and bury the job's message.
     logging.raiseExceptions = False
-    return run_logged(job, threads)
+    return run_logged(job, n_threads)
 
 
-def run_logged(job: Job, threads: int) -> bool:
-    """Run a job, and log its cost or its error. True if it succeeded."""
+def run_logged(job: Job, n_threads: int) -> bool:
+    """Run a job, and log its cost or its error. Return whether it succeeded."""
     # torch and numba read these as they load, so the stage is imported only afterwards.
-    os.environ.update(variables(threads))
+    os.environ.update(variables(n_threads))
     log.setLevel(logging.DEBUG)
     log.debug("%s", job.to_json())
-    started = time.perf_counter()
+    start = time.perf_counter()
     try:
         with frozen_objects():
             stage = import_module(f"graphmill.{job.stage}")
@@ -71,8 +71,10 @@ def run_logged(job: Job, threads: int) -> bool:
     else:
         # The peak includes the interpreter and mapped files.
         processes = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-        peak = max(resource.getrusage(who).ru_maxrss for who in processes) * MAXRSS_UNIT / 1e6
-        log.debug("finished in %.1f s, with a peak of %.0f MB", time.perf_counter() - started, peak)
+        peak_mb = max(resource.getrusage(who).ru_maxrss for who in processes) * MAXRSS_UNIT / 1e6
+        log.debug(
+            "finished in %.1f s, with a peak of %.0f MB", time.perf_counter() - start, peak_mb
+        )
         return True
     finally:
         # The process is about to end, and would first scan all remaining objects for cycles.
@@ -101,22 +103,22 @@ def exit_with(pid: int) -> None:
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):
-            other = psutil.Process(pid)
-            while other.is_running() and other.status() != psutil.STATUS_ZOMBIE:
+            process = psutil.Process(pid)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.5)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
 
 
-def variables(threads: int) -> dict[str, str]:
+def variables(n_threads: int) -> dict[str, str]:
     """Return a job's environment. Huge pages make a large tensor several times cheaper to fill."""
-    return dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"THP_MEM_ALLOC_ENABLE": "1"}
+    return dict.fromkeys(THREAD_VARIABLES, str(n_threads)) | {"THP_MEM_ALLOC_ENABLE": "1"}
 
 
 def title(job: Job, folder: Path = Path()) -> str:
     """Return the stage, and the parts of the output's path that distinguish this job."""
     output = Path(os.path.relpath(job.output, folder))
-    generic = {"data", "artifacts", "raw", "reports", "studies", "exports", job.stage}
+    common_parts = {"data", "artifacts", "raw", "reports", "studies", "exports", job.stage}
     parts = (*output.parent.parts, output.stem)
-    return " ".join([job.stage, *(part for part in parts if part not in generic)])
+    return " ".join([job.stage, *(part for part in parts if part not in common_parts)])

@@ -58,7 +58,7 @@ def _user_files(job: Job) -> list[Path]:
     receipt, *exports = outputs
     if is_user_file(receipt):
         return [receipt]
-    # Predictions have no signature, so any evidence of an earlier export vouches for them.
+    # Predictions have no signature, so they count as ours if an earlier export left a trace.
     folder = exports[0].parent
     page = folder.with_name(Path(paths.PAGE).name)
     model = folder / Path(paths.MODEL).name

@@ -13,23 +13,23 @@ from .launch import NETWORK_STAGES
 
 INTERPRETER_MB = 1000
 # Peak memory as a multiple of the inputs' size: the default, and the stages that differ.
-DEFAULT_COPIES = 4
-COPIES = {"ingest": 8, "split": 1, "cluster": 8, "hag": 16, "report": 1, "portfolio": 1}
+DEFAULT_INPUT_COPIES = 4
+INPUT_COPIES = {"ingest": 8, "split": 1, "cluster": 8, "hag": 16, "report": 1, "portfolio": 1}
 # With smaller inputs, cores are better spent on more jobs than on threads.
 THREADED_MB = 500
-# With smaller inputs, threads cannot make up for the cold start of a job that has several.
-ALONE_MB = 4
+# The same for a job that runs alone. A threaded job skips the fork server, and so starts slowly.
+THREADED_ALONE_MB = 4
 MAX_THREADS = 16
 THREADED_STAGES = (*NETWORK_STAGES, "ingest", "precompute", "lookup")
 
 
 def threads(job: Job, jobs: Mapping[str, Job]) -> int:
-    """Return a job's threads, given all `jobs` of its plan. They never depend on the load."""
+    """Return a job's thread count, which depends on its plan's `jobs` and never on the load."""
     if job.stage not in THREADED_STAGES:
         return 1
-    size = _input_mb(job)
-    threaded = size >= THREADED_MB or (size >= ALONE_MB and _runs_alone(job, jobs))
-    return max(_workers(job), MAX_THREADS if threaded else 1)
+    mb = _input_mb(job)
+    is_threaded = mb >= THREADED_MB or (mb >= THREADED_ALONE_MB and _runs_alone(job, jobs))
+    return max(_n_workers(job), MAX_THREADS if is_threaded else 1)
 
 
 def _runs_alone(job: Job, jobs: Mapping[str, Job]) -> bool:
@@ -53,24 +53,24 @@ def _is_brief(job: Job) -> bool:
 
 def memory_mb(job: Job, attempt: int) -> int:
     """Return the memory for the interpreter and copies of the inputs. Each retry doubles it."""
-    per_worker = INTERPRETER_MB + COPIES.get(job.stage, DEFAULT_COPIES) * _input_mb(job)
-    return round(per_worker * _workers(job)) * 2 ** (attempt - 1)
+    per_worker = INTERPRETER_MB + INPUT_COPIES.get(job.stage, DEFAULT_INPUT_COPIES) * _input_mb(job)
+    return round(per_worker * _n_workers(job)) * 2 ** (attempt - 1)
 
 
 def minutes(job: Job, attempt: int) -> int:
-    """Return the time limit on a cluster. Each retry doubles it."""
+    """Return the time limit on a cluster, which grows with the inputs. Each retry doubles it."""
     factor = 4 if job.stage in ("train", "search", "refit") else 1
     return factor * round(30 + _input_mb(job) / 50) * 2 ** (attempt - 1)
 
 
 def gpus(job: Job, offered: bool = False) -> int:
-    """Return a job's GPUs. `offered` says that the scheduler has some to request."""
+    """Return a job's GPU count. `offered` says whether the scheduler has GPUs to request."""
     settings = job.settings
     is_classical = isinstance(settings, TrainSettings) and settings.model.family != "models"
     wants_gpu = settings.device == "cuda" or (
         settings.device == "auto" and offered and not is_classical
     )
-    return _workers(job) if wants_gpu else 0
+    return _n_workers(job) if wants_gpu else 0
 
 
 @cache
@@ -80,13 +80,13 @@ def slurm_has_gpus(partition: str | None) -> bool:
     listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     for name, generic_resources in (line.split(maxsplit=1) for line in listing.splitlines()):
         # sinfo marks the default partition with a star.
-        chosen = name.rstrip("*") in partition.split(",") if partition else name.endswith("*")
-        if chosen and "gpu:" in generic_resources:
+        is_selected = name.rstrip("*") in partition.split(",") if partition else name.endswith("*")
+        if is_selected and "gpu:" in generic_resources:
             return True
     return False
 
 
-def _workers(job: Job) -> int:
+def _n_workers(job: Job) -> int:
     return job.settings.training.workers if isinstance(job.settings, TrainSettings) else 1
 
 
@@ -98,6 +98,6 @@ def _input_mb(job: Job) -> float:
         paths = {file for receipt in paths for file in receipt.parent.rglob("*")}
         paths |= {file for path in job.settings.files or () for file in part_files(path)}
         if job.settings.reader == "communities":  # the only generator of arbitrarily large graphs
-            size = load("datasets.readers", "communities").Settings(**job.settings.options)
-            generated_bytes = 2 * size.nodes * (size.degree + size.features)
+            settings = load("datasets.readers", "communities").Settings(**job.settings.options)
+            generated_bytes = 2 * settings.nodes * (settings.degree + settings.features)
     return (generated_bytes + sum(path.stat().st_size for path in paths if path.is_file())) / 1e6

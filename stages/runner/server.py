@@ -26,7 +26,7 @@ from importlib import import_module
 from pathlib import Path
 
 from ..study.job import Job
-from .client import SERVER, STARTED
+from .client import SOCKET_VARIABLE, STARTED
 from .launch import BLAS_VARIABLES, exit_with, frozen_objects, launch, title, variables
 from .workspace import temporary_folder
 
@@ -35,7 +35,7 @@ LIFELINE = 0
 
 
 def start() -> None:
-    """Start a server for the jobs that this process will start. Without one they start cold."""
+    """Start a fork server for this run's jobs. Without one, each imports its libraries anew."""
     # The system libraries of macOS do not survive a fork.
     if sys.platform != "linux":
         return
@@ -56,7 +56,7 @@ def start() -> None:
             env=os.environ | environment,
         )
         atexit.register(server.communicate)
-        os.environ[SERVER] = address
+        os.environ[SOCKET_VARIABLE] = address
 
 
 def serve(listener: socket.socket) -> None:
@@ -72,7 +72,7 @@ def serve(listener: socket.socket) -> None:
             _preload(job)
             if _can_fork():
                 arguments = (connection, job, request["log"], request["environment"])
-                _fork(partial(_supervise, *arguments), closing=listener)
+                _fork(partial(_supervise, *arguments), to_close=listener)
         with suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
@@ -98,13 +98,13 @@ def _can_fork() -> bool:
     return True
 
 
-def _fork(work: Callable[[], int], closing: socket.socket) -> int:
+def _fork(work: Callable[[], int], to_close: socket.socket) -> int:
     """Call `work` in a new process, which exits with its result. Return that process's id."""
     if pid := os.fork():
         return pid
     status = 1
     try:
-        os.close(closing.detach())
+        os.close(to_close.detach())
         status = work()
         sys.stdout.flush()
     except Exception:
@@ -126,10 +126,10 @@ def _supervise(connection: socket.socket, job: Job, log: str, environment: dict[
         return 0 if launch(job, 1, log) else 1
 
     connection.sendall(STARTED)
-    ended, running = os.pipe()
-    pid = _fork(run, closing=connection)
-    os.close(running)
-    if ended not in select.select([ended, connection.fileno(), LIFELINE], [], [])[0]:
+    exit_reader, exit_writer = os.pipe()  # The job's exit closes the pipe.
+    pid = _fork(run, to_close=connection)
+    os.close(exit_writer)
+    if exit_reader not in select.select([exit_reader, connection.fileno(), LIFELINE], [], [])[0]:
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
         return 1

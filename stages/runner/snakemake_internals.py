@@ -27,7 +27,7 @@ Workflow = Any
 DEFAULT_RATE = (100, 1)  # Snakemake's limit on job starts: (jobs, seconds)
 FAILED_COMMAND = re.compile(r"(?s)graphmill.runner.client .* returned non-zero exit status 1\.")
 SCHEDULING = re.compile(r"Select jobs to execute|Execute \d+ jobs")
-PROGRESS_LINES = 20
+N_PROGRESS_LINES = 20
 MAX_SILENT_SECONDS = 120
 
 
@@ -43,7 +43,7 @@ class ProgressFilter(logging.Filter):
         event = vars(record).get("event")
         if event != LogEvent.PROGRESS:
             return event != LogEvent.JOB_FINISHED and not SCHEDULING.match(record.getMessage())
-        step = PROGRESS_LINES * vars(record)["done"] // vars(record)["total"]
+        step = N_PROGRESS_LINES * vars(record)["done"] // vars(record)["total"]
         now = time.monotonic()
         if step <= self._last_step and now - self._last_shown <= MAX_SILENT_SECONDS:
             return False
@@ -93,9 +93,9 @@ def offers_gpus(workflow: Workflow, rule: str) -> bool:
     if workflow.executor_plugin is None or workflow.executor_plugin.name != "slurm":
         return False
     settings = workflow.resource_settings
-    for chosen in (settings.overwrite_resources.get(rule), settings.default_resources):
-        if chosen and "slurm_partition" in chosen:
-            return slurm_has_gpus(str(chosen["slurm_partition"].raw))
+    for resources in (settings.overwrite_resources.get(rule), settings.default_resources):
+        if resources and "slurm_partition" in resources:
+            return slurm_has_gpus(str(resources["slurm_partition"].raw))
     return slurm_has_gpus(None)
 
 

@@ -1,6 +1,6 @@
-"""Which outputs are current, judged from the files alone, and which jobs must therefore run.
+"""Detection of stale outputs, and so of the jobs that must run, from the files alone.
 
-Snakemake keeps its own records in .snakemake/, which users delete.
+Snakemake's own records are not used, because users delete .snakemake/.
 """
 
 import json
@@ -15,7 +15,7 @@ from ..study.plan import Plan
 
 
 def is_stale(job: Job) -> bool:
-    """Return whether the first output exists but another job made it, or a later one is missing."""
+    """Return whether a job left only some outputs, or made them with other code or settings."""
     output = Path(job.output)
     if not output.exists():
         return False
@@ -47,9 +47,9 @@ def jobs_to_run(plan: Plan) -> list[Job]:
     jobs: dict[str, Job] = {}
     for output, job in plan.jobs.items():
         inputs = job.inputs.values()
-        written = Path(output).exists() and Path(output).stat().st_mtime_ns
-        is_due = not written or jobs.keys() & inputs or is_stale(job)
-        if is_due or any(Path(path).stat().st_mtime_ns > written for path in inputs):
+        mtime = Path(output).exists() and Path(output).stat().st_mtime_ns
+        is_due = not mtime or jobs.keys() & inputs or is_stale(job)
+        if is_due or any(Path(path).stat().st_mtime_ns > mtime for path in inputs):
             jobs[output] = job
     return list(jobs.values())
 
@@ -63,16 +63,16 @@ def write_blocked_reports(plan: Plan) -> list[str]:
     def is_current(path: str) -> bool:
         return Path(path).exists() and not is_stale(plan.jobs[path])
 
-    written = []
+    pages = []
     for page in plan.outputs("report"):
         job = plan.jobs[page]
-        trained = plan.inputs(job, "train")
-        has_runs = is_current(job.inputs["manifest"]) and any(map(is_current, trained))
+        train_outputs = plan.inputs(job, "train")
+        has_runs = is_current(job.inputs["manifest"]) and any(map(is_current, train_outputs))
         runs = plan.inputs(job, "train", "ensemble")
         # The report would show a stale run as if it were current.
         are_current = all(is_current(path) for path in runs if Path(path).exists())
         if has_runs and are_current and not all(map(is_current, job.inputs.values())):
             command = [sys.executable, "-P", "-m", "graphmill.runner.client", "1", os.devnull]
             if subprocess.run(command, input=job.to_json().encode()).returncode == os.EX_OK:
-                written.append(page)
-    return written
+                pages.append(page)
+    return pages

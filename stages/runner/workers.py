@@ -33,28 +33,28 @@ class JsonFormatter(logging.Formatter):
         return json.dumps({"level": record.levelno, "message": super().format(record)})
 
 
-def run_in_workers(job: Job, workers: int, on_gpus: bool) -> None:
+def run_in_workers(job: Job, n_workers: int, on_gpus: bool) -> None:
     """Run the job in several processes, which share its threads. If one fails, all are ended."""
-    if on_gpus and workers > (gpus := torch.cuda.device_count()):
-        raise GraphmillError(f"{workers} workers need a GPU each, and this job sees {gpus}.")
-    threads = max(1, torch.get_num_threads() // workers)
+    if on_gpus and n_workers > (n_gpus := torch.cuda.device_count()):
+        raise GraphmillError(f"{n_workers} workers need a GPU each, and this job sees {n_gpus}.")
+    n_threads = max(1, torch.get_num_threads() // n_workers)
     with ExitStack() as stack:
         folder = stack.enter_context(temporary_folder())
         (folder / "job.json").write_text(job.to_json(), encoding="utf-8")
         (folder / "records.jsonl").touch()
         processes = []
-        for rank in range(workers):
-            process = stack.enter_context(_start(folder, rank, workers, threads))
+        for rank in range(n_workers):
+            process = stack.enter_context(_start(folder, rank, n_workers, n_threads))
             stack.callback(process.kill)
             processes.append(process)
         _supervise(processes, stack.enter_context((folder / "records.jsonl").open("rb")))
 
 
-def _start(folder: Path, rank: int, workers: int, threads: int) -> subprocess.Popen[bytes]:
-    environment = {"GLOO_SOCKET_IFNAME": LOOPBACK} | os.environ | variables(threads)
+def _start(folder: Path, rank: int, n_workers: int, n_threads: int) -> subprocess.Popen[bytes]:
+    environment = {"GLOO_SOCKET_IFNAME": LOOPBACK} | os.environ | variables(n_threads)
     environment["RANK"] = str(rank)
-    environment[RENDEZVOUS] = f"file://{folder}/store?rank={rank}&world_size={workers}"
-    command = [sys.executable, "-P", "-m", __name__, *map(str, (folder, threads, os.getpid()))]
+    environment[RENDEZVOUS] = f"file://{folder}/store?rank={rank}&world_size={n_workers}"
+    command = [sys.executable, "-P", "-m", __name__, *map(str, (folder, n_threads, os.getpid()))]
     return subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)
 
 
@@ -89,14 +89,14 @@ def _relay(records: IO[bytes]) -> list[str]:
     return errors
 
 
-def _work(folder: str, threads: str, parent: str) -> bool:
+def _work(folder: str, n_threads: str, parent_pid: str) -> bool:
     """Run the job as one worker. Return whether it succeeded."""
-    exit_with(int(parent))
+    exit_with(int(parent_pid))
     handler = logging.FileHandler(Path(folder, "records.jsonl"), encoding="utf-8")
     handler.setLevel(logging.INFO)
     handler.setFormatter(JsonFormatter())
     logging.getLogger("graphmill").addHandler(handler)
-    return run_logged(Job(**json.loads(Path(folder, "job.json").read_bytes())), int(threads))
+    return run_logged(Job(**json.loads(Path(folder, "job.json").read_bytes())), int(n_threads))
 
 
 if __name__ == "__main__":

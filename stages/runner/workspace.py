@@ -1,4 +1,4 @@
-"""Locks on a working folder and on the process, and temporary folders that never leak."""
+"""Locks on a working folder and on the process, and temporary folders that are always removed."""
 
 import fcntl
 import logging
@@ -119,14 +119,14 @@ def clear_stale_locks(folder: Path) -> IO[bytes]:
     releases however the run ends. So a run that can lock that file exclusively is the only one.
     """
     folder.mkdir(exist_ok=True)
-    alive = (folder / "graphmill.alive").open("a+b")
-    # On a file system without locks, Snakemake's own stay for the user to judge.
+    lock_file = (folder / "graphmill.alive").open("a+b")
+    # On a file system without locks, a run may be alive, so Snakemake's locks stay.
     with suppress(OSError):
-        fcntl.flock(alive, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         shutil.rmtree(folder / "locks")
     with suppress(OSError):
-        fcntl.flock(alive, fcntl.LOCK_SH)
-    return alive
+        fcntl.flock(lock_file, fcntl.LOCK_SH)
+    return lock_file
 
 
 def _reset_process_lock() -> None:

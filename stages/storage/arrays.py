@@ -46,10 +46,10 @@ def matrix_arrays(features: FeatureMatrix) -> Arrays:
     }
 
 
-def read_matrix(stored: Arrays, columns: int) -> FeatureMatrix:
-    if "dense" in stored:
-        return stored["dense"]
+def read_matrix(arrays: Arrays, n_columns: int) -> FeatureMatrix:
+    if "dense" in arrays:
+        return arrays["dense"]
     # scipy needs a single index dtype. With int64 offsets it would copy the int32 indices.
-    indptr = stored["indptr"].astype(np.int32 if len(stored["indices"]) < 2**31 else np.int64)
-    parts = (stored["values"], stored["indices"], indptr)
-    return sparse.csr_array(parts, shape=(len(indptr) - 1, columns))
+    indptr = arrays["indptr"].astype(np.int32 if len(arrays["indices"]) < 2**31 else np.int64)
+    parts = (arrays["values"], arrays["indices"], indptr)
+    return sparse.csr_array(parts, shape=(len(indptr) - 1, n_columns))

@@ -35,7 +35,7 @@ STUDY_OUTPUT_PATH = re.compile(r"(^|/)(data/(raw|artifacts)|reports)/")
 SHARED_ARTIFACT_PATH = re.compile(r"(^|/)data/artifacts/")
 # The attributes that the checksum covers. The digest covers the kind, the metadata and the arrays.
 CHECKSUM_ATTRIBUTES = ("format_version", "digest", "origin", "cost", "versions")
-# A mapped file above this size is not hashed: each job would read all of it, and may need little.
+# A mapped file above this size is not hashed: a job that needs a few rows would read them all.
 MAX_HASHED_BYTES = 2**32
 CHUNK_BYTES = 2**24
 READ_ERRORS = (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError)
@@ -50,7 +50,7 @@ _verified_files: set[tuple[int, int, int]] = set()
 class Artifact:
     """An artifact read from disk, with its digest and its indices verified.
 
-    A model or a user's own graph is copied, so that it never changes with its file. Other
+    A model or a user's own graph is copied, so later writes to its file cannot affect it. Other
     artifacts are memory-mapped, because jobs share them and they may exceed the memory.
 
     Args:
@@ -131,8 +131,8 @@ class Artifact:
         def read_chunks(name: str) -> Iterator[bytes]:
             # Reading through the map would make the whole file count as the job's memory.
             file.seek(layout[name][2])
-            for remaining in range(arrays[name].nbytes, 0, -CHUNK_BYTES):
-                yield file.read(min(remaining, CHUNK_BYTES))
+            for n_bytes_left in range(arrays[name].nbytes, 0, -CHUNK_BYTES):
+                yield file.read(min(n_bytes_left, CHUNK_BYTES))
 
         status = os.fstat(file.fileno())
         identity = status.st_dev, status.st_ino, status.st_ctime_ns

@@ -91,11 +91,11 @@ class HeapCheckingFile(io.BufferedReader):
 
     def readinto(self, buffer: Any) -> int:
         start = self.tell()
-        count = super().readinto(buffer)
+        n_bytes = super().readinto(buffer)
         if bytes(memoryview(buffer)[: len(HEAP_SIGNATURE)]) == HEAP_SIGNATURE:
             self._check_heap(start)
-            self.seek(start + count)
-        return count
+            self.seek(start + n_bytes)
+        return n_bytes
 
     def _check_heap(self, start: int) -> None:
         end = start + self._read_header(start)[1]
@@ -120,10 +120,10 @@ class DeferringFile(io.FileIO):
 
     def write(self, data: Any) -> int:
         content = memoryview(data).cast("B")
-        remaining = content
+        unwritten = content
         try:
-            while remaining and not self.error:
-                remaining = remaining[super().write(remaining) :]
+            while unwritten and not self.error:
+                unwritten = unwritten[super().write(unwritten) :]
         except OSError as error:
             self.error = error
         return len(content)
@@ -135,7 +135,7 @@ class DeferringFile(io.FileIO):
             self.error = self.error or error
             return size or 0
 
-    def __exit__(self, *raised: Any) -> None:
+    def __exit__(self, *exception: Any) -> None:
         self.close()
         if self.error:
             raise self.error

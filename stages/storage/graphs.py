@@ -24,7 +24,8 @@ NODE_FIELDS = ("classes", "logarithm", "encoding", "shown", "delay", "outcomes",
 class NodesMetadata(Record):
     """The metadata of a `Nodes`: a node type, or the graphs of a collection.
 
-    `features` is the feature width. `links` has each foreign key's column and referenced table.
+    `count` is the number of rows, and `features` the feature width. `links` has each foreign key's
+    column and referenced table. `Nodes` documents the other fields.
     """
 
     name: str = ""
@@ -77,11 +78,11 @@ def read_graph(path: str | Path) -> Graph:
 
 def serialise_graph(graph: Graph) -> tuple[Arrays, GraphMetadata]:
     arrays: Arrays = {}
-    for number, nodes in enumerate(graph.node_types.values()):
-        arrays |= add_prefix(f"nodes/{number}", _node_arrays(nodes))
+    for index, nodes in enumerate(graph.node_types.values()):
+        arrays |= add_prefix(f"nodes/{index}", _node_arrays(nodes))
     relations = []
-    for number, (name, relation) in enumerate(graph.relations.items()):
-        group = f"relations/{number}"
+    for index, (name, relation) in enumerate(graph.relations.items()):
+        group = f"relations/{index}"
         arrays |= add_prefix(group, {"indptr": relation.edges.indptr} | relation.edges.columns())
         if relation.events is not None:
             arrays |= add_prefix(f"{group}/events", relation.events.columns())
@@ -102,12 +103,12 @@ def serialise_graph(graph: Graph) -> tuple[Arrays, GraphMetadata]:
 
 def deserialise_graph(arrays: Arrays, metadata: GraphMetadata) -> Graph:
     node_types = {
-        nodes.name: _read_nodes(select_group(f"nodes/{number}", arrays), nodes)
-        for number, nodes in enumerate(metadata.node_types)
+        nodes.name: _read_nodes(select_group(f"nodes/{index}", arrays), nodes)
+        for index, nodes in enumerate(metadata.node_types)
     }
     relations = {
-        relation.name: _read_relation(select_group(f"relations/{number}", arrays), relation)
-        for number, relation in enumerate(metadata.relations)
+        relation.name: _read_relation(select_group(f"relations/{index}", arrays), relation)
+        for index, relation in enumerate(metadata.relations)
     }
     collection = None
     if metadata.graphs:
@@ -135,7 +136,7 @@ def _node_arrays(nodes: Nodes) -> Arrays:
         **({} if nodes.cells is None else {"cells": table_bytes(nodes.cells)}),
         **({} if nodes.texts is None else {"texts": table_bytes(nodes.texts)}),
         **({} if nodes.times is None else {"times": nodes.times}),
-        **{f"links/{number}": link.rows for number, link in enumerate(nodes.links.values())},
+        **{f"links/{index}": link.rows for index, link in enumerate(nodes.links.values())},
         "labels": nodes.labels,
     }
 
@@ -150,8 +151,8 @@ def _read_nodes(arrays: Arrays, metadata: NodesMetadata) -> Nodes:
         texts=read_table_bytes(arrays["texts"]) if "texts" in arrays else None,
         times=arrays.get("times"),
         links={
-            column: Link(target, arrays[f"links/{number}"])
-            for number, (column, target) in enumerate(metadata.links)
+            column: Link(table, arrays[f"links/{index}"])
+            for index, (column, table) in enumerate(metadata.links)
         },
         **{key: getattr(metadata, key) for key in NODE_FIELDS},
     )

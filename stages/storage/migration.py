@@ -13,7 +13,7 @@ from ..settings.tables import EdgeTable, NodeTable
 from .artifact import Arrays, Artifact, Metadata, add_prefix, select_group
 
 FITTED_KEYS = {"origin", "key", "time_format", "ends_days"}
-TARGET_KINDS = {"classes": "multiclass", "label sets": "multilabel", "values": "regression"}
+LABEL_KINDS = {"classes": "multiclass", "label sets": "multilabel", "values": "regression"}
 
 
 def upgrade_graph(graph: Artifact) -> tuple[Arrays, Metadata]:
@@ -57,8 +57,8 @@ def _graph_to_format_2(graph: Artifact) -> tuple[Arrays, Metadata]:
     types = [nodes["name"] for nodes in metadata["node_types"]]
     edge_columns = metadata["node_types"][0]["encoding"].get("edge_columns", {})
     relations = []
-    for number, relation in enumerate(metadata["relations"]):
-        group = f"relations/{number}"
+    for index, relation in enumerate(metadata["relations"]):
+        group = f"relations/{index}"
         source_first = types.index(relation["source"]) <= types.index(relation["destination"])
         events = _edges_as_events(select_group(group, arrays), relation["directed"], source_first)
         arrays |= add_prefix(f"{group}/events", events)
@@ -103,9 +103,9 @@ def _model_to_format_2(model: Artifact) -> tuple[Arrays, Metadata]:
     }
 
 
-def upgraded_target(stored: Metadata) -> Metadata:
-    """Convert a stored target to the fields of one that makes the same predictions."""
-    fields: Metadata = stored | {"kind": TARGET_KINDS.get(stored["kind"], stored["kind"])}
+def upgraded_target(old: Metadata) -> Metadata:
+    """Convert a format-1 objective to the current fields. Its predictions stay the same."""
+    fields: Metadata = old | {"kind": LABEL_KINDS.get(old["kind"], old["kind"])}
     if "temperature" in fields:
         # Class weights in the loss biased the old predictions. These thresholds keep that bias.
         thresholds = fields["weights"] and (-np.log(fields["weights"])).tolist()
@@ -121,10 +121,10 @@ def _edges_as_events(relation: Arrays, directed: bool, source_first: bool) -> Ar
         return {}
     sources = relation["indices"]
     degrees = np.diff(relation["indptr"])
-    destinations = np.repeat(np.arange(len(degrees), dtype=np.int32), degrees)
-    is_forward = directed | ((sources < destinations) == source_first)
+    targets = np.repeat(np.arange(len(degrees), dtype=np.int32), degrees)
+    is_forward = directed | ((sources < targets) == source_first)
     columns = {name: relation[name] for name in relation.keys() - {"indptr", "indices"}}
-    columns |= {"sources": sources, "destinations": destinations}
+    columns |= {"sources": sources, "destinations": targets}
     return {name: column[is_forward] for name, column in columns.items()}
 
 
@@ -155,26 +155,26 @@ def _edgeless_graph(artifact: Artifact) -> tuple[Arrays, Metadata]:
         encodings = dict.fromkeys(encodings, metadata["encoding"])
     no_ids: Arrays = {"offsets": np.zeros(1, np.int64), "utf8": np.empty(0, np.uint8)}
     ids = select_group("ids", artifact.arrays) if metadata["ordinary"] else {}
-    count = len((ids or no_ids)["offsets"]) - 1
+    n_nodes = len((ids or no_ids)["offsets"]) - 1
     rows = add_prefix("ids", ids or no_ids) | {
-        "features/dense": np.empty((count, 0), np.float32),
-        "labels": np.full(count, -1, np.int32),
+        "features/dense": np.empty((n_nodes, 0), np.float32),
+        "labels": np.full(n_nodes, -1, np.int32),
     }
     arrays: Arrays = {
-        "relations/0/indptr": np.zeros(count + 1, np.int64),
+        "relations/0/indptr": np.zeros(n_nodes + 1, np.int64),
         "relations/0/indices": np.empty(0, np.int32),
     }
     node_types = []
-    for number, (name, encoding) in enumerate(encodings.items()):
-        arrays |= add_prefix(f"nodes/{number}", rows)
-        nodes = {"name": name, "count": count, "features": 0, "classes": [], "logarithm": False}
+    for index, (name, encoding) in enumerate(encodings.items()):
+        arrays |= add_prefix(f"nodes/{index}", rows)
+        nodes = {"name": name, "count": n_nodes, "features": 0, "classes": [], "logarithm": False}
         node_types.append(_upgrade_nodes(nodes | {"encoding": encoding}))
-    source, destination = metadata.get("served", {}).get("types") or [next(iter(encodings))] * 2
+    source, target = metadata.get("served", {}).get("types") or [next(iter(encodings))] * 2
     settings = metadata["pairs"] or metadata["encoding"].get("edges", {})
     relation = {
         "name": "edge",
         "source": source,
-        "destination": destination,
+        "destination": target,
         "directed": settings.get("directed", False),
         "repeats": "max",
         "classes": None,

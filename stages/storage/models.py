@@ -31,7 +31,7 @@ from .summaries import Importance
 class EmbeddingIndex:
     """The ids and embeddings of the training graph's n nodes, to score pairs with no forward pass.
 
-    ends:    the index ranges of the predicted relation's source and destination nodes
+    ends:    the index ranges of the predicted relation's source and target nodes
     types:   the names of those two node types
     vectors: (n, width) embeddings. Without these or `factors`, the estimator scores pairs itself.
     history: (m, 2) user-item pairs, sorted by user and time; empty except for a recommender
@@ -45,16 +45,16 @@ class EmbeddingIndex:
     history: np.ndarray
     factors: list[sparse.csr_array] = field(default_factory=list)
 
-    def endpoint_ids(self, end: int) -> pa.LargeStringArray:
-        """Return the ids of the source nodes if `end` is 0, or of the destinations if it is 1."""
-        return self.ids[self.ends[end].start : self.ends[end].stop]
+    def endpoint_ids(self, side: int) -> pa.LargeStringArray:
+        """Return the ids of the source nodes if `side` is 0, or of the target nodes if it is 1."""
+        return self.ids[self.ends[side].start : self.ends[side].stop]
 
 
 class ModelMetadata(Record):
     """The metadata of a saved model.
 
     estimator:         the non-array part of the estimator's state
-    target:            the kind of label, its classes and its calibration
+    target:            the objective: the kind of label, its classes and its calibration
     relation:          the relation whose edges are predicted
     pair_features:     whether the predicted edge's own features are an input
     predicted_types:   the indices of the node types that get predictions; empty for all
@@ -108,7 +108,7 @@ class Results:
 class StoredModel:
     """The content of a model.h5.
 
-    carried:       the training graph's transform outputs that the weights depend on, by transform
+    carried:       the training graph's transform outputs that the weights depend on, by name
     spare_network: the weights of `metadata.network`, kept for fine-tuning
     learned:       the examples that the model was trained on and their labels, to detect leakage
     """
@@ -140,8 +140,8 @@ def write_model(path: str | Path, model: StoredModel) -> None:
     if index := model.index:
         arrays |= {"served/vectors": index.vectors, "served/history": index.history}
         arrays |= add_prefix("served/ids", text_arrays(index.ids))
-        for number, factor in enumerate(index.factors):
-            arrays |= add_prefix(f"served/factors/{number}", matrix_arrays(factor))
+        for i, factor in enumerate(index.factors):
+            arrays |= add_prefix(f"served/factors/{i}", matrix_arrays(factor))
         ends = [(end.start, end.stop) for end in index.ends]
         columns = [factor.shape[1] for factor in index.factors]
         metadata["served"] = dict(IndexMetadata(ends=ends, types=index.types, columns=columns))
@@ -181,8 +181,8 @@ def _read_index(arrays: Arrays, metadata: Metadata) -> EmbeddingIndex:
     ids = read_texts(select_group("ids", arrays))
     ends = [range(*end) for end in index.ends]
     factors = [
-        read_matrix(select_group(f"factors/{number}", arrays), columns)
-        for number, columns in enumerate(index.columns)
+        read_matrix(select_group(f"factors/{i}", arrays), width)
+        for i, width in enumerate(index.columns)
     ]
     return EmbeddingIndex(ids, ends, index.types, arrays["vectors"], arrays["history"], factors)
 

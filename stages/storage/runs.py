@@ -1,4 +1,4 @@
-"""The run artifact: the scores, costs and weights of one configuration's replicates.
+"""The run artifact: the metrics, costs and weights of one configuration's replicates.
 
 A replicate is one training run, and is called a seed after the random seed that identifies it.
 """
@@ -108,7 +108,7 @@ class Confusion(Record):
 class ConcreteScore(Record):
     """A test result as a count of correct predictions, or as an error in the label's units.
 
-    A binary target is scored by precision at k, with the minority class as `positive_class`.
+    A binary label is evaluated by precision at k, with the minority class as `positive_class`.
     `n_examples` is then k, and otherwise the size of the test set.
     """
 
@@ -119,10 +119,10 @@ class ConcreteScore(Record):
 
 
 class Breakdown(Record):
-    """The test score, broken down by class, degree and period.
+    """The test metric, broken down by class, degree and period.
 
-    by_degree: (degree band, number of examples, score) for each band
-    by_period: (start time, number of examples, score) for each period of a forecast
+    by_degree: (degree band, number of examples, metric value) for each band
+    by_period: (start time, number of examples, metric value) for each period of a forecast
     query_counts: for a ranking task, the numbers of evaluated queries and of all queries
     """
 
@@ -146,41 +146,42 @@ class Preprocessing(Record):
 
 
 class SearchTrial(ConfigurationInfo):
-    """One trial of a search. Its validation `score` is None if training diverged."""
+    """One trial of a search. Its validation `metric_value` is None if training diverged."""
 
-    score: float | None
+    metric_value: float | None = stored_as("score")
     inference_seconds: float
-    won: bool
+    is_winner: bool = stored_as("won")
 
 
 class SearchResult(Record):
-    """A hyperparameter search on one split. `designs` are its trials; `met` refers to the goal."""
+    """A hyperparameter search on one split. `settings` are those of the `chosen` trial."""
 
     settings: Metadata
     chosen: ConfigurationInfo
     goal: Goal
-    met: bool
-    designs: list[SearchTrial]
+    meets_goal: bool = stored_as("met")
+    trials: list[SearchTrial] = stored_as("designs")
     seconds: float
 
 
 class MemberWeight(Record):
-    """A member of an ensemble: the index of its run, and its weight."""
+    """An ensemble member's weight. `run` is the index of its run."""
 
     run: int
     weight: float
 
 
 class SeedMetadata(Record):
-    """The scores and costs of one seed.
+    """The metrics and costs of one seed.
 
     docs/reference/outputs.md defines the fields that are also columns of results.csv. Among them
     are the sampler's diagnostics, where `estimator_…` refers to the sampled aggregation.
 
     reason: why the seed was skipped
     members: the members of an ensemble that have a non-zero weight
-    other_scores: the task's other test scores, by metric; `further` in older files
+    other_scores: the task's other test metrics, by name; `further` in older files
     estimator: the non-array part of the estimator's state
+    kept_epoch: the epoch whose weights were selected
     vector_width: the width of the model's output vector for one node
     growth: the receptive field: the number of input nodes of a small batch at depth 1, 2, …
     """
@@ -231,7 +232,7 @@ class SeedMetadata(Record):
 class SeedRun:
     """One seed of a configuration.
 
-    curves: each loss and score by epoch
+    curves: each loss and metric by epoch
     graph_projection: a 2D projection of all nodes of a small graph, before and after training
     sample_projection: a 2D projection of a sample of the validation embeddings
     outputs: the model's outputs for the labelled `validation` and `test` examples
@@ -246,9 +247,9 @@ class SeedRun:
 
     @property
     def validation(self) -> float:
-        """The validation score, or minus infinity if training diverged."""
-        score = self.metadata.validation
-        return float("-inf") if score is None else score
+        """The validation metric, or minus infinity if training diverged."""
+        value = self.metadata.validation
+        return float("-inf") if value is None else value
 
 
 @dataclass(frozen=True)
@@ -275,13 +276,13 @@ class Run:
 
     @property
     def selection_key(self) -> tuple[bool, bool, float]:
-        """The sort key for model selection: all seeds finished, is an ensemble, validation score.
+        """The sort key for model selection: all seeds finished, is an ensemble, validation metric.
 
-        An ensemble outranks its members because its score is cross-fitted, whereas the best
-        member's score is biased upwards by selection.
+        An ensemble outranks its members because its metric is cross-fitted, whereas the best
+        member's metric is biased upwards by selection.
         """
-        scores = [seed.validation for seed in self.finished]
-        return self.all_finished, self.is_ensemble, fmean(scores or [float("-inf")])
+        values = [seed.validation for seed in self.finished]
+        return self.all_finished, self.is_ensemble, fmean(values or [float("-inf")])
 
     @property
     def best_seed(self) -> SeedRun:
@@ -313,9 +314,9 @@ def read_run(path: str | Path) -> Run:
     return Run(seeds, statistics, artifact.provenance, artifact.versions)
 
 
-def member_name(number: int) -> str:
+def member_name(index: int) -> str:
     """Return the key of a member's run in the inputs of an ensemble job."""
-    return f"member/{number}"
+    return f"member/{index}"
 
 
 def search_name(split: int) -> str:

@@ -21,7 +21,7 @@ from .artifact import Arrays, Artifact, Metadata, select_group
 from .graphs import read_graph
 from .validation import check_split_matches
 
-# The (start, stop) node indices of a relation's source type, and then of its destination type.
+# The (start, stop) node indices of a relation's source type, and then of its target type.
 NodeRanges = list[tuple[int, int]]
 
 
@@ -45,7 +45,7 @@ class SplitMetadata(Record):
     …_types:  the indices of the node types that have labels, and of those that they transfer to
     future:   the node ranges of each relation that is predicted but never an input
     column:   in a forecast, the name of the predefined split that assigned the roles, if any
-    dropped:  in a forecast, the examples whose labels were not known when the next period began
+    dropped:  in a forecast, how many examples were purged for a label known only in the next period
     span:     in a forecast, the length of the training period
     frozen:   in a forecast, whether test examples see no rows from the test period
     """
@@ -66,7 +66,7 @@ class SplitMetadata(Record):
     refitted: list[dict[str, FittedEncoders]] = []
 
     relation: str | None = None
-    ends: NodeRanges = []  # the node ranges of the sources and of the destinations
+    ends: NodeRanges = []  # the node ranges of the sources and of the targets
     symmetric: bool = True
     density: float | None = None
     periods: dict[str, tuple[str, str]] = {}
@@ -84,10 +84,10 @@ class SplitMetadata(Record):
     @property
     def possible_pairs(self) -> int:
         """The number of candidate edges of the relation."""
-        sources, destinations = (stop - start for start, stop in self.ends)
+        n_sources, n_targets = (stop - start for start, stop in self.ends)
         if self.ends[0] != self.ends[1]:
-            return sources * destinations
-        return sources * (sources - 1) // (2 if self.symmetric else 1)
+            return n_sources * n_targets
+        return n_sources * (n_sources - 1) // (2 if self.symmetric else 1)
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Split:
 
     roles:       (k,) int8 values of `Role`
     labels:      (k, …) in the format of `Nodes.labels`; for link prediction, 1 or 0
-    pairs:       (k, 2) source and destination nodes
+    pairs:       (k, 2) source and target nodes
     features:    (k, f) the pairs' edge features
     rows:        (k,) the pairs' row numbers in their file
     times:       (k,) the pairs' timestamps, in a temporal split
@@ -122,16 +122,16 @@ class Split:
 
     def without_test(self) -> "Split":
         """Return a copy with only the training and validation labels, for an estimator to fit."""
-        stripped = replace(self, rows=None, history=None, future={})
+        split = replace(self, rows=None, history=None, future={})
         if len(self.pairs):
             mask = np.isin(self.roles, [Role.TRAIN, Role.VALIDATION])
             names = ("roles", "labels", "pairs", "features", "times", "weights")
             columns = {name: getattr(self, name) for name in names}
-            return replace(stripped, **{n: c[mask] for n, c in columns.items() if c is not None})
+            return replace(split, **{n: c[mask] for n, c in columns.items() if c is not None})
         roles = np.where(self.roles == Role.TEST, Role.NONE, self.roles).astype(np.int8)
         labels = self.labels.copy()
         labels[roles == Role.NONE] = np.nan if labels.dtype.kind == "f" else -1
-        return replace(stripped, roles=roles, labels=labels)
+        return replace(split, roles=roles, labels=labels)
 
 
 def read_split_metadata(path: str | Path) -> SplitMetadata:
@@ -171,7 +171,7 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
     """Read the view `name` of `inputs["graph"]`.
 
     The whole graph needs no split, so all problems on it share its preprocessing. Any other view
-    is stored in `inputs["split"]`: two masks, and the edges' values where hiding rows changed them.
+    is stored in `inputs["split"]`: node and edge masks, and edge values that hiding rows changed.
     A database's view is stored as its `View.horizons`.
     """
     graph = read_encoded_graph(inputs, name)
@@ -181,24 +181,24 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
     arrays = Artifact(inputs["split"], "split").arrays
     if isinstance(graph, Database):
         return replace(view, horizons=arrays["horizons"])
-    stored = select_group(f"views/{name}", arrays)
-    edges = _select_edges(view.edges, stored["edges"], stored)
+    view_arrays = select_group(f"views/{name}", arrays)
+    edges = _select_edges(view.edges, view_arrays["edges"], view_arrays)
     relations = []
-    for number, relation in enumerate(view.relations):
-        if overrides := select_group(f"relations/{name}/{number}", arrays):
+    for index, relation in enumerate(view.relations):
+        if overrides := select_group(f"relations/{name}/{index}", arrays):
             relations.append(_select_edges(relation, overrides["kept"], overrides))
         else:  # the view hides nodes, and their edges with them
-            relations.append(relation.keep(stored["nodes"][relation.pairs()].all(axis=1)))
+            relations.append(relation.keep(view_arrays["nodes"][relation.pairs()].all(axis=1)))
     # Ingest computed structural features from all edges, so compute them from the visible ones.
     features = degree_profile(edges) if view.structural else view.features
     return replace(
-        view, edges=edges, features=features, visible=stored["nodes"], relations=relations
+        view, edges=edges, features=features, visible=view_arrays["nodes"], relations=relations
     )
 
 
-def _select_edges(edges: Adjacency, mask: np.ndarray, stored: Arrays) -> Adjacency:
+def _select_edges(edges: Adjacency, mask: np.ndarray, arrays: Arrays) -> Adjacency:
     """Keep the edges of a mask, with any weights and features that the view stores for them."""
-    values: Metadata = {name: stored[name] for name in stored.keys() & {"weights", "features"}}
+    values: Metadata = {name: arrays[name] for name in arrays.keys() & {"weights", "features"}}
     return replace(edges.keep(mask), **values)
 
 
@@ -220,17 +220,17 @@ def read_encoded_graph(inputs: Mapping[str, str], view: str) -> Graph:
         return _with_encoders(graph.without_cells(), split, metadata, 0)
     if view == WHOLE_VIEW or not metadata.refitted:
         return graph
-    draw = next(number for number, views in enumerate(metadata.views) if view in views)
+    draw = next(index for index, views in enumerate(metadata.views) if view in views)
     return _with_encoders(graph, split, metadata, draw)
 
 
 def _with_encoders(graph: Graph, split: Artifact, metadata: SplitMetadata, draw: int) -> Graph:
     node_types = dict(graph.node_types)
-    for name, refitted in metadata.refitted[draw].items():
-        stored = select_group(f"refitted/{draw}/{refitted.number}", split.arrays)
-        features = read_matrix(stored, refitted.features)
+    for name, encoders in metadata.refitted[draw].items():
+        arrays = select_group(f"refitted/{draw}/{encoders.number}", split.arrays)
+        features = read_matrix(arrays, encoders.features)
         if features.shape[0] != len(node_types[name]):
             raise split.damaged(f"it has features for {features.shape[0]:,} rows of {name}")
-        encoding = replace(node_types[name].encoding, columns=refitted.encoding.columns)
+        encoding = replace(node_types[name].encoding, columns=encoders.encoding.columns)
         node_types[name] = replace(node_types[name], features=features, encoding=encoding)
     return replace(graph, node_types=node_types)

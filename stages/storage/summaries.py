@@ -46,7 +46,7 @@ def read_importances(path: str | Path) -> Importances:
 
 
 class SampleQuery(Record):
-    """A query, with the known items that have most weight in it, and its top recommendations."""
+    """A query, with its highest-weighted known items and its top recommendations."""
 
     id: str
     degree: int = stored_as("count")
@@ -58,14 +58,14 @@ class RecommendationSummary(Record):
     """Coverage and popularity bias of all recommendation lists.
 
     types: the node types of the queries and of the items
-    items, covered: the numbers of all items, and of those that occur in any list
+    n_items, n_covered: the numbers of all items, and of those that occur in any list
     popular_…: the fraction of the lists, and of the known edges, with the 10 % most popular items
     fallback_rate: the fraction of recommendations that were filled in by popularity
     """
 
     types: list[str]
-    items: int
-    covered: int
+    n_items: int = stored_as("items")
+    n_covered: int = stored_as("covered")
     popular_in_lists: float
     popular_in_data: float
     fallback_rate: float = stored_as("fallbacks")
@@ -80,9 +80,7 @@ def with_summary(lists: pa.Table, summary: RecommendationSummary) -> pa.Table:
 
 def read_summary(path: Path) -> RecommendationSummary | None:
     """Read the summary. Return None if the file is missing, or is too old to have one."""
-    stored = (
-        (parquet.read_schema(path).metadata or {}).get(PARQUET_METADATA_KEY)
-        if path.is_file()
-        else None
-    )
-    return stored and RecommendationSummary.model_validate_json(stored)
+    if not path.is_file():
+        return None
+    text = (parquet.read_schema(path).metadata or {}).get(PARQUET_METADATA_KEY)
+    return text and RecommendationSummary.model_validate_json(text)

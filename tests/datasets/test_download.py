@@ -81,7 +81,7 @@ def test_a_failure_names_the_url_and_the_setting_and_leaves_no_file(server, repl
 def test_a_silent_server_is_given_up(folder, monkeypatch):
     monkeypatch.delenv("GRAPHMILL_MIRROR", raising=False)
     monkeypatch.setattr("pooch.core.time.sleep", lambda seconds: None)
-    monkeypatch.setattr("graphmill.download.TIMEOUT", 0.05)
+    monkeypatch.setattr("graphmill.download.TIMEOUT_SECONDS", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         server = SimpleNamespace(url=f"http://127.0.0.1:{silent.getsockname()[1]}")
         with pytest.raises(GraphmillError, match="timed out"):

@@ -1,4 +1,4 @@
-"""`auto`, from tables to a model that predicts, ranks its columns and explains itself."""
+"""`auto`, from tables to predictions, importances and explanations."""
 
 import io
 import sys
@@ -29,7 +29,7 @@ def fit(dataset, models="auto", epochs=15, **keys):
     return graphmill.fit(study=study, folder=".", progress=False)
 
 
-def scores_of(model):
+def metric_of(model):
     return pd.DataFrame(results("fit")).query("model == @model").test.astype(float)
 
 
@@ -43,14 +43,14 @@ def with_known_cause(count=600):
     ring = np.column_stack([range(count), np.roll(range(count), 1)])
     edges = pd.DataFrame([*ring, (0, 2)], columns=["source", "target"])
     both = pd.concat([edges, edges.set_axis(["target", "source"], axis=1)])
-    around = nodes.theirs[both.source].groupby(both.target.to_numpy()).mean()
-    nodes["label"] = nodes.own + 2 * around
+    means = nodes.theirs[both.source].groupby(both.target.to_numpy()).mean()
+    nodes["label"] = nodes.own + 2 * means
     return own_dataset(nodes, edges, {"label_kind": "regression"})
 
 
 def test_importance_and_explanations_name_the_true_causes():
     model = fit(with_known_cause(), epochs=60)
-    assert scores_of("ensemble").item() > 0.9
+    assert metric_of("ensemble").item() > 0.9
 
     rises = model.importance.to_pandas().set_index(["column", "whose"]).rise
     assert list(rises.index[:2]) == [("theirs", "neighbours"), ("own", "own")]
@@ -58,11 +58,11 @@ def test_importance_and_explanations_name_the_true_causes():
     assert "theirs, of the neighbours" in Path("reports/fit/index.html").read_text(encoding="utf-8")
 
     printed = command_line("explain", "reports/fit/d/model.h5", "--id", "0")
-    causes = pd.read_csv(io.StringIO(printed), dtype={"name": str})
-    first_two = causes[:2].set_index(["kind", "name"]).effect.to_dict()
+    effects = pd.read_csv(io.StringIO(printed), dtype={"name": str})
+    first_two = effects[:2].set_index(["kind", "name"]).effect.to_dict()
     expected = {("neighbours' column", "theirs"): 5 / 3, ("neighbour", "2"): 5 / 3}
     assert first_two == pytest.approx(expected, abs=0.6)
-    assert model.explain([0], k=2)["name"].to_pylist() == list(causes.name[:2])
+    assert model.explain([0], k=2)["name"].to_pylist() == list(effects.name[:2])
     with pytest.raises(graphmill.GraphmillError, match="no node"):
         model.explain(["nobody"])
 
@@ -71,9 +71,9 @@ def test_refit_changes_the_model_and_the_unlabelled_rows_only():
     nodes, edges = shop()
     dataset = own_dataset(nodes.assign(label=nodes.label.mask(nodes.index >= 170)), edges)
     plain = fit(dataset).predictions.to_pandas()
-    scores = results("fit")
+    rows_before = results("fit")
     model = fit(dataset, refit=True)
-    assert results("fit") == scores
+    assert results("fit") == rows_before
 
     refitted = model.predictions.to_pandas()
     labelled = plain.split.notna()
@@ -102,7 +102,7 @@ def test_the_spare_network_is_of_the_winners_seed():
         assert candidates.best_network(winner._replace(seed=seed)).seed is seed
 
 
-def test_initial_names_the_design_of_the_spare_network():
+def test_initial_names_the_architecture_of_the_spare_network():
     fit(own_dataset(*shop()), ["trees", {"name": "sage", "width": 5}], epochs=1).save("old.h5")
     assert read_model("old.h5").metadata.model.name == "trees"
     nodes, edges = shop()
@@ -115,16 +115,16 @@ def test_initial_names_the_design_of_the_spare_network():
         )
 
 
-def test_a_node_without_features_or_edges_gets_the_shares_of_the_classes():
+def test_a_node_without_features_or_edges_gets_the_class_prior():
     nodes, edges = shop()
     nodes = pd.concat([nodes[["id", "label"]], pd.DataFrame({"id": ["hermit"]})])
     model = fit(own_dataset(nodes, edges), epochs=40, refit=True)
-    assert scores_of("ensemble").item() > 0.8
+    assert metric_of("ensemble").item() > 0.8
     new = pd.DataFrame({"id": ["n0", "x", "y", "z"]})
-    scored = model.predict(new, pd.DataFrame({"source": ["y"], "target": ["z"]}))
+    predictions = model.predict(new, pd.DataFrame({"source": ["y"], "target": ["z"]}))
     hermit = model.predictions.to_pandas().query("id == 'hermit'")
-    assert scored.confidence[0] > 0.8
-    assert max(*scored.confidence[1:], *hermit.confidence) < 0.45
+    assert predictions.confidence[0] > 0.8
+    assert max(*predictions.confidence[1:], *hermit.confidence) < 0.45
 
 
 def test_typed_graphs_are_explained_by_type(monkeypatch):
@@ -163,7 +163,7 @@ def test_a_time_limit_that_has_passed_still_leaves_a_model(monkeypatch):
     assert finished == {"trees", "ensemble", "constant"}
     assert "the time_limit was reached" in Path("reports/fit/index.html").read_text("utf-8")
     assert len(model.predict("nodes.csv")) == 200
-    assert scores_of("ensemble").item() > 0.8
+    assert metric_of("ensemble").item() > 0.8
 
 
 def test_it_serves_several_labels_on_directed_edges_without_leaving_the_training_nodes():
@@ -171,13 +171,15 @@ def test_it_serves_several_labels_on_directed_edges_without_leaving_the_training
     nodes["label"] = nodes.label + np.where(nodes.age > 40, "|old", "")
     keys = {"label_kind": "multilabel", "separator": "|"}
     model = fit(own_dataset(nodes, edges, keys, {"directed": True}, inductive=True), refit=True)
-    assert scores_of("ensemble").item() > 0.85
-    # Another shop, in which the members that know nodes are of no use.
+    assert metric_of("ensemble").item() > 0.85
+    # Another shop, in which the transductive members are of no use.
     nodes, edges = shop(seed=1)
     ids = {name: f"other {name}" for name in nodes.id}
     tags = model.predict(nodes.drop(columns="label").replace(ids), edges.replace(ids)).prediction
-    right = [(tags.map(lambda found, c=c: c in found) == (nodes.label == c)).mean() for c in "abc"]
-    assert np.mean(right) > 0.8  # naming no label gets two thirds
+    accuracies = [
+        (tags.map(lambda names, c=c: c in names) == (nodes.label == c)).mean() for c in "abc"
+    ]
+    assert np.mean(accuracies) > 0.8  # naming no label gets two thirds
 
 
 def test_it_serves_edges():
@@ -186,7 +188,7 @@ def test_it_serves_edges():
     edges["fee"] = edges.amount + nodes.set_index("id").age[edges.source].to_numpy() / 10
     keys = {"label": "fee", "label_kind": "regression", "features": ["amount"], "directed": True}
     model = fit(own_dataset(nodes, edges, {"label": None}, keys, task="edge"), refit=True)
-    assert scores_of("ensemble").item() > 0.85
+    assert metric_of("ensemble").item() > 0.85
     assert set(model.importance["column"].to_pylist()[:2]) == {"amount", "age"}
     assert np.corrcoef(model.predict(pairs=edges).prediction, edges.fee)[0, 1] > 0.9
 
@@ -203,9 +205,9 @@ def test_it_serves_graphs():
         },
     }
     model = fit(tables | {"task": "graph"}, epochs=5, refit=True)
-    assert scores_of("ensemble").item() > scores_of("constant").item() + 0.2
-    scored = model.predict(EXAMPLE / "atoms.csv", EXAMPLE / "bonds.csv")
-    assert len(scored) == 120
+    assert metric_of("ensemble").item() > metric_of("constant").item() + 0.2
+    predictions = model.predict(EXAMPLE / "atoms.csv", EXAMPLE / "bonds.csv")
+    assert len(predictions) == 120
 
 
 def test_the_libraries_that_bring_openmp_share_a_process():

@@ -28,8 +28,11 @@ def extended(folder):
 
 def test_a_model_a_sampler_an_estimator_and_a_data_set_take_one_file_each(extended, mirror):
     extended("run", "new.yaml", GRAPHMILL_MIRROR=mirror)
-    found = {(r["dataset"], r["model"], r["variant"]) for r in results("new")}
-    assert found == {("texas-folds", "neighbours", "probability=0.8"), ("texas-folds", "ridge", "")}
+    methods = {(r["dataset"], r["model"], r["variant"]) for r in results("new")}
+    assert methods == {
+        ("texas-folds", "neighbours", "probability=0.8"),
+        ("texas-folds", "ridge", ""),
+    }
     assert all(float(row["validation"]) > 0.4 for row in results("new"))
 
 
@@ -40,9 +43,9 @@ def test_the_new_estimator_is_saved_and_scores_new_rows(extended):
         "edges": {"path": str(example / "edges.csv")},
     }
     extended("run", write_study(models=["ridge"], dataset=dataset, seeds=1))
-    scores = {row["model"]: float(row["test"]) for row in results()}
-    assert scores["ridge"] > scores["constant"] + 0.3
+    metrics = {row["model"]: float(row["test"]) for row in results()}
+    assert metrics["ridge"] > metrics["constant"] + 0.3
     tables = ["--nodes", example / "new_nodes.csv", "--edges", example / "new_edges.csv"]
     extended("predict", "reports/study/small/model.h5", *tables, "--out", "new.csv")
-    scored = pd.read_csv("new.csv")
-    assert (len(scored), scored.prediction.nunique()) == (8, 3)
+    predictions = pd.read_csv("new.csv")
+    assert (len(predictions), predictions.prediction.nunique()) == (8, 3)

@@ -41,8 +41,8 @@ def test_the_lock_file_satisfies_the_project():
     pins = dict(line.split("==") for line in lines if not line.startswith("#"))
     pins = {canonicalize_name(name): version for name, version in pins.items()}
     extras = [text for group in PROJECT["optional-dependencies"].values() for text in group]
-    for wanted in map(Requirement, PROJECT["dependencies"] + extras):
-        assert pins[canonicalize_name(wanted.name)] in wanted.specifier
+    for requirement in map(Requirement, PROJECT["dependencies"] + extras):
+        assert pins[canonicalize_name(requirement.name)] in requirement.specifier
     assert pins["torch"] == "2.13.0"
 
 
@@ -59,9 +59,9 @@ def test_every_locked_package_installs_on_the_oldest_python_allowed():
 
 
 def test_only_the_tested_release_of_snakemake_is_allowed():
-    (wanted,) = (r for r in map(Requirement, PROJECT["dependencies"]) if r.name == "snakemake")
+    (requirement,) = (r for r in map(Requirement, PROJECT["dependencies"]) if r.name == "snakemake")
     major, minor, *_ = Version(version("snakemake")).release
-    allowed = [f"{major}.{minor + step}" in wanted.specifier for step in (-1, 0, 1)]
+    allowed = [f"{major}.{minor + step}" in requirement.specifier for step in (-1, 0, 1)]
     assert allowed == [False, True, False]
 
 

@@ -47,27 +47,27 @@ def test_the_tutorial():
     command(*lines[2])
     assert '"neighbour","C' in command(*lines[3])
     assert "The edges helped" in Path("reports/study/index.html").read_text(encoding="utf-8")
-    scored = pd.read_csv("scored.csv")
-    assert scored.id.tolist() == pd.read_csv("new_nodes.csv").customer.tolist()
-    assert ",".join(scored.columns) in tutorial
-    assert np.allclose(scored.filter(like="probability_").sum(axis=1), 1)
+    output = pd.read_csv("scored.csv")
+    assert output.id.tolist() == pd.read_csv("new_nodes.csv").customer.tolist()
+    assert ",".join(output.columns) in tutorial
+    assert np.allclose(output.filter(like="probability_").sum(axis=1), 1)
 
 
 def test_the_tutorial_for_forecasts():
     tutorial, (write, run, predict, explain) = documented("forecasting-tutorial.md")
     assert command(*write).split("\nWrote")[0] in tutorial
     run_plan(Plan([load_study(Path(run[2]))]))
-    scores = {row["model"]: float(row["test"]) for row in results()}
-    assert scores["ensemble"] > 0.75
+    metrics = {row["model"]: float(row["test"]) for row in results()}
+    assert metrics["ensemble"] > 0.75
     assert '"table","orders"' in command(*explain)
 
     command(*predict)
-    scored = pd.read_csv("scored.csv")
-    assert ",".join(scored.columns) in tutorial
-    assert scored.id.tolist() == pd.read_csv("export/customers.csv").customer_id.tolist()
+    output = pd.read_csv("scored.csv")
+    assert ",".join(output.columns) in tutorial
+    assert output.id.tolist() == pd.read_csv("export/customers.csv").customer_id.tolist()
     command(*(word for word in predict if word not in ("--nodes", "orders=new_orders.csv")))
-    gains = scored.probability_1 - pd.read_csv("scored.csv").probability_1
-    has_ordered = scored.id.isin(pd.read_csv("new_orders.csv").customer_id)
+    gains = output.probability_1 - pd.read_csv("scored.csv").probability_1
+    has_ordered = output.id.isin(pd.read_csv("new_orders.csv").customer_id)
     assert gains[has_ordered].mean() > 3 * gains[~has_ordered].abs().mean()
 
 
@@ -76,9 +76,9 @@ def test_the_example_of_recommending():
     command(*write)
     run_plan(plan_of(run[2]))
     reader, book, newcomer = (pd.read_csv(io.StringIO(printed(line))) for line in asking)
-    listed = pd.read_parquet("reports/lists/recommendations/recommendations.parquet")
-    for table, own in ((reader, "R001"), (book, "B007")):
-        assert table.title.tolist() == listed.title[listed.id == own][:5].tolist()
+    lists = pd.read_parquet("reports/lists/recommendations/recommendations.parquet")
+    for table, query in ((reader, "R001"), (book, "B007")):
+        assert table.title.tolist() == lists.title[lists.id == query][:5].tolist()
     # This reader has had three crime stories. All readers borrow from the general shelf too.
     assert newcomer.title.str.match("Crime|General").all()
     assert newcomer.title.str.match("Crime").sum() >= 3
@@ -98,12 +98,12 @@ def test_the_example_of_links():
     _, (write, run, recommend) = documented("recommending.md", "Predicting links")
     command(*write)
     study = load_study(Path(run[2]))
-    kept = [c for c in study.configurations if not c.is_network]
-    run_plan(Plan([replace(study, configurations=kept)]))
-    listed = pd.read_csv(io.StringIO(printed(recommend)))
+    baselines = [c for c in study.configurations if not c.is_network]
+    run_plan(Plan([replace(study, configurations=baselines)]))
+    lists = pd.read_csv(io.StringIO(printed(recommend)))
     regions = pd.read_csv("nodes.csv").set_index("customer").region
-    assert listed.region.tolist() == regions[listed["item"]].tolist()
-    assert listed["rank"].tolist() == [1, 2, 3, 4, 5]
+    assert lists.region.tolist() == regions[lists["item"]].tolist()
+    assert lists["rank"].tolist() == [1, 2, 3, 4, 5]
 
 
 def test_a_fault_in_a_table_reaches_the_terminal_alone():
@@ -115,14 +115,14 @@ def test_a_fault_in_a_table_reaches_the_terminal_alone():
 
 
 @pytest.mark.parametrize(
-    ("name", "label", "id_column", "metric", "least"),
+    ("name", "label", "id_column", "metric", "minimum"),
     [
         ("facebook", "page_type", "id", "accuracy", 0.93),
         ("PTBR", "mature", "new_id", "roc_auc", 0.58),
         ("chameleon", "target", "id", "r2", 0.5),
     ],
 )
-def test_musae_files(mirror, name, label, id_column, metric, least):
+def test_musae_files(mirror, name, label, id_column, metric, minimum):
     """With the study that `init` writes, cut down to one run."""
     files = Path(mirror, "benedekrozemberczki/MUSAE/input")
     tables = f"{files}/target/{name}_target.csv", f"{files}/edges/{name}_edges.csv"
@@ -133,7 +133,7 @@ def test_musae_files(mirror, name, label, id_column, metric, least):
     run_plan(
         plan_of(write_study(models=["sage"], dataset=dataset, seeds=1, training={"epochs": 60}))
     )
-    assert float(results()[0]["test"]) >= least
+    assert float(results()[0]["test"]) >= minimum
 
 
 def test_cora_without_features_does_as_well_as_a_gcn_on_one_hot_ids(mirror):
@@ -142,12 +142,12 @@ def test_cora_without_features_does_as_well_as_a_gcn_on_one_hot_ids(mirror):
     nodes = pd.DataFrame({"id": range(2708), "label": cora.nodes.labels})
     edges = pd.DataFrame({"source": cora.edges.indices, "target": cora.edges.destinations()})
     sparse.save_npz("ids.npz", sparse.eye_array(2708, format="csr"))
-    scores = []
+    metrics = []
     for name, keys in {"bare": {}, "ids": {"feature_file": "ids.npz"}}.items():
         settings = {"dataset": own_dataset(nodes, edges, keys), "training": {"epochs": 100}}
         run_plan(plan_of(write_study(f"{name}.yaml", models=["gcn"], **settings)))
-        scores.append(fmean(float(row["test"]) for row in results(name) if row["model"] == "gcn"))
-    assert scores[0] >= max(0.8, scores[1] - 0.01)
+        metrics.append(fmean(float(row["test"]) for row in results(name) if row["model"] == "gcn"))
+    assert metrics[0] >= max(0.8, metrics[1] - 0.01)
 
 
 def test_the_example_of_a_collection():
@@ -159,9 +159,9 @@ def test_the_example_of_a_collection():
     assert "Use mpnn" in Path("reports/chemistry/index.html").read_text(encoding="utf-8")
     command(*predict)
     atoms, bonds = pd.read_csv("atoms.csv"), pd.read_csv("bonds.csv").query("bond == 'double'")
-    ends = bonds.melt("molecule", ["from", "to"], value_name="atom").merge(atoms)
-    active, scored = set(ends.molecule[ends.element == "O"]), pd.read_csv("scored.csv")
-    assert ((scored.prediction == "yes") == scored.id.isin(active)).mean() > 0.9
+    pairs = bonds.melt("molecule", ["from", "to"], value_name="atom").merge(atoms)
+    active, output = set(pairs.molecule[pairs.element == "O"]), pd.read_csv("scored.csv")
+    assert ((output.prediction == "yes") == output.id.isin(active)).mean() > 0.9
 
 
 def test_the_example_of_missing_attributes():
@@ -172,6 +172,6 @@ def test_the_example_of_missing_attributes():
     study = load_study(Path(run[2]))
     run_plan(Plan([replace(study, configurations=study.configurations[:2], seeds=1)]))
     filled = pd.read_csv("reports/ages/age/predictions.csv")
-    gaps = filled[filled.split.isna()]
-    assert gaps.id.tolist() == nodes.customer[nodes.age.isna()].tolist() != []
-    assert gaps.prediction.between(nodes.age.min(), nodes.age.max()).all()
+    imputed = filled[filled.split.isna()]
+    assert imputed.id.tolist() == nodes.customer[nodes.age.isna()].tolist() != []
+    assert imputed.prediction.between(nodes.age.min(), nodes.age.max()).all()

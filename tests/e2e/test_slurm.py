@@ -38,13 +38,13 @@ def test_a_study_on_slurm_asks_for_a_gpu_and_a_killed_job_gets_more_memory(folde
     run = (Path(sysconfig.get_path("scripts"), "graphmill"), "run", "study.yaml", "train")
     quick = ("--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1")
     options = ("--workflow-profile=slurm", *quick)
-    done = subprocess.run(
+    process = subprocess.run(
         [*ISOLATED, "bash", ROOT / "tests/support/slurm.sh", *run, *options],
         capture_output=True,
         text=True,
         timeout=600,
     )
-    assert done.returncode == 0, done.stderr
+    assert process.returncode == 0, process.stderr
     assert read_run(job.output).seeds[0].metadata.test > 0.85
     lines = Path("daemons/jobs.txt").read_text().splitlines()
     jobs = [dict(re.findall(r"(\w+)=(\S+)", line)) for line in lines]

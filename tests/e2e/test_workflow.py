@@ -26,7 +26,7 @@ def study(folder, width=8):
     write_study(folder / STUDY, models=[], experiments=experiments, seeds=1)
 
 
-def planned(folder, *arguments, **variables):
+def plan_jobs(folder, *arguments, **variables):
     """The number of jobs per stage that a run would start."""
     output = command("graphmill", "run", STUDY, "-n", *arguments, cwd=folder, **variables)
     counts = dict(re.findall(r"^(\w+) +(\d+)$", output, re.MULTILINE))
@@ -34,7 +34,7 @@ def planned(folder, *arguments, **variables):
     return {rule: int(n) for rule, n in counts.items() if not rule.startswith(("all", "total"))}
 
 
-def written(folder):
+def mtimes(folder):
     """When each output was written."""
     files = [path for top in ("data", "reports") for path in (folder / top).rglob("*.*")]
     return {path: path.stat().st_mtime_ns for path in files if path.suffix != ".log"}
@@ -49,7 +49,7 @@ def first_run(tmp_path_factory):
 
 
 @pytest.fixture
-def done(first_run, tmp_path):
+def finished(first_run, tmp_path):
     """A folder in which the study has been run."""
     return Path(shutil.copytree(first_run, tmp_path / "a folder"))
 
@@ -66,23 +66,23 @@ def test_a_run_writes_every_output_and_a_log_per_job(first_run):
     assert {path.name for path in first_run.iterdir()} == {STUDY, ".snakemake", "data", "reports"}
 
 
-def test_a_second_run_does_nothing(done):
-    before = written(done)
-    output = command("graphmill", "run", STUDY, "--verbose", cwd=done)
+def test_a_second_run_does_nothing(finished):
+    before = mtimes(finished)
+    output = command("graphmill", "run", STUDY, "--verbose", cwd=finished)
     assert "Nothing to be done" in output
     assert "Submitting maximum" not in output
-    assert written(done) == before
+    assert mtimes(finished) == before
 
 
-def test_the_rate_of_jobs_is_limited_only_on_request(done):
+def test_the_rate_of_jobs_is_limited_only_on_request(finished):
     verbose = ("graphmill", "run", STUDY, "--verbose")
-    assert "Submitting maximum 5" in command(*verbose, "--max-jobs-per-timespan=5/1s", cwd=done)
+    assert "Submitting maximum 5" in command(*verbose, "--max-jobs-per-timespan=5/1s", cwd=finished)
 
 
-def test_a_changed_model_setting_reruns_that_job_and_the_reporting(done):
-    before = written(done)
-    study(done, width=16)
-    output = command("graphmill", "run", STUDY, cwd=done, PYTHONPROFILEIMPORTTIME="1")
+def test_a_changed_model_setting_reruns_that_job_and_the_reporting(finished):
+    before = mtimes(finished)
+    study(finished, width=16)
+    output = command("graphmill", "run", STUDY, cwd=finished, PYTHONPROFILEIMPORTTIME="1")
     assert "5 of 5 steps" in output
     assert re.search(rf"mem_mb\D+{memory_limit() // 10**6}\b", output)
     # Once to plan, and once for all of the jobs.
@@ -90,35 +90,35 @@ def test_a_changed_model_setting_reruns_that_job_and_the_reporting(done):
     assert f"The report is reports/{NAME}/index.html" in output
     assert "Finished jobid" not in output
     (changed,) = [
-        p for p, t in written(done).items() if before.get(p) != t and "artifacts" in p.parts
+        p for p, t in mtimes(finished).items() if before.get(p) != t and "artifacts" in p.parts
     ]
     assert changed.parent.name.startswith("mlp-full")
-    assert "width=16 epochs=3" in [row["variant"] for row in results(NAME, done)]
+    assert "width=16 epochs=3" in [row["variant"] for row in results(NAME, finished)]
 
 
-def test_a_deleted_run_is_made_again(done):
-    next(done.glob("data/artifacts/*/train/mlp*/*.h5")).unlink()
-    assert planned(done) == {"train": 1, "export": 1, "report": 1}
+def test_a_deleted_run_is_made_again(finished):
+    next(finished.glob("data/artifacts/*/train/mlp*/*.h5")).unlink()
+    assert plan_jobs(finished) == {"train": 1, "export": 1, "report": 1}
 
 
-def test_a_changed_study_is_noticed_without_snakemakes_records(done):
-    shutil.rmtree(done / ".snakemake")
-    assert planned(done) == {}
-    study(done, width=16)
-    assert planned(done) == {"train": 1, "export": 1, "manifest": 1, "report": 1}
-    assert planned(done, "train") == {"train": 1, "manifest": 1}
+def test_a_changed_study_is_noticed_without_snakemakes_records(finished):
+    shutil.rmtree(finished / ".snakemake")
+    assert plan_jobs(finished) == {}
+    study(finished, width=16)
+    assert plan_jobs(finished) == {"train": 1, "export": 1, "manifest": 1, "report": 1}
+    assert plan_jobs(finished, "train") == {"train": 1, "manifest": 1}
 
 
-def test_a_deleted_model_is_a_target_and_is_made_again(done):
+def test_a_deleted_model_is_a_target_and_is_made_again(finished):
     model = f"reports/{NAME}/small/model.h5"
-    (done / model).unlink()
-    assert planned(done, model) == {"export": 1}
+    (finished / model).unlink()
+    assert plan_jobs(finished, model) == {"export": 1}
 
 
-AFTER = {"export": 1, "report": 1}
+REPORTING = {"export": 1, "report": 1}
 
 
-def edited(folder, additions):
+def edited_copy(folder, additions):
     """The environment in which Graphmill is a copy with these lines added to its files."""
     package = folder / "edited/graphmill"
     shutil.copytree(ROOT / "stages", package, ignore=shutil.ignore_patterns("__pycache__"))
@@ -137,21 +137,23 @@ IDLE = {"transforms/shared_sources.py": "# only a comment", "nn/gat.py": EDIT}
     ("additions", "rerun"),
     [
         (IDLE | {"reporting/templates/graph.html": "<p>"}, {"report": 1}),
-        ({"transforms/pair_search.py": EDIT}, {"hag": 1, "train": 1} | AFTER),
-        ({"ops/circuit.py": EDIT}, {"train": 1} | AFTER),
-        ({"nn/gcn.py": EDIT}, {"train": 2} | AFTER),
-        ({"training/trainer.py": EDIT}, {"train": 4} | AFTER),
+        ({"transforms/pair_search.py": EDIT}, {"hag": 1, "train": 1} | REPORTING),
+        ({"ops/circuit.py": EDIT}, {"train": 1} | REPORTING),
+        ({"nn/gcn.py": EDIT}, {"train": 2} | REPORTING),
+        ({"training/trainer.py": EDIT}, {"train": 4} | REPORTING),
     ],
 )
-def test_a_code_edit_reruns_only_what_depends_on_it(done, tmp_path, additions, rerun):
-    assert planned(done, **edited(tmp_path, additions)) == rerun
+def test_a_code_edit_reruns_only_what_depends_on_it(finished, tmp_path, additions, rerun):
+    assert plan_jobs(finished, **edited_copy(tmp_path, additions)) == rerun
 
 
-def test_a_code_edit_is_noticed_without_snakemakes_records_unless_the_user_opts_out(done, tmp_path):
-    shutil.rmtree(done / ".snakemake")
-    variables = edited(tmp_path, {"nn/gcn.py": EDIT})
-    assert planned(done, **variables) == {"train": 2} | AFTER
-    assert planned(done, "--rerun-triggers", "mtime", **variables) == {}
+def test_a_code_edit_is_noticed_without_snakemakes_records_unless_the_user_opts_out(
+    finished, tmp_path
+):
+    shutil.rmtree(finished / ".snakemake")
+    variables = edited_copy(tmp_path, {"nn/gcn.py": EDIT})
+    assert plan_jobs(finished, **variables) == {"train": 2} | REPORTING
+    assert plan_jobs(finished, "--rerun-triggers", "mtime", **variables) == {}
 
 
 def test_each_rule_names_all_that_its_job_reads(folder):
@@ -168,12 +170,12 @@ def test_each_rule_names_all_that_its_job_reads(folder):
     assert named == read
 
 
-def test_a_stage_name_is_a_target_and_can_be_forced(done, tmp_path):
-    assert planned(done, "hag", "-R", "hag") == {"hag": 1}
-    assert planned(done, "-R", "cluster") == {"cluster": 1, "train": 1} | AFTER
+def test_a_stage_name_is_a_target_and_can_be_forced(finished, tmp_path):
+    assert plan_jobs(finished, "hag", "-R", "hag") == {"hag": 1}
+    assert plan_jobs(finished, "-R", "cluster") == {"cluster": 1, "train": 1} | REPORTING
     study(tmp_path)
-    assert planned(tmp_path, "cluster") == {"ingest": 1, "cluster": 1}
-    assert planned(tmp_path, "train").keys() & {"manifest", "export"} == {"manifest"}
+    assert plan_jobs(tmp_path, "cluster") == {"ingest": 1, "cluster": 1}
+    assert plan_jobs(tmp_path, "train").keys() & {"manifest", "export"} == {"manifest"}
 
 
 def test_the_root_snakefile_runs_everything_by_default(tmp_path):
@@ -197,15 +199,15 @@ def test_a_failed_download_stops_only_the_jobs_that_need_it(tmp_path):
     assert [row["status"] for row in results(folder=tmp_path)] == ["missing"] * 2 + ["ok"] * 2
 
 
-def test_report_needs_only_the_manifest_and_the_runs(done):
-    before = results(NAME, done)
-    (done / STUDY).unlink()
-    for path in written(done):
+def test_report_needs_only_the_manifest_and_the_runs(finished):
+    before = results(NAME, finished)
+    (finished / STUDY).unlink()
+    for path in mtimes(finished):
         if path.suffix != ".json" and "train" not in path.parts:
             path.unlink()
-    command("graphmill", "report", STUDY, cwd=done)
-    assert results(NAME, done) == before
-    assert (done / "reports" / NAME / "index.html").is_file()
+    command("graphmill", "report", STUDY, cwd=finished)
+    assert results(NAME, finished) == before
+    assert (finished / "reports" / NAME / "index.html").is_file()
 
 
 def test_nothing_is_downloaded_again_after_data_raw_is_deleted(folder, mirror):
@@ -213,7 +215,7 @@ def test_nothing_is_downloaded_again_after_data_raw_is_deleted(folder, mirror):
     command("graphmill", "run", STUDY, GRAPHMILL_MIRROR=mirror)
     before = results(NAME)
     shutil.rmtree("data/raw")
-    assert planned(folder) == {}
+    assert plan_jobs(folder) == {}
     shutil.rmtree("reports")
     command("graphmill", "report", STUDY)
     assert results(NAME) == before

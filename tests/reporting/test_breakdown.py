@@ -29,25 +29,25 @@ def test_the_breakdown_is_that_of_the_exported_predictions(folder, keys):
     (job,) = jobs_of(run_plan(plan_of(study)), "train")
     graph, run = read_graph(job.inputs["graph"]), read_run(job.output)
     table = parquet.read_table("reports/study/small/predictions.parquet").to_pandas()
-    tested, truth = table.split == "test", np.array(graph.nodes.classes)[graph.nodes.labels]
-    found = run.seeds[0].metadata.breakdown
-    counts = confusion_matrix(truth[tested], table.prediction[tested], labels=graph.nodes.classes)
-    assert found.confusion.model_dump() == {
+    is_test, truth = table.split == "test", np.array(graph.nodes.classes)[graph.nodes.labels]
+    result = run.seeds[0].metadata.breakdown
+    counts = confusion_matrix(truth[is_test], table.prediction[is_test], labels=graph.nodes.classes)
+    assert result.confusion.model_dump() == {
         "classes": graph.nodes.classes,
         "counts": counts.tolist(),
     }
 
     degrees = [degree for _, degree in nx.Graph(graph.edges.to_scipy()).degree]
     table["band"], table["right"] = [d.bit_length() for d in degrees], table.prediction == truth
-    bands = table[tested].groupby("band").right.agg(["count", "mean"]).query("count >= 10")
-    assert np.allclose(found.by_degree, bands.reset_index())
+    bands = table[is_test].groupby("band").right.agg(["count", "mean"]).query("count >= 10")
+    assert np.allclose(result.by_degree, bands.reset_index())
     assert run.graph_statistics.degrees.bands == np.bincount(table.band).tolist()
     assert run.graph_statistics.degrees.largest == max(degrees)
     assert [c.share for c in run.graph_statistics.label_distribution] == [
         np.mean(truth == c) for c in "012"
     ]
-    held = graph.nodes.labels[table.split == "validation"]
-    assert sorted(run.seeds[0].sample_projection["labels"]) == sorted(held)
+    labels = graph.nodes.labels[table.split == "validation"]
+    assert sorted(run.seeds[0].sample_projection["labels"]) == sorted(labels)
 
 
 def test_a_band_is_named_for_the_degrees_in_it():
@@ -58,10 +58,10 @@ def test_a_band_is_named_for_the_degrees_in_it():
 def test_rare_classes_share_a_place():
     names = [f"c{number}" for number in range(1000)]
     labels = np.r_[np.arange(1000), np.repeat(np.arange(500, 500 + MAX_CLASSES), 5)]
-    found = confusion(Multiclass(names), torch.eye(1000)[labels], labels)
-    assert found["classes"] == names[500 : 500 + MAX_CLASSES]
-    assert np.array_equal(found["counts"], np.diag([6] * MAX_CLASSES + [1000 - MAX_CLASSES]))
-    assert [c.name for c in class_frequencies(labels, names)] == found["classes"]
+    result = confusion(Multiclass(names), torch.eye(1000)[labels], labels)
+    assert result["classes"] == names[500 : 500 + MAX_CLASSES]
+    assert np.array_equal(result["counts"], np.diag([6] * MAX_CLASSES + [1000 - MAX_CLASSES]))
+    assert [c.name for c in class_frequencies(labels, names)] == result["classes"]
 
 
 def test_balance_counts_known_labels_of_any_kind():
@@ -75,8 +75,8 @@ def test_balance_counts_known_labels_of_any_kind():
 
 def test_a_band_in_which_the_metric_has_no_value_is_left_out():
     labels, degrees = np.r_[[0] * 10, [0, 1] * 5], np.repeat([1, 5], 10)
-    scores = by_degree(Multiclass(["a", "b"]), torch.eye(2)[labels], labels, "roc_auc", degrees)
-    assert scores == [(3, 10, 1.0)]
+    bands = by_degree(Multiclass(["a", "b"]), torch.eye(2)[labels], labels, "roc_auc", degrees)
+    assert bands == [(3, 10, 1.0)]
 
 
 def test_seeds_count_by_their_examples_in_a_band():
@@ -84,7 +84,7 @@ def test_seeds_count_by_their_examples_in_a_band():
     seeds = made_up.run.seeds
     seeds[0] = with_metadata(seeds[0], breakdown={"by_degree": [(1, 30, 1.0)]})
     seeds[1] = with_metadata(seeds[1], breakdown={"by_degree": [(1, 10, 0.0), (2, 10, 0.5)]})
-    assert made_up.test_scores("by_degree") == {1: 0.75, 2: 0.5}
+    assert made_up.test_metric_by("by_degree") == {1: 0.75, 2: 0.5}
 
 
 def test_the_page_does_not_grow_with_the_graph_or_the_epochs(folder):
@@ -101,11 +101,11 @@ def test_the_page_does_not_grow_with_the_graph_or_the_epochs(folder):
 def test_the_saving_of_a_hag_is_a_column(folder):
     plan = run_plan(plan_of(write_study(models=["gcn"], samplers=["full", "hag"], seeds=1)))
     page = Path("reports/study/index.html").read_text(encoding="utf-8")
-    shared = int(re.search(r"takes ([\d,]+) additions", page)[1].replace(",", ""))
+    n_additions = int(re.search(r"takes ([\d,]+) additions", page)[1].replace(",", ""))
     degrees = np.diff(read_graph(jobs_of(plan, "ingest")[0].output).edges.indptr)
     saving = {row["sampler"]: row["hag_saving"] for row in results()}
     assert saving["full"] == ""
-    assert float(saving["hag"]) == np.maximum(degrees - 1, 0).sum() / shared
+    assert float(saving["hag"]) == np.maximum(degrees - 1, 0).sum() / n_additions
 
 
 def test_the_exported_leaderboards_keep_text_as_text():

@@ -22,7 +22,7 @@ DESCRIPTION = "<script>document.title = 1</script> {{ 7 * 7 }}"
 
 @pytest.fixture(scope="module")
 def reports(tmp_path_factory):
-    """Of a study with markup in its labels, in which one configuration has not been run."""
+    """The reports of a study with markup in its labels and one missing run."""
     with contextlib.chdir(folder := tmp_path_factory.mktemp("browser")):
         models = ["mlp", "gcn", {"name": "gcn", "width": 8}, {"name": "sage", "width": 128}]
         keys = {"samplers": ["full", "cluster"], "description": DESCRIPTION}
@@ -43,7 +43,7 @@ def browser():
 
 @pytest.fixture
 def visit(browser, reports):
-    """Opens a page. Anything that it says on the console or asks for fails the test."""
+    """Open a page. Any console message or further request fails the test."""
     tab, seen, opened = browser.new_page(offline=True), [], []
     tab.on("console", lambda message: seen.append(message.text))
     tab.on("pageerror", lambda error: seen.append(error.message))

@@ -25,11 +25,11 @@ STEADY = [0.799, 0.8, 0.801]
 RIVAL = {"against": [{"model": "b"}]}
 
 
-def rows(model, scores, dataset="d", **columns):
+def rows(model, values, dataset="d", **columns):
     own = {"dataset": dataset, "model": model, "sampler": "full", "variant": "", "split": "0"}
     return [
         own | {"status": "ok" if score else "failed", "test": str(score)} | columns
-        for score in scores
+        for score in values
     ]
 
 
@@ -83,8 +83,8 @@ def test_verdicts_are_those_of_scipys_one_sided_tests(paired):
         if paired:
             table = [row | {"split": str(number % 4)} for number, row in enumerate(table)]
         test = stats.ttest_rel if paired else partial(stats.ttest_ind, equal_var=False)
-        chance = test(ours, 1.01 * theirs, alternative="greater").pvalue
-        expected = YES if chance < 0.05 else NO if chance > 0.95 else OPEN
+        p_value = test(ours, 1.01 * theirs, alternative="greater").pvalue
+        expected = YES if p_value < 0.05 else NO if p_value > 0.95 else OPEN
         assert judge(case(**RIVAL), {"s": table}).verdict == expected
         seen.add(expected)
     assert len(seen) == 3
@@ -93,7 +93,7 @@ def test_verdicts_are_those_of_scipys_one_sided_tests(paired):
 def test_a_finding_gives_the_spread_and_the_seeds_that_finished():
     table = rows("a", [0.8, 0.82, None]) + rows("b", [0.7, 0.7]) + rows("c", [0.9, 0.94])
     finding = judge(case(against=[{"model": "b"}, {"model": "c"}]), {"s": table})
-    assert (finding.measured, finding.seeds) == ("81.0 ± 1.4 against 81.0 ± 1.4", 2)
+    assert (finding.measurement, finding.n_seeds) == ("81.0 ± 1.4 against 81.0 ± 1.4", 2)
 
 
 def test_a_time_may_be_a_sum_of_columns():
@@ -113,7 +113,7 @@ def test_a_time_per_epoch_does_not_reward_stopping_early():
     table += rows("b", [1, 1], seconds="1", epochs="100")
     finding = judge(case(column="seconds", per_epoch=True, times=1.2, **RIVAL), {"s": table})
     assert finding.verdict == NO
-    assert finding.measured == "10 ± 0 ms per epoch against 10 ± 0 ms per epoch"
+    assert finding.measurement == "10 ± 0 ms per epoch against 10 ± 0 ms per epoch"
 
 
 @pytest.mark.parametrize("choice", [None, "all"])
@@ -122,9 +122,9 @@ def test_each_claim_names_one_configuration_of_the_default_run_and_of_the_full_s
     columns = {*RESULTS_COLUMNS, *(f"test_{name}" for name in METRIC_NAMES)}
     for own in (own for claim in claims() for own in claim.cases if not own.needs):
         study = studies[own.study]
-        there = [c for c in study.configurations if c.problem.name == own.dataset]
+        available = [c for c in study.configurations if c.problem.name == own.dataset]
         for pattern in (own.of, *own.against):
-            (match,) = (c for c in there if pattern.matches(dict(c.description())))
+            (match,) = (c for c in available if pattern.matches(dict(c.description())))
             assert (match.seeds or study.seeds) > 1, own
         assert set(own.columns) <= columns
         alone = [own.reaches, own.at_least, own.at_most]
@@ -134,11 +134,11 @@ def test_each_claim_names_one_configuration_of_the_default_run_and_of_the_full_s
 def test_each_cut_of_the_default_run_leaves_something_out():
     full = {study.path.stem: study for study in select_studies("all")}
     for name, cut in default_run().items():
-        there = [
+        available = [
             dict(c.description()) | {"dataset": c.problem.name} for c in full[name].configurations
         ]
         patterns = chain(cut.without, *cut.more_seeds.values(), *cut.epochs.values())
-        assert all(any(map(pattern.matches, there)) for pattern in patterns), name
+        assert all(any(map(pattern.matches, available)) for pattern in patterns), name
         assert cut.seeds <= full[name].seeds
 
 
@@ -151,9 +151,9 @@ def test_the_default_run_caps_the_epochs_of_the_named_configurations_alone():
 
 def test_an_ensemble_has_the_seeds_that_the_default_run_gives_it():
     plan = Plan([study for study in select_studies(None) if study.path.stem == "temporal"])
-    blends = [plan.jobs[path] for path in plan.outputs("ensemble")]
-    assert [job.settings.seeds for job in blends] == [6, 3, 3, 1]
-    for job in blends:
+    ensembles = [plan.jobs[path] for path in plan.outputs("ensemble")]
+    assert [job.settings.seeds for job in ensembles] == [6, 3, 3, 1]
+    for job in ensembles:
         members = [plan.jobs[path] for path in plan.inputs(job, "train")]
         assert min(member.settings.seeds for member in members) == job.settings.seeds
 
@@ -217,8 +217,8 @@ def test_a_seed_offset_gives_the_runs_of_later_seeds(folder):
 
 
 def test_the_manuals_results_are_those_of_its_rows():
-    page = (ROOT / "docs" / manual.PAGE).read_text(encoding="utf-8")
-    assert page == manual.results_page(ROOT / "docs" / manual.ROWS), "make docs"
+    page = (ROOT / "docs" / manual.PAGE_FILE).read_text(encoding="utf-8")
+    assert page == manual.results_page(ROOT / "docs" / manual.ROWS_FILE), "make docs"
     notes = yaml.safe_load((ROOT / "docs/reference/results-notes.yaml").read_bytes())
     for key, note in (notes["claims"] | notes["studies"]).items():
         assert page.count(note) == 1, key

@@ -45,8 +45,8 @@ def test_page_shows_the_results_and_works_offline(folder):
     run_plan(plan_of(write_study(models=["mlp", "gat"], samplers=["full", "hag"], seeds=3)))
     page = Page()
     for model in ("mlp", "gat"):
-        scores = [100 * float(row["test"]) for row in results() if row["model"] == model]
-        assert f"{fmean(scores):.1f} ± {stdev(scores):.1f}" in page.text
+        values = [100 * float(row["test"]) for row in results() if row["model"] == model]
+        assert f"{fmean(values):.1f} ± {stdev(values):.1f}" in page.text
     assert "small generated" in page.text
     assert "gat with hag (epochs=20), because a HAG shares sums" in page.text
     assert page.tags.count("svg") == 6
@@ -68,19 +68,21 @@ def test_exports_agree_with_the_run_and_the_saved_model(folder, model, sampler, 
         read_graph(inputs["graph"]).nodes,
         parquet.read_table(OUT / "predictions.parquet"),
     )
-    chances = [f"probability_{name}" for name in nodes.classes]
-    assert table.column_names == ["id", "prediction", "confidence", "split", *chances, "label"]
+    columns = [f"probability_{name}" for name in nodes.classes]
+    assert table.column_names == ["id", "prediction", "confidence", "split", *columns, "label"]
     assert table["id"].to_pylist() == [str(node) for node in range(300)]
-    right = table["prediction"].to_numpy() == np.array(nodes.classes)[nodes.labels]
+    is_correct = table["prediction"].to_numpy() == np.array(nodes.classes)[nodes.labels]
     best = max(results(), key=lambda row: float(row["validation"]))
     for part in ("validation", "test"):
-        assert right[table["split"].to_numpy() == part].mean() == pytest.approx(float(best[part]))
+        assert is_correct[table["split"].to_numpy() == part].mean() == pytest.approx(
+            float(best[part])
+        )
 
     saved = RestoredModel(read_model(OUT / "model.h5"), torch.device("cpu"))
     output, _, _, hidden, _ = saved.predict(saved.graph, np.arange(300))
     assert [saved.target.names[i] for i in output.argmax(1)] == table["prediction"].to_pylist()
     calibrated = (output * saved.target.calibration.slope).softmax(1)
-    assert_close(calibrated, np.column_stack(table.select(chances).columns))
+    assert_close(calibrated, np.column_stack(table.select(columns).columns))
     assert_close(calibrated.amax(1), table["confidence"].to_numpy().copy())
     embeddings = parquet.read_table(OUT / "embeddings.parquet")
     assert embeddings.column_names == ["id", *(f"h{unit}" for unit in range(width))]
@@ -89,9 +91,9 @@ def test_exports_agree_with_the_run_and_the_saved_model(folder, model, sampler, 
 
 def test_the_winner_is_chosen_by_validation_alone(folder):
     plan = run_plan(plan_of(write_study(models=["gcn", "mlp"])), "ingest", "split", "train")
-    for job, scores in zip(jobs_of(plan, "train"), [(0.5, 1.0), (0.6, 0.1)], strict=True):
+    for job, values in zip(jobs_of(plan, "train"), [(0.5, 1.0), (0.6, 0.1)], strict=True):
         run = read_run(job.output)
-        seeds = [with_metadata(seed, validation=scores[0], test=scores[1]) for seed in run.seeds]
+        seeds = [with_metadata(seed, validation=values[0], test=values[1]) for seed in run.seeds]
         write_run(job.output, replace(run, seeds=seeds))
     run_plan(plan)
     assert read_model(OUT / "model.h5").metadata.model.name == "mlp"
@@ -123,14 +125,14 @@ def test_users_text_stays_text(folder):
 
 
 def test_a_diverged_run_is_shown_as_failed_beside_the_others(folder):
-    wild = {"datasets": ["small"], "models": ["gcn"], "training": {"learning_rate": 1e30}}
-    tame = {"datasets": ["small"], "models": ["mlp"], "training": {"epochs": 5}}
-    run_plan(plan_of(write_study(models=[], experiments=[wild, tame])))
+    diverging = {"datasets": ["small"], "models": ["gcn"], "training": {"learning_rate": 1e30}}
+    stable = {"datasets": ["small"], "models": ["mlp"], "training": {"epochs": 5}}
+    run_plan(plan_of(write_study(models=[], experiments=[diverging, stable])))
     outcomes = [(row["model"], row["status"], bool(row["test"])) for row in results()]
     assert outcomes == [("mlp", "ok", True)] * 2 + [("gcn", "failed", False)] * 2
     assert "2 of 2 seeds failed" in Page().text
 
-    plan = plan_of(write_study(models=[], experiments=[wild]))
+    plan = plan_of(write_study(models=[], experiments=[diverging]))
     with pytest.raises(GraphmillError, match="Every run diverged"):
         run_job(*jobs_of(plan, "export"))
     run_job(*jobs_of(plan, "manifest"))

@@ -60,16 +60,16 @@ def test_the_first_box_says_when_later_edges_were_in_view(later, score):
     ],
 )
 def test_a_model_is_recommended_only_if_it_clearly_beats_the_constant(score, opening):
-    scores = {"mlp": 0.5, "gcn": score, "constant": 0.73}
-    made_up = board(*(entry(model, [score] * 2) for model, score in scores.items()))
-    shown = page_of(made_up)
-    assert shown.boxes[0].startswith(opening)
-    useful = not opening.startswith("Nothing")
+    metrics = {"mlp": 0.5, "gcn": score, "constant": 0.73}
+    made_up = board(*(entry(model, [score] * 2) for model, score in metrics.items()))
+    parsed = page_of(made_up)
+    assert parsed.boxes[0].startswith(opening)
+    is_useful = not opening.startswith("Nothing")
     for praise in ("Use gcn", "Its lead is clear", "The edges helped", 'class="winner"'):
-        assert (praise in shown.html) == useful, praise
-    assert ("none of them" in page_of(made_up, made_up).text) != useful
+        assert (praise in parsed.html) == is_useful, praise
+    assert ("none of them" in page_of(made_up, made_up).text) != is_useful
     for tables in (markdown_tables, latex_tables):
-        assert ("Nothing beats the constant" in tables([made_up])) != useful
+        assert ("Nothing beats the constant" in tables([made_up])) != is_useful
 
 
 def test_the_constant_does_not_win_when_all_models_diverge():
@@ -78,12 +78,12 @@ def test_the_constant_does_not_win_when_all_models_diverge():
 
 
 def test_the_r2_of_a_logarithm_is_named_so_and_has_the_plain_one_beside_it():
-    scored = entry("gcn", [0.278], further={"plain_r2": 0.081}, logarithm=True)
-    made_up = board(scored, metric="r2")
-    shown = page_of(made_up, made_up)
-    assert "validation R² of the logarithm is 27.8 %" in shown.text
-    assert "plain R², in the label's units, is 8.1 %" in shown.boxes[0]
-    assert "R² of the logarithm 27.8 plain R² 8.1" in shown.text
+    gcn = entry("gcn", [0.278], further={"plain_r2": 0.081}, logarithm=True)
+    made_up = board(gcn, metric="r2")
+    parsed = page_of(made_up, made_up)
+    assert "validation R² of the logarithm is 27.8 %" in parsed.text
+    assert "plain R², in the label's units, is 8.1 %" in parsed.boxes[0]
+    assert "R² of the logarithm 27.8 plain R² 8.1" in parsed.text
     assert "| gcn, full | 27.8 | 27.8 | 8.1 |" in markdown_tables([made_up])
     for table in (results_table([made_up], 1), leaderboard_table([made_up])):
         (row,) = table.to_pylist()
@@ -97,13 +97,13 @@ def test_with_several_splits_every_quote_comes_from_choosing_within_each():
         entry("sage", [0.7, 0.8], tests=[0.9, 0.7], splits=2),
         entry("mlp", [0.3, 0.3], splits=2),
     )
-    shown = page_of(made_up, made_up)
-    assert "Test accuracy: 65.0 %" in shown.boxes[0]
-    assert "selected separately on each of 2 splits" in shown.boxes[0]
-    assert "gcn or sage gets 65.0 %" in shown.boxes[0]
-    overview = shown.text[: shown.text.index(shown.boxes[0])]
+    parsed = page_of(made_up, made_up)
+    assert "Test accuracy: 65.0 %" in parsed.boxes[0]
+    assert "selected separately on each of 2 splits" in parsed.boxes[0]
+    assert "gcn or sage gets 65.0 %" in parsed.boxes[0]
+    overview = parsed.text[: parsed.text.index(parsed.boxes[0])]
     assert "65.0 ± 7.1" in overview
-    assert "75.0" not in overview + shown.boxes[0]
+    assert "75.0" not in overview + parsed.boxes[0]
     assert "Selecting within each split gives a test score of 65.0 ± 7.1" in markdown_tables(
         [made_up]
     )
@@ -137,9 +137,9 @@ def test_a_loaded_report_outlives_its_files_and_its_page_stands_alone(tmp_path):
     assert table["test_std"] == pytest.approx([0.1 / 2**0.5, 0.1 / 2**0.5, 0, None])
     assert table["expected"] == pytest.approx([0.85, None, None, None])
     assert results_table(report.boards, 2)["status"].to_pylist() == ["ok"] * 6 + ["missing"] * 2
-    shown = Page(expected)
-    assert "The saved model is gcn" in shown.boxes[0]
-    assert all(link.startswith(("#", "data:")) for link in shown.links)
+    parsed = Page(expected)
+    assert "The saved model is gcn" in parsed.boxes[0]
+    assert all(link.startswith(("#", "data:")) for link in parsed.links)
 
 
 def test_loading_a_report_imports_no_heavy_library():

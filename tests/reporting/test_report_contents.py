@@ -14,19 +14,19 @@ from support.pages import Page
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("report")]
 
-COUNT = 600
+N_ROWS = 600
 
 
 def write_tables():
-    """`x` foretells `plan` and `spend` in part. Nothing foretells `coin`, which is 73 % yes."""
+    """`x` predicts `plan` and `spend` in part. Nothing predicts `coin`, which is 73 % yes."""
     random = np.random.default_rng(0)
-    x, y = random.normal(size=(2, COUNT))
-    nodes = pd.DataFrame({"id": range(COUNT), "x": x.round(3), "y": y.round(3)})
-    nodes["coin"] = np.where(random.random(COUNT) < 0.73, "yes", "no")
-    nodes["plan"] = np.where(x + random.normal(size=COUNT) > 0, "gold", "basic")
-    nodes["spend"] = np.exp(4 + x + random.normal(size=COUNT)).round(2)
+    x, y = random.normal(size=(2, N_ROWS))
+    nodes = pd.DataFrame({"id": range(N_ROWS), "x": x.round(3), "y": y.round(3)})
+    nodes["coin"] = np.where(random.random(N_ROWS) < 0.73, "yes", "no")
+    nodes["plan"] = np.where(x + random.normal(size=N_ROWS) > 0, "gold", "basic")
+    nodes["spend"] = np.exp(4 + x + random.normal(size=N_ROWS)).round(2)
     nodes.to_csv("nodes.csv", index=False)
-    edges = pd.DataFrame({"source": range(COUNT), "target": np.roll(range(COUNT), 1)})
+    edges = pd.DataFrame({"source": range(N_ROWS), "target": np.roll(range(N_ROWS), 1)})
     edges.to_csv("edges.csv", index=False)
 
 

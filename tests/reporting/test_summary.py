@@ -1,4 +1,4 @@
-"""The first box says in rows what the predictions are worth."""
+"""The first box restates the test metric as a count, or as an error in the label's units."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from support.reports import board, entry
 from support.tables import shop
 
 import graphmill
-from graphmill.reporting.plots import format_score_axis
+from graphmill.reporting.plots import format_metric_axis
 from graphmill.reporting.uncertainty import fastest_near_best
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -47,12 +47,12 @@ def test_the_error_of_a_number_is_in_its_own_units():
         return 1000 * np.exp(np.arange(900) % 3 + nodes.age / 100)
 
     box, rows = box_and_test_rows(spend, label_kind="regression", logarithm=True)
-    told = box.split("median absolute error is ")[1].split()[0].replace(",", "")
-    assert float(told) == pytest.approx((rows.prediction - rows.label).abs().median(), rel=0.01)
+    error = box.split("median absolute error is ")[1].split()[0].replace(",", "")
+    assert float(error) == pytest.approx((rows.prediction - rows.label).abs().median(), rel=0.01)
 
 
-# A share near a half, of 5,000, has a standard error of 0.7 points.
-def test_the_runner_up_is_the_quickest_that_is_level_with_the_best():
+# An accuracy near 0.5, on 5,000 examples, has a standard error of 0.7 points.
+def test_the_runner_up_is_the_fastest_that_is_tied_with_the_best():
     runs = [("gat", 0.5, 9), ("gcn", 0.495, 3), ("mlp", 0.49, 1)]
     entries = [entry(name, [score], seconds=seconds) for name, score, seconds in runs]
     assert fastest_near_best(board(*entries)).model == "gcn"
@@ -61,5 +61,5 @@ def test_the_runner_up_is_the_quickest_that_is_level_with_the_best():
 def test_an_axis_is_four_times_as_long_as_a_tie():
     axes = Figure().subplots()
     axes.set_ylim(49.9, 50.0)
-    format_score_axis(axes, board(entry("gat", [0.5]), entry("gcn", [0.499])), "validation")
+    format_metric_axis(axes, board(entry("gat", [0.5]), entry("gcn", [0.499])), "validation")
     assert axes.get_ylim() == pytest.approx((45.95, 53.95), abs=0.01)

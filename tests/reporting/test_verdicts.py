@@ -15,28 +15,28 @@ from graphmill import save_graph
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("claims")]
 
-COUNT = 1500
+N_ROWS = 1500
 
 
 def examples():
-    """Two features, and labels of every kind that they foretell in part."""
+    """Two features, and labels of every kind that they predict in part."""
     random = np.random.default_rng(0)
-    x, y = random.normal(size=(2, COUNT))
+    x, y = random.normal(size=(2, N_ROWS))
 
     def highest(values, count):
-        noisy = values + random.normal(size=COUNT)
+        noisy = values + random.normal(size=N_ROWS)
         return noisy >= np.sort(noisy)[-count]
 
     tags = zip(highest(x, 120), highest(y, 60), strict=True)
     return pd.DataFrame(
         {
-            "id": [f"n{number}" for number in range(COUNT)],
+            "id": [f"n{number}" for number in range(N_ROWS)],
             "x": x.round(3),
             "y": y.round(3),
             "churn": np.where(highest(x, 69), "yes", "no"),
             "plan": np.select([highest(x, 90), highest(y, 60)], ["gold", "silver"], "basic"),
             "tags": ["|" + "a|" * int(a) + "b" * int(b) for a, b in tags],
-            "spend": np.exp(4 + 0.8 * x + 1.2 * random.normal(size=COUNT)).round(2),
+            "spend": np.exp(4 + 0.8 * x + 1.2 * random.normal(size=N_ROWS)).round(2),
         }
     )
 
@@ -113,8 +113,10 @@ def test_churners_are_predicted_only_where_churn_is_the_more_probable(through_in
     assert result(through_init, "churn").metric == "roc_auc"
     assert ((table.prediction == "yes") == (table.probability_yes > 0.5)).all()
     assert table.confidence.min() >= 0.5
-    held = table.query("split == 'validation'")
-    assert held.probability_yes.sum() == pytest.approx((held.churn == "yes").sum(), abs=1)
+    validation = table.query("split == 'validation'")
+    assert validation.probability_yes.sum() == pytest.approx(
+        (validation.churn == "yes").sum(), abs=1
+    )
 
 
 def test_a_heavy_tail_is_predicted_by_its_means(through_init):
@@ -177,16 +179,16 @@ def test_class_weights_distort_neither_probabilities_nor_predictions(every_kind,
     probabilities = table.filter(like="probability_").rename(columns=lambda name: name[12:])
     assert (table.prediction == probabilities.idxmax(axis=1)).all()
     assert np.allclose(table.confidence, probabilities.max(axis=1))
-    shares = table[label].value_counts(normalize=True).to_dict()
-    assert probabilities.mean().to_dict() == pytest.approx(shares, abs=0.02)
+    prior = table[label].value_counts(normalize=True).to_dict()
+    assert probabilities.mean().to_dict() == pytest.approx(prior, abs=0.02)
 
 
 def test_accuracy_under_class_weights_is_that_of_the_most_probable_class(every_kind):
     table = predictions(every_kind, "accuracy")
     assert table.confidence.min() >= 0.5
     tested = table.query("split == 'test'")
-    right = tested.prediction == tested.churn
-    assert result(every_kind, "accuracy").test == pytest.approx(right.mean())
+    is_correct = tested.prediction == tested.churn
+    assert result(every_kind, "accuracy").test == pytest.approx(is_correct.mean())
 
 
 def test_class_weights_do_not_distort_sets_of_labels(every_kind):
@@ -204,14 +206,16 @@ def test_under_f1_the_threshold_is_chosen_on_validation(every_kind, task, label)
     for part in ("validation", "test"):
         score = metrics.f1_score(parts[part][label], parts[part].prediction, average="macro")
         assert result(every_kind, name)[part] == pytest.approx(score)
-    held = parts["validation"]
+    validation = parts["validation"]
     if label == "churn":
-        flagged = held.probability_yes.to_numpy()
+        flagged = validation.probability_yes.to_numpy()
         rivals = [np.where(flagged >= cut, "yes", "no") for cut in np.sort(flagged)[-60:]]
     else:
-        probabilities = held.filter(like="probability_").rename(columns=lambda name: name[12:])
+        probabilities = validation.filter(like="probability_").rename(
+            columns=lambda name: name[12:]
+        )
         rivals = [(probabilities * [1, by, by]).idxmax(axis=1) for by in (1, 2, 4)]
-    best = max(metrics.f1_score(held[label], rival, average="macro") for rival in rivals)
+    best = max(metrics.f1_score(validation[label], rival, average="macro") for rival in rivals)
     assert result(every_kind, name).validation >= best - 1e-9
 
 
@@ -226,8 +230,8 @@ def test_under_f1_the_thresholds_of_labels_are_chosen_on_validation(every_kind, 
     for part in ("validation", "test"):
         predicted = np.column_stack([parts[part].prediction.str.contains(tag) for tag in "ab"])
         assert row[part] == pytest.approx(score(parts[part], predicted))
-    held = parts["validation"]
-    assert row.validation > score(held, held.filter(like="probability_") > 0.5)
+    validation = parts["validation"]
+    assert row.validation > score(validation, validation.filter(like="probability_") > 0.5)
 
 
 def test_graphs_with_a_heavy_tail_are_predicted_by_their_means(every_kind):

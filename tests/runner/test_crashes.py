@@ -1,4 +1,4 @@
-"""Work that is cut off is finished by the next run, with the same results."""
+"""Interrupted work is finished by the next run, with the same results."""
 
 import multiprocessing
 import os
@@ -37,7 +37,7 @@ class Interruption(Exception):
     pass
 
 
-def interrupted(job, checkpoint, epochs, monkeypatch):
+def interrupt(job, checkpoint, epochs, monkeypatch):
     save = Checkpoint.save
 
     def saving(self, state, progress):
@@ -51,13 +51,13 @@ def interrupted(job, checkpoint, epochs, monkeypatch):
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
-def test_training_goes_on_from_its_checkpoint_bit_for_bit(folder, monkeypatch, caplog, sampler):
+def test_training_resumes_from_its_checkpoint_bit_for_bit(folder, monkeypatch, caplog, sampler):
     training = {"epochs": 8, "checkpoint_seconds": 0, "learning_rate": 0.3}
     keys = {"fanout": [2]} if sampler in ("gcnbs", "pass") else {}
     model = {"name": "gcn", "normalisation": "batch"}
     job = training_job(models=[model], samplers=[{"name": sampler, **keys}], training=training)
     checkpoint = Checkpoint(Path("part.h5"), {}, torch.device("cpu"))
-    interrupted(job, checkpoint, 5, monkeypatch)
+    interrupt(job, checkpoint, 5, monkeypatch)
     with caplog.at_level("INFO"):
         resumed = trial(job, checkpoint=checkpoint).run()
     assert "goes on after epoch 5" in caplog.text
@@ -69,7 +69,7 @@ def test_the_kept_epoch_and_the_patience_outlive_an_interruption(folder, monkeyp
     training = {"epochs": 200, "patience": 6, "checkpoint_seconds": 0, "learning_rate": 0.3}
     job = training_job(models=["mlp"], training=training)
     whole, checkpoint = trial(job).run(), Checkpoint(Path("part.h5"), {}, torch.device("cpu"))
-    interrupted(job, checkpoint, whole.metadata.epochs - 1, monkeypatch)
+    interrupt(job, checkpoint, whole.metadata.epochs - 1, monkeypatch)
     assert whole.metadata.kept_epoch < whole.metadata.epochs - 1 < 199
     assert same_run(trial(job, checkpoint=checkpoint).run(), whole)
 
@@ -78,7 +78,7 @@ def test_the_kept_epoch_and_the_patience_outlive_an_interruption(folder, monkeyp
 def test_a_useless_checkpoint_is_ignored(folder, monkeypatch, fault):
     training, path = {"epochs": 4, "checkpoint_seconds": 0}, Path("part.h5")
     other = training_job(models=["mlp"], training=training | {"learning_rate": 0.5})
-    interrupted(other, Checkpoint(path, {"code": "a"}, torch.device("cpu")), 2, monkeypatch)
+    interrupt(other, Checkpoint(path, {"code": "a"}, torch.device("cpu")), 2, monkeypatch)
     if fault == "truncated":
         os.truncate(path, 2000)
     provenance, job = (
@@ -92,7 +92,7 @@ def test_a_useless_checkpoint_is_ignored(folder, monkeypatch, fault):
 
 
 def in_a_process(script):
-    """Those of one server start in no time, because it has imported the libraries."""
+    """Run a script in a fork of a server that has imported the libraries. Return its status."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["graphmill.export", "graphmill.report", "graphmill.search"])
     process = context.Process(
@@ -103,7 +103,7 @@ def in_a_process(script):
     return process.exitcode
 
 
-# It is killed when the output that marks it as done is complete but for the name.
+# The job is killed just before its first output is renamed into place.
 KILLED = """
 import importlib, json, signal, numba, torch
 from graphmill.study.job import Job
@@ -132,7 +132,7 @@ def test_a_job_of_any_stage_can_be_killed(folder, monkeypatch):
         "search": search,
     }
     outcomes, stages = [], set()
-    for name in ("calm", "killed"):
+    for name in ("reference", "killed"):
         (folder / name).mkdir()
         monkeypatch.chdir(folder / name)
         for job in plan_of(write_study(models=[], seeds=1, **keys)).jobs.values():
@@ -152,7 +152,7 @@ def test_a_job_of_any_stage_can_be_killed(folder, monkeypatch):
 def test_snakemake_and_its_jobs_can_be_killed(folder):
     training = {"epochs": 60, "patience": None, "checkpoint_seconds": 0}
     job = training_job(models=["gcn"], training=training, seeds=1)
-    calm, part = trial(job).run(), Path(job.output).with_suffix(".part-0.h5")
+    reference, part = trial(job).run(), Path(job.output).with_suffix(".part-0.h5")
     for victim in ("job", "snakemake"):
         before = part.exists() and part.stat().st_mtime_ns
         arguments = [Path(sysconfig.get_path("scripts"), "graphmill"), "run", "study.yaml", "train"]
@@ -176,7 +176,7 @@ def test_snakemake_and_its_jobs_can_be_killed(folder):
     wait_for(lambda: has_ended(worker.pid))
     assert list(Path(".snakemake/locks").iterdir())
     assert "goes on after epoch" in command("graphmill", "run", "study.yaml", "train")
-    assert same_run(read_run(job.output).seeds[0], calm)
+    assert same_run(read_run(job.output).seeds[0], reference)
 
 
 def test_ctrl_c_ends_a_run_without_a_report_of_its_failure(folder):

@@ -24,14 +24,14 @@ pytestmark = pytest.mark.slow
 QUICK = {"training": {"epochs": 3}, "seeds": 1}
 
 
-def scores(folder):
+def metrics(folder):
     return [(row["model"], row["validation"], row["test"]) for row in results(folder=folder)]
 
 
 def jobs_run(study, folder):
-    reports = []
-    run_in_process(study, folder, reports.append)
-    return [report.job.split()[0] for report in reports if report.job and not report.message]
+    updates = []
+    run_in_process(study, folder, updates.append)
+    return [report.job.split()[0] for report in updates if report.job and not report.message]
 
 
 def test_it_writes_what_the_command_does_and_only_under_its_folder(folder):
@@ -42,7 +42,7 @@ def test_it_writes_what_the_command_does_and_only_under_its_folder(folder):
     assert (folder / "inside/reports/index.html").is_file()
 
     graphmill("run", study)
-    assert scores("inside") == scores(".")
+    assert metrics("inside") == metrics(".")
     for name in ("predictions.csv", "embeddings.parquet"):
         ours = report / "small" / name
         assert ours.read_bytes() == Path("reports/study/small", name).read_bytes()
@@ -65,11 +65,11 @@ def test_only_what_has_changed_is_run_again(folder):
 
 
 def test_progress_counts_the_jobs_and_carries_their_lines(folder, caplog):
-    reports = []
+    updates = []
     with caplog.at_level("INFO"):
-        run_in_process(load_study(write_study(models=["mlp"], **QUICK)), "out", reports.append)
-    assert [(r.done, r.total) for r in reports if not r.message] == [(n, 6) for n in range(7)]
-    (line,) = (report for report in reports if "validation" in report.message)
+        run_in_process(load_study(write_study(models=["mlp"], **QUICK)), "out", updates.append)
+    assert [(r.done, r.total) for r in updates if not r.message] == [(n, 6) for n in range(7)]
+    (line,) = (report for report in updates if "validation" in report.message)
     assert line.job.startswith("train generated-")
     assert "validation" not in caplog.text
 
@@ -136,7 +136,7 @@ def test_the_callers_settings_neither_change_nor_matter(folder):
             assert process_state() == before
     finally:
         torch.set_default_dtype(torch.float32)
-    assert scores("unusual") == scores("plain")
+    assert metrics("unusual") == metrics("plain")
 
 
 def test_a_failure_is_raised_and_warnings_reach_the_callers_log(folder, caplog):

@@ -10,15 +10,15 @@ def record(message="", **keys):
 
 
 def test_hundreds_of_steps_take_twenty_lines():
-    thinned = snakemake_internals.ProgressFilter()
+    throttle = snakemake_internals.ProgressFilter()
     steps = [record(event=LogEvent.PROGRESS, done=done, total=400) for done in range(1, 401)]
-    assert [step.done for step in steps if thinned.filter(step)] == list(range(20, 401, 20))
+    assert [step.done for step in steps if throttle.filter(step)] == list(range(20, 401, 20))
 
 
 def test_a_long_silence_is_broken(monkeypatch):
-    thinned = snakemake_internals.ProgressFilter()
+    throttle = snakemake_internals.ProgressFilter()
     monkeypatch.setattr(snakemake_internals, "MAX_SILENT_SECONDS", -1)
-    assert thinned.filter(record(event=LogEvent.PROGRESS, done=1, total=400))
+    assert throttle.filter(record(event=LogEvent.PROGRESS, done=1, total=400))
 
 
 def test_only_the_schedulers_chatter_is_dropped():

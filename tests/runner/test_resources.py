@@ -44,7 +44,7 @@ def threads(models, stage):
 
 def test_a_job_has_all_cores_if_nothing_can_run_beside_it(folder, monkeypatch):
     assert threads(["gcn"], "train") == {1}
-    monkeypatch.setattr(resources, "ALONE_MB", 0)
+    monkeypatch.setattr(resources, "THREADED_ALONE_MB", 0)
     assert threads(["gcn"], "train") == {resources.MAX_THREADS}
     assert threads(["gcn", "mlp"], "train") == {1}
     assert threads(["gcn", "mlp"], "export") == {resources.MAX_THREADS}

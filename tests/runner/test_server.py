@@ -11,7 +11,7 @@ import psutil
 import pytest
 from support.processes import has_ended, wait_for
 
-from graphmill.runner.client import SERVER
+from graphmill.runner.client import SOCKET_VARIABLE
 from graphmill.study.job import Job
 
 pytestmark = [
@@ -43,7 +43,7 @@ OWNER = f"""
 import os, sys
 from graphmill.runner import server
 server.start()
-print(os.environ[{SERVER!r}], flush=True)
+print(os.environ[{SOCKET_VARIABLE!r}], flush=True)
 sys.stdin.read()
 """
 
@@ -55,7 +55,7 @@ def owner(folder, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", OWNER], text=True, **pipes) as process:
-        monkeypatch.setenv(SERVER, process.stdout.readline().strip())
+        monkeypatch.setenv(SOCKET_VARIABLE, process.stdout.readline().strip())
         (process.server,) = psutil.Process(process.pid).children()
         yield process
 
@@ -98,9 +98,11 @@ def test_the_server_forks_from_one_thread_and_its_jobs_name_no_locks(owner):
 
 def test_only_the_user_can_reach_the_server(owner):
     finish("first")
-    folder = Path(os.environ[SERVER]).parent.stat()
+    folder = Path(os.environ[SOCKET_VARIABLE]).parent.stat()
     assert (stat.S_IMODE(folder.st_mode), folder.st_uid) == (0o700, os.getuid())
-    assert {each.laddr for each in owner.server.net_connections("all")} == {os.environ[SERVER]}
+    assert {each.laddr for each in owner.server.net_connections("all")} == {
+        os.environ[SOCKET_VARIABLE]
+    }
 
 
 def test_a_killed_job_fails_alone_and_its_log_says_how(owner):
@@ -124,7 +126,7 @@ def test_a_job_does_not_outlive_whoever_waits_for_it(owner, victim):
     assert client.wait() != 0
     if victim == "owner":
         wait_for(lambda: has_ended(owner.server.pid))
-        assert not Path(os.environ[SERVER]).parent.exists()
+        assert not Path(os.environ[SOCKET_VARIABLE]).parent.exists()
 
 
 def test_jobs_go_on_after_the_server_is_killed(owner):

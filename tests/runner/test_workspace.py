@@ -48,7 +48,7 @@ def fit(model="mlp", dataset=SMALL, **arguments):
     return graphmill.fit(study=study, progress=False, **arguments)
 
 
-def write_own(path):
+def write_user_file(path):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_text(MINE)
     return Path(path)
@@ -63,7 +63,7 @@ def other_run(folder=""):
 
 
 def test_the_users_index_page_is_kept(folder, caplog):
-    page = write_own("reports/index.html")
+    page = write_user_file("reports/index.html")
     fit(folder=".")
     assert page.read_text() == MINE
     assert "index.html was not written by Graphmill" in caplog.text
@@ -72,18 +72,18 @@ def test_the_users_index_page_is_kept(folder, caplog):
 
 @pytest.mark.parametrize("path", OUTPUTS)
 def test_fit_refuses_to_replace_a_file_of_the_user(folder, path):
-    own = write_own(path)
+    user_path = write_user_file(path)
     with pytest.raises(graphmill.GraphmillError, match=f"did not write: .*{path}"):
         fit(folder=".")
-    assert own.read_text() == MINE
+    assert user_path.read_text() == MINE
     assert not Path("data/artifacts").exists()
 
 
 def test_the_command_refuses_before_snakemake_deletes_the_file(folder):
-    own = write_own("reports/study/results.csv")
+    user_path = write_user_file("reports/study/results.csv")
     printed = command("run", write_study(models=["mlp"]), succeeds=False)
     assert "did not write: reports/study/results.csv" in printed
-    assert own.read_text() == MINE
+    assert user_path.read_text() == MINE
 
 
 def test_graphmills_own_files_are_replaced_even_without_the_data_folder(folder):
@@ -148,7 +148,7 @@ def temporary(folder, monkeypatch):
 
 @pytest.mark.parametrize("cause", [signal.SIGKILL, signal.SIGHUP])
 def test_the_next_run_removes_only_abandoned_temporary_folders(temporary, monkeypatch, cause):
-    own = write_own(temporary / "graphmill-notes/a.csv").parent
+    user_path = write_user_file(temporary / "graphmill-notes/a.csv").parent
     with other_run() as (_, live), other_run() as (process, abandoned):
         process.send_signal(cause)
         process.wait()
@@ -157,4 +157,4 @@ def test_the_next_run_removes_only_abandoned_temporary_folders(temporary, monkey
             fit(folder="out")
         assert abandoned.is_dir()
         fit()
-        assert set(temporary.glob("graphmill-*")) == {live, own}
+        assert set(temporary.glob("graphmill-*")) == {live, user_path}

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
-from support.format_2 import QUESTIONS, STORED, answers
+from support.format_2 import REQUESTS, STORED, answers
 from support.studies import run_job
 
 import graphmill
@@ -86,7 +86,7 @@ def test_a_summary_of_recommendations_keeps_its_keys(folder):
     assert (summary.fallback_rate, summary.examples[0].known_items) == (0.125, ["a", "b"])
 
 
-@pytest.mark.parametrize("name", QUESTIONS)
+@pytest.mark.parametrize("name", REQUESTS)
 def test_a_model_answers_as_it_did(name):
     old = pd.read_csv(STORED / f"answers-{name}.csv")
     new = pd.read_csv(io.StringIO(answers(name).to_csv()))

@@ -11,26 +11,26 @@ from pathlib import Path
 
 from graphmill.api.cli import main
 
-# These start processes or set their own up, so they get one. The others are quicker in this one.
+# These commands start or configure processes, so they run in a subprocess. Others run here.
 IN_A_PROCESS = ("run", "report")
 
 
 def graphmill(*arguments, succeeds=True):
-    """What the command prints. One that fails must do so with a message, not a traceback."""
+    """Run a command and return its output, which must not hold a traceback."""
     words = list(map(str, arguments))
     run = _in_a_process if words[0] in IN_A_PROCESS else _in_this_process
-    failed, printed = run(words)
-    assert failed != succeeds, printed
-    assert "Traceback" not in printed, printed
-    return printed
+    failed, output = run(words)
+    assert failed != succeeds, output
+    assert "Traceback" not in output, output
+    return output
 
 
 def _in_a_process(words):
     program = Path(sysconfig.get_path("scripts"), "graphmill")
-    done = subprocess.run(
+    process = subprocess.run(
         [program, *words], env=os.environ, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )
-    return bool(done.returncode), done.stdout.decode()
+    return bool(process.returncode), process.stdout.decode()
 
 
 def _in_this_process(words):

@@ -28,12 +28,12 @@ def day(number):
 
 def rows(random, table, ids, days, customers, orders):
     """Rows with those ids and days, which name some of those customers and orders."""
-    count = len(ids)
+    n_rows = len(ids)
 
     def some(choices):
-        return random.choice(choices, count)
+        return random.choice(choices, n_rows)
 
-    numbers = random.normal(size=count).round(2)
+    numbers = random.normal(size=n_rows).round(2)
     label = some(["no", "yes"])
     columns = {
         "customers": {"region": some(["east", "west"]), "age": some(np.arange(20, 60))},
@@ -41,7 +41,7 @@ def rows(random, table, ids, days, customers, orders):
             "customer": some(customers),
             "product": some(["p0", "p1", "p2", "p3", None]),
             "amount": numbers,
-            "refund": random.normal(size=count).round(2),
+            "refund": random.normal(size=n_rows).round(2),
             "label": label,
         },
         "items": {"order": some(orders), "product": some(["p0", "p1", "p2"]), "weight": numbers},
@@ -49,7 +49,7 @@ def rows(random, table, ids, days, customers, orders):
             "payer": some(customers),
             "payee": some([*customers, *ids[:2]]),
             "amount": numbers,
-            "fee": random.normal(size=count).round(2),
+            "fee": random.normal(size=n_rows).round(2),
             "label": label,
         },
         "targets": {"customer": some(customers), "budget": numbers, "label": label},
@@ -63,9 +63,9 @@ def shop(seed=0, scale=1):
     sizes = {"customers": 8, "orders": 160, "items": 200, "payments": 160, "targets": 120}
     ids = {name: [f"{name[0]}{n}" for n in range(scale * size)] for name, size in sizes.items()}
     tables = {}
-    for name, own in ids.items():
-        days = random.integers(10 if name == "customers" else DAYS, size=len(own))
-        tables[name] = rows(random, name, own, days, ids["customers"], ids["orders"])
+    for name, row_ids in ids.items():
+        days = random.integers(10 if name == "customers" else DAYS, size=len(row_ids))
+        tables[name] = rows(random, name, row_ids, days, ids["customers"], ids["orders"])
     tables["products"] = pd.DataFrame({"name": ["p0", "p1", "p2", "p3"], "price": [1, 2, 3, 5]})
     return tables
 

@@ -8,7 +8,7 @@ import graphmill
 
 STORED = Path(__file__).parents[1] / "format-2"
 TABLES = STORED.with_name("format-1")
-QUESTIONS = {
+REQUESTS = {
     "node": {"nodes": TABLES / "nodes.csv"},
     "classical": {"nodes": TABLES / "nodes.csv"},
     "auto": {"nodes": TABLES / "nodes.csv"},
@@ -26,5 +26,5 @@ QUESTIONS = {
 
 def answers(name):
     model = graphmill.load(STORED / f"model-{name}.h5")
-    answer = (model.recommend if "k" in QUESTIONS[name] else model.predict)(**QUESTIONS[name])
+    answer = (model.recommend if "k" in REQUESTS[name] else model.predict)(**REQUESTS[name])
     return answer if isinstance(answer, pd.DataFrame) else answer.to_pandas()

@@ -9,10 +9,10 @@ from graphmill.graph.view import View
 
 
 def relation(count, pairs, weights=None, directed=False):
-    sources, destinations = np.array(pairs, int).reshape(-1, 2).T
+    sources, targets = np.array(pairs, int).reshape(-1, 2).T
     weights = None if weights is None else np.array(weights, float)
     return build_relation(
-        count, Edges("node", "node", Events(sources, destinations, weights), directed)
+        count, Edges("node", "node", Events(sources, targets, weights), directed)
     )[0].edges
 
 
@@ -35,7 +35,7 @@ def dense(edges):
 
 
 def normalised(a, normalisation, loops, feature=None):
-    """Takes the fields of an `Operator` that reads no feature."""
+    """Normalise a dense adjacency matrix as an `Operator` with these fields does."""
     assert feature is None
     a = a + loops * torch.eye(len(a))
     inverse = (1 / a.sum(1)).nan_to_num(posinf=0)
@@ -56,15 +56,16 @@ def assert_same_function(ours, reference, inputs, device="cpu"):
     actual, expected = ours(*single), reference(*double)
     assert_close(actual, expected)
     upstream = torch.randn(expected.shape)
-    for got, wanted in zip(
+    for gradient, expected_gradient in zip(
         torch.autograd.grad(actual, single, upstream.to(device)),
         torch.autograd.grad(expected, double, upstream.double()),
         strict=True,
     ):
-        assert_close(got, wanted)
+        assert_close(gradient, expected_gradient)
 
 
 def dense_attention(a, z, own, offered, kept=1):
+    """Compute GAT's attention from target logits `own`, source logits `offered` and dropout."""
     e = torch.nn.functional.leaky_relu(own[:, None] + offered, 0.2)
     alpha = (e + (a + torch.eye(len(a))).log()[..., None]).softmax(1)
     return torch.einsum("vuh,uhf->vhf", alpha * kept, z)

@@ -40,7 +40,7 @@ PLAIN = {"width": 8, "dropout": 0, "contents": None, "learn_ids": False}
 
 
 def method_of(model, model_keys=None, sampler="full", sampler_keys=None, device="cpu"):
-    """Narrow, on the features alone and without dropout, unless asked."""
+    """Make a network builder. By default the network is narrow, with no dropout or learned ids."""
     model = NamedSettings(name=model, settings=PLAIN | (model_keys or {}))
     return NetworkBuilder(
         model, NamedSettings(name=sampler, settings=sampler_keys or {}), torch.device(device)
@@ -53,7 +53,7 @@ def is_allowed(model, model_keys, sampler):
 
 
 def prepare(method, view):
-    """What the preprocessing stages would store for the method."""
+    """Compute the transform outputs that the preprocessing stages would store."""
     transformed = {}
     for name, transform in method.transforms().items():
         result = import_module(f"graphmill.transforms.{transform.method}").compute(
@@ -99,5 +99,5 @@ def epoch_outputs(method, view, network, seed_nodes):
 
 
 def gradients(network, outputs):
-    learned = [p for p in network.parameters() if p.requires_grad]
-    return torch.autograd.grad(outputs.sin().sum(), learned, materialize_grads=True)
+    parameters = [p for p in network.parameters() if p.requires_grad]
+    return torch.autograd.grad(outputs.sin().sum(), parameters, materialize_grads=True)

@@ -13,7 +13,7 @@ def edge_index(edges):
 
 
 def assert_matches(layer, oracle, pairs, edges, inputs, device, call=None):
-    """Copy each of our parameters into its partner, then compare values and all gradients.
+    """Copy each of our parameters to the oracle, then compare values and all gradients.
 
     `pairs` maps our names to the oracle's, whose matrices are transposed. Its others are zeroed.
     """
@@ -31,8 +31,8 @@ def assert_matches(layer, oracle, pairs, edges, inputs, device, call=None):
         for parameter in theirs.values():
             parameter.zero_()
         for name, parameter in ours.items():
-            for partner, values in translate(parameter.normal_(std=0.4), pairs[name]):
-                theirs[partner].copy_(values)
+            for other, values in translate(parameter.normal_(std=0.4), pairs[name]):
+                theirs[other].copy_(values)
 
     x = torch.randn(edges.node_count, inputs, device=device, requires_grad=True)
     double = x.detach().cpu().double().requires_grad_()
@@ -44,5 +44,5 @@ def assert_matches(layer, oracle, pairs, edges, inputs, device, call=None):
     expected.sin().sum().backward()
     assert_close(x.grad, double.grad, 5e-4)
     for name, parameter in ours.items():
-        for partner, gradient in translate(parameter.grad, pairs[name]):
-            assert_close(gradient.flatten(), theirs[partner].grad.flatten(), 5e-4)
+        for other, gradient in translate(parameter.grad, pairs[name]):
+            assert_close(gradient.flatten(), theirs[other].grad.flatten(), 5e-4)

@@ -19,8 +19,8 @@ class Page(HTMLParser):
 
     @property
     def boxes(self):
-        found = re.findall(r'(?s)<div class="advice">.*?</div>', self.html)
-        return [Page(box).text for box in found]
+        boxes = re.findall(r'(?s)<div class="advice">.*?</div>', self.html)
+        return [Page(box).text for box in boxes]
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)

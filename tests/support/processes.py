@@ -7,10 +7,10 @@ import psutil
 
 def wait_for(condition):
     deadline = time.monotonic() + 300
-    while not (found := condition()):
+    while not (result := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.02)
-    return found
+    return result
 
 
 def has_ended(pid):

@@ -20,14 +20,14 @@ GRAPH = {
 }
 
 
-def entry(model, scores, *, tests=None, further=None, seconds=1.0, classical=False, **graph):
-    """`scores` has each seed's validation score, or None if it diverged.
+def entry(model, validations, *, tests=None, further=None, seconds=1.0, classical=False, **graph):
+    """`validations` has each seed's validation metric, or None if it diverged.
 
     `tests` are the same by default. `graph` replaces fields of the description.
     """
     description = GraphStatistics(**GRAPH | graph)
     seeds = []
-    for seed, (validation, test) in enumerate(zip(scores, tests or scores, strict=True)):
+    for seed, (validation, test) in enumerate(zip(validations, tests or validations, strict=True)):
         metadata = SeedMetadata(
             seed=seed,
             split=seed % description.splits,

@@ -77,25 +77,25 @@ class Simulation(TorchDispatchMode):
             return operator(*args, **kwargs)
 
         if kwargs.get("device"):
-            stays = kwargs["device"] == DEVICE
+            to_device = kwargs["device"] == DEVICE
             kwargs = kwargs | {"device": HOST}
         else:
-            stays = on_device[0] if operator in COPIES else True
+            to_device = on_device[0] if operator in COPIES else True
         if operator in COPIES:
-            if stays != on_device[-1]:
-                (self.to_device if stays else self.to_host).append(tensors[-1].numel())
-        elif any(x.dim() and not there for x, there in zip(tensors, on_device, strict=True)):
+            if to_device != on_device[-1]:
+                (self.to_device if to_device else self.to_host).append(tensors[-1].numel())
+        elif any(x.dim() and not is_on for x, is_on in zip(tensors, on_device, strict=True)):
             raise RuntimeError(f"{operator} got tensors on two devices.")
 
         args, kwargs = tree_map_only(DeviceTensor, lambda x: x.hidden, (args, kwargs))
         result = operator(*args, **kwargs)
         # An operator that works in place returns its argument.
-        given = {id(x.hidden): x for x in tensors if isinstance(x, DeviceTensor)}
+        wrappers = {id(x.hidden): x for x in tensors if isinstance(x, DeviceTensor)}
 
         def wrap(x):
-            if not (stays and isinstance(x, torch.Tensor)):
+            if not (to_device and isinstance(x, torch.Tensor)):
                 return x
-            return given[id(x)] if id(x) in given else DeviceTensor(x)
+            return wrappers[id(x)] if id(x) in wrappers else DeviceTensor(x)
 
         return tree_map(wrap, result)
 

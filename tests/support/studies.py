@@ -36,7 +36,7 @@ def jobs_of(plan, stage):
 
 
 def listed_trainings(plan):
-    """Without that of `constant`, which joins any study of a user's own data."""
+    """Return the training jobs except `constant`, which is added to any study of a user's data."""
     return [job for job in jobs_of(plan, "train") if job.settings.model.name != "constant"]
 
 
@@ -58,9 +58,9 @@ def results(study="study", folder="."):
 
 
 def command(program, *arguments, cwd=".", succeeds=True, **variables):
-    """What a program of this environment prints. It sees no mirror unless it is given one."""
+    """Run a program of this environment and return its output. The mirror is unset by default."""
     environment = {k: v for k, v in os.environ.items() if k != "GRAPHMILL_MIRROR"} | variables
-    done = subprocess.run(
+    process = subprocess.run(
         [Path(sysconfig.get_path("scripts"), program), *arguments],
         cwd=cwd,
         env=environment,
@@ -68,11 +68,11 @@ def command(program, *arguments, cwd=".", succeeds=True, **variables):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
     )
-    assert (done.returncode == 0) == succeeds, done.stdout
-    return done.stdout
+    assert (process.returncode == 0) == succeeds, process.stdout
+    return process.stdout
 
 
 def transform_of(job, view, method):
-    """The path of the one piece of preprocessing by that method among a job's inputs."""
+    """Return the path of that transform's output among a job's inputs."""
     (path,) = (p for name, p in job.inputs.items() if name.startswith(f"{view}/{method} "))
     return path

@@ -15,7 +15,7 @@ EDGES = "source,target\na,b\nb,c\n"
 
 
 def write(path, content):
-    """Text as it is given, or a DataFrame. Returns the path."""
+    """Write text, bytes or a DataFrame, and return the path."""
     if isinstance(content, pd.DataFrame):
         content = content.to_csv(index=False)
     Path(path).write_bytes(content.encode() if isinstance(content, str) else content)
@@ -37,7 +37,7 @@ def features_of(graph):
 
 
 def edges_of(graph):
-    """Each stored entry as (sender, receiver), with its weight."""
+    """Return the weight of each directed edge, by (source, target)."""
     ids, entries = graph.nodes.ids.to_pylist(), graph.edges.to_scipy().tocoo()
     return {(ids[u], ids[v]): w for v, u, w in zip(*entries.coords, entries.data, strict=True)}
 
@@ -58,7 +58,7 @@ def digest_of(graph):
 
 
 def shop(count=200, seed=0):
-    """Customers of three segments, whom both their columns and their edges tell apart."""
+    """Customers of three segments, which both the features and the edges predict."""
     random = np.random.default_rng(seed)
     group = np.arange(count) % 3
     nodes = pd.DataFrame(

@@ -34,9 +34,9 @@ def same_weights(a, b):
 
 
 def same_run(a, b):
-    curves = all(np.array_equal(a.curves[n], b.curves[n]) for n in a.curves if n != "seconds")
-    scores = all(
+    same_curves = all(np.array_equal(a.curves[n], b.curves[n]) for n in a.curves if n != "seconds")
+    same_metrics = all(
         getattr(a.metadata, key) == getattr(b.metadata, key)
         for key in ("validation", "test", "kept_epoch")
     )
-    return curves and scores and same_weights(a, b)
+    return same_curves and same_metrics and same_weights(a, b)

@@ -28,8 +28,8 @@ def purchases(users=60, items=40, each=12, seed=0):
     random = np.random.default_rng(seed)
     rows = []
     for user in range(users):
-        chances = np.where(np.arange(items) % 4 == user % 4, 12.0, 1.0)
-        for item in random.choice(items, each, replace=False, p=chances / chances.sum()):
+        weights = np.where(np.arange(items) % 4 == user % 4, 12.0, 1.0)
+        for item in random.choice(items, each, replace=False, p=weights / weights.sum()):
             rows.append((f"u{user}", f"{item:03}", "good" if item % 4 == user % 4 else "bad"))
     table = pd.DataFrame(rows, columns=["user", "item", "verdict"])
     return table.assign(when=random.permutation(len(table)))

@@ -17,8 +17,8 @@ from graphmill.study.plan import Plan
 clock.start()
 try:
     with frozen_objects():
-        CHOICE = str(config["study"]) if "study" in config else None
-        PLAN = Plan(select_studies(CHOICE, config.get("seed_offset")))
+        STUDY = str(config["study"]) if "study" in config else None
+        PLAN = Plan(select_studies(STUDY, config.get("seed_offset")))
     refuse_to_replace_user_files(PLAN.jobs.values())
     remove_abandoned_folders()
 except (GraphmillError, OSError) as error:
@@ -34,7 +34,7 @@ RUN_JOB = (
 # This is only recorded with each job. Jobs run in the environment that started the workflow.
 ENVIRONMENT = "../environment.yml"
 TRANSFORMS = list(paths.TRANSFORMED)
-RUNS = ["train", "ensemble"]
+RUN_STAGES = ["train", "ensemble"]
 
 os.environ.update(ALLOCATOR)
 snakemake_internals.shorten_output(workflow)
@@ -56,8 +56,8 @@ onsuccess:
 
 
 onerror:
-    interrupted = snakemake_internals.was_interrupted(workflow)
-    pages = [] if interrupted else write_blocked_reports(PLAN)
+    was_interrupted = snakemake_internals.was_interrupted(workflow)
+    pages = [] if was_interrupted else write_blocked_reports(PLAN)
     for page in pages:
         logger.info(f"The report of what has finished is {page}")
     if not pages:
@@ -73,17 +73,17 @@ wildcard_constraints:
 
 
 # Each function below takes the pattern of a rule's first output, which identifies its job.
-def planned(output, wildcards):
+def planned_job(output, wildcards):
     return PLAN.jobs[output.format(**wildcards)]
 
 
 def inputs_of(output, *stages):
-    """Return the job's inputs from the given stages. Only the plan knows the digests in their names."""
-    return lambda wildcards: PLAN.inputs(planned(output, wildcards), *stages)
+    """Return the job's inputs from those stages. Only the plan knows their digests."""
+    return lambda wildcards: PLAN.inputs(planned_job(output, wildcards), *stages)
 
 
 def job_of(output):
-    return lambda wildcards: planned(output, wildcards).to_json()
+    return lambda wildcards: planned_job(output, wildcards).to_json()
 
 
 def priority_of(output):
@@ -92,7 +92,7 @@ def priority_of(output):
 
 def gpus_of(output):
     def gpus(wildcards):
-        job = planned(output, wildcards)
+        job = planned_job(output, wildcards)
         offered = snakemake_internals.offers_gpus(workflow, job.stage)
         return job_resources.gpus(job, offered)
 
@@ -102,17 +102,17 @@ def gpus_of(output):
 # In these three, the argument `input` makes Snakemake ask again once the inputs exist.
 def threads_of(output):
     return lambda wildcards, input: job_resources.threads(
-        planned(output, wildcards), PLAN.jobs
+        planned_job(output, wildcards), PLAN.jobs
     )
 
 
 def memory_of(output):
     return lambda wildcards, input, attempt: job_resources.memory_mb(
-        planned(output, wildcards), attempt
+        planned_job(output, wildcards), attempt
     )
 
 
 def minutes_of(output):
     return lambda wildcards, input, attempt: job_resources.minutes(
-        planned(output, wildcards), attempt
+        planned_job(output, wildcards), attempt
     )

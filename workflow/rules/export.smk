@@ -1,5 +1,5 @@
-# The job writes the files of paths.EXPORTS too. As outputs, Snakemake would delete them before
-# it starts, and a failure would cost the last good model.
+# The job also writes paths.EXPORTS. They are not outputs, which Snakemake deletes before a job
+# starts: a failure would then lose the last good model.
 rule export:
     """Save a data set's winning model with its predictions and embeddings."""
     input:
@@ -7,7 +7,7 @@ rule export:
         split=inputs_of(paths.EXPORT_RECEIPT, "split"),
         transforms=inputs_of(paths.EXPORT_RECEIPT, *TRANSFORMS),
         choices=inputs_of(paths.EXPORT_RECEIPT, "search", "portfolio"),
-        runs=inputs_of(paths.EXPORT_RECEIPT, *RUNS),
+        runs=inputs_of(paths.EXPORT_RECEIPT, *RUN_STAGES),
         refits=inputs_of(paths.EXPORT_RECEIPT, "refit"),
         importance=inputs_of(paths.EXPORT_RECEIPT, "importance"),
         embeddings=inputs_of(paths.EXPORT_RECEIPT, "mapreduce"),

@@ -5,7 +5,7 @@ rule importance:
         split=inputs_of(paths.IMPORTANCE, "split"),
         transforms=inputs_of(paths.IMPORTANCE, *TRANSFORMS),
         choices=inputs_of(paths.IMPORTANCE, "search", "portfolio"),
-        runs=inputs_of(paths.IMPORTANCE, *RUNS),
+        runs=inputs_of(paths.IMPORTANCE, *RUN_STAGES),
     output:
         importance=paths.IMPORTANCE,
     log:

@@ -5,7 +5,7 @@ rule refit:
         split=inputs_of(paths.REFIT, "split"),
         transforms=inputs_of(paths.REFIT, *TRANSFORMS),
         choices=inputs_of(paths.REFIT, "search", "portfolio"),
-        runs=inputs_of(paths.REFIT, *RUNS),
+        runs=inputs_of(paths.REFIT, *RUN_STAGES),
     output:
         states=paths.REFIT,
     log:

@@ -21,7 +21,7 @@ rule report:
     """Write a study's page and its tables, and bring reports/index.html up to date."""
     input:
         manifest=paths.MANIFEST,
-        runs=inputs_of(paths.PAGE, *RUNS),
+        runs=inputs_of(paths.PAGE, *RUN_STAGES),
         importances=inputs_of(paths.PAGE, "importance"),
         exports=inputs_of(paths.PAGE, "export", "lookup"),
     output:

@@ -6,10 +6,10 @@ importance mapreduce export lookup""".split()
 # `graphmill report` finds the runs through the manifest, and a report that exists must go on
 # describing the model beside it.
 WRITTEN_REPORTS = [page for page in PLAN.outputs("report") if Path(page).exists()]
-ALONGSIDE = {
+EXTRA_OUTPUTS = {
     "train": PLAN.outputs("manifest"),
     "ensemble": PLAN.outputs("manifest"),
-    "export": PLAN.outputs("manifest", *RUNS) + WRITTEN_REPORTS,
+    "export": PLAN.outputs("manifest", *RUN_STAGES) + WRITTEN_REPORTS,
     "lookup": WRITTEN_REPORTS,
 }
 ALIASES = {stage: f"all_{stage}" for stage in STAGES} | {"report": "all"}
@@ -22,7 +22,7 @@ for stage in STAGES:
         name:
             f"all_{stage}"
         input:
-            PLAN.outputs(stage) + ALONGSIDE.get(stage, []),
+            PLAN.outputs(stage) + EXTRA_OUTPUTS.get(stage, []),
 
 
 snakemake_internals.adjust_before_scheduling(workflow, PLAN, ALIASES)

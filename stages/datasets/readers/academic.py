@@ -1,7 +1,7 @@
 """A reader for the graph of authors, papers and venues of Zhang et al. 2019.
 
-The graph covers the years up to 2011. Two relations from later years are held out as link
-prediction targets: co-authorship, and an author's first paper at a venue.
+The graph covers the years up to 2011. Two relations from later years are held out for link
+prediction: co-authorship, and an author's first paper at a venue.
 """
 
 from collections.abc import Callable
@@ -32,17 +32,17 @@ class Settings(Strict):
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     paths = {path.stem: path for path in files}
-    wrote = _read_adjacency_lists(paths["a_p_list_train"])
-    wrote_later = _read_adjacency_lists(paths["a_p_list_test"])
+    writes = _read_adjacency_lists(paths["a_p_list_train"])
+    later_writes = _read_adjacency_lists(paths["a_p_list_test"])
     cites = _read_adjacency_lists(paths["p_p_cite_list_train"])
-    train, test, coauthors, published = (
+    train, test, coauthors, paper_venues = (
         np.loadtxt(paths[name], int, delimiter=",").T
         for name in ("a_class_train", "a_class_test", "a_a_list_test", "p_v")
     )
-    venue = published[1, published[0].argsort()]
+    venue = paper_venues[1, paper_venues[0].argsort()]
     # Authors and papers that occur only in later years would be isolated, and are left out.
-    authors = np.unique(wrote[0])
-    papers = np.unique(wrote[1])
+    authors = np.unique(writes[0])
+    papers = np.unique(writes[1])
     author_index: Callable[[np.ndarray], np.ndarray] = authors.searchsorted
     paper_index: Callable[[np.ndarray], np.ndarray] = papers.searchsorted
 
@@ -54,10 +54,10 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     train_authors = np.random.default_rng(0).permutation(author_index(train[0]))
     roles[0, train_authors[::VALIDATE_ONE_IN]] = Role.VALIDATION
 
-    shape = (max(wrote[0].max(), wrote_later[0].max()) + 1, venue.max() + 1)
+    shape = (max(writes[0].max(), later_writes[0].max()) + 1, venue.max() + 1)
     early_venues, later_venues = (
         sparse.csr_array((np.ones(len(a)), (a, venue[p])), shape)[authors]
-        for a, p in (wrote, wrote_later)
+        for a, p in (writes, later_writes)
     )
     train_one_hot = (labels[:, None] == CLASSES) & (roles.T == Role.TRAIN)
     paper_classes = (early_venues.T @ train_one_hot).argmax(1)[venue[papers]]
@@ -72,7 +72,7 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     pairs = _distinct_pairs(author_index(a), author_index(b), pair_labels)
     citing, cited = cites[:, np.isin(cites, papers).all(axis=0)]
     relations = {
-        "wrote": Edges("author", "paper", Events(author_index(wrote[0]), paper_index(wrote[1]))),
+        "wrote": Edges("author", "paper", Events(author_index(writes[0]), paper_index(writes[1]))),
         "cites": Edges("paper", "paper", Events(paper_index(citing), paper_index(cited))),
         "coauthor": Edges("author", "author", pairs, future=True),
     }

@@ -30,36 +30,36 @@ class Settings(Strict):
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     random = np.random.default_rng(settings.seed)
-    count = settings.nodes
-    communities = max(settings.classes, count // settings.community_size)
-    community = np.arange(count) * communities // count
+    n_nodes = settings.nodes
+    n_communities = max(settings.classes, n_nodes // settings.community_size)
+    community = np.arange(n_nodes) * n_communities // n_nodes
     # Shuffling keeps a node's index from leaking its class, or giving a cache-friendly order.
-    node_ids = random.permutation(count).astype(np.int32)
-    sources, destinations = _sample_edges(settings, community, node_ids, random)
+    node_ids = random.permutation(n_nodes).astype(np.int32)
+    sources, targets = _sample_edges(settings, community, node_ids, random)
 
-    labels = np.empty(count, np.int32)
+    labels = np.empty(n_nodes, np.int32)
     labels[node_ids] = community % settings.classes
     means = random.standard_normal((settings.classes, settings.features), np.float32)
     means *= settings.signal / np.linalg.norm(means, axis=1, keepdims=True)
-    features = random.standard_normal((count, settings.features), np.float32)
+    features = random.standard_normal((n_nodes, settings.features), np.float32)
     features += means[labels]
-    return build_graph(sources, destinations, features, labels, range(settings.classes))
+    return build_graph(sources, targets, features, labels, range(settings.classes))
 
 
 def _sample_edges(
     settings: Settings, community: np.ndarray, node_ids: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
     """Sample (2, m) edges, with both endpoints drawn in proportion to Pareto weights."""
-    count = settings.nodes
-    total = round(count * settings.degree / 2)
+    n_nodes = settings.nodes
+    n_edges = round(n_nodes * settings.degree / 2)
     # The cap keeps one node from attracting most of the edges as duplicates.
-    weights = np.minimum(1 + random.pareto(settings.exponent - 1, count), np.sqrt(count))
+    weights = np.minimum(1 + random.pareto(settings.exponent - 1, n_nodes), np.sqrt(n_nodes))
     cumulative = np.concatenate([[0], np.cumsum(weights)])
     borders = cumulative[np.searchsorted(community, np.arange(community[-1] + 2))]
-    out_degrees = random.multinomial(total, weights / weights.sum())
-    edges = np.empty((2, total), np.int32)
-    edges[0] = np.repeat(np.arange(count, dtype=np.int32), out_degrees)
-    for start in range(0, total, CHUNK_EDGES):
+    out_degrees = random.multinomial(n_edges, weights / weights.sum())
+    edges = np.empty((2, n_edges), np.int32)
+    edges[0] = np.repeat(np.arange(n_nodes, dtype=np.int32), out_degrees)
+    for start in range(0, n_edges, CHUNK_EDGES):
         chunk = edges[:, start : start + CHUNK_EDGES]
         source_community = community[chunk[0]]
         is_random = random.random(chunk.shape[1]) < settings.mixing

@@ -10,11 +10,11 @@ from ...settings.strict import Strict as Settings
 from ..pickles import load_pickle
 
 # The list holds this many consecutive, permuted copies of each graph.
-COPIES = 15
+N_COPIES = 15
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     matrices = load_pickle(files[0].read_bytes())
     pairs = [np.column_stack(matrix.coords) for matrix in matrices]
     features = [np.ones((matrix.shape[0], 1)) for matrix in matrices]
-    return disjoint_union(pairs, features, np.arange(len(matrices)) // COPIES)
+    return disjoint_union(pairs, features, np.arange(len(matrices)) // N_COPIES)

@@ -16,7 +16,8 @@ class Settings(Strict):
 
 
 def read(settings: Settings, files: list[Path]) -> Graph:
-    names = csv.ReadOptions(column_names=["source", "destination"])
-    table = csv.read_csv(files[0], names, csv.ParseOptions(delimiter=settings.delimiter))
-    ids, ends = np.unique([column.to_numpy() for column in table.columns], return_inverse=True)
-    return build_graph(ends[0], ends[1], np.ones((len(ids), 1)), np.full(len(ids), -1), [], ids=ids)
+    options = csv.ReadOptions(column_names=["source", "target"])
+    table = csv.read_csv(files[0], options, csv.ParseOptions(delimiter=settings.delimiter))
+    ids, pairs = np.unique([column.to_numpy() for column in table.columns], return_inverse=True)
+    features = np.ones((len(ids), 1))
+    return build_graph(pairs[0], pairs[1], features, np.full(len(ids), -1), [], ids=ids)

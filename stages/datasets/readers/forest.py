@@ -9,7 +9,7 @@ from ...graph.build import disjoint_union
 from ...graph.record import Graph
 from ...settings.strict import Strict
 
-COLOURS = 3
+N_COLOURS = 3
 
 
 class Settings(Strict):
@@ -25,16 +25,16 @@ class Settings(Strict):
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     random = np.random.default_rng(settings.seed)
-    alike = np.arange(settings.graphs) % 2 == 0
+    is_alike = np.arange(settings.graphs) % 2 == 0
     pairs = []
     features = []
-    for is_homophilous in alike:
+    for is_homophilous in is_alike:
         size = random.integers(settings.nodes // 2, settings.nodes + 1)
-        colours = random.integers(COLOURS, size=size)
-        preferred = (colours[:, None] == colours) == is_homophilous
+        colours = random.integers(N_COLOURS, size=size)
+        is_preferred = (colours[:, None] == colours) == is_homophilous
         # An exponential race samples each parent among the earlier nodes, in proportion to `rates`.
-        rates = np.tril(np.where(preferred, settings.preference, 1), -1)
+        rates = np.tril(np.where(is_preferred, settings.preference, 1), -1)
         parents = (rates / random.standard_exponential(rates.shape)).argmax(1)
         pairs.append(np.column_stack([np.arange(size), parents])[1:])
-        features.append(np.eye(COLOURS)[colours])
-    return disjoint_union(pairs, features, np.where(alike, "alike", "unlike"))
+        features.append(np.eye(N_COLOURS)[colours])
+    return disjoint_union(pairs, features, np.where(is_alike, "alike", "unlike"))

@@ -1,6 +1,6 @@
 """Formula 1 from Ergast's tables, with RelBench's three tasks (Robinson et al. 2024).
 
-An example is a driver and a cut-off t, if the driver has a row in the window (t, t + its length].
+An example is a driver and a cut-off t, if the driver has a row in the label's window after t.
 """
 
 from pathlib import Path
@@ -29,7 +29,7 @@ TEAM = {"constructorId": "constructor"}
 STANDING = ["points", "position", "wins"]
 RESULT = ["number", "grid", "position", "positionOrder", "points", "laps", "milliseconds"]
 RESULT += ["fastestLap", "rank", "statusId"]
-# By file: the node type, the primary key, the foreign keys, and RelBench's features without names.
+# By file: the node type, the primary key, the foreign keys, and RelBench's non-name features.
 TABLES: dict[str, tuple[str, str, dict[str, str], list[str]]] = {
     "circuits": ("circuit", "circuitId", {}, ["country", "lat", "lng", "alt"]),
     "drivers": ("driver", "driverId", {}, ["dob", "nationality"]),
@@ -60,7 +60,7 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     tables = {path.stem: read_table(TableFile(path=str(path))) for path in files}
     times = _timestamps(tables)
     node_tables = []
-    for name, (node_type, key, links, features) in TABLES.items():
+    for name, (node_type, key, foreign_keys, features) in TABLES.items():
         table = tables[name]
         if name in times:
             tables[name] = table.with_columns({"when": pa.array(times[name])})
@@ -68,15 +68,15 @@ def read(settings: Settings, files: list[Path]) -> Graph:
             path=table.file,
             type=node_type,
             id=key,
-            links=links,
+            links=foreign_keys,
             time="when" if name in times else None,
             features=features,
             kinds={"statusId": "category"} if "statusId" in features else {},
         )
         node_tables.append(nodes)
 
-    source, column, days = LABELS[settings.label]
-    examples = _build_examples(settings, tables[source], times[source], column, days * DAY)
+    table_name, column, days = LABELS[settings.label]
+    examples = _build_examples(settings, tables[table_name], times[table_name], column, days * DAY)
     targets = TargetTable(
         path="targets",
         type="driver",
@@ -87,9 +87,9 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         split="part",
         within=f"{days}d",
     )
-    target_table = Table("targets", examples, 1 + np.arange(len(examples)))
+    example_table = Table("targets", examples, 1 + np.arange(len(examples)))
     schema = Schema(nodes=node_tables, targets=targets, forecast=True)
-    return graph_from_tables(schema, *tables.values(), target_table)
+    return graph_from_tables(schema, *tables.values(), example_table)
 
 
 def _timestamps(tables: dict[str, Table]) -> dict[str, np.ndarray]:
@@ -98,8 +98,8 @@ def _timestamps(tables: dict[str, Table]) -> dict[str, np.ndarray]:
     time_of_day = compute.if_else(races["time"].holds("\\N"), text("00:00:00"), races["time"].cells)
     starts = compute.binary_join_element_wise(races["date"].cells, time_of_day, text(" "))
     times = {"races": starts.cast(pa.timestamp("s")).to_numpy()}
-    for name, (_, _, links, _) in TABLES.items():
-        if "raceId" in links:
+    for name, (_, _, foreign_keys, _) in TABLES.items():
+        if "raceId" in foreign_keys:
             times[name] = times["races"][lookup(tables[name]["raceId"], races["raceId"].cells)]
     return times | {"qualifying": times["qualifying"] - DAY}
 

@@ -22,8 +22,8 @@ class Settings(Strict):
 def read(settings: Settings, files: list[Path]) -> Graph:
     paths = {path.stem: path for path in files}
     pairs = {t: np.loadtxt(paths[f"p{i}"], int).T for i, t in TYPES.items() if f"p{i}" in paths}
-    relations = {f"paper-{t}": Edges("paper", t, Events(*ends)) for t, ends in pairs.items()}
-    features = {t: np.empty((ends[1].max() + 1, 0)) for t, ends in pairs.items()}
+    relations = {f"paper-{t}": Edges("paper", t, Events(*edges)) for t, edges in pairs.items()}
+    features = {t: np.empty((edges[1].max() + 1, 0)) for t, edges in pairs.items()}
     features |= {
         t: sparse.load_npz(paths[f"{i}_feat"]) for i, t in TYPES.items() if f"{i}_feat" in paths
     }
@@ -33,8 +33,8 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     splits = {}
     for size in (20, 40, 60):
         splits[f"per-class-{size}"] = roles = np.zeros((1, len(labels)), np.int8)
-        for part, role in ROLES.items():
-            roles[0, np.load(paths[f"{part}_{size}"])] = role
+        for subset, role in ROLES.items():
+            roles[0, np.load(paths[f"{subset}_{size}"])] = role
     node_types[settings.labelled] = build_nodes(
         features[settings.labelled], labels, range(labels.max() + 1), splits=splits
     )

@@ -14,6 +14,6 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         edges = archive["edges"]
         features = archive["node_features"]
         classes, labels = np.unique(archive["node_labels"], return_inverse=True)
-        masks = [archive[f"{part}_masks"] for part in ("train", "val", "test")]
+        masks = [archive[f"{subset}_masks"] for subset in ("train", "val", "test")]
     splits = {"public": np.select(masks, [Role.TRAIN, Role.VALIDATION, Role.TEST]).astype(np.int8)}
     return build_graph(edges[:, 0], edges[:, 1], features, labels, classes.tolist(), splits=splits)

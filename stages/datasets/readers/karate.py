@@ -20,7 +20,7 @@ class Settings(Strict):
 def read(settings: Settings, files: list[Path]) -> Graph:
     club = nx.karate_club_graph()
     classes, labels = np.unique([side for _, side in club.nodes("club")], return_inverse=True)
-    sources, destinations, meetings = np.array(list(club.edges(data="weight"))).T
+    sources, targets, meetings = np.array(list(club.edges(data="weight"))).T
     features = np.eye(len(club))
     weights = meetings if settings.weighted else None
-    return build_graph(sources, destinations, features, labels, classes.tolist(), weights=weights)
+    return build_graph(sources, targets, features, labels, classes.tolist(), weights=weights)

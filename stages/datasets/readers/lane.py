@@ -12,6 +12,6 @@ from ...settings.strict import Strict as Settings
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     content = loadmat(files[0])
-    sources, destinations = content["Network"].nonzero()
+    sources, targets = content["Network"].nonzero()
     classes, labels = np.unique(content["Label"].ravel(), return_inverse=True)
-    return build_graph(sources, destinations, content["Attributes"], labels, classes.tolist())
+    return build_graph(sources, targets, content["Attributes"], labels, classes.tolist())

@@ -37,7 +37,7 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     ids = films["movieId"].to_numpy()
 
     users, raters = np.unique(ratings["userId"].to_numpy(), return_inverse=True)
-    rated = ids.searchsorted(ratings["movieId"].to_numpy())
+    rated_films = ids.searchsorted(ratings["movieId"].to_numpy())
     node_types = {
         "user": build_nodes(np.empty((len(users), 0)), ids=users),
         "film": replace(
@@ -48,5 +48,5 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         ),
     }
     times, stars = (ratings[name].to_numpy().astype(float) for name in ("timestamp", "rating"))
-    events = Events(raters, rated, times=times, labels=stars)
+    events = Events(raters, rated_films, times=times, labels=stars)
     return build_heterogeneous(node_types, {"rated": Edges("user", "film", events)})

@@ -31,15 +31,15 @@ def read(settings: Settings, files: list[Path]) -> Graph:
     sizes = _read_matrix(root / "raw/num-node-list.csv.gz", pa.int64())
     if sizes.size != 1:
         raise GraphmillError(f"{root} holds {sizes.size:,} graphs, and a node task has one.")
-    count = sizes.item()
+    n_nodes = sizes.item()
     features = root / "raw/node-feat.csv.gz"
-    x = _read_matrix(features, pa.float32()) if features.exists() else np.empty((count, 0))
-    if len(x) != count:
-        raise GraphmillError(f"{features} has {len(x):,} rows for {count:,} nodes.")
+    x = _read_matrix(features, pa.float32()) if features.exists() else np.empty((n_nodes, 0))
+    if len(x) != n_nodes:
+        raise GraphmillError(f"{features} has {len(x):,} rows for {n_nodes:,} nodes.")
     labels, classes = _read_labels(root / "raw/node-label.csv.gz")
     folders: list[Any] = list((root / "split").iterdir()) if (root / "split").exists() else []
     splits = {
-        folder.name: _read_split(folder, count)
+        folder.name: _read_split(folder, n_nodes)
         for folder in folders
         if (folder / "train.csv.gz").exists()
     }
@@ -66,21 +66,21 @@ def _read_matrix(path: Path | zipfile.Path, dtype: pa.DataType) -> np.ndarray:
 def _read_labels(path: Path | zipfile.Path) -> tuple[np.ndarray, list[int]]:
     """Return the labels and classes, from a column of classes or 0/1 columns. NaN is missing."""
     values = _read_matrix(path, pa.float64())
-    known = ~np.isnan(values).any(axis=1)
+    mask = ~np.isnan(values).any(axis=1)
     is_multilabel = values.shape[1] > 1
-    if (values[known] % 1).any() or (is_multilabel and not np.isin(values[known], (0, 1)).all()):
+    if (values[mask] % 1).any() or (is_multilabel and not np.isin(values[mask], (0, 1)).all()):
         raise GraphmillError(f"{path} must hold one column of classes, or several of 0 and 1.")
     if is_multilabel:
-        return np.where(known[:, None], values, -1), list(range(values.shape[1]))
-    classes = np.unique(values[known])
-    return np.where(known, classes.searchsorted(values[:, 0]), -1), classes.astype(int).tolist()
+        return np.where(mask[:, None], values, -1), list(range(values.shape[1]))
+    classes = np.unique(values[mask])
+    return np.where(mask, classes.searchsorted(values[:, 0]), -1), classes.astype(int).tolist()
 
 
-def _read_split(folder: Path | zipfile.Path, count: int) -> np.ndarray:
-    roles = np.zeros((1, count), np.int8)
+def _read_split(folder: Path | zipfile.Path, n_nodes: int) -> np.ndarray:
+    roles = np.zeros((1, n_nodes), np.int8)
     for name, role in ROLES.items():
         nodes = _read_matrix(path := folder / f"{name}.csv.gz", pa.int64())[:, 0]
-        if ((nodes < 0) | (nodes >= count)).any() or roles[0, nodes].any():
+        if ((nodes < 0) | (nodes >= n_nodes)).any() or roles[0, nodes].any():
             raise GraphmillError(f"{path} names a node in another split, or outside the graph.")
         roles[0, nodes] = role
     return roles

@@ -18,11 +18,11 @@ from ...settings.strict import Strict
 from ...settings.tables import NodeTable
 
 START = np.datetime64("2023-01-01T00:00:00")
-DAY = 86_400
+DAY_SECONDS = 86_400
 REGIONS = ["east", "north", "south", "west"]
 AISLES = ["books", "garden", "kitchen", "toys"]
 # The probability that a customer churns after a punctual delivery, and after a late one.
-CHURN = (0.01, 0.25)
+CHURN_PROBABILITIES = (0.01, 0.25)
 
 
 class Settings(Strict):
@@ -39,7 +39,7 @@ class Settings(Strict):
 def generate(settings: Settings) -> dict[str, pa.Table]:
     """Return the tables `customers`, `products` and `orders`."""
     random = np.random.default_rng(settings.seed)
-    end = settings.days * DAY
+    end = settings.days * DAY_SECONDS
     # All customers join in the first half of the history.
     join_times = random.integers(end // 2, size=settings.customers)
     is_member = random.random(settings.customers) < 0.3
@@ -53,7 +53,7 @@ def generate(settings: Settings) -> dict[str, pa.Table]:
     seconds = seconds[np.lexsort([seconds, customers])]
     products = random.integers(settings.products, size=len(customers))
     is_late = random.random(len(customers)) < late_probability[products]
-    is_last = random.random(len(customers)) < np.take(CHURN, is_late)
+    is_last = random.random(len(customers)) < np.take(CHURN_PROBABILITIES, is_late)
     # A customer's orders after the last one are dropped.
     prior_churns = is_last.cumsum() - is_last
     order_rows = np.flatnonzero(prior_churns == prior_churns[(sizes.cumsum() - sizes)[customers]])

@@ -26,7 +26,7 @@ def read(settings: Settings, files: list[Path]) -> Graph:
             features.append(np.load(archive.open(f"{name}_feats.npy")))
             labels.append(np.load(archive.open(f"{name}_labels.npy")))
             roles.append(np.full(len(labels[-1]), role, np.int8))
-    sources, destinations = np.concatenate(edges).T
+    sources, targets = np.concatenate(edges).T
     x, y = np.concatenate(features), np.concatenate(labels)
     splits = {"public": np.concatenate(roles)[None]}
-    return build_graph(sources, destinations, x, y, range(y.shape[1]), splits=splits)
+    return build_graph(sources, targets, x, y, range(y.shape[1]), splits=splits)

@@ -13,11 +13,11 @@ from ...settings.strict import Strict as Settings
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     with ZipFile(files[0]) as archive:
-        sources, destinations = sparse.load_npz(archive.open("reddit_graph.npz")).nonzero()
+        sources, targets = sparse.load_npz(archive.open("reddit_graph.npz")).nonzero()
         with np.load(archive.open("reddit_data.npz")) as data:
             features = data["feature"]
             labels = data["label"]
             # `node_types` is 1, 2 or 3 for training, validation or test, the same as `Role`.
             splits = {"public": data["node_types"][None].astype(np.int8)}
     classes = range(labels.max() + 1)
-    return build_graph(sources, destinations, features, labels, classes, splits=splits)
+    return build_graph(sources, targets, features, labels, classes, splits=splits)

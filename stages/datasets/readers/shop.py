@@ -12,7 +12,7 @@ from ...graph.build import Edges, build_heterogeneous, build_nodes
 from ...graph.record import Events, Graph
 from ...settings.strict import Strict
 
-FEATURES = 16
+N_FEATURES = 16
 
 
 class Settings(Strict):
@@ -35,37 +35,37 @@ class Settings(Strict):
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     random = np.random.default_rng(settings.seed)
-    aisles = settings.aisles
-    departments = settings.departments
-    per_aisle = -(-settings.products // aisles)
-    aisle = np.arange(settings.products) % aisles
-    means = random.standard_normal((aisles, FEATURES)) * settings.signal / FEATURES**0.5
+    n_aisles = settings.aisles
+    n_departments = settings.departments
+    per_aisle = -(-settings.products // n_aisles)
+    aisle = np.arange(settings.products) % n_aisles
+    means = random.standard_normal((n_aisles, N_FEATURES)) * settings.signal / N_FEATURES**0.5
 
-    def perturb(original: np.ndarray) -> np.ndarray:
+    def perturb(true_aisles: np.ndarray) -> np.ndarray:
         """Replace a fraction `mixing` of the aisles by random ones."""
-        is_random = random.random(len(original)) < settings.mixing
-        samples = random.integers(aisles, size=len(original))
-        if departments:
-            samples = (samples - samples % departments + original % departments) % aisles
-        return np.where(is_random, samples, original)
+        is_random = random.random(len(true_aisles)) < settings.mixing
+        samples = random.integers(n_aisles, size=len(true_aisles))
+        if n_departments:
+            samples = (samples - samples % n_departments + true_aisles % n_departments) % n_aisles
+        return np.where(is_random, samples, true_aisles)
 
-    favourites = random.integers(aisles, size=settings.customers)
+    favourites = random.integers(n_aisles, size=settings.customers)
     buyers = np.repeat(np.arange(settings.customers), settings.purchases)
     # Squaring makes the first products of an aisle the most popular.
     ranks = (per_aisle * random.random(len(buyers)) ** 2).astype(int)
-    products = (ranks * aisles + perturb(favourites[buyers])) % settings.products
+    products = (ranks * n_aisles + perturb(favourites[buyers])) % settings.products
     stars = 2 + 2 * (aisle[products] == favourites[buyers]) + random.integers(-1, 2, len(buyers))
-    centres = means[aisle % (departments or aisles)]
+    centres = means[aisle % (n_departments or n_aisles)]
     node_types = {
-        "customer": build_nodes(np.empty((settings.customers, 0)), favourites, range(aisles)),
-        "product": build_nodes(centres + random.standard_normal((len(aisle), FEATURES))),
+        "customer": build_nodes(np.empty((settings.customers, 0)), favourites, range(n_aisles)),
+        "product": build_nodes(centres + random.standard_normal((len(aisle), N_FEATURES))),
     }
     times = random.random(len(buyers))
     sales = Events(buyers, products, times=times, labels=stars.astype(float)).take(times.argsort())
     _, first_sales = np.unique(sales.pairs(), return_index=True, axis=0)
     relations = {"bought": Edges("customer", "product", sales.take(first_sales))}
     if settings.brands:
-        node_types["brand"] = build_nodes(np.empty((aisles * settings.brands, 0)))
-        brands = perturb(aisle) + aisles * random.integers(settings.brands, size=len(aisle))
+        node_types["brand"] = build_nodes(np.empty((n_aisles * settings.brands, 0)))
+        brands = perturb(aisle) + n_aisles * random.integers(settings.brands, size=len(aisle))
         relations["made"] = Edges("brand", "product", Events(brands, np.arange(len(aisle))))
     return build_heterogeneous(node_types, relations)

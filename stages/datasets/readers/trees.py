@@ -24,21 +24,21 @@ class Settings(Strict):
 
 def read(settings: Settings, files: list[Path]) -> Graph:
     random = np.random.default_rng(settings.seed)
-    leaves = 2**settings.levels
+    n_leaves = 2**settings.levels
     stem = settings.stem
-    size = stem + 2 * leaves - 1
+    size = stem + 2 * n_leaves - 1
     trees = np.arange(settings.trees)
     children = np.arange(1, size)
     parents = np.where(children <= stem, children - 1, stem + (children - stem - 1) // 2)
-    keys, values = random.permuted(np.tile(np.arange(leaves), (2, len(trees), 1)), axis=2)
-    query_leaves = random.integers(leaves, size=len(trees))
+    keys, values = random.permuted(np.tile(np.arange(n_leaves), (2, len(trees), 1)), axis=2)
+    queries = random.integers(n_leaves, size=len(trees))
 
     roots = trees * size
-    leaf_nodes = (roots[:, None] + np.arange(size - leaves, size)).ravel()
+    leaf_nodes = (roots[:, None] + np.arange(size - n_leaves, size)).ravel()
     rows = np.r_[leaf_nodes, leaf_nodes, roots]
-    columns = np.r_[keys.ravel(), leaves + values.ravel(), 2 * leaves + keys[trees, query_leaves]]
+    columns = np.r_[keys.ravel(), n_leaves + values.ravel(), 2 * n_leaves + keys[trees, queries]]
     labels = np.full(size * len(trees), -1)
-    features = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (len(labels), 3 * leaves))
-    labels[roots] = values[trees, query_leaves]
-    sources, destinations = ((roots[:, None] + end).ravel() for end in (children, parents))
-    return build_graph(sources, destinations, features, labels, range(leaves), directed=True)
+    features = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (len(labels), 3 * n_leaves))
+    labels[roots] = values[trees, queries]
+    sources, targets = ((roots[:, None] + end).ravel() for end in (children, parents))
+    return build_graph(sources, targets, features, labels, range(n_leaves), directed=True)

@@ -43,32 +43,30 @@ def read(settings: Settings, files: list[Path]) -> Graph:
         classes, labels = np.unique(values[:, 0], return_inverse=True)
         graphs = build_nodes(no_features, labels, classes.tolist(), ids=ids)
     else:
-        targets = _parse(texts, "graph_attributes", float, len(ids))[:, 0]
-        graphs = build_nodes(no_features, targets, None, ids=ids)
+        values = _parse(texts, "graph_attributes", float, len(ids))[:, 0]
+        graphs = build_nodes(no_features, values, None, ids=ids)
     return make_collection(with_fallback_features(graph, "structure"), graphs, graph_index)
 
 
-def _parse(texts: dict[str, bytes], part: str, dtype: type, rows: int | None = None) -> np.ndarray:
-    """Parse NAME_<part>.txt into a matrix, which has no columns if the file is missing."""
+def _parse(texts: dict[str, bytes], part: str, dtype: type, n: int | None = None) -> np.ndarray:
+    """Parse NAME_<part>.txt into n rows, which have no columns if the file is missing."""
     name = next((name for name in texts if name.endswith(f"_{part}.txt")), None)
     if name is None:
-        return np.empty((rows or 0, 0))
+        return np.empty((n or 0, 0))
     try:
         matrix: np.ndarray = np.loadtxt(texts[name].splitlines(), dtype, delimiter=",", ndmin=2)
     except ValueError as error:
         raise GraphmillError(f"{name}: {error}") from error
-    if rows not in (None, len(matrix)):
-        raise GraphmillError(f"{name} has {len(matrix):,} rows, and needs {rows:,}.")
+    if n not in (None, len(matrix)):
+        raise GraphmillError(f"{name} has {len(matrix):,} rows, and needs {n:,}.")
     if not np.isfinite(matrix).all():
         raise GraphmillError(f"{name} holds a number that is not finite.")
     return matrix
 
 
-def _features(texts: dict[str, bytes], level: str, rows: int, attributes: bool) -> np.ndarray:
-    """Concatenate the one-hot labels and the standardised attributes of nodes or of edges."""
-    one_hot = [c[:, None] == np.unique(c) for c in _parse(texts, f"{level}_labels", int, rows).T]
-    values = (
-        _parse(texts, f"{level}_attributes", float, rows) if attributes else np.empty((rows, 0))
-    )
+def _features(texts: dict[str, bytes], level: str, n: int, attributes: bool) -> np.ndarray:
+    """Concatenate the one-hot labels and the standardised attributes of n nodes or edges."""
+    one_hot = [c[:, None] == np.unique(c) for c in _parse(texts, f"{level}_labels", int, n).T]
+    values = _parse(texts, f"{level}_attributes", float, n) if attributes else np.empty((n, 0))
     scaled = (values - values.mean(0)) / np.where(values.std(0) > 0, values.std(0), 1)
     return np.hstack([*one_hot, scaled]).astype(np.float32)
