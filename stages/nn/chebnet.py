@@ -30,19 +30,21 @@ class ChebConv(Diffusion):
         B_k = Z_k + 2 L̂ B_{k+1} − B_{k+2},    H' = Z_0 + L̂ B_1 − B_2,    Z_k = H W_k
     """
 
-    def __init__(self, inputs: int, outputs: int, order: int) -> None:
+    def __init__(self, n_inputs: int, n_outputs: int, order: int) -> None:
         super().__init__(hops=order)
-        self.linears = nn.ModuleList(Linear(inputs, outputs, bias=k == 0) for k in range(order + 1))
+        self.linears = nn.ModuleList(
+            Linear(n_inputs, n_outputs, bias=k == 0) for k in range(order + 1)
+        )
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
         b = self.linears[-1](x)
-        previous = torch.zeros_like(b)
+        b_previous = torch.zeros_like(b)
         for k, block in zip(reversed(range(self.hops)), blocks, strict=True):
-            rows = block.n_dst
+            n_dst = block.n_dst
             propagated = -block.aggregate(Operator("symmetric"), b)
-            z = self.linears[k](first_rows(x, rows))
-            b_next = z + (2 if k else 1) * propagated - previous[:rows]
-            previous = b
+            z = self.linears[k](first_rows(x, n_dst))
+            b_next = z + (2 if k else 1) * propagated - b_previous[:n_dst]
+            b_previous = b
             b = b_next
         return b
 

@@ -1,6 +1,6 @@
 """Decoders, which turn node embeddings into outputs for pairs of nodes or for whole graphs.
 
-A pair decoder maps z_u and z_v (k, width) and the pair's features e (k, features) to (k, outputs).
+A pair decoder maps k pairs' embeddings z_u, z_v (k, width) and features e (k, f) to (k, outputs).
 """
 
 import numpy as np
@@ -24,9 +24,9 @@ CHUNK_PAIRS = 2**14
 class Product(nn.Module):
     """DistMult (Yang et al. 2015), a weighted dot product per output: (z_u ⊙ z_v ‖ e) W + b."""
 
-    def __init__(self, width: int, outputs: int, features: int) -> None:
+    def __init__(self, width: int, n_outputs: int, n_features: int) -> None:
         super().__init__()
-        self.linear = Linear(width + features, outputs)
+        self.linear = Linear(width + n_features, n_outputs)
 
     def forward(self, u: Tensor, v: Tensor, e: Tensor) -> Tensor:
         return self.linear(torch.cat([u * v, e], 1))
@@ -37,14 +37,14 @@ class Perceptron(nn.Module):
 
     def __init__(self, width: int, pairing: Pairing) -> None:
         super().__init__()
-        self.symmetric = pairing.symmetric
-        vectors = 2 if pairing.symmetric else 3
-        self.hidden = Linear(vectors * width + pairing.features, width)
+        self.is_symmetric = pairing.symmetric
+        n_vectors = 2 if pairing.symmetric else 3
+        self.hidden = Linear(n_vectors * width + pairing.features, width)
         self.output = Linear(width, pairing.outputs or 1)
 
     def forward(self, u: Tensor, v: Tensor, e: Tensor) -> Tensor:
-        ends = [u + v] if self.symmetric else [u, v]
-        return self.output(self.hidden(torch.cat([u * v, *ends, e], 1)).relu())
+        endpoints = [u + v] if self.is_symmetric else [u, v]
+        return self.output(self.hidden(torch.cat([u * v, *endpoints, e], 1)).relu())
 
 
 class NeighbourDecoder(nn.Module):
@@ -72,21 +72,22 @@ def decode(
         features = np.empty((len(pairs), 0), np.float32)
     chunks = []
     for start in range(0, max(len(pairs), 1), CHUNK_PAIRS):
-        part = slice(start, start + CHUNK_PAIRS)
-        u, v = (gather_rows(z, end) for end in pairs[part].T)
+        chunk = slice(start, start + CHUNK_PAIRS)
+        u, v = (gather_rows(z, endpoint) for endpoint in pairs[chunk].T)
         if decoder is None:
             chunks.append((u * v).sum(1, keepdim=True))
         elif isinstance(decoder, NeighbourDecoder):
             assert edges
-            a = edges.neighbours
-            indptr, shared = shared_columns(a.indptr, a.indices, pairs[part].astype(np.int64))
+            graph = edges.neighbours
+            ids = pairs[chunk].astype(np.int64)
+            indptr, common_ids = shared_columns(graph.indptr, graph.indices, ids)
             # A (pairs, common neighbours) incidence matrix sums each pair's messages.
-            common, columns = np.unique(shared, return_inverse=True)
-            csr = CSR.from_numpy(indptr, columns.astype(np.int32), len(common)).to(z.device)
-            incidence = SparseMatrix(csr, torch.ones(len(shared), device=z.device))
-            chunks.append(decoder(u, v, incidence @ decoder.messages(gather_rows(z, common))))
+            distinct_ids, columns = np.unique(common_ids, return_inverse=True)
+            csr = CSR.from_numpy(indptr, columns.astype(np.int32), len(distinct_ids)).to(z.device)
+            incidence = SparseMatrix(csr, torch.ones(len(common_ids), device=z.device))
+            chunks.append(decoder(u, v, incidence @ decoder.messages(gather_rows(z, distinct_ids))))
         else:
-            chunks.append(decoder(u, v, torch.from_numpy(features[part]).to(u)))
+            chunks.append(decoder(u, v, torch.from_numpy(features[chunk]).to(u)))
     return torch.cat(chunks)
 
 
@@ -102,16 +103,16 @@ def build_decoder(name: str, width: int, pairing: Pairing | None) -> nn.Module |
 class Readout(nn.Module):
     """Computes y_G = MLP(pool_{v in G} z_v): (n, width) → (graphs, outputs), sorted by graph id.
 
-    `graph_index` (n,) has each row's graph. With no `outputs` there is no MLP.
+    `graph_index` (n,) has each row's graph. If `n_outputs` is 0, there is no MLP.
     """
 
-    def __init__(self, kind: str, width: int, outputs: int) -> None:
+    def __init__(self, kind: str, width: int, n_outputs: int) -> None:
         super().__init__()
         self.kind = kind
         self.head = nn.Sequential()
-        if outputs:
+        if n_outputs:
             self.head.extend(
-                [Linear(width, width), BatchNorm(width), nn.ReLU(), Linear(width, outputs)]
+                [Linear(width, width), BatchNorm(width), nn.ReLU(), Linear(width, n_outputs)]
             )
 
     def pooled(self, z: Tensor, graph_index: np.ndarray) -> Tensor:

@@ -41,10 +41,10 @@ class Infomax(Network):
         nn.init.uniform_(self.discriminator.weight, -bound, bound)
 
     def loss(self, blocks: Sequence[Block], x: Rows, task_loss: TaskLoss) -> Tensor:
-        real = self(blocks, x)
-        shuffled = self(blocks, _shuffle_rows(x))
-        summary = self.discriminator.weight @ real.mean(0).sigmoid()
-        return -(logsigmoid(real @ summary) + logsigmoid(-shuffled @ summary)).mean() / 2
+        h = self(blocks, x)
+        h_corrupted = self(blocks, _shuffle_rows(x))
+        summary = self.discriminator.weight @ h.mean(0).sigmoid()
+        return -(logsigmoid(h @ summary) + logsigmoid(-h_corrupted @ summary)).mean() / 2
 
 
 def _shuffle_rows(x: Rows) -> Rows:

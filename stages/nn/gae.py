@@ -53,23 +53,23 @@ class Autoencoder(Network):
         return self.reconstruction_loss(blocks[-1], self(blocks, x), task_loss)
 
     def reconstruction_loss(self, block: Block, z: Tensor, task_loss: TaskLoss) -> Tensor:
-        is_full_batch = block.reused  # no other block contains all edges among its nodes
+        is_full_batch = block.reused  # only then does a block have all edges among its nodes
         if self._uses_all_pairs and is_full_batch and self.decoder is None:
             return all_pairs_loss(block, z)
         return task_loss(z)
 
 
 def all_pairs_loss(block: Block, z: Tensor) -> Tensor:
-    """Compute the authors' loss over the block's destinations, with embeddings z (n_dst, width)."""
+    """Compute the authors' loss over the block's targets, with embeddings z (n_dst, width)."""
     n = len(z)
     rows, columns = block.csr.coordinates
-    in_batch = columns < n
-    edge_scores = (z.index_select(0, rows[in_batch]) * z.index_select(0, columns[in_batch])).sum(1)
+    mask = columns < n
+    edge_scores = (z.index_select(0, rows[mask]) * z.index_select(0, columns[mask])).sum(1)
     m = max(1, len(edge_scores))
     s = torch.cat([edge_scores, z.square().sum(1)])
-    sample = z if n <= MAX_NODES else z[torch.randperm(n)[:MAX_NODES].to(z.device)]
-    all_pairs = _SoftplusSum.apply(sample) * (n / len(sample)) ** 2
-    return (softplus(-s).sum() / m + (all_pairs - softplus(s).sum()) / (n * n - m)) / 2
+    z_sample = z if n <= MAX_NODES else z[torch.randperm(n)[:MAX_NODES].to(z.device)]
+    all_pairs_sum = _SoftplusSum.apply(z_sample) * (n / len(z_sample)) ** 2
+    return (softplus(-s).sum() / m + (all_pairs_sum - softplus(s).sum()) / (n * n - m)) / 2
 
 
 class _SoftplusSum(torch.autograd.Function):

@@ -45,16 +45,18 @@ class GATConv(Convolution):
 
         z = h W,    α_v = softmax_u LeakyReLU(z_v · a₁ + z_u · a₂)
 
-    (n_src, inputs) → (n_dst, outputs). The heads are concatenated if `concat`, or else averaged.
+    (n_src, n_inputs) → (n_dst, n_outputs). The heads are concatenated if `concat`, else averaged.
     """
 
-    def __init__(self, inputs: int, outputs: int, heads: int, concat: bool, settings: Settings):
+    def __init__(
+        self, n_inputs: int, n_outputs: int, n_heads: int, concat: bool, settings: Settings
+    ):
         super().__init__()
-        width = outputs // heads if concat else outputs
-        self.linear = Linear(inputs, heads * width, bias=False)
+        width = n_outputs // n_heads if concat else n_outputs
+        self.linear = Linear(n_inputs, n_heads * width, bias=False)
         limit = (6 / (width + 1)) ** 0.5  # Glorot initialisation of a map from `width` to 1
-        self.a = nn.Parameter(torch.empty(2, heads, width).uniform_(-limit, limit))
-        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.a = nn.Parameter(torch.empty(2, n_heads, width).uniform_(-limit, limit))
+        self.bias = nn.Parameter(torch.zeros(n_outputs))
         self.concat = concat
         self.message_dropout = settings.message_dropout
         self.attention_dropout = settings.attention_dropout
@@ -70,6 +72,6 @@ class GATConv(Convolution):
 
 
 def build(settings: Settings, shape: Shape) -> Network:
-    hidden = partial(GATConv, heads=settings.heads, concat=True, settings=settings)
-    last = partial(GATConv, heads=settings.output_heads, concat=False, settings=settings)
-    return stack(settings, shape, hidden, last)
+    make_hidden = partial(GATConv, n_heads=settings.heads, concat=True, settings=settings)
+    make_last = partial(GATConv, n_heads=settings.output_heads, concat=False, settings=settings)
+    return stack(settings, shape, make_hidden, make_last)

@@ -22,13 +22,13 @@ class Settings(ModelSettings):
 
 
 class GCNConv(Convolution):
-    """GCN layer, (n_src, inputs) → (n_dst, outputs): H' = D̃^-½ (A + I) D̃^-½ H W + b."""
+    """GCN layer, (n_src, n_inputs) → (n_dst, n_outputs): H' = D̃^-½ (A + I) D̃^-½ H W + b."""
 
     operator = Operator("symmetric", loops=True)
 
-    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
+    def __init__(self, n_inputs: int, n_outputs: int, bias: bool = True) -> None:
         super().__init__()
-        self.linear = Linear(inputs, outputs, bias)
+        self.linear = Linear(n_inputs, n_outputs, bias)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         return self.linear.aggregated(block, self.operator, x)

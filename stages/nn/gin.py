@@ -21,14 +21,14 @@ class Settings(SummingSettings):
 
 
 class GINConv(Convolution):
-    """GIN layer, (n_src, inputs) → (n_dst, outputs): h'_v = MLP((1 + ε) h_v + Σ_u h_u)."""
+    """GIN layer, (n_src, n_inputs) → (n_dst, n_outputs): h'_v = MLP((1 + ε) h_v + Σ_u h_u)."""
 
-    def __init__(self, inputs: int, outputs: int, settings: Settings) -> None:
+    def __init__(self, n_inputs: int, n_outputs: int, settings: Settings) -> None:
         super().__init__()
-        self.first = Linear(inputs, settings.width)
-        self.second = Linear(settings.width, outputs)
+        self.first = Linear(n_inputs, settings.width)
+        self.second = Linear(settings.width, n_outputs)
         # With a zero bias, normalisation could not distinguish sums of 2 and of 3 equal embeddings.
-        nn.init.uniform_(cast(Tensor, self.first.bias), -(inputs**-0.5), inputs**-0.5)
+        nn.init.uniform_(cast(Tensor, self.first.bias), -(n_inputs**-0.5), n_inputs**-0.5)
         self.between = nonlinearity(settings, settings.width)
         self.epsilon = nn.Parameter(torch.zeros(()), requires_grad=settings.learn_epsilon)
 

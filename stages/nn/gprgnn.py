@@ -39,11 +39,11 @@ class Propagation(Diffusion):
         self.gamma = nn.Parameter(gamma)
 
     def forward(self, blocks: Sequence[Block], h: Tensor) -> Tensor:
-        rows = blocks[-1].n_dst
-        total = self.gamma[0] * h[:rows]
+        n_dst = blocks[-1].n_dst
+        total = self.gamma[0] * h[:n_dst]
         for gamma, block in zip(self.gamma[1:], blocks, strict=True):
             h = block.aggregate(Operator("symmetric", loops=True), h)
-            total = total + gamma * h[:rows]
+            total = total + gamma * h[:n_dst]
         return total
 
 

@@ -47,7 +47,7 @@ class Rounds(Diffusion):
 
 
 def build(settings: Settings, shape: Shape) -> Network:
-    *first, _ = stack(settings.model_copy(update={"depth": 1, "classifier": True}), shape, Linear)
+    *layers, _ = stack(settings.model_copy(update={"depth": 1, "classifier": True}), shape, Linear)
     total_width = (2 ** (settings.depth + 1) - 1) * settings.width
     output = Layer(Linear(total_width, shape.outputs), settings.dropout)
-    return Network([*first, Layer(Rounds(settings.depth), 0), output])
+    return Network([*layers, Layer(Rounds(settings.depth), 0), output])

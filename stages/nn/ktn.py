@@ -35,7 +35,7 @@ class Settings(ModelSettings):
 
 
 def _masked_mean(block: Block, source_mask: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
-    """Average h over the neighbours in a mask of sources. Also returns which rows have any."""
+    """Return h's mean over the neighbours in `source_mask`, and a mask of the rows with any."""
     mask = source_mask.to(h.dtype)[:, None]
     total = block.aggregate(Operator("sum"), mask)
     return block.aggregate(Operator("sum"), h * mask) / total.where(total > 0, 1), total[:, 0] > 0
@@ -44,20 +44,22 @@ def _masked_mean(block: Block, source_mask: Tensor, h: Tensor) -> tuple[Tensor, 
 class TypedConv(Convolution):
     """A layer with weights per node type: h'_v = [h_v ‖ m_1(v) ‖ m_2(v) ‖ …] W_type(v) + b_type(v).
 
-    m_t(v) is the mean of v's neighbours of type t. (n_src, inputs) → (n_dst, outputs).
+    m_t(v) is the mean of v's neighbours of type t. (n_src, n_inputs) → (n_dst, n_outputs).
     """
 
-    def __init__(self, inputs: int, outputs: int, shape: Shape) -> None:
+    def __init__(self, n_inputs: int, n_outputs: int, shape: Shape) -> None:
         super().__init__()
         self.types_of = NodeTypes(shape.types)
-        count = shape.type_count
-        self.linears = nn.ModuleList(Linear((1 + count) * inputs, outputs) for _ in range(count))
+        n_types = shape.n_types
+        self.linears = nn.ModuleList(
+            Linear((1 + n_types) * n_inputs, n_outputs) for _ in range(n_types)
+        )
 
     def forward(self, block: Block, h: Tensor) -> Tensor:
         types = self.types_of(block.nodes)
-        rows = block.n_dst
+        n_dst = block.n_dst
         means = (_masked_mean(block, types == t, h)[0] for t in range(len(self.linears)))
-        return by_type(self.linears, torch.cat([h[:rows], *means], 1), types[:rows])
+        return by_type(self.linears, torch.cat([h[:n_dst], *means], 1), types[:n_dst])
 
 
 class Translation(Convolution):
@@ -69,24 +71,24 @@ class Translation(Convolution):
     def __init__(self, width: int, shape: Shape) -> None:
         super().__init__()
         self.types_of = NodeTypes(shape.types)
-        self.target_types = shape.transfer
+        self.transfer_types = shape.transfer
         self.delta = nn.Parameter(torch.zeros(width, width))
 
-    def _is_target(self, nodes: Tensor) -> Tensor:
+    def _transfer_mask(self, nodes: Tensor) -> Tensor:
         types = self.types_of(nodes)
-        is_target = torch.zeros_like(types, dtype=torch.bool)
-        for node_type in self.target_types:
-            is_target |= types == node_type
-        return is_target
+        transfer_mask = torch.zeros_like(types, dtype=torch.bool)
+        for node_type in self.transfer_types:
+            transfer_mask |= types == node_type
+        return transfer_mask
 
     def forward(self, block: Block, h: Tensor) -> Tensor:
-        rows = block.n_dst
-        is_target = self._is_target(block.nodes[:rows]).to(h.dtype)
-        return h[:rows] + is_target[:, None] * (h[:rows] @ self.delta)
+        n_dst = block.n_dst
+        transfer_mask = self._transfer_mask(block.nodes[:n_dst]).to(h.dtype)
+        return h[:n_dst] + transfer_mask[:, None] * (h[:n_dst] @ self.delta)
 
     def matching_loss(self, block: Block, h: Tensor) -> Tensor:
-        """Return the mean of (H_s − A H_t T)² over destinations with a target-type neighbour."""
-        mean, has_neighbours = _masked_mean(block, self._is_target(block.nodes), h)
+        """Return the mean of (H_s − A H_t T)² over targets with a neighbour to transfer to."""
+        mean, has_neighbours = _masked_mean(block, self._transfer_mask(block.nodes), h)
         errors = (h[: len(mean)] - mean - mean @ self.delta).square().mean(1)
         return (errors * has_neighbours).sum() / has_neighbours.sum().clamp(min=1)
 
@@ -94,14 +96,14 @@ class Translation(Convolution):
 class TransferNetwork(Network):
     """A network that adds the matching loss of its `Translation` layer to the task's loss."""
 
-    def __init__(self, layers: Sequence[Layer], matching: float) -> None:
+    def __init__(self, layers: Sequence[Layer], matching_weight: float) -> None:
         super().__init__(layers)
-        self.matching = matching
+        self.matching_weight = matching_weight
 
     def loss(self, blocks: Sequence[Block], x: Rows, task_loss: TaskLoss) -> Tensor:
         *_, h, _, output = self.states(blocks, x)
         translation: Translation = self.layers[-2].core  # type: ignore[assignment]
-        return task_loss(output) + self.matching * translation.matching_loss(blocks[-1], h)
+        return task_loss(output) + self.matching_weight * translation.matching_loss(blocks[-1], h)
 
 
 def build(settings: Settings, shape: Shape) -> Network:

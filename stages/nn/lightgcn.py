@@ -35,19 +35,19 @@ class LayerMean(Diffusion):
         self.residual = residual
 
     def forward(self, blocks: Sequence[Block], e: Tensor) -> Tensor:
-        rows = blocks[-1].n_dst
-        total = e[:rows]
+        n_dst = blocks[-1].n_dst
+        total = e[:n_dst]
         for block in blocks:
             propagated = block.aggregate(Operator("symmetric"), e)
             e = propagated + e[: len(propagated)] if self.residual else propagated
-            total = total + e[:rows]
+            total = total + e[:n_dst]
         return total / (1 + len(blocks))
 
 
 def build(settings: Settings, shape: Shape) -> Network:
     width = settings.width
     normalisation = NORMALISATIONS[settings.normalisation](width)
-    vectors = Layer(Linear(shape.inputs, width, bias=False), settings.input_dropout, normalisation)
+    lookup = Layer(Linear(shape.inputs, width, bias=False), settings.input_dropout, normalisation)
     projection = None if width == shape.outputs else Linear(width, shape.outputs, bias=False)
-    mean = Layer(LayerMean(settings.depth, settings.residual), settings.dropout, projection)
-    return Network([vectors, mean])
+    mean_layer = Layer(LayerMean(settings.depth, settings.residual), settings.dropout, projection)
+    return Network([lookup, mean_layer])

@@ -17,11 +17,11 @@ from ..sampling.block import Block, Operator
 DENSE_SPEED_UP = 8
 
 
-def first_rows(x: Rows, rows: int) -> Rows:
-    """Return the first `rows` rows of x. In a block, those are the destinations."""
-    if rows == x.shape[0]:
+def first_rows(x: Rows, n_rows: int) -> Rows:
+    """Return the first `n_rows` rows of x. In a block, those are the targets."""
+    if n_rows == x.shape[0]:
         return x
-    return x.first_rows(rows) if isinstance(x, SparseMatrix) else x[:rows]
+    return x.first_rows(n_rows) if isinstance(x, SparseMatrix) else x[:n_rows]
 
 
 def apply_dropout(x: Rows, rate: float) -> Rows:
@@ -32,17 +32,17 @@ def apply_dropout(x: Rows, rate: float) -> Rows:
 
 
 class Linear(nn.Module):
-    """Computes y = x W + b, with W of shape (inputs, outputs) and Glorot initialisation.
+    """Computes y = x W + b, with W of shape (n_inputs, n_outputs) and Glorot initialisation.
 
     With `bf16`, the operands of a dense product are rounded to bfloat16.
     """
 
     bf16 = False
 
-    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
+    def __init__(self, n_inputs: int, n_outputs: int, bias: bool = True) -> None:
         super().__init__()
-        self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(inputs, outputs)))
-        self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
+        self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(n_inputs, n_outputs)))
+        self.bias = nn.Parameter(torch.zeros(n_outputs)) if bias else None
 
     def forward(self, x: Rows) -> Tensor:
         return self._product(x, self.bias)
@@ -55,18 +55,18 @@ class Linear(nn.Module):
 
     def with_aggregation(self, aggregate: Callable[[Tensor], Tensor], x: Rows) -> Tensor:
         """Return aggregate(x) W + b. `aggregate` is linear, and runs on the narrower side of W."""
-        inputs, outputs = self.weight.shape
-        if isinstance(x, Tensor) and inputs <= outputs:
+        n_inputs, n_outputs = self.weight.shape
+        if isinstance(x, Tensor) and n_inputs <= n_outputs:
             return self(aggregate(x))
         return _add_bias(aggregate(self._product(x, None)), self.bias)
 
     def aggregated(self, block: Block, operator: Operator, x: Rows) -> Tensor:
-        """Return A x W + b for the operator's matrix A: (n_src, inputs) → (n_dst, outputs)."""
-        # Aggregating first leaves only the destinations for the dense product. A sampled block has
-        # so many more sources that this can be faster even on the wider side of W.
-        inputs, outputs = self.weight.shape
-        skipped_rows = x.shape[0] - block.n_dst
-        saving = skipped_rows * inputs * outputs / DENSE_SPEED_UP - block.size * (inputs - outputs)
+        """Return A x W + b for the operator's matrix A: (n_src, n_inputs) → (n_dst, n_outputs)."""
+        # Aggregating first leaves only the targets for the dense product. A sampled block has far
+        # more sources than targets, so this can be faster even on the wider side of W.
+        n_in, n_out = self.weight.shape
+        n_skipped = x.shape[0] - block.n_dst
+        saving = n_skipped * n_in * n_out / DENSE_SPEED_UP - block.n_edges * (n_in - n_out)
         if isinstance(x, Tensor) and saving > 0:
             return self(block.aggregate(operator, x))
         return self.with_aggregation(partial(block.aggregate, operator), x)

@@ -37,16 +37,16 @@ class Settings(ModelSettings):
 class MixHopConv(Diffusion):
     """MixHop layer: H' = [H W_0 ‖ Â H W_1 ‖ Â² H W_2 ‖ …] + b, with Â = D̃^-½ (A + I) D̃^-½.
 
-    (n_src, inputs) → (n_dst, outputs). The terms are concatenated if `concat`, or else summed.
+    (n_src, n_inputs) → (n_dst, n_outputs). The terms are concatenated if `concat`, or else summed.
     """
 
-    def __init__(self, inputs: int, outputs: int, order: int, concat: bool) -> None:
+    def __init__(self, n_inputs: int, n_outputs: int, order: int, concat: bool) -> None:
         super().__init__(hops=order)
-        powers = order + 1
-        self.widths = [(outputs + j) // powers if concat else outputs for j in range(powers)]
-        self.linear = Linear(inputs, sum(self.widths), bias=False)
+        n_terms = order + 1
+        self.widths = [(n_outputs + j) // n_terms if concat else n_outputs for j in range(n_terms)]
+        self.linear = Linear(n_inputs, sum(self.widths), bias=False)
         self.concat = concat
-        self.bias = torch.nn.Parameter(torch.zeros(outputs))
+        self.bias = torch.nn.Parameter(torch.zeros(n_outputs))
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
         h = self.linear(x)

@@ -21,34 +21,34 @@ class Settings(SummingSettings):
 
 
 class MessageConv(Convolution):
-    """MPNN layer with edge features x_uv: (n_src, inputs) → (n_dst, outputs).
+    """MPNN layer with edge features x_uv: (n_src, n_inputs) → (n_dst, n_outputs).
 
     message: e_uv = relu(h_u P + h_v Q + x_uv R + c), of shape (nnz, width)
     update:  h'_v = h_v W₁ + Σ_u e_uv W₂ + b
     """
 
-    def __init__(self, inputs: int, outputs: int, width: int, edge_inputs: int) -> None:
+    def __init__(self, n_inputs: int, n_outputs: int, width: int, n_edge_features: int) -> None:
         super().__init__()
-        self.sender = Linear(inputs, width, bias=False)
-        self.receiver = Linear(inputs, width)
-        self.edge = Linear(edge_inputs, width, bias=False) if edge_inputs else None
-        self.own = Linear(inputs, outputs, bias=False)  # the root weight
-        self.messages = Linear(width, outputs)
+        self.sender = Linear(n_inputs, width, bias=False)
+        self.receiver = Linear(n_inputs, width)
+        self.edge = Linear(n_edge_features, width, bias=False) if n_edge_features else None
+        self.own = Linear(n_inputs, n_outputs, bias=False)  # the root weight
+        self.messages = Linear(width, n_outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         x_dst = first_rows(x, block.n_dst)
         rows, columns = block.csr.coordinates
-        sent = self.sender(x).index_select(0, columns)
-        e = sent + self.receiver(x_dst).index_select(0, rows)
+        source_terms = self.sender(x).index_select(0, columns)
+        e = source_terms + self.receiver(x_dst).index_select(0, rows)
         if self.edge:
             e = e + self.edge(block.edge_features)
-        # The weighted (n_dst, nnz) incidence matrix sums each destination's messages.
-        edges = torch.arange(block.size, dtype=torch.int32, device=block.device)
-        csr = block.csr.like(block.csr.indptr, edges, block.size)
+        # The weighted (n_dst, nnz) incidence matrix sums each target's messages.
+        edges = torch.arange(block.n_edges, dtype=torch.int32, device=block.device)
+        csr = block.csr.like(block.csr.indptr, edges, block.n_edges)
         incidence = SparseMatrix(csr, block.matrix(Operator("sum")).values)
         return self.own(x_dst) + self.messages(incidence @ e.relu())
 
 
 def build(settings: Settings, shape: Shape) -> Network:
-    layer = partial(MessageConv, width=settings.width, edge_inputs=shape.edge_inputs)
+    layer = partial(MessageConv, width=settings.width, n_edge_features=shape.edge_inputs)
     return stack(settings, shape, layer)

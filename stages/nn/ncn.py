@@ -1,4 +1,4 @@
-"""NCN: link prediction from the end nodes and their common neighbours (Wang et al. 2024)."""
+"""NCN: link prediction from the endpoints and their common neighbours (Wang et al. 2024)."""
 
 from collections.abc import Sequence
 
@@ -42,28 +42,28 @@ class CommonNeighbours(NeighbourDecoder):
     f, g and m are MLPs. For asymmetric pairs, the input of f is z_u ⊙ z_v + z_u P + z_v Q.
     """
 
-    def __init__(self, settings: Settings, symmetric: bool) -> None:
+    def __init__(self, settings: Settings, is_symmetric: bool) -> None:
         super().__init__()
-        size = settings.embedding
+        z_dim = settings.embedding
         width = settings.width
 
-        def layer(inputs: int, outputs: int, normalised: bool = True) -> nn.Module:
-            normalisation = nn.LayerNorm(outputs) if normalised else nn.Identity()
+        def layer(n_inputs: int, n_outputs: int, normalise: bool = True) -> nn.Module:
+            normalisation = nn.LayerNorm(n_outputs) if normalise else nn.Identity()
             dropout = nn.Dropout(settings.decoder_dropout)
-            return nn.Sequential(nn.Linear(inputs, outputs), normalisation, dropout, nn.ReLU())
+            return nn.Sequential(nn.Linear(n_inputs, n_outputs), normalisation, dropout, nn.ReLU())
 
-        self.m = nn.Sequential(layer(size, width, normalised=False), layer(width, size))
-        self.g = nn.Sequential(layer(size, width, normalised=False), layer(width, width))
-        self.f = layer(size, width)
-        self.sides = None if symmetric else nn.ModuleList(nn.Linear(size, size) for _ in "uv")
+        self.m = nn.Sequential(layer(z_dim, width, normalise=False), layer(width, z_dim))
+        self.g = nn.Sequential(layer(z_dim, width, normalise=False), layer(width, width))
+        self.f = layer(z_dim, width)
+        self.sides = None if is_symmetric else nn.ModuleList(nn.Linear(z_dim, z_dim) for _ in "uv")
         self.mlp = nn.Sequential(layer(width, width), nn.Linear(width, 1))
 
     def messages(self, z: Tensor) -> Tensor:
         return z + self.m(z)
 
-    def forward(self, u: Tensor, v: Tensor, common: Tensor) -> Tensor:
-        ends = u * v if self.sides is None else u * v + self.sides[0](u) + self.sides[1](v)
-        return self.mlp(self.f(ends) + self.g(common))
+    def forward(self, u: Tensor, v: Tensor, neighbour_sum: Tensor) -> Tensor:
+        endpoints = u * v if self.sides is None else u * v + self.sides[0](u) + self.sides[1](v)
+        return self.mlp(self.f(endpoints) + self.g(neighbour_sum))
 
 
 def build(settings: Settings, shape: Shape) -> Network:

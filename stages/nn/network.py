@@ -23,10 +23,10 @@ Core = Callable[[int, int], nn.Module]
 
 
 class Pairing(NamedTuple):
-    """The prediction target for a pair of nodes: `outputs` values, or link existence if None.
+    """What is predicted for a pair of nodes: `outputs` values, or link existence if None.
 
     symmetric: whether (u, v) and (v, u) are the same pair
-    ordered:   whether both ends have one node type and the pair is not symmetric
+    ordered:   whether both endpoints have one node type and the pair is not symmetric
     features:  the number of features that the pair itself has
     """
 
@@ -41,7 +41,7 @@ class Shape(NamedTuple):
 
     inputs:      the number of node features
     outputs:     the number of outputs per node
-    pairing:     the target for a pair of nodes, if the task predicts pairs
+    pairing:     what is predicted for a pair of nodes, if the task predicts pairs
     types:       (n,) each node's type, or None if there is only one
     transfer:    the node types that are predicted without labels of their own
     edge_inputs: the number of edge features
@@ -61,12 +61,12 @@ class Shape(NamedTuple):
     relations: int = 1
 
     @property
-    def type_count(self) -> int:
+    def n_types(self) -> int:
         return 1 if self.types is None else int(self.types[-1]) + 1
 
 
 class Convolution(nn.Module):
-    """A one-hop layer: `forward(block, x)` maps (n_src, inputs) to (n_dst, outputs)."""
+    """A one-hop layer: `forward(block, x)` maps (n_src, n_inputs) to (n_dst, n_outputs)."""
 
     hops = 1
 
@@ -77,9 +77,11 @@ class PerRelation(Convolution):
     With the two directions as relations, this is Dir-GNN (Rossi et al. 2023).
     """
 
-    def __init__(self, make: Core, relations: int, inputs: int, outputs: int) -> None:
+    def __init__(self, make_core: Core, n_relations: int, n_inputs: int, n_outputs: int) -> None:
         super().__init__()
-        self.convolutions = nn.ModuleList(make(inputs, outputs) for _ in range(relations))
+        self.convolutions = nn.ModuleList(
+            make_core(n_inputs, n_outputs) for _ in range(n_relations)
+        )
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         parts = zip(self.convolutions, block.by_relation, strict=True)
@@ -114,7 +116,7 @@ def by_type(modules: nn.ModuleList, x: Tensor, types: Tensor) -> Tensor:
 class Diffusion(nn.Module):
     """A multi-hop layer, which propagates over `hops` consecutive blocks.
 
-    `forward(blocks, x)` maps the first block's (n_src, inputs) to the last one's (n_dst, outputs).
+    `forward(blocks, x)` maps the first block's n_src sources to the last one's n_dst targets.
     """
 
     def __init__(self, hops: int) -> None:
@@ -134,29 +136,29 @@ def nonlinearity(settings: ModelSettings, width: int) -> nn.Module:
 class Layer(nn.Module):
     """Computes h' = finish(after(core(dropout(h))) + skip(h)). Only `core` is required.
 
-    `rate` is the dropout rate, and `after` is usually the normalisation and the activation.
+    `after` is usually the normalisation and the activation.
     """
 
     def __init__(
         self,
         core: nn.Module,
-        rate: float,
+        dropout_rate: float,
         after: nn.Module | None = None,
         skip: nn.Module | None = None,
         finish: nn.Module | None = None,
     ) -> None:
         super().__init__()
         self.core = core
-        self.rate = rate
+        self.rate = dropout_rate
         self.after = after
         self.skip = skip
         self.finish = finish
         self.hops = core.hops if isinstance(core, Convolution | Diffusion) else 0
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
-        dropped = apply_dropout(x, self.rate) if self.training and self.rate else x
+        x_dropped = apply_dropout(x, self.rate) if self.training and self.rate else x
         arguments = [blocks] if isinstance(self.core, Diffusion) else blocks
-        h = self.core(*arguments, dropped)
+        h = self.core(*arguments, x_dropped)
         residual = None if self.skip is None else self.skip(first_rows(x, len(h)))
         if isinstance(self.after, Nonlinearity):
             h = self.after(h, residual)
@@ -187,20 +189,20 @@ class Network(nn.Module):
         return self
 
     def accelerate(self, accelerations: Accelerations) -> None:
-        """Apply the options that concern the layers. The blocks carry the others."""
+        """Set the layers' precision. The other accelerations are stored in the blocks."""
         for module in self.modules():
             if isinstance(module, Linear):
                 module.bf16 = accelerations.bf16
 
     def states(self, blocks: Sequence[Block], x: Rows) -> Iterator[Tensor]:
         """Yield the hidden representation after each layer, and last the output."""
-        remaining = iter(blocks)
+        remaining_blocks = iter(blocks)
         for layer in self:
-            x = layer(list(islice(remaining, layer.hops)), x)
+            x = layer(list(islice(remaining_blocks, layer.hops)), x)
             yield x
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
-        """Map the first block's (n_src, inputs) features to the last one's (n_dst, outputs)."""
+        """Map the first block's (n_src, n_inputs) features to the last one's (n_dst, n_outputs)."""
         *_, output = self.states(blocks, x)
         return output
 
@@ -212,33 +214,33 @@ class Network(nn.Module):
 def stack(
     settings: ModelSettings,
     shape: Shape,
-    hidden: Core,
-    last: Core | None = None,
+    make_hidden: Core,
+    make_last: Core | None = None,
     finish: nn.Module | None = None,
 ) -> Network:
-    """Stack `depth` layers of `hidden(inputs, outputs)` with dropout, normalisation and residuals.
+    """Stack `depth` layers of `make_hidden`, with dropout, normalisation and residuals.
 
-    `last` builds the output layer if that differs, and `finish` is applied after each hidden layer.
+    `make_last` builds an output layer that differs. `finish` is applied after each hidden layer.
     """
     layers: list[Layer] = []
-    inputs = shape.inputs
+    n_inputs = shape.inputs
     width = settings.width
-    rate = settings.input_dropout
+    dropout_rate = settings.input_dropout
     if shape.relations > 1:
-        hidden = partial(PerRelation, hidden, shape.relations)
-        last = last and partial(PerRelation, last, shape.relations)
+        make_hidden = partial(PerRelation, make_hidden, shape.relations)
+        make_last = make_last and partial(PerRelation, make_last, shape.relations)
     if settings.input_layer:
-        layers.append(Layer(Linear(inputs, width), rate, nonlinearity(settings, width)))
-        inputs = width
-        rate = settings.dropout
+        layers.append(Layer(Linear(n_inputs, width), dropout_rate, nonlinearity(settings, width)))
+        n_inputs = width
+        dropout_rate = settings.dropout
     for _ in range(settings.depth if settings.classifier else settings.depth - 1):
-        core = hidden(inputs, width)
+        core = make_hidden(n_inputs, width)
         skip = None
         if settings.residual:
             # The input features may be sparse, so the first skip connection is always a projection.
-            skip = nn.Identity() if layers else Linear(inputs, width, bias=False)
-        layers.append(Layer(core, rate, nonlinearity(settings, width), skip, finish))
-        inputs = width
-        rate = settings.dropout
-    output = Linear if settings.classifier else last or hidden
-    return Network([*layers, Layer(output(inputs, shape.outputs), rate)])
+            skip = nn.Identity() if layers else Linear(n_inputs, width, bias=False)
+        layers.append(Layer(core, dropout_rate, nonlinearity(settings, width), skip, finish))
+        n_inputs = width
+        dropout_rate = settings.dropout
+    output = Linear if settings.classifier else make_last or make_hidden
+    return Network([*layers, Layer(output(n_inputs, shape.outputs), dropout_rate)])

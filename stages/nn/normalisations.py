@@ -35,12 +35,12 @@ class BatchNorm(nn.BatchNorm1d):
         statistics = (self.running_mean, self.running_var)
         return functional.batch_norm(input, *statistics, self.weight, self.bias, eps=self.eps)
 
-    def track(self, h: Tensor) -> Tensor:
+    def observe(self, h: Tensor) -> Tensor:
         """Update the running statistics, and return the batch's mean and 1 / σ as (2, width)."""
         sums = np.zeros((get_num_threads(), 2, h.shape[1]))
         _column_sums(array(h), sums)
-        mean, square = torch.from_numpy(sums.sum(0) / len(h))
-        variance = (square - mean**2).clamp(min=0).float()
+        mean, mean_square = torch.from_numpy(sums.sum(0) / len(h))
+        variance = (mean_square - mean**2).clamp(min=0).float()
         mean = mean.float()
         cast(Tensor, self.running_mean).lerp_(mean, MOMENTUM)
         cast(Tensor, self.running_var).lerp_(variance * len(h) / (len(h) - 1), MOMENTUM)
@@ -91,7 +91,7 @@ class Nonlinearity(nn.Sequential):
             if isinstance(norm, nn.LayerNorm) and h.dim() == 2:
                 return LayerNormRelu.apply(h, norm.weight, norm.bias, residual, norm.eps)
             if isinstance(norm, BatchNorm) and norm.training and len(h) > 1:
-                return BatchNormRelu.apply(h, norm.weight, norm.bias, residual, norm.track(h))
+                return BatchNormRelu.apply(h, norm.weight, norm.bias, residual, norm.observe(h))
         h = activation(norm(h))
         return h if residual is None else h + residual
 
@@ -121,7 +121,7 @@ class LayerNormRelu(torch.autograd.Function):
 
 
 class BatchNormRelu(torch.autograd.Function):
-    """Batch normalisation, ReLU and an optional residual. `statistics` (2, width) is x's μ, r."""
+    """Batch normalisation, ReLU and an optional residual. `statistics` (2, width) is μ and r."""
 
     @staticmethod
     def forward(
@@ -201,11 +201,19 @@ def _layer_forward(
     eps: np.float32,
     statistics: np.ndarray,
     out: np.ndarray,
-    threads: int,
+    n_threads: int,
 ) -> None:
-    for thread in prange(threads):
-        lo, hi = thread_range(thread, threads, len(x))
-        _forward_rows(x[lo:hi], gain, shift, residual[lo:hi], eps, statistics[lo:hi], out[lo:hi])
+    for thread in prange(n_threads):
+        lo, hi = thread_range(thread, n_threads, len(x))
+        _forward_rows(
+            x[lo:hi],
+            gain,
+            shift,
+            residual[lo:hi],
+            eps,
+            statistics[lo:hi],
+            out[lo:hi],
+        )
 
 
 @reordering_kernel
@@ -227,8 +235,8 @@ def _backward_rows(
         mean_g = mean_gx = ZERO
         for column in range(width):
             x_hat = (x[row, column] - mean) * r
-            incoming = gradient[row, column]
-            g = incoming if x_hat * gain[column] + shift[column] > 0 else ZERO
+            dy = gradient[row, column]
+            g = dy if x_hat * gain[column] + shift[column] > 0 else ZERO
             dx[row, column] = g
             mean_g += gain[column] * g
             mean_gx += gain[column] * g * x_hat
@@ -255,7 +263,13 @@ def _layer_backward(
     for thread in prange(len(sums)):
         lo, hi = thread_range(thread, len(sums), len(x))
         _backward_rows(
-            x[lo:hi], gain, shift, statistics[lo:hi], gradient[lo:hi], dx[lo:hi], sums[thread]
+            x[lo:hi],
+            gain,
+            shift,
+            statistics[lo:hi],
+            gradient[lo:hi],
+            dx[lo:hi],
+            sums[thread],
         )
 
 
@@ -302,8 +316,8 @@ def _batch_relu_backward(
         for row in range(lo, hi):
             for column in range(x.shape[1]):
                 x_hat = (x[row, column] - statistics[0, column]) * statistics[1, column]
-                incoming = gradient[row, column]
-                g[row, column] = incoming if x_hat * gain[column] + shift[column] > 0 else ZERO
+                dy = gradient[row, column]
+                g[row, column] = dy if x_hat * gain[column] + shift[column] > 0 else ZERO
             for column in range(x.shape[1]):
                 x_hat = (x[row, column] - statistics[0, column]) * statistics[1, column]
                 sums[thread, 0, column] += g[row, column] * x_hat

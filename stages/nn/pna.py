@@ -30,28 +30,28 @@ class PNAConv(Convolution):
 
     delta: Tensor
 
-    def __init__(self, inputs: int, outputs: int, width: int, delta: float) -> None:
+    def __init__(self, n_inputs: int, n_outputs: int, width: int, delta: float) -> None:
         super().__init__()
-        self.sender = Linear(inputs, width, bias=False)
-        self.receiver = Linear(inputs, width)
-        self.own = Linear(inputs, outputs)  # the root weight
-        self.scales = Linear(4 * width, 3 * outputs, bias=False)
+        self.sender = Linear(n_inputs, width, bias=False)
+        self.receiver = Linear(n_inputs, width)
+        self.own = Linear(n_inputs, n_outputs)  # the root weight
+        self.scales = Linear(4 * width, 3 * n_outputs, bias=False)
         self.register_buffer("delta", torch.tensor(delta or 1.0))
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         z = self.sender(x)
         x_dst = first_rows(x, block.n_dst)
-        largest, negated = block.maximum(torch.cat([z, -z], 1)).chunk(2, 1)
-        mean, square = block.aggregate(Operator("mean"), torch.cat([z, z * z], 1)).chunk(2, 1)
-        variance = square - mean * mean
+        maximum, negated_minimum = block.maximum(torch.cat([z, -z], 1)).chunk(2, 1)
+        mean, mean_square = block.aggregate(Operator("mean"), torch.cat([z, z * z], 1)).chunk(2, 1)
+        variance = mean_square - mean * mean
         # A smaller variance is rounding error, which the square root would amplify in the gradient.
-        deviation = (variance * (variance > 1e-6 * square) + 1e-5).sqrt()
+        std = (variance * (variance > 1e-6 * mean_square) + 1e-5).sqrt()
         degrees = block.degrees[: block.n_dst, None]
         shift = self.receiver(x_dst)
-        a = torch.cat([mean + shift, largest + shift, shift - negated, deviation], 1)
+        a = torch.cat([mean + shift, maximum + shift, shift - negated_minimum, std], 1)
         s = degrees.clamp(min=1).log1p() / self.delta
-        plain, amplified, attenuated = self.scales(a * (degrees > 0)).chunk(3, 1)
-        return self.own(x_dst) + plain + s * amplified + attenuated / s
+        identity, amplified, attenuated = self.scales(a * (degrees > 0)).chunk(3, 1)
+        return self.own(x_dst) + identity + s * amplified + attenuated / s
 
 
 def build(settings: Settings, shape: Shape) -> Network:

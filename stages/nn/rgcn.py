@@ -12,7 +12,7 @@ from ..settings.model import Direction, ModelSettings, Relations
 from .linear import Linear, first_rows
 from .network import Convolution, Network, Shape, stack
 
-# With more relations, a node usually has only some, and skipping its empty ones is faster.
+# Above this many relations, a node usually lacks some, and skipping its empty rows is faster.
 FEW_RELATIONS = 4
 
 
@@ -31,11 +31,11 @@ class Settings(ModelSettings):
 class RGCNConv(Convolution):
     """R-GCN layer: h'_v = h_v W₀ + Σ_r mean_{u in N_r(v)}(h_u) W_r + b, over the relations r."""
 
-    def __init__(self, inputs: int, outputs: int, relations: int) -> None:
+    def __init__(self, n_inputs: int, n_outputs: int, n_relations: int) -> None:
         super().__init__()
-        self.own = Linear(inputs, outputs)  # the root weight
+        self.own = Linear(n_inputs, n_outputs)  # the root weight
         self.neighbours = nn.ModuleList(
-            Linear(inputs, outputs, bias=False) for _ in range(relations)
+            Linear(n_inputs, n_outputs, bias=False) for _ in range(n_relations)
         )
 
     def forward(self, block: Block, x: Rows) -> Tensor:
@@ -46,7 +46,7 @@ class RGCNConv(Convolution):
             return h + means.scatter @ torch.cat([linear(mean) for linear, mean in by_relation])
         for linear, part in zip(self.neighbours.children(), block.by_relation, strict=True):
             assert isinstance(linear, Linear)
-            if part.size:
+            if part.n_edges:
                 h = h + linear.aggregated(part, Operator("mean"), x)
         return h
 
@@ -54,25 +54,25 @@ class RGCNConv(Convolution):
 class BasisConv(Convolution):
     """R-GCN layer with basis decomposition: W_r = Σ_b a_rb V_b."""
 
-    def __init__(self, inputs: int, outputs: int, relations: int, bases: int) -> None:
+    def __init__(self, n_inputs: int, n_outputs: int, n_relations: int, n_bases: int) -> None:
         super().__init__()
-        self.own = Linear(inputs, outputs)  # the root weight
-        self.bases = nn.ModuleList(Linear(inputs, outputs, bias=False) for _ in range(bases))
-        self.mixtures = nn.Parameter(torch.randn(relations, bases) / bases**0.5)
+        self.own = Linear(n_inputs, n_outputs)  # the root weight
+        self.bases = nn.ModuleList(Linear(n_inputs, n_outputs, bias=False) for _ in range(n_bases))
+        self.mixtures = nn.Parameter(torch.randn(n_relations, n_bases) / n_bases**0.5)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         h = self.own(first_rows(x, block.n_dst))
         products = torch.stack([basis(x) for basis in self.bases], dim=2)
         for mixture, part in zip(self.mixtures, block.by_relation, strict=True):
-            if part.size:
+            if part.n_edges:
                 h = h + part.aggregate(Operator("mean"), products @ mixture)
         return h
 
 
 def build(settings: Settings, shape: Shape) -> Network:
     # The layer handles the relations itself, instead of `PerRelation`, so that they share W₀.
-    merged = shape._replace(relations=1)
+    merged_shape = shape._replace(relations=1)
     if settings.bases:
-        layer = partial(BasisConv, relations=shape.relations, bases=settings.bases)
-        return stack(settings, merged, layer)
-    return stack(settings, merged, partial(RGCNConv, relations=shape.relations))
+        layer = partial(BasisConv, n_relations=shape.relations, n_bases=settings.bases)
+        return stack(settings, merged_shape, layer)
+    return stack(settings, merged_shape, partial(RGCNConv, n_relations=shape.relations))

@@ -37,12 +37,12 @@ class Settings(ModelSettings):
 
 
 class MeanConv(Convolution):
-    """The mean aggregator: h'_v = h_v W₁ + mean_u(h_u) W₂ + b. `own` is the root weight W₁."""
+    """The mean aggregator: h'_v = h_v W₁ + mean_u(h_u) W₂ + b."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, n_inputs: int, n_outputs: int) -> None:
         super().__init__()
-        self.own = Linear(inputs, outputs, bias=False)  # the root weight
-        self.neighbours = Linear(inputs, outputs)
+        self.own = Linear(n_inputs, n_outputs, bias=False)  # the root weight
+        self.neighbours = Linear(n_inputs, n_outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         mean = self.neighbours.aggregated(block, Operator("mean"), x)
@@ -58,11 +58,11 @@ class InclusiveMeanConv(GCNConv):
 class PoolConv(Convolution):
     """The max-pooling aggregator: h'_v = h_v W₁ + max_u(relu(h_u P + c)) W₂ + b."""
 
-    def __init__(self, inputs: int, outputs: int, width: int) -> None:
+    def __init__(self, n_inputs: int, n_outputs: int, width: int) -> None:
         super().__init__()
-        self.pool = Linear(inputs, width)
-        self.own = Linear(inputs, outputs, bias=False)  # the root weight
-        self.neighbours = Linear(width, outputs)
+        self.pool = Linear(n_inputs, width)
+        self.own = Linear(n_inputs, n_outputs, bias=False)  # the root weight
+        self.neighbours = Linear(width, n_outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         pooled = block.maximum(self.pool(x).relu())
@@ -75,33 +75,33 @@ class LSTMConv(Convolution):
     The gates' input terms are computed once per source, not per edge, and accept sparse features.
     """
 
-    def __init__(self, inputs: int, outputs: int, width: int) -> None:
+    def __init__(self, n_inputs: int, n_outputs: int, width: int) -> None:
         super().__init__()
-        self.gates = Linear(inputs, 4 * width)
+        self.gates = Linear(n_inputs, 4 * width)
         self.recurrent = Linear(width, 4 * width, bias=False)
-        self.own = Linear(inputs, outputs, bias=False)  # the root weight
-        self.neighbours = Linear(width, outputs)
+        self.own = Linear(n_inputs, n_outputs, bias=False)  # the root weight
+        self.neighbours = Linear(width, n_outputs)
 
     def forward(self, block: Block, x: Rows) -> Tensor:
         gates = self.gates(x)
         sequences = block.sequences
         h = c = gates.new_zeros(1, gates.shape[1] // 4)
-        finished = [h]
+        final_states = [h]
         for step, rows in zip(sequences.steps, sequences.rows(gates), strict=True):
             i, f, g, o = (rows + self.recurrent(take_rows(h, step.parents))).chunk(4, dim=1)
             c = f.sigmoid() * take_rows(c, step.parents) + i.sigmoid() * g.tanh()
             h = o.sigmoid() * c.tanh()
             # Copy, since a view would keep every step's states in memory during evaluation.
-            finished.append(take_rows(h, step.ending).clone())
-        last = take_rows(torch.cat(finished), sequences.last_states)
-        return self.own(first_rows(x, block.n_dst)) + self.neighbours(last)
+            final_states.append(take_rows(h, step.final_states).clone())
+        h_last = take_rows(torch.cat(final_states), sequences.last_states)
+        return self.own(first_rows(x, block.n_dst)) + self.neighbours(h_last)
 
 
 def build(settings: Settings, shape: Shape) -> Network:
     finish = UnitLength() if settings.unit_length else None
     if settings.aggregator == "mean" and shape.relations > 1:
         # A sum of mean layers over the relations is an R-GCN layer, which applies W₁ only once.
-        layer = partial(RGCNConv, relations=shape.relations)
+        layer = partial(RGCNConv, n_relations=shape.relations)
         return stack(settings, shape._replace(relations=1), layer, finish=finish)
     convolutions: dict[str, Callable[[int, int], Convolution]] = {
         "mean": MeanConv,

@@ -58,5 +58,5 @@ class Settings(ModelSettings):
 def build(settings: Settings, shape: Shape) -> Network:
     width = settings.width or shape.inputs
     projection = Linear(shape.inputs, width, bias=False) if settings.width else nn.Identity()
-    first = Layer(projection, settings.input_dropout, NORMALISATIONS[settings.normalisation](width))
-    return Network([first, Layer(Linear(width, shape.outputs), settings.dropout)])
+    layer = Layer(projection, settings.input_dropout, NORMALISATIONS[settings.normalisation](width))
+    return Network([layer, Layer(Linear(width, shape.outputs), settings.dropout)])

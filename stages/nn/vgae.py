@@ -33,16 +33,16 @@ class Mean(nn.Module):
         return h.chunk(2, dim=1)[0]
 
 
-class Variational(gae.Autoencoder):
+class VariationalAutoencoder(gae.Autoencoder):
     def loss(self, blocks: Sequence[Block], x: Rows, task_loss: TaskLoss) -> Tensor:
-        *_, both, mu = self.states(blocks, x)
-        log_sigma = both.chunk(2, dim=1)[1].clamp(max=MAX_LOG_SIGMA)
+        *_, mu_and_log_sigma, mu = self.states(blocks, x)
+        log_sigma = mu_and_log_sigma.chunk(2, dim=1)[1].clamp(max=MAX_LOG_SIGMA)
         divergence = (mu.square() + (2 * log_sigma).exp() - 1 - 2 * log_sigma).sum(1).mean() / 2
         z = mu + log_sigma.exp() * torch.randn_like(mu)
         return self.reconstruction_loss(blocks[-1], z, task_loss) + divergence / len(mu)
 
 
 def build(settings: Settings, shape: Shape) -> Network:
-    both = shape._replace(outputs=2 * shape.outputs)
-    layers = [*stack(settings, both, partial(GCNConv, bias=False)), Layer(Mean(), 0)]
-    return Variational(layers, settings, shape)
+    encoder_shape = shape._replace(outputs=2 * shape.outputs)
+    layers = [*stack(settings, encoder_shape, partial(GCNConv, bias=False)), Layer(Mean(), 0)]
+    return VariationalAutoencoder(layers, settings, shape)

@@ -32,17 +32,17 @@ class Adam:
     @torch.no_grad()
     def step(self) -> None:
         for parameters, decay in self.groups:
-            rows = [(p, p.grad, *self._moments[p]) for p in parameters if p.grad is not None]
-            if not rows:
+            states = [(p, p.grad, *self._moments[p]) for p in parameters if p.grad is not None]
+            if not states:
                 continue
-            values, gradients, means, squares, steps = map(list, zip(*rows, strict=True))
+            weights, gradients, means, squares, step_counts = map(list, zip(*states, strict=True))
             adam(
-                values,
+                weights,
                 gradients,
                 exp_avgs=means,
                 exp_avg_sqs=squares,
                 max_exp_avg_sqs=[],
-                state_steps=steps,
+                state_steps=step_counts,
                 fused=True,
                 lr=self._lr,
                 weight_decay=decay,

@@ -35,11 +35,12 @@ from .cpu.vector import CACHE_LINE, load, store, tiled, where_positive, zeros
 from .sparse import SparseMatrix, require_rows
 
 NEGATIVE_SLOPE = 0.2
-# The column offsets of each node's cache lines of scalars. A destination has three, which hold a,
-# log Σ w exp(e) and D. A source has only the first, which holds b.
-SCORE = 0
+# The column offsets of each node's cache lines of scalars. A target has three, which hold a,
+# log Σ w exp(e) and D. A source has only the first, which holds b. In the forward pass the
+# last two hold the row's largest logit and the softmax's denominator.
+LOGIT_TERM = 0
 SHIFT = CACHE_LINE
-INNER = 2 * CACHE_LINE
+DOT = 2 * CACHE_LINE
 # The dropout rate, and the PRNG key from which both passes draw the same mask.
 EdgeDropout = tuple[float, np.uint64]
 
@@ -49,30 +50,30 @@ def attention(matrix: SparseMatrix, z: Tensor, a: Tensor, b: Tensor, rate: float
 
     z is (n_src, heads, width), a is (n_dst, heads) and b is (n_src, heads).
     """
-    rows, columns = matrix.shape
-    require_rows(z, columns)
-    require_rows(a, rows)
-    require_rows(b, columns)
+    n_dst, n_src = matrix.shape
+    require_rows(z, n_src)
+    require_rows(a, n_dst)
+    require_rows(b, n_src)
     if not (matrix.csr.on_triton or backend.on_numba(z)):
         return _torch_attention(matrix, z, a, b, rate)
 
-    heads = a.shape[1]
-    if heads > CACHE_LINE:  # the kernels take at most 16
+    n_heads = a.shape[1]
+    if n_heads > CACHE_LINE:  # the kernels take at most 16
         chunks = zip(*(x.split(CACHE_LINE, 1) for x in (z, a, b)), strict=True)
         return torch.cat([attention(matrix, z, a, b, rate) for z, a, b in chunks], 1)
-    padding = 2 ** (heads - 1).bit_length() - heads
+    padding = 2 ** (n_heads - 1).bit_length() - n_heads
     inputs = [functional.pad(x, (0, padding)) if padding else x for x in (z.mT, a, b)]
     dropout = (rate, backend.draw_key() if rate else np.uint64(0))
-    with_slopes = torch.is_grad_enabled() and a.requires_grad
-    y = _Attention.apply(*(x.contiguous() for x in inputs), matrix, dropout, with_slopes)
-    return (y[..., :heads] if padding else y).mT
+    use_slopes = torch.is_grad_enabled() and a.requires_grad
+    y = _Attention.apply(*(x.contiguous() for x in inputs), matrix, dropout, use_slopes)
+    return (y[..., :n_heads] if padding else y).mT
 
 
-def segment_softmax(scores: Tensor, index: Tensor, segments: int) -> Tensor:
+def segment_softmax(scores: Tensor, index: Tensor, n_segments: int) -> Tensor:
     """Apply softmax to `scores` (nnz, heads) within segments. `index` (nnz,) has their ids."""
-    floor = scores.new_full((segments, scores.shape[1]), torch.finfo(scores.dtype).min)
-    peaks = floor.scatter_reduce(0, index[:, None].expand_as(scores), scores.detach(), "amax")
-    p = (scores - peaks.index_select(0, index)).exp()
+    floor = scores.new_full((n_segments, scores.shape[1]), torch.finfo(scores.dtype).min)
+    maxima = floor.scatter_reduce(0, index[:, None].expand_as(scores), scores.detach(), "amax")
+    p = (scores - maxima.index_select(0, index)).exp()
     # A segment's largest term is 1, so the clamp changes only segments whose weights are all 0.
     return p / torch.zeros_like(floor).index_add(0, index, p).clamp_min(1).index_select(0, index)
 
@@ -100,7 +101,7 @@ class _Attention(torch.autograd.Function):
         b: Tensor,
         matrix: SparseMatrix,
         dropout: EdgeDropout,
-        with_slopes: bool,
+        use_slopes: bool,
     ) -> Tensor:
         if matrix.csr.on_triton:
             from .cuda.attention import forward_sums
@@ -108,11 +109,11 @@ class _Attention(torch.autograd.Function):
             y, sloped_y, sloped_total, log_total = forward_sums(matrix, z, a, b, *dropout)
         else:
             lines = _cache_lines(a, a, a)  # the kernel overwrites the last two
-            y, sloped_y, sloped_total = _sums(
-                matrix, lines, _cache_lines(b), z, dropout, backward=False, with_slopes=with_slopes
+            y, sloped_y, sloped_total = _row_sums(
+                matrix, lines, _cache_lines(b), z, dropout, is_backward=False, use_slopes=use_slopes
             )
-            peak, total = (lines[:, start : start + a.shape[1]] for start in (SHIFT, INNER))
-            log_total = peak + total.log()
+            max_logit, total = (lines[:, start : start + a.shape[1]] for start in (SHIFT, DOT))
+            log_total = max_logit + total.log()
         ctx.save_for_backward(z, a, b, y, sloped_y, sloped_total, log_total)
         ctx.matrix = matrix
         ctx.dropout = dropout
@@ -130,8 +131,8 @@ class _Attention(torch.autograd.Function):
             dz, sloped_g, _, sloped_d = row_sums(transposed, g, a, b, log_total, d, *ctx.dropout)
         else:
             lines = _cache_lines(b), _cache_lines(a, log_total, d)
-            dz, sloped_g, sloped_d = _sums(
-                transposed, *lines, g, ctx.dropout, backward=True, with_slopes=True
+            dz, sloped_g, sloped_d = _row_sums(
+                transposed, *lines, g, ctx.dropout, is_backward=True, use_slopes=True
             )
         da = (g * sloped_y).sum(1) - d * sloped_total if ctx.needs_input_grad[1] else None
         db = (z * sloped_g).sum(1) - sloped_d
@@ -143,25 +144,25 @@ def _cache_lines(*parts: Tensor) -> Tensor:
     return torch.stack(parts, 1).repeat(1, 1, CACHE_LINE // parts[0].shape[1]).flatten(1)
 
 
-def _sums(
+def _row_sums(
     matrix: SparseMatrix,
     row_lines: Tensor,
     column_lines: Tensor,
     x: Tensor,
     dropout: EdgeDropout,
-    backward: bool,
-    with_slopes: bool,
+    is_backward: bool,
+    use_slopes: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Sum along each row: Σ k α x; Σ s k α x if `with_slopes`; Σ s α (Σ s α D if `backward`)."""
-    rows = len(row_lines)
-    heads = x.shape[2]
-    sums = x.new_empty(rows, *x.shape[1:])
-    sloped_sums = x.new_empty(rows if with_slopes else 0, *x.shape[1:])
-    totals = x.new_empty(rows, CACHE_LINE)
+    """Sum along each row: Σ k α x; Σ s k α x if `use_slopes`; Σ s α (Σ s α D if `is_backward`)."""
+    n_rows = len(row_lines)
+    n_heads = x.shape[2]
+    sums = x.new_empty(n_rows, *x.shape[1:])
+    sloped_sums = x.new_empty(n_rows if use_slopes else 0, *x.shape[1:])
+    totals = x.new_empty(n_rows, CACHE_LINE)
     tensors = (row_lines, column_lines, x, sums, sloped_sums, totals)
-    tables = tuple(array(tensor.flatten(1)) for tensor in tensors)
-    _attend(*matrix.schedule, tables, *dropout, heads, backward, get_num_threads())
-    return sums, sloped_sums, totals[:, :heads]
+    buffers = tuple(array(tensor.flatten(1)) for tensor in tensors)
+    _attend(*matrix.schedule, buffers, *dropout, n_heads, is_backward, get_num_threads())
+    return sums, sloped_sums, totals[:, :n_heads]
 
 
 @inlined
@@ -172,73 +173,73 @@ def _slopes(logits: Any) -> Any:
 @inlined
 def _max_logit(sources: np.ndarray, weights: np.ndarray, a: Any, column_lines: np.ndarray) -> Any:
     """Return the row's largest logit e. LeakyReLU is monotonic, so it has the largest b."""
-    top = zeros(CACHE_LINE) - 1e38
+    max_b = zeros(CACHE_LINE) - 1e38
     for nonzero in range(len(weights)):
         if weights[nonzero] > 0:
-            b = load(top, column_lines, sources[nonzero], SCORE, CACHE_LINE)
-            top = where_positive(b - top, b, top)
-    return _slopes(a + top) * (a + top)
+            b = load(max_b, column_lines, sources[nonzero], LOGIT_TERM, CACHE_LINE)
+            max_b = where_positive(b - max_b, b, max_b)
+    return _slopes(a + max_b) * (a + max_b)
 
 
 @inlined
 def _attend_panel(
-    like: Any, used: int, column: int, row: int, edges: Any, tables: Any, options: Any
+    like: Any, n_used: int, column: int, row: int, edges: Any, buffers: Any, options: Any
 ) -> int:
-    """Sum `used` columns of one row, from `column` on. Returns the next column."""
+    """Sum `n_used` columns of one row, from `column` on. Returns the next column."""
     sources, weights = edges
-    row_lines, column_lines, x, sums, sloped_sums, totals = tables
-    rate, key, heads, backward = options
-    summed = sloped_summed = like
+    row_lines, column_lines, x, sums, sloped_sums, totals = buffers
+    rate, key, n_heads, is_backward = options
+    message_sum = sloped_sum = like
     total = sloped_total = zeros(CACHE_LINE)
-    score = load(total, row_lines, row, SCORE, CACHE_LINE)
-    shift = total if backward else load(total, row_lines, row, SHIFT, CACHE_LINE)
+    row_term = load(total, row_lines, row, LOGIT_TERM, CACHE_LINE)
+    shift = total if is_backward else load(total, row_lines, row, SHIFT, CACHE_LINE)
     for nonzero in range(len(weights)):
-        prefetch_ahead(like, used, x, sources, nonzero, column)
+        prefetch_ahead(like, n_used, x, sources, nonzero, column)
         if weights[nonzero] == 0:
             continue
         neighbour = np.int64(sources[nonzero])
-        logits = score + load(total, column_lines, neighbour, SCORE, CACHE_LINE)
-        if backward:
+        logits = row_term + load(total, column_lines, neighbour, LOGIT_TERM, CACHE_LINE)
+        if is_backward:
             shift = load(total, column_lines, neighbour, SHIFT, CACHE_LINE)
         slopes = _slopes(logits)
         p = vector.exp(slopes * logits - shift) * weights[nonzero]
         total = total + p
-        sloped = slopes * p
-        if backward:
-            sloped = sloped * load(total, column_lines, neighbour, INNER, CACHE_LINE)
-        sloped_total = sloped_total + sloped
+        sloped_p = slopes * p
+        if is_backward:
+            sloped_p = sloped_p * load(total, column_lines, neighbour, DOT, CACHE_LINE)
+        sloped_total = sloped_total + sloped_p
         if rate:
-            edge = (neighbour << 32) + row if backward else (row << 32) + neighbour
-            noise = vector.uniforms(total, mix(key, edge), heads)
+            edge = (neighbour << 32) + row if is_backward else (row << 32) + neighbour
+            noise = vector.uniforms(total, mix(key, edge), n_heads)
             p = where_positive(noise - rate, p * (1 / (1 - rate)), zeros(CACHE_LINE))
-        message = load(like, x, neighbour, column, used)
-        summed = summed + tiled(p, like) * message
-        sloped_summed = sloped_summed + tiled(slopes * p, like) * message
+        message = load(like, x, neighbour, column, n_used)
+        message_sum = message_sum + tiled(p, like) * message
+        sloped_sum = sloped_sum + tiled(slopes * p, like) * message
     scale = zeros(CACHE_LINE) + 1
-    if not backward:  # the forward pass has yet to divide by the softmax's denominator
-        store(total, row_lines, row, INNER, CACHE_LINE)
+    if not is_backward:  # the forward pass has yet to divide by the softmax's denominator
+        store(total, row_lines, row, DOT, CACHE_LINE)
         scale = where_positive(total, vector.reciprocal(total), total)
-    store(summed * tiled(scale, like), sums, row, column, used)
+    store(message_sum * tiled(scale, like), sums, row, column, n_used)
     store(sloped_total * scale, totals, row, 0, CACHE_LINE)
     if len(sloped_sums):
-        store(sloped_summed * tiled(scale, like), sloped_sums, row, column, used)
-    return column + used
+        store(sloped_sum * tiled(scale, like), sloped_sums, row, column, n_used)
+    return column + n_used
 
 
 @inlined
-def _attend_row(row: int, edges: Any, tables: Any, options: Any) -> None:
-    row_lines, column_lines, x = tables[:3]
-    _, _, _, backward = options
-    if not backward:
-        a = load(zeros(CACHE_LINE), row_lines, row, SCORE, CACHE_LINE)
+def _attend_row(row: int, edges: Any, buffers: Any, options: Any) -> None:
+    row_lines, column_lines, x = buffers[:3]
+    _, _, _, is_backward = options
+    if not is_backward:
+        a = load(zeros(CACHE_LINE), row_lines, row, LOGIT_TERM, CACHE_LINE)
         store(_max_logit(edges[0], edges[1], a, column_lines), row_lines, row, SHIFT, CACHE_LINE)
     width = x.shape[1]
     column = np.int64(0)
     while width - column > CACHE_LINE:
-        used = min(64, width - column)
-        column = _attend_panel(zeros(64), used, column, row, edges, tables, options)
+        n_used = min(64, width - column)
+        column = _attend_panel(zeros(64), n_used, column, row, edges, buffers, options)
     if width > column:
-        _attend_panel(zeros(CACHE_LINE), width - column, column, row, edges, tables, options)
+        _attend_panel(zeros(CACHE_LINE), width - column, column, row, edges, buffers, options)
 
 
 @parallel_kernel
@@ -247,19 +248,19 @@ def _attend(
     indptr: np.ndarray,
     indices: np.ndarray,
     values: np.ndarray,
-    tables: tuple[np.ndarray, ...],
+    buffers: tuple[np.ndarray, ...],
     rate: float,
     key: np.uint64,
-    heads: int,
-    backward: bool,
-    threads: int,
+    n_heads: int,
+    is_backward: bool,
+    n_threads: int,
 ) -> None:
     # A parallel loop cannot capture this tuple of arrays, so it is unpacked and rebuilt inside.
-    row_lines, column_lines, x, sums, sloped_sums, totals = tables
-    for thread in prange(threads):
-        first, last = csr_thread_range(indptr, thread, threads)
+    row_lines, column_lines, x, sums, sloped_sums, totals = buffers
+    for thread in prange(n_threads):
+        first, last = csr_thread_range(indptr, thread, n_threads)
         for position in range(first, last):
             edges = (indices[indptr[position] :], values[indptr[position] : indptr[position + 1]])
             row = rows[position] if len(rows) else position
             arrays = (row_lines, column_lines, x, sums, sloped_sums, totals)
-            _attend_row(row, edges, arrays, (rate, key, heads, backward))
+            _attend_row(row, edges, arrays, (rate, key, n_heads, is_backward))

@@ -35,44 +35,53 @@ class Circuit:
     levels: np.ndarray
 
     @property
-    def intermediates(self) -> int:
+    def n_intermediates(self) -> int:
         return int(self.levels[-2])
 
     @property
-    def inputs(self) -> int:
-        return self.matrix.csr.n_columns - self.intermediates
+    def n_inputs(self) -> int:
+        return self.matrix.csr.n_columns - self.n_intermediates
 
     @property
-    def outputs(self) -> int:
-        return self.matrix.csr.n_rows - self.intermediates
+    def n_outputs(self) -> int:
+        return self.matrix.csr.n_rows - self.n_intermediates
 
     def __matmul__(self, x: Tensor) -> Tensor:
-        """Apply the circuit, with gradients: (inputs, width) → (outputs, width)."""
+        """Apply the circuit, with gradients: (n_inputs, width) → (n_outputs, width)."""
         return Product.apply(self, x)
 
     def apply(self, x: Tensor) -> Tensor:
-        require_rows(x, self.inputs)
+        require_rows(x, self.n_inputs)
         if not backend.on_numba(x):
             return self._by_level(x, SparseMatrix.apply)
         indptr, indices, _ = self.matrix.csr.arrays
         values = array(self.matrix.values)
-        hidden = array(x.new_empty(self.intermediates, x.shape[1]))
-        out = x.new_empty(self.outputs, x.shape[1])
-        _run(indptr, indices, values, self.levels, array(x), hidden, array(out), get_num_threads())
+        sums = array(x.new_empty(self.n_intermediates, x.shape[1]))
+        out = x.new_empty(self.n_outputs, x.shape[1])
+        _run(
+            indptr,
+            indices,
+            values,
+            self.levels,
+            array(x),
+            sums,
+            array(out),
+            get_num_threads(),
+        )
         return out
 
     def maximum(self, x: Tensor) -> Tensor:
         """Apply the circuit with max in place of each sum, ignoring the matrix's values."""
-        require_rows(x, self.inputs)
+        require_rows(x, self.n_inputs)
         if not backend.on_numba(x):
             return self._by_level(x, lambda level, states: row_maximum(level.csr, states))
         return _Maximum.apply([level.csr.arrays for level in self._level_matrices], x)
 
     def _by_level(self, x: Tensor, step: Callable[[SparseMatrix, Tensor], Tensor]) -> Tensor:
-        *inner, last = self._level_matrices
-        for level in inner:
+        *inner_levels, output_level = self._level_matrices
+        for level in inner_levels:
             x = torch.cat([x, step(level, x)])
-        return step(last, x)
+        return step(output_level, x)
 
     def apply_transposed(self, x: Tensor) -> Tensor:
         return self.transposed.apply(x)
@@ -85,22 +94,22 @@ class Circuit:
         for first, last in pairwise(self.levels.tolist()):
             indptr = csr.indptr[first : last + 1]
             nonzeros = slice(int(indptr[0]), int(indptr[-1]))
-            level = csr.like(indptr - nonzeros.start, csr.indices[nonzeros], self.inputs + first)
+            level = csr.like(indptr - nonzeros.start, csr.indices[nonzeros], self.n_inputs + first)
             matrices.append(SparseMatrix(level, self.matrix.values[nonzeros]))
         return matrices
 
     @cached_property
     def transposed(self) -> "Circuit":
         """The transposed circuit: outputs become inputs, and the levels run in reverse order."""
-        count = self.intermediates
+        n_intermediates = self.n_intermediates
         transpose = self.matrix.transposed
-        backwards = np.arange(count)[::-1]
-        rows = np.r_[self.inputs + backwards, : self.inputs]
-        new_columns = np.r_[self.outputs + backwards, : self.outputs].astype(np.int32)
+        reverse_order = np.arange(n_intermediates)[::-1]
+        rows = np.r_[self.n_inputs + reverse_order, : self.n_inputs]
+        new_columns = np.r_[self.n_outputs + reverse_order, : self.n_outputs].astype(np.int32)
         csr, nonzeros = transpose.csr.select(backend.upload(rows, transpose.csr.device))
         indices = backend.upload(new_columns, csr.device)[csr.indices]
-        csr = csr.like(csr.indptr, indices, self.outputs + count)
-        levels = np.r_[count - self.levels[-2::-1], count + self.inputs]
+        csr = csr.like(csr.indptr, indices, self.n_outputs + n_intermediates)
+        levels = np.r_[n_intermediates - self.levels[-2::-1], n_intermediates + self.n_inputs]
         return Circuit(SparseMatrix(csr, transpose.values[nonzeros]), levels)
 
 
@@ -109,23 +118,23 @@ class _Maximum(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, levels: list[CSRArrays], x: Tensor) -> Tensor:
-        table = x.new_empty(levels[-1].n_columns + levels[-1].n_rows, x.shape[1])
-        table[: len(x)] = x
-        states = array(table)
-        ctx.argmax = argmax = np.empty(table.shape, np.int32)
+        buffer = x.new_empty(levels[-1].n_columns + levels[-1].n_rows, x.shape[1])
+        buffer[: len(x)] = x
+        states = array(buffer)
+        ctx.argmax = argmax = np.empty(buffer.shape, np.int32)
         ctx.rows = [slice(level.n_columns, level.n_columns + level.n_rows) for level in levels]
-        threads = get_num_threads()
+        n_threads = get_num_threads()
         for level, rows in zip(levels, ctx.rows, strict=True):
-            max_forward(level.indptr, level.indices, states, states[rows], argmax[rows], threads)
-        return table[ctx.rows[-1]].clone()
+            max_forward(level.indptr, level.indices, states, states[rows], argmax[rows], n_threads)
+        return buffer[ctx.rows[-1]].clone()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        table = gradient.new_zeros(ctx.argmax.shape)
-        table[ctx.rows[-1]] = gradient
+        buffer = gradient.new_zeros(ctx.argmax.shape)
+        buffer[ctx.rows[-1]] = gradient
         for rows in reversed(ctx.rows):
-            max_backward(ctx.argmax[rows], array(table[rows]), array(table), get_num_threads())
-        return None, table[: ctx.rows[0].start]
+            max_backward(ctx.argmax[rows], array(buffer[rows]), array(buffer), get_num_threads())
+        return None, buffer[: ctx.rows[0].start]
 
 
 @inlined
@@ -134,16 +143,16 @@ def _sum_rows(
     indices: np.ndarray,
     values: np.ndarray,
     x: np.ndarray,
-    hidden: np.ndarray,
+    sums: np.ndarray,
     out: np.ndarray,
     thread: int,
-    threads: int,
+    n_threads: int,
 ) -> None:
-    first, last = csr_thread_range(indptr, thread, threads)
+    first, last = csr_thread_range(indptr, thread, n_threads)
     for row in range(first, last):
         start = indptr[row]
         stop = indptr[row + 1]
-        gather_row(indices[start:], values[start:stop], (x, hidden), out, row)
+        gather_row(indices[start:], values[start:stop], (x, sums), out, row)
 
 
 @parallel_kernel
@@ -153,15 +162,15 @@ def _run(
     values: np.ndarray,
     levels: np.ndarray,
     x: np.ndarray,
-    hidden: np.ndarray,
+    sums: np.ndarray,
     out: np.ndarray,
-    threads: int,
+    n_threads: int,
 ) -> None:
     for level in range(len(levels) - 1):
         offsets = indptr[levels[level] : levels[level + 1] + 1]
-        target = out if level == len(levels) - 2 else hidden[levels[level] : levels[level + 1]]
-        if threads == 1 or offsets[-1] - offsets[0] < MIN_PARALLEL_NNZ:
-            _sum_rows(offsets, indices, values, x, hidden, target, 0, 1)
+        level_out = out if level == len(levels) - 2 else sums[levels[level] : levels[level + 1]]
+        if n_threads == 1 or offsets[-1] - offsets[0] < MIN_PARALLEL_NNZ:
+            _sum_rows(offsets, indices, values, x, sums, level_out, 0, 1)
         else:
-            for thread in prange(threads):
-                _sum_rows(offsets, indices, values, x, hidden, target, thread, threads)
+            for thread in prange(n_threads):
+                _sum_rows(offsets, indices, values, x, sums, level_out, thread, n_threads)

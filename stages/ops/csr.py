@@ -13,7 +13,7 @@ from .backend import NO_ACCELERATIONS, Accelerations
 from .cpu.jit import kernel
 from .cpu.rows import CSRArrays, select_rows
 
-# The powers of D̃⁻¹ on the left and on the right of Ã.
+# (p, q) of the normalised adjacency D̃^-p Ã D̃^-q.
 EXPONENTS = {"sum": (0.0, 0.0), "mean": (1.0, 0.0), "symmetric": (0.5, 0.5)}
 # The kernel reads an empty array as all ones.
 _ONES = np.empty(0, np.float32)
@@ -39,12 +39,12 @@ class CSR:
 
     @staticmethod
     def from_numpy(
-        indptr: np.ndarray, indices: np.ndarray, columns: int, groups: np.ndarray | None = None
+        indptr: np.ndarray, indices: np.ndarray, n_columns: int, groups: np.ndarray | None = None
     ) -> "CSR":
         """Make a CSR on the CPU that shares the arrays' memory."""
-        csr = CSR(torch.from_numpy(indptr), torch.from_numpy(indices), columns, groups)
+        csr = CSR(torch.from_numpy(indptr), torch.from_numpy(indices), n_columns, groups)
         # Fill the cache: converting back would take a noticeable part of a small batch's time.
-        vars(csr)["arrays"] = CSRArrays(indptr, indices, columns)
+        vars(csr)["arrays"] = CSRArrays(indptr, indices, n_columns)
         return csr
 
     @cached_property
@@ -106,15 +106,14 @@ class CSR:
             indices = rows[order].int()
         return replace(self, indptr=indptr, indices=indices, n_columns=self.n_rows), order
 
-    def first_rows(self, rows: int) -> "CSR":
-        """Return the first `rows` rows."""
-        if rows not in self._slices:
-            indices = self.indices[: int(self.indptr[rows])]
-            self._slices[rows] = self.like(self.indptr[: rows + 1], indices, self.n_columns)
-        return self._slices[rows]
+    def first_rows(self, n_rows: int) -> "CSR":
+        if n_rows not in self._slices:
+            indices = self.indices[: int(self.indptr[n_rows])]
+            self._slices[n_rows] = self.like(self.indptr[: n_rows + 1], indices, self.n_columns)
+        return self._slices[n_rows]
 
     def select(self, rows: Tensor) -> tuple["CSR", Tensor]:
-        """Return the given rows, and the index in this CSR of each of their non-zeros."""
+        """Return the CSR of `rows`, and the index in this CSR of each of their non-zeros."""
         if backend.on_numba(self.indptr):
             indptr, nonzeros = map(torch.from_numpy, select_rows(self.arrays.indptr, rows.numpy()))
         else:
@@ -124,9 +123,9 @@ class CSR:
             nonzeros = shifts + torch.arange(len(shifts), device=self.device)
         return self.like(indptr, self.indices.index_select(0, nonzeros), self.n_columns), nonzeros
 
-    def like(self, indptr: Tensor, indices: Tensor, columns: int) -> "CSR":
+    def like(self, indptr: Tensor, indices: Tensor, n_columns: int) -> "CSR":
         """Make another CSR with the same `accelerations`."""
-        return CSR(indptr, indices, columns, accelerations=self.accelerations)
+        return CSR(indptr, indices, n_columns, accelerations=self.accelerations)
 
 
 def normalised(
@@ -139,15 +138,15 @@ def normalised(
 ) -> tuple[CSR, Tensor]:
     """Return the sparsity pattern and the values of D̃^-p Ã D̃^-q, with p and q from `EXPONENTS`.
 
-    Ã is A = (csr, values), and D̃ is `degrees` (n_src,). With `loops`, each destination gets a self
+    Ã is A = (csr, values), and D̃ is `degrees` (n_src,). With `loops`, each target gets a self
     loop of weight `loop_values` (n_dst,), and D̃ grows by 1. None means all ones, and 1 / 0 is 0.
 
-    A `Circuit`'s matrix also has rows for its intermediates before the destinations, and columns
+    A `Circuit`'s matrix also has rows for its intermediates before the targets, and columns
     for them after the sources. Those are not scaled and get no self loops.
     """
     exponents = EXPONENTS[normalisation]
     if backend.on_numba(degrees):
-        offsets, sources, scaled = _normalise(
+        offsets, sources, data = _normalise(
             *csr.arrays,
             _ONES if values is None else values.numpy(),
             degrees.numpy(),
@@ -155,32 +154,32 @@ def normalised(
             loops,
             _ONES if loop_values is None else loop_values.numpy(),
         )
-        return CSR.from_numpy(offsets, sources, csr.n_columns, csr.groups), torch.from_numpy(scaled)
+        return CSR.from_numpy(offsets, sources, csr.n_columns, csr.groups), torch.from_numpy(data)
 
-    intermediates = csr.n_columns - len(degrees)
-    destinations = csr.n_rows - intermediates
+    n_intermediates = csr.n_columns - len(degrees)
+    n_dst = csr.n_rows - n_intermediates
     degrees = degrees + int(loops)
     inverse = degrees.reciprocal().where(degrees > 0, 0)
-    unscaled = degrees.new_ones(intermediates)
-    left = torch.cat([unscaled, inverse[:destinations] ** exponents[0]])
-    right = torch.cat([inverse ** exponents[1], unscaled])
+    ones = degrees.new_ones(n_intermediates)
+    left = torch.cat([ones, inverse[:n_dst] ** exponents[0]])
+    right = torch.cat([inverse ** exponents[1], ones])
     rows, columns = csr.coordinates
     values = left[rows] * (1 if values is None else values) * right[columns]
     if not loops:
         return csr, values
 
-    loops_before = (torch.arange(csr.n_rows + 1, device=csr.device) - intermediates).clamp(min=0)
+    loops_before = (torch.arange(csr.n_rows + 1, device=csr.device) - n_intermediates).clamp(min=0)
     indptr = csr.indptr + loops_before
     # A self loop comes first in its row, as in the CPU kernel.
     edge_positions = torch.arange(csr.nnz, device=csr.device) + loops_before[rows + 1]
-    positions = torch.cat([edge_positions, indptr[intermediates:-1]])
-    loop_columns = torch.arange(destinations, dtype=torch.int32, device=csr.device)
+    positions = torch.cat([edge_positions, indptr[n_intermediates:-1]])
+    loop_columns = torch.arange(n_dst, dtype=torch.int32, device=csr.device)
     loop_weights = 1 if loop_values is None else loop_values
-    diagonal = left[intermediates:] * loop_weights * right[:destinations]
+    diagonal = left[n_intermediates:] * loop_weights * right[:n_dst]
     indices = torch.cat([csr.indices, loop_columns])
     values = torch.cat([values, diagonal])
-    with_loops = csr.like(indptr, indices.index_copy(0, positions, indices), csr.n_columns)
-    return with_loops, values.index_copy(0, positions, values)
+    new_csr = csr.like(indptr, indices.index_copy(0, positions, indices), csr.n_columns)
+    return new_csr, values.index_copy(0, positions, values)
 
 
 @kernel
@@ -196,7 +195,7 @@ def _inverse_powers(degrees: np.ndarray, loops: bool, exponent: float, out: np.n
 def _normalise(
     indptr: np.ndarray,
     indices: np.ndarray,
-    columns: int,
+    n_columns: int,
     values: np.ndarray,
     degrees: np.ndarray,
     left_exponent: float,
@@ -204,21 +203,21 @@ def _normalise(
     loops: bool,
     loop_values: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rows = len(indptr) - 1
-    intermediates = columns - len(degrees)
-    destinations = rows - intermediates
-    left = np.ones(rows, np.float32)
-    right = np.ones(columns, np.float32)
-    _inverse_powers(degrees[:destinations], loops, left_exponent, left[intermediates:])
+    n_rows = len(indptr) - 1
+    n_intermediates = n_columns - len(degrees)
+    n_dst = n_rows - n_intermediates
+    left = np.ones(n_rows, np.float32)
+    right = np.ones(n_columns, np.float32)
+    _inverse_powers(degrees[:n_dst], loops, left_exponent, left[n_intermediates:])
     _inverse_powers(degrees, loops, right_exponent, right)
 
-    new_indptr = np.zeros(rows + 1, np.int64)
-    new_indices = np.empty(len(indices) + (destinations if loops else 0), np.int32)
+    new_indptr = np.zeros(n_rows + 1, np.int64)
+    new_indices = np.empty(len(indices) + (n_dst if loops else 0), np.int32)
     new_values = np.empty(len(new_indices), np.float32)
     position = 0
-    for row in range(rows):
-        if loops and row >= intermediates:
-            column = row - intermediates
+    for row in range(n_rows):
+        if loops and row >= n_intermediates:
+            column = row - n_intermediates
             value = loop_values[column] if len(loop_values) else np.float32(1)
             new_indices[position] = column
             new_values[position] = left[row] * value * right[column]

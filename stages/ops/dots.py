@@ -35,16 +35,16 @@ class PairDots(torch.autograd.Function):
 
 @reordering_kernel
 def row_dots(
-    left: np.ndarray, right: np.ndarray, rows: np.ndarray, items: np.ndarray
+    left: np.ndarray, right: np.ndarray, left_rows: np.ndarray, right_rows: np.ndarray
 ) -> np.ndarray:
-    """Compute ⟨left[rows[i]], right[items[i]]⟩ for each i, without bounds checks."""
-    dots = np.empty(len(rows), np.float32)
-    for pair in range(len(rows)):
-        one = left[rows[pair]]
-        other = right[items[pair]]
+    """Compute ⟨left[left_rows[i]], right[right_rows[i]]⟩ for each i, without bounds checks."""
+    dots = np.empty(len(left_rows), np.float32)
+    for pair in range(len(left_rows)):
+        left_row = left[left_rows[pair]]
+        right_row = right[right_rows[pair]]
         total = np.float32(0)
-        for column in range(len(one)):
-            total += one[column] * other[column]
+        for column in range(len(left_row)):
+            total += left_row[column] * right_row[column]
         dots[pair] = total
     return dots
 
@@ -54,9 +54,9 @@ def _pair_gradients(z: np.ndarray, pairs: np.ndarray, g: np.ndarray, out: np.nda
     """Accumulate ∂z_u += g z_v and ∂z_v += g z_u in `out`."""
     for pair in range(len(pairs)):
         scale = g[pair]
-        for end in range(2):
-            total = out[pairs[pair, end]]
-            other = z[pairs[pair, 1 - end]]
+        for endpoint in range(2):
+            total = out[pairs[pair, endpoint]]
+            other = z[pairs[pair, 1 - endpoint]]
             for column in range(len(total)):
                 total[column] += scale * other[column]
 

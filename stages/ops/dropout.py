@@ -45,19 +45,19 @@ def _apply_mask(x: Tensor, rate: float, key: np.uint64) -> Tensor:
 
 @inlined
 def _drop_lanes(
-    x: np.ndarray, rate: np.float32, key: np.uint64, out: np.ndarray, start: int, used: int
+    x: np.ndarray, rate: np.float32, key: np.uint64, out: np.ndarray, start: int, n_used: int
 ) -> None:
     zero = zeros(LANES)
-    scaled = load(zero, x, 0, start, used) * (np.float32(1) / (np.float32(1) - rate))
+    scaled = load(zero, x, 0, start, n_used) * (np.float32(1) / (np.float32(1) - rate))
     noise = uniforms(zero, mix(key, start), LANES)
-    store(where_positive(noise - rate, scaled, zero), out, 0, start, used)
+    store(where_positive(noise - rate, scaled, zero), out, 0, start, n_used)
 
 
 @parallel_kernel
 def _drop(x: np.ndarray, rate: np.float32, key: np.uint64, out: np.ndarray) -> None:
     """Apply dropout to a tensor that is flattened to (1, size)."""
-    chunks, rest = divmod(x.shape[1], LANES)
-    for chunk in prange(chunks):
+    n_chunks, remainder = divmod(x.shape[1], LANES)
+    for chunk in prange(n_chunks):
         _drop_lanes(x, rate, key, out, LANES * np.int64(chunk), LANES)
-    if rest:
-        _drop_lanes(x, rate, key, out, LANES * chunks, rest)
+    if remainder:
+        _drop_lanes(x, rate, key, out, LANES * n_chunks, remainder)

@@ -26,45 +26,45 @@ FULL_MATRIX_FRACTION = 0.7
 class PositionalEncodings:
     """Extra feature columns: positional encodings, followed by random features.
 
-    positions: (n, p) float32, where p may be 0
-    unsigned:  whether a column's sign is arbitrary, as in eigenvectors; training flips it at random
-    noise:     the number of random columns
+    positions:           (n, p) float32, where p may be 0
+    has_arbitrary_signs: true for eigenvectors, whose signs training flips at random
+    n_random:            the number of random columns
     """
 
     positions: np.ndarray
-    unsigned: bool
-    noise: int
+    has_arbitrary_signs: bool
+    n_random: int
 
     @property
     def width(self) -> int:
-        return self.positions.shape[1] + self.noise
+        return self.positions.shape[1] + self.n_random
 
     @property
     def is_stochastic(self) -> bool:
         """Whether the encodings change between training steps."""
-        return self.unsigned or self.noise > 0
+        return self.has_arbitrary_signs or self.n_random > 0
 
     def rows(self, nodes: np.ndarray, key: np.uint64 | None) -> np.ndarray:
         """Return (len(nodes), width) encodings for a step's PRNG key, or fixed ones for None."""
         positions = self.positions[nodes]
-        if self.unsigned and key is not None:
+        if self.has_arbitrary_signs and key is not None:
             positions *= np.random.default_rng(key).choice([-1, 1], positions.shape[1])
         noise_key = key_of() if key is None else key
-        return np.hstack([positions, _noise(noise_key, nodes.astype(np.int64), self.noise)])
+        return np.hstack([positions, _draw_noise(noise_key, nodes.astype(np.int64), self.n_random)])
 
 
 @dataclass(frozen=True)
 class Features:
     """An (n, f) matrix of node features, possibly memory-mapped, and the device to fetch them to.
 
-    unit:         whether to L1-normalise each row as it is read
+    use_l1_norm:  whether to L1-normalise each row as it is read
     encodings:    positional encodings to append to each row
-    labels:       (n, c + 1) known labels to append after those, from `KnownLabels.matrix`
+    labels:       (n, c + 1) from `KnownLabels.matrix`, to append after the encodings
     masked_nodes: the nodes whose labels are masked, because the loss reads them
     """
 
     matrix: FeatureMatrix
-    unit: bool
+    use_l1_norm: bool
     device: torch.device
     encodings: PositionalEncodings | None = None
     accelerations: Accelerations = NO_ACCELERATIONS
@@ -73,9 +73,9 @@ class Features:
 
     @property
     def width(self) -> int:
-        encodings = self.encodings.width if self.encodings else 0
-        labels = 0 if self.labels is None else self.labels.shape[1]
-        return self.matrix.shape[1] + encodings + labels
+        encoding_width = self.encodings.width if self.encodings else 0
+        label_width = 0 if self.labels is None else self.labels.shape[1]
+        return self.matrix.shape[1] + encoding_width + label_width
 
     @property
     def is_stochastic(self) -> bool:
@@ -94,16 +94,16 @@ class Features:
 
         `key` is the step's PRNG key. `cutoffs` is ignored: only time-dependent features use it.
         """
-        dense = isinstance(self.matrix, np.ndarray)
+        is_dense = isinstance(self.matrix, np.ndarray)
         if not self.encodings and self.labels is None:
-            if dense and self._on_device is not None:
+            if is_dense and self._on_device is not None:
                 return self._on_device.index_select(0, backend.upload(nodes, self.device))
-            if not dense and len(nodes) >= FULL_MATRIX_FRACTION * self.matrix.shape[0]:
+            if not is_dense and len(nodes) >= FULL_MATRIX_FRACTION * self.matrix.shape[0]:
                 index = backend.upload(nodes, self.device).long()
                 return SelectedRows(self._full_matrix.csr, self._full_matrix.values, index=index)
         # The features are on the CPU, so node ids that were sampled on a GPU are copied back.
         nodes = nodes.cpu().numpy() if isinstance(nodes, Tensor) else nodes
-        if dense:
+        if is_dense:
             # torch aligns its memory to cache lines, and numpy does not.
             rows = backend.array(torch.empty(len(nodes), self.matrix.shape[1]))
             take_rows(np.ascontiguousarray(self.matrix), nodes.astype(np.int32, copy=False), rows)
@@ -113,15 +113,15 @@ class Features:
         extras = [self.encodings.rows(nodes, key)] if self.encodings else []
         if self.labels is not None:
             labels = self.labels[nodes]
-            # The other labels are rescaled, as in dropout.
+            # The unmasked labels are rescaled, as in dropout.
             if self.masked_nodes is not None:
-                known = int(np.count_nonzero(self.labels[:, -1]))
-                scale = np.float32(known / max(1, known - len(self.masked_nodes)))
+                n_known = int(np.count_nonzero(self.labels[:, -1]))
+                scale = np.float32(n_known / max(1, n_known - len(self.masked_nodes)))
                 labels = labels * (scale * ~np.isin(nodes, self.masked_nodes))[:, None]
             extras.append(labels)
         if extras:
-            rows = np.hstack([rows, *extras]) if dense else sparse.hstack([rows, *extras], "csr")
-        return backend.upload(rows, self.device) if dense else self._sparse(rows)
+            rows = np.hstack([rows, *extras]) if is_dense else sparse.hstack([rows, *extras], "csr")
+        return backend.upload(rows, self.device) if is_dense else self._upload_sparse(rows)
 
     @cached_property
     def _on_device(self) -> Tensor | None:
@@ -132,12 +132,12 @@ class Features:
 
     @cached_property
     def _full_matrix(self) -> SparseMatrix:
-        return self._sparse(self._normalise(self.matrix))
+        return self._upload_sparse(self._normalise(self.matrix))
 
     def _normalise(self, rows: FeatureMatrix) -> FeatureMatrix:
-        return l1_normalise(rows) if self.unit else rows
+        return l1_normalise(rows) if self.use_l1_norm else rows
 
-    def _sparse(self, rows: sparse.csr_array) -> SparseMatrix:
+    def _upload_sparse(self, rows: sparse.csr_array) -> SparseMatrix:
         indptr = rows.indptr.astype(np.int64)
         indices = rows.indices.astype(np.int32, copy=False)
         csr = CSR.from_numpy(indptr, indices, rows.shape[1]).to(self.device, self.accelerations)
@@ -154,10 +154,10 @@ class SelectedRows(SparseMatrix):
     def shape(self) -> tuple[int, int]:
         return len(self.index), self.csr.n_columns
 
-    def first_rows(self, rows: int) -> SparseMatrix:
-        if rows >= FULL_MATRIX_FRACTION * self.csr.n_rows:
-            return replace(self, index=self.index[:rows])
-        csr, nonzeros = self.csr.select(self.index[:rows])
+    def first_rows(self, n_rows: int) -> SparseMatrix:
+        if n_rows >= FULL_MATRIX_FRACTION * self.csr.n_rows:
+            return replace(self, index=self.index[:n_rows])
+        csr, nonzeros = self.csr.select(self.index[:n_rows])
         return SparseMatrix(csr, self.values[nonzeros])
 
     def __matmul__(self, x: Tensor) -> Tensor:
@@ -165,7 +165,7 @@ class SelectedRows(SparseMatrix):
 
 
 @kernel
-def _noise(key: np.uint64, nodes: np.ndarray, width: int) -> np.ndarray:
+def _draw_noise(key: np.uint64, nodes: np.ndarray, width: int) -> np.ndarray:
     """Draw (len(nodes), width) uniform noise of variance 1, a function of the key and the node."""
     noise = np.empty((len(nodes), width), np.float32)
     for row, node in enumerate(nodes):

@@ -20,19 +20,19 @@ LOW_32_BITS = 0xFFFFFFFF
 class SequenceStep(NamedTuple):
     """One step of an RNN: new state i is computed from state `parents[i]` and input `sources[i]`.
 
-    `ending` selects the new states that are the last of a destination's sequence.
+    `final_states` selects the new states that are the last of a target's sequence.
     """
 
     sources: Tensor
     parents: Tensor | slice
-    ending: Tensor | slice
+    final_states: Tensor | slice
 
 
 class Sequences(NamedTuple):
     """The RNN steps for all neighbourhoods of a block, starting from one initial state.
 
-    `last_states` (n_dst,) indexes each destination's result in the concatenation of the initial
-    state and every step's `ending` states.
+    `last_states` (n_dst,) indexes each target's result in the concatenation of the initial
+    state and every step's `final_states`.
     """
 
     steps: list[SequenceStep]
@@ -60,8 +60,8 @@ def separate_sequences(csr: CSR, nodes: Tensor, degrees: Tensor) -> Sequences:
     hashes = nodes.long() * KNUTH_MULTIPLIER & LOW_32_BITS
     by_hash = hashes.argsort(stable=True)
     precedence = by_hash[torch.argsort(-degrees[by_hash], stable=True)].argsort()
-    destinations, columns = csr.coordinates
-    neighbours = columns[torch.argsort(destinations * csr.n_columns + precedence[columns])]
+    targets, columns = csr.coordinates
+    neighbours = columns[torch.argsort(targets * csr.n_columns + precedence[columns])]
 
     lengths = csr.indptr.diff()
     rows = torch.argsort(-lengths, stable=True)
@@ -69,21 +69,21 @@ def separate_sequences(csr: CSR, nodes: Tensor, degrees: Tensor) -> Sequences:
     sequences_per_step = (csr.n_rows - lengths.bincount(minlength=1).cumsum(0)).tolist()
 
     steps: list[SequenceStep] = []
-    for position, (size, continuing) in enumerate(itertools.pairwise(sequences_per_step)):
-        sources = neighbours.index_select(0, starts[:size] + position)
-        parents = slice(size) if steps else torch.zeros_like(sources)
-        steps.append(SequenceStep(sources, parents, slice(continuing, size)))
+    for position, (n_active, n_continuing) in enumerate(itertools.pairwise(sequences_per_step)):
+        sources = neighbours.index_select(0, starts[:n_active] + position)
+        parents = slice(n_active) if steps else torch.zeros_like(sources)
+        steps.append(SequenceStep(sources, parents, slice(n_continuing, n_active)))
     # Sequences end in the order of their lengths. All empty ones end with the initial state.
-    empty = csr.n_rows - sequences_per_step[0]
+    n_empty = csr.n_rows - sequences_per_step[0]
     ranks = lengths.argsort(stable=True).argsort()
-    return Sequences(steps, (ranks + 1 - empty).clamp(min=0))
+    return Sequences(steps, (ranks + 1 - n_empty).clamp(min=0))
 
 
 def share_prefixes(sequences: Sequences) -> Sequences:
     """Merge the sequences into a trie, so that common prefixes are computed once."""
     steps = []
     states = sequences.last_states.new_zeros(1)
-    for sources, parents, ending in sequences.steps:
+    for sources, parents, final_states in sequences.steps:
         pairs, states = torch.unique((states[parents] << 32) | sources, return_inverse=True)
-        steps.append(SequenceStep(pairs & LOW_32_BITS, pairs >> 32, states[ending]))
+        steps.append(SequenceStep(pairs & LOW_32_BITS, pairs >> 32, states[final_states]))
     return Sequences(steps, sequences.last_states)

@@ -21,7 +21,7 @@ from .cpu.rows import select_rows
 from .csr import CSR
 
 # Cache blocking: a large x is multiplied one slab of columns at a time, sized to fit a typical
-# last-level cache. The slab is copied first, which needs this many reads per row to pay off.
+# last-level cache. The slab is copied first, which pays off from MIN_READS_PER_ROW reads per row.
 SLAB_WIDTHS = (64, 32, 16)
 SLAB_BYTES = 2**24
 MIN_READS_PER_ROW = 24
@@ -57,9 +57,8 @@ class SparseMatrix:
     def shape(self) -> tuple[int, int]:
         return self.csr.n_rows, self.csr.n_columns
 
-    def first_rows(self, rows: int) -> "SparseMatrix":
-        """Return the first `rows` rows."""
-        csr = self.csr.first_rows(rows)
+    def first_rows(self, n_rows: int) -> "SparseMatrix":
+        csr = self.csr.first_rows(n_rows)
         return SparseMatrix(csr, self.values[: csr.nnz])
 
     @cached_property
@@ -88,9 +87,9 @@ class SparseMatrix:
     def apply(self, x: Tensor) -> Tensor:
         require_rows(x, self.csr.n_columns)
         if self.csr.on_triton:
-            return self._fastest(x)(x)
+            return self._fastest_product(x)(x)
         if not backend.on_numba(x):
-            return self._by_torch(x)
+            return self._torch_product(x)
         out = x.new_empty(self.csr.n_rows, x.shape[1])
         width = self._slab_width(x)
         if width == x.shape[1]:
@@ -103,41 +102,41 @@ class SparseMatrix:
 
     def _slab_width(self, x: Tensor) -> int:
         """Return how many columns to multiply at a time: a slab if x far exceeds the cache."""
-        fitting = [width for width in SLAB_WIDTHS if 4 * width * len(x) <= SLAB_BYTES]
-        are_read_often = self.csr.nnz >= MIN_READS_PER_ROW * max(self.shape)
-        overflows = x.nbytes > 4 * SLAB_BYTES
-        return fitting[0] if fitting and are_read_often and overflows else x.shape[1]
+        widths = [width for width in SLAB_WIDTHS if 4 * width * len(x) <= SLAB_BYTES]
+        is_read_often = self.csr.nnz >= MIN_READS_PER_ROW * max(self.shape)
+        exceeds_cache = x.nbytes > 4 * SLAB_BYTES
+        return widths[0] if widths and is_read_often and exceeds_cache else x.shape[1]
 
     def apply_transposed(self, x: Tensor) -> Tensor:
         if self.reused or not backend.on_numba(x):
             return self.transposed.apply(x)
         require_rows(x, self.csr.n_rows)
-        indptr, indices, columns = self.csr.arrays
-        # Each thread accumulates in its own copy of the result, so use few if rows get few updates.
-        threads = min(get_num_threads(), max(1, len(indices) // max(1, 4 * columns)))
-        copies = x.new_zeros(threads, columns, x.shape[1])
+        indptr, indices, n_columns = self.csr.arrays
+        # Each thread accumulates in its own copy of the result, so a sparse update uses fewer.
+        n_threads = min(get_num_threads(), max(1, len(indices) // max(1, 4 * n_columns)))
+        copies = x.new_zeros(n_threads, n_columns, x.shape[1])
         _scatter(indptr, indices, array(self.values), array(x), array(copies))
-        return copies[0] if threads == 1 else copies.sum(0)
+        return copies[0] if n_threads == 1 else copies.sum(0)
 
-    def _by_torch(self, x: Tensor) -> Tensor:
+    def _torch_product(self, x: Tensor) -> Tensor:
         return self._torch_csr @ x.contiguous()
 
-    def _by_triton(self, x: Tensor) -> Tensor:
+    def _triton_product(self, x: Tensor) -> Tensor:
         from .cuda.aggregation import product
 
         return product(self.csr, self.values, x.bfloat16() if self.csr.accelerations.bf16 else x)
 
-    def _fastest(self, x: Tensor) -> Callable[[Tensor], Tensor]:
-        """Choose Triton's product, or cuSPARSE's if the matrix is reused and that times faster.
+    def _fastest_product(self, x: Tensor) -> Callable[[Tensor], Tensor]:
+        """Choose Triton's product, or cuSPARSE's if the matrix is reused and it measures faster.
 
         cuSPARSE needs sorted rows, and sorting does not pay for a matrix that is used once.
         """
         width = x.shape[1]
         if self.reused and width not in self._torch_is_faster:
-            by_torch = _seconds(self._by_torch, x)
-            by_triton = _seconds(self._by_triton, x)
-            self._torch_is_faster[width] = by_torch < by_triton
-        return self._by_torch if self._torch_is_faster.get(width) else self._by_triton
+            torch_seconds = _best_seconds(self._torch_product, x)
+            triton_seconds = _best_seconds(self._triton_product, x)
+            self._torch_is_faster[width] = torch_seconds < triton_seconds
+        return self._torch_product if self._torch_is_faster.get(width) else self._triton_product
 
     @cached_property
     def _torch_csr(self) -> Tensor:
@@ -155,7 +154,7 @@ class Stack(NamedTuple):
 
     rows:    (k, n_src), the k non-empty rows
     sizes:   the number of non-empty rows in each matrix
-    scatter: (n_dst, k), a 0/1 matrix that adds each non-empty row to its destination
+    scatter: (n_dst, k), a 0/1 matrix that adds each non-empty row to its target
     """
 
     rows: SparseMatrix
@@ -166,17 +165,17 @@ class Stack(NamedTuple):
 def stack_rows(matrices: Sequence[SparseMatrix]) -> Stack:
     first = matrices[0]
     lengths = torch.stack([matrix.csr.indptr.diff() for matrix in matrices])
-    non_empty = lengths > 0
-    indptr = pad(lengths[non_empty].cumsum(0), (1, 0))
+    non_empty_mask = lengths > 0
+    indptr = pad(lengths[non_empty_mask].cumsum(0), (1, 0))
     indices = torch.cat([matrix.csr.indices for matrix in matrices])
     values = torch.cat([matrix.values for matrix in matrices])
     rows = first.csr.like(indptr, indices, first.csr.n_columns)
 
-    destinations = non_empty.nonzero()[:, 1].int()
-    one_per_row = torch.arange(len(destinations) + 1, device=destinations.device)
-    selection = first.csr.like(one_per_row, destinations, first.csr.n_rows)
-    scatter = SparseMatrix(selection, values.new_ones(len(destinations)), first.reused).transposed
-    return Stack(SparseMatrix(rows, values, first.reused), non_empty.sum(1).tolist(), scatter)
+    targets = non_empty_mask.nonzero()[:, 1].int()
+    one_per_row = torch.arange(len(targets) + 1, device=targets.device)
+    selection = first.csr.like(one_per_row, targets, first.csr.n_rows)
+    scatter = SparseMatrix(selection, values.new_ones(len(targets)), first.reused).transposed
+    return Stack(SparseMatrix(rows, values, first.reused), non_empty_mask.sum(1).tolist(), scatter)
 
 
 def column_squares(matrix: SparseMatrix) -> np.ndarray:
@@ -184,15 +183,15 @@ def column_squares(matrix: SparseMatrix) -> np.ndarray:
     return _column_squares(matrix.csr.arrays.indices, array(matrix.values), matrix.csr.n_columns)
 
 
-def _seconds(product: Callable[[Tensor], Tensor], x: Tensor) -> float:
+def _best_seconds(product: Callable[[Tensor], Tensor], x: Tensor) -> float:
     """Return the best of three timings. Copying a row of the result synchronises the device."""
     return min(timeit.repeat(lambda: product(x)[:1].cpu(), number=1, repeat=3))
 
 
-def require_rows(x: Tensor, rows: int) -> None:
-    """Raise unless x has that many rows. The kernels themselves check no bounds."""
-    if len(x) != rows:
-        raise ValueError(f"Expected a tensor of {rows} rows, got shape {tuple(x.shape)}.")
+def require_rows(x: Tensor, n_rows: int) -> None:
+    """Raise unless x has `n_rows` rows. The kernels themselves check no bounds."""
+    if len(x) != n_rows:
+        raise ValueError(f"Expected a tensor of {n_rows} rows, got shape {tuple(x.shape)}.")
 
 
 @parallel_kernel
@@ -203,10 +202,10 @@ def _gather(
     values: np.ndarray,
     x: np.ndarray,
     out: np.ndarray,
-    threads: int,
+    n_threads: int,
 ) -> None:
-    for thread in prange(threads):
-        first, last = csr_thread_range(indptr, thread, threads)
+    for thread in prange(n_threads):
+        first, last = csr_thread_range(indptr, thread, n_threads)
         for position in range(first, last):
             start = indptr[position]
             stop = indptr[position + 1]
@@ -228,8 +227,8 @@ def _scatter(
 
 
 @kernel
-def _column_squares(indices: np.ndarray, values: np.ndarray, columns: int) -> np.ndarray:
-    sums = np.zeros(columns)
+def _column_squares(indices: np.ndarray, values: np.ndarray, n_columns: int) -> np.ndarray:
+    sums = np.zeros(n_columns)
     for nonzero, column in enumerate(indices):
         sums[column] += np.float64(values[nonzero]) ** 2
     return sums
@@ -250,8 +249,8 @@ def row_maximum(csr: CSR, x: Tensor) -> Tensor:
     rows, columns = csr.coordinates
     # torch shares the gradient with an initial value that ties, so start from −∞.
     lowest = x.new_full((csr.n_rows, x.shape[1]), -torch.inf)
-    largest = lowest.scatter_reduce(0, rows[:, None].expand(-1, x.shape[1]), x[columns], "amax")
-    return largest.where(csr.indptr.diff()[:, None] > 0, 0)
+    maxima = lowest.scatter_reduce(0, rows[:, None].expand(-1, x.shape[1]), x[columns], "amax")
+    return maxima.where(csr.indptr.diff()[:, None] > 0, 0)
 
 
 class _Maximum(torch.autograd.Function):
@@ -274,19 +273,19 @@ class _Maximum(torch.autograd.Function):
 
 
 @inlined
-def _max_row(sources: np.ndarray, x: np.ndarray, best: np.ndarray, argmax: np.ndarray) -> None:
-    for column in range(len(best)):
-        best[column] = x[sources[0], column] if len(sources) else 0
+def _max_row(sources: np.ndarray, x: np.ndarray, maxima: np.ndarray, argmax: np.ndarray) -> None:
+    for column in range(len(maxima)):
+        maxima[column] = x[sources[0], column] if len(sources) else 0
         argmax[column] = sources[0] if len(sources) else -1
     for nonzero in range(1, len(sources)):
         source = sources[nonzero]
         message = x[source]
-        for column in range(len(best)):
+        for column in range(len(maxima)):
             value = message[column]
-            current = best[column]
-            better = (value > current) | (value != value)  # NaN propagates
-            best[column] = value if better else current
-            argmax[column] = source if better else argmax[column]
+            current = maxima[column]
+            is_larger = (value > current) | (value != value)  # NaN propagates
+            maxima[column] = value if is_larger else current
+            argmax[column] = source if is_larger else argmax[column]
 
 
 @parallel_kernel
@@ -296,22 +295,22 @@ def max_forward(
     x: np.ndarray,
     out: np.ndarray,
     argmax: np.ndarray,
-    threads: int,
+    n_threads: int,
 ) -> None:
     """Write each row's maxima to `out`, and their source rows to `argmax` (−1 if it is empty)."""
-    for thread in prange(threads):
-        first, last = csr_thread_range(indptr, thread, threads)
+    for thread in prange(n_threads):
+        first, last = csr_thread_range(indptr, thread, n_threads)
         for row in range(first, last):
             _max_row(indices[indptr[row] : indptr[row + 1]], x, out[row], argmax[row])
 
 
 @parallel_kernel
-def max_backward(argmax: np.ndarray, gradient: np.ndarray, out: np.ndarray, threads: int) -> None:
+def max_backward(argmax: np.ndarray, gradient: np.ndarray, out: np.ndarray, n_threads: int) -> None:
     """Add each output's gradient to `out`, in the row of its argmax."""
     # Threads divide the columns, because two rows may have the same argmax.
-    rows, width = argmax.shape
-    for thread in prange(threads):
-        for row in range(rows):
-            for column in range(width * thread // threads, width * (thread + 1) // threads):
+    n_rows, width = argmax.shape
+    for thread in prange(n_threads):
+        for row in range(n_rows):
+            for column in range(width * thread // n_threads, width * (thread + 1) // n_threads):
                 if argmax[row, column] >= 0:
                     out[argmax[row, column], column] += gradient[row, column]

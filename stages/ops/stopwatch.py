@@ -9,16 +9,16 @@ from numba.core import event
 
 
 class Stopwatch:
-    """Measures the time since its creation, minus the compile time that `compiling` records."""
+    """Measures the time since its creation, minus the time that `compile_timer` records."""
 
-    def __init__(self, compiling: event.TimingListener) -> None:
-        self._compiling = compiling
+    def __init__(self, compile_timer: event.TimingListener) -> None:
+        self._compile_timer = compile_timer
         self._wall = time.perf_counter()
         self._cpu = time.process_time()
 
     @property
     def _compile_seconds(self) -> float:
-        return self._compiling.duration if self._compiling.done else 0.0
+        return self._compile_timer.duration if self._compile_timer.done else 0.0
 
     @property
     def seconds(self) -> float:
@@ -32,5 +32,5 @@ class Stopwatch:
 
 @contextmanager
 def stopwatch() -> Iterator[Stopwatch]:
-    with event.install_listener("numba:compiler_lock", event.TimingListener()) as compiling:
-        yield Stopwatch(compiling)
+    with event.install_listener("numba:compiler_lock", event.TimingListener()) as compile_timer:
+        yield Stopwatch(compile_timer)

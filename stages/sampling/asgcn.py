@@ -1,6 +1,6 @@
 """AS-GCN: adaptive layer-wise sampling that learns to reduce its variance (Huang et al. 2018).
 
-For destinations V with mean features x̄, and c_u = ‖Â[V, u]‖, it draws t sources independently from
+For targets V with mean features x̄, and c_u = ‖Â[V, u]‖, it draws t sources independently from
 
     q(u) ∝ c_u (elu(a · x_u + b · x̄) + 1) (elu(a · x_u) + 1)
 
@@ -40,19 +40,19 @@ class Sampler(BaseSampler):
         self._optimiser = Adam([([self.policy], 0.0)], settings.policy_rate)
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
-        unsampled = self.expander.unsampled(nodes)
-        squares = column_squares(unsampled.matrix(Operator("symmetric", loops=True)))  # c²
-        a, b = (self._features.rows(unsampled.nodes) @ self.policy).double().unbind(1)
+        full_block = self.expander.unsampled(nodes)
+        squares = column_squares(full_block.matrix(Operator("symmetric", loops=True)))  # c²
+        a, b = (self._features.rows(full_block.nodes) @ self.policy).double().unbind(1)
         q = torch.from_numpy(squares).sqrt() * (elu(a + b[: len(nodes)].mean()) + 1) * (elu(a) + 1)
         q = q / q.sum()
 
-        size = self.settings.layer_size
+        n_draws = self.settings.layer_size
         p = q.detach().numpy()
-        counts = np.bincount(draw_with_replacement(np.cumsum(p), size, key), minlength=len(q))
-        importance = np.divide(counts, size * p, out=np.zeros(len(q)), where=counts > 0)
-        block = self.expander.keep_sources(unsampled, importance)
+        counts = np.bincount(draw_with_replacement(np.cumsum(p), n_draws, key), minlength=len(q))
+        importance = np.divide(counts, n_draws * p, out=np.zeros(len(q)), where=counts > 0)
+        block = self.expander.keep_sources(full_block, importance)
         return ObservedBlock.from_block(
-            block, draw=(unsampled.nodes.numpy(), squares, q, importance)
+            block, draw=(full_block.nodes.numpy(), squares, q, importance)
         )
 
     def state(self) -> dict[str, Tensor]:
@@ -61,13 +61,13 @@ class Sampler(BaseSampler):
     def learn(self, batch: Batch) -> None:
         block = cast(ObservedBlock, batch.blocks[-1])
         candidates, squares, q, importance = block.draw
-        drawn = np.flatnonzero(importance)
+        drawn_indices = np.flatnonzero(importance)
         nodes = block.nodes.numpy()
-        _, rows, positions = np.intersect1d(nodes, candidates[drawn], return_indices=True)
-        drawn = drawn[positions]
+        _, rows, positions = np.intersect1d(nodes, candidates[drawn_indices], return_indices=True)
+        drawn_indices = drawn_indices[positions]
         # With the importance weights, the sum over the draws estimates the sum over all candidates.
-        terms = torch.from_numpy((squares * importance)[drawn])
-        variance = (terms * block.messages_on_host()[rows].square().sum(1) / q[drawn]).sum()
+        terms = torch.from_numpy((squares * importance)[drawn_indices])
+        variance = (terms * block.messages_on_host()[rows].square().sum(1) / q[drawn_indices]).sum()
         if 0 < variance < torch.inf:
             self._optimiser.zero_grad()
             variance.log().backward()

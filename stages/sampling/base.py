@@ -48,13 +48,13 @@ class Batch:
     """A mini-batch: one block per hop, input layer first. The last one outputs the `seed_nodes`.
 
     timed_inputs: for linked tables, the rows that the first layer reads and their cut-off times
-    masked:       if the sampler hides links, the remaining edges and the hidden links' `pair_keys`
+    masked_links: if the sampler masks links, the remaining edges and the masked links' `pair_keys`
     """
 
     blocks: list[Block]
     seed_nodes: np.ndarray
     timed_inputs: tuple[np.ndarray, np.ndarray] | None = None
-    masked: tuple[Adjacency, np.ndarray] | None = None
+    masked_links: tuple[Adjacency, np.ndarray] | None = None
 
     @property
     def input_nodes(self) -> torch.Tensor:
@@ -77,7 +77,7 @@ class BaseSampler:
 
     # Whether evaluation uses this sampler's batches too, instead of layer-wise inference.
     evaluates = False
-    # Whether a batch's node set is closed, so that a task cannot add to it, such as negatives.
+    # Whether a batch's node set is fixed, so that a task cannot add nodes such as negatives.
     fixes_batch = False
     # Whether every step has the same batch, as in full-batch training.
     repeats_batch = False
@@ -97,23 +97,23 @@ class BaseSampler:
         rng = np.random.default_rng(key)
         nodes = self.input.seed_nodes
         if self.input.graph_index is None:
-            return np.array_split(rng.permutation(nodes), self._steps(len(nodes)))
+            return np.array_split(rng.permutation(nodes), self._n_batches(len(nodes)))
         graphs, graph_of_node = np.unique(self.input.graph_index[nodes], return_inverse=True)
-        step_of_graph = rng.permutation(len(graphs)) % self._steps(len(graphs))
+        step_of_graph = rng.permutation(len(graphs)) % self._n_batches(len(graphs))
         steps = step_of_graph[graph_of_node]
         by_step = nodes[np.argsort(steps, kind="stable")]
         return np.split(by_step, np.cumsum(np.bincount(steps))[:-1])
 
-    def _steps(self, count: int) -> int:
+    def _n_batches(self, n_items: int) -> int:
         """Return the number of batches. They get equal sizes, as a small last batch is noisy."""
-        return -(-count // self.settings.batch_size)
+        return -(-n_items // self.settings.batch_size)
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
         """Sample the batch for one step's nodes: by default, hop by hop outwards from them."""
         blocks: list[Block] = []
         for distance in range(self.input.hops):
-            destinations = blocks[0].nodes.numpy() if blocks else nodes
-            blocks.insert(0, self.hop(destinations, distance, key_of(key, distance)))
+            targets = blocks[0].nodes.numpy() if blocks else nodes
+            blocks.insert(0, self.hop(targets, distance, key_of(key, distance)))
         return Batch(blocks, nodes)
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
@@ -121,7 +121,7 @@ class BaseSampler:
         return self.expander.unsampled(nodes)
 
     def block_sizes(self) -> list[tuple[int, int]]:
-        """Return (n_src, nnz) for each block of a step, or [] unless they grow with the graph."""
+        """Return (n_src, nnz) for each block of a step, if they grow with the graph, else []."""
         return []
 
     def state(self) -> dict[str, torch.Tensor]:

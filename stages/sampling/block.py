@@ -34,9 +34,9 @@ class Operator(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """One hop of message passing from n_src source nodes to n_dst destinations, along nnz edges.
+    """One hop of message passing from n_src source nodes to n_dst target nodes, along nnz edges.
 
-    As in DGL's blocks, the destinations are the first n_dst sources, so `x[:n_dst]` holds their
+    As in DGL's blocks, the targets are the first n_dst sources, so `x[:n_dst]` holds their
     embeddings. All tensors are on one device, which must be that of x.
 
     csr:        (n_dst, n_src), without self loops. Its rows and columns are local node indices.
@@ -62,22 +62,21 @@ class Block:
     adjacency: Adjacency | None = None
     moved_from: "Block | None" = None
     _matrices: dict[Operator, SparseMatrix] = field(default_factory=dict, init=False, repr=False)
-    _constants: dict[Operator, tuple[Tensor, Tensor]] = field(
+    _cached_aggregates: dict[Operator, tuple[Tensor, Tensor]] = field(
         default_factory=dict, init=False, repr=False
     )
 
     @classmethod
-    def from_block(cls, block: "Block", **extra: Any) -> Self:
-        """Convert a block to this subclass, with `extra` fields added or replaced."""
-        return cls(**{f.name: getattr(block, f.name) for f in fields(Block) if f.init} | extra)
+    def from_block(cls, block: "Block", **overrides: Any) -> Self:
+        """Convert a block to this subclass, adding or replacing the fields in `overrides`."""
+        return cls(**{f.name: getattr(block, f.name) for f in fields(Block) if f.init} | overrides)
 
     @property
     def n_dst(self) -> int:
         return self.csr.n_rows
 
     @property
-    def size(self) -> int:
-        """The number of edges."""
+    def n_edges(self) -> int:
         return self.csr.nnz
 
     @property
@@ -99,9 +98,9 @@ class Block:
         """Return the block on the CPU. This copies only a block that was sampled on a GPU."""
         return self.moved_from or self.to(HOST)
 
-    def first_rows(self, destinations: int) -> "Block":
-        """Restrict the block to its first `destinations` rows, keeping all sources."""
-        csr = self.csr.first_rows(destinations)
+    def first_rows(self, n_dst: int) -> "Block":
+        """Restrict the block to its first `n_dst` rows, keeping all sources."""
+        csr = self.csr.first_rows(n_dst)
         return Block(
             csr,
             self.nodes,
@@ -109,7 +108,7 @@ class Block:
             self.degrees,
             weights=_index(self.weights, slice(csr.nnz)),
             importance=_index(self.importance, slice(csr.nnz)),
-            loops=_index(self.loops, slice(destinations)),
+            loops=_index(self.loops, slice(n_dst)),
             adjacency=self.adjacency,
         )
 
@@ -117,7 +116,7 @@ class Block:
     def edge_features(self) -> Tensor:
         """The (nnz, f) edge features, where f may be 0. They are fetched on first use."""
         if self.adjacency is None or self.adjacency.features is None:
-            return self.degrees.new_empty(self.size, 0)
+            return self.degrees.new_empty(self.n_edges, 0)
         return upload(self.adjacency.features[self.on_host().edges.numpy()], self.device)
 
     @cached_property
@@ -127,39 +126,39 @@ class Block:
 
     @cached_property
     def by_relation(self) -> list["Block"]:
-        """One block per relation (edge type), each with the same sources and destinations."""
+        """One block per relation (edge type), each with the same sources and targets."""
         if not isinstance(self.adjacency, RelationalAdjacency):
             return [self]
-        host = self.on_host()
-        shares = self.adjacency.shares[host.edges.numpy()].tocsc()
-        degree_shares = torch.from_numpy(self.adjacency.degree_shares[host.nodes.numpy()])
+        host_block = self.on_host()
+        fractions = self.adjacency.shares[host_block.edges.numpy()].tocsc()
+        degree_fractions = torch.from_numpy(self.adjacency.degree_shares[host_block.nodes.numpy()])
         blocks = []
-        for relation, (start, stop) in enumerate(pairwise(shares.indptr)):
-            part = host.thinned(shares.indices[start:stop].astype(np.int64))
-            part = replace(
-                part,
-                weights=_product(part.weights, torch.from_numpy(shares.data[start:stop])),
-                degrees=part.degrees * degree_shares[:, relation],
+        for relation, (start, stop) in enumerate(pairwise(fractions.indptr)):
+            block = host_block.select_edges(fractions.indices[start:stop].astype(np.int64))
+            block = replace(
+                block,
+                weights=_product(block.weights, torch.from_numpy(fractions.data[start:stop])),
+                degrees=block.degrees * degree_fractions[:, relation],
             )
-            blocks.append(part.to(self.device, self.csr.accelerations))
+            blocks.append(block.to(self.device, self.csr.accelerations))
         return blocks
 
     @cached_property
     def relation_means(self) -> Stack:
         """The mean aggregators of all relations, stacked so that one product applies them."""
-        return stack_rows([part.matrix(Operator("mean")) for part in self.by_relation])
+        return stack_rows([block.matrix(Operator("mean")) for block in self.by_relation])
 
-    def thinned(self, edges: np.ndarray) -> "Block":
+    def select_edges(self, edges: np.ndarray) -> "Block":
         """Keep only the edges at these ascending indices. The block must be on the CPU."""
-        indptr, indices, columns = self.csr.arrays
-        csr = CSR.from_numpy(edges.searchsorted(indptr), indices[edges], columns, self.csr.groups)
-        selected = torch.from_numpy(edges)
+        indptr, indices, n_src = self.csr.arrays
+        csr = CSR.from_numpy(edges.searchsorted(indptr), indices[edges], n_src, self.csr.groups)
+        index = torch.from_numpy(edges)
         return replace(
             self,
             csr=csr,
-            edges=self.edges[selected],
-            weights=_index(self.weights, selected),
-            importance=_index(self.importance, selected),
+            edges=self.edges[index],
+            weights=_index(self.weights, index),
+            importance=_index(self.importance, index),
         )
 
     def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
@@ -167,9 +166,9 @@ class Block:
         if x.requires_grad or not (self.reused and x.is_cpu and torch.is_grad_enabled()):
             return self._multiply(operator, x)
         # Constant input features are aggregated once, and cached for later steps.
-        if self._constants.get(operator, (None,))[0] is not x:
-            self._constants[operator] = x, self._multiply(operator, x)
-        return self._constants[operator][1]
+        if self._cached_aggregates.get(operator, (None,))[0] is not x:
+            self._cached_aggregates[operator] = x, self._multiply(operator, x)
+        return self._cached_aggregates[operator][1]
 
     def _multiply(self, operator: Operator, x: Tensor) -> Tensor:
         return self.matrix(operator) @ x
@@ -235,7 +234,7 @@ class ObservedBlock(Block):
 
     `draw` holds whatever the sampler needs from the sampling step to update its policy. Policies
     stay on the CPU, so messages and gradients are copied there. `observations` holds the operator,
-    the sources' messages and the destinations' aggregates of each aggregation.
+    the sources' messages and the targets' aggregates of each aggregation.
     """
 
     draw: Any = None

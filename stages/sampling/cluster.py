@@ -62,14 +62,16 @@ class Sampler(BaseSampler):
         return BlockBuilder(sampler_input.edges, loop_weight=1 + settings.diagonal)
 
     def node_batches(self, key: np.uint64) -> list[np.ndarray]:
-        count = len(self.members)
-        size = self.settings.batch_parts or min(-(-count // 4), MAX_BATCH_PARTS)
-        batches = np.array_split(np.random.default_rng(key).permutation(count), -(-count // size))
+        n_parts = len(self.members)
+        size = self.settings.batch_parts or min(-(-n_parts // 4), MAX_BATCH_PARTS)
+        batches = np.array_split(
+            np.random.default_rng(key).permutation(n_parts), -(-n_parts // size)
+        )
         node_sets = (np.concatenate([self.members[part] for part in parts]) for parts in batches)
         return [nodes for nodes in node_sets if self.is_seed[nodes].any()]
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
         seed_nodes = nodes[self.is_seed[nodes]]
-        others = nodes[~self.is_seed[nodes]]
-        block = self.expander.induced(np.concatenate([seed_nodes, others]))
+        other_nodes = nodes[~self.is_seed[nodes]]
+        block = self.expander.induced(np.concatenate([seed_nodes, other_nodes]))
         return self.subgraph_batch(block, seed_nodes)

@@ -29,26 +29,26 @@ class BlockBuilder:
     def _weights(self, edge_ids: np.ndarray) -> np.ndarray | None:
         return None if self.adjacency.weights is None else self.adjacency.weights[edge_ids]
 
-    def _loops(self, count: int) -> Tensor | None:
+    def _loops(self, n_dst: int) -> Tensor | None:
         weight = self._loop_weight
-        return None if weight == 1 else torch.full((count,), weight, dtype=torch.float32)
+        return None if weight == 1 else torch.full((n_dst,), weight, dtype=torch.float32)
 
     def block(
         self,
-        destinations: np.ndarray,
+        targets: np.ndarray,
         indptr: np.ndarray,
         edge_ids: np.ndarray,
         importance: np.ndarray | None = None,
         reused: bool = False,
     ) -> Block:
-        """Build the block of the edges into distinct `destinations`, given their ids in CSR form.
+        """Build the block of the edges into distinct `targets`, given their ids in CSR form.
 
         Set `reused` if many steps will use it. It is then ordered for cache locality, and caches
         its transposes and the aggregates of constant features.
         """
-        destinations = destinations.astype(np.int32, copy=False)
+        targets = targets.astype(np.int32, copy=False)
         indices = take_items(self.adjacency.indices, edge_ids)
-        nodes = _relabel(destinations, indices, self._local_index)
+        nodes = _relabel(targets, indices, self._local_index)
         groups = local_groups(self.adjacency) if reused else None
         return Block(
             CSR.from_numpy(indptr, indices, len(nodes), None if groups is None else groups[nodes]),
@@ -57,42 +57,42 @@ class BlockBuilder:
             degrees=torch.from_numpy(take_items(self.adjacency.weighted_degrees, nodes)),
             weights=_tensor(self._weights(edge_ids)),
             importance=_tensor(importance),
-            loops=self._loops(len(destinations)),
+            loops=self._loops(len(targets)),
             reused=reused,
             adjacency=self.adjacency,
         )
 
     def thinned(
         self,
-        destinations: np.ndarray,
+        targets: np.ndarray,
         indptr: np.ndarray,
         edge_ids: np.ndarray,
         importance: np.ndarray,
     ) -> Block:
         """Build the block of the edges whose `importance` weight is positive."""
-        keep = np.flatnonzero(importance > 0)
-        importance = importance[keep].astype(np.float32, copy=False)
-        return self.block(destinations, np.searchsorted(keep, indptr), edge_ids[keep], importance)
+        index = np.flatnonzero(importance > 0)
+        importance = importance[index].astype(np.float32, copy=False)
+        return self.block(targets, np.searchsorted(index, indptr), edge_ids[index], importance)
 
     def keep_sources(
-        self, unsampled: Block, importance: np.ndarray, loops: np.ndarray | None = None
+        self, full_block: Block, importance: np.ndarray, loops: np.ndarray | None = None
     ) -> Block:
-        """Keep the edges of `unsampled` from sources with a positive importance weight (n_src,)."""
-        destinations = unsampled.nodes.numpy()[: unsampled.n_dst]
-        indptr, indices, _ = unsampled.csr.arrays
-        block = self.thinned(destinations, indptr, unsampled.edges.numpy(), importance[indices])
+        """Keep the edges whose source has a positive `importance` weight, of shape (n_src,)."""
+        targets = full_block.nodes.numpy()[: full_block.n_dst]
+        indptr, indices, _ = full_block.csr.arrays
+        block = self.thinned(targets, indptr, full_block.edges.numpy(), importance[indices])
         return block if loops is None else replace(block, loops=_tensor(loops.astype(np.float32)))
 
-    def unsampled(self, destinations: np.ndarray, reused: bool = False) -> Block:
-        """Build the block of all edges into `destinations`."""
-        indptr, edge_ids = select_rows(self.adjacency.indptr, destinations)
-        return self.block(destinations, indptr, edge_ids, reused=reused)
+    def unsampled(self, targets: np.ndarray, reused: bool = False) -> Block:
+        """Build the block of all edges into `targets`."""
+        indptr, edge_ids = select_rows(self.adjacency.indptr, targets)
+        return self.block(targets, indptr, edge_ids, reused=reused)
 
     def receptive_field(self, nodes: np.ndarray, hops: int, reused: bool = False) -> list[Block]:
         """Build the blocks of the nodes' full `hops`-hop neighbourhoods, input layer first."""
         blocks: list[Block] = []
         for _ in range(hops):
-            if blocks and len(nodes) == blocks[0].n_dst:  # the field has stopped growing
+            if blocks and len(nodes) == blocks[0].n_dst:  # no new nodes were reached
                 blocks.insert(0, blocks[0])
             else:
                 blocks.insert(0, self.unsampled(nodes, reused))
@@ -147,25 +147,25 @@ def _tensor(values: np.ndarray | None) -> Tensor | None:
 
 
 @kernel
-def _relabel(destinations: np.ndarray, sources: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """Relabel `sources` to local indices in place. Returns the node ids, destinations first."""
-    nodes = np.empty(1 + min(len(table), len(destinations) + len(sources)), np.int32)
-    for row, node in enumerate(destinations):
+def _relabel(targets: np.ndarray, sources: np.ndarray, local_index: np.ndarray) -> np.ndarray:
+    """Relabel `sources` to local indices in place. Returns the node ids, targets first."""
+    nodes = np.empty(1 + min(len(local_index), len(targets) + len(sources)), np.int32)
+    for row, node in enumerate(targets):
         nodes[row] = node
-        table[node] = row
-    count = len(destinations)
+        local_index[node] = row
+    n_nodes = len(targets)
     # Whether a source is new is unpredictable, so the loop is branchless.
     for nonzero in range(len(sources)):
-        prefetch_item(table, sources[np.uint64(min(nonzero + 32, len(sources) - 1))])
+        prefetch_item(local_index, sources[np.uint64(min(nonzero + 32, len(sources) - 1))])
         node = np.uint32(sources[nonzero])
-        old_row = table[node]
-        new = old_row >> 31  # all ones for −1
-        nodes[np.uint64(count)] = node
-        sources[nonzero] = table[node] = old_row & ~new | count & new
-        count -= new
-    for node in nodes[:count]:
-        table[np.uint32(node)] = -1
-    return nodes[:count]
+        old_index = local_index[node]
+        new_mask = old_index >> 31  # all ones for −1
+        nodes[np.uint64(n_nodes)] = node
+        sources[nonzero] = local_index[node] = old_index & ~new_mask | n_nodes & new_mask
+        n_nodes -= new_mask
+    for node in nodes[:n_nodes]:
+        local_index[np.uint32(node)] = -1
+    return nodes[:n_nodes]
 
 
 @kernel
@@ -175,7 +175,7 @@ def _induce(
     nodes: np.ndarray,
     order: np.ndarray,
     bounds: np.ndarray,
-    table: np.ndarray,
+    local_index: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the induced CSR and edge ids. Subgraph i is order[bounds[i] : bounds[i + 1]]."""
     capacity = 1
@@ -189,25 +189,25 @@ def _induce(
     offsets = np.zeros(len(nodes) + 1, np.int64)
     indices = np.empty(capacity, np.int32)
     edges = np.empty(capacity, np.int64)
-    count = 0
+    n_edges = 0
     for subgraph in range(len(bounds) - 1):
         rows = order[bounds[subgraph] : bounds[subgraph + 1]]
         for row in rows:
-            table[nodes[row]] = row
+            local_index[nodes[row]] = row
         for position, row in enumerate(rows):
             prefetch_item(indptr, nodes[rows[min(position + 16, len(rows) - 1)]])
-            later = indptr[nodes[rows[min(position + 8, len(rows) - 1)]]]
-            prefetch_item(sources, later)
-            prefetch_item(sources, later + CACHE_LINE)
+            ahead = indptr[nodes[rows[min(position + 8, len(rows) - 1)]]]
+            prefetch_item(sources, ahead)
+            prefetch_item(sources, ahead + CACHE_LINE)
             first = indptr[nodes[row]]
             last = indptr[nodes[row] + 1]
             for item in range(last - first):
-                neighbour_rows[item] = table[np.uint32(sources[np.uint64(first + item)])]
+                neighbour_rows[item] = local_index[np.uint32(sources[np.uint64(first + item)])]
             for item in range(last - first):
-                indices[np.uint64(count)] = neighbour_rows[item]
-                edges[np.uint64(count)] = first + item
-                count += neighbour_rows[item] >= 0
-            offsets[bounds[subgraph] + position + 1] = count
+                indices[np.uint64(n_edges)] = neighbour_rows[item]
+                edges[np.uint64(n_edges)] = first + item
+                n_edges += neighbour_rows[item] >= 0
+            offsets[bounds[subgraph] + position + 1] = n_edges
         for row in rows:
-            table[nodes[row]] = -1
-    return offsets, indices[:count], edges[:count]
+            local_index[nodes[row]] = -1
+    return offsets, indices[:n_edges], edges[:n_edges]

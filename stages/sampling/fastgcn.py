@@ -54,8 +54,8 @@ class Sampler(BaseSampler):
     def __init__(self, settings: Settings, sampler_input: SamplerInput) -> None:
         super().__init__(settings, sampler_input)
         exponent = 1 if settings.estimator == "unbiased" else 0.5
-        scores = sampler_input.transformed["norms"]["squares"] ** exponent
-        self.q = scores / scores.sum()
+        weights = sampler_input.transformed["norms"]["squares"] ** exponent
+        self.q = weights / weights.sum()
         self._cumulative = np.cumsum(self.q)
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
@@ -63,15 +63,15 @@ class Sampler(BaseSampler):
             if "features" not in self.input.transformed:
                 return self.expander.unsampled(nodes)
             indptr = np.zeros(len(nodes) + 1, np.int64)
-            edgeless = self.expander.block(nodes, indptr, np.empty(0, np.int64))
-            return AggregatedBlock.from_block(edgeless, adjacency=None)
-        unsampled = self.expander.unsampled(nodes)
-        sources = unsampled.nodes.numpy()
+            empty_block = self.expander.block(nodes, indptr, np.empty(0, np.int64))
+            return AggregatedBlock.from_block(empty_block, adjacency=None)
+        full_block = self.expander.unsampled(nodes)
+        sources = full_block.nodes.numpy()
         size = self.settings.layer_size
         q = self.q[sources]
         if self.settings.estimator == "unbiased":
-            drawn = np.sort(draw_with_replacement(self._cumulative, size, key))
-            counts = drawn.searchsorted(sources, "right") - drawn.searchsorted(sources)
-            return self.expander.keep_sources(unsampled, counts / (size * q))
+            drawn_nodes = np.sort(draw_with_replacement(self._cumulative, size, key))
+            counts = drawn_nodes.searchsorted(sources, "right") - drawn_nodes.searchsorted(sources)
+            return self.expander.keep_sources(full_block, counts / (size * q))
         importance = draw_without_replacement(q, size, key) / (min(size, len(q)) * q)
-        return self.expander.keep_sources(unsampled, importance, loops=importance[: len(nodes)])
+        return self.expander.keep_sources(full_block, importance, loops=importance[: len(nodes)])

@@ -26,13 +26,13 @@ class Sampler(BaseSampler):
     def block_sizes(self) -> list[tuple[int, int]]:
         edges = self.input.edges
         sizes: list[tuple[int, int]] = []
-        needed = np.zeros(edges.node_count, bool)
-        needed[self.input.seed_nodes] = True
+        is_needed = np.zeros(edges.node_count, bool)
+        is_needed[self.input.seed_nodes] = True
         for _ in range(self.input.hops):
-            edge_count = int(np.diff(edges.indptr)[needed].sum())
-            needed = expand_mask(edges.indptr, edges.indices, needed)
-            sizes.insert(0, (int(needed.sum()), edge_count))
-        return sizes or [(int(needed.sum()), 0)]
+            n_edges = int(np.diff(edges.indptr)[is_needed].sum())
+            is_needed = expand_mask(edges.indptr, edges.indices, is_needed)
+            sizes.insert(0, (int(is_needed.sum()), n_edges))
+        return sizes or [(int(is_needed.sum()), 0)]
 
     @cached_property
     def only_batch(self) -> Batch:

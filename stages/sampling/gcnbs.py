@@ -63,12 +63,12 @@ def _probabilities(indptr: np.ndarray, theta: np.ndarray, exploration: float) ->
     for row in range(len(indptr) - 1):
         first = indptr[row]
         last = indptr[row + 1]
-        peak = np.float32(-np.inf)
+        max_theta = np.float32(-np.inf)
         total = 0.0
         for edge in range(first, last):
-            peak = max(peak, theta[edge])
+            max_theta = max(max_theta, theta[edge])
         for edge in range(first, last):
-            q[edge] = np.exp(theta[edge] - peak)
+            q[edge] = np.exp(theta[edge] - max_theta)
             total += q[edge]
         for edge in range(first, last):
             q[edge] = (1 - exploration) * q[edge] / total + exploration / (last - first)
@@ -85,7 +85,7 @@ def _add_rewards(
     learning_rate: float,
     theta: np.ndarray,
 ) -> None:
-    """Add each sampled edge's reward to θ. `norms` holds α ‖h‖ for each.
+    """Add each sampled edge's reward to θ. `norms` holds each edge's α ‖h‖.
 
     Rewards are divided by their row's mean, so that one learning rate suits any scale of h.
     """

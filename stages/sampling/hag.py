@@ -57,18 +57,18 @@ class Sampler(full.Sampler):
     def make_expander(settings: Settings, sampler_input: SamplerInput) -> BlockBuilder:
         """Use the training view's HAG, which validation shares if it runs on the same view."""
         arrays = sampler_input.transformed.get("hag")
-        return SharingExpander(sampler_input.edges, Hag(**arrays) if arrays else None)
+        return SharingBlockBuilder(sampler_input.edges, Hag(**arrays) if arrays else None)
 
 
-class SharingExpander(BlockBuilder):
-    """Builds reused blocks that share partial sums by a HAG or, without one, sequence prefixes."""
+class SharingBlockBuilder(BlockBuilder):
+    """Builds reused blocks that share partial sums through a HAG, or else sequence prefixes."""
 
     def __init__(self, adjacency: Adjacency, hag: Hag | None) -> None:
         super().__init__(adjacency)
         self._hag = hag
 
-    def unsampled(self, destinations: np.ndarray, reused: bool = False) -> Block:
-        block = super().unsampled(destinations, reused)
+    def unsampled(self, targets: np.ndarray, reused: bool = False) -> Block:
+        block = super().unsampled(targets, reused)
         if not reused:
             return block
         if self._hag:
@@ -86,17 +86,17 @@ class PrefixBlock(Block):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class HagBlock(Block):
-    """A block that aggregates through a `Circuit` with the pattern `wires` and these `levels`."""
+    """A block that aggregates through a `Circuit` with the pattern `wiring` and these `levels`."""
 
-    wires: CSR
+    wiring: CSR
     levels: np.ndarray
     _circuits: dict[Operator, Circuit] = field(default_factory=dict, init=False, repr=False)
 
     def to(self, device: torch.device, accelerations: Accelerations = NO_ACCELERATIONS) -> Self:
-        moved = super().to(device, accelerations)
-        if moved is self:
+        block = super().to(device, accelerations)
+        if block is self:
             return self
-        return replace(moved, wires=self.wires.to(device, accelerations))
+        return replace(block, wiring=self.wiring.to(device, accelerations))
 
     def _multiply(self, operator: Operator, x: Tensor) -> Tensor:
         return self._circuit(operator) @ x
@@ -107,7 +107,7 @@ class HagBlock(Block):
     def _circuit(self, operator: Operator) -> Circuit:
         if operator not in self._circuits:
             csr, values = normalised(
-                self.wires, None, self.degrees, operator.normalisation, operator.loops
+                self.wiring, None, self.degrees, operator.normalisation, operator.loops
             )
             self._circuits[operator] = Circuit(SparseMatrix(csr, values), self.levels)
         return self._circuits[operator]
@@ -116,24 +116,24 @@ class HagBlock(Block):
 def with_hag(block: Block, hag: Hag) -> Block:
     """Attach to a CPU block of full neighbourhoods the part of the graph's HAG that it needs."""
     sources = block.nodes.numpy()
-    node_count = len(hag.indptr) - 1 - hag.intermediates
-    outputs = hag.intermediates + sources[: block.n_dst]
+    n_nodes = len(hag.indptr) - 1 - hag.intermediates
+    output_rows = hag.intermediates + sources[: block.n_dst]
 
     # Traverse the HAG backwards from the outputs, level by level, marking the columns they read.
-    needed = np.zeros(node_count + hag.intermediates, bool)
-    rows = outputs
+    is_needed = np.zeros(n_nodes + hag.intermediates, bool)
+    rows = output_rows
     for first, last in zip(hag.levels[-3::-1], hag.levels[-2:0:-1], strict=True):
         _, nonzeros = select_rows(hag.indptr, rows)
-        needed[hag.indices[nonzeros]] = True
-        rows = first + np.flatnonzero(needed[node_count + first : node_count + last])
-    intermediate_ids = np.flatnonzero(needed[node_count:])
+        is_needed[hag.indices[nonzeros]] = True
+        rows = first + np.flatnonzero(is_needed[n_nodes + first : n_nodes + last])
+    intermediate_ids = np.flatnonzero(is_needed[n_nodes:])
     if not len(intermediate_ids):
         return block
 
-    columns = len(sources) + len(intermediate_ids)
-    renumbered = np.empty(len(needed), np.int32)
-    renumbered[np.r_[sources, node_count + intermediate_ids]] = np.arange(columns)
-    indptr, nonzeros = select_rows(hag.indptr, np.r_[intermediate_ids, outputs])
-    wires = CSR.from_numpy(indptr, renumbered[hag.indices[nonzeros]], columns)
-    levels = np.r_[np.unique(np.searchsorted(intermediate_ids, hag.levels[:-1])), wires.n_rows]
-    return HagBlock.from_block(block, wires=wires, levels=levels)
+    n_columns = len(sources) + len(intermediate_ids)
+    local_index = np.empty(len(is_needed), np.int32)
+    local_index[np.r_[sources, n_nodes + intermediate_ids]] = np.arange(n_columns)
+    indptr, nonzeros = select_rows(hag.indptr, np.r_[intermediate_ids, output_rows])
+    wiring = CSR.from_numpy(indptr, local_index[hag.indices[nonzeros]], n_columns)
+    levels = np.r_[np.unique(np.searchsorted(intermediate_ids, hag.levels[:-1])), wiring.n_rows]
+    return HagBlock.from_block(block, wiring=wiring, levels=levels)

@@ -29,12 +29,12 @@ class ForeignKey(NamedTuple):
 class Route(NamedTuple):
     """The result of a chain of joins: path i leads from row `owners[i]` to `rows[i]` of `table`.
 
-    An owner is a path's starting row, and is below `size`. `times[i]` is the latest timestamp on
-    path i, or −∞.
+    An owner is a path's starting row, from 0 to `n_owners` − 1. `times[i]` is the latest timestamp
+    on path i, or −∞.
     """
 
     table: str
-    size: int
+    n_owners: int
     owners: np.ndarray
     rows: np.ndarray
     times: np.ndarray
@@ -81,7 +81,7 @@ class History:
     def keys_to(self, table: str) -> list[ForeignKey]:
         """Return the foreign keys that reference a table. An undirected edge table counts once."""
         keys = (key for key in self._keys if key.target == table and self.is_seen(key.table))
-        return [key for key in keys if not self.is_symmetric(key.table) or self._is_first(key)]
+        return [key for key in keys if not self.is_symmetric(key.table) or self._is_first_key(key)]
 
     def is_symmetric(self, table: str) -> bool:
         return self._tables[table].symmetric
@@ -110,21 +110,21 @@ class History:
         return np.where(_is_before(self._visible_from(key.target, parents), cutoffs), parents, -1)
 
     def timeline(self, key: ForeignKey) -> Timeline:
-        """Return the children of each row of the key's target table, sorted by time."""
+        """Return the children of each row of the referenced table, sorted by time."""
         if key not in self._timelines:
             self._timelines[key] = timeline_of(self.children(key))
         return self._timelines[key]
 
     def children(self, key: ForeignKey, mask: np.ndarray | None = None) -> Route:
-        """Join the key's target rows, or those in a boolean `mask`, to their children."""
+        """Join the referenced table's rows, or those in a boolean `mask`, to their children."""
         nodes = self._tables[key.table]
         mask = np.ones(self.sizes[key.target], bool) if mask is None else mask
-        ends = [nodes.links[key.column].rows]
+        endpoints = [nodes.links[key.column].rows]
         if nodes.symmetric:
-            one, other = (link.rows for link in nodes.links.values())
-            ends = [one, np.where(one == other, -1, other)]
-        parts = [np.flatnonzero(np.r_[mask, False][end]).astype(np.int32) for end in ends]
-        owners = np.concatenate([end[part] for end, part in zip(ends, parts, strict=True)])
+            left, right = (link.rows for link in nodes.links.values())
+            endpoints = [left, np.where(left == right, -1, right)]
+        parts = [np.flatnonzero(np.r_[mask, False][ids]).astype(np.int32) for ids in endpoints]
+        owners = np.concatenate([ids[part] for ids, part in zip(endpoints, parts, strict=True)])
         rows = np.concatenate(parts)
         if nodes.symmetric:  # rows with equal timestamps keep their order in the table
             order = rows.argsort(kind="stable")
@@ -137,23 +137,23 @@ class History:
         return Route(table, 1, np.zeros_like(rows), rows, self._visible_from(table, rows))
 
     def join_parents(self, route: Route, key: ForeignKey) -> Route:
-        """Extend a route to its rows' parents. For an undirected edge, that is the other end."""
+        """Extend a route to its rows' parents. An undirected edge's is its other endpoint."""
         parents = self._referenced_rows(key, route.rows)
         if self.is_symmetric(key.table):
-            ends = sum(link.rows[route.rows] for link in self._tables[key.table].links.values())
-            parents = ends - route.owners
-        valid = parents >= 0
-        times = np.maximum(route.times[valid], self._visible_from(key.target, parents[valid]))
-        return Route(key.target, route.size, route.owners[valid], parents[valid], times)
+            sums = sum(link.rows[route.rows] for link in self._tables[key.table].links.values())
+            parents = sums - route.owners
+        is_valid = parents >= 0
+        times = np.maximum(route.times[is_valid], self._visible_from(key.target, parents[is_valid]))
+        return Route(key.target, route.n_owners, route.owners[is_valid], parents[is_valid], times)
 
     def join_children(self, route: Route, key: ForeignKey) -> Route:
         """Extend a route to its rows' children. The route must reach no row twice."""
         paths = np.full(self.sizes[route.table], -1)
         paths[route.rows] = np.arange(len(route.rows))
-        onward = self.children(key, paths >= 0)
-        paths = paths[onward.owners]
-        times = np.maximum(route.times[paths], onward.times)
-        return Route(key.table, route.size, route.owners[paths], onward.rows, times)
+        child_route = self.children(key, paths >= 0)
+        paths = paths[child_route.owners]
+        times = np.maximum(route.times[paths], child_route.times)
+        return Route(key.table, route.n_owners, route.owners[paths], child_route.rows, times)
 
     def join_pairs(
         self, keys: tuple[ForeignKey, ForeignKey], firsts: np.ndarray, seconds: np.ndarray
@@ -168,12 +168,12 @@ class History:
         mask = np.zeros(self.sizes[keys[0].target] + 1, bool)
         mask[firsts] = True
         rows = np.unique(self.children(keys[0], mask[:-1]).rows)
-        one, other = (self._referenced_rows(key, rows).astype(np.int64) for key in keys)
-        codes = one * width + other
+        left, right = (self._referenced_rows(key, rows).astype(np.int64) for key in keys)
+        codes = left * width + right
         owners = pairs.searchsorted(codes).clip(max=len(pairs) - 1)
-        valid = (pairs[owners] == codes) & (other >= 0)
-        times = self._visible_from(keys[0].table, rows[valid])
-        route = Route(keys[0].table, len(pairs), owners[valid], rows[valid], times)
+        is_valid = (pairs[owners] == codes) & (right >= 0)
+        times = self._visible_from(keys[0].table, rows[is_valid])
+        route = Route(keys[0].table, len(pairs), owners[is_valid], rows[is_valid], times)
         return route, pairs.searchsorted(query_codes)
 
     def with_outcome_times(self, route: Route) -> Route:
@@ -201,34 +201,34 @@ class History:
     def outcomes(
         self, table: str, rows: np.ndarray, cutoffs: np.ndarray | float
     ) -> tuple[FeatureMatrix, np.ndarray]:
-        """Return the rows' outcomes, zeroed if unknown at the cut-off, and a mask of the known."""
-        known = _is_before(self._outcome_times(table, rows), cutoffs) & (rows >= 0)
+        """Return the rows' outcomes, zeroed if unknown at the cut-off, and which are known."""
+        is_known = _is_before(self._outcome_times(table, rows), cutoffs) & (rows >= 0)
         outcomes = self._tables[table].features[rows][:, self._feature_width(table) :]
         if sparse.issparse(outcomes):
-            return sparse.diags_array(known.astype(np.float32)) @ outcomes, known
-        return np.where(known[:, None], outcomes, np.float32(0)), known
+            return sparse.diags_array(is_known.astype(np.float32)) @ outcomes, is_known
+        return np.where(is_known[:, None], outcomes, np.float32(0)), is_known
 
     def rows_before(self, cutoff: float) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each table's name with its rows from before the cut-off."""
-        for table, size in self.sizes.items():
-            yield table, np.flatnonzero(_is_before(self.times(table, np.arange(size)), cutoff))
+        for table, n_rows in self.sizes.items():
+            yield table, np.flatnonzero(_is_before(self.times(table, np.arange(n_rows)), cutoff))
 
     def _feature_width(self, table: str) -> int:
         return sum(map(len, self.columns(table)[0].values()))
 
-    def _is_first(self, key: ForeignKey) -> bool:
+    def _is_first_key(self, key: ForeignKey) -> bool:
         return key == self.keys_from(key.table)[0]
 
     def _referenced_rows(self, key: ForeignKey, rows: np.ndarray) -> np.ndarray:
-        """Follow a foreign key. An undirected edge's first key gives its lower-numbered end."""
+        """Follow a foreign key. An undirected edge's first key gives its lower endpoint."""
         nodes = self._tables[key.table]
         if not nodes.symmetric:
             return nodes.links[key.column].rows[rows]
-        ends = [link.rows[rows] for link in nodes.links.values()]
-        return np.minimum(*ends) if self._is_first(key) else np.maximum(*ends)
+        endpoints = [link.rows[rows] for link in nodes.links.values()]
+        return np.minimum(*endpoints) if self._is_first_key(key) else np.maximum(*endpoints)
 
     def _visible_from(self, table: str, rows: np.ndarray) -> np.ndarray:
-        """Return when rows become visible: for a target row, once its label cannot leak."""
+        """Return when rows become visible: for an example's row, once its label cannot leak."""
         if self._database.holds_targets(table):
             return self._outcome_times(table, rows)
         return self.times(table, rows)
@@ -246,20 +246,20 @@ class History:
 def _has_outcomes(nodes: Nodes) -> np.ndarray:
     """Return an (n,) mask of the rows in which at least one outcome is not missing."""
     spans = nodes.encoding.spans()
-    filled = np.zeros(len(nodes), bool)
+    has_outcome = np.zeros(len(nodes), bool)
     for name in nodes.outcomes:
         if isinstance(nodes.encoding.columns[name], ScalarEncoder):
-            filled |= nodes.features[:, spans[name][1:2]].sum(axis=1) < 0.5
+            has_outcome |= nodes.features[:, spans[name][1:2]].sum(axis=1) < 0.5
         else:
-            filled |= abs(nodes.features[:, spans[name]]).sum(axis=1) > 0
-    return filled
+            has_outcome |= abs(nodes.features[:, spans[name]]).sum(axis=1) > 0
+    return has_outcome
 
 
 def timeline_of(route: Route) -> Timeline:
     """Group a route by owner and sort it by time. Rows with equal times keep their order."""
     owners = route.owners.astype(np.int32, copy=False)
     rows = route.rows.astype(np.int32, copy=False)
-    return Timeline(*_sort_by_owner_and_time(owners, rows, route.times, route.size))
+    return Timeline(*_sort_by_owner_and_time(owners, rows, route.times, route.n_owners))
 
 
 @kernel
@@ -291,21 +291,21 @@ def _visible_ranges(
 
 @kernel
 def _sort_by_owner_and_time(
-    owners: np.ndarray, rows: np.ndarray, times: np.ndarray, count: int
+    owners: np.ndarray, rows: np.ndarray, times: np.ndarray, n_owners: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Counting-sort the rows by owner, then sort each owner's by time if they are unsorted."""
-    indptr = np.zeros(count + 1, np.int64)
+    indptr = np.zeros(n_owners + 1, np.int64)
     for owner in owners:
         indptr[owner + 1] += 1
     indptr = np.cumsum(indptr)
-    ends = indptr[:-1].copy()
+    next_free = indptr[:-1].copy()
     sorted_rows = np.empty_like(rows)
     sorted_times = np.empty_like(times)
     for path, owner in enumerate(owners):
-        sorted_rows[ends[owner]] = rows[path]
-        sorted_times[ends[owner]] = times[path]
-        ends[owner] += 1
-    for owner in range(count):
+        sorted_rows[next_free[owner]] = rows[path]
+        sorted_times[next_free[owner]] = times[path]
+        next_free[owner] += 1
+    for owner in range(n_owners):
         start = indptr[owner]
         stop = indptr[owner + 1]
         for path in range(start + 1, stop):
@@ -334,11 +334,11 @@ class GlobalRowIds:
     def by_table(self, row_ids: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Split ids by table. Returns each table's positions in `row_ids`, and its row indices."""
         tables = self._bounds.searchsorted(row_ids, "right") - 1
-        groups = {}
+        by_table = {}
         for index, (name, start) in enumerate(self.starts.items()):
             positions = np.flatnonzero(tables == index)
-            groups[name] = positions, row_ids[positions] - start
-        return groups
+            by_table[name] = positions, row_ids[positions] - start
+        return by_table
 
     def ages(self, row_ids: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
         """Return the `row_ages` of rows given by their global ids, as float32."""

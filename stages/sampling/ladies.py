@@ -1,6 +1,6 @@
 """LADIES: layer-dependent importance sampling among a layer's neighbours (Zou et al. 2019).
 
-With P = D̃⁻¹ (A + I) and the destinations V, a source has probability p(u) ∝ Σ_{v ∈ V} P[v, u]².
+With P = D̃⁻¹ (A + I) and the targets V, a source has probability p(u) ∝ Σ_{v ∈ V} P[v, u]².
 V is always kept, and t nodes are sampled in addition, in one of two ways (`estimator`):
 
 unbiased: with inclusion probabilities π = min(1, c p), where c gives Σ π = t, and weights 1 / π.
@@ -41,13 +41,13 @@ class Sampler(BaseSampler):
             one_row = np.array([0, len(p) - n_dst])
             importance = pps_sample_weights(one_row, p[n_dst:], np.zeros(1), size, key)
             return self.expander.keep_sources(full_block, np.r_[np.ones(n_dst), importance])
-        sampled = draw_without_replacement(p, size, key)
-        sampled[:n_dst] = True
-        importance = np.divide(p.mean(), p, out=np.zeros_like(p), where=sampled)
+        is_sampled = draw_without_replacement(p, size, key)
+        is_sampled[:n_dst] = True
+        importance = np.divide(p.mean(), p, out=np.zeros_like(p), where=is_sampled)
         block = self.expander.keep_sources(full_block, importance, importance[:n_dst])
         # Rescale the importance weights so that each row of P sums to 1.
         scale = 1 / block.matrix(P).apply(torch.ones(block.csr.n_columns, 1)).numpy().ravel()
-        per_edge = np.repeat(scale, np.diff(block.csr.arrays.indptr))
-        edge_weights = torch.from_numpy(cast(Tensor, block.importance).numpy() * per_edge)
+        edge_scale = np.repeat(scale, np.diff(block.csr.arrays.indptr))
+        edge_weights = torch.from_numpy(cast(Tensor, block.importance).numpy() * edge_scale)
         loops = torch.from_numpy(cast(Tensor, block.loops).numpy() * scale)
         return replace(block, importance=edge_weights, loops=loops)

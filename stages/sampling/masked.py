@@ -1,4 +1,4 @@
-"""Full-graph message passing with each step's target links removed (Wang et al. 2024).
+"""Full-graph message passing with each step's supervision links removed (Wang et al. 2024).
 
 A held-out link is not in the graph when it is scored. Leaving a training link in would leak its
 label, directly or through the degrees and the common neighbours.
@@ -41,11 +41,11 @@ class Sampler(BaseSampler):
 
     def node_batches(self, key: np.uint64) -> list[np.ndarray]:
         links = np.random.default_rng(key).permutation(len(self._links))
-        return np.array_split(links, max(self.settings.parts, self._steps(len(links))))
+        return np.array_split(links, max(self.settings.parts, self._n_batches(len(links))))
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
-        hidden = self._links[np.sort(nodes)]
-        edges = self.input.edges.keep(~isin_sorted(self._edge_links, hidden))
+        masked_keys = self._links[np.sort(nodes)]
+        edges = self.input.edges.keep(~isin_sorted(self._edge_links, masked_keys))
         all_nodes = np.arange(edges.node_count, dtype=np.int32)
         blocks = BlockBuilder(edges).receptive_field(all_nodes, self.input.hops)
-        return Batch(blocks, all_nodes, masked=(edges, hidden))
+        return Batch(blocks, all_nodes, masked_links=(edges, masked_keys))

@@ -38,14 +38,14 @@ class Sampler(BaseSampler):
     def __init__(self, settings: Settings, sampler_input: SamplerInput) -> None:
         super().__init__(settings, sampler_input)
         self._fanouts = [settings.fanout_at(distance) for distance in range(sampler_input.hops)]
-        self._on_device = None
+        self._device_sampler = None
         may_use_gpu = sampler_input.accelerations.sampling and not settings.degree_exponent
         if may_use_gpu and DeviceSampler.supports(sampler_input, max(self._fanouts, default=0)):
-            self._on_device = DeviceSampler(sampler_input)
+            self._device_sampler = DeviceSampler(sampler_input)
 
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
-        if self._on_device:
-            return Batch(self._on_device.blocks(nodes, self._fanouts, key), nodes)
+        if self._device_sampler:
+            return Batch(self._device_sampler.blocks(nodes, self._fanouts, key), nodes)
         return super().batch(nodes, key)
 
     def hop(self, nodes: np.ndarray, distance: int, key: np.uint64) -> Block:
@@ -53,8 +53,8 @@ class Sampler(BaseSampler):
         sizes = self.settings.fanout_at(distance)
         degrees = graph.indptr[1:].take(nodes) - graph.indptr.take(nodes)
         if self.settings.degree_exponent:
-            relative = np.maximum(degrees, 1) / (len(graph.indices) / graph.node_count or 1)
-            sizes = np.ceil(sizes * relative**self.settings.degree_exponent).astype(np.int64)
+            ratios = np.maximum(degrees, 1) / (len(graph.indices) / graph.node_count or 1)
+            sizes = np.ceil(sizes * ratios**self.settings.degree_exponent).astype(np.int64)
         if self.settings.by_weight and graph.weights is not None:
             indptr, edges = select_rows(graph.indptr, nodes)
             importance = pps_sample_weights(indptr, graph.weights[edges], nodes, sizes, key)
@@ -79,8 +79,8 @@ class DeviceSampler:
     @staticmethod
     def supports(sampler_input: SamplerInput, fanout: int) -> bool:
         edges = sampler_input.edges
-        fits = 0 < edges.indices.nbytes < backend.spare_bytes(sampler_input.device)
-        return fits and edges.weights is None and fanout <= MAX_DEVICE_FANOUT
+        fits_memory = 0 < edges.indices.nbytes < backend.spare_bytes(sampler_input.device)
+        return fits_memory and edges.weights is None and fanout <= MAX_DEVICE_FANOUT
 
     def blocks(self, seed_nodes: np.ndarray, fanouts: list[int], key: np.uint64) -> list[Block]:
         """Sample one block per fan-out, outwards from the seed nodes. The input layer is first."""
@@ -92,21 +92,21 @@ class DeviceSampler:
             nodes = blocks[0].nodes
         return blocks
 
-    def _block(self, destinations: Tensor, fanout: int, generator: torch.Generator) -> Block:
-        starts = self._indptr[destinations]
-        degrees = self._indptr[destinations + 1] - starts
-        drawn = torch.arange(fanout, device=self._device) < degrees[:, None]
-        edges = (starts[:, None] + _floyd_subsets(degrees, fanout, generator))[drawn]
+    def _block(self, targets: Tensor, fanout: int, generator: torch.Generator) -> Block:
+        starts = self._indptr[targets]
+        degrees = self._indptr[targets + 1] - starts
+        is_drawn = torch.arange(fanout, device=self._device) < degrees[:, None]
+        edges = (starts[:, None] + _floyd_subsets(degrees, fanout, generator))[is_drawn]
         neighbours = self._indices[edges]
 
-        row_of_node = torch.full_like(self._indptr, -1, dtype=torch.int32)
-        row_of_node[destinations] = 0
-        nodes = torch.cat([destinations, neighbours[row_of_node[neighbours] < 0].unique()])
-        row_of_node[nodes] = torch.arange(len(nodes), dtype=torch.int32, device=self._device)
+        local_index = torch.full_like(self._indptr, -1, dtype=torch.int32)
+        local_index[targets] = 0
+        nodes = torch.cat([targets, neighbours[local_index[neighbours] < 0].unique()])
+        local_index[nodes] = torch.arange(len(nodes), dtype=torch.int32, device=self._device)
 
         sizes = degrees.clamp(max=fanout)
         indptr = pad(sizes.cumsum(0), (1, 0))
-        csr = CSR(indptr, row_of_node[neighbours], len(nodes), accelerations=self._accelerations)
+        csr = CSR(indptr, local_index[neighbours], len(nodes), accelerations=self._accelerations)
         importance = (degrees / sizes).repeat_interleave(sizes, output_size=len(edges))
         degrees = self._degrees[nodes]
         return Block(csr, nodes, edges, degrees, importance=importance, adjacency=self._adjacency)
@@ -118,11 +118,11 @@ def _floyd_subsets(degrees: Tensor, size: int, generator: torch.Generator) -> Te
     A row whose degree is less than `size` gets 0, 1, 2, …
     """
     noise = torch.rand(size, len(degrees), generator=generator, device=degrees.device)
-    chosen = degrees.new_empty(len(degrees), size)
+    sample = degrees.new_empty(len(degrees), size)
     surplus = (degrees - size).clamp(min=0)
     for position in range(size):
         upper = surplus + position
-        drawn = (noise[position] * (upper + 1)).long().minimum(upper)
-        repeated = (chosen[:, :position] == drawn[:, None]).any(1)
-        chosen[:, position] = upper.where(repeated, drawn)
-    return chosen
+        draws = (noise[position] * (upper + 1)).long().minimum(upper)
+        is_repeated = (sample[:, :position] == draws[:, None]).any(1)
+        sample[:, position] = upper.where(is_repeated, draws)
+    return sample

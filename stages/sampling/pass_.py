@@ -26,7 +26,7 @@ from ..settings.sampler import ALL_NEIGHBOURS, FanoutSettings, LearnedSettings
 from .base import BaseSampler, Batch, SamplerInput
 from .block import Block, ObservedBlock
 
-FLOOR = 1e-9  # keeps every candidate's probability positive
+MIN_SCORE = 1e-9  # keeps every candidate's probability positive
 
 
 class Settings(FanoutSettings, LearnedSettings):
@@ -55,8 +55,8 @@ class Sampler(BaseSampler):
         rows = torch.repeat_interleave(sizes)
         c = self.a.softmax(0)
         z = self._features.rows(block.nodes) @ self.w
-        weighted = z[: len(nodes)] * c[:2].repeat_interleave(self.settings.policy_width)
-        scores = (edge_dots(block.csr, weighted, z) + c[2] / sizes[rows]).relu() + FLOOR
+        z_dst = z[: len(nodes)] * c[:2].repeat_interleave(self.settings.policy_width)
+        scores = (edge_dots(block.csr, z_dst, z) + c[2] / sizes[rows]).relu() + MIN_SCORE
         totals = scores.new_zeros(len(nodes)).index_add(0, rows, scores)
         return block, scores / totals.index_select(0, rows)
 
@@ -64,8 +64,10 @@ class Sampler(BaseSampler):
         candidates, q = self.probabilities(nodes)
         indptr = candidates.csr.arrays.indptr
         degrees = self.input.edges.indptr[nodes + 1] - self.input.edges.indptr[nodes]
-        draws = self.settings.fanout_at(distance)
-        importance = _draw(indptr, q.detach().numpy(), nodes.astype(np.int32), degrees, draws, key)
+        n_draws = self.settings.fanout_at(distance)
+        importance = _draw(
+            indptr, q.detach().numpy(), nodes.astype(np.int32), degrees, n_draws, key
+        )
         block = self.expander.thinned(nodes, indptr, candidates.edges.numpy(), importance)
         return ObservedBlock.from_block(block, draw=q[torch.from_numpy(importance > 0)])
 
@@ -89,7 +91,7 @@ def _draw(
     q: np.ndarray,
     nodes: np.ndarray,
     degrees: np.ndarray,
-    draws: int,
+    n_draws: int,
     key: np.uint64,
 ) -> np.ndarray:
     """Return edge weights (nnz,): degree / number of distinct draws if sampled, and else 0."""
@@ -97,15 +99,15 @@ def _draw(
     for row, node in enumerate(nodes):
         first = indptr[row]
         last = indptr[row + 1]
-        if draws >= ALL_NEIGHBOURS:
+        if n_draws >= ALL_NEIGHBOURS:
             importance[first:last] = 1
         else:
-            for draw in range(draws if last > first else 0):
-                remaining = uniform(mix(key, node), draw) - q[first]
+            for draw in range(n_draws if last > first else 0):
+                remaining_mass = uniform(mix(key, node), draw) - q[first]
                 edge = first
-                while remaining >= 0 and edge + 1 < last:
+                while remaining_mass >= 0 and edge + 1 < last:
                     edge += 1
-                    remaining -= q[edge]
+                    remaining_mass -= q[edge]
                 importance[edge] = 1
         scale = degrees[row] / importance[first:last].sum()
         for edge in range(first, last):

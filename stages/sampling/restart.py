@@ -33,5 +33,5 @@ class Settings(RewiringSettings):
 class Sampler(BaseSampler):
     @staticmethod
     def make_expander(settings: Settings, sampler_input: SamplerInput) -> BlockBuilder:
-        visited = sampler_input.transformed["restart"]
-        return BlockBuilder(Adjacency(visited["indptr"], visited["indices"], directed=True))
+        arrays = sampler_input.transformed["restart"]
+        return BlockBuilder(Adjacency(arrays["indptr"], arrays["indices"], directed=True))

@@ -59,35 +59,35 @@ class TimedBlock(Block):
 
     @cached_property
     def by_relation(self) -> list[Block]:
-        host = self.on_host()
+        host_block = self.on_host()
         blocks: list[Block] = []
         for relation, degrees in enumerate(self.relation_degrees):
-            part = host.thinned(np.flatnonzero(self.relations == relation))
-            part = replace(part, degrees=torch.from_numpy(degrees))
-            blocks.append(part.to(self.device, self.csr.accelerations))
+            block = host_block.select_edges(np.flatnonzero(self.relations == relation))
+            block = replace(block, degrees=torch.from_numpy(degrees))
+            blocks.append(block.to(self.device, self.csr.accelerations))
         return blocks
 
     @cached_property
     def relation_means(self) -> Stack:
         """The stacked mean aggregators, built directly, since a block per relation is slow."""
-        indptr, indices, columns = self.on_host().csr.arrays
+        indptr, indices, n_src = self.on_host().csr.arrays
         order = self.relations.argsort(kind="stable")
         rows = np.repeat(np.arange(self.n_dst, dtype=np.int32), np.diff(indptr))
-        destinations = rows[order]
+        targets = rows[order]
         relations = self.relations[order]
-        starts = np.flatnonzero(np.diff(relations * self.n_dst + destinations, prepend=-1))
+        starts = np.flatnonzero(np.diff(relations * self.n_dst + targets, prepend=-1))
         bounds = np.r_[starts, len(order)]
         lengths = np.diff(bounds)
-        means = self._matrix(bounds, indices[order], columns, np.repeat(1 / lengths, lengths))
+        means = self._matrix(bounds, indices[order], n_src, np.repeat(1 / lengths, lengths))
         indptr, ones = np.arange(len(bounds)), np.ones(len(starts))
-        selection = self._matrix(indptr, destinations[starts], self.n_dst, ones)
+        selection = self._matrix(indptr, targets[starts], self.n_dst, ones)
         sizes = np.bincount(relations[starts], minlength=len(self.relation_degrees))
         return Stack(means, sizes.tolist(), selection.transposed)
 
     def _matrix(
-        self, indptr: np.ndarray, indices: np.ndarray, columns: int, values: np.ndarray
+        self, indptr: np.ndarray, indices: np.ndarray, n_src: int, values: np.ndarray
     ) -> SparseMatrix:
-        csr = CSR.from_numpy(indptr, indices, columns).to(self.device, self.csr.accelerations)
+        csr = CSR.from_numpy(indptr, indices, n_src).to(self.device, self.csr.accelerations)
         return SparseMatrix(csr, upload(torch.from_numpy(values).float(), self.device))
 
 
@@ -124,15 +124,15 @@ class Sampler(BaseSampler):
     ) -> tuple[TimedBlock, np.ndarray]:
         """Sample one hop. Returns the block, and the index in `cutoffs` of each of its sources."""
         by_table = self._global_ids.by_table(row_ids)
-        recent = self.settings.choice == "recent"
-        receivers = []
-        senders = []
-        for relation, (foreign_key, to_parent) in enumerate(self._global_ids.relations):
-            positions, rows = by_table[foreign_key.table if to_parent else foreign_key.target]
+        use_recent = self.settings.choice == "recent"
+        target_parts = []
+        source_parts = []
+        for relation, (foreign_key, is_to_parent) in enumerate(self._global_ids.relations):
+            positions, rows = by_table[foreign_key.table if is_to_parent else foreign_key.target]
             row_cutoffs = cutoffs[cutoff_index[positions]]
             if not len(rows):
                 neighbours = owners = rows
-            elif to_parent:
+            elif is_to_parent:
                 neighbours = self._history.parents(foreign_key, rows, row_cutoffs)
                 owners = np.flatnonzero(neighbours >= 0)
                 neighbours = neighbours[owners]
@@ -140,31 +140,33 @@ class Sampler(BaseSampler):
                 timeline = self._history.timeline(foreign_key)
                 starts, stops = timeline.before(rows, row_cutoffs)
                 time_bits = timeline.times.view(np.int64)
-                stream = key + np.uint64(relation)
-                owners, indices = _draw(starts, stops, time_bits, fanout, recent, stream)
+                stream_key = key + np.uint64(relation)
+                owners, indices = _draw(starts, stops, time_bits, fanout, use_recent, stream_key)
                 neighbours = timeline.rows[indices]
-            receivers.append(positions[owners])
-            start = self._global_ids.starts[foreign_key.target if to_parent else foreign_key.table]
-            senders.append(start + neighbours.astype(np.int64))
+            target_parts.append(positions[owners])
+            start = self._global_ids.starts[
+                foreign_key.target if is_to_parent else foreign_key.table
+            ]
+            source_parts.append(start + neighbours.astype(np.int64))
 
-        count = len(row_ids)
-        destinations = np.concatenate([np.empty(0, np.int64), *receivers])
+        n_dst = len(row_ids)
+        targets = np.concatenate([np.empty(0, np.int64), *target_parts])
         codes = (
-            np.concatenate([row_ids, *senders]) * len(cutoffs)
-            + np.r_[cutoff_index, cutoff_index[destinations]]
+            np.concatenate([row_ids, *source_parts]) * len(cutoffs)
+            + np.r_[cutoff_index, cutoff_index[targets]]
         )
-        distinct, sources = _unique_unsorted(codes)
-        row_ids, cutoff_index = np.divmod(distinct, len(cutoffs))
+        distinct_codes, sources = _unique_unsorted(codes)
+        row_ids, cutoff_index = np.divmod(distinct_codes, len(cutoffs))
 
-        order = destinations.argsort(kind="stable")
-        indptr = np.r_[0, np.bincount(destinations, minlength=count).cumsum()]
-        relations = np.repeat(np.arange(len(receivers)), list(map(len, receivers)))[order]
+        order = targets.argsort(kind="stable")
+        indptr = np.r_[0, np.bincount(targets, minlength=n_dst).cumsum()]
+        relations = np.repeat(np.arange(len(target_parts)), list(map(len, target_parts)))[order]
         degrees = self._degrees(row_ids, cutoffs[cutoff_index], fanout)
-        if not (self.input.separate_relations and receivers):
+        if not (self.input.separate_relations and target_parts):
             relations = np.zeros_like(relations)
             degrees = degrees.sum(axis=0, keepdims=True)
         block = TimedBlock(
-            CSR.from_numpy(indptr, sources[count:][order], len(row_ids)),
+            CSR.from_numpy(indptr, sources[n_dst:][order], len(row_ids)),
             nodes=torch.from_numpy(row_ids),
             edges=torch.from_numpy(order),
             degrees=torch.from_numpy(degrees.sum(axis=0)),
@@ -175,17 +177,17 @@ class Sampler(BaseSampler):
         return block, cutoff_index
 
     def _degrees(self, row_ids: np.ndarray, cutoffs: np.ndarray, fanout: int) -> np.ndarray:
-        """Count the neighbours that each row would get as a destination: (relations, n_src).
+        """Count the neighbours that each row would get as a target: (relations, n_src).
 
-        Whether a row is a destination depends on the rest of the batch, and its degree must not.
+        Whether a row is a target depends on the rest of the batch, and its degree must not.
         """
         by_table = self._global_ids.by_table(row_ids)
         relations = self._global_ids.relations
         degrees = np.zeros((len(relations), len(row_ids)), np.float32)
-        for counts, (foreign_key, to_parent) in zip(degrees, relations, strict=True):
-            positions, rows = by_table[foreign_key.table if to_parent else foreign_key.target]
+        for counts, (foreign_key, is_to_parent) in zip(degrees, relations, strict=True):
+            positions, rows = by_table[foreign_key.table if is_to_parent else foreign_key.target]
             row_cutoffs = cutoffs[positions]
-            if len(rows) and to_parent:
+            if len(rows) and is_to_parent:
                 counts[positions] = self._history.parents(foreign_key, rows, row_cutoffs) >= 0
             elif len(rows):
                 starts, stops = self._history.timeline(foreign_key).before(rows, row_cutoffs)
@@ -199,27 +201,27 @@ def _draw(
     stops: np.ndarray,
     time_bits: np.ndarray,
     fanout: int,
-    recent: bool,
+    use_recent: bool,
     key: np.uint64,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Select up to `fanout` indices of each range. Returns each one's range, and the indices."""
+    """Select up to `fanout` indices of each range. Returns the range ids and the indices."""
     sizes = np.minimum(stops - starts, fanout)
     owners = np.repeat(np.arange(len(sizes)), sizes)
     indices = np.empty(len(owners), np.int64)
     first = 0
     for owner, size in enumerate(sizes):
-        drawn = indices[first : first + size]
+        sample = indices[first : first + size]
         first += size
         for draw in range(size):
-            drawn[draw] = stops[owner] - size + draw
-        if recent or size == stops[owner] - starts[owner]:
+            sample[draw] = stops[owner] - size + draw
+        if use_recent or size == stops[owner] - starts[owner]:
             continue
         # Seed by the latest timestamp, as row indices change when other rows are added.
-        stream = mix(mix(key, time_bits[stops[owner] - 1]), stops[owner] - starts[owner])
+        stream_key = mix(mix(key, time_bits[stops[owner] - 1]), stops[owner] - starts[owner])
         for draw in range(size):  # Floyd's algorithm
-            candidate = starts[owner] + randint(stream, draw, drawn[draw] - starts[owner] + 1)
-            if candidate not in drawn[:draw]:
-                drawn[draw] = candidate
+            candidate = starts[owner] + randint(stream_key, draw, sample[draw] - starts[owner] + 1)
+            if candidate not in sample[:draw]:
+                sample[draw] = candidate
     return owners, indices
 
 
@@ -230,16 +232,16 @@ def _unique_unsorted(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     while mask < 2 * len(codes):
         mask = 2 * mask + 1
     table = np.full(mask + 1, -1, np.int32)
-    distinct = np.empty_like(codes)
+    distinct_codes = np.empty_like(codes)
     positions = np.empty(len(codes), np.int32)
-    count = 0
+    n_distinct = 0
     for item, code in enumerate(codes):
         slot = np.int64(mix(np.uint64(0), code) & np.uint64(mask))
-        while table[slot] >= 0 and distinct[table[slot]] != code:
+        while table[slot] >= 0 and distinct_codes[table[slot]] != code:
             slot = (slot + 1) & mask
         if table[slot] < 0:
-            table[slot] = count
-            distinct[count] = code
-            count += 1
+            table[slot] = n_distinct
+            distinct_codes[n_distinct] = code
+            n_distinct += 1
         positions[item] = table[slot]
-    return distinct[:count], positions
+    return distinct_codes[:n_distinct], positions

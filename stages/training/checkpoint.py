@@ -34,19 +34,19 @@ class Checkpoint:
         write_artifact(self.path, "checkpoint", arrays, progress, self.provenance)
 
     def restore(self, state: Mapping[str, Tensor]) -> Metadata | None:
-        """Overwrite the tensors and torch's generators, and return the progress, if any."""
+        """Load the `state` tensors and torch's generators. Returns the progress, or None."""
         try:
-            stored = Artifact(self.path, "checkpoint")
+            artifact = Artifact(self.path, "checkpoint")
         except GraphmillError:
             return None
-        if stored.provenance != self.provenance:
+        if artifact.provenance != self.provenance:
             return None
         for name, tensor in state.items():
-            tensor.copy_(torch.from_numpy(stored[name]))
-        torch.set_rng_state(torch.from_numpy(stored["random/cpu"]))
+            tensor.copy_(torch.from_numpy(artifact[name]))
+        torch.set_rng_state(torch.from_numpy(artifact["random/cpu"]))
         if self.device.type == "cuda":
-            torch.cuda.set_rng_state(torch.from_numpy(stored["random/cuda"]), self.device)
-        return stored.metadata
+            torch.cuda.set_rng_state(torch.from_numpy(artifact["random/cuda"]), self.device)
+        return artifact.metadata
 
 
 class ResumableTraining:
@@ -59,13 +59,13 @@ class ResumableTraining:
         self._trainer = trainer
         self._watch = watch
         self._checkpoint = checkpoint
-        stored = (checkpoint and checkpoint.restore(trainer.state())) or {}
-        self.epochs = [Epoch(*epoch) for epoch in stored.get("epochs", [])]
-        self.seconds: list[float] = stored.get("seconds", [])
-        self._earlier_cost = stored.get("cost", {"seconds": 0.0, "cpu_seconds": 0.0})
+        progress = (checkpoint and checkpoint.restore(trainer.state())) or {}
+        self.epochs = [Epoch(*epoch) for epoch in progress.get("epochs", [])]
+        self.seconds: list[float] = progress.get("seconds", [])
+        self._earlier_cost = progress.get("cost", {"seconds": 0.0, "cpu_seconds": 0.0})
         self._saved_at = self._logged_at = self._earlier_cost["seconds"]
-        trainer.loader.cpu_seconds = stored.get("sampling", 0.0)
-        if stored and trainer.process_group.is_main:
+        trainer.loader.cpu_seconds = progress.get("sampling", 0.0)
+        if progress and trainer.process_group.is_main:
             log.info("seed %d goes on after epoch %d", trainer.loader.seed, len(self.epochs))
 
     def fit(self) -> int | None:
@@ -88,8 +88,8 @@ class ResumableTraining:
             values = trainer.loader.seed, len(self.epochs), epoch.train_loss, epoch.validation_score
             log.info("seed %d, epoch %d: loss %.4f, validation %.4f", *values)
             self._logged_at = now
-        due = now - self._saved_at >= trainer.training.checkpoint_seconds
-        if due and self._checkpoint and not epoch.diverged:
+        is_due = now - self._saved_at >= trainer.training.checkpoint_seconds
+        if is_due and self._checkpoint and not epoch.diverged:
             epochs = [list(map(float, epoch)) for epoch in self.epochs]
             times = {"seconds": self.seconds, "sampling": trainer.loader.cpu_seconds}
             self._checkpoint.save(trainer.state(), times | {"epochs": epochs, "cost": self.cost()})

@@ -1,6 +1,6 @@
 """Fitting a linear model by full-batch L-BFGS (Liu and Nocedal 1989).
 
-The objective is the same as Adam's: the task's loss + ½ weight_decay ‖θ‖², with θ = [W; b].
+It minimises the same penalised loss as Adam: the task's loss + ½ weight_decay ‖θ‖², θ = [W; b].
 """
 
 from functools import cached_property
@@ -13,16 +13,16 @@ from torch.nn.functional import pad
 from .loader import StepInput
 from .trainer import Trainer
 
-ITERATIONS = 10  # per step, and so between two validations
-MEMORY = 10  # the correction pairs from which the curvature is estimated
-# The fit has converged once a whole step's relative decrease of the objective is below this.
+ITERATIONS_PER_STEP = 10  # and so between two validations
+HISTORY_SIZE = 10  # the correction pairs from which the curvature is estimated
+# The fit has converged once a whole step's relative decrease of the loss is below this.
 TOLERANCE = 1e-3
 # Armijo's condition: a move is halved until it achieves this fraction of its predicted decrease.
 ARMIJO = 1e-4
 MAX_HALVINGS = 20
 # The preconditioner samples this many rows, and rescales this many principal directions.
-SAMPLED_ROWS = 256
-DIRECTIONS = 96
+N_SAMPLED_ROWS = 256
+N_DIRECTIONS = 96
 # A rough second derivative of the loss in an output. Only its order of magnitude matters.
 LOSS_CURVATURE = 0.1
 
@@ -34,12 +34,12 @@ class Preconditioner:
     """
 
     def __init__(self, x: Tensor, weight_decay: float) -> None:
-        rows = pad(x[:: -(-len(x) // SAMPLED_ROWS)], (0, 1), value=1.0).double()
+        rows = pad(x[:: -(-len(x) // N_SAMPLED_ROWS)], (0, 1), value=1.0).double()
         eigenvalues, eigenvectors = torch.linalg.eigh(rows @ rows.T)
-        eigenvalues = eigenvalues[-DIRECTIONS:]
+        eigenvalues = eigenvalues[-N_DIRECTIONS:]
         is_spanned = eigenvalues > 1e-8 * eigenvalues[-1]
         eigenvalues = eigenvalues[is_spanned]
-        eigenvectors = eigenvectors[:, -DIRECTIONS:][:, is_spanned]
+        eigenvectors = eigenvectors[:, -N_DIRECTIONS:][:, is_spanned]
         curvatures = LOSS_CURVATURE * eigenvalues / len(rows) + weight_decay
         self._directions = ((eigenvectors / eigenvalues.sqrt()).T @ rows).float()
         self._damping = (1 - curvatures[0] / curvatures).float()
@@ -57,11 +57,11 @@ class ConvexTrainer(Trainer):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._weight, self._bias = self._parameters
-        shape = (MEMORY, len(self._weight) + 1, len(self._bias))
+        shape = (HISTORY_SIZE, len(self._weight) + 1, len(self._bias))
         # Ring buffers of the moves s and the gradient differences y.
         self._moves = self._weight.new_zeros(shape)
         self._changes = self._weight.new_zeros(shape)
-        self._update_count = torch.zeros((), dtype=torch.int64)
+        self._n_updates = torch.zeros((), dtype=torch.int64)
         self._converged = torch.zeros((), dtype=torch.bool)
 
     @property
@@ -72,7 +72,7 @@ class ConvexTrainer(Trainer):
         return super().state() | {
             "lbfgs/moves": self._moves,
             "lbfgs/changes": self._changes,
-            "lbfgs/remembered": self._update_count,
+            "lbfgs/remembered": self._n_updates,
             "lbfgs/converged": self._converged,
         }
 
@@ -85,9 +85,9 @@ class ConvexTrainer(Trainer):
             return self._weight.new_zeros(()), 0
         self._step = step
         theta = torch.cat([self._weight, self._bias[None]]).detach()
-        initial, gradient = self._objective(theta)
-        value = initial
-        for _ in range(ITERATIONS):
+        initial_value, gradient = self._penalised_loss(theta)
+        value = initial_value
+        for _ in range(ITERATIONS_PER_STEP):
             result = self._line_search(theta, value, gradient)
             if result is None:
                 break
@@ -96,9 +96,9 @@ class ConvexTrainer(Trainer):
             theta = theta + move
             gradient = new_gradient
         self._assign(theta)
-        self._converged.fill_(initial - value <= TOLERANCE * value)
-        size = step.label_batch.size
-        return (value - self._penalty(theta)) * size, size
+        self._converged.fill_(initial_value - value <= TOLERANCE * value)
+        n_examples = step.label_batch.size
+        return (value - self._penalty(theta)) * n_examples, n_examples
 
     @torch.no_grad()
     def _assign(self, theta: Tensor) -> None:
@@ -108,8 +108,8 @@ class ConvexTrainer(Trainer):
     def _penalty(self, theta: Tensor) -> Tensor:
         return self.training.weight_decay / 2 * _dot(theta, theta)
 
-    def _objective(self, theta: Tensor) -> tuple[float, Tensor]:
-        """Return the objective's value and gradient at θ."""
+    def _penalised_loss(self, theta: Tensor) -> tuple[float, Tensor]:
+        """Return the penalised loss and its gradient at θ."""
         self._assign(theta)
         loss = self._loss(self._step)
         d_weight, d_bias = torch.autograd.grad(loss, self._parameters)
@@ -119,33 +119,33 @@ class ConvexTrainer(Trainer):
     def _line_search(
         self, theta: Tensor, value: float, gradient: Tensor
     ) -> tuple[Tensor, float, Tensor] | None:
-        """Return a move with its objective and gradient, or None if rounding hides any decrease."""
+        """Return a move with its loss and gradient, or None if rounding hides any decrease."""
         move = -self._inverse_hessian_times(gradient)
         slope = float(_dot(move, gradient))
         for _ in range(MAX_HALVINGS):
             if not -slope > torch.finfo().eps * value:
                 break
-            new_value, new_gradient = self._objective(theta + move)
+            new_value, new_gradient = self._penalised_loss(theta + move)
             if new_value <= value + ARMIJO * slope:
                 return move, new_value, new_gradient
             move = move / 2
             slope /= 2
         return None
 
-    def _add_correction(self, move: Tensor, change: Tensor) -> None:
-        if _dot(move, change) > 0:  # convexity guarantees this, except for rounding
-            index = int(self._update_count) % MEMORY
+    def _add_correction(self, move: Tensor, gradient_change: Tensor) -> None:
+        if _dot(move, gradient_change) > 0:  # convexity guarantees this, except for rounding
+            index = int(self._n_updates) % HISTORY_SIZE
             self._moves[index] = move
-            self._changes[index] = change
-            self._update_count += 1
+            self._changes[index] = gradient_change
+            self._n_updates += 1
 
     def _inverse_hessian_times(self, gradient: Tensor) -> Tensor:
         """Run the two-loop recursion, from the preconditioner scaled by the latest correction."""
-        count = int(self._update_count)
-        if not count:
+        n_updates = int(self._n_updates)
+        if not n_updates:
             direction = self._preconditioner(gradient)
             return direction / direction.norm()
-        indices = [number % MEMORY for number in range(max(0, count - MEMORY), count)]
+        indices = [i % HISTORY_SIZE for i in range(max(0, n_updates - HISTORY_SIZE), n_updates)]
         pairs = [(self._moves[index], self._changes[index]) for index in indices]
         curvatures = [float(_dot(s, y)) for s, y in pairs]
         q = gradient.clone()
@@ -153,8 +153,8 @@ class ConvexTrainer(Trainer):
         for (s, y), curvature in zip(pairs[::-1], curvatures[::-1], strict=True):
             alphas.insert(0, float(_dot(s, q)) / curvature)
             q.sub_(y, alpha=alphas[0])
-        latest = pairs[-1][1]
-        r = self._preconditioner(q) * (curvatures[-1] / _dot(latest, self._preconditioner(latest)))
+        last_y = pairs[-1][1]
+        r = self._preconditioner(q) * (curvatures[-1] / _dot(last_y, self._preconditioner(last_y)))
         for (s, y), curvature, alpha in zip(pairs, curvatures, alphas, strict=True):
             r.add_(s, alpha=alpha - float(_dot(y, r)) / curvature)
         return r

@@ -44,7 +44,7 @@ def _graph_fields(graph: Graph, split: Split) -> Metadata:
     median = float(np.median(degrees))
     graphs = graph.collection.graphs if graph.collection else None
     examples = graphs if split.graph_index is not None else flat.nodes
-    labelled = None if split.metadata.relation else examples
+    labelled_nodes = None if split.metadata.relation else examples
     return {
         "nodes": len(flat.nodes),
         "edges": len(flat.edges.indices) // (1 if flat.edges.directed else 2),
@@ -56,19 +56,19 @@ def _graph_fields(graph: Graph, split: Split) -> Metadata:
         "homophily": adjusted_homophily(flat.nodes, flat.edges),
         "cleaning_counts": flat.cleaning_counts,
         "warnings": flat.warnings,
-        "label_kind": labelled.label_kind if labelled else None,
-        "logarithm": labelled.logarithm if labelled else None,
+        "label_kind": labelled_nodes.label_kind if labelled_nodes else None,
+        "logarithm": labelled_nodes.logarithm if labelled_nodes else None,
     }
 
 
 def _table_fields(graph: Graph, split: Split) -> Metadata:
     metadata = split.metadata
     tables = graph.node_types
-    links = [link for nodes in tables.values() for link in nodes.links.values()]
+    foreign_keys = [key for nodes in tables.values() for key in nodes.links.values()]
     untimed = untimed_tables(tables)
     return {
         "nodes": sum(map(len, tables.values())),
-        "edges": sum(int(np.count_nonzero(link.rows >= 0)) for link in links),
+        "edges": sum(int(np.count_nonzero(key.rows >= 0)) for key in foreign_keys),
         "features": sum(table.features for table in metadata.refitted[0].values()),
         "cleaning_counts": graph.cleaning_counts,
         "warnings": graph.warnings,
@@ -81,16 +81,20 @@ def _table_fields(graph: Graph, split: Split) -> Metadata:
 
 
 def class_frequencies(labels: np.ndarray | None, classes: list[str] | None) -> list[ClassShare]:
-    """Return the frequencies of the most common classes, or a histogram of a numeric target."""
-    if labels is None or not len(known := labels[is_known(labels)]):
+    """Return the frequencies of the most common classes, or a histogram of numeric labels."""
+    if labels is None or not len(y := labels[is_known(labels)]):
         return []
     if classes is None:
-        counts, classes = _histogram(known)
+        counts, classes = _histogram(y)
     else:
-        counts = known.sum(0) if known.ndim == 2 else np.bincount(known, minlength=len(classes))
+        counts = y.sum(0) if y.ndim == 2 else np.bincount(y, minlength=len(classes))
     return [
-        ClassShare(number=number, name=classes[number], share=float(counts[number] / len(known)))
-        for number in most_common(counts).tolist()
+        ClassShare(
+            number=index,
+            name=classes[index],
+            share=float(counts[index] / len(y)),
+        )
+        for index in most_common(counts).tolist()
     ]
 
 
@@ -99,9 +103,9 @@ def _histogram(values: np.ndarray) -> tuple[np.ndarray, list[str]]:
     if len(distinct) <= MAX_CLASSES:
         return counts, [f"{value:.4g}" for value in distinct]
     # Unlike np.histogram, this accepts a range that is too narrow for distinct bin edges.
-    ends = np.linspace(distinct[0], distinct[-1], MAX_CLASSES + 1)
-    counts = np.bincount(np.digitize(values, ends[1:-1]), minlength=MAX_CLASSES)
-    return counts, [f"{low:.4g} to {high:.4g}" for low, high in pairwise(ends)]
+    bin_edges = np.linspace(distinct[0], distinct[-1], MAX_CLASSES + 1)
+    counts = np.bincount(np.digitize(values, bin_edges[1:-1]), minlength=MAX_CLASSES)
+    return counts, [f"{low:.4g} to {high:.4g}" for low, high in pairwise(bin_edges)]
 
 
 def adjusted_homophily(nodes: Nodes, edges: Adjacency) -> float | None:
@@ -113,15 +117,17 @@ def adjusted_homophily(nodes: Nodes, edges: Adjacency) -> float | None:
     if nodes.label_kind != "classification":
         return None
     counts = np.zeros(len(nodes.classes or ()))
-    within_class = 0
+    n_within_class = 0
     for first in range(0, edges.node_count, CHUNK_ROWS):
         indptr = edges.indptr[first : first + CHUNK_ROWS + 1]
-        sources = nodes.labels.take(edges.indices[indptr[0] : indptr[-1]])
-        destinations = np.repeat(nodes.labels[first : first + CHUNK_ROWS], np.diff(indptr))
-        known = (sources >= 0) & (destinations >= 0)
-        counts += np.bincount(np.r_[sources[known], destinations[known]], minlength=len(counts))
-        within_class += int(np.count_nonzero(known & (sources == destinations)))
+        source_labels = nodes.labels.take(edges.indices[indptr[0] : indptr[-1]])
+        target_labels = np.repeat(nodes.labels[first : first + CHUNK_ROWS], np.diff(indptr))
+        mask = (source_labels >= 0) & (target_labels >= 0)
+        counts += np.bincount(
+            np.r_[source_labels[mask], target_labels[mask]], minlength=len(counts)
+        )
+        n_within_class += int(np.count_nonzero(mask & (source_labels == target_labels)))
     if np.count_nonzero(counts) < 2:
         return None
-    expected = np.square(counts / counts.sum()).sum()
-    return float((2 * within_class / counts.sum() - expected) / (1 - expected))
+    h_random = np.square(counts / counts.sum()).sum()
+    return float((2 * n_within_class / counts.sum() - h_random) / (1 - h_random))

@@ -32,17 +32,17 @@ def choose_device(name: str) -> torch.device:
         )
     if name == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")
-    number, _ = _claim_gpu()
-    torch.cuda.set_device(number)
-    return torch.device("cuda", number)
+    index, _ = _claim_gpu()
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
 
 
 @cache
 def _claim_gpu() -> tuple[int, IO[bytes]]:
     """Return this process's GPU index and its lock file, which the cache keeps open."""
     # Locks are named by UUID, because CUDA_VISIBLE_DEVICES gives one index to different GPUs.
-    gpus = [torch.cuda.get_device_properties(n).uuid for n in range(torch.cuda.device_count())]
-    return lock_least_used([f"graphmill-{os.getuid()}-{gpu}" for gpu in gpus])
+    uuids = [torch.cuda.get_device_properties(n).uuid for n in range(torch.cuda.device_count())]
+    return lock_least_used([f"graphmill-{os.getuid()}-{uuid}" for uuid in uuids])
 
 
 def lock_least_used(names: Sequence[str]) -> tuple[int, IO[bytes]]:
@@ -51,14 +51,14 @@ def lock_least_used(names: Sequence[str]) -> tuple[int, IO[bytes]]:
     Each name has numbered slots. A slot is held until its file is closed or its process dies.
     """
     for attempt in count():
-        slot, number = divmod(attempt, len(names))
-        lock = Path(tempfile.gettempdir(), f"{names[number]}-{slot}.lock").open("ab")  # noqa: SIM115
+        slot, index = divmod(attempt, len(names))
+        lock = Path(tempfile.gettempdir(), f"{names[index]}-{slot}.lock").open("ab")  # noqa: SIM115
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             break
         except BlockingIOError:
             lock.close()
-    return number, lock
+    return index, lock
 
 
 def hardware(device: torch.device) -> str:
@@ -74,13 +74,13 @@ def hardware(device: torch.device) -> str:
 
 
 @dataclass
-class Peak:
+class PeakMemory:
     host_mb: float = 0.0
     gpu_mb: float = 0.0
 
 
 @contextmanager
-def peak_memory(device: torch.device) -> Iterator[Peak]:
+def peak_memory(device: torch.device) -> Iterator[PeakMemory]:
     """Track the peak resident memory above that on entry. The result is final on exit."""
     gc.collect()
     # glibc keeps freed memory, and reusing it would not show as growth.
@@ -89,7 +89,7 @@ def peak_memory(device: torch.device) -> Iterator[Peak]:
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
     process = psutil.Process()
-    peak = Peak()
+    peak = PeakMemory()
     done = threading.Event()
     baseline = process.memory_info().rss
 

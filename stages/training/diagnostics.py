@@ -22,7 +22,7 @@ from ..tasks.base import BaseTask, Outputs
 from ..tasks.targets.classification import Multiclass
 from .loader import Loader
 
-BATCHES = 8
+N_BATCHES = 8
 PROBE_WIDTH = 16
 # `receptive_field_sizes` follows this many seed nodes, up to this depth or this many nodes.
 GROWTH_SEED_NODES = 8
@@ -44,23 +44,23 @@ def sampling_statistics(loader: Loader, task: BaseTask, precomputed: list[Arrays
 def batch_statistics(sampler: BaseSampler, task: BaseTask, seed: int) -> Metadata:
     """Return the mean statistics of a few batches. docs/reference/outputs.md defines each."""
     probe = _Probe(sampler)
-    rows = []
-    for number in range(BATCHES):
-        batch, other = _two_batches(sampler, key_of(seed, number))
-        row: dict[str, float] = {"batch_nodes": len(batch.input_nodes)}
+    per_batch = []
+    for index in range(N_BATCHES):
+        batch, other_batch = _two_batches(sampler, key_of(seed, index))
+        statistics: dict[str, float] = {"batch_nodes": len(batch.input_nodes)}
         if isinstance(task.target, Multiclass) and not task.pairing:
-            row["label_entropy"] = _label_entropy(task, batch.seed_nodes)
+            statistics["label_entropy"] = _label_entropy(task, batch.seed_nodes)
         if batch.blocks:
-            edges = sum(block.size for block in batch.blocks)
-            sources = sum(int(b.csr.indices.bincount().count_nonzero()) for b in batch.blocks)
-            row |= {"batch_edges": edges, "utilisation": edges / max(1, sources)}
+            n_edges = sum(block.n_edges for block in batch.blocks)
+            n_sources = sum(int(b.csr.indices.bincount().count_nonzero()) for b in batch.blocks)
+            statistics |= {"batch_edges": n_edges, "utilisation": n_edges / max(1, n_sources)}
         # Timestamped examples share no single graph, so there is no exact aggregation to compare.
         if batch.blocks and not sampler.input.history:
-            row |= probe.errors(batch, other)
-        rows.append(row)
-        if batch is other:  # the sampler has only this batch
+            statistics |= probe.errors(batch, other_batch)
+        per_batch.append(statistics)
+        if batch is other_batch:  # the sampler has only this batch
             break
-    return {key: fmean(row[key] for row in rows) for key in rows[0]}
+    return {key: fmean(statistics[key] for statistics in per_batch) for key in per_batch[0]}
 
 
 def _label_entropy(task: BaseTask, nodes: np.ndarray) -> float:
@@ -74,16 +74,16 @@ def receptive_field_sizes(sampler: BaseSampler) -> list[int]:
     """Return the size of a few seed nodes' sampled receptive field at depth 1, 2, …"""
     if not sampler.input.hops or sampler.settings.hides_links:
         return []
-    seeds = np.random.default_rng(0).permutation(sampler.input.seed_nodes)[:GROWTH_SEED_NODES]
+    seed_nodes = np.random.default_rng(0).permutation(sampler.input.seed_nodes)[:GROWTH_SEED_NODES]
     sizes = []
     for hops in range(1, GROWTH_DEPTH + 1):
-        sampler_input = replace(sampler.input, seed_nodes=seeds, hops=hops)
+        sampler_input = replace(sampler.input, seed_nodes=seed_nodes, hops=hops)
         # A learned sampler initialises its policy from torch's generator, which must not advance.
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(0)
-            deeper = type(sampler)(sampler.settings, sampler_input)
-        first_seeds = deeper.node_batches(key_of(0, 0))[0]
-        sizes.append(len(deeper.batch(first_seeds, key_of(0, 0, 0)).input_nodes))
+            deeper_sampler = type(sampler)(sampler.settings, sampler_input)
+        first_nodes = deeper_sampler.node_batches(key_of(0, 0))[0]
+        sizes.append(len(deeper_sampler.batch(first_nodes, key_of(0, 0, 0)).input_nodes))
         if sizes[-1] > GROWTH_NODES:
             break
     return sizes
@@ -94,10 +94,14 @@ def _two_batches(sampler: BaseSampler, key: np.uint64) -> tuple[Batch, Batch]:
     batch = sampler.batch(sampler.node_batches(key_of(key, 0))[0], key_of(key, 1))
     is_seed = np.zeros(sampler.input.edges.node_count, bool)
     is_seed[batch.seed_nodes] = True
-    groups = sampler.node_batches(key_of(key, 2))
+    node_batches = sampler.node_batches(key_of(key, 2))
     # A sampler that masks links has all nodes in every batch.
-    nearest = groups[0] if batch.masked else max(groups, key=lambda nodes: is_seed[nodes].sum())
-    return batch, sampler.batch(nearest, key_of(key, 3))
+    nearest_nodes = (
+        node_batches[0]
+        if batch.masked_links
+        else max(node_batches, key=lambda nodes: is_seed[nodes].sum())
+    )
+    return batch, sampler.batch(nearest_nodes, key_of(key, 3))
 
 
 class _Probe:
@@ -113,34 +117,34 @@ class _Probe:
         signal = torch.from_numpy(self._features[block.nodes.numpy()] @ self._projection)
         return block.aggregate(Operator("symmetric", loops=True), signal).detach()
 
-    def errors(self, batch: Batch, other: Batch) -> dict[str, float]:
+    def errors(self, batch: Batch, other_batch: Batch) -> dict[str, float]:
         full_block = self._expander.unsampled(batch.seed_nodes)
-        sampled = batch.blocks[-1].on_host()
+        sampled_block = batch.blocks[-1].on_host()
         exact = self._estimate(full_block)
-        first = self._estimate(sampled)
-        second = self._estimate(other.blocks[-1].on_host())
-        _, *shared = np.intersect1d(batch.seed_nodes, other.seed_nodes, return_indices=True)
-        difference = first[shared[0]] - second[shared[1]]
+        first = self._estimate(sampled_block)
+        second = self._estimate(other_batch.blocks[-1].on_host())
+        _, *rows = np.intersect1d(batch.seed_nodes, other_batch.seed_nodes, return_indices=True)
+        difference = first[rows[0]] - second[rows[1]]
         scale = float(exact.square().mean()) or 1.0
         has_neighbours = full_block.csr.indptr.diff() > 0
-        emptied = has_neighbours & (sampled.csr.indptr.diff() == 0)
+        is_emptied = has_neighbours & (sampled_block.csr.indptr.diff() == 0)
         return {
             "estimator_error": float((first - exact).square().mean()) / scale,
             # The mean squared difference of two independent samples is twice the variance.
             "estimator_variance": float(difference.square().mean()) / 2 / scale,
-            "empty_rows": int(emptied.sum()) / max(1, int(has_neighbours.sum())),
+            "empty_rows": int(is_emptied.sum()) / max(1, int(has_neighbours.sum())),
         }
 
 
 def mean_cosine_distance(hidden: Tensor) -> float | None:
     """Return the mean cosine distance between rows. It is 0 when all point the same way."""
-    unit = normalize(hidden.double())
-    variance = float(unit.var(0, correction=0).sum())
+    unit_rows = normalize(hidden.double())
+    variance = float(unit_rows.var(0, correction=0).sum())
     return variance if np.isfinite(variance) else None
 
 
 def embedding_map(embeddings: Tensor, labels: np.ndarray | None) -> Arrays:
-    """Project a sample of the rows to 2-D `places`, with their `labels` unless multilabel.
+    """Project a sample of the rows to 2-D points (`places`), with their `labels` unless multilabel.
 
     The rows are normalised first, or a few hubs would squeeze all others into one spot.
     """
@@ -175,5 +179,5 @@ def validation_embeddings(task: BaseTask, outputs: Outputs) -> tuple[Tensor, np.
 
 def node_colours(task: BaseTask) -> Arrays:
     """Return each node's class and role, or nothing unless the task classifies nodes."""
-    classifies = task.input.settings.level is Level.NODE and isinstance(task.target, Multiclass)
-    return {"classes": task.labels, "roles": task.roles} if classifies else {}
+    has_classes = task.input.settings.level is Level.NODE and isinstance(task.target, Multiclass)
+    return {"classes": task.labels, "roles": task.roles} if has_classes else {}

@@ -46,17 +46,17 @@ class ProcessGroup:
         """
         if self.world_size == 1:
             return loss, batch_size
-        weighted = [
+        products = [
             p.new_zeros(p.numel()) if p.grad is None else batch_size * p.grad for p in parameters
         ]
         # One message holds the gradients, the loss, the size, and which parameters were used.
         counts = loss.new_tensor([batch_size, *(p.grad is not None for p in parameters)])
-        sums = torch.cat([*(gradient.flatten() for gradient in weighted), loss[None], counts])
+        sums = torch.cat([*(gradient.flatten() for gradient in products), loss[None], counts])
         distributed.all_reduce(sums)
         *gradients, loss, counts = sums.split([*(p.numel() for p in parameters), 1, len(counts)])
-        batch_size, *used = map(int, counts.tolist())
-        for parameter, gradient, users in zip(parameters, gradients, used, strict=True):
-            parameter.grad = gradient.view_as(parameter) / batch_size if users else None
+        batch_size, *use_counts = map(int, counts.tolist())
+        for parameter, gradient, n_workers in zip(parameters, gradients, use_counts, strict=True):
+            parameter.grad = gradient.view_as(parameter) / batch_size if n_workers else None
         return loss[0], batch_size
 
 
@@ -68,14 +68,14 @@ def is_worker() -> bool:
 
 
 @contextmanager
-def join_process_group(workers: int, device: torch.device) -> Iterator[ProcessGroup]:
+def join_process_group(n_workers: int, device: torch.device) -> Iterator[ProcessGroup]:
     """Join the process group that this worker was started in."""
-    if workers == 1:
+    if n_workers == 1:
         yield SINGLE_PROCESS
         return
     backend = "nccl" if device.type == "cuda" else "gloo"
     distributed.init_process_group(backend, os.environ.get(RENDEZVOUS), TIMEOUT)
-    if (started := distributed.get_world_size()) != workers:
-        raise GraphmillError(f"`workers: {workers}` is set, but torchrun started {started}.")
-    yield ProcessGroup(distributed.get_rank(), workers)
+    if (n_started := distributed.get_world_size()) != n_workers:
+        raise GraphmillError(f"`workers: {n_workers}` is set, but torchrun started {n_started}.")
+    yield ProcessGroup(distributed.get_rank(), n_workers)
     distributed.destroy_process_group()

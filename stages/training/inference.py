@@ -35,10 +35,12 @@ class InferenceResult(NamedTuple):
     hidden: Tensor
 
 
-def _last_states(states: Iterator[Tensor], rows: int) -> InferenceResult:
+def _last_states(states: Iterator[Tensor], n_rows: int) -> InferenceResult:
     last_two = deque(states, maxlen=2)
     hidden = last_two[0]
-    return InferenceResult(last_two[-1], hidden if len(hidden) == rows else hidden[:rows].clone())
+    return InferenceResult(
+        last_two[-1], hidden if len(hidden) == n_rows else hidden[:n_rows].clone()
+    )
 
 
 def blocks_to_device(features: Features, blocks: list[Block]) -> list[Block]:
@@ -50,28 +52,28 @@ def blocks_to_device(features: Features, blocks: list[Block]) -> list[Block]:
 class Inference:
     """Evaluates networks on distinct `nodes`, computing each hidden state only once."""
 
-    expander: BlockBuilder
+    block_builder: BlockBuilder
     features: Features
     hops: int
     nodes: np.ndarray
-    chunk: int = MAX_CHUNK_EDGES
+    max_edges: int = MAX_CHUNK_EDGES
 
     def __post_init__(self) -> None:
         matrix = self.features.matrix
         if isinstance(matrix, np.ndarray) and matrix.nbytes > MAX_FEATURE_BYTES:
-            self.chunk = min(self.chunk, MAX_FEATURE_BYTES // matrix[0].nbytes)
-        self._edges = self.expander.adjacency
+            self.max_edges = min(self.max_edges, MAX_FEATURE_BYTES // matrix[0].nbytes)
+        self._edges = self.block_builder.adjacency
 
     @torch.no_grad()
     def __call__(self, network: Network) -> InferenceResult:
         network.eval()
-        if len(self._edges.indices) + NODE_COST * self._edges.node_count > self.chunk:
+        if len(self._edges.indices) + NODE_COST * self._edges.node_count > self.max_edges:
             return _last_states(self._states_in_chunks(network), len(self.nodes))
         return _last_states(network.states(*self._receptive_field), len(self.nodes))
 
     @cached_property
     def _receptive_field(self) -> tuple[list[Block], Rows]:
-        blocks = self.expander.receptive_field(self.nodes, self.hops, reused=True)
+        blocks = self.block_builder.receptive_field(self.nodes, self.hops, reused=True)
         x = self.features.rows(blocks[0].nodes if blocks else self.nodes)
         return blocks_to_device(self.features, blocks), x
 
@@ -82,38 +84,38 @@ class Inference:
         for _ in range(self.hops):
             is_needed = np.zeros(self._edges.node_count, bool)
             is_needed[levels[0]] = True
-            added = expand_mask(self._edges.indptr, self._edges.indices, is_needed) & ~is_needed
-            levels.insert(0, np.r_[levels[0], np.flatnonzero(added)])
+            is_new = expand_mask(self._edges.indptr, self._edges.indices, is_needed) & ~is_needed
+            levels.insert(0, np.r_[levels[0], np.flatnonzero(is_new)])
         return levels
 
     def _chunks(self, nodes: np.ndarray) -> list[np.ndarray]:
         """Split the indices of `nodes` into chunks. Nearby nodes stay together, to share inputs."""
         work = self._edges.indptr[nodes + 1] - self._edges.indptr[nodes] + NODE_COST
-        groups = local_groups(self._edges) if self.hops and work.sum() > self.chunk else None
+        groups = local_groups(self._edges) if self.hops and work.sum() > self.max_edges else None
         order = np.arange(len(nodes)) if groups is None else groups[nodes].argsort(kind="stable")
-        return np.split(order, np.flatnonzero(np.diff(work[order].cumsum() // self.chunk)) + 1)
+        return np.split(order, np.flatnonzero(np.diff(work[order].cumsum() // self.max_edges)) + 1)
 
     def _states_in_chunks(self, network: Network) -> Iterator[Tensor]:
-        row = np.empty(self._edges.node_count, np.int64)
-        row[self._levels[0]] = np.arange(len(self._levels[0]))
+        row_of_node = np.empty(self._edges.node_count, np.int64)
+        row_of_node[self._levels[0]] = np.arange(len(self._levels[0]))
         h = None
         hop = 0
         for layer in network:
             hop += layer.hops
-            h = self._apply_layer(layer, self._levels[hop], h, row)
+            h = self._apply_layer(layer, self._levels[hop], h, row_of_node)
             yield h
 
     def _apply_layer(
-        self, layer: Layer, nodes: np.ndarray, h: Tensor | None, row: np.ndarray
+        self, layer: Layer, nodes: np.ndarray, h: Tensor | None, row_of_node: np.ndarray
     ) -> Tensor:
-        """Return a layer's output for `nodes`. Node v's input is h[row[v]], or its features."""
+        """Return a layer's output for `nodes`, from h[row_of_node] or else the features."""
         out = None
         # Over several hops each chunk would reach most of the graph, and repeat the others' work.
         chunks = self._chunks(nodes) if layer.hops < 2 else [np.arange(len(nodes))]
         for positions in chunks:
-            blocks = self.expander.receptive_field(nodes[positions], layer.hops)
+            blocks = self.block_builder.receptive_field(nodes[positions], layer.hops)
             sources = blocks[0].nodes.numpy() if blocks else nodes[positions]
-            x = self.features.rows(sources) if h is None else gather_rows(h, row[sources])
+            x = self.features.rows(sources) if h is None else gather_rows(h, row_of_node[sources])
             piece = layer(blocks_to_device(self.features, blocks), x)
             out = piece.new_empty(len(nodes), *piece.shape[1:]) if out is None else out
             out[upload(positions, out.device)] = piece
@@ -126,16 +128,16 @@ class Inference:
         An h of None stands for the input features, when no layer comes before the first hop.
         """
         network.eval()
-        row = np.arange(self._edges.node_count)
+        row_of_node = np.arange(self._edges.node_count)
         hops = np.cumsum([layer.hops for layer in network])
         for layer in compress(network, hops == hop):
-            h = self._apply_layer(layer, self.nodes, h, row)
-            row[self.nodes] = np.arange(len(self.nodes))
-        return None if h is None else gather_rows(h, row[self.nodes])
+            h = self._apply_layer(layer, self.nodes, h, row_of_node)
+            row_of_node[self.nodes] = np.arange(len(self.nodes))
+        return None if h is None else gather_rows(h, row_of_node[self.nodes])
 
 
 class SampledInference:
-    """Evaluates networks on sampled batches, for samplers such as ShaDow that testing uses too."""
+    """Evaluates networks on sampled batches, for samplers such as `shadow` that require it."""
 
     def __init__(self, sampler: BaseSampler, features: Features) -> None:
         self.nodes = sampler.input.seed_nodes
@@ -146,9 +148,9 @@ class SampledInference:
     def __call__(self, network: Network) -> InferenceResult:
         network.eval()
         pieces = []
-        size = self._sampler.settings.batch_size
-        for start in range(0, len(self.nodes), size):
-            batch = self._sampler.batch(self.nodes[start : start + size], np.uint64(0))
+        batch_size = self._sampler.settings.batch_size
+        for start in range(0, len(self.nodes), batch_size):
+            batch = self._sampler.batch(self.nodes[start : start + batch_size], np.uint64(0))
             blocks = blocks_to_device(self.features, batch.blocks)
             states = network.states(
                 blocks, self.features.rows(batch.input_nodes, None, batch.cutoffs)

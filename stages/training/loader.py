@@ -49,8 +49,8 @@ class StepInput(NamedTuple):
         values = [value for holder in holders for value in vars(holder).values()]
         arrays = [value for value in values if isinstance(value, Tensor | np.ndarray)]
         # A non-zero has an index as well as a value.
-        inputs = self.x.nbytes if isinstance(self.x, Tensor) else 2 * self.x.values.nbytes
-        return (inputs + sum(array.nbytes for array in arrays)) / 1e6
+        feature_bytes = self.x.nbytes if isinstance(self.x, Tensor) else 2 * self.x.values.nbytes
+        return (feature_bytes + sum(array.nbytes for array in arrays)) / 1e6
 
 
 @dataclass
@@ -71,10 +71,10 @@ class Loader:
         seed_batches = self._one_pass(self.seed, epoch)
         if self.training.steps is None:
             return seed_batches
-        number = 0
+        n_extra_passes = 0
         while len(seed_batches) < self.training.steps:
-            number += 1
-            seed_batches += self._one_pass(self.seed, epoch, 0, number)
+            n_extra_passes += 1
+            seed_batches += self._one_pass(self.seed, epoch, 0, n_extra_passes)
         return seed_batches[: self.training.steps]
 
     def _one_pass(self, *counters: int) -> list[tuple[np.ndarray, np.uint64]]:
@@ -96,8 +96,8 @@ class Loader:
         task_key = key_of(key, 0, 0)
         batch = self.sampler.batch(nodes, key) if self.sampler.fixes_batch else None
         seed_nodes = batch.seed_nodes if batch else nodes
-        if batch and batch.masked:
-            label_batch = self.task.masked_batch(*batch.masked, task_key)
+        if batch and batch.masked_links:
+            label_batch = self.task.masked_batch(*batch.masked_links, task_key)
         else:
             label_batch = self.task.label_batch(seed_nodes, batch is not None, task_key, epoch)
         if not label_batch.size:
@@ -109,10 +109,10 @@ class Loader:
             label_batch = self._mask_labels(label_batch, task_key)
             features = replace(features, masked_nodes=label_batch.nodes[label_batch.positions[0]])
         # Full-batch training repeats its batch, which then goes to the device only once.
-        last = self._last if self._last and self._last.batch is batch else None
-        blocks = last.blocks if last else blocks_to_device(features, batch.blocks)
-        if last and not features.is_stochastic:
-            x = last.x
+        last_step = self._last if self._last and self._last.batch is batch else None
+        blocks = last_step.blocks if last_step else blocks_to_device(features, batch.blocks)
+        if last_step and not features.is_stochastic:
+            x = last_step.x
         else:
             x = features.rows(batch.input_nodes, task_key ^ np.uint64(1), batch.cutoffs)
         self._last = StepInput(batch, blocks, x, label_batch)
@@ -120,28 +120,28 @@ class Loader:
 
     def _mask_labels(self, label_batch: LabelBatch, key: np.uint64) -> LabelBatch:
         """Choose the labels to mask and predict: at most half of those available as inputs."""
-        available = label_batch.size if self.sampler.fixes_batch else len(self.task.seed_nodes)
-        size = min(label_batch.size, max(1, available // 2))
-        masked = np.random.default_rng(key).permutation(label_batch.size)[:size]
+        n_available = label_batch.size if self.sampler.fixes_batch else len(self.task.seed_nodes)
+        n_masked = min(label_batch.size, max(1, n_available // 2))
+        positions = np.random.default_rng(key).permutation(label_batch.size)[:n_masked]
         labels = cast(np.ndarray, label_batch.labels)
-        return LabelBatch(label_batch.nodes, size, (masked,), labels[masked])
+        return LabelBatch(label_batch.nodes, n_masked, (positions,), labels[positions])
 
     @contextmanager
     def epoch(
-        self, number: int, process_group: ProcessGroup = SINGLE_PROCESS
+        self, epoch: int, process_group: ProcessGroup = SINGLE_PROCESS
     ) -> Iterator[Iterator[StepInput]]:
         """Yield an iterator over this worker's steps of an epoch.
 
         An error in the producer is raised at its step. The thread ends with the `with` statement.
         """
-        seed_batches = self.seed_batches(number)[process_group.rank :: process_group.world_size]
+        seed_batches = self.seed_batches(epoch)[process_group.rank :: process_group.world_size]
         if not (self.training.prefetch and len(seed_batches) > 1 and self._can_overlap()):
-            yield filter(None, (self.make(*seeds, number) for seeds in seed_batches))
+            yield filter(None, (self.make(*seeds, epoch) for seeds in seed_batches))
             return
         self.queue_length = PREFETCHED_STEPS
         # The producer's kernels get one thread, because training already uses all of the job's.
         with ThreadPoolExecutor(1, initializer=numba.set_num_threads, initargs=(1,)) as producer:
-            futures = (producer.submit(self.make, *seeds, number) for seeds in seed_batches)
+            futures = (producer.submit(self.make, *seeds, epoch) for seeds in seed_batches)
 
             def results_in_order() -> Iterator[StepInput | None]:
                 queue = deque(islice(futures, PREFETCHED_STEPS))
@@ -155,8 +155,12 @@ class Loader:
         """Check whether a second thread may build steps while this one trains."""
         if isinstance(self.sampler.settings, LearnedSettings):  # it needs each step's feedback
             return False
-        threads = numba.get_num_threads()  # this call also makes numba choose its threading layer
+        n_threads = numba.get_num_threads()  # this call also makes numba choose its threading layer
         # If training uses every core, a producer would displace one thread and stall the rest.
-        if self.features.device.type == "cpu" and threads > 1 and threads >= (os.cpu_count() or 1):
+        if (
+            self.features.device.type == "cpu"
+            and n_threads > 1
+            and n_threads >= (os.cpu_count() or 1)
+        ):
             return False
         return numba.threading_layer() != "workqueue"  # that layer is not thread-safe

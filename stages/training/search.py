@@ -44,15 +44,15 @@ def ranked_candidates(goal: Goal, trials: Sequence[TrialResult]) -> list[Candida
     summaries = []
     for candidate in dict.fromkeys(trial.candidate for trial in trials):
         repeats = [trial for trial in trials if trial.candidate == candidate]
-        scores = [trial.score for trial in repeats if trial.score is not None]
+        metric_values = [trial.score for trial in repeats if trial.score is not None]
         latency = min(trial.inference_seconds for trial in repeats)
-        if len(scores) < len(repeats):
+        if len(metric_values) < len(repeats):
             summaries.append(CandidateSummary(candidate, None, latency, inf))
             continue
-        score = fmean(scores)
-        too_low = 0.0 if goal.min_score is None else goal.min_score - score
-        too_slow = latency - (goal.max_inference_seconds or inf)
-        summaries.append(CandidateSummary(candidate, score, latency, max(0.0, too_low, too_slow)))
+        mean = fmean(metric_values)
+        deficit = 0.0 if goal.min_score is None else goal.min_score - mean
+        excess = latency - (goal.max_inference_seconds or inf)
+        summaries.append(CandidateSummary(candidate, mean, latency, max(0.0, deficit, excess)))
     if goal.min_score is None:
         return sorted(summaries, key=lambda s: (s.shortfall, -(s.score or 0)))
     return sorted(summaries, key=lambda s: (s.shortfall, s.inference_seconds))
@@ -71,17 +71,19 @@ def next_trial(
         return 0, 0
     finalists = _finalists(goal, trials)
     first_trials = [t for t in trials if not t.repeat]
-    spent = sum(t.seconds * (1 + goal.repeats * (t.candidate in finalists)) for t in first_trials)
-    if len(first_trials) < min(goal.trials, len(points)) and spent < (goal.budget_seconds or inf):
+    seconds = sum(t.seconds * (1 + goal.repeats * (t.candidate in finalists)) for t in first_trials)
+    if len(first_trials) < min(goal.trials, len(points)) and seconds < (goal.budget_seconds or inf):
         return _suggest(goal, points, first_trials), 0
-    finals = [(candidate, 1 + repeat) for repeat in range(goal.repeats) for candidate in finalists]
-    return next(iter(finals[len(trials) - len(first_trials) :]), None)
+    final_trials = [
+        (candidate, 1 + repeat) for repeat in range(goal.repeats) for candidate in finalists
+    ]
+    return next(iter(final_trials[len(trials) - len(first_trials) :]), None)
 
 
 def _finalists(goal: Goal, trials: Sequence[TrialResult]) -> list[int]:
     """Return the candidates to repeat: the best after one seed, and the default (candidate 0)."""
-    ranked = ranked_candidates(goal, [trial for trial in trials if not trial.repeat])
-    return list(dict.fromkeys([*(summary.candidate for summary in ranked[:FINALISTS]), 0]))
+    summaries = ranked_candidates(goal, [trial for trial in trials if not trial.repeat])
+    return list(dict.fromkeys([*(summary.candidate for summary in summaries[:FINALISTS]), 0]))
 
 
 def _suggest(goal: Goal, points: list[Point], trials: Sequence[TrialResult]) -> int:
@@ -89,9 +91,9 @@ def _suggest(goal: Goal, points: list[Point], trials: Sequence[TrialResult]) -> 
     values = {axis: sorted({point[axis] for point in points}) for axis in points[0]}
     indices = np.array([[values[axis].index(point[axis]) for axis in values] for point in points])
     axes = {axis: _distribution(choices) for axis, choices in values.items()}
-    categorical = [isinstance(axis, CategoricalDistribution) for axis in axes.values()]
-    random = np.random.default_rng([goal.seed, len(trials)])
-    seed = int(random.integers(2**31))
+    is_categorical = [isinstance(axis, CategoricalDistribution) for axis in axes.values()]
+    rng = np.random.default_rng([goal.seed, len(trials)])
+    seed = int(rng.integers(2**31))
     # Optuna would announce each new study.
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -104,10 +106,10 @@ def _suggest(goal: Goal, points: list[Point], trials: Sequence[TrialResult]) -> 
         params = dict(zip(axes, indices[trial.candidate].tolist(), strict=True))
         value = ranks[trial.candidate]
         study.add_trial(optuna.trial.create_trial(params=params, distributions=axes, value=value))
-    suggested = study.ask(axes).params
-    offsets = np.abs(indices - [suggested[axis] for axis in axes])
-    tie_breakers = random.random(len(points))
-    distances = np.where(categorical, 2 * (offsets > 0), offsets).sum(1) + tie_breakers
+    suggestion = study.ask(axes).params
+    offsets = np.abs(indices - [suggestion[axis] for axis in axes])
+    tie_breakers = rng.random(len(points))
+    distances = np.where(is_categorical, 2 * (offsets > 0), offsets).sum(1) + tie_breakers
     distances[list(ranks)] = inf
     return int(distances.argmin())
 

@@ -27,8 +27,8 @@ class TimedFeatures(Features):
     """The features of rows as of cut-off times. Each table has its own columns, and so weights.
 
     A row has its encoded columns, its outcomes if they are known by then, its age, and for each
-    foreign key the number of rows that refer to it so far. An example also has the staleness of its
-    history and its calendar position. `with_parents` is for a network that passes no messages: it
+    foreign key the number of rows that refer to it so far. An example also has the time since its
+    cut-off and its calendar position. `with_parents` is for a network that passes no messages: it
     replaces the counts by the features of the rows that the example's foreign keys refer to.
     """
 
@@ -43,8 +43,8 @@ class TimedFeatures(Features):
     def _offsets(self) -> np.ndarray:
         """The first column of each table, followed by the total width."""
         no_rows = np.empty(0, np.int64), np.empty(0)
-        tables = (self._columns(table, *no_rows) for table in self.history.sizes)
-        return np.cumsum([0, *(sum(block.shape[1] for block in blocks) for blocks in tables)])
+        tables = (self._feature_parts(table, *no_rows) for table in self.history.sizes)
+        return np.cumsum([0, *(sum(part.shape[1] for part in parts) for parts in tables)])
 
     @property
     def width(self) -> int:
@@ -63,22 +63,22 @@ class TimedFeatures(Features):
         by_table = self._numbering.by_table(np.asarray(nodes))
         for (table, (positions, rows)), start in zip(by_table.items(), self._offsets, strict=False):
             if len(rows):
-                x = _hstack(list(self._columns(table, rows, cutoffs[positions])))
+                x = _hstack(list(self._feature_parts(table, rows, cutoffs[positions])))
                 values = x.data.clip(-MAX_Z_SCORE, MAX_Z_SCORE)
-                shifted = (values, x.indices + start, x.indptr)
-                parts.append(sparse.csr_array(shifted, (len(rows), self.width), np.float32))
+                csr_arrays = (values, x.indices + start, x.indptr)
+                parts.append(sparse.csr_array(csr_arrays, (len(rows), self.width), np.float32))
                 order.append(positions)
-        return self._sparse(sparse.vstack(parts, "csr")[np.concatenate(order).argsort()])
+        return self._upload_sparse(sparse.vstack(parts, "csr")[np.concatenate(order).argsort()])
 
-    def _columns(
+    def _feature_parts(
         self, table: str, rows: np.ndarray, cutoffs: np.ndarray
     ) -> Iterator[FeatureMatrix]:
         history = self.history
         yield np.ones((len(rows), 1))
         yield self._features(table, rows, cutoffs)
         if history.columns(table)[1]:
-            outcomes, known = history.outcomes(table, rows, cutoffs)
-            yield from (outcomes, known[:, None])
+            outcomes, is_known = history.outcomes(table, rows, cutoffs)
+            yield from (outcomes, is_known[:, None])
         if history.is_timed(table):
             yield np.exp(-row_ages(history, table, rows, cutoffs)[:, None] / AGE_SCALES)
         if table == history.forecast.table:
@@ -111,16 +111,18 @@ class TimedFeatures(Features):
         return _hstack([features[:, mask], *ages]) if ages else features
 
 
-def _hstack(blocks: list[FeatureMatrix]) -> sparse.csr_array:
-    if not any(map(sparse.issparse, blocks)):
-        return _csr_with_zeros(np.hstack(blocks))
-    parts = [_csr_with_zeros(block) if isinstance(block, np.ndarray) else block for block in blocks]
-    return sparse.hstack(parts, "csr", np.float32)
+def _hstack(parts: list[FeatureMatrix]) -> sparse.csr_array:
+    if not any(map(sparse.issparse, parts)):
+        return _csr_with_zeros(np.hstack(parts))
+    sparse_parts = [
+        _csr_with_zeros(part) if isinstance(part, np.ndarray) else part for part in parts
+    ]
+    return sparse.hstack(sparse_parts, "csr", np.float32)
 
 
-def _csr_with_zeros(block: np.ndarray) -> sparse.csr_array:
+def _csr_with_zeros(part: np.ndarray) -> sparse.csr_array:
     """Convert to CSR with explicit zeros, because finding them costs more than multiplying them."""
-    height, width = block.shape
+    height, width = part.shape
     indices = np.tile(np.arange(width, dtype=np.int32), height)
     indptr = width * np.arange(height + 1, dtype=np.int32)
-    return sparse.csr_array((block.astype(np.float32).ravel(), indices, indptr), block.shape)
+    return sparse.csr_array((part.astype(np.float32).ravel(), indices, indptr), part.shape)

@@ -38,31 +38,35 @@ class EarlyStopping:
 
     def __init__(self, training: Training) -> None:
         self._training = training
-        self._epochs = self._last_improved = self.selected_epoch = 0
-        self._best_score = -math.inf
+        self._n_epochs = self._last_improved = self.selected_epoch = 0
+        self._best_metric_value = -math.inf
         self._best_loss = math.inf
         self._selected_key = (-math.inf, -math.inf)
 
     def update(self, epoch: Epoch) -> bool:
         """Record the next epoch, and return True if its weights are the best so far."""
-        self._epochs += 1
-        score = epoch.validation_score
+        self._n_epochs += 1
+        metric_value = epoch.validation_score
         loss = epoch.validation_loss
-        if score > self._best_score or loss < self._best_loss:
-            self._last_improved = self._epochs
-        self._best_score = max(score, self._best_score)
+        if metric_value > self._best_metric_value or loss < self._best_loss:
+            self._last_improved = self._n_epochs
+        self._best_metric_value = max(metric_value, self._best_metric_value)
         self._best_loss = min(loss, self._best_loss)
-        sort_keys = {"score": (score, -loss), "loss": (-loss, 0), "last": (self._epochs, 0)}
+        sort_keys = {
+            "score": (metric_value, -loss),
+            "loss": (-loss, 0),
+            "last": (self._n_epochs, 0),
+        }
         if sort_keys[self._training.keep] > self._selected_key:
             self._selected_key = sort_keys[self._training.keep]
-            self.selected_epoch = self._epochs
-        return self.selected_epoch == self._epochs
+            self.selected_epoch = self._n_epochs
+        return self.selected_epoch == self._n_epochs
 
     @property
-    def exhausted(self) -> bool:
+    def should_stop(self) -> bool:
         patience = self._training.patience or math.inf
-        stale_epochs = self._epochs - self._last_improved
-        return self._epochs >= self._training.epochs or stale_epochs >= patience
+        n_stale_epochs = self._n_epochs - self._last_improved
+        return self._n_epochs >= self._training.epochs or n_stale_epochs >= patience
 
 
 @dataclass
@@ -81,15 +85,15 @@ class Trainer:
 
     def __post_init__(self) -> None:
         first = _first_layer_parameters(self.network)
-        later = [p for p in self.network.parameters() if all(p is not other for other in first)]
+        others = [p for p in self.network.parameters() if all(p is not other for other in first)]
         decay = self.training.weight_decay
         later_decay = decay if self.training.decayed == "all" else 0.0
-        self.optimiser = Adam([(first, decay), (later, later_decay)], self.training.learning_rate)
-        self._parameters = [*first, *later]
+        self.optimiser = Adam([(first, decay), (others, later_decay)], self.training.learning_rate)
+        self._parameters = [*first, *others]
         self._weights = self.network.state_dict()
         self._selected_weights = {name: weight.clone() for name, weight in self._weights.items()}
-        replays = Accelerations.named(self.training.accelerate).replay and first[0].is_cuda
-        self.replay = Replay(self.network) if replays else None
+        use_replay = Accelerations.named(self.training.accelerate).replay and first[0].is_cuda
+        self.replay = Replay(self.network) if use_replay else None
 
     @property
     def converged(self) -> bool:
@@ -115,38 +119,40 @@ class Trainer:
         return self.network.loss(step.blocks, step.x, task_loss)
 
     def step(self, step: StepInput | None) -> tuple[Tensor, int]:
-        """Take one optimiser step. Returns the summed loss and examples of all workers."""
+        """Take one optimiser step. Returns the loss's sum and example count over all workers."""
         loss = self._loss(step) if step else self._parameters[0].new_zeros(())
-        size = step.label_batch.size if step else 0
+        n_examples = step.label_batch.size if step else 0
         self.optimiser.zero_grad()
         if step:
             loss.backward()
-        loss, size = self.process_group.all_reduce(self._parameters, loss.detach() * size, size)
+        loss, n_examples = self.process_group.all_reduce(
+            self._parameters, loss.detach() * n_examples, n_examples
+        )
         self.optimiser.step()
         if step:
             self.loader.sampler.learn(step.batch)
-        return loss, size
+        return loss, n_examples
 
-    def train(self, number: int) -> float:
+    def train(self, epoch_number: int) -> float:
         """Run the steps of one epoch, and return their mean loss."""
         self.network.train()
         # Each worker needs its own dropout, and only the main one's generator is checkpointed.
         if not self.process_group.is_main:
-            torch.manual_seed(int(key_of(self.loader.seed, number, self.process_group.rank)))
+            torch.manual_seed(int(key_of(self.loader.seed, epoch_number, self.process_group.rank)))
         losses = []
-        examples = 0
-        with self.loader.epoch(number, self.process_group) as steps:
+        total_examples = 0
+        with self.loader.epoch(epoch_number, self.process_group) as steps:
             while True:
-                loss, size = self.step(next(steps, None))
-                if not size:  # no worker has a step left
+                loss, n_examples = self.step(next(steps, None))
+                if not n_examples:  # no worker has a step left
                     break
                 losses.append(loss)
-                examples += size
-        return float(sum(losses)) / max(1, examples)
+                total_examples += n_examples
+        return float(sum(losses)) / max(1, total_examples)
 
-    def epoch(self, number: int) -> Epoch:
+    def epoch(self, epoch_number: int) -> Epoch:
         """Train for one epoch, and validate."""
-        epoch = Epoch(self.train(number), 0.0, 0.0)
+        epoch = Epoch(self.train(epoch_number), 0.0, 0.0)
         if self.validation is None:
             return epoch
         if self.process_group.is_main:
@@ -155,21 +161,21 @@ class Trainer:
         return self.process_group.broadcast(epoch)
 
     def fit(
-        self, after_epoch: Callable[[Epoch], None], earlier: Sequence[Epoch] = ()
+        self, after_epoch: Callable[[Epoch], None], earlier_epochs: Sequence[Epoch] = ()
     ) -> int | None:
-        """Continue training after the `earlier` epochs, and load the best weights.
+        """Continue training after the `earlier_epochs`, and load the best weights.
 
         Returns the best epoch, counted from 1, or None if training diverged.
         """
         stopping = EarlyStopping(self.training)
-        for epoch in earlier:
+        for epoch in earlier_epochs:
             stopping.update(epoch)
-        number = len(earlier)
-        while not (stopping.exhausted or self.converged):
-            if number and time.time() > self.deadline:
+        n_epochs = len(earlier_epochs)
+        while not (stopping.should_stop or self.converged):
+            if n_epochs and time.time() > self.deadline:
                 break
-            number += 1
-            epoch = self.epoch(number)
+            n_epochs += 1
+            epoch = self.epoch(n_epochs)
             if stopping.update(epoch):
                 for name, weight in self._weights.items():
                     self._selected_weights[name].copy_(weight)
@@ -203,9 +209,9 @@ class Replay:
         self._passes: Callable[[], Tensor] | None = None
 
     def loss(self, step: StepInput, task_loss: TaskLoss) -> Tensor:
-        last = self._last
+        last_step = self._last
         self._last = step
-        if not (last and last.batch is step.batch and last.x is step.x):
+        if not (last_step and last_step.batch is step.batch and last_step.x is step.x):
             self._passes = None
         elif self._passes is None and type(self._network).loss is Network.loss:
             self._passes = _capture(_Passes(self._network, step))
@@ -236,7 +242,7 @@ def _can_capture(passes: _Passes) -> bool:
 
     A CUDA graph cannot synchronise, and would repeat the same random numbers in every step.
     """
-    before = torch.get_rng_state()
+    rng_state = torch.get_rng_state()
     torch.cuda.set_sync_debug_mode("error")
     try:
         passes().sum().backward()
@@ -244,4 +250,4 @@ def _can_capture(passes: _Passes) -> bool:
         return False
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    return torch.equal(before, torch.get_rng_state())
+    return torch.equal(rng_state, torch.get_rng_state())

@@ -16,7 +16,7 @@ from .graph_features import top_eigenvectors
 # In wide features, a column with fewer non-zeros is dropped. It is usually a one-hot id.
 MIN_NONZEROS = 3
 MAX_FIT_ROWS = 50_000
-ITERATIONS = 3
+N_ITERATIONS = 3
 
 
 class Compression(NamedTuple):
@@ -45,18 +45,20 @@ def fit_compression(view: View, width: int) -> Compression:
     """
     rows = fitting_rows(view)
     nonzero_counts = column_nonzeros(rows)
-    usable = nonzero_counts >= (MIN_NONZEROS if len(nonzero_counts) > width else 0)
-    if usable.sum() <= width:
-        return Compression(np.flatnonzero(usable), np.empty((len(usable), 0), np.float32))
+    is_usable = nonzero_counts >= (MIN_NONZEROS if len(nonzero_counts) > width else 0)
+    if is_usable.sum() <= width:
+        return Compression(np.flatnonzero(is_usable), np.empty((len(is_usable), 0), np.float32))
     is_dense = nonzero_counts > 0.9 * rows.shape[0]
-    kept = is_dense & (is_dense.sum() <= width)
-    others = np.flatnonzero(usable & ~kept)
-    matrix = _as_tensor(rows[:, others])
+    is_kept = is_dense & (is_dense.sum() <= width)
+    columns = np.flatnonzero(is_usable & ~is_kept)
+    matrix = _as_tensor(rows[:, columns])
     transpose = matrix.T if isinstance(matrix, Tensor) else matrix.transposed
-    vectors = top_eigenvectors(lambda x: transpose @ (matrix @ x), len(others), width, ITERATIONS)
-    basis = np.zeros((len(usable), vectors.shape[1]), np.float32)
-    basis[others] = vectors / float((matrix @ torch.from_numpy(vectors)).square().mean().sqrt())
-    return Compression(np.flatnonzero(kept), basis)
+    vectors = top_eigenvectors(
+        lambda x: transpose @ (matrix @ x), len(columns), width, N_ITERATIONS
+    )
+    basis = np.zeros((len(is_usable), vectors.shape[1]), np.float32)
+    basis[columns] = vectors / float((matrix @ torch.from_numpy(vectors)).square().mean().sqrt())
+    return Compression(np.flatnonzero(is_kept), basis)
 
 
 def fitting_rows(view: View) -> FeatureMatrix:

@@ -7,8 +7,8 @@ from ..graph.view import View
 from ..storage.artifact import Arrays
 from .skipgram import deepwalk_embeddings
 
-WALKS = 10
-LENGTH = 20
+WALKS_PER_NODE = 10
+WALK_LENGTH = 20
 WINDOW = 5
 
 
@@ -26,12 +26,12 @@ def compute(view: View, width: int) -> Arrays:
             basis[columns, :rank] = randomized_svd(rows[:, columns], rank, random_state=0)[2].T
     return {
         "basis": basis,
-        "vectors": deepwalk_embeddings(view.edges, width, WALKS, LENGTH, WINDOW, 0),
+        "vectors": deepwalk_embeddings(view.edges, width, WALKS_PER_NODE, WALK_LENGTH, WINDOW, 0),
     }
 
 
 def content_vectors(view: View, basis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Concatenate each node's k content vectors, each of mean square 1 or 0: (n, k · width).
+    """Concatenate each node's k content vectors, each zero or of mean square 1: (n, k · width).
 
     They are its DeepWalk embedding and its neighbours' sum for each type. If there are features,
     their projection and its sum over all neighbours follow. A new node, which the walks never

@@ -1,8 +1,8 @@
 """Graclus: multilevel partitioning that minimises the normalised cut (Dhillon et al. 2007).
 
 The graph is coarsened by matching until it is small, and METIS partitions that. While uncoarsening,
-single nodes move wherever that raises Σ_c links(c, c) / volume(c), which is incremental weighted
-kernel k-means. Unlike in METIS, the parts need not be balanced.
+single nodes move wherever that raises Σ_c (edge weight within part c) / volume(c), which is
+incremental weighted kernel k-means. Unlike in METIS, the parts need not be balanced.
 """
 
 import numpy as np
@@ -15,92 +15,92 @@ from .partition import partition
 
 COARSEST_PER_PART = 20
 MAX_COARSENING_RATIO = 0.95  # stars and isolated nodes cannot be matched, so coarsening stalls
-SWEEPS = 10
+N_SWEEPS = 10
 
 # indptr, indices, edge weights and node volumes (weighted degrees).
 WeightedGraph = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 def compute(view: View, parts: int | None) -> np.ndarray:
-    return partition(view, parts, lambda matrix, count: _divide(matrix.astype(np.float64), count))
+    return partition(view, parts, lambda matrix, k: _divide(matrix.astype(np.float64), k))
 
 
-def _divide(matrix: sparse.csr_array, parts: int) -> np.ndarray:
+def _divide(matrix: sparse.csr_array, n_parts: int) -> np.ndarray:
     """Return each node's part. The diagonal of `matrix` holds the edges inside coarse nodes."""
-    count = matrix.shape[0]
+    n_nodes = matrix.shape[0]
     volumes = matrix.sum(axis=1)
     csr = (matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data, volumes)
-    merged = _match(csr, np.random.default_rng(0).permutation(count))
-    if count > COARSEST_PER_PART * parts and merged.max() < MAX_COARSENING_RATIO * count:
-        merge = sparse.csr_array((np.ones(count), (np.arange(count), merged)))
-        assignment = _divide(sparse.csr_array(merge.T @ matrix @ merge), parts)[merged]
+    coarse_ids = _match(csr, np.random.default_rng(0).permutation(n_nodes))
+    if n_nodes > COARSEST_PER_PART * n_parts and coarse_ids.max() < MAX_COARSENING_RATIO * n_nodes:
+        merge = sparse.csr_array((np.ones(n_nodes), (np.arange(n_nodes), coarse_ids)))
+        assignment = _divide(sparse.csr_array(merge.T @ matrix @ merge), n_parts)[coarse_ids]
     else:
         upper = sparse.triu(matrix, 1)
-        assignment = metis.divide(sparse.csr_array(upper + upper.T), parts).astype(np.int64)
-    _refine(csr, assignment, parts)
+        assignment = metis.divide(sparse.csr_array(upper + upper.T), n_parts).astype(np.int64)
+    _refine(csr, assignment, n_parts)
     return assignment
 
 
 @kernel
 def _match(graph: WeightedGraph, order: np.ndarray) -> np.ndarray:
     """Match nodes greedily by the highest w / d_u + w / d_v, and return their coarse node ids."""
-    indptr, indices, links, volumes = graph
-    merged = np.full(len(order), -1)
-    count = 0
+    indptr, indices, weights, volumes = graph
+    coarse_ids = np.full(len(order), -1)
+    n_coarse = 0
     for node in order:
-        if merged[node] < 0:
+        if coarse_ids[node] < 0:
             partner = node
-            best = 0.0
+            best_affinity = 0.0
             for edge in range(indptr[node], indptr[node + 1]):
                 other = indices[edge]
-                affinity = links[edge] / volumes[node] + links[edge] / volumes[other]
-                if merged[other] < 0 and other != node and affinity > best:
+                affinity = weights[edge] / volumes[node] + weights[edge] / volumes[other]
+                if coarse_ids[other] < 0 and other != node and affinity > best_affinity:
                     partner = other
-                    best = affinity
-            merged[node] = merged[partner] = count
-            count += 1
-    return merged
+                    best_affinity = affinity
+            coarse_ids[node] = coarse_ids[partner] = n_coarse
+            n_coarse += 1
+    return coarse_ids
 
 
 @kernel
-def _refine(graph: WeightedGraph, part: np.ndarray, parts: int) -> None:
+def _refine(graph: WeightedGraph, part: np.ndarray, n_parts: int) -> None:
     """Move single nodes to the adjacent part with the largest gain. Updates `part` in place."""
-    indptr, indices, links, volumes = graph
-    internal = np.zeros(parts)
-    volume = np.zeros(parts)
-    links_to = np.zeros(parts)
-    for node, current in enumerate(part):
-        volume[current] += volumes[node]
+    indptr, indices, weights, volumes = graph
+    internal = np.zeros(n_parts)
+    volume = np.zeros(n_parts)
+    weight_to = np.zeros(n_parts)
+    for node, old_part in enumerate(part):
+        volume[old_part] += volumes[node]
         for edge in range(indptr[node], indptr[node + 1]):
-            internal[current] += links[edge] * (part[indices[edge]] == current)
-    for _ in range(SWEEPS):
+            internal[old_part] += weights[edge] * (part[indices[edge]] == old_part)
+    for _ in range(N_SWEEPS):
         for node in range(len(part)):
-            current = part[node]
-            size = volumes[node]
-            loop = 0.0
-            if size == 0 or volume[current] == size:
+            old_part = part[node]
+            degree = volumes[node]
+            loop_weight = 0.0
+            if degree == 0 or volume[old_part] == degree:
                 continue
             neighbours = indices[indptr[node] : indptr[node + 1]]
             for position, other in enumerate(neighbours):
                 if other == node:
-                    loop = links[indptr[node] + position]
+                    loop_weight = weights[indptr[node] + position]
                 else:
-                    links_to[part[other]] += links[indptr[node] + position]
-            remaining = internal[current] - 2 * links_to[current] - loop
-            chosen = current
-            loss = internal[current] / volume[current] - remaining / (volume[current] - size)
-            best = loss + 1e-12
+                    weight_to[part[other]] += weights[indptr[node] + position]
+            remaining = internal[old_part] - 2 * weight_to[old_part] - loop_weight
+            best_part = old_part
+            loss = internal[old_part] / volume[old_part] - remaining / (volume[old_part] - degree)
+            best_gain = loss + 1e-12
             for other in neighbours:
                 c = part[other]
-                joined = (internal[c] + 2 * links_to[c] + loop) / (volume[c] + size)
+                joined = (internal[c] + 2 * weight_to[c] + loop_weight) / (volume[c] + degree)
                 gain = joined - internal[c] / volume[c]
-                if c != current and gain > best:
-                    chosen = c
-                    best = gain
-            internal[current] = remaining
-            volume[current] = volume[current] - size
-            internal[chosen] += 2 * links_to[chosen] + loop
-            volume[chosen] += size
+                if c != old_part and gain > best_gain:
+                    best_part = c
+                    best_gain = gain
+            internal[old_part] = remaining
+            volume[old_part] = volume[old_part] - degree
+            internal[best_part] += 2 * weight_to[best_part] + loop_weight
+            volume[best_part] += degree
             for other in neighbours:
-                links_to[part[other]] = 0
-            part[node] = chosen
+                weight_to[part[other]] = 0
+            part[node] = best_part

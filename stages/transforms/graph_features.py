@@ -18,10 +18,10 @@ PAGERANK_STEPS = 10
 DAMPING = 0.85
 # The clustering coefficient is estimated from at most this many of a node's neighbours.
 MAX_NEIGHBOURS = 48
-# In a large graph the sample shrinks to this budget divided by the directed edges, but at least 4.
+# The sample size is at most this number divided by the number of directed edges, but at least 4.
 CLUSTERING_WORK = 200_000_000
 # Subspace iteration takes this many QR steps, with POWER cheaper sparse products between two.
-ITERATIONS = 5
+N_ITERATIONS = 5
 POWER = 4
 
 
@@ -65,10 +65,10 @@ def structural_features(graph: Neighbourhoods) -> np.ndarray:
     """
     edges = graph.edges
     weights = edges.weighted_degrees[:, None]
-    rank = np.ones_like(weights)
+    pagerank = np.ones_like(weights)
     for _ in range(PAGERANK_STEPS):
-        rank = 1 - DAMPING + DAMPING * graph.sum(rank / np.where(weights > 0, weights, 1))
-    sizes = np.log1p(np.column_stack([np.diff(edges.indptr), weights, rank]))
+        pagerank = 1 - DAMPING + DAMPING * graph.sum(pagerank / np.where(weights > 0, weights, 1))
+    sizes = np.log1p(np.column_stack([np.diff(edges.indptr), weights, pagerank]))
     sample_size = np.clip(CLUSTERING_WORK // (1 + len(edges.indices)), 4, MAX_NEIGHBOURS)
     clustering = _clustering(edges.indptr, edges.indices, int(sample_size))
     return np.column_stack([sizes, clustering]).astype(np.float32)
@@ -89,21 +89,21 @@ def edge_summary(edges: Adjacency) -> np.ndarray:
 @kernel
 def _clustering(indptr: np.ndarray, indices: np.ndarray, sample_size: int) -> np.ndarray:
     """Estimate each node's local clustering coefficient from evenly spaced neighbours: (n,)."""
-    count = len(indptr) - 1
-    neighbour_of = np.full(count, -1, np.int32)
-    coefficients = np.zeros(count, np.float32)
-    for node in range(count):
+    n_nodes = len(indptr) - 1
+    neighbour_of = np.full(n_nodes, -1, np.int32)
+    coefficients = np.zeros(n_nodes, np.float32)
+    for node in range(n_nodes):
         neighbours = indices[indptr[node] : indptr[node + 1]]
         if len(neighbours) < 2:
             continue
         for neighbour in neighbours:
             neighbour_of[neighbour] = node
         sample = neighbours[:: -(-len(neighbours) // sample_size)]
-        triangles = 0
+        n_triangles = 0
         for neighbour in sample:
             for other in indices[indptr[neighbour] : indptr[neighbour + 1]]:
-                triangles += neighbour_of[np.uint32(other)] == node
-        coefficients[node] = triangles / (len(sample) * (len(neighbours) - 1))
+                n_triangles += neighbour_of[np.uint32(other)] == node
+        coefficients[node] = n_triangles / (len(sample) * (len(neighbours) - 1))
     return coefficients
 
 
@@ -123,7 +123,7 @@ def fit_spectrum(view: View, width: int) -> np.ndarray:
             x = scale * graph.sum(scale * x)
         return torch.from_numpy(x)
 
-    vectors = top_eigenvectors(multiply, len(degrees), width, ITERATIONS) * (degrees > 0)
+    vectors = top_eigenvectors(multiply, len(degrees), width, N_ITERATIONS) * (degrees > 0)
     lengths = np.sqrt(np.mean(vectors**2, axis=1, keepdims=True))
     return vectors / np.where(lengths > 0, lengths, 1)
 
@@ -134,15 +134,15 @@ def spectral_features(view: View, graph: Neighbourhoods, spectrum: np.ndarray) -
 
 
 def top_eigenvectors(
-    multiply: Callable[[Tensor], Tensor], size: int, count: int, iterations: int
+    multiply: Callable[[Tensor], Tensor], size: int, n_vectors: int, n_iterations: int
 ) -> np.ndarray:
-    """Find (size, count) leading eigenvectors by subspace iteration (Halko et al. 2011).
+    """Find (size, n_vectors) leading eigenvectors by subspace iteration (Halko et al. 2011).
 
-    `multiply` applies a symmetric positive semi-definite (size, size) matrix. The largest is first.
+    `multiply` applies a symmetric positive semi-definite (size, size) matrix. Eigenvalues descend.
     """
-    start = np.random.default_rng(0).standard_normal((size, min(count, size)), np.float32)
+    start = np.random.default_rng(0).standard_normal((size, min(n_vectors, size)), np.float32)
     basis = torch.from_numpy(start)
-    for _ in range(iterations):
+    for _ in range(n_iterations):
         basis = torch.linalg.qr(multiply(basis)).Q.contiguous()
     _, rotation = torch.linalg.eigh(basis.T @ multiply(basis))
     return (basis @ rotation.flip(1)).numpy()

@@ -32,11 +32,11 @@ MIN_SPEEDUP = 1.4
 # There is no search below this `neighbour_overlap`. Among 14 real graphs, those that reached the
 # speed-up had at least 0.54, and the others at most 0.40.
 MIN_OVERLAP = 0.45
-SAMPLED_SOURCES = 64
-# The best merges come first, so the search stops early if the capacity TRIAL saves less than
-# TRIAL_SAVING of the additions.
-TRIAL = 1 / 4
-TRIAL_SAVING = 0.15
+SAMPLE_SIZE = 64
+# The best merges come first, so the search stops early if PROBE_CAPACITY saves less than
+# MIN_PROBE_SAVING of the additions.
+PROBE_CAPACITY = 1 / 4
+MIN_PROBE_SAVING = 0.15
 # Costs, in units of reading one cache line from the core's own cache.
 NONZERO_COST = 1.0  # a non-zero's index and value, and the loop overhead
 ROW_COST = 12.0  # starting and ending a row
@@ -45,11 +45,11 @@ WRITE_COST = 4.0  # writing a cache line
 CACHES = ((2**20, 1.0), (2**25, 4.0))
 
 
-def unit_costs(rows: int, width: int) -> tuple[float, float]:
-    """Return the cost per non-zero and per row, for random reads of a (rows, width) matrix."""
-    lines = -(-width // 16)
-    line = 1 + sum(extra * max(0, 1 - size / (4 * width * rows)) for size, extra in CACHES)
-    return NONZERO_COST + lines * line, ROW_COST + lines * line * WRITE_COST
+def unit_costs(n_rows: int, width: int) -> tuple[float, float]:
+    """Return the cost per non-zero and per row, for random reads of a (n_rows, width) matrix."""
+    n_lines = -(-width // 16)
+    line_cost = 1 + sum(extra * max(0, 1 - size / (4 * width * n_rows)) for size, extra in CACHES)
+    return NONZERO_COST + n_lines * line_cost, ROW_COST + n_lines * line_cost * WRITE_COST
 
 
 def traffic(wiring: CSRArrays, width: int) -> float:
@@ -67,15 +67,15 @@ def neighbour_overlap(edges: Adjacency, width: int) -> float:
         return 0.0
     matrix = edges.to_scipy()
     out_degrees = np.bincount(edges.indices)
-    sampled = edges.indices[np.linspace(0, len(edges.indices) - 1, SAMPLED_SOURCES).astype(int)]
-    common = (matrix[:, sampled].T.tocsr() @ matrix).tocoo()
+    sample = edges.indices[np.linspace(0, len(edges.indices) - 1, SAMPLE_SIZE).astype(int)]
+    common = (matrix[:, sample].T.tocsr() @ matrix).tocoo()
     nonzero_cost, row_cost = unit_costs(edges.node_count, width)
-    sources = sampled[common.row]
-    saved = common.data - row_cost / nonzero_cost - 2
-    overlaps = 2 * saved / (out_degrees[sources] + out_degrees[common.col])
-    best = np.zeros(len(sampled))
-    np.maximum.at(best, common.row, overlaps * (sources != common.col))
-    return float(best.mean())
+    sources = sample[common.row]
+    savings = common.data - row_cost / nonzero_cost - 2
+    overlaps = 2 * savings / (out_degrees[sources] + out_degrees[common.col])
+    best_overlaps = np.zeros(len(sample))
+    np.maximum.at(best_overlaps, common.row, overlaps * (sources != common.col))
+    return float(best_overlaps.mean())
 
 
 def build_hag(
@@ -86,28 +86,34 @@ def build_hag(
     `search(edges, limit)` returns a wiring with the most useful intermediates first.
     """
     edges = view.edges
-    visible = int(view.visible.sum())
+    n_visible = int(view.visible.sum())
     if edges.weights is not None:
         raise GraphmillError("The sampler `hag` needs unweighted edges, but these have weights.")
-    nodes = edges.node_count
-    plain = CSRArrays(edges.indptr, edges.indices, edges.node_count)
+    n_nodes = edges.node_count
+    flat = CSRArrays(edges.indptr, edges.indices, edges.node_count)
     if capacity != "auto":
-        return sort_by_level(prune(search(plain, Limit(int(capacity * visible))), nodes), nodes)
+        return sort_by_level(
+            prune(search(flat, Limit(int(capacity * n_visible))), n_nodes), n_nodes
+        )
 
     if neighbour_overlap(edges, width) < MIN_OVERLAP:
-        return Hag(edges.indptr, edges.indices, np.array([0, nodes]))
-    limit = Limit(int(CAPACITIES[-1] * visible), int(TRIAL * visible), TRIAL_SAVING)
-    largest = search(plain, limit)
-    best = plain
-    best_cost = traffic(plain, width) / MIN_SPEEDUP
+        return Hag(edges.indptr, edges.indices, np.array([0, n_nodes]))
+    limit = Limit(
+        int(CAPACITIES[-1] * n_visible), int(PROBE_CAPACITY * n_visible), MIN_PROBE_SAVING
+    )
+    full_wiring = search(flat, limit)
+    best_wiring = flat
+    best_cost = traffic(flat, width) / MIN_SPEEDUP
     for size in CAPACITIES:
-        wiring = inline_intermediates(largest, np.arange(largest.n_rows - nodes) >= size * visible)
+        wiring = inline_intermediates(
+            full_wiring, np.arange(full_wiring.n_rows - n_nodes) >= size * n_visible
+        )
         nonzero_cost, row_cost = unit_costs(wiring.n_columns, width)
-        wiring = prune(wiring, nodes, row_cost / nonzero_cost)
+        wiring = prune(wiring, n_nodes, row_cost / nonzero_cost)
         if traffic(wiring, width) < best_cost:
-            best = wiring
+            best_wiring = wiring
             best_cost = traffic(wiring, width)
-    return sort_by_level(best, nodes)
+    return sort_by_level(best_wiring, n_nodes)
 
 
 def additions(indptr: np.ndarray) -> int:
@@ -115,118 +121,124 @@ def additions(indptr: np.ndarray) -> int:
     return int(np.maximum(np.diff(indptr) - 1, 0).sum())
 
 
-def inline_intermediates(wiring: CSRArrays, dropped: np.ndarray) -> CSRArrays:
+def inline_intermediates(wiring: CSRArrays, is_dropped: np.ndarray) -> CSRArrays:
     """Remove the intermediates in a (k,) mask, substituting their terms wherever they are read."""
-    indptr, indices = _inline(wiring.indptr, wiring.indices, dropped)
+    indptr, indices = _inline(wiring.indptr, wiring.indices, is_dropped)
     return CSRArrays(indptr, indices, len(indptr) - 1)
 
 
-def prune(wiring: CSRArrays, nodes: int, row_cost: float | None = None) -> CSRArrays:
+def prune(wiring: CSRArrays, n_nodes: int, row_cost: float | None = None) -> CSRArrays:
     """Inline the intermediates that are read at most once.
 
     With `row_cost`, in non-zeros, also inline those that save no more non-zeros than a row costs.
     """
-    wiring = inline_intermediates(wiring, _use_counts(wiring, nodes) <= 1)
+    wiring = inline_intermediates(wiring, _use_counts(wiring, n_nodes) <= 1)
     if row_cost is None:
         return wiring
-    dropped = _unprofitable_mask(
-        wiring.indptr, wiring.indices, _use_counts(wiring, nodes), row_cost
+    is_dropped = _unprofitable_mask(
+        wiring.indptr, wiring.indices, _use_counts(wiring, n_nodes), row_cost
     )
-    return inline_intermediates(wiring, dropped)
+    return inline_intermediates(wiring, is_dropped)
 
 
-def sort_by_level(wiring: CSRArrays, nodes: int) -> Hag:
+def sort_by_level(wiring: CSRArrays, n_nodes: int) -> Hag:
     """Sort the intermediates by level, and within a level by the first node that needs them.
 
     Consecutive nodes then read nearby intermediates, which improves cache locality.
     """
-    count = wiring.n_rows - nodes
-    depths, first_needed = _levels_and_first_uses(wiring.indptr, wiring.indices, nodes)
-    order = np.lexsort((first_needed, depths))
-    new_ids = np.arange(nodes + count, dtype=np.int32)
-    new_ids[nodes + order] = nodes + np.arange(count)
-    indptr, nonzeros = select_rows(wiring.indptr, np.r_[order, count : count + nodes])
+    k = wiring.n_rows - n_nodes
+    depths, first_use = _levels_and_first_uses(wiring.indptr, wiring.indices, n_nodes)
+    order = np.lexsort((first_use, depths))
+    new_ids = np.arange(n_nodes + k, dtype=np.int32)
+    new_ids[n_nodes + order] = n_nodes + np.arange(k)
+    indptr, nonzeros = select_rows(wiring.indptr, np.r_[order, k : k + n_nodes])
     # Transposing twice sorts each row.
     transpose, _ = CSRArrays(
         indptr, new_ids[wiring.indices[nonzeros]], wiring.n_columns
     ).transposed()
-    ascending, _ = transpose.transposed()
-    return Hag(indptr, ascending.indices, np.r_[0, np.cumsum(np.bincount(depths)), count + nodes])
+    sorted_wiring, _ = transpose.transposed()
+    return Hag(
+        indptr,
+        sorted_wiring.indices,
+        np.r_[0, np.cumsum(np.bincount(depths)), k + n_nodes],
+    )
 
 
-def _use_counts(wiring: CSRArrays, nodes: int) -> np.ndarray:
+def _use_counts(wiring: CSRArrays, n_nodes: int) -> np.ndarray:
     """Count the rows that read each intermediate: (k,)."""
-    return np.bincount(wiring.indices, minlength=wiring.n_columns)[nodes:]
+    return np.bincount(wiring.indices, minlength=wiring.n_columns)[n_nodes:]
 
 
 @kernel
 def _inline(
-    indptr: np.ndarray, indices: np.ndarray, dropped: np.ndarray
+    indptr: np.ndarray, indices: np.ndarray, is_dropped: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    rows = len(indptr) - 1
-    count = len(dropped)
-    nodes = rows - count
-    sizes = np.zeros(rows, np.int64)
-    new_ids = np.zeros(count, np.int32)
-    offsets = np.zeros(rows + 1, np.int64)
-    new_rows = 0
-    for row in range(rows):
+    n_rows = len(indptr) - 1
+    k = len(is_dropped)
+    n_nodes = n_rows - k
+    sizes = np.zeros(n_rows, np.int64)
+    new_ids = np.zeros(k, np.int32)
+    offsets = np.zeros(n_rows + 1, np.int64)
+    n_new_rows = 0
+    for row in range(n_rows):
         for index in indices[indptr[row] : indptr[row + 1]]:
-            sizes[row] += sizes[index - nodes] if index >= nodes and dropped[index - nodes] else 1
-        if row >= count or not dropped[row]:
-            if row < count:
-                new_ids[row] = nodes + new_rows
-            offsets[new_rows + 1] = offsets[new_rows] + sizes[row]
-            new_rows += 1
-    new_indices = np.empty(offsets[new_rows], np.int32)
+            sizes[row] += (
+                sizes[index - n_nodes] if index >= n_nodes and is_dropped[index - n_nodes] else 1
+            )
+        if row >= k or not is_dropped[row]:
+            if row < k:
+                new_ids[row] = n_nodes + n_new_rows
+            offsets[n_new_rows + 1] = offsets[n_new_rows] + sizes[row]
+            n_new_rows += 1
+    new_indices = np.empty(offsets[n_new_rows], np.int32)
     position = 0
-    stack = np.empty(count + 1, np.int64)
-    for row in range(rows):
+    stack = np.empty(k + 1, np.int64)
+    for row in range(n_rows):
         stack[0] = row
-        height = int(row >= count or not dropped[row])
+        height = int(row >= k or not is_dropped[row])
         while height:
             height -= 1
             for index in indices[indptr[stack[height]] : indptr[stack[height] + 1]]:
-                if index >= nodes and dropped[index - nodes]:
-                    stack[height] = index - nodes
+                if index >= n_nodes and is_dropped[index - n_nodes]:
+                    stack[height] = index - n_nodes
                     height += 1
                 else:
-                    new_indices[position] = index if index < nodes else new_ids[index - nodes]
+                    new_indices[position] = index if index < n_nodes else new_ids[index - n_nodes]
                     position += 1
-    return offsets[: new_rows + 1], new_indices
+    return offsets[: n_new_rows + 1], new_indices
 
 
 @kernel
 def _unprofitable_mask(
     indptr: np.ndarray, indices: np.ndarray, uses: np.ndarray, row_cost: float
 ) -> np.ndarray:
-    nodes = len(indptr) - 1 - len(uses)
-    dropped = np.zeros(len(uses), np.bool_)
+    n_nodes = len(indptr) - 1 - len(uses)
+    is_dropped = np.zeros(len(uses), np.bool_)
     # Go from the last to the first, because inlining an intermediate adds uses to its terms.
     for row in range(len(uses) - 1, -1, -1):
         size = indptr[row + 1] - indptr[row]
-        dropped[row] = size * uses[row] <= size + uses[row] + row_cost
+        is_dropped[row] = size * uses[row] <= size + uses[row] + row_cost
         for index in indices[indptr[row] : indptr[row + 1]]:
-            if dropped[row] and index >= nodes:
-                uses[index - nodes] += uses[row] - 1
-    return dropped
+            if is_dropped[row] and index >= n_nodes:
+                uses[index - n_nodes] += uses[row] - 1
+    return is_dropped
 
 
 @kernel
 def _levels_and_first_uses(
-    indptr: np.ndarray, indices: np.ndarray, nodes: int
+    indptr: np.ndarray, indices: np.ndarray, n_nodes: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each intermediate's level, and the row of the first node that needs it."""
-    rows = len(indptr) - 1
-    depths = np.zeros(rows, np.int64)
-    first_needed = np.arange(rows)
-    for row in range(rows - nodes):
-        first_needed[row] = rows
+    n_rows = len(indptr) - 1
+    depths = np.zeros(n_rows, np.int64)
+    first_use = np.arange(n_rows)
+    for row in range(n_rows - n_nodes):
+        first_use[row] = n_rows
         for index in indices[indptr[row] : indptr[row + 1]]:
-            if index >= nodes:
-                depths[row] = max(depths[row], depths[index - nodes] + 1)
-    for row in range(rows - 1, -1, -1):
+            if index >= n_nodes:
+                depths[row] = max(depths[row], depths[index - n_nodes] + 1)
+    for row in range(n_rows - 1, -1, -1):
         for index in indices[indptr[row] : indptr[row + 1]]:
-            if index >= nodes:
-                first_needed[index - nodes] = min(first_needed[index - nodes], first_needed[row])
-    return depths[: rows - nodes], first_needed[: rows - nodes]
+            if index >= n_nodes:
+                first_use[index - n_nodes] = min(first_use[index - n_nodes], first_use[row])
+    return depths[: n_rows - n_nodes], first_use[: n_rows - n_nodes]

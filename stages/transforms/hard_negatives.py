@@ -14,10 +14,10 @@ STEPS_PER_RANK = 10
 
 
 def compute(view: View, ranks: list[int]) -> Arrays:
-    """Return `nodes` (n, 32): for each node, a sample of the nodes of its type ranked low to high.
+    """Return `nodes` (n, 32): for each node, a sample of its type's nodes within `ranks`.
 
     `ranks` is [low, high], counted from 1 by the visits of one random walk with restart. If it
-    visits fewer than `high` nodes, the range shrinks in proportion. With none, the row is −1.
+    visits fewer than `high` nodes, the range shrinks in proportion. With no visit, the row is −1.
     """
     nodes = np.full((view.edges.node_count, NEGATIVES_PER_NODE), -1, np.int32)
     graph = Walker(view.edges).graph
@@ -33,29 +33,29 @@ def _sample(
     nodes: np.ndarray,
     key: np.uint64,
     thread: int,
-    threads: int,
+    n_threads: int,
 ) -> None:
     indptr = graph[0]
     low, high = ranks
-    steps = STEPS_PER_RANK * high
+    n_steps = STEPS_PER_RANK * high
     visits = np.zeros(len(types), np.int32)
-    visited = np.empty(min(steps, len(types)), np.int32)
-    for start in range(thread, len(types), threads):
+    visited = np.empty(min(n_steps, len(types)), np.int32)
+    for start in range(thread, len(types), n_threads):
         walk_key = mix(key, start)
-        distinct = 0
+        n_visited = 0
         node = start
-        for step in range(steps if indptr[start] < indptr[start + 1] else 0):
+        for step in range(n_steps if indptr[start] < indptr[start + 1] else 0):
             node = next_node(graph, node, walk_key, 2 * step)
             if node >= 0 and node != start and types[node] == types[start]:
                 if visits[node] == 0:
-                    visited[distinct] = node
-                    distinct += 1
+                    visited[n_visited] = node
+                    n_visited += 1
                 visits[node] += 1
             if node < 0 or uniform(walk_key, 2 * step + 1) < RESTART_PROBABILITY:
                 node = start
-        touched = visited[:distinct]
-        ranked = touched[np.argsort(-visits[touched], kind="mergesort")[:high]]
-        band = ranked[(low - 1) * len(ranked) // high :]
-        for position in range(NEGATIVES_PER_NODE if len(band) else 0):
-            nodes[start, position] = band[randint(walk_key, 2 * steps + position, len(band))]
-        visits[touched] = 0
+        visited_nodes = visited[:n_visited]
+        top_nodes = visited_nodes[np.argsort(-visits[visited_nodes], kind="mergesort")[:high]]
+        pool = top_nodes[(low - 1) * len(top_nodes) // high :]
+        for position in range(NEGATIVES_PER_NODE if len(pool) else 0):
+            nodes[start, position] = pool[randint(walk_key, 2 * n_steps + position, len(pool))]
+        visits[visited_nodes] = 0

@@ -15,8 +15,8 @@ def compute(view: View, fanout: list[int]) -> Arrays:
     all_nodes = np.arange(view.edges.node_count)
     identity = reached = frontier = sparse.eye_array(edges.node_count, dtype=bool, format="csr")
     for hop, size in enumerate(fanout):
-        indptr, drawn = uniform_subsets(edges.indptr, all_nodes, size, key_of(hop))
-        csr = (np.ones(len(drawn), bool), edges.indices[drawn], indptr)
+        indptr, edge_ids = uniform_subsets(edges.indptr, all_nodes, size, key_of(hop))
+        csr = (np.ones(len(edge_ids), bool), edges.indices[edge_ids], indptr)
         frontier = frontier @ sparse.csr_array(csr, identity.shape)
         reached = reached + frontier
     others = reached != identity

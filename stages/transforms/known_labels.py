@@ -14,7 +14,7 @@ DAMPING = 0.85
 
 
 class KnownLabels(NamedTuple):
-    """The t labelled `nodes` of the training graph, and their (t, c) `labels` as target outputs."""
+    """The t labelled `nodes` of the training graph, and their `labels` encoded in c columns."""
 
     nodes: np.ndarray
     labels: np.ndarray
@@ -42,11 +42,11 @@ def multi_hop_labels(graph: Neighbourhoods, y: np.ndarray, hops: int) -> list[np
     """Return the 1-hop mean, 2-hop mean and damped sum up to `hops` of a `KnownLabels.matrix`."""
     one_hop = graph.mean(y)
     two_hops = farthest = graph.mean(one_hop)
-    damped = one_hop + DAMPING * two_hops
+    damped_sum = one_hop + DAMPING * two_hops
     for distance in range(2, hops):
         farthest = graph.mean(farthest)
-        damped += DAMPING**distance * farthest
-    return [one_hop, two_hops, damped]
+        damped_sum += DAMPING**distance * farthest
+    return [one_hop, two_hops, damped_sum]
 
 
 def mean_label(totals: np.ndarray) -> np.ndarray:

@@ -33,11 +33,11 @@ def compute(view: View, width: int) -> Arrays:
     return {"positions": positions}
 
 
-def _lowest_eigenvectors(laplacian: sparse.csr_array, count: int) -> np.ndarray:
-    size = laplacian.shape[0]
-    if size <= max(MAX_DENSE_NODES, 2 * count):
-        return np.linalg.eigh(laplacian.toarray())[1][:, :count]
-    start = np.random.default_rng(0).random(size)
+def _lowest_eigenvectors(laplacian: sparse.csr_array, n_vectors: int) -> np.ndarray:
+    n_nodes = laplacian.shape[0]
+    if n_nodes <= max(MAX_DENSE_NODES, 2 * n_vectors):
+        return np.linalg.eigh(laplacian.toarray())[1][:, :n_vectors]
+    start = np.random.default_rng(0).random(n_nodes)
     # The Lanczos tolerance is relative, so the wanted eigenvalues are moved away from 0.
-    mirrored = 2 * sparse.eye_array(size) - laplacian
-    return eigsh(mirrored, count, which="LA", v0=start, tol=1e-6)[1][:, ::-1]
+    mirrored = 2 * sparse.eye_array(n_nodes) - laplacian
+    return eigsh(mirrored, n_vectors, which="LA", v0=start, tol=1e-6)[1][:, ::-1]

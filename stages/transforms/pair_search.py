@@ -29,7 +29,7 @@ class _State(NamedTuple):
     """A 0/1 matrix in cross-linked CSR and CSC form, so that a non-zero is removed in O(1).
 
     Row v has the columns `items[starts[v]:][:lengths[v]]`. Column c has the sorted rows
-    `readers[begin[c]:end[c]]`, of which `live[c]` are not yet removed. `slots` maps an index in
+    `readers[begin[c]:end[c]]`, of which `n_live[c]` are not yet removed. `slots` maps an index in
     `readers` to its index in `items`, or to REMOVED, and `reader_slots` maps back.
     """
 
@@ -39,29 +39,29 @@ class _State(NamedTuple):
     reader_slots: np.ndarray
     begin: np.ndarray
     end: np.ndarray
-    live: np.ndarray
+    n_live: np.ndarray
     readers: np.ndarray
     slots: np.ndarray
 
 
 class Limit(NamedTuple):
-    """Stop after `merges`, or after `trial` merges that save under `fraction` of the non-zeros."""
+    """A search's limit. It stops early if `n_probe_merges` save under `min_saving` of the nnz."""
 
-    merges: int
-    trial: int = 0
-    fraction: float = 0.0
+    n_merges: int
+    n_probe_merges: int = 0
+    min_saving: float = 0.0
 
 
 def merge_pairs(
     matrix: CSRArrays, limit: Limit, nest: bool, slack: float = SLACK, budget: int = SCAN_BUDGET
 ) -> tuple[np.ndarray, CSRArrays]:
-    """Return the (k, 2) merged pairs, and the new matrix in which pair j is column `columns` + j.
+    """Return the (k, 2) merged pairs, and the new matrix in which pair j is column n_columns + j.
 
     With `nest`, a merged column may be merged again.
     """
     nnz = len(matrix.indices)
     transpose, order = matrix.transposed()
-    max_merges = min(limit.merges, nnz // 2)  # every merge removes at least two non-zeros
+    max_merges = min(limit.n_merges, nnz // 2)  # every merge removes at least two non-zeros
     reader_slots = np.empty(nnz, np.int64)
     reader_slots[order] = np.arange(nnz)
     # A merged column replaces twice as many non-zeros as it has, so doubling the buffers suffices.
@@ -72,62 +72,70 @@ def merge_pairs(
         reader_slots=reader_slots,
         begin=np.pad(transpose.indptr[:-1], (0, max_merges)),
         end=np.pad(transpose.indptr[1:], (0, max_merges)),
-        live=np.pad(np.diff(transpose.indptr), (0, max_merges)),
+        n_live=np.pad(np.diff(transpose.indptr), (0, max_merges)),
         readers=np.pad(transpose.indices, (0, nnz)),
         slots=np.pad(order, (0, nnz)),
     )
-    pairs = _search(state, matrix.n_columns, nest, slack, budget, limit.trial, limit.fraction * nnz)
+    pairs = _search(
+        state, matrix.n_columns, nest, slack, budget, limit.n_probe_merges, limit.min_saving * nnz
+    )
     bounds = np.c_[state.starts, state.starts + state.lengths].ravel()
-    indptr, remaining = select_rows(bounds, 2 * np.arange(matrix.n_rows))
-    return pairs, CSRArrays(indptr, state.items[remaining], matrix.n_columns + len(pairs))
+    indptr, nonzeros = select_rows(bounds, 2 * np.arange(matrix.n_rows))
+    return pairs, CSRArrays(indptr, state.items[nonzeros], matrix.n_columns + len(pairs))
 
 
 @kernel
 def _search(
-    s: _State, columns: int, nest: bool, slack: float, budget: int, trial: int, min_saving: float
+    s: _State,
+    n_columns: int,
+    nest: bool,
+    slack: float,
+    budget: int,
+    n_probe: int,
+    min_saving: float,
 ) -> np.ndarray:
-    total = len(s.live)
-    counts = np.zeros(total, np.int32)
-    touched = np.empty(total + 1, np.int32)
-    partners = np.full(total, -1, np.int64)
+    max_columns = len(s.n_live)
+    counts = np.zeros(max_columns, np.int32)
+    touched = np.empty(max_columns + 1, np.int32)
+    partners = np.full(max_columns, -1, np.int64)
     candidates = np.empty(CANDIDATES, np.int64)
     common = np.empty((len(s.lengths), 2), np.int64)
-    pairs = np.empty((total - columns, 2), np.int32)
-    merges = 0
-    free = len(s.items)
-    heap = [(-s.live[column], column) for column in range(columns)]
+    pairs = np.empty((max_columns - n_columns, 2), np.int32)
+    n_merges = 0
+    next_free = len(s.items)
+    heap = [(-s.n_live[column], column) for column in range(n_columns)]
     heapq.heapify(heap)
-    while merges < len(pairs) and heap:
-        if merges == trial > 0 and free - len(s.items) - merges < min_saving:
+    while n_merges < len(pairs) and heap:
+        if n_merges == n_probe > 0 and next_free - len(s.items) - n_merges < min_saving:
             break
         a = heapq.heappop(heap)[1]
-        needed = max(2.0, slack * -heap[0][0] if heap else 0.0)
+        min_shared = max(2.0, slack * -heap[0][0] if heap else 0.0)
         # The previous partner is often still good enough, which saves a scan.
-        shared = s.live[a]
-        if shared >= needed:
-            shared = _intersect(s, a, partners[a], common) if partners[a] >= 0 else 0
-            if shared < needed:
+        n_shared = s.n_live[a]
+        if n_shared >= min_shared:
+            n_shared = _intersect(s, a, partners[a], common) if partners[a] >= 0 else 0
+            if n_shared < min_shared:
                 _compact(s, a)
-                _scan(s, a, total if nest else columns, budget, counts, touched, candidates)
+                _scan(s, a, max_columns if nest else n_columns, budget, counts, touched, candidates)
                 for b in candidates:
-                    count = _intersect(s, a, b, common) if b >= 0 else 0
-                    if count > shared:
+                    n_common = _intersect(s, a, b, common) if b >= 0 else 0
+                    if n_common > n_shared:
                         partners[a] = b
-                        shared = count
-        if shared >= needed:
+                        n_shared = n_common
+        if n_shared >= min_shared:
             b = partners[a]
-            merged = columns + merges
-            pairs[merges, 0] = a
-            pairs[merges, 1] = b
+            new_column = n_columns + n_merges
+            pairs[n_merges, 0] = a
+            pairs[n_merges, 1] = b
             _intersect(s, a, b, common)
-            _merge(s, a, b, merged, common[:shared], free)
-            merges = merges + 1
-            free = free + shared
+            _merge(s, a, b, new_column, common[:n_shared], next_free)
+            n_merges = n_merges + 1
+            next_free = next_free + n_shared
             if nest:
-                heapq.heappush(heap, (-shared, merged))
-        if min(shared, s.live[a]) >= 2:
-            heapq.heappush(heap, (-min(shared, s.live[a]), a))
-    return pairs[:merges]
+                heapq.heappush(heap, (-n_shared, new_column))
+        if min(n_shared, s.n_live[a]) >= 2:
+            heapq.heappush(heap, (-min(n_shared, s.n_live[a]), a))
+    return pairs[:n_merges]
 
 
 @inlined
@@ -147,25 +155,25 @@ def _scan(
     work = 0
     for position in range(first, last, stride):
         work += stride * s.lengths[s.readers[position]] * (s.lengths[s.readers[position]] <= budget)
-    distinct = 0
+    n_touched = 0
     for position in range(first, last, 1 + work // budget):
         row = s.readers[position]
         if s.slots[position] != REMOVED and s.lengths[row] <= budget:
             for other in s.items[s.starts[row] : s.starts[row] + s.lengths[row]]:
-                touched[np.uint64(distinct)] = other
-                distinct += counts[np.uint32(other)] == 0
+                touched[np.uint64(n_touched)] = other
+                n_touched += counts[np.uint32(other)] == 0
                 counts[np.uint32(other)] += 1
-    allowed = 0
-    for other in touched[:distinct]:
-        touched[np.uint64(allowed)] = other
+    n_allowed = 0
+    for other in touched[:n_touched]:
+        touched[np.uint64(n_allowed)] = other
         if other != a and other < limit:
-            allowed += 1
+            n_allowed += 1
         else:
             counts[other] = 0
     for position in range(len(candidates)):
         candidates[position] = -1
-    top_k(touched[:allowed], counts, candidates[: CANDIDATES if work >= budget else 2])
-    for other in touched[:allowed]:
+    top_k(touched[:n_allowed], counts, candidates[: CANDIDATES if work >= budget else 2])
+    for other in touched[:n_allowed]:
         counts[other] = 0
 
 
@@ -174,7 +182,7 @@ def _intersect(s: _State, a: int, b: int, common: np.ndarray) -> int:
     """Count the rows that a and b share, and write their indices in `readers` to `common`."""
     if s.end[a] - s.begin[a] > s.end[b] - s.begin[b]:
         a, b = b, a
-    count = 0
+    n_common = 0
     position = s.begin[b]
     stop = s.end[b]
     for a_position in range(s.begin[a], s.end[a]):
@@ -190,24 +198,24 @@ def _intersect(s: _State, a: int, b: int, common: np.ndarray) -> int:
                 if position + step < stop and s.readers[position + step] <= row:
                     position += step
             if s.readers[position] == row and s.slots[position] != REMOVED:
-                common[count, 0] = a_position
-                common[count, 1] = position
-                count += 1
-    return count
+                common[n_common, 0] = a_position
+                common[n_common, 1] = position
+                n_common += 1
+    return n_common
 
 
 @inlined
-def _merge(s: _State, a: int, b: int, merged: int, common: np.ndarray, free: int) -> None:
-    """Replace a and b by the column `merged` in their common rows, stored from index `free`."""
+def _merge(s: _State, a: int, b: int, new_column: int, common: np.ndarray, next_free: int) -> None:
+    """Replace a and b by `new_column` in their common rows, stored from index `next_free`."""
     for index in range(len(common)):
         row = s.readers[common[index, 0]]
-        new = free + index
+        new_index = next_free + index
         a_slot = s.slots[common[index, 0]]
         b_slot = s.slots[common[index, 1]]
-        s.items[a_slot] = merged
-        s.reader_slots[a_slot] = new
-        s.readers[new] = row
-        s.slots[new] = a_slot
+        s.items[a_slot] = new_column
+        s.reader_slots[a_slot] = new_index
+        s.readers[new_index] = row
+        s.slots[new_index] = a_slot
         # The row's last non-zero fills the gap.
         s.lengths[row] -= 1
         last = s.starts[row] + s.lengths[row]
@@ -215,22 +223,22 @@ def _merge(s: _State, a: int, b: int, merged: int, common: np.ndarray, free: int
         s.reader_slots[b_slot] = s.reader_slots[last]
         s.slots[s.reader_slots[b_slot]] = b_slot
         s.slots[common[index, 0]] = s.slots[common[index, 1]] = REMOVED
-    s.begin[merged] = free
-    s.end[merged] = free + len(common)
-    s.live[merged] = len(common)
-    s.live[a] -= len(common)
-    s.live[b] -= len(common)
+    s.begin[new_column] = next_free
+    s.end[new_column] = next_free + len(common)
+    s.n_live[new_column] = len(common)
+    s.n_live[a] -= len(common)
+    s.n_live[b] -= len(common)
 
 
 @inlined
 def _compact(s: _State, column: int) -> None:
     """Compact a column once more than a quarter of its non-zeros are removed."""
-    if 4 * s.live[column] < 3 * (s.end[column] - s.begin[column]):
-        new = s.begin[column]
+    if 4 * s.n_live[column] < 3 * (s.end[column] - s.begin[column]):
+        new_index = s.begin[column]
         for position in range(s.begin[column], s.end[column]):
             if s.slots[position] != REMOVED:
-                s.readers[new] = s.readers[position]
-                s.slots[new] = s.slots[position]
-                s.reader_slots[s.slots[new]] = new
-                new += 1
-        s.end[column] = new
+                s.readers[new_index] = s.readers[position]
+                s.slots[new_index] = s.slots[position]
+                s.reader_slots[s.slots[new_index]] = new_index
+                new_index += 1
+        s.end[column] = new_index

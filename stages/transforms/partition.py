@@ -20,9 +20,9 @@ def partition(
     `divide` gets a symmetric, unweighted matrix without self loops, and a number of parts from 2 to
     n − 1. Any other input can corrupt METIS's heap.
     """
-    visible = np.flatnonzero(view.visible)
-    count = parts or min(max(MIN_PARTS, len(visible) // NODES_PER_PART), MAX_PARTS)
-    if 1 < count < len(visible):
+    visible_nodes = np.flatnonzero(view.visible)
+    n_parts = parts or min(max(MIN_PARTS, len(visible_nodes) // NODES_PER_PART), MAX_PARTS)
+    if 1 < n_parts < len(visible_nodes):
         edges = view.edges
         # scipy copies the indices unless `indptr` has the same dtype.
         indptr = edges.indptr.astype(np.int32 if len(edges.indices) < 2**31 else np.int64)
@@ -30,11 +30,11 @@ def partition(
         matrix = sparse.csr_array(csr, shape=(edges.node_count, edges.node_count))
         if view.edges.directed:
             matrix = matrix + matrix.T
-        if len(visible) < len(view.visible):
-            matrix = matrix[visible][:, visible]
-        visible_parts = divide(matrix, count)
+        if len(visible_nodes) < len(view.visible):
+            matrix = matrix[visible_nodes][:, visible_nodes]
+        visible_parts = divide(matrix, n_parts)
     else:
-        visible_parts = np.arange(len(visible)) % count
+        visible_parts = np.arange(len(visible_nodes)) % n_parts
     assignment = np.full(len(view.visible), -1, np.int32)
-    assignment[visible] = np.unique(visible_parts, return_inverse=True)[1]
+    assignment[visible_nodes] = np.unique(visible_parts, return_inverse=True)[1]
     return assignment

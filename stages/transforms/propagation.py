@@ -21,10 +21,10 @@ def compute(
     view: View, hops: int, unit_features: bool, residual: bool, operator: Any = ("symmetric", True)
 ) -> Arrays:
     """Return `features` (n, f): Â^hops X, or (½ (Â + I))^hops X with `residual`."""
-    rows, columns = view.features.shape
-    work = f"Propagating {columns:,} features of {rows:,} nodes"
+    n_nodes, n_features = view.features.shape
+    description = f"Propagating {n_features:,} features of {n_nodes:,} nodes"
     remedy = "Leave out sgc, and set fastgcn's `exact_first: false`."
-    require_memory(4 * rows * columns, work, remedy)
+    require_memory(4 * n_nodes * n_features, description, remedy)
     features: Any = l1_normalise(view.features) if unit_features else view.features
     if sparse.issparse(features):
         features = features.tocsc()

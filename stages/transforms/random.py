@@ -8,4 +8,4 @@ from .partition import partition
 
 def compute(view: View, parts: int | None) -> np.ndarray:
     rng = np.random.default_rng(0)
-    return partition(view, parts, lambda matrix, count: rng.permutation(matrix.shape[0]) % count)
+    return partition(view, parts, lambda matrix, k: rng.permutation(matrix.shape[0]) % k)

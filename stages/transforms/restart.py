@@ -11,14 +11,16 @@ from ..ops.cpu.rows import top_k
 from ..storage.artifact import Arrays
 
 # A walk gives up on unreachable types after this many steps per requested visit.
-PATIENCE = 10
+MAX_STEPS_PER_VISIT = 10
 
 
-def per_type(counts: list[int], types: int) -> np.ndarray:
+def per_type(counts: list[int], n_types: int) -> np.ndarray:
     """Extend `counts` to one per node type, by repeating the last."""
-    if len(counts) > types:
-        raise GraphmillError(f"`neighbours` has {len(counts)} values, for {types} node types.")
-    return np.array(counts + counts[-1:] * (types - len(counts)))
+    if len(counts) > n_types:
+        raise GraphmillError(
+            f"`neighbours` has {len(counts)} values, but the graph has only {n_types} node types."
+        )
+    return np.array(counts + counts[-1:] * (n_types - len(counts)))
 
 
 def compute(view: View, neighbours: list[int], visits: int, restart: float) -> Arrays:
@@ -30,10 +32,13 @@ def compute(view: View, neighbours: list[int], visits: int, restart: float) -> A
     types = view.node_types()
     sizes = per_type(neighbours, types.max() + 1)
     quotas = np.maximum(sizes, -(-visits * sizes // sizes.sum()))
-    best = np.full((len(types), sizes.sum()), -1, np.int32)
+    top_ids = np.full((len(types), sizes.sum()), -1, np.int32)
     walk = (Walker(view.edges).graph, types, quotas, np.r_[0, np.cumsum(sizes)], restart)
-    run_on_threads(_most_visited, *walk, key_of(0), best)
-    return {"indptr": np.r_[0, np.cumsum((best >= 0).sum(axis=1))], "indices": best[best >= 0]}
+    run_on_threads(_most_visited, *walk, key_of(0), top_ids)
+    return {
+        "indptr": np.r_[0, np.cumsum((top_ids >= 0).sum(axis=1))],
+        "indices": top_ids[top_ids >= 0],
+    }
 
 
 @kernel
@@ -44,34 +49,34 @@ def _most_visited(
     bounds: np.ndarray,
     restart: float,
     key: np.uint64,
-    best: np.ndarray,
+    top_ids: np.ndarray,
     thread: int,
-    threads: int,
+    n_threads: int,
 ) -> None:
-    first, last = thread_range(thread, threads, len(best))
+    first, last = thread_range(thread, n_threads, len(top_ids))
     visits = np.zeros(len(types), np.int32)
     visited = np.empty(quotas.sum(), np.int32)
     for start in range(first, last):
         walk_key = mix(key, start)
         quota_left = quotas.copy()
-        visits_left = len(visited)
-        distinct = 0
+        n_visits_left = len(visited)
+        n_visited = 0
         node = start
-        for step in range(PATIENCE * visits_left):
+        for step in range(MAX_STEPS_PER_VISIT * n_visits_left):
             node = next_node(graph, node, walk_key, 2 * step)
             if node >= 0 and node != start and quota_left[types[node]] > 0:
                 quota_left[types[node]] -= 1
-                visits_left -= 1
+                n_visits_left -= 1
                 if visits[node] == 0:
-                    visited[distinct] = node
-                    distinct += 1
+                    visited[n_visited] = node
+                    n_visited += 1
                 visits[node] += 1
-            if visits_left == 0 or (node < 0 and step == 0):
+            if n_visits_left == 0 or (node < 0 and step == 0):
                 break
             if node < 0 or uniform(walk_key, 2 * step + 1) < restart:
                 node = start
-        touched = visited[:distinct]
+        visited_nodes = visited[:n_visited]
         for node_type in range(len(quotas)):
-            slots = best[start, bounds[node_type] : bounds[node_type + 1]]
-            top_k(touched[types[touched] == node_type], visits, slots)
-        visits[touched] = 0
+            slots = top_ids[start, bounds[node_type] : bounds[node_type + 1]]
+            top_k(visited_nodes[types[visited_nodes] == node_type], visits, slots)
+        visits[visited_nodes] = 0

@@ -10,15 +10,15 @@ from ..ops.cpu.jit import reordering_kernel
 from ..ops.cpu.paths import Walker
 from ..ops.cpu.random import key_of, mix, randint
 
-NEGATIVES = 5
+N_NEGATIVES = 5
 LEARNING_RATE = 0.025
-TABLE_PER_NODE = 16
+NOISE_TABLE_ROWS_PER_NODE = 16
 
 
 def deepwalk_embeddings(
-    edges: Adjacency, width: int, walks: int, length: int, window: int, seed: int
+    edges: Adjacency, width: int, walks_per_node: int, walk_length: int, window: int, seed: int
 ) -> np.ndarray:
-    """Train (n, width) embeddings on `walks` walks of `length` per node. Isolated nodes get 0."""
+    """Train (n, width) embeddings on random walks. Isolated nodes get 0."""
     rng = np.random.default_rng(seed)
     walker = Walker(edges)
     counts = np.diff(edges.indptr) + np.bincount(edges.indices, minlength=edges.node_count)
@@ -28,12 +28,12 @@ def deepwalk_embeddings(
         return vectors
     contexts = np.zeros_like(vectors)
     unigram = counts**0.75  # word2vec's noise distribution
-    table_size = TABLE_PER_NODE * edges.node_count
+    table_size = NOISE_TABLE_ROWS_PER_NODE * edges.node_count
     noise = rng.choice(edges.node_count, table_size, p=unigram / unigram.sum()).astype(np.int32)
-    for epoch in range(walks):
+    for epoch in range(walks_per_node):
         starts = rng.permutation(np.flatnonzero(np.diff(edges.indptr)))
-        paths = walker.paths(starts, length - 1, key_of(seed, epoch, 0))
-        progress = (epoch + np.arange(len(paths)) / len(paths)) / walks
+        paths = walker.paths(starts, walk_length - 1, key_of(seed, epoch, 0))
+        progress = (epoch + np.arange(len(paths)) / len(paths)) / walks_per_node
         rates = LEARNING_RATE * np.maximum(1 - progress, 1e-4)
         _sgd_epoch(paths, rates, window, noise, key_of(seed, epoch, 1), vectors, contexts)
     return vectors
@@ -53,23 +53,27 @@ def _sgd_epoch(
     update = np.empty(width, np.float32)
     for row in range(len(paths)):
         path_key = mix(key, row)
-        draws = 0
+        n_draws = 0
         end = (paths[row] >= 0).sum()
         for centre in range(end):
             # A random window size gives nearer nodes more weight, as in word2vec.
-            radius = 1 + randint(path_key, draws, window)
+            radius = 1 + randint(path_key, n_draws, window)
             v = paths[row, centre]
-            draws += 1
+            n_draws += 1
             first = max(0, centre - radius)
             last = min(end, centre + radius + 1)
             update[:] = 0
             # The window's pairs share their negatives, each weighted by the number of pairs.
-            for slot in range(first, last + NEGATIVES):
+            for slot in range(first, last + N_NEGATIVES):
                 is_context = slot < last
                 if slot == centre:
                     continue
-                c = paths[row, slot] if is_context else noise[randint(path_key, draws, len(noise))]
-                draws += 1
+                c = (
+                    paths[row, slot]
+                    if is_context
+                    else noise[randint(path_key, n_draws, len(noise))]
+                )
+                n_draws += 1
                 dot = np.float32(0)
                 for k in range(width):
                     dot += vectors[v, k] * contexts[c, k]

@@ -19,18 +19,20 @@ def compute(view: View) -> Arrays:
     A₁ has the graph's weights, and A₂ has 1 wherever the shortest path has two edges.
     """
     edges = view.edges
-    count = view.edges.node_count
-    linked = replace(edges, weights=None).to_scipy().astype(bool)
-    pairs = int(np.minimum(linked @ np.diff(edges.indptr), count).sum())
-    require_memory(BYTES_PER_PAIR * pairs, f"Listing up to {pairs:,} pairs", "Leave out h2gcn.")
-    a2 = ((linked @ linked) > (linked + sparse.eye_array(count, dtype=bool))).astype(np.float32)
+    n_nodes = view.edges.node_count
+    a1 = replace(edges, weights=None).to_scipy().astype(bool)
+    n_pairs = int(np.minimum(a1 @ np.diff(edges.indptr), n_nodes).sum())
+    require_memory(
+        BYTES_PER_PAIR * n_pairs, f"Listing up to {n_pairs:,} node pairs", "Leave out h2gcn."
+    )
+    a2 = ((a1 @ a1) > (a1 + sparse.eye_array(n_nodes, dtype=bool))).astype(np.float32)
     # Storing them as real and imaginary parts keeps them separate in the union of their edges.
-    both = sparse.csr_array(_gcn_normalise(edges.to_scipy()) + 1j * _gcn_normalise(a2))
-    both.sort_indices()
+    union = sparse.csr_array(_gcn_normalise(edges.to_scipy()) + 1j * _gcn_normalise(a2))
+    union.sort_indices()
     return {
-        "indptr": both.indptr.astype(np.int64),
-        "indices": both.indices.astype(np.int32),
-        "features": np.column_stack([both.data.real, both.data.imag]).astype(np.float32),
+        "indptr": union.indptr.astype(np.int64),
+        "indices": union.indices.astype(np.int32),
+        "features": np.column_stack([union.data.real, union.data.imag]).astype(np.float32),
     }
 
 

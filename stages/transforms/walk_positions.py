@@ -20,22 +20,22 @@ def compute(view: View, width: int) -> Arrays:
     components share a probe exactly. In a component of more than MAX_PROBES nodes they share with
     random signs, which gives an unbiased estimate of the diagonal (Bekas et al. 2007).
     """
-    count = view.edges.node_count
+    n_nodes = view.edges.node_count
     rng = np.random.default_rng(0)
     _, components = connected_components(view.edges.to_scipy(), directed=False)
-    order = np.lexsort([rng.random(count), components])
-    columns = np.empty(count, np.int64)
-    columns[order] = np.arange(count) - components[order].searchsorted(components[order])
+    order = np.lexsort([rng.random(n_nodes), components])
+    columns = np.empty(n_nodes, np.int64)
+    columns[order] = np.arange(n_nodes) - components[order].searchsorted(components[order])
     columns %= MAX_PROBES
-    signs = rng.choice(np.array([-1, 1], np.float32), count)
-    step = full_graph_block(view.edges).matrix(Operator("mean"))
-    positions = np.empty((count, width), np.float32)
+    signs = rng.choice(np.array([-1, 1], np.float32), n_nodes)
+    transition = full_graph_block(view.edges).matrix(Operator("mean"))
+    positions = np.empty((n_nodes, width), np.float32)
     for first in range(0, columns.max() + 1, CHUNK_PROBES):
         nodes = np.flatnonzero((first <= columns) & (columns < first + CHUNK_PROBES))
         starts = (nodes, columns[nodes] - first)
-        walks = torch.zeros(count, CHUNK_PROBES)
+        walks = torch.zeros(n_nodes, CHUNK_PROBES)
         walks.numpy()[starts] = signs[nodes]
         for k in range(width):
-            walks = step @ walks
+            walks = transition @ walks
             positions[nodes, k] = walks.numpy()[starts] * signs[nodes]
     return {"positions": positions}

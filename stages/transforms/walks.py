@@ -33,37 +33,37 @@ def compute(view: View, walks: int, length: int, neighbours: int) -> Arrays:
 def _most_visited(
     graph: WalkGraph,
     types: np.ndarray,
-    walks: int,
+    n_walks: int,
     length: int,
     key: np.uint64,
     nodes: np.ndarray,
     counts: np.ndarray,
     thread: int,
-    threads: int,
+    n_threads: int,
 ) -> None:
-    first, last = thread_range(thread, threads, len(nodes))
+    first, last = thread_range(thread, n_threads, len(nodes))
     visits = np.zeros(len(nodes), np.int32)
-    visited = np.empty(walks * length, np.int32)
-    positions = np.empty(walks, np.int32)
+    visited = np.empty(n_walks * length, np.int32)
+    positions = np.empty(n_walks, np.int32)
     for start in range(first, last):
         walk_key = mix(key, start)
-        distinct = 0
+        n_visited = 0
         positions[:] = start
         # A node's walks advance in lockstep, so that their cache misses overlap.
         for step in range(length):
-            for walk in range(walks):
+            for walk in range(n_walks):
                 if positions[walk] < 0:
                     continue
-                node = next_node(graph, positions[walk], walk_key, step * walks + walk)
+                node = next_node(graph, positions[walk], walk_key, step * n_walks + walk)
                 positions[walk] = node
                 if node >= 0 and node != start and types[node] == types[start]:
                     if visits[node] == 0:
-                        visited[distinct] = node
-                        distinct += 1
+                        visited[n_visited] = node
+                        n_visited += 1
                     visits[node] += 1
         # Ties go to the node that was visited first, so that node ids do not bias the result.
-        top_k(visited[:distinct], visits, nodes[start])
-        for rank in range(min(distinct, nodes.shape[1])):
+        top_k(visited[:n_visited], visits, nodes[start])
+        for rank in range(min(n_visited, nodes.shape[1])):
             counts[start, rank] = visits[nodes[start, rank]]
-        for node in visited[:distinct]:
+        for node in visited[:n_visited]:
             visits[node] = 0

@@ -46,7 +46,7 @@ def test_pinsage_pools_by_importance(device):
 def test_hetgnn_matches_its_equations_node_by_node():
     edges, x, sizes = random_adjacency(), torch.randn(40, 3 * 4), [3, 2, 2]
     settings = hetgnn.Settings(contents=4, neighbours=[3, 2])
-    layer = scrambled(hetgnn.HetConv(12, 6, settings, Shape(12, 2, types=TYPES), first=True))
+    layer = scrambled(hetgnn.HetConv(12, 6, settings, Shape(12, 2, types=TYPES), is_first=True))
     f = [layer.encoders[TYPES[v]].lstm(x[v].view(3, 4))[0].mean(0) for v in NODES]
     expected = []
     for v, row in enumerate(edges.to_scipy().tolil().rows):

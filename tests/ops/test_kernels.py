@@ -44,10 +44,10 @@ def test_sum_at_every_width(device, width, reused):
 @pytest.mark.parametrize("normalisation", ["sum", "mean", "symmetric"])
 @pytest.mark.parametrize("loops", [False, True])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_operator_on_some_destinations(device, normalisation, loops, weighted):
-    edges, destinations = random_adjacency(weighted=weighted), np.array([39, 5, 0, 17])
-    block = BlockBuilder(edges).unsampled(destinations).to(device)
-    a = normalised(dense(edges), normalisation, loops)[destinations]
+def test_operator_on_some_targets(device, normalisation, loops, weighted):
+    edges, targets = random_adjacency(weighted=weighted), np.array([39, 5, 0, 17])
+    block = BlockBuilder(edges).unsampled(targets).to(device)
+    a = normalised(dense(edges), normalisation, loops)[targets]
     assert_same_function(
         lambda x: block.aggregate(Operator(normalisation, loops), x[block.nodes]),
         a.matmul,

@@ -104,11 +104,11 @@ def test_blocks_chain_and_hold_real_edges(sampler):
     assert sorted(np.concatenate([batch.seed_nodes for batch in batches])) == seed_nodes.tolist()
     for batch in batches:
         above = [block.nodes for block in batch.blocks[1:]] + [batch.seed_nodes]
-        for block, destinations in zip(batch.blocks, above, strict=True):
-            assert np.array_equal(block.nodes[: block.n_dst], destinations)
+        for block, targets in zip(batch.blocks, above, strict=True):
+            assert np.array_equal(block.nodes[: block.n_dst], targets)
             assert made.evaluates or len(block.nodes.unique()) == len(block.nodes)
             assert edges.indices[block.edges.numpy()].tolist() == neighbours(block)
-            rows = np.repeat(destinations, np.diff(block.csr.indptr))
+            rows = np.repeat(targets, np.diff(block.csr.indptr))
             assert np.array_equal(edges.destinations()[block.edges.numpy()], rows)
 
 

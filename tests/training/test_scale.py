@@ -31,7 +31,7 @@ def test_coarsening_first_cuts_about_as_well_as_metis_alone(monkeypatch, caplog)
 
 
 def test_a_coarse_graph_counts_the_edges_between_its_groups(monkeypatch):
-    monkeypatch.setattr(metis, "MAX_LINKS", 10**6)
+    monkeypatch.setattr(metis, "MAX_COARSE_DEGREE", 10**6)
     edges = communities.read(communities.Settings(nodes=400), []).edges
     links, sizes, merged = metis.coarsen(edges.indptr, edges.indices, 5)
     member = np.eye(len(sizes))[merged]
@@ -80,7 +80,7 @@ def test_the_extent_of_a_full_batch_is_known_without_making_it(folder):
         models=[{"name": "gcn", "depth": 3}], dataset=SMALL | {"split": {"train": 1}}
     )
     sampler = trainer_of(trial(job)).loader.sampler
-    assert sampler.block_sizes() == [(len(b.nodes), b.size) for b in sampler.only_batch.blocks]
+    assert sampler.block_sizes() == [(len(b.nodes), b.n_edges) for b in sampler.only_batch.blocks]
 
 
 def test_memory_is_asked_for_by_the_size_of_the_graph(folder):

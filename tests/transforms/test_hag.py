@@ -141,13 +141,13 @@ def test_auto_keeps_a_hag_only_where_it_pays(method):
 
 
 @constructions
-@pytest.mark.parametrize("destinations", [np.arange(40), np.array([7, 39, 3])], ids=["all", "few"])
-def test_hag_maximum_equals_the_dense_one(device, method, destinations):
+@pytest.mark.parametrize("targets", [np.arange(40), np.array([7, 39, 3])], ids=["all", "few"])
+def test_hag_maximum_equals_the_dense_one(device, method, targets):
     edges = random_adjacency(edges=600, directed=True)
     block = with_hag(
-        BlockBuilder(edges).unsampled(destinations), method.compute(view_of(edges), 100)
+        BlockBuilder(edges).unsampled(targets), method.compute(view_of(edges), 100)
     ).to(device)
-    linked = dense(edges)[destinations, :, None] > 0
+    linked = dense(edges)[targets, :, None] > 0
     assert_same_function(
         lambda x: block.maximum(x[block.nodes]),
         lambda x: x.where(linked, -torch.inf).amax(1).where(linked.any(1), 0),
@@ -194,16 +194,16 @@ def test_complete_bipartite_graph_needs_one_sum_per_side():
 @pytest.mark.parametrize(
     ("method", "capacity"), [(shared_sources, 0.25), (shared_sources, 100), (shared_consumers, 100)]
 )
-@pytest.mark.parametrize("destinations", [np.arange(40), np.array([7, 39, 3])], ids=["all", "few"])
+@pytest.mark.parametrize("targets", [np.arange(40), np.array([7, 39, 3])], ids=["all", "few"])
 def test_hag_aggregation_equals_the_dense_one(
-    device, normalisation, loops, method, capacity, destinations
+    device, normalisation, loops, method, capacity, targets
 ):
     edges = random_adjacency(edges=600, directed=True)
     hag = method.compute(view_of(edges), capacity)
-    block = with_hag(BlockBuilder(edges).unsampled(destinations), hag).to(device)
+    block = with_hag(BlockBuilder(edges).unsampled(targets), hag).to(device)
     assert_same_function(
         lambda x: block.aggregate(Operator(normalisation, loops), x[block.nodes]),
-        normalised(dense(edges), normalisation, loops)[destinations].matmul,
+        normalised(dense(edges), normalisation, loops)[targets].matmul,
         [torch.randn(40, 21)],
         device,
     )

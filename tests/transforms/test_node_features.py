@@ -37,7 +37,7 @@ def test_structure_matches_networkx(monkeypatch):
 
 
 def test_the_spectrum_is_that_of_the_regularised_adjacency(monkeypatch):
-    monkeypatch.setattr(graph_features, "ITERATIONS", 60)
+    monkeypatch.setattr(graph_features, "N_ITERATIONS", 60)
     edges = relation(60, list(nx.planted_partition_graph(3, 20, 0.7, 0.05, seed=0).edges))
     a = dense(edges).numpy()
     scale = (a.sum(1) + a.sum(1).mean()) ** -0.5

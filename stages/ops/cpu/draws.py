@@ -37,10 +37,10 @@ def draw_without_replacement(weights: np.ndarray, size: int, key: np.uint64) -> 
     """Return a boolean mask of `size` distinct items, each drawn in proportion to `weights`."""
     # Weighted sampling by exponential keys (Efraimidis and Spirakis 2006).
     exponentials = np.random.default_rng(key).standard_exponential(len(weights))
-    drawn = weights > 0
-    if size < drawn.sum():
-        drawn[np.argpartition(-weights / exponentials, size)[size:]] = False
-    return drawn
+    is_drawn = weights > 0
+    if size < is_drawn.sum():
+        is_drawn[np.argpartition(-weights / exponentials, size)[size:]] = False
+    return is_drawn
 
 
 def draw_with_replacement(cumulative: np.ndarray, size: int, key: np.uint64) -> np.ndarray:
@@ -50,36 +50,36 @@ def draw_with_replacement(cumulative: np.ndarray, size: int, key: np.uint64) -> 
 
 
 @inlined
-def _sample_row(first: int, degree: int, key: np.uint64, chosen: np.ndarray) -> None:
-    """Fill `chosen` with distinct integers drawn uniformly from [first, first + degree)."""
-    size = len(chosen)
+def _sample_row(first: int, degree: int, key: np.uint64, sample: np.ndarray) -> None:
+    """Fill `sample` with distinct integers drawn uniformly from [first, first + degree)."""
+    size = len(sample)
     if size == degree:
         for position in range(size):
-            chosen[position] = first + position
+            sample[position] = first + position
     elif degree < 64:
         # Floyd's algorithm, with a bit mask of the integers drawn so far.
-        taken = 0
+        drawn_bits = 0
         for position in range(size):
             upper = degree - size + position
-            drawn = randint(key, position, upper + 1)
-            drawn = upper if taken >> drawn & 1 else drawn
-            chosen[position] = first + drawn
-            taken |= 1 << drawn
+            draw = randint(key, position, upper + 1)
+            draw = upper if drawn_bits >> draw & 1 else draw
+            sample[position] = first + draw
+            drawn_bits |= 1 << draw
     elif size * size < 8 * degree:
         # Floyd's algorithm with a linear search for duplicates: O(size²) at any degree.
         for position in range(size):
             upper = first + degree - size + position
-            drawn = first + randint(key, position, upper - first + 1)
-            repeated = False
+            draw = first + randint(key, position, upper - first + 1)
+            is_repeated = False
             for earlier in range(position):
-                repeated |= chosen[earlier] == drawn
-            chosen[position] = upper if repeated else drawn
+                is_repeated |= sample[earlier] == draw
+            sample[position] = upper if is_repeated else draw
     else:
         # Selection sampling (Knuth's Algorithm S): O(degree).
         position = 0
         for candidate in range(degree):
             if randint(key, candidate, degree - candidate) < size - position:
-                chosen[position] = first + candidate
+                sample[position] = first + candidate
                 position += 1
 
 
@@ -101,35 +101,35 @@ def _uniform_rows(
 
 @inlined
 def _certainty_threshold(weights: np.ndarray, size: int) -> float:
-    """Return 1 / c, the weight from which π is 1, or 0 if all positive weights fit the sample."""
+    """Return 1 / c, the smallest weight with π = 1, or 0 if all positive weights fit the sample."""
     threshold = np.inf
-    certain = -1
+    n_certain_before = -1
     while True:
-        count = 0
-        rest = 0.0
+        n_certain = 0
+        other_weight = 0.0
         for weight in weights:
-            count += weight >= threshold
-            rest += 0.0 if weight >= threshold else weight
-        if rest == 0 and count <= size:
+            n_certain += weight >= threshold
+            other_weight += 0.0 if weight >= threshold else weight
+        if other_weight == 0 and n_certain <= size:
             return 0.0
-        if count == certain or count >= size:
+        if n_certain == n_certain_before or n_certain >= size:
             return threshold
-        threshold = rest / (size - count)
-        certain = count
+        threshold = other_weight / (size - n_certain)
+        n_certain_before = n_certain
 
 
 @inlined
 def _systematic_row(weights: np.ndarray, size: int, start: float, out: np.ndarray) -> None:
     # Systematic sampling (Madow): select where the running sum of π passes start, start + 1, …
     threshold = _certainty_threshold(weights, size)
-    covered = 0.0
+    running_sum = 0.0
     for nonzero, weight in enumerate(weights):
         if weight >= threshold:
             out[nonzero] = weight > 0
         else:
-            covered += weight / threshold
-            out[nonzero] = threshold / weight if covered > start else 0
-            start += covered > start
+            running_sum += weight / threshold
+            out[nonzero] = threshold / weight if running_sum > start else 0
+            start += running_sum > start
 
 
 @parallel_kernel

@@ -15,15 +15,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # numba invalidates its cache only for edits in a kernel's own file. Kernels also call compiled code
 # from these files, so a digest of them is part of each kernel's cache key.
 SHARED_FILES = ("jit.py", "panels.py", "paths.py", "random.py", "rows.py", "vector.py")
-_SHARED = hashlib.sha256(b"".join(Path(__file__).with_name(f).read_bytes() for f in SHARED_FILES))
+_DIGEST = hashlib.sha256(b"".join(Path(__file__).with_name(f).read_bytes() for f in SHARED_FILES))
 
 # Writing an output row costs about as much as reading this many non-zeros.
 ROW_COST = 4
 
 
-def _cached(function: Function, **options: Any) -> Function:
-    checked = "_checked" if numba.config.BOUNDSCHECK else ""
-    function.__qualname__ += f"_{_SHARED.hexdigest()[:8]}{checked}"
+def _compile(function: Function, **options: Any) -> Function:
+    suffix = "_checked" if numba.config.BOUNDSCHECK else ""
+    function.__qualname__ += f"_{_DIGEST.hexdigest()[:8]}{suffix}"
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     # Without a writable cache directory, each process compiles its own kernels.
     with suppress(RuntimeError, AttributeError):  # the latter under NUMBA_DISABLE_JIT
@@ -33,12 +33,12 @@ def _cached(function: Function, **options: Any) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function that runs on one thread."""
-    return _cached(function)
+    return _compile(function)
 
 
 def reordering_kernel(function: Function) -> Function:
     """Compile a function whose sums may be reassociated, so that dot products are vectorised."""
-    return _cached(function, fastmath={"reassoc", "contract"})
+    return _compile(function, fastmath={"reassoc", "contract"})
 
 
 def parallel_kernel(function: Function) -> Function:
@@ -46,7 +46,7 @@ def parallel_kernel(function: Function) -> Function:
 
     Under NUMBA_BOUNDSCHECK they run on one, because a parallel loop would lose the error.
     """
-    return _cached(function, parallel=not numba.config.BOUNDSCHECK)
+    return _compile(function, parallel=not numba.config.BOUNDSCHECK)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -63,23 +63,23 @@ def load_compiler() -> None:
 
 
 def run_on_threads(function: Callable[..., None], *arguments: Any) -> None:
-    """Run a `kernel` once on each thread, as `function(*arguments, thread, threads)`."""
-    threads = numba.get_num_threads()
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda thread: function(*arguments, thread, threads), range(threads)))
+    """Run a `kernel` once on each thread, as `function(*arguments, thread, n_threads)`."""
+    n_threads = numba.get_num_threads()
+    with ThreadPoolExecutor(n_threads) as pool:
+        list(pool.map(lambda thread: function(*arguments, thread, n_threads), range(n_threads)))
 
 
 @inlined
-def thread_range(thread: int, threads: int, rows: int) -> tuple[np.int64, np.int64]:
-    """Return the start and stop of one thread's equal share of the rows."""
-    return rows * np.int64(thread) // threads, rows * (np.int64(thread) + 1) // threads
+def thread_range(thread: int, n_threads: int, n_rows: int) -> tuple[np.int64, np.int64]:
+    """Return the start and stop of one thread's equal part of the rows."""
+    return n_rows * np.int64(thread) // n_threads, n_rows * (np.int64(thread) + 1) // n_threads
 
 
 @inlined
-def _first_row(indptr: np.ndarray, thread: int, threads: int) -> int:
+def _first_row(indptr: np.ndarray, thread: int, n_threads: int) -> int:
     low = 0
     high = len(indptr) - 1
-    work = (indptr[high] - indptr[0] + ROW_COST * high) * thread // threads
+    work = (indptr[high] - indptr[0] + ROW_COST * high) * thread // n_threads
     while low < high:
         middle = (low + high) // 2
         if indptr[middle] - indptr[0] + ROW_COST * middle < work:
@@ -90,7 +90,7 @@ def _first_row(indptr: np.ndarray, thread: int, threads: int) -> int:
 
 
 @inlined
-def csr_thread_range(indptr: np.ndarray, thread: int, threads: int) -> tuple[int, int]:
+def csr_thread_range(indptr: np.ndarray, thread: int, n_threads: int) -> tuple[int, int]:
     """Return the start and stop of one thread's CSR rows, balanced by their non-zeros."""
-    start = _first_row(indptr, np.int64(thread), threads)
-    return start, _first_row(indptr, np.int64(thread) + 1, threads)
+    start = _first_row(indptr, np.int64(thread), n_threads)
+    return start, _first_row(indptr, np.int64(thread) + 1, n_threads)

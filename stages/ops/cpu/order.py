@@ -27,44 +27,44 @@ def local_groups(edges: Adjacency) -> np.ndarray | None:
         return None
     if edges not in _cache:
         groups = np.arange(edges.node_count, dtype=np.int32)
-        internal = propagate_labels(edges.indptr, edges.indices, groups, ROUNDS, MAX_GROUP_SIZE)
-        _cache[edges] = groups if internal > MIN_INTERNAL_FRACTION * len(edges.indices) else None
+        n_internal = propagate_labels(edges.indptr, edges.indices, groups, ROUNDS, MAX_GROUP_SIZE)
+        _cache[edges] = groups if n_internal > MIN_INTERNAL_FRACTION * len(edges.indices) else None
     return _cache[edges]
 
 
 @kernel
 def propagate_labels(
-    indptr: np.ndarray, indices: np.ndarray, groups: np.ndarray, rounds: int, max_size: int
+    indptr: np.ndarray, indices: np.ndarray, groups: np.ndarray, n_rounds: int, max_size: int
 ) -> int:
     """Move each node to its neighbours' most frequent group that has under `max_size` nodes.
 
     Updates `groups` (n,) in place. Returns the number of edges within groups in the last round.
     """
-    count = len(indptr) - 1
-    internal_edges = 0
-    sizes = np.zeros(count, np.int32)
-    for node in range(count):
+    n_nodes = len(indptr) - 1
+    n_internal = 0
+    sizes = np.zeros(n_nodes, np.int32)
+    for node in range(n_nodes):
         sizes[groups[node]] += 1
-    votes = np.zeros(count, np.int32)
-    neighbour_groups = np.empty(count, np.int32)
-    for _ in range(rounds):
-        internal_edges = 0
-        for node in range(count):
+    votes = np.zeros(n_nodes, np.int32)
+    neighbour_groups = np.empty(n_nodes, np.int32)
+    for _ in range(n_rounds):
+        n_internal = 0
+        for node in range(n_nodes):
             degree = indptr[node + 1] - indptr[node]
             # Gathering first lets the cache misses overlap.
             for position in range(degree):
                 neighbour_groups[position] = groups[indices[indptr[node] + position]]
             sizes[groups[node]] -= 1
-            best = groups[node]
+            best_group = groups[node]
             most_votes = 0
             for group in neighbour_groups[:degree]:
                 votes[group] += 1
                 if votes[group] > most_votes and sizes[group] < max_size:
-                    best = group
+                    best_group = group
                     most_votes = votes[group]
             for group in neighbour_groups[:degree]:
                 votes[group] = 0
-            groups[node] = best
-            sizes[best] += 1
-            internal_edges += most_votes
-    return internal_edges
+            groups[node] = best_group
+            sizes[best_group] += 1
+            n_internal += most_votes
+    return n_internal

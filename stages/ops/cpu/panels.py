@@ -1,7 +1,7 @@
 """The SIMD inner loops of sparse-dense products: gather and scatter for one row.
 
 A plain loop would accumulate every neighbour in memory. These keep a panel, a block of adjacent
-columns, in up to eight registers while they visit all neighbours. A panel has `used` columns.
+columns, in up to eight registers while they visit all neighbours. A panel has `n_used` columns.
 """
 
 from typing import Any
@@ -11,49 +11,51 @@ import numpy as np
 from .jit import inlined
 from .vector import REGISTER, add_scaled, load, prefetch, store, zeros
 
-# The prefetch distance in floats, and its cap in non-zeros.
+# The prefetch distance in floats, and its maximum in non-zeros.
 FLOATS_AHEAD = 1536
 MAX_NONZEROS_AHEAD = 48
 
 
 @inlined
 def prefetch_ahead(
-    like: Any, used: int, x: Any, sources: np.ndarray, nonzero: int, column: int
+    like: Any, n_used: int, x: Any, sources: np.ndarray, nonzero: int, column: int
 ) -> None:
-    later = np.uint64(nonzero) + np.uint64(min(FLOATS_AHEAD // used, MAX_NONZEROS_AHEAD))
-    prefetch(like, x, sources[min(later, np.uint64(len(sources) - 1))], column)
+    ahead = np.uint64(nonzero) + np.uint64(min(FLOATS_AHEAD // n_used, MAX_NONZEROS_AHEAD))
+    prefetch(like, x, sources[min(ahead, np.uint64(len(sources) - 1))], column)
 
 
 @inlined
 def _gather_panel(
-    total: Any, used: int, column: int, sources: Any, weights: Any, x: Any, out: Any, row: int
+    total: Any, n_used: int, column: int, sources: Any, weights: Any, x: Any, out: Any, row: int
 ) -> int:
     for nonzero in range(len(weights)):
-        prefetch_ahead(total, used, x, sources, nonzero, column)
-        total = add_scaled(total, weights[nonzero], load(total, x, sources[nonzero], column, used))
-    store(total, out, row, column, used)
-    return column + used
+        prefetch_ahead(total, n_used, x, sources, nonzero, column)
+        total = add_scaled(
+            total, weights[nonzero], load(total, x, sources[nonzero], column, n_used)
+        )
+    store(total, out, row, column, n_used)
+    return column + n_used
 
 
 @inlined
 def _gather_narrow_panel(
-    total: Any, used: int, column: int, sources: Any, weights: Any, x: Any, out: Any, row: int
+    total: Any, n_used: int, column: int, sources: Any, weights: Any, x: Any, out: Any, row: int
 ) -> int:
     """Sum a narrow panel with two accumulators, to hide the latency of dependent additions."""
-    other = total
+    total_2 = total
     for pair in range(len(weights) // 2):
         even = np.uint64(2 * pair)
         odd = np.uint64(2 * pair + 1)
-        if used > 2:  # for narrower rows, prefetching costs more than it saves
-            prefetch_ahead(total, used, x, sources, 2 * pair, column)
-            prefetch_ahead(total, used, x, sources, 2 * pair + 1, column)
-        total = add_scaled(total, weights[even], load(total, x, sources[even], column, used))
-        other = add_scaled(other, weights[odd], load(other, x, sources[odd], column, used))
+        if n_used > 2:  # for narrower rows, prefetching costs more than it saves
+            prefetch_ahead(total, n_used, x, sources, 2 * pair, column)
+            prefetch_ahead(total, n_used, x, sources, 2 * pair + 1, column)
+        total = add_scaled(total, weights[even], load(total, x, sources[even], column, n_used))
+        total_2 = add_scaled(total_2, weights[odd], load(total_2, x, sources[odd], column, n_used))
     if len(weights) % 2:
         last = len(weights) - 1
-        total = add_scaled(total, weights[last], load(total, x, sources[last], column, used))
-    store(total + other, out, row, column, used)
-    return column + used
+        total = add_scaled(total, weights[last], load(total, x, sources[last], column, n_used))
+    store(total + total_2, out, row, column, n_used)
+    return column + n_used
 
 
 @inlined
@@ -83,13 +85,13 @@ def gather_row(sources: np.ndarray, weights: np.ndarray, x: Any, out: np.ndarray
 
 @inlined
 def _scatter_panel(
-    like: Any, used: int, column: int, columns: Any, weights: Any, x: Any, out: Any, row: int
+    like: Any, n_used: int, column: int, columns: Any, weights: Any, x: Any, out: Any, row: int
 ) -> int:
-    vector = load(like, x, row, column, used)
+    vector = load(like, x, row, column, n_used)
     for nonzero in range(len(weights)):
-        previous = load(like, out, columns[nonzero], column, used)
-        store(add_scaled(previous, weights[nonzero], vector), out, columns[nonzero], column, used)
-    return column + used
+        previous = load(like, out, columns[nonzero], column, n_used)
+        store(add_scaled(previous, weights[nonzero], vector), out, columns[nonzero], column, n_used)
+    return column + n_used
 
 
 @inlined

@@ -18,10 +18,10 @@ def node_colours(edges: Adjacency, features: FeatureMatrix) -> np.ndarray:
     weights = edges.to_scipy().data.view(np.uint32)
     while True:
         neighbourhoods = _multiset_ids(edges.indptr, colours[edges.indices] << 32 | weights)
-        refined = np.unique(colours << 32 | neighbourhoods, return_inverse=True)[1]
-        if refined.max() == colours.max():
+        new_colours = np.unique(colours << 32 | neighbourhoods, return_inverse=True)[1]
+        if new_colours.max() == colours.max():
             return colours
-        colours = refined
+        colours = new_colours
 
 
 def graph_colours(edges: Adjacency, features: FeatureMatrix, graph_index: np.ndarray) -> np.ndarray:

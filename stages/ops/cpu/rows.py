@@ -32,13 +32,13 @@ class CSRArrays(NamedTuple):
 
 @kernel
 def _transpose(
-    indptr: np.ndarray, indices: np.ndarray, columns: int
+    indptr: np.ndarray, indices: np.ndarray, n_columns: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     # A counting sort. Counts are shifted by two, so that the fill leaves the final offsets.
-    offsets = np.zeros(columns + 2, np.int64)
+    offsets = np.zeros(n_columns + 2, np.int64)
     for column in indices:
         offsets[column + 2] += 1
-    for column in range(columns):
+    for column in range(n_columns):
         offsets[column + 2] += offsets[column + 1]
     rows = np.empty(len(indices), np.int32)
     order = np.empty(len(indices), np.int64)
@@ -70,25 +70,25 @@ def _select_rows(indptr: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 @kernel
-def expand_mask(indptr: np.ndarray, indices: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def expand_mask(indptr: np.ndarray, indices: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Expand an (n,) boolean mask of nodes by one hop, to include their neighbours."""
-    expanded = rows.copy()
-    for row in np.flatnonzero(rows):
+    expanded_mask = mask.copy()
+    for row in np.flatnonzero(mask):
         for column in indices[indptr[row] : indptr[row + 1]]:
-            expanded[np.uint32(column)] = True
-    return expanded
+            expanded_mask[np.uint32(column)] = True
+    return expanded_mask
 
 
 @parallel_kernel
 def take_rows(x: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     """Set out = x[rows] for float32 x, prefetching the next rows, which numpy does not."""
     for position in prange(len(rows)):
-        later = rows[min(int(np.int64(position)) + ROWS_AHEAD, len(rows) - 1)]
+        ahead = rows[min(int(np.int64(position)) + ROWS_AHEAD, len(rows) - 1)]
         for column in range(0, x.shape[1], CACHE_LINE):
-            prefetch(zeros(CACHE_LINE), x, later, column)
-            used = x.shape[1] - column
-            line = load(zeros(CACHE_LINE), x, rows[position], column, used)
-            store(line, out, position, column, used)
+            prefetch(zeros(CACHE_LINE), x, ahead, column)
+            n_used = x.shape[1] - column
+            line = load(zeros(CACHE_LINE), x, rows[position], column, n_used)
+            store(line, out, position, column, n_used)
 
 
 @parallel_kernel
@@ -96,8 +96,8 @@ def take_items(items: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Return items[positions] for a one-dimensional array, prefetching the next items."""
     out = np.empty(len(positions), items.dtype)
     for item in prange(len(positions)):
-        later = min(int(np.int64(item)) + ITEMS_AHEAD, len(positions) - 1)
-        prefetch_item(items, positions[np.uint64(later)])
+        ahead = min(int(np.int64(item)) + ITEMS_AHEAD, len(positions) - 1)
+        prefetch_item(items, positions[np.uint64(ahead)])
         out[item] = items[np.uint64(positions[item])]
     return out
 
@@ -111,30 +111,30 @@ def shared_columns(
     Each column of the shorter row is found in the longer by binary search, so hubs cost little.
     """
     lengths = indptr[1:] - indptr[:-1]
-    shared = np.empty(np.minimum(lengths[pairs[:, 0]], lengths[pairs[:, 1]]).sum(), np.int32)
+    columns = np.empty(np.minimum(lengths[pairs[:, 0]], lengths[pairs[:, 1]]).sum(), np.int32)
     starts = np.zeros(len(pairs) + 1, np.int64)
-    count = 0
+    n_shared = 0
     for pair, (u, v) in enumerate(pairs):
         if lengths[u] > lengths[v]:
             u, v = v, u
-        longer = indices[indptr[v] : indptr[v + 1]]
+        longer_row = indices[indptr[v] : indptr[v + 1]]
         for column in indices[indptr[u] : indptr[u + 1]]:
-            position = np.searchsorted(longer, column)
-            if position < len(longer) and longer[position] == column:
-                shared[count] = column
-                count += 1
-        starts[pair + 1] = count
-    return starts, shared[:count]
+            position = np.searchsorted(longer_row, column)
+            if position < len(longer_row) and longer_row[position] == column:
+                columns[n_shared] = column
+                n_shared += 1
+        starts[pair + 1] = n_shared
+    return starts, columns[:n_shared]
 
 
 @inlined
-def top_k(nodes: np.ndarray, scores: np.ndarray, best: np.ndarray) -> None:
-    """Fill `best`, initially all −1, with the top nodes by score. Ties go to the earlier node."""
+def top_k(nodes: np.ndarray, scores: np.ndarray, top_nodes: np.ndarray) -> None:
+    """Fill `top_nodes`, initially all −1, in descending order of score. Ties keep their order."""
     for node in nodes:
-        rank = len(best)
-        while rank > 0 and (best[rank - 1] < 0 or scores[best[rank - 1]] < scores[node]):
+        rank = len(top_nodes)
+        while rank > 0 and (top_nodes[rank - 1] < 0 or scores[top_nodes[rank - 1]] < scores[node]):
             rank -= 1
-            if rank + 1 < len(best):
-                best[rank + 1] = best[rank]
-        if rank < len(best):
-            best[rank] = node
+            if rank + 1 < len(top_nodes):
+                top_nodes[rank + 1] = top_nodes[rank]
+        if rank < len(top_nodes):
+            top_nodes[rank] = node

@@ -22,8 +22,8 @@ CACHED_ROWS = 128  # rows of x that stay in cache while their contribution to âˆ
 
 def is_thin(x: Tensor, weight: Tensor) -> bool:
     """Return whether `ThinProduct` should compute x W."""
-    thin = 0 < min(weight.shape) <= CACHE_LINE and x.dim() == 2 and x.numel() >= MIN_ELEMENTS
-    return thin and backend.on_numba(x) and x.dtype == torch.float32
+    fits = 0 < min(weight.shape) <= CACHE_LINE and x.dim() == 2 and x.numel() >= MIN_ELEMENTS
+    return fits and backend.on_numba(x) and x.dtype == torch.float32
 
 
 class ThinProduct(torch.autograd.Function):
@@ -64,7 +64,7 @@ def _transposed_product(x: Tensor, y: Tensor) -> Tensor:
 @inlined
 def _tile(a: Any, b: np.ndarray, start: np.ndarray, out: np.ndarray, row: int, column: int) -> None:
     """Set out = start + a b for TILE rows and one register of columns, padding by the last row."""
-    used = min(REGISTER, b.shape[1] - column)
+    n_used = min(REGISTER, b.shape[1] - column)
     last = len(a) - 1
     last_start = len(start) - 1  # a bias has one row, which is broadcast
     like = zeros(REGISTER)
@@ -74,7 +74,7 @@ def _tile(a: Any, b: np.ndarray, start: np.ndarray, out: np.ndarray, row: int, c
     )  # fmt: skip
     t0 = t1 = t2 = t3 = t4 = t5 = t6 = t7 = like
     for k in range(len(b)):
-        line = load(like, b, k, column, used)
+        line = load(like, b, k, column, n_used)
         t0 = add_scaled(t0, a[rows[0], k], line)
         t1 = add_scaled(t1, a[rows[1], k], line)
         t2 = add_scaled(t2, a[rows[2], k], line)
@@ -85,8 +85,8 @@ def _tile(a: Any, b: np.ndarray, start: np.ndarray, out: np.ndarray, row: int, c
         t7 = add_scaled(t7, a[rows[7], k], line)
     for position, total in enumerate((t0, t1, t2, t3, t4, t5, t6, t7)):
         if row + position <= last:
-            before = load(like, start, min(row + position, last_start), column, used)
-            store(before + total, out, row + position, column, used)
+            initial_sum = load(like, start, min(row + position, last_start), column, n_used)
+            store(initial_sum + total, out, row + position, column, n_used)
 
 
 @inlined
@@ -98,10 +98,10 @@ def _tiles(a: Any, b: np.ndarray, start: np.ndarray, out: np.ndarray) -> None:
 
 @parallel_kernel
 def _product_kernel(
-    x: np.ndarray, weight: np.ndarray, bias: np.ndarray, out: np.ndarray, threads: int
+    x: np.ndarray, weight: np.ndarray, bias: np.ndarray, out: np.ndarray, n_threads: int
 ) -> None:
-    for thread in prange(threads):
-        first, last = thread_range(thread, threads, len(x))
+    for thread in prange(n_threads):
+        first, last = thread_range(thread, n_threads, len(x))
         _tiles(x[first:last], weight, bias, out[first:last])
 
 

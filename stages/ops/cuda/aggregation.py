@@ -22,24 +22,24 @@ MAX_TILE_COLUMNS = 128
 class Segments(NamedTuple):
     """Rows split into segments: segment j is the non-zeros [starts[j], stops[j]) of row rows[j].
 
-    The first `row_count` segments begin the rows, and the others continue long rows.
+    The first `n_rows` segments begin the rows, and the others continue long rows.
     """
 
     rows: Tensor
     starts: Tensor
     stops: Tensor
-    row_count: int
+    n_rows: int
 
-    def launch(self, width: int) -> tuple[tuple[int, int], dict[str, int]]:
+    def launch_options(self, width: int) -> tuple[tuple[int, int], dict[str, int]]:
         """Return a kernel's launch grid, and the non-zeros and columns of its tile."""
-        columns = min(triton.next_power_of_2(width), MAX_TILE_COLUMNS)
-        tile = {"TILE_EDGES": TILE_NONZEROS, "TILE_WIDTH": columns}
-        return (len(self.rows), triton.cdiv(width, columns)), tile
+        tile_width = min(triton.next_power_of_2(width), MAX_TILE_COLUMNS)
+        tile = {"TILE_EDGES": TILE_NONZEROS, "TILE_WIDTH": tile_width}
+        return (len(self.rows), triton.cdiv(width, tile_width)), tile
 
-    def row_sums(self, partial: Tensor) -> Tensor:
+    def row_sums(self, sums: Tensor) -> Tensor:
         """Add up the sums of each row's segments, in place: (segments, …) → (rows, …)."""
-        count = self.row_count
-        return partial[:count].index_add_(0, self.rows[count:], partial[count:].clone())
+        n_rows = self.n_rows
+        return sums[:n_rows].index_add_(0, self.rows[n_rows:], sums[n_rows:].clone())
 
 
 _cache: WeakKeyDictionary[CSR, Segments] = WeakKeyDictionary()
@@ -64,7 +64,7 @@ def product(csr: CSR, values: Tensor, x: Tensor) -> Tensor:
     segments = segments_of(csr)
     width = x.shape[1]
     out = x.new_empty(len(segments.rows), width, dtype=torch.float32)
-    grid, tile = segments.launch(width)
+    grid, tile = segments.launch_options(width)
     structure = (segments.starts, segments.stops, csr.indices)
     _gather[grid](*structure, values.contiguous(), x.contiguous(), out, width, **tile)
     return segments.row_sums(out)
@@ -105,15 +105,15 @@ def row_maximum(csr: CSR, x: Tensor, weights: Tensor | None = None) -> Tensor:
     """
     segments = segments_of(csr)
     width = x.shape[1]
-    best = x.new_empty(len(segments.rows), width)
-    argmax = torch.empty_like(best, dtype=torch.int64)
-    grid, tile = segments.launch(width)
+    partial_max = x.new_empty(len(segments.rows), width)
+    argmax = torch.empty_like(partial_max, dtype=torch.int64)
+    grid, tile = segments.launch_options(width)
     structure = (segments.starts, segments.stops, csr.indices)
-    _argmax[grid](*structure, weights, x.detach().contiguous(), best, argmax, width, **tile)
-    if len(best) > csr.n_rows:  # reduce over the segments of each long row
-        rows = segments.rows[:, None].expand_as(best)
-        maxima = best[: csr.n_rows].scatter_reduce(0, rows, best, "amax")
-        argmax = argmax.where(best == maxima[segments.rows], -1)
+    _argmax[grid](*structure, weights, x.detach().contiguous(), partial_max, argmax, width, **tile)
+    if len(partial_max) > csr.n_rows:  # reduce over the segments of each long row
+        rows = segments.rows[:, None].expand_as(partial_max)
+        maxima = partial_max[: csr.n_rows].scatter_reduce(0, rows, partial_max, "amax")
+        argmax = argmax.where(partial_max == maxima[segments.rows], -1)
         argmax = argmax[: csr.n_rows].scatter_reduce(0, rows, argmax, "amax")
     return x.gather(0, argmax.clamp(min=0)).where(argmax >= 0, 0)
 
@@ -125,7 +125,7 @@ def _argmax(
     indices: tl.tensor,
     weights: tl.tensor,
     x: tl.tensor,
-    best: tl.tensor,
+    partial_max: tl.tensor,
     argmax: tl.tensor,
     width: int,
     TILE_EDGES: tl.constexpr,
@@ -139,20 +139,20 @@ def _argmax(
     largest_sources = tl.full((TILE_EDGES, TILE_WIDTH), -1, tl.int32)
     while start < stop:
         nonzeros = start + tl.arange(0, TILE_EDGES)
-        valid = nonzeros < stop
+        is_valid = nonzeros < stop
         if weights is not None:
-            valid = valid & (tl.load(weights + nonzeros, valid, 0) > 0)
-        sources = tl.load(indices + nonzeros, valid, 0)
-        mask = valid[:, None] & (columns < width)[None, :]
+            is_valid = is_valid & (tl.load(weights + nonzeros, is_valid, 0) > 0)
+        sources = tl.load(indices + nonzeros, is_valid, 0)
+        mask = is_valid[:, None] & (columns < width)[None, :]
         messages = tl.load(x + sources[:, None].to(tl.int64) * width + columns[None, :], mask, 0)
         # Treat NaN as the maximum, so that it propagates.
         messages = tl.where(messages != messages, float("inf"), messages)
-        better = mask & (messages >= largest)
-        largest = tl.where(better, messages, largest)
-        largest_sources = tl.where(better, sources[:, None], largest_sources)
+        is_larger = mask & (messages >= largest)
+        largest = tl.where(is_larger, messages, largest)
+        largest_sources = tl.where(is_larger, sources[:, None], largest_sources)
         start += TILE_EDGES
-    peak = tl.max(largest, 0)
-    best_source = tl.max(tl.where(largest == peak[None, :], largest_sources, -1), 0)
+    maximum = tl.max(largest, 0)
+    best_source = tl.max(tl.where(largest == maximum[None, :], largest_sources, -1), 0)
     offset = segment * width + columns
-    tl.store(best + offset, peak, columns < width)
+    tl.store(partial_max + offset, maximum, columns < width)
     tl.store(argmax + offset, best_source, columns < width)

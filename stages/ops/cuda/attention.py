@@ -1,6 +1,6 @@
 """The Triton kernel of fused attention. ops/attention.py derives the sums.
 
-For an edge u → v, `a` and `b` are the destination's and the source's terms of the logit
+For an edge u → v, `a` and `b` are the target's and the source's terms of the logit
 e = LeakyReLU(a_v + b_u). α is the attention coefficient, w the edge weight, k the dropout factor,
 z the message, and s the derivative of the LeakyReLU. A `sloped` sum is weighted by s.
 `d` is D_v = ⟨∂y_v, y_v⟩ in the backward pass, and None selects the forward pass.
@@ -40,15 +40,15 @@ def row_sums(
 ) -> list[Tensor]:
     """Return Σ k p x, Σ s k p x, Σ p and Σ s p (Σ s p D given `d`), for p = w exp(e − shift)."""
     segments = segments_of(matrix.csr)
-    heads = x.shape[2]
+    n_heads = x.shape[2]
     width = x[0].numel()
-    shapes = (x.shape[1:], x.shape[1:], (heads,), (heads,))
+    shapes = (x.shape[1:], x.shape[1:], (n_heads,), (n_heads,))
     outputs = [x.new_empty(len(segments.rows), *shape) for shape in shapes]
-    grid, tile = segments.launch(width)
+    grid, tile = segments.launch_options(width)
     structure = (segments.rows, segments.starts, segments.stops, matrix.csr.indices)
     inputs = (matrix.values, x, a, b, shift, d)
-    numbers = (width, heads, float(rate), int(key) % 2**31, NEGATIVE_SLOPE)
-    _attend[grid](*structure, *inputs, *outputs, *numbers, HAS_DROPOUT=rate > 0, **tile)
+    scalars = (width, n_heads, float(rate), int(key) % 2**31, NEGATIVE_SLOPE)
+    _attend[grid](*structure, *inputs, *outputs, *scalars, HAS_DROPOUT=rate > 0, **tile)
     return list(map(segments.row_sums, outputs))
 
 
@@ -69,7 +69,7 @@ def _attend(
     totals: tl.tensor,
     sloped_totals: tl.tensor,
     width: int,
-    heads: int,
+    n_heads: int,
     rate: float,
     seed: int,
     slope: float,
@@ -81,8 +81,10 @@ def _attend(
     columns = tl.program_id(1) * TILE_WIDTH + tl.arange(0, TILE_WIDTH)
     start = tl.load(starts + segment)
     stop = tl.load(stops + segment)
-    head = (columns % heads)[None, :]
-    in_row = tl.load(rows + segment) * heads + head + tl.zeros((TILE_EDGES, TILE_WIDTH), tl.int64)
+    head = (columns % n_heads)[None, :]
+    row_offsets = (
+        tl.load(rows + segment) * n_heads + head + tl.zeros((TILE_EDGES, TILE_WIDTH), tl.int64)
+    )
     message_sum = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.float32)
     sloped_sum = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.float32)
     total = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.float32)
@@ -92,12 +94,12 @@ def _attend(
         neighbours = tl.load(indices + nonzeros, nonzeros < stop, 0).to(tl.int64)[:, None]
         weights = tl.load(values + nonzeros, nonzeros < stop, 0)[:, None]
         mask = (weights > 0) & (columns < width)[None, :]
-        if d is None:  # the forward pass, whose rows are the destinations v
-            v = in_row
-            u = neighbours * heads + head
+        if d is None:  # the forward pass, whose rows are the targets v
+            v = row_offsets
+            u = neighbours * n_heads + head
         else:
-            v = neighbours * heads + head
-            u = in_row
+            v = neighbours * n_heads + head
+            u = row_offsets
         logits = tl.load(a + v, mask, 0) + tl.load(b + u, mask, 0)
         slopes = tl.where(logits > 0, 1.0, slope)
         p = weights * tl.exp(slopes * logits - tl.load(shift + v, mask, 0))
@@ -113,5 +115,7 @@ def _attend(
         start += TILE_EDGES
     tl.store(sums + segment * width + columns, tl.sum(message_sum, 0), columns < width)
     tl.store(sloped_sums + segment * width + columns, tl.sum(sloped_sum, 0), columns < width)
-    tl.store(totals + segment * heads + columns, tl.sum(total, 0), columns < heads)
-    tl.store(sloped_totals + segment * heads + columns, tl.sum(sloped_total, 0), columns < heads)
+    tl.store(totals + segment * n_heads + columns, tl.sum(total, 0), columns < n_heads)
+    tl.store(
+        sloped_totals + segment * n_heads + columns, tl.sum(sloped_total, 0), columns < n_heads
+    )
