@@ -50,9 +50,9 @@ class TypedConv(Convolution):
     def __init__(self, n_inputs: int, n_outputs: int, shape: Shape) -> None:
         super().__init__()
         self.types_of = NodeTypes(shape.types)
-        n_types = shape.n_types
+        n_concatenated = (1 + shape.n_types) * n_inputs
         self.linears = nn.ModuleList(
-            Linear((1 + n_types) * n_inputs, n_outputs) for _ in range(n_types)
+            Linear(n_concatenated, n_outputs) for _ in range(shape.n_types)
         )
 
     def forward(self, block: Block, h: Tensor) -> Tensor:

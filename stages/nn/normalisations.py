@@ -205,15 +205,7 @@ def _layer_forward(
 ) -> None:
     for thread in prange(n_threads):
         lo, hi = thread_range(thread, n_threads, len(x))
-        _forward_rows(
-            x[lo:hi],
-            gain,
-            shift,
-            residual[lo:hi],
-            eps,
-            statistics[lo:hi],
-            out[lo:hi],
-        )
+        _forward_rows(x[lo:hi], gain, shift, residual[lo:hi], eps, statistics[lo:hi], out[lo:hi])
 
 
 @reordering_kernel
@@ -263,13 +255,7 @@ def _layer_backward(
     for thread in prange(len(sums)):
         lo, hi = thread_range(thread, len(sums), len(x))
         _backward_rows(
-            x[lo:hi],
-            gain,
-            shift,
-            statistics[lo:hi],
-            gradient[lo:hi],
-            dx[lo:hi],
-            sums[thread],
+            x[lo:hi], gain, shift, statistics[lo:hi], gradient[lo:hi], dx[lo:hi], sums[thread]
         )
 
 

@@ -58,16 +58,7 @@ class Circuit:
         values = array(self.matrix.values)
         sums = array(x.new_empty(self.n_intermediates, x.shape[1]))
         out = x.new_empty(self.n_outputs, x.shape[1])
-        _run(
-            indptr,
-            indices,
-            values,
-            self.levels,
-            array(x),
-            sums,
-            array(out),
-            get_num_threads(),
-        )
+        _run(indptr, indices, values, self.levels, array(x), sums, array(out), get_num_threads())
         return out
 
     def maximum(self, x: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ class Settings(LearnedSettings):
 class Sampler(BaseSampler):
     def __init__(self, settings: Settings, sampler_input: SamplerInput) -> None:
         super().__init__(settings, sampler_input)
-        self._features = Features(sampler_input.features, unit=True, device=HOST)
+        self._features = Features(sampler_input.features, use_l1_norm=True, device=HOST)
         self.policy = torch.zeros(sampler_input.features.shape[1], 2, requires_grad=True)
         self._optimiser = Adam([([self.policy], 0.0)], settings.policy_rate)
 

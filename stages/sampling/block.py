@@ -79,6 +79,8 @@ class Block:
     def n_edges(self) -> int:
         return self.csr.nnz
 
+    size = n_edges
+
     @property
     def device(self) -> torch.device:
         return self.csr.device

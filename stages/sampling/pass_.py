@@ -38,7 +38,7 @@ class Settings(FanoutSettings, LearnedSettings):
 class Sampler(BaseSampler):
     def __init__(self, settings: Settings, sampler_input: SamplerInput) -> None:
         super().__init__(settings, sampler_input)
-        self._features = Features(sampler_input.features, unit=True, device=HOST)
+        self._features = Features(sampler_input.features, use_l1_norm=True, device=HOST)
         w = torch.empty(sampler_input.features.shape[1], 2 * settings.policy_width)
         self.w = nn.Parameter(nn.init.xavier_uniform_(w))
         self.a = nn.Parameter(torch.tensor([0.01, 0.01, 1]))

@@ -89,11 +89,7 @@ def class_frequencies(labels: np.ndarray | None, classes: list[str] | None) -> l
     else:
         counts = y.sum(0) if y.ndim == 2 else np.bincount(y, minlength=len(classes))
     return [
-        ClassShare(
-            number=index,
-            name=classes[index],
-            share=float(counts[index] / len(y)),
-        )
+        ClassShare(number=index, name=classes[index], share=float(counts[index] / len(y)))
         for index in most_common(counts).tolist()
     ]
 
@@ -120,13 +116,11 @@ def adjusted_homophily(nodes: Nodes, edges: Adjacency) -> float | None:
     n_within_class = 0
     for first in range(0, edges.node_count, CHUNK_ROWS):
         indptr = edges.indptr[first : first + CHUNK_ROWS + 1]
-        source_labels = nodes.labels.take(edges.indices[indptr[0] : indptr[-1]])
-        target_labels = np.repeat(nodes.labels[first : first + CHUNK_ROWS], np.diff(indptr))
-        mask = (source_labels >= 0) & (target_labels >= 0)
-        counts += np.bincount(
-            np.r_[source_labels[mask], target_labels[mask]], minlength=len(counts)
-        )
-        n_within_class += int(np.count_nonzero(mask & (source_labels == target_labels)))
+        y_src = nodes.labels.take(edges.indices[indptr[0] : indptr[-1]])
+        y_dst = np.repeat(nodes.labels[first : first + CHUNK_ROWS], np.diff(indptr))
+        mask = (y_src >= 0) & (y_dst >= 0)
+        counts += np.bincount(np.r_[y_src[mask], y_dst[mask]], minlength=len(counts))
+        n_within_class += int(np.count_nonzero(mask & (y_src == y_dst)))
     if np.count_nonzero(counts) < 2:
         return None
     h_random = np.square(counts / counts.sum()).sum()

@@ -94,14 +94,12 @@ def _two_batches(sampler: BaseSampler, key: np.uint64) -> tuple[Batch, Batch]:
     batch = sampler.batch(sampler.node_batches(key_of(key, 0))[0], key_of(key, 1))
     is_seed = np.zeros(sampler.input.edges.node_count, bool)
     is_seed[batch.seed_nodes] = True
-    node_batches = sampler.node_batches(key_of(key, 2))
+    batches = sampler.node_batches(key_of(key, 2))
     # A sampler that masks links has all nodes in every batch.
-    nearest_nodes = (
-        node_batches[0]
-        if batch.masked_links
-        else max(node_batches, key=lambda nodes: is_seed[nodes].sum())
+    closest = (
+        batches[0] if batch.masked_links else max(batches, key=lambda nodes: is_seed[nodes].sum())
     )
-    return batch, sampler.batch(nearest_nodes, key_of(key, 3))
+    return batch, sampler.batch(closest, key_of(key, 3))
 
 
 class _Probe:

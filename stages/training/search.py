@@ -74,10 +74,8 @@ def next_trial(
     seconds = sum(t.seconds * (1 + goal.repeats * (t.candidate in finalists)) for t in first_trials)
     if len(first_trials) < min(goal.trials, len(points)) and seconds < (goal.budget_seconds or inf):
         return _suggest(goal, points, first_trials), 0
-    final_trials = [
-        (candidate, 1 + repeat) for repeat in range(goal.repeats) for candidate in finalists
-    ]
-    return next(iter(final_trials[len(trials) - len(first_trials) :]), None)
+    queue = [(candidate, 1 + repeat) for repeat in range(goal.repeats) for candidate in finalists]
+    return next(iter(queue[len(trials) - len(first_trials) :]), None)
 
 
 def _finalists(goal: Goal, trials: Sequence[TrialResult]) -> list[int]:

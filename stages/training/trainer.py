@@ -63,7 +63,7 @@ class EarlyStopping:
         return self.selected_epoch == self._n_epochs
 
     @property
-    def should_stop(self) -> bool:
+    def exhausted(self) -> bool:
         patience = self._training.patience or math.inf
         n_stale_epochs = self._n_epochs - self._last_improved
         return self._n_epochs >= self._training.epochs or n_stale_epochs >= patience
@@ -171,7 +171,7 @@ class Trainer:
         for epoch in earlier_epochs:
             stopping.update(epoch)
         n_epochs = len(earlier_epochs)
-        while not (stopping.should_stop or self.converged):
+        while not (stopping.exhausted or self.converged):
             if n_epochs and time.time() > self.deadline:
                 break
             n_epochs += 1

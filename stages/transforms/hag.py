@@ -157,11 +157,7 @@ def sort_by_level(wiring: CSRArrays, n_nodes: int) -> Hag:
         indptr, new_ids[wiring.indices[nonzeros]], wiring.n_columns
     ).transposed()
     sorted_wiring, _ = transpose.transposed()
-    return Hag(
-        indptr,
-        sorted_wiring.indices,
-        np.r_[0, np.cumsum(np.bincount(depths)), k + n_nodes],
-    )
+    return Hag(indptr, sorted_wiring.indices, np.r_[0, np.cumsum(np.bincount(depths)), k + n_nodes])
 
 
 def _use_counts(wiring: CSRArrays, n_nodes: int) -> np.ndarray:

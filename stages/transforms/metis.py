@@ -37,13 +37,13 @@ def divide(matrix: sparse.csr_array, n_parts: int) -> np.ndarray:
     if matrix.nnz <= MAX_EDGES:
         return _metis(matrix, n_parts)
     csr = (matrix.indptr.astype(np.int64, copy=False), matrix.indices.astype(np.int32, copy=False))
-    graph, sizes, coarse_ids = coarsen(*csr, n_parts)
+    graph, sizes, groups = coarsen(*csr, n_parts)
     note = "%d directed edges are too many for Metis, so the graph was coarsened to %d nodes"
     log.info(note, matrix.nnz, len(sizes))
     if len(sizes) <= n_parts:
-        return coarse_ids
+        return groups
     assignment = _metis(graph, n_parts, vweights=sizes, eweights=graph.data).astype(np.int32)[
-        coarse_ids
+        groups
     ]
     # Refine: single nodes move to their neighbours' most frequent part, if it has room.
     max_size = math.ceil(IMBALANCE * len(assignment) / n_parts)

@@ -17,20 +17,17 @@ def compute(view: View, size: int, teleport: float, tolerance: float) -> Arrays:
     restart = 2 * teleport / (1 + teleport)
     graph = (edges.indptr, edges.indices, weights, edges.weighted_degrees)
     run_on_threads(_push, graph, restart, tolerance, top_ids)
-    return {
-        "indptr": np.r_[0, np.cumsum((top_ids >= 0).sum(axis=1))],
-        "indices": top_ids[top_ids >= 0],
-    }
+    return padded_to_csr(top_ids)
+
+
+def padded_to_csr(ids: np.ndarray) -> Arrays:
+    """Convert rows of node ids that are padded with −1 to a CSR."""
+    return {"indptr": np.r_[0, np.cumsum((ids >= 0).sum(axis=1))], "indices": ids[ids >= 0]}
 
 
 @kernel
 def _push(
-    graph: tuple,
-    restart: float,
-    tolerance: float,
-    top_ids: np.ndarray,
-    thread: int,
-    n_threads: int,
+    graph: tuple, restart: float, tolerance: float, top_ids: np.ndarray, thread: int, n_threads: int
 ) -> None:
     indptr, indices, weights, degrees = graph
     n_nodes = len(top_ids)

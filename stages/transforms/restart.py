@@ -9,6 +9,7 @@ from ..ops.cpu.paths import Walker, WalkGraph, next_node
 from ..ops.cpu.random import key_of, mix, uniform
 from ..ops.cpu.rows import top_k
 from ..storage.artifact import Arrays
+from .ppr import padded_to_csr
 
 # A walk gives up on unreachable types after this many steps per requested visit.
 MAX_STEPS_PER_VISIT = 10
@@ -18,7 +19,7 @@ def per_type(counts: list[int], n_types: int) -> np.ndarray:
     """Extend `counts` to one per node type, by repeating the last."""
     if len(counts) > n_types:
         raise GraphmillError(
-            f"`neighbours` has {len(counts)} values, but the graph has only {n_types} node types."
+            f"`neighbours` has {len(counts)} values, but there are {n_types} node types."
         )
     return np.array(counts + counts[-1:] * (n_types - len(counts)))
 
@@ -35,10 +36,7 @@ def compute(view: View, neighbours: list[int], visits: int, restart: float) -> A
     top_ids = np.full((len(types), sizes.sum()), -1, np.int32)
     walk = (Walker(view.edges).graph, types, quotas, np.r_[0, np.cumsum(sizes)], restart)
     run_on_threads(_most_visited, *walk, key_of(0), top_ids)
-    return {
-        "indptr": np.r_[0, np.cumsum((top_ids >= 0).sum(axis=1))],
-        "indices": top_ids[top_ids >= 0],
-    }
+    return padded_to_csr(top_ids)
 
 
 @kernel

@@ -53,13 +53,13 @@ def _sgd_epoch(
     update = np.empty(width, np.float32)
     for row in range(len(paths)):
         path_key = mix(key, row)
-        n_draws = 0
+        counter = 0
         end = (paths[row] >= 0).sum()
         for centre in range(end):
             # A random window size gives nearer nodes more weight, as in word2vec.
-            radius = 1 + randint(path_key, n_draws, window)
+            radius = 1 + randint(path_key, counter, window)
             v = paths[row, centre]
-            n_draws += 1
+            counter += 1
             first = max(0, centre - radius)
             last = min(end, centre + radius + 1)
             update[:] = 0
@@ -71,9 +71,9 @@ def _sgd_epoch(
                 c = (
                     paths[row, slot]
                     if is_context
-                    else noise[randint(path_key, n_draws, len(noise))]
+                    else noise[randint(path_key, counter, len(noise))]
                 )
-                n_draws += 1
+                counter += 1
                 dot = np.float32(0)
                 for k in range(width):
                     dot += vectors[v, k] * contexts[c, k]

@@ -22,9 +22,8 @@ def compute(view: View) -> Arrays:
     n_nodes = view.edges.node_count
     a1 = replace(edges, weights=None).to_scipy().astype(bool)
     n_pairs = int(np.minimum(a1 @ np.diff(edges.indptr), n_nodes).sum())
-    require_memory(
-        BYTES_PER_PAIR * n_pairs, f"Listing up to {n_pairs:,} node pairs", "Leave out h2gcn."
-    )
+    work = f"Listing up to {n_pairs:,} pairs of nodes within two hops"
+    require_memory(BYTES_PER_PAIR * n_pairs, work, "Leave out h2gcn.")
     a2 = ((a1 @ a1) > (a1 + sparse.eye_array(n_nodes, dtype=bool))).astype(np.float32)
     # Storing them as real and imaginary parts keeps them separate in the union of their edges.
     union = sparse.csr_array(_gcn_normalise(edges.to_scipy()) + 1j * _gcn_normalise(a2))

@@ -82,9 +82,7 @@ def _attend(
     start = tl.load(starts + segment)
     stop = tl.load(stops + segment)
     head = (columns % n_heads)[None, :]
-    row_offsets = (
-        tl.load(rows + segment) * n_heads + head + tl.zeros((TILE_EDGES, TILE_WIDTH), tl.int64)
-    )
+    in_row = tl.load(rows + segment) * n_heads + head + tl.zeros((TILE_EDGES, TILE_WIDTH), tl.int64)
     message_sum = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.float32)
     sloped_sum = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.float32)
     total = tl.zeros((TILE_EDGES, TILE_WIDTH), tl.float32)
@@ -95,11 +93,11 @@ def _attend(
         weights = tl.load(values + nonzeros, nonzeros < stop, 0)[:, None]
         mask = (weights > 0) & (columns < width)[None, :]
         if d is None:  # the forward pass, whose rows are the targets v
-            v = row_offsets
+            v = in_row
             u = neighbours * n_heads + head
         else:
             v = neighbours * n_heads + head
-            u = row_offsets
+            u = in_row
         logits = tl.load(a + v, mask, 0) + tl.load(b + u, mask, 0)
         slopes = tl.where(logits > 0, 1.0, slope)
         p = weights * tl.exp(slopes * logits - tl.load(shift + v, mask, 0))
