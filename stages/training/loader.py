@@ -155,8 +155,12 @@ class Loader:
         """Check whether a second thread may build steps while this one trains."""
         if isinstance(self.sampler.settings, LearnedSettings):  # it needs each step's feedback
             return False
-        n_jobs = numba.get_num_threads()  # this call also makes numba choose its threading layer
+        n_threads = numba.get_num_threads()  # this call also makes numba choose its threading layer
         # If training uses every core, a producer would displace one thread and stall the rest.
-        if self.features.device.type == "cpu" and n_jobs > 1 and n_jobs >= (os.cpu_count() or 1):
+        if (
+            self.features.device.type == "cpu"
+            and n_threads > 1
+            and n_threads >= (os.cpu_count() or 1)
+        ):
             return False
         return numba.threading_layer() != "workqueue"  # that layer is not thread-safe

@@ -65,8 +65,8 @@ def test_a_reused_matrix_keeps_the_faster_product(triton, monkeypatch):
     matrix = full_graph_block(random_adjacency(NODES)).to(triton, TRITON).matrix(Operator("sum"))
     seconds = iter([1.0, 2.0, 2.0, 1.0])
     monkeypatch.setattr(sparse, "_best_seconds", lambda *_: next(seconds))
-    chosen = [matrix._fastest(torch.ones(NODES, width)) for width in (2, 3, 2)]
-    assert chosen == [matrix._by_torch, matrix._by_triton, matrix._by_torch]
+    chosen = [matrix._fastest_product(torch.ones(NODES, width)) for width in (2, 3, 2)]
+    assert chosen == [matrix._torch_product, matrix._triton_product, matrix._torch_product]
 
 
 def test_maximum(triton):

@@ -102,7 +102,7 @@ def test_sage_lstm_repeats_bit_for_bit_on_two_threads(shares_prefixes):
 
 @pytest.mark.parametrize("concat", [True, False])
 def test_gat_matches_pyg(device, concat):
-    layer = gat.GATConv(5, 6, heads=3, concat=concat, settings=gat.Settings())
+    layer = gat.GATConv(5, 6, n_heads=3, concat=concat, settings=gat.Settings())
     oracle = geometric.GATConv(5, 2 if concat else 6, heads=3, concat=concat)
     pairs = {"linear.weight": "lin.weight", "bias": "bias", "a": "att_dst att_src"}
     assert_matches(layer, oracle, pairs, random_adjacency(directed=True), 5, device)
