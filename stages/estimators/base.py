@@ -66,12 +66,12 @@ class FitResult(NamedTuple):
 
     epochs: list[Epoch]
     seconds: list[float]  # the elapsed time at the end of each epoch
-    selected_epoch: int | None  # whose weights the state has, from 1; None if training diverged
+    selected_epoch: int | None  # the epoch of the stored weights, from 1; None if it diverged
     cost: Metadata  # from `Stopwatch.cost`
 
     @property
     def selected_score(self) -> float | None:
-        """The validation score of the selected epoch."""
+        """The validation metric's value in the selected epoch."""
         epoch = self.selected_epoch
         return float(self.epochs[epoch - 1].validation_score) if epoch else None
 
@@ -79,7 +79,7 @@ class FitResult(NamedTuple):
 class Diagnostics(NamedTuple):
     """Measurements of a fitted model, for the report."""
 
-    fields: Metadata  # of `SeedMetadata`
+    fields: Metadata  # values for fields of `SeedMetadata`
     small_graph_projection: Arrays  # all nodes in 2D, before and after training
     validation_projection: Arrays  # a sample of the validation embeddings in 2D
 
@@ -96,12 +96,12 @@ class GraphCache:
         self._values: dict[View, Any] = {}
 
     def get(self, view: View, compute: Callable[[View], Value]) -> Value:
-        names = {f.name for f in fields(view)} - {"features", "transformed"}
-        for cached in self._views:
-            if all(getattr(cached, name) is getattr(view, name) for name in names):
-                if cached not in self._values:
-                    self._values[cached] = compute(cached)
-                return self._values[cached]
+        graph_fields = {f.name for f in fields(view)} - {"features", "transformed"}
+        for cached_view in self._views:
+            if all(getattr(cached_view, name) is getattr(view, name) for name in graph_fields):
+                if cached_view not in self._values:
+                    self._values[cached_view] = compute(cached_view)
+                return self._values[cached_view]
         return compute(view)
 
 
@@ -162,7 +162,7 @@ class BaseEstimator(ABC):
             return Allotment(method, min(seconds, 1e-4 * profile.examples))
         return Allotment(method, 2e-8 * profile.edges * profile.outputs)
 
-    def refit(self, task: BaseTask, epochs: int) -> None:
+    def refit(self, task: BaseTask, n_epochs: int) -> None:
         """Train again on a task without validation data, reusing what validation chose in `fit`."""
         self.fit(task, task.input.view)
 
@@ -173,7 +173,7 @@ class BaseEstimator(ABC):
 
     @property
     def is_transductive(self) -> bool:
-        """Whether the model is transductive: its state has values for individual nodes."""
+        """Whether the state has values for individual nodes, and so needs the training graph."""
         return False
 
     @property

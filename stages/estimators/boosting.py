@@ -85,10 +85,10 @@ class Boosters:
     def __call__(self, rows: np.ndarray) -> torch.Tensor:
         """Map (examples, columns) feature rows to (examples, outputs)."""
         options = {"raw_score": True, "num_threads": get_num_threads()}
-        raw = np.column_stack([booster.predict(rows, **options) for booster in self._boosters])
-        if raw.shape[1] < len(self._prior):  # a binary objective has one score for two classes
-            raw = np.column_stack([np.zeros(len(raw)), raw])
-        return torch.from_numpy(raw + self._prior).float()
+        scores = np.column_stack([booster.predict(rows, **options) for booster in self._boosters])
+        if scores.shape[1] < len(self._prior):  # a binary booster has one score for two classes
+            scores = np.column_stack([np.zeros(len(scores)), scores])
+        return torch.from_numpy(scores + self._prior).float()
 
 
 def fit_boosters(
@@ -112,29 +112,29 @@ def fit_boosters(
     prior = target.prior(training.labels)
     if training.weights is not None:
         prior = special.logit([np.average(training.labels, weights=training.weights)])
-    objectives = _objectives(target, prior)
+    losses = _booster_losses(target, prior)
     arrays = {"prior": prior}
     best_rounds = []
-    for index, (objective, start) in enumerate(objectives):
-        data, *held_out = [
+    for index, (loss_parameters, initial_scores) in enumerate(losses):
+        training_set, *validation_sets = [
             lightgbm.Dataset(
-                part.rows,
-                _labels(target, part.labels, index),
-                weight=part.weights,
-                init_score=np.repeat(start, len(part.rows)),  # in class-major order
+                subset.rows,
+                _labels(target, subset.labels, index),
+                weight=subset.weights,
+                init_score=np.repeat(initial_scores, len(subset.rows)),  # in class-major order
             )
-            for part in examples
+            for subset in examples
         ]
         now = time.time()
-        deadline = now + (context.deadline - now) / (len(objectives) - index)
+        deadline = now + (context.deadline - now) / (len(losses) - index)
         callbacks: list[Any] = [partial(stop_at, deadline)]
-        if held_out:
+        if validation_sets:
             callbacks.append(lightgbm.early_stopping(settings.patience, verbose=False))
         booster = lightgbm.train(
-            _parameters(settings, len(training.rows), context.seed) | objective,
-            data,
+            _parameters(settings, len(training.rows), context.seed) | loss_parameters,
+            training_set,
             settings.rounds if rounds is None else int(rounds[index]),
-            valid_sets=[part.set_reference(data) for part in held_out],
+            valid_sets=[subset.set_reference(training_set) for subset in validation_sets],
             callbacks=callbacks,
         )
         best_rounds.append(max(1, booster.best_iteration or booster.current_iteration()))
@@ -142,8 +142,8 @@ def fit_boosters(
     return arrays | {"rounds": np.array(best_rounds)}
 
 
-def _objectives(target: Any, prior: np.ndarray) -> list[tuple[dict[str, Any], np.ndarray]]:
-    """Return each booster's objective and its initial scores."""
+def _booster_losses(target: Any, prior: np.ndarray) -> list[tuple[dict[str, Any], np.ndarray]]:
+    """Return each booster's LightGBM parameters for the loss, and its initial scores."""
     if isinstance(target, Regression):
         return [({"objective": "regression"}, prior)]
     if isinstance(target, Multilabel):
@@ -162,14 +162,14 @@ def _labels(target: Target, labels: np.ndarray, booster: int) -> np.ndarray:
     return np.ascontiguousarray(labels[:, booster]) if labels.ndim == 2 else labels
 
 
-def _parameters(settings: TreeSettings, rows: int, seed: int) -> dict[str, Any]:
+def _parameters(settings: TreeSettings, n_rows: int, seed: int) -> dict[str, Any]:
     return {
         "learning_rate": settings.learning_rate,
         "num_leaves": settings.leaves,
         "feature_fraction": settings.column_share,
         "extra_trees": settings.random_cuts,
         # With LightGBM's default of 20, a table of a few dozen rows could not be split.
-        "min_data_in_leaf": int(np.clip(rows // 30, 1, 20)),
+        "min_data_in_leaf": int(np.clip(n_rows // 30, 1, 20)),
         "min_data_in_bin": 1,
         "lambda_l2": 1.0,
         "max_bin": 63,

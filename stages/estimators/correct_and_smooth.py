@@ -56,7 +56,7 @@ class CorrectAndSmooth(NetworkEstimator):
         residuals = {alpha: propagation.residuals(alpha) for alpha in ALPHAS}
         alpha, scale = min(
             product(ALPHAS, SCALES),
-            key=lambda c: loss(propagation.correct(residuals[c[0]], c[1])),
+            key=lambda pair: loss(propagation.correct(residuals[pair[0]], pair[1])),
         )
         corrected = propagation.correct(residuals[alpha], scale)
         smoothed = {beta: propagation.smooth(corrected, beta) for beta in BETAS}
@@ -65,15 +65,16 @@ class CorrectAndSmooth(NetworkEstimator):
         self._store_propagation(task, parameters)
 
         epochs = list(fit.epochs)
-        scores = task.validate(Outputs(propagation.outputs(smoothed[beta][nodes])))
-        epochs[fit.selected_epoch - 1] = Epoch(epochs[fit.selected_epoch - 1].train_loss, *scores)
+        validation = task.validate(Outputs(propagation.outputs(smoothed[beta][nodes])))
+        index = fit.selected_epoch - 1
+        epochs[index] = Epoch(epochs[index].train_loss, *validation)
         return fit._replace(epochs=epochs)
 
-    def refit(self, task: BaseTask, epochs: int) -> None:
-        before = self.state
-        super().refit(task, epochs)
-        if self.state is not before:
-            self._store_propagation(task, before.metadata["spreading"])
+    def refit(self, task: BaseTask, n_epochs: int) -> None:
+        old_state = self.state
+        super().refit(task, n_epochs)
+        if self.state is not old_state:
+            self._store_propagation(task, old_state.metadata["spreading"])
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         parameters = self.state.metadata["spreading"]
@@ -88,8 +89,8 @@ class CorrectAndSmooth(NetworkEstimator):
         return Outputs(outputs[nodes], hidden=base_outputs.representations.cpu()[nodes])
 
     def _store_propagation(self, task: BaseTask, parameters: dict[str, Any]) -> None:
-        known = KnownLabels(*cast(tuple, task.known_labels()))
-        arrays = self.state.arrays | add_prefix("known", known._asdict())
+        known_labels = KnownLabels(*cast(tuple, task.known_labels()))
+        arrays = self.state.arrays | add_prefix("known", known_labels._asdict())
         preprocessor = self.cache  # assigning `state` clears the cache
         self.state = State(arrays, self.state.metadata | {"spreading": parameters})
         self.cache = preprocessor
@@ -102,7 +103,7 @@ class CorrectAndSmooth(NetworkEstimator):
 
 
 class _Propagation:
-    """The two steps, on probabilities or standardised values of shape (n, outputs).
+    """The correct and smooth steps, on probabilities or standardised values of shape (n, outputs).
 
     `y` holds the training labels, and has a last column that is 1 for each labelled node.
     """
@@ -133,7 +134,7 @@ class _Propagation:
     def smooth(self, z: np.ndarray, beta: float) -> np.ndarray:
         if self._kind == "regression" or not beta:
             return z
-        # The last column propagates ones. Dividing by it keeps the others probabilities.
+        # The last column propagates ones. Dividing by it renormalises the probabilities.
         start = np.column_stack([z, np.ones(len(z), np.float32)])
         start[self.train_nodes, :-1] = self._labels
         g = start

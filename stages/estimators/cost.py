@@ -1,7 +1,7 @@
 """Estimating the cost of training, and reducing a network's settings to meet a time budget.
 
-Costs are in seconds of one core of a 2 GHz server, from formulas fitted to measured runs. No clock
-is read, so the same data always get the same settings.
+Costs are in seconds of one core of a 2 GHz server, and the numeric coefficients are fitted to
+measured runs. No clock is read, so the same data always get the same settings.
 """
 
 from dataclasses import dataclass
@@ -19,15 +19,15 @@ LARGE = 8_000_000
 WIDE = 256
 GPU_SPEEDUP = 10
 # A network that cannot afford this many epochs gets projected features, and then a smaller width.
-TARGET_EPOCHS = 120
-PROJECTION = 128
+DESIRED_EPOCHS = 120
+PROJECTED_WIDTH = 128
 MIN_WIDTH = 32
 # A network is skipped if it cannot afford this many epochs or, in a forecast, steps.
 MIN_EPOCHS = 40
 MIN_STEPS = 60
 TOO_SLOW = "it would take too long on this graph"
 # Neighbour sampling on a large graph.
-SAMPLED_EPOCHS = 8
+MAX_SAMPLED_EPOCHS = 8
 FANOUT = [15, 8]
 BATCH_SIZE = 512
 
@@ -71,8 +71,8 @@ class Allotment(NamedTuple):
 
 def override(method: Method, model: Options | None = None, **training: int) -> Method:
     """Return a method with some keys of its model or of its training replaced."""
-    named = method.model.model_copy(update={"settings": method.model.settings | (model or {})})
-    changes = {"model": named, "training": method.training.model_copy(update=training)}
+    new_model = method.model.model_copy(update={"settings": method.model.settings | (model or {})})
+    changes = {"model": new_model, "training": method.training.model_copy(update=training)}
     return method.model_copy(update=changes)
 
 
@@ -85,21 +85,21 @@ def allot_network(method: Method, profile: Profile, seconds: float) -> Allotment
     if profile.is_large and method.sampler.name == "full":
         return _allot_sampled(method, profile, seconds)
     reductions = [{"width": min(MIN_WIDTH, _model(method).width)}]
-    if profile.nonzeros > PROJECTION * profile.nodes:
-        reductions.insert(0, {"projection": PROJECTION})
-    target = min(method.training.epochs, TARGET_EPOCHS)
+    if profile.nonzeros > PROJECTED_WIDTH * profile.nodes:
+        reductions.insert(0, {"projection": PROJECTED_WIDTH})
+    desired_epochs = min(method.training.epochs, DESIRED_EPOCHS)
     for reduction in reductions:
-        if seconds < target * _epoch_seconds(method, profile):
+        if seconds < desired_epochs * _epoch_seconds(method, profile):
             method = override(method, model=reduction)
     return _allot_epochs(method, _epoch_seconds(method, profile), seconds)
 
 
 def _allot_epochs(method: Method, epoch_seconds: float, seconds: float) -> Allotment:
-    requested = method.training.epochs
-    epochs = min(requested, int(seconds / epoch_seconds))
-    if epochs < min(requested, MIN_EPOCHS):
+    max_epochs = method.training.epochs
+    n_epochs = min(max_epochs, int(seconds / epoch_seconds))
+    if n_epochs < min(max_epochs, MIN_EPOCHS):
         return Allotment(method, skipped=TOO_SLOW)
-    return Allotment(override(method, epochs=epochs), epochs * epoch_seconds)
+    return Allotment(override(method, epochs=n_epochs), n_epochs * epoch_seconds)
 
 
 def _allot_ranking(method: Method, profile: Profile, seconds: float) -> Allotment:
@@ -108,50 +108,50 @@ def _allot_ranking(method: Method, profile: Profile, seconds: float) -> Allotmen
     sampler = method.sampler.settings
     step = _pass_seconds(model, profile, profile.nodes, profile.edges, 1)
     if model.reads_common_neighbours:
-        steps = max(sampler["parts"], profile.examples / sampler["batch_size"])
-        pairs = 2 * profile.examples + 20 * min(profile.examples / 10, MAX_VALIDATION_QUERIES)
-        epoch = steps * (step + 3e-7 * profile.edges) + 2e-7 * model.width * pairs
+        n_steps = max(sampler["parts"], profile.examples / sampler["batch_size"])
+        n_pairs = 2 * profile.examples + 20 * min(profile.examples / 10, MAX_VALIDATION_QUERIES)
+        epoch_seconds = n_steps * (step + 3e-7 * profile.edges) + 2e-7 * model.width * n_pairs
     else:
-        epoch = (method.training.steps or profile.steps) * (step + 0.04)
-    return _allot_epochs(method, epoch, seconds)
+        epoch_seconds = (method.training.steps or profile.steps) * (step + 0.04)
+    return _allot_epochs(method, epoch_seconds, seconds)
 
 
 def _allot_temporal(method: Method, profile: Profile, seconds: float) -> Allotment:
     """In a forecast, epochs are shortened to fit. Each still ends in a full validation."""
     model = _model(method)
-    edges = sum(profile.block_edges[: model.hops()])
+    n_edges = sum(profile.block_edges[: model.hops()])
     factor = 2.5 if model.aggregation() != "linear" else 1
-    layers = model.hops() * 3e-4 * profile.relations + factor * 2e-8 * model.width * edges
-    step = 0.01 + 6e-7 * edges + layers / _speedup(profile)
+    layer_seconds = model.hops() * 3e-4 * profile.relations + factor * 2e-8 * model.width * n_edges
+    step = 0.01 + 6e-7 * n_edges + layer_seconds / _speedup(profile)
     # Inference takes a third of the time of a training step, on a fifth as many examples.
-    validation = step * profile.steps / 15
-    epochs = method.training.epochs
-    while epochs > 1 and epochs * validation > seconds / 3:
-        epochs -= 1
-    steps = min(profile.steps, int((seconds / epochs - validation) / step))
-    if steps < profile.steps and epochs * steps < MIN_STEPS:
+    eval_cost = step * profile.steps / 15
+    n_epochs = method.training.epochs
+    while n_epochs > 1 and n_epochs * eval_cost > seconds / 3:
+        n_epochs -= 1
+    n_steps = min(profile.steps, int((seconds / n_epochs - eval_cost) / step))
+    if n_steps < profile.steps and n_epochs * n_steps < MIN_STEPS:
         return Allotment(method, skipped=TOO_SLOW)
-    training = {"epochs": epochs} | ({"steps": steps} if steps < profile.steps else {})
-    return Allotment(override(method, None, **training), epochs * (steps * step + validation))
+    training = {"epochs": n_epochs} | ({"steps": n_steps} if n_steps < profile.steps else {})
+    return Allotment(override(method, None, **training), n_epochs * (n_steps * step + eval_cost))
 
 
 def _allot_sampled(method: Method, profile: Profile, seconds: float) -> Allotment:
     """Switch to neighbour sampling, for a few epochs. Each validates on the whole graph."""
     model = _model(method)
-    rows = [BATCH_SIZE]
+    n_rows = [BATCH_SIZE]
     for fanout in (FANOUT + FANOUT[-1:] * model.hops())[: model.hops()]:
-        rows.append(min(profile.nodes, rows[-1] * (1 + fanout)))
-    # A convolution computes only its destination nodes. An input layer computes all sources too.
-    mean_rows = int(fmean(rows if model.input_layer else rows[:-1]))
-    gathering = 3e-9 * rows[-1] * profile.nonzeros / profile.nodes
-    step = gathering + _pass_seconds(model, profile, mean_rows, rows[-1], 1) / _speedup(profile)
-    validation = _epoch_seconds(method, profile) / 3
-    steps = min(max(50, int((seconds / SAMPLED_EPOCHS - validation) / step)), 1000)
-    epochs = min(SAMPLED_EPOCHS, method.training.epochs)
+        n_rows.append(min(profile.nodes, n_rows[-1] * (1 + fanout)))
+    # A convolution computes only its target nodes. An input layer computes all sources too.
+    mean_rows = int(fmean(n_rows if model.input_layer else n_rows[:-1]))
+    gather_cost = 3e-9 * n_rows[-1] * profile.nonzeros / profile.nodes
+    step = gather_cost + _pass_seconds(model, profile, mean_rows, n_rows[-1], 1) / _speedup(profile)
+    eval_cost = _epoch_seconds(method, profile) / 3
+    n_steps = min(max(50, int((seconds / MAX_SAMPLED_EPOCHS - eval_cost) / step)), 1000)
+    n_epochs = min(MAX_SAMPLED_EPOCHS, method.training.epochs)
     sampler = load("sampling", "neighbor").Settings(fanout=FANOUT, batch_size=BATCH_SIZE)
-    named = NamedSettings(name="neighbor", settings=sampler.model_dump())
-    method = override(method.model_copy(update={"sampler": named}), epochs=epochs, steps=steps)
-    return Allotment(method, epochs * (steps * step + validation))
+    choice = NamedSettings(name="neighbor", settings=sampler.model_dump())
+    method = override(method.model_copy(update={"sampler": choice}), epochs=n_epochs, steps=n_steps)
+    return Allotment(method, n_epochs * (n_steps * step + eval_cost))
 
 
 def _epoch_seconds(method: Method, profile: Profile) -> float:
@@ -160,18 +160,20 @@ def _epoch_seconds(method: Method, profile: Profile) -> float:
 
 
 def _pass_seconds(
-    model: ModelSettings, profile: Profile, nodes: int, edges: int, steps: int
+    model: ModelSettings, profile: Profile, n_nodes: int, n_edges: int, n_steps: int
 ) -> float:
     """Estimate the CPU time to train once on this many nodes and edges, and to validate."""
-    layers = model.depth + model.input_layer
-    relations = profile.relations if model.separates_edges() else 1
-    features = profile.nonzeros / profile.nodes
-    features = min(features, model.projection) / 8 if model.projection else features
-    node_relations = min(relations, max(1, profile.edges / profile.nodes))
-    per_node = 3e-8 * layers * (0.8 + node_relations / 5) + 5e-10 * features * (1 + model.residual)
+    n_layers = model.depth + model.input_layer
+    n_relations = profile.relations if model.separates_edges() else 1
+    n_features = profile.nonzeros / profile.nodes
+    n_features = min(n_features, model.projection) / 8 if model.projection else n_features
+    node_relations = min(n_relations, max(1, profile.edges / profile.nodes))
+    per_node = 3e-8 * n_layers * (0.8 + node_relations / 5) + 5e-10 * n_features * (
+        1 + model.residual
+    )
     per_edge = 8e-10 * model.hops() * (3 if model.aggregation() != "linear" else 1)
-    per_step = layers * (0.0027 + 0.0003 * relations)
-    return model.width * (nodes * per_node + edges * per_edge) + steps * per_step
+    per_step = n_layers * (0.0027 + 0.0003 * n_relations)
+    return model.width * (n_nodes * per_node + n_edges * per_edge) + n_steps * per_step
 
 
 def _speedup(profile: Profile) -> int:

@@ -31,10 +31,10 @@ from .registry import build_estimator
 MAX_CACHED_NODES = 200_000
 # The minimum training degree is estimated as the fifth smallest, to ignore outliers.
 MIN_DEGREE_RANK = 5
-FOLDS = 5
+N_FOLDS = 5
 # Starting from several members limits overfitting on a small validation set.
-INITIAL_MEMBERS = 3
-ROUNDS = 22
+N_INITIAL_MEMBERS = 3
+N_ROUNDS = 22
 # A member with a smaller weight is not worth its inference time.
 MIN_WEIGHT = 0.05
 MAX_EXAMPLES = 20_000
@@ -79,33 +79,33 @@ class Estimator(BaseEnsemble[BlendedMember]):
             weights = np.zeros(len(mask))
             if not mask.any():
                 return weights, torch.empty(0)
-            blend, out_of_fold = cross_fitted(task.target, outputs[mask], labels)
+            blend, out_of_fold = cross_fit(task.target, outputs[mask], labels)
             weights[mask] = blend.weights
             return weights, out_of_fold
 
         with stopwatch() as watch:
             offsets = [task.class_weight_offsets(member.balanced) for member in members]
-            stored = [m.outputs["validation"] - o for m, o in zip(members, offsets, strict=True)]
-            outputs = torch.from_numpy(np.stack(stored)).float()
-            blend, out_of_fold = cross_fitted(task.target, outputs, labels)
-            fitted = [build_estimator(m.model, m.sampler, self.context, m.state) for m in members]
+            logits = [m.outputs["validation"] - o for m, o in zip(members, offsets, strict=True)]
+            outputs = torch.from_numpy(np.stack(logits)).float()
+            blend, out_of_fold = cross_fit(task.target, outputs, labels)
+            models = [build_estimator(m.model, m.sampler, self.context, m.state) for m in members]
 
-            inductive = np.array([not estimator.is_transductive for estimator in fitted])
-            needs_fallback = task.unit == "nodes" and blend.weights[~inductive].any()
-            unreachable_weights, _ = blend_subset(inductive & needs_fallback)
+            is_inductive = np.array([not estimator.is_transductive for estimator in models])
+            needs_fallback = task.unit == "nodes" and blend.weights[~is_inductive].any()
+            unreachable_weights, _ = blend_subset(is_inductive & needs_fallback)
 
-            ignores_edges = np.array([estimator.settings.ignores_edges() for estimator in fitted])
+            ignores_edges = np.array([estimator.settings.ignores_edges() for estimator in models])
             threshold = 0.0
             if task.unit == "nodes" and not task.metadata.transfer_types and ignores_edges.any():
                 degrees = np.sort(_degrees(task.input.view)[task.nodes(Role.TRAIN)])
                 threshold = float(degrees[:MIN_DEGREE_RANK][-1] / 2)
             isolated_weights, isolated_outputs = blend_subset(ignores_edges & bool(threshold))
             if threshold:
-                isolated = _degrees(evaluation)[task.nodes(Role.VALIDATION)] == 0
-                out_of_fold[isolated] = isolated_outputs[isolated]
+                is_isolated = _degrees(evaluation)[task.nodes(Role.VALIDATION)] == 0
+                out_of_fold[is_isolated] = isolated_outputs[is_isolated]
             epoch = Epoch(0.0, *task.target.validate(out_of_fold, labels, task.input.metric))
 
-        selected = []
+        used_members = []
         for index in np.argsort(-blend.weights, kind="stable"):
             member = members[index]
             record = BlendedMember(
@@ -120,17 +120,17 @@ class Estimator(BaseEnsemble[BlendedMember]):
                 width=member.width,
             )
             if record.weight or record.far_weight or record.lone_weight:
-                selected.append((record, member.state))
-        self.store(selected, {}, {"examples": task.unit, "lone_below": threshold})
+                used_members.append((record, member.state))
+        self.store(used_members, {}, {"examples": task.unit, "lone_below": threshold})
         return FitResult([epoch], [watch.seconds], 1, watch.cost())
 
     def example_outputs(self, task: LabelledTask, view: View, role: Role) -> tuple[Tensor, int]:
         """Blend the outputs that the members' runs have stored, without predicting again."""
-        stored = {member.run: member.outputs[role.name.lower()] for member in self.context.members}
+        logits = {member.run: member.outputs[role.name.lower()] for member in self.context.members}
         weights: Sequence = [record.weight for record in self.records]
         if self.state.metadata["lone_below"]:
             weights = self._node_weights(view, task.nodes(role))
-        outputs = (r.calibrate(torch.from_numpy(stored[r.run])) for r in self.records)
+        outputs = (r.calibrate(torch.from_numpy(logits[r.run])) for r in self.records)
         return cast(Tensor, sum(w * z for w, z in zip(weights, outputs, strict=True))), 0
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
@@ -156,14 +156,15 @@ class Estimator(BaseEnsemble[BlendedMember]):
 
     def _node_weights(self, view: View, nodes: np.ndarray) -> list[Tensor]:
         """Return each member's weights for the nodes: (len(nodes), 1)."""
-        unreachable = np.zeros(len(nodes), bool)
+        is_unreachable = np.zeros(len(nodes), bool)
         if view.matching:
-            unreachable = np.diff(view.matching.imputation.indptr)[nodes] == 0
+            is_unreachable = np.diff(view.matching.imputation.indptr)[nodes] == 0
         degrees = _degrees(view)[nodes]
-        isolated = (unreachable | (degrees == 0)) & (degrees < self.state.metadata["lone_below"])
-        unreachable &= any(record.far_weight for record in self.records)
+        threshold = self.state.metadata["lone_below"]
+        is_isolated = (is_unreachable | (degrees == 0)) & (degrees < threshold)
+        is_unreachable &= any(record.far_weight for record in self.records)
         weights = (
-            np.select([isolated, unreachable], [r.lone_weight, r.far_weight], r.weight)
+            np.select([is_isolated, is_unreachable], [r.lone_weight, r.far_weight], r.weight)
             for r in self.records
         )
         return [torch.from_numpy(column).float()[:, None] for column in weights]
@@ -178,12 +179,12 @@ class EnsembleDecoder(nn.Module):
         self.decoders = nn.ModuleList(cast(nn.Module, d).cpu().eval() for d in decoders)
 
     def forward(self, *arguments: Tensor | np.ndarray) -> Tensor:
-        """The arguments are (u, v, pair features) for pairs, or (z, graph index) for graphs."""
-        *vectors, last = arguments
+        """Decode pairs from (u, v, edge features), or graphs from (z, graph index)."""
+        *vectors, shared_argument = arguments
         widths = [record.width for record in self._records]
         by_member = zip(*(cast(Tensor, x).split(widths, 1) for x in vectors), strict=True)
         members = zip(self._records, self.decoders, by_member, strict=True)
-        terms = (r.weight * r.calibrate(decoder(*x, last)) for r, decoder, x in members)
+        terms = (r.weight * r.calibrate(decoder(*x, shared_argument)) for r, decoder, x in members)
         return cast(Tensor, sum(terms))
 
     def pooled(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
@@ -193,14 +194,14 @@ class EnsembleDecoder(nn.Module):
 def _degrees(view: View) -> np.ndarray:
     """Count each node's edges, incoming and outgoing: (n,)."""
     edges = view.edges
-    outgoing = np.bincount(edges.indices, minlength=edges.node_count) if edges.directed else 0
-    return np.diff(edges.indptr) + outgoing
+    out_degrees = np.bincount(edges.indices, minlength=edges.node_count) if edges.directed else 0
+    return np.diff(edges.indptr) + out_degrees
 
 
 class Blend(NamedTuple):
     """Combines the members' outputs z as Σ_i w_i β_i z_i, with weights w that sum to 1.
 
-    The inverse temperatures β calibrate the members, so that none wins by its confidence alone.
+    The inverse temperatures β calibrate the members, so that overconfidence gains no weight.
     """
 
     weights: np.ndarray
@@ -212,24 +213,24 @@ class Blend(NamedTuple):
         return torch.tensordot(factors, outputs, 1)
 
 
-def cross_fitted(
+def cross_fit(
     objective: LabelledTarget, outputs: Tensor, labels: np.ndarray
 ) -> tuple[Blend, Tensor]:
     """Fit a blend to (members, examples, outputs) logits. Also return out-of-fold outputs.
 
-    Each fold is predicted by a blend fitted to the others, so those outputs give an unbiased score.
+    Each fold is predicted by a blend fitted to the others, so those outputs give unbiased metrics.
     The blend returned is the mean of the folds' blends, which has less variance than any one.
     """
     order = np.random.default_rng(0).permutation(len(labels))
     blends = []
-    held_out = torch.empty_like(outputs[0])
-    for fold in np.array_split(order, min(FOLDS, len(order))):
+    out_of_fold = torch.empty_like(outputs[0])
+    for fold in np.array_split(order, min(N_FOLDS, len(order))):
         train = order[~np.isin(order, fold)][:MAX_EXAMPLES] if len(order) > 1 else order
         blends.append(_select_greedily(objective, outputs[:, train], labels[train]))
-        held_out[fold] = blends[-1](outputs[:, fold])
+        out_of_fold[fold] = blends[-1](outputs[:, fold])
     weights, betas = np.mean(blends, axis=0)
     weights[weights < min(MIN_WEIGHT, weights.max())] = 0
-    return Blend(weights / weights.sum(), betas), held_out
+    return Blend(weights / weights.sum(), betas), out_of_fold
 
 
 def _select_greedily(objective: LabelledTarget, outputs: Tensor, labels: np.ndarray) -> Blend:
@@ -244,11 +245,11 @@ def _select_greedily(objective: LabelledTarget, outputs: Tensor, labels: np.ndar
 
     choices = [1.0] if isinstance(objective, Regression) else INVERSE_TEMPERATURES.tolist()
     betas = [min(choices, key=lambda beta: loss(beta * output)) for output in outputs]
-    scaled = [beta * output for beta, output in zip(betas, outputs, strict=True)]
-    selected = np.argsort(list(map(loss, scaled)), kind="stable")[:INITIAL_MEMBERS].tolist()
-    total = torch.stack([scaled[index] for index in selected]).sum(0)
-    for _ in range(ROUNDS):
-        losses = [loss((total + output) / (len(selected) + 1)) for output in scaled]
-        selected.append(int(np.argmin(losses)))
-        total += scaled[selected[-1]]
-    return Blend(np.bincount(selected, minlength=len(outputs)) / len(selected), np.array(betas))
+    logits = [beta * output for beta, output in zip(betas, outputs, strict=True)]
+    picks = np.argsort(list(map(loss, logits)), kind="stable")[:N_INITIAL_MEMBERS].tolist()
+    total = torch.stack([logits[index] for index in picks]).sum(0)
+    for _ in range(N_ROUNDS):
+        losses = [loss((total + output) / (len(picks) + 1)) for output in logits]
+        picks.append(int(np.argmin(losses)))
+        total += logits[picks[-1]]
+    return Blend(np.bincount(picks, minlength=len(outputs)) / len(picks), np.array(betas))

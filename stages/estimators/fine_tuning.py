@@ -29,10 +29,10 @@ log = logging.getLogger(__name__)
 
 def copy_weights(pretrained: StoredModel, network: Network, name: str, target: Target) -> None:
     """Copy each layer whose shapes match. The output layer must also have the same target."""
-    saved = pretrained.metadata.network or pretrained.metadata.model
-    if saved.name != name:
+    model = pretrained.metadata.network or pretrained.metadata.model
+    if model.name != name:
         raise GraphmillError(
-            f"`initial` holds a {saved.name}, from which a {name} cannot start. {_advice(saved)}"
+            f"`initial` holds a {model.name}, from which a {name} cannot start. {_advice(model)}"
         )
     modules: dict[str, nn.Module] = {
         f"layers.{index}": layer for index, layer in enumerate(network) if layer.state_dict()
@@ -42,27 +42,27 @@ def copy_weights(pretrained: StoredModel, network: Network, name: str, target: T
         modules.popitem()
     elif network.decoder is not None:
         modules["decoder"] = network.decoder
-    copied = []
+    copied_prefixes = []
     for prefix, module in modules.items():
         weights = submodule_weights(pretrained.network, prefix)
         shapes = {key: tensor.shape for key, tensor in module.state_dict().items()}
         if shapes == {key: array.shape for key, array in weights.items()}:
             with_weights(module, weights)
-            copied.append(prefix)
-    if not copied:
+            copied_prefixes.append(prefix)
+    if not copied_prefixes:
         raise GraphmillError(
-            f"No layer of `initial` fits. {_advice(saved)} The graph also needs the same features, "
+            f"No layer of `initial` fits. {_advice(model)} The graph also needs the same features, "
             "which `encoders_from` gives to a node table."
         )
-    log.debug("copied %s from the pretrained model", ", ".join(copied))
+    log.debug("copied %s from the pretrained model", ", ".join(copied_prefixes))
 
 
-def _advice(saved: NamedModel) -> str:
-    """Tell the user which entry of `models` builds the saved network."""
-    if saved.family != "models":
+def _advice(model: NamedModel) -> str:
+    """Return a sentence that says which entry of `models` builds the saved network."""
+    if model.family != "models":
         return "It has no network."
-    settings = load("nn", saved.name).Settings(**saved.settings)
-    entry = {"name": saved.name} | settings.model_dump(mode="json", exclude_defaults=True)
+    settings = load("nn", model.name).Settings(**model.settings)
+    entry = {"name": model.name} | settings.model_dump(mode="json", exclude_defaults=True)
     return f"List the model as {json.dumps(entry)}."
 
 
@@ -89,15 +89,15 @@ def check_leakage(pretrained: StoredModel, graph: Graph, split: Split) -> None:
     old_ends = index_of(_ids(pretrained.graph, per_graph), _ids(graph, per_graph))[old["ends"]]
     rows = np.column_stack([np.r_[old_ends, new["ends"]], np.r_[old["rows"], new["rows"]]])
     old_keys, new_keys = np.split(np.unique(rows, axis=0, return_inverse=True)[1], [len(old_ends)])
-    shared, in_old, in_new = np.intersect1d(old_keys, new_keys, return_indices=True)
+    overlap, in_old, in_new = np.intersect1d(old_keys, new_keys, return_indices=True)
 
-    learned = _as_strings(old["labels"][in_old], pretrained.metadata.target.get("names"))
-    held_out = _as_strings(new["labels"][in_new], split.metadata.classes)
-    groups = held_out if split.metadata.classes else np.zeros(len(shared))
-    agrees = learned == held_out
-    if len(shared) and all(agrees[groups == g].mean() >= MIN_AGREEMENT for g in np.unique(groups)):
+    old_labels = _as_strings(old["labels"][in_old], pretrained.metadata.target.get("names"))
+    new_labels = _as_strings(new["labels"][in_new], split.metadata.classes)
+    strata = new_labels if split.metadata.classes else np.zeros(len(overlap))
+    agrees = old_labels == new_labels
+    if len(overlap) and all(agrees[strata == g].mean() >= MIN_AGREEMENT for g in np.unique(strata)):
         raise GraphmillError(
-            f"`initial` has learned the labels of {len(shared):,} examples that this study holds "
+            f"`initial` has learned the labels of {len(overlap):,} examples that this study holds "
             "out, so its scores would be too high. Use the split that `initial` was trained with "
             "and a model saved without `refit`, or hold out other rows."
         )

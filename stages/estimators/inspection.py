@@ -27,7 +27,7 @@ from .restored import RestoredModel, with_transforms
 MAX_MATRIX_COLUMNS = 64
 # With more inputs than this, they are screened in groups before they are tested one by one.
 MAX_TESTED = 16
-GROUPS = 12
+N_GROUPS = 12
 
 Input = TypeVar("Input")
 # Maps a table's (n, c) features and k row indices to the (k, c) values that replace those rows.
@@ -42,7 +42,7 @@ class FeatureGroup(NamedTuple):
 
     table: str
     column: str | None = None
-    own: bool = False  # whether it is the column in the examples' own rows, or in all others
+    is_own: bool = False  # True for the column in the examples' own rows, False for the other rows
 
     @property
     def name(self) -> str:
@@ -50,10 +50,10 @@ class FeatureGroup(NamedTuple):
 
 
 def shortlist(inputs: list[Input], effect: Callable[[list[Input]], float]) -> list[Input]:
-    """Halve the inputs by group testing, keeping those with the larger effect, until few remain."""
+    """Test the inputs in groups, and keep the half with the larger effects until few remain."""
     while len(inputs) > MAX_TESTED:
-        groups = sorted((inputs[n::GROUPS] for n in range(GROUPS)), key=effect, reverse=True)
-        inputs = [member for group in groups[: GROUPS // 2] for member in group]
+        groups = sorted((inputs[n::N_GROUPS] for n in range(N_GROUPS)), key=effect, reverse=True)
+        inputs = [member for group in groups[: N_GROUPS // 2] for member in group]
     return inputs
 
 
@@ -73,10 +73,10 @@ def node_columns(graph: Graph) -> dict[str, np.ndarray]:
 def table_columns(encoding: Encoding, width: int) -> dict[str, np.ndarray]:
     """Map each column of one table to the indices of its features, of which there are `width`."""
     spans = encoding.spans()
-    precomputed = np.arange(sum(map(len, spans.values())), width)
-    if len(precomputed) > MAX_MATRIX_COLUMNS:
-        return spans | {"the feature matrix": precomputed}
-    return spans | {f"feature {n}": precomputed[n : n + 1] for n in range(len(precomputed))}
+    matrix_indices = np.arange(sum(map(len, spans.values())), width)
+    if len(matrix_indices) > MAX_MATRIX_COLUMNS:
+        return spans | {"the feature matrix": matrix_indices}
+    return spans | {f"feature {n}": matrix_indices[n : n + 1] for n in range(len(matrix_indices))}
 
 
 def with_values(
@@ -104,7 +104,7 @@ def feature_groups(view: View) -> tuple[list[FeatureGroup], list[FeatureGroup]]:
             tables.append(FeatureGroup(name))
         for column in nodes.encoding.columns:
             if name == database.forecast.table and column not in nodes.outcomes:
-                columns.append(FeatureGroup(name, column, own=True))
+                columns.append(FeatureGroup(name, column, is_own=True))
             if is_visible:
                 columns.append(FeatureGroup(name, column))
     return tables, columns
@@ -115,7 +115,7 @@ def ablate(view: View, groups: list[FeatureGroup], examples: np.ndarray, impute:
     database = view.database
     assert database
     tables = dict(database.node_types)
-    for table, column, own in groups:
+    for table, column, is_own in groups:
         nodes = tables[table]
         is_example = np.zeros(len(nodes), bool)
         is_example[examples if table == database.forecast.table else []] = True
@@ -127,7 +127,7 @@ def ablate(view: View, groups: list[FeatureGroup], examples: np.ndarray, impute:
             tables[table] = replace(nodes, links=links)
             continue
         # An example's outcomes are hidden from itself, but later examples read them.
-        rows = np.flatnonzero((is_example == own) | (column in nodes.outcomes))
+        rows = np.flatnonzero((is_example == is_own) | (column in nodes.outcomes))
         span = nodes.encoding.spans()[column]
         values = impute(nodes.features[:, span], rows)
         tables[table] = replace(nodes, features=with_values(nodes.features, rows, span, values))
@@ -155,7 +155,7 @@ def importances(
     An importance is the rise in validation loss, as a fraction of a constant prediction's loss.
     """
     estimator.prepare(view)
-    task = task.subsampled(MAX_EXAMPLES)
+    task = task.subsample(MAX_EXAMPLES)
     if task.unit == "nodes" and not task.metadata.transfer_types:
         task = _without_adjacent_nodes(task, view)
     nodes = task.nodes(Role.VALIDATION)
@@ -170,11 +170,11 @@ def importances(
         output = task.examples(outputs, Role.VALIDATION)[0].cpu()
         return float(task.target.loss(output, labels)) / prior_loss
 
-    baseline = loss(task, view)
+    baseline_loss = loss(task, view)
     measure = _linked_table_importances if view.database else _node_importances
     results = [
-        *measure(task, view, graph, lambda permuted: loss(task, permuted) - baseline),
-        *_pair_importances(task, graph, lambda permuted: loss(permuted, view) - baseline),
+        *measure(task, view, graph, lambda permuted: loss(task, permuted) - baseline_loss),
+        *_pair_importances(task, graph, lambda permuted: loss(permuted, view) - baseline_loss),
     ]
     return sorted(results, key=lambda importance: -importance.rise)
 
@@ -216,7 +216,7 @@ def _linked_table_importances(
     for table in tables:
         yield Importance(column=table.name, whose="rows", rise=rise([table]))
     for column in shortlist(columns, rise):
-        whose: Whose = "own" if column.own else "neighbours"
+        whose: Whose = "own" if column.is_own else "neighbours"
         yield Importance(column=column.name, whose=whose, rise=rise([column]))
 
 
@@ -244,11 +244,11 @@ def _without_adjacent_nodes(task: LabelledTask, view: View) -> LabelledTask:
     """Keep an independent set of validation nodes, so that permuting them changes no neighbour."""
     edges = to_undirected(view.edges)
     order = np.random.default_rng(0).permutation(task.nodes(Role.VALIDATION))
-    blocked = np.zeros(edges.node_count, bool)
+    is_blocked = np.zeros(edges.node_count, bool)
     for node in order:
-        if not blocked[node]:
-            blocked[edges.indices[edges.indptr[node] : edges.indptr[node + 1]]] = True
-    neighbours = order[blocked[order]]
+        if not is_blocked[node]:
+            is_blocked[edges.indices[edges.indptr[node] : edges.indptr[node + 1]]] = True
+    neighbours = order[is_blocked[order]]
     shortfall = max(0, MIN_NODES - (len(order) - len(neighbours)))
     roles = task.roles.copy()
     roles[neighbours[shortfall:]] = Role.NONE
@@ -283,7 +283,9 @@ class Explanation:
 
     def attributions(self) -> list[Attribution]:
         """Return the inputs by decreasing absolute effect."""
-        attributions = self._tables() if self._view.database else [*self._columns(), *self._edges()]
+        attributions = (
+            self._by_table() if self._view.database else [*self._by_column(), *self._by_neighbour()]
+        )
         return sorted(attributions, key=lambda attribution: -abs(attribution.effect))
 
     def _predict(self, view: View) -> dict:
@@ -294,7 +296,7 @@ class Explanation:
     def _effect(self, view: View) -> float:
         return self.value - float(self._predict(view)[self.quantity])
 
-    def _tables(self) -> Iterator[Attribution]:
+    def _by_table(self) -> Iterator[Attribution]:
         """In a forecast, hide the rows of each table, and replace each column by its mean."""
 
         def effect(groups: list[FeatureGroup]) -> float:
@@ -305,10 +307,10 @@ class Explanation:
             yield Attribution("table", table.name, effect([table]))
         for column in shortlist(columns, lambda groups: abs(effect(groups))):
             yield Attribution(
-                "own column" if column.own else "column", column.name, effect([column])
+                "own column" if column.is_own else "column", column.name, effect([column])
             )
 
-    def _columns(self) -> Iterator[Attribution]:
+    def _by_column(self) -> Iterator[Attribution]:
         """Replace each column by the node type's mean, in the node and then in its neighbours."""
         view = self._view
         types = view.node_types()
@@ -329,15 +331,15 @@ class Explanation:
             for name in shortlist(names, partial(magnitude, rows=rows)):
                 yield Attribution(kind, name, effect([name], rows))
 
-    def _edges(self) -> Iterator[Attribution]:
+    def _by_neighbour(self) -> Iterator[Attribution]:
         """Remove the edges between the node and each of its neighbours."""
         view = self._view
         names = node_identifiers(self._restored.graph)
 
         def disconnect(edges: Adjacency, neighbours: list[int]) -> Adjacency:
             pairs = edges.pairs()
-            incident = (pairs == self._node).any(axis=1) & np.isin(pairs, neighbours).any(axis=1)
-            return edges.keep(~incident)
+            is_incident = (pairs == self._node).any(axis=1) & np.isin(pairs, neighbours).any(axis=1)
+            return edges.keep(~is_incident)
 
         def effect(neighbours: list[int]) -> float:
             relations = [disconnect(edges, neighbours) for edges in view.relations]

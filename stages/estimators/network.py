@@ -85,14 +85,14 @@ class NetworkEstimator(BaseEstimator):
         self._store(task, self._trainer.network)
         return FitResult(loop.epochs, loop.seconds, selected_epoch, cost)
 
-    def refit(self, task: BaseTask, epochs: int) -> None:
-        """Train for exactly `epochs`. If that diverges or times out, keep the previous weights."""
+    def refit(self, task: BaseTask, n_epochs: int) -> None:
+        """Train for exactly `n_epochs`. On divergence or a timeout, keep the old weights."""
         with self._forked_rng():
             trainer = self.trainer(task, None)
-            fixed = {"epochs": epochs, "patience": None, "keep": "last"}
-            trainer.training = trainer.training.model_copy(update=fixed)
+            fixed_schedule = {"epochs": n_epochs, "patience": None, "keep": "last"}
+            trainer.training = trainer.training.model_copy(update=fixed_schedule)
             last_epoch = trainer.fit(lambda epoch: None)
-            if last_epoch == epochs or (last_epoch and trainer.converged):
+            if last_epoch == n_epochs or (last_epoch and trainer.converged):
                 self._store(task, trainer.network)
 
     def compile_kernels(self, task: BaseTask, evaluation: View) -> None:
@@ -121,10 +121,10 @@ class NetworkEstimator(BaseEstimator):
             nodes = task.nodes(Role.VALIDATION)
             is_training_view = evaluation is task.input.view
             validation = preprocessor(evaluation).inference(nodes, None, is_training_view)
-        is_convex = self.settings.uses_lbfgs() and task.convex and sampler.repeats_batch
+        is_convex = self.settings.uses_lbfgs() and task.is_convex and sampler.repeats_batch
         # A convex problem has one optimum, so solving it would discard the pretrained weights.
-        kind = ConvexTrainer if is_convex and not pretrained else Trainer
-        return kind(network, loader, validation, training, process_group, self.context.deadline)
+        cls = ConvexTrainer if is_convex and not pretrained else Trainer
+        return cls(network, loader, validation, training, process_group, self.context.deadline)
 
     def prepare(self, view: View) -> None:
         self.cache = Preprocessor(self.builder, self.state.arrays, [view])
@@ -138,8 +138,8 @@ class NetworkEstimator(BaseEstimator):
             return Outputs(output, network.decoder, hidden=hidden, edges=view.edges)
         # A training node is predicted out of fold, so that it never reads its own label.
         results: list[torch.Tensor] = []
-        for indices, masked in preprocessor.known_labels.out_of_fold(view, nodes):
-            chunks = data.inference(nodes[indices], masked)(network)
+        for indices, masked_nodes in preprocessor.known_labels.out_of_fold(view, nodes):
+            chunks = data.inference(nodes[indices], masked_nodes)(network)
             results = results or [chunk.new_empty(len(nodes), chunk.shape[1]) for chunk in chunks]
             for result, chunk in zip(results, chunks, strict=True):
                 result[upload(indices, result.device)] = chunk
@@ -166,8 +166,8 @@ class NetworkEstimator(BaseEstimator):
         outputs = Outputs(output, network.decoder, hidden=hidden)
         is_plotted = self.context.is_plotted
         transforms = self.transforms() | task.input.settings.transforms(task.input.training)
-        stored = task.input.view.outputs_of(transforms)
-        sampler_arrays = [stored[n] for n in stored.keys() - self.settings.transforms().keys()]
+        arrays = task.input.view.outputs_of(transforms)
+        sampler_arrays = [arrays[n] for n in arrays.keys() - self.settings.transforms().keys()]
         fields = sampling_statistics(self._trainer.loader, task, sampler_arrays) | {
             "growth": receptive_field_sizes(self._trainer.loader.sampler) if is_plotted else [],
             "embedding_spread": mean_cosine_distance(hidden),
@@ -182,11 +182,11 @@ class NetworkEstimator(BaseEstimator):
             view = task.input.view
             pretrained = self.context.pretrained
             preprocessor = Preprocessor(self.builder, {}, [view, evaluation or view])
-            if self.settings.labels and (known := task.known_labels()):
-                preprocessor.known_labels = KnownLabels(*known)
+            if self.settings.labels and (known_labels := task.known_labels()):
+                preprocessor.known_labels = KnownLabels(*known_labels)
             with stopwatch() as watch:
-                inherited = select_group("inputs", pretrained.network if pretrained else {})
-                preprocessor.transformer.fit(view, inherited)
+                pretrained_arrays = select_group("inputs", pretrained.network if pretrained else {})
+                preprocessor.transformer.fit(view, pretrained_arrays)
                 preprocessor(view)
                 self._preprocessing_cost = watch.cost()
             self._preprocessor = preprocessor
@@ -201,7 +201,7 @@ class NetworkEstimator(BaseEstimator):
         metadata = self._shape(task, preprocessor)._asdict()
         del metadata["types"]
         if self.settings.structure:
-            metadata["edge_features"] = task.input.view.edges.feature_count > 0
+            metadata["edge_features"] = task.input.view.edges.n_features > 0
         arrays = weights_of(network) | add_prefix("inputs", preprocessor.transformer.arrays)
         if preprocessor.known_labels:
             arrays |= add_prefix("known", preprocessor.known_labels._asdict())
@@ -213,7 +213,7 @@ class NetworkEstimator(BaseEstimator):
         data = preprocessor(view)
         return task.shape(data.features().width, self.settings.embedding)._replace(
             relations=data.relation_count(),
-            edge_inputs=data.view.edges.feature_count if self.settings.reads_edge_features else 0,
+            edge_inputs=data.view.edges.n_features if self.settings.reads_edge_features else 0,
             log_degree=float(np.log1p(view.edges.weighted_degrees[view.visible]).mean()),
         )
 
@@ -236,8 +236,8 @@ class NetworkEstimator(BaseEstimator):
         if edges.node_count > MAX_DRAWN_NODES or not (classes := node_colours(task)):
             return {}
         with self._forked_rng():
-            untrained = self._new_network(task, self.cache)
-        networks = {"untrained": untrained, "trained": self._trainer.network}
+            untrained_network = self._new_network(task, self.cache)
+        networks = {"untrained": untrained_network, "trained": self._trainer.network}
         inference = self.inference(evaluation, np.arange(edges.node_count))
         points = {name: pca_2d(inference(network).hidden) for name, network in networks.items()}
         return points | classes | {"edges": edges.pairs()}

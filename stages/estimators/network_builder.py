@@ -28,7 +28,7 @@ from ..training.timed_features import TimedFeatures
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
-# Lower bounds, so that the memory check rejects nothing that could run. An edge is stored in a
+# These are lower bounds, so the memory check rejects nothing that can run. An edge is stored in a
 # block and in its matrix. A hidden state is held before and after activation, and as a gradient.
 EDGE_BYTES = 20
 STATE_COPIES = 3
@@ -90,23 +90,23 @@ class NetworkBuilder:
 
     def check_memory(self, sampler: BaseSampler) -> None:
         """Raise an error before training starts if a step cannot fit in memory."""
-        if not (extent := sampler.block_sizes()):
+        if not (sizes := sampler.block_sizes()):
             return
         model = self.model_settings
-        size = EDGE_BYTES * sum(edges for _, edges in set(extent))
+        n_bytes = EDGE_BYTES * sum(n_edges for _, n_edges in set(sizes))
         if self.device.type == "cpu":
-            features = sampler.input.features
-            size += extent[0][0] * features[0].nbytes if isinstance(features, np.ndarray) else 0
-            layers = extent[1:] if model.hops() == model.depth else []
-            size += sum(4 * STATE_COPIES * model.width * rows for rows, _ in layers)
+            features = sampler.input.features  # only the first block's sources are gathered
+            n_bytes += sizes[0][0] * features[0].nbytes if isinstance(features, np.ndarray) else 0
+            layers = sizes[1:] if model.hops() == model.depth else []
+            n_bytes += sum(4 * STATE_COPIES * model.width * n_rows for n_rows, _ in layers)
         work = f"Training {self.model_name} with the sampler {self.sampler_name}"
-        require_memory(size, work, self.memory_advice())
+        require_memory(n_bytes, work, self.memory_advice())
 
     def memory_advice(self) -> str:
         if self.sampler_name in ("neighbor", "minibatch", "temporal"):
             return "Lower its `batch_size` or `fanout`."
-        suitable = "neighbor" if self.model_settings.hops() else "minibatch"
-        return f"The sampler {suitable} holds only a batch at a time."
+        sampler_name = "neighbor" if self.model_settings.hops() else "minibatch"
+        return f"The sampler {sampler_name} holds only a batch at a time."
 
 
 @dataclass(frozen=True)
@@ -122,8 +122,8 @@ class NetworkView:
     def relation_count(self) -> int:
         """Count the relations with separate weights, in edges from `NetworkBuilder.edges`."""
         if self.history:
-            separate = self.builder.model_settings.relations == "separate"
-            return max(1, len(GlobalRowIds(self.history).relations)) if separate else 1
+            is_separate = self.builder.model_settings.relations == "separate"
+            return max(1, len(GlobalRowIds(self.history).relations)) if is_separate else 1
         edges = self.view.edges
         return edges.shares.shape[1] if isinstance(edges, RelationalAdjacency) else 1
 
@@ -134,15 +134,15 @@ class NetworkView:
         accelerations = self.builder.accelerations
         matrix = self.view.features
         if self.history:
-            timed = partial(TimedFeatures, history=self.history, with_parents=not model.hops())
-            return timed(matrix, False, device, accelerations=accelerations)
+            build = partial(TimedFeatures, history=self.history, with_parents=not model.hops())
+            return build(matrix, False, device, accelerations=accelerations)
         if arrays := self.transformed.get("features"):
             return Features(arrays["features"], False, device, accelerations=accelerations)
         positions = np.empty((self.view.edges.node_count, 0), np.float32)
         if arrays := self.transformed.get("positions"):
             positions = arrays["positions"]
-        unsigned = model.positional == "laplacian"
-        extra = PositionalEncodings(positions, unsigned, model.random_features)
+        has_arbitrary_signs = model.positional == "laplacian"
+        extra = PositionalEncodings(positions, has_arbitrary_signs, model.random_features)
         encodings = extra if extra.width else None
         return Features(matrix, model.unit_features, device, encodings, accelerations, self.labels)
 
@@ -153,7 +153,7 @@ class NetworkView:
     def inference(
         self, nodes: np.ndarray, masked: np.ndarray | None = None, is_training_view: bool = False
     ) -> AnyInference:
-        """Set up inference for some nodes. The network cannot read the `masked` nodes' labels."""
+        """Set up inference for some nodes. The labels of the `masked` nodes are hidden."""
         builder = self.builder
         transformed = {
             name: self.transformed[name]

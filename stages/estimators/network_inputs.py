@@ -32,10 +32,10 @@ from ..transforms.known_labels import KnownLabels
 from .base import GraphCache
 from .network_builder import NetworkBuilder, NetworkView
 
-BINS = 8
+N_BINS = 8
 # Structural features are clipped, or the few nodes of a rare relation would dominate all inputs.
 MAX_Z_SCORE = 5
-# More mostly non-zero columns than this are assumed to be an embedding, and are not binned.
+# If more columns than this are mostly non-zero, they are taken for an embedding and not binned.
 MAX_BINNED_COLUMNS = 64
 
 
@@ -54,8 +54,8 @@ class FeatureTransformer:
         self._structure = GraphCache(cached_views)
         self._graph_features = GraphCache(cached_views)
 
-    def fit(self, view: View, inherited: Arrays) -> None:
-        """Learn the parameters, or keep those `inherited` from a network to fine-tune."""
+    def fit(self, view: View, pretrained_arrays: Arrays) -> None:
+        """Learn the parameters, or reuse the `pretrained_arrays` of a network to fine-tune."""
         settings = self._settings
         arrays = self.arrays
         if settings.projection:
@@ -70,10 +70,10 @@ class FeatureTransformer:
             arrays |= _fit_bins(fitting_rows(view))
         if arrays:
             arrays["features"] = np.array(view.features.shape[1])
-        same_width = arrays.get("features") == inherited.get("features")
-        if same_width and arrays.keys() == inherited.keys():
-            graph_independent = inherited.keys() - {"spectrum", "centre", "scale"}
-            arrays |= {name: inherited[name] for name in graph_independent}
+        has_same_width = arrays.get("features") == pretrained_arrays.get("features")
+        if has_same_width and arrays.keys() == pretrained_arrays.keys():
+            reusable_names = pretrained_arrays.keys() - {"spectrum", "centre", "scale"}
+            arrays |= {name: pretrained_arrays[name] for name in reusable_names}
 
     def __call__(self, view: View) -> View:
         arrays = self.arrays
@@ -123,14 +123,14 @@ class Preprocessor:
         self.transformer = FeatureTransformer(
             settings, select_group("inputs", arrays), cached_views
         )
-        known = select_group("known", arrays)
-        self.known_labels = KnownLabels(**known) if known and settings.labels else None
+        labels = select_group("known", arrays)
+        self.known_labels = KnownLabels(**labels) if labels and settings.labels else None
         self._edges = GraphCache(cached_views)
         self._results: dict[View, NetworkView | None] = dict.fromkeys(cached_views)
 
     def __call__(self, view: View) -> NetworkView:
-        if cached := self._results.get(view):
-            return cached
+        if cached_result := self._results.get(view):
+            return cached_result
         settings = self._builder.model_settings
         transformed = view.outputs_of(self._builder.transforms())
         edges = self._edges.get(view, self._builder.edges)
@@ -157,11 +157,11 @@ def _structural_features(view: View) -> np.ndarray:
 
 def _fit_bins(features: FeatureMatrix) -> Arrays:
     """Divide each mostly non-zero column into quantile bins. Each array has a value per bin."""
-    mostly_nonzero = np.flatnonzero(column_nonzeros(features) > 0.5 * features.shape[0])
+    dense_indices = np.flatnonzero(column_nonzeros(features) > 0.5 * features.shape[0])
     bins = []
-    for column in mostly_nonzero if len(mostly_nonzero) <= MAX_BINNED_COLUMNS else ():
+    for column in dense_indices if len(dense_indices) <= MAX_BINNED_COLUMNS else ():
         values = dense_columns(features, np.array([column]))
-        bounds = np.unique(np.quantile(values, np.linspace(0, 1, BINS + 1)).astype(np.float32))
+        bounds = np.unique(np.quantile(values, np.linspace(0, 1, N_BINS + 1)).astype(np.float32))
         if len(bounds) > 2:
             bins += [(column, low, high) for low, high in pairwise(bounds)]
     columns, lows, highs = np.array(bins, np.float64).reshape(-1, 3).T

@@ -43,13 +43,13 @@ class Recommender:
     ) -> None:
         self.restored = restored
         self.new = new
-        self._trained = trained
+        self._base_recommender = trained
         self._graph = new.graph if new else restored.graph
         self._index = cast(EmbeddingIndex, restored.model.index)
         self.types = self._index.types
         task = restored.metadata.task
         self.ranks_links = capabilities(task.name).ranks == "links"
-        # A model of links has neither key.
+        # A link model has neither of these settings.
         self._queries_history = task.settings.get("query") == "history"
         self._liked: float | None = task.settings.get("liked")
 
@@ -63,7 +63,7 @@ class Recommender:
 
     @cached_property
     def ends(self) -> list[range]:
-        """The ranges of the node numbers of the two `types`."""
+        """The ranges of the node numbers of the sources or users, and of the items."""
         return list(map(self._graph.span, self.types)) if self.new else self._index.ends
 
     @property
@@ -77,20 +77,20 @@ class Recommender:
         if not (self._queries_history or self.ranks_links or self.new):
             return self._index.history, None
         events = self._graph.events(str(self.restored.metadata.relation))
-        # New rows follow the old, and that is their order if they have no times.
-        sequence = [] if self.new and events.times is None else time_sort_keys(events)
-        events = events.take(np.lexsort([*sequence, events.sources]))
+        # Without timestamps, new rows count as later than the old ones.
+        sort_keys = [] if self.new and events.times is None else time_sort_keys(events)
+        events = events.take(np.lexsort([*sort_keys, events.sources]))
         return events.pairs(), events.weights
 
     @cached_property
     def known(self) -> sparse.csr_array:
-        """(n, n) indicators of each source's links, or of each user's past items."""
+        """The (n, n) indicators of each source's links, or of each user's past items."""
         relation = self._graph.relations[str(self.restored.metadata.relation)]
         return link_matrix(self._rows[0], len(self.ids), relation.symmetric)
 
     @cached_property
     def _query_weights(self) -> sparse.csr_array:
-        """(n, n) weights of the past items from which each user's list is computed."""
+        """The (n, n) weights of the past items from which each user's list is computed."""
         pairs, weights = self._rows
         if self._queries_history:
             return preferences(pairs, weights, self._liked, len(self.ids))
@@ -99,10 +99,10 @@ class Recommender:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        counted = self.known.indices
+        items = self.known.indices
         if self._liked:
-            counted = self._query_weights.indices[is_liked(self._query_weights.data, self._liked)]
-        return Catalogue(self.ends[1], np.bincount(counted, minlength=len(self.ids)))
+            items = self._query_weights.indices[is_liked(self._query_weights.data, self._liked)]
+        return Catalogue(self.ends[1], np.bincount(items, minlength=len(self.ids)))
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -111,9 +111,9 @@ class Recommender:
             return scorer_of(restored.stored_outputs)
         if self.ranks_links:
             return scorer_of(restored.predict(self._graph, np.arange(len(self.ids))))
-        trained = self._trained or Recommender(restored)
+        base = self._base_recommender or Recommender(restored)
         mixtures = item_mixtures(restored.graph, self._graph, self.types[1], self.new.listed)
-        return ColdStartScorer(trained._scorer, trained.catalogue, mixtures)
+        return ColdStartScorer(base._scorer, base.catalogue, mixtures)
 
     def query_items(self, source: int) -> np.ndarray:
         """Return the nodes that a source's list is based on, by decreasing weight."""
@@ -122,15 +122,15 @@ class Recommender:
 
     def lists(self, nodes: np.ndarray, k: int) -> pa.Table:
         """Return the `COLUMNS` and the items' numbers as `node`. The node −1 is an unknown user."""
-        count = len(self.ids)
-        queries = node_queries(nodes.clip(0), count, self.known)
+        n_nodes = len(self.ids)
+        queries = node_queries(nodes.clip(0), n_nodes, self.known)
         is_item_query = nodes >= 0 if self.ranks_links else np.isin(nodes, self.ends[1])
         own_weight = sparse.diags_array(is_item_query.astype(np.float32))
-        exists = sparse.diags_array((nodes >= 0).astype(np.float32))
+        known_user_weight = sparse.diags_array((nodes >= 0).astype(np.float32))
         weights = own_weight @ queries.weights
         if not self.ranks_links:
-            weights += exists @ self._query_weights[queries.nodes]
-        queries = Queries(queries.nodes, weights, exists @ queries.excluded)
+            weights += known_user_weight @ self._query_weights[queries.nodes]
+        queries = Queries(queries.nodes, weights, known_user_weight @ queries.excluded)
         lists = top_lists(self._scorer, queries, self.catalogue, k)
         rows, ranks = (lists.items >= 0).nonzero()
         items = lists.items[rows, ranks]

@@ -18,12 +18,12 @@ def build_estimator(
     model: NamedModel, sampler: NamedSettings, context: Context, state: State | None = None
 ) -> BaseEstimator:
     """Build an estimator, which is fitted already if a `state` is given."""
-    if (kind := estimator_class(model)) is NetworkEstimator:
+    if (cls := estimator_class(model)) is NetworkEstimator:
         builder = NetworkBuilder(model, sampler, context.device, context.accelerations)
-        smoothed = builder.model_settings.correct_and_smooth
-        estimator: BaseEstimator = (CorrectAndSmooth if smoothed else kind)(builder, context)
+        is_smoothed = builder.model_settings.correct_and_smooth
+        estimator: BaseEstimator = (CorrectAndSmooth if is_smoothed else cls)(builder, context)
     else:
         settings = load(FAMILIES[model.family], model.name).Settings(**model.settings)
-        estimator = kind(settings, context)
+        estimator = cls(settings, context)
     estimator.state = state or State()
     return estimator

@@ -13,7 +13,7 @@ from ..graph.view import View
 from ..ranking.evaluation import EvaluationQueries
 from ..ranking.queries import Catalogue, Queries, binary_matrix, row_indices
 from ..ranking.scorer import Lists, Scorer, query_batches
-from ..ranking.weighting import ScoredCandidates, fitted_weights
+from ..ranking.weighting import ScoredCandidates, fit_weights
 from ..settings.model import EstimatorSettings
 from ..tasks.base import BaseTask, Outputs
 from ..tasks.pairs import scorer_of
@@ -21,7 +21,7 @@ from .ensemble_base import BaseEnsemble, MemberRecord
 from .registry import build_estimator
 
 # The number of popular items on which a user's scores are normalised.
-ANCHORS = 100
+N_ANCHORS = 100
 
 
 class Settings(EstimatorSettings):
@@ -30,7 +30,7 @@ class Settings(EstimatorSettings):
 
 
 class RankingMember(MemberRecord):
-    share: float = 1.0  # its fraction of the weighted sum, which allows for the scale of its scores
+    share: float = 1.0  # its importance: the weight times the spread of its scores, normalised
 
     @property
     def reported_weight(self) -> float:
@@ -53,13 +53,13 @@ class WeightedScorer(Scorer):
         first, *others = (scorer.candidates(queries, catalogue, k) for scorer in self.scorers)
         return sum(others, first)
 
-    def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
-        return self.member_scores(queries, requested) @ self.weights
+    def scores(self, queries: Queries, pairs: sparse.csr_array) -> np.ndarray:
+        return self.member_scores(queries, pairs) @ self.weights
 
-    def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
+    def best_items(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
         if len(self.scorers) == 1 and not len(self.anchors):
-            return self.scorers[0].best(queries, catalogue, k)
-        return super().best(queries, catalogue, k)
+            return self.scorers[0].best_items(queries, catalogue, k)
+        return super().best_items(queries, catalogue, k)
 
     def member_scores(self, queries: Queries, pairs: sparse.csr_array) -> np.ndarray:
         """Return the normalised scores of the non-zeros of `pairs`: (non-zeros, members)."""
@@ -68,8 +68,8 @@ class WeightedScorer(Scorer):
             return scores
         rows = np.repeat(np.arange(queries.size), len(self.anchors))
         anchors = binary_matrix(np.c_[rows, np.tile(self.anchors, queries.size)], pairs.shape)
-        typical = [s.scores(queries, anchors).reshape(queries.size, -1) for s in self.scorers]
-        scales = np.sqrt(np.square(typical).mean(axis=2)).T
+        anchor_scores = [s.scores(queries, anchors).reshape(queries.size, -1) for s in self.scorers]
+        scales = np.sqrt(np.square(anchor_scores).mean(axis=2)).T
         # With a short history, all anchors may score 0.
         return scores / np.where(scales > 0, scales, 1)[row_indices(pairs)]
 
@@ -78,8 +78,8 @@ class Estimator(BaseEnsemble[RankingMember]):
     record_type = RankingMember
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
-        evaluation_set = task.evaluation_queries(Role.VALIDATION)
-        anchors = evaluation_set.catalogue.by_popularity[: 0 if task.pairing else ANCHORS]
+        query_set = task.evaluation_queries(Role.VALIDATION)
+        anchors = query_set.catalogue.by_popularity[: 0 if task.pairing else N_ANCHORS]
         members = [
             (RankingMember(run=m.run, model=m.model, sampler=m.sampler), m.state)
             for m in self.context.members
@@ -87,14 +87,14 @@ class Estimator(BaseEnsemble[RankingMember]):
         ]
         self.store(members, {"anchors": anchors}, {})
         k = task.input.settings.k
-        scored = _score_candidates(self._scorer(evaluation), evaluation_set, k)
-        weights, shares = fitted_weights(scored, k)
-        selected = [
+        candidates = _score_candidates(self._scorer(evaluation), query_set, k)
+        weights, importances = fit_weights(candidates, k)
+        entries = [
             (record.model_copy(update={"weight": weight, "share": share}), state)
-            for (record, state), weight, share in zip(members, weights, shares, strict=True)
+            for (record, state), weight, share in zip(members, weights, importances, strict=True)
             if share
         ]
-        self.store(sorted(selected, key=lambda member: -member[0].share), {"anchors": anchors}, {})
+        self.store(sorted(entries, key=lambda member: -member[0].share), {"anchors": anchors}, {})
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         return Outputs(torch.empty(len(nodes), 0), scorer=self._scorer(view))
@@ -110,20 +110,22 @@ class Estimator(BaseEnsemble[RankingMember]):
 
 
 def _score_candidates(
-    scorer: WeightedScorer, evaluation_set: EvaluationQueries, k: int
+    scorer: WeightedScorer, query_set: EvaluationQueries, k: int
 ) -> ScoredCandidates:
     """Retrieve candidates for held-out queries, and return their scores and their relevance."""
     scores = []
-    targets = []
+    relevances = []
     sizes = []
-    for batch in query_batches(evaluation_set.queries.size):
-        queries = evaluation_set.queries.take(batch)
-        pairs = scorer.candidates(queries, evaluation_set.catalogue, k)
+    for batch in query_batches(query_set.queries.size):
+        queries = query_set.queries.take(batch)
+        pairs = scorer.candidates(queries, query_set.catalogue, k)
         scores.append(scorer.member_scores(queries, pairs))
         rows = row_indices(pairs)
-        relevant = evaluation_set.relevant[batch][rows, pairs.indices] if pairs.nnz else np.empty(0)
+        is_relevant = query_set.relevant[batch][rows, pairs.indices] if pairs.nnz else np.empty(0)
         # Without this, a query with hundreds of relevant items would dominate the loss.
-        targets.append(relevant / np.sqrt(evaluation_set.relevant_counts[batch][rows]))
+        relevances.append(is_relevant / np.sqrt(query_set.n_relevant[batch][rows]))
         sizes.append(np.diff(pairs.indptr))
     lengths = np.concatenate(sizes)
-    return ScoredCandidates(np.concatenate(scores), np.concatenate(targets), lengths[lengths > 0])
+    return ScoredCandidates(
+        np.concatenate(scores), np.concatenate(relevances), lengths[lengths > 0]
+    )

@@ -27,12 +27,12 @@ MISSING_GRAPH = (
 
 def with_transforms(estimator: BaseEstimator, view: View) -> View:
     """Return the view with the estimator's per-view preprocessing computed for it."""
-    computed = {
+    outputs = {
         transform.key: load("transforms", transform.method).compute(view, **transform.options)
         for transform in estimator.transforms().values()
         if transform.per_view
     }
-    return replace(view, transformed={**view.transformed, **computed})
+    return replace(view, transformed={**view.transformed, **outputs})
 
 
 class RestoredModel:
@@ -57,7 +57,7 @@ class RestoredModel:
         self.missing_graph = "" if metadata.has_training_rows else MISSING_GRAPH
         self.refusal = metadata.refusal
         relations = self.graph.relations.values()
-        is_precomputed = any(r.edges.feature_count and not r.encoding.columns for r in relations)
+        is_precomputed = any(r.edges.n_features and not r.encoding.columns for r in relations)
         has_encoders = any(r.encoding.columns for r in relations) and not is_precomputed
         if not (self.refusal or has_encoders) and self.estimator.reads_edge_features:
             self.refusal = "it reads features of the edges that did not come from a table's columns"
@@ -86,7 +86,7 @@ class RestoredModel:
         transforms = self.estimator.transforms()
         per_view = [transform for transform in transforms.values() if transform.per_view]
         radii = [transform.radius for transform in per_view if transform.radius is not None]
-        # A network computes only the receptive field by itself, but a transform takes a whole view.
+        # A transform processes its whole view, so the view is first cut to the receptive field.
         hops = self.estimator.receptive_hops
         if per_view and len(radii) == len(per_view) and hops is not None:
             view, nodes = k_hop_subgraph(view, nodes, hops + sum(radii))
@@ -100,15 +100,15 @@ class RestoredModel:
 
     def view(self, graph: Graph) -> View:
         """Return the view of a new graph, with its nodes matched to the training graph's."""
-        trained = self.graph
+        old_graph = self.graph
         training_index = []
         for name, nodes in graph.node_types.items():
-            indices = index_of(nodes.ids, trained.node_types[name].ids)
-            training_index.append(np.where(indices < 0, -1, indices + trained.span(name).start))
+            indices = index_of(nodes.ids, old_graph.node_types[name].ids)
+            training_index.append(np.where(indices < 0, -1, indices + old_graph.span(name).start))
         indices = np.concatenate(training_index)
-        matching = NodeMatching(all_edges(graph), graph.types, indices, len(trained.types))
+        matching = NodeMatching(all_edges(graph), graph.types, indices, len(old_graph.types))
         # The node types without features, whose inputs are one-hot ids.
-        by_id = [t for t, nodes in trained.node_types.items() if nodes.encoding.stand_in == "ids"]
+        by_id = [t for t, nodes in old_graph.node_types.items() if nodes.encoding.stand_in == "ids"]
         if (by_id or self.estimator.is_transductive) and (matching.training_index < 0).all():
             raise GraphmillError(
                 "The model has an embedding for each training node, and scores a new one through "
@@ -117,7 +117,7 @@ class RestoredModel:
             )
         node_types = dict(graph.node_types)
         for name in by_id:
-            rows, columns = graph.span(name), trained.span(name)
+            rows, columns = graph.span(name), old_graph.span(name)
             features = matching.imputation[rows.start : rows.stop, columns.start : columns.stop]
             node_types[name] = replace(node_types[name], features=features)
         return replace(whole_view(replace(graph, node_types=node_types)), matching=matching)

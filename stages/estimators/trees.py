@@ -50,7 +50,7 @@ class Estimator(BaseEstimator):
     def fit(self, task: BaseTask, evaluation: View) -> None:
         self._boost(task, evaluation, None)
 
-    def refit(self, task: BaseTask, epochs: int) -> None:
+    def refit(self, task: BaseTask, n_epochs: int) -> None:
         self._boost(task, None, self.state.arrays["forest/rounds"])
 
     def prepare(self, view: View) -> None:

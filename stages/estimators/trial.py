@@ -27,7 +27,7 @@ from .base import Context, FitResult, State
 from .fine_tuning import check_leakage
 from .registry import build_estimator
 
-# A run has converged once its validation score is this close to the final one.
+# A run has converged once its validation metric is this close to the final one.
 CONVERGED_WITHIN = 0.005
 
 
@@ -47,9 +47,9 @@ class Trial:
     ) -> None:
         self.inputs = inputs
         self.search = None
-        if draws := sum(name.startswith("search/") for name in inputs):
-            stored = Artifact(inputs[search_name(context.seed % draws)], "search")
-            self.search = SearchResult.model_validate(stored.metadata)
+        if n_searches := sum(name.startswith("search/") for name in inputs):
+            artifact = Artifact(inputs[search_name(context.seed % n_searches)], "search")
+            self.search = SearchResult.model_validate(artifact.metadata)
         self.settings = settings = searched_settings(settings, self.search)
         self.seed = context.seed
         views = read_split_metadata(inputs["split"]).views
@@ -119,29 +119,29 @@ class Trial:
         """Train again on all labels, including the held-out ones. Return whether it succeeded."""
         roles = np.where(self.split.roles == Role.NONE, Role.NONE, Role.TRAIN).astype(np.int8)
         task = self._build_task(replace(self.split, roles=roles), self.refit_view_name)
-        before = self.estimator.state
+        old_state = self.estimator.state
         self.estimator.refit(task.with_target(self.training_task.target), epochs)
-        return self.estimator.state is not before
+        return self.estimator.state is not old_state
 
     def run(self) -> SeedRun:
-        """Fit, test, and record the scores and the costs."""
+        """Fit, test, and record the metrics and the costs."""
         device = self.estimator.device
         with peak_memory(device) as peak:
             fit = self.fit()
-        scores, outputs = self._test() if fit.selected_epoch else (None, {})
+        test_fields, outputs = self._test() if fit.selected_epoch else (None, {})
         curves = dict(zip(Epoch._fields, np.array(fit.epochs).T, strict=True))
         curves["seconds"] = np.array(fit.seconds)
         outcome: Metadata = {"status": "failed", "validation": None, "test": None}
-        if scores is not None:
-            converged = (
+        if test_fields is not None:
+            has_converged = (
                 curves["validation_score"] >= cast(float, fit.selected_score) - CONVERGED_WITHIN
             )
-            outcome = scores | {
+            outcome = test_fields | {
                 "status": "ok",
                 "validation": fit.selected_score,
                 "kept_epoch": fit.selected_epoch,
             }
-            outcome["converge_seconds"] = fit.seconds[converged.argmax()]
+            outcome["converge_seconds"] = fit.seconds[has_converged.argmax()]
         view_names = self.training_view_name, self.evaluation_view_name
         # Training is over, so the plots may use the test labels.
         diagnostics = self.estimator.diagnostics(self.task, self.evaluation_view)
@@ -194,24 +194,24 @@ class Trial:
         metric = self.settings.task.metric
         validation, width = self.estimator.example_outputs(task, view, Role.VALIDATION)
         fields: Metadata = {"test": None, "vector_width": width}
-        stored = {"validation": validation.cpu().numpy()}
+        arrays = {"validation": validation.cpu().numpy()}
         if not self.split.metadata.sizes[2]:
-            return fields, stored
+            return fields, arrays
         output, _ = self.estimator.example_outputs(task, view, Role.TEST)
         if not output.isfinite().all():
             return None, {}
-        target = task.target.calibrated(validation, task.example_labels(Role.VALIDATION), metric)
-        scores = target.scores(output, task.example_labels(Role.TEST), metric)
+        target = task.target.calibrate(validation, task.example_labels(Role.VALIDATION), metric)
+        metrics = target.compute_metrics(output, task.example_labels(Role.TEST), metric)
         degrees = np.diff(view.edges.indptr)
         fields |= {
-            "test": scores.pop(metric),
-            "other_scores": scores,
+            "test": metrics.pop(metric),
+            "other_scores": metrics,
             "breakdown": task.with_target(target).example_breakdown(output, degrees),
         }
-        return fields, stored | {"test": output.cpu().numpy()}
+        return fields, arrays | {"test": output.cpu().numpy()}
 
     def _test_from_nodes(self) -> Metadata | None:
-        """Test a task whose scores need more than one output per example, such as ranking."""
+        """Test a task whose metrics need more than one output per example, such as ranking."""
         if not self.split.metadata.sizes[2]:
             return {"test": None}
         test_nodes = self.task.nodes(Role.TEST)
@@ -221,11 +221,11 @@ class Trial:
             return None
         if not np.array_equal(validation_nodes, test_nodes):
             validation = self.estimator.predict(self.evaluation_view, validation_nodes)
-        task = self.task.calibrated(validation)
-        scores = task.test(outputs)
+        task = self.task.calibrate(validation)
+        metrics = task.test(outputs)
         return {
-            "test": scores.pop(self.settings.task.metric),
-            "other_scores": scores,
+            "test": metrics.pop(self.settings.task.metric),
+            "other_scores": metrics,
             "breakdown": task.breakdown(outputs, np.diff(self.evaluation_view.edges.indptr)),
         }
 

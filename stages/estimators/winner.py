@@ -46,18 +46,18 @@ class Candidates:
 
     def winner(self) -> FittedSeed:
         """Return the best replicate of the run that ranks first by `Run.selection_key`."""
-        finished = [(run, inputs) for run, inputs in self._runs.values() if run.finished]
-        if not finished:
+        finished_runs = [(run, inputs) for run, inputs in self._runs.values() if run.finished]
+        if not finished_runs:
             raise GraphmillError(ALL_DIVERGED)
-        run, inputs = max(finished, key=lambda candidate: candidate[0].selection_key)
+        run, inputs = max(finished_runs, key=lambda candidate: candidate[0].selection_key)
         return FittedSeed(run, run.best_seed, inputs)
 
     def best_network(self, winner: FittedSeed) -> FittedSeed | None:
         """Return the best network at the winner's seed, so that both held out the same labels."""
         seed = winner.seed.metadata.seed
         runs = [(run, inputs) for run, inputs in self._runs.values() if seed < len(run.seeds)]
-        fitted = (FittedSeed(run, run.seeds[seed], inputs) for run, inputs in runs)
-        networks = (f for f in fitted if f.family == "models" and f.seed.metadata.status == "ok")
+        fits = (FittedSeed(run, run.seeds[seed], inputs) for run, inputs in runs)
+        networks = (f for f in fits if f.family == "models" and f.seed.metadata.status == "ok")
         return max(networks, key=lambda network: network.run.selection_key, default=None)
 
     def members(self, ensemble: FittedSeed) -> dict[int, FittedSeed]:

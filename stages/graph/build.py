@@ -39,7 +39,7 @@ class Edges(NamedTuple):
 
 def build_graph(
     sources: np.ndarray,
-    destinations: np.ndarray,
+    targets: np.ndarray,
     features: FeatureMatrix,
     labels: np.ndarray,
     classes: Sequence[object] | None,
@@ -53,7 +53,7 @@ def build_graph(
 ) -> Graph:
     """Build a homogeneous graph. Edges index `features`, and ids default to row numbers."""
     nodes = build_nodes(features, labels, classes, ids=ids, splits=splits, logarithm=logarithm)
-    events = Events(sources, destinations, weights, edge_features)
+    events = Events(sources, targets, weights, edge_features)
     relation, cleaning_counts = build_relation(len(nodes), Edges("node", "node", events, directed))
     return Graph({"node": nodes}, {"edge": relation}, cleaning_counts)
 
@@ -68,15 +68,15 @@ def build_nodes(
     logarithm: bool = False,
 ) -> Nodes:
     """Build the nodes of one type. Ids default to the row numbers."""
-    count = features.shape[0]
-    labels = np.full(count, -1) if labels is None else labels
-    if count > MAX_NODES:
-        raise GraphmillError(f"The graph has {count:,} nodes; the limit is {MAX_NODES:,}.")
-    if len(labels) != count:
-        raise GraphmillError(f"There are {len(labels):,} labels for {count:,} rows of features.")
+    n_nodes = features.shape[0]
+    labels = np.full(n_nodes, -1) if labels is None else labels
+    if n_nodes > MAX_NODES:
+        raise GraphmillError(f"The graph has {n_nodes:,} nodes; the limit is {MAX_NODES:,}.")
+    if len(labels) != n_nodes:
+        raise GraphmillError(f"There are {len(labels):,} labels for {n_nodes:,} rows of features.")
     label_type = np.float64 if classes is None else np.int32 if labels.ndim == 1 else np.int8
     return Nodes(
-        ids=pa.array(np.arange(count) if ids is None else ids).cast(pa.large_string()),
+        ids=pa.array(np.arange(n_nodes) if ids is None else ids).cast(pa.large_string()),
         features=canonical_features(features),
         labels=labels.astype(label_type),
         classes=None if classes is None else [str(name) for name in classes],
@@ -86,38 +86,38 @@ def build_nodes(
     )
 
 
-def build_relation(count: int, edges: Edges) -> tuple[Relation, dict[str, int]]:
-    """Merge a relation among `count` nodes, and count the self loops and the repeated rows.
+def build_relation(n_nodes: int, edges: Edges) -> tuple[Relation, dict[str, int]]:
+    """Merge a relation among `n_nodes` nodes, and count the self loops and the repeated rows.
 
     The events' nodes are numbered across all types.
     """
     events = edges.events
-    _check_edges(events, count)
+    _check_edges(events, n_nodes)
     events = replace(
         events,
         sources=events.sources.astype(np.int32, copy=False),
         destinations=events.destinations.astype(np.int32, copy=False),
         weights=None if events.weights is None else events.weights.astype(np.float32),
     )
-    adjacency = merge_rows(events, count, edges.directed, edges.repeats)
-    loops = int((events.sources == events.destinations).sum())
-    repeated = len(events) - loops - len(adjacency.indices) // (1 if edges.directed else 2)
+    adjacency = merge_rows(events, n_nodes, edges.directed, edges.repeats)
+    n_loops = int((events.sources == events.destinations).sum())
+    n_repeats = len(events) - n_loops - len(adjacency.indices) // (1 if edges.directed else 2)
     has_examples = events.times is not None or events.labels is not None
-    # Under `max` a merged edge is one of the rows, and without times no split divides a pair.
+    # `max` keeps one of the rows unchanged, so only the other rules lose information by merging.
     combines_rows = edges.repeats == "sum" or (edges.repeats != "max" and events.has_values)
-    is_lossy = repeated > 0 and combines_rows
+    is_lossy = n_repeats > 0 and combines_rows
     fields: dict = edges._asdict() | {"events": events if has_examples or is_lossy else None}
     del fields["directed"]
-    return Relation(adjacency, **fields), {"self_loops": loops, "repeated_edges": repeated}
+    return Relation(adjacency, **fields), {"self_loops": n_loops, "repeated_edges": n_repeats}
 
 
-def _check_edges(events: Events, count: int) -> None:
+def _check_edges(events: Events, n_nodes: int) -> None:
     for ends in (events.sources, events.destinations):
-        outside = ends[(ends < 0) | (ends >= count)]
-        if len(outside):
+        invalid_nodes = ends[(ends < 0) | (ends >= n_nodes)]
+        if len(invalid_nodes):
             raise GraphmillError(
-                f"{len(outside):,} edges name a node outside 0 to {count - 1}, "
-                f"such as {outside[:3].tolist()}."
+                f"{len(invalid_nodes):,} edges name a node outside 0 to {n_nodes - 1}, "
+                f"such as {invalid_nodes[:3].tolist()}."
             )
     weights = events.weights
     if weights is not None and len(bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
@@ -134,7 +134,7 @@ def canonical_features(features: FeatureMatrix) -> FeatureMatrix:
         matrix.eliminate_zeros()
         values = matrix.data
     else:
-        with np.errstate(over="ignore"):  # what overflows is refused below
+        with np.errstate(over="ignore"):  # values that overflow are rejected below
             matrix = values = np.ascontiguousarray(features, np.float32)
     if not np.isfinite(values).all():
         non_zeros = sparse.coo_array(matrix)
@@ -157,11 +157,11 @@ def build_heterogeneous(
 
     `stand_ins` chooses the fallback features of a featureless type. The default is `auto`.
     """
-    count = sum(map(len, node_types.values()))
-    if count > MAX_NODES:
-        raise GraphmillError(f"The graph has {count:,} nodes; the limit is {MAX_NODES:,}.")
+    n_nodes = sum(map(len, node_types.values()))
+    if n_nodes > MAX_NODES:
+        raise GraphmillError(f"The graph has {n_nodes:,} nodes; the limit is {MAX_NODES:,}.")
     span = Graph(node_types, {}).span
-    built = {}
+    built_relations = {}
     cleaning_counts = Counter[str]()
     for name, edges in relations.items():
         events = replace(
@@ -169,9 +169,9 @@ def build_heterogeneous(
             sources=edges.events.sources + span(edges.source).start,
             destinations=edges.events.destinations + span(edges.destination).start,
         )
-        built[name], counts = build_relation(count, edges._replace(events=events))
+        built_relations[name], counts = build_relation(n_nodes, edges._replace(events=events))
         cleaning_counts.update(counts)
-    graph = Graph(node_types, built, dict(cleaning_counts))
+    graph = Graph(node_types, built_relations, dict(cleaning_counts))
     for name in node_types:
         graph = with_fallback_features(graph, (stand_ins or {}).get(name, "auto"), name)
     return graph
@@ -190,8 +190,8 @@ def make_collection(graph: Graph, graphs: Nodes, graph_index: np.ndarray) -> Gra
 
 def require_no_crossing_edge(edges: Adjacency, graph_index: np.ndarray, ids: pa.Array) -> None:
     ends = edges.pairs()
-    if len(crossing := ends[graph_index[ends[:, 0]] != graph_index[ends[:, 1]]]):
-        first, second = ids.take(crossing[0]).to_pylist()
+    if len(crossing_edges := ends[graph_index[ends[:, 0]] != graph_index[ends[:, 1]]]):
+        first, second = ids.take(crossing_edges[0]).to_pylist()
         raise GraphmillError(
             f"An edge joins the nodes {first!r} and {second!r}, which are in different graphs. "
             "Remove it, or correct their graphs."
@@ -208,8 +208,8 @@ def disjoint_union(
     graph = build_graph(
         ends[:, 0], ends[:, 1], np.concatenate(features), np.full(sum(sizes), -1), ()
     )
-    classes, numbers = ((), None) if labels is None else np.unique(labels, return_inverse=True)
-    graphs = build_nodes(np.empty((len(sizes), 0)), numbers, list(classes))
+    classes, codes = ((), None) if labels is None else np.unique(labels, return_inverse=True)
+    graphs = build_nodes(np.empty((len(sizes), 0)), codes, list(classes))
     return make_collection(graph, graphs, np.repeat(np.arange(len(sizes)), sizes))
 
 

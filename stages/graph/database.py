@@ -56,7 +56,7 @@ class Database(Graph):
         return table == self.forecast.table and self.forecast.origin == "targets"
 
     def is_seen(self, table: str) -> bool:
-        """Check whether an example may ever see a table's rows."""
+        """Check whether a table's rows can be inputs of any example."""
         return not self.holds_targets(table) or self.node_types[table].delay is not None
 
     def with_examples(self, examples: Nodes) -> Self:

@@ -9,7 +9,7 @@ from .record import Adjacency, Graph
 
 # With more nodes, updating all embeddings at every step costs more than the rest of the step.
 MAX_EMBEDDED_NODES = 200_000
-DEGREE_BINS = 16
+N_DEGREE_BINS = 16
 
 
 def with_fallback_features(graph: Graph, choice: str, node_type: str = "node") -> Graph:
@@ -47,8 +47,8 @@ def degree_profile(edges: Adjacency) -> np.ndarray:
     log_in = np.log1p(degrees)
     log_out = np.log1p(np.bincount(edges.indices, minlength=edges.node_count))
     mean = adjacency @ log_in / np.maximum(degrees, 1)
-    square = adjacency @ log_in**2 / np.maximum(degrees, 1)
-    std = np.sqrt(np.maximum(square - mean**2, 0))
-    bins = np.minimum(np.log2(1 + degrees).astype(int), DEGREE_BINS - 1)
+    mean_square = adjacency @ log_in**2 / np.maximum(degrees, 1)
+    std = np.sqrt(np.maximum(mean_square - mean**2, 0))
+    bins = np.minimum(np.log2(1 + degrees).astype(int), N_DEGREE_BINS - 1)
     profile = [log_in, log_out, np.log1p(edges.weighted_degrees), mean, std]
-    return np.column_stack([*profile, np.eye(DEGREE_BINS, dtype=bool)[bins]]).astype(np.float32)
+    return np.column_stack([*profile, np.eye(N_DEGREE_BINS, dtype=bool)[bins]]).astype(np.float32)

@@ -49,21 +49,21 @@ def union_of(relations: list[Adjacency]) -> Adjacency:
 
 
 def unweighted_union(relations: list[Adjacency]) -> tuple[Adjacency, np.ndarray]:
-    """Return the union of relations, and the id in it of each edge of each relation in turn.
+    """Return the union of relations, and the union's edge id for each of their concatenated edges.
 
     Each relation's edge features have columns of their own, which are 0 for other edges.
     """
-    count = relations[0].node_count
-    keys = [edges.destinations().astype(np.int64) * count + edges.indices for edges in relations]
-    distinct, edge_ids = np.unique(np.concatenate(keys), return_inverse=True)
+    n_nodes = relations[0].node_count
+    keys = [edges.destinations().astype(np.int64) * n_nodes + edges.indices for edges in relations]
+    distinct_keys, edge_ids = np.unique(np.concatenate(keys), return_inverse=True)
     by_relation = np.split(edge_ids, np.cumsum(list(map(len, keys)))[:-1])
     blocks = []
     for edges, rows in zip(relations, by_relation, strict=True):
-        if edges.feature_count:
-            blocks.append(np.zeros((len(distinct), edges.feature_count), np.float32))
+        if edges.n_features:
+            blocks.append(np.zeros((len(distinct_keys), edges.n_features), np.float32))
             blocks[-1][rows] = edges.features
-    indptr = distinct.searchsorted(np.arange(count + 1) * count)
-    indices = (distinct % count).astype(np.int32)
+    indptr = distinct_keys.searchsorted(np.arange(n_nodes + 1) * n_nodes)
+    indices = (distinct_keys % n_nodes).astype(np.int32)
     directed = any(edges.directed for edges in relations)
     features = np.hstack(blocks) if blocks else None
     return Adjacency(indptr, indices, None, directed, features), edge_ids
@@ -72,15 +72,15 @@ def unweighted_union(relations: list[Adjacency]) -> tuple[Adjacency, np.ndarray]
 def _concatenate_types(types: list[Nodes]) -> Nodes:
     if len(types) == 1:
         return types[0]
-    labelled = [nodes for nodes in types if nodes.labelled.any()] or types[:1]
-    if len({(nodes.label_kind, nodes.logarithm) for nodes in labelled}) > 1:
+    labelled_types = [nodes for nodes in types if nodes.labelled.any()] or types[:1]
+    if len({(nodes.label_kind, nodes.logarithm) for nodes in labelled_types}) > 1:
         raise GraphmillError("The node types have labels of different kinds. Label only one type.")
-    first = labelled[0]
-    names = list(dict.fromkeys(name for nodes in labelled for name in nodes.classes or ()))
-    counts = {name: len(roles) for nodes in types for name, roles in nodes.splits.items()}
+    first = labelled_types[0]
+    names = list(dict.fromkeys(name for nodes in labelled_types for name in nodes.classes or ()))
+    split_counts = {name: len(roles) for nodes in types for name, roles in nodes.splits.items()}
     splits = {
-        name: np.hstack([n.splits.get(name, np.zeros((count, len(n)), np.int8)) for n in types])
-        for name, count in counts.items()
+        name: np.hstack([n.splits.get(name, np.zeros((n_splits, len(n)), np.int8)) for n in types])
+        for name, n_splits in split_counts.items()
     }
     return Nodes(
         ids=pa.concat_arrays([nodes.ids for nodes in types]),
@@ -95,18 +95,18 @@ def _concatenate_types(types: list[Nodes]) -> Nodes:
     )
 
 
-def _convert_labels(nodes: Nodes, like: Nodes, names: list[str]) -> np.ndarray:
-    """Convert labels to the format of `like`, matching classes across types by name."""
-    shape = (len(nodes), len(names)) if like.labels.ndim == 2 else len(nodes)
-    labels = np.full(shape, np.nan if like.classes is None else -1, like.labels.dtype)
-    if not (known := np.flatnonzero(nodes.labelled)).size:
+def _convert_labels(nodes: Nodes, template: Nodes, names: list[str]) -> np.ndarray:
+    """Convert labels to the format of `template`, matching classes across types by name."""
+    shape = (len(nodes), len(names)) if template.labels.ndim == 2 else len(nodes)
+    labels = np.full(shape, np.nan if template.classes is None else -1, template.labels.dtype)
+    if not (labelled_rows := np.flatnonzero(nodes.labelled)).size:
         return labels
     if nodes.classes is None:
         return nodes.labels
     classes = np.array([names.index(name) for name in nodes.classes])
     if labels.ndim == 1:
-        labels[known] = classes[nodes.labels[known]]
+        labels[labelled_rows] = classes[nodes.labels[labelled_rows]]
     else:
-        labels[known] = 0
-        labels[np.ix_(known, classes)] = nodes.labels[known]
+        labels[labelled_rows] = 0
+        labels[np.ix_(labelled_rows, classes)] = nodes.labels[labelled_rows]
     return labels

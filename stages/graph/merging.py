@@ -22,35 +22,37 @@ from .record import Adjacency, Events, Relation
 ROUNDING = 1e-6
 
 
-def merge_rows(events: Events, count: int, directed: bool, repeats: Repeats | None) -> Adjacency:
-    """Merge rows into the adjacency of `count` nodes."""
+def merge_rows(events: Events, n_nodes: int, directed: bool, repeats: Repeats | None) -> Adjacency:
+    """Merge rows into the adjacency of `n_nodes` nodes."""
     events = events.take(events.sources != events.destinations)
     if not events.has_values:
-        return _adjacency(events, count, directed, counts_rows=repeats == "sum")
+        return _adjacency(events, n_nodes, directed, counts_rows=repeats == "sum")
     keys = pair_keys(events.pairs(), directed)
     if repeats in ("max", "last"):
         order = _heaviest_first(events) if repeats == "max" else _latest_first(events)
         _, first = np.unique(keys[order], return_index=True)
-        return _adjacency(events.take(order[first]), count, directed)
-    _, first, pair = np.unique(keys, return_index=True, return_inverse=True)
-    weights = _total_weights(events, pair, directed, repeats)
+        return _adjacency(events.take(order[first]), n_nodes, directed)
+    _, first, pair_ids = np.unique(keys, return_index=True, return_inverse=True)
+    weights = _total_weights(events, pair_ids, directed, repeats)
     features = events.features
     if features is not None:
-        factors = 1 / np.bincount(pair)[pair]
-        mean = sparse.csr_array((factors, (pair, np.arange(len(pair)))), (len(first), len(pair)))
+        factors = 1 / np.bincount(pair_ids)[pair_ids]
+        mean = sparse.csr_array(
+            (factors, (pair_ids, np.arange(len(pair_ids)))), (len(first), len(pair_ids))
+        )
         features = (mean @ features).astype(np.float32)
-    distinct = Events(events.sources[first], events.destinations[first], weights, features)
-    return _adjacency(distinct, count, directed)
+    merged_events = Events(events.sources[first], events.destinations[first], weights, features)
+    return _adjacency(merged_events, n_nodes, directed)
 
 
-def visible_edges(relation: Relation, hidden: np.ndarray, start: float | None) -> Adjacency:
-    """Merge the rows before `start`. Without timestamps, drop the `hidden` pair keys instead."""
+def visible_edges(relation: Relation, drop_keys: np.ndarray, start: float | None) -> Adjacency:
+    """Merge the rows before `start`. Without timestamps, drop the pairs in `drop_keys` instead."""
     edges = relation.edges
     events = relation.events
     if start is None or events is None or events.times is None:
-        return edges.keep(~isin_sorted(pair_keys(edges.pairs(), ordered=False), hidden))
-    earlier = events.take(events.times < start)
-    return merge_rows(earlier, edges.node_count, relation.directed, relation.repeats)
+        return edges.keep(~isin_sorted(pair_keys(edges.pairs(), ordered=False), drop_keys))
+    earlier_events = events.take(events.times < start)
+    return merge_rows(earlier_events, edges.node_count, relation.directed, relation.repeats)
 
 
 def _heaviest_first(events: Events) -> np.ndarray:
@@ -70,23 +72,27 @@ def _latest_first(events: Events) -> np.ndarray:
 
 
 def _total_weights(
-    events: Events, pair: np.ndarray, directed: bool, repeats: Repeats | None
+    events: Events, pair_ids: np.ndarray, directed: bool, repeats: Repeats | None
 ) -> np.ndarray | None:
-    """Return each pair's weight, or None if all are 1. `pair` (k,) has each row's pair."""
-    sizes = np.bincount(pair)
+    """Return each pair's weight, or None if all are 1. `pair_ids` maps rows to pairs."""
+    sizes = np.bincount(pair_ids)
     if events.weights is None:
         return sizes.astype(np.float32) if repeats == "sum" and (sizes > 1).any() else None
-    totals: np.ndarray = np.bincount(pair, events.weights)
+    totals: np.ndarray = np.bincount(pair_ids, events.weights)
     if repeats == "mean":
         totals = totals / sizes
     elif repeats is None and not directed:
-        one_way = np.bincount(pair, events.weights * (events.sources < events.destinations))
-        mirrored = np.isclose(one_way, totals - one_way, rtol=ROUNDING, atol=0)
-        totals = np.where(mirrored, one_way, totals)
+        forward_totals = np.bincount(
+            pair_ids, events.weights * (events.sources < events.destinations)
+        )
+        is_mirrored = np.isclose(forward_totals, totals - forward_totals, rtol=ROUNDING, atol=0)
+        totals = np.where(is_mirrored, forward_totals, totals)
     return totals.astype(np.float32)
 
 
-def _adjacency(events: Events, count: int, directed: bool, counts_rows: bool = False) -> Adjacency:
+def _adjacency(
+    events: Events, n_nodes: int, directed: bool, counts_rows: bool = False
+) -> Adjacency:
     """Convert rows to CSR. A pair may repeat only if the rows have no weights or features.
 
     With `counts_rows`, the weight of such a pair is its number of rows.
@@ -97,7 +103,7 @@ def _adjacency(events: Events, count: int, directed: bool, counts_rows: bool = F
         values = 1 + np.arange(len(rows))
     else:
         values = np.ones(len(rows), np.int32 if counts_rows else bool)
-    matrix = sparse.csr_array((values, (rows, columns)), shape=(count, count))
+    matrix = sparse.csr_array((values, (rows, columns)), shape=(n_nodes, n_nodes))
     if not directed:
         matrix = matrix + matrix.T
     matrix.sort_indices()

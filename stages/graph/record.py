@@ -19,7 +19,7 @@ from .encoding import Encoding
 class Events:
     """The k rows of an edge table in file order, with any repeated pairs and self loops.
 
-    sources, destinations: (k,) node numbers
+    sources, destinations: (k,) the source and target nodes
     weights:  (k,) float32
     features: (k, f) float32
     times:    (k,) float64
@@ -42,11 +42,10 @@ class Events:
 
     @property
     def has_values(self) -> bool:
-        """True if the rows have weights or features."""
         return self.weights is not None or self.features is not None
 
     def pairs(self) -> np.ndarray:
-        """Return the (k, 2) source and destination of each row."""
+        """Return the (k, 2) source and target of each row."""
         return np.column_stack([self.sources, self.destinations])
 
     def columns(self) -> dict[str, np.ndarray]:
@@ -67,8 +66,8 @@ def concatenate_events(parts: list[Events]) -> Events:
             replace(part, weights=np.ones(len(part), np.float32)) if part.weights is None else part
             for part in parts
         ]
-    shared = set.intersection(*(set(part.columns()) for part in parts))
-    return Events(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in shared})
+    names = set.intersection(*(set(part.columns()) for part in parts))
+    return Events(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
 
 
 class Role(IntEnum):
@@ -102,13 +101,13 @@ class Link:
 class Nodes:
     """The n nodes of one type.
 
-    ids:      (n,) text, as the source gives it
+    ids:      (n,) text, as in the input file
     features: (n, f) float32, dense or CSR
     labels:   (n,) int32 indices into `classes`, -1 if unknown; or (n,) float64 values, NaN if
               unknown; or (n, classes) int8 with 1 for each class that applies, all -1 if unknown
-    classes:  the class names, or None where the labels are values
+    classes:  the class names, or None in a regression
     splits:   the predefined splits by name, each (count, n) int8 of `Role`
-    logarithm: whether the labels are the logarithms of the source's values
+    logarithm: whether the labels are the logarithms of the input values
     cells:    the raw feature columns, if each split fits its own encoders
     texts:    raw columns that a ranked list can display beside an id
     shown:    the names of the `texts` that every ranked list displays
@@ -160,7 +159,7 @@ class Nodes:
 
 @dataclass(frozen=True, eq=False)
 class Adjacency:
-    """m edges as CSR by destination: row v lists the sources that send to v.
+    """m edges as CSR by target: row v lists the sources that send to v.
 
     indptr:  (n + 1,) int64
     indices: (m,) int32; a position in it is the edge's id
@@ -182,33 +181,33 @@ class Adjacency:
         return len(self.indptr) - 1
 
     @property
-    def feature_count(self) -> int:
+    def n_features(self) -> int:
         return 0 if self.features is None else self.features.shape[1]
 
     @cached_property
     def weighted_degrees(self) -> np.ndarray:
-        """(n,) float32: each node's weighted in-degree."""
+        """The weighted in-degree of each node: (n,) float32."""
         if self.weights is None:
             return np.diff(self.indptr).astype(np.float32)
         return np.bincount(self.destinations(), self.weights, self.node_count).astype(np.float32)
 
     @cached_property
     def neighbours(self) -> sparse.csr_array:
-        """(n, n) float32: the unweighted, symmetrised adjacency matrix."""
+        """The unweighted, symmetrised adjacency matrix: (n, n) float32."""
         matrix = replace(self, weights=None).to_scipy()
         return matrix.maximum(matrix.T) if self.directed else matrix
 
     def destinations(self) -> np.ndarray:
-        """Return the (m,) int32 destination of each edge."""
+        """Return the (m,) int32 target of each edge."""
         return np.repeat(np.arange(self.node_count, dtype=np.int32), np.diff(self.indptr))
 
     def pairs(self) -> np.ndarray:
-        """Return the (m, 2) int32 source and destination of each edge."""
+        """Return the (m, 2) int32 source and target of each edge."""
         return np.column_stack([self.indices, self.destinations()])
 
-    def keep(self, edges: np.ndarray) -> "Adjacency":
+    def keep(self, mask: np.ndarray) -> "Adjacency":
         """Select the edges of an (m,) mask."""
-        ids = np.flatnonzero(edges)
+        ids = np.flatnonzero(mask)
         columns: dict[str, Any] = {name: column[ids] for name, column in self.columns().items()}
         return replace(self, indptr=np.searchsorted(ids, self.indptr), **columns)
 
@@ -232,11 +231,12 @@ NO_EDGES = Adjacency(np.zeros(1, np.int64), np.empty(0, np.int32))
 class Relation:
     """The edges from one node type to another, and the rows that they were merged from.
 
+    source, destination: the node types of the sources and of the targets
     events:  the rows of the edge table, or None if merging them lost no information
     repeats: how the rows of one pair merge; see `graphmill.graph.merging`
     classes: the names of the events' classes, as for `Nodes`
     dated:   whether the events' times are days since 1970, rather than plain numbers
-    future:  whether the edges are only prediction targets, and pass no messages
+    future:  whether the edges are only held out for evaluation, and pass no messages
     """
 
     edges: Adjacency
@@ -307,7 +307,7 @@ class Graph:
 
     @cached_property
     def types(self) -> np.ndarray:
-        """(n,) int16: each node's type, as an index into `node_types`."""
+        """The type of each node, as an index into `node_types`: (n,) int16."""
         sizes = [len(nodes) for nodes in self.node_types.values()]
         return np.repeat(np.arange(len(sizes), dtype=np.int16), sizes)
 
@@ -325,12 +325,12 @@ class Graph:
             return relation.events
         edges = relation.edges
         sources = edges.indices
-        destinations = edges.destinations()
-        events = Events(sources, destinations, edges.weights, edges.features)
+        targets = edges.destinations()
+        events = Events(sources, targets, edges.weights, edges.features)
         if relation.directed:
             return events
-        ascending = self.span(relation.source).start <= self.span(relation.destination).start
-        return events.take(sources < destinations if ascending else sources > destinations)
+        is_source_first = self.span(relation.source).start <= self.span(relation.destination).start
+        return events.take(sources < targets if is_source_first else sources > targets)
 
     def without_cells(self) -> Self:
         node_types = {name: replace(nodes, cells=None) for name, nodes in self.node_types.items()}

@@ -23,7 +23,7 @@ class RelationalAdjacency(Adjacency):
 
     @cached_property
     def degree_shares(self) -> np.ndarray:
-        """(n, r) float32: each relation's fraction of a node's weighted in-degree."""
+        """The fraction of a node's weighted in-degree in each relation: (n, r) float32."""
         weights = self.to_scipy().data
         edge_ids = np.arange(len(weights))
         by_node = sparse.csr_array(
@@ -47,7 +47,6 @@ def relations_of(view: View, direction: Direction, relations: Relations) -> list
 
 
 def reversed_edges(edges: Adjacency) -> Adjacency:
-    """Reverse every edge."""
     order = np.argsort(edges.indices, kind="stable")
     sizes = np.bincount(edges.indices, minlength=edges.node_count)
     columns: dict = {name: column[order] for name, column in edges.columns().items()}
@@ -59,8 +58,8 @@ def to_undirected(edges: Adjacency) -> Adjacency:
     """Symmetrise the edges. A pair that is connected both ways gets the sum of the two weights."""
     if not edges.directed:
         return edges
-    both = relational_union([edges, reversed_edges(edges)])
-    return Adjacency(both.indptr, both.indices, both.weights, features=both.features)
+    union = relational_union([edges, reversed_edges(edges)])
+    return Adjacency(union.indptr, union.indices, union.weights, features=union.features)
 
 
 def relational_union(relations: list[Adjacency]) -> RelationalAdjacency:

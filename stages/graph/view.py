@@ -36,32 +36,32 @@ class NodeMatching:
 
     @cached_property
     def identity(self) -> sparse.csr_array:
-        """(n, trained_count) indicators of the pairs that are the same node."""
-        known = np.flatnonzero(self.training_index >= 0)
-        ones = (np.ones(len(known), np.float32), (known, self.training_index[known]))
+        """The (n, trained_count) matrix with a 1 for each pair that is the same node."""
+        nodes = np.flatnonzero(self.training_index >= 0)
+        ones = (np.ones(len(nodes), np.float32), (nodes, self.training_index[nodes]))
         return sparse.csr_array(ones, shape=(self.edges.node_count, self.trained_count))
 
     @cached_property
     def imputation(self) -> sparse.csr_array:
         """The (n, trained_count) matrix M, for which M V extends the training nodes' vectors V.
 
-        A trained node keeps its own row. A new one gets the mean over the nearest trained nodes of
+        A training node keeps its own row. A new one gets the mean of the nearest training nodes of
         its type, along edges in either direction, or zeros if there is none within two hops.
         """
-        count = self.edges.node_count
+        n_nodes = self.edges.node_count
         adjacency = replace(self.edges, weights=None).to_scipy()
         if self.edges.directed:
             adjacency = adjacency + adjacency.T
         new = np.flatnonzero(self.training_index < 0)
-        walks = sparse.csr_array((np.ones(len(new), np.float32), (new, new)), (count, count))
+        walks = sparse.csr_array((np.ones(len(new), np.float32), (new, new)), (n_nodes, n_nodes))
         result = self.identity
         for _ in range(IMPUTATION_HOPS):
             walks = sparse.coo_array(walks @ adjacency)
             start, end = walks.coords
-            usable = (self.training_index[end] >= 0) & (self.types[start] == self.types[end])
-            totals = np.bincount(start[usable], walks.data[usable], count)
-            weights = (walks.data[usable] / totals[start[usable]]).astype(np.float32)
-            coordinates = (start[usable], self.training_index[end[usable]])
+            is_usable = (self.training_index[end] >= 0) & (self.types[start] == self.types[end])
+            totals = np.bincount(start[is_usable], walks.data[is_usable], n_nodes)
+            weights = (walks.data[is_usable] / totals[start[is_usable]]).astype(np.float32)
+            coordinates = (start[is_usable], self.training_index[end[is_usable]])
             result = result + sparse.csr_array((weights, coordinates), result.shape)
             # Only the nodes that have not reached a training node continue.
             walks = sparse.diags_array((totals == 0).astype(np.float32)) @ walks
@@ -112,14 +112,14 @@ class View:
         """The number of nodes in the training graph."""
         return self.matching.trained_count if self.matching else self.edges.node_count
 
-    def edges_before(self, time: float, hidden: np.ndarray) -> Adjacency:
+    def edges_before(self, time: float, drop_keys: np.ndarray) -> Adjacency:
         """Return the graph's edges as they were before `time`.
 
-        A relation without times loses the `hidden` pairs, given as sorted, unordered `pair_keys`.
+        A relation without times loses the pairs in `drop_keys`: sorted, unordered `pair_keys`.
         """
         origins = zip(self._origins, self.relations or [self.edges], strict=True)
-        visible = [replace(relation, edges=edges) for relation, edges in origins]
-        return union_of([visible_edges(relation, hidden, time) for relation in visible])
+        relations = [replace(relation, edges=edges) for relation, edges in origins]
+        return union_of([visible_edges(relation, drop_keys, time) for relation in relations])
 
     def outputs_of(self, transforms: Mapping[str, Transform]) -> dict[str, dict[str, np.ndarray]]:
         """Return the outputs of those transforms that were computed for this view, by name."""
@@ -133,16 +133,14 @@ class View:
         """Map rows from the training graph's nodes to this view's. A new node gets zeros."""
         return rows if self.matching is None else self.matching.identity @ rows
 
-    def impute_held_out(self, vectors: np.ndarray, whole: "View") -> np.ndarray:
-        """Replace each held-out node's vector by its neighbours' mean in the `whole` view."""
+    def impute_held_out(self, vectors: np.ndarray, full_view: "View") -> np.ndarray:
+        """Replace each held-out node's vector by its neighbours' mean in `full_view`."""
         if self.visible.all():
             return vectors
-        count = len(self.visible)
-        training_index = np.where(self.visible, np.arange(count), -1)
-        return (
-            NodeMatching(whole.edges, whole.node_types(), training_index, count).imputation
-            @ vectors
-        )
+        n_nodes = len(self.visible)
+        training_index = np.where(self.visible, np.arange(n_nodes), -1)
+        matching = NodeMatching(full_view.edges, full_view.node_types(), training_index, n_nodes)
+        return matching.imputation @ vectors
 
     def imputed(self, vectors: FeatureMatrix) -> FeatureMatrix:
         """Map rows from the training graph's nodes to this view's, imputing those of new nodes."""
@@ -151,16 +149,16 @@ class View:
 
 def whole_view(graph: Graph) -> View:
     if isinstance(graph, Database):
-        count = len(graph.examples)
-        no_edges = Adjacency(np.zeros(count + 1, np.int64), np.empty(0, np.int32))
-        no_features = np.empty((count, 0), np.float32)
-        return View(no_edges, no_features, np.ones(count, bool), database=graph)
-    flat = flatten(graph)
+        n_nodes = len(graph.examples)
+        no_edges = Adjacency(np.zeros(n_nodes + 1, np.int64), np.empty(0, np.int32))
+        no_features = np.empty((n_nodes, 0), np.float32)
+        return View(no_edges, no_features, np.ones(n_nodes, bool), database=graph)
+    flat_graph = flatten(graph)
     relations = list(graph.message_relations.values())
     return View(
-        flat.edges,
-        flat.nodes.features,
-        visible=np.ones(len(flat.nodes), bool),
+        flat_graph.edges,
+        flat_graph.nodes.features,
+        visible=np.ones(len(flat_graph.nodes), bool),
         types=graph.types if len(graph.node_types) > 1 else None,
         relations=[relation.edges for relation in relations] if len(relations) > 1 else [],
         structural=graph.homogeneous and graph.nodes.encoding.stand_in == "structure",
@@ -171,15 +169,15 @@ def whole_view(graph: Graph) -> View:
 def k_hop_subgraph(view: View, nodes: np.ndarray, hops: int) -> tuple[View, np.ndarray]:
     """Return the subgraph that can reach the nodes within `hops`, and their indices in it."""
     edges = view.edges
-    destinations = edges.destinations()
+    targets = edges.destinations()
     mask = np.zeros(edges.node_count, bool)
     mask[nodes] = True
     for _ in range(hops):
-        mask[edges.indices[mask[destinations]]] = True
+        mask[edges.indices[mask[targets]]] = True
     subset = np.flatnonzero(mask)
     local_ids = np.cumsum(mask, dtype=np.int32) - 1
-    induced = edges.keep(mask[edges.indices] & mask[destinations])
-    indptr = np.r_[induced.indptr[subset], len(induced.indices)]
-    subgraph = replace(induced, indptr=indptr, indices=local_ids[induced.indices])
+    induced_edges = edges.keep(mask[edges.indices] & mask[targets])
+    indptr = np.r_[induced_edges.indptr[subset], len(induced_edges.indices)]
+    subgraph = replace(induced_edges, indptr=indptr, indices=local_ids[induced_edges.indices])
     types = None if view.types is None else view.types[subset]
     return View(subgraph, view.features[subset], view.visible[subset], types), local_ids[nodes]

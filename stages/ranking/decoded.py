@@ -32,22 +32,22 @@ class DecoderScorer(Scorer):
 
     @cached_property
     def _retrievers(self) -> tuple[Paths, EmbeddingScorer]:
-        centred = self._vectors - self._vectors.mean(0)
-        return Paths(self._edges), EmbeddingScorer(nn.functional.normalize(centred).cpu().numpy())
+        vectors = self._vectors - self._vectors.mean(0)
+        return Paths(self._edges), EmbeddingScorer(nn.functional.normalize(vectors).cpu().numpy())
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         is_small = len(catalogue.items) <= SMALL_CATALOGUE
         # All scores tie, and ties are broken by popularity.
         lists = top_lists(ConstantScorer(), queries, catalogue, SMALL_CATALOGUE if is_small else k)
-        popular = lists.as_matrix(queries.excluded.shape[1])
+        popular_items = lists.as_matrix(queries.excluded.shape[1])
         if is_small:
-            return popular
-        paths, nearest = self._retrievers
-        near = paths.candidates(queries, catalogue, max(k, MIN_CANDIDATES))
-        return near + nearest.candidates(queries, catalogue, k) + popular
+            return popular_items
+        paths, embedding_scorer = self._retrievers
+        by_paths = paths.candidates(queries, catalogue, max(k, MIN_CANDIDATES))
+        return by_paths + embedding_scorer.candidates(queries, catalogue, k) + popular_items
 
     @torch.no_grad()
-    def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
-        pairs = np.column_stack([queries.nodes[row_indices(requested)], requested.indices])
+    def scores(self, queries: Queries, pairs: sparse.csr_array) -> np.ndarray:
+        uv = np.column_stack([queries.nodes[row_indices(pairs)], pairs.indices])
         self._decoder.eval()
-        return decode(self._vectors, self._decoder, pairs, edges=self._edges)[:, 0].cpu().numpy()
+        return decode(self._vectors, self._decoder, uv, edges=self._edges)[:, 0].cpu().numpy()

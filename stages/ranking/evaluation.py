@@ -9,28 +9,28 @@ from ..graph.pairs import hash_keys
 from .queries import Catalogue, Queries
 from .scorer import Scorer, top_lists
 
-# Beyond these numbers of queries, a fixed sample is scored. Each still ranks all items.
+# Beyond these numbers of queries, a fixed sample is evaluated. Each query still ranks all items.
 MAX_VALIDATION_QUERIES = 3000
 MAX_TEST_QUERIES = 20_000
 
 
-def metrics_per_link(hits: np.ndarray, relevant_counts: np.ndarray) -> dict[str, float]:
+def metrics_per_link(hits: np.ndarray, n_relevant: np.ndarray) -> dict[str, float]:
     """Average each metric over the held-out links. A link outside the top k counts as 0."""
     ranks = np.arange(1, hits.shape[1] + 1)
     return {
-        "recall": hits.sum() / relevant_counts.sum(),
-        "mrr": (hits / ranks).sum() / relevant_counts.sum(),
+        "recall": hits.sum() / n_relevant.sum(),
+        "mrr": (hits / ranks).sum() / n_relevant.sum(),
     }
 
 
-def metrics_per_user(hits: np.ndarray, relevant_counts: np.ndarray) -> dict[str, float]:
+def metrics_per_user(hits: np.ndarray, n_relevant: np.ndarray) -> dict[str, float]:
     """Average each metric over the users. `mrr` uses each user's first hit."""
     ranks = np.arange(1, hits.shape[1] + 1)
     discounts = 1 / np.log2(1 + ranks)
-    ideal = discounts.cumsum()[relevant_counts.clip(max=len(ranks)) - 1]
+    ideal = discounts.cumsum()[n_relevant.clip(max=len(ranks)) - 1]
     by_user = {
         "ndcg": hits @ discounts / ideal,
-        "recall": hits.sum(axis=1) / relevant_counts,
+        "recall": hits.sum(axis=1) / n_relevant,
         "precision": hits.mean(axis=1),
         "hit_rate": hits.any(axis=1),
         "mrr": (hits / ranks).max(axis=1),
@@ -39,12 +39,12 @@ def metrics_per_user(hits: np.ndarray, relevant_counts: np.ndarray) -> dict[str,
 
 
 class EvaluationQueries(NamedTuple):
-    """A sample of q out of `total` queries. `relevant` (q, n) has a 1 for each relevant item."""
+    """A sample of q out of `n_total` queries. `relevant` (q, n) has a 1 for each relevant item."""
 
     queries: Queries
     relevant: sparse.csr_array
     catalogue: Catalogue
-    total: int
+    n_total: int
 
     def hits(self, scorer: Scorer, k: int) -> np.ndarray:
         """Return the (q, k) mask of the ranks that hold a relevant item."""
@@ -54,7 +54,7 @@ class EvaluationQueries(NamedTuple):
         return (relevance > 0) & (items >= 0)
 
     @property
-    def relevant_counts(self) -> np.ndarray:
+    def n_relevant(self) -> np.ndarray:
         """The number of relevant items of each query."""
         return np.diff(self.relevant.indptr)
 

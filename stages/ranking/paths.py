@@ -10,7 +10,7 @@ With d the degree, these columns are sums over the common neighbours w:
     DIRECTED…     1 / d_w, in one column for each of the four orientations of the two edges
 
 These columns extend the paths by one edge. Each is a sum over the neighbours x of v that are among
-the top `FRONTIER` nodes of the previous hop, as in a beam search:
+the top `BEAM_WIDTH` nodes of the previous hop, as in a beam search:
 
     WALK_3        RESOURCE(x) / d_x
     PATHS_3       ADAMIC_ADAR(x) / √d_x
@@ -33,11 +33,12 @@ from .scorer import empty_lists, pattern
 COMMON, ADAMIC_ADAR, RESOURCE, WEIGHTED, SIMILARITY, DIRECTED = range(6)
 WALK_3, PATHS_3, SIMILARITY_3, WALK_4, REVERSE = range(DIRECTED + 4, DIRECTED + 9)
 N_FEATURES = REVERSE + 1
-# The i-th of these features supplies the top FRACTIONS[i] · count candidates.
+# The i-th of these features supplies the top FRACTIONS[i] · `n_candidates` nodes.
 RETRIEVAL_FEATURES = np.array([RESOURCE, WALK_3, PATHS_3, WALK_4])
 FRACTIONS = np.array([1.0, 0.5, 0.25, 0.25])
-FRONTIER = 48
+BEAM_WIDTH = 48
 HUB_DEGREE = 10_000
+# The bits that record in which directions an edge of the symmetrised graph exists.
 FORWARDS = 1
 BACKWARDS = 2
 # The symmetrised graph's `indptr` and `indices`, and each edge's directions and walk probability.
@@ -66,24 +67,26 @@ class Paths:
         self._graph = (*pattern(directions), *values)
         self._sums = np.zeros((get_num_threads(), edges.node_count, N_FEATURES), np.float32)
 
-    def candidates(self, queries: Queries, catalogue: Catalogue, count: int) -> sparse.csr_array:
-        """Return (q, n) candidates: about `count` for each query, and at most twice that."""
-        bounds = np.r_[0, np.ceil(FRACTIONS * count).cumsum()].astype(np.int64)
+    def candidates(
+        self, queries: Queries, catalogue: Catalogue, n_candidates: int
+    ) -> sparse.csr_array:
+        """Return (q, n) candidates: about `n_candidates` for each query, and at most twice that."""
+        bounds = np.r_[0, np.ceil(FRACTIONS * n_candidates).cumsum()].astype(np.int64)
         lists = empty_lists(queries.size, bounds[-1])
         operands = (*pattern(queries.excluded), catalogue.popularity_ranks, bounds, lists.items)
         _retrieve_in_parallel(self._graph, self._sums, queries.nodes.astype(np.int32), operands)
         return lists.as_matrix(len(self.degrees))
 
     def columns(
-        self, sources: np.ndarray, requested: sparse.csr_array
+        self, sources: np.ndarray, pairs: sparse.csr_array
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return (m, N_FEATURES) features for the non-zeros of a (q, n) matrix, and their maxima.
 
         The (q, N_FEATURES) maxima are taken over the nodes that are not neighbours of the source.
         """
-        columns = np.empty((requested.nnz, N_FEATURES), np.float32)
+        columns = np.empty((pairs.nnz, N_FEATURES), np.float32)
         maxima = np.zeros((len(sources), N_FEATURES), np.float32)
-        operands = (*pattern(requested), columns, maxima)
+        operands = (*pattern(pairs), columns, maxima)
         _gather_in_parallel(self._graph, self._sums, sources.astype(np.int32), operands)
         return columns, maxima
 
@@ -109,78 +112,78 @@ def _gather_in_parallel(
 def _retrieve(
     graph: PathGraph, buffers: np.ndarray, sources: np.ndarray, operands: Operands, thread: int
 ) -> None:
-    known_indptr, known, ranks, bounds, items = operands
+    excluded_indptr, excluded, ranks, bounds, items = operands
     sums = buffers[thread]
     reached = np.empty(len(sums), np.int32)
     is_reached = np.zeros(len(sums), np.bool_)
     excluded_for = np.full(len(sums), -1, np.int32)
     values = np.empty(items.shape[1], np.float32)
     for query in range(*_thread_bounds(len(sources), thread, len(buffers))):
-        count = _sum_paths(graph, sources[query], sums, reached, is_reached)
-        excluded_for[known[known_indptr[query] : known_indptr[query + 1]]] = query
+        n_reached = _sum_paths(graph, sources[query], sums, reached, is_reached)
+        excluded_for[excluded[excluded_indptr[query] : excluded_indptr[query + 1]]] = query
         values[:] = 0
         top = items[query]
-        for node in reached[:count]:
+        for node in reached[:n_reached]:
             if ranks[node] >= 0 and excluded_for[node] != query:
                 for number, column in enumerate(RETRIEVAL_FEATURES):
                     _push_top(
                         node, sums[node, column], top, values, bounds[number], bounds[number + 1]
                     )
-        _clear(sums, reached, is_reached, count)
+        _clear(sums, reached, is_reached, n_reached)
 
 
 @kernel
 def _gather(
     graph: PathGraph, buffers: np.ndarray, sources: np.ndarray, operands: Operands, thread: int
 ) -> None:
-    requested_indptr, requested, columns, maxima = operands
+    target_indptr, targets, columns, maxima = operands
     indptr = graph[0]
     sums = buffers[thread]
     reached = np.empty(len(sums), np.int32)
     is_reached = np.zeros(len(sums), np.bool_)
     for query in range(*_thread_bounds(len(sources), thread, len(buffers))):
         source = sources[query]
-        count = _sum_paths(graph, source, sums, reached, is_reached)
-        for index in range(requested_indptr[query], requested_indptr[query + 1]):
+        n_reached = _sum_paths(graph, source, sums, reached, is_reached)
+        for index in range(target_indptr[query], target_indptr[query + 1]):
             for column in range(N_FEATURES):
-                columns[index, column] = sums[requested[index], column]
+                columns[index, column] = sums[targets[index], column]
         # The source and its neighbours were reached first.
-        for node in reached[1 + indptr[source + 1] - indptr[source] : count]:
+        for node in reached[1 + indptr[source + 1] - indptr[source] : n_reached]:
             for column in range(N_FEATURES):
                 maxima[query, column] = max(maxima[query, column], sums[node, column])
-        _clear(sums, reached, is_reached, count)
+        _clear(sums, reached, is_reached, n_reached)
 
 
 @inlined
-def _thread_bounds(count: int, thread: int, threads: int) -> tuple[int, int]:
-    return count * thread // threads, count * (thread + 1) // threads
+def _thread_bounds(n_queries: int, thread: int, n_threads: int) -> tuple[int, int]:
+    return n_queries * thread // n_threads, n_queries * (thread + 1) // n_threads
 
 
 @kernel
 def _sum_paths(
     graph: PathGraph, u: int, sums: np.ndarray, reached: np.ndarray, is_reached: np.ndarray
 ) -> int:
-    """Fill the zeroed `sums` with the features from u. Returns the number of `reached` nodes."""
+    """Fill the zeroed `sums` with the features from u. Return the number of `reached` nodes."""
     indptr, indices, directions, probabilities = graph
-    count = _visit(u, reached, is_reached, 0)
-    for first in range(indptr[u], indptr[u + 1]):
-        count = _visit(indices[first], reached, is_reached, count)
-        sums[indices[first], REVERSE] = directions[first] == BACKWARDS
-    for first in range(indptr[u], indptr[u + 1]):
-        w = indices[first]
+    n_reached = _visit(u, reached, is_reached, 0)
+    for edge_1 in range(indptr[u], indptr[u + 1]):
+        n_reached = _visit(indices[edge_1], reached, is_reached, n_reached)
+        sums[indices[edge_1], REVERSE] = directions[edge_1] == BACKWARDS
+    for edge_1 in range(indptr[u], indptr[u + 1]):
+        w = indices[edge_1]
         degree = indptr[w + 1] - indptr[w]
         adamic_adar = 1 / np.log(max(degree, 2))
-        for second in range(indptr[w], indptr[w + 1] if degree <= HUB_DEGREE else 0):
-            v = indices[second]
-            count = _visit(v, reached, is_reached, count)
+        for edge_2 in range(indptr[w], indptr[w + 1] if degree <= HUB_DEGREE else 0):
+            v = indices[edge_2]
+            n_reached = _visit(v, reached, is_reached, n_reached)
             sums[v, COMMON] += 1
             sums[v, ADAMIC_ADAR] += adamic_adar
             sums[v, RESOURCE] += 1 / degree
-            sums[v, WEIGHTED] += probabilities[first] * probabilities[second]
-            for one in range(2):
-                for other in range(2):
-                    if (directions[first] >> one) & (directions[second] >> other) & 1:
-                        sums[v, DIRECTED + 2 * one + other] += 1 / degree
+            sums[v, WEIGHTED] += probabilities[edge_1] * probabilities[edge_2]
+            for bit_1 in range(2):
+                for bit_2 in range(2):
+                    if (directions[edge_1] >> bit_1) & (directions[edge_2] >> bit_2) & 1:
+                        sums[v, DIRECTED + 2 * bit_1 + bit_2] += 1 / degree
 
     source_degree = indptr[u + 1] - indptr[u]
     for w in indices[indptr[u] : indptr[u + 1]]:
@@ -189,44 +192,44 @@ def _sum_paths(
         for v in indices[indptr[w] : indptr[w + 1] if similarity and degree <= HUB_DEGREE else 0]:
             sums[v, SIMILARITY] += similarity
 
-    for x in _frontier(indptr, sums, reached[1:count], RESOURCE):
+    for x in _frontier(indptr, sums, reached[1:n_reached], RESOURCE):
         degree = indptr[x + 1] - indptr[x]
         walk = sums[x, RESOURCE] / degree
         paths = sums[x, ADAMIC_ADAR] / np.sqrt(degree)
         squared_cosine = sums[x, COMMON] ** 2 / (degree * source_degree)
         for v in indices[indptr[x] : indptr[x + 1]]:
-            count = _visit(v, reached, is_reached, count)
+            n_reached = _visit(v, reached, is_reached, n_reached)
             sums[v, WALK_3] += walk
             sums[v, PATHS_3] += paths
             sums[v, SIMILARITY_3] += squared_cosine
 
-    for x in _frontier(indptr, sums, reached[1:count], WALK_3):
+    for x in _frontier(indptr, sums, reached[1:n_reached], WALK_3):
         walk = sums[x, WALK_3] / (indptr[x + 1] - indptr[x])
         for v in indices[indptr[x] : indptr[x + 1]]:
-            count = _visit(v, reached, is_reached, count)
+            n_reached = _visit(v, reached, is_reached, n_reached)
             sums[v, WALK_4] += walk
-    return count
+    return n_reached
 
 
 @kernel
 def _frontier(indptr: np.ndarray, sums: np.ndarray, nodes: np.ndarray, column: int) -> np.ndarray:
-    """Return the `FRONTIER` nodes with the largest value of a column divided by √degree."""
-    best = np.full(FRONTIER, -1, np.int32)
-    values = np.zeros(FRONTIER, np.float32)
+    """Return the `BEAM_WIDTH` nodes with the largest value of a column divided by √degree."""
+    best = np.full(BEAM_WIDTH, -1, np.int32)
+    values = np.zeros(BEAM_WIDTH, np.float32)
     for node in nodes:
         degree = indptr[node + 1] - indptr[node]
         if sums[node, column] > 0 and degree <= HUB_DEGREE:
-            _push_top(node, sums[node, column] / np.sqrt(degree), best, values, 0, FRONTIER)
+            _push_top(node, sums[node, column] / np.sqrt(degree), best, values, 0, BEAM_WIDTH)
     return best[best >= 0]
 
 
 @inlined
-def _visit(node: int, reached: np.ndarray, is_reached: np.ndarray, count: int) -> int:
+def _visit(node: int, reached: np.ndarray, is_reached: np.ndarray, n_reached: int) -> int:
     if is_reached[node]:
-        return count
+        return n_reached
     is_reached[node] = True
-    reached[count] = node
-    return count + 1
+    reached[n_reached] = node
+    return n_reached + 1
 
 
 @inlined
@@ -246,8 +249,8 @@ def _push_top(
 
 
 @inlined
-def _clear(sums: np.ndarray, reached: np.ndarray, is_reached: np.ndarray, count: int) -> None:
-    for position in range(count):
+def _clear(sums: np.ndarray, reached: np.ndarray, is_reached: np.ndarray, n_reached: int) -> None:
+    for position in range(n_reached):
         is_reached[reached[position]] = False
         for column in range(N_FEATURES):
             sums[reached[position], column] = 0

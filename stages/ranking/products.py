@@ -19,7 +19,7 @@ MIN_CANDIDATES = 50
 CsrArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 # Up to this many scores in all, comparing every pair is quicker than building a graph index.
 MAX_EXACT_SCORES = 10**10
-HNSW_LINKS = 32
+HNSW_LINKS = 32  # the degree M of the HNSW graph
 
 
 class ProductScorer(Scorer):
@@ -42,42 +42,42 @@ class ProductScorer(Scorer):
     def rows(self, queries: Queries, items: range) -> np.ndarray:
         """Return the (q, items) float32 scores of all items."""
         batches = map(queries.take, self._chunks(queries, len(items)))
-        last = self._last_factor(items)
-        return np.concatenate([_dense(self.embed_queries(batch) @ last) for batch in batches])
+        factor = self._last_factor(items)
+        return np.concatenate([_dense(self.embed_queries(batch) @ factor) for batch in batches])
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
-        lists = self.best(queries, catalogue, max(k, MIN_CANDIDATES))
+        lists = self.best_items(queries, catalogue, max(k, MIN_CANDIDATES))
         return lists.as_matrix(queries.excluded.shape[1])
 
-    def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
+    def best_items(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
         """Return the exact top k among all items."""
-        last = self.factors[-1] if self._is_sparse else self._last_factor(catalogue.items)
+        factor = self.factors[-1] if self._is_sparse else self._last_factor(catalogue.items)
         lists = []
         for batch in map(queries.take, self._chunks(queries, len(catalogue.items))):
-            scores = self.embed_queries(batch) @ last
+            scores = self.embed_queries(batch) @ factor
             scores = scores if self._is_sparse else _dense(scores)
             lists.append(top_k(scores, batch, catalogue, k, self.floor))
         return concatenate_lists(lists, k)
 
-    def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
+    def scores(self, queries: Queries, pairs: sparse.csr_array) -> np.ndarray:
         right = self._item_vectors
         scores = [np.empty(0, np.float32)]
         for chunk in self._chunks(queries, 1):
             left = self.embed_queries(queries.take(chunk))
-            pairs = row_indices(requested[chunk]), requested[chunk].indices.astype(np.int64)
+            indices = row_indices(pairs[chunk]), pairs[chunk].indices.astype(np.int64)
             if isinstance(right, np.ndarray):
-                scores.append(row_dots(_dense(left), right, *pairs))
+                scores.append(row_dots(_dense(left), right, *indices))
             else:
                 operands = _csr_arrays(sparse.csr_array(left)), self._item_arrays
-                scores.append(_sparse_dots(*operands, right.shape[1], *pairs))
+                scores.append(_sparse_dots(*operands, right.shape[1], *indices))
         return np.concatenate(scores)
 
-    def _chunks(self, queries: Queries, items: int) -> list[slice]:
+    def _chunks(self, queries: Queries, n_items: int) -> list[slice]:
         """Slice the queries so that the intermediate products have a bounded size."""
         if not self._is_sparse:
-            return chunks(queries.size, max(items, *(f.shape[1] for f in self.factors[:-1])))
-        paths = (queries.weights != 0) @ self._path_counts
-        return uneven_chunks(paths.clip(max=len(self._path_counts)))
+            return chunks(queries.size, max(n_items, *(f.shape[1] for f in self.factors[:-1])))
+        n_paths = (queries.weights != 0) @ self._path_counts
+        return uneven_chunks(n_paths.clip(max=len(self._path_counts)))
 
     @cached_property
     def _path_counts(self) -> np.ndarray:
@@ -89,8 +89,8 @@ class ProductScorer(Scorer):
 
     @cached_property
     def _item_vectors(self) -> FeatureMatrix:
-        last = self.factors[-1].T
-        return _dense(last) if isinstance(last, np.ndarray) else sparse.csr_array(last)
+        factor = self.factors[-1].T
+        return _dense(factor) if isinstance(factor, np.ndarray) else sparse.csr_array(factor)
 
     @cached_property
     def _item_arrays(self) -> CsrArrays:
@@ -100,7 +100,7 @@ class ProductScorer(Scorer):
 class PopularityScorer(ProductScorer):
     """A rank-one product of popularity, under which all lists have the same order."""
 
-    def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
+    def best_items(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
         items = fill_with_popular(empty_lists(queries.size, k), queries, catalogue).items
         counts = np.where(items < 0, 0, catalogue.popularity[items])
         return Lists(items, np.where(counts > 0, counts, -np.inf).astype(np.float32))
@@ -147,11 +147,11 @@ class EmbeddingScorer(ProductScorer):
         super().__init__([vectors, vectors.T])
         self.vectors = vectors
 
-    def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
+    def best_items(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
         items = catalogue.items
         if queries.size * len(items) <= MAX_EXACT_SCORES:
-            return super().best(queries, catalogue, k)
-        import faiss  # which is slow to load, and only large graphs need
+            return super().best_items(queries, catalogue, k)
+        import faiss  # here, because it is slow to load and only large graphs need it
 
         width = self.vectors.shape[1]
         index: Any = faiss.index_factory(width, f"HNSW{HNSW_LINKS}", faiss.METRIC_INNER_PRODUCT)

@@ -13,10 +13,10 @@ from ..graph.pairs import hash_keys, pair_keys
 VALUES_AT_ONCE = 2**24
 
 
-def chunks(count: int, width: int) -> list[slice]:
-    """Slice `count` rows of this width into chunks of about `VALUES_AT_ONCE` values."""
-    rows = max(1, VALUES_AT_ONCE // width)
-    return [slice(start, start + rows) for start in range(0, count, rows)]
+def chunks(n_rows: int, width: int) -> list[slice]:
+    """Slice `n_rows` rows of this width into chunks of about `VALUES_AT_ONCE` values."""
+    chunk_size = max(1, VALUES_AT_ONCE // width)
+    return [slice(start, start + chunk_size) for start in range(0, n_rows, chunk_size)]
 
 
 def uneven_chunks(widths: np.ndarray) -> list[slice]:
@@ -32,9 +32,9 @@ def binary_matrix(pairs: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array
     return matrix
 
 
-def link_matrix(links: np.ndarray, count: int, symmetric: bool) -> sparse.csr_array:
+def link_matrix(links: np.ndarray, n_nodes: int, symmetric: bool) -> sparse.csr_array:
     """Build the binary adjacency matrix of (k, 2) links, in both directions if `symmetric`."""
-    return binary_matrix(np.r_[links, links[:, ::-1]] if symmetric else links, (count, count))
+    return binary_matrix(np.r_[links, links[:, ::-1]] if symmetric else links, (n_nodes, n_nodes))
 
 
 def row_indices(matrix: sparse.csr_array) -> np.ndarray:
@@ -62,9 +62,9 @@ class Queries(NamedTuple):
         return Queries(self.nodes[rows], self.weights[rows], self.excluded[rows])
 
 
-def node_queries(nodes: np.ndarray, count: int, links: sparse.csr_array | None = None) -> Queries:
+def node_queries(nodes: np.ndarray, n_nodes: int, links: sparse.csr_array | None = None) -> Queries:
     """Build a query for each node. It excludes that node and its row of the (n, n) `links`."""
-    identity = binary_matrix(np.column_stack([np.arange(len(nodes)), nodes]), (len(nodes), count))
+    identity = binary_matrix(np.column_stack([np.arange(len(nodes)), nodes]), (len(nodes), n_nodes))
     return Queries(nodes, identity, identity if links is None else identity + links[nodes])
 
 
@@ -90,9 +90,9 @@ class Catalogue:
 
 
 def preferences(
-    pairs: np.ndarray, weights: np.ndarray | None, liked: float | None, count: int
+    pairs: np.ndarray, weights: np.ndarray | None, liked: float | None, n_nodes: int
 ) -> sparse.csr_array:
-    """Return the (count, count) user–item preferences, from (k, 2) interactions in order of time.
+    """Return the (n, n) user–item preferences, from (k, 2) interactions in order of time.
 
     With `liked`, the weights are ratings, and a pair's last rating r becomes 2 r / liked − 1. That
     is at least 1 if it is liked, and negative if r < liked / 2. Otherwise a pair's weights, each 1
@@ -100,12 +100,12 @@ def preferences(
     """
     weights = np.ones(len(pairs), np.float32) if weights is None else weights
     if liked is None:
-        totals = sparse.csr_array((weights, tuple(pairs.T)), (count, count), np.float32)
+        totals = sparse.csr_array((weights, tuple(pairs.T)), (n_nodes, n_nodes), np.float32)
         totals.data = np.log2(1 + totals.data)
         return totals
-    last = len(pairs) - 1 - np.unique(pair_keys(pairs, True)[::-1], return_index=True)[1]
-    values = 2 * weights[last] / np.float32(liked) - 1
-    return sparse.csr_array((values, tuple(pairs[last].T)), (count, count), np.float32)
+    last_rows = len(pairs) - 1 - np.unique(pair_keys(pairs, True)[::-1], return_index=True)[1]
+    values = 2 * weights[last_rows] / np.float32(liked) - 1
+    return sparse.csr_array((values, tuple(pairs[last_rows].T)), (n_nodes, n_nodes), np.float32)
 
 
 def is_liked(values: np.ndarray, liked: float | None) -> np.ndarray:

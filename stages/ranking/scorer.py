@@ -24,15 +24,17 @@ class Lists(NamedTuple):
     items: np.ndarray
     scores: np.ndarray
 
-    def as_matrix(self, count: int) -> sparse.csr_array:
-        """Return the binary (q, count) matrix of the listed items."""
-        listed = self.items >= 0
-        pairs = np.column_stack([listed.nonzero()[0], self.items[listed]])
-        return binary_matrix(pairs, (len(self.items), count))
+    def as_matrix(self, n_nodes: int) -> sparse.csr_array:
+        """Return the binary (q, n_nodes) matrix of the listed items."""
+        is_listed = self.items >= 0
+        pairs = np.column_stack([is_listed.nonzero()[0], self.items[is_listed]])
+        return binary_matrix(pairs, (len(self.items), n_nodes))
 
 
-def empty_lists(count: int, k: int) -> Lists:
-    return Lists(np.full((count, k), -1, np.int32), np.full((count, k), -np.inf, np.float32))
+def empty_lists(n_queries: int, k: int) -> Lists:
+    return Lists(
+        np.full((n_queries, k), -1, np.int32), np.full((n_queries, k), -np.inf, np.float32)
+    )
 
 
 def concatenate_lists(parts: Iterable[Lists], k: int) -> Lists:
@@ -88,10 +90,10 @@ def _top_k_sparse(
     matrix: Pattern, values: np.ndarray, filters: Filters, items: np.ndarray, scores: np.ndarray
 ) -> None:
     indptr, indices = matrix
-    (known_indptr, known), ranks, floor = filters
+    (excluded_indptr, excluded), ranks, floor = filters
     excluded_for = np.full(len(ranks), -1, np.int32)
     for query in range(len(items)):
-        excluded_for[known[known_indptr[query] : known_indptr[query + 1]]] = query
+        excluded_for[excluded[excluded_indptr[query] : excluded_indptr[query + 1]]] = query
         top_items = items[query]
         top_scores = scores[query]
         for index in range(indptr[query], indptr[query + 1]):
@@ -104,10 +106,10 @@ def _top_k_sparse(
 def _top_k_dense(
     values: np.ndarray, first_item: int, filters: Filters, items: np.ndarray, scores: np.ndarray
 ) -> None:
-    (known_indptr, known), ranks, floor = filters
+    (excluded_indptr, excluded), ranks, floor = filters
     excluded_for = np.full(len(ranks), -1, np.int32)
     for query in range(len(items)):
-        excluded_for[known[known_indptr[query] : known_indptr[query + 1]]] = query
+        excluded_for[excluded[excluded_indptr[query] : excluded_indptr[query + 1]]] = query
         top_items = items[query]
         top_scores = scores[query]
         for column, value in enumerate(values[query]):
@@ -117,14 +119,14 @@ def _top_k_dense(
 
 
 @kernel
-def _fill(items: np.ndarray, excluded: Pattern, popular: np.ndarray, node_count: int) -> None:
+def _fill(items: np.ndarray, excluded: Pattern, popular_items: np.ndarray, node_count: int) -> None:
     indptr, indices = excluded
     excluded_for = np.full(node_count, -1, np.int32)
     for query in range(len(items)):
         length = (items[query] >= 0).sum()
         excluded_for[items[query, :length]] = query
         excluded_for[indices[indptr[query] : indptr[query + 1]]] = query
-        for item in popular:
+        for item in popular_items:
             if length == items.shape[1]:
                 break
             if excluded_for[item] != query:
@@ -140,10 +142,10 @@ class Scorer(ABC):
         """Return a (q, n) matrix with a non-zero for each candidate for a list of length k."""
 
     @abstractmethod
-    def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
-        """Return a float32 score for each non-zero of the (q, n) matrix `requested`."""
+    def scores(self, queries: Queries, pairs: sparse.csr_array) -> np.ndarray:
+        """Return a float32 score for each non-zero of the (q, n) matrix `pairs`."""
 
-    def best(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
+    def best_items(self, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
         """Return each query's k best candidates, or fewer if it has fewer."""
         lists = []
         for batch in map(queries.take, query_batches(queries.size)):
@@ -159,12 +161,12 @@ class ConstantScorer(Scorer):
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         return sparse.csr_array(queries.excluded.shape, dtype=np.float32)
 
-    def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
-        return np.zeros(requested.nnz, np.float32)
+    def scores(self, queries: Queries, pairs: sparse.csr_array) -> np.ndarray:
+        return np.zeros(pairs.nnz, np.float32)
 
 
-def query_batches(count: int) -> list[slice]:
-    return [slice(start, start + QUERIES_AT_ONCE) for start in range(0, count, QUERIES_AT_ONCE)]
+def query_batches(n_queries: int) -> list[slice]:
+    return [slice(start, start + QUERIES_AT_ONCE) for start in range(0, n_queries, QUERIES_AT_ONCE)]
 
 
 def top_lists(scorer: Scorer, queries: Queries, catalogue: Catalogue, k: int) -> Lists:
@@ -175,22 +177,22 @@ def top_lists(scorer: Scorer, queries: Queries, catalogue: Catalogue, k: int) ->
     k = min(k, len(catalogue.items))
     lists = empty_lists(queries.size, k)
     rows = np.flatnonzero((queries.weights > 0).sum(axis=1))
-    lists.items[rows], lists.scores[rows] = scorer.best(queries.take(rows), catalogue, k)
+    lists.items[rows], lists.scores[rows] = scorer.best_items(queries.take(rows), catalogue, k)
     return fill_with_popular(lists, queries, catalogue)
 
 
-def pair_scores(scorer: Scorer, pairs: np.ndarray, count: int, symmetric: bool) -> np.ndarray:
-    """Score (k, 2) pairs of `count` nodes. A `symmetric` pair gets its two directions' mean."""
+def pair_scores(scorer: Scorer, pairs: np.ndarray, n_nodes: int, symmetric: bool) -> np.ndarray:
+    """Score (k, 2) pairs of `n_nodes` nodes. A `symmetric` pair gets its two directions' mean."""
     if symmetric:
-        both = pair_scores(scorer, np.r_[pairs, pairs[:, ::-1]], count, symmetric=False)
-        return both.reshape(2, -1).mean(axis=0)
-    keys = pairs[:, 0].astype(np.int64) * count + pairs[:, 1]
+        two_way = pair_scores(scorer, np.r_[pairs, pairs[:, ::-1]], n_nodes, symmetric=False)
+        return two_way.reshape(2, -1).mean(axis=0)
+    keys = pairs[:, 0].astype(np.int64) * n_nodes + pairs[:, 1]
     keys, inverse = np.unique(keys, return_inverse=True)
-    sources, rows = np.unique(keys // count, return_inverse=True)
-    requested = binary_matrix(np.column_stack([rows, keys % count]), (len(sources), count))
-    queries = node_queries(sources, count)
+    sources, rows = np.unique(keys // n_nodes, return_inverse=True)
+    pair_matrix = binary_matrix(np.column_stack([rows, keys % n_nodes]), (len(sources), n_nodes))
+    queries = node_queries(sources, n_nodes)
     scores = [
-        scorer.scores(queries.take(chunk), requested[chunk])
+        scorer.scores(queries.take(chunk), pair_matrix[chunk])
         for chunk in query_batches(len(sources))
     ]
     return np.concatenate([np.empty(0, np.float32), *scores])[inverse]

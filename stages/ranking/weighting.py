@@ -15,13 +15,13 @@ SHRINKAGES = (0.5, 0.25, 0.75, 0.0, 1.0)
 class ScoredCandidates(NamedTuple):
     """The m candidates of several queries, concatenated.
 
-    terms:   (m, members) each member's scores
-    targets: (m,) each candidate's relevance, which is 0 unless it is a held-out item
+    scores:   (m, members) each member's scores
+    relevances: (m,) each candidate's relevance, which is 0 unless it is a held-out item
     lengths: each query's number of candidates, which is above 0
     """
 
-    terms: np.ndarray
-    targets: np.ndarray
+    scores: np.ndarray
+    relevances: np.ndarray
     lengths: np.ndarray
 
     @property
@@ -35,46 +35,48 @@ class ScoredCandidates(NamedTuple):
     def gain(self, weights: np.ndarray, k: int) -> float:
         """Return the discounted cumulative gain at k, summed over all lists."""
         starts = np.repeat(self.starts, self.lengths)
-        order = np.lexsort([-self.terms @ weights, starts])
+        order = np.lexsort([-self.scores @ weights, starts])
         ranks = np.arange(len(order)) - starts
-        return self.targets[order] @ ((ranks < k) / np.log2(2 + ranks))
+        return self.relevances[order] @ ((ranks < k) / np.log2(2 + ranks))
 
 
-def fitted_weights(scored: ScoredCandidates, k: int) -> tuple[np.ndarray, np.ndarray]:
+def fit_weights(candidates: ScoredCandidates, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the members' weights, and their importances, which sum to 1.
 
     An importance is proportional to the weight times the standard deviation of scores within lists.
-    The softmax loss is smooth but covers whole lists, and only the top k are shown. So its solution
-    is then shrunk towards the best single member, as far as that improves the gain at k.
+    The softmax loss covers whole lists, but only the top k are shown. So the softmax solution is
+    then shrunk towards the best single member, as far as that improves the gain at k.
     """
-    singles = np.eye(scored.terms.shape[1])
-    if not scored.targets.any():
-        return singles[0], singles[0]
-    sizes = np.repeat(scored.lengths, scored.lengths)[:, None]
-    centred = scored.terms - scored.reduce_by_list(scored.terms.astype(float)) / sizes
-    scales = centred.std(axis=0).clip(1e-12)
-    scored = scored._replace(terms=centred / scales)
+    one_hot_weights = np.eye(candidates.scores.shape[1])
+    if not candidates.relevances.any():
+        return one_hot_weights[0], one_hot_weights[0]
+    sizes = np.repeat(candidates.lengths, candidates.lengths)[:, None]
+    residuals = (
+        candidates.scores - candidates.reduce_by_list(candidates.scores.astype(float)) / sizes
+    )
+    scales = residuals.std(axis=0).clip(1e-12)
+    candidates = candidates._replace(scores=residuals / scales)
 
-    smooth = softmax_weights(scored)
-    best = max(singles, key=lambda weights: scored.gain(weights, k))
-    mixtures = [(1 - step) * smooth / smooth.sum() + step * best for step in SHRINKAGES]
+    solution = softmax_weights(candidates)
+    best_member = max(one_hot_weights, key=lambda weights: candidates.gain(weights, k))
+    mixtures = [(1 - step) * solution / solution.sum() + step * best_member for step in SHRINKAGES]
     mixtures = [w * (w >= min(MIN_IMPORTANCE, w.max())) for w in mixtures]
-    importances = max(mixtures, key=lambda weights: scored.gain(weights, k))
-    return smooth.sum() * importances / scales, importances / importances.sum()
+    importances = max(mixtures, key=lambda weights: candidates.gain(weights, k))
+    return solution.sum() * importances / scales, importances / importances.sum()
 
 
-def softmax_weights(scored: ScoredCandidates) -> np.ndarray:
-    """Return the w ≥ 0 that minimise −Σ_i target_i log softmax_list(terms w)_i + RIDGE ‖w‖²."""
-    x = scored.terms
-    targets = scored.targets / scored.targets.sum()
-    totals = scored.reduce_by_list(targets)
+def softmax_weights(candidates: ScoredCandidates) -> np.ndarray:
+    """Return the w ≥ 0 that minimise −Σ_i relevance_i log softmax_list(scores w)_i + RIDGE ‖w‖²."""
+    x = candidates.scores
+    relevances = candidates.relevances / candidates.relevances.sum()
+    totals = candidates.reduce_by_list(relevances)
 
     def loss(w: np.ndarray) -> tuple[float, np.ndarray]:
         logits = x @ w
-        logits -= scored.reduce_by_list(logits, np.maximum)
-        logs = logits - np.log(scored.reduce_by_list(np.exp(logits)))
-        gradient = (totals * np.exp(logs) - targets) @ x
-        return RIDGE * w @ w - targets @ logs, gradient + 2 * RIDGE * w
+        logits -= candidates.reduce_by_list(logits, np.maximum)
+        log_probabilities = logits - np.log(candidates.reduce_by_list(np.exp(logits)))
+        gradient = (totals * np.exp(log_probabilities) - relevances) @ x
+        return RIDGE * w @ w - relevances @ log_probabilities, gradient + 2 * RIDGE * w
 
     uniform = np.ones(x.shape[1]) / x.shape[1]
     bounds = [(0, None)] * len(uniform)

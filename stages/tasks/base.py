@@ -21,7 +21,7 @@ from ..ranking.scorer import Scorer
 from ..settings.method import Training
 from ..storage.artifact import Metadata
 from ..storage.splits import Split
-from .breakdown import by_degree, confusion, score_as_count
+from .breakdown import by_degree, concrete_result, confusion
 from .targets.base import EmbeddingTarget
 from .targets.kinds import LabelledTarget, Target, target_for
 
@@ -83,12 +83,12 @@ class BaseTask(ABC):
     `graph_index` are described in `Split`.
 
     target:     the kind of prediction, with its loss, metrics and calibration
-    convex:     whether the loss is deterministic, and convex in the outputs
+    is_convex:  whether the loss is deterministic, and convex in the outputs
     seed_nodes: the nodes that the sampler divides among the steps of an epoch
     pairing:    the shape of a pair's prediction, if the examples are pairs
     """
 
-    convex: ClassVar[bool] = False
+    is_convex: ClassVar[bool] = False
     seed_nodes: np.ndarray
     target: Target = EmbeddingTarget()
     training_labels: np.ndarray = np.empty(0)
@@ -107,8 +107,8 @@ class BaseTask(ABC):
         self.is_ranking = bool(task_input.settings.ranks)
         self._queries: dict[Role, EvaluationQueries] = {}
 
-    def shape(self, inputs: int, embedding: int) -> Shape:
-        return Shape(inputs, embedding, self.pairing, self.input.view.types)
+    def shape(self, n_inputs: int, embedding: int) -> Shape:
+        return Shape(n_inputs, embedding, self.pairing, self.input.view.types)
 
     @abstractmethod
     def label_batch(
@@ -117,7 +117,7 @@ class BaseTask(ABC):
         """Sample a step's examples with a PRNG `key`. A `fixed_batch` may use only seed nodes."""
 
     def masked_batch(self, edges: Adjacency, hidden: np.ndarray, key: np.uint64) -> LabelBatch:
-        """Return the examples of a full-graph step whose `edges` lack the `hidden` pair keys."""
+        """Return the examples of a full-graph step whose `edges` lack the pairs in `hidden`."""
         raise NotImplementedError
 
     @abstractmethod
@@ -129,7 +129,7 @@ class BaseTask(ABC):
         return None
 
     def nodes(self, role: Role) -> np.ndarray:
-        """Return the nodes whose outputs are needed to score the examples of a role."""
+        """Return the nodes whose outputs are needed to evaluate the examples of a role."""
         return np.arange(self.node_count, dtype=np.int32)
 
     def evaluation_queries(self, role: Role) -> EvaluationQueries:
@@ -144,9 +144,9 @@ class BaseTask(ABC):
 
     @abstractmethod
     def validate(self, outputs: Outputs) -> tuple[float, float]:
-        """Return the validation loss and score, from the outputs of `nodes(Role.VALIDATION)`."""
+        """Return the validation loss and metric, from the outputs of `nodes(Role.VALIDATION)`."""
 
-    def calibrated(self, outputs: Outputs) -> Self:
+    def calibrate(self, outputs: Outputs) -> Self:
         """Return the task with its target calibrated on the validation outputs."""
         return self
 
@@ -157,7 +157,7 @@ class BaseTask(ABC):
 
     @abstractmethod
     def test(self, outputs: Outputs) -> dict[str, float]:
-        """Return the test scores by metric, from the outputs of `nodes(Role.TEST)`."""
+        """Return the test metrics, from the outputs of `nodes(Role.TEST)`."""
 
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
         """Return the error analysis of the test outputs, as fields of a `Breakdown`."""
@@ -192,7 +192,7 @@ class BaseTask(ABC):
     def require_metric(self, choices: Collection[str], subject: str) -> None:
         if self.input.metric not in choices:
             raise GraphmillError(
-                f"The metric {self.input.metric} does not suit {subject}. "
+                f"The metric '{self.input.metric}' does not apply to {subject}. "
                 f"Choose from: {', '.join(choices)}."
             )
 
@@ -229,14 +229,14 @@ class LabelledTask(BaseTask):
 
     def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
         validation = gather_rows(outputs.vectors, self.nodes(Role.VALIDATION))
-        target = self.calibrated(outputs._replace(vectors=validation)).target
+        target = self.calibrate(outputs._replace(vectors=validation)).target
         return target, self.table(target, outputs, ids)
 
     def _fit_target(self) -> None:
         balanced = self.input.training.class_weights == "balanced"
         self.training_labels = self.example_labels(Role.TRAIN)
         self.target = target_for(self.metadata, self.training_labels, balanced)
-        self.require_metric(self.target.metrics, f"a {self.target.kind} label")
+        self.require_metric(self.target.metric_names, f"a {self.target.kind} label")
 
     def _table_by_id(self, target: Target, output: Tensor, ids: pa.Table) -> pa.Table:
         """Lay out the predictions for nodes or graphs, with the most used columns first."""
@@ -265,12 +265,12 @@ class LabelledTask(BaseTask):
     def validate(self, outputs: Outputs) -> tuple[float, float]:
         return self.target.validate(*self.examples(outputs, Role.VALIDATION), self.input.metric)
 
-    def calibrated(self, outputs: Outputs) -> Self:
+    def calibrate(self, outputs: Outputs) -> Self:
         validation = self.examples(outputs, Role.VALIDATION)
-        return self.with_target(self.target.calibrated(*validation, self.input.metric))
+        return self.with_target(self.target.calibrate(*validation, self.input.metric))
 
     def test(self, outputs: Outputs) -> dict[str, float]:
-        return self.target.scores(*self.examples(outputs, Role.TEST), self.input.metric)
+        return self.target.compute_metrics(*self.examples(outputs, Role.TEST), self.input.metric)
 
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
         return self.example_breakdown(self.examples(outputs, Role.TEST)[0], degrees)
@@ -278,7 +278,7 @@ class LabelledTask(BaseTask):
     def example_breakdown(self, output: Tensor, degrees: np.ndarray) -> Metadata:
         """Return the fields of a `Breakdown`, from the outputs for the test examples."""
         test = (self.target, output, self.example_labels(Role.TEST))
-        fields: Metadata = {"confusion": confusion(*test), "concrete_score": score_as_count(*test)}
+        fields: Metadata = {"confusion": confusion(*test), "concrete_score": concrete_result(*test)}
         if (example_degrees := self.test_degrees(degrees)) is not None:
             fields["by_degree"] = by_degree(*test, self.input.metric, example_degrees)
         return fields
@@ -287,11 +287,11 @@ class LabelledTask(BaseTask):
         """Return the task on another split, with the same target, so outputs keep their meaning."""
         return type(self)(replace(self.input, split=split)).with_target(self.target)
 
-    def subsampled(self, limit: int) -> Self:
+    def subsample(self, limit: int) -> Self:
         """Return the task on a sample of up to `limit` training and `limit` validation examples."""
         roles = self.roles.copy()
         for role in (Role.TRAIN, Role.VALIDATION):
             examples = np.random.default_rng(0).permutation(np.flatnonzero(roles == role))
             roles[examples[limit:]] = Role.NONE
-        unchanged = np.array_equal(roles, self.roles)
-        return self if unchanged else self.with_split(replace(self.split, roles=roles))
+        is_unchanged = np.array_equal(roles, self.roles)
+        return self if is_unchanged else self.with_split(replace(self.split, roles=roles))

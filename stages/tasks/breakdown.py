@@ -1,4 +1,4 @@
-"""Error analysis of the test predictions: confusion matrix, and scores by degree and by period."""
+"""Error analysis of the test predictions: confusion matrix, and metrics by degree and by period."""
 
 from contextlib import suppress
 
@@ -15,7 +15,7 @@ from .targets.regression import Regression
 
 MIN_BAND_SIZE = 10
 MAX_CLASSES = 12
-MAX_RANKED = 100
+MAX_RANKED = 100  # the largest k of the precision at k
 MAX_PERIODS = 12
 MIN_PERIOD_SIZE = 50
 
@@ -45,7 +45,7 @@ def confusion(
     return {"classes": [target.names[number] for number in classes], "counts": counts.tolist()}
 
 
-def score_as_count(
+def concrete_result(
     target: LabelledTarget | Links, output: Tensor, labels: np.ndarray
 ) -> Metadata | None:
     """Express the test result as a count or in the label's units, for a `ConcreteScore`.
@@ -59,18 +59,18 @@ def score_as_count(
         values = np.exp(labels) if target.logarithm else labels
         return {"median_absolute_error": float(np.median(np.abs(target.predict(output) - values)))}
     if isinstance(target, Multiclass) and target.outputs == 2:
-        rarer = int(2 * labels.sum() <= len(labels))
-        ranked = min(MAX_RANKED, int((labels == rarer).sum()))
-        margins = (output[:, rarer] - output[:, 1 - rarer]).cpu().numpy()
+        minority_class = int(2 * labels.sum() <= len(labels))
+        n_ranked = min(MAX_RANKED, int((labels == minority_class).sum()))
+        margins = (output[:, minority_class] - output[:, 1 - minority_class]).cpu().numpy()
         # Examples that tie at the cut-off count in proportion, so that their order does not matter.
-        lowest = np.sort(margins)[-ranked]
-        above = labels[margins > lowest] == rarer
-        tied = labels[margins == lowest] == rarer
-        correct = above.sum() + (ranked - len(above)) * tied.mean()
+        cutoff = np.sort(margins)[-n_ranked]
+        hits_above = labels[margins > cutoff] == minority_class
+        hits_tied = labels[margins == cutoff] == minority_class
+        n_correct = hits_above.sum() + (n_ranked - len(hits_above)) * hits_tied.mean()
         return {
-            "positive_class": target.names[rarer],
-            "n_examples": ranked,
-            "n_correct": float(correct),
+            "positive_class": target.names[minority_class],
+            "n_examples": n_ranked,
+            "n_correct": float(n_correct),
         }
     hits = (target.predict(output) == labels).reshape(len(labels), -1).all(axis=1)
     return {"n_examples": len(hits), "n_correct": float(hits.sum())}
@@ -83,7 +83,7 @@ def by_degree(
     metric: str,
     degrees: np.ndarray,
 ) -> list[tuple[int, int, float]]:
-    """Return (band, number of examples, score) for each band of degrees that can be scored."""
+    """Return (band, number of examples, metric value) for each degree band that has a value."""
     bands = degree_bands(degrees)
     rows = []
     for band in np.flatnonzero(np.bincount(bands) >= MIN_BAND_SIZE):
@@ -91,8 +91,8 @@ def by_degree(
         if isinstance(target, Links) and labels[mask].min() == labels[mask].max():
             continue
         with suppress(GraphmillError):  # the metric is undefined if all labels are equal
-            score = target.score(output[mask], labels[mask], metric)
-            rows.append((int(band), int(mask.sum()), score))
+            metric_value = target.metric_value(output[mask], labels[mask], metric)
+            rows.append((int(band), int(mask.sum()), metric_value))
     return rows
 
 
@@ -104,14 +104,14 @@ def by_period(
     times: np.ndarray,
     dated: bool,
 ) -> list[tuple[str, int, float]]:
-    """Return (start, number of examples, score) for periods with about equally many examples."""
-    count = int(np.clip(len(times) // MIN_PERIOD_SIZE, 1, MAX_PERIODS))
-    starts = np.unique(np.sort(times)[np.arange(count) * len(times) // count])
+    """Return (start, number of examples, metric value) for periods of about equal size."""
+    n_periods = int(np.clip(len(times) // MIN_PERIOD_SIZE, 1, MAX_PERIODS))
+    starts = np.unique(np.sort(times)[np.arange(n_periods) * len(times) // n_periods])
     periods = starts.searchsorted(times, "right") - 1
     rows = []
     for period, start in enumerate(starts // SECOND * SECOND if dated else starts):
         mask = periods == period
         with suppress(GraphmillError):  # the metric is undefined if all labels are equal
-            score = target.score(output[mask], labels[mask], metric)
-            rows.append((format_time(start, dated), int(mask.sum()), score))
+            metric_value = target.metric_value(output[mask], labels[mask], metric)
+            rows.append((format_time(start, dated), int(mask.sum()), metric_value))
     return rows

@@ -1,4 +1,4 @@
-"""Learn embeddings without labels, and score them by a linear probe or on held-out links.
+"""Learn embeddings without labels, and evaluate them by a linear probe or on held-out links.
 
 The loss is that of Hamilton et al. 2017 and Zhang et al. 2019. The context c is a node on a short
 random walk from v. Each negative n is another seed node's context of the same type. All embeddings
@@ -78,9 +78,9 @@ class Task(BaseTask):
         paths = self._walker.paths(seed_nodes, training.window, key)
         steps = 1 + random.integers(training.window, size=len(paths))
         context = paths[np.arange(len(paths)), steps]
-        valid = np.isin(context, seed_nodes) if fixed_batch else context >= 0
-        valid &= context != seed_nodes
-        order = np.flatnonzero(valid)[np.argsort(self._types[context[valid]], kind="stable")]
+        is_valid = np.isin(context, seed_nodes) if fixed_batch else context >= 0
+        is_valid &= context != seed_nodes
+        order = np.flatnonzero(is_valid)[np.argsort(self._types[context[is_valid]], kind="stable")]
         context = context[order]
         types = self._types[context]
         first, last = (types.searchsorted(types, side)[:, None] for side in ("left", "right"))
@@ -90,9 +90,9 @@ class Task(BaseTask):
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
         unit = normalize(outputs.vectors) * COSINE_SCALE**0.5
         z, context, negatives = (gather_rows(unit, rows) for rows in label_batch.positions)
-        attraction = (z * context).sum(1)
-        repulsion = (z[:, None] * negatives).sum(2)
-        return -logsigmoid(attraction).mean() - logsigmoid(-repulsion).mean()
+        positive_scores = (z * context).sum(1)
+        negative_scores = (z[:, None] * negatives).sum(2)
+        return -logsigmoid(positive_scores).mean() - logsigmoid(-negative_scores).mean()
 
     def known_labels(self) -> tuple[np.ndarray, np.ndarray] | None:
         return self._downstream.known_labels()
@@ -103,29 +103,29 @@ class Task(BaseTask):
         vectors = outputs.vectors
         if isinstance(task, link.Task):
             return Outputs(normalize(vectors))
-        train = torch.from_numpy(task.seed_nodes).to(vectors.device)
+        rows = torch.from_numpy(task.seed_nodes).to(vectors.device)
         labels = torch.from_numpy(task.training_labels).to(vectors.device)
-        output = linear_probe(vectors, train, labels, task.target)
+        output = linear_probe(vectors, rows, labels, task.target)
         return Outputs(output if role is None else gather_rows(output, task.nodes(role)))
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
         return self._downstream.validate(self._task_outputs(outputs, Role.VALIDATION))
 
-    def calibrated(self, outputs: Outputs) -> Self:
+    def calibrate(self, outputs: Outputs) -> Self:
         task = copy(self)
-        task._downstream = self._downstream.calibrated(self._task_outputs(outputs, Role.VALIDATION))
+        task._downstream = self._downstream.calibrate(self._task_outputs(outputs, Role.VALIDATION))
         return task
 
     def test(self, outputs: Outputs) -> dict[str, float]:
         task = self._downstream
         unit = normalize(outputs.vectors).cpu().numpy()
-        scores = task.test(self._task_outputs(outputs, Role.TEST))
+        metrics = task.test(self._task_outputs(outputs, Role.TEST))
         if isinstance(task, node.Task) and isinstance(task.target, Multiclass):
             nodes = task.nodes(Role.TEST)
-            scores["nmi"] = clustering_nmi(unit[nodes], task.labels[nodes])
+            metrics["nmi"] = clustering_nmi(unit[nodes], task.labels[nodes])
         for name, ends in self.metadata.future.items():
-            scores |= future_scores(name, unit, range(*ends[1]), **self.split.future[name])
-        return scores
+            metrics |= future_metrics(name, unit, range(*ends[1]), **self.split.future[name])
+        return metrics
 
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
         return self._downstream.breakdown(self._task_outputs(outputs, Role.TEST), degrees)
@@ -134,25 +134,25 @@ class Task(BaseTask):
         return self.target, self._downstream.predictions(self._task_outputs(outputs), ids)[1]
 
 
-def linear_probe(vectors: Tensor, train: Tensor, labels: Tensor, target: LabelledTarget) -> Tensor:
-    """Fit an L2-penalised linear model on the rows `train`, and return its outputs for all rows.
+def linear_probe(vectors: Tensor, rows: Tensor, labels: Tensor, target: LabelledTarget) -> Tensor:
+    """Fit an L2-penalised linear model on the rows `rows`, and return its outputs for all rows.
 
     The (n, width) vectors are first centred and scaled to unit length.
     """
-    x = normalize(vectors.detach() - vectors[train].mean(0))
-    x_train = x[train]
+    x = normalize(vectors.detach() - vectors[rows].mean(0))
+    x_train = x[rows]
     weight = x.new_zeros((x.shape[1], target.outputs), requires_grad=True)
     bias = x.new_zeros(target.outputs, requires_grad=True)
     optimiser = LBFGS([weight, bias], max_iter=PROBE_ITERATIONS, line_search_fn="strong_wolfe")
 
-    def objective() -> Tensor:
+    def closure() -> Tensor:
         optimiser.zero_grad()
         loss = target.loss(x_train @ weight + bias, labels)
         loss = loss + PROBE_PENALTY * weight.square().sum() / (2 * len(x_train))
         loss.backward()
         return loss
 
-    optimiser.step(objective)
+    optimiser.step(closure)
     return (x @ weight + bias).detach()
 
 
@@ -168,12 +168,12 @@ def clustering_nmi(unit: np.ndarray, labels: np.ndarray) -> float:
     return float(normalized_mutual_info_score(labels, clusters))
 
 
-def future_scores(
+def future_metrics(
     name: str, unit: np.ndarray, items: range, pairs: np.ndarray, labels: np.ndarray | None = None
 ) -> dict[str, float]:
-    """Score how well the cosines of `unit` embeddings predict a relation held out as a whole.
+    """Measure how well the cosines of `unit` embeddings predict a relation held out as a whole.
 
-    With 0/1 `labels` the score is ROC AUC. Without, all `pairs` are positives, and the score is the
+    With 0/1 `labels` the metric is ROC AUC. Without, all `pairs` are positives, and it is the
     recall among each source's three nearest `items`, averaged over the sources.
     """
     if labels is not None:
@@ -181,6 +181,6 @@ def future_scores(
         return {f"{name}_auc": roc_auc(cosines, labels == 1)}
     sources, inverse = np.unique(pairs[:, 0], return_inverse=True)
     cosines = unit[sources] @ unit[items.start : items.stop].T
-    nearest = items.start + np.argsort(-cosines, axis=1, kind="stable")[:, :FUTURE_TOP_K]
-    hits = (nearest[inverse] == pairs[:, 1:]).any(axis=1)
+    nearest_items = items.start + np.argsort(-cosines, axis=1, kind="stable")[:, :FUTURE_TOP_K]
+    hits = (nearest_items[inverse] == pairs[:, 1:]).any(axis=1)
     return {f"{name}_recall": float(np.mean(np.bincount(inverse, hits) / np.bincount(inverse)))}

@@ -54,8 +54,8 @@ class Task(node.Task):
     def example_breakdown(self, output: Tensor, degrees: np.ndarray) -> Metadata:
         database = self._database
         times = database.example_times[self.nodes(Role.TEST)]
-        test = (self.target, output, self.example_labels(Role.TEST), self.input.metric)
-        periods = by_period(*test, times, database.forecast.dated)
+        arguments = (self.target, output, self.example_labels(Role.TEST), self.input.metric)
+        periods = by_period(*arguments, times, database.forecast.dated)
         return super().example_breakdown(output, degrees) | {"by_degree": [], "by_period": periods}
 
     def known_labels(self) -> None:  # type: ignore[override]

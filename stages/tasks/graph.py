@@ -33,8 +33,8 @@ class Task(LabelledTask):
         self.seed_nodes = self.nodes(Role.TRAIN)
         self._fit_target()
 
-    def shape(self, inputs: int, embedding: int) -> Shape:
-        return Shape(inputs, embedding, per_graph=self.target.outputs)
+    def shape(self, n_inputs: int, embedding: int) -> Shape:
+        return Shape(n_inputs, embedding, per_graph=self.target.outputs)
 
     def nodes(self, role: Role) -> np.ndarray:
         return np.flatnonzero(self.roles[self.graph_index] == role).astype(np.int32)
@@ -56,7 +56,7 @@ class Task(LabelledTask):
     def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
         output = graph_outputs(outputs, self.graph_index)
         mask = self.roles == Role.VALIDATION
-        target = self.target.calibrated(output[mask], self.labels[mask], self.input.metric)
+        target = self.target.calibrate(output[mask], self.labels[mask], self.input.metric)
         return target, self.table(target, outputs, ids)
 
     def table(self, target: Target, outputs: Outputs, ids: pa.Table) -> pa.Table:

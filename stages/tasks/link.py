@@ -1,7 +1,7 @@
 """Predict which pairs of nodes are linked.
 
 Training contrasts each edge with uniformly sampled negative pairs, which exclude training edges. A
-held-out link is scored twice: against such a negative, and by its rank among all nodes that have no
+held-out link is tested twice: against such a negative, and by its rank among all nodes that have no
 known link from its source. Both endpoints of an undirected link count as sources.
 """
 
@@ -54,8 +54,8 @@ class Task(PairTask):
         super().__init__(task_input)
         self.target = Links(task_input.settings.k)
         self.pairing = Pairing(None, self.metadata.symmetric, self.metadata.ordered)
-        self.require_metric([*LINK_METRICS, *self.target.metrics], "links")
-        # Pairs are scored against the sampled negatives even when the task's metric is a list's.
+        self.require_metric([*LINK_METRICS, *self.target.metric_names], "links")
+        # Pairs are evaluated against the sampled negatives even if the task's metric is on lists.
         self._pair_metric = "roc_auc" if task_input.metric in LINK_METRICS else task_input.metric
 
     @cached_property
@@ -85,56 +85,58 @@ class Task(PairTask):
             return LabelBatch(seed_nodes, 0)
         random = np.random.default_rng(key)
         pools = [seed_nodes[(seed_nodes >= e.start) & (seed_nodes < e.stop)] for e in self.ends]
-        if not fixed_batch:  # one random destination per seed node, so that the batch stays small
+        if not fixed_batch:  # one random target per seed node, so that the batch stays small
             pools[1] = random.integers(self.ends[1].start, self.ends[1].stop, len(seed_nodes))
-        count = self.input.training.negatives * len(links)
-        negatives = np.column_stack([random.choice(pool, count) for pool in pools])
+        n_negatives = self.input.training.negatives * len(links)
+        negatives = np.column_stack([random.choice(pool, n_negatives) for pool in pools])
         negatives = drop_existing_edges(negatives, self._edge_keys, self.metadata.ordered)
         labels = np.repeat(np.array([1, 0], np.int8), [len(links), len(negatives)])
         return indexed_batch(seed_nodes, fixed_batch, np.r_[links, negatives], labels=labels)
 
     def _sample_queries(self, role: Role, limit: int) -> EvaluationQueries:
-        """Build a role's queries. Links of earlier roles are filtered out; its own are not."""
+        """Build a role's queries. They exclude the links of earlier roles, but not its own."""
         links = self.pairs[self.labels == 1]
         roles = self.roles[self.labels == 1]
         return self.build_queries(links[roles < role], links[roles == role], limit)
 
     def build_queries(
-        self, known: np.ndarray, held_out: np.ndarray, limit: int
+        self, known: np.ndarray, held_out_links: np.ndarray, limit: int
     ) -> EvaluationQueries:
         """Build queries for at most `limit` sources of the (k, 2) held-out links."""
-        count = self.node_count
-        links = link_matrix(known, count, self.metadata.symmetric)
-        relevant = link_matrix(held_out, count, self.metadata.symmetric)
-        sources, total = sample_queries(relevant, limit)
+        n_nodes = self.node_count
+        links = link_matrix(known, n_nodes, self.metadata.symmetric)
+        relevant = link_matrix(held_out_links, n_nodes, self.metadata.symmetric)
+        sources, n_total = sample_queries(relevant, limit)
         catalogue = Catalogue(self.ends[1], links.sum(axis=0))
-        queries = node_queries(sources, count, links)
-        return EvaluationQueries(queries, relevant[sources], catalogue, total)
+        queries = node_queries(sources, n_nodes, links)
+        return EvaluationQueries(queries, relevant[sources], catalogue, n_total)
 
-    def _list_scores(self, outputs: Outputs, role: Role) -> dict[str, float]:
-        evaluation_set = self.evaluation_queries(role)
-        hits = evaluation_set.hits(scorer_of(outputs), self.input.settings.k)
-        return metrics_per_link(hits, evaluation_set.relevant_counts)
+    def _list_metrics(self, outputs: Outputs, role: Role) -> dict[str, float]:
+        query_set = self.evaluation_queries(role)
+        hits = query_set.hits(scorer_of(outputs), self.input.settings.k)
+        return metrics_per_link(hits, query_set.n_relevant)
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
         outputs = outputs._replace(edges=self.input.view.edges)
         validation = self.examples(outputs, Role.VALIDATION)
-        loss, score = self.target.validate(*validation, self._pair_metric)
+        loss, metric_value = self.target.validate(*validation, self._pair_metric)
         if self.input.metric in LINK_METRICS and np.isfinite(loss):
-            score = self._list_scores(outputs, Role.VALIDATION)[self.input.metric]
-        return loss, score
+            metric_value = self._list_metrics(outputs, Role.VALIDATION)[self.input.metric]
+        return loss, metric_value
 
     def test(self, outputs: Outputs) -> dict[str, float]:
-        pair_scores = self.target.scores(*self.examples(outputs, Role.TEST), self._pair_metric)
-        return self._list_scores(outputs, Role.TEST) | pair_scores
+        pair_metrics = self.target.compute_metrics(
+            *self.examples(outputs, Role.TEST), self._pair_metric
+        )
+        return self._list_metrics(outputs, Role.TEST) | pair_metrics
 
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
-        evaluation_set = self.evaluation_queries(Role.TEST)
+        query_set = self.evaluation_queries(Role.TEST)
         errors = {} if self.input.metric in LINK_METRICS else super().breakdown(outputs, degrees)
-        return {"query_counts": (evaluation_set.queries.size, evaluation_set.total)} | errors
+        return {"query_counts": (query_set.queries.size, query_set.n_total)} | errors
 
     def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
-        target = self.target_for_export(self.calibrated(outputs).target, outputs)
+        target = self.target_for_export(self.calibrate(outputs).target, outputs)
         table = self.table(target, outputs, ids)
         return target, table.append_column("linked", pa.array(self.labels == 1))
 

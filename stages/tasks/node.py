@@ -35,16 +35,16 @@ class Settings(TaskSettings):
 
 class Task(LabelledTask):
     unit = "nodes"
-    convex = True
+    is_convex = True
 
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
         self.seed_nodes = self.nodes(Role.TRAIN)
         self._fit_target()
 
-    def shape(self, inputs: int, embedding: int) -> Shape:
+    def shape(self, n_inputs: int, embedding: int) -> Shape:
         transfer = self.metadata.transfer_types
-        return Shape(inputs, self.target.outputs, None, self.input.view.types, transfer)
+        return Shape(n_inputs, self.target.outputs, None, self.input.view.types, transfer)
 
     def nodes(self, role: Role) -> np.ndarray:
         if role == Role.VALIDATION and self.metadata.transfer_types:

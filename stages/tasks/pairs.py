@@ -61,7 +61,7 @@ class PairIndex:
 
 
 class PairTask(LabelledTask):
-    """A task on `pairs`. `ends` holds the ranges of the source and the destination nodes."""
+    """A task on `pairs`. `ends` holds the ranges of the source and the target nodes."""
 
     unit = "pairs"
 

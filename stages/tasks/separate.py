@@ -35,8 +35,8 @@ class Task(BaseTask):
         self.seed_nodes = np.flatnonzero(self.graph_index == 0).astype(np.int32)
         self.require_metric(["unique"], "the task 'separate'")
 
-    def shape(self, inputs: int, embedding: int) -> Shape:
-        return Shape(inputs, embedding, per_graph=0)
+    def shape(self, n_inputs: int, embedding: int) -> Shape:
+        return Shape(n_inputs, embedding, per_graph=0)
 
     def label_batch(
         self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
@@ -53,8 +53,8 @@ class Task(BaseTask):
     def _points(self, outputs: Outputs) -> np.ndarray:
         """Return (graphs, width + 1): each output scaled to a maximum of 1, and the log scale."""
         z = graph_outputs(outputs, self.graph_index).cpu().double().numpy()
-        size = np.abs(z).max(axis=1, keepdims=True) + np.finfo(np.float32).tiny
-        return np.hstack([z / size, np.log(size)])
+        scale = np.abs(z).max(axis=1, keepdims=True) + np.finfo(np.float32).tiny
+        return np.hstack([z / scale, np.log(scale)])
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
         if not np.isfinite(points := self._points(outputs)).all():
@@ -63,13 +63,13 @@ class Task(BaseTask):
 
     def test(self, outputs: Outputs) -> dict[str, float]:
         points = self._points(outputs)
-        duplicates = _count_duplicates(points)
+        n_duplicates = _count_duplicates(points)
         sizes = np.bincount(self._wl_classes)
-        within_wl_class = _count_duplicates(np.column_stack([self._wl_classes, points]))
+        n_wl_duplicates = _count_duplicates(np.column_stack([self._wl_classes, points]))
         return {
-            "unique": float(np.mean(duplicates == 0)),
-            "confused_pairs": float(duplicates.sum() // 2),
-            "pairs_beyond_wl": float((sizes @ (sizes - 1) - within_wl_class.sum()) // 2),
+            "unique": float(np.mean(n_duplicates == 0)),
+            "confused_pairs": float(n_duplicates.sum() // 2),
+            "pairs_beyond_wl": float((sizes @ (sizes - 1) - n_wl_duplicates.sum()) // 2),
         }
 
     def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
@@ -85,7 +85,7 @@ def _count_duplicates(points: np.ndarray) -> np.ndarray:
     # Merging nearly equal rows first keeps the search fast when a model distinguishes few graphs.
     cells = np.round(points * (8 / TOLERANCE))
     _, first, inverse = np.unique(cells, return_index=True, return_inverse=True, axis=0)
-    copies = np.bincount(inverse)
+    n_copies = np.bincount(inverse)
     pairs = KDTree(points[first]).query_pairs(TOLERANCE, p=np.inf, output_type="ndarray")
-    near = np.bincount(pairs.ravel(), copies[pairs[:, ::-1].ravel()], len(first))
-    return (copies + near.astype(np.int64) - 1)[inverse]
+    n_near = np.bincount(pairs.ravel(), n_copies[pairs[:, ::-1].ravel()], len(first))
+    return (n_copies + n_near.astype(np.int64) - 1)[inverse]

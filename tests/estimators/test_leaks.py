@@ -21,7 +21,7 @@ WITH_LABELS = {"name": "sage", "depth": 4, "labels": True}
 SMOOTHED = {"name": "mlp", "correct_and_smooth": True}
 
 
-def relabelled(labels, rows):
+def relabel(labels, rows):
     return labels.mask(rows, labels.map({"a": "b", "b": "c", "c": "a"}))
 
 
@@ -32,7 +32,7 @@ def dataset_with(changed, directed=False):
     reverse = edges[:300].rename(columns={"source": "target", "target": "source"})
     loops = pd.DataFrame({"source": nodes.id, "target": nodes.id})
     edges = pd.concat([edges, edges[:200], reverse, loops])
-    nodes["label"] = relabelled(nodes.label, changed(nodes))
+    nodes["label"] = relabel(nodes.label, changed(nodes))
     return own_dataset(nodes, edges, {"split": "part"}, {"directed": directed})
 
 
@@ -50,13 +50,13 @@ def validating(nodes):
 
 def rows_of_trees(dataset, monkeypatch):
     """What LightGBM is given to learn from and to stop on."""
-    given = []
+    examples = []
     with monkeypatch.context() as patch:
-        patch.setattr(trees, "fit_boosters", lambda *arguments: given.extend(arguments[2]) or {})
+        patch.setattr(trees, "fit_boosters", lambda *arguments: examples.extend(arguments[2]) or {})
         patch.setattr(trees, "Boosters", dict)
         trial = trial_of(dataset, "trees")
         trial.estimator.fit(trial.training_task, trial.evaluation_view)
-    return given[0], given[1], trial
+    return examples[0], examples[1], trial
 
 
 @pytest.mark.parametrize("directed", [False, True])
@@ -88,7 +88,7 @@ def test_an_edges_label_reaches_neither_it_nor_its_repeats_nor_its_reverse(direc
 
     before, pairs, rows = training_examples(edges)
     after, _, _ = training_examples(
-        edges.assign(kind=relabelled(edges.kind, edges.index == rows[0] - 2))
+        edges.assign(kind=relabel(edges.kind, edges.index == rows[0] - 2))
     )
     assert np.flatnonzero(before.labels != after.labels).tolist() == [0]
     twins = (pairs == pairs[0]).all(axis=1)
@@ -106,8 +106,8 @@ def test_a_step_hides_the_labels_that_it_learns_from(sampler):
 
     same = {True: [], False: []}
     for step, changed, other in zip(steps(nobody), steps(first), steps(validating), strict=True):
-        asked = step.label_batch.nodes[step.label_batch.positions[0]]
-        same[0 in asked].append(step.x.equal(changed.x))
+        loss_nodes = step.label_batch.nodes[step.label_batch.positions[0]]
+        same[0 in loss_nodes].append(step.x.equal(changed.x))
         assert step.x.equal(other.x)
     assert set(same[True]) == {True}
     assert False in same[False]
@@ -121,14 +121,14 @@ def test_a_step_hides_the_labels_that_it_learns_from(sampler):
 def test_a_training_nodes_prediction_does_not_read_its_label(model):
     trial = trial_of(dataset_with(nobody), model, epochs=3)
     trial.fit()
-    estimator, everyone = trial.estimator, np.arange(200)
-    before = estimator.predict(trial.evaluation_view, everyone).vectors
+    estimator, all_nodes = trial.estimator, np.arange(200)
+    before = estimator.predict(trial.evaluation_view, all_nodes).vectors
     (name,) = (name for name in estimator.state.arrays if name.endswith("labels"))
     labels = estimator.state.arrays[name].copy()
     labels[0] = np.roll(labels[0], 1)
     state = estimator.state
     estimator.state = type(state)(state.arrays | {name: labels}, state.metadata)
-    after = estimator.predict(trial.evaluation_view, everyone).vectors
+    after = estimator.predict(trial.evaluation_view, all_nodes).vectors
     assert before[0].equal(after[0])
     assert not before.equal(after)
 

@@ -55,7 +55,7 @@ def variants(view):
     return [view, *(replace(view, **change) for change in changes), with_fewer_edges(view), view]
 
 
-def predicted(estimator, view):
+def predict_all(estimator, view):
     outputs = estimator.predict(view, NODES)
     if outputs.scorer is None:
         return outputs.vectors.numpy()
@@ -73,11 +73,13 @@ def test_earlier_calls_change_no_prediction_and_leave_nothing_behind(task):
         estimator.prepare(view)
         for variant in variants(view):
             fresh = build_estimator(settings.model, settings.sampler, Context(), state)
-            np.testing.assert_array_equal(predicted(estimator, variant), predicted(fresh, variant))
+            np.testing.assert_array_equal(
+                predict_all(estimator, variant), predict_all(fresh, variant)
+            )
         np.testing.assert_equal(vars(estimator.state), vars(state))
 
         new = with_fewer_edges(view)
-        predicted(estimator, new)
+        predict_all(estimator, new)
         edges = weakref.ref(new.edges)
         del new
         gc.collect()

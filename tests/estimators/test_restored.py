@@ -29,8 +29,8 @@ def train(dataset, model, epochs=40):
 
 
 def predict(*arguments, succeeds=True):
-    printed = graphmill("predict", MODEL, *arguments, "--out", "out.csv", succeeds=succeeds)
-    return pd.read_csv("out.csv", index_col="id") if succeeds else printed
+    stdout = graphmill("predict", MODEL, *arguments, "--out", "out.csv", succeeds=succeeds)
+    return pd.read_csv("out.csv", index_col="id") if succeeds else stdout
 
 
 def old_and_new():
@@ -55,10 +55,10 @@ def old_and_new():
 )
 def test_a_model_that_knows_its_nodes_scores_new_ones_through_their_neighbours(model, node_keys):
     nodes, edges, new, files = old_and_new()
-    exported = train(own_dataset(nodes, edges, node_keys), model)
+    predictions = train(own_dataset(nodes, edges, node_keys), model)
     assert (predict(*files).prediction.to_numpy() == new.label).mean() > 0.85
     again = predict("--nodes", "nodes.csv")
-    pd.testing.assert_frame_equal(again, exported.drop(columns=["split", "label"]), atol=1e-5)
+    pd.testing.assert_frame_equal(again, predictions.drop(columns=["split", "label"]), atol=1e-5)
     assert "none of these ids" in predict(*files[:2], succeeds=False)
 
 
@@ -89,9 +89,9 @@ def test_a_typed_model_scores_new_rows(model):
         ],
         "edges": {"path": write("bought.csv", bought[:480]), **ends},
     }
-    exported = train(dataset, model, epochs=60)
+    predictions = train(dataset, model, epochs=60)
     again = predict("--nodes", "buyer=buyers.csv")
-    pd.testing.assert_frame_equal(again, exported[again.columns], atol=1e-5)
+    pd.testing.assert_frame_equal(again, predictions[again.columns], atol=1e-5)
 
     new_buyers = write("b.csv", buyers[120:].drop(columns="label"))
     files = [
@@ -121,7 +121,7 @@ def test_only_the_receptive_field_is_computed(model, monkeypatch):
         epochs=2,
     )
     restored = RestoredModel(read_model(MODEL), torch.device("cpu"))
-    everyone = restored.predict(restored.graph, np.arange(500)).vectors
+    all_outputs = restored.predict(restored.graph, np.arange(500)).vectors
     sizes, rows, compute = [], Features.rows, propagation.compute
     monkeypatch.setattr(
         Features,
@@ -134,7 +134,7 @@ def test_only_the_receptive_field_is_computed(model, monkeypatch):
         lambda view, **keys: sizes.append(view.edges.node_count) or compute(view, **keys),
     )
     asked = np.array([250, 14])
-    assert_close(restored.predict(restored.graph, asked).vectors, everyone[asked], 1e-5)
+    assert_close(restored.predict(restored.graph, asked).vectors, all_outputs[asked], 1e-5)
     assert 0 < max(sizes) < 40
 
 

@@ -73,8 +73,8 @@ def test_a_seed_repeats_and_keeps_its_best_epoch(model):
     assert same_run(run, trial(job).run())
     assert not same_run(run, trial(job, seed=1).run())
     nodes = ours.task.nodes(Role.VALIDATION)
-    _, score = ours.task.validate(ours.estimator.predict(ours.evaluation_view, nodes))
-    assert score == np.max(run.curves["validation_score"])
+    _, metric_value = ours.task.validate(ours.estimator.predict(ours.evaluation_view, nodes))
+    assert metric_value == np.max(run.curves["validation_score"])
     assert ours.refit(epochs=3)
 
 

@@ -31,17 +31,17 @@ VECTORS = np.random.default_rng(0).standard_normal((COUNT, 4), np.float32)
 
 def reference_lists(scores, k, floor=-np.inf):
     """Rank by score and then by popularity. Scores not above the floor are ignored."""
-    barred = QUERIES.excluded.toarray() > 0
+    is_excluded = QUERIES.excluded.toarray() > 0
     return [
         sorted(
-            (v for v in CATALOGUE.items if not barred[u, v]),
+            (v for v in CATALOGUE.items if not is_excluded[u, v]),
             key=lambda v: (-row[v] if row[v] > floor else np.inf, -CATALOGUE.popularity[v]),
         )[:k]
         for u, row in enumerate(scores)
     ]
 
 
-def listed(lists):
+def item_lists(lists):
     return [row[row >= 0].tolist() for row in lists.items]
 
 
@@ -53,7 +53,7 @@ def test_a_product_lists_the_best_and_then_the_most_popular(forms, k, monkeypatc
     scorer = ProductScorer([a if form == "s" else a.toarray() for form in forms])
     scores = (a @ a).toarray()
     lists = top_lists(scorer, QUERIES, CATALOGUE, k)
-    assert listed(lists) == reference_lists(scores, k, floor=0)
+    assert item_lists(lists) == reference_lists(scores, k, floor=0)
     expected = np.take_along_axis(scores, lists.items, 1)
     assert np.array_equal(
         lists.scores, np.where((expected > 0) & (lists.items >= 0), expected, -np.inf)
@@ -64,28 +64,28 @@ def test_a_product_lists_the_best_and_then_the_most_popular(forms, k, monkeypatc
 @pytest.mark.parametrize("dense", [False, True])
 def test_a_product_takes_little_memory_where_users_far_outnumber_items(dense, monkeypatch):
     monkeypatch.setattr("graphmill.ranking.queries.VALUES_AT_ONCE", 10**5)
-    count = 4000
-    pairs = np.column_stack([np.arange(20, count), np.arange(20, count) % 3])
-    had = link_matrix(pairs, count, symmetric=True)
-    items = sparse.eye_array(count, 20, dtype=np.float32, format="csr")
+    n_nodes = 4000
+    pairs = np.column_stack([np.arange(20, n_nodes), np.arange(20, n_nodes) % 3])
+    had = link_matrix(pairs, n_nodes, symmetric=True)
+    items = sparse.eye_array(n_nodes, 20, dtype=np.float32, format="csr")
     scorer = ProductScorer(
         [items, np.ones((20, 20), np.float32), items.T.tocsr()] if dense else [had, had]
     )
     queries = Queries(pairs[:, 0], had[20:], had[20:])
-    catalogue = Catalogue(range(20), np.zeros(count))
-    scorer.best(queries.take(slice(1)), catalogue, 5)
+    catalogue = Catalogue(range(20), np.zeros(n_nodes))
+    scorer.best_items(queries.take(slice(1)), catalogue, 5)
     tracemalloc.start()
-    scorer.best(queries, catalogue, 5)
+    scorer.best_items(queries, catalogue, 5)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < count**2 / 4
+    assert peak < n_nodes**2 / 4
 
 
 @pytest.mark.parametrize("most_exact", [0, 10**10])
 def test_the_nearest_vectors_with_and_without_an_index(most_exact, monkeypatch):
     monkeypatch.setattr("graphmill.ranking.products.MAX_EXACT_SCORES", most_exact)
     lists = top_lists(EmbeddingScorer(VECTORS), QUERIES, CATALOGUE, 5)
-    assert listed(lists) == reference_lists(VECTORS @ VECTORS.T, 5)
+    assert item_lists(lists) == reference_lists(VECTORS @ VECTORS.T, 5)
 
 
 @pytest.mark.parametrize("directed", [False, True])
@@ -117,14 +117,14 @@ def test_path_columns_equal_their_sums(directed):
 
 def test_paths_retrieve_the_best_by_resource_allocation():
     graph = nx.from_scipy_sparse_array(EDGES.neighbours)
-    found = paths.Paths(EDGES).candidates(QUERIES, CATALOGUE, 4).toarray() > 0
-    assert not (found & (QUERIES.excluded.toarray() > 0)).any()
-    assert not found[:, :5].any()
+    is_candidate = paths.Paths(EDGES).candidates(QUERIES, CATALOGUE, 4).toarray() > 0
+    assert not (is_candidate & (QUERIES.excluded.toarray() > 0)).any()
+    assert not is_candidate[:, :5].any()
     for u in range(COUNT - 1):
         free = [(u, v) for v in CATALOGUE.items if v != u and v not in graph[u]]
         scores = {v: score for _, v, score in nx.resource_allocation_index(graph, free)}
         fourth = sorted(scores.values())[-4]
-        assert all(found[u, v] for v, score in scores.items() if score > fourth + 1e-6)
+        assert all(is_candidate[u, v] for v, score in scores.items() if score > fourth + 1e-6)
 
 
 def ncn_decoder(symmetric):
@@ -156,7 +156,7 @@ def test_what_a_decoder_does_not_retrieve_is_not_listed(monkeypatch):
     with torch.no_grad():
         scores = decode(z, decoder, ALL_PAIRS, edges=EDGES).reshape(COUNT, COUNT).numpy()
     scorer = DecoderScorer(z, decoder, EDGES)
-    assert listed(top_lists(scorer, QUERIES, CATALOGUE, 3)) == reference_lists(scores, 3)
+    assert item_lists(top_lists(scorer, QUERIES, CATALOGUE, 3)) == reference_lists(scores, 3)
 
     for name, value in (
         ("decoded.SMALL_CATALOGUE", 0),
@@ -164,10 +164,12 @@ def test_what_a_decoder_does_not_retrieve_is_not_listed(monkeypatch):
         ("products.MIN_CANDIDATES", 1),
     ):
         monkeypatch.setattr(f"graphmill.ranking.{name}", value)
-    retrieved = scorer.candidates(QUERIES, CATALOGUE, 3).toarray() > 0
-    expected = reference_lists(np.where(retrieved, scores, -np.inf), 3)
+    is_candidate = scorer.candidates(QUERIES, CATALOGUE, 3).toarray() > 0
+    expected = reference_lists(np.where(is_candidate, scores, -np.inf), 3)
     assert (
-        listed(top_lists(scorer, QUERIES, CATALOGUE, 3)) == expected != reference_lists(scores, 3)
+        item_lists(top_lists(scorer, QUERIES, CATALOGUE, 3))
+        == expected
+        != reference_lists(scores, 3)
     )
 
 

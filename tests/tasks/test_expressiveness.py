@@ -22,7 +22,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 SCORING = ("download", "ingest", "split", "precompute", "train", "manifest", "report")
 
 
-def separated(dataset, *models):
+def run_separate(dataset, *models):
     """For each model, the pairs that it confuses and those that it tells apart beyond 1-WL."""
     study = write_study(models=models, dataset=dataset, seeds=1, training={"epochs": 1})
     plan = run_plan(plan_of(study), *SCORING)
@@ -38,14 +38,14 @@ def separated(dataset, *models):
 @pytest.mark.parametrize("colours", [1, 2])
 def test_refinement_agrees_with_networkx(colours):
     random, graphs = np.random.default_rng(0), nx.graph_atlas_g()[1:209] * 2
-    given = [random.integers(colours, size=len(graph)) for graph in graphs]
+    colourings = [random.integers(colours, size=len(graph)) for graph in graphs]
     pairs = [np.array(graph.edges, int).reshape(-1, 2) for graph in graphs]
-    union = disjoint_union(pairs, [np.eye(colours)[own] for own in given])
+    union = disjoint_union(pairs, [np.eye(colours)[own] for own in colourings])
     ours, hashes = (
         graph_colours(union.edges, union.nodes.features, union.collection.graph_index),
         [],
     )
-    for graph, own in zip(graphs, given, strict=True):
+    for graph, own in zip(graphs, colourings, strict=True):
         nx.set_node_attributes(graph, dict(enumerate(map(str, own))), "colour")
         hashes.append(nx.weisfeiler_lehman_graph_hash(graph, node_attr="colour", iterations=12))
     assert len(set(ours)) == len(set(hashes)) == len(set(zip(ours, hashes, strict=True))) < 416
@@ -56,18 +56,18 @@ def test_a_sum_separates_the_multisets_that_mean_and_max_confuse():
     shares = Counter(tuple(Fraction(m[c], m.total()) for c in "rgb") for m in sets)
     kinds = Counter(frozenset(m) for m in sets)
     aggregations = [{"name": "gin"}, {"name": "sage"}, {"name": "sage", "aggregator": "pool"}]
-    found = separated(
+    rows = run_separate(
         {"from": "generated-multisets"}, *(a | {"readout": "max"} for a in aggregations)
     )
     confused = [sum(comb(n, 2) for n in groups.values()) for groups in (shares, kinds)]
-    assert [pairs for pairs, _ in found] == [0, *confused]
+    assert [pairs for pairs, _ in rows] == [0, *confused]
 
 
 def test_a_hexagon_and_two_triangles_take_more_than_message_passing():
     graphs = [nx.cycle_graph(6), nx.disjoint_union(*[nx.cycle_graph(3)] * 2), nx.path_graph(6)]
     Path("own.g6").write_bytes(b"".join(nx.to_graph6_bytes(g, header=False) for g in graphs))
     models = ["wl", "gin", "pna", "gnnak", {"name": "gin", "positional": "walk"}]
-    assert separated({"graph6": "own.g6"}, *models) == [(1, 0)] * 3 + [(0, 1)] * 2
+    assert run_separate({"graph6": "own.g6"}, *models) == [(1, 0)] * 3 + [(0, 1)] * 2
     run_plan(plan_of("study.yaml"))
     table = pd.read_parquet("reports/study/small/predictions.parquet")
     assert table.wl_class[0] == table.wl_class[1] != table.wl_class[2]
@@ -80,14 +80,14 @@ def test_rounding_tells_no_graph_from_a_renumbered_copy():
         for order in (np.arange(40), random.permutation(40)):
             lines.append(nx.to_graph6_bytes(nx.Graph(adjacency[order][:, order]), header=False))
     Path("own.g6").write_bytes(b"".join(lines))
-    found = separated({"graph6": "own.g6"}, "gin", "gcn", "pna", "gnnak", "chebnet", "mpnn")
-    assert {beyond for _, beyond in found} == {0}
-    assert found[0] == (20, 0)
+    rows = run_separate({"graph6": "own.g6"}, "gin", "gcn", "pna", "gnnak", "chebnet", "mpnn")
+    assert {beyond for _, beyond in rows} == {0}
+    assert rows[0] == (20, 0)
 
 
 def test_gin_confuses_the_312_pairs_of_graph8c_that_wl_does(mirror):
-    found = separated({"from": "graph8c"}, "wl", {"name": "gin", "readout": "max"})
-    assert found == [(312, 0)] * 2
+    rows = run_separate({"from": "graph8c"}, "wl", {"name": "gin", "readout": "max"})
+    assert rows == [(312, 0)] * 2
 
 
 def test_gin_is_at_chance_on_csl_without_positions(mirror):
@@ -103,12 +103,12 @@ def test_gin_is_at_chance_on_csl_without_positions(mirror):
 def test_a_root_has_the_value_of_the_leaf_with_its_key(levels, stem):
     forest = trees.read(trees.Settings(trees=5, levels=levels, stem=stem), [])
     graph, labels = nx.DiGraph(forest.edges.to_scipy()), forest.nodes.labels
-    keys, values, asked = np.split(forest.nodes.features.toarray(), 3, axis=1)
+    keys, values, queries = np.split(forest.nodes.features.toarray(), 3, axis=1)
     assert (labels >= 0).sum() == 5
     for root in np.flatnonzero(labels >= 0):
         leaves = list(nx.descendants_at_distance(graph, root, levels + stem))
         assert len(leaves) == 2**levels
-        assert (asked[root] @ keys[leaves].T @ values[leaves]).tolist() == np.eye(2**levels)[
+        assert (queries[root] @ keys[leaves].T @ values[leaves]).tolist() == np.eye(2**levels)[
             labels[root]
         ].tolist()
 
@@ -117,8 +117,8 @@ def test_adjusted_homophily_is_the_assortativity_of_the_labelled_nodes():
     graph = nx.planted_partition_graph(3, 20, 0.3, 0.1, seed=0)
     labels = np.where(np.arange(60) % 7 == 0, -1, np.arange(60) // 20)
     ours = build_graph(*np.array(graph.edges).T, np.ones((60, 1)), labels, range(3))
-    known = graph.subgraph(np.flatnonzero(labels >= 0))
-    expected = nx.attribute_assortativity_coefficient(known, "block")
+    subgraph = graph.subgraph(np.flatnonzero(labels >= 0))
+    expected = nx.attribute_assortativity_coefficient(subgraph, "block")
     assert adjusted_homophily(ours.nodes, ours.edges) == pytest.approx(expected)
 
 

@@ -28,10 +28,10 @@ OUT = Path("reports/study/small")
 FOREST = {"from": "generated-forest", "options": {"graphs": 103, "nodes": 8}}
 
 
-def molecules(count=60):
+def molecules(n_graphs=60):
     """Chains of atoms. One is `active` if it has a double bond, which shows in no other way."""
     random, atoms, bonds, graphs = np.random.default_rng(0), [], [], []
-    for number in range(count):
+    for number in range(n_graphs):
         name, size, active = f"m{number}", random.integers(3, 7), number % 2
         atoms += [(name, f"{name}-{n}", random.choice(["C", "N"])) for n in range(size)]
         kinds = random.permutation(["double"] * active + ["single"] * (size - 1 - active))
@@ -50,20 +50,20 @@ def dataset_of(atoms, bonds, graphs, edge_keys=None, graph_keys=None, **keys):
     return own_dataset(atoms, bonds, node_keys, edge_keys, graphs=labels, **split | keys)
 
 
-def planned(dataset, models=("gin",), samplers=("minibatch",), seeds=1, **training):
+def plan_for(dataset, models=("gin",), samplers=("minibatch",), seeds=1, **training):
     keys = {"dataset": dataset, "seeds": seeds, "training": {"epochs": 3} | training}
     return plan_of(write_study(models=models, samplers=samplers, **keys))
 
 
-def ingested(dataset):
-    return read_graph(jobs_of(run_plan(planned(dataset), "ingest"), "ingest")[0].output)
+def ingest(dataset):
+    return read_graph(jobs_of(run_plan(plan_for(dataset), "ingest"), "ingest")[0].output)
 
 
-def exported():
+def export():
     return pd.read_parquet(OUT / "predictions.parquet").set_index("id")
 
 
-def predicted(atoms, bonds):
+def predict(atoms, bonds):
     tables = write("new.csv", atoms), write("links.csv", bonds)
     return graphmill.load(OUT / "model.h5").predict(*tables).to_pandas().set_index("id")
 
@@ -85,17 +85,17 @@ def test_ten_stratified_folds_test_each_graph_once_and_select_on_others():
     split = Artifact(jobs_of(run_plan(plan_of(study), "ingest", "split"), "split")[0].output)
     roles, labels = split["roles"], split["targets"]
     assert (roles == Role.TEST).sum(0).tolist() == [1] * 103
-    for own in roles:
-        assert set(np.bincount(labels[own == Role.TEST])) <= {5, 6}
-        assert set(np.bincount(labels[own == Role.VALIDATION])) <= {4, 5}
-        assert Role.NONE not in own
+    for split_roles in roles:
+        assert set(np.bincount(labels[split_roles == Role.TEST])) <= {5, 6}
+        assert set(np.bincount(labels[split_roles == Role.VALIDATION])) <= {4, 5}
+        assert Role.NONE not in split_roles
 
 
 def test_a_step_holds_whole_graphs_and_an_epoch_each_training_graph_once():
-    plan = planned(FOREST, samplers=[{"name": "minibatch", "batch_size": 16}])
+    plan = plan_for(FOREST, samplers=[{"name": "minibatch", "batch_size": 16}])
     (job,) = jobs_of(run_plan(plan, "ingest", "split"), "train")
     trial = Trial(job.inputs, job.settings, Context())
-    graph_index, seen = trial.task.graph_index, []
+    graph_index, seen_graphs = trial.task.graph_index, []
     with trainer_of(trial).loader.epoch(1) as steps:
         for step in steps:
             graphs = np.unique(graph_index[step.label_batch.nodes])
@@ -103,8 +103,8 @@ def test_a_step_holds_whole_graphs_and_an_epoch_each_training_graph_once():
             assert (
                 len(step.label_batch.nodes) == step.x.shape[0] == np.isin(graph_index, graphs).sum()
             )
-            seen += graphs.tolist()
-    assert sorted(seen) == np.flatnonzero(trial.task.roles == Role.TRAIN).tolist()
+            seen_graphs += graphs.tolist()
+    assert sorted(seen_graphs) == np.flatnonzero(trial.task.roles == Role.TRAIN).tolist()
 
 
 def test_a_hag_trains_as_the_plain_graph_does():
@@ -119,7 +119,7 @@ def test_a_hag_trains_as_the_plain_graph_does():
     atoms["x"] = np.random.default_rng(0).normal(size=len(atoms))
     graphs = pd.DataFrame({"id": [f"g{g}" for g in range(30)], "label": ["a", "b"] * 15})
     dataset = dataset_of(atoms, bonds, graphs, {"source": "source", "target": "target"})
-    plan = run_plan(planned(dataset, [{"name": "gin", "dropout": 0.0}], ["full", "hag"]))
+    plan = run_plan(plan_for(dataset, [{"name": "gin", "dropout": 0.0}], ["full", "hag"]))
     plain, shared = (
         Artifact(job.output)["seeds/0/curves/train_loss"] for job in listed_trainings(plan)
     )
@@ -137,39 +137,39 @@ def test_a_sampler_that_cuts_graphs_apart_is_left_out():
 def test_mpnn_reads_an_edge_column_and_predicts_for_new_graphs():
     atoms, bonds, graphs = molecules()
     dataset = dataset_of(atoms, bonds, graphs[:-4], {"features": ["bond"]})
-    run_plan(planned(dataset, ["mpnn", "gin"], epochs=40))
-    scores = {row["model"]: float(row["test"]) for row in results()}
-    assert scores["mpnn"] == 1 > scores["gin"]
-    table = exported()
+    run_plan(plan_for(dataset, ["mpnn", "gin"], epochs=40))
+    metrics = {row["model"]: float(row["test"]) for row in results()}
+    assert metrics["mpnn"] == 1 > metrics["gin"]
+    table = export()
     assert table.prediction.to_dict() == dict(zip(graphs.id, graphs.label, strict=True))
     assert set(table.index[table.split.isna()]) == set(graphs.id[-4:])
     assert len(pd.read_parquet(OUT / "embeddings.parquet")) == 60
 
     few = (t[t.molecule.isin(["m3", "m58"])].sample(frac=1, random_state=0) for t in (atoms, bonds))
     expected = table.drop(columns=["split", "label"]).loc[["m3", "m58"]]
-    pd.testing.assert_frame_equal(predicted(*few), expected, atol=1e-5)
+    pd.testing.assert_frame_equal(predict(*few), expected, atol=1e-5)
     with pytest.raises(GraphmillError, match="bond"):
-        predicted(atoms, bonds.drop(columns="bond"))
+        predict(atoms, bonds.drop(columns="bond"))
 
 
 def test_regression_on_graphs():
     dataset = dataset_of(*molecules(), graph_keys={"label": "size"}, metric="r2")
-    run_plan(planned(dataset, ["mlp"], epochs=80, learning_rate=0.01))
+    run_plan(plan_for(dataset, ["mlp"], epochs=80, learning_rate=0.01))
     assert float(results()[0]["test"]) > 0.8
 
 
 def test_node_ids_may_repeat_from_graph_to_graph():
     atoms, bonds, graphs = molecules()
-    run_plan(planned(dataset_of(atoms, bonds, graphs)))
-    expected = exported()
+    run_plan(plan_for(dataset_of(atoms, bonds, graphs)))
+    expected = export()
     atoms["id"] = atoms.id.str[-1]
     bonds = bonds.assign(source=bonds.source.str[-1], target=bonds.target.str[-1])
-    plan = planned(dataset_of(atoms, bonds, graphs, {"graph": "molecule"}))
+    plan = plan_for(dataset_of(atoms, bonds, graphs, {"graph": "molecule"}))
     shutil.rmtree("data")
     run_plan(plan)
-    pd.testing.assert_frame_equal(exported(), expected)
+    pd.testing.assert_frame_equal(export(), expected)
     pd.testing.assert_frame_equal(
-        predicted(atoms, bonds), expected.drop(columns=["split", "label"]), atol=1e-5
+        predict(atoms, bonds), expected.drop(columns=["split", "label"]), atol=1e-5
     )
 
 
@@ -179,7 +179,7 @@ def test_test_labels_change_no_weight():
     for labels in (graphs.label, graphs.label.where(graphs.part != "test", "inert")):
         dataset = dataset_of(atoms, bonds, graphs.assign(label=labels), None, {"split": "part"})
         del dataset["split"]
-        runs += listed_trainings(run_plan(planned(dataset), "ingest", "split", "train"))
+        runs += listed_trainings(run_plan(plan_for(dataset), "ingest", "split", "train"))
     first, second = (Artifact(job.output).arrays for job in runs)
     weights = [name for name in first if "/weights/" in name]
     assert weights
@@ -199,12 +199,12 @@ def test_faulty_tables_are_refused(table, column, value, message):
     tables = molecules()
     tables[table].loc[0, column] = value
     with pytest.raises(GraphmillError, match=message):
-        ingested(dataset_of(*tables))
+        ingest(dataset_of(*tables))
 
 
 def test_the_task_refuses_a_single_graph():
     with pytest.raises(GraphmillError, match="the data set is a single graph"):
-        run_plan(planned({"from": "karate", "task": "graph"}))
+        run_plan(plan_for({"from": "karate", "task": "graph"}))
 
 
 TU = {
@@ -225,7 +225,7 @@ def tu_folder(**changes):
 
 
 def test_a_tu_folder():
-    graph = ingested(tu_folder())
+    graph = ingest(tu_folder())
     graphs, edges = graph.collection.graphs, graph.edges
     assert graph.collection.graph_index.tolist() == [0, 0, 1, 1, 1]
     assert [graphs.classes[label] for label in graphs.labels] == ["1", "-1"]
@@ -235,7 +235,7 @@ def test_a_tu_folder():
 
 
 def test_a_tu_folder_with_values_and_no_features():
-    graph = ingested(tu_folder(graph_labels=None, node_labels=None, graph_attributes="0.5\n-2\n"))
+    graph = ingest(tu_folder(graph_labels=None, node_labels=None, graph_attributes="0.5\n-2\n"))
     assert graph.collection.graphs.labels.tolist() == [0.5, -2]
     assert graph.nodes.encoding.stand_in == "structure"
 
@@ -254,12 +254,12 @@ def test_a_tu_folder_with_values_and_no_features():
 )
 def test_a_faulty_tu_folder_is_refused(changes, message):
     with pytest.raises(GraphmillError, match=message):
-        run_plan(planned(tu_folder(**changes)))
+        run_plan(plan_for(tu_folder(**changes)))
 
 
 def test_a_faulty_graph6_file_is_refused_by_its_line():
     with pytest.raises(GraphmillError, match="line 2, is not graph6"):
-        ingested({"graph6": write("own.g6", "A_\nsource,target\n")})
+        ingest({"graph6": write("own.g6", "A_\nsource,target\n")})
 
 
 @pytest.mark.parametrize(
@@ -271,7 +271,7 @@ def test_a_faulty_graph6_file_is_refused_by_its_line():
     ],
 )
 def test_real_collections_have_their_published_sizes(mirror, name, graphs, nodes, edges):
-    plan = run_plan(planned({"from": name}), "download", "ingest")
+    plan = run_plan(plan_for({"from": name}), "download", "ingest")
     graph = read_graph(jobs_of(plan, "ingest")[0].output)
     assert (len(graph.collection.graphs), len(graph.nodes), len(graph.edges.indices) // 2) == (
         graphs,
@@ -285,5 +285,5 @@ def test_save_graph_keeps_each_edges_features_in_both_directions():
     edges = pd.DataFrame({"source": list("ca"), "target": list("bb"), "length": [7.5, 2.5]})
     save_graph("graph.h5", edges, nodes, label="label", edge_features=["length"])
     stored = read_graph("graph.h5").edges
-    found = zip(stored.indices, stored.destinations(), stored.features[:, 0], strict=True)
-    assert set(found) == {(0, 1, -1), (1, 0, -1), (1, 2, 1), (2, 1, 1)}
+    triples = zip(stored.indices, stored.destinations(), stored.features[:, 0], strict=True)
+    assert set(triples) == {(0, 1, -1), (1, 0, -1), (1, 2, 1), (2, 1, 1)}

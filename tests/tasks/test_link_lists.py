@@ -25,14 +25,14 @@ TASK = {"name": "link", "k": 5}
 OUT = Path("reports/study/small")
 
 
-def friends(count=200, seed=0):
+def friends(n_nodes=200, seed=0):
     """Those who live near each other on a ring know each other. `place` says where, roughly."""
     random = np.random.default_rng(seed)
-    sources = random.integers(count, size=6 * count)
-    targets = (sources + random.integers(1, 9, len(sources))) % count
-    names = random.permutation(count)
+    sources = random.integers(n_nodes, size=6 * n_nodes)
+    targets = (sources + random.integers(1, 9, len(sources))) % n_nodes
+    names = random.permutation(n_nodes)
     edges = pd.DataFrame({"source": names[sources], "target": names[targets]}).drop_duplicates()
-    nodes = pd.DataFrame({"id": names, "place": [f"p{n // 10}" for n in range(count)]})
+    nodes = pd.DataFrame({"id": names, "place": [f"p{n // 10}" for n in range(n_nodes)]})
     return nodes, edges.assign(when=random.permutation(len(edges)))
 
 
@@ -57,15 +57,15 @@ def test_a_held_out_link_is_ranked_among_all_that_are_not_known(kind):
         links = links_of(task, role)
         return np.r_[links, links[:, ::-1]] if kind == "undirected" else links
 
-    known = set(map(tuple, np.r_[arcs(Role.TRAIN), arcs(Role.VALIDATION)]))
+    known_links = set(map(tuple, np.r_[arcs(Role.TRAIN), arcs(Role.VALIDATION)]))
     ranks = []
     for u, v in arcs(Role.TEST):
-        rivals = [w for w in task.ends[1] if w != u and (u, w) not in known]
+        rivals = [w for w in task.ends[1] if w != u and (u, w) not in known_links]
         ranks.append(1 + int((z[rivals] @ z[u] > z[v] @ z[u] + 1e-6).sum()))
     ranks = np.array(ranks)
-    scores = task.test(Outputs(z))
-    assert scores["recall"] == pytest.approx(np.mean(ranks <= 5))
-    assert scores["mrr"] == pytest.approx(np.mean((ranks <= 5) / ranks))
+    metrics = task.test(Outputs(z))
+    assert metrics["recall"] == pytest.approx(np.mean(ranks <= 5))
+    assert metrics["mrr"] == pytest.approx(np.mean((ranks <= 5) / ranks))
     assert task.input.metric == "recall"
 
 
@@ -91,16 +91,16 @@ def test_indices_match_networkx(model, index):
 def test_a_step_of_ncn_sees_no_link_that_it_learns_from():
     trial = trial_of(dataset(), "ncn", "masked")
     training = set(map(frozenset, links_of(trial.task, Role.TRAIN).tolist()))
-    learned = []
+    loss_links = []
     with trainer_of(trial).loader.epoch(1) as steps:
         for step in steps:
             batch = step.label_batch
             links = set(map(frozenset, batch.positions[0][batch.labels == 1].tolist()))
-            passed = np.column_stack(step.blocks[0].csr.coordinates)
-            for seen in (batch.edges.pairs(), passed):
+            message_edges = np.column_stack(step.blocks[0].csr.coordinates)
+            for seen in (batch.edges.pairs(), message_edges):
                 assert set(map(frozenset, seen.tolist())) == training - links
-            learned += links
-    assert sorted(map(sorted, learned)) == sorted(map(sorted, training))
+            loss_links += links
+    assert sorted(map(sorted, loss_links)) == sorted(map(sorted, training))
 
 
 @pytest.mark.parametrize(("time", "relations"), [(None, 1), ("when", 1), ("when", 2)])
@@ -158,8 +158,8 @@ def test_later_rows_change_nothing_that_is_learned(model, sampler):
 
     edges = friends()[1].sort_values("when", ignore_index=True)
     changed = edges.copy()
-    known = set(map(frozenset, edges[["source", "target"]].to_numpy()))
-    strangers = [(u, u + 100) for u in range(100) if frozenset((u, u + 100)) not in known]
+    known_links = set(map(frozenset, edges[["source", "target"]].to_numpy()))
+    strangers = [(u, u + 100) for u in range(100) if frozenset((u, u + 100)) not in known_links]
     changed.loc[changed.index[-60:], ["source", "target"]] = strangers[:60]
     before, after = run(edges), run(changed)
     assert same_weights(before, after)
@@ -179,15 +179,15 @@ def test_directed_and_bipartite_links_are_learned(model, sampler, kind):
 
 def test_the_trees_give_a_far_pair_odds_as_low_as_its_own():
     """Three in ten links are at random, and no path or feature retrieves those."""
-    count = 3000
-    edges = friends(count)[1]
+    n_nodes = 3000
+    edges = friends(n_nodes)[1]
     random = np.random.default_rng(0)
     strays = random.random(len(edges)) < 0.3
-    edges.loc[strays, "target"] = random.integers(count, size=strays.sum())
+    edges.loc[strays, "target"] = random.integers(n_nodes, size=strays.sum())
     model = {"name": "trees", "learning_rate": 0.3, "rounds": 40, "examples": 100_000}
-    outputs = fitted_outputs(trial_of(dataset(edges), model), "train-0", np.arange(count))
-    chances = pair_outputs(outputs, random.integers(count, size=(2000, 2))).sigmoid()
-    in_a_fold = 0.85 / link_trees.FOLDS * strays.sum() / (count**2 / 2)
+    outputs = fitted_outputs(trial_of(dataset(edges), model), "train-0", np.arange(n_nodes))
+    chances = pair_outputs(outputs, random.integers(n_nodes, size=(2000, 2))).sigmoid()
+    in_a_fold = 0.85 / link_trees.FOLDS * strays.sum() / (n_nodes**2 / 2)
     assert in_a_fold / 5 < chances.median() < 5 * in_a_fold
 
 
@@ -206,18 +206,18 @@ def test_auto_from_tables_to_lists():
     lists = pd.read_parquet("reports/study/links/recommendations.parquet")
     assert list(lists) == ["id", "type", "rank", "item", "score", "fallback", "name"]
     assert lists.groupby("id")["rank"].apply(list).tolist() == [list(range(1, 11))] * 200
-    known = set(map(frozenset, edges[["source", "target"]].astype(str).to_numpy()))
-    assert not known & set(map(frozenset, lists[["id", "item"]].to_numpy()))
+    known_links = set(map(frozenset, edges[["source", "target"]].astype(str).to_numpy()))
+    assert not known_links & set(map(frozenset, lists[["id", "item"]].to_numpy()))
     assert (lists.name == "<b>=" + lists["item"]).all()
     page = Path("reports/study/index.html").read_text()
     for words in ("recall at 10", "counts as a miss", "Coverage", "Popularity bias", "&lt;b&gt;="):
         assert words in page
 
     path = "reports/study/links/model.h5"
-    printed = command("graphmill", "recommend", path, "--item", "7", "--show", "place")
-    printed = pd.read_csv(io.StringIO(printed))
-    assert printed["item"].astype(str).tolist() == lists["item"][lists.id == "7"].tolist()
-    assert printed.place.tolist() == nodes.set_index("id").place[printed["item"]].tolist()
+    output = command("graphmill", "recommend", path, "--item", "7", "--show", "place")
+    output = pd.read_csv(io.StringIO(output))
+    assert output["item"].astype(str).tolist() == lists["item"][lists.id == "7"].tolist()
+    assert output.place.tolist() == nodes.set_index("id").place[output["item"]].tolist()
 
     model = graphmill.load(path)
     near = nodes.id[50:54]

@@ -50,7 +50,7 @@ def ring(directed):
     return {"edges": {"path": write("ring.csv", table), "directed": directed}}
 
 
-def scored(pairs, *tables, **flags):
+def score_pairs(pairs, *tables, **flags):
     model = graphmill.load(MODEL)
     return model.predict(*tables, pairs=write("pairs.csv", pairs), **flags).to_pandas()
 
@@ -70,26 +70,26 @@ def test_no_held_out_pair_reaches_the_view_a_walk_or_a_hag(directed):
     assert list(map(len, parts)) == [85, 5, 10]
     assert edge_sets(trial.view("train-0").edges) == parts[0]
     for job, transform in zip(jobs, ("walks", "restart", "shared_sources"), strict=True):
-        made = Artifact(transform_of(job, "train-0", transform))
-        rows = np.repeat(np.arange(100), np.diff(made["indptr"]))
-        assert sets(np.column_stack([rows, made["indices"]])) == parts[0]
+        artifact = Artifact(transform_of(job, "train-0", transform))
+        rows = np.repeat(np.arange(100), np.diff(artifact["indptr"]))
+        assert sets(np.column_stack([rows, artifact["indices"]])) == parts[0]
 
 
 @pytest.mark.parametrize("fixed_batch", [True, False])
 def test_training_negatives_avoid_training_edges_and_evaluation_ones_all(fixed_batch):
     trial = trial_of({"from": "karate", "task": "link"}, "gcn", negatives=200)
-    task, known = trial.task, edge_sets(trial.view("train-0").edges)
+    task, train_edges = trial.task, edge_sets(trial.view("train-0").edges)
     everything = edge_sets(trial.view("whole").edges)
     assert not sets(task.pairs[task.labels == 0]) & everything
     assert np.bincount(task.roles[task.labels == 0]).tolist() == [0, 0, 4, 8]
     label_batch = task.label_batch(task.seed_nodes, fixed_batch, key_of(0), 1)
     pairs = label_batch.nodes[label_batch.positions[0]]
-    assert sets(pairs[label_batch.labels == 1]) == known
+    assert sets(pairs[label_batch.labels == 1]) == train_edges
     negatives = sets(pairs[label_batch.labels == 0])
-    assert not negatives & known
+    assert not negatives & train_edges
     assert all(len(pair) == 2 for pair in negatives)
     # Avoiding the held-out edges too would tell training where they are.
-    assert negatives & (everything - known)
+    assert negatives & (everything - train_edges)
 
 
 @pytest.mark.parametrize(
@@ -166,19 +166,19 @@ def test_popularity_scores_an_undirected_pair_as_preferential_attachment_does():
 
 def test_link_metrics_match_their_definitions():
     random = np.random.default_rng(0)
-    linked = random.random(400) < 0.4
-    scores = random.normal(linked).round(1)
-    expected = average_precision_score(linked, scores)
-    assert metrics.average_precision(scores, linked) == pytest.approx(expected)
-    beaten_by = [(scores[~linked] >= own).sum() for own in scores[linked]]
-    assert metrics.hits(scores, linked, 20) == np.mean(np.less(beaten_by, 20))
+    is_link = random.random(400) < 0.4
+    scores = random.normal(is_link).round(1)
+    expected = average_precision_score(is_link, scores)
+    assert metrics.average_precision(scores, is_link) == pytest.approx(expected)
+    beaten_by = [(scores[~is_link] >= score).sum() for score in scores[is_link]]
+    assert metrics.hits(scores, is_link, 20) == np.mean(np.less(beaten_by, 20))
 
 
 def test_calibration_recovers_the_sigmoid_that_made_the_links():
     random = np.random.default_rng(0)
     scores = random.normal(0, 30, 20_000)
-    linked = random.random(20_000) < expit(0.05 * scores - 1)
-    assert fit_sigmoid(scores, linked.astype(np.int8)) == pytest.approx((0.05, -1), rel=0.06)
+    is_link = random.random(20_000) < expit(0.05 * scores - 1)
+    assert fit_sigmoid(scores, is_link.astype(np.int8)) == pytest.approx((0.05, -1), rel=0.06)
 
 
 @pytest.mark.parametrize("model", ["common_neighbours", {"name": "gcn", "decoder": "mlp"}], ids=str)
@@ -186,12 +186,12 @@ def test_a_users_pairs_are_scored_under_their_own_ids(model):
     dataset = purchase_dataset(purchases(), "link")
     run_plan(plan_of(write_study(models=[model], dataset=dataset, training={"epochs": 100})))
     rows = [(f"{item:03}", f"u{user}") for user in range(8) for item in range(40)]
-    table = scored(pd.DataFrame(rows, columns=["item", "user"]))
+    table = score_pairs(pd.DataFrame(rows, columns=["item", "user"]))
     assert list(zip(table["target"], table["source"], strict=True)) == rows
     to_taste = table["target"].astype(int) % 4 == table["source"].str[1:].astype(int) % 4
     assert roc_auc_score(to_taste, table["probability"]) > 0.9
     with pytest.raises(GraphmillError, match="row 3, column 'item': '7' is the id of no item"):
-        scored("user,item\nu1,007\nu1,7\n", unknown_nodes="refuse")
+        score_pairs("user,item\nu1,007\nu1,7\n", unknown_nodes="refuse")
 
 
 def test_pairs_are_scored_on_new_tables_as_on_the_models_own():
@@ -199,7 +199,7 @@ def test_pairs_are_scored_on_new_tables_as_on_the_models_own():
     dataset = ring(False) | {"nodes": {"path": write("nodes.csv", table)}}
     run_plan(plan_of(write_study(models=["gcn"], dataset=dataset)))
     pairs = "a,b\n1,3\n1,50\n"
-    stored, anew = scored(pairs), scored(pairs, "nodes.csv", "ring.csv")
+    stored, anew = score_pairs(pairs), score_pairs(pairs, "nodes.csv", "ring.csv")
     assert anew["score"].tolist() == pytest.approx(stored["score"].tolist(), rel=1e-4)
     output = command("graphmill", "predict", MODEL, "--out", "x.csv", succeeds=False)
     assert "task 'link'. Give it --pairs." in output
@@ -217,14 +217,14 @@ def test_an_edges_class_or_value_is_learned_and_blanks_are_filled(decoder, metri
         plan_of(write_study(models=[model], dataset=dataset, seeds=1, training={"epochs": 150}))
     )
     assert float(results()[0]["test"]) > (0.9 if metric == "accuracy" else 0.6)
-    predicted = pd.read_parquet(MODEL.with_name("predictions.parquet"))
+    predictions = pd.read_parquet(MODEL.with_name("predictions.parquet"))
     blank = table.assign(truth=truth)[::10].merge(
-        predicted, left_on=["user", "item"], right_on=["source", "target"]
+        predictions, left_on=["user", "item"], right_on=["source", "target"]
     )
     assert blank["split"].isna().tolist() == [True] * 96
     good = blank["prediction"] == "good" if metric == "accuracy" else blank["prediction"] > 125
     assert (good == blank["truth"].isin(["good", 150])).mean() > 0.85
-    assert "prediction" in scored("user,item\nu1,001\n")
+    assert "prediction" in score_pairs("user,item\nu1,001\n")
 
 
 @pytest.mark.parametrize(
@@ -264,10 +264,10 @@ def test_a_step_draws_as_many_distinct_training_links_as_asked(folder):
         models=["gcn"], dataset=SMALL | {"task": "link"}, training={"batch_links": 50}
     )
     task = trial(job).training_task
-    drawn = []
+    batches = []
     for key in np.uint64([0, 1]):
         batch = task.label_batch(task.seed_nodes, True, key, 1)
-        drawn.append({*map(tuple, batch.nodes[batch.positions[0]][batch.labels == 1])})
-        assert len(drawn[-1]) == 50
-        assert drawn[-1] <= {*map(tuple, task.training_pairs.pairs)}
-    assert drawn[0] != drawn[1]
+        batches.append({*map(tuple, batch.nodes[batch.positions[0]][batch.labels == 1])})
+        assert len(batches[-1]) == 50
+        assert batches[-1] <= {*map(tuple, task.training_pairs.pairs)}
+    assert batches[0] != batches[1]

@@ -30,45 +30,46 @@ def split_of(labels, **keys):
 @pytest.mark.parametrize("classes", [2, 5])
 def test_metrics_match_scikit_learn(classes):
     random = np.random.default_rng(0)
-    targets = random.integers(classes, size=500)
+    labels = random.integers(classes, size=500)
     # Drawn from a few distinct rows, so that scores tie.
     outputs = log_softmax(random.normal(size=(20, classes)), axis=1)[random.integers(20, size=500)]
     predicted, probabilities = outputs.argmax(1), np.exp(outputs[:, 1] if classes == 2 else outputs)
-    assert metrics.accuracy(predicted, targets) == reference.accuracy_score(targets, predicted)
-    f1 = reference.f1_score(targets, predicted, average="macro")
-    assert metrics.multiclass_macro_f1(predicted, targets) == pytest.approx(f1)
-    area = reference.roc_auc_score(targets, probabilities, multi_class="ovr")
-    assert metrics.multiclass_roc_auc(outputs, targets) == pytest.approx(area)
+    assert metrics.accuracy(predicted, labels) == reference.accuracy_score(labels, predicted)
+    f1 = reference.f1_score(labels, predicted, average="macro")
+    assert metrics.multiclass_macro_f1(predicted, labels) == pytest.approx(f1)
+    area = reference.roc_auc_score(labels, probabilities, multi_class="ovr")
+    assert metrics.multiclass_roc_auc(outputs, labels) == pytest.approx(area)
     values = outputs[:, 0]
-    assert metrics.r2(values, targets) == pytest.approx(reference.r2_score(targets, values))
+    assert metrics.r2(values, labels) == pytest.approx(reference.r2_score(labels, values))
 
 
 def test_metrics_of_label_sets_match_scikit_learn():
     random = np.random.default_rng(0)
-    targets = (random.random((300, 3)) < [0.1, 0.5, 0.7]).astype(np.int8)
-    outputs = random.normal(targets - 0.5).round(1)
+    labels = (random.random((300, 3)) < [0.1, 0.5, 0.7]).astype(np.int8)
+    outputs = random.normal(labels - 0.5).round(1)
     expected = {
-        "accuracy": reference.accuracy_score(targets, outputs > 0),
-        "micro_f1": reference.f1_score(targets, outputs > 0, average="micro"),
-        "macro_f1": reference.f1_score(targets, outputs > 0, average="macro"),
-        "roc_auc": reference.roc_auc_score(targets, outputs),
+        "accuracy": reference.accuracy_score(labels, outputs > 0),
+        "micro_f1": reference.f1_score(labels, outputs > 0, average="micro"),
+        "macro_f1": reference.f1_score(labels, outputs > 0, average="macro"),
+        "roc_auc": reference.roc_auc_score(labels, outputs),
     }
     target = Multilabel(list("abc"))
-    scores = {name: target.score(torch.tensor(outputs), targets, name) for name in target.metrics}
-    assert scores == pytest.approx(expected)
+    output = torch.tensor(outputs)
+    actual = {name: target.metric_value(output, labels, name) for name in target.metric_names}
+    assert actual == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("temperature", [0.3, 4])
 def test_calibration_recovers_the_temperature_that_made_the_labels(temperature):
     random = np.random.default_rng(0)
     logits = random.normal(size=(20_000, 4))
-    targets = (logits + random.gumbel(size=logits.shape)).argmax(1)
-    assert fit_temperature(temperature * logits, targets) == pytest.approx(temperature, rel=0.05)
+    labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
+    assert fit_temperature(temperature * logits, labels) == pytest.approx(temperature, rel=0.05)
 
 
 def test_a_few_right_answers_do_not_make_a_model_certain():
-    logits, targets = np.array([[3.0, 0]] * 9), np.zeros(9, int)
-    assert expit(3 / fit_temperature(logits, targets)) == pytest.approx(0.95, abs=1e-3)
+    logits, labels = np.array([[3.0, 0]] * 9), np.zeros(9, int)
+    assert expit(3 / fit_temperature(logits, labels)) == pytest.approx(0.95, abs=1e-3)
 
 
 def test_only_validation_labels_calibrate(folder):
@@ -126,12 +127,12 @@ def test_inductive_views_hide_held_out_nodes_from_preprocessing(folder):
     study = write_study(models=["sage"], samplers=["importance", "hag", "cluster"], dataset=dataset)
     plan = run_plan(plan_of(study), "ingest", "split", "precompute", "hag", "cluster")
     walks, hag, cluster = jobs_of(plan, "train")
-    whole = read_view(walks.inputs, "whole").edges.to_scipy().toarray()
+    adjacency = read_view(walks.inputs, "whole").edges.to_scipy().toarray()
     for number, roles in enumerate(Artifact(walks.inputs["split"])["roles"]):
         name, seen = f"train-{number}", roles == Role.TRAIN
         view = read_view(walks.inputs, name).edges.to_scipy().toarray()
-        assert np.array_equal(view, whole * np.outer(seen, seen))
+        assert np.array_equal(view, adjacency * np.outer(seen, seen))
         assert seen[Artifact(transform_of(walks, name, "walks"))["indices"]].all()
-        summed = Artifact(transform_of(hag, name, "shared_sources"))["indices"]
-        assert not np.isin(np.flatnonzero(~seen), summed).any()
+        summed_nodes = Artifact(transform_of(hag, name, "shared_sources"))["indices"]
+        assert not np.isin(np.flatnonzero(~seen), summed_nodes).any()
         assert np.array_equal(Artifact(transform_of(cluster, name, "metis"))["parts"] >= 0, seen)

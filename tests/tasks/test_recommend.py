@@ -95,10 +95,10 @@ def test_scores_rank_the_whole_catalogue_less_the_boards_past(monkeypatch):
     for place, ((board, item), role) in enumerate(zip(task.pairs, task.roles, strict=True)):
         past = task.pairs[:place][task.pairs[:place, 0] == board, 1]
         if role == Role.TEST and len(past):
-            offered = np.setdiff1d(np.arange(120, 210), past)
-            scores = (z[offered] @ z[past[-1]]).numpy()
-            ranks.append(1 + offered[np.argsort(-scores)].tolist().index(item))
-            gains.append(ndcg_score([offered == item], [scores], k=10))
+            candidates = np.setdiff1d(np.arange(120, 210), past)
+            scores = (z[candidates] @ z[past[-1]]).numpy()
+            ranks.append(1 + candidates[np.argsort(-scores)].tolist().index(item))
+            gains.append(ndcg_score([candidates == item], [scores], k=10))
     expected = [
         np.mean(np.less_equal(ranks, 10)),
         np.mean(np.reciprocal(ranks, dtype=float)),
@@ -108,9 +108,9 @@ def test_scores_rank_the_whole_catalogue_less_the_boards_past(monkeypatch):
 
 
 def test_a_tie_is_worth_the_mean_of_its_ranks():
-    scores = ranking_metrics(np.array([1]), np.array([3]), 2)
-    assert scores["hit_rate"] == 1 / 4
-    assert scores["mrr"] == pytest.approx((1 / 2 + 1 / 3 + 1 / 4 + 1 / 5) / 4)
+    metrics = ranking_metrics(np.array([1]), np.array([3]), 2)
+    assert metrics["hit_rate"] == 1 / 4
+    assert metrics["mrr"] == pytest.approx((1 / 2 + 1 / 3 + 1 / 4 + 1 / 5) / 4)
 
 
 @pytest.mark.parametrize("name", ["popularity", "item_knn", "walk_visits"])
@@ -143,11 +143,11 @@ def test_sharded_inference_equals_unsharded(model, sampler, shards):
     dataset = SHOP | {"task": {"name": "recommend", "shards": shards}}
     plan = run_plan(study([model], dataset, samplers=[sampler]))
     trial = winner_of(plan)
-    whole = normalize(trial.estimator.predict(trial.view("whole"), np.arange(210)).vectors)
-    stored = torch.tensor(pd.read_parquet(OUT / "embeddings.parquet").iloc[:, 2:].to_numpy())
-    assert_close(stored[120:], whole[120:], 1e-5)
+    all_vectors = normalize(trial.estimator.predict(trial.view("whole"), np.arange(210)).vectors)
+    embeddings = torch.tensor(pd.read_parquet(OUT / "embeddings.parquet").iloc[:, 2:].to_numpy())
+    assert_close(embeddings[120:], all_vectors[120:], 1e-5)
     holds = torch.from_numpy(trial.view("whole").edges.to_scipy().toarray()[:120])
-    assert_close(stored[:120], normalize(holds @ whole), 1e-5)
+    assert_close(embeddings[:120], normalize(holds @ all_vectors), 1e-5)
 
 
 def test_each_node_is_embedded_once_per_layer_whichever_model_wins(monkeypatch):
@@ -173,8 +173,8 @@ def test_recommendations_are_the_nearest_items_by_the_users_ids(model, exact, mo
     monkeypatch.setattr("graphmill.ranking.products.MAX_EXACT_SCORES", 10**10 * exact)
     table = purchases().sort_values("when")
     run_plan(study([model], purchase_dataset(table, {"name": "recommend", "k": 5})))
-    listed = pd.read_parquet(OUT / "recommendations.parquet")
-    assert listed.groupby(["type", "id"])["rank"].apply(list).tolist() == [[1, 2, 3, 4, 5]] * 100
+    lists = pd.read_parquet(OUT / "recommendations.parquet")
+    assert lists.groupby(["type", "id"])["rank"].apply(list).tolist() == [[1, 2, 3, 4, 5]] * 100
     if model == "item_knn":
         vectors = pd.crosstab(table["item"], table["user"])
     else:
@@ -185,24 +185,24 @@ def test_recommendations_are_the_nearest_items_by_the_users_ids(model, exact, mo
             .iloc[:, 1:]
         )
     cosines = pd.DataFrame(cosine_similarity(vectors), vectors.index, vectors.index)
-    for own, barred in (("007", ["007"]), ("u3", table["item"][table["user"] == "u3"].tolist())):
-        found = listed[listed["id"] == own]
-        expected = cosines[barred[-1]].drop(barred)
-        assert found["score"].tolist() == pytest.approx(expected.nlargest(5).tolist(), abs=1e-5)
-        assert found["score"].tolist() == pytest.approx(expected[found["item"]].tolist(), abs=1e-5)
+    for own, excluded in (("007", ["007"]), ("u3", table["item"][table["user"] == "u3"].tolist())):
+        rows = lists[lists["id"] == own]
+        expected = cosines[excluded[-1]].drop(excluded)
+        assert rows["score"].tolist() == pytest.approx(expected.nlargest(5).tolist(), abs=1e-5)
+        assert rows["score"].tolist() == pytest.approx(expected[rows["item"]].tolist(), abs=1e-5)
 
 
 def test_the_command_prints_what_the_file_holds_and_explains_faults():
     run_plan(study(["mlp"], purchase_dataset(purchases(), "recommend")))
-    printed = command(
+    stdout = command(
         "graphmill", "recommend", OUT / "model.h5", "--item", "007", "--user", "u3", "-k", "3"
     )
-    listed = pd.read_parquet(OUT / "recommendations.parquet").query(
+    lists = pd.read_parquet(OUT / "recommendations.parquet").query(
         "id in ('007', 'u3') and rank <= 3"
     )
-    assert pd.read_csv(io.StringIO(printed), dtype=str)["id"].tolist() == listed["id"].tolist()
-    assert pd.read_csv(io.StringIO(printed))["score"].tolist() == pytest.approx(
-        listed["score"].tolist()
+    assert pd.read_csv(io.StringIO(stdout), dtype=str)["id"].tolist() == lists["id"].tolist()
+    assert pd.read_csv(io.StringIO(stdout))["score"].tolist() == pytest.approx(
+        lists["score"].tolist()
     )
     model = graphmill.load(OUT / "model.h5")
     assert len(model.recommend(items=["007"], k=1000)) == 39

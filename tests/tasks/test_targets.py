@@ -20,10 +20,10 @@ from graphmill.tasks.targets.kinds import read_target, stored_target
 from graphmill.tasks.targets.regression import Regression
 
 
-def drawn_classes(shares, count, seed=0):
+def drawn_classes(shares, n_examples, seed=0):
     """Logits that are rounded so that some tie, and labels that follow them."""
     random = np.random.default_rng(seed)
-    logits = (random.normal(size=(count, len(shares))) + np.log(shares)).round(1)
+    logits = (random.normal(size=(n_examples, len(shares))) + np.log(shares)).round(1)
     return logits, (logits + random.gumbel(size=logits.shape)).argmax(1)
 
 
@@ -31,12 +31,12 @@ def drawn_classes(shares, count, seed=0):
 def test_no_threshold_on_the_last_class_has_a_better_macro_f1(shares):
     logits, labels = drawn_classes(shares, 300)
 
-    def score(thresholds):
+    def macro_f1(thresholds):
         return f1_score(labels, (logits - thresholds).argmax(1), average="macro")
 
     last = np.eye(len(shares))[-1]
-    best = max(score(cut * last) for cut in np.arange(-4.05, 4, 0.1))
-    assert score(class_thresholds(logits, labels)) >= best - 1e-12 > score(0)
+    best_f1 = max(macro_f1(cut * last) for cut in np.arange(-4.05, 4, 0.1))
+    assert macro_f1(class_thresholds(logits, labels)) >= best_f1 - 1e-12 > macro_f1(0)
 
 
 def test_common_classes_keep_the_largest_logit():
@@ -50,8 +50,8 @@ def test_no_threshold_on_a_label_has_a_better_f1():
     thresholds = label_thresholds(logits, labels)
     for label in (0, 1):
         cuts = [thresholds[label], *np.unique(logits[:, label]) - 0.05]
-        scores = [f1_score(labels[:, label], logits[:, label] > cut) for cut in cuts]
-        assert scores[0] == max(scores)
+        f1_values = [f1_score(labels[:, label], logits[:, label] > cut) for cut in cuts]
+        assert f1_values[0] == max(f1_values)
     assert thresholds[2] == 0
 
 
@@ -80,15 +80,15 @@ def test_a_stored_target_is_read_back(target):
 def test_targets_of_format_1_predict_by_its_formulas():
     z = np.array(list(product([-1.0, -0.25, 0.5], [-0.5, 0.25, 1.0])), np.float32)
     output = torch.from_numpy(z)
-    named = {"names": ["a", "b"], "weights": [0.5, 9.0], "temperature": 2.0}
-    logits = (z - np.log(named["weights"])) / 2
+    fields = {"names": ["a", "b"], "weights": [0.5, 9.0], "temperature": 2.0}
+    logits = (z - np.log(fields["weights"])) / 2
 
-    columns = read_target(upgraded_target({"kind": "classes", **named})).columns(output)
+    columns = read_target(upgraded_target({"kind": "classes", **fields})).columns(output)
     assert columns["prediction"].to_pylist() == ["ab"[number] for number in z.argmax(1)]
     assert np.allclose(columns["probability_b"], softmax(logits, axis=1)[:, 1])
 
     columns = read_target(
-        upgraded_target({"kind": "label sets", "separator": "", **named})
+        upgraded_target({"kind": "label sets", "separator": "", **fields})
     ).columns(output)
     assert columns["prediction"].to_pylist() == ["a" * int(a > 0) + "b" * int(b > 0) for a, b in z]
     assert np.allclose(columns["probability_b"], expit(logits[:, 1]))

@@ -21,7 +21,7 @@ from graphmill.errors import GraphmillError
 from graphmill.ops.cpu.random import key_of
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.graphs import read_graph, write_graph
-from graphmill.tasks.embed import PROBE_PENALTY, future_scores, linear_probe
+from graphmill.tasks.embed import PROBE_PENALTY, future_metrics, linear_probe
 from graphmill.tasks.targets.classification import Multiclass
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
@@ -81,8 +81,8 @@ def test_the_future_is_foretold_by_cosines():
         np.column_stack([np.cos(angles), np.sin(angles)]),
         np.array([[0, 2], [0, 5], [1, 6]]),
     )
-    assert future_scores("venue", unit, range(2, 7), pairs) == {"venue_recall": 0.75}
-    assert future_scores("pair", unit, range(2, 7), pairs, np.array([1, 0, 1])) == {"pair_auc": 1}
+    assert future_metrics("venue", unit, range(2, 7), pairs) == {"venue_recall": 0.75}
+    assert future_metrics("pair", unit, range(2, 7), pairs, np.array([1, 0, 1])) == {"pair_auc": 1}
 
 
 def test_label_propagation_matches_scikit_learn():
@@ -102,17 +102,17 @@ def test_without_labels_links_judge_and_new_nodes_get_embeddings():
     run_plan(plan_of(write_study(models=["sage"], dataset=dataset, training={"epochs": 2})))
     assert Artifact(MODEL).metadata["task"]["metric"] == "roc_auc"
     new = graphmill.load(MODEL).predict("nodes.csv", "edges.csv").to_pandas()
-    stored = pd.read_parquet(MODEL.with_name("embeddings.parquet"))
-    pd.testing.assert_frame_equal(new, stored, atol=1e-5)
+    embeddings = pd.read_parquet(MODEL.with_name("embeddings.parquet"))
+    pd.testing.assert_frame_equal(new, embeddings, atol=1e-5)
 
 
 def test_deepwalk_puts_a_node_that_training_hides_among_its_neighbours():
     trial = trial_of(EMBED | {"inductive": True}, "deepwalk")
     trial.fit()
     vectors = trial.estimator.state.arrays["vectors"]
-    trained = trial.training_task.input.view.visible
-    to_trained = trial.evaluation_view.edges.to_scipy().toarray() * trained
-    beside = ~trained & to_trained.any(axis=1)
+    is_visible = trial.training_task.input.view.visible
+    to_trained = trial.evaluation_view.edges.to_scipy().toarray() * is_visible
+    beside = ~is_visible & to_trained.any(axis=1)
     assert beside.sum() > 50
     means = to_trained[beside] @ vectors / to_trained[beside].sum(axis=1, keepdims=True)
     np.testing.assert_allclose(vectors[beside], means, atol=1e-6)
@@ -122,7 +122,7 @@ def test_deepwalk_puts_a_node_that_training_hides_among_its_neighbours():
 def test_fine_tuning_starts_from_the_saved_layers_on_another_graph(task):
     dataset = own_dataset(*shop(), task=task)
     run_plan(plan_of(write_study(models=["sage"], dataset=dataset, training={"epochs": 3})))
-    saved = Artifact(old := str(MODEL.rename("old.h5")))
+    artifact = Artifact(old := str(MODEL.rename("old.h5")))
     nodes, edges = shop(90, seed=1)
     ids = {name: f"other {name}" for name in nodes.id}
     nodes, edges = nodes.replace(ids), edges.replace(ids)
@@ -130,7 +130,7 @@ def test_fine_tuning_starts_from_the_saved_layers_on_another_graph(task):
     nodes = nodes.assign(aaa=range(90), region=nodes["region"].replace("west", "east"))
     other = own_dataset(nodes, edges, {"encoders_from": old})
     weights = trainer_of(trial_of(other, "sage", initial=old)).network.state_dict()
-    same = {n for n, w in weights.items() if np.array_equal(w, saved[f"weights/{n}"])}
+    same = {n for n, w in weights.items() if np.array_equal(w, artifact[f"weights/{n}"])}
     assert same == {n for n in weights if task == "node" or n.startswith("layers.0.")}
     with pytest.raises(GraphmillError, match="holds a sage, from which a gcn cannot start"):
         trainer_of(trial_of(other, "gcn", initial=old))

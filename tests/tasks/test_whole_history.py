@@ -58,7 +58,7 @@ def test_a_user_is_asked_with_their_past_alone_and_a_newcomer_halfway():
         assert set(ids[answers[[row]].indices]) == set(own["item"][~is_past & (own.stars == 5)])
 
 
-def fitted(model, users):
+def fit_model(model, users):
     """Fit a model. Returns its validation scores, the users' histories and the preferences."""
     trial = trial_of(dataset(ratings(users)), model)
     scorer = fitted_outputs(trial, "train-0", np.arange(40 + users)).scorer
@@ -70,7 +70,7 @@ def fitted(model, users):
 
 @pytest.mark.parametrize("users", [30, 60])
 def test_ease_is_a_ridge_regression_of_each_item_on_the_others(users):
-    _, scores, histories, x = fitted({"name": "ease", "penalties": [3]}, users)
+    _, scores, histories, x = fit_model({"name": "ease", "penalties": [3]}, users)
     ridge = 3 * np.mean(x[x != 0] ** 2)
     b = np.zeros((40, 40))
     for item in range(40):
@@ -90,18 +90,18 @@ def test_ease_reads_the_last_rating_of_its_own_relation_alone():
     repeated["task"] = TASK | {"relation": "rated"}
     trial = trial_of(repeated, "ease")
     trial.fit()
-    updated = trial.estimator.for_serving(trial.task, trial.evaluation_view)
+    serving_model = trial.estimator.for_serving(trial.task, trial.evaluation_view)
     plain = trial_of(
-        dataset(table), {"name": "ease", "penalties": [updated.state.metadata["penalty"]]}
+        dataset(table), {"name": "ease", "penalties": [serving_model.state.metadata["penalty"]]}
     )
     plain.fit()
     expected = plain.estimator.for_serving(plain.task, plain.evaluation_view)
-    assert_close(updated.state.arrays["core"], expected.state.arrays["core"])
+    assert_close(serving_model.state.arrays["core"], expected.state.arrays["core"])
 
 
 def test_ials_reaches_a_minimum_and_solves_a_query_exactly():
     model = {"name": "ials", "penalties": [2], "embedding": 4, "rounds": 200, "confidence": 3}
-    trial, scores, histories, x = fitted(model, 60)
+    trial, scores, histories, x = fit_model(model, 60)
     arrays = trial.estimator.state.arrays
     users, items = (torch.tensor(arrays[name], requires_grad=True) for name in ("users", "items"))
     errors = torch.tensor(1 + 3 * abs(x)) * (torch.tensor(x > 0).float() - users @ items.T) ** 2
@@ -120,10 +120,10 @@ def test_a_networks_loss_leaves_the_answer_out_of_its_query():
     task = trial.training_task
     batch = task.label_batch(task.seed_nodes, True, key_of(0), 1)
     stars = trial.view("train-0").edges.to_scipy().toarray()[40:, :40]
-    asked, shared, read, indptr, users = batch.positions
+    positives, negatives, context, indptr, users = batch.positions
     histories = np.zeros((len(indptr) - 1, 40))
-    histories[np.repeat(range(len(histories)), np.diff(indptr)), read] = batch.labels
-    for user, item in zip(users, asked, strict=True):
+    histories[np.repeat(range(len(histories)), np.diff(indptr)), context] = batch.labels
+    for user, item in zip(users, positives, strict=True):
         had = histories[user] != 0
         assert not had[item]
         is_user = (stars[:, had] / 2 - 1 == histories[user, had]).all(axis=1)
@@ -131,9 +131,9 @@ def test_a_networks_loss_leaves_the_answer_out_of_its_query():
 
     def reference(z):
         losses = []
-        for user, item in zip(users, asked, strict=True):
+        for user, item in zip(users, positives, strict=True):
             q = torch.nn.functional.normalize(torch.tensor(histories[user]) @ z, dim=0)
-            losses.append(-(z[[item, *shared]] @ q).log_softmax(0)[0])
+            losses.append(-(z[[item, *negatives]] @ q).log_softmax(0)[0])
         return torch.stack(losses).mean()
 
     assert_same_function(lambda z: task.loss(Outputs(z), batch), reference, [torch.randn(40, 4)])
@@ -223,7 +223,7 @@ class TestAuto:
             model.recommend(12)
 
 
-def proposed(edges, nodes=None, **keys):
+def propose_study(edges, nodes=None, **keys):
     files = nodes and write("nodes.csv", nodes), write("edges.csv", edges)
     options = InitOptions.of(keys)
     (entry,) = new_study(infer_schema(InputTables(*files), options), options)["datasets"].values()
@@ -259,15 +259,15 @@ def proposed(edges, nodes=None, **keys):
     ids=range(6),
 )
 def test_init_reads_an_edge_table_alone(edges, task, expected):
-    assert expected.items() <= proposed(edges, task=task)["edges"].items()
+    assert expected.items() <= propose_study(edges, task=task)["edges"].items()
 
 
 def test_init_finds_the_liked_rating_and_the_end_that_a_node_table_describes():
     edges = "userId,movieId,rating\n1,1,10\n2,1,8\n1,2,7\n"
-    entry = proposed(edges, "userId,age\n1,30\n2,40\n", task="recommend")
+    entry = propose_study(edges, "userId,age\n1,30\n2,40\n", task="recommend")
     assert (entry["task"]["liked"], entry["nodes"]["type"]) == (8, "user")
-    assert proposed(edges, "id,name\n1,A\n2,B\n", task="recommend")["nodes"]["type"] == "movie"
-    assert "liked" not in proposed(edges.replace("rating", "plays"), task="recommend")["task"]
+    assert propose_study(edges, "id,name\n1,A\n2,B\n", task="recommend")["nodes"]["type"] == "movie"
+    assert "liked" not in propose_study(edges.replace("rating", "plays"), task="recommend")["task"]
 
 
 @pytest.mark.parametrize(
@@ -283,7 +283,7 @@ def test_init_finds_the_liked_rating_and_the_end_that_a_node_table_describes():
 )
 def test_init_asks(edges, keys, message):
     with pytest.raises(GraphmillError, match=message):
-        proposed(edges, task="recommend", **keys)
+        propose_study(edges, task="recommend", **keys)
 
 
 def test_the_query_is_the_latest_item_by_default_and_auto_needs_the_history():

@@ -13,12 +13,12 @@ from ...graph.record import Role
 from ...graph.view import View
 from ...storage.artifact import Arrays
 from ...tasks.base import BaseTask
-from ...tasks.recommend import HistoryTask
+from ...tasks.histories import HistoryTask
 from ..base import BaseEstimator, State
 
 
 class Collaborative(BaseEstimator):
-    """Solves for each of `settings.penalties`, and keeps the one with the best validation score."""
+    """Solves for each of `settings.penalties`, and keeps the best by the validation metric."""
 
     is_transductive = True
 
@@ -35,9 +35,9 @@ class Collaborative(BaseEstimator):
         solutions = self.solve(self._preferences(task, task.split.roles == Role.TRAIN), penalties)
         for penalty, arrays in zip(penalties, solutions, strict=True):
             self.state = State(arrays, metadata | {"penalty": penalty})
-            score = task.validate(self.predict(evaluation, nodes))[1]
-            if best is None or score > best[0]:
-                best = score, self.state
+            metric_value = task.validate(self.predict(evaluation, nodes))[1]
+            if best is None or metric_value > best[0]:
+                best = metric_value, self.state
             if time.time() > self.context.deadline:
                 break
         self.state = cast(tuple, best)[1]
@@ -54,8 +54,8 @@ class Collaborative(BaseEstimator):
         """The ranges of node indices of the users and of the items."""
         return [range(*end) for end in self.state.metadata["ends"]]
 
-    def _preferences(self, task: BaseTask, rows: np.ndarray) -> sparse.csr_array:
-        """Return the (users, items) preferences from the interactions in the mask `rows`."""
+    def _preferences(self, task: BaseTask, mask: np.ndarray) -> sparse.csr_array:
+        """Return the (users, items) preferences from the interactions that the mask selects."""
         users, items = self.ends
-        matrix = cast(HistoryTask, task).preferences(rows)
+        matrix = cast(HistoryTask, task).preferences(mask)
         return matrix[users.start : users.stop, items.start : items.stop]

@@ -39,19 +39,19 @@ class Settings(EstimatorSettings):
 
 
 class Estimator(Collaborative):
-    """`core` is H for some `items`, or (X Xᵀ + λI)⁻¹ with X as `x`. `diagonal` is 1 − H_jj."""
+    """The state's `diagonal` is 1 − H_jj. Its `core` is H on `items`, or else (X Xᵀ + λI)⁻¹."""
 
     def solve(self, preferences: sparse.csr_array, penalties: list[float]) -> Iterator[Arrays]:
-        counts = np.bincount(preferences.indices, minlength=preferences.shape[1])
-        items = np.sort(np.argsort(-counts, kind="stable")[: self.settings.most])
-        by_users = preferences.shape[0] < len(items)
-        x = preferences if by_users else preferences[:, items].T
+        popularity = np.bincount(preferences.indices, minlength=preferences.shape[1])
+        items = np.sort(np.argsort(-popularity, kind="stable")[: self.settings.most])
+        has_fewer_users = preferences.shape[0] < len(items)
+        x = preferences if has_fewer_users else preferences[:, items].T
         gram = torch.from_numpy((x @ x.T).toarray())
         for penalty in penalties:
             ridge = penalty * float(np.mean(preferences.data**2))
             factor = torch.linalg.cholesky(gram + ridge * torch.eye(len(gram)))
             inverse = torch.cholesky_inverse(factor).contiguous().numpy()
-            if by_users:
+            if has_fewer_users:
                 diagonal = 1 - _quadratic_forms(x.T.tocsr(), inverse)
                 parts = {"data": x.data, "indices": x.indices, "indptr": x.indptr}
                 yield {"core": inverse, "diagonal": diagonal} | add_prefix("x", parts)
@@ -62,9 +62,9 @@ class Estimator(Collaborative):
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         arrays = self.state.arrays
         items = self.ends[1]
-        modelled = arrays.get("items", np.arange(len(items)))
-        pairs = np.column_stack([items.start + modelled, np.arange(len(modelled))])
-        left = binary_matrix(pairs, (view.edges.node_count, len(modelled)))
+        modelled_items = arrays.get("items", np.arange(len(items)))
+        pairs = np.column_stack([items.start + modelled_items, np.arange(len(modelled_items))])
+        left = binary_matrix(pairs, (view.edges.node_count, len(modelled_items)))
         right = sparse.diags_array(1 / arrays["diagonal"]) @ left.T
         if "items" not in arrays:
             parts = arrays["x/data"], arrays["x/indices"], arrays["x/indptr"]

@@ -38,10 +38,10 @@ class PathCount(Heuristic):
         """Compute each node's weight from its degree."""
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
-        source_range, destination_range = task.metadata.ends
-        self.state = State(metadata={"hops": 2 if source_range == destination_range else 3})
+        source_range, target_range = task.metadata.ends
+        self.state = State(metadata={"hops": 2 if source_range == target_range else 3})
 
     def factors(self, view: View) -> list[sparse.csr_array]:
         neighbours = view.edges.neighbours
-        weighted = sparse.diags_array(self.node_weights(neighbours.sum(axis=1))) @ neighbours
-        return [neighbours, *[weighted] * (self.state.metadata["hops"] - 1)]
+        weighted_edges = sparse.diags_array(self.node_weights(neighbours.sum(axis=1))) @ neighbours
+        return [neighbours, *[weighted_edges] * (self.state.metadata["hops"] - 1)]

@@ -4,7 +4,7 @@ With p a preference, the vectors of users u and items i minimise
 
     Σ_ui (1 + α |p_ui|) ([p_ui > 0] − x_u · y_i)² + λ (Σ_u |x_u|² + Σ_i |y_i|²)
 
-over all pairs. A query's vector is solved from its history in the same way, so a new user has one.
+over all pairs. A query's vector is solved from its history in the same way, without training.
 """
 
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from ...storage.artifact import Arrays
 from ...tasks.base import Outputs
 from .collaborative import Collaborative
 
-# Conjugate gradient steps. Training starts from the last solution, and a query from 0.
+# Conjugate gradient steps. Training starts from the previous solution, and a query from zeros.
 TRAINING_STEPS = 3
 QUERY_STEPS = 20
 
@@ -45,7 +45,7 @@ class Estimator(Collaborative):
     def solve(self, preferences: sparse.csr_array, penalties: list[float]) -> Iterator[Arrays]:
         settings = self.settings
         by_item = preferences.T.tocsr()
-        shapes = [(count, settings.embedding) for count in preferences.shape]
+        shapes = [(n_rows, settings.embedding) for n_rows in preferences.shape]
         for penalty in penalties:
             users = np.zeros(shapes[0], np.float32)
             rng = np.random.default_rng(self.context.seed)
@@ -90,47 +90,50 @@ def _solve(
     fixed: np.ndarray,
     gram: np.ndarray,
     confidence: float,
-    steps: int,
+    n_steps: int,
 ) -> None:
     """Improve the rows' factors `free` in place, given the columns' factors `fixed`."""
-    extra = (confidence * np.abs(rows.data)).astype(np.float32)
-    targets = (1 + extra) * (rows.data > 0)
+    confidences = (confidence * np.abs(rows.data)).astype(np.float32)
+    right_side = (1 + confidences) * (rows.data > 0)
     structure = rows.indptr.astype(np.int64), rows.indices.astype(np.int32)
-    _conjugate_gradients(*structure, extra, targets, gram, fixed, free, steps)
+    _conjugate_gradients(*structure, confidences, right_side, gram, fixed, free, n_steps)
 
 
 @reordering_kernel
 def _conjugate_gradients(
     indptr: np.ndarray,
     indices: np.ndarray,
-    extra: np.ndarray,
-    targets: np.ndarray,
+    confidences: np.ndarray,
+    right_side: np.ndarray,
     gram: np.ndarray,
     fixed: np.ndarray,
     free: np.ndarray,
-    steps: int,
+    n_steps: int,
 ) -> None:
-    """Solve (G + Σ_i extra_i y_i y_iᵀ) x = Σ_i target_i y_i for each row, where G is `gram`."""
+    """Solve (G + Σ_i c_i y_i y_iᵀ) x = Σ_i b_i y_i for each row x of `free`.
+
+    G is `gram`, y is `fixed`, c is `confidences` and b is `right_side`.
+    """
     product = np.empty(len(gram), np.float32)
     for row, x in enumerate(free):
         span = slice(indptr[row], indptr[row + 1])
-        _multiply(gram, fixed, indices[span], extra[span], x, product)
+        _multiply(gram, fixed, indices[span], confidences[span], x, product)
         residual = -product
-        for item, target in zip(indices[span], targets[span]):  # noqa: B905
-            _add(residual, target, fixed[item])
+        for item, coefficient in zip(indices[span], right_side[span]):  # noqa: B905
+            _add(residual, coefficient, fixed[item])
         direction = residual.copy()
-        square = _dot(residual, residual)
-        for _ in range(steps):
-            if square < 1e-12:
+        squared_norm = _dot(residual, residual)
+        for _ in range(n_steps):
+            if squared_norm < 1e-12:
                 break
-            _multiply(gram, fixed, indices[span], extra[span], direction, product)
-            length = square / _dot(direction, product)
-            _add(x, length, direction)
-            _add(residual, -length, product)
-            previous = square
-            square = _dot(residual, residual)
+            _multiply(gram, fixed, indices[span], confidences[span], direction, product)
+            step_size = squared_norm / _dot(direction, product)
+            _add(x, step_size, direction)
+            _add(residual, -step_size, product)
+            previous = squared_norm
+            squared_norm = _dot(residual, residual)
             for column in range(len(gram)):
-                direction[column] = residual[column] + square / previous * direction[column]
+                direction[column] = residual[column] + squared_norm / previous * direction[column]
 
 
 @reordering_kernel
@@ -138,14 +141,14 @@ def _multiply(
     gram: np.ndarray,
     fixed: np.ndarray,
     items: np.ndarray,
-    extra: np.ndarray,
+    confidences: np.ndarray,
     x: np.ndarray,
     product: np.ndarray,
 ) -> None:
     for column in range(len(gram)):
         product[column] = _dot(gram[column], x)
     for index, item in enumerate(items):
-        _add(product, extra[index] * _dot(fixed[item], x), fixed[item])
+        _add(product, confidences[index] * _dot(fixed[item], x), fixed[item])
 
 
 @reordering_kernel

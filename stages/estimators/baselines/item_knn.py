@@ -14,5 +14,5 @@ class Settings(EstimatorSettings):
 
 class Estimator(Heuristic):
     def factors(self, view: View) -> list[sparse.csr_array]:
-        unit = scaled_rows(view.edges.neighbours, 0.5)
-        return [unit, unit.T.tocsr()]
+        unit_rows = scaled_rows(view.edges.neighbours, 0.5)
+        return [unit_rows, unit_rows.T.tocsr()]

@@ -2,7 +2,7 @@
 
     F ← α D^-½ A D^-½ F + (1 − α) Y
 
-Each row of F is then normalised by the total label mass that has reached it.
+Each row of F is then divided by the label mass that reached it. Without any, it is the prior.
 """
 
 from collections.abc import Iterable
@@ -37,21 +37,21 @@ class Estimator(BaseEstimator):
     is_transductive = True
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
-        if not (known := task.known_labels()):
+        if not (known_labels := task.known_labels()):
             raise GraphmillError("label_propagation needs labels on some of the nodes.")
-        self.state = State({"nodes": known[0], "labels": known[1]})
+        self.state = State({"nodes": known_labels[0], "labels": known_labels[1]})
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
-        known = KnownLabels(**self.state.arrays)
+        known_labels = KnownLabels(**self.state.arrays)
         folds: Iterable = [(slice(None), [])]
         if self.settings.out_of_fold:
-            folds = known.out_of_fold(view, nodes)
-        outputs = np.tile(known.labels.mean(axis=0), (len(nodes), 1))  # the prior, if unreachable
-        for indices, masked in folds:
-            y = known.matrix(view, np.float64)
-            y[masked] = 0
+            folds = known_labels.out_of_fold(view, nodes)
+        outputs = np.tile(known_labels.labels.mean(axis=0), (len(nodes), 1))  # the prior
+        for indices, masked_nodes in folds:
+            y = known_labels.matrix(view, np.float64)
+            y[masked_nodes] = 0
             f = self._propagate(view.edges, y)[nodes[indices]]
-            mass = f[:, -1:]
+            mass = f[:, -1:]  # the last column of y is 1 for each labelled node
             outputs[indices] = np.divide(f[:, :-1], mass, outputs[indices], where=mass > 0)
         return Outputs(torch.from_numpy(outputs.astype(np.float32)))
 

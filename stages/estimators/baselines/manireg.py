@@ -21,8 +21,8 @@ class Settings(SemiSupervisedSettings):
 
 
 class Estimator(SemiSupervised):
-    def module(self, inputs: int, outputs: int, nodes: int) -> nn.Module:
-        return Linear(inputs, outputs)
+    def module(self, n_inputs: int, n_outputs: int, n_nodes: int) -> nn.Module:
+        return Linear(n_inputs, n_outputs)
 
     def loss(self, module: nn.Module, batch: LossInputs) -> Tensor:
         f = module(batch.x)

@@ -8,9 +8,9 @@ and the task's loss applies to x W₁ and e W₂ too. With w a second vector for
 
     context loss = −mean log σ(± e_v · w_c)
 
-where + is for a c up to `window` steps along a walk from v, and − for a random c. With
-`label_context`, a training node of v's class has + too. That loss trains the embeddings, and then
-the task's loss the rest.
+The sign is + if c is within `window` steps of v on a walk or, with `label_context`, is a training
+node of v's class. It is − for a random c. The context loss trains the embeddings first, and the
+task's loss then trains the other weights.
 """
 
 from typing import cast
@@ -46,15 +46,15 @@ class Settings(SemiSupervisedSettings):
 
 
 class Planetoid(nn.Module):
-    def __init__(self, settings: Settings, inputs: int, outputs: int, nodes: int) -> None:
+    def __init__(self, settings: Settings, n_inputs: int, n_outputs: int, n_nodes: int) -> None:
         super().__init__()
         width = settings.embedding
-        self.encoder = Linear(inputs, width) if settings.inductive else None
-        self.vectors = nn.Parameter(0.01 * torch.randn(0 if settings.inductive else nodes, width))
-        self.contexts = nn.Parameter(0.01 * torch.randn(nodes, width))
-        self.of_features = Linear(inputs, outputs)
-        self.of_embedding = Linear(width, outputs)
-        self.joint = Linear(2 * outputs, outputs)
+        self.encoder = Linear(n_inputs, width) if settings.inductive else None
+        self.vectors = nn.Parameter(0.01 * torch.randn(0 if settings.inductive else n_nodes, width))
+        self.contexts = nn.Parameter(0.01 * torch.randn(n_nodes, width))
+        self.of_features = Linear(n_inputs, n_outputs)
+        self.of_embedding = Linear(width, n_outputs)
+        self.joint = Linear(2 * n_outputs, n_outputs)
 
     def embed(self, x: Rows) -> Tensor:
         """Embed the rows x or, without an encoder, all nodes of the training graph."""
@@ -73,8 +73,8 @@ class Estimator(SemiSupervised):
     def is_transductive(self) -> bool:
         return not self.settings.inductive
 
-    def module(self, inputs: int, outputs: int, nodes: int) -> nn.Module:
-        return Planetoid(self.settings, inputs, outputs, nodes)
+    def module(self, n_inputs: int, n_outputs: int, n_nodes: int) -> nn.Module:
+        return Planetoid(self.settings, n_inputs, n_outputs, n_nodes)
 
     def pretrain(self, module: nn.Module, batch: LossInputs, evaluation: View) -> None:
         module = cast(Planetoid, module)
@@ -110,8 +110,8 @@ class Estimator(SemiSupervised):
         pairs = np.r_[positives, np.c_[sources, negatives]]
         e = module.embed(batch.x)
         scores = decode(torch.cat([e, module.contexts]), None, pairs + np.array([0, len(e)]))
-        positive, negative = scores.split([len(positives), len(negatives)])
-        return -(logsigmoid(positive).sum() + logsigmoid(-negative).sum()) / len(positives)
+        pos_scores, neg_scores = scores.split([len(positives), len(negatives)])
+        return -(logsigmoid(pos_scores).sum() + logsigmoid(-neg_scores).sum()) / len(positives)
 
     def _walk_pairs(self, batch: LossInputs) -> np.ndarray:
         """Pair each node with the nodes of one random walk from it: (k, 2)."""
@@ -128,6 +128,6 @@ def _same_class_pairs(batch: LossInputs) -> np.ndarray:
     task = batch.task
     if not isinstance(task.target, Multiclass):
         return np.empty((0, 2), np.int64)
-    count = len(task.seed_nodes)
-    orders = [np.lexsort((batch.rng.random(count), task.training_labels)) for _ in range(2)]
+    n_examples = len(task.seed_nodes)
+    orders = [np.lexsort((batch.rng.random(n_examples), task.training_labels)) for _ in range(2)]
     return task.seed_nodes[np.column_stack(orders)]

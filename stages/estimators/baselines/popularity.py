@@ -16,13 +16,13 @@ class Settings(EstimatorSettings):
 
 
 class Estimator(Heuristic):
-    """score(u, v) = d(v). For undirected pairs it is d(u) d(v)."""
+    """Scores a pair (u, v) by the degree d(v) or, if it is undirected, by d(u) d(v)."""
 
     scorer_class = PopularityScorer
 
     def fit(self, task: BaseTask, evaluation: View) -> None:
-        source_range, destination_range = task.metadata.ends
-        symmetric = task.metadata.symmetric and source_range == destination_range
+        source_range, target_range = task.metadata.ends
+        symmetric = task.metadata.symmetric and source_range == target_range
         self.state = State(metadata={"symmetric": symmetric})
 
     def factors(self, view: View) -> list[sparse.csr_array]:

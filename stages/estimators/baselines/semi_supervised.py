@@ -44,11 +44,11 @@ class LossInputs(NamedTuple):
 
 
 class SemiSupervised(BaseEstimator):
-    """The state is the weights of a module, from the epoch with the best validation score."""
+    """The state is the weights of a module, from the best epoch by the validation metric."""
 
     @abstractmethod
-    def module(self, inputs: int, outputs: int, nodes: int) -> nn.Module:
-        """Build an untrained module. `nodes` is the size of the training graph."""
+    def module(self, n_inputs: int, n_outputs: int, n_nodes: int) -> nn.Module:
+        """Build an untrained module. `n_nodes` is the size of the training graph."""
 
     @abstractmethod
     def loss(self, module: nn.Module, batch: LossInputs) -> Tensor:
@@ -81,35 +81,36 @@ class SemiSupervised(BaseEstimator):
                     self._store(module, task)
             return FitResult(epochs, seconds, stopping.selected_epoch, watch.cost())
 
-    def refit(self, task: BaseTask, epochs: int) -> None:
+    def refit(self, task: BaseTask, n_epochs: int) -> None:
         with torch.random.fork_rng([]):
             module, optimiser, batch = self._initialise(task, task.input.view)
-            losses = [gradient_step(optimiser, self.loss(module, batch)) for _ in range(epochs)]
+            losses = [gradient_step(optimiser, self.loss(module, batch)) for _ in range(n_epochs)]
         if np.isfinite(losses).all():
             self._store(module, task)
 
     @torch.no_grad()
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         with torch.random.fork_rng([]):
-            module = with_weights(self.module(**self.state.metadata), self.state.arrays)
+            sizes = (self.state.metadata[key] for key in ("inputs", "outputs", "nodes"))
+            module = with_weights(self.module(*sizes), self.state.arrays)
         return Outputs(self.outputs(module, view, _features(view, nodes), nodes))
 
     def _initialise(self, task: BaseTask, evaluation: View) -> tuple[nn.Module, Adam, LossInputs]:
         view = task.input.view
         if not len(view.edges.indices):
             raise GraphmillError("This model learns from edges, but the training graph has none.")
-        labelled = task.label_batch(task.seed_nodes, True, np.uint64(0), 0)
+        label_batch = task.label_batch(task.seed_nodes, True, np.uint64(0), 0)
 
         def task_loss(output: Tensor) -> Tensor:
-            return task.loss(Outputs(gather_rows(output, task.seed_nodes)), labelled)
+            return task.loss(Outputs(gather_rows(output, task.seed_nodes)), label_batch)
 
         torch.manual_seed(self.context.seed)
-        module = self.module(**_sizes(task))
+        module = self.module(*_sizes(task).values())
         x = _features(view, np.arange(view.edges.node_count))
         batch = LossInputs(task, x, task_loss, np.random.default_rng(self.context.seed))
         self.pretrain(module, batch, evaluation)
-        groups = [(list(module.parameters()), self.settings.weight_decay)]
-        return module, Adam(groups, self.settings.learning_rate), batch
+        parameter_groups = [(list(module.parameters()), self.settings.weight_decay)]
+        return module, Adam(parameter_groups, self.settings.learning_rate), batch
 
     def _store(self, module: nn.Module, task: BaseTask) -> None:
         weights = {name: array.copy() for name, array in weights_of(module).items()}
@@ -144,5 +145,5 @@ def _features(view: View, nodes: np.ndarray) -> Rows:
 
 
 def _sizes(task: BaseTask) -> dict[str, int]:
-    nodes, inputs = task.input.view.features.shape
-    return {"inputs": inputs, "outputs": task.shape(inputs, 0).outputs, "nodes": nodes}
+    n_nodes, n_inputs = task.input.view.features.shape
+    return {"inputs": n_inputs, "outputs": task.shape(n_inputs, 0).outputs, "nodes": n_nodes}

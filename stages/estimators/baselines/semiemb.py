@@ -30,17 +30,17 @@ class Settings(SemiSupervisedSettings):
 
 
 class Estimator(SemiSupervised):
-    def module(self, inputs: int, outputs: int, nodes: int) -> nn.Module:
+    def module(self, n_inputs: int, n_outputs: int, n_nodes: int) -> nn.Module:
         width = self.settings.width
-        return nn.Sequential(Linear(inputs, width), nn.Tanh(), Linear(width, outputs))
+        return nn.Sequential(Linear(n_inputs, width), nn.Tanh(), Linear(width, n_outputs))
 
     def loss(self, module: nn.Module, batch: LossInputs) -> Tensor:
-        hidden, activation, output = module.children()
+        hidden_layer, activation, output_layer = module.children()
         view = batch.task.input.view
-        g = activation(hidden(batch.x))
-        visible = np.flatnonzero(view.visible)
-        random_pairs = batch.rng.choice(visible, (len(visible), 2))
+        g = activation(hidden_layer(batch.x))
+        visible_nodes = np.flatnonzero(view.visible)
+        random_pairs = batch.rng.choice(visible_nodes, (len(visible_nodes), 2))
         distances = (squared_distances(g, random_pairs) + 1e-12).sqrt()
         hinge_loss = (self.settings.margin - distances).relu().square().mean()
         embedding_loss = roughness(g, view) + hinge_loss
-        return batch.task_loss(output(g)) + self.settings.strength * embedding_loss
+        return batch.task_loss(output_layer(g)) + self.settings.strength * embedding_loss

@@ -49,7 +49,7 @@ class LabelledFeaturiser(Featuriser):
         """Yield indices into `nodes` with their float32 rows, in chunks that bound the memory."""
 
     def examples(self, task: BaseTask, evaluation: View | None, seed: int) -> Iterator[Examples]:
-        sample = cast(LabelledTask, task).subsampled(self.settings.examples)
+        sample = cast(LabelledTask, task).subsample(self.settings.examples)
         for view, role in ((task.input.view, Role.TRAIN), (evaluation, Role.VALIDATION)):
             if view:
                 outputs = self.outputs(view, sample.nodes(role), torch.from_numpy)

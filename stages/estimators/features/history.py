@@ -28,14 +28,14 @@ from ..boosting import TreeSettings
 from .base import LabelledFeaturiser
 from .windows import Detail, Summary
 
-# The most features used per encoded column: in an anchor, a full summary and a brief summary.
-MAX_ANCHOR = 64
-MAX_SUMMARISED = 6
-MAX_BRIEF = 2
+# The maximum number of features per encoded column, in an anchor and in a full or brief summary.
+MAX_ANCHOR_FEATURES = 64
+MAX_FULL_FEATURES = 6
+MAX_BRIEF_FEATURES = 2
 MAX_COLUMNS = 600
 CHUNK_CELLS = 2**27
 # A summary also aggregates over the last 1, 4 and 16 rows.
-LATEST = (1, 4, 16)
+LATEST_ROWS = (1, 4, 16)
 # The default windows, as multiples of the label's window or else of the training period.
 LABEL_WINDOWS = (1 / 4, 1, 3, 12)
 SPAN_WINDOWS = (1 / 864, 1 / 144, 1 / 24, 1 / 4)
@@ -99,8 +99,8 @@ class _FeatureBlocks:
         self._times = history.example_times(examples)
         self._cutoffs = history.cutoffs(examples)
         windows = arrays["windows"].tolist()
-        self._full = Detail(windows, LATEST, totals=True)
-        self._brief = Detail(windows[1::2], LATEST[1:2], totals=False)
+        self._full = Detail(windows, LATEST_ROWS, totals=True)
+        self._brief = Detail(windows[1::2], LATEST_ROWS[1:2], totals=False)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         width = 0
@@ -115,27 +115,27 @@ class _FeatureBlocks:
         """Yield groups of blocks, those most likely to be useful first."""
         history = self._history
         anchors = self._anchors()
-        direct = [anchor for anchor in anchors if anchor.distance == 1]
-        yield self._anchor_columns(anchors if self._settings.graph else [self._root, *direct])
+        parents = [anchor for anchor in anchors if anchor.distance == 1]
+        yield self._anchor_columns(anchors if self._settings.graph else [self._root, *parents])
         if not self._settings.graph:
             return
-        links = [(anchor, key) for anchor in anchors for key in history.keys_to(anchor.table)]
-        near = [(anchor, key) for anchor, key in links if anchor.distance <= 1]
-        for anchor, key in near:
+        joins = [(anchor, key) for anchor in anchors for key in history.keys_to(anchor.table)]
+        near_joins = [(anchor, key) for anchor, key in joins if anchor.distance <= 1]
+        for anchor, key in near_joins:
             yield self._summarise(self._children(anchor, key), anchor.rows, self._full)
-        yield self._pairs(direct)
+        yield self._pair_blocks(parents)
         if self._settings.labels and history.columns(self._root.table)[1]:
             route = history.all_rows(self._root.table)
             yield self._outcome_blocks(route, np.zeros(len(self._cutoffs), np.int64), self._brief)
-        for anchor, key in links[len(near) :]:
+        for anchor, key in joins[len(near_joins) :]:
             yield self._summarise(self._children(anchor, key), anchor.rows, self._brief)
-        for anchor, key in near:
-            yield self._two_hops(anchor, key)
-        for anchor, key in near:
+        for anchor, key in near_joins:
+            yield self._two_hop_blocks(anchor, key)
+        for anchor, key in near_joins:
             yield from self._siblings_of_latest(anchor, key)
 
     def _anchors(self) -> list[_Anchor]:
-        # A row of a table of targets only points to its entity, so keys are followed one further.
+        # A row under `targets` has only a key to its entity, so one more hop is followed.
         hops = 3 if self._history.forecast.origin == "targets" else 2
         anchors = [self._root]
         for anchor in anchors:
@@ -151,7 +151,7 @@ class _FeatureBlocks:
         if history.forecast.dated:
             yield np.column_stack([days % period for period in PERIODS])
         for table, rows, distance in anchors:
-            values = self._values(table, "features", MAX_ANCHOR)
+            values = self._column_values(table, "features", MAX_ANCHOR_FEATURES)
             x = values(history.features(table, rows))
             x[:, rows < 0] = np.nan
             if history.forecast.dated:  # unlike a date, an age generalises to later examples
@@ -160,33 +160,33 @@ class _FeatureBlocks:
             if distance and history.is_timed(table):
                 yield (self._cutoffs - history.times(table, rows))[:, None]
             if distance and self._reads_outcomes(table):
-                outcomes, known = history.outcomes(table, rows, self._cutoffs)
-                y = self._values(table, "outcomes", MAX_ANCHOR)(outcomes)
-                yield np.where(known, y, np.nan).T
+                outcomes, is_known = history.outcomes(table, rows, self._cutoffs)
+                y = self._column_values(table, "outcomes", MAX_ANCHOR_FEATURES)(outcomes)
+                yield np.where(is_known, y, np.nan).T
 
     def _children(self, anchor: _Anchor, key: ForeignKey) -> Route:
         mask = np.zeros(self._history.sizes[anchor.table] + 1, bool)
         mask[anchor.rows] = True
         return self._history.children(key, mask[:-1])
 
-    def _pairs(self, anchors: list[_Anchor]) -> Iterator[np.ndarray]:
+    def _pair_blocks(self, anchors: list[_Anchor]) -> Iterator[np.ndarray]:
         history = self._history
         for (i, first), (j, second) in permutations(enumerate(anchors), 2):
             for key in history.keys_to(first.table):
                 keys = history.keys_from(key.table)
-                for other in keys[keys.index(key) + 1 :]:
+                for next_key in keys[keys.index(key) + 1 :]:
                     is_duplicate = history.is_symmetric(key.table) and j < i
-                    if other.target == second.table and not is_duplicate:
-                        route, owners = history.join_pairs((key, other), first.rows, second.rows)
+                    if next_key.target == second.table and not is_duplicate:
+                        route, owners = history.join_pairs((key, next_key), first.rows, second.rows)
                         yield from self._summarise(route, owners, self._brief._replace(latest=[1]))
 
-    def _two_hops(self, anchor: _Anchor, key: ForeignKey) -> Iterator[np.ndarray]:
+    def _two_hop_blocks(self, anchor: _Anchor, key: ForeignKey) -> Iterator[np.ndarray]:
         history = self._history
         route = self._children(anchor, key)
         for next_key in self._other_keys(key):
             parents = history.join_parents(route, next_key)
-            timed = history.is_timed(key.table) or history.is_timed(next_key.target)
-            yield from self._feature_blocks(parents, anchor.rows, self._brief, timed)
+            is_timed = history.is_timed(key.table) or history.is_timed(next_key.target)
+            yield from self._feature_blocks(parents, anchor.rows, self._brief, is_timed, False)
             yield from self._outcome_blocks(parents, anchor.rows, self._brief)
         for next_key in history.keys_to(key.table):
             children = history.join_children(route, next_key)
@@ -201,32 +201,34 @@ class _FeatureBlocks:
         if history.is_symmetric(key.table):
             return
         timeline = timeline_of(self._children(anchor, key))
-        latest = Summary(timeline, anchor.rows, self._cutoffs, self._brief).last_rows()
+        rows = Summary(timeline, anchor.rows, self._cutoffs, self._brief).last_rows()
         for next_key in self._other_keys(key):
-            parent = _Anchor(next_key.target, history.parents(next_key, latest, self._cutoffs), 2)
-            for sibling in () if history.is_timed(parent.table) else history.keys_to(parent.table):
-                yield self._summarise(self._children(parent, sibling), parent.rows, self._brief)
+            parent = _Anchor(next_key.target, history.parents(next_key, rows, self._cutoffs), 2)
+            for child_key in (
+                () if history.is_timed(parent.table) else history.keys_to(parent.table)
+            ):
+                yield self._summarise(self._children(parent, child_key), parent.rows, self._brief)
 
     def _other_keys(self, key: ForeignKey) -> list[ForeignKey]:
-        return [other for other in self._history.keys_from(key.table) if other != key]
+        return [next_key for next_key in self._history.keys_from(key.table) if next_key != key]
 
     def _summarise(
-        self, route: Route, owners: np.ndarray, detail: Detail, timed: bool = False
+        self, route: Route, owners: np.ndarray, detail: Detail, is_timed: bool = False
     ) -> Iterator[np.ndarray]:
-        timed = timed or self._history.is_timed(route.table)
-        yield from self._feature_blocks(route, owners, detail, timed, counts=True)
+        is_timed = is_timed or self._history.is_timed(route.table)
+        yield from self._feature_blocks(route, owners, detail, is_timed, with_counts=True)
         yield from self._outcome_blocks(route, owners, detail)
 
     def _feature_blocks(
-        self, route: Route, owners: np.ndarray, detail: Detail, timed: bool, counts: bool = False
+        self, route: Route, owners: np.ndarray, detail: Detail, is_timed: bool, with_counts: bool
     ) -> Iterator[np.ndarray]:
-        limit = MAX_SUMMARISED if detail.totals else MAX_BRIEF
-        values = self._values(route.table, "features", limit)
-        if not (len(values) or counts):
+        limit = MAX_FULL_FEATURES if detail.totals else MAX_BRIEF_FEATURES
+        values = self._column_values(route.table, "features", limit)
+        if not (len(values) or with_counts):
             return
-        detail = detail if timed else detail._replace(windows=[], latest=[])
+        detail = detail if is_timed else detail._replace(windows=[], latest=[])
         summary = Summary(timeline_of(route), owners, self._cutoffs, detail)
-        if counts:
+        if with_counts:
             yield from summary.counts()
         blocks = summary.aggregates(
             lambda rows: values(self._history.features(route.table, rows)), values.is_amount
@@ -239,7 +241,7 @@ class _FeatureBlocks:
         if not self._reads_outcomes(route.table):
             return
         history = self._history
-        values = self._values(route.table, "outcomes", MAX_SUMMARISED)
+        values = self._column_values(route.table, "outcomes", MAX_FULL_FEATURES)
         timeline = timeline_of(history.with_outcome_times(route))
         summary = Summary(timeline, owners, self._cutoffs, detail)
         # All outcomes are read here. The timeline hides those that an example cannot know yet.
@@ -259,8 +261,8 @@ class _FeatureBlocks:
     def _reads_outcomes(self, table: str) -> bool:
         return self._settings.labels and bool(self._history.columns(table)[1])
 
-    def _values(self, table: str, part: str, limit: int) -> ColumnValues:
+    def _column_values(self, table: str, part: str, limit: int) -> ColumnValues:
         history = self._history
         spans = history.columns(table)[PARTS.index(part)]
-        selected = self._arrays[f"{part}/{list(history.sizes).index(table)}"]
-        return ColumnValues(history.encoders[table], spans, selected, limit)
+        feature_indices = self._arrays[f"{part}/{list(history.sizes).index(table)}"]
+        return ColumnValues(history.encoders[table], spans, feature_indices, limit)

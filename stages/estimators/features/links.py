@@ -3,7 +3,7 @@
 A source's candidates are the nodes on short paths from it, the most similar, and the most popular.
 The columns are:
 
-    paths       the path counts of `ranking.paths`; some also relative to the destination's degree,
+    paths       the path counts of `ranking.paths`; some also relative to the target's degree,
                 or to the source's maximum
     endpoints   the degrees of both nodes, and their dense features if there are few
     similarity  cosines between their features, also after one and two hops of propagation
@@ -48,19 +48,20 @@ from ..boosting import Examples
 from .base import Featuriser, RowModel
 
 MAX_DENSE_COLUMNS = 8
-POPULAR_ITEMS = 5
+N_POPULAR = 5
 # With more items than this, retrieval by similarity takes too long.
 MAX_COMPARED_ITEMS = 50_000
-PER_DEGREE = [paths.RESOURCE, paths.SIMILARITY, paths.WALK_3, paths.SIMILARITY_3, paths.WALK_4]
-PER_MAXIMUM = [paths.COMMON, *PER_DEGREE]
-FOLDS = 10
+# The path features that are also divided by the target's degree, and by the source's maximum.
+BY_DEGREE = [paths.RESOURCE, paths.SIMILARITY, paths.WALK_3, paths.SIMILARITY_3, paths.WALK_4]
+BY_MAXIMUM = [paths.COMMON, *BY_DEGREE]
+N_FOLDS = 10
 # Only the latest periods are used, because earlier ones resemble the future less.
-TIMED_FOLDS = 4
+N_TIMED_FOLDS = 4
 # Retrieved candidates that are not links are subsampled to about this many for each link.
-NEGATIVES = 15
-# Each source also gets this many random destinations, so that the trees can score any pair.
-RANDOM_NEGATIVES = 2
-# The weight of a random negative is capped, in candidates, or a few would dominate the loss.
+NEGATIVES_PER_LINK = 15
+# Each source also gets this many random targets, so that the trees can score any pair.
+N_RANDOM_NEGATIVES = 2
+# A random negative weighs at most this many candidates, or a few would dominate the loss.
 MAX_RANDOM_WEIGHT = 30
 MAX_SOURCES = 30_000
 
@@ -68,19 +69,19 @@ MAX_SOURCES = 30_000
 def fit_feature_projection(view: View, width: int) -> Arrays:
     """Learn the arrays of `NodeContents`. There are none if no feature is informative."""
     rows = fitting_rows(view)
-    counts = column_nonzeros(rows)
+    n_nonzeros = column_nonzeros(rows)
     ranges = rows.max(axis=0) - rows.min(axis=0)
     varies = (ranges if isinstance(ranges, np.ndarray) else ranges.toarray()) > 0
-    usable = (counts >= MIN_NONZEROS) & varies
-    if view.structural or not usable.any():
+    is_usable = (n_nonzeros >= MIN_NONZEROS) & varies
+    if view.structural or not is_usable.any():
         return {}
     # As in TF-IDF, a shared feature counts more if it is rare.
-    rarity = usable * np.log(1 + rows.shape[0] / np.maximum(counts, 1))
+    rarity = is_usable * np.log(1 + rows.shape[0] / np.maximum(n_nonzeros, 1))
     arrays = {"rarity": rarity.astype(np.float32)}
-    weighted = View(view.edges, _idf_weighted(view.features, arrays["rarity"]), view.visible)
-    dense = np.flatnonzero(usable & (counts > 0.9 * rows.shape[0]))
-    arrays["numbers"] = dense if len(dense) <= MAX_DENSE_COLUMNS else dense[:0]
-    return arrays | fit_compression(weighted, width)._asdict()
+    weighted_view = View(view.edges, _idf_weighted(view.features, arrays["rarity"]), view.visible)
+    dense_ids = np.flatnonzero(is_usable & (n_nonzeros > 0.9 * rows.shape[0]))
+    arrays["numbers"] = dense_ids if len(dense_ids) <= MAX_DENSE_COLUMNS else dense_ids[:0]
+    return arrays | fit_compression(weighted_view, width)._asdict()
 
 
 class NodeContents:
@@ -94,10 +95,10 @@ class NodeContents:
 
 
 class PairFeatures:
-    """Candidates and features on one graph. Paths retrieve about `count` candidates per source."""
+    """Candidates and features on one graph. Paths retrieve about `n_candidates` per source."""
 
-    def __init__(self, edges: Adjacency, contents: NodeContents | None, count: int) -> None:
-        self._count = count
+    def __init__(self, edges: Adjacency, contents: NodeContents | None, n_candidates: int) -> None:
+        self._n_candidates = n_candidates
         self._paths = paths.Paths(edges)
         self._degrees = self._paths.degrees.astype(np.float32)
         node_columns = [self._degrees[:, None]]
@@ -117,32 +118,35 @@ class PairFeatures:
         self._node_columns = np.hstack(node_columns, dtype=np.float32)
 
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
-        nodes = len(self._degrees)
-        count = max(self._count, k)
-        retrieved = self._paths.candidates(queries, catalogue, count)
-        retrieved += top_lists(ConstantScorer(), queries, catalogue, POPULAR_ITEMS).as_matrix(nodes)
+        n_nodes = len(self._degrees)
+        n_candidates = max(self._n_candidates, k)
+        candidates = self._paths.candidates(queries, catalogue, n_candidates)
+        candidates += top_lists(ConstantScorer(), queries, catalogue, N_POPULAR).as_matrix(n_nodes)
         if len(catalogue.items) <= MAX_COMPARED_ITEMS:
             for similarity in self._similarities[1:3]:
-                retrieved += similarity.best(queries, catalogue, 1 + count // 3).as_matrix(nodes)
-        return retrieved
+                candidates += similarity.best_items(
+                    queries, catalogue, 1 + n_candidates // 3
+                ).as_matrix(n_nodes)
+        return candidates
 
-    def rows(self, queries: Queries, selected: sparse.csr_array) -> np.ndarray:
-        """Compute a float32 row for each non-zero of the (queries, n) matrix `selected`."""
-        sums, maxima = self._paths.columns(queries.nodes, selected)
-        rows = row_indices(selected)
+    def rows(self, queries: Queries, pairs: sparse.csr_array) -> np.ndarray:
+        """Compute a float32 row for each non-zero of the (queries, n) matrix `pairs`."""
+        sums, maxima = self._paths.columns(queries.nodes, pairs)
+        rows = row_indices(pairs)
         u = self._node_columns[queries.nodes[rows]]
-        v = self._node_columns[selected.indices]
+        v = self._node_columns[pairs.indices]
+        # Column 0 of u and v is the degree, so the ratios are the Jaccard and overlap indices.
         common = sums[:, [paths.COMMON]]
         columns = [
             sums,
             common / (u[:, :1] + v[:, :1] - common).clip(1),
             common / np.minimum(u[:, :1], v[:, :1]).clip(1),
-            sums[:, PER_DEGREE] / v[:, :1].clip(1),
-            sums[:, PER_MAXIMUM] / maxima[:, PER_MAXIMUM].clip(1e-12)[rows],
+            sums[:, BY_DEGREE] / v[:, :1].clip(1),
+            sums[:, BY_MAXIMUM] / maxima[:, BY_MAXIMUM].clip(1e-12)[rows],
             u,
             v,
             v - u,
-            *(similarity.scores(queries, selected)[:, None] for similarity in self._similarities),
+            *(similarity.scores(queries, pairs)[:, None] for similarity in self._similarities),
         ]
         return np.hstack(columns, dtype=np.float32)
 
@@ -158,17 +162,17 @@ class LinkFeaturiser(Featuriser):
         rng = np.random.default_rng(seed)
         limit = self.settings.examples
         batches: list[Examples] = []
-        for edges, evaluation_set in _folds(cast(LinkTask, task), seed):
-            remaining = limit - sum(len(batch.rows) for batch in batches)
-            if remaining < limit / FOLDS:
+        for edges, query_set in _folds(cast(LinkTask, task), seed):
+            n_remaining = limit - sum(len(batch.rows) for batch in batches)
+            if n_remaining < limit / N_FOLDS:
                 break
             features = PairFeatures(edges, contents, self.settings.candidates)
-            batches += _sample_pairs(features, evaluation_set, remaining, rng)
+            batches += _sample_pairs(features, query_set, n_remaining, rng)
         yield _concatenate(batches)
         if evaluation:
             features = PairFeatures(view.edges, contents, self.settings.candidates)
-            evaluation_set = task.evaluation_queries(Role.VALIDATION)
-            yield _concatenate(_sample_pairs(features, evaluation_set, limit // 3, rng))
+            query_set = task.evaluation_queries(Role.VALIDATION)
+            yield _concatenate(_sample_pairs(features, query_set, limit // 3, rng))
 
     def outputs(self, view: View, nodes: np.ndarray, model: RowModel) -> Outputs:
         features = PairFeatures(view.edges, self._contents(view), self.settings.candidates)
@@ -188,62 +192,62 @@ class TreeScorer(Scorer):
     def candidates(self, queries: Queries, catalogue: Catalogue, k: int) -> sparse.csr_array:
         return self.features.candidates(queries, catalogue, k)
 
-    def scores(self, queries: Queries, requested: sparse.csr_array) -> np.ndarray:
-        if not requested.nnz:
+    def scores(self, queries: Queries, pairs: sparse.csr_array) -> np.ndarray:
+        if not pairs.nnz:
             return np.empty(0, np.float32)
-        return self.model(self.features.rows(queries, requested))[:, 0].numpy()
+        return self.model(self.features.rows(queries, pairs))[:, 0].numpy()
 
 
 def _folds(task: LinkTask, seed: int) -> Iterator[tuple[Adjacency, EvaluationQueries]]:
     """Yield the graph without a fold's links, and the queries that have those as positives."""
     view = task.input.view
-    training = task.roles == Role.TRAIN
-    links = task.pairs[training]
+    is_training = task.roles == Role.TRAIN
+    links = task.pairs[is_training]
     keys = pair_keys(links, ordered=False)
     if task.split.times is None:
-        distinct, inverse = np.unique(keys, return_inverse=True)
-        folds = (np.random.default_rng(seed).permutation(len(distinct)) % FOLDS)[inverse]
+        distinct_keys, inverse = np.unique(keys, return_inverse=True)
+        folds = (np.random.default_rng(seed).permutation(len(distinct_keys)) % N_FOLDS)[inverse]
         for fold in np.unique(folds):
-            held_out = folds == fold
-            removed = isin_sorted(pair_keys(view.edges.pairs(), False), np.sort(keys[held_out]))
-            evaluation_set = task.build_queries(links[~held_out], links[held_out], MAX_SOURCES)
-            yield view.edges.keep(~removed), evaluation_set
+            in_fold = folds == fold
+            is_removed = isin_sorted(pair_keys(view.edges.pairs(), False), np.sort(keys[in_fold]))
+            query_set = task.build_queries(links[~in_fold], links[in_fold], MAX_SOURCES)
+            yield view.edges.keep(~is_removed), query_set
         return
-    times = task.split.times[training]
-    starts = np.unique(np.quantile(times, np.arange(FOLDS) / FOLDS, method="lower"))
-    for start, stop in reversed(list(pairwise([*starts, np.inf]))[-TIMED_FOLDS:]):
-        future = times >= start
-        held_out = future & (times < stop)
-        evaluation_set = task.build_queries(links[~future], links[held_out], MAX_SOURCES)
-        yield view.edges_before(start, np.unique(keys[future])), evaluation_set
+    times = task.split.times[is_training]
+    starts = np.unique(np.quantile(times, np.arange(N_FOLDS) / N_FOLDS, method="lower"))
+    for start, stop in reversed(list(pairwise([*starts, np.inf]))[-N_TIMED_FOLDS:]):
+        is_future = times >= start
+        in_fold = is_future & (times < stop)
+        query_set = task.build_queries(links[~is_future], links[in_fold], MAX_SOURCES)
+        yield view.edges_before(start, np.unique(keys[is_future])), query_set
 
 
 def _sample_pairs(
-    features: PairFeatures, evaluation_set: EvaluationQueries, count: int, rng: np.random.Generator
+    features: PairFeatures, query_set: EvaluationQueries, n_pairs: int, rng: np.random.Generator
 ) -> Iterator[Examples]:
-    """Yield about `count` pairs in batches, weighted by the inverse of their sampling rate."""
-    items = evaluation_set.catalogue.items
-    order = rng.permutation(evaluation_set.queries.size)
+    """Yield about `n_pairs` pairs in batches, weighted by the inverse of their sampling rate."""
+    items = query_set.catalogue.items
+    order = rng.permutation(query_set.queries.size)
     for batch in query_batches(len(order)):
-        queries = evaluation_set.queries.take(order[batch])
-        links = evaluation_set.relevant[order[batch]]
-        candidates = features.candidates(queries, evaluation_set.catalogue, 1)
+        queries = query_set.queries.take(order[batch])
+        links = query_set.relevant[order[batch]]
+        candidates = features.candidates(queries, query_set.catalogue, 1)
         retrieved_links = links.multiply(candidates > 0)
-        rate = min(1.0, NEGATIVES * links.nnz / max(candidates.nnz, 1))
-        rows = np.repeat(np.arange(queries.size), RANDOM_NEGATIVES)
-        drawn = np.column_stack([rows, rng.integers(items.start, items.stop, len(rows))])
-        random_pairs = binary_matrix(drawn, candidates.shape) > candidates + queries.excluded
+        rate = min(1.0, NEGATIVES_PER_LINK * links.nnz / max(candidates.nnz, 1))
+        rows = np.repeat(np.arange(queries.size), N_RANDOM_NEGATIVES)
+        draws = np.column_stack([rows, rng.integers(items.start, items.stop, len(rows))])
+        random_pairs = binary_matrix(draws, candidates.shape) > candidates + queries.excluded
         candidates.data = (rng.random(candidates.nnz) < rate) / np.float32(rate)
         # All pairs that were not retrieved are down-weighted alike, which preserves their odds.
-        scale = min(1.0, MAX_RANDOM_WEIGHT / rate * RANDOM_NEGATIVES / len(items))
-        negatives = candidates + random_pairs * (scale * len(items) / RANDOM_NEGATIVES)
+        scale = min(1.0, MAX_RANDOM_WEIGHT / rate * N_RANDOM_NEGATIVES / len(items))
+        negatives = candidates + random_pairs * (scale * len(items) / N_RANDOM_NEGATIVES)
         positives = scale * links + (1 - scale) * retrieved_links
         weights = sparse.csr_array(negatives - negatives.multiply(links) + positives)
         weights.eliminate_zeros()
         labels = links[row_indices(weights), weights.indices].astype(np.int8)
         yield Examples(features.rows(queries, weights), labels, weights.data)
-        count -= weights.nnz
-        if count <= 0:
+        n_pairs -= weights.nnz
+        if n_pairs <= 0:
             return
 
 

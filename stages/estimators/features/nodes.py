@@ -48,18 +48,18 @@ def fit_neighbourhood_featuriser(task: LabelledTask, settings: TreeSettings) -> 
     """Learn the arrays of a `NeighbourhoodFeaturiser` on the training view."""
     view = task.input.view
     compression = fit_compression(view, settings.projection)
-    counts = column_nonzeros(fitting_rows(view))
-    counts[compression.kept] = 0
-    densest = np.argsort(-counts, kind="stable")[:MAX_FREQUENT_COLUMNS]
-    parameters = compression._asdict() | {"frequent": densest[counts[densest] >= MIN_NONZEROS]}
+    n_nonzeros = column_nonzeros(fitting_rows(view))
+    n_nonzeros[compression.kept] = 0
+    densest = np.argsort(-n_nonzeros, kind="stable")[:MAX_FREQUENT_COLUMNS]
+    parameters = compression._asdict() | {"frequent": densest[n_nonzeros[densest] >= MIN_NONZEROS]}
     # Spectral positional encodings are not comparable between the graphs of a collection.
     if settings.graph and settings.spectral and task.graph_index is None:
         parameters["spectrum"] = fit_spectrum(view, settings.spectral)
     reads_labels = settings.graph and settings.labels
-    if reads_labels and (known := task.known_labels()):
-        parameters |= KnownLabels(*known)._asdict()
+    if reads_labels and (known_labels := task.known_labels()):
+        parameters |= KnownLabels(*known_labels)._asdict()
     arrays = add_prefix("table", parameters)
-    reads_edge_features = settings.graph and view.edges.feature_count > 0
+    reads_edge_features = settings.graph and view.edges.n_features > 0
     metadata: Metadata = {"examples": task.unit, "edge_features": reads_edge_features}
     if task.pairing:
         metadata["symmetric"] = task.pairing.symmetric
@@ -133,15 +133,15 @@ class NeighbourhoodFeaturiser(LabelledFeaturiser):
 
         Each sum is (n, c + 1): the c columns of the encoded label, and the count of labels.
         """
-        known = KnownLabels(self.arrays["nodes"], self.arrays["labels"])
+        known_labels = KnownLabels(self.arrays["nodes"], self.arrays["labels"])
         # There are no self-loops, so a single hop cannot leak a node's own label.
-        by_relation = [relation.mean(known.matrix(view)) for relation in topology.relations]
-        for indices, masked in known.out_of_fold(view, nodes):
-            y = known.matrix(view)
-            count = y[:, -1].sum()
-            y[masked] = 0
+        by_relation = [relation.mean(known_labels.matrix(view)) for relation in topology.relations]
+        for indices, masked_nodes in known_labels.out_of_fold(view, nodes):
+            y = known_labels.matrix(view)
+            n_labels = y[:, -1].sum()
+            y[masked_nodes] = 0
             # As in dropout, rescaling keeps the expected sums equal in training and prediction.
-            y *= count / max(1, y[:, -1].sum())
+            y *= n_labels / max(1, y[:, -1].sum())
             sums = [*multi_hop_labels(topology.graph, y, self.settings.label_hops), *by_relation]
             yield indices, sums
 
@@ -169,7 +169,7 @@ def _max_min_std(graph: Neighbourhoods, x: np.ndarray, mean: np.ndarray) -> list
 
 
 def _pair_label_columns(task: LabelledTask, symmetric: bool) -> np.ndarray:
-    """Target-encode the training pairs' labels at each node: (n, 1 + FOLDS · 2 (c + 1)).
+    """Average the training pairs' labels at each node, out of fold: (n, 1 + FOLDS · 2 (c + 1)).
 
     The first column is a random hash of the node. A pair's fold is the sum of its two hashes modulo
     `FOLDS`, so its repeats and its reverse share the fold. Each fold then has the `mean_label` (c

@@ -32,10 +32,10 @@ class Summary:
         self._detail = detail
         self._starts, self._stops = timeline.before(owners, cutoffs)
         by_window = [timeline.before(owners, cutoffs - window)[1] for window in detail.windows]
-        latest = [np.maximum(self._starts, self._stops - count) for count in detail.latest]
-        # (k, ranges): the start of each range. The first `_window_count` are lengths of time.
-        self._range_starts = np.column_stack([self._starts, *by_window, *latest])
-        self._window_count = 1 + len(by_window)
+        by_latest = [np.maximum(self._starts, self._stops - n_rows) for n_rows in detail.latest]
+        # (k, ranges): the start of each range. The first `_n_windows` are time windows.
+        self._range_starts = np.column_stack([self._starts, *by_window, *by_latest])
+        self._n_windows = 1 + len(by_window)
 
     def last_rows(self) -> np.ndarray:
         """Return the latest row of each owner, or −1 if it has none: (k,)."""
@@ -43,22 +43,22 @@ class Summary:
 
     def counts(self) -> Iterator[np.ndarray]:
         """Yield the row count of each window, then the ages at which the other ranges begin."""
-        yield self._stops[:, None] - self._range_starts[:, : self._window_count]
+        yield self._stops[:, None] - self._range_starts[:, : self._n_windows]
         if self._detail.latest:
-            for starts in (self._starts, *self._range_starts[:, self._window_count :].T):
+            for starts in (self._starts, *self._range_starts[:, self._n_windows :].T):
                 yield (self._cutoffs - self._take(self._timeline.times, starts, np.nan))[:, None]
 
     def aggregates(
         self, read: Callable[[np.ndarray], np.ndarray], is_amount: np.ndarray
     ) -> list[np.ndarray]:
-        """Return an (examples, columns) block for each of c features.
+        """Return an (examples, columns) block for each of the c features.
 
         `read` maps m rows to (c, m) values. A block has the mean over each range, followed by any
         sums and extremes.
         """
-        ranges = self._range_starts.shape[1]
+        n_ranges = self._range_starts.shape[1]
         has_totals = is_amount & self._detail.totals
-        widths = ranges + has_totals * (self._window_count + 2)
+        widths = n_ranges + has_totals * (self._n_windows + 2)  # sums, minimum and maximum
         blocks = [np.full((len(self._stops), width), np.nan, np.float32) for width in widths]
         for indptr, queries in self._chunks() if blocks else ():
             first = indptr[0]
@@ -71,7 +71,7 @@ class Summary:
                 sums, counts = _window_sums(indptr, column, starts, range_starts, stops)
                 parts = [sums / np.where(counts > 0, counts, np.nan)]
                 if with_totals:
-                    parts.append(sums[:, : self._window_count])
+                    parts.append(sums[:, : self._n_windows])
                     parts.append(_window_extremes(indptr, column, starts, stops))
                 block[queries] = np.hstack(parts)
         return blocks

@@ -1,1 +1,1 @@
-"""Train/validation/test splits. Each kind defines `divide(graph, split, views, **options)`."""
+"""Train/validation/test splits. Each kind defines `make_splits(graph, split, views, **options)`."""

@@ -16,8 +16,8 @@ def make_splits(
     if labels is None:
         raise GraphmillError(f"The task `edge` needs a `label` on the edges '{splitter.name}'.")
     columns = splitter.examples.columns()
-    shared = {key: columns[key] for key in columns.keys() & {"features", "rows"}}
-    arrays = add_prefix("examples", shared)
+    shared_columns = {key: columns[key] for key in columns.keys() & {"features", "rows"}}
+    arrays = add_prefix("examples", shared_columns)
     draws = [splitter.roles(number, is_known(labels)) for number in range(len(views))]
     for number, ((view, _), roles) in enumerate(zip(views, draws, strict=True)):
         examples = {"pairs": splitter.pairs, "roles": roles, "targets": labels}

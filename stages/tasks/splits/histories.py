@@ -31,10 +31,10 @@ def make_splits(
     for number, (view, _) in enumerate(views):
         roles = splitter.roles(number)
         order = np.lexsort([*sort_keys, roles, users])
-        evaluated = roles[order][is_next_item(splitter.pairs[order])]
-        if next_item and (empty := [role for role in PARTS if role not in evaluated]):
+        evaluated_roles = roles[order][is_next_item(splitter.pairs[order])]
+        if next_item and (empty_roles := [role for role in PARTS if role not in evaluated_roles]):
             raise GraphmillError(
-                f"No {splitter.relation.source} has a {empty[0].name.lower()} edge of "
+                f"No {splitter.relation.source} has a {empty_roles[0].name.lower()} edge of "
                 f"'{splitter.name}' to a new item after an earlier edge, so there is no next item "
                 "to predict. Give more edges."
             )
@@ -53,9 +53,9 @@ def time_sort_keys(rows: Events) -> list[np.ndarray]:
 
 def is_first_interaction(history: np.ndarray) -> np.ndarray:
     """Return the mask of the (k, 2) user–item rows in which a pair first occurs."""
-    first = np.zeros(len(history), bool)
-    first[np.unique(pair_keys(history, ordered=True), return_index=True)[1]] = True
-    return first
+    is_first = np.zeros(len(history), bool)
+    is_first[np.unique(pair_keys(history, ordered=True), return_index=True)[1]] = True
+    return is_first
 
 
 def is_next_item(history: np.ndarray) -> np.ndarray:

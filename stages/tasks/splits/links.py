@@ -18,7 +18,7 @@ def make_splits(
 ) -> tuple[Arrays, SplitMetadata]:
     splitter = PairSplit(graph, relation, split, distinct=True)
     metadata = splitter.metadata(splitter.roles(0))
-    linked = np.unique(pair_keys(splitter.edges.pairs(), metadata.ordered))
+    edge_keys = np.unique(pair_keys(splitter.edges.pairs(), metadata.ordered))
     arrays = Arrays()
     for number, (view, _) in enumerate(views):
         link_roles = splitter.roles(number)
@@ -26,8 +26,8 @@ def make_splits(
         roles = [link_roles]
         for role in (Role.VALIDATION, Role.TEST):
             random = np.random.default_rng([split.seed, number, role])
-            count = int((link_roles == role).sum())
-            pairs.append(_sample_negatives(metadata, linked, count, random))
+            n_negatives = int((link_roles == role).sum())
+            pairs.append(_sample_negatives(metadata, edge_keys, n_negatives, random))
             roles.append(np.full(len(pairs[-1]), role, np.int8))
         examples = {"pairs": np.concatenate(pairs), "roles": np.concatenate(roles)}
         examples["targets"] = (np.arange(len(examples["pairs"])) < len(link_roles)).astype(np.int8)
@@ -35,22 +35,22 @@ def make_splits(
             examples["times"] = np.full(len(examples["pairs"]), np.inf)
             examples["times"][: len(link_roles)] = splitter.times
         arrays |= add_prefix(f"examples/{number}", examples) | splitter.view(view, link_roles)
-    links = sum(metadata.sizes[:2]) / (split.train + split.validation)
-    return arrays, metadata.model_copy(update={"density": links / metadata.possible_pairs})
+    n_links = sum(metadata.sizes[:2]) / (split.train + split.validation)
+    return arrays, metadata.model_copy(update={"density": n_links / metadata.possible_pairs})
 
 
 def _sample_negatives(
-    metadata: SplitMetadata, linked: np.ndarray, count: int, random: np.random.Generator
+    metadata: SplitMetadata, edge_keys: np.ndarray, n_negatives: int, random: np.random.Generator
 ) -> np.ndarray:
-    """Draw up to `count` distinct pairs uniformly among those whose keys are not in `linked`."""
+    """Draw up to `n_negatives` distinct pairs uniformly, excluding the `edge_keys`."""
     starts, stops = np.array(metadata.ends).T
     negatives = np.empty((0, 2), np.int32)
     for _ in range(MAX_ROUNDS):
-        drawn = random.integers(starts, stops, (2 * count, 2), np.int32)
-        negatives = np.r_[negatives, drop_existing_edges(drawn, linked, metadata.ordered)]
+        drawn_pairs = random.integers(starts, stops, (2 * n_negatives, 2), np.int32)
+        negatives = np.r_[negatives, drop_existing_edges(drawn_pairs, edge_keys, metadata.ordered)]
         _, first = np.unique(pair_keys(negatives, metadata.ordered), return_index=True)
-        negatives = negatives[np.sort(first)[:count]]
-        if len(negatives) == count:
+        negatives = negatives[np.sort(first)[:n_negatives]]
+        if len(negatives) == n_negatives:
             break
     if not len(negatives):
         raise GraphmillError("Nearly all pairs of nodes are linked, so no negatives can be drawn.")

@@ -27,19 +27,21 @@ def make_splits(
     views: list[tuple[str, str]],
     transfer_to: str | None = None,
 ) -> tuple[Arrays, SplitMetadata]:
-    flat = flatten(graph)
-    nodes = flat.nodes
-    in_target_type = np.zeros(len(nodes), bool)
-    in_target_type[graph.span(transfer_to) if transfer_to else []] = True
-    usable = nodes.labelled & ~in_target_type
-    if not usable.any():
+    flat_graph = flatten(graph)
+    nodes = flat_graph.nodes
+    in_transfer_type = np.zeros(len(nodes), bool)
+    in_transfer_type[graph.span(transfer_to) if transfer_to else []] = True
+    is_usable = nodes.labelled & ~in_transfer_type
+    if not is_usable.any():
         subject = f"No type other than {transfer_to} has" if transfer_to else "The graph has no"
         raise GraphmillError(f"{subject} labels, so there is nothing to learn on its nodes.")
-    roles = nodes.splits[split] if isinstance(split, str) else random_splits(nodes, split, usable)
-    roles = roles * usable
+    roles = (
+        nodes.splits[split] if isinstance(split, str) else random_splits(nodes, split, is_usable)
+    )
+    roles = roles * is_usable
     if transfer_to:
         roles[roles == Role.TEST] = Role.NONE
-        roles[:, in_target_type & nodes.labelled] = Role.TEST
+        roles[:, in_transfer_type & nodes.labelled] = Role.TEST
     metadata = split_metadata(nodes, split, roles, "nodes", needs_test=not transfer_to)
 
     arrays = {"roles": roles, "targets": nodes.labels}
@@ -47,23 +49,23 @@ def make_splits(
     for draw, (training, evaluation) in enumerate(views):
         visible = roles[draw] < Role.VALIDATION
         if training != WHOLE_VIEW:
-            arrays |= _induced_view(training, flat.edges, visible)
+            arrays |= _induced_view(training, flat_graph.edges, visible)
         if evaluation != WHOLE_VIEW:
             masks = {name: (visible[graph.types == n],) for n, name in enumerate(graph.node_types)}
             features, encodings = refit_features(graph, draw, masks)
-            arrays |= _induced_view(evaluation, flat.edges, np.ones_like(visible)) | features
+            arrays |= _induced_view(evaluation, flat_graph.edges, np.ones_like(visible)) | features
             encoders.append(encodings)
     if transfer_to:
-        arrays |= add_prefix("transfer", _transfer_edges(flat.edges, in_target_type, roles))
-    future = {name: relation for name, relation in graph.relations.items() if relation.future}
-    for name in future:
+        arrays |= add_prefix("transfer", _transfer_edges(flat_graph.edges, in_transfer_type, roles))
+    relations = {name: relation for name, relation in graph.relations.items() if relation.future}
+    for name in relations:
         events = sorted_events(graph, name)
         labels = {} if events.labels is None else {"labels": events.labels}
         arrays |= add_prefix(f"future/{name}", {"pairs": events.pairs(), **labels})
     details = {
-        "labelled_types": np.unique(graph.types[usable]).tolist(),
+        "labelled_types": np.unique(graph.types[is_usable]).tolist(),
         "transfer_types": [list(graph.node_types).index(transfer_to)] if transfer_to else [],
-        "future": {name: endpoint_ranges(graph, relation) for name, relation in future.items()},
+        "future": {name: endpoint_ranges(graph, relation) for name, relation in relations.items()},
         "later_edges": any(relation.has_times for relation in graph.relations.values())
         or any(n.encoding.table and n.encoding.table.time for n in graph.node_types.values()),
         "refitted": encoders,
@@ -118,11 +120,11 @@ def refit_features(
     return arrays, encoders
 
 
-def _transfer_edges(edges: Adjacency, in_target_type: np.ndarray, roles: np.ndarray) -> Arrays:
+def _transfer_edges(edges: Adjacency, in_transfer_type: np.ndarray, roles: np.ndarray) -> Arrays:
     """Select the edges from the type `transfer_to`, which are used to predict validation nodes."""
-    edges = edges.keep(in_target_type[edges.indices])
-    reached = np.diff(edges.indptr) > 0
-    if not ((roles == Role.VALIDATION) & reached).any(axis=1).all():
+    edges = edges.keep(in_transfer_type[edges.indices])
+    is_reached = np.diff(edges.indptr) > 0
+    if not ((roles == Role.VALIDATION) & is_reached).any(axis=1).all():
         raise GraphmillError(
             "No validation node has an edge from a node of the type `transfer_to`."
         )
@@ -134,60 +136,60 @@ def random_splits(
 ) -> np.ndarray:
     """Return (splits, n) int8 roles for the labelled rows, or those in `mask`.
 
-    Only classes are stratified. Regression and multilabel targets form a single stratum.
+    Only classes are stratified. Regression and multilabel examples form a single stratum.
     """
-    labelled = np.flatnonzero(nodes.labelled if mask is None else mask)
-    stratified = nodes.label_kind == "classification"
-    strata = nodes.labels[labelled] if stratified else np.zeros(len(labelled), int)
+    labelled_rows = np.flatnonzero(nodes.labelled if mask is None else mask)
+    is_stratified = nodes.label_kind == "classification"
+    strata = nodes.labels[labelled_rows] if is_stratified else np.zeros(len(labelled_rows), int)
     if settings.folds:
-        return _cross_validation_roles(len(nodes), labelled, strata, settings.folds, settings)
+        return _cross_validation_roles(len(nodes), labelled_rows, strata, settings.folds, settings)
     roles = np.zeros((settings.count, len(nodes)), np.int8)
-    scarce = []
+    shortages = []
     for stratum in np.unique(strata):
-        members = labelled[strata == stratum]
+        members = labelled_rows[strata == stratum]
         sizes = _subset_sizes(len(members), settings)
         if not all(sizes):
-            classes = nodes.classes if stratified else None
-            scarce.append((f"class {classes[stratum]!r}" if classes else "the graph", *sizes))
+            classes = nodes.classes if is_stratified else None
+            shortages.append((f"class {classes[stratum]!r}" if classes else "the graph", *sizes))
         assignment = np.repeat([Role.TRAIN, Role.VALIDATION, Role.TEST], sizes)
         for number in range(settings.count):
             random = np.random.default_rng([settings.seed, number, stratum])
             roles[number, members] = random.permutation(assignment)
-    for shortage in scarce[:MAX_WARNINGS]:
+    for shortage in shortages[:MAX_WARNINGS]:
         log.warning("%s has too few labelled nodes: %d train, %d validation, %d test", *shortage)
-    if scarce[MAX_WARNINGS:]:
-        log.warning("%d more classes have too few labelled nodes", len(scarce) - MAX_WARNINGS)
+    if shortages[MAX_WARNINGS:]:
+        log.warning("%d more classes have too few labelled nodes", len(shortages) - MAX_WARNINGS)
     return roles
 
 
 def _cross_validation_roles(
-    count: int, labelled: np.ndarray, strata: np.ndarray, folds: int, settings: SplitSettings
+    n_rows: int, labelled_rows: np.ndarray, strata: np.ndarray, folds: int, settings: SplitSettings
 ) -> np.ndarray:
     """Assign folds round-robin, so that each stratum's folds differ in size by at most one."""
-    roles = np.zeros((settings.splits, count), np.int8)
-    requested = settings.validation
+    roles = np.zeros((settings.splits, n_rows), np.int8)
+    portion = settings.validation
     for number, assignment in enumerate(roles):
         draw, fold = divmod(number, folds)
         shuffle = np.random.default_rng([settings.seed, draw]).random(len(strata))
         order = np.lexsort([shuffle, strata])
-        assignment[labelled] = Role.TRAIN
-        assignment[labelled[order[fold::folds]]] = Role.TEST
+        assignment[labelled_rows] = Role.TRAIN
+        assignment[labelled_rows[order[fold::folds]]] = Role.TEST
         random = np.random.default_rng([settings.seed, draw, 1 + fold])
         for stratum in np.unique(strata):
-            is_left = (strata == stratum) & (assignment[labelled] == Role.TRAIN)
-            rest = random.permutation(labelled[is_left])
-            size = int(requested) if requested >= 1 else max(1, round(requested * len(rest)))
+            is_left = (strata == stratum) & (assignment[labelled_rows] == Role.TRAIN)
+            rest = random.permutation(labelled_rows[is_left])
+            size = int(portion) if portion >= 1 else max(1, round(portion * len(rest)))
             assignment[rest[1 : 1 + size]] = Role.VALIDATION  # one example always stays in training
     return roles
 
 
-def _subset_sizes(members: int, settings: SplitSettings) -> tuple[int, int, int]:
+def _subset_sizes(n_members: int, settings: SplitSettings) -> tuple[int, int, int]:
     """Size a stratum's subsets, training first. A fraction leaves a node for each later subset."""
     sizes = []
-    remaining = members
-    for requested, later in ((settings.train, 2), (settings.validation, 1)):
-        proportional = max(1, min(round(requested * members), remaining - later))
-        size = int(requested) if requested >= 1 else proportional
-        sizes.append(min(size, remaining))
-        remaining -= sizes[-1]
-    return sizes[0], sizes[1], remaining
+    n_remaining = n_members
+    for portion, n_later in ((settings.train, 2), (settings.validation, 1)):
+        fraction_size = max(1, min(round(portion * n_members), n_remaining - n_later))
+        size = int(portion) if portion >= 1 else fraction_size
+        sizes.append(min(size, n_remaining))
+        n_remaining -= sizes[-1]
+    return sizes[0], sizes[1], n_remaining

@@ -39,7 +39,7 @@ def sorted_events(graph: Graph, name: str) -> Events:
 class PairSplit:
     """Splits the edges of the relation `name`, or of the graph's only relation.
 
-    Each row is an example. With `distinct`, only each pair's earliest row is, and no self loop.
+    Each row is an example. `distinct` drops self loops and all but each pair's earliest row.
     `edges` is the union of all relations that pass messages.
     """
 
@@ -61,24 +61,24 @@ class PairSplit:
         self.examples = sorted_events(graph, self.name)
         if distinct:
             keys = pair_keys(self.examples.pairs(), self.relation.directed)
-            first = np.diff(keys, prepend=-1) != 0
-            not_loop = self.examples.sources != self.examples.destinations
-            self.examples = self.examples.take(first & not_loop)
+            is_first = np.diff(keys, prepend=-1) != 0
+            is_not_loop = self.examples.sources != self.examples.destinations
+            self.examples = self.examples.take(is_first & is_not_loop)
         self.pairs = self.examples.pairs()
         # The timestamps to split by, or None if the split is random.
         self.times = None if split.by == "chance" else self.examples.times
 
-    def roles(self, number: int, eligible: np.ndarray | None = None) -> np.ndarray:
-        """Return the (k,) int8 roles of split `number`. Examples outside `eligible` get none.
+    def roles(self, number: int, is_eligible: np.ndarray | None = None) -> np.ndarray:
+        """Return the (k,) int8 roles of split `number`. Ineligible examples get none.
 
         A random split keeps all rows of a pair together, in both directions. A temporal split
         places each row by its own timestamp, and keeps equal timestamps together.
         """
-        indices = np.arange(len(self.pairs)) if eligible is None else np.flatnonzero(eligible)
+        indices = np.arange(len(self.pairs)) if is_eligible is None else np.flatnonzero(is_eligible)
         if self.times is None:
             keys = pair_keys(self.pairs[indices], ordered=False)
-            distinct, inverse = np.unique(keys, return_inverse=True)
-            sort_keys = np.random.default_rng([self._split.seed, number]).random(len(distinct))
+            distinct_keys, inverse = np.unique(keys, return_inverse=True)
+            sort_keys = np.random.default_rng([self._split.seed, number]).random(len(distinct_keys))
         else:
             sort_keys = self.times[indices]
             inverse = np.arange(len(indices))
@@ -88,18 +88,18 @@ class PairSplit:
         roles[indices] = Role.TRAIN + cuts.searchsorted(sort_keys, "right")[inverse]
         for role in PARTS:
             if role not in roles:
-                ties = "" if self.times is None else TIES_HINT
+                hint = "" if self.times is None else TIES_HINT
                 raise GraphmillError(
                     f"The split leaves no {role.name.lower()} edges among the {len(sort_keys):,} "
-                    f"of '{self.name}'.{ties} Give more edges, or other fractions under `split`."
+                    f"of '{self.name}'.{hint} Give more edges, or other fractions under `split`."
                 )
         return roles
 
     def view(self, name: str, roles: np.ndarray) -> Arrays:
         """Return the arrays of the training view. Parallel edges are merged after the masking."""
-        held_out = roles > Role.TRAIN
-        pairs = np.unique(pair_keys(self.pairs[held_out], ordered=False))
-        start = None if self.times is None else self.times[held_out].min()
+        is_held_out = roles > Role.TRAIN
+        pairs = np.unique(pair_keys(self.pairs[is_held_out], ordered=False))
+        start = None if self.times is None else self.times[is_held_out].min()
         relations = self._graph.message_relations.values()
         visible = [visible_edges(relation, pairs, start) for relation in relations]
         mask, values = _edge_mask(self.edges, union_of(visible))
@@ -126,12 +126,12 @@ class PairSplit:
 def _edge_mask(edges: Adjacency, visible: Adjacency) -> tuple[np.ndarray, Arrays]:
     """Return the mask of the edges that are `visible`, and any weights or features that differ."""
     mask = isin_sorted(pair_keys(edges.pairs(), True), pair_keys(visible.pairs(), True))
-    masked = edges.keep(mask)
+    masked_edges = edges.keep(mask)
     values = {}
     weights = visible.to_scipy().data
-    if masked.weights is not None and not np.array_equal(weights, masked.weights):
+    if masked_edges.weights is not None and not np.array_equal(weights, masked_edges.weights):
         values["weights"] = weights
-    old, new = masked.features, visible.features
+    old, new = masked_edges.features, visible.features
     if old is not None and new is not None and not np.array_equal(old, new):
         values["features"] = new
     return mask, values

@@ -65,41 +65,41 @@ def _known_before(nodes: Nodes, end: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _roles_by_time(
-    times: np.ndarray, labelled: np.ndarray, split: SplitSettings, label_delay: float
+    times: np.ndarray, is_labelled: np.ndarray, split: SplitSettings, label_delay: float
 ) -> np.ndarray:
     """Assign roles by time. Validation is the latest fraction of the unpurged pre-test rows."""
-    test_start = _start_of_last(times[labelled], 1 - split.train - split.validation)
-    usable = labelled & (times < test_start) & (times + label_delay <= test_start)
+    test_start = _start_of_last(times[is_labelled], 1 - split.train - split.validation)
+    is_usable = is_labelled & (times < test_start) & (times + label_delay <= test_start)
     fraction = split.validation / (split.train + split.validation)
-    starts = [_start_of_last(times[usable], fraction), test_start]
-    return (labelled * (Role.TRAIN + np.searchsorted(starts, times, "right"))).astype(np.int8)
+    starts = [_start_of_last(times[is_usable], fraction), test_start]
+    return (is_labelled * (Role.TRAIN + np.searchsorted(starts, times, "right"))).astype(np.int8)
 
 
 def _start_of_last(times: np.ndarray, fraction: float) -> float:
     """Return the start of the latest `fraction` of the rows. It is never the first timestamp."""
-    distinct, counts = np.unique(times, return_counts=True)
-    if len(distinct) < 2:
-        return float(distinct.max(initial=0))
-    later = counts[::-1].cumsum()[::-1] / len(times)
-    return float(distinct[1:][np.abs(later[1:] - fraction).argmin()])
+    distinct_times, counts = np.unique(times, return_counts=True)
+    if len(distinct_times) < 2:
+        return float(distinct_times.max(initial=0))
+    later_fractions = counts[::-1].cumsum()[::-1] / len(times)
+    return float(distinct_times[1:][np.abs(later_fractions[1:] - fraction).argmin()])
 
 
 def _roles_from_column(roles: np.ndarray, times: np.ndarray, forecast: Forecast) -> np.ndarray:
     """Complete the roles of a split column, which must mostly follow the timestamps."""
     roles = roles.copy()
     if Role.VALIDATION not in roles:
-        training = roles == Role.TRAIN
+        is_training = roles == Role.TRAIN
         test_start = times[roles == Role.TEST].min(initial=np.inf)
         start = _start_of_last(
-            times[training & (times + forecast.wait <= test_start)], VALIDATION_FRACTION
+            times[is_training & (times + forecast.wait <= test_start)], VALIDATION_FRACTION
         )
-        roles[training & (times >= start)] = Role.VALIDATION
+        roles[is_training & (times >= start)] = Role.VALIDATION
     for role in PARTS[:2]:
         start = times[roles > role].min(initial=np.inf)
-        late = np.count_nonzero(times[roles == role] >= start)
-        if 2 * late > np.count_nonzero(roles == role):
+        n_late = np.count_nonzero(times[roles == role] >= start)
+        if 2 * n_late > np.count_nonzero(roles == role):
             raise GraphmillError(
-                f"The `split` column does not follow the times: {late:,} {role.name.lower()} "
+                f"The `split` column does not follow the times: {n_late:,} {role.name.lower()} "
                 f"examples are not before {format_time(start, forecast.dated)}, where a later "
                 "period begins. Future data would leak into training. Correct the column, or "
                 "leave it out to split by time."

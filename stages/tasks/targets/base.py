@@ -14,13 +14,13 @@ from .calibration import Calibration
 
 @dataclass(frozen=True)
 class SupervisedTarget(ABC):
-    """A target that is learned from labels. `metrics` names the metrics that apply to it.
+    """A target that is learned from labels. `metric_names` are its metrics.
 
     In every method, `output` is a model's (n, outputs) logits or values.
     """
 
     kind: ClassVar[str]
-    metrics: ClassVar[tuple[str, ...]]
+    metric_names: ClassVar[tuple[str, ...]]
     calibration: Calibration = field(default_factory=Calibration, kw_only=True)
 
     @abstractmethod
@@ -32,11 +32,11 @@ class SupervisedTarget(ABC):
         """Return the mean loss over the examples."""
 
     @abstractmethod
-    def score(self, output: Tensor, labels: np.ndarray, metric: str) -> float:
-        """Compute one of `metrics`."""
+    def metric_value(self, output: Tensor, labels: np.ndarray, metric: str) -> float:
+        """Compute one of `metric_names`."""
 
     @abstractmethod
-    def calibrated(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
+    def calibrate(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
         """Return a copy whose calibration is fitted on these validation examples."""
 
     @abstractmethod
@@ -48,14 +48,14 @@ class SupervisedTarget(ABC):
         return self
 
     def validate(self, output: Tensor, labels: np.ndarray, metric: str) -> tuple[float, float]:
-        """Return the loss and the score of the validation examples."""
+        """Return the loss and the metric's value on the validation examples."""
         loss = float(self.loss(output, torch.from_numpy(labels).to(output.device)))
         target = self.with_thresholds(output, labels, metric) if math.isfinite(loss) else self
-        return loss, target.score(output, labels, metric)
+        return loss, target.metric_value(output, labels, metric)
 
-    def scores(self, output: Tensor, labels: np.ndarray, metric: str) -> dict[str, float]:
+    def compute_metrics(self, output: Tensor, labels: np.ndarray, metric: str) -> dict[str, float]:
         """Compute `metric`, and any metrics that are reported beside it."""
-        return {metric: self.score(output, labels, metric)}
+        return {metric: self.metric_value(output, labels, metric)}
 
 
 @dataclass(frozen=True)

@@ -57,23 +57,23 @@ def fit_affine(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarra
     """
     classes = np.arange(logits.shape[-1])
     smoothing = 1 / (len(labels) + 1)
-    smoothed = (1 - smoothing) * (labels[..., None] == classes) + smoothing / len(classes)
+    soft_labels = (1 - smoothing) * (labels[..., None] == classes) + smoothing / len(classes)
     # Centring the logits decorrelates the slope from the intercepts.
     centre = logits.mean(axis=0)
-    centred = logits - centre
+    centred_logits = logits - centre
 
     def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        scaled = parameters[0] * centred + parameters[1:].reshape(centre.shape)
-        log_p = scipy.special.log_softmax(scaled, axis=-1)
-        errors = (np.exp(log_p) - smoothed) / len(labels)
-        gradient = np.r_[(errors * centred).sum(), errors.sum(axis=0).ravel()]
-        return -(smoothed * log_p).sum() / len(labels), gradient
+        scaled_logits = parameters[0] * centred_logits + parameters[1:].reshape(centre.shape)
+        log_p = scipy.special.log_softmax(scaled_logits, axis=-1)
+        errors = (np.exp(log_p) - soft_labels) / len(labels)
+        gradient = np.r_[(errors * centred_logits).sum(), errors.sum(axis=0).ravel()]
+        return -(soft_labels * log_p).sum() / len(labels), gradient
 
-    start = np.r_[1.0, np.log(smoothed.mean(axis=0)).ravel()]
+    start = np.r_[1.0, np.log(soft_labels.mean(axis=0)).ravel()]
     bounds = [tuple(np.exp(LOG_SLOPE_BOUNDS))] + [(None, None)] * centre.size
-    fitted = scipy.optimize.minimize(loss_and_gradient, start, jac=True, bounds=bounds).x
-    slope = float(fitted[0])
-    return slope, fitted[1:].reshape(centre.shape) - slope * centre
+    solution = scipy.optimize.minimize(loss_and_gradient, start, jac=True, bounds=bounds).x
+    slope = float(solution[0])
+    return slope, solution[1:].reshape(centre.shape) - slope * centre
 
 
 def fit_sigmoid(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
@@ -82,12 +82,12 @@ def fit_sigmoid(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     scores: (n,), labels: (n,) of 0 or 1, smoothed as in `fit_temperature`.
     """
     smoothing = 1 / (len(labels) + 1)
-    smoothed = (1 - smoothing) * labels + smoothing / 2
+    soft_labels = (1 - smoothing) * labels + smoothing / 2
     std = float(scores.std()) or 1.0
 
     def loss(parameters: np.ndarray) -> float:
         logits = parameters[0] * scores / std + parameters[1]
-        return np.mean(np.logaddexp(0, logits) - smoothed * logits)
+        return np.mean(np.logaddexp(0, logits) - soft_labels * logits)
 
     slope, shift = scipy.optimize.minimize(loss, np.zeros(2), bounds=[(0, None), (None, None)]).x
     return float(slope / std), float(shift)
@@ -99,11 +99,11 @@ def label_thresholds(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     logits: (n, labels), labels: (n, labels) of 0 or 1. A label without positives keeps t = 0.
     """
     thresholds = np.zeros(labels.shape[1])
-    predicted = np.arange(len(labels) + 1)
+    n_above = np.arange(len(labels) + 1)
     for label in np.flatnonzero(labels.any(axis=0)):
         order = np.argsort(-logits[:, label])
         hits = np.r_[0, np.cumsum(labels[order, label])]
-        thresholds[label] = _best_threshold(logits[order, label], 2 * hits / (predicted + hits[-1]))
+        thresholds[label] = _best_threshold(logits[order, label], 2 * hits / (n_above + hits[-1]))
     return thresholds
 
 
@@ -157,13 +157,13 @@ def _group_threshold(logits: np.ndarray, labels: np.ndarray, group: np.ndarray) 
     return _best_threshold(margins[order], f1)
 
 
-def _best_threshold(descending: np.ndarray, f1: np.ndarray) -> float:
+def _best_threshold(sorted_scores: np.ndarray, f1: np.ndarray) -> float:
     """Return the threshold with the highest F1. Ties go to the one nearest to 0.
 
-    descending: (n,) sorted scores. f1: (n + 1,), the F1 if the first k are above the threshold.
+    sorted_scores: (n,) descending. f1: (n + 1,), the F1 if the first k are above the threshold.
     """
-    above = np.r_[max(descending[0], 0) + 1, descending]
-    below = np.r_[descending, min(descending[-1], 0) - 1]
+    above = np.r_[max(sorted_scores[0], 0) + 1, sorted_scores]
+    below = np.r_[sorted_scores, min(sorted_scores[-1], 0) - 1]
     cuts = np.where((below < 0) & (above > 0), 0.0, (above + below) / 2)
     f1 = np.where(above - below > MIN_GAP, f1, -1)
     best = cuts[f1 == f1.max()]

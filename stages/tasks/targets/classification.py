@@ -35,7 +35,7 @@ class Classification(SupervisedTarget):
 
     names: list[str]
     weights: list[float] | None = None
-    metrics: ClassVar = CLASS_METRICS
+    metric_names: ClassVar = CLASS_METRICS
 
     @property
     def outputs(self) -> int:
@@ -69,7 +69,7 @@ class Multiclass(Classification):
 
     kind: ClassVar = "multiclass"
 
-    def balanced(self, labels: np.ndarray) -> Self:
+    def with_class_weights(self, labels: np.ndarray) -> Self:
         """Return a copy whose loss gives each class of these labels the same total weight."""
         counts = np.maximum(np.bincount(labels, minlength=self.outputs), 1)
         return replace(self, weights=(counts.mean() / counts).tolist())
@@ -90,7 +90,7 @@ class Multiclass(Classification):
     def predict(self, output: Tensor) -> np.ndarray:
         return self._decision_values(self._logits(output.log_softmax(1))).argmax(1)
 
-    def score(self, output: Tensor, labels: np.ndarray, metric: str) -> float:
+    def metric_value(self, output: Tensor, labels: np.ndarray, metric: str) -> float:
         if metric == "roc_auc":
             return metrics.multiclass_roc_auc(output.log_softmax(1).cpu().numpy(), labels)
         if metric == "macro_f1":
@@ -104,20 +104,20 @@ class Multiclass(Classification):
         thresholds = class_thresholds(self._logits(output.log_softmax(1)), labels)
         return replace(self, calibration=Calibration(thresholds=thresholds.tolist()))
 
-    def calibrated(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
+    def calibrate(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
         logits = self._logits(output)
         thresholds = self.with_thresholds(output, labels, metric).calibration.thresholds
         if metric == "roc_auc" or any(thresholds or ()):
             slope, intercepts = fit_affine(logits, labels)
             return replace(self, calibration=Calibration(slope, intercepts.tolist(), thresholds))
-        # The score uses the argmax of the logits, which intercepts could change.
+        # The metric uses the argmax of the logits, which intercepts could change.
         return replace(self, calibration=Calibration(1 / fit_temperature(logits, labels)))
 
     def columns(self, output: Tensor) -> dict[str, Any]:
-        predicted = self.predict(output)
+        predictions = self.predict(output)
         probabilities = special.softmax(self.calibration.apply(self._logits(output)), axis=1)
-        confidence = probabilities[np.arange(len(predicted)), predicted]
-        return self._columns(pa.array(self.names).take(predicted), confidence, probabilities)
+        confidence = probabilities[np.arange(len(predictions)), predictions]
+        return self._columns(pa.array(self.names).take(predictions), confidence, probabilities)
 
     def label_column(self, labels: np.ndarray) -> pa.Array:
         """Return the class names, with null for an unknown label."""
@@ -131,10 +131,10 @@ class Multilabel(Classification):
     separator: str = "|"
     kind: ClassVar = "multilabel"
 
-    def balanced(self, labels: np.ndarray) -> Self:
+    def with_class_weights(self, labels: np.ndarray) -> Self:
         """Return a copy whose loss weights each label's positives and negatives equally."""
-        positives = labels.sum(axis=0)
-        odds = np.maximum(len(labels) - positives, 1) / np.maximum(positives, 1)
+        n_positives = labels.sum(axis=0)
+        odds = np.maximum(len(labels) - n_positives, 1) / np.maximum(n_positives, 1)
         return replace(self, weights=odds.tolist())
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
@@ -154,7 +154,7 @@ class Multilabel(Classification):
     def predict(self, output: Tensor) -> np.ndarray:
         return self._decision_values(self._logits(output)) > 0
 
-    def score(self, output: Tensor, labels: np.ndarray, metric: str) -> float:
+    def metric_value(self, output: Tensor, labels: np.ndarray, metric: str) -> float:
         if metric == "roc_auc":
             return metrics.multilabel_roc_auc(output.cpu().numpy(), labels)
         functions = {
@@ -168,17 +168,17 @@ class Multilabel(Classification):
         if metric == "macro_f1":
             thresholds = label_thresholds(self._logits(output), labels)
         elif metric == "micro_f1":  # it pools the labels, so they share one threshold
-            pooled = label_thresholds(self._logits(output).reshape(-1, 1), labels.reshape(-1, 1))
-            thresholds = pooled.repeat(self.outputs)
+            threshold = label_thresholds(self._logits(output).reshape(-1, 1), labels.reshape(-1, 1))
+            thresholds = threshold.repeat(self.outputs)
         else:
             return self
         return replace(self, calibration=Calibration(thresholds=thresholds.tolist()))
 
-    def calibrated(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
+    def calibrate(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
         logits = self._logits(output)
         two_classes = np.stack([np.zeros_like(logits), logits], axis=-1)
         if metric == "accuracy":
-            # The score uses the signs of the logits, which intercepts could change.
+            # The metric uses the signs of the logits, which intercepts could change.
             temperature = fit_temperature(two_classes.reshape(-1, 2), labels.ravel())
             return replace(self, calibration=Calibration(1 / temperature))
         slope, by_class = fit_affine(two_classes, labels)
@@ -188,10 +188,10 @@ class Multilabel(Classification):
 
     def columns(self, output: Tensor) -> dict[str, Any]:
         """Return the columns. Confidence is P(all labels are right), assuming independence."""
-        predicted = self.predict(output)
+        predictions = self.predict(output)
         probabilities = special.expit(self.calibration.apply(self._logits(output)))
-        confidence = np.where(predicted, probabilities, 1 - probabilities).prod(axis=1)
-        return self._columns(self.label_column(predicted), confidence, probabilities)
+        confidence = np.where(predictions, probabilities, 1 - probabilities).prod(axis=1)
+        return self._columns(self.label_column(predictions), confidence, probabilities)
 
     def label_column(self, labels: np.ndarray) -> pa.Array:
         """Join the names of each row's positive labels, with null for an unknown row."""
@@ -207,7 +207,7 @@ class Links(SupervisedTarget):
 
     k: int
     kind: ClassVar = "links"
-    metrics: ClassVar = PAIR_METRICS
+    metric_names: ClassVar = PAIR_METRICS
 
     def decode(self, output: Tensor) -> np.ndarray:
         return output[:, 0].cpu().numpy()
@@ -222,16 +222,18 @@ class Links(SupervisedTarget):
         sizes = torch.where(labels == 1, labels.sum(), len(labels) - labels.sum())
         return (losses / sizes).sum() / 2
 
-    def score(self, output: Tensor, labels: np.ndarray, metric: str) -> float:
+    def metric_value(self, output: Tensor, labels: np.ndarray, metric: str) -> float:
         if metric == "hits":
             return metrics.hits(self.decode(output), labels == 1, self.k)
         functions = {"roc_auc": metrics.roc_auc, "average_precision": metrics.average_precision}
         return functions[metric](self.decode(output), labels == 1)
 
-    def scores(self, output: Tensor, labels: np.ndarray, metric: str) -> dict[str, float]:
-        return {name: self.score(output, labels, name) for name in (metric, *self.metrics)}
+    def compute_metrics(self, output: Tensor, labels: np.ndarray, metric: str) -> dict[str, float]:
+        return {
+            name: self.metric_value(output, labels, name) for name in (metric, *self.metric_names)
+        }
 
-    def calibrated(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
+    def calibrate(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
         slope, intercept = fit_sigmoid(self.decode(output), labels)
         return replace(self, calibration=Calibration(slope, [intercept]))
 

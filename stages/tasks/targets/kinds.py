@@ -27,7 +27,7 @@ def target_for(split: SplitMetadata, labels: np.ndarray, balanced: bool) -> Labe
         target = Multilabel(split.classes, separator=split.separator)
     else:
         target = Multiclass(split.classes)
-    return target.balanced(labels) if balanced else target
+    return target.with_class_weights(labels) if balanced else target
 
 
 def stored_target(target: Target) -> Metadata:

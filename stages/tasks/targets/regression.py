@@ -19,7 +19,7 @@ from .calibration import Calibration
 class Regression(SupervisedTarget):
     """A target with (n,) numeric labels. A model predicts (label − mean) / scale.
 
-    With `logarithm`, the labels are the logarithms of the user's values. The loss and `score` then
+    With `logarithm`, the labels are the logarithms of the user's values. The loss and `r2` then
     use the log scale, and the predictions are in the user's units.
     """
 
@@ -27,7 +27,7 @@ class Regression(SupervisedTarget):
     scale: float
     logarithm: bool = False
     kind: ClassVar = "regression"
-    metrics: ClassVar = ("r2",)
+    metric_names: ClassVar = ("r2",)
     outputs: ClassVar = 1
 
     def encode(self, labels: np.ndarray) -> np.ndarray:
@@ -49,17 +49,17 @@ class Regression(SupervisedTarget):
         values = self.calibration.apply(self.decode(output))
         return np.exp(values) if self.logarithm else values
 
-    def score(self, output: Tensor, labels: np.ndarray, metric: str) -> float:
+    def metric_value(self, output: Tensor, labels: np.ndarray, metric: str) -> float:
         return metrics.r2(self.decode(output), labels)
 
-    def scores(self, output: Tensor, labels: np.ndarray, metric: str) -> dict[str, float]:
-        scores = super().scores(output, labels, metric)
+    def compute_metrics(self, output: Tensor, labels: np.ndarray, metric: str) -> dict[str, float]:
+        metric_values = super().compute_metrics(output, labels, metric)
         values = np.exp(labels, dtype=np.float64) if self.logarithm else labels
         if self.logarithm:
-            scores["plain_r2"] = metrics.r2(self.predict(output), values)
-        return scores | {"mae": float(np.abs(self.predict(output) - values).mean())}
+            metric_values["plain_r2"] = metrics.r2(self.predict(output), values)
+        return metric_values | {"mae": float(np.abs(self.predict(output) - values).mean())}
 
-    def calibrated(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
+    def calibrate(self, output: Tensor, labels: np.ndarray, metric: str) -> Self:
         """With `logarithm`, rescale the predictions so that they sum to the validation total.
 
         The exponential of a mean logarithm underestimates the mean. Unlike Duan's smearing, the
