@@ -36,6 +36,7 @@ DateFormat = Annotated[
     str | None, flag("The format of dates, such as %d/%m/%Y, if it is ambiguous.", "FORMAT")
 ]
 LatestYear = Annotated[int | None, flag("The latest year that a two-digit year can mean.", "YEAR")]
+Zone = Annotated[str | None, flag("The time zone of timestamps that have none.", "NAME")]
 Sheet = Annotated[str | None, flag("The workbook sheet that holds the nodes.", "NAME")]
 EdgeSheet = Annotated[str | None, flag("The workbook sheet that holds the edges.", "NAME")]
 Quotes = Annotated[

@@ -99,6 +99,11 @@ def init_command(
     decimal: flags.Decimal = None,
     date_format: flags.DateFormat = None,
     latest_year: flags.LatestYear = None,
+    zone: flags.Zone = None,
+    trust: Annotated[
+        list[str] | None,
+        flag("A column or table to keep although it may leak. May be repeated.", "[TABLE.]COLUMN"),
+    ] = None,
     tables: Annotated[
         list[str] | None,
         linked_flag("Linked tables: a folder, a SQLite file or a table. May be repeated.", "PATH"),

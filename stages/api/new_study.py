@@ -51,6 +51,8 @@ def _dataset(inferred: InferredSchema, options: InitOptions) -> dict[str, Any]:
     entry["task"] = {"name": inferred.task, **task_settings} if task_settings else inferred.task
     labelled = inferred.table_with_label
     task = TASKS[inferred.task]
+    if labelled and task.level == "edges" and labelled.settings.time and not inferred.forecast:
+        entry["history"] = "static"
     if not labelled:
         options.refuse(["folds", "inductive"], "holds out labelled nodes, so it needs a `label`.")
     if labelled and labelled.settings.split:

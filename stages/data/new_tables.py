@@ -40,6 +40,7 @@ class ReadOptions(Strict):
     decimal: str | None = None
     date_format: str | None = None
     latest_year: int | None = None
+    zone: str | None = None
     sheet: str | int | None = None
     edge_sheet: str | int | None = None
     quotes: bool | None = None

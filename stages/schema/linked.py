@@ -13,8 +13,9 @@ from .features import select_features
 from .keys import is_key_name
 from .labels import infer_label_settings
 from .linked_options import ResolvedOptions, check_target_options, resolve_options
+from .linked_table import LinkedTable, Tables
 from .options import FILE_OPTIONS, NONE, InitOptions
-from .relational import LinkedTable, Tables, infer_keys_and_timestamps, is_referenced
+from .relational import infer_keys_and_timestamps, is_referenced
 from .result import InferredSchema, InferredTable, detected_format
 from .timestamps import BIRTH_NAME, is_after_timestamp, is_named
 

@@ -59,6 +59,7 @@ class InitOptions(Strict):
     decimal: str | None = None
     date_format: str | None = None
     latest_year: int | None = None
+    zone: str | None = None
     # The label
     label: Repeated = []
     label_kind: LabelKind | None = None
@@ -71,6 +72,7 @@ class InitOptions(Strict):
     time: Repeated = []
     kinds: Annotated[dict[str, Kind], BeforeValidator(_as_mapping)] = {}
     unknown_nodes: UnknownNodes | None = None
+    trust: Repeated = []
     # A node table and an edge table
     features: Repeated | None = None
     edge_features: Repeated | None = None

@@ -1,50 +1,11 @@
 """Inferring the relational structure of linked tables: their keys and their timestamps."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-
-import numpy as np
-
-from ..data.keys import is_null_key
 from ..errors import GraphmillError
-from ..io.ids import lookup
-from ..io.sources import DiscoveredTable
 from ..io.stray_rows import without_node_totals
-from ..io.table import Table
-from ..io.times import read_times
 from .keys import infer_foreign_key, infer_primary_key, is_key_name
 from .linked_options import ResolvedOptions
-from .timestamps import date_columns, infer_timestamp
-
-
-@dataclass
-class LinkedTable:
-    """A table whose structure is being inferred.
-
-    key:        its primary key
-    links:      the table that each foreign key refers to
-    time:       its timestamp column, or {"from": the foreign key that it inherits through}
-    inherited:  (n,) the timestamps that it inherits, if it does
-    dates:      its other date columns
-    """
-
-    name: str
-    file: DiscoveredTable
-    table: Table
-    key: str | None = None
-    links: dict[str, str] = field(default_factory=dict)
-    time: str | dict[str, str] | None = None
-    inherited: np.ndarray | None = None
-    dates: list[str] = field(default_factory=list)
-
-    @property
-    def timestamps(self) -> np.ndarray | None:
-        """(n,) the rows' timestamps in ticks. Most tables never need them parsed here."""
-        has_column = isinstance(self.time, str)
-        return read_times(self.table[str(self.time)])[0] if has_column else self.inherited
-
-
-Tables = Mapping[str, LinkedTable]
+from .linked_table import LinkedTable, Tables
+from .linked_times import set_timestamps
 
 
 def infer_keys_and_timestamps(tables: Tables, options: ResolvedOptions) -> Tables:
@@ -54,15 +15,7 @@ def infer_keys_and_timestamps(tables: Tables, options: ResolvedOptions) -> Table
     _set_foreign_keys(tables, options)
     connected = _connected_component(tables, options.label_source)
     tables = {name: table for name, table in tables.items() if name in connected}
-    for table in tables.values():
-        _set_timestamp(table, options)
-    # Each round passes timestamps along one more foreign key.
-    for _ in tables:
-        before = [(table.time, table.inherited is None) for table in tables.values()]
-        for table in tables.values():
-            _inherit_timestamp(table, tables, options)
-        if before == [(table.time, table.inherited is None) for table in tables.values()]:
-            break
+    set_timestamps(tables, options)
     for table in tables.values():
         # An event table may later get a second row for a customer, so that id is no primary key.
         is_log = table.key in table.links and isinstance(table.time, str)
@@ -125,47 +78,3 @@ def _connected_component(tables: Tables, label_source: str) -> set[str]:
             f"Its columns: {', '.join(tables[label_source].table.named)}."
         )
     return connected
-
-
-def _set_timestamp(table: LinkedTable, options: ResolvedOptions) -> None:
-    references = [*options.leave_out, *filter(None, [options.label])]
-    reserved = [column for name, column in references if name == table.name]
-    dates = date_columns(table.table, [*filter(None, [table.key]), *table.links, *reserved])
-    if table.name in options.times:
-        time = options.times[table.name]
-    else:
-        time = infer_timestamp(table.name, table.table, dates, bool(table.links))
-    if time in table.links:
-        table.time = {"from": time}
-    elif time:
-        table.time = time
-    table.dates = [date for date in dates if date != time]
-
-
-def _inherit_timestamp(table: LinkedTable, tables: Tables, options: ResolvedOptions) -> None:
-    """A row is no older than the rows that it refers to, so its table follows the latest parent."""
-    if isinstance(table.time, str):
-        return
-    inherited = dict(_parent_timestamps(table, tables))
-    if table.name not in options.times and inherited:
-        table.time = {"from": max(inherited, key=lambda column: inherited[column].mean())}
-    if table.time and (table.name in options.times or inherited):
-        table.inherited = inherited.get(table.time["from"])
-
-
-def _parent_timestamps(table: LinkedTable, tables: Tables) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield each foreign key without nulls whose parent has timestamps, with those of its rows."""
-    for column, name in table.links.items():
-        parent = tables.get(name)
-        if not (parent and parent.key) or parent.timestamps is None:
-            continue
-        keys = table.table[column]
-        if not (_inherits_from(parent, table, tables) or is_null_key(keys.distinct).any()):
-            rows = lookup(keys, parent.table[parent.key].cells)
-            yield column, np.where(rows < 0, parent.timestamps.max(), parent.timestamps[rows])
-
-
-def _inherits_from(table: LinkedTable, ancestor: LinkedTable, tables: Tables) -> bool:
-    while table is not ancestor and isinstance(table.time, dict):
-        table = tables[table.links[table.time["from"]]]
-    return table is ancestor

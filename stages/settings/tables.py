@@ -88,6 +88,11 @@ class TableFile(Strict):
         le=9999,
         description="The latest year that a two-digit year can mean, needed only for 40 to 68.",
     )
+    zone: str | None = Field(
+        default=None,
+        description="The time zone of timestamps that have none, such as `Europe/Paris`. It is "
+        "needed only if other timestamps have one.",
+    )
     missing: list[str] | None = Field(
         default=None,
         description="The labels that mean unknown, besides the empty one. The default is "

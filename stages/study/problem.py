@@ -27,7 +27,7 @@ class Problem:
         options: The reader's settings.
         user_files: The sha256 of each of the user's files, or the hash of a table in memory.
         freezes_history: Whether a forecast's history ends where its test period starts.
-        has_ambiguous_task: Whether no task is named, and both `edge` and `forecast` would apply.
+        has_ambiguous_task: Whether the keys admit both one static graph and a forecast.
     """
 
     name: str
@@ -79,8 +79,12 @@ def load_problem(document: Document, name: str, values: object) -> Problem:
     if label_level(entry.task) is Level.TEMPORAL:
         if not can_be_forecast(task_name) or task_keys.keys() - {"relation"}:
             at_task.refuse("the examples have timestamps, so the task must be `forecast`.")
+        if dataset.history == "static":
+            document.at("history").refuse(
+                "`static` is for the task `edge`, and this is a forecast."
+            )
         task_name, task_keys = entry.task, {}
-    elif label_level(task_name) is Level.TEMPORAL or dataset.history:
+    elif label_level(task_name) is Level.TEMPORAL or dataset.history in ("ongoing", "frozen"):
         document.refuse("a forecast needs linked tables with timestamped labels.")
     task_name = task_name or entry.task
     task = at_task.validate(capabilities(task_name), task_keys)

@@ -22,7 +22,7 @@ from .study_file import Experiment, Search, StudyFile
 DEFAULT_SEEDS = 5
 NO_LIMIT = sys.maxsize
 # In Graphmill 0.2, listing one of these models or samplers implied `task: forecast` for labelled
-# edges with timestamps. Such a study must now name its task, so that its meaning cannot change.
+# edges with timestamps. Such a study must now say which it means, so that it cannot change.
 IMPLIED_FORECAST = (AUTO, "trees", "tgat", "temporal")
 
 
@@ -141,8 +141,8 @@ def _require_explicit_task(
         if name and dataset in problems and problems[dataset].has_ambiguous_task:
             document.at("datasets", dataset).refuse(
                 f"the labelled edges have a `time`, and listing `{name}` no longer makes them "
-                "a forecast. Add `task: forecast` so that each example sees all earlier rows, or "
-                "`task: edge` so that held-out rows see the training rows only."
+                "a forecast. Set `task: forecast` so that each example sees all earlier rows, or "
+                "add `history: static` so that held-out rows see the training rows only."
             )
 
 

@@ -77,10 +77,11 @@ class DatasetEntry(Strict):
         default=False,
         description="Hide validation and test nodes from training and from its preprocessing.",
     )
-    history: Literal["ongoing", "frozen"] | None = Field(
+    history: Literal["ongoing", "frozen", "static"] | None = Field(
         default=None,
         description="The history that a forecast's test example sees. By default it is all earlier "
-        "rows. With `frozen`, it ends where the test period starts.",
+        "rows. With `frozen`, it ends where the test period starts. `static` is for the task "
+        "`edge`, in which all examples see one graph of the training rows.",
     )
 
     @model_validator(mode="after")

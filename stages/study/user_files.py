@@ -94,7 +94,8 @@ class UserFiles:
         labelled = [table for _, table in self._tables if table.label]
         split_by = dataset.split.get("by") if isinstance(dataset.split, dict) else dataset.split
         self.has_ambiguous_task = (
-            (self._task is None or label_level(self._task) is Level.NODE)
+            can_be_forecast(self._task)
+            and dataset.history != "static"
             and len(labelled) == 1
             and bool(labelled[0].time)
             and split_by not in ("random", "chance")
@@ -209,7 +210,7 @@ class UserFiles:
         """
         if (
             self._dataset.targets
-            or self._dataset.history
+            or self._dataset.history in ("ongoing", "frozen")
             or label_level(self._task) is Level.TEMPORAL
         ):
             return True

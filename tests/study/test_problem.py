@@ -21,7 +21,7 @@ def timed_edges(models, edge_keys=None, experiment=None, **keys):
 @pytest.mark.parametrize(
     ("keys", "task"),
     [
-        ({"task": "edge"}, "edge"),
+        ({"history": "static"}, "edge"),
         ({"split": "random"}, "edge"),
         ({"task": "forecast"}, "forecast"),
         ({"edge_keys": {"known_after": 0}}, "forecast"),
@@ -46,9 +46,12 @@ def test_timed_edges_without_a_task_are_of_the_task_edge(folder):
         (["sage"], {"samplers": ["temporal"]}),
     ],
 )
-def test_a_study_whose_models_implied_a_forecast_must_name_its_task(folder, models, experiment):
-    with pytest.raises(GraphmillError, match=r"datasets\.shop: .*`task: forecast`.*`task: edge`"):
-        timed_edges(models, experiment=experiment)
+@pytest.mark.parametrize("keys", [{}, {"task": "edge"}])
+def test_a_study_whose_models_implied_a_forecast_must_say_which_it_means(
+    folder, models, experiment, keys
+):
+    with pytest.raises(GraphmillError, match=r"shop: .*`task: forecast`.*`history: static`"):
+        timed_edges(models, experiment=experiment, **keys)
 
 
 def test_auto_does_not_change_a_recommenders_protocol(folder):
@@ -65,7 +68,7 @@ def test_auto_does_not_change_a_recommenders_protocol(folder):
 
 @pytest.mark.slow
 def test_auto_serves_timed_edges_as_the_task_edge(folder):
-    study = timed_edges(["auto"], experiment={"training": {"epochs": 2}}, task="edge")
+    study = timed_edges(["auto"], experiment={"training": {"epochs": 2}}, history="static")
     run_in_process(study, ".")
     finished = [row for row in results() if row["status"] == "ok"]
     assert {row["task"] for row in finished} == {"edge"}
