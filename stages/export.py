@@ -33,8 +33,8 @@ from .study import paths
 from .study.job import Job
 from .study.job_settings import WinnerSettings
 from .tasks.base import BaseTask, LabelledTask, Outputs
-from .tasks.targets.base import EmbeddingTarget
-from .tasks.targets.kinds import LabelledTarget, Target, stored_target
+from .tasks.objectives.base import EmbeddingObjective
+from .tasks.objectives.kinds import LabelledObjective, Objective, serialise_objective
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def run(job: Job[WinnerSettings]) -> None:
     task = trial.task
     graph = read_encoded_graph(trial.inputs, trial.evaluation_view_name)
     ids = task.id_columns(graph)
-    all_nodes = np.arange(trial.evaluation_view.edges.node_count)
+    all_nodes = np.arange(trial.evaluation_view.edges.n_nodes)
     outputs = trial.estimator.predict(trial.evaluation_view, all_nodes)
     objective, predictions = task.predictions(outputs, ids)
 
@@ -63,7 +63,7 @@ def run(job: Job[WinnerSettings]) -> None:
         view = trial.view(view_name)
         trial.estimator = trial.estimator.for_serving(task, view)
         outputs = _mapreduce_outputs(job) or trial.estimator.predict(view, all_nodes)
-        objective = task.target_for_export(objective, outputs)
+        objective = task.objective_for_export(objective, outputs)
         index = _embedding_index(graph, task, outputs)
     model = _stored_model(trial, graph, objective, is_refitted)
     model = replace(model, index=index, provenance=winner.provenance)
@@ -80,7 +80,7 @@ def run(job: Job[WinnerSettings]) -> None:
         update = {"importance": read_importances(path).columns}
         model = replace(model, metadata=model.metadata.model_copy(update=update))
 
-    columns = EmbeddingTarget().columns(task.embeddings(outputs))
+    columns = EmbeddingObjective().columns(task.embeddings(outputs))
     embeddings = pa.table([*ids.columns, *columns.values()], [*ids.column_names, *columns])
     with _publishing(job) as staged_paths:
         write_parquet(staged_paths["predictions.parquet"], predictions)
@@ -107,10 +107,10 @@ def _load_refits(job: Job[WinnerSettings], trial: Trial) -> bool:
 
 
 def _repredict_unlabelled(
-    predictions: pa.Table, trial: Trial, objective: Target, ids: pa.Table
+    predictions: pa.Table, trial: Trial, objective: Objective, ids: pa.Table
 ) -> pa.Table:
     view = trial.view(trial.refit_view_name)
-    outputs = trial.estimator.predict(view, np.arange(view.edges.node_count))
+    outputs = trial.estimator.predict(view, np.arange(view.edges.n_nodes))
     new_table = cast(LabelledTask, trial.task).table(objective, outputs, ids)
     is_unlabelled = np.asarray(predictions["split"].is_null())
     # In the concatenation, row i of the new table is row len(new_table) + i.
@@ -130,7 +130,7 @@ def _embedding_index(graph: Graph, task: BaseTask, outputs: Outputs) -> Embeddin
     types = [relation.source, relation.destination]
     return EmbeddingIndex(
         ids=node_identifiers(graph)["id"].combine_chunks(),
-        ends=list(map(graph.span, types)),
+        ranges=list(map(graph.span, types)),
         types=types,
         vectors=outputs.vectors[:, : 0 if outputs.scorer else None].cpu().numpy(),
         history=task.history(),
@@ -147,7 +147,9 @@ def _keep_item_texts(graph: Graph, relation: str | None) -> Graph:
     return replace(graph, node_types=node_types)
 
 
-def _stored_model(trial: Trial, graph: Graph, objective: Target, is_refitted: bool) -> StoredModel:
+def _stored_model(
+    trial: Trial, graph: Graph, objective: Objective, is_refitted: bool
+) -> StoredModel:
     estimator = trial.estimator
     split = trial.split.metadata
     metadata = ModelMetadata(
@@ -155,12 +157,12 @@ def _stored_model(trial: Trial, graph: Graph, objective: Target, is_refitted: bo
         model=trial.settings.model,
         sampler=trial.settings.sampler,
         estimator=estimator.state.metadata,
-        target=stored_target(objective),
+        target=serialise_objective(objective),
         refitted=is_refitted,
         relation=split.relation,
         pair_features=trial.split.features is not None,
         predicted_types=[]
-        if isinstance(objective, EmbeddingTarget)
+        if isinstance(objective, EmbeddingObjective)
         else split.labelled_types + split.transfer_types,
     )
     carried_transforms = {name: t for name, t in estimator.transforms().items() if t.carried}
@@ -169,14 +171,14 @@ def _stored_model(trial: Trial, graph: Graph, objective: Target, is_refitted: bo
     transform_outputs = trial.evaluation_view.outputs_of(carried_transforms)
     model = StoredModel(metadata, graph, estimator.state.arrays, transform_outputs)
     if (
-        not isinstance(objective, LabelledTarget)
+        not isinstance(objective, LabelledObjective)
         or capabilities(metadata.task.name).level is Level.TEMPORAL
     ):
         return model
     # Fine-tuning checks that the examples it holds out are not among those learned here.
     roles = trial.split.roles
     learned_mask = roles != Role.NONE if is_refitted else roles == Role.TRAIN
-    return replace(model, learned=labelled_examples(trial.split, learned_mask))
+    return replace(model, seen_examples=labelled_examples(trial.split, learned_mask))
 
 
 @contextmanager

@@ -26,7 +26,7 @@ def _measure(job: Job[WinnerSettings]) -> Importances:
     candidates = Candidates(job.settings.candidates)
     winner = candidates.winner()
     trial = winner.open(job.settings.device)
-    n_edges = trial.evaluation_view.edge_count
+    n_edges = trial.evaluation_view.n_edges
     if n_edges > MAX_ENSEMBLE_EDGES:
         # A classical baseline reads no column.
         members = [m for m in candidates.members(winner).values() if m.family != "classical"]

@@ -56,7 +56,7 @@ def _examples(recommender: Recommender, lists: pa.Table) -> list[SampleQuery]:
         texts = titles.take(nodes - recommender.ends[1].start).to_pylist() if titles else ids
         return [title or id for title, id in zip(texts, ids, strict=True)]
 
-    degrees = np.diff(recommender.known.indptr)
+    degrees = np.diff(recommender.known_items.indptr)
     sources = np.flatnonzero(degrees)
     quantiles = (np.arange(N_EXAMPLES) + 0.5) / N_EXAMPLES
     by_degree = sources[degrees[sources].argsort(kind="stable")]

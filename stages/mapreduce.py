@@ -30,7 +30,7 @@ def run(job: Job[MapReduceSettings]) -> None:
         h = None if h_in is None else trial.task.serving_vectors(h_in)
     elif isinstance(estimator, NetworkEstimator):
         view = trial.view(WHOLE_VIEW)
-        nodes = np.array_split(np.arange(view.edges.node_count), settings.shards)[settings.shard]
+        nodes = np.array_split(np.arange(view.edges.n_nodes), settings.shards)[settings.shard]
         if len(nodes):
             h_in = None if h_in is None else h_in.to(estimator.device)
             network = estimator.network(view)

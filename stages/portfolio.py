@@ -49,7 +49,7 @@ def run(job: Job[PortfolioSettings]) -> None:
 
     seconds = [allotment.seconds for allotment in allotments]
     total = max(sum(seconds) / n_workers, *seconds) * (1 + OVERHEAD_FRACTION) + OVERHEAD_SECONDS
-    n_running = sum(not allotment.skipped for allotment in allotments)
+    n_running = sum(not allotment.skip_reason for allotment in allotments)
     duration = _format_duration(min(total, limit / clock.TRAINED_BEFORE_REFIT) if limit else total)
     log.info("auto trains %d models. Expect up to about %s for each seed.", n_running, duration)
     by_label = {
@@ -68,16 +68,16 @@ def _profile(job: Job[PortfolioSettings]) -> Profile:
     batch_size = load("sampling", "minibatch").Settings().batch_size
     device = job.settings.device
     profile = Profile(
-        nodes=view.edges.node_count,
-        edges=view.edge_count * (1 + view.edges.directed),
-        features=sum(nodes.features.shape[1] for nodes in featured_types),
-        nonzeros=int(view.features.size),
-        relations=sum(1 + edges.directed for edges in view.relations or [view.edges]),
-        examples=len(examples),
-        outputs=len(split.metadata.classes or [None]),
-        steps=1 if split.graph_index is None else math.ceil(len(examples) / batch_size),
+        n_nodes=view.edges.n_nodes,
+        n_edges=view.n_edges * (1 + view.edges.directed),
+        n_features=sum(nodes.features.shape[1] for nodes in featured_types),
+        n_nonzeros=int(view.features.size),
+        n_relations=sum(1 + edges.directed for edges in view.relations or [view.edges]),
+        n_examples=len(examples),
+        n_outputs=len(split.metadata.classes or [None]),
+        n_steps=1 if split.graph_index is None else math.ceil(len(examples) / batch_size),
         # With `cuda`, the training jobs have a GPU even if this job's machine has none.
-        gpu=device == "cuda" or (device == "auto" and torch.cuda.is_available()),
+        has_gpu=device == "cuda" or (device == "auto" and torch.cuda.is_available()),
         is_ranking=bool(capabilities(job.settings.task).ranks),
     )
     if not view.database:
@@ -90,9 +90,9 @@ def _profile(job: Job[PortfolioSettings]) -> Profile:
     blocks = sampler.batch(seed_batches[0], key_of(0)).blocks
     return replace(
         profile,
-        relations=len(GlobalRowIds(history).relations),
-        steps=len(seed_batches),
-        block_edges=tuple(block.size for block in reversed(blocks)),
+        n_relations=len(GlobalRowIds(history).relations),
+        n_steps=len(seed_batches),
+        block_edges=tuple(block.n_edges for block in reversed(blocks)),
     )
 
 
@@ -116,7 +116,7 @@ def allot(
     allotments = []
     for member, settings in members:
         if reason := _reason_to_skip(member, profile):
-            allotments.append(Allotment(settings, skipped=reason))
+            allotments.append(Allotment(settings, skip_reason=reason))
             continue
         if profile.is_large:
             settings = override(settings, model=member.large_graph_overrides)
@@ -132,9 +132,9 @@ def _reason_to_skip(member: PortfolioMember, profile: Profile) -> str | None:
     if profile.is_large and member.large_graph_overrides is None:
         return "the graph is large, and other models use the time better"
     requirements = {
-        "features": (profile.features > 0, "the nodes have no features"),
-        "wide": (not 0 < profile.features <= WIDE, "it is meant for data with many features"),
-        "narrow": (profile.features <= WIDE, "it is meant for data with few features"),
+        "features": (profile.n_features > 0, "the nodes have no features"),
+        "wide": (not 0 < profile.n_features <= WIDE, "it is meant for data with many features"),
+        "narrow": (profile.n_features <= WIDE, "it is meant for data with few features"),
     }
     checks = (requirements[need] for need in member.needs)
     return next((reason for is_met, reason in checks if not is_met), None)

@@ -39,18 +39,22 @@ def run(job: Job[SearchSettings]) -> None:
             trials = [TrialResult(*trial) for trial in artifact.metadata["trials"]]
             log.info("resuming after %d trials", len(trials))
     while proposal := next_trial(goal, job.settings.points, trials):
-        trials.append(_try(job, *proposal))
+        trials.append(_run_trial(job, *proposal))
         write_artifact(checkpoint, "trials", {}, {"trials": trials}, provenance)
         info = candidates[proposal[0]].shown
         label = f"{info.model}, {info.sampler} {info.variant}".strip()
-        outcome = "diverged" if trials[-1].score is None else f"validation {trials[-1].score:.4f}"
+        outcome = (
+            "diverged"
+            if trials[-1].metric_value is None
+            else f"validation {trials[-1].metric_value:.4f}"
+        )
         log.info("trial %d: %s: %s", len(trials), label, outcome)
     if (best := winner(goal, trials)).shortfall:
         log.warning("no candidate that was tried meets the goal, so the closest one is chosen")
     summaries = [
         SearchTrial(
             **dict(candidates[summary.candidate].shown),
-            metric_value=summary.score,
+            metric_value=summary.metric_value,
             inference_seconds=summary.inference_seconds,
             is_winner=summary == best,
         )
@@ -69,14 +73,14 @@ def run(job: Job[SearchSettings]) -> None:
     checkpoint.unlink()
 
 
-def _try(job: Job[SearchSettings], candidate: int, repeat: int) -> TrialResult:
+def _run_trial(job: Job[SearchSettings], candidate: int, repeat: int) -> TrialResult:
     """Train a candidate without reading test labels. Its metric is None if it diverged."""
     n_splits = len(read_split_metadata(job.inputs["split"]).views)
     seed = job.settings.split + n_splits * (FIRST_SEED + repeat)
     settings = job.settings.with_method(job.settings.candidates[candidate].settings)
     with stopwatch() as watch:
         trial = Trial(job.inputs, settings, Context(seed, choose_device(job.settings.device)))
-        value = trial.fit().selected_score
+        value = trial.fit().selected_metric_value
         return TrialResult(candidate, repeat, value, _inference_seconds(trial), watch.seconds)
 
 
@@ -86,7 +90,7 @@ def _inference_seconds(trial: Trial) -> float:
     seconds = []
     for _ in range(N_TIMINGS):
         with stopwatch() as watch:
-            trial.estimator.predict(view, np.arange(view.edges.node_count)).vectors.cpu()
+            trial.estimator.predict(view, np.arange(view.edges.n_nodes)).vectors.cpu()
             seconds.append(watch.seconds)
     transforms = [transform for transform in trial.transforms().values() if transform.per_view]
     steps = (trial.preprocessing(transform, trial.evaluation_view_name) for transform in transforms)

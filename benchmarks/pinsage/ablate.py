@@ -24,7 +24,7 @@ from graphmill.ranking.products import EmbeddingScorer
 from graphmill.study.plan import Plan
 from graphmill.study.resolve import load_study
 from graphmill.tasks.base import Outputs
-from graphmill.tasks.recommend import HistoryTask
+from graphmill.tasks.histories import HistoryTask
 
 WORK = Path("data/benchmarks/pinsage")
 REPORTS = Path("reports/benchmarks")

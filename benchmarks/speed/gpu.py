@@ -130,7 +130,7 @@ def with_and_without_hag(part: Part) -> Ways:
     trial = inputs.trial_of(part)
     with inputs.trainer_of(trial).loader.epoch(0) as steps:
         block = next(steps).blocks[0]
-    plain = Block(block.csr, block.nodes, block.edges, block.degrees, reused=True)
+    plain = Block(block.csr, block.nodes, block.edges, block.degrees, is_reused=True)
     yield from (("HAG", _summing(part, block)), ("plain", _summing(part, plain)))
 
 

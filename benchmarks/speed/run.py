@@ -19,7 +19,7 @@ from comparison import Rows, compared, fastest, medians, require_agreement
 from inputs import write_inputs
 
 from graphmill.io.writing import write_csv
-from graphmill.runner.launch import variables
+from graphmill.runner.launch import job_environment
 from graphmill.study.job import ALLOCATOR
 
 PYTHONS = {
@@ -36,7 +36,7 @@ def measured(case: str, side: str, ways: Collection[str] = ()) -> Rows:
     output = FOLDER / f"{case}-{side}.json"
     script = Path(__file__).with_name(f"with_{side}.py")
     # The peers get the environment of Graphmill's jobs too, with its huge pages and its allocator.
-    environment = os.environ | ALLOCATOR | variables(THREADS) | {"DGLBACKEND": "pytorch"}
+    environment = os.environ | ALLOCATOR | job_environment(THREADS) | {"DGLBACKEND": "pytorch"}
     command = [PYTHONS[side], "-W", "ignore", str(script), case, str(output), *ways]
     subprocess.run(command, env=environment, check=True)
     return [{"case": case, "side": side} | row for row in json.loads(output.read_bytes())]

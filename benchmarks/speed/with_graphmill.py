@@ -25,7 +25,7 @@ def aggregate(part: Part) -> Ways:
 def aggregate_ordered(part: Part) -> Ways:
     """As in full-batch training, which works through the rows in an order of its own."""
     edges = _edges(part)
-    yield from _sums(part, BlockBuilder(edges).unsampled(np.arange(edges.node_count), reused=True))
+    yield from _sums(part, BlockBuilder(edges).unsampled(np.arange(edges.n_nodes), is_reused=True))
 
 
 def _sums(part: Part, block: Block) -> Ways:
@@ -61,7 +61,9 @@ def neighbor_sampling(part: Part) -> Ways:
     loader = trainer_of(trial_of(part)).loader
 
     def call() -> int:
-        return sum(loader.sampler.batch(*group).blocks[-1].size for group in loader.seed_batches(1))
+        return sum(
+            loader.sampler.batch(*group).blocks[-1].n_edges for group in loader.seed_batches(1)
+        )
 
     yield "graphmill", call
 

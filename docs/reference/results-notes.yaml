@@ -72,7 +72,7 @@ claims:
     The authors also encode the papers' texts, which Graphmill's `academic` lacks.
 
   FastGCN leaves: |
-    With 512 nodes per layer drawn from all of Amazon Computers, two thirds of a block's destination nodes have no neighbour, so the network in training differs from that in evaluation.
+    With 512 nodes per layer drawn from all of Amazon Computers, two thirds of a block's target nodes have no neighbour, so the network in training differs from that in evaluation.
     The authors' code draws among the batch's neighbours but keeps the whole graph's weights, and has a still lower validation score: 68 against 77. With the default layer size,
     FastGCN scores 88.6 in the full study `sampling`, with one seed.
 

@@ -68,13 +68,13 @@ def _label_facts(inferred: InferredSchema, graph: Graph) -> dict[str, Any]:
         if relation.events is not None and (labels := relation.events.labels) is not None:
             empty = tables[0].ids[:0], tables[0].features[:0]
             tables.append(Nodes(*empty, labels, relation.classes))
-    labelled_set = next((nodes for nodes in tables if nodes.labelled.any()), None)
+    labelled_set = next((nodes for nodes in tables if nodes.is_labelled.any()), None)
     missing = {}
     if table := inferred.table_with_label:
         label = table.settings.label
         column = table.table[label if isinstance(label, str) else label[0]]
         missing = count_missing(column, table.settings.missing)
-    sizes = {} if labelled_set is None else class_sizes(labelled_set, labelled_set.labelled)
+    sizes = {} if labelled_set is None else class_sizes(labelled_set, labelled_set.is_labelled)
     return {"examples": labelled_set, "class_sizes": sizes, "missing_labels": missing}
 
 

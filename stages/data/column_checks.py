@@ -72,7 +72,7 @@ def warn_of_leaks(table: Table, kinds: Mapping[str, Kind], nodes: Nodes, remedy:
 
     The test uses a sample of the labelled rows, without those that a split column marks as test.
     """
-    usable = nodes.labelled
+    usable = nodes.is_labelled
     if COLUMN_SPLIT in nodes.splits:
         usable = usable & (nodes.splits[COLUMN_SPLIT][0] != Role.TEST)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(usable))[:SAMPLE_ROWS]

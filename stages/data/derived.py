@@ -176,7 +176,9 @@ def _entities_of_rows(
         chains = {targets.via: chains[targets.via]}
     for _ in range(MAX_HOPS):
         complete_chains = {
-            path: link.rows for path, link in chains.items() if link.target == targets.type
+            path: link.rows
+            for path, link in chains.items()
+            if link.referenced_table == targets.type
         }
         if len(complete_chains) == 2 and node_types[name].symmetric:
             one, other = complete_chains.values()
@@ -190,8 +192,10 @@ def _entities_of_rows(
         if complete_chains:
             return list(complete_chains.values())
         chains = {
-            f"{path}, then {column}": Link(onward.target, np.r_[onward.rows, -1][link.rows])
+            f"{path}, then {column}": Link(
+                onward.referenced_table, np.r_[onward.rows, -1][link.rows]
+            )
             for path, link in chains.items()
-            for column, onward in node_types[link.target].links.items()
+            for column, onward in node_types[link.referenced_table].links.items()
         }
     raise GraphmillError(f"`targets`: no `links` lead from {name} to {targets.type}.")

@@ -37,7 +37,9 @@ def example_names(database: Database, examples: np.ndarray) -> pa.Table:
     for name, key in identifying_keys(database).items():
         link = table.links[key]
         rows = link.rows[examples]
-        columns[name] = database.node_types[link.target].ids.take(pa.array(rows, mask=rows < 0))
+        columns[name] = database.node_types[link.referenced_table].ids.take(
+            pa.array(rows, mask=rows < 0)
+        )
     if table.encoding.key:
         columns["id"] = table.ids.take(examples)
     times = database.example_times[examples]
@@ -57,7 +59,9 @@ def with_targets(
     rows = len(nodes) + np.arange(len(entities))
     nodes = with_blank_rows(nodes, pa.repeat(pa.scalar("0", TEXT), len(entities)))
     ((column, link),) = nodes.links.items()
-    nodes = replace(nodes, links={column: Link(link.target, copy_with(link.rows, rows, entities))})
+    nodes = replace(
+        nodes, links={column: Link(link.referenced_table, copy_with(link.rows, rows, entities))}
+    )
     return with_default_time(database.with_examples(nodes), rows, time), rows
 
 

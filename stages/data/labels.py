@@ -57,7 +57,7 @@ def labelled_rows(
     if not settings.split:
         return nodes
     column = table[settings.split]
-    roles = parse_roles(column, nodes.labelled, log)
+    roles = parse_roles(column, nodes.is_labelled, log)
     training = np.flatnonzero(roles == Role.TRAIN)
     if len(training) < 1 + (Role.VALIDATION not in roles):
         raise GraphmillError(f"{column.title} marks too few labelled rows as train. Mark more.")

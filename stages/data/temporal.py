@@ -202,7 +202,7 @@ def _resolve_foreign_keys(
     resolved = np.all([link.rows >= 0 for link in links.values()], axis=0)
     if data.origin == "nodes" or resolved.all():
         return data, links
-    links = {name: Link(link.target, link.rows[resolved]) for name, link in links.items()}
+    links = {name: Link(link.referenced_table, link.rows[resolved]) for name, link in links.items()}
     return replace(data, table=data.table.take(np.flatnonzero(resolved))), links
 
 
@@ -218,7 +218,7 @@ def _with_labels(nodes: Nodes, data: NodeData, dated: bool, within: float) -> No
     labels, classes = read_labels(table, settings)
     nodes = replace(nodes, labels=labels, classes=classes, logarithm=settings.logarithm)
     if settings.split:
-        roles = parse_roles(table[settings.split], nodes.labelled)
+        roles = parse_roles(table[settings.split], nodes.is_labelled)
         nodes = replace(nodes, splits={COLUMN_SPLIT: roles[None]})
     features = column_kinds(table, settings.features or [], settings.label_columns, settings.kinds)
     warn_of_leaks(table, features, nodes, "List it under `outcomes` unless new rows will have it.")
@@ -251,7 +251,7 @@ def _require_inherited_times(nodes: Nodes, data: NodeData) -> None:
 
 def _require_long_enough_history(examples: Nodes, forecast: Forecast) -> None:
     assert examples.times is not None
-    times = examples.times[examples.labelled]
+    times = examples.times[examples.is_labelled]
     if forecast.wait > times.max() - times.min():
         first, last = (format_time(time, forecast.dated) for time in (times.min(), times.max()))
         raise GraphmillError(

@@ -39,10 +39,10 @@ def with_inherited_times(tables: Mapping[str, Nodes]) -> dict[str, Nodes]:
                 f"The tables {', '.join(inheriting_tables)} inherit their timestamps in a cycle."
             )
         link = tables[name].links[key]
-        parent_times = times_of(link.target, (*inheriting_tables, name))
+        parent_times = times_of(link.referenced_table, (*inheriting_tables, name))
         if parent_times is None:
             raise GraphmillError(
-                f"{name} inherits its timestamps from {link.target}, which has no `time`."
+                f"{name} inherits its timestamps from {link.referenced_table}, which has no `time`."
             )
         # A row whose parent has no timestamp could be from any time, so no example may see it.
         times = np.r_[parent_times, np.inf][link.rows]
@@ -85,7 +85,7 @@ def first_seen(
         (link.rows, rows.times)
         for rows in tables.values()
         for link in rows.links.values()
-        if link.target == entity and rows.times is not None
+        if link.referenced_table == entity and rows.times is not None
     ]
     first = np.full(len(tables[entity]), np.inf)
     for entities, times in (*referring, *events):
@@ -102,12 +102,12 @@ def untimed_tables(tables: Mapping[str, Nodes]) -> list[str]:
     an account keeps gaining rows after it is opened, while a race gets all its results at once.
     """
     parents = {
-        name: nodes.links[key].target
+        name: nodes.links[key].referenced_table
         for name, nodes in tables.items()
         if (key := _time_source(nodes))
     }
     timed = [n for name, n in tables.items() if n.times is not None and name not in parents]
-    growing_parents = {link.target for nodes in timed for link in nodes.links.values()}
+    growing_parents = {link.referenced_table for nodes in timed for link in nodes.links.values()}
     return [
         name
         for name, nodes in tables.items()

@@ -48,7 +48,7 @@ def with_blank_rows(nodes: Nodes, ids: pa.Array) -> Nodes:
         splits={},
         times=None if times is None else np.pad(times, padding, constant_values=-np.inf),
         links={
-            column: Link(link.target, np.pad(link.rows, padding, constant_values=-1))
+            column: Link(link.referenced_table, np.pad(link.rows, padding, constant_values=-1))
             for column, link in nodes.links.items()
         },
     )
@@ -93,7 +93,7 @@ def upsert(
         untimed = rows[np.isinf(nodes.times[rows])]
         nodes = replace(nodes, times=copy_with(nodes.times, untimed, np.inf))
     updated_links = {
-        column: Link(link.target, copy_with(link.rows, rows, links[column].rows))
+        column: Link(link.referenced_table, copy_with(link.rows, rows, links[column].rows))
         for column, link in nodes.links.items()
     }
     return replace(nodes, links=updated_links), rows

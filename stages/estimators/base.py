@@ -70,7 +70,7 @@ class FitResult(NamedTuple):
     cost: Metadata  # from `Stopwatch.cost`
 
     @property
-    def selected_score(self) -> float | None:
+    def selected_metric_value(self) -> float | None:
         """The validation metric's value in the selected epoch."""
         epoch = self.selected_epoch
         return float(self.epochs[epoch - 1].validation_score) if epoch else None
@@ -159,8 +159,8 @@ class BaseEstimator(ABC):
         The default suits a method that passes over the edges a few times, or bounds its own work.
         """
         if profile.is_ranking:
-            return Allotment(method, min(seconds, 1e-4 * profile.examples))
-        return Allotment(method, 2e-8 * profile.edges * profile.outputs)
+            return Allotment(method, min(seconds, 1e-4 * profile.n_examples))
+        return Allotment(method, 2e-8 * profile.n_edges * profile.n_outputs)
 
     def refit(self, task: BaseTask, n_epochs: int) -> None:
         """Train again on a task without validation data, reusing what validation chose in `fit`."""

@@ -13,9 +13,9 @@ from scipy import special
 from ..settings.model import EstimatorSettings
 from ..settings.times import Duration
 from ..storage.artifact import Arrays
-from ..tasks.targets.classification import Links, Multilabel
-from ..tasks.targets.kinds import Target
-from ..tasks.targets.regression import Regression
+from ..tasks.objectives.classification import Links, Multilabel
+from ..tasks.objectives.kinds import Objective
+from ..tasks.objectives.regression import Regression
 from .base import Context
 
 # A deadline applies only after this many rounds, since fewer add little to the prior.
@@ -93,7 +93,7 @@ class Boosters:
 
 def fit_boosters(
     settings: TreeSettings,
-    target: Any,
+    objective: Any,
     examples: list[Examples],
     context: Context,
     rounds: np.ndarray | None,
@@ -109,17 +109,17 @@ def fit_boosters(
             raise lightgbm.EarlyStopException(progress.iteration, progress.evaluation_result_list)
 
     training = examples[0]
-    prior = target.prior(training.labels)
+    prior = objective.prior(training.labels)
     if training.weights is not None:
         prior = special.logit([np.average(training.labels, weights=training.weights)])
-    losses = _booster_losses(target, prior)
+    losses = _booster_losses(objective, prior)
     arrays = {"prior": prior}
     best_rounds = []
     for index, (loss_parameters, initial_scores) in enumerate(losses):
         training_set, *validation_sets = [
             lightgbm.Dataset(
                 subset.rows,
-                _labels(target, subset.labels, index),
+                _labels(objective, subset.labels, index),
                 weight=subset.weights,
                 init_score=np.repeat(initial_scores, len(subset.rows)),  # in class-major order
             )
@@ -142,23 +142,23 @@ def fit_boosters(
     return arrays | {"rounds": np.array(best_rounds)}
 
 
-def _booster_losses(target: Any, prior: np.ndarray) -> list[tuple[dict[str, Any], np.ndarray]]:
+def _booster_losses(objective: Any, prior: np.ndarray) -> list[tuple[dict[str, Any], np.ndarray]]:
     """Return each booster's LightGBM parameters for the loss, and its initial scores."""
-    if isinstance(target, Regression):
+    if isinstance(objective, Regression):
         return [({"objective": "regression"}, prior)]
-    if isinstance(target, Multilabel):
+    if isinstance(objective, Multilabel):
         return [({"objective": "binary"}, logit) for logit in prior[:, None]]
-    if isinstance(target, Links):
+    if isinstance(objective, Links):
         # Links are so rare that the first Newton steps would overshoot without a bound.
         return [({"objective": "binary", "max_delta_step": 2.0, "lambda_l2": 10.0}, prior)]
-    if target.outputs <= 2:
+    if objective.outputs <= 2:
         return [({"objective": "binary"}, prior[-1:] - prior[0])]
-    return [({"objective": "multiclass", "num_class": target.outputs}, prior)]
+    return [({"objective": "multiclass", "num_class": objective.outputs}, prior)]
 
 
-def _labels(target: Target, labels: np.ndarray, booster: int) -> np.ndarray:
-    if isinstance(target, Regression):
-        return target.encode(labels)[:, 0]
+def _labels(objective: Objective, labels: np.ndarray, booster: int) -> np.ndarray:
+    if isinstance(objective, Regression):
+        return objective.encode(labels)[:, 0]
     return np.ascontiguousarray(labels[:, booster]) if labels.ndim == 2 else labels
 
 

@@ -43,15 +43,17 @@ class CorrectAndSmooth(NetworkEstimator):
             return fit
         task = cast(LabelledTask, task)
         self._store_propagation(task, {})
-        propagation = self._propagation(evaluation, task.target.kind)[0]
+        propagation = self._propagation(evaluation, task.objective.kind)[0]
         nodes = task.nodes(Role.VALIDATION)
 
         def loss(z: np.ndarray) -> float:
             output, labels = task.examples(Outputs(propagation.outputs(z[nodes])), Role.VALIDATION)
             # A smoothed prediction is underconfident, which calibration will correct.
-            inverse_temperatures = (1,) if task.target.kind == "regression" else (0.7, 1, 1.4, 2)
+            inverse_temperatures = (1,) if task.objective.kind == "regression" else (0.7, 1, 1.4, 2)
             y = torch.from_numpy(labels)
-            return min(float(task.target.loss(scale * output, y)) for scale in inverse_temperatures)
+            return min(
+                float(task.objective.loss(scale * output, y)) for scale in inverse_temperatures
+            )
 
         residuals = {alpha: propagation.residuals(alpha) for alpha in ALPHAS}
         alpha, scale = min(
@@ -61,7 +63,7 @@ class CorrectAndSmooth(NetworkEstimator):
         corrected = propagation.correct(residuals[alpha], scale)
         smoothed = {beta: propagation.smooth(corrected, beta) for beta in BETAS}
         beta = min(BETAS, key=lambda beta: loss(smoothed[beta]))
-        parameters = {"kind": task.target.kind, "alpha": alpha, "scale": scale, "beta": beta}
+        parameters = {"kind": task.objective.kind, "alpha": alpha, "scale": scale, "beta": beta}
         self._store_propagation(task, parameters)
 
         epochs = list(fit.epochs)
@@ -96,7 +98,7 @@ class CorrectAndSmooth(NetworkEstimator):
         self.cache = preprocessor
 
     def _propagation(self, view: View, kind: str) -> tuple["_Propagation", Outputs]:
-        base_outputs = super().predict(view, np.arange(view.edges.node_count))
+        base_outputs = super().predict(view, np.arange(view.edges.n_nodes))
         y = KnownLabels(**select_group("known", self.state.arrays)).matrix(view)
         graph = Neighbourhoods(to_undirected(view.edges))
         return _Propagation(graph, kind, base_outputs.vectors.cpu().numpy(), y), base_outputs

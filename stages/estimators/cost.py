@@ -34,23 +34,23 @@ BATCH_SIZE = 512
 
 @dataclass(frozen=True)
 class Profile:
-    """The statistics of a problem that the cost of training depends on. Integers are counts."""
+    """The statistics of a problem that the cost of training depends on."""
 
-    nodes: int
-    edges: int  # each counted in both directions
-    features: int  # columns of node features; 0 if the tables have none
-    nonzeros: int  # of those features, or of their substitutes
-    relations: int  # each direction counted as one
-    examples: int  # for training
-    outputs: int  # per example
-    steps: int  # per epoch, with the task's default sampler
-    gpu: bool
+    n_nodes: int
+    n_edges: int  # each counted in both directions
+    n_features: int  # columns of node features; 0 if the tables have none
+    n_nonzeros: int  # of those features, or of their substitutes
+    n_relations: int  # each direction counted as one
+    n_examples: int  # for training
+    n_outputs: int  # per example
+    n_steps: int  # per epoch, with the task's default sampler
+    has_gpu: bool
     is_ranking: bool = False
     block_edges: tuple[int, ...] = ()  # in a forecast, a batch's edges at each hop
 
     @property
     def size(self) -> int:
-        return self.edges + 10 * self.nodes
+        return self.n_edges + 10 * self.n_nodes
 
     @property
     def is_forecast(self) -> bool:
@@ -66,7 +66,7 @@ class Allotment(NamedTuple):
 
     settings: Method
     seconds: float = 0.0
-    skipped: str | None = None
+    skip_reason: str | None = None
 
 
 def override(method: Method, model: Options | None = None, **training: int) -> Method:
@@ -85,7 +85,7 @@ def allot_network(method: Method, profile: Profile, seconds: float) -> Allotment
     if profile.is_large and method.sampler.name == "full":
         return _allot_sampled(method, profile, seconds)
     reductions = [{"width": min(MIN_WIDTH, _model(method).width)}]
-    if profile.nonzeros > PROJECTED_WIDTH * profile.nodes:
+    if profile.n_nonzeros > PROJECTED_WIDTH * profile.n_nodes:
         reductions.insert(0, {"projection": PROJECTED_WIDTH})
     desired_epochs = min(method.training.epochs, DESIRED_EPOCHS)
     for reduction in reductions:
@@ -98,7 +98,7 @@ def _allot_epochs(method: Method, epoch_seconds: float, seconds: float) -> Allot
     max_epochs = method.training.epochs
     n_epochs = min(max_epochs, int(seconds / epoch_seconds))
     if n_epochs < min(max_epochs, MIN_EPOCHS):
-        return Allotment(method, skipped=TOO_SLOW)
+        return Allotment(method, skip_reason=TOO_SLOW)
     return Allotment(override(method, epochs=n_epochs), n_epochs * epoch_seconds)
 
 
@@ -106,13 +106,13 @@ def _allot_ranking(method: Method, profile: Profile, seconds: float) -> Allotmen
     """In a ranking task, each step passes over the whole graph."""
     model = _model(method)
     sampler = method.sampler.settings
-    step = _pass_seconds(model, profile, profile.nodes, profile.edges, 1)
+    step = _pass_seconds(model, profile, profile.n_nodes, profile.n_edges, 1)
     if model.reads_common_neighbours:
-        n_steps = max(sampler["parts"], profile.examples / sampler["batch_size"])
-        n_pairs = 2 * profile.examples + 20 * min(profile.examples / 10, MAX_VALIDATION_QUERIES)
-        epoch_seconds = n_steps * (step + 3e-7 * profile.edges) + 2e-7 * model.width * n_pairs
+        n_steps = max(sampler["parts"], profile.n_examples / sampler["batch_size"])
+        n_pairs = 2 * profile.n_examples + 20 * min(profile.n_examples / 10, MAX_VALIDATION_QUERIES)
+        epoch_seconds = n_steps * (step + 3e-7 * profile.n_edges) + 2e-7 * model.width * n_pairs
     else:
-        epoch_seconds = (method.training.steps or profile.steps) * (step + 0.04)
+        epoch_seconds = (method.training.steps or profile.n_steps) * (step + 0.04)
     return _allot_epochs(method, epoch_seconds, seconds)
 
 
@@ -121,17 +121,19 @@ def _allot_temporal(method: Method, profile: Profile, seconds: float) -> Allotme
     model = _model(method)
     n_edges = sum(profile.block_edges[: model.hops()])
     factor = 2.5 if model.aggregation() != "linear" else 1
-    layer_seconds = model.hops() * 3e-4 * profile.relations + factor * 2e-8 * model.width * n_edges
+    layer_seconds = (
+        model.hops() * 3e-4 * profile.n_relations + factor * 2e-8 * model.width * n_edges
+    )
     step = 0.01 + 6e-7 * n_edges + layer_seconds / _speedup(profile)
     # Inference takes a third of the time of a training step, on a fifth as many examples.
-    eval_cost = step * profile.steps / 15
+    eval_cost = step * profile.n_steps / 15
     n_epochs = method.training.epochs
     while n_epochs > 1 and n_epochs * eval_cost > seconds / 3:
         n_epochs -= 1
-    n_steps = min(profile.steps, int((seconds / n_epochs - eval_cost) / step))
-    if n_steps < profile.steps and n_epochs * n_steps < MIN_STEPS:
-        return Allotment(method, skipped=TOO_SLOW)
-    training = {"epochs": n_epochs} | ({"steps": n_steps} if n_steps < profile.steps else {})
+    n_steps = min(profile.n_steps, int((seconds / n_epochs - eval_cost) / step))
+    if n_steps < profile.n_steps and n_epochs * n_steps < MIN_STEPS:
+        return Allotment(method, skip_reason=TOO_SLOW)
+    training = {"epochs": n_epochs} | ({"steps": n_steps} if n_steps < profile.n_steps else {})
     return Allotment(override(method, None, **training), n_epochs * (n_steps * step + eval_cost))
 
 
@@ -140,10 +142,10 @@ def _allot_sampled(method: Method, profile: Profile, seconds: float) -> Allotmen
     model = _model(method)
     n_rows = [BATCH_SIZE]
     for fanout in (FANOUT + FANOUT[-1:] * model.hops())[: model.hops()]:
-        n_rows.append(min(profile.nodes, n_rows[-1] * (1 + fanout)))
+        n_rows.append(min(profile.n_nodes, n_rows[-1] * (1 + fanout)))
     # A convolution computes only its target nodes. An input layer computes all sources too.
     mean_rows = int(fmean(n_rows if model.input_layer else n_rows[:-1]))
-    gather_cost = 3e-9 * n_rows[-1] * profile.nonzeros / profile.nodes
+    gather_cost = 3e-9 * n_rows[-1] * profile.n_nonzeros / profile.n_nodes
     step = gather_cost + _pass_seconds(model, profile, mean_rows, n_rows[-1], 1) / _speedup(profile)
     eval_cost = _epoch_seconds(method, profile) / 3
     n_steps = min(max(50, int((seconds / MAX_SAMPLED_EPOCHS - eval_cost) / step)), 1000)
@@ -155,7 +157,9 @@ def _allot_sampled(method: Method, profile: Profile, seconds: float) -> Allotmen
 
 
 def _epoch_seconds(method: Method, profile: Profile) -> float:
-    seconds = _pass_seconds(_model(method), profile, profile.nodes, profile.edges, profile.steps)
+    seconds = _pass_seconds(
+        _model(method), profile, profile.n_nodes, profile.n_edges, profile.n_steps
+    )
     return seconds / _speedup(profile)
 
 
@@ -164,10 +168,10 @@ def _pass_seconds(
 ) -> float:
     """Estimate the CPU time to train once on this many nodes and edges, and to validate."""
     n_layers = model.depth + model.input_layer
-    n_relations = profile.relations if model.separates_edges() else 1
-    n_features = profile.nonzeros / profile.nodes
+    n_relations = profile.n_relations if model.separates_edges() else 1
+    n_features = profile.n_nonzeros / profile.n_nodes
     n_features = min(n_features, model.projection) / 8 if model.projection else n_features
-    node_relations = min(n_relations, max(1, profile.edges / profile.nodes))
+    node_relations = min(n_relations, max(1, profile.n_edges / profile.n_nodes))
     per_node = 3e-8 * n_layers * (0.8 + node_relations / 5) + 5e-10 * n_features * (
         1 + model.residual
     )
@@ -177,7 +181,7 @@ def _pass_seconds(
 
 
 def _speedup(profile: Profile) -> int:
-    return GPU_SPEEDUP if profile.gpu else 1
+    return GPU_SPEEDUP if profile.has_gpu else 1
 
 
 def _model(method: Method) -> ModelSettings:

@@ -20,8 +20,8 @@ from ..graph.view import View
 from ..ops.stopwatch import stopwatch
 from ..settings.model import EstimatorSettings
 from ..tasks.base import BaseTask, LabelledTask, Outputs
-from ..tasks.targets.kinds import LabelledTarget
-from ..tasks.targets.regression import Regression
+from ..tasks.objectives.kinds import LabelledObjective
+from ..tasks.objectives.regression import Regression
 from ..training.trainer import Epoch
 from .base import BaseEstimator, FitResult
 from .ensemble_base import BaseEnsemble, MemberRecord
@@ -79,7 +79,7 @@ class Estimator(BaseEnsemble[BlendedMember]):
             weights = np.zeros(len(mask))
             if not mask.any():
                 return weights, torch.empty(0)
-            blend, out_of_fold = cross_fit(task.target, outputs[mask], labels)
+            blend, out_of_fold = cross_fit(task.objective, outputs[mask], labels)
             weights[mask] = blend.weights
             return weights, out_of_fold
 
@@ -87,7 +87,7 @@ class Estimator(BaseEnsemble[BlendedMember]):
             offsets = [task.class_weight_offsets(member.balanced) for member in members]
             logits = [m.outputs["validation"] - o for m, o in zip(members, offsets, strict=True)]
             outputs = torch.from_numpy(np.stack(logits)).float()
-            blend, out_of_fold = cross_fit(task.target, outputs, labels)
+            blend, out_of_fold = cross_fit(task.objective, outputs, labels)
             models = [build_estimator(m.model, m.sampler, self.context, m.state) for m in members]
 
             is_inductive = np.array([not estimator.is_transductive for estimator in models])
@@ -103,7 +103,7 @@ class Estimator(BaseEnsemble[BlendedMember]):
             if threshold:
                 is_isolated = _degrees(evaluation)[task.nodes(Role.VALIDATION)] == 0
                 out_of_fold[is_isolated] = isolated_outputs[is_isolated]
-            epoch = Epoch(0.0, *task.target.validate(out_of_fold, labels, task.input.metric))
+            epoch = Epoch(0.0, *task.objective.validate(out_of_fold, labels, task.input.metric))
 
         used_members = []
         for index in np.argsort(-blend.weights, kind="stable"):
@@ -135,7 +135,7 @@ class Estimator(BaseEnsemble[BlendedMember]):
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
         def member_outputs(record: BlendedMember, member: BaseEstimator) -> Outputs:
-            if view.edges.node_count > MAX_CACHED_NODES:
+            if view.edges.n_nodes > MAX_CACHED_NODES:
                 member = self.build_member(record)
             outputs = member.predict(view, nodes)
             return Outputs(outputs.vectors, outputs.decoder)
@@ -187,14 +187,14 @@ class EnsembleDecoder(nn.Module):
         terms = (r.weight * r.calibrate(decoder(*x, shared_argument)) for r, decoder, x in members)
         return cast(Tensor, sum(terms))
 
-    def pooled(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
+    def pool(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
         return self(z, graph_index)
 
 
 def _degrees(view: View) -> np.ndarray:
     """Count each node's edges, incoming and outgoing: (n,)."""
     edges = view.edges
-    out_degrees = np.bincount(edges.indices, minlength=edges.node_count) if edges.directed else 0
+    out_degrees = np.bincount(edges.indices, minlength=edges.n_nodes) if edges.directed else 0
     return np.diff(edges.indptr) + out_degrees
 
 
@@ -214,7 +214,7 @@ class Blend(NamedTuple):
 
 
 def cross_fit(
-    objective: LabelledTarget, outputs: Tensor, labels: np.ndarray
+    objective: LabelledObjective, outputs: Tensor, labels: np.ndarray
 ) -> tuple[Blend, Tensor]:
     """Fit a blend to (members, examples, outputs) logits. Also return out-of-fold outputs.
 
@@ -233,7 +233,7 @@ def cross_fit(
     return Blend(weights / weights.sum(), betas), out_of_fold
 
 
-def _select_greedily(objective: LabelledTarget, outputs: Tensor, labels: np.ndarray) -> Blend:
+def _select_greedily(objective: LabelledObjective, outputs: Tensor, labels: np.ndarray) -> Blend:
     """Select members greedily and with replacement (Caruana et al. 2004).
 
     Start from the best members. In each round, add the member that most lowers the loss of the

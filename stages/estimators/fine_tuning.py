@@ -18,7 +18,7 @@ from ..settings.task import Level, capabilities
 from ..storage.artifact import Arrays
 from ..storage.models import StoredModel
 from ..storage.splits import Split
-from ..tasks.targets.kinds import Target, read_target
+from ..tasks.objectives.kinds import Objective, read_objective
 from .network_builder import submodule_weights, with_weights
 
 # Examples with equal ids are assumed identical if this fraction of each class's labels agree.
@@ -27,8 +27,10 @@ MIN_AGREEMENT = 0.9
 log = logging.getLogger(__name__)
 
 
-def copy_weights(pretrained: StoredModel, network: Network, name: str, target: Target) -> None:
-    """Copy each layer whose shapes match. The output layer must also have the same target."""
+def copy_weights(
+    pretrained: StoredModel, network: Network, name: str, objective: Objective
+) -> None:
+    """Copy each layer whose shapes match. The output layer also needs the same objective."""
     model = pretrained.metadata.network or pretrained.metadata.model
     if model.name != name:
         raise GraphmillError(
@@ -37,8 +39,10 @@ def copy_weights(pretrained: StoredModel, network: Network, name: str, target: T
     modules: dict[str, nn.Module] = {
         f"layers.{index}": layer for index, layer in enumerate(network) if layer.state_dict()
     }
-    old = read_target(pretrained.metadata.target)
-    if old.kind != target.kind or getattr(old, "names", None) != getattr(target, "names", None):
+    old = read_objective(pretrained.metadata.target)
+    if old.kind != objective.kind or getattr(old, "names", None) != getattr(
+        objective, "names", None
+    ):
         modules.popitem()
     elif network.decoder is not None:
         modules["decoder"] = network.decoder
@@ -79,7 +83,7 @@ def labelled_examples(split: Split, mask: np.ndarray) -> Arrays:
 
 def check_leakage(pretrained: StoredModel, graph: Graph, split: Split) -> None:
     """Raise an error if the model was trained on labels that the split holds out."""
-    old = pretrained.learned
+    old = pretrained.seen_examples
     new = labelled_examples(split, split.roles >= Role.VALIDATION)
     if not old or old["ends"].shape[1] != new["ends"].shape[1]:
         return

@@ -121,7 +121,7 @@ def ablate(view: View, groups: list[FeatureGroup], examples: np.ndarray, impute:
         is_example[examples if table == database.forecast.table else []] = True
         if column is None:
             links = {
-                name: Link(link.target, np.where(is_example, link.rows, -1))
+                name: Link(link.referenced_table, np.where(is_example, link.rows, -1))
                 for name, link in nodes.links.items()
             }
             tables[table] = replace(nodes, links=links)
@@ -160,15 +160,15 @@ def importances(
         task = _without_adjacent_nodes(task, view)
     nodes = task.nodes(Role.VALIDATION)
     labels = torch.from_numpy(task.example_labels(Role.VALIDATION))
-    prior = torch.from_numpy(task.target.prior(task.training_labels)).repeat(len(labels), 1)
-    prior_loss = float(task.target.loss(prior.float(), labels)) or 1.0
+    prior = torch.from_numpy(task.objective.prior(task.training_labels)).repeat(len(labels), 1)
+    prior_loss = float(task.objective.loss(prior.float(), labels)) or 1.0
 
     def loss(task: LabelledTask, view: View) -> float:
         if time.time() > deadline:
             raise TimeoutError
         outputs = estimator.predict(with_transforms(estimator, view), nodes)
         output = task.examples(outputs, Role.VALIDATION)[0].cpu()
-        return float(task.target.loss(output, labels)) / prior_loss
+        return float(task.objective.loss(output, labels)) / prior_loss
 
     baseline_loss = loss(task, view)
     measure = _linked_table_importances if view.database else _node_importances
@@ -244,7 +244,7 @@ def _without_adjacent_nodes(task: LabelledTask, view: View) -> LabelledTask:
     """Keep an independent set of validation nodes, so that permuting them changes no neighbour."""
     edges = to_undirected(view.edges)
     order = np.random.default_rng(0).permutation(task.nodes(Role.VALIDATION))
-    is_blocked = np.zeros(edges.node_count, bool)
+    is_blocked = np.zeros(edges.n_nodes, bool)
     for node in order:
         if not is_blocked[node]:
             is_blocked[edges.indices[edges.indptr[node] : edges.indptr[node + 1]]] = True
@@ -290,7 +290,7 @@ class Explanation:
 
     def _predict(self, view: View) -> dict:
         output = self._restored.predict_on(view, np.array([self._node])).vectors
-        columns = self._restored.target.columns(output)
+        columns = self._restored.objective.columns(output)
         return {name: np.asarray(column)[0] for name, column in columns.items()}
 
     def _effect(self, view: View) -> float:

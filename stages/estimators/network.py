@@ -112,7 +112,7 @@ class NetworkEstimator(BaseEstimator):
         data = preprocessor(task.input.view)
         network = self._new_network(task, preprocessor)
         if pretrained := self.context.pretrained:
-            copy_weights(pretrained, network, self.builder.model_name, task.target)
+            copy_weights(pretrained, network, self.builder.model_name, task.objective)
         sampler = data.sampler(task.seed_nodes, task.graph_index)
         self.builder.check_memory(sampler)
         loader = Loader(sampler, task, data.features(), training, self.context.seed)
@@ -212,7 +212,7 @@ class NetworkEstimator(BaseEstimator):
         view = task.input.view
         data = preprocessor(view)
         return task.shape(data.features().width, self.settings.embedding)._replace(
-            relations=data.relation_count(),
+            relations=data.count_relations(),
             edge_inputs=data.view.edges.n_features if self.settings.reads_edge_features else 0,
             log_degree=float(np.log1p(view.edges.weighted_degrees[view.visible]).mean()),
         )
@@ -233,11 +233,11 @@ class NetworkEstimator(BaseEstimator):
     def _project_small_graph(self, task: BaseTask, evaluation: View) -> Arrays:
         """Project the hidden states of a small graph to 2D, before and after training."""
         edges = evaluation.edges
-        if edges.node_count > MAX_DRAWN_NODES or not (classes := node_colours(task)):
+        if edges.n_nodes > MAX_DRAWN_NODES or not (classes := node_colours(task)):
             return {}
         with self._forked_rng():
             untrained_network = self._new_network(task, self.cache)
         networks = {"untrained": untrained_network, "trained": self._trainer.network}
-        inference = self.inference(evaluation, np.arange(edges.node_count))
+        inference = self.inference(evaluation, np.arange(edges.n_nodes))
         points = {name: pca_2d(inference(network).hidden) for name, network in networks.items()}
         return points | classes | {"edges": edges.pairs()}

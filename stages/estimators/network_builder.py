@@ -119,7 +119,7 @@ class NetworkView:
     labels: np.ndarray | None
     history: History | None
 
-    def relation_count(self) -> int:
+    def count_relations(self) -> int:
         """Count the relations with separate weights, in edges from `NetworkBuilder.edges`."""
         if self.history:
             is_separate = self.builder.model_settings.relations == "separate"
@@ -134,11 +134,13 @@ class NetworkView:
         accelerations = self.builder.accelerations
         matrix = self.view.features
         if self.history:
-            build = partial(TimedFeatures, history=self.history, with_parents=not model.hops())
+            build = partial(
+                TimedFeatures, history=self.history, use_parent_features=not model.hops()
+            )
             return build(matrix, False, device, accelerations=accelerations)
         if arrays := self.transformed.get("features"):
             return Features(arrays["features"], False, device, accelerations=accelerations)
-        positions = np.empty((self.view.edges.node_count, 0), np.float32)
+        positions = np.empty((self.view.edges.n_nodes, 0), np.float32)
         if arrays := self.transformed.get("positions"):
             positions = arrays["positions"]
         has_arbitrary_signs = model.positional == "laplacian"
@@ -184,7 +186,7 @@ class NetworkView:
             device=self.builder.device,
             accelerations=self.builder.accelerations,
             history=self.history,
-            separate_relations=self.builder.model_settings.relations == "separate",
+            use_relation_weights=self.builder.model_settings.relations == "separate",
         )
 
 

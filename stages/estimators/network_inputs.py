@@ -138,7 +138,7 @@ class Preprocessor:
         if settings.contents:
             features = content_vectors(extended, **transformed["contents"])
         if settings.learn_ids:
-            ids = view.imputed(one_hot(np.arange(view.trained_count), view.trained_count))
+            ids = view.impute(one_hot(np.arange(view.n_trained), view.n_trained))
             parts = [] if settings.ids_replace_features else [sparse.csr_array(features)]
             features = sparse.hstack([*parts, ids], format="csr")
         labels = self.known_labels.matrix(view) if self.known_labels else None

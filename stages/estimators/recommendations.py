@@ -64,7 +64,7 @@ class Recommender:
     @cached_property
     def ends(self) -> list[range]:
         """The ranges of the node numbers of the sources or users, and of the items."""
-        return list(map(self._graph.span, self.types)) if self.new else self._index.ends
+        return list(map(self._graph.span, self.types)) if self.new else self._index.ranges
 
     @property
     def query_nodes(self) -> np.ndarray:
@@ -83,7 +83,7 @@ class Recommender:
         return events.pairs(), events.weights
 
     @cached_property
-    def known(self) -> sparse.csr_array:
+    def known_items(self) -> sparse.csr_array:
         """The (n, n) indicators of each source's links, or of each user's past items."""
         relation = self._graph.relations[str(self.restored.metadata.relation)]
         return link_matrix(self._rows[0], len(self.ids), relation.symmetric)
@@ -95,11 +95,11 @@ class Recommender:
         if self._queries_history:
             return preferences(pairs, weights, self._liked, len(self.ids))
         is_latest = np.diff(pairs[:, 0], append=-1) != 0
-        return binary_matrix(pairs[is_latest], self.known.shape)
+        return binary_matrix(pairs[is_latest], self.known_items.shape)
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        items = self.known.indices
+        items = self.known_items.indices
         if self._liked:
             items = self._query_weights.indices[is_liked(self._query_weights.data, self._liked)]
         return Catalogue(self.ends[1], np.bincount(items, minlength=len(self.ids)))
@@ -117,13 +117,13 @@ class Recommender:
 
     def query_items(self, source: int) -> np.ndarray:
         """Return the nodes that a source's list is based on, by decreasing weight."""
-        row = (self.known if self.ranks_links else self._query_weights)[[source]]
+        row = (self.known_items if self.ranks_links else self._query_weights)[[source]]
         return row.indices[np.argsort(-row.data, kind="stable")]
 
     def lists(self, nodes: np.ndarray, k: int) -> pa.Table:
         """Return the `COLUMNS` and the items' numbers as `node`. The node −1 is an unknown user."""
         n_nodes = len(self.ids)
-        queries = node_queries(nodes.clip(0), n_nodes, self.known)
+        queries = node_queries(nodes.clip(0), n_nodes, self.known_items)
         is_item_query = nodes >= 0 if self.ranks_links else np.isin(nodes, self.ends[1])
         own_weight = sparse.diags_array(is_item_query.astype(np.float32))
         known_user_weight = sparse.diags_array((nodes >= 0).astype(np.float32))

@@ -103,7 +103,7 @@ class Estimator(BaseEnsemble[RankingMember]):
         return self.with_states({r.run: m.for_serving(task, view).state for r, m in self.members})
 
     def _scorer(self, view: View) -> WeightedScorer:
-        nodes = np.arange(view.edges.node_count)
+        nodes = np.arange(view.edges.n_nodes)
         scorers = [scorer_of(member.predict(view, nodes)) for _, member in self.members]
         weights = np.array([record.weight for record in self.records], np.float32)
         return WeightedScorer(scorers, weights, self.state.arrays["anchors"])

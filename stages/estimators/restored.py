@@ -15,7 +15,7 @@ from ..ranking.products import ProductScorer
 from ..settings.registry import load
 from ..storage.models import StoredModel
 from ..tasks.base import Outputs
-from ..tasks.targets.kinds import read_target
+from ..tasks.objectives.kinds import read_objective
 from .base import BaseEstimator, Context, State
 from .registry import build_estimator
 
@@ -36,7 +36,7 @@ def with_transforms(estimator: BaseEstimator, view: View) -> View:
 
 
 class RestoredModel:
-    """A saved model's prepared estimator and calibrated target.
+    """A saved model's prepared estimator and calibrated objective.
 
     Attributes:
         graph: The training graph, which holds the fitted encoders.
@@ -48,7 +48,7 @@ class RestoredModel:
         self.model = model
         self.metadata = metadata = model.metadata
         self.graph = model.graph
-        self.target = read_target(metadata.target)
+        self.objective = read_objective(metadata.target)
         context = Context(model.provenance["seed"], device)
         state = State(model.weights, metadata.estimator)
         self.estimator = build_estimator(metadata.model, metadata.sampler, context, state)
@@ -94,7 +94,9 @@ class RestoredModel:
 
     def _transform_and_predict(self, view: View, nodes: np.ndarray) -> Outputs:
         transforms = self.estimator.transforms()
-        transformed = {transforms[name].key: arrays for name, arrays in self.model.carried.items()}
+        transformed = {
+            transforms[name].key: arrays for name, arrays in self.model.transforms.items()
+        }
         view = with_transforms(self.estimator, replace(view, transformed=transformed))
         return self.estimator.predict(view, nodes)
 

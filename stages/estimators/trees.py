@@ -71,22 +71,22 @@ class Estimator(BaseEstimator):
             return super().allot(method, profile, seconds)
         model = Settings(**method.model.settings)
         # The column counts are typical values, and the coefficients measured seconds (cost.py).
-        n_columns = 20 + min(profile.features, WIDE)
-        feature_seconds = 5e-8 * profile.nonzeros
+        n_columns = 20 + min(profile.n_features, WIDE)
+        feature_seconds = 5e-8 * profile.n_nonzeros
         if model.graph and profile.is_forecast:
-            n_columns += min(MAX_COLUMNS, 20 * profile.relations)
-            feature_seconds += 2e-7 * profile.size + 1e-7 * n_columns * profile.nodes
+            n_columns += min(MAX_COLUMNS, 20 * profile.n_relations)
+            feature_seconds += 2e-7 * profile.size + 1e-7 * n_columns * profile.n_nodes
         elif model.graph:
-            n_columns += 60 + 4 * min(profile.features, model.projection) + 3 * profile.outputs
+            n_columns += 60 + 4 * min(profile.n_features, model.projection) + 3 * profile.n_outputs
             feature_seconds += 2e-6 * profile.size
-        n_trees = profile.outputs if profile.outputs > 2 else 1
+        n_trees = profile.n_outputs if profile.n_outputs > 2 else 1
         example_seconds = 3e-9 * n_columns * n_trees * TYPICAL_ROUNDS
-        inference_seconds = 5e-8 * n_trees * TYPICAL_ROUNDS * profile.nodes
+        inference_seconds = 5e-8 * n_trees * TYPICAL_ROUNDS * profile.n_nodes
         n_affordable = int(
             max(seconds - feature_seconds - inference_seconds, seconds / 3) / example_seconds
         )
         changes: Options = {"examples": min(max(MIN_EXAMPLES, n_affordable), model.examples)}
-        n_examples = min(changes["examples"], profile.examples)
+        n_examples = min(changes["examples"], profile.n_examples)
         boosting_seconds = example_seconds * n_examples + 0.1 * n_trees + inference_seconds
         speedup = min(3.0, boosting_seconds / max(seconds, 1.0))
         if speedup > 1:
@@ -99,7 +99,7 @@ class Estimator(BaseEstimator):
         state = self._fit_featuriser(task)
         featuriser = self._build_featuriser(state, [evaluation] if evaluation else [])
         examples = list(featuriser.examples(task, evaluation, self.context.seed))
-        boosters = fit_boosters(self.settings, task.target, examples, self.context, rounds)
+        boosters = fit_boosters(self.settings, task.objective, examples, self.context, rounds)
         self.state = State(state.arrays | add_prefix("forest", boosters), state.metadata)
         self.cache = featuriser, Boosters(boosters)
 

@@ -60,7 +60,7 @@ class Trial:
             context,
             seed=self.seed + settings.training.seed_offset,
             is_plotted=self.seed == 0,
-            accelerations=Accelerations.named(settings.training.accelerate),
+            accelerations=Accelerations.from_names(settings.training.accelerate),
         )
         if settings.training.initial:
             pretrained = read_model(settings.training.initial)
@@ -90,7 +90,7 @@ class Trial:
             if path := self.inputs.get(transform.input_name(source_view)):
                 artifact = self._artifact(path)
                 with artifact.checking():
-                    check_transform_matches(artifact.arrays, view.edges.node_count)
+                    check_transform_matches(artifact.arrays, view.edges.n_nodes)
                 transformed[transform.key] = artifact.arrays
         self._views[name] = replace(view, transformed=transformed)
         return self._views[name]
@@ -115,12 +115,12 @@ class Trial:
         hides_examples = len(self.split.pairs) or self.evaluation_view_name == FROZEN_VIEW
         return WHOLE_VIEW if hides_examples else self.evaluation_view_name
 
-    def refit(self, epochs: int) -> bool:
+    def refit(self, n_epochs: int) -> bool:
         """Train again on all labels, including the held-out ones. Return whether it succeeded."""
         roles = np.where(self.split.roles == Role.NONE, Role.NONE, Role.TRAIN).astype(np.int8)
         task = self._build_task(replace(self.split, roles=roles), self.refit_view_name)
         old_state = self.estimator.state
-        self.estimator.refit(task.with_target(self.training_task.target), epochs)
+        self.estimator.refit(task.with_objective(self.training_task.objective), n_epochs)
         return self.estimator.state is not old_state
 
     def run(self) -> SeedRun:
@@ -134,11 +134,12 @@ class Trial:
         outcome: Metadata = {"status": "failed", "validation": None, "test": None}
         if test_fields is not None:
             has_converged = (
-                curves["validation_score"] >= cast(float, fit.selected_score) - CONVERGED_WITHIN
+                curves["validation_score"]
+                >= cast(float, fit.selected_metric_value) - CONVERGED_WITHIN
             )
             outcome = test_fields | {
                 "status": "ok",
-                "validation": fit.selected_score,
+                "validation": fit.selected_metric_value,
                 "kept_epoch": fit.selected_epoch,
             }
             outcome["converge_seconds"] = fit.seconds[has_converged.argmax()]
@@ -200,13 +201,15 @@ class Trial:
         output, _ = self.estimator.example_outputs(task, view, Role.TEST)
         if not output.isfinite().all():
             return None, {}
-        target = task.target.calibrate(validation, task.example_labels(Role.VALIDATION), metric)
-        metrics = target.compute_metrics(output, task.example_labels(Role.TEST), metric)
+        objective = task.objective.calibrate(
+            validation, task.example_labels(Role.VALIDATION), metric
+        )
+        metrics = objective.compute_metrics(output, task.example_labels(Role.TEST), metric)
         degrees = np.diff(view.edges.indptr)
         fields |= {
             "test": metrics.pop(metric),
             "other_scores": metrics,
-            "breakdown": task.with_target(target).example_breakdown(output, degrees),
+            "breakdown": task.with_objective(objective).example_breakdown(output, degrees),
         }
         return fields, arrays | {"test": output.cpu().numpy()}
 

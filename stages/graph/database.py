@@ -50,7 +50,7 @@ class Database(Graph):
     def entities(self) -> str:
         """The node type that the examples refer to, if they are listed under `targets`."""
         (link,) = self.examples.links.values()
-        return link.target
+        return link.referenced_table
 
     def holds_targets(self, table: str) -> bool:
         return table == self.forecast.table and self.forecast.origin == "targets"

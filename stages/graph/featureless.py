@@ -21,7 +21,7 @@ def with_fallback_features(graph: Graph, choice: str, node_type: str = "node") -
         choice = "ids" if len(nodes) <= MAX_EMBEDDED_NODES else "structure"
     if choice == "ids":
         features = one_hot(np.arange(len(nodes)), len(nodes))
-    elif choice == "structure" and graph.homogeneous:
+    elif choice == "structure" and graph.is_homogeneous:
         features = degree_profile(graph.edges)
     else:  # a constant feature, so that a model learns the structure from the neighbours' types
         choice = "type"
@@ -45,7 +45,7 @@ def degree_profile(edges: Adjacency) -> np.ndarray:
     degrees = np.diff(edges.indptr)
     adjacency = replace(edges, weights=None).to_scipy()
     log_in = np.log1p(degrees)
-    log_out = np.log1p(np.bincount(edges.indices, minlength=edges.node_count))
+    log_out = np.log1p(np.bincount(edges.indices, minlength=edges.n_nodes))
     mean = adjacency @ log_in / np.maximum(degrees, 1)
     mean_square = adjacency @ log_in**2 / np.maximum(degrees, 1)
     std = np.sqrt(np.maximum(mean_square - mean**2, 0))

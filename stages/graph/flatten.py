@@ -16,7 +16,7 @@ def flatten(graph: Graph) -> Graph:
 
     Each type has feature columns of its own, so a first layer has separate weights for each.
     """
-    if graph.homogeneous:
+    if graph.is_homogeneous:
         return graph
     nodes = _concatenate_types(list(graph.node_types.values()))
     relation = Relation(all_edges(graph))
@@ -53,8 +53,8 @@ def unweighted_union(relations: list[Adjacency]) -> tuple[Adjacency, np.ndarray]
 
     Each relation's edge features have columns of their own, which are 0 for other edges.
     """
-    n_nodes = relations[0].node_count
-    keys = [edges.destinations().astype(np.int64) * n_nodes + edges.indices for edges in relations]
+    n_nodes = relations[0].n_nodes
+    keys = [edges.targets().astype(np.int64) * n_nodes + edges.indices for edges in relations]
     distinct_keys, edge_ids = np.unique(np.concatenate(keys), return_inverse=True)
     by_relation = np.split(edge_ids, np.cumsum(list(map(len, keys)))[:-1])
     blocks = []
@@ -72,7 +72,7 @@ def unweighted_union(relations: list[Adjacency]) -> tuple[Adjacency, np.ndarray]
 def _concatenate_types(types: list[Nodes]) -> Nodes:
     if len(types) == 1:
         return types[0]
-    labelled_types = [nodes for nodes in types if nodes.labelled.any()] or types[:1]
+    labelled_types = [nodes for nodes in types if nodes.is_labelled.any()] or types[:1]
     if len({(nodes.label_kind, nodes.logarithm) for nodes in labelled_types}) > 1:
         raise GraphmillError("The node types have labels of different kinds. Label only one type.")
     first = labelled_types[0]
@@ -99,7 +99,7 @@ def _convert_labels(nodes: Nodes, template: Nodes, names: list[str]) -> np.ndarr
     """Convert labels to the format of `template`, matching classes across types by name."""
     shape = (len(nodes), len(names)) if template.labels.ndim == 2 else len(nodes)
     labels = np.full(shape, np.nan if template.classes is None else -1, template.labels.dtype)
-    if not (labelled_rows := np.flatnonzero(nodes.labelled)).size:
+    if not (labelled_rows := np.flatnonzero(nodes.is_labelled)).size:
         return labels
     if nodes.classes is None:
         return nodes.labels

@@ -52,7 +52,7 @@ def visible_edges(relation: Relation, drop_keys: np.ndarray, start: float | None
     if start is None or events is None or events.times is None:
         return edges.keep(~isin_sorted(pair_keys(edges.pairs(), ordered=False), drop_keys))
     earlier_events = events.take(events.times < start)
-    return merge_rows(earlier_events, edges.node_count, relation.directed, relation.repeats)
+    return merge_rows(earlier_events, edges.n_nodes, relation.directed, relation.repeats)
 
 
 def _heaviest_first(events: Events) -> np.ndarray:

@@ -91,9 +91,9 @@ def is_known(labels: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """A foreign key. `rows` (n,) int32 has the row of `target` that each key refers to, or −1."""
+    """A foreign key. `rows` (n,) int32 has each key's row in `referenced_table`, or −1."""
 
-    target: str
+    referenced_table: str
     rows: np.ndarray
 
 
@@ -141,7 +141,7 @@ class Nodes:
         return len(self.ids)
 
     @property
-    def labelled(self) -> np.ndarray:
+    def is_labelled(self) -> np.ndarray:
         """The (n,) mask of the nodes that have a label."""
         return is_known(self.labels)
 
@@ -177,7 +177,7 @@ class Adjacency:
     features: np.ndarray | None = None
 
     @property
-    def node_count(self) -> int:
+    def n_nodes(self) -> int:
         return len(self.indptr) - 1
 
     @property
@@ -189,7 +189,7 @@ class Adjacency:
         """The weighted in-degree of each node: (n,) float32."""
         if self.weights is None:
             return np.diff(self.indptr).astype(np.float32)
-        return np.bincount(self.destinations(), self.weights, self.node_count).astype(np.float32)
+        return np.bincount(self.targets(), self.weights, self.n_nodes).astype(np.float32)
 
     @cached_property
     def neighbours(self) -> sparse.csr_array:
@@ -197,13 +197,13 @@ class Adjacency:
         matrix = replace(self, weights=None).to_scipy()
         return matrix.maximum(matrix.T) if self.directed else matrix
 
-    def destinations(self) -> np.ndarray:
+    def targets(self) -> np.ndarray:
         """Return the (m,) int32 target of each edge."""
-        return np.repeat(np.arange(self.node_count, dtype=np.int32), np.diff(self.indptr))
+        return np.repeat(np.arange(self.n_nodes, dtype=np.int32), np.diff(self.indptr))
 
     def pairs(self) -> np.ndarray:
         """Return the (m, 2) int32 source and target of each edge."""
-        return np.column_stack([self.indices, self.destinations()])
+        return np.column_stack([self.indices, self.targets()])
 
     def keep(self, mask: np.ndarray) -> "Adjacency":
         """Select the edges of an (m,) mask."""
@@ -220,7 +220,7 @@ class Adjacency:
         """Return the (n, n) matrix A with A[v, u] the weight of u → v."""
         values = np.ones(len(self.indices), np.float32) if self.weights is None else self.weights
         return sparse.csr_array(
-            (values, self.indices, self.indptr), shape=(self.node_count, self.node_count)
+            (values, self.indices, self.indptr), shape=(self.n_nodes, self.n_nodes)
         )
 
 
@@ -297,7 +297,7 @@ class Graph:
         return next(iter(self.relations.values())).edges
 
     @property
-    def homogeneous(self) -> bool:
+    def is_homogeneous(self) -> bool:
         return len(self.node_types) == len(self.relations) == 1
 
     @property
@@ -325,7 +325,7 @@ class Graph:
             return relation.events
         edges = relation.edges
         sources = edges.indices
-        targets = edges.destinations()
+        targets = edges.targets()
         events = Events(sources, targets, edges.weights, edges.features)
         if relation.directed:
             return events
@@ -337,5 +337,5 @@ class Graph:
         return replace(self, node_types=node_types)
 
     def _require_homogeneous(self) -> None:
-        if not self.homogeneous:
+        if not self.is_homogeneous:
             raise GraphmillError("This method needs a graph with one node type and one relation.")

@@ -26,9 +26,7 @@ class RelationalAdjacency(Adjacency):
         """The fraction of a node's weighted in-degree in each relation: (n, r) float32."""
         weights = self.to_scipy().data
         edge_ids = np.arange(len(weights))
-        by_node = sparse.csr_array(
-            (weights, edge_ids, self.indptr), (self.node_count, len(weights))
-        )
+        by_node = sparse.csr_array((weights, edge_ids, self.indptr), (self.n_nodes, len(weights)))
         degrees = np.where(self.weighted_degrees > 0, self.weighted_degrees, 1)
         return (by_node @ self.shares).toarray() / degrees[:, None]
 
@@ -48,9 +46,9 @@ def relations_of(view: View, direction: Direction, relations: Relations) -> list
 
 def reversed_edges(edges: Adjacency) -> Adjacency:
     order = np.argsort(edges.indices, kind="stable")
-    sizes = np.bincount(edges.indices, minlength=edges.node_count)
+    sizes = np.bincount(edges.indices, minlength=edges.n_nodes)
     columns: dict = {name: column[order] for name, column in edges.columns().items()}
-    columns["indices"] = edges.destinations()[order]
+    columns["indices"] = edges.targets()[order]
     return replace(edges, indptr=np.r_[0, np.cumsum(sizes)], **columns)
 
 

@@ -26,29 +26,29 @@ class NodeMatching:
     """Maps the n nodes of a new graph, with its `edges` and (n,) `types`, to training nodes.
 
     training_index: (n,) each node's index in the training graph, or −1 for a new node
-    trained_count:  the number of nodes in the training graph
+    n_trained:      the number of nodes in the training graph
     """
 
     edges: Adjacency
     types: np.ndarray
     training_index: np.ndarray
-    trained_count: int
+    n_trained: int
 
     @cached_property
     def identity(self) -> sparse.csr_array:
-        """The (n, trained_count) matrix with a 1 for each pair that is the same node."""
+        """The (n, n_trained) matrix with a 1 for each pair that is the same node."""
         nodes = np.flatnonzero(self.training_index >= 0)
         ones = (np.ones(len(nodes), np.float32), (nodes, self.training_index[nodes]))
-        return sparse.csr_array(ones, shape=(self.edges.node_count, self.trained_count))
+        return sparse.csr_array(ones, shape=(self.edges.n_nodes, self.n_trained))
 
     @cached_property
     def imputation(self) -> sparse.csr_array:
-        """The (n, trained_count) matrix M, for which M V extends the training nodes' vectors V.
+        """The (n, n_trained) matrix M, for which M V extends the training nodes' vectors V.
 
         A training node keeps its own row. A new one gets the mean of the nearest training nodes of
         its type, along edges in either direction, or zeros if there is none within two hops.
         """
-        n_nodes = self.edges.node_count
+        n_nodes = self.edges.n_nodes
         adjacency = replace(self.edges, weights=None).to_scipy()
         if self.edges.directed:
             adjacency = adjacency + adjacency.T
@@ -78,12 +78,12 @@ class View:
     matching:    how its nodes relate to a model's training graph; None in a view of that graph
     transformed: the outputs of transforms that were computed beforehand, by `Transform.key`
     relations:   the edges of each relation, where `edges` is the union of several
-    structural:  whether the features are degree statistics, which depend on the visible edges
+    has_degree_features: whether the features are statistics of the visible edges' degrees
     _origins:    the unmasked relations behind `edges`; empty unless one has timestamps
 
     In a view of a `database`, the nodes are the examples, and have neither features nor edges. A
     model reads the tables through a `History`, which hides from each example all rows at or after
-    its prediction time, or at or after its cut-off in `horizons` if that is earlier.
+    its prediction time, or at or after its entry in `cutoffs` if that is earlier.
     """
 
     edges: Adjacency
@@ -93,24 +93,24 @@ class View:
     matching: NodeMatching | None = None
     transformed: Mapping[str, dict[str, np.ndarray]] = field(default_factory=dict)
     relations: Sequence[Adjacency] = ()
-    structural: bool = False
+    has_degree_features: bool = False
     database: Database | None = None
-    horizons: np.ndarray | float = np.inf
+    cutoffs: np.ndarray | float = np.inf
     _origins: Sequence[Relation] = ()
 
     def node_types(self) -> np.ndarray:
         return np.zeros(len(self.visible), np.int16) if self.types is None else self.types
 
     @property
-    def edge_count(self) -> int:
+    def n_edges(self) -> int:
         """The number of directed edges. A foreign key of a database counts as two."""
         tables = self.database.node_types.values() if self.database else ()
         return len(self.edges.indices) + sum(2 * len(nodes) * len(nodes.links) for nodes in tables)
 
     @property
-    def trained_count(self) -> int:
+    def n_trained(self) -> int:
         """The number of nodes in the training graph."""
-        return self.matching.trained_count if self.matching else self.edges.node_count
+        return self.matching.n_trained if self.matching else self.edges.n_nodes
 
     def edges_before(self, time: float, drop_keys: np.ndarray) -> Adjacency:
         """Return the graph's edges as they were before `time`.
@@ -142,7 +142,7 @@ class View:
         matching = NodeMatching(full_view.edges, full_view.node_types(), training_index, n_nodes)
         return matching.imputation @ vectors
 
-    def imputed(self, vectors: FeatureMatrix) -> FeatureMatrix:
+    def impute(self, vectors: FeatureMatrix) -> FeatureMatrix:
         """Map rows from the training graph's nodes to this view's, imputing those of new nodes."""
         return vectors if self.matching is None else self.matching.imputation @ vectors
 
@@ -161,7 +161,7 @@ def whole_view(graph: Graph) -> View:
         visible=np.ones(len(flat_graph.nodes), bool),
         types=graph.types if len(graph.node_types) > 1 else None,
         relations=[relation.edges for relation in relations] if len(relations) > 1 else [],
-        structural=graph.homogeneous and graph.nodes.encoding.stand_in == "structure",
+        has_degree_features=graph.is_homogeneous and graph.nodes.encoding.stand_in == "structure",
         _origins=relations if any(relation.has_times for relation in relations) else [],
     )
 
@@ -169,8 +169,8 @@ def whole_view(graph: Graph) -> View:
 def k_hop_subgraph(view: View, nodes: np.ndarray, hops: int) -> tuple[View, np.ndarray]:
     """Return the subgraph that can reach the nodes within `hops`, and their indices in it."""
     edges = view.edges
-    targets = edges.destinations()
-    mask = np.zeros(edges.node_count, bool)
+    targets = edges.targets()
+    mask = np.zeros(edges.n_nodes, bool)
     mask[nodes] = True
     for _ in range(hops):
         mask[edges.indices[mask[targets]]] = True

@@ -115,7 +115,7 @@ class Readout(nn.Module):
                 [Linear(width, width), BatchNorm(width), nn.ReLU(), Linear(width, n_outputs)]
             )
 
-    def pooled(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
+    def pool(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
         """Pool the embeddings of each graph: (n, width) → (graphs, width)."""
         sizes = np.unique(graph_index, return_counts=True)[1]
         rows = np.argsort(graph_index, kind="stable").astype(np.int32)
@@ -126,4 +126,4 @@ class Readout(nn.Module):
         return total if self.kind == "sum" else total / members.indptr.diff()[:, None]
 
     def forward(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
-        return self.head(self.pooled(z, graph_index))
+        return self.head(self.pool(z, graph_index))

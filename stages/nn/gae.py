@@ -53,7 +53,7 @@ class Autoencoder(Network):
         return self.reconstruction_loss(blocks[-1], self(blocks, x), task_loss)
 
     def reconstruction_loss(self, block: Block, z: Tensor, task_loss: TaskLoss) -> Tensor:
-        is_full_batch = block.reused  # only then does a block have all edges among its nodes
+        is_full_batch = block.is_reused  # only then does a block have all edges among its nodes
         if self._uses_all_pairs and is_full_batch and self.decoder is None:
             return all_pairs_loss(block, z)
         return task_loss(z)

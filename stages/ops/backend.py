@@ -21,7 +21,7 @@ class Accelerations:
     bf16: bool = False
 
     @classmethod
-    def named(cls, names: Iterable[str]) -> Self:
+    def from_names(cls, names: Iterable[str]) -> Self:
         return cls(**dict.fromkeys(names, True))
 
 

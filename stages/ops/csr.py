@@ -128,7 +128,7 @@ class CSR:
         return CSR(indptr, indices, n_columns, accelerations=self.accelerations)
 
 
-def normalised(
+def normalise_adjacency(
     csr: CSR,
     values: Tensor | None,
     degrees: Tensor,

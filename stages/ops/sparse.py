@@ -44,13 +44,13 @@ class Product(torch.autograd.Function):
 class SparseMatrix:
     """A CSR sparsity pattern with (nnz,) float32 `values`, and no duplicate non-zeros.
 
-    A matrix that is `reused` over many steps caches its transpose for the backward pass. Otherwise
-    the CPU scatters the gradient, which is slower than a product but faster than transposing.
+    With `is_reused`, a matrix serves many steps and caches its transpose. Otherwise the CPU's
+    backward pass scatters the gradient, which is slower than a product but faster than transposing.
     """
 
     csr: CSR
     values: Tensor
-    reused: bool = False
+    is_reused: bool = False
     _torch_is_faster: dict[int, bool] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -64,7 +64,7 @@ class SparseMatrix:
     @cached_property
     def transposed(self) -> "SparseMatrix":
         csr, order = self.csr.transposed
-        return SparseMatrix(csr, self.values[order], self.reused)
+        return SparseMatrix(csr, self.values[order], self.is_reused)
 
     @cached_property
     def schedule(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -108,7 +108,7 @@ class SparseMatrix:
         return widths[0] if widths and is_read_often and exceeds_cache else x.shape[1]
 
     def apply_transposed(self, x: Tensor) -> Tensor:
-        if self.reused or not backend.on_numba(x):
+        if self.is_reused or not backend.on_numba(x):
             return self.transposed.apply(x)
         require_rows(x, self.csr.n_rows)
         indptr, indices, n_columns = self.csr.arrays
@@ -132,7 +132,7 @@ class SparseMatrix:
         cuSPARSE needs sorted rows, and sorting does not pay for a matrix that is used once.
         """
         width = x.shape[1]
-        if self.reused and width not in self._torch_is_faster:
+        if self.is_reused and width not in self._torch_is_faster:
             torch_seconds = _best_seconds(self._torch_product, x)
             triton_seconds = _best_seconds(self._triton_product, x)
             self._torch_is_faster[width] = torch_seconds < triton_seconds
@@ -174,8 +174,10 @@ def stack_rows(matrices: Sequence[SparseMatrix]) -> Stack:
     targets = non_empty_mask.nonzero()[:, 1].int()
     one_per_row = torch.arange(len(targets) + 1, device=targets.device)
     selection = first.csr.like(one_per_row, targets, first.csr.n_rows)
-    scatter = SparseMatrix(selection, values.new_ones(len(targets)), first.reused).transposed
-    return Stack(SparseMatrix(rows, values, first.reused), non_empty_mask.sum(1).tolist(), scatter)
+    scatter = SparseMatrix(selection, values.new_ones(len(targets)), first.is_reused).transposed
+    return Stack(
+        SparseMatrix(rows, values, first.is_reused), non_empty_mask.sum(1).tolist(), scatter
+    )
 
 
 def column_squares(matrix: SparseMatrix) -> np.ndarray:

@@ -52,7 +52,7 @@ class Paths:
 
     def __init__(self, edges: Adjacency) -> None:
         ones = np.ones(len(edges.indices), np.int8)
-        incoming = sparse.csr_array((ones, edges.indices, edges.indptr), (edges.node_count,) * 2)
+        incoming = sparse.csr_array((ones, edges.indices, edges.indptr), (edges.n_nodes,) * 2)
         directions = sparse.csr_array(FORWARDS * incoming.T + BACKWARDS * incoming)
         directions.sort_indices()
         # Adding 1 keeps edges of weight 0, so that both matrices have the same non-zeros.
@@ -65,7 +65,7 @@ class Paths:
         probabilities = weights.data / np.repeat(weights.sum(axis=1), self.degrees)
         values = directions.data.astype(np.int8), probabilities.astype(np.float32)
         self._graph = (*pattern(directions), *values)
-        self._sums = np.zeros((get_num_threads(), edges.node_count, N_FEATURES), np.float32)
+        self._sums = np.zeros((get_num_threads(), edges.n_nodes, N_FEATURES), np.float32)
 
     def candidates(
         self, queries: Queries, catalogue: Catalogue, n_candidates: int

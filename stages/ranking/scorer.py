@@ -119,9 +119,9 @@ def _top_k_dense(
 
 
 @kernel
-def _fill(items: np.ndarray, excluded: Pattern, popular_items: np.ndarray, node_count: int) -> None:
+def _fill(items: np.ndarray, excluded: Pattern, popular_items: np.ndarray, n_nodes: int) -> None:
     indptr, indices = excluded
-    excluded_for = np.full(node_count, -1, np.int32)
+    excluded_for = np.full(n_nodes, -1, np.int32)
     for query in range(len(items)):
         length = (items[query] >= 0).sum()
         excluded_for[items[query, :length]] = query

@@ -134,16 +134,17 @@ def _describe_forecast(board: Leaderboard) -> list[str]:
         text += " No example used rows with a timestamp in or after the test period."
     else:
         text += " No example used rows with a timestamp after its prediction time."
-    if forecast.dropped:
+    if forecast.n_purged:
         text += (
-            f" The split dropped {counted(forecast.dropped, 'example')} whose labels were not yet "
+            f" The split dropped {counted(forecast.n_purged, 'example')} whose labels were not yet "
             "known when the next period began."
         )
-    if not forecast.untimed:
+    if not forecast.untimed_tables:
         return [text]
+    names = ", ".join(forecast.untimed_tables)
     return [
         text,
-        f"These tables have no timestamp column: {', '.join(forecast.untimed)}. If their rows were "
+        f"These tables have no timestamp column: {names}. If their rows were "
         "added or changed later, they leak future information, and the score is too high.",
     ]
 

@@ -151,7 +151,7 @@ class Leaderboard:
             n_tested = n_evaluated if self.averages_over_users else n_test * n_evaluated / n_queries
             n_validated = min(n_tested * n_validation / n_test, n_validation)
             return max(1, round(n_tested if subset == "test" else n_validated))
-        n_folds = min(self.graph.folds or 1, len(self.winner.run.seeds))
+        n_folds = min(self.graph.n_folds or 1, len(self.winner.run.seeds))
         # The folds' validation sets may overlap.
         return min(n_folds * (n_test if subset == "test" else n_validation), sum(self.graph.sizes))
 

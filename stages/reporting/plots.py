@@ -268,8 +268,8 @@ def _group_by_class(board: Leaderboard, labels: np.ndarray) -> list[tuple[Series
     """Return a style and a mask for each common class, and one for all other classes."""
     classes = board.graph.label_distribution
     legend = make_legend(row.name for row in classes)
-    groups = [(series, labels == row.number) for series, row in zip(legend, classes, strict=True)]
-    is_rare = ~np.isin(labels, [row.number for row in classes])
+    groups = [(series, labels == row.index) for series, row in zip(legend, classes, strict=True)]
+    is_rare = ~np.isin(labels, [row.index for row in classes])
     return [(Series("other", PALE_GREY), is_rare), *groups] if is_rare.any() else groups
 
 

@@ -90,21 +90,25 @@ def describe_graph(board: Leaderboard) -> dict[str, str]:
     """Describe the graph, the task and the split, as a text for each title."""
     graph = board.graph
     problem = board.problem
-    graphs = f"{graph.graphs:,} graphs with " if graph.graphs else ""
+    graphs = f"{graph.n_graphs:,} graphs with " if graph.n_graphs else ""
     edges = "directed edges" if graph.directed else "edges"
-    texts = {"Size": f"{graphs}{graph.nodes:,} nodes, {graph.edges:,} {edges}"}
+    texts = {"Size": f"{graphs}{graph.n_nodes:,} nodes, {graph.n_edges:,} {edges}"}
     if graph.forecast:
-        texts["Size"] = f"{graph.nodes:,} rows, {graph.edges:,} foreign key links"
+        texts["Size"] = f"{graph.n_nodes:,} rows, {graph.n_edges:,} foreign key links"
     if len(graph.types) > 1:
         texts["Types"] = ", ".join(f"{name} {size:,}" for name, size in graph.types.items())
     else:
-        texts["Features"] = FALLBACK_NAMES.get(graph.fallback_features or "", f"{graph.features:,}")
+        texts["Features"] = FALLBACK_NAMES.get(
+            graph.fallback_features or "", f"{graph.n_features:,}"
+        )
 
     settings = problem.task_settings.items()
     task = [f"{key}={value}" for key, value in settings if value and key != "shards"]
     if board.has_training_set and graph.split_kind in ("nodes", "edges", "graphs", "times"):
         noun = "labels" if graph.label_kind == "multilabel" else "classes"
-        task.append(f"with {graph.classes} {noun}" if graph.classes else "with a numeric target")
+        task.append(
+            f"with {graph.n_classes} {noun}" if graph.n_classes else "with a numeric target"
+        )
     if graph.logarithm:
         task.append("log-transformed")
     texts["Task"] = ", ".join([problem.task, *task])
@@ -114,7 +118,7 @@ def describe_graph(board: Leaderboard) -> dict[str, str]:
         sizes = " / ".join(f"{size:,}" for size in graph.sizes)
         unit = "edges" if board.averages_over_users else board.unit
         texts["Split"] = f"{name}, with {sizes} training / validation / test {unit}"
-        if (n_splits := graph.splits) > 1:
+        if (n_splits := graph.n_splits) > 1:
             texts["Split"] += f" in the first of {n_splits} splits; each seed uses the next split"
     for subset, title in PERIODS.items():
         if subset in graph.periods:

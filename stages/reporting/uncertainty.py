@@ -85,7 +85,7 @@ def _sampling_variance(board: Leaderboard, subset: str, value: float) -> float:
     p = min(max(value, 0.0), 1.0)
     if board.problem.metric == "r2":
         return 4 * abs(value) * (1 - p) ** 2 / n
-    class_sizes = [row.share * n for row in board.graph.label_distribution if row.share]
+    class_sizes = [row.fraction * n for row in board.graph.label_distribution if row.fraction]
     # A temporal split is not stratified, so a class may be far rarer in the test set than overall.
     confusion = board.winner.run.best_seed.metadata.breakdown.confusion
     if board.is_forecast and subset == "test" and confusion:

@@ -52,7 +52,7 @@ def launch(job: Job, n_threads: int, log_file: str | Path | None) -> bool:
 def run_logged(job: Job, n_threads: int) -> bool:
     """Run a job, and log its cost or its error. Return whether it succeeded."""
     # torch and numba read these as they load, so the stage is imported only afterwards.
-    os.environ.update(variables(n_threads))
+    os.environ.update(job_environment(n_threads))
     log.setLevel(logging.DEBUG)
     log.debug("%s", job.to_json())
     start = time.perf_counter()
@@ -111,7 +111,7 @@ def exit_with(pid: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def variables(n_threads: int) -> dict[str, str]:
+def job_environment(n_threads: int) -> dict[str, str]:
     """Return a job's environment. Huge pages make a large tensor several times cheaper to fill."""
     return dict.fromkeys(THREAD_VARIABLES, str(n_threads)) | {"THP_MEM_ALLOC_ENABLE": "1"}
 

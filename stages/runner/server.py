@@ -27,7 +27,7 @@ from pathlib import Path
 
 from ..study.job import Job
 from .client import SOCKET_VARIABLE, STARTED
-from .launch import BLAS_VARIABLES, exit_with, frozen_objects, launch, title, variables
+from .launch import BLAS_VARIABLES, exit_with, frozen_objects, job_environment, launch, title
 from .workspace import temporary_folder
 
 # Snakemake holds the other end of the server's standard input, which therefore closes with it.
@@ -40,7 +40,7 @@ def start() -> None:
     if sys.platform != "linux":
         return
     # By default torch starts CUDA to see if there is a GPU, and no fork could then use one.
-    environment = variables(1) | {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+    environment = job_environment(1) | {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
     # A process that forks should have one thread. BLAS and Arrow's allocator would start more.
     environment |= dict.fromkeys(BLAS_VARIABLES, "1")
     environment["JE_ARROW_MALLOC_CONF"] = "background_thread:false"

@@ -19,7 +19,7 @@ import torch
 from ..errors import GraphmillError
 from ..study.job import Job
 from ..training.distributed import RENDEZVOUS
-from .launch import exit_with, run_logged, variables
+from .launch import exit_with, job_environment, run_logged
 from .workspace import temporary_folder
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
@@ -51,7 +51,7 @@ def run_in_workers(job: Job, n_workers: int, on_gpus: bool) -> None:
 
 
 def _start(folder: Path, rank: int, n_workers: int, n_threads: int) -> subprocess.Popen[bytes]:
-    environment = {"GLOO_SOCKET_IFNAME": LOOPBACK} | os.environ | variables(n_threads)
+    environment = {"GLOO_SOCKET_IFNAME": LOOPBACK} | os.environ | job_environment(n_threads)
     environment["RANK"] = str(rank)
     environment[RENDEZVOUS] = f"file://{folder}/store?rank={rank}&world_size={n_workers}"
     command = [sys.executable, "-P", "-m", __name__, *map(str, (folder, n_threads, os.getpid()))]

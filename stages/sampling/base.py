@@ -28,7 +28,7 @@ class SamplerInput:
     graph_index: (n,) each node's graph, if the nodes of one graph must share a batch
     device:      the training device. A sampler may make its blocks there or on the CPU.
     history:     point-in-time access to linked tables, if the nodes are a forecast's examples
-    separate_relations: whether the model has separate weights for each foreign key
+    use_relation_weights: whether the model has separate weights for each foreign key
     """
 
     edges: Adjacency
@@ -40,7 +40,7 @@ class SamplerInput:
     device: torch.device = HOST
     accelerations: Accelerations = NO_ACCELERATIONS
     history: History | None = None
-    separate_relations: bool = False
+    use_relation_weights: bool = False
 
 
 @dataclass(frozen=True)

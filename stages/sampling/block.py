@@ -14,7 +14,7 @@ from ..graph.record import Adjacency
 from ..graph.relations import RelationalAdjacency
 from ..ops.attention import attention
 from ..ops.backend import HOST, NO_ACCELERATIONS, Accelerations, upload
-from ..ops.csr import CSR, normalised
+from ..ops.csr import CSR, normalise_adjacency
 from ..ops.sequences import Sequences, separate_sequences
 from ..ops.sparse import SparseMatrix, Stack, row_maximum, stack_rows
 
@@ -46,7 +46,7 @@ class Block:
     weights:    (nnz,) float32, the edge weights; None if all are 1
     importance: (nnz,) float32, the importance weights that compensate for sampling; or None
     loops:      (n_dst,) float32, the weights of the self loops that an operator adds; or None
-    reused:     whether many steps use the block, as in full-batch training, so that caching pays
+    is_reused:  whether many steps use the block, as in full-batch training, so that caching pays
     adjacency:  the graph's edges, for a layer that reads their features
     moved_from: the CPU block that this one is a copy of, if any
     """
@@ -58,7 +58,7 @@ class Block:
     weights: Tensor | None = None
     importance: Tensor | None = None
     loops: Tensor | None = None
-    reused: bool = False
+    is_reused: bool = False
     adjacency: Adjacency | None = None
     moved_from: "Block | None" = None
     _matrices: dict[Operator, SparseMatrix] = field(default_factory=dict, init=False, repr=False)
@@ -78,8 +78,6 @@ class Block:
     @property
     def n_edges(self) -> int:
         return self.csr.nnz
-
-    size = n_edges
 
     @property
     def device(self) -> torch.device:
@@ -165,7 +163,7 @@ class Block:
 
     def aggregate(self, operator: Operator, x: Tensor) -> Tensor:
         """Multiply x by the operator's matrix: (n_src, width) → (n_dst, width)."""
-        if x.requires_grad or not (self.reused and x.is_cpu and torch.is_grad_enabled()):
+        if x.requires_grad or not (self.is_reused and x.is_cpu and torch.is_grad_enabled()):
             return self._multiply(operator, x)
         # Constant input features are aggregated once, and cached for later steps.
         if self._cached_aggregates.get(operator, (None,))[0] is not x:
@@ -198,16 +196,18 @@ class Block:
             values = _product(self.weights, self.importance)
             if operator.feature is not None:
                 values = _product(values, self.edge_features[:, operator.feature].contiguous())
-            csr, values = normalised(
+            csr, values = normalise_adjacency(
                 self.csr, values, self.degrees, operator.normalisation, operator.loops, self.loops
             )
-            self._matrices[operator] = SparseMatrix(csr, values, self.reused)
+            self._matrices[operator] = SparseMatrix(csr, values, self.is_reused)
         return self._matrices[operator]
 
     def coefficients(self, operator: Operator) -> Tensor:
         """Return each edge's value in the operator's matrix, without importance weights: (nnz,)."""
         degrees = self.degrees + int(operator.loops)
-        _, values = normalised(self.csr, self.weights, degrees, operator.normalisation, loops=False)
+        _, values = normalise_adjacency(
+            self.csr, self.weights, degrees, operator.normalisation, loops=False
+        )
         return values
 
 

@@ -24,7 +24,7 @@ class BlockBuilder:
     def __init__(self, adjacency: Adjacency, loop_weight: float = 1.0) -> None:
         self.adjacency = adjacency
         self._loop_weight = loop_weight
-        self._local_index = np.full(adjacency.node_count, -1, np.int32)
+        self._local_index = np.full(adjacency.n_nodes, -1, np.int32)
 
     def _weights(self, edge_ids: np.ndarray) -> np.ndarray | None:
         return None if self.adjacency.weights is None else self.adjacency.weights[edge_ids]
@@ -39,17 +39,17 @@ class BlockBuilder:
         indptr: np.ndarray,
         edge_ids: np.ndarray,
         importance: np.ndarray | None = None,
-        reused: bool = False,
+        is_reused: bool = False,
     ) -> Block:
         """Build the block of the edges into distinct `targets`, given their ids in CSR form.
 
-        Set `reused` if many steps will use it. It is then ordered for cache locality, and caches
+        Set `is_reused` if many steps will use it. It is then ordered for cache locality, and caches
         its transposes and the aggregates of constant features.
         """
         targets = targets.astype(np.int32, copy=False)
         indices = take_items(self.adjacency.indices, edge_ids)
         nodes = _relabel(targets, indices, self._local_index)
-        groups = local_groups(self.adjacency) if reused else None
+        groups = local_groups(self.adjacency) if is_reused else None
         return Block(
             CSR.from_numpy(indptr, indices, len(nodes), None if groups is None else groups[nodes]),
             nodes=torch.from_numpy(nodes),
@@ -58,7 +58,7 @@ class BlockBuilder:
             weights=_tensor(self._weights(edge_ids)),
             importance=_tensor(importance),
             loops=self._loops(len(targets)),
-            reused=reused,
+            is_reused=is_reused,
             adjacency=self.adjacency,
         )
 
@@ -83,19 +83,19 @@ class BlockBuilder:
         block = self.thinned(targets, indptr, full_block.edges.numpy(), importance[indices])
         return block if loops is None else replace(block, loops=_tensor(loops.astype(np.float32)))
 
-    def unsampled(self, targets: np.ndarray, reused: bool = False) -> Block:
+    def unsampled(self, targets: np.ndarray, is_reused: bool = False) -> Block:
         """Build the block of all edges into `targets`."""
         indptr, edge_ids = select_rows(self.adjacency.indptr, targets)
-        return self.block(targets, indptr, edge_ids, reused=reused)
+        return self.block(targets, indptr, edge_ids, is_reused=is_reused)
 
-    def receptive_field(self, nodes: np.ndarray, hops: int, reused: bool = False) -> list[Block]:
+    def receptive_field(self, nodes: np.ndarray, hops: int, is_reused: bool = False) -> list[Block]:
         """Build the blocks of the nodes' full `hops`-hop neighbourhoods, input layer first."""
         blocks: list[Block] = []
         for _ in range(hops):
             if blocks and len(nodes) == blocks[0].n_dst:  # no new nodes were reached
                 blocks.insert(0, blocks[0])
             else:
-                blocks.insert(0, self.unsampled(nodes, reused))
+                blocks.insert(0, self.unsampled(nodes, is_reused))
                 nodes = blocks[0].nodes.numpy()
         return blocks
 
@@ -132,12 +132,12 @@ class BlockBuilder:
 def full_graph_block(adjacency: Adjacency) -> Block:
     """Build the block of the whole graph, in which row v is node v."""
     return Block(
-        CSR.from_numpy(adjacency.indptr, adjacency.indices, adjacency.node_count),
-        nodes=torch.arange(adjacency.node_count, dtype=torch.int32),
+        CSR.from_numpy(adjacency.indptr, adjacency.indices, adjacency.n_nodes),
+        nodes=torch.arange(adjacency.n_nodes, dtype=torch.int32),
         edges=torch.arange(len(adjacency.indices)),
         degrees=torch.from_numpy(adjacency.weighted_degrees),
         weights=_tensor(adjacency.weights),
-        reused=True,
+        is_reused=True,
         adjacency=adjacency,
     )
 

@@ -26,7 +26,7 @@ class Sampler(BaseSampler):
     def block_sizes(self) -> list[tuple[int, int]]:
         edges = self.input.edges
         sizes: list[tuple[int, int]] = []
-        is_needed = np.zeros(edges.node_count, bool)
+        is_needed = np.zeros(edges.n_nodes, bool)
         is_needed[self.input.seed_nodes] = True
         for _ in range(self.input.hops):
             n_edges = int(np.diff(edges.indptr)[is_needed].sum())
@@ -37,4 +37,4 @@ class Sampler(BaseSampler):
     @cached_property
     def only_batch(self) -> Batch:
         nodes = self.input.seed_nodes
-        return Batch(self.expander.receptive_field(nodes, self.input.hops, reused=True), nodes)
+        return Batch(self.expander.receptive_field(nodes, self.input.hops, is_reused=True), nodes)

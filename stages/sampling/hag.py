@@ -19,7 +19,7 @@ from ..graph.record import Adjacency
 from ..ops.backend import NO_ACCELERATIONS, Accelerations
 from ..ops.circuit import Circuit
 from ..ops.cpu.rows import select_rows
-from ..ops.csr import CSR, normalised
+from ..ops.csr import CSR, normalise_adjacency
 from ..ops.sequences import Sequences, separate_sequences, share_prefixes
 from ..ops.sparse import SparseMatrix
 from ..settings.model import ModelSettings
@@ -67,9 +67,9 @@ class SharingBlockBuilder(BlockBuilder):
         super().__init__(adjacency)
         self._hag = hag
 
-    def unsampled(self, targets: np.ndarray, reused: bool = False) -> Block:
-        block = super().unsampled(targets, reused)
-        if not reused:
+    def unsampled(self, targets: np.ndarray, is_reused: bool = False) -> Block:
+        block = super().unsampled(targets, is_reused)
+        if not is_reused:
             return block
         if self._hag:
             return with_hag(block, self._hag)
@@ -106,7 +106,7 @@ class HagBlock(Block):
 
     def _circuit(self, operator: Operator) -> Circuit:
         if operator not in self._circuits:
-            csr, values = normalised(
+            csr, values = normalise_adjacency(
                 self.wiring, None, self.degrees, operator.normalisation, operator.loops
             )
             self._circuits[operator] = Circuit(SparseMatrix(csr, values), self.levels)

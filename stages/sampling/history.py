@@ -19,11 +19,11 @@ from ..ops.cpu.jit import kernel
 
 
 class ForeignKey(NamedTuple):
-    """A foreign key: `column` of `table` references the rows of `target`."""
+    """A foreign key: `column` of `table` references the rows of `referenced_table`."""
 
     table: str
     column: str
-    target: str
+    referenced_table: str
 
 
 class Route(NamedTuple):
@@ -63,11 +63,11 @@ class History:
         self.is_seen = database.is_seen
         self._database = database
         self._tables = database.node_types
-        self._horizons = np.broadcast_to(view.horizons, len(database.examples))
+        self._horizons = np.broadcast_to(view.cutoffs, len(database.examples))
         self.sizes = {name: len(nodes) for name, nodes in self._tables.items()}
         self.encoders = {name: nodes.encoding.columns for name, nodes in self._tables.items()}
         self._keys = [
-            ForeignKey(name, column, link.target)
+            ForeignKey(name, column, link.referenced_table)
             for name, nodes in self._tables.items()
             for column, link in nodes.links.items()
         ]
@@ -80,7 +80,9 @@ class History:
 
     def keys_to(self, table: str) -> list[ForeignKey]:
         """Return the foreign keys that reference a table. An undirected edge table counts once."""
-        keys = (key for key in self._keys if key.target == table and self.is_seen(key.table))
+        keys = (
+            key for key in self._keys if key.referenced_table == table and self.is_seen(key.table)
+        )
         return [key for key in keys if not self.is_symmetric(key.table) or self._is_first_key(key)]
 
     def is_symmetric(self, table: str) -> bool:
@@ -107,7 +109,9 @@ class History:
     def parents(self, key: ForeignKey, rows: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
         """Return the row that each of `rows` references, or −1 if it is not yet visible."""
         parents = np.where(rows < 0, -1, self._referenced_rows(key, rows))
-        return np.where(_is_before(self._visible_from(key.target, parents), cutoffs), parents, -1)
+        return np.where(
+            _is_before(self._visible_from(key.referenced_table, parents), cutoffs), parents, -1
+        )
 
     def timeline(self, key: ForeignKey) -> Timeline:
         """Return the children of each row of the referenced table, sorted by time."""
@@ -118,7 +122,7 @@ class History:
     def children(self, key: ForeignKey, mask: np.ndarray | None = None) -> Route:
         """Join the referenced table's rows, or those in a boolean `mask`, to their children."""
         nodes = self._tables[key.table]
-        mask = np.ones(self.sizes[key.target], bool) if mask is None else mask
+        mask = np.ones(self.sizes[key.referenced_table], bool) if mask is None else mask
         endpoints = [nodes.links[key.column].rows]
         if nodes.symmetric:
             left, right = (link.rows for link in nodes.links.values())
@@ -143,8 +147,12 @@ class History:
             sums = sum(link.rows[route.rows] for link in self._tables[key.table].links.values())
             parents = sums - route.owners
         is_valid = parents >= 0
-        times = np.maximum(route.times[is_valid], self._visible_from(key.target, parents[is_valid]))
-        return Route(key.target, route.n_owners, route.owners[is_valid], parents[is_valid], times)
+        times = np.maximum(
+            route.times[is_valid], self._visible_from(key.referenced_table, parents[is_valid])
+        )
+        return Route(
+            key.referenced_table, route.n_owners, route.owners[is_valid], parents[is_valid], times
+        )
 
     def join_children(self, route: Route, key: ForeignKey) -> Route:
         """Extend a route to its rows' children. The route must reach no row twice."""
@@ -161,11 +169,11 @@ class History:
         """Join pairs of rows to the rows that reference both. Also returns each pair's owner id."""
         if self.is_symmetric(keys[0].table):
             firsts, seconds = np.minimum(firsts, seconds), np.maximum(firsts, seconds)
-        width = self.sizes[keys[1].target]
+        width = self.sizes[keys[1].referenced_table]
         is_missing = (firsts < 0) | (seconds < 0)
         query_codes = np.where(is_missing, -1, firsts.astype(np.int64) * width + seconds)
         pairs = np.unique(np.r_[-1, query_codes])
-        mask = np.zeros(self.sizes[keys[0].target] + 1, bool)
+        mask = np.zeros(self.sizes[keys[0].referenced_table] + 1, bool)
         mask[firsts] = True
         rows = np.unique(self.children(keys[0], mask[:-1]).rows)
         left, right = (self._referenced_rows(key, rows).astype(np.int64) for key in keys)

@@ -46,6 +46,6 @@ class Sampler(BaseSampler):
     def batch(self, nodes: np.ndarray, key: np.uint64) -> Batch:
         masked_keys = self._links[np.sort(nodes)]
         edges = self.input.edges.keep(~isin_sorted(self._edge_links, masked_keys))
-        all_nodes = np.arange(edges.node_count, dtype=np.int32)
+        all_nodes = np.arange(edges.n_nodes, dtype=np.int32)
         blocks = BlockBuilder(edges).receptive_field(all_nodes, self.input.hops)
         return Batch(blocks, all_nodes, masked_links=(edges, masked_keys))

@@ -53,7 +53,7 @@ class Sampler(BaseSampler):
         sizes = self.settings.fanout_at(distance)
         degrees = graph.indptr[1:].take(nodes) - graph.indptr.take(nodes)
         if self.settings.degree_exponent:
-            ratios = np.maximum(degrees, 1) / (len(graph.indices) / graph.node_count or 1)
+            ratios = np.maximum(degrees, 1) / (len(graph.indices) / graph.n_nodes or 1)
             sizes = np.ceil(sizes * ratios**self.settings.degree_exponent).astype(np.int64)
         if self.settings.by_weight and graph.weights is not None:
             indptr, edges = select_rows(graph.indptr, nodes)

@@ -128,7 +128,9 @@ class Sampler(BaseSampler):
         target_parts = []
         source_parts = []
         for relation, (foreign_key, is_to_parent) in enumerate(self._global_ids.relations):
-            positions, rows = by_table[foreign_key.table if is_to_parent else foreign_key.target]
+            positions, rows = by_table[
+                foreign_key.table if is_to_parent else foreign_key.referenced_table
+            ]
             row_cutoffs = cutoffs[cutoff_index[positions]]
             if not len(rows):
                 neighbours = owners = rows
@@ -145,7 +147,7 @@ class Sampler(BaseSampler):
                 neighbours = timeline.rows[indices]
             target_parts.append(positions[owners])
             start = self._global_ids.starts[
-                foreign_key.target if is_to_parent else foreign_key.table
+                foreign_key.referenced_table if is_to_parent else foreign_key.table
             ]
             source_parts.append(start + neighbours.astype(np.int64))
 
@@ -162,7 +164,7 @@ class Sampler(BaseSampler):
         indptr = np.r_[0, np.bincount(targets, minlength=n_dst).cumsum()]
         relations = np.repeat(np.arange(len(target_parts)), list(map(len, target_parts)))[order]
         degrees = self._degrees(row_ids, cutoffs[cutoff_index], fanout)
-        if not (self.input.separate_relations and target_parts):
+        if not (self.input.use_relation_weights and target_parts):
             relations = np.zeros_like(relations)
             degrees = degrees.sum(axis=0, keepdims=True)
         block = TimedBlock(
@@ -185,7 +187,9 @@ class Sampler(BaseSampler):
         relations = self._global_ids.relations
         degrees = np.zeros((len(relations), len(row_ids)), np.float32)
         for counts, (foreign_key, is_to_parent) in zip(degrees, relations, strict=True):
-            positions, rows = by_table[foreign_key.table if is_to_parent else foreign_key.target]
+            positions, rows = by_table[
+                foreign_key.table if is_to_parent else foreign_key.referenced_table
+            ]
             row_cutoffs = cutoffs[positions]
             if len(rows) and is_to_parent:
                 counts[positions] = self._history.parents(foreign_key, rows, row_cutoffs) >= 0

@@ -151,7 +151,7 @@ def _classification_metric(labelled: InferredTable) -> str:
         # Any validation rows are drawn in the order that the graph's nodes will have.
         table = table.take(id_order(table[settings.id].cells))
     nodes = labelled_rows(table, settings, NO_IDS, SILENT)
-    sizes = class_sizes(nodes, nodes.labelled).values()
+    sizes = class_sizes(nodes, nodes.is_labelled).values()
     is_imbalanced = max(sizes) > IMBALANCE * min(sizes)
     if len(sizes) > 2:
         return "macro_f1" if is_imbalanced else "accuracy"
@@ -164,11 +164,12 @@ def _classification_metric(labelled: InferredTable) -> str:
 def _why_no_roc_auc(nodes: Nodes) -> str | None:
     """Explain why one of two classes would be absent from a part of the split, if it would."""
     if COLUMN_SPLIT not in nodes.splits:
-        name, size = min(class_sizes(nodes, nodes.labelled).items(), key=lambda pair: pair[1])
+        name, size = min(class_sizes(nodes, nodes.is_labelled).items(), key=lambda pair: pair[1])
         if size >= MIN_PER_CLASS:
             return None
         return (
-            f"only {size} of {nodes.labelled.sum():,} labelled rows have the class {quoted(name)}. "
+            f"only {size} of {nodes.is_labelled.sum():,} labelled rows have the class "
+            f"{quoted(name)}. "
             f"Training, validation and the test each need some. Label at least {MIN_PER_CLASS} "
             "such rows, and dozens for a reliable score, or choose another `label`."
         )

@@ -89,7 +89,7 @@ class ForecastPredictor(Predictor):
 def _as_of(database: Database, at: str | None) -> View:
     """Return the view that hides every row from the time `at` on."""
     view = whole_view(database)
-    return view if at is None else replace(view, horizons=_parse_time(at, database))
+    return view if at is None else replace(view, cutoffs=_parse_time(at, database))
 
 
 def _parse_time(at: str, database: Database) -> float:

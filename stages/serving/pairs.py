@@ -91,7 +91,7 @@ class PairPredictor(ListPredictor):
             values, is_unknown = self._score_on_new_graph(new, join, pairs, index.types)
         else:
             _refuse_unknown(pairs, is_unknown, index.types)
-            nodes = np.column_stack(indices) + [end.start for end in index.ends]
+            nodes = np.column_stack(indices) + [end.start for end in index.ranges]
             values = pair_outputs(
                 restored.stored_outputs, nodes, pairs.features, relation.symmetric
             )

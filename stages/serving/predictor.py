@@ -62,7 +62,7 @@ class Predictor(ABC):
             )
         # These come last, so that the first columns are the same for every model.
         last = {name: identifiers.pop(name) for name in ("type", "new_node") if name in identifiers}
-        return pa.table(identifiers | self.restored.target.columns(values) | last)
+        return pa.table(identifiers | self.restored.objective.columns(values) | last)
 
     def recommend(
         self,

@@ -40,7 +40,9 @@ class StaticPredictor(Predictor):
         dataset = read_static_dataset(self.graph, new, self.restored.estimator.reads_edge_features)
         is_joined = join
         if join is None:
-            is_joined = not self.graph.homogeneous or self.builder.shares_ids(dataset, required_ids)
+            is_joined = not self.graph.is_homogeneous or self.builder.shares_ids(
+                dataset, required_ids
+            )
         built = self.builder.transform(dataset, self.graph if is_joined else None, required_ids)
         overlap = built.overlap
         if join is None and overlap.suggests_another_graph:

@@ -123,7 +123,7 @@ def _node_metadata(name: str, nodes: Nodes) -> NodesMetadata:
         name=name,
         count=len(nodes),
         features=nodes.features.shape[1],
-        links=[(column, link.target) for column, link in nodes.links.items()],
+        links=[(column, link.referenced_table) for column, link in nodes.links.items()],
         **{key: getattr(nodes, key) for key in NODE_FIELDS},
     )
 

@@ -97,13 +97,13 @@ def _model_to_format_2(model: Artifact) -> tuple[Arrays, Metadata]:
         "has_training_rows": graph is not None,
         "estimator": metadata["shape"],
         "relation": relation,
-        "target": upgraded_target(metadata["target"]),
+        "target": upgrade_objective(metadata["target"]),
         "carried": [],
         "refusal": None if reads_new_tables else "Graphmill 0.1.0 did not save the data for that",
     }
 
 
-def upgraded_target(old: Metadata) -> Metadata:
+def upgrade_objective(old: Metadata) -> Metadata:
     """Convert a format-1 objective to the current fields. Its predictions stay the same."""
     fields: Metadata = old | {"kind": LABEL_KINDS.get(old["kind"], old["kind"])}
     if "temperature" in fields:

@@ -31,7 +31,7 @@ from .summaries import Importance
 class EmbeddingIndex:
     """The ids and embeddings of the training graph's n nodes, to score pairs with no forward pass.
 
-    ends:    the index ranges of the predicted relation's source and target nodes
+    ranges:  the index ranges of the predicted relation's source and target nodes
     types:   the names of those two node types
     vectors: (n, width) embeddings. Without these or `factors`, the estimator scores pairs itself.
     history: (m, 2) user-item pairs, sorted by user and time; empty except for a recommender
@@ -39,7 +39,7 @@ class EmbeddingIndex:
     """
 
     ids: pa.LargeStringArray
-    ends: list[range]
+    ranges: list[range]
     types: list[str]
     vectors: np.ndarray
     history: np.ndarray
@@ -47,7 +47,7 @@ class EmbeddingIndex:
 
     def endpoint_ids(self, side: int) -> pa.LargeStringArray:
         """Return the ids of the source nodes if `side` is 0, or of the target nodes if it is 1."""
-        return self.ids[self.ends[side].start : self.ends[side].stop]
+        return self.ids[self.ranges[side].start : self.ranges[side].stop]
 
 
 class ModelMetadata(Record):
@@ -108,20 +108,20 @@ class Results:
 class StoredModel:
     """The content of a model.h5.
 
-    carried:       the training graph's transform outputs that the weights depend on, by name
+    transforms:    the training graph's transform outputs that the weights depend on, by name
     spare_network: the weights of `metadata.network`, kept for fine-tuning
-    learned:       the examples that the model was trained on and their labels, to detect leakage
+    seen_examples: the examples that the model was trained on and their labels, to detect leakage
     """
 
     metadata: ModelMetadata
     graph: Graph
     weights: Arrays
-    carried: dict[str, Arrays] = field(default_factory=dict)
+    transforms: dict[str, Arrays] = field(default_factory=dict)
     index: EmbeddingIndex | None = None
     provenance: Metadata = field(default_factory=dict)
     results: Results | None = None
     spare_network: Arrays = field(default_factory=dict)
-    learned: Arrays = field(default_factory=dict)
+    seen_examples: Arrays = field(default_factory=dict)
 
     @property
     def network(self) -> Arrays:
@@ -132,17 +132,19 @@ class StoredModel:
 def write_model(path: str | Path, model: StoredModel) -> None:
     graph_arrays, graph_metadata = serialise_graph(model.graph)
     arrays = add_prefix("graph", graph_arrays) | add_prefix("weights", model.weights)
-    arrays |= add_prefix("network", model.spare_network) | add_prefix("learned", model.learned)
+    arrays |= add_prefix("network", model.spare_network) | add_prefix(
+        "learned", model.seen_examples
+    )
     metadata = model.metadata.model_dump(mode="json")
-    metadata |= {"graph": graph_metadata.model_dump(mode="json"), "carried": list(model.carried)}
-    for name, outputs in model.carried.items():
+    metadata |= {"graph": graph_metadata.model_dump(mode="json"), "carried": list(model.transforms)}
+    for name, outputs in model.transforms.items():
         arrays |= add_prefix(f"carried/{name}", outputs)
     if index := model.index:
         arrays |= {"served/vectors": index.vectors, "served/history": index.history}
         arrays |= add_prefix("served/ids", text_arrays(index.ids))
         for i, factor in enumerate(index.factors):
             arrays |= add_prefix(f"served/factors/{i}", matrix_arrays(factor))
-        ends = [(end.start, end.stop) for end in index.ends]
+        ends = [(end.start, end.stop) for end in index.ranges]
         columns = [factor.shape[1] for factor in index.factors]
         metadata["served"] = dict(IndexMetadata(ends=ends, types=index.types, columns=columns))
     if results := model.results:

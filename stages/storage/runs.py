@@ -35,48 +35,48 @@ class Degrees(Record):
     largest: int
 
 
-class ClassShare(Record):
+class ClassFrequency(Record):
     """A class or a histogram bin, by index and name, with its fraction of the labels."""
 
-    number: int
+    index: int = stored_as("number")
     name: str
-    share: float
+    fraction: float = stored_as("share")
 
 
 class ForecastProtocol(Record):
     """The temporal protocol of a forecast.
 
-    dropped: the examples removed because their labels were not known when the next period began
+    n_purged: the examples removed because their labels were not known when the next period began
     frozen: whether test examples saw no rows from the test period
-    untimed: the tables that have features or foreign keys, but no timestamp column
+    untimed_tables: the tables that have features or foreign keys, but no timestamp column
     """
 
-    dropped: int
+    n_purged: int = stored_as("dropped")
     frozen: bool
-    untimed: list[str]
+    untimed_tables: list[str] = stored_as("untimed")
 
 
 class GraphStatistics(Record):
     """Statistics of a graph and its split. Each run stores them, so that a report needs neither.
 
-    graphs: the number of graphs in a collection
+    n_graphs: the number of graphs in a collection
     types: the number of nodes of each type
     fallback_features: the features of a featureless graph: `ids` or `structure`
     cleaning_counts: the number of rows that ingest dropped, merged or added, by reason
     split_kind: the kind of split, as the name of a module in `tasks.splits`
-    split, splits, folds: the split's name, and the numbers of its repetitions and folds
+    split, n_splits, n_folds: the split's name, and the numbers of its repetitions and folds
     sizes: the numbers of training, validation and test examples in the first repetition
     periods: for a temporal split, the first and last timestamp of each set, as text
     later_edges: whether a node's prediction could use edges that are later than its label
     logarithm: whether the labels are log-transformed
     """
 
-    nodes: int
-    edges: int
+    n_nodes: int = stored_as("nodes")
+    n_edges: int = stored_as("edges")
     directed: bool = False
-    graphs: int | None = None
+    n_graphs: int | None = stored_as("graphs", None)
     types: dict[str, int]
-    features: int
+    n_features: int = stored_as("features")
     fallback_features: str | None = stored_as("stand_in", None)
     degrees: Degrees | None = None
     homophily: float | None = None
@@ -85,16 +85,16 @@ class GraphStatistics(Record):
 
     split_kind: str = stored_as("of")
     split: str
-    splits: int = 1
-    folds: int | None = None
+    n_splits: int = stored_as("splits", 1)
+    n_folds: int | None = stored_as("folds", None)
     sizes: tuple[int, int, int]
     periods: dict[str, tuple[str, str]] = {}
     later_edges: bool = False
     forecast: ForecastProtocol | None = None
 
     label_kind: str | None = None
-    classes: int | None = None
-    label_distribution: list[ClassShare] = stored_as("balance", [])
+    n_classes: int | None = stored_as("classes", None)
+    label_distribution: list[ClassFrequency] = stored_as("balance", [])
     logarithm: bool | None = None
 
 

@@ -77,12 +77,12 @@ class SplitMetadata(Record):
     frozen: bool = False
 
     @property
-    def ordered(self) -> bool:
+    def is_ordered(self) -> bool:
         """True if (u, v) and (v, u) are distinct candidate edges."""
         return not self.symmetric and self.ends[0] == self.ends[1]
 
     @property
-    def possible_pairs(self) -> int:
+    def n_possible_pairs(self) -> int:
         """The number of candidate edges of the relation."""
         n_sources, n_targets = (stop - start for start, stop in self.ends)
         if self.ends[0] != self.ends[1]:
@@ -172,7 +172,7 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
 
     The whole graph needs no split, so all problems on it share its preprocessing. Any other view
     is stored in `inputs["split"]`: node and edge masks, and edge values that hiding rows changed.
-    A database's view is stored as its `View.horizons`.
+    A database's view is stored as its `View.cutoffs`.
     """
     graph = read_encoded_graph(inputs, name)
     view = whole_view(graph)
@@ -180,7 +180,7 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
         return view
     arrays = Artifact(inputs["split"], "split").arrays
     if isinstance(graph, Database):
-        return replace(view, horizons=arrays["horizons"])
+        return replace(view, cutoffs=arrays["horizons"])
     view_arrays = select_group(f"views/{name}", arrays)
     edges = _select_edges(view.edges, view_arrays["edges"], view_arrays)
     relations = []
@@ -190,7 +190,7 @@ def read_view(inputs: Mapping[str, str], name: str) -> View:
         else:  # the view hides nodes, and their edges with them
             relations.append(relation.keep(view_arrays["nodes"][relation.pairs()].all(axis=1)))
     # Ingest computed structural features from all edges, so compute them from the visible ones.
-    features = degree_profile(edges) if view.structural else view.features
+    features = degree_profile(edges) if view.has_degree_features else view.features
     return replace(
         view, edges=edges, features=features, visible=view_arrays["nodes"], relations=relations
     )

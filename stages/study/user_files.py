@@ -303,7 +303,7 @@ class UserFiles:
         return {
             "description": f"From {Path(path).name}.",
             "reader": "saved",
-            "task": "node" if graph.nodes.labelled.any() else "link",
+            "task": "node" if graph.nodes.is_labelled.any() else "link",
             "official": {name: len(roles) for name, roles in graph.nodes.splits.items()},
             "metric": DEFAULT_METRICS[graph.nodes.label_kind],
             "weighted": graph.edges.weights is not None,

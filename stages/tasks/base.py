@@ -22,8 +22,8 @@ from ..settings.method import Training
 from ..storage.artifact import Metadata
 from ..storage.splits import Split
 from .breakdown import by_degree, concrete_result, confusion
-from .targets.base import EmbeddingTarget
-from .targets.kinds import LabelledTarget, Target, target_for
+from .objectives.base import EmbeddingObjective
+from .objectives.kinds import LabelledObjective, Objective, objective_for
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class BaseTask(ABC):
     A `Role` selects the training, validation or test set. `roles`, `labels`, `pairs` and
     `graph_index` are described in `Split`.
 
-    target:     the kind of prediction, with its loss, metrics and calibration
+    objective:  the loss, the metrics and the calibration
     is_convex:  whether the loss is deterministic, and convex in the outputs
     seed_nodes: the nodes that the sampler divides among the steps of an epoch
     pairing:    the shape of a pair's prediction, if the examples are pairs
@@ -90,7 +90,7 @@ class BaseTask(ABC):
 
     is_convex: ClassVar[bool] = False
     seed_nodes: np.ndarray
-    target: Target = EmbeddingTarget()
+    objective: Objective = EmbeddingObjective()
     training_labels: np.ndarray = np.empty(0)
     pairing: Pairing | None = None
 
@@ -102,7 +102,7 @@ class BaseTask(ABC):
         self.labels = split.labels
         self.pairs = split.pairs
         self.graph_index = split.graph_index
-        self.node_count = len(task_input.view.visible)
+        self.n_nodes = len(task_input.view.visible)
         # Ranked lists need the outputs of all nodes.
         self.is_ranking = bool(task_input.settings.ranks)
         self._queries: dict[Role, EvaluationQueries] = {}
@@ -130,7 +130,7 @@ class BaseTask(ABC):
 
     def nodes(self, role: Role) -> np.ndarray:
         """Return the nodes whose outputs are needed to evaluate the examples of a role."""
-        return np.arange(self.node_count, dtype=np.int32)
+        return np.arange(self.n_nodes, dtype=np.int32)
 
     def evaluation_queries(self, role: Role) -> EvaluationQueries:
         """Return the validation or test queries of a ranking task."""
@@ -147,12 +147,12 @@ class BaseTask(ABC):
         """Return the validation loss and metric, from the outputs of `nodes(Role.VALIDATION)`."""
 
     def calibrate(self, outputs: Outputs) -> Self:
-        """Return the task with its target calibrated on the validation outputs."""
+        """Return the task with its objective calibrated on the validation outputs."""
         return self
 
-    def with_target(self, target: Target) -> Self:
+    def with_objective(self, objective: Objective) -> Self:
         task = copy(self)
-        task.target = target
+        task.objective = objective
         return task
 
     @abstractmethod
@@ -170,12 +170,12 @@ class BaseTask(ABC):
         return node_identifiers(graph)
 
     @abstractmethod
-    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
-        """Return the calibrated target and the table of predictions, from all nodes' outputs."""
+    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Objective, pa.Table]:
+        """Return the calibrated objective and the table of predictions, from all nodes' outputs."""
 
-    def target_for_export(self, target: Target, outputs: Outputs) -> Target:
-        """Adjust a calibrated target to the outputs that all nodes get with no edge held out."""
-        return target
+    def objective_for_export(self, objective: Objective, outputs: Outputs) -> Objective:
+        """Adjust a calibrated objective to the outputs that all nodes get with no edge held out."""
+        return objective
 
     def embeddings(self, outputs: Outputs) -> Tensor:
         """Return an embedding for each node, or each graph, from the outputs of all nodes."""
@@ -217,30 +217,30 @@ class LabelledTask(BaseTask):
     """A task whose examples have labels. `unit` is "nodes", "pairs" or "graphs"."""
 
     unit: ClassVar[str]
-    target: LabelledTarget
+    objective: LabelledObjective
 
     @abstractmethod
     def examples(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
         """Return the outputs and labels of a role's examples, from the outputs of `nodes(role)`."""
 
     @abstractmethod
-    def table(self, target: Target, outputs: Outputs, ids: pa.Table) -> pa.Table:
+    def table(self, objective: Objective, outputs: Outputs, ids: pa.Table) -> pa.Table:
         """Return the predictions for all examples, from the outputs of all nodes."""
 
-    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
+    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Objective, pa.Table]:
         validation = gather_rows(outputs.vectors, self.nodes(Role.VALIDATION))
-        target = self.calibrate(outputs._replace(vectors=validation)).target
-        return target, self.table(target, outputs, ids)
+        objective = self.calibrate(outputs._replace(vectors=validation)).objective
+        return objective, self.table(objective, outputs, ids)
 
-    def _fit_target(self) -> None:
+    def _fit_objective(self) -> None:
         balanced = self.input.training.class_weights == "balanced"
         self.training_labels = self.example_labels(Role.TRAIN)
-        self.target = target_for(self.metadata, self.training_labels, balanced)
-        self.require_metric(self.target.metric_names, f"a {self.target.kind} label")
+        self.objective = objective_for(self.metadata, self.training_labels, balanced)
+        self.require_metric(self.objective.metric_names, f"a {self.objective.kind} label")
 
-    def _table_by_id(self, target: Target, output: Tensor, ids: pa.Table) -> pa.Table:
+    def _table_by_id(self, objective: Objective, output: Tensor, ids: pa.Table) -> pa.Table:
         """Lay out the predictions for nodes or graphs, with the most used columns first."""
-        columns = target.columns(output)
+        columns = objective.columns(output)
         leading = {name: columns[name] for name in ("prediction", "confidence")}
         leading |= {"split": role_names(self.roles)}
         identifiers = dict(zip(ids.column_names, ids.columns, strict=True))
@@ -248,44 +248,44 @@ class LabelledTask(BaseTask):
 
     def _with_labels(self, table: pa.Table) -> pa.Table:
         """Append the true `label` to a table with one row per example."""
-        return table.append_column("label", self.target.label_column(self.labels))
+        return table.append_column("label", self.objective.label_column(self.labels))
 
     def example_labels(self, role: Role) -> np.ndarray:
         return self.labels[self.roles == role]
 
     def class_weight_offsets(self, balanced: bool) -> np.ndarray:
         """Return the (outputs,) shift that `balanced` class weights cause in a model's logits."""
-        target = target_for(self.metadata, self.training_labels, balanced)
-        return np.log(getattr(target, "weights", None) or np.ones(self.target.outputs))
+        objective = objective_for(self.metadata, self.training_labels, balanced)
+        return np.log(getattr(objective, "weights", None) or np.ones(self.objective.outputs))
 
     def test_degrees(self, degrees: np.ndarray) -> np.ndarray | None:
         """Map the nodes' degrees to a degree for each test example, if examples have one."""
         return None
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
-        return self.target.validate(*self.examples(outputs, Role.VALIDATION), self.input.metric)
+        return self.objective.validate(*self.examples(outputs, Role.VALIDATION), self.input.metric)
 
     def calibrate(self, outputs: Outputs) -> Self:
         validation = self.examples(outputs, Role.VALIDATION)
-        return self.with_target(self.target.calibrate(*validation, self.input.metric))
+        return self.with_objective(self.objective.calibrate(*validation, self.input.metric))
 
     def test(self, outputs: Outputs) -> dict[str, float]:
-        return self.target.compute_metrics(*self.examples(outputs, Role.TEST), self.input.metric)
+        return self.objective.compute_metrics(*self.examples(outputs, Role.TEST), self.input.metric)
 
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
         return self.example_breakdown(self.examples(outputs, Role.TEST)[0], degrees)
 
     def example_breakdown(self, output: Tensor, degrees: np.ndarray) -> Metadata:
         """Return the fields of a `Breakdown`, from the outputs for the test examples."""
-        test = (self.target, output, self.example_labels(Role.TEST))
+        test = (self.objective, output, self.example_labels(Role.TEST))
         fields: Metadata = {"confusion": confusion(*test), "concrete_score": concrete_result(*test)}
         if (example_degrees := self.test_degrees(degrees)) is not None:
             fields["by_degree"] = by_degree(*test, self.input.metric, example_degrees)
         return fields
 
     def with_split(self, split: Split) -> Self:
-        """Return the task on another split, with the same target, so outputs keep their meaning."""
-        return type(self)(replace(self.input, split=split)).with_target(self.target)
+        """Return the task on another split, keeping the objective so that outputs compare."""
+        return type(self)(replace(self.input, split=split)).with_objective(self.objective)
 
     def subsample(self, limit: int) -> Self:
         """Return the task on a sample of up to `limit` training and `limit` validation examples."""

@@ -9,9 +9,9 @@ from ..errors import GraphmillError
 from ..io.times import format_time
 from ..settings.times import SECOND
 from ..storage.artifact import Metadata
-from .targets.classification import Links, Multiclass
-from .targets.kinds import LabelledTarget
-from .targets.regression import Regression
+from .objectives.classification import Links, Multiclass
+from .objectives.kinds import LabelledObjective
+from .objectives.regression import Regression
 
 MIN_BAND_SIZE = 10
 MAX_CLASSES = 12
@@ -31,34 +31,36 @@ def most_common(counts: np.ndarray) -> np.ndarray:
 
 
 def confusion(
-    target: LabelledTarget | Links, output: Tensor, labels: np.ndarray
+    objective: LabelledObjective | Links, output: Tensor, labels: np.ndarray
 ) -> Metadata | None:
     """Return a confusion matrix with true classes as rows. The last row pools rare classes."""
-    if not isinstance(target, Multiclass):
+    if not isinstance(objective, Multiclass):
         return None
-    classes = most_common(np.bincount(labels, minlength=target.outputs))
-    index = np.full(target.outputs, len(classes))
+    classes = most_common(np.bincount(labels, minlength=objective.outputs))
+    index = np.full(objective.outputs, len(classes))
     index[classes] = np.arange(len(classes))
     size = index.max() + 1
     counts = np.zeros((size, size), int)
-    np.add.at(counts, (index[labels], index[target.predict(output)]), 1)
-    return {"classes": [target.names[number] for number in classes], "counts": counts.tolist()}
+    np.add.at(counts, (index[labels], index[objective.predict(output)]), 1)
+    return {"classes": [objective.names[number] for number in classes], "counts": counts.tolist()}
 
 
 def concrete_result(
-    target: LabelledTarget | Links, output: Tensor, labels: np.ndarray
+    objective: LabelledObjective | Links, output: Tensor, labels: np.ndarray
 ) -> Metadata | None:
     """Express the test result as a count or in the label's units, for a `ConcreteScore`.
 
     That is the median absolute error of a regression, the precision at k for the minority of two
     classes, or else the number of correct predictions.
     """
-    if isinstance(target, Links):
+    if isinstance(objective, Links):
         return None
-    if isinstance(target, Regression):
-        values = np.exp(labels) if target.logarithm else labels
-        return {"median_absolute_error": float(np.median(np.abs(target.predict(output) - values)))}
-    if isinstance(target, Multiclass) and target.outputs == 2:
+    if isinstance(objective, Regression):
+        values = np.exp(labels) if objective.logarithm else labels
+        return {
+            "median_absolute_error": float(np.median(np.abs(objective.predict(output) - values)))
+        }
+    if isinstance(objective, Multiclass) and objective.outputs == 2:
         minority_class = int(2 * labels.sum() <= len(labels))
         n_ranked = min(MAX_RANKED, int((labels == minority_class).sum()))
         margins = (output[:, minority_class] - output[:, 1 - minority_class]).cpu().numpy()
@@ -68,16 +70,16 @@ def concrete_result(
         hits_tied = labels[margins == cutoff] == minority_class
         n_correct = hits_above.sum() + (n_ranked - len(hits_above)) * hits_tied.mean()
         return {
-            "positive_class": target.names[minority_class],
+            "positive_class": objective.names[minority_class],
             "n_examples": n_ranked,
             "n_correct": float(n_correct),
         }
-    hits = (target.predict(output) == labels).reshape(len(labels), -1).all(axis=1)
+    hits = (objective.predict(output) == labels).reshape(len(labels), -1).all(axis=1)
     return {"n_examples": len(hits), "n_correct": float(hits.sum())}
 
 
 def by_degree(
-    target: LabelledTarget | Links,
+    objective: LabelledObjective | Links,
     output: Tensor,
     labels: np.ndarray,
     metric: str,
@@ -88,16 +90,16 @@ def by_degree(
     rows = []
     for band in np.flatnonzero(np.bincount(bands) >= MIN_BAND_SIZE):
         mask = bands == band
-        if isinstance(target, Links) and labels[mask].min() == labels[mask].max():
+        if isinstance(objective, Links) and labels[mask].min() == labels[mask].max():
             continue
         with suppress(GraphmillError):  # the metric is undefined if all labels are equal
-            metric_value = target.metric_value(output[mask], labels[mask], metric)
+            metric_value = objective.metric_value(output[mask], labels[mask], metric)
             rows.append((int(band), int(mask.sum()), metric_value))
     return rows
 
 
 def by_period(
-    target: LabelledTarget,
+    objective: LabelledObjective,
     output: Tensor,
     labels: np.ndarray,
     metric: str,
@@ -112,6 +114,6 @@ def by_period(
     for period, start in enumerate(starts // SECOND * SECOND if dated else starts):
         mask = periods == period
         with suppress(GraphmillError):  # the metric is undefined if all labels are equal
-            metric_value = target.metric_value(output[mask], labels[mask], metric)
+            metric_value = objective.metric_value(output[mask], labels[mask], metric)
             rows.append((format_time(start, dated), int(mask.sum()), metric_value))
     return rows

@@ -7,8 +7,8 @@ from ..graph.record import Role
 from ..nn.network import Pairing
 from ..settings.task import EvaluationProtocol, Level, RelationSettings
 from .base import LabelBatch, Outputs, TaskInput, indexed_batch
+from .objectives.kinds import Objective
 from .pairs import PairTask
-from .targets.kinds import Target
 
 
 class Settings(RelationSettings):
@@ -23,10 +23,12 @@ class Task(PairTask):
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
         self._training_examples = np.flatnonzero(self.roles == Role.TRAIN)
-        self._fit_target()
+        self._fit_objective()
         metadata = self.metadata
         width = 0 if self.split.features is None else self.split.features.shape[1]
-        self.pairing = Pairing(self.target.outputs, metadata.symmetric, metadata.ordered, width)
+        self.pairing = Pairing(
+            self.objective.outputs, metadata.symmetric, metadata.is_ordered, width
+        )
 
     def label_batch(
         self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
@@ -35,9 +37,9 @@ class Task(PairTask):
         batch = indexed_batch(seed_nodes, fixed_batch, self.pairs[examples])
         return batch._replace(labels=self.labels[examples], features=self.edge_features(examples))
 
-    def table(self, target: Target, outputs: Outputs, ids: pa.Table) -> pa.Table:
+    def table(self, objective: Objective, outputs: Outputs, ids: pa.Table) -> pa.Table:
         """Return the predictions in the order of the edge table, with each row's number."""
-        table = super().table(target, outputs, ids)
+        table = super().table(objective, outputs, ids)
         if self.split.rows is None:
             return self._with_labels(table)
         table = table.append_column("row", pa.array(self.split.rows))

@@ -29,8 +29,8 @@ from ..storage.artifact import Metadata
 from . import link, node
 from .base import BaseTask, LabelBatch, Outputs, TaskInput, indexed_batch
 from .metrics import roc_auc
-from .targets.classification import Multiclass
-from .targets.kinds import LabelledTarget, Target
+from .objectives.classification import Multiclass
+from .objectives.kinds import LabelledObjective, Objective
 
 # Unnormalised dot products start so large that training only shrinks them, so cosines are scaled.
 COSINE_SCALE = 3.0
@@ -105,7 +105,7 @@ class Task(BaseTask):
             return Outputs(normalize(vectors))
         rows = torch.from_numpy(task.seed_nodes).to(vectors.device)
         labels = torch.from_numpy(task.training_labels).to(vectors.device)
-        output = linear_probe(vectors, rows, labels, task.target)
+        output = linear_probe(vectors, rows, labels, task.objective)
         return Outputs(output if role is None else gather_rows(output, task.nodes(role)))
 
     def validate(self, outputs: Outputs) -> tuple[float, float]:
@@ -120,7 +120,7 @@ class Task(BaseTask):
         task = self._downstream
         unit = normalize(outputs.vectors).cpu().numpy()
         metrics = task.test(self._task_outputs(outputs, Role.TEST))
-        if isinstance(task, node.Task) and isinstance(task.target, Multiclass):
+        if isinstance(task, node.Task) and isinstance(task.objective, Multiclass):
             nodes = task.nodes(Role.TEST)
             metrics["nmi"] = clustering_nmi(unit[nodes], task.labels[nodes])
         for name, ends in self.metadata.future.items():
@@ -130,24 +130,26 @@ class Task(BaseTask):
     def breakdown(self, outputs: Outputs, degrees: np.ndarray) -> Metadata:
         return self._downstream.breakdown(self._task_outputs(outputs, Role.TEST), degrees)
 
-    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
-        return self.target, self._downstream.predictions(self._task_outputs(outputs), ids)[1]
+    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Objective, pa.Table]:
+        return self.objective, self._downstream.predictions(self._task_outputs(outputs), ids)[1]
 
 
-def linear_probe(vectors: Tensor, rows: Tensor, labels: Tensor, target: LabelledTarget) -> Tensor:
+def linear_probe(
+    vectors: Tensor, rows: Tensor, labels: Tensor, objective: LabelledObjective
+) -> Tensor:
     """Fit an L2-penalised linear model on the rows `rows`, and return its outputs for all rows.
 
     The (n, width) vectors are first centred and scaled to unit length.
     """
     x = normalize(vectors.detach() - vectors[rows].mean(0))
     x_train = x[rows]
-    weight = x.new_zeros((x.shape[1], target.outputs), requires_grad=True)
-    bias = x.new_zeros(target.outputs, requires_grad=True)
+    weight = x.new_zeros((x.shape[1], objective.outputs), requires_grad=True)
+    bias = x.new_zeros(objective.outputs, requires_grad=True)
     optimiser = LBFGS([weight, bias], max_iter=PROBE_ITERATIONS, line_search_fn="strong_wolfe")
 
     def closure() -> Tensor:
         optimiser.zero_grad()
-        loss = target.loss(x_train @ weight + bias, labels)
+        loss = objective.loss(x_train @ weight + bias, labels)
         loss = loss + PROBE_PENALTY * weight.square().sum() / (2 * len(x_train))
         loss.backward()
         return loss

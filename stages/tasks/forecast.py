@@ -14,7 +14,7 @@ from ..storage.artifact import Metadata
 from . import node
 from .base import Outputs, role_names
 from .breakdown import by_period
-from .targets.kinds import Target
+from .objectives.kinds import Objective
 
 
 class Settings(TaskSettings):
@@ -37,7 +37,7 @@ class Task(node.Task):
     def id_columns(self, graph: Graph) -> pa.Table:
         return example_names(self._database, np.arange(len(self.roles)))
 
-    def table(self, target: Target, outputs: Outputs, ids: pa.Table) -> pa.Table:
+    def table(self, objective: Objective, outputs: Outputs, ids: pa.Table) -> pa.Table:
         """Return the predictions. Labelled examples between two periods have the split `gap`."""
         subsets = role_names(self.roles).to_numpy(False)
         is_gap = is_known(self.labels) & (self.roles == Role.NONE)
@@ -48,13 +48,13 @@ class Task(node.Task):
         columns = dict(zip(ids.column_names, ids.columns, strict=True))
         trailing_columns = {"row": columns.pop("row")} if "row" in columns else {}
         split = {"split": pa.array(subsets, pa.string())}
-        table = pa.table(columns | split | target.columns(outputs.vectors) | trailing_columns)
+        table = pa.table(columns | split | objective.columns(outputs.vectors) | trailing_columns)
         return self._with_labels(table).filter(table["time"].is_valid())
 
     def example_breakdown(self, output: Tensor, degrees: np.ndarray) -> Metadata:
         database = self._database
         times = database.example_times[self.nodes(Role.TEST)]
-        arguments = (self.target, output, self.example_labels(Role.TEST), self.input.metric)
+        arguments = (self.objective, output, self.example_labels(Role.TEST), self.input.metric)
         periods = by_period(*arguments, times, database.forecast.dated)
         return super().example_breakdown(output, degrees) | {"by_degree": [], "by_period": periods}
 

@@ -12,7 +12,7 @@ from ..nn.decoders import Readout
 from ..nn.network import Shape
 from ..settings.task import EvaluationProtocol, Level, TaskSettings
 from .base import LabelBatch, LabelledTask, Outputs, TaskInput
-from .targets.kinds import Target
+from .objectives.kinds import Objective
 
 
 class Settings(TaskSettings):
@@ -31,10 +31,10 @@ class Task(LabelledTask):
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
         self.seed_nodes = self.nodes(Role.TRAIN)
-        self._fit_target()
+        self._fit_objective()
 
     def shape(self, n_inputs: int, embedding: int) -> Shape:
-        return Shape(n_inputs, embedding, per_graph=self.target.outputs)
+        return Shape(n_inputs, embedding, per_graph=self.objective.outputs)
 
     def nodes(self, role: Role) -> np.ndarray:
         return np.flatnonzero(self.roles[self.graph_index] == role).astype(np.int32)
@@ -48,22 +48,22 @@ class Task(LabelledTask):
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
         readout = cast(Readout, outputs.decoder)
         output = readout(outputs.vectors, self.graph_index[label_batch.nodes])
-        return self.target.loss(output, torch.from_numpy(label_batch.labels).to(output.device))
+        return self.objective.loss(output, torch.from_numpy(label_batch.labels).to(output.device))
 
     def examples(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
         return graph_outputs(outputs, self.graph_index[self.nodes(role)]), self.example_labels(role)
 
-    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
+    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Objective, pa.Table]:
         output = graph_outputs(outputs, self.graph_index)
         mask = self.roles == Role.VALIDATION
-        target = self.target.calibrate(output[mask], self.labels[mask], self.input.metric)
-        return target, self.table(target, outputs, ids)
+        objective = self.objective.calibrate(output[mask], self.labels[mask], self.input.metric)
+        return objective, self.table(objective, outputs, ids)
 
-    def table(self, target: Target, outputs: Outputs, ids: pa.Table) -> pa.Table:
-        return self._table_by_id(target, graph_outputs(outputs, self.graph_index), ids)
+    def table(self, objective: Objective, outputs: Outputs, ids: pa.Table) -> pa.Table:
+        return self._table_by_id(objective, graph_outputs(outputs, self.graph_index), ids)
 
     def embeddings(self, outputs: Outputs) -> Tensor:
-        return cast(Readout, outputs.decoder).pooled(outputs.vectors, self.graph_index)
+        return cast(Readout, outputs.decoder).pool(outputs.vectors, self.graph_index)
 
 
 @torch.no_grad()

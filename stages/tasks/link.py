@@ -22,9 +22,9 @@ from ..ranking.queries import Catalogue, link_matrix, node_queries
 from ..settings.task import LINK_METRICS, EvaluationProtocol, Level, RelationSettings
 from ..storage.artifact import Metadata
 from .base import LabelBatch, Outputs, TaskInput, indexed_batch
+from .objectives.classification import Links
+from .objectives.kinds import Objective
 from .pairs import PairTask, pair_outputs, scorer_of
-from .targets.classification import Links
-from .targets.kinds import Target
 
 CALIBRATION_PAIRS = 50_000
 
@@ -48,19 +48,19 @@ class Settings(RelationSettings):
 
 
 class Task(PairTask):
-    target: Links  # type: ignore[assignment]
+    objective: Links  # type: ignore[assignment]
 
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
-        self.target = Links(task_input.settings.k)
-        self.pairing = Pairing(None, self.metadata.symmetric, self.metadata.ordered)
-        self.require_metric([*LINK_METRICS, *self.target.metric_names], "links")
+        self.objective = Links(task_input.settings.k)
+        self.pairing = Pairing(None, self.metadata.symmetric, self.metadata.is_ordered)
+        self.require_metric([*LINK_METRICS, *self.objective.metric_names], "links")
         # Pairs are evaluated against the sampled negatives even if the task's metric is on lists.
         self._pair_metric = "roc_auc" if task_input.metric in LINK_METRICS else task_input.metric
 
     @cached_property
     def _edge_keys(self) -> np.ndarray:
-        return np.unique(pair_keys(self.input.view.edges.pairs(), self.metadata.ordered))
+        return np.unique(pair_keys(self.input.view.edges.pairs(), self.metadata.is_ordered))
 
     def label_batch(
         self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
@@ -75,7 +75,7 @@ class Task(PairTask):
     def masked_batch(self, edges: Adjacency, hidden: np.ndarray, key: np.uint64) -> LabelBatch:
         links = self.training_pairs.pairs
         links = links[isin_sorted(pair_keys(links, ordered=False), hidden)]
-        batch = self._with_negatives(links, np.arange(edges.node_count), True, key)
+        batch = self._with_negatives(links, np.arange(edges.n_nodes), True, key)
         return batch._replace(edges=edges)
 
     def _with_negatives(
@@ -89,7 +89,7 @@ class Task(PairTask):
             pools[1] = random.integers(self.ends[1].start, self.ends[1].stop, len(seed_nodes))
         n_negatives = self.input.training.negatives * len(links)
         negatives = np.column_stack([random.choice(pool, n_negatives) for pool in pools])
-        negatives = drop_existing_edges(negatives, self._edge_keys, self.metadata.ordered)
+        negatives = drop_existing_edges(negatives, self._edge_keys, self.metadata.is_ordered)
         labels = np.repeat(np.array([1, 0], np.int8), [len(links), len(negatives)])
         return indexed_batch(seed_nodes, fixed_batch, np.r_[links, negatives], labels=labels)
 
@@ -103,7 +103,7 @@ class Task(PairTask):
         self, known: np.ndarray, held_out_links: np.ndarray, limit: int
     ) -> EvaluationQueries:
         """Build queries for at most `limit` sources of the (k, 2) held-out links."""
-        n_nodes = self.node_count
+        n_nodes = self.n_nodes
         links = link_matrix(known, n_nodes, self.metadata.symmetric)
         relevant = link_matrix(held_out_links, n_nodes, self.metadata.symmetric)
         sources, n_total = sample_queries(relevant, limit)
@@ -119,13 +119,13 @@ class Task(PairTask):
     def validate(self, outputs: Outputs) -> tuple[float, float]:
         outputs = outputs._replace(edges=self.input.view.edges)
         validation = self.examples(outputs, Role.VALIDATION)
-        loss, metric_value = self.target.validate(*validation, self._pair_metric)
+        loss, metric_value = self.objective.validate(*validation, self._pair_metric)
         if self.input.metric in LINK_METRICS and np.isfinite(loss):
             metric_value = self._list_metrics(outputs, Role.VALIDATION)[self.input.metric]
         return loss, metric_value
 
     def test(self, outputs: Outputs) -> dict[str, float]:
-        pair_metrics = self.target.compute_metrics(
+        pair_metrics = self.objective.compute_metrics(
             *self.examples(outputs, Role.TEST), self._pair_metric
         )
         return self._list_metrics(outputs, Role.TEST) | pair_metrics
@@ -135,13 +135,13 @@ class Task(PairTask):
         errors = {} if self.input.metric in LINK_METRICS else super().breakdown(outputs, degrees)
         return {"query_counts": (query_set.queries.size, query_set.n_total)} | errors
 
-    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
-        target = self.target_for_export(self.calibrate(outputs).target, outputs)
-        table = self.table(target, outputs, ids)
-        return target, table.append_column("linked", pa.array(self.labels == 1))
+    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Objective, pa.Table]:
+        objective = self.objective_for_export(self.calibrate(outputs).objective, outputs)
+        table = self.table(objective, outputs, ids)
+        return objective, table.append_column("linked", pa.array(self.labels == 1))
 
     @torch.no_grad()
-    def target_for_export(self, target: Target, outputs: Outputs) -> Target:
+    def objective_for_export(self, objective: Objective, outputs: Outputs) -> Objective:
         """Shift the intercept, so that the mean probability over all pairs is the graph's density.
 
         Links are rare but have high probabilities, so the known ones are sampled as a stratum.
@@ -150,11 +150,11 @@ class Task(PairTask):
         known = self.pairs[(self.labels == 1) & (self.roles != Role.TEST)]
         starts, stops = np.array(self.metadata.ends).T
         negatives = random.integers(starts, stops, (CALIBRATION_PAIRS, 2))
-        ordered = self.metadata.ordered
+        ordered = self.metadata.is_ordered
         negatives = drop_existing_edges(negatives, np.unique(pair_keys(known, ordered)), ordered)
         links = random.permutation(known)[:CALIBRATION_PAIRS]
-        density = len(known) / self.metadata.possible_pairs
+        density = len(known) / self.metadata.n_possible_pairs
         sizes = [len(links), len(negatives)]
         weights = np.repeat([density / sizes[0], (1 - density) / sizes[1]], sizes)
         output = pair_outputs(outputs, np.r_[links, negatives], symmetric=self.metadata.symmetric)
-        return cast(Links, target).with_mean(output, weights, self.metadata.density or density)
+        return cast(Links, objective).with_mean(output, weights, self.metadata.density or density)

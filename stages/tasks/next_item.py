@@ -15,9 +15,9 @@ from ..ranking.queries import chunks, node_queries
 from .base import LabelBatch, Outputs, TaskInput, indexed_batch, role_names
 from .histories import HistoryTask
 from .metrics import RANK_METRICS, count_ranks, ranking_metrics
+from .objectives.kinds import Objective
 from .pairs import PairIndex, pair_names
 from .splits.histories import is_first_interaction, is_next_item
-from .targets.kinds import Target
 
 # A training step samples this many pairs, because its loss has a term per pair and negative.
 MAX_PAIRS = 4096
@@ -44,7 +44,7 @@ class NextItem(HistoryTask):
             for gap in range(1, task_input.training.window + 1)
         ]
         pairs = np.concatenate(by_gap)
-        self._related = PairIndex(pairs[pairs[:, 0] != pairs[:, 1]], self.node_count)
+        self._related = PairIndex(pairs[pairs[:, 0] != pairs[:, 1]], self.n_nodes)
 
     def label_batch(
         self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
@@ -117,7 +117,7 @@ class NextItem(HistoryTask):
         n_higher, n_tied, _ = self._ranks(outputs, self._evaluated_rows(Role.TEST)).T
         return ranking_metrics(n_higher, n_tied, self.input.settings.k)
 
-    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
+    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Objective, pa.Table]:
         evaluated_rows = np.flatnonzero(self._is_next_item & (self.roles > Role.TRAIN))
         n_higher, n_tied, _ = self._ranks(outputs, evaluated_rows).T
         columns = pair_names(ids, self.pairs[evaluated_rows]) | {
@@ -125,4 +125,4 @@ class NextItem(HistoryTask):
             "previous": ids["id"].take(self.pairs[evaluated_rows - 1, 1]),
             "rank": 1 + n_higher + n_tied / 2,
         }
-        return self.target, pa.table(columns)
+        return self.objective, pa.table(columns)

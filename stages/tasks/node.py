@@ -15,7 +15,7 @@ from ..nn.network import Shape
 from ..ops.backend import gather_rows
 from ..settings.task import EvaluationProtocol, Level, TaskSettings
 from .base import LabelBatch, LabelledTask, Outputs, TaskInput
-from .targets.kinds import Target
+from .objectives.kinds import Objective
 
 
 class Settings(TaskSettings):
@@ -40,11 +40,11 @@ class Task(LabelledTask):
     def __init__(self, task_input: TaskInput) -> None:
         super().__init__(task_input)
         self.seed_nodes = self.nodes(Role.TRAIN)
-        self._fit_target()
+        self._fit_objective()
 
     def shape(self, n_inputs: int, embedding: int) -> Shape:
         transfer = self.metadata.transfer_types
-        return Shape(n_inputs, self.target.outputs, None, self.input.view.types, transfer)
+        return Shape(n_inputs, self.objective.outputs, None, self.input.view.types, transfer)
 
     def nodes(self, role: Role) -> np.ndarray:
         if role == Role.VALIDATION and self.metadata.transfer_types:
@@ -85,13 +85,13 @@ class Task(LabelledTask):
         output = outputs.vectors
         if label_batch.positions:
             output = gather_rows(output, label_batch.positions[0])
-        return self.target.loss(output, labels)
+        return self.objective.loss(output, labels)
 
     def test_degrees(self, degrees: np.ndarray) -> np.ndarray:
         return degrees[self.nodes(Role.TEST)]
 
-    def table(self, target: Target, outputs: Outputs, ids: pa.Table) -> pa.Table:
-        table = self._table_by_id(target, outputs.vectors, ids)
+    def table(self, objective: Objective, outputs: Outputs, ids: pa.Table) -> pa.Table:
+        table = self._table_by_id(objective, outputs.vectors, ids)
         predicted_types = self.metadata.labelled_types + self.metadata.transfer_types
         return table.filter(np.isin(self.input.view.node_types(), predicted_types))
 
@@ -99,4 +99,4 @@ class Task(LabelledTask):
         return outputs.representations
 
     def known_labels(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.seed_nodes, self.target.encode(self.training_labels)
+        return self.seed_nodes, self.objective.encode(self.training_labels)

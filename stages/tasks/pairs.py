@@ -12,7 +12,7 @@ from ..ranking.decoded import DecoderScorer
 from ..ranking.products import EmbeddingScorer
 from ..ranking.scorer import Scorer, pair_scores
 from .base import LabelBatch, LabelledTask, Outputs, TaskInput, role_names
-from .targets.kinds import Target
+from .objectives.kinds import Objective
 
 
 def scorer_of(outputs: Outputs) -> Scorer:
@@ -45,10 +45,10 @@ def pair_names(ids: pa.Table, pairs: np.ndarray) -> dict[str, pa.ChunkedArray]:
 class PairIndex:
     """An index of (k, 2) `pairs` by their first node."""
 
-    def __init__(self, pairs: np.ndarray, node_count: int) -> None:
+    def __init__(self, pairs: np.ndarray, n_nodes: int) -> None:
         self.pairs = pairs
         self._order = np.argsort(pairs[:, 0], kind="stable")
-        self._indptr = np.r_[0, np.cumsum(np.bincount(pairs[:, 0], minlength=node_count))]
+        self._indptr = np.r_[0, np.cumsum(np.bincount(pairs[:, 0], minlength=n_nodes))]
 
     def starting_at(self, seed_nodes: np.ndarray, fixed_batch: bool) -> np.ndarray:
         """Return the indices of the pairs from seed nodes; with `fixed_batch`, also to them."""
@@ -69,7 +69,7 @@ class PairTask(LabelledTask):
         super().__init__(task_input)
         self.ends = [range(*bounds) for bounds in self.metadata.ends]
         self.seed_nodes = np.union1d(*self.ends).astype(np.int32)
-        self.training_pairs = PairIndex(self.pairs[self.roles == Role.TRAIN], self.node_count)
+        self.training_pairs = PairIndex(self.pairs[self.roles == Role.TRAIN], self.n_nodes)
 
     def edge_features(self, examples: np.ndarray) -> np.ndarray | None:
         return None if self.split.features is None else self.split.features[examples]
@@ -77,7 +77,7 @@ class PairTask(LabelledTask):
     def loss(self, outputs: Outputs, label_batch: LabelBatch) -> Tensor:
         outputs = outputs._replace(edges=label_batch.edges)
         output = pair_outputs(outputs, label_batch.positions[0], label_batch.features)
-        return self.target.loss(output, torch.from_numpy(label_batch.labels).to(output.device))
+        return self.objective.loss(output, torch.from_numpy(label_batch.labels).to(output.device))
 
     @torch.no_grad()
     def examples(self, outputs: Outputs, role: Role) -> tuple[Tensor, np.ndarray]:
@@ -93,7 +93,7 @@ class PairTask(LabelledTask):
         return degrees[self.pairs[self.roles == Role.TEST]].min(axis=1)
 
     @torch.no_grad()
-    def table(self, target: Target, outputs: Outputs, ids: pa.Table) -> pa.Table:
+    def table(self, objective: Objective, outputs: Outputs, ids: pa.Table) -> pa.Table:
         columns = pair_names(ids, self.pairs) | {"split": role_names(self.roles)}
         output = self._decode(outputs, np.ones(len(self.pairs), bool))
-        return pa.table(columns | target.columns(output))
+        return pa.table(columns | objective.columns(output))

@@ -13,7 +13,7 @@ from ..ops.cpu.refinement import graph_colours
 from ..settings.task import EvaluationProtocol, Level, TaskSettings
 from .base import BaseTask, LabelBatch, Outputs, TaskInput
 from .graph import graph_outputs
-from .targets.kinds import Target
+from .objectives.kinds import Objective
 
 # Two graphs are indistinguishable if no output differs by more than this fraction of the largest.
 # The rounding errors of reordered sums are ten times smaller.
@@ -72,9 +72,9 @@ class Task(BaseTask):
             "pairs_beyond_wl": float((sizes @ (sizes - 1) - n_wl_duplicates.sum()) // 2),
         }
 
-    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
+    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Objective, pa.Table]:
         columns = {"id": ids["id"], "lookalikes": _count_duplicates(self._points(outputs))}
-        return self.target, pa.table(columns | {"wl_class": self._wl_classes})
+        return self.objective, pa.table(columns | {"wl_class": self._wl_classes})
 
     def embeddings(self, outputs: Outputs) -> Tensor:
         return graph_outputs(outputs, self.graph_index)

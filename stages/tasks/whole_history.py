@@ -21,8 +21,8 @@ from ..settings.task import USER_METRICS
 from ..storage.artifact import Metadata
 from .base import LabelBatch, Outputs, TaskInput, indexed_batch, role_names
 from .histories import HistoryTask
+from .objectives.kinds import Objective
 from .pairs import PairIndex, pair_names, scorer_of
-from .targets.kinds import Target
 
 # Limits of one training step: its users, and the expected context and masked items per user.
 MAX_USERS = 256
@@ -61,7 +61,7 @@ class WholeHistory(HistoryTask):
     def _training_preferences(self) -> tuple[sparse.csr_array, PairIndex]:
         """The preference matrix, and the liked pairs indexed by item."""
         mask = self.roles == Role.TRAIN
-        return self.preferences(mask), PairIndex(self._liked_pairs(mask)[:, ::-1], self.node_count)
+        return self.preferences(mask), PairIndex(self._liked_pairs(mask)[:, ::-1], self.n_nodes)
 
     def label_batch(
         self, seed_nodes: np.ndarray, fixed_batch: bool, key: np.uint64, epoch: int
@@ -108,12 +108,12 @@ class WholeHistory(HistoryTask):
         is_earlier = self.roles < role
         role_rows = np.flatnonzero(self.roles == role)
         positions = np.arange(len(role_rows)) - users[role_rows].searchsorted(users[role_rows])
-        halves = np.bincount(users[role_rows], minlength=self.node_count) // 2
+        halves = np.bincount(users[role_rows], minlength=self.n_nodes) // 2
         halves[users[is_earlier]] = 0
         is_observed = is_earlier.copy()
         is_observed[role_rows[positions < halves[users[role_rows]]]] = True
 
-        shape = self.node_count, self.node_count
+        shape = self.n_nodes, self.n_nodes
         known_items = binary_matrix(self.pairs[is_observed], shape)
         liked_items = binary_matrix(self._liked_pairs((self.roles == role) & ~is_observed), shape)
         relevant = sparse.csr_array(liked_items > known_items)
@@ -125,7 +125,7 @@ class WholeHistory(HistoryTask):
             )
         training_items = self._liked_pairs(self.roles == Role.TRAIN)[:, 1]
         queries = Queries(sample, self.preferences(is_observed)[sample], known_items[sample])
-        catalogue = Catalogue(self.items, np.bincount(training_items, minlength=self.node_count))
+        catalogue = Catalogue(self.items, np.bincount(training_items, minlength=self.n_nodes))
         return EvaluationQueries(queries, relevant[sample].astype(np.float32), catalogue, n_total)
 
     def _metrics(self, outputs: Outputs, role: Role) -> dict[str, float]:
@@ -146,7 +146,7 @@ class WholeHistory(HistoryTask):
         query_set = self.evaluation_queries(Role.TEST)
         return {"query_counts": (query_set.queries.size, query_set.n_total)}
 
-    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Target, pa.Table]:
+    def predictions(self, outputs: Outputs, ids: pa.Table) -> tuple[Objective, pa.Table]:
         """List each relevant item, with its rank if it is among its user's top k."""
         scorer = scorer_of(outputs)
         tables = []
@@ -160,4 +160,4 @@ class WholeHistory(HistoryTask):
                 "rank": pa.array(1 + hits.argmax(axis=1), mask=~hits.any(axis=1)),
             }
             tables.append(pa.table(columns))
-        return self.target, pa.concat_tables(tables)
+        return self.objective, pa.concat_tables(tables)

@@ -10,7 +10,7 @@ from ..graph.database import Database
 from ..graph.flatten import flatten
 from ..graph.record import Adjacency, Graph, Nodes, is_known
 from ..storage.artifact import Metadata
-from ..storage.runs import ClassShare, Degrees, ForecastProtocol, GraphStatistics
+from ..storage.runs import ClassFrequency, Degrees, ForecastProtocol, GraphStatistics
 from ..storage.splits import Split
 from ..tasks.breakdown import MAX_CLASSES, degree_bands, most_common
 
@@ -27,8 +27,8 @@ def describe(graph: Graph, split: Split) -> GraphStatistics:
         types={name: len(nodes) for name, nodes in graph.node_types.items()},
         split_kind=metadata.of,
         split=metadata.name,
-        splits=len(metadata.views),
-        classes=len(metadata.classes) if metadata.classes else None,
+        n_splits=len(metadata.views),
+        n_classes=len(metadata.classes) if metadata.classes else None,
         label_distribution=class_frequencies(
             split.labels if has_labels else None, metadata.classes
         ),
@@ -46,11 +46,11 @@ def _graph_fields(graph: Graph, split: Split) -> Metadata:
     examples = graphs if split.graph_index is not None else flat.nodes
     labelled_nodes = None if split.metadata.relation else examples
     return {
-        "nodes": len(flat.nodes),
-        "edges": len(flat.edges.indices) // (1 if flat.edges.directed else 2),
+        "n_nodes": len(flat.nodes),
+        "n_edges": len(flat.edges.indices) // (1 if flat.edges.directed else 2),
         "directed": flat.edges.directed,
-        "graphs": len(graphs) if graphs else None,
-        "features": flat.nodes.features.shape[1],
+        "n_graphs": len(graphs) if graphs else None,
+        "n_features": flat.nodes.features.shape[1],
         "fallback_features": flat.nodes.encoding.stand_in,
         "degrees": Degrees(bands=bands, median=median, largest=int(degrees.max())),
         "homophily": adjusted_homophily(flat.nodes, flat.edges),
@@ -67,20 +67,20 @@ def _table_fields(graph: Graph, split: Split) -> Metadata:
     foreign_keys = [key for nodes in tables.values() for key in nodes.links.values()]
     untimed = untimed_tables(tables)
     return {
-        "nodes": sum(map(len, tables.values())),
-        "edges": sum(int(np.count_nonzero(key.rows >= 0)) for key in foreign_keys),
-        "features": sum(table.features for table in metadata.refitted[0].values()),
+        "n_nodes": sum(map(len, tables.values())),
+        "n_edges": sum(int(np.count_nonzero(key.rows >= 0)) for key in foreign_keys),
+        "n_features": sum(table.features for table in metadata.refitted[0].values()),
         "cleaning_counts": graph.cleaning_counts,
         "warnings": graph.warnings,
         "forecast": ForecastProtocol(
-            dropped=metadata.dropped, frozen=metadata.frozen, untimed=untimed
+            n_purged=metadata.dropped, frozen=metadata.frozen, untimed_tables=untimed
         ),
         "label_kind": cast(Database, graph).examples.label_kind,
         "logarithm": metadata.logarithm,
     }
 
 
-def class_frequencies(labels: np.ndarray | None, classes: list[str] | None) -> list[ClassShare]:
+def class_frequencies(labels: np.ndarray | None, classes: list[str] | None) -> list[ClassFrequency]:
     """Return the frequencies of the most common classes, or a histogram of numeric labels."""
     if labels is None or not len(y := labels[is_known(labels)]):
         return []
@@ -89,7 +89,7 @@ def class_frequencies(labels: np.ndarray | None, classes: list[str] | None) -> l
     else:
         counts = y.sum(0) if y.ndim == 2 else np.bincount(y, minlength=len(classes))
     return [
-        ClassShare(number=index, name=classes[index], share=float(counts[index] / len(y)))
+        ClassFrequency(index=index, name=classes[index], fraction=float(counts[index] / len(y)))
         for index in most_common(counts).tolist()
     ]
 
@@ -114,7 +114,7 @@ def adjusted_homophily(nodes: Nodes, edges: Adjacency) -> float | None:
         return None
     counts = np.zeros(len(nodes.classes or ()))
     n_within_class = 0
-    for first in range(0, edges.node_count, CHUNK_ROWS):
+    for first in range(0, edges.n_nodes, CHUNK_ROWS):
         indptr = edges.indptr[first : first + CHUNK_ROWS + 1]
         y_src = nodes.labels.take(edges.indices[indptr[0] : indptr[-1]])
         y_dst = np.repeat(nodes.labels[first : first + CHUNK_ROWS], np.diff(indptr))

@@ -19,7 +19,7 @@ from ..sampling.expansion import BlockBuilder
 from ..settings.task import Level
 from ..storage.artifact import Arrays, Metadata
 from ..tasks.base import BaseTask, Outputs
-from ..tasks.targets.classification import Multiclass
+from ..tasks.objectives.classification import Multiclass
 from .loader import Loader
 
 N_BATCHES = 8
@@ -48,7 +48,7 @@ def batch_statistics(sampler: BaseSampler, task: BaseTask, seed: int) -> Metadat
     for index in range(N_BATCHES):
         batch, other_batch = _two_batches(sampler, key_of(seed, index))
         statistics: dict[str, float] = {"batch_nodes": len(batch.input_nodes)}
-        if isinstance(task.target, Multiclass) and not task.pairing:
+        if isinstance(task.objective, Multiclass) and not task.pairing:
             statistics["label_entropy"] = _label_entropy(task, batch.seed_nodes)
         if batch.blocks:
             n_edges = sum(block.n_edges for block in batch.blocks)
@@ -92,7 +92,7 @@ def receptive_field_sizes(sampler: BaseSampler) -> list[int]:
 def _two_batches(sampler: BaseSampler, key: np.uint64) -> tuple[Batch, Batch]:
     """Return a batch, and the batch of another epoch that shares the most seed nodes with it."""
     batch = sampler.batch(sampler.node_batches(key_of(key, 0))[0], key_of(key, 1))
-    is_seed = np.zeros(sampler.input.edges.node_count, bool)
+    is_seed = np.zeros(sampler.input.edges.n_nodes, bool)
     is_seed[batch.seed_nodes] = True
     batches = sampler.node_batches(key_of(key, 2))
     # A sampler that masks links has all nodes in every batch.
@@ -167,7 +167,7 @@ def validation_embeddings(task: BaseTask, outputs: Outputs) -> tuple[Tensor, np.
     if task.graph_index is None:
         embeddings = task.embeddings(outputs)
     else:
-        embeddings = cast(Readout, outputs.decoder).pooled(outputs.vectors, task.graph_index[rows])
+        embeddings = cast(Readout, outputs.decoder).pool(outputs.vectors, task.graph_index[rows])
         rows = np.unique(task.graph_index[rows])
     if len(task.pairs) or task.metadata.transfer_types or not len(task.labels):
         return embeddings, None
@@ -177,5 +177,5 @@ def validation_embeddings(task: BaseTask, outputs: Outputs) -> tuple[Tensor, np.
 
 def node_colours(task: BaseTask) -> Arrays:
     """Return each node's class and role, or nothing unless the task classifies nodes."""
-    has_classes = task.input.settings.level is Level.NODE and isinstance(task.target, Multiclass)
+    has_classes = task.input.settings.level is Level.NODE and isinstance(task.objective, Multiclass)
     return {"classes": task.labels, "roles": task.roles} if has_classes else {}

@@ -67,13 +67,13 @@ class Inference:
     @torch.no_grad()
     def __call__(self, network: Network) -> InferenceResult:
         network.eval()
-        if len(self._edges.indices) + NODE_COST * self._edges.node_count > self.max_edges:
+        if len(self._edges.indices) + NODE_COST * self._edges.n_nodes > self.max_edges:
             return _last_states(self._states_in_chunks(network), len(self.nodes))
         return _last_states(network.states(*self._receptive_field), len(self.nodes))
 
     @cached_property
     def _receptive_field(self) -> tuple[list[Block], Rows]:
-        blocks = self.block_builder.receptive_field(self.nodes, self.hops, reused=True)
+        blocks = self.block_builder.receptive_field(self.nodes, self.hops, is_reused=True)
         x = self.features.rows(blocks[0].nodes if blocks else self.nodes)
         return blocks_to_device(self.features, blocks), x
 
@@ -82,7 +82,7 @@ class Inference:
         """The nodes that are needed after 0, 1, … hops. levels[i + 1] is a prefix of levels[i]."""
         levels = [self.nodes]
         for _ in range(self.hops):
-            is_needed = np.zeros(self._edges.node_count, bool)
+            is_needed = np.zeros(self._edges.n_nodes, bool)
             is_needed[levels[0]] = True
             is_new = expand_mask(self._edges.indptr, self._edges.indices, is_needed) & ~is_needed
             levels.insert(0, np.r_[levels[0], np.flatnonzero(is_new)])
@@ -96,7 +96,7 @@ class Inference:
         return np.split(order, np.flatnonzero(np.diff(work[order].cumsum() // self.max_edges)) + 1)
 
     def _states_in_chunks(self, network: Network) -> Iterator[Tensor]:
-        row_of_node = np.empty(self._edges.node_count, np.int64)
+        row_of_node = np.empty(self._edges.n_nodes, np.int64)
         row_of_node[self._levels[0]] = np.arange(len(self._levels[0]))
         h = None
         hop = 0
@@ -128,7 +128,7 @@ class Inference:
         An h of None stands for the input features, when no layer comes before the first hop.
         """
         network.eval()
-        row_of_node = np.arange(self._edges.node_count)
+        row_of_node = np.arange(self._edges.n_nodes)
         hops = np.cumsum([layer.hops for layer in network])
         for layer in compress(network, hops == hop):
             h = self._apply_layer(layer, self.nodes, h, row_of_node)

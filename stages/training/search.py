@@ -21,11 +21,11 @@ Point = dict[str, Any]
 
 
 class TrialResult(NamedTuple):
-    """One training run of a candidate. `score` is None if it diverged."""
+    """One training run of a candidate. `metric_value` is None if it diverged."""
 
     candidate: int
     repeat: int
-    score: float | None
+    metric_value: float | None
     inference_seconds: float
     seconds: float
 
@@ -34,7 +34,7 @@ class CandidateSummary(NamedTuple):
     """A candidate's aggregate result. `shortfall` is its violation of the goal's constraint."""
 
     candidate: int
-    score: float | None
+    metric_value: float | None
     inference_seconds: float
     shortfall: float
 
@@ -44,7 +44,7 @@ def ranked_candidates(goal: Goal, trials: Sequence[TrialResult]) -> list[Candida
     summaries = []
     for candidate in dict.fromkeys(trial.candidate for trial in trials):
         repeats = [trial for trial in trials if trial.candidate == candidate]
-        metric_values = [trial.score for trial in repeats if trial.score is not None]
+        metric_values = [trial.metric_value for trial in repeats if trial.metric_value is not None]
         latency = min(trial.inference_seconds for trial in repeats)
         if len(metric_values) < len(repeats):
             summaries.append(CandidateSummary(candidate, None, latency, inf))
@@ -54,7 +54,7 @@ def ranked_candidates(goal: Goal, trials: Sequence[TrialResult]) -> list[Candida
         excess = latency - (goal.max_inference_seconds or inf)
         summaries.append(CandidateSummary(candidate, mean, latency, max(0.0, deficit, excess)))
     if goal.min_score is None:
-        return sorted(summaries, key=lambda s: (s.shortfall, -(s.score or 0)))
+        return sorted(summaries, key=lambda s: (s.shortfall, -(s.metric_value or 0)))
     return sorted(summaries, key=lambda s: (s.shortfall, s.inference_seconds))
 
 

@@ -28,12 +28,12 @@ class TimedFeatures(Features):
 
     A row has its encoded columns, its outcomes if they are known by then, its age, and for each
     foreign key the number of rows that refer to it so far. An example also has the time since its
-    cut-off and its calendar position. `with_parents` is for a network that passes no messages: it
+    cut-off and its calendar position. For a network that passes no messages, `use_parent_features`
     replaces the counts by the features of the rows that the example's foreign keys refer to.
     """
 
     history: History
-    with_parents: bool
+    use_parent_features: bool
 
     @cached_property
     def _numbering(self) -> GlobalRowIds:
@@ -87,13 +87,13 @@ class TimedFeatures(Features):
         if table == history.forecast.table and history.forecast.dated:
             angles = 2 * np.pi * (history.example_times(rows)[:, None] / DAY / PERIODS % 1)
             yield np.hstack([np.sin(angles), np.cos(angles)])
-        for key in () if self.with_parents else history.keys_to(table):
+        for key in () if self.use_parent_features else history.keys_to(table):
             starts, stops = history.timeline(key).before(rows, cutoffs)
             yield np.log1p(stops - starts)[:, None] / 2
-        for key in history.keys_from(table) if self.with_parents else ():
+        for key in history.keys_from(table) if self.use_parent_features else ():
             parents = history.parents(key, rows, cutoffs)
             has_parent = sparse.diags_array((parents >= 0).astype(np.float32))
-            yield has_parent @ self._features(key.target, parents, cutoffs)
+            yield has_parent @ self._features(key.referenced_table, parents, cutoffs)
 
     def _features(self, table: str, rows: np.ndarray, cutoffs: np.ndarray) -> FeatureMatrix:
         """Return the encoded columns with dates as ages, since later dates are out of range."""

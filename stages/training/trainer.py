@@ -63,7 +63,7 @@ class EarlyStopping:
         return self.selected_epoch == self._n_epochs
 
     @property
-    def exhausted(self) -> bool:
+    def should_stop(self) -> bool:
         patience = self._training.patience or math.inf
         n_stale_epochs = self._n_epochs - self._last_improved
         return self._n_epochs >= self._training.epochs or n_stale_epochs >= patience
@@ -92,7 +92,7 @@ class Trainer:
         self._parameters = [*first, *others]
         self._weights = self.network.state_dict()
         self._selected_weights = {name: weight.clone() for name, weight in self._weights.items()}
-        use_replay = Accelerations.named(self.training.accelerate).replay and first[0].is_cuda
+        use_replay = Accelerations.from_names(self.training.accelerate).replay and first[0].is_cuda
         self.replay = Replay(self.network) if use_replay else None
 
     @property
@@ -171,7 +171,7 @@ class Trainer:
         for epoch in earlier_epochs:
             stopping.update(epoch)
         n_epochs = len(earlier_epochs)
-        while not (stopping.exhausted or self.converged):
+        while not (stopping.should_stop or self.converged):
             if n_epochs and time.time() > self.deadline:
                 break
             n_epochs += 1

@@ -39,7 +39,7 @@ def content_vectors(view: View, basis: np.ndarray, vectors: np.ndarray) -> np.nd
     """
     adjacency = view.edges.to_scipy()
     types = view.node_types()
-    deepwalk = _l2_normalised(view.imputed(vectors))
+    deepwalk = _l2_normalised(view.impute(vectors))
     for _ in range(2):
         has_vector = deepwalk.any(axis=1, keepdims=True)
         deepwalk = np.where(has_vector, deepwalk, _l2_normalised(adjacency @ deepwalk))

@@ -80,7 +80,7 @@ def edge_summary(edges: Adjacency) -> np.ndarray:
     columns = [np.log1p(counts)]
     if edges.features is not None:
         edge_ids = np.arange(len(edges.indices))
-        weights = 1 / counts[edges.destinations()]
+        weights = 1 / counts[edges.targets()]
         mean = sparse.csr_array((weights, edge_ids, edges.indptr), (len(counts), len(edge_ids)))
         columns.append(mean @ edges.features)
     return np.column_stack(columns).astype(np.float32)

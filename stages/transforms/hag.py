@@ -69,7 +69,7 @@ def neighbour_overlap(edges: Adjacency, width: int) -> float:
     out_degrees = np.bincount(edges.indices)
     sample = edges.indices[np.linspace(0, len(edges.indices) - 1, SAMPLE_SIZE).astype(int)]
     common = (matrix[:, sample].T.tocsr() @ matrix).tocoo()
-    nonzero_cost, row_cost = unit_costs(edges.node_count, width)
+    nonzero_cost, row_cost = unit_costs(edges.n_nodes, width)
     sources = sample[common.row]
     savings = common.data - row_cost / nonzero_cost - 2
     overlaps = 2 * savings / (out_degrees[sources] + out_degrees[common.col])
@@ -89,8 +89,8 @@ def build_hag(
     n_visible = int(view.visible.sum())
     if edges.weights is not None:
         raise GraphmillError("The sampler `hag` needs unweighted edges, but these have weights.")
-    n_nodes = edges.node_count
-    flat = CSRArrays(edges.indptr, edges.indices, edges.node_count)
+    n_nodes = edges.n_nodes
+    flat = CSRArrays(edges.indptr, edges.indices, edges.n_nodes)
     if capacity != "auto":
         return sort_by_level(
             prune(search(flat, Limit(int(capacity * n_visible))), n_nodes), n_nodes

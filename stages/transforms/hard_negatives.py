@@ -19,7 +19,7 @@ def compute(view: View, ranks: list[int]) -> Arrays:
     `ranks` is [low, high], counted from 1 by the visits of one random walk with restart. If it
     visits fewer than `high` nodes, the range shrinks in proportion. With no visit, the row is −1.
     """
-    nodes = np.full((view.edges.node_count, NEGATIVES_PER_NODE), -1, np.int32)
+    nodes = np.full((view.edges.n_nodes, NEGATIVES_PER_NODE), -1, np.int32)
     graph = Walker(view.edges).graph
     run_on_threads(_sample, graph, view.node_types(), (ranks[0], ranks[1]), nodes, key_of(0))
     return {"nodes": nodes}

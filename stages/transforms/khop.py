@@ -12,8 +12,8 @@ from ..storage.artifact import Arrays
 def compute(view: View, fanout: list[int]) -> Arrays:
     """Return a CSR whose row v lists the other nodes that neighbour sampling from v reaches."""
     edges = view.edges
-    all_nodes = np.arange(view.edges.node_count)
-    identity = reached = frontier = sparse.eye_array(edges.node_count, dtype=bool, format="csr")
+    all_nodes = np.arange(view.edges.n_nodes)
+    identity = reached = frontier = sparse.eye_array(edges.n_nodes, dtype=bool, format="csr")
     for hop, size in enumerate(fanout):
         indptr, edge_ids = uniform_subsets(edges.indptr, all_nodes, size, key_of(hop))
         csr = (np.ones(len(edge_ids), bool), edges.indices[edge_ids], indptr)

@@ -21,7 +21,7 @@ class KnownLabels(NamedTuple):
 
     def matrix(self, view: View, dtype: type = np.float32) -> np.ndarray:
         """Return (n, c + 1) for a view's nodes: the label followed by 1, or zeros if unknown."""
-        y = np.zeros((view.trained_count, self.labels.shape[1] + 1), dtype)
+        y = np.zeros((view.n_trained, self.labels.shape[1] + 1), dtype)
         y[self.nodes, :-1] = self.labels
         y[self.nodes, -1] = 1
         return view.reindex_from_training(y)
@@ -31,7 +31,7 @@ class KnownLabels(NamedTuple):
 
         Unlabelled nodes form one more group, which masks none. Folds do not depend on label values.
         """
-        folds = np.zeros(view.trained_count, np.float32)
+        folds = np.zeros(view.n_trained, np.float32)
         folds[self.nodes] = 1 + np.random.default_rng(0).permutation(len(self.nodes)) % FOLDS
         folds = view.reindex_from_training(folds)
         for fold in np.unique(folds[nodes]) if len(nodes) else [0]:

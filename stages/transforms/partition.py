@@ -27,7 +27,7 @@ def partition(
         # scipy copies the indices unless `indptr` has the same dtype.
         indptr = edges.indptr.astype(np.int32 if len(edges.indices) < 2**31 else np.int64)
         csr = (np.ones(len(edges.indices), bool), edges.indices, indptr)
-        matrix = sparse.csr_array(csr, shape=(edges.node_count, edges.node_count))
+        matrix = sparse.csr_array(csr, shape=(edges.n_nodes, edges.n_nodes))
         if view.edges.directed:
             matrix = matrix + matrix.T
         if len(visible_nodes) < len(view.visible):

@@ -12,7 +12,7 @@ def compute(view: View, size: int, teleport: float, tolerance: float) -> Arrays:
     """Return a CSR whose row v lists up to `size` nodes other than v, the highest ranked first."""
     edges = view.edges
     weights = np.ones(len(edges.indices), np.float32) if edges.weights is None else edges.weights
-    top_ids = np.full((edges.node_count, min(size, edges.node_count)), -1, np.int32)
+    top_ids = np.full((edges.n_nodes, min(size, edges.n_nodes)), -1, np.int32)
     # A lazy walk has the same PageRank as an ordinary walk with this restart probability.
     restart = 2 * teleport / (1 + teleport)
     graph = (edges.indptr, edges.indices, weights, edges.weighted_degrees)

@@ -21,15 +21,15 @@ def deepwalk_embeddings(
     """Train (n, width) embeddings on random walks. Isolated nodes get 0."""
     rng = np.random.default_rng(seed)
     walker = Walker(edges)
-    counts = np.diff(edges.indptr) + np.bincount(edges.indices, minlength=edges.node_count)
-    vectors = rng.random((edges.node_count, width), np.float32)
+    counts = np.diff(edges.indptr) + np.bincount(edges.indices, minlength=edges.n_nodes)
+    vectors = rng.random((edges.n_nodes, width), np.float32)
     vectors = (vectors - 0.5) / width * (counts > 0)[:, None]
     if not counts.any():
         return vectors
     contexts = np.zeros_like(vectors)
     unigram = counts**0.75  # word2vec's noise distribution
-    table_size = NOISE_TABLE_ROWS_PER_NODE * edges.node_count
-    noise = rng.choice(edges.node_count, table_size, p=unigram / unigram.sum()).astype(np.int32)
+    table_size = NOISE_TABLE_ROWS_PER_NODE * edges.n_nodes
+    noise = rng.choice(edges.n_nodes, table_size, p=unigram / unigram.sum()).astype(np.int32)
     for epoch in range(walks_per_node):
         starts = rng.permutation(np.flatnonzero(np.diff(edges.indptr)))
         paths = walker.paths(starts, walk_length - 1, key_of(seed, epoch, 0))

@@ -19,7 +19,7 @@ def compute(view: View) -> Arrays:
     A₁ has the graph's weights, and A₂ has 1 wherever the shortest path has two edges.
     """
     edges = view.edges
-    n_nodes = view.edges.node_count
+    n_nodes = view.edges.n_nodes
     a1 = replace(edges, weights=None).to_scipy().astype(bool)
     n_pairs = int(np.minimum(a1 @ np.diff(edges.indptr), n_nodes).sum())
     work = f"Listing up to {n_pairs:,} pairs of nodes within two hops"

@@ -20,7 +20,7 @@ def compute(view: View, width: int) -> Arrays:
     components share a probe exactly. In a component of more than MAX_PROBES nodes they share with
     random signs, which gives an unbiased estimate of the diagonal (Bekas et al. 2007).
     """
-    n_nodes = view.edges.node_count
+    n_nodes = view.edges.n_nodes
     rng = np.random.default_rng(0)
     _, components = connected_components(view.edges.to_scipy(), directed=False)
     order = np.lexsort([rng.random(n_nodes), components])

@@ -17,7 +17,7 @@ def compute(view: View, walks: int, length: int, neighbours: int) -> Arrays:
     type are counted, so in a user-item graph an item's neighbours are other items.
     """
     edges = view.edges
-    shape = (edges.node_count, min(neighbours, walks * length, edges.node_count))
+    shape = (edges.n_nodes, min(neighbours, walks * length, edges.n_nodes))
     nodes = np.full(shape, -1, np.int32)
     counts = np.zeros(shape, np.float32)
     graph = Walker(edges).graph

@@ -133,7 +133,7 @@ def test_a_frozen_test_sees_nothing_from_its_start_on(folder):
     database, inputs = databases.encoded(
         databases.shop(), databases.dataset("edges") | {"history": "frozen"}
     )
-    horizons = read_view(inputs, "frozen").horizons
+    horizons = read_view(inputs, "frozen").cutoffs
     times = database.examples.times
     tested = read_split(inputs["split"], 0).roles == Role.TEST
     assert (horizons[tested] == times[tested].min()).all()

@@ -135,7 +135,7 @@ def test_academic_validates_on_training_authors_and_hides_the_future(mirror):
     taught = graph.node_types["author"].ids.filter((roles > 0) & (roles < Role.TEST))
     assert sorted(map(int, taught.to_pylist())) == sorted(listed)
     flat = flatten(graph).edges
-    joined = set(zip(graph.types[flat.indices], graph.types[flat.destinations()], strict=True))
+    joined = set(zip(graph.types[flat.indices], graph.types[flat.targets()], strict=True))
     assert joined == {(0, 1), (1, 0), (1, 1), (1, 2), (2, 1)}
     assert "venue" not in ingested({"from": "academic", "options": {"venues": False}}).node_types
 

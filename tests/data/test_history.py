@@ -31,7 +31,7 @@ def tables():
 
 
 def table_of(view, settings=TREES):
-    examples = np.arange(view.edges.node_count)
+    examples = np.arange(view.edges.n_nodes)
     table = HistoryFeaturiser(settings, fit_history_featuriser(view, examples, settings))
     positions, rows = map(np.concatenate, zip(*table.rows(view, examples), strict=True))
     return rows[positions.argsort()]
@@ -181,7 +181,7 @@ def layer_and_block(tables, name, device):
     builder = method_of(name, keys, "temporal", {"fanout": [3]}, device)
     examples = np.arange(5)
     block = builder.bind(view, {}).sampler(examples).batch(examples, np.uint64(0)).blocks[0]
-    network = builder.network(Shape(8, 8, relations=builder.bind(view, {}).relation_count()))
+    network = builder.network(Shape(8, 8, relations=builder.bind(view, {}).count_relations()))
     for parameter in network.parameters():
         torch.nn.init.normal_(parameter, std=0.3)
     indptr, indices, columns = block.csr.arrays
@@ -234,7 +234,7 @@ def test_tgat_equals_dense_attention(folder, tables, device):
 def test_a_horizon_hides_what_an_example_would_see(folder, tables):
     view = whole_view(databases.encoded(tables, databases.dataset("nodes"))[0])
     horizon = day(20)
-    frozen = table_of(replace(view, horizons=horizon.value / 1000))
+    frozen = table_of(replace(view, cutoffs=horizon.value / 1000))
     orders = tables["orders"]
     counts = [
         ((orders.customer == order.customer) & (orders.day < min(order.day, horizon))).sum()

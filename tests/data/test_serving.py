@@ -63,7 +63,7 @@ def test_new_rows_of_every_table_count_as_if_they_had_been_there(saved, folder, 
     whole = {name: pd.concat([frame, new.get(name)]) for name, frame in old.items()}
     view = databases.view_like(restored.graph, databases.read(whole, databases.dataset(origin)))
     examples = np.arange(len(old[TABLES[origin]]), len(whole[TABLES[origin]]))
-    expected = restored.target.columns(restored.predict_on(view, examples).vectors)
+    expected = restored.objective.columns(restored.predict_on(view, examples).vectors)
     assert scored.probability_yes.to_numpy() == pytest.approx(
         np.array(expected["probability_yes"]), abs=1e-5
     )

@@ -71,7 +71,7 @@ def test_graph_has_its_published_size(folder, request, name):
         name
     ]
     assert (matrix != matrix.T).nnz == 0
-    assert nodes.labelled.any() == (catalogue()[name].task == "node")
+    assert nodes.is_labelled.any() == (catalogue()[name].task == "node")
     assert {split: len(roles) for split, roles in nodes.splits.items()} == catalogue()[
         name
     ].official
@@ -91,7 +91,7 @@ def test_official_splits(folder, name, split, sizes):
     nodes = ingest(name).nodes
     for roles in nodes.splits[split]:
         assert np.bincount(roles)[1:].tolist() == sizes
-        assert nodes.labelled[roles > 0].all()
+        assert nodes.is_labelled[roles > 0].all()
 
 
 @real_data
@@ -104,8 +104,8 @@ def test_citeseer_equals_pygs_reading(folder):
         read_planetoid_data("data/raw/citeseer/data", "citeseer"),
     )
     assert np.array_equal(nodes.features.toarray(), theirs.x)
-    assert np.count_nonzero(~nodes.labelled) == 15
-    assert np.array_equal(nodes.labels[nodes.labelled], theirs.y[nodes.labelled])
+    assert np.count_nonzero(~nodes.is_labelled) == 15
+    assert np.array_equal(nodes.labels[nodes.is_labelled], theirs.y[nodes.is_labelled])
     assert np.array_equal(nodes.splits["public"][0] == 3, theirs.test_mask)
 
 
@@ -134,7 +134,7 @@ def test_generated_graph_has_communities_and_hubs():
     edges, labels = graph.edges, graph.nodes.labels
     assert 8 < edges.weighted_degrees.mean() <= 10  # hubs draw some edges twice
     assert edges.weighted_degrees.max() > 20 * np.median(edges.weighted_degrees)
-    agreeing = np.mean(labels[edges.indices] == labels[edges.destinations()])
+    agreeing = np.mean(labels[edges.indices] == labels[edges.targets()])
     assert agreeing == pytest.approx(0.75 + 0.25 / 5, abs=0.03)
     assert np.mean(labels[1:] == labels[:-1]) == pytest.approx(1 / 5, abs=0.02)
 

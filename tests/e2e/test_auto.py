@@ -81,7 +81,7 @@ def test_refit_changes_the_model_and_the_unlabelled_rows_only():
     assert (refitted.confidence != plain.confidence)[~labelled].all()
     again = model.predict("nodes.csv").to_pandas()
     pd.testing.assert_frame_equal(again[~labelled], refitted[again.columns][~labelled], atol=1e-5)
-    assert len(read_model("reports/fit/d/model.h5").learned["labels"]) == 170
+    assert len(read_model("reports/fit/d/model.h5").seen_examples["labels"]) == 170
     assert pd.read_parquet("reports/fit/d/embeddings.parquet").shape[1] > 10
 
 

@@ -140,7 +140,7 @@ def test_cora_without_features_does_as_well_as_a_gcn_on_one_hot_ids(mirror):
     plan = plan_of(write_study(models=["gcn"], dataset={"from": "cora"}))
     cora = read_graph(jobs_of(run_plan(plan, "download", "ingest"), "ingest")[0].output)
     nodes = pd.DataFrame({"id": range(2708), "label": cora.nodes.labels})
-    edges = pd.DataFrame({"source": cora.edges.indices, "target": cora.edges.destinations()})
+    edges = pd.DataFrame({"source": cora.edges.indices, "target": cora.edges.targets()})
     sparse.save_npz("ids.npz", sparse.eye_array(2708, format="csr"))
     metrics = []
     for name, keys in {"bare": {}, "ids": {"feature_file": "ids.npz"}}.items():

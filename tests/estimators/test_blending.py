@@ -22,7 +22,7 @@ SMOOTHED = {"name": "mlp", "correct_and_smooth": True}
 
 
 def three_classes():
-    return trial_of(own_dataset(*shop()), "mlp").task.target
+    return trial_of(own_dataset(*shop()), "mlp").task.objective
 
 
 def test_members_that_err_apart_share_the_weight_and_noise_gets_none():
@@ -54,7 +54,7 @@ def with_spreading(trial, **parameters):
     metadata = estimator.state.metadata
     spreading = {"spreading": metadata["spreading"] | parameters}
     estimator.state = State(estimator.state.arrays, metadata | spreading)
-    all_nodes = np.arange(view.edges.node_count)
+    all_nodes = np.arange(view.edges.n_nodes)
     base_outputs = NetworkEstimator.predict(estimator, view, all_nodes).vectors
     return base_outputs, estimator.predict(view, all_nodes).vectors
 
@@ -83,7 +83,9 @@ def test_residuals_spread_as_the_linear_system_says(monkeypatch):
     trial = trial_of(dataset, SMOOTHED, epochs=2)
     base_outputs, actual = (z[:, 0].numpy() for z in with_spreading(trial, alpha=0.8, scale=1.0))
     is_train = trial.split.roles == Role.TRAIN
-    errors = trial.task.target.encode(trial.split.labels[is_train])[:, 0] - base_outputs[is_train]
+    errors = (
+        trial.task.objective.encode(trial.split.labels[is_train])[:, 0] - base_outputs[is_train]
+    )
     a = trial.evaluation_view.edges.to_scipy().toarray()
     scale = np.maximum(a.sum(1), 1e-9) ** -0.5
     s = (0.8 * scale[:, None] * a * scale)[~is_train]

@@ -131,7 +131,7 @@ def test_only_the_receptive_field_is_computed(model, monkeypatch):
     monkeypatch.setattr(
         propagation,
         "compute",
-        lambda view, **keys: sizes.append(view.edges.node_count) or compute(view, **keys),
+        lambda view, **keys: sizes.append(view.edges.n_nodes) or compute(view, **keys),
     )
     asked = np.array([250, 14])
     assert_close(restored.predict(restored.graph, asked).vectors, all_outputs[asked], 1e-5)

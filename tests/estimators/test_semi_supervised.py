@@ -75,7 +75,7 @@ def test_a_seed_repeats_and_keeps_its_best_epoch(model):
     nodes = ours.task.nodes(Role.VALIDATION)
     _, metric_value = ours.task.validate(ours.estimator.predict(ours.evaluation_view, nodes))
     assert metric_value == np.max(run.curves["validation_score"])
-    assert ours.refit(epochs=3)
+    assert ours.refit(n_epochs=3)
 
 
 @pytest.mark.parametrize("model", METHODS, ids=str)

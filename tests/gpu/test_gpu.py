@@ -191,7 +191,7 @@ def test_a_block_drawn_on_the_device_is_its_sample_of_the_dense_matrix(device, f
 
     degrees = np.diff(edges.indptr)[seed_nodes]
     kept = torch.zeros(40, 40).double()
-    kept[edges.destinations()[drawn], edges.indices[drawn]] = 1
+    kept[edges.targets()[drawn], edges.indices[drawn]] = 1
     assert kept[seed_nodes].sum(1).tolist() == np.minimum(degrees, fanout).tolist()
     corrected = kept[seed_nodes] * torch.tensor(np.maximum(degrees / fanout, 1))[:, None]
     corrected += torch.eye(40)[seed_nodes]

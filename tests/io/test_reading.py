@@ -177,7 +177,7 @@ def test_unknown_nodes_are_added_or_dropped_on_request():
     edges = EDGES + "a,q\nq,r\n"
     added = read(edges=edges, edge_keys={"unknown_nodes": "add"})
     assert added.nodes.ids.to_pylist() == [*"abcdqr"]
-    assert added.nodes.labelled.tolist() == [True] * 3 + [False] * 3
+    assert added.nodes.is_labelled.tolist() == [True] * 3 + [False] * 3
     assert ("r", "q") in edges_of(added)
     dropped = read(edges=edges, edge_keys={"unknown_nodes": "drop"})
     assert content_of(dropped) == content_of(read())

@@ -32,10 +32,10 @@ WIDTHS = [1, 7, 16, 31, 32, 48, 64, 65, 127, 200, 377]
 
 
 @pytest.mark.parametrize("width", WIDTHS)
-@pytest.mark.parametrize("reused", [False, True])
-def test_sum_at_every_width(device, width, reused):
+@pytest.mark.parametrize("is_reused", [False, True])
+def test_sum_at_every_width(device, width, is_reused):
     edges = random_adjacency(edges=900, weighted=True, directed=True)
-    block, a = BlockBuilder(edges).unsampled(np.arange(40), reused).to(device), dense(edges)
+    block, a = BlockBuilder(edges).unsampled(np.arange(40), is_reused).to(device), dense(edges)
     assert_same_function(
         lambda x: block.aggregate(Operator("sum"), x), a.matmul, [torch.randn(40, width)], device
     )
@@ -195,7 +195,7 @@ def test_an_order_is_used_only_on_a_large_graph_that_has_one(monkeypatch):
     monkeypatch.setattr(order, "MAX_GROUP_SIZE", 250)
     edges = communities(0.2)
     places = np.argsort(np.argsort(order.local_groups(edges), kind="stable"))
-    assert np.mean(abs(places[edges.indices] - places[edges.destinations()]) < 250) > 0.6
+    assert np.mean(abs(places[edges.indices] - places[edges.targets()]) < 250) > 0.6
     monkeypatch.setattr(order, "MAX_GROUP_SIZE", 10)  # which is as small a share as in a large one
     assert order.local_groups(communities(1)) is None
 
@@ -203,11 +203,11 @@ def test_an_order_is_used_only_on_a_large_graph_that_has_one(monkeypatch):
 def test_the_order_of_work_changes_no_bit(monkeypatch):
     monkeypatch.setattr(order, "MIN_NODES", 0)
     expander, results = BlockBuilder(communities(0.2)), []
-    for reused in (False, True):
-        block = expander.unsampled(np.arange(300)[::-1], reused)
-        matrix = replace(block.matrix(Operator("mean", True)), reused=True)
-        assert len(matrix.schedule[0]) == 300 * reused
-        assert len(matrix.transposed.schedule[0]) == len(block.nodes) * reused
+    for is_reused in (False, True):
+        block = expander.unsampled(np.arange(300)[::-1], is_reused)
+        matrix = replace(block.matrix(Operator("mean", True)), is_reused=True)
+        assert len(matrix.schedule[0]) == 300 * is_reused
+        assert len(matrix.transposed.schedule[0]) == len(block.nodes) * is_reused
         torch.manual_seed(0)
         z = torch.randn(len(block.nodes), 2, 9, requires_grad=True)
         y = (matrix @ z[:, 0]) + block.attend(z, z[:300, :, 0], z[:, :, 1], 0.3)[:, 1]

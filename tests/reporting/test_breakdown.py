@@ -17,7 +17,7 @@ from graphmill.settings.manifest import Manifest
 from graphmill.storage.graphs import read_graph
 from graphmill.storage.runs import read_run
 from graphmill.tasks.breakdown import MAX_CLASSES, by_degree, confusion, degree_bands
-from graphmill.tasks.targets.classification import Multiclass
+from graphmill.tasks.objectives.classification import Multiclass
 from graphmill.training.description import class_frequencies
 
 pytestmark = pytest.mark.slow
@@ -43,7 +43,7 @@ def test_the_breakdown_is_that_of_the_exported_predictions(folder, keys):
     assert np.allclose(result.by_degree, bands.reset_index())
     assert run.graph_statistics.degrees.bands == np.bincount(table.band).tolist()
     assert run.graph_statistics.degrees.largest == max(degrees)
-    assert [c.share for c in run.graph_statistics.label_distribution] == [
+    assert [c.fraction for c in run.graph_statistics.label_distribution] == [
         np.mean(truth == c) for c in "012"
     ]
     labels = graph.nodes.labels[table.split == "validation"]
@@ -66,11 +66,11 @@ def test_rare_classes_share_a_place():
 
 def test_balance_counts_known_labels_of_any_kind():
     sets = np.array([[1, 1], [1, 0], [-1, -1]], np.int8)
-    assert [c.share for c in class_frequencies(sets, ["a", "b"])] == [1, 0.5]
+    assert [c.fraction for c in class_frequencies(sets, ["a", "b"])] == [1, 0.5]
     values = class_frequencies(np.array([0, 12, 12, 12, np.nan]), None)
-    assert [(c.name, c.share) for c in values] == [("0", 0.25), ("12", 0.75)]
+    assert [(c.name, c.fraction) for c in values] == [("0", 0.25), ("12", 0.75)]
     last = class_frequencies(np.arange(25.0), None)[-1]
-    assert (last.name, last.share) == ("22 to 24", 3 / 25)
+    assert (last.name, last.fraction) == ("22 to 24", 3 / 25)
 
 
 def test_a_band_in_which_the_metric_has_no_value_is_left_out():

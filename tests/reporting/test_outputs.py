@@ -80,8 +80,8 @@ def test_exports_agree_with_the_run_and_the_saved_model(folder, model, sampler, 
 
     saved = RestoredModel(read_model(OUT / "model.h5"), torch.device("cpu"))
     output, _, _, hidden, _ = saved.predict(saved.graph, np.arange(300))
-    assert [saved.target.names[i] for i in output.argmax(1)] == table["prediction"].to_pylist()
-    calibrated = (output * saved.target.calibration.slope).softmax(1)
+    assert [saved.objective.names[i] for i in output.argmax(1)] == table["prediction"].to_pylist()
+    calibrated = (output * saved.objective.calibration.slope).softmax(1)
     assert_close(calibrated, np.column_stack(table.select(columns).columns))
     assert_close(calibrated.amax(1), table["confidence"].to_numpy().copy())
     embeddings = parquet.read_table(OUT / "embeddings.parquet")

@@ -37,7 +37,7 @@ SYMMETRIC, MEAN = Operator("symmetric", True), Operator("mean", True)
 
 def matrices(sampler, operator=Operator("sum"), draws=DRAWS):  # noqa: B008
     """(draws, seed_nodes, nodes): the last hop's matrix in each of many batches."""
-    seed_nodes, eye = sampler.input.seed_nodes, torch.eye(sampler.input.edges.node_count)
+    seed_nodes, eye = sampler.input.seed_nodes, torch.eye(sampler.input.edges.n_nodes)
     blocks = (sampler.batch(seed_nodes, key_of(n)).blocks[-1] for n in range(draws))
     return torch.stack([b.aggregate(operator, eye[b.nodes]).detach() for b in blocks]).double()
 

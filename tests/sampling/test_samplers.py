@@ -109,7 +109,7 @@ def test_blocks_chain_and_hold_real_edges(sampler):
             assert made.evaluates or len(block.nodes.unique()) == len(block.nodes)
             assert edges.indices[block.edges.numpy()].tolist() == neighbours(block)
             rows = np.repeat(targets, np.diff(block.csr.indptr))
-            assert np.array_equal(edges.destinations()[block.edges.numpy()], rows)
+            assert np.array_equal(edges.targets()[block.edges.numpy()], rows)
 
 
 @every_sampler

@@ -35,7 +35,7 @@ def test_a_graph():
     sizes = [float(row["size"]) for row in nodes]
     x = sparse.csr_array(graph.nodes.features).toarray()
     assert np.corrcoef(x.T, sizes)[-1, :-1].max() > 0.98
-    stored = zip(edges.indices, edges.destinations(), edges.weights, strict=True)
+    stored = zip(edges.indices, edges.targets(), edges.weights, strict=True)
     listed = {(r["from"], r["to"], float(r["amount"])) for r in rows(STORED / "edges.csv")}
     assert {(ids[u], ids[v], w) for u, v, w in stored if u < v} == listed
 
@@ -43,7 +43,7 @@ def test_a_graph():
 def test_a_run():
     run, (expected,) = read_run(STORED / "run.h5"), rows(STORED / "results.csv")
     (seed,) = run.seeds
-    assert (seed.metadata.test, run.graph_statistics.nodes) == (float(expected["test"]), 60)
+    assert (seed.metadata.test, run.graph_statistics.n_nodes) == (float(expected["test"]), 60)
     assert seed.curves["validation_score"].max() == float(expected["validation"])
     assert sum(weight.size for weight in seed.weights.values()) == int(expected["parameters"])
 

@@ -11,17 +11,19 @@ from graphmill.portfolio import allot
 pytestmark = pytest.mark.usefixtures("folder")
 
 TINY = Profile(
-    nodes=500,
-    edges=4000,
-    features=10,
-    nonzeros=5000,
-    relations=1,
-    examples=300,
-    outputs=3,
-    steps=1,
-    gpu=False,
+    n_nodes=500,
+    n_edges=4000,
+    n_features=10,
+    n_nonzeros=5000,
+    n_relations=1,
+    n_examples=300,
+    n_outputs=3,
+    n_steps=1,
+    has_gpu=False,
 )
-HUGE = replace(TINY, nodes=2_400_000, edges=124_000_000, nonzeros=24_000_000, examples=200_000)
+HUGE = replace(
+    TINY, n_nodes=2_400_000, n_edges=124_000_000, n_nonzeros=24_000_000, n_examples=200_000
+)
 
 
 def allotted(profile, seconds=None):
@@ -31,7 +33,7 @@ def allotted(profile, seconds=None):
 
 
 def samplers(allotments):
-    running = (one.settings for one in allotments.values() if not one.skipped)
+    running = (one.settings for one in allotments.values() if not one.skip_reason)
     return {s.sampler.name for s in running if s.model.family == "models"}
 
 
@@ -41,14 +43,17 @@ def test_networks_are_sampled_once_the_graph_is_large():
 
 
 def test_a_member_that_does_not_suit_the_data_has_a_reason():
-    assert allotted(TINY)["mlp plain"].skipped is None
-    assert allotted(replace(TINY, features=0))["mlp plain"].skipped == "the nodes have no features"
+    assert allotted(TINY)["mlp plain"].skip_reason is None
+    assert (
+        allotted(replace(TINY, n_features=0))["mlp plain"].skip_reason
+        == "the nodes have no features"
+    )
 
 
 def test_less_time_means_less_work_and_still_a_model():
-    medium = replace(TINY, nodes=20_000, edges=1_000_000, nonzeros=200_000, examples=12_000)
+    medium = replace(TINY, n_nodes=20_000, n_edges=1_000_000, n_nonzeros=200_000, n_examples=12_000)
     ample, scarce = allotted(medium), allotted(medium, 10)
     assert sum(one.seconds for one in scarce.values()) < 15
     assert sum(one.seconds for one in ample.values()) > 60
-    assert not scarce["trees boosted"].skipped
-    assert not scarce["trees columns"].skipped
+    assert not scarce["trees boosted"].skip_reason
+    assert not scarce["trees columns"].skip_reason

@@ -25,8 +25,8 @@ def random_adjacency(count=40, edges=120, weighted=False, directed=False, seed=0
 
 
 def view_of(edges, features=6, seed=0):
-    x = np.random.default_rng(seed).standard_normal((edges.node_count, features), np.float32)
-    return View(edges, x, np.ones(edges.node_count, bool))
+    x = np.random.default_rng(seed).standard_normal((edges.n_nodes, features), np.float32)
+    return View(edges, x, np.ones(edges.n_nodes, bool))
 
 
 def dense(edges):

@@ -9,7 +9,7 @@ from graphmill.sampling.expansion import full_graph_block
 
 
 def edge_index(edges):
-    return torch.from_numpy(np.stack([edges.indices, edges.destinations()])).long()
+    return torch.from_numpy(np.stack([edges.indices, edges.targets()])).long()
 
 
 def assert_matches(layer, oracle, pairs, edges, inputs, device, call=None):
@@ -34,7 +34,7 @@ def assert_matches(layer, oracle, pairs, edges, inputs, device, call=None):
             for other, values in translate(parameter.normal_(std=0.4), pairs[name]):
                 theirs[other].copy_(values)
 
-    x = torch.randn(edges.node_count, inputs, device=device, requires_grad=True)
+    x = torch.randn(edges.n_nodes, inputs, device=device, requires_grad=True)
     double = x.detach().cpu().double().requires_grad_()
     wrapped = Layer(layer, 0)
     actual = wrapped([full_graph_block(edges).to(device)] * wrapped.hops, x)

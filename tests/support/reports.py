@@ -30,7 +30,7 @@ def entry(model, validations, *, tests=None, further=None, seconds=1.0, classica
     for seed, (validation, test) in enumerate(zip(validations, tests or validations, strict=True)):
         metadata = SeedMetadata(
             seed=seed,
-            split=seed % description.splits,
+            split=seed % description.n_splits,
             status="failed" if validation is None else "ok",
             validation=validation,
             test=test,

@@ -230,7 +230,7 @@ def test_a_tu_folder():
     assert graph.collection.graph_index.tolist() == [0, 0, 1, 1, 1]
     assert [graphs.classes[label] for label in graphs.labels] == ["1", "-1"]
     assert graph.nodes.features.argmax(1).tolist() == [0, 1, 1, 0, 0]
-    kinds = zip(edges.indices, edges.destinations(), edges.features.argmax(1), strict=True)
+    kinds = zip(edges.indices, edges.targets(), edges.features.argmax(1), strict=True)
     assert set(kinds) == {(0, 1, 0), (1, 0, 0), (2, 3, 1), (3, 2, 1), (3, 4, 0), (4, 3, 0)}
 
 
@@ -285,5 +285,5 @@ def test_save_graph_keeps_each_edges_features_in_both_directions():
     edges = pd.DataFrame({"source": list("ca"), "target": list("bb"), "length": [7.5, 2.5]})
     save_graph("graph.h5", edges, nodes, label="label", edge_features=["length"])
     stored = read_graph("graph.h5").edges
-    triples = zip(stored.indices, stored.destinations(), stored.features[:, 0], strict=True)
+    triples = zip(stored.indices, stored.targets(), stored.features[:, 0], strict=True)
     assert set(triples) == {(0, 1, -1), (1, 0, -1), (1, 2, 1), (2, 1, 1)}

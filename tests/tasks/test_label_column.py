@@ -7,7 +7,7 @@ from support import databases
 from support.studies import plan_of, run_plan, write_study
 from support.tables import own_dataset, shop
 
-from graphmill.tasks.targets.regression import Regression
+from graphmill.tasks.objectives.regression import Regression
 
 pytestmark = pytest.mark.usefixtures("folder")
 

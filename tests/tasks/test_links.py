@@ -29,8 +29,8 @@ from graphmill.graph.record import Role
 from graphmill.ops.cpu.random import key_of
 from graphmill.storage.artifact import Artifact
 from graphmill.tasks import metrics
+from graphmill.tasks.objectives.calibration import fit_sigmoid
 from graphmill.tasks.pairs import pair_outputs
-from graphmill.tasks.targets.calibration import fit_sigmoid
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 LINKS, MODEL = SMALL | {"task": "link"}, Path("reports/study/small/model.h5")
@@ -41,7 +41,7 @@ def sets(pairs):
 
 
 def edge_sets(edges):
-    return sets(np.column_stack([edges.indices, edges.destinations()]))
+    return sets(np.column_stack([edges.indices, edges.targets()]))
 
 
 def ring(directed):

@@ -16,9 +16,9 @@ from graphmill.storage.artifact import Artifact
 from graphmill.storage.splits import read_view
 from graphmill.tasks import metrics
 from graphmill.tasks.base import Outputs
+from graphmill.tasks.objectives.calibration import fit_temperature
+from graphmill.tasks.objectives.classification import Multilabel
 from graphmill.tasks.splits.nodes import random_splits
-from graphmill.tasks.targets.calibration import fit_temperature
-from graphmill.tasks.targets.classification import Multilabel
 
 
 def split_of(labels, **keys):
@@ -53,9 +53,9 @@ def test_metrics_of_label_sets_match_scikit_learn():
         "macro_f1": reference.f1_score(labels, outputs > 0, average="macro"),
         "roc_auc": reference.roc_auc_score(labels, outputs),
     }
-    target = Multilabel(list("abc"))
+    objective = Multilabel(list("abc"))
     output = torch.tensor(outputs)
-    actual = {name: target.metric_value(output, labels, name) for name in target.metric_names}
+    actual = {name: objective.metric_value(output, labels, name) for name in objective.metric_names}
     assert actual == pytest.approx(expected)
 
 

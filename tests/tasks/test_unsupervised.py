@@ -22,7 +22,7 @@ from graphmill.ops.cpu.random import key_of
 from graphmill.storage.artifact import Artifact
 from graphmill.storage.graphs import read_graph, write_graph
 from graphmill.tasks.embed import PROBE_PENALTY, future_metrics, linear_probe
-from graphmill.tasks.targets.classification import Multiclass
+from graphmill.tasks.objectives.classification import Multiclass
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 EMBED, MODEL = SMALL | {"task": "embed"}, Path("reports/study/small/model.h5")

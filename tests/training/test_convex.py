@@ -66,4 +66,4 @@ def test_it_goes_on_from_its_state_bit_for_bit():
 def test_a_refit_may_converge_before_its_epochs_are_over():
     ours = trial(job_of())
     ours.fit()
-    assert ours.refit(epochs=100)
+    assert ours.refit(n_epochs=100)

@@ -26,7 +26,7 @@ def test_coarsening_first_cuts_about_as_well_as_metis_alone(monkeypatch, caplog)
             parts = metis.compute(view_of(edges), 24)
         assert ("too many for Metis" in caplog.text) == (most == 0)
         assert np.bincount(parts).max() < 1.15 * 250
-        cuts.append(np.mean(parts[edges.indices] != parts[edges.destinations()]))
+        cuts.append(np.mean(parts[edges.indices] != parts[edges.targets()]))
     assert cuts[1] < cuts[0] + 0.1 < 0.5
 
 

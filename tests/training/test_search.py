@@ -44,7 +44,9 @@ def simulated(goal, score=quality, points=GRID):
 
 def test_proposals_learn_from_the_trials_so_far():
     later = [
-        trial.score for seed in range(3) for trial in simulated(Goal(seed=seed, repeats=0))[15:]
+        trial.metric_value
+        for seed in range(3)
+        for trial in simulated(Goal(seed=seed, repeats=0))[15:]
     ]
     everything = list(map(quality, GRID))
     assert np.mean(later) > np.mean(everything) + np.std(everything)
@@ -131,7 +133,7 @@ def test_the_winner_joins_the_leaderboard_with_its_own_settings():
 
 def test_an_interrupted_search_goes_on_and_ends_the_same(monkeypatch):
     (job,) = jobs_of(run_plan(plan_of(searching()), *BEFORE, "search"), "search")
-    whole, calls, real = designs(job), [], search._try
+    whole, calls, real = designs(job), [], search._run_trial
     Path(job.output).unlink()
 
     def interrupted(job, *wanted):
@@ -140,7 +142,7 @@ def test_an_interrupted_search_goes_on_and_ends_the_same(monkeypatch):
             raise KeyboardInterrupt
         return real(job, *wanted)
 
-    monkeypatch.setattr(search, "_try", interrupted)
+    monkeypatch.setattr(search, "_run_trial", interrupted)
     with pytest.raises(KeyboardInterrupt):
         run_job(job)
     assert not Path(job.output).exists()

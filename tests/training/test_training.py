@@ -34,9 +34,9 @@ def trained_seeds(monkeypatch):
 def test_selection_keeps_the_right_epoch_and_stops_in_time(keep, kept):
     selection = EarlyStopping(Training(keep=keep, patience=2))
     for loss, score in [(5, 0.1), (4, 0.6), (3, 0.6), (2, 0.5), (2, 0.4), (9, 0.6)]:
-        assert not selection.exhausted
+        assert not selection.should_stop
         selection.update(Epoch(1, loss, score))
-    assert selection.exhausted
+    assert selection.should_stop
     assert selection.selected_epoch == kept
 
 

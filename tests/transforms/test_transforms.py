@@ -18,7 +18,7 @@ from graphmill.transforms import graclus, metis, propagation, random, walks
 def walk_matrix(view, **options):
     found = walks.compute(view, **options)
     parts = (found["weights"], found["indices"], found["indptr"])
-    return sparse.csr_array(parts, (view.edges.node_count,) * 2).toarray()
+    return sparse.csr_array(parts, (view.edges.n_nodes,) * 2).toarray()
 
 
 @pytest.mark.parametrize("residual", [False, True])

@@ -106,7 +106,7 @@ def test_skip_gram_puts_a_clique_together():
 def test_a_new_node_takes_its_contents_from_its_neighbours():
     view = bipartite()
     visible = np.arange(55) != 20
-    kept = visible[view.edges.indices] & visible[view.edges.destinations()]
+    kept = visible[view.edges.indices] & visible[view.edges.targets()]
     learned = contents.compute(replace(view, edges=view.edges.keep(kept), visible=visible), 4)
     assert not learned["vectors"][20].any()
     parts = contents.content_vectors(view, **learned).reshape(55, 5, 4) / 2

@@ -30,7 +30,7 @@ class Collaborative(BaseEstimator):
         metadata = {"ends": task.metadata.ends}
         self.state = State(metadata=metadata)  # `_preferences` reads the `ends`
         penalties = self.settings.penalties
-        nodes = np.arange(evaluation.edges.node_count)
+        nodes = np.arange(evaluation.edges.n_nodes)
         best: tuple[float, State] | None = None
         solutions = self.solve(self._preferences(task, task.split.roles == Role.TRAIN), penalties)
         for penalty, arrays in zip(penalties, solutions, strict=True):

@@ -12,7 +12,7 @@ from ...nn.decoders import Readout
 from ...ranking.scorer import ConstantScorer
 from ...settings.model import EstimatorSettings
 from ...tasks.base import BaseTask, Outputs
-from ...tasks.targets.base import SupervisedTarget
+from ...tasks.objectives.base import SupervisedObjective
 from ..base import BaseEstimator, State
 
 
@@ -33,8 +33,8 @@ class SourceDecoder(nn.Module):
 
 class Estimator(BaseEstimator):
     def fit(self, task: BaseTask, evaluation: View) -> None:
-        if isinstance(task.target, SupervisedTarget):
-            prior = task.target.prior(task.training_labels)
+        if isinstance(task.objective, SupervisedObjective):
+            prior = task.objective.prior(task.training_labels)
         else:  # One embedding for all nodes, from which the probe learns the prior.
             prior = np.zeros(1)
         metadata = {"per_graph": task.graph_index is not None, "lists": task.is_ranking}

@@ -34,7 +34,7 @@ class Estimator(BaseEstimator):
         self.state = State({"vectors": vectors})
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
-        vectors = view.imputed(self.state.arrays["vectors"])[nodes]
+        vectors = view.impute(self.state.arrays["vectors"])[nodes]
         norms = np.linalg.norm(vectors, axis=1, keepdims=True)
         return Outputs(torch.from_numpy(vectors / np.maximum(norms, 1e-12)))
 

@@ -64,7 +64,7 @@ class Estimator(Collaborative):
         items = self.ends[1]
         modelled_items = arrays.get("items", np.arange(len(items)))
         pairs = np.column_stack([items.start + modelled_items, np.arange(len(modelled_items))])
-        left = binary_matrix(pairs, (view.edges.node_count, len(modelled_items)))
+        left = binary_matrix(pairs, (view.edges.n_nodes, len(modelled_items)))
         right = sparse.diags_array(1 / arrays["diagonal"]) @ left.T
         if "items" not in arrays:
             parts = arrays["x/data"], arrays["x/indices"], arrays["x/indptr"]

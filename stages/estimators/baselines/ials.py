@@ -57,7 +57,7 @@ class Estimator(Collaborative):
             yield {"users": users, "items": items}
 
     def predict(self, view: View, nodes: np.ndarray) -> Outputs:
-        vectors = np.zeros((view.edges.node_count, self.settings.embedding), np.float32)
+        vectors = np.zeros((view.edges.n_nodes, self.settings.embedding), np.float32)
         users, items = self.ends
         vectors[items.start : items.stop] = self.state.arrays["items"]
         scorer = FoldingIn(vectors.copy(), self.settings.confidence, self.state.metadata["penalty"])

@@ -27,7 +27,7 @@ from ...nn.linear import Linear
 from ...ops.adam import Adam
 from ...ops.cpu.paths import Walker
 from ...ops.sparse import Rows
-from ...tasks.targets.classification import Multiclass
+from ...tasks.objectives.classification import Multiclass
 from .semi_supervised import LossInputs, SemiSupervised, SemiSupervisedSettings, gradient_step
 
 
@@ -97,7 +97,7 @@ class Estimator(SemiSupervised):
     def outputs(self, module: nn.Module, view: View, x: Rows, nodes: np.ndarray) -> Tensor:
         e = cast(Planetoid, module).embed(x)
         if self.is_transductive:
-            e = torch.from_numpy(view.imputed(e.detach().numpy())[nodes].astype(np.float32))
+            e = torch.from_numpy(view.impute(e.detach().numpy())[nodes].astype(np.float32))
         return module(x, e)[0]
 
     def _context_loss(self, module: Planetoid, batch: LossInputs) -> Tensor:
@@ -118,7 +118,7 @@ class Estimator(SemiSupervised):
         edges = batch.task.input.view.edges
         window = self.settings.window
         key = batch.rng.integers(2**63, dtype=np.uint64)
-        paths = Walker(edges).paths(np.arange(edges.node_count), window, key)
+        paths = Walker(edges).paths(np.arange(edges.n_nodes), window, key)
         pairs = np.c_[paths[:, 0].repeat(window), paths[:, 1:].ravel()]
         return pairs[pairs[:, 1] >= 0]
 
@@ -126,7 +126,7 @@ class Estimator(SemiSupervised):
 def _same_class_pairs(batch: LossInputs) -> np.ndarray:
     """Pair each training node with a random one of its class, if there are classes: (k, 2)."""
     task = batch.task
-    if not isinstance(task.target, Multiclass):
+    if not isinstance(task.objective, Multiclass):
         return np.empty((0, 2), np.int64)
     n_examples = len(task.seed_nodes)
     orders = [np.lexsort((batch.rng.random(n_examples), task.training_labels)) for _ in range(2)]

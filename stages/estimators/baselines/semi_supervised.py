@@ -69,7 +69,7 @@ class SemiSupervised(BaseEstimator):
             stopping = EarlyStopping(Training(epochs=self.settings.epochs, patience=None))
             epochs: list[Epoch] = []
             seconds = []
-            while not (stopping.exhausted or (epochs and time.time() > self.context.deadline)):
+            while not (stopping.should_stop or (epochs and time.time() > self.context.deadline)):
                 loss = gradient_step(optimiser, self.loss(module, batch))
                 with torch.no_grad():
                     outputs = self.outputs(module, evaluation, validation_x, validation_nodes)
@@ -106,7 +106,7 @@ class SemiSupervised(BaseEstimator):
 
         torch.manual_seed(self.context.seed)
         module = self.module(*_sizes(task).values())
-        x = _features(view, np.arange(view.edges.node_count))
+        x = _features(view, np.arange(view.edges.n_nodes))
         batch = LossInputs(task, x, task_loss, np.random.default_rng(self.context.seed))
         self.pretrain(module, batch, evaluation)
         parameter_groups = [(list(module.parameters()), self.settings.weight_decay)]

@@ -141,7 +141,7 @@ class _FeatureBlocks:
         for anchor in anchors:
             for key in self._history.keys_from(anchor.table) if anchor.distance < hops else ():
                 rows = self._history.parents(key, anchor.rows, self._cutoffs)
-                anchors.append(_Anchor(key.target, rows, anchor.distance + 1))
+                anchors.append(_Anchor(key.referenced_table, rows, anchor.distance + 1))
         return anchors
 
     def _anchor_columns(self, anchors: list[_Anchor]) -> Iterator[np.ndarray]:
@@ -176,7 +176,7 @@ class _FeatureBlocks:
                 keys = history.keys_from(key.table)
                 for next_key in keys[keys.index(key) + 1 :]:
                     is_duplicate = history.is_symmetric(key.table) and j < i
-                    if next_key.target == second.table and not is_duplicate:
+                    if next_key.referenced_table == second.table and not is_duplicate:
                         route, owners = history.join_pairs((key, next_key), first.rows, second.rows)
                         yield from self._summarise(route, owners, self._brief._replace(latest=[1]))
 
@@ -185,7 +185,7 @@ class _FeatureBlocks:
         route = self._children(anchor, key)
         for next_key in self._other_keys(key):
             parents = history.join_parents(route, next_key)
-            is_timed = history.is_timed(key.table) or history.is_timed(next_key.target)
+            is_timed = history.is_timed(key.table) or history.is_timed(next_key.referenced_table)
             yield from self._feature_blocks(parents, anchor.rows, self._brief, is_timed, False)
             yield from self._outcome_blocks(parents, anchor.rows, self._brief)
         for next_key in history.keys_to(key.table):
@@ -203,7 +203,9 @@ class _FeatureBlocks:
         timeline = timeline_of(self._children(anchor, key))
         rows = Summary(timeline, anchor.rows, self._cutoffs, self._brief).last_rows()
         for next_key in self._other_keys(key):
-            parent = _Anchor(next_key.target, history.parents(next_key, rows, self._cutoffs), 2)
+            parent = _Anchor(
+                next_key.referenced_table, history.parents(next_key, rows, self._cutoffs), 2
+            )
             for child_key in (
                 () if history.is_timed(parent.table) else history.keys_to(parent.table)
             ):

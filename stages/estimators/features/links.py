@@ -73,7 +73,7 @@ def fit_feature_projection(view: View, width: int) -> Arrays:
     ranges = rows.max(axis=0) - rows.min(axis=0)
     varies = (ranges if isinstance(ranges, np.ndarray) else ranges.toarray()) > 0
     is_usable = (n_nonzeros >= MIN_NONZEROS) & varies
-    if view.structural or not is_usable.any():
+    if view.has_degree_features or not is_usable.any():
         return {}
     # As in TF-IDF, a shared feature counts more if it is rare.
     rarity = is_usable * np.log(1 + rows.shape[0] / np.maximum(n_nonzeros, 1))

@@ -176,9 +176,9 @@ def _pair_label_columns(task: LabelledTask, symmetric: bool) -> np.ndarray:
     label columns and a count) of the node's outgoing and of its incoming pairs in the other folds.
     """
     pairs = task.split.pairs[task.roles == Role.TRAIN]
-    fold_hashes = np.random.default_rng(0).integers(FOLDS, size=task.input.view.edges.node_count)
+    fold_hashes = np.random.default_rng(0).integers(FOLDS, size=task.input.view.edges.n_nodes)
     folds = fold_hashes[pairs].sum(axis=1) % FOLDS
-    y = np.column_stack([task.target.encode(task.training_labels), np.ones(len(pairs))])
+    y = np.column_stack([task.objective.encode(task.training_labels), np.ones(len(pairs))])
     columns = [fold_hashes[:, None]]
     for fold in range(FOLDS):
         outgoing, incoming = np.zeros((2, len(fold_hashes), y.shape[1]))
@@ -222,10 +222,10 @@ class GraphHead(nn.Module):
         super().__init__()
         self.model = model
 
-    def pooled(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
+    def pool(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
         sizes = torch.from_numpy(np.unique(graph_index, return_counts=True)[1][:, None]).float()
-        pools = [Readout(kind, 0, 0).pooled(z, graph_index) for kind in ("sum", "mean", "max")]
+        pools = [Readout(kind, 0, 0).pool(z, graph_index) for kind in ("sum", "mean", "max")]
         return torch.cat([sizes, *pools], 1)
 
     def forward(self, z: Tensor, graph_index: np.ndarray) -> Tensor:
-        return self.model(self.pooled(z, graph_index).numpy())
+        return self.model(self.pool(z, graph_index).numpy())

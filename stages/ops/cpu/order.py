@@ -23,10 +23,10 @@ _cache: WeakKeyDictionary[Adjacency, np.ndarray | None] = WeakKeyDictionary()
 
 def local_groups(edges: Adjacency) -> np.ndarray | None:
     """Return each node's group, (n,) int32, to sort by, or None if reordering would not help."""
-    if edges.node_count < MIN_NODES:
+    if edges.n_nodes < MIN_NODES:
         return None
     if edges not in _cache:
-        groups = np.arange(edges.node_count, dtype=np.int32)
+        groups = np.arange(edges.n_nodes, dtype=np.int32)
         n_internal = propagate_labels(edges.indptr, edges.indices, groups, ROUNDS, MAX_GROUP_SIZE)
         _cache[edges] = groups if n_internal > MIN_INTERNAL_FRACTION * len(edges.indices) else None
     return _cache[edges]

@@ -22,7 +22,7 @@ def make_splits(
     if not labelled:
         sizes = (0, len(graphs), len(graphs))
         return {"owners": graph_index}, SplitMetadata(name="none", sizes=sizes)
-    if not graphs.labelled.any():
+    if not graphs.is_labelled.any():
         raise GraphmillError("The graphs have no labels. Give a table of them under `graphs`.")
     roles = graphs.splits[split] if isinstance(split, str) else random_splits(graphs, split)
     arrays = {"owners": graph_index, "roles": roles, "targets": graphs.labels}

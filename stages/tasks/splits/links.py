@@ -18,7 +18,7 @@ def make_splits(
 ) -> tuple[Arrays, SplitMetadata]:
     splitter = PairSplit(graph, relation, split, distinct=True)
     metadata = splitter.metadata(splitter.roles(0))
-    edge_keys = np.unique(pair_keys(splitter.edges.pairs(), metadata.ordered))
+    edge_keys = np.unique(pair_keys(splitter.edges.pairs(), metadata.is_ordered))
     arrays = Arrays()
     for number, (view, _) in enumerate(views):
         link_roles = splitter.roles(number)
@@ -36,7 +36,7 @@ def make_splits(
             examples["times"][: len(link_roles)] = splitter.times
         arrays |= add_prefix(f"examples/{number}", examples) | splitter.view(view, link_roles)
     n_links = sum(metadata.sizes[:2]) / (split.train + split.validation)
-    return arrays, metadata.model_copy(update={"density": n_links / metadata.possible_pairs})
+    return arrays, metadata.model_copy(update={"density": n_links / metadata.n_possible_pairs})
 
 
 def _sample_negatives(
@@ -47,8 +47,10 @@ def _sample_negatives(
     negatives = np.empty((0, 2), np.int32)
     for _ in range(MAX_ROUNDS):
         drawn_pairs = random.integers(starts, stops, (2 * n_negatives, 2), np.int32)
-        negatives = np.r_[negatives, drop_existing_edges(drawn_pairs, edge_keys, metadata.ordered)]
-        _, first = np.unique(pair_keys(negatives, metadata.ordered), return_index=True)
+        negatives = np.r_[
+            negatives, drop_existing_edges(drawn_pairs, edge_keys, metadata.is_ordered)
+        ]
+        _, first = np.unique(pair_keys(negatives, metadata.is_ordered), return_index=True)
         negatives = negatives[np.sort(first)[:n_negatives]]
         if len(negatives) == n_negatives:
             break

@@ -31,7 +31,7 @@ def make_splits(
     nodes = flat_graph.nodes
     in_transfer_type = np.zeros(len(nodes), bool)
     in_transfer_type[graph.span(transfer_to) if transfer_to else []] = True
-    is_usable = nodes.labelled & ~in_transfer_type
+    is_usable = nodes.is_labelled & ~in_transfer_type
     if not is_usable.any():
         subject = f"No type other than {transfer_to} has" if transfer_to else "The graph has no"
         raise GraphmillError(f"{subject} labels, so there is nothing to learn on its nodes.")
@@ -41,7 +41,7 @@ def make_splits(
     roles = roles * is_usable
     if transfer_to:
         roles[roles == Role.TEST] = Role.NONE
-        roles[:, in_transfer_type & nodes.labelled] = Role.TEST
+        roles[:, in_transfer_type & nodes.is_labelled] = Role.TEST
     metadata = split_metadata(nodes, split, roles, "nodes", needs_test=not transfer_to)
 
     arrays = {"roles": roles, "targets": nodes.labels}
@@ -83,7 +83,7 @@ def split_metadata(
         if not (roles == role).any(axis=1).all():
             raise GraphmillError(
                 f"The split {split if predefined else vars(split)} leaves no {role.name.lower()} "
-                f"{unit} among the {rows.labelled.sum():,} labelled ones. Label more, or change "
+                f"{unit} among the {rows.is_labelled.sum():,} labelled ones. Label more, or change "
                 "the sizes under `split`."
             )
     folds = None if isinstance(split, str) else split.folds
@@ -98,7 +98,7 @@ def split_metadata(
 
 
 def _induced_view(name: str, edges: Adjacency, visible: np.ndarray) -> Arrays:
-    mask = visible[edges.indices] & visible[edges.destinations()]
+    mask = visible[edges.indices] & visible[edges.targets()]
     return add_prefix(f"views/{name}", {"nodes": visible, "edges": mask})
 
 
@@ -138,7 +138,7 @@ def random_splits(
 
     Only classes are stratified. Regression and multilabel examples form a single stratum.
     """
-    labelled_rows = np.flatnonzero(nodes.labelled if mask is None else mask)
+    labelled_rows = np.flatnonzero(nodes.is_labelled if mask is None else mask)
     is_stratified = nodes.label_kind == "classification"
     strata = nodes.labels[labelled_rows] if is_stratified else np.zeros(len(labelled_rows), int)
     if settings.folds:

@@ -103,7 +103,7 @@ class PairSplit:
         relations = self._graph.message_relations.values()
         visible = [visible_edges(relation, pairs, start) for relation in relations]
         mask, values = _edge_mask(self.edges, union_of(visible))
-        masks = {"nodes": np.ones(self.edges.node_count, bool), "edges": mask}
+        masks = {"nodes": np.ones(self.edges.n_nodes, bool), "edges": mask}
         arrays = add_prefix(f"views/{name}", masks | values)
         # A pair may be visible in one relation and held out in another.
         for number, relation in enumerate(relations if len(visible) > 1 else ()):

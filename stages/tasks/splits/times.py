@@ -31,9 +31,9 @@ def make_splits(
     if isinstance(split, str):
         unpurged_roles = _roles_from_column(examples.splits[split][0], times, forecast)
     else:
-        unpurged_roles = _roles_by_time(times, examples.labelled, split, forecast.wait)
+        unpurged_roles = _roles_by_time(times, examples.is_labelled, split, forecast.wait)
     roles = _purge(unpurged_roles, times, forecast.wait)
-    _check_periods(roles, times[examples.labelled], forecast)
+    _check_periods(roles, times[examples.is_labelled], forecast)
 
     train_start, train_end, _ = (times[roles == role].min(initial=np.inf) for role in PARTS)
     masks = {name: _known_before(nodes, train_end) for name, nodes in graph.node_types.items()}

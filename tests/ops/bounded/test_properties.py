@@ -38,14 +38,12 @@ def graphs(draw, weights=True):
 
 
 def view_of(edges, as_sparse=False):
-    x = np.random.default_rng(0).random((edges.node_count, 3), np.float32)
-    return View(edges, sparse.csr_array(x) if as_sparse else x, np.ones(edges.node_count, bool))
+    x = np.random.default_rng(0).random((edges.n_nodes, 3), np.float32)
+    return View(edges, sparse.csr_array(x) if as_sparse else x, np.ones(edges.n_nodes, bool))
 
 
 def some_of(data, edges):
-    return np.int32(
-        data.draw(st.lists(st.integers(0, edges.node_count - 1), min_size=1, unique=True))
-    )
+    return np.int32(data.draw(st.lists(st.integers(0, edges.n_nodes - 1), min_size=1, unique=True)))
 
 
 def test_the_checks_are_on():
@@ -56,16 +54,16 @@ def test_the_checks_are_on():
 
 @seeded
 @given(graphs(), st.integers(1, 260), st.booleans(), st.data())
-def test_sums_and_maxima(edges, width, reused, data):
+def test_sums_and_maxima(edges, width, is_reused, data):
     seed_nodes = some_of(data, edges)
     block, x = (
-        BlockBuilder(edges).unsampled(seed_nodes, reused),
-        torch.randn(edges.node_count, width),
+        BlockBuilder(edges).unsampled(seed_nodes, is_reused),
+        torch.randn(edges.n_nodes, width),
     )
     a = dense(edges)[seed_nodes]
     assert_same_function(lambda x: block.aggregate(Operator("sum"), x[block.nodes]), a.matmul, [x])
-    linked = torch.zeros(edges.node_count, edges.node_count, 1, dtype=torch.bool)
-    linked[edges.destinations(), edges.indices] = True
+    linked = torch.zeros(edges.n_nodes, edges.n_nodes, 1, dtype=torch.bool)
+    linked[edges.targets(), edges.indices] = True
 
     def largest(x):
         return x.where(linked, -torch.inf).amax(1).where(linked.any(1), 0)[seed_nodes]
@@ -76,7 +74,7 @@ def test_sums_and_maxima(edges, width, reused, data):
 @seeded
 @given(graphs(), st.integers(1, 18), st.integers(1, 20))
 def test_attention(edges, heads, width):
-    inputs = [torch.randn(edges.node_count, heads, width), *torch.randn(2, edges.node_count, heads)]
+    inputs = [torch.randn(edges.n_nodes, heads, width), *torch.randn(2, edges.n_nodes, heads)]
     block = full_graph_block(edges)
     assert_same_function(block.attend, lambda *x: dense_attention(dense(edges), *x), inputs)
     assert block.attend(*inputs, dropout=0.5).isfinite().all()
@@ -139,8 +137,8 @@ def test_a_hag_aggregates_as_the_graph_does(construction, edges, capacity, width
     block = (
         method.bind(view, prepare(method, view)).sampler(plain.nodes.numpy()).only_batch.blocks[0]
     )
-    x, operator = torch.randn(edges.node_count, width), Operator("symmetric", loops=True)
-    a = plain.aggregate(operator, torch.eye(edges.node_count)).double()
+    x, operator = torch.randn(edges.n_nodes, width), Operator("symmetric", loops=True)
+    a = plain.aggregate(operator, torch.eye(edges.n_nodes)).double()
     assert_same_function(lambda x: block.aggregate(operator, x), a.matmul, [x])
     assert_same_function(block.maximum, lambda x: plain.maximum(x.float()).double(), [x])
 
@@ -164,7 +162,7 @@ def test_models_with_kernels_of_their_own(model, keys, sampler, edges, data):
 @seeded
 @given(graphs())
 def test_the_remaining_preprocessing(edges):
-    view, count = view_of(edges), edges.node_count
+    view, count = view_of(edges), edges.n_nodes
     order.propagate_labels(edges.indptr, edges.indices, groups := np.int32(range(count)), 3, 4)
     assert np.bincount(groups).max() <= 4
     _, sizes, _ = metis.coarsen(edges.indptr, edges.indices, 2)

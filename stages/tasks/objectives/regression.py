@@ -11,13 +11,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from .. import metrics
-from .base import SupervisedTarget
+from .base import SupervisedObjective
 from .calibration import Calibration
 
 
 @dataclass(frozen=True)
-class Regression(SupervisedTarget):
-    """A target with (n,) numeric labels. A model predicts (label − mean) / scale.
+class Regression(SupervisedObjective):
+    """An objective with (n,) numeric labels. A model predicts (label − mean) / scale.
 
     With `logarithm`, the labels are the logarithms of the user's values. The loss and `r2` then
     use the log scale, and the predictions are in the user's units.

@@ -1,4 +1,4 @@
-"""Classification targets: one class per example, a set of labels, or the presence of a link."""
+"""Classification objectives: one class per example, a set of labels, or a link's presence."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from ...settings.task import CLASS_METRICS, PAIR_METRICS
 from .. import metrics
-from .base import SupervisedTarget
+from .base import SupervisedObjective
 from .calibration import (
     Calibration,
     class_thresholds,
@@ -26,8 +26,8 @@ from .calibration import (
 
 
 @dataclass(frozen=True)
-class Classification(SupervisedTarget):
-    """A target with one logit for each class in `names`.
+class Classification(SupervisedObjective):
+    """An objective with one logit for each class in `names`.
 
     `weights` are the loss's class weights, if any. Training with them adds their logarithms to the
     logits, so those are subtracted again for probabilities and predictions.
@@ -65,7 +65,7 @@ class Classification(SupervisedTarget):
 
 @dataclass(frozen=True)
 class Multiclass(Classification):
-    """A target whose labels and predictions are (n,) class indices."""
+    """An objective whose labels and predictions are (n,) class indices."""
 
     kind: ClassVar = "multiclass"
 
@@ -126,7 +126,7 @@ class Multiclass(Classification):
 
 @dataclass(frozen=True)
 class Multilabel(Classification):
-    """A target with (n, names) labels of 0 or 1. `separator` joins the names in a prediction."""
+    """An objective with (n, names) labels of 0 or 1. `separator` joins predicted names."""
 
     separator: str = "|"
     kind: ClassVar = "multilabel"
@@ -202,8 +202,8 @@ class Multilabel(Classification):
 
 
 @dataclass(frozen=True)
-class Links(SupervisedTarget):
-    """A binary target with (n,) labels: 1 for a link and 0 for none. `k` is the k of Hits@k."""
+class Links(SupervisedObjective):
+    """A binary objective with (n,) labels: 1 for a link and 0 for none. `k` is for Hits@k."""
 
     k: int
     kind: ClassVar = "links"

@@ -1,4 +1,4 @@
-"""Targets: what a task predicts. A target holds the loss, the metrics and the calibration."""
+"""The base of the objectives, which hold the loss, metrics and calibration of a kind of label."""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,8 +13,8 @@ from .calibration import Calibration
 
 
 @dataclass(frozen=True)
-class SupervisedTarget(ABC):
-    """A target that is learned from labels. `metric_names` are its metrics.
+class SupervisedObjective(ABC):
+    """An objective with labels. `metric_names` are its metrics.
 
     In every method, `output` is a model's (n, outputs) logits or values.
     """
@@ -50,8 +50,8 @@ class SupervisedTarget(ABC):
     def validate(self, output: Tensor, labels: np.ndarray, metric: str) -> tuple[float, float]:
         """Return the loss and the metric's value on the validation examples."""
         loss = float(self.loss(output, torch.from_numpy(labels).to(output.device)))
-        target = self.with_thresholds(output, labels, metric) if math.isfinite(loss) else self
-        return loss, target.metric_value(output, labels, metric)
+        objective = self.with_thresholds(output, labels, metric) if math.isfinite(loss) else self
+        return loss, objective.metric_value(output, labels, metric)
 
     def compute_metrics(self, output: Tensor, labels: np.ndarray, metric: str) -> dict[str, float]:
         """Compute `metric`, and any metrics that are reported beside it."""
@@ -59,8 +59,8 @@ class SupervisedTarget(ABC):
 
 
 @dataclass(frozen=True)
-class EmbeddingTarget:
-    """The target of a task whose result is the embeddings themselves."""
+class EmbeddingObjective:
+    """The objective of a task whose result is the embeddings themselves."""
 
     kind: ClassVar = "vectors"
 

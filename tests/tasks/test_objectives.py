@@ -7,17 +7,17 @@ import torch
 from scipy.special import expit, softmax
 from sklearn.metrics import f1_score
 
-from graphmill.storage.migration import upgraded_target
-from graphmill.tasks.targets.base import EmbeddingTarget
-from graphmill.tasks.targets.calibration import (
+from graphmill.storage.migration import upgrade_objective
+from graphmill.tasks.objectives.base import EmbeddingObjective
+from graphmill.tasks.objectives.calibration import (
     Calibration,
     class_thresholds,
     fit_affine,
     label_thresholds,
 )
-from graphmill.tasks.targets.classification import Links, Multiclass, Multilabel
-from graphmill.tasks.targets.kinds import read_target, stored_target
-from graphmill.tasks.targets.regression import Regression
+from graphmill.tasks.objectives.classification import Links, Multiclass, Multilabel
+from graphmill.tasks.objectives.kinds import read_objective, serialise_objective
+from graphmill.tasks.objectives.regression import Regression
 
 
 def drawn_classes(shares, n_examples, seed=0):
@@ -64,17 +64,17 @@ def test_the_affine_fit_undoes_a_distortion_of_true_logits():
 
 
 @pytest.mark.parametrize(
-    "target",
+    "objective",
     [
         Multiclass(["a", "b"], [1.0, 3.0], calibration=Calibration(2.0, [0.0, 1.0], [0.0, -1.0])),
         Multilabel(["a"], separator=";"),
         Regression(1.0, 2.0, True, calibration=Calibration(intercepts=[0.5])),
         Links(20, calibration=Calibration(3.0, [-1.0])),
-        EmbeddingTarget(),
+        EmbeddingObjective(),
     ],
 )
-def test_a_stored_target_is_read_back(target):
-    assert read_target(json.loads(json.dumps(stored_target(target)))) == target
+def test_a_stored_objective_is_read_back(objective):
+    assert read_objective(json.loads(json.dumps(serialise_objective(objective)))) == objective
 
 
 def test_targets_of_format_1_predict_by_its_formulas():
@@ -83,17 +83,17 @@ def test_targets_of_format_1_predict_by_its_formulas():
     fields = {"names": ["a", "b"], "weights": [0.5, 9.0], "temperature": 2.0}
     logits = (z - np.log(fields["weights"])) / 2
 
-    columns = read_target(upgraded_target({"kind": "classes", **fields})).columns(output)
+    columns = read_objective(upgrade_objective({"kind": "classes", **fields})).columns(output)
     assert columns["prediction"].to_pylist() == ["ab"[number] for number in z.argmax(1)]
     assert np.allclose(columns["probability_b"], softmax(logits, axis=1)[:, 1])
 
-    columns = read_target(
-        upgraded_target({"kind": "label sets", "separator": "", **fields})
+    columns = read_objective(
+        upgrade_objective({"kind": "label sets", "separator": "", **fields})
     ).columns(output)
     assert columns["prediction"].to_pylist() == ["a" * int(a > 0) + "b" * int(b > 0) for a, b in z]
     assert np.allclose(columns["probability_b"], expit(logits[:, 1]))
 
-    target = read_target(
-        upgraded_target({"kind": "values", "mean": 1.0, "scale": 2.0, "logarithm": True})
+    objective = read_objective(
+        upgrade_objective({"kind": "values", "mean": 1.0, "scale": 2.0, "logarithm": True})
     )
-    assert np.allclose(target.columns(output)["prediction"], np.exp(1 + 2 * z[:, 0]))
+    assert np.allclose(objective.columns(output)["prediction"], np.exp(1 + 2 * z[:, 0]))

@@ -1,1 +1,0 @@
-"""The kinds of target, each with its loss, metrics, calibration and output columns."""
