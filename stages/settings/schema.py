@@ -119,6 +119,8 @@ class Schema(Strict):
     forecast:  whether the tables are read as a temporal database, and not as a static graph
     inductive: whether each split refits the column encoders without its held-out nodes
     texts:     whether the nodes also keep their columns as text, to show in ranked lists
+    trust:     the tables and columns that the leakage audit must not exclude
+    leaks:     the evidence against the tables and columns that `init` has already excluded
     """
 
     nodes: list[NodeTable] = []
@@ -128,3 +130,5 @@ class Schema(Strict):
     graphs: LabelledTable | None = None
     inductive: bool = False
     texts: bool = False
+    trust: list[str] = []
+    leaks: dict[str, str] = {}

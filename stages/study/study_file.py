@@ -83,6 +83,15 @@ class DatasetEntry(Strict):
         "rows. With `frozen`, it ends where the test period starts. `static` is for the task "
         "`edge`, in which all examples see one graph of the training rows.",
     )
+    trust: list[str] = Field(
+        default=[],
+        description="Tables and columns, as `TYPE` or `TYPE.COLUMN`, to keep whatever the "
+        "[leakage audit](../guides/leakage.md) finds.",
+    )
+    leaks: dict[str, str] = Field(
+        default={},
+        description="What the audit of `init` has excluded, with the evidence, for the report.",
+    )
 
     @model_validator(mode="after")
     def _check_one_source(self) -> Self:

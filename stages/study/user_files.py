@@ -86,6 +86,7 @@ class UserFiles:
         files = [*nodes, *edges, *(t for t in (graphs, targets) if isinstance(t, LabelledTable))]
         names = dict.fromkeys(Path(table.path).name for table in files)
         options = {"nodes": list(map(vars, nodes)), "edges": list(map(vars, edges))}
+        options |= dataset.model_dump(include={"trust", "leaks"})
         keys = {"description": f"From {' and '.join(names)}.", "reader": "tables"}
         if self._is_forecast():
             keys |= self._forecast_keys(targets)
