@@ -3,7 +3,10 @@
 import difflib
 import errno
 import os
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 # Errors that say nothing about a file's content, each with its remedy if there is a usual one.
 SYSTEM_ERRORS = {
@@ -18,8 +21,63 @@ class GraphmillError(Exception):
     """An error in the input or the set-up. It is shown as its message, without a traceback.
 
     The message names any setting that resolves it in backticks, as a study spells that setting.
-    Each interface respells those in its own way (api/spelling.py).
+    Each interface respells those in its own way (api/setting_names.py).
     """
+
+
+# Within `collecting_questions`, each question that was asked, with the subjects that it is about.
+_QUESTIONS: ContextVar[dict[str, list[str]] | None] = ContextVar("questions", default=None)
+
+
+@contextmanager
+def collecting_questions() -> Iterator[None]:
+    """Raise all the questions of a block as one error at its end. An inner block adds nothing."""
+    if _QUESTIONS.get() is not None:
+        yield
+        return
+    questions: dict[str, list[str]] = {}
+    token = _QUESTIONS.set(questions)
+    try:
+        yield
+    except GraphmillError as error:
+        if not questions:
+            raise
+        ask(str(error))
+    finally:
+        _QUESTIONS.reset(token)
+    messages = [_with_subjects(question, subjects) for question, subjects in questions.items()]
+    if len(messages) > 1:
+        items = (f"{n}. {textwrap.indent(m, '   ').lstrip()}" for n, m in enumerate(messages, 1))
+        raise GraphmillError("\n\n".join([f"{len(messages)} questions need an answer.", *items]))
+    if messages:
+        raise GraphmillError(messages[0])
+
+
+def ask(question: str, subject: str | None = None) -> None:
+    """Record a question within `collecting_questions`, or raise it as an error outside.
+
+    The caller goes on with its best guess. A question that is asked about several subjects, such
+    as tables, is shown once after their names.
+    """
+    subjects = [subject] if subject else []
+    if (questions := _QUESTIONS.get()) is None:
+        raise GraphmillError(_with_subjects(question, subjects))
+    questions[question] = list(dict.fromkeys([*questions.get(question, []), *subjects]))
+
+
+@contextmanager
+def as_question() -> Iterator[None]:
+    """Within `collecting_questions`, record an error of this block and go on after the block."""
+    try:
+        yield
+    except GraphmillError as error:
+        if _QUESTIONS.get() is None:
+            raise
+        ask(str(error))
+
+
+def _with_subjects(question: str, subjects: list[str]) -> str:
+    return f"{', '.join(subjects)}: {question}" if subjects else question
 
 
 def unknown(what: str, name: object, choices: Iterable[object]) -> str:

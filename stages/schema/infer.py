@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..errors import GraphmillError, unknown
+from ..errors import GraphmillError, collecting_questions, unknown
 from ..io.sources import Sources
 from ..settings.schema import Schema
 from .graph_tables import describe_declared_tables, infer_graph_tables
@@ -40,6 +40,7 @@ class InputTables:
     sources: Sources = field(default_factory=dict)
 
 
+@collecting_questions()
 def infer_schema(tables: InputTables, options: InitOptions) -> InferredSchema:
     """Read the tables, and infer the keys, timestamps, features, label kind and metric."""
     if options.task is not None and options.task not in TASKS:
