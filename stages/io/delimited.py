@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import logging
 import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -15,7 +16,7 @@ from pyarrow import compute, csv
 
 from ..errors import GraphmillError
 from ..settings.tables import TableFile
-from .layout import COMMENT, DELIMITERS, SPACES, Layout, find_layout, split_line
+from .layout import COMMENT, DELIMITERS, SPACES, Layout, find_layout, rejoin_cells, split_line
 from .stray_rows import without_blank_rows
 from .table import TEXT, UNNAMED, Table, to_mask
 
@@ -28,6 +29,8 @@ QUOTES_REMEDY = "Close it, or set `quotes: false` if quotes are ordinary charact
 
 # A parsed body: its columns, and the (n,) row numbers in the file.
 Parsed = tuple[list[pa.ChunkedArray], np.ndarray]
+
+log = logging.getLogger(__name__)
 
 
 def decode(file: TableFile, content: bytes) -> "TextFile":
@@ -163,14 +166,20 @@ class _Body:
         return None
 
     def _parse_serially(self, delimiter: str, width: int) -> Parsed:
-        """Parse row by row, to skip comments and blank rows, and to report a ragged row."""
+        """Parse row by row, to skip comments and blank rows, and repair or report ragged ones."""
         skipped_rows: list[int] = []
+        repaired: dict[int, list[str]] = {}
         ragged_rows: list[csv.InvalidRow] = []
 
         def handle_invalid(row: csv.InvalidRow) -> str:
             is_comment = re.match(COMMENT, row.text) and not re.search(r"[\r\n]", row.text)
             if is_comment or not row.text.strip(f" \t{delimiter}"):
                 skipped_rows.append(row.number - 1)
+                return "skip"
+            cells = rejoin_cells(split_line(row.text, delimiter, self.has_quotes), delimiter)
+            if len(cells) == width < row.actual_columns:
+                skipped_rows.append(row.number - 1)
+                repaired[self.lines_above + row.number] = cells
                 return "skip"
             ragged_rows.append(row)
             return "error"
@@ -186,7 +195,30 @@ class _Body:
                 "limit for text. Shorten it, or save the table as Parquet."
             ) from error
         rows = self.lines_above + 1 + np.arange(len(rows) + len(skipped_rows))
-        return columns, np.delete(rows, skipped_rows)
+        rows = np.delete(rows, skipped_rows)
+        return self._with_repaired(columns, rows, repaired) if repaired else (columns, rows)
+
+    def _with_repaired(
+        self, columns: list[pa.ChunkedArray], rows: np.ndarray, repaired: dict[int, list[str]]
+    ) -> Parsed:
+        """Insert the rows whose extra cells came from unquoted delimiters in running text."""
+        first = min(repaired)
+        # If regular rows have spaces after delimiters too, a space does not locate the extra one.
+        padded = (cells.filter(compute.starts_with(cells, " ")) for cells in columns[1:])
+        if any(compute.any(compute.invert(compute.utf8_is_space(c))).as_py() for c in padded):
+            raise self._ragged_row_error(first, len(columns) + 1)
+        log.warning(
+            "%s: an unquoted %r before a space is read as part of its cell, in %d rows that would "
+            "otherwise have too many cells. The first is row %d.",
+            self.settings.path,
+            self.layout.delimiter,
+            len(repaired),
+            first,
+        )
+        rows = np.r_[rows, list(repaired)]
+        pairs = zip(columns, zip(*repaired.values(), strict=True), strict=True)
+        columns = [pa.chunked_array([*old.chunks, pa.array(new, TEXT)]) for old, new in pairs]
+        return [column.take(rows.argsort()) for column in columns], np.sort(rows)
 
     def _read_csv(self, delimiter: str, width: int, handler: Callable | None) -> Parsed:
         names = [str(index) for index in range(width)]

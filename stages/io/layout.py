@@ -67,6 +67,17 @@ def split_line(line: str, delimiter: str, quotes: bool) -> list[str]:
     return line.split(None if delimiter == SPACES else delimiter)
 
 
+def rejoin_cells(cells: list[str], delimiter: str) -> list[str]:
+    """Undo the splits at delimiters that a space follows, as in the unquoted `24, High Street`."""
+    joined = cells[:1]
+    for cell in cells[1:]:
+        if cell.startswith(" ") and cell.strip():
+            joined[-1] += delimiter + cell
+        else:
+            joined.append(cell)
+    return joined
+
+
 def _csv_reader(lines: list[str], delimiter: str) -> Any:
     return csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=delimiter == SPACES)
 
@@ -98,7 +109,7 @@ def _count_names(row: Row, names: set[str]) -> int:
 
 
 def _nonblank_rows(lines: list[str], delimiter: str, quotes: bool) -> list[Row]:
-    rows = []
+    rows: list[Row] = []
     start = 0
     while start < len(lines):
         cells = split_line(lines[start], delimiter, quotes)
@@ -108,6 +119,8 @@ def _nonblank_rows(lines: list[str], delimiter: str, quotes: bool) -> list[Row]:
             with suppress(csv.Error):  # An unmatched quote is reported when the file is parsed.
                 cells = next(reader)
                 stop = start + reader.line_num
+        if rows and len(joined := rejoin_cells(cells, delimiter)) == len(rows[0].cells) > 1:
+            cells = joined
         rows.append(Row([cell.strip() for cell in cells], start, stop))
         start = stop
     return [row for row in rows if any(row.cells)]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from .table import TEXT, Column, full_match, to_mask
+from .table import TEXT, Column, full_match, text, to_mask
 
 # Spellings of a missing number, boolean or date. The first alternative matches the empty string.
 MISSING = (
@@ -79,6 +79,23 @@ def parse_booleans(column: Column, remedy: str) -> np.ndarray:
     true, false, missing = (column.matches(pattern) for pattern in (TRUE, FALSE, MISSING))
     column.forbid(~(true | false | missing), f"is not 1, 0, true, false, yes or no. {remedy}")
     return np.select([true, false], [1.0, 0.0], np.nan)
+
+
+def holds_fractions(column: Column) -> bool:
+    """Check a sample for plain numbers that are not all whole. No regular expression is run."""
+    values = column.sample(PROBE_SIZE).values
+    if not pa.types.is_floating(values.type):
+        if values.type != TEXT:
+            return False
+        values = values.filter(compute.not_equal(values, text("")))
+    try:
+        numbers = values.cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        return False
+    # Codes such as 038.9 have leading zeros.
+    if values.type == TEXT and (numbers[to_mask(compute.starts_with(values, "0"))] >= 1).any():
+        return False
+    return bool((np.floor(numbers) < numbers).any())
 
 
 def holds_only_numbers(column: Column) -> bool:

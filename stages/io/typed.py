@@ -1,7 +1,10 @@
-"""Tables with typed columns, from Parquet files or from columns of Python objects."""
+"""Tables with typed columns, from Parquet, Arrow or JSON files, or from Python objects."""
 
+import json
 import re
+from base64 import b64decode
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -9,11 +12,13 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute, parquet, types
+from pyarrow import json as arrow_json
 
 from ..errors import GraphmillError
 from .integrity import part_files
 from .limits import MAX_NODES, require_memory
-from .table import TEXT, UNNAMED, Table, contiguous
+from .pandas_types import PANDAS_TYPES, extension_of
+from .table import TEXT, UNNAMED, Column, Table, contiguous
 
 # Peak bytes of memory per byte of a table, while it is read and its ids are matched.
 WORKING_COPIES = 4
@@ -27,6 +32,15 @@ VERSIONED_FORMATS = {
     "Hudi": ".hoodie/*",
 }
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# The metadata of a field that the source stores as a dictionary, such as a pandas `category`.
+CATEGORICAL = {b"graphmill": b"categorical"}
+
+
+def is_categorical(column: Column) -> bool:
+    """Return whether the source declares a column categorical, whatever its values look like."""
+    schema = column.table.content.schema
+    index = schema.get_field_index(column.name)
+    return index >= 0 and schema.field(index).metadata == CATEGORICAL
 
 
 def require_table_fits(path: str, size: int) -> None:
@@ -48,12 +62,54 @@ def read_parquet(path: str) -> Table:
     require_table_fits(path, sum(group.total_byte_size for group in groups))
     parts = [_read_part(file, path) for file in files]
     content = _concatenate(parts) if len(parts) > 1 else parts[0]
-    # pandas stores an unnamed index as __index_level_0__.
-    names = [re.sub(r"^__index_level_(\d+)__$", r"Unnamed: \1", n) for n in content.column_names]
-    columns = list(zip(names, content.columns, strict=True))
+    # Parquet has no categorical type, but Arrow's writers store their own schema in the footer.
+    stored = (footers[0].metadata or {}).get(b"ARROW:schema")
+    schema = pa.ipc.read_schema(pa.py_buffer(b64decode(stored))) if stored else content.schema
     # A range index restarts in each part of a folder, so it identifies no row there.
-    index = _range_index(content) if len(files) == 1 else []
-    return _make_table(path, index + columns, np.arange(1, count + 1))
+    return _file_table(path, content, schema, with_index=len(files) == 1)
+
+
+def read_arrow(path: str) -> Table:
+    """Read a Feather file, which is Arrow's IPC format, or an IPC stream."""
+    with pa.input_stream(path) as stream:
+        buffer = stream.read_buffer()
+    is_file = buffer[:6].to_pybytes() == b"ARROW1"
+    content = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(buffer).read_all()
+    return _file_table(path, content, content.schema)
+
+
+def read_json(path: str, utf8: bytes) -> Table:
+    """Read JSON records: one to a line, or in an array."""
+    with suppress(pa.ArrowException):  # Arrow refuses an array, and columns of mixed types.
+        content = arrow_json.read_json(pa.BufferReader(utf8))
+        # Arrow's own timestamps would lose their zones, and bare dates their precision.
+        if dates := {f.name: TEXT for f in content.schema if types.is_timestamp(f.type)}:
+            options = arrow_json.ParseOptions(explicit_schema=pa.schema(dates))
+            names = content.column_names
+            content = arrow_json.read_json(pa.BufferReader(utf8), None, options).select(names)
+        return _file_table(path, content, content.schema)
+    try:
+        is_array = utf8.lstrip().startswith(b"[")
+        lines = filter(bytes.strip, utf8.splitlines())
+        records = json.loads(utf8) if is_array else list(map(json.loads, lines))
+        keys = dict.fromkeys(key for record in records for key in record)
+        columns = {key: [record.get(key) for record in records] for key in keys}
+    except (ValueError, TypeError, AttributeError) as error:
+        raise GraphmillError(
+            f"{path} must hold a JSON object for each row, one to a line or in an array ({error})."
+        ) from error
+    return table_from_columns(path, columns, first_row=1)
+
+
+def _file_table(path: str, content: pa.Table, stored: pa.Schema, with_index: bool = True) -> Table:
+    """Convert a file's content. `stored` has the types that its writer gave the columns."""
+    fields = {field.name: field for field in stored}
+    columns = _range_index(content) if with_index else []
+    for field, values in zip(content.schema, content.columns, strict=True):
+        # pandas stores an unnamed index as __index_level_0__.
+        name = re.sub(r"^__index_level_(\d+)__$", r"Unnamed: \1", field.name)
+        columns.append((fields.get(field.name, field).with_name(name), values))
+    return _make_table(path, columns, np.arange(1, len(content) + 1))
 
 
 def table_from_columns(name: str, columns: Mapping[str, Any], first_row: int = 0) -> Table:
@@ -62,7 +118,8 @@ def table_from_columns(name: str, columns: Mapping[str, Any], first_row: int = 0
     lengths = sorted({len(array) for _, array in arrays})
     if len(lengths) > 1:
         raise GraphmillError(f"The columns of the {name} differ in length: {lengths}.")
-    return _make_table(name, arrays, first_row + np.arange(sum(lengths)))
+    fields = [(pa.field(key, array.type), array) for key, array in arrays]
+    return _make_table(name, fields, first_row + np.arange(sum(lengths)))
 
 
 def _to_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
@@ -119,23 +176,28 @@ def _concatenate(parts: list[pa.Table]) -> pa.Table:
     return pa.concat_tables(parts, promote_options="permissive")
 
 
-def _range_index(content: pa.Table) -> list[tuple[str, pa.Array]]:
+def _range_index(content: pa.Table) -> list[tuple[pa.Field, Any]]:
     """Return a pandas `RangeIndex` as a named column. pandas stores it only as metadata."""
     for index in (content.schema.pandas_metadata or {}).get("index_columns", []):
         if isinstance(index, dict):
             name = UNNAMED if index["name"] is None else str(index["name"])
             values = range(index["start"], index["stop"], index["step"])
             if len(values) == len(content) and name not in content.column_names:
-                return [(name, pa.array(np.arange(values.start, values.stop, values.step)))]
+                numbers = pa.array(np.arange(values.start, values.stop, values.step))
+                return [(pa.field(name, numbers.type), numbers)]
     return []
 
 
-def _make_table(name: str, columns: list[tuple[str, Any]], rows: np.ndarray) -> Table:
-    arrays = [_to_supported_type(values) for _, values in columns]
-    return Table(name, pa.table(arrays, [key.strip() for key, _ in columns]), rows)
+def _make_table(name: str, columns: list[tuple[pa.Field, Any]], rows: np.ndarray) -> Table:
+    arrays, fields = [], []
+    for field, values in columns:
+        arrays.append(array := _to_supported_type(values, field))
+        metadata = CATEGORICAL if types.is_dictionary(field.type) else None
+        fields.append(pa.field(field.name.strip(), array.type, metadata=metadata))
+    return Table(name, pa.table(arrays, schema=pa.schema(fields)), rows)
 
 
-def _to_supported_type(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+def _to_supported_type(values: Any, field: pa.Field | None = None) -> pa.Array | pa.ChunkedArray:
     """Convert values to a type that `Column` supports: one that casts to text, or a list of one."""
     dtype = values.type
     if dtype in (TEXT, pa.string(), pa.string_view()):
@@ -143,10 +205,13 @@ def _to_supported_type(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.Chun
     values = contiguous(values)
     if isinstance(dtype, pa.UuidType):
         return pa.array([value and str(value) for value in values.to_pylist()], TEXT)
+    if types.is_dictionary(dtype):
+        return _to_supported_type(values.dictionary, field).take(values.indices)
+    extension, parameters = extension_of(dtype, field)
+    if extension in PANDAS_TYPES:
+        return PANDAS_TYPES[extension](getattr(values, "storage", values), json.loads(parameters))
     if isinstance(dtype, pa.BaseExtensionType):
         return _to_supported_type(values.storage)
-    if types.is_dictionary(dtype):
-        return _to_supported_type(values.dictionary).take(values.indices)
     if types.is_duration(dtype):
         units = values.cast(pa.int64()).cast(pa.float64(), safe=False)
         return compute.divide(units, float(UNITS_PER_SECOND[dtype.unit]))
