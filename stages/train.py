@@ -42,7 +42,7 @@ def run(job: Job[TrainSettings]) -> None:
         # The first member runs however late it is, so that there is always a model.
         first_member = members_for(job.settings.task.name)[0].label
         is_late = time.time() > clock.deadline(job.settings.due) and member != first_member
-        if reason := allotment["skipped"] or (is_late and "the time_limit was reached"):
+        if reason := allotment["skip_reason"] or (is_late and "the time_limit was reached"):
             _skip(job, reason)
             return
     n_workers = job.settings.training.workers
