@@ -42,7 +42,9 @@ def collecting_questions() -> Iterator[None]:
     except GraphmillError as error:
         if not questions:
             raise
-        ask(str(error))
+        # A table that is read again repeats its error, but without the remedy that was added.
+        if not any(question.startswith(str(error)) for question in questions):
+            ask(str(error))
     finally:
         _QUESTIONS.reset(token)
     messages = [_with_subjects(question, subjects) for question, subjects in questions.items()]
@@ -65,15 +67,29 @@ def ask(question: str, subject: str | None = None) -> None:
     questions[question] = list(dict.fromkeys([*questions.get(question, []), *subjects]))
 
 
+def has_questions() -> bool:
+    """Check whether a question was recorded, so that later results rest on a guess."""
+    return bool(_QUESTIONS.get())
+
+
+def stop_for_answers() -> None:
+    """Leave the block of `collecting_questions` if it has any, as the next step needs answers."""
+    if has_questions():
+        raise GraphmillError
+
+
 @contextmanager
-def as_question() -> Iterator[None]:
-    """Within `collecting_questions`, record an error of this block and go on after the block."""
+def as_question(remedy: str = "") -> Iterator[None]:
+    """Within `collecting_questions`, record an error of this block and go on after the block.
+
+    `remedy` is appended to the error's message.
+    """
     try:
         yield
     except GraphmillError as error:
-        if _QUESTIONS.get() is None:
+        if _QUESTIONS.get() is None or not error.args:
             raise
-        ask(str(error))
+        ask(f"{error} {remedy}".strip())
 
 
 def _with_subjects(question: str, subjects: list[str]) -> str:

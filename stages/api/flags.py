@@ -26,7 +26,7 @@ def linked_flag(description: str, metavar: str = "TABLE.COLUMN") -> Any:
 Id = Annotated[str | None, flag("The node table's column of ids.")]
 Source = Annotated[str | None, flag("The edge table's column of source nodes.")]
 Target = Annotated[str | None, flag("The edge table's column of target nodes.")]
-Weight = Annotated[str | None, flag("The edge table's column of weights.")]
+Weight = Annotated[str | None, flag("The edge table's column of weights, or none.")]
 UnknownNodes = Annotated[
     str | None, flag("What to do with edge endpoints that no node table lists.", "refuse|add|drop")
 ]

@@ -51,7 +51,10 @@ def init_command(
     ] = None,
     id: Annotated[
         list[str] | None,
-        flag("The node table's column of ids. With --tables: TABLE.COLUMN or TABLE=none."),
+        flag(
+            "The node table's column of ids, or A+B for a compound key. With --tables: "
+            "TABLE.COLUMN or TABLE=none."
+        ),
     ] = None,
     split: Annotated[
         str | None, flag("The column that assigns rows to train, validation and test.")
@@ -73,7 +76,13 @@ def init_command(
     source: flags.Source = None,
     target: flags.Target = None,
     weight: flags.Weight = None,
-    relation: Annotated[str | None, flag("The edge table's column of relations.")] = None,
+    relation: Annotated[
+        str | None,
+        flag(
+            "The column that names each edge's relation. For link and recommend, COLUMN=VALUE "
+            "predicts one relation only."
+        ),
+    ] = None,
     directed: Annotated[
         bool | None,
         typer.Option(
@@ -134,13 +143,15 @@ def init_command(
     link: Annotated[
         list[str] | None,
         linked_flag(
-            "Declare a foreign key, or with =none remove an inferred one.", "TABLE.COLUMN=TABLE"
+            "Declare a foreign key, or with =none remove an inferred one. A+B is a compound key.",
+            "[TABLE.]COLUMN=TABLE[.COLUMN]",
         ),
     ] = None,
     time: Annotated[
         list[str] | None,
         linked_flag(
             "A table's timestamp, a foreign key to inherit it through, or TABLE=none. "
+            "COLUMN and COLUMN=none apply to every table that has the column. "
             "For an edge table: COLUMN or none."
         ),
     ] = None,

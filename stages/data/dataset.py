@@ -18,6 +18,7 @@ from ..settings.schema import Schema, TargetTable
 from ..settings.tables import LabelledTable, NodeTable, TableFile
 from .keys import check_one_type
 from .matrices import read_feature_matrix
+from .references import with_resolved_references
 from .tables import EdgeData, NodeData, as_static_tables, as_temporal_tables, primary_key
 
 log = logging.getLogger(__name__)
@@ -51,11 +52,14 @@ class Dataset:
         nodes: Sequence[NodeData],
         edges: Sequence[EdgeData] = (),
         labels: Table | None = None,
+        trained: Mapping[str, Nodes] = {},
     ) -> Self:
         """Make a data set of tables in memory. `labels` is the table of `targets` or `graphs`."""
         if schema.forecast:
-            return cls(schema, as_temporal_tables(nodes, edges, schema.targets, labels))
-        return cls(schema, *as_static_tables(nodes, edges), labels)
+            tables = as_temporal_tables(nodes, edges, schema.targets, labels)
+            return cls(schema, with_resolved_references(tables))
+        nodes = with_resolved_references(nodes, trained)
+        return cls(schema, *as_static_tables(nodes, edges, trained), labels)
 
 
 def read_tables(

@@ -1,17 +1,25 @@
 """Building the training graph of a data set, with the builder that its schema calls for."""
 
+from dataclasses import replace
+
 from ..graph.record import Graph
 from ..io.sources import InMemory
 from ..io.table import Table
 from ..settings.schema import Schema
 from .dataset import Dataset
+from .references import alternate_keys
 from .static import StaticGraphBuilder
 from .temporal import TemporalGraphBuilder
 
 
 def training_graph(dataset: Dataset) -> Graph:
     builder = TemporalGraphBuilder if dataset.schema.forecast else StaticGraphBuilder
-    return builder.fit_transform(dataset)
+    graph = builder.fit_transform(dataset)
+    parents = {
+        name: replace(graph.node_types[name], alternate_keys=keys)
+        for name, keys in alternate_keys(dataset.nodes).items()
+    }
+    return replace(graph, node_types=graph.node_types | parents) if parents else graph
 
 
 def graph_from_tables(schema: Schema, *tables: Table) -> Graph:

@@ -1,5 +1,6 @@
 """Checks of primary keys and foreign keys, and of ids that two node types may share."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,13 +9,18 @@ from pyarrow import compute
 
 from ..errors import GraphmillError
 from ..io.edge_tables import endpoint_names
-from ..io.ids import are_ascending, require_ids
+from ..io.ids import are_ascending, index_of, require_ids
 from ..io.table import TEXT, Column, Table, full_match, quoted, to_mask
 from ..io.vocabulary import ENTITY, ID_WORD, ROLE, names_matching, word_stems
 from ..settings.tables import EdgeTable, UnknownNodes
 from .labels import MISSING_LABELS
 
 NULL_KEYS = pa.array(["", *MISSING_LABELS], TEXT)
+# The placeholders that exports put in a foreign key: 0, a negative number, a nil UUID or a word.
+PLACEHOLDER = r"[0-]+(\.0+)?|-\d+(\.0+)?|none|nil|unknown|\?"
+NULL = "|".join(map(re.escape, MISSING_LABELS))
+# A compound key denotes no row if any of its cells is null, or if all are placeholders.
+NO_ROW = rf"|(.*\|)?({NULL})(\|.*)?|({PLACEHOLDER})(\|({PLACEHOLDER}))*"
 MAX_EXAMPLES = 5
 # Words with a common prefix of this length, such as employer and employee, name one type.
 STEM_LENGTH = 4
@@ -24,6 +30,34 @@ INTEGER = r"\d+(\.0+)?"
 def is_null_key(keys: pa.Array) -> np.ndarray:
     """Return the mask of the keys that are empty, or spell a null as SQL and R do."""
     return to_mask(compute.is_in(keys, NULL_KEYS))
+
+
+def denotes_no_row(keys: pa.Array) -> np.ndarray:
+    """Return the mask of the nulls and placeholders. It applies only to keys that match no row."""
+    return full_match(keys, NO_ROW)
+
+
+def find_rows(column: Column, ids: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Return each foreign key's index among the ids or −1, and the mask of the unknown keys.
+
+    A null or a placeholder such as 0 is not unknown. If it is among the ids, it is a real key.
+    """
+    keys, codes = column.factorised
+    rows = index_of(keys, ids)
+    is_unknown = rows < 0
+    is_unknown[is_unknown] = ~denotes_no_row(keys.filter(is_unknown))
+    return rows[codes], is_unknown[codes]
+
+
+def repeated_keys(column: Column) -> np.ndarray:
+    """Return the (n,) mask of the cells that are in several rows, other than nulls."""
+    keys, codes = column.factorised
+    return ((np.bincount(codes, minlength=len(keys)) > 1) & ~is_null_key(keys))[codes]
+
+
+def check_unique(column: Column) -> Column:
+    column.forbid(repeated_keys(column), "is in several rows, so no foreign key can refer to it.")
+    return column
 
 
 def unique_ids(columns: Sequence[Column]) -> pa.Array:
@@ -67,9 +101,9 @@ def check_unknown_keys(
     examples += ["…"] if len(keys) > MAX_EXAMPLES else []
     remedy = (
         f"That is most of the {len(invalid):,} {row_noun}s, and too many to drop. Check that the "
-        "tables spell their ids alike; or remove those rows, or set `unknown_nodes` to add."
-        if policy == "drop"
-        else "Supply those nodes, or set `unknown_nodes` to add or drop."
+        "tables spell their ids alike; or remove those rows, or give `unknown_nodes: add`."
+        if 2 * count > len(invalid)
+        else "Supply those nodes, or give `unknown_nodes: add` or `unknown_nodes: drop`."
     )
     row = invalid.argmax()
     first = next(number for number, mask in enumerate(unknown) if mask[row])

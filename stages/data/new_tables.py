@@ -13,7 +13,7 @@ from ..errors import GraphmillError
 from ..graph.database import Database
 from ..graph.encoding import Encoding
 from ..graph.record import Graph, Relation
-from ..io.edge_tables import endpoint_columns, read_edges
+from ..io.edge_tables import endpoint_columns, endpoint_names, read_edges
 from ..io.ids import NO_IDS
 from ..io.sources import Sources, read_table
 from ..io.stray_rows import without_node_totals
@@ -23,6 +23,7 @@ from ..settings.strict import Strict
 from ..settings.tables import EdgeTable, File, NodeTable, TableFile, settings_from
 from .dataset import Dataset, read_tables
 from .features import edge_features
+from .references import with_resolved_references
 from .tables import EdgeData, NodeData
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,10 @@ class NewTable(NamedTuple):
 
 @dataclass(frozen=True)
 class NewTables:
-    """The input of a prediction. `matrices` has the feature matrices of the node tables."""
+    """The input of a prediction.
+
+    `matrices` has the node tables' feature matrices, and `graphs` a collection's graph features.
+    """
 
     nodes: Sequence[NewTable] = ()
     edges: Sequence[NewTable] = ()
@@ -63,6 +67,7 @@ class NewTables:
     matrices: Sequence[str] = ()
     options: ReadOptions = field(default_factory=ReadOptions)
     sources: Sources = field(default_factory=dict)
+    graphs: str | None = None
 
     @property
     def has_rows(self) -> bool:
@@ -105,7 +110,7 @@ def read_static_dataset(graph: Graph, new: NewTables, needs_edge_features: bool)
     for data in nodes:
         _require_columns(data.table, graph.node_types[data.type].encoding.columns)
     edges = [_with_trained_endpoints(data, graph) for data in edges]
-    dataset = Dataset.of(schema, nodes, edges)
+    dataset = Dataset.of(schema, nodes, edges, trained=graph.node_types)
     edges = [_with_trained_columns(data, graph, needs_edge_features) for data in dataset.edges]
     return replace(dataset, edges=edges)
 
@@ -145,6 +150,7 @@ def read_temporal_dataset(database: Database, new: NewTables) -> Dataset:
     ]
     typed += [(database.forecast.table, new.pairs)] if new.pairs else []
     tables = [_read_rows(database, name, path, new) for name, path in typed]
+    tables = with_resolved_references(tables, database.node_types)
     return Dataset(Schema(nodes=[data.settings for data in tables], forecast=True), tables)
 
 
@@ -280,8 +286,8 @@ def _read_edge_rows(database: Database, settings: NodeTable, new: NewTables) -> 
     table = read_edges(edges, ids, new.sources)
     if not edges.source and not table.missing_columns(settings.links):
         return table
-    endpoints = endpoint_columns(table, edges, ids if len(types) == 1 else NO_IDS)
-    names = {column.name: name for column, name in zip(endpoints, settings.links, strict=True)}
+    endpoints = endpoint_names(table, edges, ids if len(types) == 1 else NO_IDS)
+    names = dict(zip(map(table.find, endpoints), settings.links, strict=True))
     retained = [name for name in table.names if name in names or name not in settings.links]
     return replace(table, content=table.content.select(retained).rename_columns(names))
 

@@ -5,8 +5,8 @@ takes one form only: rows with foreign keys and timestamps, whose settings list 
 """
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,15 @@ from pyarrow import compute
 from ..encoders.base import FeatureMatrix
 from ..errors import GraphmillError
 from ..graph.encoding import Origin
-from ..io.edge_tables import endpoint_columns, endpoint_names
+from ..graph.record import Nodes
+from ..io.edge_tables import endpoint_names
 from ..io.ids import NO_IDS, as_integers, require_ids
-from ..io.table import TEXT, Table, text
+from ..io.table import TEXT, Column, Table, text
 from ..io.vocabulary import normalise_name
 from ..settings.schema import TARGETS, DerivedTargets, TargetTable
 from ..settings.tables import EdgeTable, NodeTable
 from .features import default_features
-from .keys import is_null_key
+from .keys import find_rows, is_null_key
 
 # Each relation costs an index over all nodes, and weights of its own in a network.
 MAX_RELATIONS = 500
@@ -39,6 +40,7 @@ class NodeData:
     origin:    the study key that the table is listed under
     key:       in a temporal database, its primary key column, if it has one
     symmetric: whether its two foreign keys are the endpoints of an undirected edge
+    resolved_keys: for each foreign key under `references`, the ids of the rows that it refers to
     """
 
     settings: NodeTable
@@ -47,10 +49,17 @@ class NodeData:
     origin: Origin = "nodes"
     key: str | None = None
     symmetric: bool = False
+    resolved_keys: Mapping[str, pa.Array] = field(default_factory=dict)
 
     @property
     def type(self) -> str:
         return self.settings.type
+
+    def foreign_key(self, name: str) -> Column:
+        """Return a foreign key as a column of the referenced table's ids."""
+        column = self.table[name]
+        ids = self.resolved_keys.get(column.name)
+        return column if ids is None else column.with_cells(ids)
 
 
 @dataclass(frozen=True)
@@ -77,15 +86,19 @@ def candidate_features(settings: NodeTable, table: Table) -> list[str]:
         raise GraphmillError(
             f"{table.file}: the id, the label, the split and the graph need a column each."
         )
-    reserved_columns += map(table.find, [*settings.links, *settings.outcomes])
+    for name in (*reserved_columns, *settings.links, *settings.outcomes):
+        reserved_columns += table.key_columns(name)
     return [name for name in table.named if name not in reserved_columns]
 
 
 def as_static_tables(
-    nodes: Sequence[NodeData], edges: Sequence[EdgeData]
+    nodes: Sequence[NodeData], edges: Sequence[EdgeData], trained: Mapping[str, Nodes]
 ) -> tuple[list[NodeData], list[EdgeData]]:
     nodes = list(map(_with_ids, nodes))
-    edges = [*edges, *(edge for data in nodes for edge in _foreign_key_edges(data))]
+    ids = {name: [stored.ids] for name, stored in trained.items() if stored.encoding.table}
+    for data in nodes:
+        ids.setdefault(data.type, []).append(data.table[data.settings.id].cells)
+    edges = [*edges, *(edge for data in nodes for edge in _foreign_key_edges(data, ids))]
     if nodes and edges and nodes[0].settings.graph and edges[0].settings.graph:
         nodes = [
             replace(n, table=with_graph_prefix(n.table, n.settings.graph, [n.settings.id]))
@@ -123,12 +136,12 @@ def _with_ids(data: NodeData) -> NodeData:
     return replace(data, table=table.with_columns({data.settings.id: pa.array(ids, TEXT)}))
 
 
-def _foreign_key_edges(data: NodeData) -> list[EdgeData]:
-    """Make an edge table of each foreign key, with a row for each key that is not null."""
+def _foreign_key_edges(data: NodeData, listed_ids: Mapping[str, list[pa.Array]]) -> list[EdgeData]:
+    """Make an edge table of each foreign key, with a row for each key that denotes a row."""
     ids = data.table[data.settings.id]
     edges = []
     for column, target in data.settings.links.items():
-        keys = data.table[column]
+        keys = data.foreign_key(column)
         # The primary key may be a foreign key too, so the source column needs another name.
         endpoints = pa.table({f"row's {ids.name}": ids.values, keys.name: keys.values})
         settings = EdgeTable(
@@ -140,7 +153,11 @@ def _foreign_key_edges(data: NodeData) -> list[EdgeData]:
             target=keys.name,
             unknown_nodes=data.settings.unknown_nodes,
         )
-        rows = np.flatnonzero(~is_null_key(keys.cells))
+        if target in listed_ids:
+            parents, is_unknown = find_rows(keys, pa.concat_arrays(listed_ids[target]))
+            rows = np.flatnonzero((parents >= 0) | is_unknown)
+        else:
+            rows = np.flatnonzero(~is_null_key(keys.cells))
         edges.append(EdgeData(settings, replace(data.table, content=endpoints).take(rows)))
     return edges
 
@@ -209,7 +226,7 @@ def _from_nodes(data: NodeData) -> NodeData:
 def _from_edges(data: EdgeData) -> NodeData:
     """Make each edge a row with two foreign keys. Its weight and its relation become features."""
     edges, table = data.settings, data.table
-    endpoints = [column.name for column in endpoint_columns(table, edges, NO_IDS)]
+    endpoints = list(map(table.find, endpoint_names(table, edges, NO_IDS)))
     links = dict(zip(endpoints, edges.types, strict=True))
     kinds = ({edges.relation: "category"} if edges.relation else {}) | edges.kinds
     settings = _as_node_table(edges, type=edges.name, links=links, kinds=kinds, header=table.header)
@@ -232,6 +249,7 @@ def _resolve_column_names(settings: NodeTable, table: Table, features: list[str]
         time = {"from": table.find(time["from"])}
     resolved = {
         "links": {table.find(column): target for column, target in settings.links.items()},
+        "references": {table.find(key): column for key, column in settings.references.items()},
         "features": [n for n in dict.fromkeys(map(table.find, features)) if n not in outcomes],
         "outcomes": outcomes,
         "time": table.find(time) if isinstance(time, str) else time,

@@ -17,7 +17,7 @@ from ..errors import GraphmillError
 from ..graph.database import Database, Forecast
 from ..graph.encoding import Encoding
 from ..graph.record import Graph, Link, Nodes
-from ..io.ids import NO_IDS, factorise, index_of, lookup, require_ids, sorted_unique
+from ..io.ids import NO_IDS, factorise, index_of, sorted_unique
 from ..io.table import Table
 from ..io.times import format_time, read_times
 from ..settings.schema import TARGETS, DerivedTargets
@@ -29,7 +29,7 @@ from .column_checks import warn_of_leaks
 from .dataset import Dataset
 from .derived import derived_targets
 from .features import column_kinds
-from .keys import check_unknown_keys, is_null_key, unique_ids
+from .keys import check_unknown_keys, denotes_no_row, is_null_key, unique_ids
 from .labels import label_outcomes, parse_roles, read_labels, with_label_outcomes
 from .tables import NodeData
 from .timing import are_dated, has_time_of_day, with_dates_at_end_of_day, with_inherited_times
@@ -172,11 +172,11 @@ def _keys_to_add(
     }
     unknown: dict[str, list[pa.Array]] = {name: [NO_IDS] for name in node_types}
     for data in tables:
-        for column, target in data.settings.links.items():
-            if target in implicit or data.settings.unknown_nodes == "add":
-                keys = data.table[column].distinct
-                is_unknown = (index_of(keys, node_types[target].ids) < 0) & ~_is_null(data, keys)
-                unknown[target].append(keys.filter(is_unknown))
+        for column, parent in data.settings.links.items():
+            if parent in implicit or data.settings.unknown_nodes == "add":
+                keys = data.foreign_key(column).distinct
+                keys = keys.filter(index_of(keys, node_types[parent].ids) < 0)
+                unknown[parent].append(keys.filter(~_is_null(data, keys, node_types[parent])))
     return {name: sorted_unique(pa.concat_arrays(parts)) for name, parts in unknown.items()}
 
 
@@ -185,30 +185,35 @@ def _resolve_foreign_keys(
 ) -> tuple[NodeData, dict[str, Link]]:
     """Return the table without its dropped rows, and the row that each foreign key refers to.
 
-    Under `drop`, an unknown key counts as null, and an edge or a target that has one is dropped.
+    Under `drop`, an unknown key counts as null. An edge or a target with a null key is dropped.
     """
     links = {}
-    for name, target in data.settings.links.items():
-        column = data.table[name] if data.origin == "nodes" else require_ids(data.table[name])
-        rows = lookup(column, node_types[target].ids).astype(np.int32, copy=False)
+    for name, parent in data.settings.links.items():
+        column = data.foreign_key(name)
         keys, codes = column.factorised
-        unknown = (rows < 0) & ~_is_null(data, keys)[codes]
-        check_unknown_keys([column], [unknown], [target], data.settings.unknown_nodes, "row")
-        if count := unknown.sum():
+        rows = index_of(keys, node_types[parent].ids).astype(np.int32, copy=False)
+        is_unknown = rows < 0
+        is_unknown[is_unknown] = ~_is_null(data, keys.filter(is_unknown), node_types[parent])
+        is_unknown = is_unknown[codes]
+        check_unknown_keys([column], [is_unknown], [parent], data.settings.unknown_nodes, "row")
+        links[name] = Link(parent, rows[codes])
+        if count := (is_unknown if data.origin == "nodes" else links[name].rows < 0).sum():
             log.warning(
-                "%s: %s keys name no %s, and are dropped.", column.title, f"{count:,}", target
+                "%s: %s keys name no %s, and are dropped.", column.title, f"{count:,}", parent
             )
-        links[name] = Link(target, rows)
     resolved = np.all([link.rows >= 0 for link in links.values()], axis=0)
     if data.origin == "nodes" or resolved.all():
         return data, links
+    if not resolved.any():
+        raise GraphmillError(f"{data.table.file}: every row lacks its {' or '.join(links)}.")
     links = {name: Link(link.referenced_table, link.rows[resolved]) for name, link in links.items()}
     return replace(data, table=data.table.take(np.flatnonzero(resolved))), links
 
 
-def _is_null(data: NodeData, keys: pa.Array) -> np.ndarray:
-    # An edge or a target must have its ids, so there NA is an id like any other.
-    return is_null_key(keys) & (data.origin == "nodes")
+def _is_null(data: NodeData, unmatched_keys: pa.Array, parent: Nodes) -> np.ndarray:
+    # 0 may be a real id if no table lists the ids, and it may reveal edges that count from 0.
+    has_placeholders = data.origin != "edges" and parent.encoding.table
+    return (denotes_no_row if has_placeholders else is_null_key)(unmatched_keys)
 
 
 def _with_labels(nodes: Nodes, data: NodeData, dated: bool, within: float) -> Nodes:
@@ -244,8 +249,7 @@ def _require_inherited_times(nodes: Nodes, data: NodeData) -> None:
         data.table[data.settings.time["from"]].forbid(
             np.isinf(nodes.times[: len(data.table)]),
             "refers to no row that has a timestamp, and this row inherits its timestamp through "
-            "it. Correct it, or "
-            "remove the row.",
+            "it. Correct it, or remove the row.",
         )
 
 

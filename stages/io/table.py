@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from ..errors import GraphmillError, unknown
-from ..settings.tables import TableFile
+from ..settings.tables import KEY_JOINER, TableFile
 from .vocabulary import normalise_name
 
 TEXT = pa.large_string()
@@ -24,6 +24,15 @@ UNNAMED = "Unnamed: 0"
 NO_HEADER = r"(Unnamed: \d+(\.\d+)?)?"
 # The separator between the items of a list that is read as text.
 ITEM_SEPARATOR = "|"
+# The separator between the cells of a compound key.
+KEY_SEPARATOR = "|"
+# The parts of a cell that vary between sources: 12.0 equals 12, and so do the spellings of a time.
+KEY_SPELLINGS = {
+    r"^(-?\d+)\.0+$": r"\1",
+    r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.0+)?(Z|\+00:?00)?$": r"\1 \2",
+    r" 00:00:00$": "",
+    r"\|": r"\\|",
+}
 
 
 def text(value: str) -> pa.Scalar:
@@ -69,6 +78,9 @@ class Table:
     semicolons:  whether the delimiter is a semicolon, which suggests a decimal comma
     header, encoding, sheet: the `TableFile` settings, as detected
     directed, bipartite: whether the file itself declares its graph directed, or bipartite
+    parts:       for a table in several files, each file's name and the offset of its `rows`
+
+    Wherever a column is named, `a+b` names the compound key of the columns `a` and `b`.
     """
 
     file: str
@@ -84,6 +96,7 @@ class Table:
     sheet: str | None = None
     directed: bool = False
     bipartite: bool = False
+    parts: tuple[tuple[str, int], ...] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -98,8 +111,25 @@ class Table:
         """The names of the columns that have a header."""
         return [name for name in self.names if not re.fullmatch(NO_HEADER, name)]
 
+    def locate(self, row: int) -> str:
+        """Name the file and the row, for a message about a number in `rows`."""
+        file, offset = next((p for p in reversed(self.parts) if p[1] < row), (self.file, 0))
+        return f"{file}, row {row - offset}"
+
+    def key_columns(self, name: str) -> list[str]:
+        """List the columns of a compound key, or the one column of any other name."""
+        return [self._find_column(column) for column in self._split_key(name)]
+
+    def _split_key(self, name: str) -> list[str]:
+        if KEY_JOINER not in name or normalise_name(name) in map(normalise_name, self.names):
+            return [name]
+        return name.split(KEY_JOINER)
+
     def find(self, name: str) -> str:
         """Return the table's own spelling of a column name, ignoring case and separators."""
+        return KEY_JOINER.join(self.key_columns(name))
+
+    def _find_column(self, name: str) -> str:
         matches = [name] * len(self.content.schema.get_all_field_indices(name))
         matches = matches or [
             other for other in self.names if normalise_name(other) == normalise_name(name)
@@ -115,7 +145,8 @@ class Table:
 
     def missing_columns(self, names: Iterable[str]) -> list[str]:
         present = set(map(normalise_name, self.names))
-        return [name for name in names if normalise_name(name) not in present]
+        columns = (column for name in names for column in self._split_key(name))
+        return [column for column in columns if normalise_name(column) not in present]
 
     def require_rows(self) -> None:
         if not len(self):
@@ -126,8 +157,16 @@ class Table:
         return {}
 
     def __getitem__(self, name: str) -> "Column":
-        name = self.find(name)
-        return Column(self, name, self.content[name], self._caches.setdefault(name, ColumnCache()))
+        columns = self.key_columns(name)
+        name = KEY_JOINER.join(columns)
+        cache = self._caches.setdefault(name, ColumnCache())
+        if len(columns) == 1:
+            return Column(self, name, self.content[name], cache)
+        if cache.cells is None:
+            cells = (_key_cells(self[column]) for column in columns)
+            joined = compute.binary_join_element_wise(*cells, text(KEY_SEPARATOR))
+            cache.cells = joined.fill_null("")
+        return Column(self, name, cache.cells, cache)
 
     def with_settings(self, file: TableFile) -> "Table":
         settings = file.model_dump(include={"decimal", "date_format", "latest_year", "zone"})
@@ -301,7 +340,7 @@ class Column:
         cell = self.cells[first].as_py()
         more = f" ({len(indices):,} such rows)" if len(indices) > 1 else ""
         raise GraphmillError(
-            f"{self.table.file}, row {self.table.rows[first]}, column {self.name!r}{more}: "
+            f"{self.table.locate(self.table.rows[first])}, column {self.name!r}{more}: "
             f"{quoted(cell) if cell else 'the cell'} {problem}"
         )
 
@@ -309,6 +348,14 @@ class Column:
         """Raise the error of `refuse` if the mask marks any cell, and otherwise do nothing."""
         if invalid.any():
             self.refuse(invalid, problem)
+
+
+def _key_cells(column: Column) -> pa.Array:
+    """Return a column's cells as they are spelled in a compound key, with nulls for empty ones."""
+    cells, codes = column.factorised
+    for pattern, replacement in {} if column.is_numeric else KEY_SPELLINGS.items():
+        cells = compute.replace_substring_regex(cells, pattern, replacement)
+    return compute.if_else(compute.equal(cells, text("")), None, cells).take(codes)
 
 
 def _dictionary_encoded(values: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..errors import GraphmillError, collecting_questions, unknown
+from ..data.ingestion import training_graph
+from ..errors import GraphmillError, as_question, collecting_questions, has_questions, unknown
 from ..io.sources import Sources
 from ..settings.schema import Schema
+from ..settings.tables import as_key_name
 from .graph_tables import describe_declared_tables, infer_graph_tables
 from .labels import choose_metric
 from .linked import infer_linked_tables
@@ -49,7 +51,12 @@ def infer_schema(tables: InputTables, options: InitOptions) -> InferredSchema:
         inferred = _infer_linked(tables, tables.linked, options)
     else:
         inferred = _infer_graph(tables, options)
-    return replace(inferred, metric=choose_metric(inferred, options.metric))
+    with as_question():
+        inferred = replace(inferred, metric=choose_metric(inferred, options.metric))
+    if has_questions():
+        # Building the graph of the best guess finds the errors that would need another round.
+        training_graph(inferred.dataset())
+    return inferred
 
 
 def _infer_linked(
@@ -72,13 +79,15 @@ def _infer_linked(
 
 def _infer_graph(tables: InputTables, options: InitOptions) -> InferredSchema:
     options.refuse(LINKED_TABLE_OPTIONS, "applies only to linked `tables`.")
+    if options.id[1:]:
+        options = options.model_copy(update={"id": [as_key_name(options.id)]})
     name = options.task or ("graph" if tables.graphs else "node")
     task = TASKS[name]
     if task.level == "edges" and not tables.edges:  # a single table is the edge table
         tables = replace(tables, nodes=None, edges=tables.nodes)
-    # In declared tables, `relation` names the edge type to predict, and not a column.
-    accepted = {*task.options, "relation"} if tables.declared else set(task.options)
-    options.refuse(TASK_OPTIONS - accepted, f"does not apply to the task '{name}'.")
+    options.refuse(
+        TASK_OPTIONS - {*task.options, "relation"}, f"does not apply to the task '{name}'."
+    )
     if tables.declared:
         return describe_declared_tables(tables.declared, name, options, tables.sources)
     has_tables = tables.edges and (tables.nodes or task.level == "edges")

@@ -3,24 +3,32 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ..errors import GraphmillError, unknown
-from ..io.sources import Sources, discover_tables, read_table
+import numpy as np
+
+from ..data.keys import is_null_key
+from ..errors import GraphmillError, as_question, ask, stop_for_answers, unknown
+from ..io.sources import DiscoveredTable, Sources, discover_tables, read_table
 from ..io.table import Column
+from ..io.times import read_times
+from ..io.vocabulary import USER
 from ..settings.schema import AGGREGATES, TARGETS, DerivedTargets, TargetTable
 from ..settings.strict import parse_settings
 from ..settings.tables import LabelledTable, NodeTable
+from ..settings.times import SECOND, ticks
 from .features import select_features
-from .keys import is_key_name
+from .keys import could_be_key, is_key_name
 from .labels import infer_label_settings
-from .linked_options import ResolvedOptions, check_target_options, resolve_options
+from .linked_options import ResolvedOptions, find_target, resolve_options
 from .linked_table import LinkedTable, Tables
 from .options import FILE_OPTIONS, NONE, InitOptions
-from .relational import infer_keys_and_timestamps, is_referenced
+from .relational import ask_about_unknown_keys, infer_keys_and_timestamps, is_referenced
 from .result import InferredSchema, InferredTable, detected_format
 from .timestamps import BIRTH_NAME, is_after_timestamp, is_named
 
 # A foreign key to a table of at most this many rows, such as statuses, is also a category.
 MAX_LOOKUP_ROWS = 200
+# A suggested window fits this many times into the history.
+MIN_SUGGESTED_WINDOWS = 6
 LABEL_TABLE_NAME = r"(.* )?(label|target)s?( .*)?"
 
 
@@ -28,41 +36,52 @@ def infer_linked_tables(
     paths: Sequence[str] | Mapping[str, str], options: InitOptions, sources: Sources
 ) -> InferredSchema:
     files = discover_tables(paths, options.explicit(*FILE_OPTIONS, "missing"))
-    check_target_options(options, files)
-    tables: Tables = {
-        name: LinkedTable(name, file, read_table(file.settings, (), sources))
-        for name, file in files.items()
-        if name not in options.leave_out
-    }
-    resolved = resolve_options(options, {name: table.table for name, table in tables.items()})
-    label_source = tables[resolved.label_source]
-    label_source.table.require_rows()
-    tables = infer_keys_and_timestamps(
-        {n: table for n, table in tables.items() if len(table.table)}, resolved
-    )
-    nodes = {name: _node_table(table, tables, options, resolved) for name, table in tables.items()}
-
+    tables = _read_tables(files, options, sources)
+    contents = {name: table.table for name, table in tables.items()}
+    target_ref = None
+    with as_question():
+        target_ref = find_target(options, contents)
+        contents[target_ref[0]].require_rows()
+    tables = {name: table for name, table in tables.items() if len(table.table)}
+    has_target = target_ref is not None and target_ref[0] in tables
+    if not tables:
+        stop_for_answers()
+    # Without a target, the largest table stands in for it, so that the other questions are asked.
+    largest = max(tables, key=lambda name: len(contents[name]))
+    source, label = target_ref if target_ref and has_target else (largest, None)
+    resolved = resolve_options(options, contents, files.keys() - contents.keys(), source, label)
+    tables = infer_keys_and_timestamps(tables, resolved)
+    if ask_about_unknown_keys(tables, options.unknown_nodes):
+        options = options.model_copy(update={"unknown_nodes": "add"})
+    nodes = {}
+    for name, table in tables.items():
+        with as_question():
+            nodes[name] = _node_table(table, tables, options, resolved)
+    label_source = tables[source]
     labels = derived = None
-    if resolved.label:
-        target = resolved.label[1]
-        if labels := _target_table(label_source, nodes[label_source.name], tables, options):
-            del nodes[label_source.name]
-    else:
+    if label and source in nodes:
+        target = label[1]
+        labels = _target_table(label_source, nodes[source], tables, options)
+    elif has_target and not label:
         derived = _derived_targets(label_source, tables, options)
         target = f"{derived.aggregate}-{derived.operand}"
+    if not has_target or len(nodes) < len(tables):
+        stop_for_answers()
+    if labels:
+        del nodes[source]
     if (labels or derived) and TARGETS in nodes:
-        raise GraphmillError(
+        ask(
             f"The table name '{TARGETS}' is reserved for a forecast's examples. Rename the table, "
             f"or give `leave_out: {TARGETS}`."
         )
+        del nodes[TARGETS]
     forecast = bool(derived or label_source.time)
     if not forecast and (timed := [name for name, table in tables.items() if table.time]):
         raise GraphmillError(
             f"The rows of {', '.join(timed)} have timestamps, and those of {label_source.name} "
             "have none, so later rows would leak into the examples. Give each example's "
-            f"timestamp, with `time: {label_source.name}.COLUMN`; or derive the label, "
-            f"with `any: {timed[-1]}` and `within: 90d`. If all rows came before the labels, give "
-            f"`time: {label_source.name}=none`."
+            "timestamp with `time`, or derive the label with `any` and `within`. If all rows came "
+            f"before the labels, give `time: {source}=none`."
         )
     return InferredSchema(
         "forecast" if forecast else "node",
@@ -75,16 +94,29 @@ def infer_linked_tables(
     )
 
 
+def _read_tables(
+    files: Mapping[str, DiscoveredTable], options: InitOptions, sources: Sources
+) -> Tables:
+    tables = {}
+    for name, file in files.items():
+        if name not in options.leave_out:
+            with as_question(f"To go on without the table, give `leave_out: {name}`."):
+                tables[name] = LinkedTable(name, file, read_table(file.settings, (), sources))
+    return tables
+
+
 def _node_table(
     linked: LinkedTable, tables: Tables, options: InitOptions, resolved: ResolvedOptions
 ) -> InferredTable[NodeTable]:
     name, table = linked.name, linked.table
+    timestamps = linked.timestamps
     keys = linked.file.settings.model_dump(exclude_defaults=True) | detected_format(table)
     keys |= {
         "type": name,
         # Without a primary key, the default name `id` is harmless unless a column has it.
         "id": linked.key or ("id" if table.missing_columns(["id"]) else NONE),
         "links": linked.links,
+        "references": linked.references,
         "time": linked.time,
         "outcomes": [column for owner, column in resolved.outcomes if owner == name],
         "known_after": resolved.known_after.get(name),
@@ -102,13 +134,18 @@ def _node_table(
         if (name, column.name) in resolved.leave_out:
             return "was named with `leave_out`"
         if has_times and column.name in linked.dates and not is_named(BIRTH_NAME, column.name):
-            if linked.timestamps is None:
+            if timestamps is None:
                 return "is a date in a table without timestamps, and may leak the future"
-            if is_after_timestamp(column, linked.timestamps):
+            if is_after_timestamp(column, timestamps):
                 return "has dates after its row's timestamp, and may leak the future"
-        return "is the same in every row" if len(column.distinct) == 1 else None
+        is_constant = could_be_key(column) and len(column.distinct) == 1
+        return "is the same in every row" if is_constant else None
 
     reserved = [linked.key, linked.time, settings.label, settings.split, *settings.outcomes]
+    key_columns = (c for key in (linked.key, *linked.links) if key for c in table.key_columns(key))
+    reserved += [
+        column for column in key_columns if column not in linked.links and is_key_name(column)
+    ]
     columns = [column for column in table.named if column not in reserved]
     explicit = {column: kind for (owner, column), kind in resolved.kinds.items() if owner == name}
     candidates = [column for column in columns if column not in linked.links]
@@ -132,8 +169,7 @@ def _target_table(
         raise GraphmillError(
             "`within` is for a table with one foreign key and its own timestamp, that no table "
             f"refers to. {label_source.name} is not such a table. Say how long after a row's time "
-            "its "
-            "label is known, with `known_after`."
+            "its label is known, with `known_after`."
         )
     kinds = {
         column: kind for column, kind in nodes.kinds.items() if column not in label_source.links
@@ -142,15 +178,15 @@ def _target_table(
     if not options.within and not (is_entity_time_table and holds_only_labels):
         return None
     ((column, entity),) = label_source.links.items()
+    within = options.within or _suggest_window(label_source, ("30d", "7d", "1d", "1h"))
     if not options.within:
-        raise GraphmillError(
+        ask(
             f"{label_source.table.file} has a label for each {entity} and time. If a label "
-            "aggregates what happens in a window after that time, give its length, as in `within: "
-            "30d`. If it "
-            "is known at once, give `within: 0`."
+            "aggregates what happens in a window after that time, give its length, as in "
+            f"`within: {within}`. If it is known at once, give `within: 0`."
         )
     keys = nodes.settings.model_dump(include=set(TargetTable.model_fields), exclude_defaults=True)
-    keys |= {"type": entity, "id": column, "within": options.within, "features": list(kinds)}
+    keys |= {"type": entity, "id": column, "within": within, "features": list(kinds)}
     keys["kinds"] = {name: kind for name, kind in nodes.settings.kinds.items() if name in kinds}
     return replace(nodes, settings=parse_settings(TargetTable, keys), kinds=kinds)  # type: ignore[arg-type]
 
@@ -159,23 +195,44 @@ def _derived_targets(
     label_source: LinkedTable, tables: Tables, options: InitOptions
 ) -> DerivedTargets:
     ((aggregate, of),) = options.explicit(*AGGREGATES).items()
+    within = options.within or _suggest_window(label_source, ("90d", "30d", "7d", "1d", "1h"))
     if not options.within:
-        raise GraphmillError(f"`{aggregate}` needs the length of its window, as in `within: 90d`.")
-    parents = list(dict.fromkeys(label_source.links.values()))
-    if not options.entity and len(parents) != 1:
-        raise GraphmillError(
-            "Name the table of entities to predict for, with `entity`. The rows of "
-            f"{label_source.name} refer to: "
-            f"{', '.join(parents) or 'nothing'}."
-        )
-    types = {*tables, *(parent for table in tables.values() for parent in table.links.values())}
-    if options.entity and options.entity not in types:
-        raise GraphmillError(f"`entity`: {unknown('table', options.entity, types)}")
+        ask(f"Give the length of the label's window, as in `within: {within}`.")
+    entity = _entity_table(label_source, tables, options.entity)
+    keys = [key for key, parent in label_source.links.items() if parent == entity]
+    via = options.via
+    if keys[1:] and not via:
+        keys.sort(key=lambda key: is_null_key(label_source.table[key].cells).sum())
+        via = keys[0]
+        remedies = " or ".join(f"`via: {key}`" for key in keys)
+        ask(f"{label_source.name} refers to {entity} in several ways. Choose one: {remedies}.")
     if aggregate in ("sum", "mean") and not of.startswith(f"{label_source.name}."):
         of = f"{label_source.name}.{of}"
-    keys = {
-        "type": options.entity or parents[0],
-        aggregate: of,
-        "known_after": next((delay for delay in options.known_after if "=" not in delay), None),
-    }
-    return parse_settings(DerivedTargets, keys | options.explicit("within", "via"))
+    known_after = next((delay for delay in options.known_after if "=" not in delay), None)
+    settings = {"type": entity, aggregate: of, "within": within, "via": via}
+    return parse_settings(DerivedTargets, settings | {"known_after": known_after})
+
+
+def _entity_table(events: LinkedTable, tables: Tables, explicit: str | None) -> str:
+    types = {*tables, *(parent for table in tables.values() for parent in table.links.values())}
+    if explicit and explicit not in types:
+        raise GraphmillError(f"`entity`: {unknown('table', explicit, types)}")
+    parents = list(dict.fromkeys(events.links.values()))
+    if explicit or len(parents) == 1:
+        return explicit or parents[0]
+    if not parents:
+        raise GraphmillError(f"The rows of {events.name} refer to no `entity` to predict for.")
+    parents.sort(key=lambda name: (name == events.name, not is_named(f"({USER})s?", name)))
+    remedies = " or ".join(f"`entity: {name}`" for name in parents)
+    ask(f"Name the table of entities to predict for: {remedies}.")
+    return parents[0]
+
+
+def _suggest_window(table: LinkedTable, durations: Sequence[str]) -> str:
+    """Return the first of the durations that is short enough for the table's history."""
+    if (times := table.timestamps) is None:
+        return durations[0]
+    longest = np.ptp(times) / MIN_SUGGESTED_WINDOWS
+    if isinstance(table.time, str) and not read_times(table.table[table.time])[1].dated:
+        return np.format_float_positional(longest / SECOND, 1, fractional=False, trim="-")
+    return next((d for d in durations if ticks(d, True, "within") <= longest), "1s")

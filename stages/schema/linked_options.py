@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from ..errors import GraphmillError, unknown
+from ..errors import GraphmillError, as_question, unknown
 from ..io.table import Table
 from ..settings.schema import AGGREGATES
 from ..settings.tables import Kind
@@ -21,6 +21,8 @@ class ResolvedOptions:
     None in `ids`, `links` or `times` means that the user disabled that key or timestamp.
 
     label_source: the table that has the label, or whose rows are aggregated into a label
+    links:        each foreign key's referenced table, and its referenced column if one is given
+    not_times:    the columns that are not timestamps
     outcomes:     the columns that are filled in after their row's timestamp
     known_after:  by table, the delay until its label and outcomes are known
     """
@@ -28,16 +30,22 @@ class ResolvedOptions:
     label_source: str
     label: ColumnRef | None
     ids: dict[str, str | None]
-    links: dict[ColumnRef, str | None]
+    links: dict[ColumnRef, tuple[str, str | None] | None]
     times: dict[str, str | None]
+    not_times: list[ColumnRef]
     outcomes: list[ColumnRef]
     known_after: dict[str, str]
     leave_out: list[ColumnRef]
     kinds: dict[ColumnRef, Kind]
 
+    @property
+    def reserved(self) -> list[ColumnRef]:
+        """The columns that cannot be foreign keys."""
+        return [*self.leave_out, *self.outcomes, *filter(None, [self.label])]
 
-def check_target_options(options: InitOptions, table_names: Collection[str]) -> None:
-    """Check what can be checked before any table is read."""
+
+def find_target(options: InitOptions, tables: Mapping[str, Table]) -> tuple[str, ColumnRef | None]:
+    """Return the table that the label comes from, and the label's column unless it is derived."""
     if len(options.explicit("label", *AGGREGATES)) != 1 or options.label[1:]:
         raise GraphmillError(
             "Say what to predict: one column, with `label: TABLE.COLUMN`; or what will happen "
@@ -46,53 +54,68 @@ def check_target_options(options: InitOptions, table_names: Collection[str]) -> 
         )
     if options.label:
         options.refuse(("entity", "via"), "is only valid with a derived label.")
-    else:
-        options.refuse(
-            ("label_kind", "separator", "positive", "split"), "is only valid with `label`."
-        )
-    for name in options.leave_out:
-        if not any(name == table or name.startswith(f"{table}.") for table in table_names):
-            raise GraphmillError(f"`leave_out`: {unknown('table', name, table_names)}")
+        label = _column("label", options.label[0], tables)
+        return label[0], label
+    options.refuse(("label_kind", "separator", "positive", "split"), "is only valid with `label`.")
+    ((aggregate, of),) = options.explicit(*AGGREGATES).items()
+    if aggregate in ("sum", "mean"):
+        return _column(aggregate, of, tables)[0], None
+    return _table(aggregate, of, tables), None
 
 
-def resolve_options(options: InitOptions, tables: Mapping[str, Table]) -> ResolvedOptions:
-    label = _column("label", options.label[0], tables) if options.label else None
-    if label:
-        label_source = label[0]
-    else:
-        ((aggregate, of),) = options.explicit(*AGGREGATES).items()
-        is_column = aggregate in ("sum", "mean")
-        label_source = (
-            _column(aggregate, of, tables)[0] if is_column else _table(aggregate, of, tables)
+def resolve_options(
+    options: InitOptions,
+    tables: Mapping[str, Table],
+    skipped: Collection[str],
+    label_source: str,
+    label: ColumnRef | None,
+) -> ResolvedOptions:
+    """Resolve the options, except for those about the `skipped` tables, which were not read."""
+    resolved = ResolvedOptions(label_source, label, {}, {}, {}, [], [], {}, [], {})
+    kinds = [f"{column}={kind}" for column, kind in options.kinds.items()]
+    values = options.explicit("id", "link", "time", "outcome", "known_after", "leave_out")
+    for option, texts in (values | {"kinds": kinds}).items():
+        # What is said about one table takes precedence over what is said about all.
+        for value in sorted(
+            texts, key=lambda value: (bool(_table_prefix(value, tables)), value != NONE)
+        ):
+            if value not in skipped and not _table_prefix(value, skipped):
+                with as_question():
+                    _resolve(option, value, tables, resolved)
+    if label and resolved.times.get(label_source, NONE) is None:
+        resolved.times.update(dict.fromkeys(tables))  # untimed examples make a static graph
+    return resolved
+
+
+def _resolve(option: str, value: str, tables: Mapping[str, Table], out: ResolvedOptions) -> None:
+    left, _, right = value.rpartition("=")
+    if option == "link":
+        if not (left and right):
+            raise GraphmillError(f"`link` takes TABLE.COLUMN=TABLE, and not '{value}'.")
+        out.links.update(dict.fromkeys(_columns(option, left, tables), _referenced(right, tables)))
+    elif option == "kinds":
+        out.kinds.update(dict.fromkeys(_columns(option, left, tables), right))
+    elif option == "known_after":
+        out.known_after[_table(option, left or out.label_source, tables)] = right
+    elif option in ("outcome", "leave_out"):
+        (out.outcomes if option == "outcome" else out.leave_out).extend(
+            _columns(option, value, tables)
         )
-    links = {}
-    for link in options.link:
-        column, _, target = link.rpartition("=")
-        if not (column and target):
-            raise GraphmillError(f"`link` takes TABLE.COLUMN=TABLE, and not '{link}'.")
-        # A node type needs no table, but a name that is nearly a table's is a typing error.
-        is_near = difflib.get_close_matches(target.lower(), map(str.lower, tables), 1, 0.8)
-        if target not in (NONE, *tables) and is_near:
-            raise GraphmillError(f"`link`: {unknown('table', target, tables)}")
-        links[_column("link", column, tables)] = None if target == NONE else target
-    times = dict(_column_or_none("time", value, tables) for value in options.time)
-    if label and times.get(label_source, NONE) is None:  # untimed examples make a static graph
-        times = dict.fromkeys(tables)
-    delays = (delay.rpartition("=") for delay in options.known_after)
-    leave_out = (name for name in options.leave_out if name.rpartition(".")[0] in tables)
-    return ResolvedOptions(
-        label_source=label_source,
-        label=label,
-        ids=dict(_column_or_none("id", value, tables) for value in options.id),
-        links=links,
-        times=times,
-        outcomes=[_column("outcome", column, tables) for column in options.outcome],
-        known_after={
-            _table("known_after", name or label_source, tables): delay for name, _, delay in delays
-        },
-        leave_out=[_column("leave_out", name, tables) for name in leave_out],
-        kinds={_column("kinds", name, tables): kind for name, kind in options.kinds.items()},
-    )
+    elif option == "time" and right == NONE and left and left not in tables:
+        out.not_times.extend(_columns(option, left, tables))
+    else:
+        (out.ids if option == "id" else out.times).update(_column_by_table(option, value, tables))
+
+
+def _referenced(value: str, tables: Mapping[str, Table]) -> tuple[str, str | None] | None:
+    """Resolve what a foreign key refers to: TABLE, TABLE.COLUMN or none."""
+    if value not in tables and _table_prefix(value, tables):
+        return _column("link", value, tables)
+    # A node type needs no table, but a name that is nearly a table's is a typing error.
+    is_near = difflib.get_close_matches(value.lower(), map(str.lower, tables), 1, 0.8)
+    if value not in (NONE, *tables) and is_near:
+        raise GraphmillError(f"`link`: {unknown('table', value, tables)}")
+    return None if value == NONE else (value, None)
 
 
 def _table(option: str, name: str, tables: Collection[str]) -> str:
@@ -101,24 +124,40 @@ def _table(option: str, name: str, tables: Collection[str]) -> str:
     return name
 
 
-def _column(option: str, value: str, tables: Mapping[str, Table]) -> ColumnRef:
-    """Resolve TABLE.COLUMN, or the name of a column that only one table has."""
-    if prefixes := [name for name in tables if value.startswith(f"{name}.")]:
-        name = max(prefixes, key=len)
-        return name, tables[name].find(value.removeprefix(f"{name}."))
-    owners = [name for name, table in tables.items() if value in table.names]
-    if len(owners) == 1:
-        return owners[0], value
+def _table_prefix(value: str, tables: Collection[str]) -> str | None:
+    names = (name for name in tables if value.startswith((f"{name}.", f"{name}=")))
+    return max(names, key=len, default=None)
+
+
+def _columns(option: str, value: str, tables: Mapping[str, Table]) -> list[ColumnRef]:
+    """Resolve TABLE.COLUMN, or COLUMN in every table that has it."""
+    if name := _table_prefix(value, tables):
+        return [(name, tables[name].find(value[len(name) + 1 :]))]
+    if owners := [name for name, table in tables.items() if not table.missing_columns([value])]:
+        return [(name, tables[name].find(value)) for name in owners]
+    columns = [f"{name}.{column}" for name, table in tables.items() for column in table.named]
+    by_name = {column.lower(): column for column in (*tables, *columns)}
+    by_name |= {column.rpartition(".")[2].lower(): column for column in columns}
+    matches = difflib.get_close_matches(value.lower(), by_name, 1)
+    hint = f" Did you mean '{by_name[matches[0]]}'?" if matches and value not in tables else ""
     raise GraphmillError(
-        f"`{option}` takes TABLE.COLUMN, and not '{value}'. The tables are: "
-        f"{', '.join(owners or tables)}."
+        f"`{option}` takes TABLE.COLUMN, and not '{value}'.{hint} "
+        f"The tables are: {', '.join(tables)}."
     )
 
 
-def _column_or_none(option: str, value: str, tables: Mapping[str, Table]) -> tuple[str, str | None]:
-    """Resolve TABLE.COLUMN, TABLE=COLUMN or TABLE=none."""
+def _column(option: str, value: str, tables: Mapping[str, Table]) -> ColumnRef:
+    """Resolve TABLE.COLUMN, or the name of a column that only one table has."""
+    columns = _columns(option, value, tables)
+    if columns[1:]:
+        remedies = (f"`{option}: {name}.{column}`" for name, column in columns)
+        raise GraphmillError(f"Several tables have that column. Give {' or '.join(remedies)}.")
+    return columns[0]
+
+
+def _column_by_table(option: str, value: str, tables: Mapping[str, Table]) -> dict[str, str | None]:
+    """Resolve COLUMN, TABLE.COLUMN, TABLE=COLUMN, TABLE=none or none."""
     name, _, column = value.rpartition("=")
-    if not name:
-        return _column(option, value, tables)
-    table = tables[_table(option, name, tables)]
-    return name, None if column == NONE else table.find(column)
+    if column == NONE:
+        return dict.fromkeys([_table(option, name, tables)] if name else tables)
+    return dict(_columns(option, value, tables))

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, Positiv
 from ..errors import GraphmillError, unknown
 from ..settings.method import Device
 from ..settings.strict import Strict, parse_settings
-from ..settings.tables import Kind, LabelKind, Repeats, TableFile, UnknownNodes
+from ..settings.tables import Kind, LabelKind, Repeats, TableFile, UnknownNodes, as_key_name
 from ..settings.task import LINK_METRICS, PAIR_METRICS, USER_METRICS
 
 # The value that says that a table has no such column.
@@ -20,13 +20,15 @@ NONE = "none"
 
 def _as_list(value: object) -> object:
     if isinstance(value, Mapping):
-        return [f"{key}={NONE if item is None else item}" for key, item in value.items()]
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        items = {key: NONE if item is None else item for key, item in value.items()}
+        return [f"{as_key_name(key)}={as_key_name(item)}" for key, item in items.items()]
+    is_many = isinstance(value, Iterable) and not isinstance(value, str)
+    return [as_key_name(item) for item in (value if is_many else [value])]  # type: ignore[attr-defined]
 
 
 def _as_mapping(value: object) -> object:
     if isinstance(value, Mapping):
-        return value
+        return {as_key_name(column): kind for column, kind in value.items()}
     return dict(str(pair).rpartition("=")[::2] for pair in _as_list(value))  # type: ignore[attr-defined]
 
 
@@ -159,7 +161,7 @@ class TaskInputs(NamedTuple):
 
 
 HOMOGENEOUS_OPTIONS = ("directed", "same_type")
-NODE_TASK_OPTIONS = (*HOMOGENEOUS_OPTIONS, "inductive", "folds", "edge_features")
+NODE_TASK_OPTIONS = (*HOMOGENEOUS_OPTIONS, "inductive", "folds", "edge_features", "time")
 EDGE_TASK_OPTIONS = (*HOMOGENEOUS_OPTIONS, "time", "edge_features", "refit")
 GRAPH_TASK_OPTIONS = (*HOMOGENEOUS_OPTIONS, "graph", "edge_features")
 TASKS = {

@@ -1,8 +1,14 @@
 """Inferring the relational structure of linked tables: their keys and their timestamps."""
 
-from ..errors import GraphmillError
+import numpy as np
+
+from ..data.keys import check_unique, find_rows, unique_ids
+from ..errors import GraphmillError, as_question, ask
 from ..io.stray_rows import without_node_totals
-from .keys import infer_foreign_key, infer_primary_key, is_key_name
+from ..io.table import quoted
+from .compound_keys import infer_compound_key, set_compound_foreign_keys, widen_primary_key
+from .foreign_keys import Parent, infer_foreign_key
+from .keys import infer_primary_key, is_key_name
 from .linked_options import ResolvedOptions
 from .linked_table import LinkedTable, Tables
 from .linked_times import set_timestamps
@@ -13,14 +19,16 @@ def infer_keys_and_timestamps(tables: Tables, options: ResolvedOptions) -> Table
     for table in tables.values():
         _set_primary_key(table, options)
     _set_foreign_keys(tables, options)
+    set_compound_foreign_keys(tables, options)
     connected = _connected_component(tables, options.label_source)
     tables = {name: table for name, table in tables.items() if name in connected}
     set_timestamps(tables, options)
     for table in tables.values():
-        # An event table may later get a second row for a customer, so that id is no primary key.
-        is_log = table.key in table.links and isinstance(table.time, str)
-        if is_log and not _has_certain_key(table, tables, options):
-            table.key = None
+        if table.key in (None, *table.links) and not _has_certain_key(table, tables, options):
+            # An event table may later get a second row for a customer, so that id is no key.
+            is_log = isinstance(table.time, str)
+            table.key = infer_compound_key(table) or (None if is_log else table.key)
+        _check_keys(table, tables)
     return tables
 
 
@@ -31,33 +39,84 @@ def is_referenced(table: LinkedTable, tables: Tables) -> bool:
 def _set_primary_key(table: LinkedTable, options: ResolvedOptions) -> None:
     if table.name in options.ids:
         table.key = options.ids[table.name]
-    elif not table.file.declared.has_compound_key:
-        table.key = table.file.declared.key or infer_primary_key(table.name, table.table)
+    elif table.file.declared.key:
+        table.key = table.file.declared.key
+    elif key := infer_primary_key(table.name, table.table):
+        table.key = key
+        table.key = widen_primary_key(table)
     if table.key:
         table.table = without_node_totals(table.table, table.key, [])
 
 
 def _set_foreign_keys(tables: Tables, options: ResolvedOptions) -> None:
-    contents = {name: table.table for name, table in tables.items()}
-    keys = {name: table.key for name, table in tables.items() if table.key}
+    parents = [
+        Parent(table, table.key) for table in tables.values() if table.key in table.table.names
+    ]
     for name, table in tables.items():
-        declared = {
-            key: parent for key, parent in table.file.declared.links.items() if parent in keys
-        }
-        for column in table.table.named:
-            if (name, column) in options.links:
-                parent = options.links[name, column]
-            elif (name, column) in (*options.leave_out, *options.outcomes, options.label):
-                parent = None
-            else:
-                parent = declared.get(column)
-                parent = parent or infer_foreign_key(name, table.table[column], contents, keys)
-            if parent:
-                table.links[column] = parent
+        links: dict[str, tuple[str, str | None] | None] = {}
+        for key, link in table.file.declared.links.items():
+            links[table.table.find(key)] = link if link[0] in tables else None
+        links |= {column: None for owner, column in options.reserved if owner == name}
+        links |= {column: link for (owner, column), link in options.links.items() if owner == name}
+        explicit = {column for key in links for column in table.table.key_columns(key)}
+        for column in (column for column in table.table.named if column not in explicit):
+            if parent := infer_foreign_key(table, table.table[column], parents):
+                links[column] = parent.table.name, parent.key
+        for key in dict.fromkeys([*table.table.named, *links]):
+            if reference := links.get(key):
+                _link(table, key, *reference, tables)
     for table in tables.values():
         # A first column that merely happens to be unique may be a date or an amount.
         if table.key and not (_has_certain_key(table, tables, options) or is_key_name(table.key)):
             table.key = None
+
+
+def _link(table: LinkedTable, key: str, name: str, column: str | None, tables: Tables) -> None:
+    """Make `key` refer to a column of the table `name`, by default to its primary key."""
+    table.links[key] = name
+    if parent := tables.get(name):
+        if not (column or parent.key):
+            column = key if not parent.table.missing_columns([key]) else parent.table.named[0]
+        column = column and parent.table.find(column)
+        parent.key = parent.key or column
+        if column not in (None, parent.key):
+            table.references[key] = str(column)
+
+
+def _check_keys(table: LinkedTable, tables: Tables) -> None:
+    """Ask now about repeated keys, which building the graph would report one table at a time."""
+    if table.key:
+        is_needed = is_referenced(table, tables)
+        with as_question("" if is_needed else f"If it is no key, give `id: {table.name}=none`."):
+            unique_ids([table.table[table.key]])
+    for key, column in table.references.items():
+        with as_question(f"Correct it, or give `link: {table.name}.{key}=none`."):
+            check_unique(tables[table.links[key]].table[column])
+
+
+def ask_about_unknown_keys(tables: Tables, policy: str | None) -> bool:
+    """Ask once about all foreign keys that match no row, and say whether there are any."""
+    findings = []
+    can_drop = True
+    for table in tables.values() if policy != "add" else ():
+        for key, name in ((key, name) for key, name in table.links.items() if name in tables):
+            column = table.table[key]
+            rows = np.flatnonzero(find_rows(column, table.parent_ids(key, tables[name]))[1])
+            is_majority = 2 * len(rows) > len(table.table)
+            if len(rows) and (is_majority or policy != "drop"):
+                # A row cannot inherit its timestamp through a key that is dropped.
+                can_drop = can_drop and not is_majority and table.time != {"from": key}
+                example = quoted(column.cells[rows[0]].as_py())
+                findings.append(
+                    f"{table.table.locate(table.table.rows[rows[0]])}, column {key!r}: {example} "
+                    f"is not an id in {name} ({len(rows):,} of {len(table.table):,} rows)."
+                    + (f" If it is no key, give `link: {table.name}.{key}=none`." * is_majority)
+                )
+    if findings:
+        remedy = ", or `unknown_nodes: drop` to ignore those keys" if can_drop else ""
+        question = "Some foreign keys match no row. Give `unknown_nodes: add` to add blank rows"
+        ask("\n".join([f"{question}{remedy}.", *findings]))
+    return bool(findings)
 
 
 def _has_certain_key(table: LinkedTable, tables: Tables, options: ResolvedOptions) -> bool:

@@ -3,9 +3,17 @@
 import codecs
 import re
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    model_validator,
+)
 
 from ..errors import unknown
 from .registry import list_modules
@@ -20,6 +28,21 @@ def known_kind(name: str) -> str:
     return name
 
 
+def as_key_name(value: object) -> object:
+    """Spell an integer column name as text, and the columns of a compound key as `a+b`."""
+    if isinstance(value, list | tuple):
+        return KEY_JOINER.join(map(str, value))
+    return str(value) if isinstance(value, Integral) else value
+
+
+def _as_key_columns(name: str) -> str | list[str]:
+    columns = name.split(KEY_JOINER)
+    return columns if columns[1:] and all(columns) else name
+
+
+# The separator between the column names of a compound key.
+KEY_JOINER = "+"
+Key = Annotated[str, BeforeValidator(as_key_name), PlainSerializer(_as_key_columns)]
 Kind = Annotated[str, AfterValidator(known_kind)]
 LabelKind = Literal["classification", "multilabel", "regression"]
 UnknownNodes = Literal["refuse", "add", "drop"]
@@ -103,7 +126,11 @@ class TableFile(Strict):
 class LabelledTable(TableFile):
     """The settings of a table with a row for each node, or for each graph of a collection."""
 
-    id: str = Field(default="id", description="The column of ids.")
+    id: Key = Field(default="id", description="The column of ids, or a compound key's columns.")
+    references: dict[str, str] = Field(
+        default={},
+        description="By foreign key, the unique column that it refers to, if that is not the `id`.",
+    )
     label: str | Annotated[list[str], Field(min_length=1)] | None = Field(
         default=None,
         description="The column to predict, or for several labels per row a list of 0/1 columns.",
@@ -188,8 +215,8 @@ class NodeTable(LabelledTable):
     links: dict[str, TypeName] = Field(
         default={},
         description="[Foreign keys](../guides/forecasting.md#tables): by column, the type "
-        "whose ids it holds. A table that has foreign keys, and that none refers to, needs no "
-        "`id`; `id: none` says that its column `id` is not a key.",
+        "whose ids it holds. A compound key is spelled `a+b`. A table that has foreign keys, and "
+        "that none refers to, needs no `id`; `id: none` says that its column `id` is not a key.",
     )
     unknown_nodes: UnknownNodes = Field(
         default="refuse",
@@ -208,8 +235,11 @@ class NodeTable(LabelledTable):
     def _time_keys_agree(self) -> Self:
         if isinstance(self.time, dict) and self.time.get("from") not in self.links:
             raise ValueError("`time: {from: COLUMN}` takes one of the columns under `links`")
+        for key in self.references.keys() - self.links.keys():
+            raise ValueError(f"`references` takes the columns under `links`, and not '{key}'")
         post_outcome = {name.casefold() for name in (*self.label_columns, *self.outcomes)}
-        for link in (link for link in self.links if link.casefold() in post_outcome):
+        columns = (column for link in self.links for column in link.split(KEY_JOINER))
+        for link in (column for column in columns if column.casefold() in post_outcome):
             raise ValueError(
                 f"'{link}' is not known at its row's time, so following it would leak. Remove it "
                 "from `links`"
@@ -236,10 +266,10 @@ class EdgeTable(TableFile):
         default=None,
         description="Whether the first row is a header. By default this is inferred.",
     )
-    source: str | None = Field(
+    source: Key | None = Field(
         default=None, description="The column of source nodes. By default it is inferred."
     )
-    target: str | None = Field(default=None, description="The column of target nodes.")
+    target: Key | None = Field(default=None, description="The column of target nodes.")
     relation: str | None = Field(
         default=None, description="A column that names each row's relation, in place of `type`."
     )

@@ -55,7 +55,6 @@ def derived(**targets):
         (cell("orders", 4, "day", None), r"orders.csv, row 6, .*holds no time"),
         (cell("orders", 4, "amount", "inf"), r"orders.csv, row 6, .*is infinite"),
         (cell("items", 4, "order", None), r"items.csv, row 6, .*refers to no row that has a time"),
-        (cell("payments", 4, "payer", None), r"payments.csv, row 6, .*must hold an id"),
         (key(0, time="age"), "holds dates and customers.csv plain numbers"),
         (key(2, known_after="1y"), "`known_after` is longer than that"),
         (key(2, known_after="25d"), "leaves no train examples"),

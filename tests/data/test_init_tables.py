@@ -120,7 +120,7 @@ def with_table(name, **columns):
         (
             with_column("orders", buyer_id=lambda orders: orders.product_id),
             CHURN,
-            "may hold the ids of customers or orders or products",
+            "may hold the ids of products or customers or orders",
             ["--link", "orders.buyer_id=none"],
         ),
         (

@@ -1,0 +1,243 @@
+"""Inferring single-column foreign keys from the names and the values of columns.
+
+Small integers are among the ids of most tables, so a match alone is no evidence. A link needs a
+name that points to the table, or values that could not match by chance.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from ..data.keys import denotes_no_row, find_rows, is_null_key, repeated_keys
+from ..errors import ask
+from ..io.dates import DATE
+from ..io.ids import as_integers, index_of
+from ..io.table import Column, full_match
+from ..io.vocabulary import ROLE, names_matching, normalise_name
+from .keys import KEY_WORDS, could_be_key, ends_in_id, entity_of, is_key_name, name_words
+from .linked_table import LinkedTable
+
+SAMPLE_ROWS = 5000
+# The fraction of a column's values that must be a table's keys, with and without a matching name.
+MIN_MATCH_WITH_NAME = 0.5
+MIN_MATCH_WITHOUT_NAME = 0.9
+# A match is evidence by itself if random integers of that range would match less often than this.
+MAX_CHANCE = 1e-6
+# Integers up to this bound may number something else, such as the lines of an order.
+MAX_ENUMERATION = 30
+# Random references form a tree with a probability equal to the fraction of its roots.
+MAX_ROOT_FRACTION = 0.2
+PREPOSITIONS = {"by", "to", "via", "for", "of", "with"}
+
+
+class Fit(IntEnum):
+    """How well a column's values fit a table's keys, if they are among them."""
+
+    ENUMERATION = 1  # only the first few keys
+    LOW = 2  # only keys in the lower half
+    HIGH = 3
+    WHOLE = 4  # keys up to the largest
+    SIGNIFICANT = 5  # codes, or integers that avoid the gaps between the keys
+
+
+@dataclass(frozen=True, eq=False)
+class Parent:
+    """A table, and its column that a foreign key may refer to."""
+
+    table: LinkedTable
+    key: str
+
+    @property
+    def ids(self) -> pa.Array:
+        return self.table.table[self.key].cells
+
+    @cached_property
+    def integers(self) -> np.ndarray | None:
+        return _as_int64(self.ids)
+
+    def __str__(self) -> str:
+        return self.table.name + ("" if self.key == self.table.key else f".{self.key}")
+
+
+def infer_foreign_key(table: LinkedTable, column: Column, parents: list[Parent]) -> Parent | None:
+    """Return what a column refers to, and ask if that is ambiguous."""
+    if not could_be_key(column):
+        return None
+    name = column.name
+    values = column.sample(SAMPLE_ROWS).distinct
+    values = values.filter(~is_null_key(values))
+    others = [parent for parent in parents if parent.table is not table]
+    for parent in (key for other in others for key in _alternate_keys(table, name, other)):
+        if _fit(values, parent, MIN_MATCH_WITH_NAME):
+            return parent
+    named = [parent for parent in others if entity_of(name) and entity_of(name) == _entity(parent)]
+    for parent in named:
+        # Such a name leaves no doubt, so keys that match nothing are an error to report.
+        if ends_in_id(name) or normalise_name(name) == normalise_name(parent.key):
+            return parent if len(values) else None
+    if name == table.key:
+        return next((p for p in named if _fit(values, p, MIN_MATCH_WITH_NAME)), None)
+    candidates, is_clear = _by_name(name, values, parents if _has_role(name) else others), True
+    if not candidates:
+        candidates, is_clear = _by_values(table, column, values, parents)
+        is_clear = is_clear and not _is_polymorphic(table, name)
+    if candidates and not (is_clear and len(candidates) == 1):
+        answers = [*candidates, None]
+        answers = [None, *candidates] if _is_polymorphic(table, name) else answers
+        remedies = (f"`link: {table.name}.{name}={answer or 'none'}`" for answer in answers)
+        ask(
+            f"{column.title} may hold the ids of {' or '.join(map(str, candidates))}. Say which "
+            f"with {' or '.join(remedies)}."
+        )
+        return answers[0]
+    return next(iter(candidates), None)
+
+
+def _alternate_keys(table: LinkedTable, name: str, parent: Parent) -> Iterator[Parent]:
+    """Yield the unique columns that a name points to, as `customer_no` does to `customers.no`."""
+    has_primary_link = entity_of(parent.key) and not table.table.missing_columns([parent.key])
+    if has_primary_link or set(name_words(name)) <= _entity(parent):
+        return
+    for other in parent.table.table.named:
+        if other != parent.key and set(name_words(name)) == {*_entity(parent), *name_words(other)}:
+            column = parent.table.table[other]
+            if could_be_key(column) and not repeated_keys(column).any():
+                yield Parent(parent.table, other)
+
+
+def _by_name(name: str, values: pa.Array, parents: list[Parent]) -> list[Parent]:
+    """List the tables that a name points to and whose keys fit."""
+    words = [word for word in name_words(name) if word not in KEY_WORDS]
+    is_reference = is_key_name(name) or _has_role(name)
+    lengths = {parent: _matching_words(words, parent, is_reference) for parent in parents}
+    fits = {p: fit for p in parents if lengths[p] and (fit := _fit(values, p, MIN_MATCH_WITH_NAME))}
+    if not ends_in_id(name):  # `item_no` may number an order's items, and `orders` count orders
+        least = Fit.LOW if is_reference else Fit.HIGH
+        fits = {parent: fit for parent, fit in fits.items() if fit >= least}
+    longest = max((lengths[parent] for parent in fits), default=0)
+    return [parent for parent in fits if lengths[parent] == longest]
+
+
+def _matching_words(words: list[str], parent: Parent, is_reference: bool) -> float:
+    """Count the last words of a name that name a table. An abbreviation counts as half a word.
+
+    The last noun says what a name refers to: `owner_user_id` is a user, but `user_type_id` is not.
+    """
+    if not is_reference:
+        return len(words) * (set(words) == _entity(parent))
+    for end in range(len(words), 0, -1):
+        # A table such as dim_customer is also named by its key, but with less weight.
+        for entity, weight in ((_entity(parent), 1), (entity_of(parent.key), 0.9)):
+            if entity and set(words[:end][-len(entity) :]) == entity:
+                return len(entity) * weight
+        if not _is_role(noun := words[end - 1]):
+            return 0.5 * (
+                len(noun) > 2 and " ".join(name_words(parent.table.name)).startswith(noun)
+            )
+    return 0
+
+
+def _by_values(
+    table: LinkedTable, column: Column, values: pa.Array, parents: list[Parent]
+) -> tuple[list[Parent], bool]:
+    """List the tables whose keys fit a column that names none, and say whether that is clear."""
+    name = column.name
+    is_text = not (column.is_numeric or column.is_temporal) and len(values) > 2
+    is_code = is_text and full_match(values, rf"[-+\d.,]+|{DATE}").mean() < 0.5
+    has_role = _has_role(name)
+    if not (is_code or has_role or is_key_name(name)):
+        return [], False
+    fits = {}
+    for parent in parents:
+        has_same_name = normalise_name(name) == normalise_name(parent.key)
+        if fit := _fit(
+            values, parent, MIN_MATCH_WITH_NAME if has_same_name else MIN_MATCH_WITHOUT_NAME
+        ):
+            fits[parent] = fit
+    own = next((parent for parent in fits if parent.table is table), None)
+    if own and column.cells.equals(own.ids):
+        return [], False
+    if significant := [parent for parent, fit in fits.items() if fit == Fit.SIGNIFICANT]:
+        return significant, True
+    if not has_role:
+        return [p for p, fit in fits.items() if fit >= Fit.HIGH and p is not own], False
+    if own and _is_tree(column, own):
+        return [own], True
+    least = Fit.ENUMERATION if is_key_name(name) or _ends_in_preposition(name) else Fit.LOW
+    candidates = sorted((p for p in fits if fits[p] >= least), key=lambda p: len(p.ids))
+    whole = [parent for parent in candidates if fits[parent] == Fit.WHOLE]
+    return whole if whole == [own] else candidates, bool(whole)
+
+
+def _fit(values: pa.Array, parent: Parent, min_match: float) -> Fit | None:
+    """Grade a column's distinct values against a table's keys, or return None if few match."""
+    if not (len(values) and could_be_key(parent.table.table[parent.key])):
+        return None
+    is_match = index_of(values, parent.ids) >= 0
+    matches = values.filter(is_match)
+    n_values = len(values) - denotes_no_row(values.filter(~is_match)).sum()
+    rate = len(matches) / max(n_values, 1)
+    if rate < min_match:
+        return None
+    if (numbers := _as_int64(matches)) is None or parent.integers is None:
+        return Fit.SIGNIFICANT
+    low, high = int(numbers.min()), int(numbers.max())
+    density = ((parent.integers >= low) & (parent.integers <= high)).sum() / (high - low + 1)
+    # This is Hoeffding's bound on the chance of so many matches.
+    if rate > max(density, 0.98) and math.exp(-2 * n_values * (rate - density) ** 2) < MAX_CHANCE:
+        return Fit.SIGNIFICANT
+    rank = (parent.integers <= high).mean()
+    if rank >= 0.5:
+        return Fit.WHOLE if rank >= 0.9 else Fit.HIGH
+    return Fit.ENUMERATION if high <= MAX_ENUMERATION else Fit.LOW
+
+
+def _is_tree(column: Column, own: Parent) -> bool:
+    """Check that following a table's references to its own rows always ends at one of few roots."""
+    rows = np.r_[find_rows(column, own.ids)[0], -1]
+    if (rows[:-1] < 0).mean() > MAX_ROOT_FRACTION:
+        return False
+    for _ in range(len(rows).bit_length()):
+        rows = rows[rows]
+    return bool((rows < 0).all())
+
+
+def _is_polymorphic(table: LinkedTable, name: str) -> bool:
+    """Check for a column such as `owner_type`, which says which table `owner_id` refers to."""
+    return any(
+        entity_of(other) - entity_of(name) <= {"type", "kind", "class", "table", "model"}
+        and len(table.table[other].distinct) > 1
+        for other in table.table.named
+        if entity_of(other) > entity_of(name) and could_be_key(table.table[other])
+    )
+
+
+def _entity(parent: Parent) -> set[str]:
+    return entity_of(parent.table.name)
+
+
+def _is_role(word: str) -> bool:
+    return len(word) == 1 or word in PREPOSITIONS or bool(names_matching(ROLE, [word]))
+
+
+def _ends_in_preposition(name: str) -> bool:
+    words = [word for word in name_words(name) if word not in KEY_WORDS]
+    return len(words) > 1 and words[-1] in PREPOSITIONS
+
+
+def _has_role(name: str) -> bool:
+    """Check for a name such as `sender`, `parent_post_id` or `reportsTo`."""
+    roles = [len(word) > 1 and _is_role(word) for word in entity_of(name)]
+    return _ends_in_preposition(name) or (any(roles) and (all(roles) or is_key_name(name)))
+
+
+def _as_int64(keys: pa.Array) -> np.ndarray | None:
+    try:
+        return np.asarray(as_integers(keys).cast(pa.int64()))
+    except pa.ArrowInvalid:
+        return None
