@@ -17,9 +17,9 @@ RESERVED_COLUMNS = ("time", "split", "prediction", "confidence", "row", "label")
 
 
 def identifying_keys(database: Database) -> dict[str, str]:
-    """Map output columns to the foreign keys that identify an example without a primary key."""
+    """Map output columns to the foreign keys that identify an example with no simple key."""
     examples = database.examples
-    if examples.encoding.key:
+    if examples.encoding.key and "+" not in examples.encoding.key:
         return {}
     keys = [f"{name} (link)" if name in RESERVED_COLUMNS else name for name in examples.links]
     names = {"nodes": keys, "targets": ["id"], "edges": ["source", "target"]}

@@ -5,8 +5,9 @@ from pyarrow import compute
 
 from ..io.dates import DATE
 from ..io.lists import BRACKETED, flatten_lists
-from ..io.numbers import FALSE, MISSING, NUMBER, TRUE, unit_of, without_unit
+from ..io.numbers import FALSE, MISSING, NUMBER, TRUE, holds_fractions, unit_of, without_unit
 from ..io.table import ITEM_SEPARATOR, Column, full_match
+from ..io.typed import is_categorical
 from ..io.words import words_per_cell
 from ..settings.tables import Kind
 from .category import MAX_CATEGORIES
@@ -25,15 +26,19 @@ CODE_DIGITS = 4
 def infer_kind(column: Column) -> Kind:
     if column.is_list:
         return _kind_of_lists(column)
+    if holds_fractions(column) and not is_categorical(column):
+        return "number"
     values = _distinct_sample(column)
     if not len(values.cells):
         return "category"
     if values.matches(f"{TRUE}|{FALSE}").all():
         return "boolean"
     if _is_majority(values.matches(NUMBER)):
-        return "category" if _are_codes(values) else "number"
+        return "category" if is_categorical(column) or _are_codes(values) else "number"
     if _is_majority(values.matches(DATE)):
         return "date"
+    if is_categorical(column) and len(column.distinct) <= MAX_CATEGORIES:
+        return "category"
     if _is_majority(full_match(without_unit(values.cells, unit_of(values)), NUMBER)):
         return "number"
     if _is_majority(values.matches(BRACKETED)):
