@@ -121,6 +121,6 @@ def _as_yaml(value: object) -> str:
         return yaml.safe_dump(int(value) if value.is_integer() else value).split()[0]
     if not isinstance(value, str):
         return json.dumps(value)
-    if re.fullmatch(r"[\w./][\w./-]*", value) and yaml.safe_load(f"[{value}]") == [value]:
+    if re.fullmatch(r"[\w./][\w./+-]*", value) and yaml.safe_load(f"[{value}]") == [value]:
         return value
     return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=float("inf")).strip()

@@ -12,6 +12,7 @@ from scipy import sparse
 from ..encoders.base import FeatureMatrix
 from ..errors import GraphmillError, unknown
 from ..settings.tables import EdgeTable, NodeTable, Repeats
+from .audit import AuditResult
 from .encoding import Encoding
 
 
@@ -111,6 +112,7 @@ class Nodes:
     cells:    the raw feature columns, if each split fits its own encoders
     texts:    raw columns that a ranked list can display beside an id
     shown:    the names of the `texts` that every ranked list displays
+    alternate_keys: the ids, and then the other unique columns that foreign keys refer to
 
     The other fields apply only to a temporal database. Times are in ticks (settings/times.py).
 
@@ -136,6 +138,7 @@ class Nodes:
     delay: float | None = None
     outcomes: list[str] = field(default_factory=list)
     symmetric: bool = False
+    alternate_keys: pa.Table | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -276,13 +279,20 @@ class Collection:
 
 @dataclass(frozen=True)
 class Graph:
-    """Node types and relations by name. `cleaning_counts` counts the dropped and merged rows."""
+    """Node types and relations by name.
+
+    cleaning_counts: the numbers of dropped and merged rows, by cause
+    audit:           the result of the leakage audit, if the graph is from a user's tables
+    originals:       if labelled nodes or graphs have copies, (n,) the first that equals each
+    """
 
     node_types: dict[str, Nodes]
     relations: dict[str, Relation]
     cleaning_counts: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     collection: Collection | None = None
+    audit: AuditResult | None = None
+    originals: np.ndarray | None = None
 
     @property
     def nodes(self) -> Nodes:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ..graph.audit import AuditResult
 from ..graph.database import Database, Forecast
 from ..graph.record import Adjacency, Collection, Encoding, Events, Graph, Link, Nodes, Relation
 from ..settings.strict import Record
@@ -19,6 +20,8 @@ from .migration import upgrade_graph
 
 # The fields that `Nodes` and `NodesMetadata` have in common.
 NODE_FIELDS = ("classes", "logarithm", "encoding", "shown", "delay", "outcomes", "symmetric")
+# The fields of `Nodes` that are Arrow tables.
+ARROW_FIELDS = ("cells", "texts", "alternate_keys")
 
 
 class NodesMetadata(Record):
@@ -62,6 +65,7 @@ class GraphMetadata(Record):
     cleaned: dict[str, int] = {}  # the counts of dropped and merged rows, by cause
     warnings: list[str] = []
     forecast: Forecast | None = None
+    audit: AuditResult | None = None
 
 
 def write_graph(path: str | Path, graph: Graph, provenance: Metadata) -> None:
@@ -91,7 +95,10 @@ def serialise_graph(graph: Graph) -> tuple[Arrays, GraphMetadata]:
     if collection := graph.collection:
         arrays |= add_prefix("graphs", _node_arrays(collection.graphs))
         arrays["graphs/owners"] = collection.graph_index
+    if graph.originals is not None:
+        arrays["originals"] = graph.originals
     return arrays, GraphMetadata(
+        audit=graph.audit,
         node_types=[_node_metadata(*named) for named in graph.node_types.items()],
         relations=relations,
         graphs=_node_metadata("", collection.graphs) if collection else None,
@@ -114,8 +121,11 @@ def deserialise_graph(arrays: Arrays, metadata: GraphMetadata) -> Graph:
     if metadata.graphs:
         graphs = _read_nodes(select_group("graphs", arrays), metadata.graphs)
         collection = Collection(graphs, arrays["graphs/owners"])
-    parts = (node_types, relations, metadata.cleaned, metadata.warnings, collection)
-    return Database(*parts, forecast=metadata.forecast) if metadata.forecast else Graph(*parts)
+    notes = (metadata.cleaned, metadata.warnings)
+    graph = Graph(
+        node_types, relations, *notes, collection, metadata.audit, arrays.get("originals")
+    )
+    return Database(**vars(graph), forecast=metadata.forecast) if metadata.forecast else graph
 
 
 def _node_metadata(name: str, nodes: Nodes) -> NodesMetadata:
@@ -133,8 +143,7 @@ def _node_arrays(nodes: Nodes) -> Arrays:
         **add_prefix("ids", text_arrays(nodes.ids)),
         **add_prefix("features", matrix_arrays(nodes.features)),
         **add_prefix("splits", nodes.splits),
-        **({} if nodes.cells is None else {"cells": table_bytes(nodes.cells)}),
-        **({} if nodes.texts is None else {"texts": table_bytes(nodes.texts)}),
+        **{key: table_bytes(t) for key in ARROW_FIELDS if (t := getattr(nodes, key)) is not None},
         **({} if nodes.times is None else {"times": nodes.times}),
         **{f"links/{index}": link.rows for index, link in enumerate(nodes.links.values())},
         "labels": nodes.labels,
@@ -147,8 +156,7 @@ def _read_nodes(arrays: Arrays, metadata: NodesMetadata) -> Nodes:
         features=read_matrix(select_group("features", arrays), metadata.features),
         labels=arrays["labels"],
         splits=select_group("splits", arrays),
-        cells=read_table_bytes(arrays["cells"]) if "cells" in arrays else None,
-        texts=read_table_bytes(arrays["texts"]) if "texts" in arrays else None,
+        **{key: read_table_bytes(arrays[key]) for key in ARROW_FIELDS if key in arrays},
         times=arrays.get("times"),
         links={
             column: Link(table, arrays[f"links/{index}"])

@@ -10,7 +10,7 @@ from support.studies import plan_of, results, run_plan, write_study
 
 from graphmill.training.diagnostics import batch_statistics, receptive_field_sizes
 
-NO_LABELS = SimpleNamespace(target=None)
+NO_LABELS = SimpleNamespace(objective=None)
 RING = view_of(relation(200, [(node, (node + 1) % 200) for node in range(200)]), features=200)
 
 
